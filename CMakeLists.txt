@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.22)
+project(troupe VERSION 0.1.0 LANGUAGES C)
+
+option(TROUPE_CUDA "Build the CUDA module if nvcc is found" ON)
+option(TROUPE_TESTS "Build the tests and benchmarks" OFF)
+option(TROUPE_WERROR "Treat warnings as errors" OFF)
+set(TROUPE_SANITIZE "" CACHE STRING "Sanitizers: address,undefined or thread")
+
+include(cmake/compiler.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/library.cmake)
+include(cmake/cuda.cmake OPTIONAL)
+include(cmake/programs.cmake)
+if(TROUPE_TESTS)
+    include(cmake/tests.cmake)
+endif()

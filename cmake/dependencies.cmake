@@ -1,0 +1,11 @@
+# System libraries. scripts/packages lists the Debian and Ubuntu packages that hold them.
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+
+foreach(name ck jansson libpcre2-8 libutf8proc libxxhash libcurl libcrypto libedit jemalloc)
+    pkg_check_modules(${name} REQUIRED IMPORTED_TARGET ${name})
+endforeach()
+if(TROUPE_TESTS)
+    pkg_check_modules(criterion REQUIRED IMPORTED_TARGET criterion)
+endif()

@@ -1,0 +1,30 @@
+# libtroupe: one static library for each folder, which tests link directly, joined into one shared
+# library that exports only the public header.
+
+# troupe_layer(NAME FOLDERS folder... USES library...)
+function(troupe_layer name)
+    cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "FOLDERS;USES")
+    list(TRANSFORM layer_FOLDERS APPEND /*.c)
+    file(GLOB sources CONFIGURE_DEPENDS ${layer_FOLDERS})
+    add_library(troupe_${name} STATIC ${sources} runtime/utf8.c)
+    target_include_directories(troupe_${name} PUBLIC ${PROJECT_SOURCE_DIR})
+    target_link_libraries(troupe_${name} PUBLIC ${layer_USES})
+endfunction()
+
+troupe_layer(runtime FOLDERS runtime
+    USES PkgConfig::ck PkgConfig::jansson PkgConfig::libutf8proc Threads::Threads m)
+troupe_layer(memory FOLDERS memory USES troupe_runtime PkgConfig::libxxhash)
+troupe_layer(kernels FOLDERS kernels kernels/cpu USES troupe_runtime ${CMAKE_DL_LIBS})
+troupe_layer(model FOLDERS model USES troupe_kernels)
+troupe_layer(template FOLDERS text/template USES troupe_runtime)
+troupe_layer(tokenizer FOLDERS text/tokenizer
+    USES troupe_runtime PkgConfig::libpcre2-8 PkgConfig::libxxhash)
+troupe_layer(text FOLDERS text USES troupe_template troupe_tokenizer)
+troupe_layer(actors FOLDERS actors actors/api USES troupe_memory troupe_model troupe_text)
+target_compile_definitions(troupe_actors PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
+
+add_library(libtroupe SHARED $<TARGET_OBJECTS:troupe_actors>)
+target_link_libraries(libtroupe PRIVATE troupe_actors)
+target_link_options(libtroupe PRIVATE $<$<NOT:$<BOOL:${TROUPE_SANITIZE}>>:LINKER:--no-undefined>)
+set_target_properties(libtroupe PROPERTIES OUTPUT_NAME troupe LINKER_LANGUAGE C
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

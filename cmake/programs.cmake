@@ -1,0 +1,25 @@
+# The troupe program and the examples. They see the public header alone.
+
+# jemalloc goes into programs only: a shared library that links it cannot be loaded with dlopen.
+function(troupe_program name)
+    add_executable(${name} ${ARGN})
+    target_link_libraries(${name} PRIVATE libtroupe Threads::Threads m)
+    if(NOT TROUPE_SANITIZE)
+        target_link_libraries(${name} PRIVATE
+            -Wl,--push-state,--no-as-needed PkgConfig::jemalloc -Wl,--pop-state)
+    endif()
+endfunction()
+
+file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)
+if(cli_sources)
+troupe_program(troupe ${cli_sources})
+target_include_directories(troupe PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(troupe PRIVATE
+    PkgConfig::jansson PkgConfig::libcurl PkgConfig::libcrypto PkgConfig::libedit)
+endif()
+
+file(GLOB examples CONFIGURE_DEPENDS examples/*.c)
+foreach(source ${examples})
+    get_filename_component(name ${source} NAME_WE)
+    troupe_program(${name} ${source})
+endforeach()

@@ -1,0 +1,26 @@
+# One Criterion program for each folder of tests/, which mirrors the source tree.
+
+enable_testing()
+
+file(GLOB support_sources CONFIGURE_DEPENDS tests/support/*.c)
+add_library(test_support STATIC ${support_sources})
+target_link_libraries(test_support PUBLIC troupe_runtime)
+
+function(troupe_test layer folder)
+    file(GLOB sources CONFIGURE_DEPENDS tests/${folder}/*.c)
+    if(NOT sources)
+        return()
+    endif()
+    add_executable(test_${layer} ${sources})
+    target_link_libraries(test_${layer} PRIVATE test_support troupe_${layer} PkgConfig::criterion)
+    add_test(NAME ${layer} COMMAND test_${layer})
+endfunction()
+
+troupe_test(runtime runtime)
+troupe_test(memory memory)
+troupe_test(kernels kernels)
+troupe_test(model model)
+troupe_test(template text/template)
+troupe_test(tokenizer text/tokenizer)
+troupe_test(text text)
+troupe_test(actors actors)

@@ -1,0 +1,367 @@
+/* Troupe: an LLM inference runtime for services to embed.
+ *
+ * Conventions that hold for every call:
+ *  - A struct that you fill starts with `size`, set to its sizeof, and zero means "default" in
+ *    every other field. Troupe copies what it needs before the call returns.
+ *  - A struct that Troupe gives you is read-only, may gain fields at its end, and is yours until
+ *    you pass it to its release call, which accepts NULL and may follow troupe_close.
+ *  - A call that takes `troupe_error **error` stores an error there when it fails, and NULL when it
+ *    succeeds. Pass NULL if the status is enough.
+ *  - Any thread may make any call at any time, unless its comment says otherwise.
+ *  - Text is UTF-8. */
+#ifndef TROUPE_H
+#define TROUPE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TROUPE_API __attribute__((visibility("default")))
+
+/* The library's version, as "major.minor.patch". */
+TROUPE_API const char *troupe_version(void);
+
+/* ---- Errors --------------------------------------------------------------------------------- */
+
+typedef enum troupe_status {
+    TROUPE_OK = 0,
+    TROUPE_INVALID,     /* an argument, option or request field is wrong */
+    TROUPE_NOT_FOUND,   /* a file, folder or device is missing */
+    TROUPE_CORRUPT,     /* a model file is damaged or contradicts another */
+    TROUPE_UNSUPPORTED, /* well formed, but not something that Troupe runs */
+    TROUPE_NO_MEMORY,   /* on the host or on a device */
+    TROUPE_TOO_LONG,    /* the prompt can never fit */
+    TROUPE_TEMPLATE,    /* the chat template failed, or refused the conversation */
+    TROUPE_BUSY,        /* too many requests are in flight */
+    TROUPE_TIMEOUT,     /* a wait or a request ran out of time */
+    TROUPE_CANCELLED,   /* at the caller's wish */
+    TROUPE_STOPPED,     /* troupe_stop was called */
+    TROUPE_NOT_FINITE,  /* the model produced NaN or infinity for this request */
+    TROUPE_DEVICE,      /* a device or its driver failed */
+    TROUPE_SYSTEM       /* the operating system refused something */
+} troupe_status;
+
+typedef struct troupe_error {
+    troupe_status status;
+    const char *message; /* the cause and, where there is one, the remedy */
+    const char *field;   /* the option or request field at fault, or NULL */
+} troupe_error;
+
+/* A fixed lower-case name, such as "too_long". */
+TROUPE_API const char *troupe_status_name(troupe_status status);
+TROUPE_API void troupe_error_release(troupe_error *error);
+
+/* ---- Opening an engine ---------------------------------------------------------------------- */
+
+typedef struct troupe_engine troupe_engine;
+
+typedef enum troupe_log_level {
+    TROUPE_LOG_ERROR,
+    TROUPE_LOG_WARNING,
+    TROUPE_LOG_INFO,
+    TROUPE_LOG_DEBUG
+} troupe_log_level;
+
+/* Called from any thread, Troupe's own included. It must not block for long or call Troupe. */
+typedef void troupe_log_fn(void *context, troupe_log_level level, const char *message);
+
+/* Called by troupe_open on its caller's thread. Returning false cancels the open. */
+typedef bool troupe_progress_fn(void *context, const char *phase, uint64_t done, uint64_t total);
+
+/* Thread-safe stand-ins for realloc and free. Sizes are never 0; `release` never gets NULL. */
+typedef struct troupe_allocator {
+    void *(*reallocate)(void *context, void *pointer, size_t size);
+    void (*release)(void *context, void *pointer);
+    void *context;
+} troupe_allocator;
+
+typedef struct troupe_options {
+    size_t size;
+    const char *model;   /* a Hugging Face model folder; the only field without a default */
+    const char *devices; /* "cpu" or a GPU's number. Default: a GPU if there is one */
+    const char *dtype;   /* "auto", "bfloat16", "float16" (or "half") or "float32" */
+    const char *kernels; /* "auto" or "portable"; on a CPU also "avx2" or "avx512" */
+    const char *preempt; /* "auto" (the cheaper way), "recompute" or "swap" */
+
+    uint64_t kv_bytes;      /* the KV pool's size. Default: what memory_fraction leaves */
+    uint64_t swap_bytes;    /* host memory for preempted sequences. Default: none */
+    double memory_fraction; /* this engine's share of the device, in (0, 1] */
+    uint32_t kv_blocks;     /* the KV pool's size in blocks, instead of kv_bytes */
+    uint32_t block_size;    /* tokens in a KV block: a power of two from 4 to 256. Default: 16 */
+    uint32_t max_context;   /* prompt plus output. Default: the model's, or what fits */
+    uint32_t max_batch;     /* sequences that run at once */
+    uint32_t step_tokens;   /* tokens in one step, prefill and decode together */
+    uint32_t max_queue;     /* requests in flight before troupe_submit says TROUPE_BUSY */
+    uint32_t threads;       /* CPU compute threads. Default: the CPUs that this process may use */
+    bool no_prefix_cache;
+    bool random_weights; /* for benchmarks: only config.json is needed */
+
+    troupe_log_fn *log;           /* Default: silence */
+    troupe_progress_fn *progress; /* Default: none */
+    void *callback_context;       /* passed to both */
+    const troupe_allocator *allocator;
+} troupe_options;
+
+/* Checks the options against the machine, loads the model and starts the actors. */
+TROUPE_API troupe_status troupe_open(const troupe_options *options, troupe_engine **engine,
+                                     troupe_error **error);
+
+/* Refuses new requests, gives those in flight `drain_ms` to finish (forever if negative), cancels
+ * the rest, and returns when none is generating. Their events can still be read; after its last
+ * one, each queue answers every reader with TROUPE_STOPPED. */
+TROUPE_API void troupe_stop(troupe_engine *engine, int64_t drain_ms);
+
+/* Cancels everything, closes the queues that are still open, and gives back every thread and byte.
+ * No other call on this engine or its queues may be running or follow. Accepts NULL. */
+TROUPE_API void troupe_close(troupe_engine *engine);
+
+/* ---- Requests ------------------------------------------------------------------------------- */
+
+#define TROUPE_MAX_CHOICES 128
+#define TROUPE_MAX_TOP_LOGPROBS 20
+#define TROUPE_MAX_LOGIT_BIASES 1024
+#define TROUPE_MAX_STOPS 64 /* strings, and as many tokens */
+
+typedef uint64_t troupe_id; /* never 0, and not reused by its engine */
+
+typedef struct troupe_message {
+    const char *role;
+    const char *content;
+} troupe_message;
+
+typedef struct troupe_logit_bias {
+    int32_t token;
+    float bias; /* in [-100, 100] */
+} troupe_logit_bias;
+
+typedef struct troupe_request {
+    size_t size;
+    void *user_data; /* comes back in every event */
+
+    /* The input: exactly one of prompt, prompt_tokens, messages and messages_json. Messages go
+     * through the model's chat template, and a control token spelt inside one is ordinary text. */
+    const char *prompt;
+    size_t prompt_size; /* in bytes; 0 if `prompt` ends at its first NUL */
+    const int32_t *prompt_tokens;
+    size_t prompt_token_count;
+    const troupe_message *messages;
+    size_t message_count;
+    const char *messages_json;        /* a JSON array, for messages with more than two fields */
+    const char *tools_json;           /* a JSON array that the template sees as `tools` */
+    const char *template_kwargs_json; /* a JSON object of further template variables */
+
+    /* When a choice ends. Neither a stop string nor a stop token is part of the text. */
+    const char *const *stop;
+    size_t stop_count;
+    const int32_t *stop_tokens;
+    size_t stop_token_count;
+    uint32_t max_tokens; /* Default: the rest of the context */
+    uint32_t min_tokens; /* nothing but the context's end stops a choice sooner */
+    bool ignore_eos;
+
+    /* Sampling. Zero turns each control off, so the default is greedy. They apply in this order:
+     * bias, penalties, temperature, top_k, top_p, min_p. */
+    bool has_seed; /* otherwise Troupe draws a seed */
+    uint64_t seed;
+    const troupe_logit_bias *logit_biases;
+    size_t logit_bias_count;
+    float repetition_penalty; /* over prompt and output; 1 is also off */
+    float presence_penalty;   /* over the output, in [-2, 2] */
+    float frequency_penalty;  /* likewise */
+    float temperature;
+    uint32_t top_k;
+    float top_p;
+    float min_p;
+    uint32_t choices; /* answers to this one prompt, each with its own random stream. Default: 1 */
+
+    /* What comes back. A token's own logprob always does. */
+    uint32_t top_logprobs; /* the likeliest tokens to report at each position */
+    bool prompt_logprobs;
+    bool keep_special_tokens; /* spell them in the text */
+
+    /* Scheduling. None of these changes the output. */
+    int32_t priority;       /* lower runs first: each unit counts as arriving a second later */
+    uint32_t timeout_ms;    /* from submit to the last token. Default: none */
+    const char *cache_salt; /* only requests with equal salts share cached prefixes */
+} troupe_request;
+
+typedef enum troupe_finish_reason {
+    TROUPE_FINISH_NONE,  /* still going, or ended by the request's error */
+    TROUPE_FINISH_STOP,  /* an end token, stop token or stop string */
+    TROUPE_FINISH_LENGTH /* max_tokens, or the end of the context */
+} troupe_finish_reason;
+
+typedef struct troupe_logprob {
+    int32_t token;
+    float logprob;
+} troupe_logprob;
+
+/* A run of tokens. Logprobs come from the model's own logits, before any sampling control. */
+typedef struct troupe_output {
+    const char *text; /* valid UTF-8 with a NUL after it; may lag the tokens, and may be empty */
+    size_t text_size;
+    size_t token_count;
+    const int32_t *tokens;
+    const float *logprobs;
+    const troupe_logprob *top_logprobs; /* top_logprob_count for each token, likeliest first */
+    uint32_t top_logprob_count;
+    uint32_t choice;
+    troupe_finish_reason finish_reason; /* set on a choice's last output */
+} troupe_output;
+
+typedef struct troupe_usage {
+    uint64_t prompt_tokens;
+    uint64_t cached_tokens; /* those of the prompt that the prefix cache supplied */
+    uint64_t output_tokens; /* over all choices */
+} troupe_usage;
+
+/* ---- Streaming ------------------------------------------------------------------------------ */
+
+typedef struct troupe_queue troupe_queue;
+
+/* A request's events come in this order. One that cannot be served gets FINISHED alone. Skip kinds
+ * that you do not know. */
+typedef enum troupe_event_kind {
+    TROUPE_EVENT_STARTED,       /* the prompt is accepted */
+    TROUPE_EVENT_PROMPT_SCORED, /* if asked: `output` scores every prompt token but the first */
+    TROUPE_EVENT_OUTPUT,        /* all that one choice has produced since its last OUTPUT */
+    TROUPE_EVENT_FINISHED       /* exactly once */
+} troupe_event_kind;
+
+typedef struct troupe_event {
+    troupe_event_kind kind;
+    troupe_id id;
+    void *user_data;
+    const int32_t *prompt_tokens; /* STARTED */
+    size_t prompt_token_count;    /* STARTED */
+    const troupe_output *output;  /* PROMPT_SCORED, OUTPUT */
+    const troupe_usage *usage;    /* FINISHED */
+    const troupe_error *error;    /* FINISHED: NULL on success. It belongs to the event */
+} troupe_event;
+
+/* A queue carries the events of any number of requests. */
+TROUPE_API troupe_status troupe_queue_open(troupe_engine *engine, troupe_queue **queue,
+                                           troupe_error **error);
+
+/* Cancels the queue's requests and drops their events. No other call on this queue may be running
+ * or follow. Accepts NULL. */
+TROUPE_API void troupe_queue_close(troupe_queue *queue);
+
+/* Checks every field and returns without waiting. On TROUPE_OK exactly one FINISHED will follow; on
+ * any other status, no event. A request is in flight until its FINISHED is read, so after
+ * TROUPE_BUSY try again once any queue has delivered one. `id` may be NULL. */
+TROUPE_API troupe_status troupe_submit(troupe_queue *queue, const troupe_request *request,
+                                       troupe_id *id, troupe_error **error);
+
+/* Waits up to `timeout_ms` (forever if negative) for an event: TROUPE_OK, TROUPE_TIMEOUT or
+ * TROUPE_STOPPED. A slow reader delays nobody; its text gathers into fewer, larger events.
+ * With several readers each event goes to one of them, so they may handle a request's events out
+ * of order. */
+TROUPE_API troupe_status troupe_next(troupe_queue *queue, int64_t timeout_ms, troupe_event **event);
+TROUPE_API void troupe_event_release(troupe_event *event);
+
+/* A descriptor that is readable while troupe_next would not wait. Poll it; never read or close it.
+ * If you poll edge-triggered, call troupe_next with a timeout of 0 until it gives no event. */
+TROUPE_API int troupe_queue_fd(const troupe_queue *queue);
+
+/* Ends a request with TROUPE_CANCELLED, after the output that it already has. Does nothing if the
+ * request has finished. */
+TROUPE_API void troupe_cancel(troupe_engine *engine, troupe_id id);
+
+/* ---- One call ------------------------------------------------------------------------------- */
+
+typedef struct troupe_result {
+    const char *text; /* that of the first choice */
+    const troupe_output *const *choices;
+    size_t choice_count;
+    const int32_t *prompt_tokens;
+    size_t prompt_token_count;
+    const troupe_output *prompt_scores; /* as in PROMPT_SCORED, or NULL */
+    const troupe_usage *usage;
+} troupe_result;
+
+/* Submits a request and waits for the whole of its answer. */
+TROUPE_API troupe_status troupe_generate(troupe_engine *engine, const troupe_request *request,
+                                         troupe_result **result, troupe_error **error);
+TROUPE_API void troupe_result_release(troupe_result *result);
+
+/* ---- Looking inside ------------------------------------------------------------------------- */
+
+typedef struct troupe_info {
+    const char *architecture; /* as in config.json */
+    const char *device;       /* such as "GPU 0 (NVIDIA H100 80GB HBM3)" */
+    const char *dtype;
+    uint64_t parameters;
+    uint64_t weight_bytes;
+    uint64_t step_weight_bytes; /* those that one step reads */
+    uint64_t kv_token_bytes;
+    uint32_t vocabulary; /* token ids are below this */
+    uint32_t max_context;
+    uint32_t max_batch;
+    uint32_t step_tokens;
+    uint32_t max_queue;
+    uint32_t block_size;
+    uint32_t kv_blocks;
+    uint32_t swap_blocks;
+    bool has_chat_template;
+
+    /* What generation_config.json suggests, in troupe_request's terms. Nothing applies them. */
+    float temperature;
+    uint32_t top_k;
+    float top_p;
+    float min_p;
+    float repetition_penalty;
+} troupe_info;
+
+/* What was loaded, with every default resolved. It belongs to the engine. */
+TROUPE_API const troupe_info *troupe_engine_info(const troupe_engine *engine);
+
+/* Statistics are numbered from 0, and the name is NULL past the last. docs/architecture.md lists
+ * them. A name that is unknown reads as 0. */
+TROUPE_API const char *troupe_stat_name(size_t index);
+TROUPE_API uint64_t troupe_stat(const troupe_engine *engine, const char *name);
+
+/* TROUPE_OK while the engine can serve; otherwise TROUPE_STOPPED, or what broke it. */
+TROUPE_API troupe_status troupe_health(const troupe_engine *engine, troupe_error **error);
+
+/* ---- Tokenizing ----------------------------------------------------------------------------- */
+
+typedef struct troupe_tokenizer troupe_tokenizer;
+
+typedef struct troupe_prompt {
+    const char *text; /* with a NUL after it */
+    size_t text_size;
+    const int32_t *tokens;
+    size_t token_count;
+} troupe_prompt;
+
+/* Loads a model's tokenizer and chat template, and no weights. */
+TROUPE_API troupe_status troupe_tokenizer_open(const troupe_options *options,
+                                               troupe_tokenizer **tokenizer, troupe_error **error);
+
+/* No other call on this tokenizer may be running or follow. Accepts NULL. */
+TROUPE_API void troupe_tokenizer_close(troupe_tokenizer *tokenizer);
+
+/* It belongs to the engine. NULL if random weights were opened from a folder that has none. */
+TROUPE_API const troupe_tokenizer *troupe_engine_tokenizer(const troupe_engine *engine);
+
+/* The text and tokens that the model would be given for this request's input. */
+TROUPE_API troupe_status troupe_tokenize(const troupe_tokenizer *tokenizer,
+                                         const troupe_request *request, troupe_prompt **prompt,
+                                         troupe_error **error);
+TROUPE_API void troupe_prompt_release(troupe_prompt *prompt);
+
+/* One token's bytes, which may be part of a character and have no NUL after them. They belong to
+ * the tokenizer. NULL if it has no such token. */
+TROUPE_API const char *troupe_token_bytes(const troupe_tokenizer *tokenizer, int32_t token,
+                                          size_t *size);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,166 @@
+/* The table of device operations, which cpu/ and cuda/ each fill.
+ *
+ * A device owns its weights, activations and KV memory. One thread at a time calls it, though not
+ * always the same one, in this order: open, weight_load for each weight, kv_allocate, warm_up, any
+ * number of launch and poll, close.
+ *
+ * Always: the bits of a token's KV and logits depend on the model, the token's position and the
+ * tokens before it, and on nothing else: not the batch, the chunk, the block size or any limit. */
+#pragma once
+
+#include "kernels/dtype.h"
+#include "kernels/plan.h"
+#include "runtime/error.h"
+#include "runtime/log.h"
+
+enum {
+    DEVICE_CPU = -1,            /* an ordinal that is no GPU's */
+    DEVICE_STEPS_IN_FLIGHT = 2, /* one running, one waiting behind it */
+    WEIGHT_MAX_PARTS = 3,
+};
+
+struct device_shape {
+    uint32_t layers;
+    uint32_t hidden;
+    uint32_t heads; /* a multiple of kv_heads */
+    uint32_t kv_heads;
+    uint32_t head_size; /* even */
+    uint32_t mlp;
+    uint32_t vocabulary;
+    float norm_epsilon;
+    /* RoPE turns elements i and i + head_size / 2 by the float32 product position * frequencies[i].
+     */
+    const float *rope_frequencies;
+};
+
+/* Bounds on every plan, from which a device sizes its workspace. */
+struct device_limits {
+    uint32_t block_size; /* a power of two from 4 to 256 */
+    uint32_t max_context;
+    uint32_t max_batch;
+    uint32_t step_tokens;
+    uint32_t max_samples;
+    uint32_t max_biases;
+};
+
+/* What it points to outlives the device. */
+struct device_config {
+    int ordinal;
+    struct device_shape shape;
+    struct device_limits limits;
+    uint32_t drawable_tokens; /* ids from here up are padding that the tokenizer lacks */
+    enum dtype dtype;         /* the format asked for, or else the checkpoint's */
+    bool dtype_is_auto;       /* the device may pick another */
+    const char *kernels;      /* as in troupe_options, never NULL */
+    uint32_t threads;         /* 0 for the default */
+    const troupe_allocator *allocator;
+    struct log log;
+    /* For a device that can tell when a step ends. Any thread may call it. */
+    void (*wake)(void *context);
+    void *wake_context;
+};
+
+struct device_info {
+    char name[128];    /* "GPU 0 (NVIDIA H100 80GB HBM3)", "CPU (2 threads, AVX-512)" */
+    enum dtype dtype;  /* of its copies of weights; a CPU reads stored ones where they lie */
+    bool maps_weights; /* so they stay in the page cache, in their stored format */
+    uint64_t kv_token_bytes;
+    uint64_t poll_interval_ns; /* how often to poll a running step; 0 if it calls `wake` instead */
+    /* Rough rates, for choosing between swap and recompute. */
+    double flops_per_s;
+    double swap_bytes_per_s;
+};
+
+struct device_memory {
+    uint64_t total_bytes;
+    uint64_t free_bytes; /* less what warm_up and launches will still take */
+    uint64_t used_bytes; /* by this device, that reserve included */
+};
+
+/* A row-major matrix in host memory, at any alignment. A vector is one row.
+ * With no `data`, element i is center + spread * draw_signed(seed, i), made on the device. */
+struct tensor {
+    const void *data; /* stays mapped until the device closes */
+    enum dtype dtype;
+    uint32_t rows;
+    uint32_t columns;
+    uint64_t seed;
+    float center;
+    float spread;
+};
+
+enum weight_kind {
+    WEIGHT_NORM,    /* one vector */
+    WEIGHT_MATRIX,  /* outputs by inputs; also the embedding, which may serve as the head */
+    WEIGHT_QKV,     /* three matrices */
+    WEIGHT_GATE_UP, /* two */
+};
+
+/* The parts of one weight, for the device to merge or lay out as it likes. */
+struct weight_source {
+    enum weight_kind kind;
+    uint32_t part_count;
+    bool has_bias;
+    struct tensor parts[WEIGHT_MAX_PARTS];
+    struct tensor biases[WEIGHT_MAX_PARTS];
+};
+
+struct weight; /* each back end's own; freed with its device */
+
+/* The first member of each back end's state. */
+struct device {
+    const struct device_ops *ops;
+    struct device_info info;
+};
+
+/* A model's forward pass: calls to the layer operations below, the same ones every time. The device
+ * decides when, and on which thread, to run it or to record it for replay. */
+struct forward {
+    void (*run)(const void *model, struct device *device);
+    const void *model;
+};
+
+enum device_poll {
+    DEVICE_RUNNING,
+    DEVICE_DONE,
+    DEVICE_FAILED, /* only close may follow */
+};
+
+struct device_ops {
+    /* Reserves all workspace. NULL on failure. */
+    struct device *(*open)(const struct device_config *config, struct error *error);
+    /* Waits for, or abandons, any step in flight. */
+    void (*close)(struct device *device);
+    struct device_memory (*memory)(struct device *device);
+    const struct weight *(*weight_load)(struct device *device, const struct weight_source *source,
+                                        struct error *error);
+    bool (*kv_allocate)(struct device *device, uint32_t blocks, uint32_t swap_blocks,
+                        struct error *error);
+    /* Takes the forward pass for all later steps, and does whatever makes the first one fast. */
+    bool (*warm_up)(struct device *device, struct forward forward, struct error *error);
+
+    /* Queues a step without waiting or allocating; a failure shows in poll. The plan and the
+     * results, one for each sample, are the device's until poll reports that step. */
+    void (*launch)(struct device *device, const struct plan *plan, struct plan_result *results);
+    /* Reports on the oldest step in flight, without waiting. */
+    enum device_poll (*poll)(struct device *device, struct error *error);
+
+    /* Layer operations, for a forward pass alone. They act on the running plan's tokens through
+     * two activations: the residual stream, and `inner`, which each projection passes to the next
+     * operation. norm(x) is x / sqrt(mean(x * x) + epsilon) * weight. */
+
+    /* residual = table[token] */
+    void (*embed)(struct device *device, const struct weight *table);
+    /* q, k, v = norm(residual) * qkv; q and k are rotated; k and v go to the cache; inner = q */
+    void (*project_qkv)(struct device *device, uint32_t layer, const struct weight *norm,
+                        const struct weight *qkv);
+    /* inner = causal attention of inner over the cache, scaled by 1 / sqrt(head_size) */
+    void (*attend)(struct device *device, uint32_t layer);
+    /* gate, up = norm(residual) * gate_up; inner = silu(gate) * up */
+    void (*project_gated)(struct device *device, const struct weight *norm,
+                          const struct weight *gate_up);
+    /* residual += inner * matrix */
+    void (*project_residual)(struct device *device, const struct weight *matrix);
+    /* For the plan's samples: logits = norm(residual) * head, and from them the results */
+    void (*sample)(struct device *device, const struct weight *norm, const struct weight *head);
+};

@@ -1,0 +1,91 @@
+/* A step plan: all that a device needs for one step, as flat arrays of plain numbers.
+ * A device decides nothing, and keeps only three things between steps, each a cache of token
+ * history: KV blocks, the token that each slot sampled last, and each slot's penalty counts. */
+#pragma once
+
+#include <troupe.h>
+
+enum {
+    PLAN_TOKEN_FROM_SLOT = -1,  /* in `tokens`: whatever this span's slot sampled last */
+    PLAN_TOKEN_DRAWN = -1,      /* in `given_token`: none is given, so draw one */
+    PLAN_TOKEN_NOT_FINITE = -2, /* in a result: the row's logits held NaN or infinity */
+};
+
+/* Consecutive tokens of one sequence: one when it decodes, a chunk when it prefills.
+ * Spans tile `tokens` in order. The table covers at least position + token_count tokens. Cache
+ * entries beyond those may hold anything, NaN included, and must not affect the result. */
+struct plan_span {
+    uint32_t slot;        /* below max_batch, and in at most one span of a plan */
+    uint32_t position;    /* of its first token; the KV of all earlier ones is in the cache */
+    uint32_t first_token; /* index into `tokens` */
+    uint32_t token_count;
+    uint32_t first_block; /* where its block table starts in `blocks` */
+};
+
+/* One row of logits, and how to turn it into a token.
+ *
+ * Logprobs are the log-softmax of the raw logits, over the model's whole vocabulary. A draw sees
+ * only ids below the device's `drawable_tokens`, as do the top logprobs, and goes:
+ *  1. add the biases, whose tokens are distinct; -infinity bans one;
+ *  2. for a token in the prompt or output, divide a positive logit by repetition_penalty and
+ *     multiply any other; then subtract frequency_penalty * count + presence_penalty * (count > 0),
+ *     counting in the output alone;
+ *  3. at temperature 0 take the largest, or else divide by the temperature and keep: what is no
+ *     less than the top_k-th largest; of those, the fewest of the largest that hold top_p of their
+ *     probability, with any that tie with the last; of those, what has min_p of the largest's;
+ *  4. take the largest of value + draw_gumbel(draw_key, token).
+ * The lower id wins every tie. A drawn token becomes the slot's last, and is counted if
+ * `penalized`. After PLAN_TOKEN_NOT_FINITE the slot's last token is 0. */
+struct plan_sample {
+    uint64_t draw_key;
+    uint32_t row; /* index into `tokens`; rises from one sample to the next */
+    uint32_t slot;
+    int32_t given_token; /* report this token's logprob, and leave the slot alone */
+    uint32_t top_logprobs;
+    float temperature;
+    uint32_t top_k; /* 0 keeps all */
+    float top_p;    /* 1 keeps all */
+    float min_p;
+    uint32_t first_bias; /* index into `biases` */
+    uint32_t bias_count;
+    uint32_t penalized; /* if 0, the rest is unused */
+    float repetition_penalty;
+    float presence_penalty;
+    float frequency_penalty;
+    /* If history_count is not 0, first rebuild the slot's counts from these tokens. */
+    uint32_t first_history; /* index into `history` */
+    uint32_t history_count;
+    uint32_t history_prompt_count; /* how many of them are the prompt */
+};
+
+/* One KV block, all layers, moved between the pool and host swap. */
+struct plan_copy {
+    uint32_t block;
+    uint32_t swap_block;
+    uint32_t to_swap; /* or else from it */
+};
+
+/* Copies run first, in order, after all of the step before. Any count may be 0. */
+struct plan {
+    struct plan_copy *copies;
+    struct plan_span *spans;     /* at most max_batch */
+    int32_t *tokens;             /* at most step_tokens */
+    uint32_t *blocks;            /* at most max_batch tables of max_context tokens */
+    struct plan_sample *samples; /* at most max_samples */
+    troupe_logit_bias *biases;   /* at most max_biases */
+    int32_t *history;            /* at most max_context */
+    uint32_t copy_count;
+    uint32_t span_count;
+    uint32_t token_count;
+    uint32_t block_count;
+    uint32_t sample_count;
+    uint32_t bias_count;
+    uint32_t history_count;
+};
+
+/* What one plan_sample gave. */
+struct plan_result {
+    int32_t token;
+    float logprob;
+    troupe_logprob top[TROUPE_MAX_TOP_LOGPROBS]; /* the first top_logprobs, likeliest first */
+};

@@ -1,0 +1,57 @@
+/* A model folder, read and checked on the host, and then placed on a device. */
+#pragma once
+
+#include "kernels/device.h"
+
+enum {
+    MODEL_MAX_END_TOKENS = 16,
+};
+
+/* config.json and generation_config.json. */
+struct model_config {
+    const char *architecture;
+    struct device_shape shape;
+    uint32_t max_context;
+    enum dtype dtype; /* the checkpoint's; for random weights, the one that config.json names */
+    bool tied_head;
+    bool qkv_bias;
+    bool output_bias;
+    bool mlp_bias;
+    int32_t end_tokens[MODEL_MAX_END_TOKENS]; /* from both files, distinct, all in the vocabulary */
+    uint32_t end_token_count;
+    /* Suggested sampling, in troupe_request's terms. */
+    float temperature;
+    uint32_t top_k;
+    float top_p;
+    float min_p;
+    float repetition_penalty;
+};
+
+struct model_size {
+    uint64_t parameters;
+    uint64_t bytes;
+    uint64_t step_parameters; /* those that one step multiplies by: all but an untied embedding */
+    uint64_t step_bytes;
+};
+
+struct progress {
+    troupe_progress_fn *report; /* may be NULL */
+    void *context;
+};
+
+struct model;
+
+/* Reads the configs and, unless the weights are random, maps the checkpoint and checks that it
+ * holds every tensor in the right shape. Touches no device. NULL on failure. */
+struct model *model_open(const char *folder, bool random_weights, const troupe_allocator *allocator,
+                         struct error *error);
+/* After every device that it was loaded on has closed. Accepts NULL. */
+void model_close(struct model *model);
+
+const struct model_config *model_config(const struct model *model);
+/* What the weights will take on this device. */
+struct model_size model_size(const struct model *model, const struct device_info *device);
+
+/* Loads every weight, and gives the forward pass over them, which lives as long as the model. */
+bool model_load(struct model *model, struct device *device, struct progress progress,
+                struct forward *forward, struct error *error);

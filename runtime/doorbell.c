@@ -1,0 +1,52 @@
+/* Gives ck_ec a clock and a futex. */
+#include "runtime/doorbell.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "runtime/clock.h"
+
+static int time_get(const struct ck_ec_ops *ops, struct timespec *now)
+{
+    (void)ops;
+    return clock_gettime(CLOCK_MONOTONIC, now);
+}
+
+/* WAIT_BITSET, because it takes an absolute monotonic deadline, as ck_ec gives. */
+static void futex_wait(const struct ck_ec_wait_state *state, const uint32_t *word,
+                       uint32_t expected, const struct timespec *deadline)
+{
+    (void)state;
+    syscall(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, expected, deadline, NULL,
+            FUTEX_BITSET_MATCH_ANY);
+}
+
+static void futex_wake(const struct ck_ec_ops *ops, const uint32_t *word)
+{
+    (void)ops;
+    syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
+
+static const struct ck_ec_ops futex_ops = {
+    .gettime = time_get,
+    .wait32 = futex_wait,
+    .wake32 = futex_wake,
+    .busy_loop_iter = 200,
+    /* ck_ec wakes early to cover a race that only its single-producer mode has. */
+    .initial_wait_ns = 999999999,
+};
+
+static const struct ck_ec_mode mode = {.ops = &futex_ops, .single_producer = false};
+
+void doorbell_ring(struct doorbell *doorbell)
+{
+    ck_ec32_inc(&doorbell->count, &mode);
+}
+
+void doorbell_wait(struct doorbell *doorbell, uint32_t seen, uint64_t deadline_ns)
+{
+    struct timespec deadline = clock_timespec(deadline_ns);
+    ck_ec32_wait(&doorbell->count, &mode, seen, deadline_ns == CLOCK_NEVER ? NULL : &deadline);
+}

@@ -1,0 +1,17 @@
+/* Formats a log line on the stack and hands it to the host. */
+#include "runtime/log.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+void log_write(const struct log *log, troupe_log_level level, const char *format, ...)
+{
+    if (!log->write)
+        return;
+    char message[ERROR_MESSAGE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    log->write(log->context, level, message);
+}

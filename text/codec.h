@@ -1,0 +1,29 @@
+/* A model's text side, tokenizer and chat template together: how a request's input becomes tokens.
+ * Immutable once loaded, so any number of threads may use it at once. */
+#pragma once
+
+#include "runtime/buffer.h"
+#include "runtime/error.h"
+
+struct codec;
+
+/* Reads tokenizer.json, and tokenizer_config.json and the chat template if there are any.
+ * NULL on failure. */
+struct codec *codec_load(const char *folder, const troupe_allocator *allocator,
+                         struct error *error);
+/* Accepts NULL. */
+void codec_free(struct codec *codec);
+
+/* One past the largest id. */
+uint32_t codec_token_count(const struct codec *codec);
+/* The tokenizer's eos_token, or -1. */
+int32_t codec_end_token(const struct codec *codec);
+bool codec_has_template(const struct codec *codec);
+/* What a token adds in the middle of a text; NULL if there is no such token. */
+const char *codec_token_bytes(const struct codec *codec, int32_t token, size_t *size);
+
+/* Appends to `tokens` (int32_t) for a request whose one input is prompt, messages or messages_json,
+ * and to `text`, unless NULL, what they were made from. A prompt keeps its control tokens and gains
+ * what the post-processor adds; a chat gains nothing. Errors name the request's field. */
+bool codec_encode(const struct codec *codec, const troupe_request *request, struct buffer *tokens,
+                  struct buffer *text, struct error *error);

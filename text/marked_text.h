@@ -1,0 +1,21 @@
+/* Text that remembers which of its bytes a caller supplied. A chat template's own bytes may spell a
+ * control token; a spelling with even one of the caller's bytes in it is ordinary text. */
+#pragma once
+
+#include "runtime/buffer.h"
+
+struct marked_text {
+    struct buffer text;
+    struct buffer from_caller; /* a 0 or 1 for each byte of text */
+};
+
+static inline struct marked_text marked_text_empty(const troupe_allocator *allocator)
+{
+    return (struct marked_text){{.allocator = allocator}, {.allocator = allocator}};
+}
+
+static inline void marked_text_free(struct marked_text *marked)
+{
+    buffer_free(&marked->text);
+    buffer_free(&marked->from_caller);
+}

@@ -1,0 +1,31 @@
+/* A model's chat template, rendered as transformers renders it. Immutable once loaded, so any
+ * number of threads may render at once. */
+#pragma once
+
+#include <jansson.h>
+#include <time.h>
+
+#include "runtime/error.h"
+#include "text/marked_text.h"
+
+struct chat_template;
+
+/* Every string in it is the caller's, keys included, and is marked so in the output. */
+struct chat {
+    const json_t *messages;  /* an array */
+    const json_t *tools;     /* an array, or NULL */
+    const json_t *variables; /* an object, or NULL; add_generation_prompt is true unless set here */
+    time_t now;              /* for strftime_now */
+};
+
+/* From chat_template.jinja or tokenizer_config.json, with the latter's bos_token and the like.
+ * Succeeds with NULL if the folder has no template. A template that does not parse fails when it is
+ * rendered, so that it does not keep a model from serving raw prompts. */
+bool chat_template_load(struct chat_template **template, const char *folder,
+                        const troupe_allocator *allocator, struct error *error);
+/* Accepts NULL. */
+void chat_template_free(struct chat_template *template);
+
+/* Appends valid UTF-8 to `out`. */
+bool chat_template_render(const struct chat_template *template, const struct chat *chat,
+                          struct marked_text *out, struct error *error);
