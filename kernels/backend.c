@@ -1,0 +1,172 @@
+/* Chooses a device, and loads the CUDA module if it is a GPU.
+ * Neither the driver nor the module is ever unloaded: both leave threads and exit handlers. */
+#include "kernels/backend.h"
+
+#include <dlfcn.h>
+#include <glob.h>
+#include <link.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/cpu/cpu.h"
+#include "kernels/cuda/module.h"
+#include "runtime/file.h"
+
+/* The driver's own numbers, spelt here because this file builds without CUDA. */
+enum {
+    DRIVER_SUCCESS = 0,
+    DRIVER_NO_DEVICE = 100,
+};
+
+enum {
+    ORDINAL_MAX_DIGITS = 4,
+};
+
+static bool devices_parse(const char *devices, int *ordinal, struct error *error)
+{
+    if (strchr(devices, ','))
+        return error_invalid(error, "devices",
+                             "devices is \"%s\", but an engine runs on one device. Name one, such "
+                             "as --devices 0 or --devices cpu",
+                             devices);
+    if (strcmp(devices, "cpu") == 0) {
+        *ordinal = DEVICE_CPU;
+        return true;
+    }
+    size_t digits = strspn(devices, "0123456789");
+    if (digits == 0 || digits > ORDINAL_MAX_DIGITS || devices[digits] != '\0')
+        return error_invalid(error, "devices",
+                             "devices is \"%s\", but must be \"cpu\" or a GPU's number, such as 0",
+                             devices);
+    *ordinal = (int)strtol(devices, NULL, 10);
+    return true;
+}
+
+static bool gpu_has_device_node(void)
+{
+    glob_t nodes;
+    if (glob("/dev/nvidia[0-9]*", GLOB_NOSORT, NULL, &nodes) != 0)
+        return false;
+    globfree(&nodes);
+    return true;
+}
+
+static bool driver_count_gpus(int *count, struct error *error)
+{
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (!driver)
+        return error_set(error, TROUPE_NOT_FOUND,
+                         "the NVIDIA driver's library did not load (%s). Install the driver",
+                         dlerror());
+    int (*init)(unsigned) = (int (*)(unsigned))dlsym(driver, "cuInit");
+    int (*get_count)(int *) = (int (*)(int *))dlsym(driver, "cuDeviceGetCount");
+    if (!init || !get_count)
+        return error_set(error, TROUPE_DEVICE,
+                         "libcuda.so.1 is not the NVIDIA driver's. Install the driver");
+    int status = init(0);
+    if (status == DRIVER_SUCCESS)
+        status = get_count(count);
+    if (status == DRIVER_SUCCESS || status == DRIVER_NO_DEVICE)
+        return true;
+    return error_set(error, TROUPE_DEVICE,
+                     "the NVIDIA driver did not start (CUDA error %d). See what nvidia-smi says",
+                     status);
+}
+
+/* A driver that is missing or broken is a fault only on a machine that has a GPU. */
+static bool gpu_count(int *count, struct error *error)
+{
+    *count = 0;
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    if (visible && (visible[0] == '\0' || visible[0] == '-'))
+        return true;
+    return driver_count_gpus(count, error) || !gpu_has_device_node();
+}
+
+static bool gpu_check_ordinal(int ordinal, int count, struct error *error)
+{
+    if (ordinal < count)
+        return true;
+    const char *hint = getenv("CUDA_VISIBLE_DEVICES") ? " under CUDA_VISIBLE_DEVICES" : "";
+    if (count == 0)
+        error_format(error, TROUPE_NOT_FOUND, "devices",
+                     "there is no GPU %d: this machine shows none%s. Use --devices cpu", ordinal,
+                     hint);
+    else
+        error_format(error, TROUPE_NOT_FOUND, "devices",
+                     "there is no GPU %d: this machine shows %d%s, numbered from 0. Name one that "
+                     "it has, or use --devices cpu",
+                     ordinal, count, hint);
+    return false;
+}
+
+/* Beside the library that holds this code, or the program if it is linked in. */
+static bool module_locate(struct path *path, struct error *error)
+{
+    Dl_info info;
+    struct link_map *holder = NULL;
+    dladdr1((void *)module_locate, &info, (void **)&holder, RTLD_DL_LINKMAP);
+    const char *name = holder && holder->l_name[0] ? holder->l_name : "/proc/self/exe";
+    struct path folder;
+    if (!realpath(name, folder.text))
+        return error_set(error, TROUPE_NOT_FOUND,
+                         "%s cannot be found, nor " CUDA_MODULE_FILE " beside it. Load Troupe by "
+                         "its full path",
+                         name);
+    *strrchr(folder.text, '/') = '\0';
+    if (!path_join(path, folder.text, CUDA_MODULE_FILE, error))
+        return false;
+    if (file_exists(folder.text, CUDA_MODULE_FILE))
+        return true;
+    return error_set(error, TROUPE_NOT_FOUND,
+                     "%s is missing. Build Troupe with the CUDA toolkit's nvcc on PATH",
+                     path->text);
+}
+
+static bool module_load(const struct device_ops **ops, struct error *error)
+{
+    struct path path;
+    if (!module_locate(&path, error))
+        return false;
+    void *library = dlopen(path.text, RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        return error_set(error, TROUPE_NOT_FOUND,
+                         "the CUDA module did not load (%s). Install the CUDA toolkit that built "
+                         "it and put its libraries on LD_LIBRARY_PATH",
+                         dlerror());
+    const struct cuda_module *module = dlsym(library, CUDA_MODULE_SYMBOL);
+    if (!module || strcmp(module->interface, TROUPE_INTERFACE) != 0)
+        return error_set(error, TROUPE_UNSUPPORTED,
+                         "%s is from another build of Troupe (%s, not " TROUPE_INTERFACE
+                         "). Install both from one build",
+                         path.text, module ? module->interface : "unknown");
+    *ops = module->ops;
+    return module->driver_check(error);
+}
+
+static bool gpu_unusable(int ordinal, struct error *error)
+{
+    struct error cause = *error;
+    return error_set(error, cause.status, "GPU %d cannot be used: %s, or use --devices cpu",
+                     ordinal, cause.message);
+}
+
+bool backend_find(struct backend *backend, const char *devices, struct error *error)
+{
+    *backend = (struct backend){.ops = &cpu_device_ops, .ordinal = DEVICE_CPU};
+    int ordinal = 0;
+    if (devices && !devices_parse(devices, &ordinal, error))
+        return false;
+    if (ordinal == DEVICE_CPU)
+        return true;
+
+    int count;
+    if (!gpu_count(&count, error))
+        return gpu_unusable(ordinal, error);
+    if (count == 0 && !devices)
+        return true;
+    if (!gpu_check_ordinal(ordinal, count, error))
+        return false;
+    backend->ordinal = ordinal;
+    return module_load(&backend->ops, error) || gpu_unusable(ordinal, error);
+}

@@ -1,0 +1,15 @@
+/* What libtroupe-cuda.so exports to the library that loads it. */
+#pragma once
+
+#include "kernels/device.h"
+
+#define CUDA_MODULE_FILE "libtroupe-cuda.so"
+#define CUDA_MODULE_SYMBOL "troupe_cuda_module"
+
+struct cuda_module {
+    /* The version, and a hash of the headers that both sides share. First in every version. */
+    const char *interface;
+    /* Whether the driver is new enough for the toolkit that built the module. */
+    bool (*driver_check)(struct error *error);
+    const struct device_ops *ops;
+};
