@@ -1,0 +1,237 @@
+/* Turns config.json into a shape, with the defaults that transformers has.
+ * Always: a setting that would change the mathematics is either honoured or refused by name. */
+#include "model/config.h"
+
+#include <string.h>
+
+#include "model/family.h"
+#include "model/generation.h"
+#include "model/rope.h"
+#include "model/setting.h"
+#include "runtime/file.h"
+#include "runtime/integer.h"
+#include "runtime/json_file.h"
+
+/* Far above any real model, and low enough that no product of them overflows. */
+enum {
+    MAX_LAYERS = 1 << 10,
+    MAX_HEADS = 1 << 10,
+    MAX_HEAD_SIZE = 1 << 9,
+    MAX_HIDDEN = 1 << 16,
+    MAX_MLP = 1 << 19,
+    MAX_VOCABULARY = 1 << 21,
+    MAX_CONTEXT = 1 << 24, /* beyond this a float32 cannot tell positions apart */
+};
+
+static bool heads_read(struct device_shape *shape, const json_t *file, struct error *error)
+{
+    if (!setting_count(file, "num_attention_heads", 1, MAX_HEADS, &shape->heads, error))
+        return false;
+    shape->kv_heads = shape->heads;
+    shape->head_size = shape->hidden / shape->heads;
+    if (!setting_count(file, "num_key_value_heads", 1, MAX_HEADS, &shape->kv_heads, error) ||
+        !setting_count(file, "head_dim", 2, MAX_HEAD_SIZE, &shape->head_size, error))
+        return false;
+    if (shape->heads % shape->kv_heads != 0)
+        return error_set(error, TROUPE_CORRUPT,
+                         "num_attention_heads (%u) must be a multiple of num_key_value_heads (%u)",
+                         shape->heads, shape->kv_heads);
+    if (shape->head_size % 2 != 0)
+        return error_set(error, TROUPE_CORRUPT,
+                         "head_dim is %u, but must be even: RoPE turns pairs", shape->head_size);
+    return true;
+}
+
+static bool shape_read(struct device_shape *shape, const json_t *file, struct error *error)
+{
+    double epsilon = 1e-6;
+    if (!setting_count(file, "num_hidden_layers", 1, MAX_LAYERS, &shape->layers, error) ||
+        !setting_count(file, "hidden_size", 1, MAX_HIDDEN, &shape->hidden, error) ||
+        !setting_count(file, "intermediate_size", 1, MAX_MLP, &shape->mlp, error) ||
+        !setting_count(file, "vocab_size", 1, MAX_VOCABULARY, &shape->vocabulary, error) ||
+        !setting_up_to(file, "rms_norm_eps", 1, &epsilon, error))
+        return false;
+    shape->norm_epsilon = (float)epsilon;
+    return heads_read(shape, file, error);
+}
+
+static bool dtype_read(enum dtype *dtype, const json_t *file, struct error *error)
+{
+    const char *name = "float32";
+    if (!setting_text(file, "torch_dtype", &name, error) ||
+        !setting_text(file, "dtype", &name, error))
+        return false;
+    for (*dtype = DTYPE_FLOAT32; *dtype <= DTYPE_BFLOAT16; (*dtype)++)
+        if (strcmp(name, dtype_name(*dtype)) == 0)
+            return true;
+    return error_set(error, TROUPE_UNSUPPORTED,
+                     "the dtype \"%.80s\" is not supported. Use bfloat16, float16 or float32",
+                     name);
+}
+
+static bool quantization_refuse(const json_t *file, struct error *error)
+{
+    const json_t *quantization = setting_find(file, "quantization_config");
+    if (!quantization)
+        return true;
+    const char *method = json_string_value(json_object_get(quantization, "quant_method"));
+    return error_set(error, TROUPE_UNSUPPORTED,
+                     "quantization_config (%.80s) is not supported. Use the model's unquantized "
+                     "release, in bfloat16, float16 or float32",
+                     method ? method : "with no quant_method");
+}
+
+static bool activation_check(const json_t *file, struct error *error)
+{
+    const char *name = "silu";
+    if (!setting_text(file, "hidden_act", &name, error))
+        return false;
+    if (strcmp(name, "silu") == 0 || strcmp(name, "swish") == 0)
+        return true;
+    return error_set(error, TROUPE_UNSUPPORTED,
+                     "hidden_act \"%.80s\" is not supported. Use a model whose activation is silu",
+                     name);
+}
+
+/* Settings that are harmless only when absent, null, or of the JSON type given here. */
+static bool variants_refuse(const json_t *file, struct error *error)
+{
+    static const struct {
+        const char *name;
+        json_type harmless;
+        const char *meaning;
+    } variants[] = {
+        {"is_causal", JSON_TRUE, "attention to later tokens"},
+        {"rope_interleaved", JSON_FALSE, "RoPE on neighbouring pairs"},
+        {"use_mrope", JSON_FALSE, "RoPE over several axes"},
+        {"attention_chunk_size", JSON_NULL, "chunked attention"},
+        {"per_layer_config", JSON_NULL, "layers that differ"},
+    };
+    for (size_t i = 0; i < COUNT_OF(variants); i++) {
+        const json_t *setting = setting_find(file, variants[i].name);
+        if (setting && json_typeof(setting) != variants[i].harmless)
+            return error_set(error, TROUPE_UNSUPPORTED,
+                             "%s asks for %s, which is not supported. Use a model without it",
+                             variants[i].name, variants[i].meaning);
+    }
+    return true;
+}
+
+static bool layer_types_check(const json_t *types, struct error *error)
+{
+    if (!json_is_array(types))
+        return error_set(error, TROUPE_CORRUPT, "layer_types must be a list");
+    for (size_t i = 0; i < json_array_size(types); i++) {
+        const char *type = json_string_value(json_array_get(types, i));
+        if (!type || strcmp(type, "full_attention") != 0)
+            return error_set(error, TROUPE_UNSUPPORTED,
+                             "layer_types gives layer %zu %.80s, which is not supported. Use a "
+                             "model with full_attention in every layer",
+                             i, type ? type : "a type that is not a string");
+    }
+    return true;
+}
+
+/* Many configs carry a window that is switched off, reaches no layer, or spans the context. */
+static bool window_refuse(const struct model_config *config, const struct family *family,
+                          const json_t *file, struct error *error)
+{
+    const json_t *types = setting_find(file, "layer_types");
+    if (types)
+        return layer_types_check(types, error);
+
+    bool is_on = false;
+    uint32_t window = json_object_get(file, "sliding_window") ? 0 : family->default_window;
+    uint32_t unwindowed = family->default_unwindowed_layers;
+    if (!feature_read(family->sliding_window, file, &is_on, error))
+        return false;
+    if (!is_on)
+        return true;
+    if (!setting_count(file, "sliding_window", 0, UINT32_MAX, &window, error) ||
+        !setting_count(file, "max_window_layers", 0, UINT32_MAX, &unwindowed, error))
+        return false;
+    if (window == 0 || window >= config->max_context || unwindowed >= config->shape.layers)
+        return true;
+    return error_set(error, TROUPE_UNSUPPORTED,
+                     "a sliding_window (%u tokens) is not supported. It has no effect within that "
+                     "many tokens, so set max_position_embeddings to %u to run the model",
+                     window, window);
+}
+
+static bool features_read(struct model_config *config, const struct family *family,
+                          const json_t *file, struct error *error)
+{
+    config->architecture = family->architecture;
+    config->max_context = family->default_context;
+    return setting_count(file, "max_position_embeddings", 2, MAX_CONTEXT, &config->max_context,
+                         error) &&
+           setting_flag(file, "tie_word_embeddings", &config->tied_head, error) &&
+           feature_read(family->qkv_bias, file, &config->qkv_bias, error) &&
+           feature_read(family->output_bias, file, &config->output_bias, error) &&
+           feature_read(family->mlp_bias, file, &config->mlp_bias, error);
+}
+
+static bool end_tokens_read(struct model_config *config, const struct family *family,
+                            const json_t *file, struct error *error)
+{
+    int32_t fallback = family->default_end_token;
+    if (!json_object_get(file, "eos_token_id") && fallback >= 0 &&
+        (uint32_t)fallback < config->shape.vocabulary)
+        config->end_tokens[config->end_token_count++] = fallback;
+    return generation_end_tokens_read(config, file, error);
+}
+
+static bool config_parse(struct model_config *config, const json_t *file, struct arena *arena,
+                         struct error *error)
+{
+    const struct family *family = family_find(file, error);
+    if (!family || !quantization_refuse(file, error) || !activation_check(file, error) ||
+        !variants_refuse(file, error) || !shape_read(&config->shape, file, error) ||
+        !features_read(config, family, file, error) ||
+        !window_refuse(config, family, file, error) ||
+        !end_tokens_read(config, family, file, error))
+        return false;
+
+    uint32_t head_size = config->shape.head_size;
+    float *frequencies = arena_new(arena, head_size / 2, sizeof *frequencies);
+    if (!frequencies)
+        return error_no_memory(error);
+    config->shape.rope_frequencies = frequencies;
+    return rope_frequencies_read(file, head_size, config->max_context, frequencies, error);
+}
+
+static bool error_in_file(const char *folder, const char *name, struct error *error)
+{
+    struct path path;
+    return path_join(&path, folder, name, error) && error_wrap(error, "%s", path.text);
+}
+
+static bool generation_file_read(struct model_config *config, const char *folder,
+                                 struct error *error)
+{
+    json_t *file = json_file_load(folder, "generation_config.json", error);
+    if (!file)
+        return false;
+    bool is_read = generation_end_tokens_read(config, file, error) &&
+                   generation_sampling_read(config, file, error);
+    json_decref(file);
+    return is_read || error_in_file(folder, "generation_config.json", error);
+}
+
+bool config_read(struct model_config *config, const char *folder, bool random_weights,
+                 struct arena *arena, struct error *error)
+{
+    *config = (struct model_config){0};
+    json_t *file = json_file_load(folder, "config.json", error);
+    if (!file)
+        return false;
+    /* Models older than generation_config.json keep its settings in config.json. */
+    bool has_generation_file = file_exists(folder, "generation_config.json");
+    bool is_read = config_parse(config, file, arena, error) &&
+                   (!random_weights || dtype_read(&config->dtype, file, error)) &&
+                   (has_generation_file || generation_sampling_read(config, file, error));
+    json_decref(file);
+    if (!is_read)
+        return error_in_file(folder, "config.json", error);
+    return !has_generation_file || generation_file_read(config, folder, error);
+}

@@ -1,0 +1,11 @@
+/* How a model asks to be sampled, and the tokens that end its answers. */
+#pragma once
+
+#include <jansson.h>
+
+#include "model/model.h"
+
+/* Each adds to a config whose vocabulary is known, from either file. */
+bool generation_end_tokens_read(struct model_config *config, const json_t *file,
+                                struct error *error);
+bool generation_sampling_read(struct model_config *config, const json_t *file, struct error *error);

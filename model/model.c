@@ -1,0 +1,168 @@
+/* Opens a model folder, places its weights on a device, and runs the forward pass over them. */
+#include "model/model.h"
+
+#include "model/config.h"
+#include "model/layout.h"
+#include "model/weights.h"
+
+struct model {
+    struct arena arena; /* holds the model too */
+    struct model_config config;
+    struct checkpoint checkpoint; /* zeroed for random weights */
+    struct weight_source *sources;
+};
+
+/* The weights on one device, in the order of the sources. */
+struct placement {
+    uint32_t layers;
+    const struct weight *weights[];
+};
+
+static void forward_run(const void *state, struct device *device)
+{
+    const struct placement *placement = state;
+    const struct device_ops *ops = device->ops;
+    const struct weight *const *model = placement->weights;
+
+    ops->embed(device, model[MODEL_EMBEDDING]);
+    for (uint32_t i = 0; i < placement->layers; i++) {
+        const struct weight *const *layer = &model[weights_of_layer(i)];
+        ops->project_qkv(device, i, layer[LAYER_ATTENTION_NORM], layer[LAYER_QKV]);
+        ops->attend(device, i);
+        ops->project_residual(device, layer[LAYER_OUTPUT]);
+        ops->project_gated(device, layer[LAYER_MLP_NORM], layer[LAYER_GATE_UP]);
+        ops->project_residual(device, layer[LAYER_DOWN]);
+    }
+    ops->sample(device, model[MODEL_FINAL_NORM], model[MODEL_HEAD]);
+}
+
+static size_t source_count(const struct model *model)
+{
+    return weights_of_layer(model->config.shape.layers);
+}
+
+static bool model_read(struct model *model, const char *folder, bool random_weights,
+                       struct error *error)
+{
+    struct checkpoint *checkpoint = random_weights ? NULL : &model->checkpoint;
+    /* The config goes first: fetching weights would not help a model that is refused. */
+    if (!layout_config_check(folder, error) ||
+        !config_read(&model->config, folder, random_weights, &model->arena, error))
+        return false;
+    if (checkpoint && (!layout_weights_check(folder, error) ||
+                       !checkpoint_open(checkpoint, folder, &model->arena, error)))
+        return false;
+    model->sources = arena_new(&model->arena, source_count(model), sizeof *model->sources);
+    if (!model->sources)
+        return error_no_memory(error);
+    return weights_list(model->sources, &model->config, checkpoint, error);
+}
+
+struct model *model_open(const char *folder, bool random_weights, const troupe_allocator *allocator,
+                         struct error *error)
+{
+    struct arena arena = {.allocator = allocator};
+    struct model *model = arena_new(&arena, 1, sizeof *model);
+    if (!model) {
+        error_no_memory(error);
+        return NULL;
+    }
+    model->arena = arena;
+    if (model_read(model, folder, random_weights, error))
+        return model;
+    model_close(model);
+    return NULL;
+}
+
+void model_close(struct model *model)
+{
+    if (!model)
+        return;
+    checkpoint_close(&model->checkpoint);
+    arena_free(&model->arena);
+}
+
+const struct model_config *model_config(const struct model *model)
+{
+    return &model->config;
+}
+
+static void tensor_size_add(struct model_size *size, const struct tensor *tensor,
+                            const struct device_info *device)
+{
+    uint64_t parameters = (uint64_t)tensor->rows * tensor->columns;
+    bool is_mapped = device->maps_weights && tensor->data;
+    size->parameters += parameters;
+    size->bytes += parameters * dtype_bytes(is_mapped ? tensor->dtype : device->dtype);
+}
+
+static void source_size_add(struct model_size *size, const struct weight_source *source,
+                            const struct device_info *device)
+{
+    for (uint32_t i = 0; i < source->part_count; i++) {
+        tensor_size_add(size, &source->parts[i], device);
+        if (source->has_bias)
+            tensor_size_add(size, &source->biases[i], device);
+    }
+}
+
+struct model_size model_size(const struct model *model, const struct device_info *device)
+{
+    struct model_size size = {0};
+    for (size_t i = 0; i < source_count(model); i++)
+        source_size_add(&size, &model->sources[i], device);
+    struct model_size looked_up = {0};
+    if (!model->config.tied_head)
+        source_size_add(&looked_up, &model->sources[MODEL_EMBEDDING], device);
+    size.step_parameters = size.parameters - looked_up.parameters;
+    size.step_bytes = size.bytes - looked_up.bytes;
+    return size;
+}
+
+static bool progress_report(struct progress progress, uint64_t done_bytes, uint64_t total_bytes,
+                            struct error *error)
+{
+    if (!progress.report || progress.report(progress.context, "loading", done_bytes, total_bytes))
+        return true;
+    return error_set(error, TROUPE_CANCELLED, "loading was cancelled");
+}
+
+static bool error_in_weight(size_t index, struct error *error)
+{
+    static const char *const names[MODEL_WEIGHTS] = {
+        [MODEL_EMBEDDING] = "embedding",
+        [MODEL_FINAL_NORM] = "final norm",
+        [MODEL_HEAD] = "output head",
+    };
+    if (index < MODEL_WEIGHTS)
+        return error_wrap(error, "loading the %s", names[index]);
+    return error_wrap(error, "loading layer %zu", (index - MODEL_WEIGHTS) / LAYER_WEIGHTS);
+}
+
+bool model_load(struct model *model, struct device *device, struct progress progress,
+                struct forward *forward, struct error *error)
+{
+    size_t count = source_count(model);
+    struct placement *placement =
+        arena_new(&model->arena, 1, sizeof *placement + count * sizeof *placement->weights);
+    if (!placement)
+        return error_no_memory(error);
+    placement->layers = model->config.shape.layers;
+
+    uint64_t total_bytes = model_size(model, &device->info).bytes;
+    struct model_size done = {0};
+    for (size_t i = 0; i < count; i++) {
+        if (i == MODEL_HEAD && model->config.tied_head) {
+            placement->weights[i] = placement->weights[MODEL_EMBEDDING];
+            continue;
+        }
+        if (!progress_report(progress, done.bytes, total_bytes, error))
+            return false;
+        placement->weights[i] = device->ops->weight_load(device, &model->sources[i], error);
+        if (!placement->weights[i])
+            return error_in_weight(i, error);
+        source_size_add(&done, &model->sources[i], &device->info);
+    }
+    *forward = (struct forward){forward_run, placement};
+    return progress_report(progress, done.bytes, total_bytes, error);
+}

@@ -1,0 +1,141 @@
+/* Computes each kind of RoPE. Positions multiply a frequency's error, so every step here rounds to
+ * float32 where transformers does: the model was trained with those roundings. */
+#include "model/rope.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "model/setting.h"
+#include "runtime/integer.h"
+
+struct rope {
+    const json_t *config;
+    const json_t *settings; /* rope_scaling or rope_parameters; may be NULL */
+    uint32_t max_context;
+    uint32_t count;
+    float *frequencies;
+};
+
+/* torch divides a number by a tensor as a product with the tensor's reciprocal. */
+static float torch_divide(double number, float tensor)
+{
+    return (1.0F / tensor) * (float)number;
+}
+
+static bool linear_scale(const struct rope *rope, struct error *error)
+{
+    double factor = 0;
+    if (!setting_positive(rope->settings, "factor", &factor, error))
+        return false;
+    for (uint32_t i = 0; i < rope->count; i++)
+        rope->frequencies[i] /= (float)factor;
+    return true;
+}
+
+/* Slows the waves that are longer than the original context allows, keeps the short ones, and
+ * blends those between. */
+static bool llama3_scale(const struct rope *rope, struct error *error)
+{
+    double factor = 0;
+    double low = 0;
+    double high = 0;
+    double context = rope->max_context;
+    if (!setting_positive(rope->settings, "factor", &factor, error) ||
+        !setting_positive(rope->settings, "low_freq_factor", &low, error) ||
+        !setting_positive(rope->settings, "high_freq_factor", &high, error) ||
+        !setting_positive(rope->settings, "original_max_position_embeddings", &context, error) ||
+        !setting_positive(rope->config, "original_max_position_embeddings", &context, error))
+        return false;
+    if (high < low)
+        return error_set(error, TROUPE_CORRUPT, "high_freq_factor is less than low_freq_factor");
+
+    for (uint32_t i = 0; i < rope->count; i++) {
+        float frequency = rope->frequencies[i];
+        float wavelength = torch_divide(2 * M_PI, frequency);
+        if (wavelength > (float)(context / low)) {
+            rope->frequencies[i] = frequency / (float)factor;
+        } else if (wavelength >= (float)(context / high)) {
+            float blend = (torch_divide(context, wavelength) - (float)low) / (float)(high - low);
+            rope->frequencies[i] = (1 - blend) * frequency / (float)factor + blend * frequency;
+        }
+    }
+    return true;
+}
+
+static const struct rope_kind {
+    const char *name;
+    bool (*scale)(const struct rope *rope, struct error *error);
+} kinds[] = {
+    {"default", NULL},
+    {"linear", linear_scale},
+    {"llama3", llama3_scale},
+};
+
+static bool rope_scale(const struct rope *rope, struct error *error)
+{
+    const char *name = "default";
+    if (!setting_text(rope->settings, "type", &name, error) ||
+        !setting_text(rope->settings, "rope_type", &name, error))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (strcmp(name, kinds[i].name) == 0)
+            return !kinds[i].scale || kinds[i].scale(rope, error);
+    return error_set(error, TROUPE_UNSUPPORTED,
+                     "the RoPE kind \"%.80s\" is not supported. Use a model whose kind is default, "
+                     "linear or llama3",
+                     name);
+}
+
+/* Settings inside the object win over those beside it. */
+static bool rope_unscaled(const struct rope *rope, struct error *error)
+{
+    double theta = 10000;
+    double turned = 1;
+    if (!setting_positive(rope->config, "rope_theta", &theta, error) ||
+        !setting_positive(rope->settings, "rope_theta", &theta, error) ||
+        !setting_positive(rope->config, "partial_rotary_factor", &turned, error) ||
+        !setting_positive(rope->settings, "partial_rotary_factor", &turned, error))
+        return false;
+    if (turned != 1)
+        return error_set(error, TROUPE_UNSUPPORTED,
+                         "partial_rotary_factor is not supported: RoPE must turn the whole head");
+    for (uint32_t i = 0; i < rope->count; i++) {
+        double exponent = (float)i / (float)rope->count;
+        rope->frequencies[i] = 1.0F / (float)pow((double)(float)theta, exponent);
+    }
+    return true;
+}
+
+static bool settings_check(const json_t *settings, const char *name, struct error *error)
+{
+    if (settings && !json_is_object(settings))
+        return error_set(error, TROUPE_CORRUPT, "%s must be an object", name);
+    if (json_object_get(settings, "full_attention"))
+        return error_set(error, TROUPE_UNSUPPORTED,
+                         "%s for each type of layer is not supported: all layers must share one",
+                         name);
+    return true;
+}
+
+bool rope_frequencies_read(const json_t *config, uint32_t head_size, uint32_t max_context,
+                           float *frequencies, struct error *error)
+{
+    const json_t *scaling = setting_find(config, "rope_scaling");
+    const json_t *parameters = setting_find(config, "rope_parameters");
+    if (!settings_check(scaling, "rope_scaling", error) ||
+        !settings_check(parameters, "rope_parameters", error))
+        return false;
+
+    bool is_scaling = json_object_size(scaling) > 0;
+    struct rope rope = {config, is_scaling ? scaling : parameters, max_context, head_size / 2,
+                        frequencies};
+    if (!rope_unscaled(&rope, error))
+        return false;
+    if (!rope_scale(&rope, error))
+        return error_wrap(error, "%s", is_scaling ? "rope_scaling" : "rope_parameters");
+    for (uint32_t i = 0; i < rope.count; i++)
+        if (!isfinite(frequencies[i] * (float)max_context))
+            return error_set(error, TROUPE_CORRUPT,
+                             "rope_theta and its scaling give angles that are not finite");
+    return true;
+}

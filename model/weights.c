@@ -1,0 +1,164 @@
+/* Names, shapes and random scales of every weight. */
+#include "model/weights.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "kernels/draw.h"
+
+#define EMBEDDING_MODULE "model.embed_tokens"
+#define HEAD_MODULE "lm_head"
+
+/* One weight, as the modules of a Hugging Face model hold it. */
+struct recipe {
+    enum weight_kind kind;
+    uint32_t columns;
+    struct {
+        const char *module;
+        uint32_t rows; /* 0 for a vector */
+    } parts[WEIGHT_MAX_PARTS];
+    bool has_bias;
+    bool joins_residual;
+};
+
+struct lister {
+    const struct model_config *config;
+    const struct checkpoint *checkpoint;
+    char prefix[32]; /* of the names of modules */
+    uint64_t tensor_count;
+};
+
+/* A uniform in (-s, s) has the variance s * s / 3, so this keeps the variance of a projection's
+ * normalised input. All that joins the residual stream shares one unit of variance, which keeps
+ * activations near 1 at any depth, far inside the range of float16. */
+static float matrix_spread(const struct recipe *recipe, uint32_t layers)
+{
+    float shares = recipe->joins_residual ? 2.0F * (float)layers : 1.0F;
+    return sqrtf(3.0F / ((float)recipe->columns * shares));
+}
+
+/* The tensor comes with the center and spread that it has if random. */
+static bool tensor_fill(struct tensor *tensor, struct lister *lister, const char *module,
+                        const char *role, struct extent extent, struct error *error)
+{
+    tensor->rows = extent.rows ? extent.rows : 1;
+    tensor->columns = extent.columns;
+    tensor->dtype = lister->config->dtype;
+    tensor->seed = draw_bits(0, lister->tensor_count++);
+    if (!lister->checkpoint)
+        return true;
+    char name[128];
+    snprintf(name, sizeof name, "%s%s.%s", lister->prefix, module, role);
+    return checkpoint_get(lister->checkpoint, name, extent, tensor, error);
+}
+
+static bool source_fill(struct weight_source *source, struct lister *lister,
+                        const struct recipe *recipe, struct error *error)
+{
+    const struct tensor norm = {.center = 1, .spread = 0.1F};
+    const struct tensor matrix = {.spread = matrix_spread(recipe, lister->config->shape.layers)};
+    const struct tensor bias = {.spread = 0.02F};
+
+    *source = (struct weight_source){.kind = recipe->kind, .has_bias = recipe->has_bias};
+    for (size_t i = 0; i < WEIGHT_MAX_PARTS && recipe->parts[i].module; i++) {
+        const char *module = recipe->parts[i].module;
+        uint32_t rows = recipe->parts[i].rows;
+        source->part_count++;
+        source->parts[i] = recipe->kind == WEIGHT_NORM ? norm : matrix;
+        if (!tensor_fill(&source->parts[i], lister, module, "weight",
+                         (struct extent){rows, recipe->columns}, error))
+            return false;
+        if (!recipe->has_bias)
+            continue;
+        source->biases[i] = bias;
+        if (!tensor_fill(&source->biases[i], lister, module, "bias", (struct extent){0, rows},
+                         error))
+            return false;
+    }
+    return true;
+}
+
+static bool layer_list(struct weight_source *sources, struct lister *lister, uint32_t layer,
+                       struct error *error)
+{
+    const struct model_config *config = lister->config;
+    uint32_t hidden = config->shape.hidden;
+    uint32_t mlp = config->shape.mlp;
+    uint32_t q = config->shape.heads * config->shape.head_size;
+    uint32_t kv = config->shape.kv_heads * config->shape.head_size;
+    /* clang-format off */
+    const struct recipe recipes[LAYER_WEIGHTS] = {
+        [LAYER_ATTENTION_NORM] = {WEIGHT_NORM, hidden, {{"input_layernorm", 0}}, false, false},
+        [LAYER_QKV] = {WEIGHT_QKV, hidden,
+            {{"self_attn.q_proj", q}, {"self_attn.k_proj", kv}, {"self_attn.v_proj", kv}},
+            .has_bias = config->qkv_bias},
+        [LAYER_OUTPUT] = {WEIGHT_MATRIX, q, {{"self_attn.o_proj", hidden}},
+            .has_bias = config->output_bias, .joins_residual = true},
+        [LAYER_MLP_NORM] = {WEIGHT_NORM, hidden, {{"post_attention_layernorm", 0}}, false, false},
+        [LAYER_GATE_UP] = {WEIGHT_GATE_UP, hidden, {{"mlp.gate_proj", mlp}, {"mlp.up_proj", mlp}},
+            .has_bias = config->mlp_bias},
+        [LAYER_DOWN] = {WEIGHT_MATRIX, mlp, {{"mlp.down_proj", hidden}},
+            .has_bias = config->mlp_bias, .joins_residual = true},
+    };
+    /* clang-format on */
+    snprintf(lister->prefix, sizeof lister->prefix, "model.layers.%u.", layer);
+    for (size_t i = 0; i < LAYER_WEIGHTS; i++)
+        if (!source_fill(&sources[i], lister, &recipes[i], error))
+            return false;
+    return true;
+}
+
+static bool table_fill(struct weight_source *source, struct lister *lister, const char *module,
+                       struct error *error)
+{
+    const struct device_shape *shape = &lister->config->shape;
+    const struct recipe table = {
+        .kind = WEIGHT_MATRIX, .columns = shape->hidden, .parts = {{module, shape->vocabulary}}};
+    return source_fill(source, lister, &table, error);
+}
+
+static bool tensors_are_equal(const struct tensor *a, const struct tensor *b)
+{
+    size_t bytes = (size_t)a->rows * a->columns * dtype_bytes(a->dtype);
+    return a->dtype == b->dtype && memcmp(a->data, b->data, bytes) == 0;
+}
+
+/* As in transformers, a tied table may be stored under either name, and two stored tables that
+ * differ are both used, whatever the config says. */
+static bool tables_list(struct weight_source *sources, struct lister *lister, bool *tied_head,
+                        struct error *error)
+{
+    struct weight_source *embedding = &sources[MODEL_EMBEDDING];
+    struct weight_source *head = &sources[MODEL_HEAD];
+    const struct checkpoint *checkpoint = lister->checkpoint;
+    if (*tied_head && !(checkpoint && checkpoint_has(checkpoint, HEAD_MODULE ".weight")))
+        return table_fill(embedding, lister, EMBEDDING_MODULE, error);
+    if (*tied_head && !checkpoint_has(checkpoint, EMBEDDING_MODULE ".weight"))
+        return table_fill(embedding, lister, HEAD_MODULE, error);
+
+    if (!table_fill(embedding, lister, EMBEDDING_MODULE, error) ||
+        !table_fill(head, lister, HEAD_MODULE, error))
+        return false;
+    *tied_head = *tied_head && tensors_are_equal(embedding->parts, head->parts);
+    if (*tied_head)
+        *head = (struct weight_source){0};
+    return true;
+}
+
+bool weights_list(struct weight_source *sources, struct model_config *config,
+                  const struct checkpoint *checkpoint, struct error *error)
+{
+    struct lister lister = {.config = config, .checkpoint = checkpoint};
+    const struct recipe final_norm = {
+        .kind = WEIGHT_NORM, .columns = config->shape.hidden, .parts = {{"model.norm", 0}}};
+    if (!tables_list(sources, &lister, &config->tied_head, error) ||
+        !source_fill(&sources[MODEL_FINAL_NORM], &lister, &final_norm, error))
+        return false;
+    for (uint32_t layer = 0; layer < config->shape.layers; layer++)
+        if (!layer_list(&sources[weights_of_layer(layer)], &lister, layer, error))
+            return false;
+    /* Norms and tables are sometimes kept wider than the matrices that make up a model's bulk. */
+    config->dtype = sources[weights_of_layer(0) + LAYER_GATE_UP].parts[0].dtype;
+    return true;
+}
