@@ -1,0 +1,229 @@
+/* Loading and the forward pass, on a device that only records what it is asked. */
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "tests/model/opening.h"
+#include "tests/support/test_allocator.h"
+
+TestSuite(load, .timeout = 30, .fini = opening_reset);
+
+struct weight {
+    struct weight_source source;
+    size_t number; /* in the order of loading */
+};
+
+struct recorder {
+    struct device device;
+    struct weight weights[256];
+    size_t weight_count;
+    size_t capacity; /* loads fail beyond this many */
+    char calls[512];
+};
+
+static const struct weight *weight_load(struct device *device, const struct weight_source *source,
+                                        struct error *error)
+{
+    struct recorder *recorder = (struct recorder *)device;
+    if (recorder->weight_count == recorder->capacity) {
+        error_set(error, TROUPE_NO_MEMORY, "the device is full");
+        return NULL;
+    }
+    struct weight *weight = &recorder->weights[recorder->weight_count];
+    *weight = (struct weight){*source, recorder->weight_count++};
+    return weight;
+}
+
+#define record(device, ...)                                                \
+    do {                                                                   \
+        char *calls = ((struct recorder *)(device))->calls;                \
+        snprintf(calls + strlen(calls), 512 - strlen(calls), __VA_ARGS__); \
+    } while (0)
+
+static void embed(struct device *device, const struct weight *table)
+{
+    record(device, "embed(%zu) ", table->number);
+}
+
+static void project_qkv(struct device *device, uint32_t layer, const struct weight *norm,
+                        const struct weight *qkv)
+{
+    record(device, "qkv%u(%zu,%zu) ", layer, norm->number, qkv->number);
+}
+
+static void attend(struct device *device, uint32_t layer)
+{
+    record(device, "attend%u ", layer);
+}
+
+static void project_gated(struct device *device, const struct weight *norm,
+                          const struct weight *gate_up)
+{
+    record(device, "gated(%zu,%zu) ", norm->number, gate_up->number);
+}
+
+static void project_residual(struct device *device, const struct weight *matrix)
+{
+    record(device, "add(%zu) ", matrix->number);
+}
+
+static void sample(struct device *device, const struct weight *norm, const struct weight *head)
+{
+    record(device, "sample(%zu,%zu)", norm->number, head->number);
+}
+
+static const struct device_ops recorder_ops = {
+    .weight_load = weight_load,
+    .embed = embed,
+    .project_qkv = project_qkv,
+    .attend = attend,
+    .project_gated = project_gated,
+    .project_residual = project_residual,
+    .sample = sample,
+};
+
+static struct recorder recorder;
+static struct forward forward;
+static struct error error;
+
+static bool load(struct model *opened, size_t capacity, struct progress progress)
+{
+    recorder = (struct recorder){{&recorder_ops, {.dtype = DTYPE_FLOAT16}}, .capacity = capacity};
+    return model_load(opened, &recorder.device, progress, &forward, &error);
+}
+
+static void expect_loaded(struct tiny_model shape, bool random_weights)
+{
+    opening_create(shape);
+    expect_opened(random_weights);
+    cr_assert(load(model, 256, (struct progress){0}), "%s", error.message);
+}
+
+Test(load, the_forward_pass_uses_each_weight_in_its_place)
+{
+    expect_loaded((struct tiny_model){0}, false);
+    forward.run(forward.model, &recorder.device);
+    cr_assert_str_eq(recorder.calls, "embed(0) qkv0(3,4) attend0 add(5) gated(6,7) add(8) "
+                                     "qkv1(9,10) attend1 add(11) gated(12,13) add(14) sample(1,2)");
+}
+
+Test(load, a_tied_head_is_loaded_once)
+{
+    expect_loaded((struct tiny_model){.layers = 1, .tied_head = true}, false);
+    forward.run(forward.model, &recorder.device);
+    cr_assert_str_eq(recorder.calls,
+                     "embed(0) qkv0(2,3) attend0 add(4) gated(5,6) add(7) sample(1,0)");
+}
+
+Test(load, a_merged_weight_comes_with_every_part_and_bias)
+{
+    expect_loaded((struct tiny_model){.head_size = 16, .biases = true, .shards = 2}, false);
+    const struct weight_source *qkv = &recorder.weights[4].source;
+    cr_assert(qkv->kind == WEIGHT_QKV && qkv->part_count == 3 && qkv->has_bias);
+    for (size_t i = 0; i < 3; i++) {
+        uint32_t outputs = i == 0 ? 64 : 32;
+        cr_assert(qkv->parts[i].data && qkv->biases[i].data);
+        cr_assert(qkv->parts[i].rows == outputs && qkv->parts[i].columns == 32);
+        cr_assert(qkv->biases[i].rows == 1 && qkv->biases[i].columns == outputs);
+    }
+}
+
+Test(load, size_counts_the_format_that_the_device_will_hold)
+{
+    opening_create((struct tiny_model){.layers = 1, .vocabulary = 300});
+    const uint64_t table = 300 * 32;
+    const uint64_t all = 2 * table + (32 + 16 + 16 + 32 + 3 * 48) * 32 + 3 * 32;
+    struct device_info copying = {.dtype = DTYPE_FLOAT16};
+    struct device_info mapping = {.dtype = DTYPE_FLOAT16, .maps_weights = true};
+
+    expect_opened(false);
+    struct model_size size = model_size(model, &copying);
+    cr_assert(size.parameters == all && size.bytes == 2 * all);
+    cr_assert(size.step_parameters == all - table && size.step_bytes == 2 * (all - table));
+    cr_assert_eq(model_size(model, &mapping).bytes, 4 * all);
+
+    opening_patch("config.json", "'tie_word_embeddings': true");
+    expect_opened(true);
+    size = model_size(model, &mapping);
+    cr_assert(size.bytes == 2 * (all - table) && size.step_bytes == size.bytes);
+}
+
+Test(load, random_weights_are_distinct_and_keep_the_variance_of_activations)
+{
+    expect_loaded((struct tiny_model){.layers = 40}, true);
+    double residual_variance = 0;
+    for (size_t i = 0; i < recorder.weight_count; i++) {
+        const struct weight_source *source = &recorder.weights[i].source;
+        const struct tensor *tensor = source->parts;
+        cr_assert(!tensor->data && tensor->spread > 0);
+        for (size_t j = 0; j < i; j++)
+            cr_assert_neq(tensor->seed, recorder.weights[j].source.parts[0].seed);
+        double gain = tensor->spread * tensor->spread / 3 * (double)tensor->columns;
+        if (source->kind == WEIGHT_NORM)
+            cr_assert_eq(tensor->center, 1);
+        else if (source->kind == WEIGHT_MATRIX && tensor->rows == 32)
+            residual_variance += gain;
+        else
+            cr_assert(fabs(gain - 1) < 1e-5);
+    }
+    cr_assert(fabs(residual_variance - 1) < 1e-5);
+}
+
+struct watcher {
+    unsigned calls;
+    unsigned cancel_at;
+    uint64_t done;
+    uint64_t total;
+};
+
+static bool watch(void *context, const char *phase, uint64_t done, uint64_t total)
+{
+    struct watcher *watcher = context;
+    cr_assert(*phase && done <= total && (watcher->calls == 0 ? done == 0 : done > watcher->done));
+    watcher->done = done;
+    watcher->total = total;
+    return ++watcher->calls != watcher->cancel_at;
+}
+
+Test(load, progress_runs_to_its_total_and_can_cancel_at_every_report)
+{
+    opening_create((struct tiny_model){.tied_head = true});
+    expect_opened(false);
+    struct watcher whole = {0};
+    cr_assert(load(model, 256, (struct progress){watch, &whole}));
+    cr_assert(whole.done == whole.total && whole.calls == recorder.weight_count + 1);
+
+    for (unsigned at = 1; at <= whole.calls; at++) {
+        struct watcher watcher = {.cancel_at = at};
+        cr_assert_not(load(model, 256, (struct progress){watch, &watcher}));
+        cr_assert(error.status == TROUPE_CANCELLED && recorder.weight_count == at - 1);
+    }
+}
+
+Test(load, a_failure_on_the_device_keeps_its_cause_and_names_the_weight)
+{
+    opening_create((struct tiny_model){0});
+    expect_opened(false);
+    cr_assert_not(load(model, 9, (struct progress){0}));
+    cr_assert_eq(error.status, TROUPE_NO_MEMORY);
+    cr_assert_str_eq(error.message, "loading layer 1: the device is full");
+    cr_assert_not(load(model, 2, (struct progress){0}));
+    cr_assert_str_eq(error.message, "loading the output head: the device is full");
+}
+
+Test(load, any_one_allocation_may_fail)
+{
+    opening_create((struct tiny_model){.layers = 40, .shards = 3});
+    bool has_failed = true;
+    for (size_t fail_at = 1; has_failed; fail_at++) {
+        struct test_allocator failing;
+        test_allocator_init(&failing, fail_at);
+        struct model *opened = model_open(folder.text, false, &failing.allocator, &error);
+        bool is_loaded = opened && load(opened, 256, (struct progress){0});
+        model_close(opened);
+        has_failed = test_allocator_has_failed(&failing);
+        cr_assert_eq(is_loaded, !has_failed, "allocation %zu: %s", fail_at, error.message);
+        cr_assert(is_loaded || error.status == TROUPE_NO_MEMORY);
+        cr_assert_eq(failing.live, 0);
+    }
+}

@@ -1,0 +1,28 @@
+/* What the model tests share: a scratch folder, ways to spoil it, and opening it as a user would.
+ */
+#pragma once
+
+#include <criterion/criterion.h>
+
+#include "model/model.h"
+#include "tests/support/tiny_model.h"
+
+/* The running test's folder and its model, if open. Criterion gives each test its own process. */
+extern struct path folder;
+extern struct model *model;
+
+/* A suite's `.fini`. */
+void opening_reset(void);
+/* Replaces the folder. */
+void opening_create(struct tiny_model shape);
+
+struct path opening_path(const char *name);
+void opening_delete(const char *name);
+/* Sets the members of `changes`, JSON with ' for ", in a file that need not exist. */
+void opening_patch(const char *name, const char *changes);
+/* Removes a member from config.json. */
+void opening_unset(const char *setting);
+
+const struct model_config *expect_opened(bool random_weights);
+/* `words` is an fnmatch pattern that some part of the message must match. */
+void expect_refused(bool random_weights, troupe_status status, const char *words);
