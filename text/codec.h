@@ -6,6 +6,7 @@
 #include "runtime/error.h"
 
 struct codec;
+struct tokenizer;
 
 /* Reads tokenizer.json, and tokenizer_config.json and the chat template if there are any.
  * NULL on failure. */
@@ -14,6 +15,7 @@ struct codec *codec_load(const char *folder, const troupe_allocator *allocator,
 /* Accepts NULL. */
 void codec_free(struct codec *codec);
 
+const struct tokenizer *codec_tokenizer(const struct codec *codec);
 /* One past the largest id. */
 uint32_t codec_token_count(const struct codec *codec);
 /* The tokenizer's eos_token, or -1. */

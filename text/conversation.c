@@ -1,0 +1,152 @@
+/* Checks a conversation's shape, so that its faults are named here and not by some line of a
+ * template. */
+#include "text/conversation.h"
+
+#include <string.h>
+
+#include "runtime/buffer.h"
+#include "runtime/utf8.h"
+
+bool request_text_check(const char *text, size_t size, const char *field, struct error *error)
+{
+    size_t valid = utf8_valid_prefix(text, size);
+    return valid == size ||
+           error_invalid(error, field, "not valid UTF-8 at byte %zu (0x%02X); convert it to UTF-8",
+                         valid, (unsigned)(uint8_t)text[valid]);
+}
+
+static bool member_set(json_t *message, const char *key, const char *text, size_t index,
+                       struct error *error)
+{
+    if (!text)
+        return error_invalid(error, "messages", "messages[%zu].%s is NULL; give it a string", index,
+                             key);
+    if (!request_text_check(text, strlen(text), "messages", error))
+        return error_wrap(error, "messages[%zu].%s", index, key);
+    return json_object_set_new(message, key, json_string_nocheck(text)) == 0 ||
+           error_no_memory(error);
+}
+
+static bool messages_build(json_t **messages, const troupe_request *request, struct error *error)
+{
+    *messages = json_array();
+    if (!*messages)
+        return error_no_memory(error);
+    for (size_t i = 0; request->messages && i < request->message_count; i++) {
+        json_t *message = json_object();
+        if (json_array_append_new(*messages, message) != 0)
+            return error_no_memory(error);
+        if (!member_set(message, "role", request->messages[i].role, i, error) ||
+            !member_set(message, "content", request->messages[i].content, i, error))
+            return false;
+    }
+    return true;
+}
+
+/* Accepts NULL text. */
+static bool field_parse(json_t **value, const char *text, const char *field, json_type type,
+                        struct error *error)
+{
+    if (!text)
+        return true;
+    if (!request_text_check(text, strlen(text), field, error))
+        return error_wrap(error, "%s", field);
+    json_error_t syntax;
+    *value = json_loads(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, &syntax);
+    if (!*value && json_error_code(&syntax) == json_error_out_of_memory)
+        return error_no_memory(error);
+    if (!*value)
+        return error_invalid(error, field, "%s is not valid JSON at line %d, column %d: %s", field,
+                             syntax.line, syntax.column, syntax.text);
+    return json_typeof(*value) == type || error_invalid(error, field, "%s must be a JSON %s", field,
+                                                        type == JSON_ARRAY ? "array" : "object");
+}
+
+static bool part_append(const json_t *part, struct buffer *joined, struct error *error)
+{
+    const char *type = json_string_value(json_object_get(part, "type"));
+    const json_t *text = json_object_get(part, "text");
+    if (type && strcmp(type, "text") != 0)
+        return error_invalid(error, "messages_json",
+                             "a part of type \"%.40s\" is not supported; send only text", type);
+    if (!type || !json_is_string(text))
+        return error_invalid(error, "messages_json",
+                             "a part must be like {\"type\": \"text\", \"text\": \"...\"}");
+    return buffer_append(joined, json_string_value(text), json_string_length(text)) ||
+           error_no_memory(error);
+}
+
+static bool parts_join(json_t *message, size_t index, const troupe_allocator *allocator,
+                       struct error *error)
+{
+    const json_t *parts = json_object_get(message, "content");
+    struct buffer joined = {.allocator = allocator};
+    bool is_joined = true;
+    for (size_t i = 0; is_joined && i < json_array_size(parts); i++) {
+        if (i > 0)
+            buffer_append(&joined, "\n", 1);
+        is_joined = part_append(json_array_get(parts, i), &joined, error) ||
+                    error_wrap(error, "messages[%zu].content[%zu]", index, i);
+    }
+    if (is_joined) {
+        json_t *content = json_stringn_nocheck(joined.size ? joined.bytes : "", joined.size);
+        is_joined = json_object_set_new(message, "content", content) == 0 || error_no_memory(error);
+    }
+    buffer_free(&joined);
+    return is_joined;
+}
+
+static bool message_check(json_t *message, size_t index, const troupe_allocator *allocator,
+                          struct error *error)
+{
+    if (!json_is_string(json_object_get(message, "role")))
+        return error_invalid(error, "messages_json",
+                             "messages[%zu] has no role; it must be like "
+                             "{\"role\": \"user\", \"content\": \"...\"}",
+                             index);
+    const json_t *content = json_object_get(message, "content");
+    if (json_is_array(content))
+        return parts_join(message, index, allocator, error);
+    /* Only an assistant may go without, as when it calls a tool. */
+    bool is_assistant =
+        strcmp(json_string_value(json_object_get(message, "role")), "assistant") == 0;
+    return json_is_string(content) || (is_assistant && (!content || json_is_null(content))) ||
+           error_invalid(error, "messages_json",
+                         "messages[%zu].content must be a string or a list of text parts", index);
+}
+
+static bool messages_parse(json_t **messages, const char *text, const troupe_allocator *allocator,
+                           struct error *error)
+{
+    if (!field_parse(messages, text, "messages_json", JSON_ARRAY, error))
+        return false;
+    for (size_t i = 0; i < json_array_size(*messages); i++) {
+        if (!message_check(json_array_get(*messages, i), i, allocator, error))
+            return false;
+    }
+    return true;
+}
+
+bool conversation_read(struct conversation *conversation, const troupe_request *request,
+                       const troupe_allocator *allocator, struct error *error)
+{
+    *conversation = (struct conversation){0};
+    const char *json = request->messages_json;
+    if (json ? !messages_parse(&conversation->messages, json, allocator, error)
+             : !messages_build(&conversation->messages, request, error))
+        return false;
+    if (json_array_size(conversation->messages) == 0)
+        return error_invalid(error, json ? "messages_json" : "messages",
+                             "the conversation is empty; give at least one message");
+    return field_parse(&conversation->tools, request->tools_json, "tools_json", JSON_ARRAY,
+                       error) &&
+           field_parse(&conversation->variables, request->template_kwargs_json,
+                       "template_kwargs_json", JSON_OBJECT, error);
+}
+
+void conversation_free(struct conversation *conversation)
+{
+    json_decref(conversation->messages);
+    json_decref(conversation->tools);
+    json_decref(conversation->variables);
+}

@@ -1,0 +1,183 @@
+/* A word becomes one symbol for each character; then the pair with the earliest rule, leftmost
+ * first, is joined until none is left. Symbols are a linked list and pairs wait in a heap.
+ * The list is merged and flushed at every seam that no rule crosses, which keeps it short even
+ * where the whole text is one word. */
+#include "text/tokenizer/bpe.h"
+
+struct symbol {
+    int32_t id; /* -1 once joined to its left */
+    int32_t previous;
+    int32_t next;
+    int32_t joined; /* what it and the next would become */
+    uint32_t rank;  /* of that rule, or 0 */
+};
+
+/* A min-heap of rank << 32 | position. An entry is stale if its symbol's rank has moved on. */
+struct queue {
+    uint64_t *entries;
+    size_t count;
+};
+
+static void queue_push(struct queue *queue, uint64_t entry)
+{
+    size_t at = queue->count++;
+    for (; at > 0 && queue->entries[(at - 1) / 2] > entry; at = (at - 1) / 2)
+        queue->entries[at] = queue->entries[(at - 1) / 2];
+    queue->entries[at] = entry;
+}
+
+static uint64_t queue_pop(struct queue *queue)
+{
+    uint64_t *entries = queue->entries;
+    uint64_t least = entries[0];
+    uint64_t last = entries[--queue->count];
+    size_t at = 0;
+    for (size_t child = 1; child < queue->count; child = 2 * at + 1) {
+        /* A missing right child reads as `last`, which ends the descent. */
+        child += entries[child + 1] < entries[child];
+        if (last <= entries[child])
+            break;
+        entries[at] = entries[child];
+        at = child;
+    }
+    entries[at] = last;
+    return least;
+}
+
+static bool is_barred(const struct bpe_run *run, int32_t id)
+{
+    return run->bars_control && run->bpe->vocabulary.tokens[id].is_control;
+}
+
+static void pair_offer(const struct bpe_run *run, struct queue *queue, struct symbol *symbols,
+                       int32_t at)
+{
+    struct symbol *left = &symbols[at];
+    left->rank = 0;
+    if (left->next < 0)
+        return;
+    const struct merge *merge = merges_find(&run->bpe->merges, left->id, symbols[left->next].id);
+    if (!merge->rank || is_barred(run, merge->joined))
+        return;
+    left->rank = merge->rank;
+    left->joined = merge->joined;
+    queue_push(queue, (uint64_t)merge->rank << 32 | (uint32_t)at);
+}
+
+static void symbols_merge(struct bpe_run *run, struct symbol *symbols, int32_t count)
+{
+    /* Each join takes one entry and adds at most two. */
+    buffer_truncate(&run->queue, 0);
+    struct queue queue = {buffer_extend(&run->queue, 2 * (size_t)count * sizeof(uint64_t)), 0};
+    if (!queue.entries)
+        return;
+    for (int32_t at = 0; at < count; at++)
+        pair_offer(run, &queue, symbols, at);
+
+    while (queue.count) {
+        uint64_t entry = queue_pop(&queue);
+        int32_t at = (int32_t)(uint32_t)entry;
+        struct symbol *left = &symbols[at];
+        if (left->rank != entry >> 32)
+            continue;
+        struct symbol *right = &symbols[left->next];
+        left->id = left->joined;
+        left->next = right->next;
+        *right = (struct symbol){.id = -1};
+        if (left->next >= 0)
+            symbols[left->next].previous = at;
+        if (left->previous >= 0)
+            pair_offer(run, &queue, symbols, left->previous);
+        pair_offer(run, &queue, symbols, at);
+    }
+}
+
+static void symbols_flush(struct bpe_run *run)
+{
+    struct symbol *symbols = (struct symbol *)run->symbols.bytes;
+    int32_t count = (int32_t)(run->symbols.size / sizeof *symbols);
+    if (count == 0)
+        return;
+    symbols[count - 1].next = -1;
+    if (count > 1)
+        symbols_merge(run, symbols, count);
+    for (int32_t at = 0; at >= 0; at = symbols[at].next)
+        buffer_append(run->tokens, &symbols[at].id, sizeof(int32_t));
+    buffer_truncate(&run->symbols, 0);
+}
+
+static void symbol_add(struct bpe_run *run, int32_t id)
+{
+    const struct token *token = &run->bpe->vocabulary.tokens[id];
+    if (!merges_cross(&run->bpe->merges, run->last_byte, (uint8_t)token->spelling[0]))
+        symbols_flush(run);
+    run->last_byte = token->spelling_size ? (uint8_t)token->spelling[token->spelling_size - 1] : 0;
+
+    int32_t at = (int32_t)(run->symbols.size / sizeof(struct symbol));
+    struct symbol *symbol = buffer_extend(&run->symbols, sizeof *symbol);
+    if (symbol)
+        *symbol = (struct symbol){.id = id, .previous = at - 1, .next = at + 1};
+}
+
+static int32_t model_find(const struct bpe *bpe, struct piece spelling)
+{
+    int32_t id = vocabulary_find(&bpe->vocabulary, spelling.bytes, spelling.size);
+    return id >= 0 && bpe->vocabulary.tokens[id].in_model ? id : -1;
+}
+
+static bool bytes_add(struct bpe_run *run, struct piece character)
+{
+    const uint8_t *bytes = (const uint8_t *)character.bytes;
+    for (size_t i = 0; i < character.size; i++) {
+        if (run->bpe->byte_ids[bytes[i]] < 0)
+            return false;
+    }
+    for (size_t i = 0; i < character.size; i++)
+        symbol_add(run, run->bpe->byte_ids[bytes[i]]);
+    return true;
+}
+
+/* An unknown token is owed until the next known character, as in the `tokenizers` library, so that
+ * it can fuse with those that follow. */
+static bool characters_add(struct bpe_run *run, struct piece word, struct error *error)
+{
+    const struct bpe *bpe = run->bpe;
+    bool owes_unknown = false;
+    for (size_t at = 0; at < word.size;) {
+        struct piece character = piece_slice(word, at, at + character_size(word.bytes[at]));
+        at += character.size;
+        int32_t code = character_at(character.bytes);
+        int32_t id =
+            code < BYTE_SPELLING_END ? bpe->character_ids[code] : model_find(bpe, character);
+        if ((id < 0 || is_barred(run, id)) && bytes_add(run, character))
+            continue;
+        if (id < 0 && bpe->names_unknown && bpe->unknown_id < 0)
+            return error_invalid(error, NULL,
+                                 "the tokenizer has no token for U+%04X, and its unk_token is "
+                                 "missing from its vocabulary; remove that character",
+                                 (unsigned)code);
+        if (owes_unknown && (id >= 0 || !bpe->fuse_unknown))
+            symbol_add(run, bpe->unknown_id);
+        owes_unknown = id < 0 && bpe->names_unknown;
+        if (id >= 0)
+            symbol_add(run, id);
+    }
+    if (owes_unknown)
+        symbol_add(run, bpe->unknown_id);
+    return true;
+}
+
+bool bpe_encode(struct bpe_run *run, struct piece word, struct error *error)
+{
+    if (word.size >= INT32_MAX)
+        return error_set(error, TROUPE_TOO_LONG, "the text holds a word of 2 GiB or more");
+    int32_t whole = run->bpe->ignore_merges ? model_find(run->bpe, word) : -1;
+    if (whole >= 0 && !is_barred(run, whole))
+        buffer_append(run->tokens, &whole, sizeof whole);
+    else if (characters_add(run, word, error))
+        symbols_flush(run);
+    else
+        return false;
+    bool failed = run->tokens->failed || run->symbols.failed || run->queue.failed;
+    return !failed || error_no_memory(error);
+}

@@ -1,0 +1,31 @@
+/* Byte-pair encoding of one word, in O(n log n). */
+#pragma once
+
+#include "text/tokenizer/byte_spelling.h"
+#include "text/tokenizer/merges.h"
+
+struct bpe {
+    struct vocabulary vocabulary;
+    struct merges merges;
+    int32_t character_ids[BYTE_SPELLING_END]; /* spares the commonest look-ups; -1 for none */
+    int32_t byte_ids[256];                    /* -1 for none, and all are without byte_fallback */
+    int32_t unknown_id;                       /* -1 for none */
+    bool names_unknown; /* has an unk_token; otherwise unknown characters are dropped */
+    bool fuse_unknown;
+    bool ignore_merges;
+};
+
+/* One text's output, and the scratch that its words share. */
+struct bpe_run {
+    const struct bpe *bpe;
+    bool bars_control; /* never build a control token, though the model's rules may know one */
+    struct buffer *tokens;
+    struct buffer symbols;
+    struct buffer queue;
+    uint8_t last_byte; /* of the last symbol's spelling */
+};
+
+/* Reads "model", leaving room in the vocabulary for `spare` added tokens. */
+bool bpe_load(struct bpe *bpe, const json_t *model, size_t spare, struct arena *arena,
+              struct error *error);
+bool bpe_encode(struct bpe_run *run, struct piece word, struct error *error);

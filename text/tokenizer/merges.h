@@ -1,0 +1,38 @@
+/* BPE's merge rules: which two tokens join, into what, and how early. */
+#pragma once
+
+#include "text/tokenizer/vocabulary.h"
+
+struct merge {
+    int32_t left;
+    int32_t right;
+    int32_t joined;
+    uint32_t rank; /* from 1, lowest first; 0 in an empty slot */
+};
+
+struct merges {
+    struct merge *slots; /* an open-addressed table */
+    size_t slot_mask;
+    uint64_t seams[256]
+                  [4]; /* bit [a][b]: a rule joins a spelling that ends in a to one from b on */
+};
+
+bool merges_load(struct merges *merges, const json_t *model, const struct vocabulary *vocabulary,
+                 struct arena *arena, struct error *error);
+
+/* The rule for a pair, or the empty slot where it belongs. */
+static inline struct merge *merges_find(const struct merges *merges, int32_t left, int32_t right)
+{
+    uint64_t pair = (uint64_t)left << 32 | (uint32_t)right;
+    for (size_t at = pair * UINT64_C(0x9E3779B97F4A7C15) >> 36;; at++) {
+        struct merge *slot = &merges->slots[at & merges->slot_mask];
+        if (!slot->rank || (slot->left == left && slot->right == right))
+            return slot;
+    }
+}
+
+/* False if no token can ever span the seam between a spelling's last byte and the next's first. */
+static inline bool merges_cross(const struct merges *merges, uint8_t last, uint8_t first)
+{
+    return merges->seams[last][first / 64] >> first % 64 & 1;
+}

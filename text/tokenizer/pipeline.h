@@ -1,0 +1,17 @@
+/* A tokenizer's parts, in the order that text meets them. */
+#pragma once
+
+#include "text/tokenizer/added_tokens.h"
+#include "text/tokenizer/bpe.h"
+#include "text/tokenizer/post_processor.h"
+
+struct tokenizer {
+    struct added_tokens added;
+    struct steps normalizer;
+    struct steps pre_tokenizer;
+    struct bpe bpe;
+    struct post_processor post_processor;
+    bool strips_first_space;
+
+    struct arena arena; /* holds the tokenizer too */
+};
