@@ -1,0 +1,57 @@
+"""Checks that includes point down the order of folders. Run it from the root, with C files."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+# A folder may include its own files and those of later rows, but not its neighbours' in a row.
+LIBRARY = [["actors"], ["model", "text"], ["kernels"], ["memory"], ["runtime"], ["include"]]
+PROGRAMS = ["cli", "examples"]  # they see the library through include/ alone
+UNRESTRICTED = ["bench", "tests"]
+
+INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
+
+
+def visible_folders(folder: str) -> set[str] | None:
+    if folder in PROGRAMS:
+        return {folder, "include"}
+    for index, row in enumerate(LIBRARY):
+        if folder in row:
+            return {folder}.union(*LIBRARY[index + 1 :])
+    return None
+
+
+def folder_of_header(source: Path, name: str) -> str | None:
+    """Where the compiler would find an included file; None for a system header."""
+    root = Path.cwd()
+    for base in (source.parent, root, root / "include"):
+        header = (base / name).resolve()
+        if header.is_file() and header.is_relative_to(root):
+            return header.relative_to(root).parts[0]
+    return None
+
+
+def violations(source: Path) -> Iterator[str]:
+    folder = source.parts[0]
+    if folder in UNRESTRICTED:
+        return
+    visible = visible_folders(folder)
+    if visible is None:
+        yield f"{source}: {folder}/ has no place in the order: add it to scripts/include_order.py"
+        return
+    for number, line in enumerate(source.read_text(encoding="utf-8").splitlines(), start=1):
+        include = INCLUDE.match(line)
+        target = folder_of_header(source, include[1]) if include else None
+        if target and target not in visible:
+            yield f"{source}:{number}: {folder}/ may not include from {target}/"
+
+
+def main() -> None:
+    found = [violation for name in sys.argv[1:] for violation in violations(Path(name))]
+    if found:
+        sys.exit("\n".join(found))
+
+
+if __name__ == "__main__":
+    main()
