@@ -1,0 +1,26 @@
+/* What the program says: results on stdout, and logs and progress on stderr. */
+#pragma once
+
+#include "cli/base/failure.h"
+
+/* Call before anything opens a descriptor. */
+void console_open(void);
+void console_set_level(troupe_log_level level);
+
+/* Writes to stdout at once and in full. A reader that has gone is a quiet failure. */
+bool console_write(const char *bytes, size_t size, struct failure *failure);
+bool console_write_line(const char *text, struct failure *failure);
+
+/* Any thread may log. */
+PRINTF_LIKE(2) void console_log(troupe_log_level level, const char *format, ...);
+
+/* A bar on a terminal, and elsewhere a line every few seconds. Quick work shows nothing. */
+void console_progress(const char *label, uint64_t done, uint64_t total);
+void console_progress_end(void);
+
+struct size_text {
+    char text[24];
+};
+
+/* Such as "256.6 MiB". */
+struct size_text size_text(uint64_t bytes);

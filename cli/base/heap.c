@@ -1,0 +1,79 @@
+/* Allocation that cannot fail, and the growable buffer. */
+#include "cli/base/heap.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+void *heap_check(void *pointer)
+{
+    if (!pointer) {
+        fputs("troupe: error: out of host memory\n", stderr);
+        _exit(EXIT_FAILURE);
+    }
+    return pointer;
+}
+
+void *heap_zeroed(size_t count, size_t size)
+{
+    return heap_check(calloc(count ? count : 1, size));
+}
+
+static char *format_arguments(const char *format, va_list arguments)
+{
+    char *string;
+    return heap_check(vasprintf(&string, format, arguments) < 0 ? NULL : string);
+}
+
+char *heap_format(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *string = format_arguments(format, arguments);
+    va_end(arguments);
+    return string;
+}
+
+void heap_free_string(char **string)
+{
+    free(*string);
+}
+
+void buffer_append(struct buffer *buffer, const void *bytes, size_t size)
+{
+    size_t needed = buffer->size + size + 1;
+    if (needed > buffer->capacity) {
+        buffer->capacity = needed + needed / 2;
+        buffer->bytes = heap_check(realloc(buffer->bytes, buffer->capacity));
+    }
+    if (size)
+        memcpy(buffer->bytes + buffer->size, bytes, size);
+    buffer->size += size;
+    buffer->bytes[buffer->size] = '\0';
+}
+
+void buffer_format(struct buffer *buffer, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *string = format_arguments(format, arguments);
+    va_end(arguments);
+    buffer_append(buffer, string, strlen(string));
+    free(string);
+}
+
+void buffer_remove(struct buffer *buffer, size_t offset, size_t size)
+{
+    if (!size)
+        return;
+    buffer->size -= size;
+    memmove(buffer->bytes + offset, buffer->bytes + offset + size, buffer->size - offset + 1);
+}
+
+void buffer_free(struct buffer *buffer)
+{
+    free(buffer->bytes);
+    *buffer = (struct buffer){0};
+}

@@ -1,0 +1,27 @@
+/* Allocation for the program. Unlike the library, it exits with a message when the heap is spent,
+ * so nothing here returns NULL. */
+#pragma once
+
+#include "cli/base/failure.h"
+
+/* Passes on what an allocator returned. */
+__attribute__((returns_nonnull)) void *heap_check(void *pointer);
+__attribute__((returns_nonnull)) void *heap_zeroed(size_t count, size_t size);
+__attribute__((returns_nonnull)) PRINTF_LIKE(1) char *heap_format(const char *format, ...);
+
+/* A growable run of bytes, which also serves as an array of any one type. All zeros is empty. */
+struct buffer {
+    char *bytes; /* NULL until the first append, which adds a NUL after them */
+    size_t size;
+    size_t capacity;
+};
+
+void buffer_append(struct buffer *buffer, const void *bytes, size_t size);
+PRINTF_LIKE(2) void buffer_format(struct buffer *buffer, const char *format, ...);
+void buffer_remove(struct buffer *buffer, size_t offset, size_t size);
+/* Leaves the buffer empty and usable. */
+void buffer_free(struct buffer *buffer);
+
+/* Frees a string when its variable leaves scope: `SCOPED char *path = heap_format(...);` */
+#define SCOPED __attribute__((cleanup(heap_free_string)))
+void heap_free_string(char **string);

@@ -1,0 +1,19 @@
+/* What the program adds to jansson: readable errors, unsigned seeds and exact floats. */
+#pragma once
+
+#include "cli/base/failure.h"
+
+#include <jansson.h>
+
+/* Parses one JSON object. Strings may hold NUL, and keys may not repeat. A "seed" beyond
+ * INT64_MAX comes back as the negative number with the same bits. */
+json_t *json_parse_object(const char *text, size_t size, struct failure *failure);
+
+/* The value of a string that holds no NUL, or else NULL. */
+const char *json_c_string(const json_t *value);
+/* Text that is not UTF-8 has '?' in place of every byte outside ASCII. */
+json_t *json_string_lossy(const char *text, size_t size);
+json_t *json_token_array(const int32_t *tokens, size_t count);
+
+/* Releases `value`, and gives text to free. Reals have the digits to restore a float. */
+char *json_to_text(json_t *value, size_t flags);

@@ -1,0 +1,11 @@
+/* Reads lines from the terminal, with editing and history. It draws on stderr. */
+#pragma once
+
+struct line_editor;
+
+struct line_editor *line_editor_open(void);
+void line_editor_close(struct line_editor *editor);
+
+/* The next line that is not blank, in UTF-8, for the caller to free. NULL once the input has ended
+ * or the program should stop. */
+char *line_editor_read(struct line_editor *editor);

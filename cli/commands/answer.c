@@ -1,0 +1,97 @@
+/* Builds a request from the flags of `run`, and prints its output as it arrives. */
+#include "cli/commands/answer.h"
+
+#include <float.h>
+#include <inttypes.h>
+
+#include "cli/base/console.h"
+#include "cli/base/wait.h"
+
+bool answer_uses_template(const struct session *session)
+{
+    return session->info->has_chat_template && !session->settings->raw;
+}
+
+static troupe_request request_from_flags(const struct settings *settings, const troupe_info *info)
+{
+    const troupe_request *asked = &settings->request;
+    troupe_request request = *asked;
+    request.stop = settings->stop.strings;
+    request.stop_count = settings->stop.count;
+    request.has_seed = settings_gave(settings, &asked->seed);
+    if (!settings_gave(settings, &asked->temperature))
+        request.temperature = info->temperature;
+    if (!settings_gave(settings, &asked->top_k))
+        request.top_k = info->top_k;
+    if (!settings_gave(settings, &asked->min_p))
+        request.min_p = info->min_p;
+    if (!settings_gave(settings, &asked->repetition_penalty))
+        request.repetition_penalty = info->repetition_penalty;
+    if (!settings_gave(settings, &asked->top_p))
+        request.top_p = info->top_p;
+    else if (request.top_p < FLT_MIN)
+        request.top_k = 1;
+    return request;
+}
+
+static void note_cut_short(const struct session *session, const troupe_usage *usage)
+{
+    if (usage->output_tokens == session->settings->request.max_tokens)
+        console_log(TROUPE_LOG_WARNING, "the answer was cut short by --max-tokens %" PRIu64,
+                    usage->output_tokens);
+    else
+        console_log(TROUPE_LOG_WARNING,
+                    "the answer was cut short: the context of %u tokens is full (--max-context)",
+                    session->info->max_context);
+}
+
+static bool print_events(const struct session *session, troupe_queue *queue, struct buffer *text,
+                         struct failure *failure)
+{
+    bool was_cut_short = false;
+    bool ok = true;
+    for (bool has_finished = false; ok && !has_finished;) {
+        troupe_event *event = wait_for_event(queue, failure);
+        if (!event)
+            return false;
+        has_finished = event->kind == TROUPE_EVENT_FINISHED;
+        if (event->kind == TROUPE_EVENT_OUTPUT) {
+            buffer_append(text, event->output->text, event->output->text_size);
+            ok = console_write(event->output->text, event->output->text_size, failure);
+            was_cut_short = event->output->finish_reason == TROUPE_FINISH_LENGTH;
+        } else if (has_finished && event->error) {
+            if (text->size)
+                console_write("\n", 1, failure);
+            failure_copy(failure, event->error);
+            ok = false;
+        } else if (has_finished) {
+            ok = console_write("\n", 1, failure);
+            if (ok && was_cut_short)
+                note_cut_short(session, event->usage);
+        }
+        troupe_event_release(event);
+    }
+    return ok;
+}
+
+bool answer_stream(struct session *session, const troupe_message *messages, size_t count,
+                   struct buffer *text, struct failure *failure)
+{
+    troupe_request request = request_from_flags(session->settings, session->info);
+    if (answer_uses_template(session)) {
+        request.messages = messages;
+        request.message_count = count;
+    } else {
+        request.prompt = messages[count - 1].content;
+    }
+    /* A queue of its own, since closing it cancels the request and drops what is unread. */
+    troupe_queue *queue;
+    troupe_error *error;
+    if (troupe_queue_open(session->engine, &queue, &error) != TROUPE_OK)
+        return fail_with(failure, error);
+    bool ok = troupe_submit(queue, &request, NULL, &error) == TROUPE_OK
+                  ? print_events(session, queue, text, failure)
+                  : fail_with(failure, error);
+    troupe_queue_close(queue);
+    return ok;
+}

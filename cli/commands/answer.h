@@ -1,0 +1,13 @@
+/* Streams the answer to a conversation, or to a raw prompt, onto stdout. */
+#pragma once
+
+#include "cli/base/heap.h"
+#include "cli/commands/session.h"
+
+/* Whether prompts go through the chat template. */
+bool answer_uses_template(const struct session *session);
+
+/* Without the template, the last message is the prompt. What was printed is appended to `text`,
+ * even on failure. Ctrl-C cancels the request, and is a quiet failure. */
+bool answer_stream(struct session *session, const troupe_message *messages, size_t count,
+                   struct buffer *text, struct failure *failure);

@@ -1,0 +1,210 @@
+/* `troupe batch`: runs many requests at once, and prints their replies in the order of the input.
+ * One thread waits on the input and the engine together, so neither holds up the other.
+ * Always: reading pauses while the engine is full, or too much waits for its turn to be printed. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+
+#include "cli/base/console.h"
+#include "cli/base/wait.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/lines.h"
+#include "cli/commands/session.h"
+#include "cli/openai/reply.h"
+
+enum {
+    MAX_HELD_BYTES = 64 << 20,
+};
+
+/* One line, from when it is read until its reply is printed. */
+struct job {
+    STAILQ_ENTRY(job) link;
+    uint64_t line_number;
+    size_t held_bytes;          /* the line's, and later the reply's */
+    struct openai_reply *reply; /* while it runs */
+    char *text;                 /* once it has finished */
+};
+
+struct batch {
+    struct session *session;
+    struct input *input;
+    STAILQ_HEAD(, job) jobs;
+    size_t held_bytes;
+    size_t running;
+    struct job *unsent; /* the engine was too busy for it */
+    struct openai_request unsent_request;
+    struct line_tally tally;
+};
+
+static void job_hold(struct batch *batch, struct job *job, size_t bytes)
+{
+    batch->held_bytes -= job->held_bytes;
+    job->held_bytes = sizeof *job + bytes;
+    batch->held_bytes += job->held_bytes;
+}
+
+/* `cause` is NULL on success. */
+static void job_finish(struct batch *batch, struct job *job, const struct failure *cause)
+{
+    job->text = cause ? line_tally_fail(&batch->tally, job->line_number, cause)
+                      : json_to_text(openai_reply_body(job->reply), 0);
+    job_hold(batch, job, strlen(job->text));
+    openai_reply_destroy(job->reply);
+    job->reply = NULL;
+}
+
+static void job_remove_first(struct batch *batch)
+{
+    struct job *job = STAILQ_FIRST(&batch->jobs);
+    STAILQ_REMOVE_HEAD(&batch->jobs, link);
+    batch->held_bytes -= job->held_bytes;
+    openai_reply_destroy(job->reply);
+    free(job->text);
+    free(job);
+}
+
+static void submit_unsent(struct batch *batch)
+{
+    troupe_error *error;
+    troupe_status status =
+        troupe_submit(batch->session->queue, &batch->unsent_request.request, NULL, &error);
+    if (status == TROUPE_BUSY && batch->running) {
+        troupe_error_release(error);
+        return;
+    }
+    if (status == TROUPE_OK) {
+        batch->running++;
+    } else {
+        struct failure cause;
+        fail_with(&cause, error);
+        job_finish(batch, batch->unsent, &cause);
+    }
+    openai_request_free(&batch->unsent_request);
+    batch->unsent = NULL;
+}
+
+static void start_line(struct batch *batch, const struct line *line)
+{
+    struct job *job = heap_zeroed(1, sizeof *job);
+    job->line_number = line->number;
+    STAILQ_INSERT_TAIL(&batch->jobs, job, link);
+    job_hold(batch, job, line->size);
+
+    const struct session *session = batch->session;
+    struct openai_request *parsed = &batch->unsent_request;
+    struct failure cause;
+    if (!line_parse(line, session->info, parsed, &cause)) {
+        job_finish(batch, job, &cause);
+        return;
+    }
+    parsed->request.user_data = job;
+    job->reply = openai_reply_create(&parsed->form, session->settings->options.model,
+                                     troupe_engine_tokenizer(session->engine));
+    batch->unsent = job;
+    submit_unsent(batch);
+}
+
+/* Returns whether it ran out of lines, and not out of room. */
+static bool start_lines(struct batch *batch)
+{
+    while (!batch->unsent && batch->held_bytes < MAX_HELD_BYTES) {
+        struct line line;
+        if (!input_take_line(batch->input, &line))
+            return true;
+        start_line(batch, &line);
+    }
+    return false;
+}
+
+static void handle_event(struct batch *batch, const troupe_event *event)
+{
+    struct job *job = event->user_data;
+    openai_reply_add(job->reply, event);
+    if (event->kind != TROUPE_EVENT_FINISHED)
+        return;
+    struct failure cause;
+    if (event->error)
+        failure_copy(&cause, event->error);
+    job_finish(batch, job, event->error ? &cause : NULL);
+    batch->running--;
+    if (batch->unsent)
+        submit_unsent(batch);
+}
+
+/* Stops at the first FINISHED, so that its reply is printed and its place filled at once. */
+static bool handle_events(struct batch *batch, struct failure *failure)
+{
+    for (bool has_finished = false; !has_finished && !interrupt_signal();) {
+        troupe_event *event;
+        troupe_status status = troupe_next(batch->session->queue, 0, &event);
+        if (status != TROUPE_OK)
+            return status == TROUPE_TIMEOUT || fail(failure, status, "the engine has stopped");
+        handle_event(batch, event);
+        has_finished = event->kind == TROUPE_EVENT_FINISHED;
+        troupe_event_release(event);
+    }
+    return true;
+}
+
+static bool first_is_finished(const struct batch *batch)
+{
+    return !STAILQ_EMPTY(&batch->jobs) && STAILQ_FIRST(&batch->jobs)->text;
+}
+
+static bool answer_lines(struct batch *batch, struct failure *failure)
+{
+    for (;;) {
+        bool wants_input = start_lines(batch);
+        if (first_is_finished(batch)) {
+            if (!console_write_line(STAILQ_FIRST(&batch->jobs)->text, failure))
+                return false;
+            job_remove_first(batch);
+            continue;
+        }
+        if (STAILQ_EMPTY(&batch->jobs) && batch->input->has_ended)
+            return line_tally_check(&batch->tally, failure);
+
+        wants_input = wants_input && !batch->input->has_ended;
+        struct pollfd sources[] = {
+            {.fd = wants_input ? batch->input->descriptor : -1, .events = POLLIN},
+            {.fd = troupe_queue_fd(batch->session->queue), .events = POLLIN},
+        };
+        if (!wait_poll(sources, 2, WAIT_FOREVER, failure) ||
+            (sources[0].revents && !input_fill(batch->input, failure)) ||
+            (sources[1].revents && !handle_events(batch, failure)))
+            return false;
+    }
+}
+
+static bool answer_input(struct session *session, void *input, struct failure *failure)
+{
+    struct batch batch = {.session = session, .input = input};
+    STAILQ_INIT(&batch.jobs);
+    bool ok = answer_lines(&batch, failure);
+    openai_request_free(&batch.unsent_request);
+    while (!STAILQ_EMPTY(&batch.jobs))
+        job_remove_first(&batch);
+    return ok;
+}
+
+static bool run_batch(const struct settings *settings, struct failure *failure)
+{
+    struct input input;
+    if (!line_input_open(&input, settings->operand, failure))
+        return false;
+    bool ok = session_run(settings, answer_input, &input, failure);
+    input_close(&input);
+    return ok;
+}
+
+const struct command command_batch = {
+    .name = "batch",
+    .operand = "FILE",
+    .summary = "Answer JSON Lines of OpenAI requests, concurrently and in order",
+    .details = "Each line of FILE or stdin is a completions or chat request, such as\n"
+               "  {\"prompt\": \"Once upon\", \"max_tokens\": 20}\n"
+               "  {\"messages\": [{\"role\": \"user\", \"content\": \"Hello\"}]}\n"
+               "Each line of stdout is its reply or its error. Any error makes the exit status 1.",
+    .groups = GROUP_ENGINE | GROUP_GENERAL,
+    .run = run_batch,
+};

@@ -1,0 +1,10 @@
+/* The program's commands, one to a file. */
+#pragma once
+
+#include "cli/settings/settings.h"
+
+extern const struct command command_run;
+extern const struct command command_batch;
+extern const struct command command_tokenize;
+extern const struct command command_pull;
+extern const struct command command_bench;

@@ -1,0 +1,204 @@
+/* The load generator of `bench`: one thread that submits requests as they fall due, and times their
+ * events. Prompts and arrivals are seeded, so every run does the same work. */
+#include "cli/commands/load.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "cli/base/wait.h"
+
+/* One request. */
+struct stream {
+    double start_s;
+    double last_token_s;
+    uint64_t tokens;
+};
+
+struct load {
+    struct session *session;
+    const struct workload *workload;
+    struct measurement *measurement;
+    uint32_t first_index;
+    struct stream *streams;
+    int32_t *prompt;
+    uint32_t submitted;
+    uint32_t prefilled;
+    uint32_t finished;
+    bool is_refused; /* until the next FINISHED */
+    uint64_t arrival_random;
+    double next_arrival_s;
+    double counted_until_s;
+    uint64_t counted_steps;
+};
+
+/* SplitMix64. */
+static uint64_t random_next(uint64_t *state)
+{
+    uint64_t bits = *state += 0x9e3779b97f4a7c15;
+    bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
+    return bits ^ (bits >> 31);
+}
+
+/* The first token counts the requests, so that no two share a prefix for the cache to find. */
+static void make_prompt(struct load *load, uint64_t index)
+{
+    uint32_t vocabulary = load->session->info->vocabulary;
+    uint64_t random = index;
+    for (uint32_t i = 0; i < load->workload->input_tokens; i++)
+        load->prompt[i] = (int32_t)((i ? random_next(&random) : index) % vocabulary);
+}
+
+static bool may_submit(const struct load *load)
+{
+    uint32_t limit = load->workload->concurrency;
+    return load->submitted < load->workload->requests && !load->is_refused &&
+           (!limit || load->submitted - load->finished < limit);
+}
+
+static bool submit_next(struct load *load, struct failure *failure)
+{
+    const struct workload *workload = load->workload;
+    make_prompt(load, (uint64_t)load->first_index + load->submitted);
+    /* An arrival is timed from when it was due, so that waiting for room counts as latency. */
+    struct stream *stream = &load->streams[load->submitted];
+    stream->start_s = workload->rate_per_s > 0 ? load->next_arrival_s : clock_now_s();
+    troupe_request request = {
+        .size = sizeof request,
+        .user_data = stream,
+        .prompt_tokens = load->prompt,
+        .prompt_token_count = workload->input_tokens,
+        .max_tokens = workload->output_tokens,
+        .ignore_eos = true,
+    };
+    troupe_error *error;
+    troupe_status status = troupe_submit(load->session->queue, &request, NULL, &error);
+    load->is_refused = status == TROUPE_BUSY && load->submitted > load->finished;
+    if (load->is_refused) {
+        troupe_error_release(error);
+        return true;
+    }
+    if (status != TROUPE_OK)
+        return fail_with(failure, error);
+    load->submitted++;
+    if (workload->rate_per_s > 0) {
+        double uniform = (double)(random_next(&load->arrival_random) >> 11) * 0x1p-53;
+        load->next_arrival_s -= log1p(-uniform) / workload->rate_per_s;
+    }
+    return true;
+}
+
+/* Tokens that arrive together share the time since the ones before them. */
+static void count_tokens(struct load *load, struct stream *stream, size_t count, struct work *work)
+{
+    struct measurement *measurement = load->measurement;
+    double now_s = clock_now_s();
+    if (!stream->tokens) {
+        double wait_s = now_s - stream->start_s;
+        buffer_append(&measurement->first_token_s, &wait_s, sizeof wait_s);
+        load->prefilled++;
+    }
+    double gap_s = (now_s - stream->last_token_s) / (double)count;
+    for (size_t i = 0; i < count; i++) {
+        if (stream->tokens)
+            buffer_append(&measurement->between_tokens_s, &gap_s, sizeof gap_s);
+        work->kv_tokens += load->workload->input_tokens + stream->tokens + i;
+    }
+    work->output_tokens += count;
+    stream->tokens += count;
+    stream->last_token_s = now_s;
+}
+
+static bool handle_event(struct load *load, const troupe_event *event, struct work *work,
+                         struct failure *failure)
+{
+    if (event->kind == TROUPE_EVENT_OUTPUT && event->output->token_count)
+        count_tokens(load, event->user_data, event->output->token_count, work);
+    if (event->kind != TROUPE_EVENT_FINISHED)
+        return true;
+    if (event->error) {
+        failure_copy(failure, event->error);
+        return false;
+    }
+    load->measurement->prompt_tokens += event->usage->prompt_tokens;
+    load->finished++;
+    load->is_refused = false;
+    return true;
+}
+
+static void work_add(struct work *sum, const struct work *work)
+{
+    sum->duration_s += work->duration_s;
+    sum->steps += work->steps;
+    sum->output_tokens += work->output_tokens;
+    sum->kv_tokens += work->kv_tokens;
+}
+
+/* Reads what is ready, and books it and the time since the last call as prefill, decode or idle. */
+static bool handle_events(struct load *load, struct failure *failure)
+{
+    bool was_prefilling = load->prefilled < load->submitted;
+    bool was_running = load->finished < load->submitted;
+    struct work work = {0};
+    troupe_event *event;
+    troupe_status status;
+    while ((status = troupe_next(load->session->queue, 0, &event)) == TROUPE_OK) {
+        bool ok = handle_event(load, event, &work, failure);
+        troupe_event_release(event);
+        if (!ok)
+            return false;
+    }
+    work.duration_s = clock_now_s() - load->counted_until_s;
+    work.steps = troupe_stat(load->session->engine, "steps") - load->counted_steps;
+    load->counted_until_s += work.duration_s;
+    load->counted_steps += work.steps;
+
+    work_add(&load->measurement->whole, &work);
+    if (was_prefilling)
+        load->measurement->prefill_s += work.duration_s;
+    else if (was_running)
+        work_add(&load->measurement->decode, &work);
+    return status == TROUPE_TIMEOUT || fail(failure, status, "the engine has stopped");
+}
+
+static bool drive(struct load *load, struct failure *failure)
+{
+    load->counted_steps = troupe_stat(load->session->engine, "steps");
+    load->counted_until_s = load->next_arrival_s = clock_now_s();
+    while (load->finished < load->workload->requests) {
+        while (may_submit(load) && load->next_arrival_s <= clock_now_s()) {
+            if (!submit_next(load, failure))
+                return false;
+        }
+        double timeout_s =
+            may_submit(load) ? fmax(load->next_arrival_s - clock_now_s(), 0) : WAIT_FOREVER;
+        struct pollfd events = {.fd = troupe_queue_fd(load->session->queue), .events = POLLIN};
+        if (!wait_poll(&events, 1, timeout_s, failure) || !handle_events(load, failure))
+            return false;
+    }
+    return true;
+}
+
+bool load_run(struct session *session, const struct workload *workload, uint32_t first_index,
+              struct measurement *measurement, struct failure *failure)
+{
+    *measurement = (struct measurement){0};
+    struct load load = {
+        .session = session,
+        .workload = workload,
+        .measurement = measurement,
+        .first_index = first_index,
+        .streams = heap_zeroed(workload->requests, sizeof *load.streams),
+        .prompt = heap_zeroed(workload->input_tokens, sizeof *load.prompt),
+    };
+    bool ok = drive(&load, failure);
+    free(load.streams);
+    free(load.prompt);
+    return ok;
+}
+
+void measurement_free(struct measurement *measurement)
+{
+    buffer_free(&measurement->first_token_s);
+    buffer_free(&measurement->between_tokens_s);
+}

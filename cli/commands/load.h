@@ -1,0 +1,28 @@
+/* Puts a workload on an engine, and measures what comes back. */
+#pragma once
+
+#include "cli/base/heap.h"
+#include "cli/commands/session.h"
+
+/* The work done in some stretches of time. */
+struct work {
+    double duration_s;
+    uint64_t steps;
+    uint64_t output_tokens;
+    uint64_t kv_tokens; /* that those output tokens attended to */
+};
+
+struct measurement {
+    struct work whole;
+    struct work decode; /* while every request in flight had its first token */
+    double prefill_s;   /* while any had not */
+    uint64_t prompt_tokens;
+    struct buffer first_token_s;    /* of double */
+    struct buffer between_tokens_s; /* of double */
+};
+
+/* Each prompt is made from its index, counted from `first_index`. Free the measurement even on
+ * failure. */
+bool load_run(struct session *session, const struct workload *workload, uint32_t first_index,
+              struct measurement *measurement, struct failure *failure);
+void measurement_free(struct measurement *measurement);

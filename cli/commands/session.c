@@ -1,0 +1,99 @@
+/* Opens and closes the engine for a command. */
+#include "cli/commands/session.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "cli/base/console.h"
+#include "cli/base/heap.h"
+#include "cli/base/wait.h"
+#include "cli/hub/hub.h"
+
+static void on_log(void *context, troupe_log_level level, const char *message)
+{
+    (void)context;
+    console_log(level, "%s", message);
+}
+
+static bool on_progress(void *context, const char *phase, uint64_t done, uint64_t total)
+{
+    (void)context;
+    console_progress(phase, done, total);
+    return !interrupt_signal();
+}
+
+troupe_options session_options(const struct settings *settings, const char *folder)
+{
+    troupe_options options = settings->options;
+    options.model = folder;
+    options.log = on_log;
+    options.progress = on_progress;
+    return options;
+}
+
+static bool open_engine(struct session *session, struct failure *failure)
+{
+    const troupe_options *asked = &session->settings->options;
+    SCOPED char *folder =
+        hub_resolve(asked->model, asked->random_weights ? NEED_CONFIG : NEED_WEIGHTS, failure);
+    if (!folder)
+        return false;
+    troupe_options options = session_options(session->settings, folder);
+    troupe_error *error;
+    double start_s = clock_now_s();
+    troupe_status status = troupe_open(&options, &session->engine, &error);
+    session->open_s = clock_now_s() - start_s;
+    console_progress_end();
+    if (status == TROUPE_OK)
+        return true;
+    fail_with(failure, error);
+    failure->is_usage = status == TROUPE_INVALID && strcmp(failure->field, "model") != 0;
+    return false;
+}
+
+static bool prepare(struct session *session, struct failure *failure)
+{
+    session->info = troupe_engine_info(session->engine);
+    troupe_error *error;
+    if (troupe_queue_open(session->engine, &session->queue, &error) != TROUPE_OK)
+        return fail_with(failure, error);
+    /* Now, so that a bad path is not found out after hours of work. */
+    const char *path = session->settings->stats_path;
+    session->stats_file = path ? fopen(path, "we") : NULL;
+    return !path || session->stats_file || fail_errno(failure, errno, "--stats: %s", path);
+}
+
+json_t *session_stats(const struct session *session)
+{
+    json_t *stats = heap_check(json_object());
+    for (size_t i = 0; troupe_stat_name(i); i++) {
+        const char *name = troupe_stat_name(i);
+        json_object_set_new(stats, name,
+                            json_integer((json_int_t)troupe_stat(session->engine, name)));
+    }
+    return stats;
+}
+
+static bool write_stats(struct session *session, struct failure *failure)
+{
+    /* The figures settle once nothing is generating. */
+    troupe_stop(session->engine, 0);
+    SCOPED char *text = json_to_text(session_stats(session), JSON_INDENT(2));
+    bool was_written = fprintf(session->stats_file, "%s\n", text) > 0;
+    return (fclose(session->stats_file) == 0 && was_written) ||
+           fail_errno(failure, errno, "--stats: %s", session->settings->stats_path);
+}
+
+bool session_run(const struct settings *settings, session_fn *work, void *context,
+                 struct failure *failure)
+{
+    struct session session = {.settings = settings};
+    if (!open_engine(&session, failure))
+        return false;
+    bool ok = prepare(&session, failure) && work(&session, context, failure);
+    struct failure lesser;
+    if (session.stats_file && !write_stats(&session, ok ? failure : &lesser))
+        ok = false;
+    troupe_close(session.engine);
+    return ok;
+}

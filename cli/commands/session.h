@@ -1,0 +1,28 @@
+/* An engine as a command uses it: found or downloaded, opened with progress shown, with one queue,
+ * and with its statistics written at the end. */
+#pragma once
+
+#include <stdio.h>
+
+#include "cli/settings/settings.h"
+
+struct session {
+    const struct settings *settings;
+    troupe_engine *engine;
+    troupe_queue *queue;
+    const troupe_info *info;
+    double open_s; /* not counting a download */
+    FILE *stats_file;
+};
+
+typedef bool session_fn(struct session *session, void *context, struct failure *failure);
+
+/* Opens the engine, calls `work`, and closes the engine whatever came of it. */
+bool session_run(const struct settings *settings, session_fn *work, void *context,
+                 struct failure *failure);
+
+/* Every statistic, by name. */
+json_t *session_stats(const struct session *session);
+
+/* The user's engine options, for a model in `folder`, with logs and progress sent to stderr. */
+troupe_options session_options(const struct settings *settings, const char *folder);

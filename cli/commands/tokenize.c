@@ -1,0 +1,82 @@
+/* `troupe tokenize`: prints what the model would be given for each request. */
+#include "cli/base/console.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/lines.h"
+#include "cli/commands/session.h"
+#include "cli/hub/hub.h"
+
+static char *tokenize_line(const troupe_tokenizer *tokenizer, const struct line *line,
+                           struct failure *failure)
+{
+    struct openai_request parsed;
+    if (!line_parse(line, NULL, &parsed, failure))
+        return NULL;
+    troupe_prompt *prompt;
+    troupe_error *error;
+    troupe_status status = troupe_tokenize(tokenizer, &parsed.request, &prompt, &error);
+    openai_request_free(&parsed);
+    if (status != TROUPE_OK) {
+        fail_with(failure, error);
+        return NULL;
+    }
+    json_t *body =
+        json_pack("{so so}", "tokens", json_token_array(prompt->tokens, prompt->token_count),
+                  "text", json_string_lossy(prompt->text, prompt->text_size));
+    troupe_prompt_release(prompt);
+    return json_to_text(body, 0);
+}
+
+static bool tokenize_input(const troupe_tokenizer *tokenizer, struct input *input,
+                           struct failure *failure)
+{
+    struct line_tally tally = {0};
+    while (!input->has_ended) {
+        if (!input_fill(input, failure))
+            return false;
+        struct line line;
+        while (input_take_line(input, &line)) {
+            struct failure cause;
+            SCOPED char *text = tokenize_line(tokenizer, &line, &cause);
+            if (!text)
+                text = line_tally_fail(&tally, line.number, &cause);
+            if (!console_write_line(text, failure))
+                return false;
+        }
+    }
+    return line_tally_check(&tally, failure);
+}
+
+static bool open_tokenizer(const struct settings *settings, troupe_tokenizer **tokenizer,
+                           struct failure *failure)
+{
+    SCOPED char *folder = hub_resolve(settings->options.model, NEED_TOKENIZER, failure);
+    if (!folder)
+        return false;
+    troupe_options options = session_options(settings, folder);
+    troupe_error *error;
+    return troupe_tokenizer_open(&options, tokenizer, &error) == TROUPE_OK ||
+           fail_with(failure, error);
+}
+
+static bool tokenize(const struct settings *settings, struct failure *failure)
+{
+    struct input input;
+    if (!line_input_open(&input, settings->operand, failure))
+        return false;
+    troupe_tokenizer *tokenizer = NULL;
+    bool ok =
+        open_tokenizer(settings, &tokenizer, failure) && tokenize_input(tokenizer, &input, failure);
+    troupe_tokenizer_close(tokenizer);
+    input_close(&input);
+    return ok;
+}
+
+const struct command command_tokenize = {
+    .name = "tokenize",
+    .operand = "FILE",
+    .summary = "Print the tokens and rendered prompt of each request",
+    .details =
+        "It reads the same lines as `troupe batch`, from FILE or stdin, and needs no weights.",
+    .groups = GROUP_GENERAL,
+    .run = tokenize,
+};

@@ -1,0 +1,132 @@
+/* Walks over a model's files, in the cache alone or with the hub's help, by the same rules. */
+#include "cli/hub/model_files.h"
+
+#include <string.h>
+
+#include "cli/base/heap.h"
+#include "cli/base/json.h"
+
+#define INDEX_NAME "model.safetensors.index.json"
+#define SINGLE_NAME "model.safetensors"
+
+struct walk {
+    struct repository *repository;
+    bool is_online;
+    const char *doubtful;
+};
+
+static bool visit(struct walk *walk, const char *name, enum presence *presence,
+                  struct failure *failure)
+{
+    if (walk->is_online)
+        return repository_fetch(walk->repository, name, presence, failure);
+    *presence = cache_presence(&walk->repository->cache, name);
+    return true;
+}
+
+static bool require(struct walk *walk, const char *name, const char *remedy,
+                    struct failure *failure)
+{
+    enum presence presence;
+    return visit(walk, name, &presence, failure) &&
+           (presence == PRESENCE_CACHED ||
+            fail(failure, TROUPE_NOT_FOUND, "the repository has no %s. %s", name, remedy));
+}
+
+static bool prefer(struct walk *walk, const char *name, struct failure *failure)
+{
+    enum presence presence;
+    if (!visit(walk, name, &presence, failure))
+        return false;
+    if (presence == PRESENCE_UNKNOWN && !walk->doubtful)
+        walk->doubtful = name;
+    return true;
+}
+
+/* The index is the repository owner's text, and each name becomes a path in the cache. */
+static bool is_shard_name(const char *name)
+{
+    static const char suffix[] = ".safetensors";
+    size_t size = name ? strlen(name) : 0;
+    for (size_t i = 0; i < size; i++) {
+        if ((unsigned char)name[i] < ' ' || name[i] == '/' || name[i] == '\\')
+            return false;
+    }
+    return size >= sizeof suffix && size < 256 && name[0] != '.' &&
+           strcmp(name + size - strlen(suffix), suffix) == 0;
+}
+
+/* Adds each distinct shard to `shards`, as a key. */
+static bool list_shards(const char *index_path, json_t *shards, struct failure *failure)
+{
+    json_t *index = json_load_file(index_path, JSON_DECODE_INT_AS_REAL, NULL);
+    json_t *map = json_object_get(index, "weight_map");
+    bool ok = json_object_size(map) ||
+              fail(failure, TROUPE_CORRUPT, INDEX_NAME " is not JSON with a weight_map");
+    for (void *at = json_object_iter(map); ok && at; at = json_object_iter_next(map, at)) {
+        const char *name = json_c_string(json_object_iter_value(at));
+        ok = is_shard_name(name) ||
+             fail(failure, TROUPE_CORRUPT,
+                  INDEX_NAME " names \"%.200s\", which is not a .safetensors file beside it",
+                  name ? name : "");
+        if (ok)
+            json_object_set_new(shards, name, json_true());
+    }
+    json_decref(index);
+    return ok;
+}
+
+static bool walk_weights(struct walk *walk, struct failure *failure)
+{
+    enum presence index;
+    if (!visit(walk, INDEX_NAME, &index, failure))
+        return false;
+    if (index != PRESENCE_CACHED)
+        return require(walk, SINGLE_NAME,
+                       "Troupe reads safetensors, not .bin or GGUF files: choose a repository "
+                       "that has them",
+                       failure);
+    SCOPED char *index_path = cache_file_path(&walk->repository->cache, INDEX_NAME);
+    json_t *shards = heap_check(json_object());
+    bool ok = list_shards(index_path, shards, failure);
+    for (void *at = json_object_iter(shards); ok && at; at = json_object_iter_next(shards, at))
+        ok = require(walk, json_object_iter_key(at), "Its index names that shard", failure);
+    json_decref(shards);
+    return ok;
+}
+
+/* A required file comes first, to pin the commit, and the weights last, so that a repository which
+ * cannot be used costs little. */
+static bool walk_model(struct walk *walk, enum hub_need need, struct failure *failure)
+{
+    static const char not_a_model[] = "Choose one in the transformers format, with safetensors";
+    static const char no_tokenizer[] = "Troupe needs it: choose a repository that has one";
+    if (need != NEED_TOKENIZER && !require(walk, "config.json", not_a_model, failure))
+        return false;
+    if (need == NEED_CONFIG ? !prefer(walk, "tokenizer.json", failure)
+                            : !require(walk, "tokenizer.json", no_tokenizer, failure))
+        return false;
+    if (!prefer(walk, "tokenizer_config.json", failure) ||
+        !prefer(walk, "chat_template.jinja", failure))
+        return false;
+    if (need == NEED_TOKENIZER)
+        return true;
+    return prefer(walk, "generation_config.json", failure) &&
+           (need == NEED_CONFIG || walk_weights(walk, failure));
+}
+
+bool model_files_are_cached(struct repository *repository, enum hub_need need,
+                            const char **doubtful)
+{
+    struct walk walk = {.repository = repository};
+    struct failure missing;
+    bool are_cached = walk_model(&walk, need, &missing);
+    *doubtful = walk.doubtful;
+    return are_cached;
+}
+
+bool model_files_fetch(struct repository *repository, enum hub_need need, struct failure *failure)
+{
+    struct walk walk = {.repository = repository, .is_online = true};
+    return walk_model(&walk, need, failure);
+}

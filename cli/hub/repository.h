@@ -1,0 +1,18 @@
+/* One revision of a model on the hub, and its place in the cache. */
+#pragma once
+
+#include "cli/hub/cache.h"
+#include "cli/hub/http.h"
+
+struct repository {
+    const char *name; /* OWNER/NAME */
+    const char *revision;
+    struct cache cache;
+    struct http http;
+    bool is_pinned; /* the hub has named the revision's commit */
+};
+
+/* Brings a file into the snapshot, or learns that the commit lacks it. The first one that is found
+ * pins the commit, so that a model is never a mixture of two. */
+bool repository_fetch(struct repository *repository, const char *name, enum presence *presence,
+                      struct failure *failure);

@@ -1,0 +1,188 @@
+/* Reads prompts, messages, tools, stops and biases out of a request body. */
+#include "cli/openai/fields.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/base/heap.h"
+
+bool field_is_integer(const json_t *value, double min, double max)
+{
+    double number = json_number_value(value);
+    return json_is_number(value) && number == floor(number) && number >= min && number <= max;
+}
+
+static bool read_tokens(int32_t *tokens, const char *name, json_t *array, struct failure *failure)
+{
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        const json_t *item = json_array_get(array, i);
+        if (!field_is_integer(item, 0, INT32_MAX))
+            return fail_field(failure, name, "%s[%zu] must be a token id: a whole number from 0",
+                              name, i);
+        tokens[i] = (int32_t)json_number_value(item);
+    }
+    return true;
+}
+
+bool field_read_prompt(struct openai_request *parsed, const char *name, json_t *value,
+                       struct failure *failure)
+{
+    troupe_request *request = &parsed->request;
+    if (json_is_string(value)) {
+        request->prompt = json_string_value(value);
+        request->prompt_size = json_string_length(value);
+        return true;
+    }
+    const json_t *first = json_array_get(value, 0);
+    if (!first)
+        return fail_field(failure, name, "prompt must be a string, or a list of token ids");
+    if (json_is_string(first) || json_is_array(first))
+        return fail_field(failure, name,
+                          "a list of prompts is not supported. Send one request for each prompt");
+    request->prompt_token_count = json_array_size(value);
+    parsed->prompt_tokens = heap_zeroed(request->prompt_token_count, sizeof(int32_t));
+    request->prompt_tokens = parsed->prompt_tokens;
+    return read_tokens(parsed->prompt_tokens, name, value, failure);
+}
+
+/* Templates of text models expect a string, and would print a list of parts as Python does. */
+static bool join_content_parts(json_t *message, size_t index, struct failure *failure)
+{
+    const json_t *parts = json_object_get(message, "content");
+    struct buffer joined = {0};
+    for (size_t i = 0; i < json_array_size(parts); i++) {
+        const json_t *part = json_array_get(parts, i);
+        const char *type = json_c_string(json_object_get(part, "type"));
+        const json_t *text = json_object_get(part, "text");
+        if (!type || strcmp(type, "text") != 0 || !json_is_string(text)) {
+            buffer_free(&joined);
+            return fail_field(failure, "messages",
+                              "messages[%zu].content[%zu] must be {\"type\": \"text\", \"text\": "
+                              "...}: only text is supported",
+                              index, i);
+        }
+        if (i)
+            buffer_append(&joined, "\n", 1);
+        buffer_append(&joined, json_string_value(text), json_string_length(text));
+    }
+    json_object_set_new(message, "content", json_string_lossy(joined.bytes, joined.size));
+    buffer_free(&joined);
+    return true;
+}
+
+static bool read_message(json_t *message, size_t index, struct failure *failure)
+{
+    const char *role = json_c_string(json_object_get(message, "role"));
+    if (!role)
+        return fail_field(failure, "messages",
+                          "messages[%zu] must be an object whose role is a string", index);
+    const json_t *content = json_object_get(message, "content");
+    if (json_is_array(content))
+        return join_content_parts(message, index, failure);
+    bool may_be_silent = strcmp(role, "assistant") == 0 && (!content || json_is_null(content));
+    if (!json_is_string(content) && !may_be_silent)
+        return fail_field(failure, "messages",
+                          "messages[%zu].content must be a string, or a list of text parts", index);
+    return true;
+}
+
+static const char *keep_as_text(char **storage, const json_t *value)
+{
+    *storage = heap_check(json_dumps(value, JSON_COMPACT));
+    return *storage;
+}
+
+bool field_read_messages(struct openai_request *parsed, const char *name, json_t *value,
+                         struct failure *failure)
+{
+    if (!json_array_size(value))
+        return fail_field(failure, name, "messages must be a list of at least one message");
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        if (!read_message(json_array_get(value, i), i, failure))
+            return false;
+    }
+    parsed->request.messages_json = keep_as_text(&parsed->messages_json, value);
+    return true;
+}
+
+bool field_read_tools(struct openai_request *parsed, const char *name, json_t *value,
+                      struct failure *failure)
+{
+    bool ok = json_is_array(value);
+    for (size_t i = 0; ok && i < json_array_size(value); i++)
+        ok = json_is_object(json_array_get(value, i));
+    if (!ok)
+        return fail_field(failure, name, "tools must be a list of objects");
+    /* Some templates announce tools for any list, even an empty one. */
+    if (json_array_size(value))
+        parsed->request.tools_json = keep_as_text(&parsed->tools_json, value);
+    return true;
+}
+
+bool field_read_template_kwargs(struct openai_request *parsed, const char *name, json_t *value,
+                                struct failure *failure)
+{
+    if (!json_is_object(value))
+        return fail_field(failure, name, "%s must be an object", name);
+    parsed->request.template_kwargs_json = keep_as_text(&parsed->template_kwargs_json, value);
+    return true;
+}
+
+bool field_read_stop(struct openai_request *parsed, const char *name, json_t *value,
+                     struct failure *failure)
+{
+    size_t count = json_is_array(value) ? json_array_size(value) : 1;
+    if (count > TROUPE_MAX_STOPS)
+        return fail_field(failure, name, "stop may hold at most %d strings", TROUPE_MAX_STOPS);
+    for (size_t i = 0; i < count; i++) {
+        const char *stop = json_c_string(json_is_array(value) ? json_array_get(value, i) : value);
+        if (!stop || !stop[0])
+            return fail_field(failure, name,
+                              "stop must be a string or a list of strings, none of them empty or "
+                              "holding NUL");
+        parsed->stop[i] = stop;
+    }
+    parsed->request.stop = parsed->stop;
+    parsed->request.stop_count = count;
+    return true;
+}
+
+bool field_read_stop_tokens(struct openai_request *parsed, const char *name, json_t *value,
+                            struct failure *failure)
+{
+    if (!json_is_array(value) || json_array_size(value) > TROUPE_MAX_STOPS)
+        return fail_field(failure, name, "%s must be a list of at most %d token ids", name,
+                          TROUPE_MAX_STOPS);
+    parsed->request.stop_tokens = parsed->stop_tokens;
+    parsed->request.stop_token_count = json_array_size(value);
+    return read_tokens(parsed->stop_tokens, name, value, failure);
+}
+
+bool field_read_logit_bias(struct openai_request *parsed, const char *name, json_t *value,
+                           struct failure *failure)
+{
+    if (!json_is_object(value) || json_object_size(value) > TROUPE_MAX_LOGIT_BIASES)
+        return fail_field(failure, name, "logit_bias must map at most %d token ids to biases",
+                          TROUPE_MAX_LOGIT_BIASES);
+    troupe_request *request = &parsed->request;
+    parsed->logit_biases = heap_zeroed(json_object_size(value), sizeof *parsed->logit_biases);
+    request->logit_biases = parsed->logit_biases;
+    const char *key;
+    json_t *item;
+    json_object_foreach(value, key, item)
+    {
+        size_t digits = strspn(key, "0123456789");
+        if (!digits || digits > 9 || key[digits])
+            return fail_field(failure, name, "logit_bias has the key \"%.40s\", not a token id",
+                              key);
+        if (!json_is_number(item) || fabs(json_number_value(item)) > 100)
+            return fail_field(failure, name, "logit_bias[\"%s\"] must be a number from -100 to 100",
+                              key);
+        parsed->logit_biases[request->logit_bias_count++] = (troupe_logit_bias){
+            .token = (int32_t)strtol(key, NULL, 10),
+            .bias = (float)json_number_value(item),
+        };
+    }
+    return true;
+}

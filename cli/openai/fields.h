@@ -1,0 +1,19 @@
+/* The fields of a request body whose values have structure. Each reader checks one value, which is
+ * not null, and stores it in the request. */
+#pragma once
+
+#include "cli/openai/request.h"
+
+typedef bool field_reader(struct openai_request *parsed, const char *name, json_t *value,
+                          struct failure *failure);
+
+field_reader field_read_prompt;
+field_reader field_read_messages;
+field_reader field_read_tools;
+field_reader field_read_template_kwargs;
+field_reader field_read_stop;
+field_reader field_read_stop_tokens;
+field_reader field_read_logit_bias;
+
+/* Accepts 5.0 as well as 5, since data-frame libraries write whole numbers that way. */
+bool field_is_integer(const json_t *value, double min, double max);

@@ -1,0 +1,34 @@
+/* The body of an OpenAI completions or chat request, checked and put in the library's terms. */
+#pragma once
+
+#include "cli/base/json.h"
+
+/* What the body asks of the reply, beyond what it asks of the engine. */
+struct reply_form {
+    bool is_chat;
+    bool has_token_ids;
+    bool has_no_output;  /* max_tokens was 0, so the one token that is generated is dropped */
+    int logprobs;        /* alternatives to show for each token; negative: no logprobs at all */
+    int prompt_logprobs; /* likewise */
+    uint32_t choices;
+};
+
+struct openai_request {
+    troupe_request request; /* points into the fields below, so the struct must not be moved */
+    struct reply_form form;
+
+    json_t *body;
+    int32_t *prompt_tokens;
+    char *messages_json;
+    char *tools_json;
+    char *template_kwargs_json;
+    troupe_logit_bias *logit_biases;
+    const char *stop[TROUPE_MAX_STOPS];
+    int32_t stop_tokens[TROUPE_MAX_STOPS];
+};
+
+/* Sampling that the body leaves out comes from `info`, which may be NULL. A failure names the field
+ * at fault, and leaves nothing to free. */
+bool openai_request_parse(struct openai_request *parsed, const char *text, size_t size,
+                          const troupe_info *info, struct failure *failure);
+void openai_request_free(struct openai_request *parsed);

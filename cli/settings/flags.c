@@ -1,0 +1,217 @@
+/* Every flag, and how each kind of value is read. */
+#include "cli/settings/flags.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "cli/base/spelling.h"
+
+#define AT(member) .offset = offsetof(struct settings, member)
+#define SWITCH(member) .kind = FLAG_SWITCH, AT(member)
+#define TEXT(member) .kind = FLAG_TEXT, AT(member)
+#define COUNT(member, from) .kind = FLAG_COUNT, AT(member), .min = (from), .max = INT32_MAX
+#define SIZE(member, from) .kind = FLAG_SIZE, AT(member), .min = (from), .max = 0x1p62
+#define FLOAT(member, from, to) .kind = FLAG_FLOAT, AT(member), .min = (from), .max = (to)
+
+const struct flag flags[] = {
+    {"system", "TEXT", "A system message to open the conversation with", GROUP_ANSWER,
+     TEXT(system)},
+    {"raw", NULL, "Continue the prompt as it is, without the chat template", GROUP_ANSWER,
+     SWITCH(raw)},
+    {"max-tokens", "N", "The longest answer. Default: the rest of the context", GROUP_ANSWER,
+     COUNT(request.max_tokens, 1)},
+    {"stop", "TEXT", "End the answer before this text. May be repeated", GROUP_ANSWER, FLAG_STOP,
+     AT(stop)},
+    {"temperature", "T", "0 is greedy. This and the next four default to the model's own",
+     GROUP_ANSWER, FLOAT(request.temperature, 0, 1000)},
+    {"top-k", "N", "Draw from the N likeliest tokens. 0 is off", GROUP_ANSWER,
+     COUNT(request.top_k, 0)},
+    {"top-p", "P", "Draw from the likeliest tokens that add up to P. 1 is off", GROUP_ANSWER,
+     FLOAT(request.top_p, 0, 1)},
+    {"min-p", "P", "Drop tokens under P times the likeliest. 0 is off", GROUP_ANSWER,
+     FLOAT(request.min_p, 0, 1)},
+    {"repetition-penalty", "R", "Above 1 discourages tokens that have appeared", GROUP_ANSWER,
+     FLOAT(request.repetition_penalty, 0.01, 100)},
+    {"seed", "N", "The same seed gives the same answer. Default: a random one", GROUP_ANSWER,
+     FLAG_SEED, AT(request.seed)},
+
+    {"input", "N", "Prompt tokens in each request. Default: 128", GROUP_BENCH,
+     COUNT(workload.input_tokens, 1)},
+    {"output", "N", "Output tokens in each request. Default: 128", GROUP_BENCH,
+     COUNT(workload.output_tokens, 1)},
+    {"requests", "N", "Requests in all. Default: 1", GROUP_BENCH, COUNT(workload.requests, 1)},
+    {"concurrency", "N", "Requests in flight at once. Default: no limit", GROUP_BENCH,
+     COUNT(workload.concurrency, 1)},
+    {"rate", "R", "Poisson arrivals at R a second. Default: all at the start", GROUP_BENCH,
+     FLOAT(workload.rate_per_s, 0.001, 1e9)},
+    {"json", NULL, "Print the report as JSON", GROUP_BENCH, SWITCH(json)},
+
+    {"devices", "DEVICE", "cpu, or a GPU's number. Default: a GPU if there is one", GROUP_ENGINE,
+     TEXT(options.devices)},
+    {"dtype", "TYPE", "auto, bfloat16, float16 (or half) or float32", GROUP_ENGINE,
+     TEXT(options.dtype)},
+    {"kernels", "SET", "auto or portable; on a CPU also avx2 or avx512", GROUP_ENGINE,
+     TEXT(options.kernels)},
+    {"threads", "N", "CPU compute threads. Default: the CPUs that may be used", GROUP_ENGINE,
+     COUNT(options.threads, 1)},
+    {"memory-fraction", "F", "This engine's share of the device's memory", GROUP_ENGINE,
+     FLAG_DOUBLE, AT(options.memory_fraction), .min = 1e-6, .max = 1},
+    {"kv-memory", "SIZE", "The KV pool's size, such as 512M or 8GiB", GROUP_ENGINE,
+     SIZE(options.kv_bytes, 1)},
+    {"kv-blocks", "N", "The KV pool's size in blocks, instead", GROUP_ENGINE,
+     COUNT(options.kv_blocks, 1)},
+    {"block-size", "N", "Tokens in a KV block: a power of two from 4 to 256", GROUP_ENGINE,
+     COUNT(options.block_size, 1)},
+    {"swap-memory", "SIZE", "Host memory for preempted sequences. Default: none", GROUP_ENGINE,
+     SIZE(options.swap_bytes, 0)},
+    {"preempt", "HOW", "auto (the cheaper way), recompute or swap", GROUP_ENGINE,
+     TEXT(options.preempt)},
+    {"no-prefix-cache", NULL, "Never reuse the KV of an earlier prompt", GROUP_ENGINE,
+     SWITCH(options.no_prefix_cache)},
+    {"max-context", "N", "Prompt plus output. Default: the model's, or what fits", GROUP_ENGINE,
+     COUNT(options.max_context, 1)},
+    {"max-batch", "N", "Sequences that run at once", GROUP_ENGINE, COUNT(options.max_batch, 1)},
+    {"step-tokens", "N", "Tokens in one step, prefill and decode together", GROUP_ENGINE,
+     COUNT(options.step_tokens, 1)},
+    {"max-queue", "N", "Requests in flight", GROUP_ENGINE, COUNT(options.max_queue, 1)},
+    {"random-weights", NULL, "Make weights from config.json alone, for benchmarks", GROUP_ENGINE,
+     SWITCH(options.random_weights)},
+    {"stats", "FILE", "Write the engine's statistics as JSON at exit", GROUP_ENGINE,
+     TEXT(stats_path)},
+    {"trace", "FILE", "Record every message and step, for Perfetto", GROUP_ENGINE,
+     TEXT(options.trace_path)},
+
+    {"model", "MODEL", "The model, if it is not given as an argument", GROUP_GENERAL,
+     TEXT(options.model)},
+    {"config", "FILE", "These settings as a JSON object. Flags win", GROUP_GENERAL,
+     TEXT(config_path), .is_command_line_only = true},
+    {"quiet", NULL, "Print only warnings and errors on stderr", GROUP_GENERAL, SWITCH(quiet),
+     .letter = 'q'},
+    {"verbose", NULL, "Print details on stderr too", GROUP_GENERAL, SWITCH(verbose), .letter = 'v'},
+    {"help", NULL, "Show this help", GROUP_GENERAL, SWITCH(help), .letter = 'h',
+     .is_command_line_only = true},
+    {"version", NULL, "Show the version", GROUP_GENERAL, SWITCH(version),
+     .is_command_line_only = true},
+    {NULL},
+};
+
+_Static_assert(sizeof flags / sizeof *flags <= 64, "settings.given has a bit for each flag");
+
+uint64_t flag_bit(const struct flag *flag)
+{
+    return UINT64_C(1) << (flag - flags);
+}
+
+const struct flag *flag_find(const char *name)
+{
+    for (const struct flag *flag = flags; flag->name; flag++) {
+        size_t i = 0;
+        while (name[i] && (name[i] == '_' ? '-' : name[i]) == flag->name[i])
+            i++;
+        if (!name[i] && !flag->name[i])
+            return flag;
+    }
+    return NULL;
+}
+
+const struct flag *flag_nearest(const char *name, unsigned groups)
+{
+    struct spelling spelling = {.typed = name};
+    for (const struct flag *flag = flags; flag->name; flag++) {
+        if (flag->group & groups)
+            spelling_consider(&spelling, flag->name);
+    }
+    return flag_find(spelling.nearest);
+}
+
+/* As in coreutils: K and KiB are 1024, and KB is 1000. NaN for anything else. */
+static double unit_bytes(const char *unit)
+{
+    static const char prefixes[] = "KMGT";
+    unit += *unit == ' ';
+    if (!*unit || strcasecmp(unit, "B") == 0)
+        return 1;
+    const char *prefix = strchr(prefixes, toupper((unsigned char)*unit));
+    bool is_decimal = strcasecmp(unit + 1, "B") == 0;
+    if (!prefix || (unit[1] && !is_decimal && strcasecmp(unit + 1, "iB") != 0))
+        return NAN;
+    return pow(is_decimal ? 1000 : 1024, (double)(prefix - prefixes + 1));
+}
+
+static bool read_number(const struct flag *flag, const char *text, double *number,
+                        struct failure *failure)
+{
+    char *rest;
+    *number = strtod(text, &rest);
+    /* "8.192" may be 8192 with a separator, so bytes, like counts, have no fraction. */
+    bool is_whole = rest == text + strspn(text, "0123456789");
+    bool ok = rest != text;
+    if (flag->kind == FLAG_SIZE) {
+        *number *= unit_bytes(rest);
+        ok = ok && (is_whole || unit_bytes(rest) > 1);
+    } else {
+        ok = ok && !*rest && (is_whole || flag->kind != FLAG_COUNT);
+    }
+    if (ok && *number >= flag->min && *number <= flag->max)
+        return true;
+    if (flag->kind == FLAG_SIZE)
+        return fail_usage(failure, "expected a size such as 512M or 8GiB, not \"%s\"", text);
+    return fail_usage(failure, "expected a %snumber from %.10g to %.10g, not \"%s\"",
+                      flag->kind == FLAG_COUNT ? "whole " : "", flag->min, flag->max, text);
+}
+
+/* A negative seed stands for the same 64 bits as it does in a request. */
+static bool read_seed(const char *text, uint64_t *seed, struct failure *failure)
+{
+    char *rest;
+    errno = 0;
+    *seed = *text == '-' ? (uint64_t)strtoll(text, &rest, 10) : strtoull(text, &rest, 10);
+    return (!errno && rest != text && !*rest) ||
+           fail_usage(failure, "expected a whole number that fits 64 bits, not \"%s\"", text);
+}
+
+static bool add_stop(struct stop_list *list, const char *text, struct failure *failure)
+{
+    if (!*text || list->count == TROUPE_MAX_STOPS)
+        return fail_usage(failure, "expected at most %d strings, none empty", TROUPE_MAX_STOPS);
+    list->strings[list->count++] = text;
+    return true;
+}
+
+bool flag_set(const struct flag *flag, struct settings *settings, const char *text,
+              struct failure *failure)
+{
+    settings->given |= flag_bit(flag);
+    void *target = (char *)settings + flag->offset;
+    switch (flag->kind) {
+    case FLAG_SWITCH:
+        *(bool *)target = strcmp(text, "true") == 0;
+        return *(bool *)target || strcmp(text, "false") == 0 ||
+               fail_usage(failure, "expected true or false, not \"%s\"", text);
+    case FLAG_TEXT:
+        *(const char **)target = text;
+        return true;
+    case FLAG_STOP:
+        return add_stop(target, text, failure);
+    case FLAG_SEED:
+        return read_seed(text, target, failure);
+    default:
+        break;
+    }
+    double number;
+    if (!read_number(flag, text, &number, failure))
+        return false;
+    if (flag->kind == FLAG_COUNT)
+        *(uint32_t *)target = (uint32_t)number;
+    else if (flag->kind == FLAG_SIZE)
+        *(uint64_t *)target = (uint64_t)number;
+    else if (flag->kind == FLAG_FLOAT)
+        *(float *)target = (float)number;
+    else
+        *(double *)target = number;
+    return true;
+}

@@ -1,0 +1,41 @@
+/* The one table behind the command line, the help and the config file. */
+#pragma once
+
+#include "cli/settings/settings.h"
+
+enum flag_kind {
+    FLAG_SWITCH, /* bool */
+    FLAG_TEXT,   /* const char * */
+    FLAG_STOP,   /* struct stop_list; may be repeated */
+    FLAG_COUNT,  /* uint32_t */
+    FLAG_SEED,   /* uint64_t */
+    FLAG_SIZE,   /* uint64_t */
+    FLAG_FLOAT,
+    FLAG_DOUBLE,
+};
+
+struct flag {
+    const char *name;
+    const char *value_name; /* NULL for a switch */
+    const char *help;
+    enum flag_group group;
+    enum flag_kind kind;
+    size_t offset; /* in struct settings */
+    double min;
+    double max;
+    char letter;
+    bool is_command_line_only;
+};
+
+/* Ends with a flag whose name is NULL. */
+extern const struct flag flags[];
+
+/* Names may have '_' for '-'. */
+const struct flag *flag_find(const char *name);
+const struct flag *flag_nearest(const char *name, unsigned groups);
+uint64_t flag_bit(const struct flag *flag);
+
+/* Checks and stores a value; `text` must outlive the settings. A switch is "true" or "false". A
+ * failure's message says what the value must be, and leaves naming it to the caller. */
+bool flag_set(const struct flag *flag, struct settings *settings, const char *text,
+              struct failure *failure);

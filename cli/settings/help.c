@@ -1,0 +1,65 @@
+/* Lays out the help from the tables of commands and flags. */
+#include "cli/settings/help.h"
+
+#include "cli/base/heap.h"
+#include "cli/settings/flags.h"
+
+#define MODEL_HELP                                                                      \
+    "MODEL is a Hugging Face model folder, or a hub name with an optional @REVISION.\n" \
+    "The default is " DEFAULT_MODEL "."
+
+static char *synopsis(const struct command *command)
+{
+    if (command->operand)
+        return heap_format("%s [MODEL] [%s]", command->name, command->operand);
+    return heap_format("%s [MODEL]", command->name);
+}
+
+char *help_for_program(const struct command *const *commands)
+{
+    struct buffer text = {0};
+    buffer_format(&text, "Troupe runs large language models.\n\n"
+                         "Usage: troupe COMMAND [ARGUMENTS] [FLAGS]\n\nCommands:\n");
+    for (; *commands; commands++) {
+        SCOPED char *usage = synopsis(*commands);
+        buffer_format(&text, "  %-25s %s\n", usage, (*commands)->summary);
+    }
+    buffer_format(&text, "\n" MODEL_HELP "\n\n`troupe COMMAND --help` lists a command's flags. "
+                         "`troupe --version` shows the version.");
+    return text.bytes;
+}
+
+static void append_group(struct buffer *text, enum flag_group group, const char *title)
+{
+    buffer_format(text, "\n\n%s:", title);
+    for (const struct flag *flag = flags; flag->name; flag++) {
+        if (flag->group != group)
+            continue;
+        const char *value_name = flag->value_name ? flag->value_name : "";
+        SCOPED char *usage = flag->letter ? heap_format("-%c, --%s", flag->letter, flag->name)
+                                          : heap_format("--%s %s", flag->name, value_name);
+        buffer_format(text, "\n  %-23s %s", usage, flag->help);
+    }
+}
+
+char *help_for_command(const struct command *command)
+{
+    static const struct {
+        enum flag_group group;
+        const char *title;
+    } groups[] = {
+        {GROUP_ANSWER, "The answer"},
+        {GROUP_BENCH, "The workload"},
+        {GROUP_ENGINE, "The engine"},
+        {GROUP_GENERAL, "General"},
+    };
+    struct buffer text = {0};
+    SCOPED char *usage = synopsis(command);
+    buffer_format(&text, "Usage: troupe %s [FLAGS]\n\n%s.\n%s\n\n" MODEL_HELP, usage,
+                  command->summary, command->details);
+    for (size_t i = 0; i < sizeof groups / sizeof *groups; i++) {
+        if (command->groups & groups[i].group)
+            append_group(&text, groups[i].group, groups[i].title);
+    }
+    return text.bytes;
+}

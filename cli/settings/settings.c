@@ -1,0 +1,109 @@
+/* Reads the command line. Flags may stand anywhere, as "--name value" or "--name=value". */
+#include "cli/settings/settings.h"
+
+#include <string.h>
+
+#include "cli/base/heap.h"
+#include "cli/settings/config.h"
+#include "cli/settings/flags.h"
+
+static const struct flag *find_flag(const struct command *command, const char *argument,
+                                    struct failure *failure)
+{
+    SCOPED char *typed = heap_format("%.*s", (int)strcspn(argument, "="), argument);
+    const struct flag *found = typed[1] == '-' ? flag_find(typed + 2) : NULL;
+    for (const struct flag *flag = flags; flag->name; flag++) {
+        if (flag->letter && flag->letter == typed[1] && !typed[2])
+            found = flag;
+    }
+    if (found && found->group & command->groups)
+        return found;
+    const struct flag *nearest = flag_nearest(typed + strspn(typed, "-"), command->groups);
+    if (found)
+        (void)fail_usage(failure, "%s is not a flag of `troupe %s`", typed, command->name);
+    else if (strchr(typed, ' '))
+        (void)fail_usage(failure, "put -- before an argument that starts with a dash");
+    else
+        (void)fail_usage(failure, "unknown flag %s. The nearest is --%s", typed, nearest->name);
+    return NULL;
+}
+
+/* Leaves `*cursor` on the last argument that the flag used. */
+static bool read_flag(struct settings *settings, char ***cursor, struct failure *failure)
+{
+    const char *argument = **cursor;
+    const struct flag *flag = find_flag(settings->command, argument, failure);
+    if (!flag)
+        return false;
+    const char *equals = strchr(argument, '=');
+    const char *value = equals ? equals + 1 : "true";
+    if (!equals && flag->value_name) {
+        value = *++*cursor;
+        bool is_next_flag = value && strncmp(value, "--", 2) == 0 && flag_find(value + 2);
+        if (!value || is_next_flag)
+            return fail_usage(failure, "--%s needs a value: --%s %s", flag->name, flag->name,
+                              flag->value_name);
+    }
+    return flag_set(flag, settings, value, failure) || fail_wrap(failure, "--%s", flag->name);
+}
+
+static bool place_operands(struct settings *settings, const char *const *operands,
+                           struct failure *failure)
+{
+    if (*operands && !settings->options.model &&
+        !flag_set(flag_find("model"), settings, *operands++, failure))
+        return false;
+    if (*operands && settings->command->operand)
+        settings->operand = *operands++;
+    if (*operands)
+        return fail_usage(failure, "unexpected argument \"%s\". Quote text that has spaces",
+                          *operands);
+    return true;
+}
+
+bool settings_parse(struct settings *settings, const struct command *command, char **arguments,
+                    struct failure *failure)
+{
+    *settings = (struct settings){
+        .command = command,
+        .options.size = sizeof settings->options,
+        .request.size = sizeof settings->request,
+        .workload = {.input_tokens = 128, .output_tokens = 128, .requests = 1},
+    };
+    const char *operands[4] = {0}; /* the model, one more, the first in excess, and the end */
+    size_t operand_count = 0;
+    bool takes_flags = true;
+    for (; *arguments && !settings->help && !settings->version; arguments++) {
+        const char *argument = *arguments;
+        if (!takes_flags || argument[0] != '-' || !argument[1]) {
+            if (operand_count < 3)
+                operands[operand_count++] = argument;
+        } else if (strcmp(argument, "--") == 0) {
+            takes_flags = false;
+        } else if (!read_flag(settings, &arguments, failure)) {
+            return false;
+        }
+    }
+    if (settings->help || settings->version)
+        return true;
+    if (!place_operands(settings, operands, failure) ||
+        (settings->config_path && !config_apply(settings, failure)))
+        return false;
+    if (!settings->options.model)
+        settings->options.model = DEFAULT_MODEL;
+    return true;
+}
+
+void settings_free(struct settings *settings)
+{
+    json_decref(settings->config);
+}
+
+bool settings_gave(const struct settings *settings, const void *member)
+{
+    for (const struct flag *flag = flags; flag->name; flag++) {
+        if ((const char *)settings + flag->offset == member)
+            return settings->given & flag_bit(flag);
+    }
+    return false;
+}

@@ -1,0 +1,70 @@
+/* Everything that a command is told by its arguments and its config file. */
+#pragma once
+
+#include "cli/base/json.h"
+
+#define DEFAULT_MODEL "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+/* The groups of flags. Each command takes some of them. */
+enum flag_group {
+    GROUP_ANSWER = 1 << 0,
+    GROUP_BENCH = 1 << 1,
+    GROUP_ENGINE = 1 << 2,
+    GROUP_GENERAL = 1 << 3,
+};
+
+struct settings;
+
+struct command {
+    const char *name;
+    const char *operand; /* what may follow MODEL, or NULL */
+    const char *summary;
+    const char *details;
+    unsigned groups;
+    bool (*run)(const struct settings *settings, struct failure *failure);
+};
+
+struct workload {
+    uint32_t input_tokens;
+    uint32_t output_tokens;
+    uint32_t requests;
+    uint32_t concurrency; /* 0: no limit */
+    float rate_per_s;     /* 0: all arrive at the start */
+};
+
+struct stop_list {
+    const char *strings[TROUPE_MAX_STOPS];
+    size_t count;
+};
+
+struct settings {
+    const struct command *command;
+    const char *operand;
+    troupe_options options; /* `model` is as the user wrote it */
+    const char *stats_path;
+
+    troupe_request request; /* the limit and sampling of `run` */
+    struct stop_list stop;
+    const char *system;
+    bool raw;
+
+    struct workload workload;
+    bool json;
+
+    const char *config_path;
+    bool quiet;
+    bool verbose;
+    bool help;
+    bool version;
+
+    uint64_t given; /* a bit for each flag */
+    json_t *config; /* owns the strings that came from the config file */
+};
+
+/* `arguments` follow the command's name, and end with NULL. Free the settings even on failure. */
+bool settings_parse(struct settings *settings, const struct command *command, char **arguments,
+                    struct failure *failure);
+void settings_free(struct settings *settings);
+
+/* Whether the user set the flag that is stored at `member`. */
+bool settings_gave(const struct settings *settings, const void *member);
