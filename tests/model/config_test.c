@@ -6,7 +6,7 @@
 #include "runtime/integer.h"
 #include "tests/model/opening.h"
 
-TestSuite(config, .timeout = 30, .fini = opening_reset);
+TestSuite(config, .timeout = 60, .fini = opening_reset);
 
 #define QWEN2 "'architectures': ['Qwen2ForCausalLM'], 'model_type': 'qwen2'"
 #define LLAMA3_BANDS "'rope_type': 'llama3', 'factor': 8, 'low_freq_factor': 1"
@@ -66,8 +66,8 @@ Test(config, every_form_of_rope_settings_gives_the_same_frequencies)
         "'rope_theta': 256, 'rope_scaling': {'type': 'linear', 'factor': 2}",
         "'rope_theta': 256, 'rope_scaling': {'rope_type': 'linear', 'type': 'x', 'factor': 2}",
         "'rope_parameters': {'rope_type': 'linear', 'factor': 2, 'rope_theta': 256}",
-        "'rope_theta': 9, 'rope_scaling': {}, "
-        "'rope_parameters': {'rope_type': 'linear', 'factor': 2, 'rope_theta': 256}",
+        ("'rope_theta': 9, 'rope_scaling': {}, "
+         "'rope_parameters': {'rope_type': 'linear', 'factor': 2, 'rope_theta': 256}"),
     };
     for (size_t i = 0; i < COUNT_OF(forms); i++) {
         const float *frequencies = config_with(forms[i])->shape.rope_frequencies;

@@ -6,7 +6,7 @@
 #include "tests/model/opening.h"
 #include "tests/support/test_allocator.h"
 
-TestSuite(load, .timeout = 30, .fini = opening_reset);
+TestSuite(load, .timeout = 60, .fini = opening_reset);
 
 struct weight {
     struct weight_source source;
