@@ -52,6 +52,7 @@ const struct model_config *model_config(const struct model *model);
 /* What the weights will take on this device. */
 struct model_size model_size(const struct model *model, const struct device_info *device);
 
-/* Loads every weight, and gives the forward pass over them, which lives as long as the model. */
+/* Loads every weight, and gives the forward pass over them, which lives as long as the model.
+ * Each device needs its own call, and calls on one model must not overlap. */
 bool model_load(struct model *model, struct device *device, struct progress progress,
                 struct forward *forward, struct error *error);

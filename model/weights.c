@@ -121,7 +121,7 @@ static bool table_fill(struct weight_source *source, struct lister *lister, cons
 static bool tensors_are_equal(const struct tensor *a, const struct tensor *b)
 {
     size_t bytes = (size_t)a->rows * a->columns * dtype_bytes(a->dtype);
-    return a->dtype == b->dtype && memcmp(a->data, b->data, bytes) == 0;
+    return a->data && b->data && a->dtype == b->dtype && memcmp(a->data, b->data, bytes) == 0;
 }
 
 /* As in transformers, a tied table may be stored under either name, and two stored tables that
