@@ -1,0 +1,248 @@
+/* Keys are cut into segments at fixed positions. Each segment has its own softmax, and a query's
+ * segments fold in order, so prefill, decode and every way of sharing the work give the same bits.
+ *
+ * The unit of work is a band: the query heads of one KV head, for a few consecutive tokens of one
+ * sequence. A task walks one band through its segments. When there are too few bands to occupy the
+ * threads, a task takes one segment of a band, and a second job folds them. */
+#include "kernels/cpu/attention.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "kernels/cpu/tokens.h"
+#include "runtime/integer.h"
+
+enum {
+    BAND_QUERIES = 48, /* unless one token has more */
+    BANDS_PER_THREAD = 4,
+    SPLIT_CONTEXTS = 4, /* how many decoding sequences of full length can be split */
+};
+
+struct band {
+    struct kv_head head;
+    uint32_t first_row;
+    uint32_t position; /* of its first token */
+    uint32_t tokens;
+};
+
+struct attention_scratch {
+    struct rows queries;
+    struct rows totals;
+    struct rows partials;
+    uint32_t *seen;
+    float *panels;
+};
+
+struct attention {
+    uint32_t group; /* query heads for each KV head */
+    uint32_t band_tokens;
+    struct band *bands;
+    struct attention_scratch *scratch; /* for each thread */
+    struct rows split;                 /* partials, by band, then segment, then query */
+    size_t split_capacity;
+};
+
+struct attention_job {
+    const struct cpu *cpu;
+    uint32_t band_count;
+    uint32_t max_segments; /* of any band */
+    uint32_t max_queries;  /* likewise */
+};
+
+struct attention *attention_new(struct cpu *cpu)
+{
+    struct workspace *workspace = &cpu->workspace;
+    const struct device_shape *shape = &cpu->config.shape;
+    const struct device_limits *limits = &cpu->config.limits;
+    struct attention *attention = workspace_new(workspace, 1, sizeof *attention);
+    if (!attention)
+        return NULL;
+    attention->group = shape->heads / shape->kv_heads;
+    attention->band_tokens = MAX(BAND_QUERIES / attention->group, 1);
+    size_t bands = limits->max_batch + limits->step_tokens / attention->band_tokens;
+    attention->bands = workspace_new(workspace, bands * shape->kv_heads, sizeof(struct band));
+
+    size_t partial_floats = sizeof(struct partial) / sizeof(float) + shape->head_size;
+    attention->split_capacity =
+        divide_up(limits->max_context, SEGMENT_KEYS) * shape->heads * SPLIT_CONTEXTS;
+    attention->split = workspace_rows(workspace, attention->split_capacity, partial_floats);
+
+    uint32_t threads = cpu->pool.thread_count;
+    uint32_t queries = attention->band_tokens * attention->group;
+    attention->scratch = workspace_new(workspace, threads, sizeof *attention->scratch);
+    for (uint32_t i = 0; attention->scratch && i < threads; i++) {
+        struct attention_scratch *scratch = &attention->scratch[i];
+        scratch->queries = workspace_rows(workspace, queries, shape->head_size);
+        scratch->totals = workspace_rows(workspace, queries, partial_floats);
+        scratch->partials = workspace_rows(workspace, queries, partial_floats);
+        scratch->seen = workspace_new(workspace, queries, sizeof *scratch->seen);
+        scratch->panels =
+            workspace_new(workspace, kv_store_scratch_floats(&cpu->store), sizeof(float));
+    }
+    return attention;
+}
+
+static uint32_t band_queries(const struct cpu *cpu, const struct band *band)
+{
+    return band->tokens * cpu->attention->group;
+}
+
+static uint32_t band_segments(const struct band *band)
+{
+    return divide_up(band->position + band->tokens, SEGMENT_KEYS);
+}
+
+/* Where a query lies in `inner`, and where its output goes. */
+static float *band_query(const struct cpu *cpu, const struct band *band, uint32_t query)
+{
+    uint32_t group = cpu->attention->group;
+    size_t head = band->head.head * group + query % group;
+    return rows_at(cpu->inner, band->first_row + query / group) +
+           head * cpu->config.shape.head_size;
+}
+
+static void values_scale(float *restrict outputs, const float *restrict inputs, float scale,
+                         uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++)
+        outputs[i] = inputs[i] * scale;
+}
+
+static void band_begin(const struct cpu *cpu, const struct band *band,
+                       const struct attention_scratch *scratch)
+{
+    uint32_t size = cpu->config.shape.head_size;
+    float scale = 1 / sqrtf((float)size);
+    for (uint32_t query = 0; query < band_queries(cpu, band); query++)
+        values_scale(rows_at(scratch->queries, query), band_query(cpu, band, query), scale, size);
+}
+
+/* Those before it come before the segment. */
+static uint32_t band_first_query(const struct cpu *cpu, const struct band *band, uint32_t segment)
+{
+    uint32_t first_key = segment * SEGMENT_KEYS;
+    return (first_key - MIN(first_key, band->position)) * cpu->attention->group;
+}
+
+static void band_attend(const struct cpu *cpu, const struct band *band, uint32_t index,
+                        const struct attention_scratch *scratch, struct rows partials)
+{
+    uint32_t first_key = index * SEGMENT_KEYS;
+    uint32_t first = band_first_query(cpu, band, index);
+    uint32_t count = band_queries(cpu, band) - first;
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t position = band->position + (first + i) / cpu->attention->group;
+        scratch->seen[i] = MIN(position + 1 - first_key, SEGMENT_KEYS);
+    }
+    struct segment segment;
+    kv_store_read(&cpu->store, band->head, first_key, scratch->seen[count - 1], scratch->panels,
+                  &segment);
+    cpu->simd->attend(&segment, rows_from(scratch->queries, first), scratch->seen, count,
+                      rows_from(partials, first));
+}
+
+static void band_fold(const struct cpu *cpu, const struct band *band, uint32_t segment,
+                      struct rows totals, struct rows partials)
+{
+    for (uint32_t i = band_first_query(cpu, band, segment); i < band_queries(cpu, band); i++)
+        cpu->simd->fold(partial_at(totals, i), partial_at(partials, i),
+                        cpu->config.shape.head_size);
+}
+
+static void band_end(const struct cpu *cpu, const struct band *band, struct rows totals)
+{
+    for (uint32_t query = 0; query < band_queries(cpu, band); query++) {
+        const struct partial *total = partial_at(totals, query);
+        values_scale(band_query(cpu, band, query), total->values, 1 / total->sum,
+                     cpu->config.shape.head_size);
+    }
+}
+
+static void band_task(const void *context, uint32_t task, uint32_t thread)
+{
+    const struct cpu *cpu = ((const struct attention_job *)context)->cpu;
+    const struct band *band = &cpu->attention->bands[task];
+    const struct attention_scratch *scratch = &cpu->attention->scratch[thread];
+    band_begin(cpu, band, scratch);
+    band_attend(cpu, band, 0, scratch, scratch->totals);
+    for (uint32_t segment = 1; segment < band_segments(band); segment++) {
+        band_attend(cpu, band, segment, scratch, scratch->partials);
+        band_fold(cpu, band, segment, scratch->totals, scratch->partials);
+    }
+    band_end(cpu, band, scratch->totals);
+}
+
+static struct rows split_partials(const struct attention_job *job, size_t band, uint32_t segment)
+{
+    return rows_from(job->cpu->attention->split,
+                     (band * job->max_segments + segment) * job->max_queries);
+}
+
+static void split_attend_task(const void *context, uint32_t task, uint32_t thread)
+{
+    const struct attention_job *job = context;
+    const struct attention *attention = job->cpu->attention;
+    uint32_t index = task / job->max_segments;
+    uint32_t segment = task % job->max_segments;
+    const struct band *band = &attention->bands[index];
+    if (segment >= band_segments(band))
+        return;
+    band_begin(job->cpu, band, &attention->scratch[thread]);
+    band_attend(job->cpu, band, segment, &attention->scratch[thread],
+                split_partials(job, index, segment));
+}
+
+static void split_fold_task(const void *context, uint32_t task, uint32_t thread)
+{
+    (void)thread;
+    const struct attention_job *job = context;
+    const struct band *band = &job->cpu->attention->bands[task];
+    struct rows totals = split_partials(job, task, 0);
+    for (uint32_t segment = 1; segment < band_segments(band); segment++)
+        band_fold(job->cpu, band, segment, totals, split_partials(job, task, segment));
+    band_end(job->cpu, band, totals);
+}
+
+/* A span's late bands are its longest. They come first, which leaves the short ones to steal. */
+static void span_list_bands(struct attention_job *job, const struct plan_span *span,
+                            struct kv_head head)
+{
+    const struct attention *attention = job->cpu->attention;
+    for (uint32_t end = span->token_count; end > 0;) {
+        uint32_t tokens = MIN(end, attention->band_tokens);
+        end -= tokens;
+        struct band band = {head, span->first_token + end, span->position + end, tokens};
+        attention->bands[job->band_count++] = band;
+        job->max_segments = MAX(job->max_segments, band_segments(&band));
+        job->max_queries = MAX(job->max_queries, band_queries(job->cpu, &band));
+    }
+}
+
+static bool job_should_split(const struct attention_job *job)
+{
+    uint32_t threads = job->cpu->pool.thread_count;
+    size_t partials = (size_t)job->band_count * job->max_segments * job->max_queries;
+    return threads > 1 && job->band_count < BANDS_PER_THREAD * threads && job->max_segments > 1 &&
+           partials <= job->cpu->attention->split_capacity;
+}
+
+void attention_attend(struct device *device, uint32_t layer)
+{
+    struct cpu *cpu = cpu_of(device);
+    const struct plan *plan = cpu->step.plan;
+    struct attention_job job = {.cpu = cpu};
+    for (const struct plan_span *span = plan->spans; span < plan->spans + plan->span_count;
+         span++) {
+        const uint32_t *table = plan->blocks + span->first_block;
+        for (uint32_t head = 0; head < cpu->config.shape.kv_heads; head++)
+            span_list_bands(&job, span, (struct kv_head){table, layer, head});
+    }
+    if (job_should_split(&job)) {
+        pool_run(&cpu->pool, split_attend_task, &job, job.band_count * job.max_segments);
+        pool_run(&cpu->pool, split_fold_task, &job, job.band_count);
+    } else {
+        pool_run(&cpu->pool, band_task, &job, job.band_count);
+    }
+    if (layer + 1 == cpu->config.shape.layers)
+        tokens_narrow(cpu);
+}

@@ -1,0 +1,213 @@
+/* The CPU device's life: its memory, its lead thread, and the queue of steps between the two.
+ * The lead runs each step's forward pass, and shares the work of every operation with the pool. */
+#include "kernels/cpu/cpu.h"
+
+#include <fenv.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "kernels/cpu/attention.h"
+#include "kernels/cpu/machine.h"
+#include "kernels/cpu/projection.h"
+#include "kernels/cpu/sampler.h"
+#include "kernels/cpu/tokens.h"
+#include "runtime/allocator.h"
+#include "runtime/byte_size.h"
+#include "runtime/clock.h"
+#include "runtime/integer.h"
+#include "runtime/thread.h"
+
+enum {
+    MAX_THREADS = 1024,
+};
+
+/* Rough: one fused multiply-add of a vector in each cycle, and one thread's memcpy. */
+#define LANE_FLOPS_PER_S 5e9
+#define SWAP_BYTES_PER_S 8e9
+
+/* Copies may depend on each other, so the lead does them alone. */
+static void step_run(struct cpu *cpu)
+{
+    const struct plan *plan = cpu->step.plan;
+    for (uint32_t i = 0; i < plan->copy_count && !atomic_load(&cpu->queue.closing); i++)
+        kv_store_copy(&cpu->store, &plan->copies[i]);
+    if (plan->token_count)
+        cpu->forward.run(cpu->forward.model, &cpu->device);
+}
+
+static void *lead_run(void *argument)
+{
+    struct cpu *cpu = argument;
+    struct cpu_queue *queue = &cpu->queue;
+    fesetenv(FE_DFL_ENV); /* as in the pool's other threads */
+    for (unsigned finished = 0;;) {
+        uint32_t seen = doorbell_count(&queue->changed);
+        if (atomic_load(&queue->closing))
+            return NULL;
+        if (atomic_load(&queue->launched) == finished) {
+            doorbell_wait(&queue->changed, seen, CLOCK_NEVER);
+            continue;
+        }
+        cpu->step = queue->steps[finished % DEVICE_STEPS_IN_FLIGHT];
+        step_run(cpu);
+        atomic_store(&queue->finished, ++finished);
+        if (cpu->config.wake)
+            cpu->config.wake(cpu->config.wake_context);
+    }
+}
+
+static void cpu_launch(struct device *device, const struct plan *plan, struct plan_result *results)
+{
+    struct cpu_queue *queue = &cpu_of(device)->queue;
+    unsigned launched = atomic_load(&queue->launched);
+    queue->steps[launched % DEVICE_STEPS_IN_FLIGHT] = (struct cpu_step){plan, results};
+    atomic_store(&queue->launched, launched + 1);
+    doorbell_ring(&queue->changed);
+}
+
+static enum device_poll cpu_poll(struct device *device, struct error *error)
+{
+    (void)error;
+    struct cpu_queue *queue = &cpu_of(device)->queue;
+    if (atomic_load(&queue->finished) == queue->reported)
+        return DEVICE_RUNNING;
+    queue->reported++;
+    return DEVICE_DONE;
+}
+
+static void cpu_close(struct device *device)
+{
+    struct cpu *cpu = cpu_of(device);
+    if (cpu->queue.has_lead) {
+        atomic_store(&cpu->queue.closing, true);
+        pool_abandon(&cpu->pool);
+        doorbell_ring(&cpu->queue.changed);
+        pthread_join(cpu->queue.lead, NULL);
+    }
+    pool_close(&cpu->pool);
+    workspace_free(&cpu->workspace);
+    workspace_free(&cpu->weights);
+    allocator_free_aligned(cpu->config.allocator, cpu);
+}
+
+static bool workspace_reserve(struct cpu *cpu, struct error *error)
+{
+    struct workspace *workspace = &cpu->workspace;
+    const struct device_shape *shape = &cpu->config.shape;
+    const struct device_limits *limits = &cpu->config.limits;
+    uint32_t inner_width = MAX(shape->heads * shape->head_size, shape->mlp);
+    cpu->residual = workspace_rows(workspace, limits->step_tokens, shape->hidden);
+    cpu->inner = workspace_rows(workspace, limits->step_tokens, inner_width);
+    cpu->last_tokens = workspace_new(workspace, limits->max_batch, sizeof *cpu->last_tokens);
+    cpu->tokens = tokens_new(cpu);
+    cpu->projection = projection_new(cpu);
+    cpu->attention = attention_new(cpu);
+    cpu->sampler = sampler_new(cpu);
+    if (workspace->failed) {
+        return error_set(error, TROUPE_NO_MEMORY,
+                         "out of host memory for %s of workspace. Use a smaller --step-tokens or "
+                         "--max-batch.",
+                         byte_size(workspace->bytes).text);
+    }
+    memset(cpu->last_tokens, 0, limits->max_batch * sizeof *cpu->last_tokens);
+    return true;
+}
+
+static void info_fill(struct cpu *cpu)
+{
+    uint32_t threads = cpu->pool.thread_count;
+    struct device_info *info = &cpu->device.info;
+    snprintf(info->name, sizeof info->name, "CPU (%u thread%s, %s)", threads,
+             threads == 1 ? "" : "s", cpu->simd->title);
+    info->dtype = cpu->config.dtype;
+    info->maps_weights = true;
+    info->kv_token_bytes = cpu->store.block_floats * sizeof(float) / cpu->store.block_size;
+    info->flops_per_s = LANE_FLOPS_PER_S * cpu->simd->lanes * threads;
+    info->swap_bytes_per_s = SWAP_BYTES_PER_S;
+}
+
+static bool cpu_start(struct cpu *cpu, struct error *error)
+{
+    const struct device_config *config = &cpu->config;
+    if (config->threads > MAX_THREADS) {
+        return error_invalid(error, "threads", "threads is %u, but can be at most %d.",
+                             config->threads, MAX_THREADS);
+    }
+    cpu->simd = simd_find(config->kernels, error);
+    if (!cpu->simd)
+        return false;
+    uint32_t cpus = machine_cpus("");
+    uint32_t threads = config->threads ? config->threads : MIN(cpus, MAX_THREADS);
+    kv_store_init(&cpu->store, &config->shape, config->limits.block_size);
+    if (!pool_open(&cpu->pool, threads, cpus, &cpu->workspace, error) ||
+        !workspace_reserve(cpu, error))
+        return false;
+    info_fill(cpu);
+    cpu->queue.has_lead = thread_start(&cpu->queue.lead, "troupe-lead", lead_run, cpu, error);
+    return cpu->queue.has_lead;
+}
+
+static struct device *cpu_open(const struct device_config *config, struct error *error)
+{
+    struct cpu *cpu = allocator_new_aligned(config->allocator, 1, sizeof *cpu);
+    if (!cpu) {
+        (void)error_no_memory(error);
+        return NULL;
+    }
+    struct workspace empty = {.allocator = config->allocator};
+    *cpu = (struct cpu){
+        .device.ops = &cpu_device_ops,
+        .config = *config,
+        .workspace = empty,
+        .weights = empty,
+    };
+    if (cpu_start(cpu, error))
+        return &cpu->device;
+    cpu_close(&cpu->device);
+    return NULL;
+}
+
+/* The system counts mapped weights as cache that it can reclaim, and untouched memory as free. */
+static struct device_memory cpu_memory(struct device *device)
+{
+    const struct cpu *cpu = cpu_of(device);
+    struct machine_memory machine = machine_memory("");
+    uint64_t unseen_bytes = cpu->mapped_bytes + cpu->workspace.bytes;
+    return (struct device_memory){
+        .total_bytes = machine.total_bytes,
+        .free_bytes = machine.available_bytes - MIN(machine.available_bytes, unseen_bytes),
+        .used_bytes = unseen_bytes + cpu->weights.bytes,
+    };
+}
+
+static bool cpu_kv_allocate(struct device *device, uint32_t blocks, uint32_t swap_blocks,
+                            struct error *error)
+{
+    struct cpu *cpu = cpu_of(device);
+    return kv_store_allocate(&cpu->store, blocks, swap_blocks, &cpu->workspace, error);
+}
+
+/* Loading has read the weights in, and there is nothing else to prepare. */
+static bool cpu_warm_up(struct device *device, struct forward forward, struct error *error)
+{
+    (void)error;
+    cpu_of(device)->forward = forward;
+    return true;
+}
+
+const struct device_ops cpu_device_ops = {
+    .open = cpu_open,
+    .close = cpu_close,
+    .memory = cpu_memory,
+    .weight_load = weight_load,
+    .kv_allocate = cpu_kv_allocate,
+    .warm_up = cpu_warm_up,
+    .launch = cpu_launch,
+    .poll = cpu_poll,
+    .embed = tokens_embed,
+    .project_qkv = tokens_project_qkv,
+    .attend = attention_attend,
+    .project_gated = projection_gated,
+    .project_residual = projection_residual,
+    .sample = sampler_sample,
+};

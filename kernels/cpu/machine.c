@@ -1,0 +1,180 @@
+/* Reads limits from /proc and from both versions of control groups. A group is bound by its
+ * ancestors' limits too, and a container may show only the top of its path, so every level counts
+ * and one that is missing is skipped. */
+#include "kernels/cpu/machine.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "runtime/file.h"
+#include "runtime/integer.h"
+
+#define UNLIMITED UINT64_MAX
+
+enum {
+    MAX_CPUS = 8192,
+};
+
+struct text {
+    char bytes[8192];
+};
+
+/* One level of the process's control group. */
+struct group {
+    struct path folder;
+    size_t mount_size; /* how much of `folder` is the top level */
+    bool is_v2;
+};
+
+/* These files have no size, so they cannot be mapped. One that cannot be read is empty. */
+static char *text_read(struct text *text, const char *folder, const char *name)
+{
+    struct path path;
+    struct error ignored;
+    size_t size = 0;
+    int file =
+        path_join(&path, folder, name, &ignored) ? open(path.text, O_RDONLY | O_CLOEXEC) : -1;
+    if (file >= 0) {
+        ssize_t got;
+        while ((got = read(file, text->bytes + size, sizeof text->bytes - 1 - size)) > 0)
+            size += (size_t)got;
+        close(file);
+    }
+    text->bytes[size] = '\0';
+    return text->bytes;
+}
+
+/* "max" and "-1" are not numbers. */
+static uint64_t number_parse(const char *text, uint64_t fallback)
+{
+    text += strspn(text, " \t");
+    return isdigit((unsigned char)*text) ? strtoull(text, NULL, 10) : fallback;
+}
+
+static uint64_t number_read(const char *folder, const char *name, uint64_t fallback)
+{
+    struct text text;
+    return number_parse(text_read(&text, folder, name), fallback);
+}
+
+/* The number on the line that starts with `key`. */
+static uint64_t field_parse(const char *text, const char *key, uint64_t fallback)
+{
+    for (const char *at = text; (at = strstr(at, key)); at++) {
+        if (at == text || at[-1] == '\n')
+            return number_parse(at + strlen(key), fallback);
+    }
+    return fallback;
+}
+
+static bool list_has(char *list, const char *word)
+{
+    for (const char *item; (item = strsep(&list, ","));) {
+        if (strcmp(item, word) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Lines read "id:controllers:path". Version 2 lists no controllers, and has those that no version 1
+ * line claims. */
+static struct group group_find(const char *root, const char *controller)
+{
+    struct text text;
+    struct group group = {.is_v2 = true};
+    const char *path = "";
+    char *lines = text_read(&text, root, "proc/self/cgroup");
+    for (char *line; group.is_v2 && (line = strsep(&lines, "\n"));) {
+        strsep(&line, ":");
+        char *controllers = strsep(&line, ":");
+        if (line && (!*controllers || list_has(controllers, controller))) {
+            group.is_v2 = !*controllers;
+            path = line;
+        }
+    }
+    char *folder = group.folder.text;
+    snprintf(folder, sizeof group.folder.text, "%s/sys/fs/cgroup/%s", root,
+             group.is_v2 ? "." : controller);
+    group.mount_size = strlen(folder);
+    snprintf(folder + group.mount_size, sizeof group.folder.text - group.mount_size, "%s", path);
+    return group;
+}
+
+static bool group_ascend(struct group *group)
+{
+    char *slash = strrchr(group->folder.text + group->mount_size, '/');
+    if (slash)
+        *slash = '\0';
+    return slash != NULL;
+}
+
+static uint64_t group_cpus(const struct group *group)
+{
+    uint64_t quota;
+    uint64_t period;
+    if (group->is_v2) {
+        struct text text;
+        const char *line = text_read(&text, group->folder.text, "cpu.max");
+        quota = number_parse(line, UNLIMITED);
+        period = number_parse(line + strcspn(line, " "), 0);
+    } else {
+        quota = number_read(group->folder.text, "cpu.cfs_quota_us", UNLIMITED);
+        period = number_read(group->folder.text, "cpu.cfs_period_us", 0);
+    }
+    return quota == UNLIMITED || period == 0 ? UNLIMITED : divide_up(quota, period);
+}
+
+uint32_t machine_cpus(const char *root)
+{
+    cpu_set_t allowed[MAX_CPUS / CPU_SETSIZE];
+    long count = sched_getaffinity(0, sizeof allowed, allowed) == 0
+                     ? CPU_COUNT_S(sizeof allowed, allowed)
+                     : sysconf(_SC_NPROCESSORS_ONLN);
+    uint64_t cpus = MAX(count, 1);
+    struct group group = group_find(root, "cpu");
+    do {
+        uint64_t quota = group_cpus(&group);
+        cpus = MIN(cpus, quota);
+    } while (group_ascend(&group));
+    return MAX(cpus, 1);
+}
+
+static void group_limit_memory(const struct group *group, struct machine_memory *memory)
+{
+    const char *folder = group->folder.text;
+    bool v2 = group->is_v2;
+    uint64_t limit = number_read(folder, v2 ? "memory.max" : "memory.limit_in_bytes", UNLIMITED);
+    uint64_t throttle = v2 ? number_read(folder, "memory.high", UNLIMITED) : UNLIMITED;
+    limit = MIN(limit, throttle);
+
+    struct text text;
+    const char *stat = text_read(&text, folder, "memory.stat");
+    uint64_t cache = field_parse(stat, v2 ? "active_file " : "total_active_file ", 0) +
+                     field_parse(stat, v2 ? "inactive_file " : "total_inactive_file ", 0);
+    uint64_t used = number_read(folder, v2 ? "memory.current" : "memory.usage_in_bytes", 0);
+    used -= MIN(used, cache);
+
+    memory->total_bytes = MIN(memory->total_bytes, limit);
+    memory->available_bytes = MIN(memory->available_bytes, limit - MIN(limit, used));
+}
+
+struct machine_memory machine_memory(const char *root)
+{
+    struct text text;
+    const char *info = text_read(&text, root, "proc/meminfo");
+    uint64_t page_kib = (uint64_t)sysconf(_SC_PAGESIZE) / 1024;
+    struct machine_memory memory = {
+        1024 * field_parse(info, "MemTotal:", page_kib * (uint64_t)sysconf(_SC_PHYS_PAGES)),
+        1024 * field_parse(info, "MemAvailable:", page_kib * (uint64_t)sysconf(_SC_AVPHYS_PAGES)),
+    };
+    struct group group = group_find(root, "memory");
+    do
+        group_limit_memory(&group, &memory);
+    while (group_ascend(&group));
+    return memory;
+}

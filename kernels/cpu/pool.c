@@ -1,0 +1,144 @@
+/* Work stealing over ranges of task numbers. Data is ordered by C11 atomics alone; the doorbells
+ * only end waits. */
+#include "kernels/cpu/pool.h"
+
+#include <fenv.h>
+
+#include "runtime/clock.h"
+#include "runtime/thread.h"
+
+enum {
+    /* Longer than the gaps inside a step, so that only an idle thread pays for a wake-up. */
+    SPIN_NS = 200 * 1000,
+    SPINS_PER_CLOCK_READ = 32,
+};
+
+struct pool_thread {
+    /* Its unclaimed tasks: the first in the low half, and one past the last in the high half. */
+    _Alignas(CACHE_LINE_BYTES) _Atomic uint64_t range;
+    struct pool *pool;
+    pthread_t handle;
+};
+
+static void pool_wait(const struct pool *pool, struct doorbell *doorbell, uint32_t seen)
+{
+    uint64_t deadline_ns = clock_now_ns() + pool->spin_ns;
+    do {
+        for (int i = 0; i < SPINS_PER_CLOCK_READ; i++) {
+            if (doorbell_count(doorbell) != seen)
+                return;
+            ck_pr_stall();
+        }
+    } while (clock_now_ns() < deadline_ns);
+    doorbell_wait(doorbell, seen, CLOCK_NEVER);
+}
+
+/* An owner takes from the front and thieves from the back, so the owner reads memory in order.
+ * A thread that is late for one job may claim a task of the next, which does no harm. */
+static bool task_claim(struct pool_thread *owner, bool is_own, uint32_t *task)
+{
+    uint64_t range = atomic_load_explicit(&owner->range, memory_order_relaxed);
+    for (;;) {
+        uint32_t first = (uint32_t)range;
+        uint32_t end = (uint32_t)(range >> 32);
+        if (first == end)
+            return false;
+        *task = is_own ? first : end - 1;
+        uint64_t rest = is_own ? range + 1 : range - (UINT64_C(1) << 32);
+        if (atomic_compare_exchange_weak(&owner->range, &range, rest))
+            return true;
+    }
+}
+
+static void task_run(struct pool *pool, pool_task_fn *run, const void *job, uint32_t task,
+                     uint32_t thread)
+{
+    if (!atomic_load_explicit(&pool->abandoned, memory_order_relaxed))
+        run(job, task, thread);
+}
+
+static void tasks_drain(struct pool *pool, uint32_t thread)
+{
+    for (uint32_t i = 0; i < pool->thread_count; i++) {
+        struct pool_thread *owner = &pool->threads[(thread + i) % pool->thread_count];
+        uint32_t done = 0;
+        for (uint32_t task; task_claim(owner, i == 0, &task); done++)
+            task_run(pool, pool->run, pool->job, task, thread);
+        if (done && atomic_fetch_sub(&pool->unfinished, done) == done) {
+            doorbell_ring(&pool->job_finished);
+            return;
+        }
+    }
+}
+
+static void *worker_run(void *argument)
+{
+    struct pool_thread *self = argument;
+    struct pool *pool = self->pool;
+    fesetenv(FE_DFL_ENV); /* or the host's rounding and flush modes would be inherited */
+    for (;;) {
+        uint32_t seen = doorbell_count(&pool->job_posted);
+        if (atomic_load(&pool->closing))
+            return NULL;
+        tasks_drain(pool, (uint32_t)(self - pool->threads));
+        pool_wait(pool, &pool->job_posted, seen);
+    }
+}
+
+bool pool_open(struct pool *pool, uint32_t threads, uint32_t cpus, struct workspace *workspace,
+               struct error *error)
+{
+    pool->threads = workspace_new(workspace, threads, sizeof *pool->threads);
+    if (!pool->threads)
+        return error_no_memory(error);
+    pool->thread_count = threads;
+    pool->spin_ns = threads <= cpus ? SPIN_NS : 0;
+    for (uint32_t i = 0; i < threads; i++)
+        pool->threads[i] = (struct pool_thread){.pool = pool};
+    for (uint32_t i = 1; i < threads; i++) {
+        struct pool_thread *worker = &pool->threads[i];
+        if (!thread_start(&worker->handle, "troupe-compute", worker_run, worker, error))
+            return error_wrap(error, "starting %u threads (use a lower --threads)", threads);
+        pool->started_count++;
+    }
+    return true;
+}
+
+void pool_close(struct pool *pool)
+{
+    atomic_store(&pool->closing, true);
+    doorbell_ring(&pool->job_posted);
+    for (uint32_t i = 1; i <= pool->started_count; i++)
+        pthread_join(pool->threads[i].handle, NULL);
+}
+
+void pool_run(struct pool *pool, pool_task_fn *run, const void *job, uint32_t task_count)
+{
+    if (task_count <= 1 || pool->thread_count == 1) {
+        for (uint32_t task = 0; task < task_count; task++)
+            task_run(pool, run, job, task, 0);
+        return;
+    }
+    pool->run = run;
+    pool->job = job;
+    atomic_store_explicit(&pool->unfinished, task_count, memory_order_relaxed);
+    for (uint64_t i = 0; i < pool->thread_count; i++) {
+        uint64_t first = i * task_count / pool->thread_count;
+        uint64_t end = (i + 1) * task_count / pool->thread_count;
+        atomic_store_explicit(&pool->threads[i].range, end << 32 | first, memory_order_release);
+    }
+    doorbell_ring(&pool->job_posted);
+
+    tasks_drain(pool, 0);
+    for (;;) {
+        uint32_t seen = doorbell_count(&pool->job_finished);
+        if (atomic_load(&pool->unfinished) == 0)
+            return;
+        pool_wait(pool, &pool->job_finished, seen);
+    }
+}
+
+void pool_abandon(struct pool *pool)
+{
+    atomic_store(&pool->abandoned, true);
+}

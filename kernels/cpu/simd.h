@@ -1,0 +1,104 @@
+/* The inner loops of the CPU back end, as one table for each instruction set.
+ * They are written once, in simd/, over the few primitives that each simd_*.c supplies.
+ *
+ * Always: within one table, each output is summed in an order that depends on its own inputs'
+ * length alone, whatever else the call computes. */
+#pragma once
+
+#include "kernels/dtype.h"
+#include "runtime/error.h"
+
+enum {
+    CACHE_LINE_BYTES = 64,
+    SIMD_MAX_LANES = 16,
+    PRODUCT_MAX_ROWS = 64,
+    PRODUCT_FEW_TOKENS = 12, /* up to here, a product is bound by reading its weights */
+    PANEL_KEYS = SIMD_MAX_LANES,
+    SEGMENT_KEYS = 256,
+    SEGMENT_PANELS = SEGMENT_KEYS / PANEL_KEYS,
+};
+
+/* Row-major weights in their stored format, at any alignment. */
+struct matrix {
+    const char *bytes;
+    enum dtype dtype;
+    uint32_t rows;
+    uint32_t columns;
+    size_t row_bytes;
+};
+
+/* Float32 rows, one for each token or query. */
+struct rows {
+    float *values;
+    size_t stride;
+};
+
+static inline float *rows_at(struct rows rows, size_t index)
+{
+    return rows.values + index * rows.stride;
+}
+
+static inline struct rows rows_from(struct rows rows, size_t index)
+{
+    return (struct rows){rows_at(rows, index), rows.stride};
+}
+
+/* One KV head's keys and values at SEGMENT_KEYS consecutive positions, in panels. A key panel is
+ * [head_size][PANEL_KEYS]; a value panel is [PANEL_KEYS][head_size], and a vector may be read past
+ * its end. Every pointer is readable, though only those that a query sees need hold numbers. */
+struct segment {
+    const float *keys[SEGMENT_PANELS];
+    const float *values[SEGMENT_PANELS];
+    uint32_t head_size;
+};
+
+/* Attention of one query over some keys, before the division by `sum`. */
+struct partial {
+    float maximum;                             /* of the scores */
+    float sum;                                 /* of exp(score - maximum) */
+    _Alignas(CACHE_LINE_BYTES) float values[]; /* weighted likewise; whole vectors */
+};
+
+static inline struct partial *partial_at(struct rows partials, size_t index)
+{
+    return (struct partial *)rows_at(partials, index);
+}
+
+struct simd {
+    const char *title; /* for people */
+    uint32_t lanes;
+
+    /* outputs[token][row] = inputs[token] . weights[row], for at most PRODUCT_MAX_ROWS rows. */
+    void (*multiply)(const struct matrix *weights, struct rows inputs, uint32_t tokens,
+                     float (*outputs)[PRODUCT_MAX_ROWS]);
+    /* Query i sees the segment's first seen[i] keys: at least 1, and no fewer than query i - 1. */
+    void (*attend)(const struct segment *segment, struct rows queries, const uint32_t *seen,
+                   uint32_t count, struct rows partials);
+    /* Extends `total` by the keys of `next`. */
+    void (*fold)(struct partial *total, const struct partial *next, uint32_t head_size);
+
+    void (*widen)(float *outputs, const struct matrix *weights, uint32_t row);
+    void (*normalize)(float *outputs, const float *inputs, const float *weights, uint32_t count,
+                      float epsilon);
+    /* outputs = silu(gates) * ups */
+    void (*gate)(float *outputs, const float *gates, const float *ups, uint32_t count);
+
+    /* Of values that hold no NaN. */
+    float (*maximum)(const float *values, uint32_t count);
+    /* The sum of exp(value - maximum). */
+    double (*exp_sum)(const float *values, uint32_t count, float maximum);
+    bool (*all_finite)(const float *values, uint32_t count);
+    /* The first index from `start` whose value is at least `floor`, or else `count`. */
+    uint32_t (*find)(const float *values, uint32_t start, uint32_t count, float floor);
+    /* value = (value - maximum) / temperature */
+    void (*temper)(float *values, uint32_t count, float maximum, float temperature);
+};
+
+extern const struct simd simd_portable;
+#ifdef __x86_64__
+extern const struct simd simd_avx2;
+extern const struct simd simd_avx512;
+#endif
+
+/* `name` is the "kernels" option. NULL if it is unknown, or this processor cannot run it. */
+const struct simd *simd_find(const char *name, struct error *error);

@@ -1,0 +1,93 @@
+/* Passes over one row of activations or logits. */
+#pragma once
+
+#include "kernels/cpu/simd/vector.h"
+
+enum {
+    /* Float32 sums run for this many values, so that a long row's small terms still count. */
+    ROW_RUN_VALUES = 32 * LANES,
+};
+
+SIMD_FUNCTION void row_widen(float *outputs, const struct matrix *weights, uint32_t row)
+{
+    for (uint32_t i = 0; i < weights->columns; i += LANES) {
+        const char *bytes =
+            weights->bytes + row * weights->row_bytes + i * dtype_bytes(weights->dtype);
+        uint32_t left = weights->columns - i;
+        vec_store_up_to(outputs + i, left, vec_load_weights_up_to(bytes, weights->dtype, left));
+    }
+}
+
+SIMD_FUNCTION void row_normalize(float *outputs, const float *inputs, const float *weights,
+                                 uint32_t count, float epsilon)
+{
+    vec squares = {0};
+    for (uint32_t i = 0; i < count; i += LANES) {
+        vec input = vec_load_up_to(inputs + i, count - i, 0);
+        squares = vec_fma(input, input, squares);
+    }
+    float scale = 1 / sqrtf(vec_sum(squares) / (float)count + epsilon);
+    for (uint32_t i = 0; i < count; i += LANES) {
+        vec scaled = vec_load_up_to(inputs + i, count - i, 0) * scale;
+        vec_store_up_to(outputs + i, count - i, scaled * vec_load_up_to(weights + i, count - i, 0));
+    }
+}
+
+SIMD_FUNCTION void row_gate(float *outputs, const float *gates, const float *ups, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i += LANES) {
+        vec gate = vec_load_up_to(gates + i, count - i, 0);
+        vec_mask is_negative = gate < 0.0F;
+        vec small = vec_exp(vec_select(is_negative, gate, -gate));
+        vec silu = vec_select(is_negative, gate * small, gate) / (small + 1.0F);
+        vec_store_up_to(outputs + i, count - i, silu * vec_load_up_to(ups + i, count - i, 0));
+    }
+}
+
+SIMD_FUNCTION float row_maximum(const float *values, uint32_t count)
+{
+    vec largest = vec_splat(-INFINITY);
+    for (uint32_t i = 0; i < count; i += LANES)
+        largest = vec_max(largest, vec_load_up_to(values + i, count - i, -INFINITY));
+    return vec_largest(largest);
+}
+
+SIMD_FUNCTION double row_exp_sum(const float *values, uint32_t count, float maximum)
+{
+    double total = 0;
+    for (uint32_t first = 0; first < count; first += ROW_RUN_VALUES) {
+        uint32_t end = MIN(first + ROW_RUN_VALUES, count);
+        vec sum = {0};
+        for (uint32_t i = first; i < end; i += LANES)
+            sum += vec_exp(vec_load_up_to(values + i, end - i, -INFINITY) - maximum);
+        total += vec_sum(sum);
+    }
+    return total;
+}
+
+/* Zero times a number is zero, and times anything else is NaN, whose bits outlive an OR. */
+SIMD_FUNCTION bool row_all_finite(const float *values, uint32_t count)
+{
+    vec_bits bits = {0};
+    for (uint32_t i = 0; i < count; i += LANES)
+        bits |= (vec_bits)(vec_load_up_to(values + i, count - i, 0) * 0.0F);
+    return vec_sum((vec)bits) == 0;
+}
+
+SIMD_FUNCTION uint32_t row_find(const float *values, uint32_t start, uint32_t count, float floor)
+{
+    uint32_t i = start;
+    while (i + LANES <= count && !vec_any_at_least(vec_load(values + i), vec_splat(floor)))
+        i += LANES;
+    while (i < count && values[i] < floor)
+        i++;
+    return i;
+}
+
+SIMD_FUNCTION void row_temper(float *values, uint32_t count, float maximum, float temperature)
+{
+    for (uint32_t i = 0; i < count; i += LANES) {
+        vec value = vec_load_up_to(values + i, count - i, 0);
+        vec_store_up_to(values + i, count - i, (value - maximum) / temperature);
+    }
+}

@@ -1,0 +1,154 @@
+/* Attention of some queries over one segment of keys.
+ *
+ * A score adds its head_size products in turn, and an output adds its keys' values in turn: lanes
+ * hold different scores, or different outputs, and never parts of one sum. So a query gets the same
+ * bits in a tile of any height. It reads no value of a key that it does not see, and drops the
+ * score, so whatever lies there is harmless. */
+#pragma once
+
+#include "kernels/cpu/simd/vector.h"
+
+/* sums[t][c] += factors[t][i] * vectors[c][i * stride], for each i below `count` in turn. */
+SIMD_INLINE void segment_accumulate(uint32_t height, uint32_t width, vec sums[][TILE_WIDTH],
+                                    struct rows factors, const float *const *vectors, size_t stride,
+                                    uint32_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        vec splats[TILE_HEIGHT];
+        UNROLLED for (uint32_t t = 0; t < height; t++) splats[t] =
+            vec_splat(rows_at(factors, t)[i]);
+        UNROLLED for (uint32_t c = 0; c < width; c++)
+        {
+            vec vector = vec_load(vectors[c] + i * stride);
+            UNROLLED for (uint32_t t = 0; t < height; t++) sums[t][c] =
+                vec_fma(splats[t], vector, sums[t][c]);
+        }
+    }
+}
+
+/* Scores at least the first `keys` keys. */
+SIMD_INLINE void segment_score(uint32_t height, const struct segment *segment, struct rows queries,
+                               uint32_t keys, float (*scores)[SEGMENT_KEYS])
+{
+    for (uint32_t first = 0; first < keys; first += TILE_WIDTH * LANES) {
+        vec sums[TILE_HEIGHT][TILE_WIDTH];
+        const float *vectors[TILE_WIDTH];
+        UNROLLED for (uint32_t c = 0; c < TILE_WIDTH; c++)
+        {
+            uint32_t key = first + c * LANES;
+            vectors[c] = segment->keys[key / PANEL_KEYS] + key % PANEL_KEYS;
+            UNROLLED for (uint32_t t = 0; t < height; t++) sums[t][c] = (vec){0};
+        }
+        segment_accumulate(height, TILE_WIDTH, sums, queries, vectors, PANEL_KEYS,
+                           segment->head_size);
+        UNROLLED for (uint32_t t = 0; t < height; t++)
+        {
+            UNROLLED for (uint32_t c = 0; c < TILE_WIDTH; c++)
+                vec_store(&scores[t][first + c * LANES], sums[t][c]);
+        }
+    }
+}
+
+/* Turns one query's scores into weights, and starts its partial. */
+SIMD_INLINE void segment_weigh(float *scores, uint32_t keys, struct partial *partial,
+                               uint32_t head_size)
+{
+    for (uint32_t key = keys; key % LANES; key++)
+        scores[key] = -INFINITY;
+    vec largest = vec_load(scores);
+    for (uint32_t key = LANES; key < keys; key += LANES)
+        largest = vec_max(largest, vec_load(scores + key));
+    float maximum = vec_largest(largest);
+
+    vec sum = {0};
+    for (uint32_t key = 0; key < keys; key += LANES) {
+        vec weights = vec_exp(vec_load(scores + key) - maximum);
+        vec_store(scores + key, weights);
+        sum += weights;
+    }
+    partial->maximum = maximum;
+    partial->sum = vec_sum(sum);
+    for (uint32_t i = 0; i < head_size; i += LANES)
+        vec_store(partial->values + i, (vec){0});
+}
+
+/* Some queries' weights for the keys from `first` to `end`, and where their sums go. */
+struct segment_mix {
+    const struct segment *segment;
+    float (*weights)[SEGMENT_KEYS];
+    struct rows partials;
+    uint32_t first;
+    uint32_t end;
+};
+
+/* Adds the weighted values' `width` vectors that start at `element`. */
+SIMD_INLINE void segment_mix_tile(uint32_t height, uint32_t width, const struct segment_mix *mix,
+                                  uint32_t element)
+{
+    size_t head_size = mix->segment->head_size;
+    vec sums[TILE_HEIGHT][TILE_WIDTH];
+    UNROLLED for (uint32_t t = 0; t < height; t++)
+    {
+        UNROLLED for (uint32_t c = 0; c < width; c++) sums[t][c] =
+            vec_load(partial_at(mix->partials, t)->values + element + c * LANES);
+    }
+    for (uint32_t key = mix->first, count; key < mix->end; key += count) {
+        count = MIN(mix->end - key, PANEL_KEYS - key % PANEL_KEYS);
+        const float *value = mix->segment->values[key / PANEL_KEYS] + key % PANEL_KEYS * head_size;
+        const float *vectors[TILE_WIDTH];
+        UNROLLED for (uint32_t c = 0; c < width; c++) vectors[c] = value + element + c * LANES;
+        struct rows weights = {(float *)mix->weights + key, SEGMENT_KEYS};
+        segment_accumulate(height, width, sums, weights, vectors, head_size, count);
+    }
+    UNROLLED for (uint32_t t = 0; t < height; t++)
+    {
+        UNROLLED for (uint32_t c = 0; c < width; c++)
+            vec_store(partial_at(mix->partials, t)->values + element + c * LANES, sums[t][c]);
+    }
+}
+
+SIMD_FUNCTION void segment_mix(uint32_t height, const struct segment_mix *mix)
+{
+    uint32_t head_size = mix->segment->head_size;
+    uint32_t element = 0;
+    for (; element + TILE_WIDTH * LANES <= head_size; element += TILE_WIDTH * LANES)
+        TILE_CALL(height, segment_mix_tile, TILE_WIDTH, mix, element);
+    for (; element < head_size; element += LANES)
+        TILE_CALL(height, segment_mix_tile, 1, mix, element);
+}
+
+SIMD_FUNCTION void segment_attend(const struct segment *segment, struct rows queries,
+                                  const uint32_t *seen, uint32_t count, struct rows partials)
+{
+    _Alignas(vec) float scores[TILE_HEIGHT][SEGMENT_KEYS];
+    for (uint32_t first = 0, height; first < count; first += height) {
+        height = tile_height(count - first);
+        const uint32_t *keys = seen + first;
+        struct rows outputs = rows_from(partials, first);
+        TILE_CALL(height, segment_score, segment, rows_from(queries, first), keys[height - 1],
+                  scores);
+        for (uint32_t t = 0; t < height; t++)
+            segment_weigh(scores[t], keys[t], partial_at(outputs, t), segment->head_size);
+
+        /* Query t and all after it see the keys from `mixed` to keys[t]. */
+        for (uint32_t t = 0, mixed = 0; t < height; mixed = keys[t++]) {
+            struct segment_mix mix = {segment, scores + t, rows_from(outputs, t), mixed, keys[t]};
+            if (mixed < keys[t])
+                segment_mix(height - t, &mix);
+        }
+    }
+}
+
+SIMD_FUNCTION void segment_fold(struct partial *total, const struct partial *next,
+                                uint32_t head_size)
+{
+    float maximum = MAX(total->maximum, next->maximum);
+    vec scales = vec_exp((vec){total->maximum - maximum, next->maximum - maximum});
+    total->maximum = maximum;
+    total->sum = total->sum * scales[0] + next->sum * scales[1];
+    for (uint32_t i = 0; i < head_size; i += LANES) {
+        vec scaled = vec_load(next->values + i) * scales[1];
+        vec_store(total->values + i,
+                  vec_fma(vec_load(total->values + i), vec_splat(scales[0]), scaled));
+    }
+}

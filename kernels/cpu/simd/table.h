@@ -1,0 +1,22 @@
+/* Compiles every inner loop for the including file's instruction set, and defines its table. */
+#pragma once
+
+#include "kernels/cpu/simd/product.h"
+#include "kernels/cpu/simd/row.h"
+#include "kernels/cpu/simd/segment.h"
+
+const struct simd SIMD_TABLE = {
+    .title = SIMD_TITLE,
+    .lanes = LANES,
+    .multiply = product_multiply,
+    .attend = segment_attend,
+    .fold = segment_fold,
+    .widen = row_widen,
+    .normalize = row_normalize,
+    .gate = row_gate,
+    .maximum = row_maximum,
+    .exp_sum = row_exp_sum,
+    .all_finite = row_all_finite,
+    .find = row_find,
+    .temper = row_temper,
+};

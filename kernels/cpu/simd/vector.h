@@ -1,0 +1,140 @@
+/* The vector type, and the operations on it that read the same on every instruction set.
+ * The including file sets LANES, TILE_HEIGHT and SIMD_TARGET, and then defines the primitives. */
+#pragma once
+
+#include <math.h>
+#include <string.h>
+
+#include "kernels/cpu/simd.h"
+#include "runtime/integer.h"
+
+#define SIMD_FUNCTION static SIMD_TARGET
+#define SIMD_INLINE static inline __attribute__((always_inline)) SIMD_TARGET
+
+/* A tile is TILE_HEIGHT by TILE_WIDTH sums, as many as fit in registers. They stay there only if
+ * every loop over them is unrolled, and so only if its bounds are constants. */
+#define TILE_WIDTH 4
+#define UNROLLED _Pragma("GCC unroll 8")
+
+/* Calls function(h, ...) with h a constant equal to `height`, which is 1 to TILE_HEIGHT. */
+#define TILE_CASE(constant, height, function, ...)           \
+    if ((constant) <= TILE_HEIGHT && (height) == (constant)) \
+    function(MIN(constant, TILE_HEIGHT), __VA_ARGS__)
+#define TILE_CALL(...)             \
+    do {                           \
+        TILE_CASE(1, __VA_ARGS__); \
+        TILE_CASE(2, __VA_ARGS__); \
+        TILE_CASE(3, __VA_ARGS__); \
+        TILE_CASE(4, __VA_ARGS__); \
+        TILE_CASE(5, __VA_ARGS__); \
+        TILE_CASE(6, __VA_ARGS__); \
+    } while (0)
+
+typedef float vec __attribute__((vector_size(LANES * sizeof(float))));
+typedef int32_t vec_mask __attribute__((vector_size(sizeof(vec))));
+typedef uint32_t vec_bits __attribute__((vector_size(sizeof(vec))));
+typedef float quad __attribute__((vector_size(4 * sizeof(float))));
+typedef vec vec_unaligned __attribute__((aligned(1), may_alias));
+typedef quad quad_unaligned __attribute__((aligned(1), may_alias));
+
+/* The primitives. */
+SIMD_INLINE vec vec_fma(vec a, vec b, vec c);
+SIMD_INLINE vec vec_max(vec a, vec b);
+SIMD_INLINE bool vec_any_at_least(vec a, vec b);
+SIMD_INLINE vec vec_load_float16(const char *bytes);
+SIMD_INLINE vec vec_load_bfloat16(const char *bytes);
+/* The sum of each one's lanes, all four in the same order. */
+SIMD_INLINE quad vec_sum_each(vec a, vec b, vec c, vec d);
+SIMD_INLINE float vec_largest(vec a);
+
+/* The next tile's height when `left` rows remain. A short last tile would run slowly, so the last
+ * two share their rows. */
+SIMD_INLINE uint32_t tile_height(uint32_t left)
+{
+    if (left <= TILE_HEIGHT)
+        return left;
+    return left < 2 * TILE_HEIGHT ? (left + 1) / 2 : TILE_HEIGHT;
+}
+
+SIMD_INLINE vec vec_splat(float value)
+{
+    return value - (vec){0};
+}
+
+SIMD_INLINE vec vec_load(const void *values)
+{
+    return *(const vec_unaligned *)values;
+}
+
+SIMD_INLINE void vec_store(float *values, vec vector)
+{
+    *(vec_unaligned *)values = vector;
+}
+
+/* Reads at most `count` values; the other lanes get `fill`. */
+SIMD_INLINE vec vec_load_up_to(const float *values, uint32_t count, float fill)
+{
+    if (__builtin_expect(count >= LANES, 1))
+        return vec_load(values);
+    vec vector = vec_splat(fill);
+    memcpy(&vector, values, count * sizeof *values);
+    return vector;
+}
+
+SIMD_INLINE void vec_store_up_to(float *values, uint32_t count, vec vector)
+{
+    if (__builtin_expect(count >= LANES, 1)) {
+        vec_store(values, vector);
+        return;
+    }
+    vec copy = vector;
+    memcpy(values, &copy, count * sizeof *values);
+}
+
+SIMD_INLINE vec vec_load_weights(const char *bytes, enum dtype dtype)
+{
+    if (dtype == DTYPE_FLOAT32)
+        return vec_load(bytes);
+    return dtype == DTYPE_FLOAT16 ? vec_load_float16(bytes) : vec_load_bfloat16(bytes);
+}
+
+/* Reads at most `count` weights; the other lanes get 0. */
+SIMD_INLINE vec vec_load_weights_up_to(const char *bytes, enum dtype dtype, uint32_t count)
+{
+    if (__builtin_expect(count >= LANES, 1))
+        return vec_load_weights(bytes, dtype);
+    char padded[sizeof(vec)] = {0};
+    memcpy(padded, bytes, count * dtype_bytes(dtype));
+    return vec_load_weights(padded, dtype);
+}
+
+SIMD_INLINE vec vec_select(vec_mask mask, vec if_set, vec if_clear)
+{
+    return (vec)((mask & (vec_mask)if_set) | (~mask & (vec_mask)if_clear));
+}
+
+SIMD_INLINE float vec_sum(vec a)
+{
+    return vec_sum_each(a, a, a, a)[0];
+}
+
+/* For x <= 0, to about one unit in the last place. NaN stays NaN, and results that would be
+ * subnormal are 0. With x = n ln 2 + r, it is 2^n times the Taylor series of r. */
+SIMD_INLINE vec vec_exp(vec x)
+{
+    const vec rounder = vec_splat(0x1.8p23F + 127); /* leaves n + 127 in the low bits */
+    vec shifted = vec_fma(x, vec_splat((float)M_LOG2E), rounder);
+    vec n = shifted - rounder;
+    vec r = vec_fma(n, vec_splat(-0x1.62e4p-1F), x); /* ln 2 in two parts, the first one short */
+    r = vec_fma(n, vec_splat(-0x1.7f7d1cp-20F), r);
+
+    vec series = vec_splat(1.0F / 5040);
+    series = vec_fma(series, r, vec_splat(1.0F / 720));
+    series = vec_fma(series, r, vec_splat(1.0F / 120));
+    series = vec_fma(series, r, vec_splat(1.0F / 24));
+    series = vec_fma(series, r, vec_splat(1.0F / 6));
+    series = vec_fma(series, r, vec_splat(0.5F));
+    series = vec_fma(series, r, vec_splat(1));
+    series = vec_fma(series, r, vec_splat(1));
+    return vec_select(x < -87.0F, (vec){0}, series * (vec)((vec_bits)shifted << 23));
+}

@@ -1,0 +1,146 @@
+/* Embedding, rotation and the write to the cache: the work that is done token by token. */
+#include "kernels/cpu/tokens.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "kernels/cpu/projection.h"
+#include "runtime/integer.h"
+
+enum {
+    TASK_TOKENS = PANEL_KEYS, /* a panel's keys share cache lines */
+};
+
+struct token {
+    int32_t id;
+    uint32_t position;
+    const uint32_t *table;
+};
+
+struct tokens {
+    struct token *list;
+    struct rows turns; /* the cosines, then the sines, that every layer's RoPE uses */
+    struct rows keys;
+    struct rows values;
+};
+
+struct tokens_job {
+    const struct cpu *cpu;
+    void (*run)(const struct tokens_job *job, uint32_t row);
+    const struct weight *table;
+    uint32_t layer;
+};
+
+struct tokens *tokens_new(struct cpu *cpu)
+{
+    struct workspace *workspace = &cpu->workspace;
+    const struct device_shape *shape = &cpu->config.shape;
+    uint32_t count = cpu->config.limits.step_tokens;
+    struct tokens *tokens = workspace_new(workspace, 1, sizeof *tokens);
+    if (!tokens)
+        return NULL;
+    tokens->list = workspace_new(workspace, count, sizeof *tokens->list);
+    tokens->turns = workspace_rows(workspace, count, shape->head_size);
+    tokens->keys = workspace_rows(workspace, count, shape->kv_heads * shape->head_size);
+    tokens->values = workspace_rows(workspace, count, shape->kv_heads * shape->head_size);
+    return tokens;
+}
+
+static void tokens_task(const void *context, uint32_t task, uint32_t thread)
+{
+    (void)thread;
+    const struct tokens_job *job = context;
+    uint32_t end = MIN((task + 1) * TASK_TOKENS, job->cpu->row_count);
+    for (uint32_t row = task * TASK_TOKENS; row < end; row++)
+        job->run(job, row);
+}
+
+static void token_embed(const struct tokens_job *job, uint32_t row)
+{
+    const struct cpu *cpu = job->cpu;
+    const struct token *token = &cpu->tokens->list[row];
+    cpu->simd->widen(rows_at(cpu->residual, row), &job->table->parts[0], token->id);
+
+    uint32_t half = cpu->config.shape.head_size / 2;
+    float *turns = rows_at(cpu->tokens->turns, row);
+    for (uint32_t i = 0; i < half; i++) {
+        float angle = (float)token->position * cpu->config.shape.rope_frequencies[i];
+        sincosf(angle, &turns[half + i], &turns[i]);
+    }
+}
+
+void tokens_embed(struct device *device, const struct weight *table)
+{
+    struct cpu *cpu = cpu_of(device);
+    const struct plan *plan = cpu->step.plan;
+    for (const struct plan_span *span = plan->spans; span < plan->spans + plan->span_count;
+         span++) {
+        for (uint32_t i = 0; i < span->token_count; i++) {
+            int32_t id = plan->tokens[span->first_token + i];
+            cpu->tokens->list[span->first_token + i] = (struct token){
+                .id = id == PLAN_TOKEN_FROM_SLOT ? cpu->last_tokens[span->slot] : id,
+                .position = span->position + i,
+                .table = plan->blocks + span->first_block,
+            };
+        }
+    }
+    cpu->row_count = plan->token_count;
+    cpu->narrowed = false;
+    struct tokens_job job = {cpu, token_embed, .table = table};
+    pool_run(&cpu->pool, tokens_task, &job, divide_up(cpu->row_count, TASK_TOKENS));
+}
+
+static void head_rotate(float *restrict head, const float *restrict turns, size_t half)
+{
+    for (size_t i = 0; i < half; i++) {
+        float low = head[i];
+        float high = head[half + i];
+        head[i] = low * turns[i] - high * turns[half + i];
+        head[half + i] = high * turns[i] + low * turns[half + i];
+    }
+}
+
+static void token_cache(const struct tokens_job *job, uint32_t row)
+{
+    const struct cpu *cpu = job->cpu;
+    const struct tokens *tokens = cpu->tokens;
+    const struct token *token = &tokens->list[row];
+    const float *turns = rows_at(tokens->turns, row);
+    size_t size = cpu->config.shape.head_size;
+    for (uint32_t head = 0; head < cpu->config.shape.heads; head++)
+        head_rotate(rows_at(cpu->inner, row) + head * size, turns, size / 2);
+    for (uint32_t head = 0; head < cpu->config.shape.kv_heads; head++) {
+        float *key = rows_at(tokens->keys, row) + head * size;
+        head_rotate(key, turns, size / 2);
+        kv_store_write(&cpu->store, (struct kv_head){token->table, job->layer, head},
+                       token->position, key, rows_at(tokens->values, row) + head * size);
+    }
+}
+
+void tokens_project_qkv(struct device *device, uint32_t layer, const struct weight *norm,
+                        const struct weight *qkv)
+{
+    struct cpu *cpu = cpu_of(device);
+    struct rows outputs[] = {cpu->inner, cpu->tokens->keys, cpu->tokens->values};
+    struct rows inputs = projection_normalize(cpu, norm, 0, cpu->row_count);
+    projection_store(cpu, qkv, inputs, cpu->row_count, outputs);
+    struct tokens_job job = {cpu, token_cache, .layer = layer};
+    pool_run(&cpu->pool, tokens_task, &job, divide_up(cpu->row_count, TASK_TOKENS));
+}
+
+void tokens_narrow(struct cpu *cpu)
+{
+    const struct plan *plan = cpu->step.plan;
+    const struct device_shape *shape = &cpu->config.shape;
+    for (uint32_t i = 0; !cpu->narrowed && i < plan->sample_count; i++) {
+        uint32_t row = plan->samples[i].row;
+        if (row == i)
+            continue;
+        memcpy(rows_at(cpu->residual, i), rows_at(cpu->residual, row),
+               shape->hidden * sizeof(float));
+        memcpy(rows_at(cpu->inner, i), rows_at(cpu->inner, row),
+               sizeof(float) * shape->heads * shape->head_size);
+    }
+    cpu->row_count = plan->sample_count;
+    cpu->narrowed = true;
+}

@@ -1,0 +1,123 @@
+/* Takes stored weights in place, and makes random ones. */
+#include "kernels/cpu/weight.h"
+
+#include <string.h>
+
+#include "kernels/draw.h"
+#include "runtime/byte_size.h"
+#include "runtime/integer.h"
+
+enum {
+    PAGE_BYTES = 4096,
+    TASK_BYTES = 1 << 20,
+};
+
+struct fill_job {
+    const struct tensor *tensor;
+    enum dtype dtype;
+    char *bytes;
+    size_t size;
+};
+
+static uint32_t float_bits(float value)
+{
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+/* Drops the low `count` bits, rounding to the nearest and ties to even. */
+static uint32_t bits_round(uint32_t bits, int count)
+{
+    return (bits + (1U << (count - 1)) - 1 + (bits >> count & 1)) >> count;
+}
+
+static uint16_t float16_round(float value)
+{
+    uint32_t sign = float_bits(value) >> 16 & 0x8000;
+    float magnitude = fabsf(value);
+    if (magnitude < 0x1p-14F) /* the sum's last place is the smallest subnormal */
+        return sign | (float_bits(magnitude + 0.5F) - float_bits(0.5F));
+    uint32_t rounded = bits_round(float_bits(magnitude) - ((127U - 15) << 23), 13);
+    return sign | MIN(rounded, 0x7C00);
+}
+
+static void fill_task(const void *context, uint32_t task, uint32_t thread)
+{
+    (void)thread;
+    const struct fill_job *job = context;
+    const struct tensor *tensor = job->tensor;
+    size_t first = (size_t)task * TASK_BYTES / dtype_bytes(job->dtype);
+    size_t end = MIN((size_t)(task + 1) * TASK_BYTES, job->size) / dtype_bytes(job->dtype);
+    for (size_t i = first; i < end; i++) {
+        float value = tensor->center + tensor->spread * draw_signed(tensor->seed, i);
+        if (job->dtype == DTYPE_FLOAT32)
+            ((float *)job->bytes)[i] = value;
+        else if (job->dtype == DTYPE_FLOAT16)
+            ((uint16_t *)job->bytes)[i] = float16_round(value);
+        else
+            ((uint16_t *)job->bytes)[i] = bits_round(float_bits(value), 16);
+    }
+}
+
+/* Reads the file in now, while loading reports progress, and not during the first request. */
+static void touch_task(const void *context, uint32_t task, uint32_t thread)
+{
+    (void)thread;
+    const struct matrix *matrix = context;
+    size_t end = MIN((size_t)(task + 1) * TASK_BYTES, matrix->rows * matrix->row_bytes);
+    for (size_t i = (size_t)task * TASK_BYTES; i < end; i += PAGE_BYTES)
+        (void)((const volatile char *)matrix->bytes)[i];
+}
+
+static struct matrix matrix_load(struct cpu *cpu, const struct tensor *tensor)
+{
+    enum dtype dtype = tensor->data ? tensor->dtype : cpu->config.dtype;
+    struct matrix matrix = {tensor->data, dtype, tensor->rows, tensor->columns,
+                            tensor->columns * dtype_bytes(dtype)};
+    size_t size = matrix.rows * matrix.row_bytes;
+    if (tensor->data) {
+        cpu->mapped_bytes += size;
+        pool_run(&cpu->pool, touch_task, &matrix, divide_up(size, TASK_BYTES));
+        return matrix;
+    }
+    struct fill_job job = {tensor, dtype, workspace_new(&cpu->weights, size, 1), size};
+    if (job.bytes)
+        pool_run(&cpu->pool, fill_task, &job, divide_up(size, TASK_BYTES));
+    matrix.bytes = job.bytes;
+    return matrix;
+}
+
+static const float *vector_load(struct cpu *cpu, const struct tensor *tensor)
+{
+    struct matrix stored = matrix_load(cpu, tensor);
+    float *values = workspace_new(&cpu->weights, stored.columns, sizeof *values);
+    if (values && stored.bytes)
+        cpu->simd->widen(values, &stored, 0);
+    return values;
+}
+
+const struct weight *weight_load(struct device *device, const struct weight_source *source,
+                                 struct error *error)
+{
+    struct cpu *cpu = cpu_of(device);
+    struct weight loaded = {0};
+    if (source->kind == WEIGHT_NORM)
+        loaded.scales = vector_load(cpu, &source->parts[0]);
+    else
+        loaded.part_count = source->part_count;
+    for (uint32_t i = 0; i < loaded.part_count; i++) {
+        loaded.parts[i] = matrix_load(cpu, &source->parts[i]);
+        if (source->has_bias)
+            loaded.biases[i] = vector_load(cpu, &source->biases[i]);
+    }
+    struct weight *weight = workspace_new(&cpu->weights, 1, sizeof *weight);
+    if (cpu->weights.failed) {
+        error_format(error, TROUPE_NO_MEMORY, NULL,
+                     "out of host memory at %s of weights. Free some, or use a smaller model.",
+                     byte_size(cpu->weights.bytes).text);
+        return NULL;
+    }
+    *weight = loaded;
+    return weight;
+}

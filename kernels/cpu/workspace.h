@@ -1,0 +1,20 @@
+/* Large blocks with one lifetime. Unlike an arena's they are not zeroed, so they cost nothing until
+ * touched. Failure is remembered, so a constructor can allocate everything and check once. */
+#pragma once
+
+#include <troupe.h>
+
+#include "kernels/cpu/simd.h"
+
+struct workspace {
+    const troupe_allocator *allocator; /* the only field to set before use */
+    struct workspace_block *blocks;
+    uint64_t bytes; /* asked for so far, whether or not they were given */
+    bool failed;
+};
+
+/* On a cache line; NULL on failure. */
+void *workspace_new(struct workspace *workspace, size_t count, size_t size);
+/* Each row starts on a cache line and is a whole number of vectors. */
+struct rows workspace_rows(struct workspace *workspace, size_t count, size_t width);
+void workspace_free(struct workspace *workspace);
