@@ -10,9 +10,12 @@
 
 struct chat_template;
 
-/* Every string in it is the caller's, keys included, and is marked so in the output. */
+/* Every string in it is the caller's, keys included, and is marked so in the output, as are its
+ * numbers. There is one exception. Templates build markers such as '<|' + message.role + '|>', so a
+ * message's role counts as the template's own text if it is exactly system, user, assistant, tool,
+ * developer, ipython or function. */
 struct chat {
-    const json_t *messages;  /* an array */
+    const json_t *messages;  /* an array, not empty */
     const json_t *tools;     /* an array, or NULL */
     const json_t *variables; /* an object, or NULL; add_generation_prompt is true unless set here */
     time_t now;              /* for strftime_now */
@@ -26,6 +29,7 @@ bool chat_template_load(struct chat_template **template, const char *folder,
 /* Accepts NULL. */
 void chat_template_free(struct chat_template *template);
 
-/* Appends valid UTF-8 to `out`. */
+/* Appends valid UTF-8 to `out`, or on failure nothing. A fault in the template, its own
+ * raise_exception and a limit in sandbox.h give TROUPE_TEMPLATE, with the line and column. */
 bool chat_template_render(const struct chat_template *template, const struct chat *chat,
                           struct marked_text *out, struct error *error);

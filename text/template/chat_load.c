@@ -1,0 +1,222 @@
+/* Finds a model's templates and special tokens where transformers finds them. */
+#include "runtime/allocator.h"
+#include "runtime/byte_size.h"
+#include "runtime/file.h"
+#include "runtime/json_file.h"
+#include "text/template/model_templates.h"
+
+#define CONFIG_FILE "tokenizer_config.json"
+#define TOKENS_FILE "special_tokens_map.json"
+
+enum {
+    TEMPLATE_MAX_BYTES = 1 << 20,
+};
+
+static const struct {
+    const char *name; /* in the config's list */
+    const char *file;
+} uses[TEMPLATE_USE_COUNT] = {
+    [TEMPLATE_DEFAULT] = {"default", "chat_template.jinja"},
+    [TEMPLATE_TOOL_USE] = {"tool_use", "additional_chat_templates/tool_use.jinja"},
+};
+
+/* What is open while loading. */
+struct sources {
+    const char *folder;
+    json_t *config;
+    json_t *tokens;
+    struct file_map files[TEMPLATE_USE_COUNT];
+    struct str texts[TEMPLATE_USE_COUNT]; /* NULL bytes for none */
+    bool has_template;
+    struct chat_template *into;
+};
+
+static struct str str_of_json(const json_t *string)
+{
+    return (struct str){.bytes = json_string_value(string), .size = json_string_length(string)};
+}
+
+static bool json_open(json_t **json, const char *folder, const char *name, struct error *error)
+{
+    return !file_exists(folder, name) || (*json = json_file_load(folder, name, error)) != NULL;
+}
+
+static bool files_open(struct sources *sources, struct error *error)
+{
+    for (int use = 0; use < TEMPLATE_USE_COUNT; use++) {
+        struct file_map *file = &sources->files[use];
+        if (!file_exists(sources->folder, uses[use].file))
+            continue;
+        if (!file_map_open(file, sources->folder, uses[use].file, error))
+            return false;
+        sources->texts[use] =
+            (struct str){.bytes = file->size ? file->bytes : "", .size = file->size};
+        sources->has_template = true;
+    }
+    return true;
+}
+
+static bool named_templates_read(struct sources *sources, const json_t *list)
+{
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *name = json_object_get(json_array_get(list, i), "name");
+        const json_t *text = json_object_get(json_array_get(list, i), "template");
+        if (!json_is_string(name) || !json_is_string(text))
+            return false;
+        for (int use = 0; use < TEMPLATE_USE_COUNT; use++)
+            if (str_is(str_of_json(name), uses[use].name))
+                sources->texts[use] = str_of_json(text);
+        sources->has_template = true;
+    }
+    return true;
+}
+
+static bool config_templates_read(struct sources *sources, struct error *error)
+{
+    const json_t *field = json_object_get(sources->config, "chat_template");
+    if (json_is_string(field)) {
+        sources->texts[TEMPLATE_DEFAULT] = str_of_json(field);
+        sources->has_template = true;
+        return true;
+    }
+    if (!field || json_is_null(field) ||
+        (json_is_array(field) && named_templates_read(sources, field)))
+        return true;
+    return error_set(error, TROUPE_CORRUPT,
+                     CONFIG_FILE " in %s: chat_template must be a string, or a list of objects "
+                                 "with a name and a template",
+                     sources->folder);
+}
+
+static bool sources_open(struct sources *sources, struct error *error)
+{
+    if (!json_open(&sources->config, sources->folder, CONFIG_FILE, error) ||
+        !files_open(sources, error))
+        return false;
+    if (!sources->has_template && !config_templates_read(sources, error))
+        return false;
+    /* A config that lists its added tokens is newer than the map, and complete. */
+    if (!sources->has_template || json_object_get(sources->config, "added_tokens_decoder"))
+        return true;
+    return json_open(&sources->tokens, sources->folder, TOKENS_FILE, error);
+}
+
+static void sources_close(struct sources *sources)
+{
+    json_decref(sources->config);
+    json_decref(sources->tokens);
+    for (int use = 0; use < TEMPLATE_USE_COUNT; use++)
+        file_map_close(&sources->files[use]);
+}
+
+static struct value string_copy(struct sandbox *box, struct str s)
+{
+    struct writer out = {.box = box};
+    writer_add(&out, s);
+    return value_string(box, writer_str(&out));
+}
+
+/* A token is a string, or an object with a content. A null unsets it. */
+static void token_add(struct sandbox *box, struct dict *tokens, const char *name,
+                      const json_t *token)
+{
+    const json_t *text = json_is_object(token) ? json_object_get(token, "content") : token;
+    if (!json_is_string(text) && !json_is_null(text))
+        return;
+    struct value key = string_copy(box, str_of(name));
+    dict_set(box, tokens, key,
+             json_is_null(text) ? value_undefined(&key.string->str)
+                                : string_copy(box, str_of_json(text)));
+}
+
+static void tokens_add(struct sandbox *box, struct dict *tokens, json_t *file)
+{
+    const char *name;
+    json_t *token;
+    json_object_foreach(file, name, token)
+    {
+        if (str_ends_with(str_of(name), str_of("_token")))
+            token_add(box, tokens, name, token);
+    }
+    json_t *extra = json_object_get(file, "extra_special_tokens");
+    json_object_foreach(extra, name, token)
+    {
+        token_add(box, tokens, name, token);
+    }
+}
+
+struct parse_job {
+    struct str source;
+    const struct statement **body;
+};
+
+static void parse_work(struct sandbox *box, void *argument)
+{
+    const struct parse_job *job = argument;
+    if (job->source.size > TEMPLATE_MAX_BYTES)
+        sandbox_fail(box, "it is %s, over the limit of %s", byte_size(job->source.size).text,
+                     byte_size(TEMPLATE_MAX_BYTES).text);
+    *job->body = syntax_parse(box, job->source);
+}
+
+/* A sandbox within the sandbox, so that a syntax error is kept and does not end the load. */
+static void template_parse(struct sandbox *box, struct parsed_template *parsed, struct str source)
+{
+    struct error failure;
+    struct sandbox inner = {.arena = box->arena, .error = &failure};
+    parsed->present = true;
+    if (sandbox_run(&inner, parse_work, &(struct parse_job){source, &parsed->body}))
+        return;
+    if (failure.status != TROUPE_TEMPLATE) {
+        *box->error = failure;
+        sandbox_abandon(box);
+    }
+    parsed->failure = memcpy(sandbox_new(box, 1, sizeof failure), &failure, sizeof failure);
+}
+
+static void load_work(struct sandbox *box, void *argument)
+{
+    const struct sources *sources = argument;
+    struct chat_template *template = sources->into;
+    template->special_tokens = value_dict(box, VALUE_DICT, 0).dict;
+    tokens_add(box, template->special_tokens, sources->config);
+    tokens_add(box, template->special_tokens, sources->tokens);
+    for (int use = 0; use < TEMPLATE_USE_COUNT; use++)
+        if (sources->texts[use].bytes)
+            template_parse(box, &template->uses[use], sources->texts[use]);
+}
+
+static bool template_build(struct sources *sources, const troupe_allocator *allocator,
+                           struct error *error)
+{
+    struct chat_template *template = allocator_new(allocator, 1, sizeof *template);
+    if (!template)
+        return error_no_memory(error);
+    template->allocator = *allocator;
+    template->arena.allocator = &template->allocator;
+    sources->into = template;
+    struct sandbox box = {.arena = &template->arena, .error = error};
+    return sandbox_run(&box, load_work, sources);
+}
+
+bool chat_template_load(struct chat_template **template, const char *folder,
+                        const troupe_allocator *allocator, struct error *error)
+{
+    struct sources sources = {.folder = folder};
+    bool loaded = sources_open(&sources, error) &&
+                  (!sources.has_template || template_build(&sources, allocator, error));
+    sources_close(&sources);
+    if (!loaded)
+        chat_template_free(sources.into);
+    *template = loaded ? sources.into : NULL;
+    return loaded;
+}
+
+void chat_template_free(struct chat_template *template)
+{
+    if (!template)
+        return;
+    troupe_allocator allocator = template->allocator;
+    arena_free(&template->arena);
+    allocator_free(&allocator, template);
+}

@@ -1,0 +1,112 @@
+/* Gives a template the variables that transformers gives it, and runs it. */
+#include "text/template/interpreter.h"
+#include "text/template/json_value.h"
+#include "text/template/model_templates.h"
+
+struct render_job {
+    const struct chat_template *template;
+    const struct statement *body;
+    const struct chat *chat;
+    struct str result;
+};
+
+static const char *const standard_roles[] = {
+    "system", "user", "assistant", "tool", "developer", "ipython", "function",
+};
+
+/* A standard role picks one of the template's markers, and cannot spell anything else. */
+static void roles_unmark(struct sandbox *box, const struct list *messages)
+{
+    struct value key = value_string(box, str_of("role"));
+    for (size_t i = 0; i < messages->count; i++) {
+        struct value message = messages->items[i];
+        struct value *role = message.kind == VALUE_DICT ? dict_find(box, message.dict, key) : NULL;
+        if (!role || role->kind != VALUE_STRING)
+            continue;
+        for (size_t r = 0; r < COUNT_OF(standard_roles); r++)
+            if (str_is(role->string->str, standard_roles[r]))
+                *role = value_string(box, str_of(standard_roles[r]));
+    }
+}
+
+static void variable_set(struct sandbox *box, struct scope *scope, const char *name,
+                         struct value value)
+{
+    dict_set(box, scope->variables, value_string(box, str_of(name)), value);
+}
+
+/* Inner scopes win: the caller's variables override the defaults, and those the special tokens. */
+static void render_work(struct sandbox *box, void *argument)
+{
+    struct render_job *job = argument;
+    const struct chat *chat = job->chat;
+    struct scope tokens = {job->template->special_tokens, NULL};
+    struct scope *scope = scope_new(box, &tokens);
+    variable_set(box, scope, "add_generation_prompt", value_boolean(true));
+    variable_set(box, scope, "documents", value_none());
+    if (chat->variables) {
+        scope = scope_new(box, scope);
+        scope->variables = json_value_import(box, chat->variables, "template_kwargs_json").dict;
+    }
+
+    scope = scope_new(box, scope);
+    struct value messages = json_value_import(box, chat->messages, "messages");
+    roles_unmark(box, messages.list);
+    variable_set(box, scope, "messages", messages);
+    variable_set(box, scope, "tools",
+                 chat->tools ? json_value_import(box, chat->tools, "tools_json") : value_none());
+    job->result = interpret_body(box, scope, job->body).string->str;
+}
+
+static bool chat_check(const struct chat *chat, struct error *error)
+{
+    if (json_array_size(chat->messages) == 0)
+        return error_invalid(error, "messages", "a chat needs at least one message");
+    if (chat->variables && !json_is_object(chat->variables))
+        return error_invalid(error, "template_kwargs_json", "template variables must be an object");
+    if (json_object_get(chat->variables, "messages") || json_object_get(chat->variables, "tools"))
+        return error_invalid(error, "template_kwargs_json",
+                             "messages and tools cannot be set as template variables. Use the "
+                             "request's own fields");
+    return true;
+}
+
+static bool body_choose(struct render_job *job, struct error *error)
+{
+    const struct parsed_template *uses = job->template->uses;
+    bool for_tools = job->chat->tools && uses[TEMPLATE_TOOL_USE].present;
+    const struct parsed_template *chosen = &uses[for_tools ? TEMPLATE_TOOL_USE : TEMPLATE_DEFAULT];
+    if (!chosen->present)
+        return error_set(error, TROUPE_TEMPLATE,
+                         "none of the model's chat templates is named 'default'. Save the one to "
+                         "use as chat_template.jinja");
+    if (chosen->failure) {
+        *error = *chosen->failure;
+        return false;
+    }
+    job->body = chosen->body;
+    return true;
+}
+
+static bool result_append(struct marked_text *out, struct str result, struct error *error)
+{
+    size_t size = out->text.size;
+    if (buffer_append(&out->text, result.bytes, result.size) &&
+        buffer_append(&out->from_caller, result.marks, result.size))
+        return true;
+    buffer_truncate(&out->text, size);
+    return error_no_memory(error);
+}
+
+bool chat_template_render(const struct chat_template *template, const struct chat *chat,
+                          struct marked_text *out, struct error *error)
+{
+    struct render_job job = {.template = template, .chat = chat};
+    if (!chat_check(chat, error) || !body_choose(&job, error))
+        return false;
+    struct arena arena = {.allocator = &template->allocator};
+    struct sandbox box = {.arena = &arena, .error = error, .now = chat->now};
+    bool rendered = sandbox_run(&box, render_work, &job) && result_append(out, job.result, error);
+    arena_free(&arena);
+    return rendered;
+}

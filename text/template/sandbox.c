@@ -1,0 +1,51 @@
+/* Enters and leaves a sandbox, and keeps its memory within bounds. */
+#include "text/template/sandbox.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "runtime/byte_size.h"
+
+bool sandbox_run(struct sandbox *box, void (*work)(struct sandbox *, void *), void *argument)
+{
+    if (setjmp(box->way_out))
+        return false;
+    work(box, argument);
+    return true;
+}
+
+void sandbox_abandon(struct sandbox *box)
+{
+    longjmp(box->way_out, 1);
+}
+
+void sandbox_fail(struct sandbox *box, const char *format, ...)
+{
+    char cause[ERROR_MESSAGE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+
+    if (box->at.line)
+        error_set(box->error, TROUPE_TEMPLATE, "chat template, line %u, column %u: %s",
+                  box->at.line, box->at.column, cause);
+    else
+        error_set(box->error, TROUPE_TEMPLATE, "chat template: %s", cause);
+    sandbox_abandon(box);
+}
+
+void *sandbox_new(struct sandbox *box, size_t count, size_t size)
+{
+    size_t total;
+    if (__builtin_mul_overflow(count, size, &total) || total > SANDBOX_MAX_BYTES ||
+        box->arena->total_bytes > SANDBOX_MAX_BYTES - total)
+        sandbox_fail(box, "over the limit of %s of memory. Shorten the chat",
+                     byte_size(SANDBOX_MAX_BYTES).text);
+    void *memory = arena_new(box->arena, count, size);
+    if (!memory) {
+        error_no_memory(box->error);
+        sandbox_abandon(box);
+    }
+    return memory;
+}

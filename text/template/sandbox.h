@@ -1,0 +1,73 @@
+/* Where a template is parsed or rendered: one arena, a budget of work, and one way out.
+ * All memory is the arena's, so a failure has nothing to undo and jumps straight back to
+ * sandbox_run. That is why no function that takes a sandbox returns an error. */
+#pragma once
+
+#include <setjmp.h>
+#include <time.h>
+
+#include "runtime/arena.h"
+#include "runtime/error.h"
+
+enum {
+    SANDBOX_MAX_STEPS = 50 * 1000 * 1000,
+    SANDBOX_MAX_DEPTH = 512, /* of tags, expressions, macro calls and data, all together */
+    SANDBOX_MAX_BYTES = 512 << 20,
+    SANDBOX_MAX_TEXT_BYTES = 32 << 20, /* of any one string, the output included */
+    SANDBOX_SCAN_BYTES_PER_STEP = 32,
+};
+
+/* Both count from 1, and columns count characters. */
+struct position {
+    uint32_t line;
+    uint32_t column;
+};
+
+struct sandbox {
+    struct arena *arena;
+    struct error *error;
+    time_t now;
+    struct position at; /* what an error will point to; line 0 for nowhere */
+    uint64_t steps;
+    uint32_t depth;
+    jmp_buf way_out;
+};
+
+/* False, with box->error filled, if `work` failed. */
+bool sandbox_run(struct sandbox *box, void (*work)(struct sandbox *, void *), void *argument);
+
+/* Ends the work with TROUPE_TEMPLATE and the current position. */
+PRINTF_LIKE(2) _Noreturn void sandbox_fail(struct sandbox *box, const char *format, ...);
+/* Ends the work with what box->error already holds. */
+_Noreturn void sandbox_abandon(struct sandbox *box);
+
+/* Zeroed, and never NULL. */
+__attribute__((returns_nonnull)) void *sandbox_new(struct sandbox *box, size_t count, size_t size);
+
+/* Work that allocates is bounded by memory. Any other loop must pay its way. */
+static inline void sandbox_spend(struct sandbox *box, uint64_t steps)
+{
+    box->steps += steps;
+    if (box->steps > SANDBOX_MAX_STEPS)
+        sandbox_fail(box, "over the limit of %d steps. Shorten the chat or simplify the template",
+                     SANDBOX_MAX_STEPS);
+}
+
+static inline void sandbox_spend_scan(struct sandbox *box, size_t bytes)
+{
+    sandbox_spend(box, 1 + bytes / SANDBOX_SCAN_BYTES_PER_STEP);
+}
+
+/* Every recursion passes through this pair, which bounds the stack. */
+static inline void sandbox_descend(struct sandbox *box)
+{
+    sandbox_spend(box, 1);
+    if (++box->depth > SANDBOX_MAX_DEPTH)
+        sandbox_fail(box, "over the limit of %d levels of nesting. Flatten the chat or template",
+                     SANDBOX_MAX_DEPTH);
+}
+
+static inline void sandbox_ascend(struct sandbox *box)
+{
+    box->depth--;
+}

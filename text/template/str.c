@@ -1,0 +1,164 @@
+/* Reads, searches and writes marked strings. */
+#include "text/template/str.h"
+
+#include <utf8proc.h>
+
+#include "runtime/byte_size.h"
+#include "text/template/letters.h"
+
+static bool byte_starts_character(char byte)
+{
+    return (byte & 0xC0) != 0x80;
+}
+
+int32_t str_next(struct str s, size_t *at)
+{
+    const utf8proc_uint8_t *bytes = (const utf8proc_uint8_t *)s.bytes + *at;
+    int32_t character = *bytes;
+    *at += character < 0x80 ? 1 : utf8proc_iterate(bytes, s.size - *at, &character);
+    return character;
+}
+
+int32_t str_previous(struct str s, size_t *at)
+{
+    do
+        --*at;
+    while (!byte_starts_character(s.bytes[*at]));
+    size_t start = *at;
+    return str_next(s, &start);
+}
+
+size_t str_length(struct sandbox *box, struct str s)
+{
+    sandbox_spend_scan(box, s.size);
+    size_t length = 0;
+    for (size_t at = 0; at < s.size; at++)
+        length += byte_starts_character(s.bytes[at]);
+    return length;
+}
+
+size_t str_offset(struct sandbox *box, struct str s, size_t index)
+{
+    size_t at = 0;
+    for (size_t seen = 0; at < s.size; at++) {
+        seen += byte_starts_character(s.bytes[at]);
+        if (seen > index)
+            break;
+    }
+    sandbox_spend_scan(box, at);
+    return at;
+}
+
+size_t str_find(struct sandbox *box, struct str s, struct str needle)
+{
+    const char *found = memmem(s.bytes, s.size, needle.bytes, needle.size);
+    sandbox_spend_scan(box, found ? found - s.bytes + needle.size : s.size);
+    return found ? (size_t)(found - s.bytes) : STR_NOT_FOUND;
+}
+
+size_t str_find_last(struct sandbox *box, struct str s, struct str needle)
+{
+    for (size_t end = s.size + 1; end-- > needle.size;) {
+        sandbox_spend_scan(box, needle.size);
+        if (str_ends_with(str_cut(s, 0, end), needle))
+            return end - needle.size;
+    }
+    return STR_NOT_FOUND;
+}
+
+static bool character_is_in(struct sandbox *box, struct str character, const struct str *set)
+{
+    if (set)
+        return str_find(box, *set, character) != STR_NOT_FOUND;
+    sandbox_spend(box, 1);
+    return letter_is_space(str_next(character, &(size_t){0}));
+}
+
+struct str str_strip_left(struct sandbox *box, struct str s, const struct str *set)
+{
+    while (s.size) {
+        size_t end = 0;
+        str_next(s, &end);
+        if (!character_is_in(box, str_cut(s, 0, end), set))
+            break;
+        s = str_from(s, end);
+    }
+    return s;
+}
+
+struct str str_strip_right(struct sandbox *box, struct str s, const struct str *set)
+{
+    while (s.size) {
+        size_t start = s.size;
+        str_previous(s, &start);
+        if (!character_is_in(box, str_from(s, start), set))
+            break;
+        s.size = start;
+    }
+    return s;
+}
+
+struct str str_strip(struct sandbox *box, struct str s, const struct str *set)
+{
+    return str_strip_right(box, str_strip_left(box, s, set), set);
+}
+
+void writer_reserve(struct writer *out, size_t count, size_t size)
+{
+    size_t more;
+    if (__builtin_mul_overflow(count, size, &more) || more > SANDBOX_MAX_TEXT_BYTES - out->size)
+        sandbox_fail(out->box, "over the limit of %s of text. Shorten the chat",
+                     byte_size(SANDBOX_MAX_TEXT_BYTES).text);
+    if (out->size + more <= out->capacity)
+        return;
+
+    size_t doubled = MIN(MAX(2 * out->capacity, 32), SANDBOX_MAX_TEXT_BYTES);
+    size_t capacity = MAX(out->size + more, doubled);
+    char *bytes = sandbox_new(out->box, 2, capacity);
+    if (out->size) {
+        memcpy(bytes, out->bytes, out->size);
+        memcpy(bytes + capacity, out->marks, out->size);
+    }
+    *out = (struct writer){out->box, bytes, bytes + capacity, out->size, capacity};
+}
+
+void writer_add(struct writer *out, struct str s)
+{
+    if (s.size == 0)
+        return;
+    writer_reserve(out, 1, s.size);
+    memcpy(out->bytes + out->size, s.bytes, s.size);
+    if (s.marks)
+        memcpy(out->marks + out->size, s.marks, s.size);
+    else
+        memset(out->marks + out->size, s.from_caller, s.size);
+    out->size += s.size;
+}
+
+void writer_add_text(struct writer *out, const char *text, bool from_caller)
+{
+    writer_add(out, str_marked(text, from_caller));
+}
+
+void writer_add_character(struct writer *out, int32_t character, bool from_caller)
+{
+    char bytes[4];
+    size_t size = utf8proc_encode_char(character, (utf8proc_uint8_t *)bytes);
+    writer_add(out, (struct str){.bytes = bytes, .size = size, .from_caller = from_caller});
+}
+
+void writer_repeat(struct writer *out, struct str s, int64_t count)
+{
+    if (count <= 0 || s.size == 0)
+        return;
+    writer_reserve(out, count, s.size);
+    while (count--)
+        writer_add(out, s);
+}
+
+struct str writer_str(const struct writer *out)
+{
+    if (out->size == 0)
+        return str_of("");
+    return (struct str){.bytes = out->bytes, .marks = out->marks, .size = out->size};
+}

@@ -1,0 +1,119 @@
+/* Strings as a template sees them: immutable, valid UTF-8, and aware of which bytes are the
+ * caller's. New text is made only by cutting a string or by writing strings one after another, and
+ * both carry the marks along, so no operation can lose them. Offsets count bytes. */
+#pragma once
+
+#include <string.h>
+
+#include "runtime/integer.h"
+#include "text/template/sandbox.h"
+
+#define STR_NOT_FOUND SIZE_MAX
+
+/* The arguments for a "%.*s" that quotes a string in an error. */
+#define STR_QUOTE(s) (int)MIN((s).size, 60), (s).bytes
+
+struct str {
+    const char *bytes; /* never NULL; no NUL follows */
+    const char *marks; /* a 0 or 1 for each byte, or NULL if `from_caller` goes for them all */
+    size_t size;
+    bool from_caller;
+};
+
+static inline struct str str_marked(const char *text, bool from_caller)
+{
+    return (struct str){.bytes = text, .size = strlen(text), .from_caller = from_caller};
+}
+
+static inline struct str str_of(const char *text)
+{
+    return str_marked(text, false);
+}
+
+static inline struct str str_cut(struct str s, size_t start, size_t end)
+{
+    return (struct str){s.bytes + start, s.marks ? s.marks + start : NULL, end - start,
+                        s.from_caller};
+}
+
+static inline struct str str_from(struct str s, size_t start)
+{
+    return str_cut(s, start, s.size);
+}
+
+static inline bool str_mark(struct str s, size_t at)
+{
+    return s.marks ? s.marks[at] : s.from_caller;
+}
+
+static inline bool str_has_mark(struct str s)
+{
+    return s.marks ? memchr(s.marks, 1, s.size) != NULL : s.from_caller;
+}
+
+static inline bool str_starts_with(struct str s, struct str prefix)
+{
+    return s.size >= prefix.size && memcmp(s.bytes, prefix.bytes, prefix.size) == 0;
+}
+
+static inline bool str_ends_with(struct str s, struct str suffix)
+{
+    return s.size >= suffix.size && str_starts_with(str_from(s, s.size - suffix.size), suffix);
+}
+
+static inline bool str_equals(struct str a, struct str b)
+{
+    return a.size == b.size && str_starts_with(a, b);
+}
+
+static inline bool str_is(struct str s, const char *text)
+{
+    return str_equals(s, str_of(text));
+}
+
+/* The byte at `at`, or NUL past the end. */
+static inline char str_peek(struct str s, size_t at)
+{
+    return at < s.size ? s.bytes[at] : '\0';
+}
+
+/* Whether the byte at `at` is one of `set`. */
+static inline bool str_peek_in(struct str s, size_t at, const char *set)
+{
+    return str_peek(s, at) && strchr(set, s.bytes[at]);
+}
+
+/* The character that starts, or ends, at *at, which moves over it. */
+int32_t str_next(struct str s, size_t *at);
+int32_t str_previous(struct str s, size_t *at);
+
+/* In characters. */
+size_t str_length(struct sandbox *box, struct str s);
+/* Where character `index` starts; the size if there are not that many. */
+size_t str_offset(struct sandbox *box, struct str s, size_t index);
+
+size_t str_find(struct sandbox *box, struct str s, struct str needle);
+size_t str_find_last(struct sandbox *box, struct str s, struct str needle);
+
+/* Without the leading or trailing characters that are in `set`, or white space if it is NULL. */
+struct str str_strip_left(struct sandbox *box, struct str s, const struct str *set);
+struct str str_strip_right(struct sandbox *box, struct str s, const struct str *set);
+struct str str_strip(struct sandbox *box, struct str s, const struct str *set);
+
+/* Builds a string. What it has written never changes, even as it grows. */
+struct writer {
+    struct sandbox *box; /* the only field to set before use */
+    char *bytes;
+    char *marks;
+    size_t size;
+    size_t capacity;
+};
+
+/* Makes room for `count` more pieces of `size` bytes. */
+void writer_reserve(struct writer *out, size_t count, size_t size);
+void writer_add(struct writer *out, struct str s);
+void writer_add_text(struct writer *out, const char *text, bool from_caller);
+void writer_add_character(struct writer *out, int32_t character, bool from_caller);
+/* A negative count adds nothing. */
+void writer_repeat(struct writer *out, struct str s, int64_t count);
+struct str writer_str(const struct writer *out);
