@@ -43,6 +43,15 @@ void buffer_truncate(struct buffer *buffer, size_t size)
     }
 }
 
+void *buffer_copy_out(const struct buffer *buffer, char **next)
+{
+    char *copy = *next;
+    if (buffer->size)
+        memcpy(copy, buffer->bytes, buffer->size);
+    *next += buffer->size;
+    return copy;
+}
+
 void buffer_free(struct buffer *buffer)
 {
     allocator_free(buffer->allocator, buffer->bytes);

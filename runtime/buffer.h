@@ -16,5 +16,7 @@ struct buffer {
 void *buffer_extend(struct buffer *buffer, size_t size);
 bool buffer_append(struct buffer *buffer, const void *bytes, size_t size);
 void buffer_truncate(struct buffer *buffer, size_t size);
+/* Copies the bytes to `*next`, moves that past them, and returns the copy. */
+void *buffer_copy_out(const struct buffer *buffer, char **next);
 /* Leaves the buffer empty and usable. */
 void buffer_free(struct buffer *buffer);

@@ -9,6 +9,8 @@
 #include "runtime/integer.h"
 #include "runtime/utf8.h"
 
+const struct error error_out_of_memory = {TROUPE_NO_MEMORY, .message = "out of host memory"};
+
 /* Messages quote files and requests, and end up in JSON, so they must be text whatever those held.
  */
 static void message_repair(char *message)

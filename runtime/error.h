@@ -15,6 +15,8 @@ struct error {
     char message[ERROR_MESSAGE_BYTES];
 };
 
+extern const struct error error_out_of_memory;
+
 #define PRINTF_LIKE(at) __attribute__((format(printf, (at), (at) + 1)))
 
 /* Messages are cut to fit, and bytes that are not UTF-8 become '?'. */
@@ -29,7 +31,7 @@ PRINTF_LIKE(3) void error_format_errno(struct error *error, int number, const ch
     (error_format(error, status, NULL, __VA_ARGS__), error_false())
 #define error_invalid(error, field, ...) \
     (error_format(error, TROUPE_INVALID, field, __VA_ARGS__), error_false())
-#define error_no_memory(error) error_set(error, TROUPE_NO_MEMORY, "out of host memory")
+#define error_no_memory(error) (*(error) = error_out_of_memory, error_false())
 /* "<context>: <the system's words for errno `number`>" */
 #define error_errno(error, number, ...) \
     (error_format_errno(error, number, __VA_ARGS__), error_false())

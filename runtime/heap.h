@@ -1,0 +1,36 @@
+/* A priority queue of nodes embedded in their owners, any of which can leave it in amortised
+ * logarithmic time. It allocates nothing. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define OWNER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
+/* Ordered by `major`, then by `minor`. */
+struct heap_key {
+    int64_t major;
+    uint64_t minor;
+};
+
+struct heap_node {
+    struct heap_key key;
+    struct heap_node *child;
+    struct heap_node *next;
+    struct heap_node *previous; /* the parent, for a first child */
+};
+
+/* Empty when zeroed. */
+struct heap {
+    struct heap_node *first;
+    size_t count;
+};
+
+static inline bool heap_key_less(struct heap_key a, struct heap_key b)
+{
+    return a.major != b.major ? a.major < b.major : a.minor < b.minor;
+}
+
+void heap_insert(struct heap *heap, struct heap_node *node);
+void heap_remove(struct heap *heap, struct heap_node *node);

@@ -1,0 +1,48 @@
+/* Actors, and the stages that they run on.
+ *
+ * An actor is some state and a step function that reads its mail, acts, and returns without waiting
+ * for anyone. A stage is one or more actors that share a doorbell and take turns. In production a
+ * stage has a thread; the simulator takes the turns itself. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "runtime/clock.h"
+#include "runtime/doorbell.h"
+#include "runtime/error.h"
+
+#define ACTOR_AGAIN UINT64_C(0) /* it has more to do now */
+#define ACTOR_IDLE CLOCK_NEVER  /* only mail can give it work */
+
+enum {
+    STAGE_MAX_ACTORS = 4,
+};
+
+struct actor {
+    /* Returns when to step it again if no mail comes first. */
+    uint64_t (*step)(void *state, uint64_t now_ns);
+    void *state;
+};
+
+/* Ready when zeroed. */
+struct stage {
+    const char *name;
+    struct doorbell doorbell; /* whoever mails one of its actors rings this */
+    struct actor actors[STAGE_MAX_ACTORS];
+    uint32_t actor_count;
+    pthread_t thread;
+    atomic_bool running;
+};
+
+static inline void stage_add(struct stage *stage, struct actor actor)
+{
+    stage->actors[stage->actor_count++] = actor;
+}
+
+/* Steps each actor once, and returns the earliest time that any asked for. */
+uint64_t stage_turn(struct stage *stage, uint64_t now_ns);
+
+bool stage_start(struct stage *stage, struct error *error);
+/* Returns once the thread, if there is one, has ended. Unread mail stays where it is. */
+void stage_stop(struct stage *stage);
