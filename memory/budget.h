@@ -1,0 +1,26 @@
+/* How a device's memory is shared out: weights and workspace first, and the rest to the KV pool. */
+#pragma once
+
+#include "runtime/error.h"
+
+struct budget {
+    const char *device; /* its name, for messages */
+    bool is_host;       /* the host program lives in this memory too */
+    double fraction;    /* 0 for the default */
+    uint64_t total_bytes;
+    uint64_t free_bytes;
+    uint64_t used_bytes; /* by this engine */
+};
+
+struct pool_wish {
+    uint64_t block_bytes;
+    uint64_t blocks;         /* as asked for; 0 to size the pool from the budget */
+    uint32_t context_blocks; /* for one sequence of the longest context */
+    uint32_t max_batch;
+};
+
+/* Before loading. */
+bool budget_check_weights(const struct budget *budget, uint64_t weight_bytes, struct error *error);
+/* After loading. */
+bool budget_size_pool(const struct budget *budget, const struct pool_wish *wish, uint32_t *blocks,
+                      struct error *error);
