@@ -87,6 +87,8 @@ typedef struct troupe_options {
     const char *kernels; /* "auto" or "portable"; on a CPU also "avx2" or "avx512" */
     const char *preempt; /* "auto" (the cheaper way), "recompute" or "swap" */
 
+    const char *trace_path; /* a file to record every message and step in, as Chrome trace JSON */
+
     uint64_t kv_bytes;      /* the KV pool's size. Default: what memory_fraction leaves */
     uint64_t swap_bytes;    /* host memory for preempted sequences. Default: none */
     double memory_fraction; /* this engine's share of the device, in (0, 1] */

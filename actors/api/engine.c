@@ -1,0 +1,128 @@
+/* An engine's life, apart from loading a model: made, stopped and closed. */
+#include "actors/api/engine.h"
+
+#include <sys/random.h>
+
+#include "model/model.h"
+#include "runtime/allocator.h"
+#include "text/codec.h"
+
+enum {
+    STOP_POLL_NS = 200 * 1000,
+    /* A cancelled sequence keeps its blocks until the steps in flight land, which a hung device
+     * would never let them do. */
+    STOP_SETTLE_MS = 5000,
+};
+
+static uint64_t real_now_ns(void *context)
+{
+    (void)context;
+    return clock_now_ns();
+}
+
+troupe_engine *engine_new(const troupe_allocator *allocator, uint32_t ranks, bool shares_stage)
+{
+    troupe_engine *engine = allocator_new(allocator, 1, sizeof *engine);
+    if (!engine)
+        return NULL;
+    engine->allocator = *allocator;
+    engine->arena.allocator = &engine->allocator;
+    engine->tokenizer.allocator = *allocator;
+    engine->setting.allocator = &engine->allocator;
+    engine->setting.stats = &engine->stats;
+    engine->setting.limits.ranks = ranks;
+    engine->now_ns = real_now_ns;
+    if (getrandom(&engine->seed, sizeof engine->seed, GRND_NONBLOCK) < 0)
+        engine->seed = clock_now_ns();
+    pthread_mutex_init(&engine->queues_lock, NULL);
+    if (wiring_init(&engine->wiring, &engine->arena, ranks, shares_stage))
+        return engine;
+    troupe_close(engine);
+    return NULL;
+}
+
+bool engine_connect(troupe_engine *engine, struct error *error)
+{
+    return (tickets_init(&engine->tickets, &engine->arena, engine->setting.limits.max_queue) &&
+            wiring_connect(&engine->wiring, &engine->arena, &engine->setting, engine->trace)) ||
+           error_no_memory(error);
+}
+
+bool engine_check_health(const troupe_engine *engine, struct error *error)
+{
+    const struct error *failure = engine->stats.failure;
+    if (failure) {
+        *error = *failure;
+        return error_wrap(error, "the engine has failed and must be opened again");
+    }
+    return !engine->stopped || error_set(error, TROUPE_STOPPED, "the engine has been stopped");
+}
+
+void engine_refuse_requests(troupe_engine *engine)
+{
+    engine->stopped = true;
+    pthread_mutex_lock(&engine->queues_lock);
+    for (troupe_queue *queue = engine->queues; queue; queue = queue->next)
+        queue_settle(queue);
+    pthread_mutex_unlock(&engine->queues_lock);
+}
+
+void engine_cancel_requests(troupe_engine *engine, const troupe_queue *only)
+{
+    for (uint32_t place = 0; place < engine->tickets.count; place++)
+        troupe_cancel(engine, tickets_cancellable(&engine->tickets, place, only));
+}
+
+static bool is_generating(const troupe_engine *engine)
+{
+    uint64_t finished = engine->stats.requests_finished;
+    return finished < engine->submitted;
+}
+
+static bool holds_blocks(const troupe_engine *engine)
+{
+    return engine->stats.kv_blocks_held + engine->stats.swap_blocks_held > 0;
+}
+
+static void wait_while(bool (*condition)(const troupe_engine *), const troupe_engine *engine,
+                       int64_t timeout_ms)
+{
+    uint64_t deadline_ns = clock_deadline_ns(timeout_ms);
+    struct timespec pause = clock_timespec(STOP_POLL_NS);
+    while (condition(engine) && clock_now_ns() < deadline_ns)
+        nanosleep(&pause, NULL);
+}
+
+void troupe_stop(troupe_engine *engine, int64_t drain_ms)
+{
+    if (!engine)
+        return;
+    engine_refuse_requests(engine);
+    wait_while(is_generating, engine, drain_ms);
+    /* Again and again, for a submit that was already under way may only now take its ticket. */
+    while (is_generating(engine)) {
+        engine_cancel_requests(engine, NULL);
+        wait_while(is_generating, engine, 10);
+    }
+    wait_while(holds_blocks, engine, STOP_SETTLE_MS);
+}
+
+void troupe_close(troupe_engine *engine)
+{
+    if (!engine)
+        return;
+    engine_cancel_requests(engine, NULL);
+    while (engine->queues)
+        troupe_queue_close(engine->queues);
+    wiring_free(&engine->wiring);
+
+    struct error error;
+    if (!trace_close(engine->trace, &error))
+        log_write(&engine->setting.log, TROUPE_LOG_WARNING, "%s", error.message);
+    codec_free(engine->tokenizer.codec);
+    model_close(engine->model);
+    pthread_mutex_destroy(&engine->queues_lock);
+    arena_free(&engine->arena);
+    troupe_allocator allocator = engine->allocator;
+    allocator_free(&allocator, engine);
+}

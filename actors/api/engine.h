@@ -1,0 +1,63 @@
+/* What stands behind the public handles. Everything in this folder runs on the host's threads, and
+ * reaches the actors only through three edges and each queue's inbox. */
+#pragma once
+
+#include "actors/api/tickets.h"
+#include "actors/inbox.h"
+#include "actors/wiring.h"
+
+struct troupe_tokenizer {
+    troupe_allocator allocator;
+    struct codec *codec;
+};
+
+struct troupe_queue {
+    troupe_engine *engine;
+    struct inbox inbox;
+    atomic_uint in_flight; /* submitted, and FINISHED not yet read */
+    troupe_queue *next;
+    troupe_queue **link; /* what points to it in the engine's list */
+    struct arena arena;
+};
+
+struct troupe_engine {
+    troupe_allocator allocator;
+    struct arena arena;
+    struct setting setting;
+    struct stats stats;
+    struct wiring wiring;
+    struct trace *trace;
+    struct model *model;
+    troupe_tokenizer tokenizer;
+    troupe_info info;
+
+    uint64_t (*now_ns)(void *context); /* the simulator brings its own */
+    void *clock_context;
+    uint64_t seed; /* behind the seeds of requests that bring none */
+
+    struct tickets tickets;
+    _Atomic uint64_t submitted;
+    atomic_bool stopped;
+    pthread_mutex_t queues_lock; /* among host threads; no actor takes it */
+    troupe_queue *queues;
+};
+
+/* An engine is made in three moves, so that a test can put its own devices and turns in place of
+ * troupe_open's: this; then, with `setting` filled and the devices in the executors,
+ * engine_connect; then wiring_start. troupe_close undoes any part of that. NULL on failure. */
+troupe_engine *engine_new(const troupe_allocator *allocator, uint32_t ranks, bool shares_stage);
+bool engine_connect(troupe_engine *engine, struct error *error);
+
+/* The two halves of troupe_stop that do not wait. */
+void engine_refuse_requests(troupe_engine *engine);
+void engine_cancel_requests(troupe_engine *engine, const troupe_queue *only);
+
+/* `requests` is the most that it will have in flight. NULL on failure. */
+troupe_queue *queue_open(troupe_engine *engine, uint32_t requests, struct error *error);
+bool queue_submit(troupe_queue *queue, const troupe_request *asked, troupe_id *id,
+                  struct error *error);
+/* Seals the inbox if the engine has stopped and the queue has nothing in flight. */
+void queue_settle(troupe_queue *queue);
+
+/* Fails if the engine has stopped or broken. */
+bool engine_check_health(const troupe_engine *engine, struct error *error);

@@ -1,0 +1,46 @@
+/* What a host can ask about the library and an engine. */
+#include <string.h>
+
+#include "actors/api/engine.h"
+#include "actors/parcel.h"
+
+static const struct {
+    const char *name;
+    size_t offset;
+} stat_table[] = {
+#define X(name) {#name, offsetof(struct stats, name)},
+    STATS(X)
+#undef X
+};
+
+const char *troupe_version(void)
+{
+    return TROUPE_VERSION;
+}
+
+const troupe_info *troupe_engine_info(const troupe_engine *engine)
+{
+    return engine ? &engine->info : NULL;
+}
+
+const char *troupe_stat_name(size_t index)
+{
+    return index < COUNT_OF(stat_table) ? stat_table[index].name : NULL;
+}
+
+uint64_t troupe_stat(const troupe_engine *engine, const char *name)
+{
+    for (size_t i = 0; engine && name && i < COUNT_OF(stat_table); i++) {
+        if (strcmp(stat_table[i].name, name) == 0)
+            return *(const _Atomic uint64_t *)((const char *)&engine->stats + stat_table[i].offset);
+    }
+    return 0;
+}
+
+troupe_status troupe_health(const troupe_engine *engine, troupe_error **error)
+{
+    if (!engine)
+        return outcome_report_null("engine", error);
+    struct error cause;
+    return outcome_report(engine_check_health(engine, &cause), &cause, &engine->allocator, error);
+}

@@ -1,0 +1,19 @@
+/* From what a host asked for to the engine's limits: checks first, then defaults. */
+#pragma once
+
+#include "actors/setting.h"
+#include "model/model.h"
+
+/* All that can be checked before a file is opened. */
+bool options_check(const troupe_options *options, struct error *error);
+
+/* The limits that are known before the device is opened. */
+bool options_resolve_limits(struct limits *limits, const troupe_options *options,
+                            const struct model_config *model, bool on_cpu, struct error *error);
+/* And the rest, once limits->kv_blocks is. */
+bool options_fit_context(struct limits *limits, const troupe_options *options, struct error *error);
+
+/* False for "auto", leaving `dtype` as it is. */
+bool options_dtype(const troupe_options *options, enum dtype *dtype);
+struct resume_costs options_resume_costs(const troupe_options *options, const struct model *model,
+                                         const struct device_info *device);

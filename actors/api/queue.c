@@ -1,0 +1,167 @@
+/* Queues: how requests go in and events come out. */
+#include "actors/api/engine.h"
+#include "actors/api/sized.h"
+#include "actors/parcel.h"
+#include "kernels/draw.h"
+
+troupe_queue *queue_open(troupe_engine *engine, uint32_t requests, struct error *error)
+{
+    struct arena arena = {.allocator = &engine->allocator};
+    troupe_queue *queue = arena_new(&arena, 1, sizeof *queue);
+    if (!(queue ? inbox_open(&queue->inbox, &arena, requests, error) : error_no_memory(error))) {
+        arena_free(&arena);
+        return NULL;
+    }
+    queue->engine = engine;
+    queue->arena = arena;
+
+    pthread_mutex_lock(&engine->queues_lock);
+    queue->next = engine->queues;
+    queue->link = &engine->queues;
+    if (queue->next)
+        queue->next->link = &queue->next;
+    engine->queues = queue;
+    pthread_mutex_unlock(&engine->queues_lock);
+    queue_settle(queue);
+    return queue;
+}
+
+troupe_status troupe_queue_open(troupe_engine *engine, troupe_queue **queue, troupe_error **error)
+{
+    if (!engine || !queue)
+        return outcome_report_null("engine or queue", error);
+    struct error cause;
+    *queue = queue_open(engine, engine->setting.limits.max_queue, &cause);
+    return outcome_report(*queue != NULL, &cause, &engine->allocator, error);
+}
+
+void troupe_queue_close(troupe_queue *queue)
+{
+    if (!queue)
+        return;
+    troupe_engine *engine = queue->engine;
+    if (queue->in_flight > 0)
+        engine_cancel_requests(engine, queue);
+    for (troupe_event *event; queue->in_flight > 0; troupe_event_release(event))
+        troupe_next(queue, -1, &event);
+
+    pthread_mutex_lock(&engine->queues_lock);
+    *queue->link = queue->next;
+    if (queue->next)
+        queue->next->link = queue->link;
+    pthread_mutex_unlock(&engine->queues_lock);
+    inbox_close(&queue->inbox);
+    arena_free(&queue->arena);
+}
+
+void queue_settle(troupe_queue *queue)
+{
+    /* A submit counts itself in before it looks at `stopped`, and this looks in the other order, so
+     * no request can be accepted by a sealed queue. */
+    if (queue->engine->stopped && queue->in_flight == 0)
+        inbox_seal(&queue->inbox);
+}
+
+static void queue_count_out(troupe_queue *queue)
+{
+    queue->in_flight--;
+    queue_settle(queue);
+}
+
+static void request_stamp(struct request *request, troupe_queue *queue, troupe_id id)
+{
+    const troupe_engine *engine = queue->engine;
+    request->id = id;
+    request->inbox = &queue->inbox;
+    request->arrival_ns = engine->now_ns(engine->clock_context);
+    if (!request->asked.has_seed)
+        request->asked.seed = draw_bits(engine->seed, id);
+    /* With the cache off, a salt of its own still lets a request's choices share their prompt. */
+    if (!engine->setting.limits.prefix_cache)
+        request->salt = (struct prefix){.high = 1, .low = id};
+}
+
+static bool request_send(troupe_queue *queue, const troupe_request *asked, troupe_id *id,
+                         struct error *error)
+{
+    troupe_engine *engine = queue->engine;
+    troupe_id ticket = tickets_take(&engine->tickets, queue);
+    if (!ticket)
+        return error_set(error, TROUPE_BUSY,
+                         "%u requests are already in flight. Try again when one has finished, or "
+                         "raise --max-queue.",
+                         engine->tickets.count);
+    struct request *request = request_new(asked, &engine->setting.vocabulary, &engine->allocator);
+    if (!request) {
+        tickets_give_back(&engine->tickets, ticket);
+        return error_no_memory(error);
+    }
+    request_stamp(request, queue, ticket);
+    /* Before the send, since another thread may read its first event at once. */
+    if (id)
+        *id = ticket;
+    edge_send(engine->wiring.tokenizer.from_host,
+              (struct message){MESSAGE_SUBMIT, .id = ticket, .request = request});
+    return true;
+}
+
+bool queue_submit(troupe_queue *queue, const troupe_request *asked, troupe_id *id,
+                  struct error *error)
+{
+    troupe_engine *engine = queue->engine;
+    if (!request_check(asked, &engine->setting.vocabulary, error))
+        return false;
+    queue->in_flight++;
+    engine->submitted++;
+    if (engine_check_health(engine, error) && request_send(queue, asked, id, error))
+        return true;
+    engine->submitted--;
+    queue_count_out(queue);
+    return false;
+}
+
+troupe_status troupe_submit(troupe_queue *queue, const troupe_request *request, troupe_id *id,
+                            troupe_error **error)
+{
+    if (id)
+        *id = 0;
+    if (!queue)
+        return outcome_report_null("queue", error);
+    struct error cause;
+    troupe_request asked;
+    bool accepted =
+        sized_read_request(&asked, request, &cause) && queue_submit(queue, &asked, id, &cause);
+    return outcome_report(accepted, &cause, &queue->engine->allocator, error);
+}
+
+troupe_status troupe_next(troupe_queue *queue, int64_t timeout_ms, troupe_event **event)
+{
+    if (event)
+        *event = NULL;
+    if (!queue || !event)
+        return TROUPE_INVALID;
+    troupe_status status = inbox_take(&queue->inbox, timeout_ms, event);
+    if (status != TROUPE_OK)
+        return status;
+
+    troupe_engine *engine = queue->engine;
+    troupe_id id = (*event)->id;
+    if ((*event)->kind == TROUPE_EVENT_FINISHED) {
+        tickets_give_back(&engine->tickets, id);
+        queue_count_out(queue);
+    } else {
+        edge_send(engine->wiring.detokenizer.from_host, (struct message){MESSAGE_READ, .id = id});
+    }
+    return TROUPE_OK;
+}
+
+int troupe_queue_fd(const troupe_queue *queue)
+{
+    return queue ? queue->inbox.fd : -1;
+}
+
+void troupe_cancel(troupe_engine *engine, troupe_id id)
+{
+    if (engine && tickets_claim_cancel(&engine->tickets, id))
+        edge_send(engine->wiring.scheduler.from_host, (struct message){MESSAGE_CANCEL, .id = id});
+}

@@ -1,0 +1,63 @@
+/* Copies as much of a host's struct as both sides know. */
+#include "actors/api/sized.h"
+
+#include <string.h>
+
+#include "runtime/allocator.h"
+#include "runtime/integer.h"
+
+#define SIZE_THROUGH(type, field) (offsetof(type, field) + sizeof(((type *)NULL)->field))
+
+enum {
+    SIZE_MOST = 4096, /* a larger one was never set */
+};
+
+struct sized_type {
+    const char *name;
+    size_t first_size; /* in the first release */
+    size_t size;
+};
+
+static bool sized_read(struct sized_type type, void *out, const void *given, struct error *error)
+{
+    memset(out, 0, type.size);
+    if (!given)
+        return error_invalid(error, NULL, "the %s is NULL", type.name);
+    size_t size = *(const size_t *)given;
+    if (size < type.first_size || size > SIZE_MOST)
+        return error_invalid(error, "size", "set the size field to sizeof(%s)", type.name);
+    for (size_t at = type.size; at < size; at++) {
+        if (((const char *)given)[at] != 0)
+            return error_set(error, TROUPE_UNSUPPORTED,
+                             "the %s sets a field that libtroupe %s does not have. Upgrade it.",
+                             type.name, troupe_version());
+    }
+    memcpy(out, given, MIN(size, type.size));
+    return true;
+}
+
+const troupe_allocator *options_allocator(const troupe_options *options)
+{
+    const troupe_allocator *given = options->allocator;
+    return given && given->reallocate && given->release ? given : &allocator_system;
+}
+
+bool sized_read_options(troupe_options *out, const troupe_options *given, struct error *error)
+{
+    struct sized_type type = {"troupe_options", SIZE_THROUGH(troupe_options, allocator),
+                              sizeof *out};
+    if (!sized_read(type, out, given, error))
+        return false;
+    if (out->allocator && options_allocator(out) != out->allocator)
+        return error_invalid(error, "allocator", "an allocator needs both of its functions");
+    if (!out->model || !*out->model)
+        return error_invalid(error, "model", "set the model to a Hugging Face model folder");
+    return true;
+}
+
+bool sized_read_request(troupe_request *out, const troupe_request *given, struct error *error)
+{
+    struct sized_type type = {"troupe_request", SIZE_THROUGH(troupe_request, cache_salt),
+                              sizeof *out};
+    return sized_read(type, out, given, error);
+}

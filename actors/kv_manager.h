@@ -1,0 +1,28 @@
+/* KV manager: sole owner of the block pool, the prefix index and swap.
+ * In: RESERVE, PREEMPT.  Out: GRANTED or DENIED, PREEMPTED.
+ * Always: a block is held by exactly the tables that list it. */
+#pragma once
+
+#include "actors/edge.h"
+#include "actors/setting.h"
+#include "memory/kv_cache.h"
+#include "memory/swap_pool.h"
+
+struct kv_manager {
+    const struct setting *setting;
+    struct edge *from_scheduler;
+    struct edge *to_scheduler;
+    struct trace_track *track;
+
+    struct kv_cache cache;
+    struct swap_pool swap;
+    struct block_table *tables; /* one for each slot */
+    /* For the next step that is granted. A block may be reused as soon as its copy is listed,
+     * because copies run in order and before the rest of their step. */
+    struct plan_copy *copies;
+    uint32_t copy_count;
+};
+
+/* The fields above the gap are the caller's to set first, here and in the other actors. */
+bool kv_manager_init(struct kv_manager *manager, struct arena *arena);
+uint64_t kv_manager_step(void *state, uint64_t now_ns);

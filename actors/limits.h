@@ -1,0 +1,36 @@
+/* The bounds of one engine, fixed at open. Every ring, table and buffer is sized from them. */
+#pragma once
+
+#include "kernels/device.h"
+
+enum {
+    /* The model's end tokens, the tokenizer's, and a request's own. */
+    LIMITS_MAX_END_TOKENS = 32 + TROUPE_MAX_STOPS,
+    LIMITS_MAX_BIASES = TROUPE_MAX_LOGIT_BIASES + LIMITS_MAX_END_TOKENS,
+    /* Those in flight, and as many again with the detokenizer. */
+    LIMITS_STEPS = 2 * DEVICE_STEPS_IN_FLIGHT,
+};
+
+struct limits {
+    /* max_batch <= step_tokens, so every running sequence can decode in every step.
+     * max_batch < max_samples, so a prompt can always be scored.
+     * max_context fits in kv_blocks, so any sequence can finish once it is alone. */
+    struct device_limits step;
+    uint32_t kv_blocks;
+    uint32_t swap_blocks;
+    uint32_t max_queue;
+    uint32_t ranks;
+    bool prefix_cache;
+    const char *context_remedy; /* a sentence on how to raise max_context */
+};
+
+static inline uint32_t limits_table_blocks(const struct limits *limits)
+{
+    return (limits->step.max_context + limits->step.block_size - 1) / limits->step.block_size;
+}
+
+/* Ids are dealt so that no two requests in flight have the same place. */
+static inline uint32_t limits_place_of(const struct limits *limits, troupe_id id)
+{
+    return (uint32_t)(id % limits->max_queue);
+}

@@ -1,0 +1,32 @@
+/* A troupe_output while it is still growing. */
+#pragma once
+
+#include "runtime/buffer.h"
+
+struct output {
+    struct buffer text;
+    struct buffer tokens;
+    struct buffer logprobs;
+    struct buffer top_logprobs;
+    uint32_t top_logprob_count;
+    uint32_t choice;
+    troupe_finish_reason finish_reason;
+};
+
+struct output output_empty(const troupe_allocator *allocator, uint32_t choice,
+                           uint32_t top_logprob_count);
+void output_free(struct output *output);
+
+/* False if memory has run out for any of it, now or earlier. */
+bool output_append(struct output *output, const troupe_output *more);
+/* Forgets all but the choice, keeping the memory. */
+void output_clear(struct output *output);
+
+static inline size_t output_token_count(const struct output *output)
+{
+    return output->tokens.size / sizeof(int32_t);
+}
+
+/* Copies it all into one block of output_packed_bytes. */
+size_t output_packed_bytes(const struct output *output);
+const troupe_output *output_pack(const struct output *output, void *block);

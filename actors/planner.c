@@ -1,0 +1,223 @@
+/* A step is planned while the one before it runs, so a sequence's newest token may not be known
+ * yet: the plan then names it by slot. If that token turns out to end the sequence, the one extra
+ * step's result is skipped. */
+#include "actors/planner.h"
+
+#include <string.h>
+
+#include "actors/policy.h"
+#include "kernels/draw.h"
+#include "runtime/integer.h"
+
+/* What is left in a plan's arrays that can run out before its tokens do. */
+struct room {
+    uint32_t scores;
+    uint32_t history;
+};
+
+bool planner_init(struct planner *planner, struct arena *arena, const struct setting *setting,
+                  struct roster *roster)
+{
+    *planner = (struct planner){.setting = setting, .roster = roster};
+    planner->wants = arena_new(arena, setting->limits.step.max_batch, sizeof *planner->wants);
+    planner->shares = arena_new(arena, setting->limits.step.max_batch, sizeof *planner->shares);
+    return !arena->failed;
+}
+
+static uint32_t length_to_be(const struct sequence *sequence)
+{
+    return sequence->length + sequence->draws_in_flight;
+}
+
+static bool needs_counts(const struct sequence *sequence)
+{
+    return !sequence->counts_loaded && request_is_penalized(sequence->job->request);
+}
+
+/* How many tokens the sequence could use. It takes from `room` what those would need. */
+static uint32_t tokens_wanted(const struct sequence *sequence, struct room *room, uint32_t budget)
+{
+    const struct job *job = sequence->job;
+    if (length_to_be(sequence) == job->limit)
+        return 0;
+
+    uint32_t unscored = job->prompt_count - 1 - job->scored;
+    uint32_t scores = MIN(unscored, room->scores);
+    room->scores -= scores;
+    if (scores < unscored)
+        return job->scored + scores - sequence->planned;
+
+    uint32_t rest = length_to_be(sequence) - sequence->planned;
+    if (rest > budget || !needs_counts(sequence))
+        return rest;
+    if (sequence->length > room->history)
+        return rest - 1;
+    room->history -= sequence->length;
+    return rest;
+}
+
+static void penalties_add(struct plan *plan, struct plan_sample *sample, struct sequence *sequence)
+{
+    const troupe_request *asked = &sequence->job->request->asked;
+    sample->penalized = true;
+    sample->repetition_penalty = asked->repetition_penalty;
+    sample->presence_penalty = asked->presence_penalty;
+    sample->frequency_penalty = asked->frequency_penalty;
+    if (sequence->counts_loaded)
+        return;
+    /* This is its first draw in this slot, so none is in flight and the history is whole. */
+    sample->first_history = plan->history_count;
+    sample->history_count = sequence->length;
+    sample->history_prompt_count = sequence->job->prompt_count;
+    memcpy(plan->history + plan->history_count, sequence->history,
+           sequence->length * sizeof *plan->history);
+    plan->history_count += sequence->length;
+    sequence->counts_loaded = true;
+}
+
+static void draw_add(struct plan *plan, struct sequence *sequence)
+{
+    const struct request *request = sequence->job->request;
+    const troupe_request *asked = &request->asked;
+    uint32_t position = length_to_be(sequence);
+    bool is_early = position - sequence->job->prompt_count < asked->min_tokens;
+
+    struct plan_sample *sample = &plan->samples[plan->sample_count++];
+    *sample = (struct plan_sample){
+        .draw_key = draw_key(asked->seed, sequence->choice, position),
+        .row = plan->token_count - 1,
+        .slot = sequence->slot,
+        .given_token = PLAN_TOKEN_DRAWN,
+        .top_logprobs = asked->top_logprobs,
+        .temperature = asked->temperature,
+        .top_k = asked->top_k,
+        .top_p = asked->top_p,
+        .min_p = asked->min_p,
+        .first_bias = plan->bias_count,
+        .bias_count = is_early ? request->early_bias_count : (uint32_t)asked->logit_bias_count,
+    };
+    memcpy(plan->biases + plan->bias_count, is_early ? request->early_biases : asked->logit_biases,
+           sample->bias_count * sizeof *plan->biases);
+    plan->bias_count += sample->bias_count;
+    if (request_is_penalized(request))
+        penalties_add(plan, sample, sequence);
+    sequence->draws_in_flight++;
+}
+
+static void scores_add(struct plan *plan, const struct plan_span *span, struct sequence *sequence)
+{
+    struct job *job = sequence->job;
+    for (; job->scored < MIN(sequence->planned, job->prompt_count - 1); job->scored++) {
+        plan->samples[plan->sample_count++] = (struct plan_sample){
+            .row = span->first_token + job->scored - span->position,
+            .slot = sequence->slot,
+            .given_token = sequence->history[job->scored + 1],
+            .top_logprobs = job->request->asked.top_logprobs,
+            .top_p = 1,
+        };
+    }
+}
+
+static void span_add(struct plan *plan, struct sequence *sequence, uint32_t token_count)
+{
+    struct plan_span *span = &plan->spans[plan->span_count++];
+    *span = (struct plan_span){
+        .slot = sequence->slot,
+        .position = sequence->planned,
+        .first_token = plan->token_count,
+        .token_count = token_count,
+        .first_block = sequence->first_block,
+    };
+    if (sequence->planned == sequence->length)
+        plan->tokens[plan->token_count] = PLAN_TOKEN_FROM_SLOT;
+    else
+        memcpy(plan->tokens + plan->token_count, sequence->history + sequence->planned,
+               token_count * sizeof *plan->tokens);
+    plan->token_count += token_count;
+    sequence->planned += token_count;
+    sequence->steps_in_flight++;
+
+    scores_add(plan, span, sequence);
+    if (sequence->planned == length_to_be(sequence))
+        draw_add(plan, sequence);
+}
+
+void planner_fill(struct planner *planner, struct plan *plan)
+{
+    const struct device_limits *most = &planner->setting->limits.step;
+    struct sequence **running = planner->roster->running;
+    uint32_t count = planner->roster->running_count;
+
+    struct room room = {.scores = most->max_samples - count, .history = most->max_context};
+    for (uint32_t i = 0; i < count; i++)
+        planner->wants[i] = tokens_wanted(running[i], &room, most->step_tokens);
+    policy_share_budget(planner->wants, count, most->step_tokens, planner->shares);
+
+    plan->span_count = 0;
+    plan->token_count = 0;
+    plan->sample_count = 0;
+    plan->bias_count = 0;
+    plan->history_count = 0;
+    uint32_t recomputed = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        struct sequence *sequence = running[i];
+        if (planner->shares[i] == 0)
+            continue;
+        if (sequence->planned < sequence->furthest)
+            recomputed += MIN(planner->shares[i], sequence->furthest - sequence->planned);
+        span_add(plan, sequence, planner->shares[i]);
+    }
+    stat_add(&planner->setting->stats->computed_tokens, plan->token_count);
+    stat_add(&planner->setting->stats->recomputed_tokens, recomputed);
+}
+
+static enum label_kind token_land(struct roster *roster, struct sequence *sequence, int32_t token)
+{
+    struct job *job = sequence->job;
+    /* Finite logits vouch for all the KV behind them, and only now may others share it. */
+    sequence->committed = sequence->length;
+    sequence->history[sequence->length++] = token;
+    if (sequence->choice == 0 && sequence->committed == job->prompt_count)
+        roster_free_followers(roster, job);
+
+    bool is_end = request_ends_at(job->request, token);
+    if (!is_end && sequence->length < job->limit)
+        return LABEL_TOKEN;
+    roster_end(roster, sequence);
+    return is_end ? LABEL_END : LABEL_LAST;
+}
+
+static struct label sample_land(struct roster *roster, const struct plan_sample *sample,
+                                int32_t token)
+{
+    struct sequence *sequence = roster->in_slot[sample->slot];
+    bool is_draw = sample->given_token == PLAN_TOKEN_DRAWN;
+    sequence->draws_in_flight -= is_draw;
+    if (sequence->state != SEQUENCE_RUNNING)
+        return (struct label){.kind = LABEL_SKIP};
+
+    struct label label = {sequence->job->request->id, sequence->choice, LABEL_SCORE};
+    if (token == PLAN_TOKEN_NOT_FINITE) {
+        /* Whether the request fails is for the detokenizer to say: a stop string may have ended
+         * this choice a token or two ago. */
+        label.kind = LABEL_FAILED;
+        roster_end(roster, sequence);
+    } else if (is_draw) {
+        label.kind = token_land(roster, sequence, token);
+    }
+    return label;
+}
+
+void planner_unpin(struct planner *planner, const struct plan *plan)
+{
+    for (uint32_t i = 0; i < plan->span_count; i++)
+        planner->roster->in_slot[plan->spans[i].slot]->steps_in_flight--;
+}
+
+void planner_land(struct planner *planner, struct step *step)
+{
+    const struct plan *plan = &step->plan;
+    for (uint32_t i = 0; i < plan->sample_count; i++)
+        step->labels[i] = sample_land(planner->roster, &plan->samples[i], step->results[i].token);
+    planner_unpin(planner, plan);
+}

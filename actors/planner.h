@@ -1,0 +1,22 @@
+/* Writes a step's plan from the roster, and that step's results back into it. */
+#pragma once
+
+#include "actors/roster.h"
+#include "actors/setting.h"
+
+struct planner {
+    const struct setting *setting;
+    struct roster *roster;
+    uint32_t *wants; /* for each running sequence */
+    uint32_t *shares;
+};
+
+bool planner_init(struct planner *planner, struct arena *arena, const struct setting *setting,
+                  struct roster *roster);
+
+/* Completes a plan that the KV manager has granted. It may come out with no tokens. */
+void planner_fill(struct planner *planner, struct plan *plan);
+/* Appends a finished step's tokens to their histories, ends what they end, and labels them. */
+void planner_land(struct planner *planner, struct step *step);
+/* Lets go of the step's sequences. Landing does this; call it for a step that will never land. */
+void planner_unpin(struct planner *planner, const struct plan *plan);

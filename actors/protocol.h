@@ -1,0 +1,98 @@
+/* Every message that the actors exchange. They know nothing else of each other.
+ *
+ *  host -SUBMIT-> tokenizer -ADMIT-> scheduler -START, TOKENS, FINISH-> detokenizer -events-> host
+ *                                     |     |
+ *                   RESERVE, PREEMPT  v     v  STEP
+ *                             KV manager   coordinator -STEP-> executor 0 ... executor N-1
+ *
+ * A handle in a message goes with it: the sender may not touch it until a message brings it back.
+ * An id is never reused, so a message about a request that has finished is simply ignored. */
+#pragma once
+
+#include "actors/request.h"
+#include "actors/step.h"
+
+#define MESSAGE_KINDS(X)                                                                          \
+    /* host to tokenizer */                                                                       \
+    X(SUBMIT) /* request */                                                                       \
+    /* tokenizer to scheduler */                                                                  \
+    X(ADMIT) /* request, now immutable; error if it cannot be served */                           \
+    /* host to scheduler */                                                                       \
+    X(CANCEL) /* id; at most once for each, and it may overtake the ADMIT */                      \
+    /* scheduler to KV manager, one at a time, and the replies */                                 \
+    X(RESERVE)   /* reservation */                                                                \
+    X(GRANTED)   /* reservation: the step has its block tables and copies, and must be sent */    \
+    X(DENIED)    /* reservation: releases were made, but someone has to give way */               \
+    X(PREEMPT)   /* claim: release it, by way of swap if its `swap` asks and there is room */     \
+    X(PREEMPTED) /* claim: its `swap` says what was saved */                                      \
+    /* scheduler to coordinator to every executor, and the replies */                             \
+    X(STEP)        /* step */                                                                     \
+    X(STEP_DONE)   /* step, with its results; in the order sent */                                \
+    X(RANK_FAILED) /* error; the executor's last word */                                          \
+    X(GROUP_LOST)  /* error; the coordinator's last word. The steps in flight never come back */  \
+    /* scheduler to detokenizer */                                                                \
+    X(START)  /* request, which both may read until FINISH */                                     \
+    X(TOKENS) /* step, with its labels */                                                         \
+    X(FINISH) /* request, number (of cached tokens), error or NULL; exactly one for each ADMIT */ \
+    /* detokenizer to scheduler */                                                                \
+    X(STOP)    /* id, number (of the choice): its text reached a stop string */                   \
+    X(ABORT)   /* id: the request has failed */                                                   \
+    X(RECYCLE) /* step: the reply to TOKENS */                                                    \
+    /* host to detokenizer */                                                                     \
+    X(READ) /* id: its event was taken, so the next may be posted */
+
+enum message_kind {
+#define X(name) MESSAGE_##name,
+    MESSAGE_KINDS(X)
+#undef X
+};
+
+/* Where the KV of a preempted sequence waits in host memory. */
+struct swap {
+    uint32_t tokens; /* 0 if nothing does */
+    uint32_t first_block;
+};
+
+enum claim_kind {
+    CLAIM_RELEASE, /* commit, then give up the slot's blocks; no step in flight uses them */
+    CLAIM_DISCARD, /* give up `swap` */
+    CLAIM_GROW,    /* commit, then cover `wanted` */
+    CLAIM_ADMIT,   /* start a table from the prefix cache and `swap`, and cover `wanted` */
+};
+
+/* What one sequence asks of the KV manager. All counts are of tokens from position 0. */
+struct claim {
+    enum claim_kind kind;
+    uint32_t slot;
+    const int32_t *history;
+    uint32_t committed; /* complete and finite, so fit for the prefix cache */
+    uint32_t reusable;  /* the most that the prefix cache may supply */
+    uint32_t wanted;
+    uint32_t planned;     /* those with KV written or under way; the reply may raise it */
+    uint32_t first_block; /* in the reply: where its table starts in the plan */
+    struct swap swap;
+    struct prefix salt;
+};
+
+/* All that the scheduler has to say to the KV manager before one step. */
+struct reservation {
+    struct step *step;
+    struct claim *claims; /* releases and discards, then growth, then admissions; seniors first */
+    uint32_t claim_count;
+    uint32_t met_count;   /* in the reply: admissions stop at the first that does not fit */
+    bool needs_admission; /* deny, rather than grant with nobody admitted */
+};
+
+struct message {
+    enum message_kind kind;
+    uint32_t number;
+    troupe_id id; /* set whenever the message is about one request */
+    union {
+        struct request *request;
+        struct reservation *reservation;
+        struct claim *claim;
+        struct step *step;
+    };
+    const struct error
+        *error; /* lives at least as long as the request or engine that it is about */
+};

@@ -1,0 +1,65 @@
+/* A request inside the engine: the host's, checked, copied and with its defaults resolved.
+ * The tokenizer adds the prompt's tokens, after which it is immutable; the detokenizer frees it. */
+#pragma once
+
+#include "actors/limits.h"
+#include "memory/prefix_index.h"
+#include "runtime/arena.h"
+#include "runtime/buffer.h"
+
+/* What a request is checked against and completed from. */
+struct vocabulary {
+    const struct codec *codec; /* NULL if the model has no tokenizer */
+    uint32_t size;
+    int32_t end_tokens[LIMITS_MAX_END_TOKENS - TROUPE_MAX_STOPS];
+    uint32_t end_token_count;
+};
+
+struct request {
+    troupe_request asked; /* no "off" or "default" is left for its readers to interpret */
+    troupe_id id;
+    struct inbox *inbox;
+    uint64_t arrival_ns;
+    struct prefix salt;
+
+    int32_t *end_tokens; /* the stop tokens, and the model's unless ignore_eos */
+    uint32_t end_token_count;
+    troupe_logit_bias *early_biases; /* until min_tokens: the biases, and a ban on end tokens */
+    uint32_t early_bias_count;
+
+    struct buffer prompt;   /* of int32_t */
+    struct error error;     /* why the tokenizer refused it */
+    troupe_event *finished; /* made at submit, so that no later failure can keep it from the host */
+    struct arena arena;
+};
+
+/* Checks that there is one input, and that it is whole. */
+bool request_check_input(const troupe_request *asked, const struct vocabulary *vocabulary,
+                         struct error *error);
+/* Checks every field. */
+bool request_check(const troupe_request *asked, const struct vocabulary *vocabulary,
+                   struct error *error);
+
+/* Copies a checked request. NULL if memory ran out. */
+struct request *request_new(const troupe_request *asked, const struct vocabulary *vocabulary,
+                            const troupe_allocator *allocator);
+void request_free(struct request *request);
+
+static inline const int32_t *request_prompt(const struct request *request)
+{
+    return (const int32_t *)request->prompt.bytes;
+}
+
+static inline size_t request_prompt_count(const struct request *request)
+{
+    return request->prompt.size / sizeof(int32_t);
+}
+
+static inline bool request_is_penalized(const struct request *request)
+{
+    const troupe_request *asked = &request->asked;
+    return asked->repetition_penalty != 1 || asked->presence_penalty != 0 ||
+           asked->frequency_penalty != 0;
+}
+
+bool request_ends_at(const struct request *request, int32_t token);

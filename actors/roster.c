@@ -1,0 +1,202 @@
+/* Every change of a sequence's state. */
+#include "actors/roster.h"
+
+#include <string.h>
+
+#include "runtime/allocator.h"
+#include "runtime/clock.h"
+#include "runtime/integer.h"
+
+/* Counting priority as lateness ages every request: in time it outranks any newcomer. */
+#define NS_PER_PRIORITY ((int64_t)NS_PER_S)
+
+bool roster_init(struct roster *roster, struct arena *arena, const struct limits *limits)
+{
+    uint32_t slots = limits->step.max_batch;
+    *roster = (struct roster){.allocator = arena->allocator, .limits = limits};
+    roster->jobs = arena_new(arena, limits->max_queue, sizeof *roster->jobs);
+    roster->running = arena_new(arena, slots, sizeof *roster->running);
+    roster->in_slot = arena_new(arena, slots, sizeof *roster->in_slot);
+    roster->free_slots = arena_new(arena, slots, sizeof *roster->free_slots);
+    if (arena->failed)
+        return false;
+    while (slots > 0)
+        roster->free_slots[roster->free_slot_count++] = --slots;
+    return true;
+}
+
+void roster_free(struct roster *roster)
+{
+    while (roster->leaving) {
+        struct sequence *sequence = roster->leaving;
+        roster->leaving = sequence->next_leaving;
+        roster_forget(roster, sequence);
+    }
+}
+
+static void sequence_wait(struct roster *roster, struct sequence *sequence)
+{
+    sequence->state = SEQUENCE_WAITING;
+    heap_insert(&roster->waiting, &sequence->seniority);
+}
+
+struct job *roster_add(struct roster *roster, struct request *request)
+{
+    const troupe_request *asked = &request->asked;
+    struct job *job =
+        allocator_new(roster->allocator, 1, sizeof *job + asked->choices * sizeof *job->sequences);
+    if (!job)
+        return NULL;
+    uint32_t prompt_count = (uint32_t)request_prompt_count(request);
+    *job = (struct job){
+        .request = request,
+        .prompt_count = prompt_count,
+        .limit =
+            prompt_count + MIN(asked->max_tokens, roster->limits->step.max_context - prompt_count),
+        .scored = asked->prompt_logprobs ? 0 : prompt_count - 1,
+        .choices = asked->choices,
+        .live = asked->choices,
+        .holders = asked->choices + 1,
+        .deadline.key.major = (int64_t)(request->arrival_ns + asked->timeout_ms * NS_PER_MS),
+    };
+    int64_t rank = (int64_t)request->arrival_ns + asked->priority * NS_PER_PRIORITY;
+    for (uint32_t choice = 0; choice < job->choices; choice++) {
+        job->sequences[choice] = (struct sequence){
+            .job = job,
+            .choice = choice,
+            .state = SEQUENCE_FOLLOWING,
+            .seniority.key = {rank, roster->sequences_added++},
+            .length = prompt_count,
+            .slot = SLOT_NONE,
+        };
+    }
+    sequence_wait(roster, &job->sequences[0]);
+    if (asked->timeout_ms)
+        heap_insert(&roster->deadlines, &job->deadline);
+    roster->jobs[limits_place_of(roster->limits, request->id)] = job;
+    return job;
+}
+
+struct job *roster_find(const struct roster *roster, troupe_id id)
+{
+    struct job *job = roster->jobs[limits_place_of(roster->limits, id)];
+    return job && job->request->id == id ? job : NULL;
+}
+
+static void job_drop(struct roster *roster, struct job *job)
+{
+    if (--job->holders == 0)
+        allocator_free(roster->allocator, job);
+}
+
+void roster_close(struct roster *roster, struct job *job)
+{
+    roster->jobs[limits_place_of(roster->limits, job->request->id)] = NULL;
+    job->request = NULL;
+    job_drop(roster, job);
+}
+
+/* Made late, so that a long queue of requests with no max_tokens costs only their prompts. */
+static bool history_make(struct roster *roster, struct sequence *sequence)
+{
+    const struct job *job = sequence->job;
+    sequence->history = allocator_resize(roster->allocator, NULL, job->limit, sizeof(int32_t));
+    if (sequence->history)
+        memcpy(sequence->history, request_prompt(job->request), job->request->prompt.size);
+    return sequence->history != NULL;
+}
+
+bool roster_seat(struct roster *roster, struct sequence *sequence)
+{
+    if (!sequence->history && !history_make(roster, sequence))
+        return false;
+    heap_remove(&roster->waiting, &sequence->seniority);
+    sequence->state = SEQUENCE_RUNNING;
+    sequence->slot = roster->free_slots[--roster->free_slot_count];
+    roster->in_slot[sequence->slot] = sequence;
+
+    uint32_t at = roster->running_count++;
+    for (; at > 0 && heap_key_less(sequence->seniority.key, roster->running[at - 1]->seniority.key);
+         at--)
+        roster->running[at] = roster->running[at - 1];
+    roster->running[at] = sequence;
+    return true;
+}
+
+static void running_remove(struct roster *roster, const struct sequence *sequence)
+{
+    uint32_t at = --roster->running_count;
+    while (roster->running[at] != sequence)
+        at--;
+    memmove(roster->running + at, roster->running + at + 1,
+            (roster->running_count - at) * sizeof *roster->running);
+}
+
+void roster_vacate(struct roster *roster, struct sequence *sequence)
+{
+    roster->in_slot[sequence->slot] = NULL;
+    roster->free_slots[roster->free_slot_count++] = sequence->slot;
+    sequence->slot = SLOT_NONE;
+}
+
+void roster_unseat(struct roster *roster, struct sequence *sequence)
+{
+    running_remove(roster, sequence);
+    roster_vacate(roster, sequence);
+    sequence->furthest = MAX(sequence->furthest, sequence->planned);
+    sequence->planned = 0;
+    sequence->committed = 0;
+    sequence->counts_loaded = false;
+    sequence_wait(roster, sequence);
+}
+
+void roster_free_followers(struct roster *roster, struct job *job)
+{
+    for (uint32_t choice = 1; choice < job->choices; choice++) {
+        if (job->sequences[choice].state == SEQUENCE_FOLLOWING)
+            sequence_wait(roster, &job->sequences[choice]);
+    }
+}
+
+void roster_forget(struct roster *roster, struct sequence *sequence)
+{
+    allocator_free(roster->allocator, sequence->history);
+    sequence->state = SEQUENCE_GONE;
+    job_drop(roster, sequence->job);
+}
+
+static void job_end(struct roster *roster, struct job *job)
+{
+    if (job->request->asked.timeout_ms)
+        heap_remove(&roster->deadlines, &job->deadline);
+    job->next_ended = roster->ended;
+    roster->ended = job;
+}
+
+void roster_end(struct roster *roster, struct sequence *sequence)
+{
+    if (sequence->state >= SEQUENCE_LEAVING)
+        return;
+    if (sequence->state == SEQUENCE_WAITING)
+        heap_remove(&roster->waiting, &sequence->seniority);
+    else if (sequence->state == SEQUENCE_RUNNING)
+        running_remove(roster, sequence);
+    if (--sequence->job->live == 0)
+        job_end(roster, sequence->job);
+
+    sequence->state = SEQUENCE_LEAVING;
+    if (sequence->slot == SLOT_NONE && sequence->swap.tokens == 0) {
+        roster_forget(roster, sequence);
+    } else {
+        sequence->next_leaving = roster->leaving;
+        roster->leaving = sequence;
+    }
+}
+
+void roster_fail(struct roster *roster, struct job *job, const struct error *error)
+{
+    if (job->live > 0)
+        job->error = error;
+    for (uint32_t choice = 0; choice < job->choices; choice++)
+        roster_end(roster, &job->sequences[choice]);
+}

@@ -1,0 +1,113 @@
+/* The scheduler's record of who is waiting, running and leaving. It knows nothing of rings.
+ *
+ *   FOLLOWING --> WAITING <--> RUNNING
+ *        \___________\____________\____> LEAVING --> GONE
+ *
+ * Seniority is fixed at submit. Sequences are admitted in that order and give way in the reverse,
+ * so the most senior one always advances, and every sequence becomes the most senior in time. */
+#pragma once
+
+#include "actors/protocol.h"
+#include "runtime/heap.h"
+
+#define SLOT_NONE UINT32_MAX
+
+enum sequence_state {
+    SEQUENCE_FOLLOWING, /* a later choice, until the first has put their prompt in the cache */
+    SEQUENCE_WAITING,   /* new or preempted; it holds no device blocks */
+    SEQUENCE_RUNNING,   /* it has a slot, and blocks for all of its history */
+    SEQUENCE_LEAVING,   /* ended, but its slot or swap is still to be given back */
+    SEQUENCE_GONE,
+};
+
+/* Token history is the truth, and KV a cache of it.
+ * Always: committed <= planned <= length + draws_in_flight <= the job's limit. */
+struct sequence {
+    struct job *job;
+    uint32_t choice;
+    enum sequence_state state;
+    struct heap_node seniority;
+    struct sequence *next_leaving;
+
+    int32_t *history; /* append-only; NULL until it is first offered a slot */
+    uint32_t length;
+    uint32_t planned;   /* tokens whose KV is written or under way */
+    uint32_t committed; /* those known to be written, and to have given finite logits */
+    uint32_t furthest;  /* the most that `planned` was before a preemption */
+    uint32_t steps_in_flight;
+    uint32_t draws_in_flight;
+
+    uint32_t slot;
+    uint32_t first_block; /* of its table in the step being planned */
+    bool counts_loaded;   /* its slot has its penalty counts */
+    struct swap swap;
+};
+
+/* A request, as the scheduler sees it. */
+struct job {
+    struct request *request; /* NULL once FINISH is sent */
+    uint32_t prompt_count;
+    uint32_t limit;  /* the longest that a history may grow */
+    uint32_t scored; /* prompt positions whose logits are planned for scoring, or need none */
+    uint32_t cached_tokens;
+    uint32_t choices;
+    uint32_t live;    /* sequences that have not ended */
+    uint32_t holders; /* sequences that are not gone, and the request until FINISH */
+    const struct error *error;
+    struct heap_node deadline;
+    struct job *next_ended;
+    struct sequence sequences[];
+};
+
+struct roster {
+    const troupe_allocator *allocator;
+    const struct limits *limits;
+    struct job **jobs; /* by place */
+    struct heap waiting;
+    struct heap deadlines;
+    struct sequence **running; /* seniors first */
+    uint32_t running_count;
+    struct sequence **in_slot;
+    uint32_t *free_slots;
+    uint32_t free_slot_count;
+    struct sequence *leaving;
+    struct job *ended; /* those with no live sequence, which are owed a FINISH */
+    uint64_t sequences_added;
+};
+
+bool roster_init(struct roster *roster, struct arena *arena, const struct limits *limits);
+/* Frees what is still leaving. Every job must have had its FINISH. */
+void roster_free(struct roster *roster);
+
+/* NULL if memory ran out. */
+struct job *roster_add(struct roster *roster, struct request *request);
+/* NULL if the request has finished, or has yet to arrive. */
+struct job *roster_find(const struct roster *roster, troupe_id id);
+/* Forgets a job taken from `ended`. */
+void roster_close(struct roster *roster, struct job *job);
+
+static inline struct sequence *roster_first_waiting(const struct roster *roster)
+{
+    struct heap_node *first = roster->waiting.first;
+    return first ? OWNER_OF(first, struct sequence, seniority) : NULL;
+}
+
+static inline struct sequence *roster_last_running(const struct roster *roster)
+{
+    return roster->running_count ? roster->running[roster->running_count - 1] : NULL;
+}
+
+/* Waiting to running, in a free slot. False, with nothing changed, if memory ran out. */
+bool roster_seat(struct roster *roster, struct sequence *sequence);
+/* Running to waiting. It must hold no blocks and be in no step. */
+void roster_unseat(struct roster *roster, struct sequence *sequence);
+/* Following to waiting, for all of a job's later choices. */
+void roster_free_followers(struct roster *roster, struct job *job);
+
+/* Both do nothing to what has already ended. */
+void roster_end(struct roster *roster, struct sequence *sequence);
+void roster_fail(struct roster *roster, struct job *job, const struct error *error);
+
+/* A leaving sequence gives up its slot when the release is sent, and goes once that is answered. */
+void roster_vacate(struct roster *roster, struct sequence *sequence);
+void roster_forget(struct roster *roster, struct sequence *sequence);

@@ -1,0 +1,44 @@
+/* Figures that actors publish for the host to read. Each has one writer, and no actor reads one to
+ * decide anything. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "runtime/error.h"
+
+#define STATS(X)            \
+    /* the scheduler's */   \
+    X(steps)                \
+    X(computed_tokens)      \
+    X(recomputed_tokens)    \
+    X(prefix_hit_tokens)    \
+    X(shared_prompt_tokens) \
+    X(preemptions)          \
+    X(sequences_running)    \
+    X(sequences_waiting)    \
+    /* the KV manager's */  \
+    X(swapped_blocks)       \
+    X(kv_blocks_held)       \
+    X(kv_blocks_cached)     \
+    X(swap_blocks_held)     \
+    /* the detokenizer's */ \
+    X(prompt_tokens)        \
+    X(output_tokens)        \
+    X(requests_finished)
+
+struct stats {
+#define X(name) _Atomic uint64_t name;
+    STATS(X)
+#undef X
+    const struct error *_Atomic failure; /* what broke the engine, if anything has */
+};
+
+static inline void stat_set(_Atomic uint64_t *stat, uint64_t value)
+{
+    atomic_store_explicit(stat, value, memory_order_release);
+}
+
+static inline void stat_add(_Atomic uint64_t *stat, uint64_t amount)
+{
+    stat_set(stat, atomic_load_explicit(stat, memory_order_relaxed) + amount);
+}
