@@ -1,0 +1,123 @@
+/* Every back end computes the model that kernels/device.h describes. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "runtime/integer.h"
+#include "tests/kernels/reference.h"
+#include "tests/kernels/script.h"
+
+/* With float32 activations, the error of any one logprob. */
+#define FLOAT32_TOLERANCE 1e-4
+/* With 16-bit ones, a multiple of the error that rounding the reference to that format causes. */
+#define ROUNDING_TOLERANCE 2.0
+
+struct errors {
+    double largest; /* infinite after a NaN */
+    double squares;
+    size_t count;
+    uint32_t largest_at;
+};
+
+static void errors_add(struct errors *errors, double error, uint32_t position)
+{
+    error = isnan(error) ? INFINITY : fabs(error);
+    if (error > errors->largest) {
+        errors->largest = error;
+        errors->largest_at = position;
+    }
+    errors->squares += error * error;
+    errors->count++;
+}
+
+static double errors_rms(const struct errors *errors)
+{
+    return sqrt(errors->squares / (double)errors->count);
+}
+
+static double logprob_error(const double *expected, uint32_t vocabulary, int32_t token, float got)
+{
+    return (uint32_t)token < vocabulary ? got - expected[token] : NAN;
+}
+
+static struct errors rounding_errors(const struct toy *toy, const struct script *script,
+                                     const double *expected)
+{
+    struct errors errors = {0};
+    double *rounded = reference_logprobs(toy, script->tokens[0], script->lengths[0], toy->held);
+    for (size_t i = 0; i < (size_t)script->lengths[0] * toy->shape.vocabulary; i++)
+        errors_add(&errors, rounded[i] - expected[i], 0);
+    free(rounded);
+    return errors;
+}
+
+static void results_check(const struct toy *toy, const struct script *script,
+                          const double *expected, const struct errors *rounding, const char *how)
+{
+    uint32_t vocabulary = toy->shape.vocabulary;
+    double allowed = fmax(FLOAT32_TOLERANCE, ROUNDING_TOLERANCE * rounding->largest);
+    double allowed_rms = rounding->count ? ROUNDING_TOLERANCE * errors_rms(rounding) : allowed;
+    struct errors errors = {0};
+    uint32_t right = 0;
+    for (uint32_t at = 0; at < script->lengths[0]; at++) {
+        const struct plan_result *result = &script->results[0][at];
+        const double *row = expected + (size_t)at * vocabulary;
+        int32_t given = result->token == script->tokens[0][at + 1] ? result->token : -1;
+        errors_add(&errors, logprob_error(row, vocabulary, given, result->logprob), at);
+        for (const troupe_logprob *top = result->top; top < result->top + SCRIPT_TOP_LOGPROBS;
+             top++)
+            errors_add(&errors, logprob_error(row, vocabulary, top->token, top->logprob), at);
+        right += errors.largest <= allowed;
+    }
+    const char *stored = dtype_name(toy->design.stored);
+    cr_log_info("%s, %s, %s: largest error %.3g of %.3g, rms %.3g of %.3g", toy->design.name,
+                stored, how, errors.largest, allowed, errors_rms(&errors), allowed_rms);
+    cr_expect(errors.largest <= allowed && errors_rms(&errors) <= allowed_rms,
+              "%s, stored as %s, %s: the first %u of %u positions are right; the largest error is "
+              "%.3g at position %u (%.3g allowed), and the rms is %.3g (%.3g allowed)",
+              toy->design.name, stored, how, right, script->lengths[0], errors.largest,
+              errors.largest_at, allowed, errors_rms(&errors), allowed_rms);
+}
+
+static void design_check(const struct target *target, const struct toy_design *design)
+{
+    static const struct schedule schedules[] = {
+        {"prefill", UINT32_MAX, 1, 1},
+        {"decode", 1, 1, 1},
+    };
+    struct toy *toy = rig_toy(target, design);
+    struct script script = script_new(target, toy, 1);
+    uint32_t length = script.lengths[0];
+    struct rig rig;
+    rig_open(&rig, target, toy,
+             (struct rig_options){.max_context = length, .max_batch = 2, .step_tokens = length});
+
+    double *expected = reference_logprobs(toy, script.tokens[0], length, DTYPE_FLOAT32);
+    struct errors rounding = {0};
+    if (toy->held != DTYPE_FLOAT32)
+        rounding = rounding_errors(toy, &script, expected);
+    for (size_t i = 0; i < COUNT_OF(schedules); i++) {
+        if (design->weights == TOY_STORED)
+            rig_poison(&rig);
+        script_run(&script, &rig, schedules[i]);
+        results_check(toy, &script, expected, &rounding, schedules[i].name);
+    }
+    free(expected);
+    rig_close(&rig);
+    script_free(&script);
+    toy_free(toy);
+}
+
+TARGET_TEST(logprobs_match_the_reference_over_stale_nan)
+{
+    for (size_t i = 0; i < toy_design_count; i++)
+        design_check(target, &toy_designs[i]);
+}
+
+TARGET_TEST(random_weights_follow_their_seeds)
+{
+    struct toy_design design = {
+        "random weights",      72, 4, 2, 64, 136, 8003, target->dtype, 20, 70, true, true,
+        .weights = TOY_RANDOM,
+    };
+    design_check(target, &design);
+}

@@ -1,0 +1,170 @@
+/* Draws follow the rule in kernels/plan.h. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/draw.h"
+#include "runtime/integer.h"
+#include "tests/kernels/rule.h"
+
+enum {
+    SMALL_VOCABULARY = 41,
+};
+
+struct controls {
+    float temperature;
+    uint32_t top_k;
+    float top_p;
+    float min_p;
+    bool biased;
+};
+
+/* The first few suit a large vocabulary too. */
+static const struct controls all_controls[] = {
+    {0, 0, 1, 0, false},
+    {1, 0, 1, 0, false},
+    {0.8F, 0, 0.9F, 0, false},
+    {2, 50, 1, 0, true},
+    {1.5F, 40, 0.7F, 0, true},
+    {1, 0, 1, 0.05F, false},
+    {4, 20000, 0.95F, 0.01F, false},
+    {0, 3, 0.5F, 0.5F, true},
+    {1, 1, 1, 0, false},
+    {50, 2, 1, 0, false},
+    {50, 9, 1, 0, false},
+    {50, 36, 1, 0, true},
+    {3, 37, 1, 0, false},
+    {3, 0, 0.3F, 0, false},
+    {1, 0, 1e-9F, 0, false},
+    {1, 0, 0.999F, 0, true},
+    {2, 12, 0.6F, 0, false},
+    {2, 0, 1, 1, false},
+    {2, 0, 0.8F, 0.6F, false},
+    {0.01F, 0, 1, 0, false},
+    {1, 0, 1, 0, true},
+};
+
+/* Bans the likeliest token, lifts two others, and favours one that may never be drawn. */
+static void biases_add(struct dice *dice, enum dice_row row)
+{
+    int32_t likeliest = 0;
+    for (int32_t token = 0; token < (int32_t)dice->drawable; token++) {
+        if (dice_logit(dice, row, token) > dice_logit(dice, row, likeliest))
+            likeliest = token;
+    }
+    const troupe_logit_bias biases[] = {
+        {likeliest, 100}, /* belongs to no sample */
+        {(int32_t)((likeliest + 7) % dice->drawable), 2.5F},
+        {likeliest, -INFINITY},
+        {(int32_t)dice->drawable, 100},
+        {(int32_t)((likeliest + 1) % dice->drawable), 1.25F},
+    };
+    memcpy(dice->rig.step->plan.biases, biases, sizeof biases);
+    dice->rig.step->plan.bias_count = COUNT_OF(biases);
+}
+
+static const struct plan *draws_add(struct dice *dice, enum dice_row row, struct controls controls,
+                                    uint32_t count)
+{
+    const struct plan *plan = rig_begin(&dice->rig);
+    if (controls.biased)
+        biases_add(dice, row);
+    for (uint32_t slot = 0; slot < count; slot++) {
+        struct plan_sample *sample = dice_add(dice, slot, row);
+        sample->draw_key = draw_key(dice->vocabulary, slot, dice->rig.launched);
+        sample->temperature = controls.temperature;
+        sample->top_k = controls.top_k;
+        sample->top_p = controls.top_p;
+        sample->min_p = controls.min_p;
+        sample->first_bias = controls.biased;
+        sample->bias_count = plan->bias_count - sample->first_bias;
+    }
+    return plan;
+}
+
+static void draws_check(struct dice *dice, enum dice_row row, struct controls controls,
+                        uint32_t count)
+{
+    const struct plan *plan = draws_add(dice, row, controls, count);
+    struct rule rule = rule_apply(dice, row, plan->samples, plan->biases, NULL);
+    const struct plan_result *results = rig_run(&dice->rig);
+    uint32_t wrong = 0;
+    uint32_t last = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        if (!rule_allows(&rule, plan->samples[i].draw_key, results[i].token)) {
+            wrong++;
+            last = i;
+        }
+    }
+    cr_expect(wrong == 0,
+              "vocabulary %u, dice row %d, temperature %g, top_k %u, top_p %g, min_p %g, %s: %u of "
+              "%u draws are wrong, such as %d for %d",
+              dice->vocabulary, row, controls.temperature, controls.top_k, controls.top_p,
+              controls.min_p, controls.biased ? "biased" : "unbiased", wrong, count,
+              results[last].token, rule_draw(&rule, plan->samples[last].draw_key, rule.floor));
+    free(rule.values);
+}
+
+static void vocabulary_check(const struct target *target, uint32_t vocabulary, size_t controls,
+                             enum dice_row last_row, uint32_t draws)
+{
+    struct dice dice;
+    dice_make(&dice, target, vocabulary);
+    dice_open(&dice, target);
+    for (enum dice_row row = 0; row <= last_row; row++) {
+        for (size_t i = 0; row != DICE_POISONED && i < controls; i++)
+            draws_check(&dice, row, all_controls[i], draws);
+    }
+    dice_close(&dice);
+}
+
+TARGET_TEST(every_control_draws_the_token_that_the_rule_gives)
+{
+    vocabulary_check(target, SMALL_VOCABULARY, COUNT_OF(all_controls), DICE_EXTREME, DICE_SLOTS);
+    vocabulary_check(target, 1031, COUNT_OF(all_controls), DICE_EXTREME, DICE_SLOTS / 2);
+    vocabulary_check(target, 152064, 7, target_is_gpu(target) ? DICE_EXTREME : DICE_PEAKED, 8);
+}
+
+/* Unlike the test above, this does not take draw_gumbel's word for anything. */
+static void distribution_check(struct dice *dice, struct controls controls)
+{
+    enum {
+        STEPS = 250,
+        DRAWS = STEPS * DICE_SLOTS
+    };
+    uint32_t seen[SMALL_VOCABULARY] = {0};
+    for (int step = 0; step < STEPS; step++) {
+        draws_add(dice, DICE_BROAD, controls, DICE_SLOTS);
+        const struct plan_result *results = rig_run(&dice->rig);
+        for (uint32_t i = 0; i < DICE_SLOTS; i++)
+            seen[MIN((uint32_t)results[i].token, dice->drawable)]++;
+    }
+    struct rule rule = rule_apply(dice, DICE_BROAD, dice->rig.step->plan.samples, NULL, NULL);
+    double total = 0;
+    for (uint32_t token = 0; token < rule.count; token++)
+        total += rule.values[token] >= rule.floor ? exp(rule.values[token]) : 0;
+    for (uint32_t token = 0; token <= rule.count; token++) {
+        bool kept = token < rule.count && rule.values[token] >= rule.floor;
+        double expected = kept ? DRAWS * exp(rule.values[token]) / total : 0;
+        cr_expect(fabs(seen[token] - expected) <= 4.5 * sqrt(expected),
+                  "top_p %g: token %u came %u times in %d, not about %.0f", controls.top_p, token,
+                  seen[token], DRAWS, expected);
+    }
+    free(rule.values);
+}
+
+TARGET_TEST(draws_come_as_often_as_their_probability)
+{
+    struct dice dice;
+    dice_make(&dice, target, SMALL_VOCABULARY);
+    dice_open(&dice, target);
+    distribution_check(&dice, (struct controls){1, 0, 1, 0, false});
+    distribution_check(&dice, (struct controls){0.7F, 20, 0.8F, 0, false});
+
+    /* So cold that a logit divided by it overflows. */
+    draws_add(&dice, DICE_PEAKED, (struct controls){1.2e-38F, 0, 1, 0, false}, 2);
+    dice.rig.step->plan.samples[1].temperature = 0;
+    const struct plan_result *results = rig_run(&dice.rig);
+    cr_expect(results[0].token == results[1].token, "near temperature 0 drew %d, and greedy %d",
+              results[0].token, results[1].token);
+    dice_close(&dice);
+}

@@ -1,0 +1,96 @@
+/* A token's bits depend on the tokens before it, and on nothing about how the work was cut. */
+#include <math.h>
+
+#include "runtime/integer.h"
+#include "tests/kernels/script.h"
+
+enum {
+    CPU_SEQUENCES = 7,
+};
+
+struct variant {
+    struct schedule schedule;
+    uint32_t block_size; /* if this or the next two are set, the device is opened again */
+    uint32_t threads;
+    uint32_t step_tokens;
+};
+
+static const struct variant variants[] = {
+    {{"single tokens, alone", 1, 1, 1}, .block_size = 0},
+    {{"single tokens, together", 1, UINT32_MAX, 1}, .block_size = 0},
+    {{"mixed, with few samples", 0, UINT32_MAX, 7}, .block_size = 0},
+    {{"mixed, block 4, 5 threads, steps of 96", 0, UINT32_MAX, 1}, 4, 5, 96},
+    {{"chunks of 61, block 256, 1 thread", 61, 3, 1}, 256, 1, 200},
+    {{"chunks of 5, block 8, 3 threads", 5, UINT32_MAX, 2}, 8, 3, 512},
+};
+
+static void scripts_compare(const struct toy *toy, const struct script *expected,
+                            const struct script *got, struct schedule schedule)
+{
+    uint32_t differing = 0;
+    uint32_t first_slot = 0;
+    uint32_t first_at = 0;
+    for (uint32_t slot = 0; slot < got->count; slot++) {
+        for (uint32_t at = 0; at < got->lengths[slot]; at += schedule.sample_every) {
+            if (results_identical(&expected->results[slot][at], &got->results[slot][at],
+                                  SCRIPT_TOP_LOGPROBS))
+                continue;
+            if (differing++ == 0) {
+                first_slot = slot;
+                first_at = at;
+            }
+        }
+    }
+    const struct plan_result *want = &expected->results[first_slot][first_at];
+    const struct plan_result *have = &got->results[first_slot][first_at];
+    cr_expect(differing == 0,
+              "%s, %s: %u results differ from a whole prefill's. The first is at position %u of %u "
+              "in sequence %u: token %d at %.9g and the top at %.9g, against %d, %.9g and %.9g",
+              toy->design.name, schedule.name, differing, first_at, got->lengths[first_slot],
+              first_slot, have->token, have->logprob, have->top[0].logprob, want->token,
+              want->logprob, want->top[0].logprob);
+}
+
+static void design_check(const struct target *target, const struct toy_design *design)
+{
+    struct toy *toy = rig_toy(target, design);
+    uint32_t count = target_is_gpu(target) ? SCRIPT_MAX_SEQUENCES : CPU_SEQUENCES;
+    struct script whole = script_new(target, toy, count);
+    struct script cut = script_new(target, toy, count);
+    struct rig_options options = {
+        .max_context = whole.lengths[0],
+        .max_batch = count,
+        .step_tokens = MAX(whole.lengths[0], count),
+    };
+    struct rig rig;
+    rig_open(&rig, target, toy, options);
+    script_run(&whole, &rig, (struct schedule){"whole", UINT32_MAX, 1, 1});
+
+    for (const struct variant *variant = variants; variant < variants + COUNT_OF(variants);
+         variant++) {
+        if (variant->block_size) {
+            rig_close(&rig);
+            options.max_context += 300;
+            options.block_size = variant->block_size;
+            options.threads = variant->threads;
+            options.step_tokens = variant->step_tokens;
+            rig_open(&rig, target, toy, options);
+        }
+        rig_poison(&rig);
+        /* One sequence is enough to decode alone. */
+        cut.count = variant->schedule.batch == 1 ? 1 : count;
+        script_run(&cut, &rig, variant->schedule);
+        scripts_compare(toy, &whole, &cut, variant->schedule);
+    }
+    rig_close(&rig);
+    cut.count = count;
+    script_free(&cut);
+    script_free(&whole);
+    toy_free(toy);
+}
+
+TARGET_TEST(bits_ignore_batch_chunk_block_size_and_threads)
+{
+    for (size_t i = 0; i < toy_design_count; i++)
+        design_check(target, &toy_designs[i]);
+}

@@ -1,0 +1,191 @@
+/* The formulas of kernels/device.h, one token at a time. */
+#include "tests/kernels/reference.h"
+
+#include <criterion/criterion.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "runtime/integer.h"
+
+struct reference {
+    const struct toy *toy;
+    enum dtype activations;
+    uint32_t position;
+    double *residual;
+    double *normalized;
+    double *inner;
+    double *other;
+    double *scores;
+    double *keys[TOY_LAYERS];
+    double *values[TOY_LAYERS];
+};
+
+static double *doubles_new(size_t count)
+{
+    double *values = calloc(count, sizeof *values);
+    cr_assert(values);
+    return values;
+}
+
+static double rounded(const struct reference *reference, double value)
+{
+    return reference->activations == DTYPE_FLOAT32 ? value
+                                                   : number_round(value, reference->activations);
+}
+
+void reference_log_softmax(double *values, uint32_t count)
+{
+    double largest = -INFINITY;
+    for (uint32_t i = 0; i < count; i++)
+        largest = MAX(largest, values[i]);
+    double sum = 0;
+    for (uint32_t i = 0; i < count; i++)
+        sum += exp(values[i] - largest);
+    double log_total = largest + log(sum);
+    for (uint32_t i = 0; i < count; i++)
+        values[i] -= log_total;
+}
+
+static void normalize(const struct reference *reference, const struct toy_weight *norm)
+{
+    const struct device_shape *shape = &reference->toy->shape;
+    double squares = 0;
+    for (uint32_t i = 0; i < shape->hidden; i++)
+        squares += reference->residual[i] * reference->residual[i];
+    double root = sqrt(squares / shape->hidden + shape->norm_epsilon);
+    for (uint32_t i = 0; i < shape->hidden; i++) {
+        reference->normalized[i] =
+            rounded(reference, reference->residual[i] / root * norm->parts[0].values[i]);
+    }
+}
+
+static void multiply(const struct reference *reference, double *outputs, const double *inputs,
+                     const struct toy_weight *weight, uint32_t part)
+{
+    const struct tensor *tensor = &weight->parts[part].tensor;
+    const float *bias = weight->biases[part].values;
+    for (size_t row = 0; row < tensor->rows; row++) {
+        const float *weights = weight->parts[part].values + row * tensor->columns;
+        double sum = bias ? bias[row] : 0;
+        for (size_t i = 0; i < tensor->columns; i++)
+            sum += inputs[i] * weights[i];
+        outputs[row] = rounded(reference, sum);
+    }
+}
+
+static void residual_add(const struct reference *reference, const struct toy_weight *weight)
+{
+    multiply(reference, reference->other, reference->inner, weight, 0);
+    for (uint32_t i = 0; i < reference->toy->shape.hidden; i++)
+        reference->residual[i] = rounded(reference, reference->residual[i] + reference->other[i]);
+}
+
+static void rotate(const struct reference *reference, double *heads, uint32_t count)
+{
+    const struct device_shape *shape = &reference->toy->shape;
+    uint32_t half = shape->head_size / 2;
+    for (uint32_t i = 0; i < half; i++) {
+        double angle = (float)reference->position * shape->rope_frequencies[i];
+        double cosine = cos(angle);
+        double sine = sin(angle);
+        for (size_t head = 0; head < count; head++) {
+            double *pair = heads + head * shape->head_size + i;
+            double low = pair[0];
+            pair[0] = rounded(reference, low * cosine - pair[half] * sine);
+            pair[half] = rounded(reference, pair[half] * cosine + low * sine);
+        }
+    }
+}
+
+/* Replaces the query with the output. */
+static void head_attend(const struct reference *reference, double *query, const double *keys,
+                        const double *values)
+{
+    size_t size = reference->toy->shape.head_size;
+    size_t stride = reference->toy->shape.kv_heads * size;
+    double *scores = reference->scores;
+    for (size_t key = 0; key <= reference->position; key++) {
+        double sum = 0;
+        for (size_t i = 0; i < size; i++)
+            sum += query[i] * keys[key * stride + i];
+        scores[key] = sum / sqrt((double)size);
+    }
+    reference_log_softmax(scores, reference->position + 1);
+    double output[TOY_MAX_HEAD_SIZE] = {0};
+    for (size_t key = 0; key <= reference->position; key++) {
+        double weight = rounded(reference, exp(scores[key]));
+        for (size_t i = 0; i < size; i++)
+            output[i] += weight * values[key * stride + i];
+    }
+    for (size_t i = 0; i < size; i++)
+        query[i] = rounded(reference, output[i]);
+}
+
+static void layer_run(const struct reference *reference, uint32_t layer)
+{
+    const struct device_shape *shape = &reference->toy->shape;
+    const struct toy_weight *weights = reference->toy->weights + layer * TOY_ROLES;
+    size_t size = shape->head_size;
+    double *keys = reference->keys[layer];
+    double *values = reference->values[layer];
+    size_t newest = size * shape->kv_heads * reference->position;
+
+    normalize(reference, &weights[TOY_ATTENTION_NORM]);
+    multiply(reference, reference->inner, reference->normalized, &weights[TOY_QKV], 0);
+    multiply(reference, keys + newest, reference->normalized, &weights[TOY_QKV], 1);
+    multiply(reference, values + newest, reference->normalized, &weights[TOY_QKV], 2);
+    rotate(reference, reference->inner, shape->heads);
+    rotate(reference, keys + newest, shape->kv_heads);
+    for (size_t head = 0; head < shape->heads; head++) {
+        size_t shared = head * shape->kv_heads / shape->heads * size;
+        head_attend(reference, reference->inner + head * size, keys + shared, values + shared);
+    }
+    residual_add(reference, &weights[TOY_OUTPUT]);
+
+    normalize(reference, &weights[TOY_MLP_NORM]);
+    multiply(reference, reference->inner, reference->normalized, &weights[TOY_GATE_UP], 0);
+    multiply(reference, reference->other, reference->normalized, &weights[TOY_GATE_UP], 1);
+    for (uint32_t i = 0; i < shape->mlp; i++) {
+        double gate = reference->inner[i];
+        reference->inner[i] = rounded(reference, gate / (1 + exp(-gate)) * reference->other[i]);
+    }
+    residual_add(reference, &weights[TOY_DOWN]);
+}
+
+double *reference_logprobs(const struct toy *toy, const int32_t *tokens, uint32_t count,
+                           enum dtype activations)
+{
+    const struct device_shape *shape = &toy->shape;
+    size_t width = shape->hidden + shape->mlp + shape->heads * shape->head_size;
+    size_t cached = (size_t)count * shape->kv_heads * shape->head_size;
+    double *memory = doubles_new(4 * width + count + cached * 2 * TOY_LAYERS);
+    struct reference reference = {
+        .toy = toy,
+        .activations = activations,
+        .residual = memory,
+        .normalized = memory + width,
+        .inner = memory + 2 * width,
+        .other = memory + 3 * width,
+        .scores = memory + 4 * width,
+    };
+    for (size_t layer = 0; layer < TOY_LAYERS; layer++) {
+        reference.keys[layer] = reference.scores + count + 2 * layer * cached;
+        reference.values[layer] = reference.keys[layer] + cached;
+    }
+
+    const float *table = toy->weights[TOY_EMBEDDING].parts[0].values;
+    const struct toy_weight *head = &toy->weights[toy->design.tied_head ? TOY_EMBEDDING : TOY_HEAD];
+    double *logprobs = doubles_new((size_t)count * shape->vocabulary);
+    for (; reference.position < count; reference.position++) {
+        for (uint32_t i = 0; i < shape->hidden; i++)
+            reference.residual[i] = table[(size_t)tokens[reference.position] * shape->hidden + i];
+        for (uint32_t layer = 0; layer < TOY_LAYERS; layer++)
+            layer_run(&reference, layer);
+        double *row = logprobs + (size_t)reference.position * shape->vocabulary;
+        normalize(&reference, &toy->weights[TOY_FINAL_NORM]);
+        multiply(&reference, row, reference.normalized, head, 0);
+        reference_log_softmax(row, shape->vocabulary);
+    }
+    free(memory);
+    return logprobs;
+}

@@ -1,0 +1,203 @@
+/* Drives a device through its table of operations alone. */
+#include "tests/kernels/rig.h"
+
+#include <string.h>
+
+#include "kernels/draw.h"
+#include "runtime/allocator.h"
+#include "runtime/clock.h"
+#include "runtime/integer.h"
+
+struct toy *rig_toy(const struct target *target, const struct toy_design *design)
+{
+    target_backend(target);
+    return toy_new(design, target_is_gpu(target) ? target->dtype : DTYPE_FLOAT32);
+}
+
+static void wake(void *context)
+{
+    doorbell_ring(context);
+}
+
+static void warning_show(void *context, troupe_log_level level, const char *message)
+{
+    (void)context;
+    if (level <= TROUPE_LOG_WARNING)
+        cr_log_warn("the device says: %s", message);
+}
+
+static void plans_allocate(struct rig *rig)
+{
+    const struct device_limits *limits = &rig->config.limits;
+    struct arena *arena = &rig->arena;
+    uint32_t blocks = rig->table_blocks * limits->max_batch;
+    for (struct rig_step *step = rig->steps; step < rig->steps + DEVICE_STEPS_IN_FLIGHT; step++) {
+        struct plan *plan = &step->plan;
+        plan->copies = arena_new(arena, RIG_MAX_COPIES, sizeof *plan->copies);
+        plan->spans = arena_new(arena, limits->max_batch, sizeof *plan->spans);
+        plan->tokens = arena_new(arena, limits->step_tokens, sizeof *plan->tokens);
+        plan->blocks = arena_new(arena, blocks, sizeof *plan->blocks);
+        plan->samples = arena_new(arena, limits->max_samples, sizeof *plan->samples);
+        plan->biases = arena_new(arena, limits->max_biases, sizeof *plan->biases);
+        plan->history = arena_new(arena, limits->max_context, sizeof *plan->history);
+        step->results = arena_new(arena, limits->max_samples, sizeof *step->results);
+    }
+    rig->tables = arena_new(arena, blocks, sizeof *rig->tables);
+    cr_assert(!arena->failed);
+    for (uint32_t i = 0; i < blocks; i++) {
+        uint32_t other = draw_bits(blocks, i) % (i + 1);
+        rig->tables[i] = rig->tables[other];
+        rig->tables[other] = i;
+    }
+}
+
+bool rig_try_open(struct rig *rig, const struct target *target, const struct toy *toy,
+                  struct rig_options options, struct error *error)
+{
+    struct backend backend = target_backend(target);
+    *rig = (struct rig){.toy = toy, .arena.allocator = &allocator_system};
+    rig->config = (struct device_config){
+        .ordinal = backend.ordinal,
+        .shape = toy->shape,
+        .limits = {.block_size = options.block_size ? options.block_size : 16,
+                   .max_context = options.max_context,
+                   .max_batch = options.max_batch,
+                   .step_tokens = options.step_tokens,
+                   .max_samples = options.step_tokens,
+                   .max_biases = RIG_MAX_BIASES},
+        .drawable_tokens =
+            options.drawable_tokens ? options.drawable_tokens : toy->shape.vocabulary,
+        .dtype = target->dtype,
+        .kernels = target->kernels,
+        .threads = options.threads ? options.threads : 2,
+        .allocator = options.allocator ? options.allocator : &allocator_system,
+        .log.write = warning_show,
+        .wake = wake,
+        .wake_context = &rig->woken,
+    };
+    rig->table_blocks = divide_up(options.max_context, rig->config.limits.block_size);
+    plans_allocate(rig);
+
+    const struct device_ops *ops = backend.ops;
+    uint32_t blocks = rig->table_blocks * options.max_batch;
+    rig->device = ops->open(&rig->config, error);
+    return rig->device && toy_load(toy, rig->device, &rig->loaded, error) &&
+           ops->kv_allocate(rig->device, blocks, rig->table_blocks, error) &&
+           ops->warm_up(rig->device, (struct forward){toy_forward, &rig->loaded}, error);
+}
+
+void rig_open(struct rig *rig, const struct target *target, const struct toy *toy,
+              struct rig_options options)
+{
+    struct error error;
+    if (rig_try_open(rig, target, toy, options, &error))
+        return;
+    rig_close(rig);
+    if (!target_is_gpu(target) && error.status == TROUPE_UNSUPPORTED)
+        cr_skip_test("%s", error.message);
+    cr_assert_fail("%s: %s", toy->design.name, error.message);
+}
+
+void rig_close(struct rig *rig)
+{
+    if (rig->device)
+        rig->device->ops->close(rig->device);
+    arena_free(&rig->arena);
+}
+
+struct plan *rig_begin(struct rig *rig)
+{
+    rig->step = &rig->steps[rig->launched % DEVICE_STEPS_IN_FLIGHT];
+    struct plan *plan = &rig->step->plan;
+    plan->copy_count = plan->span_count = plan->token_count = plan->block_count = 0;
+    plan->sample_count = plan->bias_count = plan->history_count = 0;
+    return plan;
+}
+
+void rig_add_span(struct rig *rig, uint32_t slot, uint32_t position, const int32_t *tokens,
+                  uint32_t count)
+{
+    struct plan *plan = &rig->step->plan;
+    uint32_t blocks = divide_up(position + count, rig->config.limits.block_size);
+    plan->spans[plan->span_count++] =
+        (struct plan_span){slot, position, plan->token_count, count, plan->block_count};
+    memcpy(plan->tokens + plan->token_count, tokens, count * sizeof *tokens);
+    memcpy(plan->blocks + plan->block_count, rig_table(rig, slot), blocks * sizeof *plan->blocks);
+    plan->token_count += count;
+    plan->block_count += blocks;
+}
+
+struct plan_sample *rig_add_sample(struct rig *rig, uint32_t offset)
+{
+    struct plan *plan = &rig->step->plan;
+    const struct plan_span *span = &plan->spans[plan->span_count - 1];
+    /* Not a token or a number, so a result that the device leaves alone fails. */
+    memset(&rig->step->results[plan->sample_count], 0xFF, sizeof(struct plan_result));
+    struct plan_sample *sample = &plan->samples[plan->sample_count++];
+    *sample = (struct plan_sample){
+        .row = span->first_token + offset,
+        .slot = span->slot,
+        .given_token = PLAN_TOKEN_DRAWN,
+        .top_p = 1,
+    };
+    return sample;
+}
+
+void rig_add_copy(struct rig *rig, uint32_t block, uint32_t swap_block, bool to_swap)
+{
+    struct plan *plan = &rig->step->plan;
+    plan->copies[plan->copy_count++] = (struct plan_copy){block, swap_block, to_swap};
+}
+
+void rig_launch(struct rig *rig)
+{
+    rig->device->ops->launch(rig->device, &rig->step->plan, rig->step->results);
+    rig->launched++;
+}
+
+const struct plan_result *rig_wait(struct rig *rig)
+{
+    uint64_t interval_ns = rig->device->info.poll_interval_ns;
+    for (;;) {
+        struct error error;
+        uint32_t seen = doorbell_count(&rig->woken);
+        enum device_poll state = rig->device->ops->poll(rig->device, &error);
+        if (state == DEVICE_DONE)
+            return rig->steps[rig->finished++ % DEVICE_STEPS_IN_FLIGHT].results;
+        if (state == DEVICE_FAILED)
+            cr_assert_fail("%s, step %u: %s", rig->toy->design.name, rig->finished, error.message);
+        doorbell_wait(&rig->woken, seen, interval_ns ? clock_now_ns() + interval_ns : CLOCK_NEVER);
+    }
+}
+
+const struct plan_result *rig_run(struct rig *rig)
+{
+    rig_launch(rig);
+    return rig_wait(rig);
+}
+
+/* Poisons one block by running it, and the rest by copying that one. */
+void rig_poison(struct rig *rig)
+{
+    if (rig->toy->design.tied_head)
+        return;
+    const struct device_limits *limits = &rig->config.limits;
+    for (uint32_t i = 0; i < MIN(limits->block_size, limits->max_context); i++) {
+        rig_begin(rig);
+        rig_add_span(rig, 0, i, &(int32_t){TOY_POISON}, 1);
+        rig_run(rig);
+    }
+    struct plan *plan = rig_begin(rig);
+    rig_add_copy(rig, rig->tables[0], 0, true);
+    for (uint32_t block = 0; block < rig->table_blocks * limits->max_batch; block++) {
+        if (plan->copy_count == RIG_MAX_COPIES) {
+            rig_run(rig);
+            plan = rig_begin(rig);
+        }
+        rig_add_copy(rig, block, 0, false);
+    }
+    rig_add_span(rig, limits->max_batch - 1, 1, &(int32_t){0}, 1);
+    rig_add_sample(rig, 0);
+    cr_expect(rig_run(rig)->token == PLAN_TOKEN_NOT_FINITE,
+              "%s: NaN copied into the cache did not reach the logits", rig->toy->design.name);
+}

@@ -1,0 +1,39 @@
+/* The back ends and settings that the suite runs on. Each is a Criterion suite whose name starts
+ * with cpu_ or gpu_, for --filter to select. */
+#pragma once
+
+#include <criterion/criterion.h>
+
+#include "kernels/backend.h"
+
+struct target {
+    const char *devices;
+    const char *kernels;
+    enum dtype dtype;
+};
+
+static inline bool target_is_gpu(const struct target *target)
+{
+    return target->devices[0] != 'c';
+}
+
+/* Skips the test if the machine has no such device. One that is there but broken fails it. */
+struct backend target_backend(const struct target *target);
+
+#define TARGET_CASE(suite, name, ...)        \
+    Test(suite, name)                        \
+    {                                        \
+        name(&(struct target){__VA_ARGS__}); \
+    }
+
+/* Opens the body of a test that runs on every target, which it sees as `target`. */
+#define TARGET_TEST(name)                                             \
+    static void name(const struct target *target);                    \
+    TARGET_CASE(cpu_portable, name, "cpu", "portable", DTYPE_FLOAT16) \
+    TARGET_CASE(cpu_avx2, name, "cpu", "avx2", DTYPE_FLOAT32)         \
+    TARGET_CASE(cpu_avx512, name, "cpu", "avx512", DTYPE_BFLOAT16)    \
+    TARGET_CASE(gpu_bfloat16, name, "0", "auto", DTYPE_BFLOAT16)      \
+    TARGET_CASE(gpu_float16, name, "0", "auto", DTYPE_FLOAT16)        \
+    TARGET_CASE(gpu_float32, name, "0", "auto", DTYPE_FLOAT32)        \
+    TARGET_CASE(gpu_portable, name, "0", "portable", DTYPE_FLOAT16)   \
+    static void name(const struct target *target)

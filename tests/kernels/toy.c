@@ -1,0 +1,216 @@
+/* Makes a toy's weights. They are large enough that attention is peaked, so that one wrong key
+ * shows in the logits. */
+#include "tests/kernels/toy.h"
+
+#include <criterion/criterion.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/draw.h"
+#include "runtime/integer.h"
+
+/* clang-format off */
+const struct toy_design toy_designs[] = {
+    /* name, hidden, heads, KV heads, head size, MLP, vocabulary, stored, CPU and GPU lengths */
+    {"head 8, ratio 2",   64,   8, 4, 8,   172, 301,   DTYPE_FLOAT32,  530, 1100, .qkv_bias = false},
+    {"head 128, MHA",     128,  2, 2, 128, 128, 256,   DTYPE_FLOAT16,  260, 3100, .qkv_bias = false},
+    {"head 64, ratio 3",  64,   6, 2, 64,  128, 256,   DTYPE_BFLOAT16, 290, 1300, .qkv_bias = true},
+    {"head 128, ratio 7", 64,   7, 1, 128, 64,  200,   DTYPE_BFLOAT16, 130, 1100, .qkv_bias = true},
+    {"head 64, ratio 8",  96,   8, 1, 64,  96,  256,   DTYPE_FLOAT16,  67,  600,  .tied_head = true},
+    {"head 80, biases",   75,   2, 2, 80,  101, 99,    DTYPE_BFLOAT16, 270, 600,  .qkv_bias = true,
+     .other_biases = true},
+    {"wide",              1576, 2, 1, 64,  40,  64,    DTYPE_FLOAT16,  19,  140,  .other_biases = true},
+    {"vocabulary 32,001", 32,   1, 1, 64,  808, 32001, DTYPE_BFLOAT16, 15,  70,   .qkv_bias = false},
+};
+/* clang-format on */
+const size_t toy_design_count = COUNT_OF(toy_designs);
+
+double number_round(double value, enum dtype dtype)
+{
+    if (dtype == DTYPE_FLOAT32 || !isfinite(value))
+        return (float)value;
+    int exponent;
+    frexp(value, &exponent);
+    int last_place = dtype == DTYPE_FLOAT16 ? MAX(exponent - 11, -24) : exponent - 8;
+    return ldexp(nearbyint(ldexp(value, -last_place)), last_place);
+}
+
+/* Of a value that the format holds exactly. */
+static uint16_t float16_bits(float value)
+{
+    unsigned sign = signbit(value) ? 0x8000 : 0;
+    if (!isfinite(value))
+        return sign | (isnan(value) ? 0x7E00 : 0x7C00);
+    int exponent = value == 0 ? -14 : MAX(ilogbf(value), -14);
+    return sign | (((exponent + 14) << 10) + (int)ldexpf(fabsf(value), 10 - exponent));
+}
+
+static void tensor_set(const struct toy *toy, struct toy_tensor *tensor, size_t index, float value)
+{
+    enum dtype dtype = toy->design.stored;
+    float stored = (float)number_round(value, dtype);
+    tensor->values[index] = (float)number_round(stored, toy->held);
+
+    uint32_t bits;
+    memcpy(&bits, &stored, sizeof bits);
+    uint16_t half = dtype == DTYPE_FLOAT16 ? float16_bits(stored) : bits >> 16;
+    memcpy(tensor->storage + 1 + index * dtype_bytes(dtype),
+           dtype == DTYPE_FLOAT32 ? (void *)&bits : (void *)&half, dtype_bytes(dtype));
+}
+
+static struct toy_tensor tensor_new(const struct toy *toy, struct tensor tensor)
+{
+    size_t count = (size_t)tensor.rows * tensor.columns;
+    tensor.dtype = toy->design.stored;
+    struct toy_tensor made = {
+        .tensor = tensor,
+        .storage = calloc(1 + count * dtype_bytes(tensor.dtype), 1),
+        .values = calloc(count, sizeof(float)),
+    };
+    cr_assert(made.storage && made.values);
+    if (toy->design.weights != TOY_RANDOM)
+        made.tensor.data = made.storage + 1;
+    for (size_t i = 0; toy->design.weights != TOY_ZERO && i < count; i++)
+        tensor_set(toy, &made, i, tensor.center + tensor.spread * draw_signed(tensor.seed, i));
+    return made;
+}
+
+static void norm_add(struct toy *toy, uint32_t index)
+{
+    struct tensor tensor = {
+        .rows = 1, .columns = toy->shape.hidden, .seed = index, .center = 1, .spread = 0.5F};
+    toy->weights[index] = (struct toy_weight){WEIGHT_NORM, 1, .parts = {tensor_new(toy, tensor)}};
+}
+
+/* Its outputs are about 1.3 times as large as its inputs. */
+static void part_add(struct toy *toy, uint32_t index, uint32_t rows, uint32_t columns, bool biased)
+{
+    static const enum weight_kind kinds[] = {WEIGHT_MATRIX, WEIGHT_GATE_UP, WEIGHT_QKV};
+    struct toy_weight *weight = &toy->weights[index];
+    uint32_t part = weight->part_count++;
+    uint64_t seed = draw_bits(index, part);
+    weight->kind = kinds[part];
+    weight->parts[part] = tensor_new(toy, (struct tensor){.rows = rows,
+                                                          .columns = columns,
+                                                          .seed = seed,
+                                                          .spread = sqrtf(5.0F / (float)columns)});
+    struct tensor bias = {.rows = 1, .columns = rows, .seed = ~seed, .spread = 0.5F};
+    if (biased)
+        weight->biases[part] = tensor_new(toy, bias);
+}
+
+static void layer_add(struct toy *toy, uint32_t first)
+{
+    const struct toy_design *design = &toy->design;
+    uint32_t hidden = design->hidden;
+    uint32_t queries = design->heads * design->head_size;
+    uint32_t keys = design->kv_heads * design->head_size;
+    norm_add(toy, first + TOY_ATTENTION_NORM);
+    for (int part = 0; part < 3; part++)
+        part_add(toy, first + TOY_QKV, part == 0 ? queries : keys, hidden, design->qkv_bias);
+    part_add(toy, first + TOY_OUTPUT, hidden, queries, design->other_biases);
+    norm_add(toy, first + TOY_MLP_NORM);
+    for (int part = 0; part < 2; part++)
+        part_add(toy, first + TOY_GATE_UP, design->mlp, hidden, design->other_biases);
+    part_add(toy, first + TOY_DOWN, hidden, design->mlp, design->other_biases);
+}
+
+struct toy *toy_new(const struct toy_design *design, enum dtype held)
+{
+    struct toy *toy = calloc(1, sizeof *toy);
+    cr_assert(toy);
+    toy->design = *design;
+    toy->held = held;
+    toy->shape = (struct device_shape){
+        .layers = TOY_LAYERS,
+        .hidden = design->hidden,
+        .heads = design->heads,
+        .kv_heads = design->kv_heads,
+        .head_size = design->head_size,
+        .mlp = design->mlp,
+        .vocabulary = design->vocabulary,
+        .norm_epsilon = 1e-3F, /* large enough to miss */
+        .rope_frequencies = toy->frequencies,
+    };
+    for (uint32_t i = 0; i < design->head_size / 2; i++)
+        toy->frequencies[i] = powf(10000, -2.0F * (float)i / (float)design->head_size);
+
+    for (uint32_t layer = 0; layer < TOY_LAYERS; layer++)
+        layer_add(toy, layer * TOY_ROLES);
+    part_add(toy, TOY_EMBEDDING, design->vocabulary, design->hidden, false);
+    norm_add(toy, TOY_FINAL_NORM);
+    if (!design->tied_head) {
+        part_add(toy, TOY_HEAD, design->vocabulary, design->hidden, false);
+        toy_set(toy, TOY_EMBEDDING, TOY_POISON, 0, NAN);
+    }
+    return toy;
+}
+
+void toy_free(struct toy *toy)
+{
+    for (struct toy_weight *weight = toy->weights; weight < toy->weights + TOY_WEIGHTS; weight++) {
+        for (uint32_t i = 0; i < weight->part_count; i++) {
+            free(weight->parts[i].storage);
+            free(weight->parts[i].values);
+            free(weight->biases[i].storage);
+            free(weight->biases[i].values);
+        }
+    }
+    free(toy);
+}
+
+void toy_set(struct toy *toy, enum toy_role role, uint32_t row, uint32_t column, float value)
+{
+    struct toy_tensor *tensor = &toy->weights[role].parts[0];
+    tensor_set(toy, tensor, (size_t)row * tensor->tensor.columns + column, value);
+}
+
+int32_t *toy_tokens(const struct toy *toy, uint32_t count, uint64_t seed)
+{
+    int32_t *tokens = calloc(count, sizeof *tokens);
+    cr_assert(tokens);
+    for (uint32_t i = 0; i < count; i++) {
+        tokens[i] = (int32_t)(draw_bits(seed, i) % toy->shape.vocabulary);
+        if (tokens[i] == TOY_POISON)
+            tokens[i] = (int32_t)toy->shape.vocabulary - 1;
+    }
+    return tokens;
+}
+
+bool toy_load(const struct toy *toy, struct device *device, struct toy_loaded *loaded,
+              struct error *error)
+{
+    for (uint32_t i = 0; i < TOY_WEIGHTS; i++) {
+        const struct toy_weight *weight = &toy->weights[i];
+        struct weight_source source = {
+            .kind = weight->kind,
+            .part_count = weight->part_count,
+            .has_bias = weight->biases[0].values != NULL,
+        };
+        for (uint32_t part = 0; part < weight->part_count; part++) {
+            source.parts[part] = weight->parts[part].tensor;
+            source.biases[part] = weight->biases[part].tensor;
+        }
+        loaded->weights[i] = weight->part_count ? device->ops->weight_load(device, &source, error)
+                                                : loaded->weights[TOY_EMBEDDING];
+        if (!loaded->weights[i])
+            return false;
+    }
+    return true;
+}
+
+void toy_forward(const void *model, struct device *device)
+{
+    const struct device_ops *ops = device->ops;
+    const struct weight *const *weights = ((const struct toy_loaded *)model)->weights;
+    ops->embed(device, weights[TOY_EMBEDDING]);
+    for (uint32_t i = 0; i < TOY_LAYERS; i++) {
+        const struct weight *const *layer = weights + i * TOY_ROLES;
+        ops->project_qkv(device, i, layer[TOY_ATTENTION_NORM], layer[TOY_QKV]);
+        ops->attend(device, i);
+        ops->project_residual(device, layer[TOY_OUTPUT]);
+        ops->project_gated(device, layer[TOY_MLP_NORM], layer[TOY_GATE_UP]);
+        ops->project_residual(device, layer[TOY_DOWN]);
+    }
+    ops->sample(device, weights[TOY_FINAL_NORM], weights[TOY_HEAD]);
+}

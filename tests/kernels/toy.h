@@ -1,0 +1,91 @@
+/* A little Llama with seeded weights, held both as a device takes them and as plain floats. */
+#pragma once
+
+#include "kernels/device.h"
+
+enum {
+    TOY_LAYERS = 2,
+    TOY_MAX_HEAD_SIZE = 128,
+    TOY_POISON = 1, /* a token whose embedding is NaN, unless the head is tied */
+};
+
+enum toy_weights {
+    TOY_STORED, /* seeded, and passed at an odd address */
+    TOY_RANDOM, /* seeded, and left for the device to make */
+    TOY_ZERO,   /* for the test to set */
+};
+
+struct toy_design {
+    const char *name;
+    uint32_t hidden;
+    uint32_t heads;
+    uint32_t kv_heads;
+    uint32_t head_size;
+    uint32_t mlp;
+    uint32_t vocabulary;
+    enum dtype stored;
+    uint32_t cpu_length; /* of the longest sequence to test */
+    uint32_t gpu_length;
+    bool qkv_bias;
+    bool other_biases;
+    bool tied_head;
+    enum toy_weights weights;
+};
+
+struct toy_tensor {
+    struct tensor tensor;
+    char *storage;
+    float *values; /* as the device will hold them; NULL for a bias that is absent */
+};
+
+struct toy_weight {
+    enum weight_kind kind;
+    uint32_t part_count;
+    struct toy_tensor parts[WEIGHT_MAX_PARTS];
+    struct toy_tensor biases[WEIGHT_MAX_PARTS];
+};
+
+enum toy_role {
+    TOY_ATTENTION_NORM,
+    TOY_QKV,
+    TOY_OUTPUT,
+    TOY_MLP_NORM,
+    TOY_GATE_UP,
+    TOY_DOWN,
+    TOY_ROLES, /* a layer's weights start at layer * TOY_ROLES */
+    TOY_EMBEDDING = TOY_LAYERS * TOY_ROLES,
+    TOY_FINAL_NORM,
+    TOY_HEAD, /* has no parts if it is tied */
+    TOY_WEIGHTS,
+};
+
+struct toy {
+    struct toy_design design;
+    struct device_shape shape;
+    enum dtype held; /* the format that the device converts weights to */
+    float frequencies[TOY_MAX_HEAD_SIZE / 2];
+    struct toy_weight weights[TOY_WEIGHTS];
+};
+
+/* A toy's weights on one device. */
+struct toy_loaded {
+    const struct weight *weights[TOY_WEIGHTS];
+};
+
+/* Between them: MHA and GQA ratios, head sizes, odd widths, biases and stored formats. */
+extern const struct toy_design toy_designs[];
+extern const size_t toy_design_count;
+
+/* To the nearest value of the format. */
+double number_round(double value, enum dtype dtype);
+
+struct toy *toy_new(const struct toy_design *design, enum dtype held);
+void toy_free(struct toy *toy);
+void toy_set(struct toy *toy, enum toy_role role, uint32_t row, uint32_t column, float value);
+/* Seeded tokens, none of them TOY_POISON, for the caller to free. */
+int32_t *toy_tokens(const struct toy *toy, uint32_t count, uint64_t seed);
+
+bool toy_load(const struct toy *toy, struct device *device, struct toy_loaded *loaded,
+              struct error *error);
+/* A forward pass over a struct toy_loaded. */
+void toy_forward(const void *model, struct device *device);
