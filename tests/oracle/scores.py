@@ -1,0 +1,91 @@
+"""Logprobs along given tokens, from Troupe and from transformers, and the distance between them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from transformers import AutoModelForCausalLM
+
+from tests.oracle.checkpoints import torch_device
+
+FLOAT32_TOLERANCE = 1e-3
+
+
+@dataclass
+class Scored:
+    """A prompt and its continuation. Prefill scores the one, and decode the other."""
+
+    prompt: list[int]
+    output: list[int]
+    prompt_logprobs: list[float]  # of every token but the first
+    output_logprobs: list[float]
+
+    @property
+    def logprobs(self):
+        return self.prompt_logprobs + self.output_logprobs
+
+
+def request(prompt, max_tokens, **fields):
+    return {
+        "prompt": prompt,
+        "max_tokens": max_tokens,
+        "temperature": 0,
+        "ignore_eos": True,
+        "logprobs": 0,
+        "return_token_ids": True,
+    } | fields
+
+
+def from_reply(reply):
+    choice = reply["choices"][0]
+    prompt = choice["prompt_token_ids"]
+    scored = choice.get("prompt_logprobs")
+    pairs = zip(prompt[1:], scored[1:], strict=True) if scored else []
+    logprobs = choice["logprobs"]
+    return Scored(
+        prompt,
+        choice["token_ids"],
+        [entry[str(token)]["logprob"] for token, entry in pairs],
+        logprobs.get("token_logprobs") or [entry["logprob"] for entry in logprobs["content"]],
+    )
+
+
+def from_troupe(batch, folder, prompts, max_tokens, *flags, devices="cpu"):
+    """It samples, because a random model's greedy output soon repeats one token."""
+    requests = [
+        request(prompt, max_tokens, prompt_logprobs=0, temperature=1, seed=seed)
+        for seed, prompt in enumerate(prompts)
+    ]
+    runs = [from_reply(reply) for reply in batch(folder, requests, *flags, devices=devices)]
+    assert [run.prompt for run in runs] == prompts
+    assert all(len(run.output) == max_tokens for run in runs)
+    return runs
+
+
+def transformers_load(folder, dtype=torch.float32, devices="cpu"):
+    return AutoModelForCausalLM.from_pretrained(folder, dtype=dtype).to(torch_device(devices))
+
+
+@torch.no_grad()
+def from_transformers(model, runs):
+    """The same tokens as in `runs`, each sequence scored in one pass."""
+    rescored = []
+    for run in runs:
+        tokens = torch.tensor(run.prompt + run.output, device=model.device)
+        logits = model(tokens[None, :-1], use_cache=False).logits[0]
+        logprobs = logits.float().log_softmax(-1).gather(1, tokens[1:, None])[:, 0].tolist()
+        split = len(run.prompt) - 1
+        rescored.append(Scored(run.prompt, run.output, logprobs[:split], logprobs[split:]))
+    return rescored
+
+
+def distances(ours, theirs):
+    """NaN carries through `max` and `mean` of the result, and then fails any `<`."""
+    pairs = list(zip(ours, theirs, strict=True))
+    assert pairs
+    return np.array([abs(a - b) for a, b in pairs])
+
+
+def errors(runs, references, part="logprobs"):
+    pairs = zip(runs, references, strict=True)
+    return np.concatenate([distances(getattr(a, part), getattr(b, part)) for a, b in pairs])

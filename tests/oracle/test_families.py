@@ -1,0 +1,84 @@
+"""Each family, config form and storage format gives the logprobs of transformers on the CPU."""
+
+from dataclasses import dataclass, field
+
+import pytest
+
+from tests.oracle import checkpoints, scores
+
+LINEAR = {"rope_type": "linear", "factor": 3.0}
+LLAMA3 = {
+    "rope_type": "llama3",
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 64,
+}
+PLAIN_ROPE = {"rope_parameters": None, "rope_scaling": None, "rope_theta": 10000.0}
+
+
+@dataclass
+class Case:
+    settings: dict = field(default_factory=dict)
+    edit: dict = field(default_factory=dict)  # to config.json, for forms that are no longer written
+    misreading: dict = field(default_factory=dict)  # an edit that must fail the comparison
+    shard_size: str = "1GB"
+
+
+CASES = {
+    "llama gqa": Case(),
+    "llama mha": Case({"num_key_value_heads": 6}, edit={"num_key_value_heads": None}),
+    "llama one kv head": Case({"num_key_value_heads": 1}),
+    "llama head_dim": Case({"head_dim": 40}),
+    "llama tied": Case({"tie_word_embeddings": True}),
+    "llama said to be tied": Case(edit={"tie_word_embeddings": True}),
+    "llama attention_bias": Case({"attention_bias": True}, misreading={"attention_bias": False}),
+    "llama mlp_bias": Case({"mlp_bias": True}, misreading={"mlp_bias": False}),
+    "llama epsilon": Case({"rms_norm_eps": 0.01}, misreading={"rms_norm_eps": 1e-6}),
+    "llama sharded": Case(shard_size="100KB"),
+    "llama float16": Case({"dtype": "float16"}),
+    "llama bfloat16": Case({"dtype": "bfloat16"}, edit={"dtype": "float16"}),
+    "rope theta": Case({"rope_theta": 500.0}, misreading=PLAIN_ROPE),
+    "rope linear": Case({"rope_parameters": LINEAR}, misreading=PLAIN_ROPE),
+    "rope llama3": Case({"rope_parameters": LLAMA3}, misreading=PLAIN_ROPE),
+    "old rope theta": Case(edit=PLAIN_ROPE | {"rope_theta": 500.0}, misreading=PLAIN_ROPE),
+    "old rope linear": Case(
+        edit=PLAIN_ROPE | {"rope_scaling": {"type": "linear", "factor": 3.0}}, misreading=PLAIN_ROPE
+    ),
+    "old rope llama3": Case(edit=PLAIN_ROPE | {"rope_scaling": LLAMA3}, misreading=PLAIN_ROPE),
+    "qwen2 gqa": Case(
+        {"model_type": "qwen2"},
+        misreading={"model_type": "llama", "architectures": ["LlamaForCausalLM"]},
+    ),
+    "qwen2 mha float16": Case(
+        {"model_type": "qwen2", "num_key_value_heads": 6, "dtype": "float16"}
+    ),
+    "qwen2 tied sharded bfloat16": Case(
+        {"model_type": "qwen2", "tie_word_embeddings": True, "dtype": "bfloat16"}, shard_size="50KB"
+    ),
+    "qwen2 window switched off": Case(
+        {"model_type": "qwen2"},
+        edit={"layer_types": None, "sliding_window": 8, "max_window_layers": 0},
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_logprobs_match_transformers(batch, tmp_path, figure, case):
+    folder = checkpoints.write(
+        tmp_path, checkpoints.TINY | case.settings, max_shard_size=case.shard_size
+    )
+    assert (folder / "model.safetensors.index.json").exists() == (case.shard_size != "1GB")
+    checkpoints.config_edit(folder, case.edit)
+    runs = scores.from_troupe(batch, folder, checkpoints.random_prompts(folder, [2, 37, 300]), 20)
+
+    def largest_error():
+        references = scores.from_transformers(scores.transformers_load(folder), runs)
+        return scores.errors(runs, references).max()
+
+    error = largest_error()
+    figure(f"largest error {error:.1e}")
+    assert error < scores.FLOAT32_TOLERANCE
+    if case.misreading:
+        checkpoints.config_edit(folder, case.misreading)
+        assert largest_error() > 100 * scores.FLOAT32_TOLERANCE

@@ -1,0 +1,54 @@
+"""A request gives the same tokens and logprobs, bit for bit, alone and in a mixed batch of 50."""
+
+import json
+import random
+
+import pytest
+
+from tests.oracle import checkpoints, scores
+
+SAMPLING = [
+    {},
+    {"temperature": 1.0},
+    {"prompt_logprobs": 1},
+    {"temperature": 0.8, "top_k": 40, "top_p": 0.9},
+    {"temperature": 1.2, "min_p": 0.05, "repetition_penalty": 1.3, "logprobs": 3},
+]
+
+
+def mixed_requests(folder, longest):
+    draw = random.Random(0)
+    lengths = [1, 15, 16, 17, longest] + [draw.randint(2, longest // 4) for _ in range(45)]
+    draw.shuffle(lengths)
+    return [
+        scores.request(prompt, draw.randint(4, 24), seed=index, **SAMPLING[index % len(SAMPLING)])
+        for index, prompt in enumerate(checkpoints.random_prompts(folder, lengths))
+    ]
+
+
+@pytest.mark.parametrize("shape", ["qwen2-7b", "head-size-64"])
+def test_a_batch_of_50_changes_no_bit(batch, shaped_model, tmp_path, figure, devices, shape):
+    folder = shaped_model(shape, devices)
+    requests = mixed_requests(folder, 300 if devices == "cpu" else 2500)
+
+    def run(*flags):
+        stats = tmp_path / "stats.json"
+        flags += ("--kv-memory", "1G", "--no-prefix-cache", "--stats", stats)
+        replies = batch(folder, requests, *flags, devices=devices)
+        return [reply["choices"] for reply in replies], json.loads(stats.read_text())["steps"]
+
+    alone, steps_alone = run("--max-batch", 1)
+    # A small step cuts prompts into chunks, and mixes those with other requests' decoding.
+    together, steps_together = run("--max-batch", 50, "--step-tokens", 500)
+
+    # JSON text tells -0.0 from 0.0, which == does not.
+    pairs = enumerate(zip(alone, together, strict=True))
+    differing = [index for index, (a, b) in pairs if json.dumps(a) != json.dumps(b)]
+    tokens = sum(len(choices[0]["logprobs"]["token_logprobs"]) for choices in together)
+    figure(
+        f"{len(differing)} of {len(requests)} requests differ, over {tokens} tokens; "
+        f"{steps_alone} steps alone, {steps_together} together"
+    )
+    assert differing == []
+    assert tokens == sum(request["max_tokens"] for request in requests)
+    assert steps_alone >= tokens > 2 * steps_together
