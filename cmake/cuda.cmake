@@ -12,3 +12,44 @@ endforeach()
 string(SUBSTRING ${interface_hash} 0 8 interface_hash)
 set_source_files_properties(kernels/backend.c kernels/cuda/device.c PROPERTIES
     COMPILE_DEFINITIONS TROUPE_INTERFACE="${PROJECT_VERSION}+${interface_hash}")
+
+# The driver does not run under sanitizers.
+if(NOT TROUPE_CUDA OR TROUPE_SANITIZE)
+    return()
+endif()
+include(CheckLanguage)
+check_language(CUDA)
+if(NOT CMAKE_CUDA_COMPILER)
+    message(STATUS "nvcc was not found, so this build runs on the CPU only")
+    return()
+endif()
+
+# Later GPUs compile the last one's PTX.
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
+endif()
+enable_language(CUDA)
+if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12)
+    message(WARNING "The CUDA module needs nvcc 12 or later, so this build runs on the CPU only")
+    return()
+endif()
+find_package(CUDAToolkit REQUIRED)
+
+file(GLOB cuda_sources CONFIGURE_DEPENDS kernels/cuda/*.c kernels/cuda/*.cu)
+add_library(troupe-cuda MODULE ${cuda_sources})
+set_target_properties(troupe-cuda PROPERTIES CUDA_STANDARD 17 CUDA_STANDARD_REQUIRED ON
+    CUDA_VISIBILITY_PRESET hidden CUDA_RUNTIME_LIBRARY Static)
+
+# Without contraction, one formula rounds alike in every kernel that holds it.
+set(cuda_flags -fmad=false -Xcompiler=-Wall,-Wextra)
+if(TROUPE_WERROR)
+    list(APPEND cuda_flags -Werror=all-warnings -Xcompiler=-Werror)
+endif()
+target_compile_options(troupe-cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>")
+
+# The static runtime stays private, so the host program may link another.
+target_link_libraries(troupe-cuda PRIVATE troupe_runtime CUDA::cublasLt CUDA::cuda_driver)
+target_link_options(troupe-cuda PRIVATE LINKER:--exclude-libs,ALL,--as-needed,--no-undefined)
+
+# Whatever links the loader gets the module beside it.
+add_dependencies(troupe_kernels troupe-cuda)

@@ -1,0 +1,43 @@
+/* One engine's hold on a GPU: a stream of its own, and every byte that it has allocated.
+ * The host program may use CUDA too, so all calls lie between context_enter and context_leave,
+ * which put the thread back as it was, and nothing touches the default stream. */
+#pragma once
+
+#include <cuda.h>
+
+#include "kernels/cuda/launch.h"
+#include "runtime/arena.h"
+#include "runtime/error.h"
+
+enum place {
+    PLACE_GPU,
+    PLACE_PINNED,
+};
+
+struct context {
+    struct stream stream;
+    struct arena arena; /* host memory that lasts as long */
+    struct allocation *allocations;
+    uint64_t used_bytes; /* on the GPU */
+    CUcontext primary;
+    CUdevice device;
+    enum cudaStreamCaptureMode capture_mode; /* the calling thread's own, while it is inside */
+};
+
+/* On failure as on success, context_close must follow. */
+bool context_open(struct context *context, int ordinal, struct error *error);
+/* Frees everything but the arena. */
+void context_close(struct context *context);
+void context_enter(struct context *context);
+void context_leave(struct context *context);
+
+/* Not zeroed, and freed with the context. An error says what `purpose` needed, and the remedy. */
+void *context_allocate(struct context *context, enum place place, uint64_t bytes,
+                       const char *purpose, const char *remedy, struct error *error);
+/* Frees, before the context ends, what it allocated last. */
+void context_free_last(struct context *context);
+
+/* False unless the status is success. `doing` completes "the GPU failed while". */
+bool cuda_check(cudaError_t status, const char *doing, struct error *error);
+/* Waits for the stream, and checks that every launch on it succeeded. */
+bool context_finish(struct context *context, const char *doing, struct error *error);

@@ -1,0 +1,232 @@
+/* The module's face: opens a GPU, picks its number format and kernels, and fills the table of
+ * operations. Each of them enters the context, and leaves it before returning. */
+#include "kernels/cuda/gpu.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "kernels/cuda/module.h"
+#include "runtime/integer.h"
+
+enum {
+    FIRST_WITH_TENSOR_CORES = 80, /* of the kind that we use, and with bfloat16 */
+    FIRST_WITH_OVERLAP = 90,
+    FIRST_RUNTIME_WITH_OVERLAP = 12030, /* inside graphs */
+    POLL_INTERVAL_NS = 100 * 1000,
+};
+
+static const struct device_ops gpu_ops;
+
+static bool driver_check(struct error *error)
+{
+    int version = 0;
+    cuDriverGetVersion(&version);
+    if (version / 1000 >= CUDART_VERSION / 1000)
+        return true;
+    return error_set(error, TROUPE_UNSUPPORTED,
+                     "the NVIDIA driver supports CUDA %d.%d, but Troupe was built with CUDA %d. "
+                     "Update the driver or build with an older toolkit",
+                     version / 1000, version % 1000 / 10, CUDART_VERSION / 1000);
+}
+
+static bool kernels_choose(struct gpu *gpu, const struct cudaDeviceProp *properties,
+                           struct error *error)
+{
+    const struct device_config *config = &gpu->config;
+    struct stream *stream = &gpu->context.stream;
+    bool is_portable = strcmp(config->kernels, "portable") == 0;
+    if (!is_portable && strcmp(config->kernels, "auto") != 0)
+        return error_invalid(error, "kernels",
+                             "kernels is \"%s\", but on a GPU it must be \"auto\" or \"portable\"",
+                             config->kernels);
+    int architecture;
+    cudaError_t status = kernels_architecture(&architecture);
+    if (status != cudaSuccess)
+        return error_set(error, TROUPE_UNSUPPORTED,
+                         "GPU %d (%s) cannot run this build's kernels: %s. Build with "
+                         "-DCMAKE_CUDA_ARCHITECTURES=%d%d, or use --devices cpu",
+                         config->ordinal, properties->name, cudaGetErrorString(status),
+                         properties->major, properties->minor);
+
+    bool has_tensor_cores = architecture >= FIRST_WITH_TENSOR_CORES;
+    stream->dtype = config->dtype;
+    if (config->dtype_is_auto && config->dtype == DTYPE_BFLOAT16 && !has_tensor_cores) {
+        stream->dtype = DTYPE_FLOAT16;
+        log_write(&config->log, TROUPE_LOG_INFO, "%s has no bfloat16, so the model runs in float16",
+                  properties->name);
+    }
+    stream->uses_tensor_cores = has_tensor_cores && !is_portable && stream->dtype != DTYPE_FLOAT32;
+    stream->overlaps = architecture >= FIRST_WITH_OVERLAP && !is_portable &&
+                       CUDART_VERSION >= FIRST_RUNTIME_WITH_OVERLAP;
+
+    uint32_t head_size = config->shape.head_size;
+    bool takes_tiles = stream->uses_tensor_cores && (head_size == 64 || head_size == 128);
+    stager_init(&gpu->stager, config,
+                takes_tiles ? ATTENTION_BLOCKS_PER_SM * properties->multiProcessorCount : 0);
+    return true;
+}
+
+static void info_fill(struct gpu *gpu, const struct cudaDeviceProp *properties)
+{
+    const struct device_shape *shape = &gpu->config.shape;
+    const struct stream *stream = &gpu->context.stream;
+    struct device_info *info = &gpu->device.info;
+    snprintf(info->name, sizeof info->name, "GPU %d (%.100s)", gpu->config.ordinal,
+             properties->name);
+    info->dtype = stream->dtype;
+    info->kv_token_bytes =
+        2 * dtype_bytes(stream->dtype) * shape->layers * shape->kv_heads * shape->head_size;
+    info->poll_interval_ns = POLL_INTERVAL_NS;
+    double tensor_flops_per_s = properties->major == 8 ? 1.5e12 : 4.5e12;
+    info->flops_per_s =
+        properties->multiProcessorCount * (stream->uses_tensor_cores ? tensor_flops_per_s : 5e10);
+    info->swap_bytes_per_s = 2e10;
+}
+
+static struct widths widths_of(const struct device_shape *shape)
+{
+    return (struct widths){
+        .hidden = round_up(shape->hidden, WIDTH_MULTIPLE),
+        .qkv = round_up((shape->heads + 2 * shape->kv_heads) * shape->head_size, WIDTH_MULTIPLE),
+        .query = round_up(shape->heads * shape->head_size, WIDTH_MULTIPLE),
+        .mlp = round_up(shape->mlp, WIDTH_MULTIPLE),
+        .vocabulary = round_up(shape->vocabulary, WIDTH_MULTIPLE),
+    };
+}
+
+static bool gpu_prepare(struct gpu *gpu, struct error *error)
+{
+    struct cudaDeviceProp properties;
+    if (!cuda_check(cudaGetDeviceProperties(&properties, gpu->config.ordinal), "describing itself",
+                    error) ||
+        !kernels_choose(gpu, &properties, error))
+        return false;
+    info_fill(gpu, &properties);
+    return layers_prepare(gpu, error) && workspace_reserve(gpu, error);
+}
+
+static void gpu_close(struct device *device)
+{
+    struct gpu *gpu = gpu_of(device);
+    if (gpu->context.stream.handle) {
+        context_enter(&gpu->context);
+        flight_close(gpu);
+        workspace_release(gpu);
+        multiplier_close(&gpu->multiplier);
+        context_leave(&gpu->context);
+    }
+    context_close(&gpu->context);
+    arena_free(&gpu->context.arena);
+}
+
+static struct device *gpu_open(const struct device_config *config, struct error *error)
+{
+    struct arena arena = {.allocator = config->allocator};
+    struct gpu *gpu = arena_new(&arena, 1, sizeof *gpu);
+    if (!gpu) {
+        (void)error_no_memory(error);
+        return NULL;
+    }
+    gpu->device.ops = &gpu_ops;
+    gpu->config = *config;
+    gpu->widths = widths_of(&config->shape);
+    gpu->context.arena = arena;
+    gpu->multiplier = (struct multiplier){.context = &gpu->context, .log = &gpu->config.log};
+
+    bool opened = context_open(&gpu->context, config->ordinal, error);
+    if (opened) {
+        context_enter(&gpu->context);
+        opened = gpu_prepare(gpu, error);
+        context_leave(&gpu->context);
+    }
+    if (opened)
+        return &gpu->device;
+    gpu_close(&gpu->device);
+    return NULL;
+}
+
+static struct device_memory gpu_memory(struct device *device)
+{
+    struct gpu *gpu = gpu_of(device);
+    size_t free_bytes = 0;
+    size_t total_bytes = 0;
+    context_enter(&gpu->context);
+    cudaMemGetInfo(&free_bytes, &total_bytes);
+    context_leave(&gpu->context);
+    uint64_t reserve_bytes = flight_reserve_bytes(gpu);
+    return (struct device_memory){
+        .total_bytes = total_bytes,
+        .free_bytes = free_bytes - MIN(free_bytes, reserve_bytes),
+        .used_bytes = gpu->context.used_bytes + reserve_bytes,
+    };
+}
+
+static const struct weight *gpu_weight_load(struct device *device,
+                                            const struct weight_source *source, struct error *error)
+{
+    struct gpu *gpu = gpu_of(device);
+    context_enter(&gpu->context);
+    const struct weight *weight = weight_upload(gpu, source, error);
+    context_leave(&gpu->context);
+    return weight;
+}
+
+static bool gpu_kv_allocate(struct device *device, uint32_t blocks, uint32_t swap_blocks,
+                            struct error *error)
+{
+    struct gpu *gpu = gpu_of(device);
+    context_enter(&gpu->context);
+    bool allocated = workspace_add_pool(gpu, blocks, swap_blocks, error);
+    context_leave(&gpu->context);
+    return allocated;
+}
+
+static bool gpu_warm_up(struct device *device, struct forward forward, struct error *error)
+{
+    struct gpu *gpu = gpu_of(device);
+    gpu->forward = forward;
+    context_enter(&gpu->context);
+    bool warm = flight_warm_up(gpu, error);
+    context_leave(&gpu->context);
+    return warm;
+}
+
+static void gpu_launch(struct device *device, const struct plan *plan, struct plan_result *results)
+{
+    struct gpu *gpu = gpu_of(device);
+    context_enter(&gpu->context);
+    flight_launch(gpu, plan, results);
+    context_leave(&gpu->context);
+}
+
+static enum device_poll gpu_poll(struct device *device, struct error *error)
+{
+    struct gpu *gpu = gpu_of(device);
+    context_enter(&gpu->context);
+    enum device_poll state = flight_poll(gpu, error);
+    context_leave(&gpu->context);
+    return state;
+}
+
+static const struct device_ops gpu_ops = {
+    .open = gpu_open,
+    .close = gpu_close,
+    .memory = gpu_memory,
+    .weight_load = gpu_weight_load,
+    .kv_allocate = gpu_kv_allocate,
+    .warm_up = gpu_warm_up,
+    .launch = gpu_launch,
+    .poll = gpu_poll,
+    .embed = layers_embed,
+    .project_qkv = layers_project_qkv,
+    .attend = layers_attend,
+    .project_gated = layers_project_gated,
+    .project_residual = layers_project_residual,
+    .sample = layers_project_logits,
+};
+
+TROUPE_API const struct cuda_module troupe_cuda_module = {
+    .interface = TROUPE_INTERFACE,
+    .driver_check = driver_check,
+    .ops = &gpu_ops,
+};

@@ -1,0 +1,121 @@
+/* The CUDA back end's state, and the files that work on it. All but device.c expect the context to
+ * have been entered. */
+#pragma once
+
+#include "kernels/cuda/multiplier.h"
+#include "kernels/cuda/stage.h"
+#include "kernels/device.h"
+
+enum {
+    UPLOAD_BUFFERS = 2, /* the host fills one while the GPU reads the other */
+    UPLOAD_BYTES = 8 << 20,
+};
+
+struct weight {
+    void *data;  /* a matrix in the device's dtype, or a norm's vector in float32 */
+    float *bias; /* may be NULL */
+    uint32_t outputs;
+    uint32_t inputs;
+};
+
+/* The shape's sizes, padded. */
+struct widths {
+    uint32_t hidden;
+    uint32_t qkv;
+    uint32_t query;
+    uint32_t mlp;
+    uint32_t vocabulary;
+};
+
+/* On the GPU, with a row for each token. Nothing but zeros is ever read from a row's padding. */
+struct activations {
+    float *residual;
+    float2 *turns;
+    void *normed;
+    void *projected; /* the merged QKV, or gate and up */
+    void *queries;
+    void *attended;
+    void *gated;
+    float *logits;   /* a row for each sample */
+    float *partials; /* a row for each segment that is computed apart */
+};
+
+struct upload {
+    char *pinned[UPLOAD_BUFFERS];
+    cudaEvent_t copied[UPLOAD_BUFFERS];
+    char *landing; /* on the GPU */
+    uint32_t count;
+};
+
+/* One step on its way through the GPU. */
+struct flight {
+    char *staged;               /* pinned */
+    struct plan_result *landed; /* pinned */
+    struct plan_result *results;
+    uint32_t result_count;
+    cudaEvent_t done;
+};
+
+struct gpu {
+    struct device device;
+    struct device_config config;
+    struct widths widths;
+    struct context context;
+    struct multiplier multiplier;
+    struct stager stager;
+    struct upload upload;
+    struct activations activations;
+    struct sampler sampler;
+    struct pool pool;
+    float *rope_frequencies;
+    char *staged; /* the running step's plan; the stream keeps the next one behind it */
+
+    struct forward forward;
+    struct step step;  /* the one that the forward pass is launching or recording */
+    const void *inner; /* whichever activation its last operation wrote */
+
+    cudaGraphExec_t *graphs; /* for each bucket of rows */
+    uint32_t graph_count;
+
+    struct flight flights[DEVICE_STEPS_IN_FLIGHT];
+    uint64_t launched;
+    uint64_t reported;
+    cudaError_t launch_status; /* the first failure */
+};
+
+static inline struct gpu *gpu_of(struct device *device)
+{
+    return (struct gpu *)device;
+}
+
+/* workspace.c */
+bool workspace_reserve(struct gpu *gpu, struct error *error);
+bool workspace_add_pool(struct gpu *gpu, uint32_t blocks, uint32_t swap_blocks,
+                        struct error *error);
+/* Destroys the events; the memory goes with the context. */
+void workspace_release(struct gpu *gpu);
+
+/* weight.c */
+const struct weight *weight_upload(struct gpu *gpu, const struct weight_source *source,
+                                   struct error *error);
+
+/* layers.c */
+bool layers_prepare(struct gpu *gpu, struct error *error);
+void layers_embed(struct device *device, const struct weight *table);
+void layers_project_qkv(struct device *device, uint32_t layer, const struct weight *norm,
+                        const struct weight *qkv);
+void layers_attend(struct device *device, uint32_t layer);
+void layers_project_gated(struct device *device, const struct weight *norm,
+                          const struct weight *gate_up);
+void layers_project_residual(struct device *device, const struct weight *matrix);
+void layers_project_logits(struct device *device, const struct weight *norm,
+                           const struct weight *head);
+
+/* flight.c */
+/* What the driver will yet take for graphs and code. */
+uint64_t flight_reserve_bytes(const struct gpu *gpu);
+bool flight_warm_up(struct gpu *gpu, struct error *error);
+void flight_launch(struct gpu *gpu, const struct plan *plan, struct plan_result *results);
+enum device_poll flight_poll(struct gpu *gpu, struct error *error);
+/* Waits for the stream, and destroys the graphs. */
+void flight_close(struct gpu *gpu);

@@ -1,0 +1,235 @@
+/* The kernels' launchers: all that the C half of this back end knows of the CUDA C++ half.
+ * A launcher never allocates or waits, and its failure shows in cudaGetLastError.
+ * A `void *` holds numbers in the stream's dtype. */
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "kernels/cuda/step.h"
+#include "kernels/dtype.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum {
+    /* Every matrix and activation is padded with zeros to a multiple of this, in both directions
+     * for weights, so that no kernel meets a ragged or unaligned row. */
+    WIDTH_MULTIPLE = 64,
+};
+
+/* Where kernels run, and which of their forms. */
+struct stream {
+    cudaStream_t handle;
+    enum dtype dtype;
+    bool uses_tensor_cores;
+    bool overlaps; /* a kernel may start, and fetch weights, while the one before it ends */
+};
+
+/* The architecture that the code for the current GPU was compiled for: 90 for sm_90. */
+cudaError_t kernels_architecture(int *architecture);
+
+/* ---- rows.cu -------------------------------------------------------------------------------- */
+
+struct embedding {
+    const struct step_row *rows;
+    const int32_t *last_tokens;
+    const void *table;
+    float *residual;
+    uint32_t width;
+};
+
+struct rms_norm {
+    const float *residual;
+    const float *weight;
+    const struct plan_sample *samples; /* the rows to take; NULL for all */
+    void *output;
+    uint32_t hidden;
+    uint32_t width;
+    float epsilon;
+};
+
+struct activation {
+    const void *gate_up; /* two widths a row */
+    const float *bias;   /* may be NULL */
+    void *output;
+    uint32_t width;
+};
+
+void embedding_launch(const struct stream *stream, struct embedding embedding, uint32_t rows);
+void norm_launch(const struct stream *stream, struct rms_norm norm, uint32_t rows);
+void activation_launch(const struct stream *stream, struct activation activation, uint32_t rows);
+void bias_launch(const struct stream *stream, float *output, const float *bias, uint32_t width,
+                 uint32_t rows);
+
+/* ---- product.cu, product_portable.cu, probe.cu ---------------------------------------------- */
+
+enum product_output {
+    PRODUCT_STORE_DTYPE,
+    PRODUCT_STORE_FLOAT,
+    PRODUCT_ADD_TO_FLOAT,
+};
+
+struct product_shape {
+    uint32_t outputs;
+    uint32_t inputs;
+    enum product_output output;
+};
+
+/* output[row] = matrix * input[row], each sum taken in the order of the inputs. */
+struct product {
+    struct product_shape shape;
+    const void *matrix;
+    const void *input;
+    void *output;
+    uint32_t rows;
+};
+
+enum {
+    PRODUCT_NARROW_ROWS = 8, /* up to here, product_launch streams weights at memory speed */
+    PROBE_ROWS = 16,         /* a probe's inputs and outputs repeat after this many rows */
+};
+
+void product_launch(const struct stream *stream, struct product product);
+void product_portable_launch(const struct stream *stream, struct product product);
+
+/* Operands whose products cancel, so that a result is nothing but the rounding of its sum. */
+void probe_fill_operands(const struct stream *stream, struct product_shape shape, void *matrix,
+                         void *input, uint32_t rows);
+void probe_fill_output(const struct stream *stream, struct product product);
+/* Sets *differs unless every row of the output has the bits of its row of `expected`. */
+void probe_compare(const struct stream *stream, struct product product, const void *expected,
+                   uint32_t *differs);
+
+/* ---- rope.cu, attention.cu, attention_portable.cu ------------------------------------------- */
+
+/* One layer's cache: [block][KV head][keys, values][token][head_size]. */
+struct cache {
+    void *base;
+    uint32_t kv_heads;
+    uint32_t head_size;
+    uint32_t block_shift; /* log2 of the tokens in a block */
+};
+
+struct rope {
+    struct step step;
+    struct cache cache;
+    const void *qkv;
+    const float *bias; /* may be NULL */
+    const float2 *turns;
+    void *queries;
+    uint32_t heads;
+    uint32_t qkv_width;
+    uint32_t query_width;
+};
+
+struct attention {
+    struct step step;
+    struct cache cache;
+    const void *queries;
+    void *output;
+    float *partials; /* [partial][head][head_size + PARTIAL_EXTRAS] */
+    uint32_t heads;
+    uint32_t width;
+    float scale; /* log2(e) / sqrt(head_size) */
+};
+
+enum {
+    ATTENTION_BLOCKS_PER_SM = 2,
+};
+
+/* The cosine and sine of each row's angles, which every layer then shares. */
+void turns_launch(const struct stream *stream, const struct step *step, const float *frequencies,
+                  uint32_t frequency_count, float2 *turns);
+void rope_launch(const struct stream *stream, struct rope rope);
+/* For head sizes 64 and 128, on tensor cores. */
+void attention_launch(const struct stream *stream, struct attention attention);
+void attention_portable_launch(const struct stream *stream, struct attention attention);
+
+/* ---- sample.cu, filter.cu ------------------------------------------------------------------- */
+
+enum {
+    SLICE_TOKENS = 4096, /* the logits that one thread block takes */
+    FILTER_DIGIT_BITS = 11,
+    FILTER_BINS = 1 << FILTER_DIGIT_BITS,
+};
+
+/* What one slice of one row gave. A rank orders tokens by value, and then by lower id. */
+struct slice_summary {
+    float max; /* of the raw logits */
+    float sum; /* of exp(logit - max); NaN if a logit is not finite */
+    uint64_t best_rank;
+    uint64_t drawn_rank;
+    uint64_t top_ranks[TROUPE_MAX_TOP_LOGPROBS];
+};
+
+/* One row's search for the least value that a filter keeps. */
+struct filter_search {
+    unsigned long long bins[FILTER_BINS]; /* zeros between kernels */
+    uint64_t need;                        /* the weight still to find, among keys with `prefix` */
+    uint32_t prefix;
+    uint32_t arrivals; /* 0 between kernels */
+    uint32_t least_key;
+};
+
+struct sampler {
+    const struct plan_sample *samples;
+    const troupe_logit_bias *biases;
+    const float *logits;
+    uint32_t *counts; /* [slot][vocabulary]: times in the output, and a top bit for the prompt */
+    int32_t *last_tokens;
+    struct slice_summary *slices;
+    struct filter_search *searches;
+    struct plan_result *results;
+    uint32_t vocabulary;
+    uint32_t drawable_tokens;
+    uint32_t width;
+    uint32_t slice_count;
+};
+
+enum filter {
+    FILTER_TOP_K,
+    FILTER_TOP_P,
+};
+
+/* Rebuilds one slot's counts. */
+void history_launch(const struct stream *stream, struct sampler sampler, const int32_t *history,
+                    const struct plan_sample *sample);
+/* `samples` is the host's copy, from which it sees which kernels no row needs. */
+void sampler_launch(const struct stream *stream, struct sampler sampler,
+                    const struct plan_sample *samples, uint32_t count);
+void filter_launch(const struct stream *stream, struct sampler sampler, enum filter filter,
+                   uint32_t count);
+
+/* ---- transfer.cu ---------------------------------------------------------------------------- */
+
+/* Elements `first` to `first + count` of a tensor, on their way into a padded matrix. */
+struct conversion {
+    const void *source; /* starts at element `first`; NULL to make random ones */
+    void *target;
+    enum dtype source_dtype;
+    enum dtype target_dtype;
+    uint64_t first;
+    uint32_t count;
+    uint32_t columns;
+    uint32_t width;
+    uint64_t seed;
+    float center;
+    float spread;
+};
+
+struct pool {
+    char *blocks; /* [layer][block] */
+    char *swap;   /* [swap block][layer], in pinned host memory */
+    uint64_t layer_bytes;
+    uint64_t block_bytes; /* of one layer */
+    uint32_t layers;
+};
+
+void conversion_launch(const struct stream *stream, struct conversion conversion);
+void swap_launch(const struct stream *stream, struct pool pool, const struct plan_copy *copies,
+                 uint32_t count);
+
+#ifdef __cplusplus
+}
+#endif

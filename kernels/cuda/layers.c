@@ -1,0 +1,159 @@
+/* The layer operations: each is a few launches, sized by the step and never by what it holds. */
+#include "kernels/cuda/gpu.h"
+
+#include <math.h>
+
+#include "runtime/integer.h"
+
+bool layers_prepare(struct gpu *gpu, struct error *error)
+{
+    const struct widths *w = &gpu->widths;
+    const struct device_limits *limits = &gpu->config.limits;
+    const struct product_shape shapes[] = {
+        {w->qkv, w->hidden, PRODUCT_STORE_DTYPE},
+        {w->hidden, w->query, PRODUCT_ADD_TO_FLOAT},
+        {2 * w->mlp, w->hidden, PRODUCT_STORE_DTYPE},
+        {w->hidden, w->mlp, PRODUCT_ADD_TO_FLOAT},
+    };
+    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+        if (!multiplier_prepare(&gpu->multiplier, shapes[i], limits->step_tokens, error))
+            return false;
+    }
+    struct product_shape head = {w->vocabulary, w->hidden, PRODUCT_STORE_FLOAT};
+    return multiplier_prepare(&gpu->multiplier, head, limits->max_samples, error);
+}
+
+static struct cache cache_of(const struct gpu *gpu, uint32_t layer)
+{
+    return (struct cache){
+        .base = gpu->pool.blocks + layer * gpu->pool.layer_bytes,
+        .kv_heads = gpu->config.shape.kv_heads,
+        .head_size = gpu->config.shape.head_size,
+        .block_shift = __builtin_ctz(gpu->config.limits.block_size),
+    };
+}
+
+/* normed = norm(residual), for the samples' rows or, with NULL, for all. */
+static void normalize(struct gpu *gpu, const struct weight *weight,
+                      const struct plan_sample *samples, uint32_t rows)
+{
+    struct rms_norm norm = {
+        .residual = gpu->activations.residual,
+        .weight = weight->data,
+        .samples = samples,
+        .output = gpu->activations.normed,
+        .hidden = gpu->config.shape.hidden,
+        .width = gpu->widths.hidden,
+        .epsilon = gpu->config.shape.norm_epsilon,
+    };
+    norm_launch(&gpu->context.stream, norm, rows);
+}
+
+/* A bias is added here only to float32. Otherwise the next kernel adds it, without rounding. */
+static void multiply(struct gpu *gpu, const struct weight *matrix, const void *input,
+                     enum product_output kind, void *output, uint32_t rows)
+{
+    struct product product = {
+        {matrix->outputs, matrix->inputs, kind}, matrix->data, input, output, rows};
+    multiplier_launch(&gpu->multiplier, product);
+    if (matrix->bias && kind != PRODUCT_STORE_DTYPE)
+        bias_launch(&gpu->context.stream, output, matrix->bias, matrix->outputs, rows);
+}
+
+/* projected = norm(residual) * matrix */
+static void project(struct gpu *gpu, const struct weight *norm, const struct weight *matrix)
+{
+    struct activations *a = &gpu->activations;
+    normalize(gpu, norm, NULL, gpu->step.size.rows);
+    multiply(gpu, matrix, a->normed, PRODUCT_STORE_DTYPE, a->projected, gpu->step.size.rows);
+}
+
+void layers_embed(struct device *device, const struct weight *table)
+{
+    struct gpu *gpu = gpu_of(device);
+    struct embedding embedding = {
+        .rows = gpu->step.rows,
+        .last_tokens = gpu->sampler.last_tokens,
+        .table = table->data,
+        .residual = gpu->activations.residual,
+        .width = gpu->widths.hidden,
+    };
+    embedding_launch(&gpu->context.stream, embedding, gpu->step.size.rows);
+    turns_launch(&gpu->context.stream, &gpu->step, gpu->rope_frequencies,
+                 gpu->config.shape.head_size / 2, gpu->activations.turns);
+}
+
+void layers_project_qkv(struct device *device, uint32_t layer, const struct weight *norm,
+                        const struct weight *qkv)
+{
+    struct gpu *gpu = gpu_of(device);
+    project(gpu, norm, qkv);
+    struct rope rope = {
+        .step = gpu->step,
+        .cache = cache_of(gpu, layer),
+        .qkv = gpu->activations.projected,
+        .bias = qkv->bias,
+        .turns = gpu->activations.turns,
+        .queries = gpu->activations.queries,
+        .heads = gpu->config.shape.heads,
+        .qkv_width = gpu->widths.qkv,
+        .query_width = gpu->widths.query,
+    };
+    rope_launch(&gpu->context.stream, rope);
+    gpu->inner = rope.queries;
+}
+
+void layers_attend(struct device *device, uint32_t layer)
+{
+    struct gpu *gpu = gpu_of(device);
+    struct attention attention = {
+        .step = gpu->step,
+        .cache = cache_of(gpu, layer),
+        .queries = gpu->inner,
+        .output = gpu->activations.attended,
+        .partials = gpu->activations.partials,
+        .heads = gpu->config.shape.heads,
+        .width = gpu->widths.query,
+        .scale = (float)(M_LOG2E / sqrt(gpu->config.shape.head_size)),
+    };
+    if (gpu->stager.wave_tiles)
+        attention_launch(&gpu->context.stream, attention);
+    else
+        attention_portable_launch(&gpu->context.stream, attention);
+    gpu->inner = attention.output;
+}
+
+void layers_project_gated(struct device *device, const struct weight *norm,
+                          const struct weight *gate_up)
+{
+    struct gpu *gpu = gpu_of(device);
+    project(gpu, norm, gate_up);
+    struct activation activation = {
+        .gate_up = gpu->activations.projected,
+        .bias = gate_up->bias,
+        .output = gpu->activations.gated,
+        .width = gpu->widths.mlp,
+    };
+    activation_launch(&gpu->context.stream, activation, gpu->step.size.rows);
+    gpu->inner = activation.output;
+}
+
+void layers_project_residual(struct device *device, const struct weight *matrix)
+{
+    struct gpu *gpu = gpu_of(device);
+    multiply(gpu, matrix, gpu->inner, PRODUCT_ADD_TO_FLOAT, gpu->activations.residual,
+             gpu->step.size.rows);
+}
+
+/* The draw follows the forward pass, outside any graph: which kernels it needs varies by plan. */
+void layers_project_logits(struct device *device, const struct weight *norm,
+                           const struct weight *head)
+{
+    struct gpu *gpu = gpu_of(device);
+    uint32_t rows = gpu->step.size.samples;
+    if (rows == 0)
+        return;
+    normalize(gpu, norm, gpu->step.samples, rows);
+    multiply(gpu, head, gpu->activations.normed, PRODUCT_STORE_FLOAT, gpu->activations.logits,
+             rows);
+}

@@ -1,0 +1,115 @@
+/* Every line of assembly in this back end. Tensor-core forms trap before sm_80, where the host
+ * never launches them. */
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <stdint.h>
+#include <type_traits>
+
+#if __CUDA_ARCH__ >= 800
+#define PTX_SM80(...) asm volatile(__VA_ARGS__)
+#else
+#define PTX_SM80(...) __trap()
+#endif
+
+/* Lets the next kernel start, as far as its previous_kernel_wait. */
+__device__ inline void next_kernel_release()
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+/* Until this returns, a kernel may touch nothing but weights. Every kernel must call it, or the one
+ * after could overtake the one before. No pointer is __restrict__, which would let a load cross it.
+ */
+__device__ inline void previous_kernel_wait()
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+template <typename T> __device__ inline T *dynamic_shared()
+{
+    extern __shared__ uint4 dynamic_bytes[];
+    return reinterpret_cast<T *>(dynamic_bytes);
+}
+
+__device__ inline float exp2_fast(float x)
+{
+    float result;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+    return result;
+}
+
+__device__ inline uint32_t shared_address(const void *pointer)
+{
+    return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+/* Starts to copy 16 bytes to shared memory, or to write zeros there. */
+__device__ inline void copy_start(void *target, const void *source, bool is_live)
+{
+    PTX_SM80("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(shared_address(target)),
+             "l"(source), "r"(is_live ? 16 : 0)
+             : "memory");
+}
+
+__device__ inline void copy_group_close()
+{
+    PTX_SM80("cp.async.commit_group;" ::: "memory");
+}
+
+/* Waits for all of this thread's groups but the last PENDING. */
+template <int PENDING> __device__ inline void copy_group_wait()
+{
+    PTX_SM80("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+}
+
+/* Loads four 8 x 8 matrices. Lane 8m + r points at row r of matrix m, and lane 4r + c receives
+ * columns 2c and 2c + 1 of row r of each. */
+__device__ inline void fragments_load(uint32_t (&f)[4], const void *row)
+{
+    PTX_SM80("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+             : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3])
+             : "r"(shared_address(row))
+             : "memory");
+}
+
+__device__ inline void fragments_load_transposed(uint32_t (&f)[4], const void *row)
+{
+    PTX_SM80("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+             : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3])
+             : "r"(shared_address(row))
+             : "memory");
+}
+
+#define PTX_MMA(type)                                                          \
+    PTX_SM80("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 "    \
+             "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+             : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                  \
+             : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b_low), "r"(b_high))
+
+/* c (16 x 8) += a (16 x 16) * b (16 x 8). Lane 4r + p holds columns 2p and 2p + 1 of row r in c[0]
+ * and c[1], and of row r + 8 in c[2] and c[3]. */
+template <typename T>
+__device__ inline void mma(float (&c)[4], const uint32_t (&a)[4], uint32_t b_low, uint32_t b_high)
+{
+    if constexpr (std::is_same_v<T, __half>)
+        PTX_MMA("f16");
+    else
+        PTX_MMA("bf16");
+}
+
+/* Rounds two numbers into one register of a fragment. */
+template <typename T> __device__ inline uint32_t pair_round(float low, float high)
+{
+    uint32_t pair = 0;
+    if constexpr (std::is_same_v<T, __half>)
+        PTX_SM80("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    else
+        PTX_SM80("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+}

@@ -1,0 +1,199 @@
+/* From logits to results, as plan.h defines them: survey each slice, filter, draw in each slice,
+ * and then join the slices. A greedy step needs only the first and the last. */
+#include <algorithm>
+
+#include "kernels/cuda/slice.cuh"
+#include "kernels/draw.h"
+
+static __global__ void history_kernel(uint32_t *counts, const int32_t *tokens, uint32_t count,
+                                      uint32_t prompt_count)
+{
+    kernel_begin();
+    uint32_t i = blockIdx.x * SLICE_THREADS + threadIdx.x;
+    if (i >= count)
+        return;
+    if (i < prompt_count)
+        atomicOr(&counts[tokens[i]], COUNT_IN_PROMPT);
+    else
+        atomicAdd(&counts[tokens[i]], 1U);
+}
+
+void history_launch(const stream *stream, sampler sampler, const int32_t *history,
+                    const plan_sample *sample)
+{
+    uint32_t *counts = sampler.counts + size_t{sample->slot} * sampler.vocabulary;
+    cudaMemsetAsync(counts, 0, sampler.vocabulary * sizeof *counts, stream->handle);
+    launch(stream, history_kernel,
+           {blocks_for(sample->history_count, SLICE_THREADS), SLICE_THREADS}, counts,
+           history + sample->first_history, sample->history_count, sample->history_prompt_count);
+}
+
+/* The slice's best rank below `limit`, among tokens that may be drawn. */
+static __device__ uint64_t slice_best_rank(const share &values, const sampler &s, uint64_t limit)
+{
+    uint64_t best = 0;
+#pragma unroll
+    for (int i = 0; i < SHARE; i++) {
+        uint64_t rank = rank_of(values[i], share_token(i));
+        if (share_token(i) < s.drawable_tokens && rank < limit)
+            best = max_of()(best, rank);
+    }
+    return block_reduce<SLICE_THREADS>(best, max_of());
+}
+
+static __device__ void slice_sum(slice_summary &summary, const share &logits, const sampler &s)
+{
+    float max = -INFINITY;
+#pragma unroll
+    for (int i = 0; i < SHARE; i++)
+        max = fmaxf(max, logits[i]);
+    max = block_reduce<SLICE_THREADS>(max, max_of());
+    float sum = 0;
+#pragma unroll
+    for (int i = 0; i < SHARE; i++) {
+        if (share_token(i) < s.vocabulary)
+            sum += isfinite(logits[i]) ? expf(logits[i] - max) : NAN;
+    }
+    sum = block_reduce<SLICE_THREADS>(sum, sum_of());
+    if (threadIdx.x == 0) {
+        summary.max = max;
+        summary.sum = sum;
+    }
+}
+
+static __global__ void __launch_bounds__(SLICE_THREADS) survey_kernel(sampler s)
+{
+    kernel_begin();
+    plan_sample sample = s.samples[blockIdx.x];
+    slice_summary &summary = row_slices(s)[blockIdx.y];
+    share values;
+    share_load(values, s);
+    slice_sum(summary, values, s);
+    uint64_t rank = UINT64_MAX;
+    for (uint32_t i = 0; i < sample.top_logprobs; i++) {
+        rank = slice_best_rank(values, s, rank);
+        if (threadIdx.x == 0)
+            summary.top_ranks[i] = rank;
+    }
+    if (!sample_is_drawn(sample))
+        return;
+
+    share_adjust(values, s, sample);
+    rank = slice_best_rank(values, s, UINT64_MAX);
+    if (threadIdx.x == 0)
+        summary.best_rank = rank;
+    if (threadIdx.x == 0 && blockIdx.y == 0)
+        s.searches[blockIdx.x].least_key = 0;
+}
+
+static __global__ void __launch_bounds__(SLICE_THREADS) draw_kernel(sampler s)
+{
+    kernel_begin();
+    plan_sample sample = s.samples[blockIdx.x];
+    if (!sample_is_random(sample))
+        return;
+    share values;
+    share_load(values, s);
+    share_adjust(values, s, sample);
+    float best = rank_value(row_best_rank(s));
+    uint32_t least_key = s.searches[blockIdx.x].least_key;
+    uint64_t drawn = 0;
+#pragma unroll
+    for (int i = 0; i < SHARE; i++) {
+        uint32_t token = share_token(i);
+        if (token >= s.drawable_tokens || key_of(values[i]) < least_key ||
+            (sample.min_p > 0 && relative_probability(values[i], best) < sample.min_p))
+            continue;
+        drawn = max_of()(drawn, rank_of(values[i] + draw_gumbel(sample.draw_key, token), token));
+    }
+    drawn = block_reduce<SLICE_THREADS>(drawn, max_of());
+    if (threadIdx.x == 0)
+        row_slices(s)[blockIdx.y].drawn_rank = drawn;
+}
+
+struct log_softmax {
+    float max;
+    float log_sum;
+
+    __device__ float of(float logit) const
+    {
+        return logit - max - log_sum;
+    }
+};
+
+static __device__ log_softmax slices_join(const sampler &s)
+{
+    const slice_summary *slices = row_slices(s);
+    float max = -INFINITY;
+    for (uint32_t i = threadIdx.x; i < s.slice_count; i += SLICE_THREADS)
+        max = fmaxf(max, slices[i].max);
+    max = block_reduce<SLICE_THREADS>(max, max_of());
+    float sum = 0;
+    for (uint32_t i = threadIdx.x; i < s.slice_count; i += SLICE_THREADS)
+        sum = fmaf(slices[i].sum, expf(slices[i].max - max), sum);
+    return {max, logf(block_reduce<SLICE_THREADS>(sum, sum_of()))};
+}
+
+static __device__ void top_join(plan_result &result, const sampler &s, uint32_t count,
+                                log_softmax logprob)
+{
+    uint64_t rank = UINT64_MAX;
+    for (uint32_t place = 0; place < count; place++) {
+        uint64_t limit = rank;
+        rank = rank_max(s.slice_count * count, [&](uint32_t i) {
+            uint64_t candidate = row_slices(s)[i / count].top_ranks[i % count];
+            return candidate < limit ? candidate : 0;
+        });
+        if (threadIdx.x == 0 && rank)
+            result.top[place] = {rank_token(rank), logprob.of(rank_value(rank))};
+        else if (threadIdx.x == 0)
+            result.top[place] = {0, -INFINITY};
+    }
+}
+
+static __global__ void __launch_bounds__(SLICE_THREADS) join_kernel(sampler s)
+{
+    kernel_begin();
+    plan_sample sample = s.samples[blockIdx.x];
+    plan_result &result = s.results[blockIdx.x];
+    log_softmax logprob = slices_join(s);
+    if (isnan(logprob.log_sum)) {
+        if (threadIdx.x != 0)
+            return;
+        result = {PLAN_TOKEN_NOT_FINITE, 0, {}};
+        if (sample_is_drawn(sample))
+            s.last_tokens[sample.slot] = 0;
+        return;
+    }
+    top_join(result, s, sample.top_logprobs, logprob);
+    int32_t token = sample.given_token;
+    if (sample_is_random(sample))
+        token = rank_token(
+            rank_max(s.slice_count, [&](uint32_t i) { return row_slices(s)[i].drawn_rank; }));
+    else if (sample_is_drawn(sample))
+        token = rank_token(row_best_rank(s));
+    if (threadIdx.x != 0)
+        return;
+
+    result.token = token;
+    result.logprob = logprob.of(s.logits[size_t{blockIdx.x} * s.width + token]);
+    if (!sample_is_drawn(sample))
+        return;
+    s.last_tokens[sample.slot] = token;
+    if (sample.penalized)
+        s.counts[size_t{sample.slot} * s.vocabulary + token]++;
+}
+
+void sampler_launch(const stream *stream, sampler sampler, const plan_sample *samples,
+                    uint32_t count)
+{
+    launch(stream, survey_kernel, grid_over_slices(sampler, count), sampler);
+    for (filter filter : {FILTER_TOP_K, FILTER_TOP_P}) {
+        auto uses = [=](const plan_sample &sample) { return sample_uses(sample, filter); };
+        if (std::any_of(samples, samples + count, uses))
+            filter_launch(stream, sampler, filter, count);
+    }
+    if (std::any_of(samples, samples + count, sample_is_random))
+        launch(stream, draw_kernel, grid_over_slices(sampler, count), sampler);
+    launch(stream, join_kernel, {count, SLICE_THREADS}, sampler);
+}

@@ -1,0 +1,138 @@
+/* One block's slice of one row of logits. The grid is slices by samples, and a thread holds its
+ * share in registers. Each kernel redoes biases and penalties, so the logits stay raw. */
+#pragma once
+
+#include "kernels/cuda/kernel.cuh"
+
+constexpr int SLICE_THREADS = 256;
+constexpr int SHARE = SLICE_TOKENS / SLICE_THREADS;
+constexpr uint32_t COUNT_IN_PROMPT = 1U << 31;
+
+using share = float[SHARE];
+
+__host__ __device__ inline bool sample_is_drawn(const plan_sample &sample)
+{
+    return sample.given_token == PLAN_TOKEN_DRAWN;
+}
+
+__host__ __device__ inline bool sample_is_random(const plan_sample &sample)
+{
+    return sample_is_drawn(sample) && sample.temperature > 0;
+}
+
+__host__ __device__ inline bool sample_uses(const plan_sample &sample, filter filter)
+{
+    return sample_is_random(sample) &&
+           (filter == FILTER_TOP_K ? sample.top_k > 0 : sample.top_p < 1);
+}
+
+inline grid grid_over_slices(const sampler &sampler, uint32_t samples)
+{
+    return {dim3(samples, sampler.slice_count), SLICE_THREADS};
+}
+
+/* An integer that sorts as the value does. Adding 0 makes the two zeros one. */
+__device__ inline uint32_t key_of(float value)
+{
+    uint32_t bits = __float_as_uint(value + 0.0F);
+    return bits >> 31 ? ~bits : bits | 1U << 31;
+}
+
+/* Never 0, which stands for no token. */
+__device__ inline uint64_t rank_of(float value, uint32_t token)
+{
+    return uint64_t{key_of(value)} << 32 | ~token;
+}
+
+__device__ inline float rank_value(uint64_t rank)
+{
+    uint32_t key = rank >> 32;
+    return __uint_as_float(key >> 31 ? key << 1 >> 1 : ~key);
+}
+
+__device__ inline int32_t rank_token(uint64_t rank)
+{
+    return ~static_cast<uint32_t>(rank);
+}
+
+/* A token's probability over that of the likeliest, which is 1 even if it is infinite. */
+__device__ inline float relative_probability(float value, float best)
+{
+    return value == best ? 1 : expf(value - best);
+}
+
+__device__ inline uint32_t share_token(int i)
+{
+    return blockIdx.y * SLICE_TOKENS + i * SLICE_THREADS + threadIdx.x;
+}
+
+__device__ inline slice_summary *row_slices(const sampler &s)
+{
+    return s.slices + size_t{blockIdx.x} * s.slice_count;
+}
+
+/* The largest of what `rank` gives for each index below `count`. Every thread gets it. */
+template <typename Rank> __device__ inline uint64_t rank_max(uint32_t count, Rank rank)
+{
+    uint64_t best = 0;
+    for (uint32_t i = threadIdx.x; i < count; i += SLICE_THREADS)
+        best = max_of()(best, rank(i));
+    return block_reduce<SLICE_THREADS>(best, max_of());
+}
+
+__device__ inline uint64_t row_best_rank(const sampler &s)
+{
+    return rank_max(s.slice_count, [&](uint32_t i) { return row_slices(s)[i].best_rank; });
+}
+
+__device__ inline void share_load(share &values, const sampler &s)
+{
+    const float *logits = s.logits + size_t{blockIdx.x} * s.width;
+#pragma unroll
+    for (int i = 0; i < SHARE; i++)
+        values[i] = share_token(i) < s.vocabulary ? logits[share_token(i)] : -INFINITY;
+}
+
+__device__ inline void share_add_biases(share &values, const troupe_logit_bias *biases,
+                                        uint32_t count)
+{
+    __shared__ float slice_biases[SLICE_TOKENS];
+    for (uint32_t i = threadIdx.x; i < SLICE_TOKENS; i += SLICE_THREADS)
+        slice_biases[i] = 0;
+    __syncthreads();
+    for (uint32_t i = threadIdx.x; i < count; i += SLICE_THREADS) {
+        uint32_t token = biases[i].token;
+        if (token / SLICE_TOKENS == blockIdx.y)
+            slice_biases[token % SLICE_TOKENS] = biases[i].bias;
+    }
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < SHARE; i++)
+        values[i] += slice_biases[i * SLICE_THREADS + threadIdx.x];
+}
+
+__device__ inline float value_penalize(float value, uint32_t count, const plan_sample &sample)
+{
+    if (count == 0)
+        return value;
+    value = value > 0 ? value / sample.repetition_penalty : value * sample.repetition_penalty;
+    count &= ~COUNT_IN_PROMPT;
+    if (count == 0)
+        return value;
+    return value - (sample.frequency_penalty * count + sample.presence_penalty);
+}
+
+/* From raw logits to the values that filters and the draw see. */
+__device__ inline void share_adjust(share &values, const sampler &s, const plan_sample &sample)
+{
+    if (sample.bias_count)
+        share_add_biases(values, s.biases + sample.first_bias, sample.bias_count);
+    const uint32_t *counts = s.counts + size_t{sample.slot} * s.vocabulary;
+#pragma unroll
+    for (int i = 0; i < SHARE; i++) {
+        if (sample.penalized && share_token(i) < s.drawable_tokens)
+            values[i] = value_penalize(values[i], counts[share_token(i)], sample);
+        if (sample.temperature > 0)
+            values[i] /= sample.temperature;
+    }
+}

@@ -1,0 +1,33 @@
+/* The arithmetic of an online softmax, in powers of two. Every attention kernel goes through these,
+ * so a result is the same whichever of them, or how many, computed it. */
+#pragma once
+
+#include "kernels/cuda/kernel.cuh"
+
+/* The maximum of no scores. It is finite, so that keys that are all masked never give inf - inf. */
+constexpr float NO_MAX = -1e30F;
+
+/* What a total and a part are each worth under their joint maximum. */
+struct fold_weights {
+    float total;
+    float part;
+};
+
+__device__ inline fold_weights fold_maxima(float &total_max, float part_max)
+{
+    float max = fmaxf(total_max, part_max);
+    fold_weights weights = {exp2_fast(total_max - max), exp2_fast(part_max - max)};
+    total_max = max;
+    return weights;
+}
+
+__device__ inline float fold(float total, float part, fold_weights weights)
+{
+    return fmaf(total, weights.total, part * weights.part);
+}
+
+/* Adding 0 turns -0 into 0: a masked segment may flip the sign of a zero, and nothing else. */
+__device__ inline float softmax_finish(float total, float sum)
+{
+    return fmaf(total, 1 / sum, 0.0F);
+}

@@ -1,0 +1,27 @@
+/* Lays a plan out as step.h describes, in one buffer that goes to the GPU in one copy. It also cuts
+ * attention into tiles, which decides how the work is shared and never what it gives.
+ * Nothing here calls CUDA. */
+#pragma once
+
+#include <stddef.h>
+
+#include "kernels/cuda/step.h"
+#include "kernels/device.h"
+
+struct stager {
+    struct device_limits limits;
+    uint32_t group;      /* query heads for each KV head */
+    uint32_t wave_tiles; /* as many as the GPU runs at once; 0 if attention takes no tiles */
+    uint32_t max_partials;
+};
+
+void stager_init(struct stager *stager, const struct device_config *config, uint32_t wave_blocks);
+/* What the largest plan takes. */
+size_t stager_max_bytes(const struct stager *stager);
+/* A size that holds every plan of up to `rows` tokens. */
+struct step_size stager_graph_size(const struct stager *stager, uint32_t rows);
+
+/* Fills `host` and returns how much of it, and describes it as it will be once copied to `device`.
+ * With `graph_rows` of 0 the step has the plan's own size. */
+size_t stager_write(const struct stager *stager, const struct plan *plan, uint32_t graph_rows,
+                    char *host, const char *device, struct step *step);

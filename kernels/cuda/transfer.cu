@@ -1,0 +1,69 @@
+/* Moving data in and out: weights into their padded matrices, and KV blocks to and from swap. */
+#include <algorithm>
+
+#include "kernels/cuda/kernel.cuh"
+#include "kernels/draw.h"
+
+constexpr int THREADS = 256;
+constexpr uint32_t COPIES_AT_ONCE = 64;
+
+template <typename Source, typename Target> static __global__ void conversion_kernel(conversion c)
+{
+    kernel_begin();
+    uint32_t i = blockIdx.x * THREADS + threadIdx.x;
+    if (i >= c.count)
+        return;
+    uint64_t element = c.first + i;
+    Source value = c.source
+                       ? static_cast<const Source *>(c.source)[i]
+                       : static_cast<Source>(c.center + c.spread * draw_signed(c.seed, element));
+    static_cast<Target *>(c.target)[element / c.columns * c.width + element % c.columns] =
+        static_cast<Target>(static_cast<float>(value));
+}
+
+void conversion_launch(const stream *stream, conversion conversion)
+{
+    with_type(conversion.source_dtype, [&](auto source) {
+        with_type(conversion.target_dtype, [&](auto target) {
+            launch(stream, conversion_kernel<decltype(source), decltype(target)>,
+                   {blocks_for(conversion.count, THREADS), THREADS}, conversion);
+        });
+    });
+}
+
+struct copy_list {
+    plan_copy at[COPIES_AT_ONCE];
+    uint32_t count;
+};
+
+/* A thread moves the same 16 bytes of every block, so copies that share a block stay in order. */
+static __global__ void swap_kernel(pool pool, const __grid_constant__ copy_list copies)
+{
+    kernel_begin();
+    uint64_t offset = (blockIdx.x * THREADS + threadIdx.x) * sizeof(uint4);
+    if (offset >= pool.block_bytes)
+        return;
+    char *blocks = pool.blocks + blockIdx.y * pool.layer_bytes + offset;
+    char *swap = pool.swap + blockIdx.y * pool.block_bytes + offset;
+    for (uint32_t i = 0; i < copies.count; i++) {
+        plan_copy copy = copies.at[i];
+        auto *device = reinterpret_cast<uint4 *>(blocks + copy.block * pool.block_bytes);
+        auto *host =
+            reinterpret_cast<uint4 *>(swap + copy.swap_block * pool.block_bytes * pool.layers);
+        if (copy.to_swap)
+            *host = *device;
+        else
+            *device = *host;
+    }
+}
+
+void swap_launch(const stream *stream, pool pool, const plan_copy *copies, uint32_t count)
+{
+    dim3 blocks(blocks_for(pool.block_bytes, THREADS * sizeof(uint4)), pool.layers);
+    for (uint32_t first = 0; first < count; first += COPIES_AT_ONCE) {
+        copy_list list = {};
+        list.count = std::min(count - first, COPIES_AT_ONCE);
+        std::copy_n(copies + first, list.count, list.at);
+        launch(stream, swap_kernel, {blocks, THREADS}, pool, list);
+    }
+}
