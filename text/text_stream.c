@@ -1,7 +1,6 @@
 /* Detokenizes, and holds text back while it may be the start of a stop string. Each stop string is
- * matched by Knuth-Morris-Pratt, so no byte is looked at twice.
- * A stream stops at the first token that completes any of them, where the earliest of those starts.
- */
+ * matched by Knuth-Morris-Pratt, so a byte costs the same however much is held.
+ * A stream stops at the first token that completes any, and is cut where the earliest starts. */
 #include "text/text_stream.h"
 
 #include <string.h>

@@ -1,7 +1,6 @@
 /* Tokens to valid UTF-8, one at a time, with U+FFFD wherever the `tokenizers` library puts it.
  * A byte-level model gets one for each broken sequence. A run of fallback bytes is judged whole: if
- * any of it is broken, every byte in it becomes one, so its text is tentative until the run ends.
- */
+ * any of it is broken, every byte in it becomes one, so its text is tentative until it ends. */
 #pragma once
 
 #include "text/tokenizer/tokenizer.h"

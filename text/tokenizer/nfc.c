@@ -36,8 +36,7 @@ static bool is_after_unicode_9(int32_t code)
     return false;
 }
 
-/* Whether it may move before, or compose with, what it follows: a mark, or a Hangul vowel or tail.
- */
+/* Whether it may pass or compose with what it follows: a mark, or a Hangul vowel or tail. */
 static bool is_attached(int32_t code)
 {
     if (code < FIRST_MARK)

@@ -78,7 +78,7 @@ struct tokenizer *tokenizer_load(const char *folder, const troupe_allocator *all
     json_decref(root);
     if (!tokenizer)
         error_prepend(error,
-                      error->status == TROUPE_CORRUPT ? "%s is damaged; fetch it again" : "%s",
+                      error->status == TROUPE_CORRUPT ? "%s is damaged (fetch it again)" : "%s",
                       path.text);
     return tokenizer;
 }

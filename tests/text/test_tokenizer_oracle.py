@@ -1,0 +1,71 @@
+"""Troupe's tokenizer against the `tokenizers` library, in both directions."""
+
+import json
+import os
+import shutil
+import subprocess
+
+import pytest
+from tokenizers import Tokenizer
+
+from tests.text.tokenizer_cases import TRAINED, awkward_texts
+
+SHARED = ["models/stories", "tokenizers/llama-2", "tokenizers/mistral-v0.3", "tokenizers/smollm2"]
+TEXT_COUNT = int(os.environ.get("TROUPE_ORACLE_TEXTS", "2000"))
+
+
+@pytest.fixture(scope="module", params=[*TRAINED, *SHARED])
+def folder(request, tmp_path_factory):
+    """A folder that starts with tokenizer.json alone."""
+    path = tmp_path_factory.mktemp("tokenizer")
+    if request.param in TRAINED:
+        TRAINED[request.param](1500, awkward_texts(0, 1000)).save(str(path / "tokenizer.json"))
+    else:
+        source = request.getfixturevalue("test_data") / request.param
+        shutil.copy(source / "tokenizer.json", path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def oracle(folder):
+    return Tokenizer.from_file(str(folder / "tokenizer.json"))
+
+
+def test_text_gives_the_librarys_tokens(troupe, folder, oracle):
+    added = [token.content for _, token in sorted(oracle.get_added_tokens_decoder().items())]
+    texts = awkward_texts(1, TEXT_COUNT, added[:3] + added[-10:])
+    done = subprocess.run(
+        [troupe, "tokenize", folder],
+        input="".join(json.dumps({"prompt": text}) + "\n" for text in texts).encode(),
+        capture_output=True,
+    )
+    assert done.returncode == 0, done.stderr
+    for text, line in zip(texts, done.stdout.splitlines(), strict=True):
+        assert json.loads(line)["tokens"] == oracle.encode(text).ids, ascii(text)
+
+
+def test_tokens_give_the_librarys_text(batch, folder, oracle):
+    """A model with random weights draws the tokens, so that broken characters abound."""
+    config = {
+        "architectures": ["LlamaForCausalLM"],
+        "model_type": "llama",
+        "vocab_size": oracle.get_vocab_size() + 8,
+        "hidden_size": 16,
+        "intermediate_size": 16,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 1,
+        "max_position_embeddings": 64,
+    }
+    (folder / "config.json").write_text(json.dumps(config))
+    start = min(key for key, token in oracle.get_added_tokens_decoder().items() if token.special)
+    # In a large vocabulary, single bytes would hardly ever be drawn.
+    favoured = oracle.encode(" \n\u00e9\u9f98\U0001f999\0", add_special_tokens=False).ids
+    bias = {str(token): oracle.get_vocab_size().bit_length() * 0.7 - 1.5 for token in favoured}
+    request = {"prompt": [start], "max_tokens": 24, "temperature": 1, "logit_bias": bias}
+    request |= {"ignore_eos": True, "return_token_ids": True}
+    replies = batch(folder, [request | {"seed": seed} for seed in range(60)], "--random-weights")
+    assert any("\ufffd" in reply["choices"][0]["text"] for reply in replies)
+    for reply in replies:
+        choice = reply["choices"][0]
+        assert len(choice["token_ids"]) == 24
+        assert choice["text"] == oracle.decode(choice["token_ids"]), choice["token_ids"]
