@@ -38,7 +38,8 @@ find_package(CUDAToolkit REQUIRED)
 file(GLOB cuda_sources CONFIGURE_DEPENDS kernels/cuda/*.c kernels/cuda/*.cu)
 add_library(troupe-cuda MODULE ${cuda_sources})
 set_target_properties(troupe-cuda PROPERTIES CUDA_STANDARD 17 CUDA_STANDARD_REQUIRED ON
-    CUDA_VISIBILITY_PRESET hidden CUDA_RUNTIME_LIBRARY Static)
+    CUDA_VISIBILITY_PRESET hidden CUDA_RUNTIME_LIBRARY Static
+    BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR} INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR})
 
 # Without contraction, one formula rounds alike in every kernel that holds it.
 set(cuda_flags -fmad=false -Xcompiler=-Wall,-Wextra)

@@ -55,7 +55,7 @@ static bool driver_count_gpus(int *count, struct error *error)
 {
     void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
     if (!driver)
-        return error_set(error, TROUPE_NOT_FOUND,
+        return error_set(error, TROUPE_DEVICE,
                          "the NVIDIA driver's library did not load (%s). Install the driver",
                          dlerror());
     int (*init)(unsigned) = (int (*)(unsigned))dlsym(driver, "cuInit");
@@ -130,7 +130,7 @@ static bool module_load(const struct device_ops **ops, struct error *error)
         return false;
     void *library = dlopen(path.text, RTLD_NOW | RTLD_LOCAL);
     if (!library)
-        return error_set(error, TROUPE_NOT_FOUND,
+        return error_set(error, TROUPE_DEVICE,
                          "the CUDA module did not load (%s). Install the CUDA toolkit that built "
                          "it and put its libraries on LD_LIBRARY_PATH",
                          dlerror());

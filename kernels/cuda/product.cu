@@ -2,18 +2,19 @@
  * to last, whatever the tiling. That order defines the bits, and cuBLASLt is held to it. */
 #include "kernels/cuda/product.cuh"
 
-constexpr int THREADS = 128;
+constexpr int LOADERS = 128; /* the first threads of a block */
 
-/* A block computes OUTPUTS x ROWS, and a warp WARP_OUTPUTS x WARP_ROWS of that. Spare warps only
- * load. Inputs arrive DEPTH at a time, through a ring of STAGES buffers. */
+/* A block computes OUTPUTS x ROWS, and each of its last warps WARP_OUTPUTS x WARP_ROWS of that.
+ * Inputs arrive DEPTH at a time, through a ring of STAGES buffers. A narrow block is one chain of
+ * dependent instructions, so the warp that runs it is spared the loading. */
 struct narrow_tiling {
     static constexpr int OUTPUTS = 16, ROWS = PRODUCT_NARROW_ROWS, DEPTH = 256, STAGES = 5;
-    static constexpr int WARP_OUTPUTS = 16, WARP_ROWS = 8;
+    static constexpr int WARP_OUTPUTS = 16, WARP_ROWS = 8, THREADS = LOADERS + WARP;
 };
 
 struct wide_tiling {
     static constexpr int OUTPUTS = 64, ROWS = 64, DEPTH = 64, STAGES = 3;
-    static constexpr int WARP_OUTPUTS = 32, WARP_ROWS = 32;
+    static constexpr int WARP_OUTPUTS = 32, WARP_ROWS = 32, THREADS = LOADERS;
 };
 
 /* The extra pack puts the eight rows of a fragment in different banks. */
@@ -28,7 +29,7 @@ static __device__ void chunk_fetch(T (&target)[ROWS][PITCH], const T *source, ui
                                    uint32_t width, uint32_t chunk)
 {
     constexpr int DEPTH = PITCH - PACK;
-    constexpr int ROWS_AT_ONCE = THREADS * PACK / DEPTH;
+    constexpr int ROWS_AT_ONCE = LOADERS * PACK / DEPTH;
     static_assert(ROWS % ROWS_AT_ONCE == 0);
     uint32_t column = threadIdx.x * PACK % DEPTH;
     uint32_t source_column = chunk * DEPTH + column;
@@ -85,7 +86,7 @@ static __device__ void sums_store(const product &p, const float (&sums)[M][N][4]
 }
 
 template <typename T, typename Tiling>
-static __global__ void __launch_bounds__(THREADS) product_kernel(product p)
+static __global__ void __launch_bounds__(Tiling::THREADS, 2) product_kernel(product p)
 {
     constexpr int STAGES = Tiling::STAGES;
     constexpr int WARPS_ACROSS = Tiling::OUTPUTS / Tiling::WARP_OUTPUTS;
@@ -97,11 +98,11 @@ static __global__ void __launch_bounds__(THREADS) product_kernel(product p)
     const T *matrix = static_cast<const T *>(p.matrix) + size_t{first_output} * width;
     const T *input = static_cast<const T *>(p.input) + size_t{first_row} * width;
     auto matrix_fetch = [&](uint32_t chunk) {
-        if (chunk < chunks)
+        if (threadIdx.x < LOADERS && chunk < chunks)
             chunk_fetch(stages[chunk % STAGES].matrix, matrix, Tiling::OUTPUTS, width, chunk);
     };
     auto input_fetch = [&](uint32_t chunk) {
-        if (chunk < chunks)
+        if (threadIdx.x < LOADERS && chunk < chunks)
             chunk_fetch(stages[chunk % STAGES].input, input, p.rows - first_row, width, chunk);
         copy_group_close();
     };
@@ -113,8 +114,9 @@ static __global__ void __launch_bounds__(THREADS) product_kernel(product p)
     for (uint32_t chunk = 0; chunk < STAGES - 1; chunk++)
         input_fetch(chunk);
 
-    uint32_t warp_output = threadIdx.x / WARP % WARPS_ACROSS * Tiling::WARP_OUTPUTS;
-    uint32_t warp_row = threadIdx.x / WARP / WARPS_ACROSS * Tiling::WARP_ROWS;
+    uint32_t warp = (Tiling::THREADS - 1 - threadIdx.x) / WARP;
+    uint32_t warp_output = warp % WARPS_ACROSS * Tiling::WARP_OUTPUTS;
+    uint32_t warp_row = warp / WARPS_ACROSS * Tiling::WARP_ROWS;
     bool computes = warp_row < Tiling::ROWS;
     float sums[Tiling::WARP_OUTPUTS / 16][Tiling::WARP_ROWS / 8][4] = {};
     for (uint32_t chunk = 0; chunk < chunks; chunk++) {
@@ -134,7 +136,7 @@ template <typename T, typename Tiling> static void tiling_launch(const stream *s
     static_assert(WIDTH_MULTIPLE % Tiling::OUTPUTS == 0);
     dim3 blocks(blocks_for(p.rows, Tiling::ROWS), p.shape.outputs / Tiling::OUTPUTS);
     launch(stream, product_kernel<T, Tiling>,
-           {blocks, THREADS, Tiling::STAGES * sizeof(product_stage<T, Tiling>)}, p);
+           {blocks, Tiling::THREADS, Tiling::STAGES * sizeof(product_stage<T, Tiling>)}, p);
 }
 
 void product_launch(const stream *stream, product product)
