@@ -12,6 +12,19 @@ bool answer_uses_template(const struct session *session)
     return session->info->has_chat_template && !session->settings->raw;
 }
 
+bool conversation_add(json_t *messages, const char *role, const char *content, size_t size,
+                      struct failure *failure)
+{
+    json_t *text = json_stringn(size ? content : "", size);
+    if (!text)
+        return fail(failure, TROUPE_INVALID,
+                    "the %s's text is not UTF-8. Convert it with iconv, or use a UTF-8 locale",
+                    role);
+    json_array_append_new(messages,
+                          heap_check(json_pack("{ss so}", "role", role, "content", text)));
+    return true;
+}
+
 static troupe_request request_from_flags(const struct settings *settings, const troupe_info *info)
 {
     const troupe_request *asked = &settings->request;
@@ -74,15 +87,17 @@ static bool print_events(const struct session *session, troupe_queue *queue, str
     return ok;
 }
 
-bool answer_stream(struct session *session, const troupe_message *messages, size_t count,
-                   struct buffer *text, struct failure *failure)
+bool answer_stream(struct session *session, const json_t *messages, struct buffer *text,
+                   struct failure *failure)
 {
     troupe_request request = request_from_flags(session->settings, session->info);
+    SCOPED char *messages_json = heap_check(json_dumps(messages, JSON_COMPACT));
     if (answer_uses_template(session)) {
-        request.messages = messages;
-        request.message_count = count;
+        request.messages_json = messages_json;
     } else {
-        request.prompt = messages[count - 1].content;
+        const json_t *last = json_array_get(messages, json_array_size(messages) - 1);
+        request.prompt = json_string_value(json_object_get(last, "content"));
+        request.prompt_size = json_string_length(json_object_get(last, "content"));
     }
     /* A queue of its own, since closing it cancels the request and drops what is unread. */
     troupe_queue *queue;

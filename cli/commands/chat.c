@@ -2,7 +2,7 @@
 #include "cli/commands/chat.h"
 
 #include <signal.h>
-#include <stdlib.h>
+#include <string.h>
 
 #include "cli/base/console.h"
 #include "cli/base/line_editor.h"
@@ -11,50 +11,29 @@
 
 struct chat {
     struct session *session;
-    struct buffer messages; /* of troupe_message, whose content it owns */
-    size_t system_count;
+    json_t *messages;
+    size_t first_turn;
 };
-
-static size_t message_count(const struct chat *chat)
-{
-    return chat->messages.size / sizeof(troupe_message);
-}
-
-static void message_add(struct chat *chat, const char *role, const char *content)
-{
-    troupe_message message = {role, heap_format("%s", content ? content : "")};
-    buffer_append(&chat->messages, &message, sizeof message);
-}
-
-static void messages_forget(struct chat *chat, size_t first, size_t count)
-{
-    const troupe_message *messages = (const troupe_message *)chat->messages.bytes;
-    for (size_t i = first; i < first + count; i++)
-        free((char *)messages[i].content);
-    buffer_remove(&chat->messages, first * sizeof *messages, count * sizeof *messages);
-}
 
 /* Earlier turns are forgotten only once that has made the new one fit. */
 static bool answer_with_what_fits(struct chat *chat, struct buffer *text, struct failure *failure)
 {
-    size_t kept = chat->system_count;
-    struct buffer shown = {0};
-    buffer_append(&shown, chat->messages.bytes, chat->messages.size);
-    size_t count = message_count(chat);
-    bool ok;
-    for (;; count -= 2) {
-        ok = answer_stream(chat->session, (troupe_message *)shown.bytes, count, text, failure);
-        if (ok || failure->status != TROUPE_TOO_LONG || count == kept + 1)
-            break;
-        buffer_remove(&shown, kept * sizeof(troupe_message), 2 * sizeof(troupe_message));
+    json_t *shown = heap_check(json_copy(chat->messages));
+    bool ok = answer_stream(chat->session, shown, text, failure);
+    while (!ok && failure->status == TROUPE_TOO_LONG &&
+           json_array_size(shown) > chat->first_turn + 1) {
+        json_array_remove(shown, chat->first_turn); /* a question */
+        json_array_remove(shown, chat->first_turn); /* and its answer */
+        ok = answer_stream(chat->session, shown, text, failure);
     }
-    buffer_free(&shown);
-    size_t dropped = message_count(chat) - count;
+    size_t dropped = json_array_size(chat->messages) - json_array_size(shown);
     if (ok && dropped) {
         console_log(TROUPE_LOG_WARNING,
                     "the context is full, so the oldest %zu messages are forgotten", dropped);
-        messages_forget(chat, kept, dropped);
+        json_array_clear(chat->messages);
+        json_array_extend(chat->messages, shown);
     }
+    json_decref(shown);
     return ok;
 }
 
@@ -75,23 +54,22 @@ static bool recover(const struct chat *chat, const struct failure *failure)
 
 static bool take_turn(struct chat *chat, const char *line, struct failure *failure)
 {
-    message_add(chat, "user", line);
+    if (!conversation_add(chat->messages, "user", line, strlen(line), failure))
+        return recover(chat, failure);
     struct buffer text = {0};
     bool was_answered = answer_with_what_fits(chat, &text, failure);
-    if ((was_answered || text.size) && answer_uses_template(chat->session))
-        message_add(chat, "assistant", text.bytes);
-    else
-        messages_forget(chat, message_count(chat) - 1, 1);
+    bool is_remembered =
+        (was_answered || text.size) && answer_uses_template(chat->session) &&
+        conversation_add(chat->messages, "assistant", text.bytes, text.size, failure);
+    if (!is_remembered)
+        json_array_remove(chat->messages, json_array_size(chat->messages) - 1);
     buffer_free(&text);
     return was_answered || recover(chat, failure);
 }
 
-bool chat_run(struct session *session, struct failure *failure)
+bool chat_run(struct session *session, json_t *messages, struct failure *failure)
 {
-    struct chat chat = {.session = session};
-    if (session->settings->system)
-        message_add(&chat, "system", session->settings->system);
-    chat.system_count = message_count(&chat);
+    struct chat chat = {session, messages, .first_turn = json_array_size(messages)};
     console_log(TROUPE_LOG_INFO, "%sCtrl-C stops an answer, and Ctrl-D leaves",
                 answer_uses_template(session) ? "" : "each line is continued on its own. ");
 
@@ -104,7 +82,5 @@ bool chat_run(struct session *session, struct failure *failure)
         ok = take_turn(&chat, line, failure);
     }
     line_editor_close(editor);
-    messages_forget(&chat, 0, message_count(&chat));
-    buffer_free(&chat.messages);
     return ok && (!interrupt_signal() || fail_quietly(failure));
 }

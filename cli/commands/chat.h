@@ -3,5 +3,6 @@
 
 #include "cli/commands/session.h"
 
-/* Returns at Ctrl-D, or at Ctrl-C while no answer is being written. */
-bool chat_run(struct session *session, struct failure *failure);
+/* Adds turns to `messages`, a JSON array; those that it starts with are never forgotten. Returns at
+ * Ctrl-D, or at Ctrl-C while no answer is being written. */
+bool chat_run(struct session *session, json_t *messages, struct failure *failure);

@@ -7,17 +7,19 @@
 #include "cli/commands/chat.h"
 #include "cli/commands/commands.h"
 
-static bool answer_prompt(struct session *session, void *context, struct failure *failure)
+static bool wants_chat(const struct settings *settings)
 {
-    const struct buffer *prompt = context;
-    const char *system = session->settings->system;
-    if (system && !answer_uses_template(session))
+    return !settings->operand && isatty(STDIN_FILENO);
+}
+
+static bool converse(struct session *session, void *messages, struct failure *failure)
+{
+    if (session->settings->system && !answer_uses_template(session))
         return fail_usage(failure, "--system needs a chat template, and this model has none");
-    if (!prompt->bytes)
-        return chat_run(session, failure);
-    const troupe_message messages[] = {{"system", system}, {"user", prompt->bytes}};
+    if (wants_chat(session->settings))
+        return chat_run(session, messages, failure);
     struct buffer text = {0};
-    bool ok = answer_stream(session, messages + !system, system ? 2 : 1, &text, failure);
+    bool ok = answer_stream(session, messages, &text, failure);
     buffer_free(&text);
     return ok;
 }
@@ -34,26 +36,33 @@ static bool read_piped_prompt(struct buffer *prompt, struct failure *failure)
         return false;
     if (!prompt->size)
         return fail_usage(failure, "stdin is empty. Give a prompt: troupe run MODEL PROMPT");
-    if (strlen(prompt->bytes) != prompt->size)
-        return fail(failure, TROUPE_INVALID, "stdin holds a NUL byte, so it is not text");
     /* The line end that echo or an editor adds is no part of the prompt. */
     drop_last(prompt, '\n');
     drop_last(prompt, '\r');
     return true;
 }
 
+static bool add_prompt(json_t *messages, const char *operand, struct failure *failure)
+{
+    if (operand && strcmp(operand, "-") != 0)
+        return conversation_add(messages, "user", operand, strlen(operand), failure);
+    struct buffer prompt = {0};
+    bool ok = read_piped_prompt(&prompt, failure) &&
+              conversation_add(messages, "user", prompt.bytes, prompt.size, failure);
+    buffer_free(&prompt);
+    return ok;
+}
+
 static bool run(const struct settings *settings, struct failure *failure)
 {
-    if (settings->raw && settings->system)
+    const char *system = settings->system;
+    if (settings->raw && system)
         return fail_usage(failure, "--system needs the chat template, which --raw skips");
-    struct buffer prompt = {0};
-    bool ok = true;
-    if (settings->operand && strcmp(settings->operand, "-") != 0)
-        buffer_format(&prompt, "%s", settings->operand);
-    else if (settings->operand || !isatty(STDIN_FILENO))
-        ok = read_piped_prompt(&prompt, failure);
-    ok = ok && session_run(settings, answer_prompt, &prompt, failure);
-    buffer_free(&prompt);
+    json_t *messages = heap_check(json_array());
+    bool ok = (!system || conversation_add(messages, "system", system, strlen(system), failure)) &&
+              (wants_chat(settings) || add_prompt(messages, settings->operand, failure)) &&
+              session_run(settings, converse, messages, failure);
+    json_decref(messages);
     return ok;
 }
 

@@ -142,7 +142,7 @@ bool cache_link(const struct cache *cache, const char *name, const char *hash,
                 struct failure *failure)
 {
     SCOPED char *path = cache_file_path(cache, name);
-    SCOPED char *target = heap_format("../../blobs/%s", hash);
+    SCOPED char *target = heap_format("%s../../blobs/%s", strchr(name, '/') ? "../" : "", hash);
     SCOPED char *blob = cache_blob_path(cache, hash);
     if (!make_parents(path, failure))
         return false;

@@ -6,7 +6,7 @@
  *                       refs/REVISION           a commit
  *   .locks/models--OWNER--NAME/HASH.lock        held while a blob is written
  *
- * Callers check every name that they pass, and free every path that they get. */
+ * Callers check every name that they pass, which may lie one folder deep, and free every path. */
 #pragma once
 
 #include "cli/base/failure.h"

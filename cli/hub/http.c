@@ -34,12 +34,12 @@ struct exchange {
     struct failure *failure;
 };
 
-char *http_escape(const char *text)
+char *http_escape(const char *text, const char *kept)
 {
     struct buffer escaped = {0};
     buffer_append(&escaped, "", 0);
     for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        bool is_plain = *at < 0x80 && (isalnum(*at) || strchr("-._~", *at));
+        bool is_plain = *at < 0x80 && (isalnum(*at) || strchr("-._~", *at) || strchr(kept, *at));
         buffer_format(&escaped, is_plain ? "%c" : "%%%02X", *at);
     }
     return escaped.bytes;

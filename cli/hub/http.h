@@ -33,5 +33,5 @@ bool http_get(struct http *http, const char *url, uint64_t offset, http_sink *si
               struct http_response *response, struct failure *failure);
 void http_close(struct http *http);
 
-/* Percent-encodes one part of a path. The caller frees it. */
-char *http_escape(const char *text);
+/* Percent-encodes all but letters, digits, "-._~" and the bytes of `kept`. The caller frees it. */
+char *http_escape(const char *text, const char *kept);

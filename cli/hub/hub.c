@@ -65,6 +65,9 @@ static char *find_snapshot(struct repository *repository, enum hub_need need, bo
     const struct hub_environment *environment = repository->http.environment;
     const char *doubtful;
     bool is_cached = model_files_are_cached(repository, need, &doubtful);
+    if (is_cached && doubtful && environment->is_offline)
+        console_log(TROUPE_LOG_INFO, "offline, so going on without %s, which the cache lacks",
+                    doubtful);
     if (is_cached && (environment->is_offline || !(wants_newest || doubtful)))
         return cache_snapshot_folder(&repository->cache);
     if (environment->is_offline) {

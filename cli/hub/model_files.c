@@ -9,6 +9,14 @@
 #define INDEX_NAME "model.safetensors.index.json"
 #define SINGLE_NAME "model.safetensors"
 
+static const char *const template_files[] = {
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "chat_template.jinja",
+    "additional_chat_templates/tool_use.jinja",
+    NULL,
+};
+
 struct walk {
     struct repository *repository;
     bool is_online;
@@ -106,9 +114,10 @@ static bool walk_model(struct walk *walk, enum hub_need need, struct failure *fa
     if (need == NEED_CONFIG ? !prefer(walk, "tokenizer.json", failure)
                             : !require(walk, "tokenizer.json", no_tokenizer, failure))
         return false;
-    if (!prefer(walk, "tokenizer_config.json", failure) ||
-        !prefer(walk, "chat_template.jinja", failure))
-        return false;
+    for (const char *const *name = template_files; *name; name++) {
+        if (!prefer(walk, *name, failure))
+            return false;
+    }
     if (need == NEED_TOKENIZER)
         return true;
     return prefer(walk, "generation_config.json", failure) &&

@@ -9,8 +9,8 @@
 static char *file_url(const struct repository *repository, const char *name)
 {
     SCOPED char *revision =
-        http_escape(repository->is_pinned ? repository->cache.commit : repository->revision);
-    SCOPED char *file = http_escape(name);
+        http_escape(repository->is_pinned ? repository->cache.commit : repository->revision, "");
+    SCOPED char *file = http_escape(name, "/");
     return heap_format("%s/%s/resolve/%s/%s", repository->http.environment->endpoint,
                        repository->name, revision, file);
 }
