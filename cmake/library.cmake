@@ -6,7 +6,7 @@ function(troupe_layer name)
     cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "FOLDERS;USES")
     list(TRANSFORM layer_FOLDERS APPEND /*.c)
     file(GLOB sources CONFIGURE_DEPENDS ${layer_FOLDERS})
-    add_library(troupe_${name} STATIC ${sources} runtime/utf8.c)
+    add_library(troupe_${name} STATIC ${sources})
     target_include_directories(troupe_${name} PUBLIC ${PROJECT_SOURCE_DIR})
     target_link_libraries(troupe_${name} PUBLIC ${layer_USES})
 endfunction()
@@ -25,6 +25,8 @@ target_compile_definitions(troupe_actors PRIVATE TROUPE_VERSION="${PROJECT_VERSI
 
 add_library(libtroupe SHARED $<TARGET_OBJECTS:troupe_actors>)
 target_link_libraries(libtroupe PRIVATE troupe_actors)
-target_link_options(libtroupe PRIVATE $<$<NOT:$<BOOL:${TROUPE_SANITIZE}>>:LINKER:--no-undefined>)
+if(NOT TROUPE_SANITIZE)
+    target_link_options(libtroupe PRIVATE LINKER:--no-undefined)
+endif()
 set_target_properties(libtroupe PROPERTIES OUTPUT_NAME troupe LINKER_LANGUAGE C
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

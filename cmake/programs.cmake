@@ -11,12 +11,10 @@ function(troupe_program name)
 endfunction()
 
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)
-if(cli_sources)
 troupe_program(troupe ${cli_sources})
 target_include_directories(troupe PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(troupe PRIVATE
     PkgConfig::jansson PkgConfig::libcurl PkgConfig::libcrypto PkgConfig::libedit)
-endif()
 
 file(GLOB examples CONFIGURE_DEPENDS examples/*.c)
 foreach(source ${examples})
