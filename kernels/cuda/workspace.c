@@ -14,8 +14,9 @@ static void *reserve_in(struct reservation *r, enum place place, uint64_t bytes)
 {
     if (r->failed)
         return NULL;
-    void *memory = context_allocate(r->context, place, bytes, "the workspace",
-                                    "Lower --step-tokens or --max-batch", r->error);
+    void *memory =
+        context_allocate(r->context, place, bytes, "the workspace",
+                         "Lower --step-tokens or --max-batch, or use a smaller model", r->error);
     r->failed = !memory;
     return memory;
 }
