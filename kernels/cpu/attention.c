@@ -67,7 +67,7 @@ struct attention *attention_new(struct cpu *cpu)
         divide_up(limits->max_context, SEGMENT_KEYS) * shape->heads * SPLIT_CONTEXTS;
     attention->split = workspace_rows(workspace, attention->split_capacity, partial_floats);
 
-    uint32_t threads = cpu->pool.thread_count;
+    uint32_t threads = cpu->config.threads;
     uint32_t queries = attention->band_tokens * attention->group;
     attention->scratch = workspace_new(workspace, threads, sizeof *attention->scratch);
     for (uint32_t i = 0; attention->scratch && i < threads; i++) {
@@ -220,7 +220,7 @@ static void span_list_bands(struct attention_job *job, const struct plan_span *s
 
 static bool job_should_split(const struct attention_job *job)
 {
-    uint32_t threads = job->cpu->pool.thread_count;
+    uint32_t threads = job->cpu->config.threads;
     size_t partials = (size_t)job->band_count * job->max_segments * job->max_queries;
     return threads > 1 && job->band_count < BANDS_PER_THREAD * threads && job->max_segments > 1 &&
            partials <= job->cpu->attention->split_capacity;
@@ -238,10 +238,10 @@ void attention_attend(struct device *device, uint32_t layer)
             span_list_bands(&job, span, (struct kv_head){table, layer, head});
     }
     if (job_should_split(&job)) {
-        pool_run(&cpu->pool, split_attend_task, &job, job.band_count * job.max_segments);
-        pool_run(&cpu->pool, split_fold_task, &job, job.band_count);
+        pool_run(cpu->pool, split_attend_task, &job, job.band_count * job.max_segments);
+        pool_run(cpu->pool, split_fold_task, &job, job.band_count);
     } else {
-        pool_run(&cpu->pool, band_task, &job, job.band_count);
+        pool_run(cpu->pool, band_task, &job, job.band_count);
     }
     if (layer + 1 == cpu->config.shape.layers)
         tokens_narrow(cpu);

@@ -80,14 +80,14 @@ static void cpu_close(struct device *device)
     struct cpu *cpu = cpu_of(device);
     if (cpu->queue.has_lead) {
         atomic_store(&cpu->queue.closing, true);
-        pool_abandon(&cpu->pool);
+        pool_abandon(cpu->pool);
         doorbell_ring(&cpu->queue.changed);
         pthread_join(cpu->queue.lead, NULL);
     }
-    pool_close(&cpu->pool);
+    pool_close(cpu->pool);
     workspace_free(&cpu->workspace);
     workspace_free(&cpu->weights);
-    allocator_free_aligned(cpu->config.allocator, cpu);
+    allocator_free(cpu->config.allocator, cpu);
 }
 
 static bool workspace_reserve(struct cpu *cpu, struct error *error)
@@ -115,7 +115,7 @@ static bool workspace_reserve(struct cpu *cpu, struct error *error)
 
 static void info_fill(struct cpu *cpu)
 {
-    uint32_t threads = cpu->pool.thread_count;
+    uint32_t threads = cpu->config.threads;
     struct device_info *info = &cpu->device.info;
     snprintf(info->name, sizeof info->name, "CPU (%u thread%s, %s)", threads,
              threads == 1 ? "" : "s", cpu->simd->title);
@@ -128,7 +128,7 @@ static void info_fill(struct cpu *cpu)
 
 static bool cpu_start(struct cpu *cpu, struct error *error)
 {
-    const struct device_config *config = &cpu->config;
+    struct device_config *config = &cpu->config;
     if (config->threads > MAX_THREADS) {
         return error_invalid(error, "threads", "threads is %u, but can be at most %d.",
                              config->threads, MAX_THREADS);
@@ -137,10 +137,11 @@ static bool cpu_start(struct cpu *cpu, struct error *error)
     if (!cpu->simd)
         return false;
     uint32_t cpus = machine_cpus("");
-    uint32_t threads = config->threads ? config->threads : MIN(cpus, MAX_THREADS);
+    if (config->threads == 0)
+        config->threads = MIN(cpus, MAX_THREADS);
     kv_store_init(&cpu->store, &config->shape, config->limits.block_size);
-    if (!pool_open(&cpu->pool, threads, cpus, &cpu->workspace, error) ||
-        !workspace_reserve(cpu, error))
+    cpu->pool = pool_open(config->threads, cpus, &cpu->workspace, error);
+    if (!cpu->pool || !workspace_reserve(cpu, error))
         return false;
     info_fill(cpu);
     cpu->queue.has_lead = thread_start(&cpu->queue.lead, "troupe-lead", lead_run, cpu, error);
@@ -149,7 +150,7 @@ static bool cpu_start(struct cpu *cpu, struct error *error)
 
 static struct device *cpu_open(const struct device_config *config, struct error *error)
 {
-    struct cpu *cpu = allocator_new_aligned(config->allocator, 1, sizeof *cpu);
+    struct cpu *cpu = allocator_new(config->allocator, 1, sizeof *cpu);
     if (!cpu) {
         (void)error_no_memory(error);
         return NULL;

@@ -3,8 +3,10 @@
 #include "kernels/cpu/pool.h"
 
 #include <fenv.h>
+#include <stdatomic.h>
 
 #include "runtime/clock.h"
+#include "runtime/doorbell.h"
 #include "runtime/thread.h"
 
 enum {
@@ -18,6 +20,23 @@ struct pool_thread {
     _Alignas(CACHE_LINE_BYTES) _Atomic uint64_t range;
     struct pool *pool;
     pthread_t handle;
+};
+
+/* The lead writes the first cache line, and every thread the second. */
+struct pool {
+    _Alignas(CACHE_LINE_BYTES) struct doorbell job_posted;
+    /* A thread reads these two only while it holds an unfinished task. */
+    pool_task_fn *run;
+    const void *job;
+    struct pool_thread *threads; /* the first stands for the lead */
+    uint32_t thread_count;
+    uint32_t started_count;
+    uint64_t spin_ns;
+    atomic_bool abandoned;
+    atomic_bool closing;
+
+    _Alignas(CACHE_LINE_BYTES) struct doorbell job_finished;
+    atomic_uint unfinished;
 };
 
 static void pool_wait(const struct pool *pool, struct doorbell *doorbell, uint32_t seen)
@@ -85,27 +104,37 @@ static void *worker_run(void *argument)
     }
 }
 
-bool pool_open(struct pool *pool, uint32_t threads, uint32_t cpus, struct workspace *workspace,
-               struct error *error)
+struct pool *pool_open(uint32_t threads, uint32_t cpus, struct workspace *workspace,
+                       struct error *error)
 {
-    pool->threads = workspace_new(workspace, threads, sizeof *pool->threads);
-    if (!pool->threads)
-        return error_no_memory(error);
-    pool->thread_count = threads;
-    pool->spin_ns = threads <= cpus ? SPIN_NS : 0;
+    struct pool *pool = workspace_new(workspace, 1, sizeof *pool);
+    struct pool_thread *members = workspace_new(workspace, threads, sizeof *members);
+    if (!pool || !members) {
+        (void)error_no_memory(error);
+        return NULL;
+    }
+    *pool = (struct pool){
+        .threads = members,
+        .thread_count = threads,
+        .spin_ns = threads <= cpus ? SPIN_NS : 0,
+    };
     for (uint32_t i = 0; i < threads; i++)
-        pool->threads[i] = (struct pool_thread){.pool = pool};
+        members[i] = (struct pool_thread){.pool = pool};
     for (uint32_t i = 1; i < threads; i++) {
-        struct pool_thread *worker = &pool->threads[i];
-        if (!thread_start(&worker->handle, "troupe-compute", worker_run, worker, error))
-            return error_wrap(error, "starting %u threads (use a lower --threads)", threads);
+        if (!thread_start(&members[i].handle, "troupe-compute", worker_run, &members[i], error)) {
+            error_prepend(error, "%u threads are too many (use a lower --threads)", threads);
+            pool_close(pool);
+            return NULL;
+        }
         pool->started_count++;
     }
-    return true;
+    return pool;
 }
 
 void pool_close(struct pool *pool)
 {
+    if (!pool)
+        return;
     atomic_store(&pool->closing, true);
     doorbell_ring(&pool->job_posted);
     for (uint32_t i = 1; i <= pool->started_count; i++)

@@ -5,36 +5,18 @@
  * system is not running holds up nothing but a task that it has begun. */
 #pragma once
 
-#include <stdatomic.h>
-
 #include "kernels/cpu/workspace.h"
-#include "runtime/doorbell.h"
 #include "runtime/error.h"
 
 /* `thread` is below the pool's thread count, and no two running tasks share it. */
 typedef void pool_task_fn(const void *job, uint32_t task, uint32_t thread);
 
-struct pool {
-    struct pool_thread *threads; /* the first stands for the lead */
-    uint32_t thread_count;
-    uint32_t started_count;
-    uint64_t spin_ns;
-    atomic_bool abandoned;
-    atomic_bool closing;
+struct pool;
 
-    /* A thread reads these only while it holds an unfinished task. */
-    pool_task_fn *run;
-    const void *job;
-
-    _Alignas(CACHE_LINE_BYTES) struct doorbell job_posted;
-    _Alignas(CACHE_LINE_BYTES) struct doorbell job_finished;
-    atomic_uint unfinished;
-};
-
-/* The pool starts zeroed. `threads` counts the lead. If they outnumber `cpus`, none spins. */
-bool pool_open(struct pool *pool, uint32_t threads, uint32_t cpus, struct workspace *workspace,
-               struct error *error);
-/* Accepts a pool that is zeroed or that failed to open. */
+/* `threads` counts the lead. If they outnumber `cpus`, none spins. NULL on failure. */
+struct pool *pool_open(uint32_t threads, uint32_t cpus, struct workspace *workspace,
+                       struct error *error);
+/* Before its workspace is freed. Accepts NULL. */
 void pool_close(struct pool *pool);
 
 /* Returns when every task has run. Each thread tends to get consecutive tasks, in rising order. */

@@ -57,7 +57,7 @@ struct projection *projection_new(struct cpu *cpu)
     projection->normalized =
         workspace_rows(workspace, cpu->config.limits.step_tokens, cpu->config.shape.hidden);
     projection->scratch =
-        workspace_new(workspace, cpu->pool.thread_count, sizeof *projection->scratch);
+        workspace_new(workspace, cpu->config.threads, sizeof *projection->scratch);
     return projection;
 }
 
@@ -78,7 +78,7 @@ struct rows projection_normalize(struct cpu *cpu, const struct weight *norm, uin
                                  uint32_t count)
 {
     struct norm_job job = {cpu, norm, rows_from(cpu->residual, first), count};
-    pool_run(&cpu->pool, norm_task, &job, divide_up(count, NORM_TASK_TOKENS));
+    pool_run(cpu->pool, norm_task, &job, divide_up(count, NORM_TASK_TOKENS));
     return cpu->projection->normalized;
 }
 
@@ -171,11 +171,11 @@ static void product_run(struct cpu *cpu, const struct weight *weight, struct row
         .task_tokens = divide_up(tokens, token_tasks),
         .task_rows = PRODUCT_MAX_ROWS,
     };
-    uint32_t wanted = TASKS_PER_THREAD * cpu->pool.thread_count;
+    uint32_t wanted = TASKS_PER_THREAD * cpu->config.threads;
     while (job.task_rows > TASK_MIN_ROWS && row_tasks_count(&job) * token_tasks < wanted)
         job.task_rows /= 2;
     job.row_tasks = row_tasks_count(&job);
-    pool_run(&cpu->pool, product_task, &job, job.row_tasks * token_tasks);
+    pool_run(cpu->pool, product_task, &job, job.row_tasks * token_tasks);
 }
 
 void projection_store(struct cpu *cpu, const struct weight *weight, struct rows inputs,

@@ -38,7 +38,7 @@ struct sampler *sampler_new(struct cpu *cpu)
     const struct device_limits *limits = &cpu->config.limits;
     size_t vocabulary = cpu->config.shape.vocabulary;
     size_t drawable = cpu->config.drawable_tokens;
-    size_t threads = cpu->pool.thread_count;
+    size_t threads = cpu->config.threads;
     size_t rows = MIN(limits->max_samples, SLICE_SAMPLES);
     struct sampler *sampler = workspace_new(workspace, 1, sizeof *sampler);
     if (!sampler)
@@ -188,6 +188,6 @@ void sampler_sample(struct device *device, const struct weight *norm, const stru
         struct rows inputs = projection_normalize(cpu, norm, first, count);
         projection_store(cpu, head, inputs, count, &cpu->sampler->logits);
         struct slice slice = {cpu, plan->samples + first, cpu->step.results + first, count};
-        pool_run(&cpu->pool, sample_task, &slice, count);
+        pool_run(cpu->pool, sample_task, &slice, count);
     }
 }

@@ -31,10 +31,13 @@ SIMD_INLINE vec vec_load_float16(const char *bytes)
     return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i_u *)bytes));
 }
 
+/* One shuffle, where widening and then shifting would take two turns from the multipliers. */
 SIMD_INLINE vec vec_load_bfloat16(const char *bytes)
 {
-    return (vec)_mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i_u *)bytes)),
-                                  16);
+    const vec_bits to_high_halves = {0x01008080, 0x03028080, 0x05048080, 0x07068080,
+                                     0x09088080, 0x0B0A8080, 0x0D0C8080, 0x0F0E8080};
+    __m256i twice = _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i_u *)bytes));
+    return (vec)_mm256_shuffle_epi8(twice, (__m256i)to_high_halves);
 }
 
 SIMD_INLINE quad vec_sum_each(vec a, vec b, vec c, vec d)

@@ -3,9 +3,11 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "kernels/cpu/kv_store.h"
 #include "kernels/cpu/pool.h"
+#include "runtime/doorbell.h"
 
 struct cpu_step {
     const struct plan *plan;
@@ -26,11 +28,11 @@ struct cpu_queue {
 
 struct cpu {
     struct device device;
-    struct device_config config;
+    struct device_config config; /* with the default thread count resolved */
     const struct simd *simd;
     struct forward forward;
     struct cpu_queue queue;
-    struct pool pool;
+    struct pool *pool;
     struct kv_store store;
 
     struct workspace workspace; /* what steps will touch */

@@ -87,7 +87,7 @@ void tokens_embed(struct device *device, const struct weight *table)
     cpu->row_count = plan->token_count;
     cpu->narrowed = false;
     struct tokens_job job = {cpu, token_embed, .table = table};
-    pool_run(&cpu->pool, tokens_task, &job, divide_up(cpu->row_count, TASK_TOKENS));
+    pool_run(cpu->pool, tokens_task, &job, divide_up(cpu->row_count, TASK_TOKENS));
 }
 
 static void head_rotate(float *restrict head, const float *restrict turns, size_t half)
@@ -125,7 +125,7 @@ void tokens_project_qkv(struct device *device, uint32_t layer, const struct weig
     struct rows inputs = projection_normalize(cpu, norm, 0, cpu->row_count);
     projection_store(cpu, qkv, inputs, cpu->row_count, outputs);
     struct tokens_job job = {cpu, token_cache, .layer = layer};
-    pool_run(&cpu->pool, tokens_task, &job, divide_up(cpu->row_count, TASK_TOKENS));
+    pool_run(cpu->pool, tokens_task, &job, divide_up(cpu->row_count, TASK_TOKENS));
 }
 
 void tokens_narrow(struct cpu *cpu)

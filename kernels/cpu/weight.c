@@ -78,12 +78,12 @@ static struct matrix matrix_load(struct cpu *cpu, const struct tensor *tensor)
     size_t size = matrix.rows * matrix.row_bytes;
     if (tensor->data) {
         cpu->mapped_bytes += size;
-        pool_run(&cpu->pool, touch_task, &matrix, divide_up(size, TASK_BYTES));
+        pool_run(cpu->pool, touch_task, &matrix, divide_up(size, TASK_BYTES));
         return matrix;
     }
     struct fill_job job = {tensor, dtype, workspace_new(&cpu->weights, size, 1), size};
     if (job.bytes)
-        pool_run(&cpu->pool, fill_task, &job, divide_up(size, TASK_BYTES));
+        pool_run(cpu->pool, fill_task, &job, divide_up(size, TASK_BYTES));
     matrix.bytes = job.bytes;
     return matrix;
 }

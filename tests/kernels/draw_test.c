@@ -53,10 +53,10 @@ static void biases_add(struct dice *dice, enum dice_row row)
     }
     const troupe_logit_bias biases[] = {
         {likeliest, 100}, /* belongs to no sample */
-        {(int32_t)((likeliest + 7) % dice->drawable), 2.5F},
+        {likeliest < 7 ? likeliest + 7 : likeliest - 7, 2.5F},
         {likeliest, -INFINITY},
         {(int32_t)dice->drawable, 100},
-        {(int32_t)((likeliest + 1) % dice->drawable), 1.25F},
+        {likeliest == 0 ? 1 : likeliest - 1, 1.25F},
     };
     memcpy(dice->rig.step->plan.biases, biases, sizeof biases);
     dice->rig.step->plan.bias_count = COUNT_OF(biases);

@@ -118,7 +118,7 @@ void rig_add_span(struct rig *rig, uint32_t slot, uint32_t position, const int32
                   uint32_t count)
 {
     struct plan *plan = &rig->step->plan;
-    uint32_t blocks = divide_up(position + count, rig->config.limits.block_size);
+    uint32_t blocks = ((position + count - 1) >> __builtin_ctz(rig->config.limits.block_size)) + 1;
     plan->spans[plan->span_count++] =
         (struct plan_span){slot, position, plan->token_count, count, plan->block_count};
     memcpy(plan->tokens + plan->token_count, tokens, count * sizeof *tokens);

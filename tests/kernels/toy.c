@@ -9,20 +9,18 @@
 #include "kernels/draw.h"
 #include "runtime/integer.h"
 
-/* clang-format off */
 const struct toy_design toy_designs[] = {
     /* name, hidden, heads, KV heads, head size, MLP, vocabulary, stored, CPU and GPU lengths */
-    {"head 8, ratio 2",   64,   8, 4, 8,   172, 301,   DTYPE_FLOAT32,  530, 1100, .qkv_bias = false},
-    {"head 128, MHA",     128,  2, 2, 128, 128, 256,   DTYPE_FLOAT16,  260, 3100, .qkv_bias = false},
-    {"head 64, ratio 3",  64,   6, 2, 64,  128, 256,   DTYPE_BFLOAT16, 290, 1300, .qkv_bias = true},
-    {"head 128, ratio 7", 64,   7, 1, 128, 64,  200,   DTYPE_BFLOAT16, 130, 1100, .qkv_bias = true},
-    {"head 64, ratio 8",  96,   8, 1, 64,  96,  256,   DTYPE_FLOAT16,  67,  600,  .tied_head = true},
-    {"head 80, biases",   75,   2, 2, 80,  101, 99,    DTYPE_BFLOAT16, 270, 600,  .qkv_bias = true,
+    {"head 8, ratio 2", 64, 8, 4, 8, 172, 301, DTYPE_FLOAT32, 530, 1100, .qkv_bias = false},
+    {"head 128, MHA", 128, 2, 2, 128, 128, 256, DTYPE_FLOAT16, 260, 3100, .qkv_bias = false},
+    {"head 64, ratio 3", 64, 6, 2, 64, 128, 256, DTYPE_BFLOAT16, 290, 1300, .qkv_bias = true},
+    {"head 128, ratio 7", 64, 7, 1, 128, 64, 200, DTYPE_BFLOAT16, 130, 1100, .qkv_bias = true},
+    {"head 64, ratio 8", 96, 8, 1, 64, 96, 256, DTYPE_FLOAT16, 67, 600, .tied_head = true},
+    {"head 80, biases", 75, 2, 2, 80, 101, 99, DTYPE_BFLOAT16, 270, 600, .qkv_bias = true,
      .other_biases = true},
-    {"wide",              1576, 2, 1, 64,  40,  64,    DTYPE_FLOAT16,  19,  140,  .other_biases = true},
-    {"vocabulary 32,001", 32,   1, 1, 64,  808, 32001, DTYPE_BFLOAT16, 15,  70,   .qkv_bias = false},
+    {"wide", 1576, 2, 1, 64, 40, 64, DTYPE_FLOAT16, 19, 140, .other_biases = true},
+    {"vocabulary 32,001", 32, 1, 1, 64, 808, 32001, DTYPE_BFLOAT16, 15, 70, .qkv_bias = false},
 };
-/* clang-format on */
 const size_t toy_design_count = COUNT_OF(toy_designs);
 
 double number_round(double value, enum dtype dtype)
@@ -79,7 +77,8 @@ static void norm_add(struct toy *toy, uint32_t index)
 {
     struct tensor tensor = {
         .rows = 1, .columns = toy->shape.hidden, .seed = index, .center = 1, .spread = 0.5F};
-    toy->weights[index] = (struct toy_weight){WEIGHT_NORM, 1, .parts = {tensor_new(toy, tensor)}};
+    toy->weights[index] = (struct toy_weight){.kind = WEIGHT_NORM, .part_count = 1};
+    toy->weights[index].parts[0] = tensor_new(toy, tensor);
 }
 
 /* Its outputs are about 1.3 times as large as its inputs. */

@@ -12,6 +12,7 @@
 
 enum {
     CHUNK_MAX_COLUMNS = 768,
+    PREFETCH_LEAD_BYTES = 4096, /* a group of short rows is over sooner than memory answers */
 };
 
 /* TILE_WIDTH weight rows by some tokens, over one chunk. */
@@ -35,29 +36,27 @@ SIMD_INLINE void product_step(uint32_t height, enum dtype dtype, const struct pr
                               size_t column, uint32_t count, vec sums[][TILE_WIDTH])
 {
     vec inputs[TILE_HEIGHT];
-    UNROLLED for (uint32_t t = 0; t < height; t++) inputs[t] =
-        vec_load_up_to(rows_at(tile->inputs, t) + column, count, 0);
-    UNROLLED for (uint32_t r = 0; r < TILE_WIDTH; r++)
-    {
+    foreach (t, height)
+        inputs[t] = vec_load_up_to(rows_at(tile->inputs, t) + column, count, 0);
+    foreach (r, TILE_WIDTH) {
         const char *bytes = tile->weights[r] + column * dtype_bytes(dtype);
         vec weights = vec_load_weights_up_to(bytes, dtype, count);
-        UNROLLED for (uint32_t t = 0; t < height; t++) sums[t][r] =
-            vec_fma(weights, inputs[t], sums[t][r]);
+        foreach (t, height)
+            sums[t][r] = vec_fma(weights, inputs[t], sums[t][r]);
     }
 }
 
 SIMD_INLINE void product_tile_run(uint32_t height, enum dtype dtype, struct product_tile *tile)
 {
     vec sums[TILE_HEIGHT][TILE_WIDTH];
-    UNROLLED for (uint32_t t = 0; t < height; t++)
-    {
-        UNROLLED for (uint32_t r = 0; r < TILE_WIDTH; r++) sums[t][r] = (vec){0};
+    foreach (t, height) {
+        foreach (r, TILE_WIDTH)
+            sums[t][r] = (vec){0};
     }
     uintptr_t ahead = tile->ahead;
     size_t column = 0;
     for (; column + LANES <= tile->columns; column += LANES) {
-        UNROLLED for (uint32_t i = 0; i < product_prefetches_per_step(dtype); i++)
-        {
+        foreach (i, product_prefetches_per_step(dtype)) {
             __builtin_prefetch((const void *)ahead, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
             ahead += tile->ahead_stride;
         }
@@ -67,8 +66,7 @@ SIMD_INLINE void product_tile_run(uint32_t height, enum dtype dtype, struct prod
     if (column < tile->columns)
         product_step(height, dtype, tile, column, tile->columns - column, sums);
 
-    UNROLLED for (uint32_t t = 0; t < height; t++)
-    {
+    foreach (t, height) {
         quad_unaligned *outputs = (quad_unaligned *)(tile->outputs + t * PRODUCT_MAX_ROWS);
         quad total = vec_sum_each(sums[t][0], sums[t][1], sums[t][2], sums[t][3]);
         if (!tile->is_first_chunk)
@@ -110,7 +108,8 @@ SIMD_FUNCTION void product_multiply(const struct matrix *weights, struct rows in
 
     for (uint32_t group = 0; group < weights->rows; group += group_rows) {
         uint32_t group_end = MIN(group + group_rows, weights->rows);
-        tile.ahead = (uintptr_t)weights->bytes + group_end * weights->row_bytes;
+        tile.ahead =
+            (uintptr_t)weights->bytes + group_end * weights->row_bytes + PREFETCH_LEAD_BYTES;
         for (uint32_t column = 0; column < weights->columns; column += chunk_columns) {
             const char *chunk = weights->bytes + column * dtype_bytes(dtype);
             tile.columns = MIN(chunk_columns, weights->columns - column);

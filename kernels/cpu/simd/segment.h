@@ -8,42 +8,43 @@
 
 #include "kernels/cpu/simd/vector.h"
 
-/* sums[t][c] += factors[t][i] * vectors[c][i * stride], for each i below `count` in turn. */
+/* sums[t][c] += factors[t][i] * vectors[c][i * stride], for each i below `count` in turn.
+ * Unless `ahead` is 0, it also prefetches that many floats beyond each vector. */
 SIMD_INLINE void segment_accumulate(uint32_t height, uint32_t width, vec sums[][TILE_WIDTH],
                                     struct rows factors, const float *const *vectors, size_t stride,
-                                    uint32_t count)
+                                    uint32_t count, size_t ahead)
 {
     for (size_t i = 0; i < count; i++) {
         vec splats[TILE_HEIGHT];
-        UNROLLED for (uint32_t t = 0; t < height; t++) splats[t] =
-            vec_splat(rows_at(factors, t)[i]);
-        UNROLLED for (uint32_t c = 0; c < width; c++)
-        {
+        foreach (t, height)
+            splats[t] = vec_splat(rows_at(factors, t)[i]);
+        foreach (c, width) {
             vec vector = vec_load(vectors[c] + i * stride);
-            UNROLLED for (uint32_t t = 0; t < height; t++) sums[t][c] =
-                vec_fma(splats[t], vector, sums[t][c]);
+            if (ahead && c * LANES % PANEL_KEYS == 0)
+                __builtin_prefetch(vectors[c] + i * stride + ahead, 0, 2);
+            foreach (t, height)
+                sums[t][c] = vec_fma(splats[t], vector, sums[t][c]);
         }
     }
 }
 
-/* Scores at least the first `keys` keys. */
+/* Scores at least the first `keys` keys, and fetches their values meanwhile. */
 SIMD_INLINE void segment_score(uint32_t height, const struct segment *segment, struct rows queries,
                                uint32_t keys, float (*scores)[SEGMENT_KEYS])
 {
     for (uint32_t first = 0; first < keys; first += TILE_WIDTH * LANES) {
         vec sums[TILE_HEIGHT][TILE_WIDTH];
         const float *vectors[TILE_WIDTH];
-        UNROLLED for (uint32_t c = 0; c < TILE_WIDTH; c++)
-        {
+        foreach (c, TILE_WIDTH) {
             uint32_t key = first + c * LANES;
             vectors[c] = segment->keys[key / PANEL_KEYS] + key % PANEL_KEYS;
-            UNROLLED for (uint32_t t = 0; t < height; t++) sums[t][c] = (vec){0};
+            foreach (t, height)
+                sums[t][c] = (vec){0};
         }
         segment_accumulate(height, TILE_WIDTH, sums, queries, vectors, PANEL_KEYS,
-                           segment->head_size);
-        UNROLLED for (uint32_t t = 0; t < height; t++)
-        {
-            UNROLLED for (uint32_t c = 0; c < TILE_WIDTH; c++)
+                           segment->head_size, (size_t)PANEL_KEYS * segment->head_size);
+        foreach (t, height) {
+            foreach (c, TILE_WIDTH)
                 vec_store(&scores[t][first + c * LANES], sums[t][c]);
         }
     }
@@ -87,22 +88,21 @@ SIMD_INLINE void segment_mix_tile(uint32_t height, uint32_t width, const struct 
 {
     size_t head_size = mix->segment->head_size;
     vec sums[TILE_HEIGHT][TILE_WIDTH];
-    UNROLLED for (uint32_t t = 0; t < height; t++)
-    {
-        UNROLLED for (uint32_t c = 0; c < width; c++) sums[t][c] =
-            vec_load(partial_at(mix->partials, t)->values + element + c * LANES);
+    foreach (t, height) {
+        foreach (c, width)
+            sums[t][c] = vec_load(partial_at(mix->partials, t)->values + element + c * LANES);
     }
     for (uint32_t key = mix->first, count; key < mix->end; key += count) {
         count = MIN(mix->end - key, PANEL_KEYS - key % PANEL_KEYS);
         const float *value = mix->segment->values[key / PANEL_KEYS] + key % PANEL_KEYS * head_size;
         const float *vectors[TILE_WIDTH];
-        UNROLLED for (uint32_t c = 0; c < width; c++) vectors[c] = value + element + c * LANES;
+        foreach (c, width)
+            vectors[c] = value + element + c * LANES;
         struct rows weights = {(float *)mix->weights + key, SEGMENT_KEYS};
-        segment_accumulate(height, width, sums, weights, vectors, head_size, count);
+        segment_accumulate(height, width, sums, weights, vectors, head_size, count, 0);
     }
-    UNROLLED for (uint32_t t = 0; t < height; t++)
-    {
-        UNROLLED for (uint32_t c = 0; c < width; c++)
+    foreach (t, height) {
+        foreach (c, width)
             vec_store(partial_at(mix->partials, t)->values + element + c * LANES, sums[t][c]);
     }
 }

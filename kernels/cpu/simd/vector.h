@@ -12,9 +12,10 @@
 #define SIMD_INLINE static inline __attribute__((always_inline)) SIMD_TARGET
 
 /* A tile is TILE_HEIGHT by TILE_WIDTH sums, as many as fit in registers. They stay there only if
- * every loop over them is unrolled, and so only if its bounds are constants. */
+ * every loop over them is unrolled, so those are written with `foreach` and a constant count. */
 #define TILE_WIDTH 4
-#define UNROLLED _Pragma("GCC unroll 8")
+#define foreach(index, count) \
+    _Pragma("GCC unroll 8") for (uint32_t index = 0; (index) < (count); (index)++)
 
 /* Calls function(h, ...) with h a constant equal to `height`, which is 1 to TILE_HEIGHT. */
 #define TILE_CASE(constant, height, function, ...)           \

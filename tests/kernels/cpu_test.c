@@ -1,0 +1,198 @@
+/* What the CPU device promises beyond the table's contract. */
+#include <fenv.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "runtime/clock.h"
+#include "runtime/integer.h"
+#include "tests/kernels/script.h"
+#include "tests/support/test_allocator.h"
+
+TestSuite(cpu_device, .timeout = 120);
+
+static const struct target cpu = {"cpu", "auto", DTYPE_BFLOAT16};
+static const struct toy_design small = {
+    "small", 16, 2, 1, 8, 20, 30, DTYPE_BFLOAT16, .cpu_length = 20, .qkv_bias = true,
+};
+static const struct rig_options roomy = {.max_context = 20, .max_batch = 2, .step_tokens = 20};
+static const struct schedule in_chunks = {"chunks", 7, 2, 1};
+
+static struct error open_error(const char *kernels, uint32_t threads)
+{
+    struct toy *toy = rig_toy(&cpu, &small);
+    struct rig_options options = roomy;
+    options.threads = threads;
+    struct rig rig;
+    struct error error;
+    cr_assert_not(
+        rig_try_open(&rig, &(struct target){"cpu", kernels, DTYPE_FLOAT32}, toy, options, &error));
+    rig_close(&rig);
+    toy_free(toy);
+    return error;
+}
+
+Test(cpu_device, bad_options_are_refused_by_name)
+{
+    struct error error = open_error("sse9", 1);
+    cr_expect_eq(error.status, TROUPE_INVALID);
+    cr_expect_str_eq(error.field, "kernels");
+    cr_expect(strstr(error.message, "sse9") && strstr(error.message, "avx2"), "%s", error.message);
+
+    error = open_error("auto", UINT32_MAX);
+    cr_expect_eq(error.status, TROUPE_INVALID);
+    cr_expect_str_eq(error.field, "threads");
+}
+
+/* Returns whether the allocation that was to fail ever came. */
+static bool open_and_run(const struct toy *toy, struct script *script, size_t fail_at)
+{
+    struct test_allocator test;
+    test_allocator_init(&test, fail_at);
+    struct rig_options options = roomy;
+    options.allocator = &test.allocator;
+    struct rig rig;
+    struct error error;
+    bool opened = rig_try_open(&rig, &cpu, toy, options, &error);
+    cr_assert_neq(opened, test_allocator_has_failed(&test), "allocation %zu", fail_at);
+    if (opened) {
+        size_t requests = test.requests;
+        script_run(script, &rig, in_chunks);
+        cr_expect_eq(test.requests, requests, "a step allocated");
+    } else {
+        cr_assert_eq(error.status, TROUPE_NO_MEMORY, "allocation %zu: %s", fail_at, error.message);
+    }
+    rig_close(&rig);
+    cr_assert_eq(test.live, 0, "allocation %zu leaked", fail_at);
+    return !opened;
+}
+
+Test(cpu_device, any_allocation_may_fail_and_steps_make_none)
+{
+    struct toy_design design = small;
+    for (design.weights = TOY_STORED; design.weights <= TOY_RANDOM; design.weights++) {
+        struct toy *toy = rig_toy(&cpu, &design);
+        struct script script = script_new(&cpu, toy, 2);
+        size_t fail_at = 1;
+        while (open_and_run(toy, &script, fail_at))
+            fail_at++;
+        cr_expect_gt(fail_at, 20);
+        script_free(&script);
+        toy_free(toy);
+    }
+}
+
+Test(cpu_device, the_hosts_rounding_mode_changes_nothing)
+{
+    struct toy *toy = rig_toy(&cpu, &small);
+    struct script nearest = script_new(&cpu, toy, 1);
+    struct script upward = script_new(&cpu, toy, 1);
+    open_and_run(toy, &nearest, 0);
+    fesetround(FE_UPWARD);
+    open_and_run(toy, &upward, 0);
+    fesetround(FE_TONEAREST);
+    for (uint32_t at = 0; at < nearest.lengths[0]; at++) {
+        cr_expect(results_identical(&nearest.results[0][at], &upward.results[0][at],
+                                    SCRIPT_TOP_LOGPROBS));
+    }
+    script_free(&nearest);
+    script_free(&upward);
+    toy_free(toy);
+}
+
+/* Remembers the largest block, which it maps itself, so that its pages are known to be fresh. */
+struct large_block {
+    void *start;
+    size_t size;
+};
+
+static void *large_reallocate(void *context, void *pointer, size_t size)
+{
+    struct large_block *large = context;
+    if (size < (size_t)256 << 20)
+        return realloc(pointer, size);
+    large->start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    large->size = size;
+    return large->start == MAP_FAILED ? NULL : large->start;
+}
+
+static void large_release(void *context, void *pointer)
+{
+    struct large_block *large = context;
+    if (pointer == large->start)
+        munmap(pointer, large->size);
+    else
+        free(pointer);
+}
+
+static size_t resident_bytes(const struct large_block *large)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t pages = divide_up(large->size, page);
+    unsigned char *resident = malloc(pages);
+    cr_assert(resident && mincore(large->start, large->size, resident) == 0);
+    size_t bytes = 0;
+    for (size_t i = 0; i < pages; i++)
+        bytes += (resident[i] & 1) * page;
+    free(resident);
+    return bytes;
+}
+
+Test(cpu_device, the_kv_pool_is_counted_but_costs_nothing_until_used)
+{
+    struct large_block pool = {0};
+    troupe_allocator allocator = {large_reallocate, large_release, &pool};
+    struct toy *toy = rig_toy(&cpu, &small);
+    struct rig rig;
+    rig_open(&rig, &cpu, toy,
+             (struct rig_options){16384, 128, 20, .block_size = 256, .allocator = &allocator});
+    struct script script = script_new(&cpu, toy, 2);
+    script_run(&script, &rig, in_chunks);
+
+    uint64_t kv_bytes = rig.device->info.kv_token_bytes * 16384 * 128;
+    cr_assert(pool.size >= kv_bytes && pool.size < kv_bytes + 4096);
+    cr_expect_lt(resident_bytes(&pool), kv_bytes / 16);
+    struct device_memory memory = rig.device->ops->memory(rig.device);
+    cr_expect_gt(memory.used_bytes, kv_bytes);
+    cr_expect_leq(memory.free_bytes + kv_bytes, memory.total_bytes);
+    script_free(&script);
+    rig_close(&rig);
+    toy_free(toy);
+}
+
+/* Far more work than the test has time for, unless the device gives it up. */
+static void long_forward(const void *model, struct device *device)
+{
+    const struct rig *rig = model;
+    doorbell_ring(rig->config.wake_context);
+    for (int i = 0; i < 10000; i++)
+        toy_forward(&rig->loaded, device);
+}
+
+Test(cpu_device, close_abandons_the_steps_in_flight)
+{
+    enum {
+        TOKENS = 4096
+    };
+    struct toy_design design = toy_designs[3];
+    design.heads = 1;
+    struct toy *toy = rig_toy(&cpu, &design);
+    int32_t *tokens = toy_tokens(toy, TOKENS, 0);
+    struct rig rig;
+    struct error error;
+    rig_open(&rig, &cpu, toy, (struct rig_options){TOKENS, 1, TOKENS, .threads = 3});
+    cr_assert(rig.device->ops->warm_up(rig.device, (struct forward){long_forward, &rig}, &error));
+    uint32_t seen = doorbell_count(&rig.woken);
+    for (int step = 0; step < DEVICE_STEPS_IN_FLIGHT; step++) {
+        rig_begin(&rig);
+        rig_add_span(&rig, 0, 0, tokens, TOKENS);
+        rig_add_sample(&rig, TOKENS - 1);
+        rig_launch(&rig);
+    }
+    doorbell_wait(&rig.woken, seen, CLOCK_NEVER);
+    cr_expect_eq(rig.device->ops->poll(rig.device, &error), DEVICE_RUNNING);
+    rig_close(&rig);
+    free(tokens);
+    toy_free(toy);
+}
