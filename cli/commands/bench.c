@@ -116,7 +116,7 @@ static bool report(const struct session *session, struct measurement *measured,
         {"bytes_per_s", "Weights and KV read", bytes_per_s(whole, session->info), "GB/s", 1e9},
         {"decode_bytes_per_s", "The same, without prefill", bytes_per_s(decode, session->info),
          "GB/s", 1e9},
-        {NULL},
+        {0},
     };
     SCOPED char *text = session->settings->json ? report_as_json(session, measured, figures)
                                                 : report_as_text(session, figures);

@@ -22,6 +22,9 @@ bool line_parse(const struct line *line, const troupe_info *info, struct openai_
     if (!line->text)
         return fail(failure, TROUPE_INVALID, "the line is longer than the limit of %d MiB",
                     INPUT_MAX_BYTES >> 20);
+    if (line->text[0] == '[')
+        return fail(failure, TROUPE_INVALID,
+                    "expected one JSON object a line, not an array. `jq -c '.[]'` converts one");
     return openai_request_parse(parsed, line->text, line->size, info, failure);
 }
 

@@ -47,7 +47,7 @@ static bool apply_object(struct settings *settings, json_t *object, struct failu
         const struct flag *flag = flag_find(key);
         if (!flag)
             return fail_usage(failure, "unknown key \"%s\". The nearest is \"%s\"", key,
-                              flag_nearest(key, command->groups)->name);
+                              flag_nearest_name(key, command->groups));
         if (flag->is_command_line_only)
             return fail_usage(failure, "\"%s\" belongs on the command line", key);
         if (seen & flag_bit(flag))

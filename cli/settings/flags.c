@@ -96,7 +96,7 @@ const struct flag flags[] = {
      .is_command_line_only = true},
     {"version", NULL, "Show the version", GROUP_GENERAL, SWITCH(version),
      .is_command_line_only = true},
-    {NULL},
+    {0},
 };
 
 _Static_assert(sizeof flags / sizeof *flags <= 64, "settings.given has a bit for each flag");
@@ -118,14 +118,14 @@ const struct flag *flag_find(const char *name)
     return NULL;
 }
 
-const struct flag *flag_nearest(const char *name, unsigned groups)
+const char *flag_nearest_name(const char *name, unsigned groups)
 {
     struct spelling spelling = {.typed = name};
     for (const struct flag *flag = flags; flag->name; flag++) {
         if (flag->group & groups)
             spelling_consider(&spelling, flag->name);
     }
-    return flag_find(spelling.nearest);
+    return spelling.nearest;
 }
 
 /* As in coreutils: K and KiB are 1024, and KB is 1000. NaN for anything else. */

@@ -32,7 +32,7 @@ extern const struct flag flags[];
 
 /* Names may have '_' for '-'. */
 const struct flag *flag_find(const char *name);
-const struct flag *flag_nearest(const char *name, unsigned groups);
+const char *flag_nearest_name(const char *name, unsigned groups);
 uint64_t flag_bit(const struct flag *flag);
 
 /* Checks and stores a value; `text` must outlive the settings. A switch is "true" or "false". A

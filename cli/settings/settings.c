@@ -18,13 +18,13 @@ static const struct flag *find_flag(const struct command *command, const char *a
     }
     if (found && found->group & command->groups)
         return found;
-    const struct flag *nearest = flag_nearest(typed + strspn(typed, "-"), command->groups);
+    const char *nearest = flag_nearest_name(typed + strspn(typed, "-"), command->groups);
     if (found)
         (void)fail_usage(failure, "%s is not a flag of `troupe %s`", typed, command->name);
     else if (strchr(typed, ' '))
         (void)fail_usage(failure, "put -- before an argument that starts with a dash");
     else
-        (void)fail_usage(failure, "unknown flag %s. The nearest is --%s", typed, nearest->name);
+        (void)fail_usage(failure, "unknown flag %s. The nearest is --%s", typed, nearest);
     return NULL;
 }
 

@@ -109,14 +109,14 @@ class MockHub:
         self.stalls = False  # instead of closing that connection
         self.released = threading.Event()
 
-        self.front, self.url = self.serve()
-        self.cdn, self.cdn_url = self.serve()
+        self.front, self.url = self.serve("127.0.0.1")
+        self.cdn, self.cdn_url = self.serve("localhost")
 
-    def serve(self):
+    def serve(self, host):
         server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         server.hub = self
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        return server, f"http://127.0.0.1:{server.server_port}"
+        return server, f"http://{host}:{server.server_port}"
 
     def downloaded(self):
         return {request.file for request in self.requests if request.method == "GET"} - {""}

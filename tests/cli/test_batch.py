@@ -64,7 +64,7 @@ class TestInput:
             b'{"prompt": "a", "metadata": {"seed": 18446744073709551615}}': "too big",
             '{"prompt": "中文"}'.encode("gbk"): "not UTF-8",
             b'{"prompt": "a", "x%s": 1}' % ("中" * 40).encode(): "not supported",
-            b"[" * 100_000: "invalid JSON",
+            b'{"prompt": ' + b"[" * 100_000: "invalid JSON",
             b"[1]": "JSON object",
             b"\0": "invalid JSON",
             b'{"prompt": "%s"}' % (b"a" * (65 << 20)): "64 MiB",
