@@ -116,7 +116,7 @@ static void grant_settle(struct claims *claims, struct sequence *sequence,
     bool is_shared = sequence->choice > 0 || !claims->setting->limits.prefix_cache;
     stat_add(is_shared ? &stats->shared_prompt_tokens : &stats->prefix_hit_tokens, reused);
     /* Finding its own blocks again after a preemption does not count as usage. */
-    if (!is_shared && sequence->furthest == 0)
+    if (!is_shared && !sequence->was_preempted)
         sequence->job->cached_tokens += reused;
     sequence->planned = claim->planned;
     sequence->first_block = claim->first_block;
@@ -165,4 +165,6 @@ void claims_settle_preemption(struct claims *claims)
     victim->swap = claims->reservation.claims->swap;
     roster_unseat(claims->roster, victim);
     stat_add(&claims->setting->stats->preemptions, 1);
+    stat_add(&claims->setting->stats->preempted_sequences, !victim->was_preempted);
+    victim->was_preempted = true;
 }

@@ -30,14 +30,10 @@ static void message_trace(struct edge *edge, struct edge_end *end, const struct 
 void edge_send(struct edge *edge, struct message message)
 {
     message_trace(edge, &edge->sender, &message);
-    if (edge->from_host) {
-        /* Within its bound this goes round once. Only a host thread that stalls in the middle of
-         * troupe_cancel can exceed a bound, and the scheduler empties that ring regardless. */
-        while (!message_ring_put_shared(&edge->ring, message))
-            sched_yield();
-    } else {
-        message_ring_put(&edge->ring, message);
-    }
+    /* Only a host thread that stalls in the middle of troupe_cancel can take a ring past its bound,
+     * and the scheduler empties that one whatever else happens. */
+    while (!(edge->from_host ? message_ring_put_shared : message_ring_put)(&edge->ring, message))
+        sched_yield();
     doorbell_ring(edge->doorbell);
 }
 

@@ -40,6 +40,7 @@ struct sequence {
     uint32_t slot;
     uint32_t first_block; /* of its table in the step being planned */
     bool counts_loaded;   /* its slot has its penalty counts */
+    bool was_preempted;
     struct swap swap;
 };
 

@@ -13,6 +13,7 @@
     X(recomputed_tokens)    \
     X(prefix_hit_tokens)    \
     X(shared_prompt_tokens) \
+    X(preempted_sequences)  \
     X(preemptions)          \
     X(sequences_running)    \
     X(sequences_waiting)    \

@@ -1,0 +1,53 @@
+# The deterministic simulator, and the proof that it can fail: copies of it with a bug planted in
+# the engine, each of which must be caught for the right reason.
+
+file(GLOB simulator_sources CONFIGURE_DEPENDS tests/simulator/*.c)
+add_library(simulator_core OBJECT ${simulator_sources})
+target_link_libraries(simulator_core PUBLIC test_support troupe_actors)
+target_link_options(simulator_core INTERFACE LINKER:--wrap=sched_yield)
+
+add_executable(simulator)
+target_link_libraries(simulator PRIVATE simulator_core)
+add_test(NAME simulator COMMAND simulator 2000)
+set_tests_properties(simulator PROPERTIES TIMEOUT 600)
+
+# The altered file is linked ahead of the library, and so takes the place of the real one.
+function(plant_bug name file right wrong diagnosis)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+    file(READ ${file} source)
+    string(REPLACE "${right}" "${wrong}" altered "${source}")
+    if(altered STREQUAL source)
+        message(FATAL_ERROR "Cannot plant ${name}: ${file} no longer holds \"${right}\"")
+    endif()
+    file(GENERATE OUTPUT planted/${name}.c CONTENT "${altered}")
+    add_executable(planted_${name} ${PROJECT_BINARY_DIR}/planted/${name}.c)
+    target_link_libraries(planted_${name} PRIVATE simulator_core)
+    set_target_properties(planted_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY planted
+        EXPORT_COMPILE_COMMANDS OFF)
+    add_test(NAME simulator_catches_${name} COMMAND planted_${name} 2000)
+    set_tests_properties(simulator_catches_${name} PROPERTIES TIMEOUT 600
+        PASS_REGULAR_EXPRESSION "FAILED at move [0-9]+: ${diagnosis}")
+endfunction()
+
+if(TROUPE_SANITIZE)
+    return()
+endif()
+plant_bug(leaked_block memory/kv_cache.c
+    "block_drop(cache, table->blocks[table->settled])" "(void)0" "blocks do not add up")
+plant_bug(early_free actors/claims.c
+    "sequence->steps_in_flight > 0" "sequence->steps_in_flight > 1" "early free")
+plant_bug(missed_wake_up actors/edge.c
+    "doorbell_ring(" "if (message.kind != MESSAGE_RECYCLE) doorbell_ring(" "stuck")
+plant_bug(full_ring_wait actors/wiring.c
+    "2 * requests + LIMITS_STEPS" "requests + LIMITS_STEPS" "full ring")
+plant_bug(starved_request actors/roster.c
+    "(int64_t)request->arrival_ns + asked->priority" "asked->priority" "starved")
+plant_bug(stale_prefix memory/prefix_index.c
+    "entry->parent.low == prefix->low" "true" "wrong output")
+plant_bug(stale_penalties actors/roster.c
+    "sequence->counts_loaded = false" "(void)0" "wrong output")
+plant_bug(lost_swap_block actors/kv_manager.c "i >= skipped" "i > skipped" "wrong output")
+plant_bug(cached_nan actors/claims.c
+    ".committed = sequence->committed"
+    ".committed = sequence->steps_in_flight ? sequence->committed : sequence->planned"
+    "KV that gave non-finite logits")

@@ -1,0 +1,160 @@
+/* The checks look inside the actors, which nothing in production may do. */
+#include "tests/simulator/checks.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    MOST_BLOCKS = 5 * TOY_MAX_CONTEXT / 4 + 2,
+};
+
+static const struct world *watched;
+
+static void waits_print(const struct wiring *wiring)
+{
+    const struct scheduler *scheduler = &wiring->scheduler;
+    const struct block_pool *pool = &wiring->kv_manager.cache.pool;
+    if (scheduler->awaits_kv_manager)
+        printf("  the scheduler waits for the KV manager\n");
+    if (scheduler->steps_sent > scheduler->steps_done)
+        printf("  the scheduler waits for the coordinator, for step %" PRIu64 "\n",
+               scheduler->steps_done);
+    if (scheduler->spare_step_count == 0)
+        printf("  the scheduler waits for the detokenizer to recycle a step\n");
+    const struct sequence *first = roster_first_waiting(&scheduler->roster);
+    if (first)
+        printf("  request %" PRIu64
+               " and %zu behind it wait for %u running, with %u of %u blocks idle\n",
+               first->job->request->id, scheduler->roster.waiting.count - 1,
+               scheduler->roster.running_count, block_pool_idle(pool), pool->total);
+    for (uint32_t i = 0; i < wiring->edge_count; i++) {
+        const struct edge *edge = &wiring->edges[i];
+        uint32_t head = edge->ring.ck.c_head & edge->ring.ck.mask;
+        if (edge_depth(edge) > 0)
+            printf("  %s: %u unread of at most %u, the first being %s\n", edge->name,
+                   edge_depth(edge), edge->bound, message_name(edge->ring.slots[head].kind));
+    }
+}
+
+void world_fail(const struct world *world, const char *format, ...)
+{
+    printf("FAILED at move %" PRIu64 ": ", world->moves);
+    va_list arguments;
+    va_start(arguments, format);
+    vprintf(format, arguments);
+    va_end(arguments);
+    printf("\n");
+    if (world->engine)
+        waits_print(&world->engine->wiring);
+    printf("Replay it with: simulator 1 %" PRIu64 "\n", world->dice.seed);
+    fflush(stdout);
+    _exit(1);
+}
+
+void checks_watch(const struct world *world)
+{
+    watched = world;
+}
+
+/* The linker sends the engine's calls to sched_yield here. */
+int __wrap_sched_yield(void);
+int __wrap_sched_yield(void)
+{
+    world_fail(watched, "full ring: a sender waits for room");
+}
+
+static void rings_check(const struct world *world)
+{
+    const struct wiring *wiring = &world->engine->wiring;
+    for (const struct edge *edge = wiring->edges; edge < wiring->edges + wiring->edge_count; edge++)
+        require(world, edge_depth(edge) <= edge->bound, "full ring: %s is past its bound",
+                edge->name);
+}
+
+static void blocks_check(const struct world *world)
+{
+    const struct kv_manager *manager = &world->engine->wiring.kv_manager;
+    const struct kv_cache *cache = &manager->cache;
+    const struct block_pool *pool = &cache->pool;
+    uint32_t listed[MOST_BLOCKS] = {0};
+    for (uint32_t slot = 0; slot < manager->setting->limits.step.max_batch; slot++) {
+        for (uint32_t i = 0; i < manager->tables[slot].count; i++)
+            listed[manager->tables[slot].blocks[i]]++;
+    }
+    uint32_t held = 0;
+    uint32_t cached = 0;
+    for (uint32_t block = 0; block < pool->total; block++) {
+        require(world, listed[block] == pool->blocks[block].holders,
+                "blocks do not add up: block %u has %u holders, but %u tables list it", block,
+                pool->blocks[block].holders, listed[block]);
+        bool is_indexed = prefix_index_has(&cache->index, block);
+        held += listed[block] > 0;
+        cached += listed[block] == 0 && is_indexed;
+        for (uint32_t i = 0; is_indexed && i < cache->block_size; i++)
+            require(world, cache->index.tokens[block * cache->block_size + i] != TOY_POISON,
+                    "KV that gave non-finite logits is in the prefix cache");
+    }
+    uint32_t idle = 0;
+    for (uint32_t at = pool->blocks[pool->total].next; at != pool->total;
+         at = pool->blocks[at].next)
+        idle++;
+    require(world, held == pool->held && cached == pool->cached && held + idle == pool->total,
+            "blocks do not add up: %u held and %u idle (%u cached) of %u", held, idle, cached,
+            pool->total);
+}
+
+static void span_check(const struct world *world, const struct plan *plan,
+                       const struct plan_span *span)
+{
+    const struct kv_manager *manager = &world->engine->wiring.kv_manager;
+    const struct kv_cache *cache = &manager->cache;
+    const struct block_table *table = &manager->tables[span->slot];
+    for (uint32_t i = 0; i < kv_cache_blocks_for(cache, span->position + span->token_count); i++) {
+        uint32_t block = plan->blocks[span->first_block + i];
+        require(world, i < table->count && table->blocks[i] == block,
+                "early free: a running step uses block %u, which its sequence does not hold",
+                block);
+        bool is_written = i >= span->position / cache->block_size;
+        bool is_shared =
+            cache->pool.blocks[block].holders > 1 || prefix_index_has(&cache->index, block);
+        require(world, !(is_written && is_shared), "a running step writes to shared block %u",
+                block);
+    }
+}
+
+static void steps_check(struct world *world)
+{
+    const struct scheduler *scheduler = &world->engine->wiring.scheduler;
+    for (uint64_t number = scheduler->steps_done; number < scheduler->steps_sent; number++) {
+        const struct plan *plan = &scheduler->in_flight[number % DEVICE_STEPS_IN_FLIGHT]->plan;
+        for (uint32_t i = 0; i < plan->span_count; i++)
+            span_check(world, plan, &plan->spans[i]);
+    }
+    for (uint32_t slot = 0; slot < scheduler->setting->limits.step.max_batch; slot++) {
+        const struct sequence *sequence = scheduler->roster.in_slot[slot];
+        if (!sequence || sequence->state != SEQUENCE_LEAVING)
+            world->running_at_step[slot] = scheduler->steps_sent;
+        require(world, scheduler->steps_sent - world->running_at_step[slot] <= 2,
+                "a sequence still holds blocks two steps after it ended");
+    }
+}
+
+void checks_run(struct world *world)
+{
+    rings_check(world);
+    blocks_check(world);
+    steps_check(world);
+}
+
+void checks_run_at_rest(const struct world *world)
+{
+    const struct wiring *wiring = &world->engine->wiring;
+    require(world, wiring->kv_manager.cache.pool.held + wiring->kv_manager.swap.held == 0,
+            "stuck: every request has finished, but %u blocks and %u of swap are held",
+            wiring->kv_manager.cache.pool.held, wiring->kv_manager.swap.held);
+    for (const struct edge *edge = wiring->edges; edge < wiring->edges + wiring->edge_count; edge++)
+        require(world, edge_depth(edge) == 0, "stuck: nobody is awake, and mail is unread");
+}

@@ -1,0 +1,243 @@
+/* Each move is one call of the public API. */
+#include "tests/simulator/clients.h"
+
+#include <stdlib.h>
+
+#include "tests/simulator/checks.h"
+#include "tests/simulator/errand.h"
+
+enum {
+    MOST_PLANNED = 24,
+    MOST_FLOODING = 12,
+    QUEUES = 3,
+    CALM_MS = CLIENTS_CALM_NS / NS_PER_MS,
+};
+
+struct client {
+    struct errand errand;
+    uint32_t queue;
+    uint64_t submit_ns; /* CLOCK_NEVER once it has, or has given up */
+    uint64_t cancel_ns;
+};
+
+struct reader {
+    troupe_queue *queue;
+    uint64_t stalled_until_ns;
+    bool has_seen_stop;
+};
+
+struct clients {
+    struct world *world;
+    /* The planned ones, then the flood: those submit again and again until the planned are done,
+     * so a scheduler that can starve a request never finishes. */
+    struct client all[MOST_PLANNED + MOST_FLOODING];
+    uint32_t planned_count;
+    uint32_t count;
+    uint32_t planned_left;
+    struct reader readers[QUEUES];
+    bool was_told_busy; /* and no FINISHED has been read since */
+    uint64_t shutdown_ns;
+};
+
+enum deed {
+    DEED_SUBMIT,
+    DEED_CANCEL,
+    DEED_READ,
+    DEED_SHUT_DOWN,
+};
+
+struct intent {
+    enum deed deed;
+    uint32_t who;
+    uint64_t due_ns;
+};
+
+static uint64_t time_pick(struct dice *dice, uint32_t latest_ms)
+{
+    return dice_between(dice, 0, latest_ms) * NS_PER_MS;
+}
+
+static void flood_renew(struct clients *clients, struct client *client)
+{
+    errand_pick(&client->errand, clients->world, NULL);
+    client->errand.request.priority = -4;
+    client->submit_ns = clients->world->now_ns;
+    client->cancel_ns = CLOCK_NEVER;
+}
+
+struct clients *clients_new(struct world *world)
+{
+    struct dice *dice = &world->dice;
+    struct clients *clients = calloc(1, sizeof *clients);
+    clients->world = world;
+    for (uint32_t i = 0; i < QUEUES; i++)
+        require(world, !troupe_queue_open(world->engine, &clients->readers[i].queue, NULL),
+                "no queue");
+    clients->shutdown_ns = dice_chance(dice, 20) ? time_pick(dice, CALM_MS) : CLOCK_NEVER;
+
+    clients->planned_count = clients->planned_left = dice_between(dice, 1, MOST_PLANNED);
+    uint32_t latest_ms = dice_chance(dice, 50) ? 100 : CALM_MS / 2;
+    uint32_t cancel_percent = dice_chance(dice, 50) ? 0 : 30;
+    for (uint32_t i = 0; i < clients->planned_count; i++) {
+        struct client *client = &clients->all[i];
+        const struct errand *earlier =
+            i ? &clients->all[dice_between(dice, 0, i - 1)].errand : NULL;
+        errand_pick(&client->errand, world, earlier);
+        client->queue = dice_between(dice, 0, QUEUES - 1);
+        client->submit_ns = time_pick(dice, latest_ms);
+        client->cancel_ns = CLOCK_NEVER;
+        if (dice_chance(dice, cancel_percent))
+            client->cancel_ns =
+                client->submit_ns + time_pick(dice, dice_chance(dice, 30) ? 10 : CALM_MS / 2);
+    }
+    clients->count = clients->planned_count + (dice_chance(dice, 15) ? MOST_FLOODING : 0);
+    for (uint32_t i = clients->planned_count; i < clients->count; i++)
+        flood_renew(clients, &clients->all[i]);
+    return clients;
+}
+
+void clients_free(struct clients *clients)
+{
+    free(clients);
+}
+
+static void intent_offer(struct intent *first, enum deed deed, uint32_t who, uint64_t due_ns)
+{
+    if (due_ns < first->due_ns)
+        *first = (struct intent){deed, who, due_ns};
+}
+
+static bool reader_has_news(const struct clients *clients, const struct reader *reader)
+{
+    bool is_sealed = clients->world->engine->stopped && reader->queue->in_flight == 0;
+    return ck_ring_size(&reader->queue->inbox.ring.ck) > 0 || (is_sealed && !reader->has_seen_stop);
+}
+
+/* The deed that has been due the longest, so that no client starves another. */
+static struct intent intent_first(const struct clients *clients)
+{
+    struct intent first = {DEED_SHUT_DOWN, .due_ns = clients->shutdown_ns};
+    for (uint32_t i = 0; i < QUEUES; i++) {
+        if (reader_has_news(clients, &clients->readers[i]))
+            intent_offer(&first, DEED_READ, i, clients->readers[i].stalled_until_ns);
+    }
+    for (uint32_t i = 0; i < clients->count; i++) {
+        const struct client *client = &clients->all[i];
+        if (client->errand.id)
+            intent_offer(&first, DEED_CANCEL, i, client->cancel_ns);
+        else if (!clients->was_told_busy)
+            intent_offer(&first, DEED_SUBMIT, i, client->submit_ns);
+    }
+    return first;
+}
+
+static void client_finish(struct clients *clients, struct client *client)
+{
+    const troupe_engine *engine = clients->world->engine;
+    client->errand.has_finished = true;
+    if (client < clients->all + clients->planned_count)
+        clients->planned_left--;
+    else if (clients->planned_left > 0 && !engine->stopped && !engine->stats.failure)
+        flood_renew(clients, client);
+}
+
+static void client_submit(struct clients *clients, struct client *client)
+{
+    struct world *world = clients->world;
+    troupe_status status = troupe_submit(clients->readers[client->queue].queue,
+                                         &client->errand.request, &client->errand.id, NULL);
+    if (status == TROUPE_BUSY) {
+        uint32_t in_flight = 0;
+        for (uint32_t i = 0; i < QUEUES; i++)
+            in_flight += clients->readers[i].queue->in_flight;
+        require(world, in_flight == world->engine->setting.limits.max_queue,
+                "busy, with room to spare");
+        clients->was_told_busy = true;
+        world->tally->busy++;
+        return;
+    }
+    require(world,
+            status == TROUPE_OK || (status == TROUPE_STOPPED && world->engine->stopped) ||
+                (status == TROUPE_DEVICE && world->device_has_failed) ||
+                (status == TROUPE_NO_MEMORY && test_allocator_has_failed(&world->allocator)),
+            "submit said \"%s\" for no reason", troupe_status_name(status));
+    client->submit_ns = CLOCK_NEVER;
+    world->tally->requests++;
+    if (status != TROUPE_OK)
+        client_finish(clients, client);
+}
+
+static void reader_read(struct clients *clients, struct reader *reader)
+{
+    struct world *world = clients->world;
+    troupe_event *event;
+    troupe_status status = troupe_next(reader->queue, 0, &event);
+    require(world, status != TROUPE_TIMEOUT,
+            "stuck: a queue has news, but its reader is not woken");
+    reader->has_seen_stop = status == TROUPE_STOPPED;
+    reader->stalled_until_ns = world->now_ns;
+    if (world->now_ns < CLIENTS_CALM_NS / 2 && dice_chance(&world->dice, 5))
+        reader->stalled_until_ns += time_pick(&world->dice, CALM_MS / 2);
+    if (!event)
+        return;
+    errand_check(event->user_data, world, event);
+    if (event->kind == TROUPE_EVENT_FINISHED) {
+        clients->was_told_busy = false;
+        client_finish(clients, OWNER_OF(event->user_data, struct client, errand));
+    }
+    troupe_event_release(event);
+}
+
+uint64_t clients_due_ns(const struct clients *clients)
+{
+    return intent_first(clients).due_ns;
+}
+
+void clients_move(struct clients *clients)
+{
+    troupe_engine *engine = clients->world->engine;
+    struct intent intent = intent_first(clients);
+    struct client *client = &clients->all[intent.who];
+    switch (intent.deed) {
+    case DEED_SUBMIT:
+        client_submit(clients, client);
+        break;
+    case DEED_CANCEL:
+        /* Perhaps long after it finished, when another request has its place. */
+        client->cancel_ns = CLOCK_NEVER;
+        client->errand.is_cancelled = true;
+        troupe_cancel(engine, client->errand.id);
+        break;
+    case DEED_READ:
+        reader_read(clients, &clients->readers[intent.who]);
+        break;
+    case DEED_SHUT_DOWN:
+        clients->shutdown_ns = CLOCK_NEVER;
+        clients->world->tally->shutdowns++;
+        engine_refuse_requests(engine);
+        engine_cancel_requests(engine, NULL);
+        break;
+    }
+}
+
+bool clients_are_done(const struct clients *clients)
+{
+    for (uint32_t i = 0; i < clients->count; i++) {
+        if (!clients->all[i].errand.has_finished)
+            return false;
+    }
+    return true;
+}
+
+bool clients_have_shut_down(const struct clients *clients)
+{
+    for (uint32_t i = 0; i < QUEUES; i++) {
+        if (!clients->readers[i].has_seen_stop)
+            return false;
+    }
+    for (uint32_t i = 0; i < clients->count; i++) {
+        const struct errand *errand = &clients->all[i].errand;
+        require(clients->world, !errand->id || errand->has_finished, "a request never finished");
+    }
+    return true;
+}

@@ -1,0 +1,235 @@
+/* Expectations come from running the toy model on a plain array, with none of the engine's code. */
+#include "tests/simulator/errand.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "tests/simulator/checks.h"
+
+static char letter_pick(struct dice *dice)
+{
+    return (char)(TOY_FIRST_LETTER + dice_between(dice, 0, TOY_LETTERS - 1));
+}
+
+static void prompt_pick(struct errand *errand, struct dice *dice, const struct errand *earlier,
+                        uint32_t context)
+{
+    uint32_t count = dice_between(dice, 1, dice_chance(dice, 25) ? context + 1 : context / 3 + 1);
+    for (uint32_t i = 0; i < count; i++)
+        errand->prompt[i] = letter_pick(dice);
+    if (earlier && dice_chance(dice, 50)) {
+        uint32_t said = (uint32_t)earlier->request.prompt_token_count;
+        uint32_t shared = dice_between(dice, count / 2, count);
+        for (uint32_t i = 0; i < MIN(shared, said + earlier->choices[0].token_count); i++)
+            errand->prompt[i] =
+                i < said ? earlier->prompt[i] : earlier->choices[0].tokens[i - said];
+    }
+    if (dice_chance(dice, 3))
+        errand->prompt[dice_between(dice, 0, count - 1)] = TOY_POISON;
+    errand->request.prompt_tokens = errand->prompt;
+    errand->request.prompt_token_count = count;
+}
+
+static void settings_pick(struct errand *errand, struct dice *dice)
+{
+    troupe_request *request = &errand->request;
+    request->max_tokens = dice_chance(dice, 30) ? 0 : dice_between(dice, 1, 40);
+    request->min_tokens = dice_chance(dice, 20) ? dice_between(dice, 0, request->max_tokens) : 0;
+    request->ignore_eos = dice_chance(dice, 30);
+    request->has_seed = true;
+    request->seed = dice_bits(dice);
+    request->temperature = dice_chance(dice, 50);
+    request->frequency_penalty = dice_chance(dice, 25);
+    request->choices = dice_chance(dice, 25) ? dice_between(dice, 1, ERRAND_MAX_CHOICES) : 1;
+    request->prompt_logprobs = dice_chance(dice, 15);
+    request->priority = dice_chance(dice, 30) ? (int32_t)dice_between(dice, 0, 6) - 3 : 0;
+    request->timeout_ms = dice_chance(dice, 10) ? dice_between(dice, 1, 10000) : 0;
+
+    errand->stop_token = letter_pick(dice);
+    request->stop_tokens = &errand->stop_token;
+    request->stop_token_count = dice_chance(dice, 5);
+    for (uint32_t i = 0, size = dice_between(dice, 1, 3); i < size; i++)
+        errand->stop[i] = letter_pick(dice);
+    errand->stops[0] = errand->stop;
+    request->stop = errand->stops;
+    request->stop_count = dice_chance(dice, 25);
+
+    errand->has_own_salt = dice_chance(dice, 15);
+    snprintf(errand->salt, sizeof errand->salt, "%" PRIx64,
+             errand->has_own_salt ? request->seed : 0);
+    request->cache_salt = errand->salt;
+}
+
+static void expectation_add(struct expectation *expected, struct plan_result result)
+{
+    expected->tokens[expected->token_count] = result.token;
+    expected->logprobs[expected->token_count++] = result.logprob;
+}
+
+/* Adds a token's text, and says whether the choice ends with it. */
+static bool text_add(struct expectation *expected, const struct errand *errand, int32_t token)
+{
+    const troupe_request *request = &errand->request;
+    if (token == TOY_END)
+        return !request->ignore_eos;
+    if (request->stop_token_count && token == errand->stop_token)
+        return true;
+    expected->text[expected->text_size++] = (char)token;
+    uint32_t size = (uint32_t)strlen(errand->stop);
+    if (!request->stop_count || expected->token_count <= request->min_tokens ||
+        expected->text_size < size ||
+        memcmp(expected->text + expected->text_size - size, errand->stop, size) != 0)
+        return false;
+    expected->text_size -= size;
+    return true;
+}
+
+static void choice_expect(struct errand *errand, uint32_t choice, uint64_t state, uint64_t counts,
+                          uint32_t context)
+{
+    const troupe_request *request = &errand->request;
+    struct expectation *expected = &errand->choices[choice];
+    troupe_logit_bias bans[] = {{request->ignore_eos ? -1 : TOY_END, -INFINITY},
+                                {request->stop_token_count ? errand->stop_token : -1, -INFINITY}};
+    for (uint32_t position = (uint32_t)request->prompt_token_count; !expected->finish_reason;
+         position++) {
+        struct plan_sample sample = {
+            .draw_key = draw_key(request->seed, choice, position),
+            .given_token = PLAN_TOKEN_DRAWN,
+            .temperature = request->temperature,
+            .bias_count = expected->token_count < request->min_tokens ? COUNT_OF(bans) : 0,
+            .penalized = request->frequency_penalty != 0,
+        };
+        struct plan_result result = toy_sample(state, counts, &sample, bans);
+        if (result.token == PLAN_TOKEN_NOT_FINITE) {
+            errand->meets_poison = true;
+            return;
+        }
+        expectation_add(expected, result);
+        if (text_add(expected, errand, result.token))
+            expected->finish_reason = TROUPE_FINISH_STOP;
+        else if (expected->token_count == request->max_tokens || position + 1 == context)
+            expected->finish_reason = TROUPE_FINISH_LENGTH;
+        state = toy_fold(state, toy_cell(state, result.token));
+        counts += toy_count(result.token, false);
+    }
+}
+
+void errand_pick(struct errand *errand, struct world *world, const struct errand *earlier)
+{
+    uint32_t context = world->engine->setting.limits.step.max_context;
+    *errand = (struct errand){.request = {sizeof errand->request, .user_data = errand}};
+    prompt_pick(errand, &world->dice, earlier, context);
+    settings_pick(errand, &world->dice);
+    errand->is_too_long = errand->request.prompt_token_count >= context;
+
+    uint64_t state = 0;
+    uint64_t counts = 0;
+    for (size_t i = 0; i < errand->request.prompt_token_count; i++) {
+        int32_t token = errand->prompt[i];
+        if (i > 0)
+            expectation_add(
+                &errand->scores,
+                toy_sample(state, 0, &(struct plan_sample){.given_token = token}, NULL));
+        state = toy_fold(state, toy_cell(state, token));
+        counts += toy_count(token, true);
+    }
+    for (uint32_t choice = 0; choice < errand->request.choices && !errand->is_too_long; choice++)
+        choice_expect(errand, choice, state, counts, context);
+}
+
+static bool output_matches(struct expectation *expected, const troupe_output *output)
+{
+    uint32_t first = expected->tokens_seen;
+    const char *text = expected->text + expected->text_seen;
+    expected->tokens_seen += output->token_count;
+    expected->text_seen += output->text_size;
+    bool is_all = expected->tokens_seen == expected->token_count;
+    return expected->tokens_seen <= expected->token_count &&
+           expected->text_seen <= expected->text_size &&
+           memcmp(output->tokens, expected->tokens + first,
+                  output->token_count * sizeof(int32_t)) == 0 &&
+           memcmp(output->logprobs, expected->logprobs + first,
+                  output->token_count * sizeof(float)) == 0 &&
+           memcmp(output->text, text, output->text_size) == 0 &&
+           output->finish_reason == (is_all ? expected->finish_reason : TROUPE_FINISH_NONE) &&
+           (!output->finish_reason || expected->text_seen == expected->text_size);
+}
+
+/* Each error needs its cause. Returns where to count it, or NULL if there was none. */
+static uint64_t *error_justify(const struct errand *errand, struct world *world,
+                               troupe_status status)
+{
+    struct tally *tally = world->tally;
+    switch (status) {
+    case TROUPE_TOO_LONG:
+        return errand->is_too_long ? &tally->too_long : NULL;
+    case TROUPE_CANCELLED:
+        return errand->is_cancelled || world->engine->stopped ? &tally->cancelled : NULL;
+    case TROUPE_TIMEOUT:
+        return errand->request.timeout_ms ? &tally->timed_out : NULL;
+    case TROUPE_NOT_FINITE:
+        return errand->meets_poison ? &tally->not_finite : NULL;
+    case TROUPE_NO_MEMORY:
+        return test_allocator_has_failed(&world->allocator) ? &tally->out_of_memory : NULL;
+    case TROUPE_DEVICE:
+        return world->device_has_failed ? &tally->lost_with_device : NULL;
+    default:
+        return NULL;
+    }
+}
+
+static void finish_check(const struct errand *errand, struct world *world,
+                         const troupe_event *event)
+{
+    if (event->error) {
+        uint64_t *count = error_justify(errand, world, event->error->status);
+        require(world, count, "request %" PRIu64 " failed for no reason: %s", errand->id,
+                event->error->message);
+        ++*count;
+        return;
+    }
+    uint64_t tokens = 0;
+    for (uint32_t i = 0; i < errand->request.choices; i++) {
+        const struct expectation *choice = &errand->choices[i];
+        require(world, choice->finish_reason && choice->tokens_seen == choice->token_count,
+                "wrong output: request %" PRIu64 " succeeded without all of it", errand->id);
+        tokens += choice->token_count;
+        world->tally->stop_strings +=
+            choice->text_size + 1 < choice->token_count && errand->request.stop_count;
+    }
+    const troupe_usage *usage = event->usage;
+    bool may_hit = world->engine->setting.limits.prefix_cache && !errand->has_own_salt;
+    require(world,
+            usage->output_tokens == tokens &&
+                usage->prompt_tokens == errand->request.prompt_token_count &&
+                usage->cached_tokens < (may_hit ? usage->prompt_tokens : 1),
+            "request %" PRIu64 " has the wrong usage", errand->id);
+}
+
+void errand_check(struct errand *errand, struct world *world, const troupe_event *event)
+{
+    bool in_order = event->id == errand->id && !errand->has_finished;
+    bool is_right = true;
+    if (event->kind == TROUPE_EVENT_STARTED) {
+        in_order &= !errand->has_started && !errand->is_too_long;
+        errand->has_started = true;
+    } else if (event->kind == TROUPE_EVENT_PROMPT_SCORED) {
+        in_order &= errand->has_started && !errand->has_scores && errand->request.prompt_logprobs;
+        errand->has_scores = true;
+        is_right = output_matches(&errand->scores, event->output) &&
+                   errand->scores.tokens_seen == errand->scores.token_count;
+    } else if (event->kind == TROUPE_EVENT_OUTPUT) {
+        in_order &= errand->has_started && errand->has_scores == errand->request.prompt_logprobs;
+        is_right = output_matches(&errand->choices[event->output->choice], event->output);
+    } else {
+        errand->has_finished = true;
+        finish_check(errand, world, event);
+    }
+    require(world, in_order, "request %" PRIu64 " got event %d out of turn", errand->id,
+            event->kind);
+    require(world, is_right, "wrong output: request %" PRIu64 " differs from its run alone",
+            errand->id);
+    world_note(world, event->id * 8 + event->kind);
+}

@@ -1,0 +1,46 @@
+/* One simulated request: what it asks, what it would get alone, and the check of each event. */
+#pragma once
+
+#include "tests/simulator/world.h"
+
+enum {
+    ERRAND_MAX_CHOICES = 3,
+    ERRAND_MAX_PROMPT = TOY_MAX_CONTEXT + 4,
+};
+
+/* A choice, or the prompt's scores. */
+struct expectation {
+    int32_t tokens[ERRAND_MAX_PROMPT];
+    float logprobs[ERRAND_MAX_PROMPT];
+    char text[ERRAND_MAX_PROMPT];
+    uint32_t token_count;
+    uint32_t text_size;
+    troupe_finish_reason finish_reason; /* none if its logits stop being finite first */
+    uint32_t tokens_seen;
+    uint32_t text_seen;
+};
+
+struct errand {
+    troupe_request request;
+    int32_t prompt[ERRAND_MAX_PROMPT];
+    char stop[4];
+    const char *stops[1];
+    int32_t stop_token;
+    char salt[24];
+    bool has_own_salt;
+
+    struct expectation choices[ERRAND_MAX_CHOICES];
+    struct expectation scores;
+    bool is_too_long;
+    bool meets_poison;
+
+    troupe_id id; /* 0 until it is accepted */
+    bool is_cancelled;
+    bool has_started;
+    bool has_scores;
+    bool has_finished;
+};
+
+/* `earlier` may be NULL. If not, this one may repeat part of its prompt or continue its answer. */
+void errand_pick(struct errand *errand, struct world *world, const struct errand *earlier);
+void errand_check(struct errand *errand, struct world *world, const troupe_event *event);

@@ -1,0 +1,143 @@
+/* The three operations that an executor uses, over the toy model. */
+#include "tests/simulator/toy_device.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/simulator/checks.h"
+
+static const struct limits *limits_of(const struct toy_device *toy)
+{
+    return &toy->world->engine->setting.limits;
+}
+
+static void plan_check(const struct toy_device *toy, const struct plan *plan)
+{
+    const struct device_limits *most = &limits_of(toy)->step;
+    require(toy->world,
+            plan->span_count <= most->max_batch && plan->token_count <= most->step_tokens &&
+                plan->sample_count <= most->max_samples && plan->bias_count <= most->max_biases &&
+                plan->history_count <= most->max_context &&
+                plan->copy_count <= 2 * limits_of(toy)->swap_blocks,
+            "a plan is larger than the limits");
+}
+
+static void toy_launch(struct device *device, const struct plan *plan, struct plan_result *results)
+{
+    struct toy_device *toy = (struct toy_device *)device;
+    require(toy->world, toy->launched - toy->reported < DEVICE_STEPS_IN_FLIGHT,
+            "too many steps are in flight");
+    plan_check(toy, plan);
+    uint64_t delay_ns = dice_between(&toy->world->dice, 0, toy->slowest_ms) * NS_PER_MS;
+    toy->steps[toy->launched++ % DEVICE_STEPS_IN_FLIGHT] =
+        (struct toy_step){plan, results, toy->world->now_ns + delay_ns};
+}
+
+static enum device_poll toy_poll(struct device *device, struct error *error)
+{
+    struct toy_device *toy = (struct toy_device *)device;
+    if (toy->reported == toy->finished)
+        return DEVICE_RUNNING;
+    if (toy->reported++ < toy->fails_at)
+        return DEVICE_DONE;
+    toy->world->device_has_failed = true;
+    error_set(error, TROUPE_DEVICE, "the toy device broke");
+    return DEVICE_FAILED;
+}
+
+static void toy_close(struct device *device)
+{
+    free(((struct toy_device *)device)->cells);
+    free(device);
+}
+
+struct toy_device *toy_device_new(struct world *world, uint32_t rank)
+{
+    static const struct device_ops ops = {
+        .launch = toy_launch, .poll = toy_poll, .close = toy_close};
+    struct dice *dice = &world->dice;
+    struct toy_device *toy = calloc(1, sizeof *toy);
+    toy->device.ops = &ops;
+    toy->device.info.poll_interval_ns = dice_chance(dice, 30) ? 20 * NS_PER_MS : 0;
+    toy->world = world;
+    toy->doorbell = &wiring_stage(&world->engine->wiring, ROLE_EXECUTOR + (int)rank)->doorbell;
+    toy->slowest_ms = dice_between(dice, 0, 200);
+    toy->fails_at = dice_chance(dice, 4) ? dice_between(dice, 0, 100) : UINT64_MAX;
+    const struct limits *limits = limits_of(toy);
+    toy->cells = calloc((size_t)(limits->kv_blocks + limits->swap_blocks) * limits->step.block_size,
+                        sizeof *toy->cells);
+    return toy;
+}
+
+uint64_t toy_device_due_ns(const struct toy_device *toy)
+{
+    if (toy->finished == toy->launched || toy->finished > toy->fails_at)
+        return CLOCK_NEVER;
+    return toy->steps[toy->finished % DEVICE_STEPS_IN_FLIGHT].due_ns;
+}
+
+static void copy_run(struct toy_device *toy, struct plan_copy copy)
+{
+    const struct limits *limits = limits_of(toy);
+    require(toy->world, copy.block < limits->kv_blocks && copy.swap_block < limits->swap_blocks,
+            "a copy names a block that does not exist");
+    size_t size = limits->step.block_size;
+    uint64_t *pool = toy->cells + copy.block * size;
+    uint64_t *swap = toy->cells + (limits->kv_blocks + copy.swap_block) * size;
+    memcpy(copy.to_swap ? swap : pool, copy.to_swap ? pool : swap, size * sizeof *pool);
+}
+
+static struct plan_result sample_run(struct toy_device *toy, const struct plan *plan,
+                                     const struct plan_sample *sample, uint64_t state)
+{
+    uint64_t *counts = &toy->counts[sample->slot];
+    if (sample->history_count > 0)
+        *counts = 0;
+    for (uint32_t i = 0; i < sample->history_count; i++)
+        *counts +=
+            toy_count(plan->history[sample->first_history + i], i < sample->history_prompt_count);
+
+    struct plan_result result = toy_sample(state, *counts, sample, plan->biases);
+    if (sample->given_token == PLAN_TOKEN_DRAWN) {
+        toy->last_token[sample->slot] = MAX(result.token, 0);
+        *counts += sample->penalized ? toy_count(result.token, false) : 0;
+    }
+    return result;
+}
+
+static void span_run(struct toy_device *toy, struct toy_step step, const struct plan_span *span,
+                     uint32_t *next_sample)
+{
+    const struct plan *plan = step.plan;
+    uint32_t size = limits_of(toy)->step.block_size;
+    uint64_t state = 0;
+    for (uint32_t position = 0; position < span->position + span->token_count; position++) {
+        uint32_t block = plan->blocks[span->first_block + position / size];
+        uint64_t *cell = &toy->cells[block * size + position % size];
+        uint32_t row = span->first_token + position - span->position;
+        bool is_new = position >= span->position;
+        if (is_new) {
+            int32_t token = plan->tokens[row];
+            *cell = toy_cell(state,
+                             token == PLAN_TOKEN_FROM_SLOT ? toy->last_token[span->slot] : token);
+        }
+        state = toy_fold(state, *cell);
+        if (is_new && *next_sample < plan->sample_count && plan->samples[*next_sample].row == row) {
+            step.results[*next_sample] = sample_run(toy, plan, &plan->samples[*next_sample], state);
+            ++*next_sample;
+        }
+    }
+}
+
+void toy_device_move(struct toy_device *toy)
+{
+    struct toy_step step = toy->steps[toy->finished++ % DEVICE_STEPS_IN_FLIGHT];
+    for (uint32_t i = 0; i < step.plan->copy_count; i++)
+        copy_run(toy, step.plan->copies[i]);
+    uint32_t samples = 0;
+    for (uint32_t i = 0; i < step.plan->span_count; i++)
+        span_run(toy, step, &step.plan->spans[i], &samples);
+    require(toy->world, samples == step.plan->sample_count, "a sample's row is in no span");
+    if (toy->device.info.poll_interval_ns == 0)
+        doorbell_ring(toy->doorbell);
+}

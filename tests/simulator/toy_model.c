@@ -1,0 +1,57 @@
+/* The toy model's arithmetic. The low bit of a state or cell says that it is poisoned. */
+#include "tests/simulator/toy_model.h"
+
+#include "kernels/draw.h"
+
+uint64_t toy_cell(uint64_t state, int32_t token)
+{
+    return draw_bits(state, (uint64_t)token) << 1 | (token == TOY_POISON);
+}
+
+uint64_t toy_fold(uint64_t state, uint64_t cell)
+{
+    return draw_bits(state, cell) << 1 | ((state | cell) & 1);
+}
+
+uint64_t toy_count(int32_t token, bool is_prompt)
+{
+    return draw_bits(is_prompt, (uint64_t)token);
+}
+
+static bool is_banned(int32_t token, const struct plan_sample *sample,
+                      const troupe_logit_bias *biases)
+{
+    for (uint32_t i = sample->first_bias; i < sample->first_bias + sample->bias_count; i++) {
+        if (biases[i].token == token && isinf(biases[i].bias))
+            return true;
+    }
+    return false;
+}
+
+static int32_t token_draw(uint64_t state, uint64_t counts, const struct plan_sample *sample,
+                          const troupe_logit_bias *biases)
+{
+    uint64_t key = state + (sample->penalized ? counts : 0);
+    key += sample->temperature > 0 ? sample->draw_key : 0;
+    for (uint64_t attempt = 0;; attempt++) {
+        uint64_t bits = draw_bits(key, attempt);
+        int32_t token = TOY_FIRST_LETTER + (int32_t)(bits % TOY_LETTERS);
+        if ((bits >> 32) % 40 == 0)
+            token = TOY_END;
+        if ((bits >> 32) % 1000 == 1)
+            token = TOY_POISON;
+        if (!is_banned(token, sample, biases))
+            return token;
+    }
+}
+
+struct plan_result toy_sample(uint64_t state, uint64_t counts, const struct plan_sample *sample,
+                              const troupe_logit_bias *biases)
+{
+    if (state & 1)
+        return (struct plan_result){.token = PLAN_TOKEN_NOT_FINITE};
+    struct plan_result result = {sample->given_token, .logprob = -(float)(state >> 40)};
+    if (sample->given_token == PLAN_TOKEN_DRAWN)
+        result.token = token_draw(state, counts, sample, biases);
+    return result;
+}

@@ -1,0 +1,171 @@
+/* Builds a world from a seed, and moves whatever has been woken until nothing is left to do. */
+#include "tests/simulator/world.h"
+
+#include "tests/simulator/checks.h"
+#include "tests/simulator/clients.h"
+#include "tests/simulator/toy_device.h"
+
+enum {
+    MOVER_CLIENTS = WORLD_MAX_STAGES,
+    MOVER_DEVICES,
+    MOVERS = MOVER_DEVICES + WORLD_MAX_RANKS,
+    /* Counted from when the faults stop. */
+    BUDGET_STEPS = 30000,
+    BUDGET_MOVES = 100 * BUDGET_STEPS,
+};
+
+static uint64_t world_now_ns(void *world)
+{
+    return ((struct world *)world)->now_ns;
+}
+
+static void limits_pick(struct limits *limits, struct dice *dice)
+{
+    struct device_limits *step = &limits->step;
+    step->block_size = 4U << dice_between(dice, 0, 2);
+    step->max_context = dice_between(dice, 2, TOY_MAX_CONTEXT);
+    step->max_batch = dice_between(dice, 1, WORLD_MAX_BATCH);
+    step->step_tokens = step->max_batch + dice_between(dice, 0, dice_chance(dice, 30) ? 2 : 64);
+    step->max_samples = step->max_batch + dice_between(dice, 1, 8);
+    step->max_biases = step->max_batch * LIMITS_MAX_BIASES;
+    /* From the least that is allowed: one sequence of the longest context. */
+    uint32_t least = limits_table_blocks(limits);
+    limits->kv_blocks = least + dice_between(dice, 0, dice_chance(dice, 60) ? 2 : 4 * least);
+    limits->swap_blocks = dice_chance(dice, 60) ? dice_between(dice, 1, 3 * least) : 0;
+    limits->max_queue = dice_between(dice, 1, dice_chance(dice, 25) ? 3 : 24);
+    limits->prefix_cache = dice_chance(dice, 75);
+    limits->context_remedy = "";
+}
+
+static void world_open(struct world *world, const struct codec *codec)
+{
+    struct dice *dice = &world->dice;
+    uint32_t ranks = dice_between(dice, 1, WORLD_MAX_RANKS);
+    test_allocator_init(&world->allocator, 0);
+    troupe_engine *engine = engine_new(&world->allocator.allocator, ranks, dice_chance(dice, 25));
+    world->engine = engine;
+    engine->now_ns = world_now_ns;
+    engine->clock_context = world;
+    engine->seed = dice->seed;
+
+    struct setting *setting = &engine->setting;
+    limits_pick(&setting->limits, dice);
+    setting->vocabulary = (struct vocabulary){codec, TINY_MODEL_TOKENS, {TOY_END}, 1};
+    /* Swap is the cheaper above a length from 0 to 16. */
+    setting->costs = (struct resume_costs){dice_between(dice, 0, 16), 0, 1};
+    for (uint32_t rank = 0; rank < ranks; rank++) {
+        world->devices[rank] = toy_device_new(world, rank);
+        engine->wiring.executors[rank].device = &world->devices[rank]->device;
+    }
+    struct error error;
+    require(world, engine_connect(engine, &error), "%s", error.message);
+    world->clients = clients_new(world);
+    if (dice_chance(dice, 15))
+        world->allocator.fail_at = world->allocator.requests + dice_between(dice, 1, 400);
+}
+
+/* When a mover can next move. A stage can only if its doorbell rang or it asked for that time. */
+static uint64_t mover_due_ns(const struct world *world, const struct mover *mover, uint32_t index)
+{
+    const struct wiring *wiring = &world->engine->wiring;
+    if (index == MOVER_CLIENTS)
+        return clients_due_ns(world->clients);
+    if (index >= MOVER_DEVICES) {
+        const struct toy_device *device = world->devices[index - MOVER_DEVICES];
+        return device ? toy_device_due_ns(device) : CLOCK_NEVER;
+    }
+    if (index >= wiring->role_count)
+        return CLOCK_NEVER;
+    return doorbell_count(&wiring->stages[index].doorbell) != mover->seen ? 0 : mover->due_ns;
+}
+
+static void mover_move(struct world *world, struct mover *mover, uint32_t index)
+{
+    world_note(world, index);
+    world->moves++;
+    if (index == MOVER_CLIENTS) {
+        clients_move(world->clients);
+    } else if (index >= MOVER_DEVICES) {
+        toy_device_move(world->devices[index - MOVER_DEVICES]);
+    } else {
+        struct stage *stage = &world->engine->wiring.stages[index];
+        mover->seen = doorbell_count(&stage->doorbell);
+        mover->due_ns = stage_turn(stage, world->now_ns);
+    }
+}
+
+/* Moves one of those that can, or lets time pass until one can. False if none ever will. */
+static bool world_move(struct world *world, struct mover *movers)
+{
+    uint64_t soonest_ns = CLOCK_NEVER;
+    uint32_t total_weight = 0;
+    uint32_t chosen = MOVERS;
+    for (uint32_t i = 0; i < MOVERS; i++) {
+        uint64_t due_ns = mover_due_ns(world, &movers[i], i);
+        soonest_ns = MIN(soonest_ns, due_ns);
+        if (due_ns > world->now_ns)
+            continue;
+        total_weight += movers[i].weight;
+        if (dice_between(&world->dice, 1, total_weight) <= movers[i].weight)
+            chosen = i;
+    }
+    if (chosen == MOVERS) {
+        world->now_ns = soonest_ns;
+        return soonest_ns != CLOCK_NEVER;
+    }
+    mover_move(world, &movers[chosen], chosen);
+    world->now_ns += dice_between(&world->dice, 0, 10) * NS_PER_MS;
+    checks_run(world);
+    return true;
+}
+
+static void world_play(struct world *world)
+{
+    struct mover movers[MOVERS];
+    for (uint32_t i = 0; i < MOVERS; i++)
+        movers[i] = (struct mover){1U << dice_between(&world->dice, 0, 6), .due_ns = CLOCK_NEVER};
+
+    uint64_t calm_steps = 0;
+    uint64_t calm_moves = 0;
+    /* A host that is shutting down closes as soon as it may, whatever the actors are in the middle
+     * of. */
+    while (!clients_have_shut_down(world->clients) && world_move(world, movers)) {
+        uint64_t steps = world->engine->stats.steps;
+        if (world->now_ns < CLIENTS_CALM_NS) {
+            calm_steps = steps;
+            calm_moves = world->moves;
+        }
+        require(world,
+                steps - calm_steps < BUDGET_STEPS && world->moves - calm_moves < BUDGET_MOVES,
+                "starved: a request is unfinished long after the last fault");
+    }
+    if (!clients_have_shut_down(world->clients)) {
+        require(world, clients_are_done(world->clients),
+                "stuck: nobody is awake, and work remains");
+        checks_run_at_rest(world);
+    }
+}
+
+uint64_t world_run(uint64_t seed, const struct codec *codec, struct tally *tally)
+{
+    struct world world = {.dice = {seed}, .tally = tally};
+    checks_watch(&world);
+    world_open(&world, codec);
+    world_play(&world);
+
+    const struct stats *stats = &world.engine->stats;
+    tally->steps += stats->steps;
+    tally->preemptions += stats->preemptions;
+    tally->swapped_blocks += stats->swapped_blocks;
+    tally->recomputed_tokens += stats->recomputed_tokens;
+    tally->prefix_hit_tokens += stats->prefix_hit_tokens;
+    tally->shared_prompt_tokens += stats->shared_prompt_tokens;
+
+    clients_free(world.clients);
+    troupe_close(world.engine);
+    world.engine = NULL;
+    require(&world, world.allocator.live == 0, "%zu allocations leaked",
+            (size_t)world.allocator.live);
+    checks_watch(NULL);
+    return world.digest;
+}

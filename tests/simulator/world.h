@@ -1,0 +1,56 @@
+/* One simulated run: the production engine with no threads, toy devices under it, and clients on
+ * top. The seed picks the limits, the workload, the faults, and who moves next. */
+#pragma once
+
+#include "actors/api/engine.h"
+#include "tests/simulator/dice.h"
+#include "tests/simulator/toy_model.h"
+#include "tests/support/test_allocator.h"
+
+enum {
+    WORLD_MAX_RANKS = 4,
+    WORLD_MAX_STAGES = ROLE_EXECUTOR + WORLD_MAX_RANKS,
+    WORLD_MAX_BATCH = 8,
+};
+
+/* What happened, summed over runs, to show that the runs reach every path. */
+#define TALLIES(X)                                                                            \
+    X(requests)                                                                               \
+    X(steps) X(preemptions) X(swapped_blocks) X(recomputed_tokens) X(prefix_hit_tokens)       \
+        X(shared_prompt_tokens) X(stop_strings) X(busy) X(too_long) X(cancelled) X(timed_out) \
+            X(not_finite) X(out_of_memory) X(lost_with_device) X(shutdowns)
+
+struct tally {
+#define X(name) uint64_t name;
+    TALLIES(X)
+#undef X
+};
+
+/* Something that can move: a stage, a device or the clients. */
+struct mover {
+    uint32_t weight; /* how likely it is to move next, if it can */
+    uint64_t due_ns; /* when it asked to */
+    uint32_t seen;   /* a stage's doorbell, before its last turn */
+};
+
+struct world {
+    struct dice dice;
+    uint64_t now_ns;
+    uint64_t moves;
+    uint64_t digest; /* of every move and event */
+    struct test_allocator allocator;
+    troupe_engine *engine;
+    struct toy_device *devices[WORLD_MAX_RANKS];
+    struct clients *clients;
+    struct tally *tally;
+    bool device_has_failed;
+    uint64_t running_at_step[WORLD_MAX_BATCH]; /* for each slot: steps sent when last not leaving */
+};
+
+/* Returns the digest. If a promise is broken, it says which and how to replay it, and exits. */
+uint64_t world_run(uint64_t seed, const struct codec *codec, struct tally *tally);
+
+static inline void world_note(struct world *world, uint64_t fact)
+{
+    world->digest = draw_bits(world->digest, fact);
+}
