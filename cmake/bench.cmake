@@ -1,0 +1,13 @@
+# The benchmarks, which may look inside the library. The stress program is also a test.
+
+file(GLOB benchmarks CONFIGURE_DEPENDS bench/*.c)
+foreach(source ${benchmarks})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(bench_${name} ${source})
+    target_link_libraries(bench_${name} PRIVATE troupe_actors test_support)
+endforeach()
+
+add_test(NAME stress COMMAND bench_stress 5)
+# The first CPU that this process may use, which in a container need not be CPU 0.
+add_test(NAME stress_on_one_core COMMAND sh -c
+    "exec taskset -c $(taskset -cp $$ | sed 's/.*: //; s/[-,].*//') \"$0\" 5" $<TARGET_FILE:bench_stress>)
