@@ -101,12 +101,12 @@ static struct stride stride_resolve(struct sandbox *box, const struct value boun
     int64_t step = bounds[2].kind == VALUE_NONE ? 1 : value_as_integer(box, bounds[2]);
     if (step == 0)
         sandbox_fail(box, "a slice's step cannot be zero");
-    step = MAX(MIN(step, length + 1), -length - 1);
     bool backwards = step < 0;
     int64_t start = bound_resolve(box, bounds[0], length, backwards, backwards ? length - 1 : 0);
     int64_t stop = bound_resolve(box, bounds[1], length, backwards, backwards ? -1 : length);
     int64_t span = MAX(backwards ? start - stop : stop - start, 0);
-    return (struct stride){start, step, divide_up(span, backwards ? -step : step)};
+    return (struct stride){start, step,
+                           divide_up(span, backwards ? -(uint64_t)step : (uint64_t)step)};
 }
 
 static struct value string_stride(struct sandbox *box, struct str s, struct stride stride)

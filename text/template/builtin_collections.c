@@ -1,12 +1,5 @@
-/* The methods of dicts, lists and tuples. */
+/* The methods of dicts, lists and tuples. As in transformers' sandbox, none changes its owner. */
 #include "text/template/builtin.h"
-
-/* Transformers' sandbox forbids these too. */
-static struct value method_that_changes(const struct call *call)
-{
-    sandbox_fail(call->box, "a %s cannot be changed. Build a new one, and keep it in a namespace",
-                 value_type_name(call->self));
-}
 
 static struct value method_copy(const struct call *call)
 {
@@ -55,20 +48,13 @@ static struct value list_index(const struct call *call)
 }
 
 const struct builtin builtin_dict_methods[] = {
-    {"copy()", method_copy},
-    {"get(key, default?)", dict_get},
-    {"items()", dict_items},
-    {"keys()", dict_keys},
-    {"pop(*)", method_that_changes},
-    {"setdefault(*)", method_that_changes},
-    {"update(*)", method_that_changes},
-    {"values()", dict_values},
-    {0},
+    {"copy()", method_copy}, {"get(key, default?)", dict_get}, {"items()", dict_items},
+    {"keys()", dict_keys},   {"values()", dict_values},        {0},
 };
 
 const struct builtin builtin_list_methods[] = {
-    {"append(*)", method_that_changes}, {"copy()", method_copy},
-    {"count(value)", list_count},       {"extend(*)", method_that_changes},
-    {"index(value)", list_index},       {"insert(*)", method_that_changes},
-    {"pop(*)", method_that_changes},    {0},
+    {"copy()", method_copy},
+    {"count(value)", list_count},
+    {"index(value)", list_index},
+    {0},
 };

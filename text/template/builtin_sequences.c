@@ -152,11 +152,19 @@ static struct list items_if_true(const struct call *call)
     return value_is_true(call->self) ? value_items(call->box, call->self) : (struct list){0};
 }
 
-/* Takes the name of a filter or test off the front of `arguments`. */
-static struct str name_shift(struct sandbox *box, struct arguments *arguments)
+/* Takes the name of a "filter" or "test" off the front of `arguments`. NULL if there is none. */
+static const struct builtin *builtin_shift(struct sandbox *box, struct arguments *arguments,
+                                           const char *kind,
+                                           const struct builtin *(*find)(struct str))
 {
+    if (arguments->positional.count == 0)
+        return NULL;
     arguments->positional.count--;
-    return value_as_str(box, *arguments->positional.items++);
+    struct str name = value_as_str(box, *arguments->positional.items++);
+    const struct builtin *builtin = find(name);
+    if (!builtin)
+        builtin_refuse(box, kind, name);
+    return builtin;
 }
 
 static struct value attribute_or_default(const struct call *call)
@@ -170,17 +178,12 @@ static struct value filter_map(const struct call *call)
     static const struct builtin by_attribute = {"map(attribute, default?)", attribute_or_default};
     struct sandbox *box = call->box;
     struct arguments arguments = call->rest;
-    const struct builtin *filter = &by_attribute;
-    if (arguments.positional.count) {
-        struct str name = name_shift(box, &arguments);
-        filter = builtin_find_filter(name);
-        if (!filter)
-            builtin_refuse(box, "filter", name);
-    }
+    const struct builtin *filter = builtin_shift(box, &arguments, "filter", builtin_find_filter);
     struct list items = items_if_true(call);
     struct value mapped = value_list(box, VALUE_GENERATOR, items.count);
     for (size_t i = 0; i < items.count; i++)
-        list_add(mapped, builtin_call(box, filter, items.items[i], &arguments));
+        list_add(mapped,
+                 builtin_call(box, filter ? filter : &by_attribute, items.items[i], &arguments));
     return mapped;
 }
 
@@ -188,13 +191,7 @@ static struct value items_select(const struct call *call, bool wanted)
 {
     struct sandbox *box = call->box;
     struct arguments arguments = call->rest;
-    const struct builtin *test = NULL;
-    if (arguments.positional.count) {
-        struct str name = name_shift(box, &arguments);
-        test = builtin_find_test(name);
-        if (!test)
-            builtin_refuse(box, "test", name);
-    }
+    const struct builtin *test = builtin_shift(box, &arguments, "test", builtin_find_test);
     struct list items = items_if_true(call);
     struct value selected = value_list(box, VALUE_GENERATOR, items.count);
     for (size_t i = 0; i < items.count; i++) {

@@ -121,6 +121,9 @@ static struct value call_evaluate(struct sandbox *box, const struct scope *scope
     arguments_evaluate(box, scope, node, &arguments);
     if (callee.kind == VALUE_MACRO)
         return interpret_macro(box, callee.macro, &arguments);
+    if (callee.kind == VALUE_UNDEFINED && node->subject->kind == EXPRESSION_ATTRIBUTE)
+        sandbox_fail(box, "there is no method '%.*s' for this value, and none that changes one",
+                     STR_QUOTE(node->subject->value.string->str));
     if (callee.kind != VALUE_FUNCTION)
         value_refuse(box, callee, "call");
     return builtin_call(box, callee.function->builtin, callee.function->self, &arguments);
