@@ -10,7 +10,7 @@
 #include "tests/kernels/script.h"
 #include "tests/support/test_allocator.h"
 
-TestSuite(cpu_device, .timeout = 120);
+TestSuite(cpu_device, .timeout = 300);
 
 static const struct target cpu = {"cpu", "auto", DTYPE_BFLOAT16};
 static const struct toy_design small = {
@@ -166,7 +166,7 @@ static void long_forward(const void *model, struct device *device)
 {
     const struct rig *rig = model;
     doorbell_ring(rig->config.wake_context);
-    for (int i = 0; i < 10000; i++)
+    for (int i = 0; i < 20000; i++)
         toy_forward(&rig->loaded, device);
 }
 

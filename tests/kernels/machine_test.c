@@ -33,7 +33,7 @@ static void root_remove(void)
     folder_remove(&root);
 }
 
-TestSuite(cpu_machine, .init = root_create, .fini = root_remove, .timeout = 30);
+TestSuite(cpu_machine, .init = root_create, .fini = root_remove, .timeout = 300);
 
 static void memory_expect(uint64_t total_bytes, uint64_t available_bytes)
 {

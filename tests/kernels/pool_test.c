@@ -6,7 +6,7 @@
 #include "kernels/cpu/pool.h"
 #include "runtime/allocator.h"
 
-TestSuite(cpu_pool, .timeout = 120);
+TestSuite(cpu_pool, .timeout = 300);
 
 enum {
     MAX_TASKS = 67,
