@@ -42,7 +42,8 @@ def episode(messages: list[Message]) -> list[Message]:
         sys.exit("The trace holds no preemption. Record one with a smaller --kv-blocks.")
     middle = names.index("PREEMPT")
     first = max(i for i in range(middle) if names[i] == "GRANTED")
-    return messages[first : names.index("STEP", middle) + 2]
+    last = next(i for i in range(middle, len(names)) if messages[i].receiver == ACTORS[-1])
+    return messages[first : last + 1]
 
 
 def text(x: float, y: float, words: str, style: str = "") -> str:
