@@ -33,11 +33,11 @@ void parcel_free(void *parcel)
     allocator_free(&allocator, whole);
 }
 
-troupe_error *public_error_fill(struct public_error *public, const struct error *error)
+troupe_error *public_error_fill(struct public_error *shown, const struct error *error)
 {
-    memcpy(public->message, error->message, strlen(error->message) + 1);
-    public->error = (troupe_error){error->status, public->message, error->field};
-    return &public->error;
+    memcpy(shown->message, error->message, strlen(error->message) + 1);
+    shown->error = (troupe_error){error->status, shown->message, error->field};
+    return &shown->error;
 }
 
 troupe_status outcome_report(bool succeeded, const struct error *error,
@@ -48,8 +48,8 @@ troupe_status outcome_report(bool succeeded, const struct error *error,
     *out = NULL;
     if (succeeded)
         return TROUPE_OK;
-    struct public_error *public = parcel_new(allocator, sizeof *public);
-    *out = public ? public_error_fill(public, error) : (troupe_error *)&unreportable;
+    struct public_error *shown = parcel_new(allocator, sizeof *shown);
+    *out = shown ? public_error_fill(shown, error) : (troupe_error *)&unreportable;
     return (*out)->status;
 }
 

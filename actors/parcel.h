@@ -15,7 +15,7 @@ struct public_error {
     char message[ERROR_MESSAGE_BYTES];
 };
 
-troupe_error *public_error_fill(struct public_error *public, const struct error *error);
+troupe_error *public_error_fill(struct public_error *shown, const struct error *error);
 
 /* Ends a public call: stores `error` in `*out` if it did not succeed, and returns the status. */
 troupe_status outcome_report(bool succeeded, const struct error *error,

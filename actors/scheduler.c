@@ -107,11 +107,11 @@ static uint64_t deadlines_enforce(struct roster *roster, uint64_t now_ns)
 
 static void detokenizer_hear(struct scheduler *scheduler, struct message message)
 {
-    scheduler->has_news = true;
     if (message.kind == MESSAGE_RECYCLE) {
         scheduler->spare_steps[scheduler->spare_step_count++] = message.step;
         return;
     }
+    scheduler->has_news = true;
     struct job *job = roster_find(&scheduler->roster, message.id);
     if (job && message.kind == MESSAGE_STOP)
         roster_end(&scheduler->roster, &job->sequences[message.number]);

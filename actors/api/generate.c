@@ -5,7 +5,7 @@
 #include "actors/parcel.h"
 
 struct result {
-    troupe_result public;
+    troupe_result shown;
     troupe_usage usage;
     troupe_allocator allocator;
     struct arena arena;
@@ -53,9 +53,9 @@ static bool event_gather(struct gathering *gathering, const troupe_event *event,
     if (event->usage)
         result->usage = *event->usage;
     if (event->prompt_tokens) {
-        result->public.prompt_token_count = event->prompt_token_count;
-        result->public.prompt_tokens = arena_copy(&result->arena, event->prompt_tokens,
-                                                  event->prompt_token_count * sizeof(int32_t));
+        result->shown.prompt_token_count = event->prompt_token_count;
+        result->shown.prompt_tokens = arena_copy(&result->arena, event->prompt_tokens,
+                                                 event->prompt_token_count * sizeof(int32_t));
     }
     if (!event->output)
         return true;
@@ -85,18 +85,18 @@ static const troupe_output *output_keep(struct arena *arena, const struct output
 static bool result_complete(struct gathering *gathering, bool has_scores, struct error *error)
 {
     struct arena *arena = &gathering->result->arena;
-    troupe_result *public = &gathering->result->public;
+    troupe_result *shown = &gathering->result->shown;
     const troupe_output **choices = arena_new(arena, gathering->choices, sizeof *choices);
     for (uint32_t i = 0; choices && i < gathering->choices; i++)
         choices[i] = output_keep(arena, &gathering->outputs[i]);
     if (has_scores)
-    public->prompt_scores = output_keep(arena, &gathering->outputs[gathering->choices]);
+        shown->prompt_scores = output_keep(arena, &gathering->outputs[gathering->choices]);
     if (!choices || !choices[0] || arena->failed)
         return error_no_memory(error);
-    public->text = choices[0]->text;
-    public->choices = choices;
-    public->choice_count = gathering->choices;
-    public->usage = &gathering->result->usage;
+    shown->text = choices[0]->text;
+    shown->choices = choices;
+    shown->choice_count = gathering->choices;
+    shown->usage = &gathering->result->usage;
     return true;
 }
 
@@ -115,7 +115,7 @@ static bool generate(troupe_engine *engine, const troupe_request *given, troupe_
     troupe_queue_close(queue);
     gathering_close(&gathering);
     if (done)
-        *result = &gathering.result->public;
+        *result = &gathering.result->shown;
     else
         troupe_result_release((troupe_result *)gathering.result);
     return done;

@@ -81,6 +81,10 @@ Test(stage, a_ring_holds_at_least_its_capacity_and_then_says_no)
         while (number_ring_put(&ring, (struct number){.value = held}))
             held++;
         cr_assert(held >= capacity && held <= 2 * capacity + 1);
+        struct number number;
+        for (uint32_t value = 0; value < held; value++)
+            cr_assert(number_ring_take_shared(&ring, &number) && number.value == value);
+        cr_assert_not(number_ring_take_shared(&ring, &number));
     }
     arena_free(&arena);
 }

@@ -7,9 +7,9 @@
 
 #include "tests/simulator/checks.h"
 
-static char letter_pick(struct dice *dice)
+static int32_t letter_pick(struct dice *dice)
 {
-    return (char)(TOY_FIRST_LETTER + dice_between(dice, 0, TOY_LETTERS - 1));
+    return TOY_FIRST_LETTER + (int32_t)dice_between(dice, 0, TOY_LETTERS - 1);
 }
 
 static void prompt_pick(struct errand *errand, struct dice *dice, const struct errand *earlier,
@@ -50,7 +50,7 @@ static void settings_pick(struct errand *errand, struct dice *dice)
     request->stop_tokens = &errand->stop_token;
     request->stop_token_count = dice_chance(dice, 5);
     for (uint32_t i = 0, size = dice_between(dice, 1, 3); i < size; i++)
-        errand->stop[i] = letter_pick(dice);
+        errand->stop[i] = (char)letter_pick(dice);
     errand->stops[0] = errand->stop;
     request->stop = errand->stops;
     request->stop_count = dice_chance(dice, 25);

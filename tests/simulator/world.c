@@ -148,7 +148,7 @@ static void world_play(struct world *world)
 
 uint64_t world_run(uint64_t seed, const struct codec *codec, struct tally *tally)
 {
-    struct world world = {.dice = {seed}, .tally = tally};
+    struct world world = {.dice.seed = seed, .tally = tally};
     checks_watch(&world);
     world_open(&world, codec);
     world_play(&world);

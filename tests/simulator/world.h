@@ -16,7 +16,8 @@ enum {
 /* What happened, summed over runs, to show that the runs reach every path. */
 #define TALLIES(X)                                                                            \
     X(requests)                                                                               \
-    X(steps) X(preemptions) X(swapped_blocks) X(recomputed_tokens) X(prefix_hit_tokens)       \
+    X(steps)                                                                                  \
+    X(preemptions) X(swapped_blocks) X(recomputed_tokens) X(prefix_hit_tokens)                \
         X(shared_prompt_tokens) X(stop_strings) X(busy) X(too_long) X(cancelled) X(timed_out) \
             X(not_finite) X(out_of_memory) X(lost_with_device) X(shutdowns)
 
@@ -29,8 +30,8 @@ struct tally {
 /* Something that can move: a stage, a device or the clients. */
 struct mover {
     uint32_t weight; /* how likely it is to move next, if it can */
-    uint64_t due_ns; /* when it asked to */
     uint32_t seen;   /* a stage's doorbell, before its last turn */
+    uint64_t due_ns; /* when it asked to */
 };
 
 struct world {
