@@ -37,7 +37,7 @@ static struct claim claim_for(const struct sequence *sequence, enum claim_kind k
         .kind = kind,
         .slot = sequence->slot,
         .history = sequence->history,
-        .committed = sequence->committed,
+        .committed = MIN(sequence->committed, job->shareable),
         .reusable = is_scoring ? job->scored : sequence->length - 1,
         .planned = sequence->planned,
         .swap = sequence->swap,

@@ -68,7 +68,7 @@ static struct text_stream *text_open(const struct delivery *delivery)
 {
     const troupe_request *asked = &delivery->request->asked;
     /* A prompt's text is continued, but a chat's answer starts afresh. */
-    bool is_chat = asked->messages || asked->messages_json;
+    bool is_chat = request_is_chat(delivery->request);
     struct text_stream_config config = {
         .codec = delivery->setting->vocabulary.codec,
         .context = request_prompt(delivery->request),
@@ -131,12 +131,26 @@ enum verdict delivery_add(struct delivery *delivery, struct label label,
     return token_add(delivery, answer, label.kind, result);
 }
 
+/* A choice that is cut off still gives the text of all its tokens. */
+static void held_text_release(struct delivery *delivery)
+{
+    for (uint32_t choice = 0; delivery->answers && choice < delivery->request->asked.choices;
+         choice++) {
+        struct answer *answer = &delivery->answers[choice];
+        if (answer->text && !answer->has_ended)
+            text_stream_finish(answer->text, &answer->unsent.text);
+        if (answer->unsent.text.failed)
+            memory_fail(delivery);
+    }
+}
+
 void delivery_finish(struct delivery *delivery, struct request *request, uint32_t cached_tokens,
                      const struct error *error)
 {
     delivery->request = request;
     delivery->usage.cached_tokens = cached_tokens;
     delivery->has_finished = true;
+    held_text_release(delivery);
     /* An error that came after every choice had its whole answer came too late to matter. */
     if (!delivery->error && delivery->ended_count < request->asked.choices)
         delivery->error = error;
@@ -148,7 +162,7 @@ static struct output *output_due(struct delivery *delivery)
     for (uint32_t i = 0; i < choices; i++) {
         struct output *unsent = &delivery->answers[delivery->next_choice].unsent;
         delivery->next_choice = (delivery->next_choice + 1) % choices;
-        if (output_token_count(unsent) > 0)
+        if (output_token_count(unsent) > 0 || unsent->text.size > 0)
             return unsent;
     }
     return NULL;
@@ -190,6 +204,7 @@ troupe_event *delivery_next(struct delivery *delivery)
         event_finish(event, delivery->usage, delivery->error);
     }
     if (event) {
+        event->number = delivery->event_count++;
         event->id = request->id;
         event->user_data = request->asked.user_data;
     }

@@ -21,6 +21,7 @@ struct delivery {
     struct output scores;
     troupe_usage usage;
     const struct error *error;
+    uint32_t event_count;
     uint32_t ended_count;
     uint32_t next_choice; /* choices take turns, so a slow reader sees all of them advance */
     bool owes_started;

@@ -14,8 +14,7 @@ bool kv_manager_init(struct kv_manager *manager, struct arena *arena)
         manager->tables[slot].blocks =
             arena_new(arena, limits_table_blocks(limits), sizeof(uint32_t));
     return !arena->failed && swap_pool_init(&manager->swap, arena, limits->swap_blocks) &&
-           kv_cache_init(&manager->cache, arena, limits->kv_blocks, limits->step.block_size,
-                         limits->prefix_cache);
+           kv_cache_init(&manager->cache, arena, limits->kv_blocks, limits->step.block_size);
 }
 
 /* Lists a copy for each block of `swap` from the `skipped`th on. */

@@ -9,12 +9,6 @@
 #include "kernels/draw.h"
 #include "runtime/integer.h"
 
-/* What is left in a plan's arrays that can run out before its tokens do. */
-struct room {
-    uint32_t scores;
-    uint32_t history;
-};
-
 bool planner_init(struct planner *planner, struct arena *arena, const struct setting *setting,
                   struct roster *roster)
 {
@@ -34,26 +28,48 @@ static bool needs_counts(const struct sequence *sequence)
     return !sequence->counts_loaded && request_is_penalized(sequence->job->request);
 }
 
-/* How many tokens the sequence could use. It takes from `room` what those would need. */
-static uint32_t tokens_wanted(const struct sequence *sequence, struct room *room, uint32_t budget)
+static uint32_t scores_wanted(const struct sequence *sequence)
+{
+    return sequence->job->prompt_count - 1 - sequence->job->scored;
+}
+
+/* How many tokens it could use, given its share of the rows that score prompts. If that would take
+ * it to a draw that has to send its history, it takes the room for that. */
+static uint32_t tokens_wanted(const struct sequence *sequence, uint32_t scores, uint32_t budget,
+                              uint32_t *history_room)
 {
     const struct job *job = sequence->job;
     if (length_to_be(sequence) == job->limit)
         return 0;
-
-    uint32_t unscored = job->prompt_count - 1 - job->scored;
-    uint32_t scores = MIN(unscored, room->scores);
-    room->scores -= scores;
-    if (scores < unscored)
+    if (scores < scores_wanted(sequence))
         return job->scored + scores - sequence->planned;
 
     uint32_t rest = length_to_be(sequence) - sequence->planned;
     if (rest > budget || !needs_counts(sequence))
         return rest;
-    if (sequence->length > room->history)
+    if (sequence->length > *history_room)
         return rest - 1;
-    room->history -= sequence->length;
+    *history_room -= sequence->length;
     return rest;
+}
+
+/* Decides how many tokens each running sequence gets. */
+static void shares_decide(struct planner *planner)
+{
+    const struct device_limits *most = &planner->setting->limits.step;
+    struct sequence **running = planner->roster->running;
+    uint32_t count = planner->roster->running_count;
+    for (uint32_t i = 0; i < count; i++) {
+        planner->wants[i] = scores_wanted(running[i]);
+        planner->shares[i] = 0;
+    }
+    policy_share_fairly(planner->wants, count, most->max_samples - count, planner->shares);
+
+    uint32_t history_room = most->max_context;
+    for (uint32_t i = 0; i < count; i++)
+        planner->wants[i] =
+            tokens_wanted(running[i], planner->shares[i], most->step_tokens, &history_room);
+    policy_share_tokens(planner->wants, count, most->step_tokens, planner->shares);
 }
 
 static void penalties_add(struct plan *plan, struct plan_sample *sample, struct sequence *sequence)
@@ -144,23 +160,15 @@ static void span_add(struct plan *plan, struct sequence *sequence, uint32_t toke
 
 void planner_fill(struct planner *planner, struct plan *plan)
 {
-    const struct device_limits *most = &planner->setting->limits.step;
-    struct sequence **running = planner->roster->running;
-    uint32_t count = planner->roster->running_count;
-
-    struct room room = {.scores = most->max_samples - count, .history = most->max_context};
-    for (uint32_t i = 0; i < count; i++)
-        planner->wants[i] = tokens_wanted(running[i], &room, most->step_tokens);
-    policy_share_budget(planner->wants, count, most->step_tokens, planner->shares);
-
+    shares_decide(planner);
     plan->span_count = 0;
     plan->token_count = 0;
     plan->sample_count = 0;
     plan->bias_count = 0;
     plan->history_count = 0;
     uint32_t recomputed = 0;
-    for (uint32_t i = 0; i < count; i++) {
-        struct sequence *sequence = running[i];
+    for (uint32_t i = 0; i < planner->roster->running_count; i++) {
+        struct sequence *sequence = planner->roster->running[i];
         if (planner->shares[i] == 0)
             continue;
         if (sequence->planned < sequence->furthest)

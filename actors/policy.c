@@ -25,24 +25,26 @@ static uint32_t share_raise(uint32_t *share, uint32_t want, uint32_t most)
     return given;
 }
 
-void policy_share_budget(const uint32_t *wants, uint32_t count, uint32_t budget, uint32_t *shares)
+void policy_share_fairly(const uint32_t *wants, uint32_t count, uint32_t budget, uint32_t *shares)
 {
-    /* Decoding comes first, so that no stream stalls behind a prefill. */
-    for (uint32_t i = 0; i < count; i++) {
-        shares[i] = wants[i] == 1;
-        budget -= shares[i];
-    }
-    /* Half of the rest goes by seniority, so that a long prompt is never starved... */
     uint32_t for_shortest = budget / 2;
     for (uint32_t i = 0; i < count; i++)
         budget -= share_raise(&shares[i], wants[i], budget - for_shortest);
-    /* ...and half to the shortest, so that a short one never waits for a long one to end. */
     while (budget > 0) {
         uint32_t i = nearest_to_done(wants, shares, count);
         if (i == count)
             break;
         budget -= share_raise(&shares[i], wants[i], budget);
     }
+}
+
+void policy_share_tokens(const uint32_t *wants, uint32_t count, uint32_t budget, uint32_t *shares)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        shares[i] = wants[i] == 1;
+        budget -= shares[i];
+    }
+    policy_share_fairly(wants, count, budget, shares);
 }
 
 bool policy_displaces(const struct sequence *waiting, const struct sequence *running)

@@ -4,9 +4,13 @@
 #include "actors/roster.h"
 #include "actors/setting.h"
 
-/* Shares a step's token budget among `count` sequences, listed seniors first, that could each use
- * wants[i] tokens. The budget is at least `count`. */
-void policy_share_budget(const uint32_t *wants, uint32_t count, uint32_t budget, uint32_t *shares);
+/* Adds `budget` to the shares of `count` sequences, listed seniors first, up to what each wants.
+ * Half goes by seniority, so that a long prompt is never starved, and half to the shortest, so that
+ * a short one never waits for a long one to end. */
+void policy_share_fairly(const uint32_t *wants, uint32_t count, uint32_t budget, uint32_t *shares);
+/* Sets the shares of a step's tokens, of which there are at least `count`. Decoding comes first, so
+ * that no stream stalls behind a prefill, and the rest is shared fairly. */
+void policy_share_tokens(const uint32_t *wants, uint32_t count, uint32_t budget, uint32_t *shares);
 
 /* Whether `running` should be preempted if that is what it takes to admit `waiting`. */
 bool policy_displaces(const struct sequence *waiting, const struct sequence *running);

@@ -55,6 +55,11 @@ static inline size_t request_prompt_count(const struct request *request)
     return request->prompt.size / sizeof(int32_t);
 }
 
+static inline bool request_is_chat(const struct request *request)
+{
+    return request->asked.messages || request->asked.messages_json;
+}
+
 static inline bool request_is_penalized(const struct request *request)
 {
     const troupe_request *asked = &request->asked;

@@ -52,6 +52,15 @@ bool request_check_input(const troupe_request *asked, const struct vocabulary *v
     if (!asked->prompt_tokens && !vocabulary->codec)
         return error_invalid(error, is_chat ? "messages" : "prompt",
                              "this model has no tokenizer.json, so its prompts must be token ids");
+    if (asked->prompt && asked->prompt_size > INT32_MAX)
+        return error_invalid(
+            error, "prompt_size",
+            "prompt_size is %zu; give the size in bytes, under 2 GiB, or 0 for a C string",
+            asked->prompt_size);
+    for (size_t i = 0; asked->messages && i < asked->message_count; i++) {
+        if (!asked->messages[i].role || !asked->messages[i].content)
+            return error_invalid(error, "messages", "message %zu has a NULL role or content", i);
+    }
     return tokens_check("prompt_tokens", asked->prompt_tokens, asked->prompt_token_count, INT32_MAX,
                         vocabulary, error);
 }
@@ -70,6 +79,9 @@ static bool endings_check(const troupe_request *asked, const struct vocabulary *
         size_t size = asked->stop[i] ? strlen(asked->stop[i]) : 0;
         if (size == 0 || utf8_valid_prefix(asked->stop[i], size) != size)
             return error_invalid(error, "stop", "stop string %zu is empty or not valid UTF-8", i);
+        if (size > TROUPE_MAX_STOP_BYTES)
+            return error_invalid(error, "stop", "stop string %zu has %zu bytes; the limit is %d", i,
+                                 size, TROUPE_MAX_STOP_BYTES);
     }
     return tokens_check("stop_tokens", asked->stop_tokens, asked->stop_token_count,
                         TROUPE_MAX_STOPS, vocabulary, error);

@@ -40,6 +40,14 @@ static void sequence_wait(struct roster *roster, struct sequence *sequence)
     heap_insert(&roster->waiting, &sequence->seniority);
 }
 
+/* With the cache off, the prompt is still offered to the request's own later choices. */
+static uint32_t tokens_shareable(const struct limits *limits, const struct request *request)
+{
+    if (limits->prefix_cache)
+        return UINT32_MAX;
+    return request->asked.choices > 1 ? (uint32_t)request_prompt_count(request) : 0;
+}
+
 struct job *roster_add(struct roster *roster, struct request *request)
 {
     const troupe_request *asked = &request->asked;
@@ -54,6 +62,7 @@ struct job *roster_add(struct roster *roster, struct request *request)
         .limit =
             prompt_count + MIN(asked->max_tokens, roster->limits->step.max_context - prompt_count),
         .scored = asked->prompt_logprobs ? 0 : prompt_count - 1,
+        .shareable = tokens_shareable(roster->limits, request),
         .choices = asked->choices,
         .live = asked->choices,
         .holders = asked->choices + 1,

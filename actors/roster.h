@@ -48,8 +48,9 @@ struct sequence {
 struct job {
     struct request *request; /* NULL once FINISH is sent */
     uint32_t prompt_count;
-    uint32_t limit;  /* the longest that a history may grow */
-    uint32_t scored; /* prompt positions whose logits are planned for scoring, or need none */
+    uint32_t limit;     /* the longest that a history may grow */
+    uint32_t scored;    /* prompt positions whose logits are planned for scoring, or need none */
+    uint32_t shareable; /* how much of a history may be offered to the prefix cache */
     uint32_t cached_tokens;
     uint32_t choices;
     uint32_t live;    /* sequences that have not ended */

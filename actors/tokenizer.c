@@ -4,26 +4,37 @@
 #include "runtime/stage.h"
 #include "text/codec.h"
 
-static bool prompt_check(const struct setting *setting, const struct request *request,
-                         struct error *error)
+enum {
+    /* A prompt that is too long by less than this is still counted, to say by how much. */
+    COUNTED_EXCESS_TOKENS = 1 << 16,
+};
+
+static const char *input_field(const struct request *request)
 {
-    const troupe_request *asked = &request->asked;
-    const char *field = asked->messages || asked->messages_json ? "messages" : "prompt";
+    return request_is_chat(request) ? "messages" : "prompt";
+}
+
+static bool length_refuse(const struct setting *setting, struct request *request, const char *over,
+                          size_t count)
+{
+    error_format(&request->error, TROUPE_TOO_LONG, input_field(request),
+                 "the prompt has %s%zu tokens, but the context holds %u, answer included. %s", over,
+                 count, setting->limits.step.max_context, setting->limits.context_remedy);
+    return false;
+}
+
+static bool prompt_check(const struct setting *setting, struct request *request)
+{
     size_t count = request_prompt_count(request);
-    uint32_t max_context = setting->limits.step.max_context;
     if (count == 0)
-        return error_invalid(error, field,
+        return error_invalid(&request->error, input_field(request),
                              "the prompt is empty; the model needs a token to start from");
-    if (count >= max_context) {
-        error_format(error, TROUPE_TOO_LONG, field,
-                     "the prompt has %zu tokens, but the context holds %u, answer included. %s",
-                     count, max_context, setting->limits.context_remedy);
-        return false;
-    }
+    if (count >= setting->limits.step.max_context)
+        return length_refuse(setting, request, "", count);
     for (size_t i = 0; i < count; i++) {
         int32_t token = request_prompt(request)[i];
         if ((uint32_t)token >= setting->vocabulary.size)
-            return error_invalid(error, field,
+            return error_invalid(&request->error, input_field(request),
                                  "the tokenizer gives token %d for this text, but the model has "
                                  "only %u. Check that the two belong together.",
                                  token, setting->vocabulary.size);
@@ -33,10 +44,14 @@ static bool prompt_check(const struct setting *setting, const struct request *re
 
 static bool prompt_make(const struct setting *setting, struct request *request)
 {
-    if (!request->asked.prompt_tokens && !codec_encode(setting->vocabulary.codec, &request->asked,
-                                                       &request->prompt, NULL, &request->error))
-        return false;
-    return prompt_check(setting, request, &request->error);
+    /* Every other request waits while this one is encoded, so a hopeless one must end soon. */
+    size_t most = (size_t)setting->limits.step.max_context + COUNTED_EXCESS_TOKENS;
+    if (request->asked.prompt_tokens || codec_encode(setting->vocabulary.codec, &request->asked,
+                                                     most, &request->prompt, NULL, &request->error))
+        return prompt_check(setting, request);
+    if (request->error.status == TROUPE_TOO_LONG)
+        length_refuse(setting, request, "over ", most);
+    return false;
 }
 
 uint64_t tokenizer_actor_step(void *state, uint64_t now_ns)

@@ -48,6 +48,13 @@ plant_bug(stale_penalties actors/roster.c
     "sequence->counts_loaded = false" "(void)0" "wrong output")
 plant_bug(lost_swap_block actors/kv_manager.c "i >= skipped" "i > skipped" "wrong output")
 plant_bug(cached_nan actors/claims.c
-    ".committed = sequence->committed"
-    ".committed = sequence->steps_in_flight ? sequence->committed : sequence->planned"
+    "MIN(sequence->committed,"
+    "MIN(sequence->steps_in_flight ? sequence->committed : sequence->planned,"
     "KV that gave non-finite logits")
+plant_bug(lost_cancel actors/scheduler.c "refusal = &cancelled" "(void)0" "ignored")
+plant_bug(lost_stop actors/scheduler.c
+    "roster_end(&scheduler->roster, &job->sequences[message.number])" "(void)0" "ignored")
+plant_bug(missed_deadline actors/scheduler.c
+    "return deadline_ns" "return deadline_ns | ACTOR_IDLE" "ignored")
+plant_bug(early_deadline actors/roster.c
+    "asked->timeout_ms * NS_PER_MS" "asked->timeout_ms" "request [0-9]+ failed for no reason")

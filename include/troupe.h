@@ -113,8 +113,8 @@ TROUPE_API troupe_status troupe_open(const troupe_options *options, troupe_engin
                                      troupe_error **error);
 
 /* Refuses new requests, gives those in flight `drain_ms` to finish (forever if negative), cancels
- * the rest, and returns when none is generating. Their events can still be read; after its last
- * one, each queue answers every reader with TROUPE_STOPPED. */
+ * the rest, and returns when none is generating. Read on, with a timeout, until each queue has
+ * given its last event: it then answers every reader with TROUPE_STOPPED. */
 TROUPE_API void troupe_stop(troupe_engine *engine, int64_t drain_ms);
 
 /* Cancels everything, closes the queues that are still open, and gives back every thread and byte.
@@ -127,6 +127,7 @@ TROUPE_API void troupe_close(troupe_engine *engine);
 #define TROUPE_MAX_TOP_LOGPROBS 20
 #define TROUPE_MAX_LOGIT_BIASES 1024
 #define TROUPE_MAX_STOPS 64 /* strings, and as many tokens */
+#define TROUPE_MAX_STOP_BYTES 256
 
 typedef uint64_t troupe_id; /* never 0, and not reused by its engine */
 
@@ -236,6 +237,7 @@ typedef enum troupe_event_kind {
 
 typedef struct troupe_event {
     troupe_event_kind kind;
+    uint32_t number; /* counts this request's events from 0 */
     troupe_id id;
     void *user_data;
     const int32_t *prompt_tokens; /* STARTED */
@@ -249,20 +251,25 @@ typedef struct troupe_event {
 TROUPE_API troupe_status troupe_queue_open(troupe_engine *engine, troupe_queue **queue,
                                            troupe_error **error);
 
+/* Sets how many requests this queue may have in flight; at first, all of max_queue. Limit a queue
+ * whose reader may stall, so that its unread requests cannot make the engine busy for everyone. */
+TROUPE_API void troupe_queue_limit(troupe_queue *queue, uint32_t requests);
+
 /* Cancels the queue's requests and drops their events. No other call on this queue may be running
  * or follow. Accepts NULL. */
 TROUPE_API void troupe_queue_close(troupe_queue *queue);
 
-/* Checks every field and returns without waiting. On TROUPE_OK exactly one FINISHED will follow; on
- * any other status, no event. A request is in flight until its FINISHED is read, so after
- * TROUPE_BUSY try again once any queue has delivered one. `id` may be NULL. */
+/* Checks the fields and returns without waiting; what is wrong with the input's text, JSON or
+ * length comes in FINISHED. On TROUPE_OK exactly one FINISHED will follow; on any other status, no
+ * event. A request is in flight until its FINISHED is read, so after TROUPE_BUSY try again when you
+ * have read one, or after a pause if others share the engine. `id` may be NULL. */
 TROUPE_API troupe_status troupe_submit(troupe_queue *queue, const troupe_request *request,
                                        troupe_id *id, troupe_error **error);
 
 /* Waits up to `timeout_ms` (forever if negative) for an event: TROUPE_OK, TROUPE_TIMEOUT or
  * TROUPE_STOPPED. A slow reader delays nobody; its text gathers into fewer, larger events.
- * With several readers each event goes to one of them, so they may handle a request's events out
- * of order. */
+ * With several readers each event goes to one of them, and one may get a request's FINISHED while
+ * another is still handling its OUTPUT: use `number` to put them in order. */
 TROUPE_API troupe_status troupe_next(troupe_queue *queue, int64_t timeout_ms, troupe_event **event);
 TROUPE_API void troupe_event_release(troupe_event *event);
 

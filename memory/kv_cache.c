@@ -2,18 +2,15 @@
 #include "memory/kv_cache.h"
 
 bool kv_cache_init(struct kv_cache *cache, struct arena *arena, uint32_t blocks,
-                   uint32_t block_size, bool keeps_idle)
+                   uint32_t block_size)
 {
     cache->block_size = block_size;
-    cache->keeps_idle = keeps_idle;
     return block_pool_init(&cache->pool, arena, blocks) &&
            prefix_index_init(&cache->index, arena, blocks, block_size);
 }
 
 static void block_drop(struct kv_cache *cache, uint32_t block)
 {
-    if (!cache->keeps_idle && cache->pool.blocks[block].holders == 1)
-        prefix_index_remove(&cache->index, block);
     block_pool_drop(&cache->pool, block, prefix_index_has(&cache->index, block));
 }
 

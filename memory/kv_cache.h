@@ -10,7 +10,6 @@ struct kv_cache {
     struct block_pool pool;
     struct prefix_index index;
     uint32_t block_size;
-    bool keeps_idle; /* if not, a block can be found only while some sequence holds it */
 };
 
 struct block_table {
@@ -21,7 +20,7 @@ struct block_table {
 };
 
 bool kv_cache_init(struct kv_cache *cache, struct arena *arena, uint32_t blocks,
-                   uint32_t block_size, bool keeps_idle);
+                   uint32_t block_size);
 
 /* The one formula behind admission, growth and the longest context. */
 static inline uint32_t kv_cache_blocks_for(const struct kv_cache *cache, uint32_t tokens)

@@ -65,7 +65,7 @@ void *arena_new(struct arena *arena, size_t count, size_t size)
 
 void *arena_copy(struct arena *arena, const void *bytes, size_t size)
 {
-    char *copy = arena_new(arena, size + 1, 1);
+    char *copy = arena_new(arena, size == SIZE_MAX ? size : size + 1, 1);
     return copy && size ? memcpy(copy, bytes, size) : copy;
 }
 

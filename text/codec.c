@@ -94,7 +94,7 @@ static bool text_keep(struct buffer *text, const char *bytes, size_t size, struc
     return !text || buffer_append(text, bytes, size) || error_no_memory(error);
 }
 
-static bool prompt_encode(const struct codec *codec, const troupe_request *request,
+static bool prompt_encode(const struct codec *codec, const troupe_request *request, size_t most,
                           struct buffer *tokens, struct buffer *text, struct error *error)
 {
     if (request->tools_json || request->template_kwargs_json) {
@@ -106,11 +106,11 @@ static bool prompt_encode(const struct codec *codec, const troupe_request *reque
     size_t size = request->prompt_size ? request->prompt_size : strlen(request->prompt);
     if (!request_text_check(request->prompt, size, "prompt", error))
         return error_wrap(error, "prompt");
-    return tokenizer_encode_prompt(codec->tokenizer, request->prompt, size, tokens, error) &&
+    return tokenizer_encode_prompt(codec->tokenizer, request->prompt, size, most, tokens, error) &&
            text_keep(text, request->prompt, size, error);
 }
 
-static bool chat_encode(const struct codec *codec, const troupe_request *request,
+static bool chat_encode(const struct codec *codec, const troupe_request *request, size_t most,
                         struct buffer *tokens, struct buffer *text, struct error *error)
 {
     if (!codec->template)
@@ -123,17 +123,17 @@ static bool chat_encode(const struct codec *codec, const troupe_request *request
     struct chat chat = {conversation.messages, conversation.tools, conversation.variables,
                         time(NULL)};
     encoded = encoded && chat_template_render(codec->template, &chat, &rendered, error) &&
-              tokenizer_encode_chat(codec->tokenizer, &rendered, tokens, error) &&
+              tokenizer_encode_chat(codec->tokenizer, &rendered, most, tokens, error) &&
               text_keep(text, rendered.text.bytes, rendered.text.size, error);
     marked_text_free(&rendered);
     conversation_free(&conversation);
     return encoded;
 }
 
-bool codec_encode(const struct codec *codec, const troupe_request *request, struct buffer *tokens,
-                  struct buffer *text, struct error *error)
+bool codec_encode(const struct codec *codec, const troupe_request *request, size_t most,
+                  struct buffer *tokens, struct buffer *text, struct error *error)
 {
-    if ((request->prompt ? prompt_encode : chat_encode)(codec, request, tokens, text, error))
+    if ((request->prompt ? prompt_encode : chat_encode)(codec, request, most, tokens, text, error))
         return true;
     const char *chat_field = request->messages_json ? "messages_json" : "messages";
     if (!error->field && error->status != TROUPE_NO_MEMORY)

@@ -26,6 +26,7 @@ const char *codec_token_bytes(const struct codec *codec, int32_t token, size_t *
 
 /* Appends to `tokens` (int32_t) for a request whose one input is prompt, messages or messages_json,
  * and to `text`, unless NULL, what they were made from. A prompt keeps its control tokens and gains
- * what the post-processor adds; a chat gains nothing. Errors name the request's field. */
-bool codec_encode(const struct codec *codec, const troupe_request *request, struct buffer *tokens,
-                  struct buffer *text, struct error *error);
+ * what the post-processor adds; a chat gains nothing. Errors name the request's field. It may give
+ * up with TROUPE_TOO_LONG once there are sure to be more than `most` tokens. */
+bool codec_encode(const struct codec *codec, const troupe_request *request, size_t most,
+                  struct buffer *tokens, struct buffer *text, struct error *error);

@@ -57,7 +57,7 @@ static bool probe_run(struct tokenizer *tokenizer, const struct chat_template *t
     struct buffer tokens = {.allocator = allocator};
     bool ran = ((messages && variables) || error_no_memory(error)) &&
                chat_template_render(template, &chat, &text, error) &&
-               tokenizer_encode_chat(tokenizer, &text, &tokens, error);
+               tokenizer_encode_chat(tokenizer, &text, SIZE_MAX, &tokens, error);
     for (size_t i = 0; ran && i < tokens.size / sizeof(int32_t); i++)
         candidate_judge(tokenizer, ((const int32_t *)tokens.bytes)[i]);
     buffer_free(&tokens);

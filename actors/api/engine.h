@@ -15,6 +15,7 @@ struct troupe_queue {
     troupe_engine *engine;
     struct inbox inbox;
     atomic_uint in_flight; /* submitted, and FINISHED not yet read */
+    atomic_uint limit;
     troupe_queue *next;
     troupe_queue **link; /* what points to it in the engine's list */
     struct arena arena;

@@ -13,6 +13,7 @@ troupe_queue *queue_open(troupe_engine *engine, uint32_t requests, struct error 
         return NULL;
     }
     queue->engine = engine;
+    queue->limit = UINT32_MAX;
     queue->arena = arena;
 
     pthread_mutex_lock(&engine->queues_lock);
@@ -33,6 +34,12 @@ troupe_status troupe_queue_open(troupe_engine *engine, troupe_queue **queue, tro
     struct error cause;
     *queue = queue_open(engine, engine->setting.limits.max_queue, &cause);
     return outcome_report(*queue != NULL, &cause, &engine->allocator, error);
+}
+
+void troupe_queue_limit(troupe_queue *queue, uint32_t requests)
+{
+    if (queue)
+        queue->limit = requests;
 }
 
 void troupe_queue_close(troupe_queue *queue)
@@ -111,9 +118,12 @@ bool queue_submit(troupe_queue *queue, const troupe_request *asked, troupe_id *i
     troupe_engine *engine = queue->engine;
     if (!request_check(asked, &engine->setting.vocabulary, error))
         return false;
-    queue->in_flight++;
+    bool has_room = queue->in_flight++ < queue->limit ||
+                    error_set(error, TROUPE_BUSY,
+                              "this queue has as many requests in flight as its limit allows. Read "
+                              "its events, and try again.");
     engine->submitted++;
-    if (engine_check_health(engine, error) && request_send(queue, asked, id, error))
+    if (engine_check_health(engine, error) && has_room && request_send(queue, asked, id, error))
         return true;
     engine->submitted--;
     queue_count_out(queue);

@@ -94,7 +94,8 @@ static bool tokenize(const troupe_tokenizer *tokenizer, const troupe_request *as
     struct buffer text = {.allocator = &tokenizer->allocator};
     bool made =
         request_check_input(asked, &vocabulary, error) &&
-        (asked->prompt_tokens ? tokens_spell : codec_encode)(codec, asked, &tokens, &text, error) &&
+        (asked->prompt_tokens ? tokens_spell(codec, asked, &tokens, &text, error)
+                              : codec_encode(codec, asked, SIZE_MAX, &tokens, &text, error)) &&
         prompt_pack(&tokens, &text, prompt, error);
     buffer_free(&tokens);
     buffer_free(&text);

@@ -84,6 +84,18 @@ Test(queue, a_full_queue_says_busy_until_a_finished_is_read)
     fixture_close();
 }
 
+Test(queue, a_limited_queue_that_nobody_reads_leaves_room_for_others)
+{
+    OPEN(.max_queue = 2);
+    troupe_queue_limit(fixture.queue, 1);
+    troupe_request request = REQUEST(.prompt = "a", .max_tokens = 1);
+    submit(request);
+    cr_assert_eq(troupe_submit(fixture.queue, &request, NULL, NULL), TROUPE_BUSY);
+    cr_assert_eq(generate(request)->usage->output_tokens, 1);
+    next_ending();
+    submit(request);
+}
+
 Test(queue, a_reader_that_stops_holds_no_blocks_and_later_gets_everything_in_one_event)
 {
     OPEN(.kv_blocks = 32);

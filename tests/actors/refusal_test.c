@@ -68,7 +68,7 @@ Test(refusal, each_bad_field_is_named_at_submit_and_takes_no_place_in_the_queue)
 {
     const int32_t beyond[] = {TINY_MODEL_TOKENS};
     const troupe_logit_bias twice[] = {{1, 1}, {1, 2}};
-    const char *const stops[] = {"", "\xFF", NULL};
+    const char *const stops[] = {"", "\xFF", NULL, letters('a', TROUPE_MAX_STOP_BYTES + 1)};
     const struct {
         troupe_request request;
         const char *field;
@@ -79,6 +79,9 @@ Test(refusal, each_bad_field_is_named_at_submit_and_takes_no_place_in_the_queue)
         {ASK(.tools_json = "[]"), "tools_json"},
         {REQUEST(.prompt_tokens = beyond, .prompt_token_count = 1), "prompt_tokens"},
         {REQUEST(.prompt_tokens = (int32_t[]){-1}, .prompt_token_count = 1), "prompt_tokens"},
+        {ASK(.prompt_size = SIZE_MAX), "prompt_size"},
+        {REQUEST(.messages = &(troupe_message){NULL, "a"}, .message_count = 1), "messages"},
+        {ASK(.stop = stops + 3, .stop_count = 1), "stop"},
         {ASK(.temperature = -1), "temperature"},
         {ASK(.temperature = NAN), "temperature"},
         {ASK(.top_p = 1.5F), "top_p"},
@@ -163,6 +166,21 @@ Test(refusal, a_prompt_that_can_never_fit_finishes_unstarted_naming_the_limit_an
             generate(REQUEST(.prompt = letters('a', context - 1), .ignore_eos = true));
         cr_assert_eq(longest->usage->output_tokens, 1);
         cr_assert_eq(longest->choices[0]->finish_reason, TROUPE_FINISH_LENGTH);
+    }
+}
+
+Test(refusal, a_huge_text_is_refused_without_being_encoded_to_its_end)
+{
+    static char text[8 << 20];
+    OPEN();
+    for (size_t size = 100000; size < sizeof text; size *= 80) {
+        for (size_t i = 0; i < size; i++)
+            text[i] = i % 5 ? 'a' : ' ';
+        troupe_result *result;
+        troupe_error *error;
+        troupe_generate(fixture.engine, &REQUEST(.prompt = text), &result, &error);
+        error_expect(error, TROUPE_TOO_LONG, "prompt",
+                     "has over 67584 tokens, but the context holds 2048");
     }
 }
 

@@ -10,7 +10,7 @@ ENGINE_SUITE(scheduling);
 static void shares_expect(const uint32_t wants[3], uint32_t budget, const uint32_t expected[3])
 {
     uint32_t shares[3];
-    policy_share_budget(wants, 3, budget, shares);
+    policy_share_tokens(wants, 3, budget, shares);
     cr_assert_arr_eq(shares, expected, sizeof shares, "got %u, %u, %u", shares[0], shares[1],
                      shares[2]);
 }
@@ -32,15 +32,19 @@ Test(scheduling, swap_is_chosen_where_it_is_the_cheaper)
     cr_assert(policy_swaps(&costs, 30000));
 }
 
-Test(scheduling, a_short_prompt_does_not_wait_for_a_long_prefill)
+Test(scheduling, a_short_prompt_does_not_wait_for_a_long_prefill_or_its_scoring)
 {
-    fixture.folder = tiny_model_create((struct tiny_model){.context = 1 << 16});
-    OPEN(.step_tokens = 4);
     static const int32_t long_prompt[(1 << 16) - 1];
-    submit(REQUEST(.prompt_tokens = long_prompt, .prompt_token_count = COUNT_OF(long_prompt)));
-    troupe_id brief = submit(REQUEST(.prompt = "brief", .max_tokens = 1));
-    cr_assert_eq(next_ending().id, brief);
-    cr_assert_lt(stat_of("computed_tokens"), COUNT_OF(long_prompt));
+    fixture.folder = tiny_model_create((struct tiny_model){.context = 1 << 16});
+    for (int scored = 0; scored < 2; scored++) {
+        OPEN(.step_tokens = 4);
+        submit(REQUEST(.prompt_tokens = long_prompt, .prompt_token_count = COUNT_OF(long_prompt),
+                       .prompt_logprobs = scored));
+        troupe_id brief =
+            submit(REQUEST(.prompt = "brief", .max_tokens = 1, .prompt_logprobs = scored));
+        cr_assert_eq(next_ending().id, brief);
+        cr_assert_lt(stat_of("computed_tokens"), COUNT_OF(long_prompt) / 2);
+    }
 }
 
 Test(scheduling, an_urgent_request_displaces_a_running_one_and_a_lazy_one_does_not)
@@ -94,6 +98,9 @@ Test(scheduling, choices_compute_their_prompt_once_even_with_the_cache_off)
         REQUEST(.prompt = letters('a', 1001), .max_tokens = 8, .ignore_eos = true, .choices = 8));
     cr_assert_eq(stat_of("shared_prompt_tokens"), 7 * 992);
     cr_assert_eq(stat_of("computed_tokens"), 992 + 8 * (9 + 7));
+    /* Also when the first choice has ended before the others start; but not across requests. */
+    generate(REQUEST(.prompt = letters('a', 1001), .max_tokens = 1, .choices = 8));
+    cr_assert_eq(stat_of("shared_prompt_tokens"), 2 * 7 * 992);
     cr_assert_eq(stat_of("prefix_hit_tokens"), 0);
 }
 

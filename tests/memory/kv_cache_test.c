@@ -16,7 +16,7 @@ static struct kv_cache cache;
 static void cache_open(void)
 {
     arena.allocator = &allocator_system;
-    cr_assert(kv_cache_init(&cache, &arena, BLOCKS, BLOCK_SIZE, true));
+    cr_assert(kv_cache_init(&cache, &arena, BLOCKS, BLOCK_SIZE));
 }
 
 static void cache_close(void)
@@ -86,14 +86,4 @@ Test(kv_cache, a_shared_block_is_held_until_its_last_holder_goes)
     cr_assert(cache.pool.held == 3 && cache.pool.cached == 0);
     kv_cache_release(&cache, &second);
     cr_assert(cache.pool.held == 0 && cache.pool.cached == 2);
-}
-
-Test(kv_cache, with_caching_off_nothing_outlives_its_holders)
-{
-    cache.keeps_idle = false;
-    uint32_t found;
-    struct block_table held = text_hold("", "aaaabbbb", &found);
-    cr_assert_eq(text_run("", "aaaabbbb"), 8);
-    kv_cache_release(&cache, &held);
-    cr_assert_eq(text_run("", "aaaabbbb"), 0);
 }

@@ -94,7 +94,8 @@ def test_step_budget_and_block_size_change_no_bit(load, figure, step_tokens, blo
 
 def test_with_the_cache_off_nothing_is_reused_and_no_bit_changes(load, figure):
     _, stats = compare(load, figure, "--no-prefix-cache")
-    assert stats["prefix_hit_tokens"] == stats["kv_blocks_cached"] == 0
+    assert stats["prefix_hit_tokens"] == 0
+    assert stats["computed_tokens"] >= stats["prompt_tokens"] + stats["output_tokens"] - REQUESTS
 
 
 def test_a_cold_and_then_a_warm_cache_change_no_bit(load, figure):

@@ -142,9 +142,25 @@ static void steps_check(struct world *world)
     }
 }
 
+static void stops_check(const struct world *world)
+{
+    const struct wiring *wiring = &world->engine->wiring;
+    const struct roster *roster = &wiring->scheduler.roster;
+    for (uint32_t i = 0; i < roster->running_count; i++) {
+        const struct sequence *sequence = roster->running[i];
+        const struct request *request = sequence->job->request;
+        const struct delivery *delivery =
+            &wiring->detokenizer.deliveries[limits_place_of(roster->limits, request->id)];
+        bool has_ended = delivery->answers && delivery->answers[sequence->choice].has_ended;
+        require(world, !has_ended || edge_depth(wiring->detokenizer.to_scheduler) > 0,
+                "ignored: a sequence goes on after its stop string");
+    }
+}
+
 void checks_run(struct world *world)
 {
     rings_check(world);
+    stops_check(world);
     blocks_check(world);
     steps_check(world);
 }

@@ -161,6 +161,8 @@ static void client_submit(struct clients *clients, struct client *client)
                 (status == TROUPE_DEVICE && world->device_has_failed) ||
                 (status == TROUPE_NO_MEMORY && test_allocator_has_failed(&world->allocator)),
             "submit said \"%s\" for no reason", troupe_status_name(status));
+    uint64_t timeout_ms = client->errand.request.timeout_ms;
+    client->errand.deadline_ns = timeout_ms ? world->now_ns + timeout_ms * NS_PER_MS : CLOCK_NEVER;
     client->submit_ns = CLOCK_NEVER;
     world->tally->requests++;
     if (status != TROUPE_OK)
@@ -217,6 +219,21 @@ void clients_move(struct clients *clients)
         engine_refuse_requests(engine);
         engine_cancel_requests(engine, NULL);
         break;
+    }
+}
+
+void clients_check_endings(const struct clients *clients, uint64_t scheduler_due_ns)
+{
+    const struct scheduler *scheduler = &clients->world->engine->wiring.scheduler;
+    for (uint32_t i = 0; i < clients->count; i++) {
+        const struct errand *errand = &clients->all[i].errand;
+        if (!errand->id || !roster_find(&scheduler->roster, errand->id))
+            continue;
+        require(clients->world, !errand->is_cancelled || edge_depth(scheduler->from_host) > 0,
+                "ignored: a request goes on after its cancel was read");
+        require(clients->world,
+                scheduler->awaits_kv_manager || scheduler_due_ns <= errand->deadline_ns,
+                "ignored: the scheduler would sleep through a deadline");
     }
 }
 

@@ -13,6 +13,9 @@ void clients_free(struct clients *clients);
 uint64_t clients_due_ns(const struct clients *clients);
 void clients_move(struct clients *clients);
 
+/* No request outlasts its cancel, and none can outlast its deadline. */
+void clients_check_endings(const struct clients *clients, uint64_t scheduler_due_ns);
+
 bool clients_are_done(const struct clients *clients);
 /* They stopped the engine, and have read every queue to its end. */
 bool clients_have_shut_down(const struct clients *clients);

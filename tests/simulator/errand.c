@@ -18,7 +18,7 @@ static void prompt_pick(struct errand *errand, struct dice *dice, const struct e
     uint32_t count = dice_between(dice, 1, dice_chance(dice, 25) ? context + 1 : context / 3 + 1);
     for (uint32_t i = 0; i < count; i++)
         errand->prompt[i] = letter_pick(dice);
-    if (earlier && dice_chance(dice, 50)) {
+    if (earlier && dice_chance(dice, 70)) {
         uint32_t said = (uint32_t)earlier->request.prompt_token_count;
         uint32_t shared = dice_between(dice, count / 2, count);
         for (uint32_t i = 0; i < MIN(shared, said + earlier->choices[0].token_count); i++)
@@ -147,7 +147,7 @@ static bool output_matches(struct expectation *expected, const troupe_output *ou
     expected->text_seen += output->text_size;
     bool is_all = expected->tokens_seen == expected->token_count;
     return expected->tokens_seen <= expected->token_count &&
-           expected->text_seen <= expected->text_size &&
+           expected->text_seen <= expected->tokens_seen &&
            memcmp(output->tokens, expected->tokens + first,
                   output->token_count * sizeof(int32_t)) == 0 &&
            memcmp(output->logprobs, expected->logprobs + first,
@@ -168,7 +168,7 @@ static uint64_t *error_justify(const struct errand *errand, struct world *world,
     case TROUPE_CANCELLED:
         return errand->is_cancelled || world->engine->stopped ? &tally->cancelled : NULL;
     case TROUPE_TIMEOUT:
-        return errand->request.timeout_ms ? &tally->timed_out : NULL;
+        return world->now_ns >= errand->deadline_ns ? &tally->timed_out : NULL;
     case TROUPE_NOT_FINITE:
         return errand->meets_poison ? &tally->not_finite : NULL;
     case TROUPE_NO_MEMORY:
@@ -180,6 +180,20 @@ static uint64_t *error_justify(const struct errand *errand, struct world *world,
     }
 }
 
+/* A choice that was cut off has given the text of every token that it gave. */
+static void remains_check(const struct errand *errand, const struct world *world)
+{
+    for (uint32_t i = 0; i < errand->request.choices; i++) {
+        const struct expectation *choice = &errand->choices[i];
+        uint32_t letters = 0;
+        for (uint32_t k = 0; k < choice->tokens_seen; k++)
+            letters += choice->tokens[k] != TOY_END;
+        bool is_whole = choice->finish_reason && choice->tokens_seen == choice->token_count;
+        require(world, is_whole || choice->text_seen == letters, "request %" PRIu64 " lost text",
+                errand->id);
+    }
+}
+
 static void finish_check(const struct errand *errand, struct world *world,
                          const troupe_event *event)
 {
@@ -188,6 +202,8 @@ static void finish_check(const struct errand *errand, struct world *world,
         require(world, count, "request %" PRIu64 " failed for no reason: %s", errand->id,
                 event->error->message);
         ++*count;
+        if (event->error->status != TROUPE_NO_MEMORY)
+            remains_check(errand, world);
         return;
     }
     uint64_t tokens = 0;
@@ -210,7 +226,8 @@ static void finish_check(const struct errand *errand, struct world *world,
 
 void errand_check(struct errand *errand, struct world *world, const troupe_event *event)
 {
-    bool in_order = event->id == errand->id && !errand->has_finished;
+    bool in_order =
+        event->id == errand->id && event->number == errand->event_count++ && !errand->has_finished;
     bool is_right = true;
     if (event->kind == TROUPE_EVENT_STARTED) {
         in_order &= !errand->has_started && !errand->is_too_long;

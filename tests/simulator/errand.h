@@ -14,7 +14,7 @@ struct expectation {
     float logprobs[ERRAND_MAX_PROMPT];
     char text[ERRAND_MAX_PROMPT];
     uint32_t token_count;
-    uint32_t text_size;
+    uint32_t text_size;                 /* a stop string lies beyond it */
     troupe_finish_reason finish_reason; /* none if its logits stop being finite first */
     uint32_t tokens_seen;
     uint32_t text_seen;
@@ -35,6 +35,8 @@ struct errand {
     bool meets_poison;
 
     troupe_id id; /* 0 until it is accepted */
+    uint64_t deadline_ns;
+    uint32_t event_count;
     bool is_cancelled;
     bool has_started;
     bool has_scores;

@@ -116,6 +116,8 @@ static bool world_move(struct world *world, struct mover *movers)
     mover_move(world, &movers[chosen], chosen);
     world->now_ns += dice_between(&world->dice, 0, 10) * NS_PER_MS;
     checks_run(world);
+    clients_check_endings(world->clients,
+                          mover_due_ns(world, &movers[ROLE_SCHEDULER], ROLE_SCHEDULER));
     return true;
 }
 

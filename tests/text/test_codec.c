@@ -50,7 +50,7 @@ static struct sample_text spelt(troupe_request request)
 {
     struct error error;
     struct buffer tokens = {.allocator = &allocator_system};
-    cr_assert(codec_encode(codec, &request, &tokens, NULL, &error), "%s", error.message);
+    cr_assert(codec_encode(codec, &request, SIZE_MAX, &tokens, NULL, &error), "%s", error.message);
     return sample_spelt(codec_tokenizer(codec), &tokens);
 }
 
@@ -72,7 +72,8 @@ static void expect_error(troupe_request request, troupe_status status, const cha
 {
     struct error error;
     struct buffer tokens = {.allocator = &allocator_system};
-    cr_assert_not(codec_encode(codec, &request, &tokens, NULL, &error), "no error for %s", words);
+    cr_assert_not(codec_encode(codec, &request, SIZE_MAX, &tokens, NULL, &error), "no error for %s",
+                  words);
     cr_expect_eq(error.status, status, "%s", error.message);
     cr_expect_str_eq(error.field, field, "%s", error.message);
     cr_expect(strstr(error.message, words), "no \"%s\" in: %s", words, error.message);
@@ -164,8 +165,8 @@ Test(codec, text_parts_are_joined_and_the_rendered_text_is_kept)
     struct error error;
     struct buffer tokens = {.allocator = &allocator_system};
     struct buffer text = {.allocator = &allocator_system};
-    cr_assert(codec_encode(codec, &(troupe_request){.messages_json = messages.text}, &tokens, &text,
-                           &error));
+    cr_assert(codec_encode(codec, &(troupe_request){.messages_json = messages.text}, SIZE_MAX,
+                           &tokens, &text, &error));
     cr_assert_eq(text.size, 10);
     cr_expect_arr_eq(text.bytes, "<U>a\0\nb<U>", 10);
     buffer_free(&tokens);
@@ -242,7 +243,7 @@ Test(codec, any_allocation_may_fail)
         struct buffer tokens = {.allocator = &test.allocator};
         struct buffer text = {.allocator = &test.allocator};
         struct codec *own = codec_load(folder.text, &test.allocator, &error);
-        done = own && codec_encode(own, &request, &tokens, &text, &error);
+        done = own && codec_encode(own, &request, SIZE_MAX, &tokens, &text, &error);
         cr_assert_neq(done, test_allocator_has_failed(&test), "allocation %zu", fail_at);
         cr_assert(done || error.status == TROUPE_NO_MEMORY, "%s", error.message);
         codec_free(own);

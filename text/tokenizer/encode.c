@@ -1,5 +1,6 @@
 /* Text to tokens: cut out the raw added tokens, normalize what lies between, cut out the normalized
  * ones, split the rest into words, and give each word to BPE. */
+#include "runtime/integer.h"
 #include "text/tokenizer/pipeline.h"
 
 struct encoder {
@@ -8,8 +9,19 @@ struct encoder {
     struct steps_scratch words;
     struct regex_search search;
     struct bpe_run run;
+    size_t most_tokens;
     struct error *error;
 };
+
+/* Keeps the work in proportion to the limit, however long the text is. */
+static bool room_check(const struct encoder *encoder, struct piece next)
+{
+    size_t longest_bytes = MAX(encoder->tokenizer->bpe.vocabulary.longest_bytes, 1);
+    size_t least = encoder->run.tokens->size / sizeof(int32_t) + next.size / longest_bytes;
+    return least <= encoder->most_tokens ||
+           error_set(encoder->error, TROUPE_TOO_LONG, "the text has over %zu tokens",
+                     encoder->most_tokens);
+}
 
 /* Runs the pre-tokenizer from one of its steps on, so it recurses at most STEPS_MAX deep. */
 static bool words_encode(struct encoder *encoder, struct piece text, size_t step_index)
@@ -18,7 +30,7 @@ static bool words_encode(struct encoder *encoder, struct piece text, size_t step
     if (text.size == 0)
         return true;
     if (step_index == steps->count)
-        return bpe_encode(&encoder->run, text, encoder->error);
+        return room_check(encoder, text) && bpe_encode(&encoder->run, text, encoder->error);
     const struct step *step = &steps->list[step_index];
     if (step->kind != STEP_SPLIT)
         return step_rewrite(step, &text, &encoder->words.outputs[step_index], encoder->error) &&
@@ -47,7 +59,7 @@ static bool added_cut(struct encoder *encoder, struct piece text, const struct a
     for (;;) {
         struct piece before;
         int32_t id = added_search_next(&search, &before);
-        if (!between_encode(encoder, before))
+        if (!room_check(encoder, before) || !between_encode(encoder, before))
             return false;
         if (id < 0)
             return true;
@@ -68,8 +80,8 @@ static bool raw_encode(struct encoder *encoder, struct piece text)
            added_cut(encoder, text, &tokenizer->added.normalized, normalized_encode);
 }
 
-static bool text_encode(const struct tokenizer *tokenizer, struct piece text, struct buffer *tokens,
-                        struct error *error)
+static bool text_encode(const struct tokenizer *tokenizer, struct piece text, size_t most,
+                        struct buffer *tokens, struct error *error)
 {
     const troupe_allocator *allocator = tokens->allocator;
     struct encoder encoder = {
@@ -80,6 +92,7 @@ static bool text_encode(const struct tokenizer *tokenizer, struct piece text, st
         .run.tokens = tokens,
         .run.symbols.allocator = allocator,
         .run.queue.allocator = allocator,
+        .most_tokens = most,
         .error = error,
     };
     steps_scratch_init(&encoder.normalized, allocator);
@@ -95,22 +108,23 @@ static bool text_encode(const struct tokenizer *tokenizer, struct piece text, st
 }
 
 bool tokenizer_encode_prompt(const struct tokenizer *tokenizer, const char *text, size_t size,
-                             struct buffer *tokens, struct error *error)
+                             size_t most, struct buffer *tokens, struct error *error)
 {
     const struct post_processor *around = &tokenizer->post_processor;
     buffer_append(tokens, around->before.bytes, around->before.size);
-    return text_encode(tokenizer, (struct piece){.bytes = text, .size = size}, tokens, error) &&
+    return text_encode(tokenizer, (struct piece){.bytes = text, .size = size}, most, tokens,
+                       error) &&
            (buffer_append(tokens, around->after.bytes, around->after.size) ||
             error_no_memory(error));
 }
 
 bool tokenizer_encode_chat(const struct tokenizer *tokenizer, const struct marked_text *chat,
-                           struct buffer *tokens, struct error *error)
+                           size_t most, struct buffer *tokens, struct error *error)
 {
     struct piece text = {
         .bytes = chat->text.bytes,
         .size = chat->text.size,
         .from_caller = chat->from_caller.bytes,
     };
-    return text_encode(tokenizer, text, tokens, error);
+    return text_encode(tokenizer, text, most, tokens, error);
 }

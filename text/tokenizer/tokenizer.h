@@ -37,9 +37,10 @@ int32_t tokenizer_find(const struct tokenizer *tokenizer, const char *spelling, 
 bool tokenizer_strips_first_space(const struct tokenizer *tokenizer);
 
 /* Both take valid UTF-8, append int32_t to `tokens`, and borrow its allocator for scratch.
+ * They may give up with TROUPE_TOO_LONG once there are sure to be more than `most` tokens.
  * A prompt keeps its control tokens, and gains what the post-processor adds. */
 bool tokenizer_encode_prompt(const struct tokenizer *tokenizer, const char *text, size_t size,
-                             struct buffer *tokens, struct error *error);
+                             size_t most, struct buffer *tokens, struct error *error);
 /* A chat gains nothing, and no byte from its caller becomes part of a control token. */
 bool tokenizer_encode_chat(const struct tokenizer *tokenizer, const struct marked_text *chat,
-                           struct buffer *tokens, struct error *error);
+                           size_t most, struct buffer *tokens, struct error *error);

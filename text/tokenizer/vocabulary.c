@@ -42,6 +42,7 @@ bool vocabulary_add(struct vocabulary *vocabulary, int32_t id, struct piece spel
     if (!token->spelling)
         return error_no_memory(error);
     token->spelling_size = (uint32_t)spelling.size;
+    vocabulary->longest_bytes = MAX(vocabulary->longest_bytes, token->spelling_size);
     *slot_find(vocabulary, spelling.bytes, spelling.size) = (uint32_t)id + 1;
     vocabulary->count = MAX(vocabulary->count, (uint32_t)id + 1);
     return true;

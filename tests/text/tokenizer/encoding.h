@@ -25,7 +25,8 @@ static inline struct buffer prompt_tokens(const struct tokenizer *tokenizer, con
 {
     struct error error;
     struct buffer tokens = {.allocator = &allocator_system};
-    cr_assert(tokenizer_encode_prompt(tokenizer, text, size, &tokens, &error), "%s", error.message);
+    cr_assert(tokenizer_encode_prompt(tokenizer, text, size, SIZE_MAX, &tokens, &error), "%s",
+              error.message);
     return tokens;
 }
 
@@ -58,7 +59,8 @@ static inline void expect_chat(const struct tokenizer *tokenizer, const char *te
     struct error error;
     struct marked_text chat = chat_marked(text);
     struct buffer tokens = {.allocator = &allocator_system};
-    cr_assert(tokenizer_encode_chat(tokenizer, &chat, &tokens, &error), "%s", error.message);
+    cr_assert(tokenizer_encode_chat(tokenizer, &chat, SIZE_MAX, &tokens, &error), "%s",
+              error.message);
     struct sample_text spelt = sample_spelt(tokenizer, &tokens);
     cr_expect_str_eq(spelt.text, expected, "\"%s\" gave %s, not %s", text, spelt.text, expected);
     marked_text_free(&chat);

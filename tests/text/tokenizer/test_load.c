@@ -108,10 +108,10 @@ static bool load_and_encode(const char *folder, const troupe_allocator *allocato
     struct marked_text chat = chat_marked("<s>hello {ab e\u0301 <s> aaaaaaaaaaaaaaaaaaaa}</s>");
     struct buffer tokens = {.allocator = allocator};
     struct tokenizer *tokenizer = tokenizer_load(folder, allocator, error);
-    bool done =
-        tokenizer &&
-        tokenizer_encode_prompt(tokenizer, chat.text.bytes, chat.text.size, &tokens, error) &&
-        tokenizer_encode_chat(tokenizer, &chat, &tokens, error);
+    bool done = tokenizer &&
+                tokenizer_encode_prompt(tokenizer, chat.text.bytes, chat.text.size, SIZE_MAX,
+                                        &tokens, error) &&
+                tokenizer_encode_chat(tokenizer, &chat, SIZE_MAX, &tokens, error);
     tokenizer_free(tokenizer);
     buffer_free(&tokens);
     marked_text_free(&chat);

@@ -47,7 +47,7 @@ static void *round_trips_run(void *tokenizer)
         struct marked_text chat = {text_draw(seed), {.allocator = &allocator_system}};
         memset(buffer_extend(&chat.from_caller, chat.text.size), 1, chat.text.size);
         struct buffer tokens = {.allocator = &allocator_system};
-        all_same = tokenizer_encode_chat(tokenizer, &chat, &tokens, &error) &&
+        all_same = tokenizer_encode_chat(tokenizer, &chat, SIZE_MAX, &tokens, &error) &&
                    decodes_to(tokenizer, &tokens, chat.text.bytes, chat.text.size);
         if (!all_same)
             fprintf(stderr, "text_draw(%u) did not come back\n", seed);
