@@ -11,3 +11,8 @@ add_test(NAME stress COMMAND bench_stress 5)
 # The first CPU that this process may use, which in a container need not be CPU 0.
 add_test(NAME stress_on_one_core COMMAND sh -c
     "exec taskset -c $(taskset -cp $$ | sed 's/.*: //; s/[-,].*//') \"$0\" 5" $<TARGET_FILE:bench_stress>)
+
+if(TARGET troupe-cuda AND TARGET CUDA::cupti)
+    add_library(timeline MODULE bench/cuda/timeline.c)
+    target_link_libraries(timeline PRIVATE CUDA::cupti)
+endif()
