@@ -34,8 +34,6 @@ static const struct ck_ec_ops futex_ops = {
     .wait32 = futex_wait,
     .wake32 = futex_wake,
     .busy_loop_iter = 200,
-    /* ck_ec wakes early to cover a race that only its single-producer mode has. */
-    .initial_wait_ns = 999999999,
 };
 
 static const struct ck_ec_mode mode = {.ops = &futex_ops, .single_producer = false};
@@ -45,8 +43,16 @@ void doorbell_ring(struct doorbell *doorbell)
     ck_ec32_inc(&doorbell->count, &mode);
 }
 
+/* For its first second ck_ec sleeps to deadlines of its own, which may be later than ours. They
+ * cover a race that only its single-producer mode has, so ours takes their place. */
+static int deadline_impose(const struct ck_ec_wait_state *state, struct timespec *deadline)
+{
+    *deadline = *(const struct timespec *)state->data;
+    return 0;
+}
+
 void doorbell_wait(struct doorbell *doorbell, uint32_t seen, uint64_t deadline_ns)
 {
     struct timespec deadline = clock_timespec(deadline_ns);
-    ck_ec32_wait(&doorbell->count, &mode, seen, deadline_ns == CLOCK_NEVER ? NULL : &deadline);
+    ck_ec32_wait_pred(&doorbell->count, &mode, seen, deadline_impose, &deadline, &deadline);
 }

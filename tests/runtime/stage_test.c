@@ -111,3 +111,14 @@ Test(stage, an_actor_is_stepped_when_it_asked_on_a_thread_that_takes_no_signals)
     cr_assert_eq(counter.turns, 1);
     cr_assert(counter.signals_blocked);
 }
+
+/* A GPU is polled like this. Waits that each overslept by a second would run into the timeout. */
+Test(stage, a_wait_ends_at_its_deadline_and_not_at_the_next_second)
+{
+    struct doorbell silent = {0};
+    for (int i = 0; i < 1000; i++) {
+        uint64_t deadline_ns = clock_now_ns() + NS_PER_MS / 10;
+        doorbell_wait(&silent, 0, deadline_ns);
+        cr_assert_geq(clock_now_ns(), deadline_ns);
+    }
+}
