@@ -14,12 +14,23 @@ enum {
 };
 
 /* What happened, summed over runs, to show that the runs reach every path. */
-#define TALLIES(X)                                                                            \
-    X(requests)                                                                               \
-    X(steps)                                                                                  \
-    X(preemptions) X(swapped_blocks) X(recomputed_tokens) X(prefix_hit_tokens)                \
-        X(shared_prompt_tokens) X(stop_strings) X(busy) X(too_long) X(cancelled) X(timed_out) \
-            X(not_finite) X(out_of_memory) X(lost_with_device) X(shutdowns)
+#define TALLIES(X)          \
+    X(requests)             \
+    X(steps)                \
+    X(preemptions)          \
+    X(swapped_blocks)       \
+    X(recomputed_tokens)    \
+    X(prefix_hit_tokens)    \
+    X(shared_prompt_tokens) \
+    X(stop_strings)         \
+    X(busy)                 \
+    X(too_long)             \
+    X(cancelled)            \
+    X(timed_out)            \
+    X(not_finite)           \
+    X(out_of_memory)        \
+    X(lost_with_device)     \
+    X(shutdowns)
 
 struct tally {
 #define X(name) uint64_t name;
