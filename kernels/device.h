@@ -77,6 +77,12 @@ struct device_memory {
     uint64_t used_bytes; /* by this device, that reserve included */
 };
 
+/* The most that a device can do, as timed just now. */
+struct device_ceilings {
+    double read_bytes_per_s; /* by a kernel that only reads, far more than any cache holds */
+    double flops_per_s;      /* in a large product, in the arithmetic that its own products use */
+};
+
 /* A row-major matrix in host memory, at any alignment. A vector is one row.
  * With no `data`, element i is center + spread * draw_signed(seed, i), made on the device. */
 struct tensor {
@@ -129,6 +135,9 @@ enum device_poll {
 struct device_ops {
     /* Reserves all workspace. NULL on failure. */
     struct device *(*open)(const struct device_config *config, struct error *error);
+    /* Takes under a second, on memory and threads of its own, so an open device may be about. */
+    bool (*ceilings_measure)(const struct device_config *config, struct device_ceilings *ceilings,
+                             struct error *error);
     /* Waits for, or abandons, any step in flight. */
     void (*close)(struct device *device);
     struct device_memory (*memory)(struct device *device);
