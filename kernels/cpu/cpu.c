@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "kernels/cpu/attention.h"
+#include "kernels/cpu/ceilings.h"
 #include "kernels/cpu/machine.h"
 #include "kernels/cpu/projection.h"
 #include "kernels/cpu/sampler.h"
@@ -16,10 +17,6 @@
 #include "runtime/clock.h"
 #include "runtime/integer.h"
 #include "runtime/thread.h"
-
-enum {
-    MAX_THREADS = 1024,
-};
 
 /* Rough: one fused multiply-add of a vector in each cycle, and one thread's memcpy. */
 #define LANE_FLOPS_PER_S 5e9
@@ -129,19 +126,15 @@ static void info_fill(struct cpu *cpu)
 static bool cpu_start(struct cpu *cpu, struct error *error)
 {
     struct device_config *config = &cpu->config;
-    if (config->threads > MAX_THREADS) {
-        return error_invalid(error, "threads", "threads is %u, but can be at most %d.",
-                             config->threads, MAX_THREADS);
-    }
     cpu->simd = simd_find(config->kernels, error);
     if (!cpu->simd)
         return false;
-    uint32_t cpus = machine_cpus("");
-    if (config->threads == 0)
-        config->threads = MIN(cpus, MAX_THREADS);
+    cpu->pool = pool_open(config->threads, machine_cpus(""), &cpu->workspace, error);
+    if (!cpu->pool)
+        return false;
+    config->threads = pool_threads(cpu->pool);
     kv_store_init(&cpu->store, &config->shape, config->limits.block_size);
-    cpu->pool = pool_open(config->threads, cpus, &cpu->workspace, error);
-    if (!cpu->pool || !workspace_reserve(cpu, error))
+    if (!workspace_reserve(cpu, error))
         return false;
     info_fill(cpu);
     cpu->queue.has_lead = thread_start(&cpu->queue.lead, "troupe-lead", lead_run, cpu, error);
@@ -198,6 +191,7 @@ static bool cpu_warm_up(struct device *device, struct forward forward, struct er
 
 const struct device_ops cpu_device_ops = {
     .open = cpu_open,
+    .ceilings_measure = ceilings_measure,
     .close = cpu_close,
     .memory = cpu_memory,
     .weight_load = weight_load,

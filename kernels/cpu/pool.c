@@ -7,9 +7,11 @@
 
 #include "runtime/clock.h"
 #include "runtime/doorbell.h"
+#include "runtime/integer.h"
 #include "runtime/thread.h"
 
 enum {
+    MAX_THREADS = 1024,
     /* Longer than the gaps inside a step, so that only an idle thread pays for a wake-up. */
     SPIN_NS = 200 * 1000,
     SPINS_PER_CLOCK_READ = 32,
@@ -107,6 +109,13 @@ static void *worker_run(void *argument)
 struct pool *pool_open(uint32_t threads, uint32_t cpus, struct workspace *workspace,
                        struct error *error)
 {
+    if (threads > MAX_THREADS) {
+        (void)error_invalid(error, "threads", "threads is %u, but can be at most %d.", threads,
+                            MAX_THREADS);
+        return NULL;
+    }
+    if (threads == 0)
+        threads = MIN(cpus, MAX_THREADS);
     struct pool *pool = workspace_new(workspace, 1, sizeof *pool);
     struct pool_thread *members = workspace_new(workspace, threads, sizeof *members);
     if (!pool || !members) {
@@ -139,6 +148,11 @@ void pool_close(struct pool *pool)
     doorbell_ring(&pool->job_posted);
     for (uint32_t i = 1; i <= pool->started_count; i++)
         pthread_join(pool->threads[i].handle, NULL);
+}
+
+uint32_t pool_threads(const struct pool *pool)
+{
+    return pool->thread_count;
 }
 
 void pool_run(struct pool *pool, pool_task_fn *run, const void *job, uint32_t task_count)

@@ -13,11 +13,13 @@ typedef void pool_task_fn(const void *job, uint32_t task, uint32_t thread);
 
 struct pool;
 
-/* `threads` counts the lead. If they outnumber `cpus`, none spins. NULL on failure. */
+/* `threads` counts the lead, and is `cpus` if 0. If they outnumber `cpus`, none spins.
+ * NULL on failure. */
 struct pool *pool_open(uint32_t threads, uint32_t cpus, struct workspace *workspace,
                        struct error *error);
 /* Before its workspace is freed. Accepts NULL. */
 void pool_close(struct pool *pool);
+uint32_t pool_threads(const struct pool *pool);
 
 /* Returns when every task has run. Each thread tends to get consecutive tasks, in rising order. */
 void pool_run(struct pool *pool, pool_task_fn *run, const void *job, uint32_t task_count);

@@ -92,6 +92,10 @@ struct simd {
     uint32_t (*find)(const float *values, uint32_t start, uint32_t count, float floor);
     /* value = (value - maximum) / temperature */
     void (*temper)(float *values, uint32_t count, float maximum, float temperature);
+
+    /* For timing. What they return means nothing, but keeps the work from being optimized away. */
+    float (*probe_read)(const char *bytes, size_t size); /* whole pages */
+    float (*probe_multiply)(uint64_t flops);
 };
 
 extern const struct simd simd_portable;

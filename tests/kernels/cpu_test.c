@@ -1,10 +1,12 @@
 /* What the CPU device promises beyond the table's contract. */
 #include <fenv.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "runtime/allocator.h"
 #include "runtime/clock.h"
 #include "runtime/integer.h"
 #include "tests/kernels/script.h"
@@ -43,6 +45,47 @@ Test(cpu_device, bad_options_are_refused_by_name)
     error = open_error("auto", UINT32_MAX);
     cr_expect_eq(error.status, TROUPE_INVALID);
     cr_expect_str_eq(error.field, "threads");
+}
+
+static bool ceilings_try(struct device_config config, struct device_ceilings *ceilings,
+                         struct error *error)
+{
+    return target_backend(&cpu).ops->ceilings_measure(&config, ceilings, error);
+}
+
+Test(cpu_device, ceilings_refuse_what_open_refuses)
+{
+    struct device_config config = {.kernels = "sse9", .allocator = &allocator_system};
+    struct device_ceilings ceilings;
+    struct error error;
+    cr_assert_not(ceilings_try(config, &ceilings, &error));
+    cr_expect_str_eq(error.message, open_error("sse9", 0).message);
+
+    config.kernels = "auto";
+    config.threads = UINT32_MAX;
+    cr_assert_not(ceilings_try(config, &ceilings, &error));
+    cr_expect_str_eq(error.message, open_error("auto", UINT32_MAX).message);
+}
+
+Test(cpu_device, ceilings_use_the_hosts_allocator_which_may_fail)
+{
+    struct device_ceilings ceilings = {NAN, NAN};
+    for (size_t fail_at = 1;; fail_at++) {
+        struct test_allocator test;
+        test_allocator_init(&test, fail_at);
+        struct device_config config = {.kernels = "auto", .allocator = &test.allocator};
+        struct error error;
+        bool measured = ceilings_try(config, &ceilings, &error);
+        cr_assert_neq(measured, test_allocator_has_failed(&test), "allocation %zu", fail_at);
+        cr_assert_eq(test.live, 0, "allocation %zu leaked", fail_at);
+        if (measured) {
+            cr_expect_gt(fail_at, 1);
+            break;
+        }
+        cr_assert_eq(error.status, TROUPE_NO_MEMORY, "allocation %zu: %s", fail_at, error.message);
+    }
+    cr_expect(isfinite(ceilings.read_bytes_per_s) && ceilings.read_bytes_per_s > 0);
+    cr_expect(isfinite(ceilings.flops_per_s) && ceilings.flops_per_s > 0);
 }
 
 /* Returns whether the allocation that was to fail ever came. */

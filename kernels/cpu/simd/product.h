@@ -57,7 +57,7 @@ SIMD_INLINE void product_tile_run(uint32_t height, enum dtype dtype, struct prod
     size_t column = 0;
     for (; column + LANES <= tile->columns; column += LANES) {
         foreach (i, product_prefetches_per_step(dtype)) {
-            __builtin_prefetch((const void *)ahead, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
+            prefetch(ahead);
             ahead += tile->ahead_stride;
         }
         product_step(height, dtype, tile, column, LANES, sums);

@@ -1,6 +1,7 @@
 /* Compiles every inner loop for the including file's instruction set, and defines its table. */
 #pragma once
 
+#include "kernels/cpu/simd/probe.h"
 #include "kernels/cpu/simd/product.h"
 #include "kernels/cpu/simd/row.h"
 #include "kernels/cpu/simd/segment.h"
@@ -19,4 +20,6 @@ const struct simd SIMD_TABLE = {
     .all_finite = row_all_finite,
     .find = row_find,
     .temper = row_temper,
+    .probe_read = probe_read,
+    .probe_multiply = probe_multiply,
 };

@@ -15,7 +15,7 @@
  * every loop over them is unrolled, so those are written with `foreach` and a constant count. */
 #define TILE_WIDTH 4
 #define foreach(index, count) \
-    _Pragma("GCC unroll 8") for (uint32_t index = 0; (index) < (count); (index)++)
+    _Pragma("GCC unroll 32") for (uint32_t index = 0; (index) < (count); (index)++)
 
 /* Calls function(h, ...) with h a constant equal to `height`, which is 1 to TILE_HEIGHT. */
 #define TILE_CASE(constant, height, function, ...)           \
@@ -55,6 +55,12 @@ SIMD_INLINE uint32_t tile_height(uint32_t left)
     if (left <= TILE_HEIGHT)
         return left;
     return left < 2 * TILE_HEIGHT ? (left + 1) / 2 : TILE_HEIGHT;
+}
+
+/* Into the second cache. The address may lie outside every object, so it is not a pointer. */
+SIMD_INLINE void prefetch(uintptr_t address)
+{
+    __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
 }
 
 SIMD_INLINE vec vec_splat(float value)

@@ -1,0 +1,8 @@
+/* Times the most that this machine's memory and multipliers can do. */
+#pragma once
+
+#include "kernels/device.h"
+
+/* As in device_ops. Of `config` it reads only the kernels, the threads and the allocator. */
+bool ceilings_measure(const struct device_config *config, struct device_ceilings *ceilings,
+                      struct error *error);
