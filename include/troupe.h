@@ -324,6 +324,13 @@ typedef struct troupe_info {
     float top_p;
     float min_p;
     float repetition_penalty;
+
+    uint64_t device_bytes; /* that the engine has reserved there: weights, workspace and KV pool */
+
+    /* The model's arithmetic, in which a multiply and its add count as two. */
+    uint64_t token_flops;     /* to take one token through the layers, apart from attention */
+    uint64_t attention_flops; /* more, for each token that it attends to */
+    uint64_t logits_flops;    /* more, if a token is drawn after it */
 } troupe_info;
 
 /* What was loaded, with every default resolved. It belongs to the engine. */
@@ -336,6 +343,18 @@ TROUPE_API uint64_t troupe_stat(const troupe_engine *engine, const char *name);
 
 /* TROUPE_OK while the engine can serve; otherwise TROUPE_STOPPED, or what broke it. */
 TROUPE_API troupe_status troupe_health(const troupe_engine *engine, troupe_error **error);
+
+/* The most that a device can do. You set `size`, and Troupe fills the rest. */
+typedef struct troupe_ceilings {
+    size_t size;
+    double read_bytes_per_s; /* from its memory, far beyond any cache */
+    double flops_per_s;      /* in a large matrix product, in the engine's arithmetic */
+} troupe_ceilings;
+
+/* Times the engine's device for under a second, on memory and threads that it takes meanwhile.
+ * Requests in flight slow it and are slowed by it, so measure an idle engine. */
+TROUPE_API troupe_status troupe_ceilings_measure(const troupe_engine *engine,
+                                                 troupe_ceilings *ceilings, troupe_error **error);
 
 /* ---- Tokenizing ----------------------------------------------------------------------------- */
 

@@ -119,6 +119,20 @@ struct model_size model_size(const struct model *model, const struct device_info
     return size;
 }
 
+struct model_flops model_flops(const struct model *model)
+{
+    const struct device_shape *shape = &model->config.shape;
+    uint64_t q = (uint64_t)shape->heads * shape->head_size;
+    uint64_t kv = (uint64_t)shape->kv_heads * shape->head_size;
+    /* Each projection joins the residual stream to one of: q, k, v, output; gate, up, down. */
+    uint64_t widths = 2 * q + 2 * kv + 3 * (uint64_t)shape->mlp;
+    return (struct model_flops){
+        .token = 2 * widths * shape->hidden * shape->layers,
+        .attention = 2 * (2 * q) * shape->layers, /* with its key, and with its value */
+        .logits = 2 * (uint64_t)shape->hidden * shape->vocabulary,
+    };
+}
+
 static bool progress_report(struct progress progress, uint64_t done_bytes, uint64_t total_bytes,
                             struct error *error)
 {

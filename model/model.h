@@ -34,6 +34,13 @@ struct model_size {
     uint64_t step_bytes;
 };
 
+/* As in troupe_info. Only matrix products count. */
+struct model_flops {
+    uint64_t token;
+    uint64_t attention;
+    uint64_t logits;
+};
+
 struct progress {
     troupe_progress_fn *report; /* may be NULL */
     void *context;
@@ -51,6 +58,7 @@ void model_close(struct model *model);
 const struct model_config *model_config(const struct model *model);
 /* What the weights will take on this device. */
 struct model_size model_size(const struct model *model, const struct device_info *device);
+struct model_flops model_flops(const struct model *model);
 
 /* Loads every weight, and gives the forward pass over them, which lives as long as the model.
  * Each device needs its own call, and calls on one model must not overlap. */

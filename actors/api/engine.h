@@ -29,6 +29,8 @@ struct troupe_engine {
     struct wiring wiring;
     struct trace *trace;
     struct model *model;
+    const struct device_ops *device_ops; /* the device itself is its executor's alone */
+    const struct device_config *device_config;
     troupe_tokenizer tokenizer;
     troupe_info info;
 

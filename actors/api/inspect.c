@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "actors/api/engine.h"
+#include "actors/api/sized.h"
 #include "actors/parcel.h"
 
 static const struct {
@@ -43,4 +44,30 @@ troupe_status troupe_health(const troupe_engine *engine, troupe_error **error)
         return outcome_report_null("engine", error);
     struct error cause;
     return outcome_report(engine_check_health(engine, &cause), &cause, &engine->allocator, error);
+}
+
+static bool ceilings_measure(const troupe_engine *engine, troupe_ceilings *ceilings,
+                             struct error *error)
+{
+    if (!sized_check_ceilings(ceilings, error))
+        return false;
+    if (!engine->device_ops->ceilings_measure)
+        return error_set(error, TROUPE_UNSUPPORTED, "%s cannot measure its ceilings",
+                         engine->info.device);
+    struct device_ceilings measured;
+    if (!engine->device_ops->ceilings_measure(engine->device_config, &measured, error))
+        return error_wrap(error, "measuring the ceilings of %s", engine->info.device);
+    ceilings->read_bytes_per_s = measured.read_bytes_per_s;
+    ceilings->flops_per_s = measured.flops_per_s;
+    return true;
+}
+
+troupe_status troupe_ceilings_measure(const troupe_engine *engine, troupe_ceilings *ceilings,
+                                      troupe_error **error)
+{
+    if (!engine)
+        return outcome_report_null("engine", error);
+    struct error cause;
+    return outcome_report(ceilings_measure(engine, ceilings, &cause), &cause, &engine->allocator,
+                          error);
 }

@@ -87,6 +87,8 @@ static bool device_open(struct opening *opening, struct error *error)
     };
     config->dtype_is_auto = !options_dtype(options, &config->dtype);
     opening->on_cpu = backend.ordinal == DEVICE_CPU;
+    engine->device_ops = backend.ops;
+    engine->device_config = config;
     opening->device = backend.ops->open(config, error);
     engine->wiring.executors[0].device = opening->device;
     return opening->device != NULL;
@@ -154,6 +156,7 @@ static void info_fill(troupe_info *info, const struct opening *opening)
     const struct setting *setting = &opening->engine->setting;
     const struct codec *codec = setting->vocabulary.codec;
     struct model_size size = model_size(opening->engine->model, device);
+    struct model_flops flops = model_flops(opening->engine->model);
     *info = (troupe_info){
         .architecture = config->architecture,
         .device = device->name,
@@ -178,6 +181,10 @@ static void info_fill(troupe_info *info, const struct opening *opening)
         .top_p = config->top_p,
         .min_p = config->min_p,
         .repetition_penalty = config->repetition_penalty,
+        .device_bytes = budget_now(opening).used_bytes,
+        .token_flops = flops.token,
+        .attention_flops = flops.attention,
+        .logits_flops = flops.logits,
     };
 }
 

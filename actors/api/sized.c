@@ -61,3 +61,11 @@ bool sized_read_request(troupe_request *out, const troupe_request *given, struct
                               sizeof *out};
     return sized_read(type, out, given, error);
 }
+
+bool sized_check_ceilings(const troupe_ceilings *given, struct error *error)
+{
+    troupe_ceilings read;
+    struct sized_type type = {"troupe_ceilings", SIZE_THROUGH(troupe_ceilings, flops_per_s),
+                              sizeof read};
+    return sized_read(type, &read, given, error);
+}

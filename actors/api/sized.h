@@ -7,6 +7,7 @@
 /* Fields that the host's header lacked come out zero. Also on failure, `out` is safe to read. */
 bool sized_read_options(troupe_options *out, const troupe_options *given, struct error *error);
 bool sized_read_request(troupe_request *out, const troupe_request *given, struct error *error);
+bool sized_check_ceilings(const troupe_ceilings *given, struct error *error);
 
 /* The host's allocator if it gave a whole one, or else the system's. */
 const troupe_allocator *options_allocator(const troupe_options *options);
