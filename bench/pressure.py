@@ -1,40 +1,34 @@
 """Throughput with demand at four times the KV pool, beside the same load held to what fits.
 
-Arguments that it does not know, the model among them, go to `troupe bench`.
+python -m bench.pressure bench/shapes/llama-2-13b --random-weights
 """
 
-import argparse
-import json
-import subprocess
-from typing import Any
+from bench.program import arguments_parse, parser_new
 
 BLOCK_SIZE = 16
 OVERLOAD = 4
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("--troupe", default="build/troupe")
+    parser = parser_new(__doc__)
+    parser.set_defaults(timeout=600)
     parser.add_argument("--input", type=int, default=512)
     parser.add_argument("--output", type=int, default=256)
     parser.add_argument("--fit", type=int, default=32, help="whole requests that the pool holds")
-    options, rest = parser.parse_known_args()
+    options, troupe = arguments_parse(parser)
     blocks = options.fit * -(-(options.input + options.output) // BLOCK_SIZE)
     requests = OVERLOAD * options.fit
 
     def bench(concurrency: int) -> float:
-        flags = {
-            "input": options.input,
-            "output": options.output,
-            "requests": requests,
-            "concurrency": concurrency,
-            "max-batch": requests,
-            "kv-blocks": blocks,
-            "block-size": BLOCK_SIZE,
-        }
-        command = [options.troupe, "bench", *rest, "--json", "--quiet"]
-        command += [word for flag, value in flags.items() for word in (f"--{flag}", str(value))]
-        report: dict[str, Any] = json.loads(subprocess.check_output(command))
+        [report] = troupe.bench(
+            input=options.input,
+            output=options.output,
+            requests=requests,
+            concurrency=concurrency,
+            max_batch=requests,
+            kv_blocks=blocks,
+            block_size=BLOCK_SIZE,
+        )
         rate, stats = float(report["output_tokens_per_s"]), report["stats"]
         print(
             f"{concurrency:4} at once: {rate:8.1f} tokens/s, {stats['preemptions']:4} preemptions, "
