@@ -1,7 +1,6 @@
 /* Builds a request from the flags of `run`, and prints its output as it arrives. */
 #include "cli/commands/answer.h"
 
-#include <float.h>
 #include <inttypes.h>
 
 #include "cli/base/console.h"
@@ -28,13 +27,10 @@ bool conversation_add(json_t *messages, const char *role, const char *content, s
 static troupe_request request_from_flags(const struct settings *settings, const troupe_info *info)
 {
     const troupe_request *asked = &settings->request;
-    troupe_request request = *asked;
-    request.stop = settings->stop.strings;
-    request.stop_count = settings->stop.count;
-    request.has_seed = settings_gave(settings, &asked->seed);
+    troupe_request request = settings_request(settings);
     if (!settings_gave(settings, &asked->temperature))
         request.temperature = info->temperature;
-    if (!settings_gave(settings, &asked->top_k))
+    if (!request.top_k && !settings_gave(settings, &asked->top_k))
         request.top_k = info->top_k;
     if (!settings_gave(settings, &asked->min_p))
         request.min_p = info->min_p;
@@ -42,8 +38,6 @@ static troupe_request request_from_flags(const struct settings *settings, const 
         request.repetition_penalty = info->repetition_penalty;
     if (!settings_gave(settings, &asked->top_p))
         request.top_p = info->top_p;
-    else if (request.top_p < FLT_MIN)
-        request.top_k = 1;
     return request;
 }
 

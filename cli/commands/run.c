@@ -70,7 +70,8 @@ const struct command command_run = {
     .name = "run",
     .operand = "PROMPT",
     .summary = "Stream the answer to a prompt, or chat",
-    .details = "Without PROMPT it reads one from a pipe, or chats if stdin is a terminal.",
-    .groups = GROUP_ANSWER | GROUP_ENGINE | GROUP_GENERAL,
+    .details = "Without PROMPT it reads one from a pipe, or chats if stdin is a terminal.\n"
+               "Sampling defaults to the model's own, with a random seed.",
+    .groups = GROUP_ANSWER | GROUP_SAMPLING | GROUP_ENGINE | GROUP_GENERAL,
     .run = run,
 };

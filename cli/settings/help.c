@@ -48,10 +48,8 @@ char *help_for_command(const struct command *command)
         enum flag_group group;
         const char *title;
     } groups[] = {
-        {GROUP_ANSWER, "The answer"},
-        {GROUP_BENCH, "The workload"},
-        {GROUP_ENGINE, "The engine"},
-        {GROUP_GENERAL, "General"},
+        {GROUP_ANSWER, "The answer"}, {GROUP_BENCH, "The workload"}, {GROUP_SAMPLING, "Sampling"},
+        {GROUP_ENGINE, "The engine"}, {GROUP_GENERAL, "General"},
     };
     struct buffer text = {0};
     SCOPED char *usage = synopsis(command);

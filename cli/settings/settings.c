@@ -1,6 +1,7 @@
 /* Reads the command line. Flags may stand anywhere, as "--name value" or "--name=value". */
 #include "cli/settings/settings.h"
 
+#include <float.h>
 #include <string.h>
 
 #include "cli/base/heap.h"
@@ -69,6 +70,7 @@ bool settings_parse(struct settings *settings, const struct command *command, ch
         .options.size = sizeof settings->options,
         .request.size = sizeof settings->request,
         .workload = {.input_tokens = 128, .output_tokens = 128, .requests = 1},
+        .runs = 1,
     };
     const char *operands[4] = {0}; /* the model, one more, the first in excess, and the end */
     size_t operand_count = 0;
@@ -97,6 +99,18 @@ bool settings_parse(struct settings *settings, const struct command *command, ch
 void settings_free(struct settings *settings)
 {
     json_decref(settings->config);
+}
+
+troupe_request settings_request(const struct settings *settings)
+{
+    troupe_request request = settings->request;
+    request.stop = settings->stop.strings;
+    request.stop_count = settings->stop.count;
+    request.has_seed = settings_gave(settings, &settings->request.seed);
+    /* A top-p of 0 keeps the likeliest token alone, where the library would read it as "off". */
+    if (settings_gave(settings, &settings->request.top_p) && request.top_p < FLT_MIN)
+        request.top_k = 1;
+    return request;
 }
 
 bool settings_gave(const struct settings *settings, const void *member)

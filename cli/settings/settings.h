@@ -9,8 +9,9 @@
 enum flag_group {
     GROUP_ANSWER = 1 << 0,
     GROUP_BENCH = 1 << 1,
-    GROUP_ENGINE = 1 << 2,
-    GROUP_GENERAL = 1 << 3,
+    GROUP_SAMPLING = 1 << 2,
+    GROUP_ENGINE = 1 << 3,
+    GROUP_GENERAL = 1 << 4,
 };
 
 struct settings;
@@ -43,12 +44,13 @@ struct settings {
     troupe_options options; /* `model` is as the user wrote it */
     const char *stats_path;
 
-    troupe_request request; /* the limit and sampling of `run` */
+    troupe_request request; /* the limit of `run`, and sampling */
     struct stop_list stop;
     const char *system;
     bool raw;
 
     struct workload workload;
+    uint32_t runs;
     bool json;
 
     const char *config_path;
@@ -65,6 +67,9 @@ struct settings {
 bool settings_parse(struct settings *settings, const struct command *command, char **arguments,
                     struct failure *failure);
 void settings_free(struct settings *settings);
+
+/* The request that the flags describe, without an input. What they leave unsaid is zero. */
+troupe_request settings_request(const struct settings *settings);
 
 /* Whether the user set the flag that is stored at `member`. */
 bool settings_gave(const struct settings *settings, const void *member);

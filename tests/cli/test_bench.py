@@ -1,9 +1,13 @@
 """`bench` does the work that it was asked for, and its figures follow from one another."""
 
 import json
+import resource
 import shutil
 
 import pytest
+
+from bench.checkpoint import checkpoint_write
+from bench.program import config_read
 
 
 @pytest.fixture
@@ -60,3 +64,55 @@ def test_the_report_is_readable_without_json(cli, shape):
 def test_a_workload_beyond_the_context_is_refused(cli, shape):
     done = cli("bench", shape, "--random-weights", "--max-context", 200, status=1)
     assert "--input 128 and --output 128 do not fit" in done.stderr
+
+
+def test_each_run_has_new_prompts_and_its_own_report(cli, shape):
+    flags = ["--random-weights", "--json", "--input", 40, "--output", 5, "--requests", 2]
+    lines = cli("bench", shape, *flags, "--runs", 3).stdout.splitlines()
+    reports = [json.loads(line) for line in lines]
+    assert [report["output_tokens"] for report in reports] == [10, 10, 10]
+    assert len({report["output_digest"] for report in reports}) == 3
+    assert reports[-1]["stats"]["prefix_hit_tokens"] == 0
+
+
+def test_output_is_greedy_unless_asked_and_then_seeded(bench):
+    def digest(*flags):
+        return bench("--input", 8, "--output", 20, "--requests", 3, *flags)["output_digest"]
+
+    hot = ["--temperature", 1]
+    greedy, sampled = digest(), digest(*hot)
+    assert digest(*hot, "--concurrency", 1) == sampled
+    assert digest(*hot, "--top-k", 1) == digest(*hot, "--top-p", 0) == greedy
+    assert len({greedy, sampled, digest(*hot, "--top-p", 0.5), digest(*hot, "--seed", 9)}) == 4
+
+
+def test_a_filter_without_a_temperature_draws_a_warning(cli, shape):
+    assert "give --temperature" in cli("bench", shape, "--random-weights", "--top-p", 0.9).stderr
+
+
+@pytest.mark.slow  # a sanitizer reserves far more than the limit
+def test_without_memory_for_the_ceilings_there_are_rates_but_no_shares(cli, shape):
+    def limit_memory():
+        resource.setrlimit(resource.RLIMIT_DATA, (200 << 20, 200 << 20))
+
+    flags = ["--random-weights", "--json", "--threads", 1, "--kv-blocks", 16]
+    done = cli("bench", shape, *flags, preexec_fn=limit_memory)
+    assert "no shares of the limit: measuring the ceilings" in done.stderr
+    report = json.loads(done.stdout)
+    assert report["output_tokens_per_s"] > 0
+    assert [report[f"{kind}_share"] for kind in ("prefill", "decode", "output")] == [None] * 3
+
+
+@pytest.mark.slow  # a sanitizer's own memory hides the weights'
+def test_mapped_weights_count_in_the_peak_and_made_ones_beyond_files_too(cli, shape, tmp_path):
+    config = config_read(shape) | {"intermediate_size": 32768}
+    (shape / "config.json").write_text(json.dumps(config))
+    size = checkpoint_write(shape, tmp_path)
+    flags = ["--json", "--input", 1, "--output", 1, "--step-tokens", 1, "--kv-blocks", 1]
+    mapped, made = (
+        json.loads(cli("bench", tmp_path, *flags, *more).stdout)
+        for more in ([], ["--random-weights"])
+    )
+    assert mapped["host_peak_bytes"] - mapped["host_beyond_files_bytes"] > 0.9 * size
+    assert made["host_beyond_files_bytes"] - mapped["host_beyond_files_bytes"] > 0.8 * size
+    assert size < mapped["device_bytes"] < 1.5 * size

@@ -1,6 +1,6 @@
 /* The load generator of `bench`: one thread that submits requests as they fall due, and times their
- * events. Prompts and arrivals are seeded, so every run does the same work. */
-#include "cli/commands/load.h"
+ * events. Prompts, sampling and arrivals are seeded, so every run does the same work. */
+#include "cli/bench/load.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -59,18 +59,19 @@ static bool may_submit(const struct load *load)
 static bool submit_next(struct load *load, struct failure *failure)
 {
     const struct workload *workload = load->workload;
-    make_prompt(load, (uint64_t)load->first_index + load->submitted);
+    uint64_t index = (uint64_t)load->first_index + load->submitted;
+    make_prompt(load, index);
     /* An arrival is timed from when it was due, so that waiting for room counts as latency. */
     struct stream *stream = &load->streams[load->submitted];
     stream->start_s = workload->rate_per_s > 0 ? load->next_arrival_s : clock_now_s();
-    troupe_request request = {
-        .size = sizeof request,
-        .user_data = stream,
-        .prompt_tokens = load->prompt,
-        .prompt_token_count = workload->input_tokens,
-        .max_tokens = workload->output_tokens,
-        .ignore_eos = true,
-    };
+    troupe_request request = settings_request(load->session->settings);
+    request.user_data = stream;
+    request.prompt_tokens = load->prompt;
+    request.prompt_token_count = workload->input_tokens;
+    request.max_tokens = workload->output_tokens;
+    request.ignore_eos = true;
+    request.has_seed = true;
+    request.seed += index;
     troupe_error *error;
     troupe_status status = troupe_submit(load->session->queue, &request, NULL, &error);
     load->is_refused = status == TROUPE_BUSY && load->submitted > load->finished;
@@ -86,6 +87,16 @@ static bool submit_next(struct load *load, struct failure *failure)
         load->next_arrival_s -= log1p(-uniform) / workload->rate_per_s;
     }
     return true;
+}
+
+static void digest_tokens(struct load *load, const struct stream *stream,
+                          const troupe_output *output)
+{
+    uint64_t place = (uint64_t)(stream - load->streams) * load->workload->output_tokens;
+    for (size_t i = 0; i < output->token_count; i++) {
+        uint64_t key = (place + stream->tokens + i) << 32 | (uint32_t)output->tokens[i];
+        load->measurement->output_digest += random_next(&key);
+    }
 }
 
 /* Tokens that arrive together share the time since the ones before them. */
@@ -112,8 +123,10 @@ static void count_tokens(struct load *load, struct stream *stream, size_t count,
 static bool handle_event(struct load *load, const troupe_event *event, struct work *work,
                          struct failure *failure)
 {
-    if (event->kind == TROUPE_EVENT_OUTPUT && event->output->token_count)
+    if (event->kind == TROUPE_EVENT_OUTPUT && event->output->token_count) {
+        digest_tokens(load, event->user_data, event->output);
         count_tokens(load, event->user_data, event->output->token_count, work);
+    }
     if (event->kind != TROUPE_EVENT_FINISHED)
         return true;
     if (event->error) {

@@ -17,12 +17,13 @@ struct measurement {
     struct work decode; /* while every request in flight had its first token */
     double prefill_s;   /* while any had not */
     uint64_t prompt_tokens;
+    uint64_t output_digest;         /* of every token and its place, in any order of arrival */
     struct buffer first_token_s;    /* of double */
     struct buffer between_tokens_s; /* of double */
 };
 
-/* Each prompt is made from its index, counted from `first_index`. Free the measurement even on
- * failure. */
+/* Each prompt and seed is made from its index, counted from `first_index`. Free the measurement
+ * even on failure. */
 bool load_run(struct session *session, const struct workload *workload, uint32_t first_index,
               struct measurement *measurement, struct failure *failure);
 void measurement_free(struct measurement *measurement);
