@@ -1,0 +1,119 @@
+"""Runs each work that has a target on an H100, and prints its median beside the limit and target.
+
+python -m bench.targets [--rows 13b-decode qwen-256] [--runs 3] [--save reports.json]
+"""
+
+import json
+import math
+import sys
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from bench.program import SHAPES, Report, RunError, arguments_parse, median, parser_new
+
+
+@dataclass(frozen=True)
+class Work:
+    shape: str
+    input: int = 512
+    output: int = 256
+    requests: int = 1
+    temperature: float = 0
+    top_p: float = 1
+
+    def flags(self) -> dict[str, float]:
+        flags = {"input": self.input, "output": self.output, "requests": self.requests}
+        sampling = {"temperature": self.temperature, "top_p": self.top_p}
+        return {**flags, **(sampling if self.temperature else {})}
+
+
+@dataclass(frozen=True)
+class Figure:
+    key: str
+    share_key: str
+    unit: str
+    is_time: bool = False
+
+
+@dataclass(frozen=True)
+class Row:
+    work: Work
+    figure: Figure
+    target: float | None = None
+    baseline: Work | None = None
+
+
+DECODE = Figure("decode_tokens_per_s", "decode_share", "decode tokens/s")
+OUTPUT = Figure("output_tokens_per_s", "output_share", "output tokens/s")
+FIRST_TOKEN = Figure("first_token_p50_ms", "prefill_share", "ms to first token", is_time=True)
+
+QWEN_256 = Work("qwen2-7b", requests=256)
+ROWS = {
+    "13b-decode": Row(Work("llama-2-13b"), DECODE, 103),
+    "qwen-decode": Row(Work("qwen2-7b"), DECODE, 182),
+    "8b-decode": Row(Work("llama-3.1-8b"), DECODE, 173),
+    "13b-first-token": Row(Work("llama-2-13b", input=2048, output=1), FIRST_TOKEN, 90),
+    "qwen-first-token": Row(Work("qwen2-7b", input=2048, output=1), FIRST_TOKEN, 47),
+    "13b-64": Row(Work("llama-2-13b", requests=64), OUTPUT, 2300),
+    "qwen-256": Row(QWEN_256, OUTPUT, 11500),
+    "8b-long-context": Row(Work("llama-3.1-8b", input=32000, output=64), DECODE),
+    "qwen-top-p": Row(replace(QWEN_256, temperature=1, top_p=0.9), DECODE, baseline=QWEN_256),
+}
+
+
+def row_text(row: Row, reports_of: Callable[[Work], list[Report]]) -> str:
+    figure, reports = row.figure, reports_of(row.work)
+    value, share = median(reports, figure.key), median(reports, figure.share_key)
+    each = " ".join(f"{median([report], figure.key):.1f}" for report in reports)
+    parts = [f"{value:8.1f} {figure.unit} ({each})"]
+    if not math.isnan(share):
+        limit = value * share if figure.is_time else value / share
+        parts.append(f"{share:.1%} of the limit of {limit:.1f}")
+    if row.target:
+        is_met = value <= row.target if figure.is_time else value >= row.target
+        parts.append(f"target {row.target:g} {'met' if is_met else 'MISSED'}")
+    if row.baseline:
+        parts.append(f"{value / median(reports_of(row.baseline), figure.key):.3f} of greedy")
+    return ", ".join(parts)
+
+
+def main() -> None:
+    parser = parser_new(__doc__)
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--runs", type=int, default=3, help="of each work, on one engine")
+    parser.add_argument("--shapes", type=Path, default=SHAPES, help="a folder of shapes")
+    parser.add_argument("--save", type=Path, help="a file for every report, kept up to date")
+    options, troupe = arguments_parse(parser)
+    saved: list[Report] = []
+
+    @cache  # a work that two rows need runs once
+    def reports_of(work: Work) -> list[Report]:
+        reports = troupe.bench_shape(options.shapes / work.shape, runs=options.runs, **work.flags())
+        saved.append({"work": asdict(work), "reports": reports})
+        if options.save:
+            options.save.write_text(json.dumps(saved, indent=1))
+        return reports
+
+    failed = []
+    for name in options.rows:
+        try:
+            text = row_text(ROWS[name], reports_of)
+        except RunError as error:
+            text = f"FAILED: {error}"
+            failed.append(name)
+        print(f"{name:16} {text}", flush=True)
+    if saved:
+        firsts = [entry["reports"][0] for entry in saved]
+        print(
+            f"{firsts[0]['device']}, median ceilings: "
+            f"{median(firsts, 'ceiling_bytes_per_s') / 1e12:.3g} TB/s, "
+            f"{median(firsts, 'ceiling_flops_per_s') / 1e12:.3g} TFLOP/s"
+        )
+    if failed:
+        sys.exit(f"Rows that failed: {' '.join(failed)}")
+
+
+if __name__ == "__main__":
+    main()
