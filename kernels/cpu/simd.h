@@ -94,7 +94,7 @@ struct simd {
     void (*temper)(float *values, uint32_t count, float maximum, float temperature);
 
     /* For timing. What they return means nothing, but keeps the work from being optimized away. */
-    float (*probe_read)(const char *bytes, size_t size); /* whole pages */
+    float (*probe_read)(const char *bytes, size_t size); /* whole cache lines */
     float (*probe_multiply)(uint64_t flops);
 };
 

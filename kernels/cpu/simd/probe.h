@@ -4,22 +4,13 @@
 
 #include "kernels/cpu/simd/vector.h"
 
-enum {
-    PROBE_STREAMS = 4, /* one alone leaves a core with too few requests in flight */
-    PROBE_LEAD_BYTES = 2048,
-};
-
 SIMD_FUNCTION float probe_read(const char *bytes, size_t size)
 {
-    size_t stream_bytes = size / PROBE_STREAMS;
     vec_bits seen = {0};
-    for (size_t line = 0; line < stream_bytes; line += CACHE_LINE_BYTES) {
-        foreach (stream, PROBE_STREAMS) {
-            const char *at = bytes + stream * stream_bytes + line;
-            prefetch((uintptr_t)at + PROBE_LEAD_BYTES);
-            foreach (i, CACHE_LINE_BYTES / sizeof(vec))
-                seen |= (vec_bits)vec_load(at + i * sizeof(vec));
-        }
+    for (const char *line = bytes; line < bytes + size; line += CACHE_LINE_BYTES) {
+        prefetch((uintptr_t)line + PREFETCH_LEAD_BYTES);
+        foreach (i, CACHE_LINE_BYTES / sizeof(vec))
+            seen |= (vec_bits)vec_load(line + i * sizeof(vec));
     }
     return vec_sum((vec)seen);
 }

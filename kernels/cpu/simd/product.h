@@ -12,7 +12,6 @@
 
 enum {
     CHUNK_MAX_COLUMNS = 768,
-    PREFETCH_LEAD_BYTES = 4096, /* a group of short rows is over sooner than memory answers */
 };
 
 /* TILE_WIDTH weight rows by some tokens, over one chunk. */

@@ -31,6 +31,10 @@
         TILE_CASE(6, __VA_ARGS__); \
     } while (0)
 
+enum {
+    PREFETCH_LEAD_BYTES = 4096, /* about what a core reads while memory answers */
+};
+
 typedef float vec __attribute__((vector_size(LANES * sizeof(float))));
 typedef int32_t vec_mask __attribute__((vector_size(sizeof(vec))));
 typedef uint32_t vec_bits __attribute__((vector_size(sizeof(vec))));
