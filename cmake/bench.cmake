@@ -12,7 +12,11 @@ add_test(NAME stress COMMAND bench_stress 5)
 add_test(NAME stress_on_one_core COMMAND sh -c
     "exec taskset -c $(taskset -cp $$ | sed 's/.*: //; s/[-,].*//') \"$0\" 5" $<TARGET_FILE:bench_stress>)
 
-if(TARGET troupe-cuda AND TARGET CUDA::cupti)
+if(TARGET troupe_cuda)
+    add_executable(bench_cuda_kernels bench/cuda/kernels.c)
+    target_link_libraries(bench_cuda_kernels PRIVATE troupe_cuda troupe_model)
+endif()
+if(TARGET troupe_cuda AND TARGET CUDA::cupti)
     add_library(timeline MODULE bench/cuda/timeline.c)
     target_link_libraries(timeline PRIVATE CUDA::cupti)
 endif()

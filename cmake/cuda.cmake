@@ -36,20 +36,31 @@ endif()
 find_package(CUDAToolkit REQUIRED)
 
 file(GLOB cuda_sources CONFIGURE_DEPENDS kernels/cuda/*.c kernels/cuda/*.cu)
-add_library(troupe-cuda MODULE ${cuda_sources})
-set_target_properties(troupe-cuda PROPERTIES CUDA_STANDARD 17 CUDA_STANDARD_REQUIRED ON
-    CUDA_VISIBILITY_PRESET hidden CUDA_RUNTIME_LIBRARY Static
-    BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR} INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR})
+# Apart from the module, so that the kernels' benchmark can link it too.
+add_library(troupe_cuda OBJECT ${cuda_sources})
+target_link_libraries(troupe_cuda PUBLIC troupe_runtime CUDA::cublasLt CUDA::cuda_driver
+    CUDA::cudart_static)
 
 # Without contraction, one formula rounds alike in every kernel that holds it.
 set(cuda_flags -fmad=false -Xcompiler=-Wall,-Wextra)
+# Hopper's machine code is built for sm_90a, which adds wgmma. Older CMakes cannot spell that.
+set(architectures ${CMAKE_CUDA_ARCHITECTURES})
+if(90 IN_LIST architectures OR 90-real IN_LIST architectures)
+    list(TRANSFORM architectures REPLACE "^90(-real)?$" 90-virtual)
+    list(APPEND cuda_flags -gencode=arch=compute_90a,code=sm_90a)
+endif()
 if(TROUPE_WERROR)
     list(APPEND cuda_flags -Werror=all-warnings -Xcompiler=-Werror)
 endif()
-target_compile_options(troupe-cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>")
+set_target_properties(troupe_cuda PROPERTIES CUDA_STANDARD 17 CUDA_STANDARD_REQUIRED ON
+    CUDA_VISIBILITY_PRESET hidden CUDA_ARCHITECTURES "${architectures}")
+target_compile_options(troupe_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_flags}>")
 
+add_library(troupe-cuda MODULE)
+target_link_libraries(troupe-cuda PRIVATE troupe_cuda)
+set_target_properties(troupe-cuda PROPERTIES LINKER_LANGUAGE CUDA
+    BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR} INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR})
 # The static runtime stays private, so the host program may link another.
-target_link_libraries(troupe-cuda PRIVATE troupe_runtime CUDA::cublasLt CUDA::cuda_driver)
 target_link_options(troupe-cuda PRIVATE LINKER:--exclude-libs,ALL,--as-needed,--no-undefined)
 
 # Whatever links the loader gets the module beside it.

@@ -25,13 +25,18 @@ DRAW_FUNCTION uint64_t draw_key(uint64_t seed, uint32_t choice, uint32_t positio
     return draw_bits(draw_bits(draw_bits(seed, 0), choice), position);
 }
 
+/* In (0, 1]. */
+DRAW_FUNCTION float draw_uniform(uint64_t key, uint32_t token)
+{
+    return ((float)(uint32_t)(draw_bits(key, token) >> 32) + 0.5F) * 0x1p-32F;
+}
+
 /* Adding this to each logit and taking the largest draws from their softmax, with no sort or sum.
  * Large noise comes from a uniform near 0, where floats are dense, so rare tokens keep their odds.
  */
 DRAW_FUNCTION float draw_gumbel(uint64_t key, uint32_t token)
 {
-    float uniform = ((float)(uint32_t)(draw_bits(key, token) >> 32) + 0.5F) * 0x1p-32F;
-    return -logf(-log1pf(-fminf(uniform, 0x1.fffffep-1F)));
+    return -logf(-log1pf(-fminf(draw_uniform(key, token), 0x1.fffffep-1F)));
 }
 
 /* Uniform in (-1, 1) and never 0, for random weights. */

@@ -51,9 +51,6 @@ static bool ceilings_measure(const troupe_engine *engine, troupe_ceilings *ceili
 {
     if (!sized_check_ceilings(ceilings, error))
         return false;
-    if (!engine->device_ops->ceilings_measure)
-        return error_set(error, TROUPE_UNSUPPORTED, "%s cannot measure its ceilings",
-                         engine->info.device);
     struct device_ceilings measured;
     if (!engine->device_ops->ceilings_measure(engine->device_config, &measured, error))
         return error_wrap(error, "measuring the ceilings of %s", engine->info.device);

@@ -1,58 +1,14 @@
-/* Paged causal attention on tensor cores, for prefill and decode alike.
- *
- * Keys come in chunks of 64 at fixed positions. Each segment runs its own online softmax over its
- * chunks, and segments fold first to last: in the block that computed them, or in fold_kernel if
- * the host spread them over several. Masked keys change nothing, so a query's bits do not depend on
- * the queries that share its tile.
- *
- * A warp takes 16 queries. As in an mma fragment, lane 4r + p has queries r and r + 8, its two
- * "sides", and of every 8 columns has 2p and 2p + 1. */
-#include "kernels/cuda/cache.cuh"
-#include "kernels/cuda/softmax.cuh"
+/* Paged causal attention on tensor cores, for any tile of up to 64 queries. A row's segments fold
+ * in the block that computed them, or in fold_kernel if the host spread them over several. */
+#include "kernels/cuda/tile.cuh"
 
-constexpr int CHUNK_KEYS = 64;
-constexpr int WARP_QUERIES = 16;
 constexpr int THREADS = TILE_QUERIES / WARP_QUERIES * WARP;
-static_assert(SEGMENT_SHORT_KEYS % CHUNK_KEYS == 0);
 
 /* The extra pack puts the eight rows of a fragment in different banks. */
 template <typename T, int SIZE> struct kv_chunk {
     T keys[CHUNK_KEYS][SIZE + PACK];
     T values[CHUNK_KEYS][SIZE + PACK];
 };
-
-struct query {
-    uint32_t row;
-    uint32_t head;
-    uint32_t position;
-    bool is_live;
-};
-
-/* One lane's share of a softmax in progress. */
-template <int SIZE> struct softmax {
-    float values[SIZE / 8][4] = {};
-    float max[2] = {NO_MAX, NO_MAX};
-    float sum[2] = {};
-};
-
-using chunk_scores = float[CHUNK_KEYS / 8][4];
-
-/* A tile's spare queries repeat its last, and are not stored. */
-static __device__ query query_find(const attention &a, const step_tile &tile, uint32_t kv_head,
-                                   uint32_t index)
-{
-    uint32_t group = a.heads / a.cache.kv_heads;
-    uint32_t number = tile.first_query + min(index, tile.query_count - 1);
-    uint32_t token = number / group;
-    return {tile.first_row + token, kv_head * group + number % group, tile.position + token,
-            index < tile.query_count};
-}
-
-/* Where this lane's first columns of a query, or of its output, lie. */
-template <int SIZE> static __device__ size_t query_offset(const attention &a, const query &query)
-{
-    return size_t{query.row} * a.width + query.head * SIZE + threadIdx.x % 4 * 2;
-}
 
 template <typename T, int SIZE>
 static __device__ void queries_load(uint32_t (&fragments)[SIZE / 16][4], const attention &a,
@@ -64,7 +20,7 @@ static __device__ void queries_load(uint32_t (&fragments)[SIZE / 16][4], const a
 #pragma unroll
         for (int i = 0; i < SIZE / 8; i++)
             fragments[i / 2][i % 2 * 2 + side] =
-                *reinterpret_cast<const uint32_t *>(source + 8 * i);
+                *reinterpret_cast<const uint32_t *>(source + 8 * i + lane_column());
     }
 }
 
@@ -111,83 +67,22 @@ static __device__ void scores_compute(chunk_scores &scores, const uint32_t (&que
     }
 }
 
-static __device__ void scores_mask(chunk_scores &scores, const query (&queries)[2],
-                                   uint32_t first_key)
-{
-#pragma unroll
-    for (int n = 0; n < CHUNK_KEYS / 8; n++) {
-#pragma unroll
-        for (int i = 0; i < 4; i++) {
-            if (first_key + 8 * n + threadIdx.x % 4 * 2 + i % 2 > queries[i / 2].position)
-                scores[n][i] = -INFINITY;
-        }
-    }
-}
-
-/* Turns scores into weights under the segment's new maximum, and rescales what it has so far. */
-template <int SIZE>
-static __device__ void scores_weigh(chunk_scores &scores, softmax<SIZE> &part, float scale)
-{
-#pragma unroll
-    for (int side = 0; side < 2; side++) {
-        float max = -INFINITY;
-#pragma unroll
-        for (int n = 0; n < CHUNK_KEYS / 8; n++)
-            max = fmaxf(max, fmaxf(scores[n][2 * side], scores[n][2 * side + 1]));
-        float kept = fold_maxima(part.max[side], lanes_reduce<4>(max, max_of()) * scale).total;
-
-        float sum = 0;
-#pragma unroll
-        for (int i = 0; i < CHUNK_KEYS / 4; i++) {
-            float &score = scores[i / 2][2 * side + i % 2];
-            score = exp2_fast(fmaf(score, scale, -part.max[side]));
-            sum += score;
-        }
-        part.sum[side] = fmaf(part.sum[side], kept, sum);
-#pragma unroll
-        for (int i = 0; i < SIZE / 4; i++)
-            part.values[i / 2][2 * side + i % 2] *= kept;
-    }
-}
-
 template <typename T, int SIZE>
-static __device__ void values_add(softmax<SIZE> &part, const chunk_scores &scores,
+static __device__ void values_add(softmax<SIZE> &part, const chunk_weights &weights,
                                   const kv_chunk<T, SIZE> &chunk)
 {
     uint32_t lane = threadIdx.x % WARP;
 #pragma unroll
     for (int k = 0; k < CHUNK_KEYS / 16; k++) {
-        uint32_t weights[4];
-#pragma unroll
-        for (int i = 0; i < 4; i++) {
-            const float *pair = &scores[2 * k + i / 2][i % 2 * 2];
-            weights[i] = pair_round<T>(pair[0], pair[1]);
-        }
 #pragma unroll
         for (int n = 0; n < SIZE / 16; n++) {
             uint32_t values[4];
             fragments_load_transposed(values,
                                       &chunk.values[16 * k + lane % 16][16 * n + lane / 16 * 8]);
-            mma<T>(part.values[2 * n], weights, values[0], values[1]);
-            mma<T>(part.values[2 * n + 1], weights, values[2], values[3]);
+            mma<T>(part.values[2 * n], weights[k], values[0], values[1]);
+            mma<T>(part.values[2 * n + 1], weights[k], values[2], values[3]);
         }
     }
-}
-
-/* Folds a finished segment into the total, and empties it. Folding into an empty total is exact. */
-template <int SIZE> static __device__ void segment_fold(softmax<SIZE> &total, softmax<SIZE> &part)
-{
-#pragma unroll
-    for (int side = 0; side < 2; side++) {
-        fold_weights weights = fold_maxima(total.max[side], part.max[side]);
-        total.sum[side] = fold(total.sum[side], lanes_reduce<4>(part.sum[side], sum_of()), weights);
-#pragma unroll
-        for (int i = 0; i < SIZE / 4; i++) {
-            float &value = total.values[i / 2][2 * side + i % 2];
-            value = fold(value, part.values[i / 2][2 * side + i % 2], weights);
-        }
-    }
-    part = {};
 }
 
 template <int SIZE>
@@ -196,28 +91,22 @@ static __device__ float *partial_find(const attention &a, uint32_t partial, uint
     return a.partials + (size_t{partial} * a.heads + head) * (SIZE + PARTIAL_EXTRAS);
 }
 
-template <typename T, int SIZE>
-static __device__ void total_store(const softmax<SIZE> &total, const attention &a,
-                                   const step_tile &tile, const query &query, int side)
+template <int SIZE>
+static __device__ void partial_store(const softmax<SIZE> &total, const attention &a, uint32_t index,
+                                     const query (&queries)[2])
 {
-    if (!query.is_live)
-        return;
-    if (tile.partial == TILE_WHOLE) {
-        T *output = static_cast<T *>(a.output) + query_offset<SIZE>(a, query);
+#pragma unroll
+    for (int side = 0; side < 2; side++) {
+        if (!queries[side].is_live)
+            continue;
+        float *partial = partial_find<SIZE>(a, index, queries[side].head);
 #pragma unroll
         for (int n = 0; n < SIZE / 8; n++)
-            pack_store<2>(output + 8 * n,
-                          {softmax_finish(total.values[n][2 * side], total.sum[side]),
-                           softmax_finish(total.values[n][2 * side + 1], total.sum[side])});
-        return;
+            pack_store<2>(partial + 8 * n + lane_column(),
+                          {total.values[n][2 * side], total.values[n][2 * side + 1]});
+        if (lane_column() == 0)
+            pack_store<2>(partial + SIZE, {total.max[side], total.sum[side]});
     }
-    float *partial = partial_find<SIZE>(a, tile.partial, query.head);
-#pragma unroll
-    for (int n = 0; n < SIZE / 8; n++)
-        pack_store<2>(partial + 8 * n + threadIdx.x % 4 * 2,
-                      {total.values[n][2 * side], total.values[n][2 * side + 1]});
-    if (threadIdx.x % 4 == 0)
-        pack_store<2>(partial + SIZE, {total.max[side], total.sum[side]});
 }
 
 template <typename T, int SIZE>
@@ -250,16 +139,24 @@ static __device__ void tile_attend(const attention &a, const step_tile &tile, ui
             scores_compute(scores, fragments, chunks[stage]);
             if (next_key - 1 > warp_first.position)
                 scores_mask(scores, queries, key);
-            scores_weigh(scores, part, a.scale);
-            values_add(part, scores, chunks[stage]);
-            if (next_key == segment_end(key) || next_key > warp_last.position)
+            float kept[2];
+            scores_weigh(scores, part, a.scale, kept);
+            values_rescale(part, kept);
+            chunk_weights weights;
+            weights_round<T>(weights, scores);
+            values_add(part, weights, chunks[stage]);
+            if (next_key == segment_end(key) || next_key > warp_last.position) {
                 segment_fold(total, part);
+                part = {};
+            }
         }
         __syncthreads();
         stage ^= 1;
     }
-    total_store<T>(total, a, tile, queries[0], 0);
-    total_store<T>(total, a, tile, queries[1], 1);
+    if (tile.partial == TILE_WHOLE)
+        output_store<T>(total, a, queries);
+    else
+        partial_store(total, a, tile.partial, queries);
 }
 
 template <typename T, int SIZE>
@@ -307,6 +204,8 @@ template <typename T, int SIZE> static void size_launch(const stream *stream, co
 
 void attention_launch(const stream *stream, attention attention)
 {
+    if (attention.step.size.tiles == 0)
+        return;
     with_16_bit_type(stream->dtype, [&](auto type) {
         if (attention.cache.head_size == 64)
             size_launch<decltype(type), 64>(stream, attention);

@@ -49,6 +49,7 @@ static bool kernels_choose(struct gpu *gpu, const struct cudaDeviceProp *propert
                          properties->major, properties->minor);
 
     bool has_tensor_cores = architecture >= FIRST_WITH_TENSOR_CORES;
+    stream->multiprocessors = properties->multiProcessorCount;
     stream->dtype = config->dtype;
     if (config->dtype_is_auto && config->dtype == DTYPE_BFLOAT16 && !has_tensor_cores) {
         stream->dtype = DTYPE_FLOAT16;
@@ -62,7 +63,8 @@ static bool kernels_choose(struct gpu *gpu, const struct cudaDeviceProp *propert
     uint32_t head_size = config->shape.head_size;
     bool takes_tiles = stream->uses_tensor_cores && (head_size == 64 || head_size == 128);
     stager_init(&gpu->stager, config,
-                takes_tiles ? ATTENTION_BLOCKS_PER_SM * properties->multiProcessorCount : 0);
+                takes_tiles ? ATTENTION_BLOCKS_PER_SM * stream->multiprocessors : 0,
+                attention_wide_exists());
     return true;
 }
 
@@ -94,7 +96,7 @@ static struct widths widths_of(const struct device_shape *shape)
     };
 }
 
-static bool gpu_prepare(struct gpu *gpu, struct error *error)
+static bool gpu_describe(struct gpu *gpu, struct error *error)
 {
     struct cudaDeviceProp properties;
     if (!cuda_check(cudaGetDeviceProperties(&properties, gpu->config.ordinal), "describing itself",
@@ -102,7 +104,7 @@ static bool gpu_prepare(struct gpu *gpu, struct error *error)
         !kernels_choose(gpu, &properties, error))
         return false;
     info_fill(gpu, &properties);
-    return layers_prepare(gpu, error) && workspace_reserve(gpu, error);
+    return true;
 }
 
 static void gpu_close(struct device *device)
@@ -119,7 +121,8 @@ static void gpu_close(struct device *device)
     arena_free(&gpu->context.arena);
 }
 
-static struct device *gpu_open(const struct device_config *config, struct error *error)
+/* With its kernels chosen, and no memory on the GPU yet. */
+static struct gpu *gpu_new(const struct device_config *config, struct error *error)
 {
     struct arena arena = {.allocator = config->allocator};
     struct gpu *gpu = arena_new(&arena, 1, sizeof *gpu);
@@ -136,13 +139,40 @@ static struct device *gpu_open(const struct device_config *config, struct error 
     bool opened = context_open(&gpu->context, config->ordinal, error);
     if (opened) {
         context_enter(&gpu->context);
-        opened = gpu_prepare(gpu, error);
+        opened = gpu_describe(gpu, error);
         context_leave(&gpu->context);
     }
+    if (opened)
+        return gpu;
+    gpu_close(&gpu->device);
+    return NULL;
+}
+
+static struct device *gpu_open(const struct device_config *config, struct error *error)
+{
+    struct gpu *gpu = gpu_new(config, error);
+    if (!gpu)
+        return NULL;
+    context_enter(&gpu->context);
+    bool opened = layers_prepare(gpu, error) && workspace_reserve(gpu, error);
+    context_leave(&gpu->context);
     if (opened)
         return &gpu->device;
     gpu_close(&gpu->device);
     return NULL;
+}
+
+static bool gpu_ceilings_measure(const struct device_config *config,
+                                 struct device_ceilings *ceilings, struct error *error)
+{
+    struct gpu *gpu = gpu_new(config, error);
+    if (!gpu)
+        return false;
+    context_enter(&gpu->context);
+    bool measured = ceilings_time(gpu, ceilings, error);
+    context_leave(&gpu->context);
+    gpu_close(&gpu->device);
+    return measured;
 }
 
 static struct device_memory gpu_memory(struct device *device)
@@ -210,6 +240,7 @@ static enum device_poll gpu_poll(struct device *device, struct error *error)
 
 static const struct device_ops gpu_ops = {
     .open = gpu_open,
+    .ceilings_measure = gpu_ceilings_measure,
     .close = gpu_close,
     .memory = gpu_memory,
     .weight_load = gpu_weight_load,

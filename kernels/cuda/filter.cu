@@ -34,7 +34,7 @@ static __device__ void slice_weigh(const sampler &s, const plan_sample &sample, 
 #pragma unroll
     for (int i = 0; i < SHARE; i++) {
         uint32_t key = key_of(values[i]);
-        if (share_token(i) >= s.drawable_tokens || key < least_key ||
+        if (isnan(values[i]) || key < least_key ||
             (pass.high < KEY_BITS && key >> pass.high != prefix))
             continue;
         uint64_t weight = 1;
@@ -116,10 +116,10 @@ static __device__ void digit_choose(const plan_sample &sample, pass pass, filter
 static __global__ void __launch_bounds__(SLICE_THREADS) filter_kernel(sampler s, pass pass)
 {
     kernel_begin();
-    plan_sample sample = s.samples[blockIdx.x];
-    if (!sample_uses(sample, pass.filter))
-        return;
     filter_search &search = s.searches[blockIdx.x];
+    plan_sample sample = s.samples[blockIdx.x];
+    if (search.is_settled || !sample_uses(sample, pass.filter))
+        return;
     slice_weigh(s, sample, pass, search);
     if (slice_is_last(s, search))
         digit_choose(sample, pass, search);

@@ -4,12 +4,8 @@
 
 #include "kernels/cuda/multiplier.h"
 #include "kernels/cuda/stage.h"
+#include "kernels/cuda/upload.h"
 #include "kernels/device.h"
-
-enum {
-    UPLOAD_BUFFERS = 2, /* the host fills one while the GPU reads the other */
-    UPLOAD_BYTES = 8 << 20,
-};
 
 struct weight {
     void *data;  /* a matrix in the device's dtype, or a norm's vector in float32 */
@@ -36,15 +32,9 @@ struct activations {
     void *queries;
     void *attended;
     void *gated;
-    float *logits;   /* a row for each sample */
-    float *partials; /* a row for each segment that is computed apart */
-};
-
-struct upload {
-    char *pinned[UPLOAD_BUFFERS];
-    cudaEvent_t copied[UPLOAD_BUFFERS];
-    char *landing; /* on the GPU */
-    uint32_t count;
+    float *logits;    /* a row for each sample */
+    float *partials;  /* a row for each segment that is computed apart */
+    uint32_t *claims; /* one counter, by which blocks share out wide tiles */
 };
 
 /* One step on its way through the GPU. */
@@ -99,9 +89,14 @@ void workspace_release(struct gpu *gpu);
 const struct weight *weight_upload(struct gpu *gpu, const struct weight_source *source,
                                    struct error *error);
 
+/* ceilings.c, which needs no workspace */
+bool ceilings_time(struct gpu *gpu, struct device_ceilings *ceilings, struct error *error);
+
 /* layers.c */
 bool layers_prepare(struct gpu *gpu, struct error *error);
 void layers_embed(struct device *device, const struct weight *table);
+/* The end of project_qkv: from `projected` to the queries and the cache. */
+void layers_turn(struct gpu *gpu, uint32_t layer, const float *bias);
 void layers_project_qkv(struct device *device, uint32_t layer, const struct weight *norm,
                         const struct weight *qkv);
 void layers_attend(struct device *device, uint32_t layer);

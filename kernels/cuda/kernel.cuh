@@ -103,6 +103,12 @@ template <int N, typename T> __device__ inline void pack_store(T *target, pack<f
     *reinterpret_cast<pack<T, N> *>(target) = stored;
 }
 
+/* Tells the compiler that all lanes hold the same value, so that one register can serve them. */
+__device__ inline uint32_t warp_uniform(uint32_t value)
+{
+    return __shfl_sync(ALL_LANES, value, 0);
+}
+
 struct sum_of {
     template <typename T> __device__ T operator()(T a, T b) const
     {

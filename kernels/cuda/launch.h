@@ -22,6 +22,7 @@ enum {
 struct stream {
     cudaStream_t handle;
     enum dtype dtype;
+    uint32_t multiprocessors;
     bool uses_tensor_cores;
     bool overlaps; /* a kernel may start, and fetch weights, while the one before it ends */
 };
@@ -101,7 +102,7 @@ void probe_fill_output(const struct stream *stream, struct product product);
 void probe_compare(const struct stream *stream, struct product product, const void *expected,
                    uint32_t *differs);
 
-/* ---- rope.cu, attention.cu, attention_portable.cu ------------------------------------------- */
+/* ---- rope.cu, attention.cu, attention_wide.cu, attention_portable.cu ------------------------ */
 
 /* One layer's cache: [block][KV head][keys, values][token][head_size]. */
 struct cache {
@@ -128,7 +129,8 @@ struct attention {
     struct cache cache;
     const void *queries;
     void *output;
-    float *partials; /* [partial][head][head_size + PARTIAL_EXTRAS] */
+    float *partials;  /* [partial][head][head_size + PARTIAL_EXTRAS] */
+    uint32_t *claims; /* of wide tiles; 0 between kernels */
     uint32_t heads;
     uint32_t width;
     float scale; /* log2(e) / sqrt(head_size) */
@@ -144,9 +146,12 @@ void turns_launch(const struct stream *stream, const struct step *step, const fl
 void rope_launch(const struct stream *stream, struct rope rope);
 /* For head sizes 64 and 128, on tensor cores. */
 void attention_launch(const struct stream *stream, struct attention attention);
+/* Whether the code for the current GPU has the kernel for wide tiles, which is Hopper's alone. */
+bool attention_wide_exists(void);
+void attention_wide_launch(const struct stream *stream, struct attention attention);
 void attention_portable_launch(const struct stream *stream, struct attention attention);
 
-/* ---- sample.cu, filter.cu ------------------------------------------------------------------- */
+/* ---- sample.cu, guess.cu, filter.cu --------------------------------------------------------- */
 
 enum {
     SLICE_TOKENS = 4096, /* the logits that one thread block takes */
@@ -160,6 +165,9 @@ struct slice_summary {
     float sum; /* of exp(logit - max); NaN if a logit is not finite */
     uint64_t best_rank;
     uint64_t drawn_rank;
+    float drawn_value; /* without its noise */
+    float weight;      /* of the values, where the row's best weighs 1 */
+    float weight_above_guess;
     uint64_t top_ranks[TROUPE_MAX_TOP_LOGPROBS];
 };
 
@@ -170,6 +178,7 @@ struct filter_search {
     uint32_t prefix;
     uint32_t arrivals; /* 0 between kernels */
     uint32_t least_key;
+    bool is_settled; /* the row needs no search, and no further draw */
 };
 
 struct sampler {
@@ -198,6 +207,7 @@ void history_launch(const struct stream *stream, struct sampler sampler, const i
 /* `samples` is the host's copy, from which it sees which kernels no row needs. */
 void sampler_launch(const struct stream *stream, struct sampler sampler,
                     const struct plan_sample *samples, uint32_t count);
+void guess_launch(const struct stream *stream, struct sampler sampler, uint32_t count);
 void filter_launch(const struct stream *stream, struct sampler sampler, enum filter filter,
                    uint32_t count);
 
@@ -226,7 +236,11 @@ struct pool {
     uint32_t layers;
 };
 
+/* Reads `bytes`, a multiple of 16, and does as little else as it can. */
+void read_launch(const struct stream *stream, void *memory, uint64_t bytes);
 void conversion_launch(const struct stream *stream, struct conversion conversion);
+/* Fills `count` numbers, evenly between -spread and spread. */
+void random_launch(const struct stream *stream, void *target, uint32_t count, float spread);
 void swap_launch(const struct stream *stream, struct pool pool, const struct plan_copy *copies,
                  uint32_t count);
 

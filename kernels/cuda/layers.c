@@ -83,16 +83,13 @@ void layers_embed(struct device *device, const struct weight *table)
                  gpu->config.shape.head_size / 2, gpu->activations.turns);
 }
 
-void layers_project_qkv(struct device *device, uint32_t layer, const struct weight *norm,
-                        const struct weight *qkv)
+void layers_turn(struct gpu *gpu, uint32_t layer, const float *bias)
 {
-    struct gpu *gpu = gpu_of(device);
-    project(gpu, norm, qkv);
     struct rope rope = {
         .step = gpu->step,
         .cache = cache_of(gpu, layer),
         .qkv = gpu->activations.projected,
-        .bias = qkv->bias,
+        .bias = bias,
         .turns = gpu->activations.turns,
         .queries = gpu->activations.queries,
         .heads = gpu->config.shape.heads,
@@ -101,6 +98,14 @@ void layers_project_qkv(struct device *device, uint32_t layer, const struct weig
     };
     rope_launch(&gpu->context.stream, rope);
     gpu->inner = rope.queries;
+}
+
+void layers_project_qkv(struct device *device, uint32_t layer, const struct weight *norm,
+                        const struct weight *qkv)
+{
+    struct gpu *gpu = gpu_of(device);
+    project(gpu, norm, qkv);
+    layers_turn(gpu, layer, qkv->bias);
 }
 
 void layers_attend(struct device *device, uint32_t layer)
@@ -112,14 +117,17 @@ void layers_attend(struct device *device, uint32_t layer)
         .queries = gpu->inner,
         .output = gpu->activations.attended,
         .partials = gpu->activations.partials,
+        .claims = gpu->activations.claims,
         .heads = gpu->config.shape.heads,
         .width = gpu->widths.query,
         .scale = (float)(M_LOG2E / sqrt(gpu->config.shape.head_size)),
     };
-    if (gpu->stager.wave_tiles)
+    if (gpu->stager.wave_tiles) {
         attention_launch(&gpu->context.stream, attention);
-    else
+        attention_wide_launch(&gpu->context.stream, attention);
+    } else {
         attention_portable_launch(&gpu->context.stream, attention);
+    }
     gpu->inner = attention.output;
 }
 

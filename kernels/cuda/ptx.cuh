@@ -1,9 +1,10 @@
-/* Every line of assembly in this back end. Tensor-core forms trap before sm_80, where the host
- * never launches them. */
+/* This back end's assembly, but for what only Hopper has. Tensor-core forms trap before sm_80,
+ * where the host never launches them. */
 #pragma once
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <math.h>
 #include <stdint.h>
 #include <type_traits>
 
@@ -44,9 +45,28 @@ __device__ inline float exp2_fast(float x)
     return result;
 }
 
+__device__ inline float exp_fast(float x)
+{
+    return exp2_fast(x * static_cast<float>(M_LOG2E));
+}
+
+__device__ inline float log2_fast(float x)
+{
+    float result;
+    asm("lg2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+    return result;
+}
+
 __device__ inline uint32_t shared_address(const void *pointer)
 {
     return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+/* For a type aligned beyond 16 bytes. The launch adds its alignment to its size. */
+template <typename T> __device__ inline T *dynamic_shared_aligned()
+{
+    char *start = dynamic_shared<char>();
+    return reinterpret_cast<T *>(start + (-shared_address(start) & (alignof(T) - 1)));
 }
 
 /* Starts to copy 16 bytes to shared memory, or to write zeros there. */

@@ -1,5 +1,5 @@
 /* From logits to results, as plan.h defines them: survey each slice, filter, draw in each slice,
- * and then join the slices. A greedy step needs only the first and the last. */
+ * and then join the slices. A row with no filter needs only the first and the last. */
 #include <algorithm>
 
 #include "kernels/cuda/slice.cuh"
@@ -28,8 +28,21 @@ void history_launch(const stream *stream, sampler sampler, const int32_t *histor
            history + sample->first_history, sample->history_count, sample->history_prompt_count);
 }
 
+/* The slice's best rank. A share's tokens rise, and those that are out come last. */
+static __device__ uint64_t slice_best_rank(const share &values)
+{
+    float best = values[0];
+    uint32_t token = share_token(0);
+#pragma unroll
+    for (int i = 1; i < SHARE; i++) {
+        token = values[i] > best ? share_token(i) : token;
+        best = values[i] > best ? values[i] : best;
+    }
+    return block_reduce<SLICE_THREADS>(isnan(best) ? 0 : rank_of(best, token), max_of());
+}
+
 /* The slice's best rank below `limit`, among tokens that may be drawn. */
-static __device__ uint64_t slice_best_rank(const share &values, const sampler &s, uint64_t limit)
+static __device__ uint64_t slice_next_rank(const share &values, const sampler &s, uint64_t limit)
 {
     uint64_t best = 0;
 #pragma unroll
@@ -41,7 +54,7 @@ static __device__ uint64_t slice_best_rank(const share &values, const sampler &s
     return block_reduce<SLICE_THREADS>(best, max_of());
 }
 
-static __device__ void slice_sum(slice_summary &summary, const share &logits, const sampler &s)
+static __device__ void slice_sum(slice_summary &summary, const share &logits)
 {
     float max = -INFINITY;
 #pragma unroll
@@ -49,11 +62,10 @@ static __device__ void slice_sum(slice_summary &summary, const share &logits, co
         max = fmaxf(max, logits[i]);
     max = block_reduce<SLICE_THREADS>(max, max_of());
     float sum = 0;
+    /* Times 0, a logit adds nothing if it is finite, and otherwise NaN. */
 #pragma unroll
-    for (int i = 0; i < SHARE; i++) {
-        if (share_token(i) < s.vocabulary)
-            sum += isfinite(logits[i]) ? expf(logits[i] - max) : NAN;
-    }
+    for (int i = 0; i < SHARE; i++)
+        sum += fmaf(logits[i], 0, exp_fast(logits[i] - max));
     sum = block_reduce<SLICE_THREADS>(sum, sum_of());
     if (threadIdx.x == 0) {
         summary.max = max;
@@ -61,54 +73,96 @@ static __device__ void slice_sum(slice_summary &summary, const share &logits, co
     }
 }
 
-static __global__ void __launch_bounds__(SLICE_THREADS) survey_kernel(sampler s)
+static __device__ __noinline__ uint64_t noisy_rank(float value, uint64_t key, uint32_t token)
+{
+    return rank_of(value + draw_gumbel(key, token), token);
+}
+
+/* Gumbel noise is dear, and -log(uniform) is a close, cheap bound on it. So a warp works out the
+ * noise for its highest bound, and then for any other bound that reaches the result. */
+static __device__ void slice_draw(slice_summary &summary, const share &values, uint64_t key)
+{
+    constexpr float SLACK = 1e-3F; /* far more than either side's rounding */
+    share bounds;
+    float floor = -INFINITY;
+#pragma unroll
+    for (int i = 0; i < SHARE; i++) {
+        float log2_uniform = log2_fast(draw_uniform(key, share_token(i)));
+        bounds[i] = values[i] + fmaf(log2_uniform, static_cast<float>(-M_LN2), SLACK);
+        floor = fmaxf(floor, bounds[i]);
+    }
+    floor = lanes_reduce<WARP>(floor, max_of());
+
+    uint64_t drawn = 0;
+#pragma unroll 1
+    for (int round = 0; round < 2; round++) {
+#pragma unroll
+        for (int i = 0; i < SHARE; i++) {
+            if (bounds[i] >= floor) {
+                drawn = max_of()(drawn, noisy_rank(values[i], key, share_token(i)));
+                bounds[i] = NAN;
+            }
+        }
+        floor = rank_value(lanes_reduce<WARP>(drawn, max_of()));
+    }
+    drawn = block_reduce<SLICE_THREADS>(drawn, max_of());
+    if (threadIdx.x == 0)
+        summary.drawn_rank = drawn;
+#pragma unroll
+    for (int i = 0; i < SHARE; i++) {
+        if (share_token(i) == static_cast<uint32_t>(rank_token(drawn)))
+            summary.drawn_value = values[i];
+    }
+}
+
+static __global__ void __launch_bounds__(SLICE_THREADS, 4) survey_kernel(sampler s)
 {
     kernel_begin();
-    plan_sample sample = s.samples[blockIdx.x];
+    const plan_sample &sample = s.samples[blockIdx.x];
     slice_summary &summary = row_slices(s)[blockIdx.y];
     share values;
     share_load(values, s);
-    slice_sum(summary, values, s);
+    slice_sum(summary, values);
     uint64_t rank = UINT64_MAX;
     for (uint32_t i = 0; i < sample.top_logprobs; i++) {
-        rank = slice_best_rank(values, s, rank);
+        rank = slice_next_rank(values, s, rank);
         if (threadIdx.x == 0)
             summary.top_ranks[i] = rank;
+    }
+    if (threadIdx.x == 0 && blockIdx.y == 0) {
+        s.searches[blockIdx.x].least_key = 0;
+        s.searches[blockIdx.x].is_settled = !sample_is_filtered(sample);
     }
     if (!sample_is_drawn(sample))
         return;
 
     share_adjust(values, s, sample);
-    rank = slice_best_rank(values, s, UINT64_MAX);
+    rank = slice_best_rank(values);
     if (threadIdx.x == 0)
         summary.best_rank = rank;
-    if (threadIdx.x == 0 && blockIdx.y == 0)
-        s.searches[blockIdx.x].least_key = 0;
+    if (sample_is_guessed(sample))
+        slice_draw(summary, values, sample.draw_key);
 }
 
-static __global__ void __launch_bounds__(SLICE_THREADS) draw_kernel(sampler s)
+/* Draws among what the filters kept. */
+static __global__ void __launch_bounds__(SLICE_THREADS, 4) draw_kernel(sampler s)
 {
     kernel_begin();
-    plan_sample sample = s.samples[blockIdx.x];
-    if (!sample_is_random(sample))
+    if (s.searches[blockIdx.x].is_settled)
         return;
+    plan_sample sample = s.samples[blockIdx.x];
     share values;
     share_load(values, s);
     share_adjust(values, s, sample);
     float best = rank_value(row_best_rank(s));
     uint32_t least_key = s.searches[blockIdx.x].least_key;
-    uint64_t drawn = 0;
 #pragma unroll
     for (int i = 0; i < SHARE; i++) {
-        uint32_t token = share_token(i);
-        if (token >= s.drawable_tokens || key_of(values[i]) < least_key ||
+        if (key_of(values[i]) < least_key ||
             (sample.min_p > 0 && relative_probability(values[i], best) < sample.min_p))
-            continue;
-        drawn = max_of()(drawn, rank_of(values[i] + draw_gumbel(sample.draw_key, token), token));
+            values[i] = NAN;
     }
-    drawn = block_reduce<SLICE_THREADS>(drawn, max_of());
-    if (threadIdx.x == 0)
-        row_slices(s)[blockIdx.y].drawn_rank = drawn;
+    slice_draw(row_slices(s)[blockIdx.y], values, sample.draw_key);
 }
 
 struct log_softmax {
@@ -168,8 +222,7 @@ static __global__ void __launch_bounds__(SLICE_THREADS) join_kernel(sampler s)
     top_join(result, s, sample.top_logprobs, logprob);
     int32_t token = sample.given_token;
     if (sample_is_random(sample))
-        token = rank_token(
-            rank_max(s.slice_count, [&](uint32_t i) { return row_slices(s)[i].drawn_rank; }));
+        token = rank_token(row_drawn_rank(s));
     else if (sample_is_drawn(sample))
         token = rank_token(row_best_rank(s));
     if (threadIdx.x != 0)
@@ -188,12 +241,14 @@ void sampler_launch(const stream *stream, sampler sampler, const plan_sample *sa
                     uint32_t count)
 {
     launch(stream, survey_kernel, grid_over_slices(sampler, count), sampler);
+    auto any = [=](auto test) { return std::any_of(samples, samples + count, test); };
+    if (any([](const plan_sample &s) { return sample_is_guessed(s) && sample_is_filtered(s); }))
+        guess_launch(stream, sampler, count);
     for (filter filter : {FILTER_TOP_K, FILTER_TOP_P}) {
-        auto uses = [=](const plan_sample &sample) { return sample_uses(sample, filter); };
-        if (std::any_of(samples, samples + count, uses))
+        if (any([=](const plan_sample &s) { return sample_uses(s, filter); }))
             filter_launch(stream, sampler, filter, count);
     }
-    if (std::any_of(samples, samples + count, sample_is_random))
+    if (any(sample_is_filtered))
         launch(stream, draw_kernel, grid_over_slices(sampler, count), sampler);
     launch(stream, join_kernel, {count, SLICE_THREADS}, sampler);
 }

@@ -2,10 +2,14 @@
  * share in registers. Each kernel redoes biases and penalties, so the logits stay raw. */
 #pragma once
 
+#include <float.h>
+
 #include "kernels/cuda/kernel.cuh"
 
 constexpr int SLICE_THREADS = 256;
 constexpr int SHARE = SLICE_TOKENS / SLICE_THREADS;
+constexpr int RUN = 4;             /* neighbours in a share, which load as one */
+constexpr float MAX_SCALE = 1e30F; /* as good as greedy, and sends no logit to infinity */
 constexpr uint32_t COUNT_IN_PROMPT = 1U << 31;
 
 using share = float[SHARE];
@@ -24,6 +28,17 @@ __host__ __device__ inline bool sample_uses(const plan_sample &sample, filter fi
 {
     return sample_is_random(sample) &&
            (filter == FILTER_TOP_K ? sample.top_k > 0 : sample.top_p < 1);
+}
+
+__host__ __device__ inline bool sample_is_filtered(const plan_sample &sample)
+{
+    return sample_is_random(sample) && (sample.top_k > 0 || sample.top_p < 1 || sample.min_p > 0);
+}
+
+/* Whether the survey draws for it, as if it had no filter: see guess.cu. */
+__host__ __device__ inline bool sample_is_guessed(const plan_sample &sample)
+{
+    return sample_is_random(sample) && sample.top_k == 0 && sample.min_p == 0;
 }
 
 inline grid grid_over_slices(const sampler &sampler, uint32_t samples)
@@ -63,7 +78,17 @@ __device__ inline float relative_probability(float value, float best)
 
 __device__ inline uint32_t share_token(int i)
 {
-    return blockIdx.y * SLICE_TOKENS + i * SLICE_THREADS + threadIdx.x;
+    return blockIdx.y * SLICE_TOKENS + (i / RUN * SLICE_THREADS + threadIdx.x) * RUN + i % RUN;
+}
+
+/* Gives `value` to the tokens from `end` up. */
+__device__ inline void share_cut(share &values, uint32_t end, float value)
+{
+    if ((blockIdx.y + 1) * SLICE_TOKENS <= end)
+        return;
+#pragma unroll
+    for (int i = 0; i < SHARE; i++)
+        values[i] = share_token(i) < end ? values[i] : value;
 }
 
 __device__ inline slice_summary *row_slices(const sampler &s)
@@ -85,12 +110,23 @@ __device__ inline uint64_t row_best_rank(const sampler &s)
     return rank_max(s.slice_count, [&](uint32_t i) { return row_slices(s)[i].best_rank; });
 }
 
+__device__ inline uint64_t row_drawn_rank(const sampler &s)
+{
+    return rank_max(s.slice_count, [&](uint32_t i) { return row_slices(s)[i].drawn_rank; });
+}
+
+/* Past the vocabulary, the logits are finite and weigh nothing. */
 __device__ inline void share_load(share &values, const sampler &s)
 {
     const float *logits = s.logits + size_t{blockIdx.x} * s.width;
 #pragma unroll
-    for (int i = 0; i < SHARE; i++)
-        values[i] = share_token(i) < s.vocabulary ? logits[share_token(i)] : -INFINITY;
+    for (int first = 0; first < SHARE; first += RUN) {
+        pack<float, RUN> run = pack_load<RUN>(logits + min(share_token(first), s.width - RUN));
+#pragma unroll
+        for (int i = 0; i < RUN; i++)
+            values[first + i] = run.at[i];
+    }
+    share_cut(values, s.vocabulary, -FLT_MAX);
 }
 
 __device__ inline void share_add_biases(share &values, const troupe_logit_bias *biases,
@@ -108,7 +144,7 @@ __device__ inline void share_add_biases(share &values, const troupe_logit_bias *
     __syncthreads();
 #pragma unroll
     for (int i = 0; i < SHARE; i++)
-        values[i] += slice_biases[i * SLICE_THREADS + threadIdx.x];
+        values[i] += slice_biases[share_token(i) % SLICE_TOKENS];
 }
 
 __device__ inline float value_penalize(float value, uint32_t count, const plan_sample &sample)
@@ -122,17 +158,24 @@ __device__ inline float value_penalize(float value, uint32_t count, const plan_s
     return value - (sample.frequency_penalty * count + sample.presence_penalty);
 }
 
-/* From raw logits to the values that filters and the draw see. */
+/* From raw logits to the values that filters and the draw see. NaN is a token that is out. */
 __device__ inline void share_adjust(share &values, const sampler &s, const plan_sample &sample)
 {
     if (sample.bias_count)
         share_add_biases(values, s.biases + sample.first_bias, sample.bias_count);
-    const uint32_t *counts = s.counts + size_t{sample.slot} * s.vocabulary;
+    if (sample.penalized) {
+        const uint32_t *counts = s.counts + size_t{sample.slot} * s.vocabulary;
 #pragma unroll
-    for (int i = 0; i < SHARE; i++) {
-        if (sample.penalized && share_token(i) < s.drawable_tokens)
-            values[i] = value_penalize(values[i], counts[share_token(i)], sample);
-        if (sample.temperature > 0)
-            values[i] /= sample.temperature;
+        for (int i = 0; i < SHARE; i++) {
+            if (share_token(i) < s.drawable_tokens)
+                values[i] = value_penalize(values[i], counts[share_token(i)], sample);
+        }
     }
+    if (sample.temperature > 0) {
+        float scale = fminf(1 / sample.temperature, MAX_SCALE);
+#pragma unroll
+        for (int i = 0; i < SHARE; i++)
+            values[i] *= scale;
+    }
+    share_cut(values, s.drawable_tokens, NAN);
 }

@@ -21,12 +21,20 @@ struct layout {
     size_t end;
 };
 
+/* The tiles of one width. */
+struct tiling {
+    uint32_t queries;
+    uint32_t count;
+    struct step_tile *tiles;
+};
+
 /* Attention's work, as it is cut up. With no arrays it is only counted. */
 struct work {
     const struct stager *stager;
-    struct step_tile *tiles;
+    bool may_be_wide;
+    struct tiling narrow;
+    struct tiling wide;
     struct step_fold *folds;
-    uint32_t tile_count;
     uint32_t fold_count;
     uint32_t partial_count;
 };
@@ -56,7 +64,8 @@ static struct layout layout_of(struct step_size size, const struct plan *plan, s
     return at;
 }
 
-void stager_init(struct stager *stager, const struct device_config *config, uint32_t wave_blocks)
+void stager_init(struct stager *stager, const struct device_config *config, uint32_t wave_blocks,
+                 bool cuts_wide_tiles)
 {
     const struct device_limits *limits = &config->limits;
     uint64_t partials = (uint64_t)limits->max_batch * segment_count(limits->max_context);
@@ -65,6 +74,7 @@ void stager_init(struct stager *stager, const struct device_config *config, uint
         .group = config->shape.heads / config->shape.kv_heads,
         .wave_tiles = divide_up(wave_blocks, config->shape.kv_heads),
         .max_partials = wave_blocks ? MIN(partials, MAX_PARTIALS) : 0,
+        .cuts_wide_tiles = cuts_wide_tiles,
     };
 }
 
@@ -92,15 +102,15 @@ size_t stager_max_bytes(const struct stager *stager)
 }
 
 /* Tiles for all of a span's queries over a range of keys. The last are the longest, so go first. */
-static void work_add(struct work *work, const struct plan_span *span, uint32_t first_key,
-                     uint32_t end_key, int32_t partial)
+static void work_add(const struct work *work, struct tiling *tiling, const struct plan_span *span,
+                     uint32_t first_key, uint32_t end_key, int32_t partial)
 {
     uint32_t group = work->stager->group;
-    uint32_t count = tile_count(work->stager, span->token_count);
-    for (uint32_t i = 0; work->tiles && i < count; i++) {
-        uint32_t first = (count - 1 - i) * TILE_QUERIES;
-        uint32_t end = MIN(first + TILE_QUERIES, span->token_count * group);
-        work->tiles[work->tile_count + i] = (struct step_tile){
+    uint32_t count = divide_up((uint64_t)span->token_count * group, tiling->queries);
+    for (uint32_t i = 0; tiling->tiles && i < count; i++) {
+        uint32_t first = (count - 1 - i) * tiling->queries;
+        uint32_t end = MIN(first + tiling->queries, span->token_count * group);
+        tiling->tiles[tiling->count + i] = (struct step_tile){
             .first_row = span->first_token,
             .position = span->position,
             .first_block = span->first_block,
@@ -111,7 +121,7 @@ static void work_add(struct work *work, const struct plan_span *span, uint32_t f
             .partial = partial,
         };
     }
-    work->tile_count += count;
+    tiling->count += count;
 }
 
 static void work_add_split(struct work *work, const struct plan_span *span)
@@ -122,7 +132,13 @@ static void work_add_split(struct work *work, const struct plan_span *span)
             (struct step_fold){span->first_token, work->partial_count, segment_count(keys)};
     work->fold_count++;
     for (uint32_t key = 0; key < keys; key = segment_end(key))
-        work_add(work, span, key, segment_end(key), (int32_t)work->partial_count++);
+        work_add(work, &work->narrow, span, key, segment_end(key), (int32_t)work->partial_count++);
+}
+
+static bool span_is_wide(const struct work *work, const struct plan_span *span)
+{
+    return work->may_be_wide && span->token_count > 1 &&
+           tile_count(work->stager, span->token_count) > 1;
 }
 
 /* A decoding row is split if it alone is more than one block's fair share of the step. Fewer rows
@@ -135,7 +151,9 @@ static void work_cut(struct work *work, const struct plan *plan)
     uint64_t total_keys = 0;
     for (uint32_t i = 0; i < plan->span_count; i++) {
         const struct plan_span *span = &plan->spans[i];
-        total_keys += tile_count(stager, span->token_count) * (span->position + span->token_count);
+        if (!span_is_wide(work, span))
+            total_keys +=
+                tile_count(stager, span->token_count) * (span->position + span->token_count);
     }
     for (uint32_t i = 0; i < plan->span_count; i++) {
         const struct plan_span *span = &plan->spans[i];
@@ -145,7 +163,8 @@ static void work_cut(struct work *work, const struct plan *plan)
             segments <= stager->max_partials - work->partial_count)
             work_add_split(work, span);
         else
-            work_add(work, span, 0, keys, TILE_WHOLE);
+            work_add(work, span_is_wide(work, span) ? &work->wide : &work->narrow, span, 0, keys,
+                     TILE_WHOLE);
     }
 }
 
@@ -171,20 +190,27 @@ static void array_write(char *target, const void *source, size_t count, size_t s
 size_t stager_write(const struct stager *stager, const struct plan *plan, uint32_t graph_rows,
                     char *host, const char *device, struct step *step)
 {
-    struct work counted = {.stager = stager};
+    struct work work = {
+        .stager = stager,
+        .may_be_wide = stager->cuts_wide_tiles && graph_rows == 0,
+        .narrow.queries = TILE_QUERIES,
+        .wide.queries = WIDE_TILE_QUERIES,
+    };
+    struct work counted = work;
     work_cut(&counted, plan);
-    struct step_size size = {plan->token_count, plan->sample_count, counted.fold_count,
-                             counted.tile_count};
+    uint32_t tiles = counted.narrow.count;
+    struct step_size size = {plan->token_count, plan->sample_count, counted.fold_count, tiles,
+                             counted.wide.count};
     if (graph_rows)
         size = stager_graph_size(stager, graph_rows);
-    struct layout at = layout_of(size, plan, counted.tile_count);
+    struct layout at = layout_of(size, plan, tiles + size.wide_tiles);
 
     memset(host, 0, at.blocks);
-    *(struct step_header *)host = (struct step_header){plan->block_count, counted.tile_count};
+    *(struct step_header *)host = (struct step_header){plan->block_count, tiles};
     rows_write((struct step_row *)(host + at.rows), plan);
-    struct work work = {.stager = stager,
-                        .tiles = (struct step_tile *)(host + at.tiles),
-                        .folds = (struct step_fold *)(host + at.folds)};
+    work.narrow.tiles = (struct step_tile *)(host + at.tiles);
+    work.wide.tiles = work.narrow.tiles + tiles;
+    work.folds = (struct step_fold *)(host + at.folds);
     work_cut(&work, plan);
     array_write(host + at.samples, plan->samples, plan->sample_count, sizeof *plan->samples);
     array_write(host + at.blocks, plan->blocks, plan->block_count, sizeof *plan->blocks);
@@ -198,6 +224,7 @@ size_t stager_write(const struct stager *stager, const struct plan *plan, uint32
         .rows = (const struct step_row *)(device + at.rows),
         .folds = (const struct step_fold *)(device + at.folds),
         .blocks = (const uint32_t *)(device + at.blocks),
+        .wide_tiles = (const struct step_tile *)(device + at.tiles) + tiles,
         .biases = (const troupe_logit_bias *)(device + at.biases),
         .history = (const int32_t *)(device + at.history),
     };

@@ -21,6 +21,7 @@ enum {
 
 enum {
     TILE_QUERIES = 64,
+    WIDE_TILE_QUERIES = 128,
     TILE_WHOLE = -1,    /* in `partial` */
     PARTIAL_EXTRAS = 2, /* a partial result is head_size values, then their maximum and sum */
 };
@@ -71,7 +72,8 @@ struct step_size {
     uint32_t rows;
     uint32_t samples;
     uint32_t folds;
-    uint32_t tiles; /* sizes a grid, which takes any number */
+    uint32_t tiles;      /* sizes a grid, which takes any number */
+    uint32_t wide_tiles; /* a graph has none */
 };
 
 /* Device addresses. Up to `blocks` they depend on the size alone. */
@@ -82,6 +84,7 @@ struct step {
     const struct step_row *rows;
     const struct step_fold *folds;
     const uint32_t *blocks; /* the tiles follow them */
+    const struct step_tile *wide_tiles;
     const troupe_logit_bias *biases;
     const int32_t *history;
 };

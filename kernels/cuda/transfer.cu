@@ -1,4 +1,5 @@
-/* Moving data in and out: weights into their padded matrices, and KV blocks to and from swap. */
+/* Moving data: weights into their padded matrices, KV blocks to and from swap, and for the sake of
+ * timing it, memory to nowhere. */
 #include <algorithm>
 
 #include "kernels/cuda/kernel.cuh"
@@ -6,6 +7,30 @@
 
 constexpr int THREADS = 256;
 constexpr uint32_t COPIES_AT_ONCE = 64;
+constexpr int READS_AT_ONCE = 8;
+constexpr uint32_t RARE_BITS = 0x9E3779B9;
+
+/* The write, which changes nothing, is there to keep the loads. */
+static __global__ void __launch_bounds__(THREADS) read_kernel(uint4 *memory, uint64_t count)
+{
+    kernel_begin();
+    uint64_t first = uint64_t{blockIdx.x} * THREADS * READS_AT_ONCE + threadIdx.x;
+    uint32_t mixed = 0;
+#pragma unroll
+    for (int i = 0; i < READS_AT_ONCE; i++) {
+        uint4 bits = memory[min(first + i * THREADS, count - 1)];
+        mixed += bits.x ^ bits.y ^ bits.z ^ bits.w;
+    }
+    if (mixed == RARE_BITS)
+        atomicOr(&memory->x, 0U);
+}
+
+void read_launch(const stream *stream, void *memory, uint64_t bytes)
+{
+    uint64_t count = bytes / sizeof(uint4);
+    launch(stream, read_kernel, {blocks_for(count, THREADS * READS_AT_ONCE), THREADS},
+           static_cast<uint4 *>(memory), count);
+}
 
 template <typename Source, typename Target> static __global__ void conversion_kernel(conversion c)
 {
@@ -29,6 +54,12 @@ void conversion_launch(const stream *stream, conversion conversion)
                    {blocks_for(conversion.count, THREADS), THREADS}, conversion);
         });
     });
+}
+
+void random_launch(const stream *stream, void *target, uint32_t count, float spread)
+{
+    conversion_launch(stream, {nullptr, target, DTYPE_FLOAT32, stream->dtype, 0, count, count,
+                               count, count, 0, spread});
 }
 
 struct copy_list {

@@ -1,8 +1,6 @@
 /* Uploads a weight: its parts are stacked into one padded matrix, and converted on the GPU. */
 #include "kernels/cuda/gpu.h"
 
-#include <string.h>
-
 #include "runtime/integer.h"
 
 /* Zeroed, for the sake of its padding. */
@@ -13,19 +11,6 @@ static void *weight_allocate(struct gpu *gpu, uint64_t bytes, struct error *erro
     if (memory)
         cudaMemsetAsync(memory, 0, bytes, gpu->context.stream.handle);
     return memory;
-}
-
-/* Starts to move some bytes to the GPU, and returns where they will be. */
-static const void *bytes_send(struct gpu *gpu, const void *bytes, size_t size)
-{
-    struct upload *upload = &gpu->upload;
-    cudaStream_t stream = gpu->context.stream.handle;
-    uint32_t turn = upload->count++ % UPLOAD_BUFFERS;
-    cudaEventSynchronize(upload->copied[turn]);
-    memcpy(upload->pinned[turn], bytes, size);
-    cudaMemcpyAsync(upload->landing, upload->pinned[turn], size, cudaMemcpyHostToDevice, stream);
-    cudaEventRecord(upload->copied[turn], stream);
-    return upload->landing;
 }
 
 static void tensor_upload(struct gpu *gpu, const struct tensor *tensor, void *target,
@@ -44,9 +29,10 @@ static void tensor_upload(struct gpu *gpu, const struct tensor *tensor, void *ta
     size_t size = dtype_bytes(tensor->dtype);
     uint64_t elements = (uint64_t)tensor->rows * tensor->columns;
     for (; c.first < elements; c.first += c.count) {
-        c.count = MIN(elements - c.first, UPLOAD_BYTES / size);
+        c.count = MIN(elements - c.first, gpu->upload.bytes / size);
         if (tensor->data)
-            c.source = bytes_send(gpu, (const char *)tensor->data + c.first * size, c.count * size);
+            c.source = upload_send(&gpu->upload, gpu->context.stream.handle,
+                                   (const char *)tensor->data + c.first * size, c.count * size);
         conversion_launch(&gpu->context.stream, c);
     }
 }

@@ -56,6 +56,7 @@ static void activations_reserve(struct gpu *gpu, struct reservation *r)
     a->logits = reserve(r, gpu->config.limits.max_samples, widths->vocabulary, sizeof(float));
     a->partials = reserve(r, gpu->stager.max_partials,
                           shape->heads * (shape->head_size + PARTIAL_EXTRAS), sizeof(float));
+    a->claims = reserve(r, 1, 1, sizeof *a->claims);
 }
 
 static void sampler_reserve(struct gpu *gpu, struct reservation *r)
@@ -84,9 +85,11 @@ static void transfers_reserve(struct gpu *gpu, struct reservation *r)
         gpu->flights[i].landed = reserve_in(r, PLACE_PINNED, result_bytes);
         gpu->flights[i].done = reserve_event(r);
     }
-    gpu->upload.landing = reserve_in(r, PLACE_GPU, UPLOAD_BYTES);
+    uint64_t matrix_bytes = (uint64_t)gpu->widths.hidden * gpu->widths.mlp * sizeof(float);
+    gpu->upload.bytes = MIN(matrix_bytes, UPLOAD_MAX_BYTES);
+    gpu->upload.landing = reserve_in(r, PLACE_GPU, gpu->upload.bytes);
     for (int i = 0; i < UPLOAD_BUFFERS; i++) {
-        gpu->upload.pinned[i] = reserve_in(r, PLACE_PINNED, UPLOAD_BYTES);
+        gpu->upload.pinned[i] = reserve_in(r, PLACE_PINNED, gpu->upload.bytes);
         gpu->upload.copied[i] = reserve_event(r);
     }
 }

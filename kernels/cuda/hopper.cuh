@@ -1,0 +1,151 @@
+/* The assembly that only sm_90a has: products by a warpgroup, which is four warps that act as one,
+ * and the barriers between warps that load and warps that multiply. */
+#pragma once
+
+#include "kernels/cuda/kernel.cuh"
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#define PTX_SM90A(...) asm volatile(__VA_ARGS__)
+constexpr bool IS_HOPPER = true;
+#else
+#define PTX_SM90A(...) __trap()
+constexpr bool IS_HOPPER = false;
+#endif
+
+constexpr int WARPGROUP = 128;
+
+/* A warpgroup that needs few registers gives them to those that need many. */
+template <int COUNT> __device__ inline void registers_shrink()
+{
+    PTX_SM90A("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(COUNT));
+}
+
+template <int COUNT> __device__ inline void registers_grow()
+{
+    PTX_SM90A("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(COUNT));
+}
+
+/* ---- Barriers ------------------------------------------------------------------------------- */
+
+/* Like __syncthreads for THREADS of a block's threads, under a number from 1 to 15. */
+template <int THREADS> __device__ inline void meeting_wait(uint32_t number)
+{
+    PTX_SM90A("bar.sync %0, %1;" ::"r"(number), "n"(THREADS) : "memory");
+}
+
+/* In shared memory. Each time enough have arrived, it ends a phase and starts the next. */
+struct barrier {
+    uint64_t state;
+};
+
+__device__ inline void barrier_init(barrier &b, uint32_t arrivals)
+{
+    PTX_SM90A("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(&b)), "r"(arrivals)
+              : "memory");
+}
+
+__device__ inline void barrier_arrive(barrier &b)
+{
+    PTX_SM90A("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(shared_address(&b)) : "memory");
+}
+
+/* Also keeps the phase from ending until the copies that this thread has started are done. */
+__device__ inline void barrier_arrive_with_copies(barrier &b)
+{
+    PTX_SM90A("cp.async.mbarrier.arrive.shared.b64 [%0];" ::"r"(shared_address(&b)) : "memory");
+    barrier_arrive(b);
+}
+
+/* Waits for the end of the phase with this parity. The one before the first counts as odd. */
+__device__ inline void barrier_wait(barrier &b, uint32_t parity)
+{
+    PTX_SM90A("{ .reg .pred ended;\n"
+              "again: mbarrier.try_wait.parity.shared.b64 ended, [%0], %1;\n"
+              "@!ended bra again; }" ::"r"(shared_address(&b)),
+              "r"(parity)
+              : "memory");
+}
+
+/* ---- Warpgroup products --------------------------------------------------------------------- */
+
+constexpr int PANEL_SIDE = 64;
+
+/* A square of 16-bit numbers in shared memory, as wgmma reads one with its 128-byte swizzle: the
+ * eight packs of a row change places by the row's number. */
+struct alignas(1024) panel {
+    uint4 packs[PANEL_SIDE][8];
+
+    __device__ uint4 *pack(uint32_t row, uint32_t index)
+    {
+        return &packs[row][index ^ row % 8];
+    }
+};
+
+/* Where an operand starts, counted in packs. All of a warp's lanes must ask for the same panel. */
+__device__ inline uint32_t panel_place(const panel &p)
+{
+    return warp_uniform(shared_address(&p) / sizeof(uint4) % (1 << 14));
+}
+
+__device__ inline uint64_t panel_descriptor(uint32_t place)
+{
+    constexpr uint64_t SWIZZLE_128_BYTES = uint64_t{1} << 62;
+    constexpr uint64_t EIGHT_ROWS_APART = uint64_t{8 * 8} << 32;
+    return SWIZZLE_128_BYTES | EIGHT_ROWS_APART | place;
+}
+
+/* wgmma reads shared memory by another path, which sees what was copied there only after this. */
+__device__ inline void panels_acquire()
+{
+    PTX_SM90A("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+/* Stops the compiler from moving a use of these across the lines that start or finish a product. */
+template <int N> __device__ inline void sums_pin(float (&sums)[N][4])
+{
+#pragma unroll
+    for (int i = 0; i < 4 * N; i++)
+        asm volatile("" : "+f"(sums[i / 4][i % 4]) : : "memory");
+}
+
+template <int N> __device__ inline void products_open(float (&sums)[N][4])
+{
+    sums_pin(sums);
+    PTX_SM90A("wgmma.fence.sync.aligned;" ::: "memory");
+}
+
+__device__ inline void products_close()
+{
+    PTX_SM90A("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+/* Waits for all groups of products but the last PENDING, after which `sums` may be read. */
+template <int PENDING, int N> __device__ inline void products_wait(float (&sums)[N][4])
+{
+    PTX_SM90A("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
+    sums_pin(sums);
+}
+
+#define PTX_SUMS(n) "+f"(c[n][0]), "+f"(c[n][1]), "+f"(c[n][2]), "+f"(c[n][3])
+#define PTX_WGMMA(type)                                                                       \
+    PTX_SM90A("{ .reg .pred adds; setp.ne.b32 adds, %37, 0;\n"                                \
+              "wgmma.mma_async.sync.aligned.m64n64k16.f32." type "." type " "                 \
+              "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, "  \
+              "%17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, "  \
+              "{%32, %33, %34, %35}, %36, adds, 1, 1, %38; }"                                 \
+              : PTX_SUMS(0), PTX_SUMS(1), PTX_SUMS(2), PTX_SUMS(3), PTX_SUMS(4), PTX_SUMS(5), \
+                PTX_SUMS(6), PTX_SUMS(7)                                                      \
+              : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(panel_descriptor(b)),         \
+                "r"(int{adds}), "n"(int{SUMS_ROWS}))
+
+/* Starts c (64 x 64) = a (64 x 16) * b (16 x 64), plus c if it `adds`. Each warp holds 16 rows of c
+ * and a, as it would for eight calls of mma, and gets the same bits. The sum runs over 16 columns
+ * of the panel from place b, or with SUMS_ROWS over 16 of its rows. */
+template <typename T, bool SUMS_ROWS>
+__device__ inline void product_start(float (*c)[4], const uint32_t (&a)[4], uint32_t b, bool adds)
+{
+    if constexpr (std::is_same_v<T, __half>)
+        PTX_WGMMA("f16");
+    else
+        PTX_WGMMA("bf16");
+}

@@ -1,0 +1,22 @@
+/* The way from a mapped checkpoint to the GPU: through pinned buffers, which the host fills by
+ * turns while the GPU reads the other. */
+#pragma once
+
+#include <cuda_runtime_api.h>
+#include <stdint.h>
+
+enum {
+    UPLOAD_BUFFERS = 2,
+    UPLOAD_MAX_BYTES = 64 << 20,
+};
+
+struct upload {
+    size_t bytes; /* of each buffer */
+    char *pinned[UPLOAD_BUFFERS];
+    cudaEvent_t copied[UPLOAD_BUFFERS];
+    char *landing; /* on the GPU */
+    uint32_t count;
+};
+
+/* Starts to move up to a buffer's bytes, and returns where they will be until the next call. */
+const void *upload_send(struct upload *upload, cudaStream_t stream, const void *bytes, size_t size);
