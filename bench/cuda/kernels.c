@@ -107,7 +107,7 @@ static void report(struct bench *bench, const char *name, launch_fn *launch, str
     double floor_s = fmax(cost.bytes / bench->ceilings.read_bytes_per_s,
                           cost.flops / bench->ceilings.flops_per_s);
     const struct plan_span *span = bench->plan.spans;
-    printf("%-14s %3u x %4u after %5u %9.1f us %4.0f%% of floor %5.2f TB/s %4.0f TFLOP/s\n", name,
+    printf("%-15s %3u x %4u after %5u %9.1f us %4.0f%% of floor %5.2f TB/s %4.0f TFLOP/s\n", name,
            bench->plan.span_count, span->token_count, span->position, time_s * 1e6,
            100 * floor_s / time_s, cost.bytes / time_s / 1e12, cost.flops / time_s / 1e12);
     fflush(stdout);
@@ -239,17 +239,15 @@ static uint16_t *attention_fetch(struct bench *bench, size_t count)
     return output;
 }
 
-/* Stages a plan. A time is worth nothing unless its wide tiles give the bits of narrow ones. */
-static void attention_stage(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t position)
+/* A time is worth nothing unless wide tiles give the bits of the narrow ones, which are staged. */
+static void wide_tiles_time(struct bench *bench, struct cost cost)
 {
-    struct stager *stager = &bench->gpu->stager;
-    size_t count = (size_t)spans * tokens * bench->gpu->widths.query;
-    bool cuts_wide_tiles = stager->cuts_wide_tiles;
-    stager->cuts_wide_tiles = false;
-    rows_stage(bench, spans, tokens, position);
+    struct plan_span span = bench->plan.spans[0];
+    size_t count = (size_t)bench->plan.token_count * bench->gpu->widths.query;
     uint16_t *expected = attention_fetch(bench, count);
-    stager->cuts_wide_tiles = cuts_wide_tiles;
-    rows_stage(bench, spans, tokens, position);
+    bench->gpu->stager.cuts_wide_tiles = true;
+    rows_stage(bench, bench->plan.span_count, span.token_count, span.position);
+    bench->gpu->stager.cuts_wide_tiles = false;
     uint16_t *got = attention_fetch(bench, count);
     size_t differing = 0;
     for (size_t i = 0; i < count; i++)
@@ -258,6 +256,7 @@ static void attention_stage(struct bench *bench, uint32_t spans, uint32_t tokens
     free(got);
     check(!differing || error_set(&error, TROUPE_DEVICE, "%zu of %zu outputs of wide tiles differ",
                                   differing, count));
+    report(bench, "  in wide tiles", attention_start, cost);
 }
 
 static void attention_time(struct bench *bench)
@@ -271,12 +270,14 @@ static void attention_time(struct bench *bench)
         double spans = cases[i][0];
         double tokens = cases[i][1];
         double position = cases[i][2];
-        attention_stage(bench, cases[i][0], cases[i][1], cases[i][2]);
+        rows_stage(bench, cases[i][0], cases[i][1], cases[i][2]);
         struct cost cost = {
             .bytes = spans * (position + tokens) * shape->kv_heads * shape->head_size * 2 * 2,
             .flops = spans * tokens * (position + tokens / 2) * shape->heads * shape->head_size * 4,
         };
         report(bench, "attention", attention_start, cost);
+        if (tokens > 1 && attention_wide_exists())
+            wide_tiles_time(bench, cost);
     }
 }
 

@@ -63,8 +63,7 @@ static bool kernels_choose(struct gpu *gpu, const struct cudaDeviceProp *propert
     uint32_t head_size = config->shape.head_size;
     bool takes_tiles = stream->uses_tensor_cores && (head_size == 64 || head_size == 128);
     stager_init(&gpu->stager, config,
-                takes_tiles ? ATTENTION_BLOCKS_PER_SM * stream->multiprocessors : 0,
-                attention_wide_exists());
+                takes_tiles ? ATTENTION_BLOCKS_PER_SM * stream->multiprocessors : 0);
     return true;
 }
 

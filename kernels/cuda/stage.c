@@ -64,8 +64,7 @@ static struct layout layout_of(struct step_size size, const struct plan *plan, s
     return at;
 }
 
-void stager_init(struct stager *stager, const struct device_config *config, uint32_t wave_blocks,
-                 bool cuts_wide_tiles)
+void stager_init(struct stager *stager, const struct device_config *config, uint32_t wave_blocks)
 {
     const struct device_limits *limits = &config->limits;
     uint64_t partials = (uint64_t)limits->max_batch * segment_count(limits->max_context);
@@ -74,7 +73,6 @@ void stager_init(struct stager *stager, const struct device_config *config, uint
         .group = config->shape.heads / config->shape.kv_heads,
         .wave_tiles = divide_up(wave_blocks, config->shape.kv_heads),
         .max_partials = wave_blocks ? MIN(partials, MAX_PARTIALS) : 0,
-        .cuts_wide_tiles = cuts_wide_tiles,
     };
 }
 
