@@ -25,6 +25,12 @@ struct band {
     uint32_t tokens;
 };
 
+/* One band over one segment. */
+struct piece {
+    const struct band *band;
+    uint32_t segment;
+};
+
 struct attention_scratch {
     struct rows queries;
     struct rows totals;
@@ -101,20 +107,14 @@ static float *band_query(const struct cpu *cpu, const struct band *band, uint32_
            head * cpu->config.shape.head_size;
 }
 
-static void values_scale(float *restrict outputs, const float *restrict inputs, float scale,
-                         uint32_t count)
-{
-    for (uint32_t i = 0; i < count; i++)
-        outputs[i] = inputs[i] * scale;
-}
-
 static void band_begin(const struct cpu *cpu, const struct band *band,
                        const struct attention_scratch *scratch)
 {
     uint32_t size = cpu->config.shape.head_size;
     float scale = 1 / sqrtf((float)size);
     for (uint32_t query = 0; query < band_queries(cpu, band); query++)
-        values_scale(rows_at(scratch->queries, query), band_query(cpu, band, query), scale, size);
+        cpu->simd->scale(rows_at(scratch->queries, query), band_query(cpu, band, query), scale,
+                         size);
 }
 
 /* Those before it come before the segment. */
@@ -124,19 +124,36 @@ static uint32_t band_first_query(const struct cpu *cpu, const struct band *band,
     return (first_key - MIN(first_key, band->position)) * cpu->attention->group;
 }
 
-static void band_attend(const struct cpu *cpu, const struct band *band, uint32_t index,
-                        const struct attention_scratch *scratch, struct rows partials)
+static bool piece_exists(struct piece piece)
 {
-    uint32_t first_key = index * SEGMENT_KEYS;
-    uint32_t first = band_first_query(cpu, band, index);
+    return piece.band && piece.segment < band_segments(piece.band);
+}
+
+/* How many of the segment's keys its last token sees. */
+static uint32_t piece_keys(struct piece piece)
+{
+    uint32_t keys = piece.band->position + piece.band->tokens;
+    return MIN(keys - piece.segment * SEGMENT_KEYS, SEGMENT_KEYS);
+}
+
+/* Fetches the keys and values of `next` meanwhile, if there is such a piece. */
+static void piece_attend(const struct cpu *cpu, struct piece piece, struct piece next,
+                         const struct attention_scratch *scratch, struct rows partials)
+{
+    const struct band *band = piece.band;
+    uint32_t first_key = piece.segment * SEGMENT_KEYS;
+    uint32_t first = band_first_query(cpu, band, piece.segment);
     uint32_t count = band_queries(cpu, band) - first;
     for (uint32_t i = 0; i < count; i++) {
         uint32_t position = band->position + (first + i) / cpu->attention->group;
         scratch->seen[i] = MIN(position + 1 - first_key, SEGMENT_KEYS);
     }
     struct segment segment;
-    kv_store_read(&cpu->store, band->head, first_key, scratch->seen[count - 1], scratch->panels,
-                  &segment);
+    kv_store_read(&cpu->store, band->head, first_key, piece_keys(piece), scratch->panels, &segment);
+    if (piece_exists(next)) {
+        kv_store_foresee(&cpu->store, next.band->head, next.segment * SEGMENT_KEYS,
+                         piece_keys(next), &segment);
+    }
     cpu->simd->attend(&segment, rows_from(scratch->queries, first), scratch->seen, count,
                       rows_from(partials, first));
 }
@@ -153,8 +170,8 @@ static void band_end(const struct cpu *cpu, const struct band *band, struct rows
 {
     for (uint32_t query = 0; query < band_queries(cpu, band); query++) {
         const struct partial *total = partial_at(totals, query);
-        values_scale(band_query(cpu, band, query), total->values, 1 / total->sum,
-                     cpu->config.shape.head_size);
+        cpu->simd->scale(band_query(cpu, band, query), total->values, 1 / total->sum,
+                         cpu->config.shape.head_size);
     }
 }
 
@@ -164,10 +181,15 @@ static void band_task(const void *context, uint32_t task, uint32_t thread)
     const struct band *band = &cpu->attention->bands[task];
     const struct attention_scratch *scratch = &cpu->attention->scratch[thread];
     band_begin(cpu, band, scratch);
-    band_attend(cpu, band, 0, scratch, scratch->totals);
-    for (uint32_t segment = 1; segment < band_segments(band); segment++) {
-        band_attend(cpu, band, segment, scratch, scratch->partials);
-        band_fold(cpu, band, segment, scratch->totals, scratch->partials);
+    for (uint32_t segment = 0; segment < band_segments(band); segment++) {
+        struct piece next = {band, segment + 1};
+        uint32_t next_task;
+        if (!piece_exists(next) && pool_next_task(cpu->pool, thread, &next_task))
+            next = (struct piece){&cpu->attention->bands[next_task], 0};
+        piece_attend(cpu, (struct piece){band, segment}, next, scratch,
+                     segment ? scratch->partials : scratch->totals);
+        if (segment)
+            band_fold(cpu, band, segment, scratch->totals, scratch->partials);
     }
     band_end(cpu, band, scratch->totals);
 }
@@ -178,18 +200,26 @@ static struct rows split_partials(const struct attention_job *job, size_t band, 
                      (band * job->max_segments + segment) * job->max_queries);
 }
 
+static struct piece split_piece(const struct attention_job *job, uint32_t task)
+{
+    return (struct piece){&job->cpu->attention->bands[task / job->max_segments],
+                          task % job->max_segments};
+}
+
 static void split_attend_task(const void *context, uint32_t task, uint32_t thread)
 {
     const struct attention_job *job = context;
-    const struct attention *attention = job->cpu->attention;
-    uint32_t index = task / job->max_segments;
-    uint32_t segment = task % job->max_segments;
-    const struct band *band = &attention->bands[index];
-    if (segment >= band_segments(band))
+    const struct cpu *cpu = job->cpu;
+    struct piece piece = split_piece(job, task);
+    if (!piece_exists(piece))
         return;
-    band_begin(job->cpu, band, &attention->scratch[thread]);
-    band_attend(job->cpu, band, segment, &attention->scratch[thread],
-                split_partials(job, index, segment));
+    struct piece next = {0};
+    uint32_t next_task;
+    if (pool_next_task(cpu->pool, thread, &next_task))
+        next = split_piece(job, next_task);
+    band_begin(cpu, piece.band, &cpu->attention->scratch[thread]);
+    piece_attend(cpu, piece, next, &cpu->attention->scratch[thread],
+                 split_partials(job, task / job->max_segments, piece.segment));
 }
 
 static void split_fold_task(const void *context, uint32_t task, uint32_t thread)

@@ -23,6 +23,7 @@ bool kv_store_allocate(struct kv_store *store, uint32_t blocks, uint32_t swap_bl
     size_t block_bytes = store->block_floats * sizeof(float);
     /* Attention may read one vector past the last value. */
     size_t padded_floats = blocks * store->block_floats + SIMD_MAX_LANES;
+    store->block_count = blocks;
     store->blocks = workspace_new(workspace, padded_floats, sizeof(float));
     if (!store->blocks) {
         return error_set(error, TROUPE_NO_MEMORY,
@@ -38,12 +39,26 @@ bool kv_store_allocate(struct kv_store *store, uint32_t blocks, uint32_t swap_bl
     return true;
 }
 
+/* Of one block's share of a plane. */
+static size_t slice_floats(const struct kv_store *store)
+{
+    return (size_t)2 * store->block_size * store->head_size;
+}
+
+static float *slice_find(const struct kv_store *store, size_t plane, size_t block)
+{
+    return store->blocks + (plane * store->block_count + block) * slice_floats(store);
+}
+
 void kv_store_copy(const struct kv_store *store, const struct plan_copy *copy)
 {
-    float *block = store->blocks + copy->block * store->block_floats;
     float *swapped = store->swap_blocks + copy->swap_block * store->block_floats;
-    memcpy(copy->to_swap ? swapped : block, copy->to_swap ? block : swapped,
-           store->block_floats * sizeof(float));
+    size_t floats = slice_floats(store);
+    for (size_t plane = 0; plane * floats < store->block_floats; plane++, swapped += floats) {
+        float *slice = slice_find(store, plane, copy->block);
+        memcpy(copy->to_swap ? swapped : slice, copy->to_swap ? slice : swapped,
+               floats * sizeof(float));
+    }
 }
 
 /* Of a panel's keys, which its values follow. */
@@ -56,9 +71,8 @@ static float *panel_find(const struct kv_store *store, struct kv_head head, uint
 {
     size_t block = head.table[position >> __builtin_ctz(store->block_size)];
     size_t first_key = position & (store->block_size - store->panel_keys);
-    size_t keys_before = ((size_t)head.layer * store->kv_heads + head.head) * store->block_size;
-    return store->blocks + block * store->block_floats +
-           (keys_before + first_key) * 2 * store->head_size;
+    size_t plane = (size_t)head.layer * store->kv_heads + head.head;
+    return slice_find(store, plane, block) + first_key * 2 * store->head_size;
 }
 
 void kv_store_write(const struct kv_store *store, struct kv_head head, uint32_t position,
@@ -105,6 +119,7 @@ void kv_store_read(const struct kv_store *store, struct kv_head head, uint32_t f
     size_t whole_floats = (size_t)PANEL_KEYS * store->head_size;
     const float *panel = store->blocks;
     segment->head_size = store->head_size;
+    segment->upcoming_count = 0;
     /* The table may end with the last position, so later panels repeat that one's. */
     for (uint32_t i = 0, key = 0; i < SEGMENT_PANELS; i++, key += PANEL_KEYS) {
         if (key < count && store->panel_keys == PANEL_KEYS) {
@@ -117,4 +132,15 @@ void kv_store_read(const struct kv_store *store, struct kv_head head, uint32_t f
         segment->keys[i] = panel;
         segment->values[i] = panel + whole_floats;
     }
+}
+
+void kv_store_foresee(const struct kv_store *store, struct kv_head head, uint32_t first,
+                      uint32_t count, struct segment *segment)
+{
+    /* Narrow panels are gathered by copying, which is over before attention begins. */
+    if (store->panel_keys < PANEL_KEYS)
+        return;
+    segment->upcoming_count = divide_up(count, PANEL_KEYS);
+    for (uint32_t i = 0; i < segment->upcoming_count; i++)
+        segment->upcoming[i] = panel_find(store, head, first + i * PANEL_KEYS);
 }

@@ -1,8 +1,9 @@
 /* The KV pool and its swap.
  *
- * A block is [layer][KV head][panel][keys, values], with panels as in struct segment. So a block is
- * one run of memory, which costs nothing until it is used and moves in one copy. A block of fewer
- * than PANEL_KEYS tokens holds one narrower panel. */
+ * The pool has a plane for each layer and KV head, and a plane is [block][panel][keys, values],
+ * with panels as in struct segment. Attention reads one plane at a time, so it finds neighbouring
+ * blocks side by side. A block of fewer than PANEL_KEYS tokens holds one narrower panel. In swap, a
+ * block's slices of all planes lie together. */
 #pragma once
 
 #include "kernels/cpu/workspace.h"
@@ -11,6 +12,7 @@
 struct kv_store {
     float *blocks;
     float *swap_blocks;
+    uint32_t block_count;
     uint32_t block_size;
     uint32_t panel_keys;
     uint32_t kv_heads;
@@ -38,3 +40,6 @@ size_t kv_store_scratch_floats(const struct kv_store *store);
 /* The segment that holds the `count` positions from `first`, a multiple of SEGMENT_KEYS. */
 void kv_store_read(const struct kv_store *store, struct kv_head head, uint32_t first,
                    uint32_t count, float *scratch, struct segment *segment);
+/* Tells a segment that has been read which positions will be read after it. */
+void kv_store_foresee(const struct kv_store *store, struct kv_head head, uint32_t first,
+                      uint32_t count, struct segment *segment);

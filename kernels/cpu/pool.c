@@ -157,9 +157,9 @@ uint32_t pool_threads(const struct pool *pool)
 
 void pool_run(struct pool *pool, pool_task_fn *run, const void *job, uint32_t task_count)
 {
-    if (task_count <= 1 || pool->thread_count == 1) {
-        for (uint32_t task = 0; task < task_count; task++)
-            task_run(pool, run, job, task, 0);
+    if (task_count <= 1) {
+        if (task_count)
+            task_run(pool, run, job, 0, 0);
         return;
     }
     pool->run = run;
@@ -179,6 +179,13 @@ void pool_run(struct pool *pool, pool_task_fn *run, const void *job, uint32_t ta
             return;
         pool_wait(pool, &pool->job_finished, seen);
     }
+}
+
+bool pool_next_task(const struct pool *pool, uint32_t thread, uint32_t *task)
+{
+    uint64_t range = atomic_load_explicit(&pool->threads[thread].range, memory_order_relaxed);
+    *task = (uint32_t)range;
+    return *task != range >> 32;
 }
 
 void pool_abandon(struct pool *pool)

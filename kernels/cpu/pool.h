@@ -23,5 +23,8 @@ uint32_t pool_threads(const struct pool *pool);
 
 /* Returns when every task has run. Each thread tends to get consecutive tasks, in rising order. */
 void pool_run(struct pool *pool, pool_task_fn *run, const void *job, uint32_t task_count);
+/* From a task: the one that its thread will run next, unless another thread takes it first. False
+ * if that is not known. */
+bool pool_next_task(const struct pool *pool, uint32_t thread, uint32_t *task);
 /* From any thread: skips every task, of this job and all later ones, that has not begun. */
 void pool_abandon(struct pool *pool);

@@ -8,7 +8,8 @@
 #include "runtime/integer.h"
 
 enum {
-    TASK_MAX_TOKENS = 96,
+    TASK_TOKEN_STEP = 12, /* whole tiles, in every kernel set */
+    TASK_MAX_TOKENS = 8 * TASK_TOKEN_STEP,
     TASK_MIN_ROWS = CACHE_LINE_BYTES / sizeof(float), /* so that tasks write to different lines */
     TASKS_PER_THREAD = 16,                            /* so that threads end close together */
     NORM_TASK_TOKENS = 16,
@@ -82,12 +83,6 @@ struct rows projection_normalize(struct cpu *cpu, const struct weight *norm, uin
     return cpu->projection->normalized;
 }
 
-static void values_add(float *restrict sums, const float *restrict values, uint32_t count)
-{
-    for (uint32_t i = 0; i < count; i++)
-        sums[i] += values[i];
-}
-
 /* A task's share of one part of the weight. */
 struct product_block {
     uint32_t part;
@@ -120,7 +115,7 @@ static void block_multiply(const struct product_job *job, struct product_block b
                              products);
     const float *bias = job->weight->biases[block.part];
     for (uint32_t token = 0; bias && token < block.tokens; token++)
-        values_add(products[token], bias + block.first_row, block.rows);
+        job->cpu->simd->add(products[token], bias + block.first_row, block.rows);
 }
 
 static void product_task(const void *context, uint32_t task, uint32_t thread)
@@ -140,7 +135,7 @@ static void product_task(const void *context, uint32_t task, uint32_t thread)
         if (job->finish == FINISH_STORE)
             memcpy(output, product, block.rows * sizeof *output);
         else if (job->finish == FINISH_ADD)
-            values_add(output, product, block.rows);
+            job->cpu->simd->add(output, product, block.rows);
         else
             job->cpu->simd->gate(output, product, scratch->products[1][token], block.rows);
     }
@@ -168,7 +163,7 @@ static void product_run(struct cpu *cpu, const struct weight *weight, struct row
         .tokens = tokens,
         .outputs = outputs,
         .finish = finish,
-        .task_tokens = divide_up(tokens, token_tasks),
+        .task_tokens = round_up(divide_up(tokens, token_tasks), TASK_TOKEN_STEP),
         .task_rows = PRODUCT_MAX_ROWS,
     };
     uint32_t wanted = TASKS_PER_THREAD * cpu->config.threads;

@@ -10,6 +10,7 @@
 
 enum {
     CACHE_LINE_BYTES = 64,
+    PAGE_BYTES = 4096, /* the smallest */
     SIMD_MAX_LANES = 16,
     PRODUCT_MAX_ROWS = 64,
     PRODUCT_FEW_TOKENS = 12, /* up to here, a product is bound by reading its weights */
@@ -50,6 +51,9 @@ struct segment {
     const float *keys[SEGMENT_PANELS];
     const float *values[SEGMENT_PANELS];
     uint32_t head_size;
+    /* The key panels of the segment that will be read next, each followed by its values. */
+    const float *upcoming[SEGMENT_PANELS];
+    uint32_t upcoming_count; /* 0 if that is not known */
 };
 
 /* Attention of one query over some keys, before the division by `sum`. */
@@ -80,6 +84,12 @@ struct simd {
     void (*widen)(float *outputs, const struct matrix *weights, uint32_t row);
     void (*normalize)(float *outputs, const float *inputs, const float *weights, uint32_t count,
                       float epsilon);
+    /* sums += values */
+    void (*add)(float *sums, const float *values, uint32_t count);
+    /* outputs = inputs * factor */
+    void (*scale)(float *outputs, const float *inputs, float factor, uint32_t count);
+    /* RoPE of one head, by `half` cosines and then as many sines. */
+    void (*rotate)(float *head, const float *turns, uint32_t half);
     /* outputs = silu(gates) * ups */
     void (*gate)(float *outputs, const float *gates, const float *ups, uint32_t count);
 
@@ -94,7 +104,7 @@ struct simd {
     void (*temper)(float *values, uint32_t count, float maximum, float temperature);
 
     /* For timing. What they return means nothing, but keeps the work from being optimized away. */
-    float (*probe_read)(const char *bytes, size_t size); /* whole cache lines */
+    float (*probe_read)(const char *bytes, size_t size); /* whole pages */
     float (*probe_multiply)(uint64_t flops);
 };
 

@@ -7,10 +7,6 @@
 #include "kernels/cpu/projection.h"
 #include "runtime/integer.h"
 
-enum {
-    TASK_TOKENS = PANEL_KEYS, /* a panel's keys share cache lines */
-};
-
 struct token {
     int32_t id;
     uint32_t position;
@@ -29,6 +25,7 @@ struct tokens_job {
     void (*run)(const struct tokens_job *job, uint32_t row);
     const struct weight *table;
     uint32_t layer;
+    uint32_t task_tokens;
 };
 
 struct tokens *tokens_new(struct cpu *cpu)
@@ -50,9 +47,18 @@ static void tokens_task(const void *context, uint32_t task, uint32_t thread)
 {
     (void)thread;
     const struct tokens_job *job = context;
-    uint32_t end = MIN((task + 1) * TASK_TOKENS, job->cpu->row_count);
-    for (uint32_t row = task * TASK_TOKENS; row < end; row++)
+    uint32_t end = MIN((task + 1) * job->task_tokens, job->cpu->row_count);
+    for (uint32_t row = task * job->task_tokens; row < end; row++)
         job->run(job, row);
+}
+
+/* The keys of a panel share cache lines, so a prompt's go to one thread. Decoding tokens are each
+ * in a panel of their own, which is in no cache, so they are worth sharing out however few. */
+static void tokens_run(struct tokens_job job)
+{
+    const struct cpu *cpu = job.cpu;
+    job.task_tokens = cpu->row_count == cpu->step.plan->span_count ? 1 : PANEL_KEYS;
+    pool_run(cpu->pool, tokens_task, &job, divide_up(cpu->row_count, job.task_tokens));
 }
 
 static void token_embed(const struct tokens_job *job, uint32_t row)
@@ -86,18 +92,7 @@ void tokens_embed(struct device *device, const struct weight *table)
     }
     cpu->row_count = plan->token_count;
     cpu->narrowed = false;
-    struct tokens_job job = {cpu, token_embed, .table = table};
-    pool_run(cpu->pool, tokens_task, &job, divide_up(cpu->row_count, TASK_TOKENS));
-}
-
-static void head_rotate(float *restrict head, const float *restrict turns, size_t half)
-{
-    for (size_t i = 0; i < half; i++) {
-        float low = head[i];
-        float high = head[half + i];
-        head[i] = low * turns[i] - high * turns[half + i];
-        head[half + i] = high * turns[i] + low * turns[half + i];
-    }
+    tokens_run((struct tokens_job){cpu, token_embed, .table = table});
 }
 
 static void token_cache(const struct tokens_job *job, uint32_t row)
@@ -108,10 +103,10 @@ static void token_cache(const struct tokens_job *job, uint32_t row)
     const float *turns = rows_at(tokens->turns, row);
     size_t size = cpu->config.shape.head_size;
     for (uint32_t head = 0; head < cpu->config.shape.heads; head++)
-        head_rotate(rows_at(cpu->inner, row) + head * size, turns, size / 2);
+        cpu->simd->rotate(rows_at(cpu->inner, row) + head * size, turns, size / 2);
     for (uint32_t head = 0; head < cpu->config.shape.kv_heads; head++) {
         float *key = rows_at(tokens->keys, row) + head * size;
-        head_rotate(key, turns, size / 2);
+        cpu->simd->rotate(key, turns, size / 2);
         kv_store_write(&cpu->store, (struct kv_head){token->table, job->layer, head},
                        token->position, key, rows_at(tokens->values, row) + head * size);
     }
@@ -124,8 +119,7 @@ void tokens_project_qkv(struct device *device, uint32_t layer, const struct weig
     struct rows outputs[] = {cpu->inner, cpu->tokens->keys, cpu->tokens->values};
     struct rows inputs = projection_normalize(cpu, norm, 0, cpu->row_count);
     projection_store(cpu, qkv, inputs, cpu->row_count, outputs);
-    struct tokens_job job = {cpu, token_cache, .layer = layer};
-    pool_run(cpu->pool, tokens_task, &job, divide_up(cpu->row_count, TASK_TOKENS));
+    tokens_run((struct tokens_job){cpu, token_cache, .layer = layer});
 }
 
 void tokens_narrow(struct cpu *cpu)

@@ -8,7 +8,6 @@
 #include "runtime/integer.h"
 
 enum {
-    PAGE_BYTES = 4096,
     TASK_BYTES = 1 << 20,
 };
 

@@ -79,3 +79,38 @@ Test(cpu_pool, every_parked_thread_wakes_for_a_job)
     pthread_barrier_destroy(&barrier);
     workspace_free(&workspace);
 }
+
+struct forecast {
+    const struct pool *pool;
+    uint32_t next[MAX_TASKS]; /* as each task was told; 0 if it was not */
+};
+
+static void forecast_task(const void *job, uint32_t task, uint32_t thread)
+{
+    struct forecast *forecast = (struct forecast *)job;
+    uint32_t next;
+    forecast->next[task] = pool_next_task(forecast->pool, thread, &next) ? next : 0;
+}
+
+Test(cpu_pool, the_next_task_is_always_one_of_this_job)
+{
+    for (uint32_t threads = 1; threads <= 3; threads++) {
+        struct workspace workspace = {.allocator = &allocator_system};
+        struct error error;
+        struct pool *pool = pool_open(threads, threads, &workspace, &error);
+        cr_assert(pool, "%s", error.message);
+        uint32_t wrong = 0;
+        for (uint32_t job = 0; job < 2000; job++) {
+            struct forecast forecast = {.pool = pool};
+            uint32_t count = job % MAX_TASKS;
+            pool_run(pool, forecast_task, &forecast, count);
+            for (uint32_t task = 0; task < count; task++) {
+                wrong += forecast.next[task] >= count;
+                wrong += threads == 1 && forecast.next[task] != (task + 1) % count;
+            }
+        }
+        cr_expect_eq(wrong, 0, "%u threads", threads);
+        pool_close(pool);
+        workspace_free(&workspace);
+    }
+}

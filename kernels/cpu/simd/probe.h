@@ -1,5 +1,4 @@
-/* Loops that do one thing only, so that their time is the least that any kernel can take over it.
- */
+/* Loops that do one thing only, so that no kernel can do that thing sooner. */
 #pragma once
 
 #include "kernels/cpu/simd/vector.h"
@@ -7,10 +6,13 @@
 SIMD_FUNCTION float probe_read(const char *bytes, size_t size)
 {
     vec_bits seen = {0};
-    for (const char *line = bytes; line < bytes + size; line += CACHE_LINE_BYTES) {
-        prefetch((uintptr_t)line + PREFETCH_LEAD_BYTES);
-        foreach (i, CACHE_LINE_BYTES / sizeof(vec))
-            seen |= (vec_bits)vec_load(line + i * sizeof(vec));
+    for (const char *page = bytes; page < bytes + size; page += PAGE_BYTES) {
+        prefetch_pages((uintptr_t)page + PREFETCH_PAGES_LEAD_BYTES, PAGE_BYTES);
+        for (const char *line = page; line < page + PAGE_BYTES; line += CACHE_LINE_BYTES) {
+            prefetch((uintptr_t)line + PREFETCH_LEAD_BYTES);
+            foreach (i, CACHE_LINE_BYTES / sizeof(vec))
+                seen |= (vec_bits)vec_load(line + i * sizeof(vec));
+        }
     }
     return vec_sum((vec)seen);
 }

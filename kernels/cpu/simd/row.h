@@ -33,6 +33,32 @@ SIMD_FUNCTION void row_normalize(float *outputs, const float *inputs, const floa
     }
 }
 
+SIMD_FUNCTION void row_add(float *sums, const float *values, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i += LANES) {
+        vec sum = vec_load_up_to(sums + i, count - i, 0);
+        vec_store_up_to(sums + i, count - i, sum + vec_load_up_to(values + i, count - i, 0));
+    }
+}
+
+SIMD_FUNCTION void row_scale(float *outputs, const float *inputs, float factor, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i += LANES)
+        vec_store_up_to(outputs + i, count - i, vec_load_up_to(inputs + i, count - i, 0) * factor);
+}
+
+SIMD_FUNCTION void row_rotate(float *head, const float *turns, uint32_t half)
+{
+    for (uint32_t i = 0; i < half; i += LANES) {
+        vec low = vec_load_up_to(head + i, half - i, 0);
+        vec high = vec_load_up_to(head + half + i, half - i, 0);
+        vec cosine = vec_load_up_to(turns + i, half - i, 0);
+        vec sine = vec_load_up_to(turns + half + i, half - i, 0);
+        vec_store_up_to(head + i, half - i, low * cosine - high * sine);
+        vec_store_up_to(head + half + i, half - i, high * cosine + low * sine);
+    }
+}
+
 SIMD_FUNCTION void row_gate(float *outputs, const float *gates, const float *ups, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i += LANES) {

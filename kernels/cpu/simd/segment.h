@@ -6,31 +6,31 @@
  * score, so whatever lies there is harmless. */
 #pragma once
 
-#include "kernels/cpu/simd/vector.h"
+#include "kernels/cpu/simd/fetch.h"
 
-/* sums[t][c] += factors[t][i] * vectors[c][i * stride], for each i below `count` in turn.
- * Unless `ahead` is 0, it also prefetches that many floats beyond each vector. */
+/* sums[t][c] += factors[t][i] * vectors[c][i * stride], for each i below `count` in turn. */
 SIMD_INLINE void segment_accumulate(uint32_t height, uint32_t width, vec sums[][TILE_WIDTH],
                                     struct rows factors, const float *const *vectors, size_t stride,
-                                    uint32_t count, size_t ahead)
+                                    uint32_t count, struct fetch *fetch)
 {
+    struct fetch held = *fetch; /* in registers */
     for (size_t i = 0; i < count; i++) {
+        fetch_advance(&held, divide_up(width * sizeof(vec), CACHE_LINE_BYTES));
         vec splats[TILE_HEIGHT];
         foreach (t, height)
             splats[t] = vec_splat(rows_at(factors, t)[i]);
         foreach (c, width) {
             vec vector = vec_load(vectors[c] + i * stride);
-            if (ahead && c * LANES % PANEL_KEYS == 0)
-                __builtin_prefetch(vectors[c] + i * stride + ahead, 0, 2);
             foreach (t, height)
                 sums[t][c] = vec_fma(splats[t], vector, sums[t][c]);
         }
     }
+    *fetch = held;
 }
 
-/* Scores at least the first `keys` keys, and fetches their values meanwhile. */
+/* Scores at least the first `keys` keys. */
 SIMD_INLINE void segment_score(uint32_t height, const struct segment *segment, struct rows queries,
-                               uint32_t keys, float (*scores)[SEGMENT_KEYS])
+                               uint32_t keys, float (*scores)[SEGMENT_KEYS], struct fetch *fetch)
 {
     for (uint32_t first = 0; first < keys; first += TILE_WIDTH * LANES) {
         vec sums[TILE_HEIGHT][TILE_WIDTH];
@@ -42,7 +42,7 @@ SIMD_INLINE void segment_score(uint32_t height, const struct segment *segment, s
                 sums[t][c] = (vec){0};
         }
         segment_accumulate(height, TILE_WIDTH, sums, queries, vectors, PANEL_KEYS,
-                           segment->head_size, (size_t)PANEL_KEYS * segment->head_size);
+                           segment->head_size, fetch);
         foreach (t, height) {
             foreach (c, TILE_WIDTH)
                 vec_store(&scores[t][first + c * LANES], sums[t][c]);
@@ -80,6 +80,7 @@ struct segment_mix {
     struct rows partials;
     uint32_t first;
     uint32_t end;
+    struct fetch *fetch;
 };
 
 /* Adds the weighted values' `width` vectors that start at `element`. */
@@ -99,7 +100,7 @@ SIMD_INLINE void segment_mix_tile(uint32_t height, uint32_t width, const struct 
         foreach (c, width)
             vectors[c] = value + element + c * LANES;
         struct rows weights = {(float *)mix->weights + key, SEGMENT_KEYS};
-        segment_accumulate(height, width, sums, weights, vectors, head_size, count, 0);
+        segment_accumulate(height, width, sums, weights, vectors, head_size, count, mix->fetch);
     }
     foreach (t, height) {
         foreach (c, width)
@@ -121,18 +122,21 @@ SIMD_FUNCTION void segment_attend(const struct segment *segment, struct rows que
                                   const uint32_t *seen, uint32_t count, struct rows partials)
 {
     _Alignas(vec) float scores[TILE_HEIGHT][SEGMENT_KEYS];
+    const float *panels[FETCH_MAX_PANELS];
+    struct fetch fetch = fetch_begin(segment, seen[count - 1], panels);
     for (uint32_t first = 0, height; first < count; first += height) {
         height = tile_height(count - first);
         const uint32_t *keys = seen + first;
         struct rows outputs = rows_from(partials, first);
         TILE_CALL(height, segment_score, segment, rows_from(queries, first), keys[height - 1],
-                  scores);
+                  scores, &fetch);
         for (uint32_t t = 0; t < height; t++)
             segment_weigh(scores[t], keys[t], partial_at(outputs, t), segment->head_size);
 
         /* Query t and all after it see the keys from `mixed` to keys[t]. */
         for (uint32_t t = 0, mixed = 0; t < height; mixed = keys[t++]) {
-            struct segment_mix mix = {segment, scores + t, rows_from(outputs, t), mixed, keys[t]};
+            struct segment_mix mix = {segment, scores + t, rows_from(outputs, t),
+                                      mixed,   keys[t],    &fetch};
             if (mixed < keys[t])
                 segment_mix(height - t, &mix);
         }

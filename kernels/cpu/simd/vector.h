@@ -33,6 +33,7 @@
 
 enum {
     PREFETCH_LEAD_BYTES = 4096, /* about what a core reads while memory answers */
+    PREFETCH_PAGES_LEAD_BYTES = 8 * PAGE_BYTES,
 };
 
 typedef float vec __attribute__((vector_size(LANES * sizeof(float))));
@@ -61,10 +62,18 @@ SIMD_INLINE uint32_t tile_height(uint32_t left)
     return left < 2 * TILE_HEIGHT ? (left + 1) / 2 : TILE_HEIGHT;
 }
 
-/* Into the second cache. The address may lie outside every object, so it is not a pointer. */
+/* The address may lie outside every object, so it is not a pointer. */
 SIMD_INLINE void prefetch(uintptr_t address)
 {
-    __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
+    __builtin_prefetch((const void *)address, 0, 3); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+/* Starts the walks of the page tables that reading `size` bytes will need. Each takes several trips
+ * to memory, more so in a virtual machine, and would otherwise hold up all of its page's lines. */
+SIMD_INLINE void prefetch_pages(uintptr_t address, size_t size)
+{
+    for (size_t offset = 0; offset < size; offset += PAGE_BYTES)
+        prefetch(address + offset);
 }
 
 SIMD_INLINE vec vec_splat(float value)
