@@ -3,6 +3,7 @@
 
 #include <limits.h>
 #include <linux/futex.h>
+#include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -41,6 +42,8 @@ static const struct ck_ec_mode mode = {.ops = &futex_ops, .single_producer = fal
 void doorbell_ring(struct doorbell *doorbell)
 {
     ck_ec32_inc(&doorbell->count, &mode);
+    if (doorbell->event_fd)
+        eventfd_write(*doorbell->event_fd, 1);
 }
 
 /* For its first second ck_ec sleeps to deadlines of its own, which may be later than ours. They

@@ -6,6 +6,7 @@
 
 struct doorbell {
     struct ck_ec32 count; /* ready when zeroed */
+    const int *event_fd;  /* written too, if set, for a thread that parks in poll */
 };
 
 static inline uint32_t doorbell_count(const struct doorbell *doorbell)

@@ -23,7 +23,9 @@ static void *stage_run(void *argument)
         if (!stage->running)
             return NULL;
         uint64_t next_ns = stage_turn(stage, clock_now_ns());
-        if (next_ns != ACTOR_AGAIN)
+        if (stage->park)
+            stage->park(stage->actors[stage->actor_count - 1].state, next_ns);
+        else if (next_ns != ACTOR_AGAIN)
             doorbell_wait(&stage->doorbell, seen, next_ns);
     }
 }

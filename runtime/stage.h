@@ -31,6 +31,9 @@ struct stage {
     struct doorbell doorbell; /* whoever mails one of its actors rings this */
     struct actor actors[STAGE_MAX_ACTORS];
     uint32_t actor_count;
+    /* For a stage that watches descriptors: parks in place of the doorbell, which needs an
+     * event_fd. It is given the last actor's state. */
+    void (*park)(void *state, uint64_t deadline_ns);
     pthread_t thread;
     atomic_bool running;
 };

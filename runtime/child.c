@@ -1,0 +1,89 @@
+/* Spawns, and never forks: a fork would copy a host's threads' locks and its CUDA state. */
+#include "runtime/child.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "runtime/clock.h"
+
+static int spawn(pid_t *pid, char *const *arguments, int socket)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    sigset_t none;
+    sigset_t all;
+    sigemptyset(&none);
+    sigfillset(&all);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
+                                              POSIX_SPAWN_SETPGROUP);
+    posix_spawn_file_actions_init(&actions);
+    bool is_planned =
+        !posix_spawn_file_actions_adddup2(&actions, socket, CHILD_SOCKET) &&
+        !posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0) &&
+        !posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    int failure = is_planned
+                      ? posix_spawn(pid, arguments[0], &actions, &attributes, arguments, environ)
+                      : ENOMEM;
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    return failure;
+}
+
+bool child_start(struct child *child, char *const *arguments, int *socket, struct error *error)
+{
+    *child = (struct child){0};
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return error_errno(error, errno, "making a socket for %s", arguments[0]);
+    pid_t pid;
+    int failure = spawn(&pid, arguments, ends[1]);
+    close(ends[1]);
+    if (failure) {
+        close(ends[0]);
+        return error_errno(error, failure, "starting %s", arguments[0]);
+    }
+    child->pid = pid;
+    *socket = ends[0];
+    return true;
+}
+
+static bool child_has_ended(struct child *child)
+{
+    int status;
+    pid_t found = child->pid ? waitpid(child->pid, &status, WNOHANG) : -1;
+    if (found == 0)
+        return false;
+    if (found > 0 && WIFSIGNALED(status))
+        snprintf(child->ending, sizeof child->ending, "was killed by signal %d", WTERMSIG(status));
+    else if (found > 0)
+        snprintf(child->ending, sizeof child->ending, "exited with status %d", WEXITSTATUS(status));
+    child->pid = 0;
+    return true;
+}
+
+bool child_await(struct child *child, uint64_t timeout_ms)
+{
+    struct timespec pause = clock_timespec(NS_PER_MS);
+    for (uint64_t deadline_ns = clock_deadline_ns((int64_t)timeout_ms); !child_has_ended(child);) {
+        if (clock_now_ns() >= deadline_ns)
+            return false;
+        nanosleep(&pause, NULL);
+    }
+    return true;
+}
+
+/* Once the host has reaped it, its number may be another process's. */
+void child_kill(struct child *child)
+{
+    if (!child_has_ended(child))
+        kill(child->pid, SIGKILL);
+}

@@ -1,0 +1,24 @@
+/* Asks the dynamic loader where this code came from. */
+#include "runtime/companion.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <stdlib.h>
+#include <string.h>
+
+bool companion_find(struct path *path, const char *name, const char *remedy, struct error *error)
+{
+    Dl_info info;
+    struct link_map *holder = NULL;
+    dladdr1((void *)companion_find, &info, (void **)&holder, RTLD_DL_LINKMAP);
+    const char *own = holder && holder->l_name[0] ? holder->l_name : "/proc/self/exe";
+    struct path folder;
+    if (!realpath(own, folder.text))
+        return error_set(error, TROUPE_NOT_FOUND,
+                         "%s cannot be found, nor %s beside it. Load Troupe by its full path", own,
+                         name);
+    *strrchr(folder.text, '/') = '\0';
+    return path_join(path, folder.text, name, error) &&
+           (file_exists(folder.text, name) ||
+            error_set(error, TROUPE_NOT_FOUND, "%s is missing. %s", path->text, remedy));
+}

@@ -1,0 +1,8 @@
+/* Finds the files that are installed with the library: the CUDA module and the helper program. */
+#pragma once
+
+#include "runtime/file.h"
+
+/* Beside the library that holds this code, or the program if it is linked in. If the file is not
+ * there, the error ends with `remedy`. */
+bool companion_find(struct path *path, const char *name, const char *remedy, struct error *error);

@@ -1,0 +1,29 @@
+/* A clock for judging others, which runs only while its owner does. Time in which the whole process
+ * was stopped, by Ctrl-Z or a debugger, is then held against nobody. */
+#pragma once
+
+#include "runtime/clock.h"
+#include "runtime/integer.h"
+
+#define WATCH_TICK_NS NS_PER_S
+
+/* Ready when zeroed. */
+struct watch {
+    uint64_t now_ns; /* by this watch */
+    uint64_t wound_ns;
+};
+
+/* Call it at the start of each turn. */
+static inline void watch_wind(struct watch *watch, uint64_t clock_ns)
+{
+    watch->now_ns += MIN(clock_ns - watch->wound_ns, 2 * WATCH_TICK_NS);
+    watch->wound_ns = clock_ns;
+}
+
+/* When, by the clock, to take the next turn, for the sake of a deadline by the watch. */
+static inline uint64_t watch_next_turn_ns(const struct watch *watch, uint64_t deadline_ns)
+{
+    if (deadline_ns == CLOCK_NEVER)
+        return CLOCK_NEVER;
+    return watch->wound_ns + MIN(deadline_ns - MIN(deadline_ns, watch->now_ns), WATCH_TICK_NS);
+}
