@@ -115,8 +115,8 @@ static void grant_settle(struct claims *claims, struct sequence *sequence,
     uint32_t reused = claim->planned - MAX(sequence->planned, sequence->swap.tokens);
     bool is_shared = sequence->choice > 0 || !claims->setting->limits.prefix_cache;
     stat_add(is_shared ? &stats->shared_prompt_tokens : &stats->prefix_hit_tokens, reused);
-    /* Finding its own blocks again after a preemption does not count as usage. */
-    if (!is_shared && !sequence->was_preempted)
+    /* Finding its own blocks again does not count as usage. */
+    if (!is_shared && !sequence->has_lost_kv)
         sequence->job->cached_tokens += reused;
     sequence->planned = claim->planned;
     sequence->first_block = claim->first_block;
@@ -166,5 +166,5 @@ void claims_settle_preemption(struct claims *claims)
     roster_unseat(claims->roster, victim);
     stat_add(&claims->setting->stats->preemptions, 1);
     stat_add(&claims->setting->stats->preempted_sequences, !victim->was_preempted);
-    victim->was_preempted = true;
+    victim->was_preempted = victim->has_lost_kv = true;
 }

@@ -3,38 +3,338 @@
 
 #include "runtime/stage.h"
 
-static void rank_hear(struct coordinator *coordinator, struct message message)
+#define CONNECT_PATIENCE_NS (30 * NS_PER_S)
+
+bool coordinator_init(struct coordinator *c, struct arena *arena, bool is_ready)
 {
-    if (message.kind == MESSAGE_RANK_FAILED) {
-        /* The first failure is the cause; any later one is its echo. */
-        coordinator->lost = true;
-        log_write(&coordinator->setting->log, TROUPE_LOG_ERROR, "%s", message.error->message);
-        message.kind = MESSAGE_GROUP_LOST;
-        edge_send(coordinator->to_scheduler, message);
+    c->members = arena_new(arena, c->setting->limits.ranks, sizeof *c->members);
+    for (uint32_t rank = 0; c->members && rank < c->setting->limits.ranks; rank++)
+        c->members[rank] = (struct member){is_ready, .answer_due_ns = CLOCK_NEVER};
+    c->state = is_ready ? GROUP_READY : GROUP_FORMING;
+    c->due_ns = CLOCK_NEVER;
+    return c->members;
+}
+
+static bool has_been_ready(const struct coordinator *c)
+{
+    return c->epoch > 0 || c->state == GROUP_READY;
+}
+
+/* A bit for each rank that passes the test. */
+static uint64_t ranks_where(const struct coordinator *c,
+                            bool (*test)(const struct coordinator *, const struct member *))
+{
+    uint64_t mask = 0;
+    for (uint32_t rank = 0; rank < c->setting->limits.ranks; rank++)
+        mask |= (uint64_t)test(c, &c->members[rank]) << rank;
+    return mask;
+}
+
+static bool is_absent(const struct coordinator *c, const struct member *member)
+{
+    (void)c;
+    return !member->is_present;
+}
+
+static bool is_awaited(const struct coordinator *c, const struct member *member)
+{
+    return is_absent(c, member) || member->answer_due_ns != CLOCK_NEVER;
+}
+
+static bool is_late(const struct coordinator *c, const struct member *member)
+{
+    return member->answer_due_ns <= c->watch.now_ns;
+}
+
+static bool is_stepping(const struct coordinator *c, const struct member *member)
+{
+    return member->steps_done == c->steps_done;
+}
+
+static double seconds(uint64_t ns)
+{
+    return (double)ns / NS_PER_S;
+}
+
+/* ---- Forming ---- */
+
+static uint64_t phase_patience_ns(const struct coordinator *c)
+{
+    const struct patience *patience = &c->setting->patience;
+    if (c->phase == PHASE_CONNECT)
+        return MIN(patience->step_ns, CONNECT_PATIENCE_NS);
+    return c->phase == PHASE_OPEN ? MIN(patience->step_ns, patience->join_ns) : patience->join_ns;
+}
+
+static void member_ask(struct coordinator *c, uint32_t rank)
+{
+    c->members[rank].answer_due_ns = c->watch.now_ns + phase_patience_ns(c);
+    edge_send(&c->to_ranks[rank],
+              (struct message){MESSAGE_PREPARE, c->phase, .pool = &c->pool, .epoch = c->epoch});
+}
+
+static void phase_begin(struct coordinator *c, enum phase phase)
+{
+    c->phase = phase;
+    for (uint32_t rank = 0; rank < c->setting->limits.ranks; rank++) {
+        c->members[rank].steps_done = 0;
+        if (c->members[rank].is_present)
+            member_ask(c, rank);
+    }
+}
+
+static void members_dismiss(struct coordinator *c, uint64_t mask)
+{
+    for (uint32_t rank = 0; rank < c->setting->limits.ranks; rank++) {
+        if (mask >> rank & c->members[rank].is_present) {
+            c->members[rank] = (struct member){.answer_due_ns = CLOCK_NEVER};
+            edge_send(&c->to_ranks[rank], (struct message){.kind = MESSAGE_DISMISS});
+        }
+    }
+}
+
+/* With `cause`, which is never written again. */
+static void group_fail(struct coordinator *c)
+{
+    if (has_been_ready(c)) {
+        c->cause.status = TROUPE_DEVICE; /* whatever it was to the rank, no request is to blame */
+        log_write(&c->setting->log, TROUPE_LOG_ERROR, "%s", c->cause.message);
+    }
+    c->state = GROUP_FAILED;
+    edge_send(c->to_scheduler, (struct message){MESSAGE_GROUP_FAILED, .error = &c->cause});
+    for (uint32_t rank = 0; rank < c->setting->limits.ranks; rank++)
+        edge_send(&c->to_ranks[rank], (struct message){MESSAGE_DISMISS, .error = &c->cause});
+}
+
+static void group_lose(struct coordinator *c, const struct error *error)
+{
+    uint64_t recovery_ns = has_been_ready(c) ? c->setting->patience.recovery_ns : 0;
+    bool is_first = c->state == GROUP_READY || !has_been_ready(c);
+    if (is_first)
+        c->cause = *error;
+    if (is_first && c->watch.wound_ns - c->ready_at_ns > recovery_ns)
+        c->losses = 0;
+    if (recovery_ns > 0 && ++c->losses > GROUP_MAX_LOSSES) {
+        c->cause = *error;
+        error_prepend(&c->cause, "the group was lost %u times in a row, and is given up",
+                      c->losses);
+    }
+    if (recovery_ns == 0 || c->losses > GROUP_MAX_LOSSES) {
+        group_fail(c);
         return;
     }
-    uint32_t *done = &coordinator->ranks_done[message.step->number % DEVICE_STEPS_IN_FLIGHT];
-    if (++*done == coordinator->setting->limits.ranks) {
-        *done = 0;
-        edge_send(coordinator->to_scheduler, message);
+
+    log_write(&c->setting->log, TROUPE_LOG_WARNING, "%s. Waiting up to %g s for the group to form",
+              error->message, seconds(recovery_ns));
+    if (c->state == GROUP_READY) {
+        c->awaits_scheduler = true;
+        edge_send(c->to_scheduler, (struct message){.kind = MESSAGE_GROUP_LOST});
     }
+    c->state = GROUP_FORMING;
+    c->epoch++;
+    c->steps_sent = c->steps_done = 0;
+    c->due_ns = c->watch.now_ns + recovery_ns;
+    phase_begin(c, PHASE_OPEN);
+}
+
+static struct rank_report reports_add(const struct coordinator *c)
+{
+    struct rank_report sum = {0};
+    for (uint32_t rank = 0; rank < c->setting->limits.ranks; rank++)
+        rank_report_add(&sum, &c->members[rank].report);
+    return sum;
+}
+
+static bool reports_agree(struct coordinator *c)
+{
+    const struct rank_report *first = c->report.device.kind[0] ? &c->report : &c->members[0].report;
+    for (uint32_t rank = 0; rank < c->setting->limits.ranks; rank++) {
+        struct error error;
+        if (!rank_report_check(&c->members[rank].report, rank, first, &error)) {
+            members_dismiss(c, UINT64_C(1) << rank);
+            group_lose(c, &error);
+            return false;
+        }
+    }
+    return true;
+}
+
+static void group_ready(struct coordinator *c)
+{
+    if (has_been_ready(c)) {
+        stat_add(&c->setting->stats->group_restarts, 1);
+        log_write(&c->setting->log, TROUPE_LOG_INFO, "the group has formed again");
+    } else {
+        c->report = reports_add(c);
+    }
+    c->state = GROUP_READY;
+    c->ready_at_ns = c->watch.wound_ns;
+    c->due_ns = CLOCK_NEVER;
+    edge_send(c->to_scheduler, (struct message){MESSAGE_GROUP_READY, .report = &c->report});
+}
+
+static void phase_end(struct coordinator *c)
+{
+    if (c->phase == PHASE_OPEN && !reports_agree(c))
+        return;
+    if (c->phase == PHASE_LOAD && !has_been_ready(c))
+        c->pool = reports_add(c).pool;
+    if (c->phase < PHASE_START)
+        phase_begin(c, c->phase + 1);
+    else if (!c->awaits_scheduler)
+        group_ready(c);
+}
+
+static void absentees_give_up(struct coordinator *c, uint64_t absent)
+{
+    const struct patience *patience = &c->setting->patience;
+    struct error cause = c->cause;
+    if (has_been_ready(c))
+        error_format(&c->cause, TROUPE_DEVICE, NULL,
+                     "%s. Then %s did not come back within --recovery-window, %g s", cause.message,
+                     rank_list(absent).text, seconds(patience->recovery_ns));
+    else
+        error_format(&c->cause, TROUPE_TIMEOUT, "join_timeout_s",
+                     "%s did not join within --join-timeout, %g s", rank_list(absent).text,
+                     seconds(patience->join_ns));
+    group_fail(c);
+}
+
+static void forming_watch(struct coordinator *c)
+{
+    uint64_t absent = ranks_where(c, is_absent);
+    uint64_t late = ranks_where(c, is_late);
+    if (absent && c->due_ns == CLOCK_NEVER)
+        c->due_ns = c->watch.now_ns + c->setting->patience.join_ns;
+    if (absent && c->due_ns <= c->watch.now_ns) {
+        absentees_give_up(c, absent);
+    } else if (late) {
+        struct error error;
+        error_format(&error, TROUPE_TIMEOUT, NULL, "%s did not finish %s within %g s",
+                     rank_list(late).text, phase_name(c->phase), seconds(phase_patience_ns(c)));
+        members_dismiss(c, late);
+        group_lose(c, &error);
+    } else if (!ranks_where(c, is_awaited)) {
+        phase_end(c);
+    }
+}
+
+/* ---- Steps ---- */
+
+static void step_send(struct coordinator *c, struct message message)
+{
+    if (c->steps_sent++ == c->steps_done)
+        c->due_ns = c->watch.now_ns + c->setting->patience.step_ns;
+    message.epoch = c->epoch;
+    for (uint32_t rank = 0; rank < c->setting->limits.ranks; rank++)
+        edge_send(&c->to_ranks[rank], message);
+}
+
+/* Each rank draws for itself, and goes on from its own token. */
+static bool draws_agree(struct coordinator *c, const struct step *step)
+{
+    const struct limits *limits = &c->setting->limits;
+    for (uint32_t rank = 1; rank < limits->ranks; rank++) {
+        const struct plan_result *results = step->results + (size_t)rank * limits->step.max_samples;
+        for (uint32_t i = 0; i < step->plan.sample_count; i++) {
+            if (results[i].token != step->results[i].token)
+                return error_set(&c->cause, TROUPE_DEVICE,
+                                 "ranks 0 and %u drew different tokens from the same logits. Run "
+                                 "every rank on the same system libraries",
+                                 rank);
+        }
+    }
+    return true;
+}
+
+static void step_hear(struct coordinator *c, struct member *member, struct message message)
+{
+    member->steps_done++;
+    if (ranks_where(c, is_stepping))
+        return;
+    if (!draws_agree(c, message.step)) {
+        group_fail(c);
+        return;
+    }
+    c->steps_done++;
+    c->due_ns = c->steps_done < c->steps_sent ? c->watch.now_ns + c->setting->patience.step_ns
+                                              : CLOCK_NEVER;
+    edge_send(c->to_scheduler, message);
+}
+
+/* Ranks that only wait for the one at fault look just as late, so nobody is dismissed yet. They get
+ * free when the epoch ends, and it does not. */
+static void steps_watch(struct coordinator *c)
+{
+    if (c->due_ns > c->watch.now_ns)
+        return;
+    struct error error;
+    error_format(
+        &error, TROUPE_DEVICE, NULL, "%s did not finish a step within --step-timeout, %g s",
+        rank_list(ranks_where(c, is_stepping)).text, seconds(c->setting->patience.step_ns));
+    group_lose(c, &error);
+}
+
+/* ---- Mail ---- */
+
+static void member_lose(struct coordinator *c, struct member *member, const struct error *error)
+{
+    *member = (struct member){.answer_due_ns = CLOCK_NEVER};
+    /* Until they connect, the others do not depend on it. So a host's ranks go as one loss. */
+    if (c->state == GROUP_FORMING && c->phase == PHASE_OPEN && has_been_ready(c))
+        log_write(&c->setting->log, TROUPE_LOG_WARNING, "%s", error->message);
+    else
+        group_lose(c, error);
+}
+
+static void rank_hear(struct coordinator *c, uint32_t rank, struct message message)
+{
+    struct member *member = &c->members[rank];
+    if (message.kind == MESSAGE_RANK_JOINED) {
+        member->is_present = true;
+        member_ask(c, rank);
+    } else if (message.kind == MESSAGE_RANK_FAILED && member->is_present) {
+        member_lose(c, member, message.error);
+    } else if (!member->is_present || message.epoch != c->epoch) {
+        return;
+    } else if (message.kind == MESSAGE_PREPARED) {
+        member->report = *message.report;
+        member->answer_due_ns = CLOCK_NEVER;
+    } else {
+        step_hear(c, member, message);
+    }
+}
+
+static uint64_t next_due_ns(const struct coordinator *c)
+{
+    if (c->state != GROUP_FORMING)
+        return c->state == GROUP_READY ? c->due_ns : CLOCK_NEVER;
+    uint64_t due_ns = ranks_where(c, is_absent) ? c->due_ns : CLOCK_NEVER;
+    for (uint32_t rank = 0; rank < c->setting->limits.ranks; rank++)
+        due_ns = MIN(due_ns, c->members[rank].answer_due_ns);
+    return due_ns;
 }
 
 uint64_t coordinator_step(void *state, uint64_t now_ns)
 {
-    (void)now_ns;
-    struct coordinator *coordinator = state;
-    uint32_t ranks = coordinator->setting->limits.ranks;
+    struct coordinator *c = state;
+    watch_wind(&c->watch, now_ns);
     struct message message;
-    for (uint32_t rank = 0; rank < ranks; rank++) {
-        while (edge_receive(&coordinator->from_ranks[rank], &message)) {
-            if (!coordinator->lost)
-                rank_hear(coordinator, message);
+    for (uint32_t rank = 0; rank < c->setting->limits.ranks; rank++) {
+        while (edge_receive(&c->from_ranks[rank], &message)) {
+            if (c->state != GROUP_FAILED)
+                rank_hear(c, rank, message);
         }
     }
-    while (edge_receive(coordinator->from_scheduler, &message)) {
-        for (uint32_t rank = 0; rank < ranks && !coordinator->lost; rank++)
-            edge_send(&coordinator->to_ranks[rank], message);
+    while (edge_receive(c->from_scheduler, &message)) {
+        if (message.kind == MESSAGE_FORGOTTEN)
+            c->awaits_scheduler = false;
+        else if (c->state == GROUP_READY)
+            step_send(c, message);
     }
-    return ACTOR_IDLE;
+    if (c->state == GROUP_READY)
+        steps_watch(c);
+    else if (c->state == GROUP_FORMING)
+        forming_watch(c);
+    return watch_next_turn_ns(&c->watch, next_due_ns(c));
 }

@@ -1,12 +1,31 @@
-/* Coordinator: makes a group of ranks look like one device.
- * In: STEP; STEP_DONE and RANK_FAILED from each rank.  Out: STEP to each rank; STEP_DONE,
- * GROUP_LOST. Always: every rank gets the same steps in the same order, and a step is done only
- * when it is done on all of them. */
+/* Coordinator: makes a group of ranks look like one device, and forms it again when one is lost.
+ * In: STEP, FORGOTTEN; from each rank RANK_JOINED, PREPARED, STEP_DONE, RANK_FAILED.
+ * Out: STEP_DONE, GROUP_READY, GROUP_LOST, GROUP_FAILED; to each rank PREPARE, STEP, DISMISS.
+ * Always: every rank gets the same steps in the same order, a step is done only when it is done on
+ * all of them, and every wait for a rank has a deadline.
+ *
+ *   FORMING <--> READY
+ *       \__________\____> FAILED */
 #pragma once
 
 #include "actors/edge.h"
 #include "actors/setting.h"
+#include "runtime/watch.h"
 
+enum group_state {
+    GROUP_FORMING,
+    GROUP_READY,
+    GROUP_FAILED,
+};
+
+struct member {
+    bool is_present;
+    uint64_t answer_due_ns; /* CLOCK_NEVER once it has answered this phase */
+    uint64_t steps_done;    /* in this epoch */
+    struct rank_report report;
+};
+
+/* Its times are by its watch. */
 struct coordinator {
     const struct setting *setting;
     struct edge *from_scheduler;
@@ -14,8 +33,24 @@ struct coordinator {
     struct edge *from_ranks; /* one for each rank */
     struct edge *to_ranks;
 
-    uint32_t ranks_done[DEVICE_STEPS_IN_FLIGHT]; /* by step number, modulo their count */
-    bool lost;
+    struct watch watch;
+    struct member *members;
+    enum group_state state;
+    enum phase phase;
+    uint32_t epoch; /* rises with each loss, so that mail from before it is known */
+    /* While forming, for the absent to come. While ready, for the oldest step. */
+    uint64_t due_ns;
+    uint64_t steps_sent; /* in this epoch */
+    uint64_t steps_done;
+
+    bool awaits_scheduler; /* which has yet to answer GROUP_LOST */
+    uint32_t losses;
+    uint64_t ready_at_ns; /* by the clock */
+    struct pool_size pool;
+    struct rank_report report; /* as the group first formed */
+    struct error cause;        /* the first since it was last ready; any later one is an echo */
 };
 
+/* Ranks in the host's process were prepared by troupe_open, so their group `is_ready`. */
+bool coordinator_init(struct coordinator *coordinator, struct arena *arena, bool is_ready);
 uint64_t coordinator_step(void *state, uint64_t now_ns);

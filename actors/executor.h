@@ -1,22 +1,37 @@
 /* Executor: sole user of one device. It decides nothing.
- * In: STEP.  Out: one STEP_DONE for each, in order, until a RANK_FAILED. */
+ * In: PREPARE, STEP, DISMISS.
+ * Out: a PREPARED for the latest PREPARE and a STEP_DONE for each STEP, until a RANK_FAILED. */
 #pragma once
 
 #include "actors/edge.h"
-#include "actors/setting.h"
+
+enum {
+    /* The most that can be unread either way: a message for each step in flight, or one PREPARE; a
+     * PREPARE for each loss, as no epoch is ready until it has answered; and two last words. */
+    EXECUTOR_MAIL = DEVICE_STEPS_IN_FLIGHT + GROUP_MAX_LOSSES + 2,
+};
+
+/* Does a phase's work, however long that takes. What it returns lasts; NULL is failure. */
+struct preparer {
+    const struct rank_report *(*run)(void *context, enum phase phase, struct pool_size pool,
+                                     struct error *error);
+    void *context;
+};
 
 struct executor {
-    const struct setting *setting;
     struct edge *from_coordinator;
     struct edge *to_coordinator;
     struct trace_track *device_track;
-    struct device *device;
-    uint32_t rank;
+    struct preparer preparer;
+    struct device *device; /* the preparer sets it */
+    size_t first_result;   /* where its own start, among a step's */
 
-    struct step *running[DEVICE_STEPS_IN_FLIGHT]; /* oldest first */
+    struct message running[DEVICE_STEPS_IN_FLIGHT]; /* oldest first */
     uint32_t running_count;
     uint64_t oldest_since_ns; /* when the device could start on the oldest */
-    bool failed;
+    struct message order;     /* a PREPARE, which waits for the running steps */
+    bool has_order;
+    bool is_gone; /* failed or dismissed */
     struct error error;
 };
 

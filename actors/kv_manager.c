@@ -141,6 +141,16 @@ static enum message_kind preempt(struct kv_manager *manager, struct claim *claim
     return MESSAGE_PREEMPTED;
 }
 
+static enum message_kind forget(struct kv_manager *manager)
+{
+    for (uint32_t slot = 0; slot < manager->setting->limits.step.max_batch; slot++)
+        kv_cache_release(&manager->cache, &manager->tables[slot]);
+    kv_cache_forget(&manager->cache);
+    swap_pool_empty(&manager->swap);
+    manager->copy_count = 0;
+    return MESSAGE_FORGOTTEN;
+}
+
 static void figures_publish(const struct kv_manager *manager)
 {
     struct stats *stats = manager->setting->stats;
@@ -158,8 +168,12 @@ uint64_t kv_manager_step(void *state, uint64_t now_ns)
     struct kv_manager *manager = state;
     struct message message;
     while (edge_receive(manager->from_scheduler, &message)) {
-        message.kind = message.kind == MESSAGE_RESERVE ? reserve(manager, message.reservation)
-                                                       : preempt(manager, message.claim);
+        if (message.kind == MESSAGE_RESERVE)
+            message.kind = reserve(manager, message.reservation);
+        else if (message.kind == MESSAGE_PREEMPT)
+            message.kind = preempt(manager, message.claim);
+        else
+            message.kind = forget(manager);
         figures_publish(manager);
         edge_send(manager->to_scheduler, message);
     }

@@ -1,5 +1,5 @@
 /* KV manager: sole owner of the block pool, the prefix index and swap.
- * In: RESERVE, PREEMPT.  Out: GRANTED or DENIED, PREEMPTED.
+ * In: RESERVE, PREEMPT, FORGET.  Out: GRANTED or DENIED, PREEMPTED, FORGOTTEN.
  * Always: a block is held by exactly the tables that list it. */
 #pragma once
 

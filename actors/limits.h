@@ -9,6 +9,8 @@ enum {
     LIMITS_MAX_BIASES = TROUPE_MAX_LOGIT_BIASES + LIMITS_MAX_END_TOKENS,
     /* Those in flight, and as many again with the detokenizer. */
     LIMITS_STEPS = 2 * DEVICE_STEPS_IN_FLIGHT,
+    LIMITS_MOST_BATCH = 4096,
+    LIMITS_MOST_STEP_TOKENS = 65536,
 };
 
 struct limits {
@@ -23,6 +25,21 @@ struct limits {
     bool prefix_cache;
     const char *context_remedy; /* a sentence on how to raise max_context */
 };
+
+static inline bool limits_block_size_is_sound(uint32_t size)
+{
+    return size >= 4 && size <= 256 && (size & (size - 1)) == 0;
+}
+
+/* For limits that came over a link. */
+static inline bool limits_are_sound(const struct device_limits *most)
+{
+    return limits_block_size_is_sound(most->block_size) && most->max_batch > 0 &&
+           most->max_batch <= LIMITS_MOST_BATCH && most->step_tokens >= most->max_batch &&
+           most->step_tokens <= LIMITS_MOST_STEP_TOKENS && most->max_samples > most->max_batch &&
+           most->max_samples <= 2 * LIMITS_MOST_BATCH &&
+           most->max_biases <= most->max_batch * LIMITS_MAX_BIASES;
+}
 
 static inline uint32_t limits_table_blocks(const struct limits *limits)
 {

@@ -216,7 +216,7 @@ static struct label sample_land(struct roster *roster, const struct plan_sample 
     return label;
 }
 
-void planner_unpin(struct planner *planner, const struct plan *plan)
+static void spans_unpin(struct planner *planner, const struct plan *plan)
 {
     for (uint32_t i = 0; i < plan->span_count; i++)
         planner->roster->in_slot[plan->spans[i].slot]->steps_in_flight--;
@@ -227,5 +227,17 @@ void planner_land(struct planner *planner, struct step *step)
     const struct plan *plan = &step->plan;
     for (uint32_t i = 0; i < plan->sample_count; i++)
         step->labels[i] = sample_land(planner->roster, &plan->samples[i], step->results[i].token);
-    planner_unpin(planner, plan);
+    spans_unpin(planner, plan);
+}
+
+void planner_abandon(struct planner *planner, const struct plan *plan)
+{
+    for (uint32_t i = 0; i < plan->sample_count; i++) {
+        struct sequence *sequence = planner->roster->in_slot[plan->samples[i].slot];
+        if (plan->samples[i].given_token == PLAN_TOKEN_DRAWN)
+            sequence->draws_in_flight--;
+        else
+            sequence->job->scored--;
+    }
+    spans_unpin(planner, plan);
 }

@@ -18,5 +18,5 @@ bool planner_init(struct planner *planner, struct arena *arena, const struct set
 void planner_fill(struct planner *planner, struct plan *plan);
 /* Appends a finished step's tokens to their histories, ends what they end, and labels them. */
 void planner_land(struct planner *planner, struct step *step);
-/* Lets go of the step's sequences. Landing does this; call it for a step that will never land. */
-void planner_unpin(struct planner *planner, const struct plan *plan);
+/* Takes back what was planned, for a step that will never land. */
+void planner_abandon(struct planner *planner, const struct plan *plan);

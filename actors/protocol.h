@@ -9,6 +9,7 @@
  * An id is never reused, so a message about a request that has finished is simply ignored. */
 #pragma once
 
+#include "actors/group.h"
 #include "actors/request.h"
 #include "actors/step.h"
 
@@ -25,11 +26,21 @@
     X(DENIED)    /* reservation: releases were made, but someone has to give way */               \
     X(PREEMPT)   /* claim: release it, by way of swap if its `swap` asks and there is room */     \
     X(PREEMPTED) /* claim: its `swap` says what was saved */                                      \
-    /* scheduler to coordinator to every executor, and the replies */                             \
-    X(STEP)        /* step */                                                                     \
-    X(STEP_DONE)   /* step, with its results; in the order sent */                                \
-    X(RANK_FAILED) /* error; the executor's last word */                                          \
-    X(GROUP_LOST)  /* error; the coordinator's last word. The steps in flight never come back */  \
+    X(FORGET)    /* every block is void: empty the tables, the prefix index and swap */           \
+    X(FORGOTTEN) /* the scheduler passes it on, as its reply to GROUP_LOST */                     \
+    /* scheduler to coordinator to every executor, and the reply */                               \
+    X(STEP)      /* step; to an executor, epoch too */                                            \
+    X(STEP_DONE) /* the same, with its results; in the order sent */                              \
+    /* coordinator to scheduler */                                                                \
+    X(GROUP_LOST)   /* the KV is gone, and the steps in flight never land; send no more */        \
+    X(GROUP_READY)  /* report; those steps are free again */                                      \
+    X(GROUP_FAILED) /* error; the coordinator's last word */                                      \
+    /* coordinator to executor, and back */                                                       \
+    X(PREPARE)     /* epoch, number (of the phase), pool; it replaces any that is unanswered */   \
+    X(PREPARED)    /* epoch, report */                                                            \
+    X(DISMISS)     /* it is no longer a rank; with an error, nobody ever will be again */         \
+    X(RANK_FAILED) /* error; its last word */                                                     \
+    X(RANK_JOINED) /* the first word of a new one in its place */                                 \
     /* scheduler to detokenizer */                                                                \
     X(START)  /* request, which both may read until FINISH */                                     \
     X(TOKENS) /* step, with its labels */                                                         \
@@ -92,7 +103,10 @@ struct message {
         struct reservation *reservation;
         struct claim *claim;
         struct step *step;
+        const struct pool_size *pool;
+        const struct rank_report *report;
     };
-    const struct error
-        *error; /* lives at least as long as the request or engine that it is about */
+    /* It lives as long as the request, rank or engine that it is about. */
+    const struct error *error;
+    uint32_t epoch;
 };

@@ -174,6 +174,24 @@ void roster_forget(struct roster *roster, struct sequence *sequence)
     job_drop(roster, sequence->job);
 }
 
+void roster_lose_kv(struct roster *roster)
+{
+    for (struct sequence *sequence; (sequence = roster_last_running(roster));) {
+        sequence->has_lost_kv = true;
+        roster_unseat(roster, sequence);
+    }
+    for (struct sequence *sequence = roster->leaving; sequence; sequence = sequence->next_leaving) {
+        if (sequence->slot != SLOT_NONE)
+            roster_vacate(roster, sequence);
+    }
+    roster_free(roster);
+    for (uint32_t place = 0; place < roster->limits->max_queue; place++) {
+        struct job *job = roster->jobs[place];
+        for (uint32_t choice = 0; job && choice < job->choices; choice++)
+            job->sequences[choice].swap.tokens = 0;
+    }
+}
+
 static void job_end(struct roster *roster, struct job *job)
 {
     if (job->request->asked.timeout_ms)

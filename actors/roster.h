@@ -41,6 +41,7 @@ struct sequence {
     uint32_t first_block; /* of its table in the step being planned */
     bool counts_loaded;   /* its slot has its penalty counts */
     bool was_preempted;
+    bool has_lost_kv; /* to a preemption or with a rank */
     struct swap swap;
 };
 
@@ -103,6 +104,8 @@ static inline struct sequence *roster_last_running(const struct roster *roster)
 bool roster_seat(struct roster *roster, struct sequence *sequence);
 /* Running to waiting. It must hold no blocks and be in no step. */
 void roster_unseat(struct roster *roster, struct sequence *sequence);
+/* The KV is gone: whoever ran waits, and nobody has a slot or swap. No step may be in flight. */
+void roster_lose_kv(struct roster *roster);
 /* Following to waiting, for all of a job's later choices. */
 void roster_free_followers(struct roster *roster, struct job *job);
 

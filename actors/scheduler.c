@@ -3,6 +3,10 @@
  *
  *   RESERVE -> GRANTED -> STEP -> STEP_DONE -> TOKENS -> RECYCLE
  *           \> DENIED  -> (let the steps in flight land) -> PREEMPT -> PREEMPTED -> RESERVE again
+ *
+ * A lost rank costs the KV and nothing else, so it is met as if everyone had been preempted:
+ *
+ *   GROUP_LOST -> FORGET -> FORGOTTEN -> GROUP_READY -> RESERVE again
  */
 #include "actors/scheduler.h"
 
@@ -127,7 +131,7 @@ static void reserve(struct scheduler *scheduler)
     bool has_work = roster->running_count > 0 || roster->waiting.count > 0 || roster->leaving;
     bool has_room = scheduler->spare_step_count > 0 &&
                     scheduler->steps_sent - scheduler->steps_done < DEVICE_STEPS_IN_FLIGHT;
-    if (!scheduler->has_news || !has_work || !has_room)
+    if (!scheduler->has_news || !has_work || !has_room || scheduler->awaits_group)
         return;
     struct step *step = scheduler->spare_steps[scheduler->spare_step_count - 1];
     struct reservation *reservation = claims_draft(&scheduler->claims, step);
@@ -164,6 +168,10 @@ static void room_make(struct scheduler *scheduler)
 static void kv_manager_hear(struct scheduler *scheduler, struct message message)
 {
     scheduler->awaits_kv_manager = false;
+    if (message.kind == MESSAGE_FORGOTTEN) {
+        edge_send(scheduler->to_coordinator, message);
+        return;
+    }
     if (message.kind == MESSAGE_PREEMPTED) {
         claims_settle_preemption(&scheduler->claims);
         scheduler->has_news = true;
@@ -176,15 +184,48 @@ static void kv_manager_hear(struct scheduler *scheduler, struct message message)
         room_make(scheduler);
 }
 
-static void group_lose(struct scheduler *scheduler, const struct error *error)
+static void step_land(struct scheduler *scheduler, struct step *step)
+{
+    scheduler->steps_done++;
+    stat_add(&scheduler->setting->stats->steps, 1);
+    planner_land(&scheduler->planner, step);
+    edge_send(scheduler->to_detokenizer, (struct message){MESSAGE_TOKENS, .step = step});
+}
+
+/* ---- The group ---- */
+
+static void steps_abandon(struct scheduler *scheduler)
+{
+    while (scheduler->steps_done < scheduler->steps_sent) {
+        struct step *step = scheduler->in_flight[scheduler->steps_done++ % DEVICE_STEPS_IN_FLIGHT];
+        planner_abandon(&scheduler->planner, &step->plan);
+        scheduler->abandoned[scheduler->abandoned_count++] = step;
+    }
+}
+
+static void group_lose(struct scheduler *scheduler)
+{
+    steps_abandon(scheduler);
+    roster_lose_kv(&scheduler->roster);
+    scheduler->awaits_group = true;
+    scheduler->awaits_kv_manager = true;
+    edge_send(scheduler->to_kv_manager, (struct message){.kind = MESSAGE_FORGET});
+}
+
+static void group_resume(struct scheduler *scheduler)
+{
+    scheduler->awaits_group = false;
+    while (scheduler->abandoned_count > 0)
+        scheduler->spare_steps[scheduler->spare_step_count++] =
+            scheduler->abandoned[--scheduler->abandoned_count];
+}
+
+static void group_fail(struct scheduler *scheduler, const struct error *error)
 {
     struct roster *roster = &scheduler->roster;
     scheduler->failure = error;
     scheduler->setting->stats->failure = error;
-    while (scheduler->steps_done < scheduler->steps_sent) {
-        struct step *step = scheduler->in_flight[scheduler->steps_done++ % DEVICE_STEPS_IN_FLIGHT];
-        planner_unpin(&scheduler->planner, &step->plan);
-    }
+    steps_abandon(scheduler);
     for (uint32_t place = 0; place < scheduler->setting->limits.max_queue; place++) {
         if (roster->jobs[place])
             roster_fail(roster, roster->jobs[place], error);
@@ -194,15 +235,14 @@ static void group_lose(struct scheduler *scheduler, const struct error *error)
 static void coordinator_hear(struct scheduler *scheduler, struct message message)
 {
     scheduler->has_news = true;
-    if (message.kind == MESSAGE_GROUP_LOST) {
-        group_lose(scheduler, message.error);
-        return;
-    }
-    scheduler->steps_done++;
-    stat_add(&scheduler->setting->stats->steps, 1);
-    planner_land(&scheduler->planner, message.step);
-    message.kind = MESSAGE_TOKENS;
-    edge_send(scheduler->to_detokenizer, message);
+    if (message.kind == MESSAGE_STEP_DONE)
+        step_land(scheduler, message.step);
+    else if (message.kind == MESSAGE_GROUP_LOST)
+        group_lose(scheduler);
+    else if (message.kind == MESSAGE_GROUP_READY)
+        group_resume(scheduler);
+    else
+        group_fail(scheduler, message.error);
 }
 
 uint64_t scheduler_step(void *state, uint64_t now_ns)

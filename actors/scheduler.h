@@ -1,6 +1,6 @@
 /* Scheduler: sole owner of every sequence's token history, and of who runs.
- * In: ADMIT, CANCEL, GRANTED, DENIED, PREEMPTED, STEP_DONE, GROUP_LOST, STOP, ABORT, RECYCLE.
- * Out: RESERVE, PREEMPT, STEP, START, TOKENS, FINISH.
+ * In: ADMIT, CANCEL, GRANTED, DENIED, PREEMPTED, FORGOTTEN, STEP_DONE, GROUP_LOST, GROUP_READY,
+ * GROUP_FAILED, STOP, ABORT, RECYCLE.  Out: RESERVE, PREEMPT, FORGET, STEP, START, TOKENS, FINISH.
  * Always: one FINISH for each ADMIT. */
 #pragma once
 
@@ -30,8 +30,11 @@ struct scheduler {
     struct step *in_flight[DEVICE_STEPS_IN_FLIGHT]; /* by number, modulo their count */
     uint64_t steps_sent;
     uint64_t steps_done;
+    struct step *abandoned[DEVICE_STEPS_IN_FLIGHT]; /* a rank may read these until GROUP_READY */
+    uint32_t abandoned_count;
 
     bool awaits_kv_manager;
+    bool awaits_group;
     bool has_news; /* something has changed since the last RESERVE, so another may get further */
     const struct error *failure;
 };

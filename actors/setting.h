@@ -1,6 +1,7 @@
 /* What every actor is given at open. None of it changes afterwards. */
 #pragma once
 
+#include "actors/group.h"
 #include "actors/request.h"
 #include "actors/stats.h"
 #include "runtime/log.h"
@@ -18,5 +19,6 @@ struct setting {
     struct limits limits;
     struct vocabulary vocabulary;
     struct resume_costs costs;
+    struct patience patience;
     struct stats *stats;
 };

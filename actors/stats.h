@@ -22,6 +22,8 @@
     X(kv_blocks_held)       \
     X(kv_blocks_cached)     \
     X(swap_blocks_held)     \
+    /* the coordinator's */ \
+    X(group_restarts)       \
     /* the detokenizer's */ \
     X(prompt_tokens)        \
     X(output_tokens)        \
@@ -31,6 +33,9 @@ struct stats {
 #define X(name) _Atomic uint64_t name;
     STATS(X)
 #undef X
+    /* The switchboard's, for the progress of troupe_open. */
+    _Atomic uint64_t loaded_bytes;
+    _Atomic uint64_t bytes_to_load;
     const struct error *_Atomic failure; /* what broke the engine, if anything has */
 };
 

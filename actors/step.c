@@ -19,24 +19,35 @@ static void *layout_add(struct layout *layout, size_t count, size_t size)
     return array;
 }
 
-static struct step step_lay_out(struct layout *layout, const struct limits *limits)
+struct plan step_largest_plan(const struct limits *limits)
 {
     const struct device_limits *most = &limits->step;
-    size_t table_blocks = (size_t)most->max_batch * limits_table_blocks(limits);
-    size_t results = (size_t)most->max_samples * limits->ranks;
+    return (struct plan){
+        .copy_count = 2 * limits->swap_blocks, /* swap can be filled, and emptied, once in a step */
+        .span_count = most->max_batch,
+        .token_count = most->step_tokens,
+        .block_count = MIN((uint64_t)most->max_batch * limits_table_blocks(limits), UINT32_MAX),
+        .sample_count = most->max_samples,
+        .bias_count = most->max_biases,
+        .history_count = most->max_context,
+    };
+}
+
+static struct step step_lay_out(struct layout *layout, const struct limits *limits)
+{
+    struct plan most = step_largest_plan(limits);
     struct step step = {0};
     layout_add(layout, 1, sizeof step);
-    /* Swap can be filled, and emptied, once in a step. */
-    step.plan.copies =
-        layout_add(layout, 2 * (size_t)limits->swap_blocks, sizeof *step.plan.copies);
-    step.plan.spans = layout_add(layout, most->max_batch, sizeof *step.plan.spans);
-    step.plan.tokens = layout_add(layout, most->step_tokens, sizeof *step.plan.tokens);
-    step.plan.blocks = layout_add(layout, table_blocks, sizeof *step.plan.blocks);
-    step.plan.samples = layout_add(layout, most->max_samples, sizeof *step.plan.samples);
-    step.plan.biases = layout_add(layout, most->max_biases, sizeof *step.plan.biases);
-    step.plan.history = layout_add(layout, most->max_context, sizeof *step.plan.history);
-    step.results = layout_add(layout, results, sizeof *step.results);
-    step.labels = layout_add(layout, most->max_samples, sizeof *step.labels);
+    step.plan.copies = layout_add(layout, most.copy_count, sizeof *step.plan.copies);
+    step.plan.spans = layout_add(layout, most.span_count, sizeof *step.plan.spans);
+    step.plan.tokens = layout_add(layout, most.token_count, sizeof *step.plan.tokens);
+    step.plan.blocks = layout_add(layout, most.block_count, sizeof *step.plan.blocks);
+    step.plan.samples = layout_add(layout, most.sample_count, sizeof *step.plan.samples);
+    step.plan.biases = layout_add(layout, most.bias_count, sizeof *step.plan.biases);
+    step.plan.history = layout_add(layout, most.history_count, sizeof *step.plan.history);
+    step.results =
+        layout_add(layout, (size_t)most.sample_count * limits->ranks, sizeof *step.results);
+    step.labels = layout_add(layout, most.sample_count, sizeof *step.labels);
     return step;
 }
 

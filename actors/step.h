@@ -27,6 +27,8 @@ struct step {
     struct label *labels;        /* one for each sample */
 };
 
+/* The counts alone. */
+struct plan step_largest_plan(const struct limits *limits);
 /* NULL if memory ran out. */
 struct step *step_new(const struct limits *limits, const troupe_allocator *allocator);
 /* Accepts NULL. */

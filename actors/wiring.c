@@ -29,14 +29,14 @@ static struct name role_name(int role)
     return name;
 }
 
-bool wiring_init(struct wiring *wiring, struct arena *arena, uint32_t ranks, bool shares_stage)
+bool wiring_init(struct wiring *wiring, struct arena *arena, uint32_t ranks, enum casting casting)
 {
     wiring->executors = arena_new(arena, ranks, sizeof *wiring->executors);
     wiring->stages = arena_new(arena, ROLE_EXECUTOR + ranks, sizeof *wiring->stages);
     if (arena->failed)
         return false;
     wiring->role_count = ROLE_EXECUTOR + ranks;
-    wiring->shares_stage = shares_stage;
+    wiring->casting = casting;
     for (uint32_t role = 0; role < wiring->role_count; role++)
         wiring->stages[role].name = role_names[MIN(role, ROLE_EXECUTOR)];
     return true;
@@ -44,8 +44,13 @@ bool wiring_init(struct wiring *wiring, struct arena *arena, uint32_t ranks, boo
 
 struct stage *wiring_stage(const struct wiring *wiring, int role)
 {
-    bool is_guest = wiring->shares_stage && (role == ROLE_KV_MANAGER || role == ROLE_COORDINATOR);
-    return &wiring->stages[is_guest ? ROLE_SCHEDULER : role];
+    if (wiring->casting != CASTING_APART && role == ROLE_KV_MANAGER)
+        role = ROLE_SCHEDULER;
+    if (wiring->casting == CASTING_LOCAL && role == ROLE_COORDINATOR)
+        role = ROLE_SCHEDULER;
+    if (wiring->casting == CASTING_LINKED && role >= ROLE_EXECUTOR)
+        role = ROLE_COORDINATOR;
+    return &wiring->stages[role];
 }
 
 static struct edge *edge_add(struct builder *builder, int from, int to, uint32_t bound)
@@ -90,18 +95,18 @@ static void edges_add(struct builder *b, const struct limits *limits)
     /* One question, and then its answer. */
     w->scheduler.to_kv_manager = edge_add(b, ROLE_SCHEDULER, ROLE_KV_MANAGER, 1);
     w->kv_manager.to_scheduler = edge_add(b, ROLE_KV_MANAGER, ROLE_SCHEDULER, 1);
-    /* One message for each step in flight; a failure takes the place of a STEP_DONE. */
+    /* One message for each step in flight, then FORGOTTEN; or GROUP_LOST and GROUP_FAILED. */
     uint32_t steps = DEVICE_STEPS_IN_FLIGHT;
-    w->scheduler.to_coordinator = edge_add(b, ROLE_SCHEDULER, ROLE_COORDINATOR, steps);
-    w->coordinator.to_scheduler = edge_add(b, ROLE_COORDINATOR, ROLE_SCHEDULER, steps);
+    w->scheduler.to_coordinator = edge_add(b, ROLE_SCHEDULER, ROLE_COORDINATOR, steps + 1);
+    w->coordinator.to_scheduler = edge_add(b, ROLE_COORDINATOR, ROLE_SCHEDULER, steps + 2);
     w->coordinator.to_ranks = &w->edges[w->edge_count];
     for (int rank = 0; rank < (int)limits->ranks; rank++)
         w->executors[rank].from_coordinator =
-            edge_add(b, ROLE_COORDINATOR, ROLE_EXECUTOR + rank, steps);
+            edge_add(b, ROLE_COORDINATOR, ROLE_EXECUTOR + rank, EXECUTOR_MAIL);
     w->coordinator.from_ranks = &w->edges[w->edge_count];
     for (int rank = 0; rank < (int)limits->ranks; rank++)
         w->executors[rank].to_coordinator =
-            edge_add(b, ROLE_EXECUTOR + rank, ROLE_COORDINATOR, steps);
+            edge_add(b, ROLE_EXECUTOR + rank, ROLE_COORDINATOR, EXECUTOR_MAIL);
 
     w->scheduler.from_tokenizer = w->tokenizer.to_scheduler;
     w->scheduler.from_kv_manager = w->kv_manager.to_scheduler;
@@ -129,12 +134,12 @@ static void actors_place(struct wiring *wiring, const struct setting *setting, s
     for (int role = 0; role < ROLE_EXECUTOR; role++)
         stage_add(wiring_stage(wiring, role), actors[role]);
 
-    for (uint32_t rank = 0; rank < setting->limits.ranks; rank++) {
+    uint32_t executors = wiring->casting == CASTING_LINKED ? 0 : setting->limits.ranks;
+    for (uint32_t rank = 0; rank < executors; rank++) {
         struct executor *executor = &wiring->executors[rank];
         struct name name;
         snprintf(name.text, sizeof name.text, "device %u", rank);
-        executor->setting = setting;
-        executor->rank = rank;
+        executor->first_result = (size_t)rank * setting->limits.step.max_samples;
         executor->device_track = trace_track_new(trace, name.text);
         stage_add(wiring_stage(wiring, ROLE_EXECUTOR + (int)rank),
                   (struct actor){executor_step, executor});
@@ -154,7 +159,13 @@ bool wiring_connect(struct wiring *wiring, struct arena *arena, const struct set
     wiring->kv_manager.track = builder.tracks[ROLE_KV_MANAGER];
     edges_add(&builder, &setting->limits);
     actors_place(wiring, setting, trace);
-    return !arena->failed && scheduler_init(&wiring->scheduler, arena) &&
+    return !arena->failed &&
+           coordinator_init(&wiring->coordinator, arena, wiring->casting != CASTING_LINKED);
+}
+
+bool wiring_furnish(struct wiring *wiring, struct arena *arena)
+{
+    return scheduler_init(&wiring->scheduler, arena) &&
            kv_manager_init(&wiring->kv_manager, arena) &&
            detokenizer_init(&wiring->detokenizer, arena);
 }
@@ -163,20 +174,19 @@ bool wiring_start(struct wiring *wiring, struct error *error)
 {
     for (uint32_t role = 0; role < wiring->role_count; role++) {
         struct stage *stage = &wiring->stages[role];
-        if (stage->actor_count > 0 && !stage_start(stage, error))
+        if (stage->actor_count > 0 && !stage->running && !stage_start(stage, error))
             return false;
     }
     return true;
 }
 
-void wiring_free(struct wiring *wiring)
+void wiring_stop(struct wiring *wiring)
 {
     for (uint32_t role = 0; role < wiring->role_count; role++)
         stage_stop(&wiring->stages[role]);
-    for (uint32_t role = ROLE_EXECUTOR; role < wiring->role_count; role++) {
-        struct device *device = wiring->executors[role - ROLE_EXECUTOR].device;
-        if (device)
-            device->ops->close(device);
-    }
+}
+
+void wiring_free(struct wiring *wiring)
+{
     scheduler_free(&wiring->scheduler);
 }

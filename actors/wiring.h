@@ -20,6 +20,16 @@ enum role {
     ROLE_EXECUTOR,
 };
 
+/* Who shares a stage. */
+enum casting {
+    CASTING_APART,
+    /* The scheduler, KV manager and coordinator: they talk every step, and none is ever slow. */
+    CASTING_LOCAL,
+    /* The scheduler and KV manager; and the coordinator with a switchboard, which stands in for
+     * executors that are in other processes. */
+    CASTING_LINKED,
+};
+
 struct wiring {
     struct tokenizer_actor tokenizer;
     struct scheduler scheduler;
@@ -32,18 +42,21 @@ struct wiring {
     uint32_t edge_count;
     struct stage *stages; /* by role; that of an actor who shares another's stays empty */
     uint32_t role_count;
-    bool shares_stage;
+    enum casting casting;
 };
 
-/* The first half, which gives devices a stage to wake. With `shares_stage`, the scheduler, KV
- * manager and coordinator take turns on one: they talk every step, and none is ever slow. */
-bool wiring_init(struct wiring *wiring, struct arena *arena, uint32_t ranks, bool shares_stage);
+/* The first move, which gives devices a stage to wake. */
+bool wiring_init(struct wiring *wiring, struct arena *arena, uint32_t ranks, enum casting casting);
 struct stage *wiring_stage(const struct wiring *wiring, int role);
 
-/* The second half, once the limits are known and every executor has its device. */
+/* The second, once the limits of a step are known. From here on the coordinator can run. */
 bool wiring_connect(struct wiring *wiring, struct arena *arena, const struct setting *setting,
                     struct trace *trace);
+/* The third, once the pool's size is. */
+bool wiring_furnish(struct wiring *wiring, struct arena *arena);
 
+/* Starts the stages that are not running yet. */
 bool wiring_start(struct wiring *wiring, struct error *error);
-/* Stops the threads and closes the devices. Every request must have been read to its end. */
+void wiring_stop(struct wiring *wiring);
+/* Once the threads have stopped, the devices have closed, and every request is read to its end. */
 void wiring_free(struct wiring *wiring);

@@ -32,18 +32,13 @@ static enum device_poll instant_poll(struct device *device, struct error *error)
     return DEVICE_DONE;
 }
 
-static void instant_close(struct device *device)
-{
-    (void)device;
-}
-
 static troupe_engine *engine_make(uint32_t requests)
 {
-    static const struct device_ops ops = {
-        .launch = instant_launch, .poll = instant_poll, .close = instant_close};
+    static const struct device_ops ops = {.launch = instant_launch, .poll = instant_poll};
     static struct device device = {.ops = &ops};
-    troupe_engine *engine = engine_new(&allocator_system, 1, true);
+    troupe_engine *engine = engine_new(&allocator_system, 1, CASTING_LOCAL);
     engine->wiring.executors[0].device = &device;
+    engine->setting.patience.step_ns = NS_PER_S;
     engine->setting.vocabulary.size = VOCABULARY;
     engine->setting.limits = (struct limits){
         {.block_size = 16,
@@ -57,7 +52,7 @@ static troupe_engine *engine_make(uint32_t requests)
         .prefix_cache = true,
     };
     struct error error;
-    if (!engine_connect(engine, &error))
+    if (!engine_connect(engine, &error) || !engine_furnish(engine, &error))
         exit(1);
     return engine;
 }

@@ -3,7 +3,8 @@
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 
-foreach(name ck jansson libpcre2-8 libutf8proc libxxhash libcurl libcrypto libedit jemalloc)
+foreach(name ck jansson libpcre2-8 libutf8proc libxxhash libsodium libcurl libcrypto libedit
+        jemalloc)
     pkg_check_modules(${name} REQUIRED IMPORTED_TARGET ${name})
 endforeach()
 if(TROUPE_TESTS)

@@ -15,13 +15,22 @@ troupe_layer(runtime FOLDERS runtime
     USES PkgConfig::ck PkgConfig::jansson PkgConfig::libutf8proc Threads::Threads m)
 troupe_layer(memory FOLDERS memory USES troupe_runtime PkgConfig::libxxhash)
 troupe_layer(kernels FOLDERS kernels kernels/cpu USES troupe_runtime ${CMAKE_DL_LIBS})
-troupe_layer(model FOLDERS model USES troupe_kernels)
+troupe_layer(model FOLDERS model USES troupe_kernels PkgConfig::libxxhash)
 troupe_layer(template FOLDERS text/template USES troupe_runtime)
 troupe_layer(tokenizer FOLDERS text/tokenizer
     USES troupe_runtime PkgConfig::libpcre2-8 PkgConfig::libxxhash)
 troupe_layer(text FOLDERS text USES troupe_template troupe_tokenizer)
-troupe_layer(actors FOLDERS actors actors/api USES troupe_memory troupe_model troupe_text)
+troupe_layer(actors FOLDERS actors actors/api actors/link
+    USES troupe_memory troupe_model troupe_text PkgConfig::libsodium)
 target_compile_definitions(troupe_actors PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
+
+# Whatever decides what a rank computes or says.
+file(GLOB_RECURSE rank_sources CONFIGURE_DEPENDS actors/* kernels/* model/* runtime/*)
+add_custom_command(OUTPUT generated/build_id.h DEPENDS ${rank_sources} VERBATIM
+    COMMAND ${CMAKE_COMMAND} -DOUTPUT=generated/build_id.h "-DSOURCES=${rank_sources}"
+        -P ${PROJECT_SOURCE_DIR}/cmake/build_id.cmake)
+target_sources(troupe_actors PRIVATE generated/build_id.h)
+target_include_directories(troupe_actors PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
 add_library(libtroupe SHARED $<TARGET_OBJECTS:troupe_actors>)
 target_link_libraries(libtroupe PRIVATE troupe_actors)
@@ -30,3 +39,8 @@ if(NOT TROUPE_SANITIZE)
 endif()
 set_target_properties(libtroupe PROPERTIES OUTPUT_NAME troupe LINKER_LANGUAGE C
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+
+# The program that the library starts for a rank of its own.
+add_executable(troupe-rank actors/helper/main.c)
+target_link_libraries(troupe-rank PRIVATE troupe_actors)
+add_dependencies(libtroupe troupe-rank)

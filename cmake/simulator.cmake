@@ -58,3 +58,9 @@ plant_bug(missed_deadline actors/scheduler.c
     "return deadline_ns" "return deadline_ns | ACTOR_IDLE" "ignored")
 plant_bug(early_deadline actors/roster.c
     "asked->timeout_ms * NS_PER_MS" "asked->timeout_ms" "request [0-9]+ failed for no reason")
+plant_bug(stale_cache_after_loss actors/kv_manager.c
+    "kv_cache_forget(&manager->cache)" "(void)0" "wrong output")
+plant_bug(stale_epoch actors/coordinator.c " || message.epoch != c->epoch" ""
+    "a phase was skipped")
+plant_bug(unwatched_step actors/coordinator.c
+    "c->state == GROUP_READY ? c->due_ns" "c->state == GROUP_READY ? CLOCK_NEVER" "stuck")

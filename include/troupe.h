@@ -69,7 +69,8 @@ typedef enum troupe_log_level {
 /* Called from any thread, Troupe's own included. It must not block for long or call Troupe. */
 typedef void troupe_log_fn(void *context, troupe_log_level level, const char *message);
 
-/* Called by troupe_open on its caller's thread. Returning false cancels the open. */
+/* Called by troupe_open on its caller's thread. Returning false cancels the open. The total is 0
+ * while there is nothing to count. */
 typedef bool troupe_progress_fn(void *context, const char *phase, uint64_t done, uint64_t total);
 
 /* Thread-safe stand-ins for realloc and free. Sizes are never 0; `release` never gets NULL. */
@@ -81,9 +82,10 @@ typedef struct troupe_allocator {
 
 typedef struct troupe_options {
     size_t size;
-    const char *model;   /* a Hugging Face model folder; the only field without a default */
-    const char *devices; /* "cpu" or a GPU's number. Default: a GPU if there is one */
-    const char *dtype;   /* "auto", "bfloat16", "float16" (or "half") or "float32" */
+    const char *model; /* a Hugging Face model folder; the only field without a default */
+    const char
+        *devices;      /* a rank for each: "0", "cpu", "cpu,cpu". Default: a GPU if there is one */
+    const char *dtype; /* "auto", "bfloat16", "float16" (or "half") or "float32" */
     const char *kernels; /* "auto" or "portable"; on a CPU also "avx2" or "avx512" */
     const char *preempt; /* "auto" (the cheaper way), "recompute" or "swap" */
 
@@ -106,11 +108,31 @@ typedef struct troupe_options {
     troupe_progress_fn *progress; /* Default: none */
     void *callback_context;       /* passed to both */
     const troupe_allocator *allocator;
+
+    /* One model over several ranks. Those in `devices` are child processes, which the library
+     * restarts if they die. The rest are workers, which connect to `listen`. */
+    uint32_t tensor_parallel; /* ranks in all. Default: as many as `devices` lists */
+    uint32_t rank;            /* a worker's. Default: any that is free */
+    const char *listen;       /* "HOST:PORT" */
+    const char *leader;       /* a worker's: where the leader listens */
+    const char *cluster_key;  /* a shared secret of 16 bytes or more; required off loopback */
+    const char *collective;   /* "auto" or "host" */
+    bool isolate;             /* make even a lone rank a child process */
+    double join_timeout_s;    /* for the ranks to meet, and for each to load. Default: 600 */
+    double recovery_window_s; /* for a lost rank to come back. Default: 60; negative for none */
+    double rank_timeout_s;    /* of silence, before a rank or leader is lost. Default: 10 */
+    double step_timeout_s;    /* Default: 60 on a GPU, and 900 on a CPU */
 } troupe_options;
 
 /* Checks the options against the machine, loads the model and starts the actors. */
 TROUPE_API troupe_status troupe_open(const troupe_options *options, troupe_engine **engine,
                                      troupe_error **error);
+
+/* Makes the caller one rank of the engine at `leader`, which may open before or after, and returns
+ * TROUPE_OK when that closes. It joins again if the link is cut. The leader's options govern, but
+ * for `model`, `devices`, `threads` and `memory_fraction`. Progress is called several times a
+ * second throughout, so that it can stop the worker. */
+TROUPE_API troupe_status troupe_worker_run(const troupe_options *options, troupe_error **error);
 
 /* Refuses new requests, gives those in flight `drain_ms` to finish (forever if negative), cancels
  * the rest, and returns when none is generating. Read on, with a timeout, until each queue has
@@ -331,6 +353,9 @@ typedef struct troupe_info {
     uint64_t token_flops;     /* to take one token through the layers, apart from attention */
     uint64_t attention_flops; /* more, for each token that it attends to */
     uint64_t logits_flops;    /* more, if a token is drawn after it */
+
+    uint32_t ranks;         /* `device` names the first, and sizes are summed over all */
+    const char *collective; /* "host", or "none" for a lone rank */
 } troupe_info;
 
 /* What was loaded, with every default resolved. It belongs to the engine. */

@@ -4,13 +4,13 @@
 
 #include <dlfcn.h>
 #include <glob.h>
-#include <link.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "kernels/cpu/cpu.h"
+#include "kernels/cpu/machine.h"
 #include "kernels/cuda/module.h"
-#include "runtime/file.h"
+#include "runtime/companion.h"
 
 /* The driver's own numbers, spelt here because this file builds without CUDA. */
 enum {
@@ -24,11 +24,6 @@ enum {
 
 static bool devices_parse(const char *devices, int *ordinal, struct error *error)
 {
-    if (strchr(devices, ','))
-        return error_invalid(error, "devices",
-                             "devices is \"%s\", but an engine runs on one device. Name one, such "
-                             "as --devices 0 or --devices cpu",
-                             devices);
     if (strcmp(devices, "cpu") == 0) {
         *ordinal = DEVICE_CPU;
         return true;
@@ -36,7 +31,7 @@ static bool devices_parse(const char *devices, int *ordinal, struct error *error
     size_t digits = strspn(devices, "0123456789");
     if (digits == 0 || digits > ORDINAL_MAX_DIGITS || devices[digits] != '\0')
         return error_invalid(error, "devices",
-                             "devices is \"%s\", but must be \"cpu\" or a GPU's number, such as 0",
+                             "a device is \"%s\", but must be \"cpu\" or a GPU's number, such as 0",
                              devices);
     *ordinal = (int)strtol(devices, NULL, 10);
     return true;
@@ -100,33 +95,11 @@ static bool gpu_check_ordinal(int ordinal, int count, struct error *error)
     return false;
 }
 
-/* Beside the library that holds this code, or the program if it is linked in. */
-static bool module_locate(struct path *path, struct error *error)
-{
-    Dl_info info;
-    struct link_map *holder = NULL;
-    dladdr1((void *)module_locate, &info, (void **)&holder, RTLD_DL_LINKMAP);
-    const char *name = holder && holder->l_name[0] ? holder->l_name : "/proc/self/exe";
-    struct path folder;
-    if (!realpath(name, folder.text))
-        return error_set(error, TROUPE_NOT_FOUND,
-                         "%s cannot be found, nor " CUDA_MODULE_FILE " beside it. Load Troupe by "
-                         "its full path",
-                         name);
-    *strrchr(folder.text, '/') = '\0';
-    if (!path_join(path, folder.text, CUDA_MODULE_FILE, error))
-        return false;
-    if (file_exists(folder.text, CUDA_MODULE_FILE))
-        return true;
-    return error_set(error, TROUPE_NOT_FOUND,
-                     "%s is missing. Build Troupe with the CUDA toolkit's nvcc on PATH",
-                     path->text);
-}
-
 static bool module_load(const struct device_ops **ops, struct error *error)
 {
     struct path path;
-    if (!module_locate(&path, error))
+    if (!companion_find(&path, CUDA_MODULE_FILE,
+                        "Build Troupe with the CUDA toolkit's nvcc on PATH", error))
         return false;
     void *library = dlopen(path.text, RTLD_NOW | RTLD_LOCAL);
     if (!library)
@@ -169,4 +142,19 @@ bool backend_find(struct backend *backend, const char *devices, struct error *er
         return false;
     backend->ordinal = ordinal;
     return module_load(&backend->ops, error) || gpu_unusable(ordinal, error);
+}
+
+bool backend_check_ranks(const struct backend *backend, uint32_t ranks, struct error *error)
+{
+    if (ranks == 1 || backend->ordinal == DEVICE_CPU)
+        return true;
+    error_format(error, TROUPE_UNSUPPORTED, "devices",
+                 "GPU %d cannot be one of %u ranks: only CPUs share a model. Use one GPU alone",
+                 backend->ordinal, ranks);
+    return false;
+}
+
+uint32_t backend_cpu_count(void)
+{
+    return machine_cpus("");
 }

@@ -9,6 +9,10 @@ struct backend {
     int ordinal;
 };
 
-/* `devices` is as in troupe_options. With NULL, it takes GPU 0 if the machine shows one and the CPU
- * if not. A GPU that is present but unusable is an error, which names --devices cpu. */
+/* `devices` names one, as in troupe_options. With NULL, it takes GPU 0 if the machine shows one and
+ * the CPU if not. A GPU that is present but unusable is an error, which names --devices cpu. */
 bool backend_find(struct backend *backend, const char *devices, struct error *error);
+/* Whether it can be one of that many ranks. */
+bool backend_check_ranks(const struct backend *backend, uint32_t ranks, struct error *error);
+/* The CPUs that this process may use. */
+uint32_t backend_cpu_count(void);

@@ -19,6 +19,7 @@ enum {
     WEIGHT_MAX_PARTS = 3,
 };
 
+/* Of a whole model, or of one rank's slice. The residual stream and the logits are always whole. */
 struct device_shape {
     uint32_t layers;
     uint32_t hidden;
@@ -31,6 +32,7 @@ struct device_shape {
     /* RoPE turns elements i and i + head_size / 2 by the float32 product position * frequencies[i].
      */
     const float *rope_frequencies;
+    uint32_t first_token; /* that this rank's rows of the embedding and the head stand for */
 };
 
 /* Bounds on every plan, from which a device sizes its workspace. */
@@ -41,6 +43,14 @@ struct device_limits {
     uint32_t step_tokens;
     uint32_t max_samples;
     uint32_t max_biases;
+};
+
+/* How a rank's device meets the others of its group. */
+struct collective {
+    /* Waits for every rank's values, and replaces them by their sum, taken in rank order. False if
+     * the group was lost: the step's results will be ignored, so a device may simply carry on. */
+    bool (*sum)(void *context, float *values, size_t count);
+    void *context;
 };
 
 /* What it points to outlives the device. */
@@ -58,10 +68,12 @@ struct device_config {
     /* For a device that can tell when a step ends. Any thread may call it. */
     void (*wake)(void *context);
     void *wake_context;
+    struct collective collective; /* zeroed for a rank that is alone */
 };
 
 struct device_info {
     char name[128];    /* "GPU 0 (NVIDIA H100 80GB HBM3)", "CPU (2 threads, AVX-512)" */
+    char kind[32];     /* equal between devices that draw alike: "a GPU", "a CPU with AVX2" */
     enum dtype dtype;  /* of its copies of weights; a CPU reads stored ones where they lie */
     bool maps_weights; /* so they stay in the page cache, in their stored format */
     uint64_t kv_token_bytes;
@@ -84,7 +96,8 @@ struct device_ceilings {
 };
 
 /* A row-major matrix in host memory, at any alignment. A vector is one row.
- * With no `data`, element i is center + spread * draw_signed(seed, i), made on the device. */
+ * With no `data`, element i is center + spread * draw_signed(seed, first + i), made on the device,
+ * where i counts by the stride. */
 struct tensor {
     const void *data; /* stays mapped until the device closes */
     enum dtype dtype;
@@ -93,7 +106,15 @@ struct tensor {
     uint64_t seed;
     float center;
     float spread;
+    /* For part of a larger matrix: that one's columns, and the elements before this one's first. */
+    uint32_t stride;
+    uint64_t first;
 };
+
+static inline uint32_t tensor_stride(const struct tensor *tensor)
+{
+    return tensor->stride ? tensor->stride : tensor->columns;
+}
 
 enum weight_kind {
     WEIGHT_NORM,    /* one vector */
@@ -156,7 +177,8 @@ struct device_ops {
 
     /* Layer operations, for a forward pass alone. They act on the running plan's tokens through
      * two activations: the residual stream, and `inner`, which each projection passes to the next
-     * operation. norm(x) is x / sqrt(mean(x * x) + epsilon) * weight. */
+     * operation. norm(x) is x / sqrt(mean(x * x) + epsilon) * weight. In a group, the embedding,
+     * what is added to the residual, and the logits are each a sum over the ranks. */
 
     /* residual = table[token] */
     void (*embed)(struct device *device, const struct weight *table);

@@ -7,6 +7,7 @@ enum dtype {
     DTYPE_FLOAT32,
     DTYPE_FLOAT16,
     DTYPE_BFLOAT16,
+    DTYPE_LAST = DTYPE_BFLOAT16,
 };
 
 static inline size_t dtype_bytes(enum dtype dtype)

@@ -60,3 +60,14 @@ void kv_cache_release(struct kv_cache *cache, struct block_table *table)
         block_drop(cache, table->blocks[--table->count]);
     table->settled = 0;
 }
+
+void kv_cache_forget(struct kv_cache *cache)
+{
+    for (uint32_t block = 0; block < cache->pool.total; block++) {
+        if (!prefix_index_has(&cache->index, block))
+            continue;
+        prefix_index_remove(&cache->index, block);
+        block_pool_share(&cache->pool, block);
+        block_drop(cache, block);
+    }
+}

@@ -39,3 +39,5 @@ void kv_cache_publish(struct kv_cache *cache, struct block_table *table, const i
                       uint32_t token_count);
 /* Empties the table. */
 void kv_cache_release(struct kv_cache *cache, struct block_table *table);
+/* Frees every cached block. No table may hold any. */
+void kv_cache_forget(struct kv_cache *cache);

@@ -7,8 +7,7 @@ bool swap_pool_init(struct swap_pool *pool, struct arena *arena, uint32_t total)
     pool->next = arena_new(arena, total, sizeof *pool->next);
     if (!pool->next)
         return false;
-    for (uint32_t block = 0; block < total; block++)
-        pool->next[block] = block + 1;
+    swap_pool_empty(pool);
     return true;
 }
 
@@ -30,4 +29,12 @@ void swap_pool_give_back(struct swap_pool *pool, uint32_t first, uint32_t count)
         block = next;
     }
     pool->held -= count;
+}
+
+void swap_pool_empty(struct swap_pool *pool)
+{
+    for (uint32_t block = 0; block < pool->total; block++)
+        pool->next[block] = block + 1;
+    pool->first_free = 0;
+    pool->held = 0;
 }

@@ -2,7 +2,9 @@
 #include "model/model.h"
 
 #include "model/config.h"
+#include "model/fingerprint.h"
 #include "model/layout.h"
+#include "model/slice.h"
 #include "model/weights.h"
 
 struct model {
@@ -131,6 +133,20 @@ struct model_flops model_flops(const struct model *model)
         .attention = 2 * (2 * q) * shape->layers, /* with its key, and with its value */
         .logits = 2 * (uint64_t)shape->hidden * shape->vocabulary,
     };
+}
+
+struct fingerprint model_fingerprint(const struct model *model)
+{
+    return fingerprint_of(&model->config, model->sources);
+}
+
+bool model_slice(struct model *model, uint32_t rank, uint32_t ranks, struct error *error)
+{
+    struct device_shape *shape = &model->config.shape;
+    if (!slice_check(shape, ranks, error))
+        return false;
+    slice_apply(slice_of(shape, rank, ranks), model->sources, shape);
+    return true;
 }
 
 static bool progress_report(struct progress progress, uint64_t done_bytes, uint64_t total_bytes,

@@ -41,6 +41,13 @@ struct model_flops {
     uint64_t logits;
 };
 
+/* Plain data, since it may cross a link. */
+struct fingerprint {
+    char shape[128];   /* in words */
+    uint64_t settings; /* a hash of the rest of the mathematics */
+    uint64_t weights;  /* a hash of samples from every tensor */
+};
+
 struct progress {
     troupe_progress_fn *report; /* may be NULL */
     void *context;
@@ -59,7 +66,10 @@ const struct model_config *model_config(const struct model *model);
 /* What the weights will take on this device. */
 struct model_size model_size(const struct model *model, const struct device_info *device);
 struct model_flops model_flops(const struct model *model);
+struct fingerprint model_fingerprint(const struct model *model);
 
+/* Makes the model one rank's slice of itself: its shape, size and weights are then the slice's. */
+bool model_slice(struct model *model, uint32_t rank, uint32_t ranks, struct error *error);
 /* Loads every weight, and gives the forward pass over them, which lives as long as the model.
  * Each device needs its own call, and calls on one model must not overlap. */
 bool model_load(struct model *model, struct device *device, struct progress progress,

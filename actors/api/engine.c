@@ -3,7 +3,7 @@
 
 #include <sys/random.h>
 
-#include "model/model.h"
+#include "actors/link/switchboard.h"
 #include "runtime/allocator.h"
 #include "text/codec.h"
 
@@ -20,7 +20,7 @@ static uint64_t real_now_ns(void *context)
     return clock_now_ns();
 }
 
-troupe_engine *engine_new(const troupe_allocator *allocator, uint32_t ranks, bool shares_stage)
+troupe_engine *engine_new(const troupe_allocator *allocator, uint32_t ranks, enum casting casting)
 {
     troupe_engine *engine = allocator_new(allocator, 1, sizeof *engine);
     if (!engine)
@@ -35,7 +35,7 @@ troupe_engine *engine_new(const troupe_allocator *allocator, uint32_t ranks, boo
     if (getrandom(&engine->seed, sizeof engine->seed, GRND_NONBLOCK) < 0)
         engine->seed = clock_now_ns();
     pthread_mutex_init(&engine->queues_lock, NULL);
-    if (wiring_init(&engine->wiring, &engine->arena, ranks, shares_stage))
+    if (wiring_init(&engine->wiring, &engine->arena, ranks, casting))
         return engine;
     troupe_close(engine);
     return NULL;
@@ -46,6 +46,11 @@ bool engine_connect(troupe_engine *engine, struct error *error)
     return (tickets_init(&engine->tickets, &engine->arena, engine->setting.limits.max_queue) &&
             wiring_connect(&engine->wiring, &engine->arena, &engine->setting, engine->trace)) ||
            error_no_memory(error);
+}
+
+bool engine_furnish(troupe_engine *engine, struct error *error)
+{
+    return wiring_furnish(&engine->wiring, &engine->arena) || error_no_memory(error);
 }
 
 bool engine_check_health(const troupe_engine *engine, struct error *error)
@@ -107,13 +112,14 @@ void troupe_stop(troupe_engine *engine, int64_t drain_ms)
     wait_while(holds_blocks, engine, STOP_SETTLE_MS);
 }
 
-void troupe_close(troupe_engine *engine)
+void engine_close(troupe_engine *engine, const struct error *why)
 {
-    if (!engine)
-        return;
     engine_cancel_requests(engine, NULL);
     while (engine->queues)
         troupe_queue_close(engine->queues);
+    wiring_stop(&engine->wiring);
+    rank_close(&engine->rank);
+    switchboard_close(engine->switchboard, why);
     wiring_free(&engine->wiring);
 
     struct error error;
@@ -125,4 +131,11 @@ void troupe_close(troupe_engine *engine)
     arena_free(&engine->arena);
     troupe_allocator allocator = engine->allocator;
     allocator_free(&allocator, engine);
+}
+
+void troupe_close(troupe_engine *engine)
+{
+    static const struct error done = {TROUPE_OK, .message = "it has closed"};
+    if (engine)
+        engine_close(engine, &done);
 }

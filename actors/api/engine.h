@@ -4,6 +4,7 @@
 
 #include "actors/api/tickets.h"
 #include "actors/inbox.h"
+#include "actors/rank.h"
 #include "actors/wiring.h"
 
 struct troupe_tokenizer {
@@ -29,8 +30,9 @@ struct troupe_engine {
     struct wiring wiring;
     struct trace *trace;
     struct model *model;
-    const struct device_ops *device_ops; /* the device itself is its executor's alone */
-    const struct device_config *device_config;
+    /* One of these. A rank's device is its executor's alone. */
+    struct rank rank;
+    struct switchboard *switchboard;
     troupe_tokenizer tokenizer;
     troupe_info info;
 
@@ -45,11 +47,14 @@ struct troupe_engine {
     troupe_queue *queues;
 };
 
-/* An engine is made in three moves, so that a test can put its own devices and turns in place of
- * troupe_open's: this; then, with `setting` filled and the devices in the executors,
- * engine_connect; then wiring_start. troupe_close undoes any part of that. NULL on failure. */
-troupe_engine *engine_new(const troupe_allocator *allocator, uint32_t ranks, bool shares_stage);
+/* An engine is made in four moves, so that a test can put its own devices and turns in place of
+ * troupe_open's: engine_new; with `setting` filled but for the pool, engine_connect; with the pool
+ * and the devices, engine_furnish; then wiring_start. troupe_close undoes any part of that. */
+troupe_engine *engine_new(const troupe_allocator *allocator, uint32_t ranks, enum casting casting);
 bool engine_connect(troupe_engine *engine, struct error *error);
+bool engine_furnish(troupe_engine *engine, struct error *error);
+/* troupe_close, with what to tell the workers. */
+void engine_close(troupe_engine *engine, const struct error *why);
 
 /* The two halves of troupe_stop that do not wait. */
 void engine_refuse_requests(troupe_engine *engine);

@@ -51,8 +51,12 @@ static bool ceilings_measure(const troupe_engine *engine, troupe_ceilings *ceili
 {
     if (!sized_check_ceilings(ceilings, error))
         return false;
+    const struct rank *rank = &engine->rank;
+    if (!rank->device)
+        return error_set(error, TROUPE_UNSUPPORTED,
+                         "ceilings are measured only for a lone rank in this process");
     struct device_ceilings measured;
-    if (!engine->device_ops->ceilings_measure(engine->device_config, &measured, error))
+    if (!rank->device->ops->ceilings_measure(&rank->config, &measured, error))
         return error_wrap(error, "measuring the ceilings of %s", engine->info.device);
     ceilings->read_bytes_per_s = measured.read_bytes_per_s;
     ceilings->flops_per_s = measured.flops_per_s;

@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "actors/link/handshake.h"
+#include "runtime/clock.h"
 #include "runtime/integer.h"
 
 enum {
@@ -16,6 +18,13 @@ enum {
     DEFAULT_GPU_MAX_BATCH = 256,
     /* Rows of logits beyond one for each sequence: the least slice in which a prompt is scored. */
     SCORE_SAMPLES = 64,
+
+    DEFAULT_JOIN_TIMEOUT_S = 600,
+    DEFAULT_RECOVERY_WINDOW_S = 60,
+    DEFAULT_RANK_TIMEOUT_S = 10,
+    DEFAULT_CPU_STEP_TIMEOUT_S = 900,
+    DEFAULT_GPU_STEP_TIMEOUT_S = 60,
+    MOST_TIMEOUT_S = 1000000,
 };
 
 static const struct {
@@ -62,6 +71,36 @@ static bool words_check(const troupe_options *options, struct error *error)
                              "--preempt is \"%s\"; it must be auto, recompute or swap", preempt);
     if (is(preempt, "swap") && options->swap_bytes == 0)
         return error_invalid(error, "preempt", "--preempt swap needs --swap-memory");
+    if (!is_auto(options->collective) && !is(options->collective, "host"))
+        return error_invalid(error, "collective", "--collective is \"%s\"; it must be auto or host",
+                             options->collective);
+    if (options->cluster_key && strlen(options->cluster_key) < CLUSTER_KEY_LEAST_BYTES)
+        return error_invalid(error, "cluster_key",
+                             "the cluster key must have %d bytes or more. Make one with `openssl "
+                             "rand -hex 32`",
+                             CLUSTER_KEY_LEAST_BYTES);
+    return true;
+}
+
+static bool times_check(const troupe_options *options, struct error *error)
+{
+    const struct {
+        const char *field;
+        const char *flag;
+        double value_s;
+    } times[] = {
+        {"join_timeout_s", "--join-timeout", options->join_timeout_s},
+        {"recovery_window_s", "--recovery-window",
+         options->recovery_window_s < 0 ? 0 : options->recovery_window_s},
+        {"rank_timeout_s", "--rank-timeout", options->rank_timeout_s},
+        {"step_timeout_s", "--step-timeout", options->step_timeout_s},
+    };
+    for (size_t i = 0; i < COUNT_OF(times); i++) {
+        double value_s = times[i].value_s;
+        if (value_s != 0 && !(value_s >= 0.1 && value_s <= MOST_TIMEOUT_S))
+            return error_invalid(error, times[i].field, "%s must be from 0.1 to %d seconds",
+                                 times[i].flag, MOST_TIMEOUT_S);
+    }
     return true;
 }
 
@@ -73,10 +112,12 @@ bool options_check(const troupe_options *options, struct error *error)
         uint32_t value;
         uint32_t most;
     } counts[] = {
-        {"max_batch", "--max-batch", options->max_batch, 4096},
-        {"step_tokens", "--step-tokens", options->step_tokens, 65536},
+        {"max_batch", "--max-batch", options->max_batch, LIMITS_MOST_BATCH},
+        {"step_tokens", "--step-tokens", options->step_tokens, LIMITS_MOST_STEP_TOKENS},
         {"max_queue", "--max-queue", options->max_queue, 1 << 20},
         {"threads", "--threads", options->threads, 1024},
+        {"tensor_parallel", "--tensor-parallel", options->tensor_parallel, GROUP_MAX_RANKS},
+        {"rank", "--rank", options->rank, GROUP_MAX_RANKS - 1},
     };
     for (size_t i = 0; i < COUNT_OF(counts); i++) {
         if (counts[i].value > counts[i].most)
@@ -84,7 +125,7 @@ bool options_check(const troupe_options *options, struct error *error)
                                  counts[i].value, counts[i].most);
     }
     uint32_t size = options->block_size;
-    if (size && (size < 4 || size > 256 || size != power_of_two_at_least(size)))
+    if (size && !limits_block_size_is_sound(size))
         return error_invalid(error, "block_size",
                              "--block-size is %u; it must be a power of two from 4 to 256", size);
     if (options->max_context == 1)
@@ -94,7 +135,7 @@ bool options_check(const troupe_options *options, struct error *error)
         return error_invalid(error, "memory_fraction", "--memory-fraction must be from 0 to 1");
     if (options->kv_blocks && options->kv_bytes)
         return error_invalid(error, "kv_bytes", "give --kv-blocks or --kv-memory, not both");
-    return words_check(options, error);
+    return words_check(options, error) && times_check(options, error);
 }
 
 static uint32_t or_default(uint32_t value, uint32_t fallback)
@@ -146,6 +187,26 @@ bool options_fit_context(struct limits *limits, const troupe_options *options, s
     limits->context_remedy = "Shorten it, or enlarge the KV pool with --kv-memory, --kv-blocks or "
                              "--memory-fraction.";
     return true;
+}
+
+static uint64_t time_ns(double value_s, double default_s)
+{
+    return value_s < 0 ? 0 : (uint64_t)((value_s > 0 ? value_s : default_s) * NS_PER_S);
+}
+
+struct patience options_patience(const troupe_options *options, bool on_cpu)
+{
+    return (struct patience){
+        .join_ns = time_ns(options->join_timeout_s, DEFAULT_JOIN_TIMEOUT_S),
+        .recovery_ns = time_ns(options->recovery_window_s, DEFAULT_RECOVERY_WINDOW_S),
+        .step_ns = time_ns(options->step_timeout_s,
+                           on_cpu ? DEFAULT_CPU_STEP_TIMEOUT_S : DEFAULT_GPU_STEP_TIMEOUT_S),
+    };
+}
+
+uint64_t options_silence_ns(const troupe_options *options)
+{
+    return time_ns(options->rank_timeout_s, DEFAULT_RANK_TIMEOUT_S);
 }
 
 struct resume_costs options_resume_costs(const troupe_options *options, const struct model *model,

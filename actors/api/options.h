@@ -13,6 +13,9 @@ bool options_resolve_limits(struct limits *limits, const troupe_options *options
 /* And the rest, once limits->kv_blocks is. */
 bool options_fit_context(struct limits *limits, const troupe_options *options, struct error *error);
 
+struct patience options_patience(const troupe_options *options, bool on_cpu);
+uint64_t options_silence_ns(const troupe_options *options);
+
 /* False for "auto", leaving `dtype` as it is. */
 bool options_dtype(const troupe_options *options, enum dtype *dtype);
 struct resume_costs options_resume_costs(const troupe_options *options, const struct model *model,

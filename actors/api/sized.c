@@ -44,7 +44,7 @@ const troupe_allocator *options_allocator(const troupe_options *options)
 
 bool sized_read_options(troupe_options *out, const troupe_options *given, struct error *error)
 {
-    struct sized_type type = {"troupe_options", SIZE_THROUGH(troupe_options, allocator),
+    struct sized_type type = {"troupe_options", SIZE_THROUGH(troupe_options, step_timeout_s),
                               sizeof *out};
     if (!sized_read(type, out, given, error))
         return false;

@@ -31,6 +31,14 @@ troupe_options session_options(const struct settings *settings, const char *fold
     return options;
 }
 
+bool session_fail(struct failure *failure, troupe_error *error)
+{
+    fail_with(failure, error);
+    failure->is_usage = failure->status == TROUPE_INVALID && failure->field[0] &&
+                        strcmp(failure->field, "model") != 0;
+    return false;
+}
+
 static bool open_engine(struct session *session, struct failure *failure)
 {
     const troupe_options *asked = &session->settings->options;
@@ -44,11 +52,7 @@ static bool open_engine(struct session *session, struct failure *failure)
     troupe_status status = troupe_open(&options, &session->engine, &error);
     session->open_s = clock_now_s() - start_s;
     console_progress_end();
-    if (status == TROUPE_OK)
-        return true;
-    fail_with(failure, error);
-    failure->is_usage = status == TROUPE_INVALID && strcmp(failure->field, "model") != 0;
-    return false;
+    return status == TROUPE_OK || session_fail(failure, error);
 }
 
 static bool prepare(struct session *session, struct failure *failure)
@@ -71,6 +75,7 @@ json_t *session_stats(const struct session *session)
         json_object_set_new(stats, name,
                             json_integer((json_int_t)troupe_stat(session->engine, name)));
     }
+    json_object_set_new(stats, "collective", json_string(session->info->collective));
     return stats;
 }
 

@@ -26,3 +26,6 @@ json_t *session_stats(const struct session *session);
 
 /* The user's engine options, for a model in `folder`, with logs and progress sent to stderr. */
 troupe_options session_options(const struct settings *settings, const char *folder);
+
+/* fail_with, for an error about the options: a wrong one is bad usage. */
+bool session_fail(struct failure *failure, troupe_error *error);

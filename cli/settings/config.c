@@ -60,7 +60,7 @@ static bool apply_object(struct settings *settings, json_t *object, struct failu
         bool applies = is_for_command && !(settings->given & flag_bit(flag));
         if (!apply_values(flag, applies ? settings : &unused, value, failure))
             return fail_wrap(failure, "\"%s\"", key);
-        if (!is_for_command && flag->group != GROUP_ENGINE)
+        if (!is_for_command && !(flag->group & GROUPS_OPENING))
             console_log(TROUPE_LOG_WARNING, "%s: \"%s\" has no effect on `troupe %s`",
                         settings->config_path, key, command->name);
     }

@@ -16,6 +16,7 @@
 #define COUNT(member, from) .kind = FLAG_COUNT, AT(member), .min = (from), .max = INT32_MAX
 #define SIZE(member, from) .kind = FLAG_SIZE, AT(member), .min = (from), .max = 0x1p62
 #define FLOAT(member, from, to) .kind = FLAG_FLOAT, AT(member), .min = (from), .max = (to)
+#define SECONDS(member, from) .kind = FLAG_DOUBLE, AT(member), .min = (from), .max = 1e6
 
 const struct flag flags[] = {
     {"system", "TEXT", "A system message to open the conversation with", GROUP_ANSWER,
@@ -53,7 +54,7 @@ const struct flag flags[] = {
      .kind = FLAG_COUNT, AT(runs), .min = 1, .max = 1000},
     {"json", NULL, "Print the report as JSON", GROUP_BENCH, SWITCH(json)},
 
-    {"devices", "DEVICE", "cpu, or a GPU's number. Default: a GPU if there is one", GROUP_ENGINE,
+    {"devices", "LIST", "A rank for each, as in 0 or cpu,cpu. Default: a GPU if any", GROUP_ENGINE,
      TEXT(options.devices)},
     {"dtype", "TYPE", "auto, bfloat16, float16 (or half) or float32", GROUP_ENGINE,
      TEXT(options.dtype)},
@@ -87,6 +88,28 @@ const struct flag flags[] = {
      TEXT(stats_path)},
     {"trace", "FILE", "Record every message and step, for Perfetto", GROUP_ENGINE,
      TEXT(options.trace_path)},
+
+    {"tensor-parallel", "N", "Ranks in all. Default: as many as --devices lists", GROUP_RANKS,
+     COUNT(options.tensor_parallel, 1)},
+    {"listen", "HOST:PORT", "Where the leader waits for the remaining ranks", GROUP_RANKS,
+     TEXT(options.listen)},
+    {"cluster-key-file", "FILE", "The ranks' shared secret. Default: TROUPE_CLUSTER_KEY",
+     GROUP_RANKS, TEXT(cluster_key_path)},
+    {"collective", "HOW", "auto or host", GROUP_RANKS, TEXT(options.collective)},
+    {"isolate", NULL, "Run even a lone rank as a child, which is restarted if lost", GROUP_RANKS,
+     SWITCH(options.isolate)},
+    {"join-timeout", "S", "For the ranks to meet, and for each to load. Default: 600", GROUP_RANKS,
+     SECONDS(options.join_timeout_s, 0.1)},
+    {"recovery-window", "S", "For a lost rank to come back. Default: 60", GROUP_RANKS,
+     SECONDS(options.recovery_window_s, 0)},
+    {"rank-timeout", "S", "Of silence, before a rank is lost. Default: 10", GROUP_RANKS,
+     SECONDS(options.rank_timeout_s, 0.1)},
+    {"step-timeout", "S", "For one step. Default: 60 on a GPU, 900 on a CPU", GROUP_RANKS,
+     SECONDS(options.step_timeout_s, 0.1)},
+
+    {"leader", "HOST:PORT", "Where the leader listens", GROUP_WORKER, TEXT(options.leader)},
+    {"rank", "N", "The rank to be. Default: any that is free", GROUP_WORKER,
+     COUNT(options.rank, 1)},
 
     {"model", "MODEL", "The model, if it is not given as an argument", GROUP_GENERAL,
      TEXT(options.model)},

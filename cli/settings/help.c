@@ -49,7 +49,8 @@ char *help_for_command(const struct command *command)
         const char *title;
     } groups[] = {
         {GROUP_ANSWER, "The answer"}, {GROUP_BENCH, "The workload"}, {GROUP_SAMPLING, "Sampling"},
-        {GROUP_ENGINE, "The engine"}, {GROUP_GENERAL, "General"},
+        {GROUP_WORKER, "The worker"}, {GROUP_ENGINE, "The engine"},  {GROUP_RANKS, "Several ranks"},
+        {GROUP_GENERAL, "General"},
     };
     struct buffer text = {0};
     SCOPED char *usage = synopsis(command);

@@ -1,7 +1,10 @@
 /* Reads the command line. Flags may stand anywhere, as "--name value" or "--name=value". */
 #include "cli/settings/settings.h"
 
+#include <errno.h>
 #include <float.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "cli/base/heap.h"
@@ -62,6 +65,40 @@ static bool place_operands(struct settings *settings, const char *const *operand
     return true;
 }
 
+/* Without the white space that an editor or `echo` leaves after it. */
+static bool read_cluster_key(struct settings *settings, struct failure *failure)
+{
+    enum {
+        MOST_BYTES = 4096
+    };
+    const char *path = settings->cluster_key_path;
+    const char *variable = getenv("TROUPE_CLUSTER_KEY");
+    if (!path && !(variable && *variable))
+        return true;
+    char *key = settings->cluster_key = heap_zeroed(MOST_BYTES + 2, 1);
+    size_t size;
+    if (path) {
+        FILE *file = fopen(path, "re");
+        size = file ? fread(key, 1, MOST_BYTES + 1, file) : 0;
+        int number = !file || ferror(file) ? errno : 0;
+        if (file)
+            fclose(file);
+        if (number)
+            return fail_errno(failure, number, "--cluster-key-file: %s", path);
+    } else {
+        size = (size_t)snprintf(key, MOST_BYTES + 2, "%s", variable);
+    }
+    if (size > MOST_BYTES || strlen(key) != size)
+        return fail_usage(failure,
+                          "the cluster key must be text of %d bytes at most. Make one "
+                          "with `openssl rand -hex 32`",
+                          MOST_BYTES);
+    while (size > 0 && strchr(" \t\r\n", key[size - 1]))
+        key[--size] = '\0';
+    settings->options.cluster_key = key;
+    return true;
+}
+
 bool settings_parse(struct settings *settings, const struct command *command, char **arguments,
                     struct failure *failure)
 {
@@ -93,12 +130,17 @@ bool settings_parse(struct settings *settings, const struct command *command, ch
         return false;
     if (!settings->options.model)
         settings->options.model = DEFAULT_MODEL;
-    return true;
+    /* To the library, 0 is the default. */
+    double *window_s = &settings->options.recovery_window_s;
+    if (settings_gave(settings, window_s) && *window_s == 0)
+        *window_s = -1;
+    return !(command->groups & GROUP_RANKS) || read_cluster_key(settings, failure);
 }
 
 void settings_free(struct settings *settings)
 {
     json_decref(settings->config);
+    free(settings->cluster_key);
 }
 
 troupe_request settings_request(const struct settings *settings)

@@ -11,7 +11,10 @@ enum flag_group {
     GROUP_BENCH = 1 << 1,
     GROUP_SAMPLING = 1 << 2,
     GROUP_ENGINE = 1 << 3,
-    GROUP_GENERAL = 1 << 4,
+    GROUP_RANKS = 1 << 4,
+    GROUP_WORKER = 1 << 5,
+    GROUP_GENERAL = 1 << 6,
+    GROUPS_OPENING = GROUP_ENGINE | GROUP_RANKS, /* of every command that opens a model */
 };
 
 struct settings;
@@ -43,6 +46,8 @@ struct settings {
     const char *operand;
     troupe_options options; /* `model` is as the user wrote it */
     const char *stats_path;
+    const char *cluster_key_path;
+    char *cluster_key; /* as read from there */
 
     troupe_request request; /* the limit of `run`, and sampling */
     struct stop_list stop;

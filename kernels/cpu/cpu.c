@@ -116,6 +116,7 @@ static void info_fill(struct cpu *cpu)
     struct device_info *info = &cpu->device.info;
     snprintf(info->name, sizeof info->name, "CPU (%u thread%s, %s)", threads,
              threads == 1 ? "" : "s", cpu->simd->title);
+    snprintf(info->kind, sizeof info->kind, "a CPU with %s", cpu->simd->title);
     info->dtype = cpu->config.dtype;
     info->maps_weights = true;
     info->kv_token_bytes = cpu->store.block_floats * sizeof(float) / cpu->store.block_size;

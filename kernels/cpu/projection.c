@@ -5,6 +5,7 @@
 
 #include <string.h>
 
+#include "kernels/cpu/group.h"
 #include "runtime/integer.h"
 
 enum {
@@ -190,5 +191,14 @@ void projection_gated(struct device *device, const struct weight *norm,
 void projection_residual(struct device *device, const struct weight *matrix)
 {
     struct cpu *cpu = cpu_of(device);
-    product_run(cpu, matrix, cpu->inner, cpu->row_count, &cpu->residual, FINISH_ADD);
+    if (!cpu_is_in_group(cpu)) {
+        product_run(cpu, matrix, cpu->inner, cpu->row_count, &cpu->residual, FINISH_ADD);
+        return;
+    }
+    struct rows part = cpu->projection->normalized; /* which has been used by now */
+    group_rows_clear(cpu, part, cpu->row_count);
+    product_run(cpu, matrix, cpu->inner, cpu->row_count, &part, FINISH_STORE);
+    group_rows_sum(cpu, part, cpu->row_count);
+    for (uint32_t row = 0; row < cpu->row_count; row++)
+        cpu->simd->add(rows_at(cpu->residual, row), rows_at(part, row), cpu->config.shape.hidden);
 }

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "kernels/cpu/choice.h"
+#include "kernels/cpu/group.h"
 #include "kernels/cpu/projection.h"
 #include "kernels/cpu/tokens.h"
 #include "runtime/integer.h"
@@ -186,7 +187,11 @@ void sampler_sample(struct device *device, const struct weight *norm, const stru
     for (uint32_t first = 0; first < plan->sample_count; first += SLICE_SAMPLES) {
         uint32_t count = MIN(plan->sample_count - first, SLICE_SAMPLES);
         struct rows inputs = projection_normalize(cpu, norm, first, count);
-        projection_store(cpu, head, inputs, count, &cpu->sampler->logits);
+        struct rows logits = cpu->sampler->logits;
+        struct rows own = {logits.values + cpu->config.shape.first_token, logits.stride};
+        group_rows_clear(cpu, logits, count);
+        projection_store(cpu, head, inputs, count, &own);
+        group_rows_sum(cpu, logits, count);
         struct slice slice = {cpu, plan->samples + first, cpu->step.results + first, count};
         pool_run(cpu->pool, sample_task, &slice, count);
     }

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "kernels/cpu/group.h"
 #include "kernels/cpu/projection.h"
 #include "runtime/integer.h"
 
@@ -65,7 +66,9 @@ static void token_embed(const struct tokens_job *job, uint32_t row)
 {
     const struct cpu *cpu = job->cpu;
     const struct token *token = &cpu->tokens->list[row];
-    cpu->simd->widen(rows_at(cpu->residual, row), &job->table->parts[0], token->id);
+    uint32_t table_row = (uint32_t)token->id - cpu->config.shape.first_token;
+    if (table_row < job->table->parts[0].rows)
+        cpu->simd->widen(rows_at(cpu->residual, row), &job->table->parts[0], table_row);
 
     uint32_t half = cpu->config.shape.head_size / 2;
     float *turns = rows_at(cpu->tokens->turns, row);
@@ -92,7 +95,9 @@ void tokens_embed(struct device *device, const struct weight *table)
     }
     cpu->row_count = plan->token_count;
     cpu->narrowed = false;
+    group_rows_clear(cpu, cpu->residual, cpu->row_count);
     tokens_run((struct tokens_job){cpu, token_embed, .table = table});
+    group_rows_sum(cpu, cpu->residual, cpu->row_count);
 }
 
 static void token_cache(const struct tokens_job *job, uint32_t row)

@@ -9,6 +9,7 @@
 
 enum {
     TASK_BYTES = 1 << 20,
+    TOUCH_TASK_ROWS = 256,
 };
 
 struct fill_job {
@@ -49,7 +50,10 @@ static void fill_task(const void *context, uint32_t task, uint32_t thread)
     size_t first = (size_t)task * TASK_BYTES / dtype_bytes(job->dtype);
     size_t end = MIN((size_t)(task + 1) * TASK_BYTES, job->size) / dtype_bytes(job->dtype);
     for (size_t i = first; i < end; i++) {
-        float value = tensor->center + tensor->spread * draw_signed(tensor->seed, i);
+        uint64_t index = tensor->first + i;
+        if (tensor_stride(tensor) > tensor->columns)
+            index += i / tensor->columns * (tensor->stride - tensor->columns);
+        float value = tensor->center + tensor->spread * draw_signed(tensor->seed, index);
         if (job->dtype == DTYPE_FLOAT32)
             ((float *)job->bytes)[i] = value;
         else if (job->dtype == DTYPE_FLOAT16)
@@ -64,9 +68,12 @@ static void touch_task(const void *context, uint32_t task, uint32_t thread)
 {
     (void)thread;
     const struct matrix *matrix = context;
-    size_t end = MIN((size_t)(task + 1) * TASK_BYTES, matrix->rows * matrix->row_bytes);
-    for (size_t i = (size_t)task * TASK_BYTES; i < end; i += PAGE_BYTES)
-        (void)((const volatile char *)matrix->bytes)[i];
+    size_t used_bytes = matrix->columns * dtype_bytes(matrix->dtype);
+    size_t end = MIN((size_t)(task + 1) * TOUCH_TASK_ROWS, matrix->rows);
+    for (size_t row = (size_t)task * TOUCH_TASK_ROWS; row < end; row++) {
+        for (size_t i = 0; i < used_bytes; i += PAGE_BYTES)
+            (void)((const volatile char *)matrix->bytes)[row * matrix->row_bytes + i];
+    }
 }
 
 static struct matrix matrix_load(struct cpu *cpu, const struct tensor *tensor)
@@ -77,7 +84,8 @@ static struct matrix matrix_load(struct cpu *cpu, const struct tensor *tensor)
     size_t size = matrix.rows * matrix.row_bytes;
     if (tensor->data) {
         cpu->mapped_bytes += size;
-        pool_run(cpu->pool, touch_task, &matrix, divide_up(size, TASK_BYTES));
+        matrix.row_bytes = tensor_stride(tensor) * dtype_bytes(dtype);
+        pool_run(cpu->pool, touch_task, &matrix, divide_up(matrix.rows, TOUCH_TASK_ROWS));
         return matrix;
     }
     struct fill_job job = {tensor, dtype, workspace_new(&cpu->weights, size, 1), size};

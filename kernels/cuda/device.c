@@ -74,6 +74,7 @@ static void info_fill(struct gpu *gpu, const struct cudaDeviceProp *properties)
     struct device_info *info = &gpu->device.info;
     snprintf(info->name, sizeof info->name, "GPU %d (%.100s)", gpu->config.ordinal,
              properties->name);
+    strcpy(info->kind, "a GPU");
     info->dtype = stream->dtype;
     info->kv_token_bytes =
         2 * dtype_bytes(stream->dtype) * shape->layers * shape->kv_heads * shape->head_size;

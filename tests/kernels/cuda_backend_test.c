@@ -24,12 +24,6 @@ Test(backend, anything_but_cpu_or_a_number_is_refused)
         refusal_expect(wrong[i], TROUPE_INVALID, "\"cpu\" or a GPU's number");
 }
 
-Test(backend, a_list_is_refused_as_more_than_one_device)
-{
-    refusal_expect("0,1", TROUPE_INVALID, "one device");
-    refusal_expect("cpu,cpu", TROUPE_INVALID, "one device");
-}
-
 Test(backend, a_gpu_that_is_absent_names_the_cpu_as_the_remedy)
 {
     refusal_expect("999", TROUPE_NOT_FOUND, "--devices cpu");

@@ -158,7 +158,7 @@ static void client_submit(struct clients *clients, struct client *client)
     }
     require(world,
             status == TROUPE_OK || (status == TROUPE_STOPPED && world->engine->stopped) ||
-                (status == TROUPE_DEVICE && world->device_has_failed) ||
+                (status == TROUPE_DEVICE && world_may_have_failed(world)) ||
                 (status == TROUPE_NO_MEMORY && test_allocator_has_failed(&world->allocator)),
             "submit said \"%s\" for no reason", troupe_status_name(status));
     uint64_t timeout_ms = client->errand.request.timeout_ms;

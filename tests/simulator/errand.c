@@ -174,7 +174,7 @@ static uint64_t *error_justify(const struct errand *errand, struct world *world,
     case TROUPE_NO_MEMORY:
         return test_allocator_has_failed(&world->allocator) ? &tally->out_of_memory : NULL;
     case TROUPE_DEVICE:
-        return world->device_has_failed ? &tally->lost_with_device : NULL;
+        return world_may_have_failed(world) ? &tally->lost_with_device : NULL;
     default:
         return NULL;
     }

@@ -1,4 +1,4 @@
-/* The three operations that an executor uses, over the toy model. */
+/* The two operations that an executor uses, over the toy model. */
 #include "tests/simulator/toy_device.h"
 
 #include <stdlib.h>
@@ -28,6 +28,10 @@ static void toy_launch(struct device *device, const struct plan *plan, struct pl
     require(toy->world, toy->launched - toy->reported < DEVICE_STEPS_IN_FLIGHT,
             "too many steps are in flight");
     plan_check(toy, plan);
+    if (toy->launched == toy->hangs_at) {
+        toy->world->tally->hung_steps++;
+        toy->world->may_fail |= !toy->world->can_recover;
+    }
     uint64_t delay_ns = dice_between(&toy->world->dice, 0, toy->slowest_ms) * NS_PER_MS;
     toy->steps[toy->launched++ % DEVICE_STEPS_IN_FLIGHT] =
         (struct toy_step){plan, results, toy->world->now_ns + delay_ns};
@@ -40,21 +44,33 @@ static enum device_poll toy_poll(struct device *device, struct error *error)
         return DEVICE_RUNNING;
     if (toy->reported++ < toy->fails_at)
         return DEVICE_DONE;
-    toy->world->device_has_failed = true;
+    toy->world->may_fail |= !toy->world->can_recover;
     error_set(error, TROUPE_DEVICE, "the toy device broke");
     return DEVICE_FAILED;
 }
 
-static void toy_close(struct device *device)
+void toy_device_free(struct toy_device *toy)
 {
-    free(((struct toy_device *)device)->cells);
-    free(device);
+    free(toy->cells);
+    free(toy);
+}
+
+static size_t cell_count(const struct toy_device *toy)
+{
+    const struct limits *limits = limits_of(toy);
+    return (size_t)(limits->kv_blocks + limits->swap_blocks) * limits->step.block_size;
+}
+
+void toy_device_spoil(struct toy_device *toy)
+{
+    memset(toy->cells, 0x5A, cell_count(toy) * sizeof *toy->cells);
+    memset(toy->counts, 0x5A, sizeof toy->counts);
+    memset(toy->last_token, 0, sizeof toy->last_token);
 }
 
 struct toy_device *toy_device_new(struct world *world, uint32_t rank)
 {
-    static const struct device_ops ops = {
-        .launch = toy_launch, .poll = toy_poll, .close = toy_close};
+    static const struct device_ops ops = {.launch = toy_launch, .poll = toy_poll};
     struct dice *dice = &world->dice;
     struct toy_device *toy = calloc(1, sizeof *toy);
     toy->device.ops = &ops;
@@ -63,15 +79,15 @@ struct toy_device *toy_device_new(struct world *world, uint32_t rank)
     toy->doorbell = &wiring_stage(&world->engine->wiring, ROLE_EXECUTOR + (int)rank)->doorbell;
     toy->slowest_ms = dice_between(dice, 0, 200);
     toy->fails_at = dice_chance(dice, 4) ? dice_between(dice, 0, 100) : UINT64_MAX;
-    const struct limits *limits = limits_of(toy);
-    toy->cells = calloc((size_t)(limits->kv_blocks + limits->swap_blocks) * limits->step.block_size,
-                        sizeof *toy->cells);
+    toy->hangs_at = dice_chance(dice, 3) ? dice_between(dice, 0, 100) : UINT64_MAX;
+    toy->cells = calloc(cell_count(toy), sizeof *toy->cells);
     return toy;
 }
 
 uint64_t toy_device_due_ns(const struct toy_device *toy)
 {
-    if (toy->finished == toy->launched || toy->finished > toy->fails_at)
+    if (toy->finished == toy->launched || toy->finished > toy->fails_at ||
+        toy->finished == toy->hangs_at)
         return CLOCK_NEVER;
     return toy->steps[toy->finished % DEVICE_STEPS_IN_FLIGHT].due_ns;
 }

@@ -22,11 +22,15 @@ struct toy_device {
     uint64_t launched;
     uint64_t finished;
     uint64_t reported;
-    uint64_t fails_at; /* a step's number */
+    uint64_t fails_at; /* a step's number, like the next */
+    uint64_t hangs_at;
     uint32_t slowest_ms;
 };
 
 struct toy_device *toy_device_new(struct world *world, uint32_t rank);
+void toy_device_free(struct toy_device *toy);
+/* Fills all that it keeps between steps with rubbish. */
+void toy_device_spoil(struct toy_device *toy);
 uint64_t toy_device_due_ns(const struct toy_device *toy);
 /* Finishes the oldest step that is running. */
 void toy_device_move(struct toy_device *toy);

@@ -3,16 +3,19 @@
 
 #include "tests/simulator/checks.h"
 #include "tests/simulator/clients.h"
-#include "tests/simulator/toy_device.h"
+#include "tests/simulator/supervisor.h"
 
 enum {
     MOVER_CLIENTS = WORLD_MAX_STAGES,
-    MOVER_DEVICES,
-    MOVERS = MOVER_DEVICES + WORLD_MAX_RANKS,
+    MOVER_RANKS,
+    MOVERS = MOVER_RANKS + WORLD_MAX_RANKS,
     /* Counted from when the faults stop. */
     BUDGET_STEPS = 30000,
     BUDGET_MOVES = 100 * BUDGET_STEPS,
 };
+
+/* Far longer than the slowest mover waits for its turn. */
+#define PATIENCE_NS (60 * NS_PER_S)
 
 static uint64_t world_now_ns(void *world)
 {
@@ -42,7 +45,8 @@ static void world_open(struct world *world, const struct codec *codec)
     struct dice *dice = &world->dice;
     uint32_t ranks = dice_between(dice, 1, WORLD_MAX_RANKS);
     test_allocator_init(&world->allocator, 0);
-    troupe_engine *engine = engine_new(&world->allocator.allocator, ranks, dice_chance(dice, 25));
+    troupe_engine *engine = engine_new(&world->allocator.allocator, ranks,
+                                       dice_chance(dice, 25) ? CASTING_LOCAL : CASTING_APART);
     world->engine = engine;
     engine->now_ns = world_now_ns;
     engine->clock_context = world;
@@ -53,12 +57,14 @@ static void world_open(struct world *world, const struct codec *codec)
     setting->vocabulary = (struct vocabulary){codec, TINY_MODEL_TOKENS, {TOY_END}, 1};
     /* Swap is the cheaper above a length from 0 to 16. */
     setting->costs = (struct resume_costs){dice_between(dice, 0, 16), 0, 1};
-    for (uint32_t rank = 0; rank < ranks; rank++) {
-        world->devices[rank] = toy_device_new(world, rank);
-        engine->wiring.executors[rank].device = &world->devices[rank]->device;
-    }
+    world->can_recover = dice_chance(dice, 60);
+    setting->patience =
+        (struct patience){PATIENCE_NS, world->can_recover ? 3 * PATIENCE_NS : 0, PATIENCE_NS};
     struct error error;
-    require(world, engine_connect(engine, &error), "%s", error.message);
+    require(world, engine_connect(engine, &error) && engine_furnish(engine, &error), "%s",
+            error.message);
+    for (uint32_t rank = 0; rank < ranks; rank++)
+        world->supervisors[rank] = supervisor_new(world, rank);
     world->clients = clients_new(world);
     if (dice_chance(dice, 15))
         world->allocator.fail_at = world->allocator.requests + dice_between(dice, 1, 400);
@@ -70,9 +76,9 @@ static uint64_t mover_due_ns(const struct world *world, const struct mover *move
     const struct wiring *wiring = &world->engine->wiring;
     if (index == MOVER_CLIENTS)
         return clients_due_ns(world->clients);
-    if (index >= MOVER_DEVICES) {
-        const struct toy_device *device = world->devices[index - MOVER_DEVICES];
-        return device ? toy_device_due_ns(device) : CLOCK_NEVER;
+    if (index >= MOVER_RANKS) {
+        const struct supervisor *supervisor = world->supervisors[index - MOVER_RANKS];
+        return supervisor ? supervisor_due_ns(supervisor) : CLOCK_NEVER;
     }
     if (index >= wiring->role_count)
         return CLOCK_NEVER;
@@ -85,8 +91,8 @@ static void mover_move(struct world *world, struct mover *mover, uint32_t index)
     world->moves++;
     if (index == MOVER_CLIENTS) {
         clients_move(world->clients);
-    } else if (index >= MOVER_DEVICES) {
-        toy_device_move(world->devices[index - MOVER_DEVICES]);
+    } else if (index >= MOVER_RANKS) {
+        supervisor_move(world->supervisors[index - MOVER_RANKS]);
     } else {
         struct stage *stage = &world->engine->wiring.stages[index];
         mover->seen = doorbell_count(&stage->doorbell);
@@ -162,7 +168,10 @@ uint64_t world_run(uint64_t seed, const struct codec *codec, struct tally *tally
     tally->recomputed_tokens += stats->recomputed_tokens;
     tally->prefix_hit_tokens += stats->prefix_hit_tokens;
     tally->shared_prompt_tokens += stats->shared_prompt_tokens;
+    tally->group_restarts += stats->group_restarts;
 
+    for (uint32_t rank = 0; rank < world.engine->setting.limits.ranks; rank++)
+        supervisor_free(world.supervisors[rank]);
     clients_free(world.clients);
     troupe_close(world.engine);
     world.engine = NULL;

@@ -30,6 +30,9 @@ enum {
     X(not_finite)           \
     X(out_of_memory)        \
     X(lost_with_device)     \
+    X(group_restarts)       \
+    X(lost_while_forming)   \
+    X(hung_steps)           \
     X(shutdowns)
 
 struct tally {
@@ -38,7 +41,7 @@ struct tally {
 #undef X
 };
 
-/* Something that can move: a stage, a device or the clients. */
+/* Something that can move: a stage, a rank's supervisor or the clients. */
 struct mover {
     uint32_t weight; /* how likely it is to move next, if it can */
     uint32_t seen;   /* a stage's doorbell, before its last turn */
@@ -52,15 +55,21 @@ struct world {
     uint64_t digest; /* of every move and event */
     struct test_allocator allocator;
     troupe_engine *engine;
-    struct toy_device *devices[WORLD_MAX_RANKS];
+    struct supervisor *supervisors[WORLD_MAX_RANKS];
     struct clients *clients;
     struct tally *tally;
-    bool device_has_failed;
+    bool can_recover;
+    bool may_fail;                             /* a rank has been lost for good */
     uint64_t running_at_step[WORLD_MAX_BATCH]; /* for each slot: steps sent when last not leaving */
 };
 
 /* Returns the digest. If a promise is broken, it says which and how to replay it, and exits. */
 uint64_t world_run(uint64_t seed, const struct codec *codec, struct tally *tally);
+
+static inline bool world_may_have_failed(const struct world *world)
+{
+    return world->may_fail || world->engine->wiring.coordinator.losses > GROUP_MAX_LOSSES;
+}
 
 static inline void world_note(struct world *world, uint64_t fact)
 {

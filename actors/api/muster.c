@@ -1,0 +1,159 @@
+/* A lone rank is prepared right here. For any others the coordinator starts early, and this thread
+ * waits in the scheduler's place for its first word. */
+#include "actors/api/muster.h"
+
+#include <stdio.h>
+
+#include "actors/api/options.h"
+#include "actors/link/switchboard.h"
+#include "kernels/backend.h"
+#include "model/slice.h"
+#include "text/codec.h"
+
+#define PROGRESS_NS (100 * NS_PER_MS)
+
+static struct rank_terms terms_of(const troupe_engine *engine, const troupe_options *options)
+{
+    const struct model_config *model = model_config(engine->model);
+    const struct codec *codec = engine->tokenizer.codec;
+    uint32_t vocabulary = model->shape.vocabulary;
+    enum dtype dtype = model->dtype;
+    bool dtype_is_auto = !options_dtype(options, &dtype);
+    struct rank_terms terms = {
+        .limits = engine->setting.limits.step,
+        .ranks = engine->setting.limits.ranks,
+        .drawable_tokens = codec ? MIN(codec_token_count(codec), vocabulary) : vocabulary,
+        .dtype = dtype,
+        .dtype_is_auto = dtype_is_auto,
+        .threads = options->threads,
+        .kv_blocks = options->kv_blocks,
+        .kv_bytes = options->kv_bytes,
+        .swap_bytes = options->swap_bytes,
+        .memory_fraction = options->memory_fraction,
+    };
+    snprintf(terms.kernels, sizeof terms.kernels, "%s",
+             options->kernels ? options->kernels : "auto");
+    return terms;
+}
+
+static bool pool_accept(struct limits *limits, struct pool_size pool, const troupe_options *options,
+                        struct error *error)
+{
+    limits->kv_blocks = pool.kv_blocks;
+    limits->swap_blocks = pool.swap_blocks;
+    return options_fit_context(limits, options, error);
+}
+
+static const struct rank_report *lone_muster(troupe_engine *engine, const troupe_options *options,
+                                             const char *device, struct error *error)
+{
+    struct rank *rank = &engine->rank;
+    *rank = (struct rank){
+        .terms = terms_of(engine, options),
+        .device_name = device,
+        .model = engine->model,
+        .allocator = &engine->allocator,
+        .log = engine->setting.log,
+        .progress = {options->progress, options->callback_context},
+        .doorbell = &wiring_stage(&engine->wiring, ROLE_EXECUTOR)->doorbell,
+    };
+    for (enum phase phase = 0; phase < PHASES; phase++) {
+        if (!rank_prepare(rank, phase, rank->report.pool, error) ||
+            (phase == PHASE_LOAD &&
+             !pool_accept(&engine->setting.limits, rank->report.pool, options, error)))
+            return NULL;
+    }
+    engine->wiring.executors[0].device = rank->device;
+    return &rank->report;
+}
+
+static bool switchboard_start(troupe_engine *engine, const troupe_options *options,
+                              const struct placement *placement, struct error *error)
+{
+    const char *devices[GROUP_MAX_RANKS];
+    for (uint32_t i = 0; i < placement->device_count; i++)
+        devices[i] = placement->devices[i];
+    struct rank_terms terms = terms_of(engine, options);
+    uint32_t thread_share = MAX(backend_cpu_count() / placement->device_count, 1);
+    struct switchboard_config config = {
+        .folder = options->model,
+        .devices = devices,
+        .device_count = placement->device_count,
+        .listen = options->listen,
+        .key = cluster_key_make(options->cluster_key),
+        .welcome = {.identity = identity_make(engine->model, dtype_name(terms.dtype)),
+                    .terms = terms,
+                    .silence_ns = options_silence_ns(options),
+                    .recovery_ns = engine->setting.patience.recovery_ns},
+        .child_threads = options->threads ? options->threads : thread_share,
+        .random_weights = options->random_weights,
+    };
+    engine->switchboard = switchboard_open(&config, &engine->wiring, &engine->arena, error);
+    if (engine->switchboard && options->listen)
+        log_write(&engine->setting.log, TROUPE_LOG_INFO, "waiting on %s for %u of %u ranks",
+                  options->listen, terms.ranks - placement->device_count, terms.ranks);
+    return engine->switchboard &&
+           stage_start(wiring_stage(&engine->wiring, ROLE_COORDINATOR), error);
+}
+
+static bool coordinator_await(troupe_engine *engine, const troupe_options *options,
+                              struct message *message, struct error *error)
+{
+    struct edge *edge = engine->wiring.coordinator.to_scheduler;
+    for (;;) {
+        uint32_t seen = doorbell_count(edge->doorbell);
+        if (edge_receive(edge, message))
+            return true;
+        uint64_t total = engine->stats.bytes_to_load;
+        uint64_t done = engine->stats.loaded_bytes;
+        if (options->progress &&
+            !options->progress(options->callback_context, total ? "loading" : "joining",
+                               MIN(done, total), total))
+            return error_set(error, TROUPE_CANCELLED, "loading was cancelled");
+        doorbell_wait(edge->doorbell, seen, clock_now_ns() + PROGRESS_NS);
+    }
+}
+
+/* A worker that never came may well have tried. */
+static void failure_explain(troupe_engine *engine, const troupe_options *options,
+                            const struct error *cause, struct error *error)
+{
+    wiring_stop(&engine->wiring);
+    const struct error *refusal = &engine->switchboard->lobby.refusal;
+    if (!cause->field)
+        *error = *cause;
+    else if (refusal->message[0])
+        error_format(error, cause->status, cause->field, "%s. Meanwhile %s", cause->message,
+                     refusal->message);
+    else
+        error_format(
+            error, cause->status, cause->field,
+            "%s. On each other host, run `troupe worker MODEL --leader %s`, with a name by "
+            "which it can reach this one",
+            cause->message, options->listen);
+}
+
+static const struct rank_report *group_muster(troupe_engine *engine, const troupe_options *options,
+                                              const struct placement *placement,
+                                              struct error *error)
+{
+    struct message message;
+    if (!slice_check(&model_config(engine->model)->shape, placement->ranks, error) ||
+        !switchboard_start(engine, options, placement, error) ||
+        !coordinator_await(engine, options, &message, error))
+        return NULL;
+    if (message.kind == MESSAGE_GROUP_FAILED) {
+        failure_explain(engine, options, message.error, error);
+        return NULL;
+    }
+    return pool_accept(&engine->setting.limits, message.report->pool, options, error)
+               ? message.report
+               : NULL;
+}
+
+const struct rank_report *muster(troupe_engine *engine, const troupe_options *options,
+                                 const struct placement *placement, struct error *error)
+{
+    return placement->is_linked ? group_muster(engine, options, placement, error)
+                                : lone_muster(engine, options, placement->devices[0], error);
+}

@@ -1,0 +1,80 @@
+/* Reads --devices, and sets it against --tensor-parallel and --listen. */
+#include "actors/api/placement.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "kernels/backend.h"
+#include "runtime/address.h"
+
+bool placement_read_devices(struct placement *placement, const char *list, struct error *error)
+{
+    struct backend fallback;
+    if (!list && !backend_find(&fallback, NULL, error))
+        return false;
+    const char *at = list ? list : fallback.ordinal == DEVICE_CPU ? "cpu" : "0";
+    placement->device_count = 0;
+    do {
+        at += strspn(at, " ");
+        size_t size = strcspn(at, ", ");
+        const char *next = at + size + strspn(at + size, " ");
+        if (size >= sizeof *placement->devices || (*next && *next != ','))
+            return error_invalid(error, "devices",
+                                 "--devices is \"%s\", but must list \"cpu\" or GPUs' numbers, "
+                                 "such as 0,2",
+                                 list);
+        if (placement->device_count == GROUP_MAX_RANKS)
+            return error_invalid(error, "devices", "--devices lists more than %d", GROUP_MAX_RANKS);
+        snprintf(placement->devices[placement->device_count++], sizeof *placement->devices, "%.*s",
+                 (int)size, at);
+        at = next;
+    } while (*at++);
+    return true;
+}
+
+bool placement_check_devices(const struct placement *placement, uint32_t ranks, struct error *error)
+{
+    for (uint32_t i = 0; i < placement->device_count; i++) {
+        struct backend backend;
+        if (!backend_find(&backend, placement->devices[i], error) ||
+            !backend_check_ranks(&backend, ranks, error))
+            return false;
+    }
+    return true;
+}
+
+static bool ranks_check(const struct placement *placement, const char *listen, struct error *error)
+{
+    uint32_t ranks = placement->ranks;
+    uint32_t own = placement->device_count;
+    if (ranks < own)
+        return error_invalid(error, "tensor_parallel",
+                             "--tensor-parallel is %u, but --devices lists %u. Make them agree",
+                             ranks, own);
+    if (ranks > own && !listen)
+        return error_invalid(error, "tensor_parallel",
+                             "--tensor-parallel is %u, but --devices lists %u. Lower it, list more "
+                             "devices, or wait for workers with --listen",
+                             ranks, own);
+    if (ranks == own && listen)
+        return error_invalid(error, "listen",
+                             "--listen has nobody to wait for, as --devices lists every rank. Give "
+                             "the number in all as --tensor-parallel");
+    return !listen || address_check(listen, "listen", error);
+}
+
+bool placement_make(struct placement *placement, const troupe_options *options, struct error *error)
+{
+    if (!placement_read_devices(placement, options->devices, error))
+        return false;
+    placement->ranks =
+        options->tensor_parallel ? options->tensor_parallel : placement->device_count;
+    placement->is_linked = placement->ranks > 1 || options->isolate;
+    return ranks_check(placement, options->listen, error) &&
+           placement_check_devices(placement, placement->ranks, error);
+}
+
+bool placement_is_on_cpu(const struct placement *placement)
+{
+    return strcmp(placement->devices[0], "cpu") == 0;
+}

@@ -1,0 +1,21 @@
+/* Where an engine's ranks are to run, checked against the machine before anything is loaded. */
+#pragma once
+
+#include "actors/group.h"
+
+struct placement {
+    char devices[GROUP_MAX_RANKS][8]; /* this process's ranks, which are the first */
+    uint32_t device_count;
+    uint32_t ranks;
+    bool is_linked; /* or else its one rank is in the host's process */
+};
+
+bool placement_make(struct placement *placement, const troupe_options *options,
+                    struct error *error);
+
+/* Two of its parts. NULL is the default device. */
+bool placement_read_devices(struct placement *placement, const char *list, struct error *error);
+bool placement_check_devices(const struct placement *placement, uint32_t ranks,
+                             struct error *error);
+
+bool placement_is_on_cpu(const struct placement *placement);

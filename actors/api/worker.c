@@ -1,0 +1,154 @@
+/* troupe_worker_run: joins a leader, serves it, and joins again if the link is cut. */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "actors/api/options.h"
+#include "actors/api/placement.h"
+#include "actors/api/sized.h"
+#include "actors/link/dial.h"
+#include "actors/link/worker.h"
+#include "actors/parcel.h"
+#include "runtime/address.h"
+#include "runtime/clock.h"
+#include "runtime/integer.h"
+
+#define RETRY_PAUSE_NS (200 * NS_PER_MS)
+/* A leader keeps its port for as long as it lives, so only something in between could bring it
+ * back.
+ */
+#define NO_LEADER_PATIENCE_NS (5 * NS_PER_S)
+
+struct service {
+    const troupe_options *options;
+    struct placement placement;
+    struct dial dial;
+    struct worker_config config;
+    struct link link;
+    bool has_joined;
+};
+
+static bool service_check(struct service *service, struct error *error)
+{
+    const troupe_options *options = service->options;
+    if (!options->leader)
+        return error_invalid(error, "leader", "a worker needs --leader HOST:PORT");
+    if (!address_check(options->leader, "leader", error) ||
+        !placement_read_devices(&service->placement, options->devices, error))
+        return false;
+    if (service->placement.device_count > 1)
+        return error_invalid(error, "devices",
+                             "a worker is one rank. Start one for each of --devices %s",
+                             options->devices);
+    return placement_check_devices(&service->placement, 2, error);
+}
+
+static void service_describe(struct service *service)
+{
+    const troupe_options *options = service->options;
+    service->config = (struct worker_config){
+        .link = &service->link,
+        .device = service->placement.devices[0],
+        .allocator = options_allocator(options),
+        .log = {options->log, options->callback_context},
+        .progress = {options->progress, options->callback_context},
+    };
+    service->dial =
+        (struct dial){options->leader, cluster_key_make(options->cluster_key),
+                      .join.rank = options->rank, .allocator = service->config.allocator};
+    struct join *join = &service->dial.join;
+    gethostname(join->host, sizeof join->host - 1);
+    snprintf(join->device, sizeof join->device, "%s", service->config.device);
+}
+
+static bool pause_take(const struct service *service, struct error *error)
+{
+    const struct progress *progress = &service->config.progress;
+    struct timespec pause = clock_timespec(RETRY_PAUSE_NS);
+    nanosleep(&pause, NULL);
+    return !progress->report || progress->report(progress->context, "joining", 0, 0) ||
+           error_set(error, TROUPE_CANCELLED, "the worker was stopped");
+}
+
+static bool leader_join(struct service *service, struct error *error)
+{
+    uint64_t patience_ns = service->has_joined ? service->config.welcome.recovery_ns
+                                               : options_patience(service->options, true).join_ns;
+    uint64_t start_ns = clock_now_ns();
+    for (uint64_t listened_ns = start_ns;;) {
+        enum dial_outcome outcome =
+            dial_try(&service->dial, &service->link, &service->config.welcome, error);
+        if (outcome == DIAL_WELCOMED || outcome == DIAL_REFUSED)
+            return outcome == DIAL_WELCOMED;
+        uint64_t now_ns = clock_now_ns();
+        listened_ns = outcome == DIAL_NO_LEADER ? listened_ns : now_ns;
+        bool is_late = now_ns - start_ns >= patience_ns;
+        if (service->has_joined && (is_late || now_ns - listened_ns >= NO_LEADER_PATIENCE_NS)) {
+            error->status = TROUPE_DEVICE;
+            return error_wrap(error, "the leader is lost");
+        }
+        if (is_late) {
+            error->status = TROUPE_TIMEOUT;
+            return error_wrap(error, "no leader took this worker within --join-timeout, %g s",
+                              (double)patience_ns / NS_PER_S);
+        }
+        if (!pause_take(service, error))
+            return false;
+    }
+}
+
+static enum parting leader_serve(struct service *service, struct error *error)
+{
+    const troupe_options *options = service->options;
+    struct worker_config *config = &service->config;
+    enum dtype dtype;
+    service->dial.join.identity =
+        identity_make(config->model, options_dtype(options, &dtype) ? dtype_name(dtype) : NULL);
+    if (!leader_join(service, error))
+        return PARTING_FAILED;
+    service->has_joined = true;
+    struct rank_terms *terms = &config->welcome.terms;
+    log_write(&config->log, TROUPE_LOG_INFO, "joined %s as rank %u of %u", options->leader,
+              config->welcome.rank, terms->ranks);
+    /* What belongs to this machine is this worker's to say. */
+    terms->threads = options->threads ? options->threads : terms->threads;
+    if (options->memory_fraction > 0)
+        terms->memory_fraction = options->memory_fraction;
+
+    struct worker *worker = worker_open(config, error);
+    if (!worker)
+        farewell_post(&service->link, error);
+    enum parting parting = worker ? worker_serve(worker, error) : PARTING_FAILED;
+    link_close(&service->link);
+    if (worker)
+        worker_close(worker);
+    return parting;
+}
+
+/* It may come back as another rank, so each time it starts from the whole model. */
+static bool service_run(struct service *service, struct error *error)
+{
+    const troupe_options *options = service->options;
+    struct worker_config *config = &service->config;
+    service_describe(service);
+    for (;;) {
+        config->model =
+            model_open(options->model, options->random_weights, config->allocator, error);
+        if (!config->model)
+            return false;
+        enum parting parting = leader_serve(service, error);
+        model_close(config->model);
+        if (parting != PARTING_CUT)
+            return parting == PARTING_DONE;
+        log_write(&config->log, TROUPE_LOG_WARNING, "%s. Joining again", error->message);
+    }
+}
+
+troupe_status troupe_worker_run(const troupe_options *options, troupe_error **error)
+{
+    struct error cause;
+    troupe_options read;
+    struct service service = {.options = &read};
+    bool served = sized_read_options(&read, options, &cause) && options_check(&read, &cause) &&
+                  service_check(&service, &cause) && service_run(&service, &cause);
+    return outcome_report(served, &cause, options_allocator(&read), error);
+}

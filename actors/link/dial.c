@@ -1,0 +1,89 @@
+/* Connects, proves the key, and has the leader prove it too. */
+#include "actors/link/dial.h"
+
+#include <string.h>
+
+#include "runtime/address.h"
+#include "runtime/clock.h"
+
+#define DIAL_PATIENCE_NS (3 * NS_PER_S)
+
+/* A FAREWELL is an error. */
+static bool frame_await(struct link *link, struct frame *frame, struct error *error)
+{
+    uint64_t deadline_ns = clock_now_ns() + DIAL_PATIENCE_NS;
+    for (enum link_news news;
+         (news = link_take(link, FRAME_SMALL_BYTES, frame, error)) != LINK_FRAME;) {
+        if (news == LINK_BROKEN)
+            return false;
+        if (clock_now_ns() >= deadline_ns)
+            return error_set(error, TROUPE_TIMEOUT, "it does not answer");
+        link_flush(link);
+        struct pollfd interest = link_interest(link);
+        descriptors_wait(&interest, 1, deadline_ns);
+    }
+    if (frame->header.kind != FRAME_FAREWELL)
+        return true;
+    farewell_read(frame, error);
+    error->status = error->status == TROUPE_OK ? TROUPE_STOPPED : error->status;
+    return false;
+}
+
+bool welcome_await(struct link *link, struct welcome *welcome, struct error *error)
+{
+    struct frame frame;
+    if (!frame_await(link, &frame, error))
+        return false;
+    return frame.header.kind == FRAME_WELCOME ? frame_read(&frame, welcome, sizeof *welcome, error)
+                                              : frame_refuse(&frame, error);
+}
+
+static bool join_ask(const struct dial *dial, struct link *link, struct welcome *welcome,
+                     struct error *error)
+{
+    struct frame frame;
+    struct greeting leader;
+    struct join join = dial->join;
+    if (!frame_await(link, &frame, error)) {
+        if (error->status == TROUPE_CORRUPT)
+            error_format(error, TROUPE_CORRUPT, NULL, "it does not speak Troupe's protocol");
+        return false;
+    }
+    if (!greeting_read(&frame, FRAME_GREETING, &leader, error) ||
+        !greeting_make(&join.greeting, error))
+        return false;
+    memcpy(join.proof, proof_make(&dial->key, FRAME_JOIN, &leader, &join.greeting).bytes,
+           sizeof join.proof);
+    link_post(link, FRAME_JOIN, 0, &join, sizeof join);
+    if (!welcome_await(link, welcome, error))
+        return false;
+    return proof_equals(proof_make(&dial->key, FRAME_WELCOME, &leader, &join.greeting),
+                        welcome->proof) ||
+           error_set(error, TROUPE_INVALID, "it does not have this worker's cluster key");
+}
+
+static enum dial_outcome outcome_of(troupe_status status)
+{
+    if (status == TROUPE_NOT_FOUND)
+        return DIAL_NO_LEADER;
+    bool is_lasting = status == TROUPE_INVALID || status == TROUPE_UNSUPPORTED ||
+                      status == TROUPE_CORRUPT || status == TROUPE_NO_MEMORY;
+    return is_lasting ? DIAL_REFUSED : DIAL_UNANSWERED;
+}
+
+enum dial_outcome dial_try(const struct dial *dial, struct link *link, struct welcome *welcome,
+                           struct error *error)
+{
+    int fd;
+    if (!address_connect(dial->leader, !dial->key.is_set, DIAL_PATIENCE_NS, &fd, error)) {
+        if (error->status == TROUPE_INVALID)
+            cluster_key_explain(error);
+        return outcome_of(error->status);
+    }
+    link_open(link, fd, dial->allocator);
+    if (join_ask(dial, link, welcome, error))
+        return DIAL_WELCOMED;
+    link_close(link);
+    error_prepend(error, "joining %s", dial->leader);
+    return outcome_of(error->status);
+}

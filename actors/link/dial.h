@@ -1,0 +1,24 @@
+/* A worker's side of joining. */
+#pragma once
+
+#include "actors/link/handshake.h"
+
+struct dial {
+    const char *leader;
+    struct cluster_key key;
+    struct join join; /* but for its greeting and proof */
+    const troupe_allocator *allocator;
+};
+
+enum dial_outcome {
+    DIAL_WELCOMED,
+    DIAL_REFUSED,    /* and would be again */
+    DIAL_NO_LEADER,  /* its host is there, but nothing listens */
+    DIAL_UNANSWERED, /* for any reason that may pass */
+};
+
+/* One try, of a few seconds at most. The link is open only if it was welcomed. */
+enum dial_outcome dial_try(const struct dial *dial, struct link *link, struct welcome *welcome,
+                           struct error *error);
+/* All that a child has to do, as its link is there from the start. */
+bool welcome_await(struct link *link, struct welcome *welcome, struct error *error);

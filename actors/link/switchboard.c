@@ -1,0 +1,307 @@
+/* The switchboard actor. A turn passes on the coordinator's mail, then fills empty seats, and then
+ * hears the links. So mail for a rank that has gone is dropped before another can take its seat. */
+#include "actors/link/switchboard.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "runtime/companion.h"
+
+#define RESTART_PAUSE_NS (500 * NS_PER_MS)
+#define REAP_PAUSE_NS (20 * NS_PER_MS)
+
+enum {
+    ENDING_WAIT_MS = 200, /* to learn how a child ended */
+    CLOSING_WAIT_MS = 10000,
+};
+
+#define FOR_EACH_SEAT(seat, board)                                                                 \
+    for (struct seat *seat = (board)->seats; seat < (board)->seats + (board)->welcome.terms.ranks; \
+         seat++)
+
+struct hearing {
+    struct switchboard *board;
+    struct seat *seat;
+};
+
+static void seat_name(struct seat *seat, const char *place, const char *device)
+{
+    bool is_cpu = strcmp(device, "cpu") == 0;
+    snprintf(seat->name, sizeof seat->name, "rank %u (%.80s, %s%.15s)", seat->rank, place,
+             is_cpu ? "CPU" : "GPU ", is_cpu ? "" : device);
+}
+
+static void group_end(struct switchboard *board, const struct error *why)
+{
+    board->has_ended = true;
+    lobby_close(&board->lobby);
+    FOR_EACH_SEAT (seat, board) {
+        if (seat->link.is_open)
+            farewell_post(&seat->link, why);
+        seat_clear(seat);
+    }
+}
+
+/* ---- The coordinator's mail ---- */
+
+static void coordinator_hear(struct switchboard *board, struct seat *seat, struct message message)
+{
+    if (message.kind == MESSAGE_DISMISS && message.error) {
+        group_end(board, message.error);
+    } else if (message.kind == MESSAGE_DISMISS) {
+        seat_clear(seat);
+    } else if (seat->link.is_open) {
+        if (message.epoch > board->epoch)
+            hub_reset(&board->hub);
+        board->epoch = MAX(board->epoch, message.epoch);
+        seat_relay(seat, message);
+    }
+}
+
+/* ---- Empty seats ---- */
+
+static void child_seat(struct switchboard *board, struct seat *seat)
+{
+    char *arguments[] = {board->helper.text, board->folder.text, seat->device,
+                         board->random_weights ? "random" : "stored", NULL};
+    int socket;
+    bool started = child_start(&seat->child, arguments, &socket, &seat->error);
+    seat->next_start_ns = board->watch.now_ns + RESTART_PAUSE_NS;
+    char place[32];
+    snprintf(place, sizeof place, "process %d", (int)seat->child.pid);
+    seat_name(seat, started ? place : "not started", seat->device);
+    if (!started) {
+        edge_send(seat->to_coordinator, (struct message){.kind = MESSAGE_RANK_JOINED});
+        seat->phase = PHASES;
+        seat_fail(seat);
+        return;
+    }
+    log_write(&board->setting->log, TROUPE_LOG_DEBUG, "%s has started", seat->name);
+    struct welcome welcome = board->welcome;
+    welcome.rank = seat->rank;
+    welcome.terms.threads = board->child_threads;
+    link_open(&seat->link, socket, board->setting->allocator);
+    seat_take(seat, &welcome, &board->watch);
+}
+
+/* The one before must have ended first, or it would still hold the device's memory. */
+static uint64_t child_restart(struct switchboard *board, struct seat *seat)
+{
+    if (!child_await(&seat->child, 0))
+        return board->watch.now_ns + REAP_PAUSE_NS;
+    if (board->has_ended)
+        return CLOCK_NEVER;
+    if (seat->next_start_ns <= board->watch.now_ns)
+        child_seat(board, seat);
+    return seat->next_start_ns;
+}
+
+static struct seat *seat_find(struct switchboard *board, uint32_t wanted, struct error *error)
+{
+    uint32_t ranks = board->welcome.terms.ranks;
+    if (wanted >= ranks || (wanted > 0 && board->seats[wanted].device)) {
+        error_format(error, TROUPE_INVALID, NULL,
+                     "rank %u is not one that this leader, with %u in all, waits for", wanted,
+                     ranks);
+        return NULL;
+    }
+    FOR_EACH_SEAT (seat, board) {
+        if (!seat->device && !seat->link.is_open && (wanted == 0 || wanted == seat->rank))
+            return seat;
+    }
+    error_format(error, TROUPE_BUSY, NULL, "the leader has a worker for %s already",
+                 wanted ? "that rank" : "every rank");
+    return NULL;
+}
+
+static void guest_seat(struct switchboard *board, struct guest *guest)
+{
+    const struct join *join = &guest->join;
+    struct error error;
+    struct seat *seat = seat_find(board, join->rank, &error);
+    if (!seat) {
+        lobby_refuse(&board->lobby, guest, &error);
+        return;
+    }
+    char place[80];
+    snprintf(place, sizeof place, "host %s", join->host);
+    seat_name(seat, place, join->device);
+    log_write(&board->setting->log, TROUPE_LOG_INFO, "%s has joined from %s", seat->name,
+              guest->peer.text);
+    struct welcome welcome = board->welcome;
+    struct proof proof =
+        proof_make(&board->lobby.key, FRAME_WELCOME, &guest->greeting, &join->greeting);
+    memcpy(welcome.proof, proof.bytes, sizeof welcome.proof);
+    welcome.rank = seat->rank;
+    seat->link = guest->link;
+    guest->link = (struct link){0};
+    seat_take(seat, &welcome, &board->watch);
+}
+
+/* ---- Links ---- */
+
+static bool frame_hear(void *context, const struct frame *frame, struct error *error)
+{
+    struct switchboard *board = ((struct hearing *)context)->board;
+    struct seat *from = ((struct hearing *)context)->seat;
+    if (frame->header.kind != FRAME_PART)
+        return seat_hear(from, frame, &board->setting->log, error);
+    if (frame->header.tag != board->epoch)
+        return true;
+    const float *sum;
+    if (!hub_add(&board->hub, from->rank, frame, &sum, error))
+        return false;
+    FOR_EACH_SEAT (seat, board) {
+        if (sum && seat->link.is_open)
+            link_post(&seat->link, FRAME_SUM, board->epoch, sum, frame->header.size);
+    }
+    return true;
+}
+
+static void seat_listen(struct switchboard *board, struct seat *seat)
+{
+    size_t result_bytes = board->welcome.terms.limits.max_samples * sizeof(struct plan_result);
+    size_t max_bytes = MAX(result_bytes, FRAME_SUM_VALUES * sizeof(float));
+    struct error *error = &seat->error;
+    if (frames_hear(&seat->link, max_bytes, frame_hear, &(struct hearing){board, seat}, error) &&
+        pulse_keep(&seat->pulse, &seat->link, &board->watch, (struct heartbeat){0}, error))
+        return;
+    if (seat->link.has_closed && child_await(&seat->child, ENDING_WAIT_MS) && seat->child.ending[0])
+        error_format(error, TROUPE_DEVICE, NULL, "it %s", seat->child.ending);
+    seat_fail(seat);
+}
+
+static void loading_publish(const struct switchboard *board)
+{
+    struct heartbeat sum = {0};
+    FOR_EACH_SEAT (seat, board) {
+        sum.loaded_bytes += seat->loading.loaded_bytes;
+        sum.total_bytes += seat->loading.total_bytes;
+    }
+    stat_set(&board->setting->stats->loaded_bytes, sum.loaded_bytes);
+    stat_set(&board->setting->stats->bytes_to_load, sum.total_bytes);
+}
+
+static uint64_t switchboard_step(void *state, uint64_t now_ns)
+{
+    struct switchboard *board = state;
+    watch_wind(&board->watch, now_ns);
+    FOR_EACH_SEAT (seat, board) {
+        for (struct message message; edge_receive(seat->from_coordinator, &message);)
+            coordinator_hear(board, seat, message);
+    }
+
+    uint64_t due_ns = CLOCK_NEVER;
+    FOR_EACH_SEAT (seat, board) {
+        uint64_t restart_ns =
+            seat->device && !seat->link.is_open ? child_restart(board, seat) : CLOCK_NEVER;
+        due_ns = MIN(due_ns, restart_ns);
+    }
+    struct guest *guest = lobby_next(&board->lobby);
+    if (guest)
+        guest_seat(board, guest);
+
+    FOR_EACH_SEAT (seat, board) {
+        if (seat->link.is_open)
+            seat_listen(board, seat);
+    }
+    FOR_EACH_SEAT (seat, board) {
+        if (seat->link.is_open) {
+            link_flush(&seat->link);
+            due_ns = MIN(due_ns, pulse_due_ns(&seat->pulse));
+        }
+    }
+    loading_publish(board);
+    return watch_next_turn_ns(&board->watch, MIN(due_ns, lobby_due_ns(&board->lobby)));
+}
+
+static void switchboard_park(void *state, uint64_t deadline_ns)
+{
+    struct switchboard *board = state;
+    struct pollfd *next = board->descriptors;
+    *next++ = (struct pollfd){board->event_fd, POLLIN, 0};
+    FOR_EACH_SEAT (seat, board)
+        *next++ = link_interest(&seat->link);
+    lobby_interests(&board->lobby, next);
+    descriptors_wait(board->descriptors, (size_t)(next - board->descriptors) + LOBBY_DESCRIPTORS,
+                     deadline_ns);
+    if (board->descriptors[0].revents)
+        eventfd_read(board->event_fd, &(eventfd_t){0});
+}
+
+/* ---- Opening and closing ---- */
+
+static bool seats_make(struct switchboard *board, const struct switchboard_config *config,
+                       const struct coordinator *coordinator, struct arena *arena)
+{
+    const struct rank_terms *terms = &config->welcome.terms;
+    board->seats = arena_new(arena, terms->ranks, sizeof *board->seats);
+    board->descriptors =
+        arena_new(arena, 1 + terms->ranks + LOBBY_DESCRIPTORS, sizeof *board->descriptors);
+    for (uint32_t rank = 0; board->seats && rank < terms->ranks; rank++) {
+        const char *device = rank < config->device_count ? config->devices[rank] : NULL;
+        board->seats[rank] = (struct seat){
+            .rank = rank,
+            .from_coordinator = &coordinator->to_ranks[rank],
+            .to_coordinator = &coordinator->from_ranks[rank],
+            .first_result = (size_t)rank * terms->limits.max_samples,
+            .device = device ? arena_copy(arena, device, strlen(device)) : NULL,
+        };
+    }
+    return hub_init(&board->hub, arena, terms->ranks) && !arena->failed;
+}
+
+static bool switchboard_fill(struct switchboard *board, const struct switchboard_config *config,
+                             struct error *error)
+{
+    /* A child may be started long after the host has changed its directory. */
+    if (!realpath(config->folder, board->folder.text))
+        return error_errno(error, errno, "%s", config->folder);
+    if (!companion_find(&board->helper, HELPER_FILE, "Install it beside the library", error) ||
+        (config->listen && !lobby_open(&board->lobby, config->listen, error)))
+        return false;
+    board->event_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    if (board->event_fd >= 0)
+        return true;
+    error_format_errno(error, errno, "making an eventfd");
+    lobby_close(&board->lobby);
+    return false;
+}
+
+struct switchboard *switchboard_open(const struct switchboard_config *config, struct wiring *wiring,
+                                     struct arena *arena, struct error *error)
+{
+    const struct setting *setting = wiring->coordinator.setting;
+    struct switchboard *board = arena_new(arena, 1, sizeof *board);
+    if (!board || !seats_make(board, config, &wiring->coordinator, arena)) {
+        (void)error_no_memory(error);
+        return NULL;
+    }
+    board->setting = setting;
+    board->welcome = config->welcome;
+    board->child_threads = config->child_threads;
+    board->random_weights = config->random_weights;
+    board->lobby = (struct lobby){setting->allocator, setting->log, &board->watch, config->key,
+                                  .identity = config->welcome.identity};
+    if (!switchboard_fill(board, config, error))
+        return NULL;
+    struct stage *stage = wiring_stage(wiring, ROLE_COORDINATOR);
+    stage_add(stage, (struct actor){switchboard_step, board});
+    stage->park = switchboard_park;
+    stage->doorbell.event_fd = &board->event_fd;
+    return board;
+}
+
+void switchboard_close(struct switchboard *board, const struct error *why)
+{
+    if (!board)
+        return;
+    group_end(board, why);
+    FOR_EACH_SEAT (seat, board)
+        child_await(&seat->child, CLOSING_WAIT_MS);
+    close(board->event_fd);
+}

@@ -1,0 +1,49 @@
+/* Switchboard: stands in for the executors when they are in other processes. It starts the leader's
+ * own, admits the rest, carries their mail, adds up their sums, and notices when one is gone.
+ * In and out: an executor's messages, for each rank, and RANK_JOINED.
+ * It shares the coordinator's stage, so the two take strict turns. */
+#pragma once
+
+#include "actors/link/hub.h"
+#include "actors/link/lobby.h"
+#include "actors/link/seat.h"
+#include "actors/wiring.h"
+#include "runtime/file.h"
+
+#define HELPER_FILE "troupe-rank"
+
+struct switchboard_config {
+    const char *folder;
+    const char *const *devices; /* of the first ranks, which are children */
+    uint32_t device_count;
+    const char *listen; /* for the rest */
+    struct cluster_key key;
+    struct welcome welcome; /* but for its proof and rank */
+    uint32_t child_threads;
+    bool random_weights;
+};
+
+struct switchboard {
+    const struct setting *setting;
+    struct watch watch;
+    struct welcome welcome;
+    uint32_t child_threads;
+    struct path helper;
+    struct path folder;
+    bool random_weights;
+
+    struct seat *seats;
+    struct lobby lobby;
+    struct hub hub;
+    uint32_t epoch;
+    bool has_ended;
+    int event_fd;
+    struct pollfd *descriptors;
+};
+
+/* Puts one on the coordinator's stage, which has yet to start. NULL on failure. */
+struct switchboard *switchboard_open(const struct switchboard_config *config, struct wiring *wiring,
+                                     struct arena *arena, struct error *error);
+/* After that stage has stopped: tells the workers, and waits for the children to end. Accepts NULL.
+ */
+void switchboard_close(struct switchboard *board, const struct error *why);

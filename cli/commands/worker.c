@@ -1,0 +1,32 @@
+/* `troupe worker`: is one rank of another process's engine. */
+#include "cli/base/console.h"
+#include "cli/base/heap.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/session.h"
+#include "cli/hub/hub.h"
+
+static bool work(const struct settings *settings, struct failure *failure)
+{
+    const troupe_options *asked = &settings->options;
+    if (!asked->leader)
+        return fail_usage(failure, "a worker needs --leader HOST:PORT");
+    SCOPED char *folder =
+        hub_resolve(asked->model, asked->random_weights ? NEED_CONFIG : NEED_WEIGHTS, failure);
+    if (!folder)
+        return false;
+    troupe_options options = session_options(settings, folder);
+    troupe_error *error;
+    troupe_status status = troupe_worker_run(&options, &error);
+    console_progress_end();
+    return status == TROUPE_OK || session_fail(failure, error);
+}
+
+const struct command command_worker = {
+    .name = "worker",
+    .summary = "Join a leader as one more rank",
+    .details =
+        "It may start before the leader or after, and ends when the leader does. The leader's\n"
+        "settings govern, but for --devices, --threads and --memory-fraction.",
+    .groups = GROUP_WORKER | GROUPS_OPENING | GROUP_GENERAL,
+    .run = work,
+};

@@ -1,0 +1,43 @@
+/* Tells models apart without reading them: by their shape, and a few bytes of every tensor. */
+#include "model/fingerprint.h"
+
+#include <stdio.h>
+#include <xxhash.h>
+
+#include "model/weights.h"
+#include "runtime/integer.h"
+
+enum {
+    SAMPLE_BYTES = 512,
+};
+
+static uint64_t tensor_hash(const struct tensor *tensor, uint64_t hash)
+{
+    size_t bytes = (size_t)tensor->rows * tensor->columns * dtype_bytes(tensor->dtype);
+    size_t size = MIN(bytes, SAMPLE_BYTES);
+    hash = XXH64(&bytes, sizeof bytes, hash + tensor->dtype);
+    for (size_t i = 0; tensor->data && i <= 2; i++) /* its start, middle and end */
+        hash = XXH64((const char *)tensor->data + (bytes - size) * i / 2, size, hash);
+    return hash;
+}
+
+struct fingerprint fingerprint_of(const struct model_config *config,
+                                  const struct weight_source *sources)
+{
+    const struct device_shape *shape = &config->shape;
+    struct fingerprint print = {0};
+    snprintf(print.shape, sizeof print.shape,
+             "%s (%u layers of %u, %u and %u heads of %u, MLP %u, %u tokens)", config->architecture,
+             shape->layers, shape->hidden, shape->heads, shape->kv_heads, shape->head_size,
+             shape->mlp, shape->vocabulary);
+    print.settings = XXH64(shape->rope_frequencies, shape->head_size / 2 * sizeof(float),
+                           XXH64(&shape->norm_epsilon, sizeof shape->norm_epsilon, 0));
+    for (size_t i = 0; i < weights_of_layer(shape->layers); i++) {
+        for (uint32_t part = 0; part < sources[i].part_count; part++) {
+            print.weights = tensor_hash(&sources[i].parts[part], print.weights);
+            if (sources[i].has_bias)
+                print.weights = tensor_hash(&sources[i].biases[part], print.weights);
+        }
+    }
+    return print;
+}

@@ -1,0 +1,7 @@
+/* What two ranks compare, to know that they hold slices of the same model. */
+#pragma once
+
+#include "model/model.h"
+
+struct fingerprint fingerprint_of(const struct model_config *config,
+                                  const struct weight_source *sources);

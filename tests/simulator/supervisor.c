@@ -1,0 +1,112 @@
+/* Every loss leaves rubbish in all of a rank's memory, the survivors' included. */
+#include "tests/simulator/supervisor.h"
+
+#include <stdlib.h>
+
+#include "tests/simulator/checks.h"
+#include "tests/simulator/clients.h"
+
+static struct executor *executor_of(const struct supervisor *supervisor)
+{
+    return &supervisor->world->engine->wiring.executors[supervisor->rank];
+}
+
+static bool fault_chance(struct world *world, uint32_t percent)
+{
+    return world->now_ns < CLIENTS_CALM_NS && dice_chance(&world->dice, percent);
+}
+
+static const struct rank_report *phase_run(void *context, enum phase phase, struct pool_size pool,
+                                           struct error *error)
+{
+    (void)pool;
+    struct supervisor *supervisor = context;
+    struct world *world = supervisor->world;
+    require(world, supervisor->toy->reported == supervisor->toy->launched,
+            "a rank was prepared under a running step");
+    require(world, phase == PHASE_OPEN || phase == supervisor->next_phase, "a phase was skipped");
+    supervisor->next_phase = phase + 1;
+    if (phase == PHASE_OPEN)
+        toy_device_spoil(supervisor->toy);
+    if (!fault_chance(world, 3))
+        return &supervisor->report;
+    world->tally->lost_while_forming++;
+    error_format(error, TROUPE_DEVICE, NULL, "the toy rank broke");
+    return NULL;
+}
+
+static void rank_make(struct supervisor *supervisor)
+{
+    struct world *world = supervisor->world;
+    struct executor *executor = executor_of(supervisor);
+    supervisor->toy = toy_device_new(world, supervisor->rank);
+    supervisor->return_ns = 0;
+    supervisor->next_phase = PHASE_OPEN;
+    supervisor->kill_at_move = fault_chance(world, world->can_recover ? 25 : 1)
+                                   ? world->moves + dice_between(&world->dice, 0, 1500)
+                                   : UINT64_MAX;
+    *executor = (struct executor){
+        .from_coordinator = executor->from_coordinator,
+        .to_coordinator = executor->to_coordinator,
+        .preparer = {phase_run, supervisor},
+        .device = &supervisor->toy->device,
+        .first_result = executor->first_result,
+    };
+}
+
+struct supervisor *supervisor_new(struct world *world, uint32_t rank)
+{
+    struct supervisor *supervisor = calloc(1, sizeof *supervisor);
+    *supervisor = (struct supervisor){world, rank, .report.device.kind = "a toy"};
+    rank_make(supervisor);
+    return supervisor;
+}
+
+void supervisor_free(struct supervisor *supervisor)
+{
+    toy_device_free(supervisor->toy);
+    free(supervisor);
+}
+
+uint64_t supervisor_due_ns(const struct supervisor *supervisor)
+{
+    const struct executor *executor = executor_of(supervisor);
+    if (!executor->is_gone)
+        return supervisor->world->moves >= supervisor->kill_at_move
+                   ? 0
+                   : toy_device_due_ns(supervisor->toy);
+    /* As at the switchboard, a seat is filled only once the mail to and from it has gone. */
+    bool has_mail = edge_depth(executor->from_coordinator) + edge_depth(executor->to_coordinator);
+    return has_mail && supervisor->return_ns ? CLOCK_NEVER : supervisor->return_ns;
+}
+
+static void return_plan(struct supervisor *supervisor)
+{
+    struct world *world = supervisor->world;
+    bool is_for_good = !world->can_recover || dice_chance(&world->dice, 5);
+    uint32_t most_ms = dice_chance(&world->dice, 50) ? 1 : 2000;
+    world->may_fail |= is_for_good;
+    supervisor->return_ns =
+        is_for_good ? CLOCK_NEVER : world->now_ns + dice_between(&world->dice, 1, most_ms) * NS_PER_MS;
+}
+
+void supervisor_move(struct supervisor *supervisor)
+{
+    static const struct error killed = {TROUPE_DEVICE, .message = "the toy rank was killed"};
+    struct world *world = supervisor->world;
+    struct executor *executor = executor_of(supervisor);
+    if (executor->is_gone && !supervisor->return_ns) {
+        return_plan(supervisor);
+    } else if (executor->is_gone) {
+        toy_device_free(supervisor->toy);
+        rank_make(supervisor);
+        edge_send(executor->to_coordinator, (struct message){.kind = MESSAGE_RANK_JOINED});
+    } else if (world->moves >= supervisor->kill_at_move) {
+        world->may_fail |= !world->can_recover;
+        executor->is_gone = true;
+        edge_send(executor->to_coordinator,
+                  (struct message){MESSAGE_RANK_FAILED, .error = &killed});
+    } else {
+        toy_device_move(supervisor->toy);
+    }
+}
