@@ -12,6 +12,10 @@ bool coordinator_init(struct coordinator *c, struct arena *arena, bool is_ready)
         c->members[rank] = (struct member){is_ready, .answer_due_ns = CLOCK_NEVER};
     c->state = is_ready ? GROUP_READY : GROUP_FORMING;
     c->due_ns = CLOCK_NEVER;
+    const struct patience *patience = &c->setting->patience;
+    c->watch.shortest_ns = MIN(patience->step_ns, patience->join_ns);
+    if (patience->recovery_ns > 0)
+        c->watch.shortest_ns = MIN(c->watch.shortest_ns, patience->recovery_ns);
     return c->members;
 }
 
@@ -49,6 +53,12 @@ static bool is_late(const struct coordinator *c, const struct member *member)
 static bool is_stepping(const struct coordinator *c, const struct member *member)
 {
     return member->steps_done == c->steps_done;
+}
+
+/* A rank that has given its part of a sum is late only because it waits for the others'. */
+static uint64_t ranks_at_fault(const struct coordinator *c, uint64_t late)
+{
+    return c->unsummed && (late & *c->unsummed) ? late & *c->unsummed : late;
 }
 
 static double seconds(uint64_t ns)
@@ -124,7 +134,8 @@ static void group_lose(struct coordinator *c, const struct error *error)
         return;
     }
 
-    log_write(&c->setting->log, TROUPE_LOG_WARNING, "%s. Waiting up to %g s for the group to form",
+    log_write(&c->setting->log, TROUPE_LOG_WARNING,
+              "%.*s. Waiting up to %g s for the group to form", error_sentence_size(error),
               error->message, seconds(recovery_ns));
     if (c->state == GROUP_READY) {
         c->awaits_scheduler = true;
@@ -191,8 +202,9 @@ static void absentees_give_up(struct coordinator *c, uint64_t absent)
     struct error cause = c->cause;
     if (has_been_ready(c))
         error_format(&c->cause, TROUPE_DEVICE, NULL,
-                     "%s. Then %s did not come back within --recovery-window, %g s", cause.message,
-                     rank_list(absent).text, seconds(patience->recovery_ns));
+                     "%.*s. Then %s did not come back within --recovery-window, %g s",
+                     error_sentence_size(&cause), cause.message, rank_list(absent).text,
+                     seconds(patience->recovery_ns));
     else
         error_format(&c->cause, TROUPE_TIMEOUT, "join_timeout_s",
                      "%s did not join within --join-timeout, %g s", rank_list(absent).text,
@@ -203,7 +215,7 @@ static void absentees_give_up(struct coordinator *c, uint64_t absent)
 static void forming_watch(struct coordinator *c)
 {
     uint64_t absent = ranks_where(c, is_absent);
-    uint64_t late = ranks_where(c, is_late);
+    uint64_t late = ranks_at_fault(c, ranks_where(c, is_late));
     if (absent && c->due_ns == CLOCK_NEVER)
         c->due_ns = c->watch.now_ns + c->setting->patience.join_ns;
     if (absent && c->due_ns <= c->watch.now_ns) {
@@ -262,16 +274,17 @@ static void step_hear(struct coordinator *c, struct member *member, struct messa
     edge_send(c->to_scheduler, message);
 }
 
-/* Ranks that only wait for the one at fault look just as late, so nobody is dismissed yet. They get
- * free when the epoch ends, and it does not. */
+/* Nobody is dismissed yet. A rank that only waits for a sum gets free when the epoch ends, and one
+ * that is stuck does not. */
 static void steps_watch(struct coordinator *c)
 {
     if (c->due_ns > c->watch.now_ns)
         return;
     struct error error;
-    error_format(
-        &error, TROUPE_DEVICE, NULL, "%s did not finish a step within --step-timeout, %g s",
-        rank_list(ranks_where(c, is_stepping)).text, seconds(c->setting->patience.step_ns));
+    error_format(&error, TROUPE_DEVICE, NULL,
+                 "%s did not finish a step within --step-timeout, %g s",
+                 rank_list(ranks_at_fault(c, ranks_where(c, is_stepping))).text,
+                 seconds(c->setting->patience.step_ns));
     group_lose(c, &error);
 }
 

@@ -32,6 +32,9 @@ struct coordinator {
     struct edge *to_scheduler;
     struct edge *from_ranks; /* one for each rank */
     struct edge *to_ranks;
+    /* A bit for each rank whose part the current sum lacks. Only a switchboard knows, and it takes
+     * turns with the coordinator. NULL without one. */
+    const uint64_t *unsummed;
 
     struct watch watch;
     struct member *members;

@@ -69,6 +69,12 @@ void error_format_errno(struct error *error, int number, const char *format, ...
         error->status = number == ENOMEM ? TROUPE_NO_MEMORY : TROUPE_SYSTEM;
 }
 
+int error_sentence_size(const struct error *error)
+{
+    int size = (int)strlen(error->message);
+    return size - (size > 0 && error->message[size - 1] == '.');
+}
+
 const char *troupe_status_name(troupe_status status)
 {
     static const char *const names[] = {

@@ -26,6 +26,9 @@ void error_format(struct error *error, troupe_status status, const char *field, 
 PRINTF_LIKE(2) void error_prepend(struct error *error, const char *format, ...);
 PRINTF_LIKE(3) void error_format_errno(struct error *error, int number, const char *format, ...);
 
+/* The message's length less any full stop, so that "%.*s. " can lead into another sentence. */
+int error_sentence_size(const struct error *error);
+
 /* Each of these is false, visibly so to analysers: `return error_set(error, status, ...);` */
 #define error_set(error, status, ...) \
     (error_format(error, status, NULL, __VA_ARGS__), error_false())

@@ -1,4 +1,4 @@
-/* Moves a link's bytes. No call here blocks or raises SIGPIPE. */
+/* Moves a link's bytes. No call here raises SIGPIPE. */
 #include "runtime/link.h"
 
 #include <errno.h>
@@ -12,6 +12,19 @@ void link_open(struct link *link, int fd, const troupe_allocator *allocator)
 {
     *link = (struct link){
         .is_open = true, .fd = fd, .payload.allocator = allocator, .unsent.allocator = allocator};
+}
+
+void link_linger(struct link *link, uint64_t deadline_ns)
+{
+    do {
+        link_flush(link);
+        char dropped[4096];
+        ssize_t count = recv(link->fd, dropped, sizeof dropped, MSG_DONTWAIT);
+        if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR))
+            return;
+        struct pollfd interest = link_interest(link);
+        descriptors_wait(&interest, 1, deadline_ns);
+    } while (clock_now_ns() < deadline_ns);
 }
 
 void link_close(struct link *link)

@@ -1,4 +1,4 @@
-/* A link: frames over a stream socket, in both directions, without ever waiting.
+/* A link: frames over a stream socket, in both directions. Only link_linger waits.
  * A frame is three 32-bit numbers in the machine's byte order (kind, tag, size) and then its bytes.
  */
 #pragma once
@@ -41,6 +41,10 @@ enum link_news {
 
 /* Takes the descriptor. */
 void link_open(struct link *link, int fd, const troupe_allocator *allocator);
+/* Sends the rest, and drops what comes until the other end closes or the clock reaches the
+ * deadline. Without this, bytes that arrive after a close make TCP discard those that it has yet to
+ * send. */
+void link_linger(struct link *link, uint64_t deadline_ns);
 /* Sends what it can first. Accepts a closed link. */
 void link_close(struct link *link);
 

@@ -11,12 +11,19 @@
 struct watch {
     uint64_t now_ns; /* by this watch */
     uint64_t wound_ns;
+    uint64_t shortest_ns; /* of the timeouts that it measures, or 0 */
 };
+
+/* A stop of any length counts for two ticks, which must leave every timeout time to spare. */
+static inline uint64_t watch_tick_ns(const struct watch *watch)
+{
+    return watch->shortest_ns ? MIN(watch->shortest_ns / 8, WATCH_TICK_NS) : WATCH_TICK_NS;
+}
 
 /* Call it at the start of each turn. */
 static inline void watch_wind(struct watch *watch, uint64_t clock_ns)
 {
-    watch->now_ns += MIN(clock_ns - watch->wound_ns, 2 * WATCH_TICK_NS);
+    watch->now_ns += MIN(clock_ns - watch->wound_ns, 2 * watch_tick_ns(watch));
     watch->wound_ns = clock_ns;
 }
 
@@ -25,5 +32,6 @@ static inline uint64_t watch_next_turn_ns(const struct watch *watch, uint64_t de
 {
     if (deadline_ns == CLOCK_NEVER)
         return CLOCK_NEVER;
-    return watch->wound_ns + MIN(deadline_ns - MIN(deadline_ns, watch->now_ns), WATCH_TICK_NS);
+    uint64_t left_ns = deadline_ns - MIN(deadline_ns, watch->now_ns);
+    return watch->wound_ns + MIN(left_ns, watch_tick_ns(watch));
 }

@@ -1,5 +1,6 @@
 /* troupe_worker_run: joins a leader, serves it, and joins again if the link is cut. */
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "actors/api/options.h"
@@ -13,9 +14,7 @@
 #include "runtime/integer.h"
 
 #define RETRY_PAUSE_NS (200 * NS_PER_MS)
-/* A leader keeps its port for as long as it lives, so only something in between could bring it
- * back.
- */
+/* A leader keeps its port for life, so only something in between could bring it back. */
 #define NO_LEADER_PATIENCE_NS (5 * NS_PER_S)
 
 struct service {
@@ -52,9 +51,9 @@ static void service_describe(struct service *service)
         .log = {options->log, options->callback_context},
         .progress = {options->progress, options->callback_context},
     };
-    service->dial =
-        (struct dial){options->leader, cluster_key_make(options->cluster_key),
-                      .join.rank = options->rank, .allocator = service->config.allocator};
+    service->dial = (struct dial){
+        options->leader, cluster_key_make(options->cluster_key), .join.rank = options->rank,
+        .allocator = service->config.allocator, .progress = service->config.progress};
     struct join *join = &service->dial.join;
     gethostname(join->host, sizeof join->host - 1);
     snprintf(join->device, sizeof join->device, "%s", service->config.device);
@@ -62,11 +61,18 @@ static void service_describe(struct service *service)
 
 static bool pause_take(const struct service *service, struct error *error)
 {
-    const struct progress *progress = &service->config.progress;
     struct timespec pause = clock_timespec(RETRY_PAUSE_NS);
     nanosleep(&pause, NULL);
-    return !progress->report || progress->report(progress->context, "joining", 0, 0) ||
-           error_set(error, TROUPE_CANCELLED, "the worker was stopped");
+    return dial_goes_on(&service->dial.progress, error);
+}
+
+/* Says why it waits, once for each reason in a row. */
+static void wait_explain(const struct service *service, const struct error *reason,
+                         struct error *said)
+{
+    if (strcmp(reason->message, said->message) != 0)
+        log_write(&service->config.log, TROUPE_LOG_INFO, "%s. Trying again", reason->message);
+    *said = *reason;
 }
 
 static bool leader_join(struct service *service, struct error *error)
@@ -74,6 +80,7 @@ static bool leader_join(struct service *service, struct error *error)
     uint64_t patience_ns = service->has_joined ? service->config.welcome.recovery_ns
                                                : options_patience(service->options, true).join_ns;
     uint64_t start_ns = clock_now_ns();
+    struct error said = {0};
     for (uint64_t listened_ns = start_ns;;) {
         enum dial_outcome outcome =
             dial_try(&service->dial, &service->link, &service->config.welcome, error);
@@ -91,6 +98,7 @@ static bool leader_join(struct service *service, struct error *error)
             return error_wrap(error, "no leader took this worker within --join-timeout, %g s",
                               (double)patience_ns / NS_PER_S);
         }
+        wait_explain(service, error, &said);
         if (!pause_take(service, error))
             return false;
     }

@@ -22,7 +22,7 @@ static struct worker *worker_make(struct link *link, char **arguments, struct er
         .allocator = &allocator_system,
         .logs_to_leader = true,
     };
-    if (!welcome_await(link, &config.welcome, error))
+    if (!welcome_await(link, &config.progress, &config.welcome, error))
         return NULL;
     bool is_random = strcmp(arguments[3], "random") == 0;
     config.model = model_open(arguments[1], is_random, config.allocator, error);

@@ -5,34 +5,45 @@
 
 #include "runtime/address.h"
 #include "runtime/clock.h"
+#include "runtime/integer.h"
 
 #define DIAL_PATIENCE_NS (3 * NS_PER_S)
+#define PROGRESS_NS (200 * NS_PER_MS)
+
+bool dial_goes_on(const struct progress *progress, struct error *error)
+{
+    return !progress->report || progress->report(progress->context, "joining", 0, 0) ||
+           error_set(error, TROUPE_CANCELLED, "the worker was stopped");
+}
 
 /* A FAREWELL is an error. */
-static bool frame_await(struct link *link, struct frame *frame, struct error *error)
+static bool frame_await(struct link *link, const struct progress *progress, struct frame *frame,
+                        struct error *error)
 {
     uint64_t deadline_ns = clock_now_ns() + DIAL_PATIENCE_NS;
     for (enum link_news news;
          (news = link_take(link, FRAME_SMALL_BYTES, frame, error)) != LINK_FRAME;) {
-        if (news == LINK_BROKEN)
+        if (news == LINK_BROKEN || !dial_goes_on(progress, error))
             return false;
         if (clock_now_ns() >= deadline_ns)
             return error_set(error, TROUPE_TIMEOUT, "it does not answer");
         link_flush(link);
         struct pollfd interest = link_interest(link);
-        descriptors_wait(&interest, 1, deadline_ns);
+        descriptors_wait(&interest, 1, MIN(deadline_ns, clock_now_ns() + PROGRESS_NS));
     }
     if (frame->header.kind != FRAME_FAREWELL)
         return true;
     farewell_read(frame, error);
-    error->status = error->status == TROUPE_OK ? TROUPE_STOPPED : error->status;
+    if (error->status == TROUPE_OK || error->status == TROUPE_CANCELLED)
+        error->status = TROUPE_STOPPED;
     return false;
 }
 
-bool welcome_await(struct link *link, struct welcome *welcome, struct error *error)
+bool welcome_await(struct link *link, const struct progress *progress, struct welcome *welcome,
+                   struct error *error)
 {
     struct frame frame;
-    if (!frame_await(link, &frame, error))
+    if (!frame_await(link, progress, &frame, error))
         return false;
     return frame.header.kind == FRAME_WELCOME ? frame_read(&frame, welcome, sizeof *welcome, error)
                                               : frame_refuse(&frame, error);
@@ -44,7 +55,7 @@ static bool join_ask(const struct dial *dial, struct link *link, struct welcome 
     struct frame frame;
     struct greeting leader;
     struct join join = dial->join;
-    if (!frame_await(link, &frame, error)) {
+    if (!frame_await(link, &dial->progress, &frame, error)) {
         if (error->status == TROUPE_CORRUPT)
             error_format(error, TROUPE_CORRUPT, NULL, "it does not speak Troupe's protocol");
         return false;
@@ -55,7 +66,7 @@ static bool join_ask(const struct dial *dial, struct link *link, struct welcome 
     memcpy(join.proof, proof_make(&dial->key, FRAME_JOIN, &leader, &join.greeting).bytes,
            sizeof join.proof);
     link_post(link, FRAME_JOIN, 0, &join, sizeof join);
-    if (!welcome_await(link, welcome, error))
+    if (!welcome_await(link, &dial->progress, welcome, error))
         return false;
     return proof_equals(proof_make(&dial->key, FRAME_WELCOME, &leader, &join.greeting),
                         welcome->proof) ||
@@ -67,7 +78,8 @@ static enum dial_outcome outcome_of(troupe_status status)
     if (status == TROUPE_NOT_FOUND)
         return DIAL_NO_LEADER;
     bool is_lasting = status == TROUPE_INVALID || status == TROUPE_UNSUPPORTED ||
-                      status == TROUPE_CORRUPT || status == TROUPE_NO_MEMORY;
+                      status == TROUPE_CORRUPT || status == TROUPE_NO_MEMORY ||
+                      status == TROUPE_CANCELLED;
     return is_lasting ? DIAL_REFUSED : DIAL_UNANSWERED;
 }
 

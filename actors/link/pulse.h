@@ -9,7 +9,7 @@
 struct pulse {
     uint64_t silence_ns;
     uint64_t beat_due_ns;
-    uint64_t heard_at_ns;
+    uint64_t heard_at_ns; /* ahead of the watch, to allow longer for the first byte */
     uint64_t bytes_heard;
 };
 
@@ -29,7 +29,7 @@ static inline bool pulse_keep(struct pulse *pulse, struct link *link, const stru
         link_post(link, FRAME_HEARTBEAT, 0, &heartbeat, sizeof heartbeat);
         pulse->beat_due_ns = watch->now_ns + MIN(pulse->silence_ns / 4, WATCH_TICK_NS);
     }
-    return watch->now_ns - pulse->heard_at_ns < pulse->silence_ns ||
+    return watch->now_ns < pulse->heard_at_ns + pulse->silence_ns ||
            error_set(error, TROUPE_DEVICE,
                      "silent for --rank-timeout, %g s: it is frozen, or the link is cut",
                      (double)pulse->silence_ns / NS_PER_S);

@@ -5,10 +5,15 @@
 
 #include "actors/link/plan_frame.h"
 
+/* A child has no heartbeat until it has been loaded, and has read the model's headers. */
+#define CHILD_START_NS (10 * NS_PER_S)
+
 void seat_take(struct seat *seat, const struct welcome *welcome, const struct watch *watch)
 {
     link_post(&seat->link, FRAME_WELCOME, 0, welcome, sizeof *welcome);
     seat->pulse = pulse_start(welcome->silence_ns, watch);
+    if (seat->device)
+        seat->pulse.heard_at_ns += CHILD_START_NS;
     seat->phase = PHASES;
     seat->step_count = 0;
     edge_send(seat->to_coordinator, (struct message){.kind = MESSAGE_RANK_JOINED});
@@ -94,7 +99,9 @@ bool seat_hear(struct seat *seat, const struct frame *frame, const struct log *l
         return true;
     case FRAME_FAREWELL:
         farewell_read(frame, error);
-        error->status = error->status == TROUPE_OK ? TROUPE_DEVICE : error->status;
+        /* Whoever stopped the worker, it was not the leader's host. */
+        if (error->status == TROUPE_OK || error->status == TROUPE_CANCELLED)
+            error->status = TROUPE_DEVICE;
         return false;
     default:
         return frame_refuse(frame, error);

@@ -19,6 +19,7 @@ struct seat {
     char name[128]; /* "rank 1 (host b, GPU 2)" */
     struct child child;
     uint64_t next_start_ns;
+    bool is_dismissed; /* in this turn */
 
     uint32_t epoch;
     enum phase phase;                           /* that it has yet to answer, or PHASES */

@@ -13,6 +13,7 @@
 
 #define RESTART_PAUSE_NS (500 * NS_PER_MS)
 #define REAP_PAUSE_NS (20 * NS_PER_MS)
+#define FAREWELL_PATIENCE_NS (2 * NS_PER_S)
 
 enum {
     ENDING_WAIT_MS = 200, /* to learn how a child ended */
@@ -40,8 +41,15 @@ static void group_end(struct switchboard *board, const struct error *why)
     board->has_ended = true;
     lobby_close(&board->lobby);
     FOR_EACH_SEAT (seat, board) {
-        if (seat->link.is_open)
+        if (seat->link.is_open) {
             farewell_post(&seat->link, why);
+            link_flush(&seat->link);
+        }
+    }
+    uint64_t deadline_ns = clock_now_ns() + FAREWELL_PATIENCE_NS;
+    FOR_EACH_SEAT (seat, board) {
+        if (seat->link.is_open && !seat->device)
+            link_linger(&seat->link, deadline_ns);
         seat_clear(seat);
     }
 }
@@ -53,12 +61,27 @@ static void coordinator_hear(struct switchboard *board, struct seat *seat, struc
     if (message.kind == MESSAGE_DISMISS && message.error) {
         group_end(board, message.error);
     } else if (message.kind == MESSAGE_DISMISS) {
-        seat_clear(seat);
+        seat->is_dismissed = true;
     } else if (seat->link.is_open) {
         if (message.epoch > board->epoch)
             hub_reset(&board->hub);
         board->epoch = MAX(board->epoch, message.epoch);
         seat_relay(seat, message);
+    }
+}
+
+/* Seats are cleared last, so that a rank which the group ends with is still there to be told why.
+ */
+static void mail_pass(struct switchboard *board)
+{
+    FOR_EACH_SEAT (seat, board) {
+        for (struct message message; edge_receive(seat->from_coordinator, &message);)
+            coordinator_hear(board, seat, message);
+    }
+    FOR_EACH_SEAT (seat, board) {
+        if (seat->is_dismissed)
+            seat_clear(seat);
+        seat->is_dismissed = false;
     }
 }
 
@@ -190,10 +213,7 @@ static uint64_t switchboard_step(void *state, uint64_t now_ns)
 {
     struct switchboard *board = state;
     watch_wind(&board->watch, now_ns);
-    FOR_EACH_SEAT (seat, board) {
-        for (struct message message; edge_receive(seat->from_coordinator, &message);)
-            coordinator_hear(board, seat, message);
-    }
+    mail_pass(board);
 
     uint64_t due_ns = CLOCK_NEVER;
     FOR_EACH_SEAT (seat, board) {
@@ -283,12 +303,14 @@ struct switchboard *switchboard_open(const struct switchboard_config *config, st
     }
     board->setting = setting;
     board->welcome = config->welcome;
+    board->watch.shortest_ns = config->welcome.silence_ns;
     board->child_threads = config->child_threads;
     board->random_weights = config->random_weights;
     board->lobby = (struct lobby){setting->allocator, setting->log, &board->watch, config->key,
                                   .identity = config->welcome.identity};
     if (!switchboard_fill(board, config, error))
         return NULL;
+    wiring->coordinator.unsummed = &board->hub.missing;
     struct stage *stage = wiring_stage(wiring, ROLE_COORDINATOR);
     stage_add(stage, (struct actor){switchboard_step, board});
     stage->park = switchboard_park;

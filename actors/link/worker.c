@@ -94,10 +94,8 @@ static bool steps_make(struct worker *worker, struct pool_size pool, struct erro
     worker->limits.swap_blocks = pool.swap_blocks;
     for (int i = 0; i < DEVICE_STEPS_IN_FLIGHT; i++) {
         worker->steps[i] = step_new(&worker->limits, worker->config.allocator);
-        if (!worker->steps[i]) {
-            worker->parting = PARTING_FAILED;
+        if (!worker->steps[i])
             return error_no_memory(error);
-        }
     }
     return true;
 }
@@ -157,24 +155,34 @@ static bool frame_hear(void *context, const struct frame *frame, struct error *e
     }
 }
 
-static bool leader_hear(struct worker *worker, struct error *error)
-{
-    struct link *link = worker->config.link;
-    size_t max_bytes = MAX(plan_max_bytes(&worker->limits), FRAME_SUM_VALUES * sizeof(float));
-    struct heartbeat heartbeat = {worker->loaded_bytes, worker->bytes_to_load};
-    return (frames_hear(link, max_bytes, frame_hear, worker, error) &&
-            pulse_keep(&worker->pulse, link, &worker->watch, heartbeat, error)) ||
-           error_wrap(error, "the leader");
-}
-
-/* ---- To the leader ---- */
-
 static bool worker_fail(struct worker *worker, const struct error *error)
 {
     worker->parting = PARTING_FAILED;
     farewell_post(worker->config.link, error);
     return false;
 }
+
+static bool leader_hear(struct worker *worker, struct error *error)
+{
+    struct link *link = worker->config.link;
+    size_t max_bytes = MAX(plan_max_bytes(&worker->limits), FRAME_SUM_VALUES * sizeof(float));
+    struct heartbeat heartbeat = {worker->loaded_bytes, worker->bytes_to_load};
+    if (frames_hear(link, max_bytes, frame_hear, worker, error) &&
+        pulse_keep(&worker->pulse, link, &worker->watch, heartbeat, error))
+        return true;
+    if (error->status == TROUPE_NO_MEMORY && worker->parting == PARTING_CUT)
+        return worker_fail(worker, error);
+    error_prepend(error, "the leader");
+    /* A leader that was only stopped will wake, and would otherwise blame this rank. */
+    if (worker->parting == PARTING_CUT) {
+        struct error reason = *error;
+        error_prepend(&reason, "it left");
+        farewell_post(link, &reason);
+    }
+    return false;
+}
+
+/* ---- To the leader ---- */
 
 static bool executor_hear(struct worker *worker, struct error *error)
 {
@@ -297,7 +305,8 @@ struct worker *worker_open(const struct worker_config *config, struct error *err
     }
     worker->arena = arena;
     worker->config = *config;
-    worker->watch.wound_ns = clock_now_ns();
+    worker->watch =
+        (struct watch){.wound_ns = clock_now_ns(), .shortest_ns = config->welcome.silence_ns};
     worker->pulse = pulse_start(config->welcome.silence_ns, &worker->watch);
     worker->progress_due_ns = config->progress.report ? 0 : CLOCK_NEVER;
     worker->parting = PARTING_CUT;
