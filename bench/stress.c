@@ -1,9 +1,12 @@
 /* Real threads against a starved engine: many clients submit, cancel, dawdle and drop their queues
  * at random, and every token must equal the one that its request gets alone.
  *
- *   stress [SECONDS [MODEL [DEVICES]]]      by default, 10 s on a tiny model on the CPU */
+ *   stress [SECONDS [MODEL [DEVICES]]]      by default, 10 s on a tiny model ("-") on the CPU
+ *
+ * With several devices it also kills a rank now and then, which must change nothing. */
 #include <inttypes.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +14,7 @@
 #include <unistd.h>
 
 #include "kernels/draw.h"
+#include "runtime/clock.h"
 #include "tests/support/tiny_model.h"
 
 enum {
@@ -20,6 +24,7 @@ enum {
     MOST_CHOICES = 3,
     MOST_PROMPT = 60,
     STUCK_MS = 120 * 1000,
+    KILLS = 3,
 };
 
 struct test_case {
@@ -36,6 +41,7 @@ struct run {
     _Atomic uint64_t whole;
     _Atomic uint64_t cut_short;
     _Atomic uint64_t busy;
+    _Atomic pid_t ranks[2]; /* the first two, if they are children */
 };
 
 struct flight {
@@ -170,12 +176,44 @@ static void *client_run(void *argument)
     return NULL;
 }
 
-static troupe_engine *engine_open(const char *model, const char *devices)
+static void log_hear(void *context, troupe_log_level level, const char *message)
+{
+    static const char marker[] = "(process ";
+    struct run *run = context;
+    if (level <= TROUPE_LOG_WARNING)
+        fprintf(stderr, "stress: %s\n", message);
+    const char *process = strstr(message, marker);
+    if (!process || !strstr(message, "has started"))
+        return;
+    unsigned long rank = strtoul(message + strlen("rank "), NULL, 10);
+    if (rank < 2)
+        run->ranks[rank] = (pid_t)strtol(process + strlen(marker), NULL, 10);
+}
+
+/* Each loss is over before the next, so that any further restart shows as a fault. */
+static void ranks_kill(struct run *run, unsigned seconds)
+{
+    struct timespec pause = clock_timespec(seconds * NS_PER_S / (KILLS + 1));
+    for (unsigned kills = 0; kills < KILLS; kills++) {
+        nanosleep(&pause, NULL);
+        pid_t pid = run->ranks[kills % 2];
+        require(pid > 0 && kill(pid, SIGKILL) == 0, "no rank to kill");
+        for (int ms = 0; troupe_stat(run->engine, "group_restarts") == kills; ms++) {
+            require(ms < STUCK_MS, "stuck: the group did not form again");
+            usleep(1000);
+        }
+    }
+    nanosleep(&pause, NULL);
+}
+
+static troupe_engine *engine_open(struct run *run, const char *model, const char *devices)
 {
     /* The pool holds two of the longest sequences, and swap about one more. */
     troupe_options options = {sizeof options,    model,           devices,
                               .block_size = 4,   .kv_blocks = 60, .max_batch = 16,
                               .step_tokens = 32, .max_queue = 32, .threads = 2};
+    options.log = log_hear;
+    options.callback_context = run;
     troupe_engine *engine;
     troupe_error *error;
     if (troupe_open(&options, &engine, &error) != TROUPE_OK)
@@ -191,15 +229,21 @@ int main(int argc, char **argv)
 {
     static struct run run;
     struct path tiny = tiny_model_create((struct tiny_model){0});
-    run.engine = engine_open(argc > 2 ? argv[2] : tiny.text, argc > 3 ? argv[3] : "cpu");
-    folder_remove(&tiny);
+    const char *model = argc > 2 && strcmp(argv[2], "-") != 0 ? argv[2] : tiny.text;
+    run.engine = engine_open(&run, model, argc > 3 ? argv[3] : "cpu");
+    bool is_group = troupe_engine_info(run.engine)->ranks > 1;
     for (int i = 0; i < CASES; i++)
         case_make(&run, &run.cases[i]);
 
     pthread_t clients[CLIENTS];
     for (int i = 0; i < CLIENTS; i++)
         require(pthread_create(&clients[i], NULL, client_run, &run) == 0, "no thread");
-    sleep(argc > 1 ? (unsigned)strtoul(argv[1], NULL, 10) : 10);
+    unsigned seconds = argc > 1 ? (unsigned)strtoul(argv[1], NULL, 10) : 10;
+    if (is_group)
+        ranks_kill(&run, seconds);
+    else
+        sleep(seconds);
+    folder_remove(&tiny); /* which a restarted rank reads */
     troupe_stop(run.engine, 5);
     for (int i = 0; i < CLIENTS; i++)
         pthread_join(clients[i], NULL);
@@ -215,6 +259,8 @@ int main(int argc, char **argv)
             "blocks are still held");
     require(run.whole > 0 && run.cut_short > 0 && troupe_stat(run.engine, "preemptions") > 0,
             "the run was too short to show anything");
+    require(troupe_stat(run.engine, "group_restarts") == (is_group ? KILLS : 0),
+            "a rank was lost that nobody killed");
     for (int i = 0; i < CASES; i++)
         troupe_result_release(run.cases[i].alone);
     troupe_close(run.engine);

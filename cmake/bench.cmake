@@ -7,7 +7,9 @@ foreach(source ${benchmarks})
     target_link_libraries(bench_${name} PRIVATE troupe_actors test_support)
 endforeach()
 
+add_dependencies(bench_stress troupe-rank)
 add_test(NAME stress COMMAND bench_stress 5)
+add_test(NAME stress_on_two_ranks COMMAND bench_stress 4 - cpu,cpu)
 # The first CPU that this process may use, which in a container need not be CPU 0.
 add_test(NAME stress_on_one_core COMMAND sh -c
     "exec taskset -c $(taskset -cp $$ | sed 's/.*: //; s/[-,].*//') \"$0\" 5" $<TARGET_FILE:bench_stress>)

@@ -1,4 +1,8 @@
 /* Fails the Nth allocation, for every N. */
+#include <dirent.h>
+#include <errno.h>
+#include <sys/wait.h>
+
 #include "tests/actors/fixture.h"
 
 ENGINE_SUITE(allocation);
@@ -21,7 +25,24 @@ static const troupe_request request = {
     .prompt_logprobs = true,
 };
 
-Test(allocation, any_failure_through_open_a_request_and_close_is_an_error_or_harmless)
+static size_t descriptors_count(void)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    cr_assert_not_null(folder);
+    size_t count = 0;
+    while (readdir(folder))
+        count++;
+    closedir(folder);
+    return count;
+}
+
+static bool has_child(void)
+{
+    return waitpid(-1, NULL, WNOHANG) >= 0 || errno != ECHILD;
+}
+
+/* Returns how many of the failures cost a rank, which was started again. */
+static size_t allocations_fail_in_turn(const char *devices)
 {
     troupe_options options = fixture_options((troupe_options){.kv_blocks = 20,
                                                               .block_size = 4,
@@ -30,10 +51,15 @@ Test(allocation, any_failure_through_open_a_request_and_close_is_an_error_or_har
                                                               .swap_bytes = 1 << 16,
                                                               .threads = 2,
                                                               .trace_path = "/dev/null"});
-    fixture_open(options);
+    options.devices = devices;
+    cr_assert_eq(troupe_open(&options, &fixture.engine, NULL), TROUPE_OK);
     const troupe_result *expected = generate(request);
+    troupe_close(fixture.engine);
+    fixture.engine = NULL;
+    size_t descriptors = descriptors_count();
 
     size_t errors = 0;
+    size_t restarts = 0;
     struct test_allocator failing;
     options.allocator = &failing.allocator;
     for (size_t n = 1; n == 1 || test_allocator_has_failed(&failing); n++) {
@@ -43,6 +69,7 @@ Test(allocation, any_failure_through_open_a_request_and_close_is_an_error_or_har
         troupe_error *error;
         if (troupe_open(&options, &engine, &error) == TROUPE_OK)
             troupe_generate(engine, &request, &result, &error);
+        restarts += troupe_stat(engine, "group_restarts");
         troupe_close(engine);
 
         if (result)
@@ -56,7 +83,21 @@ Test(allocation, any_failure_through_open_a_request_and_close_is_an_error_or_har
         troupe_result_release(result);
         troupe_error_release(error);
         cr_assert_eq(failing.live, 0, "allocation %zu leaked", n);
+        cr_assert_eq(descriptors_count(), descriptors, "allocation %zu leaked a descriptor", n);
+        cr_assert_not(has_child(), "allocation %zu left a process", n);
     }
     cr_assert_gt(errors, 50);
-    cr_log_info("%zu failed allocations gave an error", errors);
+    cr_log_info("%zu failed allocations gave an error, and %zu a restart", errors, restarts);
+    return restarts;
+}
+
+Test(allocation, any_failure_through_open_a_request_and_close_is_an_error_or_harmless)
+{
+    allocations_fail_in_turn("cpu");
+}
+
+/* A link's buffers grow with the first large step, and failing that loses the rank. */
+Test(allocation, any_failure_in_a_leader_of_two_children_is_an_error_or_harmless)
+{
+    cr_assert_gt(allocations_fail_in_turn("cpu,cpu"), 0);
 }

@@ -1,0 +1,106 @@
+"""Any number of ranks agrees with one to rounding, and with itself to the bit."""
+
+import json
+
+import pytest
+
+from tests.oracle import checkpoints, scores
+from tests.ranks.streams import STREAMS, bits
+
+# Sums in another order, and nothing else. This is a tenth of what transformers is allowed.
+ROUNDING = 1e-4
+QWEN_HEADS = {
+    "model_type": "qwen2",
+    "num_attention_heads": 28,
+    "num_key_value_heads": 4,
+    "hidden_size": 224,
+}
+# 331 tokens, and an MLP of 136, do not divide by 3; nor does 331 by 2, 4 or 8.
+MODELS = {
+    "plain": {},
+    "tied": {"tie_word_embeddings": True},
+    "biases": {"attention_bias": True, "mlp_bias": True},
+    "28-heads": QWEN_HEADS,
+}
+
+
+def cpus(ranks):
+    return ",".join(["cpu"] * ranks)
+
+
+def agreement_check(batch, folder, ranks, lengths, *flags):
+    """One rank scores the tokens that the group drew, so a near tie cannot send them apart."""
+    flags = ("--threads", 1, *flags)
+    prompts = checkpoints.random_prompts(folder, lengths)
+    runs = scores.from_troupe(batch, folder, prompts, 12, *flags, devices=cpus(ranks))
+    alone = scores.from_troupe(batch, folder, [run.prompt + run.output for run in runs], 1, *flags)
+    for run, reference in zip(runs, alone, strict=True):
+        assert scores.distances(run.logprobs, reference.prompt_logprobs).max() < ROUNDING
+    assert max(runs[-1].logprobs) - min(runs[-1].logprobs) > 1000 * ROUNDING
+
+
+@pytest.mark.parametrize(
+    ("name", "ranks"),
+    [(name, ranks) for name in ("plain", "tied", "biases") for ranks in (2, 3, 4)]
+    + [("plain", 6), ("28-heads", 3), ("28-heads", 8)],
+)
+def test_a_group_agrees_with_one_rank(batch, checkpoint, name, ranks):
+    agreement_check(batch, checkpoint(**MODELS[name]), ranks, [1, 17, 90])
+
+
+@pytest.mark.parametrize("ranks", [2, 3, 4])
+def test_random_weights_are_the_same_model_at_any_degree(batch, checkpoint, tmp_path, ranks):
+    config = checkpoint(**MODELS["biases"]) / "config.json"
+    for source in (config, config.with_name("tokenizer.json")):
+        (tmp_path / source.name).write_bytes(source.read_bytes())
+    agreement_check(batch, tmp_path, ranks, [1, 17, 90], "--random-weights")
+
+
+@pytest.mark.slow
+def test_sums_longer_than_a_frame_agree_with_one_rank(batch, checkpoint):
+    """A frame holds 2**18 values, and 16 rows of these logits are more."""
+    agreement_check(batch, checkpoint(vocab_size=40001), 3, [90])
+
+
+@pytest.mark.slow
+def test_prompts_of_512_1024_and_1536_tokens_pass_at_two_ranks(batch, model):
+    """One after another, in a pool that cannot hold two of the longer ones."""
+    agreement_check(batch, model, 2, [512, 1024, 1536], "--max-queue", 1, "--kv-blocks", 100)
+
+
+@pytest.mark.parametrize(
+    ("name", "ranks"),
+    [("plain", 2)]
+    + [
+        pytest.param(*case, marks=pytest.mark.slow)
+        for case in [("biases", 3), ("tied", 4), ("28-heads", 3), ("28-heads", 8)]
+    ],
+)
+def test_batching_chunking_and_preemption_change_no_bit(batch, checkpoint, tmp_path, name, ranks):
+    def run(*flags):
+        path = tmp_path / "stats.json"
+        flags = ("--threads", 1, "--stats", path, *flags)
+        replies = batch(checkpoint(**MODELS[name]), STREAMS, *flags, devices=cpus(ranks))
+        stats = json.loads(path.read_text())
+        assert stats["group_restarts"] == stats["kv_blocks_held"] == stats["swap_blocks_held"] == 0
+        assert stats["collective"] == "host"
+        return bits(replies), stats
+
+    alone, alone_stats = run("--max-batch", 1, "--no-prefix-cache")
+    together, stats = run()
+    assert together == alone and stats["steps"] < alone_stats["steps"] / 2
+    chunked, stats = run("--step-tokens", 7, "--threads", 2)
+    assert chunked == alone and stats["steps"] >= stats["computed_tokens"] / 7
+    for way in ("recompute", "swap"):
+        pool = ("--block-size", 4, "--kv-blocks", 30, "--swap-memory", "4M", "--no-prefix-cache")
+        preempted, stats = run(*pool, "--preempt", way)
+        assert preempted == alone and stats["preempted_sequences"] > 1
+        assert (stats["swapped_blocks"] > 0) == (way == "swap")
+        assert (stats["recomputed_tokens"] > 0) == (way == "recompute")
+
+
+def test_an_isolated_rank_gives_the_bits_of_one_in_the_process(batch, model, cluster):
+    leader = cluster.batch("--isolate")
+    leader.ask(STREAMS)
+    assert leader.child(0)
+    assert bits(leader.ends().replies) == bits(batch(model, STREAMS))

@@ -1,0 +1,76 @@
+"""Children need nothing from the program that embeds the library but troupe-rank beside it."""
+
+import os
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.ranks.streams import bits
+
+
+@pytest.fixture
+def installation(cluster, build_dir, tmp_path):
+    """Makes the cluster run a copy of the program and the library, with no troupe-rank."""
+    folder = tmp_path / "installation"
+    folder.mkdir()
+    for path in [cluster.troupe, *build_dir.glob("libtroupe.so*")]:
+        shutil.copy(path, folder, follow_symlinks=False)
+    cluster.troupe = folder / "troupe"
+    return folder
+
+
+def helper_write(folder, script):
+    (folder / "troupe-rank").write_text(f"#!/bin/sh\n{script}\n")
+    (folder / "troupe-rank").chmod(0o755)
+
+
+def test_a_missing_helper_is_named(cluster, installation):
+    cluster.batch("--isolate").fails(
+        f"{installation}/troupe-rank is missing. Install it beside the library"
+    )
+
+
+def test_a_helper_that_cannot_run_is_named(cluster, installation):
+    (installation / "troupe-rank").touch()
+    cluster.batch("--isolate").fails("starting .*/troupe-rank: Permission denied")
+
+
+def test_a_helper_that_exits_at_once_is_named(cluster, installation):
+    helper_write(installation, "exit 7")
+    cluster.batch("--isolate").fails(r"rank 0 \(process \d+, CPU\).*: it exited with status 7")
+
+
+@pytest.mark.slow
+def test_a_helper_that_is_slow_to_start_is_not_taken_for_frozen(cluster, installation, build_dir):
+    helper_write(installation, f"sleep 2.3; exec '{build_dir}/troupe-rank' \"$@\"")
+    cluster.batch("--isolate", "--rank-timeout", 2).ends()
+
+
+def test_the_helper_explains_itself_when_run_by_hand(cluster, build_dir):
+    cluster.start(build_dir / "troupe-rank").fails("is started by libtroupe", status=2)
+
+
+def test_a_host_that_ignores_sigchld_loses_only_the_words_on_how_a_child_ended(
+    cluster, proxy, in_mid_stream, undisturbed
+):
+    usual = signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # which the leader inherits
+    try:
+        leader, worker = in_mid_stream()
+    finally:
+        signal.signal(signal.SIGCHLD, usual)
+    os.kill(leader.child(0), signal.SIGKILL)
+    leader.says(r"rank 0 \(process \d+, CPU\): the link closed")
+    proxy.release()
+    assert bits(leader.ends().replies) == undisturbed
+    assert leader.stats["group_restarts"] == 1
+    worker.ends()
+
+
+@pytest.mark.slow
+def test_a_host_that_reaps_children_does_no_harm(cluster, build_dir, model):
+    script = Path(__file__).with_name("reaping_host.py")
+    host = cluster.start(sys.executable, script, build_dir / "libtroupe.so", model)
+    assert "reaped a rank, and the group formed again" in host.ends().log

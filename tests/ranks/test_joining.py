@@ -1,0 +1,146 @@
+"""Workers join over TCP and compute what children would. Whoever else connects does no harm."""
+
+import contextlib
+import random
+import shutil
+import socket
+import struct
+import subprocess
+
+import pytest
+
+from tests.ranks.processes import PATIENCE_S
+from tests.ranks.proxy import HEADER, Frame, Kind
+from tests.ranks.streams import STREAMS, bits
+
+KEY = "sixteen-byte-key"
+
+
+def finish(leader, worker, undisturbed):
+    assert bits(leader.ends().replies) == undisturbed
+    assert leader.stats["group_restarts"] == 0
+    assert "as rank 1 of 2" in worker.ends().log
+
+
+@pytest.mark.parametrize("key", [None, KEY], ids=["no-key", "key"])
+@pytest.mark.parametrize("first", ["leader", "worker"])
+def test_either_side_may_start_first(cluster, undisturbed, first, key):
+    if first == "leader":
+        leader = cluster.leader(key=key)
+        leader.says(f"waiting on {cluster.address} for 1 of 2 ranks")
+        worker = cluster.worker(key=key)
+    else:
+        worker = cluster.worker(key=key)
+        worker.says(f"{cluster.address}: Connection refused. Trying again")
+        leader = cluster.leader(key=key)
+    leader.ask(STREAMS)
+    finish(leader, worker, undisturbed)
+    assert worker.log.count("Connection refused") <= 1
+
+
+def test_a_key_file_is_the_same_key_as_the_variable(cluster, undisturbed, tmp_path):
+    (tmp_path / "key").write_text(KEY + "\n")
+    leader = cluster.leader("--cluster-key-file", tmp_path / "key")
+    leader.ask(STREAMS)
+    finish(leader, cluster.worker(key=KEY), undisturbed)
+
+
+def test_workers_take_the_ranks_that_they_ask_for(cluster, batch, model):
+    leader = cluster.leader("--tensor-parallel", 3)
+    cluster.worker("--rank", 3).fails(
+        "rank 3 is not one that this leader, with 3 in all, waits for"
+    )
+    last = cluster.worker("--rank", 2)
+    last.says("as rank 2 of 3")
+    other = cluster.worker()
+    leader.ask(STREAMS)
+    assert bits(leader.ends().replies) == bits(batch(model, STREAMS, devices="cpu,cpu,cpu"))
+    assert "as rank 1 of 3" in other.ends().log
+    last.ends()
+
+
+@pytest.fixture
+def hosts(cluster):
+    """Two network namespaces and a veth pair. It gives the command that enters each."""
+    missing = [tool for tool in ("unshare", "nsenter", "ip") if not shutil.which(tool)]
+    if missing:
+        pytest.skip(f"{' and '.join(missing)} must be installed to make network namespaces")
+
+    def attempt(*command):
+        done = subprocess.run([*map(str, command)], capture_output=True, text=True)
+        if done.returncode:
+            pytest.skip(f"the kernel refuses namespaces or veth: {done.stderr.strip()}")
+
+    with contextlib.ExitStack() as stack:
+
+        def host(*unshare):
+            attempt(*unshare, "true")
+            holder = cluster.start(*unshare, "sh", "-c", "echo made >&2; exec cat")
+            stack.callback(holder.ends)
+            holder.says("made")
+            return holder.pid, ("nsenter", "-t", holder.pid, "-U", "-n", "--preserve-credentials")
+
+        _, a = host("unshare", "--map-root-user", "--net")
+        b_pid, b = host(*a, "unshare", "--net")
+        attempt(*a, *f"ip link add wire type veth peer name wire netns {b_pid}".split())
+        for number, inside in enumerate((a, b), 1):
+            attempt(*inside, *f"ip address add 10.0.0.{number}/24 dev wire".split())
+            attempt(*inside, *("ip", "link", "set", "wire", "up"))
+        yield a, b
+
+
+def test_two_hosts_serve_one_model_and_need_a_key(cluster, hosts, undisturbed):
+    a, b = hosts
+    cluster.address = "10.0.0.1:29400"
+    refusal = "10.0.0.1:29400 is not a loopback address, so the ranks need a shared key"
+    cluster.leader(under=a).fails(refusal, status=2)
+    cluster.worker(under=b).fails(refusal, status=2)
+    leader = cluster.leader(under=a, key=KEY)
+    leader.ask(STREAMS)
+    finish(leader, cluster.worker(under=b, key=KEY), undisturbed)
+    assert "has joined from 10.0.0.2" in leader.log
+
+
+NOISES = {
+    b"GET /health HTTP/1.1\r\n\r\n": "does not speak Troupe's protocol",
+    random.Random(0).randbytes(3000): "does not speak Troupe's protocol",
+    HEADER.pack(Kind.JOIN, 0, 2**32 - 1): "does not speak Troupe's protocol",
+    bytes(Frame(Kind.PART, 0, bytes(64))): "does not speak Troupe's protocol",
+    bytes(Frame(Kind.JOIN, 0, b"troupe\n\0" + struct.pack("=I", 999) + bytes(32))): "versions 999",
+}
+
+
+def port_pester(cluster, leader, stack):
+    """Leaves more idle connections open than the leader has places for, one in mid-header."""
+
+    def connect():
+        address = ("127.0.0.1", cluster.port)
+        return stack.enter_context(socket.create_connection(address, timeout=PATIENCE_S))
+
+    for noise, complaint in NOISES.items():
+        before = leader.log.count(complaint)
+        connect().sendall(noise)
+        leader.says(f"a connection from 127.0.0.1 was refused: .*{complaint}", before + 1)
+    for _ in range(40):
+        idle = connect()
+        assert HEADER.unpack(idle.recv(HEADER.size, socket.MSG_WAITALL))[0] == Kind.GREETING
+    idle.sendall(b"\2\0\0")
+
+
+def test_noise_on_the_port_does_not_harm_a_forming_group(cluster, undisturbed):
+    leader = cluster.leader()
+    leader.says("waiting on")
+    with contextlib.ExitStack() as stack:
+        port_pester(cluster, leader, stack)
+        leader.ask(STREAMS)
+        finish(leader, cluster.worker(), undisturbed)
+
+
+def test_noise_on_the_port_does_not_harm_a_running_group(
+    cluster, proxy, in_mid_stream, undisturbed
+):
+    leader, worker = in_mid_stream()
+    with contextlib.ExitStack() as stack:
+        port_pester(cluster, leader, stack)
+        proxy.release()
+        finish(leader, worker, undisturbed)

@@ -1,0 +1,199 @@
+"""A rank that is lost in mid-stream costs no bit if it comes back, and is named if it does not."""
+
+import os
+import re
+import signal
+import time
+
+import pytest
+
+from tests.ranks.processes import wait_for
+from tests.ranks.proxy import Kind
+from tests.ranks.streams import STREAMS, TOKENS, bits
+
+CHILD = r"rank 0 \(process \d+, CPU\)"
+WORKER = r"rank 1 \(host [^,]*, CPU\)"
+SILENT = "silent for --rank-timeout, 2 s: it is frozen, or the link is cut"
+
+
+@pytest.fixture
+def reported(capsys):
+    """reported(leader, cause, what) waits for the warning, and prints how long that took."""
+
+    def wait(leader, cause, what):
+        start = time.monotonic()
+        leader.says(rf"{cause}\. Waiting up to 60 s for the group to form")
+        with capsys.disabled():
+            print(f"\n{what} was reported after {time.monotonic() - start:.3f} s")
+
+    return wait
+
+
+@pytest.fixture
+def nothing_is_lost(undisturbed):
+    def check(leader, worker, restarts=1):
+        assert bits(leader.ends().replies) == undisturbed
+        assert leader.stats["group_restarts"] == restarts, leader.log
+        assert (leader.stats["recomputed_tokens"] > 0) == (restarts > 0)
+        assert leader.log.count("Waiting up to") == restarts, leader.log
+        worker.ends()
+
+    return check
+
+
+def test_a_killed_child_is_started_again(in_mid_stream, proxy, reported, nothing_is_lost):
+    leader, worker = in_mid_stream()
+    os.kill(leader.child(0), signal.SIGKILL)
+    reported(leader, f"{CHILD}: it was killed by signal 9", "a killed child")
+    proxy.release()
+    nothing_is_lost(leader, worker)
+    assert worker.log.count("joined") == 1
+
+
+def test_a_killed_worker_may_be_started_again(cluster, in_mid_stream, reported, nothing_is_lost):
+    leader, worker = in_mid_stream()
+    worker.signal(signal.SIGKILL)
+    reported(leader, f"{WORKER}: the link closed", "a killed worker")
+    nothing_is_lost(leader, cluster.worker())
+    assert leader.log.count("has started") == 1
+
+
+def test_a_spare_worker_takes_the_seat_of_one_that_is_stopped(
+    cluster, proxy, in_mid_stream, nothing_is_lost
+):
+    leader, worker = in_mid_stream()
+    spare = cluster.worker()
+    spare.says("the leader has a worker for every rank already. Trying again")
+    worker.signal(signal.SIGINT)
+    worker.ends(130)
+    leader.says(f"{WORKER}: the worker was stopped")
+    nothing_is_lost(leader, spare)
+
+
+@pytest.mark.slow
+def test_a_frozen_child_is_replaced(in_mid_stream, proxy, reported, nothing_is_lost):
+    leader, worker = in_mid_stream("--rank-timeout", 2)
+    os.kill(leader.child(0), signal.SIGSTOP)
+    reported(leader, f"{CHILD}: {SILENT}", "with --rank-timeout 2, a frozen child")
+    proxy.release()
+    nothing_is_lost(leader, worker)
+
+
+@pytest.mark.slow
+def test_a_frozen_worker_joins_again_when_it_wakes(in_mid_stream, proxy, reported, nothing_is_lost):
+    leader, worker = in_mid_stream("--rank-timeout", 2)
+    worker.signal(signal.SIGSTOP)
+    reported(leader, f"{WORKER}: {SILENT}", "with --rank-timeout 2, a frozen worker")
+    proxy.release()
+    worker.signal(signal.SIGCONT)
+    nothing_is_lost(leader, worker)
+
+
+def test_a_link_that_closes_is_made_again(in_mid_stream, proxy, nothing_is_lost):
+    leader, worker = in_mid_stream()
+    proxy.links[-1].cut()
+    proxy.release()
+    leader.says(f"{WORKER}: the link closed")
+    worker.says("the leader: the link closed. Joining again")
+    nothing_is_lost(leader, worker)
+
+
+@pytest.mark.slow
+def test_a_link_that_goes_silent_is_made_again(in_mid_stream, proxy, nothing_is_lost):
+    leader, worker = in_mid_stream("--rank-timeout", 2)
+    proxy.links[-1].is_silent = True
+    proxy.release()
+    leader.says(f"{WORKER}: {SILENT}")
+    worker.says(f"the leader: {SILENT}. Joining again")
+    nothing_is_lost(leader, worker)
+
+
+def test_a_worker_that_fails_to_load_on_its_return_can_be_replaced(
+    cluster, in_mid_stream, undisturbed
+):
+    leader, worker = in_mid_stream()
+    worker.signal(signal.SIGKILL)
+    cluster.worker("--memory-fraction", 1e-6).fails("out of memory")
+    leader.says(rf"{WORKER}, while loading: .* Raise --memory-fraction\. Waiting up to")
+    worker = cluster.worker()
+    assert bits(leader.ends().replies) == undisturbed
+    worker.ends()
+
+
+def test_an_isolated_rank_that_dies_while_idle_takes_its_cache_with_it(cluster):
+    leader = cluster.batch("--isolate", "--block-size", 4)
+    leader.ask(STREAMS)
+    wait_for(lambda: len(leader.replies) == len(STREAMS))
+    os.kill(leader.child(0), signal.SIGKILL)
+    leader.says("it was killed by signal 9")
+    leader.ask(STREAMS)
+    both = bits(leader.ends().replies)
+    assert both == both[: len(STREAMS)] * 2
+    assert leader.stats["group_restarts"] == 1
+
+
+def errors_of(leader):
+    """The one message that every request ended with, less its line number."""
+    messages = [reply["error"]["message"].split(": ", 1)[1] for reply in leader.ends(1).replies]
+    assert len(messages) == len(STREAMS) and len(set(messages)) == 1, messages
+    return messages[0]
+
+
+def test_without_a_return_each_request_ends_with_the_cause(in_mid_stream):
+    leader, worker = in_mid_stream("--recovery-window", 0.3)
+    worker.signal(signal.SIGKILL)
+    cause = f"{WORKER}: the link closed. Then rank 1 did not come back within --recovery-window"
+    assert re.fullmatch(f"{cause}, 0.3 s", errors_of(leader))
+
+
+def test_with_no_recovery_window_the_other_ranks_are_told_the_cause(in_mid_stream):
+    leader, worker = in_mid_stream("--recovery-window", 0)
+    os.kill(leader.child(0), signal.SIGKILL)
+    cause = f"{CHILD}: it was killed by signal 9"
+    assert re.fullmatch(cause, errors_of(leader))
+    worker.fails(f"the leader: {cause}")
+
+
+def test_a_request_times_out_while_a_seat_is_empty(cluster):
+    leader, worker = cluster.leader(), cluster.worker()
+    leader.is_ready()
+    worker.signal(signal.SIGKILL)
+    leader.says("Waiting up to")
+    leader.ask([STREAMS[0] | {"timeout": 0.01}])
+    assert "the request ran out of time" in leader.ends(1).replies[0]["error"]["message"]
+
+
+@pytest.mark.slow
+def test_a_sum_that_never_returns_is_blamed_on_the_rank_whose_part_is_missing(in_mid_stream, proxy):
+    leader, worker = in_mid_stream("--step-timeout", 3, "--recovery-window", 0)
+    proxy.alter = lambda frame: None if frame.kind in (Kind.PART, Kind.SUM) else frame
+    proxy.release()
+    cause = "rank 1 did not finish a step within --step-timeout, 3 s"
+    assert errors_of(leader) == cause
+    worker.fails(f"the leader: {cause}")
+
+
+@pytest.mark.slow
+def test_a_sum_that_is_lost_once_costs_no_rank(in_mid_stream, proxy, nothing_is_lost):
+    leader, worker = in_mid_stream("--step-timeout", 3)
+    proxy.alter = lambda frame: None if frame.kind == Kind.SUM and frame.tag == 0 else frame
+    proxy.release()
+    nothing_is_lost(leader, worker)
+    assert leader.log.count("has started") == leader.log.count("has joined") == 1
+
+
+def test_a_rank_that_is_lost_again_and_again_is_given_up(cluster, proxy):
+    def cut_each_step(frame):
+        if frame.kind == Kind.STEP_DONE:
+            proxy.links[-1].cut()
+        return frame
+
+    proxy.alter = cut_each_step
+    leader = cluster.leader()
+    worker = cluster.worker(through=proxy)
+    leader.ask(STREAMS)
+    cause = f"the group was lost 9 times in a row, and is given up: {WORKER}: the link closed"
+    assert re.fullmatch(cause, errors_of(leader))
+    assert leader.stats["output_tokens"] < TOKENS
+    worker.signal(signal.SIGINT)
+    worker.ends(130)
