@@ -7,6 +7,7 @@
 #include "cli/base/heap.h"
 #include "cli/base/spelling.h"
 #include "cli/base/wait.h"
+#include "cli/cluster/role.h"
 #include "cli/commands/commands.h"
 #include "cli/settings/help.h"
 
@@ -16,8 +17,8 @@ enum {
 };
 
 static const struct command *const commands[] = {
-    &command_run,   &command_batch, &command_tokenize, &command_worker, &command_pull,
-    &command_bench, NULL,
+    &command_run,    &command_batch, &command_tokenize, &command_worker,
+    &command_doctor, &command_pull,  &command_bench,    NULL,
 };
 
 static bool print_version(struct failure *failure)
@@ -58,7 +59,7 @@ static bool run_with_settings(const struct settings *settings, struct failure *f
     console_set_level(settings->verbose ? TROUPE_LOG_DEBUG
                       : is_quiet        ? TROUPE_LOG_WARNING
                                         : TROUPE_LOG_INFO);
-    return settings->command->run(settings, failure);
+    return role_play(settings, failure);
 }
 
 static bool dispatch(char **arguments, struct failure *failure)

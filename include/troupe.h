@@ -143,6 +143,62 @@ TROUPE_API void troupe_stop(troupe_engine *engine, int64_t drain_ms);
  * No other call on this engine or its queues may be running or follow. Accepts NULL. */
 TROUPE_API void troupe_close(troupe_engine *engine);
 
+/* ---- Checking before opening ---------------------------------------------------------------- */
+
+typedef enum troupe_verdict {
+    TROUPE_VERDICT_OK,
+    TROUPE_VERDICT_WARNING,
+    TROUPE_VERDICT_FAILURE /* an engine with these options would not open */
+} troupe_verdict;
+
+typedef struct troupe_finding {
+    troupe_verdict verdict;
+    const char *check;   /* such as "devices" or "rank 1" */
+    const char *message; /* what was found and, unless that is ok, the remedy */
+} troupe_finding;
+
+/* What one rank would hold. */
+typedef struct troupe_share {
+    const char *device;
+    uint32_t heads;
+    uint32_t kv_heads;
+    uint64_t weight_bytes;
+    uint64_t workspace_bytes;
+    uint64_t kv_bytes;   /* 0 if no pool could be sized */
+    uint64_t free_bytes; /* before those three are taken; 0 if it is not known */
+    bool is_gpu;
+    bool is_estimate; /* the device is not on this machine */
+} troupe_share;
+
+typedef struct troupe_report {
+    troupe_verdict verdict; /* the worst of the findings' */
+    const troupe_finding *const *findings;
+    size_t finding_count;
+    const troupe_share *const *shares; /* by rank; none if an earlier check failed */
+    size_t share_count;
+    uint32_t max_context; /* that fits; 0 if none does, or it is not known */
+    uint64_t kv_tokens;   /* that the pool holds, over all sequences */
+} troupe_report;
+
+/* Makes the checks of troupe_open without loading weights: what they find is in the report, and is
+ * no error. A folder needs only config.json, and with no `model` it checks the machine alone. It
+ * briefly opens each device and the port of `listen`, and times several local ranks in child
+ * processes, on a tiny model that it writes under TMPDIR. Progress can cancel it. */
+TROUPE_API troupe_status troupe_check(const troupe_options *options, troupe_report **report,
+                                      troupe_error **error);
+
+/* The same for `tensor_parallel` devices elsewhere, each with `device_bytes` of memory. They are
+ * GPUs unless `devices` is "cpu". With 0 bytes, no memory is judged, and they are by default of
+ * this machine's kind. */
+TROUPE_API troupe_status troupe_check_plan(const troupe_options *options, uint64_t device_bytes,
+                                           troupe_report **report, troupe_error **error);
+TROUPE_API void troupe_report_release(troupe_report *report);
+
+/* The CPUs that this process may use, given its affinity and its control group. */
+TROUPE_API uint32_t troupe_cpu_count(void);
+/* The GPUs that it may use. One that is present but unusable is an error. */
+TROUPE_API troupe_status troupe_gpu_count(uint32_t *count, troupe_error **error);
+
 /* ---- Requests ------------------------------------------------------------------------------- */
 
 #define TROUPE_MAX_CHOICES 128

@@ -48,7 +48,8 @@ static inline bool fail_with(struct failure *failure, troupe_error *error)
     return false;
 }
 
-/* Ends a command without a message: after Ctrl-C, or when stdout has lost its reader. */
+/* Ends a command without a message: after Ctrl-C, when stdout has lost its reader, or when its
+ * output has said why. */
 static inline bool fail_quietly(struct failure *failure)
 {
     *failure = (struct failure){.status = TROUPE_CANCELLED};

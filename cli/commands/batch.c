@@ -205,6 +205,6 @@ const struct command command_batch = {
                "  {\"prompt\": \"Once upon\", \"max_tokens\": 20}\n"
                "  {\"messages\": [{\"role\": \"user\", \"content\": \"Hello\"}]}\n"
                "Each line of stdout is its reply or its error. Any error makes the exit status 1.",
-    .groups = GROUPS_OPENING | GROUP_GENERAL,
+    .groups = GROUPS_OPENING | GROUP_LAUNCH | GROUP_GENERAL,
     .run = run_batch,
 };

@@ -7,5 +7,6 @@ extern const struct command command_run;
 extern const struct command command_batch;
 extern const struct command command_tokenize;
 extern const struct command command_worker;
+extern const struct command command_doctor;
 extern const struct command command_pull;
 extern const struct command command_bench;

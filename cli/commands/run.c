@@ -72,6 +72,6 @@ const struct command command_run = {
     .summary = "Stream the answer to a prompt, or chat",
     .details = "Without PROMPT it reads one from a pipe, or chats if stdin is a terminal.\n"
                "Sampling defaults to the model's own, with a random seed.",
-    .groups = GROUP_ANSWER | GROUP_SAMPLING | GROUPS_OPENING | GROUP_GENERAL,
+    .groups = GROUP_ANSWER | GROUP_SAMPLING | GROUPS_OPENING | GROUP_LAUNCH | GROUP_GENERAL,
     .run = run,
 };

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "cli/base/heap.h"
 #include "cli/base/spelling.h"
 
 #define AT(member) .offset = offsetof(struct settings, member)
@@ -52,7 +53,13 @@ const struct flag flags[] = {
      FLOAT(workload.rate_per_s, 0.001, 1e9)},
     {"runs", "N", "Times to run the workload, with a report for each. Default: 1", GROUP_BENCH,
      .kind = FLAG_COUNT, AT(runs), .min = 1, .max = 1000},
-    {"json", NULL, "Print the report as JSON", GROUP_BENCH, SWITCH(json)},
+
+    {"hostfile", "FILE", "Plan for these hosts, a line of `HOST slots=N` for each", GROUP_PLAN,
+     TEXT(hostfile_path)},
+    {"device-memory", "SIZE", "Plan for GPUs of this size; with --devices cpu, for CPUs",
+     GROUP_PLAN, SIZE(device_bytes, 1)},
+
+    {"json", NULL, "Print the report as JSON", GROUP_REPORT, SWITCH(json)},
 
     {"devices", "LIST", "A rank for each, as in 0 or cpu,cpu. Default: a GPU if any", GROUP_ENGINE,
      TEXT(options.devices)},
@@ -106,6 +113,9 @@ const struct flag flags[] = {
      SECONDS(options.rank_timeout_s, 0.1)},
     {"step-timeout", "S", "For one step. Default: 60 on a GPU, 900 on a CPU", GROUP_RANKS,
      SECONDS(options.step_timeout_s, 0.1)},
+
+    {"no-launcher", NULL, "Run by itself, even under mpirun, srun or torchrun", GROUP_LAUNCH,
+     SWITCH(no_launcher)},
 
     {"leader", "HOST:PORT", "Where the leader listens", GROUP_WORKER, TEXT(options.leader)},
     {"rank", "N", "The rank to be. Default: any that is free", GROUP_WORKER,
@@ -240,4 +250,33 @@ bool flag_set(const struct flag *flag, struct settings *settings, const char *te
     else
         *(double *)target = number;
     return true;
+}
+
+static char *size_spell(uint64_t bytes)
+{
+    static const char *const units[] = {"", "KiB", "MiB", "GiB", "TiB"};
+    size_t unit = 0;
+    for (; bytes && bytes % 1024 == 0 && unit + 1 < sizeof units / sizeof *units; unit++)
+        bytes /= 1024;
+    return heap_format("%llu%s", (unsigned long long)bytes, units[unit]);
+}
+
+char *flag_spell(const struct flag *flag, const struct settings *settings)
+{
+    const void *value = (const char *)settings + flag->offset;
+    switch (flag->kind) {
+    case FLAG_SWITCH:
+        return heap_format(*(const bool *)value ? "true" : "false");
+    case FLAG_TEXT:
+        return heap_format("%s", *(const char *const *)value);
+    case FLAG_COUNT:
+        return heap_format("%u", *(const uint32_t *)value);
+    case FLAG_SIZE:
+        return size_spell(*(const uint64_t *)value);
+    case FLAG_DOUBLE:
+        /* A recovery window of 0 is stored as -1. */
+        return heap_format("%.15g", fmax(*(const double *)value, flag->min));
+    default:
+        return NULL;
+    }
 }

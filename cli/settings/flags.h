@@ -39,3 +39,6 @@ uint64_t flag_bit(const struct flag *flag);
  * failure's message says what the value must be, and leaves naming it to the caller. */
 bool flag_set(const struct flag *flag, struct settings *settings, const char *text,
               struct failure *failure);
+
+/* The reverse, for a flag that is set, as text to free. NULL for kinds that no engine flag has. */
+char *flag_spell(const struct flag *flag, const struct settings *settings);

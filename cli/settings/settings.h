@@ -13,7 +13,10 @@ enum flag_group {
     GROUP_ENGINE = 1 << 3,
     GROUP_RANKS = 1 << 4,
     GROUP_WORKER = 1 << 5,
-    GROUP_GENERAL = 1 << 6,
+    GROUP_LAUNCH = 1 << 6,
+    GROUP_PLAN = 1 << 7,
+    GROUP_REPORT = 1 << 8,
+    GROUP_GENERAL = 1 << 9,
     GROUPS_OPENING = GROUP_ENGINE | GROUP_RANKS, /* of every command that opens a model */
 };
 
@@ -48,6 +51,10 @@ struct settings {
     const char *stats_path;
     const char *cluster_key_path;
     char *cluster_key; /* as read from there */
+    bool no_launcher;
+
+    const char *hostfile_path;
+    uint64_t device_bytes;
 
     troupe_request request; /* the limit of `run`, and sampling */
     struct stop_list stop;

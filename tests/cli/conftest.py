@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 
 import pytest
@@ -15,6 +16,8 @@ TEMPLATE = (
     "[{{ message.role }}]{{ message.content }}<|end|>"
     "{% endfor %}[assistant]"
 )
+FOREIGN_VARIABLES = ("HF_", "HUGGING", "TRANSFORMERS_", "TROUPE_CLUSTER_KEY")
+FOREIGN_VARIABLES += ("OMPI_", "PMI", "SLURM_", "MASTER_", "WORLD_SIZE")
 
 
 @pytest.fixture(scope="session")
@@ -37,11 +40,11 @@ def model(tmp_path_factory):
 
 @pytest.fixture
 def environment(tmp_path):
-    """Without the user's hub settings or proxy, and offline until a test asks for `hub`."""
+    """Without the user's hub, proxy or launcher, and offline until a test asks for `hub`."""
     kept = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(("HF_", "HUGGING", "TRANSFORMERS_")) and "PROXY" not in name.upper()
+        if not name.startswith(FOREIGN_VARIABLES) and "PROXY" not in name.upper()
     }
     return kept | {"HF_HOME": str(tmp_path / "home"), "HF_HUB_OFFLINE": "1"}
 
@@ -55,16 +58,24 @@ def hub(environment):
 
 
 @pytest.fixture
+def address():
+    """A port on loopback that was free a moment ago."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return f"127.0.0.1:{server.getsockname()[1]}"
+
+
+@pytest.fixture
 def start(troupe, environment, tmp_path):
     """start(*arguments) gives a running process, with pipes unless told otherwise."""
     processes = []
 
-    def begin(*arguments, **options):
+    def begin(*arguments, variables=None, **options):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         command = [troupe, *map(str, arguments)]
         if arguments[:1] in (("run",), ("batch",), ("bench",)):
             command[2:2] = ["--devices", "cpu"]
-        process = subprocess.Popen(command, env=environment, cwd=tmp_path, **pipes | options)
+        own = environment | {name: str(value) for name, value in (variables or {}).items()}
+        process = subprocess.Popen(command, env=own, cwd=tmp_path, **pipes | options)
         processes.append(process)
         return process
 

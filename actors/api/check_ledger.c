@@ -1,0 +1,86 @@
+/* The ledger's books, and the estimate of a GPU's workspace. */
+#include "actors/api/check_ledger.h"
+
+#include "kernels/cuda/bucket.h"
+#include "runtime/heap.h"
+
+/* As in kernels/cuda, which a build without nvcc lacks and a machine without a GPU cannot ask. */
+enum {
+    GPU_MAX_PARTIALS = 2048,
+    GPU_PARTIAL_EXTRAS = 2,
+    GPU_UPLOAD_MAX_BYTES = 64 << 20,
+    GPU_GRAPH_MAX_ROWS = 512,
+    GPU_GRAPH_LAYER_BYTES = 128 << 10,
+    GPU_SLACK_BYTES = 128 << 20,
+};
+
+static struct device_memory ledger_memory(struct device *device)
+{
+    return OWNER_OF(device, struct ledger, device)->memory;
+}
+
+static const struct weight *ledger_load(struct device *device, const struct weight_source *source,
+                                        struct error *error)
+{
+    (void)error;
+    struct ledger *ledger = OWNER_OF(device, struct ledger, device);
+    ledger->memory.free_bytes -= MIN(ledger->memory.free_bytes, ledger->unloaded_bytes);
+    ledger->memory.used_bytes += ledger->unloaded_bytes;
+    ledger->unloaded_bytes = 0;
+    return (const struct weight *)source; /* anything but NULL, as no step will read it */
+}
+
+static const struct device_ops ledger_ops = {.memory = ledger_memory, .weight_load = ledger_load};
+
+struct ledger ledger_copy(struct device *device)
+{
+    return (struct ledger){{&ledger_ops, device->info}, .memory = device->ops->memory(device)};
+}
+
+void ledger_resize(struct ledger *ledger, uint64_t total_bytes, uint64_t taken_bytes)
+{
+    struct device_memory *memory = &ledger->memory;
+    memory->total_bytes = total_bytes;
+    memory->free_bytes = total_bytes - MIN(total_bytes, taken_bytes + memory->used_bytes);
+}
+
+/* The large terms of workspace_reserve, with attention's partial results at their most. */
+static uint64_t gpu_workspace_bytes(const struct device_shape *shape,
+                                    const struct device_limits *limits, enum dtype dtype)
+{
+    uint64_t hidden = shape->hidden;
+    uint64_t mlp = shape->mlp;
+    uint64_t query = (uint64_t)shape->heads * shape->head_size;
+    uint64_t qkv = query + 2 * (uint64_t)shape->kv_heads * shape->head_size;
+    uint64_t row_bytes = (hidden + shape->head_size) * sizeof(float) +
+                         (hidden + MAX(qkv, 2 * mlp) + 2 * query + mlp) * dtype_bytes(dtype);
+    uint64_t partial_bytes = sizeof(float) * shape->heads * (shape->head_size + GPU_PARTIAL_EXTRAS);
+    uint64_t token_bytes =
+        limits->max_samples * sizeof(float) + limits->max_batch * sizeof(uint32_t);
+    return limits->step_tokens * row_bytes + GPU_MAX_PARTIALS * partial_bytes +
+           shape->vocabulary * token_bytes + limits->max_biases * sizeof(troupe_logit_bias) +
+           MIN(hidden * mlp * sizeof(float), GPU_UPLOAD_MAX_BYTES);
+}
+
+/* As flight_reserve_bytes. */
+static uint64_t gpu_reserve_bytes(const struct device_shape *shape,
+                                  const struct device_limits *limits)
+{
+    uint32_t rows =
+        MIN(MIN(bucket_end(limits->max_batch), limits->step_tokens), GPU_GRAPH_MAX_ROWS);
+    uint64_t graphs = bucket_index(rows) + 1;
+    return GPU_SLACK_BYTES + graphs * shape->layers * GPU_GRAPH_LAYER_BYTES;
+}
+
+struct ledger ledger_estimate_gpu(const struct device_shape *shape,
+                                  const struct device_limits *limits, enum dtype dtype)
+{
+    uint64_t head_bytes = dtype_bytes(dtype) * shape->head_size;
+    return (struct ledger){
+        .device = {&ledger_ops,
+                   {.dtype = dtype,
+                    .kv_token_bytes = 2 * head_bytes * shape->kv_heads * shape->layers}},
+        .memory.used_bytes =
+            gpu_workspace_bytes(shape, limits, dtype) + gpu_reserve_bytes(shape, limits),
+    };
+}
