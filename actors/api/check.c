@@ -115,7 +115,7 @@ static void tokenizer_check(struct check *check)
 static bool model_check(struct check *check)
 {
     const troupe_options *options = check->options;
-    struct error absence;
+    struct error absence = {0};
     struct error error;
     check->has_weights = !options->random_weights && layout_weights_check(options->model, &absence);
     check->model =

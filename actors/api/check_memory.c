@@ -8,7 +8,6 @@
 #include "actors/api/options.h"
 #include "actors/api/sized.h"
 #include "actors/rank.h"
-#include "kernels/backend.h"
 #include "runtime/byte_size.h"
 #include "runtime/integer.h"
 
@@ -21,25 +20,10 @@ struct rehearsal {
 
 static struct rank_terms terms_make(const struct check *check, const struct limits *limits)
 {
-    const troupe_options *options = check->options;
-    const struct model_config *model = model_config(check->model);
-    enum dtype dtype = model->dtype;
-    bool dtype_is_auto = !options_dtype(options, &dtype);
-    uint32_t thread_share = backend_cpu_count() / MAX(check->placement.device_count, 1);
-    struct rank_terms terms = {
-        .limits = limits->step,
-        .ranks = check->placement.ranks,
-        .drawable_tokens = model->shape.vocabulary,
-        .dtype = dtype,
-        .dtype_is_auto = dtype_is_auto,
-        .threads = options->threads ? options->threads : MAX(thread_share, 1),
-        .kv_blocks = options->kv_blocks,
-        .kv_bytes = options->kv_bytes,
-        .swap_bytes = options->swap_bytes,
-        .memory_fraction = options->memory_fraction,
-    };
-    snprintf(terms.kernels, sizeof terms.kernels, "%s",
-             options->kernels ? options->kernels : "auto");
+    const struct placement *placement = &check->placement;
+    struct rank_terms terms = options_rank_terms(check->options, model_config(check->model),
+                                                 &limits->step, placement->ranks);
+    terms.threads = options_thread_share(check->options, placement->device_count);
     return terms;
 }
 

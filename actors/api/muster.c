@@ -2,11 +2,8 @@
  * waits in the scheduler's place for its first word. */
 #include "actors/api/muster.h"
 
-#include <stdio.h>
-
 #include "actors/api/options.h"
 #include "actors/link/switchboard.h"
-#include "kernels/backend.h"
 #include "model/slice.h"
 #include "text/codec.h"
 
@@ -14,25 +11,12 @@
 
 static struct rank_terms terms_of(const troupe_engine *engine, const troupe_options *options)
 {
-    const struct model_config *model = model_config(engine->model);
+    const struct limits *limits = &engine->setting.limits;
     const struct codec *codec = engine->tokenizer.codec;
-    uint32_t vocabulary = model->shape.vocabulary;
-    enum dtype dtype = model->dtype;
-    bool dtype_is_auto = !options_dtype(options, &dtype);
-    struct rank_terms terms = {
-        .limits = engine->setting.limits.step,
-        .ranks = engine->setting.limits.ranks,
-        .drawable_tokens = codec ? MIN(codec_token_count(codec), vocabulary) : vocabulary,
-        .dtype = dtype,
-        .dtype_is_auto = dtype_is_auto,
-        .threads = options->threads,
-        .kv_blocks = options->kv_blocks,
-        .kv_bytes = options->kv_bytes,
-        .swap_bytes = options->swap_bytes,
-        .memory_fraction = options->memory_fraction,
-    };
-    snprintf(terms.kernels, sizeof terms.kernels, "%s",
-             options->kernels ? options->kernels : "auto");
+    struct rank_terms terms =
+        options_rank_terms(options, model_config(engine->model), &limits->step, limits->ranks);
+    if (codec)
+        terms.drawable_tokens = MIN(terms.drawable_tokens, codec_token_count(codec));
     return terms;
 }
 
@@ -74,7 +58,6 @@ static bool switchboard_start(troupe_engine *engine, const troupe_options *optio
     for (uint32_t i = 0; i < placement->device_count; i++)
         devices[i] = placement->devices[i];
     struct rank_terms terms = terms_of(engine, options);
-    uint32_t thread_share = MAX(backend_cpu_count() / placement->device_count, 1);
     struct switchboard_config config = {
         .folder = options->model,
         .devices = devices,
@@ -85,7 +68,7 @@ static bool switchboard_start(troupe_engine *engine, const troupe_options *optio
                     .terms = terms,
                     .silence_ns = options_silence_ns(options),
                     .recovery_ns = engine->setting.patience.recovery_ns},
-        .child_threads = options->threads ? options->threads : thread_share,
+        .child_threads = options_thread_share(options, placement->device_count),
         .random_weights = options->random_weights,
     };
     engine->switchboard = switchboard_open(&config, &engine->wiring, &engine->arena, error);

@@ -2,9 +2,11 @@
 #include "actors/api/options.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "actors/link/handshake.h"
+#include "kernels/backend.h"
 #include "runtime/clock.h"
 #include "runtime/integer.h"
 
@@ -192,6 +194,35 @@ bool options_fit_context(struct limits *limits, const troupe_options *options, s
 static uint64_t time_ns(double value_s, double default_s)
 {
     return value_s < 0 ? 0 : (uint64_t)((value_s > 0 ? value_s : default_s) * NS_PER_S);
+}
+
+struct rank_terms options_rank_terms(const troupe_options *options,
+                                     const struct model_config *model,
+                                     const struct device_limits *limits, uint32_t ranks)
+{
+    enum dtype dtype = model->dtype;
+    bool dtype_is_auto = !options_dtype(options, &dtype);
+    struct rank_terms terms = {
+        .limits = *limits,
+        .ranks = ranks,
+        .drawable_tokens = model->shape.vocabulary,
+        .dtype = dtype,
+        .dtype_is_auto = dtype_is_auto,
+        .threads = options->threads,
+        .kv_blocks = options->kv_blocks,
+        .kv_bytes = options->kv_bytes,
+        .swap_bytes = options->swap_bytes,
+        .memory_fraction = options->memory_fraction,
+    };
+    snprintf(terms.kernels, sizeof terms.kernels, "%s",
+             options->kernels ? options->kernels : "auto");
+    return terms;
+}
+
+uint32_t options_thread_share(const troupe_options *options, uint32_t local_ranks)
+{
+    uint32_t share = backend_cpu_count() / (local_ranks ? local_ranks : 1);
+    return options->threads ? options->threads : MAX(share, 1);
 }
 
 struct patience options_patience(const troupe_options *options, bool on_cpu)
