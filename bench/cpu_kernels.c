@@ -224,7 +224,8 @@ int main(int argc, char **argv)
     static const float frequencies[HEAD_SIZE / 2] = {1}; /* they make no difference to the time */
     struct device_config config = {
         .ordinal = DEVICE_CPU,
-        .shape = {LAYERS, HIDDEN, HEADS, KV_HEADS, HEAD_SIZE, MLP, VOCABULARY, 1e-5F, frequencies},
+        .shape = {LAYERS, HIDDEN, HEADS, KV_HEADS, HEAD_SIZE, MLP, VOCABULARY, 1e-5F,
+                  .rope_frequencies = frequencies},
         .limits = {BLOCK_SIZE, CONTEXT, MAX_BATCH, PROMPT_TOKENS, .max_samples = MAX_BATCH},
         .drawable_tokens = VOCABULARY,
         .dtype = DTYPE_BFLOAT16,

@@ -29,7 +29,8 @@ file(GLOB_RECURSE rank_sources CONFIGURE_DEPENDS actors/* kernels/* model/* runt
 add_custom_command(OUTPUT generated/build_id.h DEPENDS ${rank_sources} VERBATIM
     COMMAND ${CMAKE_COMMAND} -DOUTPUT=generated/build_id.h "-DSOURCES=${rank_sources}"
         -P ${PROJECT_SOURCE_DIR}/cmake/build_id.cmake)
-target_sources(troupe_actors PRIVATE generated/build_id.h)
+add_custom_target(build_id DEPENDS generated/build_id.h)
+add_dependencies(troupe_actors build_id)
 target_include_directories(troupe_actors PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
 add_library(libtroupe SHARED $<TARGET_OBJECTS:troupe_actors>)

@@ -36,32 +36,35 @@ static inline unsigned ring_slots_for(uint32_t capacity)
     return (unsigned)power_of_two_at_least(MAX((uint64_t)capacity + 1, 4));
 }
 
+/* No ring needs all five. */
+#define RING_FUNCTION __attribute__((unused)) static inline
+
 #define RING_DEFINE(item)                                                                    \
     CK_RING_PROTOTYPE(item, item)                                                            \
     struct item##_ring {                                                                     \
         ck_ring_t ck;                                                                        \
         struct item *slots;                                                                  \
     };                                                                                       \
-    static inline bool item##_ring_init(struct item##_ring *ring, struct arena *arena,       \
+    RING_FUNCTION bool item##_ring_init(struct item##_ring *ring, struct arena *arena,       \
                                         uint32_t capacity)                                   \
     {                                                                                        \
         ck_ring_init(&ring->ck, ring_slots_for(capacity));                                   \
         ring->slots = arena_new(arena, ring_slots_for(capacity), sizeof(struct item));       \
         return ring->slots != NULL;                                                          \
     }                                                                                        \
-    static inline bool item##_ring_put(struct item##_ring *ring, struct item value)          \
+    RING_FUNCTION bool item##_ring_put(struct item##_ring *ring, struct item value)          \
     {                                                                                        \
         return ck_ring_enqueue_spsc_##item(&ring->ck, ring->slots, &value);                  \
     }                                                                                        \
-    static inline bool item##_ring_put_shared(struct item##_ring *ring, struct item value)   \
+    RING_FUNCTION bool item##_ring_put_shared(struct item##_ring *ring, struct item value)   \
     {                                                                                        \
         return ck_ring_enqueue_mpmc_##item(&ring->ck, ring->slots, &value);                  \
     }                                                                                        \
-    static inline bool item##_ring_take(struct item##_ring *ring, struct item *value)        \
+    RING_FUNCTION bool item##_ring_take(struct item##_ring *ring, struct item *value)        \
     {                                                                                        \
         return ck_ring_dequeue_spsc_##item(&ring->ck, ring->slots, value);                   \
     }                                                                                        \
-    static inline bool item##_ring_take_shared(struct item##_ring *ring, struct item *value) \
+    RING_FUNCTION bool item##_ring_take_shared(struct item##_ring *ring, struct item *value) \
     {                                                                                        \
         return ck_ring_dequeue_mpmc_##item(&ring->ck, ring->slots, value);                   \
     }

@@ -20,9 +20,11 @@ enum {
     CLOSING_WAIT_MS = 10000,
 };
 
-#define FOR_EACH_SEAT(seat, board)                                                                 \
-    for (struct seat *seat = (board)->seats; seat < (board)->seats + (board)->welcome.terms.ranks; \
-         seat++)
+/* NOLINTBEGIN(bugprone-macro-parentheses): `each` is a name to declare */
+#define FOR_EACH_SEAT(each, board)                                                                 \
+    for (struct seat *each = (board)->seats; each < (board)->seats + (board)->welcome.terms.ranks; \
+         each++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 struct hearing {
     struct switchboard *board;

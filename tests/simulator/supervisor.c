@@ -87,7 +87,8 @@ static void return_plan(struct supervisor *supervisor)
     uint32_t most_ms = dice_chance(&world->dice, 50) ? 1 : 2000;
     world->may_fail |= is_for_good;
     supervisor->return_ns =
-        is_for_good ? CLOCK_NEVER : world->now_ns + dice_between(&world->dice, 1, most_ms) * NS_PER_MS;
+        is_for_good ? CLOCK_NEVER
+                    : world->now_ns + dice_between(&world->dice, 1, most_ms) * NS_PER_MS;
 }
 
 void supervisor_move(struct supervisor *supervisor)
