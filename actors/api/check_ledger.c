@@ -1,18 +1,9 @@
 /* The ledger's books, and the estimate of a GPU's workspace. */
 #include "actors/api/check_ledger.h"
 
-#include "kernels/cuda/bucket.h"
+#include "kernels/cuda/reserve.h"
+#include "kernels/cuda/step.h"
 #include "runtime/heap.h"
-
-/* As in kernels/cuda, which a build without nvcc lacks and a machine without a GPU cannot ask. */
-enum {
-    GPU_MAX_PARTIALS = 2048,
-    GPU_PARTIAL_EXTRAS = 2,
-    GPU_UPLOAD_MAX_BYTES = 64 << 20,
-    GPU_GRAPH_MAX_ROWS = 512,
-    GPU_GRAPH_LAYER_BYTES = 128 << 10,
-    GPU_SLACK_BYTES = 128 << 20,
-};
 
 static struct device_memory ledger_memory(struct device *device)
 {
@@ -54,22 +45,12 @@ static uint64_t gpu_workspace_bytes(const struct device_shape *shape,
     uint64_t qkv = query + 2 * (uint64_t)shape->kv_heads * shape->head_size;
     uint64_t row_bytes = (hidden + shape->head_size) * sizeof(float) +
                          (hidden + MAX(qkv, 2 * mlp) + 2 * query + mlp) * dtype_bytes(dtype);
-    uint64_t partial_bytes = sizeof(float) * shape->heads * (shape->head_size + GPU_PARTIAL_EXTRAS);
+    uint64_t partial_bytes = sizeof(float) * shape->heads * (shape->head_size + PARTIAL_EXTRAS);
     uint64_t token_bytes =
         limits->max_samples * sizeof(float) + limits->max_batch * sizeof(uint32_t);
-    return limits->step_tokens * row_bytes + GPU_MAX_PARTIALS * partial_bytes +
+    return limits->step_tokens * row_bytes + MAX_PARTIALS * partial_bytes +
            shape->vocabulary * token_bytes + limits->max_biases * sizeof(troupe_logit_bias) +
-           MIN(hidden * mlp * sizeof(float), GPU_UPLOAD_MAX_BYTES);
-}
-
-/* As flight_reserve_bytes. */
-static uint64_t gpu_reserve_bytes(const struct device_shape *shape,
-                                  const struct device_limits *limits)
-{
-    uint32_t rows =
-        MIN(MIN(bucket_end(limits->max_batch), limits->step_tokens), GPU_GRAPH_MAX_ROWS);
-    uint64_t graphs = bucket_index(rows) + 1;
-    return GPU_SLACK_BYTES + graphs * shape->layers * GPU_GRAPH_LAYER_BYTES;
+           upload_buffer_bytes(hidden, mlp);
 }
 
 struct ledger ledger_estimate_gpu(const struct device_shape *shape,
@@ -80,7 +61,7 @@ struct ledger ledger_estimate_gpu(const struct device_shape *shape,
         .device = {&ledger_ops,
                    {.dtype = dtype,
                     .kv_token_bytes = 2 * head_bytes * shape->kv_heads * shape->layers}},
-        .memory.used_bytes =
-            gpu_workspace_bytes(shape, limits, dtype) + gpu_reserve_bytes(shape, limits),
+        .memory.used_bytes = gpu_workspace_bytes(shape, limits, dtype) +
+                             driver_reserve_bytes(graphs_needed(limits), shape->layers),
     };
 }

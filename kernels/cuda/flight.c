@@ -4,19 +4,7 @@
 
 #include <string.h>
 
-#include "kernels/cuda/bucket.h"
-
-enum {
-    GRAPH_MAX_ROWS = 512, /* beyond this, launching costs little beside the work */
-    GRAPH_LAYER_BYTES = 128 << 10,
-    DRIVER_SLACK_BYTES = 128 << 20, /* code that loads on first use, and kernels' stacks */
-};
-
-/* Any plan this small replays a graph, whether it decodes or not. */
-static uint32_t graph_max_rows(const struct device_limits *limits)
-{
-    return MIN(MIN(bucket_end(limits->max_batch), limits->step_tokens), GRAPH_MAX_ROWS);
-}
+#include "kernels/cuda/reserve.h"
 
 /* The rows of the graph that takes this many tokens, or 0 if none does. */
 static uint32_t graph_rows(const struct gpu *gpu, uint32_t tokens)
@@ -25,15 +13,10 @@ static uint32_t graph_rows(const struct gpu *gpu, uint32_t tokens)
     return tokens <= max_rows ? MIN(bucket_end(tokens), max_rows) : 0;
 }
 
-static uint32_t graphs_needed(const struct gpu *gpu)
-{
-    return bucket_index(graph_max_rows(&gpu->config.limits)) + 1;
-}
-
 uint64_t flight_reserve_bytes(const struct gpu *gpu)
 {
-    uint64_t graphs = graphs_needed(gpu) - gpu->graph_count;
-    return DRIVER_SLACK_BYTES + graphs * gpu->config.shape.layers * GRAPH_LAYER_BYTES;
+    uint64_t graphs = graphs_needed(&gpu->config.limits) - gpu->graph_count;
+    return driver_reserve_bytes(graphs, gpu->config.shape.layers);
 }
 
 /* Records the forward pass over gpu->step. */
@@ -100,7 +83,8 @@ static void samples_draw(struct gpu *gpu, const struct plan *plan)
 bool flight_warm_up(struct gpu *gpu, struct error *error)
 {
     struct context *context = &gpu->context;
-    gpu->graphs = arena_new(&context->arena, graphs_needed(gpu), sizeof *gpu->graphs);
+    gpu->graphs =
+        arena_new(&context->arena, graphs_needed(&gpu->config.limits), sizeof *gpu->graphs);
     if (!gpu->graphs)
         return error_no_memory(error);
     if (!context_finish(context, "loading the weights", error))

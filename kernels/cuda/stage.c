@@ -3,11 +3,8 @@
 
 #include <string.h>
 
+#include "kernels/cuda/reserve.h"
 #include "runtime/integer.h"
-
-enum {
-    MAX_PARTIALS = 2048, /* a million keys; rows beyond that are not split */
-};
 
 /* Byte offsets. The header is at 0. */
 struct layout {

@@ -7,7 +7,6 @@
 
 enum {
     UPLOAD_BUFFERS = 2,
-    UPLOAD_MAX_BYTES = 64 << 20,
 };
 
 struct upload {

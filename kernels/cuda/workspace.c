@@ -1,6 +1,7 @@
 /* Reserves all the memory that steps need, from the shape and the limits. */
 #include "kernels/cuda/gpu.h"
 
+#include "kernels/cuda/reserve.h"
 #include "runtime/integer.h"
 
 /* Allocates until one fails, and then does nothing. */
@@ -85,8 +86,7 @@ static void transfers_reserve(struct gpu *gpu, struct reservation *r)
         gpu->flights[i].landed = reserve_in(r, PLACE_PINNED, result_bytes);
         gpu->flights[i].done = reserve_event(r);
     }
-    uint64_t matrix_bytes = (uint64_t)gpu->widths.hidden * gpu->widths.mlp * sizeof(float);
-    gpu->upload.bytes = MIN(matrix_bytes, UPLOAD_MAX_BYTES);
+    gpu->upload.bytes = upload_buffer_bytes(gpu->widths.hidden, gpu->widths.mlp);
     gpu->upload.landing = reserve_in(r, PLACE_GPU, gpu->upload.bytes);
     for (int i = 0; i < UPLOAD_BUFFERS; i++) {
         gpu->upload.pinned[i] = reserve_in(r, PLACE_PINNED, gpu->upload.bytes);

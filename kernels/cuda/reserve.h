@@ -1,0 +1,36 @@
+/* The sizes that this back end sets aside. It needs no CUDA, so that a plan can be made from the
+ * same figures for a GPU that is not here. */
+#pragma once
+
+#include "kernels/cuda/bucket.h"
+#include "kernels/device.h"
+
+enum {
+    MAX_PARTIALS = 2048,  /* a million keys; rows beyond that are not split */
+    GRAPH_MAX_ROWS = 512, /* beyond this, launching costs little beside the work */
+    GRAPH_LAYER_BYTES = 128 << 10,
+    DRIVER_SLACK_BYTES = 128 << 20, /* code that loads on first use, and kernels' stacks */
+    UPLOAD_MAX_BYTES = 64 << 20,
+};
+
+/* Any plan this small replays a graph, whether it decodes or not. */
+static inline uint32_t graph_max_rows(const struct device_limits *limits)
+{
+    return MIN(MIN(bucket_end(limits->max_batch), limits->step_tokens), GRAPH_MAX_ROWS);
+}
+
+static inline uint32_t graphs_needed(const struct device_limits *limits)
+{
+    return bucket_index(graph_max_rows(limits)) + 1;
+}
+
+/* What the driver will take, with so many graphs yet to be recorded. */
+static inline uint64_t driver_reserve_bytes(uint64_t graphs, uint32_t layers)
+{
+    return DRIVER_SLACK_BYTES + graphs * layers * GRAPH_LAYER_BYTES;
+}
+
+static inline uint64_t upload_buffer_bytes(uint64_t hidden, uint64_t mlp)
+{
+    return MIN(hidden * mlp * sizeof(float), UPLOAD_MAX_BYTES);
+}
