@@ -206,10 +206,7 @@ void attention_launch(const stream *stream, attention attention)
 {
     if (attention.step.size.tiles == 0)
         return;
-    with_16_bit_type(stream->dtype, [&](auto type) {
-        if (attention.cache.head_size == 64)
-            size_launch<decltype(type), 64>(stream, attention);
-        else
-            size_launch<decltype(type), 128>(stream, attention);
+    with_tile_form(stream->dtype, attention.cache.head_size, [&](auto type, auto size) {
+        size_launch<decltype(type), decltype(size)::value>(stream, attention);
     });
 }

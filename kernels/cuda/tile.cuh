@@ -33,6 +33,17 @@ template <int SIZE> struct softmax {
 using chunk_scores = float[CHUNK_KEYS / 8][4];
 using chunk_weights = uint32_t[CHUNK_KEYS / 16][4];
 
+/* Calls use(T(), SIZE), with the head size as a type. */
+template <typename Use> void with_tile_form(dtype dtype, uint32_t head_size, Use use)
+{
+    with_16_bit_type(dtype, [&](auto type) {
+        if (head_size == 64)
+            use(type, std::integral_constant<int, 64>());
+        else
+            use(type, std::integral_constant<int, 128>());
+    });
+}
+
 /* A tile's spare queries repeat its last, and are not stored. */
 __device__ inline query query_find(const attention &a, const step_tile &tile, uint32_t kv_head,
                                    uint32_t index)
