@@ -2,7 +2,6 @@
  * goes on wherever the next question still has a meaning. */
 #include "actors/api/check.h"
 
-#include <string.h>
 #include <unistd.h>
 
 #include "actors/api/options.h"
@@ -197,13 +196,6 @@ static bool report_write(struct check *check, bool is_plan, struct error *error)
                                : error_no_memory(error);
 }
 
-/* Here alone, the model may be left out. */
-static bool options_read(troupe_options *read, const troupe_options *given, struct error *error)
-{
-    return sized_read_options(read, given, error) ||
-           (!read->model && error->field && strcmp(error->field, "model") == 0);
-}
-
 static troupe_status check_call(const troupe_options *options, const uint64_t *planned_bytes,
                                 troupe_report **report, troupe_error **error)
 {
@@ -212,8 +204,8 @@ static troupe_status check_call(const troupe_options *options, const uint64_t *p
     struct error cause;
     troupe_options read;
     struct check check = {.options = &read, .planned_bytes = planned_bytes ? *planned_bytes : 0};
-    bool is_written =
-        options_read(&read, options, &cause) && report_write(&check, planned_bytes, &cause);
+    bool is_written = sized_read_check_options(&read, options, &cause) &&
+                      report_write(&check, planned_bytes, &cause);
     *report = is_written ? &check.report->shown : NULL;
     return outcome_report(is_written, &cause, options_allocator(&read), error);
 }

@@ -42,7 +42,8 @@ const troupe_allocator *options_allocator(const troupe_options *options)
     return given && given->reallocate && given->release ? given : &allocator_system;
 }
 
-bool sized_read_options(troupe_options *out, const troupe_options *given, struct error *error)
+static bool options_read(troupe_options *out, const troupe_options *given, bool needs_model,
+                         struct error *error)
 {
     struct sized_type type = {"troupe_options", SIZE_THROUGH(troupe_options, step_timeout_s),
                               sizeof *out};
@@ -50,9 +51,19 @@ bool sized_read_options(troupe_options *out, const troupe_options *given, struct
         return false;
     if (out->allocator && options_allocator(out) != out->allocator)
         return error_invalid(error, "allocator", "an allocator needs both of its functions");
-    if (!out->model || !*out->model)
+    if (out->model ? !*out->model : needs_model)
         return error_invalid(error, "model", "set the model to a Hugging Face model folder");
     return true;
+}
+
+bool sized_read_options(troupe_options *out, const troupe_options *given, struct error *error)
+{
+    return options_read(out, given, true, error);
+}
+
+bool sized_read_check_options(troupe_options *out, const troupe_options *given, struct error *error)
+{
+    return options_read(out, given, false, error);
 }
 
 bool sized_read_request(troupe_request *out, const troupe_request *given, struct error *error)

@@ -6,6 +6,9 @@
 
 /* Fields that the host's header lacked come out zero. Also on failure, `out` is safe to read. */
 bool sized_read_options(troupe_options *out, const troupe_options *given, struct error *error);
+/* For troupe_check, whose model may be NULL. */
+bool sized_read_check_options(troupe_options *out, const troupe_options *given,
+                              struct error *error);
 bool sized_read_request(troupe_request *out, const troupe_request *given, struct error *error);
 bool sized_check_ceilings(const troupe_ceilings *given, struct error *error);
 
