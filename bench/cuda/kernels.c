@@ -247,7 +247,6 @@ static void wide_tiles_time(struct bench *bench, struct cost cost)
     uint16_t *expected = attention_fetch(bench, count);
     bench->gpu->stager.cuts_wide_tiles = true;
     rows_stage(bench, bench->plan.span_count, span.token_count, span.position);
-    bench->gpu->stager.cuts_wide_tiles = false;
     uint16_t *got = attention_fetch(bench, count);
     size_t differing = 0;
     for (size_t i = 0; i < count; i++)
@@ -270,6 +269,7 @@ static void attention_time(struct bench *bench)
         double spans = cases[i][0];
         double tokens = cases[i][1];
         double position = cases[i][2];
+        bench->gpu->stager.cuts_wide_tiles = false;
         rows_stage(bench, cases[i][0], cases[i][1], cases[i][2]);
         struct cost cost = {
             .bytes = spans * (position + tokens) * shape->kv_heads * shape->head_size * 2 * 2,

@@ -112,8 +112,13 @@ static __device__ uint32_t item_claim(const attention &a, uint32_t &item)
 template <typename T, int SIZE> static __device__ void loader_run(ring<SIZE> &r, const attention &a)
 {
     cursor at;
+    auto stage_fill = [&] {
+        barrier_arrive_after_copies(r.filled[at.stage]);
+        if (threadIdx.x == 0)
+            barrier_arrive(r.filled[at.stage]); /* for the item that it wrote */
+    };
     auto stage_pass = [&] {
-        barrier_arrive_with_copies(r.filled[at.stage]);
+        stage_fill();
         at.advance();
         barrier_wait(r.emptied[at.stage], at.lap ^ 1);
     };
@@ -127,7 +132,7 @@ template <typename T, int SIZE> static __device__ void loader_run(ring<SIZE> &r,
             stage_pass();
         }
     }
-    barrier_arrive_with_copies(r.filled[at.stage]);
+    stage_fill();
     copy_group_close();
     copy_group_wait<0>();
 }
@@ -273,9 +278,9 @@ static __global__ void __launch_bounds__(IS_HOPPER ? THREADS : WARP, 1)
     attention_wide_kernel(const __grid_constant__ attention a)
 {
     ring<SIZE> &r = *dynamic_shared_aligned<ring<SIZE>>();
-    if (threadIdx.x < STAGES) {
-        barrier_init(r.filled[threadIdx.x], WARPGROUP);
-        barrier_init(r.emptied[threadIdx.x], WORKERS / WARP);
+    for (int stage = 0; threadIdx.x == 0 && stage < STAGES; stage++) {
+        barrier_init(r.filled[stage], WARPGROUP + 1);
+        barrier_init(r.emptied[stage], WORKERS / WARP);
     }
     __syncthreads();
     kernel_begin();

@@ -64,6 +64,7 @@ static bool kernels_choose(struct gpu *gpu, const struct cudaDeviceProp *propert
     bool takes_tiles = stream->uses_tensor_cores && (head_size == 64 || head_size == 128);
     stager_init(&gpu->stager, config,
                 takes_tiles ? ATTENTION_BLOCKS_PER_SM * stream->multiprocessors : 0);
+    gpu->stager.cuts_wide_tiles = takes_tiles && attention_wide_exists();
     return true;
 }
 

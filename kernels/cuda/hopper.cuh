@@ -49,11 +49,12 @@ __device__ inline void barrier_arrive(barrier &b)
     PTX_SM90A("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(shared_address(&b)) : "memory");
 }
 
-/* Also keeps the phase from ending until the copies that this thread has started are done. */
-__device__ inline void barrier_arrive_with_copies(barrier &b)
+/* Arrives once the copies that this thread has started are done, and publishes nothing else. The
+ * form without .noinc, which needs a plain arrival after it, fails compute-sanitizer's synccheck. */
+__device__ inline void barrier_arrive_after_copies(barrier &b)
 {
-    PTX_SM90A("cp.async.mbarrier.arrive.shared.b64 [%0];" ::"r"(shared_address(&b)) : "memory");
-    barrier_arrive(b);
+    PTX_SM90A("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(&b))
+              : "memory");
 }
 
 /* Waits for the end of the phase with this parity. The one before the first counts as odd. */

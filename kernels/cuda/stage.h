@@ -13,9 +13,7 @@ struct stager {
     uint32_t group;      /* query heads for each KV head */
     uint32_t wave_tiles; /* as many as the GPU runs at once; 0 if attention takes no tiles */
     uint32_t max_partials;
-    /* Only the kernels' benchmark sets this, until it is known why compute-sanitizer's synccheck
-     * objects to attention_wide.cu. */
-    bool cuts_wide_tiles;
+    bool cuts_wide_tiles; /* for prefill, where attention_wide.cu can run */
 };
 
 void stager_init(struct stager *stager, const struct device_config *config, uint32_t wave_blocks);
