@@ -86,7 +86,8 @@ typedef struct troupe_options {
     const char
         *devices;      /* a rank for each: "0", "cpu", "cpu,cpu". Default: a GPU if there is one */
     const char *dtype; /* "auto", "bfloat16", "float16" (or "half") or "float32" */
-    const char *kernels; /* "auto" or "portable"; on a CPU also "avx2" or "avx512" */
+    /* "auto" or "portable". On a GPU also "own", without cuBLASLt; on a CPU "avx2" or "avx512". */
+    const char *kernels;
     const char *preempt; /* "auto" (the cheaper way), "recompute" or "swap" */
 
     const char *trace_path; /* a file to record every message and step in, as Chrome trace JSON */

@@ -147,12 +147,17 @@ static void product_start(struct bench *bench, uint32_t turn)
     struct product product = bench->product;
     uint64_t bytes = UINT64_C(2) * product.shape.outputs * product.shape.inputs;
     product.matrix = bench->scratch + turn % (SCRATCH_BYTES / bytes) * bytes;
-    multiplier_launch(&bench->gpu->multiplier, product);
+    const struct gpu *gpu = bench->gpu;
+    if (product.shape.outputs == 2 * gpu->widths.mlp &&
+        multiplier_is_narrow(&gpu->multiplier, product.rows))
+        product_gated_launch(bench->stream, product, NULL);
+    else
+        multiplier_launch(&gpu->multiplier, product);
 }
 
 static void products_time(struct bench *bench)
 {
-    static const uint32_t row_counts[] = {1, 64, MAX_BATCH, 2048};
+    static const uint32_t row_counts[] = {1, PRODUCT_NARROW_ROWS, 64, MAX_BATCH, 2048};
     const struct widths *w = &bench->gpu->widths;
     const struct activations *a = &bench->gpu->activations;
     const struct {
@@ -322,7 +327,7 @@ static void bench_open(struct bench *bench, const char *folder, struct arena *ar
     struct model_config model;
     check(cuInit(0) == CUDA_SUCCESS || error_set(&error, TROUPE_NOT_FOUND, "there is no GPU"));
     check(config_read(&model, folder, true, arena, &error));
-    model.shape.layers = COPIES;
+    model.shape.layers = COPIES + 1; /* the last does less, and is not timed */
     struct device_config config = {
         .shape = model.shape,
         .limits = {BLOCK_SIZE, 32768, MAX_BATCH, MAX_ROWS, MAX_BATCH, 0},

@@ -33,6 +33,8 @@ static __device__ void chunk_fetch(kv_chunk<T, SIZE> &chunk, const attention &a,
     constexpr int PASSES = CHUNK_KEYS / KEYS_AT_ONCE;
     uint32_t column = threadIdx.x * PACK % SIZE;
     uint32_t first_row = threadIdx.x * PACK / SIZE;
+    bool is_decoding = tile.query_count <= a.heads / a.cache.kv_heads;
+    eviction eviction = eviction_for(is_decoding);
     const T *sources[PASSES];
 #pragma unroll
     for (int pass = 0; pass < PASSES; pass++) {
@@ -43,9 +45,9 @@ static __device__ void chunk_fetch(kv_chunk<T, SIZE> &chunk, const attention &a,
     for (int pass = 0; pass < PASSES; pass++) {
         uint32_t row = first_row + pass * KEYS_AT_ONCE;
         bool is_live = first_key + row < tile.end_key;
-        copy_start(&chunk.keys[row][column], sources[pass] + column, is_live);
+        copy_start(&chunk.keys[row][column], sources[pass] + column, is_live, eviction);
         copy_start(&chunk.values[row][column], cache_value(a.cache, sources[pass]) + column,
-                   is_live);
+                   is_live, eviction);
     }
 }
 
@@ -159,15 +161,30 @@ static __device__ void tile_attend(const attention &a, const step_tile &tile, ui
         partial_store(total, a, tile.partial, queries);
 }
 
+/* Asks for the tile's first short segment, which in a small step is all of it. */
+template <typename T>
+static __device__ void tile_prefetch(const attention &a, const step_tile &tile, uint32_t kv_head)
+{
+    uint32_t shift = a.cache.block_shift;
+    uint32_t key = ((tile.first_key >> shift) + threadIdx.x) << shift;
+    if (key < min(tile.end_key, tile.first_key + SEGMENT_SHORT_KEYS))
+        prefetch_start(cache_key<T>(a.cache, a.step.blocks + tile.first_block, kv_head, key),
+                       2 * a.cache.head_size * sizeof(T) << shift);
+}
+
 template <typename T, int SIZE>
 static __global__ void __launch_bounds__(THREADS, ATTENTION_BLOCKS_PER_SM)
     attention_kernel(attention a)
 {
-    kernel_begin();
+    next_kernel_release();
     step_header header = *a.step.header;
     auto *tiles = reinterpret_cast<const step_tile *>(a.step.blocks + header.block_count);
     uint32_t kv_heads = a.cache.kv_heads;
-    for (uint32_t item = blockIdx.x; item < header.tile_count * kv_heads; item += gridDim.x) {
+    uint32_t items = header.tile_count * kv_heads;
+    if (blockIdx.x < items)
+        tile_prefetch<T>(a, tiles[blockIdx.x / kv_heads], blockIdx.x % kv_heads);
+    previous_kernel_wait();
+    for (uint32_t item = blockIdx.x; item < items; item += gridDim.x) {
         step_tile tile = tiles[item / kv_heads];
         tile_attend<T, SIZE>(a, tile, item % kv_heads);
     }

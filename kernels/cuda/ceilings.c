@@ -52,6 +52,8 @@ bool ceilings_time(struct gpu *gpu, struct device_ceilings *ceilings, struct err
     const struct stream *stream = &gpu->context.stream;
     uint32_t side = stream->uses_tensor_cores ? SIDE : PORTABLE_SIDE;
     struct product_shape shape = {side, side, PRODUCT_STORE_DTYPE};
+    /* Racing the algorithms would leave the GPU at its power limit, and lower the ceiling. */
+    gpu->multiplier.takes_first_match = true;
     if (!multiplier_prepare(&gpu->multiplier, shape, side, error))
         return false;
     char *memory = context_allocate(&gpu->context, PLACE_GPU, READ_BYTES, doing,

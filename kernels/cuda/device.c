@@ -35,10 +35,12 @@ static bool kernels_choose(struct gpu *gpu, const struct cudaDeviceProp *propert
     const struct device_config *config = &gpu->config;
     struct stream *stream = &gpu->context.stream;
     bool is_portable = strcmp(config->kernels, "portable") == 0;
-    if (!is_portable && strcmp(config->kernels, "auto") != 0)
-        return error_invalid(error, "kernels",
-                             "kernels is \"%s\", but on a GPU it must be \"auto\" or \"portable\"",
-                             config->kernels);
+    bool is_auto = strcmp(config->kernels, "auto") == 0;
+    if (!is_auto && !is_portable && strcmp(config->kernels, "own") != 0)
+        return error_invalid(
+            error, "kernels",
+            "kernels is \"%s\", but on a GPU it must be \"auto\", \"own\" or \"portable\"",
+            config->kernels);
     int architecture;
     cudaError_t status = kernels_architecture(&architecture);
     if (status != cudaSuccess)
@@ -57,6 +59,7 @@ static bool kernels_choose(struct gpu *gpu, const struct cudaDeviceProp *propert
                   properties->name);
     }
     stream->uses_tensor_cores = has_tensor_cores && !is_portable && stream->dtype != DTYPE_FLOAT32;
+    gpu->multiplier.uses_library = stream->uses_tensor_cores && is_auto;
     stream->overlaps = architecture >= FIRST_WITH_OVERLAP && !is_portable &&
                        CUDART_VERSION >= FIRST_RUNTIME_WITH_OVERLAP;
 

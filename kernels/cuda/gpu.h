@@ -32,6 +32,7 @@ struct activations {
     void *queries;
     void *attended;
     void *gated;
+    float *kept;      /* the residual of each sample, once the other rows are dropped */
     float *logits;    /* a row for each sample */
     float *partials;  /* a row for each segment that is computed apart */
     uint32_t *claims; /* one counter, by which blocks share out wide tiles */
@@ -63,6 +64,8 @@ struct gpu {
     struct forward forward;
     struct step step;  /* the one that the forward pass is launching or recording */
     const void *inner; /* whichever activation its last operation wrote */
+    float *residual;   /* with `rows` rows: the step's, or its samples' after rows_drop */
+    uint32_t rows;
 
     cudaGraphExec_t *graphs; /* for each bucket of rows */
     uint32_t graph_count;

@@ -50,7 +50,8 @@ __device__ inline void barrier_arrive(barrier &b)
 }
 
 /* Arrives once the copies that this thread has started are done, and publishes nothing else. The
- * form without .noinc, which needs a plain arrival after it, fails compute-sanitizer's synccheck. */
+ * form without .noinc, which needs a plain arrival after it, fails compute-sanitizer's synccheck.
+ */
 __device__ inline void barrier_arrive_after_copies(barrier &b)
 {
     PTX_SM90A("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(&b))

@@ -18,14 +18,16 @@ struct grid {
     dim3 blocks;
     uint32_t threads;
     size_t shared_bytes = 0;
+    /* The same at every launch of a kernel, since other threads and graphs rely on it. */
+    size_t shared_limit = shared_bytes;
 };
 
 template <typename... Parameters, typename... Arguments>
 void launch(const stream *stream, void (*kernel)(Parameters...), grid grid, Arguments... arguments)
 {
-    if (grid.shared_bytes > DEFAULT_SHARED_BYTES)
+    if (grid.shared_limit > DEFAULT_SHARED_BYTES)
         cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                             grid.shared_bytes);
+                             grid.shared_limit);
     cudaLaunchAttribute overlap = {};
     overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     overlap.val.programmaticStreamSerializationAllowed = 1;

@@ -50,6 +50,14 @@ struct rms_norm {
     float epsilon;
 };
 
+/* target[i] = source[samples[i].row] */
+struct gather {
+    const struct plan_sample *samples;
+    const void *source;
+    void *target;
+    uint32_t row_bytes;
+};
+
 struct activation {
     const void *gate_up; /* two widths a row */
     const float *bias;   /* may be NULL */
@@ -59,11 +67,12 @@ struct activation {
 
 void embedding_launch(const struct stream *stream, struct embedding embedding, uint32_t rows);
 void norm_launch(const struct stream *stream, struct rms_norm norm, uint32_t rows);
+void gather_launch(const struct stream *stream, struct gather gather, uint32_t count);
 void activation_launch(const struct stream *stream, struct activation activation, uint32_t rows);
 void bias_launch(const struct stream *stream, float *output, const float *bias, uint32_t width,
                  uint32_t rows);
 
-/* ---- product.cu, product_portable.cu, probe.cu ---------------------------------------------- */
+/* ---- product.cu, product_narrow.cu, product_portable.cu, probe.cu --------------------------- */
 
 enum product_output {
     PRODUCT_STORE_DTYPE,
@@ -87,11 +96,15 @@ struct product {
 };
 
 enum {
-    PRODUCT_NARROW_ROWS = 8, /* up to here, product_launch streams weights at memory speed */
-    PROBE_ROWS = 16,         /* a probe's inputs and outputs repeat after this many rows */
+    PRODUCT_NARROW_ROWS = 8,
+    PROBE_ROWS = 16, /* a probe's inputs and outputs repeat after this many rows */
 };
 
 void product_launch(const struct stream *stream, struct product product);
+/* These two take up to PRODUCT_NARROW_ROWS. The second's matrix is gates and then ups, and it
+ * stores their activation, which is half as wide. Its bias may be NULL. */
+void product_narrow_launch(const struct stream *stream, struct product product);
+void product_gated_launch(const struct stream *stream, struct product product, const float *bias);
 void product_portable_launch(const struct stream *stream, struct product product);
 
 /* Operands whose products cancel, so that a result is nothing but the rounding of its sum. */

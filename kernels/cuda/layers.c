@@ -38,7 +38,7 @@ static void normalize(struct gpu *gpu, const struct weight *weight,
                       const struct plan_sample *samples, uint32_t rows)
 {
     struct rms_norm norm = {
-        .residual = gpu->activations.residual,
+        .residual = gpu->residual,
         .weight = weight->data,
         .samples = samples,
         .output = gpu->activations.normed,
@@ -49,13 +49,18 @@ static void normalize(struct gpu *gpu, const struct weight *weight,
     norm_launch(&gpu->context.stream, norm, rows);
 }
 
+static struct product product_of(const struct weight *matrix, const void *input,
+                                 enum product_output kind, void *output, uint32_t rows)
+{
+    struct product_shape shape = {matrix->outputs, matrix->inputs, kind};
+    return (struct product){shape, matrix->data, input, output, rows};
+}
+
 /* A bias is added here only to float32. Otherwise the next kernel adds it, without rounding. */
 static void multiply(struct gpu *gpu, const struct weight *matrix, const void *input,
                      enum product_output kind, void *output, uint32_t rows)
 {
-    struct product product = {
-        {matrix->outputs, matrix->inputs, kind}, matrix->data, input, output, rows};
-    multiplier_launch(&gpu->multiplier, product);
+    multiplier_launch(&gpu->multiplier, product_of(matrix, input, kind, output, rows));
     if (matrix->bias && kind != PRODUCT_STORE_DTYPE)
         bias_launch(&gpu->context.stream, output, matrix->bias, matrix->outputs, rows);
 }
@@ -64,21 +69,23 @@ static void multiply(struct gpu *gpu, const struct weight *matrix, const void *i
 static void project(struct gpu *gpu, const struct weight *norm, const struct weight *matrix)
 {
     struct activations *a = &gpu->activations;
-    normalize(gpu, norm, NULL, gpu->step.size.rows);
-    multiply(gpu, matrix, a->normed, PRODUCT_STORE_DTYPE, a->projected, gpu->step.size.rows);
+    normalize(gpu, norm, NULL, gpu->rows);
+    multiply(gpu, matrix, a->normed, PRODUCT_STORE_DTYPE, a->projected, gpu->rows);
 }
 
 void layers_embed(struct device *device, const struct weight *table)
 {
     struct gpu *gpu = gpu_of(device);
+    gpu->residual = gpu->activations.residual;
+    gpu->rows = gpu->step.size.rows;
     struct embedding embedding = {
         .rows = gpu->step.rows,
         .last_tokens = gpu->sampler.last_tokens,
         .table = table->data,
-        .residual = gpu->activations.residual,
+        .residual = gpu->residual,
         .width = gpu->widths.hidden,
     };
-    embedding_launch(&gpu->context.stream, embedding, gpu->step.size.rows);
+    embedding_launch(&gpu->context.stream, embedding, gpu->rows);
     turns_launch(&gpu->context.stream, &gpu->step, gpu->rope_frequencies,
                  gpu->config.shape.head_size / 2, gpu->activations.turns);
 }
@@ -108,6 +115,24 @@ void layers_project_qkv(struct device *device, uint32_t layer, const struct weig
     layers_turn(gpu, layer, qkv->bias);
 }
 
+/* After the last attention, only the rows that are sampled can change anything. */
+static void rows_drop(struct gpu *gpu)
+{
+    const struct stream *stream = &gpu->context.stream;
+    const struct activations *a = &gpu->activations;
+    const struct plan_sample *samples = gpu->step.samples;
+    struct gather residual = {samples, a->residual, a->kept, gpu->widths.hidden * sizeof(float)};
+    struct gather inner = {samples, gpu->inner, a->queries,
+                           gpu->widths.query * dtype_bytes(stream->dtype)};
+    gpu->rows = gpu->step.size.samples;
+    if (gpu->rows == 0)
+        return;
+    gather_launch(stream, residual, gpu->rows);
+    gather_launch(stream, inner, gpu->rows);
+    gpu->residual = residual.target;
+    gpu->inner = inner.target;
+}
+
 void layers_attend(struct device *device, uint32_t layer)
 {
     struct gpu *gpu = gpu_of(device);
@@ -129,28 +154,37 @@ void layers_attend(struct device *device, uint32_t layer)
         attention_portable_launch(&gpu->context.stream, attention);
     }
     gpu->inner = attention.output;
+    if (layer + 1 == gpu->config.shape.layers && gpu->step.size.samples < gpu->rows)
+        rows_drop(gpu);
 }
 
 void layers_project_gated(struct device *device, const struct weight *norm,
                           const struct weight *gate_up)
 {
     struct gpu *gpu = gpu_of(device);
-    project(gpu, norm, gate_up);
-    struct activation activation = {
-        .gate_up = gpu->activations.projected,
-        .bias = gate_up->bias,
-        .output = gpu->activations.gated,
-        .width = gpu->widths.mlp,
-    };
-    activation_launch(&gpu->context.stream, activation, gpu->step.size.rows);
-    gpu->inner = activation.output;
+    const struct stream *stream = &gpu->context.stream;
+    struct activations *a = &gpu->activations;
+    uint32_t rows = gpu->rows;
+    if (rows == 0)
+        return;
+    if (multiplier_is_narrow(&gpu->multiplier, rows)) {
+        normalize(gpu, norm, NULL, rows);
+        product_gated_launch(stream,
+                             product_of(gate_up, a->normed, PRODUCT_STORE_DTYPE, a->gated, rows),
+                             gate_up->bias);
+    } else {
+        project(gpu, norm, gate_up);
+        struct activation activation = {a->projected, gate_up->bias, a->gated, gpu->widths.mlp};
+        activation_launch(stream, activation, rows);
+    }
+    gpu->inner = a->gated;
 }
 
 void layers_project_residual(struct device *device, const struct weight *matrix)
 {
     struct gpu *gpu = gpu_of(device);
-    multiply(gpu, matrix, gpu->inner, PRODUCT_ADD_TO_FLOAT, gpu->activations.residual,
-             gpu->step.size.rows);
+    if (gpu->rows)
+        multiply(gpu, matrix, gpu->inner, PRODUCT_ADD_TO_FLOAT, gpu->residual, gpu->rows);
 }
 
 /* The draw follows the forward pass, outside any graph: which kernels it needs varies by plan. */
@@ -161,7 +195,7 @@ void layers_project_logits(struct device *device, const struct weight *norm,
     uint32_t rows = gpu->step.size.samples;
     if (rows == 0)
         return;
-    normalize(gpu, norm, gpu->step.samples, rows);
+    normalize(gpu, norm, gpu->residual == gpu->activations.kept ? NULL : gpu->step.samples, rows);
     multiply(gpu, head, gpu->activations.normed, PRODUCT_STORE_FLOAT, gpu->activations.logits,
              rows);
 }

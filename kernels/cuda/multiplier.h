@@ -13,6 +13,8 @@ struct multiplier {
     const struct log *log;
     cublasLtHandle_t library;
     struct shape_choices *shapes;
+    bool uses_library;
+    bool takes_first_match; /* and times none */
 };
 
 /* Tests cuBLASLt on one shape, at up to `max_rows`. It borrows as much memory as such a product
@@ -21,5 +23,7 @@ bool multiplier_prepare(struct multiplier *multiplier, struct product_shape shap
                         uint32_t max_rows, struct error *error);
 void multiplier_close(struct multiplier *multiplier);
 
+/* Whether product_narrow.cu is the fastest at so few rows, whatever the shape. */
+bool multiplier_is_narrow(const struct multiplier *multiplier, uint32_t rows);
 /* Takes any shape, prepared or not. */
 void multiplier_launch(const struct multiplier *multiplier, struct product product);

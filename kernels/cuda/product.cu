@@ -1,82 +1,76 @@
 /* The matrix product on tensor cores. One accumulator takes an output's inputs 16 at a time, first
- * to last, whatever the tiling. That order defines the bits, and cuBLASLt is held to it. */
+ * to last, whatever the tiling. That order defines the bits, and cuBLASLt is held to it.
+ *
+ * A block computes a square of outputs by rows, and each of its warps a quarter of that. Inputs
+ * arrive a square at a time, through a ring of stages. */
 #include "kernels/cuda/product.cuh"
 
-constexpr int LOADERS = 128; /* the first threads of a block */
-
-/* A block computes OUTPUTS x ROWS, and each of its last warps WARP_OUTPUTS x WARP_ROWS of that.
- * Inputs arrive DEPTH at a time, through a ring of STAGES buffers. A narrow block is one chain of
- * dependent instructions, so the warp that runs it is spared the loading. */
-struct narrow_tiling {
-    static constexpr int OUTPUTS = 16, ROWS = PRODUCT_NARROW_ROWS, DEPTH = 256, STAGES = 5;
-    static constexpr int WARP_OUTPUTS = 16, WARP_ROWS = 8, THREADS = LOADERS + WARP;
-};
-
-struct wide_tiling {
-    static constexpr int OUTPUTS = 64, ROWS = 64, DEPTH = 64, STAGES = 3;
-    static constexpr int WARP_OUTPUTS = 32, WARP_ROWS = 32, THREADS = LOADERS;
-};
+constexpr int SIDE = 64;
+constexpr int WARP_SIDE = SIDE / 2;
+constexpr int THREADS = 4 * WARP;
+constexpr int STAGES = 3;
+static_assert(WIDTH_MULTIPLE % SIDE == 0);
 
 /* The extra pack puts the eight rows of a fragment in different banks. */
-template <typename T, typename Tiling> struct product_stage {
-    T matrix[Tiling::OUTPUTS][Tiling::DEPTH + PACK];
-    T input[Tiling::ROWS][Tiling::DEPTH + PACK];
+template <typename T> using square = T[SIDE][SIDE + PACK];
+
+template <typename T> struct product_stage {
+    square<T> matrix;
+    square<T> input;
 };
 
-/* Starts to copy the `chunk`-th DEPTH columns of some rows. What lies outside them is zero. */
-template <typename T, int ROWS, int PITCH>
-static __device__ void chunk_fetch(T (&target)[ROWS][PITCH], const T *source, uint32_t rows,
+using warp_sums = float[WARP_SIDE / 16][WARP_SIDE / 8][4];
+
+/* Starts to copy the `chunk`-th SIDE columns of some rows. Those past `rows` are zeros. */
+template <typename T>
+static __device__ void chunk_fetch(square<T> &target, const T *source, uint32_t rows,
                                    uint32_t width, uint32_t chunk)
 {
-    constexpr int DEPTH = PITCH - PACK;
-    constexpr int ROWS_AT_ONCE = LOADERS * PACK / DEPTH;
-    static_assert(ROWS % ROWS_AT_ONCE == 0);
-    uint32_t column = threadIdx.x * PACK % DEPTH;
-    uint32_t source_column = chunk * DEPTH + column;
+    constexpr int ROWS_AT_ONCE = THREADS * PACK / SIDE;
+    uint32_t column = threadIdx.x * PACK % SIDE;
 #pragma unroll
-    for (int pass = 0; pass < ROWS / ROWS_AT_ONCE; pass++) {
-        uint32_t row = pass * ROWS_AT_ONCE + threadIdx.x * PACK / DEPTH;
-        bool is_live = row < rows && source_column < width;
-        copy_start(&target[row][column], source + (is_live ? row * width + source_column : 0),
-                   is_live);
+    for (int pass = 0; pass < SIDE / ROWS_AT_ONCE; pass++) {
+        uint32_t row = pass * ROWS_AT_ONCE + threadIdx.x * PACK / SIDE;
+        copy_start(&target[row][column],
+                   source + (row < rows ? row * width : 0) + chunk * SIDE + column, row < rows);
     }
 }
 
-template <typename T, typename Tiling, int M, int N>
-static __device__ void stage_multiply(float (&sums)[M][N][4], const product_stage<T, Tiling> &stage,
+template <typename T>
+static __device__ void stage_multiply(warp_sums &sums, const product_stage<T> &stage,
                                       uint32_t first_output, uint32_t first_row)
 {
     uint32_t lane = threadIdx.x % WARP;
 #pragma unroll
-    for (int k = 0; k < Tiling::DEPTH; k += 32) {
-        uint32_t inputs[N][4];
+    for (int k = 0; k < SIDE; k += 32) {
+        uint32_t inputs[WARP_SIDE / 8][4];
 #pragma unroll
-        for (int n = 0; n < N; n++)
+        for (int n = 0; n < WARP_SIDE / 8; n++)
             fragments_load(inputs[n], &stage.input[first_row + 8 * n + lane % 8][k + lane / 8 * 8]);
 #pragma unroll
         for (int half = 0; half < 2; half++) {
 #pragma unroll
-            for (int m = 0; m < M; m++) {
+            for (int m = 0; m < WARP_SIDE / 16; m++) {
                 uint32_t weights[4];
                 fragments_load(weights, &stage.matrix[first_output + 16 * m + lane % 16]
                                                      [k + 16 * half + lane / 16 * 8]);
 #pragma unroll
-                for (int n = 0; n < N; n++)
+                for (int n = 0; n < WARP_SIDE / 8; n++)
                     mma<T>(sums[m][n], weights, inputs[n][2 * half], inputs[n][2 * half + 1]);
             }
         }
     }
 }
 
-template <typename T, int M, int N>
-static __device__ void sums_store(const product &p, const float (&sums)[M][N][4],
-                                  uint32_t first_output, uint32_t first_row)
+template <typename T>
+static __device__ void sums_store(const product &p, const warp_sums &sums, uint32_t first_output,
+                                  uint32_t first_row)
 {
     uint32_t lane = threadIdx.x % WARP;
 #pragma unroll
-    for (int m = 0; m < M; m++) {
+    for (int m = 0; m < WARP_SIDE / 16; m++) {
 #pragma unroll
-        for (int n = 0; n < N; n++) {
+        for (int n = 0; n < WARP_SIDE / 8; n++) {
 #pragma unroll
             for (int i = 0; i < 4; i++)
                 product_store<T>(p, first_row + 8 * n + lane % 4 * 2 + i % 2,
@@ -85,66 +79,44 @@ static __device__ void sums_store(const product &p, const float (&sums)[M][N][4]
     }
 }
 
-template <typename T, typename Tiling>
-static __global__ void __launch_bounds__(Tiling::THREADS, 2) product_kernel(product p)
+template <typename T> static __global__ void __launch_bounds__(THREADS, 2) product_kernel(product p)
 {
-    constexpr int STAGES = Tiling::STAGES;
-    constexpr int WARPS_ACROSS = Tiling::OUTPUTS / Tiling::WARP_OUTPUTS;
-    auto *stages = dynamic_shared<product_stage<T, Tiling>>();
-    uint32_t first_row = blockIdx.x * Tiling::ROWS;
-    uint32_t first_output = blockIdx.y * Tiling::OUTPUTS;
+    kernel_begin();
+    auto *stages = dynamic_shared<product_stage<T>>();
+    uint32_t first_row = blockIdx.x * SIDE;
+    uint32_t first_output = blockIdx.y * SIDE;
     uint32_t width = p.shape.inputs;
-    uint32_t chunks = blocks_for(width, Tiling::DEPTH);
+    uint32_t chunks = width / SIDE;
     const T *matrix = static_cast<const T *>(p.matrix) + size_t{first_output} * width;
     const T *input = static_cast<const T *>(p.input) + size_t{first_row} * width;
-    auto matrix_fetch = [&](uint32_t chunk) {
-        if (threadIdx.x < LOADERS && chunk < chunks)
-            chunk_fetch(stages[chunk % STAGES].matrix, matrix, Tiling::OUTPUTS, width, chunk);
-    };
-    auto input_fetch = [&](uint32_t chunk) {
-        if (threadIdx.x < LOADERS && chunk < chunks)
+    auto stage_fetch = [&](uint32_t chunk) {
+        if (chunk < chunks) {
+            chunk_fetch(stages[chunk % STAGES].matrix, matrix, SIDE, width, chunk);
             chunk_fetch(stages[chunk % STAGES].input, input, p.rows - first_row, width, chunk);
+        }
         copy_group_close();
     };
 
-    next_kernel_release();
     for (uint32_t chunk = 0; chunk < STAGES - 1; chunk++)
-        matrix_fetch(chunk);
-    previous_kernel_wait();
-    for (uint32_t chunk = 0; chunk < STAGES - 1; chunk++)
-        input_fetch(chunk);
-
-    uint32_t warp = (Tiling::THREADS - 1 - threadIdx.x) / WARP;
-    uint32_t warp_output = warp % WARPS_ACROSS * Tiling::WARP_OUTPUTS;
-    uint32_t warp_row = warp / WARPS_ACROSS * Tiling::WARP_ROWS;
-    bool computes = warp_row < Tiling::ROWS;
-    float sums[Tiling::WARP_OUTPUTS / 16][Tiling::WARP_ROWS / 8][4] = {};
+        stage_fetch(chunk);
+    uint32_t warp_output = threadIdx.x / WARP % 2 * WARP_SIDE;
+    uint32_t warp_row = threadIdx.x / WARP / 2 * WARP_SIDE;
+    warp_sums sums = {};
     for (uint32_t chunk = 0; chunk < chunks; chunk++) {
         copy_group_wait<STAGES - 2>();
         __syncthreads();
-        matrix_fetch(chunk + STAGES - 1);
-        input_fetch(chunk + STAGES - 1);
-        if (computes)
-            stage_multiply(sums, stages[chunk % STAGES], warp_output, warp_row);
+        stage_fetch(chunk + STAGES - 1);
+        stage_multiply(sums, stages[chunk % STAGES], warp_output, warp_row);
     }
-    if (computes)
-        sums_store<T>(p, sums, first_output + warp_output, first_row + warp_row);
-}
-
-template <typename T, typename Tiling> static void tiling_launch(const stream *stream, product p)
-{
-    static_assert(WIDTH_MULTIPLE % Tiling::OUTPUTS == 0);
-    dim3 blocks(blocks_for(p.rows, Tiling::ROWS), p.shape.outputs / Tiling::OUTPUTS);
-    launch(stream, product_kernel<T, Tiling>,
-           {blocks, Tiling::THREADS, Tiling::STAGES * sizeof(product_stage<T, Tiling>)}, p);
+    sums_store<T>(p, sums, first_output + warp_output, first_row + warp_row);
 }
 
 void product_launch(const stream *stream, product product)
 {
+    dim3 blocks(blocks_for(product.rows, SIDE), product.shape.outputs / SIDE);
     with_16_bit_type(stream->dtype, [&](auto type) {
-        if (product.rows <= PRODUCT_NARROW_ROWS)
-            tiling_launch<decltype(type), narrow_tiling>(stream, product);
-        else
-            tiling_launch<decltype(type), wide_tiling>(stream, product);
+        using T = decltype(type);
+        launch(stream, product_kernel<T>, {blocks, THREADS, STAGES * sizeof(product_stage<T>)},
+               product);
     });
 }

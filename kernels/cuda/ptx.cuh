@@ -22,9 +22,9 @@ __device__ inline void next_kernel_release()
 #endif
 }
 
-/* Until this returns, a kernel may touch nothing but weights. Every kernel must call it, or the one
- * after could overtake the one before. No pointer is __restrict__, which would let a load cross it.
- */
+/* Until this returns, a kernel may read only weights and the staged plan. Every kernel must call
+ * it, or the one after could overtake the one before. No pointer is __restrict__, which would let a
+ * load cross it. */
 __device__ inline void previous_kernel_wait()
 {
 #if __CUDA_ARCH__ >= 900
@@ -75,6 +75,47 @@ __device__ inline void copy_start(void *target, const void *source, bool is_live
     PTX_SM80("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(shared_address(target)),
              "l"(source), "r"(is_live ? 16 : 0)
              : "memory");
+}
+
+/* How soon the L2 cache drops what a copy has read. */
+struct eviction {
+    uint64_t policy;
+};
+
+/* What a step reads once goes first, so that code, tables and norms outlast a layer's weights. */
+__device__ inline eviction eviction_for(bool is_read_once)
+{
+    eviction e = {};
+    if (is_read_once)
+        PTX_SM80("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(e.policy));
+    else
+        PTX_SM80("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(e.policy));
+    return e;
+}
+
+__device__ inline void copy_start(void *target, const void *source, bool is_live, eviction e)
+{
+    PTX_SM80("cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, %2, %3;"
+             :
+             : "r"(shared_address(target)), "l"(source), "r"(is_live ? 16 : 0), "l"(e.policy)
+             : "memory");
+}
+
+/* For what every block on the SM reads. */
+__device__ inline void copy_start_through_l1(void *target, const void *source, bool is_live)
+{
+    PTX_SM80("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(target)),
+             "l"(source), "r"(is_live ? 16 : 0)
+             : "memory");
+}
+
+/* Asks the L2 cache for a multiple of 16 bytes. Another kernel may still be writing them. */
+__device__ inline void prefetch_start([[maybe_unused]] const void *source,
+                                      [[maybe_unused]] uint32_t bytes)
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(source), "r"(bytes));
+#endif
 }
 
 __device__ inline void copy_group_close()

@@ -1,5 +1,5 @@
-/* The operations that treat each row alone: embedding, norm, activation and bias. */
-#include "kernels/cuda/kernel.cuh"
+/* The operations that treat each row alone: embedding, norm, gather, activation and bias. */
+#include "kernels/cuda/activation.cuh"
 
 constexpr int THREADS = 256;
 constexpr int NORM_THREADS = 512;
@@ -38,7 +38,10 @@ void embedding_launch(const stream *stream, embedding embedding, uint32_t rows)
 /* output = x / sqrt(mean(x * x) + epsilon) * weight */
 template <typename T> static __global__ void __launch_bounds__(NORM_THREADS) norm_kernel(rms_norm n)
 {
-    kernel_begin();
+    next_kernel_release();
+    if (blockIdx.x == 0 && threadIdx.x == 0)
+        prefetch_start(n.weight, n.width * sizeof(float));
+    previous_kernel_wait();
     size_t row = n.samples ? n.samples[blockIdx.x].row : blockIdx.x;
     const float *input = n.residual + row * n.width;
     float squares = 0;
@@ -70,7 +73,21 @@ void norm_launch(const stream *stream, rms_norm norm, uint32_t rows)
     });
 }
 
-/* output = silu(gate) * up */
+static __global__ void gather_kernel(gather g)
+{
+    kernel_begin();
+    size_t packs = g.row_bytes / sizeof(uint4);
+    const uint4 *source = static_cast<const uint4 *>(g.source) + g.samples[blockIdx.x].row * packs;
+    uint4 *target = static_cast<uint4 *>(g.target) + blockIdx.x * packs;
+    for (uint32_t i = threadIdx.x; i < packs; i += THREADS)
+        target[i] = source[i];
+}
+
+void gather_launch(const stream *stream, gather gather, uint32_t count)
+{
+    launch(stream, gather_kernel, {count, THREADS}, gather);
+}
+
 template <typename T> static __global__ void activation_kernel(activation a)
 {
     kernel_begin();
@@ -83,7 +100,7 @@ template <typename T> static __global__ void activation_kernel(activation a)
     pack<float, PACK> up = pack_load_biased<PACK>(input, a.bias, a.width + column);
 #pragma unroll
     for (int i = 0; i < PACK; i++)
-        up.at[i] *= gate.at[i] / (1 + expf(-gate.at[i]));
+        up.at[i] = activation_of(gate.at[i], up.at[i]);
     pack_store(static_cast<T *>(a.output) + start + column, up);
 }
 

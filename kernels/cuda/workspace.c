@@ -54,6 +54,7 @@ static void activations_reserve(struct gpu *gpu, struct reservation *r)
     a->queries = reserve(r, rows, widths->query, size);
     a->attended = reserve(r, rows, widths->query, size);
     a->gated = reserve(r, rows, widths->mlp, size);
+    a->kept = reserve(r, gpu->config.limits.max_samples, widths->hidden, sizeof(float));
     a->logits = reserve(r, gpu->config.limits.max_samples, widths->vocabulary, sizeof(float));
     a->partials = reserve(r, gpu->stager.max_partials,
                           shape->heads * (shape->head_size + PARTIAL_EXTRAS), sizeof(float));

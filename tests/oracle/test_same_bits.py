@@ -52,3 +52,14 @@ def test_a_batch_of_50_changes_no_bit(batch, shaped_model, tmp_path, figure, dev
     assert differing == []
     assert tokens == sum(request["max_tokens"] for request in requests)
     assert steps_alone >= tokens > 2 * steps_together
+
+
+def test_doing_without_cublaslt_changes_no_bit(batch, shaped_model, gpu):
+    folder = shaped_model("qwen2-7b", gpu)
+    requests = mixed_requests(folder, 2500)
+
+    def run(kernels):
+        replies = batch(folder, requests, "--kv-memory", "1G", "--kernels", kernels, devices=gpu)
+        return [json.dumps(reply["choices"]) for reply in replies]
+
+    assert run("own") == run("auto")

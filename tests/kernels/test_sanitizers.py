@@ -1,0 +1,82 @@
+"""compute-sanitizer finds nothing in a load that is shown to launch every CUDA kernel."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+import torch
+
+from tests.oracle import checkpoints, scores
+
+# Racecheck takes seconds for each million weights in each step, so each form is large in one way.
+SMALL = {"num_hidden_layers": 1, "num_attention_heads": 2, "num_key_value_heads": 1}
+BIASED = {"attention_bias": True, "mlp_bias": True, "head_dim": 128, "dtype": "float16"}
+FORMS = {
+    "head-128": (BIASED | {"hidden_size": 576}, "own"),
+    "head-64": ({"model_type": "qwen2", "head_dim": 64, "dtype": "bfloat16"}, "auto"),
+    "portable": (BIASED | {"vocab_size": 5003}, "portable"),
+}
+SAMPLING = [
+    {"logprobs": 3, "prompt_logprobs": 1},
+    {"temperature": 0.8, "top_k": 40, "top_p": 0.9, "seed": 1},
+    {"temperature": 1.2, "min_p": 0.05, "repetition_penalty": 1.3, "seed": 2},
+    {"temperature": 0.7, "top_p": 0.2, "logit_bias": {"300": 4}, "seed": 3},
+]
+PROMPT_TOKENS = [12, 298, 30, 44]
+# All four are admitted, and then outgrow the pool.
+POOL = "--block-size 4 --kv-blocks 101 --swap-memory 8M --preempt swap --no-prefix-cache"
+
+
+@pytest.fixture(scope="module")
+def load(troupe, gpu, tmp_path_factory):
+    """load(form, *launcher, **environment) runs the requests, and gives all that was printed."""
+    parent = tmp_path_factory.mktemp("sanitizers")
+
+    def run(form, *launcher, **environment):
+        changes, kernels = FORMS[form]
+        folder = parent / form
+        if not folder.exists():
+            checkpoints.write(folder, checkpoints.TINY | SMALL | changes)
+        prompts = checkpoints.random_prompts(folder, PROMPT_TOKENS)
+        pairs = zip(prompts, SAMPLING, strict=True)
+        requests = [scores.request(prompt, 7) | fields for prompt, fields in pairs]
+        flags = f"--devices {gpu} --kernels {kernels} --max-batch 4 --step-tokens 200 {POOL}"
+        done = subprocess.run(
+            [*launcher, troupe, "batch", folder, *flags.split()],
+            input="".join(json.dumps(request) + "\n" for request in requests),
+            capture_output=True,
+            text=True,
+            env=os.environ | environment,
+        )
+        assert done.returncode == 0, done.stderr[:4000] + done.stdout[:4000]
+        return done.stdout + done.stderr
+
+    return run
+
+
+def test_the_load_launches_every_kernel(load, build_dir, pytestconfig, tmp_path):
+    recorder = build_dir / "libtimeline.so"
+    if not recorder.exists():
+        pytest.skip("the toolkit has no CUPTI")
+    launched = ""
+    for form in FORMS:
+        load(form, CUDA_INJECTION64_PATH=str(recorder), TIMELINE=str(tmp_path / form))
+        launched += (tmp_path / form).read_text()
+
+    sources = (pytestconfig.rootpath / "kernels/cuda").glob("*.cu")
+    kernels = {name for path in sources for name in re.findall(r"\w+_kernel\b", path.read_text())}
+    kernels.remove("read_kernel")  # it only serves timing, which so small a model is spared
+    if torch.cuda.get_device_capability() != (9, 0):
+        kernels -= {"attention_wide_kernel", "narrow_kernel", "gated_kernel"}
+    assert {name for name in kernels if f"{len(name)}{name}" not in launched} == set()
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("tool", ["memcheck", "initcheck", "racecheck", "synccheck"])
+def test_the_sanitizer_finds_nothing(load, tool, form):
+    sanitizer = shutil.which("compute-sanitizer") or pytest.skip("compute-sanitizer is not on PATH")
+    report = load(form, sanitizer, "--tool", tool, "--error-exitcode", "99", "--print-limit", "3")
+    assert re.search(r"SUMMARY: 0 (errors|hazards)", report), report[-4000:]
