@@ -159,11 +159,12 @@ template <typename T, int SIZE> struct worker {
         return stage;
     }
 
+    /* For a stage that only wgmma has read. One lane speaks for all, which is faster. */
     __device__ void stage_give(uint32_t stage)
     {
         __syncwarp();
         if (threadIdx.x % WARP == 0 && stage != NO_STAGE)
-            barrier_arrive(r.emptied[stage]);
+            barrier_arrive_for<WARP>(r.emptied[stage]);
     }
 
     __device__ void queries_take(uint32_t stage, const step_tile &tile, uint32_t kv_head)
@@ -261,7 +262,7 @@ template <typename T, int SIZE> struct worker {
                 return;
             step_tile tile = a.step.wide_tiles[item / a.cache.kv_heads];
             queries_take(stage, tile, item % a.cache.kv_heads);
-            stage_give(stage);
+            barrier_arrive(r.emptied[stage]); /* each lane after its own reads */
 
             softmax<SIZE> total;
             uint32_t end_key = warp_uniform(tile.end_key);
@@ -280,7 +281,7 @@ static __global__ void __launch_bounds__(IS_HOPPER ? THREADS : WARP, 1)
     ring<SIZE> &r = *dynamic_shared_aligned<ring<SIZE>>();
     for (int stage = 0; threadIdx.x == 0 && stage < STAGES; stage++) {
         barrier_init(r.filled[stage], WARPGROUP + 1);
-        barrier_init(r.emptied[stage], WORKERS / WARP);
+        barrier_init(r.emptied[stage], WORKERS);
     }
     __syncthreads();
     kernel_begin();

@@ -49,6 +49,12 @@ __device__ inline void barrier_arrive(barrier &b)
     PTX_SM90A("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(shared_address(&b)) : "memory");
 }
 
+template <int THREADS> __device__ inline void barrier_arrive_for(barrier &b)
+{
+    PTX_SM90A("mbarrier.arrive.shared.b64 _, [%0], %1;" ::"r"(shared_address(&b)), "n"(THREADS)
+              : "memory");
+}
+
 /* Arrives once the copies that this thread has started are done, and publishes nothing else. The
  * form without .noinc, which needs a plain arrival after it, fails compute-sanitizer's synccheck.
  */

@@ -25,14 +25,14 @@ SAMPLING = [
     {"temperature": 1.2, "min_p": 0.05, "repetition_penalty": 1.3, "seed": 2},
     {"temperature": 0.7, "top_p": 0.2, "logit_bias": {"300": 4}, "seed": 3},
 ]
-PROMPT_TOKENS = [12, 298, 30, 44]
+PROMPT_TOKENS = [12, 458, 30, 44]  # the longest laps the wide attention kernel's ring
 # All four are admitted, and then outgrow the pool.
-POOL = "--block-size 4 --kv-blocks 101 --swap-memory 8M --preempt swap --no-prefix-cache"
+POOL = "--block-size 4 --kv-blocks 141 --swap-memory 8M --preempt swap --no-prefix-cache"
 
 
 @pytest.fixture(scope="module")
 def load(troupe, gpu, tmp_path_factory):
-    """load(form, *launcher, **environment) runs the requests, and gives all that was printed."""
+    """load(form, *launcher, **environment) runs the requests."""
     parent = tmp_path_factory.mktemp("sanitizers")
 
     def run(form, *launcher, **environment):
@@ -51,8 +51,7 @@ def load(troupe, gpu, tmp_path_factory):
             text=True,
             env=os.environ | environment,
         )
-        assert done.returncode == 0, done.stderr[:4000] + done.stdout[:4000]
-        return done.stdout + done.stderr
+        assert done.returncode == 0, done.stderr
 
     return run
 
@@ -76,7 +75,8 @@ def test_the_load_launches_every_kernel(load, build_dir, pytestconfig, tmp_path)
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("tool", ["memcheck", "initcheck", "racecheck", "synccheck"])
-def test_the_sanitizer_finds_nothing(load, tool, form):
+def test_the_sanitizer_finds_nothing(load, tmp_path, tool, form):
     sanitizer = shutil.which("compute-sanitizer") or pytest.skip("compute-sanitizer is not on PATH")
-    report = load(form, sanitizer, "--tool", tool, "--error-exitcode", "99", "--print-limit", "3")
-    assert re.search(r"SUMMARY: 0 (errors|hazards)", report), report[-4000:]
+    load(form, sanitizer, "--tool", tool, "--print-limit", "3", "--log-file", tmp_path / "report")
+    report = (tmp_path / "report").read_text()
+    assert re.search(r"SUMMARY: 0 (errors|hazards)", report), report
