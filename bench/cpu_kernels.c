@@ -229,6 +229,7 @@ int main(int argc, char **argv)
         .limits = {BLOCK_SIZE, CONTEXT, MAX_BATCH, PROMPT_TOKENS, .max_samples = MAX_BATCH},
         .drawable_tokens = VOCABULARY,
         .dtype = DTYPE_BFLOAT16,
+        .dtype_is_auto = true,
         .kernels = argc > 1 ? argv[1] : "auto",
         .threads = argc > 2 ? strtoul(argv[2], NULL, 10) : 0,
         .allocator = &allocator_system,

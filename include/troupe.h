@@ -86,7 +86,8 @@ typedef struct troupe_options {
     const char
         *devices;      /* a rank for each: "0", "cpu", "cpu,cpu". Default: a GPU if there is one */
     const char *dtype; /* "auto", "bfloat16", "float16" (or "half") or "float32" */
-    /* "auto" or "portable". On a GPU also "own", without cuBLASLt; on a CPU "avx2" or "avx512". */
+    /* "auto" or "portable". On a GPU also "own", which does without cuBLASLt. On a CPU also "avx2",
+     * "avx512" or "avx512bf16". */
     const char *kernels;
     const char *preempt; /* "auto" (the cheaper way), "recompute" or "swap" */
 

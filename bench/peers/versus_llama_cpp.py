@@ -4,6 +4,9 @@ The first run fetches llama.cpp, builds it for this processor, and converts the 
 converter, which needs the Python that scripts/test sets up. Short heats try each of llama.cpp's
 settings, the leaders then take turns with Troupe, and each row compares with the best of them for
 that row. llama.cpp's benchmark picks no tokens; Troupe's does.
+
+llama.cpp rounds a product's inputs to the weights' 16 bits, as Troupe does with --dtype bfloat16.
+Troupe's default keeps them in float32, and runs too.
 """
 
 import argparse
@@ -40,6 +43,7 @@ LEADERS = 2  # at prefill, and as many at decode
 # llama.cpp's threads all meet after each operation, so a busy neighbour costs it far more.
 MAX_OTHER_CORES = 0.1
 ATTEMPTS = 3
+OURS = {"Troupe, bfloat16": "bfloat16", "Troupe, auto": "auto"}
 
 
 class Setting(NamedTuple):
@@ -145,9 +149,10 @@ def peer_measure(model: Path, setting: Setting, threads: int, batch: int, tokens
     return Rates(report["speed_pp"], report["speed_tg"], batch * tokens / report["t"])
 
 
-def troupe_measure(troupe: str, model: Path, threads: int, batch: int) -> Rates:
+def troupe_measure(troupe: str, model: Path, dtype: str, threads: int, batch: int) -> Rates:
     flags = {
         "--devices": "cpu",
+        "--dtype": dtype,
         "--threads": threads,
         "--input": INPUT_TOKENS,
         "--output": OUTPUT_TOKENS,
@@ -201,17 +206,19 @@ def race(contenders: dict[str, Contender], threads: int, rounds: int) -> dict[st
 
 def row_format(title: str, samples: dict[str, list[float]]) -> str:
     medians = {name: statistics.median(values) for name, values in samples.items()}
-    best = max((name for name in samples if name != "Troupe"), key=medians.__getitem__)
-    ours, theirs = (
-        f"{medians[name]:.1f} ({min(samples[name]):.0f} to {max(samples[name]):.0f})"
-        for name in ("Troupe", best)
-    )
-    return f"| {title} | {ours} | {theirs} | {best} | {medians['Troupe'] / medians[best]:.2f} |"
+    best = max((name for name in samples if name not in OURS), key=medians.__getitem__)
+
+    def cell(name: str) -> str:
+        ratio = f", {medians[name] / medians[best]:.2f} times" if name in OURS else ""
+        return f"{medians[name]:.1f} ({min(samples[name]):.0f} to {max(samples[name]):.0f}){ratio}"
+
+    return f"| {title} | {' | '.join(map(cell, [*OURS, best]))} | {best} |"
 
 
 def batch_compare(troupe: str, model: Path, threads: int, rounds: int, batch: int) -> list[str]:
     contenders: dict[str, Contender] = {
-        "Troupe": partial(troupe_measure, troupe, model, threads, batch)
+        name: partial(troupe_measure, troupe, model, dtype, threads, batch)
+        for name, dtype in OURS.items()
     }
     for each in leaders_find(model, threads, batch):
         contenders[str(each)] = partial(peer_measure, model, each, threads, batch, OUTPUT_TOKENS)
@@ -246,7 +253,7 @@ def main() -> None:
     rows = [row for batch in options.batches for row in compare(batch)]
     print(f"{options.model}, {INPUT_TOKENS} tokens in and {OUTPUT_TOKENS} out")
     print(f"{peer_version()}, {options.threads} threads, {options.rounds} rounds\n")
-    print("| Median tokens/s (range) | Troupe | llama.cpp | Its best setting | Ratio |")
+    print(f"| Median tokens/s (range) | {' | '.join(OURS)} | llama.cpp | Its best setting |")
     print("|---|---|---|---|---|", *rows, sep="\n")
 
 

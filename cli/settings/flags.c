@@ -65,7 +65,7 @@ const struct flag flags[] = {
      TEXT(options.devices)},
     {"dtype", "TYPE", "auto, bfloat16, float16 (or half) or float32", GROUP_ENGINE,
      TEXT(options.dtype)},
-    {"kernels", "SET", "auto or portable; own on a GPU; avx2 or avx512 on a CPU", GROUP_ENGINE,
+    {"kernels", "SET", "auto, portable, own (GPU), avx2, avx512 or avx512bf16", GROUP_ENGINE,
      TEXT(options.kernels)},
     {"threads", "N", "CPU compute threads. Default: the CPUs that may be used", GROUP_ENGINE,
      COUNT(options.threads, 1)},

@@ -88,7 +88,7 @@ static bool probes_run(struct pool *pool, const struct simd *simd, struct worksp
 bool ceilings_measure(const struct device_config *config, struct device_ceilings *ceilings,
                       struct error *error)
 {
-    const struct simd *simd = simd_find(config->kernels, error);
+    const struct simd *simd = simd_find(config, error);
     if (!simd)
         return false;
     struct workspace workspace = {.allocator = config->allocator};

@@ -127,7 +127,7 @@ static void info_fill(struct cpu *cpu)
 static bool cpu_start(struct cpu *cpu, struct error *error)
 {
     struct device_config *config = &cpu->config;
-    cpu->simd = simd_find(config->kernels, error);
+    cpu->simd = simd_find(config, error);
     if (!cpu->simd)
         return false;
     cpu->pool = pool_open(config->threads, machine_cpus(""), &cpu->workspace, error);

@@ -13,7 +13,7 @@ enum {
     TASK_MAX_TOKENS = 8 * TASK_TOKEN_STEP,
     TASK_MIN_ROWS = CACHE_LINE_BYTES / sizeof(float), /* so that tasks write to different lines */
     TASKS_PER_THREAD = 16,                            /* so that threads end close together */
-    NORM_TASK_TOKENS = 16,
+    ROW_TASK_TOKENS = 16,
 };
 
 struct projection_scratch {
@@ -22,6 +22,7 @@ struct projection_scratch {
 
 struct projection {
     struct rows normalized;
+    struct rows pairs;
     struct projection_scratch *scratch; /* for each thread */
 };
 
@@ -38,6 +39,7 @@ struct product_job {
     uint32_t tokens;
     const struct rows *outputs;
     enum finish finish;
+    bool in_pairs;
     uint32_t task_tokens;
     uint32_t task_rows;
     uint32_t row_tasks; /* over all outputs */
@@ -58,6 +60,9 @@ struct projection *projection_new(struct cpu *cpu)
         return NULL;
     projection->normalized =
         workspace_rows(workspace, cpu->config.limits.step_tokens, cpu->config.shape.hidden);
+    if (cpu->simd->round_to_pairs)
+        projection->pairs = workspace_rows(workspace, cpu->config.limits.step_tokens,
+                                           MAX(cpu->config.shape.hidden, cpu->inner.stride) / 2);
     projection->scratch =
         workspace_new(workspace, cpu->config.threads, sizeof *projection->scratch);
     return projection;
@@ -68,8 +73,8 @@ static void norm_task(const void *context, uint32_t task, uint32_t thread)
     (void)thread;
     const struct norm_job *job = context;
     const struct cpu *cpu = job->cpu;
-    uint32_t end = MIN((task + 1) * NORM_TASK_TOKENS, job->count);
-    for (uint32_t row = task * NORM_TASK_TOKENS; row < end; row++) {
+    uint32_t end = MIN((task + 1) * ROW_TASK_TOKENS, job->count);
+    for (uint32_t row = task * ROW_TASK_TOKENS; row < end; row++) {
         cpu->simd->normalize(rows_at(cpu->projection->normalized, row), rows_at(job->inputs, row),
                              job->norm->scales, cpu->config.shape.hidden,
                              cpu->config.shape.norm_epsilon);
@@ -80,7 +85,7 @@ struct rows projection_normalize(struct cpu *cpu, const struct weight *norm, uin
                                  uint32_t count)
 {
     struct norm_job job = {cpu, norm, rows_from(cpu->residual, first), count};
-    pool_run(cpu->pool, norm_task, &job, divide_up(count, NORM_TASK_TOKENS));
+    pool_run(cpu->pool, norm_task, &job, divide_up(count, ROW_TASK_TOKENS));
     return cpu->projection->normalized;
 }
 
@@ -112,6 +117,9 @@ static void block_multiply(const struct product_job *job, struct product_block b
     struct matrix slice = job->weight->parts[block.part];
     slice.bytes += block.first_row * slice.row_bytes;
     slice.rows = block.rows;
+    if (job->in_pairs)
+        slice = (struct matrix){slice.bytes,       DTYPE_FLOAT32,   slice.rows,
+                                slice.columns / 2, slice.row_bytes, true};
     job->cpu->simd->multiply(&slice, rows_from(job->inputs, block.first_token), block.tokens,
                              products);
     const float *bias = job->weight->biases[block.part];
@@ -151,6 +159,24 @@ static uint32_t row_tasks_count(const struct product_job *job)
     return tasks;
 }
 
+static bool weight_takes_pairs(const struct cpu *cpu, const struct weight *weight)
+{
+    bool takes = cpu->simd->round_to_pairs && weight->parts[0].columns % 2 == 0;
+    for (uint32_t part = 0; part < weight->part_count; part++)
+        takes &= weight->parts[part].dtype == DTYPE_BFLOAT16;
+    return takes;
+}
+
+static void round_task(const void *context, uint32_t task, uint32_t thread)
+{
+    (void)thread;
+    const struct product_job *job = context;
+    uint32_t end = MIN((task + 1) * ROW_TASK_TOKENS, job->tokens);
+    for (uint32_t row = task * ROW_TASK_TOKENS; row < end; row++)
+        job->cpu->simd->round_to_pairs(rows_at(job->cpu->projection->pairs, row),
+                                       rows_at(job->inputs, row), job->weight->parts[0].columns);
+}
+
 static void product_run(struct cpu *cpu, const struct weight *weight, struct rows inputs,
                         uint32_t tokens, const struct rows *outputs, enum finish finish)
 {
@@ -164,9 +190,14 @@ static void product_run(struct cpu *cpu, const struct weight *weight, struct row
         .tokens = tokens,
         .outputs = outputs,
         .finish = finish,
+        .in_pairs = weight_takes_pairs(cpu, weight),
         .task_tokens = round_up(divide_up(tokens, token_tasks), TASK_TOKEN_STEP),
         .task_rows = PRODUCT_MAX_ROWS,
     };
+    if (job.in_pairs) {
+        pool_run(cpu->pool, round_task, &job, divide_up(tokens, ROW_TASK_TOKENS));
+        job.inputs = cpu->projection->pairs;
+    }
     uint32_t wanted = TASKS_PER_THREAD * cpu->config.threads;
     while (job.task_rows > TASK_MIN_ROWS && row_tasks_count(&job) * token_tasks < wanted)
         job.task_rows /= 2;

@@ -5,8 +5,7 @@
  * length alone, whatever else the call computes. */
 #pragma once
 
-#include "kernels/dtype.h"
-#include "runtime/error.h"
+#include "kernels/device.h"
 
 enum {
     CACHE_LINE_BYTES = 64,
@@ -26,6 +25,7 @@ struct matrix {
     uint32_t rows;
     uint32_t columns;
     size_t row_bytes;
+    bool in_pairs; /* each "float32" is two bfloat16 neighbours, and so is each input */
 };
 
 /* Float32 rows, one for each token or query. */
@@ -75,6 +75,8 @@ struct simd {
     /* outputs[token][row] = inputs[token] . weights[row], for at most PRODUCT_MAX_ROWS rows. */
     void (*multiply)(const struct matrix *weights, struct rows inputs, uint32_t tokens,
                      float (*outputs)[PRODUCT_MAX_ROWS]);
+    /* Rounds an even count of inputs for a matrix `in_pairs`. NULL in a set that takes none. */
+    void (*round_to_pairs)(float *pairs, const float *inputs, uint32_t count);
     /* Query i sees the segment's first seen[i] keys: at least 1, and no fewer than query i - 1. */
     void (*attend)(const struct segment *segment, struct rows queries, const uint32_t *seen,
                    uint32_t count, struct rows partials);
@@ -112,7 +114,8 @@ extern const struct simd simd_portable;
 #ifdef __x86_64__
 extern const struct simd simd_avx2;
 extern const struct simd simd_avx512;
+extern const struct simd simd_avx512_bf16;
 #endif
 
-/* `name` is the "kernels" option. NULL if it is unknown, or this processor cannot run it. */
-const struct simd *simd_find(const char *name, struct error *error);
+/* NULL if the "kernels" option is unknown, or this processor cannot run it. */
+const struct simd *simd_find(const struct device_config *config, struct error *error);

@@ -80,7 +80,7 @@ static struct matrix matrix_load(struct cpu *cpu, const struct tensor *tensor)
 {
     enum dtype dtype = tensor->data ? tensor->dtype : cpu->config.dtype;
     struct matrix matrix = {tensor->data, dtype, tensor->rows, tensor->columns,
-                            tensor->columns * dtype_bytes(dtype)};
+                            .row_bytes = tensor->columns * dtype_bytes(dtype)};
     size_t size = matrix.rows * matrix.row_bytes;
     if (tensor->data) {
         cpu->mapped_bytes += size;

@@ -1,6 +1,7 @@
 /* Every back end computes the model that kernels/device.h describes. */
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "runtime/integer.h"
 #include "tests/kernels/reference.h"
@@ -39,11 +40,18 @@ static double logprob_error(const double *expected, uint32_t vocabulary, int32_t
     return (uint32_t)token < vocabulary ? got - expected[token] : NAN;
 }
 
+static enum dtype activations_of(const struct target *target, const struct toy *toy)
+{
+    bool is_in_pairs =
+        strcmp(target->kernels, "avx512bf16") == 0 && toy->design.stored == DTYPE_BFLOAT16;
+    return is_in_pairs ? DTYPE_BFLOAT16 : toy->held;
+}
+
 static struct errors rounding_errors(const struct toy *toy, const struct script *script,
-                                     const double *expected)
+                                     const double *expected, enum dtype activations)
 {
     struct errors errors = {0};
-    double *rounded = reference_logprobs(toy, script->tokens[0], script->lengths[0], toy->held);
+    double *rounded = reference_logprobs(toy, script->tokens[0], script->lengths[0], activations);
     for (size_t i = 0; i < (size_t)script->lengths[0] * toy->shape.vocabulary; i++)
         errors_add(&errors, rounded[i] - expected[i], 0);
     free(rounded);
@@ -93,8 +101,9 @@ static void design_check(const struct target *target, const struct toy_design *d
 
     double *expected = reference_logprobs(toy, script.tokens[0], length, DTYPE_FLOAT32);
     struct errors rounding = {0};
-    if (toy->held != DTYPE_FLOAT32)
-        rounding = rounding_errors(toy, &script, expected);
+    enum dtype activations = activations_of(target, toy);
+    if (activations != DTYPE_FLOAT32)
+        rounding = rounding_errors(toy, &script, expected, activations);
     for (size_t i = 0; i < COUNT_OF(schedules); i++) {
         if (design->weights == TOY_STORED)
             rig_poison(&rig);

@@ -4,6 +4,7 @@
 TestSuite(cpu_portable, .timeout = 300);
 TestSuite(cpu_avx2, .timeout = 300);
 TestSuite(cpu_avx512, .timeout = 300);
+TestSuite(cpu_avx512bf16, .timeout = 300);
 TestSuite(gpu_bfloat16, .timeout = 300);
 TestSuite(gpu_float16, .timeout = 300);
 TestSuite(gpu_float32, .timeout = 300);

@@ -27,13 +27,14 @@ struct backend target_backend(const struct target *target);
     }
 
 /* Opens the body of a test that runs on every target, which it sees as `target`. */
-#define TARGET_TEST(name)                                             \
-    static void name(const struct target *target);                    \
-    TARGET_CASE(cpu_portable, name, "cpu", "portable", DTYPE_FLOAT16) \
-    TARGET_CASE(cpu_avx2, name, "cpu", "avx2", DTYPE_FLOAT32)         \
-    TARGET_CASE(cpu_avx512, name, "cpu", "avx512", DTYPE_BFLOAT16)    \
-    TARGET_CASE(gpu_bfloat16, name, "0", "auto", DTYPE_BFLOAT16)      \
-    TARGET_CASE(gpu_float16, name, "0", "auto", DTYPE_FLOAT16)        \
-    TARGET_CASE(gpu_float32, name, "0", "auto", DTYPE_FLOAT32)        \
-    TARGET_CASE(gpu_portable, name, "0", "portable", DTYPE_FLOAT16)   \
+#define TARGET_TEST(name)                                                  \
+    static void name(const struct target *target);                         \
+    TARGET_CASE(cpu_portable, name, "cpu", "portable", DTYPE_FLOAT16)      \
+    TARGET_CASE(cpu_avx2, name, "cpu", "avx2", DTYPE_FLOAT32)              \
+    TARGET_CASE(cpu_avx512, name, "cpu", "avx512", DTYPE_BFLOAT16)         \
+    TARGET_CASE(cpu_avx512bf16, name, "cpu", "avx512bf16", DTYPE_BFLOAT16) \
+    TARGET_CASE(gpu_bfloat16, name, "0", "auto", DTYPE_BFLOAT16)           \
+    TARGET_CASE(gpu_float16, name, "0", "auto", DTYPE_FLOAT16)             \
+    TARGET_CASE(gpu_float32, name, "0", "auto", DTYPE_FLOAT32)             \
+    TARGET_CASE(gpu_portable, name, "0", "portable", DTYPE_FLOAT16)        \
     static void name(const struct target *target)

@@ -1,6 +1,7 @@
 """Trained models say what transformers has them say."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -103,3 +104,17 @@ def test_the_default_model_agrees_with_transformers(batch, default_model, figure
     figure(f"largest error {prefill:.1e} in prefill, {decode:.1e} in decode")
     assert prefill < scores.FLOAT32_TOLERANCE
     assert decode < scores.FLOAT32_TOLERANCE
+
+
+def test_in_bfloat16_the_cpu_is_about_as_exact_as_transformers(batch, default_model, figure):
+    tokenizer = AutoTokenizer.from_pretrained(default_model)
+    prompts = tokenizer.apply_chat_template(CHATS, add_generation_prompt=True)["input_ids"]
+    runs = scores.from_troupe(batch, default_model, prompts, 24, "--dtype", "bfloat16")
+    model = scores.transformers_load(default_model, torch.bfloat16)
+    peers = scores.from_transformers(model, runs)
+    references = scores.from_transformers(model.float(), runs)
+    ours, theirs = (scores.errors(side, references).mean() for side in (runs, peers))
+    figure(f"mean error {ours:.1e} against transformers' {theirs:.1e}, ratio {ours / theirs:.2f}")
+    assert ours <= 1.5 * theirs
+    can_round = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+    assert (ours > scores.FLOAT32_TOLERANCE) == can_round

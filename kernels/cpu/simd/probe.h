@@ -21,14 +21,15 @@ SIMD_FUNCTION float probe_read(const char *bytes, size_t size)
 SIMD_FUNCTION float probe_multiply(uint64_t flops)
 {
     enum {
-        SUMS = MAX(TILE_HEIGHT, 3) * TILE_WIDTH
+        SUMS = MAX(TILE_HEIGHT, 3) * TILE_WIDTH,
+        STEP_FLOPS = 2 * SUMS * LANES * SIMD_LANE_PRODUCTS,
     };
     vec sums[SUMS];
     foreach (i, SUMS)
         sums[i] = vec_splat((float)i);
-    for (uint64_t done = 0; done < flops; done += 2 * SUMS * LANES) {
+    for (uint64_t done = 0; done < flops; done += STEP_FLOPS) {
         foreach (i, SUMS)
-            sums[i] = vec_fma(sums[i], vec_splat(0.75F), vec_splat(0.1F));
+            sums[i] = vec_multiply_add(true, sums[i], vec_splat(0.75F), vec_splat(0.1F));
     }
     vec total = {0};
     foreach (i, SUMS)

@@ -2,7 +2,7 @@
  *
  * The order of one output's sum: its columns are cut into chunks, by their number alone; in a
  * chunk, each lane adds every LANES-th product in turn; the lanes are added as a tree; and the
- * chunks are added in turn. Tiles of every height do just that, so they agree bit for bit.
+ * chunks are added in turn. Tiles of every shape do just that, so they agree bit for bit.
  *
  * A tile keeps its sums in registers, a chunk of its inputs stays in the first cache while a group
  * of weight rows passes by from the second, and meanwhile the next group arrives from memory. */
@@ -12,7 +12,9 @@
 
 enum {
     CHUNK_MAX_COLUMNS = 768,
+    STREAM_MAX_TOKENS = LANES < 8 ? 0 : 3, /* narrow vectors cannot keep up with memory anyway */
 };
+_Static_assert(STREAM_MAX_TOKENS <= TILE_HEIGHT, "a stream's tokens are one tile");
 
 /* Some weight rows by one tile's tokens, over one chunk. */
 struct product_strip {
@@ -30,22 +32,22 @@ SIMD_INLINE uint32_t product_prefetches_per_step(enum dtype dtype)
     return divide_up(dtype_bytes(dtype) * TILE_WIDTH * LANES, CACHE_LINE_BYTES);
 }
 
-SIMD_INLINE void product_step(uint32_t height, enum dtype dtype, const char *const *rows,
-                              struct rows tokens, size_t column, uint32_t count,
-                              vec sums[][TILE_WIDTH])
+SIMD_INLINE void product_step(uint32_t height, uint32_t width, enum dtype dtype, bool in_pairs,
+                              const char *const *rows, struct rows tokens, size_t column,
+                              uint32_t count, vec sums[][TILE_WIDTH])
 {
     vec inputs[TILE_HEIGHT];
     foreach (t, height)
         inputs[t] = vec_load_up_to(rows_at(tokens, t) + column, count, 0);
-    foreach (r, TILE_WIDTH) {
+    foreach (r, width) {
         vec weights = vec_load_weights_up_to(rows[r] + column * dtype_bytes(dtype), dtype, count);
         foreach (t, height)
-            sums[t][r] = vec_fma(weights, inputs[t], sums[t][r]);
+            sums[t][r] = vec_multiply_add(in_pairs, weights, inputs[t], sums[t][r]);
     }
 }
 
-SIMD_INLINE void product_tile(uint32_t height, enum dtype dtype, struct product_strip *strip,
-                              uint32_t row)
+SIMD_INLINE void product_tile(uint32_t height, enum dtype dtype, bool in_pairs,
+                              struct product_strip *strip, uint32_t row)
 {
     /* Past the last row, a tile repeats it into outputs that nobody reads. */
     const struct matrix *weights = &strip->weights;
@@ -63,10 +65,11 @@ SIMD_INLINE void product_tile(uint32_t height, enum dtype dtype, struct product_
             prefetch(ahead);
             ahead += strip->ahead_stride;
         }
-        product_step(height, dtype, rows, strip->inputs, column, LANES, sums);
+        product_step(height, TILE_WIDTH, dtype, in_pairs, rows, strip->inputs, column, LANES, sums);
     }
     if (column < weights->columns)
-        product_step(height, dtype, rows, strip->inputs, column, weights->columns - column, sums);
+        product_step(height, TILE_WIDTH, dtype, in_pairs, rows, strip->inputs, column,
+                     weights->columns - column, sums);
     prefetch_pages(strip->ahead + PREFETCH_PAGES_LEAD_BYTES, ahead - strip->ahead);
     strip->ahead = ahead;
 
@@ -79,27 +82,59 @@ SIMD_INLINE void product_tile(uint32_t height, enum dtype dtype, struct product_
     }
 }
 
-SIMD_INLINE void product_strip_run(uint32_t height, enum dtype dtype, struct product_strip *strip)
+SIMD_INLINE void product_strip_run(uint32_t height, enum dtype dtype, bool in_pairs,
+                                   struct product_strip *strip)
 {
     struct product_strip held = *strip; /* or every store of an output might have changed it */
     for (uint32_t row = 0; row < held.weights.rows; row += TILE_WIDTH)
-        product_tile(height, dtype, &held, row);
+        product_tile(height, dtype, in_pairs, &held, row);
     strip->ahead = held.ahead;
 }
+
+/* Calls function(h, dtype, in_pairs, ...) with constants for the height and the weights' form. */
+#define PRODUCT_CALL(height, weights, function, ...)                         \
+    do {                                                                     \
+        if (SIMD_LANE_PRODUCTS == 2 && (weights)->in_pairs)                  \
+            TILE_CALL(height, function, DTYPE_FLOAT32, true, __VA_ARGS__);   \
+        else if ((weights)->dtype == DTYPE_FLOAT32)                          \
+            TILE_CALL(height, function, DTYPE_FLOAT32, false, __VA_ARGS__);  \
+        else if ((weights)->dtype == DTYPE_FLOAT16)                          \
+            TILE_CALL(height, function, DTYPE_FLOAT16, false, __VA_ARGS__);  \
+        else                                                                 \
+            TILE_CALL(height, function, DTYPE_BFLOAT16, false, __VA_ARGS__); \
+    } while (0)
 
 SIMD_FUNCTION __attribute__((noinline)) void product_strip(uint32_t height,
                                                            struct product_strip *strip)
 {
-    switch (strip->weights.dtype) {
-    case DTYPE_FLOAT32:
-        TILE_CALL(height, product_strip_run, DTYPE_FLOAT32, strip);
-        break;
-    case DTYPE_FLOAT16:
-        TILE_CALL(height, product_strip_run, DTYPE_FLOAT16, strip);
-        break;
-    case DTYPE_BFLOAT16:
-        TILE_CALL(height, product_strip_run, DTYPE_BFLOAT16, strip);
-        break;
+    PRODUCT_CALL(height, &strip->weights, product_strip_run, strip);
+}
+
+/* One row at a time, since a processor's own prefetcher is fastest on a single stream. */
+SIMD_INLINE void product_stream(uint32_t height, enum dtype dtype, bool in_pairs,
+                                struct matrix weights, struct rows inputs, uint32_t chunk_columns,
+                                float (*outputs)[PRODUCT_MAX_ROWS])
+{
+    for (uint32_t row = 0; row < weights.rows; row++) {
+        const char *bytes = weights.bytes + row * weights.row_bytes;
+        prefetch_pages((uintptr_t)bytes + PREFETCH_PAGES_LEAD_BYTES, weights.row_bytes);
+        for (uint32_t first = 0; first < weights.columns; first += chunk_columns) {
+            uint32_t end = MIN(first + chunk_columns, weights.columns);
+            vec sums[TILE_HEIGHT][TILE_WIDTH];
+            foreach (t, height)
+                sums[t][0] = (vec){0};
+            size_t column = first;
+            for (; column + LANES <= end; column += LANES) {
+                prefetch((uintptr_t)bytes + column * dtype_bytes(dtype) + PREFETCH_LEAD_BYTES);
+                product_step(height, 1, dtype, in_pairs, &bytes, inputs, column, LANES, sums);
+            }
+            if (column < end)
+                product_step(height, 1, dtype, in_pairs, &bytes, inputs, column, end - column,
+                             sums);
+            foreach (t, height)
+                outputs[t][row] =
+                    first ? vec_sum(sums[t][0]) + outputs[t][row] : vec_sum(sums[t][0]);
+        }
     }
 }
 
@@ -109,6 +144,10 @@ SIMD_FUNCTION void product_multiply(const struct matrix *weights, struct rows in
     enum dtype dtype = weights->dtype;
     uint32_t chunks = divide_up(weights->columns, CHUNK_MAX_COLUMNS);
     uint32_t chunk_columns = round_up(divide_up(weights->columns, chunks), SIMD_MAX_LANES);
+    if (tokens <= STREAM_MAX_TOKENS) {
+        PRODUCT_CALL(tokens, weights, product_stream, *weights, inputs, chunk_columns, outputs);
+        return;
+    }
     uint32_t group_rows = tokens <= PRODUCT_FEW_TOKENS ? TILE_WIDTH : weights->rows;
 
     /* A group is read once for each tile of tokens, and the next is fetched evenly meanwhile. */

@@ -18,6 +18,18 @@ SIMD_FUNCTION void row_widen(float *outputs, const struct matrix *weights, uint3
     }
 }
 
+#ifdef SIMD_HAS_PAIRS
+SIMD_FUNCTION void row_round_to_pairs(float *pairs, const float *inputs, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i += 2 * LANES) {
+        uint32_t left = count - i;
+        vec first = vec_load_up_to(inputs + i, left, 0);
+        vec second = left > LANES ? vec_load_up_to(inputs + i + LANES, left - LANES, 0) : (vec){0};
+        vec_store_up_to(pairs + i / 2, left / 2, vec_round_to_pairs(first, second));
+    }
+}
+#endif
+
 SIMD_FUNCTION void row_normalize(float *outputs, const float *inputs, const float *weights,
                                  uint32_t count, float epsilon)
 {

@@ -10,6 +10,9 @@ const struct simd SIMD_TABLE = {
     .title = SIMD_TITLE,
     .lanes = LANES,
     .multiply = product_multiply,
+#ifdef SIMD_HAS_PAIRS
+    .round_to_pairs = row_round_to_pairs,
+#endif
     .attend = segment_attend,
     .fold = segment_fold,
     .widen = row_widen,

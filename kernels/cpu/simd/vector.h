@@ -53,6 +53,19 @@ SIMD_INLINE vec vec_load_bfloat16(const char *bytes);
 SIMD_INLINE quad vec_sum_each(vec a, vec b, vec c, vec d);
 SIMD_INLINE float vec_largest(vec a);
 
+/* A set that defines SIMD_HAS_PAIRS can also hold two bfloat16 neighbours in each lane. */
+#ifdef SIMD_HAS_PAIRS
+SIMD_INLINE vec vec_round_to_pairs(vec first, vec second);
+/* c plus the dot product of each lane's pairs. */
+SIMD_INLINE vec vec_dot_pairs(vec a, vec b, vec c);
+#define vec_multiply_add(in_pairs, ...) \
+    ((in_pairs) ? vec_dot_pairs(__VA_ARGS__) : vec_fma(__VA_ARGS__))
+#define SIMD_LANE_PRODUCTS 2
+#else
+#define SIMD_LANE_PRODUCTS 1
+#define vec_multiply_add(in_pairs, ...) ((void)(in_pairs), vec_fma(__VA_ARGS__))
+#endif
+
 /* The next tile's height when `left` rows remain. A short last tile would run slowly, so the last
  * two share their rows. */
 SIMD_INLINE uint32_t tile_height(uint32_t left)
