@@ -23,11 +23,13 @@ enum {
     MAX_CONTEXT = 1 << 24, /* beyond this a float32 cannot tell positions apart */
 };
 
-static bool heads_read(struct device_shape *shape, const json_t *file, struct error *error)
+static bool heads_read(struct device_shape *shape, const struct family *family, const json_t *file,
+                       struct error *error)
 {
     if (!setting_count(file, "num_attention_heads", 1, MAX_HEADS, &shape->heads, error))
         return false;
-    shape->kv_heads = shape->heads;
+    bool takes_default = family->default_kv_heads && !json_object_get(file, "num_key_value_heads");
+    shape->kv_heads = takes_default ? family->default_kv_heads : shape->heads;
     shape->head_size = shape->hidden / shape->heads;
     if (!setting_count(file, "num_key_value_heads", 1, MAX_HEADS, &shape->kv_heads, error) ||
         !setting_count(file, "head_dim", 2, MAX_HEAD_SIZE, &shape->head_size, error))
@@ -42,7 +44,8 @@ static bool heads_read(struct device_shape *shape, const json_t *file, struct er
     return true;
 }
 
-static bool shape_read(struct device_shape *shape, const json_t *file, struct error *error)
+static bool shape_read(struct device_shape *shape, const struct family *family, const json_t *file,
+                       struct error *error)
 {
     double epsilon = 1e-6;
     if (!setting_count(file, "num_hidden_layers", 1, MAX_LAYERS, &shape->layers, error) ||
@@ -52,7 +55,7 @@ static bool shape_read(struct device_shape *shape, const json_t *file, struct er
         !setting_up_to(file, "rms_norm_eps", 1, &epsilon, error))
         return false;
     shape->norm_epsilon = (float)epsilon;
-    return heads_read(shape, file, error);
+    return heads_read(shape, family, file, error);
 }
 
 static bool dtype_read(enum dtype *dtype, const json_t *file, struct error *error)
@@ -186,18 +189,12 @@ static bool config_parse(struct model_config *config, const json_t *file, struct
 {
     const struct family *family = family_find(file, error);
     if (!family || !quantization_refuse(file, error) || !activation_check(file, error) ||
-        !variants_refuse(file, error) || !shape_read(&config->shape, file, error) ||
+        !variants_refuse(file, error) || !shape_read(&config->shape, family, file, error) ||
         !features_read(config, family, file, error) ||
         !window_refuse(config, family, file, error) ||
         !end_tokens_read(config, family, file, error))
         return false;
-
-    uint32_t head_size = config->shape.head_size;
-    float *frequencies = arena_new(arena, head_size / 2, sizeof *frequencies);
-    if (!frequencies)
-        return error_no_memory(error);
-    config->shape.rope_frequencies = frequencies;
-    return rope_frequencies_read(file, head_size, config->max_context, frequencies, error);
+    return rope_read(config, file, arena, error);
 }
 
 static bool error_in_file(const char *folder, const char *name, struct error *error)

@@ -19,6 +19,15 @@ static const struct family families[] = {
         .default_end_token = 2,
     },
     {
+        .architecture = "MistralForCausalLM",
+        .model_type = "mistral",
+        .sliding_window = {.always = true},
+        .default_context = 131072,
+        .default_kv_heads = 8,
+        .default_window = 4096,
+        .default_end_token = 2,
+    },
+    {
         .architecture = "Qwen2ForCausalLM",
         .model_type = "qwen2",
         .qkv_bias = {.always = true},

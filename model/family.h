@@ -20,6 +20,7 @@ struct family {
     struct feature sliding_window;
     /* What transformers assumes when config.json is silent. */
     uint32_t default_context;
+    uint32_t default_kv_heads;          /* 0 for as many as there are heads */
     uint32_t default_window;            /* 0 for none */
     uint32_t default_unwindowed_layers; /* those at the bottom that see the whole context */
     int32_t default_end_token;          /* -1 for none */

@@ -17,6 +17,7 @@ struct model_config {
     bool qkv_bias;
     bool output_bias;
     bool mlp_bias;
+    bool has_dynamic_rope;                    /* which would have let the context grow */
     int32_t end_tokens[MODEL_MAX_END_TOKENS]; /* from both files, distinct, all in the vocabulary */
     uint32_t end_token_count;
     /* Suggested sampling, in troupe_request's terms. */

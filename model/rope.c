@@ -11,7 +11,7 @@
 struct rope {
     const json_t *config;
     const json_t *settings; /* rope_scaling or rope_parameters; may be NULL */
-    uint32_t max_context;
+    struct model_config *model;
     uint32_t count;
     float *frequencies;
 };
@@ -39,7 +39,7 @@ static bool llama3_scale(const struct rope *rope, struct error *error)
     double factor = 0;
     double low = 0;
     double high = 0;
-    double context = rope->max_context;
+    double context = rope->model->max_context;
     if (!setting_positive(rope->settings, "factor", &factor, error) ||
         !setting_positive(rope->settings, "low_freq_factor", &low, error) ||
         !setting_positive(rope->settings, "high_freq_factor", &high, error) ||
@@ -62,12 +62,21 @@ static bool llama3_scale(const struct rope *rope, struct error *error)
     return true;
 }
 
+/* It scales only sequences that are longer than max_position_embeddings, and none is. */
+static bool dynamic_scale(const struct rope *rope, struct error *error)
+{
+    (void)error;
+    rope->model->has_dynamic_rope = true;
+    return true;
+}
+
 static const struct rope_kind {
     const char *name;
     bool (*scale)(const struct rope *rope, struct error *error);
 } kinds[] = {
     {"default", NULL},
     {"linear", linear_scale},
+    {"dynamic", dynamic_scale},
     {"llama3", llama3_scale},
 };
 
@@ -82,7 +91,7 @@ static bool rope_scale(const struct rope *rope, struct error *error)
             return !kinds[i].scale || kinds[i].scale(rope, error);
     return error_set(error, TROUPE_UNSUPPORTED,
                      "the RoPE kind \"%.80s\" is not supported. Use a model whose kind is default, "
-                     "linear or llama3",
+                     "linear, dynamic or llama3",
                      name);
 }
 
@@ -117,8 +126,8 @@ static bool settings_check(const json_t *settings, const char *name, struct erro
     return true;
 }
 
-bool rope_frequencies_read(const json_t *config, uint32_t head_size, uint32_t max_context,
-                           float *frequencies, struct error *error)
+bool rope_read(struct model_config *model, const json_t *config, struct arena *arena,
+               struct error *error)
 {
     const json_t *scaling = setting_find(config, "rope_scaling");
     const json_t *parameters = setting_find(config, "rope_parameters");
@@ -127,14 +136,18 @@ bool rope_frequencies_read(const json_t *config, uint32_t head_size, uint32_t ma
         return false;
 
     bool is_scaling = json_object_size(scaling) > 0;
-    struct rope rope = {config, is_scaling ? scaling : parameters, max_context, head_size / 2,
-                        frequencies};
+    uint32_t count = model->shape.head_size / 2;
+    float *frequencies = arena_new(arena, count, sizeof *frequencies);
+    if (!frequencies)
+        return error_no_memory(error);
+    model->shape.rope_frequencies = frequencies;
+    struct rope rope = {config, is_scaling ? scaling : parameters, model, count, frequencies};
     if (!rope_unscaled(&rope, error))
         return false;
     if (!rope_scale(&rope, error))
         return error_wrap(error, "%s", is_scaling ? "rope_scaling" : "rope_parameters");
     for (uint32_t i = 0; i < rope.count; i++)
-        if (!isfinite(frequencies[i] * (float)max_context))
+        if (!isfinite(frequencies[i] * (float)model->max_context))
             return error_set(error, TROUPE_CORRUPT,
                              "rope_theta and its scaling give angles that are not finite");
     return true;

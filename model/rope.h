@@ -3,8 +3,9 @@
 
 #include <jansson.h>
 
-#include "runtime/error.h"
+#include "model/model.h"
+#include "runtime/arena.h"
 
-/* Writes head_size / 2 frequencies. */
-bool rope_frequencies_read(const json_t *config, uint32_t head_size, uint32_t max_context,
-                           float *frequencies, struct error *error);
+/* Sets the shape's frequencies, and has_dynamic_rope. The head size and context must be known. */
+bool rope_read(struct model_config *model, const json_t *config, struct arena *arena,
+               struct error *error);

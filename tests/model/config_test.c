@@ -108,13 +108,13 @@ Test(config, other_mathematics_is_refused_by_name)
 {
     const char *const cases[][2] = {
         {"'architectures': ['GPT2LMHeadModel'], 'model_type': 'gpt2'",
-         "config.json*GPT2LMHeadModel*LlamaForCausalLM, Qwen2ForCausalLM"},
+         "config.json*GPT2LMHeadModel*LlamaForCausalLM, MistralForCausalLM, Qwen2ForCausalLM"},
         {"'architectures': ['LlamaForSequenceClassification']", "LlamaForSequenceClassification"},
         {"'model_type': 'granite'", "granite"},
         {"'quantization_config': {'quant_method': 'gptq'}", "quantization_config*gptq*unquantized"},
         {"'hidden_act': 'gelu'", "hidden_act*gelu"},
         {"'rope_scaling': {'type': 'yarn', 'factor': 4}", "rope_scaling*yarn"},
-        {"'rope_parameters': {'rope_type': 'dynamic'}", "rope_parameters*dynamic"},
+        {"'rope_parameters': {'rope_type': 'longrope'}", "rope_parameters*longrope"},
         {"'rope_parameters': {'full_attention': {}}", "rope_parameters for each type"},
         {"'partial_rotary_factor': 0.5", "partial_rotary_factor"},
         {"'rope_parameters': {'partial_rotary_factor': 0.5}", "partial_rotary_factor"},
@@ -222,6 +222,7 @@ Test(config, real_configs_imply_the_published_parameter_counts)
         {"llama-2-13b-chat.json", 13015864320, DTYPE_FLOAT16},
         {"llama-3.1-8b.json", 8030261248, DTYPE_BFLOAT16},
         {"llama-3.2-1b.json", 1235814400, DTYPE_BFLOAT16},
+        {"mistral-7b-instruct-v0.3.json", 7248023552, DTYPE_BFLOAT16},
         {"qwen2.5-0.5b.json", 494032768, DTYPE_BFLOAT16},
         {"qwen2.5-7b.json", 7615616512, DTYPE_BFLOAT16},
         {"smollm2-135m-finetune.json", 134515008, DTYPE_FLOAT32},
@@ -235,6 +236,8 @@ Test(config, real_configs_imply_the_published_parameter_counts)
     }
     real_config_copy("fp8-llama-3.1-405b.json");
     expect_refused(true, TROUPE_UNSUPPORTED, "quantization_config");
+    real_config_copy("mistral-7b-v0.1.json");
+    expect_refused(true, TROUPE_UNSUPPORTED, "sliding_window (4096");
     real_config_copy("mixtral-8x7b.json");
     expect_refused(true, TROUPE_UNSUPPORTED, "MixtralForCausalLM");
 }

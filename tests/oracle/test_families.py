@@ -1,5 +1,7 @@
 """Each family, config form and storage format gives the logprobs of transformers on the CPU."""
 
+import json
+import subprocess
 from dataclasses import dataclass, field
 
 import pytest
@@ -46,6 +48,14 @@ CASES = {
         edit=PLAIN_ROPE | {"rope_scaling": {"type": "linear", "factor": 3.0}}, misreading=PLAIN_ROPE
     ),
     "old rope llama3": Case(edit=PLAIN_ROPE | {"rope_scaling": LLAMA3}, misreading=PLAIN_ROPE),
+    "rope dynamic": Case({"rope_parameters": {"rope_type": "dynamic", "factor": 4.0}}),
+    "mistral": Case({"model_type": "mistral", "sliding_window": None, "head_dim": 32}),
+    "mistral window as long as the context": Case(
+        {"model_type": "mistral", "sliding_window": 512}, misreading={"sliding_window": 64}
+    ),
+    "mistral has no biases, whatever it says": Case(
+        {"model_type": "mistral"}, edit={"attention_bias": True, "mlp_bias": True}
+    ),
     "qwen2 gqa": Case(
         {"model_type": "qwen2"},
         misreading={"model_type": "llama", "architectures": ["LlamaForCausalLM"]},
@@ -82,3 +92,12 @@ def test_logprobs_match_transformers(batch, tmp_path, figure, case):
     if case.misreading:
         checkpoints.config_edit(folder, case.misreading)
         assert largest_error() > 100 * scores.FLOAT32_TOLERANCE
+
+
+def test_dynamic_rope_says_where_it_stops(troupe, tmp_path):
+    settings = checkpoints.TINY | CASES["rope dynamic"].settings
+    command = [troupe, "batch", checkpoints.write(tmp_path, settings), "--devices", "cpu", "-q"]
+    request = json.dumps({"prompt": [1] * 600})
+    done = subprocess.run(command, input=request, capture_output=True, text=True)
+    assert "dynamic RoPE scaling is served up to its unscaled length, 512 tokens" in done.stderr
+    assert json.loads(done.stdout)["error"]["code"] == "context_length_exceeded"
