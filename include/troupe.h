@@ -124,6 +124,10 @@ typedef struct troupe_options {
     double recovery_window_s; /* for a lost rank to come back. Default: 60; negative for none */
     double rank_timeout_s;    /* of silence, before a rank or leader is lost. Default: 10 */
     double step_timeout_s;    /* Default: 60 on a GPU, and 900 on a CPU */
+
+    const char *chat_template; /* Jinja source, in place of the model's. It must parse */
+    /* As in transformers, a message may spell control tokens, and so forge a turn. */
+    bool trust_control_tokens;
 } troupe_options;
 
 /* Checks the options against the machine, loads the model and starts the actors. */

@@ -14,6 +14,7 @@ struct codec {
     struct tokenizer *tokenizer;
     struct chat_template *template; /* or NULL */
     int32_t end_token;
+    bool trusts_control_tokens;
 };
 
 static bool end_token_load(struct codec *codec, const char *folder, struct error *error)
@@ -34,7 +35,18 @@ static bool end_token_load(struct codec *codec, const char *folder, struct error
     return true;
 }
 
-struct codec *codec_load(const char *folder, const troupe_allocator *allocator, struct error *error)
+/* A template that is replaced still shows which tokens the model takes for role markers. */
+static bool template_replace(struct codec *codec, const char *folder, const char *source,
+                             struct error *error)
+{
+    chat_template_free(codec->template);
+    return chat_template_load(&codec->template, folder, source, codec->allocator, error) &&
+           (!codec->template ||
+            role_markers_find(codec->tokenizer, codec->template, codec->allocator, error));
+}
+
+struct codec *codec_load(const troupe_options *options, const troupe_allocator *allocator,
+                         struct error *error)
 {
     struct codec *codec = allocator_new(allocator, 1, sizeof *codec);
     if (!codec) {
@@ -43,11 +55,12 @@ struct codec *codec_load(const char *folder, const troupe_allocator *allocator, 
     }
     codec->allocator = allocator;
     codec->end_token = -1;
+    codec->trusts_control_tokens = options->trust_control_tokens;
+    const char *folder = options->model;
     codec->tokenizer = tokenizer_load(folder, allocator, error);
     if (codec->tokenizer && end_token_load(codec, folder, error) &&
-        chat_template_load(&codec->template, folder, allocator, error) &&
-        (!codec->template ||
-         role_markers_find(codec->tokenizer, codec->template, allocator, error)))
+        template_replace(codec, folder, NULL, error) &&
+        (!options->chat_template || template_replace(codec, folder, options->chat_template, error)))
         return codec;
     codec_free(codec);
     return NULL;
@@ -116,14 +129,16 @@ static bool chat_encode(const struct codec *codec, const troupe_request *request
     if (!codec->template)
         return error_set(error, TROUPE_TEMPLATE,
                          "this model has no chat template; send a prompt instead of messages, or "
-                         "put a chat_template.jinja in its folder");
+                         "give one with --chat-template");
     struct conversation conversation;
     struct marked_text rendered = marked_text_empty(codec->allocator);
     bool encoded = conversation_read(&conversation, request, codec->allocator, error);
     struct chat chat = {conversation.messages, conversation.tools, conversation.variables,
                         time(NULL)};
-    encoded = encoded && chat_template_render(codec->template, &chat, &rendered, error) &&
-              tokenizer_encode_chat(codec->tokenizer, &rendered, most, tokens, error) &&
+    encoded = encoded && chat_template_render(codec->template, &chat, &rendered, error);
+    if (codec->trusts_control_tokens)
+        buffer_free(&rendered.from_caller);
+    encoded = encoded && tokenizer_encode_chat(codec->tokenizer, &rendered, most, tokens, error) &&
               text_keep(text, rendered.text.bytes, rendered.text.size, error);
     marked_text_free(&rendered);
     conversation_free(&conversation);

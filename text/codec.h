@@ -9,8 +9,8 @@ struct codec;
 struct tokenizer;
 
 /* Reads tokenizer.json, and tokenizer_config.json and the chat template if there are any.
- * NULL on failure. */
-struct codec *codec_load(const char *folder, const troupe_allocator *allocator,
+ * It heeds the options' model, chat_template and trust_control_tokens. NULL on failure. */
+struct codec *codec_load(const troupe_options *options, const troupe_allocator *allocator,
                          struct error *error);
 /* Accepts NULL. */
 void codec_free(struct codec *codec);

@@ -101,7 +101,7 @@ static void tokenizer_check(struct check *check)
     if (!check->has_weights && !file_exists(options->model, "tokenizer.json"))
         return;
     struct error error;
-    struct codec *codec = codec_load(options->model, options_allocator(options), &error);
+    struct codec *codec = codec_load(options, options_allocator(options), &error);
     if (!codec) {
         report_fail(check->report, "tokenizer", &error);
         return;

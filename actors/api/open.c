@@ -16,7 +16,7 @@ static bool model_read(troupe_engine *engine, const troupe_options *options, str
         return false;
     if (options->random_weights && !file_exists(options->model, "tokenizer.json"))
         return true;
-    engine->tokenizer.codec = codec_load(options->model, &engine->allocator, error);
+    engine->tokenizer.codec = codec_load(options, &engine->allocator, error);
     return engine->tokenizer.codec != NULL;
 }
 
@@ -116,6 +116,13 @@ static void engine_announce(const troupe_engine *engine)
     log_write(&engine->setting.log, TROUPE_LOG_INFO, "%s on %s%s, %s, context %u, KV pool %s",
               info->architecture, ranks, info->device, info->dtype, info->max_context,
               byte_size(pool_bytes).text);
+    const struct model_config *config = model_config(engine->model);
+    if (config->has_dynamic_rope)
+        log_write(
+            &engine->setting.log, TROUPE_LOG_WARNING,
+            "dynamic RoPE scaling is served up to its unscaled length, %u tokens. Beyond that "
+            "it changes with a sequence's length, which no KV cache can hold exactly",
+            config->max_context);
 }
 
 static bool engine_open(const troupe_options *options, troupe_engine **out, struct error *error)

@@ -45,7 +45,7 @@ const troupe_allocator *options_allocator(const troupe_options *options)
 static bool options_read(troupe_options *out, const troupe_options *given, bool needs_model,
                          struct error *error)
 {
-    struct sized_type type = {"troupe_options", SIZE_THROUGH(troupe_options, step_timeout_s),
+    struct sized_type type = {"troupe_options", SIZE_THROUGH(troupe_options, trust_control_tokens),
                               sizeof *out};
     if (!sized_read(type, out, given, error))
         return false;

@@ -11,7 +11,7 @@ static bool tokenizer_open(const troupe_options *options, troupe_tokenizer **out
     if (!tokenizer)
         return error_no_memory(error);
     tokenizer->allocator = *options_allocator(options);
-    tokenizer->codec = codec_load(options->model, &tokenizer->allocator, error);
+    tokenizer->codec = codec_load(options, &tokenizer->allocator, error);
     if (!tokenizer->codec) {
         parcel_free(tokenizer);
         return false;

@@ -9,6 +9,11 @@
 
 #include "cli/base/wait.h"
 
+enum {
+    CHUNK_BYTES = 1 << 16,
+    HEAD_BYTES = 4, /* which show the encoding */
+};
+
 bool input_open(struct input *input, const char *path, struct failure *failure)
 {
     *input = (struct input){.name = "stdin", .descriptor = STDIN_FILENO};
@@ -24,7 +29,7 @@ bool input_open(struct input *input, const char *path, struct failure *failure)
         input_close(input);
         return fail_errno(failure, EISDIR, "cannot read %s", input->name);
     }
-    buffer_append(&input->buffer, "", 0);
+    buffer_append(&input->text, "", 0);
     return true;
 }
 
@@ -33,80 +38,84 @@ void input_close(struct input *input)
     if (input->descriptor > STDERR_FILENO)
         close(input->descriptor);
     input->descriptor = -1;
-    buffer_free(&input->buffer);
+    if (input->is_utf16)
+        iconv_close(input->decoder);
+    input->is_utf16 = false;
+    buffer_free(&input->text);
+    buffer_free(&input->undecoded);
 }
 
-static bool check_encoding(struct input *input, struct failure *failure)
+/* Only a byte-order mark says that a file is UTF-16. Windows always writes one. */
+static bool encoding_choose(struct input *input, struct failure *failure)
 {
-    if (input->has_begun || input->buffer.size < 2)
-        return true;
+    const char *head = input->undecoded.bytes;
+    size_t size = input->undecoded.size < HEAD_BYTES ? input->undecoded.size : HEAD_BYTES;
+    bool is_little = size >= 2 && memcmp(head, "\xff\xfe", 2) == 0;
+    bool is_big = size >= 2 && memcmp(head, "\xfe\xff", 2) == 0;
+    bool is_utf32 = size == HEAD_BYTES && !head[2] && !head[3];
     input->has_begun = true;
-    const char *head = input->buffer.bytes;
-    if (memcmp(head, "\xff\xfe", 2) == 0 || memcmp(head, "\xfe\xff", 2) == 0 ||
-        !head[0] != !head[1])
-        return fail(failure, TROUPE_UNSUPPORTED,
-                    "%s looks like UTF-16. Save it as UTF-8, or convert it with "
-                    "`iconv -f UTF-16 -t UTF-8`",
-                    input->name);
-    return true;
+    if ((is_little || is_big) && !is_utf32) {
+        input->decoder = iconv_open("UTF-8", is_little ? "UTF-16LE" : "UTF-16BE");
+        input->is_utf16 = (intptr_t)input->decoder != -1;
+        return input->is_utf16 ||
+               fail_errno(failure, errno, "cannot read %s as UTF-16", input->name);
+    }
+    return !memchr(head, '\0', size) ||
+           fail(failure, TROUPE_UNSUPPORTED,
+                "%s, line 1: this looks like UTF-32, or UTF-16 with no byte-order mark. Save it as "
+                "UTF-8, or convert it as in `iconv -f UTF-16LE -t UTF-8`",
+                input->name);
+}
+
+/* Returns how many bytes are left over, as the start of a character. */
+static size_t utf16_decode(struct input *input)
+{
+    char *from = input->undecoded.bytes;
+    size_t left = input->undecoded.size;
+    while (left > 0) {
+        char chunk[CHUNK_BYTES];
+        char *to = chunk;
+        size_t room = sizeof chunk;
+        int cause = iconv(input->decoder, &from, &left, &to, &room) == SIZE_MAX ? errno : 0;
+        buffer_append(&input->text, chunk, sizeof chunk - room);
+        if (cause == EINVAL && !input->has_ended)
+            break;
+        if (cause == EINVAL || cause == EILSEQ) {
+            size_t skipped = left < 2 ? left : 2;
+            from += skipped;
+            left -= skipped;
+            buffer_append(&input->text, "\xff", 1);
+        }
+    }
+    return left;
 }
 
 bool input_fill(struct input *input, struct failure *failure)
 {
     if (!wait_until_ready(input->descriptor, POLLIN, failure))
         return false;
-    char chunk[1 << 16];
+    char chunk[CHUNK_BYTES];
     ssize_t size = read(input->descriptor, chunk, sizeof chunk);
     if (size < 0 && (errno == EINTR || errno == EAGAIN))
         return true;
     if (size < 0)
         return fail_errno(failure, errno, "cannot read %s", input->name);
-    buffer_remove(&input->buffer, 0, input->start);
-    input->scanned -= input->start;
-    input->start = 0;
-    buffer_append(&input->buffer, chunk, (size_t)size);
+    struct buffer *undecoded = &input->undecoded;
+    buffer_append(undecoded, chunk, (size_t)size);
     input->has_ended = size == 0;
-    return check_encoding(input, failure);
+    if (!input->has_begun && undecoded->size < HEAD_BYTES && !input->has_ended)
+        return true;
+    if (!input->has_begun && !encoding_choose(input, failure))
+        return false;
+    if (!input->is_utf16)
+        buffer_append(&input->text, undecoded->bytes, undecoded->size);
+    buffer_remove(undecoded, 0, undecoded->size - (input->is_utf16 ? utf16_decode(input) : 0));
+    return true;
 }
 
-static size_t byte_order_mark_size(const char *text, size_t size)
+size_t byte_order_mark_size(const char *text, size_t size)
 {
     return size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-}
-
-static bool take_any_line(struct input *input, struct line *line)
-{
-    const char *bytes = input->buffer.bytes;
-    const char *newline = memchr(bytes + input->scanned, '\n', input->buffer.size - input->scanned);
-    size_t end = newline ? (size_t)(newline - bytes) : input->buffer.size;
-    size_t size = end - input->start;
-    input->scanned = newline ? end + 1 : end;
-    if (size > INPUT_MAX_BYTES)
-        input->is_discarding = true;
-
-    bool is_whole = newline || (input->has_ended && (size || input->is_discarding));
-    if (is_whole) {
-        *line = (struct line){.number = ++input->line_count};
-        if (!input->is_discarding) {
-            /* Files that were joined with cat have a mark on later lines too. */
-            size_t mark_size = byte_order_mark_size(bytes + input->start, size);
-            line->text = bytes + input->start + mark_size;
-            line->size = size - mark_size;
-        }
-        input->is_discarding = false;
-    }
-    if (is_whole || input->is_discarding)
-        input->start = input->scanned;
-    return is_whole;
-}
-
-bool input_take_line(struct input *input, struct line *line)
-{
-    while (take_any_line(input, line)) {
-        if (!line->text || strspn(line->text, " \t\r") < line->size)
-            return true;
-    }
-    return false;
 }
 
 bool input_read_all(const char *path, struct buffer *text, struct failure *failure)
@@ -117,12 +126,12 @@ bool input_read_all(const char *path, struct buffer *text, struct failure *failu
     bool ok = true;
     while (ok && !input.has_ended) {
         ok = input_fill(&input, failure);
-        if (ok && input.buffer.size > INPUT_MAX_BYTES)
+        if (ok && input.text.size > INPUT_MAX_BYTES)
             ok = fail(failure, TROUPE_INVALID, "%s is larger than the limit of %d MiB", input.name,
                       INPUT_MAX_BYTES >> 20);
     }
-    size_t mark_size = byte_order_mark_size(input.buffer.bytes, input.buffer.size);
-    buffer_append(text, input.buffer.bytes + mark_size, input.buffer.size - mark_size);
+    size_t mark_size = byte_order_mark_size(input.text.bytes, input.text.size);
+    buffer_append(text, input.text.bytes + mark_size, input.text.size - mark_size);
     input_close(&input);
     return ok;
 }

@@ -33,7 +33,8 @@ static json_t *parse_with_unsigned_seed(const char *text, size_t size, size_t en
     buffer_append(&patched, text + end, size - end);
     json_t *value = json_loadb(patched.bytes, patched.size, PARSE_FLAGS, NULL);
     buffer_free(&patched);
-    if (json_integer_value(json_object_get(value, "seed")) == seed)
+    const json_t *body = json_object_get(value, "body"); /* of an envelope */
+    if (json_integer_value(json_object_get(body ? body : value, "seed")) == seed)
         return value;
     json_decref(value);
     return NULL;
@@ -46,7 +47,8 @@ static void describe_error(const json_error_t *error, struct failure *failure)
                              : heap_format("column %d", error->column);
     if (json_error_code(error) == json_error_invalid_utf8)
         failure_format(failure, TROUPE_INVALID, NULL,
-                       "the text is not UTF-8 at %s. Save it as UTF-8, or convert it with iconv",
+                       "the text is not UTF-8 at %s. Save it as UTF-8, or convert it from its "
+                       "encoding as in `iconv -f GBK -t UTF-8`",
                        place);
     else
         failure_format(failure, TROUPE_INVALID, NULL, "invalid JSON at %s: %s", place, error->text);

@@ -16,18 +16,18 @@ enum {
     MAX_HELD_BYTES = 64 << 20,
 };
 
-/* One line, from when it is read until its reply is printed. */
+/* One record, from when it is read until its reply is printed. */
 struct job {
     STAILQ_ENTRY(job) link;
-    uint64_t line_number;
-    size_t held_bytes;          /* the line's, and later the reply's */
+    struct line_origin origin;
+    size_t held_bytes;          /* the record's, and later the reply's */
     struct openai_reply *reply; /* while it runs */
     char *text;                 /* once it has finished */
 };
 
 struct batch {
     struct session *session;
-    struct input *input;
+    struct records *records;
     STAILQ_HEAD(, job) jobs;
     size_t held_bytes;
     size_t running;
@@ -46,8 +46,8 @@ static void job_hold(struct batch *batch, struct job *job, size_t bytes)
 /* `cause` is NULL on success. */
 static void job_finish(struct batch *batch, struct job *job, const struct failure *cause)
 {
-    job->text = cause ? line_tally_fail(&batch->tally, job->line_number, cause)
-                      : json_to_text(openai_reply_body(job->reply), 0);
+    job->text = cause ? line_tally_fail(&batch->tally, &job->origin, cause)
+                      : line_answer(&job->origin, openai_reply_body(job->reply));
     job_hold(batch, job, strlen(job->text));
     openai_reply_destroy(job->reply);
     job->reply = NULL;
@@ -59,6 +59,7 @@ static void job_remove_first(struct batch *batch)
     STAILQ_REMOVE_HEAD(&batch->jobs, link);
     batch->held_bytes -= job->held_bytes;
     openai_reply_destroy(job->reply);
+    json_decref(job->origin.custom_id);
     free(job->text);
     free(job);
 }
@@ -83,17 +84,16 @@ static void submit_unsent(struct batch *batch)
     batch->unsent = NULL;
 }
 
-static void start_line(struct batch *batch, const struct line *line)
+static void record_start(struct batch *batch, const struct record *record)
 {
     struct job *job = heap_zeroed(1, sizeof *job);
-    job->line_number = line->number;
     STAILQ_INSERT_TAIL(&batch->jobs, job, link);
-    job_hold(batch, job, line->size);
+    job_hold(batch, job, record->size);
 
     const struct session *session = batch->session;
     struct openai_request *parsed = &batch->unsent_request;
     struct failure cause;
-    if (!line_parse(line, session->info, parsed, &cause)) {
+    if (!line_parse(record, session->info, &job->origin, parsed, &cause)) {
         job_finish(batch, job, &cause);
         return;
     }
@@ -104,14 +104,14 @@ static void start_line(struct batch *batch, const struct line *line)
     submit_unsent(batch);
 }
 
-/* Returns whether it ran out of lines, and not out of room. */
-static bool start_lines(struct batch *batch)
+/* Returns whether it ran out of records, and not out of room. */
+static bool records_start(struct batch *batch)
 {
     while (!batch->unsent && batch->held_bytes < MAX_HELD_BYTES) {
-        struct line line;
-        if (!input_take_line(batch->input, &line))
+        struct record record;
+        if (!records_take(batch->records, &record))
             return true;
-        start_line(batch, &line);
+        record_start(batch, &record);
     }
     return false;
 }
@@ -151,36 +151,36 @@ static bool first_is_finished(const struct batch *batch)
     return !STAILQ_EMPTY(&batch->jobs) && STAILQ_FIRST(&batch->jobs)->text;
 }
 
-static bool answer_lines(struct batch *batch, struct failure *failure)
+static bool records_answer(struct batch *batch, struct failure *failure)
 {
     for (;;) {
-        bool wants_input = start_lines(batch);
+        bool wants_input = records_start(batch);
         if (first_is_finished(batch)) {
             if (!console_write_line(STAILQ_FIRST(&batch->jobs)->text, failure))
                 return false;
             job_remove_first(batch);
             continue;
         }
-        if (STAILQ_EMPTY(&batch->jobs) && batch->input->has_ended)
+        if (STAILQ_EMPTY(&batch->jobs) && batch->records->input.has_ended)
             return line_tally_check(&batch->tally, failure);
 
-        wants_input = wants_input && !batch->input->has_ended;
+        wants_input = wants_input && !batch->records->input.has_ended;
         struct pollfd sources[] = {
-            {.fd = wants_input ? batch->input->descriptor : -1, .events = POLLIN},
+            {.fd = wants_input ? batch->records->input.descriptor : -1, .events = POLLIN},
             {.fd = troupe_queue_fd(batch->session->queue), .events = POLLIN},
         };
         if (!wait_poll(sources, 2, WAIT_FOREVER, failure) ||
-            (sources[0].revents && !input_fill(batch->input, failure)) ||
+            (sources[0].revents && !records_fill(batch->records, failure)) ||
             (sources[1].revents && !handle_events(batch, failure)))
             return false;
     }
 }
 
-static bool answer_input(struct session *session, void *input, struct failure *failure)
+static bool answer_input(struct session *session, void *records, struct failure *failure)
 {
-    struct batch batch = {.session = session, .input = input};
+    struct batch batch = {.session = session, .records = records};
     STAILQ_INIT(&batch.jobs);
-    bool ok = answer_lines(&batch, failure);
+    bool ok = records_answer(&batch, failure);
     openai_request_free(&batch.unsent_request);
     while (!STAILQ_EMPTY(&batch.jobs))
         job_remove_first(&batch);
@@ -189,11 +189,11 @@ static bool answer_input(struct session *session, void *input, struct failure *f
 
 static bool run_batch(const struct settings *settings, struct failure *failure)
 {
-    struct input input;
-    if (!line_input_open(&input, settings->operand, failure))
+    struct records records;
+    if (!line_records_open(&records, settings->operand, failure))
         return false;
-    bool ok = session_run(settings, answer_input, &input, failure);
-    input_close(&input);
+    bool ok = session_run(settings, answer_input, &records, failure);
+    records_close(&records);
     return ok;
 }
 
@@ -204,6 +204,7 @@ const struct command command_batch = {
     .details = "Each line of FILE or stdin is a completions or chat request, such as\n"
                "  {\"prompt\": \"Once upon\", \"max_tokens\": 20}\n"
                "  {\"messages\": [{\"role\": \"user\", \"content\": \"Hello\"}]}\n"
+               "One JSON array of them works too, as does the envelope of OpenAI's Batch API.\n"
                "Each line of stdout is its reply or its error. Any error makes the exit status 1.",
     .groups = GROUPS_OPENING | GROUP_LAUNCH | GROUP_GENERAL,
     .run = run_batch,

@@ -1,42 +1,67 @@
-/* Turns input lines into requests, and keeps count of those that fail. */
+/* Turns records into requests and results into lines, and keeps count of those that fail. */
 #include "cli/commands/lines.h"
 
 #include <inttypes.h>
 #include <unistd.h>
 
 #include "cli/base/console.h"
+#include "cli/openai/envelope.h"
 #include "cli/openai/reply.h"
 
-bool line_input_open(struct input *input, const char *path, struct failure *failure)
+bool line_records_open(struct records *records, const char *path, struct failure *failure)
 {
-    if (!input_open(input, path, failure))
+    if (!records_open(records, path, failure))
         return false;
-    if (isatty(input->descriptor))
+    if (isatty(records->input.descriptor))
         console_log(TROUPE_LOG_INFO, "type one JSON request a line; Ctrl-D ends");
     return true;
 }
 
-bool line_parse(const struct line *line, const troupe_info *info, struct openai_request *parsed,
-                struct failure *failure)
+bool line_parse(const struct record *record, const troupe_info *info, struct line_origin *origin,
+                struct openai_request *parsed, struct failure *failure)
 {
-    if (!line->text)
-        return fail(failure, TROUPE_INVALID, "the line is longer than the limit of %d MiB",
-                    INPUT_MAX_BYTES >> 20);
-    if (line->text[0] == '[')
-        return fail(failure, TROUPE_INVALID,
-                    "expected one JSON object a line, not an array. `jq -c '.[]'` converts one");
-    return openai_request_parse(parsed, line->text, line->size, info, failure);
+    *origin = (struct line_origin){.place = record->place};
+    if (record->fault)
+        return fail(failure, TROUPE_INVALID, "%s", record->fault);
+    json_t *object = json_parse_object(record->text, record->size, failure);
+    json_t *body = object;
+    if (envelope_is(object)) {
+        json_t *custom_id = json_object_get(object, "custom_id");
+        origin->custom_id = custom_id ? json_incref(custom_id) : json_null();
+        body = envelope_open(object, failure);
+    }
+    bool is_parsed = body && openai_request_parse(parsed, body, info, failure);
+    json_decref(object);
+    return is_parsed;
 }
 
-char *line_tally_fail(struct line_tally *tally, uint64_t line_number, const struct failure *cause)
+static char *line_make(const struct line_origin *origin, int http_status, json_t *body)
 {
+    if (origin->custom_id)
+        body = envelope_seal(origin->custom_id, origin->place.number, http_status, body);
+    return json_to_text(body, 0);
+}
+
+char *line_answer(const struct line_origin *origin, json_t *body)
+{
+    return line_make(origin, HTTP_OK, body);
+}
+
+char *line_tally_fail(struct line_tally *tally, const struct line_origin *origin,
+                      const struct failure *cause)
+{
+    struct place place = origin->place;
     struct failure located = *cause;
-    failure_prepend(&located, "line %" PRIu64, line_number);
-    if (!tally->failed++ || line_number < tally->first_failed_line) {
-        tally->first_failed_line = line_number;
+    if (place.is_element)
+        failure_prepend(&located, "element %" PRIu64 ", which starts on line %" PRIu64,
+                        place.number, place.line);
+    else
+        failure_prepend(&located, "line %" PRIu64, place.line);
+    if (!tally->failed++ || place.number < tally->first_failed_number) {
+        tally->first_failed_number = place.number;
         tally->first_failure = located;
     }
-    return json_to_text(openai_error_body(&located), 0);
+    return line_make(origin, openai_error_status(cause), openai_error_body(&located));
 }
 
 bool line_tally_check(const struct line_tally *tally, struct failure *failure)

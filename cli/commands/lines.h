@@ -1,22 +1,32 @@
-/* What `batch` and `tokenize` share: each input line is a request, and a bad one fails alone. */
+/* What `batch` and `tokenize` share: each record of the input is a request and gets one line of
+ * output, and a bad one fails alone. */
 #pragma once
 
-#include "cli/base/input.h"
+#include "cli/base/records.h"
 #include "cli/openai/request.h"
+
+/* What a line of output needs to know of its record. */
+struct line_origin {
+    struct place place;
+    json_t *custom_id; /* NULL unless it came in an envelope; the caller releases it */
+};
 
 struct line_tally {
     uint64_t failed;
-    uint64_t first_failed_line;
+    uint64_t first_failed_number;
     struct failure first_failure;
 };
 
-bool line_parse(const struct line *line, const troupe_info *info, struct openai_request *parsed,
-                struct failure *failure);
+bool line_records_open(struct records *records, const char *path, struct failure *failure);
 
-/* Counts a failed line, and gives the text to print for it, which the caller frees. */
-char *line_tally_fail(struct line_tally *tally, uint64_t line_number, const struct failure *cause);
+/* Fills `origin`, even on failure. */
+bool line_parse(const struct record *record, const troupe_info *info, struct line_origin *origin,
+                struct openai_request *parsed, struct failure *failure);
 
-/* Fails if any line has. */
+/* Both give the text to print, which the caller frees. The first takes `body`. */
+char *line_answer(const struct line_origin *origin, json_t *body);
+char *line_tally_fail(struct line_tally *tally, const struct line_origin *origin,
+                      const struct failure *cause);
+
+/* Fails if any record has. */
 bool line_tally_check(const struct line_tally *tally, struct failure *failure);
-
-bool line_input_open(struct input *input, const char *path, struct failure *failure);

@@ -5,11 +5,11 @@
 #include "cli/commands/session.h"
 #include "cli/hub/hub.h"
 
-static char *tokenize_line(const troupe_tokenizer *tokenizer, const struct line *line,
-                           struct failure *failure)
+static json_t *tokenize_record(const troupe_tokenizer *tokenizer, const struct record *record,
+                               struct line_origin *origin, struct failure *failure)
 {
     struct openai_request parsed;
-    if (!line_parse(line, NULL, &parsed, failure))
+    if (!line_parse(record, NULL, origin, &parsed, failure))
         return NULL;
     troupe_prompt *prompt;
     troupe_error *error;
@@ -23,22 +23,24 @@ static char *tokenize_line(const troupe_tokenizer *tokenizer, const struct line 
         json_pack("{so so}", "tokens", json_token_array(prompt->tokens, prompt->token_count),
                   "text", json_string_lossy(prompt->text, prompt->text_size));
     troupe_prompt_release(prompt);
-    return json_to_text(body, 0);
+    return body;
 }
 
-static bool tokenize_input(const troupe_tokenizer *tokenizer, struct input *input,
+static bool tokenize_input(const troupe_tokenizer *tokenizer, struct records *records,
                            struct failure *failure)
 {
     struct line_tally tally = {0};
-    while (!input->has_ended) {
-        if (!input_fill(input, failure))
+    while (!records->input.has_ended) {
+        if (!records_fill(records, failure))
             return false;
-        struct line line;
-        while (input_take_line(input, &line)) {
+        struct record record;
+        while (records_take(records, &record)) {
             struct failure cause;
-            SCOPED char *text = tokenize_line(tokenizer, &line, &cause);
-            if (!text)
-                text = line_tally_fail(&tally, line.number, &cause);
+            struct line_origin origin;
+            json_t *body = tokenize_record(tokenizer, &record, &origin, &cause);
+            SCOPED char *text =
+                body ? line_answer(&origin, body) : line_tally_fail(&tally, &origin, &cause);
+            json_decref(origin.custom_id);
             if (!console_write_line(text, failure))
                 return false;
         }
@@ -55,19 +57,19 @@ static bool open_tokenizer(const struct settings *settings, troupe_tokenizer **t
     troupe_options options = session_options(settings, folder);
     troupe_error *error;
     return troupe_tokenizer_open(&options, tokenizer, &error) == TROUPE_OK ||
-           fail_with(failure, error);
+           session_fail(failure, error);
 }
 
 static bool tokenize(const struct settings *settings, struct failure *failure)
 {
-    struct input input;
-    if (!line_input_open(&input, settings->operand, failure))
+    struct records records;
+    if (!line_records_open(&records, settings->operand, failure))
         return false;
     troupe_tokenizer *tokenizer = NULL;
-    bool ok =
-        open_tokenizer(settings, &tokenizer, failure) && tokenize_input(tokenizer, &input, failure);
+    bool ok = open_tokenizer(settings, &tokenizer, failure) &&
+              tokenize_input(tokenizer, &records, failure);
     troupe_tokenizer_close(tokenizer);
-    input_close(&input);
+    records_close(&records);
     return ok;
 }
 
@@ -77,6 +79,6 @@ const struct command command_tokenize = {
     .summary = "Print the tokens and rendered prompt of each request",
     .details =
         "It reads the same lines as `troupe batch`, from FILE or stdin, and needs no weights.",
-    .groups = GROUP_GENERAL,
+    .groups = GROUP_CHAT | GROUP_GENERAL,
     .run = tokenize,
 };

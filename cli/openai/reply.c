@@ -194,11 +194,18 @@ static json_t *error_param(const char *field)
     return field[0] ? json_string_lossy(field, strlen(field)) : json_null();
 }
 
-json_t *openai_error_body(const struct failure *failure)
+int openai_error_status(const struct failure *failure)
 {
     troupe_status status = failure->status;
     bool blames_request = status == TROUPE_INVALID || status == TROUPE_UNSUPPORTED ||
                           status == TROUPE_TOO_LONG || status == TROUPE_TEMPLATE;
+    return blames_request ? HTTP_BAD_REQUEST : HTTP_SERVER_ERROR;
+}
+
+json_t *openai_error_body(const struct failure *failure)
+{
+    troupe_status status = failure->status;
+    bool blames_request = openai_error_status(failure) == HTTP_BAD_REQUEST;
     const char *code =
         status == TROUPE_TOO_LONG ? "context_length_exceeded" : troupe_status_name(status);
     return heap_check(json_pack("{s{so ss so ss}}", "error", "message",

@@ -324,15 +324,15 @@ static troupe_request request_with_defaults(const troupe_info *info)
     return request;
 }
 
-bool openai_request_parse(struct openai_request *parsed, const char *text, size_t size,
-                          const troupe_info *info, struct failure *failure)
+bool openai_request_parse(struct openai_request *parsed, json_t *body, const troupe_info *info,
+                          struct failure *failure)
 {
     *parsed = (struct openai_request){
         .request = request_with_defaults(info),
         .form = {.logprobs = -1, .prompt_logprobs = -1},
-        .body = json_parse_object(text, size, failure),
+        .body = json_incref(body),
     };
-    if (parsed->body && read_body(parsed, failure) && join_fields(parsed, failure))
+    if (read_body(parsed, failure) && join_fields(parsed, failure))
         return true;
     openai_request_free(parsed);
     return false;

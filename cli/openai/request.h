@@ -27,8 +27,8 @@ struct openai_request {
     int32_t stop_tokens[TROUPE_MAX_STOPS];
 };
 
-/* Sampling that the body leaves out comes from `info`, which may be NULL. A failure names the field
- * at fault, and leaves nothing to free. */
-bool openai_request_parse(struct openai_request *parsed, const char *text, size_t size,
-                          const troupe_info *info, struct failure *failure);
+/* Keeps a reference to the body, an object. Sampling that it leaves out comes from `info`, which
+ * may be NULL. A failure names the field at fault, and leaves nothing to free. */
+bool openai_request_parse(struct openai_request *parsed, json_t *body, const troupe_info *info,
+                          struct failure *failure);
 void openai_request_free(struct openai_request *parsed);

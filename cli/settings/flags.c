@@ -61,6 +61,11 @@ const struct flag flags[] = {
 
     {"json", NULL, "Print the report as JSON", GROUP_REPORT, SWITCH(json)},
 
+    {"chat-template", "FILE", "A Jinja template to use in place of the model's", GROUP_CHAT,
+     TEXT(chat_template_path)},
+    {"trust-control-tokens", NULL, "Let a message spell control tokens, and so forge a turn",
+     GROUP_CHAT, SWITCH(options.trust_control_tokens)},
+
     {"devices", "LIST", "A rank for each, as in 0 or cpu,cpu. Default: a GPU if any", GROUP_ENGINE,
      TEXT(options.devices)},
     {"dtype", "TYPE", "auto, bfloat16, float16 (or half) or float32", GROUP_ENGINE,

@@ -48,10 +48,10 @@ char *help_for_command(const struct command *command)
         enum flag_group group;
         const char *title;
     } groups[] = {
-        {GROUP_ANSWER, "The answer"}, {GROUP_BENCH, "The workload"},  {GROUP_SAMPLING, "Sampling"},
-        {GROUP_PLAN, "Planning"},     {GROUP_REPORT, "The report"},   {GROUP_WORKER, "The worker"},
-        {GROUP_ENGINE, "The engine"}, {GROUP_RANKS, "Several ranks"}, {GROUP_LAUNCH, "Launchers"},
-        {GROUP_GENERAL, "General"},
+        {GROUP_ANSWER, "The answer"}, {GROUP_BENCH, "The workload"}, {GROUP_SAMPLING, "Sampling"},
+        {GROUP_PLAN, "Planning"},     {GROUP_REPORT, "The report"},  {GROUP_WORKER, "The worker"},
+        {GROUP_CHAT, "Chats"},        {GROUP_ENGINE, "The engine"},  {GROUP_RANKS, "Several ranks"},
+        {GROUP_LAUNCH, "Launchers"},  {GROUP_GENERAL, "General"},
     };
     struct buffer text = {0};
     SCOPED char *usage = synopsis(command);

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/base/heap.h"
+#include "cli/base/input.h"
 #include "cli/settings/config.h"
 #include "cli/settings/flags.h"
 
@@ -99,6 +99,20 @@ static bool read_cluster_key(struct settings *settings, struct failure *failure)
     return true;
 }
 
+static bool read_chat_template(struct settings *settings, struct failure *failure)
+{
+    const char *path = settings->chat_template_path;
+    if (!path)
+        return true;
+    struct buffer text = {0};
+    bool was_read = input_read_all(path, &text, failure) &&
+                    (strlen(text.bytes) == text.size ||
+                     fail(failure, TROUPE_INVALID, "%s holds a NUL, so it is not text", path));
+    settings->options.chat_template = settings->chat_template = text.bytes;
+    failure->is_usage = !was_read;
+    return was_read || fail_wrap(failure, "--chat-template");
+}
+
 bool settings_parse(struct settings *settings, const struct command *command, char **arguments,
                     struct failure *failure)
 {
@@ -134,12 +148,14 @@ bool settings_parse(struct settings *settings, const struct command *command, ch
     double *window_s = &settings->options.recovery_window_s;
     if (settings_gave(settings, window_s) && *window_s == 0)
         *window_s = -1;
-    return !(command->groups & GROUP_RANKS) || read_cluster_key(settings, failure);
+    return read_chat_template(settings, failure) &&
+           (!(command->groups & GROUP_RANKS) || read_cluster_key(settings, failure));
 }
 
 void settings_free(struct settings *settings)
 {
     json_decref(settings->config);
+    free(settings->chat_template);
     free(settings->cluster_key);
 }
 

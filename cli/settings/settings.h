@@ -16,8 +16,10 @@ enum flag_group {
     GROUP_LAUNCH = 1 << 6,
     GROUP_PLAN = 1 << 7,
     GROUP_REPORT = 1 << 8,
-    GROUP_GENERAL = 1 << 9,
-    GROUPS_OPENING = GROUP_ENGINE | GROUP_RANKS, /* of every command that opens a model */
+    GROUP_CHAT = 1 << 9,
+    GROUP_GENERAL = 1 << 10,
+    GROUPS_OPENING =
+        GROUP_CHAT | GROUP_ENGINE | GROUP_RANKS, /* of every command that opens a model */
 };
 
 struct settings;
@@ -49,6 +51,8 @@ struct settings {
     const char *operand;
     troupe_options options; /* `model` is as the user wrote it */
     const char *stats_path;
+    const char *chat_template_path;
+    char *chat_template; /* as read from there */
     const char *cluster_key_path;
     char *cluster_key; /* as read from there */
     bool no_launcher;

@@ -62,7 +62,7 @@ class TestInput:
             b'{"prompt": "a", "prompt": "b"}': "duplicate",
             b'{"prompt": "a", "seed": 18446744073709551616}': "too big",
             b'{"prompt": "a", "metadata": {"seed": 18446744073709551615}}': "too big",
-            '{"prompt": "中文"}'.encode("gbk"): "not UTF-8",
+            '{"prompt": "中文"}'.encode("gbk"): "iconv -f GBK",
             b'{"prompt": "a", "x%s": 1}' % ("中" * 40).encode(): "not supported",
             b'{"prompt": ' + b"[" * 100_000: "invalid JSON",
             b"[1]": "JSON object",
@@ -76,11 +76,6 @@ class TestInput:
             assert reply["error"]["message"].startswith(f"line {number}: ")
             assert words in reply["error"]["message"]
         assert "10 requests failed. The first: line 3" in done.stderr
-
-    def test_utf_16_is_refused_with_the_way_out(self, cli, model, command):
-        done = cli(command, model, stdin=SHORT.decode().encode("utf-16"), status=1)
-        assert "iconv" in done.stderr
-        assert not done.stdout
 
     def test_a_missing_file_is_found_before_the_model_is_fetched(self, cli, command):
         assert "cannot read nope.jsonl" in cli(command, "a/b", "nope.jsonl", status=1).stderr

@@ -93,7 +93,7 @@ def test_a_config_file_sets_flags_and_the_command_line_wins(cli, model, tmp_path
         (b'{"config": "other.json"}', "command line"),
         (b'{\n"max_batch": 1,\n}', "line 3"),
         (b"[]", "JSON object"),
-        ("{}".encode("utf-16"), "UTF-16"),
+        ("{}".encode("utf-16-le"), "UTF-16"),
     ],
 )
 def test_a_bad_config_file_is_named_and_exits_2(cli, tmp_path, text, words):

@@ -19,7 +19,8 @@ static struct codec *codec_make(void)
 {
     struct path folder = tiny_model_create((struct tiny_model){0});
     struct error error;
-    struct codec *codec = codec_load(folder.text, &allocator_system, &error);
+    struct codec *codec =
+        codec_load(&(troupe_options){.model = folder.text}, &allocator_system, &error);
     folder_remove(&folder);
     if (!codec) {
         printf("FAILED: %s\n", error.message);

@@ -31,7 +31,7 @@ static void codec_make(const char *base, const char *template)
 {
     struct error error;
     folder_make(base, template);
-    codec = codec_load(folder.text, &allocator_system, &error);
+    codec = codec_load(&(troupe_options){.model = folder.text}, &allocator_system, &error);
     cr_assert(codec, "%s", error.message);
 }
 
@@ -242,7 +242,8 @@ Test(codec, any_allocation_may_fail)
         test_allocator_init(&test, fail_at);
         struct buffer tokens = {.allocator = &test.allocator};
         struct buffer text = {.allocator = &test.allocator};
-        struct codec *own = codec_load(folder.text, &test.allocator, &error);
+        struct codec *own =
+            codec_load(&(troupe_options){.model = folder.text}, &test.allocator, &error);
         done = own && codec_encode(own, &request, SIZE_MAX, &tokens, &text, &error);
         cr_assert_neq(done, test_allocator_has_failed(&test), "allocation %zu", fail_at);
         cr_assert(done || error.status == TROUPE_NO_MEMORY, "%s", error.message);

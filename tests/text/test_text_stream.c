@@ -17,7 +17,8 @@ static struct codec *codec_make(const char *base)
 {
     struct error error;
     struct path folder = sample_write(base, "{}");
-    struct codec *codec = codec_load(folder.text, &allocator_system, &error);
+    struct codec *codec =
+        codec_load(&(troupe_options){.model = folder.text}, &allocator_system, &error);
     folder_remove(&folder);
     cr_assert(codec, "%s", error.message);
     return codec;

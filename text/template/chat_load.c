@@ -88,10 +88,13 @@ static bool config_templates_read(struct sources *sources, struct error *error)
                      sources->folder);
 }
 
-static bool sources_open(struct sources *sources, struct error *error)
+static bool sources_open(struct sources *sources, const char *given, struct error *error)
 {
+    sources->has_template = given;
+    if (given)
+        sources->texts[TEMPLATE_DEFAULT] = str_of(given);
     if (!json_open(&sources->config, sources->folder, CONFIG_FILE, error) ||
-        !files_open(sources, error))
+        (!given && !files_open(sources, error)))
         return false;
     if (!sources->has_template && !config_templates_read(sources, error))
         return false;
@@ -199,12 +202,23 @@ static bool template_build(struct sources *sources, const troupe_allocator *allo
     return sandbox_run(&box, load_work, sources);
 }
 
-bool chat_template_load(struct chat_template **template, const char *folder,
+static bool given_check(const struct chat_template *template, const char *source,
+                        struct error *error)
+{
+    const struct error *failure = template->uses[TEMPLATE_DEFAULT].failure;
+    if (!source[strspn(source, " \t\r\n")])
+        return error_invalid(error, "chat_template", "--chat-template is empty");
+    return !failure ||
+           error_invalid(error, "chat_template", "--chat-template: %s", failure->message);
+}
+
+bool chat_template_load(struct chat_template **template, const char *folder, const char *source,
                         const troupe_allocator *allocator, struct error *error)
 {
     struct sources sources = {.folder = folder};
-    bool loaded = sources_open(&sources, error) &&
-                  (!sources.has_template || template_build(&sources, allocator, error));
+    bool loaded = sources_open(&sources, source, error) &&
+                  (!sources.has_template || template_build(&sources, allocator, error)) &&
+                  (!source || given_check(sources.into, source, error));
     sources_close(&sources);
     if (!loaded)
         chat_template_free(sources.into);

@@ -23,8 +23,9 @@ struct chat {
 
 /* From chat_template.jinja or tokenizer_config.json, with the latter's bos_token and the like.
  * Succeeds with NULL if the folder has no template. A template that does not parse fails when it is
- * rendered, so that it does not keep a model from serving raw prompts. */
-bool chat_template_load(struct chat_template **template, const char *folder,
+ * rendered, so that it does not keep a model from serving raw prompts. `source`, unless NULL, takes
+ * the place of the folder's templates, and must parse now. */
+bool chat_template_load(struct chat_template **template, const char *folder, const char *source,
                         const troupe_allocator *allocator, struct error *error);
 /* Accepts NULL. */
 void chat_template_free(struct chat_template *template);

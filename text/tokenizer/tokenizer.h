@@ -41,6 +41,7 @@ bool tokenizer_strips_first_space(const struct tokenizer *tokenizer);
  * A prompt keeps its control tokens, and gains what the post-processor adds. */
 bool tokenizer_encode_prompt(const struct tokenizer *tokenizer, const char *text, size_t size,
                              size_t most, struct buffer *tokens, struct error *error);
-/* A chat gains nothing, and no byte from its caller becomes part of a control token. */
+/* A chat gains nothing, and no byte from its caller becomes part of a control token. With no
+ * marks at all, none is the caller's. */
 bool tokenizer_encode_chat(const struct tokenizer *tokenizer, const struct marked_text *chat,
                            size_t most, struct buffer *tokens, struct error *error);

@@ -88,7 +88,7 @@ struct rendering rendering_of_folder(const struct path *folder, const char *chat
 {
     struct rendering rendering = {0};
     struct chat_template *template;
-    if (!chat_template_load(&template, folder->text, allocator, &rendering.error))
+    if (!chat_template_load(&template, folder->text, NULL, allocator, &rendering.error))
         return rendering;
     cr_assert(template);
 

@@ -73,7 +73,7 @@ Test(errors, in_the_chat_name_the_field)
     struct path folder = rendering_folder("{{ messages }}");
     struct chat_template *template;
     struct error error;
-    cr_assert(chat_template_load(&template, folder.text, &allocator_system, &error));
+    cr_assert(chat_template_load(&template, folder.text, NULL, &allocator_system, &error));
     folder_remove(&folder);
 
     json_t *parts = json_pack("[[] [s] [o] {si}]", "a", json_string_nocheck("\xC3"), "tools", 1);

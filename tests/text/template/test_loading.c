@@ -42,7 +42,7 @@ static bool folder_has_template(void)
 {
     struct chat_template *template;
     struct error error;
-    cr_assert(chat_template_load(&template, folder.text, &allocator_system, &error), "%s",
+    cr_assert(chat_template_load(&template, folder.text, NULL, &allocator_system, &error), "%s",
               error.message);
     bool found = template != NULL;
     chat_template_free(template);

@@ -166,7 +166,7 @@ Test(robustness, threads_share_a_template_and_append_the_same_text)
     struct path folder = rendering_folder(rendering_tour);
     struct chat_template *template;
     struct error error;
-    cr_assert(chat_template_load(&template, folder.text, &allocator_system, &error));
+    cr_assert(chat_template_load(&template, folder.text, NULL, &allocator_system, &error));
     size_t size = rendering_of_folder(&folder, NULL, &allocator_system).size;
     folder_remove(&folder);
     cr_assert_gt(size, 0);

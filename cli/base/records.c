@@ -1,0 +1,115 @@
+/* Scans each byte once, and keeps only the record that is under way. */
+#include "cli/base/records.h"
+
+#include <string.h>
+
+_Static_assert(INPUT_MAX_BYTES == 64 << 20, "as too_long says");
+static const char too_long[] = "it is longer than the limit of 64 MiB";
+static const char cut_short[] = "the input ends before the array's closing ], so it was cut short";
+
+bool records_open(struct records *records, const char *path, struct failure *failure)
+{
+    *records = (struct records){0};
+    return input_open(&records->input, path, failure);
+}
+
+void records_close(struct records *records)
+{
+    input_close(&records->input);
+}
+
+bool records_fill(struct records *r, struct failure *failure)
+{
+    if (r->place.line && r->scanned - r->start > INPUT_MAX_BYTES)
+        r->is_too_long = true;
+    size_t used = r->place.line && !r->is_too_long ? r->start : r->scanned;
+    buffer_remove(&r->input.text, 0, used);
+    r->scanned -= used;
+    r->start = 0;
+    return input_fill(&r->input, failure);
+}
+
+/* Moves to the first byte of a record, if one has arrived. */
+static bool record_begin(struct records *r)
+{
+    const struct buffer *text = &r->input.text;
+    while (r->scanned < text->size) {
+        const char *at = text->bytes + r->scanned;
+        size_t left = text->size - r->scanned;
+        if (*at == '\xef' && left < 3 && !r->input.has_ended)
+            return false;
+        /* Files that were joined with cat have a mark on later lines too. */
+        size_t mark_size = byte_order_mark_size(at, left);
+        bool is_blank = mark_size || *at == ' ' || *at == '\t' || *at == '\r' || *at == '\n';
+        bool is_bracket = r->is_in_array ? *at == ']' : *at == '[' && !r->has_begun;
+        r->has_begun |= !is_blank;
+        if (is_bracket) {
+            r->is_in_array = !r->is_in_array;
+        } else if (!is_blank && !(r->is_in_array && *at == ',')) {
+            r->start = r->scanned;
+            r->place = (struct place){++r->count, r->line_ends + 1, r->is_in_array};
+            return true;
+        }
+        r->line_ends += *at == '\n';
+        r->scanned += mark_size ? mark_size : 1;
+    }
+    return false;
+}
+
+/* This and the next move to just past the record's end, if that has arrived. */
+static bool line_scan(struct records *r)
+{
+    const struct buffer *text = &r->input.text;
+    const char *end = memchr(text->bytes + r->scanned, '\n', text->size - r->scanned);
+    r->scanned = end ? (size_t)(end - text->bytes) : text->size;
+    return end;
+}
+
+static bool element_scan(struct records *r)
+{
+    while (r->scanned < r->input.text.size) {
+        char byte = r->input.text.bytes[r->scanned];
+        if (!r->is_in_string && r->depth == 0 && (byte == ',' || byte == ']'))
+            return true;
+        r->scanned++;
+        r->line_ends += byte == '\n';
+        if (r->is_in_string) {
+            /* No string holds a line end, so a lost quote does not turn the rest inside out. */
+            r->is_in_string = byte != '\n' && (r->is_escaped || byte != '"');
+            r->is_escaped = r->is_in_string && !r->is_escaped && byte == '\\';
+        } else if (byte == '"') {
+            r->is_in_string = true;
+        } else if (byte == '{' || byte == '[') {
+            r->depth++;
+        } else if ((byte == '}' || byte == ']') && r->depth > 0 && --r->depth == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool array_end_report(struct records *r, struct record *record)
+{
+    if (!r->input.has_ended || !r->is_in_array)
+        return false;
+    r->is_in_array = false;
+    *record = (struct record){.fault = cut_short, .place = {++r->count, r->line_ends + 1, false}};
+    return true;
+}
+
+bool records_take(struct records *r, struct record *record)
+{
+    if (!r->place.line && !record_begin(r))
+        return array_end_report(r, record);
+    bool is_whole = r->is_in_array ? element_scan(r) : line_scan(r);
+    if (!is_whole && !r->input.has_ended)
+        return false;
+
+    size_t size = r->scanned - r->start;
+    *record = (struct record){r->input.text.bytes + r->start, size, .place = r->place};
+    if (r->is_too_long || size > INPUT_MAX_BYTES)
+        *record = (struct record){.fault = too_long, .place = r->place};
+    r->place.line = 0;
+    r->is_too_long = false;
+    return true;
+}

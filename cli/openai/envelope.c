@@ -1,0 +1,62 @@
+/* Checks an envelope as strictly as a body: nothing in it is silently ignored. */
+#include "cli/openai/envelope.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "cli/base/heap.h"
+
+bool envelope_is(const json_t *object)
+{
+    return json_object_get(object, "custom_id") || json_object_get(object, "body");
+}
+
+/* Each may be left out. */
+static bool field_check(const char *name, const json_t *value, const json_t *body,
+                        struct failure *failure)
+{
+    const char *text = json_c_string(value);
+    if (json_is_null(value) || strcmp(name, "body") == 0)
+        return true;
+    if (strcmp(name, "custom_id") == 0)
+        return json_is_string(value) || json_is_integer(value) ||
+               fail_field(failure, name, "custom_id must be a string or a whole number");
+    if (strcmp(name, "method") == 0)
+        return (text && strcmp(text, "POST") == 0) ||
+               fail_field(failure, name, "method must be \"POST\"");
+    if (strcmp(name, "url") != 0)
+        return fail_field(failure, name, "\"%.60s\" cannot stand beside body. Move it inside",
+                          name);
+
+    bool is_chat = json_is_array(json_object_get(body, "messages"));
+    const char *route = is_chat ? "/v1/chat/completions" : "/v1/completions";
+    return (text && strcmp(text, route) == 0) ||
+           fail_field(failure, name, "url must be \"%s\" for a body %s messages", route,
+                      is_chat ? "with" : "without");
+}
+
+json_t *envelope_open(json_t *envelope, struct failure *failure)
+{
+    json_t *body = json_object_get(envelope, "body");
+    if (!json_is_object(body)) {
+        (void)fail_field(failure, "body", "custom_id goes with a body: the request, as an object");
+        return NULL;
+    }
+    const char *name;
+    json_t *value;
+    json_object_foreach(envelope, name, value)
+    {
+        if (!field_check(name, value, body, failure))
+            return NULL;
+    }
+    return body;
+}
+
+/* "error" is for a request that got no response at all, which cannot happen here. */
+json_t *envelope_seal(json_t *custom_id, uint64_t number, int http_status, json_t *body)
+{
+    SCOPED char *id = heap_format("batch_req_%" PRIu64, number);
+    return heap_check(json_pack("{ss sO s{si ss so} sn}", "id", id, "custom_id", custom_id,
+                                "response", "status_code", http_status, "request_id", id, "body",
+                                body, "error"));
+}
