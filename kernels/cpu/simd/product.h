@@ -92,22 +92,22 @@ SIMD_INLINE void product_strip_run(uint32_t height, enum dtype dtype, bool in_pa
 }
 
 /* Calls function(h, dtype, in_pairs, ...) with constants for the height and the weights' form. */
-#define PRODUCT_CALL(height, weights, function, ...)                         \
-    do {                                                                     \
-        if (SIMD_LANE_PRODUCTS == 2 && (weights)->in_pairs)                  \
-            TILE_CALL(height, function, DTYPE_FLOAT32, true, __VA_ARGS__);   \
-        else if ((weights)->dtype == DTYPE_FLOAT32)                          \
-            TILE_CALL(height, function, DTYPE_FLOAT32, false, __VA_ARGS__);  \
-        else if ((weights)->dtype == DTYPE_FLOAT16)                          \
-            TILE_CALL(height, function, DTYPE_FLOAT16, false, __VA_ARGS__);  \
-        else                                                                 \
-            TILE_CALL(height, function, DTYPE_BFLOAT16, false, __VA_ARGS__); \
+#define PRODUCT_CALL(most, height, weights, function, ...)                               \
+    do {                                                                                 \
+        if (SIMD_LANE_PRODUCTS == 2 && (weights)->in_pairs)                              \
+            TILE_CALL_UP_TO(most, height, function, DTYPE_FLOAT32, true, __VA_ARGS__);   \
+        else if ((weights)->dtype == DTYPE_FLOAT32)                                      \
+            TILE_CALL_UP_TO(most, height, function, DTYPE_FLOAT32, false, __VA_ARGS__);  \
+        else if ((weights)->dtype == DTYPE_FLOAT16)                                      \
+            TILE_CALL_UP_TO(most, height, function, DTYPE_FLOAT16, false, __VA_ARGS__);  \
+        else                                                                             \
+            TILE_CALL_UP_TO(most, height, function, DTYPE_BFLOAT16, false, __VA_ARGS__); \
     } while (0)
 
 SIMD_FUNCTION __attribute__((noinline)) void product_strip(uint32_t height,
                                                            struct product_strip *strip)
 {
-    PRODUCT_CALL(height, &strip->weights, product_strip_run, strip);
+    PRODUCT_CALL(TILE_HEIGHT, height, &strip->weights, product_strip_run, strip);
 }
 
 /* One row at a time, since a processor's own prefetcher is fastest on a single stream. */
@@ -145,7 +145,8 @@ SIMD_FUNCTION void product_multiply(const struct matrix *weights, struct rows in
     uint32_t chunks = divide_up(weights->columns, CHUNK_MAX_COLUMNS);
     uint32_t chunk_columns = round_up(divide_up(weights->columns, chunks), SIMD_MAX_LANES);
     if (tokens <= STREAM_MAX_TOKENS) {
-        PRODUCT_CALL(tokens, weights, product_stream, *weights, inputs, chunk_columns, outputs);
+        PRODUCT_CALL(STREAM_MAX_TOKENS, tokens, weights, product_stream, *weights, inputs,
+                     chunk_columns, outputs);
         return;
     }
     uint32_t group_rows = tokens <= PRODUCT_FEW_TOKENS ? TILE_WIDTH : weights->rows;

@@ -17,11 +17,11 @@
 #define foreach(index, count) \
     _Pragma("GCC unroll 32") for (uint32_t index = 0; (index) < (count); (index)++)
 
-/* Calls function(h, ...) with h a constant equal to `height`, which is 1 to TILE_HEIGHT. */
-#define TILE_CASE(constant, height, function, ...)           \
-    if ((constant) <= TILE_HEIGHT && (height) == (constant)) \
+/* Calls function(h, ...) with h a constant equal to `height`, which is 1 to `most`. */
+#define TILE_CASE(constant, most, height, function, ...) \
+    if ((constant) <= (most) && (height) == (constant))  \
     function(MIN(constant, TILE_HEIGHT), __VA_ARGS__)
-#define TILE_CALL(...)             \
+#define TILE_CALL_UP_TO(...)       \
     do {                           \
         TILE_CASE(1, __VA_ARGS__); \
         TILE_CASE(2, __VA_ARGS__); \
@@ -30,6 +30,7 @@
         TILE_CASE(5, __VA_ARGS__); \
         TILE_CASE(6, __VA_ARGS__); \
     } while (0)
+#define TILE_CALL(...) TILE_CALL_UP_TO(TILE_HEIGHT, __VA_ARGS__)
 
 enum {
     PREFETCH_LEAD_BYTES = 4096, /* about what a core reads while memory answers */
