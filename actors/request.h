@@ -7,6 +7,15 @@
 #include "runtime/arena.h"
 #include "runtime/buffer.h"
 
+/* The bounds of sampling's numbers. Penalties and biases may be as far below 0. */
+enum {
+    REQUEST_MOST_TEMPERATURE = 1000,
+    REQUEST_MOST_PENALTY = 2,
+    REQUEST_MOST_BIAS = 100,
+    REQUEST_MOST_REPETITION = 100,
+};
+#define REQUEST_LEAST_REPETITION 0.01F
+
 /* What a request is checked against and completed from. */
 struct vocabulary {
     const struct codec *codec; /* NULL if the model has no tokenizer */

@@ -97,9 +97,9 @@ static bool biases_check(const troupe_request *asked, const struct vocabulary *v
     for (size_t i = 0; i < asked->logit_bias_count; i++) {
         if (!token_check(field, biases[i].token, vocabulary, error))
             return false;
-        if (!(biases[i].bias >= -100 && biases[i].bias <= 100))
-            return error_invalid(error, field, "the bias of token %d must be from -100 to 100",
-                                 biases[i].token);
+        if (!(biases[i].bias >= -REQUEST_MOST_BIAS && biases[i].bias <= REQUEST_MOST_BIAS))
+            return error_invalid(error, field, "the bias of token %d must be from %d to %d",
+                                 biases[i].token, -REQUEST_MOST_BIAS, REQUEST_MOST_BIAS);
         for (size_t earlier = 0; earlier < i; earlier++) {
             if (biases[earlier].token == biases[i].token)
                 return error_invalid(error, field, "token %d has two biases", biases[i].token);
@@ -116,11 +116,12 @@ static bool numbers_check(const troupe_request *asked, struct error *error)
         int least;
         int most;
     } ranges[] = {
-        {"temperature", asked->temperature, 0, 1000},
+        {"temperature", asked->temperature, 0, REQUEST_MOST_TEMPERATURE},
         {"top_p", asked->top_p, 0, 1},
         {"min_p", asked->min_p, 0, 1},
-        {"presence_penalty", asked->presence_penalty, -2, 2},
-        {"frequency_penalty", asked->frequency_penalty, -2, 2},
+        {"presence_penalty", asked->presence_penalty, -REQUEST_MOST_PENALTY, REQUEST_MOST_PENALTY},
+        {"frequency_penalty", asked->frequency_penalty, -REQUEST_MOST_PENALTY,
+         REQUEST_MOST_PENALTY},
         {"choices", asked->choices, 0, TROUPE_MAX_CHOICES},
         {"top_logprobs", asked->top_logprobs, 0, TROUPE_MAX_TOP_LOGPROBS},
     };
@@ -131,9 +132,11 @@ static bool numbers_check(const troupe_request *asked, struct error *error)
                                  ranges[i].field, ranges[i].least, ranges[i].most);
     }
     float penalty = asked->repetition_penalty;
-    if (penalty != 0 && !(penalty >= 0.01F && penalty <= 100))
+    if (penalty != 0 &&
+        !(penalty >= REQUEST_LEAST_REPETITION && penalty <= REQUEST_MOST_REPETITION))
         return error_invalid(error, "repetition_penalty",
-                             "repetition_penalty must be from 0.01 to 100");
+                             "repetition_penalty must be from %g to %d", REQUEST_LEAST_REPETITION,
+                             REQUEST_MOST_REPETITION);
     return true;
 }
 

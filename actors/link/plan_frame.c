@@ -1,8 +1,10 @@
 /* One table of a plan's arrays serves writing, sizing and reading. */
 #include "actors/link/plan_frame.h"
 
+#include <math.h>
 #include <string.h>
 
+#include "actors/request.h"
 #include "runtime/integer.h"
 
 enum {
@@ -99,13 +101,30 @@ static bool spans_are_sound(const struct plan *plan, const struct device_limits 
     return tokens == plan->token_count;
 }
 
+/* NaN is within nothing. */
+static bool is_within(float value, float least, float most)
+{
+    return value >= least && value <= most;
+}
+
+/* As a request's must be. */
+static bool controls_are_sound(const struct plan_sample *s)
+{
+    return is_within(s->temperature, 0, REQUEST_MOST_TEMPERATURE) && is_within(s->top_p, 0, 1) &&
+           is_within(s->min_p, 0, 1) &&
+           (!s->penalized ||
+            (is_within(s->repetition_penalty, REQUEST_LEAST_REPETITION, REQUEST_MOST_REPETITION) &&
+             fabsf(s->presence_penalty) <= REQUEST_MOST_PENALTY &&
+             fabsf(s->frequency_penalty) <= REQUEST_MOST_PENALTY));
+}
+
 static bool samples_are_sound(const struct plan *plan, uint32_t slots, uint32_t vocabulary)
 {
     for (uint32_t i = 0; i < plan->sample_count; i++) {
         const struct plan_sample *s = &plan->samples[i];
         if (s->row >= plan->token_count || (i > 0 && s->row <= s[-1].row) || s->slot >= slots ||
             (s->given_token != PLAN_TOKEN_DRAWN && (uint32_t)s->given_token >= vocabulary) ||
-            s->top_logprobs > TROUPE_MAX_TOP_LOGPROBS ||
+            s->top_logprobs > TROUPE_MAX_TOP_LOGPROBS || !controls_are_sound(s) ||
             !fits(s->first_bias, s->bias_count, plan->bias_count) ||
             !fits(s->first_history, s->history_count, plan->history_count))
             return false;
@@ -126,6 +145,10 @@ static bool numbers_are_sound(const struct plan *plan, const struct limits *limi
         sound &= plan->tokens[i] == PLAN_TOKEN_FROM_SLOT || (uint32_t)plan->tokens[i] < vocabulary;
     for (uint32_t i = 0; i < plan->history_count; i++)
         sound &= (uint32_t)plan->history[i] < vocabulary;
+    for (uint32_t i = 0; i < plan->bias_count; i++)
+        sound &=
+            (uint32_t)plan->biases[i].token < vocabulary &&
+            (plan->biases[i].bias == -INFINITY || fabsf(plan->biases[i].bias) <= REQUEST_MOST_BIAS);
     return sound;
 }
 

@@ -1,5 +1,6 @@
 /* Frames survive any way of being cut up, and no damage to one gets past its reader. */
 #include <criterion/criterion.h>
+#include <math.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -9,40 +10,7 @@
 #include "kernels/draw.h"
 #include "runtime/allocator.h"
 #include "runtime/integer.h"
-
-enum {
-    VOCABULARY = 50,
-};
-
-static const struct limits limits = {
-    {.block_size = 4,
-     .max_context = 16,
-     .max_batch = 2,
-     .step_tokens = 8,
-     .max_samples = 3,
-     .max_biases = 2},
-    .kv_blocks = 6,
-    .swap_blocks = 1,
-    .ranks = 1,
-};
-
-static const struct plan example = {
-    .copies = (struct plan_copy[]){{5, 0, true}},
-    .spans = (struct plan_span[]){{1, 6, 0, 1, 0}, {0, 0, 1, 3, 2}},
-    .tokens = (int32_t[]){PLAN_TOKEN_FROM_SLOT, 7, 8, 49},
-    .blocks = (uint32_t[]){3, 0, 4},
-    .samples = (struct plan_sample[]){{.row = 0, 1, PLAN_TOKEN_DRAWN, .bias_count = 1},
-                                      {.row = 3, 0, 9, .history_count = 2}},
-    .biases = (troupe_logit_bias[]){{3, -1}},
-    .history = (int32_t[]){1, 2},
-    .copy_count = 1,
-    .span_count = 2,
-    .token_count = 4,
-    .block_count = 3,
-    .sample_count = 2,
-    .bias_count = 1,
-    .history_count = 2,
-};
+#include "tests/actors/example_plan.h"
 
 static struct link near;
 static struct link far;
@@ -135,6 +103,8 @@ static void plan_walk(const struct plan *plan)
 {
     for (uint32_t i = 0; i < plan->copy_count; i++)
         cr_assert(plan->copies[i].block < limits.kv_blocks && plan->copies[i].swap_block == 0);
+    for (uint32_t i = 0; i < plan->bias_count; i++)
+        cr_assert((uint32_t)plan->biases[i].token < VOCABULARY && !isnan(plan->biases[i].bias));
     for (uint32_t i = 0; i < plan->span_count; i++) {
         const struct plan_span *span = &plan->spans[i];
         for (uint64_t token = 0; token < span->token_count; token++) {
@@ -150,6 +120,7 @@ static void plan_walk(const struct plan *plan)
         const struct plan_sample *sample = &plan->samples[i];
         cr_assert(sample->row < plan->token_count && sample->slot < limits.step.max_batch);
         cr_assert(sample->given_token >= PLAN_TOKEN_DRAWN && sample->given_token < VOCABULARY);
+        cr_assert(sample->temperature >= 0 && sample->top_p <= 1 && sample->min_p <= 1);
         cr_assert_leq(sample->top_logprobs, TROUPE_MAX_TOP_LOGPROBS);
         cr_assert_leq((uint64_t)sample->first_bias + sample->bias_count, plan->bias_count);
         for (uint64_t at = sample->first_history, left = sample->history_count; left; left--)

@@ -1,0 +1,37 @@
+/* The input is a file. Any tensor that it yields lies inside it. */
+#include "model/safetensors.h"
+#include "tests/fuzz/fuzz.h"
+
+static void tensor_try(const struct safetensors *file, const char *name, const json_t *shape)
+{
+    size_t rank = json_array_size(shape);
+    struct extent extent = {
+        .rows = rank == 2 ? (uint32_t)json_integer_value(json_array_get(shape, 0)) : 0,
+        .columns = (uint32_t)json_integer_value(json_array_get(shape, rank - 1)),
+    };
+    struct tensor tensor = {0};
+    struct error error;
+    if (!safetensors_has(file, name) || !safetensors_get(file, name, extent, &tensor, &error))
+        return;
+    size_t offset = (size_t)((const char *)tensor.data - file->map.bytes);
+    uint64_t count = (uint64_t)(extent.rows ? extent.rows : 1) * extent.columns;
+    REQUIRE(offset <= file->map.size);
+    REQUIRE(count <= (file->map.size - offset) / dtype_bytes(tensor.dtype));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    folder_write(fuzz_folder(), "fuzzed", data, size);
+    struct safetensors file;
+    struct error error;
+    if (!safetensors_open(&file, fuzz_folder()->text, "fuzzed", &allocator_system, &error))
+        return 0;
+    const char *name;
+    json_t *entry;
+    json_object_foreach(file.header, name, entry)
+    {
+        tensor_try(&file, name, json_object_get(entry, "shape"));
+    }
+    safetensors_close(&file);
+    return 0;
+}
