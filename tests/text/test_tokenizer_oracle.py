@@ -12,6 +12,7 @@ from tests.text.tokenizer_cases import TRAINED, awkward_texts
 
 SHARED = ["models/stories", "tokenizers/llama-2", "tokenizers/mistral-v0.3", "tokenizers/smollm2"]
 TEXT_COUNT = int(os.environ.get("TROUPE_ORACLE_TEXTS", "2000"))
+ENTRIES = int(os.environ.get("TROUPE_ORACLE_ENTRIES", "1500"))
 
 
 @pytest.fixture(scope="module", params=[*TRAINED, *SHARED])
@@ -19,7 +20,9 @@ def folder(request, tmp_path_factory):
     """A folder that starts with tokenizer.json alone."""
     path = tmp_path_factory.mktemp("tokenizer")
     if request.param in TRAINED:
-        TRAINED[request.param](1500, awkward_texts(0, 1000)).save(str(path / "tokenizer.json"))
+        trained = TRAINED[request.param](ENTRIES, awkward_texts(0, ENTRIES * 2 // 3))
+        assert trained.get_vocab_size() >= ENTRIES
+        trained.save(str(path / "tokenizer.json"))
     else:
         source = request.getfixturevalue("test_data") / request.param
         shutil.copy(source / "tokenizer.json", path)
