@@ -7,16 +7,15 @@ Troupe's time is that of `troupe tokenize` less its start, so it includes readin
 
 import json
 import os
-import statistics
 import subprocess
 import sysconfig
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import torch
 from tokenizers import Tokenizer
 
+from bench.peers.torch_timing import median_s
 from bench.program import Troupe, arguments_parse, parser_new
 
 RUNS = 5
@@ -35,15 +34,6 @@ def loads() -> dict[str, list[str]]:
     }
 
 
-def median_s(work: Callable[[], object]) -> float:
-    times_s = []
-    for _ in range(RUNS):
-        start_s = time.perf_counter()
-        work()
-        times_s.append(time.perf_counter() - start_s)
-    return statistics.median(times_s)
-
-
 def load_compare(troupe: Troupe, folder: Path, texts: list[str]) -> str:
     library = Tokenizer.from_file(str(folder / "tokenizer.json"))
     lines = "".join(json.dumps({"prompt": text}) + "\n" for text in texts).encode()
@@ -52,8 +42,9 @@ def load_compare(troupe: Troupe, folder: Path, texts: list[str]) -> str:
     if tokens != [encoding.ids for encoding in library.encode_batch(texts)]:
         raise RuntimeError(f"the two disagree on {folder}")
 
-    ours_s = median_s(partial(ours, input=lines)) - median_s(partial(ours, input=b""))
-    theirs_s = median_s(partial(library.encode_batch_fast, texts))
+    time_s = partial(median_s, device=torch.device("cpu"), runs=RUNS)
+    ours_s = time_s(partial(ours, input=lines)) - time_s(partial(ours, input=b""))
+    theirs_s = time_s(partial(library.encode_batch_fast, texts))
     return f"Troupe {ours_s:.3f} s, tokenizers {theirs_s:.3f} s, {theirs_s / ours_s:.1f} times"
 
 
