@@ -15,7 +15,8 @@ add_test(NAME stress_on_one_core COMMAND sh -c
     "exec taskset -c $(taskset -cp $$ | sed 's/.*: //; s/[-,].*//') \"$0\" 5" $<TARGET_FILE:bench_stress>)
 
 if(TARGET troupe_cuda)
-    add_executable(bench_cuda_kernels bench/cuda/kernels.c)
+    file(GLOB kernel_benchmarks CONFIGURE_DEPENDS bench/cuda/kernels/*.c)
+    add_executable(bench_cuda_kernels ${kernel_benchmarks})
     target_link_libraries(bench_cuda_kernels PRIVATE troupe_cuda troupe_model)
 endif()
 if(TARGET troupe_cuda AND TARGET CUDA::cupti)

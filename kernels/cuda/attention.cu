@@ -211,19 +211,25 @@ template <typename T, int SIZE> static __global__ void fold_kernel(attention a)
     output[threadIdx.x] = static_cast<T>(softmax_finish(value, sum));
 }
 
-template <typename T, int SIZE> static void size_launch(const stream *stream, const attention &a)
+void attention_launch(const stream *stream, attention a)
 {
-    launch(stream, attention_kernel<T, SIZE>,
-           {a.step.size.tiles * a.cache.kv_heads, THREADS, 2 * sizeof(kv_chunk<T, SIZE>)}, a);
-    if (a.step.size.folds)
-        launch(stream, fold_kernel<T, SIZE>, {dim3(a.step.size.folds, a.heads), SIZE}, a);
+    if (a.step.size.tiles == 0)
+        return;
+    with_tile_form(stream->dtype, a.cache.head_size, [&](auto type, auto size) {
+        using T = decltype(type);
+        constexpr int SIZE = decltype(size)::value;
+        launch(stream, attention_kernel<T, SIZE>,
+               {a.step.size.tiles * a.cache.kv_heads, THREADS, 2 * sizeof(kv_chunk<T, SIZE>)}, a);
+    });
 }
 
-void attention_launch(const stream *stream, attention attention)
+void attention_fold_launch(const stream *stream, attention a)
 {
-    if (attention.step.size.tiles == 0)
+    if (a.step.size.folds == 0)
         return;
-    with_tile_form(stream->dtype, attention.cache.head_size, [&](auto type, auto size) {
-        size_launch<decltype(type), decltype(size)::value>(stream, attention);
+    with_tile_form(stream->dtype, a.cache.head_size, [&](auto type, auto size) {
+        constexpr int SIZE = decltype(size)::value;
+        launch(stream, fold_kernel<decltype(type), SIZE>, {dim3(a.step.size.folds, a.heads), SIZE},
+               a);
     });
 }

@@ -16,7 +16,8 @@ template <typename T> static __device__ float key_score(const T *query, const T 
     return score;
 }
 
-template <typename T> static __global__ void __launch_bounds__(THREADS) portable_kernel(attention a)
+template <typename T>
+static __global__ void __launch_bounds__(THREADS) portable_attention_kernel(attention a)
 {
     __shared__ float weights[THREADS];
     __shared__ const T *values[THREADS];
@@ -62,6 +63,7 @@ void attention_portable_launch(const stream *stream, attention attention)
 {
     grid grid = {dim3(attention.step.size.rows, attention.heads), THREADS,
                  attention.cache.head_size * sizeof(float)};
-    with_type(stream->dtype,
-              [&](auto type) { launch(stream, portable_kernel<decltype(type)>, grid, attention); });
+    with_type(stream->dtype, [&](auto type) {
+        launch(stream, portable_attention_kernel<decltype(type)>, grid, attention);
+    });
 }

@@ -102,6 +102,7 @@ void layers_embed(struct device *device, const struct weight *table);
 void layers_turn(struct gpu *gpu, uint32_t layer, const float *bias);
 void layers_project_qkv(struct device *device, uint32_t layer, const struct weight *norm,
                         const struct weight *qkv);
+struct attention layers_attention(const struct gpu *gpu, uint32_t layer);
 void layers_attend(struct device *device, uint32_t layer);
 void layers_project_gated(struct device *device, const struct weight *norm,
                           const struct weight *gate_up);

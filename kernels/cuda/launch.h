@@ -159,6 +159,8 @@ void turns_launch(const struct stream *stream, const struct step *step, const fl
 void rope_launch(const struct stream *stream, struct rope rope);
 /* For head sizes 64 and 128, on tensor cores. */
 void attention_launch(const struct stream *stream, struct attention attention);
+/* Ends the rows whose segments that one computed apart. */
+void attention_fold_launch(const struct stream *stream, struct attention attention);
 /* Whether the code for the current GPU has the kernel for wide tiles, which is Hopper's alone. */
 bool attention_wide_exists(void);
 void attention_wide_launch(const struct stream *stream, struct attention attention);

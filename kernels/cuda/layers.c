@@ -133,10 +133,9 @@ static void rows_drop(struct gpu *gpu)
     gpu->inner = inner.target;
 }
 
-void layers_attend(struct device *device, uint32_t layer)
+struct attention layers_attention(const struct gpu *gpu, uint32_t layer)
 {
-    struct gpu *gpu = gpu_of(device);
-    struct attention attention = {
+    return (struct attention){
         .step = gpu->step,
         .cache = cache_of(gpu, layer),
         .queries = gpu->inner,
@@ -147,8 +146,15 @@ void layers_attend(struct device *device, uint32_t layer)
         .width = gpu->widths.query,
         .scale = (float)(M_LOG2E / sqrt(gpu->config.shape.head_size)),
     };
+}
+
+void layers_attend(struct device *device, uint32_t layer)
+{
+    struct gpu *gpu = gpu_of(device);
+    struct attention attention = layers_attention(gpu, layer);
     if (gpu->stager.wave_tiles) {
         attention_launch(&gpu->context.stream, attention);
+        attention_fold_launch(&gpu->context.stream, attention);
         attention_wide_launch(&gpu->context.stream, attention);
     } else {
         attention_portable_launch(&gpu->context.stream, attention);

@@ -44,7 +44,8 @@ static __device__ void panels_multiply(float (&sums)[THREAD_ROWS], const panel &
         sums[i] += runs[i];
 }
 
-template <typename T> static __global__ void __launch_bounds__(THREADS) portable_kernel(product p)
+template <typename T>
+static __global__ void __launch_bounds__(THREADS) portable_product_kernel(product p)
 {
     __shared__ panel weights;
     __shared__ panel inputs;
@@ -79,6 +80,6 @@ void product_portable_launch(const stream *stream, product product)
 {
     dim3 blocks(blocks_for(product.rows, SIDE), product.shape.outputs / SIDE);
     with_type(stream->dtype, [&](auto type) {
-        launch(stream, portable_kernel<decltype(type)>, {blocks, THREADS}, product);
+        launch(stream, portable_product_kernel<decltype(type)>, {blocks, THREADS}, product);
     });
 }

@@ -7,7 +7,6 @@ import shutil
 import subprocess
 
 import pytest
-import torch
 
 from tests.oracle import checkpoints, scores
 
@@ -56,21 +55,11 @@ def load(troupe, gpu, tmp_path_factory):
     return run
 
 
-def test_the_load_launches_every_kernel(load, build_dir, pytestconfig, tmp_path):
-    recorder = build_dir / "libtimeline.so"
-    if not recorder.exists():
-        pytest.skip("the toolkit has no CUPTI")
-    launched = ""
+def test_the_load_launches_every_kernel(load, timeline):
     for form in FORMS:
-        load(form, CUDA_INJECTION64_PATH=str(recorder), TIMELINE=str(tmp_path / form))
-        launched += (tmp_path / form).read_text()
-
-    sources = (pytestconfig.rootpath / "kernels/cuda").glob("*.cu")
-    kernels = {name for path in sources for name in re.findall(r"\w+_kernel\b", path.read_text())}
-    kernels.remove("read_kernel")  # it only serves timing, which so small a model is spared
-    if torch.cuda.get_device_capability() != (9, 0):
-        kernels -= {"attention_wide_kernel", "narrow_kernel", "gated_kernel"}
-    assert {name for name in kernels if f"{len(name)}{name}" not in launched} == set()
+        load(form, **timeline.environment(form))
+    # It only serves timing, which so small a model is spared.
+    assert timeline.unlaunched_kernels() == {"read_kernel"}
 
 
 @pytest.mark.parametrize("form", FORMS)

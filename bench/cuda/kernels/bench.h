@@ -1,0 +1,64 @@
+/* What the benchmarks of the CUDA kernels share: an open GPU, a staged plan, and a stopwatch. */
+#pragma once
+
+#include "kernels/cuda/gpu.h"
+#include "runtime/integer.h"
+
+enum {
+    COPIES = 4, /* layers of KV */
+    MAX_ROWS = 8192,
+    MAX_BATCH = 256,
+    MAX_CONTEXT = 32768,
+    BLOCK_SIZE = 16,
+    BLOCKS = 10240,
+    SWAP_BLOCKS = 64,
+};
+
+#define SCRATCH_BYTES (UINT64_C(3) << 30)
+
+struct bench {
+    struct gpu *gpu;
+    const struct stream *stream;
+    const struct device_shape *shape;
+    char *scratch; /* random numbers, for weights */
+    struct plan plan;
+    struct product product;
+    struct error error;
+
+    struct device_ceilings ceilings;
+    double bus_bytes_per_s;   /* between the GPU and pinned memory */
+    double plain_flops_per_s; /* without tensor cores */
+    double launch_s;          /* of a kernel that does next to nothing */
+};
+
+/* The least that a kernel has to do. */
+struct cost {
+    double bytes;
+    double flops;
+    double plain_flops;
+    double bus_bytes;
+};
+
+/* `turn` counts the launches, so that they can go round several copies of their data. */
+typedef void launch_fn(struct bench *bench, uint32_t turn);
+
+/* stopwatch.c */
+/* Exits with the bench's error unless it succeeded. */
+void bench_check(const struct bench *bench, bool succeeded);
+void bench_finish(struct bench *bench);
+/* Those beyond the device's own two. */
+void floors_measure(struct bench *bench);
+void report(struct bench *bench, const char *name, launch_fn *launch, struct cost cost);
+
+/* main.c */
+/* Stages `spans` sequences that each add `tokens` to `position`, and draw as `sample` says. */
+void plan_stage(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t position,
+                struct plan_sample sample);
+void rows_stage(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t position);
+
+/* One for each of the other files. */
+void attention_time(struct bench *bench);
+void products_time(struct bench *bench);
+void rows_time(struct bench *bench);
+void sampler_time(struct bench *bench);
+void transfers_time(struct bench *bench);

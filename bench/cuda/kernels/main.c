@@ -1,0 +1,133 @@
+/* Times each kernel of the CUDA back end at a model's shape, against its own floor.
+ *
+ *   cuda_kernels SHAPE_FOLDER [attention|sampler|products|rows|transfers ...]
+ *
+ * Launches go round several copies of the weights and the KV, so that the L2 cache serves only the
+ * smallest cases. */
+#include <stdio.h>
+#include <string.h>
+
+#include "bench/cuda/kernels/bench.h"
+#include "kernels/cuda/module.h"
+#include "kernels/draw.h"
+#include "model/config.h"
+#include "runtime/allocator.h"
+
+extern const struct cuda_module troupe_cuda_module;
+
+void plan_stage(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t position,
+                struct plan_sample sample)
+{
+    struct gpu *gpu = bench->gpu;
+    struct plan *plan = &bench->plan;
+    uint32_t blocks = divide_up(position + tokens, BLOCK_SIZE);
+    plan->span_count = plan->sample_count = spans;
+    plan->token_count = spans * tokens;
+    plan->block_count = spans * blocks;
+    for (uint32_t i = 0; i < spans; i++) {
+        plan->spans[i] = (struct plan_span){i, position, i * tokens, tokens, i * blocks};
+        sample.draw_key = draw_bits(0, i);
+        sample.slot = sample.row = i;
+        plan->samples[i] = sample;
+    }
+    char *pinned = gpu->flights[0].staged;
+    size_t bytes = stager_write(&gpu->stager, plan, 0, pinned, gpu->staged, &gpu->step);
+    cudaMemcpyAsync(gpu->staged, pinned, bytes, cudaMemcpyHostToDevice, bench->stream->handle);
+    bench_finish(bench);
+}
+
+void rows_stage(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t position)
+{
+    plan_stage(bench, spans, tokens, position, (struct plan_sample){0});
+}
+
+/* With random tokens, and the blocks in a random order. */
+static void plan_make(struct bench *bench, struct arena *arena)
+{
+    struct plan *plan = &bench->plan;
+    plan->spans = arena_new(arena, MAX_BATCH, sizeof *plan->spans);
+    plan->samples = arena_new(arena, MAX_BATCH, sizeof *plan->samples);
+    plan->tokens = plan->history = arena_new(arena, MAX_ROWS, sizeof *plan->tokens);
+    plan->blocks = arena_new(arena, BLOCKS, sizeof *plan->blocks);
+    bench_check(bench, !arena->failed || error_no_memory(&bench->error));
+    for (uint32_t i = 0; i < MAX_ROWS; i++)
+        plan->tokens[i] = (int32_t)(draw_bits(1, i) % bench->shape->vocabulary);
+    for (uint32_t i = 0; i < BLOCKS; i++) {
+        uint32_t other = draw_bits(0, i) % (i + 1);
+        plan->blocks[i] = plan->blocks[other];
+        plan->blocks[other] = i;
+    }
+}
+
+static void device_open(struct bench *bench, const char *folder, struct arena *arena)
+{
+    const struct device_ops *ops = troupe_cuda_module.ops;
+    struct error *error = &bench->error;
+    struct model_config model;
+    bench_check(bench,
+                cuInit(0) == CUDA_SUCCESS || error_set(error, TROUPE_NOT_FOUND, "there is no GPU"));
+    bench_check(bench, config_read(&model, folder, true, arena, error));
+    model.shape.layers = COPIES + 1; /* the last does less, and is not timed */
+    struct device_config config = {
+        .shape = model.shape,
+        .limits = {BLOCK_SIZE, MAX_CONTEXT, MAX_BATCH, MAX_ROWS, MAX_BATCH, 0},
+        .drawable_tokens = model.shape.vocabulary,
+        .dtype = model.dtype == DTYPE_FLOAT16 ? DTYPE_FLOAT16 : DTYPE_BFLOAT16,
+        .kernels = "auto",
+        .allocator = &allocator_system,
+    };
+    bench_check(bench, ops->ceilings_measure(&config, &bench->ceilings, error));
+    struct device *device = ops->open(&config, error);
+    bench_check(bench, device && ops->kv_allocate(device, BLOCKS, SWAP_BLOCKS, error));
+    printf("%s on %s\n", folder, device->info.name);
+    bench->gpu = gpu_of(device);
+    bench->stream = &bench->gpu->context.stream;
+    bench->shape = &bench->gpu->config.shape;
+}
+
+static void memory_fill(struct bench *bench)
+{
+    struct gpu *gpu = bench->gpu;
+    bench->scratch = context_allocate(&gpu->context, PLACE_GPU, SCRATCH_BYTES, "the weights",
+                                      "Use a larger GPU", &bench->error);
+    bench_check(bench, bench->scratch);
+    random_launch(bench->stream, bench->scratch, SCRATCH_BYTES / 2, 2);
+    for (uint32_t layer = 0; layer < COPIES; layer++)
+        random_launch(bench->stream, gpu->pool.blocks + layer * gpu->pool.layer_bytes,
+                      gpu->pool.layer_bytes / 2, 2);
+}
+
+int main(int argc, char **argv)
+{
+    /* RoPE and swapping overwrite the cache, so attention goes before them. */
+    static const struct {
+        const char *name;
+        void (*time)(struct bench *bench);
+    } groups[] = {
+        {"attention", attention_time}, {"sampler", sampler_time},     {"products", products_time},
+        {"rows", rows_time},           {"transfers", transfers_time},
+    };
+    if (argc < 2) {
+        fprintf(stderr, "usage: cuda_kernels SHAPE_FOLDER "
+                        "[attention|sampler|products|rows|transfers ...]\n");
+        return 2;
+    }
+    struct arena arena = {.allocator = &allocator_system};
+    struct bench bench = {0};
+    device_open(&bench, argv[1], &arena);
+    context_enter(&bench.gpu->context);
+    memory_fill(&bench);
+    plan_make(&bench, &arena);
+    floors_measure(&bench);
+    for (size_t i = 0; i < COUNT_OF(groups); i++) {
+        bool is_wanted = argc == 2;
+        for (int word = 2; word < argc; word++)
+            is_wanted |= strcmp(argv[word], groups[i].name) == 0;
+        if (is_wanted)
+            groups[i].time(&bench);
+    }
+    context_leave(&bench.gpu->context);
+    bench.gpu->device.ops->close(&bench.gpu->device);
+    arena_free(&arena);
+    return 0;
+}

@@ -1,0 +1,88 @@
+/* The kernels that treat each row alone. Most run at the most rows, which outgrow the cache. */
+#include "bench/cuda/kernels/bench.h"
+
+static void embedding_start(struct bench *bench, uint32_t turn)
+{
+    (void)turn;
+    const struct gpu *gpu = bench->gpu;
+    struct embedding embedding = {.rows = gpu->step.rows,
+                                  .table = bench->scratch,
+                                  .residual = gpu->activations.residual,
+                                  .width = gpu->widths.hidden};
+    embedding_launch(bench->stream, embedding, bench->plan.token_count);
+}
+
+static void turns_start(struct bench *bench, uint32_t turn)
+{
+    (void)turn;
+    const struct gpu *gpu = bench->gpu;
+    turns_launch(bench->stream, &gpu->step, gpu->rope_frequencies, bench->shape->head_size / 2,
+                 gpu->activations.turns);
+}
+
+static void norm_start(struct bench *bench, uint32_t turn)
+{
+    (void)turn;
+    const struct activations *a = &bench->gpu->activations;
+    struct rms_norm norm = {.residual = a->residual,
+                            .weight = a->logits,
+                            .output = a->normed,
+                            .hidden = bench->shape->hidden,
+                            .width = bench->gpu->widths.hidden,
+                            .epsilon = 1};
+    norm_launch(bench->stream, norm, bench->plan.token_count);
+}
+
+static void rope_start(struct bench *bench, uint32_t turn)
+{
+    layers_turn(bench->gpu, turn % COPIES, NULL);
+}
+
+static void activation_start(struct bench *bench, uint32_t turn)
+{
+    (void)turn;
+    const struct activations *a = &bench->gpu->activations;
+    struct activation activation = {a->projected, NULL, a->gated, bench->gpu->widths.mlp};
+    activation_launch(bench->stream, activation, bench->plan.token_count);
+}
+
+static void bias_start(struct bench *bench, uint32_t turn)
+{
+    (void)turn;
+    const struct activations *a = &bench->gpu->activations;
+    bias_launch(bench->stream, a->residual, a->logits, bench->gpu->widths.hidden,
+                bench->plan.token_count);
+}
+
+static void gather_start(struct bench *bench, uint32_t turn)
+{
+    const struct gpu *gpu = bench->gpu;
+    uint32_t row_bytes = gpu->widths.hidden * sizeof(float);
+    struct gather gather = {gpu->step.samples,
+                            bench->scratch + (size_t)turn * MAX_BATCH * row_bytes,
+                            gpu->activations.kept, row_bytes};
+    gather_launch(bench->stream, gather, bench->plan.sample_count);
+}
+
+void rows_time(struct bench *bench)
+{
+    const struct widths *w = &bench->gpu->widths;
+    const struct {
+        const char *name;
+        launch_fn *launch;
+        uint32_t row_bytes; /* read and written */
+    } kernels[] = {
+        {"embedding", embedding_start, w->hidden * (2 + 4)},
+        {"turns", turns_start, bench->shape->head_size * 4},
+        {"norm", norm_start, w->hidden * (4 + 2)},
+        {"RoPE", rope_start, w->qkv * (2 + 2)},
+        {"activation", activation_start, w->mlp * 3 * 2},
+        {"bias", bias_start, w->hidden * (4 + 4)},
+    };
+    rows_stage(bench, 1, MAX_ROWS, 0);
+    for (size_t i = 0; i < COUNT_OF(kernels); i++)
+        report(bench, kernels[i].name, kernels[i].launch,
+               (struct cost){.bytes = (double)MAX_ROWS * kernels[i].row_bytes});
+    rows_stage(bench, MAX_BATCH, 1, 0);
+    report(bench, "gather", gather_start, (struct cost){.bytes = MAX_BATCH * w->hidden * 8.0});
+}

@@ -1,0 +1,123 @@
+/* Times a kernel, and sets that against its floor: the longest of one launch and each part of its
+ * cost over the rate that bounds it. */
+#include "bench/cuda/kernels/bench.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "bench/samples.h"
+
+enum {
+    LAUNCHES = 12,
+    TRIES = 5,
+};
+
+void bench_check(const struct bench *bench, bool succeeded)
+{
+    if (!succeeded) {
+        fprintf(stderr, "cuda_kernels: %s\n", bench->error.message);
+        exit(1);
+    }
+}
+
+void bench_finish(struct bench *bench)
+{
+    bench_check(bench, context_finish(&bench->gpu->context, "running a kernel", &bench->error));
+}
+
+/* The median of several replays of a graph, which leaves no gaps for the host. */
+static double launch_time_s(struct bench *bench, launch_fn *launch)
+{
+    cudaStream_t stream = bench->stream->handle;
+    cudaGraph_t graph;
+    cudaGraphExec_t executable;
+    cudaEvent_t events[TRIES + 1];
+    cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal);
+    for (uint32_t turn = 0; turn < LAUNCHES; turn++)
+        launch(bench, turn);
+    cudaError_t status = cudaStreamEndCapture(stream, &graph);
+    if (status == cudaSuccess)
+        status = cudaGraphInstantiate(&executable, graph, 0);
+    bench_check(bench, cuda_check(status, "recording", &bench->error));
+    for (int i = 0; i <= TRIES; i++) {
+        cudaGraphLaunch(executable, stream);
+        cudaEventCreate(&events[i]);
+        cudaEventRecord(events[i], stream);
+    }
+    bench_finish(bench);
+    uint64_t times_ns[TRIES];
+    for (int i = 0; i < TRIES; i++) {
+        float time_ms = 0;
+        cudaEventElapsedTime(&time_ms, events[i], events[i + 1]);
+        cudaEventDestroy(events[i]);
+        times_ns[i] = (uint64_t)(time_ms * 1e6);
+    }
+    cudaEventDestroy(events[TRIES]);
+    cudaGraphExecDestroy(executable);
+    cudaGraphDestroy(graph);
+    return samples_percentile_us(times_ns, TRIES, 50) / 1e6 / LAUNCHES;
+}
+
+static size_t swap_bytes(const struct bench *bench)
+{
+    return SWAP_BLOCKS * bench->gpu->pool.block_bytes * bench->gpu->pool.layers;
+}
+
+static void copy_start(struct bench *bench, uint32_t turn)
+{
+    (void)turn;
+    cudaMemcpyAsync(bench->gpu->pool.swap, bench->scratch, swap_bytes(bench),
+                    cudaMemcpyDeviceToHost, bench->stream->handle);
+}
+
+static void nothing_start(struct bench *bench, uint32_t turn)
+{
+    (void)turn;
+    read_launch(bench->stream, bench->scratch, 16);
+}
+
+/* From the data sheet: every lane of every SM does a multiply and an add in each cycle. */
+static double plain_flops_per_s(const struct bench *bench)
+{
+    int ordinal = bench->gpu->config.ordinal;
+    int clock_khz = 0;
+    int major = 0;
+    int minor = 0;
+    cudaDeviceGetAttribute(&clock_khz, cudaDevAttrClockRate, ordinal);
+    cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, ordinal);
+    cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, ordinal);
+    double lanes = 10 * major + minor <= 80 ? 64 : 128;
+    return 2 * lanes * bench->stream->multiprocessors * clock_khz * 1e3;
+}
+
+void floors_measure(struct bench *bench)
+{
+    bench->bus_bytes_per_s = (double)swap_bytes(bench) / launch_time_s(bench, copy_start);
+    bench->plain_flops_per_s = plain_flops_per_s(bench);
+    bench->launch_s = launch_time_s(bench, nothing_start);
+    printf("At most %.2f TB/s, %.0f TFLOP/s (%.0f without tensor cores) and %.0f GB/s to the host. "
+           "A launch takes %.1f us\n",
+           bench->ceilings.read_bytes_per_s / 1e12, bench->ceilings.flops_per_s / 1e12,
+           bench->plain_flops_per_s / 1e12, bench->bus_bytes_per_s / 1e9, bench->launch_s * 1e6);
+}
+
+void report(struct bench *bench, const char *name, launch_fn *launch, struct cost cost)
+{
+    const double floors_s[] = {
+        cost.bytes / bench->ceilings.read_bytes_per_s,
+        cost.flops / bench->ceilings.flops_per_s,
+        cost.plain_flops / bench->plain_flops_per_s,
+        cost.bus_bytes / bench->bus_bytes_per_s,
+    };
+    double floor_s = bench->launch_s;
+    for (size_t i = 0; i < COUNT_OF(floors_s); i++)
+        floor_s = fmax(floor_s, floors_s[i]);
+    double time_s = launch_time_s(bench, launch);
+    const struct plan_span *span = bench->plan.spans;
+    printf("%-24s %3u x %4u after %5u %9.1f us %4.0f%% of floor %6.3f TB/s %5.1f TFLOP/s\n", name,
+           bench->plan.span_count, span->token_count, span->position, time_s * 1e6,
+           100 * floor_s / time_s, (cost.bytes + cost.bus_bytes) / time_s / 1e12,
+           (cost.flops + cost.plain_flops) / time_s / 1e12);
+    fflush(stdout);
+}
