@@ -3,7 +3,9 @@
 
 #include "runtime/stage.h"
 
-#define CONNECT_PATIENCE_NS (30 * NS_PER_S)
+#define CONNECT_PATIENCE_NS (60 * NS_PER_S)
+/* A rank's death makes the others' transports fail. This is time for it to be heard of first. */
+#define ECHO_PATIENCE_NS NS_PER_S
 
 bool coordinator_init(struct coordinator *c, struct arena *arena, bool is_ready)
 {
@@ -11,17 +13,14 @@ bool coordinator_init(struct coordinator *c, struct arena *arena, bool is_ready)
     for (uint32_t rank = 0; c->members && rank < c->setting->limits.ranks; rank++)
         c->members[rank] = (struct member){is_ready, .answer_due_ns = CLOCK_NEVER};
     c->state = is_ready ? GROUP_READY : GROUP_FORMING;
-    c->due_ns = CLOCK_NEVER;
+    c->has_been_ready = is_ready;
+    c->transport = c->setting->transports.first;
+    c->due_ns = c->complaint_due_ns = CLOCK_NEVER;
     const struct patience *patience = &c->setting->patience;
     c->watch.shortest_ns = MIN(patience->step_ns, patience->join_ns);
     if (patience->recovery_ns > 0)
         c->watch.shortest_ns = MIN(c->watch.shortest_ns, patience->recovery_ns);
     return c->members;
-}
-
-static bool has_been_ready(const struct coordinator *c)
-{
-    return c->epoch > 0 || c->state == GROUP_READY;
 }
 
 /* A bit for each rank that passes the test. */
@@ -98,7 +97,8 @@ static void members_dismiss(struct coordinator *c, uint64_t mask)
     for (uint32_t rank = 0; rank < c->setting->limits.ranks; rank++) {
         if (mask >> rank & c->members[rank].is_present) {
             c->members[rank] = (struct member){.answer_due_ns = CLOCK_NEVER};
-            edge_send(&c->to_ranks[rank], (struct message){.kind = MESSAGE_DISMISS});
+            edge_send(&c->to_ranks[rank],
+                      (struct message){MESSAGE_DISMISS, .number = c->transport});
         }
     }
 }
@@ -106,7 +106,7 @@ static void members_dismiss(struct coordinator *c, uint64_t mask)
 /* With `cause`, which is never written again. */
 static void group_fail(struct coordinator *c)
 {
-    if (has_been_ready(c)) {
+    if (c->has_been_ready) {
         c->cause.status = TROUPE_DEVICE; /* whatever it was to the rank, no request is to blame */
         log_write(&c->setting->log, TROUPE_LOG_ERROR, "%s", c->cause.message);
     }
@@ -116,10 +116,20 @@ static void group_fail(struct coordinator *c)
         edge_send(&c->to_ranks[rank], (struct message){MESSAGE_DISMISS, .error = &c->cause});
 }
 
+static void epoch_begin(struct coordinator *c, uint64_t due_ns)
+{
+    c->state = GROUP_FORMING;
+    c->epoch++;
+    c->steps_sent = c->steps_done = 0;
+    c->due_ns = due_ns;
+    c->complaint_due_ns = CLOCK_NEVER;
+    phase_begin(c, PHASE_OPEN);
+}
+
 static void group_lose(struct coordinator *c, const struct error *error)
 {
-    uint64_t recovery_ns = has_been_ready(c) ? c->setting->patience.recovery_ns : 0;
-    bool is_first = c->state == GROUP_READY || !has_been_ready(c);
+    uint64_t recovery_ns = c->has_been_ready ? c->setting->patience.recovery_ns : 0;
+    bool is_first = c->state == GROUP_READY || !c->has_been_ready;
     if (is_first)
         c->cause = *error;
     if (is_first && c->watch.wound_ns - c->ready_at_ns > recovery_ns)
@@ -141,11 +151,29 @@ static void group_lose(struct coordinator *c, const struct error *error)
         c->awaits_scheduler = true;
         edge_send(c->to_scheduler, (struct message){.kind = MESSAGE_GROUP_LOST});
     }
-    c->state = GROUP_FORMING;
-    c->epoch++;
-    c->steps_sent = c->steps_done = 0;
-    c->due_ns = c->watch.now_ns + recovery_ns;
-    phase_begin(c, PHASE_OPEN);
+    epoch_begin(c, c->watch.now_ns + recovery_ns);
+}
+
+/* A transport that has once passed its test is kept. Until then, each failure starts every rank
+ * again with the next, as NCCL reads its settings only once. False if there is none. */
+static bool transport_fall_back(struct coordinator *c, const struct error *error)
+{
+    enum transport next = error->status == TROUPE_NOT_FOUND ? TRANSPORT_HOST : c->transport + 1;
+    if (c->has_been_ready || c->phase != PHASE_CONNECT || next > c->setting->transports.last ||
+        next == c->transport)
+        return false;
+    log_write(&c->setting->log, TROUPE_LOG_WARNING, "%.*s. Trying again %s",
+              error_sentence_size(error), error->message, transport_name(next));
+    c->transport = next;
+    members_dismiss(c, UINT64_MAX);
+    epoch_begin(c, CLOCK_NEVER);
+    return true;
+}
+
+static void complaint_watch(struct coordinator *c)
+{
+    if (c->complaint_due_ns <= c->watch.now_ns && !transport_fall_back(c, &c->complaint))
+        group_lose(c, &c->complaint);
 }
 
 static struct rank_report reports_add(const struct coordinator *c)
@@ -172,13 +200,14 @@ static bool reports_agree(struct coordinator *c)
 
 static void group_ready(struct coordinator *c)
 {
-    if (has_been_ready(c)) {
+    if (c->has_been_ready) {
         stat_add(&c->setting->stats->group_restarts, 1);
         log_write(&c->setting->log, TROUPE_LOG_INFO, "the group has formed again");
     } else {
         c->report = reports_add(c);
     }
     c->state = GROUP_READY;
+    c->has_been_ready = true;
     c->ready_at_ns = c->watch.wound_ns;
     c->due_ns = CLOCK_NEVER;
     edge_send(c->to_scheduler, (struct message){MESSAGE_GROUP_READY, .report = &c->report});
@@ -188,7 +217,7 @@ static void phase_end(struct coordinator *c)
 {
     if (c->phase == PHASE_OPEN && !reports_agree(c))
         return;
-    if (c->phase == PHASE_LOAD && !has_been_ready(c))
+    if (c->phase == PHASE_LOAD && !c->has_been_ready)
         c->pool = reports_add(c).pool;
     if (c->phase < PHASE_START)
         phase_begin(c, c->phase + 1);
@@ -200,7 +229,7 @@ static void absentees_give_up(struct coordinator *c, uint64_t absent)
 {
     const struct patience *patience = &c->setting->patience;
     struct error cause = c->cause;
-    if (has_been_ready(c))
+    if (c->has_been_ready)
         error_format(&c->cause, TROUPE_DEVICE, NULL,
                      "%.*s. Then %s did not come back within --recovery-window, %g s",
                      error_sentence_size(&cause), cause.message, rank_list(absent).text,
@@ -224,6 +253,8 @@ static void forming_watch(struct coordinator *c)
         struct error error;
         error_format(&error, TROUPE_TIMEOUT, NULL, "%s did not finish %s within %g s",
                      rank_list(late).text, phase_name(c->phase), seconds(phase_patience_ns(c)));
+        if (transport_fall_back(c, &error))
+            return;
         members_dismiss(c, late);
         group_lose(c, &error);
     } else if (!ranks_where(c, is_awaited)) {
@@ -290,11 +321,16 @@ static void steps_watch(struct coordinator *c)
 
 /* ---- Mail ---- */
 
+static bool has_complaint(const struct coordinator *c)
+{
+    return c->state != GROUP_FAILED && c->complaint_due_ns != CLOCK_NEVER;
+}
+
 static void member_lose(struct coordinator *c, struct member *member, const struct error *error)
 {
     *member = (struct member){.answer_due_ns = CLOCK_NEVER};
     /* Until they connect, the others do not depend on it. So a host's ranks go as one loss. */
-    if (c->state == GROUP_FORMING && c->phase == PHASE_OPEN && has_been_ready(c))
+    if (c->state == GROUP_FORMING && c->phase == PHASE_OPEN && c->has_been_ready)
         log_write(&c->setting->log, TROUPE_LOG_WARNING, "%s", error->message);
     else
         group_lose(c, error);
@@ -308,8 +344,11 @@ static void rank_hear(struct coordinator *c, uint32_t rank, struct message messa
         member_ask(c, rank);
     } else if (message.kind == MESSAGE_RANK_FAILED && member->is_present) {
         member_lose(c, member, message.error);
-    } else if (!member->is_present || message.epoch != c->epoch) {
+    } else if (!member->is_present || message.epoch != c->epoch || has_complaint(c)) {
         return;
+    } else if (message.kind == MESSAGE_COMPLAINT) {
+        c->complaint = *message.error;
+        c->complaint_due_ns = c->watch.now_ns + ECHO_PATIENCE_NS;
     } else if (message.kind == MESSAGE_PREPARED) {
         member->report = *message.report;
         member->answer_due_ns = CLOCK_NEVER;
@@ -320,6 +359,8 @@ static void rank_hear(struct coordinator *c, uint32_t rank, struct message messa
 
 static uint64_t next_due_ns(const struct coordinator *c)
 {
+    if (has_complaint(c))
+        return c->complaint_due_ns;
     if (c->state != GROUP_FORMING)
         return c->state == GROUP_READY ? c->due_ns : CLOCK_NEVER;
     uint64_t due_ns = ranks_where(c, is_absent) ? c->due_ns : CLOCK_NEVER;
@@ -345,7 +386,9 @@ uint64_t coordinator_step(void *state, uint64_t now_ns)
         else if (c->state == GROUP_READY)
             step_send(c, message);
     }
-    if (c->state == GROUP_READY)
+    if (has_complaint(c))
+        complaint_watch(c);
+    else if (c->state == GROUP_READY)
         steps_watch(c);
     else if (c->state == GROUP_FORMING)
         forming_watch(c);

@@ -1,5 +1,5 @@
 /* Coordinator: makes a group of ranks look like one device, and forms it again when one is lost.
- * In: STEP, FORGOTTEN; from each rank RANK_JOINED, PREPARED, STEP_DONE, RANK_FAILED.
+ * In: STEP, FORGOTTEN; from each rank RANK_JOINED, PREPARED, STEP_DONE, COMPLAINT, RANK_FAILED.
  * Out: STEP_DONE, GROUP_READY, GROUP_LOST, GROUP_FAILED; to each rank PREPARE, STEP, DISMISS.
  * Always: every rank gets the same steps in the same order, a step is done only when it is done on
  * all of them, and every wait for a rank has a deadline.
@@ -39,12 +39,17 @@ struct coordinator {
     struct watch watch;
     struct member *members;
     enum group_state state;
+    bool has_been_ready;
     enum phase phase;
+    enum transport transport;
     uint32_t epoch; /* rises with each loss, so that mail from before it is known */
     /* While forming, for the absent to come. While ready, for the oldest step. */
     uint64_t due_ns;
     uint64_t steps_sent; /* in this epoch */
     uint64_t steps_done;
+
+    struct error complaint;
+    uint64_t complaint_due_ns; /* CLOCK_NEVER unless one waits to be believed */
 
     bool awaits_scheduler; /* which has yet to answer GROUP_LOST */
     uint32_t losses;

@@ -7,8 +7,9 @@
 
 enum {
     /* The most that can be unread either way: a message for each step in flight, or one PREPARE; a
-     * PREPARE for each loss, as no epoch is ready until it has answered; and two last words. */
-    EXECUTOR_MAIL = DEVICE_STEPS_IN_FLIGHT + GROUP_MAX_LOSSES + 2,
+     * PREPARE for each loss, as no epoch is ready until it has answered; a COMPLAINT; and two last
+     * words. */
+    EXECUTOR_MAIL = DEVICE_STEPS_IN_FLIGHT + GROUP_MAX_LOSSES + 3,
 };
 
 /* Does a phase's work, however long that takes. What it returns lasts; NULL is failure. */

@@ -1,4 +1,4 @@
-/* Names for ranks and phases, and the sums over a group's reports. */
+/* Names for ranks, phases and transports, and the sums over a group's reports. */
 #include "actors/group.h"
 
 #include <stdio.h>
@@ -25,6 +25,27 @@ const char *phase_name(enum phase phase)
         [PHASE_START] = "warming up",
     };
     return names[phase];
+}
+
+static const struct {
+    const char *name;
+    const char *settings;
+} transports[] = {
+    [TRANSPORT_NCCL] = {"through NCCL", ""},
+    [TRANSPORT_NCCL_WITHOUT_P2P] = {"through NCCL without P2P", "NCCL_P2P_DISABLE=1"},
+    [TRANSPORT_NCCL_WITHOUT_SHARED_MEMORY] = {"through NCCL without P2P or shared memory",
+                                              "NCCL_P2P_DISABLE=1 NCCL_SHM_DISABLE=1"},
+    [TRANSPORT_HOST] = {"through the host", ""},
+};
+
+const char *transport_name(enum transport transport)
+{
+    return transports[transport].name;
+}
+
+const char *transport_settings(enum transport transport)
+{
+    return transports[transport].settings;
 }
 
 bool rank_report_check(const struct rank_report *report, uint32_t rank,

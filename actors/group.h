@@ -14,7 +14,7 @@ enum {
  * survived pass through them all, and find most of the work done. */
 enum phase {
     PHASE_OPEN,    /* let go of the last epoch's steps; open the device */
-    PHASE_CONNECT, /* sum known values with the other ranks */
+    PHASE_CONNECT, /* connect to the other ranks, and sum known values with them */
     PHASE_LOAD,    /* load its slice of the weights, and say what pool would fit */
     PHASE_START,   /* allocate the pool that all can hold, and warm up */
     PHASES,
@@ -30,6 +30,7 @@ struct rank_report {
     struct device_info device;
     struct pool_size pool;
     uint64_t used_bytes;
+    uint32_t transport;
 };
 
 /* How long the coordinator waits. */
@@ -37,6 +38,12 @@ struct patience {
     uint64_t join_ns;     /* for ranks to come at first, and for each to load or start */
     uint64_t recovery_ns; /* for a lost rank to come back; 0 if none can */
     uint64_t step_ns;
+};
+
+/* Those that a group may try, until one passes its test. */
+struct transports {
+    enum transport first;
+    enum transport last;
 };
 
 struct rank_list {
@@ -47,6 +54,10 @@ struct rank_list {
 struct rank_list rank_list(uint64_t mask);
 /* Completes "while". */
 const char *phase_name(enum phase phase);
+/* Completes "sums go". */
+const char *transport_name(enum transport transport);
+/* NCCL's, as one would put them before a command. */
+const char *transport_settings(enum transport transport);
 
 /* Fails if two ranks would not draw the same token from the same logits. */
 bool rank_report_check(const struct rank_report *report, uint32_t rank,

@@ -38,7 +38,8 @@
     /* coordinator to executor, and back */                                                       \
     X(PREPARE)     /* epoch, number (of the phase), pool; it replaces any that is unanswered */   \
     X(PREPARED)    /* epoch, report */                                                            \
-    X(DISMISS)     /* it is no longer a rank; with an error, nobody ever will be again */         \
+    X(COMPLAINT)   /* epoch, error: its transport has failed; what it says next is void */        \
+    X(DISMISS)     /* number (of the next one's transport); with an error, there is no next */    \
     X(RANK_FAILED) /* error; its last word */                                                     \
     X(RANK_JOINED) /* the first word of a new one in its place */                                 \
     /* scheduler to detokenizer */                                                                \

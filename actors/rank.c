@@ -3,12 +3,15 @@
 
 #include "kernels/backend.h"
 #include "memory/budget.h"
+#include "runtime/allocator.h"
 #include "runtime/byte_size.h"
+#include "runtime/clock.h"
 #include "runtime/integer.h"
 
 enum {
     SWAP_MAX_BLOCKS = 1 << 24,
-    PROBE_VALUES = 4096,
+    PROBE_PERIOD = 4093, /* a prime, so that no two slices of a sum look alike */
+    PROBE_MOST_VALUES = 1 << 20,
 };
 
 static void doorbell_wake(void *doorbell)
@@ -21,9 +24,13 @@ static bool device_open(struct rank *rank, struct error *error)
     const struct rank_terms *terms = &rank->terms;
     struct backend backend;
     if (!backend_find(&backend, rank->device_name, error) ||
-        !backend_check_ranks(&backend, terms->ranks, error) ||
         !model_slice(rank->model, rank->number, terms->ranks, error))
         return false;
+    if (rank->has_own_process)
+        backend_move_near(&backend, &rank->log);
+    rank->collective.rank = rank->number;
+    rank->collective.ranks = terms->ranks;
+    rank->collective.transport = rank->report.transport = terms->transport;
     rank->config = (struct device_config){
         .ordinal = backend.ordinal,
         .shape = model_config(rank->model)->shape,
@@ -45,25 +52,53 @@ static bool device_open(struct rank *rank, struct error *error)
     return rank->device;
 }
 
-/* Each rank gives its own multiple of each place, so a sum shows whose part went where. One that is
- * cut short is no fault of this rank's, and its answer will be ignored. */
-static bool collective_probe(const struct rank *rank, struct error *error)
+static bool is_in_group(const struct rank *rank)
 {
-    const struct collective *collective = &rank->config.collective;
-    float values[PROBE_VALUES];
-    for (uint32_t i = 0; i < PROBE_VALUES; i++)
-        values[i] = (float)((i + 1) * (rank->number + 1));
-    if (!collective->sum || !collective->sum(collective->context, values, PROBE_VALUES))
-        return true;
-    for (uint32_t i = 0; i < PROBE_VALUES; i++) {
-        uint32_t expected = (i + 1) * (rank->terms.ranks * (rank->terms.ranks + 1) / 2);
-        if (values[i] != (float)expected)
-            return error_set(error, TROUPE_DEVICE,
-                             "a test sum gave %g in place of %u. Something between the ranks "
-                             "damages data",
-                             values[i], expected);
+    return rank->terms.ranks > 1;
+}
+
+/* Each rank gives its own multiple of each place, so a sum shows whose part went where. One that is
+ * cut short is ignored, and so is the complaint about it. */
+static bool sum_test(const struct rank *rank, float *values, size_t count, struct error *error)
+{
+    uint32_t ranks = rank->terms.ranks;
+    for (size_t i = 0; i < count; i++)
+        values[i] = (float)((i % PROBE_PERIOD + 1) * (rank->number + 1));
+    if (!rank->device->ops->sum(rank->device, values, count, error))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t expected = (i % PROBE_PERIOD + 1) * (ranks * (ranks + 1) / 2);
+        if (values[i] != (float)expected) {
+            error_format(
+                error, TROUPE_DEVICE, NULL,
+                "a test sum gave %g in place of %u. Something between the ranks damages data",
+                values[i], expected);
+            rank->collective.fail(rank->collective.context, error);
+            break;
+        }
     }
     return true;
+}
+
+/* NCCL takes other paths for a large sum than for a small one, and other memory. */
+static bool collective_test(const struct rank *rank, struct error *error)
+{
+    size_t most = (size_t)rank->terms.limits.step_tokens * rank->config.shape.hidden;
+    size_t small = MIN(most, PROBE_PERIOD);
+    size_t large = rank->terms.transport == TRANSPORT_HOST ? small : MIN(most, PROBE_MOST_VALUES);
+    float *values = allocator_new(rank->allocator, large, sizeof *values);
+    if (!values)
+        return error_no_memory(error);
+    uint64_t start_ns = clock_now_ns();
+    rank->device->ops->connect(rank->device);
+    bool is_sound = sum_test(rank, values, small, error) &&
+                    (large == small || sum_test(rank, values, large, error));
+    allocator_free(rank->allocator, values);
+    if (is_sound && !rank->collective.is_lost(rank->collective.context, 0))
+        log_write(&rank->log, TROUPE_LOG_DEBUG, "connecting and testing sums %s took %.3f s",
+                  transport_name(rank->terms.transport),
+                  (double)(clock_now_ns() - start_ns) / NS_PER_S);
+    return is_sound;
 }
 
 static struct budget budget_now(const struct rank *rank)
@@ -73,8 +108,8 @@ static struct budget budget_now(const struct rank *rank)
         .device = rank->device->info.name,
         .is_host = rank->config.ordinal == DEVICE_CPU,
         .fraction = rank->terms.memory_fraction,
-        .total_bytes = memory.total_bytes,
-        .free_bytes = memory.free_bytes,
+        .total_bytes = memory.total_bytes / rank->terms.sharers,
+        .free_bytes = memory.free_bytes / rank->terms.sharers,
         .used_bytes = memory.used_bytes,
     };
 }
@@ -116,7 +151,7 @@ static bool pool_propose(struct rank *rank, struct error *error)
     return budget_size_pool(&budget, &wish, &rank->report.pool.kv_blocks, error);
 }
 
-static bool device_start(struct rank *rank, struct pool_size pool, struct error *error)
+static bool pool_allocate(struct rank *rank, struct pool_size pool, struct error *error)
 {
     struct device *device = rank->device;
     /* The pool may be older than this rank, and from a time when there was more room. */
@@ -127,10 +162,18 @@ static bool device_start(struct rank *rank, struct pool_size pool, struct error 
         if (!budget_size_pool(&budget, &wish, &pool.kv_blocks, error))
             return false;
     }
-    if (!device->ops->kv_allocate(device, pool.kv_blocks, pool.swap_blocks, error) ||
-        !device->ops->warm_up(device, rank->forward, error))
-        return false;
     rank->report.pool = pool;
+    return device->ops->kv_allocate(device, pool.kv_blocks, pool.swap_blocks, error);
+}
+
+/* Warming up takes sums, so in a group all do it together, in each epoch. */
+static bool device_start(struct rank *rank, struct pool_size pool, struct error *error)
+{
+    bool is_first = rank->next_phase == PHASE_START;
+    if ((is_first && !pool_allocate(rank, pool, error)) ||
+        ((is_first || is_in_group(rank)) &&
+         !rank->device->ops->warm_up(rank->device, rank->forward, error)))
+        return false;
     rank->report.used_bytes = budget_now(rank).used_bytes;
     return true;
 }
@@ -140,15 +183,19 @@ static bool phase_run(struct rank *rank, enum phase phase, struct pool_size pool
 {
     if (phase > rank->next_phase)
         return error_set(error, TROUPE_CORRUPT, "the leader skipped a phase");
-    if (phase == PHASE_CONNECT)
-        return collective_probe(rank, error);
-    if (phase < rank->next_phase)
-        return true;
-    if (phase == PHASE_OPEN)
-        return device_open(rank, error);
-    if (phase == PHASE_LOAD)
-        return weights_load(rank, error) && pool_propose(rank, error);
-    return device_start(rank, pool, error);
+    bool is_new = phase == rank->next_phase;
+    switch (phase) {
+    case PHASE_OPEN:
+        if (!is_new && is_in_group(rank))
+            rank->device->ops->disconnect(rank->device);
+        return !is_new || device_open(rank, error);
+    case PHASE_CONNECT:
+        return !is_in_group(rank) || collective_test(rank, error);
+    case PHASE_LOAD:
+        return !is_new || (weights_load(rank, error) && pool_propose(rank, error));
+    default:
+        return device_start(rank, pool, error);
+    }
 }
 
 const struct rank_report *rank_prepare(struct rank *rank, enum phase phase, struct pool_size pool,

@@ -14,6 +14,8 @@ struct rank_terms {
     uint32_t dtype;
     uint32_t dtype_is_auto;
     char kernels[16];
+    uint32_t transport;
+    uint32_t sharers; /* the ranks among which its device's memory is shared out, itself included */
     uint32_t threads;
     uint32_t kv_blocks; /* as in troupe_options, like the next three */
     uint64_t kv_bytes;
@@ -30,8 +32,9 @@ struct rank {
     const troupe_allocator *allocator;
     struct log log;
     struct progress progress;
-    struct collective collective;
-    struct doorbell *doorbell; /* its executor's */
+    struct collective collective; /* its functions */
+    struct doorbell *doorbell;    /* its executor's */
+    bool has_own_process;
 
     enum phase next_phase;
     struct device_config config;

@@ -20,5 +20,6 @@ struct setting {
     struct vocabulary vocabulary;
     struct resume_costs costs;
     struct patience patience;
+    struct transports transports;
     struct stats *stats;
 };

@@ -1,8 +1,8 @@
 # libtroupe-cuda.so: the CUDA back end, which the library loads when a GPU is wanted.
 
 # The library refuses a module that was built against other versions of the headers they share.
-set(shared_headers include/troupe.h kernels/cuda/module.h kernels/device.h kernels/dtype.h
-    kernels/plan.h runtime/error.h runtime/log.h)
+set(shared_headers include/troupe.h kernels/collective.h kernels/cuda/module.h kernels/device.h
+    kernels/dtype.h kernels/plan.h kernels/range.h runtime/error.h runtime/log.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${shared_headers})
 set(interface_hash "")
 foreach(header ${shared_headers})
@@ -10,8 +10,9 @@ foreach(header ${shared_headers})
     string(SHA1 interface_hash "${interface_hash}${header_hash}")
 endforeach()
 string(SUBSTRING ${interface_hash} 0 8 interface_hash)
+set(interface_definition TROUPE_INTERFACE="${PROJECT_VERSION}+${interface_hash}")
 set_source_files_properties(kernels/backend.c kernels/cuda/device.c PROPERTIES
-    COMPILE_DEFINITIONS TROUPE_INTERFACE="${PROJECT_VERSION}+${interface_hash}")
+    COMPILE_DEFINITIONS ${interface_definition})
 
 # The driver does not run under sanitizers.
 if(NOT TROUPE_CUDA OR TROUPE_SANITIZE)
@@ -26,7 +27,12 @@ endif()
 
 # Later GPUs compile the last one's PTX.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
+    set(default_architectures 75-real 80-real 90)
+    execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-code OUTPUT_VARIABLE gpu_codes)
+    if(gpu_codes MATCHES sm_70) # CUDA 13 dropped it
+        list(PREPEND default_architectures 70-real)
+    endif()
+    set(CMAKE_CUDA_ARCHITECTURES ${default_architectures})
 endif()
 enable_language(CUDA)
 if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12)
@@ -39,7 +45,7 @@ file(GLOB cuda_sources CONFIGURE_DEPENDS kernels/cuda/*.c kernels/cuda/*.cu)
 # Apart from the module, so that the kernels' benchmark can link it too.
 add_library(troupe_cuda OBJECT ${cuda_sources})
 target_link_libraries(troupe_cuda PUBLIC troupe_runtime CUDA::cublasLt CUDA::cuda_driver
-    CUDA::cudart_static)
+    CUDA::cudart_static ${CMAKE_DL_LIBS})
 
 # Without contraction, one formula rounds alike in every kernel that holds it.
 set(cuda_flags -fmad=false -Xcompiler=-Wall,-Wextra)

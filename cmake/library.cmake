@@ -41,7 +41,8 @@ endif()
 set_target_properties(libtroupe PROPERTIES OUTPUT_NAME troupe LINKER_LANGUAGE C
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
-# The program that the library starts for a rank of its own.
-add_executable(troupe-rank actors/helper/main.c)
+# The program that the library starts for each rank.
+file(GLOB helper_sources CONFIGURE_DEPENDS actors/helper/*.c)
+add_executable(troupe-rank ${helper_sources})
 target_link_libraries(troupe-rank PRIVATE troupe_actors)
 add_dependencies(libtroupe troupe-rank)

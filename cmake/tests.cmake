@@ -22,6 +22,14 @@ troupe_test(tokenizer text/tokenizer)
 troupe_test(text text)
 troupe_test(actors actors)
 
+add_library(pretend_gpu MODULE tests/ranks/pretend/gpu.c)
+target_compile_definitions(pretend_gpu PRIVATE ${interface_definition})
+target_link_libraries(pretend_gpu PRIVATE troupe_kernels)
+add_library(faulty_nccl MODULE tests/ranks/pretend/faulty_nccl.c)
+target_link_libraries(faulty_nccl PRIVATE troupe_runtime ${CMAKE_DL_LIBS})
+add_executable(gpu_host tests/ranks/pretend/host.c)
+target_link_libraries(gpu_host PRIVATE libtroupe ${CMAKE_DL_LIBS})
+
 # No fuzzer runs these, and each would take minutes to instrument.
 if(TROUPE_SANITIZE MATCHES fuzzer)
     file(GLOB wide_kernels kernels/cpu/simd_avx*.c)

@@ -118,7 +118,7 @@ typedef struct troupe_options {
     const char *listen;       /* "HOST:PORT" */
     const char *leader;       /* a worker's: where the leader listens */
     const char *cluster_key;  /* a shared secret of 16 bytes or more; required off loopback */
-    const char *collective;   /* "auto" or "host" */
+    const char *collective;   /* "auto", "nccl" or "host". The first falls back on the last */
     bool isolate;             /* make even a lone rank a child process */
     double join_timeout_s;    /* for the ranks to meet, and for each to load. Default: 600 */
     double recovery_window_s; /* for a lost rank to come back. Default: 60; negative for none */
@@ -135,9 +135,10 @@ TROUPE_API troupe_status troupe_open(const troupe_options *options, troupe_engin
                                      troupe_error **error);
 
 /* Makes the caller one rank of the engine at `leader`, which may open before or after, and returns
- * TROUPE_OK when that closes. It joins again if the link is cut. The leader's options govern, but
- * for `model`, `devices`, `threads` and `memory_fraction`. Progress is called several times a
- * second throughout, so that it can stop the worker. */
+ * TROUPE_OK when that closes. The device is run by a child process. If that is lost, or the link is
+ * cut, it joins again. The leader's options govern, but for `model`, `devices`, `threads` and
+ * `memory_fraction`. Progress is called several times a second throughout, so that it can stop the
+ * worker. */
 TROUPE_API troupe_status troupe_worker_run(const troupe_options *options, troupe_error **error);
 
 /* Refuses new requests, gives those in flight `drain_ms` to finish (forever if negative), cancels
@@ -416,8 +417,9 @@ typedef struct troupe_info {
     uint64_t attention_flops; /* more, for each token that it attends to */
     uint64_t logits_flops;    /* more, if a token is drawn after it */
 
-    uint32_t ranks;         /* `device` names the first, and sizes are summed over all */
-    const char *collective; /* "host", or "none" for a lone rank */
+    uint32_t ranks;                  /* `device` names the first, and sizes are summed over all */
+    const char *collective;          /* "nccl", "host", or "none" for a lone rank */
+    const char *collective_settings; /* that NCCL needed, such as "NCCL_P2P_DISABLE=1", or "" */
 } troupe_info;
 
 /* What was loaded, with every default resolved. It belongs to the engine. */

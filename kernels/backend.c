@@ -95,7 +95,7 @@ static bool gpu_check_ordinal(int ordinal, int count, struct error *error)
     return false;
 }
 
-static bool module_load(const struct device_ops **ops, struct error *error)
+static bool module_load(struct backend *backend, struct error *error)
 {
     struct path path;
     if (!companion_find(&path, CUDA_MODULE_FILE,
@@ -113,7 +113,8 @@ static bool module_load(const struct device_ops **ops, struct error *error)
                          "%s is from another build of Troupe (%s, not " TROUPE_INTERFACE
                          "). Install both from one build",
                          path.text, module ? module->interface : "unknown");
-    *ops = module->ops;
+    backend->module = module;
+    backend->ops = module->ops;
     return module->driver_check(error);
 }
 
@@ -141,17 +142,24 @@ bool backend_find(struct backend *backend, const char *devices, struct error *er
     if (!gpu_check_ordinal(ordinal, count, error))
         return false;
     backend->ordinal = ordinal;
-    return module_load(&backend->ops, error) || gpu_unusable(ordinal, error);
+    return module_load(backend, error) || gpu_unusable(ordinal, error);
 }
 
-bool backend_check_ranks(const struct backend *backend, uint32_t ranks, struct error *error)
+void backend_move_near(const struct backend *backend, const struct log *log)
 {
-    if (ranks == 1 || backend->ordinal == DEVICE_CPU)
-        return true;
-    error_format(error, TROUPE_UNSUPPORTED, "devices",
-                 "GPU %d cannot be one of %u ranks: only CPUs share a model. Use one GPU alone",
-                 backend->ordinal, ranks);
-    return false;
+    char address[32];
+    if (!backend->module ||
+        !backend->module->pci_address(backend->ordinal, address, sizeof address))
+        return;
+    uint32_t cpus = machine_move_near("", address);
+    if (cpus)
+        log_write(log, TROUPE_LOG_DEBUG, "running on the %u CPUs near PCI device %s", cpus,
+                  address);
+}
+
+bool backend_nccl_version(const struct backend *backend, int *version, struct error *error)
+{
+    return backend->module->nccl_version(version, error);
 }
 
 uint32_t backend_cpu_count(void)

@@ -2,12 +2,14 @@
  *
  * A device owns its weights, activations and KV memory. One thread at a time calls it, though not
  * always the same one, in this order: open, weight_load for each weight, kv_allocate, warm_up, any
- * number of launch and poll, close.
+ * number of launch and poll, close. In a group, connect comes after open. When the group is lost,
+ * and poll has reported every step, come disconnect, connect and warm_up again.
  *
  * Always: the bits of a token's KV and logits depend on the model, the token's position and the
  * tokens before it, and on nothing else: not the batch, the chunk, the block size or any limit. */
 #pragma once
 
+#include "kernels/collective.h"
 #include "kernels/dtype.h"
 #include "kernels/plan.h"
 #include "runtime/error.h"
@@ -45,14 +47,6 @@ struct device_limits {
     uint32_t max_biases;
 };
 
-/* How a rank's device meets the others of its group. */
-struct collective {
-    /* Waits for every rank's values, and replaces them by their sum, taken in rank order. False if
-     * the group was lost: the step's results will be ignored, so a device may simply carry on. */
-    bool (*sum)(void *context, float *values, size_t count);
-    void *context;
-};
-
 /* What it points to outlives the device. */
 struct device_config {
     int ordinal;
@@ -76,6 +70,7 @@ struct device_info {
     char kind[32];     /* equal between devices that draw alike: "a GPU", "a CPU with AVX2" */
     enum dtype dtype;  /* of its copies of weights; a CPU reads stored ones where they lie */
     bool maps_weights; /* so they stay in the page cache, in their stored format */
+    uint64_t identity; /* equal between ranks that share a GPU; 0 for a CPU */
     uint64_t kv_token_bytes;
     uint64_t poll_interval_ns; /* how often to poll a running step; 0 if it calls `wake` instead */
     /* Rough rates, for choosing between swap and recompute. */
@@ -168,6 +163,12 @@ struct device_ops {
                         struct error *error);
     /* Takes the forward pass for all later steps, and does whatever makes the first one fast. */
     bool (*warm_up)(struct device *device, struct forward forward, struct error *error);
+
+    /* In a group. A fault of the transport goes to the collective, and is no failure here. */
+    void (*connect)(struct device *device);
+    void (*disconnect)(struct device *device);
+    /* Sums values over the ranks as a step would, and waits. At most step_tokens * hidden. */
+    bool (*sum)(struct device *device, float *values, size_t count, struct error *error);
 
     /* Queues a step without waiting or allocating; a failure shows in poll. The plan and the
      * results, one for each sample, are the device's until poll reports that step. */

@@ -15,12 +15,6 @@ bool slice_check(const struct device_shape *shape, uint32_t ranks, struct error 
                          shape->heads, most, ranks);
 }
 
-static struct range range_part(uint32_t total, uint32_t part, uint32_t parts)
-{
-    uint32_t first = (uint64_t)total * part / parts;
-    return (struct range){first, (uint64_t)total * (part + 1) / parts - first};
-}
-
 static struct range range_scale(struct range range, uint32_t factor)
 {
     return (struct range){range.first * factor, range.count * factor};

@@ -1,12 +1,8 @@
 /* Tensor parallelism: which part of each weight a rank holds. */
 #pragma once
 
+#include "kernels/range.h"
 #include "model/model.h"
-
-struct range {
-    uint32_t first;
-    uint32_t count;
-};
 
 struct slice {
     struct range heads;

@@ -2,6 +2,7 @@
 #include "runtime/address.h"
 
 #include <errno.h>
+#include <ifaddrs.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
@@ -153,4 +154,35 @@ int address_accept(int listener, struct address_text *peer)
     getnameinfo((struct sockaddr *)&address, size, peer->text, sizeof peer->text, NULL, 0,
                 NI_NUMERICHOST);
     return fd;
+}
+
+/* On a listener for both families, an IPv4 host looks like this IPv6 one. */
+static struct in6_addr host_of(const struct sockaddr *address)
+{
+    if (address->sa_family == AF_INET6)
+        return ((const struct sockaddr_in6 *)address)->sin6_addr;
+    struct in6_addr host = {.s6_addr = {[10] = 0xFF, 0xFF}};
+    memcpy(host.s6_addr + 12, &((const struct sockaddr_in *)address)->sin_addr, 4);
+    return host;
+}
+
+struct interface address_interface(int fd)
+{
+    struct interface interface = {""};
+    struct sockaddr_storage own = {0};
+    struct ifaddrs *list;
+    if (getsockname(fd, (struct sockaddr *)&own, &(socklen_t){sizeof own}) != 0 ||
+        getifaddrs(&list) != 0)
+        return interface;
+    struct in6_addr wanted = host_of((struct sockaddr *)&own);
+    for (const struct ifaddrs *at = list; at; at = at->ifa_next) {
+        int family = at->ifa_addr ? at->ifa_addr->sa_family : AF_UNSPEC;
+        if ((family != AF_INET && family != AF_INET6) || is_loopback(at->ifa_addr))
+            continue;
+        struct in6_addr host = host_of(at->ifa_addr);
+        if (IN6_ARE_ADDR_EQUAL(&host, &wanted))
+            snprintf(interface.name, sizeof interface.name, "%s", at->ifa_name);
+    }
+    freeifaddrs(list);
+    return interface;
 }

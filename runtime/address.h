@@ -8,6 +8,10 @@ struct address_text {
     char text[64];
 };
 
+struct interface {
+    char name[16];
+};
+
 /* `field` is the option that an error is about. */
 bool address_check(const char *address, const char *field, struct error *error);
 
@@ -18,3 +22,5 @@ bool address_connect(const char *address, bool loopback_only, uint64_t timeout_n
                      struct error *error);
 /* -1, with errno set, if there is nobody or no room. */
 int address_accept(int listener, struct address_text *peer);
+/* The interface that has a connection's own address. It has no name if that is loopback. */
+struct interface address_interface(int fd);

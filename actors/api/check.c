@@ -8,7 +8,6 @@
 #include "actors/api/sized.h"
 #include "actors/link/handshake.h"
 #include "actors/parcel.h"
-#include "kernels/backend.h"
 #include "model/layout.h"
 #include "model/slice.h"
 #include "runtime/address.h"
@@ -65,14 +64,8 @@ static bool devices_plan(struct check *check)
     if (options->listen && !address_check(options->listen, "listen", &error))
         return report_fail(check->report, "listen", &error);
     uint32_t ranks = check->placement.ranks = MAX(options->tensor_parallel, 1);
-    if (check->on_cpu || backend_check_ranks(&(struct backend){.ordinal = 0}, ranks, &error))
-        report_ok(check->report, "devices", "a plan for %u %s%s", ranks,
-                  check->on_cpu ? "CPU rank" : "GPU", plural(ranks));
-    else
-        report_warn(check->report, "devices",
-                    "a plan for %u GPUs, which this build cannot run: it has no GPUs in a group "
-                    "yet. Use one GPU, or --devices cpu",
-                    ranks);
+    report_ok(check->report, "devices", "a plan for %u %s%s", ranks,
+              check->on_cpu ? "CPU rank" : "GPU", plural(ranks));
     return true;
 }
 

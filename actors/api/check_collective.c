@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "runtime/clock.h"
@@ -59,16 +60,26 @@ static troupe_status steps_time(troupe_engine *engine, uint64_t *duration_ns, tr
     return status;
 }
 
-static void time_report(const struct check *check, uint64_t duration_ns)
+static void time_report(const struct check *check, const troupe_info *info, uint64_t duration_ns)
 {
     unsigned sum_us = duration_ns / 1000 / TRIAL_STEPS / sums_in_step(TRIAL_LAYERS);
     char step[64] = "";
     if (check->model)
         snprintf(step, sizeof step, ". A step of this model has %u",
                  sums_in_step(model_config(check->model)->shape.layers));
-    report_ok(check->report, "collective",
-              "%u child processes sum correctly, in about %u microseconds for %u values%s",
-              check->placement.device_count, sum_us, trial_width(check), step);
+    report_ok(
+        check->report, "collective",
+        "%u child processes sum correctly through %s, in about %u microseconds for %u values%s",
+        info->ranks, strcmp(info->collective, "nccl") == 0 ? "NCCL" : "the host", sum_us,
+        trial_width(check), step);
+}
+
+/* Its warnings are the transports that failed, and the setting that was needed. They come from the
+ * coordinator's thread, while this one waits. */
+static void warning_note(void *check, troupe_log_level level, const char *message)
+{
+    if (level == TROUPE_LOG_WARNING)
+        report_warn(((struct check *)check)->report, "transport", "%s", message);
 }
 
 static void trial_run(struct check *check, const char *folder)
@@ -85,6 +96,7 @@ static void trial_run(struct check *check, const char *folder)
         .threads = asked->threads,
         .collective = asked->collective,
         .allocator = asked->allocator,
+        .log = warning_note,
         .progress = check_progress,
         .callback_context = check,
         .join_timeout_s = asked->join_timeout_s > 0 ? asked->join_timeout_s : TRIAL_TIMEOUT_S,
@@ -97,7 +109,7 @@ static void trial_run(struct check *check, const char *folder)
     uint64_t duration_ns;
     if (troupe_open(&options, &engine, &error) == TROUPE_OK &&
         steps_time(engine, &duration_ns, &error) == TROUPE_OK)
-        time_report(check, duration_ns);
+        time_report(check, troupe_engine_info(engine), duration_ns);
     else
         report_add(check->report, TROUPE_VERDICT_FAILURE, "collective", "%s", error->message);
     troupe_error_release(error);

@@ -54,7 +54,8 @@ static uint64_t gpu_workspace_bytes(const struct device_shape *shape,
 }
 
 struct ledger ledger_estimate_gpu(const struct device_shape *shape,
-                                  const struct device_limits *limits, enum dtype dtype)
+                                  const struct device_limits *limits, enum dtype dtype,
+                                  uint32_t ranks)
 {
     uint64_t head_bytes = dtype_bytes(dtype) * shape->head_size;
     return (struct ledger){
@@ -62,6 +63,7 @@ struct ledger ledger_estimate_gpu(const struct device_shape *shape,
                    {.dtype = dtype,
                     .kv_token_bytes = 2 * head_bytes * shape->kv_heads * shape->layers}},
         .memory.used_bytes = gpu_workspace_bytes(shape, limits, dtype) +
+                             parts_bytes(shape, limits, ranks) +
                              driver_reserve_bytes(graphs_needed(limits), shape->layers),
     };
 }

@@ -18,6 +18,7 @@ struct ledger {
 struct ledger ledger_copy(struct device *device);
 /* Estimates those of a GPU that is not here. `shape` is its slice. */
 struct ledger ledger_estimate_gpu(const struct device_shape *shape,
-                                  const struct device_limits *limits, enum dtype dtype);
+                                  const struct device_limits *limits, enum dtype dtype,
+                                  uint32_t ranks);
 /* Gives it another size, of which nobody else has taken any but `taken_bytes`. */
 void ledger_resize(struct ledger *ledger, uint64_t total_bytes, uint64_t taken_bytes);

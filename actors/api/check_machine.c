@@ -14,7 +14,7 @@
 #include <utf8proc.h>
 #include <xxhash.h>
 
-#include "actors/link/switchboard.h"
+#include "actors/link/helper.h"
 #include "actors/parcel.h"
 #include "build_id.h"
 #include "kernels/backend.h"
@@ -98,9 +98,26 @@ static void cuda_check(struct report *report)
         report_warn(report, "CUDA module", "%s", error.message);
 }
 
-static bool helper_find(struct path *path, struct error *error)
+/* Only a machine with a GPU that works has a use for it. */
+static void nccl_check(const struct check *check)
 {
-    return companion_find(path, HELPER_FILE, "Install it beside the library", error) &&
+    struct backend backend;
+    struct error error;
+    int version;
+    if (!backend_find(&backend, "0", &error))
+        return;
+    if (backend_nccl_version(&backend, &version, &error))
+        report_ok(check->report, "NCCL", "%d.%d.%d", version / 10000, version / 100 % 100,
+                  version % 100);
+    else if (check->placement.ranks > 1 && !check->on_cpu)
+        report_warn(check->report, "NCCL", "%s", error.message);
+    else
+        report_ok(check->report, "NCCL", "absent, and needed only for several GPUs");
+}
+
+static bool helper_check(struct path *path, struct error *error)
+{
+    return helper_find(path, error) &&
            (access(path->text, X_OK) == 0 ||
             error_set(error, TROUPE_SYSTEM, "%s cannot be run. Make it executable", path->text));
 }
@@ -108,9 +125,10 @@ static bool helper_find(struct path *path, struct error *error)
 void check_companions(struct check *check)
 {
     cuda_check(check->report);
+    nccl_check(check);
     struct path path;
     struct error error;
-    if (helper_find(&path, &error))
+    if (helper_check(&path, &error))
         report_ok(check->report, "helper", "%s", path.text);
     else if (check->placement.is_linked)
         report_fail(check->report, "helper", &error);

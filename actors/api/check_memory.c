@@ -23,6 +23,7 @@ static struct rank_terms terms_make(const struct check *check, const struct limi
     const struct placement *placement = &check->placement;
     struct rank_terms terms = options_rank_terms(check->options, model_config(check->model),
                                                  &limits->step, placement->ranks);
+    terms.transport = options_transports(check->options, check->on_cpu).first;
     terms.threads = options_thread_share(check->options, placement->device_count);
     return terms;
 }
@@ -49,7 +50,7 @@ static bool ledger_open(const struct check *check, struct rank *rank, struct led
         if (!model_slice(rank->model, rank->number, rank->terms.ranks, error))
             return false;
         *ledger = ledger_estimate_gpu(&model_config(rank->model)->shape, &rank->terms.limits,
-                                      rank->terms.dtype);
+                                      rank->terms.dtype, rank->terms.ranks);
     }
     struct device_info *info = &ledger->device.info;
     if (!is_here) {
@@ -101,6 +102,8 @@ static bool ranks_rehearse(struct check *check, const struct limits *limits,
             .allocator = allocator,
             .collective.sum = sum_refuse,
         };
+        if (i < check->placement.device_count)
+            rank.terms.sharers = placement_sharers(&check->placement, i);
         bool opened = rank.model && rank_rehearse(check, &rank, &rehearsals[i]);
         model_close(rank.model);
         if (!opened) {

@@ -15,6 +15,7 @@ static struct rank_terms terms_of(const troupe_engine *engine, const troupe_opti
     const struct codec *codec = engine->tokenizer.codec;
     struct rank_terms terms =
         options_rank_terms(options, model_config(engine->model), &limits->step, limits->ranks);
+    terms.transport = engine->setting.transports.first;
     if (codec)
         terms.drawable_tokens = MIN(terms.drawable_tokens, codec_token_count(codec));
     return terms;
@@ -55,12 +56,16 @@ static bool switchboard_start(troupe_engine *engine, const troupe_options *optio
                               const struct placement *placement, struct error *error)
 {
     const char *devices[GROUP_MAX_RANKS];
-    for (uint32_t i = 0; i < placement->device_count; i++)
+    uint32_t sharers[GROUP_MAX_RANKS];
+    for (uint32_t i = 0; i < placement->device_count; i++) {
         devices[i] = placement->devices[i];
+        sharers[i] = placement_sharers(placement, i);
+    }
     struct rank_terms terms = terms_of(engine, options);
     struct switchboard_config config = {
         .folder = options->model,
         .devices = devices,
+        .sharers = sharers,
         .device_count = placement->device_count,
         .listen = options->listen,
         .key = cluster_key_make(options->cluster_key),
@@ -116,6 +121,17 @@ static void failure_explain(troupe_engine *engine, const troupe_options *options
             cause->message, options->listen);
 }
 
+static void fallback_announce(const struct setting *setting, enum transport transport)
+{
+    if (transport == setting->transports.first)
+        return;
+    bool is_host = transport == TRANSPORT_HOST;
+    log_write(&setting->log, TROUPE_LOG_WARNING,
+              "sums go %s, which is slower. To start that way at once, %s %s",
+              transport_name(transport), is_host ? "give" : "set",
+              is_host ? "--collective host" : transport_settings(transport));
+}
+
 static const struct rank_report *group_muster(troupe_engine *engine, const troupe_options *options,
                                               const struct placement *placement,
                                               struct error *error)
@@ -129,6 +145,7 @@ static const struct rank_report *group_muster(troupe_engine *engine, const troup
         failure_explain(engine, options, message.error, error);
         return NULL;
     }
+    fallback_announce(&engine->setting, message.report->transport);
     return pool_accept(&engine->setting.limits, message.report->pool, options, error)
                ? message.report
                : NULL;

@@ -41,6 +41,7 @@ static void info_fill(troupe_engine *engine, const troupe_options *options,
     const struct codec *codec = setting->vocabulary.codec;
     struct model_size size = model_size(engine->model, device);
     struct model_flops flops = model_flops(engine->model);
+    const char *collective = report->transport == TRANSPORT_HOST ? "host" : "nccl";
     engine->info = (troupe_info){
         .architecture = config->architecture,
         .device = device->name,
@@ -69,7 +70,8 @@ static void info_fill(troupe_engine *engine, const troupe_options *options,
         .attention_flops = flops.attention,
         .logits_flops = flops.logits,
         .ranks = setting->limits.ranks,
-        .collective = setting->limits.ranks > 1 ? "host" : "none",
+        .collective = setting->limits.ranks > 1 ? collective : "none",
+        .collective_settings = transport_settings(report->transport),
     };
 }
 
@@ -81,6 +83,7 @@ static bool setting_fill(troupe_engine *engine, const troupe_options *options,
     bool on_cpu = placement_is_on_cpu(placement);
     vocabulary_fill(&setting->vocabulary, config, engine->tokenizer.codec);
     setting->patience = options_patience(options, on_cpu);
+    setting->transports = options_transports(options, on_cpu);
     if (!placement->is_linked)
         setting->patience.recovery_ns = 0;
     if (options->trace_path) {
@@ -89,6 +92,16 @@ static bool setting_fill(troupe_engine *engine, const troupe_options *options,
             return false;
     }
     return options_resolve_limits(&setting->limits, options, config, on_cpu, error);
+}
+
+static void dtype_announce(const troupe_engine *engine, const troupe_options *options,
+                           const struct device_info *device)
+{
+    enum dtype wanted = model_config(engine->model)->dtype;
+    options_dtype(options, &wanted);
+    if (device->dtype != wanted)
+        log_write(&engine->setting.log, TROUPE_LOG_INFO, "%s has no %s, so the model runs in %s",
+                  device->name, dtype_name(wanted), dtype_name(device->dtype));
 }
 
 static bool engine_fill(troupe_engine *engine, const troupe_options *options,
@@ -103,6 +116,7 @@ static bool engine_fill(troupe_engine *engine, const troupe_options *options,
         return false;
     engine->setting.costs = options_resume_costs(options, engine->model, &report->device);
     info_fill(engine, options, report);
+    dtype_announce(engine, options, &report->device);
     return engine_furnish(engine, error);
 }
 

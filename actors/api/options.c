@@ -73,9 +73,10 @@ static bool words_check(const troupe_options *options, struct error *error)
                              "--preempt is \"%s\"; it must be auto, recompute or swap", preempt);
     if (is(preempt, "swap") && options->swap_bytes == 0)
         return error_invalid(error, "preempt", "--preempt swap needs --swap-memory");
-    if (!is_auto(options->collective) && !is(options->collective, "host"))
-        return error_invalid(error, "collective", "--collective is \"%s\"; it must be auto or host",
-                             options->collective);
+    const char *collective = options->collective;
+    if (!is_auto(collective) && !is(collective, "nccl") && !is(collective, "host"))
+        return error_invalid(error, "collective",
+                             "--collective is \"%s\"; it must be auto, nccl or host", collective);
     if (options->cluster_key && strlen(options->cluster_key) < CLUSTER_KEY_LEAST_BYTES)
         return error_invalid(error, "cluster_key",
                              "the cluster key must have %d bytes or more. Make one with `openssl "
@@ -208,6 +209,8 @@ struct rank_terms options_rank_terms(const troupe_options *options,
         .drawable_tokens = model->shape.vocabulary,
         .dtype = dtype,
         .dtype_is_auto = dtype_is_auto,
+        .transport = TRANSPORT_HOST,
+        .sharers = 1,
         .threads = options->threads,
         .kv_blocks = options->kv_blocks,
         .kv_bytes = options->kv_bytes,
@@ -233,6 +236,15 @@ struct patience options_patience(const troupe_options *options, bool on_cpu)
         .step_ns = time_ns(options->step_timeout_s,
                            on_cpu ? DEFAULT_CPU_STEP_TIMEOUT_S : DEFAULT_GPU_STEP_TIMEOUT_S),
     };
+}
+
+struct transports options_transports(const troupe_options *options, bool on_cpu)
+{
+    if (on_cpu || is(options->collective, "host"))
+        return (struct transports){TRANSPORT_HOST, TRANSPORT_HOST};
+    return (struct transports){TRANSPORT_NCCL, is(options->collective, "nccl")
+                                                   ? TRANSPORT_NCCL_WITHOUT_SHARED_MEMORY
+                                                   : TRANSPORT_HOST};
 }
 
 uint64_t options_silence_ns(const troupe_options *options)

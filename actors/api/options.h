@@ -22,6 +22,7 @@ struct rank_terms options_rank_terms(const troupe_options *options,
 uint32_t options_thread_share(const troupe_options *options, uint32_t local_ranks);
 
 struct patience options_patience(const troupe_options *options, bool on_cpu);
+struct transports options_transports(const troupe_options *options, bool on_cpu);
 uint64_t options_silence_ns(const troupe_options *options);
 
 /* False for "auto", leaving `dtype` as it is. */

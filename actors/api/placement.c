@@ -2,6 +2,7 @@
 #include "actors/api/placement.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "kernels/backend.h"
@@ -32,15 +33,29 @@ bool placement_read_devices(struct placement *placement, const char *list, struc
     return true;
 }
 
-bool placement_check_devices(const struct placement *placement, uint32_t ranks, struct error *error)
+bool placement_check_devices(const struct placement *placement, struct error *error)
 {
+    struct backend backends[GROUP_MAX_RANKS];
     for (uint32_t i = 0; i < placement->device_count; i++) {
-        struct backend backend;
-        if (!backend_find(&backend, placement->devices[i], error) ||
-            !backend_check_ranks(&backend, ranks, error))
+        if (!backend_find(&backends[i], placement->devices[i], error))
             return false;
     }
+    for (uint32_t i = 1; i < placement->device_count; i++) {
+        if (backends[i].ops != backends[0].ops)
+            return error_invalid(error, "devices",
+                                 "--devices lists both the CPU and a GPU, which give different "
+                                 "bits. Use one kind");
+    }
     return true;
+}
+
+static bool collective_check(const struct placement *placement, const char *collective,
+                             struct error *error)
+{
+    return !placement_is_on_cpu(placement) || !collective || strcmp(collective, "nccl") != 0 ||
+           error_invalid(
+               error, "collective",
+               "--collective nccl is for GPUs, and these ranks are on the CPU. Leave it out");
 }
 
 static bool ranks_check(const struct placement *placement, const char *listen, struct error *error)
@@ -71,10 +86,20 @@ bool placement_make(struct placement *placement, const troupe_options *options, 
         options->tensor_parallel ? options->tensor_parallel : placement->device_count;
     placement->is_linked = placement->ranks > 1 || options->isolate;
     return ranks_check(placement, options->listen, error) &&
-           placement_check_devices(placement, placement->ranks, error);
+           placement_check_devices(placement, error) &&
+           collective_check(placement, options->collective, error);
 }
 
 bool placement_is_on_cpu(const struct placement *placement)
 {
     return strcmp(placement->devices[0], "cpu") == 0;
+}
+
+uint32_t placement_sharers(const struct placement *placement, uint32_t index)
+{
+    long ordinal = strtol(placement->devices[index], NULL, 10);
+    uint32_t sharers = 0;
+    for (uint32_t i = 0; i < placement->device_count; i++)
+        sharers += strtol(placement->devices[i], NULL, 10) == ordinal;
+    return placement_is_on_cpu(placement) ? 1 : sharers;
 }

@@ -15,7 +15,8 @@ bool placement_make(struct placement *placement, const troupe_options *options,
 
 /* Two of its parts. NULL is the default device. */
 bool placement_read_devices(struct placement *placement, const char *list, struct error *error);
-bool placement_check_devices(const struct placement *placement, uint32_t ranks,
-                             struct error *error);
+bool placement_check_devices(const struct placement *placement, struct error *error);
 
 bool placement_is_on_cpu(const struct placement *placement);
+/* How many of this process's ranks are on the same GPU as one of them. For a CPU, 1. */
+uint32_t placement_sharers(const struct placement *placement, uint32_t index);

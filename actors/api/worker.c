@@ -7,7 +7,7 @@
 #include "actors/api/placement.h"
 #include "actors/api/sized.h"
 #include "actors/link/dial.h"
-#include "actors/link/worker.h"
+#include "actors/link/escort.h"
 #include "actors/parcel.h"
 #include "runtime/address.h"
 #include "runtime/clock.h"
@@ -21,7 +21,8 @@ struct service {
     const troupe_options *options;
     struct placement placement;
     struct dial dial;
-    struct worker_config config;
+    struct helper helper;
+    struct escort_config config;
     struct link link;
     bool has_joined;
 };
@@ -38,14 +39,15 @@ static bool service_check(struct service *service, struct error *error)
         return error_invalid(error, "devices",
                              "a worker is one rank. Start one for each of --devices %s",
                              options->devices);
-    return placement_check_devices(&service->placement, 2, error);
+    return placement_check_devices(&service->placement, error);
 }
 
 static void service_describe(struct service *service)
 {
     const troupe_options *options = service->options;
-    service->config = (struct worker_config){
-        .link = &service->link,
+    service->config = (struct escort_config){
+        .leader = &service->link,
+        .helper = &service->helper,
         .device = service->placement.devices[0],
         .allocator = options_allocator(options),
         .log = {options->log, options->callback_context},
@@ -107,10 +109,7 @@ static bool leader_join(struct service *service, struct error *error)
 static enum parting leader_serve(struct service *service, struct error *error)
 {
     const troupe_options *options = service->options;
-    struct worker_config *config = &service->config;
-    enum dtype dtype;
-    service->dial.join.identity =
-        identity_make(config->model, options_dtype(options, &dtype) ? dtype_name(dtype) : NULL);
+    struct escort_config *config = &service->config;
     if (!leader_join(service, error))
         return PARTING_FAILED;
     service->has_joined = true;
@@ -118,37 +117,40 @@ static enum parting leader_serve(struct service *service, struct error *error)
     log_write(&config->log, TROUPE_LOG_INFO, "joined %s as rank %u of %u", options->leader,
               config->welcome.rank, terms->ranks);
     /* What belongs to this machine is this worker's to say. */
+    config->welcome.interface = address_interface(service->link.fd);
     terms->threads = options->threads ? options->threads : terms->threads;
     if (options->memory_fraction > 0)
         terms->memory_fraction = options->memory_fraction;
 
-    struct worker *worker = worker_open(config, error);
-    if (!worker)
-        farewell_post(&service->link, error);
-    enum parting parting = worker ? worker_serve(worker, error) : PARTING_FAILED;
+    enum parting parting = escort_run(config, error);
     link_close(&service->link);
-    if (worker)
-        worker_close(worker);
     return parting;
 }
 
-/* It may come back as another rank, so each time it starts from the whole model. */
-static bool service_run(struct service *service, struct error *error)
+static bool model_identify(struct service *service, struct error *error)
 {
     const troupe_options *options = service->options;
-    struct worker_config *config = &service->config;
+    struct model *model =
+        model_open(options->model, options->random_weights, service->config.allocator, error);
+    if (!model)
+        return false;
+    enum dtype dtype;
+    service->dial.join.identity =
+        identity_make(model, options_dtype(options, &dtype) ? dtype_name(dtype) : NULL);
+    model_close(model);
+    return helper_init(&service->helper, options->model, options->random_weights, error);
+}
+
+static bool service_run(struct service *service, struct error *error)
+{
     service_describe(service);
-    for (;;) {
-        config->model =
-            model_open(options->model, options->random_weights, config->allocator, error);
-        if (!config->model)
-            return false;
-        enum parting parting = leader_serve(service, error);
-        model_close(config->model);
-        if (parting != PARTING_CUT)
-            return parting == PARTING_DONE;
-        log_write(&config->log, TROUPE_LOG_WARNING, "%s. Joining again", error->message);
-    }
+    if (!model_identify(service, error))
+        return false;
+    enum parting parting;
+    while ((parting = leader_serve(service, error)) == PARTING_CUT)
+        log_write(&service->config.log, TROUPE_LOG_WARNING, "%.*s. Joining again",
+                  error_sentence_size(error), error->message);
+    return parting == PARTING_DONE;
 }
 
 troupe_status troupe_worker_run(const troupe_options *options, troupe_error **error)

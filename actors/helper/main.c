@@ -1,4 +1,4 @@
-/* troupe-rank: one of a leader's own ranks. The library starts it, with its link already open.
+/* troupe-rank: one rank. The library starts it, for a leader or a worker, with its link open.
  *
  *   troupe-rank MODEL_FOLDER DEVICE stored|random
  *
@@ -9,28 +9,24 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "actors/helper/service.h"
 #include "actors/link/dial.h"
-#include "actors/link/worker.h"
 #include "runtime/allocator.h"
 #include "runtime/child.h"
 
-static struct worker *worker_make(struct link *link, char **arguments, struct error *error)
+static bool rank_run(struct link *link, char **arguments)
 {
-    struct worker_config config = {
-        .link = link,
-        .device = arguments[2],
-        .allocator = &allocator_system,
-        .logs_to_leader = true,
-    };
-    if (!welcome_await(link, &config.progress, &config.welcome, error))
-        return NULL;
-    bool is_random = strcmp(arguments[3], "random") == 0;
-    config.model = model_open(arguments[1], is_random, config.allocator, error);
+    struct welcome welcome;
+    struct error error;
+    struct model *model = NULL;
+    if (welcome_await(link, &(struct progress){0}, &welcome, &error))
+        model = model_open(arguments[1], strcmp(arguments[3], "random") == 0, &allocator_system,
+                           &error);
     /* The helper or the model may have been replaced since the leader opened. */
-    if (!config.model ||
-        !identity_check(config.welcome.identity, identity_make(config.model, NULL), error))
-        return NULL;
-    return worker_open(&config, error);
+    if (model && identity_check(welcome.identity, identity_make(model, NULL), &error))
+        return service_run(link, &welcome, arguments[2], model);
+    farewell_post(link, &error);
+    return false;
 }
 
 int main(int count, char **arguments)
@@ -40,15 +36,13 @@ int main(int count, char **arguments)
         fprintf(stderr, "troupe-rank is started by libtroupe. To add a rank, use troupe worker.\n");
         return 2;
     }
-    closefrom(CHILD_SOCKET + 1); /* what the host left open */
-    signal(SIGTTOU, SIG_IGN);    /* or a driver's warning could stop it */
+    closefrom(CHILD_SOCKET + 1);        /* what the host left open */
+    signal(SIGTTOU, SIG_IGN);           /* or a driver's warning could stop it */
+    dup2(STDERR_FILENO, STDOUT_FILENO); /* where NCCL_DEBUG writes */
 
     struct link link;
-    struct error error;
     link_open(&link, CHILD_SOCKET, &allocator_system);
-    struct worker *worker = worker_make(&link, arguments, &error);
-    if (!worker)
-        farewell_post(&link, &error);
+    bool is_done = rank_run(&link, arguments);
     link_flush(&link);
-    _exit(!worker || worker_serve(worker, &error) != PARTING_DONE);
+    _exit(!is_done);
 }

@@ -11,6 +11,7 @@
 
 #include "actors/rank.h"
 #include "actors/step.h"
+#include "runtime/address.h"
 #include "runtime/link.h"
 
 #define FRAME_MAGIC "troupe\n"
@@ -36,6 +37,7 @@ enum frame_kind {
     FRAME_STEP_DONE,    /* a result for each sample */
     FRAME_PART,         /* floats */
     FRAME_SUM,          /* as many */
+    FRAME_COMPLAINT,    /* a status, and then text */
 };
 
 /* What must be the same on both sides. */
@@ -65,8 +67,9 @@ struct welcome {
     struct identity identity;
     struct rank_terms terms;
     uint32_t rank;
-    uint64_t silence_ns;  /* after which either side takes the other for lost */
-    uint64_t recovery_ns; /* for which the leader will wait for it to come back */
+    struct interface interface; /* by which a worker reached the leader, unless that is loopback */
+    uint64_t silence_ns;        /* after which either side takes the other for lost */
+    uint64_t recovery_ns;       /* for which the leader will wait for it to come back */
 };
 
 /* From a rank it also says how loading goes. */
@@ -75,9 +78,16 @@ struct heartbeat {
     uint64_t total_bytes;
 };
 
+/* What NCCL must be told, which only the leader knows, and only once every rank has opened. */
+struct route {
+    struct interface interface; /* of the leader's host */
+    uint32_t shares_gpu;
+};
+
 struct order {
     uint32_t phase;
     struct pool_size pool;
+    struct route route;
 };
 
 struct prepared {
@@ -93,7 +103,16 @@ bool frame_read(const struct frame *frame, void *into, size_t size, struct error
 void frame_text_clean(char *text, size_t size);
 
 void farewell_post(struct link *link, const struct error *error);
+/* A leader that was only stopped will wake, and would otherwise blame the rank that left. */
+void farewell_post_to_lost_leader(struct link *link, const struct error *error);
 void farewell_read(const struct frame *frame, struct error *error);
+
+void complaint_post(struct link *link, uint32_t epoch, const struct error *complaint);
+bool complaint_read(const struct frame *frame, struct error *complaint, struct error *error);
+
+bool welcome_check(const struct welcome *welcome, struct error *error);
+/* The longest frame that a rank may send. */
+size_t results_or_part_max_bytes(const struct device_limits *limits);
 
 /* Frames one after another, until the link is quiet, or has had its share of a turn. */
 typedef bool frame_fn(void *context, const struct frame *frame, struct error *error);

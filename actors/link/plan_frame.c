@@ -50,14 +50,14 @@ void plan_post(struct link *link, uint32_t epoch, const struct plan *plan)
     link_post_parts(link, FRAME_STEP, epoch, parts, COUNT_OF(parts));
 }
 
-size_t plan_max_bytes(const struct limits *limits)
+size_t plan_or_sum_max_bytes(const struct limits *limits)
 {
     struct plan largest = step_largest_plan(limits);
     struct arrays arrays = arrays_of(&largest);
     size_t bytes = PLAN_ARRAYS * sizeof(uint32_t);
     for (int i = 0; i < PLAN_ARRAYS; i++)
         bytes += *arrays.at[i].count * arrays.at[i].item_bytes;
-    return bytes;
+    return MAX(bytes, FRAME_SUM_VALUES * sizeof(float));
 }
 
 static bool arrays_read(const struct frame *frame, const struct limits *limits, struct plan *plan)

@@ -5,17 +5,15 @@
 
 #include "actors/link/plan_frame.h"
 
-/* A child has no heartbeat until it has been loaded, and has read the model's headers. */
-#define CHILD_START_NS (10 * NS_PER_S)
-
 void seat_take(struct seat *seat, const struct welcome *welcome, const struct watch *watch)
 {
     link_post(&seat->link, FRAME_WELCOME, 0, welcome, sizeof *welcome);
     seat->pulse = pulse_start(welcome->silence_ns, watch);
     if (seat->device)
-        seat->pulse.heard_at_ns += CHILD_START_NS;
+        seat->pulse.heard_at_ns += HELPER_START_NS;
     seat->phase = PHASES;
     seat->step_count = 0;
+    seat->has_complained = false;
     edge_send(seat->to_coordinator, (struct message){.kind = MESSAGE_RANK_JOINED});
 }
 
@@ -25,18 +23,24 @@ void seat_clear(struct seat *seat)
     child_kill(&seat->child);
 }
 
-void seat_fail(struct seat *seat)
+static void name_prepend(const struct seat *seat, struct error *error)
 {
     if (seat->phase < PHASES)
-        error_prepend(&seat->error, "%s, while %s", seat->name, phase_name(seat->phase));
+        error_prepend(error, "%s, while %s", seat->name, phase_name(seat->phase));
     else
-        error_prepend(&seat->error, "%s", seat->name);
+        error_prepend(error, "%s", seat->name);
+}
+
+void seat_fail(struct seat *seat)
+{
+    name_prepend(seat, &seat->error);
     seat_clear(seat);
     edge_send(seat->to_coordinator, (struct message){MESSAGE_RANK_FAILED, .error = &seat->error});
 }
 
-void seat_relay(struct seat *seat, struct message message)
+void seat_relay(struct seat *seat, struct message message, struct route route)
 {
+    seat->has_complained &= message.epoch == seat->epoch;
     seat->epoch = message.epoch;
     if (message.kind == MESSAGE_STEP) {
         seat->steps[seat->step_count++] = message.step;
@@ -45,7 +49,7 @@ void seat_relay(struct seat *seat, struct message message)
     }
     seat->step_count = 0;
     seat->phase = message.number;
-    struct order order = {message.number, *message.pool};
+    struct order order = {message.number, *message.pool, route};
     link_post(&seat->link, FRAME_PREPARE, message.epoch, &order, sizeof order);
 }
 
@@ -56,6 +60,7 @@ static bool answer_hear(struct seat *seat, const struct frame *frame, struct err
         return false;
     struct device_info *device = &answer.report.device;
     if (seat->phase == PHASES || answer.phase != seat->phase || device->dtype > DTYPE_LAST ||
+        answer.report.transport > TRANSPORT_HOST ||
         (answer.phase >= PHASE_LOAD && answer.report.pool.kv_blocks == 0))
         return frame_refuse(frame, error);
     frame_text_clean(device->name, sizeof device->name);
@@ -81,6 +86,19 @@ static bool results_hear(struct seat *seat, const struct frame *frame, struct er
     return true;
 }
 
+static bool complaint_hear(struct seat *seat, const struct frame *frame, struct error *error)
+{
+    if (seat->has_complained)
+        return frame_refuse(frame, error);
+    if (!complaint_read(frame, &seat->complaint, error))
+        return false;
+    seat->has_complained = true;
+    name_prepend(seat, &seat->complaint);
+    edge_send(seat->to_coordinator,
+              (struct message){MESSAGE_COMPLAINT, .error = &seat->complaint, .epoch = seat->epoch});
+    return true;
+}
+
 bool seat_hear(struct seat *seat, const struct frame *frame, const struct log *log,
                struct error *error)
 {
@@ -92,6 +110,8 @@ bool seat_hear(struct seat *seat, const struct frame *frame, const struct log *l
         return is_stale || answer_hear(seat, frame, error);
     case FRAME_STEP_DONE:
         return is_stale || results_hear(seat, frame, error);
+    case FRAME_COMPLAINT:
+        return is_stale || complaint_hear(seat, frame, error);
     case FRAME_LOG:
         farewell_read(frame, error);
         log_write(log, MIN(frame->header.tag, TROUPE_LOG_DEBUG), "%s: %s", seat->name,

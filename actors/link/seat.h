@@ -3,8 +3,8 @@
 #pragma once
 
 #include "actors/edge.h"
+#include "actors/link/helper.h"
 #include "actors/link/pulse.h"
-#include "runtime/child.h"
 
 /* It is taken while its link is open. The fields above the gap are the switchboard's to set. */
 struct seat {
@@ -12,11 +12,13 @@ struct seat {
     struct edge *from_coordinator;
     struct edge *to_coordinator;
     size_t first_result;
-    char *device; /* for a child of ours; NULL for a worker that connects */
+    char *device;     /* for a child of ours; NULL for a worker that connects */
+    uint32_t sharers; /* as in rank_terms */
 
     struct link link;
     struct pulse pulse;
-    char name[128]; /* "rank 1 (host b, GPU 2)" */
+    char name[128];             /* "rank 1 (host b, GPU 2)" */
+    struct interface interface; /* by which a worker came, unless that is loopback */
     struct child child;
     uint64_t next_start_ns;
     bool is_dismissed; /* in this turn */
@@ -28,6 +30,8 @@ struct seat {
     struct heartbeat loading;
     struct rank_report report;
     struct error error;
+    bool has_complained; /* in this epoch */
+    struct error complaint;
 };
 
 /* Welcomes whoever is at the end of the seat's link, and tells the coordinator. */
@@ -38,7 +42,7 @@ void seat_clear(struct seat *seat);
 void seat_fail(struct seat *seat);
 
 /* For PREPARE and STEP. */
-void seat_relay(struct seat *seat, struct message message);
+void seat_relay(struct seat *seat, struct message message, struct route route);
 /* For any frame but a part of a sum. */
 bool seat_hear(struct seat *seat, const struct frame *frame, const struct log *log,
                struct error *error);

@@ -4,21 +4,13 @@
 
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "runtime/companion.h"
-
 #define RESTART_PAUSE_NS (500 * NS_PER_MS)
 #define REAP_PAUSE_NS (20 * NS_PER_MS)
 #define FAREWELL_PATIENCE_NS (2 * NS_PER_S)
-
-enum {
-    ENDING_WAIT_MS = 200, /* to learn how a child ended */
-    CLOSING_WAIT_MS = 10000,
-};
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `each` is a name to declare */
 #define FOR_EACH_SEAT(each, board)                                                                 \
@@ -58,17 +50,32 @@ static void group_end(struct switchboard *board, const struct error *why)
 
 /* ---- The coordinator's mail ---- */
 
+/* The ranks of this host use the interface by which others have reached it. */
+static struct route route_find(const struct switchboard *board, const struct seat *seat)
+{
+    struct route route = {{"lo"}, false};
+    uint64_t identity = seat->report.device.identity;
+    FOR_EACH_SEAT (other, board) {
+        if (other->interface.name[0])
+            route.interface = other->interface;
+        route.shares_gpu |= other != seat && identity && other->report.device.identity == identity;
+    }
+    return route;
+}
+
 static void coordinator_hear(struct switchboard *board, struct seat *seat, struct message message)
 {
     if (message.kind == MESSAGE_DISMISS && message.error) {
         group_end(board, message.error);
     } else if (message.kind == MESSAGE_DISMISS) {
         seat->is_dismissed = true;
+        board->welcome.terms.transport = message.number;
     } else if (seat->link.is_open) {
         if (message.epoch > board->epoch)
             hub_reset(&board->hub);
         board->epoch = MAX(board->epoch, message.epoch);
-        seat_relay(seat, message);
+        seat_relay(seat, message,
+                   message.kind == MESSAGE_PREPARE ? route_find(board, seat) : (struct route){0});
     }
 }
 
@@ -91,10 +98,8 @@ static void mail_pass(struct switchboard *board)
 
 static void child_seat(struct switchboard *board, struct seat *seat)
 {
-    char *arguments[] = {board->helper.text, board->folder.text, seat->device,
-                         board->random_weights ? "random" : "stored", NULL};
-    int socket;
-    bool started = child_start(&seat->child, arguments, &socket, &seat->error);
+    bool started = helper_start(&board->helper, seat->device, &seat->child, &seat->link,
+                                board->setting->allocator, &seat->error);
     seat->next_start_ns = board->watch.now_ns + RESTART_PAUSE_NS;
     char place[32];
     snprintf(place, sizeof place, "process %d", (int)seat->child.pid);
@@ -109,7 +114,7 @@ static void child_seat(struct switchboard *board, struct seat *seat)
     struct welcome welcome = board->welcome;
     welcome.rank = seat->rank;
     welcome.terms.threads = board->child_threads;
-    link_open(&seat->link, socket, board->setting->allocator);
+    welcome.terms.sharers = seat->sharers;
     seat_take(seat, &welcome, &board->watch);
 }
 
@@ -162,6 +167,7 @@ static void guest_seat(struct switchboard *board, struct guest *guest)
         proof_make(&board->lobby.key, FRAME_WELCOME, &guest->greeting, &join->greeting);
     memcpy(welcome.proof, proof.bytes, sizeof welcome.proof);
     welcome.rank = seat->rank;
+    seat->interface = address_interface(guest->link.fd);
     seat->link = guest->link;
     guest->link = (struct link){0};
     seat_take(seat, &welcome, &board->watch);
@@ -189,14 +195,12 @@ static bool frame_hear(void *context, const struct frame *frame, struct error *e
 
 static void seat_listen(struct switchboard *board, struct seat *seat)
 {
-    size_t result_bytes = board->welcome.terms.limits.max_samples * sizeof(struct plan_result);
-    size_t max_bytes = MAX(result_bytes, FRAME_SUM_VALUES * sizeof(float));
+    size_t max_bytes = results_or_part_max_bytes(&board->welcome.terms.limits);
     struct error *error = &seat->error;
     if (frames_hear(&seat->link, max_bytes, frame_hear, &(struct hearing){board, seat}, error) &&
         pulse_keep(&seat->pulse, &seat->link, &board->watch, (struct heartbeat){0}, error))
         return;
-    if (seat->link.has_closed && child_await(&seat->child, ENDING_WAIT_MS) && seat->child.ending[0])
-        error_format(error, TROUPE_DEVICE, NULL, "it %s", seat->child.ending);
+    helper_ending_explain(&seat->child, &seat->link, error);
     seat_fail(seat);
 }
 
@@ -272,6 +276,7 @@ static bool seats_make(struct switchboard *board, const struct switchboard_confi
             .to_coordinator = &coordinator->from_ranks[rank],
             .first_result = (size_t)rank * terms->limits.max_samples,
             .device = device ? arena_copy(arena, device, strlen(device)) : NULL,
+            .sharers = device ? config->sharers[rank] : 1,
         };
     }
     return hub_init(&board->hub, arena, terms->ranks) && !arena->failed;
@@ -280,10 +285,7 @@ static bool seats_make(struct switchboard *board, const struct switchboard_confi
 static bool switchboard_fill(struct switchboard *board, const struct switchboard_config *config,
                              struct error *error)
 {
-    /* A child may be started long after the host has changed its directory. */
-    if (!realpath(config->folder, board->folder.text))
-        return error_errno(error, errno, "%s", config->folder);
-    if (!companion_find(&board->helper, HELPER_FILE, "Install it beside the library", error) ||
+    if (!helper_init(&board->helper, config->folder, config->random_weights, error) ||
         (config->listen && !lobby_open(&board->lobby, config->listen, error)))
         return false;
     board->event_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
@@ -307,7 +309,6 @@ struct switchboard *switchboard_open(const struct switchboard_config *config, st
     board->welcome = config->welcome;
     board->watch.shortest_ns = config->welcome.silence_ns;
     board->child_threads = config->child_threads;
-    board->random_weights = config->random_weights;
     board->lobby = (struct lobby){setting->allocator, setting->log, &board->watch, config->key,
                                   .identity = config->welcome.identity};
     if (!switchboard_fill(board, config, error))
@@ -326,6 +327,6 @@ void switchboard_close(struct switchboard *board, const struct error *why)
         return;
     group_end(board, why);
     FOR_EACH_SEAT (seat, board)
-        child_await(&seat->child, CLOSING_WAIT_MS);
+        child_await(&seat->child, HELPER_CLOSING_WAIT_MS);
     close(board->event_fd);
 }

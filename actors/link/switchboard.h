@@ -8,13 +8,11 @@
 #include "actors/link/lobby.h"
 #include "actors/link/seat.h"
 #include "actors/wiring.h"
-#include "runtime/file.h"
-
-#define HELPER_FILE "troupe-rank"
 
 struct switchboard_config {
     const char *folder;
     const char *const *devices; /* of the first ranks, which are children */
+    const uint32_t *sharers;    /* for each of those, as in rank_terms */
     uint32_t device_count;
     const char *listen; /* for the rest */
     struct cluster_key key;
@@ -28,9 +26,7 @@ struct switchboard {
     struct watch watch;
     struct welcome welcome;
     uint32_t child_threads;
-    struct path helper;
-    struct path folder;
-    bool random_weights;
+    struct helper helper;
 
     struct seat *seats;
     struct lobby lobby;

@@ -107,7 +107,7 @@ const struct flag flags[] = {
      TEXT(options.listen)},
     {"cluster-key-file", "FILE", "The ranks' shared secret. Default: TROUPE_CLUSTER_KEY",
      GROUP_RANKS, TEXT(cluster_key_path)},
-    {"collective", "HOW", "auto or host", GROUP_RANKS, TEXT(options.collective)},
+    {"collective", "HOW", "auto, nccl or host", GROUP_RANKS, TEXT(options.collective)},
     {"isolate", NULL, "Run even a lone rank as a child, which is restarted if lost", GROUP_RANKS,
      SWITCH(options.isolate)},
     {"join-timeout", "S", "For the ranks to meet, and for each to load. Default: 600", GROUP_RANKS,

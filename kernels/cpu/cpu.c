@@ -190,6 +190,20 @@ static bool cpu_warm_up(struct device *device, struct forward forward, struct er
     return true;
 }
 
+/* The host's collective is all that it uses, and that connects by itself. */
+static void cpu_connection_keep(struct device *device)
+{
+    (void)device;
+}
+
+static bool cpu_sum(struct device *device, float *values, size_t count, struct error *error)
+{
+    (void)error;
+    const struct collective *collective = &cpu_of(device)->config.collective;
+    collective->sum(collective->context, values, count);
+    return true;
+}
+
 const struct device_ops cpu_device_ops = {
     .open = cpu_open,
     .ceilings_measure = ceilings_measure,
@@ -198,6 +212,9 @@ const struct device_ops cpu_device_ops = {
     .weight_load = weight_load,
     .kv_allocate = cpu_kv_allocate,
     .warm_up = cpu_warm_up,
+    .connect = cpu_connection_keep,
+    .disconnect = cpu_connection_keep,
+    .sum = cpu_sum,
     .launch = cpu_launch,
     .poll = cpu_poll,
     .embed = tokens_embed,

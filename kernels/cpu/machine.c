@@ -178,3 +178,32 @@ struct machine_memory machine_memory(const char *root)
     while (group_ascend(&group));
     return memory;
 }
+
+/* The list reads "0-15,32-47". */
+static void near_cpus_read(const char *root, const char *pci_address, cpu_set_t *near, size_t bytes)
+{
+    char name[96];
+    snprintf(name, sizeof name, "sys/bus/pci/devices/%s/local_cpulist", pci_address);
+    for (char *at = name; *at; at++)
+        *at = *at >= 'A' && *at <= 'F' ? (char)(*at - 'A' + 'a') : *at;
+    struct text text;
+    char *list = text_read(&text, root, name);
+    for (char *last; (last = strsep(&list, ","));) {
+        uint64_t first = number_parse(strsep(&last, "-"), MAX_CPUS);
+        uint64_t end = (last ? number_parse(last, first) : first) + 1;
+        for (uint64_t cpu = first; cpu < MIN(end, MAX_CPUS); cpu++)
+            CPU_SET_S(cpu, bytes, near);
+    }
+}
+
+uint32_t machine_move_near(const char *root, const char *pci_address)
+{
+    cpu_set_t allowed[MAX_CPUS / CPU_SETSIZE];
+    cpu_set_t near[MAX_CPUS / CPU_SETSIZE] = {0};
+    if (sched_getaffinity(0, sizeof allowed, allowed) != 0)
+        return 0;
+    near_cpus_read(root, pci_address, near, sizeof near);
+    CPU_AND_S(sizeof near, near, near, allowed);
+    int count = CPU_COUNT_S(sizeof near, near);
+    return count > 0 && sched_setaffinity(0, sizeof near, near) == 0 ? (uint32_t)count : 0;
+}

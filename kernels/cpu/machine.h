@@ -12,3 +12,6 @@ struct machine_memory {
 /* At least 1. */
 uint32_t machine_cpus(const char *root);
 struct machine_memory machine_memory(const char *root);
+/* Narrows the calling thread's affinity to the CPUs near a PCI device, and says how many those are.
+ * If it may use none of them, this changes nothing and gives 0. */
+uint32_t machine_move_near(const char *root, const char *pci_address);

@@ -5,12 +5,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "kernels/cuda/capability.h"
 #include "kernels/cuda/module.h"
 #include "runtime/integer.h"
 
 enum {
-    FIRST_WITH_TENSOR_CORES = 80, /* of the kind that we use, and with bfloat16 */
-    FIRST_WITH_OVERLAP = 90,
     FIRST_RUNTIME_WITH_OVERLAP = 12030, /* inside graphs */
     POLL_INTERVAL_NS = 100 * 1000,
 };
@@ -29,6 +28,24 @@ static bool driver_check(struct error *error)
                      version / 1000, version % 1000 / 10, CUDART_VERSION / 1000);
 }
 
+static bool pci_address(int ordinal, char *address, int size)
+{
+    CUdevice device;
+    return cuDeviceGet(&device, ordinal) == CUDA_SUCCESS &&
+           cuDeviceGetPCIBusId(address, size, device) == CUDA_SUCCESS;
+}
+
+static bool kernels_refuse(const struct gpu *gpu, const struct cudaDeviceProp *properties,
+                           cudaError_t status, struct error *error)
+{
+    struct error cause;
+    capability_explain(10 * properties->major + properties->minor, CUDART_VERSION / 1000, &cause);
+    return error_set(error, cause.status,
+                     "GPU %d (%s) cannot run Troupe's kernels (%s): %s, or use --devices cpu",
+                     gpu->config.ordinal, properties->name, cudaGetErrorName(status),
+                     cause.message);
+}
+
 static bool kernels_choose(struct gpu *gpu, const struct cudaDeviceProp *properties,
                            struct error *error)
 {
@@ -44,20 +61,11 @@ static bool kernels_choose(struct gpu *gpu, const struct cudaDeviceProp *propert
     int architecture;
     cudaError_t status = kernels_architecture(&architecture);
     if (status != cudaSuccess)
-        return error_set(error, TROUPE_UNSUPPORTED,
-                         "GPU %d (%s) cannot run this build's kernels: %s. Build with "
-                         "-DCMAKE_CUDA_ARCHITECTURES=%d%d, or use --devices cpu",
-                         config->ordinal, properties->name, cudaGetErrorString(status),
-                         properties->major, properties->minor);
+        return kernels_refuse(gpu, properties, status, error);
 
     bool has_tensor_cores = architecture >= FIRST_WITH_TENSOR_CORES;
     stream->multiprocessors = properties->multiProcessorCount;
-    stream->dtype = config->dtype;
-    if (config->dtype_is_auto && config->dtype == DTYPE_BFLOAT16 && !has_tensor_cores) {
-        stream->dtype = DTYPE_FLOAT16;
-        log_write(&config->log, TROUPE_LOG_INFO, "%s has no bfloat16, so the model runs in float16",
-                  properties->name);
-    }
+    stream->dtype = capability_dtype(architecture, config);
     stream->uses_tensor_cores = has_tensor_cores && !is_portable && stream->dtype != DTYPE_FLOAT32;
     gpu->multiplier.uses_library = stream->uses_tensor_cores && is_auto;
     stream->overlaps = architecture >= FIRST_WITH_OVERLAP && !is_portable &&
@@ -80,6 +88,9 @@ static void info_fill(struct gpu *gpu, const struct cudaDeviceProp *properties)
              properties->name);
     strcpy(info->kind, "a GPU");
     info->dtype = stream->dtype;
+    uint64_t uuid[2];
+    memcpy(uuid, properties->uuid.bytes, sizeof uuid);
+    info->identity = uuid[0] ^ uuid[1];
     info->kv_token_bytes =
         2 * dtype_bytes(stream->dtype) * shape->layers * shape->kv_heads * shape->head_size;
     info->poll_interval_ns = POLL_INTERVAL_NS;
@@ -116,7 +127,8 @@ static void gpu_close(struct device *device)
     struct gpu *gpu = gpu_of(device);
     if (gpu->context.stream.handle) {
         context_enter(&gpu->context);
-        flight_close(gpu);
+        flight_cool_down(gpu);
+        group_disconnect(&gpu->group);
         workspace_release(gpu);
         multiplier_close(&gpu->multiplier);
         context_leave(&gpu->context);
@@ -137,6 +149,8 @@ static struct gpu *gpu_new(const struct device_config *config, struct error *err
     gpu->device.ops = &gpu_ops;
     gpu->config = *config;
     gpu->widths = widths_of(&config->shape);
+    gpu->tokens = range_part(config->shape.vocabulary, config->collective.rank,
+                             MAX(config->collective.ranks, 1));
     gpu->context.arena = arena;
     gpu->multiplier = (struct multiplier){.context = &gpu->context, .log = &gpu->config.log};
 
@@ -220,9 +234,37 @@ static bool gpu_warm_up(struct device *device, struct forward forward, struct er
     struct gpu *gpu = gpu_of(device);
     gpu->forward = forward;
     context_enter(&gpu->context);
-    bool warm = flight_warm_up(gpu, error);
+    /* NCCL's abort can spoil a recording, which is then no fault of this GPU's. */
+    bool warm = flight_warm_up(gpu, error) || group_is_lost(&gpu->group);
     context_leave(&gpu->context);
     return warm;
+}
+
+static void gpu_connect(struct device *device)
+{
+    struct gpu *gpu = gpu_of(device);
+    context_enter(&gpu->context);
+    group_connect(&gpu->group);
+    context_leave(&gpu->context);
+}
+
+static void gpu_disconnect(struct device *device)
+{
+    struct gpu *gpu = gpu_of(device);
+    context_enter(&gpu->context);
+    flight_cool_down(gpu);
+    group_disconnect(&gpu->group);
+    context_leave(&gpu->context);
+}
+
+static bool gpu_sum(struct device *device, float *values, size_t count, struct error *error)
+{
+    struct gpu *gpu = gpu_of(device);
+    context_enter(&gpu->context);
+    group_sum_values(&gpu->group, values, count, gpu->activations.residual);
+    bool summed = context_finish(&gpu->context, "taking a test sum", error);
+    context_leave(&gpu->context);
+    return summed;
 }
 
 static void gpu_launch(struct device *device, const struct plan *plan, struct plan_result *results)
@@ -250,6 +292,9 @@ static const struct device_ops gpu_ops = {
     .weight_load = gpu_weight_load,
     .kv_allocate = gpu_kv_allocate,
     .warm_up = gpu_warm_up,
+    .connect = gpu_connect,
+    .disconnect = gpu_disconnect,
+    .sum = gpu_sum,
     .launch = gpu_launch,
     .poll = gpu_poll,
     .embed = layers_embed,
@@ -263,5 +308,7 @@ static const struct device_ops gpu_ops = {
 TROUPE_API const struct cuda_module troupe_cuda_module = {
     .interface = TROUPE_INTERFACE,
     .driver_check = driver_check,
+    .pci_address = pci_address,
+    .nccl_version = nccl_version,
     .ops = &gpu_ops,
 };

@@ -83,10 +83,6 @@ static void samples_draw(struct gpu *gpu, const struct plan *plan)
 bool flight_warm_up(struct gpu *gpu, struct error *error)
 {
     struct context *context = &gpu->context;
-    gpu->graphs =
-        arena_new(&context->arena, graphs_needed(&gpu->config.limits), sizeof *gpu->graphs);
-    if (!gpu->graphs)
-        return error_no_memory(error);
     if (!context_finish(context, "loading the weights", error))
         return false;
 
@@ -97,6 +93,7 @@ bool flight_warm_up(struct gpu *gpu, struct error *error)
     plan_send(gpu, &plan, 1, pinned);
     gpu->forward.run(gpu->forward.model, &gpu->device);
     samples_draw(gpu, &plan);
+    group_await(&gpu->group);
     if (!context_finish(context, "running its first step", error))
         return false;
 
@@ -110,10 +107,13 @@ bool flight_warm_up(struct gpu *gpu, struct error *error)
 
 void flight_launch(struct gpu *gpu, const struct plan *plan, struct plan_result *results)
 {
+    static const struct plan nothing;
     struct flight *flight = &gpu->flights[gpu->launched++ % DEVICE_STEPS_IN_FLIGHT];
     cudaStream_t stream = gpu->context.stream.handle;
     flight->results = results;
     flight->result_count = plan->sample_count;
+    if (group_is_lost(&gpu->group))
+        plan = &nothing;
 
     swap_launch(&gpu->context.stream, gpu->pool, plan->copies, plan->copy_count);
     if (plan->token_count) {
@@ -140,6 +140,7 @@ enum device_poll flight_poll(struct gpu *gpu, struct error *error)
     if (!cuda_check(gpu->launch_status, "launching a step", error))
         return DEVICE_FAILED;
     cudaError_t status = cudaEventQuery(flight->done);
+    group_watch(&gpu->group);
     if (status == cudaErrorNotReady)
         return DEVICE_RUNNING;
     if (!cuda_check(status, "running a step", error))
@@ -150,9 +151,9 @@ enum device_poll flight_poll(struct gpu *gpu, struct error *error)
     return DEVICE_DONE;
 }
 
-void flight_close(struct gpu *gpu)
+void flight_cool_down(struct gpu *gpu)
 {
     cudaStreamSynchronize(gpu->context.stream.handle);
-    for (uint32_t i = 0; i < gpu->graph_count; i++)
-        cudaGraphExecDestroy(gpu->graphs[i]);
+    while (gpu->graph_count > 0)
+        cudaGraphExecDestroy(gpu->graphs[--gpu->graph_count]);
 }

@@ -2,6 +2,7 @@
  * have been entered. */
 #pragma once
 
+#include "kernels/cuda/group.h"
 #include "kernels/cuda/multiplier.h"
 #include "kernels/cuda/stage.h"
 #include "kernels/cuda/upload.h"
@@ -51,8 +52,10 @@ struct gpu {
     struct device device;
     struct device_config config;
     struct widths widths;
+    struct range tokens; /* this rank's rows of the embedding and the head */
     struct context context;
     struct multiplier multiplier;
+    struct group group;
     struct stager stager;
     struct upload upload;
     struct activations activations;
@@ -116,5 +119,5 @@ uint64_t flight_reserve_bytes(const struct gpu *gpu);
 bool flight_warm_up(struct gpu *gpu, struct error *error);
 void flight_launch(struct gpu *gpu, const struct plan *plan, struct plan_result *results);
 enum device_poll flight_poll(struct gpu *gpu, struct error *error);
-/* Waits for the stream, and destroys the graphs. */
-void flight_close(struct gpu *gpu);
+/* Waits for the stream, and destroys the graphs. Another warm-up may follow. */
+void flight_cool_down(struct gpu *gpu);

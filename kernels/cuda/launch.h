@@ -7,16 +7,11 @@
 
 #include "kernels/cuda/step.h"
 #include "kernels/dtype.h"
+#include "kernels/range.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-enum {
-    /* Every matrix and activation is padded with zeros to a multiple of this, in both directions
-     * for weights, so that no kernel meets a ragged or unaligned row. */
-    WIDTH_MULTIPLE = 64,
-};
 
 /* Where kernels run, and which of their forms. */
 struct stream {
@@ -38,6 +33,7 @@ struct embedding {
     const void *table;
     float *residual;
     uint32_t width;
+    struct range tokens; /* those in the table; any other gives zeros */
 };
 
 struct rms_norm {
@@ -226,6 +222,29 @@ void guess_launch(const struct stream *stream, struct sampler sampler, uint32_t 
 void filter_launch(const struct stream *stream, struct sampler sampler, enum filter filter,
                    uint32_t count);
 
+/* ---- parts.cu ------------------------------------------------------------------------------- */
+
+/* target = parts[0] + parts[1] + ..., from the left, where each part is `count` values. */
+struct part_sum {
+    const float *parts;
+    float *target;
+    size_t count;
+    uint32_t part_count;
+};
+
+/* Each rank's part is `count` values long, and starts with its padded rows of its own tokens. */
+struct logit_join {
+    const float *parts;
+    float *logits;
+    size_t count;
+    uint32_t ranks;
+    uint32_t vocabulary;
+};
+
+/* If it `adds`, the sum is added to what the target holds. */
+void part_sum_launch(const struct stream *stream, struct part_sum sum, bool adds);
+void logit_join_launch(const struct stream *stream, struct logit_join join, uint32_t rows);
+
 /* ---- transfer.cu ---------------------------------------------------------------------------- */
 
 /* Elements `first` to `first + count` of a tensor, on their way into a padded matrix. */
@@ -241,6 +260,8 @@ struct conversion {
     uint64_t seed;
     float center;
     float spread;
+    uint32_t stride; /* these two place random ones in a larger matrix, as in struct tensor */
+    uint64_t origin;
 };
 
 struct pool {

@@ -5,21 +5,28 @@
 
 #include "runtime/integer.h"
 
+static bool is_in_group(const struct gpu *gpu)
+{
+    return gpu->config.collective.sum;
+}
+
 bool layers_prepare(struct gpu *gpu, struct error *error)
 {
+    enum product_output joining = is_in_group(gpu) ? PRODUCT_STORE_FLOAT : PRODUCT_ADD_TO_FLOAT;
     const struct widths *w = &gpu->widths;
     const struct device_limits *limits = &gpu->config.limits;
     const struct product_shape shapes[] = {
         {w->qkv, w->hidden, PRODUCT_STORE_DTYPE},
-        {w->hidden, w->query, PRODUCT_ADD_TO_FLOAT},
+        {w->hidden, w->query, joining},
         {2 * w->mlp, w->hidden, PRODUCT_STORE_DTYPE},
-        {w->hidden, w->mlp, PRODUCT_ADD_TO_FLOAT},
+        {w->hidden, w->mlp, joining},
     };
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
         if (!multiplier_prepare(&gpu->multiplier, shapes[i], limits->step_tokens, error))
             return false;
     }
-    struct product_shape head = {w->vocabulary, w->hidden, PRODUCT_STORE_FLOAT};
+    struct product_shape head = {round_up(gpu->tokens.count, WIDTH_MULTIPLE), w->hidden,
+                                 PRODUCT_STORE_FLOAT};
     return multiplier_prepare(&gpu->multiplier, head, limits->max_samples, error);
 }
 
@@ -82,10 +89,13 @@ void layers_embed(struct device *device, const struct weight *table)
         .rows = gpu->step.rows,
         .last_tokens = gpu->sampler.last_tokens,
         .table = table->data,
-        .residual = gpu->residual,
+        .residual = is_in_group(gpu) ? group_sum_part(&gpu->group, gpu->rows) : gpu->residual,
         .width = gpu->widths.hidden,
+        .tokens = gpu->tokens,
     };
     embedding_launch(&gpu->context.stream, embedding, gpu->rows);
+    if (is_in_group(gpu))
+        group_sum(&gpu->group, gpu->residual, gpu->rows, false);
     turns_launch(&gpu->context.stream, &gpu->step, gpu->rope_frequencies,
                  gpu->config.shape.head_size / 2, gpu->activations.turns);
 }
@@ -189,8 +199,16 @@ void layers_project_gated(struct device *device, const struct weight *norm,
 void layers_project_residual(struct device *device, const struct weight *matrix)
 {
     struct gpu *gpu = gpu_of(device);
-    if (gpu->rows)
-        multiply(gpu, matrix, gpu->inner, PRODUCT_ADD_TO_FLOAT, gpu->residual, gpu->rows);
+    uint32_t rows = gpu->rows;
+    if (rows == 0)
+        return;
+    if (is_in_group(gpu)) {
+        multiply(gpu, matrix, gpu->inner, PRODUCT_STORE_FLOAT, group_sum_part(&gpu->group, rows),
+                 rows);
+        group_sum(&gpu->group, gpu->residual, rows, true);
+    } else {
+        multiply(gpu, matrix, gpu->inner, PRODUCT_ADD_TO_FLOAT, gpu->residual, rows);
+    }
 }
 
 /* The draw follows the forward pass, outside any graph: which kernels it needs varies by plan. */
@@ -202,6 +220,9 @@ void layers_project_logits(struct device *device, const struct weight *norm,
     if (rows == 0)
         return;
     normalize(gpu, norm, gpu->residual == gpu->activations.kept ? NULL : gpu->step.samples, rows);
-    multiply(gpu, head, gpu->activations.normed, PRODUCT_STORE_FLOAT, gpu->activations.logits,
-             rows);
+    float *logits = gpu->activations.logits;
+    multiply(gpu, head, gpu->activations.normed, PRODUCT_STORE_FLOAT,
+             is_in_group(gpu) ? group_logit_part(&gpu->group, rows) : logits, rows);
+    if (is_in_group(gpu))
+        group_join_logits(&gpu->group, logits, rows);
 }

@@ -11,5 +11,9 @@ struct cuda_module {
     const char *interface;
     /* Whether the driver is new enough for the toolkit that built the module. */
     bool (*driver_check)(struct error *error);
+    /* As "0000:3B:00.0". False if the driver does not say. */
+    bool (*pci_address)(int ordinal, char *address, int size);
+    /* As 10000 * major + 100 * minor + patch. */
+    bool (*nccl_version)(int *version, struct error *error);
     const struct device_ops *ops;
 };

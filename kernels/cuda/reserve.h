@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/cuda/bucket.h"
+#include "kernels/cuda/step.h"
 #include "kernels/device.h"
 
 enum {
@@ -11,6 +12,7 @@ enum {
     GRAPH_LAYER_BYTES = 128 << 10,
     DRIVER_SLACK_BYTES = 128 << 20, /* code that loads on first use, and kernels' stacks */
     UPLOAD_MAX_BYTES = 64 << 20,
+    WHOLE_SUM_VALUES = 1 << 19, /* over all ranks; a larger sum goes in slices */
 };
 
 /* Any plan this small replays a graph, whether it decodes or not. */
@@ -33,4 +35,21 @@ static inline uint64_t driver_reserve_bytes(uint64_t graphs, uint32_t layers)
 static inline uint64_t upload_buffer_bytes(uint64_t hidden, uint64_t mlp)
 {
     return MIN(hidden * mlp * sizeof(float), UPLOAD_MAX_BYTES);
+}
+
+/* Of the widest rank's share of a row of logits. */
+static inline uint64_t logit_part_width(uint32_t vocabulary, uint32_t ranks)
+{
+    return round_up(divide_up(vocabulary, ranks), WIDTH_MULTIPLE);
+}
+
+/* Room for the ranks' parts of any sum, whole or in slices, or of the logits. */
+static inline uint64_t parts_bytes(const struct device_shape *shape,
+                                   const struct device_limits *limits, uint64_t ranks)
+{
+    uint64_t sum = limits->step_tokens * round_up(shape->hidden, WIDTH_MULTIPLE);
+    uint64_t whole = MIN(ranks * sum, WHOLE_SUM_VALUES);
+    uint64_t sliced = 2 * (sum + ranks * WIDTH_MULTIPLE);
+    uint64_t logits = ranks * limits->max_samples * logit_part_width(shape->vocabulary, ranks);
+    return ranks > 1 ? MAX(MAX(whole, sliced), logits) * sizeof(float) : 0;
 }

@@ -22,9 +22,12 @@ template <typename T> static __global__ void embedding_kernel(embedding e)
     if (column >= e.width)
         return;
     step_row row = e.rows[blockIdx.x];
-    size_t token = row.token == PLAN_TOKEN_FROM_SLOT ? e.last_tokens[row.slot] : row.token;
-    pack_store(e.residual + size_t{blockIdx.x} * e.width + column,
-               pack_load<PACK>(static_cast<const T *>(e.table) + token * e.width + column));
+    uint32_t token = row.token == PLAN_TOKEN_FROM_SLOT ? e.last_tokens[row.slot] : row.token;
+    size_t table_row = token - e.tokens.first;
+    pack<float, PACK> values = {};
+    if (table_row < e.tokens.count)
+        values = pack_load<PACK>(static_cast<const T *>(e.table) + table_row * e.width + column);
+    pack_store(e.residual + size_t{blockIdx.x} * e.width + column, values);
 }
 
 void embedding_launch(const stream *stream, embedding embedding, uint32_t rows)

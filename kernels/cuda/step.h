@@ -10,6 +10,12 @@
 #define STEP_FUNCTION static inline
 #endif
 
+enum {
+    /* Every matrix and activation is padded with zeros to a multiple of this, in both directions
+     * for weights, so that no kernel meets a ragged or unaligned row. */
+    WIDTH_MULTIPLE = 64,
+};
+
 /* Attention cuts keys into segments at fixed positions. Short ones come first, so that one short
  * context still spreads over many SMs. Changing these changes the bits. */
 enum {

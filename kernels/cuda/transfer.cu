@@ -38,11 +38,13 @@ template <typename Source, typename Target> static __global__ void conversion_ke
     uint32_t i = blockIdx.x * THREADS + threadIdx.x;
     if (i >= c.count)
         return;
-    uint64_t element = c.first + i;
+    uint64_t row = (c.first + i) / c.columns;
+    uint64_t column = (c.first + i) % c.columns;
+    uint64_t element = c.origin + row * c.stride + column;
     Source value = c.source
                        ? static_cast<const Source *>(c.source)[i]
                        : static_cast<Source>(c.center + c.spread * draw_signed(c.seed, element));
-    static_cast<Target *>(c.target)[element / c.columns * c.width + element % c.columns] =
+    static_cast<Target *>(c.target)[row * c.width + column] =
         static_cast<Target>(static_cast<float>(value));
 }
 
@@ -59,7 +61,7 @@ void conversion_launch(const stream *stream, conversion conversion)
 void random_launch(const stream *stream, void *target, uint32_t count, float spread)
 {
     conversion_launch(stream, {nullptr, target, DTYPE_FLOAT32, stream->dtype, 0, count, count,
-                               count, count, 0, spread});
+                               count, count, 0, spread, count, 0});
 }
 
 struct copy_list {

@@ -14,8 +14,7 @@ enum {
 
 struct piece {
     char *target;
-    const char *source;
-    size_t size;
+    struct stretch source;
     pthread_t thread;
     bool has_thread;
 };
@@ -23,20 +22,29 @@ struct piece {
 static void *piece_copy(void *argument)
 {
     const struct piece *piece = argument;
-    memcpy(piece->target, piece->source, piece->size);
+    const struct stretch *source = &piece->source;
+    for (size_t done = 0, size; done < source->bytes; done += size) {
+        size_t row = (source->first_byte + done) / source->row_bytes;
+        size_t at = (source->first_byte + done) % source->row_bytes;
+        size = MIN(source->row_bytes - at, source->bytes - done);
+        memcpy(piece->target + done, source->rows + row * source->stride_bytes + at, size);
+    }
     return NULL;
 }
 
 /* The caller copies the last piece, and any for which no thread can be had. */
-static void bytes_copy(char *target, const char *source, size_t size)
+static void stretch_copy(char *target, struct stretch source)
 {
+    size_t size = source.bytes;
     struct piece pieces[MAX_PIECES];
     size_t piece_bytes = MAX(divide_up(size, MAX_PIECES), LEAST_PIECE_BYTES);
     size_t count = divide_up(size, piece_bytes);
     for (size_t i = 0; i < count; i++) {
         size_t at = i * piece_bytes;
         struct piece *piece = &pieces[i];
-        *piece = (struct piece){target + at, source + at, .size = MIN(piece_bytes, size - at)};
+        *piece = (struct piece){target + at, .source = source};
+        piece->source.first_byte += at;
+        piece->source.bytes = MIN(piece_bytes, size - at);
         struct error ignored;
         piece->has_thread = i + 1 < count && thread_start(&piece->thread, "troupe-upload",
                                                           piece_copy, piece, &ignored);
@@ -49,12 +57,13 @@ static void bytes_copy(char *target, const char *source, size_t size)
     }
 }
 
-const void *upload_send(struct upload *upload, cudaStream_t stream, const void *bytes, size_t size)
+const void *upload_send(struct upload *upload, cudaStream_t stream, struct stretch stretch)
 {
     uint32_t turn = upload->count++ % UPLOAD_BUFFERS;
     cudaEventSynchronize(upload->copied[turn]);
-    bytes_copy(upload->pinned[turn], bytes, size);
-    cudaMemcpyAsync(upload->landing, upload->pinned[turn], size, cudaMemcpyHostToDevice, stream);
+    stretch_copy(upload->pinned[turn], stretch);
+    cudaMemcpyAsync(upload->landing, upload->pinned[turn], stretch.bytes, cudaMemcpyHostToDevice,
+                    stream);
     cudaEventRecord(upload->copied[turn], stream);
     return upload->landing;
 }

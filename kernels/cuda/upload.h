@@ -17,5 +17,14 @@ struct upload {
     uint32_t count;
 };
 
+/* A stretch of some rows, counted as if there were no gaps between them. */
+struct stretch {
+    const char *rows;
+    size_t row_bytes;
+    size_t stride_bytes;
+    size_t first_byte;
+    size_t bytes;
+};
+
 /* Starts to move up to a buffer's bytes, and returns where they will be until the next call. */
-const void *upload_send(struct upload *upload, cudaStream_t stream, const void *bytes, size_t size);
+const void *upload_send(struct upload *upload, cudaStream_t stream, struct stretch stretch);

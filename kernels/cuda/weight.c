@@ -25,14 +25,18 @@ static void tensor_upload(struct gpu *gpu, const struct tensor *tensor, void *ta
         .seed = tensor->seed,
         .center = tensor->center,
         .spread = tensor->spread,
+        .stride = tensor_stride(tensor),
+        .origin = tensor->first,
     };
     size_t size = dtype_bytes(tensor->dtype);
     uint64_t elements = (uint64_t)tensor->rows * tensor->columns;
+    size_t row_bytes = (c.stride == c.columns ? elements : c.columns) * size;
     for (; c.first < elements; c.first += c.count) {
         c.count = MIN(elements - c.first, gpu->upload.bytes / size);
+        struct stretch stretch = {tensor->data, row_bytes, c.stride * size, c.first * size,
+                                  c.count * size};
         if (tensor->data)
-            c.source = upload_send(&gpu->upload, gpu->context.stream.handle,
-                                   (const char *)tensor->data + c.first * size, c.count * size);
+            c.source = upload_send(&gpu->upload, gpu->context.stream.handle, stretch);
         conversion_launch(&gpu->context.stream, c);
     }
 }

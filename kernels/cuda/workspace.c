@@ -103,8 +103,12 @@ bool workspace_reserve(struct gpu *gpu, struct error *error)
     sampler_reserve(gpu, &r);
     transfers_reserve(gpu, &r);
     gpu->rope_frequencies = reserve(&r, 1, shape->head_size / 2, sizeof(float));
-    if (r.failed)
+    if (r.failed || !group_reserve(&gpu->group, &gpu->context, &gpu->config, error))
         return false;
+    gpu->graphs =
+        arena_new(&gpu->context.arena, graphs_needed(&gpu->config.limits), sizeof *gpu->graphs);
+    if (!gpu->graphs)
+        return error_no_memory(error);
     cudaMemcpyAsync(gpu->rope_frequencies, shape->rope_frequencies,
                     shape->head_size / 2 * sizeof(float), cudaMemcpyHostToDevice,
                     gpu->context.stream.handle);

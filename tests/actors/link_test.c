@@ -82,7 +82,7 @@ static struct frame example_frame(void)
     struct frame frame;
     plan_post(&near, 0, &example);
     link_flush(&near);
-    cr_assert_eq(link_take(&far, plan_max_bytes(&limits), &frame, &error), LINK_FRAME);
+    cr_assert_eq(link_take(&far, plan_or_sum_max_bytes(&limits), &frame, &error), LINK_FRAME);
     return frame;
 }
 

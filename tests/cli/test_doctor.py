@@ -161,14 +161,15 @@ def test_llama_2_13b_fits_two_16_gib_cards_and_not_one(cli, doctor, hosts):
     assert "out of memory" in doctor(*flags, status=1)["rank 0"]["message"]
     flags += hosts("a slots=1\nb slots=1\n")
     report = doctor(*flags)
-    assert report["max_context"] == 4096
+    assert 3500 < report["max_context"] == report["kv_tokens"] < 4096
+    assert doctor(*flags, "--step-tokens", 2048)["max_context"] == 4096
     for rank in report["ranks"]:
         # Half of 13,015,864,320 parameters in two bytes each, and all 81 norms whole.
         assert rank["weight_bytes"] == 13_015_864_320 + 81 * 5120
         assert rank["kv_bytes"] == report["kv_tokens"] * 2 * 40 * 20 * 128 * 2
         assert rank["weight_bytes"] + rank["workspace_bytes"] + rank["kv_bytes"] <= 0.9 * 16 * GIB
     text = cli("doctor", *flags).stdout
-    for words in ("4096 tokens fit", "an estimate", "this build cannot run", "--leader a:29400"):
+    for words in (f"{report['max_context']} tokens fit", "an estimate", "--leader a:29400"):
         assert words in text
 
 

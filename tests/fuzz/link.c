@@ -51,6 +51,12 @@ static bool frame_hear(void *context, const struct frame *frame, struct error *e
     struct join join;
     if (frame->header.kind == FRAME_FAREWELL) {
         farewell_read(frame, error);
+    } else if (frame->header.kind == FRAME_COMPLAINT) {
+        complaint_read(frame, &(struct error){0}, error);
+    } else if (frame->header.kind == FRAME_WELCOME) {
+        struct welcome welcome;
+        if (frame_read(frame, &welcome, sizeof welcome, error))
+            welcome_check(&welcome, error);
     } else if (greeting_read(frame, FRAME_JOIN, &join.greeting, error)) {
         if (frame_read(frame, &join, sizeof join, error))
             identity_check(receiver->identity, join.identity, error);
@@ -78,6 +84,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct join join = {{FRAME_MAGIC, FRAME_VERSION, {0}}, .identity = receiver.identity};
     plan_post(&near, 0, &example);
     link_post(&near, FRAME_JOIN, 0, &join, sizeof join);
+    complaint_post(&near, 0, &error);
+    struct welcome welcome = {
+        .silence_ns = 1,
+        .terms = {.ranks = 1, .sharers = 1, .drawable_tokens = 1, .limits = limits.step}};
+    link_post(&near, FRAME_WELCOME, 0, &welcome, sizeof welcome);
     farewell_post(&near, &error);
     for (size_t i = 0; i < size; i++) {
         if (i == near.unsent.size)

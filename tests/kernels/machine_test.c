@@ -1,6 +1,7 @@
 /* The default thread count and free memory follow affinity and control groups. */
 #include <criterion/criterion.h>
 #include <sched.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -101,4 +102,24 @@ Test(cpu_machine, a_version_1_container_sees_its_group_at_the_top)
     file_write("sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n");
     cr_expect_eq(machine_cpus(root.text), (uint32_t)CPU_COUNT(&allowed));
     memory_expect(1024000, 819200);
+}
+
+Test(cpu_machine, a_rank_moves_to_those_of_its_cpus_that_are_near_its_gpu)
+{
+    cpu_set_t before = allowed_cpus();
+    int cpu = 0;
+    while (!CPU_ISSET(cpu, &before))
+        cpu++;
+    file_write("sys/bus/pci/devices/0000:3b:00.0/local_cpulist", "4000-4003\n");
+    cr_expect_eq(machine_move_near(root.text, "0000:3B:00.0"), 0, "none of those is allowed");
+    cr_expect_eq(machine_move_near(root.text, "0000:AF:00.0"), 0, "the system does not say");
+    cpu_set_t after = allowed_cpus();
+    cr_expect(CPU_EQUAL(&before, &after));
+
+    char list[64];
+    snprintf(list, sizeof list, "4000-4003,%d-%d\n", cpu, cpu);
+    file_write("sys/bus/pci/devices/0000:3b:00.0/local_cpulist", list);
+    cr_expect_eq(machine_move_near(root.text, "0000:3B:00.0"), 1);
+    after = allowed_cpus();
+    cr_expect(CPU_COUNT(&after) == 1 && CPU_ISSET(cpu, &after));
 }

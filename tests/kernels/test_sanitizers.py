@@ -1,4 +1,4 @@
-"""compute-sanitizer finds nothing in a load that is shown to launch every CUDA kernel."""
+"""compute-sanitizer finds nothing in a load that is shown to launch every kernel of one GPU."""
 
 import json
 import os
@@ -58,8 +58,9 @@ def load(troupe, gpu, tmp_path_factory):
 def test_the_load_launches_every_kernel(load, timeline):
     for form in FORMS:
         load(form, **timeline.environment(form))
-    # It only serves timing, which so small a model is spared.
-    assert timeline.unlaunched_kernels() == {"read_kernel"}
+    # The first only serves timing, which so small a model is spared. The others serve groups, and
+    # under a sanitizer NCCL's ranks would wait for each other.
+    assert timeline.unlaunched_kernels() == {"read_kernel", "part_sum_kernel", "logit_join_kernel"}
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -1,13 +1,28 @@
 """A tiny model, a cluster that must leave nothing behind, and a proxy for its link."""
 
+import contextlib
+import functools
 import re
+import shutil
 import socket
+import subprocess
 
 import pytest
 
 from tests.ranks.processes import Cluster, wait_for
 from tests.ranks.proxy import Proxy
 from tests.ranks.streams import STREAMS, TOKENS, bits
+
+on_each_device = pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True
+)
+
+
+@pytest.fixture
+def device(request):
+    """What each rank runs on. Ranks on a GPU all share the first, and meet through NCCL."""
+    is_gpu = getattr(request, "param", "cpu") == "gpu"
+    return request.getfixturevalue("gpu") if is_gpu else "cpu"
 
 
 @pytest.fixture(scope="session")
@@ -33,21 +48,31 @@ def model(checkpoint):
 
 
 @pytest.fixture(scope="session")
-def undisturbed(batch, model):
-    """The streams' bits on two children."""
-    replies = batch(model, STREAMS, "--threads", 1, devices="cpu,cpu")
-    assert {len(choice["token_ids"]) for each in replies for choice in each["choices"]} == {TOKENS}
-    return bits(replies)
+def bits_of_two(batch, model):
+    @functools.cache
+    def run(device):
+        replies = batch(model, STREAMS, "--threads", 1, devices=f"{device},{device}")
+        lengths = {len(choice["token_ids"]) for each in replies for choice in each["choices"]}
+        assert lengths == {TOKENS}
+        return bits(replies)
+
+    return run
 
 
 @pytest.fixture
-def cluster(troupe, model, tmp_path):
+def undisturbed(bits_of_two, device):
+    """The streams' bits on two children."""
+    return bits_of_two(device)
+
+
+@pytest.fixture
+def cluster(troupe, model, tmp_path, device):
     """Fails the test if a process outlives it, or a sanitizer spoke in any of them."""
     # While this is bound and not listening, the leader can have the port but nobody is dealt it.
     with socket.socket() as reservation:
         reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         reservation.bind(("127.0.0.1", 0))
-        cluster = Cluster(troupe, model, tmp_path, reservation.getsockname()[1])
+        cluster = Cluster(troupe, model, tmp_path, reservation.getsockname()[1], device)
         yield cluster
         assert cluster.close() == [], "processes were left behind"
     for process in cluster.processes:
@@ -76,3 +101,44 @@ def in_mid_stream(cluster, proxy):
         return leader, worker
 
     return start
+
+
+@pytest.fixture
+def installation(cluster, build_dir, tmp_path):
+    """Makes the cluster run a copy of the program and the library, with no troupe-rank."""
+    folder = tmp_path / "installation"
+    folder.mkdir()
+    for path in [cluster.troupe, *build_dir.glob("libtroupe.so*")]:
+        shutil.copy(path, folder, follow_symlinks=False)
+    cluster.troupe = folder / "troupe"
+    return folder
+
+
+@pytest.fixture
+def hosts(cluster):
+    """Two network namespaces and a veth pair. It gives the command that enters each."""
+    missing = [tool for tool in ("unshare", "nsenter", "ip") if not shutil.which(tool)]
+    if missing:
+        pytest.skip(f"{' and '.join(missing)} must be installed to make network namespaces")
+
+    def attempt(*command):
+        done = subprocess.run([*map(str, command)], capture_output=True, text=True)
+        if done.returncode:
+            pytest.skip(f"the kernel refuses namespaces or veth: {done.stderr.strip()}")
+
+    with contextlib.ExitStack() as stack:
+
+        def host(*unshare):
+            attempt(*unshare, "true")
+            holder = cluster.start(*unshare, "sh", "-c", "echo made >&2; exec cat")
+            stack.callback(holder.ends)
+            holder.says("made")
+            return holder.pid, ("nsenter", "-t", holder.pid, "-U", "-n", "--preserve-credentials")
+
+        _, a = host("unshare", "--map-root-user", "--net")
+        b_pid, b = host(*a, "unshare", "--net")
+        attempt(*a, *f"ip link add wire type veth peer name wire netns {b_pid}".split())
+        for number, inside in enumerate((a, b), 1):
+            attempt(*inside, *f"ip address add 10.0.0.{number}/24 dev wire".split())
+            attempt(*inside, *("ip", "link", "set", "wire", "up"))
+        yield a, b

@@ -12,6 +12,10 @@ from pathlib import Path
 # Far beyond what anything takes, and well short of the timeouts that a hang would run into.
 PATIENCE_S = 30
 MARK = "TROUPE_TEST_CLUSTER"
+# How the log names a rank, whatever it computes on.
+DEVICE = r"(?:CPU|GPU \d+)"
+CHILD = rf"rank 0 \(process \d+, {DEVICE}\)"
+WORKER = rf"rank 1 \(host [^,]*, {DEVICE}\)"
 
 
 def wait_for(condition, describe=lambda: ""):
@@ -58,7 +62,11 @@ class Process:
         return wait_for(lambda: re.findall(pattern, self.log)[times - 1 :], lambda: self.log)[0]
 
     def child(self, rank):
-        return int(self.says(rf"rank {rank} \(process (\d+), CPU\) has started"))
+        return int(self.says(rf"rank {rank} \(process (\d+), {DEVICE}\) has started"))
+
+    def own_child(self):
+        """Of a worker."""
+        return int(self.says(r"the rank is process (\d+)"))
 
     def is_ready(self):
         return self.says("KV pool")
@@ -83,25 +91,28 @@ class Process:
 class Cluster:
     """One test's processes. They and their children carry its folder in their environment."""
 
-    def __init__(self, troupe, model, folder, port):
+    def __init__(self, troupe, model, folder, port, device):
         self.troupe = troupe
         self.model = model
         self.folder = folder
         self.port = port
         self.address = f"127.0.0.1:{port}"
+        self.device = device
+        self.variables = {}
         self.processes = []
 
     def start(self, *command, key=None, **options):
         environment = os.environ | {MARK: str(self.folder), "HF_HUB_OFFLINE": "1"}
         environment.pop("TROUPE_CLUSTER_KEY", None)
         environment |= {"TROUPE_CLUSTER_KEY": key} if key else {}
+        environment |= self.variables
         folder = self.folder / f"process-{len(self.processes)}"
         self.processes.append(Process(command, folder, env=environment, **options))
         return self.processes[-1]
 
     def run(self, command, *flags, model=None, under=(), **options):
         """A later flag wins, so a test can overrule these."""
-        usual = ("--devices", "cpu", "--threads", 1, "--verbose")
+        usual = ("--devices", self.device, "--threads", 1, "--verbose")
         model = model or self.model
         return self.start(*under, self.troupe, command, model, *usual, *flags, **options)
 

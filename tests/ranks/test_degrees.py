@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.oracle import checkpoints, scores
+from tests.ranks.conftest import on_each_device
 from tests.ranks.streams import STREAMS, bits
 
 # Sums in another order, and nothing else. This is a tenth of what transformers is allowed.
@@ -24,16 +25,18 @@ MODELS = {
 }
 
 
-def cpus(ranks):
-    return ",".join(["cpu"] * ranks)
+def group_of(ranks, device="cpu"):
+    return ",".join([device] * ranks)
 
 
-def agreement_check(batch, folder, ranks, lengths, *flags):
+def agreement_check(batch, folder, ranks, lengths, *flags, device="cpu", tokens=12):
     """One rank scores the tokens that the group drew, so a near tie cannot send them apart."""
     flags = ("--threads", 1, *flags)
     prompts = checkpoints.random_prompts(folder, lengths)
-    runs = scores.from_troupe(batch, folder, prompts, 12, *flags, devices=cpus(ranks))
-    alone = scores.from_troupe(batch, folder, [run.prompt + run.output for run in runs], 1, *flags)
+    group = group_of(ranks, device)
+    runs = scores.from_troupe(batch, folder, prompts, tokens, *flags, devices=group)
+    drawn = [run.prompt + run.output for run in runs]
+    alone = scores.from_troupe(batch, folder, drawn, 1, *flags, devices=device)
     for run, reference in zip(runs, alone, strict=True):
         assert scores.distances(run.logprobs, reference.prompt_logprobs).max() < ROUNDING
     assert max(runs[-1].logprobs) - min(runs[-1].logprobs) > 1000 * ROUNDING
@@ -63,9 +66,11 @@ def test_sums_longer_than_a_frame_agree_with_one_rank(batch, checkpoint):
 
 
 @pytest.mark.slow
-def test_prompts_of_512_1024_and_1536_tokens_pass_at_two_ranks(batch, model):
+@on_each_device
+def test_prompts_of_512_1024_and_1536_tokens_pass_at_two_ranks(batch, model, device):
     """One after another, in a pool that cannot hold two of the longer ones."""
-    agreement_check(batch, model, 2, [512, 1024, 1536], "--max-queue", 1, "--kv-blocks", 100)
+    flags = ("--max-queue", 1, "--kv-blocks", 100)
+    agreement_check(batch, model, 2, [512, 1024, 1536], *flags, device=device)
 
 
 @pytest.mark.parametrize(
@@ -80,7 +85,7 @@ def test_batching_chunking_and_preemption_change_no_bit(batch, checkpoint, tmp_p
     def run(*flags):
         path = tmp_path / "stats.json"
         flags = ("--threads", 1, "--stats", path, *flags)
-        replies = batch(checkpoint(**MODELS[name]), STREAMS, *flags, devices=cpus(ranks))
+        replies = batch(checkpoint(**MODELS[name]), STREAMS, *flags, devices=group_of(ranks))
         stats = json.loads(path.read_text())
         assert stats["group_restarts"] == stats["kv_blocks_held"] == stats["swap_blocks_held"] == 0
         assert stats["collective"] == "host"
@@ -99,8 +104,9 @@ def test_batching_chunking_and_preemption_change_no_bit(batch, checkpoint, tmp_p
         assert (stats["recomputed_tokens"] > 0) == (way == "recompute")
 
 
-def test_an_isolated_rank_gives_the_bits_of_one_in_the_process(batch, model, cluster):
+@on_each_device
+def test_an_isolated_rank_gives_the_bits_of_one_in_the_process(batch, model, cluster, device):
     leader = cluster.batch("--isolate")
     leader.ask(STREAMS)
     assert leader.child(0)
-    assert bits(leader.ends().replies) == bits(batch(model, STREAMS))
+    assert bits(leader.ends().replies) == bits(batch(model, STREAMS, devices=device))

@@ -8,11 +8,11 @@ import struct
 
 import pytest
 
-from tests.ranks.processes import PATIENCE_S
+from tests.ranks.conftest import on_each_device
+from tests.ranks.processes import PATIENCE_S, WORKER
 from tests.ranks.proxy import Frame, Kind
 from tests.ranks.streams import STREAMS, bits
 
-WORKER = r"rank 1 \(host [^,]*, CPU\)"
 PHASE_START = struct.pack("=I", 3)
 
 
@@ -55,6 +55,7 @@ def fails_once(leader, cause):
     assert len(re.findall("error|warning", leader.log)) == 1, leader.log
 
 
+@on_each_device
 def test_a_rank_that_fails_to_load_is_the_one_cause(cluster):
     leader = cluster.leader("--tensor-parallel", 3)
     bystander = cluster.worker("--rank", 2)
@@ -68,7 +69,7 @@ def test_a_rank_that_fails_to_load_is_the_one_cause(cluster):
 def test_a_rank_that_fails_to_warm_up_is_the_one_cause(cluster, proxy):
     def pool_inflate(frame):
         if frame.kind == Kind.PREPARE and frame.body.startswith(PHASE_START):
-            frame.body = PHASE_START + struct.pack("=2I", 1 << 30, 0)
+            frame.body = PHASE_START + struct.pack("=2I", 1 << 30, 0) + frame.body[12:]
         return frame
 
     proxy.alter = pool_inflate
@@ -77,6 +78,7 @@ def test_a_rank_that_fails_to_warm_up_is_the_one_cause(cluster, proxy):
     worker.fails("out of memory: the KV pool needs")
 
 
+@on_each_device
 def test_a_rank_that_dies_while_warming_up_is_the_one_cause(cluster, proxy):
     def die(frame):
         if frame.kind == Kind.PREPARE and frame.body.startswith(PHASE_START):

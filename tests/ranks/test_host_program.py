@@ -1,7 +1,6 @@
 """Children need nothing from the program that embeds the library but troupe-rank beside it."""
 
 import os
-import shutil
 import signal
 import sys
 from pathlib import Path
@@ -9,17 +8,6 @@ from pathlib import Path
 import pytest
 
 from tests.ranks.streams import bits
-
-
-@pytest.fixture
-def installation(cluster, build_dir, tmp_path):
-    """Makes the cluster run a copy of the program and the library, with no troupe-rank."""
-    folder = tmp_path / "installation"
-    folder.mkdir()
-    for path in [cluster.troupe, *build_dir.glob("libtroupe.so*")]:
-        shutil.copy(path, folder, follow_symlinks=False)
-    cluster.troupe = folder / "troupe"
-    return folder
 
 
 def helper_write(folder, script):

@@ -2,13 +2,12 @@
 
 import contextlib
 import random
-import shutil
 import socket
 import struct
-import subprocess
 
 import pytest
 
+from tests.ranks.conftest import on_each_device
 from tests.ranks.processes import PATIENCE_S
 from tests.ranks.proxy import HEADER, Frame, Kind
 from tests.ranks.streams import STREAMS, bits
@@ -59,36 +58,7 @@ def test_workers_take_the_ranks_that_they_ask_for(cluster, batch, model):
     last.ends()
 
 
-@pytest.fixture
-def hosts(cluster):
-    """Two network namespaces and a veth pair. It gives the command that enters each."""
-    missing = [tool for tool in ("unshare", "nsenter", "ip") if not shutil.which(tool)]
-    if missing:
-        pytest.skip(f"{' and '.join(missing)} must be installed to make network namespaces")
-
-    def attempt(*command):
-        done = subprocess.run([*map(str, command)], capture_output=True, text=True)
-        if done.returncode:
-            pytest.skip(f"the kernel refuses namespaces or veth: {done.stderr.strip()}")
-
-    with contextlib.ExitStack() as stack:
-
-        def host(*unshare):
-            attempt(*unshare, "true")
-            holder = cluster.start(*unshare, "sh", "-c", "echo made >&2; exec cat")
-            stack.callback(holder.ends)
-            holder.says("made")
-            return holder.pid, ("nsenter", "-t", holder.pid, "-U", "-n", "--preserve-credentials")
-
-        _, a = host("unshare", "--map-root-user", "--net")
-        b_pid, b = host(*a, "unshare", "--net")
-        attempt(*a, *f"ip link add wire type veth peer name wire netns {b_pid}".split())
-        for number, inside in enumerate((a, b), 1):
-            attempt(*inside, *f"ip address add 10.0.0.{number}/24 dev wire".split())
-            attempt(*inside, *("ip", "link", "set", "wire", "up"))
-        yield a, b
-
-
+@on_each_device
 def test_two_hosts_serve_one_model_and_need_a_key(cluster, hosts, undisturbed):
     a, b = hosts
     cluster.address = "10.0.0.1:29400"

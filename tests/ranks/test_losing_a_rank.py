@@ -7,12 +7,11 @@ import time
 
 import pytest
 
-from tests.ranks.processes import wait_for
+from tests.ranks.conftest import on_each_device
+from tests.ranks.processes import CHILD, WORKER, wait_for
 from tests.ranks.proxy import Kind
 from tests.ranks.streams import STREAMS, TOKENS, bits
 
-CHILD = r"rank 0 \(process \d+, CPU\)"
-WORKER = r"rank 1 \(host [^,]*, CPU\)"
 SILENT = "silent for --rank-timeout, 2 s: it is frozen, or the link is cut"
 
 
@@ -41,6 +40,7 @@ def nothing_is_lost(undisturbed):
     return check
 
 
+@on_each_device
 def test_a_killed_child_is_started_again(in_mid_stream, proxy, reported, nothing_is_lost):
     leader, worker = in_mid_stream()
     os.kill(leader.child(0), signal.SIGKILL)
@@ -50,11 +50,50 @@ def test_a_killed_child_is_started_again(in_mid_stream, proxy, reported, nothing
     assert worker.log.count("joined") == 1
 
 
+@on_each_device
 def test_a_killed_worker_may_be_started_again(cluster, in_mid_stream, reported, nothing_is_lost):
     leader, worker = in_mid_stream()
     worker.signal(signal.SIGKILL)
     reported(leader, f"{WORKER}: the link closed", "a killed worker")
     nothing_is_lost(leader, cluster.worker())
+    assert leader.log.count("has started") == 1
+
+
+@pytest.mark.parametrize(
+    ("number", "cause"),
+    [
+        (signal.SIGKILL, "it was killed by signal 9"),
+        pytest.param(signal.SIGSTOP, SILENT, marks=pytest.mark.slow),
+    ],
+    ids=["killed", "frozen"],
+)
+def test_a_worker_replaces_its_own_child(in_mid_stream, proxy, nothing_is_lost, number, cause):
+    leader, worker = in_mid_stream("--rank-timeout", 2)
+    os.kill(worker.own_child(), number)
+    proxy.release()
+    leader.says(f"{WORKER}: the rank's process: {cause}")
+    nothing_is_lost(leader, worker)
+
+
+@on_each_device
+@pytest.mark.parametrize(
+    "number", [signal.SIGKILL, pytest.param(signal.SIGSTOP, marks=pytest.mark.slow)]
+)
+def test_a_survivor_gets_out_of_a_sum_and_keeps_its_weights(
+    cluster, proxy, nothing_is_lost, number
+):
+    """Rank 1 goes just as a step reaches rank 0, which then waits for a part that never comes."""
+
+    def strike(frame):
+        if frame.kind == Kind.STEP and proxy.steps_done >= TOKENS // 2:
+            proxy.alter = lambda frame: frame
+            os.kill(worker.own_child(), number)
+        return frame
+
+    proxy.alter = strike
+    leader, worker = cluster.leader("--rank-timeout", 2), cluster.worker(through=proxy)
+    leader.ask(STREAMS)
+    nothing_is_lost(leader, worker)
     assert leader.log.count("has started") == 1
 
 
@@ -71,6 +110,7 @@ def test_a_spare_worker_takes_the_seat_of_one_that_is_stopped(
 
 
 @pytest.mark.slow
+@on_each_device
 def test_a_frozen_child_is_replaced(in_mid_stream, proxy, reported, nothing_is_lost):
     leader, worker = in_mid_stream("--rank-timeout", 2)
     os.kill(leader.child(0), signal.SIGSTOP)
@@ -80,6 +120,7 @@ def test_a_frozen_child_is_replaced(in_mid_stream, proxy, reported, nothing_is_l
 
 
 @pytest.mark.slow
+@on_each_device
 def test_a_frozen_worker_joins_again_when_it_wakes(in_mid_stream, proxy, reported, nothing_is_lost):
     leader, worker = in_mid_stream("--rank-timeout", 2)
     worker.signal(signal.SIGSTOP)
@@ -89,6 +130,7 @@ def test_a_frozen_worker_joins_again_when_it_wakes(in_mid_stream, proxy, reporte
     nothing_is_lost(leader, worker)
 
 
+@on_each_device
 def test_a_link_that_closes_is_made_again(in_mid_stream, proxy, nothing_is_lost):
     leader, worker = in_mid_stream()
     proxy.links[-1].cut()
@@ -99,6 +141,7 @@ def test_a_link_that_closes_is_made_again(in_mid_stream, proxy, nothing_is_lost)
 
 
 @pytest.mark.slow
+@on_each_device
 def test_a_link_that_goes_silent_is_made_again(in_mid_stream, proxy, nothing_is_lost):
     leader, worker = in_mid_stream("--rank-timeout", 2)
     proxy.links[-1].is_silent = True
@@ -120,6 +163,7 @@ def test_a_worker_that_fails_to_load_on_its_return_can_be_replaced(
     worker.ends()
 
 
+@on_each_device
 def test_an_isolated_rank_that_dies_while_idle_takes_its_cache_with_it(cluster):
     leader = cluster.batch("--isolate", "--block-size", 4)
     leader.ask(STREAMS)

@@ -70,7 +70,7 @@ def test_time_in_which_every_process_is_stopped_counts_against_nobody(
     proxy, in_mid_stream, undisturbed
 ):
     leader, worker = in_mid_stream("--rank-timeout", 2, "--step-timeout", 3)
-    ranks = [leader.child(0), worker.pid]
+    ranks = [leader.child(0), worker.pid, worker.own_child()]
     # The leader goes last and comes back first, so that it wakes to silence.
     for pids, number, pause_s in [
         (ranks, signal.SIGSTOP, 0.05),

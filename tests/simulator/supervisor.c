@@ -91,6 +91,16 @@ static void return_plan(struct supervisor *supervisor)
                     : world->now_ns + dice_between(&world->dice, 1, most_ms) * NS_PER_MS;
 }
 
+/* As at the switchboard, a complaint is of the epoch that the rank last heard of. */
+static void complaint_send(struct supervisor *supervisor)
+{
+    static const struct error broken = {TROUPE_DEVICE, .message = "the toy transport broke"};
+    struct executor *executor = executor_of(supervisor);
+    supervisor->kill_at_move = UINT64_MAX;
+    edge_send(executor->to_coordinator, (struct message){MESSAGE_COMPLAINT, .error = &broken,
+                                                         .epoch = executor->order.epoch});
+}
+
 void supervisor_move(struct supervisor *supervisor)
 {
     static const struct error killed = {TROUPE_DEVICE, .message = "the toy rank was killed"};
@@ -104,9 +114,12 @@ void supervisor_move(struct supervisor *supervisor)
         edge_send(executor->to_coordinator, (struct message){.kind = MESSAGE_RANK_JOINED});
     } else if (world->moves >= supervisor->kill_at_move) {
         world->may_fail |= !world->can_recover;
-        executor->is_gone = true;
-        edge_send(executor->to_coordinator,
-                  (struct message){MESSAGE_RANK_FAILED, .error = &killed});
+        executor->is_gone = dice_chance(&world->dice, 80);
+        if (executor->is_gone)
+            edge_send(executor->to_coordinator,
+                      (struct message){MESSAGE_RANK_FAILED, .error = &killed});
+        else
+            complaint_send(supervisor);
     } else {
         toy_device_move(supervisor->toy);
     }

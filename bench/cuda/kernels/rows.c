@@ -8,7 +8,8 @@ static void embedding_start(struct bench *bench, uint32_t turn)
     struct embedding embedding = {.rows = gpu->step.rows,
                                   .table = bench->scratch,
                                   .residual = gpu->activations.residual,
-                                  .width = gpu->widths.hidden};
+                                  .width = gpu->widths.hidden,
+                                  .tokens = gpu->tokens};
     embedding_launch(bench->stream, embedding, bench->plan.token_count);
 }
 

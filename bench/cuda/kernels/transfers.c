@@ -1,9 +1,12 @@
-/* The kernels that only move data. */
+/* The kernels that move data, and those that combine what the ranks have moved. */
 #include "bench/cuda/kernels/bench.h"
+
+#include "kernels/cuda/reserve.h"
 
 enum {
     PIECE_BYTES = 64 << 20, /* as weights are uploaded */
     READ_BYTES = 1 << 30,
+    RANKS = 4,
 };
 
 static char *piece_of(const struct bench *bench, uint32_t index)
@@ -49,6 +52,32 @@ static void swap_in_start(struct bench *bench, uint32_t turn)
     swap_start(bench, turn, false);
 }
 
+static void sum_start(struct bench *bench, uint32_t turn)
+{
+    size_t count = (size_t)bench->plan.token_count * bench->gpu->widths.hidden;
+    struct part_sum sum = {(float *)piece_of(bench, turn), bench->gpu->activations.residual, count,
+                           RANKS};
+    part_sum_launch(bench->stream, sum, true);
+}
+
+static void join_start(struct bench *bench, uint32_t turn)
+{
+    uint32_t vocabulary = bench->shape->vocabulary;
+    struct logit_join join = {(float *)piece_of(bench, turn), bench->gpu->activations.logits,
+                              MAX_BATCH * logit_part_width(vocabulary, RANKS), RANKS, vocabulary};
+    logit_join_launch(bench->stream, join, MAX_BATCH);
+}
+
+static void parts_time(struct bench *bench)
+{
+    rows_stage(bench, 1, MAX_ROWS, 0);
+    report(bench, "sum of 4 ranks' parts", sum_start,
+           (struct cost){.bytes = 4.0 * (RANKS + 2) * MAX_ROWS * bench->gpu->widths.hidden});
+    rows_stage(bench, MAX_BATCH, 1, 0);
+    report(bench, "join of 4 ranks' logits", join_start,
+           (struct cost){.bytes = 4.0 * 2 * MAX_BATCH * bench->shape->vocabulary});
+}
+
 void transfers_time(struct bench *bench)
 {
     const struct pool *pool = &bench->gpu->pool;
@@ -60,4 +89,5 @@ void transfers_time(struct bench *bench)
     report(bench, "conversion of 64 MiB", conversion_start,
            (struct cost){.bytes = 2.0 * PIECE_BYTES});
     report(bench, "read of 1 GiB", read_start, (struct cost){.bytes = READ_BYTES});
+    parts_time(bench);
 }

@@ -1,5 +1,5 @@
-/* A worker's half of the host collective. A device's thread hands its values to the thread that
- * keeps the link, and parks until they come back as the sum, or the group is lost. */
+/* A rank's half of the host collective. A device's thread hands its values to the thread that keeps
+ * the link, and parks until they come back as the sum, or the group is lost. */
 #pragma once
 
 #include <stdatomic.h>
@@ -20,24 +20,24 @@ struct relay {
     struct part_ring outward;
     struct part_ring back;
     struct doorbell *link_doorbell;
-    struct doorbell answered;
-    atomic_bool is_closed;
+    struct doorbell changed; /* a part is back, or the group is lost */
+    atomic_bool is_connected;
+    atomic_bool has_complaint; /* that the leader has yet to hear */
+    struct error complaint;
 
     /* The link's thread's. */
     struct part waiting; /* for its sum, if it has values */
-    bool is_connected;
     uint32_t epoch;
 };
 
 bool relay_init(struct relay *relay, struct arena *arena, struct doorbell *link_doorbell);
-/* One thread at a time may use it. */
+/* Its functions alone. */
 struct collective relay_collective(struct relay *relay);
 
 /* The rest are for the link's thread. */
 void relay_connect(struct relay *relay, uint32_t epoch);
 /* Fails the sum that is under way, and every later one until the next connect. */
 void relay_disconnect(struct relay *relay);
-/* The same for good, with no more need of the link's thread. */
-void relay_close(struct relay *relay);
+/* Call it before passing on each of the executor's answers, which a complaint makes void. */
 void relay_send(struct relay *relay, struct link *link);
 bool relay_hear(struct relay *relay, const struct frame *frame, struct error *error);

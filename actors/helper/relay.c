@@ -1,5 +1,5 @@
 /* One part is out at a time, so each ring holds at most one. */
-#include "actors/link/relay.h"
+#include "actors/helper/relay.h"
 
 #include "runtime/clock.h"
 
@@ -11,17 +11,13 @@ bool relay_init(struct relay *relay, struct arena *arena, struct doorbell *link_
 
 static bool part_sum(struct relay *relay, struct part part)
 {
-    if (relay->is_closed)
-        return false;
     part_ring_put(&relay->outward, part);
     doorbell_ring(relay->link_doorbell);
     for (;;) {
-        uint32_t seen = doorbell_count(&relay->answered);
+        uint32_t seen = doorbell_count(&relay->changed);
         if (part_ring_take(&relay->back, &part))
             return part.is_summed;
-        if (relay->is_closed)
-            return false;
-        doorbell_wait(&relay->answered, seen, CLOCK_NEVER);
+        doorbell_wait(&relay->changed, seen, CLOCK_NEVER);
     }
 }
 
@@ -35,9 +31,35 @@ static bool values_sum(void *relay, float *values, size_t count)
     return true;
 }
 
+static bool loss_await(void *context, uint64_t deadline_ns)
+{
+    struct relay *relay = context;
+    for (;;) {
+        uint32_t seen = doorbell_count(&relay->changed);
+        if (!relay->is_connected)
+            return true;
+        if (deadline_ns == 0 || clock_now_ns() >= deadline_ns)
+            return false;
+        doorbell_wait(&relay->changed, seen, deadline_ns);
+    }
+}
+
+/* Whatever fails once the group is lost is only an echo of that. */
+static void complaint_make(void *context, const struct error *cause)
+{
+    struct relay *relay = context;
+    if (!atomic_exchange(&relay->is_connected, false))
+        return;
+    relay->complaint = *cause;
+    relay->has_complaint = true;
+    doorbell_ring(&relay->changed);
+    doorbell_ring(relay->link_doorbell);
+}
+
 struct collective relay_collective(struct relay *relay)
 {
-    return (struct collective){values_sum, relay};
+    return (struct collective){
+        .sum = values_sum, .is_lost = loss_await, .fail = complaint_make, .context = relay};
 }
 
 static void part_return(struct relay *relay, bool is_summed)
@@ -45,13 +67,13 @@ static void part_return(struct relay *relay, bool is_summed)
     relay->waiting.is_summed = is_summed;
     part_ring_put(&relay->back, relay->waiting);
     relay->waiting.values = NULL;
-    doorbell_ring(&relay->answered);
+    doorbell_ring(&relay->changed);
 }
 
 void relay_connect(struct relay *relay, uint32_t epoch)
 {
-    relay->is_connected = true;
     relay->epoch = epoch;
+    relay->is_connected = true;
 }
 
 void relay_disconnect(struct relay *relay)
@@ -59,16 +81,13 @@ void relay_disconnect(struct relay *relay)
     relay->is_connected = false;
     if (relay->waiting.values)
         part_return(relay, false);
-}
-
-void relay_close(struct relay *relay)
-{
-    relay->is_closed = true;
-    doorbell_ring(&relay->answered);
+    doorbell_ring(&relay->changed);
 }
 
 void relay_send(struct relay *relay, struct link *link)
 {
+    if (atomic_exchange(&relay->has_complaint, false))
+        complaint_post(link, relay->epoch, &relay->complaint);
     struct part *part = &relay->waiting;
     if (!part_ring_take(&relay->outward, part))
         return;

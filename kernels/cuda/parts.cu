@@ -1,0 +1,73 @@
+/* Combines the ranks' parts, once they have all been brought to this GPU. */
+#include "kernels/cuda/kernel.cuh"
+#include "kernels/range.h"
+
+constexpr int THREADS = 256;
+constexpr int SUM_PACK = 4;
+constexpr int THREAD_LOGITS = 4;
+
+/* These follow a copy or another library's kernel, with which nothing may overlap. */
+static stream without_overlap(stream plain)
+{
+    plain.overlaps = false;
+    return plain;
+}
+
+static __device__ void pack_add(pack<float, SUM_PACK> &sum, const float *source)
+{
+    pack<float, SUM_PACK> values = pack_load<SUM_PACK>(source);
+#pragma unroll
+    for (int i = 0; i < SUM_PACK; i++)
+        sum.at[i] += values.at[i];
+}
+
+static __global__ void part_sum_kernel(part_sum s, bool adds)
+{
+    kernel_begin();
+    size_t at = (size_t{blockIdx.x} * THREADS + threadIdx.x) * SUM_PACK;
+    if (at >= s.count)
+        return;
+    pack<float, SUM_PACK> sum = pack_load<SUM_PACK>(s.parts + at);
+    for (uint32_t part = 1; part < s.part_count; part++)
+        pack_add(sum, s.parts + part * s.count + at);
+    if (adds)
+        pack_add(sum, s.target + at);
+    pack_store(s.target + at, sum);
+}
+
+void part_sum_launch(const stream *stream, part_sum sum, bool adds)
+{
+    struct stream plain = without_overlap(*stream);
+    launch(&plain, part_sum_kernel, {blocks_for(sum.count, THREADS * SUM_PACK), THREADS}, sum,
+           adds);
+}
+
+static __device__ size_t width_of(uint32_t count)
+{
+    return blocks_for(count, WIDTH_MULTIPLE) * WIDTH_MULTIPLE;
+}
+
+static __global__ void logit_join_kernel(logit_join j)
+{
+    kernel_begin();
+    range tokens = range_part(j.vocabulary, blockIdx.z, j.ranks);
+    const float *part = j.parts + blockIdx.z * j.count + blockIdx.x * width_of(tokens.count);
+    float *row = j.logits + blockIdx.x * width_of(j.vocabulary) + tokens.first;
+    uint32_t first = blockIdx.y * THREADS * THREAD_LOGITS + threadIdx.x;
+    float values[THREAD_LOGITS];
+#pragma unroll
+    for (int i = 0; i < THREAD_LOGITS; i++)
+        values[i] = part[min(first + i * THREADS, tokens.count - 1)];
+#pragma unroll
+    for (int i = 0; i < THREAD_LOGITS; i++) {
+        if (first + i * THREADS < tokens.count)
+            row[first + i * THREADS] = values[i];
+    }
+}
+
+void logit_join_launch(const stream *stream, logit_join join, uint32_t rows)
+{
+    struct stream plain = without_overlap(*stream);
+    dim3 blocks(rows, blocks_for(join.count / rows, THREADS * THREAD_LOGITS), join.ranks);
+    launch(&plain, logit_join_kernel, {blocks, THREADS}, join);
+}

@@ -1,0 +1,23 @@
+/* Runs of heads, rows or tokens, as ranks share them out. It compiles as C and as CUDA C++. */
+#pragma once
+
+#include <stdint.h>
+
+#ifdef __CUDACC__
+#define RANGE_FUNCTION static inline __host__ __device__
+#else
+#define RANGE_FUNCTION static inline
+#endif
+
+struct range {
+    uint32_t first;
+    uint32_t count;
+};
+
+/* One of so many nearly equal parts. */
+RANGE_FUNCTION struct range range_part(uint32_t total, uint32_t part, uint32_t parts)
+{
+    uint32_t first = (uint32_t)((uint64_t)total * part / parts);
+    struct range range = {first, (uint32_t)((uint64_t)total * (part + 1) / parts) - first};
+    return range;
+}

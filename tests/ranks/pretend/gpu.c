@@ -1,0 +1,101 @@
+/* Both a driver and a CUDA module, whose two GPUs are the CPU and whose NCCL is the host's
+ * collective. With it, all that leads up to NCCL can be tested where there is no GPU. */
+#include <stdio.h>
+
+#include "kernels/cpu/cpu.h"
+#include "kernels/cuda/module.h"
+#include "tests/ranks/pretend/fault.h"
+
+TROUPE_API int cuInit(unsigned flags);
+TROUPE_API int cuDeviceGetCount(int *count);
+TROUPE_API int cuDriverGetVersion(int *version);
+
+int cuInit(unsigned flags)
+{
+    return (int)flags;
+}
+
+int cuDeviceGetCount(int *count)
+{
+    *count = 2;
+    return 0;
+}
+
+int cuDriverGetVersion(int *version)
+{
+    *version = 13000;
+    return 0;
+}
+
+/* A rank has a process to itself. */
+static struct device_config config;
+static struct device_ops ops;
+
+static bool uses_nccl(void)
+{
+    return config.collective.transport != TRANSPORT_HOST;
+}
+
+static bool pretend_nccl_version(int *version, struct error *error)
+{
+    *version = 22800;
+    return !fault_is("missing") || error_set(error, TROUPE_NOT_FOUND, "NCCL did not load");
+}
+
+static void pretend_connect(struct device *device)
+{
+    (void)device;
+    if (!uses_nccl())
+        return;
+    for (char **variable = environ; *variable; variable++) {
+        if (strncmp(*variable, "NCCL_", strlen("NCCL_")) == 0)
+            log_write(&config.log, TROUPE_LOG_INFO, "NCCL reads %s", *variable);
+    }
+    struct error error = {TROUPE_DEVICE, .message = "NCCL failed: unhandled system error"};
+    if (fault_is("error") || !pretend_nccl_version(&(int){0}, &error))
+        config.collective.fail(config.collective.context, &error);
+}
+
+static bool pretend_sum(struct device *device, float *values, size_t count, struct error *error)
+{
+    if (uses_nccl())
+        fault_hang();
+    bool summed = cpu_device_ops.sum(device, values, count, error);
+    if (uses_nccl() && fault_is("damage"))
+        values[count - 1] = 0;
+    return summed;
+}
+
+static struct device *pretend_open(const struct device_config *asked, struct error *error)
+{
+    config = *asked;
+    ops = cpu_device_ops;
+    ops.connect = pretend_connect;
+    ops.sum = pretend_sum;
+    struct device *device = ops.open(asked, error);
+    if (!device)
+        return NULL;
+    device->ops = &ops;
+    device->info.identity = (uint64_t)asked->ordinal + 1;
+    snprintf(device->info.name, sizeof device->info.name, "GPU %d (pretend)", asked->ordinal);
+    return device;
+}
+
+static bool pretend_driver_check(struct error *error)
+{
+    (void)error;
+    return true;
+}
+
+static bool pretend_pci_address(int ordinal, char *address, int size)
+{
+    return snprintf(address, (size_t)size, "FFFF:%02X:00.0", ordinal) < size;
+}
+
+TROUPE_API const struct cuda_module troupe_cuda_module = {
+    .interface = TROUPE_INTERFACE,
+    .driver_check = pretend_driver_check,
+    .pci_address = pretend_pci_address,
+    .nccl_version = pretend_nccl_version,
+    .ops = &(struct device_ops){.open = pretend_open},
+};

@@ -1,0 +1,161 @@
+"""A group finds a way for its sums that works, and says which. A pretend GPU stands in for NCCL
+where there is none."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+from tests.ranks.processes import CHILD
+from tests.ranks.streams import STREAMS, bits
+
+NO_P2P = "through NCCL without P2P"
+NO_SHARED_MEMORY = "through NCCL without P2P or shared memory"
+HOST = "through the host"
+KEY = "sixteen-byte-key"
+SYMPTOMS = {
+    "hang": r"ranks? 0.* did not finish testing the collective within \d+ s",
+    "damage": "a test sum gave .* Something between the ranks damages data",
+    "error": "NCCL failed: ",
+    "missing": "NCCL did not load",
+}
+on_each_nccl = pytest.mark.parametrize(
+    "device",
+    ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)],
+    ids=["pretend", "real"],
+    indirect=True,
+)
+
+
+@pytest.fixture
+def nccl(cluster, build_dir, installation):
+    """nccl(fault, cure) gives every rank a GPU whose NCCL has that fault, until that variable is
+    set. It returns a --step-timeout that a sound group meets."""
+    shutil.copy(build_dir / "troupe-rank", installation)
+    if cluster.device == "cpu":
+        for name in ("libcuda.so.1", "libtroupe-cuda.so"):
+            shutil.copy(build_dir / "libpretend_gpu.so", installation / name)
+        cluster.variables = {"LD_LIBRARY_PATH": str(installation), "CUDA_VISIBLE_DEVICES": "0,1"}
+        patience_s = 3
+    else:
+        (installation / "libtroupe-cuda.so").symlink_to(build_dir / "libtroupe-cuda.so")
+        cluster.variables = {"LD_PRELOAD": str(build_dir / "libfaulty_nccl.so")}
+        patience_s = 8
+    cluster.device = "0"
+
+    def spoil(fault="none", cure="NOTHING"):
+        cluster.variables |= {"TROUPE_TEST_FAULT": fault, "TROUPE_TEST_CURE": cure}
+        return patience_s
+
+    return spoil
+
+
+def tries(leader):
+    return re.findall(r"Trying again (through .*)", leader.log)
+
+
+def reads(process, rank=""):
+    return set(re.findall(rf"{rank}.*NCCL reads (.*)", process.log))
+
+
+@on_each_nccl
+@pytest.mark.parametrize(
+    ("fault", "cure", "ways", "settings"),
+    [
+        ("none", "", [], ""),
+        ("damage", "NCCL_P2P_DISABLE", [NO_P2P], "NCCL_P2P_DISABLE=1"),
+        pytest.param(
+            "error",
+            "NCCL_SHM_DISABLE",
+            [NO_P2P, NO_SHARED_MEMORY],
+            "NCCL_P2P_DISABLE=1 NCCL_SHM_DISABLE=1",
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
+            "damage", "NOTHING", [NO_P2P, NO_SHARED_MEMORY, HOST], "", marks=pytest.mark.slow
+        ),
+    ],
+    ids=["sound", "no-p2p", "no-shared-memory", "host"],
+)
+def test_each_way_is_tried_in_turn_and_gives_the_same_bits(
+    cluster, nccl, undisturbed, fault, cure, ways, settings
+):
+    nccl(fault, cure)
+    leader = cluster.batch("--devices", "0,0")
+    leader.ask(STREAMS)
+    assert bits(leader.ends().replies) == undisturbed
+    assert tries(leader) == ways
+    assert leader.stats["collective"] == ("host" if HOST in ways else "nccl")
+    assert leader.stats["group_restarts"] == 0
+    if ways:
+        leader.says(SYMPTOMS[fault])
+        leader.says(f"sums go {ways[-1]}, which is slower.*{settings or '--collective host'}")
+
+
+@pytest.mark.slow
+@on_each_nccl
+def test_a_host_program_gets_past_a_hang_and_keeps_its_environment(cluster, nccl, build_dir, model):
+    patience_s = nccl("hang", "NCCL_P2P_DISABLE")
+    host = cluster.start(build_dir / "gpu_host", model, patience_s)
+    assert re.search(f"{SYMPTOMS['hang']}. Trying again {NO_P2P}", host.ends().log)
+    assert "set NCCL_P2P_DISABLE=1" in host.log
+
+
+@pytest.mark.slow
+def test_a_hang_that_nothing_cures_ends_a_group_that_must_use_nccl(cluster, nccl):
+    patience_s = nccl("hang")
+    leader = cluster.batch("--devices", "0,1", "--collective", "nccl", "--step-timeout", patience_s)
+    leader.fails(SYMPTOMS["hang"])
+    assert tries(leader) == [NO_P2P, NO_SHARED_MEMORY]
+
+
+def test_without_nccl_no_setting_of_its_is_tried(cluster, nccl):
+    nccl("missing")
+    leader = cluster.batch("--devices", "0,1").ends()
+    assert tries(leader) == [HOST]
+    cluster.batch("--devices", "0,1", "--collective", "nccl").fails(SYMPTOMS["missing"])
+
+
+def test_a_worker_follows_the_fallback(cluster, nccl, undisturbed):
+    nccl("error", "NCCL_P2P_DISABLE")
+    leader, worker = cluster.leader(), cluster.worker()
+    leader.ask(STREAMS)
+    assert bits(leader.ends().replies) == undisturbed
+    assert tries(leader) == [NO_P2P]
+    assert "NCCL_P2P_DISABLE=1" in reads(worker.ends())
+
+
+def test_only_ranks_that_share_a_gpu_pass_for_two_hosts(cluster, nccl):
+    apart, together = (cluster.batch("--devices", devices).ends() for devices in ("0,1", "1,1"))
+    assert reads(apart) == {"NCCL_SOCKET_IFNAME==lo"}
+    assert reads(together, CHILD) == reads(apart) | {"NCCL_HOSTID=troupe-rank-0"}
+
+
+def test_nccl_gets_the_interface_that_reached_the_leader_unless_told(cluster, hosts, nccl):
+    cluster.address = "10.0.0.1:29400"
+    for told, read in [({}, "=wire"), ({"NCCL_SOCKET_IFNAME": "ib"}, "ib")]:
+        cluster.variables |= told
+        leader = cluster.leader(under=hosts[0], key=KEY)
+        worker = cluster.worker("--devices", 1, under=hosts[1], key=KEY)
+        assert reads(leader.ends()) == reads(worker.ends()) == {f"NCCL_SOCKET_IFNAME={read}"}
+
+
+@on_each_nccl
+def test_the_doctor_names_the_setting_that_is_needed(cluster, nccl):
+    nccl("error", "NCCL_P2P_DISABLE")
+    doctor = cluster.run("doctor", "--devices", "0,0", "--json").ends()
+    checks = json.loads((doctor.folder / "out").read_text())["checks"]
+    words = "\n".join(f"{check['check']}: {check['message']}" for check in checks)
+    assert re.search("transport: .*set NCCL_P2P_DISABLE=1", words)
+    assert "collective: 2 child processes sum correctly through NCCL" in words
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("device", ["gpu"], indirect=True)
+def test_an_interface_that_does_not_exist_leaves_the_host(cluster, undisturbed):
+    cluster.variables = {"NCCL_SOCKET_IFNAME": "absent", "CUDA_VISIBLE_DEVICES": " 0 "}
+    leader = cluster.batch("--devices", "0, 0")
+    leader.ask(STREAMS)
+    assert bits(leader.ends().replies) == undisturbed
+    assert tries(leader)[-1] == HOST
