@@ -132,9 +132,9 @@ static void model_forward(const void *context, struct device *device)
     for (uint32_t layer = 0; layer < LAYERS; layer++) {
         const struct weight *const *weights = model->weights[layer];
         bool counts = layer + 1 < LAYERS; /* the last one drops the rows that are not sampled */
-        ops->project_qkv(device, layer, model->norm, weights[QKV]);
+        ops->project_qkv(device, layer, (struct qkv_weights){model->norm, .matrix = weights[QKV]});
         lap(model->timings, QKV, counts);
-        ops->attend(device, layer);
+        ops->attend(device, layer, WINDOW_WHOLE);
         lap(model->timings, ATTENTION, counts);
         ops->project_residual(device, weights[OUTPUT]);
         lap(model->timings, OUTPUT, counts);
@@ -225,7 +225,7 @@ int main(int argc, char **argv)
     struct device_config config = {
         .ordinal = DEVICE_CPU,
         .shape = {LAYERS, HIDDEN, HEADS, KV_HEADS, HEAD_SIZE, MLP, VOCABULARY, 1e-5F,
-                  .rope_frequencies = frequencies},
+                  .rope_frequencies = frequencies, .score_gain = 1},
         .limits = {BLOCK_SIZE, CONTEXT, MAX_BATCH, PROMPT_TOKENS, .max_samples = MAX_BATCH},
         .drawable_tokens = VOCABULARY,
         .dtype = DTYPE_BFLOAT16,

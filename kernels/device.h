@@ -12,6 +12,7 @@
 #include "kernels/collective.h"
 #include "kernels/dtype.h"
 #include "kernels/plan.h"
+#include "kernels/window.h"
 #include "runtime/error.h"
 #include "runtime/log.h"
 
@@ -34,6 +35,7 @@ struct device_shape {
     /* RoPE turns elements i and i + head_size / 2 by the float32 product position * frequencies[i].
      */
     const float *rope_frequencies;
+    float score_gain;     /* on attention's scores, beside 1 / sqrt(head_size) */
     uint32_t first_token; /* that this rank's rows of the embedding and the head stand for */
 };
 
@@ -129,6 +131,15 @@ struct weight_source {
 
 struct weight; /* each back end's own; freed with its device */
 
+/* What comes before attention in a layer. */
+struct qkv_weights {
+    const struct weight *norm;
+    const struct weight *matrix;
+    /* Over each head, before it is rotated. Both are NULL in most models. */
+    const struct weight *query_norm;
+    const struct weight *key_norm;
+};
+
 /* The first member of each back end's state. */
 struct device {
     const struct device_ops *ops;
@@ -183,11 +194,10 @@ struct device_ops {
 
     /* residual = table[token] */
     void (*embed)(struct device *device, const struct weight *table);
-    /* q, k, v = norm(residual) * qkv; q and k are rotated; k and v go to the cache; inner = q */
-    void (*project_qkv)(struct device *device, uint32_t layer, const struct weight *norm,
-                        const struct weight *qkv);
-    /* inner = causal attention of inner over the cache, scaled by 1 / sqrt(head_size) */
-    void (*attend)(struct device *device, uint32_t layer);
+    /* q, k, v = norm(residual) * matrix; q and k are rotated; k and v go to the cache; inner = q */
+    void (*project_qkv)(struct device *device, uint32_t layer, struct qkv_weights weights);
+    /* inner = attention of inner over the cache. A token sees the last `window` up to itself. */
+    void (*attend)(struct device *device, uint32_t layer, uint32_t window);
     /* gate, up = norm(residual) * gate_up; inner = silu(gate) * up */
     void (*project_gated)(struct device *device, const struct weight *norm,
                           const struct weight *gate_up);

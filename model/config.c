@@ -8,6 +8,7 @@
 #include "model/generation.h"
 #include "model/rope.h"
 #include "model/setting.h"
+#include "model/windows.h"
 #include "runtime/file.h"
 #include "runtime/integer.h"
 #include "runtime/json_file.h"
@@ -30,7 +31,8 @@ static bool heads_read(struct device_shape *shape, const struct family *family, 
         return false;
     bool takes_default = family->default_kv_heads && !json_object_get(file, "num_key_value_heads");
     shape->kv_heads = takes_default ? family->default_kv_heads : shape->heads;
-    shape->head_size = shape->hidden / shape->heads;
+    shape->head_size =
+        family->default_head_size ? family->default_head_size : shape->hidden / shape->heads;
     if (!setting_count(file, "num_key_value_heads", 1, MAX_HEADS, &shape->kv_heads, error) ||
         !setting_count(file, "head_dim", 2, MAX_HEAD_SIZE, &shape->head_size, error))
         return false;
@@ -120,51 +122,11 @@ static bool variants_refuse(const json_t *file, struct error *error)
     return true;
 }
 
-static bool layer_types_check(const json_t *types, struct error *error)
-{
-    if (!json_is_array(types))
-        return error_set(error, TROUPE_CORRUPT, "layer_types must be a list");
-    for (size_t i = 0; i < json_array_size(types); i++) {
-        const char *type = json_string_value(json_array_get(types, i));
-        if (!type || strcmp(type, "full_attention") != 0)
-            return error_set(error, TROUPE_UNSUPPORTED,
-                             "layer_types gives layer %zu %.80s, which is not supported. Use a "
-                             "model with full_attention in every layer",
-                             i, type ? type : "a type that is not a string");
-    }
-    return true;
-}
-
-/* Many configs carry a window that is switched off, reaches no layer, or spans the context. */
-static bool window_refuse(const struct model_config *config, const struct family *family,
-                          const json_t *file, struct error *error)
-{
-    const json_t *types = setting_find(file, "layer_types");
-    if (types)
-        return layer_types_check(types, error);
-
-    bool is_on = false;
-    uint32_t window = json_object_get(file, "sliding_window") ? 0 : family->default_window;
-    uint32_t unwindowed = family->default_unwindowed_layers;
-    if (!feature_read(family->sliding_window, file, &is_on, error))
-        return false;
-    if (!is_on)
-        return true;
-    if (!setting_count(file, "sliding_window", 0, UINT32_MAX, &window, error) ||
-        !setting_count(file, "max_window_layers", 0, UINT32_MAX, &unwindowed, error))
-        return false;
-    if (window == 0 || window >= config->max_context || unwindowed >= config->shape.layers)
-        return true;
-    return error_set(error, TROUPE_UNSUPPORTED,
-                     "a sliding_window (%u tokens) is not supported. It has no effect within that "
-                     "many tokens, so set max_position_embeddings to %u to run the model",
-                     window, window);
-}
-
 static bool features_read(struct model_config *config, const struct family *family,
                           const json_t *file, struct error *error)
 {
     config->architecture = family->architecture;
+    config->head_norms = family->head_norms;
     config->max_context = family->default_context;
     return setting_count(file, "max_position_embeddings", 2, MAX_CONTEXT, &config->max_context,
                          error) &&
@@ -191,7 +153,7 @@ static bool config_parse(struct model_config *config, const json_t *file, struct
     if (!family || !quantization_refuse(file, error) || !activation_check(file, error) ||
         !variants_refuse(file, error) || !shape_read(&config->shape, family, file, error) ||
         !features_read(config, family, file, error) ||
-        !window_refuse(config, family, file, error) ||
+        !windows_read(config, family, file, arena, error) ||
         !end_tokens_read(config, family, file, error))
         return false;
     return rope_read(config, file, arena, error);

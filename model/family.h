@@ -17,10 +17,13 @@ struct family {
     struct feature qkv_bias;
     struct feature output_bias;
     struct feature mlp_bias;
+    bool head_norms;
     struct feature sliding_window;
+    bool mixes_layers; /* layer_types, or else max_window_layers, says which have the window */
     /* What transformers assumes when config.json is silent. */
     uint32_t default_context;
     uint32_t default_kv_heads;          /* 0 for as many as there are heads */
+    uint32_t default_head_size;         /* 0 for the hidden size over the heads */
     uint32_t default_window;            /* 0 for none */
     uint32_t default_unwindowed_layers; /* those at the bottom that see the whole context */
     int32_t default_end_token;          /* -1 for none */

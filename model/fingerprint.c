@@ -30,8 +30,11 @@ struct fingerprint fingerprint_of(const struct model_config *config,
              "%s (%u layers of %u, %u and %u heads of %u, MLP %u, %u tokens)", config->architecture,
              shape->layers, shape->hidden, shape->heads, shape->kv_heads, shape->head_size,
              shape->mlp, shape->vocabulary);
-    print.settings = XXH64(shape->rope_frequencies, shape->head_size / 2 * sizeof(float),
-                           XXH64(&shape->norm_epsilon, sizeof shape->norm_epsilon, 0));
+    const float numbers[] = {shape->norm_epsilon, shape->score_gain};
+    print.settings = XXH64(numbers, sizeof numbers, 0);
+    print.settings =
+        XXH64(shape->rope_frequencies, shape->head_size / 2 * sizeof(float), print.settings);
+    print.settings = XXH64(config->windows, shape->layers * sizeof(uint32_t), print.settings);
     for (size_t i = 0; i < weights_of_layer(shape->layers); i++) {
         for (uint32_t part = 0; part < sources[i].part_count; part++) {
             print.weights = tensor_hash(&sources[i].parts[part], print.weights);

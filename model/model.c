@@ -17,6 +17,7 @@ struct model {
 /* The weights on one device, in the order of the sources. */
 struct placement {
     uint32_t layers;
+    const uint32_t *windows;
     const struct weight *weights[];
 };
 
@@ -29,8 +30,10 @@ static void forward_run(const void *state, struct device *device)
     ops->embed(device, model[MODEL_EMBEDDING]);
     for (uint32_t i = 0; i < placement->layers; i++) {
         const struct weight *const *layer = &model[weights_of_layer(i)];
-        ops->project_qkv(device, i, layer[LAYER_ATTENTION_NORM], layer[LAYER_QKV]);
-        ops->attend(device, i);
+        struct qkv_weights qkv = {layer[LAYER_ATTENTION_NORM], layer[LAYER_QKV],
+                                  layer[LAYER_QUERY_NORM], layer[LAYER_KEY_NORM]};
+        ops->project_qkv(device, i, qkv);
+        ops->attend(device, i, placement->windows[i]);
         ops->project_residual(device, layer[LAYER_OUTPUT]);
         ops->project_gated(device, layer[LAYER_MLP_NORM], layer[LAYER_GATE_UP]);
         ops->project_residual(device, layer[LAYER_DOWN]);
@@ -178,14 +181,13 @@ bool model_load(struct model *model, struct device *device, struct progress prog
     if (!placement)
         return error_no_memory(error);
     placement->layers = model->config.shape.layers;
+    placement->windows = model->config.windows;
 
     uint64_t total_bytes = model_size(model, &device->info).bytes;
     struct model_size done = {0};
     for (size_t i = 0; i < count; i++) {
-        if (i == MODEL_HEAD && model->config.tied_head) {
-            placement->weights[i] = placement->weights[MODEL_EMBEDDING];
+        if (model->sources[i].part_count == 0)
             continue;
-        }
         if (!progress_report(progress, done.bytes, total_bytes, error))
             return false;
         placement->weights[i] = device->ops->weight_load(device, &model->sources[i], error);
@@ -193,6 +195,8 @@ bool model_load(struct model *model, struct device *device, struct progress prog
             return error_in_weight(i, error);
         source_size_add(&done, &model->sources[i], &device->info);
     }
+    if (model->config.tied_head)
+        placement->weights[MODEL_HEAD] = placement->weights[MODEL_EMBEDDING];
     *forward = (struct forward){forward_run, placement};
     return progress_report(progress, done.bytes, total_bytes, error);
 }

@@ -17,6 +17,8 @@ struct model_config {
     bool qkv_bias;
     bool output_bias;
     bool mlp_bias;
+    bool head_norms;                          /* on queries and keys */
+    const uint32_t *windows;                  /* of each layer */
     bool has_dynamic_rope;                    /* which would have let the context grow */
     int32_t end_tokens[MODEL_MAX_END_TOKENS]; /* from both files, distinct, all in the vocabulary */
     uint32_t end_token_count;

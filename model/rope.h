@@ -6,6 +6,6 @@
 #include "model/model.h"
 #include "runtime/arena.h"
 
-/* Sets the shape's frequencies, and has_dynamic_rope. The head size and context must be known. */
+/* Sets the frequencies, score_gain and has_dynamic_rope. Head size and context must be known. */
 bool rope_read(struct model_config *model, const json_t *config, struct arena *arena,
                struct error *error);

@@ -85,14 +85,17 @@ static bool layer_list(struct weight_source *sources, struct lister *lister, uin
     const struct model_config *config = lister->config;
     uint32_t hidden = config->shape.hidden;
     uint32_t mlp = config->shape.mlp;
-    uint32_t q = config->shape.heads * config->shape.head_size;
-    uint32_t kv = config->shape.kv_heads * config->shape.head_size;
+    uint32_t head = config->shape.head_size;
+    uint32_t q = config->shape.heads * head;
+    uint32_t kv = config->shape.kv_heads * head;
     /* clang-format off */
     const struct recipe recipes[LAYER_WEIGHTS] = {
         [LAYER_ATTENTION_NORM] = {WEIGHT_NORM, hidden, {{"input_layernorm", 0}}, false, false},
         [LAYER_QKV] = {WEIGHT_QKV, hidden,
             {{"self_attn.q_proj", q}, {"self_attn.k_proj", kv}, {"self_attn.v_proj", kv}},
             .has_bias = config->qkv_bias},
+        [LAYER_QUERY_NORM] = {WEIGHT_NORM, head, {{"self_attn.q_norm", 0}}, false, false},
+        [LAYER_KEY_NORM] = {WEIGHT_NORM, head, {{"self_attn.k_norm", 0}}, false, false},
         [LAYER_OUTPUT] = {WEIGHT_MATRIX, q, {{"self_attn.o_proj", hidden}},
             .has_bias = config->output_bias, .joins_residual = true},
         [LAYER_MLP_NORM] = {WEIGHT_NORM, hidden, {{"post_attention_layernorm", 0}}, false, false},
@@ -103,9 +106,11 @@ static bool layer_list(struct weight_source *sources, struct lister *lister, uin
     };
     /* clang-format on */
     snprintf(lister->prefix, sizeof lister->prefix, "model.layers.%u.", layer);
-    for (size_t i = 0; i < LAYER_WEIGHTS; i++)
-        if (!source_fill(&sources[i], lister, &recipes[i], error))
+    for (size_t i = 0; i < LAYER_WEIGHTS; i++) {
+        bool is_absent = !config->head_norms && (i == LAYER_QUERY_NORM || i == LAYER_KEY_NORM);
+        if (!is_absent && !source_fill(&sources[i], lister, &recipes[i], error))
             return false;
+    }
     return true;
 }
 

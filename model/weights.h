@@ -15,6 +15,8 @@ enum model_weight {
 enum layer_weight {
     LAYER_ATTENTION_NORM,
     LAYER_QKV,
+    LAYER_QUERY_NORM, /* these two have no parts in most models */
+    LAYER_KEY_NORM,
     LAYER_OUTPUT,
     LAYER_MLP_NORM,
     LAYER_GATE_UP,

@@ -90,9 +90,10 @@ bool identity_check(struct identity leader, struct identity worker, struct error
                      same_model, error))
         return false;
     if (leader.model.settings != worker.model.settings)
-        return error_set(error, TROUPE_UNSUPPORTED,
-                         "the worker's model has other RoPE or norm settings than the leader's. %s",
-                         same_model);
+        return error_set(
+            error, TROUPE_UNSUPPORTED,
+            "the worker's model has other RoPE, norm or window settings than the leader's. %s",
+            same_model);
     if (leader.model.weights != worker.model.weights)
         return error_set(error, TROUPE_UNSUPPORTED,
                          "the worker's model has the leader's shape, but other weights. %s",

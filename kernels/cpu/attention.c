@@ -23,6 +23,7 @@ struct band {
     uint32_t first_row;
     uint32_t position; /* of its first token */
     uint32_t tokens;
+    uint32_t window;
 };
 
 /* One band over one segment. */
@@ -35,7 +36,7 @@ struct attention_scratch {
     struct rows queries;
     struct rows totals;
     struct rows partials;
-    uint32_t *seen;
+    struct interval *seen;
     float *panels;
 };
 
@@ -50,6 +51,7 @@ struct attention {
 
 struct attention_job {
     const struct cpu *cpu;
+    uint32_t window;
     uint32_t band_count;
     uint32_t max_segments; /* of any band */
     uint32_t max_queries;  /* likewise */
@@ -93,7 +95,18 @@ static uint32_t band_queries(const struct cpu *cpu, const struct band *band)
     return band->tokens * cpu->attention->group;
 }
 
-static uint32_t band_segments(const struct band *band)
+/* The first key that a query sees. */
+static uint32_t query_start(const struct cpu *cpu, const struct band *band, uint32_t query)
+{
+    return window_start(band->position + query / cpu->attention->group, band->window);
+}
+
+static uint32_t band_first_segment(const struct band *band)
+{
+    return window_start(band->position, band->window) / SEGMENT_KEYS;
+}
+
+static uint32_t band_end_segment(const struct band *band)
 {
     return divide_up(band->position + band->tokens, SEGMENT_KEYS);
 }
@@ -111,22 +124,31 @@ static void band_begin(const struct cpu *cpu, const struct band *band,
                        const struct attention_scratch *scratch)
 {
     uint32_t size = cpu->config.shape.head_size;
-    float scale = 1 / sqrtf((float)size);
+    float scale = cpu->config.shape.score_gain / sqrtf((float)size);
     for (uint32_t query = 0; query < band_queries(cpu, band); query++)
         cpu->simd->scale(rows_at(scratch->queries, query), band_query(cpu, band, query), scale,
                          size);
 }
 
-/* Those before it come before the segment. */
-static uint32_t band_first_query(const struct cpu *cpu, const struct band *band, uint32_t segment)
+/* The queries that see any of the segment. */
+static struct interval piece_queries(const struct cpu *cpu, struct piece piece)
 {
-    uint32_t first_key = segment * SEGMENT_KEYS;
-    return (first_key - MIN(first_key, band->position)) * cpu->attention->group;
+    const struct band *band = piece.band;
+    uint32_t first_key = piece.segment * SEGMENT_KEYS;
+    uint64_t last_seer = (uint64_t)first_key + SEGMENT_KEYS - 1 + band->window - 1;
+    uint32_t first = first_key - MIN(first_key, band->position);
+    uint32_t end = MIN(last_seer + 1 - band->position, band->tokens);
+    return (struct interval){first * cpu->attention->group, end * cpu->attention->group};
+}
+
+static struct piece band_piece(const struct band *band, uint32_t index)
+{
+    return (struct piece){band, band_first_segment(band) + index};
 }
 
 static bool piece_exists(struct piece piece)
 {
-    return piece.band && piece.segment < band_segments(piece.band);
+    return piece.band && piece.segment < band_end_segment(piece.band);
 }
 
 /* How many of the segment's keys its last token sees. */
@@ -142,11 +164,14 @@ static void piece_attend(const struct cpu *cpu, struct piece piece, struct piece
 {
     const struct band *band = piece.band;
     uint32_t first_key = piece.segment * SEGMENT_KEYS;
-    uint32_t first = band_first_query(cpu, band, piece.segment);
-    uint32_t count = band_queries(cpu, band) - first;
+    struct interval queries = piece_queries(cpu, piece);
+    uint32_t first = queries.first;
+    uint32_t count = queries.end - first;
     for (uint32_t i = 0; i < count; i++) {
         uint32_t position = band->position + (first + i) / cpu->attention->group;
-        scratch->seen[i] = MIN(position + 1 - first_key, SEGMENT_KEYS);
+        uint32_t start = window_start(position, band->window);
+        scratch->seen[i] = (struct interval){start - MIN(start, first_key),
+                                             MIN(position + 1 - first_key, SEGMENT_KEYS)};
     }
     struct segment segment;
     kv_store_read(&cpu->store, band->head, first_key, piece_keys(piece), scratch->panels, &segment);
@@ -161,9 +186,14 @@ static void piece_attend(const struct cpu *cpu, struct piece piece, struct piece
 static void band_fold(const struct cpu *cpu, const struct band *band, uint32_t segment,
                       struct rows totals, struct rows partials)
 {
-    for (uint32_t i = band_first_query(cpu, band, segment); i < band_queries(cpu, band); i++)
-        cpu->simd->fold(partial_at(totals, i), partial_at(partials, i),
-                        cpu->config.shape.head_size);
+    struct interval queries = piece_queries(cpu, (struct piece){band, segment});
+    for (uint32_t i = queries.first; i < queries.end; i++) {
+        if (query_start(cpu, band, i) >= segment * SEGMENT_KEYS)
+            memcpy(rows_at(totals, i), rows_at(partials, i), totals.stride * sizeof(float));
+        else
+            cpu->simd->fold(partial_at(totals, i), partial_at(partials, i),
+                            cpu->config.shape.head_size);
+    }
 }
 
 static void band_end(const struct cpu *cpu, const struct band *band, struct rows totals)
@@ -181,29 +211,30 @@ static void band_task(const void *context, uint32_t task, uint32_t thread)
     const struct band *band = &cpu->attention->bands[task];
     const struct attention_scratch *scratch = &cpu->attention->scratch[thread];
     band_begin(cpu, band, scratch);
-    for (uint32_t segment = 0; segment < band_segments(band); segment++) {
+    uint32_t first = band_first_segment(band);
+    for (uint32_t segment = first; segment < band_end_segment(band); segment++) {
         struct piece next = {band, segment + 1};
         uint32_t next_task;
         if (!piece_exists(next) && pool_next_task(cpu->pool, thread, &next_task))
-            next = (struct piece){&cpu->attention->bands[next_task], 0};
+            next = band_piece(&cpu->attention->bands[next_task], 0);
         piece_attend(cpu, (struct piece){band, segment}, next, scratch,
-                     segment ? scratch->partials : scratch->totals);
-        if (segment)
+                     segment > first ? scratch->partials : scratch->totals);
+        if (segment > first)
             band_fold(cpu, band, segment, scratch->totals, scratch->partials);
     }
     band_end(cpu, band, scratch->totals);
 }
 
-static struct rows split_partials(const struct attention_job *job, size_t band, uint32_t segment)
+static struct rows split_partials(const struct attention_job *job, size_t band, uint32_t piece)
 {
     return rows_from(job->cpu->attention->split,
-                     (band * job->max_segments + segment) * job->max_queries);
+                     (band * job->max_segments + piece) * job->max_queries);
 }
 
 static struct piece split_piece(const struct attention_job *job, uint32_t task)
 {
-    return (struct piece){&job->cpu->attention->bands[task / job->max_segments],
-                          task % job->max_segments};
+    return band_piece(&job->cpu->attention->bands[task / job->max_segments],
+                      task % job->max_segments);
 }
 
 static void split_attend_task(const void *context, uint32_t task, uint32_t thread)
@@ -219,7 +250,7 @@ static void split_attend_task(const void *context, uint32_t task, uint32_t threa
         next = split_piece(job, next_task);
     band_begin(cpu, piece.band, &cpu->attention->scratch[thread]);
     piece_attend(cpu, piece, next, &cpu->attention->scratch[thread],
-                 split_partials(job, task / job->max_segments, piece.segment));
+                 split_partials(job, task / job->max_segments, task % job->max_segments));
 }
 
 static void split_fold_task(const void *context, uint32_t task, uint32_t thread)
@@ -228,8 +259,9 @@ static void split_fold_task(const void *context, uint32_t task, uint32_t thread)
     const struct attention_job *job = context;
     const struct band *band = &job->cpu->attention->bands[task];
     struct rows totals = split_partials(job, task, 0);
-    for (uint32_t segment = 1; segment < band_segments(band); segment++)
-        band_fold(job->cpu, band, segment, totals, split_partials(job, task, segment));
+    for (uint32_t i = 1; piece_exists(band_piece(band, i)); i++)
+        band_fold(job->cpu, band, band_piece(band, i).segment, totals,
+                  split_partials(job, task, i));
     band_end(job->cpu, band, totals);
 }
 
@@ -241,9 +273,11 @@ static void span_list_bands(struct attention_job *job, const struct plan_span *s
     for (uint32_t end = span->token_count; end > 0;) {
         uint32_t tokens = MIN(end, attention->band_tokens);
         end -= tokens;
-        struct band band = {head, span->first_token + end, span->position + end, tokens};
+        struct band band = {head, span->first_token + end, span->position + end, tokens,
+                            job->window};
         attention->bands[job->band_count++] = band;
-        job->max_segments = MAX(job->max_segments, band_segments(&band));
+        job->max_segments =
+            MAX(job->max_segments, band_end_segment(&band) - band_first_segment(&band));
         job->max_queries = MAX(job->max_queries, band_queries(job->cpu, &band));
     }
 }
@@ -256,11 +290,11 @@ static bool job_should_split(const struct attention_job *job)
            partials <= job->cpu->attention->split_capacity;
 }
 
-void attention_attend(struct device *device, uint32_t layer)
+void attention_attend(struct device *device, uint32_t layer, uint32_t window)
 {
     struct cpu *cpu = cpu_of(device);
     const struct plan *plan = cpu->step.plan;
-    struct attention_job job = {.cpu = cpu};
+    struct attention_job job = {.cpu = cpu, .window = window};
     for (const struct plan_span *span = plan->spans; span < plan->spans + plan->span_count;
          span++) {
         const uint32_t *table = plan->blocks + span->first_block;

@@ -7,4 +7,4 @@
 struct attention *attention_new(struct cpu *cpu);
 
 /* As `attend` in device_ops. */
-void attention_attend(struct device *device, uint32_t layer);
+void attention_attend(struct device *device, uint32_t layer, uint32_t window);

@@ -56,6 +56,12 @@ struct segment {
     uint32_t upcoming_count; /* 0 if that is not known */
 };
 
+/* Some neighbouring keys of a segment, or queries of a band. */
+struct interval {
+    uint32_t first;
+    uint32_t end;
+};
+
 /* Attention of one query over some keys, before the division by `sum`. */
 struct partial {
     float maximum;                             /* of the scores */
@@ -77,8 +83,9 @@ struct simd {
                      float (*outputs)[PRODUCT_MAX_ROWS]);
     /* Rounds an even count of inputs for a matrix `in_pairs`. NULL in a set that takes none. */
     void (*round_to_pairs)(float *pairs, const float *inputs, uint32_t count);
-    /* Query i sees the segment's first seen[i] keys: at least 1, and no fewer than query i - 1. */
-    void (*attend)(const struct segment *segment, struct rows queries, const uint32_t *seen,
+    /* Query i sees the keys seen[i]: at least 1, which start and end no sooner than query i - 1's.
+     */
+    void (*attend)(const struct segment *segment, struct rows queries, const struct interval *seen,
                    uint32_t count, struct rows partials);
     /* Extends `total` by the keys of `next`. */
     void (*fold)(struct partial *total, const struct partial *next, uint32_t head_size);

@@ -25,6 +25,7 @@ struct tokens_job {
     const struct cpu *cpu;
     void (*run)(const struct tokens_job *job, uint32_t row);
     const struct weight *table;
+    struct qkv_weights qkv;
     uint32_t layer;
     uint32_t task_tokens;
 };
@@ -100,6 +101,15 @@ void tokens_embed(struct device *device, const struct weight *table)
     group_rows_sum(cpu, cpu->residual, cpu->row_count);
 }
 
+static void head_turn(const struct cpu *cpu, float *head, const struct weight *norm,
+                      const float *turns)
+{
+    const struct device_shape *shape = &cpu->config.shape;
+    if (norm)
+        cpu->simd->normalize(head, head, norm->scales, shape->head_size, shape->norm_epsilon);
+    cpu->simd->rotate(head, turns, shape->head_size / 2);
+}
+
 static void token_cache(const struct tokens_job *job, uint32_t row)
 {
     const struct cpu *cpu = job->cpu;
@@ -108,23 +118,22 @@ static void token_cache(const struct tokens_job *job, uint32_t row)
     const float *turns = rows_at(tokens->turns, row);
     size_t size = cpu->config.shape.head_size;
     for (uint32_t head = 0; head < cpu->config.shape.heads; head++)
-        cpu->simd->rotate(rows_at(cpu->inner, row) + head * size, turns, size / 2);
+        head_turn(cpu, rows_at(cpu->inner, row) + head * size, job->qkv.query_norm, turns);
     for (uint32_t head = 0; head < cpu->config.shape.kv_heads; head++) {
         float *key = rows_at(tokens->keys, row) + head * size;
-        cpu->simd->rotate(key, turns, size / 2);
+        head_turn(cpu, key, job->qkv.key_norm, turns);
         kv_store_write(&cpu->store, (struct kv_head){token->table, job->layer, head},
                        token->position, key, rows_at(tokens->values, row) + head * size);
     }
 }
 
-void tokens_project_qkv(struct device *device, uint32_t layer, const struct weight *norm,
-                        const struct weight *qkv)
+void tokens_project_qkv(struct device *device, uint32_t layer, struct qkv_weights weights)
 {
     struct cpu *cpu = cpu_of(device);
     struct rows outputs[] = {cpu->inner, cpu->tokens->keys, cpu->tokens->values};
-    struct rows inputs = projection_normalize(cpu, norm, 0, cpu->row_count);
-    projection_store(cpu, qkv, inputs, cpu->row_count, outputs);
-    tokens_run((struct tokens_job){cpu, token_cache, .layer = layer});
+    struct rows inputs = projection_normalize(cpu, weights.norm, 0, cpu->row_count);
+    projection_store(cpu, weights.matrix, inputs, cpu->row_count, outputs);
+    tokens_run((struct tokens_job){cpu, token_cache, .qkv = weights, .layer = layer});
 }
 
 void tokens_narrow(struct cpu *cpu)

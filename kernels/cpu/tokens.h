@@ -9,8 +9,7 @@ struct tokens *tokens_new(struct cpu *cpu);
 
 /* As in device_ops. */
 void tokens_embed(struct device *device, const struct weight *table);
-void tokens_project_qkv(struct device *device, uint32_t layer, const struct weight *norm,
-                        const struct weight *qkv);
+void tokens_project_qkv(struct device *device, uint32_t layer, struct qkv_weights weights);
 
 /* Keeps only the rows that are sampled, in their order. Once the last layer has attended, nothing
  * reads the others again. A second call does nothing. */

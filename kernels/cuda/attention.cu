@@ -115,7 +115,9 @@ template <typename T, int SIZE>
 static __device__ void tile_attend(const attention &a, const step_tile &tile, uint32_t kv_head)
 {
     auto *chunks = dynamic_shared<kv_chunk<T, SIZE>>();
-    chunk_fetch(chunks[0], a, tile, kv_head, tile.first_key);
+    uint32_t start = tile_start(a, tile);
+    if (start < tile.end_key)
+        chunk_fetch(chunks[0], a, tile, kv_head, start);
     copy_group_close();
 
     uint32_t first_query = threadIdx.x / WARP * WARP_QUERIES;
@@ -129,7 +131,7 @@ static __device__ void tile_attend(const attention &a, const step_tile &tile, ui
 
     softmax<SIZE> total;
     softmax<SIZE> part;
-    for (uint32_t key = tile.first_key, stage = 0; key < tile.end_key; key += CHUNK_KEYS) {
+    for (uint32_t key = start, stage = 0; key < tile.end_key; key += CHUNK_KEYS) {
         uint32_t next_key = key + CHUNK_KEYS;
         if (next_key < tile.end_key)
             chunk_fetch(chunks[stage ^ 1], a, tile, kv_head, next_key);
@@ -141,6 +143,8 @@ static __device__ void tile_attend(const attention &a, const step_tile &tile, ui
             scores_compute(scores, fragments, chunks[stage]);
             if (next_key - 1 > warp_first.position)
                 scores_mask(scores, queries, key);
+            if (key < window_start(warp_last.position, a.window))
+                scores_mask_old(scores, queries, key, a.window);
             float kept[2];
             scores_weigh(scores, part, a.scale, kept);
             values_rescale(part, kept);
@@ -166,8 +170,9 @@ template <typename T>
 static __device__ void tile_prefetch(const attention &a, const step_tile &tile, uint32_t kv_head)
 {
     uint32_t shift = a.cache.block_shift;
-    uint32_t key = ((tile.first_key >> shift) + threadIdx.x) << shift;
-    if (key < min(tile.end_key, tile.first_key + SEGMENT_SHORT_KEYS))
+    uint32_t start = tile_start(a, tile);
+    uint32_t key = ((start >> shift) + threadIdx.x) << shift;
+    if (start < tile.end_key && key < min(tile.end_key, start + SEGMENT_SHORT_KEYS))
         prefetch_start(cache_key<T>(a.cache, a.step.blocks + tile.first_block, kv_head, key),
                        2 * a.cache.head_size * sizeof(T) << shift);
 }

@@ -34,7 +34,8 @@ static __global__ void __launch_bounds__(THREADS) portable_attention_kernel(atte
 
     float max = NO_MAX;
     float sum = 0;
-    for (uint32_t first = 0; first <= row.position; first += THREADS) {
+    uint32_t start = window_start(row.position, a.window);
+    for (uint32_t first = start; first <= row.position; first += THREADS) {
         uint32_t count = min(row.position + 1 - first, uint32_t{THREADS});
         float score = -INFINITY;
         if (threadIdx.x < count) {

@@ -109,7 +109,8 @@ static __device__ uint32_t item_claim(const attention &a, uint32_t &item)
     return item;
 }
 
-template <typename T, int SIZE> static __device__ void loader_run(ring<SIZE> &r, const attention &a)
+template <typename T, bool SLIDES, int SIZE>
+static __device__ void loader_run(ring<SIZE> &r, const attention &a)
 {
     cursor at;
     auto stage_fill = [&] {
@@ -127,7 +128,8 @@ template <typename T, int SIZE> static __device__ void loader_run(ring<SIZE> &r,
         uint32_t kv_head = item % a.cache.kv_heads;
         queries_fetch<T, SIZE>(r.stages[at.stage], a, tile, kv_head);
         stage_pass();
-        for (uint32_t key = 0; key < tile.end_key; key += CHUNK_KEYS) {
+        for (uint32_t key = SLIDES ? tile_start(a, tile) : 0; key < tile.end_key;
+             key += CHUNK_KEYS) {
             chunk_fetch<T, SIZE>(r.stages[at.stage], a, tile, kv_head, key);
             stage_pass();
         }
@@ -139,7 +141,7 @@ template <typename T, int SIZE> static __device__ void loader_run(ring<SIZE> &r,
 
 /* ---- Workers -------------------------------------------------------------------------------- */
 
-template <typename T, int SIZE> struct worker {
+template <typename T, int SIZE, bool SLIDES> struct worker {
     static constexpr int PANELS = SIZE / PANEL_SIDE;
     static constexpr int PANEL_PACKS = sizeof(panel) / sizeof(uint4);
 
@@ -211,6 +213,8 @@ template <typename T, int SIZE> struct worker {
     {
         if (key + CHUNK_KEYS - 1 > queries[0].position)
             scores_mask(scores, queries, key);
+        if (SLIDES && key < window_start(queries[1].position, a.window))
+            scores_mask_old(scores, queries, key, a.window);
         scores_weigh(scores, part, a.scale, kept);
     }
 
@@ -266,15 +270,17 @@ template <typename T, int SIZE> struct worker {
 
             softmax<SIZE> total;
             uint32_t end_key = warp_uniform(tile.end_key);
-            for (uint32_t key = 0; key < end_key; key = segment_end(key))
+            uint32_t start = SLIDES ? warp_uniform(tile_start(a, tile)) : 0;
+            for (uint32_t key = start; key < end_key; key = segment_end(key))
                 segment_attend(total, key, min(segment_end(key), end_key));
             output_store<T>(total, a, queries);
         }
     }
 };
 
-/* Elsewhere than on Hopper it takes no block of this size, which is how the host can tell. */
-template <typename T, int SIZE>
+/* Elsewhere than on Hopper it takes no block of this size, which is how the host can tell.
+ * Registers are too scarce to carry a window for models that have none. */
+template <typename T, int SIZE, bool SLIDES>
 static __global__ void __launch_bounds__(IS_HOPPER ? THREADS : WARP, 1)
     attention_wide_kernel(const __grid_constant__ attention a)
 {
@@ -288,24 +294,26 @@ static __global__ void __launch_bounds__(IS_HOPPER ? THREADS : WARP, 1)
     uint32_t group = warp_uniform(threadIdx.x / WARPGROUP);
     if (group == 0) {
         registers_shrink<LOADER_REGISTERS>();
-        loader_run<T>(r, a);
+        loader_run<T, SLIDES>(r, a);
     } else {
         registers_grow<WORKER_REGISTERS>();
-        worker<T, SIZE>{r, a, group - 1}.run();
+        worker<T, SIZE, SLIDES>{r, a, group - 1}.run();
     }
 }
 
 bool attention_wide_exists()
 {
     cudaFuncAttributes attributes = {};
-    cudaFuncGetAttributes(&attributes, attention_wide_kernel<__half, 128>);
+    cudaFuncGetAttributes(&attributes, attention_wide_kernel<__half, 128, false>);
     return attributes.maxThreadsPerBlock >= THREADS;
 }
 
 template <typename T, int SIZE> static void size_launch(const stream *stream, const attention &a)
 {
     uint32_t blocks = min(a.step.size.wide_tiles * a.cache.kv_heads, stream->multiprocessors);
-    launch(stream, attention_wide_kernel<T, SIZE>,
+    launch(stream,
+           a.window == WINDOW_WHOLE ? attention_wide_kernel<T, SIZE, false>
+                                    : attention_wide_kernel<T, SIZE, true>,
            {blocks, THREADS, sizeof(ring<SIZE>) + alignof(ring<SIZE>)}, a);
 }
 

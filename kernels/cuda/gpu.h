@@ -102,11 +102,10 @@ bool ceilings_time(struct gpu *gpu, struct device_ceilings *ceilings, struct err
 bool layers_prepare(struct gpu *gpu, struct error *error);
 void layers_embed(struct device *device, const struct weight *table);
 /* The end of project_qkv: from `projected` to the queries and the cache. */
-void layers_turn(struct gpu *gpu, uint32_t layer, const float *bias);
-void layers_project_qkv(struct device *device, uint32_t layer, const struct weight *norm,
-                        const struct weight *qkv);
-struct attention layers_attention(const struct gpu *gpu, uint32_t layer);
-void layers_attend(struct device *device, uint32_t layer);
+void layers_turn(struct gpu *gpu, uint32_t layer, struct qkv_weights weights);
+void layers_project_qkv(struct device *device, uint32_t layer, struct qkv_weights weights);
+struct attention layers_attention(const struct gpu *gpu, uint32_t layer, uint32_t window);
+void layers_attend(struct device *device, uint32_t layer, uint32_t window);
 void layers_project_gated(struct device *device, const struct weight *norm,
                           const struct weight *gate_up);
 void layers_project_residual(struct device *device, const struct weight *matrix);

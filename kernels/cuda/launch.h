@@ -125,7 +125,10 @@ struct rope {
     struct step step;
     struct cache cache;
     const void *qkv;
-    const float *bias; /* may be NULL */
+    const float *bias; /* may be NULL, and so may both norms */
+    const float *query_norm;
+    const float *key_norm;
+    float epsilon;
     const float2 *turns;
     void *queries;
     uint32_t heads;
@@ -142,7 +145,8 @@ struct attention {
     uint32_t *claims; /* of wide tiles; 0 between kernels */
     uint32_t heads;
     uint32_t width;
-    float scale; /* log2(e) / sqrt(head_size) */
+    float scale; /* of scores, with log2(e) */
+    uint32_t window;
 };
 
 enum {

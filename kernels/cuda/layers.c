@@ -100,13 +100,16 @@ void layers_embed(struct device *device, const struct weight *table)
                  gpu->config.shape.head_size / 2, gpu->activations.turns);
 }
 
-void layers_turn(struct gpu *gpu, uint32_t layer, const float *bias)
+void layers_turn(struct gpu *gpu, uint32_t layer, struct qkv_weights weights)
 {
     struct rope rope = {
         .step = gpu->step,
         .cache = cache_of(gpu, layer),
         .qkv = gpu->activations.projected,
-        .bias = bias,
+        .bias = weights.matrix->bias,
+        .query_norm = weights.query_norm ? weights.query_norm->data : NULL,
+        .key_norm = weights.key_norm ? weights.key_norm->data : NULL,
+        .epsilon = gpu->config.shape.norm_epsilon,
         .turns = gpu->activations.turns,
         .queries = gpu->activations.queries,
         .heads = gpu->config.shape.heads,
@@ -117,12 +120,11 @@ void layers_turn(struct gpu *gpu, uint32_t layer, const float *bias)
     gpu->inner = rope.queries;
 }
 
-void layers_project_qkv(struct device *device, uint32_t layer, const struct weight *norm,
-                        const struct weight *qkv)
+void layers_project_qkv(struct device *device, uint32_t layer, struct qkv_weights weights)
 {
     struct gpu *gpu = gpu_of(device);
-    project(gpu, norm, qkv);
-    layers_turn(gpu, layer, qkv->bias);
+    project(gpu, weights.norm, weights.matrix);
+    layers_turn(gpu, layer, weights);
 }
 
 /* After the last attention, only the rows that are sampled can change anything. */
@@ -143,8 +145,9 @@ static void rows_drop(struct gpu *gpu)
     gpu->inner = inner.target;
 }
 
-struct attention layers_attention(const struct gpu *gpu, uint32_t layer)
+struct attention layers_attention(const struct gpu *gpu, uint32_t layer, uint32_t window)
 {
+    const struct device_shape *shape = &gpu->config.shape;
     return (struct attention){
         .step = gpu->step,
         .cache = cache_of(gpu, layer),
@@ -152,16 +155,17 @@ struct attention layers_attention(const struct gpu *gpu, uint32_t layer)
         .output = gpu->activations.attended,
         .partials = gpu->activations.partials,
         .claims = gpu->activations.claims,
-        .heads = gpu->config.shape.heads,
+        .heads = shape->heads,
         .width = gpu->widths.query,
-        .scale = (float)(M_LOG2E / sqrt(gpu->config.shape.head_size)),
+        .scale = (float)(M_LOG2E * shape->score_gain / sqrt(shape->head_size)),
+        .window = window,
     };
 }
 
-void layers_attend(struct device *device, uint32_t layer)
+void layers_attend(struct device *device, uint32_t layer, uint32_t window)
 {
     struct gpu *gpu = gpu_of(device);
-    struct attention attention = layers_attention(gpu, layer);
+    struct attention attention = layers_attention(gpu, layer, window);
     if (gpu->stager.wave_tiles) {
         attention_launch(&gpu->context.stream, attention);
         attention_fold_launch(&gpu->context.stream, attention);

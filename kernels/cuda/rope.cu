@@ -1,5 +1,5 @@
-/* From the merged QKV product to attention's inputs: adds the bias, turns queries and keys, and
- * writes keys and values to the cache. */
+/* From the merged QKV product to attention's inputs: adds the bias, normalizes and turns queries
+ * and keys, and writes keys and values to the cache. */
 #include "kernels/cuda/cache.cuh"
 
 constexpr int THREADS = 128;
@@ -44,6 +44,48 @@ static __device__ void halves_store(const rope &r, T *target, const halves<N> &x
     pack_store(target + r.cache.head_size / 2, x.high);
 }
 
+template <int N> static __device__ float halves_square(const halves<N> &x)
+{
+    float sum = 0;
+#pragma unroll
+    for (int i = 0; i < N; i++)
+        sum = fmaf(x.high.at[i], x.high.at[i], fmaf(x.low.at[i], x.low.at[i], sum));
+    return sum;
+}
+
+/* The threads of a head pool their squares if a warp holds whole heads. Else each reads it all. */
+template <int N, typename T>
+static __device__ float head_square(const rope &r, const T *qkv, uint32_t head, const halves<N> &x)
+{
+    uint32_t lanes = r.cache.head_size / 2 / N;
+    float sum = 0;
+    if (WARP % lanes != 0) {
+        for (uint32_t lane = 0; lane < lanes; lane++)
+            sum += halves_square(halves_load<N>(r, qkv, head, lane * N));
+        return sum;
+    }
+    uint32_t mask = ALL_LANES >> (WARP - lanes) << (threadIdx.x % WARP / lanes * lanes);
+    sum = halves_square(x);
+    for (uint32_t distance = 1; distance < lanes; distance *= 2)
+        sum += __shfl_xor_sync(mask, sum, distance);
+    return sum;
+}
+
+/* Squares that overflow would scale the head to zeros, which look like a result. */
+template <int N>
+static __device__ void halves_normalize(halves<N> &x, const rope &r, const float *weights,
+                                        float squares)
+{
+    uint32_t size = r.cache.head_size;
+    float scale = isfinite(squares) ? 1 / sqrtf(squares / size + r.epsilon) : NAN;
+    halves<N> weight = {pack_load<N>(weights), pack_load<N>(weights + size / 2)};
+#pragma unroll
+    for (int i = 0; i < N; i++) {
+        x.low.at[i] = x.low.at[i] * scale * weight.low.at[i];
+        x.high.at[i] = x.high.at[i] * scale * weight.high.at[i];
+    }
+}
+
 template <int N> static __device__ void halves_turn(halves<N> &x, const float2 *first_turn)
 {
     pack<float2, N> turns = *reinterpret_cast<const pack<float2, N> *>(first_turn);
@@ -79,6 +121,9 @@ template <typename T, int N> static __global__ void rope_kernel(rope r)
     step_row row = r.step.rows[index];
     const T *qkv = static_cast<const T *>(r.qkv) + index * r.qkv_width;
     halves<N> x = halves_load<N>(r, qkv, head, first);
+    if (r.query_norm)
+        halves_normalize(x, r, (head < r.heads ? r.query_norm : r.key_norm) + first,
+                         head_square(r, qkv, head, x));
     halves_turn(x, r.turns + index * half + first);
     if (head < r.heads) {
         T *queries = static_cast<T *>(r.queries) + index * r.query_width;

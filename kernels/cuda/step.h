@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/plan.h"
+#include "kernels/window.h"
 
 #ifdef __CUDACC__
 #define STEP_FUNCTION static inline __host__ __device__

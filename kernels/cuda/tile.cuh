@@ -55,6 +55,15 @@ __device__ inline query query_find(const attention &a, const step_tile &tile, ui
             index < tile.query_count};
 }
 
+/* The start of the first chunk that any of the tile's queries sees. It may be past the last key. */
+__device__ inline uint32_t tile_start(const attention &a, const step_tile &tile)
+{
+    if (a.window == WINDOW_WHOLE)
+        return tile.first_key;
+    uint32_t start = window_start(query_find(a, tile, 0, 0).position, a.window);
+    return max(tile.first_key, start - start % CHUNK_KEYS);
+}
+
 /* Where a query, or its output, starts. */
 template <int SIZE> __device__ inline size_t query_offset(const attention &a, const query &query)
 {
@@ -76,6 +85,21 @@ __device__ inline void scores_mask(chunk_scores &scores, const query (&queries)[
 #pragma unroll
         for (int i = 0; i < CHUNK_KEYS / 4; i++) {
             if (i / 2 * 8 + i % 2 > last_seen)
+                scores[i / 2][2 * side + i % 2] = -INFINITY;
+        }
+    }
+}
+
+/* The same for keys that have left the window. */
+__device__ inline void scores_mask_old(chunk_scores &scores, const query (&queries)[2],
+                                       uint32_t first_key, uint32_t window)
+{
+#pragma unroll
+    for (int side = 0; side < 2; side++) {
+        int first_seen = window_start(queries[side].position, window) - first_key - lane_column();
+#pragma unroll
+        for (int i = 0; i < CHUNK_KEYS / 4; i++) {
+            if (i / 2 * 8 + i % 2 < first_seen)
                 scores[i / 2][2 * side + i % 2] = -INFINITY;
         }
     }

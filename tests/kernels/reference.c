@@ -46,17 +46,21 @@ void reference_log_softmax(double *values, uint32_t count)
         values[i] -= log_total;
 }
 
+static void vector_normalize(const struct reference *reference, double *outputs,
+                             const double *inputs, const struct toy_weight *norm)
+{
+    uint32_t size = norm->parts[0].tensor.columns;
+    double squares = 0;
+    for (uint32_t i = 0; i < size; i++)
+        squares += inputs[i] * inputs[i];
+    double root = sqrt(squares / size + reference->toy->shape.norm_epsilon);
+    for (uint32_t i = 0; i < size; i++)
+        outputs[i] = rounded(reference, inputs[i] / root * norm->parts[0].values[i]);
+}
+
 static void normalize(const struct reference *reference, const struct toy_weight *norm)
 {
-    const struct device_shape *shape = &reference->toy->shape;
-    double squares = 0;
-    for (uint32_t i = 0; i < shape->hidden; i++)
-        squares += reference->residual[i] * reference->residual[i];
-    double root = sqrt(squares / shape->hidden + shape->norm_epsilon);
-    for (uint32_t i = 0; i < shape->hidden; i++) {
-        reference->normalized[i] =
-            rounded(reference, reference->residual[i] / root * norm->parts[0].values[i]);
-    }
+    vector_normalize(reference, reference->normalized, reference->residual, norm);
 }
 
 static void multiply(const struct reference *reference, double *outputs, const double *inputs,
@@ -80,9 +84,13 @@ static void residual_add(const struct reference *reference, const struct toy_wei
         reference->residual[i] = rounded(reference, reference->residual[i] + reference->other[i]);
 }
 
-static void rotate(const struct reference *reference, double *heads, uint32_t count)
+static void rotate(const struct reference *reference, double *heads, uint32_t count,
+                   const struct toy_weight *norm)
 {
     const struct device_shape *shape = &reference->toy->shape;
+    for (size_t at = 0; norm->part_count && at < (size_t)count * shape->head_size;
+         at += shape->head_size)
+        vector_normalize(reference, heads + at, heads + at, norm);
     uint32_t half = shape->head_size / 2;
     for (uint32_t i = 0; i < half; i++) {
         double angle = (float)reference->position * shape->rope_frequencies[i];
@@ -99,7 +107,7 @@ static void rotate(const struct reference *reference, double *heads, uint32_t co
 
 /* Replaces the query with the output. */
 static void head_attend(const struct reference *reference, double *query, const double *keys,
-                        const double *values)
+                        const double *values, uint32_t window)
 {
     size_t size = reference->toy->shape.head_size;
     size_t stride = reference->toy->shape.kv_heads * size;
@@ -108,7 +116,9 @@ static void head_attend(const struct reference *reference, double *query, const 
         double sum = 0;
         for (size_t i = 0; i < size; i++)
             sum += query[i] * keys[key * stride + i];
-        scores[key] = sum / sqrt((double)size);
+        bool is_seen = reference->position - key < window;
+        scores[key] =
+            is_seen ? sum * reference->toy->shape.score_gain / sqrt((double)size) : -INFINITY;
     }
     reference_log_softmax(scores, reference->position + 1);
     double output[TOY_MAX_HEAD_SIZE] = {0};
@@ -134,11 +144,12 @@ static void layer_run(const struct reference *reference, uint32_t layer)
     multiply(reference, reference->inner, reference->normalized, &weights[TOY_QKV], 0);
     multiply(reference, keys + newest, reference->normalized, &weights[TOY_QKV], 1);
     multiply(reference, values + newest, reference->normalized, &weights[TOY_QKV], 2);
-    rotate(reference, reference->inner, shape->heads);
-    rotate(reference, keys + newest, shape->kv_heads);
+    rotate(reference, reference->inner, shape->heads, &weights[TOY_QUERY_NORM]);
+    rotate(reference, keys + newest, shape->kv_heads, &weights[TOY_KEY_NORM]);
     for (size_t head = 0; head < shape->heads; head++) {
         size_t shared = head * shape->kv_heads / shape->heads * size;
-        head_attend(reference, reference->inner + head * size, keys + shared, values + shared);
+        head_attend(reference, reference->inner + head * size, keys + shared, values + shared,
+                    reference->toy->windows[layer]);
     }
     residual_add(reference, &weights[TOY_OUTPUT]);
 

@@ -13,9 +13,10 @@ from tests.oracle import checkpoints, scores
 # Racecheck takes seconds for each million weights in each step, so each form is large in one way.
 SMALL = {"num_hidden_layers": 1, "num_attention_heads": 2, "num_key_value_heads": 1}
 BIASED = {"attention_bias": True, "mlp_bias": True, "head_dim": 128, "dtype": "float16"}
+WINDOW = {"use_sliding_window": True, "sliding_window": 200, "max_window_layers": 0}
 FORMS = {
     "head-128": (BIASED | {"hidden_size": 576}, "own"),
-    "head-64": ({"model_type": "qwen2", "head_dim": 64, "dtype": "bfloat16"}, "auto"),
+    "head-64": ({"model_type": "qwen3", "head_dim": 64, "dtype": "bfloat16"} | WINDOW, "auto"),
     "portable": (BIASED | {"vocab_size": 5003}, "portable"),
 }
 SAMPLING = [

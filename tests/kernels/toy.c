@@ -18,6 +18,11 @@ const struct toy_design toy_designs[] = {
     {"head 64, ratio 8", 96, 8, 1, 64, 96, 256, DTYPE_FLOAT16, 67, 600, .tied_head = true},
     {"head 80, biases", 75, 2, 2, 80, 101, 99, DTYPE_BFLOAT16, 270, 600, .qkv_bias = true,
      .other_biases = true},
+    {"head 128, norms, windows", 64, 4, 1, 128, 64, 200, DTYPE_BFLOAT16, 580, 1900,
+     .head_norms = true, .windows = {300, 2}},
+    {"head 64, windows", 64, 1, 1, 64, 64, 200, DTYPE_FLOAT16, 300, 1700, .windows = {1, 37}},
+    {"head 40, norms, a window", 48, 2, 1, 40, 64, 99, DTYPE_FLOAT16, 290, 600, .qkv_bias = true,
+     .head_norms = true, .windows = {0, 256}},
     {"wide", 1576, 2, 1, 64, 40, 64, DTYPE_FLOAT16, 19, 140, .other_biases = true},
     {"vocabulary 32,001", 32, 1, 1, 64, 808, 32001, DTYPE_BFLOAT16, 15, 70, .qkv_bias = false},
 };
@@ -73,10 +78,10 @@ static struct toy_tensor tensor_new(const struct toy *toy, struct tensor tensor)
     return made;
 }
 
-static void norm_add(struct toy *toy, uint32_t index)
+static void norm_add(struct toy *toy, uint32_t index, uint32_t columns)
 {
     struct tensor tensor = {
-        .rows = 1, .columns = toy->shape.hidden, .seed = index, .center = 1, .spread = 0.5F};
+        .rows = 1, .columns = columns, .seed = index, .center = 1, .spread = 0.5F};
     toy->weights[index] = (struct toy_weight){.kind = WEIGHT_NORM, .part_count = 1};
     toy->weights[index].parts[0] = tensor_new(toy, tensor);
 }
@@ -104,11 +109,15 @@ static void layer_add(struct toy *toy, uint32_t first)
     uint32_t hidden = design->hidden;
     uint32_t queries = design->heads * design->head_size;
     uint32_t keys = design->kv_heads * design->head_size;
-    norm_add(toy, first + TOY_ATTENTION_NORM);
+    norm_add(toy, first + TOY_ATTENTION_NORM, hidden);
+    if (design->head_norms) {
+        norm_add(toy, first + TOY_QUERY_NORM, design->head_size);
+        norm_add(toy, first + TOY_KEY_NORM, design->head_size);
+    }
     for (int part = 0; part < 3; part++)
         part_add(toy, first + TOY_QKV, part == 0 ? queries : keys, hidden, design->qkv_bias);
     part_add(toy, first + TOY_OUTPUT, hidden, queries, design->other_biases);
-    norm_add(toy, first + TOY_MLP_NORM);
+    norm_add(toy, first + TOY_MLP_NORM, hidden);
     for (int part = 0; part < 2; part++)
         part_add(toy, first + TOY_GATE_UP, design->mlp, hidden, design->other_biases);
     part_add(toy, first + TOY_DOWN, hidden, design->mlp, design->other_biases);
@@ -130,14 +139,17 @@ struct toy *toy_new(const struct toy_design *design, enum dtype held)
         .vocabulary = design->vocabulary,
         .norm_epsilon = 1e-3F, /* large enough to miss */
         .rope_frequencies = toy->frequencies,
+        .score_gain = design->head_norms ? 1.3F : 1,
     };
     for (uint32_t i = 0; i < design->head_size / 2; i++)
         toy->frequencies[i] = powf(10000, -2.0F * (float)i / (float)design->head_size);
 
-    for (uint32_t layer = 0; layer < TOY_LAYERS; layer++)
+    for (uint32_t layer = 0; layer < TOY_LAYERS; layer++) {
         layer_add(toy, layer * TOY_ROLES);
+        toy->windows[layer] = design->windows[layer] ? design->windows[layer] : WINDOW_WHOLE;
+    }
     part_add(toy, TOY_EMBEDDING, design->vocabulary, design->hidden, false);
-    norm_add(toy, TOY_FINAL_NORM);
+    norm_add(toy, TOY_FINAL_NORM, design->hidden);
     if (!design->tied_head) {
         part_add(toy, TOY_HEAD, design->vocabulary, design->hidden, false);
         toy_set(toy, TOY_EMBEDDING, TOY_POISON, 0, NAN);
@@ -179,6 +191,7 @@ int32_t *toy_tokens(const struct toy *toy, uint32_t count, uint64_t seed)
 bool toy_load(const struct toy *toy, struct device *device, struct toy_loaded *loaded,
               struct error *error)
 {
+    *loaded = (struct toy_loaded){.windows = toy->windows};
     for (uint32_t i = 0; i < TOY_WEIGHTS; i++) {
         const struct toy_weight *weight = &toy->weights[i];
         struct weight_source source = {
@@ -190,23 +203,29 @@ bool toy_load(const struct toy *toy, struct device *device, struct toy_loaded *l
             source.parts[part] = weight->parts[part].tensor;
             source.biases[part] = weight->biases[part].tensor;
         }
-        loaded->weights[i] = weight->part_count ? device->ops->weight_load(device, &source, error)
-                                                : loaded->weights[TOY_EMBEDDING];
+        if (weight->part_count == 0)
+            continue;
+        loaded->weights[i] = device->ops->weight_load(device, &source, error);
         if (!loaded->weights[i])
             return false;
     }
+    if (toy->design.tied_head)
+        loaded->weights[TOY_HEAD] = loaded->weights[TOY_EMBEDDING];
     return true;
 }
 
 void toy_forward(const void *model, struct device *device)
 {
     const struct device_ops *ops = device->ops;
-    const struct weight *const *weights = ((const struct toy_loaded *)model)->weights;
+    const struct toy_loaded *loaded = model;
+    const struct weight *const *weights = loaded->weights;
     ops->embed(device, weights[TOY_EMBEDDING]);
     for (uint32_t i = 0; i < TOY_LAYERS; i++) {
         const struct weight *const *layer = weights + i * TOY_ROLES;
-        ops->project_qkv(device, i, layer[TOY_ATTENTION_NORM], layer[TOY_QKV]);
-        ops->attend(device, i);
+        struct qkv_weights qkv = {layer[TOY_ATTENTION_NORM], layer[TOY_QKV], layer[TOY_QUERY_NORM],
+                                  layer[TOY_KEY_NORM]};
+        ops->project_qkv(device, i, qkv);
+        ops->attend(device, i, loaded->windows[i]);
         ops->project_residual(device, layer[TOY_OUTPUT]);
         ops->project_gated(device, layer[TOY_MLP_NORM], layer[TOY_GATE_UP]);
         ops->project_residual(device, layer[TOY_DOWN]);

@@ -30,6 +30,8 @@ struct toy_design {
     bool other_biases;
     bool tied_head;
     enum toy_weights weights;
+    bool head_norms;
+    uint32_t windows[TOY_LAYERS]; /* 0 for the whole context */
 };
 
 struct toy_tensor {
@@ -48,6 +50,8 @@ struct toy_weight {
 enum toy_role {
     TOY_ATTENTION_NORM,
     TOY_QKV,
+    TOY_QUERY_NORM,
+    TOY_KEY_NORM,
     TOY_OUTPUT,
     TOY_MLP_NORM,
     TOY_GATE_UP,
@@ -64,15 +68,17 @@ struct toy {
     struct device_shape shape;
     enum dtype held; /* the format that the device converts weights to */
     float frequencies[TOY_MAX_HEAD_SIZE / 2];
+    uint32_t windows[TOY_LAYERS];
     struct toy_weight weights[TOY_WEIGHTS];
 };
 
 /* A toy's weights on one device. */
 struct toy_loaded {
     const struct weight *weights[TOY_WEIGHTS];
+    const uint32_t *windows;
 };
 
-/* Between them: MHA and GQA ratios, head sizes, odd widths, biases and stored formats. */
+/* Between them: MHA and GQA ratios, head sizes, odd widths, biases, windows and stored formats. */
 extern const struct toy_design toy_designs[];
 extern const size_t toy_design_count;
 

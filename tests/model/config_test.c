@@ -9,6 +9,8 @@
 TestSuite(config, .timeout = 60, .fini = opening_reset);
 
 #define QWEN2 "'architectures': ['Qwen2ForCausalLM'], 'model_type': 'qwen2'"
+#define MISTRAL "'architectures': ['MistralForCausalLM'], 'model_type': 'mistral'"
+#define WINDOW_OF_8 "'use_sliding_window': true, 'sliding_window': 8"
 #define LLAMA3_BANDS "'rope_type': 'llama3', 'factor': 8, 'low_freq_factor': 1"
 
 static const struct model_config *config_with(const char *changes)
@@ -50,14 +52,29 @@ Test(config, each_family_has_its_own_biases)
     cr_assert(config->qkv_bias && !config->output_bias && !config->mlp_bias);
 }
 
-Test(config, a_window_that_changes_nothing_is_accepted)
+Test(config, each_family_has_its_own_switches_for_a_window)
 {
-    config_with(QWEN2 ", 'sliding_window': 8, 'max_window_layers': 0");
-    config_with(QWEN2 ", 'use_sliding_window': true, 'sliding_window': 8, 'max_window_layers': 2");
-    config_with(QWEN2 ", 'use_sliding_window': true, 'sliding_window': null, "
-                      "'max_window_layers': 0, 'max_position_embeddings': 8192");
-    config_with(QWEN2 ", 'layer_types': ['full_attention', 'full_attention']");
-    cr_assert_eq(config_with("'sliding_window': 512")->max_context, 512);
+    const struct {
+        const char *changes;
+        uint32_t windows[2]; /* 0 for the whole context */
+    } cases[] = {
+        {"'sliding_window': 512", {0, 0}},
+        {MISTRAL ", 'sliding_window': 8, 'max_window_layers': 1", {8, 8}},
+        {MISTRAL ", 'sliding_window': 512", {0, 0}},
+        {MISTRAL ", 'max_position_embeddings': 8192", {4096, 4096}},
+        {MISTRAL ", 'max_position_embeddings': 8192, 'sliding_window': null", {0, 0}},
+        {QWEN2 ", 'sliding_window': 8, 'max_window_layers': 0", {0, 0}},
+        {QWEN2 ", " WINDOW_OF_8, {0, 0}},
+        {QWEN2 ", " WINDOW_OF_8 ", 'max_window_layers': 1", {0, 8}},
+        {QWEN2 ", " WINDOW_OF_8 ", 'layer_types': ['sliding_attention', 'full_attention']", {8, 0}},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const uint32_t *windows = config_with(cases[i].changes)->windows;
+        for (size_t layer = 0; layer < 2; layer++) {
+            uint32_t window = cases[i].windows[layer];
+            cr_expect_eq(windows[layer], window ? window : WINDOW_WHOLE, "%s", cases[i].changes);
+        }
+    }
 }
 
 Test(config, every_form_of_rope_settings_gives_the_same_frequencies)
@@ -113,7 +130,6 @@ Test(config, other_mathematics_is_refused_by_name)
         {"'model_type': 'granite'", "granite"},
         {"'quantization_config': {'quant_method': 'gptq'}", "quantization_config*gptq*unquantized"},
         {"'hidden_act': 'gelu'", "hidden_act*gelu"},
-        {"'rope_scaling': {'type': 'yarn', 'factor': 4}", "rope_scaling*yarn"},
         {"'rope_parameters': {'rope_type': 'longrope'}", "rope_parameters*longrope"},
         {"'rope_parameters': {'full_attention': {}}", "rope_parameters for each type"},
         {"'partial_rotary_factor': 0.5", "partial_rotary_factor"},
@@ -121,14 +137,9 @@ Test(config, other_mathematics_is_refused_by_name)
         {"'rope_interleaved': true", "rope_interleaved"},
         {"'is_causal': false", "is_causal"},
         {"'attention_chunk_size': 64", "attention_chunk_size"},
-        {"'sliding_window': 511", "sliding_window*max_position_embeddings to 511"},
-        {QWEN2 ", 'use_sliding_window': true, 'sliding_window': 8, 'max_window_layers': 1",
-         "sliding_window"},
-        {QWEN2 ", 'use_sliding_window': true, 'max_window_layers': 0, "
-               "'max_position_embeddings': 8192",
-         "sliding_window (4096"},
-        {QWEN2 ", 'layer_types': ['full_attention', 'sliding_attention']",
-         "layer_types*layer 1 sliding_attention"},
+        {"'sliding_window': 511", "sliding_window*LlamaForCausalLM*Remove it"},
+        {QWEN2 ", 'layer_types': ['full_attention', 'linear_attention']",
+         "layer_types*layer 1 linear_attention"},
         {"'dtype': 'int8'", "int8"},
         {"'eos_token_id': [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16]", "than 16"},
     };
@@ -155,6 +166,11 @@ Test(config, a_setting_of_the_wrong_type_or_range_is_named)
         {"'hidden_act': 'silu\\u0000x'", "hidden_act"},
         {"'eos_token_id': ['</s>']", "eos_token_id"},
         {"'layer_types': 'full_attention'", "layer_types"},
+        {"'layer_types': ['full_attention']", "layer_types must be a list of 2"},
+        {QWEN2 ", 'layer_types': ['full_attention', 'sliding_attention']",
+         "layer 1 sliding_attention, but no sliding_window"},
+        {MISTRAL ", 'sliding_window': 0", "sliding_window"},
+        {"'rope_scaling': {'type': 'yarn', 'attention_factor': 1e30}", "attention_factor"},
         {"'rope_theta': 0", "rope_theta"},
         {"'rope_theta': 1e-37, 'rope_scaling': {'type': 'linear', 'factor': 1e-37}", "not finite"},
         {"'rope_scaling': 2", "rope_scaling must be an object"},
@@ -223,6 +239,9 @@ Test(config, real_configs_imply_the_published_parameter_counts)
         {"llama-3.1-8b.json", 8030261248, DTYPE_BFLOAT16},
         {"llama-3.2-1b.json", 1235814400, DTYPE_BFLOAT16},
         {"mistral-7b-instruct-v0.3.json", 7248023552, DTYPE_BFLOAT16},
+        {"mistral-7b-v0.1.json", 7241732096, DTYPE_BFLOAT16},
+        {"qwen3-0.6b.json", 596049920, DTYPE_BFLOAT16},
+        {"qwen3-8b.json", 8190735360, DTYPE_BFLOAT16},
         {"qwen2.5-0.5b.json", 494032768, DTYPE_BFLOAT16},
         {"qwen2.5-7b.json", 7615616512, DTYPE_BFLOAT16},
         {"smollm2-135m-finetune.json", 134515008, DTYPE_FLOAT32},
@@ -236,8 +255,8 @@ Test(config, real_configs_imply_the_published_parameter_counts)
     }
     real_config_copy("fp8-llama-3.1-405b.json");
     expect_refused(true, TROUPE_UNSUPPORTED, "quantization_config");
-    real_config_copy("mistral-7b-v0.1.json");
-    expect_refused(true, TROUPE_UNSUPPORTED, "sliding_window (4096");
+    real_config_copy("qwen3-30b-a3b.json");
+    expect_refused(true, TROUPE_UNSUPPORTED, "Qwen3MoeForCausalLM");
     real_config_copy("mixtral-8x7b.json");
     expect_refused(true, TROUPE_UNSUPPORTED, "MixtralForCausalLM");
 }

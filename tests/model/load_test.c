@@ -45,15 +45,14 @@ static void embed(struct device *device, const struct weight *table)
     record(device, "embed(%zu) ", table->number);
 }
 
-static void project_qkv(struct device *device, uint32_t layer, const struct weight *norm,
-                        const struct weight *qkv)
+static void project_qkv(struct device *device, uint32_t layer, struct qkv_weights weights)
 {
-    record(device, "qkv%u(%zu,%zu) ", layer, norm->number, qkv->number);
+    record(device, "qkv%u(%zu,%zu) ", layer, weights.norm->number, weights.matrix->number);
 }
 
-static void attend(struct device *device, uint32_t layer)
+static void attend(struct device *device, uint32_t layer, uint32_t window)
 {
-    record(device, "attend%u ", layer);
+    record(device, "attend%u%s ", layer, window == WINDOW_WHOLE ? "" : " in a window");
 }
 
 static void project_gated(struct device *device, const struct weight *norm,

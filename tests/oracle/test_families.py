@@ -1,4 +1,4 @@
-"""Each family, config form and storage format gives the logprobs of transformers on the CPU."""
+"""Each family, config form and storage format gives the logprobs of transformers."""
 
 import json
 import subprocess
@@ -16,6 +16,10 @@ LLAMA3 = {
     "high_freq_factor": 4.0,
     "original_max_position_embeddings": 64,
 }
+YARN = {"rope_type": "yarn", "factor": 8.0, "original_max_position_embeddings": 64}
+QWEN3 = {"model_type": "qwen3", "head_dim": 64}
+WINDOW = {"use_sliding_window": True, "sliding_window": 70}
+NO_WINDOW = {"use_sliding_window": False, "sliding_window": None, "layer_types": None}
 PLAIN_ROPE = {"rope_parameters": None, "rope_scaling": None, "rope_theta": 10000.0}
 
 
@@ -48,10 +52,45 @@ CASES = {
         edit=PLAIN_ROPE | {"rope_scaling": {"type": "linear", "factor": 3.0}}, misreading=PLAIN_ROPE
     ),
     "old rope llama3": Case(edit=PLAIN_ROPE | {"rope_scaling": LLAMA3}, misreading=PLAIN_ROPE),
+    "rope yarn": Case(
+        {"rope_parameters": YARN},
+        misreading={"rope_parameters": YARN | {"attention_factor": 1.0}},
+    ),
+    "old rope yarn": Case(
+        {"model_type": "qwen2"},
+        edit=PLAIN_ROPE | {"rope_scaling": {"type": "yarn", "factor": 4.0}},
+        misreading=PLAIN_ROPE,
+    ),
+    "rope yarn with every setting": Case(
+        {
+            "head_dim": 64,
+            "rope_parameters": YARN
+            | {
+                "beta_fast": 4,
+                "beta_slow": 0.5,
+                "mscale": 2,
+                "mscale_all_dim": 1,
+                "truncate": False,
+            },
+        },
+        misreading={"rope_parameters": YARN},
+    ),
+    "rope yarn with its own gain": Case(
+        {"rope_parameters": YARN | {"attention_factor": 0.8}}, misreading={"rope_parameters": YARN}
+    ),
     "rope dynamic": Case({"rope_parameters": {"rope_type": "dynamic", "factor": 4.0}}),
     "mistral": Case({"model_type": "mistral", "sliding_window": None, "head_dim": 32}),
     "mistral window as long as the context": Case(
         {"model_type": "mistral", "sliding_window": 512}, misreading={"sliding_window": 64}
+    ),
+    "mistral window": Case(
+        {"model_type": "mistral", "sliding_window": 33, "head_dim": 128},
+        misreading={"sliding_window": 34},
+    ),
+    "mistral window in some layers": Case(
+        {"model_type": "mistral", "sliding_window": 33, "head_dim": 16},
+        edit={"layer_types": ["sliding_attention", "full_attention"]},
+        misreading={"layer_types": ["sliding_attention"] * 2},
     ),
     "mistral has no biases, whatever it says": Case(
         {"model_type": "mistral"}, edit={"attention_bias": True, "mlp_bias": True}
@@ -70,28 +109,69 @@ CASES = {
         {"model_type": "qwen2"},
         edit={"layer_types": None, "sliding_window": 8, "max_window_layers": 0},
     ),
+    "qwen2 window in upper layers": Case(
+        {"model_type": "qwen2", "max_window_layers": 1} | WINDOW,
+        edit={"layer_types": None},
+        misreading={"max_window_layers": 0},
+    ),
+    "qwen3": Case(QWEN3),
+    "qwen3 default head_dim, tied, bfloat16": Case(
+        {"model_type": "qwen3", "tie_word_embeddings": True, "dtype": "bfloat16"}
+    ),
+    "qwen3 attention_bias": Case(
+        QWEN3 | {"attention_bias": True, "head_dim": 24}, misreading={"attention_bias": False}
+    ),
+    "qwen3 yarn and a window by layer_types": Case(
+        QWEN3
+        | WINDOW
+        | {"layer_types": ["sliding_attention", "full_attention"], "rope_parameters": YARN},
+        misreading=NO_WINDOW,
+    ),
 }
 
 
-@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-def test_logprobs_match_transformers(batch, tmp_path, figure, case):
-    folder = checkpoints.write(
-        tmp_path, checkpoints.TINY | case.settings, max_shard_size=case.shard_size
-    )
-    assert (folder / "model.safetensors.index.json").exists() == (case.shard_size != "1GB")
-    checkpoints.config_edit(folder, case.edit)
+@pytest.fixture(params=CASES.values(), ids=CASES)
+def case(request):
+    return request.param
+
+
+@pytest.fixture
+def folder(case, tmp_path):
+    checkpoints.write(tmp_path, checkpoints.TINY | case.settings, max_shard_size=case.shard_size)
+    assert (tmp_path / "model.safetensors.index.json").exists() == (case.shard_size != "1GB")
+    checkpoints.config_edit(tmp_path, case.edit)
+    return tmp_path
+
+
+def transformers_runs(folder, runs, dtype="float32"):
+    return scores.from_transformers(scores.transformers_load(folder, dtype), runs)
+
+
+def test_logprobs_match_transformers(batch, folder, figure, case):
     runs = scores.from_troupe(batch, folder, checkpoints.random_prompts(folder, [2, 37, 300]), 20)
-
-    def largest_error():
-        references = scores.from_transformers(scores.transformers_load(folder), runs)
-        return scores.errors(runs, references).max()
-
-    error = largest_error()
+    error = scores.errors(runs, transformers_runs(folder, runs)).max()
     figure(f"largest error {error:.1e}")
     assert error < scores.FLOAT32_TOLERANCE
     if case.misreading:
         checkpoints.config_edit(folder, case.misreading)
-        assert largest_error() > 100 * scores.FLOAT32_TOLERANCE
+        misread = transformers_runs(folder, runs)
+        assert scores.errors(runs, misread).max() > 100 * scores.FLOAT32_TOLERANCE
+
+
+def test_a_gpu_is_as_near_as_transformers_in_16_bits(gpu, batch, folder, figure, case):
+    dtype = "bfloat16" if case.settings.get("dtype") == "bfloat16" else "float16"
+    prompts = checkpoints.random_prompts(folder, [2, 37, 300])
+    flags = ("--dtype", dtype, "--max-batch", 4)
+    runs = scores.from_troupe(batch, folder, prompts, 20, *flags, devices=gpu)
+    truth = transformers_runs(folder, runs)
+    ours, theirs = (
+        scores.errors(it, truth) for it in (runs, transformers_runs(folder, runs, dtype))
+    )
+    figure(f"mean error {ours.mean():.1e}, {ours.mean() / theirs.mean():.2f} of transformers'")
+    assert ours.mean() <= 1.5 * theirs.mean() and ours.max() <= 2 * theirs.max()
+    if case.misreading:
+        checkpoints.config_edit(folder, case.misreading)
+        assert scores.errors(runs, transformers_runs(folder, runs)).max() > 10 * theirs.max()
 
 
 def test_dynamic_rope_says_where_it_stops(troupe, tmp_path):

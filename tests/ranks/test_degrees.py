@@ -22,6 +22,15 @@ MODELS = {
     "tied": {"tie_word_embeddings": True},
     "biases": {"attention_bias": True, "mlp_bias": True},
     "28-heads": QWEN_HEADS,
+    "qwen3": {
+        "model_type": "qwen3",
+        "head_dim": 32,
+        "use_sliding_window": True,
+        "sliding_window": 9,
+        "max_window_layers": 1,
+        "rope_parameters": {"rope_type": "yarn", "factor": 4.0},
+    },
+    "mistral": {"model_type": "mistral", "sliding_window": 9},
 }
 
 
@@ -45,7 +54,7 @@ def agreement_check(batch, folder, ranks, lengths, *flags, device="cpu", tokens=
 @pytest.mark.parametrize(
     ("name", "ranks"),
     [(name, ranks) for name in ("plain", "tied", "biases") for ranks in (2, 3, 4)]
-    + [("plain", 6), ("28-heads", 3), ("28-heads", 8)],
+    + [("plain", 6), ("qwen3", 2), ("qwen3", 3), ("mistral", 2), ("28-heads", 3), ("28-heads", 8)],
 )
 def test_a_group_agrees_with_one_rank(batch, checkpoint, name, ranks):
     agreement_check(batch, checkpoint(**MODELS[name]), ranks, [1, 17, 90])
@@ -78,7 +87,7 @@ def test_prompts_of_512_1024_and_1536_tokens_pass_at_two_ranks(batch, model, dev
     [("plain", 2)]
     + [
         pytest.param(*case, marks=pytest.mark.slow)
-        for case in [("biases", 3), ("tied", 4), ("28-heads", 3), ("28-heads", 8)]
+        for case in [("biases", 3), ("tied", 4), ("qwen3", 2), ("28-heads", 3), ("28-heads", 8)]
     ],
 )
 def test_batching_chunking_and_preemption_change_no_bit(batch, checkpoint, tmp_path, name, ranks):

@@ -16,7 +16,16 @@ FLAGS = ("--max-batch", 4, "--collective", "nccl")
 
 
 @pytest.mark.parametrize(
-    ("name", "ranks"), [("tied", 2), ("biases", 3), ("plain", 4), ("28-heads", 3), ("28-heads", 8)]
+    ("name", "ranks"),
+    [
+        ("tied", 2),
+        ("biases", 3),
+        ("plain", 4),
+        ("qwen3", 3),
+        ("mistral", 2),
+        ("28-heads", 3),
+        ("28-heads", 8),
+    ],
 )
 def test_a_group_agrees_with_one_rank(gpu, batch, checkpoint, name, ranks):
     folder = checkpoint(**MODELS[name])

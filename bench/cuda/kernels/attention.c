@@ -10,7 +10,7 @@ enum {
 static void attention_start(struct bench *bench, uint32_t turn)
 {
     bench->gpu->inner = bench->scratch;
-    layers_attend(&bench->gpu->device, turn % COPIES);
+    layers_attend(&bench->gpu->device, turn % COPIES, WINDOW_WHOLE);
 }
 
 static void portable_start(struct bench *bench, uint32_t turn)
@@ -24,7 +24,7 @@ static void portable_start(struct bench *bench, uint32_t turn)
 
 static void fold_start(struct bench *bench, uint32_t turn)
 {
-    attention_fold_launch(bench->stream, layers_attention(bench->gpu, turn % COPIES));
+    attention_fold_launch(bench->stream, layers_attention(bench->gpu, turn % COPIES, WINDOW_WHOLE));
 }
 
 static uint16_t *attention_fetch(struct bench *bench, size_t count)

@@ -36,7 +36,7 @@ static void norm_start(struct bench *bench, uint32_t turn)
 
 static void rope_start(struct bench *bench, uint32_t turn)
 {
-    layers_turn(bench->gpu, turn % COPIES, NULL);
+    layers_turn(bench->gpu, turn % COPIES, (struct qkv_weights){.matrix = &(struct weight){0}});
 }
 
 static void activation_start(struct bench *bench, uint32_t turn)

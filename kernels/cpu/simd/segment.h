@@ -51,18 +51,21 @@ SIMD_INLINE void segment_score(uint32_t height, const struct segment *segment, s
 }
 
 /* Turns one query's scores into weights, and starts its partial. */
-SIMD_INLINE void segment_weigh(float *scores, uint32_t keys, struct partial *partial,
+SIMD_INLINE void segment_weigh(float *scores, struct interval seen, struct partial *partial,
                                uint32_t head_size)
 {
-    for (uint32_t key = keys; key % LANES; key++)
+    uint32_t first = seen.first - seen.first % LANES;
+    for (uint32_t key = first; key < seen.first; key++)
         scores[key] = -INFINITY;
-    vec largest = vec_load(scores);
-    for (uint32_t key = LANES; key < keys; key += LANES)
+    for (uint32_t key = seen.end; key % LANES; key++)
+        scores[key] = -INFINITY;
+    vec largest = vec_load(scores + first);
+    for (uint32_t key = first + LANES; key < seen.end; key += LANES)
         largest = vec_max(largest, vec_load(scores + key));
     float maximum = vec_largest(largest);
 
     vec sum = {0};
-    for (uint32_t key = 0; key < keys; key += LANES) {
+    for (uint32_t key = first; key < seen.end; key += LANES) {
         vec weights = vec_exp(vec_load(scores + key) - maximum);
         vec_store(scores + key, weights);
         sum += weights;
@@ -118,28 +121,44 @@ SIMD_FUNCTION void segment_mix(uint32_t height, const struct segment_mix *mix)
         TILE_CALL(height, segment_mix_tile, 1, mix, element);
 }
 
+/* A later query starts and ends no sooner, so those that see any one key are neighbours. */
+SIMD_FUNCTION void segment_mix_seen(uint32_t height, const struct interval *seen,
+                                    const struct segment_mix *all)
+{
+    struct segment_mix mix = *all;
+    mix.end = seen[0].first;
+    for (struct interval seeing = {0}; seeing.first < height;) {
+        mix.first = mix.end;
+        while (seeing.end < height && seen[seeing.end].first <= mix.first)
+            seeing.end++;
+        mix.end = seen[seeing.first].end;
+        if (seeing.end < height)
+            mix.end = MIN(mix.end, seen[seeing.end].first);
+        mix.weights = all->weights + seeing.first;
+        mix.partials = rows_from(all->partials, seeing.first);
+        if (seeing.first < seeing.end)
+            segment_mix(seeing.end - seeing.first, &mix);
+        while (seeing.first < height && seen[seeing.first].end <= mix.end)
+            seeing.first++;
+    }
+}
+
 SIMD_FUNCTION void segment_attend(const struct segment *segment, struct rows queries,
-                                  const uint32_t *seen, uint32_t count, struct rows partials)
+                                  const struct interval *seen, uint32_t count, struct rows partials)
 {
     _Alignas(vec) float scores[TILE_HEIGHT][SEGMENT_KEYS];
     const float *panels[FETCH_MAX_PANELS];
-    struct fetch fetch = fetch_begin(segment, seen[count - 1], panels);
+    struct fetch fetch = fetch_begin(segment, seen[count - 1].end, panels);
     for (uint32_t first = 0, height; first < count; first += height) {
         height = tile_height(count - first);
-        const uint32_t *keys = seen + first;
+        const struct interval *keys = seen + first;
         struct rows outputs = rows_from(partials, first);
-        TILE_CALL(height, segment_score, segment, rows_from(queries, first), keys[height - 1],
+        TILE_CALL(height, segment_score, segment, rows_from(queries, first), keys[height - 1].end,
                   scores, &fetch);
         for (uint32_t t = 0; t < height; t++)
             segment_weigh(scores[t], keys[t], partial_at(outputs, t), segment->head_size);
-
-        /* Query t and all after it see the keys from `mixed` to keys[t]. */
-        for (uint32_t t = 0, mixed = 0; t < height; mixed = keys[t++]) {
-            struct segment_mix mix = {segment, scores + t, rows_from(outputs, t),
-                                      mixed,   keys[t],    &fetch};
-            if (mixed < keys[t])
-                segment_mix(height - t, &mix);
-        }
+        segment_mix_seen(height, keys,
+                         &(struct segment_mix){segment, scores, outputs, .fetch = &fetch});
     }
 }
 
