@@ -111,12 +111,12 @@ static __device__ void partial_store(const softmax<SIZE> &total, const attention
     }
 }
 
-template <typename T, int SIZE>
+template <typename T, int SIZE, bool SLIDES>
 static __device__ void tile_attend(const attention &a, const step_tile &tile, uint32_t kv_head)
 {
     auto *chunks = dynamic_shared<kv_chunk<T, SIZE>>();
-    uint32_t start = tile_start(a, tile);
-    if (start < tile.end_key)
+    uint32_t start = tile_start<SLIDES>(a, tile);
+    if (!SLIDES || start < tile.end_key)
         chunk_fetch(chunks[0], a, tile, kv_head, start);
     copy_group_close();
 
@@ -143,7 +143,7 @@ static __device__ void tile_attend(const attention &a, const step_tile &tile, ui
             scores_compute(scores, fragments, chunks[stage]);
             if (next_key - 1 > warp_first.position)
                 scores_mask(scores, queries, key);
-            if (key < window_start(warp_last.position, a.window))
+            if (SLIDES && key < window_start(warp_last.position, a.window))
                 scores_mask_old(scores, queries, key, a.window);
             float kept[2];
             scores_weigh(scores, part, a.scale, kept);
@@ -166,18 +166,18 @@ static __device__ void tile_attend(const attention &a, const step_tile &tile, ui
 }
 
 /* Asks for the tile's first short segment, which in a small step is all of it. */
-template <typename T>
+template <typename T, bool SLIDES>
 static __device__ void tile_prefetch(const attention &a, const step_tile &tile, uint32_t kv_head)
 {
     uint32_t shift = a.cache.block_shift;
-    uint32_t start = tile_start(a, tile);
+    uint32_t start = tile_start<SLIDES>(a, tile);
     uint32_t key = ((start >> shift) + threadIdx.x) << shift;
-    if (start < tile.end_key && key < min(tile.end_key, start + SEGMENT_SHORT_KEYS))
+    if (key < min(tile.end_key, start + SEGMENT_SHORT_KEYS))
         prefetch_start(cache_key<T>(a.cache, a.step.blocks + tile.first_block, kv_head, key),
                        2 * a.cache.head_size * sizeof(T) << shift);
 }
 
-template <typename T, int SIZE>
+template <typename T, int SIZE, bool SLIDES>
 static __global__ void __launch_bounds__(THREADS, ATTENTION_BLOCKS_PER_SM)
     attention_kernel(attention a)
 {
@@ -187,11 +187,11 @@ static __global__ void __launch_bounds__(THREADS, ATTENTION_BLOCKS_PER_SM)
     uint32_t kv_heads = a.cache.kv_heads;
     uint32_t items = header.tile_count * kv_heads;
     if (blockIdx.x < items)
-        tile_prefetch<T>(a, tiles[blockIdx.x / kv_heads], blockIdx.x % kv_heads);
+        tile_prefetch<T, SLIDES>(a, tiles[blockIdx.x / kv_heads], blockIdx.x % kv_heads);
     previous_kernel_wait();
     for (uint32_t item = blockIdx.x; item < items; item += gridDim.x) {
         step_tile tile = tiles[item / kv_heads];
-        tile_attend<T, SIZE>(a, tile, item % kv_heads);
+        tile_attend<T, SIZE, SLIDES>(a, tile, item % kv_heads);
     }
 }
 
@@ -223,7 +223,9 @@ void attention_launch(const stream *stream, attention a)
     with_tile_form(stream->dtype, a.cache.head_size, [&](auto type, auto size) {
         using T = decltype(type);
         constexpr int SIZE = decltype(size)::value;
-        launch(stream, attention_kernel<T, SIZE>,
+        launch(stream,
+               a.window == WINDOW_WHOLE ? attention_kernel<T, SIZE, false>
+                                        : attention_kernel<T, SIZE, true>,
                {a.step.size.tiles * a.cache.kv_heads, THREADS, 2 * sizeof(kv_chunk<T, SIZE>)}, a);
     });
 }

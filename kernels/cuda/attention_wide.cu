@@ -128,7 +128,7 @@ static __device__ void loader_run(ring<SIZE> &r, const attention &a)
         uint32_t kv_head = item % a.cache.kv_heads;
         queries_fetch<T, SIZE>(r.stages[at.stage], a, tile, kv_head);
         stage_pass();
-        for (uint32_t key = SLIDES ? tile_start(a, tile) : 0; key < tile.end_key;
+        for (uint32_t key = SLIDES ? tile_start<SLIDES>(a, tile) : 0; key < tile.end_key;
              key += CHUNK_KEYS) {
             chunk_fetch<T, SIZE>(r.stages[at.stage], a, tile, kv_head, key);
             stage_pass();
@@ -270,7 +270,7 @@ template <typename T, int SIZE, bool SLIDES> struct worker {
 
             softmax<SIZE> total;
             uint32_t end_key = warp_uniform(tile.end_key);
-            uint32_t start = SLIDES ? warp_uniform(tile_start(a, tile)) : 0;
+            uint32_t start = SLIDES ? warp_uniform(tile_start<SLIDES>(a, tile)) : 0;
             for (uint32_t key = start; key < end_key; key = segment_end(key))
                 segment_attend(total, key, min(segment_end(key), end_key));
             output_store<T>(total, a, queries);
@@ -278,8 +278,7 @@ template <typename T, int SIZE, bool SLIDES> struct worker {
     }
 };
 
-/* Elsewhere than on Hopper it takes no block of this size, which is how the host can tell.
- * Registers are too scarce to carry a window for models that have none. */
+/* Elsewhere than on Hopper it takes no block of this size, which is how the host can tell. */
 template <typename T, int SIZE, bool SLIDES>
 static __global__ void __launch_bounds__(IS_HOPPER ? THREADS : WARP, 1)
     attention_wide_kernel(const __grid_constant__ attention a)

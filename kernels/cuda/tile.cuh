@@ -55,10 +55,12 @@ __device__ inline query query_find(const attention &a, const step_tile &tile, ui
             index < tile.query_count};
 }
 
-/* The start of the first chunk that any of the tile's queries sees. It may be past the last key. */
+/* The start of the first chunk that any of the tile's queries sees. It may be past the last key.
+ * Registers are too scarce for a window that is not used, so each kernel has a form that SLIDES. */
+template <bool SLIDES>
 __device__ inline uint32_t tile_start(const attention &a, const step_tile &tile)
 {
-    if (a.window == WINDOW_WHOLE)
+    if (!SLIDES)
         return tile.first_key;
     uint32_t start = window_start(query_find(a, tile, 0, 0).position, a.window);
     return max(tile.first_key, start - start % CHUNK_KEYS);
