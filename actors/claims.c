@@ -141,10 +141,11 @@ bool claims_settle(struct claims *claims)
         }
     }
     reservation->claim_count = 0;
+    claims->was_refused = refused;
     claims->most_admissions = refused ? 2 * admitted + 2 : claims->setting->limits.step.max_batch;
     if (!claims->unseatable)
         return claims->left_leavers;
-    roster_fail(claims->roster, claims->unseatable, &error_out_of_memory);
+    job_fail(claims->unseatable, &error_out_of_memory);
     claims->unseatable = NULL;
     return true;
 }

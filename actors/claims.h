@@ -11,6 +11,7 @@ struct claims {
     struct reservation reservation;
     struct sequence **claimants; /* whose each claim is */
     uint32_t most_admissions;    /* to offer at once: few while the pool keeps refusing them */
+    bool was_refused;            /* the pool had no room for the last admission offered */
     bool left_leavers;           /* more could have left than one reservation holds */
     struct job *unseatable; /* memory ran out for its history; it fails once the answer is in */
 };

@@ -1,6 +1,8 @@
 /* The coordinator actor. */
 #include "actors/coordinator.h"
 
+#include <stdio.h>
+
 #include "runtime/stage.h"
 
 #define CONNECT_PATIENCE_NS (60 * NS_PER_S)
@@ -12,6 +14,9 @@ bool coordinator_init(struct coordinator *c, struct arena *arena, bool is_ready)
     c->members = arena_new(arena, c->setting->limits.ranks, sizeof *c->members);
     for (uint32_t rank = 0; c->members && rank < c->setting->limits.ranks; rank++)
         c->members[rank] = (struct member){is_ready, .answer_due_ns = CLOCK_NEVER};
+    const struct limits *limits = &c->setting->limits;
+    snprintf(c->name, sizeof c->name, limits->replicas > 1 ? "replica %u" : "the group",
+             c->first_rank / limits->ranks);
     c->state = is_ready ? GROUP_READY : GROUP_FORMING;
     c->has_been_ready = is_ready;
     c->transport = c->setting->transports.first;
@@ -58,6 +63,11 @@ static bool is_stepping(const struct coordinator *c, const struct member *member
 static uint64_t ranks_at_fault(const struct coordinator *c, uint64_t late)
 {
     return c->unsummed && (late & *c->unsummed) ? late & *c->unsummed : late;
+}
+
+static struct rank_list ranks_name(const struct coordinator *c, uint64_t mask)
+{
+    return rank_list(mask << c->first_rank);
 }
 
 static double seconds(uint64_t ns)
@@ -136,7 +146,7 @@ static void group_lose(struct coordinator *c, const struct error *error)
         c->losses = 0;
     if (recovery_ns > 0 && ++c->losses > GROUP_MAX_LOSSES) {
         c->cause = *error;
-        error_prepend(&c->cause, "the group was lost %u times in a row, and is given up",
+        error_prepend(&c->cause, "%s was lost %u times in a row, and is given up", c->name,
                       c->losses);
     }
     if (recovery_ns == 0 || c->losses > GROUP_MAX_LOSSES) {
@@ -144,9 +154,8 @@ static void group_lose(struct coordinator *c, const struct error *error)
         return;
     }
 
-    log_write(&c->setting->log, TROUPE_LOG_WARNING,
-              "%.*s. Waiting up to %g s for the group to form", error_sentence_size(error),
-              error->message, seconds(recovery_ns));
+    log_write(&c->setting->log, TROUPE_LOG_WARNING, "%.*s. Waiting up to %g s for %s to form",
+              error_sentence_size(error), error->message, seconds(recovery_ns), c->name);
     if (c->state == GROUP_READY) {
         c->awaits_scheduler = true;
         edge_send(c->to_scheduler, (struct message){.kind = MESSAGE_GROUP_LOST});
@@ -189,7 +198,8 @@ static bool reports_agree(struct coordinator *c)
     const struct rank_report *first = c->report.device.kind[0] ? &c->report : &c->members[0].report;
     for (uint32_t rank = 0; rank < c->setting->limits.ranks; rank++) {
         struct error error;
-        if (!rank_report_check(&c->members[rank].report, rank, first, &error)) {
+        if (!rank_report_check(&c->members[rank].report, c->first_rank + rank, first, c->first_rank,
+                               &error)) {
             members_dismiss(c, UINT64_C(1) << rank);
             group_lose(c, &error);
             return false;
@@ -202,7 +212,7 @@ static void group_ready(struct coordinator *c)
 {
     if (c->has_been_ready) {
         stat_add(&c->setting->stats->group_restarts, 1);
-        log_write(&c->setting->log, TROUPE_LOG_INFO, "the group has formed again");
+        log_write(&c->setting->log, TROUPE_LOG_INFO, "%s has formed again", c->name);
     } else {
         c->report = reports_add(c);
     }
@@ -232,11 +242,11 @@ static void absentees_give_up(struct coordinator *c, uint64_t absent)
     if (c->has_been_ready)
         error_format(&c->cause, TROUPE_DEVICE, NULL,
                      "%.*s. Then %s did not come back within --recovery-window, %g s",
-                     error_sentence_size(&cause), cause.message, rank_list(absent).text,
+                     error_sentence_size(&cause), cause.message, ranks_name(c, absent).text,
                      seconds(patience->recovery_ns));
     else
         error_format(&c->cause, TROUPE_TIMEOUT, "join_timeout_s",
-                     "%s did not join within --join-timeout, %g s", rank_list(absent).text,
+                     "%s did not join within --join-timeout, %g s", ranks_name(c, absent).text,
                      seconds(patience->join_ns));
     group_fail(c);
 }
@@ -252,7 +262,7 @@ static void forming_watch(struct coordinator *c)
     } else if (late) {
         struct error error;
         error_format(&error, TROUPE_TIMEOUT, NULL, "%s did not finish %s within %g s",
-                     rank_list(late).text, phase_name(c->phase), seconds(phase_patience_ns(c)));
+                     ranks_name(c, late).text, phase_name(c->phase), seconds(phase_patience_ns(c)));
         if (transport_fall_back(c, &error))
             return;
         members_dismiss(c, late);
@@ -282,9 +292,9 @@ static bool draws_agree(struct coordinator *c, const struct step *step)
         for (uint32_t i = 0; i < step->plan.sample_count; i++) {
             if (results[i].token != step->results[i].token)
                 return error_set(&c->cause, TROUPE_DEVICE,
-                                 "ranks 0 and %u drew different tokens from the same logits. Run "
+                                 "ranks %u and %u drew different tokens from the same logits. Run "
                                  "every rank on the same system libraries",
-                                 rank);
+                                 c->first_rank, c->first_rank + rank);
         }
     }
     return true;
@@ -314,7 +324,7 @@ static void steps_watch(struct coordinator *c)
     struct error error;
     error_format(&error, TROUPE_DEVICE, NULL,
                  "%s did not finish a step within --step-timeout, %g s",
-                 rank_list(ranks_at_fault(c, ranks_where(c, is_stepping))).text,
+                 ranks_name(c, ranks_at_fault(c, ranks_where(c, is_stepping))).text,
                  seconds(c->setting->patience.step_ns));
     group_lose(c, &error);
 }

@@ -28,6 +28,7 @@ struct member {
 /* Its times are by its watch. */
 struct coordinator {
     const struct setting *setting;
+    uint32_t first_rank; /* ranks are named by their place among all the replicas' */
     struct edge *from_scheduler;
     struct edge *to_scheduler;
     struct edge *from_ranks; /* one for each rank */
@@ -36,6 +37,7 @@ struct coordinator {
      * turns with the coordinator. NULL without one. */
     const uint64_t *unsummed;
 
+    char name[24]; /* "the group" or "replica 1" */
     struct watch watch;
     struct member *members;
     enum group_state state;

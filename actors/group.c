@@ -49,18 +49,20 @@ const char *transport_settings(enum transport transport)
 }
 
 bool rank_report_check(const struct rank_report *report, uint32_t rank,
-                       const struct rank_report *others, struct error *error)
+                       const struct rank_report *others, uint32_t other_rank, struct error *error)
 {
     const struct device_info *own = &report->device;
     if (strcmp(own->kind, others->device.kind) != 0)
-        return error_set(error, TROUPE_UNSUPPORTED,
-                         "rank %u computes on %s, but rank 0 on %s. Use one kind of device, and on "
-                         "CPUs the --kernels that all of them have",
-                         rank, own->kind, others->device.kind);
+        return error_set(
+            error, TROUPE_UNSUPPORTED,
+            "rank %u computes on %s, but rank %u on %s. Use one kind of device, and on "
+            "CPUs the --kernels that all of them have",
+            rank, own->kind, other_rank, others->device.kind);
     if (own->dtype != others->device.dtype)
         return error_set(error, TROUPE_UNSUPPORTED,
-                         "rank %u chose %s, but rank 0 %s. Give a --dtype that all of them have",
-                         rank, dtype_name(own->dtype), dtype_name(others->device.dtype));
+                         "rank %u chose %s, but rank %u %s. Give a --dtype that all of them have",
+                         rank, dtype_name(own->dtype), other_rank,
+                         dtype_name(others->device.dtype));
     return true;
 }
 

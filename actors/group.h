@@ -61,6 +61,6 @@ const char *transport_settings(enum transport transport);
 
 /* Fails if two ranks would not draw the same token from the same logits. */
 bool rank_report_check(const struct rank_report *report, uint32_t rank,
-                       const struct rank_report *others, struct error *error);
+                       const struct rank_report *others, uint32_t other_rank, struct error *error);
 /* Adds a rank to a group's report, which starts zeroed. */
 void rank_report_add(struct rank_report *group, const struct rank_report *report);

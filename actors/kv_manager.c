@@ -151,15 +151,24 @@ static enum message_kind forget(struct kv_manager *manager)
     return MESSAGE_FORGOTTEN;
 }
 
-static void figures_publish(const struct kv_manager *manager)
+static void figure_publish(const struct kv_manager *manager, const char *name,
+                           _Atomic uint64_t *total, uint32_t *published, uint32_t share)
+{
+    stat_add(total, (uint64_t)share - *published);
+    *published = share;
+    trace_counter(manager->track, name, *total);
+}
+
+static void figures_publish(struct kv_manager *manager)
 {
     struct stats *stats = manager->setting->stats;
-    stat_set(&stats->kv_blocks_cached, manager->cache.pool.cached);
-    stat_set(&stats->swap_blocks_held, manager->swap.held);
-    stat_set(&stats->kv_blocks_held, manager->cache.pool.held);
-    trace_counter(manager->track, "KV blocks held", manager->cache.pool.held);
-    trace_counter(manager->track, "KV blocks cached", manager->cache.pool.cached);
-    trace_counter(manager->track, "swap blocks held", manager->swap.held);
+    const struct block_pool *pool = &manager->cache.pool;
+    figure_publish(manager, "KV blocks cached", &stats->kv_blocks_cached,
+                   &manager->published.cached, pool->cached);
+    figure_publish(manager, "swap blocks held", &stats->swap_blocks_held,
+                   &manager->published.swapped, manager->swap.held);
+    figure_publish(manager, "KV blocks held", &stats->kv_blocks_held, &manager->published.held,
+                   pool->held);
 }
 
 uint64_t kv_manager_step(void *state, uint64_t now_ns)

@@ -21,6 +21,11 @@ struct kv_manager {
      * because copies run in order and before the rest of their step. */
     struct plan_copy *copies;
     uint32_t copy_count;
+    struct {
+        uint32_t held;
+        uint32_t cached;
+        uint32_t swapped;
+    } published; /* its share of the stats */
 };
 
 /* The fields above the gap are the caller's to set first, here and in the other actors. */

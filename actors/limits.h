@@ -21,10 +21,16 @@ struct limits {
     uint32_t kv_blocks;
     uint32_t swap_blocks;
     uint32_t max_queue;
-    uint32_t ranks;
+    uint32_t ranks; /* of one replica, like all of the above but max_queue */
+    uint32_t replicas;
     bool prefix_cache;
     const char *context_remedy; /* a sentence on how to raise max_context */
 };
+
+static inline uint32_t limits_all_ranks(const struct limits *limits)
+{
+    return limits->ranks * limits->replicas;
+}
 
 static inline bool limits_block_size_is_sound(uint32_t size)
 {

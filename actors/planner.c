@@ -191,7 +191,7 @@ static enum label_kind token_land(struct roster *roster, struct sequence *sequen
     bool is_end = request_ends_at(job->request, token);
     if (!is_end && sequence->length < job->limit)
         return LABEL_TOKEN;
-    roster_end(roster, sequence);
+    sequence_end(sequence);
     return is_end ? LABEL_END : LABEL_LAST;
 }
 
@@ -209,7 +209,7 @@ static struct label sample_land(struct roster *roster, const struct plan_sample 
         /* Whether the request fails is for the detokenizer to say: a stop string may have ended
          * this choice a token or two ago. */
         label.kind = LABEL_FAILED;
-        roster_end(roster, sequence);
+        sequence_end(sequence);
     } else if (is_draw) {
         label.kind = token_land(roster, sequence, token);
     }

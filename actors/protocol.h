@@ -5,6 +5,8 @@
  *                   RESERVE, PREEMPT  v     v  STEP
  *                             KV manager   coordinator -STEP-> executor 0 ... executor N-1
  *
+ * Each replica has a KV manager, a coordinator and executors of its own.
+ *
  * A handle in a message goes with it: the sender may not touch it until a message brings it back.
  * An id is never reused, so a message about a request that has finished is simply ignored. */
 #pragma once

@@ -10,11 +10,36 @@
 /* Counting priority as lateness ages every request: in time it outranks any newcomer. */
 #define NS_PER_PRIORITY ((int64_t)NS_PER_S)
 
-bool roster_init(struct roster *roster, struct arena *arena, const struct limits *limits)
+bool docket_init(struct docket *docket, struct arena *arena, const struct limits *limits)
 {
-    uint32_t slots = limits->step.max_batch;
-    *roster = (struct roster){.allocator = arena->allocator, .limits = limits};
-    roster->jobs = arena_new(arena, limits->max_queue, sizeof *roster->jobs);
+    *docket = (struct docket){.allocator = arena->allocator, .limits = limits};
+    docket->jobs = arena_new(arena, limits->max_queue, sizeof *docket->jobs);
+    return docket->jobs;
+}
+
+struct job *docket_find(const struct docket *docket, troupe_id id)
+{
+    struct job *job = docket->jobs[limits_place_of(docket->limits, id)];
+    return job && job->request->id == id ? job : NULL;
+}
+
+static void job_drop(const struct docket *docket, struct job *job)
+{
+    if (--job->holders == 0)
+        allocator_free(docket->allocator, job);
+}
+
+void docket_close(struct docket *docket, struct job *job)
+{
+    docket->jobs[limits_place_of(docket->limits, job->request->id)] = NULL;
+    job->request = NULL;
+    job_drop(docket, job);
+}
+
+bool roster_init(struct roster *roster, struct arena *arena, struct docket *docket)
+{
+    uint32_t slots = docket->limits->step.max_batch;
+    *roster = (struct roster){.docket = docket};
     roster->running = arena_new(arena, slots, sizeof *roster->running);
     roster->in_slot = arena_new(arena, slots, sizeof *roster->in_slot);
     roster->free_slots = arena_new(arena, slots, sizeof *roster->free_slots);
@@ -50,19 +75,21 @@ static uint32_t tokens_shareable(const struct limits *limits, const struct reque
 
 struct job *roster_add(struct roster *roster, struct request *request)
 {
+    struct docket *docket = roster->docket;
     const troupe_request *asked = &request->asked;
     struct job *job =
-        allocator_new(roster->allocator, 1, sizeof *job + asked->choices * sizeof *job->sequences);
+        allocator_new(docket->allocator, 1, sizeof *job + asked->choices * sizeof *job->sequences);
     if (!job)
         return NULL;
     uint32_t prompt_count = (uint32_t)request_prompt_count(request);
     *job = (struct job){
         .request = request,
+        .roster = roster,
         .prompt_count = prompt_count,
         .limit =
-            prompt_count + MIN(asked->max_tokens, roster->limits->step.max_context - prompt_count),
+            prompt_count + MIN(asked->max_tokens, docket->limits->step.max_context - prompt_count),
         .scored = asked->prompt_logprobs ? 0 : prompt_count - 1,
-        .shareable = tokens_shareable(roster->limits, request),
+        .shareable = tokens_shareable(docket->limits, request),
         .choices = asked->choices,
         .live = asked->choices,
         .holders = asked->choices + 1,
@@ -74,42 +101,48 @@ struct job *roster_add(struct roster *roster, struct request *request)
             .job = job,
             .choice = choice,
             .state = SEQUENCE_FOLLOWING,
-            .seniority.key = {rank, roster->sequences_added++},
+            .seniority.key = {rank, docket->sequences_added++},
             .length = prompt_count,
             .slot = SLOT_NONE,
         };
     }
     sequence_wait(roster, &job->sequences[0]);
     if (asked->timeout_ms)
-        heap_insert(&roster->deadlines, &job->deadline);
-    roster->jobs[limits_place_of(roster->limits, request->id)] = job;
+        heap_insert(&docket->deadlines, &job->deadline);
+    docket->jobs[limits_place_of(docket->limits, request->id)] = job;
+    roster->live += job->live;
     return job;
 }
 
-struct job *roster_find(const struct roster *roster, troupe_id id)
+bool job_can_move(const struct job *job)
 {
-    struct job *job = roster->jobs[limits_place_of(roster->limits, id)];
-    return job && job->request->id == id ? job : NULL;
+    for (const struct sequence *each = job->sequences; each < job->sequences + job->choices;
+         each++) {
+        if (each->state != SEQUENCE_GONE && (each->slot != SLOT_NONE || each->swap.tokens > 0))
+            return false;
+    }
+    return true;
 }
 
-static void job_drop(struct roster *roster, struct job *job)
+void roster_adopt(struct roster *roster, struct job *job)
 {
-    if (--job->holders == 0)
-        allocator_free(roster->allocator, job);
-}
-
-void roster_close(struct roster *roster, struct job *job)
-{
-    roster->jobs[limits_place_of(roster->limits, job->request->id)] = NULL;
-    job->request = NULL;
-    job_drop(roster, job);
+    for (struct sequence *each = job->sequences; each < job->sequences + job->choices; each++) {
+        if (each->state == SEQUENCE_WAITING) {
+            heap_remove(&job->roster->waiting, &each->seniority);
+            sequence_wait(roster, each);
+        }
+    }
+    job->roster->live -= job->live;
+    job->roster = roster;
+    roster->live += job->live;
 }
 
 /* Made late, so that a long queue of requests with no max_tokens costs only their prompts. */
 static bool history_make(struct roster *roster, struct sequence *sequence)
 {
     const struct job *job = sequence->job;
-    sequence->history = allocator_resize(roster->allocator, NULL, job->limit, sizeof(int32_t));
+    sequence->history =
+        allocator_resize(roster->docket->allocator, NULL, job->limit, sizeof(int32_t));
     if (sequence->history)
         memcpy(sequence->history, request_prompt(job->request), job->request->prompt.size);
     return sequence->history != NULL;
@@ -169,9 +202,9 @@ void roster_free_followers(struct roster *roster, struct job *job)
 
 void roster_forget(struct roster *roster, struct sequence *sequence)
 {
-    allocator_free(roster->allocator, sequence->history);
+    allocator_free(roster->docket->allocator, sequence->history);
     sequence->state = SEQUENCE_GONE;
-    job_drop(roster, sequence->job);
+    job_drop(roster->docket, sequence->job);
 }
 
 void roster_lose_kv(struct roster *roster)
@@ -185,31 +218,33 @@ void roster_lose_kv(struct roster *roster)
             roster_vacate(roster, sequence);
     }
     roster_free(roster);
-    for (uint32_t place = 0; place < roster->limits->max_queue; place++) {
-        struct job *job = roster->jobs[place];
-        for (uint32_t choice = 0; job && choice < job->choices; choice++)
+    for (uint32_t place = 0; place < roster->docket->limits->max_queue; place++) {
+        struct job *job = roster->docket->jobs[place];
+        for (uint32_t choice = 0; job && job->roster == roster && choice < job->choices; choice++)
             job->sequences[choice].swap.tokens = 0;
     }
 }
 
-static void job_end(struct roster *roster, struct job *job)
+static void job_end(struct docket *docket, struct job *job)
 {
     if (job->request->asked.timeout_ms)
-        heap_remove(&roster->deadlines, &job->deadline);
-    job->next_ended = roster->ended;
-    roster->ended = job;
+        heap_remove(&docket->deadlines, &job->deadline);
+    job->next_ended = docket->ended;
+    docket->ended = job;
 }
 
-void roster_end(struct roster *roster, struct sequence *sequence)
+void sequence_end(struct sequence *sequence)
 {
+    struct roster *roster = sequence->job->roster;
     if (sequence->state >= SEQUENCE_LEAVING)
         return;
     if (sequence->state == SEQUENCE_WAITING)
         heap_remove(&roster->waiting, &sequence->seniority);
     else if (sequence->state == SEQUENCE_RUNNING)
         running_remove(roster, sequence);
+    roster->live--;
     if (--sequence->job->live == 0)
-        job_end(roster, sequence->job);
+        job_end(roster->docket, sequence->job);
 
     sequence->state = SEQUENCE_LEAVING;
     if (sequence->slot == SLOT_NONE && sequence->swap.tokens == 0) {
@@ -220,10 +255,10 @@ void roster_end(struct roster *roster, struct sequence *sequence)
     }
 }
 
-void roster_fail(struct roster *roster, struct job *job, const struct error *error)
+void job_fail(struct job *job, const struct error *error)
 {
     if (job->live > 0)
         job->error = error;
     for (uint32_t choice = 0; choice < job->choices; choice++)
-        roster_end(roster, &job->sequences[choice]);
+        sequence_end(&job->sequences[choice]);
 }

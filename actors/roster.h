@@ -1,4 +1,5 @@
-/* The scheduler's record of who is waiting, running and leaving. It knows nothing of rings.
+/* The scheduler's books: one docket of every job, and for each replica a roster of who is waiting,
+ * running and leaving there. They know nothing of rings.
  *
  *   FOLLOWING --> WAITING <--> RUNNING
  *        \___________\____________\____> LEAVING --> GONE
@@ -48,6 +49,8 @@ struct sequence {
 /* A request, as the scheduler sees it. */
 struct job {
     struct request *request; /* NULL once FINISH is sent */
+    struct roster *roster;   /* that has all of its sequences */
+    bool was_handed_over; /* by a full replica, which happens only once, so that it cannot starve */
     uint32_t prompt_count;
     uint32_t limit;     /* the longest that a history may grow */
     uint32_t scored;    /* prompt positions whose logits are planned for scoring, or need none */
@@ -62,32 +65,42 @@ struct job {
     struct sequence sequences[];
 };
 
-struct roster {
+struct docket {
     const troupe_allocator *allocator;
     const struct limits *limits;
     struct job **jobs; /* by place */
-    struct heap waiting;
     struct heap deadlines;
+    struct job *ended; /* those with no live sequence, which are owed a FINISH */
+    uint64_t sequences_added;
+};
+
+struct roster {
+    struct docket *docket;
+    uint32_t live; /* sequences that have not ended */
+    struct heap waiting;
     struct sequence **running; /* seniors first */
     uint32_t running_count;
     struct sequence **in_slot;
     uint32_t *free_slots;
     uint32_t free_slot_count;
     struct sequence *leaving;
-    struct job *ended; /* those with no live sequence, which are owed a FINISH */
-    uint64_t sequences_added;
 };
 
-bool roster_init(struct roster *roster, struct arena *arena, const struct limits *limits);
+bool docket_init(struct docket *docket, struct arena *arena, const struct limits *limits);
+/* NULL if the request has finished, or has yet to arrive. */
+struct job *docket_find(const struct docket *docket, troupe_id id);
+/* Forgets a job taken from `ended`. */
+void docket_close(struct docket *docket, struct job *job);
+
+bool roster_init(struct roster *roster, struct arena *arena, struct docket *docket);
 /* Frees what is still leaving. Every job must have had its FINISH. */
 void roster_free(struct roster *roster);
 
 /* NULL if memory ran out. */
 struct job *roster_add(struct roster *roster, struct request *request);
-/* NULL if the request has finished, or has yet to arrive. */
-struct job *roster_find(const struct roster *roster, troupe_id id);
-/* Forgets a job taken from `ended`. */
-void roster_close(struct roster *roster, struct job *job);
+/* A job can move to another roster while none of its sequences holds a slot or swap. */
+bool job_can_move(const struct job *job);
+void roster_adopt(struct roster *roster, struct job *job);
 
 static inline struct sequence *roster_first_waiting(const struct roster *roster)
 {
@@ -110,8 +123,8 @@ void roster_lose_kv(struct roster *roster);
 void roster_free_followers(struct roster *roster, struct job *job);
 
 /* Both do nothing to what has already ended. */
-void roster_end(struct roster *roster, struct sequence *sequence);
-void roster_fail(struct roster *roster, struct job *job, const struct error *error);
+void sequence_end(struct sequence *sequence);
+void job_fail(struct job *job, const struct error *error);
 
 /* A leaving sequence gives up its slot when the release is sent, and goes once that is answered. */
 void roster_vacate(struct roster *roster, struct sequence *sequence);

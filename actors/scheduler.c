@@ -1,13 +1,5 @@
-/* The scheduler actor. It only moves mail: roster.c keeps the books, policy.c makes the choices,
- * claims.c and planner.c write the messages. Each step goes:
- *
- *   RESERVE -> GRANTED -> STEP -> STEP_DONE -> TOKENS -> RECYCLE
- *           \> DENIED  -> (let the steps in flight land) -> PREEMPT -> PREEMPTED -> RESERVE again
- *
- * A lost rank costs the KV and nothing else, so it is met as if everyone had been preempted:
- *
- *   GROUP_LOST -> FORGET -> FORGOTTEN -> GROUP_READY -> RESERVE again
- */
+/* The scheduler actor. It only moves mail: roster.c keeps the books, policy.c and router.c make the
+ * choices, and replica.c takes each replica through its steps. */
 #include "actors/scheduler.h"
 
 #include "runtime/stage.h"
@@ -17,27 +9,49 @@ static const struct error timed_out = {
     TROUPE_TIMEOUT, "timeout_ms",
     "the request ran out of time. Raise its timeout, or lighten the engine's load."};
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `each` is a name to declare */
+#define FOR_EACH_REPLICA(each, scheduler)              \
+    for (struct replica *each = (scheduler)->replicas; \
+         each < (scheduler)->replicas + (scheduler)->setting->limits.replicas; each++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+static void figures_publish(const struct scheduler *scheduler)
+{
+    uint64_t running = 0;
+    uint64_t waiting = 0;
+    uint64_t ready = 0;
+    FOR_EACH_REPLICA (replica, scheduler) {
+        running += replica->roster.running_count;
+        waiting += replica->roster.waiting.count;
+        ready += !replica->is_lost;
+    }
+    stat_set(&scheduler->setting->stats->sequences_running, running);
+    stat_set(&scheduler->setting->stats->sequences_waiting, waiting);
+    stat_set(&scheduler->setting->stats->replicas_ready, ready);
+}
+
 bool scheduler_init(struct scheduler *scheduler, struct arena *arena)
 {
     const struct setting *setting = scheduler->setting;
-    for (uint32_t i = 0; i < LIMITS_STEPS; i++) {
-        scheduler->steps[i] = step_new(&setting->limits, setting->allocator);
-        if (!scheduler->steps[i])
+    struct docket *docket = &scheduler->docket;
+    if (!docket_init(docket, arena, &setting->limits))
+        return false;
+    FOR_EACH_REPLICA (replica, scheduler) {
+        if (!replica_init(replica, arena, docket))
             return false;
-        scheduler->spare_steps[scheduler->spare_step_count++] = scheduler->steps[i];
     }
+    figures_publish(scheduler);
     scheduler->cancelled = arena_new(arena, setting->limits.max_queue, sizeof(troupe_id));
-    return roster_init(&scheduler->roster, arena, &setting->limits) &&
-           claims_init(&scheduler->claims, arena, setting, &scheduler->roster) &&
-           planner_init(&scheduler->planner, arena, setting, &scheduler->roster);
+    return scheduler->cancelled &&
+           router_init(&scheduler->router, arena, setting, docket, scheduler->replicas);
 }
 
 void scheduler_free(struct scheduler *scheduler)
 {
-    claims_free(&scheduler->claims);
-    roster_free(&scheduler->roster);
-    for (uint32_t i = 0; i < LIMITS_STEPS && scheduler->steps[i]; i++)
-        step_free(scheduler->steps[i], scheduler->setting->allocator);
+    if (!scheduler->setting)
+        return;
+    FOR_EACH_REPLICA (replica, scheduler)
+        replica_free(replica);
 }
 
 /* ---- Requests coming and going ---- */
@@ -52,16 +66,16 @@ static void finish_send(struct scheduler *scheduler, struct request *request,
 
 static void ended_jobs_finish(struct scheduler *scheduler)
 {
-    struct roster *roster = &scheduler->roster;
-    while (roster->ended) {
-        struct job *job = roster->ended;
-        roster->ended = job->next_ended;
+    struct docket *docket = &scheduler->docket;
+    while (docket->ended) {
+        struct job *job = docket->ended;
+        docket->ended = job->next_ended;
+        replica_of(job)->has_news = true;
         struct request *request = job->request;
         uint32_t cached_tokens = job->cached_tokens;
         const struct error *error = job->error;
-        roster_close(roster, job);
+        docket_close(docket, job);
         finish_send(scheduler, request, cached_tokens, error);
-        scheduler->has_news = true;
     }
 }
 
@@ -69,10 +83,10 @@ static void cancels_read(struct scheduler *scheduler)
 {
     struct message message;
     while (edge_receive(scheduler->from_host, &message)) {
-        struct job *job = roster_find(&scheduler->roster, message.id);
+        struct job *job = docket_find(&scheduler->docket, message.id);
         uint32_t place = limits_place_of(&scheduler->setting->limits, message.id);
         if (job)
-            roster_fail(&scheduler->roster, job, &cancelled);
+            job_fail(job, &cancelled);
         else
             scheduler->cancelled[place] = MAX(scheduler->cancelled[place], message.id);
     }
@@ -87,7 +101,8 @@ static void admit(struct scheduler *scheduler, struct message message)
     if (scheduler->cancelled[limits_place_of(&scheduler->setting->limits, message.id)] ==
         message.id)
         refusal = &cancelled;
-    if (!refusal && !roster_add(&scheduler->roster, message.request))
+    struct replica *replica = refusal ? NULL : router_choose(&scheduler->router, message.request);
+    if (replica && !roster_add(&replica->roster, message.request))
         refusal = &error_out_of_memory;
     if (refusal) {
         finish_send(scheduler, message.request, 0, refusal);
@@ -95,16 +110,16 @@ static void admit(struct scheduler *scheduler, struct message message)
     }
     message.kind = MESSAGE_START;
     edge_send(scheduler->to_detokenizer, message);
-    scheduler->has_news = true;
+    replica->has_news = true;
 }
 
 /* Returns the next deadline. */
-static uint64_t deadlines_enforce(struct roster *roster, uint64_t now_ns)
+static uint64_t deadlines_enforce(struct docket *docket, uint64_t now_ns)
 {
-    for (struct heap_node *next; (next = roster->deadlines.first);) {
+    for (struct heap_node *next; (next = docket->deadlines.first);) {
         if ((uint64_t)next->key.major > now_ns)
             return (uint64_t)next->key.major;
-        roster_fail(roster, OWNER_OF(next, struct job, deadline), &timed_out);
+        job_fail(OWNER_OF(next, struct job, deadline), &timed_out);
     }
     return ACTOR_IDLE;
 }
@@ -112,162 +127,81 @@ static uint64_t deadlines_enforce(struct roster *roster, uint64_t now_ns)
 static void detokenizer_hear(struct scheduler *scheduler, struct message message)
 {
     if (message.kind == MESSAGE_RECYCLE) {
-        scheduler->spare_steps[scheduler->spare_step_count++] = message.step;
+        replica_recycle(&scheduler->replicas[message.step->replica], message.step);
         return;
     }
-    scheduler->has_news = true;
-    struct job *job = roster_find(&scheduler->roster, message.id);
-    if (job && message.kind == MESSAGE_STOP)
-        roster_end(&scheduler->roster, &job->sequences[message.number]);
-    else if (job)
-        roster_fail(&scheduler->roster, job, &cancelled); /* the detokenizer has the real cause */
-}
-
-/* ---- Steps ---- */
-
-static void reserve(struct scheduler *scheduler)
-{
-    const struct roster *roster = &scheduler->roster;
-    bool has_work = roster->running_count > 0 || roster->waiting.count > 0 || roster->leaving;
-    bool has_room = scheduler->spare_step_count > 0 &&
-                    scheduler->steps_sent - scheduler->steps_done < DEVICE_STEPS_IN_FLIGHT;
-    if (!scheduler->has_news || !has_work || !has_room || scheduler->awaits_group)
+    struct job *job = docket_find(&scheduler->docket, message.id);
+    if (!job)
         return;
-    struct step *step = scheduler->spare_steps[scheduler->spare_step_count - 1];
-    struct reservation *reservation = claims_draft(&scheduler->claims, step);
-    scheduler->has_news = false;
-    scheduler->awaits_kv_manager = true;
-    edge_send(scheduler->to_kv_manager,
-              (struct message){MESSAGE_RESERVE, .reservation = reservation});
-}
-
-static void step_send(struct scheduler *scheduler, struct step *step)
-{
-    planner_fill(&scheduler->planner, &step->plan);
-    if (scheduler->failure || step->plan.token_count + step->plan.copy_count == 0)
-        return;
-    step->number = scheduler->steps_sent++;
-    scheduler->spare_step_count--;
-    scheduler->in_flight[step->number % DEVICE_STEPS_IN_FLIGHT] = step;
-    scheduler->has_news = true;
-    edge_send(scheduler->to_coordinator, (struct message){MESSAGE_STEP, .step = step});
-}
-
-static void room_make(struct scheduler *scheduler)
-{
-    /* A step in flight may be using the victim's blocks, and may end others when it lands. */
-    if (scheduler->steps_sent > scheduler->steps_done || scheduler->has_news)
-        return;
-    const struct sequence *victim = roster_last_running(&scheduler->roster);
-    struct claim *claim = claims_draft_preemption(&scheduler->claims);
-    scheduler->awaits_kv_manager = true;
-    edge_send(scheduler->to_kv_manager,
-              (struct message){MESSAGE_PREEMPT, .id = victim->job->request->id, .claim = claim});
-}
-
-static void kv_manager_hear(struct scheduler *scheduler, struct message message)
-{
-    scheduler->awaits_kv_manager = false;
-    if (message.kind == MESSAGE_FORGOTTEN) {
-        edge_send(scheduler->to_coordinator, message);
-        return;
-    }
-    if (message.kind == MESSAGE_PREEMPTED) {
-        claims_settle_preemption(&scheduler->claims);
-        scheduler->has_news = true;
-        return;
-    }
-    scheduler->has_news = claims_settle(&scheduler->claims);
-    if (message.kind == MESSAGE_GRANTED)
-        step_send(scheduler, message.reservation->step);
+    replica_of(job)->has_news = true;
+    if (message.kind == MESSAGE_STOP)
+        sequence_end(&job->sequences[message.number]);
     else
-        room_make(scheduler);
+        job_fail(job, &cancelled); /* the detokenizer has the real cause */
 }
 
-static void step_land(struct scheduler *scheduler, struct step *step)
-{
-    scheduler->steps_done++;
-    stat_add(&scheduler->setting->stats->steps, 1);
-    planner_land(&scheduler->planner, step);
-    edge_send(scheduler->to_detokenizer, (struct message){MESSAGE_TOKENS, .step = step});
-}
+/* ---- Replicas ---- */
 
-/* ---- The group ---- */
-
-static void steps_abandon(struct scheduler *scheduler)
+static void engine_fail_if_last(struct scheduler *scheduler, const struct error *error)
 {
-    while (scheduler->steps_done < scheduler->steps_sent) {
-        struct step *step = scheduler->in_flight[scheduler->steps_done++ % DEVICE_STEPS_IN_FLIGHT];
-        planner_abandon(&scheduler->planner, &step->plan);
-        scheduler->abandoned[scheduler->abandoned_count++] = step;
+    FOR_EACH_REPLICA (replica, scheduler) {
+        if (!replica->failure)
+            return;
     }
-}
-
-static void group_lose(struct scheduler *scheduler)
-{
-    steps_abandon(scheduler);
-    roster_lose_kv(&scheduler->roster);
-    scheduler->awaits_group = true;
-    scheduler->awaits_kv_manager = true;
-    edge_send(scheduler->to_kv_manager, (struct message){.kind = MESSAGE_FORGET});
-}
-
-static void group_resume(struct scheduler *scheduler)
-{
-    scheduler->awaits_group = false;
-    while (scheduler->abandoned_count > 0)
-        scheduler->spare_steps[scheduler->spare_step_count++] =
-            scheduler->abandoned[--scheduler->abandoned_count];
-}
-
-static void group_fail(struct scheduler *scheduler, const struct error *error)
-{
-    struct roster *roster = &scheduler->roster;
     scheduler->failure = error;
     scheduler->setting->stats->failure = error;
-    steps_abandon(scheduler);
     for (uint32_t place = 0; place < scheduler->setting->limits.max_queue; place++) {
-        if (roster->jobs[place])
-            roster_fail(roster, roster->jobs[place], error);
+        if (scheduler->docket.jobs[place])
+            job_fail(scheduler->docket.jobs[place], error);
     }
 }
 
-static void coordinator_hear(struct scheduler *scheduler, struct message message)
+static void coordinator_hear(struct scheduler *scheduler, struct replica *replica,
+                             struct message message)
 {
-    scheduler->has_news = true;
-    if (message.kind == MESSAGE_STEP_DONE)
-        step_land(scheduler, message.step);
-    else if (message.kind == MESSAGE_GROUP_LOST)
-        group_lose(scheduler);
-    else if (message.kind == MESSAGE_GROUP_READY)
-        group_resume(scheduler);
-    else
-        group_fail(scheduler, message.error);
+    replica_hear_coordinator(replica, message);
+    if (message.kind == MESSAGE_GROUP_READY)
+        router_forget(&scheduler->router, replica);
+    else if (message.kind == MESSAGE_GROUP_FAILED)
+        engine_fail_if_last(scheduler, message.error);
+}
+
+/* A KV manager answers at once, and other mail keeps until it has, so an answer always meets the
+ * roster that asked the question. */
+static bool kv_managers_have_answered(struct scheduler *scheduler)
+{
+    bool have_all = true;
+    FOR_EACH_REPLICA (replica, scheduler) {
+        struct message message;
+        if (edge_receive(replica->from_kv_manager, &message))
+            replica_hear_kv_manager(replica, message);
+        have_all &= !replica->awaits_kv_manager;
+    }
+    return have_all;
 }
 
 uint64_t scheduler_step(void *state, uint64_t now_ns)
 {
     struct scheduler *scheduler = state;
-    struct message message;
-    if (edge_receive(scheduler->from_kv_manager, &message))
-        kv_manager_hear(scheduler, message);
-    /* The KV manager answers at once, and other mail keeps until it has, so an answer always
-     * meets the roster that asked the question. */
-    if (scheduler->awaits_kv_manager)
+    if (!kv_managers_have_answered(scheduler))
         return ACTOR_IDLE;
 
-    while (edge_receive(scheduler->from_coordinator, &message))
-        coordinator_hear(scheduler, message);
+    struct message message;
+    FOR_EACH_REPLICA (replica, scheduler) {
+        while (edge_receive(replica->from_coordinator, &message))
+            coordinator_hear(scheduler, replica, message);
+    }
     while (edge_receive(scheduler->from_detokenizer, &message))
         detokenizer_hear(scheduler, message);
     while (edge_receive(scheduler->from_tokenizer, &message))
         admit(scheduler, message);
     cancels_read(scheduler);
-    uint64_t deadline_ns = deadlines_enforce(&scheduler->roster, now_ns);
+    uint64_t deadline_ns = deadlines_enforce(&scheduler->docket, now_ns);
 
-    stat_set(&scheduler->setting->stats->sequences_running, scheduler->roster.running_count);
-    stat_set(&scheduler->setting->stats->sequences_waiting, scheduler->roster.waiting.count);
+    router_balance(&scheduler->router);
+    figures_publish(scheduler);
     ended_jobs_finish(scheduler);
-    reserve(scheduler);
+    FOR_EACH_REPLICA (replica, scheduler)
+        replica_reserve(replica);
     return deadline_ns;
 }

@@ -1,5 +1,5 @@
-/* Figures that actors publish for the host to read. Each has one writer, and no actor reads one to
- * decide anything. */
+/* Figures that actors publish for the host to read. Each is written by one thread, and no actor
+ * reads one to decide anything. They are totals over the replicas. */
 #pragma once
 
 #include <stdatomic.h>
@@ -17,6 +17,8 @@
     X(preemptions)          \
     X(sequences_running)    \
     X(sequences_waiting)    \
+    X(replicas_ready)       \
+    X(moved_requests)       \
     /* the KV manager's */  \
     X(swapped_blocks)       \
     X(kv_blocks_held)       \

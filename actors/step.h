@@ -21,6 +21,7 @@ struct label {
 };
 
 struct step {
+    uint32_t replica;
     uint64_t number;
     struct plan plan;
     struct plan_result *results; /* max_samples for each rank; those of rank 0 count */

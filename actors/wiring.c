@@ -29,12 +29,19 @@ static struct name role_name(int role)
     return name;
 }
 
-bool wiring_init(struct wiring *wiring, struct arena *arena, uint32_t ranks, enum casting casting)
+bool wiring_init(struct wiring *wiring, struct arena *arena, const struct limits *limits,
+                 enum casting casting)
 {
+    uint32_t ranks = limits_all_ranks(limits);
+    uint32_t replicas = limits->replicas;
+    wiring->scheduler.replicas = arena_new(arena, replicas, sizeof *wiring->scheduler.replicas);
+    wiring->kv_managers = arena_new(arena, replicas, sizeof *wiring->kv_managers);
+    wiring->coordinators = arena_new(arena, replicas, sizeof *wiring->coordinators);
     wiring->executors = arena_new(arena, ranks, sizeof *wiring->executors);
     wiring->stages = arena_new(arena, ROLE_EXECUTOR + ranks, sizeof *wiring->stages);
     if (arena->failed)
         return false;
+    wiring->replica_count = replicas;
     wiring->role_count = ROLE_EXECUTOR + ranks;
     wiring->casting = casting;
     for (uint32_t role = 0; role < wiring->role_count; role++)
@@ -71,13 +78,16 @@ static struct edge *edge_add(struct builder *builder, int from, int to, uint32_t
 }
 
 enum {
-    EDGES_BESIDE_RANKS = 10,
+    SHARED_EDGES = 6,
+    EDGES_PER_REPLICA = 4,
+    EDGES_PER_RANK = 2,
 };
 
-static void edges_add(struct builder *b, const struct limits *limits)
+static void shared_edges_add(struct builder *b, const struct limits *limits)
 {
     struct wiring *w = b->wiring;
     uint32_t requests = limits->max_queue;
+    uint32_t steps = limits->replicas * LIMITS_STEPS;
 
     /* One SUBMIT, ADMIT and READ at a time for each request in flight. */
     w->tokenizer.from_host = edge_add(b, ROLE_HOST, ROLE_TOKENIZER, requests);
@@ -87,59 +97,92 @@ static void edges_add(struct builder *b, const struct limits *limits)
     w->scheduler.from_host = edge_add(b, ROLE_HOST, ROLE_SCHEDULER, 2 * requests);
     /* Its START and FINISH, and TOKENS for each step. */
     w->scheduler.to_detokenizer =
-        edge_add(b, ROLE_SCHEDULER, ROLE_DETOKENIZER, 2 * requests + LIMITS_STEPS);
+        edge_add(b, ROLE_SCHEDULER, ROLE_DETOKENIZER, 2 * requests + steps);
     /* For each step: a STOP or ABORT for each sample, then the RECYCLE that lets it be used again.
      */
-    w->detokenizer.to_scheduler = edge_add(b, ROLE_DETOKENIZER, ROLE_SCHEDULER,
-                                           LIMITS_STEPS * (limits->step.max_samples + 1));
-    /* One question, and then its answer. */
-    w->scheduler.to_kv_manager = edge_add(b, ROLE_SCHEDULER, ROLE_KV_MANAGER, 1);
-    w->kv_manager.to_scheduler = edge_add(b, ROLE_KV_MANAGER, ROLE_SCHEDULER, 1);
-    /* One message for each step in flight, then FORGOTTEN; or GROUP_LOST and GROUP_FAILED. */
-    uint32_t steps = DEVICE_STEPS_IN_FLIGHT;
-    w->scheduler.to_coordinator = edge_add(b, ROLE_SCHEDULER, ROLE_COORDINATOR, steps + 1);
-    w->coordinator.to_scheduler = edge_add(b, ROLE_COORDINATOR, ROLE_SCHEDULER, steps + 2);
-    w->coordinator.to_ranks = &w->edges[w->edge_count];
-    for (int rank = 0; rank < (int)limits->ranks; rank++)
-        w->executors[rank].from_coordinator =
-            edge_add(b, ROLE_COORDINATOR, ROLE_EXECUTOR + rank, EXECUTOR_MAIL);
-    w->coordinator.from_ranks = &w->edges[w->edge_count];
-    for (int rank = 0; rank < (int)limits->ranks; rank++)
-        w->executors[rank].to_coordinator =
-            edge_add(b, ROLE_EXECUTOR + rank, ROLE_COORDINATOR, EXECUTOR_MAIL);
+    w->detokenizer.to_scheduler =
+        edge_add(b, ROLE_DETOKENIZER, ROLE_SCHEDULER, steps * (limits->step.max_samples + 1));
 
     w->scheduler.from_tokenizer = w->tokenizer.to_scheduler;
-    w->scheduler.from_kv_manager = w->kv_manager.to_scheduler;
-    w->scheduler.from_coordinator = w->coordinator.to_scheduler;
     w->scheduler.from_detokenizer = w->detokenizer.to_scheduler;
-    w->kv_manager.from_scheduler = w->scheduler.to_kv_manager;
-    w->coordinator.from_scheduler = w->scheduler.to_coordinator;
     w->detokenizer.from_scheduler = w->scheduler.to_detokenizer;
+}
+
+static void replica_connect(struct builder *b, const struct setting *setting, uint32_t number)
+{
+    struct wiring *w = b->wiring;
+    uint32_t ranks = setting->limits.ranks;
+    struct replica *replica = &w->scheduler.replicas[number];
+    struct kv_manager *manager = &w->kv_managers[number];
+    struct coordinator *coordinator = &w->coordinators[number];
+    *replica = (struct replica){setting, number, .to_detokenizer = w->scheduler.to_detokenizer};
+    *manager = (struct kv_manager){setting, .track = b->tracks[ROLE_KV_MANAGER]};
+    *coordinator = (struct coordinator){setting, .first_rank = number * ranks};
+
+    /* One question, and then its answer. */
+    replica->to_kv_manager = manager->from_scheduler =
+        edge_add(b, ROLE_SCHEDULER, ROLE_KV_MANAGER, 1);
+    manager->to_scheduler = replica->from_kv_manager =
+        edge_add(b, ROLE_KV_MANAGER, ROLE_SCHEDULER, 1);
+    /* One message for each step in flight, then FORGOTTEN; or GROUP_LOST and GROUP_FAILED. */
+    uint32_t steps = DEVICE_STEPS_IN_FLIGHT;
+    replica->to_coordinator = coordinator->from_scheduler =
+        edge_add(b, ROLE_SCHEDULER, ROLE_COORDINATOR, steps + 1);
+    coordinator->to_scheduler = replica->from_coordinator =
+        edge_add(b, ROLE_COORDINATOR, ROLE_SCHEDULER, steps + 2);
+
+    int first = (int)coordinator->first_rank;
+    coordinator->to_ranks = &w->edges[w->edge_count];
+    for (int rank = first; rank < first + (int)ranks; rank++)
+        w->executors[rank].from_coordinator =
+            edge_add(b, ROLE_COORDINATOR, ROLE_EXECUTOR + rank, EXECUTOR_MAIL);
+    coordinator->from_ranks = &w->edges[w->edge_count];
+    for (int rank = first; rank < first + (int)ranks; rank++)
+        w->executors[rank].to_coordinator =
+            edge_add(b, ROLE_EXECUTOR + rank, ROLE_COORDINATOR, EXECUTOR_MAIL);
+}
+
+static uint64_t kv_managers_step(void *state, uint64_t now_ns)
+{
+    struct wiring *wiring = state;
+    for (uint32_t i = 0; i < wiring->replica_count; i++)
+        kv_manager_step(&wiring->kv_managers[i], now_ns);
+    return ACTOR_IDLE;
+}
+
+static uint64_t coordinators_step(void *state, uint64_t now_ns)
+{
+    struct wiring *wiring = state;
+    uint64_t soonest_ns = ACTOR_IDLE;
+    for (uint32_t i = 0; i < wiring->replica_count; i++) {
+        uint64_t due_ns = coordinator_step(&wiring->coordinators[i], now_ns);
+        soonest_ns = MIN(soonest_ns, due_ns);
+    }
+    return soonest_ns;
 }
 
 static void actors_place(struct wiring *wiring, const struct setting *setting, struct trace *trace)
 {
     wiring->tokenizer.setting = setting;
     wiring->scheduler.setting = setting;
-    wiring->kv_manager.setting = setting;
-    wiring->coordinator.setting = setting;
     wiring->detokenizer.setting = setting;
     const struct actor actors[] = {
         [ROLE_TOKENIZER] = {tokenizer_actor_step, &wiring->tokenizer},
         [ROLE_SCHEDULER] = {scheduler_step, &wiring->scheduler},
-        [ROLE_KV_MANAGER] = {kv_manager_step, &wiring->kv_manager},
-        [ROLE_COORDINATOR] = {coordinator_step, &wiring->coordinator},
+        [ROLE_KV_MANAGER] = {kv_managers_step, wiring},
+        [ROLE_COORDINATOR] = {coordinators_step, wiring},
         [ROLE_DETOKENIZER] = {detokenizer_step, &wiring->detokenizer},
     };
     for (int role = 0; role < ROLE_EXECUTOR; role++)
         stage_add(wiring_stage(wiring, role), actors[role]);
 
-    uint32_t executors = wiring->casting == CASTING_LINKED ? 0 : setting->limits.ranks;
+    const struct limits *limits = &setting->limits;
+    uint32_t executors = wiring->casting == CASTING_LINKED ? 0 : limits_all_ranks(limits);
     for (uint32_t rank = 0; rank < executors; rank++) {
         struct executor *executor = &wiring->executors[rank];
         struct name name;
         snprintf(name.text, sizeof name.text, "device %u", rank);
-        executor->first_result = (size_t)rank * setting->limits.step.max_samples;
+        executor->first_result = (size_t)(rank % limits->ranks) * limits->step.max_samples;
         executor->device_track = trace_track_new(trace, name.text);
         stage_add(wiring_stage(wiring, ROLE_EXECUTOR + (int)rank),
                   (struct actor){executor_step, executor});
@@ -150,23 +193,29 @@ bool wiring_connect(struct wiring *wiring, struct arena *arena, const struct set
                     struct trace *trace)
 {
     struct builder builder = {wiring, arena, arena_new(arena, wiring->role_count, sizeof(void *))};
-    wiring->edges =
-        arena_new(arena, EDGES_BESIDE_RANKS + 2 * setting->limits.ranks, sizeof *wiring->edges);
+    uint32_t edges = SHARED_EDGES + EDGES_PER_REPLICA * wiring->replica_count +
+                     EDGES_PER_RANK * limits_all_ranks(&setting->limits);
+    wiring->edges = arena_new(arena, edges, sizeof *wiring->edges);
     if (arena->failed)
         return false;
     for (int role = 0; role < (int)wiring->role_count; role++)
         builder.tracks[role] = trace_track_new(trace, role_name(role).text);
-    wiring->kv_manager.track = builder.tracks[ROLE_KV_MANAGER];
-    edges_add(&builder, &setting->limits);
+    shared_edges_add(&builder, &setting->limits);
+    for (uint32_t i = 0; i < wiring->replica_count; i++) {
+        replica_connect(&builder, setting, i);
+        coordinator_init(&wiring->coordinators[i], arena, wiring->casting != CASTING_LINKED);
+    }
     actors_place(wiring, setting, trace);
-    return !arena->failed &&
-           coordinator_init(&wiring->coordinator, arena, wiring->casting != CASTING_LINKED);
+    return !arena->failed;
 }
 
 bool wiring_furnish(struct wiring *wiring, struct arena *arena)
 {
+    for (uint32_t i = 0; i < wiring->replica_count; i++) {
+        if (!kv_manager_init(&wiring->kv_managers[i], arena))
+            return false;
+    }
     return scheduler_init(&wiring->scheduler, arena) &&
-           kv_manager_init(&wiring->kv_manager, arena) &&
            detokenizer_init(&wiring->detokenizer, arena);
 }
 

@@ -9,7 +9,8 @@
 #include "actors/tokenizer.h"
 #include "runtime/stage.h"
 
-/* Executors come last, one for each rank. */
+/* Executors come last, one for each rank of each replica. The replicas' KV managers take turns in
+ * one role, and so do their coordinators. */
 enum role {
     ROLE_HOST = -1,
     ROLE_TOKENIZER,
@@ -33,9 +34,10 @@ enum casting {
 struct wiring {
     struct tokenizer_actor tokenizer;
     struct scheduler scheduler;
-    struct kv_manager kv_manager;
-    struct coordinator coordinator;
     struct detokenizer detokenizer;
+    struct kv_manager *kv_managers; /* one for each replica, like the next */
+    struct coordinator *coordinators;
+    uint32_t replica_count;
     struct executor *executors;
 
     struct edge *edges;
@@ -45,8 +47,10 @@ struct wiring {
     enum casting casting;
 };
 
-/* The first move, which gives devices a stage to wake. */
-bool wiring_init(struct wiring *wiring, struct arena *arena, uint32_t ranks, enum casting casting);
+/* The first move, once the limits have their ranks and replicas. It gives devices a stage to wake.
+ */
+bool wiring_init(struct wiring *wiring, struct arena *arena, const struct limits *limits,
+                 enum casting casting);
 struct stage *wiring_stage(const struct wiring *wiring, int role);
 
 /* The second, once the limits of a step are known. From here on the coordinator can run. */

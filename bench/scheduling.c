@@ -36,7 +36,7 @@ static troupe_engine *engine_make(uint32_t requests)
 {
     static const struct device_ops ops = {.launch = instant_launch, .poll = instant_poll};
     static struct device device = {.ops = &ops};
-    troupe_engine *engine = engine_new(&allocator_system, 1, CASTING_LOCAL);
+    troupe_engine *engine = engine_new(&allocator_system, 1, 1, CASTING_LOCAL);
     engine->wiring.executors[0].device = &device;
     engine->setting.patience.step_ns = NS_PER_S;
     engine->setting.vocabulary.size = VOCABULARY;

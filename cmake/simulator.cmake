@@ -8,7 +8,7 @@ target_link_options(simulator_core INTERFACE LINKER:--wrap=sched_yield)
 
 add_executable(simulator)
 target_link_libraries(simulator PRIVATE simulator_core)
-add_test(NAME simulator COMMAND simulator 2000)
+add_test(NAME simulator COMMAND simulator 5000)
 set_tests_properties(simulator PROPERTIES TIMEOUT 600)
 
 # The altered file is linked ahead of the library, and so takes the place of the real one.
@@ -24,7 +24,7 @@ function(plant_bug name file right wrong diagnosis)
     target_link_libraries(planted_${name} PRIVATE simulator_core)
     set_target_properties(planted_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY planted
         EXPORT_COMPILE_COMMANDS OFF)
-    add_test(NAME simulator_catches_${name} COMMAND planted_${name} 2000)
+    add_test(NAME simulator_catches_${name} COMMAND planted_${name} 5000)
     set_tests_properties(simulator_catches_${name} PROPERTIES TIMEOUT 600
         PASS_REGULAR_EXPRESSION "FAILED at move [0-9]+: ${diagnosis}")
 endfunction()
@@ -39,7 +39,7 @@ plant_bug(early_free actors/claims.c
 plant_bug(missed_wake_up actors/edge.c
     "doorbell_ring(" "if (message.kind != MESSAGE_RECYCLE) doorbell_ring(" "stuck")
 plant_bug(full_ring_wait actors/wiring.c
-    "2 * requests + LIMITS_STEPS" "requests + LIMITS_STEPS" "full ring")
+    "2 * requests + steps" "requests + steps" "full ring")
 plant_bug(starved_request actors/roster.c
     "(int64_t)request->arrival_ns + asked->priority" "asked->priority" "starved")
 plant_bug(stale_prefix memory/prefix_index.c
@@ -53,7 +53,7 @@ plant_bug(cached_nan actors/claims.c
     "KV that gave non-finite logits")
 plant_bug(lost_cancel actors/scheduler.c "refusal = &cancelled" "(void)0" "ignored")
 plant_bug(lost_stop actors/scheduler.c
-    "roster_end(&scheduler->roster, &job->sequences[message.number])" "(void)0" "ignored")
+    "sequence_end(&job->sequences[message.number])" "(void)0" "ignored")
 plant_bug(missed_deadline actors/scheduler.c
     "return deadline_ns" "return deadline_ns | ACTOR_IDLE" "ignored")
 plant_bug(early_deadline actors/roster.c
@@ -64,3 +64,6 @@ plant_bug(stale_epoch actors/coordinator.c " || message.epoch != c->epoch" ""
     "a phase was skipped")
 plant_bug(unwatched_step actors/coordinator.c
     "c->state == GROUP_READY ? c->due_ns" "c->state == GROUP_READY ? CLOCK_NEVER" "stuck")
+plant_bug(stranded_request actors/scheduler.c
+    "router_balance(&scheduler->router)" "(void)0" "stranded")
+plant_bug(moved_swap actors/roster.c " || each->swap.tokens > 0" "" "(wrong output|stuck|a copy)")

@@ -113,7 +113,8 @@ typedef struct troupe_options {
 
     /* One model over several ranks. Those in `devices` are child processes, which the library
      * restarts if they die. The rest are workers, which connect to `listen`. */
-    uint32_t tensor_parallel; /* ranks in all. Default: as many as `devices` lists */
+    uint32_t tensor_parallel; /* ranks in each replica. Default: its share of `devices` */
+    uint32_t replicas;        /* copies of the model, which take the ranks in order. Default: 1 */
     uint32_t rank;            /* a worker's. Default: any that is free */
     const char *listen;       /* "HOST:PORT" */
     const char *leader;       /* a worker's: where the leader listens */
@@ -417,8 +418,9 @@ typedef struct troupe_info {
     uint64_t attention_flops; /* more, for each token that it attends to */
     uint64_t logits_flops;    /* more, if a token is drawn after it */
 
-    uint32_t ranks;                  /* `device` names the first, and sizes are summed over all */
-    const char *collective;          /* "nccl", "host", or "none" for a lone rank */
+    uint32_t replicas;      /* each with the batch, step and pool above */
+    uint32_t ranks;         /* in each. `device` names the first, and sizes are summed over them */
+    const char *collective; /* "nccl", "host", or "none" for a lone rank */
     const char *collective_settings; /* that NCCL needed, such as "NCCL_P2P_DISABLE=1", or "" */
 } troupe_info;
 

@@ -43,11 +43,12 @@ static bool devices_check(struct check *check)
     check->on_cpu = placement_is_on_cpu(placement);
     uint32_t own = placement->device_count;
     const char *kind = check->on_cpu ? "the CPU" : own == 1 ? "a GPU" : "GPUs";
-    if (own == placement->ranks)
+    uint32_t all = placement_all_ranks(placement);
+    if (own == all)
         report_ok(check->report, "devices", "%u rank%s on %s", own, plural(own), kind);
     else
         report_ok(check->report, "devices", "%u ranks: %u here on %s, and %u to join as workers",
-                  placement->ranks, own, kind, placement->ranks - own);
+                  all, own, kind, all - own);
     return true;
 }
 
@@ -63,7 +64,9 @@ static bool devices_plan(struct check *check)
     }
     if (options->listen && !address_check(options->listen, "listen", &error))
         return report_fail(check->report, "listen", &error);
-    uint32_t ranks = check->placement.ranks = MAX(options->tensor_parallel, 1);
+    if (!placement_count_ranks(&check->placement, options, &error))
+        return report_fail(check->report, "devices", &error);
+    uint32_t ranks = placement_all_ranks(&check->placement);
     report_ok(check->report, "devices", "a plan for %u %s%s", ranks,
               check->on_cpu ? "CPU rank" : "GPU", plural(ranks));
     return true;
@@ -171,7 +174,8 @@ static void checks_run(struct check *check, bool is_plan)
         port_check(check);
     if (options->model && model_check(check) && is_placed && slices_check(check))
         check_memory(check);
-    if (is_placed && check->placement.device_count > 1 && !check->is_cancelled)
+    if (is_placed && check->placement.device_count > 1 && check->placement.ranks > 1 &&
+        !check->is_cancelled)
         check_collective(check);
 }
 

@@ -36,12 +36,12 @@ static bool sum_refuse(void *context, float *values, size_t count) /* NOLINT(*-n
 }
 
 /* This machine's CPU can stand in for another's, but nothing stands in for a GPU. */
-static bool ledger_open(const struct check *check, struct rank *rank, struct ledger *ledger,
-                        struct error *error)
+static bool ledger_open(const struct check *check, uint32_t index, struct rank *rank,
+                        struct ledger *ledger, struct error *error)
 {
-    bool is_here = rank->number < check->placement.device_count;
+    bool is_here = index < check->placement.device_count;
     if (is_here || check->on_cpu) {
-        rank->device_name = is_here ? check->placement.devices[rank->number] : "cpu";
+        rank->device_name = is_here ? check->placement.devices[index] : "cpu";
         if (!rank_prepare(rank, PHASE_OPEN, (struct pool_size){0}, error))
             return false;
         *ledger = ledger_copy(rank->device);
@@ -63,10 +63,11 @@ static bool ledger_open(const struct check *check, struct rank *rank, struct led
     return true;
 }
 
-static bool rank_rehearse(const struct check *check, struct rank *rank, struct rehearsal *rehearsal)
+static bool rank_rehearse(const struct check *check, uint32_t index, struct rank *rank,
+                          struct rehearsal *rehearsal)
 {
     struct ledger *ledger = &rehearsal->ledger;
-    if (!ledger_open(check, rank, ledger, &rehearsal->error))
+    if (!ledger_open(check, index, rank, ledger, &rehearsal->error))
         return false;
     const struct device_shape *shape = &model_config(rank->model)->shape;
     const struct device_memory *memory = &ledger->memory;
@@ -78,7 +79,7 @@ static bool rank_rehearse(const struct check *check, struct rank *rank, struct r
         .workspace_bytes = memory->used_bytes,
         .free_bytes = MIN(memory->free_bytes + memory->used_bytes, memory->total_bytes),
         .is_gpu = !check->on_cpu,
-        .is_estimate = rank->number >= check->placement.device_count,
+        .is_estimate = index >= check->placement.device_count,
     };
     rank->device = &ledger->device;
     rank->next_phase = PHASE_LOAD;
@@ -93,18 +94,19 @@ static bool ranks_rehearse(struct check *check, const struct limits *limits,
                            struct rehearsal *rehearsals)
 {
     const troupe_allocator *allocator = options_allocator(check->options);
-    for (uint32_t i = 0; i < check->placement.ranks && check_progress(check, NULL, 0, 0); i++) {
+    for (uint32_t i = 0;
+         i < placement_all_ranks(&check->placement) && check_progress(check, NULL, 0, 0); i++) {
         struct error *error = &rehearsals[i].error;
         struct rank rank = {
             .terms = terms_make(check, limits),
-            .number = i,
+            .number = i % check->placement.ranks,
             .model = model_open(check->options->model, !check->has_weights, allocator, error),
             .allocator = allocator,
             .collective.sum = sum_refuse,
         };
         if (i < check->placement.device_count)
             rank.terms.sharers = placement_sharers(&check->placement, i);
-        bool opened = rank.model && rank_rehearse(check, &rank, &rehearsals[i]);
+        bool opened = rank.model && rank_rehearse(check, i, &rank, &rehearsals[i]);
         model_close(rank.model);
         if (!opened) {
             error_prepend(error, "rank %u", i);
@@ -215,8 +217,8 @@ static void rehearsals_report(const struct check *check, struct limits *limits,
                   "each GPU has %s, less an allowance of %s for its driver. Workspace is "
                   "calculated, not measured",
                   byte_size(check->planned_bytes).text, byte_size(LEDGER_DRIVER_BYTES).text);
-    limits->kv_blocks = pool_agree(rehearsals, placement->ranks);
-    for (uint32_t i = 0; i < placement->ranks; i++) {
+    limits->kv_blocks = pool_agree(rehearsals, placement_all_ranks(placement));
+    for (uint32_t i = 0; i < placement_all_ranks(placement); i++) {
         struct rehearsal *rehearsal = &rehearsals[i];
         rehearsal->share.kv_bytes = rehearsal->ledger.device.info.kv_token_bytes *
                                     limits->step.block_size * limits->kv_blocks;
@@ -240,8 +242,8 @@ void check_memory(struct check *check)
         report_fail(check->report, "context", &error);
         return;
     }
-    struct rehearsal *rehearsals =
-        arena_new(&check->report->arena, check->placement.ranks, sizeof *rehearsals);
+    struct rehearsal *rehearsals = arena_new(
+        &check->report->arena, placement_all_ranks(&check->placement), sizeof *rehearsals);
     if (rehearsals && ranks_rehearse(check, &limits, rehearsals))
         rehearsals_report(check, &limits, rehearsals);
 }

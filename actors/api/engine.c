@@ -20,7 +20,8 @@ static uint64_t real_now_ns(void *context)
     return clock_now_ns();
 }
 
-troupe_engine *engine_new(const troupe_allocator *allocator, uint32_t ranks, enum casting casting)
+troupe_engine *engine_new(const troupe_allocator *allocator, uint32_t ranks, uint32_t replicas,
+                          enum casting casting)
 {
     troupe_engine *engine = allocator_new(allocator, 1, sizeof *engine);
     if (!engine)
@@ -31,11 +32,12 @@ troupe_engine *engine_new(const troupe_allocator *allocator, uint32_t ranks, enu
     engine->setting.allocator = &engine->allocator;
     engine->setting.stats = &engine->stats;
     engine->setting.limits.ranks = ranks;
+    engine->setting.limits.replicas = replicas;
     engine->now_ns = real_now_ns;
     if (getrandom(&engine->seed, sizeof engine->seed, GRND_NONBLOCK) < 0)
         engine->seed = clock_now_ns();
     pthread_mutex_init(&engine->queues_lock, NULL);
-    if (wiring_init(&engine->wiring, &engine->arena, ranks, casting))
+    if (wiring_init(&engine->wiring, &engine->arena, &engine->setting.limits, casting))
         return engine;
     troupe_close(engine);
     return NULL;

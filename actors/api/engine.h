@@ -50,7 +50,8 @@ struct troupe_engine {
 /* An engine is made in four moves, so that a test can put its own devices and turns in place of
  * troupe_open's: engine_new; with `setting` filled but for the pool, engine_connect; with the pool
  * and the devices, engine_furnish; then wiring_start. troupe_close undoes any part of that. */
-troupe_engine *engine_new(const troupe_allocator *allocator, uint32_t ranks, enum casting casting);
+troupe_engine *engine_new(const troupe_allocator *allocator, uint32_t ranks, uint32_t replicas,
+                          enum casting casting);
 bool engine_connect(troupe_engine *engine, struct error *error);
 bool engine_furnish(troupe_engine *engine, struct error *error);
 /* troupe_close, with what to tell the workers. */

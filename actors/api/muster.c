@@ -1,5 +1,5 @@
-/* A lone rank is prepared right here. For any others the coordinator starts early, and this thread
- * waits in the scheduler's place for its first word. */
+/* A lone rank is prepared right here. For any others the coordinators start early, and this thread
+ * waits in the scheduler's place for the first word of each. */
 #include "actors/api/muster.h"
 
 #include "actors/api/options.h"
@@ -62,6 +62,7 @@ static bool switchboard_start(troupe_engine *engine, const troupe_options *optio
         sharers[i] = placement_sharers(placement, i);
     }
     struct rank_terms terms = terms_of(engine, options);
+    uint32_t all_ranks = placement_all_ranks(placement);
     struct switchboard_config config = {
         .folder = options->model,
         .devices = devices,
@@ -71,6 +72,7 @@ static bool switchboard_start(troupe_engine *engine, const troupe_options *optio
         .key = cluster_key_make(options->cluster_key),
         .welcome = {.identity = identity_make(engine->model, dtype_name(terms.dtype)),
                     .terms = terms,
+                    .all_ranks = all_ranks,
                     .silence_ns = options_silence_ns(options),
                     .recovery_ns = engine->setting.patience.recovery_ns},
         .child_threads = options_thread_share(options, placement->device_count),
@@ -79,26 +81,33 @@ static bool switchboard_start(troupe_engine *engine, const troupe_options *optio
     engine->switchboard = switchboard_open(&config, &engine->wiring, &engine->arena, error);
     if (engine->switchboard && options->listen)
         log_write(&engine->setting.log, TROUPE_LOG_INFO, "waiting on %s for %u of %u ranks",
-                  options->listen, terms.ranks - placement->device_count, terms.ranks);
+                  options->listen, all_ranks - placement->device_count, all_ranks);
     return engine->switchboard &&
            stage_start(wiring_stage(&engine->wiring, ROLE_COORDINATOR), error);
 }
 
+/* Hears one of the replicas that have no report yet, and gives it one unless it has failed. */
 static bool coordinator_await(troupe_engine *engine, const troupe_options *options,
-                              struct message *message, struct error *error)
+                              const struct rank_report **reports, struct message *message,
+                              struct error *error)
 {
-    struct edge *edge = engine->wiring.coordinator.to_scheduler;
+    struct wiring *wiring = &engine->wiring;
+    struct doorbell *doorbell = &wiring_stage(wiring, ROLE_SCHEDULER)->doorbell;
     for (;;) {
-        uint32_t seen = doorbell_count(edge->doorbell);
-        if (edge_receive(edge, message))
-            return true;
+        uint32_t seen = doorbell_count(doorbell);
+        for (uint32_t i = 0; i < wiring->replica_count; i++) {
+            if (!reports[i] && edge_receive(wiring->coordinators[i].to_scheduler, message)) {
+                reports[i] = message->report;
+                return true;
+            }
+        }
         uint64_t total = engine->stats.bytes_to_load;
         uint64_t done = engine->stats.loaded_bytes;
         if (options->progress &&
             !options->progress(options->callback_context, total ? "loading" : "joining",
                                MIN(done, total), total))
             return error_set(error, TROUPE_CANCELLED, "loading was cancelled");
-        doorbell_wait(edge->doorbell, seen, clock_now_ns() + PROGRESS_NS);
+        doorbell_wait(doorbell, seen, clock_now_ns() + PROGRESS_NS);
     }
 }
 
@@ -132,23 +141,42 @@ static void fallback_announce(const struct setting *setting, enum transport tran
               is_host ? "--collective host" : transport_settings(transport));
 }
 
+/* A sequence may move between replicas, so they must draw alike, and each must be able to hold it.
+ */
+static bool replicas_accept(troupe_engine *engine, const troupe_options *options,
+                            const struct rank_report **reports, struct error *error)
+{
+    struct limits *limits = &engine->setting.limits;
+    struct rank_report all = {0};
+    enum transport slowest = engine->setting.transports.first;
+    for (uint32_t i = 0; i < limits->replicas; i++) {
+        if (!rank_report_check(reports[i], i * limits->ranks, reports[0], 0, error))
+            return false;
+        rank_report_add(&all, reports[i]);
+        slowest = MAX(slowest, reports[i]->transport);
+    }
+    fallback_announce(&engine->setting, slowest);
+    return pool_accept(limits, all.pool, options, error);
+}
+
 static const struct rank_report *group_muster(troupe_engine *engine, const troupe_options *options,
                                               const struct placement *placement,
                                               struct error *error)
 {
-    struct message message;
     if (!slice_check(&model_config(engine->model)->shape, placement->ranks, error) ||
-        !switchboard_start(engine, options, placement, error) ||
-        !coordinator_await(engine, options, &message, error))
+        !switchboard_start(engine, options, placement, error))
         return NULL;
-    if (message.kind == MESSAGE_GROUP_FAILED) {
-        failure_explain(engine, options, message.error, error);
-        return NULL;
+    const struct rank_report *reports[GROUP_MAX_RANKS] = {0};
+    for (uint32_t i = 0; i < placement->replicas; i++) {
+        struct message message;
+        if (!coordinator_await(engine, options, reports, &message, error))
+            return NULL;
+        if (message.kind == MESSAGE_GROUP_FAILED) {
+            failure_explain(engine, options, message.error, error);
+            return NULL;
+        }
     }
-    fallback_announce(&engine->setting, message.report->transport);
-    return pool_accept(&engine->setting.limits, message.report->pool, options, error)
-               ? message.report
-               : NULL;
+    return replicas_accept(engine, options, reports, error) ? reports[0] : NULL;
 }
 
 const struct rank_report *muster(troupe_engine *engine, const troupe_options *options,

@@ -70,6 +70,7 @@ static void info_fill(troupe_engine *engine, const troupe_options *options,
         .attention_flops = flops.attention,
         .logits_flops = flops.logits,
         .ranks = setting->limits.ranks,
+        .replicas = setting->limits.replicas,
         .collective = setting->limits.ranks > 1 ? collective : "none",
         .collective_settings = transport_settings(report->transport),
     };
@@ -124,8 +125,11 @@ static void engine_announce(const troupe_engine *engine)
 {
     const troupe_info *info = &engine->info;
     uint64_t pool_bytes = info->kv_token_bytes * info->block_size * info->kv_blocks;
-    char ranks[32] = "";
-    if (info->ranks > 1)
+    char ranks[64] = "";
+    if (info->replicas > 1)
+        snprintf(ranks, sizeof ranks, "%u replicas of %u rank%s, the first on ", info->replicas,
+                 info->ranks, info->ranks > 1 ? "s" : "");
+    else if (info->ranks > 1)
         snprintf(ranks, sizeof ranks, "%u ranks, the first on ", info->ranks);
     log_write(&engine->setting.log, TROUPE_LOG_INFO, "%s on %s%s, %s, context %u, KV pool %s",
               info->architecture, ranks, info->device, info->dtype, info->max_context,
@@ -146,8 +150,9 @@ static bool engine_open(const troupe_options *options, troupe_engine **out, stru
         return error_invalid(error, "leader", "--leader is for a worker. A leader takes --listen");
     if (!placement_make(&placement, options, error))
         return false;
-    troupe_engine *engine = engine_new(options_allocator(options), placement.ranks,
-                                       placement.is_linked ? CASTING_LINKED : CASTING_LOCAL);
+    troupe_engine *engine =
+        engine_new(options_allocator(options), placement.ranks, placement.replicas,
+                   placement.is_linked ? CASTING_LINKED : CASTING_LOCAL);
     if (!engine)
         return error_no_memory(error);
     if (!engine_fill(engine, options, &placement, error) || !wiring_start(&engine->wiring, error)) {

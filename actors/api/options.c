@@ -120,6 +120,7 @@ bool options_check(const troupe_options *options, struct error *error)
         {"max_queue", "--max-queue", options->max_queue, 1 << 20},
         {"threads", "--threads", options->threads, 1024},
         {"tensor_parallel", "--tensor-parallel", options->tensor_parallel, GROUP_MAX_RANKS},
+        {"replicas", "--replicas", options->replicas, GROUP_MAX_RANKS},
         {"rank", "--rank", options->rank, GROUP_MAX_RANKS - 1},
     };
     for (size_t i = 0; i < COUNT_OF(counts); i++) {

@@ -1,4 +1,4 @@
-/* Reads --devices, and sets it against --tensor-parallel and --listen. */
+/* Reads --devices, and sets it against --tensor-parallel, --replicas and --listen. */
 #include "actors/api/placement.h"
 
 #include <stdio.h>
@@ -7,6 +7,7 @@
 
 #include "kernels/backend.h"
 #include "runtime/address.h"
+#include "runtime/integer.h"
 
 bool placement_read_devices(struct placement *placement, const char *list, struct error *error)
 {
@@ -58,33 +59,51 @@ static bool collective_check(const struct placement *placement, const char *coll
                "--collective nccl is for GPUs, and these ranks are on the CPU. Leave it out");
 }
 
+bool placement_count_ranks(struct placement *placement, const troupe_options *options,
+                           struct error *error)
+{
+    placement->replicas = MAX(options->replicas, 1);
+    placement->ranks = options->tensor_parallel;
+    if (placement->ranks == 0)
+        placement->ranks = MAX(placement->device_count / placement->replicas, 1);
+    return placement_all_ranks(placement) <= GROUP_MAX_RANKS ||
+           error_invalid(error, "replicas",
+                         "%u replicas of %u ranks are more than the most, %d in all",
+                         placement->replicas, placement->ranks, GROUP_MAX_RANKS);
+}
+
 static bool ranks_check(const struct placement *placement, const char *listen, struct error *error)
 {
-    uint32_t ranks = placement->ranks;
+    uint32_t ranks = placement_all_ranks(placement);
     uint32_t own = placement->device_count;
+    const char *field = placement->replicas > 1 ? "replicas" : "tensor_parallel";
+    char asked[80];
+    if (placement->replicas > 1)
+        snprintf(asked, sizeof asked, "--replicas %u with --tensor-parallel %u makes %u ranks",
+                 placement->replicas, placement->ranks, ranks);
+    else
+        snprintf(asked, sizeof asked, "--tensor-parallel is %u", ranks);
     if (ranks < own)
-        return error_invalid(error, "tensor_parallel",
-                             "--tensor-parallel is %u, but --devices lists %u. Make them agree",
-                             ranks, own);
+        return error_invalid(error, field, "%s, but --devices lists %u. Make them agree", asked,
+                             own);
     if (ranks > own && !listen)
-        return error_invalid(error, "tensor_parallel",
-                             "--tensor-parallel is %u, but --devices lists %u. Lower it, list more "
-                             "devices, or wait for workers with --listen",
-                             ranks, own);
+        return error_invalid(error, field,
+                             "%s, but --devices lists %u. Lower it, list more devices, or wait for "
+                             "workers with --listen",
+                             asked, own);
     if (ranks == own && listen)
         return error_invalid(error, "listen",
                              "--listen has nobody to wait for, as --devices lists every rank. Give "
-                             "the number in all as --tensor-parallel");
+                             "the number in all as --tensor-parallel, or more --replicas");
     return !listen || address_check(listen, "listen", error);
 }
 
 bool placement_make(struct placement *placement, const troupe_options *options, struct error *error)
 {
-    if (!placement_read_devices(placement, options->devices, error))
+    if (!placement_read_devices(placement, options->devices, error) ||
+        !placement_count_ranks(placement, options, error))
         return false;
-    placement->ranks =
-        options->tensor_parallel ? options->tensor_parallel : placement->device_count;
-    placement->is_linked = placement->ranks > 1 || options->isolate;
+    placement->is_linked = placement_all_ranks(placement) > 1 || options->isolate;
     return ranks_check(placement, options->listen, error) &&
            placement_check_devices(placement, error) &&
            collective_check(placement, options->collective, error);

@@ -6,16 +6,24 @@
 struct placement {
     char devices[GROUP_MAX_RANKS][8]; /* this process's ranks, which are the first */
     uint32_t device_count;
-    uint32_t ranks;
+    uint32_t ranks; /* in each replica */
+    uint32_t replicas;
     bool is_linked; /* or else its one rank is in the host's process */
 };
 
 bool placement_make(struct placement *placement, const troupe_options *options,
                     struct error *error);
 
-/* Two of its parts. NULL is the default device. */
+/* Its parts. NULL is the default device. */
 bool placement_read_devices(struct placement *placement, const char *list, struct error *error);
+bool placement_count_ranks(struct placement *placement, const troupe_options *options,
+                           struct error *error);
 bool placement_check_devices(const struct placement *placement, struct error *error);
+
+static inline uint32_t placement_all_ranks(const struct placement *placement)
+{
+    return placement->ranks * placement->replicas;
+}
 
 bool placement_is_on_cpu(const struct placement *placement);
 /* How many of this process's ranks are on the same GPU as one of them. For a CPU, 1. */

@@ -115,7 +115,7 @@ static enum parting leader_serve(struct service *service, struct error *error)
     service->has_joined = true;
     struct rank_terms *terms = &config->welcome.terms;
     log_write(&config->log, TROUPE_LOG_INFO, "joined %s as rank %u of %u", options->leader,
-              config->welcome.rank, terms->ranks);
+              config->welcome.rank, config->welcome.all_ranks);
     /* What belongs to this machine is this worker's to say. */
     config->welcome.interface = address_interface(service->link.fd);
     terms->threads = options->threads ? options->threads : terms->threads;

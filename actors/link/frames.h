@@ -66,7 +66,8 @@ struct welcome {
     unsigned char proof[FRAME_TOKEN_BYTES];
     struct identity identity;
     struct rank_terms terms;
-    uint32_t rank;
+    uint32_t rank; /* among those of all the replicas */
+    uint32_t all_ranks;
     struct interface interface; /* by which a worker reached the leader, unless that is loopback */
     uint64_t silence_ns;        /* after which either side takes the other for lost */
     uint64_t recovery_ns;       /* for which the leader will wait for it to come back */

@@ -13,9 +13,11 @@
 #define FAREWELL_PATIENCE_NS (2 * NS_PER_S)
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `each` is a name to declare */
-#define FOR_EACH_SEAT(each, board)                                                                 \
-    for (struct seat *each = (board)->seats; each < (board)->seats + (board)->welcome.terms.ranks; \
+#define FOR_EACH_SEAT(each, board)                                                               \
+    for (struct seat *each = (board)->seats; each < (board)->seats + (board)->welcome.all_ranks; \
          each++)
+#define FOR_EACH_MEMBER(each, group) \
+    for (struct seat *each = (group)->seats; each < (group)->seats + (group)->hub.ranks; each++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 struct hearing {
@@ -30,18 +32,39 @@ static void seat_name(struct seat *seat, const char *place, const char *device)
              is_cpu ? "CPU" : "GPU ", is_cpu ? "" : device);
 }
 
-static void group_end(struct switchboard *board, const struct error *why)
+static struct seat_group *group_of(const struct switchboard *board, const struct seat *seat)
 {
-    board->has_ended = true;
-    lobby_close(&board->lobby);
+    return &board->groups[seat->rank / board->welcome.terms.ranks];
+}
+
+static struct welcome welcome_for(const struct switchboard *board, const struct seat *seat)
+{
+    struct welcome welcome = board->welcome;
+    welcome.rank = seat->rank;
+    welcome.terms.transport = group_of(board, seat)->transport;
+    return welcome;
+}
+
+/* Of one group, or with NULL of all. */
+static void groups_end(struct switchboard *board, const struct seat_group *only,
+                       const struct error *why)
+{
+    bool is_last = true;
     FOR_EACH_SEAT (seat, board) {
-        if (seat->link.is_open) {
+        struct seat_group *group = group_of(board, seat);
+        group->has_ended |= !only || group == only;
+        is_last &= group->has_ended;
+        if (group->has_ended && seat->link.is_open) {
             farewell_post(&seat->link, why);
             link_flush(&seat->link);
         }
     }
+    if (is_last)
+        lobby_close(&board->lobby);
     uint64_t deadline_ns = clock_now_ns() + FAREWELL_PATIENCE_NS;
     FOR_EACH_SEAT (seat, board) {
+        if (!group_of(board, seat)->has_ended)
+            continue;
         if (seat->link.is_open && !seat->device)
             link_linger(&seat->link, deadline_ns);
         seat_clear(seat);
@@ -51,11 +74,11 @@ static void group_end(struct switchboard *board, const struct error *why)
 /* ---- The coordinator's mail ---- */
 
 /* The ranks of this host use the interface by which others have reached it. */
-static struct route route_find(const struct switchboard *board, const struct seat *seat)
+static struct route route_find(const struct seat_group *group, const struct seat *seat)
 {
     struct route route = {{"lo"}, false};
     uint64_t identity = seat->report.device.identity;
-    FOR_EACH_SEAT (other, board) {
+    FOR_EACH_MEMBER (other, group) {
         if (other->interface.name[0])
             route.interface = other->interface;
         route.shares_gpu |= other != seat && identity && other->report.device.identity == identity;
@@ -65,17 +88,18 @@ static struct route route_find(const struct switchboard *board, const struct sea
 
 static void coordinator_hear(struct switchboard *board, struct seat *seat, struct message message)
 {
+    struct seat_group *group = group_of(board, seat);
     if (message.kind == MESSAGE_DISMISS && message.error) {
-        group_end(board, message.error);
+        groups_end(board, group, message.error);
     } else if (message.kind == MESSAGE_DISMISS) {
         seat->is_dismissed = true;
-        board->welcome.terms.transport = message.number;
+        group->transport = message.number;
     } else if (seat->link.is_open) {
-        if (message.epoch > board->epoch)
-            hub_reset(&board->hub);
-        board->epoch = MAX(board->epoch, message.epoch);
+        if (message.epoch > group->epoch)
+            hub_reset(&group->hub);
+        group->epoch = MAX(group->epoch, message.epoch);
         seat_relay(seat, message,
-                   message.kind == MESSAGE_PREPARE ? route_find(board, seat) : (struct route){0});
+                   message.kind == MESSAGE_PREPARE ? route_find(group, seat) : (struct route){0});
     }
 }
 
@@ -111,8 +135,7 @@ static void child_seat(struct switchboard *board, struct seat *seat)
         return;
     }
     log_write(&board->setting->log, TROUPE_LOG_DEBUG, "%s has started", seat->name);
-    struct welcome welcome = board->welcome;
-    welcome.rank = seat->rank;
+    struct welcome welcome = welcome_for(board, seat);
     welcome.terms.threads = board->child_threads;
     welcome.terms.sharers = seat->sharers;
     seat_take(seat, &welcome, &board->watch);
@@ -123,7 +146,7 @@ static uint64_t child_restart(struct switchboard *board, struct seat *seat)
 {
     if (!child_await(&seat->child, 0))
         return board->watch.now_ns + REAP_PAUSE_NS;
-    if (board->has_ended)
+    if (group_of(board, seat)->has_ended)
         return CLOCK_NEVER;
     if (seat->next_start_ns <= board->watch.now_ns)
         child_seat(board, seat);
@@ -132,16 +155,25 @@ static uint64_t child_restart(struct switchboard *board, struct seat *seat)
 
 static struct seat *seat_find(struct switchboard *board, uint32_t wanted, struct error *error)
 {
-    uint32_t ranks = board->welcome.terms.ranks;
+    uint32_t ranks = board->welcome.all_ranks;
     if (wanted >= ranks || (wanted > 0 && board->seats[wanted].device)) {
         error_format(error, TROUPE_INVALID, NULL,
                      "rank %u is not one that this leader, with %u in all, waits for", wanted,
                      ranks);
         return NULL;
     }
+    bool may_come_free = false;
     FOR_EACH_SEAT (seat, board) {
-        if (!seat->device && !seat->link.is_open && (wanted == 0 || wanted == seat->rank))
+        if (seat->device || group_of(board, seat)->has_ended || (wanted && wanted != seat->rank))
+            continue;
+        if (!seat->link.is_open)
             return seat;
+        may_come_free = true;
+    }
+    if (!may_come_free) {
+        error_format(error, TROUPE_INVALID, NULL,
+                     "the leader has given up this worker's replica. Start the leader again");
+        return NULL;
     }
     error_format(error, TROUPE_BUSY, NULL, "the leader has a worker for %s already",
                  wanted ? "that rank" : "every rank");
@@ -162,11 +194,10 @@ static void guest_seat(struct switchboard *board, struct guest *guest)
     seat_name(seat, place, join->device);
     log_write(&board->setting->log, TROUPE_LOG_INFO, "%s has joined from %s", seat->name,
               guest->peer.text);
-    struct welcome welcome = board->welcome;
+    struct welcome welcome = welcome_for(board, seat);
     struct proof proof =
         proof_make(&board->lobby.key, FRAME_WELCOME, &guest->greeting, &join->greeting);
     memcpy(welcome.proof, proof.bytes, sizeof welcome.proof);
-    welcome.rank = seat->rank;
     seat->interface = address_interface(guest->link.fd);
     seat->link = guest->link;
     guest->link = (struct link){0};
@@ -181,14 +212,15 @@ static bool frame_hear(void *context, const struct frame *frame, struct error *e
     struct seat *from = ((struct hearing *)context)->seat;
     if (frame->header.kind != FRAME_PART)
         return seat_hear(from, frame, &board->setting->log, error);
-    if (frame->header.tag != board->epoch)
+    struct seat_group *group = group_of(board, from);
+    if (frame->header.tag != group->epoch)
         return true;
     const float *sum;
-    if (!hub_add(&board->hub, from->rank, frame, &sum, error))
+    if (!hub_add(&group->hub, (uint32_t)(from - group->seats), frame, &sum, error))
         return false;
-    FOR_EACH_SEAT (seat, board) {
+    FOR_EACH_MEMBER (seat, group) {
         if (sum && seat->link.is_open)
-            link_post(&seat->link, FRAME_SUM, board->epoch, sum, frame->header.size);
+            link_post(&seat->link, FRAME_SUM, group->epoch, sum, frame->header.size);
     }
     return true;
 }
@@ -261,25 +293,40 @@ static void switchboard_park(void *state, uint64_t deadline_ns)
 
 /* ---- Opening and closing ---- */
 
-static bool seats_make(struct switchboard *board, const struct switchboard_config *config,
-                       const struct coordinator *coordinator, struct arena *arena)
+static void group_make(struct seat_group *group, const struct switchboard_config *config,
+                       struct coordinator *coordinator, struct arena *arena)
 {
     const struct rank_terms *terms = &config->welcome.terms;
-    board->seats = arena_new(arena, terms->ranks, sizeof *board->seats);
-    board->descriptors =
-        arena_new(arena, 1 + terms->ranks + LOBBY_DESCRIPTORS, sizeof *board->descriptors);
-    for (uint32_t rank = 0; board->seats && rank < terms->ranks; rank++) {
+    for (uint32_t member = 0; member < terms->ranks; member++) {
+        uint32_t rank = coordinator->first_rank + member;
         const char *device = rank < config->device_count ? config->devices[rank] : NULL;
-        board->seats[rank] = (struct seat){
+        group->seats[member] = (struct seat){
             .rank = rank,
-            .from_coordinator = &coordinator->to_ranks[rank],
-            .to_coordinator = &coordinator->from_ranks[rank],
-            .first_result = (size_t)rank * terms->limits.max_samples,
+            .from_coordinator = &coordinator->to_ranks[member],
+            .to_coordinator = &coordinator->from_ranks[member],
+            .first_result = (size_t)member * terms->limits.max_samples,
             .device = device ? arena_copy(arena, device, strlen(device)) : NULL,
             .sharers = device ? config->sharers[rank] : 1,
         };
     }
-    return hub_init(&board->hub, arena, terms->ranks) && !arena->failed;
+    group->transport = terms->transport;
+    hub_init(&group->hub, arena, terms->ranks);
+    coordinator->unsummed = &group->hub.missing;
+}
+
+static bool seats_make(struct switchboard *board, const struct switchboard_config *config,
+                       struct wiring *wiring, struct arena *arena)
+{
+    uint32_t ranks = config->welcome.all_ranks;
+    board->seats = arena_new(arena, ranks, sizeof *board->seats);
+    board->groups = arena_new(arena, wiring->replica_count, sizeof *board->groups);
+    board->descriptors =
+        arena_new(arena, 1 + ranks + LOBBY_DESCRIPTORS, sizeof *board->descriptors);
+    for (uint32_t i = 0; !arena->failed && i < wiring->replica_count; i++) {
+        board->groups[i].seats = board->seats + wiring->coordinators[i].first_rank;
+        group_make(&board->groups[i], config, &wiring->coordinators[i], arena);
+    }
+    return !arena->failed;
 }
 
 static bool switchboard_fill(struct switchboard *board, const struct switchboard_config *config,
@@ -299,9 +346,9 @@ static bool switchboard_fill(struct switchboard *board, const struct switchboard
 struct switchboard *switchboard_open(const struct switchboard_config *config, struct wiring *wiring,
                                      struct arena *arena, struct error *error)
 {
-    const struct setting *setting = wiring->coordinator.setting;
+    const struct setting *setting = wiring->scheduler.setting;
     struct switchboard *board = arena_new(arena, 1, sizeof *board);
-    if (!board || !seats_make(board, config, &wiring->coordinator, arena)) {
+    if (!board || !seats_make(board, config, wiring, arena)) {
         (void)error_no_memory(error);
         return NULL;
     }
@@ -313,7 +360,6 @@ struct switchboard *switchboard_open(const struct switchboard_config *config, st
                                   .identity = config->welcome.identity};
     if (!switchboard_fill(board, config, error))
         return NULL;
-    wiring->coordinator.unsummed = &board->hub.missing;
     struct stage *stage = wiring_stage(wiring, ROLE_COORDINATOR);
     stage_add(stage, (struct actor){switchboard_step, board});
     stage->park = switchboard_park;
@@ -325,7 +371,7 @@ void switchboard_close(struct switchboard *board, const struct error *why)
 {
     if (!board)
         return;
-    group_end(board, why);
+    groups_end(board, NULL, why);
     FOR_EACH_SEAT (seat, board)
         child_await(&seat->child, HELPER_CLOSING_WAIT_MS);
     close(board->event_fd);

@@ -1,7 +1,7 @@
 /* Switchboard: stands in for the executors when they are in other processes. It starts the leader's
  * own, admits the rest, carries their mail, adds up their sums, and notices when one is gone.
  * In and out: an executor's messages, for each rank, and RANK_JOINED.
- * It shares the coordinator's stage, so the two take strict turns. */
+ * It shares the coordinators' stage, so they take strict turns. */
 #pragma once
 
 #include "actors/link/hub.h"
@@ -21,6 +21,15 @@ struct switchboard_config {
     bool random_weights;
 };
 
+/* One replica's seats. */
+struct seat_group {
+    struct seat *seats;
+    struct hub hub;
+    uint32_t epoch;
+    enum transport transport;
+    bool has_ended;
+};
+
 struct switchboard {
     const struct setting *setting;
     struct watch watch;
@@ -29,10 +38,8 @@ struct switchboard {
     struct helper helper;
 
     struct seat *seats;
+    struct seat_group *groups;
     struct lobby lobby;
-    struct hub hub;
-    uint32_t epoch;
-    bool has_ended;
     int event_fd;
     struct pollfd *descriptors;
 };

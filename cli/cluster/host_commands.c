@@ -78,7 +78,8 @@ static void leader_add(json_t *commands, const struct cluster *cluster)
     const struct hostfile *hostfile = cluster->hostfile;
     struct buffer line = line_start(cluster, "batch", 0, hostfile->hosts[0].slots);
     if (hostfile->host_count > 1) {
-        buffer_format(&line, " --tensor-parallel %u --listen", hostfile->slots);
+        buffer_format(&line, " --tensor-parallel %u --listen",
+                      cluster->settings->options.tensor_parallel);
         word_append(&line, cluster->listen);
     }
     for (const struct flag *flag = flags; flag->name; flag++) {

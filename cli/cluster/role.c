@@ -9,6 +9,7 @@
 
 #include "cli/base/console.h"
 #include "cli/base/heap.h"
+#include "cli/cluster/division.h"
 #include "cli/cluster/meeting.h"
 #include "cli/commands/commands.h"
 
@@ -64,7 +65,6 @@ static bool lead(struct settings *settings, const struct launch *launch, const c
 {
     console_log(TROUPE_LOG_INFO, "leading the %u ranks that %s started (%s)", launch->size,
                 launch->launcher->name, launch->launcher->size);
-    settings->options.tensor_parallel = launch->size;
     settings->options.listen = address;
     return settings->command->run(settings, failure);
 }
@@ -87,12 +87,12 @@ static bool rank_play(struct settings settings, const struct launch *launch,
                       struct failure *failure)
 {
     troupe_options *options = &settings.options;
-    if (options->tensor_parallel && options->tensor_parallel != launch->size)
-        return fail_usage(failure,
-                          "--tensor-parallel is %u, but %s started %u ranks (%s). Leave it out, or "
-                          "give --no-launcher to run each process by itself",
-                          options->tensor_parallel, launch->launcher->name, launch->size,
-                          launch->launcher->size);
+    char source[128];
+    snprintf(source, sizeof source, "%s started %u ranks (%s)", launch->launcher->name,
+             launch->size, launch->launcher->size);
+    if (!ranks_divide(options, launch->size, source,
+                      ", or give --no-launcher to run each process by itself", failure))
+        return false;
     SCOPED char *device = device_choose(launch, options->devices, failure);
     SCOPED char *address = device ? meeting_address(launch, options->listen, failure) : NULL;
     if (!address)

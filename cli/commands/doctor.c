@@ -3,6 +3,7 @@
 
 #include "cli/base/console.h"
 #include "cli/base/heap.h"
+#include "cli/cluster/division.h"
 #include "cli/cluster/host_commands.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/session.h"
@@ -107,19 +108,21 @@ static bool report_print(const troupe_report *report, const struct settings *set
     return console_write_line(text, failure) && (is_sound || fail_quietly(failure));
 }
 
-static bool hosts_read(struct hostfile *hostfile, const struct settings *settings,
+static bool hosts_read(struct hostfile *hostfile, struct settings *settings,
                        struct failure *failure)
 {
-    uint32_t asked = settings->options.tensor_parallel;
     if (!hostfile_read(hostfile, settings->hostfile_path, failure))
         return false;
-    return !asked || asked == hostfile->slots ||
-           fail_usage(failure, "--tensor-parallel is %u, but %s has %u slots. Leave it out", asked,
-                      settings->hostfile_path, hostfile->slots);
+    char source[256];
+    snprintf(source, sizeof source, "%.200s has %u slots", settings->hostfile_path,
+             hostfile->slots);
+    return ranks_divide(&settings->options, hostfile->slots, source, "", failure);
 }
 
-static bool examine(const struct settings *settings, struct failure *failure)
+static bool examine(const struct settings *given, struct failure *failure)
 {
+    struct settings planned = *given;
+    struct settings *settings = &planned;
     struct hostfile hostfile = {0};
     if (settings->hostfile_path && !hosts_read(&hostfile, settings, failure))
         return false;
@@ -129,8 +132,6 @@ static bool examine(const struct settings *settings, struct failure *failure)
         return fail_quietly(failure);
 
     troupe_options options = session_options(settings, folder);
-    if (hostfile.slots)
-        options.tensor_parallel = hostfile.slots;
     troupe_report *report;
     troupe_error *error;
     troupe_status status =

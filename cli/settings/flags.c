@@ -101,8 +101,10 @@ const struct flag flags[] = {
     {"trace", "FILE", "Record every message and step, for Perfetto", GROUP_ENGINE,
      TEXT(options.trace_path)},
 
-    {"tensor-parallel", "N", "Ranks in all. Default: as many as --devices lists", GROUP_RANKS,
+    {"tensor-parallel", "N", "Ranks in each replica. Default: its share of --devices", GROUP_RANKS,
      COUNT(options.tensor_parallel, 1)},
+    {"replicas", "N", "Copies of the model, which share the requests. Default: 1", GROUP_RANKS,
+     COUNT(options.replicas, 1)},
     {"listen", "HOST:PORT", "Where the leader waits for the remaining ranks", GROUP_RANKS,
      TEXT(options.listen)},
     {"cluster-key-file", "FILE", "The ranks' shared secret. Default: TROUPE_CLUSTER_KEY",

@@ -173,6 +173,15 @@ def test_llama_2_13b_fits_two_16_gib_cards_and_not_one(cli, doctor, hosts):
         assert words in text
 
 
+def test_a_plan_divides_its_slots_into_replicas(doctor, hosts):
+    flags = [LLAMA_13B, "--device-memory", "24GiB", *hosts("a slots=2\nb slots=2\n")]
+    report = doctor(*flags, "--replicas", 2)
+    assert [rank["heads"] for rank in report["ranks"]] == [20] * 4
+    [leader], workers = (host["commands"] for host in report["hosts"])
+    assert "--tensor-parallel 2 " in leader and "--replicas 2" in leader
+    assert "--rank 3" in workers[1]
+
+
 def test_less_memory_leaves_less_context(doctor):
     flags = [LLAMA_13B, "--tensor-parallel", 2, "--device-memory", "15GiB"]
     report = doctor(*flags)

@@ -72,6 +72,14 @@ def test_run_and_bench_are_launched_alike(start, cli, model, address, line):
     assert [(*worker.communicate(), worker.returncode) for worker in workers] == [(b"", b"", 0)] * 2
 
 
+def test_launched_ranks_are_divided_into_replicas(start, cli, model, address, expected):
+    line = ["batch", model, "--listen", address, "--replicas", 2]
+    workers = [start(*line, variables=one_host("srun", rank, 4)) for rank in (1, 2, 3)]
+    leader = cli(*line, stdin=LINE * 2, variables=one_host("srun", 0, 4))
+    assert choices(leader.stdout) == expected * 2 and "2 replicas of 2 ranks" in leader.stderr
+    assert [(*worker.communicate(), worker.returncode) for worker in workers] == [(b"", b"", 0)] * 3
+
+
 def test_a_real_mpirun(troupe, model, environment, address, expected):
     assert shutil.which("mpirun"), "install the test packages, as scripts/test does"
     mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "2"]
@@ -176,6 +184,7 @@ def test_a_shell_that_srun_gave_a_terminal_is_no_launch(cli):
     [
         (one_host("mpirun", 0), "--tensor-parallel 4", "is 4, but mpirun started 2 ranks"),
         (one_host("srun", 1), "--tensor-parallel 1", "--no-launcher"),
+        (one_host("srun", 1, 3), "--replicas 2", "--replicas is 2, but srun started 3 ranks"),
         (one_host("torchrun", 1), "--devices 0", "lists 1, but torchrun started 2 on this host"),
         (
             one_host("srun", 1, 9) | {"SLURM_STEP_TASKS_PER_NODE": "2(x3),3", "SLURM_NODEID": 3},

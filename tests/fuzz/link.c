@@ -86,6 +86,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     link_post(&near, FRAME_JOIN, 0, &join, sizeof join);
     complaint_post(&near, 0, &error);
     struct welcome welcome = {
+        .all_ranks = 1,
         .silence_ns = 1,
         .terms = {.ranks = 1, .sharers = 1, .drawable_tokens = 1, .limits = limits.step}};
     link_post(&near, FRAME_WELCOME, 0, &welcome, sizeof welcome);

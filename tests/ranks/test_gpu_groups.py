@@ -36,8 +36,8 @@ def test_a_group_agrees_with_one_rank(gpu, batch, checkpoint, name, ranks):
 def test_load_and_transport_change_no_bit_in_bfloat16(gpu, batch, checkpoint, tmp_path, ranks):
     folder = checkpoint(**WIDE)
     [prompt] = checkpoints.random_prompts(folder, [600])
-    requests = [stream | {"max_tokens": 9} for stream in (*STREAMS[1:3], STREAMS[4])]
-    requests += [scores.request(prompt, 6)]
+    requests = [scores.request(prompt, 12)]
+    requests += [stream | {"max_tokens": 12} for stream in (*STREAMS[1:3], STREAMS[4])]
 
     def run(*flags):
         flags = (*FLAGS, "--stats", tmp_path / "stats.json", "--no-prefix-cache", *flags)
@@ -48,7 +48,7 @@ def test_load_and_transport_change_no_bit_in_bfloat16(gpu, batch, checkpoint, tm
 
     alone, _ = run("--max-batch", 1)
     # All four are admitted, and then outgrow the pool.
-    pressed, stats = run("--step-tokens", 256, "--block-size", 4, "--kv-blocks", 165)
+    pressed, stats = run("--step-tokens", 256, "--block-size", 4, "--kv-blocks", 166)
     assert bits(pressed) == bits(alone) and stats["preempted_sequences"] > 0
     hosted, stats = run("--collective", "host")
     assert bits(hosted) == bits(alone) and stats["collective"] == "host"
@@ -58,3 +58,12 @@ def test_load_and_transport_change_no_bit_in_bfloat16(gpu, batch, checkpoint, tm
     rounded = scores.from_transformers(scores.transformers_load(folder, "bfloat16"), runs)
     ours, theirs = (scores.errors(each, truth, "output_logprobs") for each in (runs, rounded))
     assert ours.mean() < 2 * theirs.mean()
+
+
+@pytest.mark.parametrize("device", [pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True)
+def test_a_real_mpirun_starts_ranks_that_meet_through_nccl(cluster, undisturbed):
+    mpirun = ("mpirun", "--allow-run-as-root", "--oversubscribe", "-n", 2)
+    leader = cluster.batch("--devices", "0,0", "--listen", cluster.address, under=mpirun)
+    leader.ask(STREAMS)
+    assert bits(leader.ends().replies) == undisturbed
+    assert leader.stats["collective"] == "nccl" and "that mpirun started" in leader.log

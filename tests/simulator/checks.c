@@ -13,23 +13,30 @@ enum {
 
 static const struct world *watched;
 
-static void waits_print(const struct wiring *wiring)
+static void replica_print(const struct wiring *wiring, uint32_t number)
 {
-    const struct scheduler *scheduler = &wiring->scheduler;
-    const struct block_pool *pool = &wiring->kv_manager.cache.pool;
-    if (scheduler->awaits_kv_manager)
+    const struct replica *replica = &wiring->scheduler.replicas[number];
+    const struct block_pool *pool = &wiring->kv_managers[number].cache.pool;
+    printf("Replica %u%s\n", number, replica->is_lost ? " is lost" : "");
+    if (replica->awaits_kv_manager)
         printf("  the scheduler waits for the KV manager\n");
-    if (scheduler->steps_sent > scheduler->steps_done)
+    if (replica->steps_sent > replica->steps_done)
         printf("  the scheduler waits for the coordinator, for step %" PRIu64 "\n",
-               scheduler->steps_done);
-    if (scheduler->spare_step_count == 0)
+               replica->steps_done);
+    if (replica->spare_step_count == 0)
         printf("  the scheduler waits for the detokenizer to recycle a step\n");
-    const struct sequence *first = roster_first_waiting(&scheduler->roster);
+    const struct sequence *first = roster_first_waiting(&replica->roster);
     if (first)
         printf("  request %" PRIu64
                " and %zu behind it wait for %u running, with %u of %u blocks idle\n",
-               first->job->request->id, scheduler->roster.waiting.count - 1,
-               scheduler->roster.running_count, block_pool_idle(pool), pool->total);
+               first->job->request->id, replica->roster.waiting.count - 1,
+               replica->roster.running_count, block_pool_idle(pool), pool->total);
+}
+
+static void waits_print(const struct wiring *wiring)
+{
+    for (uint32_t i = 0; i < wiring->replica_count; i++)
+        replica_print(wiring, i);
     for (uint32_t i = 0; i < wiring->edge_count; i++) {
         const struct edge *edge = &wiring->edges[i];
         uint32_t head = edge->ring.ck.c_head & edge->ring.ck.mask;
@@ -74,9 +81,8 @@ static void rings_check(const struct world *world)
                 edge->name);
 }
 
-static void blocks_check(const struct world *world)
+static void blocks_check(const struct world *world, const struct kv_manager *manager)
 {
-    const struct kv_manager *manager = &world->engine->wiring.kv_manager;
     const struct kv_cache *cache = &manager->cache;
     const struct block_pool *pool = &cache->pool;
     uint32_t listed[MOST_BLOCKS] = {0};
@@ -106,10 +112,9 @@ static void blocks_check(const struct world *world)
             pool->total);
 }
 
-static void span_check(const struct world *world, const struct plan *plan,
-                       const struct plan_span *span)
+static void span_check(const struct world *world, const struct kv_manager *manager,
+                       const struct plan *plan, const struct plan_span *span)
 {
-    const struct kv_manager *manager = &world->engine->wiring.kv_manager;
     const struct kv_cache *cache = &manager->cache;
     const struct block_table *table = &manager->tables[span->slot];
     for (uint32_t i = 0; i < kv_cache_blocks_for(cache, span->position + span->token_count); i++) {
@@ -125,52 +130,73 @@ static void span_check(const struct world *world, const struct plan *plan,
     }
 }
 
-static void steps_check(struct world *world)
+static void steps_check(struct world *world, const struct replica *replica)
 {
-    const struct scheduler *scheduler = &world->engine->wiring.scheduler;
-    for (uint64_t number = scheduler->steps_done; number < scheduler->steps_sent; number++) {
-        const struct plan *plan = &scheduler->in_flight[number % DEVICE_STEPS_IN_FLIGHT]->plan;
+    const struct kv_manager *manager = &world->engine->wiring.kv_managers[replica->number];
+    uint64_t *running_at_step = world->running_at_step[replica->number];
+    for (uint64_t number = replica->steps_done; number < replica->steps_sent; number++) {
+        const struct plan *plan = &replica->in_flight[number % DEVICE_STEPS_IN_FLIGHT]->plan;
         for (uint32_t i = 0; i < plan->span_count; i++)
-            span_check(world, plan, &plan->spans[i]);
+            span_check(world, manager, plan, &plan->spans[i]);
     }
-    for (uint32_t slot = 0; slot < scheduler->setting->limits.step.max_batch; slot++) {
-        const struct sequence *sequence = scheduler->roster.in_slot[slot];
+    for (uint32_t slot = 0; slot < replica->setting->limits.step.max_batch; slot++) {
+        const struct sequence *sequence = replica->roster.in_slot[slot];
         if (!sequence || sequence->state != SEQUENCE_LEAVING)
-            world->running_at_step[slot] = scheduler->steps_sent;
-        require(world, scheduler->steps_sent - world->running_at_step[slot] <= 2,
+            running_at_step[slot] = replica->steps_sent;
+        require(world, replica->steps_sent - running_at_step[slot] <= 2,
                 "a sequence still holds blocks two steps after it ended");
     }
 }
 
-static void stops_check(const struct world *world)
+static void stops_check(const struct world *world, const struct roster *roster)
 {
     const struct wiring *wiring = &world->engine->wiring;
-    const struct roster *roster = &wiring->scheduler.roster;
     for (uint32_t i = 0; i < roster->running_count; i++) {
         const struct sequence *sequence = roster->running[i];
         const struct request *request = sequence->job->request;
         const struct delivery *delivery =
-            &wiring->detokenizer.deliveries[limits_place_of(roster->limits, request->id)];
+            &wiring->detokenizer.deliveries[limits_place_of(roster->docket->limits, request->id)];
         bool has_ended = delivery->answers && delivery->answers[sequence->choice].has_ended;
         require(world, !has_ended || edge_depth(wiring->detokenizer.to_scheduler) > 0,
                 "ignored: a sequence goes on after its stop string");
     }
 }
 
+static void moves_check(const struct world *world)
+{
+    const struct scheduler *scheduler = &world->engine->wiring.scheduler;
+    bool is_any_ready = false;
+    uint32_t stranded = 0;
+    for (uint32_t i = 0; i < scheduler->setting->limits.replicas; i++) {
+        const struct replica *replica = &scheduler->replicas[i];
+        is_any_ready |= !replica->is_lost;
+        stranded += replica->is_lost ? replica->roster.live : 0;
+    }
+    require(world, !is_any_ready || stranded == 0,
+            "stranded: %u sequences wait on a lost replica, beside one that is ready", stranded);
+}
+
 void checks_run(struct world *world)
 {
     rings_check(world);
-    stops_check(world);
-    blocks_check(world);
-    steps_check(world);
+    const struct wiring *wiring = &world->engine->wiring;
+    for (uint32_t i = 0; i < wiring->replica_count; i++) {
+        stops_check(world, &wiring->scheduler.replicas[i].roster);
+        blocks_check(world, &wiring->kv_managers[i]);
+        steps_check(world, &wiring->scheduler.replicas[i]);
+    }
+    moves_check(world);
 }
 
 void checks_run_at_rest(const struct world *world)
 {
     const struct wiring *wiring = &world->engine->wiring;
-    require(world, wiring->kv_manager.cache.pool.held + wiring->kv_manager.swap.held == 0,
-            "stuck: every request has finished, but %u blocks and %u of swap are held",
-            wiring->kv_manager.cache.pool.held, wiring->kv_manager.swap.held);
+    for (uint32_t i = 0; i < wiring->replica_count; i++) {
+        const struct kv_manager *manager = &wiring->kv_managers[i];
+        require(world, manager->cache.pool.held + manager->swap.held == 0,
+                "stuck: every request has finished, but %u blocks and %u of swap are held",
+                manager->cache.pool.held, manager->swap.held);
+    }
     for (const struct edge *edge = wiring->edges; edge < wiring->edges + wiring->edge_count; edge++)
         require(world, edge_depth(edge) == 0, "stuck: nobody is awake, and mail is unread");
 }

@@ -225,14 +225,16 @@ void clients_move(struct clients *clients)
 void clients_check_endings(const struct clients *clients, uint64_t scheduler_due_ns)
 {
     const struct scheduler *scheduler = &clients->world->engine->wiring.scheduler;
+    bool awaits_kv_manager = false;
+    for (uint32_t i = 0; i < scheduler->setting->limits.replicas; i++)
+        awaits_kv_manager |= scheduler->replicas[i].awaits_kv_manager;
     for (uint32_t i = 0; i < clients->count; i++) {
         const struct errand *errand = &clients->all[i].errand;
-        if (!errand->id || !roster_find(&scheduler->roster, errand->id))
+        if (!errand->id || !docket_find(&scheduler->docket, errand->id))
             continue;
         require(clients->world, !errand->is_cancelled || edge_depth(scheduler->from_host) > 0,
                 "ignored: a request goes on after its cancel was read");
-        require(clients->world,
-                scheduler->awaits_kv_manager || scheduler_due_ns <= errand->deadline_ns,
+        require(clients->world, awaits_kv_manager || scheduler_due_ns <= errand->deadline_ns,
                 "ignored: the scheduler would sleep through a deadline");
     }
 }

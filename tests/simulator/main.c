@@ -10,7 +10,7 @@
 #include "text/codec.h"
 
 enum {
-    DEFAULT_SEEDS = 2000,
+    DEFAULT_SEEDS = 5000,
     REPLAY_EVERY = 20,
     SEEDS_TO_REACH_EVERY_PATH = 500,
 };

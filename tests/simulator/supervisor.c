@@ -85,7 +85,7 @@ static void return_plan(struct supervisor *supervisor)
     struct world *world = supervisor->world;
     bool is_for_good = !world->can_recover || dice_chance(&world->dice, 5);
     uint32_t most_ms = dice_chance(&world->dice, 50) ? 1 : 2000;
-    world->may_fail |= is_for_good;
+    world_doom(world, supervisor->rank, is_for_good);
     supervisor->return_ns =
         is_for_good ? CLOCK_NEVER
                     : world->now_ns + dice_between(&world->dice, 1, most_ms) * NS_PER_MS;
@@ -113,7 +113,7 @@ void supervisor_move(struct supervisor *supervisor)
         rank_make(supervisor);
         edge_send(executor->to_coordinator, (struct message){.kind = MESSAGE_RANK_JOINED});
     } else if (world->moves >= supervisor->kill_at_move) {
-        world->may_fail |= !world->can_recover;
+        world_doom(world, supervisor->rank, !world->can_recover);
         executor->is_gone = dice_chance(&world->dice, 80);
         if (executor->is_gone)
             edge_send(executor->to_coordinator,

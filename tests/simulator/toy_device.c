@@ -30,7 +30,7 @@ static void toy_launch(struct device *device, const struct plan *plan, struct pl
     plan_check(toy, plan);
     if (toy->launched == toy->hangs_at) {
         toy->world->tally->hung_steps++;
-        toy->world->may_fail |= !toy->world->can_recover;
+        world_doom(toy->world, toy->rank, !toy->world->can_recover);
     }
     uint64_t delay_ns = dice_between(&toy->world->dice, 0, toy->slowest_ms) * NS_PER_MS;
     toy->steps[toy->launched++ % DEVICE_STEPS_IN_FLIGHT] =
@@ -44,7 +44,7 @@ static enum device_poll toy_poll(struct device *device, struct error *error)
         return DEVICE_RUNNING;
     if (toy->reported++ < toy->fails_at)
         return DEVICE_DONE;
-    toy->world->may_fail |= !toy->world->can_recover;
+    world_doom(toy->world, toy->rank, !toy->world->can_recover);
     error_set(error, TROUPE_DEVICE, "the toy device broke");
     return DEVICE_FAILED;
 }
@@ -76,6 +76,7 @@ struct toy_device *toy_device_new(struct world *world, uint32_t rank)
     toy->device.ops = &ops;
     toy->device.info.poll_interval_ns = dice_chance(dice, 30) ? 20 * NS_PER_MS : 0;
     toy->world = world;
+    toy->rank = rank;
     toy->doorbell = &wiring_stage(&world->engine->wiring, ROLE_EXECUTOR + (int)rank)->doorbell;
     toy->slowest_ms = dice_between(dice, 0, 200);
     toy->fails_at = dice_chance(dice, 4) ? dice_between(dice, 0, 100) : UINT64_MAX;

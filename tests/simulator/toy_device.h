@@ -13,6 +13,7 @@ struct toy_step {
 struct toy_device {
     struct device device;
     struct world *world;
+    uint32_t rank;
     struct doorbell *doorbell;
     uint64_t *cells; /* the pool's, and then swap's */
     int32_t last_token[WORLD_MAX_BATCH];

@@ -43,9 +43,10 @@ static void limits_pick(struct limits *limits, struct dice *dice)
 static void world_open(struct world *world, const struct codec *codec)
 {
     struct dice *dice = &world->dice;
-    uint32_t ranks = dice_between(dice, 1, WORLD_MAX_RANKS);
+    uint32_t replicas = dice_chance(dice, 40) ? dice_between(dice, 2, WORLD_MAX_REPLICAS) : 1;
+    uint32_t ranks = dice_between(dice, 1, WORLD_MAX_RANKS / replicas);
     test_allocator_init(&world->allocator, 0);
-    troupe_engine *engine = engine_new(&world->allocator.allocator, ranks,
+    troupe_engine *engine = engine_new(&world->allocator.allocator, ranks, replicas,
                                        dice_chance(dice, 25) ? CASTING_LOCAL : CASTING_APART);
     world->engine = engine;
     engine->now_ns = world_now_ns;
@@ -63,7 +64,7 @@ static void world_open(struct world *world, const struct codec *codec)
     struct error error;
     require(world, engine_connect(engine, &error) && engine_furnish(engine, &error), "%s",
             error.message);
-    for (uint32_t rank = 0; rank < ranks; rank++)
+    for (uint32_t rank = 0; rank < ranks * replicas; rank++)
         world->supervisors[rank] = supervisor_new(world, rank);
     world->clients = clients_new(world);
     if (dice_chance(dice, 15))
@@ -169,8 +170,11 @@ uint64_t world_run(uint64_t seed, const struct codec *codec, struct tally *tally
     tally->prefix_hit_tokens += stats->prefix_hit_tokens;
     tally->shared_prompt_tokens += stats->shared_prompt_tokens;
     tally->group_restarts += stats->group_restarts;
+    tally->moved_requests += stats->moved_requests;
+    for (uint32_t i = 0; !stats->failure && i < world.engine->wiring.replica_count; i++)
+        tally->replicas_outlived += world.engine->wiring.scheduler.replicas[i].failure != NULL;
 
-    for (uint32_t rank = 0; rank < world.engine->setting.limits.ranks; rank++)
+    for (uint32_t rank = 0; rank < limits_all_ranks(&world.engine->setting.limits); rank++)
         supervisor_free(world.supervisors[rank]);
     clients_free(world.clients);
     troupe_close(world.engine);

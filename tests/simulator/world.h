@@ -8,7 +8,8 @@
 #include "tests/support/test_allocator.h"
 
 enum {
-    WORLD_MAX_RANKS = 4,
+    WORLD_MAX_REPLICAS = 3,
+    WORLD_MAX_RANKS = 4, /* in all */
     WORLD_MAX_STAGES = ROLE_EXECUTOR + WORLD_MAX_RANKS,
     WORLD_MAX_BATCH = 8,
 };
@@ -32,6 +33,8 @@ enum {
     X(lost_with_device)     \
     X(group_restarts)       \
     X(lost_while_forming)   \
+    X(moved_requests)       \
+    X(replicas_outlived)    \
     X(hung_steps)           \
     X(shutdowns)
 
@@ -59,16 +62,28 @@ struct world {
     struct clients *clients;
     struct tally *tally;
     bool can_recover;
-    bool may_fail;                             /* a rank has been lost for good */
-    uint64_t running_at_step[WORLD_MAX_BATCH]; /* for each slot: steps sent when last not leaving */
+    bool may_fail[WORLD_MAX_REPLICAS]; /* one of its ranks has been lost for good */
+    /* For each slot: steps sent when last not leaving. */
+    uint64_t running_at_step[WORLD_MAX_REPLICAS][WORLD_MAX_BATCH];
 };
 
 /* Returns the digest. If a promise is broken, it says which and how to replay it, and exits. */
 uint64_t world_run(uint64_t seed, const struct codec *codec, struct tally *tally);
 
+static inline void world_doom(struct world *world, uint32_t rank, bool is_for_good)
+{
+    world->may_fail[rank / world->engine->setting.limits.ranks] |= is_for_good;
+}
+
+/* Only with its last replica. */
 static inline bool world_may_have_failed(const struct world *world)
 {
-    return world->may_fail || world->engine->wiring.coordinator.losses > GROUP_MAX_LOSSES;
+    const struct wiring *wiring = &world->engine->wiring;
+    for (uint32_t i = 0; i < wiring->replica_count; i++) {
+        if (!world->may_fail[i] && wiring->coordinators[i].losses <= GROUP_MAX_LOSSES)
+            return false;
+    }
+    return true;
 }
 
 static inline void world_note(struct world *world, uint64_t fact)

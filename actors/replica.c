@@ -1,0 +1,154 @@
+/* claims.c and planner.c write the messages. Each step goes:
+ *
+ *   RESERVE -> GRANTED -> STEP -> STEP_DONE -> TOKENS -> RECYCLE
+ *           \> DENIED  -> (let the steps in flight land) -> PREEMPT -> PREEMPTED -> RESERVE again
+ *
+ * A lost rank costs the KV and nothing else, so it is met as if everyone had been preempted:
+ *
+ *   GROUP_LOST -> FORGET -> FORGOTTEN -> GROUP_READY -> RESERVE again
+ */
+#include "actors/replica.h"
+
+void replica_recycle(struct replica *replica, struct step *step)
+{
+    replica->spare_steps[replica->spare_step_count++] = step;
+}
+
+bool replica_init(struct replica *replica, struct arena *arena, struct docket *docket)
+{
+    const struct setting *setting = replica->setting;
+    for (uint32_t i = 0; i < LIMITS_STEPS; i++) {
+        replica->steps[i] = step_new(&setting->limits, setting->allocator);
+        if (!replica->steps[i])
+            return false;
+        replica->steps[i]->replica = replica->number;
+        replica_recycle(replica, replica->steps[i]);
+    }
+    return roster_init(&replica->roster, arena, docket) &&
+           claims_init(&replica->claims, arena, setting, &replica->roster) &&
+           planner_init(&replica->planner, arena, setting, &replica->roster);
+}
+
+void replica_free(struct replica *replica)
+{
+    claims_free(&replica->claims);
+    roster_free(&replica->roster);
+    for (uint32_t i = 0; i < LIMITS_STEPS && replica->steps[i]; i++)
+        step_free(replica->steps[i], replica->setting->allocator);
+}
+
+/* ---- Steps ---- */
+
+void replica_reserve(struct replica *replica)
+{
+    const struct roster *roster = &replica->roster;
+    bool has_work = roster->running_count > 0 || roster->waiting.count > 0 || roster->leaving;
+    bool has_room = replica->spare_step_count > 0 &&
+                    replica->steps_sent - replica->steps_done < DEVICE_STEPS_IN_FLIGHT;
+    if (!replica->has_news || !has_work || !has_room || replica->is_lost)
+        return;
+    struct step *step = replica->spare_steps[replica->spare_step_count - 1];
+    struct reservation *reservation = claims_draft(&replica->claims, step);
+    replica->has_news = false;
+    replica->awaits_kv_manager = true;
+    edge_send(replica->to_kv_manager,
+              (struct message){MESSAGE_RESERVE, .reservation = reservation});
+}
+
+static void step_send(struct replica *replica, struct step *step)
+{
+    planner_fill(&replica->planner, &step->plan);
+    if (step->plan.token_count + step->plan.copy_count == 0)
+        return;
+    step->number = replica->steps_sent++;
+    replica->spare_step_count--;
+    replica->in_flight[step->number % DEVICE_STEPS_IN_FLIGHT] = step;
+    replica->has_news = true;
+    edge_send(replica->to_coordinator, (struct message){MESSAGE_STEP, .step = step});
+}
+
+static void room_make(struct replica *replica)
+{
+    /* A step in flight may be using the victim's blocks, and may end others when it lands. */
+    if (replica->steps_sent > replica->steps_done || replica->has_news)
+        return;
+    const struct sequence *victim = roster_last_running(&replica->roster);
+    struct claim *claim = claims_draft_preemption(&replica->claims);
+    replica->awaits_kv_manager = true;
+    edge_send(replica->to_kv_manager,
+              (struct message){MESSAGE_PREEMPT, .id = victim->job->request->id, .claim = claim});
+}
+
+void replica_hear_kv_manager(struct replica *replica, struct message message)
+{
+    replica->awaits_kv_manager = false;
+    if (message.kind == MESSAGE_FORGOTTEN) {
+        edge_send(replica->to_coordinator, message);
+        return;
+    }
+    if (message.kind == MESSAGE_PREEMPTED) {
+        claims_settle_preemption(&replica->claims);
+        replica->has_news = true;
+        return;
+    }
+    replica->has_news = claims_settle(&replica->claims);
+    if (message.kind == MESSAGE_GRANTED)
+        step_send(replica, message.reservation->step);
+    else
+        room_make(replica);
+}
+
+static void step_land(struct replica *replica, struct step *step)
+{
+    replica->steps_done++;
+    stat_add(&replica->setting->stats->steps, 1);
+    planner_land(&replica->planner, step);
+    edge_send(replica->to_detokenizer, (struct message){MESSAGE_TOKENS, .step = step});
+}
+
+/* ---- The group ---- */
+
+static void steps_abandon(struct replica *replica)
+{
+    while (replica->steps_done < replica->steps_sent) {
+        struct step *step = replica->in_flight[replica->steps_done++ % DEVICE_STEPS_IN_FLIGHT];
+        planner_abandon(&replica->planner, &step->plan);
+        replica->abandoned[replica->abandoned_count++] = step;
+    }
+}
+
+static void group_lose(struct replica *replica)
+{
+    steps_abandon(replica);
+    roster_lose_kv(&replica->roster);
+    replica->is_lost = true;
+    replica->awaits_kv_manager = true;
+    edge_send(replica->to_kv_manager, (struct message){.kind = MESSAGE_FORGET});
+}
+
+static void group_resume(struct replica *replica)
+{
+    replica->is_lost = false;
+    while (replica->abandoned_count > 0)
+        replica_recycle(replica, replica->abandoned[--replica->abandoned_count]);
+}
+
+static void group_fail(struct replica *replica, const struct error *error)
+{
+    replica->failure = error;
+    if (!replica->is_lost)
+        group_lose(replica);
+}
+
+void replica_hear_coordinator(struct replica *replica, struct message message)
+{
+    replica->has_news = true;
+    if (message.kind == MESSAGE_STEP_DONE)
+        step_land(replica, message.step);
+    else if (message.kind == MESSAGE_GROUP_LOST)
+        group_lose(replica);
+    else if (message.kind == MESSAGE_GROUP_READY)
+        group_resume(replica);
+    else
+        group_fail(replica, message.error);
+}
