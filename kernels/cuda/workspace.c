@@ -124,6 +124,9 @@ bool workspace_add_pool(struct gpu *gpu, uint32_t blocks, uint32_t swap_blocks, 
     pool->layer_bytes = pool->block_bytes * blocks;
     pool->blocks = context_allocate(&gpu->context, PLACE_GPU, blocks * bytes, "the KV pool",
                                     "Ask for a smaller pool, or lower --memory-fraction", error);
+    /* Swap copies whole blocks, with any slots that were never written. */
+    if (pool->blocks)
+        cudaMemsetAsync(pool->blocks, 0, blocks * bytes, gpu->context.stream.handle);
     if (!pool->blocks || swap_blocks == 0)
         return pool->blocks;
     pool->swap = context_allocate(&gpu->context, PLACE_PINNED, swap_blocks * bytes, "swap",
