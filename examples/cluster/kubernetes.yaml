@@ -1,4 +1,4 @@
-# Answers a file of requests with one model on two pods, with a CPU rank in each.
+# Answers a file of requests with one model on two pods, with a GPU in each.
 # No Kubernetes cluster has run this manifest.
 #
 # It needs an image with troupe on PATH, a claim named troupe-data that both pods can mount, holding
@@ -42,7 +42,7 @@ spec:
         - name: troupe
           image: troupe:latest
           command: [troupe, batch, /data/model, /data/requests.jsonl]
-          args: [--devices, cpu, --listen, "0.0.0.0:29400"]
+          args: [--devices, "0", --listen, "0.0.0.0:29400"]
           env:
             - name: RANK
               valueFrom:
@@ -56,7 +56,7 @@ spec:
               valueFrom:
                 secretKeyRef: {name: troupe, key: key}
           resources:
-            limits: {cpu: "16", memory: 32Gi}
+            limits: {nvidia.com/gpu: 1, cpu: "4", memory: 32Gi}
           volumeMounts:
             - {name: data, mountPath: /data, readOnly: true}
       volumes:

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Answers a file of requests with one model on two nodes, with a CPU rank on each.
+# Answers a file of requests with one model on two nodes, with a GPU on each.
 # No Slurm cluster has run this script.
 #
 #   troupe pull MODEL
@@ -8,7 +8,8 @@
 #SBATCH --job-name=troupe
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=1
-#SBATCH --cpus-per-task=16
+#SBATCH --gpus-per-node=1
+#SBATCH --cpus-per-task=4
 #SBATCH --mem=32G
 #SBATCH --output=replies-%j.jsonl
 #SBATCH --error=troupe-%j.log
@@ -20,4 +21,4 @@ export TROUPE_CLUSTER_KEY
 
 # Otherwise, if rank 0 fails before it listens, the rest wait out --join-timeout.
 srun --kill-on-bad-exit --cpus-per-task="$SLURM_CPUS_PER_TASK" \
-    troupe batch "$1" "$2" --devices cpu
+    troupe batch "$1" "$2"

@@ -34,17 +34,26 @@ def oracle(folder):
     return Tokenizer.from_file(str(folder / "tokenizer.json"))
 
 
-def test_text_gives_the_librarys_tokens(troupe, folder, oracle):
-    added = [token.content for _, token in sorted(oracle.get_added_tokens_decoder().items())]
-    texts = awkward_texts(1, TEXT_COUNT, added[:3] + added[-10:])
+def tokenize(troupe, folder, prompts):
     done = subprocess.run(
         [troupe, "tokenize", folder],
-        input="".join(json.dumps({"prompt": text}) + "\n" for text in texts).encode(),
+        input="".join(json.dumps({"prompt": prompt}) + "\n" for prompt in prompts).encode(),
         capture_output=True,
     )
     assert done.returncode == 0, done.stderr
-    for text, line in zip(texts, done.stdout.splitlines(), strict=True):
-        assert json.loads(line)["tokens"] == oracle.encode(text).ids, ascii(text)
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def test_text_gives_the_librarys_tokens_and_they_give_its_text(troupe, folder, oracle):
+    added = [token.content for _, token in sorted(oracle.get_added_tokens_decoder().items())]
+    texts = awkward_texts(1, TEXT_COUNT, added[:3] + added[-10:])
+    encoded = [line["tokens"] for line in tokenize(troupe, folder, texts)]
+    for text, tokens in zip(texts, encoded, strict=True):
+        assert tokens == oracle.encode(text).ids, ascii(text)
+
+    encoded = [tokens for tokens in encoded if tokens]
+    for tokens, line in zip(encoded, tokenize(troupe, folder, encoded), strict=True):
+        assert line["text"] == oracle.decode(tokens, skip_special_tokens=False), tokens
 
 
 def test_tokens_give_the_librarys_text(batch, folder, oracle):
