@@ -342,7 +342,7 @@ static void member_lose(struct coordinator *c, struct member *member, const stru
     /* Until they connect, the others do not depend on it. So a host's ranks go as one loss. */
     if (c->state == GROUP_FORMING && c->phase == PHASE_OPEN && c->has_been_ready)
         log_write(&c->setting->log, TROUPE_LOG_WARNING, "%s", error->message);
-    else
+    else if (!transport_fall_back(c, error)) /* a bad transport can crash a rank too */
         group_lose(c, error);
 }
 

@@ -121,6 +121,7 @@ static void group_lose(struct replica *replica)
 {
     steps_abandon(replica);
     roster_lose_kv(&replica->roster);
+    replica->claims.was_refused = false;
     replica->is_lost = true;
     replica->awaits_kv_manager = true;
     edge_send(replica->to_kv_manager, (struct message){.kind = MESSAGE_FORGET});

@@ -69,7 +69,7 @@ struct device_config {
 
 struct device_info {
     char name[128];    /* "GPU 0 (NVIDIA H100 80GB HBM3)", "CPU (2 threads, AVX-512)" */
-    char kind[32];     /* equal between devices that draw alike: "a GPU", "a CPU with AVX2" */
+    char kind[32];     /* equal between devices that give the same bits: "a CPU with AVX2" */
     enum dtype dtype;  /* of its copies of weights; a CPU reads stored ones where they lie */
     bool maps_weights; /* so they stay in the page cache, in their stored format */
     uint64_t identity; /* equal between ranks that share a GPU; 0 for a CPU */

@@ -21,7 +21,6 @@ enum {
     MAX_HIDDEN = 1 << 16,
     MAX_MLP = 1 << 19,
     MAX_VOCABULARY = 1 << 21,
-    MAX_CONTEXT = 1 << 24, /* beyond this a float32 cannot tell positions apart */
 };
 
 static bool heads_read(struct device_shape *shape, const struct family *family, const json_t *file,
@@ -128,8 +127,8 @@ static bool features_read(struct model_config *config, const struct family *fami
     config->architecture = family->architecture;
     config->head_norms = family->head_norms;
     config->max_context = family->default_context;
-    return setting_count(file, "max_position_embeddings", 2, MAX_CONTEXT, &config->max_context,
-                         error) &&
+    return setting_count(file, "max_position_embeddings", 2, MODEL_MAX_CONTEXT,
+                         &config->max_context, error) &&
            setting_flag(file, "tie_word_embeddings", &config->tied_head, error) &&
            feature_read(family->qkv_bias, file, &config->qkv_bias, error) &&
            feature_read(family->output_bias, file, &config->output_bias, error) &&
@@ -153,10 +152,10 @@ static bool config_parse(struct model_config *config, const json_t *file, struct
     if (!family || !quantization_refuse(file, error) || !activation_check(file, error) ||
         !variants_refuse(file, error) || !shape_read(&config->shape, family, file, error) ||
         !features_read(config, family, file, error) ||
-        !windows_read(config, family, file, arena, error) ||
         !end_tokens_read(config, family, file, error))
         return false;
-    return rope_read(config, file, arena, error);
+    return rope_read(config, file, arena, error) &&
+           windows_read(config, family, file, arena, error);
 }
 
 static bool error_in_file(const char *folder, const char *name, struct error *error)

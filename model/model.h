@@ -5,6 +5,7 @@
 
 enum {
     MODEL_MAX_END_TOKENS = 16,
+    MODEL_MAX_CONTEXT = 1 << 24, /* beyond this a float32 cannot tell positions apart */
 };
 
 /* config.json and generation_config.json. */

@@ -136,6 +136,9 @@ static bool yarn_scale(const struct rope *rope, struct error *error)
         float slowed = 1 / ((float)factor * wave_period(rope, i));
         rope->frequencies[i] = slowed * (1 - kept) + rope->frequencies[i] * kept;
     }
+    /* Qwen has its users add the scaling, and leave max_position_embeddings as it was. */
+    rope->model->max_context =
+        (uint32_t)fmin(fmax(rope->model->max_context, context * factor), MODEL_MAX_CONTEXT);
     return yarn_gain_read(rope, factor, error);
 }
 

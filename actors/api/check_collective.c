@@ -8,13 +8,16 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "actors/limits.h"
 #include "runtime/clock.h"
 #include "runtime/file.h"
+#include "runtime/integer.h"
 
 enum {
     TRIAL_LAYERS = 4,
     TRIAL_STEPS = 16,
     TRIAL_DEFAULT_WIDTH = 4096,
+    TRIAL_LARGE_SUM_VALUES = 1 << 20,
     TRIAL_TIMEOUT_S = 60,
 };
 
@@ -26,6 +29,13 @@ static uint32_t sums_in_step(uint32_t layers)
 static uint32_t trial_width(const struct check *check)
 {
     return check->model ? model_config(check->model)->shape.hidden : TRIAL_DEFAULT_WIDTH;
+}
+
+/* With workers to come, the ranks here are tried as one group. */
+static uint32_t trial_replicas(const struct check *check)
+{
+    const struct placement *placement = &check->placement;
+    return placement->device_count == placement_all_ranks(placement) ? placement->replicas : 1;
 }
 
 static bool config_write(const struct check *check, const char *path, struct error *error)
@@ -90,7 +100,9 @@ static void trial_run(struct check *check, const char *folder)
         .model = folder,
         .random_weights = true,
         .max_batch = 1,
-        .step_tokens = 1,
+        .step_tokens =
+            MIN(divide_up(TRIAL_LARGE_SUM_VALUES, trial_width(check)), LIMITS_MOST_STEP_TOKENS),
+        .replicas = trial_replicas(check),
         .devices = asked->devices,
         .kernels = asked->kernels,
         .threads = asked->threads,

@@ -9,7 +9,6 @@
 #include <sodium.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 #include <utf8proc.h>
 #include <xxhash.h>
@@ -22,9 +21,6 @@
 #include "runtime/allocator.h"
 #include "runtime/byte_size.h"
 #include "runtime/companion.h"
-
-#define SHARED_MEMORY_FOLDER "/dev/shm"
-#define SHARED_MEMORY_GPU_BYTES (UINT64_C(1) << 30) /* containers get 64 MiB by default */
 
 uint32_t troupe_cpu_count(void)
 {
@@ -139,17 +135,11 @@ void check_companions(struct check *check)
 
 void check_shared_memory(struct check *check)
 {
-    const struct placement *placement = &check->placement;
-    struct statvfs space;
-    uint64_t free_bytes =
-        statvfs(SHARED_MEMORY_FOLDER, &space) == 0 ? (uint64_t)space.f_bavail * space.f_frsize : 0;
-    bool is_needed = placement->device_count > 1 && !placement_is_on_cpu(placement);
-    if (is_needed && free_bytes < SHARED_MEMORY_GPU_BYTES)
-        report_warn(check->report, "shared memory",
-                    "%s free in " SHARED_MEMORY_FOLDER ", which is little for several GPUs. Give "
-                    "it %s, as with `docker run --shm-size 1g`",
-                    byte_size(free_bytes).text, byte_size(SHARED_MEMORY_GPU_BYTES).text);
+    uint64_t free_bytes;
+    struct error shortage;
+    if (placement_check_shared_memory(&check->placement, &free_bytes, &shortage))
+        report_ok(check->report, "shared memory", "%s free, which is enough",
+                  byte_size(free_bytes).text);
     else
-        report_ok(check->report, "shared memory", "%s free in " SHARED_MEMORY_FOLDER "%s",
-                  byte_size(free_bytes).text, is_needed ? "" : ", and none is needed");
+        report_warn(check->report, "shared memory", "%s", shortage.message);
 }

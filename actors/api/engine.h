@@ -33,6 +33,7 @@ struct troupe_engine {
     /* One of these. A rank's device is its executor's alone. */
     struct rank rank;
     struct switchboard *switchboard;
+    struct rank_report report; /* of the first replica, but with the slowest transport of any */
     troupe_tokenizer tokenizer;
     troupe_info info;
 

@@ -148,14 +148,15 @@ static bool replicas_accept(troupe_engine *engine, const troupe_options *options
 {
     struct limits *limits = &engine->setting.limits;
     struct rank_report all = {0};
-    enum transport slowest = engine->setting.transports.first;
+    struct rank_report *shown = &engine->report;
+    *shown = *reports[0];
     for (uint32_t i = 0; i < limits->replicas; i++) {
         if (!rank_report_check(reports[i], i * limits->ranks, reports[0], 0, error))
             return false;
         rank_report_add(&all, reports[i]);
-        slowest = MAX(slowest, reports[i]->transport);
+        shown->transport = MAX(shown->transport, reports[i]->transport);
     }
-    fallback_announce(&engine->setting, slowest);
+    fallback_announce(&engine->setting, shown->transport);
     return pool_accept(limits, all.pool, options, error);
 }
 
@@ -163,6 +164,9 @@ static const struct rank_report *group_muster(troupe_engine *engine, const troup
                                               const struct placement *placement,
                                               struct error *error)
 {
+    struct error shortage;
+    if (!placement_check_shared_memory(placement, &(uint64_t){0}, &shortage))
+        log_write(&engine->setting.log, TROUPE_LOG_WARNING, "%s", shortage.message);
     if (!slice_check(&model_config(engine->model)->shape, placement->ranks, error) ||
         !switchboard_start(engine, options, placement, error))
         return NULL;
@@ -176,7 +180,7 @@ static const struct rank_report *group_muster(troupe_engine *engine, const troup
             return NULL;
         }
     }
-    return replicas_accept(engine, options, reports, error) ? reports[0] : NULL;
+    return replicas_accept(engine, options, reports, error) ? &engine->report : NULL;
 }
 
 const struct rank_report *muster(troupe_engine *engine, const troupe_options *options,

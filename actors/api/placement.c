@@ -4,10 +4,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/statvfs.h>
 
 #include "kernels/backend.h"
 #include "runtime/address.h"
+#include "runtime/byte_size.h"
 #include "runtime/integer.h"
+
+#define SHARED_MEMORY_FOLDER "/dev/shm"
+#define SHARED_MEMORY_GPU_BYTES (UINT64_C(1) << 30) /* containers get 64 MiB by default */
 
 bool placement_read_devices(struct placement *placement, const char *list, struct error *error)
 {
@@ -107,6 +112,21 @@ bool placement_make(struct placement *placement, const troupe_options *options, 
     return ranks_check(placement, options->listen, error) &&
            placement_check_devices(placement, error) &&
            collective_check(placement, options->collective, error);
+}
+
+bool placement_check_shared_memory(const struct placement *placement, uint64_t *free_bytes,
+                                   struct error *error)
+{
+    struct statvfs space;
+    *free_bytes =
+        statvfs(SHARED_MEMORY_FOLDER, &space) == 0 ? (uint64_t)space.f_bavail * space.f_frsize : 0;
+    bool is_needed =
+        placement->device_count > 1 && placement->ranks > 1 && !placement_is_on_cpu(placement);
+    return !is_needed || *free_bytes >= SHARED_MEMORY_GPU_BYTES ||
+           error_set(error, TROUPE_NO_MEMORY,
+                     "%s free in " SHARED_MEMORY_FOLDER ", which is little for several GPUs. Give "
+                     "it %s, as with `docker run --shm-size 1g`",
+                     byte_size(*free_bytes).text, byte_size(SHARED_MEMORY_GPU_BYTES).text);
 }
 
 bool placement_is_on_cpu(const struct placement *placement)

@@ -25,6 +25,10 @@ static inline uint32_t placement_all_ranks(const struct placement *placement)
     return placement->ranks * placement->replicas;
 }
 
+/* Whether NCCL has room between the GPUs of this host. It may yet manage without. */
+bool placement_check_shared_memory(const struct placement *placement, uint64_t *free_bytes,
+                                   struct error *error);
+
 bool placement_is_on_cpu(const struct placement *placement);
 /* How many of this process's ranks are on the same GPU as one of them. For a CPU, 1. */
 uint32_t placement_sharers(const struct placement *placement, uint32_t index);

@@ -18,7 +18,9 @@ struct escort {
     struct link link; /* the child's */
     struct pulse pulse;
     struct heartbeat loading;
-    bool has_stepped;
+    bool is_trying_nccl;
+    bool is_starting;
+    bool has_started;
 };
 
 static void frame_pass(struct link *link, const struct frame *frame)
@@ -45,6 +47,9 @@ static bool leader_frame_hear(void *context, const struct frame *frame, struct e
     if (frame->header.kind == FRAME_PREPARE) {
         if (!frame_read(frame, &order, sizeof order, error))
             return false;
+        escort->is_trying_nccl = order.phase == PHASE_CONNECT &&
+                                 escort->config->welcome.terms.transport != TRANSPORT_HOST;
+        escort->is_starting = order.phase == PHASE_START;
         escort->limits.swap_blocks = order.pool.swap_blocks; /* which bounds a plan */
     }
     if (frame->header.kind != FRAME_HEARTBEAT)
@@ -81,13 +86,14 @@ static bool child_frame_hear(void *context, const struct frame *frame, struct er
         farewell_read(frame, error);
         return false;
     default:
-        escort->has_stepped |= frame->header.kind == FRAME_STEP_DONE;
+        escort->has_started |= escort->is_starting && frame->header.kind == FRAME_PREPARED;
         frame_pass(escort->config->leader, frame);
         return true;
     }
 }
 
-/* A child that has worked is worth starting again. One that never did would only fail again. */
+/* A child that has worked is worth starting again. One that never did would only fail again,
+ * unless it is with another transport. */
 static bool child_hear(struct escort *escort, struct error *error)
 {
     size_t max_bytes = results_or_part_max_bytes(&escort->limits.step);
@@ -96,7 +102,8 @@ static bool child_hear(struct escort *escort, struct error *error)
         return true;
     helper_ending_explain(&escort->child, &escort->link, error);
     error_prepend(error, "the rank's process");
-    return escort_leave(escort, escort->has_stepped ? PARTING_CUT : PARTING_FAILED, error);
+    bool may_do_better = escort->has_started || escort->is_trying_nccl;
+    return escort_leave(escort, may_do_better ? PARTING_CUT : PARTING_FAILED, error);
 }
 
 static bool host_ask(struct escort *escort, struct error *error)

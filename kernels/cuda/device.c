@@ -86,7 +86,8 @@ static void info_fill(struct gpu *gpu, const struct cudaDeviceProp *properties)
     struct device_info *info = &gpu->device.info;
     snprintf(info->name, sizeof info->name, "GPU %d (%.100s)", gpu->config.ordinal,
              properties->name);
-    strcpy(info->kind, "a GPU");
+    snprintf(info->kind, sizeof info->kind, "a GPU of capability %u.%u", (uint8_t)properties->major,
+             (uint8_t)properties->minor);
     info->dtype = stream->dtype;
     uint64_t uuid[2];
     memcpy(uuid, properties->uuid.bytes, sizeof uuid);

@@ -77,6 +77,14 @@ Test(config, each_family_has_its_own_switches_for_a_window)
     }
 }
 
+Test(config, yarn_stretches_the_context_and_so_wakes_a_window)
+{
+    const struct model_config *config = config_with(
+        MISTRAL ", 'sliding_window': 512, 'rope_scaling': {'type': 'yarn', 'factor': 4, "
+                "'original_max_position_embeddings': 400}");
+    cr_assert(config->max_context == 1600 && config->windows[0] == 512);
+}
+
 Test(config, every_form_of_rope_settings_gives_the_same_frequencies)
 {
     const char *forms[] = {

@@ -97,6 +97,16 @@ def test_a_survivor_gets_out_of_a_sum_and_keeps_its_weights(
     assert leader.log.count("has started") == 1
 
 
+def test_a_worker_replaces_a_child_that_dies_before_any_step(cluster, undisturbed):
+    leader, worker = cluster.leader(), cluster.worker()
+    leader.is_ready()
+    os.kill(worker.own_child(), signal.SIGKILL)
+    leader.says("the group has formed again")
+    leader.ask(STREAMS)
+    assert bits(leader.ends().replies) == undisturbed
+    worker.ends()
+
+
 def test_a_spare_worker_takes_the_seat_of_one_that_is_stopped(
     cluster, proxy, in_mid_stream, nothing_is_lost
 ):

@@ -117,8 +117,9 @@ def test_without_nccl_no_setting_of_its_is_tried(cluster, nccl):
     cluster.batch("--devices", "0,1", "--collective", "nccl").fails(SYMPTOMS["missing"])
 
 
-def test_a_worker_follows_the_fallback(cluster, nccl, undisturbed):
-    nccl("error", "NCCL_P2P_DISABLE")
+@pytest.mark.parametrize("fault", ["error", "crash"])
+def test_a_worker_follows_the_fallback(cluster, nccl, undisturbed, fault):
+    nccl(fault, "NCCL_P2P_DISABLE")
     leader, worker = cluster.leader(), cluster.worker()
     leader.ask(STREAMS)
     assert bits(leader.ends().replies) == undisturbed

@@ -2,6 +2,7 @@
  * that TROUPE_TEST_CURE names is set. */
 #pragma once
 
+#include <signal.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,8 +15,11 @@ static inline bool fault_is(const char *name)
     return fault && strcmp(fault, name) == 0 && !(cure && getenv(cure));
 }
 
-static inline void fault_hang(void)
+/* The faults that do not return. */
+static inline void fault_strike(void)
 {
+    if (fault_is("crash"))
+        raise(SIGKILL);
     while (fault_is("hang"))
         pause();
 }

@@ -15,7 +15,7 @@ TROUPE_API gather_fn ncclAllGather;
 
 int ncclAllGather(const void *part, void *parts, size_t count, int type, void *comm, void *stream)
 {
-    fault_hang();
+    fault_strike();
     if (fault_is("error"))
         return SYSTEM_ERROR;
     gather_fn *gather = (gather_fn *)dlsym(dlopen("libnccl.so.2", RTLD_NOW), "ncclAllGather");

@@ -59,7 +59,7 @@ static void pretend_connect(struct device *device)
 static bool pretend_sum(struct device *device, float *values, size_t count, struct error *error)
 {
     if (uses_nccl())
-        fault_hang();
+        fault_strike();
     bool summed = cpu_device_ops.sum(device, values, count, error);
     if (uses_nccl() && fault_is("damage"))
         values[count - 1] = 0;
