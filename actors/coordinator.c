@@ -9,14 +9,24 @@
 /* A rank's death makes the others' transports fail. This is time for it to be heard of first. */
 #define ECHO_PATIENCE_NS NS_PER_S
 
+static void states_publish(const struct coordinator *c)
+{
+    static const char *const names[] = {
+        [GROUP_FORMING] = "forming", [GROUP_READY] = "ready", [GROUP_FAILED] = "failed"};
+    for (uint32_t rank = 0; c->members && rank < c->setting->limits.ranks; rank++) {
+        bool is_awaited = c->state == GROUP_FORMING && !c->members[rank].is_present;
+        atomic_store_explicit(&c->setting->stats->rank_states[c->first_rank + rank],
+                              is_awaited ? "absent" : names[c->state], memory_order_relaxed);
+    }
+}
+
 bool coordinator_init(struct coordinator *c, struct arena *arena, bool is_ready)
 {
     c->members = arena_new(arena, c->setting->limits.ranks, sizeof *c->members);
     for (uint32_t rank = 0; c->members && rank < c->setting->limits.ranks; rank++)
         c->members[rank] = (struct member){is_ready, .answer_due_ns = CLOCK_NEVER};
-    const struct limits *limits = &c->setting->limits;
-    snprintf(c->name, sizeof c->name, limits->replicas > 1 ? "replica %u" : "the group",
-             c->first_rank / limits->ranks);
+    snprintf(c->name, sizeof c->name, c->setting->limits.replicas > 1 ? "replica %u" : "the group",
+             c->replica);
     c->state = is_ready ? GROUP_READY : GROUP_FORMING;
     c->has_been_ready = is_ready;
     c->transport = c->setting->transports.first;
@@ -25,6 +35,7 @@ bool coordinator_init(struct coordinator *c, struct arena *arena, bool is_ready)
     c->watch.shortest_ns = MIN(patience->step_ns, patience->join_ns);
     if (patience->recovery_ns > 0)
         c->watch.shortest_ns = MIN(c->watch.shortest_ns, patience->recovery_ns);
+    states_publish(c);
     return c->members;
 }
 
@@ -402,5 +413,6 @@ uint64_t coordinator_step(void *state, uint64_t now_ns)
         steps_watch(c);
     else if (c->state == GROUP_FORMING)
         forming_watch(c);
+    states_publish(c);
     return watch_next_turn_ns(&c->watch, next_due_ns(c));
 }

@@ -28,6 +28,7 @@ struct member {
 /* Its times are by its watch. */
 struct coordinator {
     const struct setting *setting;
+    uint32_t replica;
     uint32_t first_rank; /* ranks are named by their place among all the replicas' */
     struct edge *from_scheduler;
     struct edge *to_scheduler;

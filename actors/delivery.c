@@ -2,6 +2,7 @@
 #include "actors/delivery.h"
 
 #include "actors/event.h"
+#include "kernels/draw.h"
 #include "runtime/allocator.h"
 #include "text/text_stream.h"
 
@@ -40,6 +41,7 @@ static void gathered_free(struct delivery *delivery)
     for (uint32_t choice = 0; choice < delivery->request->asked.choices; choice++) {
         output_free(&delivery->answers[choice].unsent);
         text_stream_free(delivery->answers[choice].text);
+        buffer_free(&delivery->answers[choice].reader.held);
     }
     output_free(&delivery->scores);
     allocator_free(delivery->setting->allocator, delivery->answers);
@@ -64,9 +66,16 @@ static bool result_append(struct output *output, const struct plan_result *resul
                                  });
 }
 
-static struct text_stream *text_open(const struct delivery *delivery)
+static bool text_open(const struct delivery *delivery, struct answer *answer)
 {
     const troupe_request *asked = &delivery->request->asked;
+    const struct reply_style *style = &delivery->request->style;
+    bool has_markup = style->reasoning || style->tool_names;
+    /* The prompt's length tells one turn's calls from another's, under the same seed. */
+    uint64_t id_seed =
+        draw_key(asked->seed, answer->unsent.choice, (uint32_t)delivery->usage.prompt_tokens);
+    if (has_markup && !asked->keep_markup)
+        answer->reader = reply_reader_new(style, id_seed, delivery->setting->allocator);
     /* A prompt's text is continued, but a chat's answer starts afresh. */
     bool is_chat = request_is_chat(delivery->request);
     struct text_stream_config config = {
@@ -77,26 +86,30 @@ static struct text_stream *text_open(const struct delivery *delivery)
         .stop_count = asked->stop_count,
         .min_tokens = asked->min_tokens,
         .keep_special_tokens = asked->keep_special_tokens,
+        .keep_markers = has_markup,
     };
-    return text_stream_new(&config, delivery->setting->allocator);
+    answer->text = text_stream_new(&config, delivery->setting->allocator);
+    return answer->text;
 }
 
-/* Returns true at a stop string. */
+/* Returns true if the text says that the choice ends here. */
 static bool text_advance(struct answer *answer, enum label_kind kind, int32_t token)
 {
-    struct buffer *text = &answer->unsent.text;
-    if (kind != LABEL_END && text_stream_push(answer->text, token, text))
-        return true;
-    return kind != LABEL_TOKEN && text_stream_finish(answer->text, text);
+    struct output *unsent = &answer->unsent;
+    struct buffer *text = answer->reader.style ? &answer->reader.held : &unsent->text;
+    bool stopped = (kind != LABEL_END && text_stream_push(answer->text, token, text)) ||
+                   (kind != LABEL_TOKEN && text_stream_finish(answer->text, text));
+    struct reply_parts parts = {&unsent->reasoning, &unsent->text, &unsent->calls};
+    bool has_called = answer->reader.style &&
+                      reply_reader_advance(&answer->reader, stopped || kind != LABEL_TOKEN, parts);
+    return stopped || has_called;
 }
 
 static enum verdict token_add(struct delivery *delivery, struct answer *answer,
                               enum label_kind kind, const struct plan_result *result)
 {
     bool has_text = delivery->setting->vocabulary.codec != NULL;
-    if (has_text && !answer->text)
-        answer->text = text_open(delivery);
-    if (has_text && !answer->text)
+    if (has_text && !answer->text && !text_open(delivery, answer))
         return memory_fail(delivery);
     bool stopped = has_text && text_advance(answer, kind, result->token);
     if (!result_append(&answer->unsent, result))
@@ -107,8 +120,9 @@ static enum verdict token_add(struct delivery *delivery, struct answer *answer,
         return VERDICT_NONE;
 
     answer->has_ended = true;
-    answer->unsent.finish_reason =
-        stopped || kind == LABEL_END ? TROUPE_FINISH_STOP : TROUPE_FINISH_LENGTH;
+    troupe_finish_reason stop =
+        answer->reader.call_count ? TROUPE_FINISH_TOOL_CALLS : TROUPE_FINISH_STOP;
+    answer->unsent.finish_reason = stopped || kind == LABEL_END ? stop : TROUPE_FINISH_LENGTH;
     delivery->ended_count++;
     return kind == LABEL_TOKEN ? VERDICT_STOP : VERDICT_NONE;
 }
@@ -138,8 +152,8 @@ static void held_text_release(struct delivery *delivery)
          choice++) {
         struct answer *answer = &delivery->answers[choice];
         if (answer->text && !answer->has_ended)
-            text_stream_finish(answer->text, &answer->unsent.text);
-        if (answer->unsent.text.failed)
+            text_advance(answer, LABEL_END, 0);
+        if (output_has_failed(&answer->unsent))
             memory_fail(delivery);
     }
 }
@@ -162,7 +176,7 @@ static struct output *output_due(struct delivery *delivery)
     for (uint32_t i = 0; i < choices; i++) {
         struct output *unsent = &delivery->answers[delivery->next_choice].unsent;
         delivery->next_choice = (delivery->next_choice + 1) % choices;
-        if (output_token_count(unsent) > 0 || unsent->text.size > 0)
+        if (!output_is_empty(unsent))
             return unsent;
     }
     return NULL;

@@ -5,11 +5,13 @@
 #include "actors/output.h"
 #include "actors/setting.h"
 #include "actors/step.h"
+#include "text/reply_reader.h"
 
 /* One choice. */
 struct answer {
     struct output unsent;
-    struct text_stream *text; /* made for its first token */
+    struct text_stream *text;   /* made for its first token */
+    struct reply_reader reader; /* likewise, if there is markup to look for */
     bool has_ended;
 };
 
@@ -33,7 +35,7 @@ struct delivery {
 /* What the scheduler has to be told about a result. */
 enum verdict {
     VERDICT_NONE,
-    VERDICT_STOP,  /* this choice has reached a stop string */
+    VERDICT_STOP,  /* this choice has reached a stop string, or made its one tool call */
     VERDICT_ABORT, /* the request has failed */
 };
 

@@ -8,6 +8,8 @@ struct output {
     struct buffer tokens;
     struct buffer logprobs;
     struct buffer top_logprobs;
+    struct buffer reasoning;
+    struct buffer calls; /* for each: its id, name and arguments, all ending in NUL */
     uint32_t top_logprob_count;
     uint32_t choice;
     troupe_finish_reason finish_reason;
@@ -25,6 +27,17 @@ void output_clear(struct output *output);
 static inline size_t output_token_count(const struct output *output)
 {
     return output->tokens.size / sizeof(int32_t);
+}
+
+static inline bool output_is_empty(const struct output *output)
+{
+    return output->tokens.size + output->text.size + output->reasoning.size + output->calls.size ==
+           0;
+}
+
+static inline bool output_has_failed(const struct output *output)
+{
+    return output->text.failed || output->reasoning.failed || output->calls.failed;
 }
 
 /* Copies it all into one block of output_packed_bytes. */

@@ -45,6 +45,8 @@ static uint32_t tokens_wanted(const struct sequence *sequence, uint32_t scores, 
         return job->scored + scores - sequence->planned;
 
     uint32_t rest = length_to_be(sequence) - sequence->planned;
+    if (job->has_grammar && !sequence->mask)
+        return rest ? rest - 1 : 0;
     if (rest > budget || !needs_counts(sequence))
         return rest;
     if (sequence->length > *history_room)
@@ -91,6 +93,16 @@ static void penalties_add(struct plan *plan, struct plan_sample *sample, struct 
     sequence->counts_loaded = true;
 }
 
+static void mask_add(struct plan *plan, struct plan_sample *sample, struct sequence *sequence)
+{
+    uint32_t words = sequence->job->roster->docket->limits->step.mask_words;
+    sample->is_masked = true;
+    sample->first_mask_word = plan->mask_word_count;
+    memcpy(plan->masks + plan->mask_word_count, sequence->mask, words * sizeof *plan->masks);
+    plan->mask_word_count += words;
+    sequence->mask = NULL;
+}
+
 static void draw_add(struct plan *plan, struct sequence *sequence)
 {
     const struct request *request = sequence->job->request;
@@ -117,6 +129,8 @@ static void draw_add(struct plan *plan, struct sequence *sequence)
     plan->bias_count += sample->bias_count;
     if (request_is_penalized(request))
         penalties_add(plan, sample, sequence);
+    if (sequence->mask)
+        mask_add(plan, sample, sequence);
     sequence->draws_in_flight++;
 }
 
@@ -165,6 +179,7 @@ void planner_fill(struct planner *planner, struct plan *plan)
     plan->token_count = 0;
     plan->sample_count = 0;
     plan->bias_count = 0;
+    plan->mask_word_count = 0;
     plan->history_count = 0;
     uint32_t recomputed = 0;
     for (uint32_t i = 0; i < planner->roster->running_count; i++) {

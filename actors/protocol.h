@@ -5,7 +5,8 @@
  *                   RESERVE, PREEMPT  v     v  STEP
  *                             KV manager   coordinator -STEP-> executor 0 ... executor N-1
  *
- * Each replica has a KV manager, a coordinator and executors of its own.
+ * Each replica has a KV manager, a coordinator and executors of its own. For structured output, the
+ * scheduler also sends MASK to the masker, which is the tokenizer's other half.
  *
  * A handle in a message goes with it: the sender may not touch it until a message brings it back.
  * An id is never reused, so a message about a request that has finished is simply ignored. */
@@ -14,6 +15,7 @@
 #include "actors/group.h"
 #include "actors/request.h"
 #include "actors/step.h"
+#include "text/grammar/mask_cache.h"
 
 #define MESSAGE_KINDS(X)                                                                          \
     /* host to tokenizer */                                                                       \
@@ -22,6 +24,9 @@
     X(ADMIT) /* request, now immutable; error if it cannot be served */                           \
     /* host to scheduler */                                                                       \
     X(CANCEL) /* id; at most once for each, and it may overtake the ADMIT */                      \
+    /* scheduler to masker, and the reply, which may overtake another */                          \
+    X(MASK)   /* guide; its request's FINISH waits for the reply */                               \
+    X(MASKED) /* guide, with its mask; or error */                                                \
     /* scheduler to KV manager, one at a time, and the replies */                                 \
     X(RESERVE)   /* reservation */                                                                \
     X(GRANTED)   /* reservation: the step has its block tables and copies, and must be sent */    \
@@ -97,6 +102,15 @@ struct reservation {
     bool needs_admission; /* deny, rather than grant with nobody admitted */
 };
 
+/* The tokens that one sequence may draw next. Each slot has one. */
+struct guide {
+    struct mask_order order;
+    struct sequence *sequence; /* whose it is while it is out, and otherwise NULL */
+    uint32_t replica;
+    struct guide *next; /* in the masker's queue */
+    struct error error;
+};
+
 struct message {
     enum message_kind kind;
     uint32_t number;
@@ -105,6 +119,7 @@ struct message {
         struct request *request;
         struct reservation *reservation;
         struct claim *claim;
+        struct guide *guide;
         struct step *step;
         const struct pool_size *pool;
         const struct rank_report *report;

@@ -9,6 +9,8 @@
  */
 #include "actors/replica.h"
 
+#include "runtime/stage.h"
+
 void replica_recycle(struct replica *replica, struct step *step)
 {
     replica->spare_steps[replica->spare_step_count++] = step;
@@ -24,7 +26,9 @@ bool replica_init(struct replica *replica, struct arena *arena, struct docket *d
         replica->steps[i]->replica = replica->number;
         replica_recycle(replica, replica->steps[i]);
     }
-    return roster_init(&replica->roster, arena, docket) &&
+    replica->guides =
+        (struct guides){&replica->roster, replica->to_masker, .replica = replica->number};
+    return roster_init(&replica->roster, arena, docket) && guides_init(&replica->guides, arena) &&
            claims_init(&replica->claims, arena, setting, &replica->roster) &&
            planner_init(&replica->planner, arena, setting, &replica->roster);
 }
@@ -39,20 +43,24 @@ void replica_free(struct replica *replica)
 
 /* ---- Steps ---- */
 
-void replica_reserve(struct replica *replica)
+uint64_t replica_reserve(struct replica *replica, uint64_t now_ns)
 {
     const struct roster *roster = &replica->roster;
     bool has_work = roster->running_count > 0 || roster->waiting.count > 0 || roster->leaving;
     bool has_room = replica->spare_step_count > 0 &&
                     replica->steps_sent - replica->steps_done < DEVICE_STEPS_IN_FLIGHT;
+    uint64_t due_ns = guides_ask(&replica->guides, now_ns);
     if (!replica->has_news || !has_work || !has_room || replica->is_lost)
-        return;
+        return ACTOR_IDLE;
+    if (due_ns > now_ns)
+        return due_ns;
     struct step *step = replica->spare_steps[replica->spare_step_count - 1];
     struct reservation *reservation = claims_draft(&replica->claims, step);
     replica->has_news = false;
     replica->awaits_kv_manager = true;
     edge_send(replica->to_kv_manager,
               (struct message){MESSAGE_RESERVE, .reservation = reservation});
+    return ACTOR_IDLE;
 }
 
 static void step_send(struct replica *replica, struct step *step)

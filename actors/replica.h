@@ -2,7 +2,7 @@
 #pragma once
 
 #include "actors/claims.h"
-#include "actors/edge.h"
+#include "actors/guides.h"
 #include "actors/planner.h"
 
 /* The fields above the gap are the caller's to set first. */
@@ -14,10 +14,12 @@ struct replica {
     struct edge *to_kv_manager;
     struct edge *to_coordinator;
     struct edge *to_detokenizer;
+    struct edge *to_masker;
 
     struct roster roster;
     struct claims claims;
     struct planner planner;
+    struct guides guides;
 
     struct step *steps[LIMITS_STEPS];
     struct step *spare_steps[LIMITS_STEPS];
@@ -41,8 +43,8 @@ void replica_free(struct replica *replica);
 void replica_hear_kv_manager(struct replica *replica, struct message message);
 void replica_hear_coordinator(struct replica *replica, struct message message);
 void replica_recycle(struct replica *replica, struct step *step);
-/* Starts on another step, if there is reason to and room for it. */
-void replica_reserve(struct replica *replica);
+/* Starts on another step, if there is reason to and room for it. Returns when to try again. */
+uint64_t replica_reserve(struct replica *replica, uint64_t now_ns);
 
 static inline struct replica *replica_of(const struct job *job)
 {

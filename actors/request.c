@@ -14,6 +14,14 @@ static const char *text_copy(struct arena *arena, const char *text)
     return text ? arena_copy(arena, text, strlen(text)) : NULL;
 }
 
+static const char *const *texts_copy(struct arena *arena, const char *const *texts, size_t count)
+{
+    const char **copies = texts ? arena_new(arena, count, sizeof *copies) : NULL;
+    for (size_t i = 0; copies && i < count; i++)
+        copies[i] = text_copy(arena, texts[i]);
+    return copies;
+}
+
 static void input_copy(struct request *request)
 {
     troupe_request *asked = &request->asked;
@@ -44,10 +52,10 @@ static void lists_copy(struct request *request)
 {
     troupe_request *asked = &request->asked;
     struct arena *arena = &request->arena;
-    const char **stop = arena_new(arena, asked->stop_count, sizeof *stop);
-    for (size_t i = 0; stop && i < asked->stop_count; i++)
-        stop[i] = text_copy(arena, asked->stop[i]);
-    asked->stop = stop;
+    asked->stop = texts_copy(arena, asked->stop, asked->stop_count);
+    asked->one_of = texts_copy(arena, asked->one_of, asked->one_of_count);
+    asked->json_schema = text_copy(arena, asked->json_schema);
+    asked->tool_name = text_copy(arena, asked->tool_name);
     asked->stop_tokens =
         arena_copy(arena, asked->stop_tokens, asked->stop_token_count * sizeof *asked->stop_tokens);
     asked->logit_biases = arena_copy(arena, asked->logit_biases,

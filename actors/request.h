@@ -1,11 +1,12 @@
 /* A request inside the engine: the host's, checked, copied and with its defaults resolved.
- * The tokenizer adds the prompt's tokens, after which it is immutable; the detokenizer frees it. */
+ * The tokenizer adds the prompt and the style, after which it is immutable; the detokenizer frees
+ * it. */
 #pragma once
 
 #include "actors/limits.h"
 #include "memory/prefix_index.h"
 #include "runtime/arena.h"
-#include "runtime/buffer.h"
+#include "text/reply_style.h"
 
 /* The bounds of sampling's numbers. Penalties and biases may be as far below 0. */
 enum {
@@ -36,8 +37,9 @@ struct request {
     troupe_logit_bias *early_biases; /* until min_tokens: the biases, and a ban on end tokens */
     uint32_t early_bias_count;
 
-    struct buffer prompt;   /* of int32_t */
-    struct error error;     /* why the tokenizer refused it */
+    struct buffer prompt; /* of int32_t */
+    struct reply_style style;
+    struct error error;     /* why the tokenizer or the masker gave it up */
     troupe_event *finished; /* made at submit, so that no later failure can keep it from the host */
     struct arena arena;
 };

@@ -6,6 +6,10 @@
 #include "runtime/integer.h"
 #include "runtime/utf8.h"
 
+enum {
+    ONE_OF_MOST = 4096,
+};
+
 static bool list_check(const char *field, const void *items, size_t count, size_t most,
                        struct error *error)
 {
@@ -108,6 +112,28 @@ static bool biases_check(const troupe_request *asked, const struct vocabulary *v
     return true;
 }
 
+static bool form_check(const troupe_request *asked, const struct vocabulary *vocabulary,
+                       struct error *error)
+{
+    if (!list_check("one_of", asked->one_of, asked->one_of_count, ONE_OF_MOST, error))
+        return false;
+    if (asked->one_of && (asked->one_of_count == 0 || asked->json_schema))
+        return error_invalid(error, "one_of", "give either a schema, or at least one choice");
+    for (size_t i = 0; asked->one_of && i < asked->one_of_count; i++) {
+        size_t size = asked->one_of[i] ? strlen(asked->one_of[i]) : 0;
+        if (size == 0 || utf8_valid_prefix(asked->one_of[i], size) != size)
+            return error_invalid(error, "one_of", "choice %zu is empty or not valid UTF-8", i);
+    }
+    if ((unsigned)asked->tool_choice > TROUPE_TOOLS_REQUIRED)
+        return error_invalid(error, "tool_choice", "tool_choice is not one of troupe_tool_choice");
+    bool has_form = asked->json_schema || asked->one_of || asked->tool_name ||
+                    asked->tool_choice == TROUPE_TOOLS_REQUIRED;
+    if (has_form && !vocabulary->codec)
+        return error_invalid(error, asked->one_of ? "one_of" : "json_schema",
+                             "structured output needs a model with a tokenizer.json");
+    return true;
+}
+
 static bool numbers_check(const troupe_request *asked, struct error *error)
 {
     const struct {
@@ -145,5 +171,5 @@ bool request_check(const troupe_request *asked, const struct vocabulary *vocabul
 {
     return request_check_input(asked, vocabulary, error) &&
            endings_check(asked, vocabulary, error) && biases_check(asked, vocabulary, error) &&
-           numbers_check(asked, error);
+           form_check(asked, vocabulary, error) && numbers_check(asked, error);
 }

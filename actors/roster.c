@@ -90,6 +90,7 @@ struct job *roster_add(struct roster *roster, struct request *request)
             prompt_count + MIN(asked->max_tokens, docket->limits->step.max_context - prompt_count),
         .scored = asked->prompt_logprobs ? 0 : prompt_count - 1,
         .shareable = tokens_shareable(docket->limits, request),
+        .has_grammar = request->style.grammar != NULL,
         .choices = asked->choices,
         .live = asked->choices,
         .holders = asked->choices + 1,
@@ -179,6 +180,7 @@ void roster_vacate(struct roster *roster, struct sequence *sequence)
     roster->in_slot[sequence->slot] = NULL;
     roster->free_slots[roster->free_slot_count++] = sequence->slot;
     sequence->slot = SLOT_NONE;
+    sequence->mask = NULL;
 }
 
 void roster_unseat(struct roster *roster, struct sequence *sequence)
@@ -202,9 +204,18 @@ void roster_free_followers(struct roster *roster, struct job *job)
 
 void roster_forget(struct roster *roster, struct sequence *sequence)
 {
-    allocator_free(roster->docket->allocator, sequence->history);
+    if (!sequence->is_with_masker)
+        allocator_free(roster->docket->allocator, sequence->history);
     sequence->state = SEQUENCE_GONE;
     job_drop(roster->docket, sequence->job);
+}
+
+void sequence_leave_masker(struct sequence *sequence)
+{
+    sequence->is_with_masker = false;
+    sequence->job->masks_out--;
+    if (sequence->state == SEQUENCE_GONE)
+        allocator_free(sequence->job->roster->docket->allocator, sequence->history);
 }
 
 void roster_lose_kv(struct roster *roster)

@@ -44,6 +44,11 @@ struct sequence {
     bool was_preempted;
     bool has_lost_kv; /* to a preemption or with a rank */
     struct swap swap;
+
+    /* With a grammar. */
+    const uint32_t *mask; /* for its next draw, in its slot's guide; NULL until that is known */
+    struct bookmark bookmark;
+    bool is_with_masker; /* which may be reading its history */
 };
 
 /* A request, as the scheduler sees it. */
@@ -59,6 +64,8 @@ struct job {
     uint32_t choices;
     uint32_t live;    /* sequences that have not ended */
     uint32_t holders; /* sequences that are not gone, and the request until FINISH */
+    bool has_grammar;
+    uint32_t masks_out; /* the masker may be reading its request, so FINISH must wait */
     const struct error *error;
     struct heap_node deadline;
     struct job *next_ended;
@@ -125,6 +132,8 @@ void roster_free_followers(struct roster *roster, struct job *job);
 /* Both do nothing to what has already ended. */
 void sequence_end(struct sequence *sequence);
 void job_fail(struct job *job, const struct error *error);
+
+void sequence_leave_masker(struct sequence *sequence);
 
 /* A leaving sequence gives up its slot when the release is sent, and goes once that is answered. */
 void roster_vacate(struct roster *roster, struct sequence *sequence);

@@ -67,9 +67,12 @@ static void finish_send(struct scheduler *scheduler, struct request *request,
 static void ended_jobs_finish(struct scheduler *scheduler)
 {
     struct docket *docket = &scheduler->docket;
-    while (docket->ended) {
-        struct job *job = docket->ended;
-        docket->ended = job->next_ended;
+    for (struct job **link = &docket->ended, *job; (job = *link);) {
+        if (job->masks_out > 0) {
+            link = &job->next_ended;
+            continue;
+        }
+        *link = job->next_ended;
         replica_of(job)->has_news = true;
         struct request *request = job->request;
         uint32_t cached_tokens = job->cached_tokens;
@@ -102,10 +105,8 @@ static void admit(struct scheduler *scheduler, struct message message)
         message.id)
         refusal = &cancelled;
     struct replica *replica = refusal ? NULL : router_choose(&scheduler->router, message.request);
-    if (replica && !roster_add(&replica->roster, message.request))
-        refusal = &error_out_of_memory;
-    if (refusal) {
-        finish_send(scheduler, message.request, 0, refusal);
+    if (!replica || !roster_add(&replica->roster, message.request)) {
+        finish_send(scheduler, message.request, 0, refusal ? refusal : &error_out_of_memory);
         return;
     }
     message.kind = MESSAGE_START;
@@ -166,6 +167,14 @@ static void coordinator_hear(struct scheduler *scheduler, struct replica *replic
         engine_fail_if_last(scheduler, message.error);
 }
 
+/* The sequence may have moved meanwhile, and then both replicas can get further. */
+static void masker_hear(struct scheduler *scheduler, struct message message)
+{
+    struct replica *replica = &scheduler->replicas[message.guide->replica];
+    replica->has_news = replica_of(message.guide->sequence->job)->has_news = true;
+    guides_settle(&replica->guides, message);
+}
+
 /* A KV manager answers at once, and other mail keeps until it has, so an answer always meets the
  * roster that asked the question. */
 static bool kv_managers_have_answered(struct scheduler *scheduler)
@@ -191,6 +200,8 @@ uint64_t scheduler_step(void *state, uint64_t now_ns)
         while (edge_receive(replica->from_coordinator, &message))
             coordinator_hear(scheduler, replica, message);
     }
+    while (edge_receive(scheduler->from_masker, &message))
+        masker_hear(scheduler, message);
     while (edge_receive(scheduler->from_detokenizer, &message))
         detokenizer_hear(scheduler, message);
     while (edge_receive(scheduler->from_tokenizer, &message))
@@ -201,7 +212,9 @@ uint64_t scheduler_step(void *state, uint64_t now_ns)
     router_balance(&scheduler->router);
     figures_publish(scheduler);
     ended_jobs_finish(scheduler);
-    FOR_EACH_REPLICA (replica, scheduler)
-        replica_reserve(replica);
+    FOR_EACH_REPLICA (replica, scheduler) {
+        uint64_t due_ns = replica_reserve(replica, now_ns);
+        deadline_ns = MIN(deadline_ns, due_ns);
+    }
     return deadline_ns;
 }

@@ -1,6 +1,7 @@
 /* Scheduler: sole owner of every sequence's token history, and of who runs.
  * In: ADMIT, CANCEL, GRANTED, DENIED, PREEMPTED, FORGOTTEN, STEP_DONE, GROUP_LOST, GROUP_READY,
- * GROUP_FAILED, STOP, ABORT, RECYCLE.  Out: RESERVE, PREEMPT, FORGET, STEP, START, TOKENS, FINISH.
+ * GROUP_FAILED, MASKED, STOP, ABORT, RECYCLE.
+ * Out: MASK, RESERVE, PREEMPT, FORGET, STEP, START, TOKENS, FINISH.
  * Always: one FINISH for each ADMIT. */
 #pragma once
 
@@ -11,6 +12,7 @@ struct scheduler {
     struct edge *from_host;
     struct edge *from_tokenizer;
     struct edge *from_detokenizer;
+    struct edge *from_masker;
     struct edge *to_detokenizer;
     struct replica *replicas;
 

@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "runtime/error.h"
+#include "actors/group.h"
 
 #define STATS(X)            \
     /* the scheduler's */   \
@@ -38,7 +38,8 @@ struct stats {
     /* The switchboard's, for the progress of troupe_open. */
     _Atomic uint64_t loaded_bytes;
     _Atomic uint64_t bytes_to_load;
-    const struct error *_Atomic failure; /* what broke the engine, if anything has */
+    const char *_Atomic rank_states[GROUP_MAX_RANKS]; /* the coordinators' */
+    const struct error *_Atomic failure;              /* what broke the engine, if anything has */
 };
 
 static inline void stat_set(_Atomic uint64_t *stat, uint64_t value)

@@ -29,6 +29,7 @@ struct plan step_largest_plan(const struct limits *limits)
         .block_count = MIN((uint64_t)most->max_batch * limits_table_blocks(limits), UINT32_MAX),
         .sample_count = most->max_samples,
         .bias_count = most->max_biases,
+        .mask_word_count = most->max_batch * most->mask_words,
         .history_count = most->max_context,
     };
 }
@@ -44,6 +45,7 @@ static struct step step_lay_out(struct layout *layout, const struct limits *limi
     step.plan.blocks = layout_add(layout, most.block_count, sizeof *step.plan.blocks);
     step.plan.samples = layout_add(layout, most.sample_count, sizeof *step.plan.samples);
     step.plan.biases = layout_add(layout, most.bias_count, sizeof *step.plan.biases);
+    step.plan.masks = layout_add(layout, most.mask_word_count, sizeof *step.plan.masks);
     step.plan.history = layout_add(layout, most.history_count, sizeof *step.plan.history);
     step.results =
         layout_add(layout, (size_t)most.sample_count * limits->ranks, sizeof *step.results);

@@ -1,6 +1,7 @@
 /* The tokenizer actor. text/ does the work. */
 #include "actors/tokenizer.h"
 
+#include "runtime/integer.h"
 #include "runtime/stage.h"
 #include "text/codec.h"
 
@@ -54,6 +55,41 @@ static bool prompt_make(const struct setting *setting, struct request *request)
     return false;
 }
 
+static bool context_narrow(struct request *request)
+{
+    troupe_request *asked = &request->asked;
+    size_t count = request_prompt_count(request);
+    if (asked->max_context && count >= asked->max_context) {
+        error_format(&request->error, TROUPE_TOO_LONG, "max_context",
+                     "the prompt has %zu tokens, but this request allows %u, answer included",
+                     count, asked->max_context);
+        return false;
+    }
+    if (asked->max_context)
+        asked->max_tokens = MIN(asked->max_tokens, asked->max_context - (uint32_t)count);
+    return true;
+}
+
+/* An output with a grammar must be free to end exactly where that does. */
+static bool style_make(const struct setting *setting, struct request *request)
+{
+    const troupe_request *asked = &request->asked;
+    const struct codec *codec = setting->vocabulary.codec;
+    struct error *error = &request->error;
+    if (codec &&
+        !reply_style_make(&request->style, codec, asked, &request->prompt, &request->arena, error))
+        return false;
+    if (!request->style.grammar)
+        return true;
+    if (asked->min_tokens || asked->ignore_eos)
+        return error_invalid(error, asked->min_tokens ? "min_tokens" : "ignore_eos",
+                             "structured output ends where its form does, so it cannot go with "
+                             "min_tokens or ignore_eos");
+    return request->end_token_count > 0 ||
+           error_invalid(error, "stop_tokens",
+                         "this model has no end token, so structured output needs a stop token");
+}
+
 uint64_t tokenizer_actor_step(void *state, uint64_t now_ns)
 {
     (void)now_ns;
@@ -62,7 +98,8 @@ uint64_t tokenizer_actor_step(void *state, uint64_t now_ns)
     if (!edge_receive(tokenizer->from_host, &message))
         return ACTOR_IDLE;
     message.kind = MESSAGE_ADMIT;
-    if (!prompt_make(tokenizer->setting, message.request))
+    if (!prompt_make(tokenizer->setting, message.request) || !context_narrow(message.request) ||
+        !style_make(tokenizer->setting, message.request))
         message.error = &message.request->error;
     edge_send(tokenizer->to_scheduler, message);
     return ACTOR_AGAIN;

@@ -1,5 +1,5 @@
-/* Tokenizer: turns each request's input into tokens, and refuses those that can never run.
- * In: SUBMIT.  Out: one ADMIT for each, in order. */
+/* Tokenizer: turns each request's input into tokens and any schema into a grammar, and refuses
+ * those that can never run. In: SUBMIT.  Out: one ADMIT for each, in order. */
 #pragma once
 
 #include "actors/edge.h"

@@ -2,6 +2,7 @@
 #include "actors/wiring.h"
 
 #include <stdio.h>
+#include <string.h>
 
 struct builder {
     struct wiring *wiring;
@@ -16,16 +17,19 @@ struct name {
 static const char *const role_names[] = {
     [ROLE_TOKENIZER] = "tokenizer",     [ROLE_SCHEDULER] = "scheduler",
     [ROLE_KV_MANAGER] = "KV manager",   [ROLE_COORDINATOR] = "coordinator",
-    [ROLE_DETOKENIZER] = "detokenizer", [ROLE_EXECUTOR] = "executor",
+    [ROLE_DETOKENIZER] = "detokenizer", [ROLE_MASKER] = "masker",
+    [ROLE_EXECUTOR] = "executor",
 };
 
 static struct name role_name(int role)
 {
     struct name name;
-    if (role >= ROLE_EXECUTOR)
+    if (role < 0)
+        snprintf(name.text, sizeof name.text, "host");
+    else if (role >= ROLE_EXECUTOR)
         snprintf(name.text, sizeof name.text, "executor %d", role - ROLE_EXECUTOR);
     else
-        snprintf(name.text, sizeof name.text, "%s", role == ROLE_HOST ? "host" : role_names[role]);
+        snprintf(name.text, sizeof name.text, "%s", role_names[role]);
     return name;
 }
 
@@ -78,7 +82,7 @@ static struct edge *edge_add(struct builder *builder, int from, int to, uint32_t
 }
 
 enum {
-    SHARED_EDGES = 6,
+    SHARED_EDGES = 8,
     EDGES_PER_REPLICA = 4,
     EDGES_PER_RANK = 2,
 };
@@ -102,7 +106,12 @@ static void shared_edges_add(struct builder *b, const struct limits *limits)
      */
     w->detokenizer.to_scheduler =
         edge_add(b, ROLE_DETOKENIZER, ROLE_SCHEDULER, steps * (limits->step.max_samples + 1));
+    /* One guide for each slot. */
+    uint32_t slots = limits->replicas * limits->step.max_batch;
+    w->masker.from_scheduler = edge_add(b, ROLE_SCHEDULER, ROLE_MASKER, slots);
+    w->masker.to_scheduler = edge_add(b, ROLE_MASKER, ROLE_SCHEDULER, slots);
 
+    w->scheduler.from_masker = w->masker.to_scheduler;
     w->scheduler.from_tokenizer = w->tokenizer.to_scheduler;
     w->scheduler.from_detokenizer = w->detokenizer.to_scheduler;
     w->detokenizer.from_scheduler = w->scheduler.to_detokenizer;
@@ -115,9 +124,10 @@ static void replica_connect(struct builder *b, const struct setting *setting, ui
     struct replica *replica = &w->scheduler.replicas[number];
     struct kv_manager *manager = &w->kv_managers[number];
     struct coordinator *coordinator = &w->coordinators[number];
-    *replica = (struct replica){setting, number, .to_detokenizer = w->scheduler.to_detokenizer};
+    *replica = (struct replica){setting, number, .to_detokenizer = w->scheduler.to_detokenizer,
+                                .to_masker = w->masker.from_scheduler};
     *manager = (struct kv_manager){setting, .track = b->tracks[ROLE_KV_MANAGER]};
-    *coordinator = (struct coordinator){setting, .first_rank = number * ranks};
+    *coordinator = (struct coordinator){setting, number, .first_rank = number * ranks};
 
     /* One question, and then its answer. */
     replica->to_kv_manager = manager->from_scheduler =
@@ -130,6 +140,12 @@ static void replica_connect(struct builder *b, const struct setting *setting, ui
         edge_add(b, ROLE_SCHEDULER, ROLE_COORDINATOR, steps + 1);
     coordinator->to_scheduler = replica->from_coordinator =
         edge_add(b, ROLE_COORDINATOR, ROLE_SCHEDULER, steps + 2);
+
+    for (struct edge *edge = replica->to_kv_manager;
+         w->replica_count > 1 && edge < w->edges + w->edge_count; edge++) {
+        size_t size = strlen(edge->name);
+        snprintf(edge->name + size, sizeof edge->name - size, ", replica %u", number);
+    }
 
     int first = (int)coordinator->first_rank;
     coordinator->to_ranks = &w->edges[w->edge_count];
@@ -166,12 +182,14 @@ static void actors_place(struct wiring *wiring, const struct setting *setting, s
     wiring->tokenizer.setting = setting;
     wiring->scheduler.setting = setting;
     wiring->detokenizer.setting = setting;
+    wiring->masker.setting = setting;
     const struct actor actors[] = {
         [ROLE_TOKENIZER] = {tokenizer_actor_step, &wiring->tokenizer},
         [ROLE_SCHEDULER] = {scheduler_step, &wiring->scheduler},
         [ROLE_KV_MANAGER] = {kv_managers_step, wiring},
         [ROLE_COORDINATOR] = {coordinators_step, wiring},
         [ROLE_DETOKENIZER] = {detokenizer_step, &wiring->detokenizer},
+        [ROLE_MASKER] = {masker_step, &wiring->masker},
     };
     for (int role = 0; role < ROLE_EXECUTOR; role++)
         stage_add(wiring_stage(wiring, role), actors[role]);
@@ -215,6 +233,7 @@ bool wiring_furnish(struct wiring *wiring, struct arena *arena)
         if (!kv_manager_init(&wiring->kv_managers[i], arena))
             return false;
     }
+    masker_init(&wiring->masker);
     return scheduler_init(&wiring->scheduler, arena) &&
            detokenizer_init(&wiring->detokenizer, arena);
 }
@@ -238,4 +257,5 @@ void wiring_stop(struct wiring *wiring)
 void wiring_free(struct wiring *wiring)
 {
     scheduler_free(&wiring->scheduler);
+    mask_cache_free(&wiring->masker.cache);
 }

@@ -5,6 +5,7 @@
 #include "actors/detokenizer.h"
 #include "actors/executor.h"
 #include "actors/kv_manager.h"
+#include "actors/masker.h"
 #include "actors/scheduler.h"
 #include "actors/tokenizer.h"
 #include "runtime/stage.h"
@@ -18,6 +19,7 @@ enum role {
     ROLE_KV_MANAGER,
     ROLE_COORDINATOR,
     ROLE_DETOKENIZER,
+    ROLE_MASKER,
     ROLE_EXECUTOR,
 };
 
@@ -33,6 +35,7 @@ enum casting {
 
 struct wiring {
     struct tokenizer_actor tokenizer;
+    struct masker masker;
     struct scheduler scheduler;
     struct detokenizer detokenizer;
     struct kv_manager *kv_managers; /* one for each replica, like the next */

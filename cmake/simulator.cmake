@@ -67,3 +67,4 @@ plant_bug(unwatched_step actors/coordinator.c
 plant_bug(stranded_request actors/scheduler.c
     "router_balance(&scheduler->router)" "(void)0" "stranded")
 plant_bug(moved_swap actors/roster.c " || each->swap.tokens > 0" "" "(wrong output|stuck|a copy)")
+plant_bug(stale_mask actors/roster.c "sequence->mask = NULL" "(void)0" "(wrong output|request)")

@@ -83,8 +83,8 @@ typedef struct troupe_allocator {
 typedef struct troupe_options {
     size_t size;
     const char *model; /* a Hugging Face model folder; the only field without a default */
-    const char
-        *devices;      /* a rank for each: "0", "cpu", "cpu,cpu". Default: a GPU if there is one */
+    /* A rank for each: "0", "0,2", "cpu", "cpu,cpu". Default: a GPU if there is one. */
+    const char *devices;
     const char *dtype; /* "auto", "bfloat16", "float16" (or "half") or "float32" */
     /* "auto" or "portable". On a GPU also "own", which does without cuBLASLt. On a CPU also "avx2",
      * "avx512" or "avx512bf16". */
@@ -227,6 +227,12 @@ typedef struct troupe_logit_bias {
     float bias; /* in [-100, 100] */
 } troupe_logit_bias;
 
+typedef enum troupe_tool_choice {
+    TROUPE_TOOLS_AUTO,    /* the model may call them */
+    TROUPE_TOOLS_NONE,    /* it is not shown them */
+    TROUPE_TOOLS_REQUIRED /* it must call one, with arguments that fit its parameters */
+} troupe_tool_choice;
+
 typedef struct troupe_request {
     size_t size;
     void *user_data; /* comes back in every event */
@@ -276,18 +282,38 @@ typedef struct troupe_request {
     int32_t priority;       /* lower runs first: each unit counts as arriving a second later */
     uint32_t timeout_ms;    /* from submit to the last token. Default: none */
     const char *cache_salt; /* only requests with equal salts share cached prefixes */
+
+    /* The form of the text, which holds unless a stop or a limit cuts it short. At most one of
+     * these two, and neither with min_tokens or ignore_eos. Reasoning may come first. */
+    const char *json_schema;
+    const char *const *one_of; /* the text is exactly one of these */
+    size_t one_of_count;
+
+    const char *tool_name; /* the one of tools_json that must be called, once */
+    troupe_tool_choice tool_choice;
+    bool single_tool_call; /* end a choice at its first call */
+    bool keep_markup;      /* leave a chat's reasoning and tool calls in its text */
+
+    uint32_t max_context; /* prompt plus output. Default: the engine's */
 } troupe_request;
 
 typedef enum troupe_finish_reason {
-    TROUPE_FINISH_NONE,  /* still going, or ended by the request's error */
-    TROUPE_FINISH_STOP,  /* an end token, stop token or stop string */
-    TROUPE_FINISH_LENGTH /* max_tokens, or the end of the context */
+    TROUPE_FINISH_NONE,      /* still going, or ended by the request's error */
+    TROUPE_FINISH_STOP,      /* an end token, stop token or stop string */
+    TROUPE_FINISH_LENGTH,    /* max_tokens, or the end of the context */
+    TROUPE_FINISH_TOOL_CALLS /* as STOP, by a choice that has called a tool */
 } troupe_finish_reason;
 
 typedef struct troupe_logprob {
     int32_t token;
     float logprob;
 } troupe_logprob;
+
+typedef struct troupe_tool_call {
+    const char *id;
+    const char *name;
+    const char *arguments; /* JSON */
+} troupe_tool_call;
 
 /* A run of tokens. Logprobs come from the model's own logits, before any sampling control. */
 typedef struct troupe_output {
@@ -300,6 +326,12 @@ typedef struct troupe_output {
     uint32_t top_logprob_count;
     uint32_t choice;
     troupe_finish_reason finish_reason; /* set on a choice's last output */
+
+    /* In a chat, these are taken out of the text. A call comes whole, once its last token has. */
+    const char *reasoning; /* like `text` */
+    size_t reasoning_size;
+    const troupe_tool_call *tool_calls;
+    size_t tool_call_count;
 } troupe_output;
 
 typedef struct troupe_usage {
@@ -431,6 +463,13 @@ TROUPE_API const troupe_info *troupe_engine_info(const troupe_engine *engine);
  * them. A name that is unknown reads as 0. */
 TROUPE_API const char *troupe_stat_name(size_t index);
 TROUPE_API uint64_t troupe_stat(const troupe_engine *engine, const char *name);
+
+/* The rings between the actors are numbered likewise. A depth is the messages that are unread. */
+TROUPE_API const char *troupe_ring_name(const troupe_engine *engine, size_t index);
+TROUPE_API uint32_t troupe_ring_depth(const troupe_engine *engine, size_t index);
+
+/* "ready", "forming", "absent" or "failed". NULL past the last rank of the last replica. */
+TROUPE_API const char *troupe_rank_state(const troupe_engine *engine, uint32_t rank);
 
 /* TROUPE_OK while the engine can serve; otherwise TROUPE_STOPPED, or what broke it. */
 TROUPE_API troupe_status troupe_health(const troupe_engine *engine, troupe_error **error);

@@ -47,6 +47,7 @@ struct device_limits {
     uint32_t step_tokens;
     uint32_t max_samples;
     uint32_t max_biases;
+    uint32_t mask_words; /* of one mask: enough for the vocabulary */
 };
 
 /* What it points to outlives the device. */

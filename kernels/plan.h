@@ -26,7 +26,7 @@ struct plan_span {
  *
  * Logprobs are the log-softmax of the raw logits, over the model's whole vocabulary. A draw sees
  * only ids below the device's `drawable_tokens`, as do the top logprobs, and goes:
- *  1. add the biases, whose tokens are distinct; -infinity bans one;
+ *  1. add the biases, whose tokens are distinct; -infinity bans one, and so does a 0 in the mask;
  *  2. for a token in the prompt or output, divide a positive logit by repetition_penalty and
  *     multiply any other; then subtract frequency_penalty * count + presence_penalty * (count > 0),
  *     counting in the output alone;
@@ -48,7 +48,9 @@ struct plan_sample {
     float min_p;
     uint32_t first_bias; /* index into `biases` */
     uint32_t bias_count;
-    uint32_t penalized; /* if 0, the rest is unused */
+    uint32_t is_masked;
+    uint32_t first_mask_word; /* index into `masks`, where token t has bit t % 32 of word t / 32 */
+    uint32_t penalized;       /* if 0, the rest is unused */
     float repetition_penalty;
     float presence_penalty;
     float frequency_penalty;
@@ -73,6 +75,7 @@ struct plan {
     uint32_t *blocks;            /* at most max_batch tables of max_context tokens */
     struct plan_sample *samples; /* at most max_samples */
     troupe_logit_bias *biases;   /* at most max_biases */
+    uint32_t *masks;             /* at most max_batch of mask_words */
     int32_t *history;            /* at most max_context */
     uint32_t copy_count;
     uint32_t span_count;
@@ -80,6 +83,7 @@ struct plan {
     uint32_t block_count;
     uint32_t sample_count;
     uint32_t bias_count;
+    uint32_t mask_word_count;
     uint32_t history_count;
 };
 

@@ -17,8 +17,8 @@ struct family {
     struct feature qkv_bias;
     struct feature output_bias;
     struct feature mlp_bias;
-    bool head_norms;
     struct feature sliding_window;
+    bool head_norms;
     bool mixes_layers; /* layer_types, or else max_window_layers, says which have the window */
     /* What transformers assumes when config.json is silent. */
     uint32_t default_context;

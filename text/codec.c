@@ -7,12 +7,14 @@
 #include "runtime/file.h"
 #include "runtime/json_file.h"
 #include "text/conversation.h"
+#include "text/dialect.h"
 #include "text/role_markers.h"
 
 struct codec {
     const troupe_allocator *allocator;
     struct tokenizer *tokenizer;
     struct chat_template *template; /* or NULL */
+    struct dialect dialect;
     int32_t end_token;
     bool trusts_control_tokens;
 };
@@ -60,8 +62,11 @@ struct codec *codec_load(const troupe_options *options, const troupe_allocator *
     codec->tokenizer = tokenizer_load(folder, allocator, error);
     if (codec->tokenizer && end_token_load(codec, folder, error) &&
         template_replace(codec, folder, NULL, error) &&
-        (!options->chat_template || template_replace(codec, folder, options->chat_template, error)))
+        (!options->chat_template ||
+         template_replace(codec, folder, options->chat_template, error))) {
+        codec->dialect = dialect_detect(codec->template, codec->tokenizer);
         return codec;
+    }
     codec_free(codec);
     return NULL;
 }
@@ -78,6 +83,11 @@ void codec_free(struct codec *codec)
 const struct tokenizer *codec_tokenizer(const struct codec *codec)
 {
     return codec->tokenizer;
+}
+
+const struct dialect *codec_dialect(const struct codec *codec)
+{
+    return &codec->dialect;
 }
 
 uint32_t codec_token_count(const struct codec *codec)

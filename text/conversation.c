@@ -53,6 +53,9 @@ static bool field_parse(json_t **value, const char *text, const char *field, jso
         return error_wrap(error, "%s", field);
     json_error_t syntax;
     *value = json_loads(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, &syntax);
+    if (!*value && json_error_code(&syntax) == json_error_numeric_overflow)
+        *value =
+            json_loads(text, JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &syntax);
     if (!*value && json_error_code(&syntax) == json_error_out_of_memory)
         return error_no_memory(error);
     if (!*value)
@@ -60,6 +63,12 @@ static bool field_parse(json_t **value, const char *text, const char *field, jso
                              syntax.line, syntax.column, syntax.text);
     return json_typeof(*value) == type || error_invalid(error, field, "%s must be a JSON %s", field,
                                                         type == JSON_ARRAY ? "array" : "object");
+}
+
+bool request_json_read(json_t **value, const char *text, const char *field, struct error *error)
+{
+    return field_parse(value, text, field,
+                       strcmp(field, "tools_json") == 0 ? JSON_ARRAY : JSON_OBJECT, error);
 }
 
 static bool part_append(const json_t *part, struct buffer *joined, struct error *error)
@@ -96,6 +105,30 @@ static bool parts_join(json_t *message, size_t index, const troupe_allocator *al
     return is_joined;
 }
 
+/* OpenAI's clients send arguments as JSON in a string, and no content beside them, where templates
+ * expect an object and a string. Arguments that are not JSON stay as they are. */
+static bool calls_convert(json_t *message, struct error *error)
+{
+    json_t *calls = json_object_get(message, "tool_calls");
+    if (json_is_null(calls) || (json_is_array(calls) && json_array_size(calls) == 0))
+        return json_object_del(message, "tool_calls") == 0;
+    for (size_t i = 0; i < json_array_size(calls); i++) {
+        json_t *function = json_object_get(json_array_get(calls, i), "function");
+        const char *text = json_string_value(json_object_get(function, "arguments"));
+        json_t *arguments = NULL;
+        bool is_object = text && field_parse(&arguments, *text ? text : "{}", "messages_json",
+                                             JSON_OBJECT, error);
+        bool is_set = !is_object || json_object_set(function, "arguments", arguments) == 0;
+        json_decref(arguments);
+        if (!is_set || (text && !is_object && error->status == TROUPE_NO_MEMORY))
+            return error_no_memory(error);
+        if (text && !json_is_string(json_object_get(message, "content")) &&
+            json_object_set_new(message, "content", json_string("")) != 0)
+            return error_no_memory(error);
+    }
+    return true;
+}
+
 static bool message_check(json_t *message, size_t index, const troupe_allocator *allocator,
                           struct error *error)
 {
@@ -121,7 +154,8 @@ static bool messages_parse(json_t **messages, const char *text, const troupe_all
     if (!field_parse(messages, text, "messages_json", JSON_ARRAY, error))
         return false;
     for (size_t i = 0; i < json_array_size(*messages); i++) {
-        if (!message_check(json_array_get(*messages, i), i, allocator, error))
+        if (!message_check(json_array_get(*messages, i), i, allocator, error) ||
+            !calls_convert(json_array_get(*messages, i), error))
             return false;
     }
     return true;
@@ -138,8 +172,8 @@ bool conversation_read(struct conversation *conversation, const troupe_request *
     if (json_array_size(conversation->messages) == 0)
         return error_invalid(error, json ? "messages_json" : "messages",
                              "the conversation is empty; give at least one message");
-    return field_parse(&conversation->tools, request->tools_json, "tools_json", JSON_ARRAY,
-                       error) &&
+    const char *tools = request->tool_choice == TROUPE_TOOLS_NONE ? NULL : request->tools_json;
+    return field_parse(&conversation->tools, tools, "tools_json", JSON_ARRAY, error) &&
            field_parse(&conversation->variables, request->template_kwargs_json,
                        "template_kwargs_json", JSON_OBJECT, error);
 }

@@ -16,6 +16,7 @@ struct text_stream_config {
     size_t stop_count;
     uint32_t min_tokens; /* a stop string that is complete within this many tokens is plain text */
     bool keep_special_tokens;
+    bool keep_markers; /* those of the dialect, even if they are special */
 };
 
 struct text_stream;

@@ -50,7 +50,9 @@ static uint64_t gpu_workspace_bytes(const struct device_shape *shape,
         limits->max_samples * sizeof(float) + limits->max_batch * sizeof(uint32_t);
     return limits->step_tokens * row_bytes + MAX_PARTIALS * partial_bytes +
            shape->vocabulary * token_bytes + limits->max_samples * hidden * sizeof(float) +
-           limits->max_biases * sizeof(troupe_logit_bias) + upload_buffer_bytes(hidden, mlp);
+           limits->max_biases * sizeof(troupe_logit_bias) +
+           sizeof(uint32_t) * limits->max_batch * limits->mask_words +
+           upload_buffer_bytes(hidden, mlp);
 }
 
 struct ledger ledger_estimate_gpu(const struct device_shape *shape,

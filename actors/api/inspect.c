@@ -38,6 +38,22 @@ uint64_t troupe_stat(const troupe_engine *engine, const char *name)
     return 0;
 }
 
+const char *troupe_ring_name(const troupe_engine *engine, size_t index)
+{
+    return engine && index < engine->wiring.edge_count ? engine->wiring.edges[index].name : NULL;
+}
+
+uint32_t troupe_ring_depth(const troupe_engine *engine, size_t index)
+{
+    return troupe_ring_name(engine, index) ? edge_depth(&engine->wiring.edges[index]) : 0;
+}
+
+const char *troupe_rank_state(const troupe_engine *engine, uint32_t rank)
+{
+    bool exists = engine && rank < limits_all_ranks(&engine->setting.limits);
+    return exists ? engine->stats.rank_states[rank] : NULL;
+}
+
 troupe_status troupe_health(const troupe_engine *engine, troupe_error **error)
 {
     if (!engine)

@@ -88,7 +88,7 @@ static bool switchboard_start(troupe_engine *engine, const troupe_options *optio
 
 /* Hears one of the replicas that have no report yet, and gives it one unless it has failed. */
 static bool coordinator_await(troupe_engine *engine, const troupe_options *options,
-                              const struct rank_report **reports, struct message *message,
+                              struct rank_report *reports, struct message *message,
                               struct error *error)
 {
     struct wiring *wiring = &engine->wiring;
@@ -96,10 +96,12 @@ static bool coordinator_await(troupe_engine *engine, const troupe_options *optio
     for (;;) {
         uint32_t seen = doorbell_count(doorbell);
         for (uint32_t i = 0; i < wiring->replica_count; i++) {
-            if (!reports[i] && edge_receive(wiring->coordinators[i].to_scheduler, message)) {
-                reports[i] = message->report;
-                return true;
-            }
+            if (reports[i].pool.kv_blocks ||
+                !edge_receive(wiring->coordinators[i].to_scheduler, message))
+                continue;
+            if (message->kind == MESSAGE_GROUP_READY)
+                reports[i] = *message->report;
+            return true;
         }
         uint64_t total = engine->stats.bytes_to_load;
         uint64_t done = engine->stats.loaded_bytes;
@@ -144,17 +146,17 @@ static void fallback_announce(const struct setting *setting, enum transport tran
 /* A sequence may move between replicas, so they must draw alike, and each must be able to hold it.
  */
 static bool replicas_accept(troupe_engine *engine, const troupe_options *options,
-                            const struct rank_report **reports, struct error *error)
+                            const struct rank_report *reports, struct error *error)
 {
     struct limits *limits = &engine->setting.limits;
     struct rank_report all = {0};
     struct rank_report *shown = &engine->report;
-    *shown = *reports[0];
+    *shown = reports[0];
     for (uint32_t i = 0; i < limits->replicas; i++) {
-        if (!rank_report_check(reports[i], i * limits->ranks, reports[0], 0, error))
+        if (!rank_report_check(&reports[i], i * limits->ranks, &reports[0], 0, error))
             return false;
-        rank_report_add(&all, reports[i]);
-        shown->transport = MAX(shown->transport, reports[i]->transport);
+        rank_report_add(&all, &reports[i]);
+        shown->transport = MAX(shown->transport, reports[i].transport);
     }
     fallback_announce(&engine->setting, shown->transport);
     return pool_accept(limits, all.pool, options, error);
@@ -170,7 +172,7 @@ static const struct rank_report *group_muster(troupe_engine *engine, const troup
     if (!slice_check(&model_config(engine->model)->shape, placement->ranks, error) ||
         !switchboard_start(engine, options, placement, error))
         return NULL;
-    const struct rank_report *reports[GROUP_MAX_RANKS] = {0};
+    struct rank_report reports[GROUP_MAX_RANKS] = {0};
     for (uint32_t i = 0; i < placement->replicas; i++) {
         struct message message;
         if (!coordinator_await(engine, options, reports, &message, error))

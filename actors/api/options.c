@@ -166,6 +166,7 @@ bool options_resolve_limits(struct limits *limits, const troupe_options *options
         .step_tokens = tokens,
         .max_samples = batch + SCORE_SAMPLES,
         .max_biases = batch * LIMITS_MAX_BIASES,
+        .mask_words = divide_up(model->shape.vocabulary, 32),
     };
     limits->max_queue = or_default(options->max_queue, DEFAULT_MAX_QUEUE);
     limits->prefix_cache = !options->no_prefix_cache;

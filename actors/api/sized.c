@@ -68,7 +68,7 @@ bool sized_read_check_options(troupe_options *out, const troupe_options *given, 
 
 bool sized_read_request(troupe_request *out, const troupe_request *given, struct error *error)
 {
-    struct sized_type type = {"troupe_request", SIZE_THROUGH(troupe_request, cache_salt),
+    struct sized_type type = {"troupe_request", SIZE_THROUGH(troupe_request, max_context),
                               sizeof *out};
     return sized_read(type, out, given, error);
 }

@@ -254,6 +254,8 @@ static bool service_start(struct service *service, const char *device, struct mo
     if (service->welcome.terms.drawable_tokens > service->vocabulary)
         return error_set(error, TROUPE_CORRUPT,
                          "the leader would draw tokens that the model lacks");
+    if (service->limits.step.mask_words != divide_up(service->vocabulary, 32))
+        return error_set(error, TROUPE_CORRUPT, "the leader's masks do not fit the model");
     return welcome_check(&service->welcome, error) &&
            (service_wire(service, device, model) || error_no_memory(error)) &&
            stage_start(&service->stage, error);

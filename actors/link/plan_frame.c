@@ -8,7 +8,7 @@
 #include "runtime/integer.h"
 
 enum {
-    PLAN_ARRAYS = 7,
+    PLAN_ARRAYS = 8,
 };
 
 struct arrays {
@@ -33,6 +33,7 @@ static struct arrays arrays_of(struct plan *plan)
         ARRAY(blocks, block_count),
         ARRAY(samples, sample_count),
         ARRAY(biases, bias_count),
+        ARRAY(masks, mask_word_count),
         ARRAY(history, history_count),
     }};
 }
@@ -126,6 +127,8 @@ static bool samples_are_sound(const struct plan *plan, uint32_t slots, uint32_t 
             (s->given_token != PLAN_TOKEN_DRAWN && (uint32_t)s->given_token >= vocabulary) ||
             s->top_logprobs > TROUPE_MAX_TOP_LOGPROBS || !controls_are_sound(s) ||
             !fits(s->first_bias, s->bias_count, plan->bias_count) ||
+            (s->is_masked &&
+             !fits(s->first_mask_word, divide_up(vocabulary, 32), plan->mask_word_count)) ||
             !fits(s->first_history, s->history_count, plan->history_count))
             return false;
     }

@@ -88,6 +88,12 @@ static void logits_penalize(float *logits, const uint32_t *counts, uint32_t toke
     }
 }
 
+static void logits_mask(float *logits, const uint32_t *mask, uint32_t tokens)
+{
+    for (uint32_t token = 0; token < tokens; token++)
+        logits[token] = mask[token / 32] >> token % 32 & 1 ? logits[token] : -INFINITY;
+}
+
 /* Lists logits, not yet logprobs. Only one that beats the last of a full list is looked at. */
 static void top_list(const struct simd *simd, const float *logits, uint32_t tokens,
                      troupe_logprob *top, uint32_t count)
@@ -117,6 +123,8 @@ static int32_t token_draw(const struct cpu *cpu, const struct plan_sample *sampl
         if ((uint32_t)bias.token < drawable)
             values[bias.token] += bias.bias;
     }
+    if (sample->is_masked)
+        logits_mask(values, cpu->step.plan->masks + sample->first_mask_word, drawable);
     if (counts)
         logits_penalize(values, counts, drawable, sample);
     struct candidate *candidates = cpu->sampler->candidates + (size_t)thread * drawable;

@@ -68,6 +68,7 @@ static void samples_draw(struct gpu *gpu, const struct plan *plan)
         struct sampler sampler = gpu->sampler;
         sampler.samples = gpu->step.samples + first;
         sampler.biases = gpu->step.biases;
+        sampler.masks = gpu->step.masks;
         sampler.logits += (size_t)first * sampler.width;
         sampler.results += first;
         for (uint32_t i = first; i < end; i++) {

@@ -59,7 +59,7 @@ bool group_reserve(struct group *group, struct context *context, const struct de
     *group = (struct group){
         .context = context,
         .collective = collective,
-        .communicator = {context, collective},
+        .communicator = {.context = context, .collective = collective},
         .width = round_up(config->shape.hidden, WIDTH_MULTIPLE),
         .vocabulary = config->shape.vocabulary,
     };

@@ -199,6 +199,7 @@ struct filter_search {
 struct sampler {
     const struct plan_sample *samples;
     const troupe_logit_bias *biases;
+    const uint32_t *masks;
     const float *logits;
     uint32_t *counts; /* [slot][vocabulary]: times in the output, and a top bit for the prompt */
     int32_t *last_tokens;

@@ -1,5 +1,5 @@
 /* One block's slice of one row of logits. The grid is slices by samples, and a thread holds its
- * share in registers. Each kernel redoes biases and penalties, so the logits stay raw. */
+ * share in registers. Each kernel redoes biases, masks and penalties, so the logits stay raw. */
 #pragma once
 
 #include <float.h>
@@ -147,6 +147,18 @@ __device__ inline void share_add_biases(share &values, const troupe_logit_bias *
         values[i] += slice_biases[share_token(i) % SLICE_TOKENS];
 }
 
+__device__ inline void share_mask(share &values, const uint32_t *mask, uint32_t tokens)
+{
+#pragma unroll
+    for (int first = 0; first < SHARE; first += RUN) {
+        uint32_t token = share_token(first);
+        uint32_t bits = token < tokens ? mask[token / 32] >> token % 32 : 0;
+#pragma unroll
+        for (int i = 0; i < RUN; i++)
+            values[first + i] = bits >> i & 1 ? values[first + i] : -INFINITY;
+    }
+}
+
 __device__ inline float value_penalize(float value, uint32_t count, const plan_sample &sample)
 {
     if (count == 0)
@@ -163,6 +175,8 @@ __device__ inline void share_adjust(share &values, const sampler &s, const plan_
 {
     if (sample.bias_count)
         share_add_biases(values, s.biases + sample.first_bias, sample.bias_count);
+    if (sample.is_masked)
+        share_mask(values, s.masks + sample.first_mask_word, s.drawable_tokens);
     if (sample.penalized) {
         const uint32_t *counts = s.counts + size_t{sample.slot} * s.vocabulary;
 #pragma unroll

@@ -14,6 +14,7 @@ struct layout {
     size_t blocks;
     size_t tiles;
     size_t biases;
+    size_t masks;
     size_t history;
     size_t end;
 };
@@ -56,7 +57,8 @@ static struct layout layout_of(struct step_size size, const struct plan *plan, s
     at.blocks = at.folds + size.folds * sizeof(struct step_fold);
     at.tiles = at.blocks + plan->block_count * sizeof *plan->blocks;
     at.biases = at.tiles + tiles * sizeof(struct step_tile);
-    at.history = at.biases + plan->bias_count * sizeof *plan->biases;
+    at.masks = at.biases + plan->bias_count * sizeof *plan->biases;
+    at.history = at.masks + plan->mask_word_count * sizeof *plan->masks;
     at.end = at.history + plan->history_count * sizeof *plan->history;
     return at;
 }
@@ -89,6 +91,7 @@ size_t stager_max_bytes(const struct stager *stager)
     struct plan largest = {
         .block_count = limits->max_batch * divide_up(limits->max_context, limits->block_size),
         .bias_count = limits->max_biases,
+        .mask_word_count = limits->max_batch * limits->mask_words,
         .history_count = limits->max_context,
     };
     size_t tiles = tile_count(stager, limits->step_tokens) + limits->max_batch +
@@ -210,6 +213,7 @@ size_t stager_write(const struct stager *stager, const struct plan *plan, uint32
     array_write(host + at.samples, plan->samples, plan->sample_count, sizeof *plan->samples);
     array_write(host + at.blocks, plan->blocks, plan->block_count, sizeof *plan->blocks);
     array_write(host + at.biases, plan->biases, plan->bias_count, sizeof *plan->biases);
+    array_write(host + at.masks, plan->masks, plan->mask_word_count, sizeof *plan->masks);
     array_write(host + at.history, plan->history, plan->history_count, sizeof *plan->history);
 
     *step = (struct step){
@@ -221,6 +225,7 @@ size_t stager_write(const struct stager *stager, const struct plan *plan, uint32
         .blocks = (const uint32_t *)(device + at.blocks),
         .wide_tiles = (const struct step_tile *)(device + at.tiles) + tiles,
         .biases = (const troupe_logit_bias *)(device + at.biases),
+        .masks = (const uint32_t *)(device + at.masks),
         .history = (const int32_t *)(device + at.history),
     };
     return at.end;

@@ -93,5 +93,6 @@ struct step {
     const uint32_t *blocks; /* the tiles follow them */
     const struct step_tile *wide_tiles;
     const troupe_logit_bias *biases;
+    const uint32_t *masks;
     const int32_t *history;
 };

@@ -16,31 +16,32 @@ struct controls {
     float top_p;
     float min_p;
     bool biased;
+    uint32_t mask_one_in;
 };
 
 /* The first few suit a large vocabulary too. */
 static const struct controls all_controls[] = {
-    {0, 0, 1, 0, false},
-    {1, 0, 1, 0, false},
-    {0.8F, 0, 0.9F, 0, false},
-    {2, 50, 1, 0, true},
-    {1.5F, 40, 0.7F, 0, true},
-    {1, 0, 1, 0.05F, false},
-    {4, 20000, 0.95F, 0.01F, false},
-    {0, 3, 0.5F, 0.5F, true},
-    {1, 1, 1, 0, false},
-    {50, 2, 1, 0, false},
-    {50, 9, 1, 0, false},
-    {50, 36, 1, 0, true},
-    {3, 37, 1, 0, false},
-    {3, 0, 0.3F, 0, false},
-    {1, 0, 1e-9F, 0, false},
-    {1, 0, 0.999F, 0, true},
-    {2, 12, 0.6F, 0, false},
-    {2, 0, 1, 1, false},
-    {2, 0, 0.8F, 0.6F, false},
-    {0.01F, 0, 1, 0, false},
-    {1, 0, 1, 0, true},
+    {0, 0, 1, 0, false, 0},
+    {1, 0, 1, 0, false, 0},
+    {0.8F, 0, 0.9F, 0, false, 0},
+    {2, 50, 1, 0, true, 0},
+    {1.5F, 40, 0.7F, 0, true, 0},
+    {1, 0, 1, 0.05F, false, 0},
+    {4, 20000, 0.95F, 0.01F, false, 0},
+    {0, 3, 0.5F, 0.5F, true, 0},
+    {1, 1, 1, 0, false, 0},
+    {50, 2, 1, 0, false, 0},
+    {50, 9, 1, 0, false, 0},
+    {50, 36, 1, 0, true, 0},
+    {3, 37, 1, 0, false, 0},
+    {3, 0, 0.3F, 0, false, 0},
+    {1, 0, 1e-9F, 0, false, 0},
+    {1, 0, 0.999F, 0, true, 0},
+    {2, 12, 0.6F, 0, false, 0},
+    {2, 0, 1, 1, false, 0},
+    {2, 0, 0.8F, 0.6F, false, 0},
+    {0.01F, 0, 1, 0, false, 0},
+    {1, 0, 1, 0, true, 0},
 };
 
 /* Bans the likeliest token, lifts two others, and favours one that may never be drawn. */
@@ -62,14 +63,30 @@ static void biases_add(struct dice *dice, enum dice_row row)
     dice->rig.step->plan.bias_count = COUNT_OF(biases);
 }
 
+/* It follows a word that belongs to no sample, and allows one token in so many, and the last. */
+static void mask_add(struct dice *dice, uint32_t one_in)
+{
+    struct plan *plan = &dice->rig.step->plan;
+    plan->mask_word_count = 1 + dice->rig.config.limits.mask_words;
+    memset(plan->masks, 0, plan->mask_word_count * sizeof *plan->masks);
+    plan->masks[0] = UINT32_MAX;
+    for (uint32_t token = 0; token < dice->drawable; token++) {
+        bool is_allowed = draw_bits(one_in, token) % one_in == 0 || token + 1 == dice->drawable;
+        plan->masks[1 + token / 32] |= (uint32_t)is_allowed << token % 32;
+    }
+}
+
 static const struct plan *draws_add(struct dice *dice, enum dice_row row, struct controls controls,
                                     uint32_t count)
 {
     const struct plan *plan = rig_begin(&dice->rig);
     if (controls.biased)
         biases_add(dice, row);
+    if (controls.mask_one_in)
+        mask_add(dice, controls.mask_one_in);
     for (uint32_t slot = 0; slot < count; slot++) {
         struct plan_sample *sample = dice_add(dice, slot, row);
+        sample->is_masked = sample->first_mask_word = controls.mask_one_in > 0;
         sample->draw_key = draw_key(dice->vocabulary, slot, dice->rig.launched);
         sample->temperature = controls.temperature;
         sample->top_k = controls.top_k;
@@ -124,7 +141,26 @@ TARGET_TEST(every_control_draws_the_token_that_the_rule_gives)
     vocabulary_check(target, 152064, 7, target_is_gpu(target) ? DICE_EXTREME : DICE_PEAKED, 8);
 }
 
-/* Unlike the test above, this does not take draw_gumbel's word for anything. */
+TARGET_TEST(a_mask_bans_tokens_before_any_filter)
+{
+    static const uint32_t vocabularies[] = {SMALL_VOCABULARY, 20011};
+    static const uint32_t rarities[] = {2, 50, 9000};
+    for (size_t v = 0; v < COUNT_OF(vocabularies); v++) {
+        struct dice dice;
+        dice_make(&dice, target, vocabularies[v]);
+        dice_open(&dice, target);
+        for (size_t i = 0; i < 7 * COUNT_OF(rarities); i++) {
+            struct controls controls = all_controls[i % 7];
+            controls.biased = false;
+            controls.mask_one_in = rarities[i / 7];
+            draws_check(&dice, DICE_BROAD, controls, 8);
+            draws_check(&dice, DICE_PEAKED, controls, 8);
+        }
+        dice_close(&dice);
+    }
+}
+
+/* Unlike the tests above, this does not take draw_gumbel's word for anything. */
 static void distribution_check(struct dice *dice, struct controls controls)
 {
     enum {
@@ -157,11 +193,11 @@ TARGET_TEST(draws_come_as_often_as_their_probability)
     struct dice dice;
     dice_make(&dice, target, SMALL_VOCABULARY);
     dice_open(&dice, target);
-    distribution_check(&dice, (struct controls){1, 0, 1, 0, false});
-    distribution_check(&dice, (struct controls){0.7F, 20, 0.8F, 0, false});
+    distribution_check(&dice, (struct controls){1, 0, 1, 0, false, 0});
+    distribution_check(&dice, (struct controls){0.7F, 20, 0.8F, 0, false, 0});
 
     /* So cold that a logit divided by it overflows. */
-    draws_add(&dice, DICE_PEAKED, (struct controls){1.2e-38F, 0, 1, 0, false}, 2);
+    draws_add(&dice, DICE_PEAKED, (struct controls){1.2e-38F, 0, 1, 0, false, 0}, 2);
     dice.rig.step->plan.samples[1].temperature = 0;
     const struct plan_result *results = rig_run(&dice.rig);
     cr_expect(results[0].token == results[1].token, "near temperature 0 drew %d, and greedy %d",

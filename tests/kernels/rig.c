@@ -39,6 +39,8 @@ static void plans_allocate(struct rig *rig)
         plan->blocks = arena_new(arena, blocks, sizeof *plan->blocks);
         plan->samples = arena_new(arena, limits->max_samples, sizeof *plan->samples);
         plan->biases = arena_new(arena, limits->max_biases, sizeof *plan->biases);
+        plan->masks =
+            arena_new(arena, (size_t)limits->max_batch * limits->mask_words, sizeof *plan->masks);
         plan->history = arena_new(arena, limits->max_context, sizeof *plan->history);
         step->results = arena_new(arena, limits->max_samples, sizeof *step->results);
     }
@@ -64,7 +66,8 @@ bool rig_try_open(struct rig *rig, const struct target *target, const struct toy
                    .max_batch = options.max_batch,
                    .step_tokens = options.step_tokens,
                    .max_samples = options.step_tokens,
-                   .max_biases = RIG_MAX_BIASES},
+                   .max_biases = RIG_MAX_BIASES,
+                   .mask_words = (toy->shape.vocabulary + 31) / 32},
         .drawable_tokens =
             options.drawable_tokens ? options.drawable_tokens : toy->shape.vocabulary,
         .dtype = target->dtype,
@@ -110,7 +113,7 @@ struct plan *rig_begin(struct rig *rig)
     rig->step = &rig->steps[rig->launched % DEVICE_STEPS_IN_FLIGHT];
     struct plan *plan = &rig->step->plan;
     plan->copy_count = plan->span_count = plan->token_count = plan->block_count = 0;
-    plan->sample_count = plan->bias_count = plan->history_count = 0;
+    plan->sample_count = plan->bias_count = plan->mask_word_count = plan->history_count = 0;
     return plan;
 }
 

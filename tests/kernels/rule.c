@@ -61,6 +61,11 @@ struct rule rule_apply(const struct dice *dice, enum dice_row row, const struct 
         if ((uint32_t)biases[i].token < count)
             rule.values[biases[i].token] += biases[i].bias;
     }
+    const uint32_t *mask = dice->rig.step->plan.masks + sample->first_mask_word;
+    for (uint32_t token = 0; sample->is_masked && token < count; token++) {
+        if (!(mask[token / 32] & 1U << token % 32))
+            rule.values[token] = -INFINITY;
+    }
     for (uint32_t token = 0; sample->penalized && token < count; token++)
         rule.values[token] = value_penalize(rule.values[token], sample, counts[token]);
     if (rule.is_greedy)

@@ -230,7 +230,8 @@ void clients_check_endings(const struct clients *clients, uint64_t scheduler_due
         awaits_kv_manager |= scheduler->replicas[i].awaits_kv_manager;
     for (uint32_t i = 0; i < clients->count; i++) {
         const struct errand *errand = &clients->all[i].errand;
-        if (!errand->id || !docket_find(&scheduler->docket, errand->id))
+        const struct job *job = errand->id ? docket_find(&scheduler->docket, errand->id) : NULL;
+        if (!job || (job->live == 0 && job->masks_out > 0))
             continue;
         require(clients->world, !errand->is_cancelled || edge_depth(scheduler->from_host) > 0,
                 "ignored: a request goes on after its cancel was read");

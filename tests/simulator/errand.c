@@ -61,6 +61,30 @@ static void settings_pick(struct errand *errand, struct dice *dice)
     request->cache_salt = errand->salt;
 }
 
+static void words_pick(struct errand *errand, struct dice *dice)
+{
+    troupe_request *request = &errand->request;
+    request->min_tokens = request->stop_token_count = request->ignore_eos = 0;
+    request->one_of = errand->one_of;
+    request->one_of_count = dice_between(dice, 1, ERRAND_WORDS);
+    for (size_t word = 0; word < request->one_of_count; word++) {
+        for (uint32_t i = 0, size = dice_between(dice, 1, ERRAND_MAX_WORD); i < size; i++)
+            errand->words[word][i] = (char)letter_pick(dice);
+        errand->one_of[word] = errand->words[word];
+    }
+}
+
+static void mask_expect(uint32_t *mask, const struct errand *errand, const struct expectation *said)
+{
+    for (size_t i = 0; i < errand->request.one_of_count; i++) {
+        const char *word = errand->words[i];
+        if (strncmp(word, said->text, said->text_size) != 0)
+            continue;
+        int token = word[said->text_size] ? word[said->text_size] : TOY_END;
+        mask[token / 32] |= 1U << token % 32;
+    }
+}
+
 static void expectation_add(struct expectation *expected, struct plan_result result)
 {
     expected->tokens[expected->token_count] = result.token;
@@ -99,9 +123,13 @@ static void choice_expect(struct errand *errand, uint32_t choice, uint64_t state
             .given_token = PLAN_TOKEN_DRAWN,
             .temperature = request->temperature,
             .bias_count = expected->token_count < request->min_tokens ? COUNT_OF(bans) : 0,
+            .is_masked = request->one_of != NULL,
             .penalized = request->frequency_penalty != 0,
         };
-        struct plan_result result = toy_sample(state, counts, &sample, bans);
+        uint32_t mask[TOY_MASK_WORDS] = {0};
+        mask_expect(mask, errand, expected);
+        struct plan_result result =
+            toy_sample(state, counts, &sample, &(struct plan){.biases = bans, .masks = mask});
         if (result.token == PLAN_TOKEN_NOT_FINITE) {
             errand->meets_poison = true;
             return;
@@ -122,6 +150,8 @@ void errand_pick(struct errand *errand, struct world *world, const struct errand
     *errand = (struct errand){.request = {sizeof errand->request, .user_data = errand}};
     prompt_pick(errand, &world->dice, earlier, context);
     settings_pick(errand, &world->dice);
+    if (dice_chance(&world->dice, 15))
+        words_pick(errand, &world->dice);
     errand->is_too_long = errand->request.prompt_token_count >= context;
 
     uint64_t state = 0;
@@ -215,6 +245,7 @@ static void finish_check(const struct errand *errand, struct world *world,
         world->tally->stop_strings +=
             choice->text_size + 1 < choice->token_count && errand->request.stop_count;
     }
+    world->tally->masked_requests += errand->request.one_of != NULL;
     const troupe_usage *usage = event->usage;
     bool may_hit = world->engine->setting.limits.prefix_cache && !errand->has_own_salt;
     require(world,

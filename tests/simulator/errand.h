@@ -5,6 +5,8 @@
 
 enum {
     ERRAND_MAX_CHOICES = 3,
+    ERRAND_WORDS = 6,
+    ERRAND_MAX_WORD = 12,
     ERRAND_MAX_PROMPT = TOY_MAX_CONTEXT + 4,
 };
 
@@ -26,6 +28,8 @@ struct errand {
     char stop[4];
     const char *stops[1];
     int32_t stop_token;
+    char words[ERRAND_WORDS][ERRAND_MAX_WORD + 1]; /* of which the output may have to be one */
+    const char *one_of[ERRAND_WORDS];
     char salt[24];
     bool has_own_salt;
 

@@ -18,6 +18,7 @@ static void plan_check(const struct toy_device *toy, const struct plan *plan)
             plan->span_count <= most->max_batch && plan->token_count <= most->step_tokens &&
                 plan->sample_count <= most->max_samples && plan->bias_count <= most->max_biases &&
                 plan->history_count <= most->max_context &&
+                plan->mask_word_count <= most->max_batch * most->mask_words &&
                 plan->copy_count <= 2 * limits_of(toy)->swap_blocks,
             "a plan is larger than the limits");
 }
@@ -114,7 +115,7 @@ static struct plan_result sample_run(struct toy_device *toy, const struct plan *
         *counts +=
             toy_count(plan->history[sample->first_history + i], i < sample->history_prompt_count);
 
-    struct plan_result result = toy_sample(state, *counts, sample, plan->biases);
+    struct plan_result result = toy_sample(state, *counts, sample, plan);
     if (sample->given_token == PLAN_TOKEN_DRAWN) {
         toy->last_token[sample->slot] = MAX(result.token, 0);
         *counts += sample->penalized ? toy_count(result.token, false) : 0;

@@ -18,18 +18,18 @@ uint64_t toy_count(int32_t token, bool is_prompt)
     return draw_bits(is_prompt, (uint64_t)token);
 }
 
-static bool is_banned(int32_t token, const struct plan_sample *sample,
-                      const troupe_logit_bias *biases)
+static bool is_banned(int32_t token, const struct plan_sample *sample, const struct plan *plan)
 {
     for (uint32_t i = sample->first_bias; i < sample->first_bias + sample->bias_count; i++) {
-        if (biases[i].token == token && isinf(biases[i].bias))
+        if (plan->biases[i].token == token && isinf(plan->biases[i].bias))
             return true;
     }
-    return false;
+    return sample->is_masked &&
+           !(plan->masks[sample->first_mask_word + token / 32] >> token % 32 & 1);
 }
 
 static int32_t token_draw(uint64_t state, uint64_t counts, const struct plan_sample *sample,
-                          const troupe_logit_bias *biases)
+                          const struct plan *plan)
 {
     uint64_t key = state + (sample->penalized ? counts : 0);
     key += sample->temperature > 0 ? sample->draw_key : 0;
@@ -40,18 +40,18 @@ static int32_t token_draw(uint64_t state, uint64_t counts, const struct plan_sam
             token = TOY_END;
         if ((bits >> 32) % 1000 == 1)
             token = TOY_POISON;
-        if (!is_banned(token, sample, biases))
+        if (!is_banned(token, sample, plan))
             return token;
     }
 }
 
 struct plan_result toy_sample(uint64_t state, uint64_t counts, const struct plan_sample *sample,
-                              const troupe_logit_bias *biases)
+                              const struct plan *plan)
 {
     if (state & 1)
         return (struct plan_result){.token = PLAN_TOKEN_NOT_FINITE};
     struct plan_result result = {sample->given_token, .logprob = -(float)(state >> 40)};
     if (sample->given_token == PLAN_TOKEN_DRAWN)
-        result.token = token_draw(state, counts, sample, biases);
+        result.token = token_draw(state, counts, sample, plan);
     return result;
 }

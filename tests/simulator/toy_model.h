@@ -11,6 +11,7 @@ enum {
     TOY_END = TINY_MODEL_TURN_END,
     TOY_POISON = '!', /* logits are not finite once this is in the context */
     TOY_MAX_CONTEXT = 96,
+    TOY_MASK_WORDS = (TINY_MODEL_TOKENS + 31) / 32,
 };
 
 /* The KV of a token, from the state of the context before it. */
@@ -20,6 +21,6 @@ uint64_t toy_fold(uint64_t state, uint64_t cell);
 /* What one token adds to a sequence's penalty counts. */
 uint64_t toy_count(int32_t token, bool is_prompt);
 
-/* `biases` is the plan's whole array. */
+/* Only the plan's biases and masks are read. */
 struct plan_result toy_sample(uint64_t state, uint64_t counts, const struct plan_sample *sample,
-                              const troupe_logit_bias *biases);
+                              const struct plan *plan);

@@ -31,6 +31,7 @@ static void limits_pick(struct limits *limits, struct dice *dice)
     step->step_tokens = step->max_batch + dice_between(dice, 0, dice_chance(dice, 30) ? 2 : 64);
     step->max_samples = step->max_batch + dice_between(dice, 1, 8);
     step->max_biases = step->max_batch * LIMITS_MAX_BIASES;
+    step->mask_words = TOY_MASK_WORDS;
     /* From the least that is allowed: one sequence of the longest context. */
     uint32_t least = limits_table_blocks(limits);
     limits->kv_blocks = least + dice_between(dice, 0, dice_chance(dice, 60) ? 2 : 4 * least);
@@ -64,6 +65,8 @@ static void world_open(struct world *world, const struct codec *codec)
     struct error error;
     require(world, engine_connect(engine, &error) && engine_furnish(engine, &error), "%s",
             error.message);
+    if (dice_chance(dice, 30))
+        engine->wiring.masker.cache.most_bytes = 0; /* so that output is fed again and again */
     for (uint32_t rank = 0; rank < ranks * replicas; rank++)
         world->supervisors[rank] = supervisor_new(world, rank);
     world->clients = clients_new(world);

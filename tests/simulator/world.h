@@ -23,6 +23,7 @@ enum {
     X(recomputed_tokens)    \
     X(prefix_hit_tokens)    \
     X(shared_prompt_tokens) \
+    X(masked_requests)      \
     X(stop_strings)         \
     X(busy)                 \
     X(too_long)             \

@@ -168,6 +168,9 @@ static void template_parse(struct sandbox *box, struct parsed_template *parsed, 
     struct error failure;
     struct sandbox inner = {.arena = box->arena, .error = &failure};
     parsed->present = true;
+    size_t size = source.size > TEMPLATE_MAX_BYTES ? 0 : source.size;
+    parsed->source = (struct str){
+        .bytes = memcpy(sandbox_new(box, size + 1, 1), source.bytes, size), .size = size};
     if (sandbox_run(&inner, parse_work, &(struct parse_job){source, &parsed->body}))
         return;
     if (failure.status != TROUPE_TEMPLATE) {
@@ -224,6 +227,16 @@ bool chat_template_load(struct chat_template **template, const char *folder, con
         chat_template_free(sources.into);
     *template = loaded ? sources.into : NULL;
     return loaded;
+}
+
+bool chat_template_mentions(const struct chat_template *template, const char *text)
+{
+    for (int use = 0; use < TEMPLATE_USE_COUNT; use++) {
+        struct str source = template->uses[use].source;
+        if (source.size > 0 && memmem(source.bytes, source.size, text, strlen(text)))
+            return true;
+    }
+    return false;
 }
 
 void chat_template_free(struct chat_template *template)

@@ -30,6 +30,9 @@ bool chat_template_load(struct chat_template **template, const char *folder, con
 /* Accepts NULL. */
 void chat_template_free(struct chat_template *template);
 
+/* Whether its source has this text anywhere. */
+bool chat_template_mentions(const struct chat_template *template, const char *text);
+
 /* Appends valid UTF-8 to `out`, or on failure nothing. A fault in the template, its own
  * raise_exception and a limit in sandbox.h give TROUPE_TEMPLATE, with the line and column. */
 bool chat_template_render(const struct chat_template *template, const struct chat *chat,

@@ -12,6 +12,7 @@ enum template_use {
 
 struct parsed_template {
     bool present;
+    struct str source;
     const struct statement *body;
     const struct error *failure; /* why it did not parse, or NULL */
 };

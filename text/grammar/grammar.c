@@ -1,0 +1,153 @@
+/* Collects a grammar's edges, trims its dead ends, and packs it. */
+#include "text/grammar/grammar.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+static void edge_add(struct draft *draft, struct grammar_edge edge)
+{
+    draft->is_too_large |= draft->edges.size / sizeof edge == GRAMMAR_MOST_EDGES;
+    if (!draft->is_too_large)
+        buffer_append(&draft->edges, &edge, sizeof edge);
+}
+
+uint32_t draft_node(struct draft *draft)
+{
+    draft->is_too_large |= draft->last_node == GRAMMAR_MOST_EDGES;
+    return draft->is_too_large ? draft->last_node : ++draft->last_node;
+}
+
+void draft_bytes(struct draft *draft, uint32_t from, uint32_t to, uint8_t low, uint8_t high)
+{
+    edge_add(draft, (struct grammar_edge){from, to, GRAMMAR_END, EDGE_BYTES, low, high});
+}
+
+void draft_skip(struct draft *draft, uint32_t from, uint32_t to)
+{
+    edge_add(draft, (struct grammar_edge){from, to, .kind = EDGE_SKIP});
+}
+
+void draft_call(struct draft *draft, uint32_t from, uint32_t to, uint32_t rule)
+{
+    edge_add(draft, (struct grammar_edge){from, to, rule, .kind = EDGE_CALL});
+}
+
+uint32_t draft_then_bytes(struct draft *draft, uint32_t from, const char *bytes, size_t size)
+{
+    for (size_t i = 0; i < size; i++) {
+        uint32_t to = draft_node(draft);
+        draft_bytes(draft, from, to, (uint8_t)bytes[i], (uint8_t)bytes[i]);
+        from = to;
+    }
+    return from;
+}
+
+uint32_t draft_then_text(struct draft *draft, uint32_t from, const char *text)
+{
+    return draft_then_bytes(draft, from, text, strlen(text));
+}
+
+uint32_t draft_then_call(struct draft *draft, uint32_t from, uint32_t rule)
+{
+    uint32_t to = draft_node(draft);
+    draft_call(draft, from, to, rule);
+    return to;
+}
+
+uint32_t draft_then_maybe(struct draft *draft, uint32_t from, uint32_t rule)
+{
+    uint32_t to = draft_then_call(draft, from, rule);
+    draft_skip(draft, from, to);
+    return to;
+}
+
+size_t grammar_bytes(const struct grammar *grammar)
+{
+    return offsetof(struct grammar, first_edges) + (grammar->node_count + 1) * sizeof(uint32_t) +
+           grammar->edge_count * sizeof(struct grammar_edge);
+}
+
+/* An edge that calls no rule names GRAMMAR_END as one, and that is always live. */
+static bool edge_is_live(const struct grammar_edge *edge, const bool *is_live)
+{
+    return is_live[edge->to] && is_live[edge->rule];
+}
+
+/* Works back from the end. Each edge waits in two lists: its target's and its rule's. */
+static const bool *live_nodes_find(const struct grammar_edge *edges, size_t edge_count,
+                                   uint32_t node_count, struct arena *scratch)
+{
+    bool *is_live = arena_new(scratch, node_count, sizeof *is_live);
+    uint32_t *pending = arena_new(scratch, node_count, sizeof *pending);
+    uint32_t *first_waiter = arena_new(scratch, node_count, sizeof *first_waiter);
+    uint32_t *next_waiter = arena_new(scratch, 2 * edge_count + 1, sizeof *next_waiter);
+    if (scratch->failed)
+        return NULL;
+    for (uint32_t waiter = 1; waiter <= 2 * edge_count; waiter++) {
+        const struct grammar_edge *edge = &edges[(waiter - 1) / 2];
+        uint32_t node = waiter % 2 ? edge->to : edge->rule;
+        next_waiter[waiter] = first_waiter[node];
+        first_waiter[node] = waiter;
+    }
+    is_live[GRAMMAR_END] = true;
+    pending[0] = GRAMMAR_END;
+    for (uint32_t count = 1; count > 0;) {
+        for (uint32_t waiter = first_waiter[pending[--count]]; waiter;
+             waiter = next_waiter[waiter]) {
+            const struct grammar_edge *edge = &edges[(waiter - 1) / 2];
+            if (!is_live[edge->from] && edge_is_live(edge, is_live)) {
+                is_live[edge->from] = true;
+                pending[count++] = edge->from;
+            }
+        }
+    }
+    return is_live;
+}
+
+static const struct grammar *grammar_pack(struct grammar *header, const struct grammar_edge *edges,
+                                          size_t count, const bool *is_live, struct arena *arena)
+{
+    for (size_t i = 0; i < count; i++)
+        header->edge_count += edge_is_live(&edges[i], is_live);
+    struct grammar *grammar = arena_new(arena, 1, grammar_bytes(header));
+    if (!grammar)
+        return NULL;
+    memcpy(grammar, header, offsetof(struct grammar, first_edges));
+    uint32_t *places = grammar->first_edges;
+    for (size_t i = 0; i < count; i++)
+        places[edges[i].from] += edge_is_live(&edges[i], is_live);
+    for (uint32_t node = 0; node < grammar->node_count; node++)
+        places[node + 1] += places[node];
+    struct grammar_edge *sorted = (struct grammar_edge *)grammar_edges(grammar);
+    for (size_t i = 0; i < count; i++) {
+        if (edge_is_live(&edges[i], is_live))
+            sorted[--places[edges[i].from]] = edges[i];
+    }
+    grammar->hash = XXH64(grammar, grammar_bytes(grammar), 0);
+    return grammar;
+}
+
+const struct grammar *draft_finish(const struct draft *draft, uint32_t start, struct arena *arena,
+                                   struct error *error)
+{
+    if (draft->is_too_large) {
+        error_format(error, TROUPE_UNSUPPORTED, NULL,
+                     "it is too large: its grammar has over %d edges. Lower its largest counts "
+                     "and lengths",
+                     GRAMMAR_MOST_EDGES);
+        return NULL;
+    }
+    const struct grammar_edge *edges = (const struct grammar_edge *)draft->edges.bytes;
+    size_t count = draft->edges.size / sizeof *edges;
+    struct grammar header = {.start = start, .node_count = draft->last_node + 1};
+    struct arena scratch = {.allocator = arena->allocator};
+    const bool *is_live =
+        draft->edges.failed ? NULL : live_nodes_find(edges, count, header.node_count, &scratch);
+    const struct grammar *grammar = NULL;
+    if (is_live && !is_live[start])
+        error_format(error, TROUPE_INVALID, NULL, "no text can satisfy it");
+    else if (!is_live || !(grammar = grammar_pack(&header, edges, count, is_live, arena)))
+        *error = error_out_of_memory;
+    arena_free(&scratch);
+    return grammar;
+}

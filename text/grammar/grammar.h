@@ -1,0 +1,73 @@
+/* A grammar over bytes, as a network of nodes. An edge takes a byte, or nothing, or calls a rule: a
+ * node from which some path leads to GRAMMAR_END. No rule that is called may match the empty text,
+ * or call itself before it has taken a byte. */
+#pragma once
+
+#include "runtime/arena.h"
+#include "runtime/buffer.h"
+#include "runtime/error.h"
+
+enum {
+    GRAMMAR_END = 0,
+    GRAMMAR_MOST_EDGES = 1 << 20,
+    /* UTF-8 has no byte from here up, so each can stand for one marker's token. */
+    GRAMMAR_FIRST_MARKER = 0xF8,
+};
+
+enum edge_kind {
+    EDGE_BYTES,
+    EDGE_SKIP,
+    EDGE_CALL,
+};
+
+struct grammar_edge {
+    uint32_t from;
+    uint32_t to;
+    uint32_t rule;
+    uint16_t kind;
+    uint8_t low;
+    uint8_t high;
+};
+
+/* One block with no pointers, so it can be copied and compared as bytes.
+ * Always: whatever text it has taken so far can be completed. */
+struct grammar {
+    uint64_t hash;
+    uint32_t start;
+    uint32_t node_count;
+    uint32_t edge_count;
+    uint32_t first_edges[]; /* of each node, and one past the last; then come the edges */
+};
+
+static inline const struct grammar_edge *grammar_edges(const struct grammar *grammar)
+{
+    return (const struct grammar_edge *)(grammar->first_edges + grammar->node_count + 1);
+}
+
+size_t grammar_bytes(const struct grammar *grammar);
+
+/* Failure is remembered, and shows in draft_finish. Set the buffer's allocator, and free it. */
+struct draft {
+    struct buffer edges;
+    uint32_t last_node;
+    bool is_too_large;
+};
+
+static inline bool draft_has_failed(const struct draft *draft)
+{
+    return draft->edges.failed || draft->is_too_large;
+}
+
+uint32_t draft_node(struct draft *draft);
+void draft_bytes(struct draft *draft, uint32_t from, uint32_t to, uint8_t low, uint8_t high);
+void draft_skip(struct draft *draft, uint32_t from, uint32_t to);
+void draft_call(struct draft *draft, uint32_t from, uint32_t to, uint32_t rule);
+/* These go on from a node, and return a new one. */
+uint32_t draft_then_bytes(struct draft *draft, uint32_t from, const char *bytes, size_t size);
+uint32_t draft_then_text(struct draft *draft, uint32_t from, const char *text);
+uint32_t draft_then_call(struct draft *draft, uint32_t from, uint32_t rule);
+uint32_t draft_then_maybe(struct draft *draft, uint32_t from, uint32_t rule);
+
+/* Drops whatever cannot reach an end. NULL on failure, as when that is everything. */
+const struct grammar *draft_finish(const struct draft *draft, uint32_t start, struct arena *arena,
+                                   struct error *error);

@@ -1,0 +1,92 @@
+/* Sorts the tokens, and gives each the nodes that it does not share with the one before. */
+#include "text/grammar/trie.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/allocator.h"
+#include "runtime/integer.h"
+#include "text/grammar/grammar.h"
+
+struct entry {
+    const uint8_t *bytes;
+    uint32_t size;
+    int32_t token;
+};
+
+const uint8_t *trie_spelling(const struct trie *trie, int32_t token, size_t *size)
+{
+    static const uint8_t symbols[MARKERS] = {GRAMMAR_FIRST_MARKER, GRAMMAR_FIRST_MARKER + 1,
+                                             GRAMMAR_FIRST_MARKER + 2, GRAMMAR_FIRST_MARKER + 3};
+    *size = 1;
+    enum marker marker = dialect_marker_of(trie->dialect, token);
+    if (marker < MARKERS)
+        return &symbols[marker];
+    const struct token *known = tokenizer_token(trie->tokenizer, token);
+    if (!known || known->is_control || known->size == 0 || known->size > TRIE_MOST_DEPTH)
+        return NULL;
+    for (*size = 0; *size < known->size; ++*size) {
+        if ((uint8_t)known->bytes[*size] >= GRAMMAR_FIRST_MARKER)
+            return NULL;
+    }
+    return (const uint8_t *)known->bytes;
+}
+
+static int entries_compare(const void *first, const void *second)
+{
+    const struct entry *a = first;
+    const struct entry *b = second;
+    int order = memcmp(a->bytes, b->bytes, MIN(a->size, b->size));
+    return order ? order : (int)a->size - (int)b->size;
+}
+
+/* Its last byte always gets a node, since two tokens may be spelt alike. */
+static uint32_t bytes_shared(const struct entry *entries, size_t index)
+{
+    uint32_t most = index ? MIN(entries[index - 1].size, entries[index].size - 1) : 0;
+    uint32_t shared = 0;
+    while (shared < most && entries[index - 1].bytes[shared] == entries[index].bytes[shared])
+        shared++;
+    return shared;
+}
+
+static void nodes_fill(struct trie *trie, const struct entry *entries, size_t count)
+{
+    uint32_t open[TRIE_MOST_DEPTH] = {0};
+    uint32_t depth = 0;
+    for (size_t i = 0; i <= count; i++) {
+        for (uint32_t shared = i < count ? bytes_shared(entries, i) : 0; depth > shared;)
+            trie->nodes[open[--depth]].after = trie->node_count;
+        for (; i < count && depth < entries[i].size; depth++) {
+            open[depth] = trie->node_count;
+            trie->nodes[trie->node_count++] = (struct trie_node){
+                .token = depth + 1 == entries[i].size ? entries[i].token : -1,
+                .depth = (uint16_t)depth,
+                .byte = entries[i].bytes[depth],
+            };
+        }
+    }
+}
+
+bool trie_build(struct trie *trie, struct arena *arena)
+{
+    struct entry *entries = allocator_new(arena->allocator, trie->token_count, sizeof *entries);
+    if (!entries)
+        return false;
+    size_t count = 0;
+    for (int32_t token = 0; token < (int32_t)trie->token_count; token++) {
+        size_t size;
+        const uint8_t *bytes = trie_spelling(trie, token, &size);
+        if (bytes)
+            entries[count++] = (struct entry){bytes, (uint32_t)size, token};
+    }
+    qsort(entries, count, sizeof *entries, entries_compare);
+    size_t nodes = 0;
+    for (size_t i = 0; i < count; i++)
+        nodes += entries[i].size - bytes_shared(entries, i);
+    trie->nodes = arena_new(arena, nodes, sizeof *trie->nodes);
+    if (trie->nodes)
+        nodes_fill(trie, entries, count);
+    allocator_free(arena->allocator, entries);
+    return trie->nodes;
+}

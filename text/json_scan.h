@@ -1,0 +1,37 @@
+/* Finds where a JSON string, array or object ends, without parsing it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Set `at`, and zero the rest. */
+struct json_scan {
+    size_t at;
+    size_t depth;
+    bool is_in_string;
+    bool is_escaped;
+};
+
+/* Goes on through text that may have grown. If it is true, `at` is just past the first such value.
+ */
+static inline bool json_scan_value(struct json_scan *scan, const char *text, size_t size)
+{
+    while (scan->at < size) {
+        char byte = text[scan->at++];
+        bool closes = false;
+        if (scan->is_in_string) {
+            closes = byte == '"' && !scan->is_escaped;
+            scan->is_escaped = byte == '\\' && !scan->is_escaped;
+            scan->is_in_string = !closes;
+        } else if ((byte == '}' || byte == ']') && scan->depth > 0) {
+            scan->depth--;
+            closes = true;
+        } else {
+            scan->is_in_string = byte == '"';
+            scan->depth += byte == '{' || byte == '[';
+        }
+        if (closes && scan->depth == 0)
+            return true;
+    }
+    return false;
+}
