@@ -292,7 +292,7 @@ typedef struct troupe_request {
     const char *tool_name; /* the one of tools_json that must be called, once */
     troupe_tool_choice tool_choice;
     bool single_tool_call; /* end a choice at its first call */
-    bool keep_markup;      /* leave a chat's reasoning and tool calls in its text */
+    bool keep_markup;      /* leave reasoning and tool calls to the caller, in and out */
 
     uint32_t max_context; /* prompt plus output. Default: the engine's */
 } troupe_request;

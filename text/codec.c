@@ -143,6 +143,9 @@ static bool chat_encode(const struct codec *codec, const troupe_request *request
     struct conversation conversation;
     struct marked_text rendered = marked_text_empty(codec->allocator);
     bool encoded = conversation_read(&conversation, request, codec->allocator, error);
+    /* Only calls that Troupe could have made. Other templates may want them as they come. */
+    if (encoded && codec->dialect.calls && !request->keep_markup)
+        encoded = conversation_convert_calls(&conversation, error);
     struct chat chat = {conversation.messages, conversation.tools, conversation.variables,
                         time(NULL)};
     encoded = encoded && chat_template_render(codec->template, &chat, &rendered, error);

@@ -154,8 +154,16 @@ static bool messages_parse(json_t **messages, const char *text, const troupe_all
     if (!field_parse(messages, text, "messages_json", JSON_ARRAY, error))
         return false;
     for (size_t i = 0; i < json_array_size(*messages); i++) {
-        if (!message_check(json_array_get(*messages, i), i, allocator, error) ||
-            !calls_convert(json_array_get(*messages, i), error))
+        if (!message_check(json_array_get(*messages, i), i, allocator, error))
+            return false;
+    }
+    return true;
+}
+
+bool conversation_convert_calls(struct conversation *conversation, struct error *error)
+{
+    for (size_t i = 0; i < json_array_size(conversation->messages); i++) {
+        if (!calls_convert(json_array_get(conversation->messages, i), error))
             return false;
     }
     return true;

@@ -12,10 +12,11 @@ struct conversation {
 };
 
 /* Reads messages or messages_json, tools_json and template_kwargs_json. Content given as text parts
- * is joined with newlines, and tool calls in OpenAI's form are put in that of transformers.
- * Call conversation_free even if it fails. */
+ * is joined with newlines. Call conversation_free even if it fails. */
 bool conversation_read(struct conversation *conversation, const troupe_request *request,
                        const troupe_allocator *allocator, struct error *error);
+/* Puts tool calls that are in OpenAI's form into that of transformers. */
+bool conversation_convert_calls(struct conversation *conversation, struct error *error);
 void conversation_free(struct conversation *conversation);
 
 /* An object, or for "tools_json" an array. NULL text gives nothing. `field` is a string literal. */

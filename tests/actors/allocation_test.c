@@ -10,8 +10,8 @@ ENGINE_SUITE(allocation);
 static const char *const stop = "never";
 
 /* It takes every path that allocates: a template, choices, scores, and preemption. */
-static const troupe_request request = {
-    .size = sizeof request,
+static const troupe_request usual = {
+    .size = sizeof usual,
     .messages = &(const troupe_message){"user", "Hello"},
     .message_count = 1,
     .max_tokens = 24,
@@ -42,9 +42,11 @@ static bool has_child(void)
 }
 
 /* Returns how many of the failures cost a rank, which was started again. */
-static size_t allocations_fail_in_turn(const char *devices)
+static size_t allocations_fail_in_turn(const char *devices, troupe_request request,
+                                       const char *template)
 {
     troupe_options options = fixture_options((troupe_options){.kv_blocks = 20,
+                                                              .chat_template = template,
                                                               .block_size = 4,
                                                               .max_batch = 2,
                                                               .max_queue = 2,
@@ -54,6 +56,7 @@ static size_t allocations_fail_in_turn(const char *devices)
     options.devices = devices;
     cr_assert_eq(troupe_open(&options, &fixture.engine, NULL), TROUPE_OK);
     const troupe_result *expected = generate(request);
+    cr_assert_eq(expected->choices[0]->tool_call_count, request.tool_name != NULL);
     troupe_close(fixture.engine);
     fixture.engine = NULL;
     size_t descriptors = descriptors_count();
@@ -93,11 +96,27 @@ static size_t allocations_fail_in_turn(const char *devices)
 
 Test(allocation, any_failure_through_open_a_request_and_close_is_an_error_or_harmless)
 {
-    allocations_fail_in_turn("cpu");
+    allocations_fail_in_turn("cpu", usual, NULL);
 }
 
 /* A link's buffers grow with the first large step, and failing that loses the rank. */
 Test(allocation, any_failure_in_a_leader_of_two_children_is_an_error_or_harmless)
 {
-    cr_assert_gt(allocations_fail_in_turn("cpu,cpu"), 0);
+    cr_assert_gt(allocations_fail_in_turn("cpu,cpu", usual, NULL), 0);
+}
+
+Test(allocation, any_failure_in_a_forced_tool_call_is_an_error_or_harmless)
+{
+    troupe_request request = usual;
+    request.tools_json = "[{\"name\": \"f\", \"parameters\": {\"required\": [\"a\", \"b\"], "
+                         "\"properties\": {\"a\": {\"pattern\": \"^[x-z]$\"}, "
+                         "\"b\": {\"type\": \"integer\", \"minimum\": 1, \"maximum\": 9}}}}]";
+    request.tool_name = "f";
+    request.max_tokens = 0;
+    request.ignore_eos = false;
+    static const troupe_logit_bias no_space[] = {{' ', -100}, {'\n', -100}};
+    request.logit_biases = no_space;
+    request.logit_bias_count = 2;
+    allocations_fail_in_turn("cpu", request,
+                             "{{ '<tool_call>' if false }}{{ messages[0].content }}");
 }

@@ -1,5 +1,6 @@
 """Writes the inputs that a fuzzer starts from: python -m tests.fuzz.seeds TARGET FOLDER"""
 
+import json
 import os
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
+from tests.server.schemas import SCHEMAS
 from tests.text.tokenizer_cases import TRAINED, awkward_texts
 
 
@@ -34,6 +36,7 @@ SEEDS = {
     "safetensors": safetensors_files,
     "tokenizer": tokenizers_with_texts,
     "template": templates,
+    "schema": lambda: [json.dumps(schema).encode() for schema in SCHEMAS.values()],
     "link": lambda: [bytes(1024)],
 }
 

@@ -18,7 +18,7 @@ enum keyword_role {
     ROLE_NOTE, /* says nothing about what is valid */
     ROLE_TYPE,
     ROLE_CONSTRAINT, /* on values of some kinds */
-    ROLE_LITERAL,    /* goes only with a type */
+    ROLE_LITERAL,    /* goes with no constraint */
     ROLE_ALIAS,      /* goes with nothing */
 };
 
@@ -111,7 +111,7 @@ static bool keywords_clash(const struct keyword *a, const struct keyword *b)
     enum keyword_role lesser = MIN(a->role, b->role);
     enum keyword_role greater = MAX(a->role, b->role);
     return (greater == ROLE_ALIAS && lesser > ROLE_NOTE) ||
-           (greater == ROLE_LITERAL && lesser > ROLE_TYPE);
+           (greater == ROLE_LITERAL && lesser == ROLE_CONSTRAINT);
 }
 
 bool keywords_check(const json_t *schema, unsigned *kinds, struct error *error)

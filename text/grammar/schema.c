@@ -176,9 +176,10 @@ static void literals_add(const struct compiler *c, uint32_t from, const json_t *
                          unsigned kinds)
 {
     const json_t *list = json_object_get(schema, "enum");
+    const json_t *only = json_object_get(schema, "const");
     for (size_t i = 0; i < (list ? json_array_size(list) : 1); i++) {
-        const json_t *value = list ? json_array_get(list, i) : json_object_get(schema, "const");
-        if (kinds_include(kinds, value))
+        const json_t *value = list ? json_array_get(list, i) : only;
+        if (kinds_include(kinds, value) && (!only || json_equal(value, only)))
             draft_skip(c->draft, json_then_value(c->rules, from, value), GRAMMAR_END);
     }
 }

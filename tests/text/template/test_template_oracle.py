@@ -11,7 +11,7 @@ import pytest
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
-from tests.text.template.conversations import CONVERSATIONS
+from tests.text.template.conversations import CONVERSATIONS, calls, result
 
 TOKENS = {"bos_token": "<s>", "eos_token": "</s>"}
 HELLO = [{"role": "user", "content": "Hi"}]
@@ -166,8 +166,25 @@ def test_real_templates_render_as_in_transformers(compare, test_data):
     assert paths
     for path in paths:
         print(path.name)  # shown if it fails
-        prompts = compare({"chat_template.jinja": path.read_bytes().decode()}, CONVERSATIONS)
+        untouched = [request | {"keep_markup": True} for request in CONVERSATIONS]
+        prompts = compare({"chat_template.jinja": path.read_bytes().decode()}, untouched)
         assert sum(prompt is not None for prompt in prompts) >= 4
+
+
+def test_calls_in_openais_form_are_converted_if_the_format_is_known(
+    troupe, compare, test_data, tmp_path
+):
+    arguments = {"city": "東京"}
+    theirs, ours = (
+        {"messages": [*HELLO, calls(*given, content=content), result(0, "21")]}
+        for given, content in (([json.dumps(arguments)], None), ([arguments], ""))
+    )
+    for name in ("qwen2.5-instruct", "llama-3.1-instruct", "mistral-nemo-2407"):
+        template = (test_data / f"chat_templates/{name}.jinja").read_text()
+        [expected] = compare({"chat_template.jinja": template}, [ours])
+        assert troupe_render(troupe, tmp_path, [theirs])[0]["text"] == expected
+    template = (test_data / "chat_templates/deepseek-r1-distill-qwen-14b.jinja").read_text()
+    assert "city" in compare({"chat_template.jinja": template}, [theirs])[0]
 
 
 @pytest.mark.filterwarnings("ignore:invalid escape sequence")

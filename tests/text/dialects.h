@@ -1,0 +1,65 @@
+/* A codec for each way of marking calls and reasoning, and the style of a reply under it. */
+#pragma once
+
+#include "tests/text/tokenizer/sample.h"
+#include "text/reply_style.h"
+
+/* A dialect is detected by what its template mentions. */
+#define HERMES "{{ '<tool_call>' if false }}{{ messages[0].content }}"
+#define MISTRAL "{{ '[TOOL_CALLS]' if false }}{{ messages[0].content }}"
+#define LLAMA "{{ '\"parameters\": dictionary' if false }}{{ messages[0].content }}"
+#define THINKS "{{ '</think>' if false }}" HERMES
+#define OPENS_THINKING HERMES "<think>\n"
+
+#define TOOLS                                                                          \
+    "[{'type': 'function', 'function': {'name': 'f', 'parameters': {'type': 'object'," \
+    "   'properties': {'x': {'type': 'integer'}}, 'required': ['x']}}},"               \
+    " {'type': 'function', 'function': {'name': 'g'}}]"
+
+struct speaker {
+    struct codec *codec;
+    struct arena arena;
+    struct reply_style style;
+    struct error error;
+};
+
+/* Without `has_markers`, each marker takes several tokens. */
+static inline void speaker_open(struct speaker *s, const char *template, bool has_markers)
+{
+    struct path folder = sample_write(
+        SAMPLE_BYTE_LEVEL,
+        !has_markers ? "{'model': {'merges': ['\\u0022 :', '{ \\u0022', '\\u0022 }', '1 2', 'a a',"
+                       " 'Ġ Ġ', ', Ġ', '> {', '] }']}}"
+                     : "{'added_tokens': [{'content': '</s>', 'special': true},"
+                       " {'content': '<think>'}, {'content': '</think>'},"
+                       " {'content': '<tool_call>'}, {'content': '</tool_call>'},"
+                       " {'content': '[TOOL_CALLS]', 'special': true}]}");
+    *s = (struct speaker){.arena.allocator = &allocator_system};
+    s->codec = codec_load(&(troupe_options){.model = folder.text, .chat_template = template},
+                          &allocator_system, &s->error);
+    folder_remove(&folder);
+    cr_assert(s->codec, "%s", s->error.message);
+}
+
+static inline void speaker_close(struct speaker *s)
+{
+    arena_free(&s->arena);
+    codec_free(s->codec);
+    *s = (struct speaker){0};
+}
+
+/* For a chat with the request's other fields, whose JSON has ' for ". */
+static inline bool speaker_ask(struct speaker *s, troupe_request request)
+{
+    struct sample_text tools = sample_quoted(request.tools_json ? request.tools_json : "");
+    struct sample_text schema = sample_quoted(request.json_schema ? request.json_schema : "");
+    request.tools_json = request.tools_json ? tools.text : NULL;
+    request.json_schema = request.json_schema ? schema.text : NULL;
+    request.messages = &(troupe_message){"user", "hello"};
+    request.message_count = 1;
+    struct buffer prompt = {.allocator = &allocator_system};
+    bool is_made = codec_encode(s->codec, &request, SIZE_MAX, &prompt, NULL, &s->error) &&
+                   reply_style_make(&s->style, s->codec, &request, &prompt, &s->arena, &s->error);
+    buffer_free(&prompt);
+    return is_made;
+}
