@@ -17,8 +17,9 @@ enum {
 };
 
 static const struct command *const commands[] = {
-    &command_run,    &command_batch, &command_tokenize, &command_worker,
-    &command_doctor, &command_pull,  &command_bench,    NULL,
+    &command_run,      &command_serve,  &command_batch,
+    &command_tokenize, &command_worker, &command_doctor,
+    &command_pull,     &command_bench,  NULL,
 };
 
 static bool print_version(struct failure *failure)

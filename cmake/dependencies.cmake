@@ -3,10 +3,11 @@
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 
-foreach(name ck jansson libpcre2-8 libutf8proc libxxhash libsodium libcurl libcrypto libedit
-        jemalloc)
+foreach(name ck jansson libpcre2-8 libutf8proc libxxhash libsodium libcurl libcrypto libssl
+        libedit libevent_core libevent_openssl jemalloc)
     pkg_check_modules(${name} REQUIRED IMPORTED_TARGET ${name})
 endforeach()
+find_library(http_parser http_parser REQUIRED) # it has no .pc file
 if(TROUPE_TESTS)
     pkg_check_modules(criterion REQUIRED IMPORTED_TARGET criterion)
 endif()

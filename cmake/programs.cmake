@@ -14,7 +14,11 @@ file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)
 troupe_program(troupe ${cli_sources})
 target_include_directories(troupe PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(troupe PRIVATE
-    PkgConfig::jansson PkgConfig::libcurl PkgConfig::libcrypto PkgConfig::libedit)
+    PkgConfig::jansson PkgConfig::libcurl PkgConfig::libcrypto PkgConfig::libedit
+    PkgConfig::libssl PkgConfig::libevent_core PkgConfig::libevent_openssl ${http_parser})
+set(page ${PROJECT_SOURCE_DIR}/cli/server/page.html)
+set_source_files_properties(cli/server/page.c PROPERTIES
+    COMPILE_DEFINITIONS PAGE_FILE="${page}" OBJECT_DEPENDS ${page})
 
 file(GLOB examples CONFIGURE_DEPENDS examples/*.c)
 foreach(source ${examples})

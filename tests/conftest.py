@@ -69,6 +69,13 @@ def gpu():
     return "0"
 
 
+@pytest.fixture
+def device(request):
+    """What each rank runs on. Ranks on a GPU all share the first, and meet through NCCL."""
+    is_gpu = getattr(request, "param", "cpu") == "gpu"
+    return request.getfixturevalue("gpu") if is_gpu else "cpu"
+
+
 @pytest.fixture(scope="session")
 def batch(troupe):
     """batch(model, requests, *flags) runs `troupe batch`, and gives one reply for each request."""

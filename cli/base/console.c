@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "cli/base/heap.h"
@@ -20,6 +21,7 @@ enum {
 
 static struct {
     troupe_log_level level;
+    FILE *log_file;
     bool is_terminal;
     bool bar_is_drawn;
     double progress_due_s; /* 0 while nothing is in progress */
@@ -40,6 +42,24 @@ void console_open(void)
 void console_set_level(troupe_log_level level)
 {
     console.level = level;
+}
+
+bool console_log_to(const char *path, struct failure *failure)
+{
+    console.log_file = fopen(path, "ae");
+    return console.log_file || fail_errno(failure, errno, "%s", path);
+}
+
+static void file_log(troupe_log_level level, const char *message)
+{
+    static const char *const levels[] = {"error", "warning", "info", "debug"};
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    char second[32];
+    strftime(second, sizeof second, "%FT%T", gmtime_r(&now.tv_sec, &(struct tm){0}));
+    fprintf(console.log_file, "%s.%03ldZ %s %s\n", second, now.tv_nsec / 1000000, levels[level],
+            message);
+    fflush(console.log_file);
 }
 
 bool console_write(const char *bytes, size_t size, struct failure *failure)
@@ -98,6 +118,10 @@ void console_log(troupe_log_level level, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
+    if (console.log_file)
+        file_log(level, message);
+    if (console.log_file && level > TROUPE_LOG_ERROR)
+        return;
     const char *kind = level == TROUPE_LOG_ERROR     ? "error: "
                        : level == TROUPE_LOG_WARNING ? "warning: "
                                                      : "";

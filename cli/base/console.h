@@ -6,6 +6,8 @@
 /* Call before anything opens a descriptor. */
 void console_open(void);
 void console_set_level(troupe_log_level level);
+/* Log lines then go there, each with its time. Errors go to stderr as well. */
+bool console_log_to(const char *path, struct failure *failure);
 
 /* Writes to stdout at once and in full. A reader that has gone is a quiet failure. */
 bool console_write(const char *bytes, size_t size, struct failure *failure);

@@ -99,6 +99,12 @@ bool wait_sleep(double duration_s, struct failure *failure)
     return wait_poll(NULL, 0, duration_s, failure);
 }
 
+void wait_for_interrupt(void)
+{
+    while (!caught_signal)
+        poll(&(struct pollfd){.fd = wake_descriptor, .events = POLLIN}, 1, -1);
+}
+
 troupe_event *wait_for_event(troupe_queue *queue, struct failure *failure)
 {
     while (wait_until_ready(troupe_queue_fd(queue), POLLIN, failure)) {

@@ -18,6 +18,8 @@ void interrupt_clear(void);
 bool wait_poll(struct pollfd *descriptors, size_t count, double timeout_s, struct failure *failure);
 bool wait_until_ready(int descriptor, short events, struct failure *failure);
 bool wait_sleep(double duration_s, struct failure *failure);
+/* Whatever becomes of stdout. */
+void wait_for_interrupt(void);
 /* The event is the caller's to release. */
 troupe_event *wait_for_event(troupe_queue *queue, struct failure *failure);
 

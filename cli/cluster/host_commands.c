@@ -37,7 +37,7 @@ static void word_append(struct buffer *line, const char *word)
 static void flag_append(struct buffer *line, const struct settings *settings,
                         const struct flag *flag)
 {
-    SCOPED char *value = settings->given & flag_bit(flag) ? flag_spell(flag, settings) : NULL;
+    SCOPED char *value = flag_was_given(flag, settings) ? flag_spell(flag, settings) : NULL;
     if (!value || (flag->kind == FLAG_SWITCH && strcmp(value, "false") == 0))
         return;
     buffer_format(line, " --%s", flag->name);

@@ -52,10 +52,21 @@ static void note_cut_short(const struct session *session, const troupe_usage *us
                     session->info->max_context);
 }
 
+static void reasoning_print(const troupe_output *output, bool *is_reasoning)
+{
+    fwrite(output->reasoning, 1, output->reasoning_size, stderr);
+    *is_reasoning |= output->reasoning_size > 0;
+    if (*is_reasoning && (output->text_size || output->finish_reason)) {
+        fputs("\n\n", stderr);
+        *is_reasoning = false;
+    }
+}
+
 static bool print_events(const struct session *session, troupe_queue *queue, struct buffer *text,
                          struct failure *failure)
 {
     bool was_cut_short = false;
+    bool is_reasoning = false;
     bool ok = true;
     for (bool has_finished = false; ok && !has_finished;) {
         troupe_event *event = wait_for_event(queue, failure);
@@ -63,6 +74,7 @@ static bool print_events(const struct session *session, troupe_queue *queue, str
             return false;
         has_finished = event->kind == TROUPE_EVENT_FINISHED;
         if (event->kind == TROUPE_EVENT_OUTPUT) {
+            reasoning_print(event->output, &is_reasoning);
             buffer_append(text, event->output->text, event->output->text_size);
             ok = console_write(event->output->text, event->output->text_size, failure);
             was_cut_short = event->output->finish_reason == TROUPE_FINISH_LENGTH;

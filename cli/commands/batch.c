@@ -10,7 +10,7 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/lines.h"
 #include "cli/commands/session.h"
-#include "cli/openai/reply.h"
+#include "cli/openai/shapes.h"
 
 enum {
     MAX_HELD_BYTES = 64 << 20,
@@ -30,7 +30,7 @@ struct batch {
     struct records *records;
     STAILQ_HEAD(, job) jobs;
     size_t held_bytes;
-    size_t running;
+    size_t running;     /* prompts */
     struct job *unsent; /* the engine was too busy for it */
     struct openai_request unsent_request;
     struct line_tally tally;
@@ -47,7 +47,7 @@ static void job_hold(struct batch *batch, struct job *job, size_t bytes)
 static void job_finish(struct batch *batch, struct job *job, const struct failure *cause)
 {
     job->text = cause ? line_tally_fail(&batch->tally, &job->origin, cause)
-                      : line_answer(&job->origin, openai_reply_body(job->reply));
+                      : line_answer(&job->origin, shape_whole(job->reply));
     job_hold(batch, job, strlen(job->text));
     openai_reply_destroy(job->reply);
     job->reply = NULL;
@@ -64,24 +64,27 @@ static void job_remove_first(struct batch *batch)
     free(job);
 }
 
+static void job_review(struct batch *batch, struct job *job)
+{
+    if (job != batch->unsent && openai_reply_is_over(job->reply))
+        job_finish(batch, job, job->reply->failure);
+}
+
 static void submit_unsent(struct batch *batch)
 {
-    troupe_error *error;
-    troupe_status status =
-        troupe_submit(batch->session->queue, &batch->unsent_request.request, NULL, &error);
-    if (status == TROUPE_BUSY && batch->running) {
-        troupe_error_release(error);
+    struct job *job = batch->unsent;
+    struct failure cause;
+    batch->running -= job->reply->running;
+    bool is_sent =
+        openai_reply_submit(job->reply, &batch->unsent_request, batch->session->queue, &cause);
+    batch->running += job->reply->running;
+    if (!is_sent && cause.status == TROUPE_BUSY && batch->running)
         return;
-    }
-    if (status == TROUPE_OK) {
-        batch->running++;
-    } else {
-        struct failure cause;
-        fail_with(&cause, error);
-        job_finish(batch, batch->unsent, &cause);
-    }
+    if (!is_sent)
+        openai_reply_fail(job->reply, &cause);
     openai_request_free(&batch->unsent_request);
     batch->unsent = NULL;
+    job_review(batch, job);
 }
 
 static void record_start(struct batch *batch, const struct record *record)
@@ -97,9 +100,9 @@ static void record_start(struct batch *batch, const struct record *record)
         job_finish(batch, job, &cause);
         return;
     }
-    parsed->request.user_data = job;
-    job->reply = openai_reply_create(&parsed->form, session->settings->options.model,
-                                     troupe_engine_tokenizer(session->engine));
+    struct reply_setting setting = {session->engine, session->settings->options.model,
+                                    .owner = job};
+    job->reply = openai_reply_create(&parsed->form, setting);
     batch->unsent = job;
     submit_unsent(batch);
 }
@@ -118,15 +121,11 @@ static bool records_start(struct batch *batch)
 
 static void handle_event(struct batch *batch, const troupe_event *event)
 {
-    struct job *job = event->user_data;
-    openai_reply_add(job->reply, event);
+    struct job *job = openai_reply_hear(event)->setting.owner;
     if (event->kind != TROUPE_EVENT_FINISHED)
         return;
-    struct failure cause;
-    if (event->error)
-        failure_copy(&cause, event->error);
-    job_finish(batch, job, event->error ? &cause : NULL);
     batch->running--;
+    job_review(batch, job);
     if (batch->unsent)
         submit_unsent(batch);
 }

@@ -10,3 +10,4 @@ extern const struct command command_worker;
 extern const struct command command_doctor;
 extern const struct command command_pull;
 extern const struct command command_bench;
+extern const struct command command_serve;

@@ -6,7 +6,7 @@
 
 #include "cli/base/console.h"
 #include "cli/openai/envelope.h"
-#include "cli/openai/reply.h"
+#include "cli/openai/errors.h"
 
 bool line_records_open(struct records *records, const char *path, struct failure *failure)
 {
@@ -32,7 +32,12 @@ bool line_parse(const struct record *record, const troupe_info *info, struct lin
     }
     bool is_parsed = body && openai_request_parse(parsed, body, info, failure);
     json_decref(object);
-    return is_parsed;
+    if (!is_parsed || !parsed->form.is_streamed)
+        return is_parsed;
+    openai_request_free(parsed);
+    failure_format(failure, TROUPE_UNSUPPORTED, "stream",
+                   "stream is only supported as false. Leave it out");
+    return false;
 }
 
 static char *line_make(const struct line_origin *origin, int http_status, json_t *body)

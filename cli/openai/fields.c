@@ -7,6 +7,10 @@
 
 #include "cli/base/heap.h"
 
+enum {
+    MOST_PROMPTS = 2048,
+};
+
 bool field_is_integer(const json_t *value, double min, double max)
 {
     double number = json_number_value(value);
@@ -25,25 +29,37 @@ static bool read_tokens(int32_t *tokens, const char *name, json_t *array, struct
     return true;
 }
 
+bool field_read_one_prompt(struct openai_request *parsed, const char *name, json_t *value,
+                           struct failure *failure)
+{
+    troupe_request *request = &parsed->request;
+    request->prompt = json_string_value(value);
+    request->prompt_size = json_string_length(value);
+    request->prompt_token_count = json_array_size(value);
+    free(parsed->prompt_tokens);
+    request->prompt_tokens = parsed->prompt_tokens =
+        request->prompt ? NULL : heap_zeroed(request->prompt_token_count, sizeof(int32_t));
+    if (!request->prompt && request->prompt_token_count == 0)
+        return fail_field(failure, name,
+                          "prompt must be a string, a list of token ids, or a list of either");
+    return request->prompt || read_tokens(parsed->prompt_tokens, name, value, failure);
+}
+
 bool field_read_prompt(struct openai_request *parsed, const char *name, json_t *value,
                        struct failure *failure)
 {
-    troupe_request *request = &parsed->request;
-    if (json_is_string(value)) {
-        request->prompt = json_string_value(value);
-        request->prompt_size = json_string_length(value);
-        return true;
-    }
     const json_t *first = json_array_get(value, 0);
-    if (!first)
-        return fail_field(failure, name, "prompt must be a string, or a list of token ids");
-    if (json_is_string(first) || json_is_array(first))
-        return fail_field(failure, name,
-                          "a list of prompts is not supported. Send one request for each prompt");
-    request->prompt_token_count = json_array_size(value);
-    parsed->prompt_tokens = heap_zeroed(request->prompt_token_count, sizeof(int32_t));
-    request->prompt_tokens = parsed->prompt_tokens;
-    return read_tokens(parsed->prompt_tokens, name, value, failure);
+    if (!json_is_string(first) && !json_is_array(first))
+        return field_read_one_prompt(parsed, name, value, failure);
+    if (json_array_size(value) > MOST_PROMPTS)
+        return fail_field(failure, name, "prompt may list at most %d prompts", MOST_PROMPTS);
+    parsed->prompts = value;
+    parsed->form.prompt_count = (uint32_t)json_array_size(value);
+    for (uint32_t i = parsed->form.prompt_count; i-- > 0;) {
+        if (!field_read_one_prompt(parsed, name, json_array_get(value, i), failure))
+            return fail_wrap(failure, "prompt[%u]", i);
+    }
+    return true;
 }
 
 /* Templates of text models expect a string, and would print a list of parts as Python does. */

@@ -92,23 +92,25 @@ static json_t *logprobs_by_text(const struct position *position, const troupe_to
 }
 
 json_t *logprobs_for_completion(const troupe_output *output, int alternatives,
-                                const troupe_tokenizer *tokenizer)
+                                const troupe_tokenizer *tokenizer, size_t *offset)
 {
     json_t *texts = json_array();
     json_t *numbers = json_array();
     json_t *tops = json_array();
     json_t *offsets = json_array();
     json_t *bytes = json_array();
-    size_t offset = 0;
     for (size_t i = 0; i < output->token_count; i++) {
         struct position position = position_at(output, i, alternatives);
         int32_t token = position.actual.token;
         json_array_append_new(texts, token_text(tokenizer, token));
-        json_array_append_new(numbers, logprob_number(position.actual.logprob));
-        json_array_append_new(tops, logprobs_by_text(&position, tokenizer));
-        json_array_append_new(offsets, json_integer((json_int_t)offset));
+        bool is_scored = !isnan(position.actual.logprob);
+        json_array_append_new(numbers,
+                              is_scored ? logprob_number(position.actual.logprob) : json_null());
+        json_array_append_new(tops,
+                              is_scored ? logprobs_by_text(&position, tokenizer) : json_null());
+        json_array_append_new(offsets, json_integer((json_int_t)*offset));
         json_array_append_new(bytes, token_byte_array(tokenizer, token));
-        offset += token_character_count(tokenizer, token);
+        *offset += token_character_count(tokenizer, token);
     }
     return heap_check(json_pack("{so so so so so}", "tokens", texts, "token_logprobs", numbers,
                                 "top_logprobs", tops, "text_offset", offsets, "bytes", bytes));

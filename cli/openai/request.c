@@ -10,6 +10,7 @@
 #include "cli/base/heap.h"
 #include "cli/base/spelling.h"
 #include "cli/openai/fields.h"
+#include "cli/openai/form_fields.h"
 
 enum field_kind {
     FIELD_BOOLEAN,
@@ -39,6 +40,8 @@ static field_reader read_top_logprobs;
 static field_reader read_skip_special_tokens;
 static field_reader read_timeout;
 static field_reader read_cache_salt;
+static field_reader read_parallel_tool_calls;
+static field_reader read_stream_options;
 
 #define AT(member) .offset = offsetof(struct openai_request, member)
 #define BOOLEAN(member) .kind = FIELD_BOOLEAN, AT(member)
@@ -54,9 +57,17 @@ static const struct field fields[] = {
     {"messages", CUSTOM(field_read_messages)},
     {"tools", CUSTOM(field_read_tools), .is_chat_only = true},
     {"chat_template_kwargs", CUSTOM(field_read_template_kwargs), .is_chat_only = true},
+    {"tool_choice", CUSTOM(field_read_tool_choice), .is_chat_only = true},
+    {"parallel_tool_calls", CUSTOM(read_parallel_tool_calls), .is_chat_only = true},
+    {"keep_markup", BOOLEAN(request.keep_markup), .is_chat_only = true},
+    {"response_format", CUSTOM(field_read_response_format)},
+    {"structured_outputs", CUSTOM(field_read_structured_outputs)},
+    {"guided_json", CUSTOM(field_read_schema)},
+    {"guided_choice", CUSTOM(field_read_one_of)},
 
     {"max_tokens", CUSTOM(read_max_tokens)},
     {"max_completion_tokens", CUSTOM(read_max_tokens)},
+    {"max_context", INTEGER(request.max_context, 1, INT32_MAX)},
     {"min_tokens", INTEGER(request.min_tokens, 0, INT32_MAX)},
     {"stop", CUSTOM(field_read_stop)},
     {"stop_token_ids", CUSTOM(field_read_stop_tokens)},
@@ -83,14 +94,13 @@ static const struct field fields[] = {
     {"timeout", CUSTOM(read_timeout)},
     {"cache_salt", CUSTOM(read_cache_salt)},
 
-    {"stream", NEUTRAL("false")},
-    {"echo", NEUTRAL("false")},
+    {"stream", BOOLEAN(form.is_streamed)},
+    {"stream_options", CUSTOM(read_stream_options)},
+    {"echo", BOOLEAN(form.has_echo)},
+
     {"suffix", NEUTRAL("\"\"")},
     {"best_of", NEUTRAL("1")},
-    {"response_format", NEUTRAL("{\"type\":\"text\"}")},
     {"modalities", NEUTRAL("[\"text\"]")},
-    {"tool_choice", NEUTRAL("\"auto\"")},
-    {"parallel_tool_calls", NEUTRAL("true")},
     {"add_generation_prompt", NEUTRAL("true")},
     {"continue_final_message", NEUTRAL("false")},
     {"include_stop_str_in_output", NEUTRAL("false")},
@@ -103,7 +113,6 @@ static const struct field fields[] = {
     {"service_tier", IGNORED},
     {"safety_identifier", IGNORED},
     {"prompt_cache_key", IGNORED},
-    {"stream_options", IGNORED},
 };
 
 enum {
@@ -213,6 +222,31 @@ static bool read_cache_salt(struct openai_request *parsed, const char *name, jso
            fail_field(failure, name, "cache_salt must be a string without NUL");
 }
 
+static bool read_parallel_tool_calls(struct openai_request *parsed, const char *name, json_t *value,
+                                     struct failure *failure)
+{
+    parsed->request.single_tool_call = json_is_false(value);
+    return check_boolean(name, value, failure);
+}
+
+/* Obfuscation only pads the chunks. */
+static bool read_stream_options(struct openai_request *parsed, const char *name, json_t *value,
+                                struct failure *failure)
+{
+    bool is_known = json_is_object(value);
+    const char *key;
+    json_t *option;
+    json_object_foreach(value, key, option)
+    {
+        bool is_ours = strcmp(key, "include_usage") == 0 || strcmp(key, "include_obfuscation") == 0;
+        is_known &=
+            json_is_null(option) || json_is_false(option) || (is_ours && json_is_true(option));
+    }
+    parsed->form.has_usage_chunk = json_is_true(json_object_get(value, "include_usage"));
+    return is_known ||
+           fail_field(failure, name, "stream_options may hold include_usage, as true or false");
+}
+
 static bool check_neutral(const struct field *field, const json_t *value, struct failure *failure)
 {
     SCOPED char *text = heap_check(json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT));
@@ -303,7 +337,10 @@ static bool join_fields(struct openai_request *parsed, struct failure *failure)
     /* A top_p of 0 keeps the likeliest token alone, where the library would read it as "off". */
     if (given(parsed, "top_p") && request->top_p < FLT_MIN)
         request->top_k = 1;
-    request->prompt_logprobs = form->prompt_logprobs >= 0;
+    if (form->has_echo && form->is_chat)
+        return fail_field(failure, "echo", "echo goes with prompt, not with messages");
+    request->prompt_logprobs =
+        form->prompt_logprobs >= 0 || (form->has_echo && form->logprobs >= 0);
     request->top_logprobs = (uint32_t)fmax(fmax(form->logprobs, form->prompt_logprobs), 0);
     form->choices = request->choices ? request->choices : 1;
     if (request->max_tokens && request->min_tokens > request->max_tokens - form->has_no_output)
@@ -329,13 +366,20 @@ bool openai_request_parse(struct openai_request *parsed, json_t *body, const tro
 {
     *parsed = (struct openai_request){
         .request = request_with_defaults(info),
-        .form = {.logprobs = -1, .prompt_logprobs = -1},
+        .form = {.logprobs = -1, .prompt_logprobs = -1, .prompt_count = 1},
         .body = json_incref(body),
     };
     if (read_body(parsed, failure) && join_fields(parsed, failure))
         return true;
     openai_request_free(parsed);
     return false;
+}
+
+void openai_request_select(struct openai_request *parsed, uint32_t index)
+{
+    if (parsed->prompts)
+        field_read_one_prompt(parsed, "prompt", json_array_get(parsed->prompts, index),
+                              &(struct failure){0});
 }
 
 void openai_request_free(struct openai_request *parsed)
@@ -345,6 +389,8 @@ void openai_request_free(struct openai_request *parsed)
     free(parsed->messages_json);
     free(parsed->tools_json);
     free(parsed->template_kwargs_json);
+    free(parsed->json_schema);
+    free(parsed->one_of);
     free(parsed->logit_biases);
     *parsed = (struct openai_request){0};
 }

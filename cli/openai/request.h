@@ -6,11 +6,15 @@
 /* What the body asks of the reply, beyond what it asks of the engine. */
 struct reply_form {
     bool is_chat;
+    bool is_streamed;
+    bool has_usage_chunk;
+    bool has_echo;
     bool has_token_ids;
     bool has_no_output;  /* max_tokens was 0, so the one token that is generated is dropped */
     int logprobs;        /* alternatives to show for each token; negative: no logprobs at all */
     int prompt_logprobs; /* likewise */
-    uint32_t choices;
+    uint32_t choices;    /* for each prompt */
+    uint32_t prompt_count;
 };
 
 struct openai_request {
@@ -18,10 +22,13 @@ struct openai_request {
     struct reply_form form;
 
     json_t *body;
+    json_t *prompts; /* in the body, if it lists several */
     int32_t *prompt_tokens;
     char *messages_json;
     char *tools_json;
     char *template_kwargs_json;
+    char *json_schema;
+    const char **one_of;
     troupe_logit_bias *logit_biases;
     const char *stop[TROUPE_MAX_STOPS];
     int32_t stop_tokens[TROUPE_MAX_STOPS];
@@ -31,4 +38,6 @@ struct openai_request {
  * may be NULL. A failure names the field at fault, and leaves nothing to free. */
 bool openai_request_parse(struct openai_request *parsed, json_t *body, const troupe_info *info,
                           struct failure *failure);
+/* Makes `request` that of one of the prompts. At first it is the first one's. */
+void openai_request_select(struct openai_request *parsed, uint32_t index);
 void openai_request_free(struct openai_request *parsed);

@@ -17,7 +17,7 @@ static bool apply_value(const struct flag *flag, struct settings *settings, cons
         json_array_append_new(settings->config, digits);
         return flag_set(flag, settings, json_string_value(digits), failure);
     }
-    if (flag->kind == FLAG_TEXT || flag->kind == FLAG_STOP)
+    if (flag->kind == FLAG_TEXT || flag->kind == FLAG_LIST)
         return fail_usage(failure, "expected a string");
     SCOPED char *spelt = json_is_real(value) ? heap_format("%.15g", json_real_value(value))
                                              : heap_check(json_dumps(value, JSON_ENCODE_ANY));
@@ -27,7 +27,7 @@ static bool apply_value(const struct flag *flag, struct settings *settings, cons
 static bool apply_values(const struct flag *flag, struct settings *settings, const json_t *value,
                          struct failure *failure)
 {
-    if (flag->kind != FLAG_STOP || !json_is_array(value))
+    if (flag->kind != FLAG_LIST || !json_is_array(value))
         return json_is_null(value) || apply_value(flag, settings, value, failure);
     for (size_t i = 0; i < json_array_size(value); i++) {
         if (!apply_value(flag, settings, json_array_get(value, i), failure))
@@ -39,7 +39,7 @@ static bool apply_values(const struct flag *flag, struct settings *settings, con
 static bool apply_object(struct settings *settings, json_t *object, struct failure *failure)
 {
     const struct command *command = settings->command;
-    uint64_t seen = 0;
+    bool seen[SETTINGS_MOST_FLAGS] = {0};
     const char *key;
     json_t *value;
     json_object_foreach(object, key, value)
@@ -50,14 +50,14 @@ static bool apply_object(struct settings *settings, json_t *object, struct failu
                               flag_nearest_name(key, command->groups));
         if (flag->is_command_line_only)
             return fail_usage(failure, "\"%s\" belongs on the command line", key);
-        if (seen & flag_bit(flag))
+        if (seen[flag - flags])
             return fail_usage(failure, "\"%s\" is set twice", key);
-        seen |= flag_bit(flag);
+        seen[flag - flags] = true;
 
         /* One file may serve several commands, and is checked in full by each. */
         struct settings unused = {.config = settings->config};
         bool is_for_command = flag->group & command->groups;
-        bool applies = is_for_command && !(settings->given & flag_bit(flag));
+        bool applies = is_for_command && !flag_was_given(flag, settings);
         if (!apply_values(flag, applies ? settings : &unused, value, failure))
             return fail_wrap(failure, "\"%s\"", key);
         if (!is_for_command && !(flag->group & GROUPS_OPENING))

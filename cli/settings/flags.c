@@ -26,7 +26,7 @@ const struct flag flags[] = {
      SWITCH(raw)},
     {"max-tokens", "N", "The longest answer. Default: the rest of the context", GROUP_ANSWER,
      COUNT(request.max_tokens, 1)},
-    {"stop", "TEXT", "End the answer before this text. May be repeated", GROUP_ANSWER, FLAG_STOP,
+    {"stop", "TEXT", "End the answer before this text. May be repeated", GROUP_ANSWER, FLAG_LIST,
      AT(stop)},
 
     {"temperature", "T", "Above 1 flattens the odds, and below 1 sharpens them. 0 is greedy",
@@ -53,6 +53,42 @@ const struct flag flags[] = {
      FLOAT(workload.rate_per_s, 0.001, 1e9)},
     {"runs", "N", "Times to run the workload, with a report for each. Default: 1", GROUP_BENCH,
      .kind = FLAG_COUNT, AT(runs), .min = 1, .max = 1000},
+
+    {"host", "HOST", "The address to listen on. Default: 127.0.0.1", GROUP_SERVER,
+     TEXT(server.host)},
+    {"port", "N", "Default: 8000. With 0, any that is free", GROUP_SERVER, .kind = FLAG_COUNT,
+     AT(server.port), .max = 65535},
+    {"name", "NAME", "The model's name in requests. Default: MODEL", GROUP_SERVER,
+     TEXT(server.name)},
+    {"api-key", "KEY", "Require it. May be repeated. Also in TROUPE_API_KEY", GROUP_SERVER,
+     FLAG_LIST, AT(server.api_keys)},
+    {"max-output", "N", "The longest answer, whatever a request asks for", GROUP_SERVER,
+     COUNT(server.max_output, 1)},
+    {"max-connections", "N", "Default: 4096", GROUP_SERVER, COUNT(server.max_connections, 1)},
+    {"max-headers", "SIZE", "Of one request. Default: 32K", GROUP_SERVER, .kind = FLAG_SIZE,
+     AT(server.max_header_bytes), .min = 256, .max = 1 << 24},
+    {"max-body", "SIZE", "Of one request. Default: 8M", GROUP_SERVER,
+     SIZE(server.max_body_bytes, 1)},
+    {"max-unread", "SIZE", "Of a stream, before its client is dropped. Default: 1M", GROUP_SERVER,
+     SIZE(server.max_unread_bytes, 1)},
+    {"client-timeout", "S", "To send a request, idle, or read nothing. Default: 30", GROUP_SERVER,
+     SECONDS(server.client_timeout_s, 0.1)},
+    {"drain-timeout", "S", "For answers to end after SIGTERM. Default: 30", GROUP_SERVER,
+     SECONDS(server.drain_timeout_s, 0)},
+    {"log-level", "LEVEL", "error, warning, info or debug. Default: info", GROUP_SERVER,
+     TEXT(server.log_level)},
+    {"log-file", "FILE", "Append the log here, with times, and not to stderr", GROUP_SERVER,
+     TEXT(server.log_path)},
+
+    {"tls-cert", "FILE", "Serve HTTPS with this certificate chain, in PEM", GROUP_TLS,
+     TEXT(server.certificate_path)},
+    {"tls-key", "FILE", "Its private key. Default: in the same file", GROUP_TLS,
+     TEXT(server.key_path)},
+    {"tls-password-file", "FILE", "The key's password", GROUP_TLS, TEXT(server.password_path)},
+    {"tls-client-ca", "FILE", "Require client certificates from these authorities", GROUP_TLS,
+     TEXT(server.client_authority_path)},
+    {"tls-crl", "FILE", "Refuse those on these revocation lists", GROUP_TLS,
+     TEXT(server.revocations_path)},
 
     {"hostfile", "FILE", "Plan for these hosts, a line of `HOST slots=N` for each", GROUP_PLAN,
      TEXT(hostfile_path)},
@@ -142,11 +178,11 @@ const struct flag flags[] = {
     {0},
 };
 
-_Static_assert(sizeof flags / sizeof *flags <= 64, "settings.given has a bit for each flag");
+_Static_assert(sizeof flags / sizeof *flags <= SETTINGS_MOST_FLAGS, "each has a place in `given`");
 
-uint64_t flag_bit(const struct flag *flag)
+bool flag_was_given(const struct flag *flag, const struct settings *settings)
 {
-    return UINT64_C(1) << (flag - flags);
+    return settings->given[flag - flags];
 }
 
 const struct flag *flag_find(const char *name)
@@ -217,7 +253,7 @@ static bool read_seed(const char *text, uint64_t *seed, struct failure *failure)
            fail_usage(failure, "expected a whole number that fits 64 bits, not \"%s\"", text);
 }
 
-static bool add_stop(struct stop_list *list, const char *text, struct failure *failure)
+static bool add_to_list(struct text_list *list, const char *text, struct failure *failure)
 {
     if (!*text || list->count == TROUPE_MAX_STOPS)
         return fail_usage(failure, "expected at most %d strings, none empty", TROUPE_MAX_STOPS);
@@ -228,7 +264,7 @@ static bool add_stop(struct stop_list *list, const char *text, struct failure *f
 bool flag_set(const struct flag *flag, struct settings *settings, const char *text,
               struct failure *failure)
 {
-    settings->given |= flag_bit(flag);
+    settings->given[flag - flags] = true;
     void *target = (char *)settings + flag->offset;
     switch (flag->kind) {
     case FLAG_SWITCH:
@@ -238,8 +274,8 @@ bool flag_set(const struct flag *flag, struct settings *settings, const char *te
     case FLAG_TEXT:
         *(const char **)target = text;
         return true;
-    case FLAG_STOP:
-        return add_stop(target, text, failure);
+    case FLAG_LIST:
+        return add_to_list(target, text, failure);
     case FLAG_SEED:
         return read_seed(text, target, failure);
     default:

@@ -6,7 +6,7 @@
 enum flag_kind {
     FLAG_SWITCH, /* bool */
     FLAG_TEXT,   /* const char * */
-    FLAG_STOP,   /* struct stop_list; may be repeated */
+    FLAG_LIST,   /* struct text_list; may be repeated */
     FLAG_COUNT,  /* uint32_t */
     FLAG_SEED,   /* uint64_t */
     FLAG_SIZE,   /* uint64_t */
@@ -33,7 +33,7 @@ extern const struct flag flags[];
 /* Names may have '_' for '-'. */
 const struct flag *flag_find(const char *name);
 const char *flag_nearest_name(const char *name, unsigned groups);
-uint64_t flag_bit(const struct flag *flag);
+bool flag_was_given(const struct flag *flag, const struct settings *settings);
 
 /* Checks and stores a value; `text` must outlive the settings. A switch is "true" or "false". A
  * failure's message says what the value must be, and leaves naming it to the caller. */

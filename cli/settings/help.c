@@ -38,7 +38,7 @@ static void append_group(struct buffer *text, enum flag_group group, const char 
         const char *value_name = flag->value_name ? flag->value_name : "";
         SCOPED char *usage = flag->letter ? heap_format("-%c, --%s", flag->letter, flag->name)
                                           : heap_format("--%s %s", flag->name, value_name);
-        buffer_format(text, "\n  %-23s %s", usage, flag->help);
+        buffer_format(text, "\n  %-24s %s", usage, flag->help);
     }
 }
 
@@ -48,10 +48,13 @@ char *help_for_command(const struct command *command)
         enum flag_group group;
         const char *title;
     } groups[] = {
-        {GROUP_ANSWER, "The answer"}, {GROUP_BENCH, "The workload"}, {GROUP_SAMPLING, "Sampling"},
-        {GROUP_PLAN, "Planning"},     {GROUP_REPORT, "The report"},  {GROUP_WORKER, "The worker"},
-        {GROUP_CHAT, "Chats"},        {GROUP_ENGINE, "The engine"},  {GROUP_RANKS, "Several ranks"},
-        {GROUP_LAUNCH, "Launchers"},  {GROUP_GENERAL, "General"},
+        {GROUP_SERVER, "The server"},   {GROUP_TLS, "TLS"},
+        {GROUP_ANSWER, "The answer"},   {GROUP_BENCH, "The workload"},
+        {GROUP_SAMPLING, "Sampling"},   {GROUP_PLAN, "Planning"},
+        {GROUP_REPORT, "The report"},   {GROUP_WORKER, "The worker"},
+        {GROUP_CHAT, "Chats"},          {GROUP_ENGINE, "The engine"},
+        {GROUP_RANKS, "Several ranks"}, {GROUP_LAUNCH, "Launchers"},
+        {GROUP_GENERAL, "General"},
     };
     struct buffer text = {0};
     SCOPED char *usage = synopsis(command);

@@ -122,6 +122,14 @@ bool settings_parse(struct settings *settings, const struct command *command, ch
         .request.size = sizeof settings->request,
         .workload = {.input_tokens = 128, .output_tokens = 128, .requests = 1},
         .runs = 1,
+        .server = {.host = "127.0.0.1",
+                   .port = 8000,
+                   .max_connections = 4096,
+                   .max_header_bytes = 32 << 10,
+                   .max_body_bytes = 8 << 20,
+                   .max_unread_bytes = 1 << 20,
+                   .client_timeout_s = 30,
+                   .drain_timeout_s = 30},
     };
     const char *operands[4] = {0}; /* the model, one more, the first in excess, and the end */
     size_t operand_count = 0;
@@ -175,7 +183,7 @@ bool settings_gave(const struct settings *settings, const void *member)
 {
     for (const struct flag *flag = flags; flag->name; flag++) {
         if ((const char *)settings + flag->offset == member)
-            return settings->given & flag_bit(flag);
+            return flag_was_given(flag, settings);
     }
     return false;
 }

@@ -18,6 +18,8 @@ enum flag_group {
     GROUP_REPORT = 1 << 8,
     GROUP_CHAT = 1 << 9,
     GROUP_GENERAL = 1 << 10,
+    GROUP_SERVER = 1 << 11,
+    GROUP_TLS = 1 << 12,
     GROUPS_OPENING =
         GROUP_CHAT | GROUP_ENGINE | GROUP_RANKS, /* of every command that opens a model */
 };
@@ -41,9 +43,35 @@ struct workload {
     float rate_per_s;     /* 0: all arrive at the start */
 };
 
-struct stop_list {
+struct text_list {
     const char *strings[TROUPE_MAX_STOPS];
     size_t count;
+};
+
+struct server_settings {
+    const char *host;
+    uint32_t port;
+    const char *name;
+    struct text_list api_keys;
+    uint32_t max_output; /* 0: no limit */
+    uint32_t max_connections;
+    uint64_t max_header_bytes;
+    uint64_t max_body_bytes;
+    uint64_t max_unread_bytes;
+    double client_timeout_s;
+    double drain_timeout_s;
+    const char *log_level;
+    const char *log_path;
+
+    const char *certificate_path;
+    const char *key_path;
+    const char *password_path;
+    const char *client_authority_path;
+    const char *revocations_path;
+};
+
+enum {
+    SETTINGS_MOST_FLAGS = 128,
 };
 
 struct settings {
@@ -57,11 +85,13 @@ struct settings {
     char *cluster_key; /* as read from there */
     bool no_launcher;
 
+    struct server_settings server;
+
     const char *hostfile_path;
     uint64_t device_bytes;
 
     troupe_request request; /* the limit of `run`, and sampling */
-    struct stop_list stop;
+    struct text_list stop;
     const char *system;
     bool raw;
 
@@ -75,8 +105,8 @@ struct settings {
     bool help;
     bool version;
 
-    uint64_t given; /* a bit for each flag */
-    json_t *config; /* owns the strings that came from the config file */
+    bool given[SETTINGS_MOST_FLAGS]; /* by flag */
+    json_t *config;                  /* owns the strings that came from the config file */
 };
 
 /* `arguments` follow the command's name, and end with NULL. Free the settings even on failure. */

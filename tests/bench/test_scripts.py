@@ -122,3 +122,10 @@ def test_the_transformers_peer_is_printed_beside_troupe(troupe, shape, monkeypat
     flags = ["--device", "cpu", "--input", 8, "--output", 32, "--prompt", 16, "--troupe", troupe]
     output = script("peers.transformers_generate", shape, *flags).stdout
     assert len(re.findall(r"transformers [\d.]+, Troupe [\d.]+", output)) == 2
+
+
+def test_http_throughput_is_set_beside_the_direct_figure(on_cpu, shape):
+    load = ["--input", 8, "--output", 4, "--requests", 3, "--runs", 1]
+    line = script("http_throughput", shape, *load, *on_cpu).stdout
+    direct, served, share = map(float, re.findall(r"[\d.]+", line))
+    assert share == pytest.approx(100 * served / direct, rel=0.05)

@@ -145,7 +145,12 @@ def test_tokenize_shows_what_batch_runs(cli, model, choices):
     lines = [
         PLAIN | {"prompt": "a\0b"},
         CHAT | {"messages": [{"role": "user", "content": parts}], "tools": []},
-        CHAT | {"tools": [{"z": 0.1, "a": 2}], "chat_template_kwargs": {"mood": "!"}},
+        CHAT
+        | {
+            "keep_markup": True,
+            "tools": [{"z": 0.1, "a": 2}],
+            "chat_template_kwargs": {"mood": "!"},
+        },
     ]
     out = cli("tokenize", model, stdin="\n".join(map(json.dumps, lines))).stdout
     shown = [json.loads(line) for line in out.splitlines()]
@@ -160,7 +165,7 @@ def test_tokenize_shows_what_batch_runs(cli, model, choices):
 
 
 BAD_VALUES = {
-    "prompt": [5, [], ["a", "b"], [[1]], [1.5], [-1], [2**31], [331], None],
+    "prompt": [5, [], ["a", 1], [[]], [1.5], [-1], [2**31], [331], None],
     "max_tokens": [-1, 1.5, "8", True, 2**32],
     "min_tokens": [9],
     "n": [0, 129],
@@ -181,9 +186,9 @@ BAD_VALUES = {
     "cache_salt": [1],
     "tools": [[{}]],
     "stream": [True],
-    "echo": [True],
+    "echo": [1],
     "best_of": [2],
-    "response_format": [{"type": "json_object"}],
+    "response_format": [{"type": "yaml"}],
     "guided_regex": ["a+"],
     "temprature": [0],
 }
@@ -198,6 +203,7 @@ BAD_CHAT_VALUES = {
     ],
     "max_tokens": [0],
     "logprobs": [3],
+    "echo": [True],
     "top_logprobs": [3],
     "tools": [{}, [1]],
     "tool_choice": ["required"],

@@ -18,13 +18,6 @@ on_each_device = pytest.mark.parametrize(
 )
 
 
-@pytest.fixture
-def device(request):
-    """What each rank runs on. Ranks on a GPU all share the first, and meet through NCCL."""
-    is_gpu = getattr(request, "param", "cpu") == "gpu"
-    return request.getfixturevalue("gpu") if is_gpu else "cpu"
-
-
 @pytest.fixture(scope="session")
 def checkpoint(tmp_path_factory):
     """checkpoint(**changes) writes, once, a model with 6 heads, 2 KV heads and 331 tokens."""

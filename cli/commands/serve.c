@@ -1,0 +1,54 @@
+/* `troupe serve`: starts the server, opens the engine, and waits for a signal. */
+#include <string.h>
+
+#include "cli/base/console.h"
+#include "cli/base/wait.h"
+#include "cli/commands/commands.h"
+#include "cli/server/server.h"
+
+static bool log_prepare(const struct server_settings *settings, struct failure *failure)
+{
+    static const char *const levels[] = {"error", "warning", "info", "debug"};
+    troupe_log_level level = TROUPE_LOG_ERROR;
+    while (settings->log_level && level <= TROUPE_LOG_DEBUG &&
+           strcmp(settings->log_level, levels[level]) != 0)
+        level++;
+    if (level > TROUPE_LOG_DEBUG)
+        return fail_usage(failure,
+                          "--log-level is \"%s\", but must be error, warning, info or debug",
+                          settings->log_level);
+    if (settings->log_level)
+        console_set_level(level);
+    return !settings->log_path || console_log_to(settings->log_path, failure) ||
+           fail_wrap(failure, "--log-file");
+}
+
+static bool serve_until_told(struct session *session, void *server, struct failure *failure)
+{
+    (void)failure;
+    server_give(server, session);
+    wait_for_interrupt();
+    server_stop(server);
+    return true;
+}
+
+static bool serve(const struct settings *settings, struct failure *failure)
+{
+    if (!log_prepare(&settings->server, failure))
+        return false;
+    struct server server;
+    bool ok = server_start(&server, settings, failure) &&
+              session_run(settings, serve_until_told, &server, failure);
+    server_stop(&server);
+    return ok;
+}
+
+const struct command command_serve = {
+    .name = "serve",
+    .summary = "Serve OpenAI's API over HTTP",
+    .details =
+        "It also has DeepSpeed-MII's route, /metrics for Prometheus, and a page at / to chat on.\n"
+        "SIGTERM or Ctrl-C lets the answers end first. A second one stops it at once.",
+    .groups = GROUP_SERVER | GROUP_TLS | GROUPS_OPENING | GROUP_LAUNCH | GROUP_GENERAL,
+    .run = serve,
+};

@@ -1,0 +1,322 @@
+/* A connection's states, timers and answers. */
+#include "cli/server/connection.h"
+
+#include <event2/bufferevent_ssl.h>
+#include <event2/event.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "cli/base/console.h"
+#include "cli/base/wait.h"
+#include "cli/server/reading.h"
+
+#define LINGER_S 2.0
+#define JSON_TYPE "Content-Type: application/json\r\n"
+
+enum {
+    INPUT_MOST_BYTES = 256 << 10, /* that wait, as when requests are pipelined */
+    STATUS_CLIENT_GONE = 499,     /* as nginx logs it */
+    LOGGED_PATH_BYTES = 200,
+};
+
+static void input_read(struct connection *c);
+
+static void timer_set(struct connection *c, double seconds)
+{
+    struct timeval wait = timeval_of(seconds);
+    evtimer_add(c->timer, &wait);
+}
+
+/* ---- The log ---- */
+
+/* Nothing of a client's is in it but the path, in which only plain ASCII stands for itself. */
+static void answer_log(struct connection *c)
+{
+    const struct http_request *request = &c->request;
+    struct buffer path = {0};
+    buffer_format(&path, "%s ", request->path ? http_method_str(request->method) : "?");
+    for (size_t i = 0; request->path && request->path[i] && i < LOGGED_PATH_BYTES; i++) {
+        unsigned char byte = (unsigned char)request->path[i];
+        buffer_format(&path, byte > ' ' && byte < 0x7F && byte != '\\' ? "%c" : "\\x%02x", byte);
+    }
+    console_log(request->is_routine && c->status == HTTP_OK ? TROUPE_LOG_DEBUG : TROUPE_LOG_INFO,
+                "%s %s %d %.3f s%s%s", c->peer, path.bytes, c->status,
+                clock_now_s() - request->arrived_s, request->note[0] ? " " : "", request->note);
+    buffer_free(&path);
+    c->shared->answers[c->status]++;
+}
+
+/* ---- Its life ---- */
+
+static void answering_set(struct connection *c, bool is_answering)
+{
+    c->shared->answering += (uint32_t)is_answering - c->is_answering;
+    c->is_answering = is_answering;
+}
+
+static void handler_abandon(struct connection *c, const char *why)
+{
+    if (c->state != CONNECTION_HANDLING)
+        return;
+    snprintf(c->request.note, sizeof c->request.note, "%s", why);
+    c->status = STATUS_CLIENT_GONE;
+    answer_log(c);
+}
+
+void connection_close(struct connection *c)
+{
+    struct connections *shared = c->shared;
+    handler_abandon(c, "the client left");
+    if (c->on_abandon)
+        c->on_abandon(c->handler);
+    answering_set(c, false);
+    LIST_REMOVE(c, link);
+    shared->count--;
+    event_free(c->timer);
+    bufferevent_free(c->events);
+    reading_end(c->reading);
+    free(c->reading);
+    free(c);
+    shared->on_change(shared->context);
+}
+
+static void request_await(struct connection *c)
+{
+    reading_begin(c->reading, &c->request, c->shared->settings);
+    c->state = CONNECTION_READING;
+    c->status = 0;
+    c->is_kept_alive = false;
+    timer_set(c, c->shared->settings->client_timeout_s);
+}
+
+static void on_timer(evutil_socket_t unused, short what, void *connection)
+{
+    (void)unused, (void)what;
+    struct connection *c = connection;
+    if (c->state == CONNECTION_READING && c->reading->has_begun)
+        connection_refuse(c, HTTP_REQUEST_TIMEOUT, "request_timeout",
+                          "the request did not arrive within --client-timeout, %g s",
+                          c->shared->settings->client_timeout_s);
+    else
+        connection_close(c);
+}
+
+static void on_readable(struct bufferevent *events, void *connection)
+{
+    (void)events;
+    input_read(connection);
+}
+
+static void on_flushed(struct bufferevent *events, void *connection)
+{
+    struct connection *c = connection;
+    if (c->state != CONNECTION_FLUSHING || evbuffer_get_length(bufferevent_get_output(events)) > 0)
+        return;
+    answering_set(c, false);
+    if (c->is_kept_alive) {
+        request_await(c);
+    } else {
+        c->state = CONNECTION_LINGERING;
+        if (bufferevent_openssl_get_ssl(events))
+            SSL_shutdown(bufferevent_openssl_get_ssl(events));
+        ERR_clear_error();
+        shutdown(bufferevent_getfd(events), SHUT_WR);
+        timer_set(c, LINGER_S);
+    }
+    input_read(c);
+    c->shared->on_change(c->shared->context);
+}
+
+static void on_event(struct bufferevent *events, short what, void *connection)
+{
+    struct connection *c = connection;
+    if (what & BEV_EVENT_CONNECTED)
+        return;
+    SSL *tls = bufferevent_openssl_get_ssl(events);
+    if (tls && !SSL_is_init_finished(tls) && c->state == CONNECTION_READING) {
+        long verdict = SSL_get_verify_result(tls);
+        const char *reason = verdict == X509_V_OK
+                                 ? ERR_reason_error_string(bufferevent_get_openssl_error(events))
+                                 : X509_verify_cert_error_string(verdict);
+        console_log(reason ? TROUPE_LOG_INFO : TROUPE_LOG_DEBUG, "%s failed at TLS: %s", c->peer,
+                    reason ? reason : "it left");
+    }
+    if (what & BEV_EVENT_TIMEOUT) {
+        handler_abandon(c, "dropped: it read nothing for --client-timeout");
+        c->state = CONNECTION_DROPPED;
+    }
+    connection_close(c);
+}
+
+struct connection *connection_open(struct connections *shared, struct bufferevent *events,
+                                   const char *peer)
+{
+    struct connection *c = heap_zeroed(1, sizeof *c);
+    c->shared = shared;
+    c->events = events;
+    c->timer = heap_check(evtimer_new(bufferevent_get_base(events), on_timer, c));
+    c->reading = heap_zeroed(1, sizeof *c->reading);
+    snprintf(c->peer, sizeof c->peer, "%s", peer);
+    LIST_INSERT_HEAD(&shared->all, c, link);
+    shared->count++;
+
+    struct timeval patience = timeval_of(shared->settings->client_timeout_s);
+    bufferevent_set_timeouts(events, NULL, &patience);
+    bufferevent_setwatermark(events, EV_READ, 0, INPUT_MOST_BYTES);
+    bufferevent_setcb(events, on_readable, on_flushed, on_event, c);
+    bufferevent_enable(events, EV_READ | EV_WRITE);
+    request_await(c);
+    return c;
+}
+
+/* ---- Requests ---- */
+
+static void headers_hear(struct connection *c)
+{
+    const http_parser *parser = &c->reading->parser;
+    c->is_chunked = parser->http_minor > 0;
+    c->shared->screen(c);
+    if (c->state == CONNECTION_READING && c->reading->expects_continue)
+        evbuffer_add_printf(bufferevent_get_output(c->events), "HTTP/1.1 100 Continue\r\n\r\n");
+}
+
+static void request_hear(struct connection *c)
+{
+    c->state = CONNECTION_HANDLING;
+    c->is_kept_alive =
+        http_should_keep_alive(&c->reading->parser) && c->is_chunked && !c->is_in_excess;
+    evtimer_del(c->timer);
+    answering_set(c, true);
+    c->shared->handle(c);
+    buffer_free(&c->request.body);
+}
+
+static void input_read(struct connection *c)
+{
+    const struct server_settings *settings = c->shared->settings;
+    struct evbuffer *input = bufferevent_get_input(c->events);
+    while (c->state == CONNECTION_READING && evbuffer_get_length(input) > 0) {
+        if (!c->reading->has_begun) {
+            c->request.arrived_s = clock_now_s();
+            timer_set(c, settings->client_timeout_s);
+        }
+        enum reading_news news = reading_advance(c->reading, input);
+        if (news == READING_HEADERS)
+            headers_hear(c);
+        else if (news == READING_WHOLE)
+            request_hear(c);
+        else if (news == READING_MALFORMED)
+            connection_refuse(c, HTTP_BAD_REQUEST, "invalid", "this is not HTTP/1.1: %s",
+                              http_errno_description(HTTP_PARSER_ERRNO(&c->reading->parser)));
+        else if (news == READING_HEADERS_TOO_LARGE)
+            connection_refuse(c, HTTP_HEADERS_TOO_LARGE, "too_large",
+                              "the headers are over --max-headers, %s",
+                              size_text(settings->max_header_bytes).text);
+        else if (news == READING_BODY_TOO_LARGE)
+            connection_refuse(c, HTTP_TOO_LARGE, "too_large", "the body is over --max-body, %s",
+                              size_text(settings->max_body_bytes).text);
+    }
+    if (c->state != CONNECTION_READING && !c->is_kept_alive)
+        evbuffer_drain(input, evbuffer_get_length(input));
+}
+
+/* ---- Answers ---- */
+
+static void head_send(struct connection *c, int status, const char *headers, const char *framing)
+{
+    c->status = status;
+    c->is_kept_alive &= !c->shared->is_closing;
+    evtimer_del(c->timer);
+    answering_set(c, true);
+    evbuffer_add_printf(bufferevent_get_output(c->events), "HTTP/1.1 %d %s\r\n%s%s%s%s\r\n", status,
+                        http_status_str(status), headers, framing,
+                        status == HTTP_TOO_MANY || status == HTTP_UNAVAILABLE ? "Retry-After: 1\r\n"
+                                                                              : "",
+                        c->is_kept_alive ? "" : "Connection: close\r\n");
+}
+
+static void answer_end(struct connection *c)
+{
+    c->on_abandon = NULL;
+    if (c->state == CONNECTION_DROPPED)
+        return;
+    c->state = CONNECTION_FLUSHING;
+    answer_log(c);
+    bufferevent_trigger(c->events, EV_WRITE, BEV_TRIG_DEFER_CALLBACKS);
+}
+
+void connection_answer(struct connection *c, int status, const char *headers, const char *body,
+                       size_t size)
+{
+    SCOPED char *framing = heap_format("Content-Length: %zu\r\n", size);
+    head_send(c, status, headers, framing);
+    if (!c->request.path || c->request.method != HTTP_HEAD)
+        bufferevent_write(c->events, body, size);
+    answer_end(c);
+}
+
+void connection_answer_json(struct connection *c, int status, json_t *body)
+{
+    const char *code = json_string_value(json_object_get(json_object_get(body, "error"), "code"));
+    if (code)
+        snprintf(c->request.note, sizeof c->request.note, "%s", code);
+    /* A browser then asks for the key, as a password, and sends it with the page's own requests. */
+    bool is_for_page = c->request.path && strcmp(c->request.path, "/") == 0;
+    const char *headers = status != HTTP_UNAUTHORIZED ? JSON_TYPE
+                          : is_for_page ? JSON_TYPE "WWW-Authenticate: Basic realm=\"Troupe\"\r\n"
+                                        : JSON_TYPE "WWW-Authenticate: Bearer\r\n";
+    SCOPED char *text = json_to_text(body, JSON_COMPACT);
+    connection_answer(c, status, headers, text, strlen(text));
+}
+
+void connection_fail(struct connection *c, const struct failure *failure)
+{
+    connection_answer_json(c, openai_error_status(failure), openai_error_body(failure));
+}
+
+void connection_refuse(struct connection *c, int status, const char *code, const char *format, ...)
+{
+    char message[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    connection_answer_json(c, status, openai_refusal_body(status, code, message));
+}
+
+void connection_stream_begin(struct connection *c)
+{
+    head_send(
+        c, HTTP_OK,
+        "Content-Type: text/event-stream\r\nCache-Control: no-cache\r\nX-Accel-Buffering: no\r\n",
+        c->is_chunked ? "Transfer-Encoding: chunked\r\n" : "");
+}
+
+void connection_stream_send(struct connection *c, const char *bytes, size_t size)
+{
+    struct evbuffer *output = bufferevent_get_output(c->events);
+    if (c->state == CONNECTION_HANDLING &&
+        evbuffer_get_length(output) > c->shared->settings->max_unread_bytes) {
+        handler_abandon(c, "dropped: it left over --max-unread unread");
+        c->state = CONNECTION_DROPPED;
+        timer_set(c, 0);
+    }
+    if (c->state == CONNECTION_DROPPED || size == 0)
+        return;
+    if (c->is_chunked)
+        evbuffer_add_printf(output, "%zx\r\n", size);
+    evbuffer_add(output, bytes, size);
+    if (c->is_chunked)
+        evbuffer_add(output, "\r\n", 2);
+}
+
+void connection_stream_end(struct connection *c)
+{
+    if (c->is_chunked && c->state != CONNECTION_DROPPED)
+        evbuffer_add_printf(bufferevent_get_output(c->events), "0\r\n\r\n");
+    answer_end(c);
+}

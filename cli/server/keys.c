@@ -1,0 +1,59 @@
+/* Reads the Authorization header. */
+#include "cli/server/keys.h"
+
+#include <openssl/crypto.h>
+#include <openssl/evp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+static void key_add(struct buffer *keys, const char *key, size_t size)
+{
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+    if (size > 0)
+        buffer_append(keys, SHA256((const unsigned char *)key, size, digest), sizeof digest);
+}
+
+struct buffer keys_collect(const struct server_settings *settings)
+{
+    struct buffer keys = {0};
+    for (size_t i = 0; i < settings->api_keys.count; i++)
+        key_add(&keys, settings->api_keys.strings[i], strlen(settings->api_keys.strings[i]));
+    for (const char *list = getenv("TROUPE_API_KEY"); list && *list;) {
+        size_t size = strcspn(list, ", \r\n");
+        key_add(&keys, list, size);
+        list += size + (list[size] != '\0');
+    }
+    return keys;
+}
+
+static bool key_is_known(const struct buffer *keys, const char *key)
+{
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+    SHA256((const unsigned char *)key, strlen(key), digest);
+    bool is_known = false;
+    for (size_t at = 0; at < keys->size; at += sizeof digest)
+        is_known |= CRYPTO_memcmp(keys->bytes + at, digest, sizeof digest) == 0;
+    return is_known;
+}
+
+/* What follows the scheme, or NULL if that is another. */
+static const char *credentials_of(const struct buffer *authorization, const char *scheme)
+{
+    if (authorization->size == 0 || strncasecmp(authorization->bytes, scheme, strlen(scheme)) != 0)
+        return NULL;
+    const char *rest = authorization->bytes + strlen(scheme);
+    return rest + strspn(rest, " ");
+}
+
+bool keys_admit(const struct buffer *keys, const struct buffer *authorization)
+{
+    const char *token = credentials_of(authorization, "Bearer ");
+    const char *encoded = credentials_of(authorization, "Basic ");
+    if (keys->size == 0 || !encoded)
+        return keys->size == 0 || (token && key_is_known(keys, token));
+    SCOPED char *decoded = heap_zeroed(strlen(encoded) + 1, 1);
+    EVP_DecodeBlock((unsigned char *)decoded, (const unsigned char *)encoded, (int)strlen(encoded));
+    const char *colon = strchr(decoded, ':');
+    return colon && key_is_known(keys, colon + 1);
+}

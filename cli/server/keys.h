@@ -1,0 +1,14 @@
+/* The API keys that a server takes. */
+#pragma once
+
+#include <openssl/sha.h>
+
+#include "cli/base/heap.h"
+#include "cli/settings/settings.h"
+
+/* Those of --api-key, and of TROUPE_API_KEY with commas between. Each is kept as its digest, so
+ * that comparing takes the same time whatever is offered. */
+struct buffer keys_collect(const struct server_settings *settings);
+
+/* With no keys, anyone is let in. A key comes as a bearer token, or as the password of Basic. */
+bool keys_admit(const struct buffer *keys, const struct buffer *authorization);

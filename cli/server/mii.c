@@ -1,0 +1,86 @@
+/* One table of names serves both directions. */
+#include "cli/server/mii.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const struct name {
+    const char *mii;
+    const char *ours; /* NULL for one that is read here */
+} names[] = {
+    {"prompts", "prompt"},
+    {"max_length", "max_context"},
+    {"max_new_tokens", "max_tokens"},
+    {"min_new_tokens", "min_tokens"},
+    {"ignore_eos", "ignore_eos"},
+    {"return_full_text", "echo"},
+    {"do_sample", NULL},
+    {"top_p", "top_p"},
+    {"top_k", "top_k"},
+    {"temperature", "temperature"},
+    {"stop", "stop"},
+    {"seed", "seed"},
+    {NULL, NULL},
+};
+
+void mii_rename_field(struct failure *failure)
+{
+    for (const struct name *name = names; name->mii; name++) {
+        if (name->ours && strcmp(failure->field, name->ours) == 0 &&
+            strcmp(name->mii, name->ours) != 0) {
+            snprintf(failure->field, sizeof failure->field, "%s", name->mii);
+            failure_prepend(failure, "%s", name->mii);
+            return;
+        }
+    }
+}
+
+static bool fields_translate(json_t *ours, json_t *body, struct failure *failure)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach(body, key, value)
+    {
+        const struct name *name = names;
+        while (name->mii && strcmp(name->mii, key) != 0)
+            name++;
+        if (json_is_null(value))
+            continue;
+        if (!name->mii)
+            return fail_field(failure, key, "the field \"%.60s\" is not supported", key);
+        if (!name->ours && !json_is_boolean(value))
+            return fail_field(failure, key, "%s must be true or false", key);
+        if (name->ours)
+            json_object_set(ours, name->ours, value);
+    }
+    if (json_is_false(json_object_get(body, "do_sample")))
+        json_object_set_new(ours, "temperature", json_integer(0));
+    return true;
+}
+
+bool mii_request_parse(struct openai_request *parsed, json_t *body, struct failure *failure)
+{
+    json_t *ours = heap_check(json_pack("{sf sf}", "temperature", 1.0, "top_p", 0.9));
+    bool is_translated = fields_translate(ours, body, failure);
+    bool is_parsed = is_translated && openai_request_parse(parsed, ours, NULL, failure);
+    json_decref(ours);
+    if (is_translated && !is_parsed)
+        mii_rename_field(failure);
+    return is_parsed;
+}
+
+json_t *mii_shape(const struct openai_reply *reply)
+{
+    json_t *list = heap_check(json_array());
+    for (uint32_t i = 0; i < reply->form.prompt_count; i++) {
+        const struct reply_prompt *prompt = &reply->prompts[i];
+        troupe_output output = transcript_view(&prompt->choices[0].untaken);
+        json_array_append_new(
+            list, json_pack("{so sI sI ss}", "generated_text",
+                            json_string_lossy(output.text, output.text_size), "prompt_length",
+                            (json_int_t)prompt->usage.prompt_tokens, "generated_length",
+                            (json_int_t)output.token_count, "finish_reason",
+                            output.finish_reason == TROUPE_FINISH_LENGTH ? "length" : "stop"));
+    }
+    return list;
+}

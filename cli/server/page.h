@@ -1,0 +1,4 @@
+/* The page at /. */
+#pragma once
+
+extern const char page_html[];

@@ -1,0 +1,156 @@
+/* A server's life: loading, serving, draining. */
+#include "cli/server/server.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "cli/base/console.h"
+#include "cli/base/wait.h"
+#include "cli/server/errands.h"
+#include "cli/server/exchange.h"
+#include "cli/server/keys.h"
+#include "cli/server/routes.h"
+
+#define TURN_S 0.002 /* for the engine's events, before the sockets get theirs */
+
+enum {
+    LAST_WORDS_S = 2, /* for cancelled answers to be read */
+};
+
+static void on_change(void *context)
+{
+    struct server *server = context;
+    listener_resume(&server->listener);
+    if (server->is_draining && server->connections.answering == 0 && LIST_EMPTY(&server->exchanges))
+        event_base_loopbreak(server->base);
+}
+
+static void on_engine(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct server *server = context;
+    troupe_event *event;
+    double end_s = clock_now_s() + TURN_S;
+    while (troupe_next(server->session->queue, 0, &event) == TROUPE_OK) {
+        exchange_hear(event);
+        troupe_event_release(event);
+        if (clock_now_s() > end_s)
+            break;
+    }
+    if (server->is_draining)
+        on_change(server);
+}
+
+static void on_drain_timeout(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct server *server = context;
+    if (server->has_cancelled) {
+        event_base_loopbreak(server->base);
+        return;
+    }
+    server->has_cancelled = true;
+    exchanges_cancel(server);
+    evtimer_add(server->drain_timer, &(struct timeval){.tv_sec = LAST_WORDS_S});
+}
+
+static void drain_begin(struct server *server)
+{
+    server->is_draining = server->connections.is_closing = true;
+    if (server->connections.answering > 0)
+        console_log(TROUPE_LOG_INFO, "draining: waiting up to %g s for %u answers",
+                    server->settings->drain_timeout_s, server->connections.answering);
+    struct timeval wait = timeval_of(server->settings->drain_timeout_s);
+    evtimer_add(server->drain_timer, &wait);
+    on_change(server);
+}
+
+static void serving_begin(struct server *server, const struct session *session)
+{
+    server->session = session;
+    server->engine_event = heap_check(event_new(server->base, troupe_queue_fd(session->queue),
+                                                EV_READ | EV_PERSIST, on_engine, server));
+    event_add(server->engine_event, NULL);
+    console_log(TROUPE_LOG_INFO, "serving %s on %s", server->name, server->listener.url);
+}
+
+static void on_order(evutil_socket_t fd, short what, void *server)
+{
+    (void)what;
+    const struct session *session;
+    if (read(fd, (void *)&session, sizeof session) != sizeof session)
+        return;
+    if (session)
+        serving_begin(server, session);
+    else
+        drain_begin(server);
+}
+
+static void *loop_run(void *context)
+{
+    struct server *server = context;
+    event_base_dispatch(server->base);
+    return NULL;
+}
+
+bool server_start(struct server *server, const struct settings *settings, struct failure *failure)
+{
+    *server = (struct server){
+        .settings = &settings->server,
+        .name = settings->server.name ? settings->server.name : settings->options.model,
+        .started = time(NULL),
+        .keys = keys_collect(&settings->server),
+        .base = event_base_new(),
+        .connections = {&settings->server, routes_screen, routes_handle, on_change,
+                        .context = server},
+    };
+    if (!server->base || pipe2(server->orders, O_CLOEXEC) != 0)
+        return fail_errno(failure, errno, "cannot start the server");
+    server->order_event = heap_check(
+        event_new(server->base, server->orders[0], EV_READ | EV_PERSIST, on_order, server));
+    event_add(server->order_event, NULL);
+    server->drain_timer = heap_check(evtimer_new(server->base, on_drain_timeout, server));
+    http_parser_set_max_header_size((uint32_t)settings->server.max_header_bytes);
+    if (!listener_open(&server->listener, server->base, &server->connections, failure))
+        return false;
+    server->errands = errands_open(server->base, failure);
+    if (!server->errands)
+        return false;
+    console_log(TROUPE_LOG_INFO, "listening on %s", server->listener.url);
+    int status = pthread_create(&server->thread, NULL, loop_run, server);
+    server->is_running = status == 0;
+    return server->is_running || fail_errno(failure, status, "cannot start the server");
+}
+
+void server_give(struct server *server, const struct session *session)
+{
+    while (write(server->orders[1], (const void *)&session, sizeof session) < 0 && errno == EINTR)
+        continue;
+}
+
+void server_stop(struct server *server)
+{
+    if (server->is_running) {
+        server_give(server, NULL);
+        pthread_join(server->thread, NULL);
+    }
+    listener_close(&server->listener);
+    while (!LIST_EMPTY(&server->connections.all))
+        connection_close(
+            LIST_FIRST(&server->connections.all)); /* NOLINT(clang-analyzer-unix.Malloc) */
+    exchanges_free(server);
+    errands_close(server->errands);
+    if (server->engine_event)
+        event_free(server->engine_event);
+    if (server->order_event) {
+        event_free(server->order_event);
+        event_free(server->drain_timer);
+        close(server->orders[0]);
+        close(server->orders[1]);
+    }
+    if (server->base)
+        event_base_free(server->base);
+    buffer_free(&server->keys);
+    *server = (struct server){0};
+}
