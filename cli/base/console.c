@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "cli/base/heap.h"
@@ -21,7 +20,7 @@ enum {
 
 static struct {
     troupe_log_level level;
-    FILE *log_file;
+    struct log_file *log_file;
     bool is_terminal;
     bool bar_is_drawn;
     double progress_due_s; /* 0 while nothing is in progress */
@@ -44,22 +43,9 @@ void console_set_level(troupe_log_level level)
     console.level = level;
 }
 
-bool console_log_to(const char *path, struct failure *failure)
+void console_log_to(struct log_file *log)
 {
-    console.log_file = fopen(path, "ae");
-    return console.log_file || fail_errno(failure, errno, "%s", path);
-}
-
-static void file_log(troupe_log_level level, const char *message)
-{
-    static const char *const levels[] = {"error", "warning", "info", "debug"};
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    char second[32];
-    strftime(second, sizeof second, "%FT%T", gmtime_r(&now.tv_sec, &(struct tm){0}));
-    fprintf(console.log_file, "%s.%03ldZ %s %s\n", second, now.tv_nsec / 1000000, levels[level],
-            message);
-    fflush(console.log_file);
+    console.log_file = log;
 }
 
 bool console_write(const char *bytes, size_t size, struct failure *failure)
@@ -119,7 +105,7 @@ void console_log(troupe_log_level level, const char *format, ...)
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
     if (console.log_file)
-        file_log(level, message);
+        log_file_write(console.log_file, level, message);
     if (console.log_file && level > TROUPE_LOG_ERROR)
         return;
     const char *kind = level == TROUPE_LOG_ERROR     ? "error: "

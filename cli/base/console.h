@@ -1,13 +1,13 @@
 /* What the program says: results on stdout, and logs and progress on stderr. */
 #pragma once
 
-#include "cli/base/failure.h"
+#include "cli/base/log_file.h"
 
 /* Call before anything opens a descriptor. */
 void console_open(void);
 void console_set_level(troupe_log_level level);
 /* Log lines then go there, each with its time. Errors go to stderr as well. */
-bool console_log_to(const char *path, struct failure *failure);
+void console_log_to(struct log_file *log);
 
 /* Writes to stdout at once and in full. A reader that has gone is a quiet failure. */
 bool console_write(const char *bytes, size_t size, struct failure *failure);

@@ -8,10 +8,9 @@
 
 static bool log_prepare(const struct server_settings *settings, struct failure *failure)
 {
-    static const char *const levels[] = {"error", "warning", "info", "debug"};
     troupe_log_level level = TROUPE_LOG_ERROR;
     while (settings->log_level && level <= TROUPE_LOG_DEBUG &&
-           strcmp(settings->log_level, levels[level]) != 0)
+           strcmp(settings->log_level, log_level_name(level)) != 0)
         level++;
     if (level > TROUPE_LOG_DEBUG)
         return fail_usage(failure,
@@ -19,8 +18,12 @@ static bool log_prepare(const struct server_settings *settings, struct failure *
                           settings->log_level);
     if (settings->log_level)
         console_set_level(level);
-    return !settings->log_path || console_log_to(settings->log_path, failure) ||
-           fail_wrap(failure, "--log-file");
+    if (!settings->log_path)
+        return !settings->log_rotation.most_bytes ||
+               fail_usage(failure, "--log-file-size needs --log-file");
+    struct log_file *log = log_file_open(settings->log_path, settings->log_rotation, failure);
+    console_log_to(log);
+    return log || fail_wrap(failure, "--log-file");
 }
 
 static bool serve_until_told(struct session *session, void *server, struct failure *failure)

@@ -14,17 +14,20 @@ static void key_add(struct buffer *keys, const char *key, size_t size)
         buffer_append(keys, SHA256((const unsigned char *)key, size, digest), sizeof digest);
 }
 
-struct buffer keys_collect(const struct server_settings *settings)
+bool keys_collect(struct buffer *keys, const struct server_settings *settings,
+                  struct failure *failure)
 {
-    struct buffer keys = {0};
     for (size_t i = 0; i < settings->api_keys.count; i++)
-        key_add(&keys, settings->api_keys.strings[i], strlen(settings->api_keys.strings[i]));
-    for (const char *list = getenv("TROUPE_API_KEY"); list && *list;) {
+        key_add(keys, settings->api_keys.strings[i], strlen(settings->api_keys.strings[i]));
+    const char *variable = getenv("TROUPE_API_KEY");
+    for (const char *list = variable; list && *list;) {
         size_t size = strcspn(list, ", \r\n");
-        key_add(&keys, list, size);
+        key_add(keys, list, size);
         list += size + (list[size] != '\0');
     }
-    return keys;
+    /* A secret that failed to arrive must not leave the server open. */
+    return !variable || keys->size > 0 ||
+           fail_usage(failure, "TROUPE_API_KEY is empty. Give it a key, or unset it to need none");
 }
 
 static bool key_is_known(const struct buffer *keys, const char *key)

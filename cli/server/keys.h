@@ -8,7 +8,8 @@
 
 /* Those of --api-key, and of TROUPE_API_KEY with commas between. Each is kept as its digest, so
  * that comparing takes the same time whatever is offered. */
-struct buffer keys_collect(const struct server_settings *settings);
+bool keys_collect(struct buffer *keys, const struct server_settings *settings,
+                  struct failure *failure);
 
 /* With no keys, anyone is let in. A key comes as a bearer token, or as the password of Basic. */
 bool keys_admit(const struct buffer *keys, const struct buffer *authorization);

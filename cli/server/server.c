@@ -100,11 +100,12 @@ bool server_start(struct server *server, const struct settings *settings, struct
         .settings = &settings->server,
         .name = settings->server.name ? settings->server.name : settings->options.model,
         .started = time(NULL),
-        .keys = keys_collect(&settings->server),
         .base = event_base_new(),
         .connections = {&settings->server, routes_screen, routes_handle, on_change,
                         .context = server},
     };
+    if (!keys_collect(&server->keys, &settings->server, failure))
+        return false;
     if (!server->base || pipe2(server->orders, O_CLOEXEC) != 0)
         return fail_errno(failure, errno, "cannot start the server");
     server->order_event = heap_check(

@@ -79,6 +79,10 @@ const struct flag flags[] = {
      TEXT(server.log_level)},
     {"log-file", "FILE", "Append the log here, with times, and not to stderr", GROUP_SERVER,
      TEXT(server.log_path)},
+    {"log-file-size", "SIZE", "At which it becomes FILE.1, and a new one begins", GROUP_SERVER,
+     SIZE(server.log_rotation.most_bytes, 1)},
+    {"log-files", "N", "Old ones to keep. Default: 10", GROUP_SERVER, .kind = FLAG_COUNT,
+     AT(server.log_rotation.old_files), .min = 1, .max = 1000},
 
     {"tls-cert", "FILE", "Serve HTTPS with this certificate chain, in PEM", GROUP_TLS,
      TEXT(server.certificate_path)},

@@ -129,7 +129,8 @@ bool settings_parse(struct settings *settings, const struct command *command, ch
                    .max_body_bytes = 8 << 20,
                    .max_unread_bytes = 1 << 20,
                    .client_timeout_s = 30,
-                   .drain_timeout_s = 30},
+                   .drain_timeout_s = 30,
+                   .log_rotation.old_files = 10},
     };
     const char *operands[4] = {0}; /* the model, one more, the first in excess, and the end */
     size_t operand_count = 0;

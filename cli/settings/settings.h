@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/base/json.h"
+#include "cli/base/log_file.h"
 
 #define DEFAULT_MODEL "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -62,6 +63,7 @@ struct server_settings {
     double drain_timeout_s;
     const char *log_level;
     const char *log_path;
+    struct log_rotation log_rotation;
 
     const char *certificate_path;
     const char *key_path;

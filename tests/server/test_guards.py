@@ -52,6 +52,11 @@ def test_every_route_but_the_probes_needs_a_key(guarded):
         assert guarded.ask("/", None, {"Authorization": value}).status == 200
 
 
+def test_an_empty_key_does_not_leave_the_server_open(serve):
+    assert "none empty" in serve("--api-key", "", waits=False).ends(2).log
+    assert "is empty" in serve(variables={"TROUPE_API_KEY": ""}, waits=False).ends(2).log
+
+
 def nested(depth):
     return b"[" * depth + b"]" * depth
 

@@ -135,6 +135,24 @@ def test_the_log_has_a_line_for_each_request_and_nothing_of_the_clients(serve):
     assert "Secret" not in server.log and "hush" not in server.log
 
 
+def test_a_full_log_is_set_aside_and_the_oldest_goes(serve, tmp_path):
+    flags = ("--log-file", tmp_path / "log", "--log-file-size", 300, "--log-files", 2)
+    with socket.create_server(("127.0.0.1", 0)) as reserved:
+        port = reserved.getsockname()[1]
+    server = serve(*flags, "--port", port, waits=False)
+    wait_for(lambda: any("serving " in path.read_text() for path in tmp_path.iterdir()))
+    for number in range(30):
+        with socket.create_connection(("127.0.0.1", port)) as client:
+            client.sendall(b"GET /%d HTTP/1.0\r\n\r\n" % number)
+            rest_of(client)
+    server.stop()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["log", "log.1", "log.2"]
+    texts = [(tmp_path / name).read_text() for name in ("log.2", "log.1", "log")]
+    kept = [int(number) for number in re.findall(r"GET /(\d+) 404 .*\n", "".join(texts))]
+    assert max(map(len, texts)) <= 300 and 6 < len(kept) < 30
+    assert kept == list(range(30 - len(kept), 30))
+
+
 def test_a_thousand_streams_with_a_third_leaving_and_some_deaf(serve):
     server = serve(*crowd.FLAGS)
     expected = asyncio.run(crowd.texts_alone(server.port))

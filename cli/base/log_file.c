@@ -1,0 +1,81 @@
+/* Always: a line is written whole, to one file. If that cannot be renamed, it goes on growing. */
+#include "cli/base/log_file.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#include "cli/base/heap.h"
+
+struct log_file {
+    pthread_mutex_t lock;
+    const char *path;
+    struct log_rotation rotation;
+    FILE *file;
+};
+
+const char *log_level_name(troupe_log_level level)
+{
+    static const char *const names[] = {"error", "warning", "info", "debug"};
+    return names[level];
+}
+
+struct log_file *log_file_open(const char *path, struct log_rotation rotation,
+                               struct failure *failure)
+{
+    FILE *file = fopen(path, "ae");
+    if (!file) {
+        failure_format_errno(failure, errno, "%s", path);
+        return NULL;
+    }
+    struct log_file *log = heap_zeroed(1, sizeof *log);
+    *log = (struct log_file){PTHREAD_MUTEX_INITIALIZER, path, rotation, file};
+    return log;
+}
+
+/* A link such as /dev/stdout is not a file of ours, wherever it leads. */
+static bool is_full(const struct log_file *log, size_t more_bytes)
+{
+    struct stat status;
+    return log->rotation.most_bytes && lstat(log->path, &status) == 0 && S_ISREG(status.st_mode) &&
+           status.st_size > 0 && (uint64_t)status.st_size + more_bytes > log->rotation.most_bytes;
+}
+
+static bool file_age(const char *path, uint32_t age)
+{
+    SCOPED char *from = age ? heap_format("%s.%u", path, age) : heap_format("%s", path);
+    SCOPED char *to = heap_format("%s.%u", path, age + 1);
+    return rename(from, to) == 0 || errno == ENOENT;
+}
+
+static void rotate(struct log_file *log)
+{
+    for (uint32_t age = log->rotation.old_files; age-- > 0;) {
+        if (!file_age(log->path, age))
+            return;
+    }
+    FILE *fresh = fopen(log->path, "ae");
+    if (fresh) {
+        fclose(log->file);
+        log->file = fresh;
+    }
+}
+
+void log_file_write(struct log_file *log, troupe_log_level level, const char *message)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    char second[32];
+    strftime(second, sizeof second, "%FT%T", gmtime_r(&now.tv_sec, &(struct tm){0}));
+    SCOPED char *line = heap_format("%s.%03ldZ %s %s\n", second, now.tv_nsec / 1000000,
+                                    log_level_name(level), message);
+    pthread_mutex_lock(&log->lock);
+    if (is_full(log, strlen(line)))
+        rotate(log);
+    fputs(line, log->file);
+    fflush(log->file);
+    pthread_mutex_unlock(&log->lock);
+}
