@@ -76,7 +76,7 @@ static bool is_decided_by_plan(const struct flag *flag)
 static void leader_add(json_t *commands, const struct cluster *cluster)
 {
     const struct hostfile *hostfile = cluster->hostfile;
-    struct buffer line = line_start(cluster, "batch", 0, hostfile->hosts[0].slots);
+    struct buffer line = line_start(cluster, "serve", 0, hostfile->hosts[0].slots);
     if (hostfile->host_count > 1) {
         buffer_format(&line, " --tensor-parallel %u --listen",
                       cluster->settings->options.tensor_parallel);

@@ -201,6 +201,8 @@ def test_the_printed_commands_run(start, doctor, hosts, model, address, tmp_path
     flags = ["--devices", "cpu", "--device-memory", "1G", "--kv-memory", "1M", "--listen", address]
     report = doctor("it's here", *flags, *hosts("127.0.0.1\nlocalhost slots=2"))
     commands = [command for host in report["hosts"] for command in host["commands"]]
+    assert commands[0].startswith("troupe serve ")
+    commands[0] = commands[0].replace("serve", "batch", 1)  # which takes the same flags, and ends
     ranks = [start(*shlex.split(command)[1:]) for command in commands]
     out, err = ranks[0].communicate(b'{"prompt": "Hi", "max_tokens": 2}')
     assert json.loads(out)["usage"]["completion_tokens"] == 2

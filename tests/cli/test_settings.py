@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-COMMANDS = ["run", "batch", "tokenize", "worker", "doctor", "pull", "bench"]
+COMMANDS = ["run", "serve", "batch", "tokenize", "worker", "doctor", "pull", "bench"]
 MANUAL = Path(__file__).parents[2] / "docs" / "cli.md"
 
 
