@@ -67,6 +67,19 @@ static void handler_abandon(struct connection *c, const char *why)
     answer_log(c);
 }
 
+/* A bufferevent's own write timeout starts again if output is added just as it runs out, which on a
+ * busy stream is every time. */
+static void on_output_change(struct evbuffer *output, const struct evbuffer_cb_info *change,
+                             void *connection)
+{
+    struct connection *c = connection;
+    struct timeval patience = timeval_of(c->shared->settings->client_timeout_s);
+    if (evbuffer_get_length(output) == 0)
+        evtimer_del(c->stall_timer);
+    else if (change->orig_size == 0 || change->n_deleted > 0)
+        evtimer_add(c->stall_timer, &patience);
+}
+
 void connection_close(struct connection *c)
 {
     struct connections *shared = c->shared;
@@ -77,6 +90,8 @@ void connection_close(struct connection *c)
     LIST_REMOVE(c, link);
     shared->count--;
     event_free(c->timer);
+    event_free(c->stall_timer);
+    evbuffer_remove_cb(bufferevent_get_output(c->events), on_output_change, c);
     bufferevent_free(c->events);
     reading_end(c->reading);
     free(c->reading);
@@ -145,10 +160,15 @@ static void on_event(struct bufferevent *events, short what, void *connection)
         console_log(reason ? TROUPE_LOG_INFO : TROUPE_LOG_DEBUG, "%s failed at TLS: %s", c->peer,
                     reason ? reason : "it left");
     }
-    if (what & BEV_EVENT_TIMEOUT) {
-        handler_abandon(c, "dropped: it read nothing for --client-timeout");
-        c->state = CONNECTION_DROPPED;
-    }
+    connection_close(c);
+}
+
+static void on_stall(evutil_socket_t unused, short what, void *connection)
+{
+    (void)unused, (void)what;
+    struct connection *c = connection;
+    handler_abandon(c, "dropped: it read nothing for --client-timeout");
+    c->state = CONNECTION_DROPPED;
     connection_close(c);
 }
 
@@ -159,13 +179,13 @@ struct connection *connection_open(struct connections *shared, struct buffereven
     c->shared = shared;
     c->events = events;
     c->timer = heap_check(evtimer_new(bufferevent_get_base(events), on_timer, c));
+    c->stall_timer = heap_check(evtimer_new(bufferevent_get_base(events), on_stall, c));
     c->reading = heap_zeroed(1, sizeof *c->reading);
     snprintf(c->peer, sizeof c->peer, "%s", peer);
     LIST_INSERT_HEAD(&shared->all, c, link);
     shared->count++;
 
-    struct timeval patience = timeval_of(shared->settings->client_timeout_s);
-    bufferevent_set_timeouts(events, NULL, &patience);
+    heap_check(evbuffer_add_cb(bufferevent_get_output(events), on_output_change, c));
     bufferevent_setwatermark(events, EV_READ, 0, INPUT_MOST_BYTES);
     bufferevent_setcb(events, on_readable, on_flushed, on_event, c);
     bufferevent_enable(events, EV_READ | EV_WRITE);

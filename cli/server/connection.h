@@ -58,6 +58,7 @@ struct connection {
     struct connections *shared;
     struct bufferevent *events;
     struct event *timer;
+    struct event *stall_timer; /* runs while output waits, and none of it goes */
     char peer[64];
     bool is_in_excess; /* of --max-connections */
 

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import contextlib
 import json
+import socket
 import time
 
 import pytest
@@ -166,9 +167,21 @@ def test_a_full_queue_gets_429_and_a_disconnect_frees_it_in_any_state(serve, str
     server.get("/ready")
 
 
-@pytest.mark.parametrize("limit", [("--max-unread", "64K"), ("--client-timeout", "0.5")])
+@pytest.mark.parametrize("limit", [("--max-unread", "64K"), ("--client-timeout", "0.2")])
 def test_a_client_that_does_not_read_is_dropped(serve, limit):
-    server = serve("--max-unread", "1G", *limit)
+    server = serve("--max-unread", "8M", *limit)
     with asyncio.run(stream_open(server.port, ENDLESS | {"logprobs": 20}, window=2048)):
         server.says(f"499 .* dropped: .*{limit[0]}")
         server.reaches(queue_requests=0, kv_blocks_held=0, connections=1)
+
+
+def test_a_client_that_reads_slowly_is_kept(serve):
+    server = serve("--max-unread", "1G", "--client-timeout", 1)
+    body = ENDLESS | {"logprobs": 20, "max_tokens": 200}
+    with asyncio.run(stream_open(server.port, body, window=1 << 16)) as client:
+        client.setblocking(True)
+        received = b""
+        for _ in range(8):
+            time.sleep(0.2)
+            received += client.recv(1 << 17, socket.MSG_WAITALL)
+        assert chunks_parse(received + rest_of(client))[-1]["choices"][0]["finish_reason"]
