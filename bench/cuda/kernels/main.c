@@ -70,7 +70,7 @@ static void device_open(struct bench *bench, const char *folder, struct arena *a
     model.shape.layers = COPIES + 1; /* the last does less, and is not timed */
     struct device_config config = {
         .shape = model.shape,
-        .limits = {BLOCK_SIZE, MAX_CONTEXT, MAX_BATCH, MAX_ROWS, MAX_BATCH, 0},
+        .limits = {BLOCK_SIZE, MAX_CONTEXT, MAX_BATCH, MAX_ROWS, MAX_BATCH, 0, 0},
         .drawable_tokens = model.shape.vocabulary,
         .dtype = model.dtype == DTYPE_FLOAT16 ? DTYPE_FLOAT16 : DTYPE_BFLOAT16,
         .kernels = "auto",
