@@ -150,8 +150,11 @@ void server_stop(struct server *server)
         close(server->orders[0]);
         close(server->orders[1]);
     }
-    if (server->base)
+    if (server->base) {
+        /* A closed connection's bufferevent lives on until its deferred callbacks have run. */
+        event_base_loop(server->base, EVLOOP_NONBLOCK);
         event_base_free(server->base);
+    }
     buffer_free(&server->keys);
     *server = (struct server){0};
 }

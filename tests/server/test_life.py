@@ -70,6 +70,7 @@ def test_a_stream_outlives_a_rank(rank):
     expected = text_of(server.begin(COMPLETIONS, LONG).getresponse())
     response = server.begin(COMPLETIONS, LONG).getresponse()
     worker.signal(signal.SIGKILL)
+    worker.ends(-signal.SIGKILL)
     wait_for(lambda: probes(server) == ("recovering", 503))
     worker = rank(1)
     assert text_of(response) == expected
@@ -83,6 +84,7 @@ def test_health_fails_once_a_loss_is_final(rank):
     server.says("serving ")
     response = server.begin(COMPLETIONS, ENDLESS | {"stream": True}).getresponse()
     worker.signal(signal.SIGKILL)
+    worker.ends(-signal.SIGKILL)
     assert "rank 1" in chunks_parse(response.read())[-1]["error"]["message"]
     wait_for(lambda: probes(server) == (503, 503))
     assert "rank 1" in server.ask("/health").error(503)["message"]
