@@ -13,6 +13,8 @@ enum {
 
 static bool text_ends_with(const struct buffer *text, const char *ending)
 {
+    if (!text->bytes)
+        return false;
     size_t size = text->size;
     while (size > 0 && strchr(" \n", text->bytes[size - 1]))
         size--;

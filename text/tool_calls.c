@@ -19,7 +19,7 @@ struct span {
 static struct span inner_next(struct span outer, size_t *at)
 {
     struct json_scan scan = {.at = *at};
-    if (!json_scan_value(&scan, outer.bytes, outer.size - 1))
+    if (!outer.bytes || !json_scan_value(&scan, outer.bytes, outer.size - 1))
         return (struct span){0};
     size_t start = *at + strcspn(outer.bytes + *at, "\"[{");
     *at = scan.at;
