@@ -55,18 +55,18 @@ static struct claim *claim_add(struct claims *claims, struct sequence *sequence,
     return claim;
 }
 
-static void leavers_add(struct claims *claims)
+static void leavers_add(struct claims *claims, enum claim_kind kind)
 {
     struct sequence **link = &claims->roster->leaving;
     while (*link && claims->reservation.claim_count < claims->setting->limits.step.max_batch) {
         struct sequence *sequence = *link;
-        if (sequence->steps_in_flight > 0) {
+        bool has_slot = sequence->slot != SLOT_NONE;
+        if (sequence->steps_in_flight > 0 || has_slot != (kind == CLAIM_RELEASE)) {
             link = &sequence->next_leaving;
             continue;
         }
         *link = sequence->next_leaving;
-        bool has_slot = sequence->slot != SLOT_NONE;
-        claim_add(claims, sequence, has_slot ? CLAIM_RELEASE : CLAIM_DISCARD, 0);
+        claim_add(claims, sequence, kind, 0);
         if (has_slot)
             roster_vacate(claims->roster, sequence);
     }
@@ -99,7 +99,9 @@ struct reservation *claims_draft(struct claims *claims, struct step *step)
     claims->reservation.step = step;
     claims->reservation.needs_admission = waiting && junior && policy_displaces(waiting, junior);
 
-    leavers_add(claims);
+    /* Those with slots always fit, so device blocks never wait behind swap. */
+    leavers_add(claims, CLAIM_RELEASE);
+    leavers_add(claims, CLAIM_DISCARD);
     for (uint32_t i = 0; i < roster->running_count; i++) {
         struct sequence *sequence = roster->running[i];
         claim_add(claims, sequence, CLAIM_GROW, sequence->length + sequence->draws_in_flight);

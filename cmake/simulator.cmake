@@ -10,6 +10,8 @@ add_executable(simulator)
 target_link_libraries(simulator PRIVATE simulator_core)
 add_test(NAME simulator COMMAND simulator 5000)
 set_tests_properties(simulator PROPERTIES TIMEOUT 600)
+# Too rare for those seeds: a batch of swapped sequences ends along with one that runs.
+add_test(NAME simulator_crowded_exit COMMAND simulator 1 24538)
 
 # The altered file is linked ahead of the library, and so takes the place of the real one.
 function(plant_bug name file right wrong diagnosis)
