@@ -139,8 +139,7 @@ void router_balance(struct router *router)
 {
     struct replica *end = router->replicas + router->setting->limits.replicas;
     for (struct replica *from = router->replicas; from < end; from++) {
-        for (struct replica *to = router->replicas; to < end && from->roster.waiting.count > 0;
-             to++) {
+        for (struct replica *to = router->replicas; to < end && from->roster.live > 0; to++) {
             if (from->is_lost && !to->is_lost)
                 replica_evacuate(router, from);
             else if (replica_is_full(from))

@@ -10,8 +10,10 @@ add_executable(simulator)
 target_link_libraries(simulator PRIVATE simulator_core)
 add_test(NAME simulator COMMAND simulator 5000)
 set_tests_properties(simulator PROPERTIES TIMEOUT 600)
-# Too rare for those seeds: a batch of swapped sequences ends along with one that runs.
+# Too rare for those seeds: a batch of swapped sequences ends along with one that runs, and a
+# replica is lost when it has only later choices, none of which waits yet.
 add_test(NAME simulator_crowded_exit COMMAND simulator 1 24538)
+add_test(NAME simulator_lone_followers COMMAND simulator 1 71710)
 
 # The altered file is linked ahead of the library, and so takes the place of the real one.
 function(plant_bug name file right wrong diagnosis)
