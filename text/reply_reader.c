@@ -54,6 +54,11 @@ static enum match match_at(const struct reply_reader *r, size_t at, const char *
     return size == strlen(marker) ? MATCH_YES : is_end ? MATCH_NO : MATCH_MAYBE;
 }
 
+static bool byte_is_space(char byte)
+{
+    return byte != '\0' && strchr(SPACE, byte);
+}
+
 /* Moves out the text before a marker, or before what may become one, but for the space that ends
  * it. Returns where the marker ends, or 0 if it has not come. */
 static size_t text_move_until(struct reply_reader *r, const char *marker, bool is_end,
@@ -64,7 +69,7 @@ static size_t text_move_until(struct reply_reader *r, const char *marker, bool i
     while ((match = match_at(r, at, marker, is_end)) == MATCH_NO && at < r->held.size)
         at++;
     size_t size = at;
-    while (match != MATCH_NO && size > 0 && memchr(SPACE, r->held.bytes[size - 1], strlen(SPACE)))
+    while (match != MATCH_NO && size > 0 && byte_is_space(r->held.bytes[size - 1]))
         size--;
     held_move(r, size, to);
     return match == MATCH_YES ? at - size + strlen(marker) : 0;
