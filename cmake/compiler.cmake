@@ -18,7 +18,7 @@ if(TROUPE_WERROR)
 endif()
 if(TROUPE_SANITIZE)
     list(APPEND c_flags -fsanitize=${TROUPE_SANITIZE} -fno-sanitize-recover=all
-         -fno-omit-frame-pointer -g)
+         -fno-omit-frame-pointer -g1)
     add_link_options(-fsanitize=${TROUPE_SANITIZE})
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:${c_flags}>")

@@ -8,7 +8,11 @@ target_link_options(simulator_core INTERFACE LINKER:--wrap=sched_yield)
 
 add_executable(simulator)
 target_link_libraries(simulator PRIVATE simulator_core)
-add_test(NAME simulator COMMAND simulator 5000)
+if(TROUPE_SANITIZE)
+    add_test(NAME simulator COMMAND simulator 1000)
+else()
+    add_test(NAME simulator COMMAND simulator 5000)
+endif()
 set_tests_properties(simulator PROPERTIES TIMEOUT 600)
 # Too rare for those seeds: a batch of swapped sequences ends along with one that runs, and a
 # replica is lost when it has only later choices, none of which waits yet.

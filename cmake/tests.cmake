@@ -30,10 +30,15 @@ target_link_libraries(faulty_nccl PRIVATE troupe_runtime ${CMAKE_DL_LIBS})
 add_executable(gpu_host tests/ranks/pretend/host.c)
 target_link_libraries(gpu_host PRIVATE libtroupe ${CMAKE_DL_LIBS})
 
-# No fuzzer runs these, and each would take minutes to instrument.
+# Fully instrumented, these take minutes to compile and keep their vectors out of registers. No
+# fuzzer runs them. Under ASan their loads and stores are checked, and the portable set, which comes
+# from the same source, gets the remaining checks.
+file(GLOB wide_kernels kernels/cpu/simd_avx*.c)
 if(TROUPE_SANITIZE MATCHES fuzzer)
-    file(GLOB wide_kernels kernels/cpu/simd_avx*.c)
     set_source_files_properties(${wide_kernels} PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+elseif(TROUPE_SANITIZE)
+    set_source_files_properties(${wide_kernels} PROPERTIES
+        COMPILE_OPTIONS "-fno-sanitize=undefined;-fno-sanitize-address-use-after-scope")
 endif()
 # Without libFuzzer its targets are only compiled, which keeps them from rotting.
 file(GLOB fuzzers CONFIGURE_DEPENDS tests/fuzz/*.c)
