@@ -40,6 +40,11 @@ elseif(TROUPE_SANITIZE)
     set_source_files_properties(${wide_kernels} PROPERTIES
         COMPILE_OPTIONS "-fno-sanitize=undefined;-fno-sanitize-address-use-after-scope")
 endif()
+# The tests' own reference would take longer under a sanitizer than the kernels that it checks.
+if(TROUPE_SANITIZE)
+    set_source_files_properties(tests/kernels/reference.c PROPERTIES
+        COMPILE_OPTIONS -fno-sanitize=all)
+endif()
 # Without libFuzzer its targets are only compiled, which keeps them from rotting.
 file(GLOB fuzzers CONFIGURE_DEPENDS tests/fuzz/*.c)
 foreach(source ${fuzzers})
