@@ -35,6 +35,13 @@ def shape(tmp_path):
     return folder
 
 
+@pytest.fixture
+def slow_shape(shape):
+    """Its steps take milliseconds. Tokens that all come in one read give no rate of decoding."""
+    (shape / "config.json").write_text(json.dumps(TINY | {"hidden_size": 256, "vocab_size": 2**17}))
+    return shape
+
+
 def script(name, *arguments, status=0):
     command = [sys.executable, "-m", f"bench.{name}", *map(str, arguments)]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
@@ -71,9 +78,9 @@ def test_targets_give_up_on_a_run_that_takes_too_long(on_cpu, shape):
     assert "took over 0.1 s" in script("targets", *flags, *on_cpu, status=1).stdout
 
 
-def test_a_sweep_is_drawn_with_every_point_in_view(on_cpu, shape, tmp_path):
-    flags = ["--concurrency", 1, 4, "--input", 8, "--output", 8]
-    script("latency_curve", shape, tmp_path / "curve.json", *flags, *on_cpu)
+def test_a_sweep_is_drawn_with_every_point_in_view(on_cpu, slow_shape, tmp_path):
+    flags = ["--concurrency", 1, 4, "--input", 8, "--output", 32]
+    script("latency_curve", slow_shape, tmp_path / "curve.json", *flags, *on_cpu)
     svg = ElementTree.fromstring(script("draw_latency_curve", tmp_path / "curve.json").stdout)
     _, _, width, height = map(int, svg.get("viewBox").split())
     dots = [(float(dot.get("cx")), float(dot.get("cy"))) for dot in svg.findall("{*}circle")]
@@ -115,12 +122,11 @@ def test_the_attention_peer_times_prefill_and_decode(shape):
 
 
 @pytest.mark.slow
-def test_the_transformers_peer_is_printed_beside_troupe(troupe, shape, monkeypatch):
-    monkeypatch.setenv(
-        "TORCH_COMPILE_DISABLE", "1"
-    )  # which would take a minute, and a C++ compiler
+def test_the_transformers_peer_is_printed_beside_troupe(troupe, slow_shape, monkeypatch):
+    # Compiling would take a minute, and a C++ compiler.
+    monkeypatch.setenv("TORCH_COMPILE_DISABLE", "1")
     flags = ["--device", "cpu", "--input", 8, "--output", 32, "--prompt", 16, "--troupe", troupe]
-    output = script("peers.transformers_generate", shape, *flags).stdout
+    output = script("peers.transformers_generate", slow_shape, *flags).stdout
     assert len(re.findall(r"transformers [\d.]+, Troupe [\d.]+", output)) == 2
 
 
