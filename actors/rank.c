@@ -26,6 +26,8 @@ static bool device_open(struct rank *rank, struct error *error)
     if (!backend_find(&backend, rank->device_name, error) ||
         !model_slice(rank->model, rank->number, terms->ranks, error))
         return false;
+    if (terms->rounds_to_fp8)
+        model_round_to_fp8(rank->model);
     if (rank->has_own_process)
         backend_move_near(&backend, &rank->log);
     rank->collective.rank = rank->number;
@@ -38,6 +40,7 @@ static bool device_open(struct rank *rank, struct error *error)
         .drawable_tokens = terms->drawable_tokens,
         .dtype = terms->dtype,
         .dtype_is_auto = terms->dtype_is_auto,
+        .kv_is_fp8 = terms->kv_is_fp8,
         .kernels = terms->kernels,
         .threads = terms->threads,
         .allocator = rank->allocator,

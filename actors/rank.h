@@ -13,6 +13,8 @@ struct rank_terms {
     uint32_t drawable_tokens;
     uint32_t dtype;
     uint32_t dtype_is_auto;
+    uint32_t rounds_to_fp8;
+    uint32_t kv_is_fp8;
     char kernels[16];
     uint32_t transport;
     uint32_t sharers; /* the ranks among which its device's memory is shared out, itself included */

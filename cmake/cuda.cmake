@@ -2,7 +2,8 @@
 
 # The library refuses a module that was built against other versions of the headers they share.
 set(shared_headers include/troupe.h kernels/collective.h kernels/cuda/module.h kernels/device.h
-    kernels/dtype.h kernels/plan.h kernels/range.h kernels/window.h runtime/error.h runtime/log.h)
+    kernels/dtype.h kernels/plan.h kernels/quantized.h kernels/range.h kernels/window.h
+    runtime/error.h runtime/log.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${shared_headers})
 set(interface_hash "")
 foreach(header ${shared_headers})

@@ -129,6 +129,14 @@ typedef struct troupe_options {
     const char *chat_template; /* Jinja source, in place of the model's. It must parse */
     /* As in transformers, a message may spell control tokens, and so forge a turn. */
     bool trust_control_tokens;
+
+    /* "fp8" rounds the layers' matrices to 8 bits as they load. Default: "none". A checkpoint that
+     * is quantized already needs no option. */
+    const char *quantize;
+    const char *kv_dtype; /* "auto", which is the activations' format, or "fp8" */
+    /* The most tokens to guess from a sequence's own history and check in one step. It changes no
+     * output. Default: none */
+    uint32_t speculate;
 } troupe_options;
 
 /* Checks the options against the machine, loads the model and starts the actors. */

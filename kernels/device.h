@@ -12,6 +12,7 @@
 #include "kernels/collective.h"
 #include "kernels/dtype.h"
 #include "kernels/plan.h"
+#include "kernels/quantized.h"
 #include "kernels/window.h"
 #include "runtime/error.h"
 #include "runtime/log.h"
@@ -58,6 +59,7 @@ struct device_config {
     uint32_t drawable_tokens; /* ids from here up are padding that the tokenizer lacks */
     enum dtype dtype;         /* the format asked for, or else the checkpoint's */
     bool dtype_is_auto;       /* the device may pick another */
+    bool kv_is_fp8;           /* each token's key, and its value, has a scale for each KV head */
     const char *kernels;      /* as in troupe_options, never NULL */
     uint32_t threads;         /* 0 for the default */
     const troupe_allocator *allocator;
@@ -95,7 +97,9 @@ struct device_ceilings {
 
 /* A row-major matrix in host memory, at any alignment. A vector is one row.
  * With no `data`, element i is center + spread * draw_signed(seed, first + i), made on the device,
- * where i counts by the stride. */
+ * where i counts by the stride.
+ * A quantized one has no `data` either. It is a part of `quantized`, which is stride columns wide,
+ * and `dtype` is that of the model's other matrices. */
 struct tensor {
     const void *data; /* stays mapped until the device closes */
     enum dtype dtype;
@@ -107,11 +111,22 @@ struct tensor {
     /* For part of a larger matrix: that one's columns, and the elements before this one's first. */
     uint32_t stride;
     uint64_t first;
+    struct quantized quantized; /* zeroed unless it is */
 };
 
 static inline uint32_t tensor_stride(const struct tensor *tensor)
 {
     return tensor->stride ? tensor->stride : tensor->columns;
+}
+
+static inline uint32_t tensor_first_row(const struct tensor *tensor)
+{
+    return (uint32_t)(tensor->first / tensor_stride(tensor));
+}
+
+static inline uint32_t tensor_first_column(const struct tensor *tensor)
+{
+    return (uint32_t)(tensor->first % tensor_stride(tensor));
 }
 
 enum weight_kind {
@@ -121,11 +136,13 @@ enum weight_kind {
     WEIGHT_GATE_UP, /* two */
 };
 
-/* The parts of one weight, for the device to merge or lay out as it likes. */
+/* The parts of one weight, for the device to merge or lay out as it likes. This is all that a
+ * device learns of formats. Parts may differ in theirs. A table to embed by is never quantized. */
 struct weight_source {
     enum weight_kind kind;
     uint32_t part_count;
     bool has_bias;
+    bool rounds_to_fp8; /* no part is quantized, but each is to be, with a scale for each row */
     struct tensor parts[WEIGHT_MAX_PARTS];
     struct tensor biases[WEIGHT_MAX_PARTS];
 };

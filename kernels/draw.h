@@ -5,14 +5,10 @@
 #include <math.h>
 #include <stdint.h>
 
-#ifdef __CUDACC__
-#define DRAW_FUNCTION static inline __host__ __device__
-#else
-#define DRAW_FUNCTION static inline
-#endif
+#include "kernels/everywhere.h"
 
 /* The index-th output of the SplitMix64 stream that starts at `key`. */
-DRAW_FUNCTION uint64_t draw_bits(uint64_t key, uint64_t index)
+EVERYWHERE uint64_t draw_bits(uint64_t key, uint64_t index)
 {
     uint64_t bits = key + (index + 1) * UINT64_C(0x9E3779B97F4A7C15);
     bits = (bits ^ (bits >> 30)) * UINT64_C(0xBF58476D1CE4E5B9);
@@ -20,13 +16,13 @@ DRAW_FUNCTION uint64_t draw_bits(uint64_t key, uint64_t index)
     return bits ^ (bits >> 31);
 }
 
-DRAW_FUNCTION uint64_t draw_key(uint64_t seed, uint32_t choice, uint32_t position)
+EVERYWHERE uint64_t draw_key(uint64_t seed, uint32_t choice, uint32_t position)
 {
     return draw_bits(draw_bits(draw_bits(seed, 0), choice), position);
 }
 
 /* In (0, 1]. */
-DRAW_FUNCTION float draw_uniform(uint64_t key, uint32_t token)
+EVERYWHERE float draw_uniform(uint64_t key, uint32_t token)
 {
     return ((float)(uint32_t)(draw_bits(key, token) >> 32) + 0.5F) * 0x1p-32F;
 }
@@ -34,13 +30,13 @@ DRAW_FUNCTION float draw_uniform(uint64_t key, uint32_t token)
 /* Adding this to each logit and taking the largest draws from their softmax, with no sort or sum.
  * Large noise comes from a uniform near 0, where floats are dense, so rare tokens keep their odds.
  */
-DRAW_FUNCTION float draw_gumbel(uint64_t key, uint32_t token)
+EVERYWHERE float draw_gumbel(uint64_t key, uint32_t token)
 {
     return -logf(-log1pf(-fminf(draw_uniform(key, token), 0x1.fffffep-1F)));
 }
 
 /* Uniform in (-1, 1) and never 0, for random weights. */
-DRAW_FUNCTION float draw_signed(uint64_t key, uint64_t index)
+EVERYWHERE float draw_signed(uint64_t key, uint64_t index)
 {
     return ((float)(uint32_t)(draw_bits(key, index) >> 41) + 0.5F) * 0x1p-22F - 1.0F;
 }

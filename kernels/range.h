@@ -3,11 +3,7 @@
 
 #include <stdint.h>
 
-#ifdef __CUDACC__
-#define RANGE_FUNCTION static inline __host__ __device__
-#else
-#define RANGE_FUNCTION static inline
-#endif
+#include "kernels/everywhere.h"
 
 struct range {
     uint32_t first;
@@ -15,7 +11,7 @@ struct range {
 };
 
 /* One of so many nearly equal parts. */
-RANGE_FUNCTION struct range range_part(uint32_t total, uint32_t part, uint32_t parts)
+EVERYWHERE struct range range_part(uint32_t total, uint32_t part, uint32_t parts)
 {
     uint32_t first = (uint32_t)((uint64_t)total * part / parts);
     struct range range = {first, (uint32_t)((uint64_t)total * (part + 1) / parts) - first};

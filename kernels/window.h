@@ -3,13 +3,11 @@
 
 #include <stdint.h>
 
+#include "kernels/everywhere.h"
+
 #define WINDOW_WHOLE UINT32_MAX
 
-#ifdef __CUDACC__
-__host__ __device__
-#endif
-    static inline uint32_t
-    window_start(uint32_t position, uint32_t window)
+EVERYWHERE uint32_t window_start(uint32_t position, uint32_t window)
 {
     return position < window ? 0 : position + 1 - window;
 }

@@ -59,7 +59,7 @@ static bool shape_read(struct device_shape *shape, const struct family *family, 
     return heads_read(shape, family, file, error);
 }
 
-static bool dtype_read(enum dtype *dtype, const json_t *file, struct error *error)
+static bool config_dtype_read(enum dtype *dtype, const json_t *file, struct error *error)
 {
     const char *name = "float32";
     if (!setting_text(file, "torch_dtype", &name, error) ||
@@ -186,7 +186,7 @@ bool config_read(struct model_config *config, const char *folder, bool random_we
     /* Models older than generation_config.json keep its settings in config.json. */
     bool has_generation_file = file_exists(folder, "generation_config.json");
     bool is_read = config_parse(config, file, arena, error) &&
-                   (!random_weights || dtype_read(&config->dtype, file, error)) &&
+                   (!random_weights || config_dtype_read(&config->dtype, file, error)) &&
                    (has_generation_file || generation_sampling_read(config, file, error));
     json_decref(file);
     if (!is_read)

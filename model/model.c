@@ -143,6 +143,16 @@ struct fingerprint model_fingerprint(const struct model *model)
     return fingerprint_of(&model->config, model->sources);
 }
 
+void model_round_to_fp8(struct model *model)
+{
+    for (size_t i = MODEL_WEIGHTS; i < source_count(model); i++) {
+        struct weight_source *source = &model->sources[i];
+        source->rounds_to_fp8 = source->kind != WEIGHT_NORM;
+        for (uint32_t part = 0; part < source->part_count; part++)
+            source->rounds_to_fp8 &= source->parts[part].quantized.packing == PACKING_NONE;
+    }
+}
+
 bool model_slice(struct model *model, uint32_t rank, uint32_t ranks, struct error *error)
 {
     struct device_shape *shape = &model->config.shape;

@@ -72,6 +72,8 @@ struct model_size model_size(const struct model *model, const struct device_info
 struct model_flops model_flops(const struct model *model);
 struct fingerprint model_fingerprint(const struct model *model);
 
+/* Has every matrix of a layer that is not quantized already rounded to FP8 as it loads. */
+void model_round_to_fp8(struct model *model);
 /* Makes the model one rank's slice of itself: its shape, size and weights are then the slice's. */
 bool model_slice(struct model *model, uint32_t rank, uint32_t ranks, struct error *error);
 /* Loads every weight, and gives the forward pass over them, which lives as long as the model.

@@ -67,6 +67,15 @@ static bool words_check(const troupe_options *options, struct error *error)
         return error_invalid(error, "dtype",
                              "--dtype is \"%s\"; it must be auto, bfloat16, float16 or float32",
                              options->dtype);
+    const char *quantize = options->quantize;
+    if (quantize && !is(quantize, "none") && !is(quantize, "fp8"))
+        return error_invalid(error, "quantize",
+                             "--quantize is \"%s\"; it must be none or fp8. An AWQ or GPTQ "
+                             "checkpoint needs no option",
+                             quantize);
+    if (!is_auto(options->kv_dtype) && !is(options->kv_dtype, "fp8"))
+        return error_invalid(error, "kv_dtype", "--kv-dtype is \"%s\"; it must be auto or fp8",
+                             options->kv_dtype);
     const char *preempt = options->preempt;
     if (!is_auto(preempt) && !is(preempt, "recompute") && !is(preempt, "swap"))
         return error_invalid(error, "preempt",
@@ -211,6 +220,8 @@ struct rank_terms options_rank_terms(const troupe_options *options,
         .drawable_tokens = model->shape.vocabulary,
         .dtype = dtype,
         .dtype_is_auto = dtype_is_auto,
+        .rounds_to_fp8 = is(options->quantize, "fp8"),
+        .kv_is_fp8 = is(options->kv_dtype, "fp8"),
         .transport = TRANSPORT_HOST,
         .sharers = 1,
         .threads = options->threads,

@@ -5,12 +5,6 @@
 #include "kernels/plan.h"
 #include "kernels/window.h"
 
-#ifdef __CUDACC__
-#define STEP_FUNCTION static inline __host__ __device__
-#else
-#define STEP_FUNCTION static inline
-#endif
-
 enum {
     /* Every matrix and activation is padded with zeros to a multiple of this, in both directions
      * for weights, so that no kernel meets a ragged or unaligned row. */
@@ -34,7 +28,7 @@ enum {
 };
 
 /* The first key of the segment after the one that holds `key`. */
-STEP_FUNCTION uint32_t segment_end(uint32_t key)
+EVERYWHERE uint32_t segment_end(uint32_t key)
 {
     return (key | ((key < SEGMENT_LONG_START ? SEGMENT_SHORT_KEYS : SEGMENT_LONG_KEYS) - 1)) + 1;
 }

@@ -1,0 +1,51 @@
+/* FP8 in its E4M3 form: a sign, 4 bits of exponent and 3 of fraction, with no infinity.
+ * Every back end rounds a run of values in one way: code = fp8_round(value * (1 / scale)), where
+ * scale = fp8_scale(the largest magnitude in the run). The code then stands for its value * scale.
+ */
+#pragma once
+
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "kernels/everywhere.h"
+
+#define FP8_MAX 448.0F
+
+enum {
+    FP8_NAN = 0x7F, /* with either sign */
+};
+
+/* NaN if `largest` is not finite, so that no code can hide a fault. */
+EVERYWHERE float fp8_scale(float largest)
+{
+    return isfinite(largest) ? fmaxf(largest, 0x1p-100F) / FP8_MAX : NAN;
+}
+
+/* To the nearest, ties to even, and no further than FP8_MAX. */
+EVERYWHERE uint8_t fp8_round(float value)
+{
+    if (isnan(value))
+        return FP8_NAN;
+    uint32_t sign = signbit(value) ? 0x80 : 0;
+    float magnitude = fminf(fabsf(value), FP8_MAX);
+    if (magnitude < 0x1p-6F)
+        return (uint8_t)(sign | (uint32_t)rintf(magnitude * 0x1p9F));
+    uint32_t bits;
+    memcpy(&bits, &magnitude, sizeof bits);
+    bits += 0x7FFFF + (bits >> 20 & 1);
+    return (uint8_t)(sign | ((bits >> 20) - ((127 - 7) << 3)));
+}
+
+EVERYWHERE float fp8_value(uint8_t code)
+{
+    uint32_t magnitude = code & 0x7F;
+    uint32_t bits = (magnitude + ((127 - 7) << 3)) << 20;
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    if (magnitude < 8)
+        value = (float)magnitude * 0x1p-9F;
+    if (magnitude == FP8_NAN)
+        value = NAN;
+    return code & 0x80 ? -value : value;
+}

@@ -1,0 +1,109 @@
+/* Quantized matrices as checkpoints store them, and the one definition of what they hold:
+ *
+ *     FP8:    weight = fp8_value(code) * scale
+ *     4 bits: weight = (code - zero) * scale
+ *
+ * These functions read one number at a time, at any alignment. They serve a back end at load, when
+ * it lays the matrix out for its own kernels. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "kernels/draw.h"
+#include "kernels/dtype.h"
+#include "kernels/fp8.h"
+
+/* A row is an output, and a column an input. */
+enum packing {
+    PACKING_NONE,
+    PACKING_FP8,  /* codes [row][column], scales [row / group_rows][group] */
+    PACKING_AWQ,  /* codes [column][row], zeros and scales [group][row] */
+    PACKING_GPTQ, /* codes [column / 8][row][column % 8], zeros and scales [group][row] */
+};
+
+/* A whole stored matrix. With no `codes` it is a random one in 4 bits, evenly within `spread`. */
+struct quantized {
+    enum packing packing;
+    uint32_t rows;
+    uint32_t columns;
+    uint32_t group_rows;    /* that share a scale: 1 in 4 bits. The last group may be short */
+    uint32_t group_columns; /* likewise */
+    const uint8_t *codes;
+    const uint8_t *zeros; /* in 4 bits */
+    const uint8_t *scales;
+    enum dtype scale_dtype;
+    /* GPTQ's activation order: each column's group as an int32, all in range. NULL if in order. */
+    const uint8_t *groups;
+    uint32_t zero_offset; /* to add to a stored zero, modulo 16: 1 in GPTQ's first format */
+    uint64_t seed;
+    float spread;
+};
+
+EVERYWHERE bool packing_is_4_bit(enum packing packing)
+{
+    return packing == PACKING_AWQ || packing == PACKING_GPTQ;
+}
+
+EVERYWHERE uint32_t quantized_group_count(const struct quantized *q)
+{
+    return (q->columns - 1) / q->group_columns + 1;
+}
+
+EVERYWHERE uint64_t quantized_scale_count(const struct quantized *q)
+{
+    return (uint64_t)((q->rows - 1) / q->group_rows + 1) * quantized_group_count(q);
+}
+
+EVERYWHERE uint32_t quantized_group(const struct quantized *q, uint32_t column)
+{
+    uint32_t group = column / q->group_columns;
+    if (q->groups)
+        memcpy(&group, q->groups + (size_t)column * sizeof group, sizeof group);
+    return group;
+}
+
+/* The low half of a byte comes first. Of each eight neighbours, AWQ puts the even ones first. */
+EVERYWHERE uint32_t quantized_nibble(const struct quantized *q, const uint8_t *bytes, uint64_t at)
+{
+    if (q->packing == PACKING_AWQ)
+        at = at / 8 * 8 + at % 2 * 4 + at % 8 / 2;
+    return bytes[at / 2] >> (at % 2 * 4) & 15;
+}
+
+EVERYWHERE uint32_t quantized_code(const struct quantized *q, uint32_t row, uint32_t column)
+{
+    if (!q->codes)
+        return 1 + (uint32_t)(draw_bits(q->seed, (uint64_t)row * q->columns + column) >> 32) % 15;
+    if (q->packing == PACKING_FP8)
+        return q->codes[(uint64_t)row * q->columns + column];
+    if (q->packing == PACKING_AWQ)
+        return quantized_nibble(q, q->codes, (uint64_t)column * q->rows + row);
+    return quantized_nibble(q, q->codes, ((uint64_t)(column / 8) * q->rows + row) * 8 + column % 8);
+}
+
+/* In 4 bits. From 0 to 15. */
+EVERYWHERE uint32_t quantized_zero(const struct quantized *q, uint32_t row, uint32_t group)
+{
+    if (!q->codes)
+        return 8;
+    return (quantized_nibble(q, q->zeros, (uint64_t)group * q->rows + row) + q->zero_offset) % 16;
+}
+
+EVERYWHERE float quantized_scale(const struct quantized *q, uint32_t row, uint32_t group)
+{
+    if (!q->codes)
+        return q->spread / 7.5F;
+    uint64_t at = q->packing == PACKING_FP8
+                      ? (uint64_t)(row / q->group_rows) * quantized_group_count(q) + group
+                      : (uint64_t)group * q->rows + row;
+    return dtype_read(q->scale_dtype, q->scales, at);
+}
+
+EVERYWHERE float quantized_weight(const struct quantized *q, uint32_t row, uint32_t column)
+{
+    uint32_t group = quantized_group(q, column);
+    uint32_t code = quantized_code(q, row, column);
+    float value = q->packing == PACKING_FP8 ? fp8_value((uint8_t)code)
+                                            : (float)code - (float)quantized_zero(q, row, group);
+    return value * quantized_scale(q, row, group);
+}
