@@ -6,6 +6,7 @@
 
 #include "model/family.h"
 #include "model/generation.h"
+#include "model/quantization.h"
 #include "model/rope.h"
 #include "model/setting.h"
 #include "model/windows.h"
@@ -73,16 +74,12 @@ static bool config_dtype_read(enum dtype *dtype, const json_t *file, struct erro
                      name);
 }
 
-static bool quantization_refuse(const json_t *file, struct error *error)
+static bool quantization_config_read(struct model_config *config, const json_t *file,
+                                     struct error *error)
 {
-    const json_t *quantization = setting_find(file, "quantization_config");
-    if (!quantization)
-        return true;
-    const char *method = json_string_value(json_object_get(quantization, "quant_method"));
-    return error_set(error, TROUPE_UNSUPPORTED,
-                     "quantization_config (%.80s) is not supported. Use the model's unquantized "
-                     "release, in bfloat16, float16 or float32",
-                     method ? method : "with no quant_method");
+    const json_t *settings = setting_find(file, "quantization_config");
+    return !settings || quantization_read(&config->quantization, settings, NULL, error) ||
+           error_wrap(error, "quantization_config");
 }
 
 static bool activation_check(const json_t *file, struct error *error)
@@ -149,8 +146,9 @@ static bool config_parse(struct model_config *config, const json_t *file, struct
                          struct error *error)
 {
     const struct family *family = family_find(file, error);
-    if (!family || !quantization_refuse(file, error) || !activation_check(file, error) ||
-        !variants_refuse(file, error) || !shape_read(&config->shape, family, file, error) ||
+    if (!family || !quantization_config_read(config, file, error) ||
+        !activation_check(file, error) || !variants_refuse(file, error) ||
+        !shape_read(&config->shape, family, file, error) ||
         !features_read(config, family, file, error) ||
         !end_tokens_read(config, family, file, error))
         return false;
@@ -176,6 +174,19 @@ static bool generation_file_read(struct model_config *config, const char *folder
     return is_read || error_in_file(folder, "generation_config.json", error);
 }
 
+static bool side_file_read(struct model_config *config, const char *folder, struct error *error)
+{
+    const char *name = quantization_side_file(folder);
+    if (!name)
+        return true;
+    json_t *file = json_file_load(folder, name, error);
+    if (!file)
+        return false;
+    bool is_read = quantization_read(&config->quantization, file, name, error);
+    json_decref(file);
+    return is_read || error_in_file(folder, name, error);
+}
+
 bool config_read(struct model_config *config, const char *folder, bool random_weights,
                  struct arena *arena, struct error *error)
 {
@@ -191,5 +202,7 @@ bool config_read(struct model_config *config, const char *folder, bool random_we
     json_decref(file);
     if (!is_read)
         return error_in_file(folder, "config.json", error);
+    if (config->quantization.packing == PACKING_NONE && !side_file_read(config, folder, error))
+        return false;
     return !has_generation_file || generation_file_read(config, folder, error);
 }

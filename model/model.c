@@ -4,6 +4,7 @@
 #include "model/config.h"
 #include "model/fingerprint.h"
 #include "model/layout.h"
+#include "model/size.h"
 #include "model/slice.h"
 #include "model/weights.h"
 
@@ -90,25 +91,6 @@ void model_close(struct model *model)
 const struct model_config *model_config(const struct model *model)
 {
     return &model->config;
-}
-
-static void tensor_size_add(struct model_size *size, const struct tensor *tensor,
-                            const struct device_info *device)
-{
-    uint64_t parameters = (uint64_t)tensor->rows * tensor->columns;
-    bool is_mapped = device->maps_weights && tensor->data;
-    size->parameters += parameters;
-    size->bytes += parameters * dtype_bytes(is_mapped ? tensor->dtype : device->dtype);
-}
-
-static void source_size_add(struct model_size *size, const struct weight_source *source,
-                            const struct device_info *device)
-{
-    for (uint32_t i = 0; i < source->part_count; i++) {
-        tensor_size_add(size, &source->parts[i], device);
-        if (source->has_bias)
-            tensor_size_add(size, &source->biases[i], device);
-    }
 }
 
 struct model_size model_size(const struct model *model, const struct device_info *device)

@@ -8,12 +8,22 @@ enum {
     MODEL_MAX_CONTEXT = 1 << 24, /* beyond this a float32 cannot tell positions apart */
 };
 
+/* What a checkpoint's settings say of its quantized matrices. Its tensors say which those are. */
+struct quantization {
+    enum packing packing;
+    uint32_t
+        group_rows; /* that share a scale, like the next; 0 for all, or if the scales show it */
+    uint32_t group_columns;
+    uint32_t zero_offset;
+};
+
 /* config.json and generation_config.json. */
 struct model_config {
     const char *architecture;
     struct device_shape shape;
     uint32_t max_context;
-    enum dtype dtype; /* the checkpoint's; for random weights, the one that config.json names */
+    enum dtype dtype; /* of what is not quantized; for random weights, as config.json names it */
+    struct quantization quantization;
     bool tied_head;
     bool qkv_bias;
     bool output_bias;

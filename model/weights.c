@@ -79,6 +79,28 @@ static bool source_fill(struct weight_source *source, struct lister *lister,
     return true;
 }
 
+/* Quantizers leave the tables alone, so this is for a layer's weights. */
+static void random_quantize(struct weight_source *source, const struct quantization *quantization)
+{
+    if (source->kind == WEIGHT_NORM)
+        return;
+    source->rounds_to_fp8 = quantization->packing == PACKING_FP8;
+    for (uint32_t i = 0; packing_is_4_bit(quantization->packing) && i < source->part_count; i++) {
+        struct tensor *part = &source->parts[i];
+        uint32_t group = quantization->group_columns;
+        part->quantized = (struct quantized){
+            .packing = quantization->packing,
+            .rows = part->rows,
+            .columns = part->columns,
+            .group_rows = 1,
+            .group_columns = group && group < part->columns ? group : part->columns,
+            .scale_dtype = part->dtype,
+            .seed = part->seed,
+            .spread = part->spread,
+        };
+    }
+}
+
 static bool layer_list(struct weight_source *sources, struct lister *lister, uint32_t layer,
                        struct error *error)
 {
@@ -110,6 +132,8 @@ static bool layer_list(struct weight_source *sources, struct lister *lister, uin
         bool is_absent = !config->head_norms && (i == LAYER_QUERY_NORM || i == LAYER_KEY_NORM);
         if (!is_absent && !source_fill(&sources[i], lister, &recipes[i], error))
             return false;
+        if (!lister->checkpoint)
+            random_quantize(&sources[i], &config->quantization);
     }
     return true;
 }

@@ -136,7 +136,7 @@ Test(config, other_mathematics_is_refused_by_name)
          "config.json*GPT2LMHeadModel*LlamaForCausalLM, MistralForCausalLM, Qwen2ForCausalLM"},
         {"'architectures': ['LlamaForSequenceClassification']", "LlamaForSequenceClassification"},
         {"'model_type': 'granite'", "granite"},
-        {"'quantization_config': {'quant_method': 'gptq'}", "quantization_config*gptq*unquantized"},
+        {"'quantization_config': {'quant_method': 'hqq'}", "quantization_config*hqq*unquantized"},
         {"'hidden_act': 'gelu'", "hidden_act*gelu"},
         {"'rope_parameters': {'rope_type': 'longrope'}", "rope_parameters*longrope"},
         {"'rope_parameters': {'full_attention': {}}", "rope_parameters for each type"},
@@ -261,8 +261,8 @@ Test(config, real_configs_imply_the_published_parameter_counts)
         cr_assert_eq(model_size(model, &device).parameters, reals[i].parameters, "%s",
                      reals[i].name);
     }
-    real_config_copy("fp8-llama-3.1-405b.json");
-    expect_refused(true, TROUPE_UNSUPPORTED, "quantization_config");
+    real_config_copy("gptq-genz-70b.json");
+    expect_refused(true, TROUPE_UNSUPPORTED, "quantization_config*3 bits");
     real_config_copy("qwen3-30b-a3b.json");
     expect_refused(true, TROUPE_UNSUPPORTED, "Qwen3MoeForCausalLM");
     real_config_copy("mixtral-8x7b.json");

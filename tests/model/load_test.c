@@ -168,6 +168,28 @@ Test(load, random_weights_are_distinct_and_keep_the_variance_of_activations)
     cr_assert(fabs(residual_variance - 1) < 1e-5);
 }
 
+Test(load, random_weights_take_the_format_that_the_config_names)
+{
+    opening_create((struct tiny_model){.layers = 1});
+    opening_patch("config.json",
+                  "'quantization_config': {'quant_method': 'awq', 'group_size': 16}");
+    expect_opened(true);
+    cr_assert(load(model, 256, (struct progress){0}), "%s", error.message);
+    const struct tensor *up = &recorder.weights[7].source.parts[1];
+    cr_assert(up->quantized.packing == PACKING_AWQ && !up->quantized.codes);
+    cr_assert(up->quantized.rows == 48 && quantized_group_count(&up->quantized) == 2);
+    cr_assert(up->quantized.seed == up->seed && up->quantized.spread == up->spread);
+    cr_assert_eq(recorder.weights[2].source.parts[0].quantized.packing, PACKING_NONE, "the head");
+
+    opening_patch("config.json", "'quantization_config': {'quant_method': 'fp8'}");
+    expect_opened(true);
+    cr_assert(load(model, 256, (struct progress){0}), "%s", error.message);
+    for (size_t i = 0; i < recorder.weight_count; i++) {
+        const struct weight_source *source = &recorder.weights[i].source;
+        cr_assert_eq(source->rounds_to_fp8, i >= 3 && source->kind != WEIGHT_NORM);
+    }
+}
+
 struct watcher {
     unsigned calls;
     unsigned cancel_at;

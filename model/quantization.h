@@ -1,0 +1,15 @@
+/* How a checkpoint says that its matrices are quantized. */
+#pragma once
+
+#include <jansson.h>
+
+#include "model/model.h"
+
+#define QUANTIZATION_ADVICE \
+    "Use the model's unquantized release, or one in FP8 (E4M3) or in 4-bit AWQ (GEMM) or GPTQ"
+
+/* The file beside config.json in which an old GPTQ or AWQ checkpoint has its settings, or NULL. */
+const char *quantization_side_file(const char *folder);
+/* Reads a quantization_config, or a side file's object. `side_file` is that file's name or NULL. */
+bool quantization_read(struct quantization *quantization, const json_t *settings,
+                       const char *side_file, struct error *error);
