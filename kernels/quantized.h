@@ -34,10 +34,16 @@ struct quantized {
     enum dtype scale_dtype;
     /* GPTQ's activation order: each column's group as an int32, all in range. NULL if in order. */
     const uint8_t *groups;
-    uint32_t zero_offset; /* to add to a stored zero, modulo 16: 1 in GPTQ's first format */
+    uint32_t zero_offset; /* that was taken from each zero: 1 in GPTQ's first format */
     uint64_t seed;
     float spread;
 };
+
+static inline const char *packing_name(enum packing packing)
+{
+    static const char *const names[] = {"none", "fp8", "awq", "gptq"};
+    return names[packing];
+}
 
 EVERYWHERE bool packing_is_4_bit(enum packing packing)
 {
@@ -81,12 +87,17 @@ EVERYWHERE uint32_t quantized_code(const struct quantized *q, uint32_t row, uint
     return quantized_nibble(q, q->codes, ((uint64_t)(column / 8) * q->rows + row) * 8 + column % 8);
 }
 
-/* In 4 bits. From 0 to 15. */
+/* In 4 bits. From 0 to 15. GPTQModel takes the offset from a whole word of eight zeros at once, so
+ * that a zero of 0 borrows from its neighbour. It is therefore given back in the same way. */
 EVERYWHERE uint32_t quantized_zero(const struct quantized *q, uint32_t row, uint32_t group)
 {
     if (!q->codes)
         return 8;
-    return (quantized_nibble(q, q->zeros, (uint64_t)group * q->rows + row) + q->zero_offset) % 16;
+    uint64_t at = (uint64_t)group * q->rows + row;
+    uint32_t word;
+    memcpy(&word, q->zeros + at / 8 * sizeof word, sizeof word);
+    word += q->zero_offset * 0x11111111;
+    return quantized_nibble(q, (const uint8_t *)&word, at % 8);
 }
 
 EVERYWHERE float quantized_scale(const struct quantized *q, uint32_t row, uint32_t group)
