@@ -19,15 +19,18 @@ static void doorbell_wake(void *doorbell)
     doorbell_ring(doorbell);
 }
 
+bool rank_model_fit(struct rank *rank, struct error *error)
+{
+    return model_slice(rank->model, rank->number, rank->terms.ranks, error) &&
+           (!rank->terms.rounds_to_fp8 || model_round_to_fp8(rank->model, error));
+}
+
 static bool device_open(struct rank *rank, struct error *error)
 {
     const struct rank_terms *terms = &rank->terms;
     struct backend backend;
-    if (!backend_find(&backend, rank->device_name, error) ||
-        !model_slice(rank->model, rank->number, terms->ranks, error))
+    if (!backend_find(&backend, rank->device_name, error) || !rank_model_fit(rank, error))
         return false;
-    if (terms->rounds_to_fp8)
-        model_round_to_fp8(rank->model);
     if (rank->has_own_process)
         backend_move_near(&backend, &rank->log);
     rank->collective.rank = rank->number;
@@ -120,8 +123,9 @@ static struct budget budget_now(const struct rank *rank)
 static bool weights_load(struct rank *rank, struct error *error)
 {
     struct budget budget = budget_now(rank);
-    uint64_t bytes = model_size(rank->model, &rank->device->info).bytes;
-    return budget_check_weights(&budget, bytes, error) &&
+    struct model_size size = model_size(rank->model, &rank->device->info);
+    return budget_check_weights(&budget, size.bytes + size.scratch_bytes,
+                                size.rounded_bytes + size.scratch_bytes, error) &&
            model_load(rank->model, rank->device, rank->progress, &rank->forward, error);
 }
 

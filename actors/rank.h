@@ -45,6 +45,8 @@ struct rank {
     struct rank_report report;
 };
 
+/* Slices and rounds the model as the terms say. PHASE_OPEN does it for a rank with a device. */
+bool rank_model_fit(struct rank *rank, struct error *error);
 /* Work that is done already is not done again. Only PHASE_START reads `pool`. NULL on failure. */
 const struct rank_report *rank_prepare(struct rank *rank, enum phase phase, struct pool_size pool,
                                        struct error *error);

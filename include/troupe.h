@@ -462,6 +462,10 @@ typedef struct troupe_info {
     uint32_t ranks;         /* in each. `device` names the first, and sizes are summed over them */
     const char *collective; /* "nccl", "host", or "none" for a lone rank */
     const char *collective_settings; /* that NCCL needed, such as "NCCL_P2P_DISABLE=1", or "" */
+
+    /* "none", "fp8", "awq" or "gptq". Then `dtype` is that of the weights that are left. */
+    const char *quantization;
+    const char *kv_dtype; /* "fp8", or the activations' format, which on a CPU is "float32" */
 } troupe_info;
 
 /* What was loaded, with every default resolved. It belongs to the engine. */

@@ -37,10 +37,18 @@ static bool room_check(const struct budget *budget, double fraction, const char 
                      remedy);
 }
 
-bool budget_check_weights(const struct budget *budget, uint64_t weight_bytes, struct error *error)
+bool budget_check_weights(const struct budget *budget, uint64_t weight_bytes,
+                          uint64_t rounded_bytes, struct error *error)
 {
-    return room_check(budget, fraction_of(budget), "the model", weight_bytes,
-                      "Use a smaller model or a device with more memory.", error);
+    double fraction = fraction_of(budget);
+    if (room_check(budget, fraction, "the model", weight_bytes,
+                   "Use a smaller model or a device with more memory.", error))
+        return true;
+    if (rounded_bytes > room_bytes(budget, fraction))
+        return false;
+    struct error shortage = *error;
+    return error_set(error, shortage.status, "%s Or give --quantize fp8, with which it needs %s.",
+                     shortage.message, byte_size(rounded_bytes).text);
 }
 
 static uint64_t default_blocks(const struct budget *budget, const struct pool_wish *wish)

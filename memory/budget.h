@@ -19,8 +19,9 @@ struct pool_wish {
     uint32_t max_batch;
 };
 
-/* Before loading. */
-bool budget_check_weights(const struct budget *budget, uint64_t weight_bytes, struct error *error);
+/* Before loading. `rounded_bytes` is what they would take with --quantize fp8. */
+bool budget_check_weights(const struct budget *budget, uint64_t weight_bytes,
+                          uint64_t rounded_bytes, struct error *error);
 /* After loading. */
 bool budget_size_pool(const struct budget *budget, const struct pool_wish *wish, uint32_t *blocks,
                       struct error *error);

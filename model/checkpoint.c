@@ -113,8 +113,15 @@ bool checkpoint_has(const struct checkpoint *checkpoint, const char *name)
     return shard && safetensors_has(&shard->file, name);
 }
 
-bool checkpoint_get(const struct checkpoint *checkpoint, const char *name, struct extent extent,
-                    struct tensor *tensor, struct error *error)
+bool checkpoint_has_shape(const struct checkpoint *checkpoint, const char *name,
+                          struct extent extent)
+{
+    const struct shard *shard = shard_of(checkpoint, name);
+    return shard && safetensors_has_shape(&shard->file, name, extent);
+}
+
+bool checkpoint_get(const struct checkpoint *checkpoint, const char *name, enum element element,
+                    struct extent extent, struct tensor *tensor, struct error *error)
 {
     const struct shard *shard = shard_of(checkpoint, name);
     if (!shard || !safetensors_has(&shard->file, name))
@@ -122,7 +129,7 @@ bool checkpoint_get(const struct checkpoint *checkpoint, const char *name, struc
                   "there is no tensor %s, which config.json implies. Take all the files from the "
                   "same model",
                   name);
-    else if (safetensors_get(&shard->file, name, extent, tensor, error))
+    else if (safetensors_get(&shard->file, name, element, extent, tensor, error))
         return true;
 
     struct path path;

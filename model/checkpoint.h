@@ -23,6 +23,8 @@ bool checkpoint_open(struct checkpoint *checkpoint, const char *folder, struct a
 void checkpoint_close(struct checkpoint *checkpoint);
 
 bool checkpoint_has(const struct checkpoint *checkpoint, const char *name);
-/* Sets the tensor's data and dtype, if it is there, and floating point in this shape. */
-bool checkpoint_get(const struct checkpoint *checkpoint, const char *name, struct extent extent,
-                    struct tensor *tensor, struct error *error);
+bool checkpoint_has_shape(const struct checkpoint *checkpoint, const char *name,
+                          struct extent extent);
+/* As safetensors_get, but the tensor may be missing. */
+bool checkpoint_get(const struct checkpoint *checkpoint, const char *name, enum element element,
+                    struct extent extent, struct tensor *tensor, struct error *error);

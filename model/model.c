@@ -93,11 +93,23 @@ const struct model_config *model_config(const struct model *model)
     return &model->config;
 }
 
+static bool is_layer_matrix(const struct model *model, size_t index)
+{
+    return index >= MODEL_WEIGHTS && model->sources[index].kind != WEIGHT_NORM;
+}
+
 struct model_size model_size(const struct model *model, const struct device_info *device)
 {
     struct model_size size = {0};
-    for (size_t i = 0; i < source_count(model); i++)
-        source_size_add(&size, &model->sources[i], device);
+    struct model_size rounded = {0};
+    bool can_round = model_packing(model) == PACKING_NONE;
+    for (size_t i = 0; i < source_count(model); i++) {
+        struct weight_source source = model->sources[i];
+        source_size_add(&size, &source, device);
+        source.rounds_to_fp8 |= can_round && is_layer_matrix(model, i);
+        source_size_add(&rounded, &source, device);
+    }
+    size.rounded_bytes = rounded.bytes;
     struct model_size looked_up = {0};
     if (!model->config.tied_head)
         source_size_add(&looked_up, &model->sources[MODEL_EMBEDDING], device);
@@ -125,14 +137,30 @@ struct fingerprint model_fingerprint(const struct model *model)
     return fingerprint_of(&model->config, model->sources);
 }
 
-void model_round_to_fp8(struct model *model)
+enum packing model_packing(const struct model *model)
 {
-    for (size_t i = MODEL_WEIGHTS; i < source_count(model); i++) {
-        struct weight_source *source = &model->sources[i];
-        source->rounds_to_fp8 = source->kind != WEIGHT_NORM;
+    for (size_t i = 0; i < source_count(model); i++) {
+        const struct weight_source *source = &model->sources[i];
+        if (source->rounds_to_fp8)
+            return PACKING_FP8;
         for (uint32_t part = 0; part < source->part_count; part++)
-            source->rounds_to_fp8 &= source->parts[part].quantized.packing == PACKING_NONE;
+            if (source->parts[part].quantized.packing != PACKING_NONE)
+                return source->parts[part].quantized.packing;
     }
+    return PACKING_NONE;
+}
+
+bool model_round_to_fp8(struct model *model, struct error *error)
+{
+    enum packing packing = model_packing(model);
+    if (packing_is_4_bit(packing))
+        return error_invalid(error, "quantize",
+                             "--quantize fp8 is for unquantized weights, but this model's are in 4 "
+                             "bits already (%s). Leave it out",
+                             packing_name(packing));
+    for (size_t i = 0; packing == PACKING_NONE && i < source_count(model); i++)
+        model->sources[i].rounds_to_fp8 = is_layer_matrix(model, i);
+    return true;
 }
 
 bool model_slice(struct model *model, uint32_t rank, uint32_t ranks, struct error *error)

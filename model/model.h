@@ -11,10 +11,10 @@ enum {
 /* What a checkpoint's settings say of its quantized matrices. Its tensors say which those are. */
 struct quantization {
     enum packing packing;
-    uint32_t
-        group_rows; /* that share a scale, like the next; 0 for all, or if the scales show it */
+    uint32_t group_rows; /* that share a scale, like the next; 0 for all */
     uint32_t group_columns;
     uint32_t zero_offset;
+    bool is_reordered; /* GPTQ's activation order, so g_idx cannot be left out */
 };
 
 /* config.json and generation_config.json. */
@@ -46,6 +46,8 @@ struct model_size {
     uint64_t bytes;
     uint64_t step_parameters; /* those that one step multiplies by: all but an untied embedding */
     uint64_t step_bytes;
+    uint64_t scratch_bytes; /* beside `bytes`: where the device unpacks one matrix at a time */
+    uint64_t rounded_bytes; /* what `bytes` would be after model_round_to_fp8 */
 };
 
 /* As in troupe_info. Only matrix products count. */
@@ -81,9 +83,12 @@ const struct model_config *model_config(const struct model *model);
 struct model_size model_size(const struct model *model, const struct device_info *device);
 struct model_flops model_flops(const struct model *model);
 struct fingerprint model_fingerprint(const struct model *model);
+/* Of its quantized matrices, those to be rounded included. */
+enum packing model_packing(const struct model *model);
 
-/* Has every matrix of a layer that is not quantized already rounded to FP8 as it loads. */
-void model_round_to_fp8(struct model *model);
+/* Has the layers' matrices rounded to FP8 as they load. A model that is in FP8 already stays as it
+ * is, with whatever its publisher left wider, and one in 4 bits is refused. */
+bool model_round_to_fp8(struct model *model, struct error *error);
 /* Makes the model one rank's slice of itself: its shape, size and weights are then the slice's. */
 bool model_slice(struct model *model, uint32_t rank, uint32_t ranks, struct error *error);
 /* Loads every weight, and gives the forward pass over them, which lives as long as the model.

@@ -87,7 +87,25 @@ static bool awq_read(struct quantization *quantization, const json_t *settings, 
                            name_in_use(settings, "group_size", "q_group_size"), error);
 }
 
-/* Whether it is symmetric, and the order of its columns, show in the tensors. */
+/* GPTQModel's settings for single modules. Leaving one out shows in its tensors. */
+static bool overrides_check(const struct quantization *quantization, const json_t *settings,
+                            struct error *error)
+{
+    json_t *overrides = json_object_get(settings, "dynamic");
+    for (void *at = json_object_iter(overrides); at; at = json_object_iter_next(overrides, at)) {
+        const json_t *override = json_object_iter_value(at);
+        struct quantization own = {0};
+        if (!width_check(override, "bits", 4, error) ||
+            !group_size_read(&own, override, "group_size", error))
+            return error_wrap(error, "dynamic");
+        if (setting_find(override, "group_size") &&
+            own.group_columns != quantization->group_columns)
+            return error_refused(error, "a %s that differs by module (dynamic)", "group_size");
+    }
+    return true;
+}
+
+/* A symmetric checkpoint stores its zeros like any other, so `sym` says nothing new. */
 static bool gptq_read(struct quantization *quantization, const json_t *settings,
                       struct error *error)
 {
@@ -96,13 +114,15 @@ static bool gptq_read(struct quantization *quantization, const json_t *settings,
     if (!width_check(settings, "bits", 4, error) ||
         !choice_check(settings, name, CHOICES("gptq", "gptq_v2"), error) ||
         !setting_text(settings, name, &format, error) ||
+        !setting_flag(settings, "desc_act", &quantization->is_reordered, error) ||
         !choice_check(settings, "pack_dtype", CHOICES("int32"), error) ||
         !absence_check(settings, "is_marlin_format", "Marlin's layout", error) ||
-        !absence_check(settings, "dynamic", "settings that differ by module", error) ||
+        !absence_check(settings, "rotation", "rotated activations", error) ||
         !absence_check(settings, "adapter", "a low-rank correction", error))
         return false;
     quantization->zero_offset = strcasecmp(format, "gptq") == 0;
-    return group_size_read(quantization, settings, "group_size", error);
+    return group_size_read(quantization, settings, "group_size", error) &&
+           overrides_check(quantization, settings, error);
 }
 
 static bool block_read(struct quantization *quantization, const json_t *settings, const char *name,
@@ -129,6 +149,8 @@ static bool block_read(struct quantization *quantization, const json_t *settings
 
 static bool fp8_read(struct quantization *quantization, const json_t *settings, struct error *error)
 {
+    if (!json_object_get(settings, "weight_block_size"))
+        quantization->group_rows = quantization->group_columns = DEFAULT_GROUP;
     return choice_check(settings, "fmt", CHOICES("e4m3", "e4m3fn"), error) &&
            block_read(quantization, settings, "weight_block_size", error);
 }

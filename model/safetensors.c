@@ -176,31 +176,57 @@ bool safetensors_has(const struct safetensors *file, const char *name)
     return json_object_get(file->header, name) != NULL;
 }
 
-static bool dtype_parse(enum dtype *dtype, const char *stored, const char *name,
-                        struct error *error)
+static const struct stored_type {
+    const char *name;
+    enum element element;
+    uint32_t bytes;
+    enum dtype dtype;
+} stored_types[] = {
+    {"F32", ELEMENT_FLOAT, 4, DTYPE_FLOAT32},   {"F16", ELEMENT_FLOAT, 2, DTYPE_FLOAT16},
+    {"BF16", ELEMENT_FLOAT, 2, DTYPE_BFLOAT16}, {"F8_E4M3", ELEMENT_FP8, .bytes = 1},
+    {"I32", ELEMENT_INT32, .bytes = 4},
+};
+
+static const struct stored_type *type_find(const json_t *entry, const char *name,
+                                           enum element element, struct error *error)
 {
-    static const char *const names[] = {
-        [DTYPE_FLOAT32] = "F32",
-        [DTYPE_FLOAT16] = "F16",
-        [DTYPE_BFLOAT16] = "BF16",
+    static const char *const wanted[] = {
+        [ELEMENT_FLOAT] = "bfloat16, float16 or float32",
+        [ELEMENT_FP8] = "F8_E4M3",
+        [ELEMENT_INT32] = "I32",
     };
-    for (*dtype = 0; *dtype < COUNT_OF(names); (*dtype)++)
-        if (strcmp(stored, names[*dtype]) == 0)
-            return true;
-    return error_set(error, TROUPE_UNSUPPORTED,
-                     "%s is stored as %.40s, which is not supported. Use a release of the model in "
-                     "bfloat16, float16 or float32",
-                     name, stored);
+    const char *stored = json_string_value(json_object_get(entry, "dtype"));
+    for (size_t i = 0; i < COUNT_OF(stored_types); i++)
+        if (stored_types[i].element == element && strcmp(stored, stored_types[i].name) == 0)
+            return &stored_types[i];
+    error_format(error, TROUPE_UNSUPPORTED, NULL,
+                 "%s is stored as %.40s, which is not supported. Use a release of the model that "
+                 "has it in %s",
+                 name, stored, wanted[element]);
+    return NULL;
+}
+
+static bool shape_is(const json_t *shape, struct extent extent)
+{
+    size_t rank = json_array_size(shape);
+    if (extent.rows)
+        return rank == 2 && size_at(shape, 0) == extent.rows && size_at(shape, 1) == extent.columns;
+    return rank <= 1 && (rank ? size_at(shape, 0) : 1) == extent.columns;
+}
+
+bool safetensors_has_shape(const struct safetensors *file, const char *name, struct extent extent)
+{
+    const json_t *entry = json_object_get(file->header, name);
+    return entry && shape_is(json_object_get(entry, "shape"), extent);
 }
 
 static bool shape_check(const json_t *shape, struct extent extent, const char *name,
                         struct error *error)
 {
-    size_t rank = json_array_size(shape);
-    if (rank == (extent.rows ? 2 : 1) && size_at(shape, rank - 1) == extent.columns &&
-        (!extent.rows || size_at(shape, 0) == extent.rows))
+    if (shape_is(shape, extent))
         return true;
 
+    size_t rank = json_array_size(shape);
     char stored[128] = "";
     for (size_t i = 0, size = 0; i < rank && size < sizeof stored; i++)
         size += snprintf(stored + size, sizeof stored - size, "%s%" PRIu64, i ? ", " : "",
@@ -214,20 +240,20 @@ static bool shape_check(const json_t *shape, struct extent extent, const char *n
                      name, stored, rows, extent.columns);
 }
 
-bool safetensors_get(const struct safetensors *file, const char *name, struct extent extent,
-                     struct tensor *tensor, struct error *error)
+bool safetensors_get(const struct safetensors *file, const char *name, enum element element,
+                     struct extent extent, struct tensor *tensor, struct error *error)
 {
     const json_t *entry = json_object_get(file->header, name);
-    const char *stored = json_string_value(json_object_get(entry, "dtype"));
-    if (!dtype_parse(&tensor->dtype, stored, name, error) ||
-        !shape_check(json_object_get(entry, "shape"), extent, name, error))
+    const struct stored_type *type = type_find(entry, name, element, error);
+    if (!type || !shape_check(json_object_get(entry, "shape"), extent, name, error))
         return false;
 
     struct range range = entry_range(entry, name);
-    uint64_t bytes = (uint64_t)MAX(extent.rows, 1) * extent.columns * dtype_bytes(tensor->dtype);
+    uint64_t bytes = (uint64_t)MAX(extent.rows, 1) * extent.columns * type->bytes;
     if (range.end - range.begin != bytes)
         return error_damaged(error, "%s has %" PRIu64 " bytes, but its shape needs %" PRIu64, name,
                              range.end - range.begin, bytes);
+    tensor->dtype = type->dtype;
     tensor->data = file->data + range.begin;
     return true;
 }

@@ -6,7 +6,13 @@
 #include "kernels/device.h"
 #include "runtime/file.h"
 
-/* A tensor's shape as PyTorch has it: a vector has no rows. */
+enum element {
+    ELEMENT_FLOAT, /* of any dtype */
+    ELEMENT_FP8,
+    ELEMENT_INT32,
+};
+
+/* A tensor's shape as PyTorch has it: a vector has no rows. A scalar counts as a vector of one. */
 struct extent {
     uint32_t rows;
     uint32_t columns;
@@ -26,6 +32,8 @@ bool safetensors_open(struct safetensors *file, const char *folder, const char *
 void safetensors_close(struct safetensors *file);
 
 bool safetensors_has(const struct safetensors *file, const char *name);
-/* Sets the data and dtype of a tensor that the file has, if it is floating point in this shape. */
-bool safetensors_get(const struct safetensors *file, const char *name, struct extent extent,
-                     struct tensor *tensor, struct error *error);
+bool safetensors_has_shape(const struct safetensors *file, const char *name, struct extent extent);
+/* Sets the data of a tensor that the file has, if it is of these elements in this shape, and the
+ * dtype if they have one. */
+bool safetensors_get(const struct safetensors *file, const char *name, enum element element,
+                     struct extent extent, struct tensor *tensor, struct error *error);

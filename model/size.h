@@ -3,6 +3,6 @@
 
 #include "model/model.h"
 
-/* Adds to the parameters and bytes. */
+/* Adds to the parameters and bytes, and makes the scratch enough for this source too. */
 void source_size_add(struct model_size *size, const struct weight_source *source,
                      const struct device_info *device);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "kernels/draw.h"
+#include "model/matrix.h"
 
 #define EMBEDDING_MODULE "model.embed_tokens"
 #define HEAD_MODULE "lm_head"
@@ -49,8 +50,12 @@ static bool tensor_fill(struct tensor *tensor, struct lister *lister, const char
     if (!lister->checkpoint)
         return true;
     char name[128];
+    if (extent.rows) {
+        snprintf(name, sizeof name, "%s%s", lister->prefix, module);
+        return matrix_get(tensor, lister->checkpoint, &lister->config->quantization, name, error);
+    }
     snprintf(name, sizeof name, "%s%s.%s", lister->prefix, module, role);
-    return checkpoint_get(lister->checkpoint, name, extent, tensor, error);
+    return checkpoint_get(lister->checkpoint, name, ELEMENT_FLOAT, extent, tensor, error);
 }
 
 static bool source_fill(struct weight_source *source, struct lister *lister,
@@ -85,20 +90,8 @@ static void random_quantize(struct weight_source *source, const struct quantizat
     if (source->kind == WEIGHT_NORM)
         return;
     source->rounds_to_fp8 = quantization->packing == PACKING_FP8;
-    for (uint32_t i = 0; packing_is_4_bit(quantization->packing) && i < source->part_count; i++) {
-        struct tensor *part = &source->parts[i];
-        uint32_t group = quantization->group_columns;
-        part->quantized = (struct quantized){
-            .packing = quantization->packing,
-            .rows = part->rows,
-            .columns = part->columns,
-            .group_rows = 1,
-            .group_columns = group && group < part->columns ? group : part->columns,
-            .scale_dtype = part->dtype,
-            .seed = part->seed,
-            .spread = part->spread,
-        };
-    }
+    for (uint32_t i = 0; packing_is_4_bit(quantization->packing) && i < source->part_count; i++)
+        matrix_draw_4_bit(&source->parts[i], quantization);
 }
 
 static bool layer_list(struct weight_source *sources, struct lister *lister, uint32_t layer,
@@ -147,6 +140,18 @@ static bool table_fill(struct weight_source *source, struct lister *lister, cons
     return source_fill(source, lister, &table, error);
 }
 
+static bool embedding_fill(struct weight_source *source, struct lister *lister, const char *module,
+                           struct error *error)
+{
+    if (!table_fill(source, lister, module, error))
+        return false;
+    return source->parts[0].quantized.packing == PACKING_NONE ||
+           error_set(error, TROUPE_UNSUPPORTED,
+                     "%.400s: the embedding, %s, is quantized, which is not supported. Use a "
+                     "release that leaves it in 16 bits",
+                     lister->checkpoint->folder, module);
+}
+
 static bool tensors_are_equal(const struct tensor *a, const struct tensor *b)
 {
     size_t bytes = (size_t)a->rows * a->columns * dtype_bytes(a->dtype);
@@ -161,18 +166,31 @@ static bool tables_list(struct weight_source *sources, struct lister *lister, bo
     struct weight_source *embedding = &sources[MODEL_EMBEDDING];
     struct weight_source *head = &sources[MODEL_HEAD];
     const struct checkpoint *checkpoint = lister->checkpoint;
-    if (*tied_head && !(checkpoint && checkpoint_has(checkpoint, HEAD_MODULE ".weight")))
-        return table_fill(embedding, lister, EMBEDDING_MODULE, error);
-    if (*tied_head && !checkpoint_has(checkpoint, EMBEDDING_MODULE ".weight"))
-        return table_fill(embedding, lister, HEAD_MODULE, error);
+    if (*tied_head && !(checkpoint && matrix_is_stored(checkpoint, HEAD_MODULE)))
+        return embedding_fill(embedding, lister, EMBEDDING_MODULE, error);
+    if (*tied_head && !matrix_is_stored(checkpoint, EMBEDDING_MODULE))
+        return embedding_fill(embedding, lister, HEAD_MODULE, error);
 
-    if (!table_fill(embedding, lister, EMBEDDING_MODULE, error) ||
+    if (!embedding_fill(embedding, lister, EMBEDDING_MODULE, error) ||
         !table_fill(head, lister, HEAD_MODULE, error))
         return false;
     *tied_head = *tied_head && tensors_are_equal(embedding->parts, head->parts);
     if (*tied_head)
         *head = (struct weight_source){0};
     return true;
+}
+
+/* Norms and tables are sometimes kept wider than the matrices that make up a model's bulk. But
+ * where those are quantized, the embedding is the most that is left. */
+static void dtype_settle(struct weight_source *sources, struct model_config *config)
+{
+    const struct tensor *gate = sources[weights_of_layer(0) + LAYER_GATE_UP].parts;
+    bool is_plain = gate->quantized.packing == PACKING_NONE;
+    config->dtype = is_plain ? gate->dtype : sources[MODEL_EMBEDDING].parts[0].dtype;
+    for (size_t i = 0; i < weights_of_layer(config->shape.layers); i++)
+        for (uint32_t part = 0; part < sources[i].part_count; part++)
+            if (sources[i].parts[part].quantized.packing != PACKING_NONE)
+                sources[i].parts[part].dtype = config->dtype;
 }
 
 bool weights_list(struct weight_source *sources, struct model_config *config,
@@ -187,7 +205,6 @@ bool weights_list(struct weight_source *sources, struct model_config *config,
     for (uint32_t layer = 0; layer < config->shape.layers; layer++)
         if (!layer_list(&sources[weights_of_layer(layer)], &lister, layer, error))
             return false;
-    /* Norms and tables are sometimes kept wider than the matrices that make up a model's bulk. */
-    config->dtype = sources[weights_of_layer(0) + LAYER_GATE_UP].parts[0].dtype;
+    dtype_settle(sources, config);
     return true;
 }

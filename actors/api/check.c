@@ -134,6 +134,20 @@ static bool model_check(struct check *check)
     return true;
 }
 
+static bool quantization_check(struct check *check)
+{
+    struct error error;
+    if (options_round_to_fp8(check->options) && !model_round_to_fp8(check->model, &error))
+        return report_fail(check->report, "quantization", &error);
+    enum packing packing = model_packing(check->model);
+    bool kv_is_fp8 = options_kv_is_fp8(check->options);
+    if (packing != PACKING_NONE || kv_is_fp8)
+        report_ok(check->report, "quantization", "%s weights%s",
+                  packing == PACKING_NONE ? "unquantized" : packing_name(packing),
+                  kv_is_fp8 ? ", and a KV cache in fp8" : "");
+    return true;
+}
+
 static bool slices_check(struct check *check)
 {
     const struct device_shape *shape = &model_config(check->model)->shape;
@@ -172,7 +186,8 @@ static void checks_run(struct check *check, bool is_plan)
     }
     if (!is_plan && is_placed && options->listen)
         port_check(check);
-    if (options->model && model_check(check) && is_placed && slices_check(check))
+    if (options->model && model_check(check) && quantization_check(check) && is_placed &&
+        slices_check(check))
         check_memory(check);
     if (is_placed && check->placement.device_count > 1 && check->placement.ranks > 1 &&
         !check->is_cancelled)

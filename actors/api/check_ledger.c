@@ -55,17 +55,18 @@ static uint64_t gpu_workspace_bytes(const struct device_shape *shape,
            upload_buffer_bytes(hidden, mlp);
 }
 
-struct ledger ledger_estimate_gpu(const struct device_shape *shape,
-                                  const struct device_limits *limits, enum dtype dtype,
-                                  uint32_t ranks)
+struct ledger ledger_estimate_gpu(const struct device_shape *shape, const struct rank_terms *terms)
 {
-    uint64_t head_bytes = dtype_bytes(dtype) * shape->head_size;
+    const struct device_limits *limits = &terms->limits;
+    enum dtype dtype = terms->dtype;
+    uint64_t head_bytes =
+        terms->kv_is_fp8 ? shape->head_size + sizeof(float) : shape->head_size * dtype_bytes(dtype);
     return (struct ledger){
         .device = {&ledger_ops,
                    {.dtype = dtype,
                     .kv_token_bytes = 2 * head_bytes * shape->kv_heads * shape->layers}},
         .memory.used_bytes = gpu_workspace_bytes(shape, limits, dtype) +
-                             parts_bytes(shape, limits, ranks) +
+                             parts_bytes(shape, limits, terms->ranks) +
                              driver_reserve_bytes(graphs_needed(limits), shape->layers),
     };
 }

@@ -47,10 +47,9 @@ static bool ledger_open(const struct check *check, uint32_t index, struct rank *
         *ledger = ledger_copy(rank->device);
         rank_close(rank);
     } else {
-        if (!model_slice(rank->model, rank->number, rank->terms.ranks, error))
+        if (!rank_model_fit(rank, error))
             return false;
-        *ledger = ledger_estimate_gpu(&model_config(rank->model)->shape, &rank->terms.limits,
-                                      rank->terms.dtype, rank->terms.ranks);
+        *ledger = ledger_estimate_gpu(&model_config(rank->model)->shape, &rank->terms);
     }
     struct device_info *info = &ledger->device.info;
     if (!is_here) {
@@ -59,7 +58,6 @@ static bool ledger_open(const struct check *check, uint32_t index, struct rank *
     }
     if (info->maps_weights && !check->options->random_weights)
         info->dtype = model_config(rank->model)->dtype;
-    ledger->unloaded_bytes = model_size(rank->model, info).bytes;
     return true;
 }
 
@@ -71,12 +69,14 @@ static bool rank_rehearse(const struct check *check, uint32_t index, struct rank
         return false;
     const struct device_shape *shape = &model_config(rank->model)->shape;
     const struct device_memory *memory = &ledger->memory;
+    struct model_size size = model_size(rank->model, &ledger->device.info);
+    ledger->unloaded_bytes = size.bytes + size.scratch_bytes;
     rehearsal->share = (troupe_share){
         .device = ledger->device.info.name,
         .heads = shape->heads,
         .kv_heads = shape->kv_heads,
-        .weight_bytes = ledger->unloaded_bytes,
-        .workspace_bytes = memory->used_bytes,
+        .weight_bytes = size.bytes,
+        .workspace_bytes = memory->used_bytes + size.scratch_bytes,
         .free_bytes = MIN(memory->free_bytes + memory->used_bytes, memory->total_bytes),
         .is_gpu = !check->on_cpu,
         .is_estimate = index >= check->placement.device_count,

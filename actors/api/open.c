@@ -1,5 +1,6 @@
 /* troupe_open: from a folder to a running engine, with the cheap checks before the slow work. */
 #include <stdio.h>
+#include <string.h>
 
 #include "actors/api/muster.h"
 #include "actors/api/options.h"
@@ -12,7 +13,8 @@
 static bool model_read(troupe_engine *engine, const troupe_options *options, struct error *error)
 {
     engine->model = model_open(options->model, options->random_weights, &engine->allocator, error);
-    if (!engine->model)
+    if (!engine->model ||
+        (options_round_to_fp8(options) && !model_round_to_fp8(engine->model, error)))
         return false;
     if (options->random_weights && !file_exists(options->model, "tokenizer.json"))
         return true;
@@ -42,6 +44,7 @@ static void info_fill(troupe_engine *engine, const troupe_options *options,
     struct model_size size = model_size(engine->model, device);
     struct model_flops flops = model_flops(engine->model);
     const char *collective = report->transport == TRANSPORT_HOST ? "host" : "nccl";
+    enum dtype activations = device->maps_weights ? DTYPE_FLOAT32 : device->dtype;
     engine->info = (troupe_info){
         .architecture = config->architecture,
         .device = device->name,
@@ -73,6 +76,8 @@ static void info_fill(troupe_engine *engine, const troupe_options *options,
         .replicas = setting->limits.replicas,
         .collective = setting->limits.ranks > 1 ? collective : "none",
         .collective_settings = transport_settings(report->transport),
+        .quantization = packing_name(model_packing(engine->model)),
+        .kv_dtype = options_kv_is_fp8(options) ? "fp8" : dtype_name(activations),
     };
 }
 
@@ -131,9 +136,12 @@ static void engine_announce(const troupe_engine *engine)
                  info->ranks, info->ranks > 1 ? "s" : "");
     else if (info->ranks > 1)
         snprintf(ranks, sizeof ranks, "%u ranks, the first on ", info->ranks);
-    log_write(&engine->setting.log, TROUPE_LOG_INFO, "%s on %s%s, %s, context %u, KV pool %s",
-              info->architecture, ranks, info->device, info->dtype, info->max_context,
-              byte_size(pool_bytes).text);
+    char weights[32] = "";
+    if (model_packing(engine->model) != PACKING_NONE)
+        snprintf(weights, sizeof weights, " with %s weights", info->quantization);
+    log_write(&engine->setting.log, TROUPE_LOG_INFO, "%s on %s%s, %s%s, context %u, KV pool %s%s",
+              info->architecture, ranks, info->device, info->dtype, weights, info->max_context,
+              byte_size(pool_bytes).text, strcmp(info->kv_dtype, "fp8") == 0 ? " in fp8" : "");
     const struct model_config *config = model_config(engine->model);
     if (config->has_dynamic_rope)
         log_write(

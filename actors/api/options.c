@@ -60,6 +60,16 @@ bool options_dtype(const troupe_options *options, enum dtype *dtype)
     return false;
 }
 
+bool options_round_to_fp8(const troupe_options *options)
+{
+    return is(options->quantize, "fp8");
+}
+
+bool options_kv_is_fp8(const troupe_options *options)
+{
+    return is(options->kv_dtype, "fp8");
+}
+
 static bool words_check(const troupe_options *options, struct error *error)
 {
     enum dtype dtype;
@@ -220,8 +230,8 @@ struct rank_terms options_rank_terms(const troupe_options *options,
         .drawable_tokens = model->shape.vocabulary,
         .dtype = dtype,
         .dtype_is_auto = dtype_is_auto,
-        .rounds_to_fp8 = is(options->quantize, "fp8"),
-        .kv_is_fp8 = is(options->kv_dtype, "fp8"),
+        .rounds_to_fp8 = options_round_to_fp8(options),
+        .kv_is_fp8 = options_kv_is_fp8(options),
         .transport = TRANSPORT_HOST,
         .sharers = 1,
         .threads = options->threads,

@@ -27,5 +27,7 @@ uint64_t options_silence_ns(const troupe_options *options);
 
 /* False for "auto", leaving `dtype` as it is. */
 bool options_dtype(const troupe_options *options, enum dtype *dtype);
+bool options_round_to_fp8(const troupe_options *options);
+bool options_kv_is_fp8(const troupe_options *options);
 struct resume_costs options_resume_costs(const troupe_options *options, const struct model *model,
                                          const struct device_info *device);

@@ -53,9 +53,15 @@ static char *report_as_text(const struct session *session, const struct figure *
 {
     const struct workload *workload = &session->settings->workload;
     struct buffer text = {0};
-    buffer_format(&text, "%s on %s, %s\n%u x (%u tokens in, %u out)",
-                  session->settings->options.model, session->info->device, session->info->dtype,
-                  workload->requests, workload->input_tokens, workload->output_tokens);
+    const troupe_info *info = session->info;
+    buffer_format(&text, "%s on %s, %s", session->settings->options.model, info->device,
+                  info->dtype);
+    if (strcmp(info->quantization, "none") != 0)
+        buffer_format(&text, " with %s weights", info->quantization);
+    if (strcmp(info->kv_dtype, "fp8") == 0)
+        buffer_format(&text, ", KV in fp8");
+    buffer_format(&text, "\n%u x (%u tokens in, %u out)", workload->requests,
+                  workload->input_tokens, workload->output_tokens);
     if (workload->concurrency)
         buffer_format(&text, ", %u at once", workload->concurrency);
     if (workload->rate_per_s > 0)
@@ -77,8 +83,9 @@ static char *report_as_json(const struct session *session, const struct measurem
     const struct workload *workload = &session->settings->workload;
     const char *model = session->settings->options.model;
     json_t *report = heap_check(json_pack(
-        "{so ss ss sI sI sI so so sI sI}", "model", json_string_lossy(model, strlen(model)),
-        "device", session->info->device, "dtype", session->info->dtype, "input",
+        "{so ss ss ss ss sI sI sI so so sI sI}", "model", json_string_lossy(model, strlen(model)),
+        "device", session->info->device, "dtype", session->info->dtype, "quantization",
+        session->info->quantization, "kv_dtype", session->info->kv_dtype, "input",
         (json_int_t)workload->input_tokens, "output", (json_int_t)workload->output_tokens,
         "requests", (json_int_t)workload->requests, "concurrency",
         workload->concurrency ? json_integer(workload->concurrency) : json_null(), "rate",

@@ -103,6 +103,15 @@ static bool walk_weights(struct walk *walk, struct failure *failure)
     return ok;
 }
 
+/* Where old GPTQ and AWQ checkpoints keep their settings. So few models have these that a cache
+ * which says nothing of them is not doubted for it. */
+static bool walk_quantization_files(struct walk *walk, struct failure *failure)
+{
+    enum presence presence;
+    return visit(walk, "quantize_config.json", &presence, failure) &&
+           visit(walk, "quant_config.json", &presence, failure);
+}
+
 /* A required file comes first, to pin the commit, and the weights last, so that a repository which
  * cannot be used costs little. */
 static bool walk_model(struct walk *walk, enum hub_need need, struct failure *failure)
@@ -121,6 +130,7 @@ static bool walk_model(struct walk *walk, enum hub_need need, struct failure *fa
     if (need == NEED_TOKENIZER)
         return true;
     return prefer(walk, "generation_config.json", failure) &&
+           walk_quantization_files(walk, failure) &&
            (need == NEED_CONFIG || walk_weights(walk, failure));
 }
 

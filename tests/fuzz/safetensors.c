@@ -11,7 +11,8 @@ static void tensor_try(const struct safetensors *file, const char *name, const j
     };
     struct tensor tensor = {0};
     struct error error;
-    if (!safetensors_has(file, name) || !safetensors_get(file, name, extent, &tensor, &error))
+    if (!safetensors_has(file, name) ||
+        !safetensors_get(file, name, ELEMENT_FLOAT, extent, &tensor, &error))
         return;
     size_t offset = (size_t)((const char *)tensor.data - file->map.bytes);
     uint64_t count = (uint64_t)(extent.rows ? extent.rows : 1) * extent.columns;

@@ -43,15 +43,26 @@ Test(budget, by_default_it_takes_no_more_than_is_useful)
 Test(budget, what_does_not_fit_is_told_with_figures_and_a_way_out)
 {
     struct error error;
-    cr_assert_not(budget_check_weights(&loaded, 60 * GIB, &error));
+    cr_assert_not(budget_check_weights(&loaded, 60 * GIB, 60 * GIB, &error));
     cr_assert_eq(error.status, TROUPE_NO_MEMORY);
     cr_assert(
         strstr(error.message, "GPU 0: out of memory: the model needs 60.0 GiB, 50.0 GiB free"));
-    cr_assert_not(budget_check_weights(&loaded, 45 * GIB, &error));
+    cr_assert_not(budget_check_weights(&loaded, 45 * GIB, 45 * GIB, &error));
     cr_assert(strstr(error.message, "Raise --memory-fraction"));
 
     uint32_t blocks;
     struct pool_wish wish = {MIB, .blocks = UINT64_MAX / 2};
     cr_assert_not(budget_size_pool(&loaded, &wish, &blocks, &error));
     cr_assert(strstr(error.message, "--kv-memory"));
+}
+
+Test(budget, rounding_to_fp8_is_suggested_only_if_the_weights_would_then_fit)
+{
+    struct error error;
+    cr_assert_not(budget_check_weights(&loaded, 60 * GIB, 31 * GIB, &error));
+    cr_assert_eq(error.status, TROUPE_NO_MEMORY);
+    cr_assert(strstr(error.message, "needs 60.0 GiB"));
+    cr_assert(strstr(error.message, "--quantize fp8, with which it needs 31.0 GiB"));
+    cr_assert_not(budget_check_weights(&loaded, 90 * GIB, 46 * GIB, &error));
+    cr_assert_not(strstr(error.message, "--quantize"));
 }
