@@ -119,7 +119,7 @@ static void info_fill(struct cpu *cpu)
     snprintf(info->kind, sizeof info->kind, "a CPU with %s", cpu->simd->title);
     info->dtype = cpu->config.dtype;
     info->maps_weights = true;
-    info->kv_token_bytes = cpu->store.block_floats * sizeof(float) / cpu->store.block_size;
+    info->kv_token_bytes = cpu->store.block_bytes / cpu->store.block_size;
     info->flops_per_s = LANE_FLOPS_PER_S * cpu->simd->lanes * threads;
     info->swap_bytes_per_s = SWAP_BYTES_PER_S;
 }
@@ -134,7 +134,7 @@ static bool cpu_start(struct cpu *cpu, struct error *error)
     if (!cpu->pool)
         return false;
     config->threads = pool_threads(cpu->pool);
-    kv_store_init(&cpu->store, &config->shape, config->limits.block_size);
+    kv_store_init(&cpu->store, config, cpu->simd);
     if (!workspace_reserve(cpu, error))
         return false;
     info_fill(cpu);

@@ -1,4 +1,4 @@
-/* Addresses in the KV pool. */
+/* Addresses in the KV pool, and the way into and out of its format. */
 #include "kernels/cpu/kv_store.h"
 
 #include <string.h>
@@ -6,131 +6,203 @@
 #include "runtime/byte_size.h"
 #include "runtime/integer.h"
 
-void kv_store_init(struct kv_store *store, const struct device_shape *shape, uint32_t block_size)
+enum {
+    NARROWEST_KEYS = 4,
+    FP8_LEAD_PANELS = 2, /* from the one being widened to the one being fetched */
+};
+
+void kv_store_init(struct kv_store *store, const struct device_config *config,
+                   const struct simd *simd)
 {
+    const struct device_shape *shape = &config->shape;
+    uint32_t block_size = config->limits.block_size;
+    size_t head_bytes =
+        config->kv_is_fp8 ? shape->head_size + sizeof(float) : shape->head_size * sizeof(float);
     *store = (struct kv_store){
+        .simd = simd,
+        .is_fp8 = config->kv_is_fp8,
         .block_size = block_size,
         .panel_keys = MIN(block_size, PANEL_KEYS),
         .kv_heads = shape->kv_heads,
         .head_size = shape->head_size,
-        .block_floats = (size_t)2 * shape->layers * shape->kv_heads * shape->head_size * block_size,
+        .token_bytes = 2 * head_bytes,
+        .block_bytes = 2 * head_bytes * shape->layers * shape->kv_heads * block_size,
     };
 }
 
 bool kv_store_allocate(struct kv_store *store, uint32_t blocks, uint32_t swap_blocks,
                        struct workspace *workspace, struct error *error)
 {
-    size_t block_bytes = store->block_floats * sizeof(float);
     /* Attention may read one vector past the last value. */
-    size_t padded_floats = blocks * store->block_floats + SIMD_MAX_LANES;
+    size_t padded_bytes = blocks * store->block_bytes + SIMD_MAX_LANES * sizeof(float);
     store->block_count = blocks;
-    store->blocks = workspace_new(workspace, padded_floats, sizeof(float));
+    store->blocks = workspace_new(workspace, padded_bytes, 1);
     if (!store->blocks) {
         return error_set(error, TROUPE_NO_MEMORY,
                          "out of host memory for a KV pool of %s. Use a smaller --kv-memory.",
-                         byte_size(blocks * block_bytes).text);
+                         byte_size(blocks * store->block_bytes).text);
     }
-    store->swap_blocks = workspace_new(workspace, swap_blocks, block_bytes);
+    store->swap_blocks = workspace_new(workspace, swap_blocks, store->block_bytes);
     if (!store->swap_blocks) {
         return error_set(error, TROUPE_NO_MEMORY,
                          "out of host memory for %s of swap. Use a smaller --swap-memory.",
-                         byte_size(swap_blocks * block_bytes).text);
+                         byte_size(swap_blocks * store->block_bytes).text);
     }
     return true;
 }
 
 /* Of one block's share of a plane. */
-static size_t slice_floats(const struct kv_store *store)
+static size_t slice_bytes(const struct kv_store *store)
 {
-    return (size_t)2 * store->block_size * store->head_size;
+    return store->block_size * store->token_bytes;
 }
 
-static float *slice_find(const struct kv_store *store, size_t plane, size_t block)
+static uint8_t *slice_find(const struct kv_store *store, size_t plane, size_t block)
 {
-    return store->blocks + (plane * store->block_count + block) * slice_floats(store);
+    return store->blocks + (plane * store->block_count + block) * slice_bytes(store);
 }
 
 void kv_store_copy(const struct kv_store *store, const struct plan_copy *copy)
 {
-    float *swapped = store->swap_blocks + copy->swap_block * store->block_floats;
-    size_t floats = slice_floats(store);
-    for (size_t plane = 0; plane * floats < store->block_floats; plane++, swapped += floats) {
-        float *slice = slice_find(store, plane, copy->block);
-        memcpy(copy->to_swap ? swapped : slice, copy->to_swap ? slice : swapped,
-               floats * sizeof(float));
+    uint8_t *swapped = store->swap_blocks + copy->swap_block * store->block_bytes;
+    size_t bytes = slice_bytes(store);
+    for (size_t plane = 0; plane * bytes < store->block_bytes; plane++, swapped += bytes) {
+        uint8_t *slice = slice_find(store, plane, copy->block);
+        memcpy(copy->to_swap ? swapped : slice, copy->to_swap ? slice : swapped, bytes);
     }
 }
 
 /* Of a panel's keys, which its values follow. */
-static size_t panel_floats(const struct kv_store *store)
+static size_t panel_elements(const struct kv_store *store)
 {
     return (size_t)store->panel_keys * store->head_size;
 }
 
-static float *panel_find(const struct kv_store *store, struct kv_head head, uint32_t position)
+static void *panel_find(const struct kv_store *store, struct kv_head head, uint32_t position)
 {
     size_t block = head.table[position >> __builtin_ctz(store->block_size)];
     size_t first_key = position & (store->block_size - store->panel_keys);
     size_t plane = (size_t)head.layer * store->kv_heads + head.head;
-    return slice_find(store, plane, block) + first_key * 2 * store->head_size;
+    return slice_find(store, plane, block) + first_key * store->token_bytes;
+}
+
+static void float32_write(const struct kv_store *store, float *panel, size_t index,
+                          const float *key, const float *value)
+{
+    for (size_t i = 0; i < store->head_size; i++)
+        panel[i * store->panel_keys + index] = key[i];
+    memcpy(panel + panel_elements(store) + index * store->head_size, value,
+           store->head_size * sizeof *value);
+}
+
+/* The key's codes pass through the value's place, on the way to being transposed. */
+static void fp8_write(const struct kv_store *store, uint8_t *panel, size_t index, const float *key,
+                      const float *value)
+{
+    size_t size = store->head_size;
+    size_t keys = store->panel_keys;
+    uint8_t *codes = panel + (keys + index) * size;
+    float *scales = (float *)(panel + 2 * keys * size);
+    scales[index] = store->simd->encode_fp8(codes, key, size);
+    for (size_t i = 0; i < size; i++)
+        panel[i * keys + index] = codes[i];
+    scales[keys + index] = store->simd->encode_fp8(codes, value, size);
 }
 
 void kv_store_write(const struct kv_store *store, struct kv_head head, uint32_t position,
                     const float *key, const float *value)
 {
-    float *panel = panel_find(store, head, position);
+    void *panel = panel_find(store, head, position);
     size_t index = position & (store->panel_keys - 1);
-    for (size_t i = 0; i < store->head_size; i++)
-        panel[i * store->panel_keys + index] = key[i];
-    memcpy(panel + panel_floats(store) + index * store->head_size, value,
-           store->head_size * sizeof *value);
+    if (store->is_fp8)
+        fp8_write(store, panel, index, key, value);
+    else
+        float32_write(store, panel, index, key, value);
 }
 
+/* Whether attention can read panels where they lie. */
+static bool store_is_direct(const struct kv_store *store)
+{
+    return store->panel_keys == PANEL_KEYS && !store->is_fp8;
+}
+
+/* Of a whole panel of keys and values, as attention reads it. */
+static size_t whole_floats(const struct kv_store *store)
+{
+    return (size_t)2 * PANEL_KEYS * store->head_size;
+}
+
+/* A segment, and room for one more panel to be gathered in, or for a vector to be read. */
 size_t kv_store_scratch_floats(const struct kv_store *store)
 {
-    if (store->panel_keys == PANEL_KEYS)
-        return 0;
-    return (size_t)2 * SEGMENT_KEYS * store->head_size + SIMD_MAX_LANES;
+    return store_is_direct(store) ? 0 : (SEGMENT_PANELS + 1) * whole_floats(store);
+}
+
+/* Copies a narrow panel's rows, which have an element for each key, into a whole one's. */
+static inline void rows_spread(uint8_t *whole, const uint8_t *narrow, size_t keys, size_t rows,
+                               size_t element_bytes)
+{
+    for (size_t key = 0; key < keys; key += NARROWEST_KEYS) {
+        for (size_t row = 0; row < rows; row++) {
+            memcpy(whole + (row * PANEL_KEYS + key) * element_bytes,
+                   narrow + (row * keys + key) * element_bytes, NARROWEST_KEYS * element_bytes);
+        }
+    }
 }
 
 /* Joins narrow panels into a whole one, from the `count` positions that start at `first`. */
 static void panel_gather(const struct kv_store *store, struct kv_head head, uint32_t first,
-                         uint32_t count, float *whole)
+                         uint32_t count, uint8_t *whole)
 {
-    enum {
-        NARROWEST = 4
-    };
-    for (size_t key = 0; key < count; key += store->panel_keys) {
-        const float *narrow = panel_find(store, head, first + key);
-        for (size_t part = 0; part < store->panel_keys; part += NARROWEST) {
-            for (size_t i = 0; i < store->head_size; i++) {
-                memcpy(whole + i * PANEL_KEYS + key + part, narrow + i * store->panel_keys + part,
-                       NARROWEST * sizeof(float));
-            }
+    size_t size = store->head_size;
+    size_t keys = store->panel_keys;
+    size_t head_bytes = store->is_fp8 ? size : size * sizeof(float);
+    for (size_t key = 0; key < count; key += keys) {
+        const uint8_t *narrow = panel_find(store, head, first + key);
+        memcpy(whole + (PANEL_KEYS + key) * head_bytes, narrow + keys * head_bytes,
+               keys * head_bytes);
+        if (store->is_fp8) {
+            rows_spread(whole + key, narrow, keys, size, 1);
+            rows_spread(whole + 2 * size * PANEL_KEYS + key * sizeof(float),
+                        narrow + 2 * size * keys, keys, 2, sizeof(float));
+        } else {
+            rows_spread(whole + key * sizeof(float), narrow, keys, size, sizeof(float));
         }
-        memcpy(whole + (PANEL_KEYS + key) * store->head_size, narrow + panel_floats(store),
-               panel_floats(store) * sizeof(float));
     }
+}
+
+/* The whole float32 panel at `key`, of the `count` positions from `first`. */
+static const float *panel_read(const struct kv_store *store, struct kv_head head, uint32_t first,
+                               uint32_t count, uint32_t key, float *scratch)
+{
+    if (store_is_direct(store))
+        return panel_find(store, head, first + key);
+    float *whole = scratch + key / PANEL_KEYS * whole_floats(store);
+    if (store->panel_keys == PANEL_KEYS) {
+        uint32_t next = MIN(key + FP8_LEAD_PANELS * PANEL_KEYS, count - 1);
+        store->simd->decode_fp8_panel(whole, panel_find(store, head, first + key), store->head_size,
+                                      panel_find(store, head, first + next));
+        return whole;
+    }
+    uint8_t *gathered = (uint8_t *)(store->is_fp8 ? whole + whole_floats(store) : whole);
+    panel_gather(store, head, first + key, MIN(count - key, PANEL_KEYS), gathered);
+    if (store->is_fp8)
+        store->simd->decode_fp8_panel(whole, gathered, store->head_size, gathered);
+    return whole;
 }
 
 void kv_store_read(const struct kv_store *store, struct kv_head head, uint32_t first,
                    uint32_t count, float *scratch, struct segment *segment)
 {
-    size_t whole_floats = (size_t)PANEL_KEYS * store->head_size;
-    const float *panel = store->blocks;
+    const float *panel = NULL;
     segment->head_size = store->head_size;
     segment->upcoming_count = 0;
     /* The table may end with the last position, so later panels repeat that one's. */
     for (uint32_t i = 0, key = 0; i < SEGMENT_PANELS; i++, key += PANEL_KEYS) {
-        if (key < count && store->panel_keys == PANEL_KEYS) {
-            panel = panel_find(store, head, first + key);
-        } else if (key < count) {
-            float *whole = scratch + whole_floats * 2 * i;
-            panel_gather(store, head, first + key, MIN(count - key, PANEL_KEYS), whole);
-            panel = whole;
-        }
+        if (i == 0 || key < count)
+            panel = panel_read(store, head, first, count, key, scratch);
         segment->keys[i] = panel;
-        segment->values[i] = panel + whole_floats;
+        segment->values[i] = panel + whole_floats(store) / 2;
     }
 }
 

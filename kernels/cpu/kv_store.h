@@ -3,21 +3,27 @@
  * The pool has a plane for each layer and KV head, and a plane is [block][panel][keys, values],
  * with panels as in struct segment. Attention reads one plane at a time, so it finds neighbouring
  * blocks side by side. A block of fewer than PANEL_KEYS tokens holds one narrower panel. In swap, a
- * block's slices of all planes lie together. */
+ * block's slices of all planes lie together.
+ *
+ * In FP8 a panel holds codes, and after them a float32 scale for each key and then for each value.
+ * Attention reads a segment that has been widened, and that stays in the second cache. */
 #pragma once
 
 #include "kernels/cpu/workspace.h"
 #include "kernels/device.h"
 
 struct kv_store {
-    float *blocks;
-    float *swap_blocks;
+    const struct simd *simd;
+    uint8_t *blocks;
+    uint8_t *swap_blocks;
+    bool is_fp8;
     uint32_t block_count;
     uint32_t block_size;
     uint32_t panel_keys;
     uint32_t kv_heads;
     uint32_t head_size;
-    size_t block_floats;
+    size_t token_bytes; /* in one plane */
+    size_t block_bytes;
 };
 
 /* One KV head of one layer of one sequence. */
@@ -27,7 +33,8 @@ struct kv_head {
     uint32_t head;
 };
 
-void kv_store_init(struct kv_store *store, const struct device_shape *shape, uint32_t block_size);
+void kv_store_init(struct kv_store *store, const struct device_config *config,
+                   const struct simd *simd);
 bool kv_store_allocate(struct kv_store *store, uint32_t blocks, uint32_t swap_blocks,
                        struct workspace *workspace, struct error *error);
 

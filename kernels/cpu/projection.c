@@ -22,7 +22,8 @@ struct projection_scratch {
 
 struct projection {
     struct rows normalized;
-    struct rows pairs;
+    struct rows rounded;                /* inputs, in pairs or as FP8 holds them */
+    struct rows codes;                  /* a row of FP8 for each thread */
     struct projection_scratch *scratch; /* for each thread */
 };
 
@@ -60,9 +61,12 @@ struct projection *projection_new(struct cpu *cpu)
         return NULL;
     projection->normalized =
         workspace_rows(workspace, cpu->config.limits.step_tokens, cpu->config.shape.hidden);
-    if (cpu->simd->round_to_pairs)
-        projection->pairs = workspace_rows(workspace, cpu->config.limits.step_tokens,
-                                           MAX(cpu->config.shape.hidden, cpu->inner.stride) / 2);
+    size_t width = MAX(cpu->config.shape.hidden, cpu->inner.stride);
+    if (cpu->simd->round_to_pairs || cpu_rounds_inputs(cpu)) {
+        projection->rounded = workspace_rows(workspace, cpu->config.limits.step_tokens, width);
+        projection->codes = workspace_rows(workspace, cpu->config.threads,
+                                           divide_up(width + FP8_OVERREAD_BYTES, sizeof(float)));
+    }
     projection->scratch =
         workspace_new(workspace, cpu->config.threads, sizeof *projection->scratch);
     return projection;
@@ -111,8 +115,8 @@ static struct product_block block_find(const struct product_job *job, uint32_t t
     return block;
 }
 
-static void block_multiply(const struct product_job *job, struct product_block block,
-                           float (*products)[PRODUCT_MAX_ROWS])
+static void block_multiply_plain(const struct product_job *job, struct product_block block,
+                                 float (*products)[PRODUCT_MAX_ROWS])
 {
     struct matrix slice = job->weight->parts[block.part];
     slice.bytes += block.first_row * slice.row_bytes;
@@ -122,6 +126,26 @@ static void block_multiply(const struct product_job *job, struct product_block b
                                 slice.columns / 2, slice.row_bytes, true};
     job->cpu->simd->multiply(&slice, rows_from(job->inputs, block.first_token), block.tokens,
                              products);
+}
+
+static void block_multiply_packed(const struct product_job *job, struct product_block block,
+                                  float (*products)[PRODUCT_MAX_ROWS])
+{
+    const struct simd *simd = job->cpu->simd;
+    struct packed slice = job->weight->packed[block.part];
+    slice.bytes += block.first_row / simd_slab_rows(simd) * slice.slab_bytes;
+    slice.rows = block.rows;
+    simd->multiply_packed(&slice, rows_from(job->inputs, block.first_token), block.tokens,
+                          products);
+}
+
+static void block_multiply(const struct product_job *job, struct product_block block,
+                           float (*products)[PRODUCT_MAX_ROWS])
+{
+    if (job->weight->packed[block.part].bytes)
+        block_multiply_packed(job, block, products);
+    else
+        block_multiply_plain(job, block, products);
     const float *bias = job->weight->biases[block.part];
     for (uint32_t token = 0; bias && token < block.tokens; token++)
         job->cpu->simd->add(products[token], bias + block.first_row, block.rows);
@@ -163,18 +187,35 @@ static bool weight_takes_pairs(const struct cpu *cpu, const struct weight *weigh
 {
     bool takes = cpu->simd->round_to_pairs && weight->parts[0].columns % 2 == 0;
     for (uint32_t part = 0; part < weight->part_count; part++)
-        takes &= weight->parts[part].dtype == DTYPE_BFLOAT16;
+        takes &= weight->parts[part].bytes && weight->parts[part].dtype == DTYPE_BFLOAT16;
     return takes;
+}
+
+/* A task cannot take part of a slab. */
+static uint32_t weight_min_task_rows(const struct cpu *cpu, const struct weight *weight)
+{
+    for (uint32_t part = 0; part < weight->part_count; part++) {
+        if (weight->packed[part].bytes)
+            return MAX(simd_slab_rows(cpu->simd), TASK_MIN_ROWS);
+    }
+    return TASK_MIN_ROWS;
 }
 
 static void round_task(const void *context, uint32_t task, uint32_t thread)
 {
-    (void)thread;
     const struct product_job *job = context;
+    const struct simd *simd = job->cpu->simd;
+    uint8_t *codes = (uint8_t *)rows_at(job->cpu->projection->codes, thread);
+    uint32_t columns = job->weight->parts[0].columns;
     uint32_t end = MIN((task + 1) * ROW_TASK_TOKENS, job->tokens);
-    for (uint32_t row = task * ROW_TASK_TOKENS; row < end; row++)
-        job->cpu->simd->round_to_pairs(rows_at(job->cpu->projection->pairs, row),
-                                       rows_at(job->inputs, row), job->weight->parts[0].columns);
+    for (uint32_t row = task * ROW_TASK_TOKENS; row < end; row++) {
+        const float *inputs = rows_at(job->inputs, row);
+        float *rounded = rows_at(job->cpu->projection->rounded, row);
+        if (job->in_pairs)
+            simd->round_to_pairs(rounded, inputs, columns);
+        else
+            simd->decode_fp8(rounded, codes, simd->encode_fp8(codes, inputs, columns), columns);
+    }
 }
 
 static void product_run(struct cpu *cpu, const struct weight *weight, struct rows inputs,
@@ -194,12 +235,13 @@ static void product_run(struct cpu *cpu, const struct weight *weight, struct row
         .task_tokens = round_up(divide_up(tokens, token_tasks), TASK_TOKEN_STEP),
         .task_rows = PRODUCT_MAX_ROWS,
     };
-    if (job.in_pairs) {
+    if (job.in_pairs || weight->takes_fp8) {
         pool_run(cpu->pool, round_task, &job, divide_up(tokens, ROW_TASK_TOKENS));
-        job.inputs = cpu->projection->pairs;
+        job.inputs = cpu->projection->rounded;
     }
     uint32_t wanted = TASKS_PER_THREAD * cpu->config.threads;
-    while (job.task_rows > TASK_MIN_ROWS && row_tasks_count(&job) * token_tasks < wanted)
+    uint32_t min_rows = weight_min_task_rows(cpu, weight);
+    while (job.task_rows > min_rows && row_tasks_count(&job) * token_tasks < wanted)
         job.task_rows /= 2;
     job.row_tasks = row_tasks_count(&job);
     pool_run(cpu->pool, product_task, &job, job.row_tasks * token_tasks);

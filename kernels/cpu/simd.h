@@ -13,6 +13,9 @@ enum {
     SIMD_MAX_LANES = 16,
     PRODUCT_MAX_ROWS = 64,
     PRODUCT_FEW_TOKENS = 12, /* up to here, a product is bound by reading its weights */
+    SLAB_VECTORS = 4,
+    FP8_LOAD_DIVISOR = 256, /* an FP8 code's bits, moved into a float16, stand for this much less */
+    FP8_OVERREAD_BYTES = 2 * SIMD_MAX_LANES,
     PANEL_KEYS = SIMD_MAX_LANES,
     SEGMENT_KEYS = 256,
     SEGMENT_PANELS = SEGMENT_KEYS / PANEL_KEYS,
@@ -27,6 +30,33 @@ struct matrix {
     size_t row_bytes;
     bool in_pairs; /* each "float32" is two bfloat16 neighbours, and so is each input */
 };
+
+/* Quantized weights, in slabs of SLAB_VECTORS vectors' worth of rows. The last is padded with
+ * zeros. For each group in turn, a slab holds a float32 scale for each row, then in 4 bits a column
+ * of zeros, and then the group's columns.
+ *
+ * An FP8 column is a code for each row, never NaN, and its scales are times FP8_LOAD_DIVISOR.
+ * A 4-bit column is a 16-bit word for each lane, with a nibble for each vector. */
+struct packed {
+    const uint8_t *bytes;
+    bool is_fp8;
+    uint32_t rows;
+    size_t slab_bytes;
+    uint32_t group_count;
+    const uint32_t *group_sizes; /* in columns */
+    const uint32_t *order;       /* the input that each column takes */
+};
+
+static inline size_t slab_column_bytes(bool is_fp8, size_t slab_rows)
+{
+    return is_fp8 ? slab_rows : slab_rows / 2;
+}
+
+/* Before each group's columns. */
+static inline size_t slab_header_bytes(bool is_fp8, size_t slab_rows)
+{
+    return slab_rows * sizeof(float) + (is_fp8 ? 0 : slab_column_bytes(false, slab_rows));
+}
 
 /* Float32 rows, one for each token or query. */
 struct rows {
@@ -52,7 +82,7 @@ struct segment {
     const float *values[SEGMENT_PANELS];
     uint32_t head_size;
     /* The key panels of the segment that will be read next, each followed by its values. */
-    const float *upcoming[SEGMENT_PANELS];
+    const void *upcoming[SEGMENT_PANELS];
     uint32_t upcoming_count; /* 0 if that is not known */
 };
 
@@ -81,6 +111,8 @@ struct simd {
     /* outputs[token][row] = inputs[token] . weights[row], for at most PRODUCT_MAX_ROWS rows. */
     void (*multiply)(const struct matrix *weights, struct rows inputs, uint32_t tokens,
                      float (*outputs)[PRODUCT_MAX_ROWS]);
+    void (*multiply_packed)(const struct packed *weights, struct rows inputs, uint32_t tokens,
+                            float (*outputs)[PRODUCT_MAX_ROWS]);
     /* Rounds an even count of inputs for a matrix `in_pairs`. NULL in a set that takes none. */
     void (*round_to_pairs)(float *pairs, const float *inputs, uint32_t count);
     /* Query i sees the keys seen[i]: at least 1, which start and end no sooner than query i - 1's.
@@ -89,6 +121,15 @@ struct simd {
                    uint32_t count, struct rows partials);
     /* Extends `total` by the keys of `next`. */
     void (*fold)(struct partial *total, const struct partial *next, uint32_t head_size);
+
+    /* Returns the scale. If that is NaN the codes are any numbers, and no code is ever NaN. */
+    float (*encode_fp8)(uint8_t *codes, const float *values, uint32_t count);
+    /* Of such codes. It may read FP8_OVERREAD_BYTES past them. */
+    void (*decode_fp8)(float *values, const uint8_t *codes, float scale, uint32_t count);
+    /* A key panel and a value panel, from the codes of both and then the scales of both. Meanwhile
+     * it fetches as many bytes at `next`. */
+    void (*decode_fp8_panel)(float *panel, const uint8_t *codes, uint32_t head_size,
+                             const uint8_t *next);
 
     void (*widen)(float *outputs, const struct matrix *weights, uint32_t row);
     void (*normalize)(float *outputs, const float *inputs, const float *weights, uint32_t count,
@@ -116,6 +157,11 @@ struct simd {
     float (*probe_read)(const char *bytes, size_t size); /* whole pages */
     float (*probe_multiply)(uint64_t flops);
 };
+
+static inline uint32_t simd_slab_rows(const struct simd *simd)
+{
+    return SLAB_VECTORS * simd->lanes;
+}
 
 extern const struct simd simd_portable;
 #ifdef __x86_64__

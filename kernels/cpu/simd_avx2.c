@@ -40,6 +40,20 @@ SIMD_INLINE vec vec_load_bfloat16(const char *bytes)
     return (vec)_mm256_shuffle_epi8(twice, (__m256i)to_high_halves);
 }
 
+SIMD_INLINE vec_bits vec_load_halves(const char *bytes)
+{
+    return (vec_bits)_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i_u *)bytes));
+}
+
+/* By way of float16, whose conversion takes subnormals at full speed. */
+SIMD_INLINE void vec_load_fp8(vec *two, const uint8_t *codes)
+{
+    __m256i words = _mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i_u *)codes));
+    __m256i halves = _mm256_slli_epi16(words, 7) & _mm256_set1_epi16(~0x4000);
+    two[0] = _mm256_cvtph_ps(_mm256_castsi256_si128(halves));
+    two[1] = _mm256_cvtph_ps(_mm256_extracti128_si256(halves, 1));
+}
+
 SIMD_INLINE quad vec_sum_each(vec a, vec b, vec c, vec d)
 {
     vec ab = _mm256_unpacklo_ps(a, b) + _mm256_unpackhi_ps(a, b);

@@ -53,6 +53,12 @@ struct cpu {
     struct sampler *sampler;
 };
 
+/* Asking for a 16-bit format asks for a GPU's rounding of the inputs to FP8 products. */
+static inline bool cpu_rounds_inputs(const struct cpu *cpu)
+{
+    return !cpu->config.dtype_is_auto && cpu->config.dtype != DTYPE_FLOAT32;
+}
+
 static inline struct cpu *cpu_of(struct device *device)
 {
     return (struct cpu *)device;

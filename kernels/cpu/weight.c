@@ -1,8 +1,9 @@
-/* Takes stored weights in place, and makes random ones. */
+/* Takes stored weights in place, makes random ones, and has quantized ones packed. */
 #include "kernels/cpu/weight.h"
 
 #include <string.h>
 
+#include "kernels/cpu/packing.h"
 #include "kernels/draw.h"
 #include "runtime/byte_size.h"
 #include "runtime/integer.h"
@@ -76,23 +77,55 @@ static void touch_task(const void *context, uint32_t task, uint32_t thread)
     }
 }
 
-static struct matrix matrix_load(struct cpu *cpu, const struct tensor *tensor)
+/* Where it is mapped, or else made in `workspace`. */
+static struct matrix matrix_find(struct cpu *cpu, const struct tensor *tensor,
+                                 struct workspace *workspace)
 {
     enum dtype dtype = tensor->data ? tensor->dtype : cpu->config.dtype;
     struct matrix matrix = {tensor->data, dtype, tensor->rows, tensor->columns,
                             .row_bytes = tensor->columns * dtype_bytes(dtype)};
     size_t size = matrix.rows * matrix.row_bytes;
     if (tensor->data) {
-        cpu->mapped_bytes += size;
         matrix.row_bytes = tensor_stride(tensor) * dtype_bytes(dtype);
-        pool_run(cpu->pool, touch_task, &matrix, divide_up(matrix.rows, TOUCH_TASK_ROWS));
         return matrix;
     }
-    struct fill_job job = {tensor, dtype, workspace_new(&cpu->weights, size, 1), size};
+    struct fill_job job = {tensor, dtype, workspace_new(workspace, size, 1), size};
     if (job.bytes)
         pool_run(cpu->pool, fill_task, &job, divide_up(size, TASK_BYTES));
     matrix.bytes = job.bytes;
     return matrix;
+}
+
+static struct matrix matrix_load(struct cpu *cpu, const struct tensor *tensor)
+{
+    struct matrix matrix = matrix_find(cpu, tensor, &cpu->weights);
+    if (tensor->data) {
+        cpu->mapped_bytes += (uint64_t)matrix.rows * matrix.columns * dtype_bytes(matrix.dtype);
+        pool_run(cpu->pool, touch_task, &matrix, divide_up(matrix.rows, TOUCH_TASK_ROWS));
+    }
+    return matrix;
+}
+
+static struct packed matrix_round(struct cpu *cpu, const struct tensor *tensor)
+{
+    struct workspace scratch = {.allocator = cpu->config.allocator};
+    struct matrix matrix = matrix_find(cpu, tensor, &scratch);
+    cpu->weights.failed |= scratch.failed;
+    struct packed packed = packing_round(cpu, &matrix);
+    workspace_free(&scratch);
+    return packed;
+}
+
+/* Whether a GPU would multiply it as FP8, and not widen it for its parts' differences. */
+static bool source_is_fp8(const struct weight_source *source)
+{
+    bool is_fp8 = true;
+    for (uint32_t i = 0; i < source->part_count; i++) {
+        const struct quantized *part = &source->parts[i].quantized;
+        is_fp8 &= part->packing == PACKING_FP8 &&
+                  part->group_columns == source->parts[0].quantized.group_columns;
+    }
+    return is_fp8 || source->rounds_to_fp8;
 }
 
 static const float *vector_load(struct cpu *cpu, const struct tensor *tensor)
@@ -108,13 +141,20 @@ const struct weight *weight_load(struct device *device, const struct weight_sour
                                  struct error *error)
 {
     struct cpu *cpu = cpu_of(device);
-    struct weight loaded = {0};
+    struct weight loaded = {.takes_fp8 = cpu_rounds_inputs(cpu) && source_is_fp8(source)};
     if (source->kind == WEIGHT_NORM)
         loaded.scales = vector_load(cpu, &source->parts[0]);
     else
         loaded.part_count = source->part_count;
     for (uint32_t i = 0; i < loaded.part_count; i++) {
-        loaded.parts[i] = matrix_load(cpu, &source->parts[i]);
+        const struct tensor *part = &source->parts[i];
+        loaded.parts[i] = (struct matrix){.rows = part->rows, .columns = part->columns};
+        if (part->quantized.packing != PACKING_NONE)
+            loaded.packed[i] = packing_copy(cpu, part);
+        else if (source->rounds_to_fp8)
+            loaded.packed[i] = matrix_round(cpu, part);
+        else
+            loaded.parts[i] = matrix_load(cpu, part);
         if (source->has_bias)
             loaded.biases[i] = vector_load(cpu, &source->biases[i]);
     }

@@ -1,14 +1,16 @@
-/* Weights on the CPU. Matrices stay where they are mapped; vectors are small, so they are widened
- * to float32 once. */
+/* Weights on the CPU. Plain matrices stay where they are mapped, and quantized ones are packed into
+ * a copy. Vectors are small, so they are widened to float32 once. */
 #pragma once
 
 #include "kernels/cpu/state.h"
 
 struct weight {
     uint32_t part_count;
-    struct matrix parts[WEIGHT_MAX_PARTS];
-    const float *biases[WEIGHT_MAX_PARTS]; /* NULL for none */
-    const float *scales;                   /* of a norm, which has no parts */
+    bool takes_fp8;                         /* its inputs are rounded to that */
+    struct matrix parts[WEIGHT_MAX_PARTS];  /* one with no bytes is only the shape of */
+    struct packed packed[WEIGHT_MAX_PARTS]; /* this */
+    const float *biases[WEIGHT_MAX_PARTS];  /* NULL for none */
+    const float *scales;                    /* of a norm, which has no parts */
 };
 
 const struct weight *weight_load(struct device *device, const struct weight_source *source,

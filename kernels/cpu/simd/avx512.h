@@ -27,10 +27,23 @@ SIMD_INLINE vec vec_load_float16(const char *bytes)
     return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i_u *)bytes));
 }
 
+SIMD_INLINE vec_bits vec_load_halves(const char *bytes)
+{
+    return (vec_bits)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i_u *)bytes));
+}
+
 SIMD_INLINE vec vec_load_bfloat16(const char *bytes)
 {
-    return (vec)_mm512_slli_epi32(
-        _mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i_u *)bytes)), 16);
+    return (vec)(vec_load_halves(bytes) << 16);
+}
+
+/* By way of float16, whose conversion takes subnormals at full speed. */
+SIMD_INLINE void vec_load_fp8(vec *two, const uint8_t *codes)
+{
+    __m512i words = _mm512_cvtepi8_epi16(_mm256_loadu_si256((const __m256i_u *)codes));
+    __m512i halves = _mm512_slli_epi16(words, 7) & _mm512_set1_epi16(~0x4000);
+    two[0] = _mm512_cvtph_ps(_mm512_castsi512_si256(halves));
+    two[1] = _mm512_cvtph_ps(_mm512_extracti64x4_epi64(halves, 1));
 }
 
 SIMD_INLINE quad vec_sum_each(vec a, vec b, vec c, vec d)

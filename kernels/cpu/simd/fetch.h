@@ -13,17 +13,17 @@ enum {
 struct fetch {
     uintptr_t at; /* in the panel that is under way */
     uintptr_t end;
-    const float *const *panel; /* the next */
-    const float *const *panels_end;
+    const void *const *panel; /* the next */
+    const void *const *panels_end;
     size_t panel_bytes;
 };
 
 /* `panels` is room for the list. */
 SIMD_INLINE struct fetch fetch_begin(const struct segment *segment, uint32_t keys,
-                                     const float **panels)
+                                     const void **panels)
 {
     size_t panel_bytes = sizeof(float) * PANEL_KEYS * segment->head_size;
-    const float **listed = panels;
+    const void **listed = panels;
     for (uint32_t i = FETCH_LEAD_PANELS; i * PANEL_KEYS < keys; i++)
         *listed++ = segment->keys[i];
     for (uint32_t i = 0; i * PANEL_KEYS < keys; i++)

@@ -147,7 +147,7 @@ SIMD_FUNCTION void segment_attend(const struct segment *segment, struct rows que
                                   const struct interval *seen, uint32_t count, struct rows partials)
 {
     _Alignas(vec) float scores[TILE_HEIGHT][SEGMENT_KEYS];
-    const float *panels[FETCH_MAX_PANELS];
+    const void *panels[FETCH_MAX_PANELS];
     struct fetch fetch = fetch_begin(segment, seen[count - 1].end, panels);
     for (uint32_t first = 0, height; first < count; first += height) {
         height = tile_height(count - first);

@@ -1,20 +1,26 @@
 /* Compiles every inner loop for the including file's instruction set, and defines its table. */
 #pragma once
 
+#include "kernels/cpu/simd/fp8.h"
 #include "kernels/cpu/simd/probe.h"
 #include "kernels/cpu/simd/product.h"
 #include "kernels/cpu/simd/row.h"
 #include "kernels/cpu/simd/segment.h"
+#include "kernels/cpu/simd/slab.h"
 
 const struct simd SIMD_TABLE = {
     .title = SIMD_TITLE,
     .lanes = LANES,
     .multiply = product_multiply,
+    .multiply_packed = slab_multiply,
 #ifdef SIMD_HAS_PAIRS
     .round_to_pairs = row_round_to_pairs,
 #endif
     .attend = segment_attend,
     .fold = segment_fold,
+    .encode_fp8 = fp8_encode,
+    .decode_fp8 = fp8_decode,
+    .decode_fp8_panel = fp8_decode_panel,
     .widen = row_widen,
     .normalize = row_normalize,
     .add = row_add,

@@ -50,6 +50,10 @@ SIMD_INLINE vec vec_max(vec a, vec b);
 SIMD_INLINE bool vec_any_at_least(vec a, vec b);
 SIMD_INLINE vec vec_load_float16(const char *bytes);
 SIMD_INLINE vec vec_load_bfloat16(const char *bytes);
+/* Each lane is 16 bits of `bytes`. */
+SIMD_INLINE vec_bits vec_load_halves(const char *bytes);
+/* Two vectors of values over FP8_LOAD_DIVISOR. It takes the NaN codes for 480. */
+SIMD_INLINE void vec_load_fp8(vec *two, const uint8_t *codes);
 /* The sum of each one's lanes, all four in the same order. */
 SIMD_INLINE quad vec_sum_each(vec a, vec b, vec c, vec d);
 SIMD_INLINE float vec_largest(vec a);

@@ -1,0 +1,172 @@
+/* Sorts a slice's columns by group, and then fills one slab in each task. */
+#include "kernels/cpu/packing.h"
+
+#include <string.h>
+
+#include "runtime/integer.h"
+
+struct packing_job {
+    const struct cpu *cpu;
+    struct packed packed;
+    uint8_t *bytes;
+    const struct tensor *tensor; /* to copy, or else */
+    const struct matrix *matrix; /* to round, */
+    struct rows values;          /* through a row of each for each thread */
+    struct rows codes;
+};
+
+static uint32_t tensor_group(const struct tensor *tensor, uint32_t column)
+{
+    return quantized_group(&tensor->quantized, tensor_first_column(tensor) + column);
+}
+
+/* A counting sort, which keeps a group's columns in order. It leaves out groups that have none. */
+static void columns_sort(struct cpu *cpu, const struct tensor *tensor, struct packed *packed)
+{
+    uint32_t groups = quantized_group_count(&tensor->quantized);
+    uint32_t *order = workspace_new(&cpu->weights, tensor->columns, sizeof *order);
+    uint32_t *counts = workspace_new(&cpu->weights, groups + (size_t)1, sizeof *counts);
+    if (!order || !counts)
+        return;
+    memset(counts, 0, (groups + (size_t)1) * sizeof *counts);
+    for (uint32_t column = 0; column < tensor->columns; column++)
+        counts[tensor_group(tensor, column) + 1]++;
+    for (uint32_t group = 0; group < groups; group++)
+        counts[group + 1] += counts[group];
+    for (uint32_t column = 0; column < tensor->columns; column++)
+        order[counts[tensor_group(tensor, column)]++] = column;
+    for (uint32_t group = 0, start = 0; group < groups; group++) {
+        uint32_t end = counts[group];
+        if (end > start)
+            counts[packed->group_count++] = end - start;
+        start = end;
+    }
+    packed->order = order;
+    packed->group_sizes = counts;
+}
+
+/* A slab's rows of the stored matrix. */
+struct stored_slab {
+    struct quantized matrix;
+    uint32_t first_row;
+    uint32_t rows;
+    uint32_t lanes;
+};
+
+/* `read` is quantized_code or quantized_zero. */
+static inline void nibbles_copy(uint8_t *bytes, const struct stored_slab *slab, uint32_t index,
+                                uint32_t (*read)(const struct quantized *, uint32_t, uint32_t))
+{
+    uint16_t words[SIMD_MAX_LANES] = {0};
+    for (uint32_t row = 0, shift = 0; row < slab->rows; shift += 4) {
+        for (uint32_t lane = 0; lane < slab->lanes && row < slab->rows; lane++, row++)
+            words[lane] |= read(&slab->matrix, slab->first_row + row, index) << shift;
+    }
+    memcpy(bytes, words, slab->lanes * sizeof *words);
+}
+
+/* The kernels know no NaN among codes, so one spoils its scale instead. */
+static void fp8_copy(uint8_t *bytes, const struct stored_slab *slab, uint32_t column, float *scales)
+{
+    for (uint32_t row = 0; row < slab->rows; row++) {
+        bytes[row] = quantized_code(&slab->matrix, slab->first_row + row, column);
+        if ((bytes[row] & FP8_NAN) == FP8_NAN)
+            scales[row] = NAN;
+    }
+}
+
+static uint8_t *slab_clear(const struct packing_job *job, uint32_t slab)
+{
+    return memset(job->bytes + slab * job->packed.slab_bytes, 0, job->packed.slab_bytes);
+}
+
+static void copy_task(const void *context, uint32_t task, uint32_t thread)
+{
+    (void)thread;
+    const struct packing_job *job = context;
+    const struct packed *packed = &job->packed;
+    const struct tensor *tensor = job->tensor;
+    uint32_t slab_rows = simd_slab_rows(job->cpu->simd);
+    struct stored_slab slab = {tensor->quantized, tensor_first_row(tensor) + task * slab_rows,
+                               MIN(slab_rows, packed->rows - task * slab_rows),
+                               job->cpu->simd->lanes};
+    uint32_t first_column = tensor_first_column(tensor);
+    uint8_t *bytes = slab_clear(job, task);
+    const uint32_t *column = packed->order;
+    for (uint32_t i = 0; i < packed->group_count; i++) {
+        uint32_t group = tensor_group(tensor, *column);
+        float *scales = (float *)bytes;
+        for (uint32_t row = 0; row < slab.rows; row++) {
+            scales[row] = quantized_scale(&slab.matrix, slab.first_row + row, group) *
+                          (packed->is_fp8 ? FP8_LOAD_DIVISOR : 1);
+        }
+        if (!packed->is_fp8)
+            nibbles_copy((uint8_t *)(scales + slab_rows), &slab, group, quantized_zero);
+        bytes += slab_header_bytes(packed->is_fp8, slab_rows);
+        for (const uint32_t *end = column + packed->group_sizes[i]; column < end; column++) {
+            if (packed->is_fp8)
+                fp8_copy(bytes, &slab, first_column + *column, scales);
+            else
+                nibbles_copy(bytes, &slab, first_column + *column, quantized_code);
+            bytes += slab_column_bytes(packed->is_fp8, slab_rows);
+        }
+    }
+}
+
+static void round_task(const void *context, uint32_t task, uint32_t thread)
+{
+    const struct packing_job *job = context;
+    const struct simd *simd = job->cpu->simd;
+    size_t slab_rows = simd_slab_rows(simd);
+    uint32_t columns = job->matrix->columns;
+    float *values = rows_at(job->values, thread);
+    uint8_t *codes = (uint8_t *)rows_at(job->codes, thread);
+    float *scales = (float *)slab_clear(job, task);
+    uint8_t *bytes = (uint8_t *)(scales + slab_rows);
+    for (uint32_t row = 0; row < MIN(slab_rows, job->matrix->rows - task * slab_rows); row++) {
+        simd->widen(values, job->matrix, task * slab_rows + row);
+        scales[row] = simd->encode_fp8(codes, values, columns) * FP8_LOAD_DIVISOR;
+        for (size_t column = 0; column < columns; column++)
+            bytes[column * slab_rows + row] = codes[column];
+    }
+}
+
+static struct packed slabs_fill(struct cpu *cpu, const struct tensor *tensor,
+                                struct packing_job job, pool_task_fn *fill)
+{
+    struct packed *packed = &job.packed;
+    uint32_t slab_rows = simd_slab_rows(cpu->simd);
+    uint32_t slabs = divide_up(tensor->rows, slab_rows);
+    packed->rows = tensor->rows;
+    packed->is_fp8 = tensor->quantized.packing == PACKING_FP8;
+    columns_sort(cpu, tensor, packed);
+    packed->slab_bytes = packed->group_count * slab_header_bytes(packed->is_fp8, slab_rows) +
+                         tensor->columns * slab_column_bytes(packed->is_fp8, slab_rows);
+    packed->bytes = job.bytes = workspace_new(&cpu->weights, slabs, packed->slab_bytes);
+    if (!cpu->weights.failed)
+        pool_run(cpu->pool, fill, &job, slabs);
+    return *packed;
+}
+
+struct packed packing_copy(struct cpu *cpu, const struct tensor *tensor)
+{
+    return slabs_fill(cpu, tensor, (struct packing_job){cpu, .tensor = tensor}, copy_task);
+}
+
+struct packed packing_round(struct cpu *cpu, const struct matrix *matrix)
+{
+    struct tensor rounded = {
+        .rows = matrix->rows,
+        .columns = matrix->columns,
+        .quantized = {PACKING_FP8, matrix->rows, matrix->columns, 1, matrix->columns},
+    };
+    struct workspace scratch = {.allocator = cpu->config.allocator};
+    struct packing_job job = {cpu, .matrix = matrix};
+    job.values = workspace_rows(&scratch, cpu->config.threads, matrix->columns);
+    job.codes =
+        workspace_rows(&scratch, cpu->config.threads, divide_up(matrix->columns, sizeof(float)));
+    cpu->weights.failed |= scratch.failed;
+    struct packed packed = slabs_fill(cpu, &rounded, job, round_task);
+    workspace_free(&scratch);
+    return packed;
+}

@@ -1,0 +1,10 @@
+/* Lays quantized matrices out as struct packed, in the device's own memory.
+ * Failure shows in the device's `weights`. */
+#pragma once
+
+#include "kernels/cpu/state.h"
+
+/* Of a quantized tensor. */
+struct packed packing_copy(struct cpu *cpu, const struct tensor *tensor);
+/* Rounds a matrix to FP8, with a scale for each row. */
+struct packed packing_round(struct cpu *cpu, const struct matrix *matrix);
