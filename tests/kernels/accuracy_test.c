@@ -1,57 +1,24 @@
 /* Every back end computes the model that kernels/device.h describes. */
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "runtime/integer.h"
-#include "tests/kernels/reference.h"
+#include "tests/kernels/errors.h"
+#include "tests/kernels/format.h"
 #include "tests/kernels/script.h"
-
-/* With float32 activations, the error of any one logprob. */
-#define FLOAT32_TOLERANCE 1e-4
-/* With 16-bit ones, a multiple of the error that rounding the reference to that format causes. */
-#define ROUNDING_TOLERANCE 2.0
-
-struct errors {
-    double largest; /* infinite after a NaN */
-    double squares;
-    size_t count;
-    uint32_t largest_at;
-};
-
-static void errors_add(struct errors *errors, double error, uint32_t position)
-{
-    error = isnan(error) ? INFINITY : fabs(error);
-    if (error > errors->largest) {
-        errors->largest = error;
-        errors->largest_at = position;
-    }
-    errors->squares += error * error;
-    errors->count++;
-}
-
-static double errors_rms(const struct errors *errors)
-{
-    return sqrt(errors->squares / (double)errors->count);
-}
 
 static double logprob_error(const double *expected, uint32_t vocabulary, int32_t token, float got)
 {
     return (uint32_t)token < vocabulary ? got - expected[token] : NAN;
 }
 
-static enum dtype activations_of(const struct target *target, const struct toy *toy)
-{
-    bool is_in_pairs =
-        strcmp(target->kernels, "avx512bf16") == 0 && toy->design.stored == DTYPE_BFLOAT16;
-    return is_in_pairs ? DTYPE_BFLOAT16 : toy->held;
-}
-
 static struct errors rounding_errors(const struct toy *toy, const struct script *script,
-                                     const double *expected, enum dtype activations)
+                                     const double *expected, struct rounding rounding)
 {
     struct errors errors = {0};
-    double *rounded = reference_logprobs(toy, script->tokens[0], script->lengths[0], activations);
+    if (rounding.activations == DTYPE_FLOAT32 && !rounding.fp8_inputs && !rounding.fp8_kv)
+        return errors;
+    double *rounded = reference_logprobs(toy, script->tokens[0], script->lengths[0], rounding);
     for (size_t i = 0; i < (size_t)script->lengths[0] * toy->shape.vocabulary; i++)
         errors_add(&errors, rounded[i] - expected[i], 0);
     free(rounded);
@@ -62,8 +29,7 @@ static void results_check(const struct toy *toy, const struct script *script,
                           const double *expected, const struct errors *rounding, const char *how)
 {
     uint32_t vocabulary = toy->shape.vocabulary;
-    double allowed = fmax(FLOAT32_TOLERANCE, ROUNDING_TOLERANCE * rounding->largest);
-    double allowed_rms = rounding->count ? ROUNDING_TOLERANCE * errors_rms(rounding) : allowed;
+    struct tolerance allowed = tolerance_of(rounding);
     struct errors errors = {0};
     uint32_t right = 0;
     for (uint32_t at = 0; at < script->lengths[0]; at++) {
@@ -74,16 +40,16 @@ static void results_check(const struct toy *toy, const struct script *script,
         for (const troupe_logprob *top = result->top; top < result->top + SCRIPT_TOP_LOGPROBS;
              top++)
             errors_add(&errors, logprob_error(row, vocabulary, top->token, top->logprob), at);
-        right += errors.largest <= allowed;
+        right += errors.largest <= allowed.largest;
     }
     const char *stored = dtype_name(toy->design.stored);
     cr_log_info("%s, %s, %s: largest error %.3g of %.3g, rms %.3g of %.3g", toy->design.name,
-                stored, how, errors.largest, allowed, errors_rms(&errors), allowed_rms);
-    cr_expect(errors.largest <= allowed && errors_rms(&errors) <= allowed_rms,
+                stored, how, errors.largest, allowed.largest, errors_rms(&errors), allowed.rms);
+    cr_expect(errors_are_within(&errors, allowed),
               "%s, stored as %s, %s: the first %u of %u positions are right; the largest error is "
               "%.3g at position %u (%.3g allowed), and the rms is %.3g (%.3g allowed)",
               toy->design.name, stored, how, right, script->lengths[0], errors.largest,
-              errors.largest_at, allowed, errors_rms(&errors), allowed_rms);
+              errors.largest_at, allowed.largest, errors_rms(&errors), allowed.rms);
 }
 
 static void design_check(const struct target *target, const struct toy_design *design)
@@ -99,11 +65,8 @@ static void design_check(const struct target *target, const struct toy_design *d
     rig_open(&rig, target, toy,
              (struct rig_options){.max_context = length, .max_batch = 2, .step_tokens = length});
 
-    double *expected = reference_logprobs(toy, script.tokens[0], length, DTYPE_FLOAT32);
-    struct errors rounding = {0};
-    enum dtype activations = activations_of(target, toy);
-    if (activations != DTYPE_FLOAT32)
-        rounding = rounding_errors(toy, &script, expected, activations);
+    double *expected = reference_logprobs(toy, script.tokens[0], length, (struct rounding){0});
+    struct errors rounding = rounding_errors(toy, &script, expected, rig_rounding(target, toy));
     for (size_t i = 0; i < COUNT_OF(schedules); i++) {
         if (design->weights == TOY_STORED)
             rig_poison(&rig);
@@ -120,6 +83,21 @@ TARGET_TEST(logprobs_match_the_reference_over_stale_nan)
 {
     for (size_t i = 0; i < toy_design_count; i++)
         design_check(target, &toy_designs[i]);
+}
+
+TARGET_TEST(quantized_weights_match_the_reference_in_a_whole_model)
+{
+    for (size_t i = 0; i < toy_format_count; i++) {
+        struct toy_design design = format_design(&toy_formats[i]);
+        design.stored = toy_formats[i].is_random ? target->dtype : design.stored;
+        design_check(target, &design);
+    }
+}
+
+TARGET_TEST(quantized_kv_matches_the_reference_over_stale_nan)
+{
+    for (size_t i = 0; i < toy_fp8_kv_design_count; i++)
+        design_check(target, &toy_fp8_kv_designs[i]);
 }
 
 TARGET_TEST(random_weights_follow_their_seeds)

@@ -9,12 +9,13 @@
 
 struct reference {
     const struct toy *toy;
-    enum dtype activations;
+    struct rounding rounding;
     uint32_t position;
     double *residual;
     double *normalized;
     double *inner;
     double *other;
+    double *inputs;
     double *scores;
     double *keys[TOY_LAYERS];
     double *values[TOY_LAYERS];
@@ -29,8 +30,33 @@ static double *doubles_new(size_t count)
 
 static double rounded(const struct reference *reference, double value)
 {
-    return reference->activations == DTYPE_FLOAT32 ? value
-                                                   : number_round(value, reference->activations);
+    enum dtype dtype = reference->rounding.activations;
+    return dtype == DTYPE_FLOAT32 ? value : number_round(value, dtype);
+}
+
+/* With one scale, which takes the largest to 448. */
+static void run_round_to_fp8(double *values, size_t count)
+{
+    double scale = 0;
+    for (size_t i = 0; i < count; i++)
+        scale = MAX(scale, fabs(values[i]) / 448);
+    for (size_t i = 0; scale > 0 && i < count; i++) {
+        int exponent;
+        frexp(values[i] / scale, &exponent);
+        double step = ldexp(scale, MAX(exponent - 4, -9));
+        values[i] = nearbyint(values[i] / step) * step;
+    }
+}
+
+static void heads_store(const struct reference *reference, double *heads)
+{
+    const struct device_shape *shape = &reference->toy->shape;
+    for (size_t head = 0; reference->rounding.fp8_kv && head < shape->kv_heads; head++) {
+        double *values = heads + head * shape->head_size;
+        run_round_to_fp8(values, shape->head_size);
+        for (size_t i = 0; i < shape->head_size; i++)
+            values[i] = rounded(reference, values[i]);
+    }
 }
 
 void reference_log_softmax(double *values, uint32_t count)
@@ -68,10 +94,17 @@ static void multiply(const struct reference *reference, double *outputs, const d
 {
     const struct tensor *tensor = &weight->parts[part].tensor;
     const float *bias = weight->biases[part].values;
+    const struct toy_columns *filled = weight->parts[part].filled;
+    if (weight->is_fp8 && reference->rounding.fp8_inputs) {
+        inputs = memcpy(reference->inputs, inputs, tensor->columns * sizeof *inputs);
+        run_round_to_fp8(reference->inputs, tensor->columns);
+    }
     for (size_t row = 0; row < tensor->rows; row++) {
+        struct toy_columns columns =
+            filled ? filled[row] : (struct toy_columns){0, tensor->columns};
         const float *weights = weight->parts[part].values + row * tensor->columns;
         double sum = bias ? bias[row] : 0;
-        for (size_t i = 0; i < tensor->columns; i++)
+        for (size_t i = columns.first; i < columns.end; i++)
             sum += inputs[i] * weights[i];
         outputs[row] = rounded(reference, sum);
     }
@@ -112,17 +145,18 @@ static void head_attend(const struct reference *reference, double *query, const 
     size_t size = reference->toy->shape.head_size;
     size_t stride = reference->toy->shape.kv_heads * size;
     double *scores = reference->scores;
-    for (size_t key = 0; key <= reference->position; key++) {
+    uint32_t seen = MIN(reference->position + 1, window);
+    keys += (reference->position + 1 - seen) * stride;
+    values += (reference->position + 1 - seen) * stride;
+    for (size_t key = 0; key < seen; key++) {
         double sum = 0;
         for (size_t i = 0; i < size; i++)
             sum += query[i] * keys[key * stride + i];
-        bool is_seen = reference->position - key < window;
-        scores[key] =
-            is_seen ? sum * reference->toy->shape.score_gain / sqrt((double)size) : -INFINITY;
+        scores[key] = sum * reference->toy->shape.score_gain / sqrt((double)size);
     }
-    reference_log_softmax(scores, reference->position + 1);
+    reference_log_softmax(scores, seen);
     double output[TOY_MAX_HEAD_SIZE] = {0};
-    for (size_t key = 0; key <= reference->position; key++) {
+    for (size_t key = 0; key < seen; key++) {
         double weight = rounded(reference, exp(scores[key]));
         for (size_t i = 0; i < size; i++)
             output[i] += weight * values[key * stride + i];
@@ -146,6 +180,8 @@ static void layer_run(const struct reference *reference, uint32_t layer)
     multiply(reference, values + newest, reference->normalized, &weights[TOY_QKV], 2);
     rotate(reference, reference->inner, shape->heads, &weights[TOY_QUERY_NORM]);
     rotate(reference, keys + newest, shape->kv_heads, &weights[TOY_KEY_NORM]);
+    heads_store(reference, keys + newest);
+    heads_store(reference, values + newest);
     for (size_t head = 0; head < shape->heads; head++) {
         size_t shared = head * shape->kv_heads / shape->heads * size;
         head_attend(reference, reference->inner + head * size, keys + shared, values + shared,
@@ -164,20 +200,21 @@ static void layer_run(const struct reference *reference, uint32_t layer)
 }
 
 double *reference_logprobs(const struct toy *toy, const int32_t *tokens, uint32_t count,
-                           enum dtype activations)
+                           struct rounding rounding)
 {
     const struct device_shape *shape = &toy->shape;
     size_t width = shape->hidden + shape->mlp + shape->heads * shape->head_size;
     size_t cached = (size_t)count * shape->kv_heads * shape->head_size;
-    double *memory = doubles_new(4 * width + count + cached * 2 * TOY_LAYERS);
+    double *memory = doubles_new(5 * width + count + cached * 2 * TOY_LAYERS);
     struct reference reference = {
         .toy = toy,
-        .activations = activations,
+        .rounding = rounding,
         .residual = memory,
         .normalized = memory + width,
         .inner = memory + 2 * width,
         .other = memory + 3 * width,
-        .scores = memory + 4 * width,
+        .inputs = memory + 4 * width,
+        .scores = memory + 5 * width,
     };
     for (size_t layer = 0; layer < TOY_LAYERS; layer++) {
         reference.keys[layer] = reference.scores + count + 2 * layer * cached;

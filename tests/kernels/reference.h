@@ -3,10 +3,15 @@
 
 #include "tests/kernels/toy.h"
 
-/* The logprobs after each token, as [count][vocabulary], for the caller to free.
- * With a 16-bit `activations`, every result on the way is rounded to it, which shows how much error
- * that format explains. */
+/* What to round on the way, which shows how much error that explains. Zeroed for nothing. */
+struct rounding {
+    enum dtype activations; /* every result, if this has 16 bits */
+    bool fp8_inputs;        /* of each product with a weight in FP8 */
+    bool fp8_kv;
+};
+
+/* The logprobs after each token, as [count][vocabulary], for the caller to free. */
 double *reference_logprobs(const struct toy *toy, const int32_t *tokens, uint32_t count,
-                           enum dtype activations);
+                           struct rounding rounding);
 
 void reference_log_softmax(double *values, uint32_t count);

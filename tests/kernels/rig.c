@@ -7,11 +7,30 @@
 #include "runtime/allocator.h"
 #include "runtime/clock.h"
 #include "runtime/integer.h"
+#include "tests/kernels/format.h"
 
 struct toy *rig_toy(const struct target *target, const struct toy_design *design)
 {
     target_backend(target);
-    return toy_new(design, target_is_gpu(target) ? target->dtype : DTYPE_FLOAT32);
+    struct toy *toy = toy_new(design, target_is_gpu(target) ? target->dtype : DTYPE_FLOAT32);
+    if (design->format)
+        format_apply_to_all(design->format, toy);
+    return toy;
+}
+
+struct rounding rig_rounding(const struct target *target, const struct toy *toy)
+{
+    bool is_in_pairs =
+        strcmp(target->kernels, "avx512bf16") == 0 && toy->design.stored == DTYPE_BFLOAT16;
+    bool is_portable_gpu = target_is_gpu(target) && strcmp(target->kernels, "portable") == 0;
+    bool has_fp8 = false;
+    for (size_t i = 0; i < TOY_WEIGHTS; i++)
+        has_fp8 |= toy->weights[i].is_fp8;
+    return (struct rounding){
+        .activations = is_in_pairs ? DTYPE_BFLOAT16 : toy->held,
+        .fp8_inputs = has_fp8 && target->dtype != DTYPE_FLOAT32 && !is_portable_gpu,
+        .fp8_kv = toy->design.kv_is_fp8,
+    };
 }
 
 static void wake(void *context)
@@ -71,6 +90,7 @@ bool rig_try_open(struct rig *rig, const struct target *target, const struct toy
         .drawable_tokens =
             options.drawable_tokens ? options.drawable_tokens : toy->shape.vocabulary,
         .dtype = target->dtype,
+        .kv_is_fp8 = toy->design.kv_is_fp8,
         .kernels = target->kernels,
         .threads = options.threads ? options.threads : 2,
         .allocator = options.allocator ? options.allocator : &allocator_system,

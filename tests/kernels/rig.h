@@ -3,8 +3,8 @@
 
 #include "runtime/arena.h"
 #include "runtime/doorbell.h"
+#include "tests/kernels/reference.h"
 #include "tests/kernels/target.h"
-#include "tests/kernels/toy.h"
 
 enum {
     RIG_MAX_COPIES = 64,
@@ -43,6 +43,13 @@ struct rig {
 
 /* The toy as this target will hold it. Skips the test if the target is absent. */
 struct toy *rig_toy(const struct target *target, const struct toy_design *design);
+/* What this target rounds when it runs the toy. */
+struct rounding rig_rounding(const struct target *target, const struct toy *toy);
+
+static inline uint32_t target_length(const struct target *target, const struct toy_design *design)
+{
+    return target_is_gpu(target) ? design->gpu_length : design->cpu_length;
+}
 
 void rig_open(struct rig *rig, const struct target *target, const struct toy *toy,
               struct rig_options options);

@@ -11,7 +11,7 @@ struct script script_new(const struct target *target, const struct toy *toy, uin
 {
     static const uint32_t awkward[] = {65, 1, 17, 3, 16, 2, 257, 64, 129, 256, 63, 300, 33};
     struct script script = {.count = count};
-    uint32_t longest = target_is_gpu(target) ? toy->design.gpu_length : toy->design.cpu_length;
+    uint32_t longest = target_length(target, &toy->design);
     for (uint32_t i = 0; i < count; i++) {
         uint32_t length = i ? MIN(awkward[(i - 1) % COUNT_OF(awkward)], longest - 1) : longest;
         script.lengths[i] = length;

@@ -3,6 +3,7 @@
 
 #include "kernels/draw.h"
 #include "runtime/integer.h"
+#include "tests/kernels/format.h"
 #include "tests/kernels/script.h"
 
 enum {
@@ -18,9 +19,10 @@ struct stage {
     int32_t *prompt;
 };
 
-static void stage_open(struct stage *stage, const struct target *target)
+static void stage_open(struct stage *stage, const struct target *target,
+                       const struct toy_design *design)
 {
-    stage->toy = rig_toy(target, &toy_designs[2]);
+    stage->toy = rig_toy(target, design);
     stage->prompt = toy_tokens(stage->toy, PROMPT_TOKENS + SLOTS, 7);
     rig_open(&stage->rig, target, stage->toy,
              (struct rig_options){.max_context = 64, .max_batch = SLOTS, .step_tokens = 128});
@@ -91,7 +93,7 @@ static void overlap_check(struct stage *stage)
 TARGET_TEST(two_steps_in_flight_pass_tokens_through_slots)
 {
     struct stage stage;
-    stage_open(&stage, target);
+    stage_open(&stage, target, &toy_designs[2]);
     overlap_check(&stage);
     stage_close(&stage);
 }
@@ -114,14 +116,14 @@ static void last_token_expect(struct stage *stage, uint32_t slot,
     last_token_add(stage, slot);
     const struct plan_result *got = rig_run(&stage->rig);
     cr_expect(results_identical(got, expected, TROUPE_MAX_TOP_LOGPROBS),
-              "%s: token %d at %.9g, not %d at %.9g", when, got->token, got->logprob,
-              expected->token, expected->logprob);
+              "%s, %s: token %d at %.9g, not %d at %.9g", stage->toy->design.name, when, got->token,
+              got->logprob, expected->token, expected->logprob);
 }
 
-TARGET_TEST(swapped_blocks_come_back_with_the_same_bits)
+static void swap_check(const struct target *target, const struct toy_design *design)
 {
     struct stage stage;
-    stage_open(&stage, target);
+    stage_open(&stage, target, design);
     struct rig *rig = &stage.rig;
 
     /* A step with no samples, and straight behind it one with only copies. */
@@ -164,10 +166,22 @@ TARGET_TEST(swapped_blocks_come_back_with_the_same_bits)
     stage_close(&stage);
 }
 
-TARGET_TEST(nan_in_one_sequence_spares_its_neighbours)
+TARGET_TEST(swapped_blocks_come_back_with_the_same_bits)
+{
+    swap_check(target, &toy_designs[2]);
+}
+
+TARGET_TEST(quantized_kv_comes_back_from_swap_with_the_same_bits)
+{
+    for (size_t i = 0; i < toy_fp8_kv_design_count; i++)
+        swap_check(target, &toy_fp8_kv_designs[i]);
+}
+
+static void neighbours_check(const struct target *target, const struct toy_design *design)
 {
     struct stage stage;
-    stage_open(&stage, target);
+    stage_open(&stage, target, design);
+    const char *name = design->name;
     struct rig *rig = &stage.rig;
     rig_begin(rig);
     rig_add_span(rig, 0, 0, stage.prompt, PROMPT_TOKENS);
@@ -181,8 +195,43 @@ TARGET_TEST(nan_in_one_sequence_spares_its_neighbours)
     }
     rig->step->plan.tokens[PROMPT_TOKENS] = TOY_POISON;
     const struct plan_result *results = rig_run(rig);
-    cr_expect(results[1].token == PLAN_TOKEN_NOT_FINITE, "NaN gave token %d", results[1].token);
-    cr_expect(results_identical(&results[0], &expected, 0), "the one before it changed");
-    cr_expect(results_identical(&results[2], &expected, 0), "the one after it changed");
+    cr_expect(results[1].token == PLAN_TOKEN_NOT_FINITE, "%s: NaN gave token %d", name,
+              results[1].token);
+    cr_expect(results_identical(&results[0], &expected, 0), "%s: the one before it changed", name);
+    cr_expect(results_identical(&results[2], &expected, 0), "%s: the one after it changed", name);
     stage_close(&stage);
+}
+
+TARGET_TEST(nan_in_one_sequence_spares_its_neighbours)
+{
+    neighbours_check(target, &toy_designs[2]);
+}
+
+TARGET_TEST(quantized_nan_in_one_sequence_spares_its_neighbours)
+{
+    for (size_t i = 0; i < toy_format_count; i++) {
+        struct toy_design design = format_design(&toy_formats[i]);
+        design.kv_is_fp8 = true;
+        if (i == 0 || toy_formats[i].family != toy_formats[i - 1].family)
+            neighbours_check(target, &design);
+    }
+}
+
+/* Rounding stops at the largest code, so only the scale can carry an infinity on. */
+TARGET_TEST(quantized_kv_does_not_hide_an_infinity)
+{
+    for (uint32_t part = 1; part <= 2; part++) {
+        struct toy *toy = rig_toy(target, &toy_fp8_kv_designs[0]);
+        toy_tensor_set(toy, &toy->weights[TOY_QKV].biases[part], 0, 70, INFINITY);
+        struct rig rig;
+        rig_open(&rig, target, toy,
+                 (struct rig_options){.max_context = 4, .max_batch = 1, .step_tokens = 4});
+        rig_begin(&rig);
+        rig_add_span(&rig, 0, 0, (int32_t[]){2, 3}, 2);
+        rig_add_sample(&rig, 1);
+        cr_expect_eq(rig_run(&rig)->token, PLAN_TOKEN_NOT_FINITE, "in a %s",
+                     part == 1 ? "key" : "value");
+        rig_close(&rig);
+        toy_free(toy);
+    }
 }

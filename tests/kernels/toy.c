@@ -28,6 +28,17 @@ const struct toy_design toy_designs[] = {
 };
 const size_t toy_design_count = COUNT_OF(toy_designs);
 
+const struct toy_design toy_fp8_kv_designs[] = {
+    {"FP8 KV, head 64, ratio 3", 32, 6, 2, 64, 32, 64, DTYPE_BFLOAT16, 20, 1300, .qkv_bias = true,
+     .kv_is_fp8 = true},
+    {"FP8 KV, head 128, ratio 7", 32, 7, 1, 128, 32, 64, DTYPE_FLOAT16, 5, 1100, .kv_is_fp8 = true},
+    {"FP8 KV, head 128, norms, windows", 32, 1, 1, 128, 32, 64, DTYPE_BFLOAT16, 35, 1900,
+     .head_norms = true, .windows = {300, 2}, .kv_is_fp8 = true},
+    {"FP8 KV, head 24, a window", 24, 2, 2, 24, 24, 64, DTYPE_FLOAT16, 270, 600, .windows = {0, 37},
+     .kv_is_fp8 = true},
+};
+const size_t toy_fp8_kv_design_count = COUNT_OF(toy_fp8_kv_designs);
+
 double number_round(double value, enum dtype dtype)
 {
     if (dtype == DTYPE_FLOAT32 || !isfinite(value))
@@ -48,20 +59,24 @@ static uint16_t float16_bits(float value)
     return sign | (((exponent + 14) << 10) + (int)ldexpf(fabsf(value), 10 - exponent));
 }
 
-static void tensor_set(const struct toy *toy, struct toy_tensor *tensor, size_t index, float value)
+float number_write(void *array, size_t index, float value, enum dtype dtype)
 {
-    enum dtype dtype = toy->design.stored;
     float stored = (float)number_round(value, dtype);
-    tensor->values[index] = (float)number_round(stored, toy->held);
-
     uint32_t bits;
     memcpy(&bits, &stored, sizeof bits);
     uint16_t half = dtype == DTYPE_FLOAT16 ? float16_bits(stored) : bits >> 16;
-    memcpy(tensor->storage + 1 + index * dtype_bytes(dtype),
+    memcpy((char *)array + index * dtype_bytes(dtype),
            dtype == DTYPE_FLOAT32 ? (void *)&bits : (void *)&half, dtype_bytes(dtype));
+    return stored;
 }
 
-static struct toy_tensor tensor_new(const struct toy *toy, struct tensor tensor)
+static void element_set(const struct toy *toy, struct toy_tensor *tensor, size_t index, float value)
+{
+    float stored = number_write(tensor->storage + 1, index, value, toy->design.stored);
+    tensor->values[index] = (float)number_round(stored, toy->held);
+}
+
+struct toy_tensor toy_tensor_new(const struct toy *toy, struct tensor tensor, enum toy_weights how)
 {
     size_t count = (size_t)tensor.rows * tensor.columns;
     tensor.dtype = toy->design.stored;
@@ -69,13 +84,32 @@ static struct toy_tensor tensor_new(const struct toy *toy, struct tensor tensor)
         .tensor = tensor,
         .storage = calloc(1 + count * dtype_bytes(tensor.dtype), 1),
         .values = calloc(count, sizeof(float)),
+        .filled = how == TOY_ZERO ? calloc(tensor.rows, sizeof *made.filled) : NULL,
     };
-    cr_assert(made.storage && made.values);
-    if (toy->design.weights != TOY_RANDOM)
+    cr_assert(made.storage && made.values && (made.filled || how != TOY_ZERO));
+    if (how != TOY_RANDOM)
         made.tensor.data = made.storage + 1;
-    for (size_t i = 0; toy->design.weights != TOY_ZERO && i < count; i++)
-        tensor_set(toy, &made, i, tensor.center + tensor.spread * draw_signed(tensor.seed, i));
+    for (size_t i = 0; how != TOY_ZERO && i < count; i++)
+        element_set(toy, &made, i, tensor.center + tensor.spread * draw_signed(tensor.seed, i));
     return made;
+}
+
+void toy_tensor_free(struct toy_tensor *tensor)
+{
+    free(tensor->storage);
+    free(tensor->values);
+    free(tensor->filled);
+}
+
+void toy_tensor_set(const struct toy *toy, struct toy_tensor *tensor, uint32_t row, uint32_t column,
+                    float value)
+{
+    element_set(toy, tensor, (size_t)row * tensor->tensor.columns + column, value);
+    if (tensor->filled) {
+        struct toy_columns *filled = &tensor->filled[row];
+        filled->first = filled->end ? MIN(filled->first, column) : column;
+        filled->end = MAX(filled->end, column + 1);
+    }
 }
 
 static void norm_add(struct toy *toy, uint32_t index, uint32_t columns)
@@ -83,7 +117,7 @@ static void norm_add(struct toy *toy, uint32_t index, uint32_t columns)
     struct tensor tensor = {
         .rows = 1, .columns = columns, .seed = index, .center = 1, .spread = 0.5F};
     toy->weights[index] = (struct toy_weight){.kind = WEIGHT_NORM, .part_count = 1};
-    toy->weights[index].parts[0] = tensor_new(toy, tensor);
+    toy->weights[index].parts[0] = toy_tensor_new(toy, tensor, toy->design.weights);
 }
 
 /* Its outputs are about 1.3 times as large as its inputs. */
@@ -94,13 +128,12 @@ static void part_add(struct toy *toy, uint32_t index, uint32_t rows, uint32_t co
     uint32_t part = weight->part_count++;
     uint64_t seed = draw_bits(index, part);
     weight->kind = kinds[part];
-    weight->parts[part] = tensor_new(toy, (struct tensor){.rows = rows,
-                                                          .columns = columns,
-                                                          .seed = seed,
-                                                          .spread = sqrtf(5.0F / (float)columns)});
+    struct tensor matrix = {
+        .rows = rows, .columns = columns, .seed = seed, .spread = sqrtf(5.0F / (float)columns)};
+    weight->parts[part] = toy_tensor_new(toy, matrix, toy->design.weights);
     struct tensor bias = {.rows = 1, .columns = rows, .seed = ~seed, .spread = 0.5F};
     if (biased)
-        weight->biases[part] = tensor_new(toy, bias);
+        weight->biases[part] = toy_tensor_new(toy, bias, toy->design.weights);
 }
 
 static void layer_add(struct toy *toy, uint32_t first)
@@ -161,10 +194,8 @@ void toy_free(struct toy *toy)
 {
     for (struct toy_weight *weight = toy->weights; weight < toy->weights + TOY_WEIGHTS; weight++) {
         for (uint32_t i = 0; i < weight->part_count; i++) {
-            free(weight->parts[i].storage);
-            free(weight->parts[i].values);
-            free(weight->biases[i].storage);
-            free(weight->biases[i].values);
+            toy_tensor_free(&weight->parts[i]);
+            toy_tensor_free(&weight->biases[i]);
         }
     }
     free(toy);
@@ -172,8 +203,7 @@ void toy_free(struct toy *toy)
 
 void toy_set(struct toy *toy, enum toy_role role, uint32_t row, uint32_t column, float value)
 {
-    struct toy_tensor *tensor = &toy->weights[role].parts[0];
-    tensor_set(toy, tensor, (size_t)row * tensor->tensor.columns + column, value);
+    toy_tensor_set(toy, &toy->weights[role].parts[0], row, column, value);
 }
 
 int32_t *toy_tokens(const struct toy *toy, uint32_t count, uint64_t seed)
@@ -198,6 +228,7 @@ bool toy_load(const struct toy *toy, struct device *device, struct toy_loaded *l
             .kind = weight->kind,
             .part_count = weight->part_count,
             .has_bias = weight->biases[0].values != NULL,
+            .rounds_to_fp8 = weight->rounds_to_fp8,
         };
         for (uint32_t part = 0; part < weight->part_count; part++) {
             source.parts[part] = weight->parts[part].tensor;

@@ -32,17 +32,28 @@ struct toy_design {
     enum toy_weights weights;
     bool head_norms;
     uint32_t windows[TOY_LAYERS]; /* 0 for the whole context */
+    bool kv_is_fp8;
+    const struct toy_format *format; /* of every matrix but the embedding; NULL for plain ones */
+};
+
+struct toy_columns {
+    uint32_t first;
+    uint32_t end;
 };
 
 struct toy_tensor {
     struct tensor tensor;
     char *storage;
     float *values; /* as the device will hold them; NULL for a bias that is absent */
+    /* If it began as zeros: for each row, the columns outside which it still is. */
+    struct toy_columns *filled;
 };
 
 struct toy_weight {
     enum weight_kind kind;
     uint32_t part_count;
+    bool rounds_to_fp8;
+    bool is_fp8; /* in all of its parts alike, so that its inputs may be rounded too */
     struct toy_tensor parts[WEIGHT_MAX_PARTS];
     struct toy_tensor biases[WEIGHT_MAX_PARTS];
 };
@@ -81,12 +92,22 @@ struct toy_loaded {
 /* Between them: MHA and GQA ratios, head sizes, odd widths, biases, windows and stored formats. */
 extern const struct toy_design toy_designs[];
 extern const size_t toy_design_count;
+extern const struct toy_design toy_fp8_kv_designs[];
+extern const size_t toy_fp8_kv_design_count;
 
 /* To the nearest value of the format. */
 double number_round(double value, enum dtype dtype);
+/* Rounds it into an array of the format, at any alignment, and returns what that holds. */
+float number_write(void *array, size_t index, float value, enum dtype dtype);
+
+struct toy_tensor toy_tensor_new(const struct toy *toy, struct tensor tensor, enum toy_weights how);
+void toy_tensor_free(struct toy_tensor *tensor);
+void toy_tensor_set(const struct toy *toy, struct toy_tensor *tensor, uint32_t row, uint32_t column,
+                    float value);
 
 struct toy *toy_new(const struct toy_design *design, enum dtype held);
 void toy_free(struct toy *toy);
+/* In the weight's first part. */
 void toy_set(struct toy *toy, enum toy_role role, uint32_t row, uint32_t column, float value);
 /* Seeded tokens, none of them TOY_POISON, for the caller to free. */
 int32_t *toy_tokens(const struct toy *toy, uint32_t count, uint64_t seed);

@@ -1,0 +1,45 @@
+/* The quantized formats that a toy's matrices can be stored in. */
+#pragma once
+
+#include "tests/kernels/toy.h"
+
+enum {
+    FORMAT_WHOLE = 0, /* for a group that spans the stored matrix */
+};
+
+struct part_format {
+    enum packing packing;
+    uint32_t group_rows; /* in FP8 */
+    uint32_t group_columns;
+    enum dtype scale_dtype;
+    uint32_t order; /* parts with the same one, if it is not 0, share an activation order */
+    uint32_t zero_offset;
+};
+
+/* What a back end is likely to have one kernel, or one way of loading, for. */
+enum format_family {
+    FORMAT_FP8,
+    FORMAT_ROUNDED, /* to FP8, by the device */
+    FORMAT_AWQ,
+    FORMAT_GPTQ,
+    FORMAT_MIXED, /* the only one whose later parts do not follow the first */
+};
+
+struct toy_format {
+    const char *name;
+    enum format_family family;
+    struct part_format parts[WEIGHT_MAX_PARTS];
+    bool is_sliced; /* from a larger matrix, across its groups */
+    bool is_random; /* left for the device to make */
+};
+
+extern const struct toy_format toy_formats[];
+extern const size_t toy_format_count;
+
+/* A small whole model in the format. */
+struct toy_design format_design(const struct toy_format *format);
+
+/* Replaces a weight's matrices with seeded ones in the format. */
+void format_apply(const struct toy_format *format, struct toy *toy, enum toy_role role);
+/* Of every matrix but the embedding. */
+void format_apply_to_all(const struct toy_format *format, struct toy *toy);
