@@ -142,8 +142,7 @@ static struct block block_write(const struct writer *writer, uint32_t row, uint3
     scale /= is_fp8 ? block.code_spread : 11;
     block.scale = number_write(writer->scales, at, scale, matrix->scale_dtype);
     if (!is_fp8)
-        nibble_write(writer, writer->zeros, at / 8, at % 8,
-                     (block.zero - matrix->zero_offset) % 16);
+        nibble_write(writer, writer->zeros, at / 8, at % 8, block.zero);
     return block;
 }
 
@@ -164,6 +163,17 @@ static float code_write(const struct writer *writer, size_t row, size_t column, 
     return ((float)code - (float)block.zero) * block.scale;
 }
 
+/* From a whole word at once, so a zero of 0 borrows from its neighbour. */
+static void zeros_offset(const struct writer *writer)
+{
+    for (size_t i = 0; i < (size_t)writer->matrix.rows / 8 * writer->group_count; i++) {
+        uint32_t word;
+        memcpy(&word, writer->zeros + i * sizeof word, sizeof word);
+        word -= writer->matrix.zero_offset * 0x11111111;
+        memcpy(writer->zeros + i * sizeof word, &word, sizeof word);
+    }
+}
+
 /* Returns the whole matrix's weights, for the caller to free. */
 static float *matrix_write(struct writer *writer, uint32_t order)
 {
@@ -178,6 +188,7 @@ static float *matrix_write(struct writer *writer, uint32_t order)
         for (size_t i = 0; i < matrix->columns; i++)
             values[row * matrix->columns + i] = code_write(writer, row, i, blocks[groups[i]]);
     }
+    zeros_offset(writer);
     free(blocks);
     free(groups);
     return values;
