@@ -1,0 +1,218 @@
+"""Each quantized format gives the logprobs of transformers on the weights that it stands for, on
+any number of ranks, and the same bits however a request is scheduled."""
+
+import functools
+import json
+import random
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from safetensors import safe_open
+
+from tests.oracle import checkpoints, quantizers, rounding, scores
+from tests.oracle.quantizers import Awq, Format, Fp8, Gptq, OldGptq
+
+FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic"}
+AWQ = {"quant_method": "awq", "bits": 4, "group_size": 128, "version": "gemm", "zero_point": True}
+GPTQ = {"quant_method": "gptq", "bits": 4, "group_size": 128, "sym": True, "desc_act": False}
+QUANTIZE = ("--quantize", "fp8")
+FP8_CACHE = ("--kv-dtype", "fp8")
+SHORT_GROUPS = {"hidden_size": 288, "intermediate_size": 600}
+
+MAIN_FORMATS = {
+    "fp8 tensor": Format(Fp8((None, None), scale_shape=()), FP8 | {"activation_scheme": "static"}),
+    "fp8 channel": Format(
+        Fp8((1, None)),
+        {"quant_method": "fbgemm_fp8", "activation_scale_ub": 1200.0},
+        left=("lm_head", "layers.0.mlp.gate_proj", "layers.0.mlp.up_proj"),
+    ),
+    "fp8 block": Format(
+        Fp8((128, 128), "weight_scale_inv", scale_dtype=torch.bfloat16),
+        FP8 | {"fmt": "e4m3", "weight_block_size": [128, 128]},
+        settings=SHORT_GROUPS | {"model_type": "qwen3", "head_dim": 128},
+    ),
+    "awq": Format(Awq(128), AWQ, "float16", {"model_type": "qwen2"}),
+    "gptq reordered": Format(
+        Gptq(128, is_reordered=True),
+        GPTQ | {"sym": False, "desc_act": True, "lm_head": True},
+        "float16",
+        SHORT_GROUPS,
+        left=(),
+    ),
+    "quantize": Format(flags=QUANTIZE, settings={"attention_bias": True}),
+    "kv-dtype": Format(flags=FP8_CACHE),
+}
+FORMATS = MAIN_FORMATS | {
+    "fp8 head, and values left wide": Format(
+        Fp8((1, None), scale_shape=(-1,)), FP8, left=("v_proj",)
+    ),
+    "awq in its own file, with up_proj left wide": Format(
+        Awq(32),
+        {"zero_point": True, "q_group_size": 32, "w_bit": 4, "version": "GEMM"},
+        "float16",
+        left=("lm_head", "up_proj"),
+        file="quant_config.json",
+    ),
+    "gptq_v2 in one group": Format(
+        Gptq(-1, version=2), GPTQ | {"checkpoint_format": "gptq_v2", "group_size": -1}, "float16"
+    ),
+    "old gptq in its own file": Format(
+        OldGptq(64, is_symmetric=True),
+        {"bits": 4, "group_size": 64, "damp_percent": 0.01, "desc_act": False, "sym": True},
+        "float16",
+        {"tie_word_embeddings": True},
+        file="quantize_config.json",
+    ),
+    "quantize and kv-dtype": Format(flags=QUANTIZE + FP8_CACHE, settings={"head_dim": 128}),
+}
+SMALL = ("--kv-memory", "64M", "--max-batch", 8, "--collective", "host")
+
+
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    @functools.cache
+    def write(name):
+        folder, plain = quantizers.write(tmp_path_factory.mktemp("quantized"), FORMATS[name])
+        return SimpleNamespace(folder=folder, plain=plain, format=FORMATS[name])
+
+    return write
+
+
+def fp8_modules(folder):
+    with safe_open(folder / "model.safetensors", "pt") as file:
+        names = list(file.keys())
+    return {name.rpartition(".")[0] for name in names if ".weight_scale" in name}
+
+
+def reference(case, runs, ranks, dtype=torch.float32, rounds_inputs=False, rounds_cache=False):
+    model = scores.transformers_load(case.plain)
+    is_rounded = QUANTIZE[0] in case.format.flags
+    names = rounding.weights_round(model, ranks) if is_rounded else fp8_modules(case.folder)
+    for parameter in model.parameters():  # `to` would round RoPE's frequencies as well
+        parameter.data = parameter.data.to(dtype)
+    if rounds_inputs:
+        rounding.inputs_round(model, names, ranks)
+    if rounds_cache:
+        rounding.cache_round(model)
+    return scores.from_transformers(model, runs)
+
+
+@pytest.fixture
+def compare(batch, written, figure):
+    """compare(name, devices, dtype, ranks) holds Troupe to a reference that rounds as it does."""
+
+    def run(name, devices, dtype, ranks=1):
+        case = written(name)
+        # Few sequences are long, since a code that tips the other way moves all that follow it.
+        prompts = checkpoints.random_prompts(case.folder, [140, 37, 5, 4, 3, 2, 2, 2])
+        flags = (*case.format.flags, "--dtype", dtype, *SMALL)
+        everywhere = ",".join([devices] * ranks)
+        runs = scores.from_troupe(batch, case.folder, prompts, 8, *flags, devices=everywhere)
+        truth = reference(case, runs, ranks)
+        ours = scores.errors(runs, truth)
+        rounds_cache = FP8_CACHE[0] in flags
+        if dtype == "float32" and not rounds_cache:
+            figure(f"largest error {ours.max():.1e}")
+            assert ours.max() < scores.FLOAT32_TOLERANCE
+            return
+
+        arithmetic = torch.float32 if devices == "cpu" else getattr(torch, dtype)
+        alike = reference(case, runs, ranks, arithmetic, dtype != "float32", rounds_cache)
+        theirs = scores.errors(alike, truth)
+        figure(
+            f"mean error {ours.mean():.1e}, {ours.mean() / theirs.mean():.2f} of the reference's"
+        )
+        assert ours.mean() <= 1.5 * theirs.mean() and ours.max() <= 2 * theirs.max()
+        if arithmetic == torch.float32:
+            apart = np.median(scores.errors(runs[2:], alike[2:]))
+            figure(f"median distance from that reference {apart:.1e}")
+            assert apart < scores.FLOAT32_TOLERANCE < np.median(theirs) / 5
+
+    return run
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_float32_matches_the_dequantized_weights(compare, devices, name):
+    compare(name, devices, "float32")
+
+
+@pytest.mark.parametrize("ranks", [2, 3])
+@pytest.mark.parametrize("name", MAIN_FORMATS)
+def test_slices_may_cut_groups_anywhere(compare, devices, name, ranks):
+    compare(name, devices, "float32", ranks)
+
+
+@pytest.mark.parametrize(("name", "ranks"), [("fp8 block", 1), ("quantize and kv-dtype", 2)])
+def test_the_cpu_rounds_like_a_gpu_when_given_16_bits(compare, name, ranks):
+    compare(name, "cpu", "float16", ranks)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_gpu_in_16_bits_is_as_near_as_a_reference_that_rounds_alike(gpu, compare, name, dtype):
+    compare(name, gpu, dtype)
+
+
+@pytest.mark.parametrize("ranks", [2, 3])
+@pytest.mark.parametrize("name", MAIN_FORMATS)
+def test_slices_on_a_gpu_in_16_bits_are_as_near(gpu, compare, name, ranks):
+    compare(name, gpu, FORMATS[name].dtype, ranks)
+
+
+def test_quantize_changes_nothing_in_an_fp8_checkpoint(batch, written):
+    folder = written("fp8 channel").folder
+    prompts = checkpoints.random_prompts(folder, [9])
+    with_it, without = (scores.from_troupe(batch, folder, prompts, 4, *it) for it in (QUANTIZE, ()))
+    assert with_it == without
+
+
+def test_a_rank_in_its_own_process_rounds_as_the_leader_asks(batch, written, devices):
+    case = written("quantize and kv-dtype")
+    prompts = checkpoints.random_prompts(case.folder, [9])
+    isolated, threaded, without_weights, without_cache = (
+        scores.from_troupe(batch, case.folder, prompts, 4, *SMALL, *flags, devices=devices)
+        for flags in ((*case.format.flags, "--isolate"), case.format.flags, FP8_CACHE, QUANTIZE)
+    )
+    assert isolated == threaded
+    assert isolated not in (without_weights, without_cache)
+
+
+def pressing_requests(folder, longest):
+    draw = random.Random(0)
+    *prompts, common = checkpoints.random_prompts(folder, [longest, *range(1, 12), 21])
+    return [
+        scores.request(common + it, draw.randint(12, 24), seed=seed, temperature=1.0, logprobs=2)
+        for seed, it in enumerate(prompts)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "ranks"),
+    [*((name, 1) for name in MAIN_FORMATS), ("gptq reordered", 2), ("quantize and kv-dtype", 2)],
+)
+def test_batching_caching_and_preempting_change_no_bit(
+    batch, written, tmp_path, devices, name, ranks
+):
+    case = written(name)
+    requests = pressing_requests(case.folder, 20 if devices == "cpu" else 400)
+    stats = tmp_path / "stats.json"
+
+    def run(*flags):
+        flags += (*case.format.flags, "--dtype", case.format.dtype, "--stats", stats)
+        flags += ("--collective", "host")
+        replies = batch(case.folder, requests, *flags, devices=",".join([devices] * ranks))
+        return [json.dumps(reply["choices"]) for reply in replies], json.loads(stats.read_text())
+
+    longest = max(len(request["prompt"]) + request["max_tokens"] for request in requests)
+    tight = ("--block-size", 4, "--kv-blocks", longest // 4 + 1, "--swap-memory", "16M")
+    alone, _ = run("--kv-memory", "64M", "--max-batch", 1, "--no-prefix-cache")
+    for counter, flags in {
+        "prefix_hit_tokens": ("--kv-memory", "64M", "--step-tokens", 150 if longest > 99 else 37),
+        "recomputed_tokens": (*tight, "--preempt", "recompute"),
+        "swapped_blocks": (*tight, "--preempt", "swap"),
+    }.items():
+        replies, counters = run("--max-batch", len(requests), *flags)
+        assert replies == alone, flags
+        assert counters[counter] > 0
