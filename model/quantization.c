@@ -70,23 +70,6 @@ static bool group_size_read(struct quantization *quantization, const json_t *set
     return setting_count(settings, name, 1, MAX_GROUP, &quantization->group_columns, error);
 }
 
-static bool awq_read(struct quantization *quantization, const json_t *settings, struct error *error)
-{
-    bool has_zeros = true;
-    if (!width_check(settings, name_in_use(settings, "bits", "w_bit"), 4, error) ||
-        !choice_check(settings, "version", CHOICES("gemm"), error) ||
-        !choice_check(settings, "format", CHOICES("gemm"), error) ||
-        !setting_flag(settings, "zero_point", &has_zeros, error))
-        return false;
-    const char *backend = json_string_value(setting_find(settings, "backend"));
-    if (backend && strcasecmp(backend, "llm-awq") == 0)
-        return error_refused(error, "the layout of backend \"%s\"", backend);
-    if (!has_zeros)
-        return error_refused(error, "AWQ with %s false", "zero_point");
-    return group_size_read(quantization, settings,
-                           name_in_use(settings, "group_size", "q_group_size"), error);
-}
-
 /* GPTQModel's settings for single modules. Leaving one out shows in its tensors. */
 static bool overrides_check(const struct quantization *quantization, const json_t *settings,
                             struct error *error)
@@ -105,24 +88,43 @@ static bool overrides_check(const struct quantization *quantization, const json_
     return true;
 }
 
-/* A symmetric checkpoint stores its zeros like any other, so `sym` says nothing new. */
+/* What AWQ and GPTQ share, since GPTQModel writes both. A symmetric checkpoint stores its zeros
+ * like any other, so neither `sym` nor `zero_point` says anything new. */
+static bool four_bit_read(struct quantization *quantization, const json_t *settings,
+                          struct error *error)
+{
+    return width_check(settings, name_in_use(settings, "bits", "w_bit"), 4, error) &&
+           choice_check(settings, "pack_dtype", CHOICES("int32"), error) &&
+           absence_check(settings, "rotation", "rotated activations", error) &&
+           absence_check(settings, "adapter", "a low-rank correction", error) &&
+           group_size_read(quantization, settings,
+                           name_in_use(settings, "group_size", "q_group_size"), error) &&
+           overrides_check(quantization, settings, error);
+}
+
+static bool awq_read(struct quantization *quantization, const json_t *settings, struct error *error)
+{
+    const char *backend = json_string_value(setting_find(settings, "backend"));
+    if (backend && strcasecmp(backend, "llm-awq") == 0)
+        return error_refused(error, "the layout of backend \"%s\"", backend);
+    return four_bit_read(quantization, settings, error) &&
+           choice_check(settings, "version", CHOICES("gemm"), error) &&
+           choice_check(settings, "format", CHOICES("gemm"), error);
+}
+
 static bool gptq_read(struct quantization *quantization, const json_t *settings,
                       struct error *error)
 {
     const char *name = name_in_use(settings, "checkpoint_format", "format");
     const char *format = "gptq";
-    if (!width_check(settings, "bits", 4, error) ||
+    if (!four_bit_read(quantization, settings, error) ||
         !choice_check(settings, name, CHOICES("gptq", "gptq_v2"), error) ||
         !setting_text(settings, name, &format, error) ||
         !setting_flag(settings, "desc_act", &quantization->is_reordered, error) ||
-        !choice_check(settings, "pack_dtype", CHOICES("int32"), error) ||
-        !absence_check(settings, "is_marlin_format", "Marlin's layout", error) ||
-        !absence_check(settings, "rotation", "rotated activations", error) ||
-        !absence_check(settings, "adapter", "a low-rank correction", error))
+        !absence_check(settings, "is_marlin_format", "Marlin's layout", error))
         return false;
     quantization->zero_offset = strcasecmp(format, "gptq") == 0;
-    return group_size_read(quantization, settings, "group_size", error) &&
-           overrides_check(quantization, settings, error);
+    return true;
 }
 
 static bool block_read(struct quantization *quantization, const json_t *settings, const char *name,
@@ -147,11 +149,13 @@ static bool block_read(struct quantization *quantization, const json_t *settings
     return true;
 }
 
+/* GPTQModel's FP8 has this method's name and tensors, but its scales divide. */
 static bool fp8_read(struct quantization *quantization, const json_t *settings, struct error *error)
 {
     if (!json_object_get(settings, "weight_block_size"))
         quantization->group_rows = quantization->group_columns = DEFAULT_GROUP;
     return choice_check(settings, "fmt", CHOICES("e4m3", "e4m3fn"), error) &&
+           absence_check(settings, "weight_scale_semantics", "division by the scales", error) &&
            block_read(quantization, settings, "weight_block_size", error);
 }
 

@@ -167,6 +167,23 @@ def test_awq_as_autoawq_packs_it(compare, source, tmp_path, group_size):
     compare(*quantizers.write(tmp_path, Format(Theirs(group_size), config, "float16")))
 
 
+def test_symmetric_awq_as_gptqmodel_packs_it(compare, source, tmp_path):
+    """Its settings say that there is no zero point, but it stores zeros of 8."""
+    library = source("gptqmodel/*/*/gptqmodel/quantization/awq/utils/packing_utils.py")
+
+    class Theirs(Awq):
+        def pack(self, codes, zeros, scales, groups):
+            ours, weights = super().pack(codes, zeros, scales, groups)
+            qweight, qzeros = library.pack_awq(codes.T.int(), zeros.T.int(), 4)
+            same_bits_check(ours, {"qweight": qweight, "qzeros": qzeros})
+            unpacked = library.dequantize_gemm(qweight, qzeros, scales.T, 4, 128).T
+            assert torch.equal(unpacked, weights)
+            return ours, unpacked
+
+    config = {"quant_method": "awq", "zero_point": False}
+    compare(*quantizers.write(tmp_path, Format(Theirs(128, is_symmetric=True), config, "float16")))
+
+
 @pytest.mark.parametrize(("group_size", "is_reordered"), [(128, False), (32, True), (-1, True)])
 def test_gptq_as_autogptq_packs_it(compare, source, tmp_path, group_size, is_reordered):
     """Symmetric, since a zero of 0 overwrites its neighbours there."""
