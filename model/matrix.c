@@ -158,6 +158,16 @@ static bool error_unexplained(struct module module, const char *role, struct err
                      module.checkpoint->folder, name_of(module, role).text);
 }
 
+/* By either of its tensors, so that the error for a missing one is about that one. */
+static bool module_is_fp8(struct module module, const struct tensor *tensor)
+{
+    const uint8_t *codes;
+    struct error ignored;
+    return module_has(module, fp8_scale_role(module)) ||
+           module_get(module, "weight", ELEMENT_FP8, (struct extent){tensor->rows, tensor->columns},
+                      &codes, &ignored);
+}
+
 bool matrix_get(struct tensor *tensor, const struct checkpoint *checkpoint,
                 const struct quantization *quantization, const char *module, struct error *error)
 {
@@ -168,12 +178,12 @@ bool matrix_get(struct tensor *tensor, const struct checkpoint *checkpoint,
         tensor->quantized = quantized_make(tensor, quantization);
         return four_bit_get(&tensor->quantized, stored, quantization->is_reordered, error);
     }
-    if (module_has(stored, fp8_scale_role(stored))) {
-        if (quantization->packing != PACKING_FP8)
-            return error_unexplained(stored, fp8_scale_role(stored), error);
+    if (quantization->packing == PACKING_FP8 && module_is_fp8(stored, tensor)) {
         tensor->quantized = quantized_make(tensor, quantization);
         return fp8_get(&tensor->quantized, stored, error);
     }
+    if (module_has(stored, fp8_scale_role(stored)))
+        return error_unexplained(stored, fp8_scale_role(stored), error);
     return checkpoint_get(checkpoint, name_of(stored, "weight").text, ELEMENT_FLOAT,
                           (struct extent){tensor->rows, tensor->columns}, tensor, error);
 }

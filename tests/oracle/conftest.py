@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 
 import pytest
 
@@ -38,6 +39,26 @@ def shaped_model(pytestconfig, tmp_path_factory):
 
     yield write
     shutil.rmtree(parent)  # gigabytes, which pytest would keep
+
+
+@pytest.fixture
+def refusal(troupe, folder, figure):
+    """Runs the module's `folder`, expects one error and no answer, and gives that error."""
+
+    def run(*flags, prompt="Hello", devices="cpu"):
+        done = subprocess.run(
+            [troupe, "run", folder, prompt, "--devices", devices, *flags],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+        assert (done.returncode, done.stdout) == (1, ""), done.stderr
+        errors = [line for line in done.stderr.splitlines() if "error:" in line]
+        assert len(errors) == 1, done.stderr
+        figure(errors[0].replace(str(folder), "MODEL"))
+        return errors[0]
+
+    return run
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import subprocess
 
 import pytest
 
@@ -18,26 +17,6 @@ def intact(tmp_path_factory):
 @pytest.fixture
 def folder(intact, tmp_path):
     return shutil.copytree(intact, tmp_path / "model")
-
-
-@pytest.fixture
-def refusal(troupe, folder, figure):
-    """Runs the model, expects one error and no answer, and gives that error."""
-
-    def run(*flags, prompt="Hello", devices="cpu"):
-        done = subprocess.run(
-            [troupe, "run", folder, prompt, "--devices", devices, *flags],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-        )
-        assert (done.returncode, done.stdout) == (1, ""), done.stderr
-        errors = [line for line in done.stderr.splitlines() if "error:" in line]
-        assert len(errors) == 1, done.stderr
-        figure(errors[0].replace(str(folder), "MODEL"))
-        return errors[0]
-
-    return run
 
 
 @pytest.mark.parametrize("name", ["config.json", "model.safetensors", "tokenizer.json"])
