@@ -120,9 +120,14 @@ static void dtype_report(const struct check *check, const struct device_info *de
 {
     enum dtype stored = model_config(check->model)->dtype;
     enum dtype asked = device->dtype;
-    options_dtype(check->options, &asked);
     const char *name = dtype_name(device->dtype);
-    if (asked != device->dtype)
+    bool is_16_bit = options_dtype(check->options, &asked) && asked != DTYPE_FLOAT32;
+    if (check->on_cpu && is_16_bit && model_packing(check->model) == PACKING_FP8)
+        report_warn(check->report, "dtype",
+                    "%s rounds the inputs of FP8 products as on a GPU, which makes a CPU no "
+                    "faster. Leave out --dtype to keep them exact",
+                    dtype_name(asked));
+    else if (asked != device->dtype)
         report_warn(check->report, "dtype",
                     "%s, as a CPU reads weights in their stored type. Leave out --dtype", name);
     else if (device->dtype == DTYPE_FLOAT16 && stored != DTYPE_FLOAT16)
