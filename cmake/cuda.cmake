@@ -56,6 +56,11 @@ if(90 IN_LIST architectures OR 90-real IN_LIST architectures)
     list(TRANSFORM architectures REPLACE "^90(-real)?$" 90-virtual)
     list(APPEND cuda_flags -gencode=arch=compute_90a,code=sm_90a)
 endif()
+# Of all the code that Ada shares with Ampere, only the FP8 product has an instruction to gain.
+if(DEFINED default_architectures)
+    set_source_files_properties(kernels/cuda/product_fp8.cu PROPERTIES
+        COMPILE_OPTIONS -gencode=arch=compute_89,code=sm_89)
+endif()
 if(TROUPE_WERROR)
     list(APPEND cuda_flags -Werror=all-warnings -Xcompiler=-Werror)
 endif()

@@ -59,12 +59,10 @@ struct ledger ledger_estimate_gpu(const struct device_shape *shape, const struct
 {
     const struct device_limits *limits = &terms->limits;
     enum dtype dtype = terms->dtype;
-    uint64_t head_bytes =
-        terms->kv_is_fp8 ? shape->head_size + sizeof(float) : shape->head_size * dtype_bytes(dtype);
     return (struct ledger){
         .device = {&ledger_ops,
                    {.dtype = dtype,
-                    .kv_token_bytes = 2 * head_bytes * shape->kv_heads * shape->layers}},
+                    .kv_token_bytes = kv_token_bytes(shape, dtype, terms->kv_is_fp8)}},
         .memory.used_bytes = gpu_workspace_bytes(shape, limits, dtype) +
                              parts_bytes(shape, limits, terms->ranks) +
                              driver_reserve_bytes(graphs_needed(limits), shape->layers),

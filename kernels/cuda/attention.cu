@@ -1,14 +1,6 @@
 /* Paged causal attention on tensor cores, for any tile of up to 64 queries. A row's segments fold
  * in the block that computed them, or in fold_kernel if the host spread them over several. */
-#include "kernels/cuda/tile.cuh"
-
-constexpr int THREADS = TILE_QUERIES / WARP_QUERIES * WARP;
-
-/* The extra pack puts the eight rows of a fragment in different banks. */
-template <typename T, int SIZE> struct kv_chunk {
-    T keys[CHUNK_KEYS][SIZE + PACK];
-    T values[CHUNK_KEYS][SIZE + PACK];
-};
+#include "kernels/cuda/feed.cuh"
 
 template <typename T, int SIZE>
 static __device__ void queries_load(uint32_t (&fragments)[SIZE / 16][4], const attention &a,
@@ -21,33 +13,6 @@ static __device__ void queries_load(uint32_t (&fragments)[SIZE / 16][4], const a
         for (int i = 0; i < SIZE / 8; i++)
             fragments[i / 2][i % 2 * 2 + side] =
                 *reinterpret_cast<const uint32_t *>(source + 8 * i + lane_column());
-    }
-}
-
-/* Slots past the tile's last key may hold anything, so they load as zeros. */
-template <typename T, int SIZE>
-static __device__ void chunk_fetch(kv_chunk<T, SIZE> &chunk, const attention &a,
-                                   const step_tile &tile, uint32_t kv_head, uint32_t first_key)
-{
-    constexpr int KEYS_AT_ONCE = THREADS * PACK / SIZE;
-    constexpr int PASSES = CHUNK_KEYS / KEYS_AT_ONCE;
-    uint32_t column = threadIdx.x * PACK % SIZE;
-    uint32_t first_row = threadIdx.x * PACK / SIZE;
-    bool is_decoding = tile.query_count <= a.heads / a.cache.kv_heads;
-    eviction eviction = eviction_for(is_decoding);
-    const T *sources[PASSES];
-#pragma unroll
-    for (int pass = 0; pass < PASSES; pass++) {
-        uint32_t key = min(first_key + first_row + pass * KEYS_AT_ONCE, tile.end_key - 1);
-        sources[pass] = cache_key<T>(a.cache, a.step.blocks + tile.first_block, kv_head, key);
-    }
-#pragma unroll
-    for (int pass = 0; pass < PASSES; pass++) {
-        uint32_t row = first_row + pass * KEYS_AT_ONCE;
-        bool is_live = first_key + row < tile.end_key;
-        copy_start(&chunk.keys[row][column], sources[pass] + column, is_live, eviction);
-        copy_start(&chunk.values[row][column], cache_value(a.cache, sources[pass]) + column,
-                   is_live, eviction);
     }
 }
 
@@ -111,14 +76,16 @@ static __device__ void partial_store(const softmax<SIZE> &total, const attention
     }
 }
 
-template <typename T, int SIZE, bool SLIDES>
+template <typename Feed, bool SLIDES>
 static __device__ void tile_attend(const attention &a, const step_tile &tile, uint32_t kv_head)
 {
-    auto *chunks = dynamic_shared<kv_chunk<T, SIZE>>();
+    using T = typename Feed::T;
+    constexpr int SIZE = Feed::SIZE;
+    Feed &feed = *dynamic_shared<Feed>();
+    key_run run = {a, tile, kv_head};
     uint32_t start = tile_start<SLIDES>(a, tile);
     if (!SLIDES || start < tile.end_key)
-        chunk_fetch(chunks[0], a, tile, kv_head, start);
-    copy_group_close();
+        feed.start(run, start);
 
     uint32_t first_query = threadIdx.x / WARP * WARP_QUERIES;
     uint32_t own_query = first_query + threadIdx.x % WARP / 4;
@@ -133,14 +100,10 @@ static __device__ void tile_attend(const attention &a, const step_tile &tile, ui
     softmax<SIZE> part;
     for (uint32_t key = start, stage = 0; key < tile.end_key; key += CHUNK_KEYS) {
         uint32_t next_key = key + CHUNK_KEYS;
-        if (next_key < tile.end_key)
-            chunk_fetch(chunks[stage ^ 1], a, tile, kv_head, next_key);
-        copy_group_close();
-        copy_group_wait<1>();
-        __syncthreads();
+        const kv_chunk<T, SIZE> &chunk = feed.take(run, key, stage);
         if (warp_first.is_live && key <= warp_last.position) {
             chunk_scores scores = {};
-            scores_compute(scores, fragments, chunks[stage]);
+            scores_compute(scores, fragments, chunk);
             if (next_key - 1 > warp_first.position)
                 scores_mask(scores, queries, key);
             if (SLIDES && key < window_start(warp_last.position, a.window))
@@ -150,7 +113,7 @@ static __device__ void tile_attend(const attention &a, const step_tile &tile, ui
             values_rescale(part, kept);
             chunk_weights weights;
             weights_round<T>(weights, scores);
-            values_add(part, weights, chunks[stage]);
+            values_add(part, weights, chunk);
             if (next_key == segment_end(key) || next_key > warp_last.position) {
                 segment_fold(total, part);
                 part = {};
@@ -172,13 +135,16 @@ static __device__ void tile_prefetch(const attention &a, const step_tile &tile, 
     uint32_t shift = a.cache.block_shift;
     uint32_t start = tile_start<SLIDES>(a, tile);
     uint32_t key = ((start >> shift) + threadIdx.x) << shift;
+    uint32_t size = a.cache.head_size;
+    uint32_t head_bytes = a.cache.is_fp8 ? size + sizeof(float) : size * sizeof(T);
     if (key < min(tile.end_key, start + SEGMENT_SHORT_KEYS))
-        prefetch_start(cache_key<T>(a.cache, a.step.blocks + tile.first_block, kv_head, key),
-                       2 * a.cache.head_size * sizeof(T) << shift);
+        prefetch_start(
+            cache_page(a.cache, a.step.blocks + tile.first_block, kv_head, key, head_bytes),
+            2 * head_bytes << shift);
 }
 
-template <typename T, int SIZE, bool SLIDES>
-static __global__ void __launch_bounds__(THREADS, ATTENTION_BLOCKS_PER_SM)
+template <typename Feed, bool SLIDES>
+static __global__ void __launch_bounds__(TILE_THREADS, ATTENTION_BLOCKS_PER_SM)
     attention_kernel(attention a)
 {
     next_kernel_release();
@@ -187,11 +153,12 @@ static __global__ void __launch_bounds__(THREADS, ATTENTION_BLOCKS_PER_SM)
     uint32_t kv_heads = a.cache.kv_heads;
     uint32_t items = header.tile_count * kv_heads;
     if (blockIdx.x < items)
-        tile_prefetch<T, SLIDES>(a, tiles[blockIdx.x / kv_heads], blockIdx.x % kv_heads);
+        tile_prefetch<typename Feed::T, SLIDES>(a, tiles[blockIdx.x / kv_heads],
+                                                blockIdx.x % kv_heads);
     previous_kernel_wait();
     for (uint32_t item = blockIdx.x; item < items; item += gridDim.x) {
         step_tile tile = tiles[item / kv_heads];
-        tile_attend<T, SIZE, SLIDES>(a, tile, item % kv_heads);
+        tile_attend<Feed, SLIDES>(a, tile, item % kv_heads);
     }
 }
 
@@ -216,6 +183,13 @@ template <typename T, int SIZE> static __global__ void fold_kernel(attention a)
     output[threadIdx.x] = static_cast<T>(softmax_finish(value, sum));
 }
 
+template <typename Feed, bool SLIDES>
+static void feed_launch(const stream *stream, const attention &a)
+{
+    launch(stream, attention_kernel<Feed, SLIDES>,
+           {a.step.size.tiles * a.cache.kv_heads, TILE_THREADS, sizeof(Feed)}, a);
+}
+
 void attention_launch(const stream *stream, attention a)
 {
     if (a.step.size.tiles == 0)
@@ -223,10 +197,12 @@ void attention_launch(const stream *stream, attention a)
     with_tile_form(stream->dtype, a.cache.head_size, [&](auto type, auto size) {
         using T = decltype(type);
         constexpr int SIZE = decltype(size)::value;
-        launch(stream,
-               a.window == WINDOW_WHOLE ? attention_kernel<T, SIZE, false>
-                                        : attention_kernel<T, SIZE, true>,
-               {a.step.size.tiles * a.cache.kv_heads, THREADS, 2 * sizeof(kv_chunk<T, SIZE>)}, a);
+        if (a.cache.is_fp8)
+            feed_launch<fp8_feed<T, SIZE>, true>(stream, a);
+        else if (a.window != WINDOW_WHOLE)
+            feed_launch<plain_feed<T, SIZE>, true>(stream, a);
+        else
+            feed_launch<plain_feed<T, SIZE>, false>(stream, a);
     });
 }
 

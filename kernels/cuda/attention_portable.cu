@@ -2,16 +2,44 @@
  * prefill and decode are the same work: chunks of 128 keys, folded first to last. */
 #include "kernels/cuda/cache.cuh"
 #include "kernels/cuda/softmax.cuh"
+#include "kernels/fp8.h"
 
 constexpr int THREADS = 128;
 
-template <typename T> static __device__ float key_score(const T *query, const T *key, uint32_t size)
+/* One key or value in the cache. */
+template <typename T> struct stored_head {
+    const void *start;
+    float scale; /* in FP8 */
+    bool is_fp8;
+
+    __device__ float operator[](uint32_t i) const
+    {
+        if (!is_fp8)
+            return static_cast<const T *>(start)[i];
+        return static_cast<T>(fp8_value(static_cast<const uint8_t *>(start)[i]) * scale);
+    }
+};
+
+/* Half 0 is the key, and half 1 the value. */
+template <typename T>
+static __device__ stored_head<T> head_find(const cache &cache, const uint32_t *table,
+                                           uint32_t kv_head, uint32_t position, uint32_t half)
+{
+    if (cache.is_fp8) {
+        fp8_slot slot = cache_slot(cache, table, kv_head, position);
+        return {slot.codes(half), *slot.scale(half), true};
+    }
+    const T *key = cache_key<T>(cache, table, kv_head, position);
+    return {half ? cache_value(cache, key) : key, 1, false};
+}
+
+template <typename T>
+static __device__ float key_score(const T *query, stored_head<T> key, uint32_t size)
 {
     float score = 0;
     for (uint32_t i = 0; i < size; i += 2) {
         pack<float, 2> q = pack_load<2>(query + i);
-        pack<float, 2> k = pack_load<2>(key + i);
-        score = fmaf(q.at[1], k.at[1], fmaf(q.at[0], k.at[0], score));
+        score = fmaf(q.at[1], key[i + 1], fmaf(q.at[0], key[i], score));
     }
     return score;
 }
@@ -20,7 +48,7 @@ template <typename T>
 static __global__ void __launch_bounds__(THREADS) portable_attention_kernel(attention a)
 {
     __shared__ float weights[THREADS];
-    __shared__ const T *values[THREADS];
+    __shared__ stored_head<T> values[THREADS];
     float *totals = dynamic_shared<float>(); /* each is one thread's alone */
     kernel_begin();
     step_row row = a.step.rows[blockIdx.x];
@@ -39,10 +67,10 @@ static __global__ void __launch_bounds__(THREADS) portable_attention_kernel(atte
         uint32_t count = min(row.position + 1 - first, uint32_t{THREADS});
         float score = -INFINITY;
         if (threadIdx.x < count) {
-            const T *key = cache_key<T>(a.cache, a.step.blocks + row.first_block, kv_head,
-                                        first + threadIdx.x);
+            const uint32_t *table = a.step.blocks + row.first_block;
+            stored_head<T> key = head_find<T>(a.cache, table, kv_head, first + threadIdx.x, 0);
             score = key_score(static_cast<const T *>(a.queries) + offset, key, size) * a.scale;
-            values[threadIdx.x] = cache_value(a.cache, key);
+            values[threadIdx.x] = head_find<T>(a.cache, table, kv_head, first + threadIdx.x, 1);
         }
         float chunk_max = fmaxf(block_reduce<THREADS>(score, max_of()), NO_MAX);
         weights[threadIdx.x] = exp2_fast(score - chunk_max);
@@ -51,7 +79,7 @@ static __global__ void __launch_bounds__(THREADS) portable_attention_kernel(atte
         for (uint32_t i = threadIdx.x; i < size; i += THREADS) {
             float part = 0;
             for (uint32_t key = 0; key < count; key++)
-                part = fmaf(weights[key], static_cast<float>(values[key][i]), part);
+                part = fmaf(weights[key], values[key][i], part);
             totals[i] = fold(totals[i], part, folding);
         }
         __syncthreads();

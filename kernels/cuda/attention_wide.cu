@@ -28,20 +28,6 @@ template <int SIZE> struct ring {
     barrier emptied[STAGES];
 };
 
-/* A place in the ring. Loaders and workers each pass every stage, in the same order. */
-struct cursor {
-    uint32_t stage = 0;
-    uint32_t lap = 0; /* only whether it is odd */
-
-    __device__ void advance()
-    {
-        if (++stage < STAGES)
-            return;
-        stage = 0;
-        lap ^= 1;
-    }
-};
-
 static __device__ uint32_t item_count(const attention &a)
 {
     return a.step.size.wide_tiles * a.cache.kv_heads;
@@ -112,7 +98,7 @@ static __device__ uint32_t item_claim(const attention &a, uint32_t &item)
 template <typename T, bool SLIDES, int SIZE>
 static __device__ void loader_run(ring<SIZE> &r, const attention &a)
 {
-    cursor at;
+    cursor<STAGES> at;
     auto stage_fill = [&] {
         barrier_arrive_after_copies(r.filled[at.stage]);
         if (threadIdx.x == 0)
@@ -148,7 +134,7 @@ template <typename T, int SIZE, bool SLIDES> struct worker {
     ring<SIZE> &r;
     const attention &a;
     uint32_t group; /* 0 or 1 */
-    cursor at;
+    cursor<STAGES> at;
     query queries[2];
     uint32_t fragments[SIZE / 16][4];
 

@@ -126,6 +126,6 @@ bool audition_close(struct audition *audition, struct error *error)
     bool finished = context_finish(audition->context, "testing cuBLASLt", error);
     cudaEventDestroy(audition->start);
     cudaEventDestroy(audition->end);
-    context_free_last(audition->context);
+    context_free(audition->context, audition->filler);
     return finished;
 }

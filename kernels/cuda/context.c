@@ -78,7 +78,7 @@ void context_close(struct context *context)
         return;
     context_enter(context);
     while (context->allocations)
-        context_free_last(context);
+        context_free(context, context->allocations->pointer);
     if (context->stream.handle)
         cudaStreamDestroy(context->stream.handle);
     context_leave(context);
@@ -127,13 +127,16 @@ void *context_allocate(struct context *context, enum place place, uint64_t bytes
     return allocation->pointer;
 }
 
-void context_free_last(struct context *context)
+void context_free(struct context *context, void *memory)
 {
-    struct allocation *allocation = context->allocations;
+    struct allocation **link = &context->allocations;
+    while ((*link)->pointer != memory)
+        link = &(*link)->previous;
+    const struct allocation *allocation = *link;
     if (allocation->place == PLACE_GPU)
-        cudaFree(allocation->pointer);
+        cudaFree(memory);
     else
-        cudaFreeHost(allocation->pointer);
+        cudaFreeHost(memory);
     context->used_bytes -= allocation->gpu_bytes;
-    context->allocations = allocation->previous;
+    *link = allocation->previous;
 }

@@ -34,8 +34,8 @@ void context_leave(struct context *context);
 /* Not zeroed, and freed with the context. An error says what `purpose` needed, and the remedy. */
 void *context_allocate(struct context *context, enum place place, uint64_t bytes,
                        const char *purpose, const char *remedy, struct error *error);
-/* Frees, before the context ends, what it allocated last. */
-void context_free_last(struct context *context);
+/* Frees an allocation before the context ends. */
+void context_free(struct context *context, void *memory);
 
 /* False unless the status is success. `doing` completes "the GPU failed while". */
 bool cuda_check(cudaError_t status, const char *doing, struct error *error);

@@ -7,6 +7,7 @@
 
 #include "kernels/cuda/capability.h"
 #include "kernels/cuda/module.h"
+#include "kernels/cuda/reserve.h"
 #include "runtime/integer.h"
 
 enum {
@@ -75,7 +76,8 @@ static bool kernels_choose(struct gpu *gpu, const struct cudaDeviceProp *propert
     bool takes_tiles = stream->uses_tensor_cores && (head_size == 64 || head_size == 128);
     stager_init(&gpu->stager, config,
                 takes_tiles ? ATTENTION_BLOCKS_PER_SM * stream->multiprocessors : 0);
-    gpu->stager.cuts_wide_tiles = takes_tiles && attention_wide_exists();
+    stream->is_hopper = attention_wide_exists();
+    gpu->stager.cuts_wide_tiles = takes_tiles && stream->is_hopper && !config->kv_is_fp8;
     return true;
 }
 
@@ -92,8 +94,7 @@ static void info_fill(struct gpu *gpu, const struct cudaDeviceProp *properties)
     uint64_t uuid[2];
     memcpy(uuid, properties->uuid.bytes, sizeof uuid);
     info->identity = uuid[0] ^ uuid[1];
-    info->kv_token_bytes =
-        2 * dtype_bytes(stream->dtype) * shape->layers * shape->kv_heads * shape->head_size;
+    info->kv_token_bytes = kv_token_bytes(shape, stream->dtype, gpu->config.kv_is_fp8);
     info->poll_interval_ns = POLL_INTERVAL_NS;
     double tensor_flops_per_s = properties->major == 8 ? 1.5e12 : 4.5e12;
     info->flops_per_s =

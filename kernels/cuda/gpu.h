@@ -4,15 +4,17 @@
 
 #include "kernels/cuda/group.h"
 #include "kernels/cuda/multiplier.h"
+#include "kernels/cuda/packed.h"
 #include "kernels/cuda/stage.h"
 #include "kernels/cuda/upload.h"
 #include "kernels/device.h"
 
 struct weight {
-    void *data;  /* a matrix in the device's dtype, or a norm's vector in float32 */
-    float *bias; /* may be NULL */
-    uint32_t outputs;
-    uint32_t inputs;
+    float *vector; /* a norm has this, and any other weight the rest */
+    struct packed matrix;
+    float *bias;    /* may be NULL */
+    int32_t *order; /* as in a pack_job */
+    uint32_t width; /* of the rows that it is applied to */
 };
 
 /* The shape's sizes, padded. */
@@ -39,6 +41,19 @@ struct activations {
     uint32_t *claims; /* one counter, by which blocks share out wide tiles */
 };
 
+/* Workspace that only some formats need. It grows as their weights load. */
+struct spare {
+    void *memory;
+    uint64_t bytes;
+};
+
+struct spares {
+    struct spare reordered;
+    struct spare input_codes;
+    struct spare input_scales;
+    struct spare unpacked;
+};
+
 /* One step on its way through the GPU. */
 struct flight {
     char *staged;               /* pinned */
@@ -59,10 +74,12 @@ struct gpu {
     struct stager stager;
     struct upload upload;
     struct activations activations;
+    struct spares spares;
     struct sampler sampler;
     struct pool pool;
     float *rope_frequencies;
-    char *staged; /* the running step's plan; the stream keeps the next one behind it */
+    bool has_widened; /* a quantized weight, and has warned of it */
+    char *staged;     /* the running step's plan; the stream keeps the next one behind it */
 
     struct forward forward;
     struct step step;  /* the one that the forward pass is launching or recording */
@@ -84,6 +101,22 @@ static inline struct gpu *gpu_of(struct device *device)
     return (struct gpu *)device;
 }
 
+static inline bool gpu_is_in_group(const struct gpu *gpu)
+{
+    return gpu->config.collective.sum;
+}
+
+/* output = input * weight. A gated weight gives its activation. Any other's bias is added only to
+ * float32; otherwise the next kernel adds it, without rounding. */
+struct projection {
+    const struct weight *norm;         /* the input is the residual under this, or else `inner` */
+    const struct plan_sample *samples; /* the residual's rows to take; NULL for all */
+    const struct weight *weight;
+    enum product_output kind;
+    void *output;
+    uint32_t rows;
+};
+
 /* workspace.c */
 bool workspace_reserve(struct gpu *gpu, struct error *error);
 bool workspace_add_pool(struct gpu *gpu, uint32_t blocks, uint32_t swap_blocks,
@@ -97,6 +130,14 @@ const struct weight *weight_upload(struct gpu *gpu, const struct weight_source *
 
 /* ceilings.c, which needs no workspace */
 bool ceilings_time(struct gpu *gpu, struct device_ceilings *ceilings, struct error *error);
+
+/* projection.c */
+/* How a product for the residual ends. */
+enum product_output projection_joining(const struct gpu *gpu);
+/* Readies the workspace and the multiplier for a weight that has just been loaded. */
+bool projection_prepare(struct gpu *gpu, const struct weight *weight, enum weight_kind kind,
+                        struct error *error);
+void projection_launch(struct gpu *gpu, struct projection projection);
 
 /* layers.c */
 bool layers_prepare(struct gpu *gpu, struct error *error);

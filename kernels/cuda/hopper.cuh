@@ -74,6 +74,69 @@ __device__ inline void barrier_wait(barrier &b, uint32_t parity)
               : "memory");
 }
 
+/* A place in a ring of stages. Loaders and workers each pass every stage, in the same order. */
+template <int STAGES> struct cursor {
+    uint32_t stage = 0;
+    uint32_t lap = 0; /* only whether it is odd */
+
+    __device__ void advance()
+    {
+        if (++stage < STAGES)
+            return;
+        stage = 0;
+        lap ^= 1;
+    }
+};
+
+/* ---- Clusters and bulk copies --------------------------------------------------------------- */
+
+/* For every thread of a cluster's blocks. It also publishes barriers that were just made. */
+__device__ inline void cluster_wait()
+{
+    PTX_SM90A(
+        "fence.mbarrier_init.release.cluster; barrier.cluster.arrive; barrier.cluster.wait;" ::
+            : "memory");
+}
+
+/* Arrives at the same barrier in one of the cluster's blocks. */
+__device__ inline void barrier_arrive_in(barrier &b, uint32_t block)
+{
+    PTX_SM90A("{ .reg .b32 there; mapa.shared::cluster.u32 there, %0, %1;\n"
+              "mbarrier.arrive.shared::cluster.b64 _, [there]; }" ::"r"(shared_address(&b)),
+              "r"(block)
+              : "memory");
+}
+
+/* Arrives, and keeps the phase open until bulk copies have brought so many bytes. */
+__device__ inline void barrier_expect(barrier &b, uint32_t bytes)
+{
+    PTX_SM90A("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(&b)),
+              "r"(bytes)
+              : "memory");
+}
+
+#define PTX_BULK_COPY "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
+
+__device__ inline void bulk_copy_start(void *target, const void *source, uint32_t bytes, barrier &b,
+                                       eviction e)
+{
+    PTX_SM90A(PTX_BULK_COPY
+              ".L2::cache_hint [%0], [%1], %2, [%3], %4;" ::"r"(shared_address(target)),
+              "l"(source), "r"(bytes), "r"(shared_address(&b)), "l"(e.policy)
+              : "memory");
+}
+
+/* Reads once, and writes to the same place in each of the cluster's blocks. */
+__device__ inline void bulk_share_start(void *target, const void *source, uint32_t bytes,
+                                        barrier &b, uint32_t cluster_blocks)
+{
+    PTX_SM90A(PTX_BULK_COPY
+              ".multicast::cluster [%0], [%1], %2, [%3], %4;" ::"r"(shared_address(target)),
+              "l"(source), "r"(bytes), "r"(shared_address(&b)),
+              "h"(static_cast<uint16_t>((1 << cluster_blocks) - 1))
+              : "memory");
+}
+
 /* ---- Warpgroup products --------------------------------------------------------------------- */
 
 constexpr int PANEL_SIDE = 64;
@@ -90,7 +153,7 @@ struct alignas(1024) panel {
 };
 
 /* Where an operand starts, counted in packs. All of a warp's lanes must ask for the same panel. */
-__device__ inline uint32_t panel_place(const panel &p)
+template <typename Panel> __device__ inline uint32_t panel_place(const Panel &p)
 {
     return warp_uniform(shared_address(&p) / sizeof(uint4) % (1 << 14));
 }
@@ -156,4 +219,37 @@ __device__ inline void product_start(float (*c)[4], const uint32_t (&a)[4], uint
         PTX_WGMMA("f16");
     else
         PTX_WGMMA("bf16");
+}
+
+/* clang-format off */
+#define PTX_16_SUMS(n) PTX_SUMS(n), PTX_SUMS((n) + 1), PTX_SUMS((n) + 2), PTX_SUMS((n) + 3)
+#define PTX_NAMES_32 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
+#define PTX_NAMES_64 PTX_NAMES_32 \
+    ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define PTX_NAMES_96 PTX_NAMES_64 \
+    ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47"
+#define PTX_NAMES_128 PTX_NAMES_96 \
+    ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define PTX_WGMMA_FP8(n, places, flag, ...)                                        \
+    PTX_SM90A("{ .reg .pred adds; setp.ne.b32 adds, " flag ", 0;\n"                \
+              "wgmma.mma_async.sync.aligned.m64n" #n "k32.f32.e4m3.e4m3 "          \
+              "{" PTX_NAMES_##n "}, " places ", adds, 1, 1; }"                     \
+              : __VA_ARGS__                                                        \
+              : "l"(panel_descriptor(a)), "l"(panel_descriptor(b)), "r"(int{adds}))
+/* clang-format on */
+
+/* The same in FP8, for c (64 x 8N) and 32 columns of each operand, both in shared memory. */
+template <int N>
+__device__ inline void fp8_product_start(float (&c)[N][4], uint32_t a, uint32_t b, bool adds)
+{
+    static_assert(N % 4 == 0 && N <= 16);
+    if constexpr (N == 4)
+        PTX_WGMMA_FP8(32, "%16, %17", "%18", PTX_16_SUMS(0));
+    else if constexpr (N == 8)
+        PTX_WGMMA_FP8(64, "%32, %33", "%34", PTX_16_SUMS(0), PTX_16_SUMS(4));
+    else if constexpr (N == 12)
+        PTX_WGMMA_FP8(96, "%48, %49", "%50", PTX_16_SUMS(0), PTX_16_SUMS(4), PTX_16_SUMS(8));
+    else
+        PTX_WGMMA_FP8(128, "%64, %65", "%66", PTX_16_SUMS(0), PTX_16_SUMS(4), PTX_16_SUMS(8),
+                      PTX_16_SUMS(12));
 }

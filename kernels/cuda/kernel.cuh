@@ -20,6 +20,7 @@ struct grid {
     size_t shared_bytes = 0;
     /* The same at every launch of a kernel, since other threads and graphs rely on it. */
     size_t shared_limit = shared_bytes;
+    uint32_t cluster_blocks = 1; /* neighbours in x that run at once, from Hopper on */
 };
 
 template <typename... Parameters, typename... Arguments>
@@ -28,16 +29,23 @@ void launch(const stream *stream, void (*kernel)(Parameters...), grid grid, Argu
     if (grid.shared_limit > DEFAULT_SHARED_BYTES)
         cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                              grid.shared_limit);
-    cudaLaunchAttribute overlap = {};
-    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-    overlap.val.programmaticStreamSerializationAllowed = 1;
+    cudaLaunchAttribute attributes[2] = {};
     cudaLaunchConfig_t config = {};
+    if (stream->overlaps) {
+        cudaLaunchAttribute &overlap = attributes[config.numAttrs++];
+        overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+        overlap.val.programmaticStreamSerializationAllowed = 1;
+    }
+    if (grid.cluster_blocks > 1) {
+        cudaLaunchAttribute &cluster = attributes[config.numAttrs++];
+        cluster.id = cudaLaunchAttributeClusterDimension;
+        cluster.val.clusterDim = {grid.cluster_blocks, 1, 1};
+    }
     config.gridDim = grid.blocks;
     config.blockDim = grid.threads;
     config.dynamicSmemBytes = grid.shared_bytes;
     config.stream = stream->handle;
-    config.attrs = &overlap;
-    config.numAttrs = stream->overlaps;
+    config.attrs = attributes;
     cudaLaunchKernelEx(&config, kernel, arguments...);
 }
 

@@ -19,7 +19,8 @@ struct stream {
     enum dtype dtype;
     uint32_t multiprocessors;
     bool uses_tensor_cores;
-    bool overlaps; /* a kernel may start, and fetch weights, while the one before it ends */
+    bool is_hopper; /* the code for this GPU has wgmma, which is sm_90a's alone */
+    bool overlaps;  /* a kernel may start, and fetch weights, while the one before it ends */
 };
 
 /* The architecture that the code for the current GPU was compiled for: 90 for sm_90. */
@@ -68,7 +69,7 @@ void activation_launch(const struct stream *stream, struct activation activation
 void bias_launch(const struct stream *stream, float *output, const float *bias, uint32_t width,
                  uint32_t rows);
 
-/* ---- product.cu, product_narrow.cu, product_portable.cu, probe.cu --------------------------- */
+/* ---- product.cu, product_narrow.cu, probe.cu ------------------------------------------------ */
 
 enum product_output {
     PRODUCT_STORE_DTYPE,
@@ -101,7 +102,6 @@ void product_launch(const struct stream *stream, struct product product);
  * stores their activation, which is half as wide. Its bias may be NULL. */
 void product_narrow_launch(const struct stream *stream, struct product product);
 void product_gated_launch(const struct stream *stream, struct product product, const float *bias);
-void product_portable_launch(const struct stream *stream, struct product product);
 
 /* Operands whose products cancel, so that a result is nothing but the rounding of its sum. */
 void probe_fill_operands(const struct stream *stream, struct product_shape shape, void *matrix,
@@ -113,12 +113,14 @@ void probe_compare(const struct stream *stream, struct product product, const vo
 
 /* ---- rope.cu, attention.cu, attention_wide.cu, attention_portable.cu ------------------------ */
 
-/* One layer's cache: [block][KV head][keys, values][token][head_size]. */
+/* One layer's cache: [block][KV head][keys, values][token][head_size]. In FP8, each KV head's
+ * part of a block ends with its scales: [keys, values][token]. */
 struct cache {
     void *base;
     uint32_t kv_heads;
     uint32_t head_size;
     uint32_t block_shift; /* log2 of the tokens in a block */
+    bool is_fp8;
 };
 
 struct rope {

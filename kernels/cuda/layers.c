@@ -5,14 +5,9 @@
 
 #include "runtime/integer.h"
 
-static bool is_in_group(const struct gpu *gpu)
-{
-    return gpu->config.collective.sum;
-}
-
 bool layers_prepare(struct gpu *gpu, struct error *error)
 {
-    enum product_output joining = is_in_group(gpu) ? PRODUCT_STORE_FLOAT : PRODUCT_ADD_TO_FLOAT;
+    enum product_output joining = projection_joining(gpu);
     const struct widths *w = &gpu->widths;
     const struct device_limits *limits = &gpu->config.limits;
     const struct product_shape shapes[] = {
@@ -37,47 +32,8 @@ static struct cache cache_of(const struct gpu *gpu, uint32_t layer)
         .kv_heads = gpu->config.shape.kv_heads,
         .head_size = gpu->config.shape.head_size,
         .block_shift = __builtin_ctz(gpu->config.limits.block_size),
+        .is_fp8 = gpu->config.kv_is_fp8,
     };
-}
-
-/* normed = norm(residual), for the samples' rows or, with NULL, for all. */
-static void normalize(struct gpu *gpu, const struct weight *weight,
-                      const struct plan_sample *samples, uint32_t rows)
-{
-    struct rms_norm norm = {
-        .residual = gpu->residual,
-        .weight = weight->data,
-        .samples = samples,
-        .output = gpu->activations.normed,
-        .hidden = gpu->config.shape.hidden,
-        .width = gpu->widths.hidden,
-        .epsilon = gpu->config.shape.norm_epsilon,
-    };
-    norm_launch(&gpu->context.stream, norm, rows);
-}
-
-static struct product product_of(const struct weight *matrix, const void *input,
-                                 enum product_output kind, void *output, uint32_t rows)
-{
-    struct product_shape shape = {matrix->outputs, matrix->inputs, kind};
-    return (struct product){shape, matrix->data, input, output, rows};
-}
-
-/* A bias is added here only to float32. Otherwise the next kernel adds it, without rounding. */
-static void multiply(struct gpu *gpu, const struct weight *matrix, const void *input,
-                     enum product_output kind, void *output, uint32_t rows)
-{
-    multiplier_launch(&gpu->multiplier, product_of(matrix, input, kind, output, rows));
-    if (matrix->bias && kind != PRODUCT_STORE_DTYPE)
-        bias_launch(&gpu->context.stream, output, matrix->bias, matrix->outputs, rows);
-}
-
-/* projected = norm(residual) * matrix */
-static void project(struct gpu *gpu, const struct weight *norm, const struct weight *matrix)
-{
-    struct activations *a = &gpu->activations;
-    normalize(gpu, norm, NULL, gpu->rows);
-    multiply(gpu, matrix, a->normed, PRODUCT_STORE_DTYPE, a->projected, gpu->rows);
 }
 
 void layers_embed(struct device *device, const struct weight *table)
@@ -88,13 +44,13 @@ void layers_embed(struct device *device, const struct weight *table)
     struct embedding embedding = {
         .rows = gpu->step.rows,
         .last_tokens = gpu->sampler.last_tokens,
-        .table = table->data,
-        .residual = is_in_group(gpu) ? group_sum_part(&gpu->group, gpu->rows) : gpu->residual,
+        .table = table->matrix.codes,
+        .residual = gpu_is_in_group(gpu) ? group_sum_part(&gpu->group, gpu->rows) : gpu->residual,
         .width = gpu->widths.hidden,
         .tokens = gpu->tokens,
     };
     embedding_launch(&gpu->context.stream, embedding, gpu->rows);
-    if (is_in_group(gpu))
+    if (gpu_is_in_group(gpu))
         group_sum(&gpu->group, gpu->residual, gpu->rows, false);
     turns_launch(&gpu->context.stream, &gpu->step, gpu->rope_frequencies,
                  gpu->config.shape.head_size / 2, gpu->activations.turns);
@@ -107,8 +63,8 @@ void layers_turn(struct gpu *gpu, uint32_t layer, struct qkv_weights weights)
         .cache = cache_of(gpu, layer),
         .qkv = gpu->activations.projected,
         .bias = weights.matrix->bias,
-        .query_norm = weights.query_norm ? weights.query_norm->data : NULL,
-        .key_norm = weights.key_norm ? weights.key_norm->data : NULL,
+        .query_norm = weights.query_norm ? weights.query_norm->vector : NULL,
+        .key_norm = weights.key_norm ? weights.key_norm->vector : NULL,
         .epsilon = gpu->config.shape.norm_epsilon,
         .turns = gpu->activations.turns,
         .queries = gpu->activations.queries,
@@ -123,7 +79,9 @@ void layers_turn(struct gpu *gpu, uint32_t layer, struct qkv_weights weights)
 void layers_project_qkv(struct device *device, uint32_t layer, struct qkv_weights weights)
 {
     struct gpu *gpu = gpu_of(device);
-    project(gpu, weights.norm, weights.matrix);
+    projection_launch(gpu,
+                      (struct projection){weights.norm, NULL, weights.matrix, PRODUCT_STORE_DTYPE,
+                                          gpu->activations.projected, gpu->rows});
     layers_turn(gpu, layer, weights);
 }
 
@@ -182,22 +140,11 @@ void layers_project_gated(struct device *device, const struct weight *norm,
                           const struct weight *gate_up)
 {
     struct gpu *gpu = gpu_of(device);
-    const struct stream *stream = &gpu->context.stream;
-    struct activations *a = &gpu->activations;
-    uint32_t rows = gpu->rows;
-    if (rows == 0)
+    if (gpu->rows == 0)
         return;
-    if (multiplier_is_narrow(&gpu->multiplier, rows)) {
-        normalize(gpu, norm, NULL, rows);
-        product_gated_launch(stream,
-                             product_of(gate_up, a->normed, PRODUCT_STORE_DTYPE, a->gated, rows),
-                             gate_up->bias);
-    } else {
-        project(gpu, norm, gate_up);
-        struct activation activation = {a->projected, gate_up->bias, a->gated, gpu->widths.mlp};
-        activation_launch(stream, activation, rows);
-    }
-    gpu->inner = a->gated;
+    projection_launch(gpu, (struct projection){norm, NULL, gate_up, PRODUCT_STORE_DTYPE,
+                                               gpu->activations.gated, gpu->rows});
+    gpu->inner = gpu->activations.gated;
 }
 
 void layers_project_residual(struct device *device, const struct weight *matrix)
@@ -206,13 +153,11 @@ void layers_project_residual(struct device *device, const struct weight *matrix)
     uint32_t rows = gpu->rows;
     if (rows == 0)
         return;
-    if (is_in_group(gpu)) {
-        multiply(gpu, matrix, gpu->inner, PRODUCT_STORE_FLOAT, group_sum_part(&gpu->group, rows),
-                 rows);
+    float *output = gpu_is_in_group(gpu) ? group_sum_part(&gpu->group, rows) : gpu->residual;
+    projection_launch(
+        gpu, (struct projection){NULL, NULL, matrix, projection_joining(gpu), output, rows});
+    if (gpu_is_in_group(gpu))
         group_sum(&gpu->group, gpu->residual, rows, true);
-    } else {
-        multiply(gpu, matrix, gpu->inner, PRODUCT_ADD_TO_FLOAT, gpu->residual, rows);
-    }
 }
 
 /* The draw follows the forward pass, outside any graph: which kernels it needs varies by plan. */
@@ -223,10 +168,16 @@ void layers_project_logits(struct device *device, const struct weight *norm,
     uint32_t rows = gpu->step.size.samples;
     if (rows == 0)
         return;
-    normalize(gpu, norm, gpu->residual == gpu->activations.kept ? NULL : gpu->step.samples, rows);
     float *logits = gpu->activations.logits;
-    multiply(gpu, head, gpu->activations.normed, PRODUCT_STORE_FLOAT,
-             is_in_group(gpu) ? group_logit_part(&gpu->group, rows) : logits, rows);
-    if (is_in_group(gpu))
+    struct projection projection = {
+        .norm = norm,
+        .samples = gpu->residual == gpu->activations.kept ? NULL : gpu->step.samples,
+        .weight = head,
+        .kind = PRODUCT_STORE_FLOAT,
+        .output = gpu_is_in_group(gpu) ? group_logit_part(&gpu->group, rows) : logits,
+        .rows = rows,
+    };
+    projection_launch(gpu, projection);
+    if (gpu_is_in_group(gpu))
         group_join_logits(&gpu->group, logits, rows);
 }

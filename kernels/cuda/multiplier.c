@@ -101,10 +101,6 @@ void multiplier_close(struct multiplier *multiplier)
 void multiplier_launch(const struct multiplier *multiplier, struct product product)
 {
     const struct stream *stream = &multiplier->context->stream;
-    if (!stream->uses_tensor_cores) {
-        product_portable_launch(stream, product);
-        return;
-    }
     const struct shape_choices *choices = choices_find(multiplier, product.shape, product.rows);
     const struct choice *choice = choices ? &choices->buckets[bucket_index(product.rows)] : NULL;
     if (choice && choice->uses_library &&

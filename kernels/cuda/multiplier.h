@@ -25,5 +25,5 @@ void multiplier_close(struct multiplier *multiplier);
 
 /* Whether product_narrow.cu is the fastest at so few rows, whatever the shape. */
 bool multiplier_is_narrow(const struct multiplier *multiplier, uint32_t rows);
-/* Takes any shape, prepared or not. */
+/* Takes any shape, prepared or not, on tensor cores. */
 void multiplier_launch(const struct multiplier *multiplier, struct product product);

@@ -104,8 +104,7 @@ template <typename T> static __global__ void __launch_bounds__(THREADS) narrow_k
         product_store<T>(p, lane % 4 * 2 + i % 2, first + lane / 4 + i / 2 * HALF_OUTPUTS, sums[i]);
 }
 
-/* A block takes eight gates and their ups, which puts each pair in one lane. They are rounded as
- * if they had been stored. */
+/* A block takes eight gates and their ups, which puts each pair in one lane. */
 template <typename T>
 static __global__ void __launch_bounds__(THREADS) gated_kernel(product p, const float *bias)
 {
@@ -116,16 +115,12 @@ static __global__ void __launch_bounds__(THREADS) gated_kernel(product p, const 
         return;
     uint32_t lane = threadIdx.x % WARP;
     uint32_t output = first + lane / 4;
-    auto finish = [&](float sum, uint32_t at) {
-        float rounded = static_cast<float>(static_cast<T>(sum));
-        return bias ? rounded + bias[at] : rounded;
-    };
 #pragma unroll
     for (int i = 0; i < 2; i++) {
         uint32_t row = lane % 4 * 2 + i;
         if (row < p.rows)
-            static_cast<T *>(p.output)[row * width + output] = static_cast<T>(
-                activation_of(finish(sums[i], output), finish(sums[2 + i], width + output)));
+            static_cast<T *>(p.output)[row * width + output] =
+                activation_of_sums<T>(sums[i], sums[2 + i], bias, output, width);
     }
 }
 

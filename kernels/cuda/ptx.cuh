@@ -109,6 +109,13 @@ __device__ inline void copy_start_through_l1(void *target, const void *source, b
              : "memory");
 }
 
+__device__ inline void copy_word_start(void *target, const void *source, bool is_live)
+{
+    PTX_SM80("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(shared_address(target)),
+             "l"(source), "r"(is_live ? 4 : 0)
+             : "memory");
+}
+
 /* Asks the L2 cache for a multiple of 16 bytes. Another kernel may still be writing them. */
 __device__ inline void prefetch_start([[maybe_unused]] const void *source,
                                       [[maybe_unused]] uint32_t bytes)
@@ -147,8 +154,8 @@ __device__ inline void fragments_load_transposed(uint32_t (&f)[4], const void *r
              : "memory");
 }
 
-#define PTX_MMA(type)                                                          \
-    PTX_SM80("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 "    \
+#define PTX_MMA(shape, type)                                                   \
+    PTX_SM80("mma.sync.aligned." shape ".row.col.f32." type "." type ".f32 "   \
              "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
              : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                  \
              : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b_low), "r"(b_high))
@@ -159,9 +166,9 @@ template <typename T>
 __device__ inline void mma(float (&c)[4], const uint32_t (&a)[4], uint32_t b_low, uint32_t b_high)
 {
     if constexpr (std::is_same_v<T, __half>)
-        PTX_MMA("f16");
+        PTX_MMA("m16n8k16", "f16");
     else
-        PTX_MMA("bf16");
+        PTX_MMA("m16n8k16", "bf16");
 }
 
 /* Rounds two numbers into one register of a fragment. */
@@ -173,4 +180,31 @@ template <typename T> __device__ inline uint32_t pair_round(float low, float hig
     else
         PTX_SM80("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
     return pair;
+}
+
+/* A fragment's register as two numbers, and back. */
+template <typename T>
+using pair_of = std::conditional_t<std::is_same_v<T, __half>, __half2, __nv_bfloat162>;
+
+template <typename To, typename From> __device__ inline To bits_as(From from)
+{
+    static_assert(sizeof(To) == sizeof(From));
+    return *reinterpret_cast<To *>(&from);
+}
+
+template <typename T> __device__ inline uint32_t pair_multiply(uint32_t a, uint32_t b)
+{
+    return bits_as<uint32_t>(__hmul2_rn(bits_as<pair_of<T>>(a), bits_as<pair_of<T>>(b)));
+}
+
+template <typename T> __device__ inline uint32_t pair_subtract(uint32_t a, uint32_t b)
+{
+    return bits_as<uint32_t>(__hsub2_rn(bits_as<pair_of<T>>(a), bits_as<pair_of<T>>(b)));
+}
+
+/* (bits & mask) | rest, which the compiler would make two instructions. */
+__device__ inline uint32_t bits_merge(uint32_t bits, uint32_t mask, uint32_t rest)
+{
+    asm("lop3.b32 %0, %0, %1, %2, 0xEA;" : "+r"(bits) : "r"(mask), "r"(rest));
+    return bits;
 }

@@ -32,6 +32,14 @@ static inline uint64_t driver_reserve_bytes(uint64_t graphs, uint32_t layers)
     return DRIVER_SLACK_BYTES + graphs * layers * GRAPH_LAYER_BYTES;
 }
 
+static inline uint64_t kv_token_bytes(const struct device_shape *shape, enum dtype dtype,
+                                      bool is_fp8)
+{
+    uint64_t head =
+        is_fp8 ? shape->head_size + sizeof(float) : shape->head_size * dtype_bytes(dtype);
+    return 2 * head * shape->kv_heads * shape->layers;
+}
+
 static inline uint64_t upload_buffer_bytes(uint64_t hidden, uint64_t mlp)
 {
     return MIN(hidden * mlp * sizeof(float), UPLOAD_MAX_BYTES);

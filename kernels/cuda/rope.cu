@@ -1,6 +1,7 @@
 /* From the merged QKV product to attention's inputs: adds the bias, normalizes and turns queries
  * and keys, and writes keys and values to the cache. */
 #include "kernels/cuda/cache.cuh"
+#include "kernels/cuda/fp8.cuh"
 
 constexpr int THREADS = 128;
 
@@ -53,22 +54,23 @@ template <int N> static __device__ float halves_square(const halves<N> &x)
     return sum;
 }
 
-/* The threads of a head pool their squares if a warp holds whole heads. Else each reads it all. */
-template <int N, typename T>
-static __device__ float head_square(const rope &r, const T *qkv, uint32_t head, const halves<N> &x)
+/* Combines a number from each thread of a head. They pool their `own` if a warp holds whole heads.
+ * Else each makes them all, with share_of(that thread's first element). */
+template <int N, typename Combine, typename Share>
+static __device__ float head_reduce(const rope &r, float own, Combine combine, Share share_of)
 {
     uint32_t lanes = r.cache.head_size / 2 / N;
-    float sum = 0;
     if (WARP % lanes != 0) {
+        float result = 0;
+#pragma unroll 1
         for (uint32_t lane = 0; lane < lanes; lane++)
-            sum += halves_square(halves_load<N>(r, qkv, head, lane * N));
-        return sum;
+            result = combine(result, share_of(lane * N));
+        return result;
     }
     uint32_t mask = ALL_LANES >> (WARP - lanes) << (threadIdx.x % WARP / lanes * lanes);
-    sum = halves_square(x);
     for (uint32_t distance = 1; distance < lanes; distance *= 2)
-        sum += __shfl_xor_sync(mask, sum, distance);
-    return sum;
+        own = combine(own, __shfl_xor_sync(mask, own, distance));
+    return own;
 }
 
 /* Squares that overflow would scale the head to zeros, which look like a result. */
@@ -100,15 +102,83 @@ template <int N> static __device__ void halves_turn(halves<N> &x, const float2 *
 
 /* Attention masks a later token by multiplying its value by 0, so a value that is not finite would
  * spoil earlier tokens, if they shared its chunk. In the key it spoils only those that see it. */
-template <typename T> static __device__ void fault_move_to_key(float &key, float &value)
+template <typename T> static __device__ void entry_round(float &key, float &value)
 {
-    if (isfinite(static_cast<float>(static_cast<T>(value))))
+    key = static_cast<T>(key);
+    value = static_cast<T>(value);
+    if (isfinite(value))
         return;
     key = NAN;
     value = 0;
 }
 
-template <typename T, int N> static __global__ void rope_kernel(rope r)
+/* One head of one row: a query, or a key with its value. */
+template <typename T, int N> struct head_task {
+    const rope &r;
+    const T *qkv;
+    uint32_t head;
+    float squares; /* of the whole head, if it has a norm */
+
+    __device__ halves<N> turned(halves<N> x, uint32_t first) const
+    {
+        if (r.query_norm)
+            halves_normalize(x, r, (head < r.heads ? r.query_norm : r.key_norm) + first, squares);
+        halves_turn(x, r.turns + size_t{blockIdx.x} * (r.cache.head_size / 2) + first);
+        return x;
+    }
+
+    /* The key and the value, as T holds them. */
+    __device__ pack<halves<N>, 2> entry(const halves<N> &key, uint32_t first) const
+    {
+        pack<halves<N>, 2> both = {key, halves_load<N>(r, qkv, head + r.cache.kv_heads, first)};
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            entry_round<T>(both.at[0].low.at[i], both.at[1].low.at[i]);
+            entry_round<T>(both.at[0].high.at[i], both.at[1].high.at[i]);
+        }
+        return both;
+    }
+};
+
+template <int N> static __device__ float halves_largest(const halves<N> &x)
+{
+    float largest = 0;
+#pragma unroll
+    for (int i = 0; i < N; i++)
+        largest = largest_of()(largest, largest_of()(x.low.at[i], x.high.at[i]));
+    return largest;
+}
+
+template <int N> static __device__ void codes_store(uint8_t *target, pack<float, N> x, float scale)
+{
+    pack<uint8_t, N> codes;
+#pragma unroll
+    for (int i = 0; i < N; i++)
+        codes.at[i] = fp8_pair_round(x.at[i] * (1 / scale), 0);
+    *reinterpret_cast<decltype(codes) *>(target) = codes;
+}
+
+template <typename T, int N>
+static __device__ void entry_store_fp8(const head_task<T, N> &task, const pack<halves<N>, 2> &entry,
+                                       fp8_slot slot, uint32_t first)
+{
+#pragma unroll
+    for (int half = 0; half < 2; half++) {
+        auto share_of = [&](uint32_t at) {
+            halves<N> key = task.turned(halves_load<N>(task.r, task.qkv, task.head, at), at);
+            return halves_largest(task.entry(key, at).at[half]);
+        };
+        const halves<N> &x = entry.at[half];
+        float scale = fp8_scale(head_reduce<N>(task.r, halves_largest(x), largest_of(), share_of));
+        codes_store(slot.codes(half) + first, x.low, scale);
+        codes_store(slot.codes(half) + slot.head_size / 2 + first, x.high, scale);
+        if (first == 0)
+            *slot.scale(half) = scale;
+    }
+}
+
+template <typename T, int N, bool IS_FP8>
+static __global__ void rope_kernel(const __grid_constant__ rope r)
 {
     kernel_begin();
     uint32_t half = r.cache.head_size / 2;
@@ -119,12 +189,13 @@ template <typename T, int N> static __global__ void rope_kernel(rope r)
         return;
     size_t index = blockIdx.x;
     step_row row = r.step.rows[index];
-    const T *qkv = static_cast<const T *>(r.qkv) + index * r.qkv_width;
-    halves<N> x = halves_load<N>(r, qkv, head, first);
+    head_task<T, N> task = {r, static_cast<const T *>(r.qkv) + index * r.qkv_width, head, 0};
+    halves<N> x = halves_load<N>(r, task.qkv, head, first);
     if (r.query_norm)
-        halves_normalize(x, r, (head < r.heads ? r.query_norm : r.key_norm) + first,
-                         head_square(r, qkv, head, x));
-    halves_turn(x, r.turns + index * half + first);
+        task.squares = head_reduce<N>(r, halves_square(x), sum_of(), [&](uint32_t at) {
+            return halves_square(halves_load<N>(r, task.qkv, head, at));
+        });
+    x = task.turned(x, first);
     if (head < r.heads) {
         T *queries = static_cast<T *>(r.queries) + index * r.query_width;
         halves_store(r, queries + head * r.cache.head_size + first, x);
@@ -133,15 +204,16 @@ template <typename T, int N> static __global__ void rope_kernel(rope r)
     if (!row.is_live)
         return;
 
-    halves<N> value = halves_load<N>(r, qkv, head + r.cache.kv_heads, first);
-#pragma unroll
-    for (int i = 0; i < N; i++) {
-        fault_move_to_key<T>(x.low.at[i], value.low.at[i]);
-        fault_move_to_key<T>(x.high.at[i], value.high.at[i]);
+    pack<halves<N>, 2> entry = task.entry(x, first);
+    const uint32_t *table = r.step.blocks + row.first_block;
+    if constexpr (IS_FP8) {
+        entry_store_fp8(task, entry, cache_slot(r.cache, table, head - r.heads, row.position),
+                        first);
+    } else {
+        T *key = cache_key<T>(r.cache, table, head - r.heads, row.position);
+        halves_store(r, key + first, entry.at[0]);
+        halves_store(r, cache_value(r.cache, key) + first, entry.at[1]);
     }
-    T *key = cache_key<T>(r.cache, r.step.blocks + row.first_block, head - r.heads, row.position);
-    halves_store(r, key + first, x);
-    halves_store(r, cache_value(r.cache, key) + first, value);
 }
 
 void rope_launch(const stream *stream, rope rope)
@@ -151,7 +223,9 @@ void rope_launch(const stream *stream, rope rope)
     uint32_t items = (rope.heads + rope.cache.kv_heads) * (packs ? half / PACK : half);
     with_type(stream->dtype, [&](auto type) {
         using T = decltype(type);
-        launch(stream, packs ? rope_kernel<T, PACK> : rope_kernel<T, 1>,
+        auto packed = rope.cache.is_fp8 ? rope_kernel<T, PACK, true> : rope_kernel<T, PACK, false>;
+        auto single = rope.cache.is_fp8 ? rope_kernel<T, 1, true> : rope_kernel<T, 1, false>;
+        launch(stream, packs ? packed : single,
                {dim3(rope.step.size.rows, blocks_for(items, THREADS)), THREADS}, rope);
     });
 }

@@ -1,5 +1,6 @@
 /* The operations that treat each row alone: embedding, norm, gather, activation and bias. */
 #include "kernels/cuda/activation.cuh"
+#include "kernels/cuda/norm.cuh"
 
 constexpr int THREADS = 256;
 constexpr int NORM_THREADS = 512;
@@ -41,12 +42,7 @@ void embedding_launch(const stream *stream, embedding embedding, uint32_t rows)
 /* output = x / sqrt(mean(x * x) + epsilon) * weight */
 template <typename T> static __global__ void __launch_bounds__(NORM_THREADS) norm_kernel(rms_norm n)
 {
-    next_kernel_release();
-    if (blockIdx.x == 0 && threadIdx.x == 0)
-        prefetch_start(n.weight, n.width * sizeof(float));
-    previous_kernel_wait();
-    size_t row = n.samples ? n.samples[blockIdx.x].row : blockIdx.x;
-    const float *input = n.residual + row * n.width;
+    const float *input = norm_begin(n);
     float squares = 0;
     for (uint32_t column = threadIdx.x * PACK; column < n.width; column += NORM_THREADS * PACK) {
         pack<float, PACK> x = pack_load<PACK>(input + column);
@@ -54,9 +50,7 @@ template <typename T> static __global__ void __launch_bounds__(NORM_THREADS) nor
         for (int i = 0; i < PACK; i++)
             squares = fmaf(x.at[i], x.at[i], squares);
     }
-    squares = block_reduce<NORM_THREADS>(squares, sum_of());
-    /* Squares that overflow would scale the row to zeros, which look like a result. */
-    float scale = isfinite(squares) ? 1 / sqrtf(squares / n.hidden + n.epsilon) : NAN;
+    float scale = norm_factor(n, block_reduce<NORM_THREADS>(squares, sum_of()));
 
     T *output = static_cast<T *>(n.output) + size_t{blockIdx.x} * n.width;
     for (uint32_t column = threadIdx.x * PACK; column < n.width; column += NORM_THREADS * PACK) {

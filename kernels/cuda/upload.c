@@ -57,13 +57,17 @@ static void stretch_copy(char *target, struct stretch source)
     }
 }
 
-const void *upload_send(struct upload *upload, cudaStream_t stream, struct stretch stretch)
+void upload_send(struct upload *upload, cudaStream_t stream, void *target, struct stretch stretch)
 {
-    uint32_t turn = upload->count++ % UPLOAD_BUFFERS;
-    cudaEventSynchronize(upload->copied[turn]);
-    stretch_copy(upload->pinned[turn], stretch);
-    cudaMemcpyAsync(upload->landing, upload->pinned[turn], stretch.bytes, cudaMemcpyHostToDevice,
-                    stream);
-    cudaEventRecord(upload->copied[turn], stream);
-    return upload->landing;
+    struct stretch part = stretch;
+    for (size_t done = 0; done < stretch.bytes; done += part.bytes) {
+        part.first_byte = stretch.first_byte + done;
+        part.bytes = MIN(stretch.bytes - done, upload->bytes);
+        uint32_t turn = upload->count++ % UPLOAD_BUFFERS;
+        cudaEventSynchronize(upload->copied[turn]);
+        stretch_copy(upload->pinned[turn], part);
+        cudaMemcpyAsync((char *)target + done, upload->pinned[turn], part.bytes,
+                        cudaMemcpyHostToDevice, stream);
+        cudaEventRecord(upload->copied[turn], stream);
+    }
 }

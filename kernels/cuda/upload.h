@@ -13,7 +13,7 @@ struct upload {
     size_t bytes; /* of each buffer */
     char *pinned[UPLOAD_BUFFERS];
     cudaEvent_t copied[UPLOAD_BUFFERS];
-    char *landing; /* on the GPU */
+    char *landing; /* a buffer on the GPU, for numbers that are yet to be converted */
     uint32_t count;
 };
 
@@ -26,5 +26,5 @@ struct stretch {
     size_t bytes;
 };
 
-/* Starts to move up to a buffer's bytes, and returns where they will be until the next call. */
-const void *upload_send(struct upload *upload, cudaStream_t stream, struct stretch stretch);
+/* Starts to move a stretch to the GPU. Its source is free again on return. */
+void upload_send(struct upload *upload, cudaStream_t stream, void *target, struct stretch stretch);

@@ -1,7 +1,14 @@
-/* Uploads a weight: its parts are stacked into one padded matrix, and converted on the GPU. */
+/* Loads a weight: its parts are stacked into one padded matrix, in the layout that suits them. */
 #include "kernels/cuda/gpu.h"
 
+#include "kernels/cuda/layout.h"
+#include "kernels/cuda/tensor.h"
 #include "runtime/integer.h"
+
+static struct courier courier_of(struct gpu *gpu)
+{
+    return (struct courier){&gpu->context, &gpu->upload};
+}
 
 /* Zeroed, for the sake of its padding. */
 static void *weight_allocate(struct gpu *gpu, uint64_t bytes, struct error *error)
@@ -13,34 +20,6 @@ static void *weight_allocate(struct gpu *gpu, uint64_t bytes, struct error *erro
     return memory;
 }
 
-static void tensor_upload(struct gpu *gpu, const struct tensor *tensor, void *target,
-                          enum dtype dtype, uint32_t width)
-{
-    struct conversion c = {
-        .target = target,
-        .source_dtype = tensor->dtype,
-        .target_dtype = dtype,
-        .columns = tensor->columns,
-        .width = width,
-        .seed = tensor->seed,
-        .center = tensor->center,
-        .spread = tensor->spread,
-        .stride = tensor_stride(tensor),
-        .origin = tensor->first,
-    };
-    size_t size = dtype_bytes(tensor->dtype);
-    uint64_t elements = (uint64_t)tensor->rows * tensor->columns;
-    size_t row_bytes = (c.stride == c.columns ? elements : c.columns) * size;
-    for (; c.first < elements; c.first += c.count) {
-        c.count = MIN(elements - c.first, gpu->upload.bytes / size);
-        struct stretch stretch = {tensor->data, row_bytes, c.stride * size, c.first * size,
-                                  c.count * size};
-        if (tensor->data)
-            c.source = upload_send(&gpu->upload, gpu->context.stream.handle, stretch);
-        conversion_launch(&gpu->context.stream, c);
-    }
-}
-
 /* Gate and up are padded each alone, so that their columns line up. Heads need no gaps. */
 static uint32_t part_outputs(const struct weight_source *source, uint32_t part)
 {
@@ -48,39 +27,85 @@ static uint32_t part_outputs(const struct weight_source *source, uint32_t part)
     return source->kind == WEIGHT_GATE_UP ? round_up(rows, WIDTH_MULTIPLE) : rows;
 }
 
-static bool matrix_upload(struct gpu *gpu, struct weight *weight,
-                          const struct weight_source *source, struct error *error)
+/* One allocation holds its codes, scales, order and bias, as the driver rounds each one up. */
+static bool matrix_allocate(struct gpu *gpu, struct weight *weight, const struct layout *layout,
+                            bool has_bias, struct error *error)
 {
-    enum dtype dtype = gpu->device.info.dtype;
-    uint64_t row_bytes = weight->inputs * dtype_bytes(dtype);
-    for (uint32_t part = 0; part < source->part_count; part++)
-        weight->outputs += part_outputs(source, part);
-    weight->outputs = round_up(weight->outputs, WIDTH_MULTIPLE);
-    weight->data = weight_allocate(gpu, weight->outputs * row_bytes, error);
-    if (weight->data && source->has_bias)
-        weight->bias = weight_allocate(gpu, weight->outputs * sizeof(float), error);
-    if (!weight->data || (source->has_bias && !weight->bias))
+    struct packed *m = &weight->matrix;
+    uint64_t bits = m->format == FORMAT_DTYPE ? 8 * dtype_bytes(gpu->device.info.dtype)
+                    : m->format == FORMAT_FP8 ? 8
+                                              : 4;
+    uint64_t groups = m->format == FORMAT_DTYPE ? 0 : packed_group_count(m);
+    uint64_t order_bytes = layout->order ? m->inputs * sizeof *layout->order : 0;
+    uint64_t scales_at = (uint64_t)m->outputs * m->inputs * bits / 8;
+    uint64_t order_at = scales_at + groups * m->outputs * sizeof(float);
+    uint64_t bias_at = order_at + order_bytes;
+    m->codes = weight_allocate(gpu, bias_at + (has_bias ? m->outputs * sizeof(float) : 0), error);
+    if (!m->codes)
         return false;
+    m->scales = (float *)(m->codes + scales_at);
+    weight->bias = has_bias ? (float *)(m->codes + bias_at) : NULL;
+    weight->order = layout->order ? (int32_t *)(m->codes + order_at) : NULL;
+    upload_send(&gpu->upload, gpu->context.stream.handle, weight->order,
+                (struct stretch){(char *)layout->order, order_bytes, order_bytes, 0, order_bytes});
+    return true;
+}
 
-    uint32_t first = 0;
+static bool matrix_fill(struct gpu *gpu, const struct weight *weight,
+                        const struct weight_source *source, struct error *error)
+{
+    struct pack_job job = {.target = weight->matrix, .order = weight->order};
     for (uint32_t part = 0; part < source->part_count; part++) {
-        tensor_upload(gpu, &source->parts[part], (char *)weight->data + first * row_bytes, dtype,
-                      weight->inputs);
+        if (!tensor_place(courier_of(gpu), &source->parts[part], job, error))
+            return false;
         if (source->has_bias)
-            tensor_upload(gpu, &source->biases[part], weight->bias + first, DTYPE_FLOAT32,
-                          weight->outputs);
-        first += part_outputs(source, part);
+            tensor_convert(courier_of(gpu), &source->biases[part], weight->bias + job.first_output,
+                           DTYPE_FLOAT32, job.target.outputs);
+        job.first_output += part_outputs(source, part);
     }
     return true;
 }
 
-static bool vector_upload(struct gpu *gpu, struct weight *weight, const struct tensor *tensor,
-                          struct error *error)
+static void widening_warn(struct gpu *gpu)
 {
-    weight->data = weight_allocate(gpu, weight->inputs * sizeof(float), error);
-    if (weight->data)
-        tensor_upload(gpu, tensor, weight->data, DTYPE_FLOAT32, weight->inputs);
-    return weight->data;
+    if (!gpu->has_widened)
+        log_write(&gpu->config.log, TROUPE_LOG_WARNING,
+                  "a layer's q, k and v, or its gate and up, differ in their format or groups. A "
+                  "GPU multiplies by them at once, so it keeps such matrices in %s",
+                  dtype_name(gpu->device.info.dtype));
+    gpu->has_widened = true;
+}
+
+static bool matrix_load(struct gpu *gpu, struct weight *weight, const struct weight_source *source,
+                        struct arena *arena, struct error *error)
+{
+    struct layout layout;
+    if (!layout_choose(&layout, source, arena, error))
+        return false;
+    if (layout.is_widened)
+        widening_warn(gpu);
+    uint32_t outputs = 0;
+    for (uint32_t part = 0; part < source->part_count; part++)
+        outputs += part_outputs(source, part);
+    weight->matrix = (struct packed){
+        .format = layout.format,
+        .outputs = round_up(outputs, WIDTH_MULTIPLE),
+        .inputs = layout.inputs,
+        .group_shift = layout.group_shift,
+        .is_gated = source->kind == WEIGHT_GATE_UP,
+    };
+    return matrix_allocate(gpu, weight, &layout, source->has_bias, error) &&
+           matrix_fill(gpu, weight, source, error) &&
+           projection_prepare(gpu, weight, source->kind, error);
+}
+
+static bool vector_load(struct gpu *gpu, struct weight *weight, const struct tensor *tensor,
+                        struct error *error)
+{
+    weight->vector = weight_allocate(gpu, weight->width * sizeof(float), error);
+    if (weight->vector)
+        tensor_convert(courier_of(gpu), tensor, weight->vector, DTYPE_FLOAT32, weight->width);
+    return weight->vector;
 }
 
 const struct weight *weight_upload(struct gpu *gpu, const struct weight_source *source,
@@ -91,8 +116,10 @@ const struct weight *weight_upload(struct gpu *gpu, const struct weight_source *
         (void)error_no_memory(error);
         return NULL;
     }
-    weight->inputs = round_up(source->parts[0].columns, WIDTH_MULTIPLE);
-    bool started = source->kind == WEIGHT_NORM ? vector_upload(gpu, weight, source->parts, error)
-                                               : matrix_upload(gpu, weight, source, error);
+    struct arena arena = {.allocator = gpu->config.allocator};
+    weight->width = round_up(source->parts[0].columns, WIDTH_MULTIPLE);
+    bool started = source->kind == WEIGHT_NORM ? vector_load(gpu, weight, source->parts, error)
+                                               : matrix_load(gpu, weight, source, &arena, error);
+    arena_free(&arena);
     return started && cuda_check(cudaGetLastError(), "loading a weight", error) ? weight : NULL;
 }

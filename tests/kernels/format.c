@@ -254,8 +254,10 @@ static void part_replace(const struct toy *toy, struct toy_tensor *part,
         .spread = old.spread,
     };
     toy_tensor_free(part);
+    struct toy exact = *toy; /* a device rounds to FP8 from what is stored */
+    exact.held = DTYPE_FLOAT32;
     if (part_format.packing == PACKING_NONE)
-        *part = toy_tensor_new(toy, whole, format->is_random ? TOY_RANDOM : TOY_STORED);
+        *part = toy_tensor_new(&exact, whole, format->is_random ? TOY_RANDOM : TOY_STORED);
     else
         *part = quantized_new(whole, part_format, format->is_random);
 

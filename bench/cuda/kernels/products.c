@@ -28,7 +28,8 @@ static void own_start(struct bench *bench, uint32_t turn)
 
 static void portable_start(struct bench *bench, uint32_t turn)
 {
-    product_portable_launch(bench->stream, product_in_turn(bench, turn));
+    product_portable_launch(bench->stream,
+                            (struct packed_product){.product = product_in_turn(bench, turn)});
 }
 
 static void shape_time(struct bench *bench, const char *name)
