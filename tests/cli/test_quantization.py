@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -102,3 +103,17 @@ def test_settings_in_a_file_of_their_own_are_fetched(cli, hub, gptq):
     hub.files["quant_config.json"] = b"{}"
     assert "with gptq weights" in cli("run", NAME, "Hello", "--max-tokens", 1).stderr
     assert {"quantize_config.json", "quant_config.json"} <= hub.downloaded()
+
+
+def test_a_worker_must_read_the_same_zeros_as_its_leader(cli, start, gptq, address, tmp_path):
+    other = shutil.copytree(gptq, tmp_path / "other")
+    (other / "quantize_config.json").write_text('{"checkpoint_format": "gptq_v2"}')
+    line = json.dumps({"prompt": [5, 6], "max_tokens": 3, "temperature": 0, "logprobs": 0})
+    flags = ["--kv-dtype", "fp8", "--kv-blocks", 9]
+    leader = start("batch", gptq, "--tensor-parallel", 2, "--listen", address, *flags)
+    joining = ["--devices", "cpu", "--leader", address]
+    assert "but other weights" in cli("worker", other, *joining, status=1).stderr
+    start("worker", gptq, *joining)
+    apart = leader.communicate(line.encode())[0]
+    together = cli("batch", gptq, "--devices", "cpu,cpu", *flags, stdin=line).stdout
+    assert json.loads(apart)["choices"] == json.loads(together)["choices"]
