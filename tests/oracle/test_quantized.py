@@ -67,7 +67,8 @@ FORMATS = MAIN_FORMATS | {
     ),
     "quantize and kv-dtype": Format(flags=QUANTIZE + FP8_CACHE, settings={"head_dim": 128}),
 }
-SMALL = ("--kv-memory", "64M", "--max-batch", 8, "--collective", "host")
+SHARING = ("--collective", "host", "--threads", 1)  # for ranks that share a GPU, or a few cores
+SMALL = ("--kv-memory", "64M", "--max-batch", 8, *SHARING)
 
 
 @pytest.fixture(scope="module")
@@ -200,8 +201,7 @@ def test_batching_caching_and_preempting_change_no_bit(
     stats = tmp_path / "stats.json"
 
     def run(*flags):
-        flags += (*case.format.flags, "--dtype", case.format.dtype, "--stats", stats)
-        flags += ("--collective", "host")
+        flags += (*case.format.flags, "--dtype", case.format.dtype, "--stats", stats, *SHARING)
         replies = batch(case.folder, requests, *flags, devices=",".join([devices] * ranks))
         return [json.dumps(reply["choices"]) for reply in replies], json.loads(stats.read_text())
 
