@@ -27,16 +27,18 @@ class Troupe:
     def command(self, name: str, *words: object) -> list[str]:
         return [self.path, name, *map(str, words), *self.arguments, "--quiet"]
 
-    def bench(self, *words: object, **flags: float) -> list[Report]:
-        """One report for each run."""
-        spelt = [f"--{flag.replace('_', '-')}={value}" for flag, value in flags.items()]
-        command = self.command("bench", *words, *spelt, "--json")
+    def output(self, command: list[str], stdin: str = "") -> str:
         try:
-            output = subprocess.check_output(command, timeout=self.timeout_s)
+            return subprocess.check_output(command, input=stdin, text=True, timeout=self.timeout_s)
         except subprocess.TimeoutExpired:
             raise RunError(f"{shlex.join(command)} took over {self.timeout_s:g} s") from None
         except subprocess.CalledProcessError as error:
             raise RunError(f"{shlex.join(command)} ended with {error.returncode}") from None
+
+    def bench(self, *words: object, **flags: float) -> list[Report]:
+        """One report for each run."""
+        spelt = [f"--{flag.replace('_', '-')}={value}" for flag, value in flags.items()]
+        output = self.output(self.command("bench", *words, *spelt, "--json"))
         return [json.loads(line) for line in output.splitlines()]
 
     def bench_shape(self, shape: Path, **flags: float) -> list[Report]:
