@@ -1,7 +1,8 @@
-/* Usage: bench_cpu_kernels [KERNELS [THREADS]]
+/* Usage: bench_cpu_kernels [KERNELS [THREADS [bfloat16|fp8|4-bit [float32|fp8]]]]
  * Times the CPU device's products and attention inside whole steps at the shape of SmolLM2-135M, so
  * that each finds the caches as it would in use. An operation's floor is the longer of reading its
- * weights or KV once and doing its multiplications, at the ceilings measured just before. */
+ * weights or KV once and doing its multiplications, at the ceilings measured just before.
+ * The last two arguments are the formats of the layers' matrices and of the KV cache. */
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -29,6 +30,7 @@ enum {
     BLOCK_SIZE = 16,
     TABLE_BLOCKS = CONTEXT / BLOCK_SIZE,
     MAX_STEPS = 60,
+    GROUP_COLUMNS = 128, /* in 4 bits */
 };
 
 enum operation {
@@ -55,6 +57,18 @@ static const struct {
     [HEAD] = {"head", WEIGHT_MATRIX, HIDDEN, {VOCABULARY}},
 };
 
+struct format {
+    const char *name;
+    enum packing packing;
+    double weight_bytes; /* without the scales */
+};
+
+static const struct format formats[] = {
+    {"bfloat16", PACKING_NONE, 2},
+    {"fp8", PACKING_FP8, 1},
+    {"4-bit", PACKING_GPTQ, 0.5},
+};
+
 /* Each of `sequences` has `tokens` from `position` on. */
 struct step {
     const char *name;
@@ -72,6 +86,8 @@ struct timings {
 };
 
 struct model {
+    const struct format *format;
+    bool kv_is_fp8;
     const struct weight *norm;
     const struct weight *weights[LAYERS][OPERATION_COUNT]; /* only the first layer has a head */
     struct timings *timings;
@@ -93,6 +109,22 @@ static const struct weight *weight_make(struct device *device, const struct weig
     return weight;
 }
 
+/* The head is also the embedding, which is never quantized. */
+static const struct format *operation_format(const struct model *model, enum operation op)
+{
+    return op == HEAD ? &formats[0] : model->format;
+}
+
+static struct tensor matrix_draw(enum packing packing, uint32_t rows, uint32_t columns,
+                                 uint64_t seed)
+{
+    struct tensor matrix = {.rows = rows, .columns = columns, .seed = seed, .spread = 0.03F};
+    if (packing_is_4_bit(packing))
+        matrix.quantized = (struct quantized){
+            packing, rows, columns, 1, GROUP_COLUMNS, .seed = seed, .spread = matrix.spread};
+    return matrix;
+}
+
 static void model_load(struct model *model, struct device *device)
 {
     struct tensor ones = {.rows = 1, .columns = HIDDEN, .center = 1};
@@ -100,14 +132,12 @@ static void model_load(struct model *model, struct device *device)
     uint64_t seed = 0;
     for (uint32_t layer = 0; layer < LAYERS; layer++) {
         for (uint32_t op = 0; op < (layer ? HEAD : OPERATION_COUNT); op++) {
-            struct weight_source source = {.kind = operations[op].kind};
+            enum packing packing = operation_format(model, op)->packing;
+            struct weight_source source = {operations[op].kind,
+                                           .rounds_to_fp8 = packing == PACKING_FP8};
             for (uint32_t i = 0; i < WEIGHT_MAX_PARTS && operations[op].rows[i]; i++) {
-                source.parts[source.part_count++] = (struct tensor){
-                    .rows = operations[op].rows[i],
-                    .columns = operations[op].columns,
-                    .seed = ++seed,
-                    .spread = 0.03F,
-                };
+                source.parts[source.part_count++] =
+                    matrix_draw(packing, operations[op].rows[i], operations[op].columns, ++seed);
             }
             model->weights[layer][op] = weight_make(device, &source);
         }
@@ -187,29 +217,32 @@ struct work {
     double flops;
 };
 
-static struct work work_count(enum operation op, struct step step)
+static struct work work_count(const struct model *model, enum operation op, struct step step)
 {
     double tokens = step.sequences * step.tokens;
     if (op == ATTENTION) {
         double keys = step.sequences * (step.position + step.tokens);
         double pairs = tokens * (step.position + (step.tokens + 1) / 2.0);
-        return (struct work){keys * 2 * KV_WIDTH * sizeof(float), pairs * 4 * HEADS * HEAD_SIZE};
+        double head_bytes =
+            model->kv_is_fp8 ? HEAD_SIZE + sizeof(float) : HEAD_SIZE * sizeof(float);
+        return (struct work){keys * 2 * KV_HEADS * head_bytes, pairs * 4 * HEADS * HEAD_SIZE};
     }
     const uint32_t *rows = operations[op].rows;
     double weights = (double)(rows[0] + rows[1] + rows[2]) * operations[op].columns;
     double uses = op == HEAD ? step.sequences : tokens;
-    return (struct work){weights * dtype_bytes(DTYPE_BFLOAT16), 2 * uses * weights};
+    return (struct work){weights * operation_format(model, op)->weight_bytes, 2 * uses * weights};
 }
 
-static void step_report(struct device *device, struct timings *timings, struct step step,
+static void step_report(struct device *device, const struct model *model, struct step step,
                         struct device_ceilings ceilings)
 {
+    struct timings *timings = model->timings;
     memset(timings->counts, 0, sizeof timings->counts);
     for (uint32_t i = 0; i < step.repeats; i++)
         step_run(device, step);
     printf("\n%-20s %9s %9s %9s\n", step.name, "median us", "floor us", "reached");
     for (uint32_t op = 0; op < OPERATION_COUNT; op++) {
-        struct work work = work_count(op, step);
+        struct work work = work_count(model, op, step);
         double read_us = 1e6 * work.bytes / ceilings.read_bytes_per_s;
         double multiply_us = 1e6 * work.flops / ceilings.flops_per_s;
         double floor_us = MAX(read_us, multiply_us);
@@ -219,8 +252,24 @@ static void step_report(struct device *device, struct timings *timings, struct s
     }
 }
 
+static bool formats_choose(struct model *model, const char *weights, const char *kv)
+{
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        if (strcmp(weights, formats[i].name) == 0)
+            model->format = &formats[i];
+    }
+    model->kv_is_fp8 = strcmp(kv, "fp8") == 0;
+    return model->format && (model->kv_is_fp8 || strcmp(kv, "float32") == 0);
+}
+
 int main(int argc, char **argv)
 {
+    static struct timings timings;
+    struct model model = {.timings = &timings};
+    if (!formats_choose(&model, argc > 3 ? argv[3] : "bfloat16", argc > 4 ? argv[4] : "float32")) {
+        fprintf(stderr, "Weights are bfloat16, fp8 or 4-bit, and KV is float32 or fp8.\n");
+        return 1;
+    }
     static const float frequencies[HEAD_SIZE / 2] = {1}; /* they make no difference to the time */
     struct device_config config = {
         .ordinal = DEVICE_CPU,
@@ -230,6 +279,7 @@ int main(int argc, char **argv)
         .drawable_tokens = VOCABULARY,
         .dtype = DTYPE_BFLOAT16,
         .dtype_is_auto = true,
+        .kv_is_fp8 = model.kv_is_fp8,
         .kernels = argc > 1 ? argv[1] : "auto",
         .threads = argc > 2 ? strtoul(argv[2], NULL, 10) : 0,
         .allocator = &allocator_system,
@@ -238,8 +288,6 @@ int main(int argc, char **argv)
     struct error error;
     struct device *device = ops->open(&config, &error);
     check(device, &error);
-    static struct timings timings;
-    struct model model = {.timings = &timings};
     model_load(&model, device);
     check(ops->kv_allocate(device, MAX_BATCH * TABLE_BLOCKS, 0, &error) &&
               ops->warm_up(device, (struct forward){model_forward, &model}, &error),
@@ -259,7 +307,7 @@ int main(int argc, char **argv)
         {"Prefill, 512 rows", 1, 0, PROMPT_TOKENS, 4},
     };
     for (size_t i = 0; i < COUNT_OF(steps); i++)
-        step_report(device, &timings, steps[i], ceilings);
+        step_report(device, &model, steps[i], ceilings);
     ops->close(device);
     return 0;
 }
