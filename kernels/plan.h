@@ -9,9 +9,11 @@ enum {
     PLAN_TOKEN_FROM_SLOT = -1,  /* in `tokens`: whatever this span's slot sampled last */
     PLAN_TOKEN_DRAWN = -1,      /* in `given_token`: none is given, so draw one */
     PLAN_TOKEN_NOT_FINITE = -2, /* in a result: the row's logits held NaN or infinity */
+    PLAN_TOKEN_REJECTED = -3,   /* in a result: the row follows a wrong draft, and has no other */
+    PLAN_MAX_DRAFTS = 16,       /* in one span */
 };
 
-/* Consecutive tokens of one sequence: one when it decodes, a chunk when it prefills.
+/* Consecutive tokens of one sequence: one and any drafts when it decodes, a chunk when it prefills.
  * Spans tile `tokens` in order. The table covers at least position + token_count tokens. Cache
  * entries beyond those may hold anything, NaN included, and must not affect the result. */
 struct plan_span {
@@ -35,7 +37,12 @@ struct plan_span {
  *     probability, with any that tie with the last; of those, what has min_p of the largest's;
  *  4. take the largest of value + draw_gumbel(draw_key, token).
  * The lower id wins every tie. A drawn token becomes the slot's last, and is counted if
- * `penalized`. After PLAN_TOKEN_NOT_FINITE the slot's last token is 0. */
+ * `penalized`. After PLAN_TOKEN_NOT_FINITE the slot's last token is 0.
+ *
+ * A draft is a token that guesses what the row before it will draw. Its own row has a draw too,
+ * with the same penalties and no history. If the guess is right, that draw goes as it would in the
+ * next step. If not, it gives PLAN_TOKEN_REJECTED and leaves the slot alone, and so do all after
+ * it. */
 struct plan_sample {
     uint64_t draw_key;
     uint32_t row; /* index into `tokens`; rises from one sample to the next */
@@ -58,6 +65,7 @@ struct plan_sample {
     uint32_t first_history; /* index into `history` */
     uint32_t history_count;
     uint32_t history_prompt_count; /* how many of them are the prompt */
+    uint32_t draft_count;          /* of its span's drafts, those up to and including its row */
 };
 
 /* One KV block, all layers, moved between the pool and host swap. */

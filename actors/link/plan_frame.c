@@ -119,6 +119,17 @@ static bool controls_are_sound(const struct plan_sample *s)
              fabsf(s->frequency_penalty) <= REQUEST_MOST_PENALTY));
 }
 
+/* A draft's draw follows one of the same slot, from the row before. */
+static bool draft_is_sound(const struct plan *plan, const struct plan_sample *s)
+{
+    if (s->draft_count == 0)
+        return true;
+    return s > plan->samples && s->draft_count <= PLAN_MAX_DRAFTS &&
+           s[-1].draft_count + 1 == s->draft_count && s[-1].row + 1 == s->row &&
+           s[-1].slot == s->slot && s[-1].given_token == PLAN_TOKEN_DRAWN &&
+           s->given_token == PLAN_TOKEN_DRAWN;
+}
+
 static bool samples_are_sound(const struct plan *plan, uint32_t slots, uint32_t vocabulary)
 {
     for (uint32_t i = 0; i < plan->sample_count; i++) {
@@ -129,7 +140,8 @@ static bool samples_are_sound(const struct plan *plan, uint32_t slots, uint32_t 
             !fits(s->first_bias, s->bias_count, plan->bias_count) ||
             (s->is_masked &&
              !fits(s->first_mask_word, divide_up(vocabulary, 32), plan->mask_word_count)) ||
-            !fits(s->first_history, s->history_count, plan->history_count))
+            !fits(s->first_history, s->history_count, plan->history_count) ||
+            !draft_is_sound(plan, s))
             return false;
     }
     return true;

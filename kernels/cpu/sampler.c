@@ -143,6 +143,10 @@ static void sample_run(const struct slice *slice, uint32_t index, uint32_t threa
     const struct plan_sample *sample = &slice->samples[index];
     struct plan_result *result = &slice->results[index];
     const float *logits = rows_at(cpu->sampler->logits, index);
+    if (sample->draft_count && result[-1].token != cpu->step.plan->tokens[sample->row]) {
+        *result = (struct plan_result){.token = PLAN_TOKEN_REJECTED};
+        return;
+    }
     uint32_t vocabulary = cpu->config.shape.vocabulary;
     bool draws = sample_draws(sample);
     uint32_t *counts = draws && sample->penalized ? counts_prepare(cpu, sample) : NULL;

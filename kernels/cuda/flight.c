@@ -45,13 +45,14 @@ static void plan_send(struct gpu *gpu, const struct plan *plan, uint32_t rows, c
     cudaMemcpyAsync(gpu->staged, pinned, bytes, cudaMemcpyHostToDevice, gpu->context.stream.handle);
 }
 
-/* A draw changes its slot, so a slot's second draw must wait for another round. */
+/* A draw changes its slot, so a slot's second draw must wait for another round. The draw after a
+ * draft need not: all that it would wait to learn is the draft. */
 static uint32_t round_end(const struct plan *plan, uint32_t first)
 {
     const struct plan_sample *last_draw = NULL;
     for (uint32_t i = first; i < plan->sample_count; i++) {
         const struct plan_sample *sample = &plan->samples[i];
-        if (sample->given_token != PLAN_TOKEN_DRAWN)
+        if (sample->given_token != PLAN_TOKEN_DRAWN || sample->draft_count)
             continue;
         if (last_draw && last_draw->slot == sample->slot)
             return i;
@@ -67,6 +68,7 @@ static void samples_draw(struct gpu *gpu, const struct plan *plan)
         end = round_end(plan, first);
         struct sampler sampler = gpu->sampler;
         sampler.samples = gpu->step.samples + first;
+        sampler.rows = gpu->step.rows;
         sampler.biases = gpu->step.biases;
         sampler.masks = gpu->step.masks;
         sampler.logits += (size_t)first * sampler.width;

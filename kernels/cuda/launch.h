@@ -200,6 +200,7 @@ struct filter_search {
 
 struct sampler {
     const struct plan_sample *samples;
+    const struct step_row *rows;
     const troupe_logit_bias *biases;
     const uint32_t *masks;
     const float *logits;

@@ -1,5 +1,6 @@
 /* From logits to results, as plan.h defines them: survey each slice, filter, draw in each slice,
- * and then join the slices. A row with no filter needs only the first and the last. */
+ * and then join the slices. A row with no filter needs only the first and the last. Drafts are all
+ * drawn from at once, as if they were right, and verified afterwards. */
 #include <algorithm>
 
 #include "kernels/cuda/slice.cuh"
@@ -205,18 +206,27 @@ static __device__ void top_join(plan_result &result, const sampler &s, uint32_t 
     }
 }
 
+static __device__ void slot_advance(const sampler &s, const plan_sample &sample, int32_t token)
+{
+    bool is_finite = token != PLAN_TOKEN_NOT_FINITE;
+    s.last_tokens[sample.slot] = is_finite ? token : 0;
+    if (is_finite && sample.penalized)
+        s.counts[size_t{sample.slot} * s.vocabulary + token]++;
+}
+
 static __global__ void __launch_bounds__(SLICE_THREADS) join_kernel(sampler s)
 {
     kernel_begin();
     plan_sample sample = s.samples[blockIdx.x];
     plan_result &result = s.results[blockIdx.x];
+    bool is_certain = sample_is_drawn(sample) && sample.draft_count == 0;
     log_softmax logprob = slices_join(s);
     if (isnan(logprob.log_sum)) {
         if (threadIdx.x != 0)
             return;
         result = {PLAN_TOKEN_NOT_FINITE, 0, {}};
-        if (sample_is_drawn(sample))
-            s.last_tokens[sample.slot] = 0;
+        if (is_certain)
+            slot_advance(s, sample, PLAN_TOKEN_NOT_FINITE);
         return;
     }
     top_join(result, s, sample.top_logprobs, logprob);
@@ -230,11 +240,23 @@ static __global__ void __launch_bounds__(SLICE_THREADS) join_kernel(sampler s)
 
     result.token = token;
     result.logprob = logprob.of(s.logits[size_t{blockIdx.x} * s.width + token]);
-    if (!sample_is_drawn(sample))
+    if (is_certain)
+        slot_advance(s, sample, token);
+}
+
+/* The thread of a span's first draft takes them all, in order. */
+static __global__ void __launch_bounds__(WARP) verify_kernel(sampler s, uint32_t count)
+{
+    kernel_begin();
+    uint32_t first = blockIdx.x * WARP + threadIdx.x;
+    if (first >= count || s.samples[first].draft_count != 1)
         return;
-    s.last_tokens[sample.slot] = token;
-    if (sample.penalized)
-        s.counts[size_t{sample.slot} * s.vocabulary + token]++;
+    for (uint32_t i = first; i < count && s.samples[i].draft_count > 0; i++) {
+        if (s.results[i - 1].token == s.rows[s.samples[i].row].token)
+            slot_advance(s, s.samples[i], s.results[i].token);
+        else
+            s.results[i].token = PLAN_TOKEN_REJECTED;
+    }
 }
 
 void sampler_launch(const stream *stream, sampler sampler, const plan_sample *samples,
@@ -251,4 +273,6 @@ void sampler_launch(const stream *stream, sampler sampler, const plan_sample *sa
     if (any(sample_is_filtered))
         launch(stream, draw_kernel, grid_over_slices(sampler, count), sampler);
     launch(stream, join_kernel, {count, SLICE_THREADS}, sampler);
+    if (any([](const plan_sample &s) { return s.draft_count > 0; }))
+        launch(stream, verify_kernel, {blocks_for(count, WARP), WARP}, sampler, count);
 }

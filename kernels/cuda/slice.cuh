@@ -170,6 +170,17 @@ __device__ inline float value_penalize(float value, uint32_t count, const plan_s
     return value - (sample.frequency_penalty * count + sample.presence_penalty);
 }
 
+/* The slot's counts do not have the drafts yet, and the draw matters only if all are right. */
+__device__ inline uint32_t count_in_drafts(const sampler &s, const plan_sample &sample,
+                                           uint32_t token)
+{
+    uint32_t count = 0;
+#pragma unroll 1
+    for (uint32_t back = 0; back < sample.draft_count; back++)
+        count += s.rows[sample.row - back].token == static_cast<int32_t>(token);
+    return count;
+}
+
 /* From raw logits to the values that filters and the draw see. NaN is a token that is out. */
 __device__ inline void share_adjust(share &values, const sampler &s, const plan_sample &sample)
 {
@@ -181,8 +192,10 @@ __device__ inline void share_adjust(share &values, const sampler &s, const plan_
         const uint32_t *counts = s.counts + size_t{sample.slot} * s.vocabulary;
 #pragma unroll
         for (int i = 0; i < SHARE; i++) {
-            if (share_token(i) < s.drawable_tokens)
-                values[i] = value_penalize(values[i], counts[share_token(i)], sample);
+            uint32_t token = share_token(i);
+            if (token < s.drawable_tokens)
+                values[i] = value_penalize(
+                    values[i], counts[token] + count_in_drafts(s, sample, token), sample);
         }
     }
     if (sample.temperature > 0) {

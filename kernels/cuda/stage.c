@@ -6,6 +6,10 @@
 #include "kernels/cuda/reserve.h"
 #include "runtime/integer.h"
 
+enum {
+    DECODING_MAX_TOKENS = 1 + PLAN_MAX_DRAFTS, /* of one span */
+};
+
 /* Byte offsets. The header is at 0. */
 struct layout {
     size_t samples;
@@ -66,7 +70,8 @@ static struct layout layout_of(struct step_size size, const struct plan *plan, s
 void stager_init(struct stager *stager, const struct device_config *config, uint32_t wave_blocks)
 {
     const struct device_limits *limits = &config->limits;
-    uint64_t partials = (uint64_t)limits->max_batch * segment_count(limits->max_context);
+    uint64_t rows = (uint64_t)limits->max_batch * DECODING_MAX_TOKENS;
+    uint64_t partials = rows * segment_count(limits->max_context);
     *stager = (struct stager){
         .limits = *limits,
         .group = config->shape.heads / config->shape.kv_heads,
@@ -122,25 +127,43 @@ static void work_add(const struct work *work, struct tiling *tiling, const struc
     tiling->count += count;
 }
 
+/* A partial result is one row's, so each row gets tiles of its own. */
 static void work_add_split(struct work *work, const struct plan_span *span)
 {
-    uint32_t keys = span->position + 1;
-    if (work->folds)
-        work->folds[work->fold_count] =
-            (struct step_fold){span->first_token, work->partial_count, segment_count(keys)};
-    work->fold_count++;
-    for (uint32_t key = 0; key < keys; key = segment_end(key))
-        work_add(work, &work->narrow, span, key, segment_end(key), (int32_t)work->partial_count++);
+    struct plan_span row = *span;
+    row.token_count = 1;
+    for (uint32_t i = 0; i < span->token_count; i++, row.first_token++, row.position++) {
+        uint32_t keys = row.position + 1;
+        if (work->folds)
+            work->folds[work->fold_count] =
+                (struct step_fold){row.first_token, work->partial_count, segment_count(keys)};
+        work->fold_count++;
+        for (uint32_t key = 0; key < keys; key = segment_end(key))
+            work_add(work, &work->narrow, &row, key, segment_end(key),
+                     (int32_t)work->partial_count++);
+    }
 }
 
 static bool span_is_wide(const struct work *work, const struct plan_span *span)
 {
-    return work->may_be_wide && span->token_count > 1 &&
+    return work->may_be_wide && span->token_count > DECODING_MAX_TOKENS &&
            tile_count(work->stager, span->token_count) > 1;
 }
 
-/* A decoding row is split if it alone is more than one block's fair share of the step. Fewer rows
- * than a wave can be, which bounds the folds. */
+/* A decoding span is split if it alone is more than one block's fair share of the step. Past a wave
+ * of rows that gains nothing, which bounds the folds. */
+static bool span_is_split(const struct work *work, const struct plan_span *span,
+                          uint64_t total_keys)
+{
+    const struct stager *stager = work->stager;
+    uint32_t rows = span->token_count;
+    uint32_t keys = span->position + rows;
+    uint32_t segments = segment_count(keys);
+    return rows <= DECODING_MAX_TOKENS && segments > 1 && keys > total_keys / stager->wave_tiles &&
+           rows <= stager->wave_tiles - work->fold_count &&
+           rows * segments <= stager->max_partials - work->partial_count;
+}
+
 static void work_cut(struct work *work, const struct plan *plan)
 {
     const struct stager *stager = work->stager;
@@ -155,14 +178,11 @@ static void work_cut(struct work *work, const struct plan *plan)
     }
     for (uint32_t i = 0; i < plan->span_count; i++) {
         const struct plan_span *span = &plan->spans[i];
-        uint32_t keys = span->position + span->token_count;
-        uint32_t segments = segment_count(keys);
-        if (span->token_count == 1 && segments > 1 && keys > total_keys / stager->wave_tiles &&
-            segments <= stager->max_partials - work->partial_count)
+        if (span_is_split(work, span, total_keys))
             work_add_split(work, span);
         else
-            work_add(work, span_is_wide(work, span) ? &work->wide : &work->narrow, span, 0, keys,
-                     TILE_WHOLE);
+            work_add(work, span_is_wide(work, span) ? &work->wide : &work->narrow, span, 0,
+                     span->position + span->token_count, TILE_WHOLE);
     }
 }
 
