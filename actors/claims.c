@@ -39,6 +39,7 @@ static struct claim claim_for(const struct sequence *sequence, enum claim_kind k
         .history = sequence->history,
         .committed = MIN(sequence->committed, job->shareable),
         .reusable = is_scoring ? job->scored : sequence->length - 1,
+        .drafts = sequence->draft_count,
         .planned = sequence->planned,
         .swap = sequence->swap,
     };
@@ -91,7 +92,7 @@ static void admissions_add(struct claims *claims)
     }
 }
 
-struct reservation *claims_draft(struct claims *claims, struct step *step)
+struct reservation *claims_compose(struct claims *claims, struct step *step)
 {
     struct roster *roster = claims->roster;
     const struct sequence *waiting = roster_first_waiting(roster);
@@ -104,7 +105,7 @@ struct reservation *claims_draft(struct claims *claims, struct step *step)
     leavers_add(claims, CLAIM_DISCARD);
     for (uint32_t i = 0; i < roster->running_count; i++) {
         struct sequence *sequence = roster->running[i];
-        claim_add(claims, sequence, CLAIM_GROW, sequence->length + sequence->draws_in_flight);
+        claim_add(claims, sequence, CLAIM_GROW, sequence_length_to_be(sequence));
     }
     admissions_add(claims);
     return &claims->reservation;
@@ -121,6 +122,7 @@ static void grant_settle(struct claims *claims, struct sequence *sequence,
     if (!is_shared && !sequence->has_lost_kv)
         sequence->job->cached_tokens += reused;
     sequence->planned = claim->planned;
+    sequence->draft_count = claim->drafts;
     sequence->first_block = claim->first_block;
     sequence->swap.tokens = 0;
 }
@@ -152,7 +154,7 @@ bool claims_settle(struct claims *claims)
     return true;
 }
 
-struct claim *claims_draft_preemption(struct claims *claims)
+struct claim *claims_compose_preemption(struct claims *claims)
 {
     const struct sequence *victim = roster_last_running(claims->roster);
     struct claim *claim = claims->reservation.claims;

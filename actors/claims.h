@@ -22,11 +22,11 @@ bool claims_init(struct claims *claims, struct arena *arena, const struct settin
 void claims_free(struct claims *claims);
 
 /* Releases whoever can leave, grows whoever runs, and offers the free slots to whoever waits. */
-struct reservation *claims_draft(struct claims *claims, struct step *step);
+struct reservation *claims_compose(struct claims *claims, struct step *step);
 /* After GRANTED or DENIED. True if there is more to release already, so it is worth asking again.
  */
 bool claims_settle(struct claims *claims);
 
 /* For the most junior running sequence. No step may be in flight. */
-struct claim *claims_draft_preemption(struct claims *claims);
+struct claim *claims_compose_preemption(struct claims *claims);
 void claims_settle_preemption(struct claims *claims);

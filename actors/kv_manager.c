@@ -99,6 +99,29 @@ static bool claim_meet(struct kv_manager *manager, struct claim *claim)
     return false;
 }
 
+/* Drafts get blocks after every other claim is met, and give them back before any is, so nobody
+ * waits or is preempted for them. */
+static void drafts_lend(struct kv_manager *manager, struct reservation *reservation)
+{
+    for (uint32_t i = 0; i < reservation->met_count; i++) {
+        struct claim *claim = &reservation->claims[i];
+        if (claim->kind != CLAIM_GROW || claim->drafts == 0)
+            continue;
+        struct block_table *table = &manager->tables[claim->slot];
+        uint32_t covered = kv_cache_borrow(&manager->cache, table, claim->wanted + claim->drafts);
+        claim->drafts = covered - claim->wanted;
+    }
+}
+
+static void drafts_recall(struct kv_manager *manager, const struct reservation *reservation)
+{
+    for (uint32_t i = 0; i < reservation->claim_count; i++) {
+        const struct claim *claim = &reservation->claims[i];
+        if (claim->kind == CLAIM_GROW)
+            kv_cache_repay(&manager->cache, &manager->tables[claim->slot], claim->planned);
+    }
+}
+
 static void plan_furnish(struct kv_manager *manager, struct reservation *reservation)
 {
     struct plan *plan = &reservation->step->plan;
@@ -120,6 +143,7 @@ static void plan_furnish(struct kv_manager *manager, struct reservation *reserva
 
 static enum message_kind reserve(struct kv_manager *manager, struct reservation *reservation)
 {
+    drafts_recall(manager, reservation);
     struct claim *claims = reservation->claims;
     uint32_t met = 0;
     while (met < reservation->claim_count && claim_meet(manager, &claims[met]))
@@ -130,6 +154,7 @@ static enum message_kind reserve(struct kv_manager *manager, struct reservation 
     bool admitted = met > 0 && claims[met - 1].kind == CLAIM_ADMIT;
     if (starved || (reservation->needs_admission && !admitted))
         return MESSAGE_DENIED;
+    drafts_lend(manager, reservation);
     plan_furnish(manager, reservation);
     return MESSAGE_GRANTED;
 }

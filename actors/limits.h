@@ -20,6 +20,8 @@ struct limits {
     struct device_limits step;
     uint32_t kv_blocks;
     uint32_t swap_blocks;
+    uint32_t max_drafts;     /* of one sequence in one step */
+    uint32_t step_cost_rows; /* what a step takes beside its rows, as so many more of them */
     uint32_t max_queue;
     uint32_t ranks; /* of one replica, like all of the above but max_queue */
     uint32_t replicas;

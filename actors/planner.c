@@ -1,10 +1,14 @@
 /* A step is planned while the one before it runs, so a sequence's newest token may not be known
  * yet: the plan then names it by slot. If that token turns out to end the sequence, the one extra
- * step's result is skipped. */
+ * step's result is skipped.
+ *
+ * Drafts are planned as if they were right, and each that is rejected is then taken back. Its KV is
+ * never committed, and the next step writes over it. */
 #include "actors/planner.h"
 
 #include <string.h>
 
+#include "actors/drafts.h"
 #include "actors/policy.h"
 #include "kernels/draw.h"
 #include "runtime/integer.h"
@@ -16,11 +20,6 @@ bool planner_init(struct planner *planner, struct arena *arena, const struct set
     planner->wants = arena_new(arena, setting->limits.step.max_batch, sizeof *planner->wants);
     planner->shares = arena_new(arena, setting->limits.step.max_batch, sizeof *planner->shares);
     return !arena->failed;
-}
-
-static uint32_t length_to_be(const struct sequence *sequence)
-{
-    return sequence->length + sequence->draws_in_flight;
 }
 
 static bool needs_counts(const struct sequence *sequence)
@@ -39,12 +38,12 @@ static uint32_t tokens_wanted(const struct sequence *sequence, uint32_t scores, 
                               uint32_t *history_room)
 {
     const struct job *job = sequence->job;
-    if (length_to_be(sequence) == job->limit)
+    if (sequence_length_to_be(sequence) == job->limit)
         return 0;
     if (scores < scores_wanted(sequence))
         return job->scored + scores - sequence->planned;
 
-    uint32_t rest = length_to_be(sequence) - sequence->planned;
+    uint32_t rest = sequence_length_to_be(sequence) - sequence->planned;
     if (job->has_grammar && !sequence->mask)
         return rest ? rest - 1 : 0;
     if (rest > budget || !needs_counts(sequence))
@@ -53,6 +52,24 @@ static uint32_t tokens_wanted(const struct sequence *sequence, uint32_t scores, 
         return rest - 1;
     *history_room -= sequence->length;
     return rest;
+}
+
+static uint32_t shares_total(const struct planner *planner)
+{
+    uint32_t total = 0;
+    for (uint32_t i = 0; i < planner->roster->running_count; i++)
+        total += planner->shares[i];
+    return total;
+}
+
+/* Drafts come last, and take what is left. */
+static void drafts_fit(const struct planner *planner, uint32_t room)
+{
+    for (uint32_t i = 0; i < planner->roster->running_count; i++) {
+        struct sequence *sequence = planner->roster->running[i];
+        sequence->draft_count = MIN(sequence->draft_count, room);
+        room -= sequence->draft_count;
+    }
 }
 
 /* Decides how many tokens each running sequence gets. */
@@ -66,12 +83,14 @@ static void shares_decide(struct planner *planner)
         planner->shares[i] = 0;
     }
     policy_share_fairly(planner->wants, count, most->max_samples - count, planner->shares);
+    uint32_t spare_samples = most->max_samples - count - shares_total(planner);
 
     uint32_t history_room = most->max_context;
     for (uint32_t i = 0; i < count; i++)
         planner->wants[i] =
             tokens_wanted(running[i], planner->shares[i], most->step_tokens, &history_room);
     policy_share_tokens(planner->wants, count, most->step_tokens, planner->shares);
+    drafts_fit(planner, MIN(spare_samples, most->step_tokens - shares_total(planner)));
 }
 
 static void penalties_add(struct plan *plan, struct plan_sample *sample, struct sequence *sequence)
@@ -107,7 +126,7 @@ static void draw_add(struct plan *plan, struct sequence *sequence)
 {
     const struct request *request = sequence->job->request;
     const troupe_request *asked = &request->asked;
-    uint32_t position = length_to_be(sequence);
+    uint32_t position = sequence_length_to_be(sequence);
     bool is_early = position - sequence->job->prompt_count < asked->min_tokens;
 
     struct plan_sample *sample = &plan->samples[plan->sample_count++];
@@ -132,6 +151,25 @@ static void draw_add(struct plan *plan, struct sequence *sequence)
     if (sequence->mask)
         mask_add(plan, sample, sequence);
     sequence->draws_in_flight++;
+}
+
+/* Each draft has a draw like the one before it. */
+static void drafts_add(struct plan *plan, struct plan_span *span, struct sequence *sequence)
+{
+    uint64_t seed = sequence->job->request->asked.seed;
+    for (uint32_t i = 0; i < sequence->draft_count; i++) {
+        plan->tokens[plan->token_count] =
+            lookup_guess(sequence->lookup, sequence->draws_in_flight - 1);
+        struct plan_sample *sample = &plan->samples[plan->sample_count++];
+        *sample = sample[-1];
+        sample->draw_key = draw_key(seed, sequence->choice, sequence_length_to_be(sequence));
+        sample->row = plan->token_count++;
+        sample->history_count = 0;
+        sample->draft_count++;
+        span->token_count++;
+        sequence->planned++;
+        sequence->draws_in_flight++;
+    }
 }
 
 static void scores_add(struct plan *plan, const struct plan_span *span, struct sequence *sequence)
@@ -168,8 +206,10 @@ static void span_add(struct plan *plan, struct sequence *sequence, uint32_t toke
     sequence->steps_in_flight++;
 
     scores_add(plan, span, sequence);
-    if (sequence->planned == length_to_be(sequence))
-        draw_add(plan, sequence);
+    if (sequence->planned < sequence_length_to_be(sequence))
+        return;
+    draw_add(plan, sequence);
+    drafts_add(plan, span, sequence);
 }
 
 void planner_fill(struct planner *planner, struct plan *plan)
@@ -189,7 +229,9 @@ void planner_fill(struct planner *planner, struct plan *plan)
         if (sequence->planned < sequence->furthest)
             recomputed += MIN(planner->shares[i], sequence->furthest - sequence->planned);
         span_add(plan, sequence, planner->shares[i]);
+        planner->drafts_in_flight += sequence->draft_count;
     }
+    stat_add(&planner->setting->stats->draft_tokens, planner->drafts_in_flight);
     stat_add(&planner->setting->stats->computed_tokens, plan->token_count);
     stat_add(&planner->setting->stats->recomputed_tokens, recomputed);
 }
@@ -216,7 +258,8 @@ static struct label sample_land(struct roster *roster, const struct plan_sample 
     struct sequence *sequence = roster->in_slot[sample->slot];
     bool is_draw = sample->given_token == PLAN_TOKEN_DRAWN;
     sequence->draws_in_flight -= is_draw;
-    if (sequence->state != SEQUENCE_RUNNING)
+    sequence->planned -= token == PLAN_TOKEN_REJECTED;
+    if (sequence->state != SEQUENCE_RUNNING || token == PLAN_TOKEN_REJECTED)
         return (struct label){.kind = LABEL_SKIP};
 
     struct label label = {sequence->job->request->id, sequence->choice, LABEL_SCORE};
@@ -240,8 +283,14 @@ static void spans_unpin(struct planner *planner, const struct plan *plan)
 void planner_land(struct planner *planner, struct step *step)
 {
     const struct plan *plan = &step->plan;
-    for (uint32_t i = 0; i < plan->sample_count; i++)
+    uint32_t accepted = 0;
+    for (uint32_t i = 0; i < plan->sample_count; i++) {
         step->labels[i] = sample_land(planner->roster, &plan->samples[i], step->results[i].token);
+        bool is_draft = plan->samples[i].draft_count > 0;
+        planner->drafts_in_flight -= is_draft;
+        accepted += is_draft && step->labels[i].kind != LABEL_SKIP;
+    }
+    stat_add(&planner->setting->stats->draft_tokens_accepted, accepted);
     spans_unpin(planner, plan);
 }
 
@@ -253,6 +302,9 @@ void planner_abandon(struct planner *planner, const struct plan *plan)
             sequence->draws_in_flight--;
         else
             sequence->job->scored--;
+        bool is_draft = plan->samples[i].draft_count > 0;
+        sequence->planned -= is_draft;
+        planner->drafts_in_flight -= is_draft;
     }
     spans_unpin(planner, plan);
 }

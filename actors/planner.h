@@ -9,6 +9,7 @@ struct planner {
     struct roster *roster;
     uint32_t *wants; /* for each running sequence */
     uint32_t *shares;
+    uint32_t drafts_in_flight;
 };
 
 bool planner_init(struct planner *planner, struct arena *arena, const struct setting *setting,

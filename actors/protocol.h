@@ -28,7 +28,7 @@
     X(MASK)   /* guide; its request's FINISH waits for the reply */                               \
     X(MASKED) /* guide, with its mask; or error */                                                \
     /* scheduler to KV manager, one at a time, and the replies */                                 \
-    X(RESERVE)   /* reservation */                                                                \
+    X(RESERVE)   /* reservation; no step in flight has drafts */                                  \
     X(GRANTED)   /* reservation: the step has its block tables and copies, and must be sent */    \
     X(DENIED)    /* reservation: releases were made, but someone has to give way */               \
     X(PREEMPT)   /* claim: release it, by way of swap if its `swap` asks and there is room */     \
@@ -79,7 +79,8 @@ enum claim_kind {
     CLAIM_ADMIT,   /* start a table from the prefix cache and `swap`, and cover `wanted` */
 };
 
-/* What one sequence asks of the KV manager. All counts are of tokens from position 0. */
+/* What one sequence asks of the KV manager. Counts are of tokens from position 0, but for `drafts`.
+ */
 struct claim {
     enum claim_kind kind;
     uint32_t slot;
@@ -87,6 +88,7 @@ struct claim {
     uint32_t committed; /* complete and finite, so fit for the prefix cache */
     uint32_t reusable;  /* the most that the prefix cache may supply */
     uint32_t wanted;
+    uint32_t drafts;      /* after those, if blocks are idle; the reply may lower it */
     uint32_t planned;     /* those with KV written or under way; the reply may raise it */
     uint32_t first_block; /* in the reply: where its table starts in the plan */
     struct swap swap;

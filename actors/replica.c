@@ -9,6 +9,7 @@
  */
 #include "actors/replica.h"
 
+#include "actors/drafts.h"
 #include "runtime/stage.h"
 
 void replica_recycle(struct replica *replica, struct step *step)
@@ -47,7 +48,7 @@ uint64_t replica_reserve(struct replica *replica, uint64_t now_ns)
 {
     const struct roster *roster = &replica->roster;
     bool has_work = roster->running_count > 0 || roster->waiting.count > 0 || roster->leaving;
-    bool has_room = replica->spare_step_count > 0 &&
+    bool has_room = replica->spare_step_count > 0 && replica->planner.drafts_in_flight == 0 &&
                     replica->steps_sent - replica->steps_done < DEVICE_STEPS_IN_FLIGHT;
     uint64_t due_ns = guides_ask(&replica->guides, now_ns);
     if (!replica->has_news || !has_work || !has_room || replica->is_lost)
@@ -55,7 +56,8 @@ uint64_t replica_reserve(struct replica *replica, uint64_t now_ns)
     if (due_ns > now_ns)
         return due_ns;
     struct step *step = replica->spare_steps[replica->spare_step_count - 1];
-    struct reservation *reservation = claims_draft(&replica->claims, step);
+    drafts_choose(roster);
+    struct reservation *reservation = claims_compose(&replica->claims, step);
     replica->has_news = false;
     replica->awaits_kv_manager = true;
     edge_send(replica->to_kv_manager,
@@ -81,7 +83,7 @@ static void room_make(struct replica *replica)
     if (replica->steps_sent > replica->steps_done || replica->has_news)
         return;
     const struct sequence *victim = roster_last_running(&replica->roster);
-    struct claim *claim = claims_draft_preemption(&replica->claims);
+    struct claim *claim = claims_compose_preemption(&replica->claims);
     replica->awaits_kv_manager = true;
     edge_send(replica->to_kv_manager,
               (struct message){MESSAGE_PREEMPT, .id = victim->job->request->id, .claim = claim});

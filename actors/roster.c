@@ -149,9 +149,19 @@ static bool history_make(struct roster *roster, struct sequence *sequence)
     return sequence->history != NULL;
 }
 
+/* With a grammar, each draft would need a mask of its own. */
+static bool lookup_make(struct roster *roster, struct sequence *sequence)
+{
+    const struct docket *docket = roster->docket;
+    if (docket->limits->max_drafts == 0 || sequence->job->has_grammar)
+        return true;
+    sequence->lookup = lookup_new(docket->allocator, sequence->history, sequence->job->limit);
+    return sequence->lookup != NULL;
+}
+
 bool roster_seat(struct roster *roster, struct sequence *sequence)
 {
-    if (!sequence->history && !history_make(roster, sequence))
+    if (!sequence->history && !(history_make(roster, sequence) && lookup_make(roster, sequence)))
         return false;
     heap_remove(&roster->waiting, &sequence->seniority);
     sequence->state = SEQUENCE_RUNNING;
@@ -181,6 +191,7 @@ void roster_vacate(struct roster *roster, struct sequence *sequence)
     roster->free_slots[roster->free_slot_count++] = sequence->slot;
     sequence->slot = SLOT_NONE;
     sequence->mask = NULL;
+    sequence->draft_count = 0;
 }
 
 void roster_unseat(struct roster *roster, struct sequence *sequence)
@@ -206,6 +217,7 @@ void roster_forget(struct roster *roster, struct sequence *sequence)
 {
     if (!sequence->is_with_masker)
         allocator_free(roster->docket->allocator, sequence->history);
+    allocator_free(roster->docket->allocator, sequence->lookup);
     sequence->state = SEQUENCE_GONE;
     job_drop(roster->docket, sequence->job);
 }

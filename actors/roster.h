@@ -8,6 +8,7 @@
  * so the most senior one always advances, and every sequence becomes the most senior in time. */
 #pragma once
 
+#include "actors/lookup.h"
 #include "actors/protocol.h"
 #include "runtime/heap.h"
 
@@ -36,7 +37,7 @@ struct sequence {
     uint32_t committed; /* those known to be written, and to have given finite logits */
     uint32_t furthest;  /* the most that `planned` was before a preemption */
     uint32_t steps_in_flight;
-    uint32_t draws_in_flight;
+    uint32_t draws_in_flight; /* one for each draft among them */
 
     uint32_t slot;
     uint32_t first_block; /* of its table in the step being planned */
@@ -44,6 +45,9 @@ struct sequence {
     bool was_preempted;
     bool has_lost_kv; /* to a preemption or with a rank */
     struct swap swap;
+
+    struct lookup *lookup; /* made with the history, unless it cannot speculate */
+    uint32_t draft_count;  /* in the step being planned */
 
     /* With a grammar. */
     const uint32_t *mask; /* for its next draw, in its slot's guide; NULL until that is known */
@@ -109,6 +113,11 @@ struct job *roster_add(struct roster *roster, struct request *request);
 bool job_can_move(const struct job *job);
 void roster_adopt(struct roster *roster, struct job *job);
 
+static inline uint32_t sequence_length_to_be(const struct sequence *sequence)
+{
+    return sequence->length + sequence->draws_in_flight;
+}
+
 static inline struct sequence *roster_first_waiting(const struct roster *roster)
 {
     struct heap_node *first = roster->waiting.first;
@@ -120,7 +129,7 @@ static inline struct sequence *roster_last_running(const struct roster *roster)
     return roster->running_count ? roster->running[roster->running_count - 1] : NULL;
 }
 
-/* Waiting to running, in a free slot. False, with nothing changed, if memory ran out. */
+/* Waiting to running, in a free slot. False, and still waiting, if memory ran out. */
 bool roster_seat(struct roster *roster, struct sequence *sequence);
 /* Running to waiting. It must hold no blocks and be in no step. */
 void roster_unseat(struct roster *roster, struct sequence *sequence);

@@ -6,29 +6,31 @@
 
 #include "actors/group.h"
 
-#define STATS(X)            \
-    /* the scheduler's */   \
-    X(steps)                \
-    X(computed_tokens)      \
-    X(recomputed_tokens)    \
-    X(prefix_hit_tokens)    \
-    X(shared_prompt_tokens) \
-    X(preempted_sequences)  \
-    X(preemptions)          \
-    X(sequences_running)    \
-    X(sequences_waiting)    \
-    X(replicas_ready)       \
-    X(moved_requests)       \
-    /* the KV manager's */  \
-    X(swapped_blocks)       \
-    X(kv_blocks_held)       \
-    X(kv_blocks_cached)     \
-    X(swap_blocks_held)     \
-    /* the coordinator's */ \
-    X(group_restarts)       \
-    /* the detokenizer's */ \
-    X(prompt_tokens)        \
-    X(output_tokens)        \
+#define STATS(X)             \
+    /* the scheduler's */    \
+    X(steps)                 \
+    X(computed_tokens)       \
+    X(recomputed_tokens)     \
+    X(prefix_hit_tokens)     \
+    X(shared_prompt_tokens)  \
+    X(draft_tokens)          \
+    X(draft_tokens_accepted) \
+    X(preempted_sequences)   \
+    X(preemptions)           \
+    X(sequences_running)     \
+    X(sequences_waiting)     \
+    X(replicas_ready)        \
+    X(moved_requests)        \
+    /* the KV manager's */   \
+    X(swapped_blocks)        \
+    X(kv_blocks_held)        \
+    X(kv_blocks_cached)      \
+    X(swap_blocks_held)      \
+    /* the coordinator's */  \
+    X(group_restarts)        \
+    /* the detokenizer's */  \
+    X(prompt_tokens)         \
+    X(output_tokens)         \
     X(requests_finished)
 
 struct stats {

@@ -5,7 +5,7 @@
 #include "actors/limits.h"
 
 enum label_kind {
-    LABEL_SKIP,   /* its sequence ended while the step ran */
+    LABEL_SKIP,   /* its sequence ended while the step ran, or it follows a wrong draft */
     LABEL_SCORE,  /* the logprob of the next prompt token */
     LABEL_TOKEN,  /* output */
     LABEL_END,    /* output, and an end token */

@@ -15,7 +15,7 @@ else()
 endif()
 set_tests_properties(simulator PROPERTIES TIMEOUT 600)
 # Too rare for those seeds: a batch of swapped sequences ends along with one that runs, and a
-# replica is lost when it has only later choices, none of which waits yet.
+# replica is lost when it has only later choices, none of which waits yet. Neither drafts.
 add_test(NAME simulator_crowded_exit COMMAND simulator 1 24538)
 add_test(NAME simulator_lone_followers COMMAND simulator 1 71710)
 
@@ -76,3 +76,8 @@ plant_bug(stranded_request actors/scheduler.c
     "router_balance(&scheduler->router)" "(void)0" "stranded")
 plant_bug(moved_swap actors/roster.c " || each->swap.tokens > 0" "" "(wrong output|stuck|a copy)")
 plant_bug(stale_mask actors/roster.c "sequence->mask = NULL" "(void)0" "(wrong output|request)")
+plant_bug(cached_draft actors/planner.c "sequence->planned -= token == PLAN_TOKEN_REJECTED"
+    "if (token == PLAN_TOKEN_REJECTED) sequence->planned--, sequence->committed = sequence->length"
+    "(wrong output|a running step writes to shared)")
+plant_bug(hoarded_block actors/kv_manager.c
+    "drafts_recall(manager, reservation)" "(void)drafts_recall" "hoarded")

@@ -45,6 +45,24 @@ bool kv_cache_grow(struct kv_cache *cache, struct block_table *table, uint32_t t
     return true;
 }
 
+uint32_t kv_cache_borrow(struct kv_cache *cache, struct block_table *table, uint32_t token_count)
+{
+    uint32_t owned = table->count;
+    uint64_t most_blocks = (uint64_t)owned + block_pool_idle(&cache->pool);
+    uint32_t covered = (uint32_t)MIN(token_count, most_blocks * cache->block_size);
+    kv_cache_grow(cache, table, covered);
+    table->borrowed += table->count - owned;
+    return covered;
+}
+
+void kv_cache_repay(struct kv_cache *cache, struct block_table *table, uint32_t token_count)
+{
+    uint32_t kept = MAX(table->count - table->borrowed, kv_cache_blocks_for(cache, token_count));
+    while (table->count > kept)
+        block_drop(cache, table->blocks[--table->count]);
+    table->borrowed = 0;
+}
+
 void kv_cache_publish(struct kv_cache *cache, struct block_table *table, const int32_t *tokens,
                       uint32_t token_count)
 {
@@ -59,6 +77,7 @@ void kv_cache_release(struct kv_cache *cache, struct block_table *table)
     while (table->count > 0)
         block_drop(cache, table->blocks[--table->count]);
     table->settled = 0;
+    table->borrowed = 0;
 }
 
 void kv_cache_forget(struct kv_cache *cache)

@@ -15,6 +15,7 @@ struct kv_cache {
 struct block_table {
     uint32_t *blocks;
     uint32_t count;
+    uint32_t borrowed;    /* trailing blocks that it may turn out not to need */
     uint32_t settled;     /* leading blocks that came from the index or were offered to it */
     struct prefix prefix; /* names those; the owner sets it to a salt while the table is empty */
 };
@@ -34,6 +35,10 @@ uint32_t kv_cache_match(struct kv_cache *cache, struct block_table *table, const
                         uint32_t token_count);
 /* Makes the table cover `token_count`, evicting if need be. Changes nothing if it cannot. */
 bool kv_cache_grow(struct kv_cache *cache, struct block_table *table, uint32_t token_count);
+/* Grows the table towards `token_count`, as far as idle blocks go. Returns how much it covers. */
+uint32_t kv_cache_borrow(struct kv_cache *cache, struct block_table *table, uint32_t token_count);
+/* Gives back the borrowed blocks that lie past `token_count`, and keeps the rest for good. */
+void kv_cache_repay(struct kv_cache *cache, struct block_table *table, uint32_t token_count);
 /* Offers the index each whole block of `tokens`, whose KV must be complete. */
 void kv_cache_publish(struct kv_cache *cache, struct block_table *table, const int32_t *tokens,
                       uint32_t token_count);

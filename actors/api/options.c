@@ -20,6 +20,9 @@ enum {
     DEFAULT_GPU_MAX_BATCH = 256,
     /* Rows of logits beyond one for each sequence: the least slice in which a prompt is scored. */
     SCORE_SAMPLES = 64,
+    /* Roughly the rows that a device multiplies in the time that it takes to read the weights. */
+    CPU_STEP_COST_ROWS = 3,
+    GPU_STEP_COST_ROWS = 128,
 
     DEFAULT_JOIN_TIMEOUT_S = 600,
     DEFAULT_RECOVERY_WINDOW_S = 60,
@@ -137,6 +140,7 @@ bool options_check(const troupe_options *options, struct error *error)
         {"max_batch", "--max-batch", options->max_batch, LIMITS_MOST_BATCH},
         {"step_tokens", "--step-tokens", options->step_tokens, LIMITS_MOST_STEP_TOKENS},
         {"max_queue", "--max-queue", options->max_queue, 1 << 20},
+        {"speculate", "--speculate", options->speculate, PLAN_MAX_DRAFTS},
         {"threads", "--threads", options->threads, 1024},
         {"tensor_parallel", "--tensor-parallel", options->tensor_parallel, GROUP_MAX_RANKS},
         {"replicas", "--replicas", options->replicas, GROUP_MAX_RANKS},
@@ -187,6 +191,8 @@ bool options_resolve_limits(struct limits *limits, const troupe_options *options
         .max_biases = batch * LIMITS_MAX_BIASES,
         .mask_words = divide_up(model->shape.vocabulary, 32),
     };
+    limits->max_drafts = options->speculate;
+    limits->step_cost_rows = on_cpu ? CPU_STEP_COST_ROWS : GPU_STEP_COST_ROWS;
     limits->max_queue = or_default(options->max_queue, DEFAULT_MAX_QUEUE);
     limits->prefix_cache = !options->no_prefix_cache;
     limits->context_remedy = limits->step.max_context < model->max_context

@@ -50,6 +50,7 @@ static size_t allocations_fail_in_turn(const char *devices, troupe_request reque
                                                               .block_size = 4,
                                                               .max_batch = 2,
                                                               .max_queue = 2,
+                                                              .speculate = 2,
                                                               .swap_bytes = 1 << 16,
                                                               .threads = 2,
                                                               .trace_path = "/dev/null"});

@@ -19,6 +19,7 @@ Test(refusal, each_bad_option_is_named_with_its_flag)
         {{.block_size = 24}, "block_size", "power of two"},
         {{.block_size = 512}, "block_size", "--block-size"},
         {{.max_batch = 5000}, "max_batch", "--max-batch"},
+        {{.speculate = 17}, "speculate", "--speculate is 17; the most is 16"},
         {{.max_context = 1}, "max_context", "at least 2"},
         {{.max_context = 2049}, "max_context", "ends at 2048"},
         {{.memory_fraction = NAN}, "memory_fraction", "--memory-fraction"},

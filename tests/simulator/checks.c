@@ -33,16 +33,20 @@ static void replica_print(const struct wiring *wiring, uint32_t number)
                replica->roster.running_count, block_pool_idle(pool), pool->total);
 }
 
+static enum message_kind first_unread(const struct edge *edge)
+{
+    return edge->ring.slots[edge->ring.ck.c_head & edge->ring.ck.mask].kind;
+}
+
 static void waits_print(const struct wiring *wiring)
 {
     for (uint32_t i = 0; i < wiring->replica_count; i++)
         replica_print(wiring, i);
     for (uint32_t i = 0; i < wiring->edge_count; i++) {
         const struct edge *edge = &wiring->edges[i];
-        uint32_t head = edge->ring.ck.c_head & edge->ring.ck.mask;
         if (edge_depth(edge) > 0)
             printf("  %s: %u unread of at most %u, the first being %s\n", edge->name,
-                   edge_depth(edge), edge->bound, message_name(edge->ring.slots[head].kind));
+                   edge_depth(edge), edge->bound, message_name(first_unread(edge)));
     }
 }
 
@@ -148,6 +152,22 @@ static void steps_check(struct world *world, const struct replica *replica)
     }
 }
 
+/* When the pool runs out, nobody holds more than admission would give: its history and a block. */
+static void denial_check(const struct world *world, const struct replica *replica)
+{
+    const struct edge *edge = replica->from_kv_manager;
+    if (edge_depth(edge) == 0 || first_unread(edge) != MESSAGE_DENIED)
+        return;
+    const struct kv_manager *manager = &world->engine->wiring.kv_managers[replica->number];
+    for (uint32_t i = 0; i < replica->roster.running_count; i++) {
+        const struct sequence *sequence = replica->roster.running[i];
+        uint32_t needed = kv_cache_blocks_for(&manager->cache, sequence_length_to_be(sequence));
+        const struct block_table *table = &manager->tables[sequence->slot];
+        require(world, table->borrowed == 0 && table->count <= needed + 1,
+                "hoarded: a claim is denied while drafts hold blocks");
+    }
+}
+
 static void stops_check(const struct world *world, const struct roster *roster)
 {
     const struct wiring *wiring = &world->engine->wiring;
@@ -184,6 +204,7 @@ void checks_run(struct world *world)
         stops_check(world, &wiring->scheduler.replicas[i].roster);
         blocks_check(world, &wiring->kv_managers[i]);
         steps_check(world, &wiring->scheduler.replicas[i]);
+        denial_check(world, &wiring->scheduler.replicas[i]);
     }
     moves_check(world);
 }

@@ -61,6 +61,13 @@ static void settings_pick(struct errand *errand, struct dice *dice)
     request->cache_salt = errand->salt;
 }
 
+static void favourite_pick(struct errand *errand, struct dice *dice)
+{
+    errand->favourite = (troupe_logit_bias){letter_pick(dice), 1};
+    errand->request.logit_biases = &errand->favourite;
+    errand->request.logit_bias_count = 1;
+}
+
 static void words_pick(struct errand *errand, struct dice *dice)
 {
     troupe_request *request = &errand->request;
@@ -114,22 +121,24 @@ static void choice_expect(struct errand *errand, uint32_t choice, uint64_t state
 {
     const troupe_request *request = &errand->request;
     struct expectation *expected = &errand->choices[choice];
-    troupe_logit_bias bans[] = {{request->ignore_eos ? -1 : TOY_END, -INFINITY},
-                                {request->stop_token_count ? errand->stop_token : -1, -INFINITY}};
+    /* The bans hold until min_tokens. */
+    troupe_logit_bias biases[] = {errand->favourite,
+                                  {request->ignore_eos ? -1 : TOY_END, -INFINITY},
+                                  {request->stop_token_count ? errand->stop_token : -1, -INFINITY}};
     for (uint32_t position = (uint32_t)request->prompt_token_count; !expected->finish_reason;
          position++) {
         struct plan_sample sample = {
             .draw_key = draw_key(request->seed, choice, position),
             .given_token = PLAN_TOKEN_DRAWN,
             .temperature = request->temperature,
-            .bias_count = expected->token_count < request->min_tokens ? COUNT_OF(bans) : 0,
+            .bias_count = expected->token_count < request->min_tokens ? COUNT_OF(biases) : 1,
             .is_masked = request->one_of != NULL,
             .penalized = request->frequency_penalty != 0,
         };
         uint32_t mask[TOY_MASK_WORDS] = {0};
         mask_expect(mask, errand, expected);
         struct plan_result result =
-            toy_sample(state, counts, &sample, &(struct plan){.biases = bans, .masks = mask});
+            toy_sample(state, counts, &sample, &(struct plan){.biases = biases, .masks = mask});
         if (result.token == PLAN_TOKEN_NOT_FINITE) {
             errand->meets_poison = true;
             return;
@@ -152,6 +161,8 @@ void errand_pick(struct errand *errand, struct world *world, const struct errand
     settings_pick(errand, &world->dice);
     if (dice_chance(&world->dice, 15))
         words_pick(errand, &world->dice);
+    if (world->engine->setting.limits.max_drafts && dice_chance(&world->draft_dice, 70))
+        favourite_pick(errand, &world->draft_dice);
     errand->is_too_long = errand->request.prompt_token_count >= context;
 
     uint64_t state = 0;

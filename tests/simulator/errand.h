@@ -28,6 +28,7 @@ struct errand {
     char stop[4];
     const char *stops[1];
     int32_t stop_token;
+    troupe_logit_bias favourite;                   /* a bias of 0 if it has none */
     char words[ERRAND_WORDS][ERRAND_MAX_WORD + 1]; /* of which the output may have to be one */
     const char *one_of[ERRAND_WORDS];
     char salt[24];

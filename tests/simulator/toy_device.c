@@ -140,10 +140,14 @@ static void span_run(struct toy_device *toy, struct toy_step step, const struct 
                              token == PLAN_TOKEN_FROM_SLOT ? toy->last_token[span->slot] : token);
         }
         state = toy_fold(state, *cell);
-        if (is_new && *next_sample < plan->sample_count && plan->samples[*next_sample].row == row) {
-            step.results[*next_sample] = sample_run(toy, plan, &plan->samples[*next_sample], state);
-            ++*next_sample;
-        }
+        if (!is_new || *next_sample == plan->sample_count || plan->samples[*next_sample].row != row)
+            continue;
+        const struct plan_sample *sample = &plan->samples[*next_sample];
+        struct plan_result *result = &step.results[(*next_sample)++];
+        if (sample->draft_count && result[-1].token != plan->tokens[row])
+            *result = (struct plan_result){.token = PLAN_TOKEN_REJECTED};
+        else
+            *result = sample_run(toy, plan, sample, state);
     }
 }
 

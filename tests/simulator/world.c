@@ -41,6 +41,14 @@ static void limits_pick(struct limits *limits, struct dice *dice)
     limits->context_remedy = "";
 }
 
+static void drafts_pick(struct limits *limits, struct dice *dice)
+{
+    if (dice_chance(dice, 50))
+        return;
+    limits->max_drafts = dice_between(dice, 1, PLAN_MAX_DRAFTS);
+    limits->step_cost_rows = 1U << dice_between(dice, 2, 10);
+}
+
 static void world_open(struct world *world, const struct codec *codec)
 {
     struct dice *dice = &world->dice;
@@ -56,6 +64,7 @@ static void world_open(struct world *world, const struct codec *codec)
 
     struct setting *setting = &engine->setting;
     limits_pick(&setting->limits, dice);
+    drafts_pick(&setting->limits, &world->draft_dice);
     setting->vocabulary = (struct vocabulary){codec, TINY_MODEL_TOKENS, {TOY_END}, 1};
     /* Swap is the cheaper above a length from 0 to 16. */
     setting->costs = (struct resume_costs){dice_between(dice, 0, 16), 0, 1};
@@ -160,7 +169,8 @@ static void world_play(struct world *world)
 
 uint64_t world_run(uint64_t seed, const struct codec *codec, struct tally *tally)
 {
-    struct world world = {.dice.seed = seed, .tally = tally};
+    struct world world = {
+        .dice.seed = seed, .draft_dice.seed = seed + (UINT64_C(1) << 63), .tally = tally};
     checks_watch(&world);
     world_open(&world, codec);
     world_play(&world);
@@ -172,6 +182,8 @@ uint64_t world_run(uint64_t seed, const struct codec *codec, struct tally *tally
     tally->recomputed_tokens += stats->recomputed_tokens;
     tally->prefix_hit_tokens += stats->prefix_hit_tokens;
     tally->shared_prompt_tokens += stats->shared_prompt_tokens;
+    tally->draft_tokens += stats->draft_tokens;
+    tally->draft_tokens_accepted += stats->draft_tokens_accepted;
     tally->group_restarts += stats->group_restarts;
     tally->moved_requests += stats->moved_requests;
     for (uint32_t i = 0; !stats->failure && i < world.engine->wiring.replica_count; i++)

@@ -15,28 +15,30 @@ enum {
 };
 
 /* What happened, summed over runs, to show that the runs reach every path. */
-#define TALLIES(X)          \
-    X(requests)             \
-    X(steps)                \
-    X(preemptions)          \
-    X(swapped_blocks)       \
-    X(recomputed_tokens)    \
-    X(prefix_hit_tokens)    \
-    X(shared_prompt_tokens) \
-    X(masked_requests)      \
-    X(stop_strings)         \
-    X(busy)                 \
-    X(too_long)             \
-    X(cancelled)            \
-    X(timed_out)            \
-    X(not_finite)           \
-    X(out_of_memory)        \
-    X(lost_with_device)     \
-    X(group_restarts)       \
-    X(lost_while_forming)   \
-    X(moved_requests)       \
-    X(replicas_outlived)    \
-    X(hung_steps)           \
+#define TALLIES(X)           \
+    X(requests)              \
+    X(steps)                 \
+    X(preemptions)           \
+    X(swapped_blocks)        \
+    X(recomputed_tokens)     \
+    X(prefix_hit_tokens)     \
+    X(shared_prompt_tokens)  \
+    X(draft_tokens)          \
+    X(draft_tokens_accepted) \
+    X(masked_requests)       \
+    X(stop_strings)          \
+    X(busy)                  \
+    X(too_long)              \
+    X(cancelled)             \
+    X(timed_out)             \
+    X(not_finite)            \
+    X(out_of_memory)         \
+    X(lost_with_device)      \
+    X(group_restarts)        \
+    X(lost_while_forming)    \
+    X(moved_requests)        \
+    X(replicas_outlived)     \
+    X(hung_steps)            \
     X(shutdowns)
 
 struct tally {
@@ -54,6 +56,7 @@ struct mover {
 
 struct world {
     struct dice dice;
+    struct dice draft_dice; /* apart, so that a run without drafts owes nothing to them */
     uint64_t now_ns;
     uint64_t moves;
     uint64_t digest; /* of every move and event */
