@@ -12,10 +12,10 @@ enum {
     MOST_CANDIDATES = 64,
     MOST_COMPARED = 32,
     /* With no record to go by, a match of this many tokens is as likely to end as to go on. */
-    EVEN_ODDS_MATCH = 4,
+    EVEN_ODDS_MATCH = 2,
 };
 
-#define RECORD_KEPT (15.0F / 16) /* from one guess to the next */
+#define RECORD_KEPT (31.0F / 32) /* from one guess to the next */
 
 struct lookup *lookup_new(const troupe_allocator *allocator, const int32_t *history, uint32_t limit)
 {

@@ -79,8 +79,7 @@ enum claim_kind {
     CLAIM_ADMIT,   /* start a table from the prefix cache and `swap`, and cover `wanted` */
 };
 
-/* What one sequence asks of the KV manager. Counts are of tokens from position 0, but for `drafts`.
- */
+/* What one sequence asks of the KV manager. Counts but `drafts` are of tokens from position 0. */
 struct claim {
     enum claim_kind kind;
     uint32_t slot;

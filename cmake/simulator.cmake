@@ -15,12 +15,18 @@ else()
 endif()
 set_tests_properties(simulator PROPERTIES TIMEOUT 600)
 # Too rare for those seeds: a batch of swapped sequences ends along with one that runs, and a
-# replica is lost when it has only later choices, none of which waits yet. Neither drafts.
+# replica is lost when it has only later choices, none of which waits yet. A bug is planted for each
+# below, so a change that takes either seed elsewhere shows.
 add_test(NAME simulator_crowded_exit COMMAND simulator 1 24538)
 add_test(NAME simulator_lone_followers COMMAND simulator 1 71710)
 
 # The altered file is linked ahead of the library, and so takes the place of the real one.
+# A last argument names the one seed that must catch it.
 function(plant_bug name file right wrong diagnosis)
+    set(seeds 5000)
+    if(ARGN)
+        set(seeds 1 ${ARGN})
+    endif()
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
     file(READ ${file} source)
     string(REPLACE "${right}" "${wrong}" altered "${source}")
@@ -32,7 +38,7 @@ function(plant_bug name file right wrong diagnosis)
     target_link_libraries(planted_${name} PRIVATE simulator_core)
     set_target_properties(planted_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY planted
         EXPORT_COMPILE_COMMANDS OFF)
-    add_test(NAME simulator_catches_${name} COMMAND planted_${name} 5000)
+    add_test(NAME simulator_catches_${name} COMMAND planted_${name} ${seeds})
     set_tests_properties(simulator_catches_${name} PROPERTIES TIMEOUT 600
         PASS_REGULAR_EXPRESSION "FAILED at move [0-9]+: ${diagnosis}")
 endfunction()
@@ -76,8 +82,19 @@ plant_bug(stranded_request actors/scheduler.c
     "router_balance(&scheduler->router)" "(void)0" "stranded")
 plant_bug(moved_swap actors/roster.c " || each->swap.tokens > 0" "" "(wrong output|stuck|a copy)")
 plant_bug(stale_mask actors/roster.c "sequence->mask = NULL" "(void)0" "(wrong output|request)")
+plant_bug(crowded_exit actors/claims.c "leavers_add(claims, CLAIM_RELEASE)"
+    "leavers_add(claims, CLAIM_DISCARD), leavers_add(claims, CLAIM_RELEASE)"
+    "a sequence still holds blocks" 24538)
+plant_bug(lone_followers actors/router.c
+    "live > 0; to++" "waiting.count > 0; to++" "stranded" 71710)
 plant_bug(cached_draft actors/planner.c "sequence->planned -= token == PLAN_TOKEN_REJECTED"
     "if (token == PLAN_TOKEN_REJECTED) sequence->planned--, sequence->committed = sequence->length"
     "(wrong output|a running step writes to shared)")
 plant_bug(hoarded_block actors/kv_manager.c
     "drafts_recall(manager, reservation)" "(void)drafts_recall" "hoarded")
+plant_bug(step_behind_drafts actors/replica.c
+    " && replica->planner.drafts_in_flight == 0" "" "planned blind")
+plant_bug(stale_draw_key actors/planner.c
+    "draw_key(seed, sequence->choice," "draw_key(seed, 0," "wrong output")
+plant_bug(draft_past_min_tokens actors/drafts.c
+    "min_tokens - output_count - 1" "min_tokens - output_count" "wrong output")

@@ -58,8 +58,6 @@ static void requests_compare(troupe_options options)
     for (size_t i = 0; i < COUNT_OF(requests); i++) {
         uint64_t accepted = stat_of("draft_tokens_accepted");
         results_compare(plain[i], generate(requests[i]), i);
-        cr_log_warn("%zu %lu %lu %s", i, stat_of("draft_tokens"),
-                    stat_of("draft_tokens_accepted") - accepted, plain[i]->text);
         cr_assert_gt(stat_of("draft_tokens_accepted"), accepted, "request %zu", i);
     }
     cr_assert_gt(stat_of("draft_tokens"), stat_of("draft_tokens_accepted"));
@@ -117,7 +115,6 @@ Test(speculation, it_backs_off_when_guesses_miss)
     OPEN(.speculate = 4);
     generate(REQUEST(.prompt = "a", .max_tokens = 1000, .temperature = 5, .has_seed = true,
                      .logit_biases = four, .logit_bias_count = COUNT_OF(four)));
-    cr_log_warn("%lu", stat_of("draft_tokens"));
     cr_assert_lt(stat_of("draft_tokens"), 100);
 }
 
@@ -128,7 +125,6 @@ Test(speculation, it_backs_off_in_a_large_batch)
     uint64_t alone = stat_of("draft_tokens");
     generate(FORCED(.max_tokens = 40, .choices = 64));
     cr_assert_gt(alone, 20);
-    cr_log_warn("%lu %lu", alone, stat_of("draft_tokens"));
     cr_assert_lt(stat_of("draft_tokens") - alone, 2 * alone);
 }
 

@@ -23,12 +23,33 @@ static void plan_check(const struct toy_device *toy, const struct plan *plan)
             "a plan is larger than the limits");
 }
 
+static bool has_drafts(const struct plan *plan)
+{
+    for (uint32_t i = 0; i < plan->sample_count; i++) {
+        if (plan->samples[i].draft_count > 0)
+            return true;
+    }
+    return false;
+}
+
+/* Speculation stops planning ahead only behind a step that has drafts. */
+static void overlap_check(const struct toy_device *toy, const struct plan *plan)
+{
+    if (toy->launched == toy->reported || limits_of(toy)->max_drafts == 0)
+        return;
+    require(toy->world, !has_drafts(toy->steps[toy->reported % DEVICE_STEPS_IN_FLIGHT].plan),
+            "planned blind: a step follows one whose drafts have not landed");
+    toy->world->tally->ahead_with_drafts += has_drafts(plan);
+    toy->world->tally->ahead_without_drafts += !has_drafts(plan);
+}
+
 static void toy_launch(struct device *device, const struct plan *plan, struct plan_result *results)
 {
     struct toy_device *toy = (struct toy_device *)device;
     require(toy->world, toy->launched - toy->reported < DEVICE_STEPS_IN_FLIGHT,
             "too many steps are in flight");
     plan_check(toy, plan);
+    overlap_check(toy, plan);
     if (toy->launched == toy->hangs_at) {
         toy->world->tally->hung_steps++;
         world_doom(toy->world, toy->rank, !toy->world->can_recover);

@@ -25,6 +25,8 @@ enum {
     X(shared_prompt_tokens)  \
     X(draft_tokens)          \
     X(draft_tokens_accepted) \
+    X(ahead_with_drafts)     \
+    X(ahead_without_drafts)  \
     X(masked_requests)       \
     X(stop_strings)          \
     X(busy)                  \
