@@ -75,7 +75,7 @@ plant_bug(early_deadline actors/roster.c
 plant_bug(stale_cache_after_loss actors/kv_manager.c
     "kv_cache_forget(&manager->cache)" "(void)0" "wrong output")
 plant_bug(stale_epoch actors/coordinator.c " || message.epoch != c->epoch" ""
-    "a phase was skipped")
+    "(a phase was skipped|an abandoned step landed)")
 plant_bug(unwatched_step actors/coordinator.c
     "c->state == GROUP_READY ? c->due_ns" "c->state == GROUP_READY ? CLOCK_NEVER" "stuck")
 plant_bug(stranded_request actors/scheduler.c

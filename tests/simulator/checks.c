@@ -33,9 +33,9 @@ static void replica_print(const struct wiring *wiring, uint32_t number)
                replica->roster.running_count, block_pool_idle(pool), pool->total);
 }
 
-static enum message_kind first_unread(const struct edge *edge)
+static enum message_kind unread_kind(const struct edge *edge, uint32_t index)
 {
-    return edge->ring.slots[edge->ring.ck.c_head & edge->ring.ck.mask].kind;
+    return edge->ring.slots[(edge->ring.ck.c_head + index) & edge->ring.ck.mask].kind;
 }
 
 static void waits_print(const struct wiring *wiring)
@@ -46,7 +46,7 @@ static void waits_print(const struct wiring *wiring)
         const struct edge *edge = &wiring->edges[i];
         if (edge_depth(edge) > 0)
             printf("  %s: %u unread of at most %u, the first being %s\n", edge->name,
-                   edge_depth(edge), edge->bound, message_name(first_unread(edge)));
+                   edge_depth(edge), edge->bound, message_name(unread_kind(edge, 0)));
     }
 }
 
@@ -152,11 +152,21 @@ static void steps_check(struct world *world, const struct replica *replica)
     }
 }
 
+static void landings_check(const struct world *world, const struct replica *replica)
+{
+    uint64_t awaited = replica->steps_sent - replica->steps_done;
+    for (uint32_t i = 0; i < edge_depth(replica->from_coordinator); i++) {
+        enum message_kind kind = unread_kind(replica->from_coordinator, i);
+        require(world, kind != MESSAGE_STEP_DONE || awaited > 0, "an abandoned step landed");
+        awaited = kind == MESSAGE_STEP_DONE ? awaited - 1 : 0;
+    }
+}
+
 /* When the pool runs out, nobody holds more than admission would give: its history and a block. */
 static void denial_check(const struct world *world, const struct replica *replica)
 {
     const struct edge *edge = replica->from_kv_manager;
-    if (edge_depth(edge) == 0 || first_unread(edge) != MESSAGE_DENIED)
+    if (edge_depth(edge) == 0 || unread_kind(edge, 0) != MESSAGE_DENIED)
         return;
     const struct kv_manager *manager = &world->engine->wiring.kv_managers[replica->number];
     for (uint32_t i = 0; i < replica->roster.running_count; i++) {
@@ -204,6 +214,7 @@ void checks_run(struct world *world)
         stops_check(world, &wiring->scheduler.replicas[i].roster);
         blocks_check(world, &wiring->kv_managers[i]);
         steps_check(world, &wiring->scheduler.replicas[i]);
+        landings_check(world, &wiring->scheduler.replicas[i]);
         denial_check(world, &wiring->scheduler.replicas[i]);
     }
     moves_check(world);
