@@ -181,6 +181,19 @@ __device__ inline uint32_t count_in_drafts(const sampler &s, const plan_sample &
     return count;
 }
 
+template <bool AFTER_DRAFTS>
+__device__ inline void share_penalize(share &values, const sampler &s, const plan_sample &sample)
+{
+    const uint32_t *counts = s.counts + size_t{sample.slot} * s.vocabulary;
+#pragma unroll
+    for (int i = 0; i < SHARE; i++) {
+        uint32_t token = share_token(i);
+        uint32_t drafted = AFTER_DRAFTS ? count_in_drafts(s, sample, token) : 0;
+        if (token < s.drawable_tokens)
+            values[i] = value_penalize(values[i], counts[token] + drafted, sample);
+    }
+}
+
 /* From raw logits to the values that filters and the draw see. NaN is a token that is out. */
 __device__ inline void share_adjust(share &values, const sampler &s, const plan_sample &sample)
 {
@@ -188,16 +201,10 @@ __device__ inline void share_adjust(share &values, const sampler &s, const plan_
         share_add_biases(values, s.biases + sample.first_bias, sample.bias_count);
     if (sample.is_masked)
         share_mask(values, s.masks + sample.first_mask_word, s.drawable_tokens);
-    if (sample.penalized) {
-        const uint32_t *counts = s.counts + size_t{sample.slot} * s.vocabulary;
-#pragma unroll
-        for (int i = 0; i < SHARE; i++) {
-            uint32_t token = share_token(i);
-            if (token < s.drawable_tokens)
-                values[i] = value_penalize(
-                    values[i], counts[token] + count_in_drafts(s, sample, token), sample);
-        }
-    }
+    if (sample.penalized && sample.draft_count)
+        share_penalize<true>(values, s, sample);
+    else if (sample.penalized)
+        share_penalize<false>(values, s, sample);
     if (sample.temperature > 0) {
         float scale = fminf(1 / sample.temperature, MAX_SCALE);
 #pragma unroll
