@@ -66,6 +66,7 @@ static uint32_t roll(struct run *run, uint32_t sides)
 static void case_make(struct run *run, struct test_case *test_case)
 {
     static const char *const stop = "e";
+    static const troupe_logit_bias leaning = {'a', 12}; /* so that drafts are mostly right */
     uint32_t family = roll(run, 3); /* prompts of one family start alike */
     uint32_t length = 1 + roll(run, MOST_PROMPT);
     for (uint32_t i = 0; i < length; i++)
@@ -78,6 +79,8 @@ static void case_make(struct run *run, struct test_case *test_case)
         .max_tokens = 1 + roll(run, 60),
         .stop = &stop,
         .stop_count = roll(run, 2),
+        .logit_biases = &leaning,
+        .logit_bias_count = roll(run, 2),
         .has_seed = true,
         .seed = roll(run, 1000),
         .temperature = (float)roll(run, 2),
@@ -212,6 +215,7 @@ static troupe_engine *engine_open(struct run *run, const char *model, const char
     troupe_options options = {sizeof options,    model,           devices,
                               .block_size = 4,   .kv_blocks = 60, .max_batch = 16,
                               .step_tokens = 32, .max_queue = 32, .threads = 2};
+    options.speculate = 3;
     options.log = log_hear;
     options.callback_context = run;
     troupe_engine *engine;
@@ -257,7 +261,8 @@ int main(int argc, char **argv)
                     troupe_stat(run.engine, "swap_blocks_held") ==
                 0,
             "blocks are still held");
-    require(run.whole > 0 && run.cut_short > 0 && troupe_stat(run.engine, "preemptions") > 0,
+    require(run.whole > 0 && run.cut_short > 0 && troupe_stat(run.engine, "preemptions") > 0 &&
+                troupe_stat(run.engine, "draft_tokens_accepted") > 0,
             "the run was too short to show anything");
     require(troupe_stat(run.engine, "group_restarts") == (is_group ? KILLS : 0),
             "a rank was lost that nobody killed");

@@ -28,6 +28,8 @@ SAMPLING = [
 PROMPT_TOKENS = [12, 458, 30, 44]  # the longest laps the wide attention kernel's ring
 # All four are admitted, and then outgrow the pool.
 POOL = "--block-size 4 --kv-blocks 141 --swap-memory 8M --preempt swap --no-prefix-cache"
+# A fifth waits for a slot, and then drafts, with keys enough to split its attention.
+REPEATING = {"prompt": [300] * 140, "logit_bias": {"300": 100}, "frequency_penalty": 0.1}
 
 
 @pytest.fixture(scope="module")
@@ -43,9 +45,10 @@ def load(troupe, gpu, tmp_path_factory):
         prompts = checkpoints.random_prompts(folder, PROMPT_TOKENS)
         pairs = zip(prompts, SAMPLING, strict=True)
         requests = [scores.request(prompt, 7) | fields for prompt, fields in pairs]
+        requests.append(scores.request([], 7) | REPEATING)
         flags = f"--devices {gpu} --kernels {kernels} --max-batch 4 --step-tokens 200 {POOL}"
         done = subprocess.run(
-            [*launcher, troupe, "batch", folder, *flags.split()],
+            [*launcher, troupe, "batch", folder, "--speculate", "3", *flags.split()],
             input="".join(json.dumps(request) + "\n" for request in requests),
             capture_output=True,
             text=True,
