@@ -9,8 +9,12 @@ random   tokens that never repeat, so nothing is drafted
 verify   one token again and again, so every step verifies all of its drafts
 
 The two chats need trained weights. Each prompt is in the prefix cache before it is timed.
+
+The targets, for one sequence: copy takes at most half the steps; prose and random take under 1.03
+times as long; and on a GPU, a step of verify with 4 drafts takes under 1.15 times a plain one.
 """
 
+import argparse
 import contextlib
 import json
 import random
@@ -40,6 +44,8 @@ CHATS = {
 WORKS = [*CHATS, "random", "verify"]
 TOKENS = range(100, 1000)  # which any vocabulary has
 REPEATS = 32  # at the end of the prompt, so that drafting starts at once
+CHAT_TOKENS = 512  # more than either prompt
+BLOCK_SIZE = 16
 
 
 def request_make(work: str, input_tokens: int, output_tokens: int) -> Report:
@@ -94,10 +100,16 @@ def engine_open(troupe: Troupe, *flags: object) -> Iterator[Engine]:
         engine.stats = json.loads(stats.read_text())
 
 
-def work_measure(troupe: Troupe, request: Report, flags: list[object], runs: int) -> str:
-    """`flags` ends with the ones that turn speculation on."""
-    with engine_open(troupe, *flags[:-2]) as plain, engine_open(troupe, *flags) as drafting:
-        for _ in range(1 + runs):
+def work_measure(troupe: Troupe, request: Report, options: argparse.Namespace) -> str:
+    # Pools no larger than the work, so that both engines fit one device.
+    context = max(*options.input, CHAT_TOKENS) + options.output
+    blocks = (context + options.choices * (options.output + 4 * BLOCK_SIZE)) // BLOCK_SIZE
+    flags = [options.model, "--block-size", BLOCK_SIZE, "--kv-blocks", blocks]
+    with (
+        engine_open(troupe, *flags) as plain,
+        engine_open(troupe, *flags, "--speculate", options.speculate) as drafting,
+    ):
+        for _ in range(1 + options.runs):
             if plain.answer(request) != drafting.answer(request):
                 raise RunError("speculation changed a reply")
     pairs = zip(plain.times_s[1:], drafting.times_s[1:], strict=True)
@@ -121,18 +133,15 @@ def main() -> None:
     parser.add_argument("--speculate", type=int, default=4)
     parser.add_argument("--input", type=int, nargs="+", default=[512], help="but for the chats")
     parser.add_argument("--output", type=int, default=256)
+    parser.add_argument("--choices", type=int, default=1, help="sequences that run at once")
     parser.add_argument("--runs", type=int, default=5)
     options, troupe = arguments_parse(parser)
     is_trained = "--random-weights" not in troupe.arguments
-    # The context also bounds each engine's pool, so that both fit one device.
-    context = max(*options.input, 512) + options.output
-    flags = [options.model, "--max-context", context, "--max-batch", 32]
-    flags += ["--speculate", options.speculate]
     for work in options.works or [work for work in WORKS if is_trained or work not in CHATS]:
         for input_tokens in [0] if work in CHATS else options.input:
-            request = request_make(work, input_tokens, options.output)
+            request = request_make(work, input_tokens, options.output) | {"n": options.choices}
             name = work if work in CHATS else f"{work}, {input_tokens} in"
-            print(f"{name}: {work_measure(troupe, request, flags, options.runs)}", flush=True)
+            print(f"{name}: {work_measure(troupe, request, options)}", flush=True)
 
 
 if __name__ == "__main__":
