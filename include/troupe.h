@@ -135,7 +135,7 @@ typedef struct troupe_options {
     const char *quantize;
     const char *kv_dtype; /* "auto", which is the activations' format, or "fp8" */
     /* The most tokens to guess from a sequence's own history and check in one step. It changes no
-     * output. Default: none */
+     * output. At most 16. Default: none */
     uint32_t speculate;
 } troupe_options;
 
