@@ -49,13 +49,13 @@ BLOCK_SIZE = 16
 
 
 def request_make(work: str, input_tokens: int, output_tokens: int) -> Report:
-    request = {"max_tokens": output_tokens, "seed": 1, "logprobs": 0, "return_token_ids": True}
+    request: Report = {"max_tokens": output_tokens, "seed": 1, "return_token_ids": True}
     if work in CHATS:
         text, temperature = CHATS[work]
         messages = [{"role": "user", "content": text}]
         return request | {"messages": messages, "temperature": temperature, "logprobs": True}
     prompt = random.Random(0).choices(TOKENS, k=input_tokens)
-    request |= {"prompt": prompt, "ignore_eos": True}
+    request |= {"prompt": prompt, "ignore_eos": True, "logprobs": 0}
     if work == "random":
         return request | {"temperature": 2, "logit_bias": dict.fromkeys(TOKENS[:300], 30)}
     prompt[-REPEATS:] = [TOKENS[0]] * REPEATS

@@ -67,7 +67,7 @@ static void case_make(struct run *run, struct test_case *test_case)
 {
     static const char *const stop = "e";
     static const troupe_logit_bias leaning = {'a', 12}; /* so that drafts are mostly right */
-    uint32_t family = roll(run, 3); /* prompts of one family start alike */
+    uint32_t family = roll(run, 3);                     /* prompts of one family start alike */
     uint32_t length = 1 + roll(run, MOST_PROMPT);
     for (uint32_t i = 0; i < length; i++)
         test_case->prompt[i] =

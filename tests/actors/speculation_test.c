@@ -7,6 +7,7 @@ ENGINE_SUITE(speculation);
 enum {
     OUTPUT_TOKENS = 120,
     CONTEXT = 160,
+    KINDS = 6,
 };
 
 /* With these the tiny model mostly says one letter, so drafts are often right and often wrong. */
@@ -32,32 +33,43 @@ static void results_compare(const troupe_result *plain, const troupe_result *dra
     }
 }
 
+static troupe_request request_of_kind(size_t kind)
+{
+    static const int32_t stop_token = 'b';
+    static const char *const stop = "aaaa";
+    switch (kind) {
+    case 0:
+        return LEANING(.temperature = 1); /* to the end of the context */
+    case 1:
+        return LEANING(.temperature = 1, .max_tokens = OUTPUT_TOKENS, .top_k = 5, .top_p = 0.99F);
+    case 2:
+        return LEANING(.temperature = 0, .frequency_penalty = 0.02F, .presence_penalty = 0.1F);
+    case 3:
+        return LEANING(.temperature = 0.9F, .repetition_penalty = 1.05F, .choices = 3);
+    case 4:
+        return LEANING(.temperature = 1, .min_tokens = 50, .stop_tokens = &stop_token,
+                       .stop_token_count = 1);
+    default:
+        return LEANING(.temperature = 1, .min_tokens = 90, .stop = &stop, .stop_count = 1);
+    }
+}
+
 static void requests_compare(troupe_options options)
 {
-    const troupe_request requests[] = {
-        LEANING(.temperature = 1), /* to the end of the context */
-        LEANING(.temperature = 1, .max_tokens = OUTPUT_TOKENS, .top_k = 5, .top_p = 0.99F),
-        LEANING(.temperature = 0, .frequency_penalty = 0.02F, .presence_penalty = 0.1F),
-        LEANING(.temperature = 0.9F, .repetition_penalty = 1.05F, .choices = 3),
-        LEANING(.temperature = 1, .min_tokens = 50, .stop_tokens = &(int32_t){'b'},
-                .stop_token_count = 1),
-        LEANING(.temperature = 1, .min_tokens = 90, .stop = &(const char *){"aaaa"},
-                .stop_count = 1),
-    };
-    const troupe_result *plain[COUNT_OF(requests)];
+    const troupe_result *plain[KINDS];
     options.max_context = CONTEXT;
     uint32_t speculate = options.speculate;
     options.speculate = 0;
     fixture_open(options);
-    for (size_t i = 0; i < COUNT_OF(requests); i++)
-        plain[i] = generate(requests[i]);
+    for (size_t i = 0; i < KINDS; i++)
+        plain[i] = generate(request_of_kind(i));
     cr_assert_eq(stat_of("draft_tokens"), 0);
 
     options.speculate = speculate;
     fixture_open(options);
-    for (size_t i = 0; i < COUNT_OF(requests); i++) {
+    for (size_t i = 0; i < KINDS; i++) {
         uint64_t accepted = stat_of("draft_tokens_accepted");
-        results_compare(plain[i], generate(requests[i]), i);
+        results_compare(plain[i], generate(request_of_kind(i)), i);
         cr_assert_gt(stat_of("draft_tokens_accepted"), accepted, "request %zu", i);
     }
     cr_assert_gt(stat_of("draft_tokens"), stat_of("draft_tokens_accepted"));
