@@ -100,10 +100,18 @@ EVERYWHERE uint32_t quantized_zero(const struct quantized *q, uint32_t row, uint
     return quantized_nibble(q, (const uint8_t *)&word, at % 8);
 }
 
+/* With 8 significant bits, so that like a stored one it is a 16-bit number. */
+EVERYWHERE float quantized_random_scale(const struct quantized *q)
+{
+    int exponent;
+    float fraction = frexpf(q->spread / 7.5F, &exponent);
+    return ldexpf(rintf(fraction * 0x1p8F), exponent - 8);
+}
+
 EVERYWHERE float quantized_scale(const struct quantized *q, uint32_t row, uint32_t group)
 {
     if (!q->codes)
-        return q->spread / 7.5F;
+        return quantized_random_scale(q);
     uint64_t at = q->packing == PACKING_FP8
                       ? (uint64_t)(row / q->group_rows) * quantized_group_count(q) + group
                       : (uint64_t)group * q->rows + row;

@@ -1,21 +1,27 @@
 /* The product of a 4-bit matrix, which is unpacked in registers on its way to the tensor cores. It
  * gives the bits that product.cu gives for the unpacked matrix, which runs larger steps.
  *
- * A warp takes one strip. Its sums are a chain of dependent instructions, so it is spared the
- * loading, which other warps do through a ring of stages. */
+ * A strip's sums are one chain of dependent instructions, so the warp that runs it is spared the
+ * loading, which others do through a ring of stages. Where strips are too few to keep an SM busy,
+ * two warps take each as a relay: one unpacks a stage while the other multiplies the one before. */
 #include "kernels/cuda/activation.cuh"
 #include "kernels/cuda/packed.cuh"
 #include "kernels/cuda/product.cuh"
 
 constexpr int LOADERS = 128;
 constexpr int LEAST_GROUP = 1 << LEAST_GROUP_SHIFT;
+constexpr int STEP_INPUTS = 32; /* two mma, which one ldmatrix feeds */
 
-/* A block takes ROWS by STRIPS, and a stage holds DEPTH inputs. A scale serves at least GROUP. */
-template <typename T_, int ROWS_, int STRIPS_, int DEPTH_, int STAGES_, int GROUP_> struct form {
+/* A block takes ROWS by STRIPS, with RUNNERS warps for each strip. A stage holds DEPTH inputs, and
+ * a scale serves at least GROUP. */
+template <typename T_, int ROWS_, int STRIPS_, int RUNNERS_, int DEPTH_, int STAGES_, int GROUP_>
+struct form {
     using T = T_;
-    static constexpr int ROWS = ROWS_, STRIPS = STRIPS_, DEPTH = DEPTH_, STAGES = STAGES_;
-    static constexpr int GROUP = GROUP_;
-    static constexpr int THREADS = STRIPS * WARP + LOADERS;
+    static constexpr int ROWS = ROWS_, STRIPS = STRIPS_, RUNNERS = RUNNERS_, DEPTH = DEPTH_;
+    static constexpr int STAGES = STAGES_, GROUP = GROUP_;
+    static constexpr int WORKERS = STRIPS * RUNNERS * WARP;
+    static constexpr int LEAD = STAGES - RUNNERS; /* stages on their way */
+    using sums = float[ROWS / 8][4];
 
     /* Only the live rows take room, which leaves some for the next kernel to start early. */
     struct stage {
@@ -24,11 +30,106 @@ template <typename T_, int ROWS_, int STRIPS_, int DEPTH_, int STAGES_, int GROU
         T inputs[ROWS][DEPTH + PACK]; /* the extra pack spreads a fragment over the banks */
     };
 
-    static __host__ __device__ size_t stage_bytes(uint32_t rows)
+    static __host__ __device__ uint32_t stage_bytes(uint32_t rows)
     {
         return sizeof(stage) - (ROWS - min(rows, ROWS)) * sizeof(T[DEPTH + PACK]);
     }
+
+    static __device__ stage &stage_of(uint32_t index, uint32_t rows)
+    {
+        return *reinterpret_cast<stage *>(dynamic_shared<char>() +
+                                          index % STAGES * stage_bytes(rows));
+    }
 };
+
+/* ---- Loaders -------------------------------------------------------------------------------- */
+
+/* One thread's share of every stage. Past the matrix's end, scales and inputs load as zeros, and
+ * then the codes do not matter. */
+template <typename F> struct loader {
+    static constexpr uint32_t STRIP_LOADERS = LOADERS / F::STRIPS;
+    static constexpr uint32_t CODE_PACKS = sizeof(F::stage::codes[0]) / sizeof(uint4);
+    static constexpr uint32_t ROWS_AT_ONCE = LOADERS * PACK / F::DEPTH;
+
+    const packed_product &p;
+    uint32_t rows;
+    uint32_t thread = threadIdx.x - F::WORKERS;
+    uint32_t strip = thread / STRIP_LOADERS;
+    uint32_t first = thread % STRIP_LOADERS;
+    uint32_t code_packs = p.matrix.inputs / LANE_INPUTS * WARP; /* of a whole strip */
+    uint32_t scale_packs = packed_group_count(&p.matrix) * STRIP_LINES / 4;
+    size_t whole_strip = blockIdx.y * F::STRIPS + strip;
+    const uint4 *codes = reinterpret_cast<uint4 *>(p.matrix.codes) + whole_strip * code_packs;
+    const uint4 *scales = reinterpret_cast<uint4 *>(p.matrix.scales) + whole_strip * scale_packs;
+    eviction e = eviction_for(gridDim.x == 1);
+    uint32_t target = (strip * CODE_PACKS + first) * sizeof(uint4);
+
+    /* For one stage after another. ptxas 13.0 makes an illegal instruction of a copy with an
+     * eviction policy if part of its target is the same in all lanes, so each keeps its own place.
+     */
+    __device__ void weights_fetch(uint32_t index)
+    {
+        constexpr uint32_t SCALE_PACKS = sizeof(F::stage::scales[0]) / sizeof(uint4);
+        uint4 *place = reinterpret_cast<uint4 *>(dynamic_shared<char>() + target);
+        uint32_t at = index * CODE_PACKS + first;
+#pragma unroll
+        for (uint32_t i = 0; i < CODE_PACKS; i += STRIP_LOADERS) {
+            if (at + i < code_packs)
+                copy_start(place + i, codes + at + i, true, e);
+        }
+        place += (F::STRIPS - strip) * CODE_PACKS + strip * SCALE_PACKS;
+        uint32_t count = (F::DEPTH >> p.matrix.group_shift) * STRIP_LINES / 4;
+#pragma unroll
+        for (uint32_t i = 0; i < SCALE_PACKS; i += STRIP_LOADERS) {
+            at = index * count + first + i;
+            if (first + i < count)
+                copy_start(place + i, scales + min(at, scale_packs - 1), at < scale_packs, e);
+        }
+        target += F::stage_bytes(rows);
+        if (target >= F::STAGES * F::stage_bytes(rows))
+            target -= F::STAGES * F::stage_bytes(rows);
+    }
+
+    __device__ void inputs_fetch(uint32_t index) const
+    {
+        uint32_t width = p.product.shape.inputs;
+        uint32_t first_row = thread * PACK / F::DEPTH;
+        uint32_t column = thread * PACK % F::DEPTH;
+        uint32_t input = index * F::DEPTH + column;
+        const auto *source = static_cast<const typename F::T *>(p.product.input) +
+                             size_t{blockIdx.x * F::ROWS + first_row} * width +
+                             min(input, width - PACK);
+        auto *target = &F::stage_of(index, rows).inputs[first_row];
+#pragma unroll
+        for (uint32_t i = 0; i < F::ROWS; i += ROWS_AT_ONCE) {
+            if (first_row + i < rows)
+                copy_start_through_l1(target[i] + column, source + i * width, input < width);
+        }
+    }
+
+    /* Each meeting hands a stage to the workers, and frees the oldest that they had. */
+    __device__ void run(uint32_t count)
+    {
+#pragma unroll 1
+        for (uint32_t index = 0; index < min(count, F::LEAD); index++)
+            weights_fetch(index);
+        previous_kernel_wait();
+#pragma unroll 1
+        for (uint32_t index = 0; index < count + F::STAGES - 1; index++) {
+            if (index >= F::LEAD) {
+                copy_group_wait<F::LEAD - 1>();
+                block_meet();
+            }
+            if (index >= F::LEAD && index < count)
+                weights_fetch(index);
+            if (index < count)
+                inputs_fetch(index);
+            copy_group_close();
+        }
+    }
+};
+
+/* ---- Workers -------------------------------------------------------------------------------- */
 
 /* Turns two codes, 16 bits apart, into two weights of one line. A code in the fraction of BASE adds
  * itself to that, so a subtraction gives code - zero exactly. */
@@ -49,144 +150,159 @@ template <typename T> struct unpacker {
     }
 };
 
-template <typename F>
-static __device__ void stage_multiply(float (&sums)[F::ROWS / 8][4], const typename F::stage &stage,
-                                      uint32_t rows, uint32_t group_shift)
-{
+using step_weights = uint32_t[2][4];
+
+template <typename F> struct worker {
     using T = typename F::T;
+    using step_inputs = uint32_t[F::ROWS / 8][4];
+    static constexpr int STEPS = F::DEPTH / STEP_INPUTS;
+
+    const packed_product &p;
+    uint32_t rows;
     uint32_t lane = threadIdx.x % WARP;
-    uint32_t strip = threadIdx.x / WARP;
-#pragma unroll
-    for (int k = 0; k < F::DEPTH; k += 32) {
-        uint32_t group = F::GROUP == CHUNK_INPUTS ? k / CHUNK_INPUTS : k >> group_shift;
+    uint32_t strip = threadIdx.x / WARP % F::STRIPS;
+    typename F::sums sums = {};
+
+    __device__ void unpack(step_weights &weights, const typename F::stage &stage, int step) const
+    {
+        int k = step * STEP_INPUTS;
+        uint32_t group = F::GROUP == CHUNK_INPUTS ? k / CHUNK_INPUTS : k >> p.matrix.group_shift;
         float2 both = stage.scales[strip][group * 8 + lane / 4];
         unpacker<T> low(both.x);
         unpacker<T> high(both.y);
         uint4 load = stage.codes[strip][k / LANE_INPUTS * WARP + lane];
         uint32_t words[4] = {load.x, load.y, load.z, load.w};
-        uint32_t inputs[F::ROWS / 8][4];
 #pragma unroll
-        for (int n = 0; n < F::ROWS / 8; n++)
-            fragments_load(inputs[n],
-                           &stage.inputs[min(8 * n + lane % 8, rows - 1)][k + lane / 8 * 8]);
+        for (int i = 0; i < 8; i++) {
+            uint32_t word = words[k % LANE_INPUTS / 16 + i / 4];
+            weights[i / 4][i % 4] = (i % 2 ? high : low)(word >> (i % 2 * 8 + i % 4 / 2 * 4));
+        }
+    }
+
+    __device__ void inputs_load(step_inputs &inputs, const typename F::stage &stage, int step) const
+    {
 #pragma unroll
-        for (int half = 0; half < 2; half++) {
-            uint32_t word = words[k % LANE_INPUTS / 16 + half];
-            uint32_t weights[4] = {low(word), high(word >> 8), low(word >> 4), high(word >> 12)};
+        for (int n = 0; n < F::ROWS / 8; n++) {
+            uint32_t row =
+                shared_address(stage.inputs[min(8 * n + lane % 8, rows - 1)] + lane / 8 * 8);
+            fragments_load_at(inputs[n], row + step * STEP_INPUTS * sizeof(T));
+        }
+    }
+
+    __device__ void multiply(const step_weights &weights, const step_inputs &inputs)
+    {
+#pragma unroll
+        for (int i = 0; i < F::ROWS / 4; i++) {
+            int half = i / (F::ROWS / 8);
+            int n = i % (F::ROWS / 8);
+            mma<T>(sums[n], weights[half], inputs[n][2 * half], inputs[n][2 * half + 1]);
+        }
+    }
+
+    __device__ void store() const
+    {
+        uint32_t whole_strip = blockIdx.y * F::STRIPS + strip;
+        uint32_t line = whole_strip * STRIP_LINES + lane / 4;
+        uint32_t width = p.matrix.outputs / 2;
+        uint32_t gate = whole_strip * STRIP_LINES / 2 + lane / 4;
+#pragma unroll
+        for (int i = 0; i < F::ROWS / 4; i++) {
+            uint32_t row = blockIdx.x * F::ROWS + i / 2 * 8 + lane % 4 * 2 + i % 2;
+            float low = sums[i / 2][i % 2];
+            float high = sums[i / 2][2 + i % 2];
+            if (!p.matrix.is_gated) {
+                product_store<T>(p.product, row, line, low);
+                product_store<T>(p.product, row, line + 8, high);
+            } else if (row < p.product.rows) {
+                static_cast<T *>(p.product.output)[size_t{row} * width + gate] =
+                    activation_of_sums<T>(low, high, p.gate_bias, gate, width);
+            }
+        }
+    }
+
+    __device__ void run_alone(uint32_t count)
+    {
+        for (uint32_t index = 0; index < count; index++) {
+            block_meet();
+#pragma unroll
+            for (int step = 0; step < STEPS; step++) {
+                step_weights weights;
+                step_inputs inputs;
+                inputs_load(inputs, F::stage_of(index, rows), step);
+                unpack(weights, F::stage_of(index, rows), step);
+                multiply(weights, inputs);
+            }
+        }
+        store();
+    }
+
+    /* Of count + 1 meetings, a warp unpacks after every other one and multiplies after the next. */
+    __device__ void run_in_relay(uint32_t count)
+    {
+        constexpr int EARLY_STEPS = F::ROWS == 8 ? 8 : 2; /* whose inputs wait in registers */
+        __shared__ float4 batons[F::STRIPS][F::ROWS / 8][WARP];
+        uint32_t index = warp_uniform(threadIdx.x / WARP / F::STRIPS);
+        if (index == 1)
+            block_meet();
+        for (; index < count; index += 2) {
+            const typename F::stage &stage = F::stage_of(index, rows);
+            step_weights weights[STEPS];
+            step_inputs inputs[STEPS];
+            block_meet();
+#pragma unroll
+            for (int step = 0; step < STEPS; step++) {
+                unpack(weights[step], stage, step);
+                weights_pin(weights[step]);
+                if (step < EARLY_STEPS)
+                    inputs_load(inputs[step], stage, step);
+            }
+            block_meet();
+#pragma unroll
+            for (int n = 0; n < F::ROWS / 8; n++) {
+                float4 given = index ? batons[strip][n][lane] : float4{};
+                memcpy(sums[n], &given, sizeof given);
+            }
+#pragma unroll
+            for (int step = 0; step < STEPS; step++) {
+                multiply(weights[step], inputs[step]);
+                if (int later = step + EARLY_STEPS; later < STEPS)
+                    inputs_load(inputs[later], stage, later);
+            }
 #pragma unroll
             for (int n = 0; n < F::ROWS / 8; n++)
-                mma<T>(sums[n], weights, inputs[n][2 * half], inputs[n][2 * half + 1]);
+                batons[strip][n][lane] = {sums[n][0], sums[n][1], sums[n][2], sums[n][3]};
         }
+        if (index == count)
+            block_meet();
+        else
+            store();
     }
-}
 
-/* Starts to copy `bytes` of a run of `run_bytes` from `first` on, with zeros past its end. */
-template <uint32_t MOST_BYTES>
-static __device__ void run_fetch(void *target, const void *run, uint32_t run_bytes, uint32_t first,
-                                 uint32_t bytes, eviction e)
-{
+    /* Stops the compiler from putting off the unpacking until the weights are used. */
+    static __device__ void weights_pin(step_weights &weights)
+    {
 #pragma unroll
-    for (uint32_t pass = 0; pass < MOST_BYTES; pass += LOADERS * 16) {
-        uint32_t at = pass + threadIdx.x % LOADERS * 16;
-        if (at < bytes)
-            copy_start(static_cast<char *>(target) + at,
-                       static_cast<const char *>(run) + min(first + at, run_bytes - 16),
-                       first + at < run_bytes, e);
+        for (int i = 0; i < 8; i++)
+            asm volatile("" : "+r"(weights[i / 4][i % 4]));
     }
-}
+};
 
 template <typename F>
-static __device__ void weights_fetch(typename F::stage &stage, const packed &m, uint32_t index)
-{
-    constexpr uint32_t CODE_BYTES = sizeof stage.codes[0];
-    constexpr uint32_t GROUP_BYTES = STRIP_LINES * sizeof(float);
-    uint32_t scale_bytes = (F::DEPTH >> m.group_shift) * GROUP_BYTES;
-    eviction e = eviction_for(gridDim.x == 1);
-#pragma unroll
-    for (int strip = 0; strip < F::STRIPS; strip++) {
-        uint32_t line = (blockIdx.y * F::STRIPS + strip) * STRIP_LINES;
-        run_fetch<CODE_BYTES>(stage.codes[strip], m.codes + size_t{line} * (m.inputs / 2),
-                              STRIP_LINES * m.inputs / 2, index * CODE_BYTES, CODE_BYTES, e);
-        run_fetch<sizeof stage.scales[0]>(
-            stage.scales[strip], m.scales + size_t{line} * packed_group_count(&m),
-            packed_group_count(&m) * GROUP_BYTES, index * scale_bytes, scale_bytes, e);
-    }
-}
-
-template <typename F>
-static __device__ void inputs_fetch(typename F::stage &stage, const product &p, uint32_t rows,
-                                    uint32_t index)
-{
-    uint32_t width = p.shape.inputs;
-    uint32_t column = threadIdx.x % LOADERS * PACK % F::DEPTH;
-    uint32_t input = index * F::DEPTH + column;
-    const auto *source = static_cast<const typename F::T *>(p.input) +
-                         size_t{blockIdx.x} * F::ROWS * width + min(input, width - PACK);
-    for (uint32_t row = threadIdx.x % LOADERS * PACK / F::DEPTH; row < rows;
-         row += LOADERS * PACK / F::DEPTH)
-        copy_start_through_l1(&stage.inputs[row][column], source + row * width, input < width);
-}
-
-template <typename F>
-static __device__ void sums_store(const packed_product &p, const float (&sums)[F::ROWS / 8][4])
-{
-    using T = typename F::T;
-    uint32_t lane = threadIdx.x % WARP;
-    uint32_t strip = blockIdx.y * F::STRIPS + threadIdx.x / WARP;
-    uint32_t width = p.matrix.outputs / 2;
-    uint32_t gate = strip * STRIP_LINES / 2 + lane / 4;
-#pragma unroll
-    for (int i = 0; i < F::ROWS / 4; i++) {
-        uint32_t row = blockIdx.x * F::ROWS + i / 2 * 8 + lane % 4 * 2 + i % 2;
-        float low = sums[i / 2][i % 2];
-        float high = sums[i / 2][2 + i % 2];
-        if (!p.matrix.is_gated) {
-            product_store<T>(p.product, row, strip * STRIP_LINES + lane / 4, low);
-            product_store<T>(p.product, row, strip * STRIP_LINES + lane / 4 + 8, high);
-        } else if (row < p.product.rows) {
-            static_cast<T *>(p.product.output)[size_t{row} * width + gate] =
-                activation_of_sums<T>(low, high, p.gate_bias, gate, width);
-        }
-    }
-}
-
-template <typename F>
-static __global__ void __launch_bounds__(F::THREADS)
+static __global__ void __launch_bounds__(F::WORKERS + LOADERS)
     four_bit_kernel(const __grid_constant__ packed_product p)
 {
-    bool loads = threadIdx.x >= F::STRIPS * WARP;
     uint32_t rows = min(F::ROWS, p.product.rows - blockIdx.x * F::ROWS);
     uint32_t count = blocks_for(p.matrix.inputs, F::DEPTH);
-    auto stage = [&](uint32_t index) -> typename F::stage & {
-        return *reinterpret_cast<typename F::stage *>(dynamic_shared<char>() +
-                                                      index % F::STAGES * F::stage_bytes(rows));
-    };
-    auto inputs_add = [&](uint32_t index) {
-        if (index < count)
-            inputs_fetch<F>(stage(index), p.product, rows, index);
-        copy_group_close();
-    };
-
     next_kernel_release();
-    for (uint32_t index = 0; loads && index < min(count, F::STAGES - 1); index++)
-        weights_fetch<F>(stage(index), p.matrix, index);
-    previous_kernel_wait();
-    for (uint32_t index = 0; loads && index < F::STAGES - 1; index++)
-        inputs_add(index);
-    float sums[F::ROWS / 8][4] = {};
-    for (uint32_t index = 0; index < count; index++) {
-        copy_group_wait<F::STAGES - 2>();
-        __syncthreads();
-        uint32_t next = index + F::STAGES - 1;
-        if (loads && next < count)
-            weights_fetch<F>(stage(next), p.matrix, next);
-        if (loads)
-            inputs_add(next);
-        else
-            stage_multiply<F>(sums, stage(index), rows, p.matrix.group_shift);
+    if (threadIdx.x >= F::WORKERS) {
+        loader<F>{p, rows}.run(count);
+        return;
     }
-    if (!loads)
-        sums_store<F>(p, sums);
+    previous_kernel_wait();
+    if constexpr (F::RUNNERS == 2)
+        worker<F>{p, rows}.run_in_relay(count);
+    else
+        worker<F>{p, rows}.run_alone(count);
 }
 
 template <typename F> static void form_launch(const stream *stream, const packed_product &p)
@@ -194,24 +310,27 @@ template <typename F> static void form_launch(const stream *stream, const packed
     static_assert(WIDTH_MULTIPLE % (F::STRIPS * STRIP_LINES) == 0);
     dim3 blocks(blocks_for(p.product.rows, F::ROWS), p.matrix.outputs / (F::STRIPS * STRIP_LINES));
     launch(stream, four_bit_kernel<F>,
-           {blocks, F::THREADS, F::STAGES * F::stage_bytes(p.product.rows),
+           {blocks, F::WORKERS + LOADERS, F::STAGES * F::stage_bytes(p.product.rows),
             F::STAGES * F::stage_bytes(F::ROWS)},
            p);
 }
 
+#ifndef TUNING
 void product_4_bit_launch(const stream *stream, packed_product p)
 {
     with_16_bit_type(stream->dtype, [&](auto type) {
         using T = decltype(type);
         uint32_t rows = p.product.rows;
-        uint32_t wide_blocks = blocks_for(rows, 32) * p.matrix.outputs / WIDTH_MULTIPLE;
-        if (rows <= 8 && p.matrix.group_shift == CHUNK_SHIFT)
-            form_launch<form<T, 8, 2, 512, 5, CHUNK_INPUTS>>(stream, p);
-        else if (rows <= 8)
-            form_launch<form<T, 8, 2, 512, 5, LEAST_GROUP>>(stream, p);
-        else if (4 * wide_blocks < 3 * stream->multiprocessors)
-            form_launch<form<T, 32, 2, 256, 4, LEAST_GROUP>>(stream, p);
+        bool is_small = p.matrix.outputs <= 8192;
+        bool is_128 = p.matrix.group_shift == CHUNK_SHIFT;
+        if (rows <= 8 && is_small && is_128)
+            form_launch<form<T, 8, 2, 2, 256, 10, CHUNK_INPUTS>>(stream, p);
+        else if (rows <= 8 && is_128)
+            form_launch<form<T, 8, 2, 1, 512, 3, CHUNK_INPUTS>>(stream, p);
+        else if (is_small)
+            form_launch<form<T, 32, 2, 2, 256, 5, LEAST_GROUP>>(stream, p);
         else
-            form_launch<form<T, 32, 4, 256, 3, LEAST_GROUP>>(stream, p);
+            form_launch<form<T, 32, 4, 1, 256, 3, LEAST_GROUP>>(stream, p);
     });
 }
+#endif

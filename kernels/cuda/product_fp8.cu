@@ -115,8 +115,8 @@ static __global__ void __launch_bounds__(THREADS)
     }
 #pragma unroll
     for (int i = 0; sheet < SHEETS && i < ROWS / WARP_ROWS; i++)
-        sums_store(totals[i], p, dtype, blockIdx.x * ROWS + i * WARP_ROWS,
-                   blockIdx.y * SHEETS + sheet);
+        fp8_ending<1>{totals[i], p, blockIdx.x * ROWS + i * WARP_ROWS, blockIdx.y * SHEETS + sheet}
+            .run(dtype);
 }
 
 template <int ROWS, int SHEETS, int STAGES>

@@ -20,6 +20,15 @@ template <int SHEETS> struct fp8_sums {
         return at[4 * sheet + line / 2][2 * side + line % 2];
     }
 
+    __device__ pack<float, THREAD_LINES> lines(int side, int sheet)
+    {
+        pack<float, THREAD_LINES> values;
+#pragma unroll
+        for (int i = 0; i < THREAD_LINES; i++)
+            values.at[i] = of(side, sheet, i);
+        return values;
+    }
+
     /* Calls visit(side, sheet), unrolled. */
     template <typename Visit> static __device__ void each(Visit visit)
     {
@@ -60,84 +69,114 @@ __device__ inline void chunk_add(fp8_sums<SHEETS> &total, fp8_sums<SHEETS> &chun
     });
 }
 
-template <typename T>
-__device__ inline void lines_store(const packed_product &p, size_t row, uint32_t line,
-                                   const pack<float, THREAD_LINES> &sums)
+/* Stores neighbouring values in a 16-bit dtype. */
+template <int N>
+__device__ inline void rounded_store(uint16_t *target, const float (&values)[N], dtype dtype)
 {
-    constexpr int GATES = THREAD_LINES / 2;
-    T *output = static_cast<T *>(p.product.output);
-    if (!p.matrix.is_gated) {
-        pack_store(output + row * p.matrix.outputs + line, sums);
-        return;
+    pack<uint32_t, N / 2> pairs;
+#pragma unroll
+    for (int i = 0; i < N; i += 2)
+        pairs.at[i / 2] = dtype == DTYPE_FLOAT16
+                              ? pair_round<__half>(values[i], values[i + 1])
+                              : pair_round<__nv_bfloat16>(values[i], values[i + 1]);
+    *reinterpret_cast<decltype(pairs) *>(target) = pairs;
+}
+
+/* The end of a warp's sums. Rows and sheets past the end read the last one's, and store nothing. */
+template <int SHEETS> struct fp8_ending {
+    static constexpr int GATES = THREAD_LINES / 2;
+    fp8_sums<SHEETS> &sums;
+    const packed_product &p;
+    uint32_t first_row;
+    uint32_t first_sheet;
+
+    __device__ uint32_t row(int side) const
+    {
+        return first_row + threadIdx.x % WARP / 4 + 8 * side;
     }
-    uint32_t width = p.matrix.outputs / 2;
-    pack<float, GATES> values;
-#pragma unroll
-    for (int i = 0; i < GATES; i++)
-        values.at[i] =
-            activation_of_sums<T>(sums.at[i], sums.at[GATES + i], p.gate_bias, line / 2 + i, width);
-    pack_store(output + row * width + line / 2, values);
-}
 
-/* Scales a warp's sums and stores them. Rows and sheets past the end are left out. Every load comes
- * before the first store, or each would have to wait for the one before. */
-template <int SHEETS>
-__device__ inline void sums_store(fp8_sums<SHEETS> &sums, const packed_product &p, dtype dtype,
-                                  uint32_t first_row, uint32_t first_sheet)
-{
-    const packed &m = p.matrix;
-    product_output kind = p.product.shape.output;
-    float *floats = static_cast<float *>(p.product.output);
-    auto row_of = [&](int side) { return first_row + threadIdx.x % WARP / 4 + 8 * side; };
-    auto read_row = [&](int side) { return size_t{min(row_of(side), p.inputs.rows - 1)}; };
-    auto read_line = [&](int sheet) {
-        return own_lines(min(first_sheet + sheet, m.outputs / SHEET_LINES - 1));
-    };
-    auto is_live = [&](int side, int sheet) {
-        return row_of(side) < p.inputs.rows && own_lines(first_sheet + sheet) < m.outputs;
-    };
-    auto each_sum = [&](auto load, auto combine) {
+    __device__ uint32_t line(int sheet) const
+    {
+        return own_lines(min(first_sheet + sheet, p.matrix.outputs / SHEET_LINES - 1));
+    }
+
+    /* Calls visit(side, sheet, where its lines are in a plain output) for those that exist. */
+    template <typename Visit> __device__ void each_live(Visit visit) const
+    {
         sums.each([&](int side, int sheet) {
-            pack<float, THREAD_LINES> values = load(side, sheet);
-#pragma unroll
-            for (int i = 0; i < THREAD_LINES; i++)
-                combine(sums.of(side, sheet, i), values.at[i]);
+            uint32_t first_line = own_lines(first_sheet + sheet);
+            if (row(side) < p.inputs.rows && first_line < p.matrix.outputs)
+                visit(side, sheet, size_t{row(side)} * p.matrix.outputs + first_line);
         });
-    };
-    auto each_store = [&](auto store) {
-        sums.each([&](int side, int sheet) {
-            pack<float, THREAD_LINES> values;
-#pragma unroll
-            for (int i = 0; i < THREAD_LINES; i++)
-                values.at[i] = sums.of(side, sheet, i);
-            if (is_live(side, sheet))
-                store(read_row(side), read_line(sheet), values);
-        });
-    };
+    }
 
-    float row_scales[2] = {p.inputs.scales[read_row(0)], p.inputs.scales[read_row(1)]};
-    if (!scales_chunks(m))
-        each_sum(
-            [&](int, int sheet) { return pack_load<THREAD_LINES>(m.scales + read_line(sheet)); },
-            [](float &sum, float scale) { sum *= scale; });
+    __device__ void scale()
+    {
+        float row_scales[2];
 #pragma unroll
-    for (int i = 0; i < 16 * SHEETS; i++)
-        sums.at[i / 4][i % 4] *= row_scales[i % 4 / 2];
-    if (kind == PRODUCT_ADD_TO_FLOAT)
-        each_sum(
-            [&](int side, int sheet) {
-                const float *old = floats + read_row(side) * m.outputs + read_line(sheet);
-                return is_live(side, sheet) ? pack_load<THREAD_LINES>(old)
-                                            : pack<float, THREAD_LINES>{};
-            },
-            [](float &sum, float old) { sum += old; });
+        for (int side = 0; side < 2; side++)
+            row_scales[side] = p.inputs.scales[min(row(side), p.inputs.rows - 1)];
+        if (!scales_chunks(p.matrix))
+            sums.each([&](int side, int sheet) {
+                auto scales = pack_load<THREAD_LINES>(p.matrix.scales + line(sheet));
+#pragma unroll
+                for (int i = 0; i < THREAD_LINES; i++)
+                    sums.of(side, sheet, i) *= scales.at[i];
+            });
+#pragma unroll
+        for (int i = 0; i < 16 * SHEETS; i++)
+            sums.at[i / 4][i % 4] *= row_scales[i % 4 / 2];
+    }
 
-    if (kind != PRODUCT_STORE_DTYPE)
-        each_store([&](size_t row, uint32_t line, const auto &values) {
-            pack_store(floats + row * m.outputs + line, values);
+    /* Every load comes before the first store, or each would have to wait for the one before. */
+    __device__ void store_floats()
+    {
+        float *output = static_cast<float *>(p.product.output);
+        if (p.product.shape.output == PRODUCT_ADD_TO_FLOAT) {
+            pack<float, THREAD_LINES> old[2][SHEETS] = {};
+            each_live([&](int side, int sheet, size_t at) {
+                old[side][sheet] = pack_load<THREAD_LINES>(output + at);
+            });
+            sums.each([&](int side, int sheet) {
+#pragma unroll
+                for (int i = 0; i < THREAD_LINES; i++)
+                    sums.of(side, sheet, i) += old[side][sheet].at[i];
+            });
+        }
+        each_live([&](int side, int sheet, size_t at) {
+            pack_store(output + at, sums.lines(side, sheet));
         });
-    else if (dtype == DTYPE_FLOAT16)
-        each_store([&](auto... place) { lines_store<__half>(p, place...); });
-    else
-        each_store([&](auto... place) { lines_store<__nv_bfloat16>(p, place...); });
-}
+    }
+
+    __device__ void store_activation(dtype dtype)
+    {
+        if (p.gate_bias)
+            sums.each([&](int side, int sheet) {
+                const float *bias = p.gate_bias + line(sheet) / 2;
+#pragma unroll
+                for (int i = 0; i < THREAD_LINES; i++)
+                    sums.of(side, sheet, i) += bias[i / GATES * (p.matrix.outputs / 2) + i % GATES];
+            });
+        each_live([&](int side, int sheet, size_t at) {
+            float values[GATES];
+#pragma unroll
+            for (int i = 0; i < GATES; i++)
+                values[i] = activation_of(sums.of(side, sheet, i), sums.of(side, sheet, GATES + i));
+            rounded_store(static_cast<uint16_t *>(p.product.output) + at / 2, values, dtype);
+        });
+    }
+
+    __device__ void run(dtype dtype)
+    {
+        scale();
+        if (p.product.shape.output != PRODUCT_STORE_DTYPE)
+            store_floats();
+        else if (p.matrix.is_gated)
+            store_activation(dtype);
+        else
+            each_live([&](int side, int sheet, size_t at) {
+                rounded_store(static_cast<uint16_t *>(p.product.output) + at,
+                              sums.lines(side, sheet).at, dtype);
+            });
+    }
+};

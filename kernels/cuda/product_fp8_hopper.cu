@@ -193,8 +193,9 @@ static __device__ void worker_run(typename F::ring &r, const packed_product &p, 
 #pragma unroll
         for (int turn = 0; turn < F::TURNS; turn++) {
             uint32_t row = turn * F::GROUPS * PANEL_SIDE + threadIdx.x / WARP * WARP_ROWS;
-            if (tile.first_row + row < p.inputs.rows)
-                sums_store(totals[turn], p, t.dtype, tile.first_row + row, tile.first_sheet);
+            if (row < F::ROWS && tile.first_row + row < p.inputs.rows)
+                fp8_ending<F::SHEETS>{totals[turn], p, tile.first_row + row, tile.first_sheet}.run(
+                    t.dtype);
         }
     });
 }
@@ -246,6 +247,7 @@ static void form_launch(const stream *stream, const packed_product &p, uint32_t 
            p, t);
 }
 
+#ifndef TUNING
 void product_fp8_hopper_launch(const stream *stream, packed_product p)
 {
     uint32_t rows = p.inputs.rows;
@@ -265,3 +267,4 @@ void product_fp8_hopper_launch(const stream *stream, packed_product p)
     else
         form_launch<form<256, 4, 1, 4>>(stream, p, 2);
 }
+#endif

@@ -32,6 +32,12 @@ __device__ inline void previous_kernel_wait()
 #endif
 }
 
+/* __syncthreads for warps that reach it from different places in the code. */
+__device__ inline void block_meet()
+{
+    asm volatile("barrier.sync 0;" ::: "memory");
+}
+
 template <typename T> __device__ inline T *dynamic_shared()
 {
     extern __shared__ uint4 dynamic_bytes[];
@@ -138,12 +144,17 @@ template <int PENDING> __device__ inline void copy_group_wait()
 
 /* Loads four 8 x 8 matrices. Lane 8m + r points at row r of matrix m, and lane 4r + c receives
  * columns 2c and 2c + 1 of row r of each. */
-__device__ inline void fragments_load(uint32_t (&f)[4], const void *row)
+__device__ inline void fragments_load_at(uint32_t (&f)[4], uint32_t row_address)
 {
     PTX_SM80("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
              : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3])
-             : "r"(shared_address(row))
+             : "r"(row_address)
              : "memory");
+}
+
+__device__ inline void fragments_load(uint32_t (&f)[4], const void *row)
+{
+    fragments_load_at(f, shared_address(row));
 }
 
 __device__ inline void fragments_load_transposed(uint32_t (&f)[4], const void *row)
