@@ -1,6 +1,9 @@
 /* FP8 in its E4M3 form: a sign, 4 bits of exponent and 3 of fraction, with no infinity.
  * Every back end rounds a run of values in one way: code = fp8_round(value * (1 / scale)), where
  * scale = fp8_scale(the largest magnitude in the run). The code then stands for its value * scale.
+ *
+ * A row of weights is rounded only once, so it can try FP8_FITS scales. It takes the one with the
+ * least fp8_fit_cost, and the first of equals.
  */
 #pragma once
 
@@ -14,6 +17,7 @@
 
 enum {
     FP8_NAN = 0x7F, /* with either sign */
+    FP8_FITS = 8,
 };
 
 /* NaN if `largest` is not finite, so that no code can hide a fault. */
@@ -48,4 +52,29 @@ EVERYWHERE float fp8_value(uint8_t code)
     if (magnitude == FP8_NAN)
         value = NAN;
     return code & 0x80 ? -value : value;
+}
+
+/* Each fit gives the largest magnitude a code of its own, which holds it exactly. */
+EVERYWHERE float fp8_fit_top(uint32_t fit)
+{
+    return fp8_value((uint8_t)(FP8_NAN - 1 - fit));
+}
+
+EVERYWHERE float fp8_fit_scale(float largest, uint32_t fit)
+{
+    return isfinite(largest) ? fmaxf(largest, 0x1p-100F) / fp8_fit_top(fit) : NAN;
+}
+
+/* The square of what rounding value * (1 / scale) loses. It is a whole number, so that a row's sum
+ * is the same in any order. */
+EVERYWHERE uint32_t fp8_miss(float scaled)
+{
+    float magnitude = fminf(fabsf(scaled), FP8_MAX);
+    int32_t miss = (int32_t)(fp8_value(fp8_round(magnitude)) * 64) - (int32_t)(magnitude * 64);
+    return (uint32_t)(miss * miss);
+}
+
+EVERYWHERE double fp8_fit_cost(uint64_t misses, uint32_t fit)
+{
+    return (double)misses / (fp8_fit_top(fit) * fp8_fit_top(fit));
 }

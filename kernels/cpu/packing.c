@@ -125,7 +125,7 @@ static void round_task(const void *context, uint32_t task, uint32_t thread)
     uint8_t *bytes = (uint8_t *)(scales + slab_rows);
     for (uint32_t row = 0; row < MIN(slab_rows, job->matrix->rows - task * slab_rows); row++) {
         simd->widen(values, job->matrix, task * slab_rows + row);
-        scales[row] = simd->encode_fp8(codes, values, columns) * FP8_LOAD_DIVISOR;
+        scales[row] = simd->encode_fp8_fitted(codes, values, columns) * FP8_LOAD_DIVISOR;
         for (size_t column = 0; column < columns; column++)
             bytes[column * slab_rows + row] = codes[column];
     }

@@ -124,6 +124,8 @@ struct simd {
 
     /* Returns the scale. If that is NaN the codes are any numbers, and no code is ever NaN. */
     float (*encode_fp8)(uint8_t *codes, const float *values, uint32_t count);
+    /* Likewise, with the best of the scales that a row of weights tries. */
+    float (*encode_fp8_fitted)(uint8_t *codes, const float *values, uint32_t count);
     /* Of such codes. It may read FP8_OVERREAD_BYTES past them. */
     void (*decode_fp8)(float *values, const uint8_t *codes, float scale, uint32_t count);
     /* A key panel and a value panel, from the codes of both and then the scales of both. Meanwhile

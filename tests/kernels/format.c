@@ -274,12 +274,28 @@ static void part_replace(const struct toy *toy, struct toy_tensor *part,
     }
 }
 
-static void row_round_to_fp8(float *values, uint32_t count)
+float format_fp8_row_scale(const float *values, uint32_t count)
 {
     float largest = 0;
     for (uint32_t i = 0; i < count; i++)
         largest = MAX(largest, fabsf(values[i]));
-    float scale = fp8_scale(largest);
+    uint32_t best = 0;
+    double costs[FP8_FITS];
+    for (uint32_t fit = 0; fit < FP8_FITS; fit++) {
+        float inverse = 1 / fp8_fit_scale(largest, fit);
+        uint64_t misses = 0;
+        for (uint32_t i = 0; i < count; i++)
+            misses += fp8_miss(values[i] * inverse);
+        costs[fit] = fp8_fit_cost(misses, fit);
+        if (costs[fit] < costs[best])
+            best = fit;
+    }
+    return fp8_fit_scale(largest, best);
+}
+
+static void row_round_to_fp8(float *values, uint32_t count)
+{
+    float scale = format_fp8_row_scale(values, count);
     for (uint32_t i = 0; i < count; i++)
         values[i] = fp8_value(fp8_round(values[i] * (1 / scale))) * scale;
 }

@@ -43,3 +43,6 @@ struct toy_design format_design(const struct toy_format *format);
 void format_apply(const struct toy_format *format, struct toy *toy, enum toy_role role);
 /* Of every matrix but the embedding. */
 void format_apply_to_all(const struct toy_format *format, struct toy *toy);
+
+/* That a row of weights takes when a device rounds it. */
+float format_fp8_row_scale(const float *values, uint32_t count);

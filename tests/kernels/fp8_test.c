@@ -5,7 +5,9 @@
 #include <float.h>
 
 #include "kernels/cpu/simd.h"
+#include "kernels/draw.h"
 #include "runtime/integer.h"
+#include "tests/kernels/format.h"
 
 enum {
     LARGEST_CODE = 0x7E,
@@ -106,6 +108,34 @@ static void simd_check(const struct simd *simd, float factor)
     }
 }
 
+/* Some fit holds each of these rows exactly, and a different one each time. */
+static void exact_fits_check(const struct simd *simd)
+{
+    float values[LARGEST_CODE + 1];
+    uint8_t codes[COUNT_OF(values)];
+    for (uint32_t count = COUNT_OF(values); count > COUNT_OF(values) - FP8_FITS; count--) {
+        for (uint32_t code = 0; code < count; code++)
+            values[code] = fp8_value(code) / 4;
+        cr_expect_eq(simd->encode_fp8_fitted(codes, values, count), 0.25F, "%s", simd->title);
+        for (uint32_t code = 0; code < count; code++)
+            cr_assert_eq(codes[code], code, "%s, of %u", simd->title, count);
+    }
+}
+
+static void drawn_fits_check(const struct simd *simd)
+{
+    static float values[20001];
+    static uint8_t codes[COUNT_OF(values)];
+    for (uint32_t count = COUNT_OF(values); count > 0; count = count * 2 / 3) {
+        for (uint32_t i = 0; i < count; i++)
+            values[i] = draw_signed(count, i);
+        cr_expect_eq(simd->encode_fp8_fitted(codes, values, count),
+                     format_fp8_row_scale(values, count), "%s, of %u", simd->title, count);
+        values[count / 2] = count % 2 ? NAN : INFINITY;
+        cr_expect(isnan(simd->encode_fp8_fitted(codes, values, count)), "%s", simd->title);
+    }
+}
+
 Test(fp8, every_kernel_set_gives_the_same_codes_and_values)
 {
     static const char *const names[] = {"portable", "avx2", "avx512", "avx512bf16"};
@@ -116,6 +146,8 @@ Test(fp8, every_kernel_set_gives_the_same_codes_and_values)
         if (simd) {
             simd_check(simd, 1);
             simd_check(simd, 0.0137F);
+            exact_fits_check(simd);
+            drawn_fits_check(simd);
         }
     }
 }

@@ -17,6 +17,19 @@ def rounded(values, widths=None):
     return (fp8_round(values.float(), scales).float() * scales).to(values.dtype)
 
 
+def fitted(rows, widths=None):
+    """Each row, or part of one, tries its largest weight on the eight highest codes."""
+    if widths:
+        return torch.cat([fitted(part) for part in rows.split(widths, -1)], -1)
+    tops = torch.tensor([448, 416, 384, 352, 320, 288, 256, 240]).view(-1, 1, 1)
+    scales = rows.float().abs().amax(-1, keepdim=True).clamp(min=2.0**-100) / tops
+    values = fp8_round(rows.float(), scales).float()
+    scaled = (rows.float() * (1 / scales)).clamp(-FP8_MAX, FP8_MAX)
+    misses = ((values * 64).long() - (scaled * 64).long()).square().sum(-1, keepdim=True)
+    best = (misses.double() / tops**2).argmin(0, keepdim=True)
+    return (values * scales).take_along_dim(best, 0)[0].to(rows.dtype)
+
+
 def shares(count, ranks):
     return [count * (rank + 1) // ranks - count * rank // ranks for rank in range(ranks)]
 
@@ -37,7 +50,7 @@ def weights_round(model, ranks):
     names = {name for name, _ in model.named_modules() if name.endswith("_proj")}
     for name in names:
         weight = model.get_submodule(name).weight
-        weight.copy_(rounded(weight, input_widths(model.config, name, ranks)))
+        weight.copy_(fitted(weight, input_widths(model.config, name, ranks)))
     return names
 
 

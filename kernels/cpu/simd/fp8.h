@@ -14,11 +14,17 @@ SIMD_INLINE float fp8_largest(const float *values, uint32_t count)
     return vec_sum((vec)largest * 0.0F) + vec_largest((vec)largest);
 }
 
+/* At most FP8_MAX, which NaN gives too. */
+SIMD_INLINE vec fp8_magnitude(vec values)
+{
+    vec magnitude = (vec)((vec_bits)values & INT32_MAX);
+    return vec_select(magnitude < FP8_MAX, magnitude, vec_splat(FP8_MAX));
+}
+
 /* fp8_round, but for NaN, whose code is left to chance. */
 SIMD_INLINE vec_bits fp8_codes(vec values)
 {
-    vec magnitude = (vec)((vec_bits)values & INT32_MAX);
-    magnitude = vec_select(magnitude < FP8_MAX, magnitude, vec_splat(FP8_MAX));
+    vec magnitude = fp8_magnitude(values);
     vec_bits bits = (vec_bits)magnitude;
     vec_bits normal = ((bits + 0x7FFFF + (bits >> 20 & 1)) >> 20) - ((127 - 7) << 3);
     vec_bits subnormal = (vec_bits)(magnitude + 0x1p14F) & 15; /* whose last place is 2^-9 */
@@ -26,10 +32,34 @@ SIMD_INLINE vec_bits fp8_codes(vec values)
     return codes | ((vec_bits)values >> 24 & 0x80);
 }
 
-SIMD_FUNCTION float fp8_encode(uint8_t *codes, const float *values, uint32_t count)
+/* The sum of fp8_miss. */
+SIMD_INLINE uint64_t fp8_misses(const float *values, uint32_t count, float scale)
+{
+    enum {
+        RUN_VALUES = 1024 * LANES /* a miss is at most 2^20, so a lane holds their sum */
+    };
+    float inverse = 1 / scale;
+    uint64_t total = 0;
+    for (uint32_t first = 0; first < count; first += RUN_VALUES) {
+        vec_mask sums = {0};
+        for (uint32_t i = first; i < MIN(first + RUN_VALUES, count); i += LANES) {
+            vec magnitude = fp8_magnitude(vec_load_up_to(values + i, count - i, 0) * inverse);
+            /* Adding a power of two, whose last place is the code's, rounds as fp8_round does. */
+            vec rounder = vec_max((vec)((vec_bits)magnitude & 0x7F800000), vec_splat(0x1p-6F));
+            vec rounded = magnitude + rounder * 0x1p20F - rounder * 0x1p20F;
+            vec_mask miss = __builtin_convertvector(rounded * 64, vec_mask) -
+                            __builtin_convertvector(magnitude * 64, vec_mask);
+            sums += miss * miss;
+        }
+        foreach (lane, LANES)
+            total += sums[lane];
+    }
+    return total;
+}
+
+SIMD_INLINE float fp8_encode_by(uint8_t *codes, const float *values, uint32_t count, float scale)
 {
     typedef uint8_t vec_bytes __attribute__((vector_size(LANES)));
-    float scale = fp8_scale(fp8_largest(values, count));
     float inverse = 1 / scale;
     for (uint32_t i = 0; i < count; i += LANES) {
         vec_bits wide = fp8_codes(vec_load_up_to(values + i, count - i, 0) * inverse);
@@ -40,6 +70,26 @@ SIMD_FUNCTION float fp8_encode(uint8_t *codes, const float *values, uint32_t cou
             memcpy(codes + i, &bytes, count - i);
     }
     return scale;
+}
+
+SIMD_FUNCTION float fp8_encode(uint8_t *codes, const float *values, uint32_t count)
+{
+    return fp8_encode_by(codes, values, count, fp8_scale(fp8_largest(values, count)));
+}
+
+SIMD_FUNCTION float fp8_encode_fitted(uint8_t *codes, const float *values, uint32_t count)
+{
+    float largest = fp8_largest(values, count);
+    uint32_t best = 0;
+    double least = INFINITY;
+    for (uint32_t fit = 0; fit < FP8_FITS; fit++) {
+        double cost = fp8_fit_cost(fp8_misses(values, count, fp8_fit_scale(largest, fit)), fit);
+        if (cost < least) {
+            least = cost;
+            best = fit;
+        }
+    }
+    return fp8_encode_by(codes, values, count, fp8_fit_scale(largest, best));
 }
 
 SIMD_FUNCTION void fp8_decode(float *values, const uint8_t *codes, float scale, uint32_t count)

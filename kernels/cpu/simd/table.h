@@ -19,6 +19,7 @@ const struct simd SIMD_TABLE = {
     .attend = segment_attend,
     .fold = segment_fold,
     .encode_fp8 = fp8_encode,
+    .encode_fp8_fitted = fp8_encode_fitted,
     .decode_fp8 = fp8_decode,
     .decode_fp8_panel = fp8_decode_panel,
     .widen = row_widen,
