@@ -22,6 +22,7 @@ class Work:
     requests: int = 1
     temperature: float = 0
     top_p: float = 1
+    engine: tuple[str, ...] = ()
 
     def flags(self) -> dict[str, float]:
         flags = {"input": self.input, "output": self.output, "requests": self.requests}
@@ -32,24 +33,30 @@ class Work:
 @dataclass(frozen=True)
 class Figure:
     key: str
-    share_key: str
+    share_key: str | None
     unit: str
-    is_time: bool = False
+    is_cost: bool = False
+    scale: float = 1
 
 
 @dataclass(frozen=True)
 class Row:
     work: Work
     figure: Figure
-    target: float | None = None
-    baseline: Work | None = None
+    target: float | None = None  # with a baseline, for the ratio to that
+    baseline: str | None = None  # another row
 
 
 DECODE = Figure("decode_tokens_per_s", "decode_share", "decode tokens/s")
 OUTPUT = Figure("output_tokens_per_s", "output_share", "output tokens/s")
-FIRST_TOKEN = Figure("first_token_p50_ms", "prefill_share", "ms to first token", is_time=True)
+FIRST_TOKEN = Figure("first_token_p50_ms", "prefill_share", "ms to first token", is_cost=True)
+MEMORY = Figure("device_bytes", None, "GiB", is_cost=True, scale=2**30)
 
+FP8 = ("--quantize=fp8",)
+FP8_KV = ("--kv-dtype=fp8",)
 QWEN_256 = Work("qwen2-7b", requests=256)
+LONG_CONTEXT = Work("llama-3.1-8b", input=32000, output=64)
+FULL_13B = Work("llama-2-13b-awq", input=3840, engine=("--max-context=4096", "--kv-memory=4GiB"))
 ROWS = {
     "13b-decode": Row(Work("llama-2-13b"), DECODE, 103),
     "qwen-decode": Row(Work("qwen2-7b"), DECODE, 182),
@@ -58,24 +65,38 @@ ROWS = {
     "qwen-first-token": Row(Work("qwen2-7b", input=2048, output=1), FIRST_TOKEN, 47),
     "13b-64": Row(Work("llama-2-13b", requests=64), OUTPUT, 2300),
     "qwen-256": Row(QWEN_256, OUTPUT, 11500),
-    "8b-long-context": Row(Work("llama-3.1-8b", input=32000, output=64), DECODE),
-    "qwen-top-p": Row(replace(QWEN_256, temperature=1, top_p=0.9), DECODE, baseline=QWEN_256),
+    "8b-long-context": Row(LONG_CONTEXT, DECODE),
+    "qwen-top-p": Row(replace(QWEN_256, temperature=1, top_p=0.9), DECODE, baseline="qwen-256"),
+    "qwen-fp8-decode": Row(Work("qwen2-7b", engine=FP8), DECODE, 1.5, "qwen-decode"),
+    "qwen-fp8-256": Row(replace(QWEN_256, engine=FP8), OUTPUT, 1.35, "qwen-256"),
+    "qwen-awq-decode": Row(Work("qwen2-7b-awq"), DECODE, 2, "qwen-decode"),
+    "qwen-awq-256": Row(replace(QWEN_256, shape="qwen2-7b-awq"), OUTPUT, baseline="qwen-256"),
+    "13b-awq-decode": Row(Work("llama-2-13b-awq"), DECODE, baseline="13b-decode"),
+    "13b-awq-memory": Row(FULL_13B, MEMORY, 15),
+    "qwen-fp8-kv-256": Row(replace(QWEN_256, engine=FP8_KV), OUTPUT, baseline="qwen-256"),
+    "8b-fp8-kv-long": Row(replace(LONG_CONTEXT, engine=FP8_KV), DECODE, baseline="8b-long-context"),
 }
 
 
 def row_text(row: Row, reports_of: Callable[[Work], list[Report]]) -> str:
     figure, reports = row.figure, reports_of(row.work)
-    value, share = median(reports, figure.key), median(reports, figure.share_key)
-    each = " ".join(f"{median([report], figure.key):.1f}" for report in reports)
+
+    def value_of(reports: list[Report]) -> float:
+        return median(reports, figure.key) / figure.scale
+
+    value = value_of(reports)
+    each = " ".join(f"{value_of([report]):.1f}" for report in reports)
     parts = [f"{value:8.1f} {figure.unit} ({each})"]
+    share = median(reports, figure.share_key) if figure.share_key else math.nan
     if not math.isnan(share):
-        limit = value * share if figure.is_time else value / share
+        limit = value * share if figure.is_cost else value / share
         parts.append(f"{share:.1%} of the limit of {limit:.1f}")
-    if row.target:
-        is_met = value <= row.target if figure.is_time else value >= row.target
-        parts.append(f"target {row.target:g} {'met' if is_met else 'MISSED'}")
     if row.baseline:
-        parts.append(f"{value / median(reports_of(row.baseline), figure.key):.3f} of greedy")
+        value /= value_of(reports_of(ROWS[row.baseline].work))
+        parts.append(f"{value:.3f} of {row.baseline}")
+    if row.target:
+        is_met = value <= row.target if figure.is_cost else value >= row.target
+        parts.append(f"target {row.target:g} {'met' if is_met else 'MISSED'}")
     return ", ".join(parts)
 
 
@@ -90,7 +111,8 @@ def main() -> None:
 
     @cache  # a work that two rows need runs once
     def reports_of(work: Work) -> list[Report]:
-        reports = troupe.bench_shape(options.shapes / work.shape, runs=options.runs, **work.flags())
+        words = (options.shapes / work.shape, "--random-weights", *work.engine)
+        reports = troupe.bench(*words, runs=options.runs, **work.flags())
         saved.append({"work": asdict(work), "reports": reports})
         if options.save:
             options.save.write_text(json.dumps(saved, indent=1))

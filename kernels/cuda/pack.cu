@@ -85,16 +85,34 @@ void widen_launch(const stream *stream, pack_job job)
     });
 }
 
+/* The best of the scales that kernels/fp8.h lets a row try. */
+template <typename T> static __device__ float scale_fit(const T *row, uint32_t columns)
+{
+    float largest = 0;
+    for (uint32_t i = threadIdx.x; i < columns; i += THREADS)
+        largest = largest_of()(largest, row[i]);
+    largest = block_reduce<THREADS>(largest, largest_of());
+    uint32_t best = 0;
+    double least = INFINITY;
+    for (uint32_t fit = 0; fit < FP8_FITS; fit++) {
+        float inverse = 1 / fp8_fit_scale(largest, fit);
+        uint64_t misses = 0;
+        for (uint32_t i = threadIdx.x; i < columns; i += THREADS)
+            misses += fp8_miss(static_cast<float>(row[i]) * inverse);
+        double cost = fp8_fit_cost(block_reduce<THREADS>(misses, sum_of()), fit);
+        best = cost < least ? fit : best;
+        least = fmin(cost, least);
+    }
+    return fp8_fit_scale(largest, best);
+}
+
 template <typename T>
 static __global__ void weights_round_kernel(const T *source, uint32_t columns, uint8_t *codes,
                                             float *scales)
 {
     kernel_begin();
     size_t start = size_t{blockIdx.x} * columns;
-    float largest = 0;
-    for (uint32_t i = threadIdx.x; i < columns; i += THREADS)
-        largest = largest_of()(largest, source[start + i]);
-    float scale = fp8_scale(block_reduce<THREADS>(largest, largest_of()));
+    float scale = scale_fit(source + start, columns);
     for (uint32_t i = threadIdx.x; i < columns; i += THREADS)
         codes[start + i] = fp8_pair_round(static_cast<float>(source[start + i]) * (1 / scale), 0);
     if (threadIdx.x == 0)

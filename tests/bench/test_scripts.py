@@ -63,7 +63,7 @@ def test_targets_run_a_shared_work_once(on_cpu, shape, tmp_path):
     assert greedy["output_digest"] != sampled["output_digest"]
     assert f"{greedy['output_share']:.1%} of the limit" in lines[0]
     ratio = sampled["decode_tokens_per_s"] / greedy["decode_tokens_per_s"]
-    assert f"{ratio:.3f} of greedy" in lines[1]
+    assert f"{ratio:.3f} of qwen-256" in lines[1]
 
 
 def test_targets_go_on_after_a_row_fails(on_cpu, shape):

@@ -51,6 +51,8 @@ static void run_round_to_fp8(double *values, size_t count)
 static void heads_store(const struct reference *reference, double *heads)
 {
     const struct device_shape *shape = &reference->toy->shape;
+    for (size_t i = 0; i < (size_t)shape->kv_heads * shape->head_size; i++)
+        heads[i] = rounded(reference, heads[i]);
     for (size_t head = 0; reference->rounding.fp8_kv && head < shape->kv_heads; head++) {
         double *values = heads + head * shape->head_size;
         run_round_to_fp8(values, shape->head_size);
@@ -103,10 +105,10 @@ static void multiply(const struct reference *reference, double *outputs, const d
         struct toy_columns columns =
             filled ? filled[row] : (struct toy_columns){0, tensor->columns};
         const float *weights = weight->parts[part].values + row * tensor->columns;
-        double sum = bias ? bias[row] : 0;
+        double sum = 0;
         for (size_t i = columns.first; i < columns.end; i++)
             sum += inputs[i] * weights[i];
-        outputs[row] = rounded(reference, sum);
+        outputs[row] = rounded(reference, sum) + (bias ? bias[row] : 0); /* as on a GPU */
     }
 }
 

@@ -1,23 +1,41 @@
 """compute-sanitizer finds nothing in a load that is shown to launch every kernel of one GPU."""
 
+import functools
 import json
 import os
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 
-from tests.oracle import checkpoints, scores
+from tests.oracle import checkpoints, quantizers, scores
+from tests.oracle.quantizers import Format, Fp8, Gptq
 
 # Racecheck takes seconds for each million weights in each step, so each form is large in one way.
 SMALL = {"num_hidden_layers": 1, "num_attention_heads": 2, "num_key_value_heads": 1}
 BIASED = {"attention_bias": True, "mlp_bias": True, "head_dim": 128, "dtype": "float16"}
 WINDOW = {"use_sliding_window": True, "sliding_window": 200, "max_window_layers": 0}
 FORMS = {
-    "head-128": (BIASED | {"hidden_size": 576}, "own"),
-    "head-64": ({"model_type": "qwen3", "head_dim": 64, "dtype": "bfloat16"} | WINDOW, "auto"),
-    "portable": (BIASED | {"vocab_size": 5003}, "portable"),
+    "head-128": (BIASED | {"hidden_size": 576}, "--kernels own"),
+    "head-64": ({"model_type": "qwen3", "head_dim": 64, "dtype": "bfloat16"} | WINDOW, ""),
+    "portable": (BIASED | {"vocab_size": 5003}, "--kernels portable --kv-dtype fp8"),
+    "fp8": (BIASED, "--quantize fp8 --kv-dtype fp8"),
+    "fp8-blocks": ({"head_dim": 64}, "--kernels own"),
+    "gptq": ({"head_dim": 64, "intermediate_size": 600}, "--kernels own"),
+}
+STORED = {
+    "fp8-blocks": Format(
+        Fp8((128, 128), "weight_scale_inv"),
+        {"quant_method": "fp8", "weight_block_size": [128, 128]},
+        left=("lm_head", "v_proj"),
+    ),
+    "gptq": Format(
+        Gptq(128, is_reordered=True),
+        {"quant_method": "gptq", "bits": 4, "group_size": 128, "desc_act": True},
+        "float16",
+    ),
 }
 SAMPLING = [
     {"logprobs": 3, "prompt_logprobs": 1},
@@ -35,18 +53,22 @@ REPEATING = {"prompt": [300] * 140, "logit_bias": {"300": 100}, "frequency_penal
 @pytest.fixture(scope="module")
 def load(troupe, gpu, tmp_path_factory):
     """load(form, *launcher, **environment) runs the requests."""
-    parent = tmp_path_factory.mktemp("sanitizers")
+
+    @functools.cache
+    def written(form):
+        folder, settings = tmp_path_factory.mktemp("sanitizers"), SMALL | FORMS[form][0]
+        if form in STORED:
+            return quantizers.write(folder, replace(STORED[form], settings=settings))[0]
+        checkpoints.write(folder / form, checkpoints.TINY | settings)
+        return folder / form
 
     def run(form, *launcher, **environment):
-        changes, kernels = FORMS[form]
-        folder = parent / form
-        if not folder.exists():
-            checkpoints.write(folder, checkpoints.TINY | SMALL | changes)
+        folder = written(form)
         prompts = checkpoints.random_prompts(folder, PROMPT_TOKENS)
         pairs = zip(prompts, SAMPLING, strict=True)
         requests = [scores.request(prompt, 7) | fields for prompt, fields in pairs]
         requests.append(scores.request([], 7) | REPEATING)
-        flags = f"--devices {gpu} --kernels {kernels} --max-batch 4 --step-tokens 200 {POOL}"
+        flags = f"--devices {gpu} {FORMS[form][1]} --max-batch 4 --step-tokens 200 {POOL}"
         done = subprocess.run(
             [*launcher, troupe, "batch", folder, "--speculate", "3", *flags.split()],
             input="".join(json.dumps(request) + "\n" for request in requests),
