@@ -76,6 +76,17 @@ def device(request):
     return request.getfixturevalue("gpu") if is_gpu else "cpu"
 
 
+@pytest.fixture(scope="module")
+def one_torch_thread():
+    """For many small operations, at each of which a busy machine's threads would spin."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 @pytest.fixture(scope="session")
 def batch(troupe):
     """batch(model, requests, *flags) runs `troupe batch`, and gives one reply for each request."""

@@ -14,6 +14,8 @@ from safetensors import safe_open
 from tests.oracle import checkpoints, quantizers, rounding, scores
 from tests.oracle.quantizers import Awq, Format, Fp8, Gptq, OldGptq
 
+pytestmark = pytest.mark.usefixtures("one_torch_thread")
+
 FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic"}
 AWQ = {"quant_method": "awq", "bits": 4, "group_size": 128, "version": "gemm", "zero_point": True}
 GPTQ = {"quant_method": "gptq", "bits": 4, "group_size": 128, "sym": True, "desc_act": False}
@@ -216,3 +218,22 @@ def test_batching_caching_and_preempting_change_no_bit(
         replies, counters = run("--max-batch", len(requests), *flags)
         assert replies == alone, flags
         assert counters[counter] > 0
+
+
+@pytest.mark.parametrize("name", ["fp8 block", "gptq reordered", "quantize and kv-dtype"])
+def test_drafts_change_no_bit(batch, written, tmp_path, devices, name):
+    """The bias has it mostly say one token, so that drafts are often right and often wrong."""
+    case = written(name)
+    requests = [
+        scores.request(prompt, 40, seed=seed, temperature=1.0, logit_bias={"300": 9, "301": 7})
+        for seed, prompt in enumerate(checkpoints.random_prompts(case.folder, [3, 20]))
+    ]
+    stats = tmp_path / "stats.json"
+    flags = (*case.format.flags, "--dtype", case.format.dtype, "--stats", stats, *SMALL)
+    plain, drafted = (
+        [reply["choices"] for reply in batch(case.folder, requests, *flags, *more, devices=devices)]
+        for more in ((), ("--speculate", 4))
+    )
+    assert json.dumps(drafted) == json.dumps(plain)
+    counters = json.loads(stats.read_text())
+    assert 0 < counters["draft_tokens_accepted"] < counters["draft_tokens"]
