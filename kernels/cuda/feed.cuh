@@ -113,25 +113,32 @@ template <typename T_, int SIZE_> struct fp8_feed {
         copy_group_close();
     }
 
-    __device__ void widen(uint32_t stage)
+    /* Every load comes before the first store, or each would have to wait for the one before. */
+    __device__ void widen(T (*target)[SIZE + PACK], uint32_t stage, int half)
     {
         constexpr int KEYS_AT_ONCE = TILE_THREADS * PACK / SIZE;
+        constexpr int PASSES = CHUNK_KEYS / KEYS_AT_ONCE;
+        using pairs = pack<uint16_t, PACK / 2>;
         uint32_t column = threadIdx.x * PACK % SIZE;
+        uint32_t first_row = threadIdx.x * PACK / SIZE;
+        pairs narrow[PASSES];
+        float factors[PASSES];
 #pragma unroll
-        for (int i = 0; i < 2 * CHUNK_KEYS; i += KEYS_AT_ONCE) {
-            uint32_t row = i % CHUNK_KEYS + threadIdx.x * PACK / SIZE;
-            int half = i / CHUNK_KEYS;
-            float scale = scales[stage][half][row];
-            auto pairs =
-                *reinterpret_cast<pack<uint16_t, PACK / 2> *>(&codes[stage][half][row][column]);
-            pack<uint32_t, PACK / 2> widened;
+        for (int pass = 0; pass < PASSES; pass++) {
+            uint32_t row = first_row + pass * KEYS_AT_ONCE;
+            narrow[pass] = *reinterpret_cast<pairs *>(&codes[stage][half][row][column]);
+            factors[pass] = scales[stage][half][row];
+        }
 #pragma unroll
-            for (int k = 0; k < PACK / 2; k++) {
-                float2 pair = fp8_pair_value(pairs.at[k]);
-                widened.at[k] = pair_round<T>(pair.x * scale, pair.y * scale);
+        for (int pass = 0; pass < PASSES; pass++) {
+            pack<uint32_t, PACK / 2> wide;
+#pragma unroll
+            for (int i = 0; i < PACK / 2; i++) {
+                float2 pair = fp8_pair_value(narrow[pass].at[i]);
+                wide.at[i] = pair_round<T>(pair.x * factors[pass], pair.y * factors[pass]);
             }
-            T *target = half ? chunk.values[row] : chunk.keys[row];
-            *reinterpret_cast<decltype(widened) *>(target + column) = widened;
+            T *row = target[first_row + pass * KEYS_AT_ONCE];
+            *reinterpret_cast<decltype(wide) *>(row + column) = wide;
         }
     }
 
@@ -145,7 +152,8 @@ template <typename T_, int SIZE_> struct fp8_feed {
     {
         copy_group_wait<1>();
         __syncthreads();
-        widen(stage);
+        widen(chunk.keys, stage, 0);
+        widen(chunk.values, stage, 1);
         __syncthreads();
         fetch(run, key + 2 * CHUNK_KEYS, stage);
         return chunk;

@@ -119,6 +119,13 @@ __device__ inline uint32_t warp_uniform(uint32_t value)
     return __shfl_sync(ALL_LANES, value, 0);
 }
 
+/* Keeps a warp's pointer to shared memory in a register. Otherwise ptxas makes it anew at each use,
+ * from a special register that is slow to read. */
+template <typename T> __device__ inline T *shared_held(T *pointer)
+{
+    return shared_pointer<T>(warp_uniform(shared_address(pointer)));
+}
+
 struct sum_of {
     template <typename T> __device__ T operator()(T a, T b) const
     {

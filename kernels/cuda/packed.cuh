@@ -64,10 +64,20 @@ __device__ inline float scale_with_zero(float scale, uint32_t zero)
     return __uint_as_float((__float_as_uint(scale) & ~ZERO_BITS) | zero);
 }
 
-__device__ inline float scale_without_zero(float both)
-{
-    return __uint_as_float(__float_as_uint(both) & ~ZERO_BITS);
-}
+/* A scale as T can hold it. bfloat16 is too coarse for a float16 one, so there it is the sum of
+ * two, and a weight is still rounded only once. */
+template <typename T> struct split_scale {
+    static constexpr bool HAS_REST = std::is_same_v<T, __nv_bfloat16>;
+    float most;
+    float rest = 0;
+
+    __device__ explicit split_scale(float both)
+    {
+        most = __uint_as_float(__float_as_uint(both) & (HAS_REST ? 0xFFFF0000 : ~ZERO_BITS));
+        if (HAS_REST)
+            rest = __uint_as_float(__float_as_uint(both) & ~ZERO_BITS) - most;
+    }
+};
 
 __device__ inline uint32_t zero_of(float both)
 {
@@ -94,8 +104,8 @@ __device__ inline size_t scale_at(const packed &m, uint32_t line, uint32_t group
            line % 8 * 2 + line % STRIP_LINES / 8;
 }
 
-/* PACK weights from an input that is a multiple of that. In 4 bits the scale and the weight are
- * each rounded to T, as they are in product_4_bit.cu. */
+/* PACK weights from an input that is a multiple of that. In 4 bits they are rounded to T as they
+ * are in product_4_bit.cu. */
 template <typename T>
 __device__ inline pack<float, PACK> packed_load(const packed &m, uint32_t output, uint32_t input)
 {
@@ -111,13 +121,16 @@ __device__ inline pack<float, PACK> packed_load(const packed &m, uint32_t output
         return weights;
     }
     int zero = zero_of(scale);
-    scale = static_cast<T>(scale_without_zero(scale));
+    auto held = [](float value) { return static_cast<float>(static_cast<T>(value)); };
+    split_scale<T> split(scale);
     size_t at = nibbles_at(m, line, input);
 #pragma unroll
     for (int i = 0; i < PACK; i++) {
         uint32_t word = reinterpret_cast<const uint32_t *>(m.codes)[at / 4 + i / 2 * 4];
         int code = word >> (i % 2 * 16 + at % 2 * 8 + input / 8 % 2 * 4) & 15;
-        weights.at[i] = static_cast<T>((code - zero) * scale);
+        float steps = code - zero;
+        float weight = steps * held(split.most);
+        weights.at[i] = held(split.HAS_REST ? weight + held(steps * held(split.rest)) : weight);
     }
     return weights;
 }

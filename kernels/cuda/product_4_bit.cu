@@ -34,11 +34,16 @@ struct form {
     {
         return sizeof(stage) - (ROWS - min(rows, ROWS)) * sizeof(T[DEPTH + PACK]);
     }
+};
 
-    static __device__ stage &stage_of(uint32_t index, uint32_t rows)
+template <typename F> struct ring {
+    uint32_t rows; /* the block's live ones */
+    char *start = shared_held(dynamic_shared<char>());
+
+    __device__ typename F::stage &operator[](uint32_t index) const
     {
-        return *reinterpret_cast<stage *>(dynamic_shared<char>() +
-                                          index % STAGES * stage_bytes(rows));
+        return *reinterpret_cast<typename F::stage *>(start +
+                                                      index % F::STAGES * F::stage_bytes(rows));
     }
 };
 
@@ -53,6 +58,7 @@ template <typename F> struct loader {
 
     const packed_product &p;
     uint32_t rows;
+    ring<F> stages = {rows};
     uint32_t thread = threadIdx.x - F::WORKERS;
     uint32_t strip = thread / STRIP_LOADERS;
     uint32_t first = thread % STRIP_LOADERS;
@@ -62,20 +68,19 @@ template <typename F> struct loader {
     const uint4 *codes = reinterpret_cast<uint4 *>(p.matrix.codes) + whole_strip * code_packs;
     const uint4 *scales = reinterpret_cast<uint4 *>(p.matrix.scales) + whole_strip * scale_packs;
     eviction e = eviction_for(gridDim.x == 1);
-    uint32_t target = (strip * CODE_PACKS + first) * sizeof(uint4);
+    uint32_t target = shared_address(&stages[0].codes[strip][first]);
 
-    /* For one stage after another. ptxas 13.0 makes an illegal instruction of a copy with an
-     * eviction policy if part of its target is the same in all lanes, so each keeps its own place.
-     */
+    /* For one stage after another. ptxas 13.0 can make an illegal instruction of a copy with an
+     * eviction policy if a part of its target is the same in all lanes, so each keeps its own. */
     __device__ void weights_fetch(uint32_t index)
     {
         constexpr uint32_t SCALE_PACKS = sizeof(F::stage::scales[0]) / sizeof(uint4);
-        uint4 *place = reinterpret_cast<uint4 *>(dynamic_shared<char>() + target);
+        uint4 *place = shared_pointer<uint4>(target);
         uint32_t at = index * CODE_PACKS + first;
 #pragma unroll
         for (uint32_t i = 0; i < CODE_PACKS; i += STRIP_LOADERS) {
             if (at + i < code_packs)
-                copy_start(place + i, codes + at + i, true, e);
+                copy_start(place + i, &codes[at] + i, true, e);
         }
         place += (F::STRIPS - strip) * CODE_PACKS + strip * SCALE_PACKS;
         uint32_t count = (F::DEPTH >> p.matrix.group_shift) * STRIP_LINES / 4;
@@ -86,7 +91,7 @@ template <typename F> struct loader {
                 copy_start(place + i, scales + min(at, scale_packs - 1), at < scale_packs, e);
         }
         target += F::stage_bytes(rows);
-        if (target >= F::STAGES * F::stage_bytes(rows))
+        if (target >= shared_address(stages.start) + F::STAGES * F::stage_bytes(rows))
             target -= F::STAGES * F::stage_bytes(rows);
     }
 
@@ -99,7 +104,7 @@ template <typename F> struct loader {
         const auto *source = static_cast<const typename F::T *>(p.product.input) +
                              size_t{blockIdx.x * F::ROWS + first_row} * width +
                              min(input, width - PACK);
-        auto *target = &F::stage_of(index, rows).inputs[first_row];
+        auto *target = &stages[index].inputs[first_row];
 #pragma unroll
         for (uint32_t i = 0; i < F::ROWS; i += ROWS_AT_ONCE) {
             if (first_row + i < rows)
@@ -136,17 +141,22 @@ template <typename F> struct loader {
 template <typename T> struct unpacker {
     static constexpr uint32_t BASE = std::is_same_v<T, __half> ? 0x64006400 : 0x43004300;
     uint32_t scale;
+    uint32_t rest;
     uint32_t zero;
 
-    __device__ explicit unpacker(float both)
-        : scale(pair_round<T>(scale_without_zero(both), scale_without_zero(both))),
-          zero(zero_of(both) * 0x10001 + BASE)
+    __device__ explicit unpacker(float both) : zero(zero_of(both) * 0x10001 + BASE)
     {
+        split_scale<T> split(both);
+        scale = pair_round<T>(split.most, split.most);
+        rest = pair_round<T>(split.rest, split.rest);
     }
 
     __device__ uint32_t operator()(uint32_t codes) const
     {
-        return pair_multiply<T>(pair_subtract<T>(bits_merge(codes, 0x000F000F, BASE), zero), scale);
+        uint32_t steps = pair_subtract<T>(bits_merge(codes, 0x000F000F, BASE), zero);
+        if constexpr (split_scale<T>::HAS_REST)
+            return pair_multiply_add<T>(steps, scale, pair_multiply<T>(steps, rest));
+        return pair_multiply<T>(steps, scale);
     }
 };
 
@@ -159,9 +169,10 @@ template <typename F> struct worker {
 
     const packed_product &p;
     uint32_t rows;
+    ring<F> stages = {rows};
     uint32_t lane = threadIdx.x % WARP;
     uint32_t strip = threadIdx.x / WARP % F::STRIPS;
-    typename F::sums sums = {};
+    alignas(float4) typename F::sums sums = {};
 
     __device__ void unpack(step_weights &weights, const typename F::stage &stage, int step) const
     {
@@ -228,62 +239,51 @@ template <typename F> struct worker {
             for (int step = 0; step < STEPS; step++) {
                 step_weights weights;
                 step_inputs inputs;
-                inputs_load(inputs, F::stage_of(index, rows), step);
-                unpack(weights, F::stage_of(index, rows), step);
+                inputs_load(inputs, stages[index], step);
+                unpack(weights, stages[index], step);
                 multiply(weights, inputs);
             }
         }
         store();
     }
 
-    /* Of count + 1 meetings, a warp unpacks after every other one and multiplies after the next. */
+    /* Of count + 1 meetings, a warp unpacks after every other one and multiplies after the next.
+     * Those are two turns of one loop, or ptxas would put off the unpacking until its use. */
     __device__ void run_in_relay(uint32_t count)
     {
         constexpr int EARLY_STEPS = F::ROWS == 8 ? 8 : 2; /* whose inputs wait in registers */
         __shared__ float4 batons[F::STRIPS][F::ROWS / 8][WARP];
-        uint32_t index = warp_uniform(threadIdx.x / WARP / F::STRIPS);
-        if (index == 1)
+        float4 *baton = shared_held(batons[strip][0]) + lane;
+        uint32_t runner = warp_uniform(threadIdx.x / WARP / F::STRIPS);
+        step_weights weights[STEPS] = {};
+        step_inputs inputs[STEPS] = {};
+#pragma unroll 1
+        for (uint32_t turn = 0; turn <= count; turn++) {
             block_meet();
-        for (; index < count; index += 2) {
-            const typename F::stage &stage = F::stage_of(index, rows);
-            step_weights weights[STEPS];
-            step_inputs inputs[STEPS];
-            block_meet();
+            if (turn % 2 == runner) {
 #pragma unroll
-            for (int step = 0; step < STEPS; step++) {
-                unpack(weights[step], stage, step);
-                weights_pin(weights[step]);
-                if (step < EARLY_STEPS)
-                    inputs_load(inputs[step], stage, step);
+                for (int step = 0; step < STEPS && turn < count; step++) {
+                    unpack(weights[step], stages[turn], step);
+                    if (step < EARLY_STEPS)
+                        inputs_load(inputs[step], stages[turn], step);
+                }
+            } else if (turn > 0) {
+#pragma unroll
+                for (int n = 0; n < F::ROWS / 8; n++)
+                    *reinterpret_cast<float4 *>(sums[n]) = turn > 1 ? baton[n * WARP] : float4{};
+#pragma unroll
+                for (int step = 0; step < STEPS; step++) {
+                    multiply(weights[step], inputs[step]);
+                    if (int later = step + EARLY_STEPS; later < STEPS)
+                        inputs_load(inputs[later], stages[turn - 1], later);
+                }
+#pragma unroll
+                for (int n = 0; n < F::ROWS / 8; n++)
+                    baton[n * WARP] = *reinterpret_cast<float4 *>(sums[n]);
             }
-            block_meet();
-#pragma unroll
-            for (int n = 0; n < F::ROWS / 8; n++) {
-                float4 given = index ? batons[strip][n][lane] : float4{};
-                memcpy(sums[n], &given, sizeof given);
-            }
-#pragma unroll
-            for (int step = 0; step < STEPS; step++) {
-                multiply(weights[step], inputs[step]);
-                if (int later = step + EARLY_STEPS; later < STEPS)
-                    inputs_load(inputs[later], stage, later);
-            }
-#pragma unroll
-            for (int n = 0; n < F::ROWS / 8; n++)
-                batons[strip][n][lane] = {sums[n][0], sums[n][1], sums[n][2], sums[n][3]};
         }
-        if (index == count)
-            block_meet();
-        else
+        if (count % 2 != runner)
             store();
-    }
-
-    /* Stops the compiler from putting off the unpacking until the weights are used. */
-    static __device__ void weights_pin(step_weights &weights)
-    {
-#pragma unroll
-        for (int i = 0; i < 8; i++)
-            asm volatile("" : "+r"(weights[i / 4][i % 4]));
     }
 };
 
@@ -294,7 +294,7 @@ static __global__ void __launch_bounds__(F::WORKERS + LOADERS)
     uint32_t rows = min(F::ROWS, p.product.rows - blockIdx.x * F::ROWS);
     uint32_t count = blocks_for(p.matrix.inputs, F::DEPTH);
     next_kernel_release();
-    if (threadIdx.x >= F::WORKERS) {
+    if (warp_uniform(threadIdx.x) >= F::WORKERS) {
         loader<F>{p, rows}.run(count);
         return;
     }
@@ -305,13 +305,15 @@ static __global__ void __launch_bounds__(F::WORKERS + LOADERS)
         worker<F>{p, rows}.run_alone(count);
 }
 
-template <typename F> static void form_launch(const stream *stream, const packed_product &p)
+template <typename F>
+static void form_launch(const stream *stream, const packed_product &p, uint32_t least_bytes = 0)
 {
     static_assert(WIDTH_MULTIPLE % (F::STRIPS * STRIP_LINES) == 0);
     dim3 blocks(blocks_for(p.product.rows, F::ROWS), p.matrix.outputs / (F::STRIPS * STRIP_LINES));
     launch(stream, four_bit_kernel<F>,
-           {blocks, F::WORKERS + LOADERS, F::STAGES * F::stage_bytes(p.product.rows),
-            F::STAGES * F::stage_bytes(F::ROWS)},
+           {blocks, F::WORKERS + LOADERS,
+            max(least_bytes, F::STAGES * F::stage_bytes(p.product.rows)),
+            max(least_bytes, F::STAGES * F::stage_bytes(F::ROWS))},
            p);
 }
 
@@ -324,11 +326,11 @@ void product_4_bit_launch(const stream *stream, packed_product p)
         bool is_small = p.matrix.outputs <= 8192;
         bool is_128 = p.matrix.group_shift == CHUNK_SHIFT;
         if (rows <= 8 && is_small && is_128)
-            form_launch<form<T, 8, 2, 2, 256, 10, CHUNK_INPUTS>>(stream, p);
+            form_launch<form<T, 8, 4, 2, 256, 8, CHUNK_INPUTS>>(stream, p, 116 << 10);
         else if (rows <= 8 && is_128)
-            form_launch<form<T, 8, 2, 1, 512, 3, CHUNK_INPUTS>>(stream, p);
+            form_launch<form<T, 8, 4, 1, 256, 5, CHUNK_INPUTS>>(stream, p);
         else if (is_small)
-            form_launch<form<T, 32, 2, 2, 256, 5, LEAST_GROUP>>(stream, p);
+            form_launch<form<T, 32, 4, 2, 256, 5, LEAST_GROUP>>(stream, p);
         else
             form_launch<form<T, 32, 4, 1, 256, 3, LEAST_GROUP>>(stream, p);
     });

@@ -4,6 +4,7 @@
  * of stages with weights, and starts before the previous kernel has ended. Another fills it with
  * inputs. The blocks of a cluster have the same rows, so each reads a share of those for all. */
 #include <algorithm>
+#include <iterator>
 
 #include "kernels/cuda/hopper.cuh"
 #include "kernels/cuda/product_fp8.cuh"
@@ -18,7 +19,7 @@ template <int ROWS_, int SHEETS_, int DEPTH_, int STAGES_> struct form {
     static constexpr int TURNS = blocks_for(ROWS, GROUPS *PANEL_SIDE); /* each takes 64 rows */
     static constexpr int WORKERS = GROUPS * WARPGROUP;
     static constexpr int THREADS = WORKERS + (GROUPS == 2 ? WARPGROUP : 2 * WARP);
-    static constexpr int SM_BLOCKS = GROUPS == 2 ? 1 : 2;
+    static constexpr int SM_BLOCKS = ROWS < PANEL_SIDE ? 2 : 1;
 
     /* wgmma always reads 64 rows. Any beyond ROWS are whatever follows, and give unused sums. */
     struct alignas(panel) stage {
@@ -232,39 +233,60 @@ static __global__ void __launch_bounds__(F::THREADS, F::SM_BLOCKS)
     }
 }
 
+/* ---- Choosing a form ------------------------------------------------------------------------ */
+
+struct choice {
+    void (*kernel)(packed_product, tiling);
+    grid size;
+    tiling tiles;
+    uint32_t cost;
+};
+
+/* A tile takes about `tile_cost`, in any unit, whatever else the GPU does. */
 template <typename F>
-static void form_launch(const stream *stream, const packed_product &p, uint32_t cluster_blocks,
-                        uint32_t sm_blocks = F::SM_BLOCKS)
+static choice choice_of(const stream *stream, const packed_product &p, uint32_t tile_cost,
+                        uint32_t cluster_blocks)
 {
+    /* A cluster lies within one of the GPU's groups of SMs, which four does not divide. */
+    uint32_t multiprocessors = stream->multiprocessors * (cluster_blocks == 4 ? 7 : 8) / 8;
     tiling t = {blocks_for(p.inputs.rows, F::ROWS),
                 blocks_for(p.matrix.outputs, cluster_blocks * F::SHEETS * SHEET_LINES),
                 cluster_blocks, stream->dtype};
     uint32_t items = t.row_tiles * t.cluster_columns;
-    uint32_t rounds = blocks_for(items, sm_blocks * stream->multiprocessors / cluster_blocks);
+    uint32_t rounds = blocks_for(items, max(F::SM_BLOCKS * multiprocessors / cluster_blocks, 1));
     size_t bytes = sizeof(typename F::ring) + alignof(typename F::ring);
-    launch(stream, fp8_hopper_kernel<F>,
-           {blocks_for(items, rounds) * cluster_blocks, F::THREADS, bytes, bytes, cluster_blocks},
-           p, t);
+    return {fp8_hopper_kernel<F>,
+            {blocks_for(items, rounds) * cluster_blocks, F::THREADS, bytes, bytes, cluster_blocks},
+            t,
+            rounds * tile_cost};
 }
 
-#ifndef TUNING
+/* Larger clusters read the inputs less often, which is free unless it takes another round. */
+template <typename F>
+static choice choice_of(const stream *stream, const packed_product &p, uint32_t tile_cost)
+{
+    choice pairs = choice_of<F>(stream, p, tile_cost, 2);
+    choice fours = choice_of<F>(stream, p, tile_cost, 4);
+    return fours.cost == pairs.cost ? fours : pairs;
+}
+
+static choice choose(const stream *stream, const packed_product &p)
+{
+    if (p.inputs.rows <= 8)
+        return choice_of<form<8, 1, 4, 5>>(stream, p, 1, 1);
+    if (p.inputs.rows <= 32)
+        return choice_of<form<32, 1, 4, 3>>(stream, p, 1);
+    const choice choices[] = {
+        choice_of<form<64, 2, 2, 6>>(stream, p, 32),  choice_of<form<128, 2, 2, 4>>(stream, p, 43),
+        choice_of<form<128, 3, 1, 7>>(stream, p, 53), choice_of<form<128, 4, 1, 6>>(stream, p, 66),
+        choice_of<form<256, 3, 1, 5>>(stream, p, 94), choice_of<form<256, 4, 1, 4>>(stream, p, 115),
+    };
+    return *std::min_element(std::begin(choices), std::end(choices),
+                             [](const choice &a, const choice &b) { return a.cost < b.cost; });
+}
+
 void product_fp8_hopper_launch(const stream *stream, packed_product p)
 {
-    uint32_t rows = p.inputs.rows;
-    uint32_t outputs = p.matrix.outputs;
-    if (rows <= 8)
-        form_launch<form<8, 1, 4, 5>>(stream, p, 1);
-    else if (rows <= 32)
-        form_launch<form<32, 1, 2, 6>>(stream, p, 1);
-    else if (rows <= 64 || (rows <= 128 && outputs < 8192))
-        form_launch<form<64, 2, 2, 3>>(stream, p, 2);
-    else if (rows <= 256 && outputs < 4096)
-        form_launch<form<128, 2, 2, 4>>(stream, p, 2);
-    else if (rows <= 128 || (rows <= 512 && outputs < 8192))
-        form_launch<form<128, 3, 1, 7>>(stream, p, 2);
-    else if (rows <= 256)
-        form_launch<form<256, 3, 1, 5>>(stream, p, 2);
-    else
-        form_launch<form<256, 4, 1, 4>>(stream, p, 2);
+    choice chosen = choose(stream, p);
+    launch(stream, chosen.kernel, chosen.size, p, chosen.tiles);
 }
-#endif

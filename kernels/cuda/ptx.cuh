@@ -68,6 +68,11 @@ __device__ inline uint32_t shared_address(const void *pointer)
     return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
+template <typename T> __device__ inline T *shared_pointer(uint32_t address)
+{
+    return static_cast<T *>(__cvta_shared_to_generic(address));
+}
+
 /* For a type aligned beyond 16 bytes. The launch adds its alignment to its size. */
 template <typename T> __device__ inline T *dynamic_shared_aligned()
 {
@@ -206,6 +211,16 @@ template <typename To, typename From> __device__ inline To bits_as(From from)
 template <typename T> __device__ inline uint32_t pair_multiply(uint32_t a, uint32_t b)
 {
     return bits_as<uint32_t>(__hmul2_rn(bits_as<pair_of<T>>(a), bits_as<pair_of<T>>(b)));
+}
+
+template <typename T>
+__device__ inline uint32_t pair_multiply_add(uint32_t a, uint32_t b, uint32_t c)
+{
+    if constexpr (std::is_same_v<T, __half>)
+        PTX_SM80("fma.rn.f16x2 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
+    else
+        PTX_SM80("fma.rn.bf16x2 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
+    return c;
 }
 
 template <typename T> __device__ inline uint32_t pair_subtract(uint32_t a, uint32_t b)
