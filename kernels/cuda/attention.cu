@@ -59,13 +59,14 @@ static __device__ float *partial_find(const attention &a, uint32_t partial, uint
 }
 
 template <int SIZE>
-static __device__ void partial_store(const softmax<SIZE> &total, const attention &a, uint32_t index,
-                                     const query (&queries)[2])
+static __device__ void partial_store(const softmax<SIZE> &total, const attention &a,
+                                     const step_tile &tile, const query (&queries)[2])
 {
 #pragma unroll
     for (int side = 0; side < 2; side++) {
         if (!queries[side].is_live)
             continue;
+        uint32_t index = tile.partial + queries[side].row - tile.first_row;
         float *partial = partial_find<SIZE>(a, index, queries[side].head);
 #pragma unroll
         for (int n = 0; n < SIZE / 8; n++)
@@ -125,7 +126,7 @@ static __device__ void tile_attend(const attention &a, const step_tile &tile, ui
     if (tile.partial == TILE_WHOLE)
         output_store<T>(total, a, queries);
     else
-        partial_store(total, a, tile.partial, queries);
+        partial_store(total, a, tile, queries);
 }
 
 /* Asks for the tile's first short segment, which in a small step is all of it. */
@@ -174,7 +175,8 @@ template <typename T, int SIZE> static __global__ void fold_kernel(attention a)
     float sum = 0;
 #pragma unroll 8
     for (uint32_t i = 0; i < row.partial_count; i++) {
-        const float *partial = partial_find<SIZE>(a, row.first_partial + i, blockIdx.y);
+        const float *partial =
+            partial_find<SIZE>(a, row.first_partial + i * row.partial_stride, blockIdx.y);
         fold_weights weights = fold_maxima(max, partial[SIZE]);
         sum = fold(sum, partial[SIZE + 1], weights);
         value = fold(value, partial[threadIdx.x], weights);

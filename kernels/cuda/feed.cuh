@@ -27,7 +27,8 @@ struct key_run {
 
     __device__ eviction policy() const
     {
-        bool is_decoding = tile.query_count <= a.heads / a.cache.kv_heads;
+        bool is_decoding =
+            tile.partial != TILE_WHOLE || tile.query_count <= a.heads / a.cache.kv_heads;
         return eviction_for(is_decoding);
     }
 };

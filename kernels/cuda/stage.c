@@ -109,38 +109,40 @@ static void work_add(const struct work *work, struct tiling *tiling, const struc
                      uint32_t first_key, uint32_t end_key, int32_t partial)
 {
     uint32_t group = work->stager->group;
-    uint32_t count = divide_up((uint64_t)span->token_count * group, tiling->queries);
-    for (uint32_t i = 0; tiling->tiles && i < count; i++) {
-        uint32_t first = (count - 1 - i) * tiling->queries;
-        uint32_t end = MIN(first + tiling->queries, span->token_count * group);
-        tiling->tiles[tiling->count + i] = (struct step_tile){
+    uint32_t queries = span->token_count * group;
+    for (uint32_t left = divide_up(queries, tiling->queries); left > 0; left--, tiling->count++) {
+        uint32_t first = (left - 1) * tiling->queries;
+        uint32_t end = MIN(first + tiling->queries, queries);
+        uint32_t seen_keys = span->position + (end - 1) / group + 1;
+        if (seen_keys <= first_key)
+            break;
+        if (!tiling->tiles)
+            continue;
+        tiling->tiles[tiling->count] = (struct step_tile){
             .first_row = span->first_token,
             .position = span->position,
             .first_block = span->first_block,
             .first_query = first,
             .query_count = end - first,
             .first_key = first_key,
-            .end_key = MIN(end_key, span->position + (end - 1) / group + 1),
+            .end_key = MIN(end_key, seen_keys),
             .partial = partial,
         };
     }
-    tiling->count += count;
 }
 
-/* A partial result is one row's, so each row gets tiles of its own. */
+/* Each segment is read once, and leaves a partial result for every row. */
 static void work_add_split(struct work *work, const struct plan_span *span)
 {
-    struct plan_span row = *span;
-    row.token_count = 1;
-    for (uint32_t i = 0; i < span->token_count; i++, row.first_token++, row.position++) {
-        uint32_t keys = row.position + 1;
-        if (work->folds)
-            work->folds[work->fold_count] =
-                (struct step_fold){row.first_token, work->partial_count, segment_count(keys)};
-        work->fold_count++;
-        for (uint32_t key = 0; key < keys; key = segment_end(key))
-            work_add(work, &work->narrow, &row, key, segment_end(key),
-                     (int32_t)work->partial_count++);
+    uint32_t rows = span->token_count;
+    for (uint32_t i = 0; work->folds && i < rows; i++)
+        work->folds[work->fold_count + i] =
+            (struct step_fold){span->first_token + i, work->partial_count + i,
+                               segment_count(span->position + i + 1), rows};
+    work->fold_count += rows;
+    for (uint32_t key = 0; key < span->position + rows; key = segment_end(key)) {
+        work_add(work, &work->narrow, span, key, segment_end(key), (int32_t)work->partial_count);
+        work->partial_count += rows;
     }
 }
 

@@ -52,7 +52,9 @@ struct step_tile {
     uint32_t query_count;
     uint32_t first_key;
     uint32_t end_key;
-    int32_t partial; /* if the keys are only one segment of those needed, where its result goes */
+    /* If the keys are only one segment of those needed, where the span's first row's result goes.
+     * Those of its other rows follow. */
+    int32_t partial;
 };
 
 /* A row whose segments were computed apart. Spare ones are all zeros. */
@@ -60,6 +62,7 @@ struct step_fold {
     uint32_t row;
     uint32_t first_partial;
     uint32_t partial_count;
+    uint32_t partial_stride; /* the rows of its span */
 };
 
 /* The counts that may differ between replays of one graph. */
