@@ -50,7 +50,8 @@ def weights_round(model, ranks):
     names = {name for name, _ in model.named_modules() if name.endswith("_proj")}
     for name in names:
         weight = model.get_submodule(name).weight
-        weight.copy_(fitted(weight, input_widths(model.config, name, ranks)))
+        for rows in weight.split(64):  # whose eight tries stay in the cache
+            rows.copy_(fitted(rows, input_widths(model.config, name, ranks)))
     return names
 
 

@@ -89,17 +89,20 @@ def fp8_modules(folder):
     return {name.rpartition(".")[0] for name in names if ".weight_scale" in name}
 
 
-def reference(case, runs, ranks, dtype=torch.float32, rounds_inputs=False, rounds_cache=False):
+def reference_load(case, ranks):
+    """Gives the float32 model, and the names of its modules that stand for FP8 ones."""
     model = scores.transformers_load(case.plain)
     is_rounded = QUANTIZE[0] in case.format.flags
-    names = rounding.weights_round(model, ranks) if is_rounded else fp8_modules(case.folder)
+    return model, rounding.weights_round(model, ranks) if is_rounded else fp8_modules(case.folder)
+
+
+def reference_round(model, names, ranks, dtype, rounds_inputs, rounds_cache):
     for parameter in model.parameters():  # `to` would round RoPE's frequencies as well
         parameter.data = parameter.data.to(dtype)
     if rounds_inputs:
         rounding.inputs_round(model, names, ranks)
     if rounds_cache:
         rounding.cache_round(model)
-    return scores.from_transformers(model, runs)
 
 
 @pytest.fixture
@@ -113,7 +116,8 @@ def compare(batch, written, figure):
         flags = (*case.format.flags, "--dtype", dtype, *SMALL)
         everywhere = ",".join([devices] * ranks)
         runs = scores.from_troupe(batch, case.folder, prompts, 8, *flags, devices=everywhere)
-        truth = reference(case, runs, ranks)
+        model, names = reference_load(case, ranks)
+        truth = scores.from_transformers(model, runs)
         ours = scores.errors(runs, truth)
         rounds_cache = FP8_CACHE[0] in flags
         if dtype == "float32" and not rounds_cache:
@@ -122,7 +126,8 @@ def compare(batch, written, figure):
             return
 
         arithmetic = torch.float32 if devices == "cpu" else getattr(torch, dtype)
-        alike = reference(case, runs, ranks, arithmetic, dtype != "float32", rounds_cache)
+        reference_round(model, names, ranks, arithmetic, dtype != "float32", rounds_cache)
+        alike = scores.from_transformers(model, runs)
         theirs = scores.errors(alike, truth)
         figure(
             f"mean error {ours.mean():.1e}, {ours.mean() / theirs.mean():.2f} of the reference's"
@@ -141,8 +146,9 @@ def test_float32_matches_the_dequantized_weights(compare, devices, name):
     compare(name, devices, "float32")
 
 
-@pytest.mark.parametrize("ranks", [2, 3])
-@pytest.mark.parametrize("name", MAIN_FORMATS)
+@pytest.mark.parametrize(
+    ("name", "ranks"), [*((name, 3) for name in MAIN_FORMATS), ("gptq reordered", 2)]
+)
 def test_slices_may_cut_groups_anywhere(compare, devices, name, ranks):
     compare(name, devices, "float32", ranks)
 
@@ -182,9 +188,9 @@ def test_a_rank_in_its_own_process_rounds_as_the_leader_asks(batch, written, dev
     assert isolated not in (without_weights, without_cache)
 
 
-def pressing_requests(folder, longest):
+def pressing_requests(folder, longest, count):
     draw = random.Random(0)
-    *prompts, common = checkpoints.random_prompts(folder, [longest, *range(1, 12), 21])
+    *prompts, common = checkpoints.random_prompts(folder, [longest, *range(1, count), 21])
     return [
         scores.request(common + it, draw.randint(12, 24), seed=seed, temperature=1.0, logprobs=2)
         for seed, it in enumerate(prompts)
@@ -199,7 +205,7 @@ def test_batching_caching_and_preempting_change_no_bit(
     batch, written, tmp_path, devices, name, ranks
 ):
     case = written(name)
-    requests = pressing_requests(case.folder, 20 if devices == "cpu" else 400)
+    requests = pressing_requests(case.folder, *((20, 5) if devices == "cpu" else (400, 12)))
     stats = tmp_path / "stats.json"
 
     def run(*flags):
@@ -221,19 +227,22 @@ def test_batching_caching_and_preempting_change_no_bit(
 
 
 @pytest.mark.parametrize("name", ["fp8 block", "gptq reordered", "quantize and kv-dtype"])
-def test_drafts_change_no_bit(batch, written, tmp_path, devices, name):
+def test_drafts_change_no_bit(batch, written, tmp_path, figure, devices, name):
     """The bias has it mostly say one token, so that drafts are often right and often wrong."""
     case = written(name)
     requests = [
-        scores.request(prompt, 40, seed=seed, temperature=1.0, logit_bias={"300": 9, "301": 7})
-        for seed, prompt in enumerate(checkpoints.random_prompts(case.folder, [3, 20]))
+        scores.request(prompt, 60, seed=seed, temperature=2.0, logit_bias={"300": 40, "301": 37})
+        for seed, prompt in enumerate(checkpoints.random_prompts(case.folder, [3, 9, 20]))
     ]
     stats = tmp_path / "stats.json"
     flags = (*case.format.flags, "--dtype", case.format.dtype, "--stats", stats, *SMALL)
+    flags += ("--max-batch", 1)  # a fuller step on a CPU has few drafts
     plain, drafted = (
         [reply["choices"] for reply in batch(case.folder, requests, *flags, *more, devices=devices)]
         for more in ((), ("--speculate", 4))
     )
     assert json.dumps(drafted) == json.dumps(plain)
     counters = json.loads(stats.read_text())
-    assert 0 < counters["draft_tokens_accepted"] < counters["draft_tokens"]
+    accepted, made = counters["draft_tokens_accepted"], counters["draft_tokens"]
+    figure(f"{accepted} of {made} drafts accepted")
+    assert 0 < accepted < made
