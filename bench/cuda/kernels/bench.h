@@ -5,7 +5,8 @@
 #include "runtime/integer.h"
 
 enum {
-    COPIES = 4, /* layers of KV */
+    COPIES = 4,         /* layers of KV */
+    WEIGHT_COPIES = 12, /* of a quantized matrix */
     MAX_ROWS = 8192,
     MAX_BATCH = 256,
     MAX_CONTEXT = 32768,
@@ -23,6 +24,8 @@ struct bench {
     char *scratch; /* random numbers, for weights */
     struct plan plan;
     struct product product;
+    struct projection projection;
+    const struct weight *weights[WEIGHT_COPIES];
     struct error error;
 
     struct device_ceilings ceilings;
@@ -35,6 +38,7 @@ struct bench {
 struct cost {
     double bytes;
     double flops;
+    double fp8_flops; /* which tensor cores do twice as fast */
     double plain_flops;
     double bus_bytes;
 };
@@ -59,6 +63,7 @@ void rows_stage(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t p
 /* One for each of the other files. */
 void attention_time(struct bench *bench);
 void products_time(struct bench *bench);
+void quantized_time(struct bench *bench);
 void rows_time(struct bench *bench);
 void sampler_time(struct bench *bench);
 void transfers_time(struct bench *bench);

@@ -1,6 +1,6 @@
 /* Times each kernel of the CUDA back end at a model's shape, against its own floor.
  *
- *   cuda_kernels SHAPE_FOLDER [attention|sampler|products|rows|transfers ...]
+ *   cuda_kernels SHAPE_FOLDER [attention|sampler|products|quantized|rows|transfers ...]
  *
  * Launches go round several copies of the weights and the KV, so that the L2 cache serves only the
  * smallest cases. */
@@ -29,6 +29,7 @@ void plan_stage(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t p
         sample.draw_key = draw_bits(0, i);
         sample.slot = sample.row = i;
         plan->samples[i] = sample;
+        plan->samples[i].draft_count = i % (sample.draft_count + 1);
     }
     char *pinned = gpu->flights[0].staged;
     size_t bytes = stager_write(&gpu->stager, plan, 0, pinned, gpu->staged, &gpu->step);
@@ -104,12 +105,12 @@ int main(int argc, char **argv)
         const char *name;
         void (*time)(struct bench *bench);
     } groups[] = {
-        {"attention", attention_time}, {"sampler", sampler_time},     {"products", products_time},
-        {"rows", rows_time},           {"transfers", transfers_time},
+        {"attention", attention_time}, {"sampler", sampler_time}, {"products", products_time},
+        {"quantized", quantized_time}, {"rows", rows_time},       {"transfers", transfers_time},
     };
     if (argc < 2) {
         fprintf(stderr, "usage: cuda_kernels SHAPE_FOLDER "
-                        "[attention|sampler|products|rows|transfers ...]\n");
+                        "[attention|sampler|products|quantized|rows|transfers ...]\n");
         return 2;
     }
     struct arena arena = {.allocator = &allocator_system};

@@ -7,6 +7,7 @@ static void sampler_start(struct bench *bench, uint32_t turn)
     (void)turn;
     struct sampler sampler = bench->gpu->sampler;
     sampler.samples = bench->gpu->step.samples;
+    sampler.rows = bench->gpu->step.rows;
     sampler_launch(bench->stream, sampler, bench->plan.samples, bench->plan.sample_count);
 }
 
@@ -33,6 +34,7 @@ void sampler_time(struct bench *bench)
         struct plan_sample sample;
     } cases[] = {
         {"greedy", {.top_p = 1}},
+        {"greedy, 3 in 4 drafts", {.top_p = 1, .draft_count = 3}},
         {"temperature", {.temperature = 0.8F, .top_p = 1}},
         {"top-p 0.9", {.temperature = 0.8F, .top_p = 0.9F}},
         {"top-k 50", {.temperature = 0.8F, .top_k = 50, .top_p = 1}},

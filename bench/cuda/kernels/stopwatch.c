@@ -106,7 +106,7 @@ void report(struct bench *bench, const char *name, launch_fn *launch, struct cos
 {
     const double floors_s[] = {
         cost.bytes / bench->ceilings.read_bytes_per_s,
-        cost.flops / bench->ceilings.flops_per_s,
+        (cost.flops + cost.fp8_flops / 2) / bench->ceilings.flops_per_s,
         cost.plain_flops / bench->plain_flops_per_s,
         cost.bus_bytes / bench->bus_bytes_per_s,
     };
@@ -115,9 +115,9 @@ void report(struct bench *bench, const char *name, launch_fn *launch, struct cos
         floor_s = fmax(floor_s, floors_s[i]);
     double time_s = launch_time_s(bench, launch);
     const struct plan_span *span = bench->plan.spans;
-    printf("%-24s %3u x %4u after %5u %9.1f us %4.0f%% of floor %6.3f TB/s %5.1f TFLOP/s\n", name,
+    printf("%-24s %3u x %4u after %5u %9.1f us %4.0f%% of floor %6.3f TB/s %6.1f TFLOP/s\n", name,
            bench->plan.span_count, span->token_count, span->position, time_s * 1e6,
            100 * floor_s / time_s, (cost.bytes + cost.bus_bytes) / time_s / 1e12,
-           (cost.flops + cost.plain_flops) / time_s / 1e12);
+           (cost.flops + cost.fp8_flops + cost.plain_flops) / time_s / 1e12);
     fflush(stdout);
 }
