@@ -81,8 +81,15 @@ static struct pack_job job_of(const struct bench *bench, enum format format)
 {
     uint32_t side = bench->gpu->widths.hidden;
     uint8_t *source = (uint8_t *)bench->scratch;
-    struct quantized stored = {PACKING_GPTQ, side,   side,         1, GROUP_COLUMNS, source,
-                               source,       source, DTYPE_FLOAT16};
+    struct quantized stored = {PACKING_GPTQ,
+                               side,
+                               side,
+                               1,
+                               GROUP_COLUMNS,
+                               source,
+                               source,
+                               source,
+                               .scale_dtype = DTYPE_FLOAT16};
     const struct activations *a = &bench->gpu->activations;
     return (struct pack_job){
         .target = {format, side, side, CHUNK_SHIFT, .codes = a->projected, .scales = a->residual},
