@@ -1,5 +1,11 @@
 cmake_minimum_required(VERSION 3.22)
-project(troupe VERSION 0.1.0 LANGUAGES C)
+
+# The public header holds the version.
+file(STRINGS include/troupe.h version REGEX "^#define TROUPE_VERSION_(MAJOR|MINOR|PATCH) ")
+list(TRANSFORM version REPLACE ".* " "")
+list(JOIN version . version)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/troupe.h)
+project(troupe VERSION ${version} LANGUAGES C)
 
 option(TROUPE_CUDA "Build the CUDA module if nvcc is found" ON)
 option(TROUPE_TESTS "Build the tests and benchmarks" OFF)

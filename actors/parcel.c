@@ -6,6 +6,7 @@
 
 #include "runtime/allocator.h"
 #include "runtime/heap.h"
+#include "runtime/origin.h"
 
 struct parcel {
     troupe_allocator allocator;
@@ -14,6 +15,8 @@ struct parcel {
 
 /* What the host gets when there is no memory for the real error. */
 static const troupe_error unreportable = {TROUPE_NO_MEMORY, "out of host memory", NULL};
+/* A thread that a fork left behind may hold the lock of the host's allocator. */
+static const troupe_error forked = {TROUPE_FORKED, error_forked.message, NULL};
 
 void *parcel_new(const troupe_allocator *allocator, size_t size)
 {
@@ -48,6 +51,10 @@ troupe_status outcome_report(bool succeeded, const struct error *error,
     *out = NULL;
     if (succeeded)
         return TROUPE_OK;
+    if (error->status == TROUPE_FORKED) {
+        *out = (troupe_error *)&forked;
+        return TROUPE_FORKED;
+    }
     struct public_error *shown = parcel_new(allocator, sizeof *shown);
     *out = shown ? public_error_fill(shown, error) : (troupe_error *)&unreportable;
     return (*out)->status;
@@ -62,6 +69,6 @@ troupe_status outcome_report_null(const char *argument, troupe_error **out)
 
 void troupe_error_release(troupe_error *error)
 {
-    if (error != &unreportable)
+    if (error != &unreportable && error != &forked)
         parcel_free(error);
 }

@@ -3,12 +3,18 @@
  * Conventions that hold for every call:
  *  - A struct that you fill starts with `size`, set to its sizeof, and zero means "default" in
  *    every other field. Troupe copies what it needs before the call returns.
- *  - A struct that Troupe gives you is read-only, may gain fields at its end, and is yours until
- *    you pass it to its release call, which accepts NULL and may follow troupe_close.
+ *  - What Troupe gives you is read-only. It is yours until you pass it to its release call, which
+ *    accepts NULL and may follow troupe_close, unless its comment says whom it belongs to.
  *  - A call that takes `troupe_error **error` stores an error there when it fails, and NULL when it
- *    succeeds. Pass NULL if the status is enough.
- *  - Any thread may make any call at any time, unless its comment says otherwise.
- *  - Text is UTF-8. */
+ *    succeeds. Pass NULL if the status is enough. A call that fails stores NULL for its result.
+ *  - Any thread may make any call at any time, unless its comment says otherwise. No call may be
+ *    made from a signal handler, or be left by longjmp, an exception or pthread_cancel.
+ *  - An engine, a queue and a tokenizer belong to the process that opened them. In a child of fork,
+ *    a call on one changes nothing, and any status that it returns is TROUPE_FORKED.
+ *  - Text is UTF-8.
+ *
+ * A later version may add calls, values at the end of an enum, and fields at the end of a struct
+ * that is not marked as fixed. It changes nothing else. */
 #ifndef TROUPE_H
 #define TROUPE_H
 
@@ -22,8 +28,17 @@ extern "C" {
 
 #define TROUPE_API __attribute__((visibility("default")))
 
-/* The library's version, as "major.minor.patch". */
+/* This header's version. */
+#define TROUPE_VERSION_MAJOR 0
+#define TROUPE_VERSION_MINOR 1
+#define TROUPE_VERSION_PATCH 0
+#define TROUPE_VERSION_NUMBER \
+    (TROUPE_VERSION_MAJOR * 1000000 + TROUPE_VERSION_MINOR * 1000 + TROUPE_VERSION_PATCH)
+
+/* The library's, as "major.minor.patch" and in the form of TROUPE_VERSION_NUMBER. The structs of a
+ * library that is older than this header lack the fields that have been added since. */
 TROUPE_API const char *troupe_version(void);
+TROUPE_API uint32_t troupe_version_number(void);
 
 /* ---- Errors --------------------------------------------------------------------------------- */
 
@@ -42,7 +57,8 @@ typedef enum troupe_status {
     TROUPE_STOPPED,     /* troupe_stop was called */
     TROUPE_NOT_FINITE,  /* the model produced NaN or infinity for this request */
     TROUPE_DEVICE,      /* a device or its driver failed */
-    TROUPE_SYSTEM       /* the operating system refused something */
+    TROUPE_SYSTEM,      /* the operating system refused something */
+    TROUPE_FORKED       /* the handle was opened by another process, before a fork */
 } troupe_status;
 
 typedef struct troupe_error {
@@ -66,14 +82,17 @@ typedef enum troupe_log_level {
     TROUPE_LOG_DEBUG
 } troupe_log_level;
 
-/* Called from any thread, Troupe's own included. It must not block for long or call Troupe. */
+/* Called from any thread, Troupe's own included, and from several at once. It must not block for
+ * long or call Troupe. The message has no final newline, and lasts until it returns. */
 typedef void troupe_log_fn(void *context, troupe_log_level level, const char *message);
 
-/* Called by troupe_open on its caller's thread. Returning false cancels the open. The total is 0
- * while there is nothing to count. */
+/* Called on the caller's thread, and only during the call that was given it. Returning false
+ * cancels that call. The total is 0 while there is nothing to count. */
 typedef bool troupe_progress_fn(void *context, const char *phase, uint64_t done, uint64_t total);
 
-/* Thread-safe stand-ins for realloc and free. Sizes are never 0; `release` never gets NULL. */
+/* Thread-safe stand-ins for realloc and free, with their alignment. Sizes are never 0, and
+ * `release` never gets NULL. They are called until all that came from them is closed or released.
+ * Fixed. */
 typedef struct troupe_allocator {
     void *(*reallocate)(void *context, void *pointer, size_t size);
     void (*release)(void *context, void *pointer);
@@ -82,20 +101,29 @@ typedef struct troupe_allocator {
 
 typedef struct troupe_options {
     size_t size;
+
+    /* The model, and how it is computed. */
     const char *model; /* a Hugging Face model folder; the only field without a default */
     /* A rank for each: "0", "0,2", "cpu", "cpu,cpu". Default: a GPU if there is one. */
     const char *devices;
     const char *dtype; /* "auto", "bfloat16", "float16" (or "half") or "float32" */
+    /* "fp8" rounds the layers' matrices to 8 bits as they load. Default: "none". A checkpoint that
+     * is quantized already needs no option. */
+    const char *quantize;
+    const char *kv_dtype; /* "auto", which is the activations' format, or "fp8" */
     /* "auto" or "portable". On a GPU also "own", which does without cuBLASLt. On a CPU also "avx2",
      * "avx512" or "avx512bf16". */
     const char *kernels;
-    const char *preempt; /* "auto" (the cheaper way), "recompute" or "swap" */
+    const char *chat_template; /* Jinja source, in place of the model's. It must parse */
+    /* As in transformers, a message may spell control tokens, and so forge a turn. */
+    bool trust_control_tokens;
+    bool random_weights; /* for benchmarks: only config.json is needed */
 
-    const char *trace_path; /* a file to record every message and step in, as Chrome trace JSON */
-
+    /* Memory and scheduling. */
     uint64_t kv_bytes;      /* the KV pool's size. Default: what memory_fraction leaves */
     uint64_t swap_bytes;    /* host memory for preempted sequences. Default: none */
     double memory_fraction; /* this engine's share of the device, in (0, 1] */
+    const char *preempt;    /* "auto" (the cheaper way), "recompute" or "swap" */
     uint32_t kv_blocks;     /* the KV pool's size in blocks, instead of kv_bytes */
     uint32_t block_size;    /* tokens in a KV block: a power of two from 4 to 256. Default: 16 */
     uint32_t max_context;   /* prompt plus output. Default: the model's, or what fits */
@@ -103,16 +131,14 @@ typedef struct troupe_options {
     uint32_t step_tokens;   /* tokens in one step, prefill and decode together */
     uint32_t max_queue;     /* requests in flight before troupe_submit says TROUPE_BUSY */
     uint32_t threads;       /* CPU compute threads. Default: the CPUs that this process may use */
+    /* The most tokens to guess from a sequence's own history and check in one step. It changes no
+     * output. At most 16. Default: none */
+    uint32_t speculate;
     bool no_prefix_cache;
-    bool random_weights; /* for benchmarks: only config.json is needed */
-
-    troupe_log_fn *log;           /* Default: silence */
-    troupe_progress_fn *progress; /* Default: none */
-    void *callback_context;       /* passed to both */
-    const troupe_allocator *allocator;
 
     /* One model over several ranks. Those in `devices` are child processes, which the library
      * restarts if they die. The rest are workers, which connect to `listen`. */
+    bool isolate;             /* make even a lone rank a child process */
     uint32_t tensor_parallel; /* ranks in each replica. Default: its share of `devices` */
     uint32_t replicas;        /* copies of the model, which take the ranks in order. Default: 1 */
     uint32_t rank;            /* a worker's. Default: any that is free */
@@ -120,23 +146,17 @@ typedef struct troupe_options {
     const char *leader;       /* a worker's: where the leader listens */
     const char *cluster_key;  /* a shared secret of 16 bytes or more; required off loopback */
     const char *collective;   /* "auto", "nccl" or "host". The first falls back on the last */
-    bool isolate;             /* make even a lone rank a child process */
     double join_timeout_s;    /* for the ranks to meet, and for each to load. Default: 600 */
     double recovery_window_s; /* for a lost rank to come back. Default: 60; negative for none */
     double rank_timeout_s;    /* of silence, before a rank or leader is lost. Default: 10 */
     double step_timeout_s;    /* Default: 60 on a GPU, and 900 on a CPU */
 
-    const char *chat_template; /* Jinja source, in place of the model's. It must parse */
-    /* As in transformers, a message may spell control tokens, and so forge a turn. */
-    bool trust_control_tokens;
-
-    /* "fp8" rounds the layers' matrices to 8 bits as they load. Default: "none". A checkpoint that
-     * is quantized already needs no option. */
-    const char *quantize;
-    const char *kv_dtype; /* "auto", which is the activations' format, or "fp8" */
-    /* The most tokens to guess from a sequence's own history and check in one step. It changes no
-     * output. At most 16. Default: none */
-    uint32_t speculate;
+    /* Your program's part. */
+    const char *trace_path; /* a file to record every message and step in, as Chrome trace JSON */
+    troupe_log_fn *log;     /* Default: silence */
+    troupe_progress_fn *progress;      /* Default: none */
+    void *callback_context;            /* passed to both */
+    const troupe_allocator *allocator; /* Default: realloc and free */
 } troupe_options;
 
 /* Checks the options against the machine, loads the model and starts the actors. */
@@ -156,8 +176,10 @@ TROUPE_API troupe_status troupe_worker_run(const troupe_options *options, troupe
 TROUPE_API void troupe_stop(troupe_engine *engine, int64_t drain_ms);
 
 /* Cancels everything, closes the queues that are still open, and gives back every thread and byte.
- * No other call on this engine or its queues may be running or follow. Accepts NULL. */
-TROUPE_API void troupe_close(troupe_engine *engine);
+ * No other call on this engine or its queues may be running or follow. Accepts NULL.
+ * TROUPE_DEVICE means that a device in this process was still stuck in a step after step_timeout_s,
+ * and was left with what it might yet touch. Either way, the engine makes no callback again. */
+TROUPE_API troupe_status troupe_close(troupe_engine *engine);
 
 /* ---- Checking before opening ---------------------------------------------------------------- */
 
@@ -225,11 +247,13 @@ TROUPE_API troupe_status troupe_gpu_count(uint32_t *count, troupe_error **error)
 
 typedef uint64_t troupe_id; /* never 0, and not reused by its engine */
 
+/* Fixed: messages_json takes any other field. */
 typedef struct troupe_message {
     const char *role;
     const char *content;
 } troupe_message;
 
+/* Fixed. */
 typedef struct troupe_logit_bias {
     int32_t token;
     float bias; /* in [-100, 100] */
@@ -262,8 +286,9 @@ typedef struct troupe_request {
     size_t stop_count;
     const int32_t *stop_tokens;
     size_t stop_token_count;
-    uint32_t max_tokens; /* Default: the rest of the context */
-    uint32_t min_tokens; /* nothing but the context's end stops a choice sooner */
+    uint32_t max_tokens;  /* Default: the rest of the context */
+    uint32_t min_tokens;  /* nothing but the context's end stops a choice sooner */
+    uint32_t max_context; /* prompt plus output. Default: the engine's */
     bool ignore_eos;
 
     /* Sampling. Zero turns each control off, so the default is greedy. They apply in this order:
@@ -297,12 +322,11 @@ typedef struct troupe_request {
     const char *const *one_of; /* the text is exactly one of these */
     size_t one_of_count;
 
-    const char *tool_name; /* the one of tools_json that must be called, once */
+    /* Tools and reasoning. */
     troupe_tool_choice tool_choice;
     bool single_tool_call; /* end a choice at its first call */
     bool keep_markup;      /* leave reasoning and tool calls to the caller, in and out */
-
-    uint32_t max_context; /* prompt plus output. Default: the engine's */
+    const char *tool_name; /* the one of tools_json that must be called, once */
 } troupe_request;
 
 typedef enum troupe_finish_reason {
@@ -312,11 +336,13 @@ typedef enum troupe_finish_reason {
     TROUPE_FINISH_TOOL_CALLS /* as STOP, by a choice that has called a tool */
 } troupe_finish_reason;
 
+/* Fixed. */
 typedef struct troupe_logprob {
     int32_t token;
     float logprob;
 } troupe_logprob;
 
+/* Fixed. */
 typedef struct troupe_tool_call {
     const char *id;
     const char *name;
@@ -400,7 +426,8 @@ TROUPE_API troupe_status troupe_next(troupe_queue *queue, int64_t timeout_ms, tr
 TROUPE_API void troupe_event_release(troupe_event *event);
 
 /* A descriptor that is readable while troupe_next would not wait. Poll it; never read or close it.
- * If you poll edge-triggered, call troupe_next with a timeout of 0 until it gives no event. */
+ * If you poll edge-triggered, call troupe_next with a timeout of 0 until it gives no event. Take it
+ * out of your event loop before the queue closes. It is -1 in a child of fork. */
 TROUPE_API int troupe_queue_fd(const troupe_queue *queue);
 
 /* Ends a request with TROUPE_CANCELLED, after the output that it already has. Does nothing if the
@@ -471,16 +498,17 @@ typedef struct troupe_info {
 /* What was loaded, with every default resolved. It belongs to the engine. */
 TROUPE_API const troupe_info *troupe_engine_info(const troupe_engine *engine);
 
-/* Statistics are numbered from 0, and the name is NULL past the last. docs/architecture.md lists
- * them. A name that is unknown reads as 0. */
+/* Statistics are numbered from 0, and the name is fixed text, or NULL past the last. The manual
+ * lists them. Their numbers may change between versions. A name that is unknown reads as 0. */
 TROUPE_API const char *troupe_stat_name(size_t index);
 TROUPE_API uint64_t troupe_stat(const troupe_engine *engine, const char *name);
 
-/* The rings between the actors are numbered likewise. A depth is the messages that are unread. */
+/* The rings between the actors are numbered likewise. A name belongs to the engine, and is for
+ * display. A depth is the messages that are unread. */
 TROUPE_API const char *troupe_ring_name(const troupe_engine *engine, size_t index);
 TROUPE_API uint32_t troupe_ring_depth(const troupe_engine *engine, size_t index);
 
-/* "ready", "forming", "absent" or "failed". NULL past the last rank of the last replica. */
+/* Fixed text: "ready", "forming", "absent" or "failed". NULL past the last replica's last rank. */
 TROUPE_API const char *troupe_rank_state(const troupe_engine *engine, uint32_t rank);
 
 /* TROUPE_OK while the engine can serve; otherwise TROUPE_STOPPED, or what broke it. */
@@ -509,7 +537,8 @@ typedef struct troupe_prompt {
     size_t token_count;
 } troupe_prompt;
 
-/* Loads a model's tokenizer and chat template, and no weights. */
+/* Loads a model's tokenizer and chat template, and no weights. Of the options it uses `model`,
+ * `chat_template`, `trust_control_tokens` and `allocator`. */
 TROUPE_API troupe_status troupe_tokenizer_open(const troupe_options *options,
                                                troupe_tokenizer **tokenizer, troupe_error **error);
 

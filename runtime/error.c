@@ -93,6 +93,7 @@ const char *troupe_status_name(troupe_status status)
         [TROUPE_NOT_FINITE] = "not_finite",
         [TROUPE_DEVICE] = "device",
         [TROUPE_SYSTEM] = "system",
+        [TROUPE_FORKED] = "forked",
     };
     return (size_t)status < sizeof names / sizeof *names ? names[status] : "unknown";
 }

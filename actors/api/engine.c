@@ -26,6 +26,7 @@ troupe_engine *engine_new(const troupe_allocator *allocator, uint32_t ranks, uin
     troupe_engine *engine = allocator_new(allocator, 1, sizeof *engine);
     if (!engine)
         return NULL;
+    engine->origin = engine->tokenizer.origin = origin_here();
     engine->allocator = *allocator;
     engine->arena.allocator = &engine->allocator;
     engine->tokenizer.allocator = *allocator;
@@ -74,10 +75,16 @@ void engine_refuse_requests(troupe_engine *engine)
     pthread_mutex_unlock(&engine->queues_lock);
 }
 
+void engine_cancel(troupe_engine *engine, troupe_id id)
+{
+    if (tickets_claim_cancel(&engine->tickets, id))
+        edge_send(engine->wiring.scheduler.from_host, (struct message){MESSAGE_CANCEL, .id = id});
+}
+
 void engine_cancel_requests(troupe_engine *engine, const troupe_queue *only)
 {
     for (uint32_t place = 0; place < engine->tickets.count; place++)
-        troupe_cancel(engine, tickets_cancellable(&engine->tickets, place, only));
+        engine_cancel(engine, tickets_cancellable(&engine->tickets, place, only));
 }
 
 static bool is_generating(const troupe_engine *engine)
@@ -102,7 +109,7 @@ static void wait_while(bool (*condition)(const troupe_engine *), const troupe_en
 
 void troupe_stop(troupe_engine *engine, int64_t drain_ms)
 {
-    if (!engine)
+    if (!engine || !origin_is_here(engine->origin))
         return;
     engine_refuse_requests(engine);
     wait_while(is_generating, engine, drain_ms);
@@ -114,7 +121,7 @@ void troupe_stop(troupe_engine *engine, int64_t drain_ms)
     wait_while(holds_blocks, engine, STOP_SETTLE_MS);
 }
 
-void engine_close(troupe_engine *engine, const struct error *why)
+troupe_status engine_close(troupe_engine *engine, const struct error *why)
 {
     engine_cancel_requests(engine, NULL);
     while (engine->queues)
@@ -133,11 +140,14 @@ void engine_close(troupe_engine *engine, const struct error *why)
     arena_free(&engine->arena);
     troupe_allocator allocator = engine->allocator;
     allocator_free(&allocator, engine);
+    return TROUPE_OK;
 }
 
-void troupe_close(troupe_engine *engine)
+troupe_status troupe_close(troupe_engine *engine)
 {
     static const struct error done = {TROUPE_OK, .message = "it has closed"};
-    if (engine)
-        engine_close(engine, &done);
+    if (!engine)
+        return TROUPE_OK;
+    /* A child may have closed the descriptors, and have others by the same numbers. */
+    return origin_is_here(engine->origin) ? engine_close(engine, &done) : TROUPE_FORKED;
 }

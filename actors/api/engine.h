@@ -6,8 +6,10 @@
 #include "actors/inbox.h"
 #include "actors/rank.h"
 #include "actors/wiring.h"
+#include "runtime/origin.h"
 
 struct troupe_tokenizer {
+    struct origin origin;
     troupe_allocator allocator;
     struct codec *codec;
 };
@@ -23,6 +25,7 @@ struct troupe_queue {
 };
 
 struct troupe_engine {
+    struct origin origin;
     troupe_allocator allocator;
     struct arena arena;
     struct setting setting;
@@ -56,11 +59,13 @@ troupe_engine *engine_new(const troupe_allocator *allocator, uint32_t ranks, uin
 bool engine_connect(troupe_engine *engine, struct error *error);
 bool engine_furnish(troupe_engine *engine, struct error *error);
 /* troupe_close, with what to tell the workers. */
-void engine_close(troupe_engine *engine, const struct error *why);
+troupe_status engine_close(troupe_engine *engine, const struct error *why);
 
 /* The two halves of troupe_stop that do not wait. */
 void engine_refuse_requests(troupe_engine *engine);
 void engine_cancel_requests(troupe_engine *engine, const troupe_queue *only);
+/* Does nothing if the request has finished, or has been cancelled. */
+void engine_cancel(troupe_engine *engine, troupe_id id);
 
 /* `requests` is the most that it will have in flight. NULL on failure. */
 troupe_queue *queue_open(troupe_engine *engine, uint32_t requests, struct error *error);

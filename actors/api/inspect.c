@@ -19,6 +19,11 @@ const char *troupe_version(void)
     return TROUPE_VERSION;
 }
 
+uint32_t troupe_version_number(void)
+{
+    return TROUPE_VERSION_NUMBER;
+}
+
 const troupe_info *troupe_engine_info(const troupe_engine *engine)
 {
     return engine ? &engine->info : NULL;
@@ -59,13 +64,14 @@ troupe_status troupe_health(const troupe_engine *engine, troupe_error **error)
     if (!engine)
         return outcome_report_null("engine", error);
     struct error cause;
-    return outcome_report(engine_check_health(engine, &cause), &cause, &engine->allocator, error);
+    bool is_well = origin_check(engine->origin, &cause) && engine_check_health(engine, &cause);
+    return outcome_report(is_well, &cause, &engine->allocator, error);
 }
 
 static bool ceilings_measure(const troupe_engine *engine, troupe_ceilings *ceilings,
                              struct error *error)
 {
-    if (!sized_check_ceilings(ceilings, error))
+    if (!origin_check(engine->origin, error) || !sized_check_ceilings(ceilings, error))
         return false;
     const struct rank *rank = &engine->rank;
     if (!rank->device)

@@ -4,8 +4,15 @@
 #include "actors/parcel.h"
 #include "kernels/draw.h"
 
+static bool is_usable(const troupe_queue *queue)
+{
+    return queue && origin_is_here(queue->engine->origin);
+}
+
 troupe_queue *queue_open(troupe_engine *engine, uint32_t requests, struct error *error)
 {
+    if (!origin_check(engine->origin, error))
+        return NULL;
     struct arena arena = {.allocator = &engine->allocator};
     troupe_queue *queue = arena_new(&arena, 1, sizeof *queue);
     if (!(queue ? inbox_open(&queue->inbox, &arena, requests, error) : error_no_memory(error))) {
@@ -29,6 +36,8 @@ troupe_queue *queue_open(troupe_engine *engine, uint32_t requests, struct error 
 
 troupe_status troupe_queue_open(troupe_engine *engine, troupe_queue **queue, troupe_error **error)
 {
+    if (queue)
+        *queue = NULL;
     if (!engine || !queue)
         return outcome_report_null("engine or queue", error);
     struct error cause;
@@ -38,13 +47,13 @@ troupe_status troupe_queue_open(troupe_engine *engine, troupe_queue **queue, tro
 
 void troupe_queue_limit(troupe_queue *queue, uint32_t requests)
 {
-    if (queue)
+    if (is_usable(queue))
         queue->limit = requests;
 }
 
 void troupe_queue_close(troupe_queue *queue)
 {
-    if (!queue)
+    if (!is_usable(queue))
         return;
     troupe_engine *engine = queue->engine;
     if (queue->in_flight > 0)
@@ -139,8 +148,9 @@ troupe_status troupe_submit(troupe_queue *queue, const troupe_request *request, 
         return outcome_report_null("queue", error);
     struct error cause;
     troupe_request asked;
-    bool accepted =
-        sized_read_request(&asked, request, &cause) && queue_submit(queue, &asked, id, &cause);
+    bool accepted = origin_check(queue->engine->origin, &cause) &&
+                    sized_read_request(&asked, request, &cause) &&
+                    queue_submit(queue, &asked, id, &cause);
     return outcome_report(accepted, &cause, &queue->engine->allocator, error);
 }
 
@@ -150,6 +160,8 @@ troupe_status troupe_next(troupe_queue *queue, int64_t timeout_ms, troupe_event 
         *event = NULL;
     if (!queue || !event)
         return TROUPE_INVALID;
+    if (!is_usable(queue))
+        return TROUPE_FORKED;
     troupe_status status = inbox_take(&queue->inbox, timeout_ms, event);
     if (status != TROUPE_OK)
         return status;
@@ -167,11 +179,11 @@ troupe_status troupe_next(troupe_queue *queue, int64_t timeout_ms, troupe_event 
 
 int troupe_queue_fd(const troupe_queue *queue)
 {
-    return queue ? queue->inbox.fd : -1;
+    return is_usable(queue) ? queue->inbox.fd : -1;
 }
 
 void troupe_cancel(troupe_engine *engine, troupe_id id)
 {
-    if (engine && tickets_claim_cancel(&engine->tickets, id))
-        edge_send(engine->wiring.scheduler.from_host, (struct message){MESSAGE_CANCEL, .id = id});
+    if (engine && origin_is_here(engine->origin))
+        engine_cancel(engine, id);
 }

@@ -8,6 +8,13 @@
 
 #define SIZE_THROUGH(type, field) (offsetof(type, field) + sizeof(((type *)NULL)->field))
 
+/* Padding holds anything. A field that took the place of some at the end would be read from an
+ * older program's garbage, and a newer program's would look like a field that this library lacks.
+ * So these end without padding, and what a later version adds must bring none. */
+_Static_assert(SIZE_THROUGH(troupe_options, allocator) == sizeof(troupe_options), "padding");
+_Static_assert(SIZE_THROUGH(troupe_request, tool_name) == sizeof(troupe_request), "padding");
+_Static_assert(SIZE_THROUGH(troupe_ceilings, flops_per_s) == sizeof(troupe_ceilings), "padding");
+
 enum {
     SIZE_MOST = 4096, /* a larger one was never set */
 };
@@ -45,7 +52,7 @@ const troupe_allocator *options_allocator(const troupe_options *options)
 static bool options_read(troupe_options *out, const troupe_options *given, bool needs_model,
                          struct error *error)
 {
-    struct sized_type type = {"troupe_options", SIZE_THROUGH(troupe_options, trust_control_tokens),
+    struct sized_type type = {"troupe_options", SIZE_THROUGH(troupe_options, allocator),
                               sizeof *out};
     if (!sized_read(type, out, given, error))
         return false;
@@ -68,7 +75,7 @@ bool sized_read_check_options(troupe_options *out, const troupe_options *given, 
 
 bool sized_read_request(troupe_request *out, const troupe_request *given, struct error *error)
 {
-    struct sized_type type = {"troupe_request", SIZE_THROUGH(troupe_request, max_context),
+    struct sized_type type = {"troupe_request", SIZE_THROUGH(troupe_request, tool_name),
                               sizeof *out};
     return sized_read(type, out, given, error);
 }

@@ -10,6 +10,7 @@ static bool tokenizer_open(const troupe_options *options, troupe_tokenizer **out
     troupe_tokenizer *tokenizer = parcel_new(options_allocator(options), sizeof *tokenizer);
     if (!tokenizer)
         return error_no_memory(error);
+    tokenizer->origin = origin_here();
     tokenizer->allocator = *options_allocator(options);
     tokenizer->codec = codec_load(options, &tokenizer->allocator, error);
     if (!tokenizer->codec) {
@@ -35,8 +36,9 @@ troupe_status troupe_tokenizer_open(const troupe_options *options, troupe_tokeni
 
 void troupe_tokenizer_close(troupe_tokenizer *tokenizer)
 {
-    if (tokenizer)
-        codec_free(tokenizer->codec);
+    if (!tokenizer || !origin_is_here(tokenizer->origin))
+        return;
+    codec_free(tokenizer->codec);
     parcel_free(tokenizer);
 }
 
@@ -111,8 +113,9 @@ troupe_status troupe_tokenize(const troupe_tokenizer *tokenizer, const troupe_re
         return outcome_report_null("tokenizer or prompt", error);
     struct error cause;
     troupe_request asked;
-    bool made =
-        sized_read_request(&asked, request, &cause) && tokenize(tokenizer, &asked, prompt, &cause);
+    bool made = origin_check(tokenizer->origin, &cause) &&
+                sized_read_request(&asked, request, &cause) &&
+                tokenize(tokenizer, &asked, prompt, &cause);
     return outcome_report(made, &cause, &tokenizer->allocator, error);
 }
 
