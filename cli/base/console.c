@@ -38,6 +38,11 @@ void console_open(void)
     console.is_terminal = isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
 }
 
+bool console_is_terminal(void)
+{
+    return console.is_terminal;
+}
+
 void console_set_level(troupe_log_level level)
 {
     console.level = level;

@@ -5,6 +5,8 @@
 
 /* Call before anything opens a descriptor. */
 void console_open(void);
+/* Whether stderr is a terminal that can move its cursor. */
+bool console_is_terminal(void);
 void console_set_level(troupe_log_level level);
 /* Log lines then go there, each with its time. Errors go to stderr as well. */
 void console_log_to(struct log_file *log);

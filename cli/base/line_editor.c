@@ -1,16 +1,21 @@
-/* libedit, set up for UTF-8 and to wait where Ctrl-C can end the wait. */
+/* libedit, set up for UTF-8 and to wait where Ctrl-C can end the wait. It keeps the line and the
+ * history, and line_view.c does the drawing on any terminal that can move its cursor. */
 #include "cli/base/line_editor.h"
 
 #include <errno.h>
 #include <histedit.h>
 #include <langinfo.h>
 #include <locale.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <termios.h>
 #include <unistd.h>
 #include <wchar.h>
 
+#include "cli/base/console.h"
 #include "cli/base/heap.h"
+#include "cli/base/line_view.h"
 #include "cli/base/wait.h"
 
 enum {
@@ -20,28 +25,85 @@ enum {
 struct line_editor {
     EditLine *edit;
     History *history;
+    FILE *nowhere; /* takes libedit's drawing; NULL if that is shown */
+    struct line_view view;
+    bool has_text; /* when the last key was awaited */
 };
+
+/* libedit knows only the keys that terminfo lists, and would insert the tails of the others. */
+static const struct {
+    const char *keys;
+    const char *action;
+} bindings[] = {
+    {"\\e[1~", "ed-move-to-beg"},  {"\\e[7~", "ed-move-to-beg"}, {"\\e[4~", "ed-move-to-end"},
+    {"\\e[8~", "ed-move-to-end"},  {"\\e[1;5D", "ed-prev-word"}, {"\\e[1;3D", "ed-prev-word"},
+    {"\\e[1;5C", "em-next-word"},  {"\\e[1;3C", "em-next-word"}, {"\\e[3~", "ed-delete-next-char"},
+    {"\\e[2~", "ed-ignore"},       {"\\e[5~", "ed-ignore"},      {"\\e[6~", "ed-ignore"},
+    {"^W", "ed-delete-prev-word"}, {"^R", "em-inc-search-prev"},
+};
+
+static volatile sig_atomic_t was_resumed;
+
+static void on_resume(int number)
+{
+    (void)number;
+    was_resumed = true;
+}
 
 static char *prompt(EditLine *edit)
 {
     (void)edit;
-    return "> ";
+    return LINE_PROMPT;
+}
+
+/* While more keys wait, as in a paste, there is no point in drawing. */
+static bool key_await(struct line_editor *editor)
+{
+    const LineInfoW *line = el_wline(editor->edit);
+    editor->has_text = line->lastchar > line->buffer;
+    struct termios modes;
+    tcgetattr(STDIN_FILENO, &modes);
+    was_resumed = false;
+    struct failure failure;
+    struct pollfd keys = {.fd = STDIN_FILENO, .events = POLLIN};
+    bool ok = wait_poll(&keys, 1, 0, &failure);
+    while (ok && !keys.revents) {
+        if (editor->nowhere)
+            line_view_draw(&editor->view, line->buffer, line->lastchar - line->buffer,
+                           line->cursor - line->buffer);
+        ok = was_resumed || wait_poll(&keys, 1, WAIT_FOREVER, &failure);
+        /* After Ctrl-Z, the shell has had the terminal. */
+        if (was_resumed) {
+            was_resumed = false;
+            tcsetattr(STDIN_FILENO, TCSADRAIN, &modes);
+            editor->view = (struct line_view){0};
+        }
+    }
+    return ok;
 }
 
 /* Returns 1, or 0 at the end of the input. */
 static int read_character(EditLine *edit, wchar_t *character)
 {
-    (void)edit;
+    struct line_editor *editor;
+    el_get(edit, EL_CLIENTDATA, &editor);
     mbstate_t state = {0};
-    struct failure failure;
-    while (wait_until_ready(STDIN_FILENO, POLLIN, &failure)) {
+    while (key_await(editor)) {
         char byte;
         ssize_t size = read(STDIN_FILENO, &byte, 1);
         if (size < 0 && (errno == EINTR || errno == EAGAIN))
             continue;
         if (size <= 0)
             break;
+        if (byte == CTRL('L') && editor->nowhere)
+            fputs("\033[H", stderr);
+        /* What is typed ahead is edited by the kernel, whose backspace may leave part of a
+         * character. That is dropped, and this byte may begin the next. */
         size_t outcome = mbrtowc(character, &byte, 1, &state);
+        if (outcome == (size_t)-1) {
+            state = (mbstate_t){0};
+            outcome = mbrtowc(character, &byte, 1, &state);
+        }
         if (outcome <= 1)
             return 1;
         if (outcome == (size_t)-1)
@@ -51,22 +113,41 @@ static int read_character(EditLine *edit, wchar_t *character)
     return 0;
 }
 
+/* Containers often have no locale, and libedit then drops everything outside ASCII. */
+static void locale_choose(void)
+{
+    setlocale(LC_CTYPE, "");
+    const char *encoding = nl_langinfo(CODESET);
+    if (strcmp(encoding, "UTF-8") == 0)
+        return;
+    if (strcmp(setlocale(LC_CTYPE, NULL), "C") != 0)
+        console_log(TROUPE_LOG_WARNING,
+                    "the locale's encoding is %s, but a chat is in UTF-8. Set the terminal to that",
+                    encoding);
+    setlocale(LC_CTYPE, "C.UTF-8");
+}
+
 struct line_editor *line_editor_open(void)
 {
-    /* Containers often have no locale, and libedit then drops everything outside ASCII. */
-    if (!setlocale(LC_CTYPE, "") || strcmp(nl_langinfo(CODESET), "UTF-8") != 0)
-        setlocale(LC_CTYPE, "C.UTF-8");
+    locale_choose();
     struct line_editor *editor = heap_zeroed(1, sizeof *editor);
-    editor->edit = heap_check(el_init("troupe", stdin, stderr, stderr));
+    editor->nowhere = console_is_terminal() ? fopen("/dev/null", "we") : NULL;
+    FILE *drawing = editor->nowhere ? editor->nowhere : stderr;
+    editor->edit = heap_check(
+        el_init_fd("troupe", stdin, drawing, drawing, STDIN_FILENO, STDERR_FILENO, STDERR_FILENO));
     editor->history = heap_check(history_init());
     HistEvent event;
     history(editor->history, &event, H_SETSIZE, HISTORY_LINES);
+    el_set(editor->edit, EL_CLIENTDATA, editor);
     el_set(editor->edit, EL_HIST, history, editor->history);
     el_set(editor->edit, EL_EDITOR, "emacs");
     el_set(editor->edit, EL_PROMPT, prompt);
-    el_set(editor->edit, EL_SIGNAL, 1);
     el_wset(editor->edit, EL_GETCFN, read_character);
+    for (size_t i = 0; i < sizeof bindings / sizeof *bindings; i++)
+        el_set(editor->edit, EL_BIND, bindings[i].keys, bindings[i].action, NULL);
     el_source(editor->edit, NULL);
+    /* Not EL_SIGNAL, whose handlers pass a SIGTERM on to the whole process group. */
+    sigaction(SIGCONT, &(struct sigaction){.sa_handler = on_resume, .sa_flags = SA_RESTART}, NULL);
     return editor;
 }
 
@@ -74,18 +155,36 @@ void line_editor_close(struct line_editor *editor)
 {
     el_end(editor->edit);
     history_end(editor->history);
+    if (editor->nowhere)
+        fclose(editor->nowhere);
     free(editor);
+}
+
+/* NULL if no line was entered. */
+static const char *line_edit(struct line_editor *editor)
+{
+    int size;
+    const char *typed = el_gets(editor->edit, &size);
+    bool was_entered = typed && size > 0 && !interrupt_signal();
+    const LineInfoW *line = el_wline(editor->edit);
+    if (editor->nowhere)
+        line_view_finish(&editor->view, line->buffer,
+                         was_entered ? wcscspn(line->buffer, L"\n") : 0);
+    if (editor->nowhere || !was_entered)
+        fputc('\n', stderr);
+    return was_entered ? typed : NULL;
 }
 
 char *line_editor_read(struct line_editor *editor)
 {
     for (;;) {
-        int size;
-        const char *typed = el_gets(editor->edit, &size);
-        if (!typed || size <= 0 || interrupt_signal()) {
-            fputc('\n', stderr);
-            return NULL;
+        const char *typed = line_edit(editor);
+        if (!typed && editor->has_text && interrupt_signal() == SIGINT) {
+            interrupt_clear();
+            continue;
         }
+        if (!typed)
+            return NULL;
         if (!typed[strspn(typed, " \t\r\n")])
             continue;
         char *line = heap_format("%.*s", (int)strcspn(typed, "\r\n"), typed);

@@ -133,10 +133,7 @@ class Chat:
             self.screen += os.read(self.terminal, 4096)
 
     def wait_for_prompt(self):
-        """Keys that came before the terminal is raw would be edited by the kernel."""
-        self.read_until(b"\n> ")
-        while termios.tcgetattr(self.device)[3] & termios.ICANON:
-            os.sched_yield()
+        self.read_until(b"\n\r\x1b[J>  \r\x1b[2C")
 
     def say(self, keys):
         self.type(keys + "\r")
@@ -188,3 +185,18 @@ def test_ctrl_c_stops_an_answer_and_then_the_chat(chat, endless_model):
     talk.type("\x03")
     talk.wait_for_prompt()
     assert talk.leave("\x03") == 130
+
+
+def test_half_a_character_does_not_take_the_next_one_with_it(chat, model, answer):
+    """That is what the kernel's backspace leaves of text that is typed during an answer."""
+    talk = chat(model, *SHORT)
+    os.write(talk.terminal, "你吗".encode()[:-1])
+    assert talk.say("好") == answer(messages=[user("你好")]) != answer(messages=[user("你")])
+    assert talk.leave("\x04") == 0
+
+
+def test_a_locale_that_is_not_utf_8_gets_a_warning(chat, environment, model):
+    environment["LC_ALL"] = "zh_CN.GBK"
+    talk = chat(model)
+    assert b"encoding is GBK" in talk.screen
+    assert talk.leave("\x04") == 0
