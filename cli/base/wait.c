@@ -14,6 +14,7 @@ enum {
 
 static atomic_int caught_signal;
 static atomic_long caught_at_ms;
+static atomic_bool ends_abruptly;
 static int wake_descriptor = -1;
 
 double clock_now_s(void)
@@ -31,7 +32,7 @@ static void on_signal(int number)
     long now_ms = (long)(clock_now_s() * 1000);
     if (!atomic_exchange(&caught_signal, number))
         caught_at_ms = now_ms;
-    else if (now_ms - caught_at_ms > 1000)
+    if (ends_abruptly || now_ms - caught_at_ms > 1000)
         _exit(128 + number);
     eventfd_write(wake_descriptor, 1);
     errno = saved_errno;
@@ -62,6 +63,13 @@ void interrupt_clear(void)
     eventfd_t count;
     eventfd_read(wake_descriptor, &count);
     caught_signal = 0;
+}
+
+void interrupt_set_abrupt(bool is_abrupt)
+{
+    ends_abruptly = is_abrupt;
+    if (is_abrupt && caught_signal)
+        _exit(128 + caught_signal);
 }
 
 bool wait_poll(struct pollfd *descriptors, size_t count, double timeout_s, struct failure *failure)

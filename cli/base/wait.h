@@ -12,6 +12,9 @@ bool interrupt_install(struct failure *failure);
 /* The signal that has asked the program to stop, or 0. */
 int interrupt_signal(void);
 void interrupt_clear(void);
+/* Around a long call that cannot be cancelled and leaves nothing behind: while this is set, the
+ * first signal ends the process. */
+void interrupt_set_abrupt(bool is_abrupt);
 
 /* Polls up to two descriptors, skipping negative ones. Fails quietly once the program should stop:
  * it was interrupted, or stdout has lost its reader. It may return early with nothing ready. */

@@ -31,6 +31,7 @@ static bool serve_until_told(struct session *session, void *server, struct failu
     (void)failure;
     server_give(server, session);
     wait_for_interrupt();
+    session_save_stats(session);
     server_stop(server);
     return true;
 }

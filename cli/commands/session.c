@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli/base/console.h"
 #include "cli/base/heap.h"
@@ -79,12 +80,35 @@ json_t *session_stats(const struct session *session)
     return stats;
 }
 
+static bool stats_print(const struct session *session)
+{
+    SCOPED char *text = json_to_text(session_stats(session), JSON_INDENT(2));
+    return fprintf(session->stats_file, "%s\n", text) > 0 && fflush(session->stats_file) == 0;
+}
+
+/* False for a pipe or a terminal, where what is written stays. */
+static bool stats_erase(const struct session *session)
+{
+    return ftruncate(fileno(session->stats_file), 0) == 0 &&
+           fseek(session->stats_file, 0, SEEK_SET) == 0;
+}
+
+void session_save_stats(const struct session *session)
+{
+    if (session->stats_file && stats_erase(session))
+        stats_print(session);
+}
+
 static bool write_stats(struct session *session, struct failure *failure)
 {
-    /* The figures settle once nothing is generating. */
+    /* The figures settle once nothing is generating, which waits for the step in flight. */
+    bool is_draft_saved = interrupt_signal();
+    if (is_draft_saved)
+        session_save_stats(session);
     troupe_stop(session->engine, 0);
-    SCOPED char *text = json_to_text(session_stats(session), JSON_INDENT(2));
-    bool was_written = fprintf(session->stats_file, "%s\n", text) > 0;
+    if (is_draft_saved)
+        stats_erase(session);
+    bool was_written = stats_print(session);
     return (fclose(session->stats_file) == 0 && was_written) ||
            fail_errno(failure, errno, "--stats: %s", session->settings->stats_path);
 }

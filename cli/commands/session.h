@@ -29,3 +29,5 @@ troupe_options session_options(const struct settings *settings, const char *fold
 
 /* fail_with, for an error about the options: a wrong one is bad usage. */
 bool session_fail(struct failure *failure, troupe_error *error);
+/* Before a wait that a second Ctrl-C may cut short: gives --stats the figures so far. */
+void session_save_stats(const struct session *session);

@@ -1,5 +1,6 @@
 /* `troupe tokenize`: prints what the model would be given for each request. */
 #include "cli/base/console.h"
+#include "cli/base/wait.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/lines.h"
 #include "cli/commands/session.h"
@@ -18,7 +19,9 @@ static json_t *tokenize_record(const troupe_tokenizer *tokenizer, const struct r
     }
     troupe_prompt *prompt;
     troupe_error *error;
+    interrupt_set_abrupt(true);
     troupe_status status = troupe_tokenize(tokenizer, &parsed.request, &prompt, &error);
+    interrupt_set_abrupt(false);
     openai_request_free(&parsed);
     if (status != TROUPE_OK) {
         fail_with(failure, error);
