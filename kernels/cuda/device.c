@@ -66,6 +66,7 @@ static bool kernels_choose(struct gpu *gpu, const struct cudaDeviceProp *propert
 
     bool has_tensor_cores = architecture >= FIRST_WITH_TENSOR_CORES;
     stream->multiprocessors = properties->multiProcessorCount;
+    stream->shared_bytes = properties->sharedMemPerBlockOptin;
     stream->dtype = capability_dtype(architecture, config);
     stream->uses_tensor_cores = has_tensor_cores && !is_portable && stream->dtype != DTYPE_FLOAT32;
     gpu->multiplier.uses_library = stream->uses_tensor_cores && is_auto;

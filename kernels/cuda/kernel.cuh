@@ -26,7 +26,7 @@ struct grid {
 template <typename... Parameters, typename... Arguments>
 void launch(const stream *stream, void (*kernel)(Parameters...), grid grid, Arguments... arguments)
 {
-    if (grid.shared_limit > DEFAULT_SHARED_BYTES / 2 /* the rest may be static */)
+    if (grid.shared_limit > DEFAULT_SHARED_BYTES / 2) /* a kernel may have static memory too */
         cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                              grid.shared_limit);
     cudaLaunchAttribute attributes[2] = {};

@@ -18,6 +18,7 @@ struct stream {
     cudaStream_t handle;
     enum dtype dtype;
     uint32_t multiprocessors;
+    uint32_t shared_bytes; /* the most that a block may have */
     bool uses_tensor_cores;
     bool is_hopper; /* the code for this GPU has wgmma, which is sm_90a's alone */
     bool overlaps;  /* a kernel may start, and fetch weights, while the one before it ends */

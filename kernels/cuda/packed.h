@@ -22,7 +22,7 @@ enum {
     WHOLE_ROW_SHIFT = 31,            /* in FP8 */
     NO_COLUMN = -1,                  /* in an order: padding */
     FP8_ROW_MULTIPLE = 8,
-    PRODUCT_4_BIT_ROWS = 256, /* for more, it is faster to unpack the matrix first */
+    PRODUCT_4_BIT_ROWS = 160, /* for more, it is faster to unpack the matrix first */
 };
 
 struct packed {

@@ -22,6 +22,7 @@ struct form {
     static constexpr int WORKERS = STRIPS * RUNNERS * WARP;
     static constexpr int LEAD = STAGES - RUNNERS; /* stages on their way */
     using sums = float[ROWS / 8][4];
+    using batons = float4[STRIPS][ROWS / 8][WARP]; /* the sums, between a relay's turns */
 
     /* Only the live rows take room, which leaves some for the next kernel to start early. */
     struct stage {
@@ -252,7 +253,7 @@ template <typename F> struct worker {
     __device__ void run_in_relay(uint32_t count)
     {
         constexpr int EARLY_STEPS = F::ROWS == 8 ? 8 : 2; /* whose inputs wait in registers */
-        __shared__ float4 batons[F::STRIPS][F::ROWS / 8][WARP];
+        __shared__ typename F::batons batons;
         float4 *baton = shared_held(batons[strip][0]) + lane;
         uint32_t runner = warp_uniform(threadIdx.x / WARP / F::STRIPS);
         step_weights weights[STEPS] = {};
@@ -305,34 +306,65 @@ static __global__ void __launch_bounds__(F::WORKERS + LOADERS)
         worker<F>{p, rows}.run_alone(count);
 }
 
-template <typename F>
-static void form_launch(const stream *stream, const packed_product &p, uint32_t least_bytes = 0)
+/* ---- Choosing a form ------------------------------------------------------------------------ */
+
+template <typename F> static dim3 blocks_of(const packed_product &p)
 {
     static_assert(WIDTH_MULTIPLE % (F::STRIPS * STRIP_LINES) == 0);
-    dim3 blocks(blocks_for(p.product.rows, F::ROWS), p.matrix.outputs / (F::STRIPS * STRIP_LINES));
+    return {blocks_for(p.product.rows, F::ROWS), p.matrix.outputs / (F::STRIPS * STRIP_LINES)};
+}
+
+/* Whether each block can have an SM to itself. */
+template <typename F> static bool form_spreads(const stream *stream, const packed_product &p)
+{
+    dim3 blocks = blocks_of<F>(p);
+    return blocks.x * blocks.y <= stream->multiprocessors &&
+           F::STAGES * F::stage_bytes(F::ROWS) + sizeof(typename F::batons) <= stream->shared_bytes;
+}
+
+/* Blocks that start early crowd onto the first SMs to fall idle, and then slow each other's chains.
+ * So where they could spread, each takes too much shared memory to have company. */
+template <typename F> static void form_launch(const stream *stream, const packed_product &p)
+{
+    uint32_t over_half = stream->shared_bytes / 2 + 1024;
+    uint32_t bytes = F::STAGES * F::stage_bytes(p.product.rows);
     launch(stream, four_bit_kernel<F>,
-           {blocks, F::WORKERS + LOADERS,
-            max(least_bytes, F::STAGES * F::stage_bytes(p.product.rows)),
-            max(least_bytes, F::STAGES * F::stage_bytes(F::ROWS))},
+           {blocks_of<F>(p), F::WORKERS + LOADERS,
+            form_spreads<F>(stream, p) ? max(bytes, over_half) : bytes,
+            max(F::STAGES * F::stage_bytes(F::ROWS), over_half)},
            p);
 }
 
-#ifndef TUNING
+/* Takes the first form that spreads, or else the last. */
+template <typename F, typename... Others>
+static void forms_launch(const stream *stream, const packed_product &p)
+{
+    if constexpr (sizeof...(Others) > 0) {
+        if (!form_spreads<F>(stream, p))
+            return forms_launch<Others...>(stream, p);
+    }
+    form_launch<F>(stream, p);
+}
+
+template <typename T, int GROUP>
+static void narrow_launch(const stream *stream, const packed_product &p)
+{
+    forms_launch<form<T, 8, 2, 2, 512, 5, GROUP>, form<T, 8, 4, 1, 512, 3, GROUP>>(stream, p);
+}
+
 void product_4_bit_launch(const stream *stream, packed_product p)
 {
     with_16_bit_type(stream->dtype, [&](auto type) {
         using T = decltype(type);
-        uint32_t rows = p.product.rows;
-        bool is_small = p.matrix.outputs <= 8192;
-        bool is_128 = p.matrix.group_shift == CHUNK_SHIFT;
-        if (rows <= 8 && is_small && is_128)
-            form_launch<form<T, 8, 4, 2, 256, 8, CHUNK_INPUTS>>(stream, p, 116 << 10);
-        else if (rows <= 8 && is_128)
-            form_launch<form<T, 8, 4, 1, 256, 5, CHUNK_INPUTS>>(stream, p);
-        else if (is_small)
-            form_launch<form<T, 32, 4, 2, 256, 5, LEAST_GROUP>>(stream, p);
+        using relay_16 = form<T, 16, 2, 2, 256, 7, LEAST_GROUP>;
+        using relay_32 = form<T, 32, 4, 2, 256, 5, LEAST_GROUP>;
+        if (p.product.rows <= 8 && p.matrix.group_shift == CHUNK_SHIFT)
+            narrow_launch<T, CHUNK_INPUTS>(stream, p);
+        else if (p.product.rows <= 8)
+            narrow_launch<T, LEAST_GROUP>(stream, p);
+        else if (p.product.rows <= 16)
+            forms_launch<relay_16, form<T, 16, 4, 1, 256, 3, LEAST_GROUP>>(stream, p);
         else
-            form_launch<form<T, 32, 4, 1, 256, 3, LEAST_GROUP>>(stream, p);
+            forms_launch<relay_32, form<T, 32, 4, 1, 256, 3, LEAST_GROUP>>(stream, p);
     });
 }
-#endif

@@ -272,6 +272,11 @@ static choice choice_of(const stream *stream, const packed_product &p, uint32_t 
 
 static choice choose(const stream *stream, const packed_product &p)
 {
+    /* A long row gains from a deeper ring, which also keeps two blocks from sharing an SM. */
+    bool is_long = p.matrix.inputs > 2 * p.matrix.outputs &&
+                   p.matrix.outputs <= stream->multiprocessors * SHEET_LINES;
+    if (p.inputs.rows <= 8 && is_long)
+        return choice_of<form<8, 1, 4, 7>>(stream, p, 1, 1);
     if (p.inputs.rows <= 8)
         return choice_of<form<8, 1, 4, 5>>(stream, p, 1, 1);
     if (p.inputs.rows <= 32)

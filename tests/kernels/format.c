@@ -72,6 +72,7 @@ struct toy_design format_design(const struct toy_format *format)
         .qkv_bias = index % 2,
         .other_biases = index % 3 == 0,
         .format = format,
+        .score_gain = 0.25F, /* with one head, a sharp softmax makes a few errors huge */
     };
 }
 
@@ -129,7 +130,9 @@ static void nibble_write(const struct writer *writer, uint8_t *words, size_t wor
     words[4 * word + place / 2] |= nibble << 4 * (place % 2);
 }
 
-/* One FP8 block in eight has only the smallest codes, subnormals among them. */
+/* One block in eight is odd: in FP8 it has only the smallest codes, subnormals among them, and in 4
+ * bits any zero. If most zeros were off centre, all outputs would follow the sum of the inputs, and
+ * the few tokens with a large sum would set the tolerance for the rest. */
 static struct block block_write(const struct writer *writer, uint32_t row, uint32_t group)
 {
     const struct quantized *matrix = &writer->matrix;
@@ -137,7 +140,8 @@ static struct block block_write(const struct writer *writer, uint32_t row, uint3
     size_t at = is_fp8 ? (size_t)(row / matrix->group_rows) * writer->group_count + group
                        : (size_t)group * matrix->rows + row;
     uint64_t bits = draw_bits(~matrix->seed, at);
-    struct block block = {.zero = bits % 16, .code_spread = bits % 8 ? FP8_MAX : 0x1p-5F};
+    struct block block = {.zero = bits % 8 ? 6 + bits / 8 % 4 : bits / 8 % 16,
+                          .code_spread = bits % 8 ? FP8_MAX : 0x1p-5F};
     float scale = matrix->spread * (1 + draw_signed(~matrix->seed, at) / 2);
     scale /= is_fp8 ? block.code_spread : 11;
     block.scale = number_write(writer->scales, at, scale, matrix->scale_dtype);

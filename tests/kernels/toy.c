@@ -172,7 +172,9 @@ struct toy *toy_new(const struct toy_design *design, enum dtype held)
         .vocabulary = design->vocabulary,
         .norm_epsilon = 1e-3F, /* large enough to miss */
         .rope_frequencies = toy->frequencies,
-        .score_gain = design->head_norms ? 1.3F : 1,
+        .score_gain = design->score_gain   ? design->score_gain
+                      : design->head_norms ? 1.3F
+                                           : 1,
     };
     for (uint32_t i = 0; i < design->head_size / 2; i++)
         toy->frequencies[i] = powf(10000, -2.0F * (float)i / (float)design->head_size);

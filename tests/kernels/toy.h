@@ -33,6 +33,7 @@ struct toy_design {
     bool head_norms;
     uint32_t windows[TOY_LAYERS]; /* 0 for the whole context */
     bool kv_is_fp8;
+    float score_gain;                /* 0 for the usual */
     const struct toy_format *format; /* of every matrix but the embedding; NULL for plain ones */
 };
 
