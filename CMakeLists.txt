@@ -5,7 +5,8 @@ file(STRINGS include/troupe.h version REGEX "^#define TROUPE_VERSION_(MAJOR|MINO
 list(TRANSFORM version REPLACE ".* " "")
 list(JOIN version . version)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/troupe.h)
-project(troupe VERSION ${version} LANGUAGES C)
+project(troupe VERSION ${version} LANGUAGES C
+    DESCRIPTION "LLM inference runtime for services to embed")
 
 option(TROUPE_CUDA "Build the CUDA module if nvcc is found" ON)
 option(TROUPE_TESTS "Build the tests and benchmarks" OFF)
@@ -17,6 +18,8 @@ include(cmake/dependencies.cmake)
 include(cmake/library.cmake)
 include(cmake/cuda.cmake)
 include(cmake/programs.cmake)
+include(cmake/install.cmake)
+include(cmake/package.cmake)
 if(TROUPE_TESTS)
     include(cmake/tests.cmake)
     include(cmake/simulator.cmake)

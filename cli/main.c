@@ -9,7 +9,9 @@
 #include "cli/base/wait.h"
 #include "cli/cluster/role.h"
 #include "cli/commands/commands.h"
+#include "cli/settings/completion.h"
 #include "cli/settings/help.h"
+#include "cli/settings/manual.h"
 
 enum {
     EXIT_USAGE = 2,
@@ -32,6 +34,26 @@ static bool print_help(const struct command *command, struct failure *failure)
 {
     SCOPED char *text = command ? help_for_command(command) : help_for_program(commands);
     return console_write_line(text, failure);
+}
+
+static bool print_generated(char **arguments, struct failure *failure)
+{
+    static const struct {
+        const char *name;
+        char *(*write)(const struct command *const *commands);
+    } kinds[] = {
+        {"man", manual_for_program},
+        {"bash", completion_for_bash},
+        {"zsh", completion_for_zsh},
+        {"fish", completion_for_fish},
+    };
+    for (size_t i = 0; arguments[0] && !arguments[1] && i < sizeof kinds / sizeof *kinds; i++) {
+        if (strcmp(arguments[0], kinds[i].name) == 0) {
+            SCOPED char *text = kinds[i].write(commands);
+            return console_write_line(text, failure);
+        }
+    }
+    return fail_usage(failure, "--generate takes one of man, bash, zsh and fish");
 }
 
 static const struct command *find_command(const char *name, struct failure *failure)
@@ -72,6 +94,8 @@ static bool dispatch(char **arguments, struct failure *failure)
     }
     if (strcmp(name, "--version") == 0)
         return print_version(failure);
+    if (strcmp(name, "--generate") == 0)
+        return print_generated(arguments + 1, failure);
     bool wants_help = !strcmp(name, "--help") || !strcmp(name, "-h") || !strcmp(name, "help");
     if (wants_help && !arguments[1])
         return print_help(NULL, failure);

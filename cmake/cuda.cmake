@@ -71,7 +71,7 @@ target_compile_options(troupe_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_fl
 add_library(troupe-cuda MODULE)
 target_link_libraries(troupe-cuda PRIVATE troupe_cuda)
 set_target_properties(troupe-cuda PROPERTIES LINKER_LANGUAGE CUDA
-    BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR} INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR})
+    BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR})
 # The static runtime stays private, so the host program may link another.
 target_link_options(troupe-cuda PRIVATE LINKER:--exclude-libs,ALL,--as-needed,--no-undefined)
 

@@ -38,7 +38,11 @@ target_link_libraries(libtroupe PRIVATE troupe_actors)
 if(NOT TROUPE_SANITIZE)
     target_link_options(libtroupe PRIVATE LINKER:--no-undefined)
 endif()
+# Visibility covers our own code. This covers whatever else the linker takes in.
+set(exports ${PROJECT_SOURCE_DIR}/packaging/exports.map)
+target_link_options(libtroupe PRIVATE LINKER:--version-script=${exports})
 set_target_properties(libtroupe PROPERTIES OUTPUT_NAME troupe LINKER_LANGUAGE C
+    LINK_DEPENDS ${exports}
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
 # The program that the library starts for each rank.

@@ -68,14 +68,20 @@ static bool driver_count_gpus(int *count, struct error *error)
                      status);
 }
 
-/* A driver that is missing or broken is a fault only on a machine that has a GPU. */
-static bool gpu_count(int *count, struct error *error)
+static bool gpus_are_hidden(void)
 {
-    *count = 0;
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
-    if (visible && (visible[0] == '\0' || visible[0] == '-'))
-        return true;
-    return driver_count_gpus(count, error) || !gpu_has_device_node();
+    return visible && (visible[0] == '\0' || visible[0] == '-');
+}
+
+/* For a machine with neither a GPU nor a driver that works. `error` says what the driver lacks. */
+static bool gpu_absent(int ordinal, struct error *error)
+{
+    struct error cause = *error;
+    error_format(error, TROUPE_NOT_FOUND, "devices",
+                 "there is no GPU %d: this machine shows none, and %s, or use --devices cpu",
+                 ordinal, cause.message);
+    return false;
 }
 
 static bool gpu_check_ordinal(int ordinal, int count, struct error *error)
@@ -104,8 +110,8 @@ static bool module_load(struct backend *backend, struct error *error)
     void *library = dlopen(path.text, RTLD_NOW | RTLD_LOCAL);
     if (!library)
         return error_set(error, TROUPE_DEVICE,
-                         "the CUDA module did not load (%s). Install the CUDA toolkit that built "
-                         "it and put its libraries on LD_LIBRARY_PATH",
+                         "the CUDA module did not load (%s). Install that library, which for "
+                         "cuBLASLt is in the CUDA toolkit, and put it on LD_LIBRARY_PATH",
                          dlerror());
     const struct cuda_module *module = dlsym(library, CUDA_MODULE_SYMBOL);
     if (!module || strcmp(module->interface, TROUPE_INTERFACE) != 0)
@@ -134,9 +140,13 @@ bool backend_find(struct backend *backend, const char *devices, struct error *er
     if (ordinal == DEVICE_CPU)
         return true;
 
-    int count;
-    if (!gpu_count(&count, error))
-        return gpu_unusable(ordinal, error);
+    int count = 0;
+    if (!gpus_are_hidden() && !driver_count_gpus(&count, error)) {
+        if (gpu_has_device_node())
+            return gpu_unusable(ordinal, error);
+        /* Without a GPU, the driver matters only to someone who asked for one. */
+        return !devices || gpu_absent(ordinal, error);
+    }
     if (count == 0 && !devices)
         return true;
     if (!gpu_check_ordinal(ordinal, count, error))

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define INSTALLED_FOLDER "troupe"
+
 bool companion_find(struct path *path, const char *name, const char *remedy, struct error *error)
 {
     Dl_info info;
@@ -18,6 +20,12 @@ bool companion_find(struct path *path, const char *name, const char *remedy, str
                          "%s cannot be found, nor %s beside it. Load Troupe by its full path", own,
                          name);
     *strrchr(folder.text, '/') = '\0';
+    /* The dot asks for a folder: in a build, that name is the program's. */
+    if (!file_exists(folder.text, name) && file_exists(folder.text, INSTALLED_FOLDER "/.")) {
+        struct path library_folder = folder;
+        if (!path_join(&folder, library_folder.text, INSTALLED_FOLDER, error))
+            return false;
+    }
     return path_join(path, folder.text, name, error) &&
            (file_exists(folder.text, name) ||
             error_set(error, TROUPE_NOT_FOUND, "%s is missing. %s", path->text, remedy));

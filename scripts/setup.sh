@@ -71,3 +71,8 @@ build_configure() {
 build_all() {
     cmake --build "$build" --parallel "$(nproc)" </dev/null >&2
 }
+
+# The release of Debian or Ubuntu that this machine runs, as "bookworm".
+release_codename() {
+    sed -n 's/^VERSION_CODENAME=//p' /etc/os-release | grep . || die "this needs Debian or Ubuntu"
+}

@@ -76,7 +76,7 @@ const struct flag flags[] = {
     {"drain-timeout", "S", "For answers to end after SIGTERM. Default: 30", GROUP_SERVER,
      SECONDS(server.drain_timeout_s, 0)},
     {"log-level", "LEVEL", "error, warning, info or debug. Default: info", GROUP_SERVER,
-     TEXT(server.log_level)},
+     TEXT(server.log_level), .choices = "error warning info debug"},
     {"log-file", "FILE", "Append the log here, with times, and not to stderr", GROUP_SERVER,
      TEXT(server.log_path)},
     {"log-file-size", "SIZE", "At which it becomes FILE.1, and a new one begins", GROUP_SERVER,
@@ -107,15 +107,15 @@ const struct flag flags[] = {
      GROUP_CHAT, SWITCH(options.trust_control_tokens)},
 
     {"devices", "LIST", "A rank for each, as in 0 or cpu,cpu. Default: a GPU if any", GROUP_ENGINE,
-     TEXT(options.devices)},
+     TEXT(options.devices), .choices = "cpu 0"},
     {"dtype", "TYPE", "auto, bfloat16, float16 (or half) or float32", GROUP_ENGINE,
-     TEXT(options.dtype)},
+     TEXT(options.dtype), .choices = "auto bfloat16 float16 half float32"},
     {"quantize", "TYPE", "fp8 rounds the weights to 8 bits as they load. Default: none",
-     GROUP_ENGINE, TEXT(options.quantize)},
+     GROUP_ENGINE, TEXT(options.quantize), .choices = "none fp8"},
     {"kv-dtype", "TYPE", "auto, or fp8 for a KV cache in 8 bits", GROUP_ENGINE,
-     TEXT(options.kv_dtype)},
+     TEXT(options.kv_dtype), .choices = "auto fp8"},
     {"kernels", "SET", "auto, portable, own (GPU), avx2, avx512 or avx512bf16", GROUP_ENGINE,
-     TEXT(options.kernels)},
+     TEXT(options.kernels), .choices = "auto portable own avx2 avx512 avx512bf16"},
     {"threads", "N", "CPU compute threads. Default: the CPUs that may be used", GROUP_ENGINE,
      COUNT(options.threads, 1)},
     {"memory-fraction", "F", "This engine's share of the device's memory", GROUP_ENGINE,
@@ -129,7 +129,7 @@ const struct flag flags[] = {
     {"swap-memory", "SIZE", "Host memory for preempted sequences. Default: none", GROUP_ENGINE,
      SIZE(options.swap_bytes, 0)},
     {"preempt", "HOW", "auto (the cheaper way), recompute or swap", GROUP_ENGINE,
-     TEXT(options.preempt)},
+     TEXT(options.preempt), .choices = "auto recompute swap"},
     {"no-prefix-cache", NULL, "Never reuse the KV of an earlier prompt", GROUP_ENGINE,
      SWITCH(options.no_prefix_cache)},
     {"speculate", "N", "Guess up to N tokens from a sequence's own history. Default: 0",
@@ -155,7 +155,8 @@ const struct flag flags[] = {
      TEXT(options.listen)},
     {"cluster-key-file", "FILE", "The ranks' shared secret. Default: TROUPE_CLUSTER_KEY",
      GROUP_RANKS, TEXT(cluster_key_path)},
-    {"collective", "HOW", "auto, nccl or host", GROUP_RANKS, TEXT(options.collective)},
+    {"collective", "HOW", "auto, nccl or host", GROUP_RANKS, TEXT(options.collective),
+     .choices = "auto nccl host"},
     {"isolate", NULL, "Run even a lone rank as a child, which is restarted if lost", GROUP_RANKS,
      SWITCH(options.isolate)},
     {"join-timeout", "S", "For the ranks to meet, and for each to load. Default: 600", GROUP_RANKS,
@@ -189,6 +190,16 @@ const struct flag flags[] = {
 };
 
 _Static_assert(sizeof flags / sizeof *flags <= SETTINGS_MOST_FLAGS, "each has a place in `given`");
+
+const struct flag_heading flag_headings[] = {
+    {GROUP_SERVER, "The server"},   {GROUP_TLS, "TLS"},
+    {GROUP_ANSWER, "The answer"},   {GROUP_BENCH, "The workload"},
+    {GROUP_SAMPLING, "Sampling"},   {GROUP_PLAN, "Planning"},
+    {GROUP_REPORT, "The report"},   {GROUP_WORKER, "The worker"},
+    {GROUP_CHAT, "Chats"},          {GROUP_ENGINE, "The engine"},
+    {GROUP_RANKS, "Several ranks"}, {GROUP_LAUNCH, "Launchers"},
+    {GROUP_GENERAL, "General"},     {0},
+};
 
 bool flag_was_given(const struct flag *flag, const struct settings *settings)
 {

@@ -1,4 +1,4 @@
-/* The one table behind the command line, the help and the config file. */
+/* The one table behind the command line, the config file, the help, man page and completion. */
 #pragma once
 
 #include "cli/settings/settings.h"
@@ -23,12 +23,21 @@ struct flag {
     size_t offset; /* in struct settings */
     double min;
     double max;
+    const char *choices; /* the words to complete a value with, between spaces; or NULL */
     char letter;
     bool is_command_line_only;
 };
 
 /* Ends with a flag whose name is NULL. */
 extern const struct flag flags[];
+
+struct flag_heading {
+    enum flag_group group;
+    const char *title;
+};
+
+/* The groups, in the order that they are shown in. Ends with one whose title is NULL. */
+extern const struct flag_heading flag_headings[];
 
 /* Names may have '_' for '-'. */
 const struct flag *flag_find(const char *name);

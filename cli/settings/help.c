@@ -4,11 +4,7 @@
 #include "cli/base/heap.h"
 #include "cli/settings/flags.h"
 
-#define MODEL_HELP                                                                      \
-    "MODEL is a Hugging Face model folder, or a hub name with an optional @REVISION.\n" \
-    "The default is " DEFAULT_MODEL "."
-
-static char *synopsis(const struct command *command)
+char *help_synopsis(const struct command *command)
 {
     if (command->operand)
         return heap_format("%s [MODEL] [%s]", command->name, command->operand);
@@ -21,11 +17,14 @@ char *help_for_program(const struct command *const *commands)
     buffer_format(&text, "Troupe runs large language models.\n\n"
                          "Usage: troupe COMMAND [ARGUMENTS] [FLAGS]\n\nCommands:\n");
     for (; *commands; commands++) {
-        SCOPED char *usage = synopsis(*commands);
+        SCOPED char *usage = help_synopsis(*commands);
         buffer_format(&text, "  %-25s %s\n", usage, (*commands)->summary);
     }
-    buffer_format(&text, "\n" MODEL_HELP "\n\n`troupe COMMAND --help` lists a command's flags. "
-                         "`troupe --version` shows the version.");
+    buffer_format(
+        &text,
+        "\n" MODEL_HELP "\n\n`troupe COMMAND --help` lists a command's flags. "
+        "`troupe --version` shows the version.\n"
+        "`troupe --generate man|bash|zsh|fish` prints the man page, or a shell's completion.");
     return text.bytes;
 }
 
@@ -44,25 +43,13 @@ static void append_group(struct buffer *text, enum flag_group group, const char 
 
 char *help_for_command(const struct command *command)
 {
-    static const struct {
-        enum flag_group group;
-        const char *title;
-    } groups[] = {
-        {GROUP_SERVER, "The server"},   {GROUP_TLS, "TLS"},
-        {GROUP_ANSWER, "The answer"},   {GROUP_BENCH, "The workload"},
-        {GROUP_SAMPLING, "Sampling"},   {GROUP_PLAN, "Planning"},
-        {GROUP_REPORT, "The report"},   {GROUP_WORKER, "The worker"},
-        {GROUP_CHAT, "Chats"},          {GROUP_ENGINE, "The engine"},
-        {GROUP_RANKS, "Several ranks"}, {GROUP_LAUNCH, "Launchers"},
-        {GROUP_GENERAL, "General"},
-    };
     struct buffer text = {0};
-    SCOPED char *usage = synopsis(command);
+    SCOPED char *usage = help_synopsis(command);
     buffer_format(&text, "Usage: troupe %s [FLAGS]\n\n%s.\n%s\n\n" MODEL_HELP, usage,
                   command->summary, command->details);
-    for (size_t i = 0; i < sizeof groups / sizeof *groups; i++) {
-        if (command->groups & groups[i].group)
-            append_group(&text, groups[i].group, groups[i].title);
+    for (const struct flag_heading *heading = flag_headings; heading->title; heading++) {
+        if (command->groups & heading->group)
+            append_group(&text, heading->group, heading->title);
     }
     return text.bytes;
 }
