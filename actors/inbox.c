@@ -1,4 +1,4 @@
-/* The descriptor is an eventfd used as a semaphore: a reader that takes one from it has an event
+/* The descriptor is an eventfd used as a semaphore: a reader that takes one from it has a letter
  * waiting in the ring, however many readers there are. */
 #include "actors/inbox.h"
 
@@ -11,9 +11,9 @@
 
 #define MORE_THAN_WILL_EVER_BE_READ (UINT64_C(1) << 62)
 
-bool inbox_open(struct inbox *inbox, struct arena *arena, uint32_t requests, struct error *error)
+bool inbox_open(struct inbox *inbox, struct arena *arena, uint32_t capacity, struct error *error)
 {
-    if (!letter_ring_init(&inbox->ring, arena, requests))
+    if (!letter_ring_init(&inbox->ring, arena, capacity))
         return error_no_memory(error);
     inbox->fd = eventfd(0, EFD_SEMAPHORE | EFD_NONBLOCK | EFD_CLOEXEC);
     return inbox->fd >= 0 || error_errno(error, errno, "cannot open a queue");
@@ -31,10 +31,10 @@ static void count_raise(int fd, uint64_t amount)
     (void)written;
 }
 
-void inbox_post(struct inbox *inbox, troupe_event *event)
+void inbox_post(struct inbox *inbox, void *contents)
 {
     int fd = inbox->fd;
-    letter_ring_put(&inbox->ring, (struct letter){event});
+    letter_ring_put_shared(&inbox->ring, (struct letter){contents});
     count_raise(fd, 1);
 }
 
@@ -43,7 +43,7 @@ void inbox_seal(struct inbox *inbox)
     count_raise(inbox->fd, MORE_THAN_WILL_EVER_BE_READ);
 }
 
-troupe_status inbox_take(struct inbox *inbox, int64_t timeout_ms, troupe_event **event)
+troupe_status inbox_take(struct inbox *inbox, int64_t timeout_ms, struct letter *letter)
 {
     uint64_t deadline_ns = clock_deadline_ns(timeout_ms);
     uint64_t one;
@@ -55,9 +55,5 @@ troupe_status inbox_take(struct inbox *inbox, int64_t timeout_ms, troupe_event *
         struct timespec wait = clock_timespec(deadline_ns - now_ns);
         ppoll(&readable, 1, deadline_ns == CLOCK_NEVER ? NULL : &wait, NULL);
     }
-    struct letter letter;
-    if (!letter_ring_take_shared(&inbox->ring, &letter))
-        return TROUPE_STOPPED;
-    *event = letter.event;
-    return TROUPE_OK;
+    return letter_ring_take_shared(&inbox->ring, letter) ? TROUPE_OK : TROUPE_STOPPED;
 }

@@ -1,12 +1,12 @@
-/* An inbox: the ring that carries events from the detokenizer to the host's readers, with a
- * descriptor that counts them. A request has at most one event unread, so it never fills. */
+/* An inbox: the ring that carries a queue's events, or a pipeline's output, to the host's readers,
+ * with a descriptor that counts them. Its writers keep within its capacity, so it never fills. */
 #pragma once
 
 #include "runtime/error.h"
 #include "runtime/ring.h"
 
 struct letter {
-    troupe_event *event;
+    void *contents;
 };
 
 RING_DEFINE(letter)
@@ -16,12 +16,12 @@ struct inbox {
     int fd;
 };
 
-bool inbox_open(struct inbox *inbox, struct arena *arena, uint32_t requests, struct error *error);
+bool inbox_open(struct inbox *inbox, struct arena *arena, uint32_t capacity, struct error *error);
 void inbox_close(struct inbox *inbox);
 
-/* For the detokenizer. Once a reader has the event, the inbox may be gone. */
-void inbox_post(struct inbox *inbox, troupe_event *event);
+/* Once a reader has the contents, the inbox may be gone. */
+void inbox_post(struct inbox *inbox, void *contents);
 /* TROUPE_OK, TROUPE_TIMEOUT, or TROUPE_STOPPED if it is sealed. */
-troupe_status inbox_take(struct inbox *inbox, int64_t timeout_ms, troupe_event **event);
-/* Says that the inbox is empty for good, and wakes every reader. */
+troupe_status inbox_take(struct inbox *inbox, int64_t timeout_ms, struct letter *letter);
+/* Says that nothing more will be posted, and wakes every reader. */
 void inbox_seal(struct inbox *inbox);

@@ -20,7 +20,7 @@ troupe_layer(template FOLDERS text/template USES troupe_runtime)
 troupe_layer(tokenizer FOLDERS text/tokenizer
     USES troupe_runtime PkgConfig::libpcre2-8 PkgConfig::libxxhash)
 troupe_layer(text FOLDERS text text/grammar USES troupe_template troupe_tokenizer)
-troupe_layer(actors FOLDERS actors actors/api actors/link
+troupe_layer(actors FOLDERS actors actors/api actors/link actors/pipeline
     USES troupe_memory troupe_model troupe_text PkgConfig::libsodium)
 target_compile_definitions(troupe_actors PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
 

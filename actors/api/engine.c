@@ -143,11 +143,31 @@ troupe_status engine_close(troupe_engine *engine, const struct error *why)
     return TROUPE_OK;
 }
 
+static bool has_loans(const troupe_engine *engine)
+{
+    return engine->loans > 0;
+}
+
+static void loans_recall(troupe_engine *engine)
+{
+    engine->closing = true;
+    pthread_mutex_lock(&engine->queues_lock);
+    for (troupe_queue *queue = engine->queues; queue; queue = queue->next) {
+        if (queue->borrower)
+            doorbell_ring(queue->borrower);
+    }
+    pthread_mutex_unlock(&engine->queues_lock);
+    wait_while(has_loans, engine, -1);
+}
+
 troupe_status troupe_close(troupe_engine *engine)
 {
     static const struct error done = {TROUPE_OK, .message = "it has closed"};
     if (!engine)
         return TROUPE_OK;
     /* A child may have closed the descriptors, and have others by the same numbers. */
-    return origin_is_here(engine->origin) ? engine_close(engine, &done) : TROUPE_FORKED;
+    if (!origin_is_here(engine->origin))
+        return TROUPE_FORKED;
+    loans_recall(engine);
+    return engine_close(engine, &done);
 }

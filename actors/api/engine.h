@@ -19,6 +19,7 @@ struct troupe_queue {
     struct inbox inbox;
     atomic_uint in_flight; /* submitted, and FINISHED not yet read */
     atomic_uint limit;
+    struct doorbell *borrower; /* that of the pipeline stage that has it, or NULL */
     troupe_queue *next;
     troupe_queue **link; /* what points to it in the engine's list */
     struct arena arena;
@@ -49,6 +50,8 @@ struct troupe_engine {
     atomic_bool stopped;
     pthread_mutex_t queues_lock; /* among host threads; no actor takes it */
     troupe_queue *queues;
+    atomic_uint loans; /* queues that have a borrower */
+    atomic_bool closing;
 };
 
 /* An engine is made in four moves, so that a test can put its own devices and turns in place of
@@ -73,6 +76,12 @@ bool queue_submit(troupe_queue *queue, const troupe_request *asked, troupe_id *i
                   struct error *error);
 /* Seals the inbox if the engine has stopped and the queue has nothing in flight. */
 void queue_settle(troupe_queue *queue);
+
+/* A queue for a thread that the host cannot stop before it closes the engine. troupe_close sets
+ * `closing`, rings each borrower, and waits until every such queue has been given back. */
+troupe_queue *queue_borrow(troupe_engine *engine, uint32_t requests, struct doorbell *borrower,
+                           struct error *error);
+void queue_give_back(troupe_queue *queue);
 
 /* Fails if the engine has stopped or broken. */
 bool engine_check_health(const troupe_engine *engine, struct error *error);

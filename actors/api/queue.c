@@ -70,6 +70,25 @@ void troupe_queue_close(troupe_queue *queue)
     arena_free(&queue->arena);
 }
 
+troupe_queue *queue_borrow(troupe_engine *engine, uint32_t requests, struct doorbell *borrower,
+                           struct error *error)
+{
+    troupe_queue *queue = queue_open(engine, requests, error);
+    if (queue) {
+        queue->borrower = borrower;
+        engine->loans++;
+    }
+    return queue;
+}
+
+void queue_give_back(troupe_queue *queue)
+{
+    troupe_engine *engine = queue->engine;
+    troupe_queue_close(queue);
+    /* Last, since the engine may then go at once. */
+    engine->loans--;
+}
+
 void queue_settle(troupe_queue *queue)
 {
     /* A submit counts itself in before it looks at `stopped`, and this looks in the other order, so
@@ -162,9 +181,11 @@ troupe_status troupe_next(troupe_queue *queue, int64_t timeout_ms, troupe_event 
         return TROUPE_INVALID;
     if (!is_usable(queue))
         return TROUPE_FORKED;
-    troupe_status status = inbox_take(&queue->inbox, timeout_ms, event);
+    struct letter letter;
+    troupe_status status = inbox_take(&queue->inbox, timeout_ms, &letter);
     if (status != TROUPE_OK)
         return status;
+    *event = letter.contents;
 
     troupe_engine *engine = queue->engine;
     troupe_id id = (*event)->id;

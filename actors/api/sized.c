@@ -14,6 +14,10 @@
 _Static_assert(SIZE_THROUGH(troupe_options, allocator) == sizeof(troupe_options), "padding");
 _Static_assert(SIZE_THROUGH(troupe_request, tool_name) == sizeof(troupe_request), "padding");
 _Static_assert(SIZE_THROUGH(troupe_ceilings, flops_per_s) == sizeof(troupe_ceilings), "padding");
+_Static_assert(SIZE_THROUGH(troupe_pipeline_options, allocator) == sizeof(troupe_pipeline_options),
+               "padding");
+_Static_assert(SIZE_THROUGH(troupe_stage_options, engine_count) == sizeof(troupe_stage_options),
+               "padding");
 
 enum {
     SIZE_MOST = 4096, /* a larger one was never set */
@@ -43,10 +47,20 @@ static bool sized_read(struct sized_type type, void *out, const void *given, str
     return true;
 }
 
+const troupe_allocator *allocator_or_system(const troupe_allocator *given)
+{
+    return given && given->reallocate && given->release ? given : &allocator_system;
+}
+
 const troupe_allocator *options_allocator(const troupe_options *options)
 {
-    const troupe_allocator *given = options->allocator;
-    return given && given->reallocate && given->release ? given : &allocator_system;
+    return allocator_or_system(options->allocator);
+}
+
+static bool allocator_check(const troupe_allocator *given, struct error *error)
+{
+    return !given || allocator_or_system(given) == given ||
+           error_invalid(error, "allocator", "an allocator needs both of its functions");
 }
 
 static bool options_read(troupe_options *out, const troupe_options *given, bool needs_model,
@@ -54,10 +68,8 @@ static bool options_read(troupe_options *out, const troupe_options *given, bool 
 {
     struct sized_type type = {"troupe_options", SIZE_THROUGH(troupe_options, allocator),
                               sizeof *out};
-    if (!sized_read(type, out, given, error))
+    if (!sized_read(type, out, given, error) || !allocator_check(out->allocator, error))
         return false;
-    if (out->allocator && options_allocator(out) != out->allocator)
-        return error_invalid(error, "allocator", "an allocator needs both of its functions");
     if (out->model ? !*out->model : needs_model)
         return error_invalid(error, "model", "set the model to a Hugging Face model folder");
     return true;
@@ -86,4 +98,20 @@ bool sized_check_ceilings(const troupe_ceilings *given, struct error *error)
     struct sized_type type = {"troupe_ceilings", SIZE_THROUGH(troupe_ceilings, flops_per_s),
                               sizeof read};
     return sized_read(type, &read, given, error);
+}
+
+bool sized_read_pipeline_options(troupe_pipeline_options *out, const troupe_pipeline_options *given,
+                                 struct error *error)
+{
+    struct sized_type type = {"troupe_pipeline_options",
+                              SIZE_THROUGH(troupe_pipeline_options, allocator), sizeof *out};
+    return sized_read(type, out, given, error) && allocator_check(out->allocator, error);
+}
+
+bool sized_read_stage_options(troupe_stage_options *out, const troupe_stage_options *given,
+                              struct error *error)
+{
+    struct sized_type type = {"troupe_stage_options",
+                              SIZE_THROUGH(troupe_stage_options, engine_count), sizeof *out};
+    return sized_read(type, out, given, error);
 }

@@ -2,6 +2,8 @@
  * built against an older or a newer header. */
 #pragma once
 
+#include <troupe_pipeline.h>
+
 #include "runtime/error.h"
 
 /* Fields that the host's header lacked come out zero. Also on failure, `out` is safe to read. */
@@ -11,6 +13,11 @@ bool sized_read_check_options(troupe_options *out, const troupe_options *given,
                               struct error *error);
 bool sized_read_request(troupe_request *out, const troupe_request *given, struct error *error);
 bool sized_check_ceilings(const troupe_ceilings *given, struct error *error);
+bool sized_read_pipeline_options(troupe_pipeline_options *out, const troupe_pipeline_options *given,
+                                 struct error *error);
+bool sized_read_stage_options(troupe_stage_options *out, const troupe_stage_options *given,
+                              struct error *error);
 
 /* The host's allocator if it gave a whole one, or else the system's. */
+const troupe_allocator *allocator_or_system(const troupe_allocator *given);
 const troupe_allocator *options_allocator(const troupe_options *options);
