@@ -1,4 +1,8 @@
 /* Stages that submit to engines: every request is answered once, whatever the engine does. */
+#include <glob.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "tests/actors/pipeline/rig.h"
@@ -176,6 +180,65 @@ Test(engines, an_engine_that_stops_or_closes_answers_what_runs_waits_and_follows
         fixture.engine = is_closing ? NULL : fixture.engine;
         rig_finish(pipeline);
     }
+}
+
+/* The one child of this process, whichever thread started it. */
+static pid_t rank_find(void)
+{
+    glob_t lists;
+    cr_assert_eq(glob("/proc/self/task/*/children", 0, NULL, &lists), 0);
+    char line[32] = "";
+    for (size_t i = 0; i < lists.gl_pathc && !line[0]; i++) {
+        FILE *list = fopen(lists.gl_pathv[i], "r");
+        if (!fgets(line, sizeof line, list))
+            line[0] = '\0';
+        fclose(list);
+    }
+    globfree(&lists);
+    pid_t rank = (pid_t)strtol(line, NULL, 10);
+    cr_assert_gt(rank, 1);
+    return rank;
+}
+
+Test(engines, an_engine_that_fails_answers_what_runs_and_follows)
+{
+    OPEN(.isolate = true, .recovery_window_s = -1);
+    atomic_uint calls = 0;
+    troupe_stage_options stages[] = {ASKER(.state = &calls, .on_error = error_send)};
+    troupe_pipeline *pipeline = rig_open(OPTIONS(stages));
+    rig_send(pipeline, ENDLESS, "runs");
+    rig_await(&calls, 1);
+    kill(rank_find(), SIGKILL);
+    rig_expect(pipeline, ENDLESS, "device");
+    rig_send(pipeline, 1, "follows");
+    rig_expect(pipeline, 1, "device");
+    rig_finish(pipeline);
+}
+
+static void ask_both(void *engines, troupe_stage *stage, const troupe_item *item)
+{
+    troupe_request request = request_for(item->data, item->tag);
+    for (uint64_t i = 0; i < 2; i++)
+        troupe_stage_submit(stage, ((troupe_engine **)engines)[i], &request, i, NULL, 0);
+}
+
+Test(engines, one_engine_that_is_busy_and_then_closes_does_not_hold_up_another)
+{
+    OPEN(.max_queue = 1);
+    submit(request_for("hog", 1));
+    troupe_engine *engines[2] = {fixture.engine};
+    fixture.engine = NULL;
+    OPEN();
+    engines[1] = fixture.engine;
+    troupe_stage_options stages[] = {
+        STAGE(.name = "both", .state = engines, .on_item = ask_both, .on_result = result_send,
+              .on_error = error_send, .any_order = true, .engines = engines, .engine_count = 2)};
+    troupe_pipeline *pipeline = rig_open(OPTIONS(stages));
+    rig_send(pipeline, 1, "both");
+    answer_expect(pipeline, 1, "both");
+    troupe_close(engines[0]);
+    rig_expect(pipeline, 0, "stopped");
+    rig_finish(pipeline);
 }
 
 static void nothing(void *state, troupe_stage *stage, const troupe_item *item)
