@@ -1,7 +1,5 @@
 /* Stages that submit to engines: every request is answered once, whatever the engine does. */
-#include <glob.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -182,33 +180,25 @@ Test(engines, an_engine_that_stops_or_closes_answers_what_runs_waits_and_follows
     }
 }
 
-/* The one child of this process, whichever thread started it. */
-static pid_t rank_find(void)
+static void rank_note(void *rank, troupe_log_level level, const char *message)
 {
-    glob_t lists;
-    cr_assert_eq(glob("/proc/self/task/*/children", 0, NULL, &lists), 0);
-    char line[32] = "";
-    for (size_t i = 0; i < lists.gl_pathc && !line[0]; i++) {
-        FILE *list = fopen(lists.gl_pathv[i], "r");
-        if (!fgets(line, sizeof line, list))
-            line[0] = '\0';
-        fclose(list);
-    }
-    globfree(&lists);
-    pid_t rank = (pid_t)strtol(line, NULL, 10);
-    cr_assert_gt(rank, 1);
-    return rank;
+    (void)level;
+    static const char name[] = "rank 0 (process ";
+    if (strncmp(message, name, strlen(name)) == 0)
+        *(atomic_int *)rank = (int)strtol(message + strlen(name), NULL, 10);
 }
 
 Test(engines, an_engine_that_fails_answers_what_runs_and_follows)
 {
-    OPEN(.isolate = true, .recovery_window_s = -1);
+    atomic_int rank = 0;
+    OPEN(.isolate = true, .recovery_window_s = -1, .log = rank_note, .callback_context = &rank);
+    cr_assert_gt(rank, 1);
     atomic_uint calls = 0;
     troupe_stage_options stages[] = {ASKER(.state = &calls, .on_error = error_send)};
     troupe_pipeline *pipeline = rig_open(OPTIONS(stages));
     rig_send(pipeline, ENDLESS, "runs");
     rig_await(&calls, 1);
-    kill(rank_find(), SIGKILL);
+    kill(rank, SIGKILL);
     rig_expect(pipeline, ENDLESS, "device");
     rig_send(pipeline, 1, "follows");
     rig_expect(pipeline, 1, "device");
