@@ -38,7 +38,9 @@ static bool check_hub_name(const char *model, const char *name, const char *revi
     struct stat status;
     if (stat(model, &status) == 0)
         return fail(failure, TROUPE_NOT_FOUND,
-                    "%s is a file. Give the folder that holds the model's config.json", model);
+                    "%s is a file. Give the folder that holds the model's config.json, and any "
+                    "file of requests after it",
+                    model);
     if (errno != ENOENT && errno != ENOTDIR && errno != ENAMETOOLONG)
         return fail_errno(failure, errno, "cannot open the model folder %s", model);
     if (strchr(model, ' ') && !strchr(model, '/'))

@@ -24,7 +24,8 @@ char *help_for_program(const struct command *const *commands)
         &text,
         "\n" MODEL_HELP "\n\n`troupe COMMAND --help` lists a command's flags. "
         "`troupe --version` shows the version.\n"
-        "`troupe --generate man|bash|zsh|fish` prints the man page, or a shell's completion.");
+        "`troupe --generate man|bash|zsh|fish` prints the man page, or a shell's completion.\n\n"
+        "The exit status is 0 on success, 1 on failure, 2 on bad usage and 130 after Ctrl-C.");
     return text.bytes;
 }
 
