@@ -92,3 +92,20 @@ uint64_t executor_step(void *state, uint64_t now_ns)
         order_obey(executor);
     return ACTOR_IDLE;
 }
+
+bool executor_settle(struct executor *executor, struct watch *watch)
+{
+    struct device *device = executor->device;
+    if (executor->running_count > 0 && device->ops->abandon)
+        device->ops->abandon(device);
+    while (executor->running_count > 0) {
+        enum device_poll status = device->ops->poll(device, &(struct error){0});
+        if (status == DEVICE_FAILED)
+            break;
+        if (status == DEVICE_DONE)
+            executor->running_count--;
+        else if (!watch_nap(watch))
+            return false;
+    }
+    return true;
+}

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "actors/edge.h"
+#include "runtime/watch.h"
 
 enum {
     /* The most that can be unread either way: a message for each step in flight, or one PREPARE; a
@@ -37,3 +38,6 @@ struct executor {
 };
 
 uint64_t executor_step(void *state, uint64_t now_ns);
+
+/* Once its stage has stopped: false if the device is still at work when the watch runs out. */
+bool executor_settle(struct executor *executor, struct watch *watch);

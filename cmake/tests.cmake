@@ -37,6 +37,10 @@ add_library(faulty_nccl MODULE tests/ranks/pretend/faulty_nccl.c)
 target_link_libraries(faulty_nccl PRIVATE troupe_runtime ${CMAKE_DL_LIBS})
 add_executable(gpu_host tests/ranks/pretend/host.c)
 target_link_libraries(gpu_host PRIVATE libtroupe ${CMAKE_DL_LIBS})
+file(GLOB scene_sources CONFIGURE_DEPENDS tests/host/*.c)
+add_executable(scene_host ${scene_sources})
+target_include_directories(scene_host PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(scene_host PRIVATE libtroupe Threads::Threads m ${CMAKE_DL_LIBS})
 
 # Fully instrumented, these take minutes to compile and keep their vectors out of registers. No
 # fuzzer runs them. Under ASan their loads and stores are checked, and the portable set, which comes

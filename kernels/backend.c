@@ -15,6 +15,7 @@
 /* The driver's own numbers, spelt here because this file builds without CUDA. */
 enum {
     DRIVER_SUCCESS = 0,
+    DRIVER_NOT_INITIALIZED = 3,
     DRIVER_NO_DEVICE = 100,
 };
 
@@ -63,6 +64,11 @@ static bool driver_count_gpus(int *count, struct error *error)
         status = get_count(count);
     if (status == DRIVER_SUCCESS || status == DRIVER_NO_DEVICE)
         return true;
+    if (status == DRIVER_NOT_INITIALIZED)
+        return error_set(error, TROUPE_DEVICE,
+                         "the NVIDIA driver did not start (CUDA error %d), as happens in a child "
+                         "whose parent has used it. Fork first, or see what nvidia-smi says",
+                         status);
     return error_set(error, TROUPE_DEVICE,
                      "the NVIDIA driver did not start (CUDA error %d). See what nvidia-smi says",
                      status);

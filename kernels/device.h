@@ -204,6 +204,8 @@ struct device_ops {
     void (*launch)(struct device *device, const struct plan *plan, struct plan_result *results);
     /* Reports on the oldest step in flight, without waiting. */
     enum device_poll (*poll)(struct device *device, struct error *error);
+    /* Before a close: makes the steps in flight end soon, with any results. NULL if it cannot. */
+    void (*abandon)(struct device *device);
 
     /* Layer operations, for a forward pass alone. They act on the running plan's tokens through
      * two activations: the residual stream, and `inner`, which each projection passes to the next

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "model/setting.h"
+#include "runtime/c_locale.h"
 #include "runtime/file.h"
 #include "runtime/integer.h"
 
@@ -26,6 +27,15 @@ static const char *name_in_use(const json_t *settings, const char *name, const c
     return !setting_find(settings, name) && setting_find(settings, old_name) ? old_name : name;
 }
 
+/* In any case, by the rules of no language: in Turkish, "I" is not a capital "i". */
+static bool is_word(const char *text, const char *word)
+{
+    locale_t before = c_locale_enter();
+    bool is_same = strcasecmp(text, word) == 0;
+    c_locale_leave(before);
+    return is_same;
+}
+
 /* The setting, if it is there, must be one of `choices`, which ends in NULL. */
 static bool choice_check(const json_t *settings, const char *name, const char *const *choices,
                          struct error *error)
@@ -34,7 +44,7 @@ static bool choice_check(const json_t *settings, const char *name, const char *c
     if (!setting_text(settings, name, &text, error))
         return false;
     for (; *choices; choices++)
-        if (strcasecmp(text, *choices) == 0)
+        if (is_word(text, *choices))
             return true;
     return error_refused(error, "%s \"%.80s\"", name, text);
 }
@@ -105,7 +115,7 @@ static bool four_bit_read(struct quantization *quantization, const json_t *setti
 static bool awq_read(struct quantization *quantization, const json_t *settings, struct error *error)
 {
     const char *backend = json_string_value(setting_find(settings, "backend"));
-    if (backend && strcasecmp(backend, "llm-awq") == 0)
+    if (backend && is_word(backend, "llm-awq"))
         return error_refused(error, "the layout of backend \"%s\"", backend);
     return four_bit_read(quantization, settings, error) &&
            choice_check(settings, "version", CHOICES("gemm"), error) &&
@@ -123,7 +133,7 @@ static bool gptq_read(struct quantization *quantization, const json_t *settings,
         !setting_flag(settings, "desc_act", &quantization->is_reordered, error) ||
         !absence_check(settings, "is_marlin_format", "Marlin's layout", error))
         return false;
-    quantization->zero_offset = strcasecmp(format, "gptq") == 0;
+    quantization->zero_offset = is_word(format, "gptq");
     return true;
 }
 
@@ -170,7 +180,7 @@ static bool config_group_read(struct quantization *quantization, const json_t *g
     if (!setting_text(weights, "type", &type, error) ||
         !setting_flag(weights, "symmetric", &is_symmetric, error))
         return false;
-    if (strcasecmp(type, "float") != 0)
+    if (!is_word(type, "float"))
         return error_refused(error, "compressed-tensors with weights of type \"%.80s\"", type);
     if (!is_symmetric)
         return error_refused(error, "FP8 with %s false", "symmetric");
@@ -234,7 +244,7 @@ bool quantization_read(struct quantization *quantization, const json_t *settings
     if (!name)
         return error_set(error, TROUPE_CORRUPT, "quant_method is missing");
     for (size_t i = 0; i < COUNT_OF(methods); i++) {
-        if (strcasecmp(name, methods[i].name) == 0) {
+        if (is_word(name, methods[i].name)) {
             *quantization = (struct quantization){.packing = methods[i].packing};
             return methods[i].read(quantization, settings, error);
         }

@@ -10,6 +10,7 @@
 #include "runtime/allocator.h"
 #include "runtime/byte_size.h"
 #include "runtime/integer.h"
+#include "runtime/json_text.h"
 
 enum {
     PREFIX_BYTES = 8,
@@ -61,7 +62,7 @@ static bool header_parse(struct safetensors *file, struct error *error)
 
     json_error_t syntax;
     file->header =
-        json_loadb(map->bytes + PREFIX_BYTES, header_size, JSON_REJECT_DUPLICATES, &syntax);
+        json_text_parse(map->bytes + PREFIX_BYTES, header_size, JSON_REJECT_DUPLICATES, &syntax);
     if (!file->header && json_error_code(&syntax) == json_error_out_of_memory)
         return error_no_memory(error);
     if (!json_is_object(file->header))

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "runtime/c_locale.h"
 #include "runtime/integer.h"
 #include "runtime/utf8.h"
 
@@ -36,7 +37,7 @@ void error_format(struct error *error, troupe_status status, const char *field, 
 {
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(error->message, sizeof error->message, format, arguments);
+    c_locale_format(error->message, sizeof error->message, format, arguments);
     va_end(arguments);
     message_repair(error->message);
     error->status = status;
@@ -48,7 +49,7 @@ void error_prepend(struct error *error, const char *format, ...)
     struct error cause = *error;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(error->message, sizeof error->message, format, arguments);
+    c_locale_format(error->message, sizeof error->message, format, arguments);
     va_end(arguments);
     message_append(error->message, cause.message);
 }
@@ -57,11 +58,13 @@ void error_format_errno(struct error *error, int number, const char *format, ...
 {
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(error->message, sizeof error->message, format, arguments);
+    c_locale_format(error->message, sizeof error->message, format, arguments);
     va_end(arguments);
 
     char cause[128];
+    locale_t before = c_locale_enter(); /* a translation need not be UTF-8 */
     message_append(error->message, strerror_r(number, cause, sizeof cause));
+    c_locale_leave(before);
     error->field = NULL;
     if (number == ENOENT || number == ENOTDIR)
         error->status = TROUPE_NOT_FOUND;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "runtime/file.h"
+#include "runtime/json_text.h"
 
 static json_t *object_parse(struct file_map text, struct error *error)
 {
@@ -13,8 +14,8 @@ static json_t *object_parse(struct file_map text, struct error *error)
     }
     size_t mark = text.size >= 3 && memcmp(text.bytes, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
     json_error_t syntax;
-    json_t *root = json_loadb(text.bytes + mark, text.size - mark,
-                              JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &syntax);
+    json_t *root = json_text_parse(text.bytes + mark, text.size - mark,
+                                   JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &syntax);
     if (json_is_object(root))
         return root;
 

@@ -2,7 +2,8 @@
 #include "runtime/log.h"
 
 #include <stdarg.h>
-#include <stdio.h>
+
+#include "runtime/c_locale.h"
 
 void log_write(const struct log *log, troupe_log_level level, const char *format, ...)
 {
@@ -11,7 +12,7 @@ void log_write(const struct log *log, troupe_log_level level, const char *format
     char message[ERROR_MESSAGE_BYTES];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
+    c_locale_format(message, sizeof message, format, arguments);
     va_end(arguments);
     log->write(log->context, level, message);
 }

@@ -46,3 +46,17 @@ void stage_stop(struct stage *stage)
     doorbell_ring(&stage->doorbell);
     pthread_join(stage->thread, NULL);
 }
+
+bool stage_stop_in_time(struct stage *stage, struct watch *watch)
+{
+    if (!atomic_exchange(&stage->running, false))
+        return true;
+    doorbell_ring(&stage->doorbell);
+    while (pthread_tryjoin_np(stage->thread, NULL) != 0) {
+        if (!watch_nap(watch)) {
+            pthread_detach(stage->thread);
+            return false;
+        }
+    }
+    return true;
+}

@@ -11,6 +11,7 @@
 #include "runtime/clock.h"
 #include "runtime/doorbell.h"
 #include "runtime/error.h"
+#include "runtime/watch.h"
 
 #define ACTOR_AGAIN UINT64_C(0) /* it has more to do now */
 #define ACTOR_IDLE CLOCK_NEVER  /* only mail can give it work */
@@ -49,3 +50,6 @@ uint64_t stage_turn(struct stage *stage, uint64_t now_ns);
 bool stage_start(struct stage *stage, struct error *error);
 /* Returns once the thread, if there is one, has ended. Unread mail stays where it is. */
 void stage_stop(struct stage *stage);
+/* The same, unless the watch runs out first. The thread is then on its own: it ends after its turn,
+ * if that ever does, so all that the turn can touch must stay. */
+bool stage_stop_in_time(struct stage *stage, struct watch *watch);

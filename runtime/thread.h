@@ -1,5 +1,5 @@
-/* Starts the library's threads: named, and with every signal blocked so that the host's handlers
- * run on the host's threads. */
+/* Starts the library's threads: named, in the default floating-point mode, and deaf to every signal
+ * but their own faults, so that the host's handlers run on the host's threads. */
 #pragma once
 
 #include <pthread.h>

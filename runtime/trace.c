@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -37,7 +38,7 @@ struct trace {
     struct trace_track frame; /* writes the brackets around the events */
 };
 
-static void track_flush(struct trace_track *track)
+static void track_write(struct trace_track *track)
 {
     size_t done = 0;
     while (done < track->size && !track->failure) {
@@ -48,6 +49,23 @@ static void track_flush(struct trace_track *track)
             track->failure = errno;
     }
     track->size = 0;
+}
+
+/* The file may be a pipe whose reader has gone, and the thread the host's, which SIGPIPE would end.
+ */
+static void track_flush(struct trace_track *track)
+{
+    sigset_t broken_pipe;
+    sigset_t before;
+    sigset_t pending;
+    sigemptyset(&broken_pipe);
+    sigaddset(&broken_pipe, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
+    sigpending(&pending);
+    track_write(track);
+    if (track->failure == EPIPE && !sigismember(&pending, SIGPIPE))
+        sigtimedwait(&broken_pipe, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 static void track_print_list(struct trace_track *track, const char *format, va_list arguments)

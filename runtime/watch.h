@@ -6,6 +6,7 @@
 #include "runtime/integer.h"
 
 #define WATCH_TICK_NS NS_PER_S
+#define WATCH_NAP_NS (NS_PER_MS / 10)
 
 /* Ready when zeroed. */
 struct watch {
@@ -25,6 +26,18 @@ static inline void watch_wind(struct watch *watch, uint64_t clock_ns)
 {
     watch->now_ns += MIN(clock_ns - watch->wound_ns, 2 * watch_tick_ns(watch));
     watch->wound_ns = clock_ns;
+}
+
+/* For a thread with nothing to wake it: sleeps for a moment, unless the watch has reached its
+ * shortest timeout. */
+static inline bool watch_nap(struct watch *watch)
+{
+    watch_wind(watch, clock_now_ns());
+    if (watch->now_ns >= watch->shortest_ns)
+        return false;
+    struct timespec pause = clock_timespec(WATCH_NAP_NS);
+    nanosleep(&pause, NULL);
+    return true;
 }
 
 /* When, by the clock, to take the next turn, for the sake of a deadline by the watch. */

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "runtime/buffer.h"
+#include "runtime/json_text.h"
 #include "runtime/utf8.h"
 
 bool request_text_check(const char *text, size_t size, const char *field, struct error *error)
@@ -49,13 +50,14 @@ static bool field_parse(json_t **value, const char *text, const char *field, jso
 {
     if (!text)
         return true;
-    if (!request_text_check(text, strlen(text), field, error))
+    size_t size = strlen(text);
+    if (!request_text_check(text, size, field, error))
         return error_wrap(error, "%s", field);
     json_error_t syntax;
-    *value = json_loads(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, &syntax);
+    *value = json_text_parse(text, size, JSON_DECODE_ANY | JSON_ALLOW_NUL, &syntax);
     if (!*value && json_error_code(&syntax) == json_error_numeric_overflow)
-        *value =
-            json_loads(text, JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &syntax);
+        *value = json_text_parse(
+            text, size, JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &syntax);
     if (!*value && json_error_code(&syntax) == json_error_out_of_memory)
         return error_no_memory(error);
     if (!*value)

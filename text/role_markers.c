@@ -4,6 +4,7 @@
 #include <utf8proc.h>
 
 #include "runtime/integer.h"
+#include "runtime/json_text.h"
 #include "text/tokenizer/piece.h"
 
 #define TURN(role) "{\"role\": \"" role "\", \"content\": \"x\", \"tool_call_id\": \"123456789\"}"
@@ -50,7 +51,7 @@ static void candidate_judge(struct tokenizer *tokenizer, int32_t id)
 static bool probe_run(struct tokenizer *tokenizer, const struct chat_template *template,
                       const char *probe, const troupe_allocator *allocator, struct error *error)
 {
-    json_t *messages = json_loads(probe, 0, NULL);
+    json_t *messages = json_text_parse(probe, strlen(probe), 0, NULL);
     json_t *variables = json_pack("{sb}", "add_generation_prompt", false);
     struct chat chat = {.messages = messages, .variables = variables};
     struct marked_text text = marked_text_empty(allocator);

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "runtime/json_text.h"
 #include "text/json_scan.h"
 
 enum {
@@ -89,7 +90,7 @@ uint32_t tool_calls_read(struct call_text text, struct buffer *calls)
 {
     json_error_t syntax;
     json_t *parsed =
-        json_loadb(text.bytes, text.size, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &syntax);
+        json_text_parse(text.bytes, text.size, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &syntax);
     calls->failed |= !parsed && json_error_code(&syntax) == json_error_out_of_memory;
     bool is_list = json_is_array(parsed);
     size_t count = is_list ? json_array_size(parsed) : parsed != NULL;

@@ -12,6 +12,7 @@
 #include "model/slice.h"
 #include "runtime/address.h"
 #include "runtime/file.h"
+#include "runtime/float_mode.h"
 #include "runtime/integer.h"
 #include "text/codec.h"
 
@@ -216,8 +217,10 @@ static troupe_status check_call(const troupe_options *options, const uint64_t *p
     struct error cause;
     troupe_options read;
     struct check check = {.options = &read, .planned_bytes = planned_bytes ? *planned_bytes : 0};
+    fenv_t mode = float_mode_enter();
     bool is_written = sized_read_check_options(&read, options, &cause) &&
                       report_write(&check, planned_bytes, &cause);
+    float_mode_leave(&mode);
     *report = is_written ? &check.report->shown : NULL;
     return outcome_report(is_written, &cause, options_allocator(&read), error);
 }

@@ -2,10 +2,10 @@
 #include "actors/api/check_report.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "actors/parcel.h"
+#include "runtime/c_locale.h"
 #include "runtime/heap.h"
 #include "runtime/integer.h"
 
@@ -32,7 +32,7 @@ void report_add(struct report *report, troupe_verdict verdict, const char *check
     char message[2 * ERROR_MESSAGE_BYTES];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
+    c_locale_format(message, sizeof message, format, arguments);
     va_end(arguments);
     troupe_finding finding = {verdict, text_keep(report, check), text_keep(report, message)};
     report->findings[report->shown.finding_count++] =

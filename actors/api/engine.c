@@ -12,6 +12,7 @@ enum {
     /* A cancelled sequence keeps its blocks until the steps in flight land, which a hung device
      * would never let them do. */
     STOP_SETTLE_MS = 5000,
+    CLOSE_LEAST_PATIENCE_MS = 2000,
 };
 
 static uint64_t real_now_ns(void *context)
@@ -121,26 +122,54 @@ void troupe_stop(troupe_engine *engine, int64_t drain_ms)
     wait_while(holds_blocks, engine, STOP_SETTLE_MS);
 }
 
-troupe_status engine_close(troupe_engine *engine, const struct error *why)
+/* An engine that has failed has given its device the step timeout already. */
+static struct watch device_watch(const troupe_engine *engine)
 {
-    engine_cancel_requests(engine, NULL);
-    while (engine->queues)
-        troupe_queue_close(engine->queues);
-    wiring_stop(&engine->wiring);
+    uint64_t step_ns = engine->stats.failure ? 0 : engine->setting.patience.step_ns;
+    return (struct watch){.wound_ns = clock_now_ns(),
+                          .shortest_ns = MAX(step_ns, CLOSE_LEAST_PATIENCE_MS * NS_PER_MS)};
+}
+
+static void engine_free(troupe_engine *engine, const struct error *why)
+{
     rank_close(&engine->rank);
     switchboard_close(engine->switchboard, why);
     wiring_free(&engine->wiring);
-
-    struct error error;
-    if (!trace_close(engine->trace, &error))
-        log_write(&engine->setting.log, TROUPE_LOG_WARNING, "%s", error.message);
-    codec_free(engine->tokenizer.codec);
     model_close(engine->model);
     pthread_mutex_destroy(&engine->queues_lock);
     arena_free(&engine->arena);
     troupe_allocator allocator = engine->allocator;
     allocator_free(&allocator, engine);
-    return TROUPE_OK;
+}
+
+/* A device in this process cannot be killed, and may wake at any time. So one that is stuck keeps
+ * all that a step touches. That is safe because a step neither allocates nor logs. */
+troupe_status engine_close(troupe_engine *engine, const struct error *why)
+{
+    struct wiring *wiring = &engine->wiring;
+    engine_cancel_requests(engine, NULL);
+    while (engine->queues)
+        troupe_queue_close(engine->queues);
+    bool has_device = engine->rank.device;
+    struct watch watch = device_watch(engine);
+    bool has_stopped =
+        !has_device || stage_stop_in_time(wiring_stage(wiring, ROLE_EXECUTOR), &watch);
+    wiring_stop(wiring);
+    bool has_settled = has_stopped && (!has_device || executor_settle(wiring->executors, &watch));
+
+    struct error error;
+    if (has_stopped && !trace_close(engine->trace, &error))
+        log_write(&engine->setting.log, TROUPE_LOG_WARNING, "%s", error.message);
+    codec_free(engine->tokenizer.codec);
+    if (has_settled) {
+        engine_free(engine, why);
+        return TROUPE_OK;
+    }
+    log_write(&engine->setting.log, TROUPE_LOG_ERROR,
+              "%s is stuck in a step, and keeps its memory until this process ends. With "
+              "--isolate, such a device is restarted",
+              engine->info.device);
+    return TROUPE_DEVICE;
 }
 
 static bool has_loans(const troupe_engine *engine)

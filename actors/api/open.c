@@ -8,6 +8,7 @@
 #include "actors/parcel.h"
 #include "runtime/byte_size.h"
 #include "runtime/file.h"
+#include "runtime/float_mode.h"
 #include "text/codec.h"
 
 static bool model_read(troupe_engine *engine, const troupe_options *options, struct error *error)
@@ -180,7 +181,9 @@ troupe_status troupe_open(const troupe_options *options, troupe_engine **engine,
     *engine = NULL;
     struct error cause;
     troupe_options read;
+    fenv_t mode = float_mode_enter();
     bool opened = sized_read_options(&read, options, &cause) && options_check(&read, &cause) &&
                   engine_open(&read, engine, &cause);
+    float_mode_leave(&mode);
     return outcome_report(opened, &cause, options_allocator(&read), error);
 }

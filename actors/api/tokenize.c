@@ -2,6 +2,7 @@
 #include "actors/api/engine.h"
 #include "actors/api/sized.h"
 #include "actors/parcel.h"
+#include "runtime/float_mode.h"
 #include "text/text_stream.h"
 
 static bool tokenizer_open(const troupe_options *options, troupe_tokenizer **out,
@@ -29,8 +30,10 @@ troupe_status troupe_tokenizer_open(const troupe_options *options, troupe_tokeni
     *tokenizer = NULL;
     struct error cause;
     troupe_options read;
+    fenv_t mode = float_mode_enter();
     bool opened =
         sized_read_options(&read, options, &cause) && tokenizer_open(&read, tokenizer, &cause);
+    float_mode_leave(&mode);
     return outcome_report(opened, &cause, options_allocator(&read), error);
 }
 
@@ -113,9 +116,11 @@ troupe_status troupe_tokenize(const troupe_tokenizer *tokenizer, const troupe_re
         return outcome_report_null("tokenizer or prompt", error);
     struct error cause;
     troupe_request asked;
+    fenv_t mode = float_mode_enter();
     bool made = origin_check(tokenizer->origin, &cause) &&
                 sized_read_request(&asked, request, &cause) &&
                 tokenize(tokenizer, &asked, prompt, &cause);
+    float_mode_leave(&mode);
     return outcome_report(made, &cause, &tokenizer->allocator, error);
 }
 

@@ -2,6 +2,7 @@
 #include "actors/link/lobby.h"
 
 #include <errno.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #define GUEST_PATIENCE_NS (5 * NS_PER_S)
@@ -25,8 +26,11 @@ void lobby_close(struct lobby *lobby)
 {
     for (int i = 0; i < LOBBY_GUESTS; i++)
         link_close(&lobby->guests[i].link);
-    if (lobby->is_open)
+    if (lobby->is_open) {
+        /* Or a child that the host has forked would keep the port. */
+        shutdown(lobby->listener, SHUT_RDWR);
         close(lobby->listener);
+    }
     lobby->is_open = false;
 }
 

@@ -2,7 +2,6 @@
  * The lead runs each step's forward pass, and shares the work of every operation with the pool. */
 #include "kernels/cpu/cpu.h"
 
-#include <fenv.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -36,7 +35,6 @@ static void *lead_run(void *argument)
 {
     struct cpu *cpu = argument;
     struct cpu_queue *queue = &cpu->queue;
-    fesetenv(FE_DFL_ENV); /* as in the pool's other threads */
     for (unsigned finished = 0;;) {
         uint32_t seen = doorbell_count(&queue->changed);
         if (atomic_load(&queue->closing))
@@ -70,6 +68,11 @@ static enum device_poll cpu_poll(struct device *device, struct error *error)
         return DEVICE_RUNNING;
     queue->reported++;
     return DEVICE_DONE;
+}
+
+static void cpu_abandon(struct device *device)
+{
+    pool_abandon(cpu_of(device)->pool);
 }
 
 static void cpu_close(struct device *device)
@@ -217,6 +220,7 @@ const struct device_ops cpu_device_ops = {
     .sum = cpu_sum,
     .launch = cpu_launch,
     .poll = cpu_poll,
+    .abandon = cpu_abandon,
     .embed = tokens_embed,
     .project_qkv = tokens_project_qkv,
     .attend = attention_attend,

@@ -2,7 +2,6 @@
  * only end waits. */
 #include "kernels/cpu/pool.h"
 
-#include <fenv.h>
 #include <stdatomic.h>
 
 #include "runtime/clock.h"
@@ -96,7 +95,6 @@ static void *worker_run(void *argument)
 {
     struct pool_thread *self = argument;
     struct pool *pool = self->pool;
-    fesetenv(FE_DFL_ENV); /* or the host's rounding and flush modes would be inherited */
     for (;;) {
         uint32_t seen = doorbell_count(&pool->job_posted);
         if (atomic_load(&pool->closing))

@@ -83,7 +83,7 @@ static bool class_parse(struct parser *p, uint32_t from, uint32_t to)
 static bool group_parse(struct parser *p, uint32_t from, uint32_t to)
 {
     bool is_named = strncmp(p->at, "?P<", 3) == 0 ||
-                    (strncmp(p->at, "?<", 2) == 0 && isalpha((uint8_t)p->at[2]));
+                    (strncmp(p->at, "?<", 2) == 0 && (uint8_t)p->at[2] <= 'z' && isalpha(p->at[2]));
     if (is_named && strchr(p->at, '>'))
         p->at = strchr(p->at, '>') + 1;
     else if (!text_take(p, "?:") && *p->at == '?')

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "runtime/integer.h"
+#include "runtime/json_text.h"
 #include "text/grammar/characters.h"
 #include "text/grammar/formats.h"
 #include "text/grammar/interner.h"
@@ -62,11 +63,11 @@ uint32_t json_then_value(const struct json_rules *rules, uint32_t from, const js
     bool is_exact = false;
     for (int digits = DBL_DIG; value && !is_exact && digits <= DBL_DECIMAL_DIG; digits++) {
         buffer_truncate(&text, 0);
-        json_dump_callback(value, spelling_add, &text,
-                           JSON_ENCODE_ANY | JSON_COMPACT | JSON_REAL_PRECISION(digits));
-        json_t *parsed =
-            text.failed ? NULL
-                        : json_loadb(text.bytes, text.size, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+        json_text_write(value, spelling_add, &text,
+                        JSON_ENCODE_ANY | JSON_COMPACT | JSON_REAL_PRECISION(digits));
+        json_t *parsed = text.failed ? NULL
+                                     : json_text_parse(text.bytes, text.size,
+                                                       JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
         is_exact = json_equal(parsed, value);
         json_decref(parsed);
     }

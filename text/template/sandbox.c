@@ -2,9 +2,9 @@
 #include "text/template/sandbox.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 
 #include "runtime/byte_size.h"
+#include "runtime/c_locale.h"
 
 bool sandbox_run(struct sandbox *box, void (*work)(struct sandbox *, void *), void *argument)
 {
@@ -24,7 +24,7 @@ void sandbox_fail(struct sandbox *box, const char *format, ...)
     char cause[ERROR_MESSAGE_BYTES];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(cause, sizeof cause, format, arguments);
+    c_locale_format(cause, sizeof cause, format, arguments);
     va_end(arguments);
 
     if (box->at.line)

@@ -1,5 +1,6 @@
 /* Both a driver and a CUDA module, whose two GPUs are the CPU and whose NCCL is the host's
  * collective. With it, all that leads up to NCCL can be tested where there is no GPU. */
+#include <poll.h>
 #include <stdio.h>
 
 #include "kernels/cpu/cpu.h"
@@ -66,12 +67,32 @@ static bool pretend_sum(struct device *device, float *values, size_t count, stru
     return summed;
 }
 
+/* A device with one of these faults is stuck until stdin ends. */
+static bool is_stuck(const char *fault, int timeout_ms)
+{
+    return fault_is(fault) && poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, timeout_ms) == 0;
+}
+
+static void pretend_launch(struct device *device, const struct plan *plan,
+                           struct plan_result *results)
+{
+    is_stuck("endless_launch", -1);
+    cpu_device_ops.launch(device, plan, results);
+}
+
+static enum device_poll pretend_poll(struct device *device, struct error *error)
+{
+    return is_stuck("endless_step", 0) ? DEVICE_RUNNING : cpu_device_ops.poll(device, error);
+}
+
 static struct device *pretend_open(const struct device_config *asked, struct error *error)
 {
     config = *asked;
     ops = cpu_device_ops;
     ops.connect = pretend_connect;
     ops.sum = pretend_sum;
+    ops.launch = pretend_launch;
+    ops.poll = pretend_poll;
     struct device *device = ops.open(asked, error);
     if (!device)
         return NULL;

@@ -96,14 +96,7 @@ Test(language, numbers_and_dates_are_written_as_in_python)
 
 Test(language, numbers_and_dates_ignore_the_hosts_locale)
 {
-    /* Few machines have a German locale installed, but most can compile one. */
-    struct path folder = folder_create();
-    setenv("LOCPATH", folder.text, 1);
-    bool set = system("localedef -i de_DE -f ISO-8859-1 \"$LOCPATH/comma\" 2>/dev/null") == 0 &&
-               setlocale(LC_ALL, "comma");
-    folder_remove(&folder);
-    if (!set)
-        cr_skip_test("localedef or the package 'locales' is missing");
+    cr_assert_not_null(setlocale(LC_ALL, "de_DE.UTF-8"), "install locales-all");
     cr_assert_str_eq(localeconv()->decimal_point, ",");
     numbers_and_dates_check();
 }

@@ -1,0 +1,29 @@
+/* jansson 2.14 trades the point for the first byte of the locale's own, and aborts where that has
+ * two bytes, as in Pashto. Any other locale is left in place: jansson asks localeconv, whose answer
+ * all threads share, so one in another locale would mislead the host's own calls to either. */
+#include "runtime/json_text.h"
+
+#include <langinfo.h>
+#include <string.h>
+
+#include "runtime/c_locale.h"
+
+static locale_t wide_point_avoid(void)
+{
+    return strlen(nl_langinfo(RADIXCHAR)) > 1 ? c_locale_enter() : (locale_t)0;
+}
+
+json_t *json_text_parse(const char *text, size_t size, size_t flags, json_error_t *syntax)
+{
+    locale_t before = wide_point_avoid();
+    json_t *value = json_loadb(text, size, flags, syntax);
+    c_locale_leave(before);
+    return value;
+}
+
+void json_text_write(const json_t *value, json_dump_callback_t add, void *context, size_t flags)
+{
+    locale_t before = wide_point_avoid();
+    json_dump_callback(value, add, context, flags);
+    c_locale_leave(before);
+}

@@ -1,0 +1,195 @@
+/* Scenes of a host with habits of its own, which the library must neither feel nor change. */
+#include <fenv.h>
+#include <locale.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+#ifdef __x86_64__
+#include <pmmintrin.h>
+#endif
+
+#include "tests/host/host.h"
+
+/* Of a whole life, with the prompt as the calling thread renders it. */
+static uint64_t life_digest(const struct scene *scene)
+{
+    struct ledger ledger;
+    troupe_options options = ledger_options(&ledger, scene->model, scene->devices);
+    troupe_engine *engine = engine_open(&options);
+    troupe_request request = short_request();
+    troupe_prompt *prompt;
+    REQUIRE(troupe_tokenize(troupe_engine_tokenizer(engine), &request, &prompt, NULL) == TROUPE_OK);
+    REQUIRE(strcmp(prompt->text, "Hi 0.30000000000000004 0.10 [0.1]") == 0);
+    troupe_prompt_release(prompt);
+    uint64_t digest = answer_digest(engine, request);
+    troupe_close(engine);
+    return digest;
+}
+
+struct witness {
+    struct ledger ledger;
+    pthread_t caller;
+    int progress_count;
+};
+
+static bool progress_note(void *context, const char *phase, uint64_t done, uint64_t total)
+{
+    struct witness *witness = context;
+    REQUIRE(pthread_equal(pthread_self(), witness->caller) && *phase && done <= total);
+    witness->progress_count++;
+    return true;
+}
+
+/* All that the library gives out comes from the host's allocator, and may outlive the engine. */
+void callbacks(const struct scene *scene)
+{
+    struct witness witness = {.caller = pthread_self()};
+    struct ledger *ledger = &witness.ledger;
+    troupe_options options = ledger_options(ledger, scene->model, scene->devices);
+    options.progress = progress_note;
+    troupe_allocator lent = ledger->allocator;
+    options.allocator = &lent;
+    troupe_engine *engine = engine_open(&options);
+    lent = (troupe_allocator){0};
+    options.allocator = &ledger->allocator;
+    const troupe_info *info = troupe_engine_info(engine);
+    REQUIRE(witness.progress_count > 0 && ledger->lines[TROUPE_LOG_INFO] > 0);
+    REQUIRE(scene->on_gpu ||
+            ledger->bytes > info->kv_token_bytes * info->block_size * info->kv_blocks);
+
+    troupe_request request = short_request();
+    troupe_result *result;
+    troupe_prompt *prompt;
+    troupe_report *report;
+    troupe_error *error;
+    REQUIRE(troupe_generate(engine, &request, &result, NULL) == TROUPE_OK);
+    REQUIRE(troupe_tokenize(troupe_engine_tokenizer(engine), &request, &prompt, NULL) == TROUPE_OK);
+    REQUIRE(troupe_check(&options, &report, NULL) == TROUPE_OK);
+    troupe_stop(engine, 0);
+    REQUIRE(troupe_health(engine, &error) == TROUPE_STOPPED);
+    troupe_close(engine);
+
+    REQUIRE(result->text[0] == '[' && report->finding_count > 0);
+    troupe_result_release(result);
+    troupe_report_release(report);
+    REQUIRE(ledger->blocks == 2 && prompt->token_count > 0 && error->status == TROUPE_STOPPED);
+    troupe_prompt_release(prompt);
+    troupe_error_release(error);
+    REQUIRE(ledger->blocks == 0);
+}
+
+static void open_fails(troupe_options options, troupe_status status, const char *words)
+{
+    troupe_engine *engine;
+    troupe_error *error;
+    REQUIRE(troupe_open(&options, &engine, &error) == status && !engine);
+    if (!strstr(error->message, words))
+        error_forbid(error);
+    troupe_error_release(error);
+}
+
+static void request_fails(troupe_engine *engine, troupe_request request, const char *words)
+{
+    troupe_result *result;
+    troupe_error *error;
+    REQUIRE(troupe_generate(engine, &request, &result, &error) != TROUPE_OK && !result);
+    if (!strstr(error->message, words))
+        error_forbid(error);
+    troupe_error_release(error);
+}
+
+/* With no log to write to, the library has most to say. */
+void failures(const struct scene *scene)
+{
+    struct ledger ledger;
+    troupe_options sound = ledger_options(&ledger, scene->model, scene->devices);
+    sound.log = NULL;
+    troupe_options options = sound;
+    options.model = "/";
+    open_fails(options, TROUPE_NOT_FOUND, "config.json");
+    options = sound;
+    options.trace_path = "/proc/self/none/trace";
+    open_fails(options, TROUPE_NOT_FOUND, "No such file or directory");
+    options = sound;
+    options.kv_blocks = 1 << 30;
+    open_fails(options, TROUPE_NO_MEMORY, "KV");
+
+    options = sound;
+    options.trace_path = "/dev/full";
+    troupe_engine *engine = engine_open(&options);
+    troupe_request request = short_request();
+    request.repetition_penalty = -1;
+    request_fails(engine, request, "must be from 0.0");
+    request = short_request();
+    request.json_schema = "{\"const\": 1,5}";
+    request_fails(engine, request, "not valid JSON");
+    request = short_request();
+    request.template_kwargs_json = "{\"x\": []}";
+    request_fails(engine, request, "template");
+    troupe_close(engine);
+    REQUIRE(ledger.blocks == 0);
+}
+
+static bool writes_a_point(void)
+{
+    char text[16];
+    snprintf(text, sizeof text, "%.1f", 0.5);
+    return strcmp(text, "0.5") == 0;
+}
+
+/* First for the whole process, then for this thread alone. */
+void foreign_locale(const struct scene *scene)
+{
+    uint64_t digest = life_digest(scene);
+    bool locales_all_is_installed = setlocale(LC_ALL, scene->argument);
+    REQUIRE(locales_all_is_installed && !writes_a_point());
+    REQUIRE(life_digest(scene) == digest);
+    failures(scene);
+    REQUIRE(strcmp(setlocale(LC_ALL, NULL), scene->argument) == 0 && !writes_a_point());
+
+    locale_t own = duplocale(LC_GLOBAL_LOCALE);
+    REQUIRE(own && uselocale(own) == LC_GLOBAL_LOCALE && setlocale(LC_ALL, "C"));
+    REQUIRE(life_digest(scene) == digest);
+    failures(scene);
+    REQUIRE(!writes_a_point() && uselocale(LC_GLOBAL_LOCALE) == own);
+    freelocale(own);
+}
+
+void float_modes(const struct scene *scene)
+{
+    uint64_t digest = life_digest(scene);
+    fesetround(FE_DOWNWARD);
+    feenableexcept(FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW | FE_UNDERFLOW);
+#ifdef __x86_64__
+    _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON);
+    _MM_SET_DENORMALS_ZERO_MODE(_MM_DENORMALS_ZERO_ON);
+#endif
+    int traps = fegetexcept();
+    REQUIRE(life_digest(scene) == digest);
+    REQUIRE(fegetround() == FE_DOWNWARD && fegetexcept() == traps);
+}
+
+static uint64_t cpu_us(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    return (uint64_t)used.tv_sec * 1000000 + (uint64_t)used.tv_nsec / 1000;
+}
+
+/* However busy the machine, a thread that spins or polls never leaves a quiet spell. */
+void idleness(const struct scene *scene)
+{
+    struct ledger ledger;
+    troupe_options options = ledger_options(&ledger, scene->model, scene->devices);
+    troupe_engine *engine = engine_open(&options);
+    answer_digest(engine, short_request());
+    bool is_quiet = false;
+    for (int tries = 0; tries < 100 && !is_quiet; tries++) {
+        uint64_t before_us = cpu_us();
+        pause_ms(100);
+        is_quiet = cpu_us() - before_us < 500;
+    }
+    REQUIRE(is_quiet);
+    troupe_close(engine);
+}

@@ -1,0 +1,172 @@
+"""The library is a good guest. Each test plays a scene of tests/host/*.c, in a program that links
+the shipped library, and that must end well with nothing on stdout or stderr."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.oracle import checkpoints
+
+TEMPLATE = "{{ messages[0].content }} {{ x + 0.2 }} {{ '%.2f' % x }} {{ [x] | tojson }}"
+# Without these caches, what the C library holds is what the program holds.
+NO_CACHES = "glibc.malloc.tcache_count=0:glibc.malloc.arena_max=1:glibc.pthread.stack_cache_size=0"
+
+on_each_device = pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True
+)
+with_and_without_children = pytest.mark.parametrize("ranks", [1, 2])
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    folders = []
+    for changes in ({}, {"model_type": "qwen2", "num_hidden_layers": 1, "hidden_size": 48}):
+        settings = checkpoints.TINY | {"eos_token_id": None} | changes
+        folders.append(checkpoints.write(tmp_path_factory.mktemp("model"), settings))
+    (folders[0] / "chat_template.jinja").write_text(TEMPLATE)
+    return folders
+
+
+@pytest.fixture
+def play(build_dir, models, device):
+    """Ranks inherit stderr, so this also waits for every child to end."""
+
+    def run(scene, *argument, ranks=1, devices=None, **variables):
+        devices = devices or ",".join([device] * ranks)
+        done = subprocess.run(
+            [build_dir / "scene_host", scene, devices, *models, *map(str, argument)],
+            env=os.environ | variables,
+            capture_output=True,
+            timeout=280,
+        )
+        printed = (done.stdout + done.stderr).decode(errors="replace")
+        assert done.returncode == 0 and not printed, f"status {done.returncode}\n{printed}"
+
+    return run
+
+
+@on_each_device
+def test_two_models_run_side_by_side_as_each_does_alone(play):
+    play("two_engines")
+
+
+@on_each_device
+def test_a_hundred_lives_across_threads_leak_nothing(play):
+    play("many_lives", 100, GLIBC_TUNABLES=NO_CACHES)
+
+
+def test_lives_with_child_ranks_leak_nothing(play):
+    play("many_lives", 10, ranks=2, GLIBC_TUNABLES=NO_CACHES)
+
+
+@on_each_device
+@with_and_without_children
+def test_cancel_stop_and_close_meet_work_in_flight(play, ranks):
+    play("work_in_flight", ranks=ranks)
+
+
+@on_each_device
+@with_and_without_children
+def test_exit_without_close_leaves_no_process(play, ranks):
+    play("exit_without_close", ranks=ranks)
+
+
+def test_close_leaves_a_stuck_device_which_may_wake_later(play, build_dir, tmp_path):
+    for library in build_dir.glob("libtroupe.so*"):
+        shutil.copy(library, tmp_path, follow_symlinks=False)
+    for name in ("libcuda.so.1", "libtroupe-cuda.so"):
+        shutil.copy(build_dir / "libpretend_gpu.so", tmp_path / name)
+    pretence = {"LD_LIBRARY_PATH": str(tmp_path), "CUDA_VISIBLE_DEVICES": "0"}
+    with ThreadPoolExecutor() as pool:
+        scenes = [
+            pool.submit(play, "stuck_device", devices="0", TROUPE_TEST_FAULT=fault, **pretence)
+            for fault in ("endless_step", "endless_launch")
+        ]
+    for scene in scenes:
+        scene.result()
+
+
+@on_each_device
+def test_memory_logs_and_progress_go_through_the_host(play):
+    play("callbacks")
+
+
+@on_each_device
+@with_and_without_children
+def test_failures_print_nothing(play, ranks):
+    play("failures", ranks=ranks)
+
+
+@on_each_device
+def test_a_decimal_comma_changes_no_answer_and_no_message(play):
+    play("foreign_locale", "de_DE.UTF-8")
+
+
+def test_nor_does_a_decimal_point_of_two_bytes(play):
+    play("foreign_locale", "ps_AF")
+
+
+@on_each_device
+def test_the_hosts_rounding_and_traps_change_no_answer(play):
+    play("float_modes")
+
+
+@on_each_device
+def test_an_idle_engine_uses_no_cpu(play):
+    play("idleness")
+
+
+@on_each_device
+@with_and_without_children
+def test_signals_reach_only_the_hosts_threads_and_cut_no_call_short(play, ranks):
+    play("signal_storm", ranks=ranks)
+
+
+def test_a_crash_on_a_thread_of_the_library_reaches_the_hosts_handler(play):
+    play("crash_handler")
+
+
+def test_a_trace_whose_reader_has_gone_raises_no_sigpipe(play):
+    play("broken_pipe")
+
+
+@on_each_device
+@with_and_without_children
+def test_after_a_fork_the_childs_calls_fail_and_the_parent_goes_on(play, ranks):
+    play("fork_in_mid_stream", ranks=ranks)
+
+
+def test_a_forked_child_does_not_keep_a_closed_leaders_port(play):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    play("fork_keeps_no_port", f"127.0.0.1:{port}")
+
+
+@pytest.fixture
+def symbols(build_dir):
+    """(section, name) for each of the library's."""
+    command = ["objdump", "--syms", build_dir / "libtroupe.so"]
+    table = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return re.findall(r"^[0-9a-f]+ .{7} (\S+)\t.* ([^@ \n]+)\S*$", table, re.MULTILINE)
+
+
+@pytest.mark.slow  # a sanitizer adds its own
+def test_the_library_has_no_mutable_globals(symbols):
+    compilers = re.compile(r"__cpu_|__dso_handle|__TMC_END__|completed\.|__aarch64_|\.")
+    written = {name for section, name in symbols if re.fullmatch(r"\.t?(data|bss)", section)}
+    assert written and not {name for name in written if not compilers.match(name)}
+
+
+def test_the_library_calls_nothing_that_is_the_hosts_to_call(symbols):
+    forbidden = re.compile(
+        r"_?exit|abort|__assert_fail|atexit|__cxa_atexit|v?fork|system|popen|pthread_atfork|"
+        r"std(in|out|err)|(__)?v?printf(_chk)?|puts|putchar|perror|signal|sigaction|raise|alarm|"
+        r"setlocale|(set|put|unset)env|chdir|umask|s?rand(om)?|strtok|json_set_alloc_funcs"
+    )
+    called = {name for section, name in symbols if section == "*UND*"}
+    assert "posix_spawn" in called and not set(filter(forbidden.fullmatch, called))
