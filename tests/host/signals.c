@@ -19,8 +19,8 @@ static void signal_note(int number)
     char name[16] = "";
     prctl(PR_GET_NAME, name);
     caught++;
-    /* The driver's threads are not the library's. */
-    strays += gettid() != getpid() && strncmp(name, "cuda", 4) != 0;
+    /* The driver's threads have names of their own, or keep the program's. */
+    strays += strcmp(name, "scene_host") != 0 && strncmp(name, "cuda", 4) != 0;
 }
 
 static bool is_for_hosts(int number)
@@ -108,7 +108,7 @@ void crash_handler(const struct scene *scene)
     troupe_options options = ledger_options(&ledger, scene->model, scene->devices);
     sound = ledger.allocator;
     ledger.allocator.reallocate = crashing_reallocate;
-    signal(SIGSEGV, crash_report);
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = crash_report}, NULL);
     answer_digest(engine_open(&options), short_request());
     host_fail(__FILE__, __LINE__, "the host's handler ran");
 }

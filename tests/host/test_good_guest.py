@@ -40,7 +40,7 @@ def play(build_dir, models, device):
         devices = devices or ",".join([device] * ranks)
         done = subprocess.run(
             [build_dir / "scene_host", scene, devices, *models, *map(str, argument)],
-            env=os.environ | variables,
+            env={key: os.environ[key] for key in os.environ.keys() - {"NCCL_DEBUG"}} | variables,
             capture_output=True,
             timeout=280,
         )
@@ -55,6 +55,7 @@ def test_two_models_run_side_by_side_as_each_does_alone(play):
     play("two_engines")
 
 
+@pytest.mark.slow
 @on_each_device
 def test_a_hundred_lives_across_threads_leak_nothing(play):
     play("many_lives", 100, GLIBC_TUNABLES=NO_CACHES)
