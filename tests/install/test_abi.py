@@ -49,6 +49,12 @@ def toy(released, tmp_path):
     return tmp_path, tmp_path / "library", tmp_path / "list"
 
 
+def test_the_installed_library_keeps_every_listed_promise(prefix, libdir):
+    assert "\nfunction troupe_open: " in LIST.read_text()
+    status, said = abi_list(prefix / "include", libdir / "libtroupe.so", LIST)
+    assert status == 0, said
+
+
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
