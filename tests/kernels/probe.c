@@ -15,7 +15,7 @@
  * that scales differ even after a norm. */
 static void run_embed(struct toy *toy, uint32_t token, uint32_t first, uint32_t count)
 {
-    uint64_t seed = draw_bits(token, first);
+    uint64_t seed = draw_bits(TOY_WEIGHTS + token, first); /* no weight's */
     uint32_t peak = draw_bits(~seed, 0) % count;
     float bulk = 260 + 150 * draw_signed(~seed, 1);
     float scale = (1 + draw_signed(~seed, 2) / 2) / (4 * bulk);
