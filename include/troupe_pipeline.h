@@ -32,9 +32,9 @@ typedef struct troupe_item {
 
 /* ---- Defining a stage ----------------------------------------------------------------------- */
 
-/* A stage's functions run on its own thread, with every signal blocked. What they are given lasts
- * until they return. They may take their time, but shutting down waits for them. They must not
- * close the pipeline or its engines, or leave by longjmp or an exception. */
+/* A stage's functions run on its own thread, which blocks signals but for faults. What they are
+ * given lasts until they return. They may take their time, but shutting down waits for them. They
+ * must not close the pipeline or its engines, or leave by longjmp or an exception. */
 typedef void troupe_item_fn(void *state, troupe_stage *stage, const troupe_item *item);
 /* `note` is what was given to troupe_stage_submit beside the request. */
 typedef void troupe_result_fn(void *state, troupe_stage *stage, const troupe_item *note,
