@@ -1,13 +1,25 @@
-"""In 16 bits, at the layer shapes of real models, Troupe is about as exact as transformers.
+"""In 16 bits, at the layer shapes of real models, Troupe is about as exact as transformers, and
+its quantized kernels agree with each other.
 
-The CPU runs the same code on shrunken layers, which keeps this file working where there is no GPU.
+The CPU runs the first test on shrunken layers, which keeps this file working where there is no GPU.
 """
+
+import json
 
 import numpy as np
 import pytest
 import torch
 
+from tests.conftest import ROOT
 from tests.oracle import checkpoints, scores
+
+AWQ = {"quant_method": "awq", "bits": 4, "version": "gemm"}
+QUANTIZED = {
+    "fp8": {"quantization_config": {"quant_method": "fp8"}},
+    "awq by 128": {"dtype": "float16", "quantization_config": AWQ | {"group_size": 128}},
+    "awq by 32": {"dtype": "bfloat16", "quantization_config": AWQ | {"group_size": 32}},
+}
+ROW_COUNTS = [5, 13, 30, 60, 100, 150, 250, 380, 500, 1000, 2040]
 
 
 @pytest.mark.parametrize("shape", checkpoints.SHAPES)
@@ -34,3 +46,20 @@ def test_error_is_within_one_and_a_half_times_that_of_transformers(
         figure(f"{name}: {ours:.1e} against transformers' {theirs:.1e}, ratio {ours / theirs:.2f}")
         ratios.append(ours / theirs)
     assert all(ratio <= 1.5 for ratio in ratios)
+
+
+@pytest.mark.parametrize("shape", ["qwen2-7b", "llama-2-13b"])
+@pytest.mark.parametrize("format", QUANTIZED)
+def test_quantized_products_have_the_same_bits_in_every_form(gpu, batch, tmp_path, shape, format):
+    """A product's kernel goes by its shape and its rows, and small models reach few of them."""
+    config = checkpoints.config_read(ROOT / "bench/shapes" / shape)
+    changes = {"num_hidden_layers": 2, "vocab_size": 1000} | QUANTIZED[format]
+    (tmp_path / "config.json").write_text(json.dumps(config | changes))
+    tokens = np.random.default_rng(0).integers(1000, size=ROW_COUNTS[-1]).tolist()
+    requests = [scores.request(tokens[:count], 1) for count in ROW_COUNTS]
+
+    def run(flags):
+        flags = f"--random-weights --max-batch 1 --kv-memory 1G {flags}".split()
+        return list(map(scores.from_reply, batch(tmp_path, requests, *flags, devices=gpu)))
+
+    assert run("--no-prefix-cache --step-tokens 2048") == run("--step-tokens 8")
