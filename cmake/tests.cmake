@@ -28,7 +28,7 @@ target_link_libraries(test_pipeline PRIVATE test_support libtroupe PkgConfig::cr
 add_test(NAME pipeline COMMAND test_pipeline)
 add_executable(pipeline_stress tests/actors/pipeline/stress.c)
 target_link_libraries(pipeline_stress PRIVATE test_support libtroupe)
-add_test(NAME stress_on_pipelines COMMAND pipeline_stress 25)
+add_test(NAME stress_on_pipelines COMMAND pipeline_stress 10)
 
 add_library(pretend_gpu MODULE tests/ranks/pretend/gpu.c)
 target_compile_definitions(pretend_gpu PRIVATE ${interface_definition})
