@@ -2,7 +2,6 @@
 With -rP, each test lists what became of each block. test_references.py checks the names in all of
 them, which is what can be checked of those that are excused."""
 
-import json
 import re
 import shlex
 
@@ -63,15 +62,12 @@ def shell_check(desk, block):
 
 
 def c_check(desk, block):
-    """A block is a program that takes a model's folder, part of an example, or whole functions."""
+    """A block is a program that takes a model's folder, or whole functions."""
     (desk.folder / "block.c").write_text(block.text)
     if "int main(" in block.text:
         desk.run(f'{COMPILE} -Lbuild -ltroupe -Wl,-rpath,"$PWD/build" -o block')
         assert desk.run("./block MODEL"), "it printed nothing"
         return "run"
-    examples = (" ".join(path.read_text().split()) for path in ROOT.glob("examples/*.c"))
-    if any(" ".join(block.text.split()) in example for example in examples):
-        return "quoted from an example"
     desk.run(f"{COMPILE} -include troupe.h -Wno-unused-function -fsyntax-only")
     return "compiled"
 
@@ -94,18 +90,12 @@ def python_check(desk, block):
     return "run"
 
 
-def json_check(desk, block):
-    json.loads(block.text)
-    return "parsed"
-
-
 CHECKS = {
     "sh": shell_check,
     "console": shell_check,
     "c": c_check,
     "cmake": cmake_check,
     "python": python_check,
-    "json": json_check,
     "text": lambda desk, block: "not code",
 }
 
