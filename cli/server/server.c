@@ -59,8 +59,9 @@ static void drain_begin(struct server *server)
 {
     server->is_draining = server->connections.is_closing = true;
     if (server->connections.answering > 0)
-        console_log(TROUPE_LOG_INFO, "draining: waiting up to %g s for %u answers",
-                    server->settings->drain_timeout_s, server->connections.answering);
+        console_log(TROUPE_LOG_INFO, "draining: waiting up to %g s for %u answer%s",
+                    server->settings->drain_timeout_s, server->connections.answering,
+                    server->connections.answering == 1 ? "" : "s");
     struct timeval wait = timeval_of(server->settings->drain_timeout_s);
     evtimer_add(server->drain_timer, &wait);
     on_change(server);
