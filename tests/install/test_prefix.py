@@ -98,5 +98,6 @@ def test_the_deb_depends_on_our_libraries_and_none_of_nvidias(build_dir, tmp_pat
     depends = output("dpkg-deb", "--field", deb, "Depends")
     assert all(name in depends for name in ("libck0", "libcurl4", "libjemalloc2", "libpcre2-8-0"))
     assert not re.search("cuda|cublas|nccl|nvidia|troupe", depends)
+    assert output("dpkg-deb", "--info", deb, "shlibs").startswith("libtroupe 0 troupe (>= ")
     has_module = "libtroupe-cuda.so" in output("dpkg-deb", "--contents", deb)
     assert has_module == (build_dir / "libtroupe-cuda.so").exists()
