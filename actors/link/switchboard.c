@@ -17,7 +17,7 @@
     for (struct seat *each = (board)->seats; each < (board)->seats + (board)->welcome.all_ranks; \
          each++)
 #define FOR_EACH_MEMBER(each, group) \
-    for (struct seat *each = (group)->seats; each < (group)->seats + (group)->hub.ranks; each++)
+    for (struct seat *each = (group)->seats; each < (group)->seats + (group)->adder.ranks; each++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 struct hearing {
@@ -96,7 +96,7 @@ static void coordinator_hear(struct switchboard *board, struct seat *seat, struc
         group->transport = message.number;
     } else if (seat->link.is_open) {
         if (message.epoch > group->epoch)
-            hub_reset(&group->hub);
+            adder_reset(&group->adder);
         group->epoch = MAX(group->epoch, message.epoch);
         seat_relay(seat, message,
                    message.kind == MESSAGE_PREPARE ? route_find(group, seat) : (struct route){0});
@@ -216,7 +216,7 @@ static bool frame_hear(void *context, const struct frame *frame, struct error *e
     if (frame->header.tag != group->epoch)
         return true;
     const float *sum;
-    if (!hub_add(&group->hub, (uint32_t)(from - group->seats), frame, &sum, error))
+    if (!adder_add(&group->adder, (uint32_t)(from - group->seats), frame, &sum, error))
         return false;
     FOR_EACH_MEMBER (seat, group) {
         if (sum && seat->link.is_open)
@@ -310,8 +310,8 @@ static void group_make(struct seat_group *group, const struct switchboard_config
         };
     }
     group->transport = terms->transport;
-    hub_init(&group->hub, arena, terms->ranks);
-    coordinator->unsummed = &group->hub.missing;
+    adder_init(&group->adder, arena, terms->ranks);
+    coordinator->unsummed = &group->adder.missing;
 }
 
 static bool seats_make(struct switchboard *board, const struct switchboard_config *config,

@@ -4,7 +4,7 @@
  * It shares the coordinators' stage, so they take strict turns. */
 #pragma once
 
-#include "actors/link/hub.h"
+#include "actors/link/adder.h"
 #include "actors/link/lobby.h"
 #include "actors/link/seat.h"
 #include "actors/wiring.h"
@@ -24,7 +24,7 @@ struct switchboard_config {
 /* One replica's seats. */
 struct seat_group {
     struct seat *seats;
-    struct hub hub;
+    struct adder adder;
     uint32_t epoch;
     enum transport transport;
     bool has_ended;

@@ -5,16 +5,16 @@
 #include "actors/link/frames.h"
 #include "runtime/arena.h"
 
-struct hub {
+struct adder {
     uint32_t ranks;
     float *parts;     /* FRAME_SUM_VALUES for each rank */
     uint64_t missing; /* a bit for each */
     uint32_t bytes;   /* of each part of this sum */
 };
 
-bool hub_init(struct hub *hub, struct arena *arena, uint32_t ranks);
+bool adder_init(struct adder *adder, struct arena *arena, uint32_t ranks);
 /* Drops the sum that is under way. */
-void hub_reset(struct hub *hub);
+void adder_reset(struct adder *adder);
 /* After the last part, `*sum` is set, until the next call. It is as long as the frame. */
-bool hub_add(struct hub *hub, uint32_t rank, const struct frame *frame, const float **sum,
-             struct error *error);
+bool adder_add(struct adder *adder, uint32_t rank, const struct frame *frame, const float **sum,
+               struct error *error);
