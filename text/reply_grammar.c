@@ -9,7 +9,7 @@
 struct writer {
     const struct reply_demands *demands;
     const struct dialect *dialect;
-    struct draft draft;
+    struct sketch sketch;
     struct json_rules json;
     struct error *error;
 };
@@ -26,15 +26,15 @@ static bool is_strict(const json_t *tools, size_t index)
 
 static uint32_t then_space(struct writer *w, uint32_t from)
 {
-    return draft_then_maybe(&w->draft, from, w->json.space);
+    return sketch_then_maybe(&w->sketch, from, w->json.space);
 }
 
 static uint32_t then_marker(struct writer *w, uint32_t from, enum marker marker)
 {
     const char *text = w->dialect->markers[marker];
     char symbol = (char)(GRAMMAR_FIRST_MARKER + marker);
-    return w->dialect->tokens[marker] >= 0 ? draft_then_bytes(&w->draft, from, &symbol, 1)
-                                           : draft_then_text(&w->draft, from, text ? text : "");
+    return w->dialect->tokens[marker] >= 0 ? sketch_then_bytes(&w->sketch, from, &symbol, 1)
+                                           : sketch_then_text(&w->sketch, from, text ? text : "");
 }
 
 /* Any text up to the first of a marker, and that. A node is how much of the marker has been seen.
@@ -43,10 +43,10 @@ static uint32_t then_text_through(struct writer *w, uint32_t from, enum marker m
 {
     const char *text = w->dialect->markers[marker];
     uint32_t size = (uint32_t)strlen(text);
-    uint32_t first = draft_node(&w->draft);
+    uint32_t first = sketch_node(&w->sketch);
     for (uint32_t i = 0; i < size; i++)
-        draft_node(&w->draft);
-    draft_skip(&w->draft, from, first);
+        sketch_node(&w->sketch);
+    sketch_skip(&w->sketch, from, first);
     for (uint32_t seen = 0; seen < size; seen++) {
         uint32_t targets[UINT8_MAX + 1] = {0};
         targets[(uint8_t)text[0]] = 1;
@@ -55,11 +55,12 @@ static uint32_t then_text_through(struct writer *w, uint32_t from, enum marker m
         for (int low = 0, high = 0; high <= UINT8_MAX; high++) {
             if (high < UINT8_MAX && targets[high + 1] == targets[low])
                 continue;
-            draft_bytes(&w->draft, first + seen, first + targets[low], (uint8_t)low, (uint8_t)high);
+            sketch_bytes(&w->sketch, first + seen, first + targets[low], (uint8_t)low,
+                         (uint8_t)high);
             low = high + 1;
         }
         if (may_end)
-            draft_skip(&w->draft, first + seen, GRAMMAR_END);
+            sketch_skip(&w->sketch, first + seen, GRAMMAR_END);
     }
     return first + size;
 }
@@ -71,13 +72,13 @@ static uint32_t then_reasoning(struct writer *w, uint32_t start)
         return start;
     uint32_t opened = reasoning == REASONING_OPEN ? start : then_marker(w, start, MARKER_THINK);
     uint32_t node = then_text_through(w, opened, MARKER_THINK_END, false);
-    uint32_t answer = draft_node(&w->draft);
+    uint32_t answer = sketch_node(&w->sketch);
     for (int lines = 0; lines <= 2; lines++) {
-        draft_skip(&w->draft, node, answer);
-        node = draft_then_text(&w->draft, node, "\n");
+        sketch_skip(&w->sketch, node, answer);
+        node = sketch_then_text(&w->sketch, node, "\n");
     }
     if (reasoning == REASONING_POSSIBLE)
-        draft_skip(&w->draft, start, answer);
+        sketch_skip(&w->sketch, start, answer);
     return answer;
 }
 
@@ -101,12 +102,12 @@ static bool arguments_compile(struct writer *w, size_t index, uint32_t *rule)
 
 static bool call_compile(struct writer *w, uint32_t *rule)
 {
-    struct draft *draft = &w->draft;
+    struct sketch *sketch = &w->sketch;
     const json_t *tools = w->demands->tools;
     const char *wanted = w->demands->request->tool_name;
-    *rule = draft_node(draft);
+    *rule = sketch_node(sketch);
     uint32_t named =
-        json_then_key(&w->json, then_space(w, draft_then_text(draft, *rule, "{")), "name");
+        json_then_key(&w->json, then_space(w, sketch_then_text(sketch, *rule, "{")), "name");
     for (size_t i = 0; i < json_array_size(tools); i++) {
         uint32_t arguments;
         if (wanted && strcmp(wanted, w->demands->style->tool_names[i]) != 0)
@@ -115,10 +116,10 @@ static bool call_compile(struct writer *w, uint32_t *rule)
             return false;
         uint32_t node =
             json_then_value(&w->json, named, json_object_get(tool_function(tools, i), "name"));
-        node = then_space(w, draft_then_text(draft, node, ","));
+        node = then_space(w, sketch_then_text(sketch, node, ","));
         node = json_then_key(&w->json, node, w->dialect->calls->arguments_key);
-        draft_bytes(draft, then_space(w, draft_then_call(draft, node, arguments)), GRAMMAR_END, '}',
-                    '}');
+        sketch_bytes(sketch, then_space(w, sketch_then_call(sketch, node, arguments)), GRAMMAR_END,
+                     '}', '}');
     }
     return true;
 }
@@ -126,37 +127,38 @@ static bool call_compile(struct writer *w, uint32_t *rule)
 /* From just after the first marker. */
 static bool calls_add(struct writer *w, uint32_t marked)
 {
-    struct draft *draft = &w->draft;
+    struct sketch *sketch = &w->sketch;
     const struct call_format *format = w->dialect->calls;
     uint32_t call;
     if (!call_compile(w, &call))
         return false;
     uint32_t before = format->start ? then_space(w, marked) : marked;
     if (format->is_list)
-        before = then_space(w, draft_then_text(draft, before, "["));
-    uint32_t after = draft_then_call(draft, before, call);
+        before = then_space(w, sketch_then_text(sketch, before, "["));
+    uint32_t after = sketch_then_call(sketch, before, call);
     uint32_t end = after;
     if (format->start)
         end = then_space(w, after);
-    end = format->is_list ? draft_then_text(draft, end, "]") : then_marker(w, end, MARKER_CALL_END);
-    draft_skip(draft, end, GRAMMAR_END);
+    end =
+        format->is_list ? sketch_then_text(sketch, end, "]") : then_marker(w, end, MARKER_CALL_END);
+    sketch_skip(sketch, end, GRAMMAR_END);
     if (w->demands->style->is_single_call)
         return true;
-    uint32_t again = format->is_list ? draft_then_text(draft, after, ",")
+    uint32_t again = format->is_list ? sketch_then_text(sketch, after, ",")
                                      : then_marker(w, then_space(w, end), MARKER_CALL);
-    draft_skip(draft, then_space(w, again), before);
+    sketch_skip(sketch, then_space(w, again), before);
     return true;
 }
 
 /* Text that cannot be taken for a call with no marker. */
 static void text_without_brace_add(struct writer *w, uint32_t from)
 {
-    struct draft *draft = &w->draft;
-    uint32_t text = draft_node(draft);
-    draft_bytes(draft, from, text, ' ' + 1, '{' - 1);
-    draft_bytes(draft, from, text, '{' + 1, UINT8_MAX);
-    draft_bytes(draft, text, text, 0, UINT8_MAX);
-    draft_skip(draft, text, GRAMMAR_END);
+    struct sketch *sketch = &w->sketch;
+    uint32_t text = sketch_node(sketch);
+    sketch_bytes(sketch, from, text, ' ' + 1, '{' - 1);
+    sketch_bytes(sketch, from, text, '{' + 1, UINT8_MAX);
+    sketch_bytes(sketch, text, text, 0, UINT8_MAX);
+    sketch_skip(sketch, text, GRAMMAR_END);
 }
 
 /* ---- The whole ---- */
@@ -164,13 +166,14 @@ static void text_without_brace_add(struct writer *w, uint32_t from)
 static void choices_add(struct writer *w, uint32_t from)
 {
     const troupe_request *request = w->demands->request;
-    uint32_t spaced = w->demands->strips_space ? draft_then_text(&w->draft, from, " ") : from;
+    uint32_t spaced = w->demands->strips_space ? sketch_then_text(&w->sketch, from, " ") : from;
     for (size_t i = 0; i < request->one_of_count; i++) {
-        uint32_t start = draft_node(&w->draft);
-        draft_skip(&w->draft, spaced, start);
+        uint32_t start = sketch_node(&w->sketch);
+        sketch_skip(&w->sketch, spaced, start);
         if (request->one_of[i][0] != ' ')
-            draft_skip(&w->draft, from, start);
-        draft_skip(&w->draft, draft_then_text(&w->draft, start, request->one_of[i]), GRAMMAR_END);
+            sketch_skip(&w->sketch, from, start);
+        sketch_skip(&w->sketch, sketch_then_text(&w->sketch, start, request->one_of[i]),
+                    GRAMMAR_END);
     }
 }
 
@@ -185,7 +188,7 @@ static bool answer_add(struct writer *w, uint32_t from, const char **field)
         uint32_t marked = then_marker(w, spaced, MARKER_CALL);
         bool may_talk = !is_forced(request) && !has_form;
         if (may_talk && w->dialect->calls->start)
-            draft_skip(&w->draft, then_text_through(w, from, MARKER_CALL, true), marked);
+            sketch_skip(&w->sketch, then_text_through(w, from, MARKER_CALL, true), marked);
         else if (may_talk)
             text_without_brace_add(w, spaced);
         if (!calls_add(w, marked))
@@ -198,7 +201,7 @@ static bool answer_add(struct writer *w, uint32_t from, const char **field)
     if (!demands->schema)
         choices_add(w, from);
     else if (schema_compile(&w->json, demands->schema, &rule, w->error))
-        draft_call(&w->draft, spaced, GRAMMAR_END, rule);
+        sketch_call(&w->sketch, spaced, GRAMMAR_END, rule);
     else
         return false;
     return true;
@@ -221,12 +224,12 @@ bool reply_grammar_make(const struct reply_demands *demands, struct arena *arena
         return true;
     struct writer w = {
         demands, demands->style->dialect, {.edges.allocator = arena->allocator}, .error = error};
-    w.json = json_rules_make(&w.draft);
-    uint32_t start = draft_node(&w.draft);
+    w.json = json_rules_make(&w.sketch);
+    uint32_t start = sketch_node(&w.sketch);
     const char *field = NULL;
     if (answer_add(&w, then_reasoning(&w, start), &field))
-        *grammar = draft_finish(&w.draft, start, arena, error);
-    buffer_free(&w.draft.edges);
+        *grammar = sketch_finish(&w.sketch, start, arena, error);
+    buffer_free(&w.sketch.edges);
     if (*grammar || error->status == TROUPE_NO_MEMORY)
         return *grammar;
     error_prepend(error, "the output's schema");

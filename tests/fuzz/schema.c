@@ -44,19 +44,19 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!schema)
         return 0;
     struct arena arena = {.allocator = &allocator_system};
-    struct draft draft = {.edges.allocator = &allocator_system};
-    struct json_rules rules = json_rules_make(&draft);
+    struct sketch sketch = {.edges.allocator = &allocator_system};
+    struct json_rules rules = json_rules_make(&sketch);
     struct error error;
     uint32_t rule;
     const struct grammar *grammar = schema_compile(&rules, schema, &rule, &error)
-                                        ? draft_finish(&draft, rule, &arena, &error)
+                                        ? sketch_finish(&sketch, rule, &arena, &error)
                                         : NULL;
     REQUIRE(grammar || error.status == TROUPE_INVALID || error.status == TROUPE_UNSUPPORTED);
     struct automaton *automaton = grammar ? automaton_new(grammar, &allocator_system) : NULL;
     if (automaton)
         path_take(automaton, grammar->hash);
     automaton_free(automaton);
-    buffer_free(&draft.edges);
+    buffer_free(&sketch.edges);
     arena_free(&arena);
     json_decref(schema);
     return 0;

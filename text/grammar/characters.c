@@ -44,12 +44,12 @@ static uint32_t range_cut(uint32_t first, uint32_t last)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): it is cut at most twice for each byte */
-static void range_spell(struct draft *draft, uint32_t from, uint32_t first, uint32_t last)
+static void range_spell(struct sketch *sketch, uint32_t from, uint32_t first, uint32_t last)
 {
     uint32_t cut = range_cut(first, last);
     if (cut) {
-        range_spell(draft, from, first, cut - 1);
-        range_spell(draft, from, cut, last);
+        range_spell(sketch, from, first, cut - 1);
+        range_spell(sketch, from, cut, last);
         return;
     }
     uint8_t low[4];
@@ -57,13 +57,13 @@ static void range_spell(struct draft *draft, uint32_t from, uint32_t first, uint
     utf8proc_ssize_t size = utf8proc_encode_char((int32_t)first, low);
     utf8proc_encode_char((int32_t)last, high);
     for (utf8proc_ssize_t i = 0; i < size; i++) {
-        uint32_t to = i + 1 < size ? draft_node(draft) : GRAMMAR_END;
-        draft_bytes(draft, from, to, low[i], high[i]);
+        uint32_t to = i + 1 < size ? sketch_node(sketch) : GRAMMAR_END;
+        sketch_bytes(sketch, from, to, low[i], high[i]);
         from = to;
     }
 }
 
-static void plain_spell(struct draft *draft, uint32_t rule, struct characters range)
+static void plain_spell(struct sketch *sketch, uint32_t rule, struct characters range)
 {
     static const struct characters plain[] = {
         {' ', '"' - 1},  {'"' + 1, '\\' - 1}, {'\\' + 1, 0x7F},          {0x80, 0x7FF},
@@ -73,12 +73,12 @@ static void plain_spell(struct draft *draft, uint32_t rule, struct characters ra
         uint32_t first = MAX(range.first, plain[i].first);
         uint32_t last = MIN(range.last, plain[i].last);
         if (first <= last)
-            range_spell(draft, rule, first, last);
+            range_spell(sketch, rule, first, last);
     }
 }
 
 /* After the backslash. */
-static void escape_spell(struct draft *draft, uint32_t from, uint32_t character)
+static void escape_spell(struct sketch *sketch, uint32_t from, uint32_t character)
 {
     static const char named[] = "\"\\\b\f\n\r\t";
     const char *found = strchr(named, (int)character);
@@ -88,50 +88,50 @@ static void escape_spell(struct draft *draft, uint32_t from, uint32_t character)
     else if (character < ' ')
         snprintf(text, sizeof text, "u%04x", character);
     if (text[0])
-        draft_skip(draft, draft_then_text(draft, from, text), GRAMMAR_END);
+        sketch_skip(sketch, sketch_then_text(sketch, from, text), GRAMMAR_END);
 }
 
-uint32_t characters_rule(struct draft *draft, const struct buffer *set)
+uint32_t characters_rule(struct sketch *sketch, const struct buffer *set)
 {
     const struct characters *ranges = (const struct characters *)set->bytes;
-    uint32_t rule = draft_node(draft);
-    uint32_t escaped = draft_then_text(draft, rule, "\\");
+    uint32_t rule = sketch_node(sketch);
+    uint32_t escaped = sketch_then_text(sketch, rule, "\\");
     for (size_t i = 0; i < set->size / sizeof *ranges; i++) {
-        plain_spell(draft, rule, ranges[i]);
+        plain_spell(sketch, rule, ranges[i]);
         for (uint32_t each = MAX(ranges[i].first, 1); each <= MIN(ranges[i].last, '\\'); each++)
-            escape_spell(draft, escaped, each);
+            escape_spell(sketch, escaped, each);
     }
-    draft->edges.failed |= set->failed;
+    sketch->edges.failed |= set->failed;
     return rule;
 }
 
 /* `digits` lists pairs of a lowest and a highest. */
-static void digits_add(struct draft *draft, uint32_t from, uint32_t to, const char *digits)
+static void digits_add(struct sketch *sketch, uint32_t from, uint32_t to, const char *digits)
 {
     for (; *digits; digits += 2)
-        draft_bytes(draft, from, to, (uint8_t)digits[0], (uint8_t)digits[1]);
+        sketch_bytes(sketch, from, to, (uint8_t)digits[0], (uint8_t)digits[1]);
 }
 
-uint32_t characters_rule_for_any(struct draft *draft)
+uint32_t characters_rule_for_any(struct sketch *sketch)
 {
-    uint32_t rule = draft_node(draft);
-    plain_spell(draft, rule, (struct characters){0, LAST_CHARACTER});
-    uint32_t escaped = draft_then_text(draft, rule, "\\");
-    digits_add(draft, escaped, GRAMMAR_END, "\"\"\\\\//bbffnnrrtt");
+    uint32_t rule = sketch_node(sketch);
+    plain_spell(sketch, rule, (struct characters){0, LAST_CHARACTER});
+    uint32_t escaped = sketch_then_text(sketch, rule, "\\");
+    digits_add(sketch, escaped, GRAMMAR_END, "\"\"\\\\//bbffnnrrtt");
 
     uint32_t left[4] = {GRAMMAR_END}; /* by how many digits are still to come, all of them free */
     for (int i = 1; i < 4; i++) {
-        left[i] = draft_node(draft);
-        digits_add(draft, left[i], left[i - 1], "09afAF");
+        left[i] = sketch_node(sketch);
+        digits_add(sketch, left[i], left[i - 1], "09afAF");
     }
-    uint32_t zeros = draft_then_text(draft, escaped, "u");
-    uint32_t below_surrogates = draft_node(draft);
-    digits_add(draft, zeros, below_surrogates, "ddDD");
-    digits_add(draft, below_surrogates, left[2], "07");
-    digits_add(draft, zeros, left[3], "19acefACEF");
+    uint32_t zeros = sketch_then_text(sketch, escaped, "u");
+    uint32_t below_surrogates = sketch_node(sketch);
+    digits_add(sketch, zeros, below_surrogates, "ddDD");
+    digits_add(sketch, below_surrogates, left[2], "07");
+    digits_add(sketch, zeros, left[3], "19acefACEF");
     for (int i = 2; i >= 0; i--) {
-        zeros = draft_then_text(draft, zeros, "0");
-        digits_add(draft, zeros, left[i], "19afAF");
+        zeros = sketch_then_text(sketch, zeros, "0");
+        digits_add(sketch, zeros, left[i], "19afAF");
     }
     return rule;
 }

@@ -16,6 +16,6 @@ struct characters {
 void characters_add_inverse(struct buffer *set, struct buffer *others);
 
 /* A rule for one character of the set, which is escaped only if it has to be. */
-uint32_t characters_rule(struct draft *draft, const struct buffer *set);
+uint32_t characters_rule(struct sketch *sketch, const struct buffer *set);
 /* A rule for any one character, escaped or not. It leaves out NUL and pairs of surrogates. */
-uint32_t characters_rule_for_any(struct draft *draft);
+uint32_t characters_rule_for_any(struct sketch *sketch);

@@ -4,60 +4,60 @@
 #include <string.h>
 #include <xxhash.h>
 
-static void edge_add(struct draft *draft, struct grammar_edge edge)
+static void edge_add(struct sketch *sketch, struct grammar_edge edge)
 {
-    draft->is_too_large |= draft->edges.size / sizeof edge == GRAMMAR_MOST_EDGES;
-    if (!draft->is_too_large)
-        buffer_append(&draft->edges, &edge, sizeof edge);
+    sketch->is_too_large |= sketch->edges.size / sizeof edge == GRAMMAR_MOST_EDGES;
+    if (!sketch->is_too_large)
+        buffer_append(&sketch->edges, &edge, sizeof edge);
 }
 
-uint32_t draft_node(struct draft *draft)
+uint32_t sketch_node(struct sketch *sketch)
 {
-    draft->is_too_large |= draft->last_node == GRAMMAR_MOST_EDGES;
-    return draft->is_too_large ? draft->last_node : ++draft->last_node;
+    sketch->is_too_large |= sketch->last_node == GRAMMAR_MOST_EDGES;
+    return sketch->is_too_large ? sketch->last_node : ++sketch->last_node;
 }
 
-void draft_bytes(struct draft *draft, uint32_t from, uint32_t to, uint8_t low, uint8_t high)
+void sketch_bytes(struct sketch *sketch, uint32_t from, uint32_t to, uint8_t low, uint8_t high)
 {
-    edge_add(draft, (struct grammar_edge){from, to, GRAMMAR_END, EDGE_BYTES, low, high});
+    edge_add(sketch, (struct grammar_edge){from, to, GRAMMAR_END, EDGE_BYTES, low, high});
 }
 
-void draft_skip(struct draft *draft, uint32_t from, uint32_t to)
+void sketch_skip(struct sketch *sketch, uint32_t from, uint32_t to)
 {
-    edge_add(draft, (struct grammar_edge){from, to, .kind = EDGE_SKIP});
+    edge_add(sketch, (struct grammar_edge){from, to, .kind = EDGE_SKIP});
 }
 
-void draft_call(struct draft *draft, uint32_t from, uint32_t to, uint32_t rule)
+void sketch_call(struct sketch *sketch, uint32_t from, uint32_t to, uint32_t rule)
 {
-    edge_add(draft, (struct grammar_edge){from, to, rule, .kind = EDGE_CALL});
+    edge_add(sketch, (struct grammar_edge){from, to, rule, .kind = EDGE_CALL});
 }
 
-uint32_t draft_then_bytes(struct draft *draft, uint32_t from, const char *bytes, size_t size)
+uint32_t sketch_then_bytes(struct sketch *sketch, uint32_t from, const char *bytes, size_t size)
 {
     for (size_t i = 0; i < size; i++) {
-        uint32_t to = draft_node(draft);
-        draft_bytes(draft, from, to, (uint8_t)bytes[i], (uint8_t)bytes[i]);
+        uint32_t to = sketch_node(sketch);
+        sketch_bytes(sketch, from, to, (uint8_t)bytes[i], (uint8_t)bytes[i]);
         from = to;
     }
     return from;
 }
 
-uint32_t draft_then_text(struct draft *draft, uint32_t from, const char *text)
+uint32_t sketch_then_text(struct sketch *sketch, uint32_t from, const char *text)
 {
-    return draft_then_bytes(draft, from, text, strlen(text));
+    return sketch_then_bytes(sketch, from, text, strlen(text));
 }
 
-uint32_t draft_then_call(struct draft *draft, uint32_t from, uint32_t rule)
+uint32_t sketch_then_call(struct sketch *sketch, uint32_t from, uint32_t rule)
 {
-    uint32_t to = draft_node(draft);
-    draft_call(draft, from, to, rule);
+    uint32_t to = sketch_node(sketch);
+    sketch_call(sketch, from, to, rule);
     return to;
 }
 
-uint32_t draft_then_maybe(struct draft *draft, uint32_t from, uint32_t rule)
+uint32_t sketch_then_maybe(struct sketch *sketch, uint32_t from, uint32_t rule)
 {
-    uint32_t to = draft_then_call(draft, from, rule);
-    draft_skip(draft, from, to);
+    uint32_t to = sketch_then_call(sketch, from, rule);
+    sketch_skip(sketch, from, to);
     return to;
 }
 
@@ -127,22 +127,22 @@ static const struct grammar *grammar_pack(struct grammar *header, const struct g
     return grammar;
 }
 
-const struct grammar *draft_finish(const struct draft *draft, uint32_t start, struct arena *arena,
-                                   struct error *error)
+const struct grammar *sketch_finish(const struct sketch *sketch, uint32_t start,
+                                    struct arena *arena, struct error *error)
 {
-    if (draft->is_too_large) {
+    if (sketch->is_too_large) {
         error_format(error, TROUPE_UNSUPPORTED, NULL,
                      "it is too large: its grammar has over %d edges. Lower its largest counts "
                      "and lengths",
                      GRAMMAR_MOST_EDGES);
         return NULL;
     }
-    const struct grammar_edge *edges = (const struct grammar_edge *)draft->edges.bytes;
-    size_t count = draft->edges.size / sizeof *edges;
-    struct grammar header = {.start = start, .node_count = draft->last_node + 1};
+    const struct grammar_edge *edges = (const struct grammar_edge *)sketch->edges.bytes;
+    size_t count = sketch->edges.size / sizeof *edges;
+    struct grammar header = {.start = start, .node_count = sketch->last_node + 1};
     struct arena scratch = {.allocator = arena->allocator};
     const bool *is_live =
-        draft->edges.failed ? NULL : live_nodes_find(edges, count, header.node_count, &scratch);
+        sketch->edges.failed ? NULL : live_nodes_find(edges, count, header.node_count, &scratch);
     const struct grammar *grammar = NULL;
     if (is_live && !is_live[start])
         error_format(error, TROUPE_INVALID, NULL, "no text can satisfy it");

@@ -46,28 +46,29 @@ static inline const struct grammar_edge *grammar_edges(const struct grammar *gra
 
 size_t grammar_bytes(const struct grammar *grammar);
 
-/* Failure is remembered, and shows in draft_finish. Set the buffer's allocator, and free it. */
-struct draft {
+/* A grammar while it is being built. Failure is remembered, and shows in sketch_finish. Set the
+ * buffer's allocator, and free it. */
+struct sketch {
     struct buffer edges;
     uint32_t last_node;
     bool is_too_large;
 };
 
-static inline bool draft_has_failed(const struct draft *draft)
+static inline bool sketch_has_failed(const struct sketch *sketch)
 {
-    return draft->edges.failed || draft->is_too_large;
+    return sketch->edges.failed || sketch->is_too_large;
 }
 
-uint32_t draft_node(struct draft *draft);
-void draft_bytes(struct draft *draft, uint32_t from, uint32_t to, uint8_t low, uint8_t high);
-void draft_skip(struct draft *draft, uint32_t from, uint32_t to);
-void draft_call(struct draft *draft, uint32_t from, uint32_t to, uint32_t rule);
+uint32_t sketch_node(struct sketch *sketch);
+void sketch_bytes(struct sketch *sketch, uint32_t from, uint32_t to, uint8_t low, uint8_t high);
+void sketch_skip(struct sketch *sketch, uint32_t from, uint32_t to);
+void sketch_call(struct sketch *sketch, uint32_t from, uint32_t to, uint32_t rule);
 /* These go on from a node, and return a new one. */
-uint32_t draft_then_bytes(struct draft *draft, uint32_t from, const char *bytes, size_t size);
-uint32_t draft_then_text(struct draft *draft, uint32_t from, const char *text);
-uint32_t draft_then_call(struct draft *draft, uint32_t from, uint32_t rule);
-uint32_t draft_then_maybe(struct draft *draft, uint32_t from, uint32_t rule);
+uint32_t sketch_then_bytes(struct sketch *sketch, uint32_t from, const char *bytes, size_t size);
+uint32_t sketch_then_text(struct sketch *sketch, uint32_t from, const char *text);
+uint32_t sketch_then_call(struct sketch *sketch, uint32_t from, uint32_t rule);
+uint32_t sketch_then_maybe(struct sketch *sketch, uint32_t from, uint32_t rule);
 
 /* Drops whatever cannot reach an end. NULL on failure, as when that is everything. */
-const struct grammar *draft_finish(const struct draft *draft, uint32_t start, struct arena *arena,
-                                   struct error *error);
+const struct grammar *sketch_finish(const struct sketch *sketch, uint32_t start,
+                                    struct arena *arena, struct error *error);

@@ -16,7 +16,7 @@ enum {
 };
 
 struct digits {
-    struct draft *draft;
+    struct sketch *sketch;
     uint32_t exit;
     uint32_t decimals;
     uint32_t step;
@@ -40,21 +40,21 @@ static uint32_t digits_node(const struct digits *d, uint32_t left, int64_t least
         least == 0 && most == span - 1 ? &d->free_nodes[left * d->step + remainder] : NULL;
     if (known && *known)
         return *known;
-    uint32_t node = draft_node(d->draft);
+    uint32_t node = sketch_node(d->sketch);
     if (known)
         *known = node;
     if (left <= d->decimals && least == 0 && remainder * (span % d->step) % d->step == 0)
-        draft_skip(d->draft, node, d->exit); /* the rest are zeros */
+        sketch_skip(d->sketch, node, d->exit); /* the rest are zeros */
     if (left == 0)
         return node;
 
-    uint32_t from = left == d->decimals ? draft_then_text(d->draft, node, ".") : node;
+    uint32_t from = left == d->decimals ? sketch_then_text(d->sketch, node, ".") : node;
     int64_t unit = span / 10;
     for (int64_t digit = least / unit; digit <= most / unit; digit++) {
         uint32_t to = digits_node(d, left - 1, MAX(least - digit * unit, 0),
                                   MIN(most - digit * unit, unit - 1),
                                   (uint32_t)((10 * (int64_t)remainder + digit) % d->step));
-        draft_bytes(d->draft, from, to, (uint8_t)('0' + digit), (uint8_t)('0' + digit));
+        sketch_bytes(d->sketch, from, to, (uint8_t)('0' + digit), (uint8_t)('0' + digit));
     }
     return node;
 }
@@ -65,7 +65,7 @@ static void magnitudes_add(const struct digits *d, uint32_t from, int64_t least,
         int64_t first = MAX(least, count == d->decimals + 1 ? 0 : power_of_ten(count - 1));
         int64_t last = MIN(most, power_of_ten(count) - 1);
         if (first <= last)
-            draft_skip(d->draft, from, digits_node(d, count, first, last, 0));
+            sketch_skip(d->sketch, from, digits_node(d, count, first, last, 0));
     }
 }
 
@@ -111,54 +111,54 @@ static bool step_read(struct digits *d, struct number_form form, struct error *e
                      MOST_STEP);
 }
 
-static uint32_t run_add(struct draft *draft, uint32_t from, uint32_t most_digits)
+static uint32_t run_add(struct sketch *sketch, uint32_t from, uint32_t most_digits)
 {
-    uint32_t end = draft_node(draft);
+    uint32_t end = sketch_node(sketch);
     for (uint32_t i = 0; i < most_digits; i++) {
-        uint32_t next = draft_node(draft);
-        draft_bytes(draft, from, next, '0', '9');
-        draft_skip(draft, next, end);
+        uint32_t next = sketch_node(sketch);
+        sketch_bytes(sketch, from, next, '0', '9');
+        sketch_skip(sketch, next, end);
         from = next;
     }
     return end;
 }
 
 /* What may follow the whole part of a number with no bounds. */
-static uint32_t tail_node(struct draft *draft, uint32_t to)
+static uint32_t tail_node(struct sketch *sketch, uint32_t to)
 {
-    uint32_t whole = draft_node(draft);
-    uint32_t fraction = run_add(draft, draft_then_text(draft, whole, "."), MOST_DIGITS);
-    draft_skip(draft, whole, fraction);
-    draft_skip(draft, fraction, to);
-    uint32_t exponent = draft_then_text(draft, fraction, "e");
-    draft_bytes(draft, fraction, exponent, 'E', 'E');
-    uint32_t signed_exponent = draft_then_text(draft, exponent, "-");
-    draft_bytes(draft, exponent, signed_exponent, '+', '+');
-    draft_skip(draft, exponent, signed_exponent);
-    draft_skip(draft, run_add(draft, signed_exponent, 2), to);
+    uint32_t whole = sketch_node(sketch);
+    uint32_t fraction = run_add(sketch, sketch_then_text(sketch, whole, "."), MOST_DIGITS);
+    sketch_skip(sketch, whole, fraction);
+    sketch_skip(sketch, fraction, to);
+    uint32_t exponent = sketch_then_text(sketch, fraction, "e");
+    sketch_bytes(sketch, fraction, exponent, 'E', 'E');
+    uint32_t signed_exponent = sketch_then_text(sketch, exponent, "-");
+    sketch_bytes(sketch, exponent, signed_exponent, '+', '+');
+    sketch_skip(sketch, exponent, signed_exponent);
+    sketch_skip(sketch, run_add(sketch, signed_exponent, 2), to);
     return whole;
 }
 
-bool number_add(struct draft *draft, uint32_t from, uint32_t to, struct number_form form,
+bool number_add(struct sketch *sketch, uint32_t from, uint32_t to, struct number_form form,
                 struct error *error)
 {
-    struct digits d = {draft, to, .step = 1};
+    struct digits d = {sketch, to, .step = 1};
     bool is_free = !form.is_integer && isinf(form.least) && isinf(form.most) && form.step == 0;
     if (form.step > 0 && !step_read(&d, form, error))
         return false;
     if (is_free)
-        d.exit = tail_node(draft, to);
+        d.exit = tail_node(sketch, to);
     else if (!form.is_integer && form.step == 0)
         d.decimals = decimals_choose(form);
-    d.free_nodes =
-        allocator_new(draft->edges.allocator, (size_t)(MOST_DIGITS + 1) * d.step, sizeof(uint32_t));
+    d.free_nodes = allocator_new(sketch->edges.allocator, (size_t)(MOST_DIGITS + 1) * d.step,
+                                 sizeof(uint32_t));
     if (!d.free_nodes)
         return error_no_memory(error);
     int64_t least = units_at_least(form.least, d.decimals);
     int64_t most = -units_at_least(-form.most, d.decimals);
     magnitudes_add(&d, from, MAX(least, 0), most);
     /* -0.5 has a whole part of 0. */
-    magnitudes_add(&d, draft_then_text(draft, from, "-"), MAX(-most, !is_free), -least);
-    allocator_free(draft->edges.allocator, d.free_nodes);
+    magnitudes_add(&d, sketch_then_text(sketch, from, "-"), MAX(-most, !is_free), -least);
+    allocator_free(sketch->edges.allocator, d.free_nodes);
     return true;
 }

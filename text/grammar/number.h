@@ -11,5 +11,5 @@ struct number_form {
     double step; /* that it is a multiple of; 0 for none */
 };
 
-bool number_add(struct draft *draft, uint32_t from, uint32_t to, struct number_form form,
+bool number_add(struct sketch *sketch, uint32_t from, uint32_t to, struct number_form form,
                 struct error *error);

@@ -33,7 +33,7 @@ struct known_class {
 };
 
 struct parser {
-    struct draft *draft;
+    struct sketch *sketch;
     struct string_form form;
     const char *at;
     struct known_class *classes; /* by position */
@@ -69,7 +69,8 @@ static bool class_parse(struct parser *p, uint32_t from, uint32_t to)
         struct buffer set = {.allocator = p->moves.allocator};
         const char *end = character_class_read(p->at, &set);
         if (end)
-            *known = (struct known_class){characters_rule(p->draft, &set), (uint32_t)(end - p->at)};
+            *known =
+                (struct known_class){characters_rule(p->sketch, &set), (uint32_t)(end - p->at)};
         buffer_free(&set);
         if (!end)
             return refuse(p, "the class or escape");
@@ -205,24 +206,24 @@ static bool alternatives_parse(struct parser *p, uint32_t from, uint32_t to)
 /* With no most, the last layer stands for every count from the least up. */
 static void layers_add(const struct parser *p, uint32_t from, uint32_t to)
 {
-    struct draft *draft = p->draft;
+    struct sketch *sketch = p->sketch;
     const struct move *moves = (const struct move *)p->moves.bytes;
     bool has_most = p->form.most != UINT32_MAX;
     uint32_t last = has_most ? p->form.most : p->form.least;
-    uint32_t layer = draft->last_node + 1;
-    draft_bytes(draft, from, layer + STATE_START, '"', '"');
-    for (uint32_t count = 0; count <= last && !draft_has_failed(draft); count++) {
+    uint32_t layer = sketch->last_node + 1;
+    sketch_bytes(sketch, from, layer + STATE_START, '"', '"');
+    for (uint32_t count = 0; count <= last && !sketch_has_failed(sketch); count++) {
         for (uint32_t state = 0; state < p->state_count; state++)
-            draft_node(draft);
+            sketch_node(sketch);
         uint32_t next = count < last ? layer + p->state_count : layer;
         for (size_t i = 0; i < p->moves.size / sizeof *moves; i++) {
             if (!moves[i].rule)
-                draft_skip(draft, layer + moves[i].from, layer + moves[i].to);
+                sketch_skip(sketch, layer + moves[i].from, layer + moves[i].to);
             else if (count < last || !has_most)
-                draft_call(draft, layer + moves[i].from, next + moves[i].to, moves[i].rule);
+                sketch_call(sketch, layer + moves[i].from, next + moves[i].to, moves[i].rule);
         }
         if (count >= p->form.least)
-            draft_bytes(draft, layer + STATE_MATCHED, to, '"', '"');
+            sketch_bytes(sketch, layer + STATE_MATCHED, to, '"', '"');
         layer = next;
     }
 }
@@ -244,13 +245,13 @@ static bool moves_make(struct parser *p)
            (*p->at == '\0' || refuse(p, "a group with no start"));
 }
 
-bool pattern_add(struct draft *draft, uint32_t from, uint32_t to, struct string_form form,
+bool pattern_add(struct sketch *sketch, uint32_t from, uint32_t to, struct string_form form,
                  struct error *error)
 {
-    struct parser p = {draft,
+    struct parser p = {sketch,
                        form,
                        form.pattern,
-                       .moves.allocator = draft->edges.allocator,
+                       .moves.allocator = sketch->edges.allocator,
                        .state_count = STATE_MATCHED + 1,
                        .error = error};
     bool is_made = moves_make(&p) && (!p.moves.failed || error_no_memory(error));

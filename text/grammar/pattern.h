@@ -11,5 +11,5 @@ struct string_form {
 };
 
 /* Quotes included. What a finite network cannot match, such as a back-reference, is refused. */
-bool pattern_add(struct draft *draft, uint32_t from, uint32_t to, struct string_form form,
+bool pattern_add(struct sketch *sketch, uint32_t from, uint32_t to, struct string_form form,
                  struct error *error);

@@ -30,22 +30,22 @@ struct task {
 
 struct compiler {
     const struct json_rules *rules;
-    struct draft *draft;
+    struct sketch *sketch;
     const json_t *root;
     struct interner schemas; /* by address */
     struct buffer tasks;
     struct error *error;
 };
 
-struct json_rules json_rules_make(struct draft *draft)
+struct json_rules json_rules_make(struct sketch *sketch)
 {
-    struct json_rules rules = {draft, draft_node(draft), characters_rule_for_any(draft)};
-    draft_bytes(draft, rules.space, GRAMMAR_END, ' ', ' ');
-    uint32_t node = draft_then_text(draft, rules.space, "\n");
+    struct json_rules rules = {sketch, sketch_node(sketch), characters_rule_for_any(sketch)};
+    sketch_bytes(sketch, rules.space, GRAMMAR_END, ' ', ' ');
+    uint32_t node = sketch_then_text(sketch, rules.space, "\n");
     for (int i = 0; i <= MOST_INDENT; i++) {
-        draft_skip(draft, node, GRAMMAR_END);
-        uint32_t next = draft_then_text(draft, node, " ");
-        draft_bytes(draft, node, next, '\t', '\t');
+        sketch_skip(sketch, node, GRAMMAR_END);
+        uint32_t next = sketch_then_text(sketch, node, " ");
+        sketch_bytes(sketch, node, next, '\t', '\t');
         node = next;
     }
     return rules;
@@ -59,7 +59,7 @@ static int spelling_add(const char *bytes, size_t size, void *buffer)
 /* With no more digits than it takes to get the value back. */
 uint32_t json_then_value(const struct json_rules *rules, uint32_t from, const json_t *value)
 {
-    struct buffer text = {.allocator = rules->draft->edges.allocator};
+    struct buffer text = {.allocator = rules->sketch->edges.allocator};
     bool is_exact = false;
     for (int digits = DBL_DIG; value && !is_exact && digits <= DBL_DECIMAL_DIG; digits++) {
         buffer_truncate(&text, 0);
@@ -71,20 +71,20 @@ uint32_t json_then_value(const struct json_rules *rules, uint32_t from, const js
         is_exact = json_equal(parsed, value);
         json_decref(parsed);
     }
-    rules->draft->edges.failed |= !is_exact;
-    uint32_t node = draft_then_bytes(rules->draft, from, text.bytes, text.size);
+    rules->sketch->edges.failed |= !is_exact;
+    uint32_t node = sketch_then_bytes(rules->sketch, from, text.bytes, text.size);
     buffer_free(&text);
     return node;
 }
 
 static uint32_t then_space(const struct json_rules *rules, uint32_t from)
 {
-    return draft_then_maybe(rules->draft, from, rules->space);
+    return sketch_then_maybe(rules->sketch, from, rules->space);
 }
 
 static uint32_t then_sign(const struct json_rules *rules, uint32_t from, const char *sign)
 {
-    return then_space(rules, draft_then_text(rules->draft, from, sign));
+    return then_space(rules, sketch_then_text(rules->sketch, from, sign));
 }
 
 uint32_t json_then_key(const struct json_rules *rules, uint32_t from, const char *key)
@@ -104,16 +104,16 @@ static struct task *task_of(struct compiler *c, const json_t *schema)
     if (!interner_add(&c->schemas, &address, sizeof address, &number))
         c->tasks.failed = true;
     else if (number == c->tasks.size / sizeof(struct task))
-        buffer_append(&c->tasks, &(struct task){schema, draft_node(c->draft), false},
+        buffer_append(&c->tasks, &(struct task){schema, sketch_node(c->sketch), false},
                       sizeof(struct task));
-    c->draft->edges.failed |= c->tasks.failed;
+    c->sketch->edges.failed |= c->tasks.failed;
     return c->tasks.failed ? NULL : (struct task *)c->tasks.bytes + number;
 }
 
 static uint32_t then_schema(struct compiler *c, uint32_t from, const json_t *schema)
 {
     const struct task *task = task_of(c, schema);
-    return task ? draft_then_call(c->draft, from, task->rule) : from;
+    return task ? sketch_then_call(c->sketch, from, task->rule) : from;
 }
 
 static uint32_t count_read(const json_t *schema, const char *name, uint32_t usual, uint32_t most)
@@ -137,7 +137,7 @@ static bool string_add(const struct compiler *c, uint32_t from, const json_t *sc
     struct string_form form = {pattern, count_read(schema, "minLength", 0, GRAMMAR_MOST_EDGES),
                                count_read(schema, "maxLength", UINT32_MAX, MOST_CHARACTERS),
                                c->rules->character};
-    return pattern_add(c->draft, from, GRAMMAR_END, form, c->error) ||
+    return pattern_add(c->sketch, from, GRAMMAR_END, form, c->error) ||
            error_wrap(c->error, "pattern");
 }
 
@@ -170,7 +170,7 @@ static bool numeric_add(const struct compiler *c, uint32_t from, const json_t *s
     struct number_form form = {is_integer, fmaxl(above, bound_read(schema, "minimum", -INFINITY)),
                                fminl(below, bound_read(schema, "maximum", INFINITY)),
                                json_number_value(step)};
-    return number_add(c->draft, from, GRAMMAR_END, form, c->error);
+    return number_add(c->sketch, from, GRAMMAR_END, form, c->error);
 }
 
 static void literals_add(const struct compiler *c, uint32_t from, const json_t *schema,
@@ -181,7 +181,7 @@ static void literals_add(const struct compiler *c, uint32_t from, const json_t *
     for (size_t i = 0; i < (list ? json_array_size(list) : 1); i++) {
         const json_t *value = list ? json_array_get(list, i) : only;
         if (kinds_include(kinds, value) && (!only || json_equal(value, only)))
-            draft_skip(c->draft, json_then_value(c->rules, from, value), GRAMMAR_END);
+            sketch_skip(c->sketch, json_then_value(c->rules, from, value), GRAMMAR_END);
     }
 }
 
@@ -189,7 +189,7 @@ static void literals_add(const struct compiler *c, uint32_t from, const json_t *
 
 static void closing_add(const struct compiler *c, uint32_t from, char sign)
 {
-    draft_bytes(c->draft, from, GRAMMAR_END, (uint8_t)sign, (uint8_t)sign);
+    sketch_bytes(c->sketch, from, GRAMMAR_END, (uint8_t)sign, (uint8_t)sign);
 }
 
 static void array_add(struct compiler *c, uint32_t from, const json_t *schema)
@@ -201,16 +201,16 @@ static void array_add(struct compiler *c, uint32_t from, const json_t *schema)
     uint32_t before = then_sign(c->rules, from, "[");
     if (least == 0)
         closing_add(c, before, ']');
-    for (size_t count = 1; count <= distinct && !draft_has_failed(c->draft); count++) {
+    for (size_t count = 1; count <= distinct && !sketch_has_failed(c->sketch); count++) {
         const json_t *item = json_array_get(leading, count - 1);
-        uint32_t entry = draft_node(c->draft);
-        draft_skip(c->draft, before, entry);
+        uint32_t entry = sketch_node(c->sketch);
+        sketch_skip(c->sketch, before, entry);
         uint32_t after = then_schema(c, entry, item ? item : json_object_get(schema, "items"));
         if (count >= least)
             closing_add(c, then_space(c->rules, after), ']');
         before = then_sign(c->rules, after, ",");
         if (count == distinct && most == UINT32_MAX)
-            draft_skip(c->draft, before, entry);
+            sketch_skip(c->sketch, before, entry);
     }
 }
 
@@ -235,20 +235,20 @@ static struct members member_add(struct compiler *c, struct members at, const ch
     uint32_t after = then_schema(c, json_then_key(c->rules, at.next, name), schema);
     struct members then = {then_sign(c->rules, after, ","), then_space(c->rules, after)};
     if (!is_required) {
-        draft_skip(c->draft, at.next, then.next);
-        draft_skip(c->draft, at.closing, then.closing);
+        sketch_skip(c->sketch, at.next, then.next);
+        sketch_skip(c->sketch, at.closing, then.closing);
     }
     return then;
 }
 
 static void map_add(struct compiler *c, uint32_t before, const json_t *values)
 {
-    uint32_t entry = draft_node(c->draft);
-    draft_skip(c->draft, before, entry);
-    uint32_t key = draft_then_text(c->draft, entry, "\"");
-    draft_call(c->draft, key, key, c->rules->character);
+    uint32_t entry = sketch_node(c->sketch);
+    sketch_skip(c->sketch, before, entry);
+    uint32_t key = sketch_then_text(c->sketch, entry, "\"");
+    sketch_call(c->sketch, key, key, c->rules->character);
     uint32_t after = then_schema(c, then_sign(c->rules, key, "\":"), values);
-    draft_skip(c->draft, then_sign(c->rules, after, ","), entry);
+    sketch_skip(c->sketch, then_sign(c->rules, after, ","), entry);
     closing_add(c, then_space(c->rules, after), '}');
 }
 
@@ -269,7 +269,7 @@ static bool object_add(struct compiler *c, uint32_t from, const json_t *schema)
     json_t *member;
     json_object_foreach(properties, name, member)
     {
-        if (!draft_has_failed(c->draft))
+        if (!sketch_has_failed(c->sketch))
             at = member_add(c, at, name, member, names_include(required, name));
     }
     for (size_t i = 0; i < json_array_size(required); i++) {
@@ -294,7 +294,7 @@ static bool kinds_add(struct compiler *c, uint32_t rule, const json_t *schema, u
     const json_t *constants[] = {json_null(), json_true(), json_false()};
     for (size_t i = 0; i < COUNT_OF(constants); i++) {
         if (kinds_include(kinds, constants[i]))
-            draft_skip(c->draft, json_then_value(c->rules, rule, constants[i]), GRAMMAR_END);
+            sketch_skip(c->sketch, json_then_value(c->rules, rule, constants[i]), GRAMMAR_END);
     }
     if (kinds & KIND_ARRAY)
         array_add(c, rule, schema);
@@ -332,7 +332,7 @@ static bool task_run(struct compiler *c, const json_t *schema, uint32_t depth, u
         uint32_t alias_rule;
         if (!alias || !task_run(c, alias, depth + 1, &alias_rule))
             return false;
-        draft_call(c->draft, *rule, GRAMMAR_END, alias_rule);
+        sketch_call(c->sketch, *rule, GRAMMAR_END, alias_rule);
     }
     task = task_of(c, schema);
     if (task)
@@ -343,12 +343,12 @@ static bool task_run(struct compiler *c, const json_t *schema, uint32_t depth, u
 bool schema_compile(const struct json_rules *rules, const json_t *schema, uint32_t *rule,
                     struct error *error)
 {
-    const troupe_allocator *allocator = rules->draft->edges.allocator;
+    const troupe_allocator *allocator = rules->sketch->edges.allocator;
     struct compiler c = {
-        rules, rules->draft, schema, interner_empty(allocator), {.allocator = allocator}, error};
+        rules, rules->sketch, schema, interner_empty(allocator), {.allocator = allocator}, error};
     bool is_compiled = task_run(&c, schema, 0, rule);
     for (size_t i = 1;
-         is_compiled && !draft_has_failed(c.draft) && i < c.tasks.size / sizeof(struct task); i++)
+         is_compiled && !sketch_has_failed(c.sketch) && i < c.tasks.size / sizeof(struct task); i++)
         is_compiled = task_run(&c, ((struct task *)c.tasks.bytes)[i].schema, 0, &(uint32_t){0});
     interner_free(&c.schemas);
     buffer_free(&c.tasks);

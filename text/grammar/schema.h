@@ -9,12 +9,12 @@
 
 /* Rules that all the JSON in one grammar shares. */
 struct json_rules {
-    struct draft *draft;
+    struct sketch *sketch;
     uint32_t space; /* one, or a line end and an indent */
     uint32_t character;
 };
 
-struct json_rules json_rules_make(struct draft *draft);
+struct json_rules json_rules_make(struct sketch *sketch);
 
 /* The node after a value, spelt compactly. */
 uint32_t json_then_value(const struct json_rules *rules, uint32_t from, const json_t *value);
