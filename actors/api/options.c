@@ -1,11 +1,9 @@
-/* Every option's range and default. */
+/* Every option's default, and what follows from it. options_check.c has their ranges. */
 #include "actors/api/options.h"
 
 #include <math.h>
 #include <stdio.h>
-#include <string.h>
 
-#include "actors/link/handshake.h"
 #include "kernels/backend.h"
 #include "runtime/clock.h"
 #include "runtime/integer.h"
@@ -29,7 +27,6 @@ enum {
     DEFAULT_RANK_TIMEOUT_S = 10,
     DEFAULT_CPU_STEP_TIMEOUT_S = 900,
     DEFAULT_GPU_STEP_TIMEOUT_S = 60,
-    MOST_TIMEOUT_S = 1000000,
 };
 
 static const struct {
@@ -42,20 +39,10 @@ static const struct {
     {"float32", DTYPE_FLOAT32},
 };
 
-static bool is(const char *value, const char *word)
-{
-    return value && strcmp(value, word) == 0;
-}
-
-static bool is_auto(const char *value)
-{
-    return !value || is(value, "auto");
-}
-
 bool options_dtype(const troupe_options *options, enum dtype *dtype)
 {
     for (size_t i = 0; i < COUNT_OF(dtypes); i++) {
-        if (is(options->dtype, dtypes[i].name)) {
+        if (option_is(options->dtype, dtypes[i].name)) {
             *dtype = dtypes[i].dtype;
             return true;
         }
@@ -65,104 +52,12 @@ bool options_dtype(const troupe_options *options, enum dtype *dtype)
 
 bool options_round_to_fp8(const troupe_options *options)
 {
-    return is(options->quantize, "fp8");
+    return option_is(options->quantize, "fp8");
 }
 
 bool options_kv_is_fp8(const troupe_options *options)
 {
-    return is(options->kv_dtype, "fp8");
-}
-
-static bool words_check(const troupe_options *options, struct error *error)
-{
-    enum dtype dtype;
-    if (!is_auto(options->dtype) && !options_dtype(options, &dtype))
-        return error_invalid(error, "dtype",
-                             "--dtype is \"%s\"; it must be auto, bfloat16, float16 or float32",
-                             options->dtype);
-    const char *quantize = options->quantize;
-    if (quantize && !is(quantize, "none") && !is(quantize, "fp8"))
-        return error_invalid(error, "quantize",
-                             "--quantize is \"%s\"; it must be none or fp8. An AWQ or GPTQ "
-                             "checkpoint needs no option",
-                             quantize);
-    if (!is_auto(options->kv_dtype) && !is(options->kv_dtype, "fp8"))
-        return error_invalid(error, "kv_dtype", "--kv-dtype is \"%s\"; it must be auto or fp8",
-                             options->kv_dtype);
-    const char *preempt = options->preempt;
-    if (!is_auto(preempt) && !is(preempt, "recompute") && !is(preempt, "swap"))
-        return error_invalid(error, "preempt",
-                             "--preempt is \"%s\"; it must be auto, recompute or swap", preempt);
-    if (is(preempt, "swap") && options->swap_bytes == 0)
-        return error_invalid(error, "preempt", "--preempt swap needs --swap-memory");
-    const char *collective = options->collective;
-    if (!is_auto(collective) && !is(collective, "nccl") && !is(collective, "host"))
-        return error_invalid(error, "collective",
-                             "--collective is \"%s\"; it must be auto, nccl or host", collective);
-    if (options->cluster_key && strlen(options->cluster_key) < CLUSTER_KEY_LEAST_BYTES)
-        return error_invalid(error, "cluster_key",
-                             "the cluster key must have %d bytes or more. Make one with `openssl "
-                             "rand -hex 32`",
-                             CLUSTER_KEY_LEAST_BYTES);
-    return true;
-}
-
-static bool times_check(const troupe_options *options, struct error *error)
-{
-    const struct {
-        const char *field;
-        const char *flag;
-        double value_s;
-    } times[] = {
-        {"join_timeout_s", "--join-timeout", options->join_timeout_s},
-        {"recovery_window_s", "--recovery-window",
-         options->recovery_window_s < 0 ? 0 : options->recovery_window_s},
-        {"rank_timeout_s", "--rank-timeout", options->rank_timeout_s},
-        {"step_timeout_s", "--step-timeout", options->step_timeout_s},
-    };
-    for (size_t i = 0; i < COUNT_OF(times); i++) {
-        double value_s = times[i].value_s;
-        if (value_s != 0 && !(value_s >= 0.1 && value_s <= MOST_TIMEOUT_S))
-            return error_invalid(error, times[i].field, "%s must be from 0.1 to %d seconds",
-                                 times[i].flag, MOST_TIMEOUT_S);
-    }
-    return true;
-}
-
-bool options_check(const troupe_options *options, struct error *error)
-{
-    const struct {
-        const char *field;
-        const char *flag;
-        uint32_t value;
-        uint32_t most;
-    } counts[] = {
-        {"max_batch", "--max-batch", options->max_batch, LIMITS_MOST_BATCH},
-        {"step_tokens", "--step-tokens", options->step_tokens, LIMITS_MOST_STEP_TOKENS},
-        {"max_queue", "--max-queue", options->max_queue, 1 << 20},
-        {"speculate", "--speculate", options->speculate, PLAN_MAX_DRAFTS},
-        {"threads", "--threads", options->threads, 1024},
-        {"tensor_parallel", "--tensor-parallel", options->tensor_parallel, GROUP_MAX_RANKS},
-        {"replicas", "--replicas", options->replicas, GROUP_MAX_RANKS},
-        {"rank", "--rank", options->rank, GROUP_MAX_RANKS - 1},
-    };
-    for (size_t i = 0; i < COUNT_OF(counts); i++) {
-        if (counts[i].value > counts[i].most)
-            return error_invalid(error, counts[i].field, "%s is %u; the most is %u", counts[i].flag,
-                                 counts[i].value, counts[i].most);
-    }
-    uint32_t size = options->block_size;
-    if (size && !limits_block_size_is_sound(size))
-        return error_invalid(error, "block_size",
-                             "--block-size is %u; it must be a power of two from 4 to 256", size);
-    if (options->max_context == 1)
-        return error_invalid(error, "max_context",
-                             "--max-context must be at least 2: a prompt, and an answer");
-    if (!(options->memory_fraction >= 0 && options->memory_fraction <= 1))
-        return error_invalid(error, "memory_fraction", "--memory-fraction must be from 0 to 1");
-    if (options->kv_blocks && options->kv_bytes)
-        return error_invalid(error, "kv_bytes", "give --kv-blocks or --kv-memory, not both");
-    return words_check(options, error) && times_check(options, error);
+    return option_is(options->kv_dtype, "fp8");
 }
 
 static uint32_t or_default(uint32_t value, uint32_t fallback)
@@ -269,9 +164,9 @@ struct patience options_patience(const troupe_options *options, bool on_cpu)
 
 struct transports options_transports(const troupe_options *options, bool on_cpu)
 {
-    if (on_cpu || is(options->collective, "host"))
+    if (on_cpu || option_is(options->collective, "host"))
         return (struct transports){TRANSPORT_HOST, TRANSPORT_HOST};
-    return (struct transports){TRANSPORT_NCCL, is(options->collective, "nccl")
+    return (struct transports){TRANSPORT_NCCL, option_is(options->collective, "nccl")
                                                    ? TRANSPORT_NCCL_WITHOUT_SHARED_MEMORY
                                                    : TRANSPORT_HOST};
 }
@@ -292,7 +187,7 @@ struct resume_costs options_resume_costs(const troupe_options *options, const st
         .recompute_per_token = 2 * parameters / device->flops_per_s,
         .recompute_per_token_pair = 2 * attention_width / device->flops_per_s,
     };
-    if (!is_auto(options->preempt))
-        costs.swap_per_token = is(options->preempt, "swap") ? 0 : INFINITY;
+    if (!option_is_auto(options->preempt))
+        costs.swap_per_token = option_is(options->preempt, "swap") ? 0 : INFINITY;
     return costs;
 }

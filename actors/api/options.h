@@ -1,9 +1,22 @@
 /* From what a host asked for to the engine's limits: checks first, then defaults. */
 #pragma once
 
+#include <string.h>
+
 #include "actors/rank.h"
 #include "actors/setting.h"
 #include "model/model.h"
+
+/* For an option that is a word, and may be NULL. */
+static inline bool option_is(const char *value, const char *word)
+{
+    return value && strcmp(value, word) == 0;
+}
+
+static inline bool option_is_auto(const char *value)
+{
+    return !value || option_is(value, "auto");
+}
 
 /* All that can be checked before a file is opened. */
 bool options_check(const troupe_options *options, struct error *error);
