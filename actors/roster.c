@@ -96,13 +96,13 @@ struct job *roster_add(struct roster *roster, struct request *request)
         .holders = asked->choices + 1,
         .deadline.key.major = (int64_t)(request->arrival_ns + asked->timeout_ms * NS_PER_MS),
     };
-    int64_t rank = (int64_t)request->arrival_ns + asked->priority * NS_PER_PRIORITY;
+    int64_t seniority_ns = (int64_t)request->arrival_ns + asked->priority * NS_PER_PRIORITY;
     for (uint32_t choice = 0; choice < job->choices; choice++) {
         job->sequences[choice] = (struct sequence){
             .job = job,
             .choice = choice,
             .state = SEQUENCE_FOLLOWING,
-            .seniority.key = {rank, docket->sequences_added++},
+            .seniority.key = {seniority_ns, docket->sequences_added++},
             .length = prompt_count,
             .slot = SLOT_NONE,
         };

@@ -39,7 +39,7 @@ struct stats {
 #undef X
     /* The switchboard's, for the progress of troupe_open. */
     _Atomic uint64_t loaded_bytes;
-    _Atomic uint64_t bytes_to_load;
+    _Atomic uint64_t total_load_bytes;
     const char *_Atomic rank_states[GROUP_MAX_RANKS]; /* the coordinators' */
     const struct error *_Atomic failure;              /* what broke the engine, if anything has */
 };

@@ -91,7 +91,7 @@ static enum link_news part_receive(struct link *link, char *bytes, size_t start,
             return LINK_BROKEN;
         }
         link->arrived += (size_t)count;
-        link->bytes_heard += (size_t)count;
+        link->heard_bytes += (size_t)count;
     }
     return LINK_FRAME;
 }

@@ -25,7 +25,7 @@ struct link {
     bool is_open;
     bool has_closed; /* at the other end */
     int fd;
-    uint64_t bytes_heard;
+    uint64_t heard_bytes;
     struct frame_header header; /* of the frame that is arriving */
     size_t arrived;             /* its bytes so far, the header's included */
     struct buffer payload;

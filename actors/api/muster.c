@@ -103,7 +103,7 @@ static bool coordinator_await(troupe_engine *engine, const troupe_options *optio
                 reports[i] = *message->report;
             return true;
         }
-        uint64_t total = engine->stats.bytes_to_load;
+        uint64_t total = engine->stats.total_load_bytes;
         uint64_t done = engine->stats.loaded_bytes;
         if (options->progress &&
             !options->progress(options->callback_context, total ? "loading" : "joining",
@@ -185,8 +185,8 @@ static const struct rank_report *group_muster(troupe_engine *engine, const troup
     return replicas_accept(engine, options, reports, error) ? &engine->report : NULL;
 }
 
-const struct rank_report *muster(troupe_engine *engine, const troupe_options *options,
-                                 const struct placement *placement, struct error *error)
+const struct rank_report *ranks_muster(troupe_engine *engine, const troupe_options *options,
+                                       const struct placement *placement, struct error *error)
 {
     return placement->is_linked ? group_muster(engine, options, placement, error)
                                 : lone_muster(engine, options, placement->devices[0], error);

@@ -118,7 +118,7 @@ static bool engine_fill(troupe_engine *engine, const troupe_options *options,
     if (!model_read(engine, options, error) || !setting_fill(engine, options, placement, error) ||
         !engine_connect(engine, error))
         return false;
-    const struct rank_report *report = muster(engine, options, placement, error);
+    const struct rank_report *report = ranks_muster(engine, options, placement, error);
     if (!report)
         return false;
     engine->setting.costs = options_resume_costs(options, engine->model, &report->device);

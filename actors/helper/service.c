@@ -43,7 +43,7 @@ struct service {
     struct relay relay;
     struct log_line_ring log_lines;
     _Atomic uint64_t loaded_bytes;
-    _Atomic uint64_t bytes_to_load;
+    _Atomic uint64_t total_load_bytes;
 
     uint32_t vocabulary;
     struct limits limits; /* whole once it has been told to start */
@@ -70,7 +70,7 @@ static bool loading_note(void *context, const char *phase, uint64_t done, uint64
     (void)phase;
     struct service *service = context;
     service->loaded_bytes = done;
-    service->bytes_to_load = total;
+    service->total_load_bytes = total;
     return true;
 }
 
@@ -158,7 +158,7 @@ static bool frame_hear(void *context, const struct frame *frame, struct error *e
 static bool leader_hear(struct service *service)
 {
     struct link *link = service->link;
-    struct heartbeat heartbeat = {service->loaded_bytes, service->bytes_to_load};
+    struct heartbeat heartbeat = {service->loaded_bytes, service->total_load_bytes};
     struct error error;
     if (frames_hear(link, plan_or_sum_max_bytes(&service->limits), frame_hear, service, &error) &&
         pulse_keep(&service->pulse, link, &service->watch, heartbeat, &error))

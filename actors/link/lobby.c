@@ -37,7 +37,7 @@ void lobby_close(struct lobby *lobby)
 void lobby_refuse(struct lobby *lobby, struct guest *guest, const struct error *error)
 {
     /* A health check connects and says nothing, and a worker that must wait will ask again. */
-    bool is_routine = guest->link.bytes_heard == 0 || error->status == TROUPE_BUSY;
+    bool is_routine = guest->link.heard_bytes == 0 || error->status == TROUPE_BUSY;
     struct error refusal = *error;
     error_prepend(&refusal, "a connection from %s was refused", guest->peer.text);
     log_write(&lobby->log, is_routine ? TROUPE_LOG_DEBUG : TROUPE_LOG_WARNING, "%s",

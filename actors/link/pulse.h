@@ -10,7 +10,7 @@ struct pulse {
     uint64_t silence_ns;
     uint64_t beat_due_ns;
     uint64_t heard_at_ns; /* ahead of the watch, to allow longer for the first byte */
-    uint64_t bytes_heard;
+    uint64_t heard_bytes;
 };
 
 static inline struct pulse pulse_start(uint64_t silence_ns, const struct watch *watch)
@@ -22,9 +22,9 @@ static inline struct pulse pulse_start(uint64_t silence_ns, const struct watch *
 static inline bool pulse_keep(struct pulse *pulse, struct link *link, const struct watch *watch,
                               struct heartbeat heartbeat, struct error *error)
 {
-    if (link->bytes_heard != pulse->bytes_heard)
+    if (link->heard_bytes != pulse->heard_bytes)
         pulse->heard_at_ns = watch->now_ns;
-    pulse->bytes_heard = link->bytes_heard;
+    pulse->heard_bytes = link->heard_bytes;
     if (watch->now_ns >= pulse->beat_due_ns) {
         link_post(link, FRAME_HEARTBEAT, 0, &heartbeat, sizeof heartbeat);
         pulse->beat_due_ns = watch->now_ns + MIN(pulse->silence_ns / 4, WATCH_TICK_NS);

@@ -244,7 +244,7 @@ static void loading_publish(const struct switchboard *board)
         sum.total_bytes += seat->loading.total_bytes;
     }
     stat_set(&board->setting->stats->loaded_bytes, sum.loaded_bytes);
-    stat_set(&board->setting->stats->bytes_to_load, sum.total_bytes);
+    stat_set(&board->setting->stats->total_load_bytes, sum.total_bytes);
 }
 
 static uint64_t switchboard_step(void *state, uint64_t now_ns)
