@@ -24,11 +24,6 @@ static bool is_strict(const json_t *tools, size_t index)
     return json_is_true(json_object_get(tool_function(tools, index), "strict"));
 }
 
-static uint32_t then_space(struct writer *w, uint32_t from)
-{
-    return sketch_then_maybe(&w->sketch, from, w->json.space);
-}
-
 static uint32_t then_marker(struct writer *w, uint32_t from, enum marker marker)
 {
     const char *text = w->dialect->markers[marker];
@@ -106,8 +101,7 @@ static bool call_compile(struct writer *w, uint32_t *rule)
     const json_t *tools = w->demands->tools;
     const char *wanted = w->demands->request->tool_name;
     *rule = sketch_node(sketch);
-    uint32_t named =
-        json_then_key(&w->json, then_space(w, sketch_then_text(sketch, *rule, "{")), "name");
+    uint32_t named = json_then_key(&w->json, json_then_sign(&w->json, *rule, "{"), "name");
     for (size_t i = 0; i < json_array_size(tools); i++) {
         uint32_t arguments;
         if (wanted && strcmp(wanted, w->demands->style->tool_names[i]) != 0)
@@ -116,10 +110,10 @@ static bool call_compile(struct writer *w, uint32_t *rule)
             return false;
         uint32_t node =
             json_then_value(&w->json, named, json_object_get(tool_function(tools, i), "name"));
-        node = then_space(w, sketch_then_text(sketch, node, ","));
+        node = json_then_sign(&w->json, node, ",");
         node = json_then_key(&w->json, node, w->dialect->calls->arguments_key);
-        sketch_bytes(sketch, then_space(w, sketch_then_call(sketch, node, arguments)), GRAMMAR_END,
-                     '}', '}');
+        sketch_bytes(sketch, json_then_space(&w->json, sketch_then_call(sketch, node, arguments)),
+                     GRAMMAR_END, '}', '}');
     }
     return true;
 }
@@ -132,21 +126,21 @@ static bool calls_add(struct writer *w, uint32_t marked)
     uint32_t call;
     if (!call_compile(w, &call))
         return false;
-    uint32_t before = format->start ? then_space(w, marked) : marked;
+    uint32_t before = format->start ? json_then_space(&w->json, marked) : marked;
     if (format->is_list)
-        before = then_space(w, sketch_then_text(sketch, before, "["));
+        before = json_then_sign(&w->json, before, "[");
     uint32_t after = sketch_then_call(sketch, before, call);
     uint32_t end = after;
     if (format->start)
-        end = then_space(w, after);
+        end = json_then_space(&w->json, after);
     end =
         format->is_list ? sketch_then_text(sketch, end, "]") : then_marker(w, end, MARKER_CALL_END);
     sketch_skip(sketch, end, GRAMMAR_END);
     if (w->demands->style->is_single_call)
         return true;
     uint32_t again = format->is_list ? sketch_then_text(sketch, after, ",")
-                                     : then_marker(w, then_space(w, end), MARKER_CALL);
-    sketch_skip(sketch, then_space(w, again), before);
+                                     : then_marker(w, json_then_space(&w->json, end), MARKER_CALL);
+    sketch_skip(sketch, json_then_space(&w->json, again), before);
     return true;
 }
 
@@ -181,7 +175,7 @@ static bool answer_add(struct writer *w, uint32_t from, const char **field)
 {
     const struct reply_demands *demands = w->demands;
     const troupe_request *request = demands->request;
-    uint32_t spaced = then_space(w, from);
+    uint32_t spaced = json_then_space(&w->json, from);
     bool has_form = demands->schema || request->one_of;
     if (demands->style->tool_names) {
         *field = "tools_json";

@@ -1,13 +1,10 @@
 /* Each schema becomes a rule, once, so one that refers to itself simply calls itself. */
 #include "text/grammar/schema.h"
 
-#include <float.h>
 #include <math.h>
 #include <string.h>
 
 #include "runtime/integer.h"
-#include "runtime/json_text.h"
-#include "text/grammar/characters.h"
 #include "text/grammar/formats.h"
 #include "text/grammar/interner.h"
 #include "text/grammar/keywords.h"
@@ -15,7 +12,6 @@
 #include "text/grammar/pattern.h"
 
 enum {
-    MOST_INDENT = 32,
     MOST_ALIASES = 64, /* in a chain */
     /* A larger maximum is taken as this. */
     MOST_CHARACTERS = 1 << 15,
@@ -36,64 +32,6 @@ struct compiler {
     struct buffer tasks;
     struct error *error;
 };
-
-struct json_rules json_rules_make(struct sketch *sketch)
-{
-    struct json_rules rules = {sketch, sketch_node(sketch), characters_rule_for_any(sketch)};
-    sketch_bytes(sketch, rules.space, GRAMMAR_END, ' ', ' ');
-    uint32_t node = sketch_then_text(sketch, rules.space, "\n");
-    for (int i = 0; i <= MOST_INDENT; i++) {
-        sketch_skip(sketch, node, GRAMMAR_END);
-        uint32_t next = sketch_then_text(sketch, node, " ");
-        sketch_bytes(sketch, node, next, '\t', '\t');
-        node = next;
-    }
-    return rules;
-}
-
-static int spelling_add(const char *bytes, size_t size, void *buffer)
-{
-    return buffer_append(buffer, bytes, size) ? 0 : -1;
-}
-
-/* With no more digits than it takes to get the value back. */
-uint32_t json_then_value(const struct json_rules *rules, uint32_t from, const json_t *value)
-{
-    struct buffer text = {.allocator = rules->sketch->edges.allocator};
-    bool is_exact = false;
-    for (int digits = DBL_DIG; value && !is_exact && digits <= DBL_DECIMAL_DIG; digits++) {
-        buffer_truncate(&text, 0);
-        json_text_write(value, spelling_add, &text,
-                        JSON_ENCODE_ANY | JSON_COMPACT | JSON_REAL_PRECISION(digits));
-        json_t *parsed = text.failed ? NULL
-                                     : json_text_parse(text.bytes, text.size,
-                                                       JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
-        is_exact = json_equal(parsed, value);
-        json_decref(parsed);
-    }
-    rules->sketch->edges.failed |= !is_exact;
-    uint32_t node = sketch_then_bytes(rules->sketch, from, text.bytes, text.size);
-    buffer_free(&text);
-    return node;
-}
-
-static uint32_t then_space(const struct json_rules *rules, uint32_t from)
-{
-    return sketch_then_maybe(rules->sketch, from, rules->space);
-}
-
-static uint32_t then_sign(const struct json_rules *rules, uint32_t from, const char *sign)
-{
-    return then_space(rules, sketch_then_text(rules->sketch, from, sign));
-}
-
-uint32_t json_then_key(const struct json_rules *rules, uint32_t from, const char *key)
-{
-    json_t *string = json_string(key);
-    uint32_t node = json_then_value(rules, from, string);
-    json_decref(string);
-    return then_sign(rules, node, ":");
-}
 
 /* NULL stands for `true`. It returns NULL if memory ran out, and lasts until the next call. */
 static struct task *task_of(struct compiler *c, const json_t *schema)
@@ -198,7 +136,7 @@ static void array_add(struct compiler *c, uint32_t from, const json_t *schema)
     uint32_t least = count_read(schema, "minItems", 0, GRAMMAR_MOST_EDGES);
     uint32_t most = count_read(schema, "maxItems", UINT32_MAX, MOST_ITEMS);
     size_t distinct = most < UINT32_MAX ? most : MAX(least, json_array_size(leading) + 1);
-    uint32_t before = then_sign(c->rules, from, "[");
+    uint32_t before = json_then_sign(c->rules, from, "[");
     if (least == 0)
         closing_add(c, before, ']');
     for (size_t count = 1; count <= distinct && !sketch_has_failed(c->sketch); count++) {
@@ -207,8 +145,8 @@ static void array_add(struct compiler *c, uint32_t from, const json_t *schema)
         sketch_skip(c->sketch, before, entry);
         uint32_t after = then_schema(c, entry, item ? item : json_object_get(schema, "items"));
         if (count >= least)
-            closing_add(c, then_space(c->rules, after), ']');
-        before = then_sign(c->rules, after, ",");
+            closing_add(c, json_then_space(c->rules, after), ']');
+        before = json_then_sign(c->rules, after, ",");
         if (count == distinct && most == UINT32_MAX)
             sketch_skip(c->sketch, before, entry);
     }
@@ -233,7 +171,7 @@ static struct members member_add(struct compiler *c, struct members at, const ch
                                  const json_t *schema, bool is_required)
 {
     uint32_t after = then_schema(c, json_then_key(c->rules, at.next, name), schema);
-    struct members then = {then_sign(c->rules, after, ","), then_space(c->rules, after)};
+    struct members then = {json_then_sign(c->rules, after, ","), json_then_space(c->rules, after)};
     if (!is_required) {
         sketch_skip(c->sketch, at.next, then.next);
         sketch_skip(c->sketch, at.closing, then.closing);
@@ -247,9 +185,9 @@ static void map_add(struct compiler *c, uint32_t before, const json_t *values)
     sketch_skip(c->sketch, before, entry);
     uint32_t key = sketch_then_text(c->sketch, entry, "\"");
     sketch_call(c->sketch, key, key, c->rules->character);
-    uint32_t after = then_schema(c, then_sign(c->rules, key, "\":"), values);
-    sketch_skip(c->sketch, then_sign(c->rules, after, ","), entry);
-    closing_add(c, then_space(c->rules, after), '}');
+    uint32_t after = then_schema(c, json_then_sign(c->rules, key, "\":"), values);
+    sketch_skip(c->sketch, json_then_sign(c->rules, after, ","), entry);
+    closing_add(c, json_then_space(c->rules, after), '}');
 }
 
 static bool object_add(struct compiler *c, uint32_t from, const json_t *schema)
@@ -263,7 +201,7 @@ static bool object_add(struct compiler *c, uint32_t from, const json_t *schema)
         if (!json_is_string(json_array_get(required, i)))
             return error_set(c->error, TROUPE_INVALID, "\"required\" must list strings");
     }
-    uint32_t opened = then_sign(c->rules, from, "{");
+    uint32_t opened = json_then_sign(c->rules, from, "{");
     struct members at = {opened, opened};
     const char *name;
     json_t *member;
