@@ -178,7 +178,8 @@ TROUPE_API void troupe_stop(troupe_engine *engine, int64_t drain_ms);
 /* Cancels everything, closes the queues that are still open, and gives back every thread and byte.
  * No other call on this engine or its queues may be running or follow. Accepts NULL.
  * TROUPE_DEVICE means that a device in this process was still stuck in a step after step_timeout_s,
- * and was left with what it might yet touch. Either way, the engine makes no callback again. */
+ * and was left with what it might yet touch. Either way, the engine makes no callback again.
+ * A stage of a pipeline that is using the engine gets TROUPE_INVALID, and the engine stays open. */
 TROUPE_API troupe_status troupe_close(troupe_engine *engine);
 
 /* ---- Checking before opening ---------------------------------------------------------------- */

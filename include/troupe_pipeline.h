@@ -34,7 +34,9 @@ typedef struct troupe_item {
 
 /* A stage's functions run on its own thread, which blocks signals but for faults. What they are
  * given lasts until they return. They may take their time, but shutting down waits for them. They
- * must not close the pipeline or its engines, or leave by longjmp or an exception. */
+ * must not leave by longjmp or an exception. Calls that could wait for them give them
+ * TROUPE_INVALID and do nothing: their own pipeline's send, next and close, and troupe_close on an
+ * engine that it is using. */
 typedef void troupe_item_fn(void *state, troupe_stage *stage, const troupe_item *item);
 /* `note` is what was given to troupe_stage_submit beside the request. */
 typedef void troupe_result_fn(void *state, troupe_stage *stage, const troupe_item *note,
@@ -72,7 +74,8 @@ typedef struct troupe_stage_options {
 } troupe_stage_options;
 
 /* These three are for a stage's own functions. None waits. A mistake, or a lack of memory, fails
- * the pipeline. False means that it has failed or been aborted, so a long loop can give up. */
+ * the pipeline. False means that it has failed or been aborted, so a long loop can give up.
+ * Back-pressure acts between calls: all that one call sends or submits is held, without bound. */
 
 /* Sends an item to one of the names in the stage's `to`, or with NULL to all of them. What has no
  * room yet is kept, in order, until it has. */

@@ -177,13 +177,24 @@ static bool has_loans(const troupe_engine *engine)
     return engine->loans > 0;
 }
 
+static bool borrower_is_calling(troupe_engine *engine)
+{
+    bool is_calling = false;
+    pthread_mutex_lock(&engine->queues_lock);
+    for (troupe_queue *queue = engine->queues; queue; queue = queue->next)
+        is_calling |=
+            queue->borrower.doorbell && queue->borrower.is_calling(queue->borrower.context);
+    pthread_mutex_unlock(&engine->queues_lock);
+    return is_calling;
+}
+
 static void loans_recall(troupe_engine *engine)
 {
     engine->closing = true;
     pthread_mutex_lock(&engine->queues_lock);
     for (troupe_queue *queue = engine->queues; queue; queue = queue->next) {
-        if (queue->borrower)
-            doorbell_ring(queue->borrower);
+        if (queue->borrower.doorbell)
+            doorbell_ring(queue->borrower.doorbell);
     }
     pthread_mutex_unlock(&engine->queues_lock);
     wait_while(has_loans, engine, -1);
@@ -197,6 +208,12 @@ troupe_status troupe_close(troupe_engine *engine)
     /* A child may have closed the descriptors, and have others by the same numbers. */
     if (!origin_is_here(engine->origin))
         return TROUPE_FORKED;
+    if (borrower_is_calling(engine)) {
+        log_write(&engine->setting.log, TROUPE_LOG_ERROR,
+                  "a stage called troupe_close on an engine that its pipeline is using, which "
+                  "stays open. Close it from a thread that is not the pipeline's");
+        return TROUPE_INVALID;
+    }
     loans_recall(engine);
     return engine_close(engine, &done);
 }

@@ -14,12 +14,20 @@ struct troupe_tokenizer {
     struct codec *codec;
 };
 
+/* A pipeline's stage, as an engine that has lent it a queue sees it. */
+struct borrower {
+    struct doorbell *doorbell;
+    /* Whether the calling thread is one that must not wait for the queue. */
+    bool (*is_calling)(const void *context);
+    const void *context;
+};
+
 struct troupe_queue {
     troupe_engine *engine;
     struct inbox inbox;
     atomic_uint in_flight; /* submitted, and FINISHED not yet read */
     atomic_uint limit;
-    struct doorbell *borrower; /* that of the pipeline stage that has it, or NULL */
+    struct borrower borrower; /* zeroed unless it is lent */
     troupe_queue *next;
     troupe_queue **link; /* what points to it in the engine's list */
     struct arena arena;
@@ -79,7 +87,7 @@ void queue_settle(troupe_queue *queue);
 
 /* A queue for a thread that the host cannot stop before it closes the engine. troupe_close sets
  * `closing`, rings each borrower, and waits until every such queue has been given back. */
-troupe_queue *queue_borrow(troupe_engine *engine, uint32_t requests, struct doorbell *borrower,
+troupe_queue *queue_borrow(troupe_engine *engine, uint32_t requests, struct borrower borrower,
                            struct error *error);
 void queue_give_back(troupe_queue *queue);
 

@@ -70,7 +70,7 @@ void troupe_queue_close(troupe_queue *queue)
     arena_free(&queue->arena);
 }
 
-troupe_queue *queue_borrow(troupe_engine *engine, uint32_t requests, struct doorbell *borrower,
+troupe_queue *queue_borrow(troupe_engine *engine, uint32_t requests, struct borrower borrower,
                            struct error *error)
 {
     troupe_queue *queue = queue_open(engine, requests, error);

@@ -2,7 +2,6 @@
  * the order of submission, until it is taken. */
 #include "actors/pipeline/desk.h"
 
-#include "actors/api/engine.h"
 #include "actors/api/sized.h"
 #include "runtime/allocator.h"
 
@@ -188,7 +187,7 @@ size_t desk_interests(const struct desk *desk, struct pollfd *descriptors)
 }
 
 bool desk_open(struct desk *desk, const troupe_stage_options *options,
-               const troupe_allocator *allocator, struct doorbell *doorbell, struct error *error)
+               const troupe_allocator *allocator, struct borrower borrower, struct error *error)
 {
     desk->allocator = allocator;
     desk->limit = options->max_requests;
@@ -197,7 +196,7 @@ bool desk_open(struct desk *desk, const troupe_stage_options *options,
         troupe_engine *engine = options->engines[i];
         if (port_find(desk, engine))
             continue;
-        troupe_queue *queue = queue_borrow(engine, desk->limit, doorbell, error);
+        troupe_queue *queue = queue_borrow(engine, desk->limit, borrower, error);
         if (!queue)
             return false;
         desk->ports[desk->port_count++] = (struct port){engine, .queue = queue};

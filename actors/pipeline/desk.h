@@ -5,9 +5,9 @@
 
 #include <poll.h>
 
+#include "actors/api/engine.h"
 #include "actors/api/gathering.h"
 #include "actors/pipeline/item.h"
-#include "runtime/doorbell.h"
 
 /* A request, and then its answer. */
 struct ask {
@@ -44,9 +44,9 @@ struct desk {
     struct ask *last;
 };
 
-/* An engine that is closing rings `doorbell`, and waits for desk_work or desk_close. */
+/* An engine that is closing rings the borrower, and waits for desk_work or desk_close. */
 bool desk_open(struct desk *desk, const troupe_stage_options *options,
-               const troupe_allocator *allocator, struct doorbell *doorbell, struct error *error);
+               const troupe_allocator *allocator, struct borrower borrower, struct error *error);
 /* Cancels and frees every ask. It may be repeated, and follow a failed open or none. */
 void desk_close(struct desk *desk);
 

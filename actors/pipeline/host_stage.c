@@ -183,9 +183,8 @@ static uint64_t stage_end(troupe_stage *stage, bool is_drained)
 }
 
 /* It makes at most one call, so that an abort or a closing engine waits for no more than that. */
-static uint64_t host_stage_step(void *state, uint64_t now_ns)
+static uint64_t stage_advance(troupe_stage *stage, uint64_t now_ns)
 {
-    troupe_stage *stage = state;
     troupe_pipeline *pipeline = stage->pipeline;
     if (stage->phase == STAGE_ENDED)
         return ACTOR_IDLE;
@@ -208,6 +207,15 @@ static uint64_t host_stage_step(void *state, uint64_t now_ns)
 }
 
 /* ---- Its thread ---- */
+
+static uint64_t host_stage_step(void *state, uint64_t now_ns)
+{
+    troupe_stage *stage = state;
+    stage->is_in_step = true;
+    uint64_t next_ns = stage_advance(stage, now_ns);
+    stage->is_in_step = false;
+    return next_ns;
+}
 
 static void host_stage_park(void *state, uint64_t deadline_ns)
 {
@@ -241,7 +249,6 @@ bool host_stage_start(troupe_stage *stage, struct error *error)
 
 void host_stage_free(troupe_stage *stage)
 {
-    desk_close(&stage->desk);
     for (uint32_t i = 0; i < stage->connection_count; i++)
         connection_drop_backlog(&stage->connections[i]);
     struct letter letter;

@@ -159,6 +159,12 @@ static bool connections_add(troupe_stage *stage, uint32_t output_capacity, struc
     return true;
 }
 
+/* Any of the pipeline's, since two that closed each other's engines would wait for each other. */
+static bool stage_is_calling(const void *pipeline)
+{
+    return pipeline_calling_stage(pipeline) != NULL;
+}
+
 /* Its senders all come before it, so they are counted by now. */
 static bool stage_furnish(troupe_stage *stage, struct error *error)
 {
@@ -170,7 +176,8 @@ static bool stage_furnish(troupe_stage *stage, struct error *error)
     connection_name(&stage->from_host, INPUT_NAME);
     if (!letter_ring_init(&stage->ring, &pipeline->arena, (stage->senders + 1) * options->capacity))
         return error_no_memory(error);
-    return desk_open(&stage->desk, options, &pipeline->allocator, &stage->runner.doorbell, error);
+    struct borrower borrower = {&stage->runner.doorbell, stage_is_calling, pipeline};
+    return desk_open(&stage->desk, options, &pipeline->allocator, borrower, error);
 }
 
 bool layout_build(troupe_pipeline *pipeline, const troupe_pipeline_options *options,

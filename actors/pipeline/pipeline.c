@@ -12,17 +12,24 @@ static bool is_usable(const troupe_pipeline *pipeline)
     return pipeline && origin_is_here(pipeline->origin);
 }
 
+const troupe_stage *pipeline_calling_stage(const troupe_pipeline *pipeline)
+{
+    for (uint32_t i = 0; i < pipeline->stage_count; i++) {
+        if (stage_is_this_thread(&pipeline->stages[i]))
+            return &pipeline->stages[i];
+    }
+    return NULL;
+}
+
 /* A stage that waited on its own pipeline could be waiting for itself. */
 static bool caller_check(const troupe_pipeline *pipeline, const char *call, struct error *error)
 {
     if (!origin_check(pipeline->origin, error))
         return false;
-    for (uint32_t i = 0; i < pipeline->stage_count; i++) {
-        if (stage_is_this_thread(&pipeline->stages[i]))
-            return error_invalid(error, NULL,
-                                 "stage \"%s\" called %s, and so would wait for itself",
-                                 pipeline->stages[i].options.name, call);
-    }
+    const troupe_stage *stage = pipeline_calling_stage(pipeline);
+    if (stage)
+        return error_invalid(error, NULL, "stage \"%s\" called %s, and so would wait for itself",
+                             stage->options.name, call);
     return true;
 }
 
@@ -210,8 +217,12 @@ static size_t output_close(struct inbox *output)
 static bool pipeline_free(troupe_pipeline *pipeline, struct error *error)
 {
     troupe_pipeline_abort(pipeline);
-    for (uint32_t i = 0; i < pipeline->stage_count; i++)
+    for (uint32_t i = 0; i < pipeline->stage_count; i++) {
         stage_stop(&pipeline->stages[i].runner);
+        /* Its thread may have ended without seeing the abort, and a later stage's call may be
+         * waiting for its place in an engine. */
+        desk_close(&pipeline->stages[i].desk);
+    }
     for (uint32_t i = 0; i < pipeline->stage_count; i++)
         host_stage_free(&pipeline->stages[i]);
     size_t unread = output_close(&pipeline->output);

@@ -25,6 +25,7 @@ struct troupe_stage {
     troupe_pipeline *pipeline;
     troupe_stage_options options; /* with defaults resolved; `to` and `engines` are not kept */
     struct stage runner;
+    atomic_bool is_in_step;
     int event_fd; /* with engines it parks in poll, and its doorbell writes this; otherwise -1 */
 
     struct letter_ring ring; /* of items */
@@ -69,16 +70,20 @@ bool layout_build(troupe_pipeline *pipeline, const troupe_pipeline_options *opti
 troupe_stage *layout_find(troupe_pipeline *pipeline, const char *name, size_t size);
 
 bool host_stage_start(troupe_stage *stage, struct error *error);
-/* Gives back all that a stage holds, once no stage has a thread. It need not have started. */
+/* Gives back all that a stage holds but its desk, once no stage has a thread. It need not have
+ * started. */
 void host_stage_free(troupe_stage *stage);
 
 /* Any thread may call these. */
 void pipeline_fail(troupe_pipeline *pipeline, const struct error *error);
 void pipeline_count_out(troupe_pipeline *pipeline);
+/* The stage whose function the calling thread is in, or NULL. */
+const troupe_stage *pipeline_calling_stage(const troupe_pipeline *pipeline);
 
+/* Once a stage's thread has been joined, a new thread may get its id. */
 static inline bool stage_is_this_thread(const troupe_stage *stage)
 {
-    return pthread_equal(stage->runner.thread, pthread_self());
+    return stage->is_in_step && pthread_equal(stage->runner.thread, pthread_self());
 }
 
 static inline const char *connection_target(const struct connection *connection)

@@ -180,6 +180,62 @@ Test(engines, an_engine_that_stops_or_closes_answers_what_runs_waits_and_follows
     }
 }
 
+static void engine_close_try(void *state, troupe_stage *stage, const troupe_item *item)
+{
+    (void)state;
+    const char *name = troupe_status_name(troupe_close(fixture.engine));
+    troupe_stage_send(stage, "output", item->tag, name, strlen(name));
+}
+
+Test(engines, no_stage_can_close_an_engine_that_its_pipeline_is_using)
+{
+    OPEN();
+    troupe_stage_options stages[] = {ASKER(.to = "output"), ASKER(.to = "output"),
+                                     STAGE(.name = "other", .on_item = engine_close_try)};
+    stages[1].name = "own";
+    stages[1].on_item = engine_close_try;
+    troupe_pipeline *pipeline = rig_open(OPTIONS(stages));
+    for (uint64_t i = 1; i < COUNT_OF(stages); i++) {
+        cr_assert_eq(troupe_pipeline_send(pipeline, stages[i].name, i, NULL, 0, 0, NULL),
+                     TROUPE_OK);
+        rig_expect(pipeline, i, "invalid");
+    }
+    rig_send(pipeline, 3, "unharmed");
+    answer_expect(pipeline, 3, "unharmed");
+    rig_finish(pipeline);
+}
+
+/* Its call lasts until the engine has room. */
+static void room_await(void *calls, troupe_stage *stage, const troupe_item *item)
+{
+    (void)stage, (void)item;
+    ++*(atomic_uint *)calls;
+    troupe_request request = request_for("room", 1);
+    troupe_result *result = NULL;
+    for (int waited_ms = 0; !result && waited_ms < PATIENCE_MS; waited_ms++) {
+        if (troupe_generate(fixture.engine, &request, &result, NULL) != TROUPE_OK)
+            usleep(1000);
+    }
+    *(atomic_uint *)calls += result != NULL;
+    troupe_result_release(result);
+}
+
+Test(engines, a_close_cancels_one_stage_s_requests_while_it_waits_for_another)
+{
+    OPEN(.max_queue = 1);
+    atomic_uint calls = 0;
+    troupe_stage_options stages[] = {ASKER(.state = &calls),
+                                     STAGE(.name = "slow", .state = &calls, .on_item = room_await)};
+    troupe_pipeline *pipeline = rig_open(OPTIONS(stages));
+    rig_send(pipeline, ENDLESS, "runs");
+    rig_await(&calls, 1);
+    cr_assert_eq(troupe_pipeline_send(pipeline, "slow", 0, NULL, 0, 0, NULL), TROUPE_OK);
+    rig_await(&calls, 2);
+    cr_assert_eq(troupe_pipeline_close(pipeline, NULL), TROUPE_CANCELLED);
+    cr_assert_eq(calls, 3);
+    fixture_close();
+}
+
 static void rank_note(void *rank, troupe_log_level level, const char *message)
 {
     (void)level;
