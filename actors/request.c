@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "actors/event.h"
+#include "runtime/float_mode.h"
 
 /* Below this, dividing logits by the temperature could overflow, and the draw is greedy anyway. */
 #define TEMPERATURE_LEAST 1e-5F
@@ -65,11 +66,13 @@ static void lists_copy(struct request *request)
 
 static void defaults_resolve(troupe_request *asked)
 {
+    fenv_t mode = float_mode_enter();
     asked->choices = asked->choices ? asked->choices : 1;
     asked->max_tokens = asked->max_tokens ? asked->max_tokens : UINT32_MAX;
     asked->top_p = asked->top_p > 0 ? asked->top_p : 1;
     asked->repetition_penalty = asked->repetition_penalty > 0 ? asked->repetition_penalty : 1;
     asked->temperature = asked->temperature < TEMPERATURE_LEAST ? 0 : asked->temperature;
+    float_mode_leave(&mode);
 }
 
 static void end_tokens_add(struct request *request, const int32_t *tokens, size_t count)

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "runtime/float_mode.h"
 #include "runtime/integer.h"
 #include "runtime/utf8.h"
 
@@ -169,7 +170,11 @@ static bool numbers_check(const troupe_request *asked, struct error *error)
 bool request_check(const troupe_request *asked, const struct vocabulary *vocabulary,
                    struct error *error)
 {
-    return request_check_input(asked, vocabulary, error) &&
-           endings_check(asked, vocabulary, error) && biases_check(asked, vocabulary, error) &&
-           form_check(asked, vocabulary, error) && numbers_check(asked, error);
+    fenv_t mode = float_mode_enter();
+    bool is_sound = request_check_input(asked, vocabulary, error) &&
+                    endings_check(asked, vocabulary, error) &&
+                    biases_check(asked, vocabulary, error) &&
+                    form_check(asked, vocabulary, error) && numbers_check(asked, error);
+    float_mode_leave(&mode);
+    return is_sound;
 }

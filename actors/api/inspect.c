@@ -4,6 +4,7 @@
 #include "actors/api/engine.h"
 #include "actors/api/sized.h"
 #include "actors/parcel.h"
+#include "runtime/float_mode.h"
 
 static const struct {
     const char *name;
@@ -91,6 +92,8 @@ troupe_status troupe_ceilings_measure(const troupe_engine *engine, troupe_ceilin
     if (!engine)
         return outcome_report_null("engine", error);
     struct error cause;
-    return outcome_report(ceilings_measure(engine, ceilings, &cause), &cause, &engine->allocator,
-                          error);
+    fenv_t mode = float_mode_enter();
+    bool is_measured = ceilings_measure(engine, ceilings, &cause);
+    float_mode_leave(&mode);
+    return outcome_report(is_measured, &cause, &engine->allocator, error);
 }

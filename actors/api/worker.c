@@ -11,6 +11,7 @@
 #include "actors/parcel.h"
 #include "runtime/address.h"
 #include "runtime/clock.h"
+#include "runtime/float_mode.h"
 #include "runtime/integer.h"
 
 #define RETRY_PAUSE_NS (200 * NS_PER_MS)
@@ -158,7 +159,9 @@ troupe_status troupe_worker_run(const troupe_options *options, troupe_error **er
     struct error cause;
     troupe_options read;
     struct service service = {.options = &read};
+    fenv_t mode = float_mode_enter();
     bool served = sized_read_options(&read, options, &cause) && options_check(&read, &cause) &&
                   service_check(&service, &cause) && service_run(&service, &cause);
+    float_mode_leave(&mode);
     return outcome_report(served, &cause, options_allocator(&read), error);
 }

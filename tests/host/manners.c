@@ -1,6 +1,8 @@
 /* Scenes of a host with habits of its own, which the library must neither feel nor change. */
 #include <fenv.h>
+#include <float.h>
 #include <locale.h>
+#include <math.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -156,6 +158,46 @@ void foreign_locale(const struct scene *scene)
     freelocale(own);
 }
 
+/* Comparing a NaN springs a trap, and a flushed top_p would be 0, which turns it off. */
+static void odd_numbers_submit(const struct scene *scene)
+{
+    struct ledger ledger;
+    troupe_options options = ledger_options(&ledger, scene->model, scene->devices);
+    troupe_engine *engine = engine_open(&options);
+    troupe_request request = medium_request();
+    request.temperature = NAN;
+    request_fails(engine, request, "temperature");
+    request.temperature = 2;
+    request.top_p = FLT_MIN;
+    uint64_t likeliest = answer_digest(engine, request);
+    request.top_p = FLT_TRUE_MIN;
+    REQUIRE(answer_digest(engine, request) == likeliest);
+    troupe_close(engine);
+}
+
+static void *leader_run(void *options)
+{
+    troupe_close(engine_open(options));
+    return NULL;
+}
+
+/* A worker is refused unless it computes the model's constants as its leader does. */
+static void worker_join(const struct scene *scene)
+{
+    struct ledger ledger;
+    troupe_options options = ledger_options(&ledger, scene->model, "cpu");
+    troupe_options leader_options = options;
+    options.leader = leader_options.listen = scene->argument;
+    leader_options.tensor_parallel = 2;
+    pthread_t leader;
+    REQUIRE(pthread_create(&leader, NULL, leader_run, &leader_options) == 0);
+    troupe_error *error;
+    troupe_worker_run(&options, &error);
+    error_forbid(error);
+    pthread_join(leader, NULL);
+}
+
+/* The argument is a free address. */
 void float_modes(const struct scene *scene)
 {
     uint64_t digest = life_digest(scene);
@@ -167,6 +209,8 @@ void float_modes(const struct scene *scene)
 #endif
     int traps = fegetexcept();
     REQUIRE(life_digest(scene) == digest);
+    odd_numbers_submit(scene);
+    worker_join(scene);
     REQUIRE(fegetround() == FE_DOWNWARD && fegetexcept() == traps);
 }
 

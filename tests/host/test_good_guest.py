@@ -22,6 +22,11 @@ on_each_device = pytest.mark.parametrize(
 with_and_without_children = pytest.mark.parametrize("ranks", [1, 2])
 
 
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
     folders = []
@@ -114,7 +119,7 @@ def test_nor_does_a_decimal_point_of_two_bytes(play):
 
 @on_each_device
 def test_the_hosts_rounding_and_traps_change_no_answer(play):
-    play("float_modes")
+    play("float_modes", free_address())
 
 
 @on_each_device
@@ -143,9 +148,7 @@ def test_after_a_fork_the_childs_calls_fail_and_the_parent_goes_on(play, ranks):
 
 
 def test_a_forked_child_does_not_keep_a_closed_leaders_port(play):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    play("fork_keeps_no_port", f"127.0.0.1:{port}")
+    play("fork_keeps_no_port", free_address())
 
 
 @pytest.fixture
