@@ -1,7 +1,7 @@
 /* Text to tokens: cut out the raw added tokens, normalize what lies between, cut out the normalized
  * ones, split the rest into words, and give each word to BPE. */
 #include "runtime/integer.h"
-#include "text/tokenizer/pipeline.h"
+#include "text/tokenizer/parts.h"
 
 struct encoder {
     const struct tokenizer *tokenizer;

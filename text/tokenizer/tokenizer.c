@@ -5,7 +5,7 @@
 #include "runtime/json_file.h"
 #include "text/tokenizer/decoder.h"
 #include "text/tokenizer/fields.h"
-#include "text/tokenizer/pipeline.h"
+#include "text/tokenizer/parts.h"
 
 static const char file_name[] = "tokenizer.json";
 
