@@ -12,7 +12,8 @@ add_test(NAME stress COMMAND bench_stress 5)
 add_test(NAME stress_on_two_ranks COMMAND bench_stress 4 - cpu,cpu)
 # The first CPU that this process may use, which in a container need not be CPU 0.
 add_test(NAME stress_on_one_core COMMAND sh -c
-    "exec taskset -c $(taskset -cp $$ | sed 's/.*: //; s/[-,].*//') \"$0\" 5" $<TARGET_FILE:bench_stress>)
+    "exec taskset -c $(taskset -cp $$ | sed 's/.*: //; s/[-,].*//') \"$0\" 5"
+    $<TARGET_FILE:bench_stress>)
 
 if(TARGET troupe_cuda)
     file(GLOB kernel_benchmarks CONFIGURE_DEPENDS bench/cuda/kernels/*.c)
