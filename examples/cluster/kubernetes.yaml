@@ -1,11 +1,12 @@
 # Serves one model from two pods, with a GPU in each, at http://troupe:8000.
 # No Kubernetes cluster has run this manifest.
 #
-# It needs an image with troupe on PATH, a claim named troupe-model that both pods can mount, holding
-# the model, and two keys:
+# It needs an image with troupe on PATH, a claim named troupe-model that both pods can mount,
+# holding the model, and two keys:
 #
 #   kubectl create secret generic troupe \
-#       --from-literal=cluster="$(openssl rand -hex 32)" --from-literal=api="$(openssl rand -hex 32)"
+#       --from-literal=cluster="$(openssl rand -hex 32)" \
+#       --from-literal=api="$(openssl rand -hex 32)"
 apiVersion: v1
 kind: Service
 metadata:
