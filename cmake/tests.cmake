@@ -6,16 +6,26 @@ file(GLOB support_sources CONFIGURE_DEPENDS tests/support/*.c)
 add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC troupe_runtime)
 
+# Assertions expand to so much code that optimizing it fully takes longer than running it.
+file(GLOB_RECURSE test_sources tests/*_test.c)
+set_source_files_properties(${test_sources} PROPERTIES COMPILE_OPTIONS -O1)
+
+# Arguments after the folder go to the program.
 function(troupe_test layer folder)
     file(GLOB sources CONFIGURE_DEPENDS tests/${folder}/*.c)
     add_executable(test_${layer} ${sources})
     target_link_libraries(test_${layer} PRIVATE test_support troupe_${layer} PkgConfig::criterion)
-    add_test(NAME ${layer} COMMAND test_${layer})
+    add_test(NAME ${layer} COMMAND test_${layer} ${ARGN})
 endfunction()
 
 troupe_test(runtime runtime)
 troupe_test(memory memory)
-troupe_test(kernels kernels)
+# The longest test takes the same paths in every set of kernels, so one set runs it sanitized.
+if(TROUPE_SANITIZE)
+    troupe_test(kernels kernels --filter "!(cpu_@(portable|avx512*)/bits_ignore_batch*)")
+else()
+    troupe_test(kernels kernels)
+endif()
 troupe_test(model model)
 troupe_test(template text/template)
 troupe_test(tokenizer text/tokenizer)

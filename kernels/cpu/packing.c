@@ -158,7 +158,8 @@ struct packed packing_round(struct cpu *cpu, const struct matrix *matrix)
     struct tensor rounded = {
         .rows = matrix->rows,
         .columns = matrix->columns,
-        .quantized = {PACKING_FP8, matrix->rows, matrix->columns, 1, matrix->columns},
+        .quantized = {PACKING_FP8, matrix->rows, matrix->columns, 1,
+                      .group_columns = matrix->columns},
     };
     struct workspace scratch = {.allocator = cpu->config.allocator};
     struct packing_job job = {cpu, .matrix = matrix};

@@ -80,7 +80,8 @@ void stager_init(struct stager *stager, const struct device_config *config, uint
     };
 }
 
-struct step_size stager_graph_size(const struct stager *stager, uint32_t rows)
+/* A size that holds every plan of up to `rows` tokens. */
+static struct step_size graph_size(const struct stager *stager, uint32_t rows)
 {
     return (struct step_size){
         .rows = rows,
@@ -101,7 +102,7 @@ size_t stager_max_bytes(const struct stager *stager)
     };
     size_t tiles = tile_count(stager, limits->step_tokens) + limits->max_batch +
                    stager->max_partials * tile_count(stager, 1);
-    return layout_of(stager_graph_size(stager, limits->step_tokens), &largest, tiles).end;
+    return layout_of(graph_size(stager, limits->step_tokens), &largest, tiles).end;
 }
 
 /* Tiles for all of a span's queries over a range of keys. The last are the longest, so go first. */
@@ -222,7 +223,7 @@ size_t stager_write(const struct stager *stager, const struct plan *plan, uint32
     struct step_size size = {plan->token_count, plan->sample_count, counted.fold_count, tiles,
                              counted.wide.count};
     if (graph_rows)
-        size = stager_graph_size(stager, graph_rows);
+        size = graph_size(stager, graph_rows);
     struct layout at = layout_of(size, plan, tiles + size.wide_tiles);
 
     memset(host, 0, at.blocks);

@@ -19,8 +19,6 @@ struct stager {
 void stager_init(struct stager *stager, const struct device_config *config, uint32_t wave_blocks);
 /* What the largest plan takes. */
 size_t stager_max_bytes(const struct stager *stager);
-/* A size that holds every plan of up to `rows` tokens. */
-struct step_size stager_graph_size(const struct stager *stager, uint32_t rows);
 
 /* Fills `host` and returns how much of it, and describes it as it will be once copied to `device`.
  * With `graph_rows` of 0 the step has the plan's own size. */

@@ -144,13 +144,13 @@ static void format_check(const struct target *target, const struct toy_format *f
         {"1,160 wide", 1160, 17, 1, 64, 1096, 1160, .gpu_length = 30, .qkv_bias = true},
     };
     static const struct {
-        enum toy_role role;
         const char *name;
+        enum toy_role role;
         bool has_parts;
     } operations[] = {
-        {TOY_QKV, "q, k and v", true},      {TOY_OUTPUT, "output", false},
-        {TOY_GATE_UP, "gate and up", true}, {TOY_DOWN, "down", false},
-        {TOY_HEAD, "head", false},
+        {"q, k and v", TOY_QKV, true},      {"output", TOY_OUTPUT, false},
+        {"gate and up", TOY_GATE_UP, true}, {"down", TOY_DOWN, false},
+        {"head", TOY_HEAD, false},
     };
     for (const struct toy_design *design = designs; design < designs + COUNT_OF(designs);
          design++) {
