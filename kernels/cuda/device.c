@@ -125,9 +125,27 @@ static bool gpu_describe(struct gpu *gpu, struct error *error)
     return true;
 }
 
+static bool gpu_enter(struct gpu *gpu, struct error *error)
+{
+    if (!exit_gate_enter(&gpu->gate))
+        return error_set(error, TROUPE_DEVICE,
+                         "the process is exiting, and CUDA with it. To finish requests, close the "
+                         "engine before exit");
+    context_enter(&gpu->context);
+    return true;
+}
+
+static void gpu_leave(struct gpu *gpu)
+{
+    context_leave(&gpu->context);
+    exit_gate_leave(&gpu->gate);
+}
+
 static void gpu_close(struct device *device)
 {
     struct gpu *gpu = gpu_of(device);
+    if (!exit_gate_enter(&gpu->gate))
+        return;
     if (gpu->context.stream.handle) {
         context_enter(&gpu->context);
         flight_cool_down(gpu);
@@ -137,6 +155,8 @@ static void gpu_close(struct device *device)
         context_leave(&gpu->context);
     }
     context_close(&gpu->context);
+    exit_gate_leave(&gpu->gate);
+    exit_gate_remove(&gpu->gate);
     arena_free(&gpu->context.arena);
 }
 
@@ -162,6 +182,7 @@ static struct gpu *gpu_new(const struct device_config *config, struct error *err
         context_enter(&gpu->context);
         opened = gpu_describe(gpu, error);
         context_leave(&gpu->context);
+        exit_gate_arm(&gpu->gate);
     }
     if (opened)
         return gpu;
@@ -174,9 +195,10 @@ static struct device *gpu_open(const struct device_config *config, struct error 
     struct gpu *gpu = gpu_new(config, error);
     if (!gpu)
         return NULL;
-    context_enter(&gpu->context);
+    if (!gpu_enter(gpu, error))
+        return NULL;
     bool opened = layers_prepare(gpu, error) && workspace_reserve(gpu, error);
-    context_leave(&gpu->context);
+    gpu_leave(gpu);
     if (opened)
         return &gpu->device;
     gpu_close(&gpu->device);
@@ -187,11 +209,10 @@ static bool gpu_ceilings_measure(const struct device_config *config,
                                  struct device_ceilings *ceilings, struct error *error)
 {
     struct gpu *gpu = gpu_new(config, error);
-    if (!gpu)
+    if (!gpu || !gpu_enter(gpu, error))
         return false;
-    context_enter(&gpu->context);
     bool measured = ceilings_time(gpu, ceilings, error);
-    context_leave(&gpu->context);
+    gpu_leave(gpu);
     gpu_close(&gpu->device);
     return measured;
 }
@@ -201,9 +222,10 @@ static struct device_memory gpu_memory(struct device *device)
     struct gpu *gpu = gpu_of(device);
     size_t free_bytes = 0;
     size_t total_bytes = 0;
-    context_enter(&gpu->context);
+    if (!gpu_enter(gpu, &(struct error){0}))
+        return (struct device_memory){0};
     cudaMemGetInfo(&free_bytes, &total_bytes);
-    context_leave(&gpu->context);
+    gpu_leave(gpu);
     uint64_t reserve_bytes = flight_reserve_bytes(gpu);
     return (struct device_memory){
         .total_bytes = total_bytes,
@@ -216,9 +238,10 @@ static const struct weight *gpu_weight_load(struct device *device,
                                             const struct weight_source *source, struct error *error)
 {
     struct gpu *gpu = gpu_of(device);
-    context_enter(&gpu->context);
+    if (!gpu_enter(gpu, error))
+        return NULL;
     const struct weight *weight = weight_upload(gpu, source, error);
-    context_leave(&gpu->context);
+    gpu_leave(gpu);
     return weight;
 }
 
@@ -226,9 +249,10 @@ static bool gpu_kv_allocate(struct device *device, uint32_t blocks, uint32_t swa
                             struct error *error)
 {
     struct gpu *gpu = gpu_of(device);
-    context_enter(&gpu->context);
+    if (!gpu_enter(gpu, error))
+        return false;
     bool allocated = workspace_add_pool(gpu, blocks, swap_blocks, error);
-    context_leave(&gpu->context);
+    gpu_leave(gpu);
     return allocated;
 }
 
@@ -236,54 +260,61 @@ static bool gpu_warm_up(struct device *device, struct forward forward, struct er
 {
     struct gpu *gpu = gpu_of(device);
     gpu->forward = forward;
-    context_enter(&gpu->context);
+    if (!gpu_enter(gpu, error))
+        return false;
     /* NCCL's abort can spoil a recording, which is then no fault of this GPU's. */
     bool warm = flight_warm_up(gpu, error) || group_is_lost(&gpu->group);
-    context_leave(&gpu->context);
+    exit_gate_arm(&gpu->gate); /* libraries add their handlers when they are first used */
+    gpu_leave(gpu);
     return warm;
 }
 
 static void gpu_connect(struct device *device)
 {
     struct gpu *gpu = gpu_of(device);
-    context_enter(&gpu->context);
+    if (!gpu_enter(gpu, &(struct error){0}))
+        return;
     group_connect(&gpu->group);
-    context_leave(&gpu->context);
+    gpu_leave(gpu);
 }
 
 static void gpu_disconnect(struct device *device)
 {
     struct gpu *gpu = gpu_of(device);
-    context_enter(&gpu->context);
+    if (!gpu_enter(gpu, &(struct error){0}))
+        return;
     flight_cool_down(gpu);
     group_disconnect(&gpu->group);
-    context_leave(&gpu->context);
+    gpu_leave(gpu);
 }
 
 static bool gpu_sum(struct device *device, float *values, size_t count, struct error *error)
 {
     struct gpu *gpu = gpu_of(device);
-    context_enter(&gpu->context);
+    if (!gpu_enter(gpu, error))
+        return false;
     group_sum_values(&gpu->group, values, count, gpu->activations.residual);
     bool summed = context_finish(&gpu->context, "taking a test sum", error);
-    context_leave(&gpu->context);
+    gpu_leave(gpu);
     return summed;
 }
 
 static void gpu_launch(struct device *device, const struct plan *plan, struct plan_result *results)
 {
     struct gpu *gpu = gpu_of(device);
-    context_enter(&gpu->context);
+    if (!gpu_enter(gpu, &(struct error){0}))
+        return;
     flight_launch(gpu, plan, results);
-    context_leave(&gpu->context);
+    gpu_leave(gpu);
 }
 
 static enum device_poll gpu_poll(struct device *device, struct error *error)
 {
     struct gpu *gpu = gpu_of(device);
-    context_enter(&gpu->context);
+    if (!gpu_enter(gpu, error))
+        return DEVICE_FAILED;
     enum device_poll state = flight_poll(gpu, error);
-    context_leave(&gpu->context);
+    gpu_leave(gpu);
     return state;
 }
 

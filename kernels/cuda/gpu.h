@@ -2,6 +2,7 @@
  * have been entered. */
 #pragma once
 
+#include "kernels/cuda/exit_gate.h"
 #include "kernels/cuda/group.h"
 #include "kernels/cuda/multiplier.h"
 #include "kernels/cuda/packed.h"
@@ -69,6 +70,7 @@ struct gpu {
     struct widths widths;
     struct range tokens; /* this rank's rows of the embedding and the head */
     struct context context;
+    struct exit_gate gate;
     struct multiplier multiplier;
     struct group group;
     struct stager stager;
