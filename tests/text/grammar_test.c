@@ -148,7 +148,7 @@ Test(grammar, every_integer_in_a_range_is_allowed_and_no_other)
         &speaker, (troupe_request){.json_schema = "{'type': 'integer', 'multipleOf': 3,"
                                                   " 'exclusiveMinimum': -102, 'maximum': 120}"}));
     for (int number = -130; number <= 130; number++) {
-        char text[8];
+        char text[16];
         snprintf(text, sizeof text, "%d", number);
         cr_expect_eq(is_allowed(text), number > -102 && number <= 120 && number % 3 == 0, "%s",
                      text);
