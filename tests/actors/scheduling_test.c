@@ -47,19 +47,31 @@ Test(scheduling, a_short_prompt_does_not_wait_for_a_long_prefill_or_its_scoring)
     }
 }
 
+static void more_tokens_await(uint64_t count)
+{
+    for (uint64_t goal = stat_of("output_tokens") + count; stat_of("output_tokens") < goal;)
+        usleep(100);
+}
+
 Test(scheduling, an_urgent_request_displaces_a_running_one_and_a_lazy_one_does_not)
 {
+    fixture.folder = tiny_model_create((struct tiny_model){.context = 1 << 16});
     OPEN(.max_batch = 1);
-    troupe_id endless =
-        submit(REQUEST(.prompt = "x", .ignore_eos = true, .choices = TROUPE_MAX_CHOICES));
-    while (stat_of("output_tokens") == 0)
-        usleep(100);
+    troupe_id endless = submit(REQUEST(.prompt = "x", .ignore_eos = true));
+    more_tokens_await(1);
     troupe_id lazy = submit(REQUEST(.prompt = "a", .max_tokens = 1, .priority = 1));
     troupe_id urgent = submit(REQUEST(.prompt = "a", .max_tokens = 1, .priority = -1000));
     cr_assert_eq(next_ending().id, urgent);
+    more_tokens_await(8);
+    cr_assert_eq(stat_of("preemptions"), 1);
+    cr_assert_eq(stat_of("requests_finished"), 1);
+
+    /* The events of different requests come in any order. */
     troupe_cancel(fixture.engine, endless);
-    cr_assert_eq(next_ending().id, endless);
-    cr_assert_eq(next_ending().id, lazy);
+    for (int i = 0; i < 2; i++) {
+        struct ending ending = next_ending();
+        cr_assert_eq(ending.status, ending.id == lazy ? TROUPE_OK : TROUPE_CANCELLED);
+    }
 }
 
 Test(scheduling, requests_with_no_limit_run_side_by_side_and_end_with_length)
