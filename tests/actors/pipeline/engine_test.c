@@ -51,7 +51,7 @@ static bool is_answer(const troupe_item *item, const troupe_result *alone)
            memcmp(item->data, alone->choices[0]->logprobs, item->data_size) == 0;
 }
 
-/* It takes a ticket of its own, once the answer has come. */
+/* It takes a ticket of its own, once the answer has come, so the engine must have one to spare. */
 static void answer_expect(troupe_pipeline *pipeline, uint64_t tag, const char *prompt)
 {
     troupe_item *item = rig_next(pipeline);
@@ -136,14 +136,18 @@ static void ask_eight(void *state, troupe_stage *stage, const troupe_item *item)
 Test(engines, a_stalled_pipeline_gives_back_the_engine_s_tickets)
 {
     OPEN(.max_queue = 2);
+    const troupe_result *alone = generate(request_for("stall", 3));
     troupe_stage_options stages[] = {ASKER(.max_requests = 3)};
     stages->on_item = ask_eight;
     troupe_pipeline *pipeline = rig_open(OPTIONS(stages, .output_capacity = 1));
     rig_send(pipeline, 3, "stall");
     /* With two tickets and no reader, the last six ran only because the stage read on. */
-    stat_await("requests_finished", 8);
-    for (int i = 0; i < 8; i++)
-        answer_expect(pipeline, 3, "stall");
+    stat_await("requests_finished", 1 + 8);
+    for (int i = 0; i < 8; i++) {
+        troupe_item *item = rig_next(pipeline);
+        cr_assert(item->tag == 3 && is_answer(item, alone));
+        troupe_item_release(item);
+    }
     rig_finish(pipeline);
 }
 
