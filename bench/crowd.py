@@ -20,6 +20,13 @@ BODIES: list[Body] = [
 ]
 # Far more than the sockets and --max-unread hold, so it ends only when its client is dropped.
 ENDLESS: Body = {"prompt": "Once", "logprobs": 20, "ignore_eos": True}
+AT_REST = {
+    "connections": 1,  # the one that asks
+    "queue_requests": 0,
+    "sequences_running": 0,
+    "sequences_waiting": 0,
+    "kv_blocks_held": 0,
+}
 
 
 async def text_read(port: int, body: Body) -> str:
@@ -32,13 +39,14 @@ async def texts_alone(port: int) -> list[str]:
 
 
 async def quiet_await(port: int) -> dict[str, float]:
-    """Until the only connection is the one that asks."""
+    """Waits on every figure, since a request may end a step before its blocks come back."""
     for _ in range(1200):
         figures = metrics_read(port)
-        if figures["connections"] == 1 and not figures["queue_requests"]:
+        left = {name: figures[name] for name, rest in AT_REST.items() if figures[name] != rest}
+        if not left:
             return figures
         await asyncio.sleep(0.05)
-    raise RunError(f"the server never came to rest: {figures}")
+    raise RunError(f"the server never came to rest: {left}")
 
 
 async def wave_run(port: int, expected: list[str], seed: int) -> dict[str, float]:
@@ -60,13 +68,10 @@ async def wave_run(port: int, expected: list[str], seed: int) -> dict[str, float
 
     try:
         await asyncio.gather(*map(client, range(STREAMS)))
-        figures = await quiet_await(port)
+        return await quiet_await(port)
     finally:
         for stream in deaf:
             stream.close()
-    if figures["kv_blocks_held"] or figures["sequences_running"] or figures["sequences_waiting"]:
-        raise RunError(f"wave {seed} left something behind: {figures}")
-    return figures
 
 
 def main() -> None:

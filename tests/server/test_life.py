@@ -104,6 +104,18 @@ def test_sigterm_drains(serve):
     server.ends(0)
 
 
+def test_a_request_ends_without_waiting_for_its_step_and_its_blocks_follow_the_step(serve):
+    server = serve("--isolate", "-v")
+    os.kill(server.child(0), signal.SIGSTOP)
+    connection = server.begin(COMPLETIONS, ENDLESS)
+    wait_for(lambda: server.metrics["kv_blocks_held"])
+    connection.close()
+    server.reaches(queue_requests=0, sequences_running=0)
+    assert server.metrics["kv_blocks_held"] > 0
+    os.kill(server.child(0), signal.SIGCONT)
+    server.reaches(**crowd.AT_REST, group_restarts_total=0)
+
+
 def test_what_outlasts_the_drain_is_told_why(serve):
     server = serve("--drain-timeout", 0.1)
     whole = server.begin(COMPLETIONS, ENDLESS)
