@@ -30,14 +30,15 @@ static void guide_send(struct guides *guides, struct sequence *sequence, uint64_
         return;
     const struct request *request = job->request;
     guide->order = (struct mask_order){
-        .grammar = request->style.grammar,
+        .grammar = request->grammar,
         .output = sequence->history + job->prompt_count,
         .output_count = sequence->length - job->prompt_count,
-        .end_tokens = request->end_tokens,
-        .end_token_count = request->end_token_count,
+        .end_tokens = request->list->end_tokens,
+        .end_token_count = request->list->end_token_count,
         .bookmark = sequence->bookmark,
         .mask = guide->order.mask,
     };
+    guide->owner = request->list->owner;
     guide->sequence = sequence;
     guide->replica = guides->replica;
     sequence->is_with_masker = true;
@@ -74,7 +75,8 @@ void guides_settle(struct guides *guides, struct message message)
     guide->sequence = NULL;
     sequence->bookmark = guide->order.bookmark;
     bool is_in_place = guides->roster->in_slot[guide - guides->by_slot] == sequence;
-    sequence->mask = is_in_place && !message.error ? guide->order.mask : NULL;
+    bool is_made = !message.error && !guide->is_unfinished;
+    sequence->mask = is_in_place && is_made ? guide->order.mask : NULL;
     sequence_leave_masker(sequence);
     if (message.error && sequence->state < SEQUENCE_LEAVING) {
         job->request->error = *message.error;

@@ -141,9 +141,11 @@ static void draw_add(struct plan *plan, struct sequence *sequence)
         .top_p = asked->top_p,
         .min_p = asked->min_p,
         .first_bias = plan->bias_count,
-        .bias_count = is_early ? request->early_bias_count : (uint32_t)asked->logit_bias_count,
+        .bias_count =
+            is_early ? request->list->early_bias_count : (uint32_t)asked->logit_bias_count,
     };
-    memcpy(plan->biases + plan->bias_count, is_early ? request->early_biases : asked->logit_biases,
+    memcpy(plan->biases + plan->bias_count,
+           is_early ? request->list->early_biases : asked->logit_biases,
            sample->bias_count * sizeof *plan->biases);
     plan->bias_count += sample->bias_count;
     if (request_is_penalized(request))

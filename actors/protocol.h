@@ -26,7 +26,7 @@
     X(CANCEL) /* id; at most once for each, and it may overtake the ADMIT */                      \
     /* scheduler to masker, and the reply, which may overtake another */                          \
     X(MASK)   /* guide; its request's FINISH waits for the reply */                               \
-    X(MASKED) /* guide, with its mask; or error */                                                \
+    X(MASKED) /* guide, with its mask or unfinished; or error */                                  \
     /* scheduler to KV manager, one at a time, and the replies */                                 \
     X(RESERVE)   /* reservation; no step in flight has drafts */                                  \
     X(GRANTED)   /* reservation: the step has its block tables and copies, and must be sent */    \
@@ -106,6 +106,9 @@ struct reservation {
 /* The tokens that one sequence may draw next. Each slot has one. */
 struct guide {
     struct mask_order order;
+    struct owner owner;
+    /* In MASKED: the mask is not made yet. The work so far is kept, and another MASK resumes it. */
+    bool is_unfinished;
     struct sequence *sequence; /* whose it is while it is out, and otherwise NULL */
     uint32_t replica;
     struct guide *next; /* in the masker's queue */

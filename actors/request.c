@@ -23,36 +23,43 @@ static const char *const *texts_copy(struct arena *arena, const char *const *tex
     return copies;
 }
 
-static void input_copy(struct request *request)
+static void input_copy(struct request *request, const troupe_request *input)
 {
     troupe_request *asked = &request->asked;
     struct arena *arena = &request->arena;
-    if (asked->prompt) {
-        asked->prompt_size = asked->prompt_size ? asked->prompt_size : strlen(asked->prompt);
-        asked->prompt = arena_copy(arena, asked->prompt, asked->prompt_size);
+    asked->user_data = input->user_data;
+    if (input->prompt) {
+        asked->prompt_size = input->prompt_size ? input->prompt_size : strlen(input->prompt);
+        asked->prompt = arena_copy(arena, input->prompt, asked->prompt_size);
     }
-    if (asked->prompt_tokens) {
-        buffer_append(&request->prompt, asked->prompt_tokens,
-                      asked->prompt_token_count * sizeof *asked->prompt_tokens);
+    if (input->prompt_tokens) {
+        asked->prompt_token_count = input->prompt_token_count;
+        buffer_append(&request->prompt, input->prompt_tokens,
+                      input->prompt_token_count * sizeof *input->prompt_tokens);
         asked->prompt_tokens = request_prompt(request);
     }
-    if (asked->messages) {
-        troupe_message *messages = arena_new(arena, asked->message_count, sizeof *messages);
-        for (size_t i = 0; messages && i < asked->message_count; i++) {
-            messages[i].role = text_copy(arena, asked->messages[i].role);
-            messages[i].content = text_copy(arena, asked->messages[i].content);
+    if (input->messages) {
+        troupe_message *messages = arena_new(arena, input->message_count, sizeof *messages);
+        for (size_t i = 0; messages && i < input->message_count; i++) {
+            messages[i].role = text_copy(arena, input->messages[i].role);
+            messages[i].content = text_copy(arena, input->messages[i].content);
         }
         asked->messages = messages;
+        asked->message_count = input->message_count;
     }
-    asked->messages_json = text_copy(arena, asked->messages_json);
-    asked->tools_json = text_copy(arena, asked->tools_json);
-    asked->template_kwargs_json = text_copy(arena, asked->template_kwargs_json);
+    asked->messages_json = text_copy(arena, input->messages_json);
 }
 
-static void lists_copy(struct request *request)
+static void shared_fields_copy(troupe_request *asked, struct arena *arena)
 {
-    troupe_request *asked = &request->asked;
-    struct arena *arena = &request->arena;
+    asked->user_data = NULL;
+    asked->prompt = asked->messages_json = NULL;
+    asked->prompt_tokens = NULL;
+    asked->messages = NULL;
+    asked->prompt_size = asked->prompt_token_count = asked->message_count = 0;
+
+    asked->tools_json = text_copy(arena, asked->tools_json);
+    asked->template_kwargs_json = text_copy(arena, asked->template_kwargs_json);
     asked->stop = texts_copy(arena, asked->stop, asked->stop_count);
     asked->one_of = texts_copy(arena, asked->one_of, asked->one_of_count);
     asked->json_schema = text_copy(arena, asked->json_schema);
@@ -62,6 +69,7 @@ static void lists_copy(struct request *request)
     asked->logit_biases = arena_copy(arena, asked->logit_biases,
                                      asked->logit_bias_count * sizeof *asked->logit_biases);
     asked->cache_salt = text_copy(arena, asked->cache_salt ? asked->cache_salt : "");
+    asked->tenant = text_copy(arena, asked->tenant ? asked->tenant : "");
 }
 
 static void defaults_resolve(troupe_request *asked)
@@ -75,73 +83,112 @@ static void defaults_resolve(troupe_request *asked)
     float_mode_leave(&mode);
 }
 
-static void end_tokens_add(struct request *request, const int32_t *tokens, size_t count)
+static bool list_ends_at(const troupe_list *list, int32_t token)
+{
+    for (uint32_t i = 0; i < list->end_token_count; i++) {
+        if (list->end_tokens[i] == token)
+            return true;
+    }
+    return false;
+}
+
+static void end_tokens_add(troupe_list *list, const int32_t *tokens, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        if (!request_ends_at(request, tokens[i]))
-            request->end_tokens[request->end_token_count++] = tokens[i];
+        if (!list_ends_at(list, tokens[i]))
+            list->end_tokens[list->end_token_count++] = tokens[i];
     }
 }
 
-static void endings_resolve(struct request *request, const struct vocabulary *vocabulary)
+static void endings_resolve(troupe_list *list, const struct vocabulary *vocabulary)
 {
-    const troupe_request *asked = &request->asked;
+    const troupe_request *asked = &list->asked;
     size_t most = asked->stop_token_count + vocabulary->end_token_count;
-    request->end_tokens = arena_new(&request->arena, most, sizeof *request->end_tokens);
-    request->early_biases =
-        arena_new(&request->arena, most + asked->logit_bias_count, sizeof *request->early_biases);
-    if (request->arena.failed)
+    list->end_tokens = arena_new(&list->arena, most, sizeof *list->end_tokens);
+    list->early_biases =
+        arena_new(&list->arena, most + asked->logit_bias_count, sizeof *list->early_biases);
+    if (list->arena.failed)
         return;
 
-    end_tokens_add(request, asked->stop_tokens, asked->stop_token_count);
+    end_tokens_add(list, asked->stop_tokens, asked->stop_token_count);
     if (!asked->ignore_eos)
-        end_tokens_add(request, vocabulary->end_tokens, vocabulary->end_token_count);
+        end_tokens_add(list, vocabulary->end_tokens, vocabulary->end_token_count);
 
-    troupe_logit_bias *early = request->early_biases;
-    for (uint32_t i = 0; i < request->end_token_count; i++)
-        *early++ = (troupe_logit_bias){request->end_tokens[i], -INFINITY};
+    troupe_logit_bias *early = list->early_biases;
+    for (uint32_t i = 0; i < list->end_token_count; i++)
+        *early++ = (troupe_logit_bias){list->end_tokens[i], -INFINITY};
     for (size_t i = 0; i < asked->logit_bias_count; i++) {
-        if (!request_ends_at(request, asked->logit_biases[i].token))
+        if (!list_ends_at(list, asked->logit_biases[i].token))
             *early++ = asked->logit_biases[i];
     }
-    request->early_bias_count = (uint32_t)(early - request->early_biases);
+    list->early_bias_count = (uint32_t)(early - list->early_biases);
 }
 
-struct request *request_new(const troupe_request *asked, const struct vocabulary *vocabulary,
-                            const troupe_allocator *allocator)
+troupe_list *list_new(const troupe_request *asked, const struct vocabulary *vocabulary,
+                      const troupe_allocator *allocator)
+{
+    struct arena arena = {.allocator = allocator};
+    troupe_list *list = arena_new(&arena, 1, sizeof *list);
+    if (!list)
+        return NULL;
+    list->allocator = *allocator;
+    list->arena = arena;
+    list->arena.allocator = &list->allocator;
+    list->holders = 1;
+    list->asked = *asked;
+    shared_fields_copy(&list->asked, &list->arena);
+    defaults_resolve(&list->asked);
+    endings_resolve(list, vocabulary);
+    if (!list->arena.failed)
+        return list;
+    list_release(list);
+    return NULL;
+}
+
+void list_release(troupe_list *list)
+{
+    if (list && --list->holders == 0)
+        arena_free(&list->arena);
+}
+
+struct request *request_new_item(troupe_list *list, const troupe_request *asked,
+                                 const troupe_allocator *allocator)
 {
     struct arena arena = {.allocator = allocator};
     struct request *request = arena_new(&arena, 1, sizeof *request);
     if (!request)
         return NULL;
+    list->holders++;
+    request->list = list;
     request->arena = arena;
-    request->asked = *asked;
+    request->asked = list->asked;
     request->prompt.allocator = allocator;
     request->finished = event_new_finished(allocator);
-    input_copy(request);
-    lists_copy(request);
-    defaults_resolve(&request->asked);
-    endings_resolve(request, vocabulary);
-    if (!request->finished || request->arena.failed || request->prompt.failed) {
-        request_free(request);
-        return NULL;
-    }
-    request->salt = prefix_from_salt(request->asked.cache_salt, strlen(request->asked.cache_salt));
+    input_copy(request, asked);
+    if (request->finished && !request->arena.failed && !request->prompt.failed)
+        return request;
+    request_free(request);
+    return NULL;
+}
+
+struct request *request_new(const troupe_request *asked, const struct vocabulary *vocabulary,
+                            const troupe_allocator *allocator)
+{
+    troupe_list *list = list_new(asked, vocabulary, allocator);
+    struct request *request = list ? request_new_item(list, asked, allocator) : NULL;
+    list_release(list);
     return request;
 }
 
 void request_free(struct request *request)
 {
     troupe_event_release(request->finished);
+    list_release(request->list);
     buffer_free(&request->prompt);
     arena_free(&request->arena);
 }
 
 bool request_ends_at(const struct request *request, int32_t token)
 {
-    for (uint32_t i = 0; i < request->end_token_count; i++) {
-        if (request->end_tokens[i] == token)
-            return true;
-    }
-    return false;
+    return list_ends_at(request->list, token);
 }

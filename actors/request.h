@@ -3,6 +3,8 @@
  * it. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "actors/limits.h"
 #include "memory/prefix_index.h"
 #include "runtime/arena.h"
@@ -25,21 +27,43 @@ struct vocabulary {
     uint32_t end_token_count;
 };
 
-struct request {
-    troupe_request asked; /* no "off" or "default" is left for its readers to interpret */
-    troupe_id id;
-    struct inbox *inbox;
-    uint64_t arrival_ns;
-    struct prefix salt;
+/* Whose share of the engine a request uses. */
+struct owner {
+    uint64_t tenant; /* a hash of its name */
+    uint64_t flow;   /* the same for the prompts of one list, and otherwise unique */
+};
 
+/* All of a request but its input. The prompts of a list share one, and any other request has its
+ * own. It is immutable once the engine has stamped it, and its last holder frees it. */
+struct troupe_list {
+    troupe_request asked;
     int32_t *end_tokens; /* the stop tokens, and the model's unless ignore_eos */
     uint32_t end_token_count;
     troupe_logit_bias *early_biases; /* until min_tokens: the biases, and a ban on end tokens */
     uint32_t early_bias_count;
 
+    /* The engine's stamp. */
+    const troupe_engine *engine;
+    struct owner owner;
+    struct prefix salt;
+    uint64_t arrival_ns;
+
+    atomic_uint holders;
+    troupe_allocator allocator; /* a copy, as the host may hold the list after the engine closes */
+    struct arena arena;
+};
+
+struct request {
+    troupe_request asked; /* no "off" or "default" is left for its readers to interpret */
+    troupe_list *list;
+    troupe_id id;
+    struct inbox *inbox;
+    struct prefix salt;
+
     struct buffer prompt; /* of int32_t */
     struct reply_style style;
-    struct error error;     /* why the tokenizer or the masker gave it up */
+    const struct grammar *grammar; /* or NULL */
+    struct error error;            /* why the tokenizer or the masker gave it up */
     troupe_event *finished; /* made at submit, so that no later failure can keep it from the host */
     struct arena arena;
 };
@@ -47,11 +71,21 @@ struct request {
 /* Checks that there is one input, and that it is whole. */
 bool request_check_input(const troupe_request *asked, const struct vocabulary *vocabulary,
                          struct error *error);
+/* Checks every field but the input. */
+bool request_check_shared(const troupe_request *asked, const struct vocabulary *vocabulary,
+                          struct error *error);
 /* Checks every field. */
 bool request_check(const troupe_request *asked, const struct vocabulary *vocabulary,
                    struct error *error);
 
-/* Copies a checked request. NULL if memory ran out. */
+/* These copy what has been checked, and give NULL if memory ran out. A list takes all of `asked`
+ * but its input and user_data, and an item takes those. */
+troupe_list *list_new(const troupe_request *asked, const struct vocabulary *vocabulary,
+                      const troupe_allocator *allocator);
+void list_release(troupe_list *list);
+struct request *request_new_item(troupe_list *list, const troupe_request *asked,
+                                 const troupe_allocator *allocator);
+/* With a list of its own. */
 struct request *request_new(const troupe_request *asked, const struct vocabulary *vocabulary,
                             const troupe_allocator *allocator);
 void request_free(struct request *request);

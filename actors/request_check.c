@@ -158,6 +158,9 @@ static bool numbers_check(const troupe_request *asked, struct error *error)
             return error_invalid(error, ranges[i].field, "%s must be from %d to %d",
                                  ranges[i].field, ranges[i].least, ranges[i].most);
     }
+    if (asked->seed && !asked->has_seed)
+        return error_invalid(error, "seed",
+                             "seed is set, but has_seed is not; set both or neither");
     float penalty = asked->repetition_penalty;
     if (penalty != 0 &&
         !(penalty >= REQUEST_LEAST_REPETITION && penalty <= REQUEST_MOST_REPETITION))
@@ -167,14 +170,20 @@ static bool numbers_check(const troupe_request *asked, struct error *error)
     return true;
 }
 
-bool request_check(const troupe_request *asked, const struct vocabulary *vocabulary,
-                   struct error *error)
+bool request_check_shared(const troupe_request *asked, const struct vocabulary *vocabulary,
+                          struct error *error)
 {
     fenv_t mode = float_mode_enter();
-    bool is_sound = request_check_input(asked, vocabulary, error) &&
-                    endings_check(asked, vocabulary, error) &&
+    bool is_valid = endings_check(asked, vocabulary, error) &&
                     biases_check(asked, vocabulary, error) &&
                     form_check(asked, vocabulary, error) && numbers_check(asked, error);
     float_mode_leave(&mode);
-    return is_sound;
+    return is_valid;
+}
+
+bool request_check(const troupe_request *asked, const struct vocabulary *vocabulary,
+                   struct error *error)
+{
+    return request_check_input(asked, vocabulary, error) &&
+           request_check_shared(asked, vocabulary, error);
 }

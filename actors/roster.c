@@ -90,13 +90,13 @@ struct job *roster_add(struct roster *roster, struct request *request)
             prompt_count + MIN(asked->max_tokens, docket->limits->step.max_context - prompt_count),
         .scored = asked->prompt_logprobs ? 0 : prompt_count - 1,
         .shareable = tokens_shareable(docket->limits, request),
-        .has_grammar = request->style.grammar != NULL,
+        .has_grammar = request->grammar != NULL,
         .choices = asked->choices,
         .live = asked->choices,
         .holders = asked->choices + 1,
-        .deadline.key.major = (int64_t)(request->arrival_ns + asked->timeout_ms * NS_PER_MS),
+        .deadline.key.major = (int64_t)(request->list->arrival_ns + asked->timeout_ms * NS_PER_MS),
     };
-    int64_t seniority_ns = (int64_t)request->arrival_ns + asked->priority * NS_PER_PRIORITY;
+    int64_t seniority_ns = (int64_t)request->list->arrival_ns + asked->priority * NS_PER_PRIORITY;
     for (uint32_t choice = 0; choice < job->choices; choice++) {
         job->sequences[choice] = (struct sequence){
             .job = job,

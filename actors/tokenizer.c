@@ -3,7 +3,7 @@
 
 #include "runtime/integer.h"
 #include "runtime/stage.h"
-#include "text/codec.h"
+#include "text/reply_grammar.h"
 
 enum {
     /* A prompt that is too long by less than this is still counted, to say by how much. */
@@ -79,13 +79,17 @@ static bool style_make(const struct setting *setting, struct request *request)
     if (codec &&
         !reply_style_make(&request->style, codec, asked, &request->prompt, &request->arena, error))
         return false;
-    if (!request->style.grammar)
+    if (!request->style.needs_grammar)
         return true;
+    request->grammar =
+        reply_grammar_make(&request->style, asked, GRAMMAR_MOST_EDGES, &request->arena, error);
+    if (!request->grammar)
+        return false;
     if (asked->min_tokens || asked->ignore_eos)
         return error_invalid(error, asked->min_tokens ? "min_tokens" : "ignore_eos",
                              "structured output ends where its form does, so it cannot go with "
                              "min_tokens or ignore_eos");
-    return request->end_token_count > 0 ||
+    return request->list->end_token_count > 0 ||
            error_invalid(error, "stop_tokens",
                          "this model has no end token, so structured output needs a stop token");
 }

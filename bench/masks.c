@@ -9,7 +9,7 @@
 #include "runtime/clock.h"
 #include "runtime/integer.h"
 #include "text/grammar/mask_cache.h"
-#include "text/reply_style.h"
+#include "text/reply_grammar.h"
 
 enum {
     MOST_TOKENS = 1024,
@@ -61,10 +61,13 @@ static bool masks_time(const struct codec *codec, struct error *error)
     troupe_request request = {.prompt = reply, .prompt_size = strlen(reply), .json_schema = schema};
     bool is_timed = codec_encode(codec, &request, MOST_TOKENS, &tokens, NULL, error) &&
                     reply_style_make(&style, codec, &request, &tokens, &arena, error);
+    const struct grammar *grammar =
+        is_timed ? reply_grammar_make(&style, &request, GRAMMAR_MOST_EDGES, &arena, error) : NULL;
+    is_timed = grammar;
     if (is_timed) {
         uint32_t count = (uint32_t)MIN(tokens.size / sizeof(int32_t), MOST_TOKENS);
         struct mask_order order = {
-            style.grammar, (const int32_t *)tokens.bytes,
+            grammar, (const int32_t *)tokens.bytes,
             .mask = arena_new(&arena, divide_up(cache.trie.token_count, 32), sizeof(uint32_t))};
         printf("%u tokens, from a vocabulary of %u\n", count, cache.trie.token_count);
         is_timed = reply_follow("cold", &cache, order, count, error) &&

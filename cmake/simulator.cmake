@@ -55,7 +55,7 @@ plant_bug(missed_wake_up actors/edge.c
 plant_bug(full_ring_wait actors/wiring.c
     "2 * requests + steps" "requests + steps" "full ring")
 plant_bug(starved_request actors/roster.c
-    "(int64_t)request->arrival_ns + asked->priority" "asked->priority" "starved")
+    "(int64_t)request->list->arrival_ns + asked->priority" "asked->priority" "starved")
 plant_bug(stale_prefix memory/prefix_index.c
     "entry->parent.low == prefix->low" "true" "wrong output")
 plant_bug(stale_penalties actors/roster.c

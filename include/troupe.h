@@ -294,7 +294,7 @@ typedef struct troupe_request {
 
     /* Sampling. Zero turns each control off, so the default is greedy. They apply in this order:
      * bias, penalties, temperature, top_k, top_p, min_p. */
-    bool has_seed; /* otherwise Troupe draws a seed */
+    bool has_seed; /* otherwise Troupe draws a seed, and `seed` must be 0 */
     uint64_t seed;
     const troupe_logit_bias *logit_biases;
     size_t logit_bias_count;
@@ -328,6 +328,11 @@ typedef struct troupe_request {
     bool single_tool_call; /* end a choice at its first call */
     bool keep_markup;      /* leave reasoning and tool calls to the caller, in and out */
     const char *tool_name; /* the one of tools_json that must be called, once */
+
+    /* More on scheduling. */
+    bool timeout_from_start; /* timeout_ms does not count the wait before it first runs */
+    /* Whose it is. Tenants get equal shares of a busy engine, and share no cached prefix. */
+    const char *tenant;
 } troupe_request;
 
 typedef enum troupe_finish_reason {
@@ -434,6 +439,33 @@ TROUPE_API int troupe_queue_fd(const troupe_queue *queue);
 /* Ends a request with TROUPE_CANCELLED, after the output that it already has. Does nothing if the
  * request has finished. */
 TROUPE_API void troupe_cancel(troupe_engine *engine, troupe_id id);
+
+/* ---- Lists of prompts ----------------------------------------------------------------------- */
+
+/* Prompts that differ in nothing else. Their other fields are stored once, and together they get
+ * one request's share of a busy engine. */
+typedef struct troupe_list troupe_list;
+
+/* Fixed. The fields are those of troupe_request: set exactly one of prompt and prompt_tokens. */
+typedef struct troupe_list_item {
+    void *user_data;
+    const char *prompt;
+    size_t prompt_size;
+    const int32_t *prompt_tokens;
+    size_t prompt_token_count;
+} troupe_list_item;
+
+/* Checks and copies the fields that the prompts share. `shared` has no input and no user_data. Its
+ * timeout_ms counts from this call, unless timeout_from_start is set. */
+TROUPE_API troupe_status troupe_list_open(troupe_engine *engine, const troupe_request *shared,
+                                          troupe_list **list, troupe_error **error);
+/* As troupe_submit, on a queue of the list's engine. Each item is a request with its own id and
+ * events. */
+TROUPE_API troupe_status troupe_list_submit(troupe_queue *queue, troupe_list *list,
+                                            const troupe_list_item *item, troupe_id *id,
+                                            troupe_error **error);
+/* The items in flight go on. */
+TROUPE_API void troupe_list_release(troupe_list *list);
 
 /* ---- One call ------------------------------------------------------------------------------- */
 

@@ -6,12 +6,6 @@
 
 #include "runtime/integer.h"
 
-struct prefix prefix_from_salt(const void *salt, size_t size)
-{
-    XXH128_hash_t hash = XXH3_128bits(salt, size);
-    return (struct prefix){hash.high64 | 1, hash.low64};
-}
-
 bool prefix_index_init(struct prefix_index *index, struct arena *arena, uint32_t blocks,
                        uint32_t block_size)
 {

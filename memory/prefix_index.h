@@ -30,7 +30,11 @@ struct prefix_index {
     uint64_t last_serial;
 };
 
-struct prefix prefix_from_salt(const void *salt, size_t size);
+/* The empty run, from the hashes of a tenant's name and of a request's cache_salt. */
+static inline struct prefix prefix_from_salt(uint64_t tenant, uint64_t salt)
+{
+    return (struct prefix){tenant | 1, salt};
+}
 
 bool prefix_index_init(struct prefix_index *index, struct arena *arena, uint32_t blocks,
                        uint32_t block_size);

@@ -4,7 +4,15 @@
 
 #include <string.h>
 
+#include "text/conversation.h"
 #include "text/grammar/schema.h"
+
+struct reply_demands {
+    const struct reply_style *style;
+    const troupe_request *request;
+    json_t *tools;  /* or NULL */
+    json_t *schema; /* or NULL */
+};
 
 struct writer {
     const struct reply_demands *demands;
@@ -160,7 +168,8 @@ static void text_without_brace_add(struct writer *w, uint32_t from)
 static void choices_add(struct writer *w, uint32_t from)
 {
     const troupe_request *request = w->demands->request;
-    uint32_t spaced = w->demands->strips_space ? sketch_then_text(&w->sketch, from, " ") : from;
+    uint32_t spaced =
+        w->demands->style->strips_space ? sketch_then_text(&w->sketch, from, " ") : from;
     for (size_t i = 0; i < request->one_of_count; i++) {
         uint32_t start = sketch_node(&w->sketch);
         sketch_skip(&w->sketch, spaced, start);
@@ -201,32 +210,47 @@ static bool answer_add(struct writer *w, uint32_t from, const char **field)
     return true;
 }
 
-static bool is_needed(const struct reply_demands *demands)
+bool reply_grammar_is_needed(const struct reply_style *style, const troupe_request *request,
+                             const json_t *tools)
 {
     bool is_any_strict = false;
-    for (size_t i = 0; i < demands->style->tool_count; i++)
-        is_any_strict |= is_strict(demands->tools, i);
-    return demands->schema || demands->request->one_of || is_forced(demands->request) ||
-           is_any_strict;
+    for (size_t i = 0; i < style->tool_count; i++)
+        is_any_strict |= is_strict(tools, i);
+    return request->json_schema || request->one_of || is_forced(request) || is_any_strict;
 }
 
-bool reply_grammar_make(const struct reply_demands *demands, struct arena *arena,
-                        const struct grammar **grammar, struct error *error)
+static const struct grammar *demands_compile(const struct reply_demands *demands,
+                                             uint32_t most_edges, struct arena *arena,
+                                             struct error *error)
 {
-    *grammar = NULL;
-    if (!is_needed(demands))
-        return true;
-    struct writer w = {
-        demands, demands->style->dialect, {.edges.allocator = arena->allocator}, .error = error};
+    struct writer w = {demands,
+                       demands->style->dialect,
+                       {.edges.allocator = arena->allocator, .most_edges = most_edges},
+                       .error = error};
     w.json = json_rules_make(&w.sketch);
     uint32_t start = sketch_node(&w.sketch);
     const char *field = NULL;
+    const struct grammar *grammar = NULL;
     if (answer_add(&w, then_reasoning(&w, start), &field))
-        *grammar = sketch_finish(&w.sketch, start, arena, error);
+        grammar = sketch_finish(&w.sketch, start, arena, error);
     buffer_free(&w.sketch.edges);
-    if (*grammar || error->status == TROUPE_NO_MEMORY)
-        return *grammar;
-    error_prepend(error, "the output's schema");
-    error->field = field;
-    return false;
+    if (!grammar && error->status != TROUPE_NO_MEMORY) {
+        error_prepend(error, "the output's schema");
+        error->field = field;
+    }
+    return grammar;
+}
+
+const struct grammar *reply_grammar_make(const struct reply_style *style,
+                                         const troupe_request *request, uint32_t most_edges,
+                                         struct arena *arena, struct error *error)
+{
+    struct reply_demands demands = {style, .request = request};
+    const struct grammar *grammar = NULL;
+    if (request_json_read(&demands.tools, request->tools_json, "tools_json", error) &&
+        request_json_read(&demands.schema, request->json_schema, "json_schema", error))
+        grammar = demands_compile(&demands, most_edges, arena, error);
+    json_decref(demands.tools);
+    json_decref(demands.schema);
+    return grammar;
 }

@@ -1,15 +1,8 @@
 /* The grammar of a whole reply: any reasoning, and then JSON, a choice, tool calls or free text. */
 #pragma once
 
+#include "text/grammar/grammar.h"
 #include "text/reply_style.h"
-
-struct reply_demands {
-    const struct reply_style *style;
-    const troupe_request *request;
-    json_t *tools;     /* or NULL */
-    json_t *schema;    /* or NULL */
-    bool strips_space; /* the text will lose a space that it starts with */
-};
 
 /* With or without OpenAI's wrapping. */
 static inline const json_t *tool_function(const json_t *tools, size_t index)
@@ -18,6 +11,13 @@ static inline const json_t *tool_function(const json_t *tools, size_t index)
     return function ? function : json_array_get(tools, index);
 }
 
-/* Gives NULL if any text will do. */
-bool reply_grammar_make(const struct reply_demands *demands, struct arena *arena,
-                        const struct grammar **grammar, struct error *error);
+/* False if any text will do. */
+bool reply_grammar_is_needed(const struct reply_style *style, const troupe_request *request,
+                             const json_t *tools);
+
+/* Compiles the grammar into the arena, or gives NULL. It fails past `most_edges`, which is at most
+ * GRAMMAR_MOST_EDGES, and its time and memory are in proportion to that and to the request's JSON.
+ * Of the request it reads json_schema, one_of, tools_json, tool_choice and tool_name. */
+const struct grammar *reply_grammar_make(const struct reply_style *style,
+                                         const troupe_request *request, uint32_t most_edges,
+                                         struct arena *arena, struct error *error);

@@ -91,17 +91,16 @@ bool reply_style_make(struct reply_style *style, const struct codec *codec,
                       const troupe_request *request, const struct buffer *prompt,
                       struct arena *arena, struct error *error)
 {
-    *style = (struct reply_style){.dialect = codec_dialect(codec)};
     bool is_chat = request->messages || request->messages_json;
-    struct reply_demands demands = {
-        style, request,
-        .strips_space = is_chat && tokenizer_strips_first_space(codec_tokenizer(codec))};
+    *style = (struct reply_style){
+        .dialect = codec_dialect(codec),
+        .strips_space = is_chat && tokenizer_strips_first_space(codec_tokenizer(codec)),
+    };
+    json_t *tools = NULL;
     bool is_made = (!is_chat || reasoning_read(style, codec, prompt, error)) &&
-                   request_json_read(&demands.tools, request->tools_json, "tools_json", error) &&
-                   request_json_read(&demands.schema, request->json_schema, "json_schema", error) &&
-                   tools_read(style, request, demands.tools, arena, error) &&
-                   reply_grammar_make(&demands, arena, &style->grammar, error);
-    json_decref(demands.tools);
-    json_decref(demands.schema);
+                   request_json_read(&tools, request->tools_json, "tools_json", error) &&
+                   tools_read(style, request, tools, arena, error);
+    style->needs_grammar = is_made && reply_grammar_is_needed(style, request, tools);
+    json_decref(tools);
     return is_made;
 }

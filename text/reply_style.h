@@ -1,9 +1,9 @@
 /* What one request's output must be, and how it is to be read. */
 #pragma once
 
+#include "runtime/arena.h"
 #include "text/codec.h"
 #include "text/dialect.h"
-#include "text/grammar/grammar.h"
 
 enum reasoning {
     REASONING_NONE,
@@ -18,7 +18,8 @@ struct reply_style {
     const char *const *tool_names; /* NULL unless calls are looked for */
     size_t tool_count;
     bool is_single_call;
-    const struct grammar *grammar; /* or NULL */
+    bool strips_space;  /* the text will lose a space that it starts with */
+    bool needs_grammar; /* which reply_grammar_make compiles */
 };
 
 /* For a request that has passed its checks, and the tokens of its prompt. What it points to is the

@@ -51,10 +51,11 @@ struct troupe_engine {
 
     uint64_t (*now_ns)(void *context); /* the simulator brings its own */
     void *clock_context;
-    uint64_t seed; /* behind the seeds of requests that bring none */
+    uint64_t seed; /* behind the seeds of requests that bring none, and the hashes of names */
 
     struct tickets tickets;
     _Atomic uint64_t submitted;
+    _Atomic uint64_t flows; /* lists so far, which numbers them */
     atomic_bool stopped;
     pthread_mutex_t queues_lock; /* among host threads; no actor takes it */
     troupe_queue *queues;
@@ -82,6 +83,9 @@ void engine_cancel(troupe_engine *engine, troupe_id id);
 troupe_queue *queue_open(troupe_engine *engine, uint32_t requests, struct error *error);
 bool queue_submit(troupe_queue *queue, const troupe_request *asked, troupe_id *id,
                   struct error *error);
+/* With a list, `asked` gives only the input and user_data. */
+bool queue_submit_checked(troupe_queue *queue, troupe_list *list, const troupe_request *asked,
+                          troupe_id *id, struct error *error);
 /* Seals the inbox if the engine has stopped and the queue has nothing in flight. */
 void queue_settle(troupe_queue *queue);
 
@@ -90,6 +94,9 @@ void queue_settle(troupe_queue *queue);
 troupe_queue *queue_borrow(troupe_engine *engine, uint32_t requests, struct borrower borrower,
                            struct error *error);
 void queue_give_back(troupe_queue *queue);
+
+/* Gives a new list its owner, its salt and its time of arrival. */
+void list_stamp(troupe_list *list, troupe_engine *engine);
 
 /* Fails if the engine has stopped or broken. */
 bool engine_check_health(const troupe_engine *engine, struct error *error);

@@ -108,16 +108,27 @@ static void request_stamp(struct request *request, troupe_queue *queue, troupe_i
     const troupe_engine *engine = queue->engine;
     request->id = id;
     request->inbox = &queue->inbox;
-    request->arrival_ns = engine->now_ns(engine->clock_context);
     if (!request->asked.has_seed)
         request->asked.seed = draw_bits(engine->seed, id);
     /* With the cache off, a salt of its own still lets a request's choices share their prompt. */
-    if (!engine->setting.limits.prefix_cache)
-        request->salt = (struct prefix){.high = 1, .low = id};
+    request->salt = engine->setting.limits.prefix_cache ? request->list->salt
+                                                        : (struct prefix){.high = 1, .low = id};
 }
 
-static bool request_send(troupe_queue *queue, const troupe_request *asked, troupe_id *id,
-                         struct error *error)
+/* Without a list, the request gets one of its own. NULL if memory ran out. */
+static struct request *request_copy(troupe_engine *engine, troupe_list *list,
+                                    const troupe_request *asked)
+{
+    if (list)
+        return request_new_item(list, asked, &engine->allocator);
+    struct request *request = request_new(asked, &engine->setting.vocabulary, &engine->allocator);
+    if (request)
+        list_stamp(request->list, engine);
+    return request;
+}
+
+static bool request_send(troupe_queue *queue, troupe_list *list, const troupe_request *asked,
+                         troupe_id *id, struct error *error)
 {
     troupe_engine *engine = queue->engine;
     troupe_id ticket = tickets_take(&engine->tickets, queue);
@@ -126,7 +137,7 @@ static bool request_send(troupe_queue *queue, const troupe_request *asked, troup
                          "%u requests are already in flight. Try again when one has finished, or "
                          "raise --max-queue.",
                          engine->tickets.count);
-    struct request *request = request_new(asked, &engine->setting.vocabulary, &engine->allocator);
+    struct request *request = request_copy(engine, list, asked);
     if (!request) {
         tickets_give_back(&engine->tickets, ticket);
         return error_no_memory(error);
@@ -140,22 +151,28 @@ static bool request_send(troupe_queue *queue, const troupe_request *asked, troup
     return true;
 }
 
-bool queue_submit(troupe_queue *queue, const troupe_request *asked, troupe_id *id,
-                  struct error *error)
+bool queue_submit_checked(troupe_queue *queue, troupe_list *list, const troupe_request *asked,
+                          troupe_id *id, struct error *error)
 {
     troupe_engine *engine = queue->engine;
-    if (!request_check(asked, &engine->setting.vocabulary, error))
-        return false;
     bool has_room = queue->in_flight++ < queue->limit ||
                     error_set(error, TROUPE_BUSY,
                               "this queue has as many requests in flight as its limit allows. Read "
                               "its events, and try again.");
     engine->submitted++;
-    if (engine_check_health(engine, error) && has_room && request_send(queue, asked, id, error))
+    if (engine_check_health(engine, error) && has_room &&
+        request_send(queue, list, asked, id, error))
         return true;
     engine->submitted--;
     queue_count_out(queue);
     return false;
+}
+
+bool queue_submit(troupe_queue *queue, const troupe_request *asked, troupe_id *id,
+                  struct error *error)
+{
+    return request_check(asked, &queue->engine->setting.vocabulary, error) &&
+           queue_submit_checked(queue, NULL, asked, id, error);
 }
 
 troupe_status troupe_submit(troupe_queue *queue, const troupe_request *request, troupe_id *id,

@@ -12,7 +12,7 @@
  * older program's garbage, and a newer program's would look like a field that this library lacks.
  * So these end without padding, and what a later version adds must bring none. */
 _Static_assert(SIZE_THROUGH(troupe_options, allocator) == sizeof(troupe_options), "padding");
-_Static_assert(SIZE_THROUGH(troupe_request, tool_name) == sizeof(troupe_request), "padding");
+_Static_assert(SIZE_THROUGH(troupe_request, tenant) == sizeof(troupe_request), "padding");
 _Static_assert(SIZE_THROUGH(troupe_ceilings, flops_per_s) == sizeof(troupe_ceilings), "padding");
 _Static_assert(SIZE_THROUGH(troupe_pipeline_options, allocator) == sizeof(troupe_pipeline_options),
                "padding");

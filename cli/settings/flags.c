@@ -46,6 +46,9 @@ const struct flag flags[] = {
     {"runs", "N", "Times to run the workload, with a report for each. Default: 1", GROUP_BENCH,
      .kind = FLAG_COUNT, AT(runs), .min = 1, .max = 1000},
 
+    {"output-file", "FILE", "Write the replies here. Run again to go on after its last whole line",
+     GROUP_BATCH, TEXT(output_path)},
+
     {"host", "HOST", "The address to listen on. Default: 127.0.0.1", GROUP_SERVER,
      TEXT(server.host)},
     {"port", "N", "The port to listen on. Default: 8000. With 0, any that is free", GROUP_SERVER,
@@ -187,13 +190,21 @@ const struct flag flags[] = {
 _Static_assert(sizeof flags / sizeof *flags <= SETTINGS_MOST_FLAGS, "each has a place in `given`");
 
 const struct flag_heading flag_headings[] = {
-    {GROUP_SERVER, "The server"},   {GROUP_TLS, "TLS"},
-    {GROUP_ANSWER, "The answer"},   {GROUP_BENCH, "The workload"},
-    {GROUP_SAMPLING, "Sampling"},   {GROUP_PLAN, "Planning"},
-    {GROUP_REPORT, "The report"},   {GROUP_WORKER, "The worker"},
-    {GROUP_CHAT, "Chats"},          {GROUP_ENGINE, "The engine"},
-    {GROUP_RANKS, "Several ranks"}, {GROUP_LAUNCH, "Launchers"},
-    {GROUP_GENERAL, "General"},     {0},
+    {GROUP_SERVER, "The server"},
+    {GROUP_TLS, "TLS"},
+    {GROUP_ANSWER, "The answer"},
+    {GROUP_BENCH, "The workload"},
+    {GROUP_SAMPLING, "Sampling"},
+    {GROUP_PLAN, "Planning"},
+    {GROUP_REPORT, "The report"},
+    {GROUP_WORKER, "The worker"},
+    {GROUP_CHAT, "Chats"},
+    {GROUP_ENGINE, "The engine"},
+    {GROUP_RANKS, "Several ranks"},
+    {GROUP_LAUNCH, "Launchers"},
+    {GROUP_BATCH, "The output"},
+    {GROUP_GENERAL, "General"},
+    {0},
 };
 
 bool flag_was_given(const struct flag *flag, const struct settings *settings)

@@ -21,6 +21,7 @@ enum flag_group {
     GROUP_GENERAL = 1 << 10,
     GROUP_SERVER = 1 << 11,
     GROUP_TLS = 1 << 12,
+    GROUP_BATCH = 1 << 13,
     GROUPS_OPENING =
         GROUP_CHAT | GROUP_ENGINE | GROUP_RANKS, /* of every command that opens a model */
 };
@@ -88,6 +89,8 @@ struct settings {
     bool no_launcher;
 
     struct server_settings server;
+
+    const char *output_path; /* of `batch` */
 
     const char *hostfile_path;
     uint64_t device_bytes;

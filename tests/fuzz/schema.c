@@ -44,7 +44,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!schema)
         return 0;
     struct arena arena = {.allocator = &allocator_system};
-    struct sketch sketch = {.edges.allocator = &allocator_system};
+    struct sketch sketch = {.edges.allocator = &allocator_system, .most_edges = GRAMMAR_MOST_EDGES};
     struct json_rules rules = json_rules_make(&sketch);
     struct error error;
     uint32_t rule;

@@ -34,7 +34,7 @@ static struct block_table text_hold(const char *salt, const char *text, uint32_t
     for (uint32_t i = 0; i < count; i++)
         tokens[i] = (unsigned char)text[i];
     struct block_table table = {arena_new(&arena, BLOCKS, sizeof(uint32_t)),
-                                .prefix = prefix_from_salt(salt, strlen(salt))};
+                                .prefix = prefix_from_salt(0, (unsigned char)*salt)};
     *found = kv_cache_match(&cache, &table, tokens, count);
     cr_assert(kv_cache_grow(&cache, &table, count));
     kv_cache_publish(&cache, &table, tokens, count);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tests/text/tokenizer/sample.h"
-#include "text/reply_style.h"
+#include "text/reply_grammar.h"
 
 /* A dialect is detected by what its template mentions. */
 #define HERMES "{{ '<tool_call>' if false }}{{ messages[0].content }}"
@@ -20,6 +20,7 @@ struct speaker {
     struct codec *codec;
     struct arena arena;
     struct reply_style style;
+    const struct grammar *grammar; /* or NULL */
     struct error error;
 };
 
@@ -61,5 +62,9 @@ static inline bool speaker_ask(struct speaker *s, troupe_request request)
     bool is_made = codec_encode(s->codec, &request, SIZE_MAX, &prompt, NULL, &s->error) &&
                    reply_style_make(&s->style, s->codec, &request, &prompt, &s->arena, &s->error);
     buffer_free(&prompt);
-    return is_made;
+    s->grammar = NULL;
+    if (!is_made || !s->style.needs_grammar)
+        return is_made;
+    s->grammar = reply_grammar_make(&s->style, &request, GRAMMAR_MOST_EDGES, &s->arena, &s->error);
+    return s->grammar;
 }

@@ -69,7 +69,7 @@ static bool is_allowed(const char *quoted)
     troupe_request request = {.prompt = text.text, .prompt_size = strlen(text.text)};
     cr_assert(!*quoted || codec_encode(speaker.codec, &request, SIZE_MAX, &tokens, NULL, &error));
     buffer_append(&tokens, &end_token, sizeof end_token);
-    struct mask_order order = {speaker.style.grammar, (const int32_t *)tokens.bytes,
+    struct mask_order order = {speaker.grammar, (const int32_t *)tokens.bytes,
                                .end_tokens = &end_token, .end_token_count = 1,
                                .mask = (uint32_t[MASK_WORDS]){0}};
     bool is_open = true;

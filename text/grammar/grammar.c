@@ -6,14 +6,14 @@
 
 static void edge_add(struct sketch *sketch, struct grammar_edge edge)
 {
-    sketch->is_too_large |= sketch->edges.size / sizeof edge == GRAMMAR_MOST_EDGES;
+    sketch->is_too_large |= sketch->edges.size / sizeof edge == sketch->most_edges;
     if (!sketch->is_too_large)
         buffer_append(&sketch->edges, &edge, sizeof edge);
 }
 
 uint32_t sketch_node(struct sketch *sketch)
 {
-    sketch->is_too_large |= sketch->last_node == GRAMMAR_MOST_EDGES;
+    sketch->is_too_large |= sketch->last_node == sketch->most_edges;
     return sketch->is_too_large ? sketch->last_node : ++sketch->last_node;
 }
 
@@ -132,9 +132,9 @@ const struct grammar *sketch_finish(const struct sketch *sketch, uint32_t start,
 {
     if (sketch->is_too_large) {
         error_format(error, TROUPE_UNSUPPORTED, NULL,
-                     "it is too large: its grammar has over %d edges. Lower its largest counts "
+                     "it is too large: its grammar has over %u edges. Lower its largest counts "
                      "and lengths",
-                     GRAMMAR_MOST_EDGES);
+                     sketch->most_edges);
         return NULL;
     }
     const struct grammar_edge *edges = (const struct grammar_edge *)sketch->edges.bytes;

@@ -47,9 +47,10 @@ static inline const struct grammar_edge *grammar_edges(const struct grammar *gra
 size_t grammar_bytes(const struct grammar *grammar);
 
 /* A grammar while it is being built. Failure is remembered, and shows in sketch_finish. Set the
- * buffer's allocator, and free it. */
+ * buffer's allocator and `most_edges`, and free the buffer. */
 struct sketch {
     struct buffer edges;
+    uint32_t most_edges;
     uint32_t last_node;
     bool is_too_large;
 };
