@@ -2,6 +2,7 @@
 #include "actors/claims.h"
 
 #include "actors/policy.h"
+#include "actors/victims.h"
 #include "runtime/integer.h"
 
 bool claims_init(struct claims *claims, struct arena *arena, const struct setting *setting,
@@ -95,10 +96,9 @@ static void admissions_add(struct claims *claims)
 struct reservation *claims_compose(struct claims *claims, struct step *step)
 {
     struct roster *roster = claims->roster;
-    const struct sequence *waiting = roster_first_waiting(roster);
-    const struct sequence *junior = roster_last_running(roster);
+    claims->victim = victim_for_admission(roster);
     claims->reservation.step = step;
-    claims->reservation.needs_admission = waiting && junior && policy_displaces(waiting, junior);
+    claims->reservation.needs_admission = claims->victim != NULL;
 
     /* Those with slots always fit, so device blocks never wait behind swap. */
     leavers_add(claims, CLAIM_RELEASE);
@@ -139,6 +139,8 @@ bool claims_settle(struct claims *claims)
         } else if (i < reservation->met_count) {
             grant_settle(claims, claims->claimants[i], claim);
             admitted += claim->kind == CLAIM_ADMIT;
+            if (claim->kind == CLAIM_ADMIT)
+                roster_admit(claims->roster, claims->claimants[i]);
         } else if (claim->kind == CLAIM_ADMIT) {
             roster_unseat(claims->roster, claims->claimants[i]);
             refused = true;
@@ -156,7 +158,9 @@ bool claims_settle(struct claims *claims)
 
 struct claim *claims_compose_preemption(struct claims *claims)
 {
-    const struct sequence *victim = roster_last_running(claims->roster);
+    if (!claims->victim)
+        claims->victim = victim_for_growth(claims->roster);
+    const struct sequence *victim = claims->victim;
     struct claim *claim = claims->reservation.claims;
     *claim = claim_for(victim, CLAIM_RELEASE);
     if (policy_swaps(&claims->setting->costs, victim->planned))
@@ -166,7 +170,7 @@ struct claim *claims_compose_preemption(struct claims *claims)
 
 void claims_settle_preemption(struct claims *claims)
 {
-    struct sequence *victim = roster_last_running(claims->roster);
+    struct sequence *victim = claims->victim;
     victim->swap = claims->reservation.claims->swap;
     roster_unseat(claims->roster, victim);
     stat_add(&claims->setting->stats->preemptions, 1);

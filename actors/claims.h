@@ -13,7 +13,8 @@ struct claims {
     uint32_t most_admissions;    /* to offer at once: few while the pool keeps refusing them */
     bool was_refused;            /* the pool had no room for the last admission offered */
     bool left_leavers;           /* more could have left than one reservation holds */
-    struct job *unseatable; /* memory ran out for its history; it fails once the answer is in */
+    struct sequence *victim; /* who gives way if the reservation is denied, once that is known */
+    struct job *unseatable;  /* memory ran out for its history; it fails once the answer is in */
 };
 
 bool claims_init(struct claims *claims, struct arena *arena, const struct setting *setting,
@@ -27,6 +28,6 @@ struct reservation *claims_compose(struct claims *claims, struct step *step);
  */
 bool claims_settle(struct claims *claims);
 
-/* For the most junior running sequence. No step may be in flight. */
+/* After DENIED, with the roster unchanged since. No step may be in flight. */
 struct claim *claims_compose_preemption(struct claims *claims);
 void claims_settle_preemption(struct claims *claims);

@@ -124,15 +124,9 @@ static void members_dismiss(struct coordinator *c, uint64_t mask)
     }
 }
 
-/* With `cause`, which is never written again. */
-static void group_fail(struct coordinator *c)
+static void ranks_stop(struct coordinator *c)
 {
-    if (c->has_been_ready) {
-        c->cause.status = TROUPE_DEVICE; /* whatever it was to the rank, no request is to blame */
-        log_write(&c->setting->log, TROUPE_LOG_ERROR, "%s", c->cause.message);
-    }
     c->state = GROUP_FAILED;
-    edge_send(c->to_scheduler, (struct message){MESSAGE_GROUP_FAILED, .error = &c->cause});
     for (uint32_t rank = 0; rank < c->setting->limits.ranks; rank++)
         edge_send(&c->to_ranks[rank], (struct message){MESSAGE_DISMISS, .error = &c->cause});
 }
@@ -147,31 +141,65 @@ static void epoch_begin(struct coordinator *c, uint64_t due_ns)
     phase_begin(c, PHASE_OPEN);
 }
 
-static void group_lose(struct coordinator *c, const struct error *error)
+static void loss_announce(struct coordinator *c)
 {
-    uint64_t recovery_ns = c->has_been_ready ? c->setting->patience.recovery_ns : 0;
-    bool is_first = c->state == GROUP_READY || !c->has_been_ready;
-    if (is_first)
-        c->cause = *error;
-    if (is_first && c->watch.wound_ns - c->ready_at_ns > recovery_ns)
-        c->losses = 0;
-    if (recovery_ns > 0 && ++c->losses > GROUP_MAX_LOSSES) {
-        c->cause = *error;
-        error_prepend(&c->cause, "%s was lost %u times in a row, and is given up", c->name,
-                      c->losses);
+    if (c->state != GROUP_READY)
+        return;
+    c->loss = c->cause;
+    c->awaits_scheduler = true;
+    edge_send(c->to_scheduler, (struct message){MESSAGE_GROUP_LOST, .error = &c->loss});
+}
+
+static void failure_announce(struct coordinator *c)
+{
+    c->owes_failure = false;
+    c->failure = c->cause;
+    edge_send(c->to_scheduler, (struct message){MESSAGE_GROUP_FAILED, .error = &c->failure});
+}
+
+/* With `cause`. */
+static void group_give_up(struct coordinator *c)
+{
+    if (c->has_been_ready) {
+        c->cause.status = TROUPE_DEVICE; /* whatever it was to the rank, no request is to blame */
+        log_write(&c->setting->log, TROUPE_LOG_ERROR, "%s", c->cause.message);
     }
-    if (recovery_ns == 0 || c->losses > GROUP_MAX_LOSSES) {
-        group_fail(c);
+    if (!c->has_been_ready || c->setting->limits.replicas == 1) {
+        failure_announce(c);
+        ranks_stop(c);
         return;
     }
+    loss_announce(c);
+    c->is_given_up = c->owes_failure = true;
+    if (!c->awaits_scheduler)
+        failure_announce(c);
+    epoch_begin(c, CLOCK_NEVER);
+}
 
-    log_write(&c->setting->log, TROUPE_LOG_WARNING, "%.*s. Waiting up to %g s for %s to form",
-              error_sentence_size(error), error->message, seconds(recovery_ns), c->name);
-    if (c->state == GROUP_READY) {
-        c->awaits_scheduler = true;
-        edge_send(c->to_scheduler, (struct message){.kind = MESSAGE_GROUP_LOST});
+static void group_lose(struct coordinator *c, const struct error *error)
+{
+    const struct patience *patience = &c->setting->patience;
+    if (c->state == GROUP_READY && c->steps_sent == c->steps_done)
+        losses_note_working(&c->losses, c->watch.wound_ns);
+    bool is_too_often = losses_count(&c->losses, patience, c->watch.wound_ns);
+    if (c->is_given_up) {
+        log_write(&c->setting->log, TROUPE_LOG_WARNING, "%s", error->message);
+        epoch_begin(c, CLOCK_NEVER);
+        return;
     }
-    epoch_begin(c, c->watch.now_ns + recovery_ns);
+    if (c->state == GROUP_READY || !c->has_been_ready || is_too_often)
+        c->cause = *error;
+    if (is_too_often)
+        error_prepend(&c->cause, "%s was lost %u times in a row, and is given up", c->name,
+                      c->losses.in_a_row);
+    if (is_too_often || !c->has_been_ready || patience->recovery_ns == 0) {
+        group_give_up(c);
+        return;
+    }
+    log_write(&c->setting->log, TROUPE_LOG_WARNING, "%.*s. Waiting up to %g s for %s to form",
+              error_sentence_size(error), error->message, seconds(patience->recovery_ns), c->name);
+    loss_announce(c);
+    epoch_begin(c, c->watch.now_ns + patience->recovery_ns);
 }
 
 /* A transport that has once passed its test is kept. Until then, each failure starts every rank
@@ -229,9 +257,16 @@ static void group_ready(struct coordinator *c)
     }
     c->state = GROUP_READY;
     c->has_been_ready = true;
-    c->ready_at_ns = c->watch.wound_ns;
+    c->is_given_up = false;
+    losses_note_ready(&c->losses, c->watch.wound_ns);
     c->due_ns = CLOCK_NEVER;
     edge_send(c->to_scheduler, (struct message){MESSAGE_GROUP_READY, .report = &c->report});
+}
+
+/* A replica that is lost too often waits before it loads. */
+static bool is_paused(const struct coordinator *c)
+{
+    return c->phase == PHASE_OPEN && c->losses.retry_ns > c->watch.wound_ns;
 }
 
 static void phase_end(struct coordinator *c)
@@ -259,14 +294,14 @@ static void absentees_give_up(struct coordinator *c, uint64_t absent)
         error_format(&c->cause, TROUPE_TIMEOUT, "join_timeout_s",
                      "%s did not join within --join-timeout, %g s", ranks_name(c, absent).text,
                      seconds(patience->join_ns));
-    group_fail(c);
+    group_give_up(c);
 }
 
 static void forming_watch(struct coordinator *c)
 {
     uint64_t absent = ranks_where(c, is_absent);
     uint64_t late = ranks_at_fault(c, ranks_where(c, is_late));
-    if (absent && c->due_ns == CLOCK_NEVER)
+    if (absent && c->due_ns == CLOCK_NEVER && !c->is_given_up)
         c->due_ns = c->watch.now_ns + c->setting->patience.join_ns;
     if (absent && c->due_ns <= c->watch.now_ns) {
         absentees_give_up(c, absent);
@@ -278,7 +313,7 @@ static void forming_watch(struct coordinator *c)
             return;
         members_dismiss(c, late);
         group_lose(c, &error);
-    } else if (!ranks_where(c, is_awaited)) {
+    } else if (!ranks_where(c, is_awaited) && !is_paused(c)) {
         phase_end(c);
     }
 }
@@ -317,10 +352,12 @@ static void step_hear(struct coordinator *c, struct member *member, struct messa
     if (ranks_where(c, is_stepping))
         return;
     if (!draws_agree(c, message.step)) {
-        group_fail(c);
+        losses_count(&c->losses, &c->setting->patience, c->watch.wound_ns);
+        group_give_up(c);
         return;
     }
     c->steps_done++;
+    losses_note_working(&c->losses, c->watch.wound_ns);
     c->due_ns = c->steps_done < c->steps_sent ? c->watch.now_ns + c->setting->patience.step_ns
                                               : CLOCK_NEVER;
     edge_send(c->to_scheduler, message);
@@ -352,7 +389,8 @@ static void member_lose(struct coordinator *c, struct member *member, const stru
     *member = (struct member){.answer_due_ns = CLOCK_NEVER};
     /* Until they connect, the others do not depend on it. So a host's ranks go as one loss. */
     if (c->state == GROUP_FORMING && c->phase == PHASE_OPEN && c->has_been_ready)
-        log_write(&c->setting->log, TROUPE_LOG_WARNING, "%s", error->message);
+        log_write(&c->setting->log, c->is_given_up ? TROUPE_LOG_INFO : TROUPE_LOG_WARNING, "%s",
+                  error->message);
     else if (!transport_fall_back(c, error)) /* a bad transport can crash a rank too */
         group_lose(c, error);
 }
@@ -378,6 +416,22 @@ static void rank_hear(struct coordinator *c, uint32_t rank, struct message messa
     }
 }
 
+static void scheduler_hear(struct coordinator *c, struct message message)
+{
+    if (message.kind == MESSAGE_FORGOTTEN) {
+        c->awaits_scheduler = false;
+        if (message.number)
+            losses_forgive(&c->losses);
+        if (c->owes_failure)
+            failure_announce(c);
+    } else if (message.kind == MESSAGE_ENGINE_FAILED) {
+        if (c->state != GROUP_FAILED)
+            ranks_stop(c);
+    } else if (c->state == GROUP_READY) {
+        step_send(c, message);
+    }
+}
+
 static uint64_t next_due_ns(const struct coordinator *c)
 {
     if (has_complaint(c))
@@ -387,6 +441,8 @@ static uint64_t next_due_ns(const struct coordinator *c)
     uint64_t due_ns = ranks_where(c, is_absent) ? c->due_ns : CLOCK_NEVER;
     for (uint32_t rank = 0; rank < c->setting->limits.ranks; rank++)
         due_ns = MIN(due_ns, c->members[rank].answer_due_ns);
+    if (is_paused(c))
+        due_ns = MIN(due_ns, c->watch.now_ns + (c->losses.retry_ns - c->watch.wound_ns));
     return due_ns;
 }
 
@@ -401,12 +457,8 @@ uint64_t coordinator_step(void *state, uint64_t now_ns)
                 rank_hear(c, rank, message);
         }
     }
-    while (edge_receive(c->from_scheduler, &message)) {
-        if (message.kind == MESSAGE_FORGOTTEN)
-            c->awaits_scheduler = false;
-        else if (c->state == GROUP_READY)
-            step_send(c, message);
-    }
+    while (edge_receive(c->from_scheduler, &message))
+        scheduler_hear(c, message);
     if (has_complaint(c))
         complaint_watch(c);
     else if (c->state == GROUP_READY)

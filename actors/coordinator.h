@@ -1,14 +1,19 @@
 /* Coordinator: makes a group of ranks look like one device, and forms it again when one is lost.
- * In: STEP, FORGOTTEN; from each rank RANK_JOINED, PREPARED, STEP_DONE, COMPLAINT, RANK_FAILED.
+ * In: STEP, FORGOTTEN, ENGINE_FAILED; from each rank RANK_JOINED, PREPARED, STEP_DONE, COMPLAINT,
+ * RANK_FAILED.
  * Out: STEP_DONE, GROUP_READY, GROUP_LOST, GROUP_FAILED; to each rank PREPARE, STEP, DISMISS.
  * Always: every rank gets the same steps in the same order, a step is done only when it is done on
  * all of them, and every wait for a rank has a deadline.
  *
  *   FORMING <--> READY
- *       \__________\____> FAILED */
+ *       \__________\____> FAILED
+ *
+ * A lone group that is given up has FAILED. One of several replicas goes on FORMING, with no
+ * deadline for its absent ranks, until it is ready again or the whole engine has failed. */
 #pragma once
 
 #include "actors/edge.h"
+#include "actors/losses.h"
 #include "actors/setting.h"
 #include "runtime/watch.h"
 
@@ -55,11 +60,14 @@ struct coordinator {
     uint64_t complaint_due_ns; /* CLOCK_NEVER unless one waits to be believed */
 
     bool awaits_scheduler; /* which has yet to answer GROUP_LOST */
-    uint32_t losses;
-    uint64_t ready_at_ns; /* by the clock */
+    bool is_given_up;
+    bool owes_failure; /* GROUP_FAILED waits for that answer */
+    struct loss_record losses;
     struct pool_size pool;
     struct rank_report report; /* as the group first formed */
     struct error cause;        /* the first since it was last ready; any later one is an echo */
+    struct error loss;         /* copies of it, for GROUP_LOST and GROUP_FAILED */
+    struct error failure;
 };
 
 /* Ranks in the host's process were prepared by troupe_open, so their group `is_ready`. */

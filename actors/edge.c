@@ -31,7 +31,7 @@ void edge_send(struct edge *edge, struct message message)
 {
     message_trace(edge, &edge->sender, &message);
     /* Only a host thread that stalls in the middle of troupe_cancel can take a ring past its bound,
-     * and the scheduler empties that one whatever else happens. */
+     * and the scheduler and the tokenizer empty theirs whatever else happens. */
     while (!(edge->from_host ? message_ring_put_shared : message_ring_put)(&edge->ring, message))
         sched_yield();
     doorbell_ring(edge->doorbell);

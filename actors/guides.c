@@ -30,7 +30,7 @@ static void guide_send(struct guides *guides, struct sequence *sequence, uint64_
         return;
     const struct request *request = job->request;
     guide->order = (struct mask_order){
-        .grammar = request->grammar,
+        .grammar = request->grammar->grammar,
         .output = sequence->history + job->prompt_count,
         .output_count = sequence->length - job->prompt_count,
         .end_tokens = request->list->end_tokens,

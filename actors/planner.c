@@ -9,7 +9,8 @@
 #include <string.h>
 
 #include "actors/drafts.h"
-#include "actors/policy.h"
+#include "actors/step_budget.h"
+#include "actors/suspects.h"
 #include "kernels/draw.h"
 #include "runtime/integer.h"
 
@@ -72,24 +73,34 @@ static void drafts_fit(const struct planner *planner, uint32_t room)
     }
 }
 
+/* A suspect has the device to itself, so that a loss can be put down to it. */
+static bool may_run(const struct sequence *sequence, const struct sequence *suspect,
+                    bool is_device_idle)
+{
+    return !suspect || (sequence == suspect && is_device_idle);
+}
+
 /* Decides how many tokens each running sequence gets. */
-static void shares_decide(struct planner *planner)
+static void shares_decide(struct planner *planner, bool is_device_idle)
 {
     const struct device_limits *most = &planner->setting->limits.step;
-    struct sequence **running = planner->roster->running;
-    uint32_t count = planner->roster->running_count;
-    for (uint32_t i = 0; i < count; i++) {
-        planner->wants[i] = scores_wanted(running[i]);
-        planner->shares[i] = 0;
-    }
-    policy_share_fairly(planner->wants, count, most->max_samples - count, planner->shares);
+    struct roster *roster = planner->roster;
+    struct sequence **running = roster->running;
+    uint32_t count = roster->running_count;
+    const struct sequence *suspect = suspect_first(roster);
+    for (uint32_t i = 0; i < count; i++)
+        planner->wants[i] =
+            may_run(running[i], suspect, is_device_idle) ? scores_wanted(running[i]) : 0;
+    step_budget_share_rows(roster, planner->wants, most->max_samples - count, planner->shares);
     uint32_t spare_samples = most->max_samples - count - shares_total(planner);
 
     uint32_t history_room = most->max_context;
-    for (uint32_t i = 0; i < count; i++)
-        planner->wants[i] =
-            tokens_wanted(running[i], planner->shares[i], most->step_tokens, &history_room);
-    policy_share_tokens(planner->wants, count, most->step_tokens, planner->shares);
+    for (uint32_t i = 0; i < count; i++) {
+        if (may_run(running[i], suspect, is_device_idle))
+            planner->wants[i] =
+                tokens_wanted(running[i], planner->shares[i], most->step_tokens, &history_room);
+    }
+    step_budget_share_tokens(roster, planner->wants, most->step_tokens, planner->shares);
     drafts_fit(planner, MIN(spare_samples, most->step_tokens - shares_total(planner)));
 }
 
@@ -214,9 +225,9 @@ static void span_add(struct plan *plan, struct sequence *sequence, uint32_t toke
     drafts_add(plan, span, sequence);
 }
 
-void planner_fill(struct planner *planner, struct plan *plan)
+void planner_fill(struct planner *planner, struct plan *plan, bool is_device_idle)
 {
-    shares_decide(planner);
+    shares_decide(planner, is_device_idle);
     plan->span_count = 0;
     plan->token_count = 0;
     plan->sample_count = 0;
@@ -293,6 +304,7 @@ void planner_land(struct planner *planner, struct step *step)
         accepted += is_draft && step->labels[i].kind != LABEL_SKIP;
     }
     stat_add(&planner->setting->stats->draft_tokens_accepted, accepted);
+    suspects_clear(planner->roster, plan);
     spans_unpin(planner, plan);
 }
 

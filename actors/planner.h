@@ -16,7 +16,7 @@ bool planner_init(struct planner *planner, struct arena *arena, const struct set
                   struct roster *roster);
 
 /* Completes a plan that the KV manager has granted. It may come out with no tokens. */
-void planner_fill(struct planner *planner, struct plan *plan);
+void planner_fill(struct planner *planner, struct plan *plan, bool is_device_idle);
 /* Appends a finished step's tokens to their histories, ends what they end, and labels them. */
 void planner_land(struct planner *planner, struct step *step);
 /* Takes back what was planned, for a step that will never land. */

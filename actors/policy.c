@@ -1,57 +1,74 @@
-/* Who gets a step's tokens, who gives way, and how. */
+/* How a step's tokens are divided, and how a preempted sequence gets its KV back. */
 #include "actors/policy.h"
 
 #include "runtime/integer.h"
 
-/* The senior of those that are least short of what they want, or `count` if none is short. */
-static uint32_t nearest_to_done(const uint32_t *wants, const uint32_t *shares, uint32_t count)
+static uint64_t unmet(const struct demand *demand)
 {
-    uint32_t nearest = count;
-    uint32_t least = UINT32_MAX;
-    for (uint32_t i = 0; i < count; i++) {
-        uint32_t unmet = wants[i] - shares[i];
-        if (unmet > 0 && unmet < least) {
-            nearest = i;
-            least = unmet;
-        }
-    }
-    return nearest;
+    return demand->wanted - demand->given;
 }
 
-static uint32_t share_raise(uint32_t *share, uint32_t want, uint32_t most)
+/* Returns how much it took. */
+static uint32_t demand_meet(struct demand *demand, uint32_t most)
 {
-    uint32_t given = MIN(want - *share, most);
-    *share += given;
+    uint32_t given = (uint32_t)MIN(unmet(demand), most);
+    demand->given += given;
     return given;
 }
 
-void policy_share_fairly(const uint32_t *wants, uint32_t count, uint32_t budget, uint32_t *shares)
+void policy_share_equally(struct demand *demands, uint32_t budget)
+{
+    while (budget > 0) {
+        uint32_t count = 0;
+        for (const struct demand *each = demands; each; each = each->next)
+            count += unmet(each) > 0;
+        if (count == 0)
+            return;
+        uint32_t part = MAX(budget / count, 1);
+        for (struct demand *each = demands; each; each = each->next)
+            budget -= demand_meet(each, MIN(part, budget));
+    }
+}
+
+/* Of the demands that are not met, these give the senior of equals, or NULL if there is none. */
+static struct demand *senior(struct demand *demands)
+{
+    while (demands && unmet(demands) == 0)
+        demands = demands->next;
+    return demands;
+}
+
+static struct demand *shortest(struct demand *demands)
+{
+    struct demand *best = NULL;
+    for (struct demand *each = demands; each; each = each->next) {
+        if (unmet(each) > 0 && (!best || unmet(each) < unmet(best)))
+            best = each;
+    }
+    return best;
+}
+
+static struct demand *first_due(struct demand *demands)
+{
+    struct demand *best = NULL;
+    for (struct demand *each = demands; each; each = each->next) {
+        if (unmet(each) > 0 && (!best || each->due_ns < best->due_ns))
+            best = each;
+    }
+    return best;
+}
+
+void policy_share_by_turn_and_size(struct demand *demands, uint32_t budget)
 {
     uint32_t for_shortest = budget / 2;
-    for (uint32_t i = 0; i < count; i++)
-        budget -= share_raise(&shares[i], wants[i], budget - for_shortest);
-    while (budget > 0) {
-        uint32_t i = nearest_to_done(wants, shares, count);
-        if (i == count)
-            break;
-        budget -= share_raise(&shares[i], wants[i], budget);
+    for (struct demand *next; budget > for_shortest && (next = first_due(demands));) {
+        /* One that is both the senior and the shortest keeps its turn. So prompts of one length run
+         * in order, and the later ones find a common prefix in the cache. */
+        next->has_spent_turn = next != senior(demands) || next != shortest(demands);
+        budget -= demand_meet(next, budget - for_shortest);
     }
-}
-
-void policy_share_tokens(const uint32_t *wants, uint32_t count, uint32_t budget, uint32_t *shares)
-{
-    for (uint32_t i = 0; i < count; i++) {
-        shares[i] = wants[i] == 1;
-        budget -= shares[i];
-    }
-    policy_share_fairly(wants, count, budget, shares);
-}
-
-bool policy_displaces(const struct sequence *waiting, const struct sequence *running)
-{
-    /* Between equal priorities, waiting for room wastes less than making it. */
-    return heap_key_less(waiting->seniority.key, running->seniority.key) &&
-           waiting->job->request->asked.priority < running->job->request->asked.priority;
+    for (struct demand *next; budget > 0 && (next = shortest(demands));)
+        budget -= demand_meet(next, budget);
 }
 
 bool policy_swaps(const struct resume_costs *costs, uint32_t tokens)

@@ -1,19 +1,23 @@
-/* The scheduler's choices, as pure functions. None of them can change a request's output. */
+/* The scheduler's arithmetic, as pure functions. None of them can change a request's output. */
 #pragma once
 
-#include "actors/roster.h"
 #include "actors/setting.h"
 
-/* Adds `budget` to the shares of `count` sequences, listed seniors first, up to what each wants.
- * Half goes by seniority, so that a long prompt is never starved, and half to the shortest, so that
- * a short one never waits for a long one to end. */
-void policy_share_fairly(const uint32_t *wants, uint32_t count, uint32_t budget, uint32_t *shares);
-/* Sets the shares of a step's tokens, of which there are at least `count`. Decoding comes first, so
- * that no stream stalls behind a prefill, and the rest is shared fairly. */
-void policy_share_tokens(const uint32_t *wants, uint32_t count, uint32_t budget, uint32_t *shares);
+/* What a tenant or a flow wants of one step's budget. They form lists, seniors first. */
+struct demand {
+    uint64_t wanted;
+    uint32_t given;
+    int64_t due_ns;      /* a flow's place in the order of turns */
+    bool has_spent_turn; /* it goes to the back of that order */
+    struct demand *next;
+    struct demand *flows; /* a tenant's */
+};
 
-/* Whether `running` should be preempted if that is what it takes to admit `waiting`. */
-bool policy_displaces(const struct sequence *waiting, const struct sequence *running);
+/* Between tenants: equal parts, and what one does not want goes to the others. */
+void policy_share_equally(struct demand *demands, uint32_t budget);
+/* Between flows. Half goes by turns, so that a long prompt is never starved, and half to the
+ * shortest, so that a short one never waits for a long one to end. */
+void policy_share_by_turn_and_size(struct demand *demands, uint32_t budget);
 
 /* Whether KV for this many tokens comes back sooner by swap than by recompute. */
 bool policy_swaps(const struct resume_costs *costs, uint32_t tokens);

@@ -5,13 +5,14 @@
  *                   RESERVE, PREEMPT  v     v  STEP
  *                             KV manager   coordinator -STEP-> executor 0 ... executor N-1
  *
- * Each replica has a KV manager, a coordinator and executors of its own. For structured output, the
- * scheduler also sends MASK to the masker, which is the tokenizer's other half.
+ * Each replica has a KV manager, a coordinator and executors of its own. The tokenizer hands its
+ * long tasks to a worker. For structured output, the scheduler also sends MASK to the masker.
  *
  * A handle in a message goes with it: the sender may not touch it until a message brings it back.
  * An id is never reused, so a message about a request that has finished is simply ignored. */
 #pragma once
 
+#include "actors/grammar_store.h"
 #include "actors/group.h"
 #include "actors/request.h"
 #include "actors/step.h"
@@ -20,10 +21,14 @@
 #define MESSAGE_KINDS(X)                                                                          \
     /* host to tokenizer */                                                                       \
     X(SUBMIT) /* request */                                                                       \
-    /* tokenizer to scheduler */                                                                  \
-    X(ADMIT) /* request, now immutable; error if it cannot be served */                           \
-    /* host to scheduler */                                                                       \
-    X(CANCEL) /* id; at most once for each, and it may overtake the ADMIT */                      \
+    /* tokenizer to its worker, one at a time, and the reply */                                   \
+    X(TASK)      /* task */                                                                       \
+    X(TASK_DONE) /* the same, with its outcome */                                                 \
+    /* tokenizer to scheduler, and back */                                                        \
+    X(ADMIT)   /* request, now immutable; error if it cannot be served */                         \
+    X(RELEASE) /* grammar: the request that had it is finishing */                                \
+    /* host to tokenizer, and to scheduler */                                                     \
+    X(CANCEL) /* id; at most once for each, and it may overtake the SUBMIT or the ADMIT */        \
     /* scheduler to masker, and the reply, which may overtake another */                          \
     X(MASK)   /* guide; its request's FINISH waits for the reply */                               \
     X(MASKED) /* guide, with its mask or unfinished; or error */                                  \
@@ -34,14 +39,17 @@
     X(PREEMPT)   /* claim: release it, by way of swap if its `swap` asks and there is room */     \
     X(PREEMPTED) /* claim: its `swap` says what was saved */                                      \
     X(FORGET)    /* every block is void: empty the tables, the prefix index and swap */           \
-    X(FORGOTTEN) /* the scheduler passes it on, as its reply to GROUP_LOST */                     \
+    X(FORGOTTEN) /* the scheduler passes it on, as its reply to GROUP_LOST, with number (1 if */  \
+                 /* the loss is put down to requests, and so not held against the group) */       \
     /* scheduler to coordinator to every executor, and the reply */                               \
     X(STEP)      /* step; to an executor, epoch too */                                            \
     X(STEP_DONE) /* the same, with its results; in the order sent */                              \
     /* coordinator to scheduler */                                                                \
-    X(GROUP_LOST)   /* the KV is gone, and the steps in flight never land; send no more */        \
+    X(GROUP_LOST)   /* error: the KV is gone, and the steps in flight never land; send no more */ \
     X(GROUP_READY)  /* report; those steps are free again */                                      \
-    X(GROUP_FAILED) /* error; the coordinator's last word */                                      \
+    X(GROUP_FAILED) /* error: it is given up. Beside other replicas, it may yet be ready again */ \
+    /* scheduler to every coordinator */                                                          \
+    X(ENGINE_FAILED) /* all are given up: stop the ranks for good */                              \
     /* coordinator to executor, and back */                                                       \
     X(PREPARE)     /* epoch, number (of the phase), pool; it replaces any that is unanswered */   \
     X(PREPARED)    /* epoch, report */                                                            \
@@ -64,6 +72,15 @@ enum message_kind {
 #define X(name) MESSAGE_##name,
     MESSAGE_KINDS(X)
 #undef X
+};
+
+/* One piece of the tokenizer's work on a request: its prompt, or one try at its grammar. */
+struct tokenizer_task {
+    struct request *request;
+    enum grammar_class class;
+    uint32_t most_edges;            /* 0 for the prompt */
+    bool has_failed;                /* in the reply, with the request's error */
+    struct stored_grammar *grammar; /* in the reply */
 };
 
 /* Where the KV of a preempted sequence waits in host memory. */
@@ -121,6 +138,8 @@ struct message {
     troupe_id id; /* set whenever the message is about one request */
     union {
         struct request *request;
+        struct tokenizer_task *task;
+        struct stored_grammar *grammar;
         struct reservation *reservation;
         struct claim *claim;
         struct guide *guide;
@@ -128,7 +147,8 @@ struct message {
         const struct pool_size *pool;
         const struct rank_report *report;
     };
-    /* It lives as long as the request, rank or engine that it is about. */
+    /* It lives as long as the request or rank that it is about. A coordinator's lasts until the
+     * scheduler next replies FORGOTTEN. */
     const struct error *error;
     uint32_t epoch;
 };

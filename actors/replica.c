@@ -6,10 +6,12 @@
  * A lost rank costs the KV and nothing else, so it is met as if everyone had been preempted:
  *
  *   GROUP_LOST -> FORGET -> FORGOTTEN -> GROUP_READY -> RESERVE again
+ *                                     \> GROUP_FAILED -> GROUP_READY, if its ranks come back
  */
 #include "actors/replica.h"
 
 #include "actors/drafts.h"
+#include "actors/suspects.h"
 #include "runtime/stage.h"
 
 void replica_recycle(struct replica *replica, struct step *step)
@@ -47,7 +49,7 @@ void replica_free(struct replica *replica)
 uint64_t replica_reserve(struct replica *replica, uint64_t now_ns)
 {
     const struct roster *roster = &replica->roster;
-    bool has_work = roster->running_count > 0 || roster->waiting.count > 0 || roster->leaving;
+    bool has_work = roster->running_count > 0 || roster->waiting_count > 0 || roster->leaving;
     bool has_room = replica->spare_step_count > 0 && replica->planner.drafts_in_flight == 0 &&
                     replica->steps_sent - replica->steps_done < DEVICE_STEPS_IN_FLIGHT;
     uint64_t due_ns = guides_ask(&replica->guides, now_ns);
@@ -67,7 +69,7 @@ uint64_t replica_reserve(struct replica *replica, uint64_t now_ns)
 
 static void step_send(struct replica *replica, struct step *step)
 {
-    planner_fill(&replica->planner, &step->plan);
+    planner_fill(&replica->planner, &step->plan, replica->steps_sent == replica->steps_done);
     if (step->plan.token_count + step->plan.copy_count == 0)
         return;
     step->number = replica->steps_sent++;
@@ -82,8 +84,8 @@ static void room_make(struct replica *replica)
     /* A step in flight may be using the victim's blocks, and may end others when it lands. */
     if (replica->steps_sent > replica->steps_done || replica->has_news)
         return;
-    const struct sequence *victim = roster_last_running(&replica->roster);
     struct claim *claim = claims_compose_preemption(&replica->claims);
+    const struct sequence *victim = replica->claims.victim;
     replica->awaits_kv_manager = true;
     edge_send(replica->to_kv_manager,
               (struct message){MESSAGE_PREEMPT, .id = victim->job->request->id, .claim = claim});
@@ -93,6 +95,7 @@ void replica_hear_kv_manager(struct replica *replica, struct message message)
 {
     replica->awaits_kv_manager = false;
     if (message.kind == MESSAGE_FORGOTTEN) {
+        message.number = replica->blames_requests;
         edge_send(replica->to_coordinator, message);
         return;
     }
@@ -127,8 +130,9 @@ static void steps_abandon(struct replica *replica)
     }
 }
 
-static void group_lose(struct replica *replica)
+static void group_lose(struct replica *replica, const struct error *cause)
 {
+    replica->blames_requests = suspects_blame(&replica->roster, cause);
     steps_abandon(replica);
     roster_lose_kv(&replica->roster);
     replica->claims.was_refused = false;
@@ -139,16 +143,16 @@ static void group_lose(struct replica *replica)
 
 static void group_resume(struct replica *replica)
 {
-    replica->is_lost = false;
+    replica->is_lost = replica->is_given_up = false;
     while (replica->abandoned_count > 0)
         replica_recycle(replica, replica->abandoned[--replica->abandoned_count]);
 }
 
 static void group_fail(struct replica *replica, const struct error *error)
 {
-    replica->failure = error;
+    replica->is_given_up = true;
     if (!replica->is_lost)
-        group_lose(replica);
+        group_lose(replica, error);
 }
 
 void replica_hear_coordinator(struct replica *replica, struct message message)
@@ -157,7 +161,7 @@ void replica_hear_coordinator(struct replica *replica, struct message message)
     if (message.kind == MESSAGE_STEP_DONE)
         step_land(replica, message.step);
     else if (message.kind == MESSAGE_GROUP_LOST)
-        group_lose(replica);
+        group_lose(replica, message.error);
     else if (message.kind == MESSAGE_GROUP_READY)
         group_resume(replica);
     else

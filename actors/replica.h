@@ -31,9 +31,10 @@ struct replica {
     uint32_t abandoned_count;
 
     bool awaits_kv_manager;
-    bool is_lost;  /* until its group is ready again; for ever, with a `failure` */
+    bool is_lost;         /* until its group is ready again */
+    bool is_given_up;     /* likewise, but nobody counts on that */
+    bool blames_requests; /* for its last loss */
     bool has_news; /* something has changed since the last RESERVE, so another may get further */
-    const struct error *failure;
 };
 
 bool replica_init(struct replica *replica, struct arena *arena, struct docket *docket);

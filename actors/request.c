@@ -2,6 +2,7 @@
 #include "actors/request.h"
 
 #include <math.h>
+#include <sodium.h>
 #include <string.h>
 
 #include "actors/event.h"
@@ -9,6 +10,16 @@
 
 /* Below this, dividing logits by the temperature could overflow, and the draw is greedy anyway. */
 #define TEMPERATURE_LEAST 1e-5F
+
+const struct error request_cancelled = {TROUPE_CANCELLED, .message = "the request was cancelled"};
+const struct error request_timed_out = {
+    TROUPE_TIMEOUT, "timeout_ms",
+    "the request ran out of time. Raise its timeout, or lighten the engine's load."};
+
+static size_t text_size(const char *text)
+{
+    return text ? strlen(text) : 0;
+}
 
 static const char *text_copy(struct arena *arena, const char *text)
 {
@@ -48,6 +59,40 @@ static void input_copy(struct request *request, const troupe_request *input)
         asked->message_count = input->message_count;
     }
     asked->messages_json = text_copy(arena, input->messages_json);
+}
+
+static size_t input_measure(const troupe_request *asked)
+{
+    size_t bytes = asked->prompt_size + asked->prompt_token_count +
+                   text_size(asked->messages_json) + text_size(asked->tools_json) +
+                   text_size(asked->template_kwargs_json);
+    for (size_t i = 0; i < asked->message_count; i++)
+        bytes += sizeof *asked->messages + text_size(asked->messages[i].role) +
+                 text_size(asked->messages[i].content);
+    return bytes;
+}
+
+/* Each text is hashed after its size, and NULL differs from "". */
+static void form_text_hash(troupe_list *list, crypto_generichash_state *state, const char *text)
+{
+    size_t size = text ? strlen(text) + 1 : 0;
+    crypto_generichash_update(state, (const unsigned char *)&size, sizeof size);
+    crypto_generichash_update(state, (const unsigned char *)(text ? text : ""), size);
+    list->form_bytes += size;
+}
+
+static void form_hash(troupe_list *list)
+{
+    const troupe_request *asked = &list->asked;
+    crypto_generichash_state state;
+    crypto_generichash_init(&state, NULL, 0, sizeof list->form_digest.bytes);
+    crypto_generichash_update(&state, &(unsigned char){(unsigned char)asked->tool_choice}, 1);
+    form_text_hash(list, &state, asked->json_schema);
+    form_text_hash(list, &state, asked->tools_json);
+    form_text_hash(list, &state, asked->tool_name);
+    for (size_t i = 0; i < asked->one_of_count; i++)
+        form_text_hash(list, &state, asked->one_of[i]);
+    crypto_generichash_final(&state, list->form_digest.bytes, sizeof list->form_digest.bytes);
 }
 
 static void shared_fields_copy(troupe_request *asked, struct arena *arena)
@@ -139,10 +184,12 @@ troupe_list *list_new(const troupe_request *asked, const struct vocabulary *voca
     shared_fields_copy(&list->asked, &list->arena);
     defaults_resolve(&list->asked);
     endings_resolve(list, vocabulary);
-    if (!list->arena.failed)
-        return list;
-    list_release(list);
-    return NULL;
+    if (list->arena.failed) {
+        list_release(list);
+        return NULL;
+    }
+    form_hash(list);
+    return list;
 }
 
 void list_release(troupe_list *list)
@@ -165,10 +212,12 @@ struct request *request_new_item(troupe_list *list, const troupe_request *asked,
     request->prompt.allocator = allocator;
     request->finished = event_new_finished(allocator);
     input_copy(request, asked);
-    if (request->finished && !request->arena.failed && !request->prompt.failed)
-        return request;
-    request_free(request);
-    return NULL;
+    if (!request->finished || request->arena.failed || request->prompt.failed) {
+        request_free(request);
+        return NULL;
+    }
+    request->input_bytes = input_measure(&request->asked);
+    return request;
 }
 
 struct request *request_new(const troupe_request *asked, const struct vocabulary *vocabulary,

@@ -1,6 +1,6 @@
 /* A request inside the engine: the host's, checked, copied and with its defaults resolved.
- * The tokenizer adds the prompt and the style, after which it is immutable; the detokenizer frees
- * it. */
+ * The tokenizer adds the prompt, the style and the grammar, after which it is immutable; the
+ * detokenizer frees it. */
 #pragma once
 
 #include <stdatomic.h>
@@ -8,6 +8,7 @@
 #include "actors/limits.h"
 #include "memory/prefix_index.h"
 #include "runtime/arena.h"
+#include "runtime/clock.h"
 #include "text/reply_style.h"
 
 /* The bounds of sampling's numbers. Penalties and biases may be as far below 0. */
@@ -33,6 +34,10 @@ struct owner {
     uint64_t flow;   /* the same for the prompts of one list, and otherwise unique */
 };
 
+struct digest {
+    uint8_t bytes[32];
+};
+
 /* All of a request but its input. The prompts of a list share one, and any other request has its
  * own. It is immutable once the engine has stamped it, and its last holder frees it. */
 struct troupe_list {
@@ -41,12 +46,14 @@ struct troupe_list {
     uint32_t end_token_count;
     troupe_logit_bias *early_biases; /* until min_tokens: the biases, and a ban on end tokens */
     uint32_t early_bias_count;
+    struct digest form_digest; /* of the fields that a grammar is compiled from */
+    size_t form_bytes;         /* of those */
 
     /* The engine's stamp. */
     const troupe_engine *engine;
     struct owner owner;
     struct prefix salt;
-    uint64_t arrival_ns;
+    uint64_t opened_ns; /* from which timeout_ms counts */
 
     atomic_uint holders;
     troupe_allocator allocator; /* a copy, as the host may hold the list after the engine closes */
@@ -58,15 +65,20 @@ struct request {
     troupe_list *list;
     troupe_id id;
     struct inbox *inbox;
+    uint64_t arrival_ns;
     struct prefix salt;
 
+    size_t input_bytes;   /* of all that its prompt is made from */
     struct buffer prompt; /* of int32_t */
     struct reply_style style;
-    const struct grammar *grammar; /* or NULL */
-    struct error error;            /* why the tokenizer or the masker gave it up */
+    struct stored_grammar *grammar; /* or NULL; the scheduler gives it back with RELEASE */
+    struct error error;             /* why the tokenizer or the scheduler gave it up */
     troupe_event *finished; /* made at submit, so that no later failure can keep it from the host */
     struct arena arena;
 };
+
+extern const struct error request_cancelled;
+extern const struct error request_timed_out;
 
 /* Checks that there is one input, and that it is whole. */
 bool request_check_input(const troupe_request *asked, const struct vocabulary *vocabulary,
@@ -110,6 +122,17 @@ static inline bool request_is_penalized(const struct request *request)
     const troupe_request *asked = &request->asked;
     return asked->repetition_penalty != 1 || asked->presence_penalty != 0 ||
            asked->frequency_penalty != 0;
+}
+
+/* Priority counts as lateness, which ages every request: in time it outranks any newcomer. */
+static inline int64_t request_delay_ns(const struct request *request)
+{
+    return request->asked.priority * (int64_t)NS_PER_S;
+}
+
+static inline int64_t request_deadline_ns(const struct request *request, uint64_t from_ns)
+{
+    return (int64_t)(from_ns + request->asked.timeout_ms * NS_PER_MS);
 }
 
 bool request_ends_at(const struct request *request, int32_t token);

@@ -4,17 +4,19 @@
 #include <string.h>
 
 #include "runtime/allocator.h"
-#include "runtime/clock.h"
 #include "runtime/integer.h"
 
-/* Counting priority as lateness ages every request: in time it outranks any newcomer. */
-#define NS_PER_PRIORITY ((int64_t)NS_PER_S)
+enum {
+    /* A flow of up to this part of max_batch is small. Its sequences run side by side, as they
+     * share their prompt's KV, and the queue does not weigh them. */
+    SMALL_FLOW_ONE_IN = 8,
+};
 
 bool docket_init(struct docket *docket, struct arena *arena, const struct limits *limits)
 {
     *docket = (struct docket){.allocator = arena->allocator, .limits = limits};
     docket->jobs = arena_new(arena, limits->max_queue, sizeof *docket->jobs);
-    return docket->jobs;
+    return docket->jobs && share_table_init(&docket->shares, arena, limits->max_queue);
 }
 
 struct job *docket_find(const struct docket *docket, troupe_id id)
@@ -62,7 +64,41 @@ void roster_free(struct roster *roster)
 static void sequence_wait(struct roster *roster, struct sequence *sequence)
 {
     sequence->state = SEQUENCE_WAITING;
-    heap_insert(&roster->waiting, &sequence->seniority);
+    roster->waiting_count++;
+    fair_queue_add(sequence->job->flow, &sequence->entry);
+}
+
+static void waiting_remove(struct roster *roster, struct sequence *sequence)
+{
+    roster->waiting_count--;
+    fair_queue_remove(sequence->job->flow, &sequence->entry);
+}
+
+static uint32_t small_flow_size(const struct docket *docket)
+{
+    return MAX(docket->limits->step.max_batch / SMALL_FLOW_ONE_IN, 1);
+}
+
+/* A negative priority is the caller's leave to take more than a fair share of its tenant's slots.
+ */
+static void flow_join(struct roster *roster, struct job *job)
+{
+    job->roster = roster;
+    roster->live += job->live;
+    job->flow = share_join(&roster->docket->shares, &roster->waiting, job->request->list->owner);
+    job->flow->sequences_added += job->live;
+    if (job->flow->sequences_added > small_flow_size(roster->docket) &&
+        job->request->asked.priority >= 0)
+        share_weigh(job->flow);
+}
+
+static void deadline_start(struct docket *docket, struct job *job, uint64_t from_ns)
+{
+    if (!job->request->asked.timeout_ms || job->has_deadline)
+        return;
+    job->has_deadline = true;
+    job->deadline.key.major = request_deadline_ns(job->request, from_ns);
+    heap_insert(&docket->deadlines, &job->deadline);
 }
 
 /* With the cache off, the prompt is still offered to the request's own later choices. */
@@ -84,7 +120,6 @@ struct job *roster_add(struct roster *roster, struct request *request)
     uint32_t prompt_count = (uint32_t)request_prompt_count(request);
     *job = (struct job){
         .request = request,
-        .roster = roster,
         .prompt_count = prompt_count,
         .limit =
             prompt_count + MIN(asked->max_tokens, docket->limits->step.max_context - prompt_count),
@@ -94,24 +129,25 @@ struct job *roster_add(struct roster *roster, struct request *request)
         .choices = asked->choices,
         .live = asked->choices,
         .holders = asked->choices + 1,
-        .deadline.key.major = (int64_t)(request->list->arrival_ns + asked->timeout_ms * NS_PER_MS),
     };
-    int64_t seniority_ns = (int64_t)request->list->arrival_ns + asked->priority * NS_PER_PRIORITY;
+    int64_t delay_ns = request_delay_ns(request);
     for (uint32_t choice = 0; choice < job->choices; choice++) {
         job->sequences[choice] = (struct sequence){
             .job = job,
             .choice = choice,
             .state = SEQUENCE_FOLLOWING,
-            .seniority.key = {seniority_ns, docket->sequences_added++},
+            .entry = {.node.key.minor = docket->sequences_added++,
+                      .due_ns = (int64_t)request->arrival_ns + delay_ns,
+                      .delay_ns = delay_ns},
             .length = prompt_count,
             .slot = SLOT_NONE,
         };
     }
+    flow_join(roster, job);
     sequence_wait(roster, &job->sequences[0]);
-    if (asked->timeout_ms)
-        heap_insert(&docket->deadlines, &job->deadline);
+    if (!asked->timeout_from_start)
+        deadline_start(docket, job, request->list->opened_ns);
     docket->jobs[limits_place_of(docket->limits, request->id)] = job;
-    roster->live += job->live;
     return job;
 }
 
@@ -127,15 +163,18 @@ bool job_can_move(const struct job *job)
 
 void roster_adopt(struct roster *roster, struct job *job)
 {
-    for (struct sequence *each = job->sequences; each < job->sequences + job->choices; each++) {
-        if (each->state == SEQUENCE_WAITING) {
-            heap_remove(&job->roster->waiting, &each->seniority);
-            sequence_wait(roster, each);
-        }
+    struct sequence *end = job->sequences + job->choices;
+    for (struct sequence *each = job->sequences; each < end; each++) {
+        if (each->state == SEQUENCE_WAITING)
+            waiting_remove(job->roster, each);
     }
     job->roster->live -= job->live;
-    job->roster = roster;
-    roster->live += job->live;
+    share_leave(&roster->docket->shares, job->flow);
+    flow_join(roster, job);
+    for (struct sequence *each = job->sequences; each < end; each++) {
+        if (each->state == SEQUENCE_WAITING)
+            sequence_wait(roster, each);
+    }
 }
 
 /* Made late, so that a long queue of requests with no max_tokens costs only their prompts. */
@@ -159,25 +198,48 @@ static bool lookup_make(struct roster *roster, struct sequence *sequence)
     return sequence->lookup != NULL;
 }
 
+static bool is_senior(const struct sequence *sequence, const struct sequence *other)
+{
+    if (sequence->entry.due_ns != other->entry.due_ns)
+        return sequence->entry.due_ns < other->entry.due_ns;
+    return sequence->entry.node.key.minor < other->entry.node.key.minor;
+}
+
 bool roster_seat(struct roster *roster, struct sequence *sequence)
 {
     if (!sequence->history && !(history_make(roster, sequence) && lookup_make(roster, sequence)))
         return false;
-    heap_remove(&roster->waiting, &sequence->seniority);
+    sequence->entry.due_ns = share_due_ns(sequence->job->flow);
+    waiting_remove(roster, sequence);
+    share_count_running(sequence->job->flow, 1);
     sequence->state = SEQUENCE_RUNNING;
     sequence->slot = roster->free_slots[--roster->free_slot_count];
     roster->in_slot[sequence->slot] = sequence;
 
     uint32_t at = roster->running_count++;
-    for (; at > 0 && heap_key_less(sequence->seniority.key, roster->running[at - 1]->seniority.key);
-         at--)
+    for (; at > 0 && is_senior(sequence, roster->running[at - 1]); at--)
         roster->running[at] = roster->running[at - 1];
     roster->running[at] = sequence;
     return true;
 }
 
+/* A flow's turn is one prompt, or as many of its choices as a small flow may have. */
+void roster_admit(struct roster *roster, struct sequence *sequence)
+{
+    struct docket *docket = roster->docket;
+    struct job *job = sequence->job;
+    uint32_t choices_begun = sequence->choice + 1;
+    bool ends_turn = choices_begun == job->choices || choices_begun % small_flow_size(docket) == 0;
+    if (ends_turn && job->flow->is_weighed && !sequence->entry.is_resuming)
+        share_take_turn(job->flow, docket->now_ns);
+    share_take_turn(job->flow->parent, docket->now_ns);
+    sequence->entry.is_resuming = true;
+    deadline_start(docket, job, docket->now_ns);
+}
+
 static void running_remove(struct roster *roster, const struct sequence *sequence)
 {
+    share_count_running(sequence->job->flow, -1);
     uint32_t at = --roster->running_count;
     while (roster->running[at] != sequence)
         at--;
@@ -250,8 +312,9 @@ void roster_lose_kv(struct roster *roster)
 
 static void job_end(struct docket *docket, struct job *job)
 {
-    if (job->request->asked.timeout_ms)
+    if (job->has_deadline)
         heap_remove(&docket->deadlines, &job->deadline);
+    share_leave(&docket->shares, job->flow);
     job->next_ended = docket->ended;
     docket->ended = job;
 }
@@ -262,7 +325,7 @@ void sequence_end(struct sequence *sequence)
     if (sequence->state >= SEQUENCE_LEAVING)
         return;
     if (sequence->state == SEQUENCE_WAITING)
-        heap_remove(&roster->waiting, &sequence->seniority);
+        waiting_remove(roster, sequence);
     else if (sequence->state == SEQUENCE_RUNNING)
         running_remove(roster, sequence);
     roster->live--;

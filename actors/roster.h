@@ -4,13 +4,14 @@
  *   FOLLOWING --> WAITING <--> RUNNING
  *        \___________\____________\____> LEAVING --> GONE
  *
- * Seniority is fixed at submit. Sequences are admitted in that order and give way in the reverse,
- * so the most senior one always advances, and every sequence becomes the most senior in time. */
+ * Sequences wait in a fair queue. Seniority is the time that a sequence was due there, and is fixed
+ * once it has been admitted. The most senior running sequence always advances, and every sequence
+ * becomes the most senior in time. */
 #pragma once
 
+#include "actors/fair_queue.h"
 #include "actors/lookup.h"
 #include "actors/protocol.h"
-#include "runtime/heap.h"
 
 #define SLOT_NONE UINT32_MAX
 
@@ -28,7 +29,7 @@ struct sequence {
     struct job *job;
     uint32_t choice;
     enum sequence_state state;
-    struct heap_node seniority;
+    struct fair_entry entry; /* its seniority, and its place while it waits */
     struct sequence *next_leaving;
 
     int32_t *history; /* append-only; NULL until it is first offered a slot */
@@ -45,6 +46,8 @@ struct sequence {
     bool was_preempted;
     bool has_lost_kv; /* to a preemption or with a rank */
     struct swap swap;
+    uint32_t losses;  /* of its group, with it in flight; see suspects.h */
+    uint32_t lost_at; /* the most that `planned` was at any of those */
 
     struct lookup *lookup; /* made with the history, unless it cannot speculate */
     uint32_t draft_count;  /* in the step being planned */
@@ -59,6 +62,7 @@ struct sequence {
 struct job {
     struct request *request; /* NULL once FINISH is sent */
     struct roster *roster;   /* that has all of its sequences */
+    struct share *flow;      /* in that roster, while any sequence is live */
     bool was_handed_over; /* by a full replica, which happens only once, so that it cannot starve */
     uint32_t prompt_count;
     uint32_t limit;     /* the longest that a history may grow */
@@ -72,6 +76,7 @@ struct job {
     uint32_t masks_out; /* the masker may be reading its request, so FINISH must wait */
     const struct error *error;
     struct heap_node deadline;
+    bool has_deadline; /* in the docket's heap */
     struct job *next_ended;
     struct sequence sequences[];
 };
@@ -81,20 +86,24 @@ struct docket {
     const struct limits *limits;
     struct job **jobs; /* by place */
     struct heap deadlines;
+    struct share_table shares;
+    uint64_t now_ns;   /* of the scheduler's current turn */
     struct job *ended; /* those with no live sequence, which are owed a FINISH */
     uint64_t sequences_added;
 };
 
 struct roster {
     struct docket *docket;
-    uint32_t live; /* sequences that have not ended */
-    struct heap waiting;
+    uint32_t live;        /* sequences that have not ended */
+    struct share waiting; /* the root of a fair queue */
+    uint32_t waiting_count;
     struct sequence **running; /* seniors first */
     uint32_t running_count;
     struct sequence **in_slot;
     uint32_t *free_slots;
     uint32_t free_slot_count;
     struct sequence *leaving;
+    uint32_t losses_since_landing; /* of the group, each with a step in flight */
 };
 
 bool docket_init(struct docket *docket, struct arena *arena, const struct limits *limits);
@@ -120,8 +129,8 @@ static inline uint32_t sequence_length_to_be(const struct sequence *sequence)
 
 static inline struct sequence *roster_first_waiting(const struct roster *roster)
 {
-    struct heap_node *first = roster->waiting.first;
-    return first ? OWNER_OF(first, struct sequence, seniority) : NULL;
+    struct fair_entry *first = roster->waiting.first;
+    return first ? OWNER_OF(first, struct sequence, entry) : NULL;
 }
 
 static inline struct sequence *roster_last_running(const struct roster *roster)
@@ -131,6 +140,8 @@ static inline struct sequence *roster_last_running(const struct roster *roster)
 
 /* Waiting to running, in a free slot. False, and still waiting, if memory ran out. */
 bool roster_seat(struct roster *roster, struct sequence *sequence);
+/* The KV manager has granted a seated sequence its blocks. */
+void roster_admit(struct roster *roster, struct sequence *sequence);
 /* Running to waiting. It must hold no blocks and be in no step. */
 void roster_unseat(struct roster *roster, struct sequence *sequence);
 /* The KV is gone: whoever ran waits, and nobody has a slot or swap. No step may be in flight. */

@@ -4,11 +4,6 @@
 
 #include "runtime/stage.h"
 
-static const struct error cancelled = {TROUPE_CANCELLED, .message = "the request was cancelled"};
-static const struct error timed_out = {
-    TROUPE_TIMEOUT, "timeout_ms",
-    "the request ran out of time. Raise its timeout, or lighten the engine's load."};
-
 /* NOLINTBEGIN(bugprone-macro-parentheses): `each` is a name to declare */
 #define FOR_EACH_REPLICA(each, scheduler)              \
     for (struct replica *each = (scheduler)->replicas; \
@@ -22,7 +17,7 @@ static void figures_publish(const struct scheduler *scheduler)
     uint64_t ready = 0;
     FOR_EACH_REPLICA (replica, scheduler) {
         running += replica->roster.running_count;
-        waiting += replica->roster.waiting.count;
+        waiting += replica->roster.waiting_count;
         ready += !replica->is_lost;
     }
     stat_set(&scheduler->setting->stats->sequences_running, running);
@@ -59,6 +54,9 @@ void scheduler_free(struct scheduler *scheduler)
 static void finish_send(struct scheduler *scheduler, struct request *request,
                         uint32_t cached_tokens, const struct error *error)
 {
+    if (request->grammar)
+        edge_send(scheduler->to_tokenizer, (struct message){MESSAGE_RELEASE, .id = request->id,
+                                                            .grammar = request->grammar});
     edge_send(scheduler->to_detokenizer,
               (struct message){MESSAGE_FINISH, cached_tokens, request->id, .request = request,
                                .error = error});
@@ -89,7 +87,7 @@ static void cancels_read(struct scheduler *scheduler)
         struct job *job = docket_find(&scheduler->docket, message.id);
         uint32_t place = limits_place_of(&scheduler->setting->limits, message.id);
         if (job)
-            job_fail(job, &cancelled);
+            job_fail(job, &request_cancelled);
         else
             scheduler->cancelled[place] = MAX(scheduler->cancelled[place], message.id);
     }
@@ -103,7 +101,7 @@ static void admit(struct scheduler *scheduler, struct message message)
     const struct error *refusal = message.error ? message.error : scheduler->failure;
     if (scheduler->cancelled[limits_place_of(&scheduler->setting->limits, message.id)] ==
         message.id)
-        refusal = &cancelled;
+        refusal = &request_cancelled;
     struct replica *replica = refusal ? NULL : router_choose(&scheduler->router, message.request);
     if (!replica || !roster_add(&replica->roster, message.request)) {
         finish_send(scheduler, message.request, 0, refusal ? refusal : &error_out_of_memory);
@@ -120,7 +118,7 @@ static uint64_t deadlines_enforce(struct docket *docket, uint64_t now_ns)
     for (struct heap_node *next; (next = docket->deadlines.first);) {
         if ((uint64_t)next->key.major > now_ns)
             return (uint64_t)next->key.major;
-        job_fail(OWNER_OF(next, struct job, deadline), &timed_out);
+        job_fail(OWNER_OF(next, struct job, deadline), &request_timed_out);
     }
     return ACTOR_IDLE;
 }
@@ -138,19 +136,22 @@ static void detokenizer_hear(struct scheduler *scheduler, struct message message
     if (message.kind == MESSAGE_STOP)
         sequence_end(&job->sequences[message.number]);
     else
-        job_fail(job, &cancelled); /* the detokenizer has the real cause */
+        job_fail(job, &request_cancelled); /* the detokenizer has the real cause */
 }
 
 /* ---- Replicas ---- */
 
-static void engine_fail_if_last(struct scheduler *scheduler, const struct error *error)
+static void engine_fail_if_last(struct scheduler *scheduler, const struct error *cause)
 {
     FOR_EACH_REPLICA (replica, scheduler) {
-        if (!replica->failure)
+        if (!replica->is_given_up)
             return;
     }
-    scheduler->failure = error;
+    scheduler->last_cause = *cause;
+    const struct error *error = scheduler->failure = &scheduler->last_cause;
     scheduler->setting->stats->failure = error;
+    FOR_EACH_REPLICA (replica, scheduler)
+        edge_send(replica->to_coordinator, (struct message){.kind = MESSAGE_ENGINE_FAILED});
     for (uint32_t place = 0; place < scheduler->setting->limits.max_queue; place++) {
         if (scheduler->docket.jobs[place])
             job_fail(scheduler->docket.jobs[place], error);
@@ -160,6 +161,8 @@ static void engine_fail_if_last(struct scheduler *scheduler, const struct error 
 static void coordinator_hear(struct scheduler *scheduler, struct replica *replica,
                              struct message message)
 {
+    if (scheduler->failure)
+        return;
     replica_hear_coordinator(replica, message);
     if (message.kind == MESSAGE_GROUP_READY)
         router_forget(&scheduler->router, replica);
@@ -192,6 +195,7 @@ static bool kv_managers_have_answered(struct scheduler *scheduler)
 uint64_t scheduler_step(void *state, uint64_t now_ns)
 {
     struct scheduler *scheduler = state;
+    scheduler->docket.now_ns = now_ns;
     if (!kv_managers_have_answered(scheduler))
         return ACTOR_IDLE;
 

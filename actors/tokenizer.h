@@ -1,14 +1,61 @@
 /* Tokenizer: turns each request's input into tokens and any schema into a grammar, and refuses
- * those that can never run. In: SUBMIT.  Out: one ADMIT for each, in order. */
+ * those that can never run. Sole owner of the compiled grammars.
+ * In: SUBMIT, CANCEL, TASK_DONE, RELEASE.  Out: TASK; one ADMIT for each SUBMIT.
+ * Always: it does only short tasks itself, tenants and flows take turns, and no task is begun for a
+ * request that it knows to be cancelled or out of time. */
 #pragma once
 
 #include "actors/edge.h"
+#include "actors/fair_queue.h"
 #include "actors/setting.h"
+
+/* The queues that a request may wait in. The worker serves all but the first. */
+enum lane {
+    LANE_SHORT,
+    LANE_LONG_INPUT,
+    LANE_MEDIUM_GRAMMAR,
+    LANE_LARGE_GRAMMAR,
+    LANES,
+};
+
+struct tokenizer_limits {
+    size_t short_bytes; /* of input or schema, that the tokenizer reads itself */
+    uint32_t class_edges[GRAMMAR_CLASSES];
+    /* No grammar of a class is compiled while those stored take this much. */
+    size_t class_bytes;
+    uint32_t tiny_edges; /* but for a grammar this small */
+};
+
+/* A request between its SUBMIT and its ADMIT. */
+struct pending {
+    struct request *request; /* or NULL */
+    struct share *flow;      /* in the lane where it waits; NULL while its task runs */
+    enum lane lane;
+    struct fair_entry entry;
+    struct heap_node deadline;
+    const struct error *refusal; /* that came while the worker had it */
+    bool has_deadline;           /* in the heap */
+};
 
 struct tokenizer_actor {
     const struct setting *setting;
     struct edge *from_host;
+    struct edge *from_scheduler;
+    struct edge *from_worker;
     struct edge *to_scheduler;
+    struct edge *to_worker;
+
+    struct tokenizer_limits limits;
+    struct pending *pending; /* by place */
+    struct share lanes[LANES];
+    struct share_table shares;
+    struct heap deadlines;
+    uint64_t submits;
+    struct tokenizer_task worker_task; /* its request is NULL while the worker is idle */
+    struct grammar_store grammars;
 };
 
+bool tokenizer_actor_init(struct tokenizer_actor *tokenizer, struct arena *arena);
+/* Once the threads have stopped. Accepts one that is zeroed. */
+void tokenizer_actor_free(struct tokenizer_actor *tokenizer);
 uint64_t tokenizer_actor_step(void *state, uint64_t now_ns);

@@ -15,9 +15,13 @@ struct name {
 };
 
 static const char *const role_names[] = {
-    [ROLE_TOKENIZER] = "tokenizer",     [ROLE_SCHEDULER] = "scheduler",
-    [ROLE_KV_MANAGER] = "KV manager",   [ROLE_COORDINATOR] = "coordinator",
-    [ROLE_DETOKENIZER] = "detokenizer", [ROLE_MASKER] = "masker",
+    [ROLE_TOKENIZER] = "tokenizer",
+    [ROLE_SCHEDULER] = "scheduler",
+    [ROLE_KV_MANAGER] = "KV manager",
+    [ROLE_COORDINATOR] = "coordinator",
+    [ROLE_DETOKENIZER] = "detokenizer",
+    [ROLE_MASKER] = "masker",
+    [ROLE_TOKENIZER_WORKER] = "tokenizer worker",
     [ROLE_EXECUTOR] = "executor",
 };
 
@@ -82,7 +86,7 @@ static struct edge *edge_add(struct builder *builder, int from, int to, uint32_t
 }
 
 enum {
-    SHARED_EDGES = 8,
+    SHARED_EDGES = 11,
     EDGES_PER_REPLICA = 4,
     EDGES_PER_RANK = 2,
 };
@@ -93,8 +97,11 @@ static void shared_edges_add(struct builder *b, const struct limits *limits)
     uint32_t requests = limits->max_queue;
     uint32_t steps = limits->replicas * LIMITS_STEPS;
 
-    /* One SUBMIT, ADMIT and READ at a time for each request in flight. */
-    w->tokenizer.from_host = edge_add(b, ROLE_HOST, ROLE_TOKENIZER, requests);
+    /* For each request in flight: its SUBMIT and CANCEL, and a late CANCEL for the request that had
+     * its place before it. */
+    w->tokenizer.from_host = edge_add(b, ROLE_HOST, ROLE_TOKENIZER, 3 * requests);
+    /* One ADMIT, RELEASE and READ at a time. */
+    w->scheduler.to_tokenizer = edge_add(b, ROLE_SCHEDULER, ROLE_TOKENIZER, requests);
     w->tokenizer.to_scheduler = edge_add(b, ROLE_TOKENIZER, ROLE_SCHEDULER, requests);
     w->detokenizer.from_host = edge_add(b, ROLE_HOST, ROLE_DETOKENIZER, requests);
     /* Its CANCEL, and a late one for the request that had its place before it. */
@@ -110,7 +117,13 @@ static void shared_edges_add(struct builder *b, const struct limits *limits)
     uint32_t slots = limits->replicas * limits->step.max_batch;
     w->masker.from_scheduler = edge_add(b, ROLE_SCHEDULER, ROLE_MASKER, slots);
     w->masker.to_scheduler = edge_add(b, ROLE_MASKER, ROLE_SCHEDULER, slots);
+    /* One task, and then its outcome. */
+    w->tokenizer.to_worker = edge_add(b, ROLE_TOKENIZER, ROLE_TOKENIZER_WORKER, 1);
+    w->tokenizer.from_worker = edge_add(b, ROLE_TOKENIZER_WORKER, ROLE_TOKENIZER, 1);
 
+    w->tokenizer_worker.from_tokenizer = w->tokenizer.to_worker;
+    w->tokenizer_worker.to_tokenizer = w->tokenizer.from_worker;
+    w->tokenizer.from_scheduler = w->scheduler.to_tokenizer;
     w->scheduler.from_masker = w->masker.to_scheduler;
     w->scheduler.from_tokenizer = w->tokenizer.to_scheduler;
     w->scheduler.from_detokenizer = w->detokenizer.to_scheduler;
@@ -134,10 +147,11 @@ static void replica_connect(struct builder *b, const struct setting *setting, ui
         edge_add(b, ROLE_SCHEDULER, ROLE_KV_MANAGER, 1);
     manager->to_scheduler = replica->from_kv_manager =
         edge_add(b, ROLE_KV_MANAGER, ROLE_SCHEDULER, 1);
-    /* One message for each step in flight, then FORGOTTEN; or GROUP_LOST and GROUP_FAILED. */
+    /* One message for each step in flight, then FORGOTTEN and ENGINE_FAILED; or GROUP_LOST and
+     * GROUP_FAILED. With no step in flight: GROUP_FAILED, GROUP_READY and GROUP_LOST. */
     uint32_t steps = DEVICE_STEPS_IN_FLIGHT;
     replica->to_coordinator = coordinator->from_scheduler =
-        edge_add(b, ROLE_SCHEDULER, ROLE_COORDINATOR, steps + 1);
+        edge_add(b, ROLE_SCHEDULER, ROLE_COORDINATOR, steps + 2);
     coordinator->to_scheduler = replica->from_coordinator =
         edge_add(b, ROLE_COORDINATOR, ROLE_SCHEDULER, steps + 2);
 
@@ -180,6 +194,7 @@ static uint64_t coordinators_step(void *state, uint64_t now_ns)
 static void actors_place(struct wiring *wiring, const struct setting *setting, struct trace *trace)
 {
     wiring->tokenizer.setting = setting;
+    wiring->tokenizer_worker.setting = setting;
     wiring->scheduler.setting = setting;
     wiring->detokenizer.setting = setting;
     wiring->masker.setting = setting;
@@ -190,6 +205,7 @@ static void actors_place(struct wiring *wiring, const struct setting *setting, s
         [ROLE_COORDINATOR] = {coordinators_step, wiring},
         [ROLE_DETOKENIZER] = {detokenizer_step, &wiring->detokenizer},
         [ROLE_MASKER] = {masker_step, &wiring->masker},
+        [ROLE_TOKENIZER_WORKER] = {tokenizer_worker_step, &wiring->tokenizer_worker},
     };
     for (int role = 0; role < ROLE_EXECUTOR; role++)
         stage_add(wiring_stage(wiring, role), actors[role]);
@@ -234,7 +250,8 @@ bool wiring_furnish(struct wiring *wiring, struct arena *arena)
             return false;
     }
     masker_init(&wiring->masker);
-    return scheduler_init(&wiring->scheduler, arena) &&
+    return tokenizer_actor_init(&wiring->tokenizer, arena) &&
+           scheduler_init(&wiring->scheduler, arena) &&
            detokenizer_init(&wiring->detokenizer, arena);
 }
 
@@ -257,5 +274,6 @@ void wiring_stop(struct wiring *wiring)
 void wiring_free(struct wiring *wiring)
 {
     scheduler_free(&wiring->scheduler);
+    tokenizer_actor_free(&wiring->tokenizer);
     mask_cache_free(&wiring->masker.cache);
 }

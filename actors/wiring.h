@@ -1,4 +1,4 @@
-/* The six actors, the edges between them, and the stages that they run on. */
+/* The actors, the edges between them, and the stages that they run on. */
 #pragma once
 
 #include "actors/coordinator.h"
@@ -8,6 +8,7 @@
 #include "actors/masker.h"
 #include "actors/scheduler.h"
 #include "actors/tokenizer.h"
+#include "actors/tokenizer_worker.h"
 #include "runtime/stage.h"
 
 /* Executors come last, one for each rank of each replica. The replicas' KV managers take turns in
@@ -20,6 +21,7 @@ enum role {
     ROLE_COORDINATOR,
     ROLE_DETOKENIZER,
     ROLE_MASKER,
+    ROLE_TOKENIZER_WORKER,
     ROLE_EXECUTOR,
 };
 
@@ -35,6 +37,7 @@ enum casting {
 
 struct wiring {
     struct tokenizer_actor tokenizer;
+    struct tokenizer_worker tokenizer_worker;
     struct masker masker;
     struct scheduler scheduler;
     struct detokenizer detokenizer;

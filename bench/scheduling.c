@@ -3,44 +3,21 @@
  * runs while the scheduler, KV manager and coordinator do. */
 #include <stdio.h>
 
-#include "actors/api/engine.h"
 #include "bench/samples.h"
 #include "kernels/draw.h"
-#include "runtime/allocator.h"
+#include "tests/support/manual_engine.h"
 
 enum {
     RUNNING = 256,
     PROMPT_TOKENS = 512,
     MEAN_OUTPUT_TOKENS = 256,
-    VOCABULARY = 32000,
     WARM_UP_STEPS = 1000,
     STEPS = 10000,
 };
 
-static void instant_launch(struct device *device, const struct plan *plan,
-                           struct plan_result *results)
-{
-    (void)device;
-    for (uint32_t i = 0; i < plan->sample_count; i++)
-        results[i].token = (int32_t)(plan->samples[i].draw_key % VOCABULARY);
-}
-
-static enum device_poll instant_poll(struct device *device, struct error *error)
-{
-    (void)device;
-    (void)error;
-    return DEVICE_DONE;
-}
-
 static troupe_engine *engine_make(uint32_t requests)
 {
-    static const struct device_ops ops = {.launch = instant_launch, .poll = instant_poll};
-    static struct device device = {.ops = &ops};
-    troupe_engine *engine = engine_new(&allocator_system, 1, 1, CASTING_LOCAL);
-    engine->wiring.executors[0].device = &device;
-    engine->setting.patience.step_ns = NS_PER_S;
-    engine->setting.vocabulary.size = VOCABULARY;
-    engine->setting.limits = (struct limits){
+    troupe_engine *engine = manual_engine_new((struct limits){
         {.block_size = 16,
          .max_context = 4096,
          .max_batch = RUNNING,
@@ -48,11 +25,9 @@ static troupe_engine *engine_make(uint32_t requests)
          .max_samples = RUNNING + 1},
         .kv_blocks = 1 << 16,
         .max_queue = requests,
-        .ranks = 1,
         .prefix_cache = true,
-    };
-    struct error error;
-    if (!engine_connect(engine, &error) || !engine_furnish(engine, &error))
+    });
+    if (!engine)
         exit(1);
     return engine;
 }
@@ -62,7 +37,7 @@ static void request_submit(troupe_queue *queue)
     static uint64_t count;
     int32_t prompt[PROMPT_TOKENS];
     for (size_t i = 0; i < PROMPT_TOKENS; i++)
-        prompt[i] = (int32_t)(draw_bits(count, i) % VOCABULARY);
+        prompt[i] = (int32_t)(draw_bits(count, i) % MANUAL_VOCABULARY);
     troupe_request request = {
         sizeof request, .prompt_tokens = prompt, .prompt_token_count = PROMPT_TOKENS,
         .max_tokens = MEAN_OUTPUT_TOKENS / 2 + draw_bits(0, count++) % MEAN_OUTPUT_TOKENS};
@@ -73,20 +48,11 @@ static void request_submit(troupe_queue *queue)
  */
 static uint64_t round_run(troupe_engine *engine, troupe_queue *queue)
 {
-    struct stage *scheduling = wiring_stage(&engine->wiring, ROLE_SCHEDULER);
     uint64_t start_ns = clock_now_ns();
-    for (uint32_t seen = ~doorbell_count(&scheduling->doorbell);
-         seen != doorbell_count(&scheduling->doorbell);) {
-        seen = doorbell_count(&scheduling->doorbell);
-        stage_turn(scheduling, start_ns);
-    }
+    manual_engine_schedule(engine, start_ns);
     uint64_t spent_ns = clock_now_ns() - start_ns;
 
-    const int others[] = {ROLE_TOKENIZER, ROLE_EXECUTOR, ROLE_DETOKENIZER};
-    for (size_t i = 0; i < COUNT_OF(others); i++) {
-        while (stage_turn(wiring_stage(&engine->wiring, others[i]), start_ns) == ACTOR_AGAIN)
-            continue;
-    }
+    manual_engine_work(engine, start_ns);
     for (troupe_event *event; troupe_next(queue, 0, &event) == TROUPE_OK;
          troupe_event_release(event)) {
         if (event->kind == TROUPE_EVENT_FINISHED)
@@ -132,10 +98,12 @@ static void load_measure(uint32_t waiting)
     troupe_close(engine);
 }
 
-int main(void)
+/* bench_scheduling [RUNS] */
+int main(int count, char **arguments)
 {
+    long runs = count > 1 ? strtol(arguments[1], NULL, 10) : 4;
     /* Twice each, to show the noise. A few always wait, so that every slot is always in use. */
-    for (int i = 0; i < 4; i++)
+    for (long i = 0; i < runs; i++)
         load_measure(i % 2 ? 10000 : 16);
     return 0;
 }

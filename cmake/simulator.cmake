@@ -55,7 +55,7 @@ plant_bug(missed_wake_up actors/edge.c
 plant_bug(full_ring_wait actors/wiring.c
     "2 * requests + steps" "requests + steps" "full ring")
 plant_bug(starved_request actors/roster.c
-    "(int64_t)request->list->arrival_ns + asked->priority" "asked->priority" "starved")
+    "(int64_t)request->arrival_ns + delay_ns" "delay_ns" "starved")
 plant_bug(stale_prefix memory/prefix_index.c
     "entry->parent.low == prefix->low" "true" "wrong output")
 plant_bug(stale_penalties actors/roster.c
@@ -65,13 +65,13 @@ plant_bug(cached_nan actors/claims.c
     "MIN(sequence->committed,"
     "MIN(sequence->steps_in_flight ? sequence->committed : sequence->planned,"
     "KV that gave non-finite logits")
-plant_bug(lost_cancel actors/scheduler.c "refusal = &cancelled" "(void)0" "ignored")
+plant_bug(lost_cancel actors/scheduler.c "refusal = &request_cancelled" "(void)0" "ignored")
 plant_bug(lost_stop actors/scheduler.c
     "sequence_end(&job->sequences[message.number])" "(void)0" "ignored")
 plant_bug(missed_deadline actors/scheduler.c
     "return deadline_ns" "return deadline_ns | ACTOR_IDLE" "ignored")
 plant_bug(early_deadline actors/roster.c
-    "asked->timeout_ms * NS_PER_MS" "asked->timeout_ms" "request [0-9]+ failed for no reason")
+    "request_deadline_ns(job->request, from_ns)" "(int64_t)from_ns" "request [0-9]+ failed for no reason")
 plant_bug(stale_cache_after_loss actors/kv_manager.c
     "kv_cache_forget(&manager->cache)" "(void)0" "wrong output")
 plant_bug(stale_epoch actors/coordinator.c " || message.epoch != c->epoch" ""
@@ -87,6 +87,17 @@ plant_bug(crowded_exit actors/claims.c "leavers_add(claims, CLAIM_RELEASE)"
     "a sequence still holds blocks" 24538)
 plant_bug(lone_followers actors/router.c
     "live > 0; to++" "waiting.count > 0; to++" "stranded" 71710)
+plant_bug(endless_retry actors/suspects.c "culprit_fail(sequence, cause)" "(void)culprit_fail"
+    "(starved|a replica was given up)")
+plant_bug(shared_blame actors/planner.c "sequence == suspect && is_device_idle" "sequence || is_device_idle"
+    "request [0-9]+ failed for no reason")
+plant_bug(replica_stays_away actors/coordinator.c " || c->setting->limits.replicas == 1" " || true"
+    "stuck")
+plant_bug(crowded_tenant actors/victims.c "share_load(other) + 2" "share_load(other) + 3" "unfair")
+plant_bug(tokenized_after_cancel actors/tokenizer.c
+    "pending_refuse(tokenizer, pending, &request_cancelled)" "(void)0" "ignored")
+plant_bug(held_grammar actors/scheduler.c "if (request->grammar)" "if (request->grammar && !error)"
+    "stuck")
 plant_bug(cached_draft actors/planner.c "sequence->planned -= token == PLAN_TOKEN_REJECTED"
     "if (token == PLAN_TOKEN_REJECTED) sequence->planned--, sequence->committed = sequence->length"
     "(wrong output|a running step writes to shared)")

@@ -8,10 +8,11 @@
 
 #define OWNER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
-/* Ordered by `major`, then by `minor`. */
+/* Ordered by `tier`, then by `major`, then by `minor`. */
 struct heap_key {
     int64_t major;
     uint64_t minor;
+    uint32_t tier;
 };
 
 struct heap_node {
@@ -29,6 +30,8 @@ struct heap {
 
 static inline bool heap_key_less(struct heap_key a, struct heap_key b)
 {
+    if (a.tier != b.tier)
+        return a.tier < b.tier;
     return a.major != b.major ? a.major < b.major : a.minor < b.minor;
 }
 

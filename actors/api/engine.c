@@ -78,8 +78,11 @@ void engine_refuse_requests(troupe_engine *engine)
 
 void engine_cancel(troupe_engine *engine, troupe_id id)
 {
-    if (tickets_claim_cancel(&engine->tickets, id))
-        edge_send(engine->wiring.scheduler.from_host, (struct message){MESSAGE_CANCEL, .id = id});
+    if (!tickets_claim_cancel(&engine->tickets, id))
+        return;
+    struct message cancel = {MESSAGE_CANCEL, .id = id};
+    edge_send(engine->wiring.scheduler.from_host, cancel);
+    edge_send(engine->wiring.tokenizer.from_host, cancel);
 }
 
 void engine_cancel_requests(troupe_engine *engine, const troupe_queue *only)
@@ -215,5 +218,6 @@ troupe_status troupe_close(troupe_engine *engine)
         return TROUPE_INVALID;
     }
     loans_recall(engine);
-    return engine_close(engine, &done);
+    const struct error *failure = engine->stats.failure;
+    return engine_close(engine, failure ? failure : &done);
 }

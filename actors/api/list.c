@@ -21,7 +21,7 @@ void list_stamp(troupe_list *list, troupe_engine *engine)
     list->engine = engine;
     list->owner = (struct owner){name_hash(engine, list->asked.tenant), ++engine->flows};
     list->salt = prefix_from_salt(list->owner.tenant, name_hash(engine, list->asked.cache_salt));
-    list->arrival_ns = engine->now_ns(engine->clock_context);
+    list->opened_ns = engine->now_ns(engine->clock_context);
 }
 
 static bool list_open(troupe_engine *engine, const troupe_request *given, troupe_list **list,

@@ -108,6 +108,7 @@ static void request_stamp(struct request *request, troupe_queue *queue, troupe_i
     const troupe_engine *engine = queue->engine;
     request->id = id;
     request->inbox = &queue->inbox;
+    request->arrival_ns = engine->now_ns(engine->clock_context);
     if (!request->asked.has_seed)
         request->asked.seed = draw_bits(engine->seed, id);
     /* With the cache off, a salt of its own still lets a request's choices share their prompt. */

@@ -7,23 +7,6 @@
 
 ENGINE_SUITE(scheduling);
 
-static void shares_expect(const uint32_t wants[3], uint32_t budget, const uint32_t expected[3])
-{
-    uint32_t shares[3];
-    policy_share_tokens(wants, 3, budget, shares);
-    cr_assert_arr_eq(shares, expected, sizeof shares, "got %u, %u, %u", shares[0], shares[1],
-                     shares[2]);
-}
-
-Test(scheduling, the_budget_goes_to_decoding_then_half_by_seniority_and_half_by_shortness)
-{
-    shares_expect((uint32_t[]){5000, 1, 1}, 100, (uint32_t[]){98, 1, 1});
-    shares_expect((uint32_t[]){5000, 4000, 20}, 100, (uint32_t[]){50, 30, 20});
-    shares_expect((uint32_t[]){500, 500, 500}, 100, (uint32_t[]){100, 0, 0});
-    shares_expect((uint32_t[]){5000, 1, 1}, 3, (uint32_t[]){1, 1, 1});
-    shares_expect((uint32_t[]){7, 0, 9}, 100, (uint32_t[]){7, 0, 9});
-}
-
 Test(scheduling, swap_is_chosen_where_it_is_the_cheaper)
 {
     struct resume_costs costs = {

@@ -28,9 +28,16 @@ static void replica_print(const struct wiring *wiring, uint32_t number)
     const struct sequence *first = roster_first_waiting(&replica->roster);
     if (first)
         printf("  request %" PRIu64
-               " and %zu behind it wait for %u running, with %u of %u blocks idle\n",
-               first->job->request->id, replica->roster.waiting.count - 1,
+               " and %u behind it wait for %u running, with %u of %u blocks idle\n",
+               first->job->request->id, replica->roster.waiting_count - 1,
                replica->roster.running_count, block_pool_idle(pool), pool->total);
+    for (uint32_t place = 0; place < replica->setting->limits.max_queue; place++) {
+        const struct job *job = replica->roster.docket->jobs[place];
+        if (job && job->live > 0 && replica_of(job) == replica)
+            printf("  request %" PRIu64 " is due at %.3f s; its flow runs %u, and its tenant %u\n",
+                   job->request->id, (double)job->sequences[0].entry.due_ns / NS_PER_S,
+                   job->flow->running, job->flow->parent->running);
+    }
 }
 
 static enum message_kind unread_kind(const struct edge *edge, uint32_t index)
@@ -206,6 +213,67 @@ static void moves_check(const struct world *world)
             "stranded: %u sequences wait on a lost replica, beside one that is ready", stranded);
 }
 
+static uint64_t tenant_of(const struct job *job)
+{
+    return job->request->list->owner.tenant;
+}
+
+/* Those that ran before the reservation was made. */
+static uint32_t tenant_running(const struct claims *claims, uint64_t tenant)
+{
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < claims->reservation.claim_count; i++)
+        count += claims->reservation.claims[i].kind == CLAIM_GROW &&
+                 tenant_of(claims->claimants[i]->job) == tenant;
+    return count;
+}
+
+/* No step admits nobody while a tenant waits, and another runs at least two more sequences. */
+static void fairness_check(const struct world *world, const struct replica *replica)
+{
+    const struct claims *claims = &replica->claims;
+    const struct reservation *reservation = &claims->reservation;
+    const struct edge *edge = replica->from_kv_manager;
+    if (edge_depth(edge) == 0 || unread_kind(edge, 0) != MESSAGE_GRANTED)
+        return;
+    uint32_t most = 0;
+    uint32_t least = UINT32_MAX - 2;
+    for (uint32_t i = 0; i < reservation->claim_count; i++) {
+        enum claim_kind kind = reservation->claims[i].kind;
+        if (kind == CLAIM_ADMIT && i < reservation->met_count)
+            return;
+        if (kind == CLAIM_GROW)
+            most = MAX(most, tenant_running(claims, tenant_of(claims->claimants[i]->job)));
+        if (kind == CLAIM_ADMIT)
+            least = MIN(least, tenant_running(claims, tenant_of(claims->claimants[i]->job)));
+    }
+    for (uint32_t place = 0; place < replica->setting->limits.max_queue; place++) {
+        const struct job *job = replica->roster.docket->jobs[place];
+        if (job && replica_of(job) == replica && job->sequences[0].state == SEQUENCE_WAITING)
+            least = MIN(least, tenant_running(claims, tenant_of(job)));
+    }
+    require(world, most < least + 2, "unfair: one tenant runs %u, and another waits with %u", most,
+            least);
+}
+
+/* A replica may be given up only for a rank that came too late, or for too many accidents. */
+static void giving_up_check(struct world *world, const struct replica *replica)
+{
+    uint32_t number = replica->number;
+    world->may_fail[number] |= world->accidents > GROUP_MAX_LOSSES / 2;
+    require(world, !replica->is_given_up || world->may_fail[number],
+            "a replica was given up for no reason");
+    world->tally->replicas_returned += world->was_given_up[number] && !replica->is_given_up;
+    world->was_given_up[number] = replica->is_given_up;
+}
+
+static void grammars_tally(struct world *world)
+{
+    const struct grammar_store *store = &world->engine->wiring.tokenizer.grammars;
+    for (uint32_t i = 0; i < store->bucket_count; i++)
+        world->tally->shared_grammars += store->buckets[i] && store->buckets[i]->holders > 1;
+}
+
 void checks_run(struct world *world)
 {
     rings_check(world);
@@ -216,8 +284,26 @@ void checks_run(struct world *world)
         steps_check(world, &wiring->scheduler.replicas[i]);
         landings_check(world, &wiring->scheduler.replicas[i]);
         denial_check(world, &wiring->scheduler.replicas[i]);
+        fairness_check(world, &wiring->scheduler.replicas[i]);
+        giving_up_check(world, &wiring->scheduler.replicas[i]);
     }
     moves_check(world);
+    grammars_tally(world);
+}
+
+static void return_check(const struct world *world, const struct replica *replica)
+{
+    const struct wiring *wiring = &world->engine->wiring;
+    uint32_t ranks = replica->setting->limits.ranks;
+    bool is_whole = !wiring->scheduler.failure;
+    for (uint32_t rank = 0; rank < ranks; rank++)
+        is_whole &= !wiring->executors[replica->number * ranks + rank].is_gone;
+    require(world, !is_whole || !replica->is_lost,
+            "stuck: replica %u has all its ranks, and does not serve", replica->number);
+    require(world,
+            !wiring->scheduler.failure ||
+                wiring->coordinators[replica->number].state == GROUP_FAILED,
+            "stuck: the engine has failed, and its ranks were not stopped");
 }
 
 void checks_run_at_rest(const struct world *world)
@@ -228,7 +314,11 @@ void checks_run_at_rest(const struct world *world)
         require(world, manager->cache.pool.held + manager->swap.held == 0,
                 "stuck: every request has finished, but %u blocks and %u of swap are held",
                 manager->cache.pool.held, manager->swap.held);
+        return_check(world, &wiring->scheduler.replicas[i]);
     }
+    for (int class = 0; class < GRAMMAR_CLASSES; class ++)
+        require(world, wiring->tokenizer.grammars.bytes[class] == 0,
+                "stuck: every request has finished, but a grammar is held");
     for (const struct edge *edge = wiring->edges; edge < wiring->edges + wiring->edge_count; edge++)
         require(world, edge_depth(edge) == 0, "stuck: nobody is awake, and mail is unread");
 }

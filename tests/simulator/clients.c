@@ -34,6 +34,8 @@ struct clients {
     uint32_t planned_count;
     uint32_t count;
     uint32_t planned_left;
+    troupe_list *list; /* of which the flood is the items, or NULL */
+    struct errand list_fields;
     struct reader readers[QUEUES];
     bool was_told_busy; /* and no FINISHED has been read since */
     uint64_t shutdown_ns;
@@ -59,10 +61,25 @@ static uint64_t time_pick(struct dice *dice, uint32_t latest_ms)
 
 static void flood_renew(struct clients *clients, struct client *client)
 {
-    errand_pick(&client->errand, clients->world, NULL);
-    client->errand.request.priority = -4;
+    if (clients->list) {
+        errand_pick_item(&client->errand, clients->world, &clients->list_fields);
+    } else {
+        errand_pick(&client->errand, clients->world, NULL);
+        client->errand.request.priority = -4;
+    }
     client->submit_ns = clients->world->now_ns;
     client->cancel_ns = CLOCK_NEVER;
+}
+
+static void list_open(struct clients *clients)
+{
+    errand_pick(&clients->list_fields, clients->world, NULL);
+    clients->list_fields.request.timeout_ms = 0;
+    troupe_request shared = clients->list_fields.request;
+    shared.user_data = NULL;
+    shared.prompt_tokens = NULL;
+    require(clients->world,
+            !troupe_list_open(clients->world->engine, &shared, &clients->list, NULL), "no list");
 }
 
 struct clients *clients_new(struct world *world)
@@ -78,11 +95,16 @@ struct clients *clients_new(struct world *world)
     clients->planned_count = clients->planned_left = dice_between(dice, 1, MOST_PLANNED);
     uint32_t latest_ms = dice_chance(dice, 50) ? 100 : CALM_MS / 2;
     uint32_t cancel_percent = dice_chance(dice, 50) ? 0 : 30;
+    uint32_t lethal = world->can_recover && dice_chance(dice, 15)
+                          ? dice_between(dice, 0, clients->planned_count - 1)
+                          : UINT32_MAX;
     for (uint32_t i = 0; i < clients->planned_count; i++) {
         struct client *client = &clients->all[i];
         const struct errand *earlier =
             i ? &clients->all[dice_between(dice, 0, i - 1)].errand : NULL;
         errand_pick(&client->errand, world, earlier);
+        if (i == lethal)
+            errand_make_lethal(&client->errand, world);
         client->queue = dice_between(dice, 0, QUEUES - 1);
         client->submit_ns = time_pick(dice, latest_ms);
         client->cancel_ns = CLOCK_NEVER;
@@ -90,7 +112,9 @@ struct clients *clients_new(struct world *world)
             client->cancel_ns =
                 client->submit_ns + time_pick(dice, dice_chance(dice, 30) ? 10 : CALM_MS / 2);
     }
-    clients->count = clients->planned_count + (dice_chance(dice, 15) ? MOST_FLOODING : 0);
+    clients->count = clients->planned_count + (dice_chance(dice, 20) ? MOST_FLOODING : 0);
+    if (dice_chance(dice, 40))
+        list_open(clients);
     for (uint32_t i = clients->planned_count; i < clients->count; i++)
         flood_renew(clients, &clients->all[i]);
     return clients;
@@ -98,6 +122,7 @@ struct clients *clients_new(struct world *world)
 
 void clients_free(struct clients *clients)
 {
+    troupe_list_release(clients->list);
     free(clients);
 }
 
@@ -141,11 +166,22 @@ static void client_finish(struct clients *clients, struct client *client)
         flood_renew(clients, client);
 }
 
+static troupe_status errand_submit(struct clients *clients, struct client *client)
+{
+    troupe_queue *queue = clients->readers[client->queue].queue;
+    struct errand *errand = &client->errand;
+    if (!clients->list || client < clients->all + clients->planned_count)
+        return troupe_submit(queue, &errand->request, &errand->id, NULL);
+    clients->world->tally->list_items++;
+    troupe_list_item item = {errand, .prompt_tokens = errand->prompt,
+                             .prompt_token_count = errand->request.prompt_token_count};
+    return troupe_list_submit(queue, clients->list, &item, &errand->id, NULL);
+}
+
 static void client_submit(struct clients *clients, struct client *client)
 {
     struct world *world = clients->world;
-    troupe_status status = troupe_submit(clients->readers[client->queue].queue,
-                                         &client->errand.request, &client->errand.id, NULL);
+    troupe_status status = errand_submit(clients, client);
     if (status == TROUPE_BUSY) {
         uint32_t in_flight = 0;
         for (uint32_t i = 0; i < QUEUES; i++)
@@ -222,7 +258,22 @@ void clients_move(struct clients *clients)
     }
 }
 
-void clients_check_endings(const struct clients *clients, uint64_t scheduler_due_ns)
+/* The worker cannot be interrupted, so only a request that waits must end at once. */
+static void tokenizer_check(const struct world *world, const struct errand *errand, uint64_t due_ns)
+{
+    const struct tokenizer_actor *tokenizer = &world->engine->wiring.tokenizer;
+    const struct pending *pending =
+        &tokenizer->pending[limits_place_of(&tokenizer->setting->limits, errand->id)];
+    if (!pending->request || pending->request->id != errand->id || !pending->flow)
+        return;
+    require(world, !errand->is_cancelled || edge_depth(tokenizer->from_host) > 0,
+            "ignored: a cancelled request waits to be tokenized");
+    require(world, errand->request.timeout_from_start || due_ns <= errand->deadline_ns,
+            "ignored: the tokenizer would sleep through a deadline");
+}
+
+void clients_check_endings(const struct clients *clients, uint64_t scheduler_due_ns,
+                           uint64_t tokenizer_due_ns)
 {
     const struct scheduler *scheduler = &clients->world->engine->wiring.scheduler;
     bool awaits_kv_manager = false;
@@ -230,12 +281,15 @@ void clients_check_endings(const struct clients *clients, uint64_t scheduler_due
         awaits_kv_manager |= scheduler->replicas[i].awaits_kv_manager;
     for (uint32_t i = 0; i < clients->count; i++) {
         const struct errand *errand = &clients->all[i].errand;
+        tokenizer_check(clients->world, errand, tokenizer_due_ns);
         const struct job *job = errand->id ? docket_find(&scheduler->docket, errand->id) : NULL;
         if (!job || (job->live == 0 && job->masks_out > 0))
             continue;
         require(clients->world, !errand->is_cancelled || edge_depth(scheduler->from_host) > 0,
                 "ignored: a request goes on after its cancel was read");
-        require(clients->world, awaits_kv_manager || scheduler_due_ns <= errand->deadline_ns,
+        bool is_timed = !errand->request.timeout_from_start;
+        require(clients->world,
+                !is_timed || awaits_kv_manager || scheduler_due_ns <= errand->deadline_ns,
                 "ignored: the scheduler would sleep through a deadline");
     }
 }

@@ -14,7 +14,8 @@ uint64_t clients_due_ns(const struct clients *clients);
 void clients_move(struct clients *clients);
 
 /* No request outlasts its cancel, and none can outlast its deadline. */
-void clients_check_endings(const struct clients *clients, uint64_t scheduler_due_ns);
+void clients_check_endings(const struct clients *clients, uint64_t scheduler_due_ns,
+                           uint64_t tokenizer_due_ns);
 
 bool clients_are_done(const struct clients *clients);
 /* They stopped the engine, and have read every queue to its end. */

@@ -18,7 +18,7 @@ static void prompt_pick(struct errand *errand, struct dice *dice, const struct e
     uint32_t count = dice_between(dice, 1, dice_chance(dice, 25) ? context + 1 : context / 3 + 1);
     for (uint32_t i = 0; i < count; i++)
         errand->prompt[i] = letter_pick(dice);
-    if (earlier && dice_chance(dice, 70)) {
+    if (earlier && !earlier->is_lethal && dice_chance(dice, 70)) {
         uint32_t said = (uint32_t)earlier->request.prompt_token_count;
         uint32_t shared = dice_between(dice, count / 2, count);
         for (uint32_t i = 0; i < MIN(shared, said + earlier->choices[0].token_count); i++)
@@ -45,6 +45,7 @@ static void settings_pick(struct errand *errand, struct dice *dice)
     request->prompt_logprobs = dice_chance(dice, 15);
     request->priority = dice_chance(dice, 30) ? (int32_t)dice_between(dice, 0, 6) - 3 : 0;
     request->timeout_ms = dice_chance(dice, 10) ? dice_between(dice, 1, 10000) : 0;
+    request->timeout_from_start = dice_chance(dice, 20);
 
     errand->stop_token = letter_pick(dice);
     request->stop_tokens = &errand->stop_token;
@@ -153,16 +154,11 @@ static void choice_expect(struct errand *errand, uint32_t choice, uint64_t state
     }
 }
 
-void errand_pick(struct errand *errand, struct world *world, const struct errand *earlier)
+static void outcome_expect(struct errand *errand, uint32_t context)
 {
-    uint32_t context = world->engine->setting.limits.step.max_context;
-    *errand = (struct errand){.request = {sizeof errand->request, .user_data = errand}};
-    prompt_pick(errand, &world->dice, earlier, context);
-    settings_pick(errand, &world->dice);
-    if (dice_chance(&world->dice, 15))
-        words_pick(errand, &world->dice);
-    if (world->engine->setting.limits.max_drafts && dice_chance(&world->draft_dice, 70))
-        favourite_pick(errand, &world->draft_dice);
+    memset(errand->choices, 0, sizeof errand->choices);
+    errand->scores = (struct expectation){0};
+    errand->meets_poison = false;
     errand->is_too_long = errand->request.prompt_token_count >= context;
 
     uint64_t state = 0;
@@ -178,6 +174,40 @@ void errand_pick(struct errand *errand, struct world *world, const struct errand
     }
     for (uint32_t choice = 0; choice < errand->request.choices && !errand->is_too_long; choice++)
         choice_expect(errand, choice, state, counts, context);
+}
+
+void errand_pick(struct errand *errand, struct world *world, const struct errand *earlier)
+{
+    static const char *const tenants[] = {NULL, "one", "two"};
+    uint32_t context = world->engine->setting.limits.step.max_context;
+    *errand = (struct errand){.request = {sizeof errand->request, .user_data = errand}};
+    prompt_pick(errand, &world->dice, earlier, context);
+    settings_pick(errand, &world->dice);
+    if (world->has_tenants)
+        errand->request.tenant = tenants[dice_between(&world->dice, 0, COUNT_OF(tenants) - 1)];
+    if (dice_chance(&world->dice, 15))
+        words_pick(errand, &world->dice);
+    if (world->engine->setting.limits.max_drafts && dice_chance(&world->draft_dice, 70))
+        favourite_pick(errand, &world->draft_dice);
+    outcome_expect(errand, context);
+}
+
+void errand_pick_item(struct errand *errand, struct world *world, const struct errand *shared)
+{
+    uint32_t context = world->engine->setting.limits.step.max_context;
+    *errand = *shared;
+    errand->request.user_data = errand;
+    errand->has_own_salt = false; /* the other items have it too */
+    prompt_pick(errand, &world->dice, NULL, context);
+    outcome_expect(errand, context);
+}
+
+void errand_make_lethal(struct errand *errand, struct world *world)
+{
+    uint32_t last = (uint32_t)errand->request.prompt_token_count - 1;
+    errand->prompt[dice_between(&world->dice, 0, last)] = TOY_LETHAL;
+    errand->is_lethal = true;
+    outcome_expect(errand, world->engine->setting.limits.step.max_context);
 }
 
 static bool output_matches(struct expectation *expected, const troupe_output *output)
@@ -215,7 +245,11 @@ static uint64_t *error_justify(const struct errand *errand, struct world *world,
     case TROUPE_NO_MEMORY:
         return test_allocator_has_failed(&world->allocator) ? &tally->out_of_memory : NULL;
     case TROUPE_DEVICE:
-        return world_may_have_failed(world) ? &tally->lost_with_device : NULL;
+        if (errand->is_lethal)
+            return &tally->lethal_requests;
+        /* A request fails for its losses only after two in steps of its own. */
+        return world_may_have_failed(world) || world->accidents >= 2 ? &tally->lost_with_device
+                                                                     : NULL;
     default:
         return NULL;
     }

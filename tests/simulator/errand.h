@@ -38,6 +38,7 @@ struct errand {
     struct expectation scores;
     bool is_too_long;
     bool meets_poison;
+    bool is_lethal;
 
     troupe_id id; /* 0 until it is accepted */
     uint64_t deadline_ns;
@@ -50,4 +51,8 @@ struct errand {
 
 /* `earlier` may be NULL. If not, this one may repeat part of its prompt or continue its answer. */
 void errand_pick(struct errand *errand, struct world *world, const struct errand *earlier);
+/* Another prompt with the fields of `shared`, as an item of a list has. */
+void errand_pick_item(struct errand *errand, struct world *world, const struct errand *shared);
+/* Puts the token that kills a rank in its prompt. */
+void errand_make_lethal(struct errand *errand, struct world *world);
 void errand_check(struct errand *errand, struct world *world, const troupe_event *event);

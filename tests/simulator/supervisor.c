@@ -31,6 +31,7 @@ static const struct rank_report *phase_run(void *context, enum phase phase, stru
     if (!fault_chance(world, 3))
         return &supervisor->report;
     world->tally->lost_while_forming++;
+    world->accidents++;
     error_format(error, TROUPE_DEVICE, NULL, "the toy rank broke");
     return NULL;
 }
@@ -83,12 +84,15 @@ uint64_t supervisor_due_ns(const struct supervisor *supervisor)
 static void return_plan(struct supervisor *supervisor)
 {
     struct world *world = supervisor->world;
-    bool is_for_good = !world->can_recover || dice_chance(&world->dice, 5);
+    bool is_late = !world->can_recover || dice_chance(&world->dice, 8);
     uint32_t most_ms = dice_chance(&world->dice, 50) ? 1 : 2000;
-    world_doom(world, supervisor->rank, is_for_good);
-    supervisor->return_ns =
-        is_for_good ? CLOCK_NEVER
-                    : world->now_ns + dice_between(&world->dice, 1, most_ms) * NS_PER_MS;
+    world_doom(world, supervisor->rank, is_late);
+    supervisor->return_ns = world->now_ns + dice_between(&world->dice, 1, most_ms) * NS_PER_MS;
+    if (is_late)
+        supervisor->return_ns += world->engine->setting.patience.recovery_ns;
+    /* A failed engine takes no rank back. */
+    if (world->engine->stats.failure || (is_late && dice_chance(&world->dice, 50)))
+        supervisor->return_ns = CLOCK_NEVER;
 }
 
 /* As at the switchboard, a complaint is of the epoch that the rank last heard of. */
@@ -114,6 +118,7 @@ void supervisor_move(struct supervisor *supervisor)
         edge_send(executor->to_coordinator, (struct message){.kind = MESSAGE_RANK_JOINED});
     } else if (world->moves >= supervisor->kill_at_move) {
         world_doom(world, supervisor->rank, !world->can_recover);
+        world->accidents++;
         executor->is_gone = dice_chance(&world->dice, 80);
         if (executor->is_gone)
             edge_send(executor->to_coordinator,

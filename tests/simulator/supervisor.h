@@ -1,5 +1,5 @@
 /* Does for one rank what the switchboard and the world do: kills it at any moment, or lets it hang
- * or fail while it prepares, and later brings a new one, or never does. */
+ * or fail while it prepares, and brings a new one in time, too late, or never. */
 #pragma once
 
 #include "tests/simulator/toy_device.h"

@@ -43,6 +43,15 @@ static void overlap_check(const struct toy_device *toy, const struct plan *plan)
     toy->world->tally->ahead_without_drafts += !has_drafts(plan);
 }
 
+static bool is_lethal(const struct plan *plan)
+{
+    for (uint32_t i = 0; i < plan->token_count; i++) {
+        if (plan->tokens[i] == TOY_LETHAL)
+            return true;
+    }
+    return false;
+}
+
 static void toy_launch(struct device *device, const struct plan *plan, struct plan_result *results)
 {
     struct toy_device *toy = (struct toy_device *)device;
@@ -50,6 +59,11 @@ static void toy_launch(struct device *device, const struct plan *plan, struct pl
             "too many steps are in flight");
     plan_check(toy, plan);
     overlap_check(toy, plan);
+    toy->world->accidents += toy->launched == toy->hangs_at || toy->launched == toy->fails_at;
+    if (is_lethal(plan)) {
+        uint64_t *fault_at = dice_chance(&toy->world->dice, 50) ? &toy->hangs_at : &toy->fails_at;
+        *fault_at = MIN(*fault_at, toy->launched);
+    }
     if (toy->launched == toy->hangs_at) {
         toy->world->tally->hung_steps++;
         world_doom(toy->world, toy->rank, !toy->world->can_recover);

@@ -10,6 +10,7 @@ enum {
     TOY_LETTERS = 4,
     TOY_END = TINY_MODEL_TURN_END,
     TOY_POISON = '!', /* logits are not finite once this is in the context */
+    TOY_LETHAL = '#', /* a step that computes this never ends, or breaks its device */
     TOY_MAX_CONTEXT = 96,
     TOY_MASK_WORDS = (TINY_MODEL_TOKENS + 31) / 32,
 };

@@ -14,9 +14,6 @@ enum {
     BUDGET_MOVES = 100 * BUDGET_STEPS,
 };
 
-/* Far longer than the slowest mover waits for its turn. */
-#define PATIENCE_NS (60 * NS_PER_S)
-
 static uint64_t world_now_ns(void *world)
 {
     return ((struct world *)world)->now_ns;
@@ -49,6 +46,16 @@ static void drafts_pick(struct limits *limits, struct dice *dice)
     limits->step_cost_rows = 1U << dice_between(dice, 2, 10);
 }
 
+/* So low that the toy's requests reach the worker, and wait for room for their grammars. */
+static void tokenizer_limits_pick(struct tokenizer_limits *limits, struct dice *dice)
+{
+    limits->short_bytes = dice_between(dice, 0, 40);
+    limits->class_edges[GRAMMAR_SMALL] = dice_between(dice, 8, 30);
+    limits->class_edges[GRAMMAR_MEDIUM] = dice_between(dice, 30, 60);
+    limits->class_bytes = dice_between(dice, 1, 4096);
+    limits->tiny_edges = 8;
+}
+
 static void world_open(struct world *world, const struct codec *codec)
 {
     struct dice *dice = &world->dice;
@@ -69,13 +76,18 @@ static void world_open(struct world *world, const struct codec *codec)
     /* Swap is the cheaper above a length from 0 to 16. */
     setting->costs = (struct resume_costs){dice_between(dice, 0, 16), 0, 1};
     world->can_recover = dice_chance(dice, 60);
+    /* A GPU's defaults make the recovery window as long as the step timeout. */
+    uint64_t recovery_ns = dice_between(dice, 1, 3) * WORLD_TIMEOUT_NS;
     setting->patience =
-        (struct patience){PATIENCE_NS, world->can_recover ? 3 * PATIENCE_NS : 0, PATIENCE_NS};
+        (struct patience){WORLD_TIMEOUT_NS, world->can_recover ? recovery_ns : 0, WORLD_TIMEOUT_NS};
+    world->has_tenants = dice_chance(dice, 50);
     struct error error;
     require(world, engine_connect(engine, &error) && engine_furnish(engine, &error), "%s",
             error.message);
     if (dice_chance(dice, 30))
         engine->wiring.masker.cache.most_bytes = 0; /* so that output is fed again and again */
+    if (dice_chance(dice, 50))
+        tokenizer_limits_pick(&engine->wiring.tokenizer.limits, dice);
     for (uint32_t rank = 0; rank < ranks * replicas; rank++)
         world->supervisors[rank] = supervisor_new(world, rank);
     world->clients = clients_new(world);
@@ -136,7 +148,9 @@ static bool world_move(struct world *world, struct mover *movers)
     world->now_ns += dice_between(&world->dice, 0, 10) * NS_PER_MS;
     checks_run(world);
     clients_check_endings(world->clients,
-                          mover_due_ns(world, &movers[ROLE_SCHEDULER], ROLE_SCHEDULER));
+                          mover_due_ns(world, &movers[ROLE_SCHEDULER], ROLE_SCHEDULER),
+                          mover_due_ns(world, &movers[ROLE_TOKENIZER], ROLE_TOKENIZER));
+    world->tally->worker_tasks += chosen == ROLE_TOKENIZER_WORKER;
     return true;
 }
 
@@ -187,7 +201,7 @@ uint64_t world_run(uint64_t seed, const struct codec *codec, struct tally *tally
     tally->group_restarts += stats->group_restarts;
     tally->moved_requests += stats->moved_requests;
     for (uint32_t i = 0; !stats->failure && i < world.engine->wiring.replica_count; i++)
-        tally->replicas_outlived += world.engine->wiring.scheduler.replicas[i].failure != NULL;
+        tally->replicas_outlived += world.engine->wiring.scheduler.replicas[i].is_given_up;
 
     for (uint32_t rank = 0; rank < limits_all_ranks(&world.engine->setting.limits); rank++)
         supervisor_free(world.supervisors[rank]);

@@ -7,6 +7,9 @@
 #include "tests/simulator/toy_model.h"
 #include "tests/support/test_allocator.h"
 
+/* Far longer than the slowest mover waits for its turn. */
+#define WORLD_TIMEOUT_NS (60 * NS_PER_S)
+
 enum {
     WORLD_MAX_REPLICAS = 3,
     WORLD_MAX_RANKS = 4, /* in all */
@@ -40,6 +43,11 @@ enum {
     X(lost_while_forming)    \
     X(moved_requests)        \
     X(replicas_outlived)     \
+    X(replicas_returned)     \
+    X(lethal_requests)       \
+    X(list_items)            \
+    X(worker_tasks)          \
+    X(shared_grammars)       \
     X(hung_steps)            \
     X(shutdowns)
 
@@ -68,7 +76,10 @@ struct world {
     struct clients *clients;
     struct tally *tally;
     bool can_recover;
-    bool may_fail[WORLD_MAX_REPLICAS]; /* one of its ranks has been lost for good */
+    bool has_tenants;
+    uint32_t accidents;                /* faults of ranks for which no request is to blame */
+    bool may_fail[WORLD_MAX_REPLICAS]; /* it may have been given up with good reason */
+    bool was_given_up[WORLD_MAX_REPLICAS];
     /* For each slot: steps sent when last not leaving. */
     uint64_t running_at_step[WORLD_MAX_REPLICAS][WORLD_MAX_BATCH];
 };
@@ -86,7 +97,7 @@ static inline bool world_may_have_failed(const struct world *world)
 {
     const struct wiring *wiring = &world->engine->wiring;
     for (uint32_t i = 0; i < wiring->replica_count; i++) {
-        if (!world->may_fail[i] && wiring->coordinators[i].losses <= GROUP_MAX_LOSSES)
+        if (!world->may_fail[i])
             return false;
     }
     return true;

@@ -1,0 +1,29 @@
+/* The tokenizer's worker actor. */
+#include "actors/tokenizer_worker.h"
+
+#include "actors/prompt.h"
+#include "runtime/stage.h"
+
+void tokenizer_task_run(const struct setting *setting, struct tokenizer_task *task)
+{
+    struct request *request = task->request;
+    if (task->most_edges == 0) {
+        task->has_failed = !prompt_prepare(setting, request);
+        return;
+    }
+    task->grammar = stored_grammar_new(request, task->class, task->most_edges, &request->error);
+    task->has_failed = !task->grammar;
+}
+
+uint64_t tokenizer_worker_step(void *state, uint64_t now_ns)
+{
+    (void)now_ns;
+    struct tokenizer_worker *worker = state;
+    struct message message;
+    if (edge_receive(worker->from_tokenizer, &message)) {
+        tokenizer_task_run(worker->setting, message.task);
+        message.kind = MESSAGE_TASK_DONE;
+        edge_send(worker->to_tokenizer, message);
+    }
+    return ACTOR_IDLE;
+}

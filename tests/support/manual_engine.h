@@ -1,0 +1,66 @@
+/* The production actors with no threads, over a device that answers at once. The caller gives each
+ * stage its turns. The device draws a token from its key, and never ends a sequence. */
+#pragma once
+
+#include "actors/api/engine.h"
+#include "runtime/allocator.h"
+
+enum {
+    MANUAL_VOCABULARY = 32000,
+};
+
+static inline void instant_launch(struct device *device, const struct plan *plan,
+                                  struct plan_result *results)
+{
+    (void)device;
+    for (uint32_t i = 0; i < plan->sample_count; i++)
+        results[i].token = (int32_t)(plan->samples[i].draw_key % MANUAL_VOCABULARY);
+}
+
+static inline enum device_poll instant_poll(struct device *device, struct error *error)
+{
+    (void)device;
+    (void)error;
+    return DEVICE_DONE;
+}
+
+/* For one rank. NULL on failure. */
+static inline troupe_engine *manual_engine_new(struct limits limits)
+{
+    static const struct device_ops ops = {.launch = instant_launch, .poll = instant_poll};
+    static struct device device = {.ops = &ops};
+    troupe_engine *engine = engine_new(&allocator_system, 1, 1, CASTING_LOCAL);
+    if (!engine)
+        return NULL;
+    engine->wiring.executors[0].device = &device;
+    engine->setting.patience.step_ns = 60 * NS_PER_S;
+    engine->setting.vocabulary.size = MANUAL_VOCABULARY;
+    limits.ranks = limits.replicas = 1;
+    engine->setting.limits = limits;
+    struct error error;
+    if (engine_connect(engine, &error) && engine_furnish(engine, &error))
+        return engine;
+    troupe_close(engine);
+    return NULL;
+}
+
+/* The scheduler, KV manager and coordinator, until they have nothing more to tell each other. */
+static inline void manual_engine_schedule(troupe_engine *engine, uint64_t now_ns)
+{
+    struct stage *stage = wiring_stage(&engine->wiring, ROLE_SCHEDULER);
+    for (uint32_t seen = ~doorbell_count(&stage->doorbell);
+         seen != doorbell_count(&stage->doorbell);) {
+        seen = doorbell_count(&stage->doorbell);
+        stage_turn(stage, now_ns);
+    }
+}
+
+/* Every other actor that a prompt of tokens meets. */
+static inline void manual_engine_work(troupe_engine *engine, uint64_t now_ns)
+{
+    const int roles[] = {ROLE_TOKENIZER, ROLE_TOKENIZER_WORKER, ROLE_EXECUTOR, ROLE_DETOKENIZER};
+    for (size_t i = 0; i < COUNT_OF(roles); i++) {
+        while (stage_turn(wiring_stage(&engine->wiring, roles[i]), now_ns) == ACTOR_AGAIN)
+            continue;
+    }
+}
