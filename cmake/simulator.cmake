@@ -86,8 +86,8 @@ plant_bug(crowded_exit actors/claims.c "leavers_add(claims, CLAIM_RELEASE)"
     "leavers_add(claims, CLAIM_DISCARD), leavers_add(claims, CLAIM_RELEASE)"
     "a sequence still holds blocks" 24538)
 plant_bug(lone_followers actors/router.c
-    "live > 0; to++" "waiting.count > 0; to++" "stranded" 71710)
-plant_bug(endless_retry actors/suspects.c "culprit_fail(sequence, cause)" "(void)culprit_fail"
+    "live > 0; to++" "waiting_count > 0; to++" "stranded" 71710)
+plant_bug(endless_retry actors/suspects.c "culprit_fail(sequence, cause)" "(void)culprit_fail, (void)cause"
     "(starved|a replica was given up)")
 plant_bug(shared_blame actors/planner.c "sequence == suspect && is_device_idle" "sequence || is_device_idle"
     "request [0-9]+ failed for no reason")
