@@ -97,7 +97,6 @@ def test_the_engine_fails_only_with_its_last_replica(cluster):
     leader.is_ready()
     worker.signal(signal.SIGKILL)
     leader.says("the link closed")
-    cluster.worker().fails("the leader has given up this worker's replica")
     leader.ask(STREAMS[:1])
     wait_for(lambda: leader.replies)
     os.kill(leader.child(0), signal.SIGKILL)
@@ -105,6 +104,35 @@ def test_the_engine_fails_only_with_its_last_replica(cluster):
     leader.ask(STREAMS[:1])
     served, failed = leader.ends(1).replies
     assert served["choices"] and re.search(f"{CHILD}: it was killed", failed["error"]["message"])
+
+
+@pytest.mark.parametrize("window_s", [0, 0.2])
+def test_a_replica_that_was_given_up_serves_again_when_its_worker_returns(cluster, alone, window_s):
+    leader, worker = cluster.leader(*TWO, "--recovery-window", window_s), cluster.worker()
+    leader.is_ready()
+    worker.signal(signal.SIGKILL)
+    leader.says("error: .*the link closed")
+    worker = cluster.worker()
+    leader.says("replica 1 has formed again")
+    os.kill(leader.child(0), signal.SIGSTOP)
+    leader.ask(STREAMS)
+    os.kill(leader.child(0), signal.SIGKILL)
+    assert bits(leader.ends().replies) == alone
+    worker.ends()
+
+
+def test_the_survivors_of_a_replica_that_was_given_up_wait_for_it(cluster):
+    flags = ("--devices", "cpu,cpu", "--replicas", 2, "--recovery-window", 0.2)
+    leader = cluster.leader(*flags)
+    survivor, lost = cluster.worker("--rank", 2), cluster.worker("--rank", 3)
+    leader.is_ready()
+    lost.signal(signal.SIGKILL)
+    leader.says("rank 3 did not come back")
+    returned = cluster.worker()
+    leader.says("replica 1 has formed again")
+    leader.ends()
+    assert survivor.ends().log.count("the rank is process") == 1
+    returned.ends()
 
 
 def test_a_replica_that_cannot_load_fails_the_start(cluster):
