@@ -77,7 +77,8 @@ plant_bug(stale_cache_after_loss actors/kv_manager.c
 plant_bug(stale_epoch actors/coordinator.c " || message.epoch != c->epoch" ""
     "(a phase was skipped|an abandoned step landed)")
 plant_bug(unwatched_step actors/coordinator.c
-    "c->state == GROUP_READY ? c->due_ns" "c->state == GROUP_READY ? CLOCK_NEVER" "stuck")
+    "c->state == GROUP_READY ? c->due_ns" "c->state == GROUP_READY ? CLOCK_NEVER"
+    "(stuck|starved)")
 plant_bug(stranded_request actors/scheduler.c
     "router_balance(&scheduler->router)" "(void)0" "stranded")
 plant_bug(moved_swap actors/roster.c " || each->swap.tokens > 0" "" "(wrong output|stuck|a copy)")
@@ -88,7 +89,7 @@ plant_bug(crowded_exit actors/claims.c "leavers_add(claims, CLAIM_RELEASE)"
 plant_bug(lone_followers actors/router.c
     "live > 0; to++" "waiting_count > 0; to++" "stranded" 71710)
 plant_bug(endless_retry actors/suspects.c "culprit_fail(sequence, cause)" "(void)culprit_fail, (void)cause"
-    "(starved|a replica was given up)")
+    "retried")
 plant_bug(shared_blame actors/planner.c "sequence == suspect && is_device_idle" "sequence || is_device_idle"
     "request [0-9]+ failed for no reason")
 plant_bug(replica_stays_away actors/coordinator.c " || c->setting->limits.replicas == 1" " || true"

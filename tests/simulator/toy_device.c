@@ -61,6 +61,9 @@ static void toy_launch(struct device *device, const struct plan *plan, struct pl
     overlap_check(toy, plan);
     toy->world->accidents += toy->launched == toy->hangs_at || toy->launched == toy->fails_at;
     if (is_lethal(plan)) {
+        toy->world->lethal_steps += toy->rank % limits_of(toy)->ranks == 0;
+        require(toy->world, toy->world->lethal_steps <= 4,
+                "retried: a request that kills its group runs for the fifth time");
         uint64_t *fault_at = dice_chance(&toy->world->dice, 50) ? &toy->hangs_at : &toy->fails_at;
         *fault_at = MIN(*fault_at, toy->launched);
     }

@@ -77,6 +77,7 @@ struct world {
     struct tally *tally;
     bool can_recover;
     bool has_tenants;
+    uint32_t lethal_steps;             /* that have been launched */
     uint32_t accidents;                /* faults of ranks for which no request is to blame */
     bool may_fail[WORLD_MAX_REPLICAS]; /* it may have been given up with good reason */
     bool was_given_up[WORLD_MAX_REPLICAS];
