@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,7 +13,10 @@
 #include <unistd.h>
 
 #include "cli/base/heap.h"
+#include "cli/base/log_queue.h"
 #include "cli/base/wait.h"
+
+#define DROPPED_FORMAT "%" PRIu64 " log lines were dropped, because the log was blocked"
 
 enum {
     BAR_COLUMNS = 24,
@@ -21,6 +25,8 @@ enum {
 static struct {
     troupe_log_level level;
     struct log_file *log_file;
+    struct log_queue *file_queue;   /* with log_file */
+    struct log_queue *stderr_queue; /* or NULL, to write at once */
     bool is_terminal;
     bool bar_is_drawn;
     double progress_due_s; /* 0 while nothing is in progress */
@@ -48,9 +54,52 @@ void console_set_level(troupe_log_level level)
     console.level = level;
 }
 
-void console_log_to(struct log_file *log)
+static void stderr_write(const char *line)
 {
-    console.log_file = log;
+    log_write(STDERR_FILENO, line);
+}
+
+static void stderr_report_dropped(uint64_t count)
+{
+    SCOPED char *line = heap_format("troupe: warning: " DROPPED_FORMAT "\n", count);
+    stderr_write(line);
+}
+
+static void file_write(const char *line)
+{
+    log_file_write(console.log_file, line);
+}
+
+static void file_report_dropped(uint64_t count)
+{
+    SCOPED char *message = heap_format(DROPPED_FORMAT, count);
+    SCOPED char *line = log_file_line(TROUPE_LOG_WARNING, message);
+    file_write(line);
+}
+
+static void queues_flush(void)
+{
+    if (console.file_queue)
+        log_queue_flush(console.file_queue);
+    log_queue_flush(console.stderr_queue);
+}
+
+bool console_log_in_background(struct log_file *file, struct failure *failure)
+{
+    console.stderr_queue = log_queue_open((struct log_sink){stderr_write, stderr_report_dropped});
+    if (!console.stderr_queue)
+        return fail_errno(failure, errno, "cannot start the log");
+    atexit(queues_flush);
+    console.log_file = file;
+    if (file)
+        console.file_queue = log_queue_open((struct log_sink){file_write, file_report_dropped});
+    return !file || console.file_queue || fail_errno(failure, errno, "cannot start the log");
+}
+
+uint64_t console_dropped_lines(void)
+{
+    return (console.stderr_queue ? log_queue_dropped(console.stderr_queue) : 0) +
+           (console.file_queue ? log_queue_dropped(console.file_queue) : 0);
 }
 
 bool console_write(const char *bytes, size_t size, struct failure *failure)
@@ -79,10 +128,24 @@ bool console_write_line(const char *text, struct failure *failure)
     return console_write(line, strlen(line), failure);
 }
 
+PRINTF_LIKE(1) static void stderr_print(const char *format, ...)
+{
+    struct buffer text = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vformat(&text, format, arguments);
+    va_end(arguments);
+    if (console.stderr_queue)
+        log_queue_add(console.stderr_queue, text.bytes);
+    else
+        fputs(text.bytes, stderr);
+    buffer_free(&text);
+}
+
 static void bar_erase(void)
 {
     if (console.bar_is_drawn)
-        fputs("\r\033[K", stderr);
+        stderr_print("\r\033[K");
     console.bar_is_drawn = false;
 }
 
@@ -96,7 +159,7 @@ static void bar_draw(const char *label, double fraction)
     /* A line that wrapped could not be erased. */
     struct winsize window = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
-    fprintf(stderr, "\r%.*s\033[K", (window.ws_col ? window.ws_col : 80) - 1, line);
+    stderr_print("\r%.*s\033[K", (window.ws_col ? window.ws_col : 80) - 1, line);
     console.bar_is_drawn = true;
 }
 
@@ -109,16 +172,18 @@ void console_log(troupe_log_level level, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    if (console.log_file)
-        log_file_write(console.log_file, level, message);
-    if (console.log_file && level > TROUPE_LOG_ERROR)
-        return;
+    if (console.file_queue) {
+        SCOPED char *line = log_file_line(level, message);
+        log_queue_add(console.file_queue, line);
+        if (level > TROUPE_LOG_ERROR)
+            return;
+    }
     const char *kind = level == TROUPE_LOG_ERROR     ? "error: "
                        : level == TROUPE_LOG_WARNING ? "warning: "
                                                      : "";
     flockfile(stderr);
     bar_erase();
-    fprintf(stderr, "troupe: %s%s\n", kind, message);
+    stderr_print("troupe: %s%s\n", kind, message);
     funlockfile(stderr);
 }
 
@@ -138,7 +203,7 @@ void console_progress(const char *label, uint64_t done, uint64_t total)
     if (console.is_terminal)
         bar_draw(label, fraction);
     else
-        fprintf(stderr, "troupe: %d%% %s\n", (int)(fraction * 100), label);
+        stderr_print("troupe: %d%% %s\n", (int)(fraction * 100), label);
     funlockfile(stderr);
 }
 

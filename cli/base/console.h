@@ -8,8 +8,11 @@ void console_open(void);
 /* Whether stderr is a terminal that can move its cursor. */
 bool console_is_terminal(void);
 void console_set_level(troupe_log_level level);
-/* Log lines then go there, each with its time. Errors go to stderr as well. */
-void console_log_to(struct log_file *log);
+/* From now on nothing waits for a log: its lines are queued, and dropped if too many wait. With a
+ * `file`, they go there, and errors go to stderr as well. Call it once, before any thread starts.
+ */
+bool console_log_in_background(struct log_file *file, struct failure *failure);
+uint64_t console_dropped_lines(void);
 
 /* Writes to stdout at once and in full. A reader that has gone is a quiet failure. */
 bool console_write(const char *bytes, size_t size, struct failure *failure);

@@ -54,14 +54,28 @@ void buffer_append(struct buffer *buffer, const void *bytes, size_t size)
     buffer->bytes[buffer->size] = '\0';
 }
 
+void buffer_append_text(struct buffer *buffer, const char *text)
+{
+    buffer_append(buffer, text, strlen(text));
+}
+
+void buffer_vformat(struct buffer *buffer, const char *format, va_list arguments)
+{
+    char brief[256]; /* which saves an allocation for each number in a reply */
+    va_list copy;
+    va_copy(copy, arguments);
+    size_t size = (size_t)vsnprintf(brief, sizeof brief, format, copy);
+    va_end(copy);
+    SCOPED char *longer = size < sizeof brief ? NULL : format_arguments(format, arguments);
+    buffer_append(buffer, longer ? longer : brief, size);
+}
+
 void buffer_format(struct buffer *buffer, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    char *string = format_arguments(format, arguments);
+    buffer_vformat(buffer, format, arguments);
     va_end(arguments);
-    buffer_append(buffer, string, strlen(string));
-    free(string);
 }
 
 void buffer_remove(struct buffer *buffer, size_t offset, size_t size)

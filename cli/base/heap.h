@@ -2,6 +2,8 @@
  * so nothing here returns NULL. */
 #pragma once
 
+#include <stdarg.h>
+
 #include "cli/base/failure.h"
 
 /* Passes on what an allocator returned. */
@@ -17,7 +19,10 @@ struct buffer {
 };
 
 void buffer_append(struct buffer *buffer, const void *bytes, size_t size);
+void buffer_append_text(struct buffer *buffer, const char *text);
 PRINTF_LIKE(2) void buffer_format(struct buffer *buffer, const char *format, ...);
+__attribute__((format(printf, 2, 0))) void buffer_vformat(struct buffer *buffer, const char *format,
+                                                          va_list arguments);
 void buffer_remove(struct buffer *buffer, size_t offset, size_t size);
 /* Leaves the buffer empty and usable. */
 void buffer_free(struct buffer *buffer);

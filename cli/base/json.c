@@ -70,6 +70,21 @@ json_t *json_parse_object(const char *text, size_t size, struct failure *failure
     return NULL;
 }
 
+void json_estimate_add(struct json_estimate *estimate, const char *text, size_t size)
+{
+    /* A comma stands for a number and its place in an array; a colon, for a place in a table. */
+    static const uint8_t bytes_of[256] = {
+        ['{'] = 224, ['['] = 144, ['"'] = 48, [','] = 48, [':'] = 64};
+    struct json_estimate now = *estimate;
+    for (size_t i = 0; i < size; i++) {
+        if (!now.is_in_string)
+            now.tree_bytes += bytes_of[(unsigned char)text[i]];
+        now.is_in_string ^= text[i] == '"' && !now.is_escaped;
+        now.is_escaped = text[i] == '\\' && !now.is_escaped;
+    }
+    *estimate = now;
+}
+
 const char *json_c_string(const json_t *value)
 {
     const char *text = json_string_value(value);

@@ -9,6 +9,16 @@
  * INT64_MAX comes back as the negative number with the same bits. */
 json_t *json_parse_object(const char *text, size_t size, struct failure *failure);
 
+/* An upper bound on the memory that jansson's values for a text take, apart from the characters of
+ * its strings. It is found without parsing, and the text may come in pieces. It starts zeroed. */
+struct json_estimate {
+    size_t tree_bytes;
+    bool is_in_string;
+    bool is_escaped;
+};
+
+void json_estimate_add(struct json_estimate *estimate, const char *text, size_t size);
+
 /* The value of a string that holds no NUL, or else NULL. */
 const char *json_c_string(const json_t *value);
 /* Text that is not UTF-8 has '?' in place of every byte outside ASCII. */

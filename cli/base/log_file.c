@@ -2,19 +2,20 @@
 #include "cli/base/log_file.h"
 
 #include <errno.h>
-#include <pthread.h>
+#include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "cli/base/heap.h"
 
 struct log_file {
-    pthread_mutex_t lock;
     const char *path;
     struct log_rotation rotation;
-    FILE *file;
+    int descriptor;
 };
 
 const char *log_level_name(troupe_log_level level)
@@ -23,16 +24,21 @@ const char *log_level_name(troupe_log_level level)
     return names[level];
 }
 
+static int file_open(const char *path)
+{
+    return open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
+}
+
 struct log_file *log_file_open(const char *path, struct log_rotation rotation,
                                struct failure *failure)
 {
-    FILE *file = fopen(path, "ae");
-    if (!file) {
+    int descriptor = file_open(path);
+    if (descriptor < 0) {
         failure_format_errno(failure, errno, "%s", path);
         return NULL;
     }
     struct log_file *log = heap_zeroed(1, sizeof *log);
-    *log = (struct log_file){PTHREAD_MUTEX_INITIALIZER, path, rotation, file};
+    *log = (struct log_file){path, rotation, descriptor};
     return log;
 }
 
@@ -57,25 +63,39 @@ static void rotate(struct log_file *log)
         if (!file_age(log->path, age))
             return;
     }
-    FILE *fresh = fopen(log->path, "ae");
-    if (fresh) {
-        fclose(log->file);
-        log->file = fresh;
+    int fresh = file_open(log->path);
+    if (fresh >= 0) {
+        close(log->descriptor);
+        log->descriptor = fresh;
     }
 }
 
-void log_file_write(struct log_file *log, troupe_log_level level, const char *message)
+char *log_file_line(troupe_log_level level, const char *message)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     char second[32];
     strftime(second, sizeof second, "%FT%T", gmtime_r(&now.tv_sec, &(struct tm){0}));
-    SCOPED char *line = heap_format("%s.%03ldZ %s %s\n", second, now.tv_nsec / 1000000,
-                                    log_level_name(level), message);
-    pthread_mutex_lock(&log->lock);
+    return heap_format("%s.%03ldZ %s %s\n", second, now.tv_nsec / 1000000, log_level_name(level),
+                       message);
+}
+
+void log_file_write(struct log_file *log, const char *line)
+{
     if (is_full(log, strlen(line)))
         rotate(log);
-    fputs(line, log->file);
-    fflush(log->file);
-    pthread_mutex_unlock(&log->lock);
+    log_write(log->descriptor, line);
+}
+
+void log_write(int descriptor, const char *line)
+{
+    while (*line) {
+        ssize_t written = write(descriptor, line, strlen(line));
+        if (written >= 0)
+            line += written;
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){.fd = descriptor, .events = POLLOUT}, 1, -1);
+        else if (errno != EINTR)
+            return;
+    }
 }

@@ -18,12 +18,12 @@ static bool log_prepare(const struct server_settings *settings, struct failure *
                           settings->log_level);
     if (settings->log_level)
         console_set_level(level);
+    if (!settings->log_path && settings->log_rotation.most_bytes)
+        return fail_usage(failure, "--log-file-size needs --log-file");
     if (!settings->log_path)
-        return !settings->log_rotation.most_bytes ||
-               fail_usage(failure, "--log-file-size needs --log-file");
+        return console_log_in_background(NULL, failure);
     struct log_file *log = log_file_open(settings->log_path, settings->log_rotation, failure);
-    console_log_to(log);
-    return log || fail_wrap(failure, "--log-file");
+    return log ? console_log_in_background(log, failure) : fail_wrap(failure, "--log-file");
 }
 
 static bool serve_until_told(struct session *session, void *server, struct failure *failure)

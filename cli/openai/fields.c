@@ -29,35 +29,38 @@ static bool read_tokens(int32_t *tokens, const char *name, json_t *array, struct
     return true;
 }
 
-bool field_read_one_prompt(struct openai_request *parsed, const char *name, json_t *value,
-                           struct failure *failure)
+static bool read_one_prompt(struct request_prompt *prompt, const char *name, json_t *value,
+                            struct failure *failure)
 {
-    troupe_request *request = &parsed->request;
-    request->prompt = json_string_value(value);
-    request->prompt_size = json_string_length(value);
-    request->prompt_token_count = json_array_size(value);
-    free(parsed->prompt_tokens);
-    request->prompt_tokens = parsed->prompt_tokens =
-        request->prompt ? NULL : heap_zeroed(request->prompt_token_count, sizeof(int32_t));
-    if (!request->prompt && request->prompt_token_count == 0)
+    if (json_is_string(value)) {
+        prompt->count = json_string_length(value);
+        prompt->text = heap_zeroed(prompt->count + 1, 1);
+        memcpy(prompt->text, json_string_value(value), prompt->count);
+        return true;
+    }
+    prompt->count = json_array_size(value);
+    if (prompt->count == 0)
         return fail_field(failure, name,
                           "prompt must be a string, a list of token ids, or a list of either");
-    return request->prompt || read_tokens(parsed->prompt_tokens, name, value, failure);
+    prompt->tokens = heap_zeroed(prompt->count, sizeof *prompt->tokens);
+    return read_tokens(prompt->tokens, name, value, failure);
 }
 
 bool field_read_prompt(struct openai_request *parsed, const char *name, json_t *value,
                        struct failure *failure)
 {
     const json_t *first = json_array_get(value, 0);
-    if (!json_is_string(first) && !json_is_array(first))
-        return field_read_one_prompt(parsed, name, value, failure);
-    if (json_array_size(value) > MOST_PROMPTS)
+    parsed->is_list = json_is_string(first) || json_is_array(first);
+    size_t count = parsed->is_list ? json_array_size(value) : 1;
+    if (count > MOST_PROMPTS)
         return fail_field(failure, name, "prompt may list at most %d prompts", MOST_PROMPTS);
-    parsed->prompts = value;
-    parsed->form.prompt_count = (uint32_t)json_array_size(value);
-    for (uint32_t i = parsed->form.prompt_count; i-- > 0;) {
-        if (!field_read_one_prompt(parsed, name, json_array_get(value, i), failure))
-            return fail_wrap(failure, "prompt[%u]", i);
+    parsed->form.prompt_count = (uint32_t)count;
+    parsed->prompts = heap_zeroed(count, sizeof *parsed->prompts);
+    if (!parsed->is_list)
+        return read_one_prompt(parsed->prompts, name, value, failure);
+    for (size_t i = 0; i < count; i++) {
+        if (!read_one_prompt(&parsed->prompts[i], name, json_array_get(value, i), failure))
+            return fail_wrap(failure, "prompt[%zu]", i);
     }
     return true;
 }
@@ -87,16 +90,36 @@ static bool join_content_parts(json_t *message, size_t index, struct failure *fa
     return true;
 }
 
+/* These carry a part of the conversation, and no text model's template reads them. */
+static bool check_members(const json_t *message, size_t index, struct failure *failure)
+{
+    static const char *const unsupported[][2] = {
+        {"function_call", "Send it in tool_calls"},
+        {"refusal", "Send it as content"},
+        {"audio", "Only text is"},
+        {"images", "Only text is"},
+    };
+    for (size_t i = 0; i < sizeof unsupported / sizeof *unsupported; i++) {
+        const json_t *value = json_object_get(message, unsupported[i][0]);
+        if (json_object_size(value) || json_array_size(value) || json_string_length(value))
+            return fail_field(failure, "messages", "messages[%zu].%s is not supported. %s", index,
+                              unsupported[i][0], unsupported[i][1]);
+    }
+    return true;
+}
+
 static bool read_message(json_t *message, size_t index, struct failure *failure)
 {
     const char *role = json_c_string(json_object_get(message, "role"));
     if (!role)
         return fail_field(failure, "messages",
                           "messages[%zu] must be an object whose role is a string", index);
+    if (!check_members(message, index, failure))
+        return false;
     const json_t *content = json_object_get(message, "content");
     if (json_is_array(content))
         return join_content_parts(message, index, failure);
-    bool may_be_silent = strcmp(role, "assistant") == 0 && (!content || json_is_null(content));
+    bool may_be_silent = json_is_null(content) || (!content && strcmp(role, "assistant") == 0);
     if (!json_is_string(content) && !may_be_silent)
         return fail_field(failure, "messages",
                           "messages[%zu].content must be a string, or a list of text parts", index);

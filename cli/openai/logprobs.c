@@ -1,164 +1,229 @@
-/* Spells tokens and their logprobs as OpenAI and vLLM do. */
+/* Spells tokens and their logprobs as OpenAI and vLLM do, one position at a time. */
 #include "cli/openai/logprobs.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "cli/base/heap.h"
-
-/* The candidates at one position: the likeliest first, then the actual token. */
 struct position {
-    troupe_logprob entries[TROUPE_MAX_TOP_LOGPROBS + 1];
-    size_t alternative_count;
+    bool is_scored;
     troupe_logprob actual;
+    const troupe_logprob *alternatives; /* likeliest first */
+    size_t alternative_count;
 };
 
-static struct position position_at(const troupe_output *output, size_t index, int alternatives)
+struct spelt_token {
+    const char *bytes; /* NULL if the tokenizer lacks it */
+    size_t size;
+};
+
+static size_t position_count(const struct scored_tokens *tokens)
 {
-    struct position position = {
-        .alternative_count = MIN((size_t)alternatives, output->top_logprob_count),
-        .actual = {output->tokens[index], output->logprobs[index]},
+    return !!tokens->first_token + tokens->prompt.token_count + tokens->output.token_count;
+}
+
+static struct position position_at(const struct scored_tokens *tokens, size_t index)
+{
+    if (tokens->first_token && index-- == 0)
+        return (struct position){.actual.token = *tokens->first_token};
+    const troupe_output *run = &tokens->prompt;
+    if (index >= run->token_count) {
+        index -= run->token_count;
+        run = &tokens->output;
+    }
+    size_t count = MIN(tokens->alternatives, run->top_logprob_count);
+    return (struct position){
+        .is_scored = true,
+        .actual = {run->tokens[index], run->logprobs[index]},
+        .alternatives = count ? run->top_logprobs + index * run->top_logprob_count : NULL,
+        .alternative_count = count,
     };
-    for (size_t i = 0; i < position.alternative_count; i++)
-        position.entries[i] = output->top_logprobs[index * output->top_logprob_count + i];
-    position.entries[position.alternative_count] = position.actual;
-    return position;
+}
+
+static struct spelt_token token_spell(const struct scored_tokens *tokens, int32_t token)
+{
+    struct spelt_token spelt;
+    spelt.bytes = troupe_token_bytes(tokens->tokenizer, token, &spelt.size);
+    return spelt;
 }
 
 /* JSON has no infinity, so OpenAI writes -9999 for a token that cannot occur. */
-static json_t *logprob_number(float logprob)
+static void logprob_append(struct buffer *text, float logprob)
 {
-    return heap_check(json_real(isfinite(logprob) ? logprob : -9999));
-}
-
-static const char *token_bytes(const troupe_tokenizer *tokenizer, int32_t token, size_t *size)
-{
-    const char *bytes = tokenizer ? troupe_token_bytes(tokenizer, token, size) : NULL;
-    if (!bytes)
-        *size = 0;
-    return bytes;
+    json_append_float(text, isfinite(logprob) ? logprob : -9999);
 }
 
 /* Part of a character is spelt "bytes:\xe2\x80", and so is NUL, which a key cannot hold. */
-static json_t *token_text(const troupe_tokenizer *tokenizer, int32_t token)
+static void token_text_append(struct buffer *text, const struct scored_tokens *tokens,
+                              int32_t token)
 {
-    size_t size;
-    const char *bytes = token_bytes(tokenizer, token, &size);
-    if (!bytes)
-        return heap_check(json_sprintf("token_id:%d", token));
-    json_t *text = memchr(bytes, '\0', size) ? NULL : json_stringn(bytes, size);
-    if (text)
-        return text;
-    SCOPED char *escapes = heap_zeroed(4 * size + 1, 1);
-    for (size_t i = 0; i < size; i++)
-        snprintf(escapes + 4 * i, 5, "\\x%02x", (unsigned char)bytes[i]);
-    return heap_check(json_sprintf("bytes:%s", escapes));
-}
-
-static json_t *token_byte_array(const troupe_tokenizer *tokenizer, int32_t token)
-{
-    size_t size;
-    const char *bytes = token_bytes(tokenizer, token, &size);
-    json_t *array = heap_check(json_array());
-    for (size_t i = 0; i < size; i++)
-        json_array_append_new(array, json_integer((unsigned char)bytes[i]));
-    return array;
-}
-
-static size_t token_character_count(const troupe_tokenizer *tokenizer, int32_t token)
-{
-    size_t size;
-    const char *bytes = token_bytes(tokenizer, token, &size);
-    size_t count = 0;
-    for (size_t i = 0; i < size; i++)
-        count += (bytes[i] & 0xc0) != 0x80;
-    return count;
-}
-
-/* Where two tokens are spelt alike, the likelier one keeps the key. */
-static json_t *logprobs_by_text(const struct position *position, const troupe_tokenizer *tokenizer)
-{
-    json_t *object = heap_check(json_object());
-    for (size_t i = 0; i <= position->alternative_count; i++) {
-        json_t *text = token_text(tokenizer, position->entries[i].token);
-        const char *key = json_string_value(text);
-        if (!json_object_get(object, key))
-            json_object_set_new(object, key, logprob_number(position->entries[i].logprob));
-        json_decref(text);
+    struct spelt_token spelt = token_spell(tokens, token);
+    if (!spelt.bytes) {
+        buffer_format(text, "\"token_id:%d\"", token);
+        return;
     }
-    return object;
-}
-
-json_t *logprobs_for_completion(const troupe_output *output, int alternatives,
-                                const troupe_tokenizer *tokenizer, size_t *offset)
-{
-    json_t *texts = json_array();
-    json_t *numbers = json_array();
-    json_t *tops = json_array();
-    json_t *offsets = json_array();
-    json_t *bytes = json_array();
-    for (size_t i = 0; i < output->token_count; i++) {
-        struct position position = position_at(output, i, alternatives);
-        int32_t token = position.actual.token;
-        json_array_append_new(texts, token_text(tokenizer, token));
-        bool is_scored = !isnan(position.actual.logprob);
-        json_array_append_new(numbers,
-                              is_scored ? logprob_number(position.actual.logprob) : json_null());
-        json_array_append_new(tops,
-                              is_scored ? logprobs_by_text(&position, tokenizer) : json_null());
-        json_array_append_new(offsets, json_integer((json_int_t)*offset));
-        json_array_append_new(bytes, token_byte_array(tokenizer, token));
-        *offset += token_character_count(tokenizer, token);
+    json_t *string =
+        memchr(spelt.bytes, '\0', spelt.size) ? NULL : json_stringn(spelt.bytes, spelt.size);
+    if (string) {
+        json_append_value(text, string);
+        return;
     }
-    return heap_check(json_pack("{so so so so so}", "tokens", texts, "token_logprobs", numbers,
-                                "top_logprobs", tops, "text_offset", offsets, "bytes", bytes));
+    buffer_append_text(text, "\"bytes:");
+    for (size_t i = 0; i < spelt.size; i++)
+        buffer_format(text, "\\\\x%02x", (unsigned char)spelt.bytes[i]);
+    buffer_append_text(text, "\"");
 }
 
-static json_t *chat_entry(troupe_logprob entry, const troupe_tokenizer *tokenizer)
+static void token_bytes_append(struct buffer *text, const struct scored_tokens *tokens,
+                               int32_t token)
 {
-    return heap_check(json_pack("{so so so}", "token", token_text(tokenizer, entry.token),
-                                "logprob", logprob_number(entry.logprob), "bytes",
-                                token_byte_array(tokenizer, entry.token)));
+    struct spelt_token spelt = token_spell(tokens, token);
+    buffer_append_text(text, "[");
+    for (size_t i = 0; i < spelt.size; i++)
+        buffer_format(text, i ? ",%d" : "%d", (unsigned char)spelt.bytes[i]);
+    buffer_append_text(text, "]");
 }
 
-json_t *logprobs_for_chat(const troupe_output *output, int alternatives,
-                          const troupe_tokenizer *tokenizer)
+/* ---- A completion's columns ---- */
+
+static void column_token(struct buffer *text, void *tokens, size_t index)
 {
-    json_t *content = json_array();
-    for (size_t i = 0; i < output->token_count; i++) {
-        struct position position = position_at(output, i, alternatives);
-        json_t *tops = json_array();
-        for (size_t j = 0; j < position.alternative_count; j++)
-            json_array_append_new(tops, chat_entry(position.entries[j], tokenizer));
-        json_t *entry = chat_entry(position.actual, tokenizer);
-        json_object_set_new(entry, "top_logprobs", tops);
-        json_array_append_new(content, entry);
+    token_text_append(text, tokens, position_at(tokens, index).actual.token);
+}
+
+static void column_logprob(struct buffer *text, void *tokens, size_t index)
+{
+    struct position position = position_at(tokens, index);
+    if (position.is_scored)
+        logprob_append(text, position.actual.logprob);
+    else
+        buffer_append_text(text, "null");
+}
+
+static bool are_spelt_alike(const struct scored_tokens *tokens, int32_t one, int32_t other)
+{
+    struct spelt_token a = token_spell(tokens, one);
+    struct spelt_token b = token_spell(tokens, other);
+    return one == other ||
+           (a.bytes && b.bytes && a.size == b.size && memcmp(a.bytes, b.bytes, a.size) == 0);
+}
+
+/* The alternatives and then the actual token. Of two that are spelt alike, the likelier stays. */
+static void column_top(struct buffer *text, void *tokens, size_t index)
+{
+    struct position position = position_at(tokens, index);
+    for (size_t i = 0; position.is_scored && i <= position.alternative_count; i++) {
+        troupe_logprob entry =
+            i < position.alternative_count ? position.alternatives[i] : position.actual;
+        size_t same = 0;
+        while (same < i && !are_spelt_alike(tokens, position.alternatives[same].token, entry.token))
+            same++;
+        if (same < i)
+            continue;
+        buffer_append_text(text, i ? "," : "{");
+        token_text_append(text, tokens, entry.token);
+        buffer_append_text(text, ":");
+        logprob_append(text, entry.logprob);
     }
-    return heap_check(json_pack("{so sn}", "content", content, "refusal"));
+    buffer_append_text(text, position.is_scored ? "}" : "null");
 }
 
-static void set_by_id(json_t *object, troupe_logprob entry, const troupe_tokenizer *tokenizer)
+static void column_offset(struct buffer *text, void *list, size_t index)
 {
-    char key[16];
-    snprintf(key, sizeof key, "%d", entry.token);
-    json_object_set_new(object, key,
-                        json_pack("{so so}", "logprob", logprob_number(entry.logprob),
-                                  "decoded_token", token_text(tokenizer, entry.token)));
+    const struct scored_tokens *tokens = list;
+    buffer_format(text, "%zu", *tokens->text_offset);
+    struct spelt_token spelt = token_spell(tokens, position_at(tokens, index).actual.token);
+    for (size_t i = 0; i < spelt.size; i++)
+        *tokens->text_offset += (spelt.bytes[i] & 0xc0) != 0x80;
 }
 
-json_t *logprobs_for_prompt(const troupe_output *scores, int alternatives,
-                            const troupe_tokenizer *tokenizer)
+static void column_bytes(struct buffer *text, void *tokens, size_t index)
 {
-    json_t *list = heap_check(json_pack("[n]"));
-    for (size_t i = 0; i < scores->token_count; i++) {
-        struct position position = position_at(scores, i, alternatives);
-        json_t *object = json_object();
-        set_by_id(object, position.actual, tokenizer); /* first, where vLLM's clients look */
-        for (size_t j = 0; j < position.alternative_count; j++)
-            set_by_id(object, position.entries[j], tokenizer);
-        json_array_append_new(list, object);
+    token_bytes_append(text, tokens, position_at(tokens, index).actual.token);
+}
+
+void logprobs_plan_completion(struct json_writer *writer, struct scored_tokens *tokens)
+{
+    static const struct {
+        const char *name;
+        json_element_fn *write;
+    } columns[] = {
+        {"tokens", column_token},     {"token_logprobs", column_logprob},
+        {"top_logprobs", column_top}, {"text_offset", column_offset},
+        {"bytes", column_bytes},
+    };
+    for (size_t i = 0; i < sizeof columns / sizeof *columns; i++) {
+        json_plan_literal(writer, "%c\"%s\":", i ? ',' : '{', columns[i].name);
+        json_plan_list(writer, columns[i].write, tokens, position_count(tokens));
     }
-    return list;
+    json_plan_literal(writer, "}");
+}
+
+/* ---- A chat's entries ---- */
+
+static void chat_members_append(struct buffer *text, const struct scored_tokens *tokens,
+                                troupe_logprob entry)
+{
+    buffer_append_text(text, "\"token\":");
+    token_text_append(text, tokens, entry.token);
+    buffer_append_text(text, ",\"logprob\":");
+    logprob_append(text, entry.logprob);
+    buffer_append_text(text, ",\"bytes\":");
+    token_bytes_append(text, tokens, entry.token);
+}
+
+static void chat_entry(struct buffer *text, void *tokens, size_t index)
+{
+    struct position position = position_at(tokens, index);
+    buffer_append_text(text, "{");
+    chat_members_append(text, tokens, position.actual);
+    buffer_append_text(text, ",\"top_logprobs\":[");
+    for (size_t i = 0; i < position.alternative_count; i++) {
+        buffer_append_text(text, i ? ",{" : "{");
+        chat_members_append(text, tokens, position.alternatives[i]);
+        buffer_append_text(text, "}");
+    }
+    buffer_append_text(text, "]}");
+}
+
+void logprobs_plan_chat(struct json_writer *writer, struct scored_tokens *tokens)
+{
+    json_plan_literal(writer, "{\"content\":");
+    json_plan_list(writer, chat_entry, tokens, position_count(tokens));
+    json_plan_literal(writer, ",\"refusal\":null}");
+}
+
+/* ---- A prompt's maps ---- */
+
+static void prompt_member_append(struct buffer *text, const struct scored_tokens *tokens,
+                                 troupe_logprob entry)
+{
+    buffer_format(text, "\"%d\":{\"logprob\":", entry.token);
+    logprob_append(text, entry.logprob);
+    buffer_append_text(text, ",\"decoded_token\":");
+    token_text_append(text, tokens, entry.token);
+    buffer_append_text(text, "}");
+}
+
+static void prompt_map(struct buffer *text, void *tokens, size_t index)
+{
+    struct position position = position_at(tokens, index);
+    if (!position.is_scored) {
+        buffer_append_text(text, "null");
+        return;
+    }
+    buffer_append_text(text, "{");
+    prompt_member_append(text, tokens, position.actual); /* first, where vLLM's clients look */
+    for (size_t i = 0; i < position.alternative_count; i++) {
+        if (position.alternatives[i].token == position.actual.token)
+            continue;
+        buffer_append_text(text, ",");
+        prompt_member_append(text, tokens, position.alternatives[i]);
+    }
+    buffer_append_text(text, "}");
+}
+
+void logprobs_plan_prompt(struct json_writer *writer, struct scored_tokens *tokens)
+{
+    json_plan_list(writer, prompt_map, tokens, position_count(tokens));
 }

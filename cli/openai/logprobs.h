@@ -1,14 +1,20 @@
-/* The three shapes in which replies carry logprobs. Each shows up to `alternatives` of the
- * likeliest tokens at a position. Without a tokenizer, tokens are spelt "token_id:N". */
+/* The three shapes in which replies carry logprobs. Without a tokenizer, tokens are spelt
+ * "token_id:N". */
 #pragma once
 
-#include "cli/base/json.h"
+#include "cli/base/json_writer.h"
 
-/* `offset` counts the characters so far. A logprob of NaN is an echo's first, and has none. */
-json_t *logprobs_for_completion(const troupe_output *output, int alternatives,
-                                const troupe_tokenizer *tokenizer, size_t *offset);
-json_t *logprobs_for_chat(const troupe_output *output, int alternatives,
-                          const troupe_tokenizer *tokenizer);
-/* `scores` covers every prompt token but the first. */
-json_t *logprobs_for_prompt(const troupe_output *scores, int alternatives,
-                            const troupe_tokenizer *tokenizer);
+/* Tokens with their logprobs: those of a prompt, of an output, or of both in that order. It must
+ * last until its plan is written. */
+struct scored_tokens {
+    const troupe_tokenizer *tokenizer;
+    size_t alternatives;        /* the most of the likeliest tokens to show at a position */
+    const int32_t *first_token; /* of the prompt, which has no logprob; NULL without a prompt */
+    troupe_output prompt;       /* the rest of it */
+    troupe_output output;
+    size_t *text_offset; /* for a completion: counts the characters so far */
+};
+
+void logprobs_plan_completion(struct json_writer *writer, struct scored_tokens *tokens);
+void logprobs_plan_chat(struct json_writer *writer, struct scored_tokens *tokens);
+void logprobs_plan_prompt(struct json_writer *writer, struct scored_tokens *tokens);

@@ -1,10 +1,9 @@
 /* From events to transcripts. shapes.c makes the JSON. */
 #include "cli/openai/reply.h"
 
-#include <math.h>
 #include <stdlib.h>
 
-#include "cli/openai/shapes.h"
+#include "cli/openai/reply_memory.h"
 
 struct openai_reply *openai_reply_create(const struct reply_form *form,
                                          struct reply_setting setting)
@@ -14,43 +13,122 @@ struct openai_reply *openai_reply_create(const struct reply_form *form,
     reply->setting = setting;
     reply->form = *form;
     reply->created = time(NULL);
+    STAILQ_INIT(&reply->due);
     return reply;
+}
+
+static size_t prompt_shared_bytes(const struct reply_prompt *prompt)
+{
+    return prompt->text.capacity + prompt->tokens.capacity + transcript_bytes(&prompt->scores);
+}
+
+void openai_reply_retire(struct reply_prompt *prompt)
+{
+    struct openai_reply *reply = prompt->reply;
+    if (!prompt->choices)
+        return;
+    for (uint32_t i = 0; i < reply->form.choices; i++) {
+        reply->own_bytes -= sizeof *prompt->choices + transcript_bytes(&prompt->choices[i].untaken);
+        transcript_free(&prompt->choices[i].untaken);
+    }
+    free(prompt->choices);
+    prompt->choices = NULL;
+    reply->own_bytes -= prompt_shared_bytes(prompt);
+    transcript_free(&prompt->scores);
+    buffer_free(&prompt->tokens);
+    buffer_free(&prompt->text);
+    reply->retired++;
+}
+
+void openai_reply_discard(struct openai_reply *reply)
+{
+    STAILQ_INIT(&reply->due);
+    for (uint32_t i = 0; i < reply->submitted; i++)
+        openai_reply_retire(&reply->prompts[i]);
 }
 
 void openai_reply_destroy(struct openai_reply *reply)
 {
     if (!reply)
         return;
-    for (struct reply_prompt *prompt = reply->prompts; prompt < reply->prompts + reply->submitted;
-         prompt++) {
-        for (uint32_t i = 0; i < reply->form.choices; i++)
-            transcript_free(&prompt->choices[i].untaken);
-        free(prompt->choices);
-        transcript_free(&prompt->scores);
-        buffer_free(&prompt->tokens);
-        buffer_free(&prompt->text);
-    }
+    openai_reply_discard(reply);
+    troupe_list_release(reply->list);
     free(reply->failure);
     free(reply);
+}
+
+/* ---- Submitting ---- */
+
+static void engine_bytes_set(struct reply_prompt *prompt, size_t bytes)
+{
+    prompt->reply->engine_bytes += bytes - prompt->engine_bytes;
+    prompt->engine_bytes = bytes;
+}
+
+static bool list_submit(struct reply_prompt *prompt, const troupe_request *request,
+                        troupe_queue *queue, struct failure *failure)
+{
+    struct openai_reply *reply = prompt->reply;
+    troupe_request shared = *request;
+    shared.user_data = NULL;
+    shared.prompt = NULL;
+    shared.prompt_tokens = NULL;
+    shared.prompt_size = shared.prompt_token_count = 0;
+    troupe_error *error;
+    if (!reply->list &&
+        troupe_list_open(reply->setting.engine, &shared, &reply->list, &error) != TROUPE_OK)
+        return fail_with(failure, error);
+    troupe_list_item item = {prompt, request->prompt, request->prompt_size, request->prompt_tokens,
+                             request->prompt_token_count};
+    if (troupe_list_submit(queue, reply->list, &item, &prompt->id, &error) == TROUPE_OK)
+        return true;
+    fail_with(failure, error);
+    return fail_wrap(failure, "prompt[%u]", reply->submitted);
+}
+
+static bool prompt_submit(struct reply_prompt *prompt, troupe_request *request, troupe_queue *queue,
+                          struct failure *failure)
+{
+    if (prompt->reply->form.prompt_count > 1)
+        return list_submit(prompt, request, queue, failure);
+    request->user_data = prompt;
+    troupe_error *error;
+    return troupe_submit(queue, request, &prompt->id, &error) == TROUPE_OK ||
+           fail_with(failure, error);
+}
+
+bool openai_reply_submit_next(struct openai_reply *reply, struct openai_request *parsed,
+                              troupe_queue *queue, struct failure *failure)
+{
+    struct reply_prompt *prompt = &reply->prompts[reply->submitted];
+    troupe_request *request = &parsed->request;
+    prompt->reply = reply;
+    openai_request_select(parsed, reply->submitted);
+    if (!prompt_submit(prompt, request, queue, failure))
+        return false;
+    prompt->choices = heap_zeroed(reply->form.choices, sizeof *prompt->choices);
+    for (uint32_t i = 0; i < reply->form.choices; i++)
+        prompt->choices[i].prompt = prompt;
+    if (reply->form.has_echo && request->prompt)
+        buffer_append(&prompt->text, request->prompt, request->prompt_size);
+    reply->own_bytes += reply->form.choices * sizeof *prompt->choices + prompt_shared_bytes(prompt);
+    reply->request_size = parsed->size;
+    engine_bytes_set(prompt, engine_bytes_at_submit(parsed));
+    reply->id = reply->id ? reply->id : prompt->id;
+    reply->running++;
+    if (++reply->submitted == reply->form.prompt_count) {
+        troupe_list_release(reply->list);
+        reply->list = NULL;
+    }
+    return true;
 }
 
 bool openai_reply_submit(struct openai_reply *reply, struct openai_request *parsed,
                          troupe_queue *queue, struct failure *failure)
 {
-    for (; !reply->failure && reply->submitted < reply->form.prompt_count; reply->submitted++) {
-        struct reply_prompt *prompt = &reply->prompts[reply->submitted];
-        troupe_request *request = &parsed->request;
-        openai_request_select(parsed, reply->submitted);
-        request->user_data = prompt;
-        troupe_error *error;
-        if (troupe_submit(queue, request, &prompt->id, &error) != TROUPE_OK)
-            return fail_with(failure, error);
-        prompt->reply = reply;
-        prompt->choices = heap_zeroed(reply->form.choices, sizeof *prompt->choices);
-        if (reply->form.has_echo && request->prompt)
-            buffer_append(&prompt->text, request->prompt, request->prompt_size);
-        reply->id = reply->id ? reply->id : prompt->id;
-        reply->running++;
+    while (!reply->failure && reply->submitted < reply->form.prompt_count) {
+        if (!openai_reply_submit_next(reply, parsed, queue, failure))
+            return false;
     }
     return true;
 }
@@ -61,16 +139,32 @@ void openai_reply_fail(struct openai_reply *reply, const struct failure *cause)
         return;
     reply->failure = heap_zeroed(1, sizeof *reply->failure);
     *reply->failure = *cause;
-    for (uint32_t i = 0; i < reply->submitted; i++)
-        troupe_cancel(reply->setting.engine, reply->prompts[i].id);
+    for (uint32_t i = 0; i < reply->submitted; i++) {
+        if (reply->prompts[i].id)
+            troupe_cancel(reply->setting.engine, reply->prompts[i].id);
+    }
 }
 
-static void chunk_offer(struct reply_prompt *prompt, uint32_t choice)
+/* ---- Events ---- */
+
+static bool choice_has_news(const struct reply_choice *choice)
 {
-    const struct openai_reply *reply = prompt->reply;
-    json_t *chunk = reply->form.is_streamed ? shape_chunk(prompt, choice) : NULL;
-    if (chunk)
-        reply->setting.chunk_take(reply->setting.owner, chunk);
+    const struct reply_form *form = &choice->prompt->reply->form;
+    const struct transcript *said = &choice->untaken;
+    bool has_opening =
+        form->is_chat || (form->has_echo && (choice->prompt->text.size || form->logprobs >= 0));
+    return said->text.size || said->reasoning.size || said->tool_calls || said->finish_reason ||
+           said->tokens.size || (has_opening && !choice->has_begun);
+}
+
+static void chunk_offer(struct reply_choice *choice)
+{
+    struct openai_reply *reply = choice->prompt->reply;
+    if (!reply->form.is_streamed || choice->is_due || !choice_has_news(choice))
+        return;
+    choice->is_due = true;
+    choice->prompt->unwritten++;
+    STAILQ_INSERT_TAIL(&reply->due, choice, link);
 }
 
 static void tokens_spell(struct reply_prompt *prompt)
@@ -87,57 +181,71 @@ static void tokens_spell(struct reply_prompt *prompt)
     troupe_prompt_release(spelt);
 }
 
-/* Nothing comes before the first token, so it has no logprob. */
-static void echo_add(const struct reply_prompt *prompt, struct reply_choice *choice)
-{
-    static const troupe_logprob unscored[TROUPE_MAX_TOP_LOGPROBS];
-    troupe_output scores = transcript_view(&prompt->scores);
-    troupe_output first = {
-        .text = prompt->text.bytes,
-        .text_size = prompt->text.size,
-        .token_count = prompt->reply->form.logprobs >= 0,
-        .tokens = (const int32_t *)prompt->tokens.bytes,
-        .logprobs = &(float){NAN},
-        .top_logprobs = unscored,
-        .top_logprob_count = (uint32_t)fmax(
-            fmax(prompt->reply->form.logprobs, prompt->reply->form.prompt_logprobs), 0),
-    };
-    transcript_append(&choice->untaken, &first);
-    if (first.token_count)
-        transcript_append(&choice->untaken, &scores);
-    choice->echoed_tokens = transcript_view(&choice->untaken).token_count;
-}
-
 /* Once all is known of the prompt that will be. */
 static void choices_begin(struct reply_prompt *prompt)
 {
-    const struct reply_form *form = &prompt->reply->form;
-    if (form->has_echo && !prompt->text.bytes)
-        tokens_spell(prompt);
-    for (uint32_t i = 0; i < form->choices; i++) {
-        if (form->has_echo)
-            echo_add(prompt, &prompt->choices[i]);
-        chunk_offer(prompt, i);
-    }
+    for (uint32_t i = 0; i < prompt->reply->form.choices; i++)
+        chunk_offer(&prompt->choices[i]);
 }
 
 static void prompt_start(struct reply_prompt *prompt, const troupe_event *event)
 {
-    const struct reply_form *form = &prompt->reply->form;
-    prompt->reply->started++;
-    if (form->has_token_ids || form->has_echo)
+    struct openai_reply *reply = prompt->reply;
+    const struct reply_form *form = &reply->form;
+    bool is_scored = reply_form_scores(form) >= 0;
+    reply->started++;
+    prompt->usage.prompt_tokens = event->prompt_token_count;
+    engine_bytes_set(prompt, prompt->engine_bytes +
+                                 engine_bytes_of_tokens(event->prompt_token_count) +
+                                 engine_bytes_of_scores(form, event->prompt_token_count));
+    reply->own_bytes -= prompt_shared_bytes(prompt);
+    if (form->has_token_ids || form->has_echo || is_scored)
         buffer_append(&prompt->tokens, event->prompt_tokens,
                       event->prompt_token_count * sizeof *event->prompt_tokens);
-    if (form->prompt_logprobs < 0 && !(form->has_echo && form->logprobs >= 0))
+    if (form->has_echo && !prompt->text.bytes)
+        tokens_spell(prompt);
+    reply->own_bytes += prompt_shared_bytes(prompt);
+    if (!is_scored)
         choices_begin(prompt);
+}
+
+static void scores_add(struct reply_prompt *prompt, const troupe_output *scores)
+{
+    struct openai_reply *reply = prompt->reply;
+    transcript_append(&prompt->scores, scores,
+                      (struct transcript_detail){true, reply_form_scores(&reply->form)});
+    reply->own_bytes += transcript_bytes(&prompt->scores);
+    engine_bytes_set(prompt, prompt->engine_bytes -
+                                 engine_bytes_of_scores(&reply->form, prompt->usage.prompt_tokens));
+    choices_begin(prompt);
+}
+
+/* The engine has a choice's history, with the prompt, from its first token to its last. */
+static void history_count(struct reply_choice *choice, const troupe_output *output)
+{
+    struct reply_prompt *prompt = choice->prompt;
+    size_t before = choice->token_count ? prompt->usage.prompt_tokens + choice->token_count : 0;
+    choice->token_count += (uint32_t)output->token_count;
+    size_t after = choice->token_count && !output->finish_reason
+                       ? prompt->usage.prompt_tokens + choice->token_count
+                       : 0;
+    engine_bytes_set(prompt, prompt->engine_bytes - engine_bytes_of_tokens(before) +
+                                 engine_bytes_of_tokens(after));
 }
 
 static void output_add(struct reply_prompt *prompt, const troupe_output *output)
 {
     static const troupe_output nothing = {.finish_reason = TROUPE_FINISH_LENGTH};
-    transcript_append(&prompt->choices[output->choice].untaken,
-                      prompt->reply->form.has_no_output ? &nothing : output);
-    chunk_offer(prompt, output->choice);
+    struct openai_reply *reply = prompt->reply;
+    const struct reply_form *form = &reply->form;
+    struct reply_choice *choice = &prompt->choices[output->choice];
+    history_count(choice, output);
+    reply->own_bytes -= transcript_bytes(&choice->untaken);
+    transcript_append(
+        &choice->untaken, form->has_no_output ? &nothing : output,
+        (struct transcript_detail){form->has_token_ids || form->logprobs >= 0, form->logprobs});
+    reply->own_bytes += transcript_bytes(&choice->untaken);
+    chunk_offer(choice);
 }
 
 static void prompt_finish(struct reply_prompt *prompt, const troupe_event *event)
@@ -145,10 +253,15 @@ static void prompt_finish(struct reply_prompt *prompt, const troupe_event *event
     struct openai_reply *reply = prompt->reply;
     prompt->id = 0;
     prompt->usage = *event->usage;
+    if (reply->form.has_no_output)
+        prompt->usage.output_tokens = 0;
+    engine_bytes_set(prompt, 0);
     reply->running--;
-    reply->usage.prompt_tokens += event->usage->prompt_tokens;
-    reply->usage.cached_tokens += event->usage->cached_tokens;
-    reply->usage.output_tokens += reply->form.has_no_output ? 0 : event->usage->output_tokens;
+    reply->usage.prompt_tokens += prompt->usage.prompt_tokens;
+    reply->usage.cached_tokens += prompt->usage.cached_tokens;
+    reply->usage.output_tokens += prompt->usage.output_tokens;
+    if (reply->form.is_streamed && prompt->unwritten == 0)
+        openai_reply_retire(prompt);
     if (!event->error)
         return;
     struct failure cause;
@@ -161,15 +274,15 @@ static void prompt_finish(struct reply_prompt *prompt, const troupe_event *event
 struct openai_reply *openai_reply_hear(const troupe_event *event)
 {
     struct reply_prompt *prompt = event->user_data;
-    if (event->kind == TROUPE_EVENT_STARTED) {
-        prompt_start(prompt, event);
-    } else if (event->kind == TROUPE_EVENT_PROMPT_SCORED) {
-        transcript_append(&prompt->scores, event->output);
-        choices_begin(prompt);
-    } else if (event->kind == TROUPE_EVENT_OUTPUT) {
-        output_add(prompt, event->output);
-    } else if (event->kind == TROUPE_EVENT_FINISHED) {
+    if (event->kind == TROUPE_EVENT_FINISHED)
         prompt_finish(prompt, event);
-    }
+    else if (prompt->reply->failure)
+        return prompt->reply;
+    else if (event->kind == TROUPE_EVENT_STARTED)
+        prompt_start(prompt, event);
+    else if (event->kind == TROUPE_EVENT_PROMPT_SCORED)
+        scores_add(prompt, event->output);
+    else if (event->kind == TROUPE_EVENT_OUTPUT)
+        output_add(prompt, event->output);
     return prompt->reply;
 }

@@ -1,18 +1,23 @@
-/* Runs a request's prompts, and gathers their events into the reply that an OpenAI server would
- * give. A stream's chunks are the same reply, taken a little at a time. */
+/* Runs a request's prompts, and gathers their events into what an OpenAI server's reply needs.
+ * Always: what a prompt's choices share is stored once, and nothing is kept that is not shown. */
 #pragma once
 
+#include <sys/queue.h>
 #include <time.h>
 
 #include "cli/openai/request.h"
 #include "cli/openai/transcript.h"
 
 struct reply_choice {
+    struct reply_prompt *prompt;
+    STAILQ_ENTRY(reply_choice) link; /* while is_due */
     struct transcript untaken;
-    size_t echoed_tokens; /* at its front */
     size_t text_offset;
-    size_t call_count; /* taken so far */
-    bool has_begun;    /* some of it has been taken */
+    double output_s; /* for the reply's owner: when it last had output */
+    uint32_t token_count;
+    uint32_t call_count; /* taken so far */
+    bool has_begun;      /* some of it has been taken */
+    bool is_due;         /* in a stream, it has something to show */
 };
 
 struct reply_prompt {
@@ -22,7 +27,9 @@ struct reply_prompt {
     struct buffer text; /* for an echo */
     struct buffer tokens;
     struct transcript scores;
-    struct reply_choice *choices;
+    struct reply_choice *choices; /* NULL once it has been retired */
+    uint32_t unwritten;           /* choices that are due, or whose text is being written */
+    size_t engine_bytes;
 };
 
 /* What a reply is made for. What it points to outlives the reply. */
@@ -30,19 +37,25 @@ struct reply_setting {
     troupe_engine *engine;
     const char *model;
     void *owner;
-    void (*chunk_take)(void *owner, json_t *chunk); /* for a stream */
 };
 
 struct openai_reply {
     struct reply_setting setting;
     struct reply_form form;
+    troupe_list *list; /* while several prompts are being submitted */
     troupe_id id;
     time_t created;
     troupe_usage usage;
-    uint32_t submitted; /* of its prompts, like the next two */
+    uint32_t submitted; /* of its prompts, like the next three */
     uint32_t started;
     uint32_t running;
+    uint32_t retired; /* finished, written and freed */
+    STAILQ_HEAD(, reply_choice) due;
     struct failure *failure; /* the first, or NULL */
+
+    size_t own_bytes;    /* that it points to, beyond `prompts` */
+    size_t engine_bytes; /* an estimate for its running prompts */
+    struct request_size request_size;
     struct reply_prompt prompts[];
 };
 
@@ -54,10 +67,17 @@ void openai_reply_destroy(struct openai_reply *reply);
 /* Submits the prompts that are left, and stops at one that is refused. */
 bool openai_reply_submit(struct openai_reply *reply, struct openai_request *parsed,
                          troupe_queue *queue, struct failure *failure);
-/* Keeps the first cause, and cancels what runs. */
+bool openai_reply_submit_next(struct openai_reply *reply, struct openai_request *parsed,
+                              troupe_queue *queue, struct failure *failure);
+/* Keeps the first cause, and cancels what runs. Later output is not kept. */
 void openai_reply_fail(struct openai_reply *reply, const struct failure *cause);
 /* Returns the reply that the event was for. */
 struct openai_reply *openai_reply_hear(const troupe_event *event);
+
+/* Frees what a prompt has gathered, once it has finished or the reply has failed. */
+void openai_reply_retire(struct reply_prompt *prompt);
+/* Retires every prompt of a reply that has failed. */
+void openai_reply_discard(struct openai_reply *reply);
 
 static inline bool openai_reply_is_over(const struct openai_reply *reply)
 {

@@ -11,6 +11,7 @@
 #include "cli/base/spelling.h"
 #include "cli/openai/fields.h"
 #include "cli/openai/form_fields.h"
+#include "cli/openai/request_copy.h"
 
 enum field_kind {
     FIELD_BOOLEAN,
@@ -339,8 +340,7 @@ static bool join_fields(struct openai_request *parsed, struct failure *failure)
         request->top_k = 1;
     if (form->has_echo && form->is_chat)
         return fail_field(failure, "echo", "echo goes with prompt, not with messages");
-    request->prompt_logprobs =
-        form->prompt_logprobs >= 0 || (form->has_echo && form->logprobs >= 0);
+    request->prompt_logprobs = reply_form_scores(form) >= 0;
     request->top_logprobs = (uint32_t)fmax(fmax(form->logprobs, form->prompt_logprobs), 0);
     form->choices = request->choices ? request->choices : 1;
     if (request->max_tokens && request->min_tokens > request->max_tokens - form->has_no_output)
@@ -367,25 +367,37 @@ bool openai_request_parse(struct openai_request *parsed, json_t *body, const tro
     *parsed = (struct openai_request){
         .request = request_with_defaults(info),
         .form = {.logprobs = -1, .prompt_logprobs = -1, .prompt_count = 1},
-        .body = json_incref(body),
+        .body = body,
     };
-    if (read_body(parsed, failure) && join_fields(parsed, failure))
-        return true;
-    openai_request_free(parsed);
-    return false;
+    if (!read_body(parsed, failure) || !join_fields(parsed, failure)) {
+        openai_request_free(parsed);
+        return false;
+    }
+    request_detach(parsed);
+    openai_request_select(parsed, 0);
+    return true;
 }
 
 void openai_request_select(struct openai_request *parsed, uint32_t index)
 {
-    if (parsed->prompts)
-        field_read_one_prompt(parsed, "prompt", json_array_get(parsed->prompts, index),
-                              &(struct failure){0});
+    if (!parsed->prompts)
+        return;
+    const struct request_prompt *prompt = &parsed->prompts[index];
+    troupe_request *request = &parsed->request;
+    request->prompt = prompt->text;
+    request->prompt_size = prompt->text ? prompt->count : 0;
+    request->prompt_tokens = prompt->tokens;
+    request->prompt_token_count = prompt->tokens ? prompt->count : 0;
 }
 
 void openai_request_free(struct openai_request *parsed)
 {
-    json_decref(parsed->body);
-    free(parsed->prompt_tokens);
+    for (uint32_t i = 0; parsed->prompts && i < parsed->form.prompt_count; i++) {
+        free(parsed->prompts[i].text);
+        free(parsed->prompts[i].tokens);
+    }
+    free(parsed->prompts);
+    free(parsed->strings);
     free(parsed->messages_json);
     free(parsed->tools_json);
     free(parsed->template_kwargs_json);

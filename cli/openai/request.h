@@ -17,13 +17,36 @@ struct reply_form {
     uint32_t prompt_count;
 };
 
+/* The alternatives to keep for each prompt token. Negative if the prompt is not scored. */
+static inline int reply_form_scores(const struct reply_form *form)
+{
+    return form->has_echo && form->logprobs > form->prompt_logprobs ? form->logprobs
+                                                                    : form->prompt_logprobs;
+}
+
+/* Text, or else tokens. */
+struct request_prompt {
+    char *text;
+    int32_t *tokens;
+    size_t count; /* of bytes or of tokens */
+};
+
+struct request_size {
+    size_t prompt_bytes; /* of all its prompts */
+    size_t shared_bytes; /* of every other field */
+    size_t tree_bytes;   /* that its JSON fields take once they are parsed again */
+};
+
 struct openai_request {
     troupe_request request; /* points into the fields below, so the struct must not be moved */
     struct reply_form form;
 
-    json_t *body;
-    json_t *prompts; /* in the body, if it lists several */
-    int32_t *prompt_tokens;
+    struct request_size size;
+
+    json_t *body;                   /* while it is being parsed */
+    struct request_prompt *prompts; /* form.prompt_count of them; NULL for a chat */
+    bool is_list;
+    char *strings; /* the request's copies of strings in the body */
     char *messages_json;
     char *tools_json;
     char *template_kwargs_json;
@@ -34,7 +57,7 @@ struct openai_request {
     int32_t stop_tokens[TROUPE_MAX_STOPS];
 };
 
-/* Keeps a reference to the body, an object. Sampling that it leaves out comes from `info`, which
+/* Keeps nothing of the body, an object. Sampling that it leaves out comes from `info`, which
  * may be NULL. A failure names the field at fault, and leaves nothing to free. */
 bool openai_request_parse(struct openai_request *parsed, json_t *body, const troupe_info *info,
                           struct failure *failure);

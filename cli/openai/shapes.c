@@ -1,138 +1,261 @@
 /* A whole reply and a chunk differ only in a few names, so the two cannot disagree. */
 #include "cli/openai/shapes.h"
 
+#include <inttypes.h>
 #include <string.h>
 
-#include "cli/openai/logprobs.h"
+#include "cli/openai/errors.h"
 
-static json_t *message_shape(struct reply_choice *choice, bool is_delta)
+void shape_take(struct shape_writer *writer, struct reply_choice *choice)
 {
-    const struct transcript *said = &choice->untaken;
-    json_t *message = heap_check(json_object());
-    if (!choice->has_begun)
-        json_object_set_new(message, "role", json_string("assistant"));
-    if (said->text.size || !choice->has_begun)
-        json_object_set_new(message, "content",
-                            !said->text.size && said->tool_calls
-                                ? json_null()
-                                : json_string_lossy(said->text.bytes, said->text.size));
-    if (said->reasoning.size)
-        json_object_set_new(message, "reasoning_content",
-                            json_string_lossy(said->reasoning.bytes, said->reasoning.size));
-    for (size_t i = 0; is_delta && i < json_array_size(said->tool_calls); i++)
-        json_object_set_new(json_array_get(said->tool_calls, i), "index",
-                            json_integer((json_int_t)choice->call_count++));
-    if (said->tool_calls)
-        json_object_set(message, "tool_calls", said->tool_calls);
-    return message;
+    writer->choice = choice;
+    writer->taken = choice->untaken;
+    choice->untaken = (struct transcript){0};
 }
 
-static json_t *logprobs_shape(const struct openai_reply *reply, struct reply_choice *choice)
+static bool shows_echo(const struct shape_writer *writer)
 {
-    const troupe_tokenizer *tokenizer = troupe_engine_tokenizer(reply->setting.engine);
-    troupe_output output = transcript_view(&choice->untaken);
-    if (reply->form.logprobs < 0)
-        return json_null();
-    if (reply->form.is_chat)
-        return logprobs_for_chat(&output, reply->form.logprobs, tokenizer);
-    return logprobs_for_completion(&output, reply->form.logprobs, tokenizer, &choice->text_offset);
+    return writer->reply->form.has_echo && !writer->choice->has_begun;
 }
 
-static void prompt_fields_add(json_t *shape, const struct reply_prompt *prompt)
+void shape_plan_text(struct shape_writer *writer)
 {
-    const struct openai_reply *reply = prompt->reply;
-    if (reply->form.has_token_ids)
-        json_object_set_new(shape, "prompt_token_ids",
-                            json_token_array((const int32_t *)prompt->tokens.bytes,
-                                             prompt->tokens.size / sizeof(int32_t)));
-    if (reply->form.prompt_logprobs >= 0) {
-        troupe_output scores = transcript_view(&prompt->scores);
-        json_object_set_new(shape, "prompt_logprobs",
-                            logprobs_for_prompt(&scores, reply->form.prompt_logprobs,
-                                                troupe_engine_tokenizer(reply->setting.engine)));
+    const struct buffer *prompt = &writer->choice->prompt->text;
+    json_plan_literal(&writer->json, "\"");
+    if (shows_echo(writer))
+        json_plan_characters(&writer->json, prompt->bytes, prompt->size);
+    json_plan_characters(&writer->json, writer->taken.text.bytes, writer->taken.text.size);
+    json_plan_literal(&writer->json, "\"");
+}
+
+static void calls_plan(struct shape_writer *writer)
+{
+    json_t *calls = writer->taken.tool_calls;
+    for (size_t i = 0; writer->reply->form.is_streamed && i < json_array_size(calls); i++)
+        json_object_set_new(json_array_get(calls, i), "index",
+                            json_integer(writer->choice->call_count++));
+    json_plan_value(&writer->json, json_incref(calls));
+}
+
+static void message_plan(struct shape_writer *writer)
+{
+    static const char *const reasoning_names[] = {"reasoning_content", "reasoning"};
+    struct json_writer *json = &writer->json;
+    const struct transcript *said = &writer->taken;
+    bool is_first = !writer->choice->has_begun;
+    json_plan_literal(json, "{%s", is_first ? "\"role\":\"assistant\"," : "");
+    const char *comma = "";
+    if (said->text.size || is_first) {
+        json_plan_literal(json, "\"content\":");
+        if (!said->text.size && said->tool_calls)
+            json_plan_literal(json, "null");
+        else
+            shape_plan_text(writer);
+        comma = ",";
+    }
+    for (size_t i = 0; said->reasoning.size && i < 2; i++) {
+        json_plan_literal(json, "%s\"%s\":", comma, reasoning_names[i]);
+        json_plan_string(json, said->reasoning.bytes, said->reasoning.size);
+        comma = ",";
+    }
+    if (said->tool_calls) {
+        json_plan_literal(json, "%s\"tool_calls\":", comma);
+        calls_plan(writer);
+    }
+    json_plan_literal(json, "}");
+}
+
+static struct scored_tokens scored_tokens_of(const struct shape_writer *writer, int alternatives,
+                                             bool has_prompt)
+{
+    const struct reply_prompt *prompt = writer->choice->prompt;
+    return (struct scored_tokens){
+        .tokenizer = troupe_engine_tokenizer(writer->reply->setting.engine),
+        .alternatives = (size_t)alternatives,
+        .first_token = has_prompt ? (const int32_t *)prompt->tokens.bytes : NULL,
+        .prompt = has_prompt ? transcript_view(&prompt->scores) : (troupe_output){0},
+        .text_offset = &writer->choice->text_offset,
+    };
+}
+
+static void logprobs_plan(struct shape_writer *writer)
+{
+    const struct reply_form *form = &writer->reply->form;
+    json_plan_literal(&writer->json, ",\"logprobs\":%s", form->logprobs < 0 ? "null" : "");
+    if (form->logprobs < 0)
+        return;
+    writer->logprobs = scored_tokens_of(writer, form->logprobs, shows_echo(writer));
+    writer->logprobs.output = transcript_view(&writer->taken);
+    (form->is_chat ? logprobs_plan_chat : logprobs_plan_completion)(&writer->json,
+                                                                    &writer->logprobs);
+}
+
+static void tokens_plan(struct json_writer *json, const char *name, const struct buffer *tokens)
+{
+    json_plan_literal(json, ",\"%s\":", name);
+    json_plan_tokens(json, (const int32_t *)tokens->bytes, tokens->size / sizeof(int32_t));
+}
+
+static void prompt_fields_plan(struct shape_writer *writer)
+{
+    const struct reply_form *form = &writer->reply->form;
+    if (form->has_token_ids)
+        tokens_plan(&writer->json, "prompt_token_ids", &writer->choice->prompt->tokens);
+    if (form->prompt_logprobs >= 0) {
+        json_plan_literal(&writer->json, ",\"prompt_logprobs\":");
+        writer->prompt_logprobs = scored_tokens_of(writer, form->prompt_logprobs, true);
+        logprobs_plan_prompt(&writer->json, &writer->prompt_logprobs);
     }
 }
 
-static json_t *choice_shape(struct reply_prompt *prompt, uint32_t index)
+static void choice_plan(struct shape_writer *writer, struct reply_choice *choice)
 {
     static const char *const reasons[] = {
-        [TROUPE_FINISH_STOP] = "stop",
-        [TROUPE_FINISH_LENGTH] = "length",
-        [TROUPE_FINISH_TOOL_CALLS] = "tool_calls",
+        [TROUPE_FINISH_NONE] = "null",
+        [TROUPE_FINISH_STOP] = "\"stop\"",
+        [TROUPE_FINISH_LENGTH] = "\"length\"",
+        [TROUPE_FINISH_TOOL_CALLS] = "\"tool_calls\"",
     };
-    const struct openai_reply *reply = prompt->reply;
-    const struct reply_form *form = &reply->form;
-    struct reply_choice *choice = &prompt->choices[index];
-    troupe_output output = transcript_view(&choice->untaken);
-    json_t *shape = heap_check(json_pack(
-        "{si so so ss?}", "index", (int)((prompt - reply->prompts) * form->choices + index),
-        !form->is_chat      ? "text"
-        : form->is_streamed ? "delta"
-                            : "message",
-        form->is_chat ? message_shape(choice, form->is_streamed)
-                      : json_string_lossy(output.text, output.text_size),
-        "logprobs", logprobs_shape(reply, choice), "finish_reason", reasons[output.finish_reason]));
+    const struct reply_form *form = &writer->reply->form;
+    const struct reply_prompt *prompt = choice->prompt;
+    shape_take(writer, choice);
+    json_plan_literal(&writer->json, "{\"index\":%td,\"%s\":",
+                      (prompt - writer->reply->prompts) * form->choices +
+                          (choice - prompt->choices),
+                      !form->is_chat      ? "text"
+                      : form->is_streamed ? "delta"
+                                          : "message");
+    (form->is_chat ? message_plan : shape_plan_text)(writer);
+    logprobs_plan(writer);
+    json_plan_literal(&writer->json, ",\"finish_reason\":%s", reasons[writer->taken.finish_reason]);
     if (form->has_token_ids)
-        json_object_set_new(
-            shape, "token_ids",
-            json_token_array(output.token_count ? output.tokens + choice->echoed_tokens : NULL,
-                             output.token_count - choice->echoed_tokens));
+        tokens_plan(&writer->json, "token_ids", &writer->taken.tokens);
     if (!choice->has_begun)
-        prompt_fields_add(shape, prompt);
-    transcript_free(&choice->untaken);
-    choice->echoed_tokens = 0;
+        prompt_fields_plan(writer);
+    json_plan_literal(&writer->json, "}");
     choice->has_begun = true;
-    return shape;
 }
 
-static json_t *usage_shape(troupe_usage usage)
+/* Up to the first choice. */
+static void head_plan(struct shape_writer *writer)
 {
-    json_int_t prompt = (json_int_t)usage.prompt_tokens;
-    json_int_t output = (json_int_t)usage.output_tokens;
-    return json_pack("{sI sI sI s{sI}}", "prompt_tokens", prompt, "completion_tokens", output,
-                     "total_tokens", prompt + output, "prompt_tokens_details", "cached_tokens",
-                     (json_int_t)usage.cached_tokens);
-}
-
-/* `usage` may be NULL. */
-static json_t *reply_shape(const struct openai_reply *reply, json_t *choices, json_t *usage)
-{
+    const struct openai_reply *reply = writer->reply;
     const struct reply_form *form = &reply->form;
     const char *object = !form->is_chat      ? "text_completion"
                          : form->is_streamed ? "chat.completion.chunk"
                                              : "chat.completion";
-    json_t *id = json_sprintf("%s-%llx-%llu", form->is_chat ? "chatcmpl" : "cmpl",
-                              (unsigned long long)reply->created, (unsigned long long)reply->id);
-    const char *model = reply->setting.model;
-    return heap_check(json_pack(
-        "{so ss sI so so so*}", "id", id, "object", object, "created", (json_int_t)reply->created,
-        "model", json_string_lossy(model, strlen(model)), "choices", choices, "usage", usage));
+    json_plan_literal(
+        &writer->json,
+        "%s{\"id\":\"%s-%llx-%" PRIu64 "\",\"object\":\"%s\",\"created\":%lld,\"model\":",
+        form->is_streamed ? "data: " : "", form->is_chat ? "chatcmpl" : "cmpl",
+        (unsigned long long)reply->created, reply->id, object, (long long)reply->created);
+    json_plan_string(&writer->json, reply->setting.model, strlen(reply->setting.model));
+    json_plan_literal(&writer->json, ",\"choices\":[");
+}
+
+/* From the last choice on. */
+static void usage_plan(struct shape_writer *writer)
+{
+    troupe_usage usage = writer->reply->usage;
+    json_plan_literal(&writer->json,
+                      "],\"usage\":{\"prompt_tokens\":%" PRIu64 ",\"completion_tokens\":%" PRIu64
+                      ",\"total_tokens\":%" PRIu64
+                      ",\"prompt_tokens_details\":{\"cached_tokens\":%" PRIu64 "}}}",
+                      usage.prompt_tokens, usage.output_tokens,
+                      usage.prompt_tokens + usage.output_tokens, usage.cached_tokens);
+}
+
+bool shape_plan_whole(struct shape_writer *writer)
+{
+    struct openai_reply *reply = writer->reply;
+    size_t choices = reply->form.choices;
+    if (writer->units == 0)
+        head_plan(writer);
+    else
+        json_plan_literal(&writer->json, ",");
+    choice_plan(writer, &reply->prompts[writer->units / choices].choices[writer->units % choices]);
+    writer->is_last = writer->units + 1 == reply->form.prompt_count * choices;
+    if (writer->is_last)
+        usage_plan(writer);
+    return true;
+}
+
+static void stream_end_plan(struct shape_writer *writer)
+{
+    const struct openai_reply *reply = writer->reply;
+    if (reply->failure) {
+        json_plan_literal(&writer->json, "data: ");
+        json_plan_value(&writer->json, openai_error_body(reply->failure));
+    } else if (reply->form.has_usage_chunk) {
+        head_plan(writer);
+        usage_plan(writer);
+    }
+    json_plan_literal(&writer->json, "%sdata: [DONE]\n\n",
+                      reply->failure || reply->form.has_usage_chunk ? "\n\n" : "");
+    writer->is_last = true;
+}
+
+bool shape_plan_stream(struct shape_writer *writer)
+{
+    struct openai_reply *reply = writer->reply;
+    struct reply_choice *choice = STAILQ_FIRST(&reply->due);
+    if (!choice && !reply->failure && !openai_reply_is_over(reply))
+        return false;
+    if (!choice) {
+        stream_end_plan(writer);
+        return true;
+    }
+    STAILQ_REMOVE_HEAD(&reply->due, link);
+    choice->is_due = false;
+    head_plan(writer);
+    choice_plan(writer, choice);
+    json_plan_literal(&writer->json, "]%s}\n\n",
+                      reply->form.has_usage_chunk ? ",\"usage\":null" : "");
+    return true;
+}
+
+void shape_writer_clear(struct shape_writer *writer)
+{
+    writer->reply->own_bytes -= transcript_bytes(&writer->taken);
+    transcript_free(&writer->taken);
+    json_writer_free(&writer->json);
+    writer->choice = NULL;
+    writer->is_in_unit = false;
+}
+
+static void unit_end(struct shape_writer *writer)
+{
+    const struct reply_form *form = &writer->reply->form;
+    const struct reply_choice *choice = writer->choice;
+    shape_writer_clear(writer);
+    if (!choice)
+        return;
+    struct reply_prompt *prompt = choice->prompt;
+    if (form->is_streamed ? --prompt->unwritten == 0 && !prompt->id
+                          : choice == &prompt->choices[form->choices - 1])
+        openai_reply_retire(prompt);
+}
+
+bool shape_write(struct shape_writer *writer, struct buffer *text, size_t size)
+{
+    if (!writer->is_in_unit) {
+        if (writer->is_last || !writer->plan(writer))
+            return false;
+        writer->units++;
+        writer->is_in_unit = true;
+    }
+    if (json_writer_run(&writer->json, text, size))
+        unit_end(writer);
+    return true;
 }
 
 json_t *shape_whole(struct openai_reply *reply)
 {
-    json_t *choices = json_array();
-    for (uint32_t prompt = 0; prompt < reply->form.prompt_count; prompt++) {
-        for (uint32_t i = 0; i < reply->form.choices; i++)
-            json_array_append_new(choices, choice_shape(&reply->prompts[prompt], i));
-    }
-    return reply_shape(reply, choices, usage_shape(reply->usage));
-}
-
-json_t *shape_chunk(struct reply_prompt *prompt, uint32_t choice)
-{
-    const struct reply_form *form = &prompt->reply->form;
-    const struct transcript *said = &prompt->choices[choice].untaken;
-    bool shows_tokens = said->tokens.size && (form->logprobs >= 0 || form->has_token_ids);
-    bool shows_role = form->is_chat && !prompt->choices[choice].has_begun;
-    if (!said->text.size && !said->reasoning.size && !said->tool_calls && !said->finish_reason &&
-        !shows_tokens && !shows_role)
-        return NULL;
-    return reply_shape(prompt->reply, json_pack("[o]", choice_shape(prompt, choice)),
-                       form->has_usage_chunk ? json_null() : NULL);
-}
-
-json_t *shape_usage_chunk(const struct openai_reply *reply)
-{
-    return reply_shape(reply, json_array(), usage_shape(reply->usage));
+    struct shape_writer writer = {.reply = reply, .plan = shape_plan_whole};
+    struct buffer text = {0};
+    while (shape_write(&writer, &text, SIZE_MAX))
+        continue;
+    json_t *whole = json_loadb(text.bytes, text.size, JSON_ALLOW_NUL, NULL);
+    buffer_free(&text);
+    return heap_check(whole);
 }

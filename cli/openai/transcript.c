@@ -2,6 +2,11 @@
 #include "cli/openai/transcript.h"
 
 #include <string.h>
+#include <sys/param.h>
+
+enum {
+    CALL_TREE_BYTES = 1024, /* jansson's values, apart from their text */
+};
 
 static void call_append(struct transcript *transcript, const troupe_tool_call *call)
 {
@@ -11,22 +16,35 @@ static void call_append(struct transcript *transcript, const troupe_tool_call *c
         transcript->tool_calls,
         heap_check(json_pack("{ss ss s{ss ss}}", "id", call->id, "type", "function", "function",
                              "name", call->name, "arguments", call->arguments)));
+    transcript->tool_call_bytes += CALL_TREE_BYTES + strlen(call->name) + strlen(call->arguments);
 }
 
-void transcript_append(struct transcript *transcript, const troupe_output *output)
+static void logprobs_append(struct transcript *transcript, const troupe_output *output,
+                            uint32_t alternatives)
 {
-    size_t count = output->token_count;
-    buffer_append(&transcript->text, output->text, output->text_size);
+    buffer_append(&transcript->logprobs, output->logprobs,
+                  output->token_count * sizeof *output->logprobs);
+    transcript->top_logprob_count = MIN(alternatives, output->top_logprob_count);
+    for (size_t i = 0; transcript->top_logprob_count && i < output->token_count; i++)
+        buffer_append(&transcript->top_logprobs,
+                      output->top_logprobs + i * output->top_logprob_count,
+                      transcript->top_logprob_count * sizeof *output->top_logprobs);
+}
+
+void transcript_append(struct transcript *transcript, const troupe_output *output,
+                       struct transcript_detail detail)
+{
+    if (output->text_size)
+        buffer_append(&transcript->text, output->text, output->text_size);
     if (output->reasoning_size)
         buffer_append(&transcript->reasoning, output->reasoning, output->reasoning_size);
-    buffer_append(&transcript->tokens, output->tokens, count * sizeof *output->tokens);
-    buffer_append(&transcript->logprobs, output->logprobs, count * sizeof *output->logprobs);
-    buffer_append(&transcript->top_logprobs, output->top_logprobs,
-                  count * output->top_logprob_count * sizeof *output->top_logprobs);
+    if (output->token_count && detail.has_tokens)
+        buffer_append(&transcript->tokens, output->tokens,
+                      output->token_count * sizeof *output->tokens);
+    if (output->token_count && detail.logprobs >= 0)
+        logprobs_append(transcript, output, (uint32_t)detail.logprobs);
     for (size_t i = 0; i < output->tool_call_count; i++)
         call_append(transcript, &output->tool_calls[i]);
-    if (count)
-        transcript->top_logprob_count = output->top_logprob_count;
     transcript->finish_reason = output->finish_reason;
 }
 
@@ -44,6 +62,13 @@ troupe_output transcript_view(const struct transcript *transcript)
         .reasoning = transcript->reasoning.bytes,
         .reasoning_size = transcript->reasoning.size,
     };
+}
+
+size_t transcript_bytes(const struct transcript *transcript)
+{
+    return transcript->text.capacity + transcript->reasoning.capacity +
+           transcript->tokens.capacity + transcript->logprobs.capacity +
+           transcript->top_logprobs.capacity + transcript->tool_call_bytes;
 }
 
 void transcript_free(struct transcript *transcript)

@@ -1,26 +1,25 @@
-/* A connection's states, timers and answers. */
+/* A connection's states and timers. answers.c writes to it. */
 #include "cli/server/connection.h"
 
 #include <event2/bufferevent_ssl.h>
 #include <event2/event.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "cli/base/console.h"
 #include "cli/base/wait.h"
 #include "cli/server/reading.h"
+#include "cli/server/refusals.h"
 
 #define LINGER_S 2.0
-#define JSON_TYPE "Content-Type: application/json\r\n"
 
 enum {
-    INPUT_MOST_BYTES = 256 << 10, /* that wait, as when requests are pipelined */
-    STATUS_CLIENT_GONE = 499,     /* as nginx logs it */
+    INPUT_MOST_BYTES = 64 << 10, /* that wait, as when requests are pipelined */
+    STATUS_CLIENT_GONE = 499,    /* as nginx logs it */
     LOGGED_PATH_BYTES = 200,
+    PROGRESS_BYTES = 1 << 10, /* of input at once, with which a client is not idle */
 };
 
 static void input_read(struct connection *c);
@@ -52,19 +51,46 @@ static void answer_log(struct connection *c)
 
 /* ---- Its life ---- */
 
+static void charge_update(struct connection *c)
+{
+    charge_set(&c->charge, reading_bytes(c->reading) +
+                               evbuffer_get_length(bufferevent_get_input(c->events)) +
+                               evbuffer_get_length(bufferevent_get_output(c->events)));
+}
+
+/* Puts it last among the admitted, or the idle. */
+static void admitted_set(struct connection *c, bool is_admitted)
+{
+    struct connections *shared = c->shared;
+    TAILQ_REMOVE(c->is_admitted ? &shared->admitted : &shared->idle, c, link);
+    if (is_admitted != c->is_admitted)
+        quota_add(&shared->places, c->request.key, is_admitted ? 1 : -1);
+    c->is_admitted = is_admitted;
+    c->idle_s = clock_now_s();
+    TAILQ_INSERT_TAIL(is_admitted ? &shared->admitted : &shared->idle, c, link);
+}
+
 static void answering_set(struct connection *c, bool is_answering)
 {
     c->shared->answering += (uint32_t)is_answering - c->is_answering;
     c->is_answering = is_answering;
+    if (!is_answering)
+        admitted_set(c, false);
 }
 
 static void handler_abandon(struct connection *c, const char *why)
 {
-    if (c->state != CONNECTION_HANDLING)
-        return;
-    snprintf(c->request.note, sizeof c->request.note, "%s", why);
-    c->status = STATUS_CLIENT_GONE;
-    answer_log(c);
+    if (c->state == CONNECTION_HANDLING) {
+        snprintf(c->request.note, sizeof c->request.note, "%s", why);
+        c->status = STATUS_CLIENT_GONE;
+        answer_log(c);
+    }
+    c->state = CONNECTION_DROPPED;
+    void (*on_abandon)(void *handler) = c->on_abandon;
+    c->on_abandon = c->on_writable = NULL;
+    if (on_abandon)
+        on_abandon(c->handler);
+    answering_set(c, false);
 }
 
 /* A bufferevent's own write timeout starts again if output is added just as it runs out, which on a
@@ -74,20 +100,62 @@ static void on_output_change(struct evbuffer *output, const struct evbuffer_cb_i
 {
     struct connection *c = connection;
     struct timeval patience = timeval_of(c->shared->settings->client_timeout_s);
-    if (evbuffer_get_length(output) == 0)
+    c->sent += change->n_deleted;
+    if (evbuffer_get_length(output) == 0) {
         evtimer_del(c->stall_timer);
-    else if (change->orig_size == 0 || change->n_deleted > 0)
+        c->charge.stalled_s = 0;
+    } else if (change->orig_size == 0 || change->n_deleted > 0) {
         evtimer_add(c->stall_timer, &patience);
+        c->charge.stalled_s = clock_now_s();
+    }
+    charge_update(c);
+}
+
+void connection_drop(struct connection *c, const char *why)
+{
+    SCOPED char *note = heap_format("dropped: %s", why);
+    handler_abandon(c, note);
+    charge_leave(&c->charge);
+    timer_set(c, 0);
+}
+
+static void on_evict(void *connection)
+{
+    struct connection *c = connection;
+    if (c->state != CONNECTION_READING) {
+        connection_drop(c, DROPPED_FOR_MEMORY);
+        return;
+    }
+    struct failure cause;
+    refusal_of_eviction(&cause, &c->charge);
+    connection_fail(c, &cause);
+    input_read(c);
+}
+
+bool connection_admit(struct connection *c)
+{
+    const struct quota *places = &c->shared->places;
+    uint32_t key = c->request.key;
+    double stalled_before_s = clock_now_s() - STALLED_S;
+    for (struct connection *other = TAILQ_FIRST(&c->shared->admitted), *next;
+         other && quota_room(places, key) == 0; other = next) {
+        next = TAILQ_NEXT(other, link);
+        bool frees_room =
+            other->request.key == key || places->held[other->request.key] > places->kept;
+        if (frees_room && other->charge.stalled_s > 0 && other->charge.stalled_s < stalled_before_s)
+            connection_drop(other, "it was not reading, and --max-connections was full");
+    }
+    if (quota_room(places, key) > 0)
+        admitted_set(c, true);
+    return c->is_admitted;
 }
 
 void connection_close(struct connection *c)
 {
     struct connections *shared = c->shared;
     handler_abandon(c, "the client left");
-    if (c->on_abandon)
-        c->on_abandon(c->handler);
-    answering_set(c, false);
-    LIST_REMOVE(c, link);
+    TAILQ_REMOVE(&shared->idle, c, link);
+    charge_close(&c->charge);
     shared->count--;
     event_free(c->timer);
     event_free(c->stall_timer);
@@ -102,6 +170,8 @@ void connection_close(struct connection *c)
 static void request_await(struct connection *c)
 {
     reading_begin(c->reading, &c->request, c->shared->settings);
+    c->request.key = c->shared->no_key;
+    charge_set_key(&c->charge, c->request.key);
     c->state = CONNECTION_READING;
     c->status = 0;
     c->is_kept_alive = false;
@@ -122,14 +192,25 @@ static void on_timer(evutil_socket_t unused, short what, void *connection)
 
 static void on_readable(struct bufferevent *events, void *connection)
 {
-    (void)events;
-    input_read(connection);
+    struct connection *c = connection;
+    if (c->state == CONNECTION_READING &&
+        (!c->reading->has_begun ||
+         evbuffer_get_length(bufferevent_get_input(events)) >= PROGRESS_BYTES)) {
+        admitted_set(c, false);
+        c->charge.stalled_s = c->idle_s;
+    }
+    input_read(c);
+    budget_enforce(c->shared->budget);
 }
 
 static void on_flushed(struct bufferevent *events, void *connection)
 {
     struct connection *c = connection;
-    if (c->state != CONNECTION_FLUSHING || evbuffer_get_length(bufferevent_get_output(events)) > 0)
+    if (evbuffer_get_length(bufferevent_get_output(events)) > 0)
+        return;
+    if (c->on_writable)
+        c->on_writable(c->handler);
+    if (c->state != CONNECTION_FLUSHING)
         return;
     answering_set(c, false);
     if (c->is_kept_alive) {
@@ -166,10 +247,7 @@ static void on_event(struct bufferevent *events, short what, void *connection)
 static void on_stall(evutil_socket_t unused, short what, void *connection)
 {
     (void)unused, (void)what;
-    struct connection *c = connection;
-    handler_abandon(c, "dropped: it read nothing for --client-timeout");
-    c->state = CONNECTION_DROPPED;
-    connection_close(c);
+    connection_drop(connection, "it read nothing for --client-timeout");
 }
 
 struct connection *connection_open(struct connections *shared, struct bufferevent *events,
@@ -182,7 +260,9 @@ struct connection *connection_open(struct connections *shared, struct buffereven
     c->stall_timer = heap_check(evtimer_new(bufferevent_get_base(events), on_stall, c));
     c->reading = heap_zeroed(1, sizeof *c->reading);
     snprintf(c->peer, sizeof c->peer, "%s", peer);
-    LIST_INSERT_HEAD(&shared->all, c, link);
+    c->idle_s = clock_now_s();
+    TAILQ_INSERT_TAIL(&shared->idle, c, link);
+    charge_open(&c->charge, shared->budget, shared->no_key, on_evict, c);
     shared->count++;
 
     heap_check(evbuffer_add_cb(bufferevent_get_output(events), on_output_change, c));
@@ -200,6 +280,7 @@ static void headers_hear(struct connection *c)
     const http_parser *parser = &c->reading->parser;
     c->is_chunked = parser->http_minor > 0;
     c->shared->screen(c);
+    charge_set_key(&c->charge, c->request.key);
     if (c->state == CONNECTION_READING && c->reading->expects_continue)
         evbuffer_add_printf(bufferevent_get_output(c->events), "HTTP/1.1 100 Continue\r\n\r\n");
 }
@@ -207,12 +288,11 @@ static void headers_hear(struct connection *c)
 static void request_hear(struct connection *c)
 {
     c->state = CONNECTION_HANDLING;
-    c->is_kept_alive =
-        http_should_keep_alive(&c->reading->parser) && c->is_chunked && !c->is_in_excess;
+    c->is_kept_alive = http_should_keep_alive(&c->reading->parser) && c->is_chunked;
+    c->charge.stalled_s = 0;
     evtimer_del(c->timer);
     answering_set(c, true);
     c->shared->handle(c);
-    buffer_free(&c->request.body);
 }
 
 static void input_read(struct connection *c)
@@ -242,11 +322,15 @@ static void input_read(struct connection *c)
     }
     if (c->state != CONNECTION_READING && !c->is_kept_alive)
         evbuffer_drain(input, evbuffer_get_length(input));
+    if (c->state != CONNECTION_READING)
+        buffer_free(&c->request.body);
+    charge_update(c);
 }
 
 /* ---- Answers ---- */
 
-static void head_send(struct connection *c, int status, const char *headers, const char *framing)
+void connection_send_head(struct connection *c, int status, const char *headers,
+                          const char *framing)
 {
     c->status = status;
     c->is_kept_alive &= !c->shared->is_closing;
@@ -259,84 +343,10 @@ static void head_send(struct connection *c, int status, const char *headers, con
                         c->is_kept_alive ? "" : "Connection: close\r\n");
 }
 
-static void answer_end(struct connection *c)
+void connection_end_answer(struct connection *c)
 {
-    c->on_abandon = NULL;
-    if (c->state == CONNECTION_DROPPED)
-        return;
+    c->on_abandon = c->on_writable = NULL;
     c->state = CONNECTION_FLUSHING;
     answer_log(c);
     bufferevent_trigger(c->events, EV_WRITE, BEV_TRIG_DEFER_CALLBACKS);
-}
-
-void connection_answer(struct connection *c, int status, const char *headers, const char *body,
-                       size_t size)
-{
-    SCOPED char *framing = heap_format("Content-Length: %zu\r\n", size);
-    head_send(c, status, headers, framing);
-    if (!c->request.path || c->request.method != HTTP_HEAD)
-        bufferevent_write(c->events, body, size);
-    answer_end(c);
-}
-
-void connection_answer_json(struct connection *c, int status, json_t *body)
-{
-    const char *code = json_string_value(json_object_get(json_object_get(body, "error"), "code"));
-    if (code)
-        snprintf(c->request.note, sizeof c->request.note, "%s", code);
-    /* A browser then asks for the key, as a password, and sends it with the page's own requests. */
-    bool is_for_page = c->request.path && strcmp(c->request.path, "/") == 0;
-    const char *headers = status != HTTP_UNAUTHORIZED ? JSON_TYPE
-                          : is_for_page ? JSON_TYPE "WWW-Authenticate: Basic realm=\"Troupe\"\r\n"
-                                        : JSON_TYPE "WWW-Authenticate: Bearer\r\n";
-    SCOPED char *text = json_to_text(body, JSON_COMPACT);
-    connection_answer(c, status, headers, text, strlen(text));
-}
-
-void connection_fail(struct connection *c, const struct failure *failure)
-{
-    connection_answer_json(c, openai_error_status(failure), openai_error_body(failure));
-}
-
-void connection_refuse(struct connection *c, int status, const char *code, const char *format, ...)
-{
-    char message[2048];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-    connection_answer_json(c, status, openai_refusal_body(status, code, message));
-}
-
-void connection_stream_begin(struct connection *c)
-{
-    head_send(
-        c, HTTP_OK,
-        "Content-Type: text/event-stream\r\nCache-Control: no-cache\r\nX-Accel-Buffering: no\r\n",
-        c->is_chunked ? "Transfer-Encoding: chunked\r\n" : "");
-}
-
-void connection_stream_send(struct connection *c, const char *bytes, size_t size)
-{
-    struct evbuffer *output = bufferevent_get_output(c->events);
-    if (c->state == CONNECTION_HANDLING &&
-        evbuffer_get_length(output) > c->shared->settings->max_unread_bytes) {
-        handler_abandon(c, "dropped: it left over --max-unread unread");
-        c->state = CONNECTION_DROPPED;
-        timer_set(c, 0);
-    }
-    if (c->state == CONNECTION_DROPPED || size == 0)
-        return;
-    if (c->is_chunked)
-        evbuffer_add_printf(output, "%zx\r\n", size);
-    evbuffer_add(output, bytes, size);
-    if (c->is_chunked)
-        evbuffer_add(output, "\r\n", 2);
-}
-
-void connection_stream_end(struct connection *c)
-{
-    if (c->is_chunked && c->state != CONNECTION_DROPPED)
-        evbuffer_add_printf(bufferevent_get_output(c->events), "0\r\n\r\n");
-    answer_end(c);
 }

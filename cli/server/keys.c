@@ -7,11 +7,24 @@
 #include <string.h>
 #include <strings.h>
 
+static bool digest_find(const struct buffer *keys, const unsigned char *digest, uint32_t *number)
+{
+    bool is_known = false;
+    for (size_t at = 0; at < keys->size; at += SHA256_DIGEST_LENGTH) {
+        if (CRYPTO_memcmp(keys->bytes + at, digest, SHA256_DIGEST_LENGTH) == 0) {
+            *number = (uint32_t)(at / SHA256_DIGEST_LENGTH);
+            is_known = true;
+        }
+    }
+    return is_known;
+}
+
 static void key_add(struct buffer *keys, const char *key, size_t size)
 {
     unsigned char digest[SHA256_DIGEST_LENGTH];
-    if (size > 0)
-        buffer_append(keys, SHA256((const unsigned char *)key, size, digest), sizeof digest);
+    SHA256((const unsigned char *)key, size, digest);
+    if (size > 0 && !digest_find(keys, digest, &(uint32_t){0}))
+        buffer_append(keys, digest, sizeof digest);
 }
 
 bool keys_collect(struct buffer *keys, const struct server_settings *settings,
@@ -30,14 +43,15 @@ bool keys_collect(struct buffer *keys, const struct server_settings *settings,
            fail_usage(failure, "TROUPE_API_KEY is empty. Give it a key, or unset it to need none");
 }
 
-static bool key_is_known(const struct buffer *keys, const char *key)
+uint32_t keys_count(const struct buffer *keys)
+{
+    return keys->size ? (uint32_t)(keys->size / SHA256_DIGEST_LENGTH) : 1;
+}
+
+static bool key_find(const struct buffer *keys, const char *key, uint32_t *number)
 {
     unsigned char digest[SHA256_DIGEST_LENGTH];
-    SHA256((const unsigned char *)key, strlen(key), digest);
-    bool is_known = false;
-    for (size_t at = 0; at < keys->size; at += sizeof digest)
-        is_known |= CRYPTO_memcmp(keys->bytes + at, digest, sizeof digest) == 0;
-    return is_known;
+    return digest_find(keys, SHA256((const unsigned char *)key, strlen(key), digest), number);
 }
 
 /* What follows the scheme, or NULL if that is another. */
@@ -49,14 +63,14 @@ static const char *credentials_of(const struct buffer *authorization, const char
     return rest + strspn(rest, " ");
 }
 
-bool keys_admit(const struct buffer *keys, const struct buffer *authorization)
+bool keys_admit(const struct buffer *keys, const struct buffer *authorization, uint32_t *number)
 {
     const char *token = credentials_of(authorization, "Bearer ");
     const char *encoded = credentials_of(authorization, "Basic ");
     if (keys->size == 0 || !encoded)
-        return keys->size == 0 || (token && key_is_known(keys, token));
+        return keys->size == 0 || (token && key_find(keys, token, number));
     SCOPED char *decoded = heap_zeroed(strlen(encoded) + 1, 1);
     EVP_DecodeBlock((unsigned char *)decoded, (const unsigned char *)encoded, (int)strlen(encoded));
     const char *colon = strchr(decoded, ':');
-    return colon && key_is_known(keys, colon + 1);
+    return colon && key_find(keys, colon + 1, number);
 }

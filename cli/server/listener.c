@@ -12,19 +12,50 @@
 #include <sys/resource.h>
 
 #include "cli/base/console.h"
+#include "cli/base/wait.h"
+
+#define LEAST_IDLE_S 0.02 /* in which a new connection can send its request */
+#define FAULT_PAUSE_S 0.1
 
 enum {
     EXCESS_CONNECTIONS = 64,
     OTHER_DESCRIPTORS = 192, /* for the engine, its ranks and a driver */
-    PAUSE_US = 100 * 1000,
+    /* Between two turns of the loop, in which the new ones are read and the old ones freed. */
+    REPLACED_AT_ONCE = 32,
     /* The kernel would otherwise hold megabytes for each client that does not read. */
     UNSENT_MOST_BYTES = 64 << 10,
 };
 
-void listener_resume(struct listener *listener)
+static void listener_pause(struct listener *listener, double seconds)
 {
-    if (listener->socket && listener->connections->count < listener->most + EXCESS_CONNECTIONS)
-        evconnlistener_enable(listener->socket);
+    struct timeval wait = timeval_of(seconds);
+    evconnlistener_disable(listener->socket);
+    evtimer_add(listener->pause, &wait);
+    listener->replaced = 0;
+}
+
+/* Closes the longest idle connection, or else pauses until there is one to close. */
+static bool idle_close(struct listener *listener)
+{
+    struct connection *oldest = TAILQ_FIRST(&listener->connections->idle);
+    double wait_s = oldest ? oldest->idle_s + LEAST_IDLE_S - clock_now_s() : FAULT_PAUSE_S;
+    if (wait_s > 0) {
+        listener_pause(listener, wait_s);
+        return false;
+    }
+    connection_close(oldest);
+    return true;
+}
+
+/* Returns whether there is room for another connection. */
+static bool room_make(struct listener *listener)
+{
+    if (listener->connections->count < listener->capacity)
+        return true;
+    if (++listener->replaced <= REPLACED_AT_ONCE)
+        return idle_close(listener);
+    listener_pause(listener, 0);
+    return false;
 }
 
 static void on_accept(struct evconnlistener *socket, evutil_socket_t fd, struct sockaddr *address,
@@ -41,40 +72,47 @@ static void on_accept(struct evconnlistener *socket, evutil_socket_t fd, struct 
         listener->tls ? bufferevent_openssl_socket_new(base, fd, heap_check(SSL_new(listener->tls)),
                                                        BUFFEREVENT_SSL_ACCEPTING, options)
                       : bufferevent_socket_new(base, fd, options);
-    struct connection *connection =
-        connection_open(listener->connections, heap_check(events), peer);
-    connection->is_in_excess = listener->connections->count > listener->most;
-    if (listener->connections->count >= listener->most + EXCESS_CONNECTIONS)
-        evconnlistener_disable(socket);
+    connection_open(listener->connections, heap_check(events), peer);
+    room_make(listener);
 }
 
 /* As when descriptors have run out. Trying again at once would only spin. */
 static void on_fault(struct evconnlistener *socket, void *context)
 {
+    (void)socket;
     struct listener *listener = context;
+    if ((errno == EMFILE || errno == ENFILE) && !TAILQ_EMPTY(&listener->connections->idle)) {
+        listener_pause(listener, 0);
+        for (int i = 0; i < REPLACED_AT_ONCE && !TAILQ_EMPTY(&listener->connections->idle); i++) {
+            if (!idle_close(listener))
+                break;
+        }
+        return;
+    }
     console_log(TROUPE_LOG_WARNING, "cannot accept a connection: %s", strerror(errno));
-    evconnlistener_disable(socket);
-    evtimer_add(listener->pause, &(struct timeval){.tv_usec = PAUSE_US});
+    listener_pause(listener, FAULT_PAUSE_S);
 }
 
-static void on_pause_end(evutil_socket_t unused, short what, void *listener)
+static void on_pause_end(evutil_socket_t unused, short what, void *context)
 {
     (void)unused, (void)what;
-    listener_resume(listener);
+    struct listener *listener = context;
+    if (room_make(listener))
+        evconnlistener_enable(listener->socket);
 }
 
-static uint32_t connections_allow(uint32_t wanted)
+static void limits_set(struct listener *listener, uint32_t wanted)
 {
     rlim_t others = EXCESS_CONNECTIONS + OTHER_DESCRIPTORS;
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);
     limit.rlim_cur = MAX(limit.rlim_cur, MIN(wanted + others, limit.rlim_max));
     setrlimit(RLIMIT_NOFILE, &limit);
-    if (limit.rlim_cur >= wanted + others)
-        return wanted;
-    uint32_t most = (uint32_t)(limit.rlim_cur - MIN(others, limit.rlim_cur / 2));
-    console_log(TROUPE_LOG_WARNING, "`ulimit -n` allows only %u connections", most);
-    return MIN(most, wanted);
+    rlim_t spare = MIN(others, limit.rlim_cur / 2);
+    listener->most = (uint32_t)MIN(wanted, limit.rlim_cur - spare);
+    listener->capacity = listener->most + (uint32_t)(spare * EXCESS_CONNECTIONS / others);
+    if (listener->most < wanted)
+        console_log(TROUPE_LOG_WARNING, "`ulimit -n` allows only %u connections", listener->most);
 }
 
 static char *url_make(const struct listener *listener, const char *host)
@@ -93,8 +131,8 @@ bool listener_open(struct listener *listener, struct event_base *base,
                    struct connections *connections, struct failure *failure)
 {
     const struct server_settings *settings = connections->settings;
-    *listener = (struct listener){.connections = connections,
-                                  .most = connections_allow(settings->max_connections)};
+    *listener = (struct listener){.connections = connections};
+    limits_set(listener, settings->max_connections);
     if (!tls_open(&listener->tls, settings, failure))
         return false;
     SCOPED char *port = heap_format("%u", settings->port);

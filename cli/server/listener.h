@@ -1,4 +1,5 @@
-/* Accepts connections, up to a limit. */
+/* Accepts connections. At its limit it closes the one that has been idle longest, so that idle ones
+ * never keep another out. */
 #pragma once
 
 #include <event2/event.h>
@@ -10,8 +11,10 @@ struct listener {
     struct connections *connections;
     struct evconnlistener *socket;
     struct event *pause;
-    SSL_CTX *tls;  /* or NULL */
-    uint32_t most; /* that are served; a few more are accepted, for probes and to be told */
+    SSL_CTX *tls;      /* or NULL */
+    uint32_t most;     /* that are admitted */
+    uint32_t capacity; /* a few more, for probes and to be told */
+    uint32_t replaced; /* since the last pause */
     char *url;
 };
 
@@ -19,5 +22,3 @@ struct listener {
 bool listener_open(struct listener *listener, struct event_base *base,
                    struct connections *connections, struct failure *failure);
 void listener_close(struct listener *listener);
-/* For when a connection has closed. */
-void listener_resume(struct listener *listener);

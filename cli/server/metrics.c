@@ -5,6 +5,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "cli/base/console.h"
 #include "cli/server/server.h"
 
 static const double bounds_s[HISTOGRAM_BUCKETS] = {
@@ -70,6 +71,7 @@ static void engine_write(struct buffer *text, const troupe_engine *engine)
     }
     const troupe_info *info = troupe_engine_info(engine);
     figure_write(text, "kv_blocks", "gauge", (uint64_t)info->kv_blocks * info->replicas);
+    figure_write(text, "replicas", "gauge", info->replicas);
     figure_write(text, "queue_limit", "gauge", info->max_queue);
     type_write(text, "ring_depth", "gauge");
     for (size_t i = 0; troupe_ring_name(engine, i); i++)
@@ -100,7 +102,11 @@ char *metrics_write(const struct server *server)
     struct buffer text = {0};
     const struct connections *connections = &server->connections;
     figure_write(&text, "connections", "gauge", connections->count);
-    figure_write(&text, "queue_requests", "gauge", server->prompts_in_flight);
+    figure_write(&text, "queue_requests", "gauge", server->queue.used);
+    figure_write(&text, "request_memory_bytes", "gauge", server->budget.used);
+    figure_write(&text, "request_memory_limit_bytes", "gauge", server->budget.limit);
+    figure_write(&text, "request_memory_evictions_total", "counter", server->budget.evictions);
+    figure_write(&text, "log_lines_dropped_total", "counter", console_dropped_lines());
     type_write(&text, "http_responses_total", "counter");
     for (size_t status = 0; status < sizeof connections->answers / sizeof *connections->answers;
          status++) {

@@ -1,6 +1,7 @@
 /* One table of names serves both directions. */
 #include "cli/server/mii.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -69,18 +70,18 @@ bool mii_request_parse(struct openai_request *parsed, json_t *body, struct failu
     return is_parsed;
 }
 
-json_t *mii_shape(const struct openai_reply *reply)
+bool mii_plan(struct shape_writer *writer)
 {
-    json_t *list = heap_check(json_array());
-    for (uint32_t i = 0; i < reply->form.prompt_count; i++) {
-        const struct reply_prompt *prompt = &reply->prompts[i];
-        troupe_output output = transcript_view(&prompt->choices[0].untaken);
-        json_array_append_new(
-            list, json_pack("{so sI sI ss}", "generated_text",
-                            json_string_lossy(output.text, output.text_size), "prompt_length",
-                            (json_int_t)prompt->usage.prompt_tokens, "generated_length",
-                            (json_int_t)output.token_count, "finish_reason",
-                            output.finish_reason == TROUPE_FINISH_LENGTH ? "length" : "stop"));
-    }
-    return list;
+    struct reply_prompt *prompt = &writer->reply->prompts[writer->units];
+    writer->is_last = writer->units + 1 == writer->reply->form.prompt_count;
+    shape_take(writer, &prompt->choices[0]);
+    json_plan_literal(&writer->json, "%c{\"generated_text\":", writer->units ? ',' : '[');
+    shape_plan_text(writer);
+    json_plan_literal(&writer->json,
+                      ",\"prompt_length\":%" PRIu64 ",\"generated_length\":%" PRIu64
+                      ",\"finish_reason\":\"%s\"}%s",
+                      prompt->usage.prompt_tokens, prompt->usage.output_tokens,
+                      writer->taken.finish_reason == TROUPE_FINISH_LENGTH ? "length" : "stop",
+                      writer->is_last ? "]" : "");
+    return true;
 }

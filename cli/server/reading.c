@@ -29,6 +29,14 @@ void reading_begin(struct reading *reading, struct http_request *request,
     reading->parser.data = reading;
 }
 
+size_t reading_bytes(const struct reading *reading)
+{
+    const struct http_request *request = reading->request;
+    size_t path_bytes = request->path ? reading->target.size : 0;
+    return reading->target.capacity + reading->name.capacity + reading->value.capacity +
+           path_bytes + request->authorization.capacity + request->body.capacity;
+}
+
 static int news_tell(struct reading *reading, enum reading_news news)
 {
     reading->news = news;
@@ -114,6 +122,7 @@ static int on_body(http_parser *parser, const char *bytes, size_t size)
     if (reading->request->body.size + size > reading->settings->max_body_bytes)
         return news_tell(reading, READING_BODY_TOO_LARGE);
     buffer_append(&reading->request->body, bytes, size);
+    json_estimate_add(&reading->request->estimate, bytes, size);
     return 0;
 }
 

@@ -3,14 +3,13 @@
 
 #include <string.h>
 
-#include "cli/server/errands.h"
-#include "cli/server/exchange.h"
+#include "cli/server/generation_routes.h"
 #include "cli/server/keys.h"
 #include "cli/server/page.h"
+#include "cli/server/refusals.h"
+#include "cli/server/token_routes.h"
 
-/* `name` is the model's, if the path has it. `body` is NULL for a GET. */
-typedef void route_fn(struct server *server, struct connection *connection, const char *name,
-                      json_t *body);
+typedef void get_fn(struct server *server, struct connection *connection);
 
 /* Why no work can start, or NULL. */
 static const char *obstacle_find(const struct server *server, struct failure *cause)
@@ -31,27 +30,36 @@ static void status_answer(struct connection *c, const char *status)
     connection_answer_json(c, HTTP_OK, json_pack("{ss}", "status", status));
 }
 
-static void health_get(struct server *server, struct connection *c, const char *name, json_t *body)
+static void replicas_answer(const struct server *server, struct connection *c)
 {
-    (void)name, (void)body;
+    json_int_t ready = (json_int_t)troupe_stat(server->session->engine, "replicas_ready");
+    json_int_t total = server->session->info->replicas;
+    if (ready >= total)
+        status_answer(c, "serving");
+    else
+        connection_answer_json(c, HTTP_OK,
+                               json_pack("{ss sI sI}", "status", ready ? "degraded" : "recovering",
+                                         "replicas_ready", ready, "replicas", total));
+}
+
+static void health_get(struct server *server, struct connection *c)
+{
     struct failure cause;
     if (obstacle_find(server, &cause) == cause.message)
         connection_fail(c, &cause);
     else if (!server->session || server->is_draining)
         status_answer(c, server->session ? "draining" : "loading");
     else
-        status_answer(c, troupe_stat(server->session->engine, "replicas_ready") ? "serving"
-                                                                                : "recovering");
+        replicas_answer(server, c);
 }
 
-static void ready_get(struct server *server, struct connection *c, const char *name, json_t *body)
+static void ready_get(struct server *server, struct connection *c)
 {
-    (void)name, (void)body;
     struct failure cause;
     const char *obstacle = obstacle_find(server, &cause);
     if (!obstacle && troupe_stat(server->session->engine, "replicas_ready") == 0)
         obstacle = "a rank is lost, and requests wait for it";
-    if (!obstacle && server->prompts_in_flight >= server->session->info->max_queue)
+    if (!obstacle && server->queue.used == server->queue.total)
         obstacle = "the queue is full";
     if (obstacle)
         connection_refuse(c, HTTP_UNAVAILABLE, "not_ready", "%s", obstacle);
@@ -59,17 +67,16 @@ static void ready_get(struct server *server, struct connection *c, const char *n
         status_answer(c, "ready");
 }
 
-static void metrics_get(struct server *server, struct connection *c, const char *name, json_t *body)
+static void metrics_get(struct server *server, struct connection *c)
 {
-    (void)name, (void)body;
     SCOPED char *text = metrics_write(server);
     connection_answer(c, HTTP_OK, "Content-Type: text/plain; version=0.0.4\r\n", text,
                       strlen(text));
 }
 
-static void page_get(struct server *server, struct connection *c, const char *name, json_t *body)
+static void page_get(struct server *server, struct connection *c)
 {
-    (void)server, (void)name, (void)body;
+    (void)server;
     connection_answer(
         c, HTTP_OK,
         "Content-Type: text/html; charset=utf-8\r\n"
@@ -86,32 +93,15 @@ static json_t *model_card(const struct server *server)
                      (json_int_t)server->session->info->max_context);
 }
 
-static void models_get(struct server *server, struct connection *c, const char *name, json_t *body)
+static void model_get(struct server *server, struct connection *c)
 {
-    (void)body;
-    json_t *card = model_card(server);
+    connection_answer_json(c, HTTP_OK, model_card(server));
+}
+
+static void models_get(struct server *server, struct connection *c)
+{
     connection_answer_json(c, HTTP_OK,
-                           name ? card : json_pack("{ss s[o]}", "object", "list", "data", card));
-}
-
-static void chat_post(struct server *server, struct connection *c, const char *name, json_t *body)
-{
-    (void)name;
-    exchange_start(server, c, body, EXCHANGE_CHAT);
-}
-
-static void completion_post(struct server *server, struct connection *c, const char *name,
-                            json_t *body)
-{
-    exchange_start(server, c, body, name ? EXCHANGE_MII : EXCHANGE_COMPLETION);
-}
-
-static void tokenize_post(struct server *server, struct connection *c, const char *name,
-                          json_t *body)
-{
-    (void)name;
-    errands_add(server->errands, c, body, server->session->engine,
-                strcmp(c->request.path, "/detokenize") == 0);
+                           json_pack("{ss s[o]}", "object", "list", "data", model_card(server)));
 }
 
 enum need {
@@ -121,22 +111,22 @@ enum need {
 };
 
 static const struct route {
-    enum http_method method;
     enum need need;
     const char *path; /* a '*' at its end is the model's name */
-    route_fn *run;
+    get_fn *get;      /* or else: */
+    const struct intake_route *post;
 } routes[] = {
-    {HTTP_GET, NEED_NOTHING, "/health", health_get},
-    {HTTP_GET, NEED_NOTHING, "/ready", ready_get},
-    {HTTP_GET, NEED_KEY, "/metrics", metrics_get},
-    {HTTP_GET, NEED_KEY, "/", page_get},
-    {HTTP_GET, NEED_ENGINE, "/v1/models", models_get},
-    {HTTP_GET, NEED_ENGINE, "/v1/models/*", models_get},
-    {HTTP_POST, NEED_ENGINE, "/v1/chat/completions", chat_post},
-    {HTTP_POST, NEED_ENGINE, "/v1/completions", completion_post},
-    {HTTP_POST, NEED_ENGINE, "/mii/*", completion_post},
-    {HTTP_POST, NEED_ENGINE, "/tokenize", tokenize_post},
-    {HTTP_POST, NEED_ENGINE, "/detokenize", tokenize_post},
+    {NEED_NOTHING, "/health", .get = health_get},
+    {NEED_NOTHING, "/ready", .get = ready_get},
+    {NEED_KEY, "/metrics", .get = metrics_get},
+    {NEED_KEY, "/", .get = page_get},
+    {NEED_ENGINE, "/v1/models", .get = models_get},
+    {NEED_ENGINE, "/v1/models/*", .get = model_get},
+    {NEED_ENGINE, "/v1/chat/completions", .post = &route_chat},
+    {NEED_ENGINE, "/v1/completions", .post = &route_completion},
+    {NEED_ENGINE, "/mii/*", .post = &route_mii},
+    {NEED_ENGINE, "/tokenize", .post = &route_tokenize},
+    {NEED_ENGINE, "/detokenize", .post = &route_detokenize},
 };
 
 static const struct route *route_find(const char *path, const char **name)
@@ -157,9 +147,9 @@ void routes_screen(struct connection *c)
     struct http_request *request = &c->request;
     const struct route *route = route_find(request->path, &(const char *){NULL});
     bool is_probe = route && route->need == NEED_NOTHING;
-    request->is_routine = is_probe || (route && route->run == metrics_get);
+    request->is_routine = is_probe || (route && route->get == metrics_get);
     enum http_method method = request->method == HTTP_HEAD ? HTTP_GET : request->method;
-    if (!is_probe && !keys_admit(&server->keys, &request->authorization))
+    if (!is_probe && !keys_admit(&server->keys, &request->authorization, &request->key))
         connection_refuse(
             c, HTTP_UNAUTHORIZED, "invalid_api_key",
             "the API key is missing or wrong. Send it as `Authorization: Bearer KEY`");
@@ -167,42 +157,33 @@ void routes_screen(struct connection *c)
         connection_refuse(
             c, HTTP_NOT_FOUND, "not_found",
             "there is no such route. OpenAI's clients need a base URL that ends in /v1");
-    else if (method != route->method)
+    else if (method != (route->get ? HTTP_GET : HTTP_POST))
         connection_refuse(c, HTTP_BAD_METHOD, "method_not_allowed", "this route takes %s",
-                          http_method_str(route->method));
+                          route->get ? "GET" : "POST");
     else if (request->is_cross_site && method == HTTP_POST)
         connection_refuse(c, HTTP_FORBIDDEN, "cross_site",
                           "another site's page may not use this server");
-    else if (c->is_in_excess && !is_probe)
-        connection_refuse(c, HTTP_UNAVAILABLE, "too_many_connections",
-                          "there are %u connections already. Try again, or raise --max-connections",
-                          server->listener.most);
 }
 
 void routes_handle(struct connection *c)
 {
     struct server *server = c->shared->context;
-    const struct http_request *request = &c->request;
     const char *name;
-    const struct route *route = route_find(request->path, &name);
-    struct failure failure;
-    const char *obstacle = route->need == NEED_ENGINE ? obstacle_find(server, &failure) : NULL;
-    if (obstacle) {
+    const struct route *route = route_find(c->request.path, &name);
+    struct failure cause;
+    const char *obstacle = route->need == NEED_ENGINE ? obstacle_find(server, &cause) : NULL;
+    if (obstacle)
         connection_refuse(c, HTTP_UNAVAILABLE, "not_ready", "%s", obstacle);
-        return;
-    }
-    bool has_body = route->method == HTTP_POST;
-    json_t *body = has_body ? json_parse_object(request->body.size ? request->body.bytes : "",
-                                                request->body.size, &failure)
-                            : NULL;
-    const char *model = name ? name : json_string_value(json_object_get(body, "model"));
-    if (has_body && !body)
-        connection_fail(c, &failure);
-    else if (model && (name || *model) && strcmp(model, server->name) != 0)
-        connection_refuse(c, HTTP_NOT_FOUND, "model_not_found",
-                          "the model \"%.200s\" is not served here. This one is \"%s\"", model,
-                          server->name);
+    else if (name && refusal_of_model(&cause, name, server->name))
+        connection_refuse(c, HTTP_NOT_FOUND, "model_not_found", "%s", cause.message);
+    else if (route->get)
+        route->get(server, c);
+    else if (!connection_admit(c))
+        connection_refuse(c, HTTP_UNAVAILABLE, "too_many_connections",
+                          "%u clients are being answered already%s. Try again, or raise "
+                          "--max-connections",
+                          c->shared->places.held[c->request.key],
+                          server->keys.size ? " with this API key" : "");
     else
-        route->run(server, c, name, body);
-    json_decref(body);
+        intake_start(server, c, route->post);
 }

@@ -7,12 +7,11 @@
 
 #include "cli/base/console.h"
 #include "cli/base/wait.h"
-#include "cli/server/errands.h"
 #include "cli/server/exchange.h"
 #include "cli/server/keys.h"
 #include "cli/server/routes.h"
 
-#define TURN_S 0.002 /* for the engine's events, before the sockets get theirs */
+#define TURN_S 0.002 /* for the engine's events, or for replies, before the sockets get theirs */
 
 enum {
     LAST_WORDS_S = 2, /* for cancelled answers to be read */
@@ -21,7 +20,6 @@ enum {
 static void on_change(void *context)
 {
     struct server *server = context;
-    listener_resume(&server->listener);
     if (server->is_draining && server->connections.answering == 0 && LIST_EMPTY(&server->exchanges))
         event_base_loopbreak(server->base);
 }
@@ -35,11 +33,23 @@ static void on_engine(evutil_socket_t fd, short what, void *context)
     while (troupe_next(server->session->queue, 0, &event) == TROUPE_OK) {
         exchange_hear(event);
         troupe_event_release(event);
+        budget_enforce(&server->budget);
         if (clock_now_s() > end_s)
             break;
     }
     if (server->is_draining)
         on_change(server);
+}
+
+static void on_sending(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct server *server = context;
+    double end_s = clock_now_s() + TURN_S;
+    while (clock_now_s() < end_s && exchanges_send_next(server))
+        budget_enforce(&server->budget);
+    if (!TAILQ_EMPTY(&server->sending))
+        evtimer_add(server->sending_timer, &(struct timeval){0});
 }
 
 static void on_drain_timeout(evutil_socket_t fd, short what, void *context)
@@ -70,6 +80,7 @@ static void drain_begin(struct server *server)
 static void serving_begin(struct server *server, const struct session *session)
 {
     server->session = session;
+    quota_init(&server->queue, session->info->max_queue, keys_count(&server->keys));
     server->engine_event = heap_check(event_new(server->base, troupe_queue_fd(session->queue),
                                                 EV_READ | EV_PERSIST, on_engine, server));
     event_add(server->engine_event, NULL);
@@ -95,6 +106,17 @@ static void *loop_run(void *context)
     return NULL;
 }
 
+/* With keys, the clients that have shown none share one more part of the budget. */
+static void shares_init(struct server *server)
+{
+    struct connections *connections = &server->connections;
+    uint32_t key_count = keys_count(&server->keys);
+    connections->no_key = server->keys.size ? key_count : 0;
+    connections->budget = &server->budget;
+    budget_init(&server->budget, server->settings->request_memory_bytes, connections->no_key + 1);
+    quota_init(&connections->places, server->listener.most, key_count);
+}
+
 bool server_start(struct server *server, const struct settings *settings, struct failure *failure)
 {
     *server = (struct server){
@@ -105,6 +127,9 @@ bool server_start(struct server *server, const struct settings *settings, struct
         .connections = {&settings->server, routes_screen, routes_handle, on_change,
                         .context = server},
     };
+    TAILQ_INIT(&server->connections.admitted);
+    TAILQ_INIT(&server->connections.idle);
+    TAILQ_INIT(&server->sending);
     if (!keys_collect(&server->keys, &settings->server, failure))
         return false;
     if (!server->base || pipe2(server->orders, O_CLOEXEC) != 0)
@@ -113,11 +138,13 @@ bool server_start(struct server *server, const struct settings *settings, struct
         event_new(server->base, server->orders[0], EV_READ | EV_PERSIST, on_order, server));
     event_add(server->order_event, NULL);
     server->drain_timer = heap_check(evtimer_new(server->base, on_drain_timeout, server));
+    server->sending_timer = heap_check(evtimer_new(server->base, on_sending, server));
     http_parser_set_max_header_size((uint32_t)settings->server.max_header_bytes);
     if (!listener_open(&server->listener, server->base, &server->connections, failure))
         return false;
-    server->errands = errands_open(server->base, failure);
-    if (!server->errands)
+    shares_init(server);
+    server->workers = workers_open(server->base, &server->budget, failure);
+    if (!server->workers)
         return false;
     console_log(TROUPE_LOG_INFO, "listening on %s", server->listener.url);
     int status = pthread_create(&server->thread, NULL, loop_run, server);
@@ -131,6 +158,12 @@ void server_give(struct server *server, const struct session *session)
         continue;
 }
 
+static void connections_close(struct connection_list *list)
+{
+    while (!TAILQ_EMPTY(list))
+        connection_close(TAILQ_FIRST(list)); /* NOLINT(clang-analyzer-unix.Malloc) */
+}
+
 void server_stop(struct server *server)
 {
     if (server->is_running) {
@@ -138,16 +171,16 @@ void server_stop(struct server *server)
         pthread_join(server->thread, NULL);
     }
     listener_close(&server->listener);
-    while (!LIST_EMPTY(&server->connections.all))
-        connection_close(
-            LIST_FIRST(&server->connections.all)); /* NOLINT(clang-analyzer-unix.Malloc) */
+    connections_close(&server->connections.admitted);
+    connections_close(&server->connections.idle);
     exchanges_free(server);
-    errands_close(server->errands);
+    workers_close(server->workers);
     if (server->engine_event)
         event_free(server->engine_event);
     if (server->order_event) {
         event_free(server->order_event);
         event_free(server->drain_timer);
+        event_free(server->sending_timer);
         close(server->orders[0]);
         close(server->orders[1]);
     }
@@ -156,6 +189,9 @@ void server_stop(struct server *server)
         event_base_loop(server->base, EVLOOP_NONBLOCK);
         event_base_free(server->base);
     }
+    quota_free(&server->queue);
+    quota_free(&server->connections.places);
+    budget_free(&server->budget);
     buffer_free(&server->keys);
     *server = (struct server){0};
 }

@@ -7,6 +7,7 @@
 #include "cli/commands/session.h"
 #include "cli/server/listener.h"
 #include "cli/server/metrics.h"
+#include "cli/server/workers.h"
 
 struct server {
     const struct server_settings *settings;
@@ -17,12 +18,16 @@ struct server {
     struct listener listener;
     struct connections connections;
     struct metrics metrics;
+    struct budget budget;
+    struct workers *workers;
 
     const struct session *session; /* NULL while loading */
     struct event *engine_event;
-    struct errands *errands;
     LIST_HEAD(, exchange) exchanges;
-    uint32_t prompts_in_flight;
+    TAILQ_HEAD(, exchange) sending; /* those that have more to write, in turn */
+    struct event *sending_timer;
+    struct quota queue;    /* the places of --max-queue */
+    uint32_t open_windows; /* requests with prompts still to submit */
     bool is_draining;
     struct event *drain_timer;
     bool has_cancelled; /* what was left when --drain-timeout ran out */

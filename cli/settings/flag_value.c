@@ -40,6 +40,9 @@ static bool read_number(const struct flag *flag, const char *text, double *numbe
     }
     if (ok && *number >= flag->min && *number <= flag->max)
         return true;
+    if (flag->kind == FLAG_SIZE && ok && *number < flag->min && flag->min > 1)
+        return fail_usage(failure, "expected a size of at least %.0f bytes, not \"%s\"", flag->min,
+                          text);
     if (flag->kind == FLAG_SIZE)
         return fail_usage(failure, "expected a size such as 512M or 8GiB, not \"%s\"", text);
     return fail_usage(failure, "expected a %snumber from %.10g to %.10g, not \"%s\"",

@@ -127,7 +127,7 @@ bool settings_parse(struct settings *settings, const struct command *command, ch
                    .max_connections = 4096,
                    .max_header_bytes = 32 << 10,
                    .max_body_bytes = 8 << 20,
-                   .max_unread_bytes = 1 << 20,
+                   .request_memory_bytes = 512 << 20,
                    .client_timeout_s = 30,
                    .drain_timeout_s = 30,
                    .log_rotation.old_files = 10},

@@ -59,7 +59,9 @@ struct server_settings {
     uint32_t max_connections;
     uint64_t max_header_bytes;
     uint64_t max_body_bytes;
-    uint64_t max_unread_bytes;
+    uint64_t max_unread_bytes; /* 0: no limit */
+    uint64_t request_memory_bytes;
+    bool trust_priority;
     double client_timeout_s;
     double drain_timeout_s;
     const char *log_level;

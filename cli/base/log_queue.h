@@ -1,0 +1,20 @@
+/* Lines on their way to a log that may block. A thread writes them, and no other ever waits for it:
+ * when too many lines are waiting, new ones are dropped and counted. */
+#pragma once
+
+#include <stdint.h>
+
+/* Both are called on the queue's thread, and may block. */
+struct log_sink {
+    void (*write)(const char *line);
+    void (*report_dropped)(uint64_t count); /* where those lines would have been */
+};
+
+struct log_queue;
+
+/* It lasts as long as the process. NULL, with errno set, if its thread cannot start. */
+struct log_queue *log_queue_open(struct log_sink sink);
+void log_queue_add(struct log_queue *queue, const char *line);
+uint64_t log_queue_dropped(struct log_queue *queue);
+/* Waits until every line is written, or for a second. */
+void log_queue_flush(struct log_queue *queue);

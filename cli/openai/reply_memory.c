@@ -1,0 +1,80 @@
+/* Sizes as plain arithmetic. */
+#include "cli/openai/reply_memory.h"
+
+#include <sys/param.h>
+
+enum {
+    ENGINE_PROMPT_BYTES = 6 << 10, /* its request, and its FINISHED with room for an error */
+    ENGINE_CHOICE_BYTES = 1 << 10,
+    ENGINE_UNREAD_TOKENS = 4, /* of each choice, which gather while an event is unread */
+    TEXT_BYTES_PER_TOKEN = 4,
+    SHORT_ANSWER_TOKENS = 64,
+};
+
+/* A token with its logprob and its alternatives. */
+static size_t scored_token_bytes(int alternatives)
+{
+    return alternatives < 0 ? 0 : (1 + (size_t)alternatives) * sizeof(troupe_logprob);
+}
+
+/* The engine reports as many alternatives for the prompt as for the output. */
+static size_t engine_token_bytes(const struct reply_form *form)
+{
+    return scored_token_bytes(MAX(MAX(form->logprobs, form->prompt_logprobs), 0));
+}
+
+size_t engine_bytes_at_submit(const struct openai_request *parsed)
+{
+    const troupe_request *request = &parsed->request;
+    size_t choice_bytes =
+        ENGINE_CHOICE_BYTES + ENGINE_UNREAD_TOKENS * engine_token_bytes(&parsed->form);
+    return ENGINE_PROMPT_BYTES + parsed->form.choices * choice_bytes + request->prompt_size +
+           engine_bytes_of_tokens(request->prompt_token_count);
+}
+
+size_t engine_bytes_of_tokens(size_t count)
+{
+    return count * sizeof(int32_t);
+}
+
+size_t engine_bytes_of_scores(const struct reply_form *form, size_t prompt_tokens)
+{
+    /* Twice, since they are copied into their event. */
+    return reply_form_scores(form) < 0 ? 0 : 2 * prompt_tokens * engine_token_bytes(form);
+}
+
+size_t reply_bytes(const struct openai_reply *reply)
+{
+    size_t bytes = sizeof *reply + reply->form.prompt_count * sizeof *reply->prompts +
+                   reply->own_bytes + reply->engine_bytes;
+    if (reply->running > 0 || reply->list)
+        bytes += reply->request_size.shared_bytes;
+    /* The engine parses the JSON fields again, and makes a template's values of them. */
+    if (reply->running > 0 && reply->started == 0)
+        bytes += 2 * reply->request_size.tree_bytes;
+    return bytes;
+}
+
+static uint64_t answer_tokens_expected(const troupe_request *request, uint64_t room)
+{
+    uint64_t most = MIN(request->max_tokens ? request->max_tokens : UINT32_MAX, room);
+    bool may_stop = !request->ignore_eos || request->stop_count || request->stop_token_count;
+    return may_stop ? MIN(most, MAX(request->min_tokens, SHORT_ANSWER_TOKENS)) : most;
+}
+
+uint64_t reply_bytes_expected(const struct openai_request *parsed, uint64_t prompt_tokens,
+                              uint32_t max_context)
+{
+    const struct reply_form *form = &parsed->form;
+    if (form->is_streamed)
+        return 0;
+    uint64_t context =
+        MIN(max_context, parsed->request.max_context ? parsed->request.max_context : UINT32_MAX);
+    uint64_t room = context - MIN(context, prompt_tokens / form->prompt_count);
+    size_t id_bytes = form->has_token_ids ? sizeof(int32_t) : 0;
+    size_t token_bytes = TEXT_BYTES_PER_TOKEN + MAX(scored_token_bytes(form->logprobs), id_bytes);
+    uint64_t choice_bytes =
+        sizeof(struct reply_choice) + answer_tokens_expected(&parsed->request, room) * token_bytes;
+    return (uint64_t)form->prompt_count * form->choices * choice_bytes +
+           prompt_tokens * (id_bytes + scored_token_bytes(reply_form_scores(form)));
+}

@@ -1,0 +1,7 @@
+/* Parts a request from its body, whose JSON tree may be many times its size. */
+#pragma once
+
+#include "cli/openai/request.h"
+
+/* Copies the strings that still point into the body, and sets `size`. */
+void request_detach(struct openai_request *parsed);

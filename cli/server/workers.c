@@ -1,0 +1,205 @@
+/* Tasks wait on the loop's side, and go to a thread and back as pointers in a socket pair. */
+#include "cli/server/workers.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "cli/base/heap.h"
+#include "cli/base/wait.h"
+
+#define OVERTAKEN_MOST_S 60.0 /* for which smaller tasks may go before the largest of a class */
+
+static const struct size_class {
+    size_t most_cost;
+    uint32_t depth; /* tasks that its thread is given at once */
+} classes[] = {{256 << 10, 16}, {16 << 20, 1}, {SIZE_MAX, 1}};
+
+enum {
+    CLASS_COUNT = sizeof classes / sizeof *classes,
+};
+
+struct worker {
+    struct workers *workers;
+    const struct size_class *class;
+    int near;
+    int far;
+    pthread_t thread;
+    struct event *event; /* NULL until the thread has started */
+    uint32_t sent;
+    TAILQ_HEAD(, task) waiting;
+    struct task *starting; /* while the budget makes room for it */
+    uint64_t turns;
+    uint64_t *last_turn; /* by key */
+};
+
+struct workers {
+    struct budget *budget;
+    struct event *dispatch;
+    struct worker all[CLASS_COUNT];
+};
+
+/* The sockets hold far more than a class's depth, so this never waits. */
+static void task_send(int socket, struct task *task)
+{
+    while (send(socket, (void *)&task, sizeof task, 0) < 0 && errno == EINTR)
+        continue;
+}
+
+/* NULL once the other side has shut down, or with MSG_DONTWAIT if none is there. */
+static struct task *task_receive(int socket, int flags)
+{
+    struct task *task = NULL;
+    while (recv(socket, (void *)&task, sizeof task, flags) < 0 && errno == EINTR)
+        continue;
+    return task;
+}
+
+static void *thread_run(void *context)
+{
+    const struct worker *worker = context;
+    for (struct task *task; (task = task_receive(worker->far, 0));) {
+        task->run(task);
+        task_send(worker->far, task);
+    }
+    return NULL;
+}
+
+static struct task *task_choose(const struct worker *worker)
+{
+    struct task *best = TAILQ_FIRST(&worker->waiting);
+    for (struct task *task = best; task; task = TAILQ_NEXT(task, link)) {
+        uint64_t turn = worker->last_turn[task->charge->key];
+        uint64_t best_turn = worker->last_turn[best->charge->key];
+        if (turn < best_turn || (turn == best_turn && task->rank_s < best->rank_s))
+            best = task;
+    }
+    return best;
+}
+
+bool task_withdraw(struct task *task)
+{
+    struct worker *worker = task->worker;
+    if (!worker)
+        return false;
+    TAILQ_REMOVE(&worker->waiting, task, link);
+    task->worker = NULL;
+    if (worker->starting == task)
+        worker->starting = NULL;
+    return true;
+}
+
+/* Making room may evict the task itself, which is then withdrawn. */
+static void task_start(struct worker *worker, struct task *task)
+{
+    worker->last_turn[task->charge->key] = ++worker->turns;
+    worker->starting = task;
+    charge_set(task->charge, task->charge->bytes + task->work_bytes);
+    budget_enforce(worker->workers->budget);
+    if (!worker->starting)
+        return;
+    task_withdraw(task);
+    worker->sent++;
+    task_send(worker->near, task);
+}
+
+static void on_dispatch(evutil_socket_t unused, short what, void *context)
+{
+    (void)unused, (void)what;
+    struct workers *workers = context;
+    for (struct worker *worker = workers->all; worker < workers->all + CLASS_COUNT; worker++) {
+        while (worker->sent < worker->class->depth && !TAILQ_EMPTY(&worker->waiting))
+            task_start(worker, task_choose(worker));
+    }
+}
+
+static bool task_finish(struct worker *worker, int flags)
+{
+    struct task *task = task_receive(worker->near, flags);
+    if (!task)
+        return false;
+    worker->sent--;
+    charge_set(task->charge, task->charge->bytes - task->work_bytes);
+    task->done(task);
+    return true;
+}
+
+static void on_done(evutil_socket_t unused, short what, void *context)
+{
+    (void)unused, (void)what;
+    struct worker *worker = context;
+    while (task_finish(worker, MSG_DONTWAIT))
+        budget_enforce(worker->workers->budget);
+    event_active(worker->workers->dispatch, EV_TIMEOUT, 0);
+}
+
+void workers_add(struct workers *workers, struct task *task)
+{
+    struct worker *worker = workers->all;
+    while (task->cost > worker->class->most_cost)
+        worker++;
+    size_t scale = worker->class->most_cost;
+    scale = scale == SIZE_MAX ? workers->budget->limit : scale;
+    task->rank_s = clock_now_s() + OVERTAKEN_MOST_S * (double)task->cost / (double)scale;
+    task->worker = worker;
+    TAILQ_INSERT_TAIL(&worker->waiting, task, link);
+    event_active(workers->dispatch, EV_TIMEOUT, 0);
+}
+
+static bool worker_start(struct worker *worker, struct event_base *base, struct failure *failure)
+{
+    int sockets[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) != 0)
+        return fail_errno(failure, errno, "cannot start the server");
+    worker->near = sockets[0];
+    worker->far = sockets[1];
+    int status = pthread_create(&worker->thread, NULL, thread_run, worker);
+    if (status != 0) {
+        close(sockets[0]);
+        close(sockets[1]);
+        return fail_errno(failure, status, "cannot start the server");
+    }
+    TAILQ_INIT(&worker->waiting);
+    worker->last_turn = heap_zeroed(worker->workers->budget->key_count, sizeof *worker->last_turn);
+    worker->event =
+        heap_check(event_new(base, worker->near, EV_READ | EV_PERSIST, on_done, worker));
+    event_add(worker->event, NULL);
+    return true;
+}
+
+struct workers *workers_open(struct event_base *base, struct budget *budget,
+                             struct failure *failure)
+{
+    struct workers *workers = heap_zeroed(1, sizeof *workers);
+    workers->budget = budget;
+    workers->dispatch = heap_check(event_new(base, -1, 0, on_dispatch, workers));
+    for (size_t i = 0; i < CLASS_COUNT; i++) {
+        workers->all[i] = (struct worker){.workers = workers, .class = &classes[i]};
+        if (!worker_start(&workers->all[i], base, failure)) {
+            workers_close(workers);
+            return NULL;
+        }
+    }
+    return workers;
+}
+
+void workers_close(struct workers *workers)
+{
+    if (!workers)
+        return;
+    for (size_t i = 0; i < CLASS_COUNT && workers->all[i].event; i++) {
+        struct worker *worker = &workers->all[i];
+        shutdown(worker->near, SHUT_WR);
+        while (worker->sent > 0 && task_finish(worker, 0))
+            continue;
+        pthread_join(worker->thread, NULL);
+        event_free(worker->event);
+        close(worker->near);
+        close(worker->far);
+        free(worker->last_turn);
+    }
+    event_free(workers->dispatch);
+    free(workers);
+}
