@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import re
+import resource
 import socket
 import subprocess
 import tempfile
@@ -18,11 +19,18 @@ Body = dict[str, Any]
 
 
 @contextlib.contextmanager
-def serving(troupe: Troupe, *words: object) -> Iterator[int]:
-    """Gives its port on loopback."""
+def server_start(
+    troupe: Troupe, *words: object, cap_bytes: int = 0
+) -> Iterator[tuple[subprocess.Popen[bytes], int]]:
+    """Gives it, and its port on loopback. The cap is on its address space."""
+
+    def cap() -> None:
+        resource.setrlimit(resource.RLIMIT_AS, (cap_bytes, cap_bytes))
+
     with tempfile.NamedTemporaryFile("r") as log:
         flags = ["--port=0", "--log-level=info", f"--log-file={log.name}"]
-        with subprocess.Popen(troupe.command("serve", *words, *flags)) as process:
+        command = troupe.command("serve", *words, *flags)
+        with subprocess.Popen(command, preexec_fn=cap if cap_bytes else None) as process:
             try:
                 deadline = time.monotonic() + troupe.timeout_s
                 text = ""
@@ -30,9 +38,16 @@ def serving(troupe: Troupe, *words: object) -> Iterator[int]:
                     if process.poll() is not None or time.monotonic() > deadline:
                         raise RunError(f"the server did not start\n{text}")
                     time.sleep(0.05)
-                yield int(found[1])
+                yield process, int(found[1])
             finally:
                 process.terminate()
+
+
+@contextlib.contextmanager
+def serving(troupe: Troupe, *words: object) -> Iterator[int]:
+    """Gives its port on loopback."""
+    with server_start(troupe, *words) as (_, port):
+        yield port
 
 
 def metrics_parse(text: str) -> dict[str, float]:
@@ -70,7 +85,7 @@ async def stream_read(client: socket.socket, most_bytes: float = float("inf")) -
 
 
 def chunks_parse(response: bytes) -> list[Body]:
-    """The server never splits an event between two of HTTP's chunks."""
+    """The server splits no event under 256 KiB between two of HTTP's chunks."""
     events = re.findall(rb"^data: (.*)$", response, re.M)
     if events[-1:] != [b"[DONE]"]:
         raise RunError(f"a stream ended with {response[-300:]!r}")

@@ -11,7 +11,7 @@ enum {
     /* jansson's lexer and values, and the request's copies. */
     PARSING_BYTES_PER_BYTE = 6,
     /* At worst the text is one word, and each of its bytes a token. */
-    TOKENIZING_BYTES_PER_BYTE = 30,
+    TOKENIZING_BYTES_PER_BYTE = 32,
 };
 
 size_t intake_tokenizing_bytes(size_t text_bytes)
