@@ -111,11 +111,21 @@ def salts(client: Client) -> None:
 
 def uploads(client: Client) -> None:
     size = client.body_size()
-    spaces = b" " * (size - 1)
+    piece = b" " * (1 << 16)
     with contextlib.ExitStack() as stack:
-        for _ in client.repeat(client.sockets(150)):
-            with contextlib.suppress(OSError):
-                client.connect(stack).sendall(client.head(COMPLETIONS, size) + spaces)
+        left = {client.connect(stack): size - 1 for _ in client.repeat(client.sockets(200))}
+        for upload in left:
+            upload.sendall(client.head(COMPLETIONS, size))
+            upload.setblocking(False)
+        while left and not client.is_over.wait(0.01):
+            for upload in left:
+                try:
+                    left[upload] -= upload.send(piece[: left[upload]])
+                except BlockingIOError:
+                    pass
+                except OSError:
+                    left[upload] = 0
+            left = {upload: count for upload, count in left.items() if count}
         client.pause(10)
 
 

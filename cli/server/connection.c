@@ -7,6 +7,7 @@
 #include <openssl/ssl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 #include "cli/base/console.h"
 #include "cli/base/wait.h"
@@ -130,6 +131,24 @@ static void on_evict(void *connection)
     refusal_of_eviction(&cause, &c->charge);
     connection_fail(c, &cause);
     input_read(c);
+}
+
+static bool has_unseen_request(const struct connection *c)
+{
+    if (c->state != CONNECTION_READING || c->reading->has_begun)
+        return false;
+    int waiting = 0;
+    ioctl(bufferevent_getfd(c->events), FIONREAD, &waiting);
+    return waiting > 0 || evbuffer_get_length(bufferevent_get_input(c->events)) > 0;
+}
+
+struct connection *connections_longest_idle(struct connections *shared)
+{
+    double began_s = clock_now_s();
+    struct connection *c;
+    while ((c = TAILQ_FIRST(&shared->idle)) && c->idle_s < began_s && has_unseen_request(c))
+        admitted_set(c, false);
+    return c;
 }
 
 bool connection_admit(struct connection *c)

@@ -107,6 +107,8 @@ struct connection *connection_open(struct connections *shared, struct buffereven
 void connection_close(struct connection *connection);
 /* Abandons its handler at once, and closes it soon. `why` is for the log. */
 void connection_drop(struct connection *connection, const char *why);
+/* NULL if none is idle. One whose request has arrived, and is yet to be read, counts as new. */
+struct connection *connections_longest_idle(struct connections *shared);
 /* Gives its request a place, if need be that of a client which has stopped reading. */
 bool connection_admit(struct connection *connection);
 

@@ -20,8 +20,8 @@
 enum {
     EXCESS_CONNECTIONS = 64,
     OTHER_DESCRIPTORS = 192, /* for the engine, its ranks and a driver */
-    /* Between two turns of the loop, in which the new ones are read and the old ones freed. */
-    REPLACED_AT_ONCE = 32,
+    LEAST_AT_ONCE = 32,
+    AT_ONCE_PARTS = 8,
     /* The kernel would otherwise hold megabytes for each client that does not read. */
     UNSENT_MOST_BYTES = 64 << 10,
 };
@@ -31,13 +31,13 @@ static void listener_pause(struct listener *listener, double seconds)
     struct timeval wait = timeval_of(seconds);
     evconnlistener_disable(listener->socket);
     evtimer_add(listener->pause, &wait);
-    listener->replaced = 0;
+    listener->accepted = 0;
 }
 
 /* Closes the longest idle connection, or else pauses until there is one to close. */
 static bool idle_close(struct listener *listener)
 {
-    struct connection *oldest = TAILQ_FIRST(&listener->connections->idle);
+    struct connection *oldest = connections_longest_idle(listener->connections);
     double wait_s = oldest ? oldest->idle_s + LEAST_IDLE_S - clock_now_s() : FAULT_PAUSE_S;
     if (wait_s > 0) {
         listener_pause(listener, wait_s);
@@ -47,15 +47,17 @@ static bool idle_close(struct listener *listener)
     return true;
 }
 
+/* To accept or to close in one turn of the loop. The next turn reads the new connections, and frees
+ * the descriptors of the old ones. */
+static uint32_t most_at_once(const struct connections *connections)
+{
+    return MAX((connections->count - connections->places.used) / AT_ONCE_PARTS, LEAST_AT_ONCE);
+}
+
 /* Returns whether there is room for another connection. */
 static bool room_make(struct listener *listener)
 {
-    if (listener->connections->count < listener->capacity)
-        return true;
-    if (++listener->replaced <= REPLACED_AT_ONCE)
-        return idle_close(listener);
-    listener_pause(listener, 0);
-    return false;
+    return listener->connections->count < listener->capacity || idle_close(listener);
 }
 
 static void on_accept(struct evconnlistener *socket, evutil_socket_t fd, struct sockaddr *address,
@@ -73,7 +75,10 @@ static void on_accept(struct evconnlistener *socket, evutil_socket_t fd, struct 
                                                        BUFFEREVENT_SSL_ACCEPTING, options)
                       : bufferevent_socket_new(base, fd, options);
     connection_open(listener->connections, heap_check(events), peer);
-    room_make(listener);
+    if (++listener->accepted >= most_at_once(listener->connections))
+        listener_pause(listener, 0);
+    else
+        room_make(listener);
 }
 
 /* As when descriptors have run out. Trying again at once would only spin. */
@@ -83,7 +88,8 @@ static void on_fault(struct evconnlistener *socket, void *context)
     struct listener *listener = context;
     if ((errno == EMFILE || errno == ENFILE) && !TAILQ_EMPTY(&listener->connections->idle)) {
         listener_pause(listener, 0);
-        for (int i = 0; i < REPLACED_AT_ONCE && !TAILQ_EMPTY(&listener->connections->idle); i++) {
+        for (uint32_t left = most_at_once(listener->connections);
+             left > 0 && !TAILQ_EMPTY(&listener->connections->idle); left--) {
             if (!idle_close(listener))
                 break;
         }
@@ -106,7 +112,8 @@ static void limits_set(struct listener *listener, uint32_t wanted)
     rlim_t others = EXCESS_CONNECTIONS + OTHER_DESCRIPTORS;
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);
-    limit.rlim_cur = MAX(limit.rlim_cur, MIN(wanted + others, limit.rlim_max));
+    limit.rlim_cur =
+        MAX(limit.rlim_cur, MIN(wanted + others + wanted / AT_ONCE_PARTS, limit.rlim_max));
     setrlimit(RLIMIT_NOFILE, &limit);
     rlim_t spare = MIN(others, limit.rlim_cur / 2);
     listener->most = (uint32_t)MIN(wanted, limit.rlim_cur - spare);

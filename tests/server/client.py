@@ -51,8 +51,10 @@ class Server(Process):
 
     def connect(self):
         if self.tls:
-            return http.client.HTTPSConnection("127.0.0.1", self.port, context=self.tls)
-        return http.client.HTTPConnection("127.0.0.1", self.port)
+            return http.client.HTTPSConnection(
+                "127.0.0.1", self.port, context=self.tls, timeout=PATIENCE_S
+            )
+        return http.client.HTTPConnection("127.0.0.1", self.port, timeout=4 * PATIENCE_S)
 
     def begin(self, path, body=None, headers=None):
         """Gives the connection, with the request sent."""

@@ -83,6 +83,7 @@ BAD_BODIES = {
     "NaN": chat_with(b"top_p", b"NaN"),
     "no such token": chat_with(b"logit_bias", b'{"99999": 1}'),
     "an image": b'{"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}',
+    "a model that is no name": chat_with(b"model", b"5"),
     "unsupported": chat_with(b"best_of", b"2"),
 }
 
@@ -143,7 +144,10 @@ def test_a_slow_sender_and_an_idle_client_are_cut_off(serve):
 
 def test_connections_past_the_limit_get_503_but_probes_get_through(serve):
     server = serve("--max-connections", 2)
-    with server.send(b""), server.send(b""):
+    with contextlib.ExitStack() as clients:
+        for _ in range(2):
+            clients.callback(server.begin(COMPLETIONS, ENDLESS).close)
+        server.reaches(queue_requests=2)
         answer = server.ask(COMPLETIONS, BRIEF)
         assert answer.error(503)["code"] == "too_many_connections" and answer.headers["Retry-After"]
         assert server.ask("/health").status == 200

@@ -79,6 +79,21 @@ def test_a_stream_outlives_a_rank(rank):
     worker.ends()
 
 
+def test_health_and_the_metrics_show_a_lost_replica(rank):
+    flags = ("--replicas", 2, "--tensor-parallel", 1)
+    server, worker = rank(0, *flags), rank(1, *flags)
+    server.says("serving ")
+    worker.signal(signal.SIGKILL)
+    worker.ends(-signal.SIGKILL)
+    wait_for(lambda: probes(server) == ("degraded", 200))
+    assert server.get("/health") == {"status": "degraded", "replicas_ready": 1, "replicas": 2}
+    server.reaches(replicas_ready=1, replicas=2)
+    worker = rank(1, *flags)
+    wait_for(lambda: probes(server) == ("serving", 200))
+    server.stop()
+    worker.ends()
+
+
 def test_health_fails_once_a_loss_is_final(rank):
     server, worker = rank(0, "--recovery-window", 0), rank(1)
     server.says("serving ")

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from tests.server.client import CHAT, COMPLETIONS, HELLO
+from tests.server.conftest import TEMPLATE, THINK_END
 
 SAMPLED = {"temperature": 1, "seed": 5, "max_tokens": 24}
 
@@ -57,6 +58,19 @@ def test_a_chat_stream_starts_with_the_role_and_ends_with_usage_alone(server):
         assert entries == choice["logprobs"]["content"]
         assert any(entry["token"].startswith("bytes:") for entry in entries)
     assert all("usage" not in chunk for chunk in server.chunks(CHAT, body))
+
+
+def test_reasoning_has_both_of_its_names_whole_streamed_and_in_batch(serve, batch, model, tmp_path):
+    (template := tmp_path / "template").write_text(TEMPLATE + "<think>{# </think> #}")
+    server = serve("--chat-template", template)
+    body = SAMPLED | {"messages": HELLO, "logit_bias": {THINK_END: -100}, "ignore_eos": True}
+    message = server.get(CHAT, body)["choices"][0]["message"]
+    deltas = [chunk["choices"][0]["delta"] for chunk in server.chunks(CHAT, body)]
+    assert message["reasoning"] == message["reasoning_content"] != ""
+    assert "".join(delta.get("reasoning", "") for delta in deltas) == message["reasoning"]
+    assert all(delta.get("reasoning") == delta.get("reasoning_content") for delta in deltas)
+    [line] = batch(model, [body], "--chat-template", template)
+    assert line["choices"][0]["message"] == message
 
 
 def test_echo_with_no_output_scores_a_prompt(server):
@@ -142,6 +156,10 @@ def test_tokenize_and_back(server):
     assert server.get("/detokenize", {"tokens": chat})["prompt"] == "[user]Hello<|end|>[assistant]"
     for bad in ({}, {"tokens": [999]}, {"tokens": "a"}, {"tokens": [[1]]}):
         assert server.ask("/detokenize", bad).error(400)["param"] == "tokens"
+    for name, value in {"prompt": "a", "skip_special_tokens": True}.items():
+        for ids in ([], [1]):
+            error = server.ask("/detokenize", {"tokens": ids, name: value}).error(400)
+            assert error["param"] == name
 
 
 def test_a_wrong_route_method_or_model_is_named(server):

@@ -1,5 +1,6 @@
 """HTTPS, client certificates and a revocation list, from an authority that the test makes."""
 
+import contextlib
 import ssl
 import subprocess
 
@@ -66,6 +67,16 @@ def test_a_stream_goes_over_tls_and_plain_http_does_not(serve, files, flags):
     assert text == server.get(COMPLETIONS, body)["choices"][0]["text"]
     server.send(b"GET /health HTTP/1.1\r\n\r\n").close()
     server.says("failed at TLS: http request")
+
+
+def test_unfinished_handshakes_keep_nobody_out(serve, files, flags):
+    server = serve(*flags(), "--max-connections", 2, "--client-timeout", 600)
+    server.tls = context(files)
+    with contextlib.ExitStack() as clients:
+        for sent in (b"", b"\x16\x03\x01") * 100:
+            clients.enter_context(server.send(sent))
+        server.get("/health")
+        server.get(COMPLETIONS, {"prompt": "a", "max_tokens": 1})
 
 
 def test_only_a_good_certificate_gets_in(serve, files, flags):
