@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 #include "cli/base/console.h"
 #include "cli/base/wait.h"
@@ -169,6 +170,16 @@ bool connection_admit(struct connection *c)
     return c->is_admitted;
 }
 
+/* A bufferevent is freed later, and a new connection may be waiting for its descriptor. */
+static void socket_close(struct connection *c)
+{
+    if (!bufferevent_openssl_get_ssl(c->events)) {
+        bufferevent_disable(c->events, EV_READ | EV_WRITE);
+        close(bufferevent_getfd(c->events));
+    }
+    bufferevent_free(c->events);
+}
+
 void connection_close(struct connection *c)
 {
     struct connections *shared = c->shared;
@@ -179,7 +190,7 @@ void connection_close(struct connection *c)
     event_free(c->timer);
     event_free(c->stall_timer);
     evbuffer_remove_cb(bufferevent_get_output(c->events), on_output_change, c);
-    bufferevent_free(c->events);
+    socket_close(c);
     reading_end(c->reading);
     free(c->reading);
     free(c);
@@ -220,6 +231,26 @@ static void on_readable(struct bufferevent *events, void *connection)
     }
     input_read(c);
     budget_enforce(c->shared->budget);
+}
+
+/* Reads what has arrived and writes any answer, so that a probe does not wait for more turns of a
+ * busy loop. The bufferevent still sees to errors, and keeps one end of each buffer frozen. */
+static void serve_at_once(struct connection *c)
+{
+    evutil_socket_t socket = bufferevent_getfd(c->events);
+    struct evbuffer *input = bufferevent_get_input(c->events);
+    struct evbuffer *output = bufferevent_get_output(c->events);
+    evbuffer_unfreeze(input, false);
+    int size = evbuffer_read(input, socket, -1);
+    evbuffer_freeze(input, false);
+    if (size <= 0)
+        return;
+    on_readable(c->events, c);
+    if (c->state != CONNECTION_FLUSHING)
+        return;
+    evbuffer_unfreeze(output, true);
+    evbuffer_write(output, socket);
+    evbuffer_freeze(output, true);
 }
 
 static void on_flushed(struct bufferevent *events, void *connection)
@@ -289,6 +320,8 @@ struct connection *connection_open(struct connections *shared, struct buffereven
     bufferevent_setcb(events, on_readable, on_flushed, on_event, c);
     bufferevent_enable(events, EV_READ | EV_WRITE);
     request_await(c);
+    if (!bufferevent_openssl_get_ssl(events))
+        serve_at_once(c);
     return c;
 }
 

@@ -101,7 +101,7 @@ static inline struct timeval timeval_of(double seconds)
                             (suseconds_t)((seconds - (double)(time_t)seconds) * 1e6)};
 }
 
-/* Takes the bufferevent. */
+/* Takes the bufferevent, which must close its socket only if it has TLS. */
 struct connection *connection_open(struct connections *shared, struct bufferevent *events,
                                    const char *peer);
 void connection_close(struct connection *connection);

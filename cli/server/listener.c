@@ -20,8 +20,8 @@
 enum {
     EXCESS_CONNECTIONS = 64,
     OTHER_DESCRIPTORS = 192, /* for the engine, its ranks and a driver */
-    LEAST_AT_ONCE = 32,
-    AT_ONCE_PARTS = 8,
+    ACCEPTED_AT_ONCE = 1024, /* before the rest of the loop has a turn */
+    CLOSED_AT_ONCE = 32,     /* when descriptors have run out */
     /* The kernel would otherwise hold megabytes for each client that does not read. */
     UNSENT_MOST_BYTES = 64 << 10,
 };
@@ -31,7 +31,6 @@ static void listener_pause(struct listener *listener, double seconds)
     struct timeval wait = timeval_of(seconds);
     evconnlistener_disable(listener->socket);
     evtimer_add(listener->pause, &wait);
-    listener->accepted = 0;
 }
 
 /* Closes the longest idle connection, or else pauses until there is one to close. */
@@ -45,13 +44,6 @@ static bool idle_close(struct listener *listener)
     }
     connection_close(oldest);
     return true;
-}
-
-/* To accept or to close in one turn of the loop. The next turn reads the new connections, and frees
- * the descriptors of the old ones. */
-static uint32_t most_at_once(const struct connections *connections)
-{
-    return MAX((connections->count - connections->places.used) / AT_ONCE_PARTS, LEAST_AT_ONCE);
 }
 
 /* Returns whether there is room for another connection. */
@@ -69,13 +61,13 @@ static void on_accept(struct evconnlistener *socket, evutil_socket_t fd, struct 
     setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){UNSENT_MOST_BYTES}, sizeof(int));
     char peer[64] = "?";
     getnameinfo(address, (socklen_t)size, peer, sizeof peer, NULL, 0, NI_NUMERICHOST);
-    int options = BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS;
+    int options = BEV_OPT_DEFER_CALLBACKS | (listener->tls ? BEV_OPT_CLOSE_ON_FREE : 0);
     struct bufferevent *events =
         listener->tls ? bufferevent_openssl_socket_new(base, fd, heap_check(SSL_new(listener->tls)),
                                                        BUFFEREVENT_SSL_ACCEPTING, options)
                       : bufferevent_socket_new(base, fd, options);
     connection_open(listener->connections, heap_check(events), peer);
-    if (++listener->accepted >= most_at_once(listener->connections))
+    if (++listener->accepted % ACCEPTED_AT_ONCE == 0)
         listener_pause(listener, 0);
     else
         room_make(listener);
@@ -88,8 +80,7 @@ static void on_fault(struct evconnlistener *socket, void *context)
     struct listener *listener = context;
     if ((errno == EMFILE || errno == ENFILE) && !TAILQ_EMPTY(&listener->connections->idle)) {
         listener_pause(listener, 0);
-        for (uint32_t left = most_at_once(listener->connections);
-             left > 0 && !TAILQ_EMPTY(&listener->connections->idle); left--) {
+        for (int i = 0; i < CLOSED_AT_ONCE && !TAILQ_EMPTY(&listener->connections->idle); i++) {
             if (!idle_close(listener))
                 break;
         }
@@ -112,8 +103,8 @@ static void limits_set(struct listener *listener, uint32_t wanted)
     rlim_t others = EXCESS_CONNECTIONS + OTHER_DESCRIPTORS;
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);
-    limit.rlim_cur =
-        MAX(limit.rlim_cur, MIN(wanted + others + wanted / AT_ONCE_PARTS, limit.rlim_max));
+    /* With TLS, those that are closed keep their descriptors until the loop's next turn. */
+    limit.rlim_cur = MAX(limit.rlim_cur, MIN(wanted + others + ACCEPTED_AT_ONCE, limit.rlim_max));
     setrlimit(RLIMIT_NOFILE, &limit);
     rlim_t spare = MIN(others, limit.rlim_cur / 2);
     listener->most = (uint32_t)MIN(wanted, limit.rlim_cur - spare);

@@ -14,7 +14,7 @@ struct listener {
     SSL_CTX *tls;      /* or NULL */
     uint32_t most;     /* that are admitted */
     uint32_t capacity; /* a few more, for probes and to be told */
-    uint32_t accepted; /* since the last pause */
+    uint32_t accepted;
     char *url;
 };
 

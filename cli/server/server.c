@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "cli/base/console.h"
@@ -11,7 +12,9 @@
 #include "cli/server/keys.h"
 #include "cli/server/routes.h"
 
-#define TURN_S 0.002 /* for the engine's events, or for replies, before the sockets get theirs */
+/* For the engine's events, or for replies, before the sockets get their turn. */
+#define LEAST_TURN_S 0.002
+#define MOST_TURN_S 0.05
 
 enum {
     LAST_WORDS_S = 2, /* for cancelled answers to be read */
@@ -24,12 +27,19 @@ static void on_change(void *context)
         event_base_loopbreak(server->base);
 }
 
+/* A turn lasts half as long as the wait for it, so that many busy sockets cannot crowd it out. */
+static double turn_end_s(double last_end_s)
+{
+    double now_s = clock_now_s();
+    return now_s + MIN(MAX((now_s - last_end_s) / 2, LEAST_TURN_S), MOST_TURN_S);
+}
+
 static void on_engine(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct server *server = context;
     troupe_event *event;
-    double end_s = clock_now_s() + TURN_S;
+    double end_s = turn_end_s(server->engine_turn_s);
     while (troupe_next(server->session->queue, 0, &event) == TROUPE_OK) {
         exchange_hear(event);
         troupe_event_release(event);
@@ -37,6 +47,7 @@ static void on_engine(evutil_socket_t fd, short what, void *context)
         if (clock_now_s() > end_s)
             break;
     }
+    server->engine_turn_s = clock_now_s();
     if (server->is_draining)
         on_change(server);
 }
@@ -45,9 +56,10 @@ static void on_sending(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct server *server = context;
-    double end_s = clock_now_s() + TURN_S;
+    double end_s = turn_end_s(server->sending_turn_s);
     while (clock_now_s() < end_s && exchanges_send_next(server))
         budget_enforce(&server->budget);
+    server->sending_turn_s = clock_now_s();
     if (!TAILQ_EMPTY(&server->sending))
         evtimer_add(server->sending_timer, &(struct timeval){0});
 }

@@ -26,6 +26,8 @@ struct server {
     LIST_HEAD(, exchange) exchanges;
     TAILQ_HEAD(, exchange) sending; /* those that have more to write, in turn */
     struct event *sending_timer;
+    double engine_turn_s; /* when the loop last finished with each of the two */
+    double sending_turn_s;
     struct quota queue;    /* the places of --max-queue */
     uint32_t open_windows; /* requests with prompts still to submit */
     bool is_draining;

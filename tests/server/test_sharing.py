@@ -172,7 +172,7 @@ class Unlogged(Server):
 @pytest.mark.parametrize("is_file", [False, True], ids=["stderr", "file"])
 def test_a_blocked_log_drops_lines_and_says_so(troupe, model, tmp_path, clients, is_file):
     os.mkfifo(pipe := tmp_path / "pipe")
-    log = clients.enter_context(open(pipe, "r+b", buffering=0))
+    log = clients.enter_context(pipe.open("r+b", buffering=0))
     fcntl.fcntl(log, fcntl.F_SETPIPE_SZ, 4096)
     flags = [f"--log-file={pipe}"] * is_file
     server = Unlogged(troupe, model, *flags, stderr=None if is_file else log)
