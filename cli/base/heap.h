@@ -11,6 +11,10 @@ __attribute__((returns_nonnull)) void *heap_check(void *pointer);
 __attribute__((returns_nonnull)) void *heap_zeroed(size_t count, size_t size);
 __attribute__((returns_nonnull)) PRINTF_LIKE(1) char *heap_format(const char *format, ...);
 
+/* jemalloc's, which a build with sanitizers goes without. */
+__attribute__((weak)) int mallctl(const char *name, void *value, size_t *size, void *new_value,
+                                  size_t new_size);
+
 /* A growable run of bytes, which also serves as an array of any one type. All zeros is empty. */
 struct buffer {
     char *bytes; /* NULL until the first append, which adds a NUL after them */

@@ -375,7 +375,7 @@ static void input_read(struct connection *c)
     if (c->state != CONNECTION_READING && !c->is_kept_alive)
         evbuffer_drain(input, evbuffer_get_length(input));
     if (c->state != CONNECTION_READING)
-        buffer_free(&c->request.body);
+        reading_drop_body(c->reading);
     charge_update(c);
 }
 

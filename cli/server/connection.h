@@ -52,9 +52,9 @@ struct http_request {
     enum http_method method;
     char *path; /* without the query, and with percent escapes undone */
     struct buffer authorization;
-    uint32_t key;       /* its number */
-    bool is_cross_site; /* a browser sent it for another site's page */
-    struct buffer body;
+    uint32_t key;                  /* its number */
+    bool is_cross_site;            /* a browser sent it for another site's page */
+    struct evbuffer *body;         /* in pieces, so that it grows without a copy; NULL if empty */
     struct json_estimate estimate; /* of the body */
     double arrived_s;
     bool is_routine; /* logged only as a detail */

@@ -60,9 +60,10 @@ static bool model_check(struct intake *intake, const json_t *model)
 
 static bool body_read(struct intake *intake)
 {
-    json_t *body = json_parse_object(intake->body.size ? intake->body.bytes : "", intake->body.size,
-                                     &intake->failure);
-    buffer_free(&intake->body);
+    size_t size = evbuffer_get_length(intake->body);
+    const char *text = size ? heap_check(evbuffer_pullup(intake->body, -1)) : "";
+    json_t *body = json_parse_object(text, size, &intake->failure);
+    evbuffer_drain(intake->body, size);
     bool is_read = body && model_check(intake, json_object_get(body, "model")) &&
                    intake->route->read(intake, body);
     json_decref(body);
@@ -82,7 +83,7 @@ static void step_run(struct task *task)
 static void intake_free(struct intake *intake)
 {
     charge_close(&intake->charge);
-    buffer_free(&intake->body);
+    evbuffer_free(intake->body);
     parsed_destroy(intake->parsed);
     if (intake->answer)
         evbuffer_free(intake->answer);
@@ -113,7 +114,7 @@ static void intake_advance(struct intake *intake)
     struct connection *connection = intake->connection;
     struct budget *budget = &intake->server->budget;
     charge_set(&intake->charge,
-               sizeof *intake + intake->body.capacity + parsed_bytes(intake->parsed));
+               sizeof *intake + evbuffer_get_length(intake->body) + parsed_bytes(intake->parsed));
     size_t needed = intake->charge.bytes + intake->step_work_bytes;
     if (intake->failure_status) {
         connection_refuse(connection, intake->failure_status, "model_not_found", "%s",
@@ -154,13 +155,14 @@ void intake_start(struct server *server, struct connection *connection,
         .server = server,
         .route = route,
         .connection = connection,
-        .body = request->body,
+        .body = request->body ? request->body : heap_check(evbuffer_new()),
     };
-    request->body = (struct buffer){0};
+    request->body = NULL;
     charge_open(&intake->charge, &server->budget, request->key, on_evict, intake);
     connection->on_abandon = on_abandon;
     connection->handler = intake;
-    size_t work_bytes = request->estimate.tree_bytes + PARSING_BYTES_PER_BYTE * intake->body.size;
+    size_t work_bytes =
+        request->estimate.tree_bytes + PARSING_BYTES_PER_BYTE * evbuffer_get_length(intake->body);
     intake_continue(intake, body_read, work_bytes, work_bytes);
     intake_advance(intake);
 }

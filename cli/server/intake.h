@@ -29,7 +29,7 @@ struct intake {
     intake_step_fn *step; /* the next one, or NULL */
     size_t step_work_bytes;
     size_t step_cost;
-    struct buffer body;
+    struct evbuffer *body; /* empty once it is parsed */
     bool has_failed;
     int failure_status; /* if it is not the failure's own */
     struct failure failure;

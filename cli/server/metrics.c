@@ -13,10 +13,6 @@ static const double bounds_s[HISTOGRAM_BUCKETS] = {
     2.5,   5,      10,    25,   50,    100,  250, 1000, INFINITY,
 };
 
-/* jemalloc's, which a build with sanitizers goes without. */
-__attribute__((weak)) int mallctl(const char *name, void *value, size_t *size, void *new_value,
-                                  size_t new_size);
-
 void histogram_add(struct histogram *histogram, double seconds, uint64_t times)
 {
     size_t bucket = 0;

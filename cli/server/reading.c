@@ -7,13 +7,25 @@
 #include <string.h>
 #include <strings.h>
 
+static size_t body_size(const struct http_request *request)
+{
+    return request->body ? evbuffer_get_length(request->body) : 0;
+}
+
+void reading_drop_body(struct reading *reading)
+{
+    if (reading->request->body)
+        evbuffer_free(reading->request->body);
+    reading->request->body = NULL;
+}
+
 void reading_end(struct reading *reading)
 {
     if (!reading->request)
         return;
     free(reading->request->path);
     buffer_free(&reading->request->authorization);
-    buffer_free(&reading->request->body);
+    reading_drop_body(reading);
     *reading->request = (struct http_request){0};
     buffer_free(&reading->target);
     buffer_free(&reading->name);
@@ -34,7 +46,7 @@ size_t reading_bytes(const struct reading *reading)
     const struct http_request *request = reading->request;
     size_t path_bytes = request->path ? reading->target.size : 0;
     return reading->target.capacity + reading->name.capacity + reading->value.capacity +
-           path_bytes + request->authorization.capacity + request->body.capacity;
+           path_bytes + request->authorization.capacity + body_size(request);
 }
 
 static int news_tell(struct reading *reading, enum reading_news news)
@@ -119,9 +131,11 @@ static int on_headers(http_parser *parser)
 static int on_body(http_parser *parser, const char *bytes, size_t size)
 {
     struct reading *reading = parser->data;
-    if (reading->request->body.size + size > reading->settings->max_body_bytes)
+    if (body_size(reading->request) + size > reading->settings->max_body_bytes)
         return news_tell(reading, READING_BODY_TOO_LARGE);
-    buffer_append(&reading->request->body, bytes, size);
+    if (!reading->request->body)
+        reading->request->body = heap_check(evbuffer_new());
+    heap_check(evbuffer_add(reading->request->body, bytes, size) == 0 ? reading : NULL);
     json_estimate_add(&reading->request->estimate, bytes, size);
     return 0;
 }

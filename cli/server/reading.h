@@ -31,6 +31,7 @@ struct reading {
 void reading_begin(struct reading *reading, struct http_request *request,
                    const struct server_settings *settings);
 void reading_end(struct reading *reading);
+void reading_drop_body(struct reading *reading);
 /* The memory that it and its request point to. */
 size_t reading_bytes(const struct reading *reading);
 /* Takes input until there is news, or none is left. */

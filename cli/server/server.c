@@ -151,6 +151,9 @@ bool server_start(struct server *server, const struct settings *settings, struct
     event_add(server->order_event, NULL);
     server->drain_timer = heap_check(evtimer_new(server->base, on_drain_timeout, server));
     server->sending_timer = heap_check(evtimer_new(server->base, on_sending, server));
+    /* Giving freed pages back to the system is slow, and would otherwise be done by the loop. */
+    if (mallctl)
+        mallctl("background_thread", NULL, NULL, &(bool){true}, sizeof(bool));
     http_parser_set_max_header_size((uint32_t)settings->server.max_header_bytes);
     if (!listener_open(&server->listener, server->base, &server->connections, failure))
         return false;
