@@ -220,17 +220,24 @@ static void on_timer(evutil_socket_t unused, short what, void *connection)
         connection_close(c);
 }
 
-static void on_readable(struct bufferevent *events, void *connection)
+static void input_handle(struct connection *c)
 {
-    struct connection *c = connection;
     if (c->state == CONNECTION_READING &&
         (!c->reading->has_begun ||
-         evbuffer_get_length(bufferevent_get_input(events)) >= PROGRESS_BYTES)) {
+         evbuffer_get_length(bufferevent_get_input(c->events)) >= PROGRESS_BYTES)) {
         admitted_set(c, false);
         c->charge.stalled_s = c->idle_s;
     }
     input_read(c);
     budget_enforce(c->shared->budget);
+}
+
+static void on_readable(struct bufferevent *events, void *connection)
+{
+    (void)events;
+    struct connections *shared = ((struct connection *)connection)->shared;
+    input_handle(connection);
+    shared->after_read(shared->context);
 }
 
 /* Reads what has arrived and writes any answer, so that a probe does not wait for more turns of a
@@ -245,7 +252,7 @@ static void serve_at_once(struct connection *c)
     evbuffer_freeze(input, false);
     if (size <= 0)
         return;
-    on_readable(c->events, c);
+    input_handle(c);
     if (c->state != CONNECTION_FLUSHING)
         return;
     evbuffer_unfreeze(output, true);

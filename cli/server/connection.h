@@ -35,6 +35,8 @@ struct connections {
     void (*handle)(struct connection *connection);
     /* One has finished an answer, or closed. */
     void (*on_change)(void *context);
+    /* One has been read. Any connection may be closed during the call. */
+    void (*after_read)(void *context);
     void *context;
 
     struct budget *budget;

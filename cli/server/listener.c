@@ -16,6 +16,7 @@
 
 #define LEAST_IDLE_S 0.02 /* in which a new connection can send its request */
 #define FAULT_PAUSE_S 0.1
+#define POLL_S 0.02
 
 enum {
     EXCESS_CONNECTIONS = 64,
@@ -52,25 +53,52 @@ static bool room_make(struct listener *listener)
     return listener->connections->count < listener->capacity || idle_close(listener);
 }
 
-static void on_accept(struct evconnlistener *socket, evutil_socket_t fd, struct sockaddr *address,
-                      int size, void *context)
+static void socket_adopt(struct listener *listener, int fd, struct sockaddr *address,
+                         socklen_t size)
 {
-    struct listener *listener = context;
-    struct event_base *base = evconnlistener_get_base(socket);
+    struct event_base *base = evconnlistener_get_base(listener->socket);
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){UNSENT_MOST_BYTES}, sizeof(int));
     char peer[64] = "?";
-    getnameinfo(address, (socklen_t)size, peer, sizeof peer, NULL, 0, NI_NUMERICHOST);
+    getnameinfo(address, size, peer, sizeof peer, NULL, 0, NI_NUMERICHOST);
     int options = BEV_OPT_DEFER_CALLBACKS | (listener->tls ? BEV_OPT_CLOSE_ON_FREE : 0);
     struct bufferevent *events =
         listener->tls ? bufferevent_openssl_socket_new(base, fd, heap_check(SSL_new(listener->tls)),
                                                        BUFFEREVENT_SSL_ACCEPTING, options)
                       : bufferevent_socket_new(base, fd, options);
     connection_open(listener->connections, heap_check(events), peer);
+}
+
+static void on_accept(struct evconnlistener *socket, evutil_socket_t fd, struct sockaddr *address,
+                      int size, void *context)
+{
+    (void)socket;
+    struct listener *listener = context;
+    socket_adopt(listener, fd, address, (socklen_t)size);
     if (++listener->accepted % ACCEPTED_AT_ONCE == 0)
         listener_pause(listener, 0);
     else
         room_make(listener);
+}
+
+/* It takes at most half of the loop's time. A handshake needs turns of the loop, so TLS would gain
+ * nothing. */
+void listener_poll(struct listener *listener)
+{
+    double began_s = clock_now_s();
+    if (!listener->socket || listener->tls || began_s < listener->next_poll_s)
+        return;
+    for (int i = 0; i < ACCEPTED_AT_ONCE && room_make(listener); i++) {
+        struct sockaddr_storage address;
+        socklen_t size = sizeof address;
+        int fd = accept4(evconnlistener_get_fd(listener->socket), (struct sockaddr *)&address,
+                         &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (fd < 0)
+            break;
+        socket_adopt(listener, fd, (struct sockaddr *)&address, size);
+    }
+    double now_s = clock_now_s();
+    listener->next_poll_s = now_s + MAX(now_s - began_s, POLL_S);
 }
 
 /* As when descriptors have run out. Trying again at once would only spin. */

@@ -15,6 +15,7 @@ struct listener {
     uint32_t most;     /* that are admitted */
     uint32_t capacity; /* a few more, for probes and to be told */
     uint32_t accepted;
+    double next_poll_s;
     char *url;
 };
 
@@ -22,3 +23,5 @@ struct listener {
 bool listener_open(struct listener *listener, struct event_base *base,
                    struct connections *connections, struct failure *failure);
 void listener_close(struct listener *listener);
+/* For the middle of a long turn of the loop: every so often, accepts those that are waiting. */
+void listener_poll(struct listener *listener);

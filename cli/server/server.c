@@ -27,6 +27,11 @@ static void on_change(void *context)
         event_base_loopbreak(server->base);
 }
 
+static void after_read(void *server)
+{
+    listener_poll(&((struct server *)server)->listener);
+}
+
 /* A turn lasts half as long as the wait for it, so that many busy sockets cannot crowd it out. */
 static double turn_end_s(double last_end_s)
 {
@@ -136,7 +141,7 @@ bool server_start(struct server *server, const struct settings *settings, struct
         .name = settings->server.name ? settings->server.name : settings->options.model,
         .started = time(NULL),
         .base = event_base_new(),
-        .connections = {&settings->server, routes_screen, routes_handle, on_change,
+        .connections = {&settings->server, routes_screen, routes_handle, on_change, after_read,
                         .context = server},
     };
     TAILQ_INIT(&server->connections.admitted);
