@@ -188,7 +188,7 @@ static bool is_over_max_unread(struct exchange *exchange, const troupe_output *o
         exchange->unread_bytes = 0;
         return false;
     }
-    size_t logprobs = (size_t)(exchange->reply->form.logprobs + 1);
+    size_t logprobs = (size_t)exchange->reply->form.logprobs + 1;
     exchange->unread_bytes +=
         output->token_count * (TOKEN_JSON_BYTES + logprobs * LOGPROB_JSON_BYTES);
     return most && exchange->unread_bytes > most;
