@@ -53,7 +53,8 @@ def test_a_negative_priority_counts_only_if_it_is_trusted(serve, is_trusted):
     server = serve("--max-batch", 1, *["--trust-priority"] * is_trusted)
     with contextlib.closing(server.begin(COMPLETIONS, ENDLESS | {"n": 1})):
         server.reaches(sequences_running=1)
-        answer = server.ask(COMPLETIONS, BRIEF | {"priority": -(2**31), "timeout": 1})
+        timeout = PATIENCE_S if is_trusted else 0.3
+        answer = server.ask(COMPLETIONS, BRIEF | {"priority": -(2**31), "timeout": timeout})
         assert (answer.status, server.metrics["preemptions_total"] > 0) == (
             (200, True) if is_trusted else (504, False)
         )
