@@ -29,7 +29,7 @@ static struct dict items_with_keys(const struct call *call, int index)
         struct value key = attribute_pick(call, index + 1, items.items[i]);
         pairs[i] = (struct pair){case_fold(call->box, key, call_flag(call, index)), items.items[i]};
     }
-    return (struct dict){pairs, items.count, items.count};
+    return (struct dict){.pairs = pairs, .count = items.count, .capacity = items.count};
 }
 
 static struct value keys_drop(struct sandbox *box, const struct dict *keyed, enum value_kind kind)

@@ -1,4 +1,5 @@
 /* Gives a template the variables that transformers gives it, and runs it. */
+#include "text/template/chat_parts.h"
 #include "text/template/interpreter.h"
 #include "text/template/json_value.h"
 #include "text/template/model_templates.h"
@@ -7,6 +8,7 @@ struct render_job {
     const struct chat_template *template;
     const struct statement *body;
     const struct chat *chat;
+    struct buffer *omitted; /* or NULL */
     struct str result;
 };
 
@@ -52,10 +54,14 @@ static void render_work(struct sandbox *box, void *argument)
     scope = scope_new(box, scope);
     struct value messages = json_value_import(box, chat->messages, "messages");
     roles_unmark(box, messages.list);
+    struct value tools =
+        chat->tools ? json_value_import(box, chat->tools, "tools_json") : value_none();
+    struct chat_parts parts = chat_parts_mark(box, messages, tools);
     variable_set(box, scope, "messages", messages);
-    variable_set(box, scope, "tools",
-                 chat->tools ? json_value_import(box, chat->tools, "tools_json") : value_none());
+    variable_set(box, scope, "tools", tools);
     job->result = interpret_body(box, scope, job->body).string->str;
+    if (job->omitted)
+        chat_parts_list_omitted(box, parts, job->result, job->omitted);
 }
 
 static bool chat_check(const struct chat *chat, struct error *error)
@@ -91,17 +97,24 @@ static bool body_choose(struct render_job *job, struct error *error)
 static bool result_append(struct marked_text *out, struct str result, struct error *error)
 {
     size_t size = out->text.size;
-    if (buffer_append(&out->text, result.bytes, result.size) &&
-        buffer_append(&out->from_caller, result.marks, result.size))
-        return true;
-    buffer_truncate(&out->text, size);
-    return error_no_memory(error);
+    char *marks = buffer_append(&out->text, result.bytes, result.size)
+                      ? buffer_extend(&out->from_caller, result.size)
+                      : NULL;
+    if (!marks) {
+        buffer_truncate(&out->text, size);
+        return error_no_memory(error);
+    }
+    for (size_t at = 0, run_size; at < result.size; at += run_size) {
+        run_size = str_run_size(str_from(result, at));
+        memset(marks + at, str_mark(result, at) != MARK_TEMPLATE, run_size);
+    }
+    return true;
 }
 
-bool chat_template_render(const struct chat_template *template, const struct chat *chat,
-                          struct marked_text *out, struct error *error)
+bool chat_template_trace(const struct chat_template *template, const struct chat *chat,
+                         struct marked_text *out, struct buffer *omitted, struct error *error)
 {
-    struct render_job job = {.template = template, .chat = chat};
+    struct render_job job = {.template = template, .chat = chat, .omitted = omitted};
     if (!chat_check(chat, error) || !body_choose(&job, error))
         return false;
     struct arena arena = {.allocator = &template->allocator};
@@ -109,4 +122,10 @@ bool chat_template_render(const struct chat_template *template, const struct cha
     bool rendered = sandbox_run(&box, render_work, &job) && result_append(out, job.result, error);
     arena_free(&arena);
     return rendered;
+}
+
+bool chat_template_render(const struct chat_template *template, const struct chat *chat,
+                          struct marked_text *out, struct error *error)
+{
+    return chat_template_trace(template, chat, out, NULL, error);
 }

@@ -10,6 +10,19 @@
 
 struct chat_template;
 
+enum chat_part_kind {
+    PART_CONTENT,   /* of a message, unless it is blank */
+    PART_CALL,      /* the name in one of a message's tool_calls, or in its function_call */
+    PART_ARGUMENTS, /* of such a call, unless it has none */
+    PART_TOOL,      /* the name of one of the tools */
+};
+
+struct chat_part {
+    enum chat_part_kind kind;
+    uint32_t index; /* of the message or tool */
+    uint32_t call;  /* in tool_calls */
+};
+
 /* Every string in it is the caller's, keys included, and is marked so in the output, as are its
  * numbers. There is one exception. Templates build markers such as '<|' + message.role + '|>', so a
  * message's role counts as the template's own text if it is exactly system, user, assistant, tool,
@@ -37,3 +50,6 @@ bool chat_template_mentions(const struct chat_template *template, const char *te
  * raise_exception and a limit in sandbox.h give TROUPE_TEMPLATE, with the line and column. */
 bool chat_template_render(const struct chat_template *template, const struct chat *chat,
                           struct marked_text *out, struct error *error);
+/* The same. It also appends to `omitted` a chat_part for each that has no byte in the output. */
+bool chat_template_trace(const struct chat_template *template, const struct chat *chat,
+                         struct marked_text *out, struct buffer *omitted, struct error *error);

@@ -51,7 +51,7 @@ static void number_write(struct writer *out, const struct field *field, struct v
     }
     int precision = field->precision == NO_PRECISION ? DEFAULT_PRECISION : field->precision;
     struct str digits = numeral_to_precision(out->box, real, field->type, precision);
-    digits.from_caller = number.from_caller;
+    digits.mark = number.from_caller;
     writer_add(out, digits);
 }
 

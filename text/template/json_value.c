@@ -15,7 +15,7 @@ static struct value string_import(struct sandbox *box, const char *bytes, size_t
         error_invalid(box->error, field, "%s holds text that is not valid UTF-8", field);
         sandbox_abandon(box);
     }
-    return value_string(box, (struct str){.bytes = bytes, .size = size, .from_caller = true});
+    return value_string(box, (struct str){.bytes = bytes, .size = size, .mark = MARK_CALLER});
 }
 
 static struct value array_import(struct sandbox *box, const json_t *array, const char *field)
@@ -37,6 +37,7 @@ static struct value object_import(struct sandbox *box, const json_t *object, con
         pair->key = string_import(box, key, strlen(key), field);
         pair->value = json_value_import(box, member, field);
     }
+    dict_index(box, dict.dict);
     return dict;
 }
 

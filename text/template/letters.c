@@ -58,7 +58,7 @@ static bool letter_has_case(int32_t character)
 }
 
 /* A letter such as ß or ﬁ has no one capital. It is spelt out as case folding spells it. */
-static void capital_write(struct writer *out, int32_t character, bool title, bool from_caller)
+static void capital_write(struct writer *out, int32_t character, bool title, uint32_t mark)
 {
     int32_t parts[LONGEST_FOLD];
     utf8proc_ssize_t count = 0;
@@ -68,17 +68,17 @@ static void capital_write(struct writer *out, int32_t character, bool title, boo
         parts[0] = character;
         count = 1;
     }
-    writer_add_character(out, (title ? utf8proc_totitle : utf8proc_toupper)(parts[0]), from_caller);
+    writer_add_character(out, (title ? utf8proc_totitle : utf8proc_toupper)(parts[0]), mark);
     for (int i = 1; i < count; i++)
-        writer_add_character(out, title ? parts[i] : utf8proc_toupper(parts[i]), from_caller);
+        writer_add_character(out, title ? parts[i] : utf8proc_toupper(parts[i]), mark);
 }
 
-static void small_write(struct writer *out, int32_t character, bool ends_word, bool from_caller)
+static void small_write(struct writer *out, int32_t character, bool ends_word, uint32_t mark)
 {
     bool final_sigma = character == CAPITAL_SIGMA && ends_word;
-    writer_add_character(out, final_sigma ? FINAL_SIGMA : utf8proc_tolower(character), from_caller);
+    writer_add_character(out, final_sigma ? FINAL_SIGMA : utf8proc_tolower(character), mark);
     if (character == CAPITAL_DOTTED_I)
-        writer_add_character(out, COMBINING_DOT, from_caller);
+        writer_add_character(out, COMBINING_DOT, mark);
 }
 
 static bool casing_wants_capital(enum casing casing, bool first, int32_t before)
@@ -104,14 +104,14 @@ struct str letters_recase(struct sandbox *box, struct str s, enum casing casing)
     int32_t before = ' ';
     for (size_t at = 0; at < s.size;) {
         bool capital = casing_wants_capital(casing, at == 0, before);
-        bool from_caller = str_mark(s, at);
+        uint32_t mark = str_mark(s, at);
         int32_t character = str_next(s, &at);
         int32_t after = at < s.size ? str_next(s, &(size_t){at}) : ' ';
         bool ends_word = letter_has_case(before) && !letter_has_case(after);
         if (capital)
-            capital_write(&out, character, title, from_caller);
+            capital_write(&out, character, title, mark);
         else
-            small_write(&out, character, ends_word, from_caller);
+            small_write(&out, character, ends_word, mark);
         before = character;
     }
     return writer_str(&out);

@@ -11,6 +11,39 @@ static bool byte_starts_character(char byte)
     return (byte & 0xC0) != 0x80;
 }
 
+/* The run that holds the byte at `at`, for a string that has runs. */
+static const struct mark_run *run_find(struct str s, size_t at)
+{
+    uint32_t low = 0;
+    for (uint32_t high = s.run_count; high - low > 1;) {
+        uint32_t middle = low + (high - low) / 2;
+        if (s.runs[middle].start <= s.offset + at)
+            low = middle;
+        else
+            high = middle;
+    }
+    return &s.runs[low];
+}
+
+uint32_t str_mark(struct str s, size_t at)
+{
+    return s.runs ? run_find(s, at)->mark : s.mark;
+}
+
+size_t str_run_size(struct str s)
+{
+    const struct mark_run *next = s.runs ? run_find(s, 0) + 1 : NULL;
+    return next && next < s.runs + s.run_count ? MIN(next->start - s.offset, s.size) : s.size;
+}
+
+/* Neighbouring runs differ, so one of any two is the caller's. */
+bool str_has_mark(struct str s)
+{
+    if (!s.runs)
+        return s.mark != MARK_TEMPLATE;
+    return s.size > 0 && (str_mark(s, 0) != MARK_TEMPLATE || str_run_size(s) < s.size);
+}
+
 int32_t str_next(struct str s, size_t *at)
 {
     const utf8proc_uint8_t *bytes = (const utf8proc_uint8_t *)s.bytes + *at;
@@ -114,12 +147,33 @@ void writer_reserve(struct writer *out, size_t count, size_t size)
 
     size_t doubled = MIN(MAX(2 * out->capacity, 32), SANDBOX_MAX_TEXT_BYTES);
     size_t capacity = MAX(out->size + more, doubled);
-    char *bytes = sandbox_new(out->box, 2, capacity);
-    if (out->size) {
+    char *bytes = sandbox_new(out->box, 1, capacity);
+    if (out->size)
         memcpy(bytes, out->bytes, out->size);
-        memcpy(bytes + capacity, out->marks, out->size);
+    out->bytes = bytes;
+    out->capacity = capacity;
+}
+
+static void run_add(struct writer *out, size_t start, uint32_t mark)
+{
+    if (out->run_count && out->runs[out->run_count - 1].mark == mark)
+        return;
+    if (out->run_count == out->run_capacity) {
+        out->run_capacity = MAX(2 * out->run_capacity, 4);
+        struct mark_run *runs = sandbox_new(out->box, out->run_capacity, sizeof *runs);
+        if (out->run_count)
+            memcpy(runs, out->runs, out->run_count * sizeof *runs);
+        out->runs = runs;
     }
-    *out = (struct writer){out->box, bytes, bytes + capacity, out->size, capacity};
+    out->runs[out->run_count++] = (struct mark_run){(uint32_t)start, mark};
+}
+
+static void runs_copy(struct writer *out, struct str s)
+{
+    const struct mark_run *run = run_find(s, 0);
+    run_add(out, out->size, run->mark);
+    for (run++; run < s.runs + s.run_count && run->start < s.offset + s.size; run++)
+        run_add(out, out->size + run->start - s.offset, run->mark);
 }
 
 void writer_add(struct writer *out, struct str s)
@@ -128,23 +182,23 @@ void writer_add(struct writer *out, struct str s)
         return;
     writer_reserve(out, 1, s.size);
     memcpy(out->bytes + out->size, s.bytes, s.size);
-    if (s.marks)
-        memcpy(out->marks + out->size, s.marks, s.size);
+    if (s.runs)
+        runs_copy(out, s);
     else
-        memset(out->marks + out->size, s.from_caller, s.size);
+        run_add(out, out->size, s.mark);
     out->size += s.size;
 }
 
-void writer_add_text(struct writer *out, const char *text, bool from_caller)
+void writer_add_text(struct writer *out, const char *text, uint32_t mark)
 {
-    writer_add(out, str_marked(text, from_caller));
+    writer_add(out, str_marked(text, mark));
 }
 
-void writer_add_character(struct writer *out, int32_t character, bool from_caller)
+void writer_add_character(struct writer *out, int32_t character, uint32_t mark)
 {
     char bytes[4];
     size_t size = utf8proc_encode_char(character, (utf8proc_uint8_t *)bytes);
-    writer_add(out, (struct str){.bytes = bytes, .size = size, .from_caller = from_caller});
+    writer_add(out, (struct str){.bytes = bytes, .size = size, .mark = mark});
 }
 
 void writer_repeat(struct writer *out, struct str s, int64_t count)
@@ -160,5 +214,6 @@ struct str writer_str(const struct writer *out)
 {
     if (out->size == 0)
         return str_of("");
-    return (struct str){.bytes = out->bytes, .marks = out->marks, .size = out->size};
+    return (struct str){
+        .bytes = out->bytes, .runs = out->runs, .size = out->size, .run_count = out->run_count};
 }

@@ -13,27 +13,46 @@
 /* The arguments for a "%.*s" that quotes a string in an error. */
 #define STR_QUOTE(s) (int)MIN((s).size, 60), (s).bytes
 
-struct str {
-    const char *bytes; /* never NULL; no NUL follows */
-    const char *marks; /* a 0 or 1 for each byte, or NULL if `from_caller` goes for them all */
-    size_t size;
-    bool from_caller;
+/* Where a byte came from. Marks above these two name a part of the chat: see chat_parts.h. */
+enum {
+    MARK_TEMPLATE,
+    MARK_CALLER,
 };
 
-static inline struct str str_marked(const char *text, bool from_caller)
+/* Bytes with one mark, from `start` up to the next run's start. */
+struct mark_run {
+    uint32_t start;
+    uint32_t mark;
+};
+
+struct str {
+    const char *bytes;           /* never NULL; no NUL follows */
+    const struct mark_run *runs; /* of the text that this is cut from, or NULL */
+    size_t size;
+    uint32_t run_count;
+    union {
+        uint32_t offset; /* with runs: where `bytes` lies in that text */
+        uint32_t mark;   /* without: the mark of every byte */
+    };
+};
+
+static inline struct str str_marked(const char *text, uint32_t mark)
 {
-    return (struct str){.bytes = text, .size = strlen(text), .from_caller = from_caller};
+    return (struct str){.bytes = text, .size = strlen(text), .mark = mark};
 }
 
 static inline struct str str_of(const char *text)
 {
-    return str_marked(text, false);
+    return str_marked(text, MARK_TEMPLATE);
 }
 
 static inline struct str str_cut(struct str s, size_t start, size_t end)
 {
-    return (struct str){s.bytes + start, s.marks ? s.marks + start : NULL, end - start,
-                        s.from_caller};
+    s.bytes += start;
+    s.size = end - start;
+    if (s.runs)
+        s.offset += (uint32_t)start;
+    return s;
 }
 
 static inline struct str str_from(struct str s, size_t start)
@@ -41,15 +60,11 @@ static inline struct str str_from(struct str s, size_t start)
     return str_cut(s, start, s.size);
 }
 
-static inline bool str_mark(struct str s, size_t at)
-{
-    return s.marks ? s.marks[at] : s.from_caller;
-}
-
-static inline bool str_has_mark(struct str s)
-{
-    return s.marks ? memchr(s.marks, 1, s.size) != NULL : s.from_caller;
-}
+uint32_t str_mark(struct str s, size_t at);
+/* Whether any byte is the caller's. */
+bool str_has_mark(struct str s);
+/* How many bytes have the same mark as the first, and follow it with no other between. */
+size_t str_run_size(struct str s);
 
 static inline bool str_starts_with(struct str s, struct str prefix)
 {
@@ -104,16 +119,18 @@ struct str str_strip(struct sandbox *box, struct str s, const struct str *set);
 struct writer {
     struct sandbox *box; /* the only field to set before use */
     char *bytes;
-    char *marks;
     size_t size;
     size_t capacity;
+    struct mark_run *runs;
+    uint32_t run_count;
+    uint32_t run_capacity;
 };
 
 /* Makes room for `count` more pieces of `size` bytes. */
 void writer_reserve(struct writer *out, size_t count, size_t size);
 void writer_add(struct writer *out, struct str s);
-void writer_add_text(struct writer *out, const char *text, bool from_caller);
-void writer_add_character(struct writer *out, int32_t character, bool from_caller);
+void writer_add_text(struct writer *out, const char *text, uint32_t mark);
+void writer_add_character(struct writer *out, int32_t character, uint32_t mark);
 /* A negative count adds nothing. */
 void writer_repeat(struct writer *out, struct str s, int64_t count);
 struct str writer_str(const struct writer *out);

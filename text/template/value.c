@@ -4,6 +4,7 @@
 enum {
     COLLECTION = TRAIT_ITERABLE | TRAIT_SIZED,
     SEQUENCE = COLLECTION | TRAIT_INDEXED,
+    MOST_SCANNED_KEYS = 32,
 };
 
 static const struct {
@@ -75,9 +76,33 @@ struct value value_dict(struct sandbox *box, enum value_kind kind, size_t capaci
     return (struct value){.kind = kind, .dict = dict};
 }
 
-/* A scan: the dicts in a chat have a handful of keys each. */
+void dict_index(struct sandbox *box, struct dict *dict)
+{
+    if (dict->count <= MOST_SCANNED_KEYS)
+        return;
+    struct pair *index = sandbox_new(box, dict->count, sizeof *index);
+    for (size_t i = 0; i < dict->count; i++)
+        index[i] = (struct pair){dict->pairs[i].key, value_integer((int64_t)i)};
+    pairs_sort(box, index, dict->count, false);
+    dict->index = index;
+}
+
+static struct value *index_search(struct sandbox *box, const struct dict *dict, struct value key)
+{
+    if (key.kind != VALUE_STRING)
+        return NULL;
+    const struct pair *first = dict->index;
+    for (size_t count = dict->count; count > 1; count -= count / 2) {
+        if (!value_is_less(box, key, first[count / 2].key))
+            first += count / 2;
+    }
+    return value_equals(box, first->key, key) ? &dict->pairs[first->value.integer].value : NULL;
+}
+
 struct value *dict_find(struct sandbox *box, const struct dict *dict, struct value key)
 {
+    if (dict->index)
+        return index_search(box, dict, key);
     for (size_t i = 0; i < dict->count; i++)
         if (value_equals(box, dict->pairs[i].key, key))
             return &dict->pairs[i].value;
@@ -98,6 +123,7 @@ void dict_set(struct sandbox *box, struct dict *dict, struct value key, struct v
         struct pair *pairs = sandbox_new(box, dict->capacity, sizeof *pairs);
         dict->pairs = memcpy(pairs, dict->pairs, dict->count * sizeof *pairs);
     }
+    dict->index = NULL;
     dict->pairs[dict->count++] = (struct pair){key, value};
 }
 

@@ -71,6 +71,7 @@ struct dict {
     struct pair *pairs;
     size_t count;
     size_t capacity;
+    const struct pair *index; /* NULL, or every key in sorted order, with its place in `pairs` */
 };
 
 static inline struct value value_undefined(const struct str *missing)
@@ -121,6 +122,8 @@ static inline void list_add(struct value list, struct value item)
     list.list->items[list.list->count++] = item;
 }
 
+/* Makes keys quick to find in a dict that is large. All of them must be strings. */
+void dict_index(struct sandbox *box, struct dict *dict);
 /* NULL if the key is absent. */
 struct value *dict_find(struct sandbox *box, const struct dict *dict, struct value key);
 void dict_set(struct sandbox *box, struct dict *dict, struct value key, struct value value);

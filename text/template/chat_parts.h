@@ -1,0 +1,18 @@
+/* Follows the parts of a chat through a template. Each part's text gets a mark of its own, which
+ * every operation on strings carries along, so the output shows which parts it holds. */
+#pragma once
+
+#include "text/template/chat_template.h"
+#include "text/template/value.h"
+
+struct chat_parts {
+    struct chat_part *list;
+    size_t count;
+    size_t capacity;
+};
+
+/* Marks the strings in place. `tools` is a list, or None. */
+struct chat_parts chat_parts_mark(struct sandbox *box, struct value messages, struct value tools);
+/* Appends a chat_part to `omitted` for each that has no byte in `output`, in the chat's order. */
+void chat_parts_list_omitted(struct sandbox *box, struct chat_parts parts, struct str output,
+                             struct buffer *omitted);
