@@ -1,12 +1,14 @@
 """Troupe's tokenizer against the `tokenizers` library, in both directions."""
 
+import itertools
 import json
 import os
+import random
 import shutil
 import subprocess
 
 import pytest
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, decoders, models
 
 from tests.text.tokenizer_cases import TRAINED, awkward_texts
 
@@ -81,3 +83,24 @@ def test_tokens_give_the_librarys_text(batch, folder, oracle):
         choice = reply["choices"][0]
         assert len(choice["token_ids"]) == 24
         assert choice["text"] == oracle.decode(choice["token_ids"]), choice["token_ids"]
+
+
+def test_words_longer_than_a_window_give_the_librarys_tokens(troupe, folder, oracle):
+    dice = random.Random(1)
+    alphabets = ["a", " ", "=-", "aeinrst", "\u7684\u4e00\u662f"]
+    texts = ["x" + "".join(dice.choices(letters, k=9001)) + "x" for letters in alphabets]
+    for text, line in zip(texts, tokenize(troupe, folder, texts), strict=True):
+        assert line["tokens"] == oracle.encode(text).ids, ascii(text[:20])
+
+
+def test_a_join_may_depend_on_text_that_is_many_windows_away(troupe, tmp_path):
+    """Each pair has a rule, and later pairs join first, so the word's length decides them all."""
+    letters = [chr(0x4E00 + i) for i in range(5000)]
+    merges = list(itertools.pairwise(letters))[::-1]
+    vocab = {token: i for i, token in enumerate(letters + [a + b for a, b in merges])}
+    oracle = Tokenizer(models.BPE(vocab, merges))
+    oracle.decoder = decoders.Fuse()
+    oracle.save(str(tmp_path / "tokenizer.json"))
+    texts = ["".join(letters), "".join(letters[:-1])]
+    for text, line in zip(texts, tokenize(troupe, tmp_path, texts), strict=True):
+        assert line["tokens"] == oracle.encode(text).ids

@@ -1,8 +1,14 @@
 /* A word becomes one symbol for each character; then the pair with the earliest rule, leftmost
  * first, is joined until none is left. Symbols are a linked list and pairs wait in a heap.
  * The list is merged and flushed at every seam that no rule crosses, which keeps it short even
- * where the whole text is one word. */
+ * where the whole text is one word. What has no such seam is merged a window at a time. */
 #include "text/tokenizer/bpe.h"
+
+#include "runtime/integer.h"
+
+enum {
+    WINDOW_SYMBOLS = 2048,
+};
 
 struct symbol {
     int32_t id; /* -1 once joined to its left */
@@ -92,18 +98,58 @@ static void symbols_merge(struct bpe_run *run, struct symbol *symbols, int32_t c
     }
 }
 
-static void symbols_flush(struct bpe_run *run)
+/* Merges `count` characters' ids. The result starts at index 0, and is NULL if memory ran out. */
+static const struct symbol *span_merge(struct bpe_run *run, const int32_t *ids, int32_t count)
 {
-    struct symbol *symbols = (struct symbol *)run->symbols.bytes;
-    int32_t count = (int32_t)(run->symbols.size / sizeof *symbols);
-    if (count == 0)
-        return;
+    buffer_truncate(&run->symbols, 0);
+    struct symbol *symbols = buffer_extend(&run->symbols, (size_t)count * sizeof *symbols);
+    if (!symbols)
+        return NULL;
+    for (int32_t at = 0; at < count; at++)
+        symbols[at] = (struct symbol){.id = ids[at], .previous = at - 1, .next = at + 1};
     symbols[count - 1].next = -1;
     if (count > 1)
         symbols_merge(run, symbols, count);
-    for (int32_t at = 0; at >= 0; at = symbols[at].next)
-        buffer_append(run->tokens, &symbols[at].id, sizeof(int32_t));
-    buffer_truncate(&run->symbols, 0);
+    return run->queue.failed ? NULL : symbols;
+}
+
+/* Keeps the tokens that start in the first seven eighths of each window, and starts the next window
+ * after them. A row of tokens is what merging the whole would give if each two neighbours, merged
+ * alone, stay those two: the first join across any of the seams would happen to that pair too.
+ * Neighbours from one window pass that test. Returns false if two from different windows do not. */
+static bool windows_merge(struct bpe_run *run, const int32_t *ids, int32_t count, int32_t window)
+{
+    int32_t last_start = 0; /* of the last token that was kept */
+    for (int32_t start = 0; start < count;) {
+        int32_t size = MIN(window, count - start);
+        int32_t kept_end = start + size == count ? size : size - size / 8;
+        const struct symbol *symbols = span_merge(run, ids + start, size);
+        if (!symbols)
+            return true;
+        int32_t left_size = start - last_start;
+        int32_t right_size = symbols[0].next < 0 ? size : symbols[0].next;
+        int32_t at = 0;
+        for (; at < kept_end; at = symbols[at].next < 0 ? size : symbols[at].next) {
+            buffer_append(run->tokens, &symbols[at].id, sizeof(int32_t));
+            last_start = start + at;
+        }
+        symbols = start ? span_merge(run, ids + start - left_size, left_size + right_size) : NULL;
+        if (symbols && symbols[0].next != left_size)
+            return false;
+        start += at;
+    }
+    return true;
+}
+
+static void symbols_flush(struct bpe_run *run)
+{
+    const int32_t *ids = (const int32_t *)run->characters.bytes;
+    int32_t count = (int32_t)(run->characters.size / sizeof *ids);
+    size_t size_before = run->tokens->size;
+    for (int64_t window = WINDOW_SYMBOLS;
+         !windows_merge(run, ids, count, (int32_t)MIN(window, count)); window *= 4)
+        buffer_truncate(run->tokens, size_before);
+    buffer_truncate(&run->characters, 0);
 }
 
 static void symbol_add(struct bpe_run *run, int32_t id)
@@ -112,11 +158,7 @@ static void symbol_add(struct bpe_run *run, int32_t id)
     if (!merges_cross(&run->bpe->merges, run->last_byte, (uint8_t)token->spelling[0]))
         symbols_flush(run);
     run->last_byte = token->spelling_size ? (uint8_t)token->spelling[token->spelling_size - 1] : 0;
-
-    int32_t at = (int32_t)(run->symbols.size / sizeof(struct symbol));
-    struct symbol *symbol = buffer_extend(&run->symbols, sizeof *symbol);
-    if (symbol)
-        *symbol = (struct symbol){.id = id, .previous = at - 1, .next = at + 1};
+    buffer_append(&run->characters, &id, sizeof id);
 }
 
 static int32_t model_find(const struct bpe *bpe, struct piece spelling)
@@ -178,6 +220,7 @@ bool bpe_encode(struct bpe_run *run, struct piece word, struct error *error)
         symbols_flush(run);
     else
         return false;
-    bool failed = run->tokens->failed || run->symbols.failed || run->queue.failed;
+    bool failed =
+        run->tokens->failed || run->characters.failed || run->symbols.failed || run->queue.failed;
     return !failed || error_no_memory(error);
 }

@@ -1,4 +1,4 @@
-/* Byte-pair encoding of one word, in O(n log n). */
+/* Byte-pair encoding of one word, in time and memory that are in proportion to its length. */
 #pragma once
 
 #include "text/tokenizer/byte_spelling.h"
@@ -20,6 +20,7 @@ struct bpe_run {
     const struct bpe *bpe;
     bool bars_control; /* never build a control token, though the model's rules may know one */
     struct buffer *tokens;
+    struct buffer characters; /* the ids that wait to be merged */
     struct buffer symbols;
     struct buffer queue;
     uint8_t last_byte; /* of the last symbol's spelling */

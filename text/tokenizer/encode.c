@@ -90,6 +90,7 @@ static bool text_encode(const struct tokenizer *tokenizer, struct piece text, si
         .run.bpe = &tokenizer->bpe,
         .run.bars_control = text.from_caller != NULL,
         .run.tokens = tokens,
+        .run.characters.allocator = allocator,
         .run.symbols.allocator = allocator,
         .run.queue.allocator = allocator,
         .most_tokens = most,
@@ -102,6 +103,7 @@ static bool text_encode(const struct tokenizer *tokenizer, struct piece text, si
     steps_scratch_free(&encoder.normalized);
     steps_scratch_free(&encoder.words);
     regex_search_free(&encoder.search);
+    buffer_free(&encoder.run.characters);
     buffer_free(&encoder.run.symbols);
     buffer_free(&encoder.run.queue);
     return encoded && (!tokens->failed || error_no_memory(error));
