@@ -12,6 +12,7 @@ struct tokenizer {
     struct bpe bpe;
     struct post_processor post_processor;
     bool strips_first_space;
+    int32_t end_token;
 
     struct arena arena; /* holds the tokenizer too */
 };

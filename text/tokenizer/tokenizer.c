@@ -6,6 +6,7 @@
 #include "text/tokenizer/decoder.h"
 #include "text/tokenizer/fields.h"
 #include "text/tokenizer/parts.h"
+#include "text/tokenizer/token_files.h"
 
 static const char file_name[] = "tokenizer.json";
 
@@ -59,6 +60,7 @@ static struct tokenizer *tokenizer_build(const json_t *root, const troupe_alloca
         return NULL;
     }
     tokenizer->arena = arena;
+    tokenizer->end_token = -1;
     if (parts_load(tokenizer, root, error))
         return tokenizer;
     tokenizer_free(tokenizer);
@@ -74,9 +76,15 @@ struct tokenizer *tokenizer_load(const char *folder, const troupe_allocator *all
     json_t *root = json_file_load(folder, file_name, error);
     if (!root)
         return NULL;
-    struct tokenizer *tokenizer = tokenizer_build(root, allocator, error);
+    json_t *end_token;
+    bool is_applied = token_files_apply(root, folder, &end_token, allocator, error);
+    struct tokenizer *tokenizer = is_applied ? tokenizer_build(root, allocator, error) : NULL;
+    if (tokenizer && end_token)
+        tokenizer->end_token =
+            tokenizer_find(tokenizer, json_string_value(end_token), json_string_length(end_token));
+    json_decref(end_token);
     json_decref(root);
-    if (!tokenizer)
+    if (is_applied && !tokenizer)
         error_prepend(error,
                       error->status == TROUPE_CORRUPT ? "%s is damaged (fetch it again)" : "%s",
                       path.text);
@@ -113,6 +121,11 @@ const struct token *tokenizer_token(const struct tokenizer *tokenizer, int32_t i
 int32_t tokenizer_find(const struct tokenizer *tokenizer, const char *spelling, size_t size)
 {
     return vocabulary_find(&tokenizer->bpe.vocabulary, spelling, size);
+}
+
+int32_t tokenizer_end_token(const struct tokenizer *tokenizer)
+{
+    return tokenizer->end_token;
 }
 
 bool tokenizer_strips_first_space(const struct tokenizer *tokenizer)

@@ -19,7 +19,8 @@ struct token {
     bool is_byte;    /* a fallback such as <0x0A> */
 };
 
-/* NULL on failure. What the file holds and Troupe does not implement is refused by name. */
+/* NULL on failure. What the file holds and Troupe does not implement is refused by name. It also
+ * gains the tokens that the files beside it add: see token_files.h. */
 struct tokenizer *tokenizer_load(const char *folder, const troupe_allocator *allocator,
                                  struct error *error);
 /* Accepts NULL. */
@@ -33,6 +34,8 @@ uint32_t tokenizer_token_count(const struct tokenizer *tokenizer);
 const struct token *tokenizer_token(const struct tokenizer *tokenizer, int32_t id);
 /* -1 if no token is spelt so. */
 int32_t tokenizer_find(const struct tokenizer *tokenizer, const char *spelling, size_t size);
+/* The eos_token, or -1. */
+int32_t tokenizer_end_token(const struct tokenizer *tokenizer);
 /* Whether decoding drops the space that a document starts with. */
 bool tokenizer_strips_first_space(const struct tokenizer *tokenizer);
 
