@@ -34,14 +34,20 @@ void delivery_start(struct delivery *delivery, const struct setting *setting,
     stat_add(&setting->stats->prompt_tokens, delivery->usage.prompt_tokens);
 }
 
+static void text_close(struct answer *answer)
+{
+    text_stream_free(answer->text);
+    answer->text = NULL;
+    reply_reader_free(&answer->reader);
+}
+
 static void gathered_free(struct delivery *delivery)
 {
     if (!delivery->answers)
         return;
     for (uint32_t choice = 0; choice < delivery->request->asked.choices; choice++) {
         output_free(&delivery->answers[choice].unsent);
-        text_stream_free(delivery->answers[choice].text);
-        buffer_free(&delivery->answers[choice].reader.held);
+        text_close(&delivery->answers[choice]);
     }
     output_free(&delivery->scores);
     allocator_free(delivery->setting->allocator, delivery->answers);
@@ -74,8 +80,13 @@ static bool text_open(const struct delivery *delivery, struct answer *answer)
     /* The prompt's length tells one turn's calls from another's, under the same seed. */
     uint64_t id_seed =
         draw_key(asked->seed, answer->unsent.choice, (uint32_t)delivery->usage.prompt_tokens);
-    if (has_markup && !asked->keep_markup)
+    /* Stop strings apply to the content, so a reader that takes out the rest looks for them. */
+    bool has_reader = has_markup && !asked->keep_markup;
+    if (has_reader) {
         answer->reader = reply_reader_new(style, id_seed, delivery->setting->allocator);
+        if (!reply_reader_set_stops(&answer->reader, asked->stop, asked->stop_count))
+            return false;
+    }
     /* A prompt's text is continued, but a chat's answer starts afresh. */
     bool is_chat = request_is_chat(delivery->request);
     struct text_stream_config config = {
@@ -83,7 +94,7 @@ static bool text_open(const struct delivery *delivery, struct answer *answer)
         .context = request_prompt(delivery->request),
         .context_count = is_chat ? 0 : request_prompt_count(delivery->request),
         .stop = asked->stop,
-        .stop_count = asked->stop_count,
+        .stop_count = has_reader ? 0 : asked->stop_count,
         .min_tokens = asked->min_tokens,
         .keep_special_tokens = asked->keep_special_tokens,
         .keep_markers = has_markup,
@@ -93,16 +104,19 @@ static bool text_open(const struct delivery *delivery, struct answer *answer)
 }
 
 /* Returns true if the text says that the choice ends here. */
-static bool text_advance(struct answer *answer, enum label_kind kind, int32_t token)
+static bool text_advance(const struct delivery *delivery, struct answer *answer,
+                         enum label_kind kind, int32_t token)
 {
     struct output *unsent = &answer->unsent;
     struct buffer *text = answer->reader.style ? &answer->reader.held : &unsent->text;
     bool stopped = (kind != LABEL_END && text_stream_push(answer->text, token, text)) ||
                    (kind != LABEL_TOKEN && text_stream_finish(answer->text, text));
+    if (!answer->reader.style)
+        return stopped;
+    if (answer->token_count <= delivery->request->asked.min_tokens)
+        reply_reader_exempt(&answer->reader);
     struct reply_parts parts = {&unsent->reasoning, &unsent->text, &unsent->calls};
-    bool has_called = answer->reader.style &&
-                      reply_reader_advance(&answer->reader, stopped || kind != LABEL_TOKEN, parts);
-    return stopped || has_called;
+    return reply_reader_advance(&answer->reader, kind != LABEL_TOKEN, parts);
 }
 
 static enum verdict token_add(struct delivery *delivery, struct answer *answer,
@@ -111,7 +125,8 @@ static enum verdict token_add(struct delivery *delivery, struct answer *answer,
     bool has_text = delivery->setting->vocabulary.codec != NULL;
     if (has_text && !answer->text && !text_open(delivery, answer))
         return memory_fail(delivery);
-    bool stopped = has_text && text_advance(answer, kind, result->token);
+    answer->token_count++;
+    bool stopped = has_text && text_advance(delivery, answer, kind, result->token);
     if (!result_append(&answer->unsent, result))
         return memory_fail(delivery);
     delivery->usage.output_tokens++;
@@ -124,6 +139,7 @@ static enum verdict token_add(struct delivery *delivery, struct answer *answer,
         answer->reader.call_count ? TROUPE_FINISH_TOOL_CALLS : TROUPE_FINISH_STOP;
     answer->unsent.finish_reason = stopped || kind == LABEL_END ? stop : TROUPE_FINISH_LENGTH;
     delivery->ended_count++;
+    text_close(answer);
     return kind == LABEL_TOKEN ? VERDICT_STOP : VERDICT_NONE;
 }
 
@@ -152,7 +168,7 @@ static void held_text_release(struct delivery *delivery)
          choice++) {
         struct answer *answer = &delivery->answers[choice];
         if (answer->text && !answer->has_ended)
-            text_advance(answer, LABEL_END, 0);
+            text_advance(delivery, answer, LABEL_END, 0);
         if (output_has_failed(&answer->unsent))
             memory_fail(delivery);
     }

@@ -10,8 +10,9 @@
 /* One choice. */
 struct answer {
     struct output unsent;
-    struct text_stream *text;   /* made for its first token */
+    struct text_stream *text;   /* from its first token to its last */
     struct reply_reader reader; /* likewise, if there is markup to look for */
+    uint32_t token_count;
     bool has_ended;
 };
 

@@ -1,22 +1,12 @@
-/* Detokenizes, and holds text back while it may be the start of a stop string. Each stop string is
- * matched by Knuth-Morris-Pratt, so a byte costs the same however much is held.
+/* Detokenizes, and holds text back while it may be the start of a stop string.
  * A stream stops at the first token that completes any, and is cut where the earliest starts. */
 #include "text/text_stream.h"
 
 #include <string.h>
 
-#include "runtime/arena.h"
-#include "runtime/integer.h"
 #include "text/dialect.h"
+#include "text/stop_strings.h"
 #include "text/tokenizer/detokenizer.h"
-
-struct stop {
-    const char *text;
-    size_t size;
-    size_t *borders;        /* [n]: the longest proper prefix of the first n bytes that ends them */
-    size_t matched;         /* how much of it the text ends with */
-    size_t matched_certain; /* the same, without the tentative text */
-};
 
 struct text_stream {
     const struct tokenizer *tokenizer;
@@ -24,30 +14,12 @@ struct text_stream {
     struct detokenizer detokenizer;
     struct buffer text; /* its tail, from a little before `released` */
     size_t released;
-    struct stop *stops;
-    size_t stop_count;
+    struct stop_strings stops; /* saved where the tentative text starts */
     uint64_t token_count;
     uint32_t min_tokens;
     bool keep_special_tokens;
     struct arena arena; /* holds the stream too */
 };
-
-static size_t stop_advance(const struct stop *stop, size_t matched, char byte)
-{
-    while (matched && stop->text[matched] != byte)
-        matched = stop->borders[matched];
-    return matched + (stop->text[matched] == byte);
-}
-
-static bool stop_init(struct stop *stop, const char *text, struct arena *arena)
-{
-    stop->text = text;
-    stop->size = strlen(text);
-    stop->borders = arena_new(arena, stop->size + 1, sizeof *stop->borders);
-    for (size_t n = 2; stop->borders && n <= stop->size; n++)
-        stop->borders[n] = stop_advance(stop, stop->borders[n - 1], text[n - 1]);
-    return stop->borders != NULL;
-}
 
 static bool context_has_text(const struct tokenizer *tokenizer,
                              const struct text_stream_config *config)
@@ -65,11 +37,8 @@ struct text_stream *text_stream_new(const struct text_stream_config *config,
 {
     struct arena arena = {.allocator = allocator};
     struct text_stream *stream = arena_new(&arena, 1, sizeof *stream);
-    struct stop *stops = arena_new(&arena, config->stop_count, sizeof *stops);
-    bool is_ready = stream && stops;
-    for (size_t i = 0; is_ready && i < config->stop_count; i++)
-        is_ready = stop_init(&stops[i], config->stop[i], &arena);
-    if (!is_ready) {
+    struct stop_strings stops;
+    if (!stream || !stop_strings_init(&stops, config->stop, config->stop_count, &arena)) {
         arena_free(&arena);
         return NULL;
     }
@@ -81,7 +50,6 @@ struct text_stream *text_stream_new(const struct text_stream_config *config,
             tokenizer_strips_first_space(tokenizer) && !context_has_text(tokenizer, config),
         .text.allocator = allocator,
         .stops = stops,
-        .stop_count = config->stop_count,
         .min_tokens = config->min_tokens,
         .keep_special_tokens = config->keep_special_tokens,
         .arena = arena,
@@ -95,22 +63,6 @@ void text_stream_free(struct text_stream *stream)
         return;
     buffer_free(&stream->text);
     arena_free(&stream->arena);
-}
-
-/* Where the earliest stop string that ends after `from` starts, or SIZE_MAX. */
-static size_t stops_scan(struct text_stream *stream, size_t from)
-{
-    size_t earliest = SIZE_MAX;
-    for (struct stop *stop = stream->stops; stop < stream->stops + stream->stop_count; stop++) {
-        for (size_t at = from; at < stream->text.size; at++) {
-            stop->matched = stop_advance(stop, stop->matched, stream->text.bytes[at]);
-            if (stop->matched == stop->size) {
-                earliest = MIN(earliest, at + 1 - stop->size);
-                stop->matched = stop->borders[stop->size];
-            }
-        }
-    }
-    return stream->token_count > stream->min_tokens ? earliest : SIZE_MAX;
 }
 
 static void text_release(struct text_stream *stream, size_t end, struct buffer *out)
@@ -142,22 +94,24 @@ static bool stream_advance(struct text_stream *stream, const struct token *token
         out->failed = true;
         return false;
     }
-    for (size_t i = 0; took_back && i < stream->stop_count; i++)
-        stream->stops[i].matched = stream->stops[i].matched_certain;
-
-    size_t stop_start = stops_scan(stream, took_back ? certain : scanned);
-    if (stop_start != SIZE_MAX) {
-        text_release(stream, stop_start, out);
+    if (took_back) {
+        stop_strings_restore(&stream->stops);
+        scanned = certain;
+    }
+    const struct buffer *text = &stream->text;
+    size_t exempt_size = stream->token_count > stream->min_tokens ? 0 : SIZE_MAX;
+    size_t distance = scanned == text->size
+                          ? STOP_NOT_FOUND
+                          : stop_strings_scan(&stream->stops, text->bytes + scanned,
+                                              text->size - scanned, exempt_size);
+    if (distance != STOP_NOT_FOUND) {
+        text_release(stream, text->size - distance, out);
         return true;
     }
     if (detokenizer->tentative_size)
         return false;
-    size_t held = 0;
-    for (size_t i = 0; token && i < stream->stop_count; i++) {
-        stream->stops[i].matched_certain = stream->stops[i].matched;
-        held = MAX(held, stream->stops[i].matched);
-    }
-    text_release(stream, stream->text.size - held, out);
+    stop_strings_save(&stream->stops);
+    text_release(stream, text->size - (token ? stop_strings_pending_size(&stream->stops) : 0), out);
     return false;
 }
 

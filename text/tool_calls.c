@@ -57,7 +57,7 @@ static struct span arguments_find(const json_t *call, struct span text)
 static bool name_is_believed(const struct reply_style *style, const char *name)
 {
     bool is_believed = name && style->dialect->calls->start;
-    for (size_t i = 0; name && i < style->tool_count; i++)
+    for (size_t i = 0; name && !is_believed && i < style->tool_count; i++)
         is_believed |= strcmp(name, style->tool_names[i]) == 0;
     return is_believed;
 }

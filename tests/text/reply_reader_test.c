@@ -3,7 +3,14 @@
 #include "tests/text/dialects.h"
 #include "text/reply_reader.h"
 
+#define STOPS(...) \
+    (stops = (struct stops){{__VA_ARGS__}, COUNT_OF(((const char *[]){__VA_ARGS__}))})
+
 static struct speaker speaker;
+static struct stops {
+    const char *list[4];
+    size_t count;
+} stops;
 
 static void finish(void)
 {
@@ -26,6 +33,7 @@ static struct sample_text parted(const char *text, size_t piece_size)
     struct buffer calls = reasoning;
     struct reply_parts parts = {&reasoning, &content, &calls};
     struct reply_reader reader = reply_reader_new(&speaker.style, 7, &allocator_system);
+    cr_assert(reply_reader_set_stops(&reader, stops.list, stops.count));
     bool is_over = false;
     for (size_t at = 0, size = strlen(text); at < size && !is_over; at += piece_size) {
         buffer_append(&reader.held, text + at, MIN(piece_size, size - at));
@@ -45,7 +53,7 @@ static struct sample_text parted(const char *text, size_t piece_size)
         at = (size_t)(arguments - calls.bytes) + strlen(arguments) + 1;
     }
     fclose(out);
-    buffer_free(&reader.held);
+    reply_reader_free(&reader);
     buffer_free(&reasoning);
     buffer_free(&content);
     buffer_free(&calls);
@@ -145,4 +153,97 @@ Test(reply_reader, the_template_may_have_opened_the_block)
     begin(OPENS_THINKING, (troupe_request){0});
     expect("Well.\n</think>\n\nYes.", "Well.|Yes.");
     expect("Never closed", "Never closed|");
+}
+
+Test(reply_reader, stop_strings_are_sought_only_in_the_content)
+{
+    begin(THINKS, (troupe_request){.tools_json = TOOLS});
+    STOPS("Q:", "\n");
+    expect("<think>\nQ: one\ntwo\n</think>\n\nFour. Q: more", "Q: one\ntwo|Four. ");
+    expect("<think>Q</think>: a\nb", "Q|: a");
+    expect("Say\n<tool_call>\n{'name': 'f', 'arguments': {'x': 'Q:'}}\n</tool_call>",
+           "|Say|f {'x': 'Q:'}");
+    expect("<tool_call>{'name': 'g'}</tool_call>a Q:<tool_call>{'name': 'f'}</tool_call>",
+           "|a |g {}");
+    expect("<tool_call>{'Q:': 1}</tool_call>", "|<tool_call>{'");
+    expect_content("Held to the end: Q");
+}
+
+Test(reply_reader, a_marker_that_is_taken_out_is_no_stop_string)
+{
+    begin(OPENS_THINKING, (troupe_request){.tools_json = TOOLS});
+    STOPS("</think>", "a</th", "k>b", "</tool_call>");
+    expect("a</think>b<tool_call>{'name': 'g'}</tool_call>c", "a|bc|g {}");
+    expect("a</think>b</think>c", "a|b");
+}
+
+Test(reply_reader, a_single_call_releases_the_start_of_a_stop_string)
+{
+    begin(HERMES, (troupe_request){.tools_json = TOOLS, .single_tool_call = true});
+    STOPS("Q:");
+    expect("Q<tool_call>{'name': 'g'}</tool_call>:", "|Q|g {}");
+}
+
+Test(reply_reader, content_is_what_it_would_be_without_stops_cut_at_the_first)
+{
+    static const char *const pieces[] = {
+        "<think>", "</think>", "<tool_call>", "</tool_call>", "{\"name\": \"g\"}", "a", "b", "\n",
+        "<",       "{",        "}",           "\"",
+    };
+    static const char *const sought[] = {"ab", "\n", "a\n<", "<t", "}a", "</think>"};
+    begin(THINKS, (troupe_request){.tools_json = TOOLS});
+    size_t cut_count = 0;
+    for (unsigned seed = 0; seed < 3000; seed++) {
+        unsigned state = seed;
+        char text[512];
+        size_t size = 0;
+        for (int i = 0; i < 14; i++)
+            size += (size_t)sprintf(text + size, "%s", pieces[rand_r(&state) % COUNT_OF(pieces)]);
+        stops.count = 0;
+        struct sample_text whole = parted(text, size);
+        STOPS(sought[seed % COUNT_OF(sought)]);
+        struct sample_text cut = parted(text, size);
+        cr_assert_str_eq(parted(text, 1 + seed % 5).text, cut.text, "seed %u", seed);
+
+        char *content = strchr(whole.text, '|') + 1;
+        content[strcspn(content, "|")] = '\0';
+        char *found = strstr(content, stops.list[0]);
+        if (found)
+            *found = '\0';
+        cut_count += found != NULL;
+        content = strchr(cut.text, '|') + 1;
+        content[strcspn(content, "|")] = '\0';
+        cr_assert_str_eq(cut.text, whole.text, "seed %u", seed);
+    }
+    cr_expect_gt(cut_count, 500);
+}
+
+/* Reading or moving what is held again for each piece would take hours. */
+Test(reply_reader, a_piece_costs_the_same_however_much_is_held)
+{
+    static const char *const cases[][3] = {
+        {THINKS, "", "\n"},
+        {THINKS, "<think>a", "\n"},
+        {HERMES, "a", " "},
+        {HERMES, "<tool_call>", " "},
+        {HERMES, "", "<tool_call>{"},
+        {HERMES, "<tool_call>{", "<tool_call>x"},
+        {LLAMA, "", " "},
+    };
+    const size_t count = 1 << 20;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        begin(cases[i][0], (troupe_request){.tools_json = TOOLS});
+        struct buffer text = {.allocator = &allocator_system};
+        struct reply_parts parts = {&text, &text, &text};
+        struct reply_reader reader = reply_reader_new(&speaker.style, 7, &allocator_system);
+        buffer_append(&reader.held, cases[i][1], strlen(cases[i][1]));
+        for (size_t n = 1; n <= count; n++) {
+            buffer_append(&reader.held, cases[i][2], strlen(cases[i][2]));
+            reply_reader_advance(&reader, n == count, parts);
+        }
+        cr_expect_geq(text.size, count * strlen(cases[i][2]), "case %zu", i);
+        reply_reader_free(&reader);
+        buffer_free(&text);
+        speaker_close(&speaker);
+    }
 }

@@ -1,0 +1,77 @@
+/* Each stop string is matched by Knuth-Morris-Pratt. */
+#include "text/stop_strings.h"
+
+#include <string.h>
+
+#include "runtime/integer.h"
+
+struct stop_string {
+    const char *text;
+    uint32_t *borders; /* [n]: the longest proper prefix of the first n bytes that ends them */
+    uint32_t size;
+    uint32_t matched; /* how much of it the text ends with */
+    uint32_t saved;
+};
+
+static uint32_t stop_advance(const struct stop_string *stop, uint32_t matched, char byte)
+{
+    while (matched && stop->text[matched] != byte)
+        matched = stop->borders[matched];
+    return matched + (stop->text[matched] == byte);
+}
+
+bool stop_strings_init(struct stop_strings *stops, const char *const *strings, size_t count,
+                       struct arena *arena)
+{
+    *stops = (struct stop_strings){0};
+    struct stop_string *list = count ? arena_new(arena, count, sizeof *list) : NULL;
+    for (size_t i = 0; list && i < count; i++) {
+        struct stop_string *stop = &list[i];
+        stop->text = strings[i];
+        stop->size = (uint32_t)strlen(stop->text);
+        stop->borders = arena_new(arena, stop->size + 1, sizeof *stop->borders);
+        for (size_t n = 2; stop->borders && n <= stop->size; n++)
+            stop->borders[n] = stop_advance(stop, stop->borders[n - 1], stop->text[n - 1]);
+    }
+    if (!arena->failed)
+        *stops = (struct stop_strings){list, count};
+    return !arena->failed;
+}
+
+size_t stop_strings_scan(struct stop_strings *stops, const char *bytes, size_t size,
+                         size_t exempt_size)
+{
+    size_t distance = 0;
+    for (size_t i = 0; i < stops->count; i++) {
+        struct stop_string *stop = &stops->list[i];
+        for (size_t at = 0; at < size; at++) {
+            stop->matched = stop_advance(stop, stop->matched, bytes[at]);
+            if (stop->matched < stop->size)
+                continue;
+            if (at >= exempt_size)
+                distance = MAX(distance, size - at - 1 + stop->size);
+            stop->matched = stop->borders[stop->size];
+        }
+    }
+    return distance ? distance : STOP_NOT_FOUND;
+}
+
+size_t stop_strings_pending_size(const struct stop_strings *stops)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < stops->count; i++)
+        size = MAX(size, stops->list[i].matched);
+    return size;
+}
+
+void stop_strings_save(struct stop_strings *stops)
+{
+    for (size_t i = 0; i < stops->count; i++)
+        stops->list[i].saved = stops->list[i].matched;
+}
+
+void stop_strings_restore(struct stop_strings *stops)
+{
+    for (size_t i = 0; i < stops->count; i++)
+        stops->list[i].matched = stops->list[i].saved;
+}
