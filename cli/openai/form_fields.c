@@ -1,4 +1,5 @@
-/* OpenAI's fields, and both of vLLM's spellings. The library judges the schemas themselves. */
+/* OpenAI's fields, and both of vLLM's spellings. The library judges the schemas themselves.
+ * Always: a key is applied, or cannot change the form, or is refused by name. */
 #include "cli/openai/form_fields.h"
 
 #include <string.h>
@@ -10,18 +11,48 @@ static bool text_is(const json_t *value, const char *text)
     return json_c_string(value) && strcmp(json_c_string(value), text) == 0;
 }
 
+/* Null is the same as absent. */
+static json_t *member_get(const json_t *object, const char *key)
+{
+    json_t *member = json_object_get(object, key);
+    return json_is_null(member) ? NULL : member;
+}
+
+/* Refuses any member but those in `known`, which ends in NULL. `place` names the object. */
+static bool keys_check(json_t *object, const char *const *known, const char *name,
+                       const char *place, struct failure *failure)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach(object, key, value)
+    {
+        const char *const *match = known;
+        while (*match && strcmp(*match, key) != 0)
+            match++;
+        if (!*match && !json_is_null(value))
+            return fail_field(failure, name, "%s has \"%.40s\", which is not supported there",
+                              place, key);
+    }
+    return true;
+}
+
+#define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
 bool field_read_tool_choice(struct openai_request *parsed, const char *name, json_t *value,
                             struct failure *failure)
 {
     troupe_request *request = &parsed->request;
+    json_t *function = json_object_get(value, "function");
     if (text_is(json_object_get(value, "type"), "function"))
-        request->tool_name =
-            json_c_string(json_object_get(json_object_get(value, "function"), "name"));
+        request->tool_name = json_c_string(json_object_get(function, "name"));
+    if (request->tool_name)
+        return keys_check(value, KEYS("type", "function"), name, name, failure) &&
+               keys_check(function, KEYS("name"), name, "tool_choice.function", failure);
     if (text_is(value, "none"))
         request->tool_choice = TROUPE_TOOLS_NONE;
     if (text_is(value, "required"))
         request->tool_choice = TROUPE_TOOLS_REQUIRED;
-    return request->tool_name || request->tool_choice || text_is(value, "auto") ||
+    return request->tool_choice || text_is(value, "auto") ||
            fail_field(failure, name,
                       "tool_choice must be \"auto\", \"none\", \"required\" or {\"type\": "
                       "\"function\", \"function\": {\"name\": ...}}");
@@ -73,34 +104,52 @@ static bool any_object_set(struct openai_request *parsed, const char *name, stru
     return schema_set(parsed, name, "{\"type\": \"object\"}", failure);
 }
 
+/* Some clients give a schema beside the type, or OpenAI's wrapping under the type json_object. */
+static bool json_format_read(struct openai_request *parsed, const char *name, json_t *format,
+                             struct failure *failure)
+{
+    json_t *wrapper = member_get(format, "json_schema");
+    json_t *inner = member_get(wrapper, "schema");
+    json_t *outer = member_get(format, "schema");
+    if (wrapper && !inner)
+        return fail_field(failure, name, "response_format.json_schema must hold a \"schema\"");
+    if (!keys_check(format, KEYS("type", "json_schema", "schema", "name", "description", "strict"),
+                    name, name, failure) ||
+        !keys_check(wrapper, KEYS("schema", "name", "description", "strict"), name,
+                    "response_format.json_schema", failure))
+        return false;
+    if (inner && outer && !json_equal(inner, outer))
+        return fail_field(failure, name, "response_format holds two schemas that differ. Give one");
+    if (!inner && !outer && text_is(json_object_get(format, "type"), "json_object"))
+        return any_object_set(parsed, name, failure);
+    return field_read_schema(parsed, name, inner ? inner : outer, failure);
+}
+
 bool field_read_response_format(struct openai_request *parsed, const char *name, json_t *value,
                                 struct failure *failure)
 {
     const json_t *type = json_object_get(value, "type");
-    if (text_is(type, "json_object"))
-        return any_object_set(parsed, name, failure);
-    if (text_is(type, "json_schema"))
-        return field_read_schema(parsed, name,
-                                 json_object_get(json_object_get(value, "json_schema"), "schema"),
-                                 failure);
-    return text_is(type, "text") ||
-           fail_field(
-               failure, name,
-               "response_format's type must be \"text\", \"json_object\" or \"json_schema\"");
+    if (text_is(type, "json_object") || text_is(type, "json_schema"))
+        return json_format_read(parsed, name, value, failure);
+    if (text_is(type, "text"))
+        return keys_check(value, KEYS("type"), name, "a response_format of type \"text\"", failure);
+    return fail_field(
+        failure, name,
+        "response_format's type must be \"text\", \"json_object\" or \"json_schema\"");
 }
 
 bool field_read_structured_outputs(struct openai_request *parsed, const char *name, json_t *value,
                                    struct failure *failure)
 {
-    void *only = json_object_size(value) == 1 ? json_object_iter(value) : NULL;
-    const char *key = only ? json_object_iter_key(only) : "";
-    if (strcmp(key, "json") == 0)
-        return field_read_schema(parsed, name, json_object_iter_value(only), failure);
-    if (strcmp(key, "choice") == 0)
-        return field_read_one_of(parsed, name, json_object_iter_value(only), failure);
-    if (strcmp(key, "json_object") == 0 && json_is_true(json_object_iter_value(only)))
-        return any_object_set(parsed, name, failure);
-    return fail_field(
-        failure, name,
-        "structured_outputs must hold one of json, json_object and choice, and not \"%.40s\"", key);
+    json_t *schema = member_get(value, "json");
+    json_t *choices = member_get(value, "choice");
+    json_t *any_object = member_get(value, "json_object");
+    if (!keys_check(value, KEYS("json", "choice", "json_object"), name, name, failure))
+        return false;
+    if (!!schema + !!choices + !!any_object != 1 || (any_object && !json_is_true(any_object)))
+        return fail_field(failure, name,
+                          "structured_outputs must hold one of json, choice and json_object: true");
+    return schema    ? field_read_schema(parsed, name, schema, failure)
+           : choices ? field_read_one_of(parsed, name, choices, failure)
+                     : any_object_set(parsed, name, failure);
 }
