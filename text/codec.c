@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "runtime/allocator.h"
-#include "runtime/file.h"
-#include "runtime/json_file.h"
 #include "text/conversation.h"
+#include "text/conversation_fit.h"
+#include "text/conversation_render.h"
 #include "text/dialect.h"
 #include "text/role_markers.h"
 
@@ -14,28 +14,11 @@ struct codec {
     const troupe_allocator *allocator;
     struct tokenizer *tokenizer;
     struct chat_template *template; /* or NULL */
+    struct template_traits traits;
+    struct template_traits traits_with_tools; /* for which a model may have another template */
     struct dialect dialect;
-    int32_t end_token;
     bool trusts_control_tokens;
 };
-
-static bool end_token_load(struct codec *codec, const char *folder, struct error *error)
-{
-    static const char file_name[] = "tokenizer_config.json";
-    if (!file_exists(folder, file_name))
-        return true;
-    json_t *config = json_file_load(folder, file_name, error);
-    if (!config)
-        return false;
-    const json_t *token = json_object_get(config, "eos_token");
-    if (json_is_object(token))
-        token = json_object_get(token, "content");
-    if (json_is_string(token))
-        codec->end_token =
-            tokenizer_find(codec->tokenizer, json_string_value(token), json_string_length(token));
-    json_decref(config);
-    return true;
-}
 
 /* A template that is replaced still shows which tokens the model takes for role markers. */
 static bool template_replace(struct codec *codec, const char *folder, const char *source,
@@ -47,6 +30,16 @@ static bool template_replace(struct codec *codec, const char *folder, const char
             role_markers_find(codec->tokenizer, codec->template, codec->allocator, error));
 }
 
+static bool template_study(struct codec *codec, struct error *error)
+{
+    struct probe probe = probe_new(codec->template, codec->allocator);
+    codec->traits = template_traits_find(&probe);
+    probe.has_tools = true;
+    codec->traits_with_tools = template_traits_find(&probe);
+    codec->dialect = dialect_detect(&probe, &codec->traits_with_tools, codec->tokenizer);
+    return probe_end(&probe, error);
+}
+
 struct codec *codec_load(const troupe_options *options, const troupe_allocator *allocator,
                          struct error *error)
 {
@@ -56,17 +49,14 @@ struct codec *codec_load(const troupe_options *options, const troupe_allocator *
         return NULL;
     }
     codec->allocator = allocator;
-    codec->end_token = -1;
     codec->trusts_control_tokens = options->trust_control_tokens;
     const char *folder = options->model;
     codec->tokenizer = tokenizer_load(folder, allocator, error);
-    if (codec->tokenizer && end_token_load(codec, folder, error) &&
-        template_replace(codec, folder, NULL, error) &&
+    if (codec->tokenizer && template_replace(codec, folder, NULL, error) &&
         (!options->chat_template ||
-         template_replace(codec, folder, options->chat_template, error))) {
-        codec->dialect = dialect_detect(codec->template, codec->tokenizer);
+         template_replace(codec, folder, options->chat_template, error)) &&
+        template_study(codec, error))
         return codec;
-    }
     codec_free(codec);
     return NULL;
 }
@@ -97,7 +87,7 @@ uint32_t codec_token_count(const struct codec *codec)
 
 int32_t codec_end_token(const struct codec *codec)
 {
-    return codec->end_token;
+    return tokenizer_end_token(codec->tokenizer);
 }
 
 bool codec_has_template(const struct codec *codec)
@@ -143,18 +133,20 @@ static bool chat_encode(const struct codec *codec, const troupe_request *request
     struct conversation conversation;
     struct marked_text rendered = marked_text_empty(codec->allocator);
     bool encoded = conversation_read(&conversation, request, codec->allocator, error);
-    /* Only calls that Troupe could have made. Other templates may want them as they come. */
-    if (encoded && codec->dialect.calls && !request->keep_markup)
-        encoded = conversation_convert_calls(&conversation, error);
-    struct chat chat = {conversation.messages, conversation.tools, conversation.variables,
-                        time(NULL)};
-    encoded = encoded && chat_template_render(codec->template, &chat, &rendered, error);
+    struct fitting fitting = {
+        .traits = conversation.tools ? &codec->traits_with_tools : &codec->traits,
+        .format = codec->dialect.calls,
+        .keeps_markup = request->keep_markup,
+        .allocator = codec->allocator,
+    };
+    encoded = encoded && conversation_fit(&conversation, &fitting, error) &&
+              conversation_render(&conversation, codec->template, &rendered, error);
+    conversation_free(&conversation);
     if (codec->trusts_control_tokens)
         buffer_free(&rendered.from_caller);
     encoded = encoded && tokenizer_encode_chat(codec->tokenizer, &rendered, most, tokens, error) &&
               text_keep(text, rendered.text.bytes, rendered.text.size, error);
     marked_text_free(&rendered);
-    conversation_free(&conversation);
     return encoded;
 }
 

@@ -9,7 +9,7 @@ struct codec;
 struct dialect;
 struct tokenizer;
 
-/* Reads tokenizer.json, and tokenizer_config.json and the chat template if there are any.
+/* Reads tokenizer.json, the files that add tokens to it, and the chat template if there is one.
  * It heeds the options' model, chat_template and trust_control_tokens. NULL on failure. */
 struct codec *codec_load(const troupe_options *options, const troupe_allocator *allocator,
                          struct error *error);
@@ -28,7 +28,8 @@ const char *codec_token_bytes(const struct codec *codec, int32_t token, size_t *
 
 /* Appends to `tokens` (int32_t) for a request whose one input is prompt, messages or messages_json,
  * and to `text`, unless NULL, what they were made from. A prompt keeps its control tokens and gains
- * what the post-processor adds; a chat gains nothing. Errors name the request's field. It may give
+ * what the post-processor adds; a chat gains nothing, and is refused if the template leaves out a
+ * message, a call or a tool. Errors name the request's field. It may give
  * up with TROUPE_TOO_LONG once there are sure to be more than `most` tokens. */
 bool codec_encode(const struct codec *codec, const troupe_request *request, size_t most,
                   struct buffer *tokens, struct buffer *text, struct error *error);

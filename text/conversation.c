@@ -8,6 +8,10 @@
 #include "runtime/json_text.h"
 #include "runtime/utf8.h"
 
+enum {
+    MOST_VALUES = 250000, /* each takes a few hundred bytes once it is parsed */
+};
+
 bool request_text_check(const char *text, size_t size, const char *field, struct error *error)
 {
     size_t valid = utf8_valid_prefix(text, size);
@@ -107,28 +111,34 @@ static bool parts_join(json_t *message, size_t index, const troupe_allocator *al
     return is_joined;
 }
 
-/* OpenAI's clients send arguments as JSON in a string, and no content beside them, where templates
- * expect an object and a string. Arguments that are not JSON stay as they are. */
-static bool calls_convert(json_t *message, struct error *error)
+/* A message with no content may have its text under a misspelt key, which no template would read.
+ * An assistant's has many other keys. */
+static bool keys_check(json_t *message, size_t index, struct error *error)
 {
-    json_t *calls = json_object_get(message, "tool_calls");
-    if (json_is_null(calls) || (json_is_array(calls) && json_array_size(calls) == 0))
-        return json_object_del(message, "tool_calls") == 0;
-    for (size_t i = 0; i < json_array_size(calls); i++) {
-        json_t *function = json_object_get(json_array_get(calls, i), "function");
-        const char *text = json_string_value(json_object_get(function, "arguments"));
-        json_t *arguments = NULL;
-        bool is_object = text && field_parse(&arguments, *text ? text : "{}", "messages_json",
-                                             JSON_OBJECT, error);
-        bool is_set = !is_object || json_object_set(function, "arguments", arguments) == 0;
-        json_decref(arguments);
-        if (!is_set || (text && !is_object && error->status == TROUPE_NO_MEMORY))
-            return error_no_memory(error);
-        if (text && !json_is_string(json_object_get(message, "content")) &&
-            json_object_set_new(message, "content", json_string("")) != 0)
-            return error_no_memory(error);
+    const char *key;
+    json_t *value;
+    json_object_foreach(message, key, value)
+    {
+        if (!json_is_null(value) && strcmp(key, "role") != 0 && strcmp(key, "name") != 0 &&
+            strcmp(key, "tool_call_id") != 0)
+            return error_invalid(error, "messages_json",
+                                 "messages[%zu] has \"%.40s\" but no content; put its text in "
+                                 "\"content\"",
+                                 index, key);
     }
     return true;
+}
+
+static bool calls_check(const json_t *message, size_t index, struct error *error)
+{
+    const json_t *calls = json_object_get(message, "tool_calls");
+    bool is_valid = !calls || json_is_null(calls) || json_is_array(calls);
+    for (size_t i = 0; is_valid && i < json_array_size(calls); i++)
+        is_valid = json_string_length(json_object_get(call_function(calls, i), "name")) > 0;
+    return is_valid || error_invalid(error, "messages_json",
+                                     "messages[%zu].tool_calls must be like [{\"function\": "
+                                     "{\"name\": ..., \"arguments\": ...}}]",
+                                     index);
 }
 
 static bool message_check(json_t *message, size_t index, const troupe_allocator *allocator,
@@ -139,13 +149,14 @@ static bool message_check(json_t *message, size_t index, const troupe_allocator 
                              "messages[%zu] has no role; it must be like "
                              "{\"role\": \"user\", \"content\": \"...\"}",
                              index);
+    if (!calls_check(message, index, error))
+        return false;
     const json_t *content = json_object_get(message, "content");
     if (json_is_array(content))
         return parts_join(message, index, allocator, error);
-    /* Only an assistant may go without, as when it calls a tool. */
-    bool is_assistant =
-        strcmp(json_string_value(json_object_get(message, "role")), "assistant") == 0;
-    return json_is_string(content) || (is_assistant && (!content || json_is_null(content))) ||
+    if (!content)
+        return message_has_role(message, "assistant") || keys_check(message, index, error);
+    return json_is_string(content) || json_is_null(content) ||
            error_invalid(error, "messages_json",
                          "messages[%zu].content must be a string or a list of text parts", index);
 }
@@ -162,13 +173,34 @@ static bool messages_parse(json_t **messages, const char *text, const troupe_all
     return true;
 }
 
-bool conversation_convert_calls(struct conversation *conversation, struct error *error)
+static bool roles_keep(struct conversation *conversation, struct error *error)
 {
+    conversation->sent_roles = json_array();
     for (size_t i = 0; i < json_array_size(conversation->messages); i++) {
-        if (!calls_convert(json_array_get(conversation->messages, i), error))
-            return false;
+        json_t *role = json_object_get(json_array_get(conversation->messages, i), "role");
+        if (json_array_append(conversation->sent_roles, role) != 0)
+            return error_no_memory(error);
     }
     return true;
+}
+
+bool conversation_count_values(struct conversation *conversation, const char *text,
+                               const char *field, struct error *error)
+{
+    bool is_in_string = false;
+    for (const char *at = text; at && *at && conversation->value_count <= MOST_VALUES; at++) {
+        if (!is_in_string)
+            conversation->value_count += *at == ',' || *at == '[' || *at == '{';
+        if (*at == '"')
+            is_in_string = !is_in_string;
+        else if (*at == '\\' && at[1])
+            at++;
+    }
+    return conversation->value_count <= MOST_VALUES ||
+           error_invalid(error, field,
+                         "the chat is over the limit of %d JSON values in its messages, tools and "
+                         "template variables. Shorten it",
+                         MOST_VALUES);
 }
 
 bool conversation_read(struct conversation *conversation, const troupe_request *request,
@@ -176,6 +208,11 @@ bool conversation_read(struct conversation *conversation, const troupe_request *
 {
     *conversation = (struct conversation){0};
     const char *json = request->messages_json;
+    if (!conversation_count_values(conversation, json, "messages_json", error) ||
+        !conversation_count_values(conversation, request->tools_json, "tools_json", error) ||
+        !conversation_count_values(conversation, request->template_kwargs_json,
+                                   "template_kwargs_json", error))
+        return false;
     if (json ? !messages_parse(&conversation->messages, json, allocator, error)
              : !messages_build(&conversation->messages, request, error))
         return false;
@@ -183,7 +220,8 @@ bool conversation_read(struct conversation *conversation, const troupe_request *
         return error_invalid(error, json ? "messages_json" : "messages",
                              "the conversation is empty; give at least one message");
     const char *tools = request->tool_choice == TROUPE_TOOLS_NONE ? NULL : request->tools_json;
-    return field_parse(&conversation->tools, tools, "tools_json", JSON_ARRAY, error) &&
+    return roles_keep(conversation, error) &&
+           field_parse(&conversation->tools, tools, "tools_json", JSON_ARRAY, error) &&
            field_parse(&conversation->variables, request->template_kwargs_json,
                        "template_kwargs_json", JSON_OBJECT, error);
 }
@@ -191,6 +229,7 @@ bool conversation_read(struct conversation *conversation, const troupe_request *
 void conversation_free(struct conversation *conversation)
 {
     json_decref(conversation->messages);
+    json_decref(conversation->sent_roles);
     json_decref(conversation->tools);
     json_decref(conversation->variables);
 }

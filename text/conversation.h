@@ -2,21 +2,39 @@
 #pragma once
 
 #include <jansson.h>
+#include <string.h>
 
 #include "runtime/error.h"
 
 struct conversation {
     json_t *messages;
-    json_t *tools;     /* or NULL */
-    json_t *variables; /* or NULL */
+    json_t *tools;       /* or NULL */
+    json_t *variables;   /* or NULL */
+    json_t *sent_roles;  /* of each message, as the caller sent it */
+    size_t joined_count; /* of leading messages whose text has moved into a later one */
+    size_t value_count;
 };
+
+static inline bool message_has_role(const json_t *message, const char *role)
+{
+    return strcmp(json_string_value(json_object_get(message, "role")), role) == 0;
+}
+
+/* An item of a message's tool_calls, with or without OpenAI's wrapping. */
+static inline json_t *call_function(const json_t *calls, size_t index)
+{
+    json_t *function = json_object_get(json_array_get(calls, index), "function");
+    return function ? function : json_array_get(calls, index);
+}
 
 /* Reads messages or messages_json, tools_json and template_kwargs_json. Content given as text parts
  * is joined with newlines. Call conversation_free even if it fails. */
 bool conversation_read(struct conversation *conversation, const troupe_request *request,
                        const troupe_allocator *allocator, struct error *error);
-/* Puts tool calls that are in OpenAI's form into that of transformers. */
-bool conversation_convert_calls(struct conversation *conversation, struct error *error);
+/* To be called before any JSON text of the conversation's is parsed. It fails once all those texts
+ * together hold too many values. Accepts NULL text. */
+bool conversation_count_values(struct conversation *conversation, const char *text,
+                               const char *field, struct error *error);
 void conversation_free(struct conversation *conversation);
 
 /* An object, or for "tools_json" an array. NULL text gives nothing. `field` is a string literal. */

@@ -1,7 +1,7 @@
 /* How a model marks its reasoning and its tool calls, as its chat template shows. */
 #pragma once
 
-#include "text/template/chat_template.h"
+#include "text/template_traits.h"
 #include "text/tokenizer/tokenizer.h"
 
 enum marker {
@@ -28,8 +28,8 @@ struct dialect {
     int32_t tokens[MARKERS]; /* -1 for one that takes several */
 };
 
-/* `template` may be NULL. */
-struct dialect dialect_detect(const struct chat_template *template,
+/* `traits` are those of a chat with tools, as the probe's must be. */
+struct dialect dialect_detect(struct probe *probe, const struct template_traits *traits,
                               const struct tokenizer *tokenizer);
 
 /* MARKERS if the token is none. */

@@ -79,8 +79,10 @@ static bool tools_read(struct reply_style *style, const troupe_request *request,
     if (!format) {
         error_format(
             error, TROUPE_UNSUPPORTED, "tools_json",
-            "this model's chat template has no tool calls in the format of Hermes, Qwen, "
-            "Llama 3 or Mistral. Leave out the tools, or give another with --chat-template");
+            "this model's chat template writes tool calls in a format that Troupe does not parse; "
+            "it parses the JSON of Hermes, Qwen2.5, Qwen3, Llama 3 and Mistral Nemo. Leave out the "
+            "tools, set keep_markup and parse the calls yourself, or give another template with "
+            "--chat-template");
         return false;
     }
     style->is_single_call = request->single_tool_call || request->tool_name || format->is_single;

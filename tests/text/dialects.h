@@ -4,10 +4,15 @@
 #include "tests/text/tokenizer/sample.h"
 #include "text/reply_grammar.h"
 
-/* A dialect is detected by what its template mentions. */
-#define HERMES "{{ '<tool_call>' if false }}{{ messages[0].content }}"
-#define MISTRAL "{{ '[TOOL_CALLS]' if false }}{{ messages[0].content }}"
-#define LLAMA "{{ '\"parameters\": dictionary' if false }}{{ messages[0].content }}"
+/* A dialect is detected by how its template writes a call. */
+#define CALLS_AS(call)                                                            \
+    "{% for tool in tools or [] %}{{ (tool.function or tool).name }}{% endfor %}" \
+    "{% for m in messages %}{{ m.content }}{% for c in m.tool_calls %}" call      \
+    "{% endfor %}{% endfor %}"
+#define HERMES CALLS_AS("<tool_call>{{ c.function | tojson }}</tool_call>")
+#define MISTRAL CALLS_AS("[TOOL_CALLS][{{ c.function | tojson }}]")
+#define LLAMA \
+    CALLS_AS("{{ {'name': c.function.name, 'parameters': c.function.arguments} | tojson }}")
 #define THINKS "{{ '</think>' if false }}" HERMES
 #define OPENS_THINKING HERMES "<think>\n"
 

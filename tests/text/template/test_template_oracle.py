@@ -1,7 +1,10 @@
 """Chat templates against transformers and its Jinja, through `troupe tokenize`."""
 
+import copy
+import functools
 import json
 import random
+import re
 import struct
 import subprocess
 import unicodedata
@@ -15,6 +18,7 @@ from tests.text.template.conversations import CONVERSATIONS, calls, result
 
 TOKENS = {"bos_token": "<s>", "eos_token": "</s>"}
 HELLO = [{"role": "user", "content": "Hi"}]
+SILENCE = [{"role": "user", "content": ""}]  # for templates that print no messages
 VARIABLES = {
     "text": "Héllo, 世界 😀!",
     "numbers": [3, 1, 4, 1, 5, 9],
@@ -132,11 +136,29 @@ def troupe_render(troupe, folder, requests):
     return replies
 
 
+def is_left_out(tokenizer, request, complaint):
+    """Whether the part that Troupe names makes no mark on the prompt of transformers."""
+    changed = copy.deepcopy(request)
+    key, index = re.search(r"(messages|tools)\[(\d+)\]", complaint).groups()
+    part = changed[key][int(index)]
+    if key == "tools":
+        part["function"]["name"] = "Qqq"
+    elif "a call's arguments" in complaint:
+        for call in part["tool_calls"]:
+            call["function"]["arguments"] = '{"Qqq": 1}'
+    elif "a call" in complaint:
+        part["tool_calls"][-1]["function"]["name"] = "Qqq"
+    else:
+        part["content"] = "Qqq"
+    return "Qqq" not in transformers_render(tokenizer, changed)
+
+
 @pytest.fixture
 def compare(troupe, tokenizer_json, tmp_path):
-    """compare(files, requests) checks both sides on one folder, and gives the prompts."""
+    """compare(files, requests) checks both sides on one folder, and gives the prompts.
+    Transformers gets each request as `fit` gives it."""
 
-    def run(files, requests):
+    def run(files, requests, fit=lambda request: request):
         files = {"tokenizer.json": tokenizer_json, "tokenizer_config.json": TOKENS} | files
         for name, content in files.items():
             (tmp_path / name).parent.mkdir(exist_ok=True)
@@ -145,9 +167,14 @@ def compare(troupe, tokenizer_json, tmp_path):
         tokenizer = PreTrainedTokenizerFast.from_pretrained(tmp_path)
 
         # Some templates print the date, which may change while the test runs.
-        before = [transformers_render(tokenizer, request) for request in requests]
+        fitted = [fit(request) for request in requests]
+        before = [transformers_render(tokenizer, request) for request in fitted]
         replies = troupe_render(troupe, tmp_path, requests)
-        for request, expected, reply in zip(requests, before, replies, strict=True):
+        for request, expected, reply in zip(fitted, before, replies, strict=True):
+            complaint = reply.get("error", {}).get("message", "")
+            if re.search("template (leaves out|does not show)", complaint):
+                assert is_left_out(tokenizer, request, complaint), complaint
+                continue
             if reply.get("text") != expected:
                 assert reply.get("text") == transformers_render(tokenizer, request), reply
             if expected is None:
@@ -158,7 +185,24 @@ def compare(troupe, tokenizer_json, tmp_path):
 
 
 def with_variables(variables):
-    return [{"messages": HELLO, "chat_template_kwargs": variables}]
+    return [{"messages": SILENCE, "chat_template_kwargs": variables}]
+
+
+def fitted(name, request):
+    """What Troupe changes in a request even with keep_markup."""
+    messages = [dict(message) for message in request["messages"]]
+    for message in messages:
+        if message["role"] == "developer" and name != "gpt-oss":
+            message["role"] = "system"
+        if "tool_calls" in message and name.startswith("deepseek-r1"):
+            message["content"] = message["content"] or None
+        else:
+            message["content"] = message["content"] or ""
+    users = [message for message in messages if message["role"] == "user"]
+    loses_system = name in ("mistral-nemo-2407", "mistral-small-2409")
+    if loses_system and users and messages[0]["role"] == "system":
+        users[-1]["content"] = messages.pop(0)["content"] + "\n\n" + users[-1]["content"]
+    return request | {"messages": messages}
 
 
 def test_real_templates_render_as_in_transformers(compare, test_data):
@@ -167,7 +211,8 @@ def test_real_templates_render_as_in_transformers(compare, test_data):
     for path in paths:
         print(path.name)  # shown if it fails
         untouched = [request | {"keep_markup": True} for request in CONVERSATIONS]
-        prompts = compare({"chat_template.jinja": path.read_bytes().decode()}, untouched)
+        files = {"chat_template.jinja": path.read_bytes().decode()}
+        prompts = compare(files, untouched, functools.partial(fitted, path.stem))
         assert sum(prompt is not None for prompt in prompts) >= 4
 
 
@@ -277,6 +322,5 @@ FOLDERS = {
 
 @pytest.mark.parametrize("files", FOLDERS.values(), ids=FOLDERS)
 def test_templates_and_tokens_come_from_the_same_files(compare, files):
-    tools = [{"type": "function", "function": {"name": "f"}}]
-    requests = [{"messages": HELLO}, {"messages": HELLO, "tools": tools}]
+    requests = [{"messages": SILENCE}, {"messages": SILENCE, "tools": [{"type": "function"}]}]
     assert None not in compare(files, requests + with_variables({"bos_token": "mine"}))

@@ -1,0 +1,310 @@
+/* All of a conversation reaches the prompt, or the request is refused. JSON has ' for ". */
+#include "runtime/integer.h"
+#include "tests/support/test_allocator.h"
+#include "tests/text/dialects.h"
+
+#define EACH(body) "{% for m in messages %}" body "{% endfor %}"
+#define TURN "[{{ m.role }}]{{ m.content }}"
+#define ONLY(roles) EACH("{% if m.role in " roles " %}" TURN "{% endif %}")
+#define ONE_SYSTEM EACH("{% if m.role != 'system' or loop.first %}" TURN "{% endif %}")
+#define EACH_CALL(call) EACH(TURN "{% for c in m.tool_calls %}" call "{% endfor %}")
+#define SHOWS_TOOLS "{% if tools %}{{ tools | tojson }}{% endif %}"
+#define TEACHES \
+    "{% if tools %}<tool_call>{\"name\": N, \"arguments\": A}</tool_call>{% endif %}" SHOWS_TOOLS
+
+#define SAY(role, text) "{'role': '" role "', 'content': '" text "'}"
+#define ASK SAY("user", "u")
+#define CALL "{'function': {'name': 'f', 'arguments': '{\\'x\\':1.10}'}}"
+#define CALLS(more) "{'role': 'assistant', " more "'tool_calls': [" CALL "]}"
+
+static struct speaker speaker;
+static troupe_request asked;
+
+static void finish(void)
+{
+    speaker_close(&speaker);
+}
+
+TestSuite(conversation, .timeout = 60, .fini = finish);
+
+static void begin(const char *template)
+{
+    speaker_close(&speaker);
+    speaker_open(&speaker, template, true);
+}
+
+/* The prompt, or the error's message after a "!". */
+static struct sample_text rendered(const char *messages)
+{
+    struct sample_text list;
+    snprintf(list.text, sizeof list.text, "[%s]", messages);
+    list = sample_quoted(list.text);
+    troupe_request request = asked;
+    request.messages_json = list.text;
+    struct buffer tokens = {.allocator = &allocator_system};
+    struct buffer text = tokens;
+    struct sample_text result;
+    if (codec_encode(speaker.codec, &request, SIZE_MAX, &tokens, &text, &speaker.error))
+        snprintf(result.text, sizeof result.text, "%s", text.bytes);
+    else
+        snprintf(result.text, sizeof result.text, "!%s", speaker.error.message);
+    buffer_free(&tokens);
+    buffer_free(&text);
+    return result;
+}
+
+static void expect(const char *messages, const char *expected)
+{
+    struct sample_text actual = rendered(messages);
+    cr_expect_str_eq(actual.text, sample_quoted(expected).text, "%s gave %s", messages,
+                     actual.text);
+}
+
+static void expect_refusal(const char *messages, const char *words)
+{
+    struct sample_text actual = rendered(messages);
+    cr_expect(actual.text[0] == '!' && strstr(actual.text, sample_quoted(words).text), "%s gave %s",
+              messages, actual.text);
+}
+
+Test(conversation, developer_becomes_system_unless_the_template_has_that_role)
+{
+    begin(EACH(TURN));
+    expect(SAY("developer", "d") "," ASK "," SAY("developer", "e"), "[system]d[user]u[system]e");
+    begin(ONLY("['developer', 'user']"));
+    expect(SAY("developer", "d") "," ASK, "[developer]d[user]u");
+    begin(EACH("{% if m.role == 'developer' %}{{ raise_exception('no') }}{% endif %}" TURN));
+    expect(SAY("developer", "d") "," ASK, "[system]d[user]u");
+}
+
+Test(conversation, developer_joins_the_only_system_prompt_and_later_ones_are_refused)
+{
+    begin(ONE_SYSTEM);
+    expect(SAY("system", "s") "," SAY("developer", "d") "," ASK, "[system]s\n\nd[user]u");
+    expect_refusal(SAY("system", "s") "," SAY("developer", "d") "," ASK "," SAY("developer", "e"),
+                   "messages[3], whose role is 'developer'");
+    expect_refusal(SAY("system", "s") "," SAY("system", "s") "," ASK,
+                   "messages[1], whose role is 'system'");
+}
+
+Test(conversation, a_message_that_is_left_out_is_refused_even_if_another_has_its_text)
+{
+    begin(ONLY("['user', 'assistant']"));
+    for (int keeps = 0; keeps < 2; keeps++) {
+        asked.keep_markup = keeps;
+        expect_refusal(ASK "," SAY("tool", "u"), "messages[1], whose role is 'tool'");
+        expect_refusal(SAY("User", "u"), "messages[0], whose role is 'User'");
+        cr_expect_eq(speaker.error.status, TROUPE_TEMPLATE);
+    }
+    begin("{{ messages[-1].content }}{{ messages[0].content | length }}");
+    expect_refusal(ASK "," ASK, "messages[0]");
+}
+
+Test(conversation, text_counts_as_shown_through_any_operation)
+{
+    static const char *const templates[] = {
+        EACH("{{ m.content | upper }}"),
+        EACH("{{ m | tojson }}"),
+        EACH("{{ ('<%s>' % m.content)[1:] | trim | replace('a', 'b') }}"),
+        "{{ (messages | map(attribute='content') | join('|')).split('|') | reverse | list }}",
+    };
+    for (size_t i = 0; i < COUNT_OF(templates); i++) {
+        begin(templates[i]);
+        struct sample_text text = rendered(ASK "," SAY("tool", "\\\\") "," ASK);
+        cr_expect_neq(text.text[0], '!', "%s", text.text);
+    }
+}
+
+Test(conversation, what_templates_drop_on_purpose_is_not_refused)
+{
+    begin(
+        EACH("{% if m.role != 'tool' %}"
+             "{{ m.content.split('</think>')[-1] | replace('/no_think', '') | trim }}{% endif %}"));
+    expect(SAY("system", "/no_think") "," SAY("assistant", "<think>a</think>") "," ASK, "u");
+    expect(SAY("tool", " \\n") ", {'role': 'assistant', 'reasoning': 'r'}," ASK, "u");
+    expect_refusal(SAY("system", "/no_think") "," SAY("tool", "t"), "messages[1]");
+    begin(EACH("{{ m.tool_calls[0].function | tojson if m.tool_calls else m.content }}"));
+    expect(CALLS("'content': 'beside', "), "{'name': 'f', 'arguments': {'x': 1.1}}");
+}
+
+Test(conversation, system_prompt_stays_when_a_tool_has_the_last_word)
+{
+    begin("{% for m in messages if m.role != 'system' %}[{{ m.role }}]"
+          "{% if loop.last and m.role == 'user' and messages[0].role == 'system' %}"
+          "{{ messages[0].content }}\n\n{% endif %}{{ m.content }}{% endfor %}");
+    expect(SAY("system", "s") "," ASK "," ASK, "[user]u[user]s\n\nu");
+    expect(SAY("system", "s") "," ASK "," ASK "," SAY("tool", "t"), "[user]u[user]s\n\nu[tool]t");
+    expect_refusal(SAY("system", "s") "," SAY("tool", "t"), "messages[0]");
+}
+
+Test(conversation, calls_and_tools_that_are_left_out_are_refused)
+{
+    begin(EACH(TURN));
+    expect_refusal(ASK "," CALLS(""), "a call in the tool_calls of messages[1]");
+    expect_refusal("{'role': 'assistant', 'function_call': {'name': 'f'}}", "function_call");
+    begin(EACH_CALL("{{ c.function if loop.first }}"));
+    expect_refusal("{'role': 'assistant', 'tool_calls': [" CALL "," CALL "]}", "a call in");
+    begin(EACH_CALL("{{ c.function.name }}"));
+    expect_refusal(CALLS(""), "s arguments in");
+
+    begin("{{ tools[0].name if tools }}" EACH(TURN));
+    asked.tools_json = "[{\"name\": \"f\"}, {\"name\": \"g\"}]";
+    expect_refusal(ASK, "tools[1]");
+    cr_expect_str_eq(speaker.error.field, "tools_json");
+    asked.tool_choice = TROUPE_TOOLS_NONE;
+    expect(ASK, "[user]u");
+}
+
+Test(conversation, arguments_come_in_the_form_that_the_template_takes)
+{
+    begin(EACH_CALL("{{ c.function.name }}{% for k, v in c.function.arguments.items() %}"
+                    " {{ k }}={{ v }}{% endfor %}"));
+    expect(CALLS(""), "[assistant]f x=1.1");
+    begin(EACH_CALL("{{ c.function.name }} {{ c.function.arguments }}"));
+    expect(CALLS(""), "[assistant]f {'x':1.10}");
+    begin(TEACHES EACH(TURN));
+    expect(CALLS("'content': 'a', "),
+           "[assistant]a\n<tool_call>\n{'name': 'f', 'arguments': {'x':1.10}}\n</tool_call>");
+}
+
+Test(conversation, reasoning_reaches_the_key_that_the_template_reads)
+{
+    static const char *const keys[] = {"reasoning_content", "reasoning", "thinking"};
+    for (size_t i = 0; i < 18; i++) {
+        char template[128];
+        char message[128];
+        snprintf(template, sizeof template,
+                 "{%% for m in messages %%}%s{{ m.%s %s }}{%% endfor %%}", TURN, keys[i % 3],
+                 i < 9 ? "" : "if wanted");
+        snprintf(message, sizeof message,
+                 "{'role': 'assistant', 'reasoning_content': null, '%s': 'r'}", keys[i / 3 % 3]);
+        begin(template);
+        asked.template_kwargs_json = "{\"wanted\": true}";
+        expect(message, "[assistant]r");
+    }
+    begin(EACH(TURN "{{ m.reasoning_content }}{{ m.thinking }}"));
+    expect("{'role': 'assistant', 'reasoning_content': 'r', 'reasoning': 'r'}", "[assistant]r");
+}
+
+Test(conversation, null_content_is_empty_unless_the_template_finds_calls_by_it)
+{
+    begin(EACH_CALL("{{ c.function | tojson }}"));
+    expect("{'role': 'system'}, {'role': 'user', 'content': null}, {'role': 'assistant'},"
+           "{'role': 'tool', 'tool_call_id': 'a'}, {'role': 'assistant', 'refusal': 'No'}",
+           "[system][user][assistant][tool][assistant]No");
+    expect(CALLS("'content': null, "), "[assistant]{'name': 'f', 'arguments': {'x': 1.1}}");
+
+    begin(EACH("{% if m.content is none %}{{ m.tool_calls[0].function.values() | join }}"
+               "{% else %}" TURN "{% endif %}"));
+    expect(CALLS("") "," CALLS("'content': '', ") ", {'role': 'assistant', 'content': null}",
+           "f{'x':1.10}f{'x':1.10}[assistant]");
+    expect_refusal(CALLS("'content': 'a', "), "a call in");
+}
+
+Test(conversation, tools_are_accepted_only_if_a_sample_call_is_read_back)
+{
+    static const struct {
+        const char *template;
+        bool is_parsed;
+    } cases[] = {
+        {HERMES, true},
+        {MISTRAL, true},
+        {LLAMA, true},
+        {TEACHES EACH(TURN), true},
+        {CALLS_AS("<tool_call>{\"name\": \"{{ c.function.name }}\", \"arguments\": "
+                  "{{ c.function.arguments }}}</tool_call>"),
+         true},
+        {CALLS_AS(
+             "<tool_call>{{ c.function.name }}{{ c.function.arguments | tojson }}</tool_call>"),
+         false},
+        {CALLS_AS("[TOOL_CALLS]{{ c.function.name }}[X]{{ c.function.arguments | tojson }}"),
+         false},
+        {CALLS_AS("<calls><tool_call>{{ c.function | tojson }}</tool_call></calls>"), false},
+        {CALLS_AS("<tool_call>{{ c.function | tojson }}<end>"), false},
+        {CALLS_AS("<tool_call>{{ {'name': c.function.name, 'arguments': {},"
+                  " 'input': c.function.arguments} | tojson }}</tool_call>"),
+         false},
+        {TEACHES CALLS_AS("{{ c.function.name }}({{ c.function.arguments.key }})"), false},
+        {SHOWS_TOOLS "<tool_call>NAME</tool_call> [TOOL_CALLS]" EACH(TURN), false},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        begin(cases[i].template);
+        bool is_accepted = speaker_ask(&speaker, (troupe_request){.tools_json = TOOLS});
+        cr_expect_eq(is_accepted, cases[i].is_parsed, "%s", cases[i].template);
+        cr_expect(is_accepted || strstr(speaker.error.message, "does not parse"), "case %zu", i);
+    }
+}
+
+Test(conversation, any_allocation_may_fail)
+{
+    struct path folder = sample_write(SAMPLE_BYTE_LEVEL, "{}");
+    folder_write_text(&folder, "added_tokens.json", "{\"<new>\": 300}");
+    troupe_options options = {
+        .model = folder.text,
+        .chat_template =
+            TEACHES EACH("{{ m.content.strip('-') if loop.first or m.role != 'system' }}"),
+    };
+    struct sample_text messages = sample_quoted(
+        "[" SAY("system", "s") "," SAY("developer", "d") "," SAY("user", "-") "," CALLS("") "]");
+    for (size_t fail_at = 1, done = false; !done; fail_at++) {
+        struct error error;
+        struct test_allocator test;
+        test_allocator_init(&test, fail_at);
+        struct buffer tokens = {.allocator = &test.allocator};
+        struct codec *codec = codec_load(&options, &test.allocator, &error);
+        done = codec && codec_encode(codec, &(troupe_request){.messages_json = messages.text},
+                                     SIZE_MAX, &tokens, NULL, &error);
+        cr_assert_neq(done, test_allocator_has_failed(&test), "allocation %zu", fail_at);
+        cr_assert(done || error.status == TROUPE_NO_MEMORY, "%s", error.message);
+        codec_free(codec);
+        buffer_free(&tokens);
+        cr_assert_eq(test.live, 0, "failing allocation %zu leaks", fail_at);
+    }
+    folder_remove(&folder);
+}
+
+/* `before`, `count` numbers with `between` after each, and `after`. */
+static struct buffer numbers_spell(const char *before, size_t count, const char *between,
+                                   const char *after)
+{
+    struct buffer json = {.allocator = &allocator_system};
+    buffer_append(&json, before, strlen(before));
+    for (size_t i = 0; i < count; i++) {
+        char item[64];
+        buffer_append(&json, item, (size_t)snprintf(item, sizeof item, "%zu%s", i, between));
+    }
+    buffer_append(&json, after, strlen(after));
+    return json;
+}
+
+Test(conversation, a_key_is_found_among_many_without_reading_them_all)
+{
+    begin("{% for k in d %}{{ k if d[k] != 1 or k ~ 'x' in d or 7 in d }}{% endfor %}{{ d.z }}");
+    struct buffer json = numbers_spell("{\"d\": {\"", 20000, "\": 1, \"", "z\": 2}}");
+    asked.template_kwargs_json = json.bytes;
+    expect(SAY("user", ""), "z2");
+    buffer_free(&json);
+}
+
+Test(conversation, too_many_values_are_refused_but_commas_in_text_are_not_values)
+{
+    begin(EACH_CALL("{{ c.function | tojson }}"));
+    struct buffer json = numbers_spell("{\"x\": \"\\\"", 250000, ",", "\"}");
+    asked.template_kwargs_json = json.bytes;
+    expect(ASK, "[user]u");
+    buffer_free(&json);
+    json = numbers_spell("{\"x\": [", 250000, ",", "0]}");
+    asked.template_kwargs_json = json.bytes;
+    expect_refusal(ASK, "250000 JSON values");
+    buffer_free(&json);
+
+    json = numbers_spell("[{\"role\": \"assistant\", \"tool_calls\": [{\"name\": \"f\","
+                         " \"arguments\": \"[",
+                         250000, ",", "0]\"}]}]");
+    struct buffer tokens = {.allocator = &allocator_system};
+    cr_expect_not(codec_encode(speaker.codec, &(troupe_request){.messages_json = json.bytes},
+                               SIZE_MAX, &tokens, NULL, &speaker.error));
+    cr_expect(strstr(speaker.error.message, "JSON values"), "%s", speaker.error.message);
+    buffer_free(&tokens);
+    buffer_free(&json);
+}

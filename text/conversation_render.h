@@ -1,0 +1,9 @@
+/* Renders a conversation, and refuses it if the template leaves out a message, a call or a tool. */
+#pragma once
+
+#include "text/conversation.h"
+#include "text/template/chat_template.h"
+
+/* Appends to `out`. The conversation is fit only to be freed afterwards. */
+bool conversation_render(struct conversation *conversation, const struct chat_template *template,
+                         struct marked_text *out, struct error *error);
