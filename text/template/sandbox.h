@@ -12,7 +12,7 @@
 enum {
     SANDBOX_MAX_STEPS = 50 * 1000 * 1000,
     SANDBOX_MAX_DEPTH = 512, /* of tags, expressions, macro calls and data, all together */
-    SANDBOX_MAX_BYTES = 512 << 20,
+    SANDBOX_MAX_BYTES = 256 << 20,
     SANDBOX_MAX_TEXT_BYTES = 32 << 20, /* of any one string, the output included */
     SANDBOX_SCAN_BYTES_PER_STEP = 32,
 };

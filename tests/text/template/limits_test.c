@@ -44,7 +44,7 @@ Test(limits, stop_endless_text_and_memory)
          "{% endfor %}",
          "of text"},
         {"{{ '%99999999999d' % 1 }}", "of text"},
-        {"{{ [1, 2] * 2 ** 62 }}", "512.0 MiB of memory"},
+        {"{{ [1, 2] * 2 ** 62 }}", "256.0 MiB of memory"},
         {"{% for a in range(999) %}{% set b = [0] * 9999999 %}{% endfor %}", "of memory"},
         {"{{ range(0 - 2 ** 62, 2 ** 62) }}", "100000 items in a range"},
     };
