@@ -87,23 +87,22 @@ void dict_index(struct sandbox *box, struct dict *dict)
     dict->index = index;
 }
 
-static struct value *index_search(struct sandbox *box, const struct dict *dict, struct value key)
+/* The key's place in `pairs`, or their count. */
+static size_t index_search(struct sandbox *box, const struct dict *dict, struct value key)
 {
     if (key.kind != VALUE_STRING)
-        return NULL;
+        return dict->count;
     const struct pair *first = dict->index;
     for (size_t count = dict->count; count > 1; count -= count / 2) {
         if (!value_is_less(box, key, first[count / 2].key))
             first += count / 2;
     }
-    return value_equals(box, first->key, key) ? &dict->pairs[first->value.integer].value : NULL;
+    return value_equals(box, first->key, key) ? (size_t)first->value.integer : dict->count;
 }
 
 struct value *dict_find(struct sandbox *box, const struct dict *dict, struct value key)
 {
-    if (dict->index)
-        return index_search(box, dict, key);
-    for (size_t i = 0; i < dict->count; i++)
+    for (size_t i = dict->index ? index_search(box, dict, key) : 0; i < dict->count; i++)
         if (value_equals(box, dict->pairs[i].key, key))
             return &dict->pairs[i].value;
     return NULL;
