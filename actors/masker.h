@@ -1,10 +1,12 @@
 /* Masker: sole owner of the grammars' masks. It is the tokenizer's second thread, so that neither a
  * long prompt nor a slow mask holds up the other.
  * In: MASK.  Out: one MASKED for each.
- * Always: a mask that is cached waits for at most one that is not. */
+ * Always: a mask that is cached waits for about one slice of work on those that are not.
+ * Always: a guide goes back within about 40 ms, unfinished if need be. */
 #pragma once
 
 #include "actors/edge.h"
+#include "actors/mask_queue.h"
 #include "actors/setting.h"
 
 struct masker {
@@ -13,8 +15,8 @@ struct masker {
     struct edge *to_scheduler;
 
     struct mask_cache cache;
-    struct guide *first_cold;
-    struct guide *last_cold;
+    struct mask_queue queue;
+    uint64_t expired_ns; /* when guides were last sent back unfinished */
 };
 
 void masker_init(struct masker *masker);

@@ -1,4 +1,5 @@
-/* What a mask costs for each token of a reply, the first time and once its schema is warm.
+/* What a mask costs for each token of a reply, the first time and once its schema is warm. Then the
+ * same for a long string with a maximum length, and for one with nested repeats.
  *
  *   masks MODEL */
 #include <stdio.h>
@@ -15,7 +16,7 @@ enum {
     MOST_TOKENS = 1024,
 };
 
-static const char schema[] =
+static const char records_schema[] =
     "{\"type\": \"array\", \"items\": {\"$ref\": \"#/$defs/p\"}, \"$defs\": {\"p\": "
     "{\"required\": [\"name\", \"age\"], \"properties\": {"
     "\"name\": {\"type\": \"string\", \"maxLength\": 40},"
@@ -23,12 +24,25 @@ static const char schema[] =
     "\"born\": {\"format\": \"date\"}, \"简介\": {\"type\": \"string\"},"
     "\"children\": {\"$ref\": \"#\"}}}}}";
 
-static const char reply[] =
+static const char records_reply[] =
     "[\n  {\"name\": \"Ada Lovelace\", \"age\": 36, \"born\": \"1815-12-10\", \"简介\": "
     "\"她写下了第一"
     "个程序。 She saw that an engine might act upon other things besides number.\",\n"
     "   \"children\": [{\"name\": \"Byron\", \"age\": 26}, {\"name\": \"Anne\", \"age\": 80, "
     "\"children\": [{\"name\": \"Judith\", \"age\": 84, \"born\": \"1873-02-06\"}]}]}\n]";
+
+#define SENTENCE "She saw that an engine might act upon other things besides number. "
+#define PARAGRAPH "\"" SENTENCE SENTENCE SENTENCE SENTENCE SENTENCE SENTENCE SENTENCE SENTENCE "\""
+
+static const struct sample {
+    const char *name;
+    const char *schema;
+    const char *reply;
+} samples[] = {
+    {"records", records_schema, records_reply},
+    {"a long string", "{\"maxLength\": 65535}", PARAGRAPH},
+    {"nested repeats", "{\"pattern\": \"^(.{1,80}\\\\s?){1,40}$\"}", PARAGRAPH},
+};
 
 static bool reply_follow(const char *name, struct mask_cache *cache, struct mask_order order,
                          uint32_t count, struct error *error)
@@ -37,7 +51,7 @@ static bool reply_follow(const char *name, struct mask_cache *cache, struct mask
     uint64_t total_ns = 0;
     for (; order.output_count < count; order.output_count++) {
         uint64_t start_ns = clock_now_ns();
-        if (mask_cache_fill(cache, &order, true, error) != MASK_MADE)
+        if (mask_cache_fill(cache, &order, UINT64_MAX, error) != MASK_MADE)
             return false;
         total_ns += samples_ns[order.output_count] = clock_now_ns() - start_ns;
     }
@@ -47,7 +61,7 @@ static bool reply_follow(const char *name, struct mask_cache *cache, struct mask
     return true;
 }
 
-static bool masks_time(const struct codec *codec, struct error *error)
+static bool masks_time(const struct codec *codec, const struct sample *sample, struct error *error)
 {
     struct mask_cache cache = {
         .arena.allocator = &allocator_system,
@@ -58,7 +72,9 @@ static bool masks_time(const struct codec *codec, struct error *error)
     struct arena arena = {.allocator = &allocator_system};
     struct buffer tokens = {.allocator = &allocator_system};
     struct reply_style style;
-    troupe_request request = {.prompt = reply, .prompt_size = strlen(reply), .json_schema = schema};
+    troupe_request request = {.prompt = sample->reply,
+                              .prompt_size = strlen(sample->reply),
+                              .json_schema = sample->schema};
     bool is_timed = codec_encode(codec, &request, MOST_TOKENS, &tokens, NULL, error) &&
                     reply_style_make(&style, codec, &request, &tokens, &arena, error);
     const struct grammar *grammar =
@@ -69,7 +85,8 @@ static bool masks_time(const struct codec *codec, struct error *error)
         struct mask_order order = {
             grammar, (const int32_t *)tokens.bytes,
             .mask = arena_new(&arena, divide_up(cache.trie.token_count, 32), sizeof(uint32_t))};
-        printf("%u tokens, from a vocabulary of %u\n", count, cache.trie.token_count);
+        printf("%s: %u tokens, from a vocabulary of %u\n", sample->name, count,
+               cache.trie.token_count);
         is_timed = reply_follow("cold", &cache, order, count, error) &&
                    reply_follow("warm", &cache, order, count, error);
     }
@@ -88,7 +105,9 @@ int main(int count, char **arguments)
     struct error error;
     struct codec *codec =
         codec_load(&(troupe_options){.model = arguments[1]}, &allocator_system, &error);
-    bool is_timed = codec && masks_time(codec, &error);
+    bool is_timed = codec;
+    for (size_t i = 0; is_timed && i < COUNT_OF(samples); i++)
+        is_timed = masks_time(codec, &samples[i], &error);
     if (!is_timed)
         fprintf(stderr, "%s\n", error.message);
     codec_free(codec);

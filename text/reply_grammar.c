@@ -19,6 +19,7 @@ struct writer {
     const struct dialect *dialect;
     struct sketch sketch;
     struct json_rules json;
+    uint32_t any_object; /* the rule, or 0 until it is needed */
     struct error *error;
 };
 
@@ -87,7 +88,18 @@ static uint32_t then_reasoning(struct writer *w, uint32_t start)
 
 /* ---- Tool calls ---- */
 
-/* Unless a call is forced, only a strict tool is held to its parameters. */
+/* Any object, or one with no members. */
+static bool plain_object_compile(struct writer *w, bool is_open, uint32_t *rule)
+{
+    json_t *schema = json_pack("{sb}", "additionalProperties", is_open);
+    bool is_compiled =
+        schema ? schema_compile(&w->json, schema, rule, w->error) : error_no_memory(w->error);
+    json_decref(schema);
+    return is_compiled;
+}
+
+/* Unless a call is forced, only a strict tool is held to its parameters. One that gives none takes
+ * any arguments, or none if it is strict. */
 static bool arguments_compile(struct writer *w, size_t index, uint32_t *rule)
 {
     const json_t *tools = w->demands->tools;
@@ -96,11 +108,12 @@ static bool arguments_compile(struct writer *w, size_t index, uint32_t *rule)
     if (is_held && json_object_size(parameters) > 0)
         return schema_compile(&w->json, parameters, rule, w->error) ||
                error_wrap(w->error, "tools[%zu]", index);
-    json_t *object = json_pack(is_held ? "{ss s{}}" : "{ss}", "type", "object", "properties");
-    bool is_compiled =
-        object ? schema_compile(&w->json, object, rule, w->error) : error_no_memory(w->error);
-    json_decref(object);
-    return is_compiled;
+    if (is_strict(tools, index) && !json_is_object(parameters))
+        return plain_object_compile(w, false, rule);
+    if (!w->any_object && !plain_object_compile(w, true, &w->any_object))
+        return false;
+    *rule = w->any_object;
+    return true;
 }
 
 static bool call_compile(struct writer *w, uint32_t *rule)
@@ -110,17 +123,18 @@ static bool call_compile(struct writer *w, uint32_t *rule)
     const char *wanted = w->demands->request->tool_name;
     *rule = sketch_node(sketch);
     uint32_t named = json_then_key(&w->json, json_then_sign(&w->json, *rule, "{"), "name");
-    for (size_t i = 0; i < json_array_size(tools); i++) {
+    for (size_t i = 0; i < json_array_size(tools) && !sketch_has_failed(sketch); i++) {
         uint32_t arguments;
         if (wanted && strcmp(wanted, w->demands->style->tool_names[i]) != 0)
             continue;
         if (!arguments_compile(w, i, &arguments))
             return false;
+        const json_t *name = json_object_get(tool_function(tools, i), "name");
         uint32_t node =
-            json_then_value(&w->json, named, json_object_get(tool_function(tools, i), "name"));
+            json_then_string(&w->json, named, json_string_value(name), json_string_length(name));
         node = json_then_sign(&w->json, node, ",");
         node = json_then_key(&w->json, node, w->dialect->calls->arguments_key);
-        sketch_bytes(sketch, json_then_space(&w->json, sketch_then_call(sketch, node, arguments)),
+        sketch_bytes(sketch, json_then_space(&w->json, sketch_then_value(sketch, node, arguments)),
                      GRAMMAR_END, '}', '}');
     }
     return true;
@@ -168,14 +182,17 @@ static void text_without_brace_add(struct writer *w, uint32_t from)
 static void choices_add(struct writer *w, uint32_t from)
 {
     const troupe_request *request = w->demands->request;
-    uint32_t spaced =
-        w->demands->style->strips_space ? sketch_then_text(&w->sketch, from, " ") : from;
-    for (size_t i = 0; i < request->one_of_count; i++) {
-        uint32_t start = sketch_node(&w->sketch);
-        sketch_skip(&w->sketch, spaced, start);
-        if (request->one_of[i][0] != ' ')
-            sketch_skip(&w->sketch, from, start);
-        sketch_skip(&w->sketch, sketch_then_text(&w->sketch, start, request->one_of[i]),
+    struct sketch *sketch = &w->sketch;
+    /* By whether the text starts with a space. Where the first is stripped, it takes another. */
+    uint32_t starts[] = {sketch_node(sketch), 0};
+    starts[true] = sketch_node(sketch);
+    uint32_t spaced = w->demands->style->strips_space ? sketch_then_text(sketch, from, " ") : from;
+    sketch_skip(sketch, from, starts[false]);
+    sketch_skip(sketch, spaced, starts[false]);
+    sketch_skip(sketch, spaced, starts[true]);
+    for (size_t i = 0; i < request->one_of_count && !sketch_has_failed(sketch); i++) {
+        const char *text = request->one_of[i];
+        sketch_skip(sketch, sketch_then_shared_text(sketch, starts[text[0] == ' '], text),
                     GRAMMAR_END);
     }
 }
@@ -223,9 +240,7 @@ static const struct grammar *demands_compile(const struct reply_demands *demands
                                              uint32_t most_edges, struct arena *arena,
                                              struct error *error)
 {
-    struct writer w = {demands,
-                       demands->style->dialect,
-                       {.edges.allocator = arena->allocator, .most_edges = most_edges},
+    struct writer w = {demands, demands->style->dialect, sketch_empty(arena->allocator, most_edges),
                        .error = error};
     w.json = json_rules_make(&w.sketch);
     uint32_t start = sketch_node(&w.sketch);
@@ -233,7 +248,7 @@ static const struct grammar *demands_compile(const struct reply_demands *demands
     const struct grammar *grammar = NULL;
     if (answer_add(&w, then_reasoning(&w, start), &field))
         grammar = sketch_finish(&w.sketch, start, arena, error);
-    buffer_free(&w.sketch.edges);
+    sketch_free(&w.sketch);
     if (!grammar && error->status != TROUPE_NO_MEMORY) {
         error_prepend(error, "the output's schema");
         error->field = field;

@@ -1,41 +1,86 @@
 /* The input is a JSON schema. Any path through its grammar goes on until it may end, and is JSON.
+ * The grammar is the same under a small limit that allows it, and a state is as good as its copy.
  */
 #include "text/grammar/schema.h"
+
+#include <string.h>
 
 #include "tests/fuzz/fuzz.h"
 #include "text/grammar/automaton.h"
 
 enum {
     MOST_BYTES = 200,
+    PATHS = 4,
+    FEW_EDGES = 2000,
 };
 
-static void path_take(struct automaton *automaton, uint64_t seed)
+/* Where every key is a listed one, none comes twice. */
+static void text_check(const uint8_t *text, size_t size, bool is_closed)
 {
+    size_t flags = JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL;
+    json_t *value = json_loadb((const char *)text, size,
+                               flags | (is_closed ? JSON_REJECT_DUPLICATES : 0), NULL);
+    REQUIRE(value);
+    json_decref(value);
+}
+
+static bool takes_any_key(const struct grammar *grammar, const struct json_rules *rules)
+{
+    for (uint32_t i = 0; i < grammar->edge_count; i++) {
+        const struct grammar_edge *edge = &grammar_edges(grammar)[i];
+        if (edge->from != rules->string_rest &&
+            (edge->to == rules->string_rest || edge->rule == rules->string_rest))
+            return true;
+    }
+    return false;
+}
+
+/* Part of the way along, the path goes on in a new automaton. */
+static void path_take(struct automaton automata[2], uint64_t seed, bool is_closed)
+{
+    struct automaton *automaton = automata;
     struct error error;
     uint32_t state;
     uint8_t text[MOST_BYTES];
+    size_t copy_at = seed % 32;
     if (!automaton_start(automaton, &state, &error))
         return;
     for (size_t size = 0; size < MOST_BYTES; size++) {
-        if (automaton_accepts(automaton, state)) {
-            json_t *value =
-                json_loadb((const char *)text, size,
-                           JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
-            REQUIRE(value);
-            json_decref(value);
-            return;
-        }
+        if (size == copy_at)
+            state = set_copy(&(automaton = &automata[1])->store, &automata[0].store, state);
+        if (automaton_accepts(automaton, state))
+            text_check(text, size, is_closed);
         seed = seed * 6364136223846793005U + 1;
+        /* Punctuation is tried first half the time, or few paths would leave a string. */
+        uint8_t first = seed >> 55 & 1 ? (uint8_t) "\",]}"[seed >> 53 & 3] : (uint8_t)(seed >> 56);
         uint32_t next = STATE_DEAD;
-        for (unsigned tried = 0; next == STATE_DEAD; tried++) {
-            REQUIRE(tried <= UINT8_MAX);
-            text[size] = (uint8_t)((seed >> 56) + (uint64_t)tried * 101);
+        for (unsigned tried = 0; next == STATE_DEAD && tried <= UINT8_MAX; tried++) {
+            text[size] = (uint8_t)(first + tried * 101);
             next = state;
-            if (!automaton_feed(automaton, &next, &text[size], 1, &error))
+            if (!automaton_move(automaton, &next, text[size], &error))
                 return;
         }
+        REQUIRE(next != STATE_DEAD || automaton_accepts(automaton, state));
+        if (next == STATE_DEAD)
+            return;
         state = next;
     }
+}
+
+static const struct grammar *compile(const json_t *schema, uint32_t most_edges, struct arena *arena,
+                                     bool *is_closed)
+{
+    struct sketch sketch = sketch_empty(&allocator_system, most_edges);
+    struct json_rules rules = json_rules_make(&sketch);
+    struct error error;
+    uint32_t rule;
+    const struct grammar *grammar = schema_compile(&rules, schema, &rule, &error)
+                                        ? sketch_finish(&sketch, rule, arena, &error)
+                                        : NULL;
+    REQUIRE(grammar || error.status == TROUPE_INVALID || error.status == TROUPE_UNSUPPORTED);
+    *is_closed = grammar && !takes_any_key(grammar, &rules);
+    sketch_free(&sketch);
+    return grammar;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -44,19 +89,19 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!schema)
         return 0;
     struct arena arena = {.allocator = &allocator_system};
-    struct sketch sketch = {.edges.allocator = &allocator_system, .most_edges = GRAMMAR_MOST_EDGES};
-    struct json_rules rules = json_rules_make(&sketch);
-    struct error error;
-    uint32_t rule;
-    const struct grammar *grammar = schema_compile(&rules, schema, &rule, &error)
-                                        ? sketch_finish(&sketch, rule, &arena, &error)
-                                        : NULL;
-    REQUIRE(grammar || error.status == TROUPE_INVALID || error.status == TROUPE_UNSUPPORTED);
-    struct automaton *automaton = grammar ? automaton_new(grammar, &allocator_system) : NULL;
-    if (automaton)
-        path_take(automaton, grammar->hash);
-    automaton_free(automaton);
-    buffer_free(&sketch.edges);
+    bool is_closed;
+    const struct grammar *small = compile(schema, FEW_EDGES, &arena, &is_closed);
+    const struct grammar *grammar = compile(schema, GRAMMAR_MOST_EDGES, &arena, &is_closed);
+    REQUIRE(!small || (grammar && grammar_bytes(small) == grammar_bytes(grammar) &&
+                       memcmp(small, grammar, grammar_bytes(small)) == 0));
+    for (uint64_t path = 0; grammar && path < PATHS; path++) {
+        struct automaton automata[2];
+        for (int i = 0; i < 2; i++)
+            automaton_init(&automata[i], grammar, 1, &allocator_system);
+        path_take(automata, grammar->hash + path, is_closed);
+        for (int i = 0; i < 2; i++)
+            automaton_free(&automata[i]);
+    }
     arena_free(&arena);
     json_decref(schema);
     return 0;

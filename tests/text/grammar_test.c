@@ -2,6 +2,7 @@
  * the jsonschema library. */
 #include "runtime/integer.h"
 #include "tests/text/dialects.h"
+#include "text/grammar/automaton.h"
 #include "text/grammar/mask_cache.h"
 
 enum {
@@ -39,26 +40,35 @@ static bool mask_has(const uint32_t *mask, int32_t token)
     return mask[token / 32] >> token % 32 & 1;
 }
 
+static uint32_t token_feed(struct automaton *automaton, uint32_t state, int32_t token)
+{
+    struct error error;
+    size_t size;
+    const uint8_t *bytes = trie_spelling(&cache.trie, token, &size);
+    for (size_t i = 0; bytes && i < size; i++) {
+        if (!automaton_move(automaton, &state, bytes[i], &error))
+            cr_assert_fail("%s", error.message);
+    }
+    return bytes ? state : STATE_DEAD;
+}
+
 /* A walk of the trie must give what trying each token in turn gives. */
 static void mask_check(const struct mask_order *order)
 {
     struct error error;
-    struct automaton *automaton = automaton_new(order->grammar, &allocator_system);
+    struct automaton automaton;
     uint32_t state;
-    size_t size;
-    cr_assert(automaton_start(automaton, &state, &error));
-    for (uint32_t i = 0; i < order->output_count; i++) {
-        const uint8_t *bytes = trie_spelling(&cache.trie, order->output[i], &size);
-        cr_assert(automaton_feed(automaton, &state, bytes, size, &error));
-    }
+    automaton_init(&automaton, order->grammar, TRIE_MOST_DEPTH, &allocator_system);
+    if (!automaton_start(&automaton, &state, &error))
+        cr_assert_fail("%s", error.message);
+    for (uint32_t i = 0; i < order->output_count; i++)
+        state = token_feed(&automaton, state, order->output[i]);
     for (int32_t token = 0; token < (int32_t)cache.trie.token_count; token++) {
-        const uint8_t *bytes = trie_spelling(&cache.trie, token, &size);
-        uint32_t next = bytes ? state : STATE_DEAD;
-        automaton_feed(automaton, &next, bytes, bytes ? size : 0, &error);
-        if (token != end_token && mask_has(order->mask, token) != (next != STATE_DEAD))
+        bool is_open = token_feed(&automaton, state, token) != STATE_DEAD;
+        if (token != end_token && mask_has(order->mask, token) != is_open)
             cr_assert_fail("token %d, after %u others", token, order->output_count);
     }
-    automaton_free(automaton);
+    automaton_free(&automaton);
 }
 
 static bool is_allowed(const char *quoted)
@@ -74,7 +84,8 @@ static bool is_allowed(const char *quoted)
                                .mask = (uint32_t[MASK_WORDS]){0}};
     bool is_open = true;
     for (; is_open && order.output_count < tokens.size / sizeof(int32_t); order.output_count++) {
-        cr_assert_eq(mask_cache_fill(&cache, &order, true, &error), MASK_MADE, "%s", error.message);
+        if (mask_cache_fill(&cache, &order, UINT64_MAX, &error) != MASK_MADE)
+            cr_assert_fail("%s, in %s", error.message, quoted);
         mask_check(&order);
         is_open = mask_has(order.mask, order.output[order.output_count]);
     }
@@ -109,13 +120,89 @@ Test(grammar, any_object_is_json_with_bounded_whitespace)
                         "{'a':'\\ud800'}", "{  }", "{\n\n}", "{'a':1e999}"));
 }
 
-Test(grammar, members_come_in_order_and_only_required_ones_must)
+Test(grammar, only_required_members_must_come)
 {
     expect_schema("{'properties': {'a': {'type': 'null'}, '名': {'type': 'boolean'},"
                   " 'c': {'const': 1, 'enum': [1, 2]}}, 'required': ['名']}",
                   TEXTS("{'名':true}", "{'a':null, '名':false, 'c':1}", "{'名': true,'c': 1}"),
                   TEXTS("{}", "{'a':null}", "{,'名':true}", "{'名':true,}", "{'名':true,'c':2}",
                         "{'名':true,'d':1}"));
+}
+
+Test(grammar, required_members_keep_their_order_and_optional_ones_come_anywhere_once)
+{
+    expect_schema("{'properties': {'a': {}, 'x': {}, 'b': {}, 'y': {}, 'never': false},"
+                  " 'required': ['y', 'x']}",
+                  TEXTS("{'x':1,'y':2}", "{'b':1,'a':1,'x':1,'y':2}", "{'x':1,'y':2,'b':1,'a':1}",
+                        "{'b':{'b':1},'x':1,'a':1,'y':2}"),
+                  TEXTS("{'y':2,'x':1}", "{'a':1,'x':1,'a':1,'y':2}", "{'x':1,'x':1,'y':2}",
+                        "{'x':1,'a':1}", "{'x':1,'y':2,'never':1}"));
+}
+
+Test(grammar, other_members_follow_their_own_schema_and_take_no_listed_name)
+{
+    expect_schema("{'properties': {'ab': {'type': 'null'}, 'é/🦙': {'type': 'null'}},"
+                  " 'required': ['r'], 'additionalProperties': {'type': 'integer'}}",
+                  TEXTS("{'':1,'a':1,'abc':1,'r':1,'b':2,'ab':null,'é/':1}", "{'r':1,'\\u00e8':1}",
+                        "{'r':1,'\\u00E9\\/\\ud83e\\udd99':null}", "{'r':1,'é/\\ud83e\\udd98':1}"),
+                  TEXTS("{}", "{'r':null}", "{'r':1,'r':1}", "{'r':1,'c':null}", "{'r':1,'ab':1}",
+                        "{'r':1,'\\u0061b':1}", "{'r':1,'a\\u0062':1}", "{'r':1,'é\\/🦙':1}",
+                        "{'r':1,'\\u00e9/\\uD83E\\uDD99':1}", "{'r':1,'ab':null,'ab':1}"));
+    expect_schema("{'properties': {}}", TEXTS("{}", "{'a':[1]}"), TEXTS("[]"));
+    expect_schema("{'required': ['a']}", TEXTS("{'b':1,'a':2}"), TEXTS("{'b':1}"));
+    expect_schema("{'properties': {}, 'additionalProperties': false}", TEXTS("{}"),
+                  TEXTS("{'a':1}"));
+}
+
+Test(grammar, a_literal_may_be_spelt_as_a_model_would)
+{
+    expect_schema(
+        "{'enum': [{'a': 1, 'b': [2, 'é']}, {'b': 3}, 0.00001, 2.0, 1e30, 7]}",
+        TEXTS("{'b': [ 2, '\\u00e9' ], 'a': 1}", "{'a':1,'b':[2,'é']}", "{'b':3}", "1e-5", "1e-05",
+              "0.00001", "2", "2.0", "1e+30", "1.0e30", "7"),
+        TEXTS("{'a':1}", "{'b':3,'a':1}", "{'a':1,'a':1,'b':[2,'é']}", "1e-6", "2.1", "1"));
+}
+
+Test(grammar, a_character_beyond_the_first_plane_may_be_escaped_as_a_pair)
+{
+    expect_schema("{'minLength': 1, 'maxLength': 1}", TEXTS("'\\ud83e\\udd99'"),
+                  TEXTS("'\\ud83e'", "'\\udd99'", "'\\ud83e\\u0041'", "'\\ud83e\\udd99a'"));
+    expect_schema("{'pattern': '^[^a-z]é$'}", TEXTS("'\\ud83e\\udd99\\u00E9'", "'\\u0041é'"),
+                  TEXTS("'\\u0061é'", "'A\\u00e8'"));
+}
+
+Test(grammar, items_are_counted_after_those_that_lead)
+{
+    expect_schema(
+        "{'prefixItems': [{'const': 0}], 'items': {'const': 1}, 'minItems': 7, 'maxItems': 8}",
+        TEXTS("[0,1,1,1,1,1,1]", "[0,1,1,1,1,1,1,1]"),
+        TEXTS("[0,1,1,1,1,1]", "[0,1,1,1,1,1,1,1,1]", "[1,1,1,1,1,1,1]"));
+}
+
+Test(grammar, long_repeats_are_counted)
+{
+    expect_schema(
+        "{'pattern': '^(a{2,6}b?){5,7}c{6,}$'}",
+        TEXTS("'aaaaaaaaaacccccc'", "'aabaabaabaabaabaabaaaaaabcccccccccccc'"),
+        TEXTS("'aaaaaaaaacccccc'", "'aaaaaaaaaaccccc'", "'aabaabaabaabaabaabaaaaaaacccccc'"));
+    expect_schema("{'pattern': '^(abcde|f)+g$', 'minLength': 4, 'maxLength': 7}",
+                  TEXTS("'fffg'", "'fabcdeg'", "'ffffffg'"),
+                  TEXTS("'ffg'", "'ffabcdeg'", "'fffffffg'"));
+}
+
+Test(grammar, formats_take_their_longer_and_rarer_forms)
+{
+    expect_schema("{'format': 'email'}",
+                  TEXTS("'a.b.c.d.e+tag@xn--bcher-kva.eu.mail.example.museum'",
+                        "'department-of-unusually-long-mailbox-names@example.com'"),
+                  TEXTS("'a..b@example.com'", "'a@-b.com'"));
+    expect_schema("{'format': 'hostname'}",
+                  TEXTS("'ec2-203-0-113-25-with-a-long-label.a.b.c.d.example'"), TEXTS("'a-.b'"));
+    expect_schema("{'format': 'duration'}", TEXTS("'PT86400S'"), TEXTS("'PT1D'"));
+    expect_schema("{'format': 'time'}", TEXTS("'08:30:06.123456789Z'"), TEXTS("'24:00:00Z'"));
+    expect_schema("{'format': 'ipv6'}",
+                  TEXTS("'::ffff:192.0.2.1'", "'1:2:3::5:6:7:8'", "'::'", "'1:2:3:4:5:6:7::'"),
+                  TEXTS("'1:2:3:4::5:6:7:8'", "'1::2::3'", "'1:2:3:4:5:6::1.2.3.4'"));
 }
 
 Test(grammar, a_schema_may_refer_to_itself)
@@ -162,6 +249,17 @@ Test(grammar, decimals_keep_to_their_bounds)
                   TEXTS("-0.51", "2.25", "2.250", "3", "1e5", "1.", "-"));
     expect_schema("{'type': 'integer', 'minimum': 9007199254740993, 'maximum': 9007199254740993}",
                   TEXTS("9007199254740993"), TEXTS("9007199254740992"));
+}
+
+Test(grammar, a_number_loses_no_digit_and_no_exponent)
+{
+    expect_schema("{'type': 'integer'}", TEXTS("9223372036854775807", "-18446744073709551616"),
+                  TEXTS("1.5", "-0", "01"));
+    expect_schema("{'minimum': -90, 'maximum': 90}",
+                  TEXTS("37.774929512345678", "-90.000", "1e-7", "9.0E+01", "2.5e-300"),
+                  TEXTS("90.00000000000001", "9.1e1", "1e2"));
+    expect_schema("{'exclusiveMinimum': 0}", TEXTS("6.02214076e23", "0.000000001", "1e308"),
+                  TEXTS("0", "0.0", "0e1", "1e-400", "2e308", "-1"));
 }
 
 Test(grammar, a_choice_is_one_of_the_texts_exactly)
@@ -215,6 +313,16 @@ Test(grammar, a_strict_tool_binds_only_once_it_is_called)
     }
 }
 
+Test(grammar, a_tool_without_parameters_takes_any_arguments_unless_it_is_strict)
+{
+    begin(HERMES, false);
+    const char *const *with_argument = TEXTS(CALL("{'name': 'g', 'arguments': {'x': 1}}"));
+    expect((troupe_request){.tools_json = TOOLS, .tool_name = "g"}, with_argument,
+           TEXTS(CALL("{'name': 'g', 'arguments': []}")));
+    expect((troupe_request){.tools_json = "[{'name': 'g', 'strict': true}]"}, TEXTS(CALL(G)),
+           with_argument);
+}
+
 Test(grammar, what_cannot_be_guaranteed_is_refused_by_name)
 {
     static const char *const cases[][2] = {
@@ -226,6 +334,10 @@ Test(grammar, what_cannot_be_guaranteed_is_refused_by_name)
         {"{'pattern': '(?=a)'}", "look-around"},
         {"{'pattern': '(a)\\\\1'}", "\\1"},
         {"{'pattern': '((a{999}){999}){999}'}", "repetition"},
+        {"{'pattern': '(((a?){999}){999}){999}'}", "repetition"},
+        {"{'required': ['a'], 'additionalProperties': false}", "no text"},
+        {"{'pattern': '^a{9}', 'maxLength': 8}", "no text"},
+        {"{'pattern': '[]{9}'}", "no text"},
         {"{'type': 'text'}", "\"text\" is not a type"},
         {"{'maxItems': 'few'}", "\"maxItems\""},
         {"{'$ref': 'https://example.com/a'}", "names nothing"},

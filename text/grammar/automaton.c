@@ -1,298 +1,352 @@
-/* A place is a node and a stack, and a stack is a node to return to and the stack below that.
- * Stacks and sets of places are interned, so that equal ones share their moves and masks. */
+/* A move takes a byte from each place that can, and then follows every edge that takes none. */
 #include "text/grammar/automaton.h"
 
-#include <stdlib.h>
 #include <string.h>
 
+#include "runtime/allocator.h"
 #include "runtime/integer.h"
-#include "text/grammar/interner.h"
-
-#define STATE_UNKNOWN UINT32_MAX
 
 enum {
-    STACK_EMPTY = 0,
-    MOST_PLACES = 1 << 14, /* met in one move */
-    SEEN_CELLS = 2 * MOST_PLACES,
-    MOST_BYTES = 256 << 20,
+    FIRST_CELLS = 64,
+    /* These bound the time of one move. */
+    MOST_PLACES = 1 << 15,
+    MOST_EFFORT = 1 << 20,
+    EFFORT_PER_FRAME = 16,
 };
 
-struct place {
-    uint32_t node;
-    uint32_t stack;
-};
-
-struct state_notes {
-    uint32_t *moves; /* by byte */
-    uint32_t *mask;
-};
-
-/* The places of one move. Cells from earlier moves have an older stamp. */
-struct gathering {
-    struct place places[MOST_PLACES];
-    uint32_t count;
-    uint32_t stamp;
-    struct {
-        uint32_t stamp;
-        uint32_t index;
-    } seen[SEEN_CELLS];
-    bool has_overflowed;
-};
-
-struct automaton {
-    struct arena arena; /* holds the automaton too */
-    const struct grammar *grammar;
-    struct interner stacks;
-    struct interner states;
-    struct buffer notes;
-    struct gathering *gathering;
-};
-
-struct automaton *automaton_new(const struct grammar *grammar, const troupe_allocator *allocator)
+void automaton_init(struct automaton *a, const struct grammar *grammar, uint32_t longest_token,
+                    const troupe_allocator *allocator)
 {
-    struct arena arena = {.allocator = allocator};
-    struct automaton *a = arena_new(&arena, 1, sizeof *a);
-    const struct grammar *copy = arena_copy(&arena, grammar, grammar_bytes(grammar));
-    struct gathering *gathering = arena_new(&arena, 1, sizeof *gathering);
-    if (!a || arena.failed) {
-        arena_free(&arena);
-        return NULL;
-    }
-    *a = (struct automaton){arena,
-                            copy,
-                            interner_empty(allocator),
-                            interner_empty(allocator),
-                            {.allocator = allocator},
-                            gathering};
-    return a;
+    *a = (struct automaton){
+        .grammar = grammar,
+        .closure = {.places.allocator = allocator, .frames.allocator = allocator},
+        .arena.allocator = allocator,
+    };
+    /* A counter counts once at most for each byte, and once more before the byte after them. */
+    place_store_init(&a->store, longest_token + grammar->most_spare + 2, allocator);
 }
 
 void automaton_free(struct automaton *a)
 {
-    if (!a)
-        return;
-    interner_free(&a->stacks);
-    interner_free(&a->states);
-    buffer_free(&a->notes);
+    place_store_free(&a->store);
+    buffer_free(&a->closure.places);
+    buffer_free(&a->closure.frames);
+    allocator_free(a->arena.allocator, a->closure.cells);
     arena_free(&a->arena);
-}
-
-const struct grammar *automaton_grammar(const struct automaton *a)
-{
-    return a->grammar;
 }
 
 size_t automaton_bytes(const struct automaton *a)
 {
-    return a->arena.total_bytes + interner_bytes(&a->stacks) + interner_bytes(&a->states) +
-           a->notes.capacity;
+    const struct closure *c = &a->closure;
+    return a->arena.total_bytes + place_store_bytes(&a->store) + c->places.capacity +
+           c->frames.capacity + c->cell_count * sizeof *c->cells;
 }
 
-static struct state_notes *notes_of(const struct automaton *a, uint32_t state)
+/* ---- The places of a move ---- */
+
+static struct place *closure_places(const struct closure *c)
 {
-    return (struct state_notes *)a->notes.bytes + state;
+    return (struct place *)c->places.bytes;
 }
 
-/* ---- Moves ---- */
-
-static void gathering_begin(struct gathering *g)
+static uint32_t closure_count(const struct closure *c)
 {
-    g->count = 0;
-    if (++g->stamp == 0) {
-        memset(g->seen, 0, sizeof g->seen);
-        g->stamp = 1;
+    return (uint32_t)(c->places.size / sizeof(struct place));
+}
+
+static bool closure_is_too_complex(const struct closure *c)
+{
+    return closure_count(c) > MOST_PLACES || c->effort > MOST_EFFORT;
+}
+
+static void closure_begin(struct closure *c)
+{
+    buffer_truncate(&c->places, 0);
+    c->effort = 0;
+    if (++c->stamp == 0) {
+        memset(c->cells, 0, c->cell_count * sizeof *c->cells);
+        c->stamp = 1;
     }
 }
 
-static void place_gather(struct gathering *g, struct place place)
+/* The one that holds the place, or else the stale one where it belongs. */
+static struct closure_cell *cell_find(const struct closure *c, const struct place *place)
 {
-    uint32_t at = (place.node * 0x9E3779B1U + place.stack * 0x85EBCA6BU) >> 16;
-    for (; g->seen[at %= SEEN_CELLS].stamp == g->stamp; at++) {
-        if (memcmp(&g->places[g->seen[at].index], &place, sizeof place) == 0)
-            return;
+    uint64_t hash = place->node * 0x9E3779B97F4A7C15U + place->stack * 0xC2B2AE3D27D4EB4FU +
+                    place->room * 0x165667B19E3779F9U + place->needed * 0x85EBCA77C2B2AE63U +
+                    place->flags * 0x27D4EB2F165667C5U;
+    for (uint32_t at = hash >> 40;; at++) {
+        struct closure_cell *cell = &c->cells[at & (c->cell_count - 1)];
+        if (cell->stamp != c->stamp ||
+            memcmp(&closure_places(c)[cell->index], place, sizeof *place) == 0)
+            return cell;
     }
-    g->has_overflowed |= g->count == MOST_PLACES;
-    if (g->has_overflowed)
+}
+
+static bool cells_grow(struct closure *c)
+{
+    uint32_t count = MAX(2 * c->cell_count, FIRST_CELLS);
+    struct closure_cell *cells = allocator_new(c->places.allocator, count, sizeof *cells);
+    if (!cells)
+        return false;
+    allocator_free(c->places.allocator, c->cells);
+    c->cells = cells;
+    c->cell_count = count;
+    for (uint32_t i = 0; i < closure_count(c); i++)
+        *cell_find(c, &closure_places(c)[i]) = (struct closure_cell){c->stamp, i};
+    return true;
+}
+
+static struct place place_at_start(uint32_t node, uint32_t stack)
+{
+    return (struct place){node, .room = COUNT_UNLIMITED, .stack = stack};
+}
+
+static void place_add(struct automaton *a, struct place place)
+{
+    struct closure *c = &a->closure;
+    uint32_t count = closure_count(c);
+    a->store.failed |= 2 * count >= c->cell_count && !cells_grow(c);
+    if (a->store.failed || count > MOST_PLACES)
         return;
-    g->seen[at].stamp = g->stamp;
-    g->seen[at].index = g->count;
-    g->places[g->count++] = place;
+    if (place.node == GRAMMAR_END)
+        place = place_at_start(GRAMMAR_END, place.stack);
+    struct closure_cell *cell = cell_find(c, &place);
+    if (cell->stamp == c->stamp)
+        return;
+    *cell = (struct closure_cell){c->stamp, count};
+    a->store.failed |= !buffer_append(&c->places, &place, sizeof place);
+}
+
+/* ---- Edges that take no byte ---- */
+
+static uint32_t count_down(uint32_t count)
+{
+    return count == 0 || count == COUNT_UNLIMITED ? count : count - 1;
 }
 
 /* A call at the end of a rule has nothing of its own to return to. */
-static bool call_gather(struct automaton *a, const struct grammar_edge *edge, uint32_t stack)
+static struct place call_make(struct automaton *a, const struct grammar_edge *edge,
+                              struct place back)
 {
-    struct place back = {edge->to, stack};
-    if (edge->to != GRAMMAR_END) {
-        if (!interner_add(&a->stacks, &back, sizeof back, &stack))
-            return false;
-        stack++;
+    back.ends_value = edge->kind == EDGE_CALL_VALUE;
+    a->closure.effort += EFFORT_PER_FRAME;
+    return place_at_start(edge->rule,
+                          edge->to == GRAMMAR_END ? back.stack : set_make(&a->store, &back, 1));
+}
+
+/* False if the edge is closed to the place. */
+static bool edge_follow(struct automaton *a, const struct grammar_edge *edge, struct place *place)
+{
+    struct place before = *place;
+    place->node = edge->to;
+    switch ((enum edge_kind)edge->kind) {
+    case EDGE_BYTES:
+        return false;
+    case EDGE_SKIP:
+        break;
+    case EDGE_CALL:
+    case EDGE_CALL_VALUE:
+        *place = call_make(a, edge, *place);
+        break;
+    case EDGE_SET_NEEDED:
+        place->needed = edge->number;
+        break;
+    case EDGE_SET_ROOM:
+        place->room = edge->number;
+        break;
+    case EDGE_COUNT:
+        place->needed = count_down(before.needed);
+        place->room = count_down(before.room);
+        return before.room > edge->number;
+    case EDGE_IF_ENOUGH:
+        place->room = COUNT_UNLIMITED;
+        return before.needed == 0;
+    case EDGE_SET_FLAG:
+        place->flags = flags_with(&a->store, before.flags, edge->number);
+        a->closure.effort += interner_entry(&a->store.flags, place->flags)->size / 4;
+        break;
+    case EDGE_IF_FLAG:
+        return flags_include(&a->store, before.flags, edge->number);
+    case EDGE_UNLESS_FLAG:
+        return !flags_include(&a->store, before.flags, edge->number);
     }
-    place_gather(a->gathering, (struct place){edge->rule, stack});
     return true;
 }
 
-/* Gathers where a place leads without a byte. Only one that takes a byte, or ends all, `matters`.
- */
-static bool place_spread(struct automaton *a, struct place place, bool *matters)
+static void place_spread(struct automaton *a, struct place place)
 {
     const struct grammar *grammar = a->grammar;
-    *matters = place.node == GRAMMAR_END && place.stack == STACK_EMPTY;
-    if (place.node == GRAMMAR_END && place.stack != STACK_EMPTY)
-        place_gather(a->gathering, *(const struct place *)interner_key(&a->stacks, place.stack - 1,
-                                                                       &(size_t){0}));
-    for (uint32_t i = grammar->first_edges[place.node]; i < grammar->first_edges[place.node + 1];
-         i++) {
-        const struct grammar_edge *edge = &grammar_edges(grammar)[i];
-        if (edge->kind == EDGE_BYTES)
-            *matters = true;
-        else if (edge->kind == EDGE_SKIP)
-            place_gather(a->gathering, (struct place){edge->to, place.stack});
-        else if (!call_gather(a, edge, place.stack))
-            return false;
-    }
-    return true;
-}
-
-static int places_compare(const void *first, const void *second)
-{
-    const struct place *a = first;
-    const struct place *b = second;
-    return a->node != b->node ? (a->node > b->node) - (a->node < b->node)
-                              : (a->stack > b->stack) - (a->stack < b->stack);
-}
-
-static bool state_intern(struct automaton *a, const struct place *places, size_t count,
-                         uint32_t *state)
-{
-    return interner_add(&a->states, places, count * sizeof *places, state) &&
-           (*state < a->notes.size / sizeof(struct state_notes) ||
-            buffer_append(&a->notes, &(struct state_notes){0}, sizeof(struct state_notes)));
-}
-
-/* Makes a state of the places that were gathered, and all that they lead to. */
-static bool gathering_end(struct automaton *a, uint32_t *state, struct error *error)
-{
-    struct gathering *g = a->gathering;
-    bool matters[MOST_PLACES];
-    for (uint32_t i = 0; i < g->count; i++) {
-        if (!place_spread(a, g->places[i], &matters[i]))
-            return error_no_memory(error);
-    }
-    if (g->has_overflowed || automaton_bytes(a) > MOST_BYTES)
-        return error_set(error, TROUPE_UNSUPPORTED,
-                         "the output matches its schema in too many ways at once. Make the "
-                         "alternatives of each anyOf differ sooner");
-    uint32_t kept = 0;
-    for (uint32_t i = 0; i < g->count; i++) {
-        g->places[kept] = g->places[i];
-        kept += matters[i];
-    }
-    qsort(g->places, kept, sizeof *g->places, places_compare);
-    return state_intern(a, g->places, kept, state) || error_no_memory(error);
-}
-
-static bool move_find(struct automaton *a, uint32_t from, uint8_t byte, uint32_t *to,
-                      struct error *error)
-{
-    const struct grammar *grammar = a->grammar;
-    size_t size;
-    const struct place *places = interner_key(&a->states, from, &size);
-    gathering_begin(a->gathering);
-    for (const struct place *place = places; place < places + size / sizeof *places; place++) {
-        for (uint32_t i = grammar->first_edges[place->node];
-             i < grammar->first_edges[place->node + 1]; i++) {
-            const struct grammar_edge *edge = &grammar_edges(grammar)[i];
-            if (edge->kind == EDGE_BYTES && byte >= edge->low && byte <= edge->high)
-                place_gather(a->gathering, (struct place){edge->to, place->stack});
+    if (place.node == GRAMMAR_END && place.stack != SET_HIDDEN) {
+        struct places frames = set_places(&a->store, place.stack);
+        a->closure.effort += frames.count;
+        for (uint32_t i = 0; i < frames.count; i++) {
+            struct place back = frames.items[i];
+            back.ends_value = false;
+            place_add(a, back);
         }
     }
-    *to = STATE_DEAD;
-    return a->gathering->count == 0 || gathering_end(a, to, error);
+    for (uint32_t i = grammar->first_edges[place.node];
+         i < grammar->first_edges[place.node + 1] && !closure_is_too_complex(&a->closure); i++) {
+        struct place next = place;
+        a->closure.effort++;
+        if (edge_follow(a, &grammar_edges(grammar)[i], &next))
+            place_add(a, next);
+    }
+}
+
+/* ---- From places to a state ---- */
+
+/* A state needs only the places that take a byte, or end all. */
+static bool place_matters(const struct grammar *grammar, struct place place)
+{
+    for (uint32_t i = grammar->first_edges[place.node]; i < grammar->first_edges[place.node + 1];
+         i++) {
+        if (grammar_edges(grammar)[i].kind == EDGE_BYTES)
+            return true;
+    }
+    return place.node == GRAMMAR_END && place.stack == SET_EMPTY;
+}
+
+/* One stack that returns to wherever any of theirs does. */
+static uint32_t stacks_join(struct automaton *a, const struct place *places, uint32_t count)
+{
+    struct closure *c = &a->closure;
+    buffer_truncate(&c->frames, 0);
+    for (uint32_t i = 0; i < count && !closure_is_too_complex(c); i++) {
+        struct places frames = set_places(&a->store, places[i].stack);
+        c->effort += (uint64_t)frames.count * EFFORT_PER_FRAME;
+        a->store.failed |= !buffer_append(&c->frames, frames.items, frames.count * sizeof *places);
+    }
+    if (a->store.failed || closure_is_too_complex(c))
+        return SET_EMPTY;
+    struct place *frames = (struct place *)c->frames.bytes;
+    uint32_t frame_count = (uint32_t)(c->frames.size / sizeof *frames);
+    return set_make(&a->store, frames, places_sort(&a->store, frames, frame_count));
+}
+
+/* Makes one place of those that differ only in their stacks. Without this, alternatives that nest
+ * would multiply at each level. */
+static uint32_t places_merge(struct automaton *a, struct place *places, uint32_t count)
+{
+    uint32_t kept = 0;
+    for (uint32_t first = 0, end; first < count; first = end) {
+        struct place merged = places[first];
+        for (end = first + 1; end < count && merged.stack > SET_HIDDEN &&
+                              memcmp(&merged, &places[end], offsetof(struct place, stack)) == 0;)
+            end++;
+        if (end - first > 1)
+            merged.stack = stacks_join(a, places + first, end - first);
+        places[kept++] = merged;
+    }
+    return kept;
+}
+
+static uint32_t closure_state(struct automaton *a)
+{
+    struct closure *c = &a->closure;
+    struct place *places = closure_places(c);
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < closure_count(c); i++) {
+        if (places[i].node == GRAMMAR_END && places[i].stack == SET_HIDDEN)
+            return SET_HIDDEN;
+        if (place_matters(a->grammar, places[i]))
+            places[count++] = places[i];
+    }
+    count = places_merge(a, places, places_sort(&a->store, places, count));
+    return count ? set_make(&a->store, places, count) : STATE_DEAD;
+}
+
+/* Makes a state of the places that were added, and all that they lead to. */
+static bool closure_end(struct automaton *a, uint32_t *state, struct error *error)
+{
+    struct closure *c = &a->closure;
+    for (uint32_t i = 0; i < closure_count(c) && !closure_is_too_complex(c) && !a->store.failed;
+         i++)
+        place_spread(a, closure_places(c)[i]);
+    uint32_t made = a->store.failed || closure_is_too_complex(c) ? STATE_DEAD : closure_state(a);
+    bool fits = !a->store.failed && set_fits(&a->store, made);
+    a->store.work += c->effort + (uint64_t)closure_count(c) * WORK_PER_PLACE;
+    if (a->store.failed)
+        return error_no_memory(error);
+    if (!fits || closure_is_too_complex(c))
+        return error_set(
+            error, TROUPE_UNSUPPORTED,
+            "the output matches its schema in too many ways at once, or is nested "
+            "too deeply. Make the alternatives of each anyOf and pattern differ sooner");
+    *state = made;
+    return true;
 }
 
 bool automaton_start(struct automaton *a, uint32_t *state, struct error *error)
 {
-    if (!state_intern(a, a->gathering->places, 0, state)) /* the first of all is STATE_DEAD */
-        return error_no_memory(error);
-    gathering_begin(a->gathering);
-    place_gather(a->gathering, (struct place){a->grammar->start, STACK_EMPTY});
-    return gathering_end(a, state, error);
+    closure_begin(&a->closure);
+    place_add(a, place_at_start(a->grammar->start, SET_EMPTY));
+    return closure_end(a, state, error);
 }
 
-bool automaton_feed(struct automaton *a, uint32_t *state, const uint8_t *bytes, size_t size,
-                    struct error *error)
+struct byte_range {
+    int low;
+    int high;
+};
+
+/* Adds the places that the byte leads to. Returns the bytes around it that lead to the same. */
+static struct byte_range byte_take(struct automaton *a, struct places from, uint8_t byte)
 {
-    for (size_t i = 0; i < size; i++) {
-        const uint32_t *moves = notes_of(a, *state)->moves;
-        if (moves && moves[bytes[i]] != STATE_UNKNOWN)
-            *state = moves[bytes[i]];
-        else if (!move_find(a, *state, bytes[i], state, error))
-            return false;
+    const struct grammar *grammar = a->grammar;
+    struct byte_range alike = {0, UINT8_MAX};
+    for (uint32_t at = 0; at < from.count && !closure_is_too_complex(&a->closure); at++) {
+        struct place place = from.items[at];
+        uint32_t end = grammar->first_edges[place.node + 1];
+        for (uint32_t i = grammar->first_edges[place.node]; i < end; i++) {
+            const struct grammar_edge *edge = &grammar_edges(grammar)[i];
+            a->closure.effort++;
+            if (edge->kind != EDGE_BYTES)
+                continue;
+            if (byte < edge->low) {
+                alike.high = MIN(alike.high, edge->low - 1);
+            } else if (byte > edge->high) {
+                alike.low = MAX(alike.low, edge->high + 1);
+            } else {
+                alike = (struct byte_range){MAX(alike.low, edge->low), MIN(alike.high, edge->high)};
+                place.node = edge->to;
+                place_add(a, place);
+            }
+        }
     }
+    return alike;
+}
+
+bool automaton_move(struct automaton *a, uint32_t *state, uint8_t byte, struct error *error)
+{
+    uint32_t *moves = set_notes(&a->store, *state)->moves;
+    a->store.work += 2;
+    if (moves && moves[byte] != STATE_UNKNOWN) {
+        *state = moves[byte];
+        return true;
+    }
+    closure_begin(&a->closure);
+    struct byte_range alike = byte_take(a, set_places(&a->store, *state), byte);
+    if (!closure_end(a, state, error))
+        return false;
+    for (int each = alike.low; moves && each <= alike.high; each++)
+        moves[each] = *state;
     return true;
+}
+
+const uint32_t *automaton_moves(struct automaton *a, uint32_t state)
+{
+    struct set_notes *notes = set_notes(&a->store, state);
+    if (notes->moves)
+        return notes->moves;
+    a->store.work += UINT8_MAX;
+    notes->moves = arena_new(&a->arena, UINT8_MAX + 1, sizeof *notes->moves);
+    a->store.failed |= !notes->moves;
+    return notes->moves ? memset(notes->moves, 0xFF, (UINT8_MAX + 1) * sizeof *notes->moves) : NULL;
 }
 
 bool automaton_accepts(const struct automaton *a, uint32_t state)
 {
-    size_t size;
-    const struct place *places = interner_key(&a->states, state, &size);
-    return size > 0 && places[0].node == GRAMMAR_END;
-}
-
-/* ---- Masks ---- */
-
-/* NULL if memory ran out. */
-static uint32_t *moves_of(struct automaton *a, uint32_t state)
-{
-    struct state_notes *notes = notes_of(a, state);
-    if (!notes->moves && (notes->moves = arena_new(&a->arena, UINT8_MAX + 1, sizeof(uint32_t))))
-        memset(notes->moves, 0xFF, (UINT8_MAX + 1) * sizeof(uint32_t));
-    return notes->moves;
-}
-
-static bool trie_walk(struct automaton *a, uint32_t state, const struct trie *trie, uint32_t *mask,
-                      struct error *error)
-{
-    struct {
-        uint32_t state;
-        uint32_t *moves;
-    } path[TRIE_MOST_DEPTH] = {{state, moves_of(a, state)}};
-    for (uint32_t i = 0; i < trie->node_count;) {
-        const struct trie_node *node = &trie->nodes[i];
-        if (!path[node->depth].moves)
-            return error_no_memory(error);
-        uint32_t *next = &path[node->depth].moves[node->byte];
-        if (*next == STATE_UNKNOWN &&
-            !move_find(a, path[node->depth].state, node->byte, next, error))
-            return false;
-        if (*next == STATE_DEAD) {
-            i = node->after;
-            continue;
-        }
-        if (node->token >= 0)
-            mask[node->token / 32] |= 1U << node->token % 32;
-        if (++i < node->after) {
-            path[node->depth + 1].state = *next;
-            path[node->depth + 1].moves = moves_of(a, *next);
-        }
-    }
-    return true;
-}
-
-bool automaton_has_mask(const struct automaton *a, uint32_t state)
-{
-    return notes_of(a, state)->mask;
-}
-
-const uint32_t *automaton_mask(struct automaton *a, uint32_t state, const struct trie *trie,
-                               struct error *error)
-{
-    if (automaton_has_mask(a, state))
-        return notes_of(a, state)->mask;
-    uint32_t *mask = arena_new(&a->arena, divide_up(trie->token_count, 32), sizeof *mask);
-    if (!(mask ? trie_walk(a, state, trie, mask, error) : error_no_memory(error)))
-        return NULL;
-    notes_of(a, state)->mask = mask;
-    return mask;
+    struct places places = set_places(&a->store, state);
+    return places.count > 0 && places.items[0].node == GRAMMAR_END;
 }

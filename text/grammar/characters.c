@@ -1,12 +1,18 @@
-/* Turns ranges of code points into ranges of UTF-8's bytes. */
+/* Turns ranges of code points into ranges of UTF-8's bytes, and of the digits of JSON's escapes. */
 #include "text/grammar/characters.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <utf8proc.h>
 
 #include "runtime/integer.h"
+
+enum {
+    FIRST_HIGH_SURROGATE = 0xD800,
+    FIRST_LOW_SURROGATE = 0xDC00,
+    LAST_SURROGATE = 0xDFFF,
+    FIRST_PAIRED = 0x10000,
+};
 
 static int characters_compare(const void *a, const void *b)
 {
@@ -29,109 +35,182 @@ void characters_add_inverse(struct buffer *set, struct buffer *others)
     set->failed |= others->failed;
 }
 
-/* Where a range must be cut so that each byte of it can vary by itself; 0 if nowhere. All of it
- * has one length in UTF-8. */
-static uint32_t range_cut(uint32_t first, uint32_t last)
+static bool range_clip(struct characters range, struct characters within, struct characters *part)
 {
-    for (uint32_t tail = 0x3F; last >= 0x80 && (first & ~tail) != (last & ~tail);
-         tail = tail << 6 | 0x3F) {
-        if (first & tail)
-            return (first | tail) + 1;
-        if ((last & tail) != tail)
-            return last & ~tail;
+    *part = (struct characters){MAX(range.first, within.first), MIN(range.last, within.last)};
+    return part->first <= part->last;
+}
+
+/* Where a range must be cut so that each group of `bits` bits can vary by itself; 0 if nowhere. */
+static uint32_t range_cut(struct characters range, uint32_t bits)
+{
+    uint32_t group = (1U << bits) - 1;
+    for (uint32_t tail = group; (range.first & ~tail) != (range.last & ~tail);
+         tail = tail << bits | group) {
+        if (range.first & tail)
+            return (range.first | tail) + 1;
+        if ((range.last & tail) != tail)
+            return range.last & ~tail;
     }
     return 0;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): it is cut at most twice for each byte */
-static void range_spell(struct sketch *sketch, uint32_t from, uint32_t first, uint32_t last)
+/* NOLINTBEGIN(misc-no-recursion): a range is cut at most twice for each byte or digit */
+
+/* All of the range has one length in UTF-8. */
+static void bytes_spell(struct sketch *sketch, uint32_t from, struct characters range)
 {
-    uint32_t cut = range_cut(first, last);
+    uint32_t cut = range.last >= 0x80 ? range_cut(range, 6) : 0;
     if (cut) {
-        range_spell(sketch, from, first, cut - 1);
-        range_spell(sketch, from, cut, last);
+        bytes_spell(sketch, from, (struct characters){range.first, cut - 1});
+        bytes_spell(sketch, from, (struct characters){cut, range.last});
         return;
     }
     uint8_t low[4];
     uint8_t high[4];
-    utf8proc_ssize_t size = utf8proc_encode_char((int32_t)first, low);
-    utf8proc_encode_char((int32_t)last, high);
-    for (utf8proc_ssize_t i = 0; i < size; i++) {
-        uint32_t to = i + 1 < size ? sketch_node(sketch) : GRAMMAR_END;
-        sketch_bytes(sketch, from, to, low[i], high[i]);
-        from = to;
-    }
+    utf8proc_ssize_t size = utf8proc_encode_char((int32_t)range.first, low);
+    utf8proc_encode_char((int32_t)range.last, high);
+    uint32_t to = GRAMMAR_END;
+    for (utf8proc_ssize_t i = size - 1; i > 0; i--)
+        to = sketch_before_bytes(sketch, to, low[i], high[i]);
+    sketch_bytes(sketch, from, to, low[0], high[0]);
 }
 
-static void plain_spell(struct sketch *sketch, uint32_t rule, struct characters range)
+static void hex_digits_add(struct sketch *sketch, uint32_t from, uint32_t to, uint32_t low,
+                           uint32_t high)
+{
+    if (low < 10)
+        sketch_bytes(sketch, from, to, '0' + low, '0' + MIN(high, 9));
+    for (const char *ten = "aA"; *ten && high >= 10; ten++)
+        sketch_bytes(sketch, from, to, *ten + MAX(low, 10) - 10, *ten + high - 10);
+}
+
+static void hex_spell(struct sketch *sketch, uint32_t from, uint32_t to, struct characters range)
+{
+    uint32_t cut = range_cut(range, 4);
+    if (cut) {
+        hex_spell(sketch, from, to, (struct characters){range.first, cut - 1});
+        hex_spell(sketch, from, to, (struct characters){cut, range.last});
+        return;
+    }
+    for (int shift = 0; shift < 12; shift += 4) {
+        uint32_t key[] = {to, range.first >> shift & 15, range.last >> shift & 15};
+        if (sketch_shared_node(sketch, SHARED_HEX_DIGIT, key, sizeof key, &to))
+            hex_digits_add(sketch, to, key[0], key[1], key[2]);
+    }
+    hex_digits_add(sketch, from, to, range.first >> 12, range.last >> 12);
+}
+
+/* The range counts from FIRST_PAIRED. */
+static void pair_spell(struct sketch *sketch, uint32_t from, struct characters range)
+{
+    uint32_t cut = range_cut(range, 10);
+    if (cut) {
+        pair_spell(sketch, from, (struct characters){range.first, cut - 1});
+        pair_spell(sketch, from, (struct characters){cut, range.last});
+        return;
+    }
+    struct characters high = {FIRST_HIGH_SURROGATE + (range.first >> 10),
+                              FIRST_HIGH_SURROGATE + (range.last >> 10)};
+    struct characters low = {FIRST_LOW_SURROGATE + (range.first & 0x3FF),
+                             FIRST_LOW_SURROGATE + (range.last & 0x3FF)};
+    uint32_t between;
+    if (sketch_shared_node(sketch, SHARED_LOW_SURROGATE, &low, sizeof low, &between))
+        hex_spell(sketch, sketch_then_text(sketch, between, "\\u"), GRAMMAR_END, low);
+    hex_spell(sketch, from, between, high);
+}
+/* NOLINTEND(misc-no-recursion) */
+
+/* The nodes of one rule: at its start, after a backslash, and after that and a "u". */
+struct spellings {
+    uint32_t plain;
+    uint32_t escaped;
+    uint32_t coded;
+    bool codes_ascii;
+};
+
+static void range_spell(struct sketch *sketch, struct spellings at, struct characters range)
 {
     static const struct characters plain[] = {
         {' ', '"' - 1},  {'"' + 1, '\\' - 1}, {'\\' + 1, 0x7F},          {0x80, 0x7FF},
         {0x800, 0xD7FF}, {0xE000, 0xFFFF},    {0x10000, LAST_CHARACTER},
     };
+    static const char named[] = "\"\\/\b\f\n\r\t";
+    struct characters part;
     for (size_t i = 0; i < COUNT_OF(plain); i++) {
-        uint32_t first = MAX(range.first, plain[i].first);
-        uint32_t last = MIN(range.last, plain[i].last);
-        if (first <= last)
-            range_spell(sketch, rule, first, last);
+        if (range_clip(range, plain[i], &part))
+            bytes_spell(sketch, at.plain, part);
     }
+    for (size_t i = 0; named[i]; i++) {
+        uint8_t letter = (uint8_t) "\"\\/bfnrt"[i];
+        if ((uint8_t)named[i] >= range.first && (uint8_t)named[i] <= range.last)
+            sketch_bytes(sketch, at.escaped, GRAMMAR_END, letter, letter);
+    }
+    const struct characters coded[] = {
+        {0, at.codes_ascii ? '~' : ' ' - 1},
+        {'~' + 1, FIRST_HIGH_SURROGATE - 1},
+        {LAST_SURROGATE + 1, FIRST_PAIRED - 1},
+    };
+    for (size_t i = 0; i < COUNT_OF(coded); i++) {
+        if (range_clip(range, coded[i], &part))
+            hex_spell(sketch, at.coded, GRAMMAR_END, part);
+    }
+    if (range_clip(range, (struct characters){FIRST_PAIRED, LAST_CHARACTER}, &part))
+        pair_spell(sketch, at.coded,
+                   (struct characters){part.first - FIRST_PAIRED, part.last - FIRST_PAIRED});
 }
 
-/* After the backslash. */
-static void escape_spell(struct sketch *sketch, uint32_t from, uint32_t character)
+/* The ranges are in order and apart. */
+static uint32_t ranges_rule(struct sketch *sketch, const struct characters *ranges, size_t count)
 {
-    static const char named[] = "\"\\\b\f\n\r\t";
-    const char *found = strchr(named, (int)character);
-    char text[8] = {0};
-    if (found)
-        text[0] = "\"\\bfnrt"[found - named];
-    else if (character < ' ')
-        snprintf(text, sizeof text, "u%04x", character);
-    if (text[0])
-        sketch_skip(sketch, sketch_then_text(sketch, from, text), GRAMMAR_END);
+    struct spellings at = {.codes_ascii = ranges[count - 1].last == LAST_CHARACTER};
+    if (!sketch_shared_node(sketch, SHARED_CLASS, ranges, count * sizeof *ranges, &at.plain))
+        return at.plain;
+    at.escaped = sketch_then_text(sketch, at.plain, "\\");
+    at.coded = sketch_then_text(sketch, at.escaped, "u");
+    for (size_t i = 0; i < count && !sketch_has_failed(sketch); i++)
+        range_spell(sketch, at, ranges[i]);
+    return at.plain;
 }
 
-uint32_t characters_rule(struct sketch *sketch, const struct buffer *set)
+uint32_t characters_rule_for_others(struct sketch *sketch, struct buffer *others)
 {
-    const struct characters *ranges = (const struct characters *)set->bytes;
-    uint32_t rule = sketch_node(sketch);
-    uint32_t escaped = sketch_then_text(sketch, rule, "\\");
-    for (size_t i = 0; i < set->size / sizeof *ranges; i++) {
-        plain_spell(sketch, rule, ranges[i]);
-        for (uint32_t each = MAX(ranges[i].first, 1); each <= MIN(ranges[i].last, '\\'); each++)
-            escape_spell(sketch, escaped, each);
-    }
-    sketch->edges.failed |= set->failed;
+    const struct characters unspelt[] = {{0, 0}, {FIRST_HIGH_SURROGATE, LAST_SURROGATE}};
+    struct buffer set = {.allocator = others->allocator};
+    buffer_append(others, unspelt, sizeof unspelt);
+    characters_add_inverse(&set, others);
+    sketch->edges.failed |= set.failed;
+    size_t count = set.size / sizeof(struct characters);
+    uint32_t rule = count && sketch_spend(sketch, count)
+                        ? ranges_rule(sketch, (const struct characters *)set.bytes, count)
+                        : CHARACTERS_NONE;
+    buffer_free(&set);
     return rule;
 }
 
-/* `digits` lists pairs of a lowest and a highest. */
-static void digits_add(struct sketch *sketch, uint32_t from, uint32_t to, const char *digits)
+uint32_t characters_rule(struct sketch *sketch, struct buffer *set)
 {
-    for (; *digits; digits += 2)
-        sketch_bytes(sketch, from, to, (uint8_t)digits[0], (uint8_t)digits[1]);
+    struct buffer others = {.allocator = set->allocator};
+    sketch_spend(sketch, set->size / sizeof(struct characters));
+    characters_add_inverse(&others, set);
+    uint32_t rule = characters_rule_for_others(sketch, &others);
+    buffer_free(&others);
+    return rule;
 }
 
 uint32_t characters_rule_for_any(struct sketch *sketch)
 {
-    uint32_t rule = sketch_node(sketch);
-    plain_spell(sketch, rule, (struct characters){0, LAST_CHARACTER});
-    uint32_t escaped = sketch_then_text(sketch, rule, "\\");
-    digits_add(sketch, escaped, GRAMMAR_END, "\"\"\\\\//bbffnnrrtt");
-
-    uint32_t left[4] = {GRAMMAR_END}; /* by how many digits are still to come, all of them free */
-    for (int i = 1; i < 4; i++) {
-        left[i] = sketch_node(sketch);
-        digits_add(sketch, left[i], left[i - 1], "09afAF");
-    }
-    uint32_t zeros = sketch_then_text(sketch, escaped, "u");
-    uint32_t below_surrogates = sketch_node(sketch);
-    digits_add(sketch, zeros, below_surrogates, "ddDD");
-    digits_add(sketch, below_surrogates, left[2], "07");
-    digits_add(sketch, zeros, left[3], "19acefACEF");
-    for (int i = 2; i >= 0; i--) {
-        zeros = sketch_then_text(sketch, zeros, "0");
-        digits_add(sketch, zeros, left[i], "19afAF");
-    }
+    struct buffer others = {.allocator = sketch->edges.allocator};
+    uint32_t rule = characters_rule_for_others(sketch, &others);
+    buffer_free(&others);
     return rule;
+}
+
+void character_add(struct sketch *sketch, uint32_t from, uint32_t to, uint32_t character)
+{
+    if (character >= ' ' && character <= '~' && !strchr("\"\\/", (int)character))
+        sketch_bytes(sketch, from, to, (uint8_t)character, (uint8_t)character);
+    else
+        sketch_call(sketch, from, to,
+                    ranges_rule(sketch, &(struct characters){character, character}, 1));
 }

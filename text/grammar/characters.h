@@ -1,10 +1,12 @@
-/* Sets of characters, and how they are spelt inside a JSON string. */
+/* Sets of characters, and how they are spelt inside a JSON string: plainly or by any escape. Only a
+ * set that is open-ended, such as a negated class, spells printable ASCII with \u as well. */
 #pragma once
 
 #include "text/grammar/grammar.h"
 
 enum {
     LAST_CHARACTER = 0x10FFFF,
+    CHARACTERS_NONE = GRAMMAR_END, /* in place of a rule, for a set with nothing to spell */
 };
 
 struct characters {
@@ -15,7 +17,10 @@ struct characters {
 /* A set is a buffer of those, in any order. This adds all that are not in `others`. */
 void characters_add_inverse(struct buffer *set, struct buffer *others);
 
-/* A rule for one character of the set, which is escaped only if it has to be. */
-uint32_t characters_rule(struct sketch *sketch, const struct buffer *set);
-/* A rule for any one character, escaped or not. It leaves out NUL and pairs of surrogates. */
+/* A rule for one character of a set, of all others, or of all. These leave out NUL and lone
+ * surrogates, which many JSON parsers refuse. They may change the set's buffer. */
+uint32_t characters_rule(struct sketch *sketch, struct buffer *set);
+uint32_t characters_rule_for_others(struct sketch *sketch, struct buffer *others);
 uint32_t characters_rule_for_any(struct sketch *sketch);
+
+void character_add(struct sketch *sketch, uint32_t from, uint32_t to, uint32_t character);

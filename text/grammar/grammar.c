@@ -4,7 +4,35 @@
 #include <string.h>
 #include <xxhash.h>
 
-static void edge_add(struct sketch *sketch, struct grammar_edge edge)
+#include "runtime/integer.h"
+
+enum {
+    EFFORT_PER_EDGE = 4,
+};
+
+struct sketch sketch_empty(const troupe_allocator *allocator, uint32_t most_edges)
+{
+    struct sketch sketch = {.edges.allocator = allocator, .most_edges = most_edges};
+    for (int kind = 0; kind < SHARED_KINDS; kind++)
+        sketch.shared_nodes[kind] = interner_empty(allocator);
+    return sketch;
+}
+
+void sketch_free(struct sketch *sketch)
+{
+    buffer_free(&sketch->edges);
+    for (int kind = 0; kind < SHARED_KINDS; kind++)
+        interner_free(&sketch->shared_nodes[kind]);
+}
+
+bool sketch_spend(struct sketch *sketch, uint64_t effort)
+{
+    sketch->effort += effort;
+    sketch->is_too_large |= sketch->effort > (uint64_t)EFFORT_PER_EDGE * sketch->most_edges;
+    return !sketch_has_failed(sketch);
+}
+
+void sketch_edge(struct sketch *sketch, struct grammar_edge edge)
 {
     sketch->is_too_large |= sketch->edges.size / sizeof edge == sketch->most_edges;
     if (!sketch->is_too_large)
@@ -17,24 +45,45 @@ uint32_t sketch_node(struct sketch *sketch)
     return sketch->is_too_large ? sketch->last_node : ++sketch->last_node;
 }
 
+bool sketch_shared_node(struct sketch *sketch, enum shared_kind kind, const void *key, size_t size,
+                        uint32_t *node)
+{
+    struct interner *shared = &sketch->shared_nodes[kind];
+    uint32_t number;
+    *node = sketch->last_node;
+    if (sketch_has_failed(sketch))
+        return false;
+    if (!interner_add(shared, key, size, &number)) {
+        sketch->edges.failed = true;
+        return false;
+    }
+    uint32_t *known = &interner_entry(shared, number)->value;
+    bool is_new = *known == 0;
+    if (is_new)
+        *known = sketch_node(sketch);
+    *node = *known;
+    return is_new;
+}
+
 void sketch_bytes(struct sketch *sketch, uint32_t from, uint32_t to, uint8_t low, uint8_t high)
 {
-    edge_add(sketch, (struct grammar_edge){from, to, GRAMMAR_END, EDGE_BYTES, low, high});
+    sketch_edge(sketch,
+                (struct grammar_edge){from, to, .kind = EDGE_BYTES, .low = low, .high = high});
 }
 
 void sketch_skip(struct sketch *sketch, uint32_t from, uint32_t to)
 {
-    edge_add(sketch, (struct grammar_edge){from, to, .kind = EDGE_SKIP});
+    sketch_edge(sketch, (struct grammar_edge){from, to, .kind = EDGE_SKIP});
 }
 
 void sketch_call(struct sketch *sketch, uint32_t from, uint32_t to, uint32_t rule)
 {
-    edge_add(sketch, (struct grammar_edge){from, to, rule, .kind = EDGE_CALL});
+    sketch_edge(sketch, (struct grammar_edge){from, to, rule, .kind = EDGE_CALL});
 }
 
 uint32_t sketch_then_bytes(struct sketch *sketch, uint32_t from, const char *bytes, size_t size)
 {
-    for (size_t i = 0; i < size; i++) {
+    for (size_t i = 0; i < size && !sketch_has_failed(sketch); i++) {
         uint32_t to = sketch_node(sketch);
         sketch_bytes(sketch, from, to, (uint8_t)bytes[i], (uint8_t)bytes[i]);
         from = to;
@@ -45,6 +94,46 @@ uint32_t sketch_then_bytes(struct sketch *sketch, uint32_t from, const char *byt
 uint32_t sketch_then_text(struct sketch *sketch, uint32_t from, const char *text)
 {
     return sketch_then_bytes(sketch, from, text, strlen(text));
+}
+
+uint32_t sketch_then_shared_text(struct sketch *sketch, uint32_t from, const char *text)
+{
+    for (; *text && !sketch_has_failed(sketch); text++) {
+        uint32_t key[] = {from, (uint8_t)*text};
+        if (sketch_shared_node(sketch, SHARED_BYTE, key, sizeof key, &from))
+            sketch_bytes(sketch, key[0], from, (uint8_t)*text, (uint8_t)*text);
+    }
+    return from;
+}
+
+uint32_t sketch_before_bytes(struct sketch *sketch, uint32_t to, uint8_t low, uint8_t high)
+{
+    uint32_t key[] = {to, low, high};
+    uint32_t from;
+    if (sketch_shared_node(sketch, SHARED_BYTES_BEFORE, key, sizeof key, &from))
+        sketch_bytes(sketch, from, to, low, high);
+    return from;
+}
+
+uint32_t sketch_then(struct sketch *sketch, uint32_t from, enum edge_kind kind, uint32_t number)
+{
+    uint32_t to = sketch_node(sketch);
+    sketch_edge(sketch, (struct grammar_edge){from, to, .number = number, .kind = kind});
+    return to;
+}
+
+uint32_t sketch_then_counter(struct sketch *sketch, uint32_t from, uint32_t needed, uint32_t room)
+{
+    if (needed > 0)
+        from = sketch_then(sketch, from, EDGE_SET_NEEDED, needed);
+    return sketch_then(sketch, from, EDGE_SET_ROOM, room);
+}
+
+uint32_t sketch_then_value(struct sketch *sketch, uint32_t from, uint32_t rule)
+{
+    uint32_t to = sketch_node(sketch);
+    sketch_edge(sketch, (struct grammar_edge){from, to, rule, .kind = EDGE_CALL_VALUE});
+    return to;
 }
 
 uint32_t sketch_then_call(struct sketch *sketch, uint32_t from, uint32_t rule)
@@ -107,8 +196,11 @@ static const bool *live_nodes_find(const struct grammar_edge *edges, size_t edge
 static const struct grammar *grammar_pack(struct grammar *header, const struct grammar_edge *edges,
                                           size_t count, const bool *is_live, struct arena *arena)
 {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         header->edge_count += edge_is_live(&edges[i], is_live);
+        if (edges[i].kind == EDGE_COUNT)
+            header->most_spare = MAX(header->most_spare, edges[i].number);
+    }
     struct grammar *grammar = arena_new(arena, 1, grammar_bytes(header));
     if (!grammar)
         return NULL;
@@ -132,8 +224,8 @@ const struct grammar *sketch_finish(const struct sketch *sketch, uint32_t start,
 {
     if (sketch->is_too_large) {
         error_format(error, TROUPE_UNSUPPORTED, NULL,
-                     "it is too large: its grammar has over %u edges. Lower its largest counts "
-                     "and lengths",
+                     "it is too large: its grammar has over %u edges. Make the schema smaller, "
+                     "or lower the counts and lengths of its patterns",
                      sketch->most_edges);
         return NULL;
     }

@@ -1,15 +1,21 @@
 /* A grammar over bytes, as a network of nodes. An edge takes a byte, or nothing, or calls a rule: a
  * node from which some path leads to GRAMMAR_END. No rule that is called may match the empty text,
- * or call itself before it has taken a byte. */
+ * or call itself before it has taken a byte.
+ *
+ * Each call of a rule has a counter and a set of flags of its own, which edges change and test. The
+ * counter holds how many more repeats are needed, and how many more there is room for. Whoever
+ * tests either must leave some way to the end open, since only the network is searched for one. */
 #pragma once
 
-#include "runtime/arena.h"
-#include "runtime/buffer.h"
 #include "runtime/error.h"
+#include "text/grammar/interner.h"
+
+#define COUNT_UNLIMITED UINT32_MAX
 
 enum {
     GRAMMAR_END = 0,
     GRAMMAR_MOST_EDGES = 1 << 20,
+    GRAMMAR_MOST_NEEDED = 1 << 20, /* characters or items that a schema may insist on */
     /* UTF-8 has no byte from here up, so each can stand for one marker's token. */
     GRAMMAR_FIRST_MARKER = 0xF8,
 };
@@ -18,12 +24,21 @@ enum edge_kind {
     EDGE_BYTES,
     EDGE_SKIP,
     EDGE_CALL,
+    EDGE_CALL_VALUE, /* a call that few tokens run past the end of, so its callers share masks */
+    EDGE_SET_NEEDED,
+    EDGE_SET_ROOM,
+    EDGE_COUNT,     /* counts a repeat, if that leaves room for `number` more */
+    EDGE_IF_ENOUGH, /* if no more repeats are needed; it clears the counter */
+    EDGE_SET_FLAG,
+    EDGE_IF_FLAG,
+    EDGE_UNLESS_FLAG,
 };
 
 struct grammar_edge {
     uint32_t from;
     uint32_t to;
-    uint32_t rule;
+    uint32_t rule;   /* The edge is dropped if no text matches this, whether or not it calls it. */
+    uint32_t number; /* a count, or which flag */
     uint16_t kind;
     uint8_t low;
     uint8_t high;
@@ -36,6 +51,7 @@ struct grammar {
     uint32_t start;
     uint32_t node_count;
     uint32_t edge_count;
+    uint32_t most_spare;    /* the largest number of any EDGE_COUNT */
     uint32_t first_edges[]; /* of each node, and one past the last; then come the edges */
 };
 
@@ -46,29 +62,64 @@ static inline const struct grammar_edge *grammar_edges(const struct grammar *gra
 
 size_t grammar_bytes(const struct grammar *grammar);
 
-/* A grammar while it is being built. Failure is remembered, and shows in sketch_finish. Set the
- * buffer's allocator and `most_edges`, and free the buffer. */
+/* What a shared node stands for. Keys of different kinds never meet. */
+enum shared_kind {
+    SHARED_BYTE,
+    SHARED_BYTES_BEFORE,
+    SHARED_HEX_DIGIT,
+    SHARED_LOW_SURROGATE,
+    SHARED_CHARACTER,
+    SHARED_CLASS,
+    SHARED_STRING,
+    SHARED_NUMBER,
+    SHARED_KINDS,
+};
+
+/* A grammar while it is being built. Failure is remembered, and shows in sketch_finish. */
 struct sketch {
     struct buffer edges;
+    struct interner shared_nodes[SHARED_KINDS];
     uint32_t most_edges;
     uint32_t last_node;
+    uint64_t effort;
     bool is_too_large;
 };
+
+struct sketch sketch_empty(const troupe_allocator *allocator, uint32_t most_edges);
+void sketch_free(struct sketch *sketch);
 
 static inline bool sketch_has_failed(const struct sketch *sketch)
 {
     return sketch->edges.failed || sketch->is_too_large;
 }
 
+/* Counts work that adds no edge, in units of about an edge's cost. False once the sketch has
+ * failed.
+ */
+bool sketch_spend(struct sketch *sketch, uint64_t effort);
+
 uint32_t sketch_node(struct sketch *sketch);
+/* Gives the one node for a key. True if the node is new, so that its edges are still to be added.
+ */
+bool sketch_shared_node(struct sketch *sketch, enum shared_kind kind, const void *key, size_t size,
+                        uint32_t *node);
+void sketch_edge(struct sketch *sketch, struct grammar_edge edge);
 void sketch_bytes(struct sketch *sketch, uint32_t from, uint32_t to, uint8_t low, uint8_t high);
 void sketch_skip(struct sketch *sketch, uint32_t from, uint32_t to);
 void sketch_call(struct sketch *sketch, uint32_t from, uint32_t to, uint32_t rule);
 /* These go on from a node, and return a new one. */
 uint32_t sketch_then_bytes(struct sketch *sketch, uint32_t from, const char *bytes, size_t size);
 uint32_t sketch_then_text(struct sketch *sketch, uint32_t from, const char *text);
+uint32_t sketch_then(struct sketch *sketch, uint32_t from, enum edge_kind kind, uint32_t number);
+/* Sets the counter, which must be clear. */
+uint32_t sketch_then_counter(struct sketch *sketch, uint32_t from, uint32_t needed, uint32_t room);
+uint32_t sketch_then_value(struct sketch *sketch, uint32_t from, uint32_t rule);
 uint32_t sketch_then_call(struct sketch *sketch, uint32_t from, uint32_t rule);
 uint32_t sketch_then_maybe(struct sketch *sketch, uint32_t from, uint32_t rule);
+/* Texts that go on from one node share the nodes of any prefix that they have in common. */
+uint32_t sketch_then_shared_text(struct sketch *sketch, uint32_t from, const char *text);
+/* The one node whose only edge takes such a byte to `to`. */
+uint32_t sketch_before_bytes(struct sketch *sketch, uint32_t to, uint8_t low, uint8_t high);
 
 /* Drops whatever cannot reach an end. NULL on failure, as when that is everything. */
 const struct grammar *sketch_finish(const struct sketch *sketch, uint32_t start,

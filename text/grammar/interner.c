@@ -13,27 +13,19 @@ enum {
 
 struct interner interner_empty(const troupe_allocator *allocator)
 {
-    return (struct interner){.keys.allocator = allocator, .ends.allocator = allocator};
+    return (struct interner){.keys.allocator = allocator, .entries.allocator = allocator};
 }
 
 void interner_free(struct interner *interner)
 {
     allocator_free(interner->keys.allocator, interner->cells);
-    buffer_free(&interner->keys);
-    buffer_free(&interner->ends);
-}
-
-const void *interner_key(const struct interner *interner, uint32_t number, size_t *size)
-{
-    const uint32_t *ends = (const uint32_t *)interner->ends.bytes;
-    uint32_t start = number ? ends[number - 1] : 0;
-    *size = ends[number] - start;
-    return interner->keys.bytes + start;
+    arena_free(&interner->keys);
+    buffer_free(&interner->entries);
 }
 
 size_t interner_bytes(const struct interner *interner)
 {
-    return interner->keys.capacity + interner->ends.capacity +
+    return interner->keys.total_bytes + interner->entries.capacity +
            interner->cell_count * sizeof *interner->cells;
 }
 
@@ -44,9 +36,8 @@ static uint32_t *cell_find(const struct interner *interner, const void *key, siz
         uint32_t *cell = &interner->cells[at & (interner->cell_count - 1)];
         if (*cell == 0)
             return cell;
-        size_t held_size;
-        const void *held = interner_key(interner, *cell - 1, &held_size);
-        if (held_size == size && memcmp(held, key, size) == 0)
+        const struct interned *held = interner_entry(interner, *cell - 1);
+        if (held->size == size && memcmp(held->key, key, size) == 0)
             return cell;
     }
 }
@@ -61,9 +52,8 @@ static bool cells_grow(struct interner *interner)
     interner->cells = cells;
     interner->cell_count = count;
     for (uint32_t number = 0; number < interner->count; number++) {
-        size_t size;
-        const void *key = interner_key(interner, number, &size);
-        *cell_find(interner, key, size) = number + 1;
+        const struct interned *held = interner_entry(interner, number);
+        *cell_find(interner, held->key, held->size) = number + 1;
     }
     return true;
 }
@@ -74,10 +64,11 @@ bool interner_add(struct interner *interner, const void *key, size_t size, uint3
         return false;
     uint32_t *cell = cell_find(interner, key, size);
     if (*cell == 0) {
-        uint32_t end = (uint32_t)(interner->keys.size + size);
-        if (!buffer_append(&interner->keys, key, size) ||
-            !buffer_append(&interner->ends, &end, sizeof end))
+        void *copy = arena_new(&interner->keys, size, 1);
+        struct interned entry = {copy, (uint32_t)size, 0};
+        if (!copy || !buffer_append(&interner->entries, &entry, sizeof entry))
             return false;
+        memcpy(copy, key, size);
         *cell = ++interner->count;
     }
     *number = *cell - 1;

@@ -1,12 +1,19 @@
-/* Numbers each distinct key, from 0. A key's size is a multiple of 8 bytes. */
+/* Numbers each distinct key, from 0. */
 #pragma once
 
+#include "runtime/arena.h"
 #include "runtime/buffer.h"
 
+struct interned {
+    const void *key; /* aligned for any type; it lasts as long as the interner */
+    uint32_t size;
+    uint32_t value; /* the caller's to use; 0 at first */
+};
+
 struct interner {
-    struct buffer keys;
-    struct buffer ends; /* of each key, as uint32_t */
-    uint32_t *cells;    /* a number plus 1, or 0 */
+    struct arena keys;
+    struct buffer entries;
+    uint32_t *cells; /* a number plus 1, or 0 */
     uint32_t cell_count;
     uint32_t count;
 };
@@ -16,6 +23,10 @@ void interner_free(struct interner *interner);
 
 /* False if memory ran out. A new key gets the number that was `count`. */
 bool interner_add(struct interner *interner, const void *key, size_t size, uint32_t *number);
-/* It lasts until the next key is added. */
-const void *interner_key(const struct interner *interner, uint32_t number, size_t *size);
 size_t interner_bytes(const struct interner *interner);
+
+/* It lasts until the next key is added. */
+static inline struct interned *interner_entry(const struct interner *interner, uint32_t number)
+{
+    return (struct interned *)interner->entries.bytes + number;
+}

@@ -1,10 +1,10 @@
 /* White space is bounded, so that a model cannot go on with it for ever. */
 #include "text/grammar/json_rules.h"
 
-#include <float.h>
+#include <string.h>
 
-#include "runtime/json_text.h"
 #include "text/grammar/characters.h"
+#include "text/tokenizer/piece.h"
 
 enum {
     MOST_INDENT = 32,
@@ -12,7 +12,11 @@ enum {
 
 struct json_rules json_rules_make(struct sketch *sketch)
 {
-    struct json_rules rules = {sketch, sketch_node(sketch), characters_rule_for_any(sketch)};
+    struct json_rules rules = {sketch, .character = characters_rule_for_any(sketch)};
+    rules.string_rest = sketch_node(sketch);
+    sketch_call(sketch, rules.string_rest, rules.string_rest, rules.character);
+    sketch_bytes(sketch, rules.string_rest, GRAMMAR_END, '"', '"');
+    rules.space = sketch_node(sketch);
     sketch_bytes(sketch, rules.space, GRAMMAR_END, ' ', ' ');
     uint32_t node = sketch_then_text(sketch, rules.space, "\n");
     for (int i = 0; i <= MOST_INDENT; i++) {
@@ -24,30 +28,23 @@ struct json_rules json_rules_make(struct sketch *sketch)
     return rules;
 }
 
-static int spelling_add(const char *bytes, size_t size, void *buffer)
+uint32_t json_then_string_rest(const struct json_rules *rules, uint32_t node, const char *text,
+                               size_t size)
 {
-    return buffer_append(buffer, bytes, size) ? 0 : -1;
+    struct sketch *sketch = rules->sketch;
+    for (size_t at = 0; at < size && !sketch_has_failed(sketch); at += character_size(text[at])) {
+        uint32_t key[] = {node, (uint32_t)character_at(text + at)};
+        if (sketch_shared_node(sketch, SHARED_CHARACTER, key, sizeof key, &node))
+            character_add(sketch, key[0], node, key[1]);
+    }
+    return sketch_then_shared_text(sketch, node, "\"");
 }
 
-/* With no more digits than it takes to get the value back. */
-uint32_t json_then_value(const struct json_rules *rules, uint32_t from, const json_t *value)
+uint32_t json_then_string(const struct json_rules *rules, uint32_t from, const char *text,
+                          size_t size)
 {
-    struct buffer text = {.allocator = rules->sketch->edges.allocator};
-    bool is_exact = false;
-    for (int digits = DBL_DIG; value && !is_exact && digits <= DBL_DECIMAL_DIG; digits++) {
-        buffer_truncate(&text, 0);
-        json_text_write(value, spelling_add, &text,
-                        JSON_ENCODE_ANY | JSON_COMPACT | JSON_REAL_PRECISION(digits));
-        json_t *parsed = text.failed ? NULL
-                                     : json_text_parse(text.bytes, text.size,
-                                                       JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
-        is_exact = json_equal(parsed, value);
-        json_decref(parsed);
-    }
-    rules->sketch->edges.failed |= !is_exact;
-    uint32_t node = sketch_then_bytes(rules->sketch, from, text.bytes, text.size);
-    buffer_free(&text);
-    return node;
+    return json_then_string_rest(rules, sketch_then_shared_text(rules->sketch, from, "\""), text,
+                                 size);
 }
 
 uint32_t json_then_space(const struct json_rules *rules, uint32_t from)
@@ -62,8 +59,5 @@ uint32_t json_then_sign(const struct json_rules *rules, uint32_t from, const cha
 
 uint32_t json_then_key(const struct json_rules *rules, uint32_t from, const char *key)
 {
-    json_t *string = json_string(key);
-    uint32_t node = json_then_value(rules, from, string);
-    json_decref(string);
-    return json_then_sign(rules, node, ":");
+    return json_then_sign(rules, json_then_string(rules, from, key, strlen(key)), ":");
 }

@@ -1,97 +1,184 @@
-/* Drops the automaton that was used longest ago, when there are too many or they are too large. */
+/* Evicts by GreedyDual-Size: an entry's priority is the inverse of its size, above a floor that
+ * rises with each eviction. So a large automaton goes many times before a small idle one does. An
+ * entry is trimmed at its first eviction, and dropped if it is not used before its second. */
 #include "text/grammar/mask_cache.h"
 
 #include <string.h>
 
 #include "runtime/integer.h"
+#include "text/grammar/cached_automaton.h"
 
-static void entry_drop(struct cached_automaton *entry)
+enum {
+    /* Sixteenths of the cache. What all may hold leaves room for a slice's growth and a trim. */
+    SHARE_OF_ALL = 12,
+    SHARE_OF_ONE = 6,
+    SHARE_AFTER_TRIM = 1,
+    /* A pin lapses if its sequence stays away for so many orders, doubled for each such lapse. */
+    PIN_PATIENCE = 64,
+    PIN_MOST_DOUBLINGS = 14,
+    WORK_PER_ORDER = 32,
+    BYTES_PER_WORK = 16, /* copied or compared */
+};
+
+struct entry {
+    struct cached_automaton *cached; /* or NULL */
+    uint64_t hash;
+    uint64_t serial;
+    size_t bytes;
+    double priority;
+    bool is_trimmed;
+};
+
+static struct entry *entries_begin(const struct mask_cache *cache)
 {
-    automaton_free(entry->automaton);
-    *entry = (struct cached_automaton){0};
+    return (struct entry *)cache->entries.bytes;
+}
+
+static size_t entries_count(const struct mask_cache *cache)
+{
+    return cache->entries.size / sizeof(struct entry);
+}
+
+static size_t share_bytes(const struct mask_cache *cache, size_t sixteenths)
+{
+    return cache->most_bytes / 16 * sixteenths;
+}
+
+/* ---- Eviction ---- */
+
+static void entry_drop(struct mask_cache *cache, struct entry *entry)
+{
+    cached_automaton_free(entry->cached);
+    cache->bytes -= entry->bytes;
+    *entry = (struct entry){0};
 }
 
 void mask_cache_free(struct mask_cache *cache)
 {
-    for (size_t i = 0; i < MASK_CACHE_GRAMMARS; i++)
-        entry_drop(&cache->entries[i]);
+    for (size_t i = 0; i < entries_count(cache); i++)
+        entry_drop(cache, &entries_begin(cache)[i]);
+    if (cache->entries.bytes)
+        buffer_free(&cache->entries);
     arena_free(&cache->arena);
 }
 
-static bool grammars_are_equal(const struct grammar *a, const struct grammar *b)
+static void entry_weigh(struct mask_cache *cache, struct entry *entry)
 {
-    return a->hash == b->hash && grammar_bytes(a) == grammar_bytes(b) &&
-           memcmp(a, b, grammar_bytes(a)) == 0;
+    cache->bytes -= entry->bytes;
+    entry->bytes =
+        cached_automaton_bytes(entry->cached) + grammar_bytes(entry->cached->automaton.grammar);
+    cache->bytes += entry->bytes;
+    entry->priority = cache->priority_floor + 1 / (double)entry->bytes;
 }
 
-static struct cached_automaton *entry_find(struct mask_cache *cache, const struct mask_order *order)
+static void entry_trim(struct mask_cache *cache, struct entry *entry)
 {
-    for (struct cached_automaton *each = cache->entries;
-         each < cache->entries + MASK_CACHE_GRAMMARS; each++) {
-        if (each->automaton &&
-            (each->serial == order->bookmark.serial ||
-             grammars_are_equal(automaton_grammar(each->automaton), order->grammar)))
-            return each;
+    size_t most_bytes = MIN(entry->bytes / 2, share_bytes(cache, SHARE_AFTER_TRIM));
+    entry->is_trimmed = true;
+    if (cached_automaton_trim(entry->cached, &cache->trie, cache->pinned.cursor, most_bytes))
+        entry_weigh(cache, entry);
+    else
+        entry_drop(cache, entry);
+}
+
+static struct entry *victim_choose(const struct mask_cache *cache)
+{
+    struct entry *victim = NULL;
+    for (size_t i = 0; i < entries_count(cache); i++) {
+        struct entry *each = &entries_begin(cache)[i];
+        bool must_stay = each->is_trimmed && each->serial == cache->pinned.serial;
+        if (each->cached && !must_stay && (!victim || each->priority < victim->priority))
+            victim = each;
+    }
+    return victim;
+}
+
+static void room_make(struct mask_cache *cache, size_t wanted)
+{
+    for (struct entry *victim; cache->bytes + wanted > share_bytes(cache, SHARE_OF_ALL) &&
+                               (victim = victim_choose(cache));) {
+        cache->priority_floor = MAX(cache->priority_floor, victim->priority);
+        if (victim->is_trimmed)
+            entry_drop(cache, victim);
+        else
+            entry_trim(cache, victim);
+    }
+}
+
+/* The sequence that holds the pin may have ended without a word. */
+static void pin_update(struct mask_cache *cache, const struct bookmark *mark, bool is_unfinished)
+{
+    uint64_t patience = (uint64_t)PIN_PATIENCE << MIN(cache->pinned.expiries, PIN_MOST_DOUBLINGS);
+    bool is_holder = cache->pinned.cursor == mark->cursor;
+    bool has_lapsed = cache->pinned.cursor && cache->uses - cache->pinned.last_use > patience;
+    if (is_holder && !is_unfinished) {
+        memset(&cache->pinned, 0, sizeof cache->pinned);
+    } else if (is_unfinished && (is_holder || has_lapsed || !cache->pinned.cursor)) {
+        cache->pinned.expiries += has_lapsed && !is_holder;
+        cache->pinned.cursor = mark->cursor;
+        cache->pinned.serial = mark->serial;
+        cache->pinned.last_use = cache->uses;
+    }
+}
+
+/* ---- Orders ---- */
+
+static struct entry *entry_find(struct mask_cache *cache, const struct mask_order *order)
+{
+    struct entry *entries = entries_begin(cache);
+    const struct bookmark *mark = &order->bookmark;
+    if (mark->serial && entries[mark->entry].serial == mark->serial)
+        return &entries[mark->entry];
+    size_t size = grammar_bytes(order->grammar);
+    for (size_t i = 0; i < entries_count(cache); i++) {
+        if (!entries[i].cached || entries[i].hash != order->grammar->hash)
+            continue;
+        const struct grammar *held = entries[i].cached->automaton.grammar;
+        cache->work += size / BYTES_PER_WORK;
+        if (grammar_bytes(held) == size && memcmp(held, order->grammar, size) == 0)
+            return &entries[i];
     }
     return NULL;
 }
 
-/* Returns an entry that is empty. */
-static struct cached_automaton *room_make(struct mask_cache *cache)
+/* NULL if memory ran out. */
+static struct entry *entry_add(struct mask_cache *cache, const struct grammar *grammar)
 {
-    for (;;) {
-        struct cached_automaton *oldest = NULL;
-        struct cached_automaton *empty = NULL;
-        size_t bytes = 0;
-        for (struct cached_automaton *each = cache->entries;
-             each < cache->entries + MASK_CACHE_GRAMMARS; each++) {
-            bytes += each->automaton ? automaton_bytes(each->automaton) : 0;
-            if (!each->automaton)
-                empty = each;
-            else if (!oldest || each->last_use < oldest->last_use)
-                oldest = each;
-        }
-        if (!oldest || (empty && bytes <= cache->most_bytes))
-            return empty;
-        entry_drop(oldest);
-    }
+    cache->arena.failed = cache->entries.failed = false; /* each order may try again */
+    cache->entries.allocator = cache->arena.allocator;
+    if (!cache->trie.nodes && !trie_build(&cache->trie, &cache->arena))
+        return NULL;
+    room_make(cache, grammar_bytes(grammar));
+    size_t empty = 0;
+    while (empty < entries_count(cache) && entries_begin(cache)[empty].cached)
+        empty++;
+    if (empty == entries_count(cache) &&
+        !buffer_append(&cache->entries, &(struct entry){0}, sizeof(struct entry)))
+        return NULL;
+    cache->work += grammar_bytes(grammar) / BYTES_PER_WORK;
+    struct cached_automaton *cached =
+        cached_automaton_new(grammar, &cache->trie, cache->arena.allocator);
+    if (!cached)
+        return NULL;
+    struct entry *entry = &entries_begin(cache)[empty];
+    *entry = (struct entry){cached, grammar->hash, .serial = cache->uses};
+    return entry;
 }
 
-static struct cached_automaton *entry_prepare(struct mask_cache *cache,
-                                              const struct mask_order *order)
+/* NULL if memory ran out. */
+static struct cursor *cursor_prepare(struct mask_cache *cache, const struct entry *entry,
+                                     struct bookmark *mark)
 {
-    if (!cache->trie.nodes) {
-        arena_free(&cache->arena); /* which forgets an earlier failure */
-        if (!trie_build(&cache->trie, &cache->arena))
-            return NULL;
+    struct cursor *cursor = cursor_find(entry->cached, mark->cursor);
+    if (!cursor) {
+        cursor = cursor_add(entry->cached, cache->uses);
+        mark->cursor = cache->uses;
     }
-    struct cached_automaton *empty = room_make(cache);
-    struct cached_automaton *entry = entry_find(cache, order);
-    if (entry)
-        return entry;
-    *empty = (struct cached_automaton){automaton_new(order->grammar, cache->arena.allocator),
-                                       .serial = ++cache->uses};
-    return empty->automaton ? empty : NULL;
-}
-
-static bool bookmark_advance(const struct mask_cache *cache, const struct cached_automaton *entry,
-                             struct mask_order *order, struct error *error)
-{
-    struct bookmark *mark = &order->bookmark;
-    if (mark->serial != entry->serial) {
-        *mark = (struct bookmark){.serial = entry->serial};
-        if (!automaton_start(entry->automaton, &mark->state, error))
-            return false;
-    }
-    for (; mark->token_count < order->output_count; mark->token_count++) {
-        size_t size;
-        const uint8_t *bytes = trie_spelling(&cache->trie, order->output[mark->token_count], &size);
-        if (!bytes)
-            mark->state = STATE_DEAD;
-        else if (!automaton_feed(entry->automaton, &mark->state, bytes, size, error))
-            return false;
-    }
-    return true;
+    mark->serial = entry->serial;
+    mark->entry = (uint32_t)(entry - entries_begin(cache));
+    if (cursor)
+        cursor->last_use = cache->uses;
+    return cursor;
 }
 
 static bool mask_write(const struct trie *trie, const struct mask_order *order,
@@ -113,26 +200,50 @@ static bool mask_write(const struct trie *trie, const struct mask_order *order,
                      "the model has no token that could continue the output in the form asked for");
 }
 
-enum mask_outcome mask_cache_fill(struct mask_cache *cache, struct mask_order *order, bool may_walk,
-                                  struct error *error)
+static enum mask_outcome entry_fill(struct mask_cache *cache, const struct entry *entry,
+                                    struct mask_order *order, uint64_t most_work,
+                                    struct error *error)
 {
-    struct cached_automaton *entry =
-        may_walk ? entry_prepare(cache, order) : entry_find(cache, order);
-    if (!entry && may_walk)
+    struct automaton *a = &entry->cached->automaton;
+    struct cursor *cursor = cursor_prepare(cache, entry, &order->bookmark);
+    if (!cursor) {
         *error = error_out_of_memory;
-    if (!entry)
-        return may_walk ? MASK_FAILED : MASK_COLD;
-    entry->last_use = ++cache->uses;
-    bool is_followed = bookmark_advance(cache, entry, order, error);
-    uint32_t state = order->bookmark.state;
-    if (is_followed && !may_walk && !automaton_has_mask(entry->automaton, state))
-        return MASK_COLD;
-    const uint32_t *mask =
-        is_followed ? automaton_mask(entry->automaton, state, &cache->trie, error) : NULL;
-    if (!mask) {
-        entry_drop(entry);
         return MASK_FAILED;
     }
-    bool may_end = automaton_accepts(entry->automaton, state);
-    return mask_write(&cache->trie, order, mask, may_end, error) ? MASK_MADE : MASK_FAILED;
+    uint64_t work_end = a->store.work + MIN(most_work, UINT64_MAX - a->store.work);
+    const uint32_t *bits = NULL;
+    enum mask_outcome outcome = cursor_advance(entry->cached, cursor, &cache->trie, order->output,
+                                               order->output_count, work_end, error);
+    if (outcome == MASK_MADE)
+        outcome = mask_make(a, cursor->state, &cache->trie, work_end, &bits, error);
+    if (outcome != MASK_MADE)
+        return outcome;
+    bool may_end = automaton_accepts(a, cursor->state);
+    return mask_write(&cache->trie, order, bits, may_end, error) ? MASK_MADE : MASK_FAILED;
+}
+
+enum mask_outcome mask_cache_fill(struct mask_cache *cache, struct mask_order *order,
+                                  uint64_t most_work, struct error *error)
+{
+    cache->uses++;
+    struct entry *entry = entry_find(cache, order);
+    if (!entry && !(entry = entry_add(cache, order->grammar))) {
+        *error = error_out_of_memory;
+        return MASK_FAILED;
+    }
+    const struct place_store *store = &entry->cached->automaton.store;
+    uint64_t work_before = store->work;
+    enum mask_outcome outcome = entry_fill(cache, entry, order, most_work, error);
+    cache->work += store->work - work_before + WORK_PER_ORDER;
+    if (outcome == MASK_MADE)
+        cache->work += cache->trie.token_count / 8 / BYTES_PER_WORK;
+    pin_update(cache, &order->bookmark, outcome == MASK_UNFINISHED);
+    entry->is_trimmed = false;
+    entry_weigh(cache, entry);
+    if (store->failed)
+        entry_drop(cache, entry);
+    else if (cached_automaton_bytes(entry->cached) > share_bytes(cache, SHARE_OF_ONE))
+        entry_trim(cache, entry);
+    room_make(cache, 0);
+    return outcome;
 }

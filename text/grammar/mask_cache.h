@@ -1,50 +1,35 @@
 /* The masks of the grammars that are in use, shared by every request with the same grammar.
  * Output is the truth, and a place in a grammar a cache of it: an automaton that has been dropped
- * is made again, and fed the output from its start. */
+ * is made again, and fed the output from its start.
+ * Always: a mask, and any failure but a lack of memory, depend on the order alone.
+ * Always: an order that is given again and again is filled in the end. */
 #pragma once
 
-#include "text/grammar/automaton.h"
+#include "text/grammar/mask_order.h"
+#include "text/grammar/trie.h"
 
-enum {
-    MASK_CACHE_GRAMMARS = 256,
-};
-
-/* How far one sequence has been followed. Zero at first. */
-struct bookmark {
-    uint64_t serial; /* of the automaton */
-    uint32_t state;
-    uint32_t token_count;
-};
-
-struct mask_order {
-    const struct grammar *grammar;
-    const int32_t *output; /* so far */
-    uint32_t output_count;
-    const int32_t *end_tokens; /* allowed exactly when the text may end */
-    uint32_t end_token_count;
-    struct bookmark bookmark;
-    uint32_t *mask; /* a bit for each of the trie's tokens */
-};
-
-/* Set the arena's allocator, all of the trie but its nodes, and `most_bytes`. */
+/* Set the arena's allocator, the trie's tokenizer, dialect and token count, and `most_bytes`. That
+ * covers every automaton and mask. It is passed only if it has no room for one order's own. */
 struct mask_cache {
-    struct arena arena;
+    struct arena arena; /* holds the trie; the caller may use it too */
     struct trie trie;
     size_t most_bytes;
-    struct cached_automaton {
-        struct automaton *automaton;
+
+    size_t bytes;
+    uint64_t work; /* all so far, in units of about one node of a vocabulary walk */
+    uint64_t uses;
+    struct buffer entries;
+    double priority_floor;
+    /* One cursor with an unfinished mask is never evicted, so that it gets to the end. */
+    struct {
+        uint64_t cursor; /* or 0 */
         uint64_t serial;
         uint64_t last_use;
-    } entries[MASK_CACHE_GRAMMARS];
-    uint64_t uses;
+        uint32_t expiries; /* in a row */
+    } pinned;
 };
 
-enum mask_outcome {
-    MASK_MADE,
-    MASK_COLD, /* it takes a walk of the vocabulary, or more, and that was not allowed */
-    MASK_FAILED,
-};
-
-enum mask_outcome mask_cache_fill(struct mask_cache *cache, struct mask_order *order, bool may_walk,
-                                  struct error *error);
+/* Does about `most_work`, or a little more, and always gets somewhere. */
+enum mask_outcome mask_cache_fill(struct mask_cache *cache, struct mask_order *order,
+                                  uint64_t most_work, struct error *error);
 void mask_cache_free(struct mask_cache *cache);

@@ -1,164 +1,236 @@
-/* A bounded number is a whole count of units, such as millionths, with no exponent. A node knows
- * how many digits are left, the range that they must lie in, and the remainder so far. */
+/* A number's digits are compared with each bound's until they differ. Those that follow are free,
+ * and only counted. */
 #include "text/grammar/number.h"
 
 #include <math.h>
-#include <stdlib.h>
 
-#include "runtime/allocator.h"
 #include "runtime/integer.h"
+#include "text/grammar/decimal.h"
+#include "text/grammar/multiple.h"
+
+/* Without an exponent, a number lies between these or is 0. Larger bounds raise the greatest. */
+#define PLAIN_GREATEST 1e40
+#define PLAIN_SMALLEST 1e-30
 
 enum {
-    MOST_DIGITS = 18,
-    USUAL_DECIMALS = 6,
-    ENOUGH_UNITS = 1000,
-    MOST_STEP = 4096, /* in units */
+    MOST_FREE_DECIMALS = 40,
+    MOST_EXPONENT_ZEROS = 2, /* before its other digits */
+    MOST_FREE_EXPONENT = 99, /* after digits that need not be of the form D.DDD */
+    EFFORT_PER_DECIMAL = 16,
 };
 
+/* The nodes that free digits lead through to one exit. A counter must be set on the way to a run.
+ */
 struct digits {
     struct sketch *sketch;
     uint32_t exit;
-    uint32_t decimals;
-    uint32_t step;
-    uint32_t *free_nodes; /* by digits left and remainder, for those with no range to keep to */
+    bool has_fraction;
+    uint32_t whole_run;
+    uint32_t whole_end;
+    uint32_t fraction_run;
 };
 
-static int64_t power_of_ten(uint32_t exponent)
+/* Takes digits up to `highest`, as many as the counter says, and leaves by `to`. */
+static uint32_t run_node(struct sketch *sketch, char highest, uint32_t to)
 {
-    int64_t power = 1;
-    while (exponent-- > 0)
-        power *= 10;
-    return power;
+    uint32_t run = sketch_node(sketch);
+    sketch_bytes(sketch, sketch_then(sketch, run, EDGE_COUNT, 0), run, '0', (uint8_t)highest);
+    sketch_edge(sketch, (struct grammar_edge){run, to, .kind = EDGE_IF_ENOUGH});
+    return run;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): once for each digit */
-static uint32_t digits_node(const struct digits *d, uint32_t left, int64_t least, int64_t most,
-                            uint32_t remainder)
+static void run_enter(struct sketch *sketch, uint32_t from, uint32_t run, int least, int most)
 {
-    int64_t span = power_of_ten(left);
-    uint32_t *known =
-        least == 0 && most == span - 1 ? &d->free_nodes[left * d->step + remainder] : NULL;
-    if (known && *known)
-        return *known;
-    uint32_t node = sketch_node(d->sketch);
-    if (known)
-        *known = node;
-    if (left <= d->decimals && least == 0 && remainder * (span % d->step) % d->step == 0)
-        sketch_skip(d->sketch, node, d->exit); /* the rest are zeros */
-    if (left == 0)
-        return node;
+    sketch_skip(sketch, sketch_then_counter(sketch, from, (uint32_t)least, (uint32_t)most), run);
+}
 
-    uint32_t from = left == d->decimals ? sketch_then_text(d->sketch, node, ".") : node;
-    int64_t unit = span / 10;
-    for (int64_t digit = least / unit; digit <= most / unit; digit++) {
-        uint32_t to = digits_node(d, left - 1, MAX(least - digit * unit, 0),
-                                  MIN(most - digit * unit, unit - 1),
-                                  (uint32_t)((10 * (int64_t)remainder + digit) % d->step));
-        sketch_bytes(d->sketch, from, to, (uint8_t)('0' + digit), (uint8_t)('0' + digit));
+static struct digits digits_make(struct sketch *sketch, uint32_t exit, bool has_fraction)
+{
+    struct digits d = {sketch, exit, has_fraction, .whole_end = sketch_node(sketch)};
+    d.whole_run = run_node(sketch, '9', d.whole_end);
+    sketch_skip(sketch, d.whole_end, exit);
+    if (has_fraction) {
+        d.fraction_run = run_node(sketch, '9', exit);
+        run_enter(sketch, sketch_then_text(sketch, d.whole_end, "."), d.fraction_run, 1,
+                  MOST_FREE_DECIMALS);
+    }
+    return d;
+}
+
+/* A node from which all digits are free, starting with that for a power of ten. */
+static uint32_t free_node(const struct digits *d, int power)
+{
+    if (power == -1)
+        return d->whole_end;
+    uint32_t node = sketch_node(d->sketch);
+    if (power >= 0)
+        run_enter(d->sketch, node, d->whole_run, power + 1, power + 1);
+    else
+        run_enter(d->sketch, node, d->fraction_run, 0, MOST_FREE_DECIMALS);
+    return node;
+}
+
+static void digit_add(const struct digits *d, uint32_t from, uint32_t to, int low, int high)
+{
+    sketch_bytes(d->sketch, from, to, (uint8_t)('0' + low), (uint8_t)('0' + high));
+}
+
+/* The node before the digit for a power of ten. A bound is NULL once the digits so far have put the
+ * number on the right side of it.
+ * NOLINTNEXTLINE(misc-no-recursion): once for each digit of a bound */
+static uint32_t bounded_node(const struct digits *d, int power, const struct decimal *least,
+                             const struct decimal *most)
+{
+    struct sketch *sketch = d->sketch;
+    least = least && !decimal_has_ended(least, power) ? least : NULL;
+    if (!least && !most)
+        return free_node(d, power);
+    uint32_t node = sketch_node(sketch);
+    if (power < 0 && !least)
+        sketch_skip(sketch, node, d->exit);
+    if ((power < 0 && !d->has_fraction) || sketch_has_failed(sketch))
+        return node;
+    uint32_t from = power == -1 ? sketch_then_text(sketch, node, ".") : node;
+    if (power < 0 && !least && decimal_has_ended(most, power)) {
+        run_enter(sketch, from, run_node(sketch, '0', d->exit), 1, MOST_FREE_DECIMALS);
+        return node;
+    }
+    int low = least ? decimal_digit(least, power) : -1;
+    int high = most ? decimal_digit(most, power) : 10;
+    if (least)
+        digit_add(d, from, bounded_node(d, power - 1, least, low == high ? most : NULL), low, low);
+    if (most && high > low)
+        digit_add(d, from, bounded_node(d, power - 1, NULL, most), high, high);
+    if (high - low > 1)
+        digit_add(d, from, free_node(d, power - 1), low + 1, high - 1);
+    return node;
+}
+
+/* The magnitudes in a range, with no exponent. */
+static void plain_add(const struct digits *d, uint32_t from, long double least, long double most)
+{
+    struct sketch *sketch = d->sketch;
+    if (least > most || !sketch_spend(sketch, EFFORT_PER_DECIMAL))
+        return;
+    struct decimal low = decimal_from(least);
+    struct decimal high = decimal_from(most);
+    int shortest = decimal_top_power(&low);
+    int longest = decimal_top_power(&high);
+    sketch_skip(sketch, from, bounded_node(d, shortest, &low, shortest == longest ? &high : NULL));
+    if (longest > shortest + 1) {
+        uint32_t begun = sketch_node(sketch);
+        digit_add(d, from, begun, 1, 9);
+        run_enter(sketch, begun, d->whole_run, shortest + 1, longest - 1);
+    }
+    struct decimal first_of_longest = {"1", 1, longest};
+    if (longest > shortest)
+        sketch_skip(sketch, from, bounded_node(d, longest, &first_of_longest, &high));
+}
+
+/* A node that takes an exponent within a range, and ends the number. */
+static uint32_t exponent_node(struct sketch *sketch, int least, int most)
+{
+    int key[] = {least, most};
+    uint32_t node;
+    if (!sketch_shared_node(sketch, SHARED_NUMBER, key, sizeof key, &node))
+        return node;
+    uint32_t marked = sketch_then_text(sketch, node, "e");
+    sketch_bytes(sketch, node, marked, 'E', 'E');
+    uint32_t signs[] = {sketch_then_text(sketch, marked, "+"),
+                        sketch_then_text(sketch, marked, "-")};
+    sketch_skip(sketch, marked, signs[0]);
+    struct digits d = digits_make(sketch, GRAMMAR_END, false);
+    for (int i = 0; i < 2; i++) {
+        uint32_t padded = sketch_node(sketch);
+        run_enter(sketch, signs[i], run_node(sketch, '0', padded), 0, MOST_EXPONENT_ZEROS);
+        plain_add(&d, padded, MAX(i ? -most : least, 0), i ? -least : most);
     }
     return node;
 }
 
-static void magnitudes_add(const struct digits *d, uint32_t from, int64_t least, int64_t most)
+/* D.DDD within bounds, of which either may be NULL, and then an exponent. */
+static void mantissas_add(struct sketch *sketch, uint32_t from, const struct decimal *least,
+                          const struct decimal *most, uint32_t exponent)
 {
-    for (uint32_t count = d->decimals + 1; count <= MOST_DIGITS; count++) {
-        int64_t first = MAX(least, count == d->decimals + 1 ? 0 : power_of_ten(count - 1));
-        int64_t last = MIN(most, power_of_ten(count) - 1);
-        if (first <= last)
-            sketch_skip(d->sketch, from, digits_node(d, count, first, last, 0));
+    static const struct decimal one = {"1", 1, 0};
+    struct digits d = digits_make(sketch, exponent, true);
+    sketch_skip(sketch, from, bounded_node(&d, 0, least ? least : &one, most));
+}
+
+static void scientific_add(struct sketch *sketch, uint32_t from, double least, double most)
+{
+    if (least > most || !sketch_spend(sketch, EFFORT_PER_DECIMAL))
+        return;
+    struct decimal low = decimal_shortest(least);
+    struct decimal high = decimal_shortest(most);
+    int first = low.exponent;
+    int last = high.exponent;
+    low.exponent = high.exponent = 0;
+    mantissas_add(sketch, from, &low, first == last ? &high : NULL,
+                  exponent_node(sketch, first, first));
+    if (last > first + 1)
+        mantissas_add(sketch, from, NULL, NULL, exponent_node(sketch, first + 1, last - 1));
+    if (last > first)
+        mantissas_add(sketch, from, NULL, &high, exponent_node(sketch, last, last));
+}
+
+static long double plain_most(long double least, long double most)
+{
+    return fminl(fminl(most, DBL_MAX), fmaxl(PLAIN_GREATEST, 1000 * least));
+}
+
+/* The nearest double to a bound that is not outside it. */
+static double bound_round(long double bound, double inward)
+{
+    double rounded = (double)bound;
+    return (inward > 0 ? rounded < bound : rounded > bound) ? nextafter(rounded, inward) : rounded;
+}
+
+/* A number with a point or an exponent is read as a double, and one without them exactly. */
+static void magnitudes_add(struct sketch *sketch, uint32_t from, long double least,
+                           long double most, bool is_integer)
+{
+    if (least > most)
+        return;
+    double low = bound_round(least, INFINITY);
+    double high = bound_round(most, -INFINITY);
+    if (is_integer || low != least || high != most) {
+        struct digits whole = digits_make(sketch, GRAMMAR_END, false);
+        plain_add(&whole, from, ceill(least), floorl(plain_most(least, most)));
     }
+    if (is_integer)
+        return;
+    uint32_t exit = sketch_node(sketch);
+    sketch_skip(sketch, exit, GRAMMAR_END);
+    if (low == 0 && isinf(high))
+        sketch_skip(sketch, exit, exponent_node(sketch, -MOST_FREE_EXPONENT, MOST_FREE_EXPONENT));
+    struct digits d = digits_make(sketch, exit, true);
+    plain_add(&d, from, low > 0 ? fmax(low, PLAIN_SMALLEST) : 0,
+              high < PLAIN_SMALLEST ? 0 : bound_round(plain_most(low, high), -INFINITY));
+    scientific_add(sketch, from, fmax(low, DBL_TRUE_MIN), fmin(high, DBL_MAX));
 }
 
-/* The fewest units that reach the bound once they are parsed, which for decimals is as a double. */
-static int64_t units_at_least(long double bound, uint32_t decimals)
+bool number_compile(struct sketch *sketch, struct number_form form, uint32_t *rule,
+                    struct error *error)
 {
-    long double scale = (long double)power_of_ten(decimals);
-    long double limit = (long double)power_of_ten(MOST_DIGITS);
-    int64_t units = (int64_t)fmaxl(fminl(floorl(bound * scale), limit), -limit);
-    while (units < limit && (decimals ? (double)(units / scale) : (long double)units) < bound)
-        units += 1 + llabs(units) / power_of_ten(MOST_DIGITS - 1) * (decimals > 0);
-    return units;
-}
-
-/* As many as leave room for the bounds, and make a narrow range worth having. */
-static uint32_t decimals_choose(struct number_form form)
-{
-    long double largest =
-        fmaxl(isinf(form.least) ? 0 : fabsl(form.least), isinf(form.most) ? 0 : fabsl(form.most));
-    uint32_t decimals = 0;
-    while (decimals + 1 < MOST_DIGITS && largest < power_of_ten(MOST_DIGITS - decimals - 2) &&
-           (decimals < USUAL_DECIMALS ||
-            (form.most - form.least) * power_of_ten(decimals) < ENOUGH_UNITS))
-        decimals++;
-    return decimals;
-}
-
-static bool step_read(struct digits *d, struct number_form form, struct error *error)
-{
-    for (uint32_t decimals = 0; decimals < MOST_DIGITS / 2; decimals++) {
-        int64_t scale = power_of_ten(decimals);
-        double units = round(form.step * (double)scale);
-        if (units > MOST_STEP || units / (double)scale != form.step)
-            continue;
-        d->decimals = form.is_integer ? 0 : decimals;
-        d->step = form.is_integer ? 1 : (uint32_t)units;
-        while (form.is_integer && d->step * scale % (int64_t)units != 0)
-            d->step++;
+    if (form.is_integer) {
+        form.least = ceill(form.least);
+        form.most = floorl(form.most);
+    }
+    /* A long double has padding, so each bound goes into the key as two doubles. */
+    double least = (double)form.least;
+    double most = (double)form.most;
+    double least_rest = isinf(least) ? 0 : (double)(form.least - least);
+    double most_rest = isinf(most) ? 0 : (double)(form.most - most);
+    double key[] = {form.is_integer, form.step, least, least_rest, most, most_rest};
+    if (!sketch_shared_node(sketch, SHARED_NUMBER, key, sizeof key, rule))
         return true;
-    }
-    return error_set(error, TROUPE_UNSUPPORTED,
-                     "multipleOf is supported if its digits, without the point, are at most %d",
-                     MOST_STEP);
-}
-
-static uint32_t run_add(struct sketch *sketch, uint32_t from, uint32_t most_digits)
-{
-    uint32_t end = sketch_node(sketch);
-    for (uint32_t i = 0; i < most_digits; i++) {
-        uint32_t next = sketch_node(sketch);
-        sketch_bytes(sketch, from, next, '0', '9');
-        sketch_skip(sketch, next, end);
-        from = next;
-    }
-    return end;
-}
-
-/* What may follow the whole part of a number with no bounds. */
-static uint32_t tail_node(struct sketch *sketch, uint32_t to)
-{
-    uint32_t whole = sketch_node(sketch);
-    uint32_t fraction = run_add(sketch, sketch_then_text(sketch, whole, "."), MOST_DIGITS);
-    sketch_skip(sketch, whole, fraction);
-    sketch_skip(sketch, fraction, to);
-    uint32_t exponent = sketch_then_text(sketch, fraction, "e");
-    sketch_bytes(sketch, fraction, exponent, 'E', 'E');
-    uint32_t signed_exponent = sketch_then_text(sketch, exponent, "-");
-    sketch_bytes(sketch, exponent, signed_exponent, '+', '+');
-    sketch_skip(sketch, exponent, signed_exponent);
-    sketch_skip(sketch, run_add(sketch, signed_exponent, 2), to);
-    return whole;
-}
-
-bool number_add(struct sketch *sketch, uint32_t from, uint32_t to, struct number_form form,
-                struct error *error)
-{
-    struct digits d = {sketch, to, .step = 1};
-    bool is_free = !form.is_integer && isinf(form.least) && isinf(form.most) && form.step == 0;
-    if (form.step > 0 && !step_read(&d, form, error))
-        return false;
-    if (is_free)
-        d.exit = tail_node(sketch, to);
-    else if (!form.is_integer && form.step == 0)
-        d.decimals = decimals_choose(form);
-    d.free_nodes = allocator_new(sketch->edges.allocator, (size_t)(MOST_DIGITS + 1) * d.step,
-                                 sizeof(uint32_t));
-    if (!d.free_nodes)
-        return error_no_memory(error);
-    int64_t least = units_at_least(form.least, d.decimals);
-    int64_t most = -units_at_least(-form.most, d.decimals);
-    magnitudes_add(&d, from, MAX(least, 0), most);
-    /* -0.5 has a whole part of 0. */
-    magnitudes_add(&d, sketch_then_text(sketch, from, "-"), MAX(-most, !is_free), -least);
-    allocator_free(sketch->edges.allocator, d.free_nodes);
+    if (form.step > 0 && form.step != 1)
+        return multiple_add(sketch, *rule, form, error);
+    bool is_integer = form.is_integer || form.step == 1;
+    magnitudes_add(sketch, *rule, fmaxl(form.least, 0), form.most, is_integer);
+    if (form.least < 0)
+        magnitudes_add(sketch, sketch_then_text(sketch, *rule, "-"), fmaxl(-form.most, is_integer),
+                       -form.least, is_integer);
     return true;
 }

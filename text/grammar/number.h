@@ -11,5 +11,6 @@ struct number_form {
     double step; /* that it is a multiple of; 0 for none */
 };
 
-bool number_add(struct sketch *sketch, uint32_t from, uint32_t to, struct number_form form,
-                struct error *error);
+/* Gives a rule for such a number. An integer has no point or exponent. */
+bool number_compile(struct sketch *sketch, struct number_form form, uint32_t *rule,
+                    struct error *error);

@@ -1,5 +1,5 @@
-/* Parses a regular expression into moves over characters, and then lays those out once for each
- * count of characters that has to be told apart. */
+/* Parses a regular expression into moves over characters. A long repeat is counted as the text is
+ * read, unless the string's length needs the counter: then it is spelt out, as a short one is. */
 #include "text/grammar/pattern.h"
 
 #include <ctype.h>
@@ -10,19 +10,12 @@
 #include "runtime/integer.h"
 #include "text/grammar/character_class.h"
 #include "text/grammar/characters.h"
+#include "text/grammar/pattern_moves.h"
 
 enum {
     PATTERN_MOST_BYTES = 8192,
     PATTERN_MOST_DEPTH = 32,
-    PATTERN_MOST_MOVES = GRAMMAR_MOST_EDGES / 4,
-    STATE_START = 0,
-    STATE_MATCHED = 1,
-};
-
-struct move {
-    uint32_t from;
-    uint32_t to;
-    uint32_t rule; /* for one character; 0 if it takes none */
+    MOST_COPIES = 4, /* of an atom that could be counted */
 };
 
 /* The rule for a class, and the class's length in the pattern, so that a repeat need not read it.
@@ -37,17 +30,39 @@ struct parser {
     struct string_form form;
     const char *at;
     struct known_class *classes; /* by position */
-    struct buffer moves;
-    uint32_t state_count;
+    struct pattern_moves moves;
     uint32_t depth;
     struct error *error;
 };
 
-static bool alternatives_parse(struct parser *p, uint32_t from, uint32_t to);
+/* Where a piece of the pattern ends, and the fewest characters that it takes. */
+struct piece {
+    uint32_t end;
+    uint64_t shortest;
+};
 
-static void move_add(struct parser *p, uint32_t from, uint32_t to, uint32_t rule)
+static bool alternatives_parse(struct parser *p, uint32_t from, struct piece *piece);
+
+static uint32_t state_new(struct parser *p)
 {
-    buffer_append(&p->moves, &(struct move){from, to, rule}, sizeof(struct move));
+    return p->moves.state_count++;
+}
+
+static void move_add(struct parser *p, struct grammar_edge move)
+{
+    if (sketch_spend(p->sketch, 1))
+        p->sketch->edges.failed |= !buffer_append(&p->moves.list, &move, sizeof move);
+}
+
+static void skip_add(struct parser *p, uint32_t from, uint32_t to)
+{
+    move_add(p, (struct grammar_edge){from, to, .kind = EDGE_SKIP});
+}
+
+static void character_move_add(struct parser *p, uint32_t from, uint32_t to, uint32_t rule)
+{
+    if (rule != CHARACTERS_NONE)
+        move_add(p, (struct grammar_edge){from, to, rule, .kind = EDGE_CALL});
 }
 
 static bool text_take(struct parser *p, const char *text)
@@ -65,8 +80,8 @@ static bool refuse(const struct parser *p, const char *what)
 static bool class_parse(struct parser *p, uint32_t from, uint32_t to)
 {
     struct known_class *known = &p->classes[p->at - p->form.pattern];
-    if (!known->rule) {
-        struct buffer set = {.allocator = p->moves.allocator};
+    if (!known->size) {
+        struct buffer set = {.allocator = p->sketch->edges.allocator};
         const char *end = character_class_read(p->at, &set);
         if (end)
             *known =
@@ -76,12 +91,12 @@ static bool class_parse(struct parser *p, uint32_t from, uint32_t to)
             return refuse(p, "the class or escape");
     }
     p->at += known->size;
-    move_add(p, from, to, known->rule);
+    character_move_add(p, from, to, known->rule);
     return true;
 }
 
 /* NOLINTBEGIN(misc-no-recursion): groups nest PATTERN_MOST_DEPTH deep at most */
-static bool group_parse(struct parser *p, uint32_t from, uint32_t to)
+static bool group_parse(struct parser *p, uint32_t from, struct piece *piece)
 {
     bool is_named = strncmp(p->at, "?P<", 3) == 0 ||
                     (strncmp(p->at, "?<", 2) == 0 && (uint8_t)p->at[2] <= 'z' && isalpha(p->at[2]));
@@ -91,25 +106,24 @@ static bool group_parse(struct parser *p, uint32_t from, uint32_t to)
         return refuse(p, "a look-around or flag");
     if (++p->depth > PATTERN_MOST_DEPTH)
         return refuse(p, "such deep nesting");
-    bool is_parsed = alternatives_parse(p, from, to);
+    bool is_parsed = alternatives_parse(p, from, piece);
     p->depth--;
     return is_parsed && (text_take(p, ")") || refuse(p, "a group with no end"));
 }
 
-/* Goes on from `*state`, which becomes the atom's end. Nothing loops back to where it began. */
-static bool atom_parse(struct parser *p, uint32_t *state)
+/* Nothing loops back to where the atom began. */
+static bool atom_parse(struct parser *p, uint32_t from, struct piece *piece)
 {
-    uint32_t from = *state;
-    *state = p->state_count++;
-    if (p->moves.failed)
+    *piece = (struct piece){state_new(p), 1};
+    if (p->sketch->edges.failed)
         return error_no_memory(p->error);
-    if (p->moves.size > PATTERN_MOST_MOVES * sizeof(struct move))
-        return refuse(p, "so much repetition");
+    if (p->sketch->is_too_large)
+        return refuse(p, "so much repetition, or so large a schema,");
     if (strchr("^$", *p->at))
         return refuse(p, "an anchor in the middle");
     if (strchr("*+?", *p->at))
         return refuse(p, "a repetition of nothing");
-    return text_take(p, "(") ? group_parse(p, from, *state) : class_parse(p, from, *state);
+    return text_take(p, "(") ? group_parse(p, from, piece) : class_parse(p, from, piece->end);
 }
 
 struct repeat {
@@ -139,47 +153,85 @@ static struct repeat repeat_parse(struct parser *p)
     return repeat;
 }
 
-/* Each copy of a repeated atom is made by parsing it again. */
-static bool term_parse(struct parser *p, uint32_t *state)
+/* An atom that has been parsed once, and how it repeats. */
+struct term {
+    const char *text;
+    uint32_t before;
+    struct piece atom;
+    struct repeat repeat;
+};
+
+/* The atom becomes a rule that repeats it at least once, so the counter is that rule's own. */
+static void term_count(struct parser *p, struct term term, uint32_t from, uint32_t to)
 {
-    const char *atom = p->at;
-    uint32_t before = p->state_count++;
-    uint32_t after = before;
-    if (!atom_parse(p, &after))
-        return false;
-    struct repeat repeat = repeat_parse(p);
-    if (repeat.least > repeat.most)
-        return refuse(p, "a count that runs backwards");
+    uint32_t rule = state_new(p);
+    uint32_t counting = state_new(p);
+    uint32_t needed = (uint32_t)MAX(term.repeat.least, 1) - 1;
+    uint32_t room = (uint32_t)MIN(term.repeat.most - 1, COUNT_UNLIMITED);
+    move_add(p, (struct grammar_edge){from, to, .number = rule, .kind = EDGE_CALL});
+    move_add(p, (struct grammar_edge){rule, counting, .number = needed, .kind = EDGE_SET_NEEDED});
+    move_add(p,
+             (struct grammar_edge){counting, term.before, .number = room, .kind = EDGE_SET_ROOM});
+    move_add(p, (struct grammar_edge){term.atom.end, term.before, .kind = EDGE_COUNT});
+    move_add(p, (struct grammar_edge){term.atom.end, PATTERN_RETURN, .kind = EDGE_IF_ENOUGH});
+}
+
+static unsigned long copies_count(struct repeat repeat)
+{
+    return repeat.most == ULONG_MAX ? repeat.least : repeat.most;
+}
+
+/* Each copy of the atom is made by parsing it again. */
+static bool term_copy(struct parser *p, struct term term, uint32_t from, uint32_t to)
+{
     const char *rest = p->at;
-    uint32_t end = p->state_count++;
-    if (repeat.least == 0)
-        move_add(p, *state, end, 0);
-    if (repeat.most > 0)
-        move_add(p, *state, before, 0);
-    unsigned long copies = repeat.most == ULONG_MAX ? repeat.least : repeat.most;
-    for (unsigned long count = 1; count < copies; count++) {
-        if (count >= repeat.least)
-            move_add(p, after, end, 0);
-        before = p->state_count++;
-        move_add(p, after, before, 0);
-        after = before;
-        p->at = atom;
-        if (!atom_parse(p, &after))
+    if (term.repeat.most > 0)
+        skip_add(p, from, term.before);
+    for (unsigned long count = 1; count < copies_count(term.repeat); count++) {
+        if (count >= term.repeat.least)
+            skip_add(p, term.atom.end, to);
+        term.before = state_new(p);
+        skip_add(p, term.atom.end, term.before);
+        p->at = term.text;
+        sketch_spend(p->sketch, (uint64_t)(rest - term.text) / 16);
+        if (!atom_parse(p, term.before, &term.atom))
             return false;
     }
-    if (repeat.most == ULONG_MAX)
-        move_add(p, after, before, 0);
-    move_add(p, after, end, 0);
+    if (term.repeat.most == ULONG_MAX)
+        skip_add(p, term.atom.end, term.before);
+    skip_add(p, term.atom.end, to);
     p->at = rest;
-    *state = end;
+    return true;
+}
+
+/* Makes the piece longer by one term. */
+static bool term_parse(struct parser *p, struct piece *piece)
+{
+    struct term term = {p->at, .before = state_new(p)};
+    if (!atom_parse(p, term.before, &term.atom))
+        return false;
+    term.repeat = repeat_parse(p);
+    if (term.repeat.least > term.repeat.most)
+        return refuse(p, "a count that runs backwards");
+    piece->shortest += term.atom.shortest * MIN(term.repeat.least, GRAMMAR_MOST_NEEDED + 1);
+    if (piece->shortest > GRAMMAR_MOST_NEEDED)
+        return refuse(p, "so much repetition");
+    uint32_t from = piece->end;
+    piece->end = state_new(p);
+    if (term.repeat.least == 0)
+        skip_add(p, from, piece->end);
+    bool has_lengths = p->form.least > 0 || p->form.most != COUNT_UNLIMITED;
+    if (has_lengths || term.atom.shortest == 0 || copies_count(term.repeat) <= MOST_COPIES)
+        return term_copy(p, term, from, piece->end);
+    term_count(p, term, from, piece->end);
     return true;
 }
 
 static uint32_t anything_add(struct parser *p, uint32_t from)
 {
-    uint32_t state = p->state_count++;
-    move_add(p, from, state, 0);
-    move_add(p, state, state, p->form.any_character);
+    uint32_t state = state_new(p);
+    skip_add(p, from, state);
+    character_move_add(p, state, state, p->form.any_character);
     return state;
 }
 
@@ -188,76 +240,69 @@ static bool is_at_final_anchor(const struct parser *p)
     return p->depth == 0 && p->at[0] == '$' && (p->at[1] == '\0' || p->at[1] == '|');
 }
 
-static bool alternatives_parse(struct parser *p, uint32_t from, uint32_t to)
+/* They all lead to the piece's end. */
+static bool alternatives_parse(struct parser *p, uint32_t from, struct piece *piece)
 {
+    piece->shortest = UINT64_MAX;
     do {
         bool is_outermost = p->depth == 0;
-        uint32_t state = is_outermost && !text_take(p, "^") ? anything_add(p, from) : from;
+        struct piece one = {.end =
+                                is_outermost && !text_take(p, "^") ? anything_add(p, from) : from};
         while (!strchr("|)", *p->at) && !is_at_final_anchor(p)) {
-            if (!term_parse(p, &state))
+            if (!term_parse(p, &one))
                 return false;
         }
-        move_add(p, is_outermost && !text_take(p, "$") ? anything_add(p, state) : state, to, 0);
+        skip_add(p, is_outermost && !text_take(p, "$") ? anything_add(p, one.end) : one.end,
+                 piece->end);
+        piece->shortest = MIN(piece->shortest, one.shortest);
     } while (text_take(p, "|"));
     return true;
 }
 /* NOLINTEND(misc-no-recursion) */
 
-/* With no most, the last layer stands for every count from the least up. */
-static void layers_add(const struct parser *p, uint32_t from, uint32_t to)
+static bool pattern_add(struct sketch *sketch, uint32_t from, struct string_form form,
+                        struct error *error)
 {
-    struct sketch *sketch = p->sketch;
-    const struct move *moves = (const struct move *)p->moves.bytes;
-    bool has_most = p->form.most != UINT32_MAX;
-    uint32_t last = has_most ? p->form.most : p->form.least;
-    uint32_t layer = sketch->last_node + 1;
-    sketch_bytes(sketch, from, layer + STATE_START, '"', '"');
-    for (uint32_t count = 0; count <= last && !sketch_has_failed(sketch); count++) {
-        for (uint32_t state = 0; state < p->state_count; state++)
-            sketch_node(sketch);
-        uint32_t next = count < last ? layer + p->state_count : layer;
-        for (size_t i = 0; i < p->moves.size / sizeof *moves; i++) {
-            if (!moves[i].rule)
-                sketch_skip(sketch, layer + moves[i].from, layer + moves[i].to);
-            else if (count < last || !has_most)
-                sketch_call(sketch, layer + moves[i].from, next + moves[i].to, moves[i].rule);
-        }
-        if (count >= p->form.least)
-            sketch_bytes(sketch, layer + STATE_MATCHED, to, '"', '"');
-        layer = next;
-    }
-}
-
-static bool moves_make(struct parser *p)
-{
-    if (!p->form.pattern) {
-        move_add(p, STATE_START, STATE_START, p->form.any_character);
-        move_add(p, STATE_START, STATE_MATCHED, 0);
-        return true;
-    }
-    size_t size = strlen(p->form.pattern);
+    const troupe_allocator *allocator = sketch->edges.allocator;
+    struct parser p = {sketch, form, form.pattern,
+                       .moves = {{.allocator = allocator}, PATTERN_FIXED_STATES}, .error = error};
+    size_t size = strlen(form.pattern);
     if (size > PATTERN_MOST_BYTES)
-        return refuse(p, "so long a pattern");
-    p->classes = allocator_new(p->moves.allocator, size, sizeof *p->classes);
-    if (!p->classes)
-        return error_no_memory(p->error);
-    return alternatives_parse(p, STATE_START, STATE_MATCHED) &&
-           (*p->at == '\0' || refuse(p, "a group with no start"));
+        return refuse(&p, "so long a pattern");
+    p.classes = allocator_new(allocator, size, sizeof *p.classes);
+    if (!p.classes)
+        return error_no_memory(error);
+    bool is_parsed =
+        alternatives_parse(&p, PATTERN_START, &(struct piece){.end = PATTERN_MATCHED}) &&
+        (*p.at == '\0' || refuse(&p, "a group with no start"));
+    if (is_parsed)
+        pattern_moves_add(sketch, from, &p.moves, form.least, form.most);
+    allocator_free(allocator, p.classes);
+    buffer_free(&p.moves.list);
+    return is_parsed;
 }
 
-bool pattern_add(struct sketch *sketch, uint32_t from, uint32_t to, struct string_form form,
-                 struct error *error)
+static void any_text_add(struct sketch *sketch, uint32_t from, struct string_form form)
 {
-    struct parser p = {sketch,
-                       form,
-                       form.pattern,
-                       .moves.allocator = sketch->edges.allocator,
-                       .state_count = STATE_MATCHED + 1,
-                       .error = error};
-    bool is_made = moves_make(&p) && (!p.moves.failed || error_no_memory(error));
-    if (is_made)
-        layers_add(&p, from, to);
-    allocator_free(p.moves.allocator, p.classes);
-    buffer_free(&p.moves);
-    return is_made;
+    uint32_t inside =
+        sketch_then_counter(sketch, sketch_then_text(sketch, from, "\""), form.least, form.most);
+    sketch_call(sketch, sketch_then(sketch, inside, EDGE_COUNT, 0), inside, form.any_character);
+    sketch_bytes(sketch, sketch_then(sketch, inside, EDGE_IF_ENOUGH, 0), GRAMMAR_END, '"', '"');
+}
+
+bool pattern_compile(struct sketch *sketch, struct string_form form, uint32_t *rule,
+                     struct error *error)
+{
+    struct buffer key = {.allocator = sketch->edges.allocator};
+    buffer_append(&key, (uint32_t[]){form.least, form.most}, 2 * sizeof(uint32_t));
+    if (form.pattern)
+        buffer_append(&key, form.pattern, strlen(form.pattern) + 1);
+    sketch->edges.failed |= key.failed;
+    bool is_new = sketch_shared_node(sketch, SHARED_STRING, key.bytes, key.size, rule);
+    buffer_free(&key);
+    if (is_new && form.pattern)
+        return pattern_add(sketch, *rule, form, error);
+    if (is_new && form.least <= form.most)
+        any_text_add(sketch, *rule, form);
+    return true;
 }

@@ -4,12 +4,13 @@
 #include "text/grammar/grammar.h"
 
 struct string_form {
-    const char *pattern; /* as in ECMAScript, so it is searched for unless it is anchored */
+    const char *pattern; /* as in ECMAScript, so it is searched for unless anchored; or NULL */
     uint32_t least;
-    uint32_t most;          /* UINT32_MAX for no limit */
+    uint32_t most;          /* or COUNT_UNLIMITED */
     uint32_t any_character; /* the rule for one */
 };
 
-/* Quotes included. What a finite network cannot match, such as a back-reference, is refused. */
-bool pattern_add(struct sketch *sketch, uint32_t from, uint32_t to, struct string_form form,
-                 struct error *error);
+/* Gives a rule for such a string, quotes included. What a finite network cannot match, such as a
+ * back-reference, is refused. */
+bool pattern_compile(struct sketch *sketch, struct string_form form, uint32_t *rule,
+                     struct error *error);

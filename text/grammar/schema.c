@@ -8,14 +8,14 @@
 #include "text/grammar/formats.h"
 #include "text/grammar/interner.h"
 #include "text/grammar/keywords.h"
+#include "text/grammar/literal.h"
 #include "text/grammar/number.h"
+#include "text/grammar/object.h"
 #include "text/grammar/pattern.h"
 
 enum {
     MOST_ALIASES = 64, /* in a chain */
-    /* A larger maximum is taken as this. */
-    MOST_CHARACTERS = 1 << 15,
-    MOST_ITEMS = 1 << 12,
+    EFFORT_PER_NAME = 4,
 };
 
 struct task {
@@ -48,35 +48,56 @@ static struct task *task_of(struct compiler *c, const json_t *schema)
     return c->tasks.failed ? NULL : (struct task *)c->tasks.bytes + number;
 }
 
-static uint32_t then_schema(struct compiler *c, uint32_t from, const json_t *schema)
+static uint32_t rule_of(struct compiler *c, const json_t *schema)
 {
     const struct task *task = task_of(c, schema);
-    return task ? sketch_then_call(c->sketch, from, task->rule) : from;
+    return task ? task->rule : GRAMMAR_END;
 }
 
-static uint32_t count_read(const json_t *schema, const char *name, uint32_t usual, uint32_t most)
+struct counts {
+    uint32_t least;
+    uint32_t most;
+};
+
+/* No output can reach a maximum of COUNT_UNLIMITED or more. */
+static bool counts_read(const struct compiler *c, const json_t *schema, const char *least_name,
+                        const char *most_name, struct counts *counts)
 {
-    const json_t *count = json_object_get(schema, name);
-    return count ? (uint32_t)fmin(fmax(json_number_value(count), 0), most) : usual;
+    double least = fmax(json_number_value(json_object_get(schema, least_name)), 0);
+    const json_t *most = json_object_get(schema, most_name);
+    if (least > GRAMMAR_MOST_NEEDED)
+        return error_set(c->error, TROUPE_UNSUPPORTED, "\"%s\" is too large. It may be at most %d",
+                         least_name, GRAMMAR_MOST_NEEDED);
+    counts->least = (uint32_t)least;
+    counts->most =
+        (uint32_t)fmin(most ? fmax(json_number_value(most), 0) : INFINITY, COUNT_UNLIMITED);
+    return true;
 }
 
 /* ---- Scalars ---- */
 
 static bool string_add(const struct compiler *c, uint32_t from, const json_t *schema)
 {
-    const char *format = json_string_value(json_object_get(schema, "format"));
+    const char *name = json_string_value(json_object_get(schema, "format"));
     const char *pattern = json_string_value(json_object_get(schema, "pattern"));
-    if (format && pattern)
+    if (name && pattern)
         return error_set(c->error, TROUPE_UNSUPPORTED,
                          "\"format\" beside \"pattern\" is not supported");
-    if (format && !(pattern = format_pattern(format)))
+    const struct format *format = name ? format_find(name) : NULL;
+    if (name && !format)
         return error_set(c->error, TROUPE_UNSUPPORTED, "the format \"%.40s\" is not supported",
-                         format);
-    struct string_form form = {pattern, count_read(schema, "minLength", 0, GRAMMAR_MOST_EDGES),
-                               count_read(schema, "maxLength", UINT32_MAX, MOST_CHARACTERS),
+                         name);
+    struct counts lengths;
+    if (!counts_read(c, schema, "minLength", "maxLength", &lengths))
+        return false;
+    struct string_form form = {format ? format->pattern : pattern, lengths.least,
+                               format ? MIN(lengths.most, format->most_length) : lengths.most,
                                c->rules->character};
-    return pattern_add(c->sketch, from, GRAMMAR_END, form, c->error) ||
-           error_wrap(c->error, "pattern");
+    uint32_t rule;
+    if (!pattern_compile(c->sketch, form, &rule, c->error))
+        return error_wrap(c->error, "pattern");
+    sketch_call(c->sketch, from, GRAMMAR_END, rule);
+    return true;
 }
 
 static long double bound_read(const json_t *schema, const char *name, long double usual)
@@ -108,7 +129,11 @@ static bool numeric_add(const struct compiler *c, uint32_t from, const json_t *s
     struct number_form form = {is_integer, fmaxl(above, bound_read(schema, "minimum", -INFINITY)),
                                fminl(below, bound_read(schema, "maximum", INFINITY)),
                                json_number_value(step)};
-    return number_add(c->sketch, from, GRAMMAR_END, form, c->error);
+    uint32_t rule;
+    if (!number_compile(c->sketch, form, &rule, c->error))
+        return false;
+    sketch_call(c->sketch, from, GRAMMAR_END, rule);
+    return true;
 }
 
 static void literals_add(const struct compiler *c, uint32_t from, const json_t *schema,
@@ -116,109 +141,117 @@ static void literals_add(const struct compiler *c, uint32_t from, const json_t *
 {
     const json_t *list = json_object_get(schema, "enum");
     const json_t *only = json_object_get(schema, "const");
-    for (size_t i = 0; i < (list ? json_array_size(list) : 1); i++) {
+    for (size_t i = 0; i < (list ? json_array_size(list) : 1) && !sketch_has_failed(c->sketch);
+         i++) {
         const json_t *value = list ? json_array_get(list, i) : only;
         if (kinds_include(kinds, value) && (!only || json_equal(value, only)))
-            sketch_skip(c->sketch, json_then_value(c->rules, from, value), GRAMMAR_END);
+            literal_add(c->rules, from, value);
     }
 }
 
 /* ---- Arrays and objects ---- */
 
-static void closing_add(const struct compiler *c, uint32_t from, char sign)
+static void array_close(const struct compiler *c, uint32_t from)
 {
-    sketch_bytes(c->sketch, from, GRAMMAR_END, (uint8_t)sign, (uint8_t)sign);
+    sketch_bytes(c->sketch, from, GRAMMAR_END, ']', ']');
 }
 
-static void array_add(struct compiler *c, uint32_t from, const json_t *schema)
+/* One item or more, within the counts. */
+static void items_add(struct compiler *c, uint32_t from, const json_t *item, struct counts counts)
+{
+    struct sketch *sketch = c->sketch;
+    uint32_t before = sketch_then_counter(sketch, from, MAX(counts.least, 1) - 1,
+                                          counts.most - (counts.most != COUNT_UNLIMITED));
+    uint32_t after = sketch_then_value(sketch, before, rule_of(c, item));
+    array_close(c, json_then_space(c->rules, sketch_then(sketch, after, EDGE_IF_ENOUGH, 0)));
+    sketch_skip(sketch, json_then_sign(c->rules, sketch_then(sketch, after, EDGE_COUNT, 0), ","),
+                before);
+}
+
+static bool array_add(struct compiler *c, uint32_t from, const json_t *schema)
 {
     const json_t *leading = json_object_get(schema, "prefixItems");
-    uint32_t least = count_read(schema, "minItems", 0, GRAMMAR_MOST_EDGES);
-    uint32_t most = count_read(schema, "maxItems", UINT32_MAX, MOST_ITEMS);
-    size_t distinct = most < UINT32_MAX ? most : MAX(least, json_array_size(leading) + 1);
+    struct counts left;
+    if (!counts_read(c, schema, "minItems", "maxItems", &left))
+        return false;
+    if (left.least > left.most)
+        return true;
     uint32_t before = json_then_sign(c->rules, from, "[");
-    if (least == 0)
-        closing_add(c, before, ']');
-    for (size_t count = 1; count <= distinct && !sketch_has_failed(c->sketch); count++) {
-        const json_t *item = json_array_get(leading, count - 1);
-        uint32_t entry = sketch_node(c->sketch);
-        sketch_skip(c->sketch, before, entry);
-        uint32_t after = then_schema(c, entry, item ? item : json_object_get(schema, "items"));
-        if (count >= least)
-            closing_add(c, json_then_space(c->rules, after), ']');
+    if (left.least == 0)
+        array_close(c, before);
+    for (size_t i = 0;
+         i < json_array_size(leading) && left.most > 0 && !sketch_has_failed(c->sketch); i++) {
+        uint32_t after =
+            sketch_then_value(c->sketch, before, rule_of(c, json_array_get(leading, i)));
+        left.least -= left.least > 0;
+        left.most -= left.most != COUNT_UNLIMITED;
+        if (left.least == 0)
+            array_close(c, json_then_space(c->rules, after));
         before = json_then_sign(c->rules, after, ",");
-        if (count == distinct && most == UINT32_MAX)
-            sketch_skip(c->sketch, before, entry);
     }
+    if (left.most > 0)
+        items_add(c, before, json_object_get(schema, "items"), left);
+    return true;
 }
 
-static bool names_include(const json_t *names, const char *name)
+static bool required_read(const struct compiler *c, const json_t *list, struct interner *names)
 {
-    for (size_t i = 0; i < json_array_size(names); i++) {
-        if (strcmp(json_string_value(json_array_get(names, i)), name) == 0)
-            return true;
+    for (size_t i = 0; i < json_array_size(list) && sketch_spend(c->sketch, EFFORT_PER_NAME); i++) {
+        const json_t *name = json_array_get(list, i);
+        if (!json_is_string(name) || strlen(json_string_value(name)) < json_string_length(name))
+            return error_set(c->error, TROUPE_INVALID,
+                             "\"required\" must list strings, with no NUL in them");
+        if (!interner_add(names, json_string_value(name), json_string_length(name) + 1,
+                          &(uint32_t){0}))
+            return error_no_memory(c->error);
     }
-    return false;
+    return true;
 }
 
-/* Where an object has got to. */
-struct members {
-    uint32_t next;    /* any member from here on may start */
-    uint32_t closing; /* it may end here, if no member that is required follows */
-};
-
-static struct members member_add(struct compiler *c, struct members at, const char *name,
-                                 const json_t *schema, bool is_required)
-{
-    uint32_t after = then_schema(c, json_then_key(c->rules, at.next, name), schema);
-    struct members then = {json_then_sign(c->rules, after, ","), json_then_space(c->rules, after)};
-    if (!is_required) {
-        sketch_skip(c->sketch, at.next, then.next);
-        sketch_skip(c->sketch, at.closing, then.closing);
-    }
-    return then;
-}
-
-static void map_add(struct compiler *c, uint32_t before, const json_t *values)
-{
-    uint32_t entry = sketch_node(c->sketch);
-    sketch_skip(c->sketch, before, entry);
-    uint32_t key = sketch_then_text(c->sketch, entry, "\"");
-    sketch_call(c->sketch, key, key, c->rules->character);
-    uint32_t after = then_schema(c, json_then_sign(c->rules, key, "\":"), values);
-    sketch_skip(c->sketch, json_then_sign(c->rules, after, ","), entry);
-    closing_add(c, json_then_space(c->rules, after), '}');
-}
-
-static bool object_add(struct compiler *c, uint32_t from, const json_t *schema)
+/* Those of `properties`, and then any that only `required` names. */
+static void members_list(struct compiler *c, const json_t *schema, struct interner *required,
+                         struct buffer *members)
 {
     json_t *properties = json_object_get(schema, "properties");
-    const json_t *required = json_object_get(schema, "required");
-    const json_t *others = json_object_get(schema, "additionalProperties");
-    if (json_array_size(required) > MOST_ITEMS)
-        return error_set(c->error, TROUPE_UNSUPPORTED, "\"required\" lists over %d", MOST_ITEMS);
-    for (size_t i = 0; i < json_array_size(required); i++) {
-        if (!json_is_string(json_array_get(required, i)))
-            return error_set(c->error, TROUPE_INVALID, "\"required\" must list strings");
-    }
-    uint32_t opened = json_then_sign(c->rules, from, "{");
-    struct members at = {opened, opened};
+    uint32_t required_count = required->count;
     const char *name;
-    json_t *member;
-    json_object_foreach(properties, name, member)
+    json_t *value;
+    json_object_foreach(properties, name, value)
     {
-        if (!sketch_has_failed(c->sketch))
-            at = member_add(c, at, name, member, names_include(required, name));
+        uint32_t number = 0;
+        members->failed |= !interner_add(required, name, strlen(name) + 1, &number);
+        if (members->failed || sketch_has_failed(c->sketch))
+            return;
+        struct member member = {name, rule_of(c, value),
+                                number < required_count ? MEMBER_REQUIRED_IN_ORDER
+                                                        : MEMBER_OPTIONAL};
+        buffer_append(members, &member, sizeof member);
     }
-    for (size_t i = 0; i < json_array_size(required); i++) {
-        name = json_string_value(json_array_get(required, i));
+    const json_t *others = json_object_get(schema, "additionalProperties");
+    for (uint32_t i = 0; i < required_count; i++) {
+        name = interner_entry(required, i)->key;
         if (!json_object_get(properties, name))
-            at = member_add(c, at, name, others, true);
+            buffer_append(members,
+                          &(struct member){name, rule_of(c, others), MEMBER_REQUIRED_IN_ORDER},
+                          sizeof(struct member));
     }
-    closing_add(c, at.closing, '}');
-    if (!properties && json_array_size(required) == 0)
-        map_add(c, opened, others);
-    return true;
+}
+
+static bool members_add(struct compiler *c, uint32_t from, const json_t *schema)
+{
+    const json_t *others = json_object_get(schema, "additionalProperties");
+    bool is_open = others ? !json_is_false(others)
+                          : json_object_size(json_object_get(schema, "properties")) == 0;
+    struct interner required = interner_empty(c->tasks.allocator);
+    struct buffer members = {.allocator = c->tasks.allocator};
+    bool is_read = required_read(c, json_object_get(schema, "required"), &required);
+    if (is_read) {
+        members_list(c, schema, &required, &members);
+        object_add(c->rules, from, &members, is_open ? rule_of(c, others) : NO_OTHER_MEMBERS);
+    }
+    buffer_free(&members);
+    interner_free(&required);
+    return is_read;
 }
 
 /* ---- Whole schemas ---- */
@@ -232,11 +265,10 @@ static bool kinds_add(struct compiler *c, uint32_t rule, const json_t *schema, u
     const json_t *constants[] = {json_null(), json_true(), json_false()};
     for (size_t i = 0; i < COUNT_OF(constants); i++) {
         if (kinds_include(kinds, constants[i]))
-            sketch_skip(c->sketch, json_then_value(c->rules, rule, constants[i]), GRAMMAR_END);
+            literal_add(c->rules, rule, constants[i]);
     }
-    if (kinds & KIND_ARRAY)
-        array_add(c, rule, schema);
-    return (!(kinds & KIND_OBJECT) || object_add(c, rule, schema)) &&
+    return (!(kinds & KIND_ARRAY) || array_add(c, rule, schema)) &&
+           (!(kinds & KIND_OBJECT) || members_add(c, rule, schema)) &&
            (!(kinds & KIND_STRING) || string_add(c, rule, schema)) &&
            (!(kinds & (KIND_INTEGER | KIND_NUMBER)) ||
             numeric_add(c, rule, schema, !(kinds & KIND_NUMBER)));
@@ -250,7 +282,7 @@ static bool task_run(struct compiler *c, const json_t *schema, uint32_t depth, u
     if (!task)
         return error_no_memory(c->error);
     *rule = task->rule;
-    if (task->is_done)
+    if (task->is_done || sketch_has_failed(c->sketch))
         return true;
     unsigned kinds;
     if (!keywords_check(schema, &kinds, c->error))

@@ -1,7 +1,9 @@
 /* JSON Schema as a grammar.
- * Always: what the grammar matches is valid. It need not match all that is: members come in the
- * schema's order, and an object with `properties` gets no others. */
+ * Always: what the grammar matches is valid. It need not match all that is: required members come
+ * in the schema's order, and an object that lists `properties` gets no others unless it says so. */
 #pragma once
+
+#include <jansson.h>
 
 #include "text/grammar/json_rules.h"
 

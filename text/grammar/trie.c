@@ -61,6 +61,7 @@ static void nodes_fill(struct trie *trie, const struct entry *entries, size_t co
             open[depth] = trie->node_count;
             trie->nodes[trie->node_count++] = (struct trie_node){
                 .token = depth + 1 == entries[i].size ? entries[i].token : -1,
+                .parent = depth ? open[depth - 1] : 0,
                 .depth = (uint16_t)depth,
                 .byte = entries[i].bytes[depth],
             };
@@ -82,8 +83,10 @@ bool trie_build(struct trie *trie, struct arena *arena)
     }
     qsort(entries, count, sizeof *entries, entries_compare);
     size_t nodes = 0;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         nodes += entries[i].size - bytes_shared(entries, i);
+        trie->longest = MAX(trie->longest, entries[i].size);
+    }
     trie->nodes = arena_new(arena, nodes, sizeof *trie->nodes);
     if (trie->nodes)
         nodes_fill(trie, entries, count);

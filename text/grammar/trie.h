@@ -7,8 +7,9 @@
 #include "text/dialect.h"
 
 struct trie_node {
-    int32_t token;  /* that ends here, or -1 */
-    uint32_t after; /* the first node that is not below this one */
+    int32_t token;   /* that ends here, or -1 */
+    uint32_t after;  /* the first node that is not below this one */
+    uint32_t parent; /* unless the depth is 0 */
     uint16_t depth;
     uint8_t byte;
 };
@@ -18,6 +19,7 @@ struct trie {
     const struct dialect *dialect;
     struct trie_node *nodes;
     uint32_t node_count;
+    uint32_t longest;     /* of the tokens, in bytes */
     uint32_t token_count; /* one past the largest id */
 };
 

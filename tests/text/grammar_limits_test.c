@@ -1,0 +1,106 @@
+/* What a limit on a grammar's edges does to its compilation. */
+#include "runtime/integer.h"
+#include "tests/support/measured_allocator.h"
+#include "tests/support/test_allocator.h"
+#include "tests/text/schema_texts.h"
+
+enum {
+    FEW_EDGES = 1 << 14,
+};
+
+static struct speaker speaker;
+
+static void begin(void)
+{
+    speaker_open(&speaker, HERMES, false);
+}
+
+static void finish(void)
+{
+    speaker_close(&speaker);
+}
+
+TestSuite(grammar_limits, .timeout = 120, .init = begin, .fini = finish);
+
+static const struct grammar *compile(const char *schema, uint32_t most_edges, struct arena *arena)
+{
+    return reply_grammar_make(&(struct reply_style){.dialect = codec_dialect(speaker.codec)},
+                              &(troupe_request){.json_schema = text_quoted(&speaker, schema)},
+                              most_edges, arena, &speaker.error);
+}
+
+static bool grammars_are_equal(const struct grammar *a, const struct grammar *b)
+{
+    return grammar_bytes(a) == grammar_bytes(b) && memcmp(a, b, grammar_bytes(a)) == 0;
+}
+
+static const char varied[] =
+    "{'properties': {'body': {'maxLength': 65535}, 'é': {'pattern': '^(\\\\w{1,80} ?){1,40}$'},"
+    " 'x': {'enum': [0.5, {'a': [1]}]}, 'y': {'exclusiveMinimum': 0, 'maximum': 2.5},"
+    " 'z': {'items': {'multipleOf': 0.5, 'minimum': 0, 'maximum': 9}, 'maxItems': 99999},"
+    " 'day': {'format': 'date', 'maxLength': 10}}, 'required': ['x'], 'additionalProperties': "
+    "true}";
+
+Test(grammar_limits, a_grammar_is_the_same_under_every_limit_that_allows_it)
+{
+    const struct grammar *whole = schema_grammar(&speaker, varied);
+    bool was_made = false;
+    for (uint32_t most = 1; most <= FEW_EDGES; most += 1 + most / 32) {
+        struct arena arena = {.allocator = &allocator_system};
+        const struct grammar *grammar = compile(varied, most, &arena);
+        if (grammar)
+            cr_assert(grammars_are_equal(grammar, whole), "%u", most);
+        else
+            cr_assert(!was_made && speaker.error.status == TROUPE_UNSUPPORTED, "%u: %s", most,
+                      speaker.error.message);
+        was_made = grammar;
+        arena_free(&arena);
+    }
+    cr_expect(was_made);
+}
+
+Test(grammar_limits, an_ordinary_schema_needs_few_edges)
+{
+    cr_expect(compile("{'properties': {'a': {'maxLength': 5000}, 'b': {'maxLength': 65535},"
+                      " 'c': {'format': 'email', 'maxLength': 254}, 'd': {'format': 'date-time'}}}",
+                      FEW_EDGES, &speaker.arena));
+}
+
+Test(grammar_limits, memory_is_in_proportion_to_the_limit)
+{
+    const char *const schemas[] = {
+        "{'pattern': '(((a?){999}){999}){999}'}",
+        "{'pattern': '^.{1,900}$', 'minLength': 900, 'maxLength': 901}",
+        "{'pattern': 'a', 'minLength': 1000000, 'maxLength': 1000000}",
+        "{'multipleOf': 4093}",
+        text_repeated(&speaker, "{'anyOf': [{}", ", {'pattern': '(@(a?){500}){0}'}", 2000, "]}"),
+        text_repeated(&speaker, "{'anyOf': [{}", ", {'maximum': 1@e300}", 2000, "]}"),
+        text_repeated(&speaker, "{'required': ['z'", ", '@'", 100000, "]}"),
+        text_repeated(&speaker, "{'const': '", "é@", 100000, "'}"),
+    };
+    for (size_t i = 0; i < COUNT_OF(schemas); i++) {
+        struct measured_allocator measured;
+        measured_allocator_init(&measured);
+        struct arena arena = {.allocator = &measured.allocator};
+        cr_expect_null(compile(schemas[i], FEW_EDGES, &arena), "%zu", i);
+        cr_expect_eq(speaker.error.status, TROUPE_UNSUPPORTED, "%zu: %s", i, speaker.error.message);
+        cr_expect_lt(measured.peak_bytes, (size_t)FEW_EDGES * 256, "%zu: %zu", i,
+                     measured.peak_bytes);
+        arena_free(&arena);
+    }
+}
+
+Test(grammar_limits, a_lack_of_memory_is_reported_and_never_changes_the_grammar)
+{
+    struct test_allocator failing;
+    for (size_t at = 1; at == 1 || test_allocator_has_failed(&failing); at++) {
+        test_allocator_init(&failing, at);
+        struct arena arena = {.allocator = &failing.allocator};
+        const struct grammar *grammar = compile(varied, FEW_EDGES, &arena);
+        cr_assert_eq(!grammar, test_allocator_has_failed(&failing), "%zu", at);
+        cr_assert(grammar || speaker.error.status == TROUPE_NO_MEMORY, "%zu: %s", at,
+                  speaker.error.message);
+        arena_free(&arena);
+        cr_assert_eq(failing.live, 0);
+    }
+}

@@ -1,0 +1,255 @@
+/* What masks cost in work and memory, and that neither changes them. */
+#include "text/grammar/mask_cache.h"
+
+#include "runtime/integer.h"
+#include "tests/support/measured_allocator.h"
+#include "tests/support/test_allocator.h"
+#include "tests/text/schema_texts.h"
+
+enum {
+    SLICE = 1 << 14,
+    ROOMY = 1 << 26,
+};
+
+static struct speaker speaker;
+static struct error error;
+
+static void begin(void)
+{
+    speaker_open(&speaker, HERMES, false);
+}
+
+static void finish(void)
+{
+    speaker_close(&speaker);
+}
+
+TestSuite(mask_cache, .timeout = 120, .init = begin, .fini = finish);
+
+static struct mask_cache cache_make(const troupe_allocator *allocator, size_t most_bytes)
+{
+    return (struct mask_cache){
+        .arena.allocator = allocator,
+        .trie = {codec_tokenizer(speaker.codec), codec_dialect(speaker.codec),
+                 .token_count = codec_token_count(speaker.codec)},
+        .most_bytes = most_bytes,
+    };
+}
+
+static struct mask_order order_make(const char *schema, const char *text)
+{
+    return order_after(&speaker, schema_grammar(&speaker, schema), text);
+}
+
+/* Returns the work that it took. */
+static uint64_t order_fill(struct mask_cache *cache, struct mask_order *order)
+{
+    uint64_t before = cache->work;
+    if (mask_cache_fill(cache, order, UINT64_MAX, &error) != MASK_MADE)
+        cr_assert_fail("%s", error.message);
+    return cache->work - before;
+}
+
+static bool masks_are_equal(const struct mask_order *a, const struct mask_order *b)
+{
+    size_t words = divide_up(codec_token_count(speaker.codec), 32);
+    return memcmp(a->mask, b->mask, words * sizeof *a->mask) == 0;
+}
+
+/* Whether `byte` may follow the text. */
+static bool is_next(const char *schema, const char *text, char byte)
+{
+    struct mask_cache cache = cache_make(&allocator_system, ROOMY);
+    struct mask_order order = order_make(schema, text);
+    order_fill(&cache, &order);
+    mask_cache_free(&cache);
+    return order_allows(&order, byte);
+}
+
+static const char *const samples[][2] = {
+    {"{'properties': {'a': {'maxLength': 9}, 'b': {}}, 'additionalProperties': true}",
+     "{'b': [{'x': 12}], 'ab': '', 'a': 'aaaaaaaa\\n'}"},
+    {"{'pattern': '^(.{1,5}\\\\s?){1,6}$'}", "'aaa aaaaaa aa aaaaaaaaaa'"},
+    {"{'items': {'anyOf': [{'$ref': '#'}, {'items': {'$ref': '#'}, 'maxItems': 2}]}}",
+     "[[[[],[[]],[]]]]"},
+};
+
+static void orders_fill_in_turn(struct mask_cache *cache, struct mask_order *orders, size_t count,
+                                uint64_t slice)
+{
+    for (uint32_t left = (1U << count) - 1; left;) {
+        for (size_t i = 0; i < count; i++) {
+            enum mask_outcome outcome =
+                left >> i & 1 ? mask_cache_fill(cache, &orders[i], slice, &error) : MASK_MADE;
+            if (outcome == MASK_FAILED)
+                cr_assert_fail("%s", error.message);
+            left &= ~((uint32_t)(outcome == MASK_MADE) << i);
+        }
+    }
+}
+
+Test(mask_cache, masks_are_the_same_in_any_slices_and_with_no_room_at_all)
+{
+    for (int trial = 0; trial < 4; trial++) {
+        struct mask_cache whole = cache_make(&allocator_system, ROOMY);
+        struct mask_cache sliced = cache_make(&allocator_system, trial % 2 ? ROOMY : 0);
+        struct mask_order expected[COUNT_OF(samples)];
+        struct mask_order orders[COUNT_OF(samples)];
+        for (size_t i = 0; i < COUNT_OF(samples); i++) {
+            expected[i] = order_make(samples[i][0], samples[i][1]);
+            orders[i] = order_make(samples[i][0], samples[i][1]);
+        }
+        for (size_t count = 0; count < strlen(samples[0][1]); count++) {
+            for (size_t i = 0; i < COUNT_OF(samples); i++) {
+                expected[i].output_count = orders[i].output_count =
+                    (uint32_t)MIN(count, strlen(samples[i][1]) - 1);
+                order_fill(&whole, &expected[i]);
+            }
+            orders_fill_in_turn(&sliced, orders, COUNT_OF(orders), trial < 2 ? 1 : 700);
+            for (size_t i = 0; i < COUNT_OF(samples); i++)
+                cr_assert(masks_are_equal(&expected[i], &orders[i]), "%zu, after %zu", i, count);
+        }
+        mask_cache_free(&whole);
+        mask_cache_free(&sliced);
+    }
+}
+
+Test(mask_cache, a_pin_passes_on_when_its_sequence_never_comes_back)
+{
+    struct mask_cache cache = cache_make(&allocator_system, 0);
+    struct mask_order gone = order_make(samples[0][0], samples[0][1]);
+    struct mask_order order = order_make(samples[1][0], "'aaa");
+    cr_assert_eq(mask_cache_fill(&cache, &gone, 1, &error), MASK_UNFINISHED);
+    orders_fill_in_turn(&cache, &order, 1, 1);
+    cr_expect(order_allows(&order, '"'));
+    mask_cache_free(&cache);
+}
+
+Test(mask_cache, slow_patterns_stay_within_the_bound_and_leave_a_small_neighbour_warm)
+{
+    struct measured_allocator measured;
+    measured_allocator_init(&measured);
+    struct mask_cache cache = cache_make(&measured.allocator, 8 << 20);
+    struct mask_order neighbour = order_make(samples[0][0], "{'a': 'a");
+    order_fill(&cache, &neighbour);
+    neighbour.bookmark = (struct bookmark){0};
+    uint64_t warm_work = order_fill(&cache, &neighbour);
+    const char *text = text_repeated(&speaker, "'", "a", 400, "");
+    struct mask_order hogs[4];
+    for (uint32_t i = 0; i < COUNT_OF(hogs); i++) {
+        const char *schema = text_repeated(&speaker, "{'maxLength': 5000, 'pattern': '^(.{1,20}",
+                                           "b?", i + 1, "){1,40}$'}");
+        hogs[i] = order_make(schema, text);
+    }
+    orders_fill_in_turn(&cache, hogs, COUNT_OF(hogs), SLICE);
+    cr_expect_gt(cache.priority_floor, 0, "nothing was evicted");
+    cr_expect_leq(measured.peak_bytes, cache.most_bytes);
+    neighbour.bookmark = (struct bookmark){0};
+    cr_expect_eq(order_fill(&cache, &neighbour), warm_work);
+    mask_cache_free(&cache);
+    cr_expect_eq(measured.bytes, 0);
+}
+
+Test(mask_cache, a_request_that_is_too_complex_fails_alone_and_every_time)
+{
+    const char *schema = "{'items': {'$ref': '#'}}";
+    const char *deep = text_repeated(&speaker, "", "[", 60000, "");
+    for (int is_roomy = 0; is_roomy < 2; is_roomy++) {
+        struct mask_cache cache = cache_make(&allocator_system, is_roomy ? ROOMY : 1 << 20);
+        struct mask_order shallow = order_make(schema, deep + 57000);
+        order_fill(&cache, &shallow);
+        for (int attempt = 0; attempt < 2; attempt++) {
+            struct mask_order order = order_make(schema, deep);
+            cr_assert_eq(mask_cache_fill(&cache, &order, UINT64_MAX, &error), MASK_FAILED);
+            cr_expect(strstr(error.message, "too deeply"));
+        }
+        order_fill(&cache, &shallow);
+        cr_expect(order_allows(&shallow, ']'));
+        mask_cache_free(&cache);
+    }
+}
+
+Test(mask_cache, a_long_string_needs_no_new_mask_for_each_length)
+{
+    struct mask_cache cache = cache_make(&allocator_system, ROOMY);
+    struct mask_order order =
+        order_make("{'maxLength': 65535}", text_repeated(&speaker, "'", "a", 500, ""));
+    order.output_count = 1;
+    uint64_t cold_work = order_fill(&cache, &order);
+    uint64_t most_work = 0;
+    while (++order.output_count <= 500) {
+        uint64_t work = order_fill(&cache, &order);
+        most_work = MAX(most_work, work);
+    }
+    cr_expect_lt(most_work, cold_work / 4);
+    mask_cache_free(&cache);
+}
+
+Test(mask_cache, large_maxima_hold_exactly)
+{
+    cr_expect(is_next("{'maxLength': 40000}", text_repeated(&speaker, "'", "a", 39999, ""), 'a'));
+    cr_expect_not(
+        is_next("{'maxLength': 40000}", text_repeated(&speaker, "'", "a", 40000, ""), 'a'));
+    cr_expect(is_next("{'maxItems': 5000}", text_repeated(&speaker, "[", "1,", 4998, "1"), ','));
+    cr_expect_not(
+        is_next("{'maxItems': 5000}", text_repeated(&speaker, "[", "1,", 4999, "1"), ','));
+}
+
+Test(mask_cache, nested_repeats_cost_the_same_at_any_length)
+{
+    struct mask_cache cache = cache_make(&allocator_system, ROOMY);
+    const char *schema = "{'pattern': '^(.{1,80}\\\\s?){1,40}$'}";
+    struct mask_order order = order_make(schema, text_repeated(&speaker, "'", "a", 3200, ""));
+    cr_expect_lt(order_fill(&cache, &order), 3200 * 2000);
+    cr_expect(order_allows(&order, ' ') && order_allows(&order, '"') && !order_allows(&order, 'a'));
+    mask_cache_free(&cache);
+}
+
+Test(mask_cache, a_thousand_optional_members_come_once_each)
+{
+    const char *schema =
+        text_repeated(&speaker, "{'properties': {'z': {}", ", '@': {}", 1000, "}}");
+    cr_expect(is_next(schema, text_repeated(&speaker, "{", "'@':0,", 999, "'z':0"), ','));
+    cr_expect_not(is_next(schema, text_repeated(&speaker, "{'z':0", ",'@':0", 1000, ""), ','));
+    cr_expect_not(is_next(schema, text_repeated(&speaker, "{", "'@':0,", 1000, "'"), '1'));
+}
+
+Test(mask_cache, alternatives_that_nest_do_not_multiply)
+{
+    const char *schema = text_repeated(
+        &speaker, "{'anyOf': [{'type': 'null'}",
+        ", {'properties': {'kind': {'const': @}, 'in': {'$ref': '#'}}, 'required': ['kind']}", 20,
+        "]}");
+    const char *opened = text_repeated(&speaker, "", "{'in':", 50, "null");
+    const char *text = text_repeated(&speaker, opened, ",'kind':1}", 49, "");
+    cr_expect(is_next(schema, text, ','));
+    cr_expect_not(is_next(schema, text, '}'));
+}
+
+Test(mask_cache, an_enum_may_have_more_values_than_a_state_has_places)
+{
+    const char *schema = text_repeated(&speaker, "{'enum': ['z'", ", 'v@'", 50000, "]}");
+    cr_expect(is_next(schema, "'v4999", '9'));
+    cr_expect_not(is_next(schema, "'v5000", '0'));
+}
+
+Test(mask_cache, a_lack_of_memory_fails_one_order_and_harms_no_later_one)
+{
+    struct mask_cache reference = cache_make(&allocator_system, ROOMY);
+    struct mask_order expected = order_make(samples[0][0], "{'b': [1], 'a': 'a");
+    struct mask_order order = order_make(samples[0][0], "{'b': [1], 'a': 'a");
+    order_fill(&reference, &expected);
+    struct test_allocator failing;
+    for (size_t at = 1; at == 1 || test_allocator_has_failed(&failing); at++) {
+        test_allocator_init(&failing, at);
+        struct mask_cache cache = cache_make(&failing.allocator, 0);
+        order.bookmark = (struct bookmark){0};
+        for (enum mask_outcome outcome;
+             (outcome = mask_cache_fill(&cache, &order, 4000, &error)) != MASK_MADE;)
+            cr_assert(outcome == MASK_UNFINISHED || error.status == TROUPE_NO_MEMORY);
+        cr_assert(masks_are_equal(&expected, &order));
+        mask_cache_free(&cache);
+        cr_assert_eq(failing.live, 0);
+    }
+    mask_cache_free(&reference);
+}

@@ -1,0 +1,59 @@
+/* Schemas and outputs too long to write out, and their grammars. JSON has ' for ". */
+#pragma once
+
+#include "tests/text/dialects.h"
+#include "text/grammar/mask_order.h"
+
+/* `each` comes so many times, with any @ as its number. The text lasts as long as the speaker. */
+static inline const char *text_repeated(struct speaker *s, const char *first, const char *each,
+                                        uint32_t count, const char *last)
+{
+    struct buffer text = {.allocator = &allocator_system};
+    buffer_append(&text, first, strlen(first));
+    for (uint32_t i = 0; i < count; i++) {
+        char number[16];
+        int size = snprintf(number, sizeof number, "%u", i);
+        for (const char *at = each; *at; at++)
+            buffer_append(&text, *at == '@' ? number : at, *at == '@' ? (size_t)size : 1);
+    }
+    buffer_append(&text, last, strlen(last));
+    char *copy = arena_copy(&s->arena, text.bytes, text.size);
+    buffer_free(&text);
+    for (char *at = copy; (at = strchr(at, '\''));)
+        *at = '"';
+    return copy;
+}
+
+static inline const char *text_quoted(struct speaker *s, const char *text)
+{
+    return text_repeated(s, text, "", 0, "");
+}
+
+static inline const struct grammar *schema_grammar(struct speaker *s, const char *schema)
+{
+    const struct grammar *grammar =
+        reply_grammar_make(&(struct reply_style){.dialect = codec_dialect(s->codec)},
+                           &(troupe_request){.json_schema = text_quoted(s, schema)},
+                           GRAMMAR_MOST_EDGES, &s->arena, &s->error);
+    cr_assert(grammar, "%s", s->error.message);
+    return grammar;
+}
+
+/* An order for the mask that follows a text, of which each byte is a token. */
+static inline struct mask_order order_after(struct speaker *s, const struct grammar *grammar,
+                                            const char *text)
+{
+    text = text_quoted(s, text);
+    uint32_t count = (uint32_t)strlen(text);
+    int32_t *tokens = arena_new(&s->arena, count, sizeof *tokens);
+    for (uint32_t i = 0; i < count; i++)
+        tokens[i] = (uint8_t)text[i];
+    return (struct mask_order){
+        grammar, tokens, count,
+        .mask = arena_new(&s->arena, codec_token_count(s->codec) / 32 + 1, sizeof(uint32_t))};
+}
+
+static inline bool order_allows(const struct mask_order *order, char byte)
+{
+    return order->mask[(uint8_t)byte / 32] >> (uint8_t)byte % 32 & 1;
+}
