@@ -3,7 +3,7 @@
 import datetime
 import enum
 import uuid
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -45,6 +45,7 @@ class Mixed(BaseModel):
     pair: tuple[bool, Word]
     scores: dict[str, bool]
     either: int | Word
+    anything: dict[str, Any] | None = None
 
 
 def record(**properties):
@@ -74,6 +75,12 @@ SCHEMAS = {
     "free_string": record(note=text()),
     "any_object": {"type": "object"},
     "optional_members": {"properties": dict.fromkeys("abcde", BOOLEAN), "required": ["c"]},
+    "other_members": {
+        "properties": {"a": BOOLEAN, "ab": {"type": "null"}},
+        "required": ["ab", "c"],
+        "additionalProperties": {"enum": [0.5, {"x": 1, "y": [2]}]},
+    },
+    "counted_pattern": text(pattern=r"^([a-c]{1,6} ?){2,5}$"),
     "nullable": record(a={"type": ["string", "null"], "maxLength": 4}, b={"type": ["number"]}),
     "mixed_enum": {"enum": [1, 12, 0.1, "1", None, [1, 2], {"a": True}]},
     "integer_ranges": record(

@@ -4,6 +4,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema
+import pydantic
 import pytest
 
 from tests.ranks.conftest import on_each_device
@@ -42,7 +43,7 @@ def outputs_check(server, fields):
             value = json.loads(choice["message"]["content"])
             jsonschema.validate(value, SCHEMAS[name], format_checker=FORMATS)
             whole[name].add(repr(value))
-    assert len(cases) == 500 and all(len(values) > 1 for values in whole.values()), whole
+    assert len(cases) >= 500 and all(len(values) > 1 for values in whole.values()), whole
     return sum(choice["finish_reason"] != "stop" for choice in choices)
 
 
@@ -52,6 +53,15 @@ def test_500_outputs_are_valid(server):
     cut = outputs_check(server, {"max_tokens": 600, "logit_bias": dict.fromkeys(closers, 2)})
     print(f"{cut} were cut short")
     assert cut <= 50
+
+
+def test_a_dict_from_pydantic_gets_members(server):
+    schema = pydantic.TypeAdapter(dict[str, int]).json_schema()
+    [quote] = server.get("/tokenize", {"prompt": '"'})["tokens"]
+    body = {"messages": HELLO, "temperature": 1, "seed": 0, "n": 8, "max_tokens": 600}
+    choices = server.get(CHAT, body | form(schema) | {"logit_bias": {quote: 4}})["choices"]
+    values = [json.loads(c["message"]["content"]) for c in choices if c["finish_reason"] == "stop"]
+    assert any(values) and all(type(n) is int for value in values for n in value.values())
 
 
 @on_each_device

@@ -38,7 +38,7 @@ static const char varied[] =
     "{'properties': {'body': {'maxLength': 65535}, 'é': {'pattern': '^(\\\\w{1,80} ?){1,40}$'},"
     " 'x': {'enum': [0.5, {'a': [1]}]}, 'y': {'exclusiveMinimum': 0, 'maximum': 2.5},"
     " 'z': {'items': {'multipleOf': 0.5, 'minimum': 0, 'maximum': 9}, 'maxItems': 99999},"
-    " 'day': {'format': 'date', 'maxLength': 10}}, 'required': ['x'], 'additionalProperties': "
+    " 'day': {'format': 'time', 'maxLength': 10}}, 'required': ['x'], 'additionalProperties': "
     "true}";
 
 Test(grammar_limits, a_grammar_is_the_same_under_every_limit_that_allows_it)
@@ -70,7 +70,7 @@ Test(grammar_limits, memory_is_in_proportion_to_the_limit)
 {
     const char *const schemas[] = {
         "{'pattern': '(((a?){999}){999}){999}'}",
-        "{'pattern': '^.{1,900}$', 'minLength': 900, 'maxLength': 901}",
+        "{'pattern': '^.{1,900}$', 'minLength': 800, 'maxLength': 801}",
         "{'pattern': 'a', 'minLength': 1000000, 'maxLength': 1000000}",
         "{'multipleOf': 4093}",
         text_repeated(&speaker, "{'anyOf': [{}", ", {'pattern': '(@(a?){500}){0}'}", 2000, "]}"),

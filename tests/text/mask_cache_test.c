@@ -137,7 +137,7 @@ Test(mask_cache, slow_patterns_stay_within_the_bound_and_leave_a_small_neighbour
     const char *text = text_repeated(&speaker, "'", "a", 400, "");
     struct mask_order hogs[4];
     for (uint32_t i = 0; i < COUNT_OF(hogs); i++) {
-        const char *schema = text_repeated(&speaker, "{'maxLength': 5000, 'pattern': '^(.{1,20}",
+        const char *schema = text_repeated(&speaker, "{'maxLength': 700, 'pattern': '^(.{1,20}",
                                            "b?", i + 1, "){1,40}$'}");
         hogs[i] = order_make(schema, text);
     }
@@ -198,7 +198,7 @@ Test(mask_cache, large_maxima_hold_exactly)
 Test(mask_cache, nested_repeats_cost_the_same_at_any_length)
 {
     struct mask_cache cache = cache_make(&allocator_system, ROOMY);
-    const char *schema = "{'pattern': '^(.{1,80}\\\\s?){1,40}$'}";
+    const char *schema = "{'pattern': '^(.{1,80}\\\\s?){1,40}$', 'minLength': 1}";
     struct mask_order order = order_make(schema, text_repeated(&speaker, "'", "a", 3200, ""));
     cr_expect_lt(order_fill(&cache, &order), 3200 * 2000);
     cr_expect(order_allows(&order, ' ') && order_allows(&order, '"') && !order_allows(&order, 'a'));

@@ -6,10 +6,6 @@
 
 #include "runtime/integer.h"
 
-enum {
-    EFFORT_PER_EDGE = 4,
-};
-
 struct sketch sketch_empty(const troupe_allocator *allocator, uint32_t most_edges)
 {
     struct sketch sketch = {.edges.allocator = allocator, .most_edges = most_edges};
@@ -51,7 +47,7 @@ bool sketch_shared_node(struct sketch *sketch, enum shared_kind kind, const void
     struct interner *shared = &sketch->shared_nodes[kind];
     uint32_t number;
     *node = sketch->last_node;
-    if (sketch_has_failed(sketch))
+    if (!sketch_spend(sketch, 1))
         return false;
     if (!interner_add(shared, key, size, &number)) {
         sketch->edges.failed = true;

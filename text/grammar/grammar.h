@@ -16,6 +16,7 @@ enum {
     GRAMMAR_END = 0,
     GRAMMAR_MOST_EDGES = 1 << 20,
     GRAMMAR_MOST_NEEDED = 1 << 20, /* characters or items that a schema may insist on */
+    EFFORT_PER_EDGE = 4,           /* what each edge of a sketch's limit allows sketch_spend */
     /* UTF-8 has no byte from here up, so each can stand for one marker's token. */
     GRAMMAR_FIRST_MARKER = 0xF8,
 };
@@ -93,7 +94,7 @@ static inline bool sketch_has_failed(const struct sketch *sketch)
     return sketch->edges.failed || sketch->is_too_large;
 }
 
-/* Counts work that adds no edge, in units of about an edge's cost. False once the sketch has
+/* Counts work that adds no edge, in units of about one table look-up. False once the sketch has
  * failed.
  */
 bool sketch_spend(struct sketch *sketch, uint64_t effort);

@@ -14,7 +14,7 @@ enum {
     USUAL_MOST_POWER = 6,
     /* and few would do without one outside this, either way. */
     PLAIN_MOST_POWER = 40,
-    EFFORT_PER_REAL = 4,
+    EFFORT_PER_REAL = 16,
 };
 
 static void text_add(struct sketch *sketch, uint32_t from, const char *text)
@@ -52,7 +52,8 @@ static void scientific_add(struct sketch *sketch, uint32_t from, const struct de
 
 static void real_add(struct sketch *sketch, uint32_t from, double value)
 {
-    if (!sketch_spend(sketch, EFFORT_PER_REAL))
+    if (!sketch_spend(sketch,
+                      EFFORT_PER_REAL + (fabs(value) > 1 ? (uint64_t)log10(fabs(value)) : 0)))
         return;
     struct decimal d = decimal_from(fabs(value));
     from = sketch_then_shared_text(sketch, from, value < 0 ? "-" : "");

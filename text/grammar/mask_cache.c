@@ -1,6 +1,6 @@
 /* Evicts by GreedyDual-Size: an entry's priority is the inverse of its size, above a floor that
- * rises with each eviction. So a large automaton goes many times before a small idle one does. An
- * entry is trimmed at its first eviction, and dropped if it is not used before its second. */
+ * rises with each eviction. While large entries hold over half of what all may, only they are
+ * evicted. An entry is trimmed at first, and dropped if it is not used before its next eviction. */
 #include "text/grammar/mask_cache.h"
 
 #include <string.h>
@@ -12,7 +12,7 @@ enum {
     /* Sixteenths of the cache. What all may hold leaves room for a slice's growth and a trim. */
     SHARE_OF_ALL = 12,
     SHARE_OF_ONE = 6,
-    SHARE_AFTER_TRIM = 1,
+    SHARE_OF_SMALL = 1, /* the most that a small entry takes, and that a trim keeps */
     /* A pin lapses if its sequence stays away for so many orders, doubled for each such lapse. */
     PIN_PATIENCE = 64,
     PIN_MOST_DOUBLINGS = 14,
@@ -73,7 +73,7 @@ static void entry_weigh(struct mask_cache *cache, struct entry *entry)
 
 static void entry_trim(struct mask_cache *cache, struct entry *entry)
 {
-    size_t most_bytes = MIN(entry->bytes / 2, share_bytes(cache, SHARE_AFTER_TRIM));
+    size_t most_bytes = MIN(entry->bytes / 2, share_bytes(cache, SHARE_OF_SMALL));
     entry->is_trimmed = true;
     if (cached_automaton_trim(entry->cached, &cache->trie, cache->pinned.cursor, most_bytes))
         entry_weigh(cache, entry);
@@ -83,14 +83,22 @@ static void entry_trim(struct mask_cache *cache, struct entry *entry)
 
 static struct entry *victim_choose(const struct mask_cache *cache)
 {
-    struct entry *victim = NULL;
+    struct entry *lowest = NULL;
+    struct entry *lowest_large = NULL;
+    size_t large_bytes = 0;
     for (size_t i = 0; i < entries_count(cache); i++) {
         struct entry *each = &entries_begin(cache)[i];
-        bool must_stay = each->is_trimmed && each->serial == cache->pinned.serial;
-        if (each->cached && !must_stay && (!victim || each->priority < victim->priority))
-            victim = each;
+        if (!each->cached || (each->is_trimmed && each->serial == cache->pinned.serial))
+            continue;
+        if (!lowest || each->priority < lowest->priority)
+            lowest = each;
+        if (each->bytes <= share_bytes(cache, SHARE_OF_SMALL))
+            continue;
+        large_bytes += each->bytes;
+        if (!lowest_large || each->priority < lowest_large->priority)
+            lowest_large = each;
     }
-    return victim;
+    return large_bytes > share_bytes(cache, SHARE_OF_ALL) / 2 ? lowest_large : lowest;
 }
 
 static void room_make(struct mask_cache *cache, size_t wanted)

@@ -32,13 +32,15 @@ struct parser {
     struct known_class *classes; /* by position */
     struct pattern_moves moves;
     uint32_t depth;
+    bool may_count;
     struct error *error;
 };
 
-/* Where a piece of the pattern ends, and the fewest characters that it takes. */
+/* Where a piece of the pattern ends, and the fewest and most characters that it takes. */
 struct piece {
     uint32_t end;
     uint64_t shortest;
+    uint64_t longest; /* at most COUNT_UNLIMITED */
 };
 
 static bool alternatives_parse(struct parser *p, uint32_t from, struct piece *piece);
@@ -50,7 +52,7 @@ static uint32_t state_new(struct parser *p)
 
 static void move_add(struct parser *p, struct grammar_edge move)
 {
-    if (sketch_spend(p->sketch, 1))
+    if (sketch_spend(p->sketch, EFFORT_PER_EDGE))
         p->sketch->edges.failed |= !buffer_append(&p->moves.list, &move, sizeof move);
 }
 
@@ -114,7 +116,7 @@ static bool group_parse(struct parser *p, uint32_t from, struct piece *piece)
 /* Nothing loops back to where the atom began. */
 static bool atom_parse(struct parser *p, uint32_t from, struct piece *piece)
 {
-    *piece = (struct piece){state_new(p), 1};
+    *piece = (struct piece){state_new(p), 1, 1};
     if (p->sketch->edges.failed)
         return error_no_memory(p->error);
     if (p->sketch->is_too_large)
@@ -216,23 +218,25 @@ static bool term_parse(struct parser *p, struct piece *piece)
     piece->shortest += term.atom.shortest * MIN(term.repeat.least, GRAMMAR_MOST_NEEDED + 1);
     if (piece->shortest > GRAMMAR_MOST_NEEDED)
         return refuse(p, "so much repetition");
+    uint64_t longest = term.atom.longest * MIN(term.repeat.most, COUNT_UNLIMITED);
+    piece->longest = MIN(piece->longest + longest, COUNT_UNLIMITED);
     uint32_t from = piece->end;
     piece->end = state_new(p);
     if (term.repeat.least == 0)
         skip_add(p, from, piece->end);
-    bool has_lengths = p->form.least > 0 || p->form.most != COUNT_UNLIMITED;
-    if (has_lengths || term.atom.shortest == 0 || copies_count(term.repeat) <= MOST_COPIES)
+    if (!p->may_count || term.atom.shortest == 0 || copies_count(term.repeat) <= MOST_COPIES)
         return term_copy(p, term, from, piece->end);
     term_count(p, term, from, piece->end);
     return true;
 }
 
-static uint32_t anything_add(struct parser *p, uint32_t from)
+static void anything_add(struct parser *p, struct piece *piece)
 {
     uint32_t state = state_new(p);
-    skip_add(p, from, state);
+    skip_add(p, piece->end, state);
     character_move_add(p, state, state, p->form.any_character);
-    return state;
+    piece->end = state;
+    piece->longest = COUNT_UNLIMITED;
 }
 
 static bool is_at_final_anchor(const struct parser *p)
@@ -243,40 +247,57 @@ static bool is_at_final_anchor(const struct parser *p)
 /* They all lead to the piece's end. */
 static bool alternatives_parse(struct parser *p, uint32_t from, struct piece *piece)
 {
-    piece->shortest = UINT64_MAX;
+    *piece = (struct piece){piece->end, .shortest = UINT64_MAX};
     do {
-        bool is_outermost = p->depth == 0;
-        struct piece one = {.end =
-                                is_outermost && !text_take(p, "^") ? anything_add(p, from) : from};
+        struct piece one = {.end = from};
+        if (p->depth == 0 && !text_take(p, "^"))
+            anything_add(p, &one);
         while (!strchr("|)", *p->at) && !is_at_final_anchor(p)) {
             if (!term_parse(p, &one))
                 return false;
         }
-        skip_add(p, is_outermost && !text_take(p, "$") ? anything_add(p, one.end) : one.end,
-                 piece->end);
+        if (p->depth == 0 && !text_take(p, "$"))
+            anything_add(p, &one);
+        skip_add(p, one.end, piece->end);
         piece->shortest = MIN(piece->shortest, one.shortest);
+        piece->longest = MAX(piece->longest, one.longest);
     } while (text_take(p, "|"));
     return true;
 }
 /* NOLINTEND(misc-no-recursion) */
 
+/* It drops each limit on the length that the pattern keeps to by itself. */
+static bool whole_parse(struct parser *p, bool may_count)
+{
+    p->at = p->form.pattern;
+    p->may_count = may_count;
+    p->moves.state_count = PATTERN_FIXED_STATES;
+    buffer_truncate(&p->moves.list, 0);
+    struct piece whole = {.end = PATTERN_MATCHED};
+    if (!alternatives_parse(p, PATTERN_START, &whole))
+        return false;
+    p->form.least = p->form.least > whole.shortest ? p->form.least : 0;
+    p->form.most = p->form.most < whole.longest ? p->form.most : COUNT_UNLIMITED;
+    return *p->at == '\0' || refuse(p, "a group with no start");
+}
+
 static bool pattern_add(struct sketch *sketch, uint32_t from, struct string_form form,
                         struct error *error)
 {
     const troupe_allocator *allocator = sketch->edges.allocator;
-    struct parser p = {sketch, form, form.pattern,
-                       .moves = {{.allocator = allocator}, PATTERN_FIXED_STATES}, .error = error};
+    struct parser p = {sketch, form, form.pattern, .moves.list.allocator = allocator,
+                       .error = error};
     size_t size = strlen(form.pattern);
     if (size > PATTERN_MOST_BYTES)
         return refuse(&p, "so long a pattern");
     p.classes = allocator_new(allocator, size, sizeof *p.classes);
     if (!p.classes)
         return error_no_memory(error);
-    bool is_parsed =
-        alternatives_parse(&p, PATTERN_START, &(struct piece){.end = PATTERN_MATCHED}) &&
-        (*p.at == '\0' || refuse(&p, "a group with no start"));
+    bool is_parsed = whole_parse(&p, true);
+    if (is_parsed && (p.form.least > 0 || p.form.most != COUNT_UNLIMITED))
+        is_parsed = whole_parse(&p, false);
     if (is_parsed)
-        pattern_moves_add(sketch, from, &p.moves, form.least, form.most);
+        pattern_moves_add(sketch, from, &p.moves, p.form.least, p.form.most);
     allocator_free(allocator, p.classes);
     buffer_free(&p.moves.list);
     return is_parsed;

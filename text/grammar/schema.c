@@ -15,7 +15,6 @@
 
 enum {
     MOST_ALIASES = 64, /* in a chain */
-    EFFORT_PER_NAME = 4,
 };
 
 struct task {
@@ -196,7 +195,7 @@ static bool array_add(struct compiler *c, uint32_t from, const json_t *schema)
 
 static bool required_read(const struct compiler *c, const json_t *list, struct interner *names)
 {
-    for (size_t i = 0; i < json_array_size(list) && sketch_spend(c->sketch, EFFORT_PER_NAME); i++) {
+    for (size_t i = 0; i < json_array_size(list) && sketch_spend(c->sketch, EFFORT_PER_EDGE); i++) {
         const json_t *name = json_array_get(list, i);
         if (!json_is_string(name) || strlen(json_string_value(name)) < json_string_length(name))
             return error_set(c->error, TROUPE_INVALID,

@@ -9,6 +9,7 @@
 #include "text/grammar/grammar.h"
 
 struct entry {
+    uint64_t head; /* its first bytes, which settle most comparisons */
     const uint8_t *bytes;
     uint32_t size;
     int32_t token;
@@ -32,10 +33,20 @@ const uint8_t *trie_spelling(const struct trie *trie, int32_t token, size_t *siz
     return (const uint8_t *)known->bytes;
 }
 
+static uint64_t head_read(const uint8_t *bytes, size_t size)
+{
+    uint64_t head = 0;
+    for (size_t i = 0; i < sizeof head; i++)
+        head = head << 8 | (i < size ? bytes[i] : 0);
+    return head;
+}
+
 static int entries_compare(const void *first, const void *second)
 {
     const struct entry *a = first;
     const struct entry *b = second;
+    if (a->head != b->head)
+        return a->head < b->head ? -1 : 1;
     int order = memcmp(a->bytes, b->bytes, MIN(a->size, b->size));
     return order ? order : (int)a->size - (int)b->size;
 }
@@ -79,7 +90,7 @@ bool trie_build(struct trie *trie, struct arena *arena)
         size_t size;
         const uint8_t *bytes = trie_spelling(trie, token, &size);
         if (bytes)
-            entries[count++] = (struct entry){bytes, (uint32_t)size, token};
+            entries[count++] = (struct entry){head_read(bytes, size), bytes, (uint32_t)size, token};
     }
     qsort(entries, count, sizeof *entries, entries_compare);
     size_t nodes = 0;
