@@ -140,8 +140,8 @@ static bool call_compile(struct writer *w, uint32_t *rule)
     return true;
 }
 
-/* From just after the first marker. */
-static bool calls_add(struct writer *w, uint32_t marked)
+/* From just after the first marker. They lead to `rest`. */
+static bool calls_add(struct writer *w, uint32_t marked, uint32_t rest)
 {
     struct sketch *sketch = &w->sketch;
     const struct call_format *format = w->dialect->calls;
@@ -157,7 +157,7 @@ static bool calls_add(struct writer *w, uint32_t marked)
         end = json_then_space(&w->json, after);
     end =
         format->is_list ? sketch_then_text(sketch, end, "]") : then_marker(w, end, MARKER_CALL_END);
-    sketch_skip(sketch, end, GRAMMAR_END);
+    sketch_skip(sketch, end, rest);
     if (w->demands->style->is_single_call)
         return true;
     uint32_t again = format->is_list ? sketch_then_text(sketch, after, ",")
@@ -211,7 +211,8 @@ static bool answer_add(struct writer *w, uint32_t from, const char **field)
             sketch_skip(&w->sketch, then_text_through(w, from, MARKER_CALL, true), marked);
         else if (may_talk)
             text_without_brace_add(w, spaced);
-        if (!calls_add(w, marked))
+        bool may_resume = may_talk && w->dialect->calls->start && !demands->style->is_single_call;
+        if (!calls_add(w, marked, may_resume ? from : GRAMMAR_END))
             return false;
     }
     if (is_forced(request) || !has_form)

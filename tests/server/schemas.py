@@ -74,13 +74,14 @@ SCHEMAS = {
     "awkward_keys": record(**{'a"b': BOOLEAN, "\\\n": BOOLEAN, "": BOOLEAN, "🦙": BOOLEAN}),
     "free_string": record(note=text()),
     "any_object": {"type": "object"},
-    "optional_members": {"properties": dict.fromkeys("abcde", BOOLEAN), "required": ["c"]},
-    "other_members": {
-        "properties": {"a": BOOLEAN, "ab": {"type": "null"}},
-        "required": ["ab", "c"],
-        "additionalProperties": {"enum": [0.5, {"x": 1, "y": [2]}]},
-    },
-    "counted_pattern": text(pattern=r"^([a-c]{1,6} ?){2,5}$"),
+    "optional_members": record(
+        closed={"properties": dict.fromkeys("abcde", BOOLEAN), "required": ["c"]},
+        open={
+            "properties": {"a": BOOLEAN, "ab": {"type": "null"}},
+            "required": ["ab", "c"],
+            "additionalProperties": {"enum": [0.5, {"x": 1, "y": [2]}]},
+        },
+    ),
     "nullable": record(a={"type": ["string", "null"], "maxLength": 4}, b={"type": ["number"]}),
     "mixed_enum": {"enum": [1, 12, 0.1, "1", None, [1, 2], {"a": True}]},
     "integer_ranges": record(
@@ -96,7 +97,10 @@ SCHEMAS = {
     "lengths": listed(text(minLength=2, maxLength=3), minItems=2, maxItems=4),
     "matrix": listed(listed({"type": "number"}, minItems=2, maxItems=2), maxItems=3, minItems=1),
     "tuple": {"prefixItems": [BOOLEAN, SHORT], "items": False, "minItems": 1},
-    "searched_pattern": text(pattern=r"[a-c]\d", maxLength=7),
+    "patterns": record(
+        searched=text(pattern=r"[a-c]\d", maxLength=7),
+        counted=text(pattern=r"^([a-c]{1,6} ?){2,5}$"),
+    ),
     "times": record(**{name: text(format=name) for name in ("date-time", "time", "duration")}),
     "addresses": record(**{name: text(format=name) for name in ("ipv4", "ipv6")}),
     "names": record(**{name: text(format=name) for name in ("email", "hostname")}),

@@ -43,7 +43,7 @@ def outputs_check(server, fields):
             value = json.loads(choice["message"]["content"])
             jsonschema.validate(value, SCHEMAS[name], format_checker=FORMATS)
             whole[name].add(repr(value))
-    assert len(cases) >= 500 and all(len(values) > 1 for values in whole.values()), whole
+    assert len(cases) == 500 and all(len(values) > 1 for values in whole.values()), whole
     return sum(choice["finish_reason"] != "stop" for choice in choices)
 
 

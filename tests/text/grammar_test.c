@@ -308,8 +308,9 @@ Test(grammar, a_strict_tool_binds_only_once_it_is_called)
         begin(HERMES, has_markers);
         expect((troupe_request){.tools_json = "[{'name': 'f', 'strict': true, 'parameters':"
                                               " {'properties': {'x': {'const': 1}}}}]"},
-               TEXTS("Hi <tool", "Hi " CALL(F)),
-               TEXTS("Hi <tool_call>", CALL("{'name': 'f', 'arguments': {'x': 2}}"), CALL(G)));
+               TEXTS("Hi <tool", "Hi " CALL(F), CALL(F) " and " CALL(F) "Done"),
+               TEXTS("Hi <tool_call>", CALL(F) " and " CALL(G),
+                     CALL("{'name': 'f', 'arguments': {'x': 2}}"), CALL(G)));
     }
 }
 
@@ -338,6 +339,7 @@ Test(grammar, what_cannot_be_guaranteed_is_refused_by_name)
         {"{'required': ['a'], 'additionalProperties': false}", "no text"},
         {"{'pattern': '^a{9}', 'maxLength': 8}", "no text"},
         {"{'pattern': '[]{9}'}", "no text"},
+        {"{'pattern': 'a\\u0000b'}", "NUL"},
         {"{'type': 'text'}", "\"text\" is not a type"},
         {"{'maxItems': 'few'}", "\"maxItems\""},
         {"{'$ref': 'https://example.com/a'}", "names nothing"},

@@ -82,6 +82,10 @@ static bool string_add(const struct compiler *c, uint32_t from, const json_t *sc
     if (name && pattern)
         return error_set(c->error, TROUPE_UNSUPPORTED,
                          "\"format\" beside \"pattern\" is not supported");
+    if (pattern && strlen(pattern) < json_string_length(json_object_get(schema, "pattern")))
+        return error_set(
+            c->error, TROUPE_UNSUPPORTED,
+            "a pattern may not hold a NUL. Write it as the pattern's own escape, \\x00");
     const struct format *format = name ? format_find(name) : NULL;
     if (name && !format)
         return error_set(c->error, TROUPE_UNSUPPORTED, "the format \"%.40s\" is not supported",
