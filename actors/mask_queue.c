@@ -68,7 +68,7 @@ void mask_queue_charge(struct mask_account *flow, uint64_t work)
 static struct mask_account *child_choose(struct mask_account *parent)
 {
     struct mask_account *least = parent->children;
-    for (struct mask_account *each = least; each; each = each->next) {
+    for (struct mask_account *each = least->next; each; each = each->next) {
         if (each->waiting && (!least->waiting || each->work <= least->work))
             least = each;
     }
@@ -81,7 +81,7 @@ struct mask_turn mask_queue_next(struct mask_queue *queue)
 {
     struct mask_account *flow = child_choose(child_choose(&queue->root));
     struct guide *least = flow->guides;
-    for (struct guide *each = least; each; each = each->next) {
+    for (struct guide *each = least->next; each; each = each->next) {
         if (each->order.bookmark.work <= least->order.bookmark.work)
             least = each;
     }

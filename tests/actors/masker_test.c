@@ -15,7 +15,7 @@ static struct setting setting;
 static struct doorbell doorbell;
 static struct edge edges[2];
 static struct masker masker;
-static struct guide guides[MOST_GUIDES];
+static struct guide *guides;
 static uint64_t sent_ns[MOST_GUIDES];
 static bool is_made[MOST_GUIDES];
 static uint32_t guide_count;
@@ -35,6 +35,7 @@ static void begin(void)
     }
     masker = (struct masker){&setting, &edges[0], .to_scheduler = &edges[1]};
     masker_init(&masker);
+    guides = arena_new(&speaker.arena, MOST_GUIDES, sizeof *guides);
     endless = order_after(&speaker, schema_grammar(&speaker, "{'type': 'string'}"),
                           text_repeated(&speaker, "'", "a", ENDLESS_BYTES, ""));
 }

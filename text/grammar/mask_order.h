@@ -17,8 +17,8 @@ struct mask_order {
     const struct grammar *grammar;
     const int32_t *output; /* so far */
     uint32_t output_count;
-    const int32_t *end_tokens; /* allowed exactly when the text may end */
     uint32_t end_token_count;
+    const int32_t *end_tokens; /* allowed exactly when the text may end */
     struct bookmark bookmark;
     uint32_t *mask; /* a bit for each of the trie's tokens */
 };
