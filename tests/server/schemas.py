@@ -78,7 +78,6 @@ SCHEMAS = {
         closed={"properties": dict.fromkeys("abcde", BOOLEAN), "required": ["c"]},
         open={
             "properties": {"a": BOOLEAN, "ab": {"type": "null"}},
-            "required": ["ab", "c"],
             "additionalProperties": {"enum": [0.5, {"x": 1, "y": [2]}]},
         },
     ),

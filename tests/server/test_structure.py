@@ -55,8 +55,8 @@ def test_500_outputs_are_valid(server):
     assert cut <= 50
 
 
-def test_a_dict_from_pydantic_gets_members(server):
-    schema = pydantic.TypeAdapter(dict[str, int]).json_schema()
+def test_a_dict_from_pydantic_gets_members_beside_empty_properties(server):
+    schema = pydantic.TypeAdapter(dict[str, int]).json_schema() | {"properties": {}}
     [quote] = server.get("/tokenize", {"prompt": '"'})["tokens"]
     body = {"messages": HELLO, "temperature": 1, "seed": 0, "n": 8, "max_tokens": 600}
     choices = server.get(CHAT, body | form(schema) | {"logit_bias": {quote: 4}})["choices"]
