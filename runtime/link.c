@@ -2,6 +2,7 @@
 #include "runtime/link.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -40,17 +41,40 @@ void link_close(struct link *link)
     *link = (struct link){0};
 }
 
+static size_t mac_bytes(const struct link *link)
+{
+    return link->cipher ? LINK_MAC_BYTES : 0;
+}
+
+/* Ends the record that starts at `start` in `unsent`. */
+static void record_end(struct link *link, size_t start)
+{
+    size_t size = link->unsent.size - start;
+    if (link->cipher && buffer_extend(&link->unsent, LINK_MAC_BYTES))
+        link->cipher->encrypt(&link->send_key, (unsigned char *)link->unsent.bytes + start, size);
+}
+
 void link_post_parts(struct link *link, uint32_t kind, uint32_t tag, const struct iovec *parts,
                      size_t count)
 {
+    struct buffer *unsent = &link->unsent;
     struct frame_header header = {kind, tag, 0};
     for (size_t i = 0; i < count; i++)
         header.size += (uint32_t)parts[i].iov_len;
-    buffer_append(&link->unsent, &header, sizeof header);
-    for (size_t i = 0; i < count; i++) {
-        if (parts[i].iov_len)
-            buffer_append(&link->unsent, parts[i].iov_base, parts[i].iov_len);
+    size_t start = unsent->size;
+    buffer_append(unsent, &header, sizeof header);
+    for (size_t i = 0, room = 0; i < count; i++) {
+        for (size_t done = 0, size; done < parts[i].iov_len; done += size, room -= size) {
+            if (room == 0) {
+                record_end(link, start);
+                start = unsent->size;
+                room = LINK_RECORD_BYTES;
+            }
+            size = MIN(room, parts[i].iov_len - done);
+            buffer_append(unsent, (const char *)parts[i].iov_base + done, size);
+        }
     }
+    record_end(link, start);
 }
 
 void link_post(struct link *link, uint32_t kind, uint32_t tag, const void *bytes, size_t size)
@@ -73,13 +97,13 @@ void link_flush(struct link *link)
     link->sent = 0;
 }
 
-/* Receives until `arrived` is `end`, into bytes that stand for `start` onwards. */
-static enum link_news part_receive(struct link *link, char *bytes, size_t start, size_t end,
-                                   struct error *error)
+/* Receives until the record has `end` bytes. */
+static enum link_news bytes_receive(struct link *link, unsigned char *record, size_t end,
+                                    struct error *error)
 {
-    while (link->arrived < end) {
+    while (link->record_bytes < end) {
         ssize_t count =
-            recv(link->fd, bytes + (link->arrived - start), end - link->arrived, MSG_DONTWAIT);
+            recv(link->fd, record + link->record_bytes, end - link->record_bytes, MSG_DONTWAIT);
         if (count < 0 && (errno == EAGAIN || errno == EINTR))
             return LINK_QUIET;
         if (count <= 0) {
@@ -90,43 +114,67 @@ static enum link_news part_receive(struct link *link, char *bytes, size_t start,
                 error_format_errno(error, errno, "the link broke");
             return LINK_BROKEN;
         }
-        link->arrived += (size_t)count;
-        link->heard_bytes += (size_t)count;
+        link->record_bytes += (size_t)count;
+        link->heard_bytes += link->cipher ? 0 : (size_t)count;
     }
+    link->record_bytes = 0;
     return LINK_FRAME;
 }
 
-static bool payload_reserve(struct link *link, size_t max_bytes, struct error *error)
+/* `record` has room for `size` bytes and a MAC. */
+static enum link_news record_receive(struct link *link, unsigned char *record, size_t size,
+                                     struct error *error)
 {
+    enum link_news news = bytes_receive(link, record, size + mac_bytes(link), error);
+    if (news != LINK_FRAME || !link->cipher)
+        return news;
+    if (!link->cipher->decrypt(&link->receive_key, record, size)) {
+        error_format(error, TROUPE_DEVICE, NULL, "a frame was damaged or forged on the link");
+        return LINK_BROKEN;
+    }
+    link->heard_bytes += size;
+    return LINK_FRAME;
+}
+
+static bool header_accept(struct link *link, size_t max_bytes, struct error *error)
+{
+    memcpy(&link->header, link->header_record, sizeof link->header);
     if (link->header.size > max_bytes)
         return error_set(error, TROUPE_CORRUPT, "a frame of %u bytes came, where %zu is the most",
                          link->header.size, max_bytes);
+    link->has_header = true;
+    link->payload_bytes = 0;
     buffer_truncate(&link->payload, 0);
-    return buffer_extend(&link->payload, link->header.size) || error_no_memory(error);
+    return buffer_extend(&link->payload, link->header.size + mac_bytes(link)) ||
+           error_no_memory(error);
 }
 
 enum link_news link_take(struct link *link, size_t max_bytes, struct frame *frame,
                          struct error *error)
 {
-    const size_t header_bytes = sizeof link->header;
     if (link->unsent.failed) {
         *error = error_out_of_memory;
         return LINK_BROKEN;
     }
-    if (link->arrived < header_bytes) {
-        enum link_news news = part_receive(link, (char *)&link->header, 0, header_bytes, error);
+    if (!link->has_header) {
+        enum link_news news = record_receive(link, link->header_record, sizeof link->header, error);
         if (news != LINK_FRAME)
             return news;
-        if (!payload_reserve(link, max_bytes, error))
+        if (!header_accept(link, max_bytes, error))
             return LINK_BROKEN;
     }
-    enum link_news news = part_receive(link, link->payload.bytes, header_bytes,
-                                       header_bytes + link->header.size, error);
-    if (news == LINK_FRAME) {
-        *frame = (struct frame){link->header, link->payload.bytes};
-        link->arrived = 0;
+    /* Each record lands on the MAC of the one before it. */
+    while (link->payload_bytes < link->header.size) {
+        size_t size = MIN(link->header.size - link->payload_bytes, LINK_RECORD_BYTES);
+        unsigned char *record = (unsigned char *)link->payload.bytes + link->payload_bytes;
+        enum link_news news = record_receive(link, record, size, error);
+        if (news != LINK_FRAME)
+            return news;
+        link->payload_bytes += size;
     }
-    return news;
+    *frame = (struct frame){link->header, link->payload.bytes};
+    link->has_header = false;
+    return LINK_FRAME;
 }
 
 struct pollfd link_interest(const struct link *link)

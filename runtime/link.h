@@ -1,6 +1,9 @@
 /* A link: frames over a stream socket, in both directions. Only link_linger waits.
  * A frame is three 32-bit numbers in the machine's byte order (kind, tag, size) and then its bytes.
- */
+ *
+ * It travels as records: one for the header, and one for each LINK_RECORD_BYTES of the rest. Once
+ * the link has a cipher, each record is encrypted and followed by its MAC. So a size is believed
+ * only after it has been authenticated. */
 #pragma once
 
 #include <poll.h>
@@ -8,6 +11,12 @@
 
 #include "runtime/buffer.h"
 #include "runtime/error.h"
+
+enum {
+    LINK_RECORD_BYTES = 1 << 16,
+    LINK_KEY_BYTES = 32,
+    LINK_MAC_BYTES = 16,
+};
 
 struct frame_header {
     uint32_t kind;
@@ -20,14 +29,34 @@ struct frame {
     const char *bytes; /* at any alignment, until the next link_take */
 };
 
+/* Of one direction. */
+struct link_key {
+    unsigned char bytes[LINK_KEY_BYTES];
+    uint64_t records; /* so far */
+};
+
+/* Each works in place on `size` bytes, which the MAC follows, and counts the record. */
+struct link_cipher {
+    void (*encrypt)(struct link_key *key, unsigned char *record, size_t size);
+    bool (*decrypt)(struct link_key *key, unsigned char *record, size_t size);
+};
+
 /* Closed when zeroed. Its buffers keep their room, so steady traffic allocates nothing. */
 struct link {
     bool is_open;
     bool has_closed; /* at the other end */
     int fd;
-    uint64_t heard_bytes;
+    /* Set between two frames, or never. */
+    const struct link_cipher *cipher;
+    struct link_key send_key;
+    struct link_key receive_key;
+
+    uint64_t heard_bytes; /* with a cipher, only those that have been authenticated */
+    unsigned char header_record[sizeof(struct frame_header) + LINK_MAC_BYTES];
+    bool has_header;
     struct frame_header header; /* of the frame that is arriving */
-    size_t arrived;             /* its bytes so far, the header's included */
+    size_t payload_bytes;       /* in its whole records so far */
+    size_t record_bytes;        /* of the record that is arriving */
     struct buffer payload;
     struct buffer unsent;
     size_t sent; /* from the front of `unsent` */

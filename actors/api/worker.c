@@ -87,7 +87,9 @@ static bool leader_join(struct service *service, struct error *error)
     for (uint64_t listened_ns = start_ns;;) {
         enum dial_outcome outcome =
             dial_try(&service->dial, &service->link, &service->config.welcome, error);
-        if (outcome == DIAL_WELCOMED || outcome == DIAL_REFUSED)
+        /* Once the key has worked, a handshake that fails was more likely damaged. */
+        if (outcome == DIAL_WELCOMED || outcome == DIAL_REFUSED ||
+            (outcome == DIAL_UNPROVEN && !service->has_joined))
             return outcome == DIAL_WELCOMED;
         uint64_t now_ns = clock_now_ns();
         listened_ns = outcome == DIAL_NO_LEADER ? listened_ns : now_ns;

@@ -49,28 +49,18 @@ bool welcome_await(struct link *link, const struct progress *progress, struct we
                                               : frame_refuse(&frame, error);
 }
 
-static bool join_ask(const struct dial *dial, struct link *link, struct welcome *welcome,
-                     struct error *error)
+static bool keys_agree(const struct dial *dial, struct link *link, struct error *error)
 {
     struct frame frame;
-    struct greeting leader;
-    struct join join = dial->join;
+    struct handshake handshake;
     if (!frame_await(link, &dial->progress, &frame, error)) {
         if (error->status == TROUPE_CORRUPT)
             error_format(error, TROUPE_CORRUPT, NULL, "it does not speak Troupe's protocol");
         return false;
     }
-    if (!greeting_read(&frame, FRAME_GREETING, &leader, error) ||
-        !greeting_make(&join.greeting, error))
-        return false;
-    memcpy(join.proof, proof_make(&dial->key, FRAME_JOIN, &leader, &join.greeting).bytes,
-           sizeof join.proof);
-    link_post(link, FRAME_JOIN, 0, &join, sizeof join);
-    if (!welcome_await(link, &dial->progress, welcome, error))
-        return false;
-    return proof_equals(proof_make(&dial->key, FRAME_WELCOME, &leader, &join.greeting),
-                        welcome->proof) ||
-           error_set(error, TROUPE_INVALID, "it does not have this worker's cluster key");
+    return handshake_join(&handshake, &dial->key, link, &frame, dial->join, error) &&
+           frame_await(link, &dial->progress, &frame, error) &&
+           handshake_finish(&handshake, &dial->key, link, &frame, error);
 }
 
 static enum dial_outcome outcome_of(troupe_status status)
@@ -93,9 +83,12 @@ enum dial_outcome dial_try(const struct dial *dial, struct link *link, struct we
         return outcome_of(error->status);
     }
     link_open(link, fd, dial->allocator);
-    if (join_ask(dial, link, welcome, error))
+    bool has_keys = keys_agree(dial, link, error);
+    if (has_keys && welcome_await(link, &dial->progress, welcome, error))
         return DIAL_WELCOMED;
     link_close(link);
     error_prepend(error, "joining %s", dial->leader);
-    return outcome_of(error->status);
+    enum dial_outcome outcome = outcome_of(error->status);
+    bool may_be_damage = !has_keys && error->status != TROUPE_CANCELLED;
+    return outcome == DIAL_REFUSED && may_be_damage ? DIAL_UNPROVEN : outcome;
 }

@@ -14,6 +14,7 @@ struct dial {
 enum dial_outcome {
     DIAL_WELCOMED,
     DIAL_REFUSED,    /* and would be again; or stopped */
+    DIAL_UNPROVEN,   /* another key, version or protocol; or else the handshake was damaged */
     DIAL_NO_LEADER,  /* its host is there, but nothing listens */
     DIAL_UNANSWERED, /* for any reason that may pass */
 };

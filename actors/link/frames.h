@@ -1,12 +1,16 @@
 /* Everything that crosses the link between a leader and a rank in another process.
  *
  *   worker                    leader
- *          <-- GREETING ----            a child of the leader's needs neither this
- *          --- JOIN ------->            nor this
- *          <-- WELCOME -----            or FAREWELL
+ *          <-- GREETING ----
+ *          --- JOIN ------->
+ *          <-- PROOF -------            or FAREWELL
+ *          <== WELCOME =====            or FAREWELL
  *
  * Then come the executor's messages, with their epoch as the tag, and the parts of each sum. The
- * first three frames prove the key both ways. Nothing after them is signed or encrypted. */
+ * first three frames prove the cluster key both ways and agree on this connection's keys. All that
+ * follows them is encrypted and authenticated.
+ *
+ * A child's link is a socket pair, which needs no keys. It starts at WELCOME. */
 #pragma once
 
 #include "actors/rank.h"
@@ -17,10 +21,10 @@
 #define FRAME_MAGIC "troupe\n"
 
 enum {
-    FRAME_VERSION = 1,
+    FRAME_VERSION = 2,
     FRAME_SMALL_BYTES = 2048, /* holds any frame but a step, its results or a sum */
     FRAME_SUM_VALUES = 1 << 18,
-    FRAME_TOKEN_BYTES = 32, /* of a nonce or a proof */
+    FRAME_TOKEN_BYTES = 32, /* of a public key or a proof */
 };
 
 /* Up to FAREWELL, these and their first fields stay as they are in every version. */
@@ -38,6 +42,7 @@ enum frame_kind {
     FRAME_PART,         /* floats */
     FRAME_SUM,          /* as many */
     FRAME_COMPLAINT,    /* a status, and then text */
+    FRAME_PROOF,        /* the leader's */
 };
 
 /* What must be the same on both sides. */
@@ -50,7 +55,7 @@ struct identity {
 struct greeting {
     char magic[8];
     uint32_t version;
-    unsigned char nonce[FRAME_TOKEN_BYTES];
+    unsigned char public_key[FRAME_TOKEN_BYTES]; /* for this connection alone */
 };
 
 struct join {
@@ -63,7 +68,6 @@ struct join {
 };
 
 struct welcome {
-    unsigned char proof[FRAME_TOKEN_BYTES];
     struct identity identity;
     struct rank_terms terms;
     uint32_t rank; /* among those of all the replicas */

@@ -18,19 +18,29 @@ struct cluster_key cluster_key_make(const char *secret);
 /* Makes the refusal of an address beyond loopback say what is missing. */
 void cluster_key_explain(struct error *error);
 
-bool greeting_make(struct greeting *greeting, struct error *error);
+/* One side's part in the key exchange of one connection. */
+struct handshake {
+    bool is_leader;
+    struct greeting greeting; /* this side's */
+    unsigned char secret_key[FRAME_TOKEN_BYTES];
+    unsigned char peer_key[FRAME_TOKEN_BYTES];
+    unsigned char transcript[FRAME_TOKEN_BYTES]; /* a hash of the GREETING and the JOIN */
+};
+
 /* From the front of a GREETING or a JOIN. Its errors complete "the other side". */
 bool greeting_read(const struct frame *frame, enum frame_kind kind, struct greeting *greeting,
                    struct error *error);
 
-/* Both nonces, under the key. The kind of frame that carries it keeps it from being sent back. */
-struct proof {
-    unsigned char bytes[FRAME_TOKEN_BYTES];
-};
-
-struct proof proof_make(const struct cluster_key *key, enum frame_kind kind,
-                        const struct greeting *leader, const struct greeting *worker);
-bool proof_equals(struct proof proof, const unsigned char *claimed);
+/* The four moves, in order. Each of the first three posts a frame, and after each of the last two
+ * that side's link is encrypted. */
+bool handshake_greet(struct handshake *leader, struct link *link, struct error *error);
+/* `join` lacks only its greeting and proof. */
+bool handshake_join(struct handshake *worker, const struct cluster_key *key, struct link *link,
+                    const struct frame *greeting, struct join join, struct error *error);
+bool handshake_accept(struct handshake *leader, const struct cluster_key *key, struct link *link,
+                      const struct frame *frame, struct join *join, struct error *error);
+bool handshake_finish(struct handshake *worker, const struct cluster_key *key, struct link *link,
+                      const struct frame *proof, struct error *error);
 
 /* Before the model is sliced. `dtype` may be NULL. */
 struct identity identity_make(const struct model *model, const char *dtype);

@@ -76,26 +76,18 @@ static void guest_greet(struct lobby *lobby)
     *guest = (struct guest){.peer = peer, .due_ns = lobby->watch->now_ns + GUEST_PATIENCE_NS};
     link_open(&guest->link, fd, lobby->allocator);
     struct error error;
-    if (!greeting_make(&guest->greeting, &error)) {
+    if (handshake_greet(&guest->handshake, &guest->link, &error))
+        link_flush(&guest->link);
+    else
         lobby_refuse(lobby, guest, &error);
-        return;
-    }
-    link_post(&guest->link, FRAME_GREETING, 0, &guest->greeting, sizeof guest->greeting);
-    link_flush(&guest->link);
 }
 
 static bool join_check(const struct lobby *lobby, struct guest *guest, const struct frame *frame,
                        struct error *error)
 {
     struct join *join = &guest->join;
-    if (!greeting_read(frame, FRAME_JOIN, &join->greeting, error) ||
-        !frame_read(frame, join, sizeof *join, error))
+    if (!handshake_accept(&guest->handshake, &lobby->key, &guest->link, frame, join, error))
         return false;
-    if (!proof_equals(proof_make(&lobby->key, FRAME_JOIN, &guest->greeting, &join->greeting),
-                      join->proof))
-        return error_set(error, TROUPE_INVALID,
-                         "the worker's cluster key is not the leader's. Give both the same "
-                         "--cluster-key-file or TROUPE_CLUSTER_KEY");
     frame_text_clean(join->host, sizeof join->host);
     frame_text_clean(join->device, sizeof join->device);
     return identity_check(lobby->identity, join->identity, error);

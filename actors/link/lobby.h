@@ -14,7 +14,7 @@ enum {
 struct guest {
     struct link link;
     struct address_text peer;
-    struct greeting greeting; /* ours */
+    struct handshake handshake;
     uint64_t due_ns;
     struct join join;
 };

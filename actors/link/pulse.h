@@ -1,5 +1,5 @@
-/* Heartbeats: how each end of a link shows that it lives, and judges whether the other does. Any
- * byte counts, so a long frame is not taken for silence. */
+/* Heartbeats: how each end of a link shows that it lives, and judges whether the other does. Each
+ * record counts, so a long frame is not taken for silence. One that lost bytes on the way is. */
 #pragma once
 
 #include "actors/link/frames.h"

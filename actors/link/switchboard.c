@@ -195,9 +195,6 @@ static void guest_seat(struct switchboard *board, struct guest *guest)
     log_write(&board->setting->log, TROUPE_LOG_INFO, "%s has joined from %s", seat->name,
               guest->peer.text);
     struct welcome welcome = welcome_for(board, seat);
-    struct proof proof =
-        proof_make(&board->lobby.key, FRAME_WELCOME, &guest->greeting, &join->greeting);
-    memcpy(welcome.proof, proof.bytes, sizeof welcome.proof);
     seat->interface = address_interface(guest->link.fd);
     seat->link = guest->link;
     guest->link = (struct link){0};

@@ -16,7 +16,7 @@ struct switchboard_config {
     uint32_t device_count;
     const char *listen; /* for the rest */
     struct cluster_key key;
-    struct welcome welcome; /* but for its proof and rank */
+    struct welcome welcome; /* but for its rank */
     uint32_t child_threads;
     bool random_weights;
 };

@@ -154,8 +154,8 @@ def test_workers_that_differ_are_told_how_and_the_leader_goes_on_waiting(
 
 def test_a_worker_refuses_a_leader_that_cannot_prove_the_key(cluster, proxy):
     def forge(frame):
-        if frame.kind == Kind.WELCOME:
-            frame.body = bytes(32) + frame.body[32:]
+        if frame.kind == Kind.PROOF:
+            frame.body = bytes(32)
         return frame
 
     proxy.alter = forge

@@ -1,0 +1,7 @@
+/* The cipher of a link between a leader and a worker. */
+#pragma once
+
+#include "runtime/link.h"
+
+/* ChaCha20-Poly1305. A record's number is its nonce, so a record opens only in its own place. */
+extern const struct link_cipher cipher_chacha20_poly1305;
