@@ -27,14 +27,22 @@ const char *phase_name(enum phase phase)
     return names[phase];
 }
 
+/* NCCL then shares memory through /dev/shm, so every later transport can afford to keep it. */
+#define NO_CUMEM_HOST "NCCL_CUMEM_HOST_ENABLE=0"
+
 static const struct {
     const char *name;
     const char *settings;
 } transports[] = {
     [TRANSPORT_NCCL] = {"through NCCL", ""},
-    [TRANSPORT_NCCL_WITHOUT_P2P] = {"through NCCL without P2P", "NCCL_P2P_DISABLE=1"},
-    [TRANSPORT_NCCL_WITHOUT_SHARED_MEMORY] = {"through NCCL without P2P or shared memory",
-                                              "NCCL_P2P_DISABLE=1 NCCL_SHM_DISABLE=1"},
+    [TRANSPORT_NCCL_WITHOUT_CUMEM_HOST] = {"through NCCL without cuMem host memory", NO_CUMEM_HOST},
+    [TRANSPORT_NCCL_WITHOUT_INFINIBAND] = {"through NCCL without InfiniBand",
+                                           "NCCL_IB_DISABLE=1 " NO_CUMEM_HOST},
+    [TRANSPORT_NCCL_WITHOUT_P2P] = {"through NCCL without P2P",
+                                    "NCCL_P2P_DISABLE=1 " NO_CUMEM_HOST},
+    [TRANSPORT_NCCL_SOCKETS] =
+        {"through NCCL's sockets",
+         "NCCL_P2P_DISABLE=1 NCCL_SHM_DISABLE=1 NCCL_IB_DISABLE=1 " NO_CUMEM_HOST},
     [TRANSPORT_HOST] = {"through the host", ""},
 };
 

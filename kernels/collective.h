@@ -3,11 +3,14 @@
 
 #include "runtime/error.h"
 
-/* What carries a step's sums. A group tries them in this order. */
+/* What carries a step's sums. A group tries them in this order, which gives up the least speed
+ * first. actors/group.c has NCCL's settings for each. */
 enum transport {
     TRANSPORT_NCCL,
+    TRANSPORT_NCCL_WITHOUT_CUMEM_HOST,
+    TRANSPORT_NCCL_WITHOUT_INFINIBAND,
     TRANSPORT_NCCL_WITHOUT_P2P,
-    TRANSPORT_NCCL_WITHOUT_SHARED_MEMORY, /* or P2P */
+    TRANSPORT_NCCL_SOCKETS,
     TRANSPORT_HOST,
 };
 

@@ -5,6 +5,26 @@
 #include "kernels/cuda/step.h"
 #include "runtime/heap.h"
 
+#define DRIVER_BYTES (UINT64_C(512) << 20) /* which leaves NCCL enough for two ranks */
+#define NCCL_RANK_BYTES (UINT64_C(256) << 20)
+
+enum {
+    NCCL_MOST_LOCAL_RANKS = 8, /* on one NVSwitch board */
+};
+
+/* NCCL keeps buffers for each peer that it reaches directly. */
+uint64_t ledger_nccl_bytes(const struct rank_terms *terms)
+{
+    if (terms->transport == TRANSPORT_HOST || terms->ranks <= 2)
+        return 0;
+    return (MIN(terms->ranks, NCCL_MOST_LOCAL_RANKS) - 2) * NCCL_RANK_BYTES;
+}
+
+uint64_t ledger_driver_bytes(const struct rank_terms *terms)
+{
+    return DRIVER_BYTES + ledger_nccl_bytes(terms);
+}
+
 static struct device_memory ledger_memory(struct device *device)
 {
     return OWNER_OF(device, struct ledger, device)->memory;

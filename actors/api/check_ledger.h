@@ -4,15 +4,17 @@
 
 #include "actors/rank.h"
 
-/* A guess at what a GPU's driver takes for itself, before Troupe asks for anything. */
-#define LEDGER_DRIVER_BYTES (UINT64_C(512) << 20)
-
 /* Its device has two operations: `memory` and `weight_load`. */
 struct ledger {
     struct device device;
     struct device_memory memory;
     uint64_t unloaded_bytes; /* the owner's to set: the weights, which are booked all at once */
 };
+
+/* A guess at what the driver and NCCL take on each GPU, beside what Troupe asks for. NCCL's part
+ * alone is what a device that has opened, but not connected, has yet to lose. */
+uint64_t ledger_driver_bytes(const struct rank_terms *terms);
+uint64_t ledger_nccl_bytes(const struct rank_terms *terms);
 
 /* Takes over the books of a device that has just opened. */
 struct ledger ledger_copy(struct device *device);

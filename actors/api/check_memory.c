@@ -45,6 +45,8 @@ static bool ledger_open(const struct check *check, uint32_t index, struct rank *
         if (!rank_prepare(rank, PHASE_OPEN, (struct pool_size){0}, error))
             return false;
         *ledger = ledger_copy(rank->device);
+        ledger->memory.free_bytes -=
+            MIN(ledger->memory.free_bytes, ledger_nccl_bytes(&rank->terms));
         rank_close(rank);
     } else {
         if (!rank_model_fit(rank, error))
@@ -53,7 +55,8 @@ static bool ledger_open(const struct check *check, uint32_t index, struct rank *
     }
     struct device_info *info = &ledger->device.info;
     if (!is_here) {
-        ledger_resize(ledger, check->planned_bytes, check->on_cpu ? 0 : LEDGER_DRIVER_BYTES);
+        ledger_resize(ledger, check->planned_bytes,
+                      check->on_cpu ? 0 : ledger_driver_bytes(&rank->terms));
         snprintf(info->name, sizeof info->name, "a %s elsewhere", check->on_cpu ? "CPU" : "GPU");
     }
     if (info->maps_weights && !check->options->random_weights)
@@ -217,11 +220,13 @@ static void rehearsals_report(const struct check *check, struct limits *limits,
 {
     const struct placement *placement = &check->placement;
     dtype_report(check, &rehearsals[0].ledger.device.info);
+    struct rank_terms terms = terms_make(check, limits);
     if (!check->on_cpu && check->planned_bytes)
         report_ok(check->report, "estimate",
-                  "each GPU has %s, less an allowance of %s for its driver. Workspace is "
+                  "each GPU has %s, less an allowance of %s for its driver and NCCL. Workspace is "
                   "calculated, not measured",
-                  byte_size(check->planned_bytes).text, byte_size(LEDGER_DRIVER_BYTES).text);
+                  byte_size(check->planned_bytes).text,
+                  byte_size(ledger_driver_bytes(&terms)).text);
     limits->kv_blocks = pool_agree(rehearsals, placement_all_ranks(placement));
     for (uint32_t i = 0; i < placement_all_ranks(placement); i++) {
         struct rehearsal *rehearsal = &rehearsals[i];

@@ -137,9 +137,10 @@ static void fallback_announce(const struct setting *setting, enum transport tran
     if (transport == setting->transports.first)
         return;
     bool is_host = transport == TRANSPORT_HOST;
-    log_write(&setting->log, TROUPE_LOG_WARNING,
-              "sums go %s, which is slower. To start that way at once, %s %s",
-              transport_name(transport), is_host ? "give" : "set",
+    bool is_slower = transport > TRANSPORT_NCCL_WITHOUT_CUMEM_HOST;
+    log_write(&setting->log, TROUPE_LOG_WARNING, "sums go %s%s. To start that way at once, %s %s",
+              transport_name(transport), is_slower ? ", which is slower" : "",
+              is_host ? "give" : "set",
               is_host ? "--collective host" : transport_settings(transport));
 }
 

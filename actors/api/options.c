@@ -167,7 +167,7 @@ struct transports options_transports(const troupe_options *options, bool on_cpu)
     if (on_cpu || option_is(options->collective, "host"))
         return (struct transports){TRANSPORT_HOST, TRANSPORT_HOST};
     return (struct transports){TRANSPORT_NCCL, option_is(options->collective, "nccl")
-                                                   ? TRANSPORT_NCCL_WITHOUT_SHARED_MEMORY
+                                                   ? TRANSPORT_NCCL_SOCKETS
                                                    : TRANSPORT_HOST};
 }
 

@@ -173,6 +173,21 @@ def test_llama_2_13b_fits_two_16_gib_cards_and_not_one(cli, doctor, hosts):
         assert words in text
 
 
+@pytest.mark.parametrize(
+    ("flags", "allowance"),
+    [
+        (["--tensor-parallel", 1], GIB // 2),
+        (["--tensor-parallel", 4], GIB),
+        (["--tensor-parallel", 8], 2 * GIB),
+        (["--tensor-parallel", 20], 2 * GIB),
+        (["--tensor-parallel", 8, "--collective", "host"], GIB // 2),
+    ],
+)
+def test_a_plan_leaves_nccl_more_room_among_more_ranks(doctor, flags, allowance):
+    report = doctor(LLAMA_13B, "--device-memory", "80GiB", *flags)
+    assert {rank["free_bytes"] for rank in report["ranks"]} == {80 * GIB - allowance}
+
+
 def test_a_plan_divides_its_slots_into_replicas(doctor, hosts):
     flags = [LLAMA_13B, "--device-memory", "24GiB", *hosts("a slots=2\nb slots=2\n")]
     report = doctor(*flags, "--replicas", 2)
