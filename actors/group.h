@@ -30,6 +30,7 @@ struct rank_report {
     struct device_info device;
     struct pool_size pool;
     uint64_t used_bytes;
+    uint64_t weights_digest; /* of one rank's slice */
     uint32_t transport;
 };
 

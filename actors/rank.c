@@ -124,9 +124,14 @@ static bool weights_load(struct rank *rank, struct error *error)
 {
     struct budget budget = budget_now(rank);
     struct model_size size = model_size(rank->model, &rank->device->info);
-    return budget_check_weights(&budget, size.bytes + size.scratch_bytes,
-                                size.rounded_bytes + size.scratch_bytes, error) &&
-           model_load(rank->model, rank->device, rank->progress, &rank->forward, error);
+    model_expect_digest(rank->model, rank->terms.weights_digest);
+    if (!budget_check_weights(&budget, size.bytes + size.scratch_bytes,
+                              size.rounded_bytes + size.scratch_bytes, error) ||
+        !model_load(rank->model, rank->device, rank->progress, &rank->forward, error))
+        return false;
+    rank->report.weights_digest = model_digest(rank->model);
+    model_close_files(rank->model);
+    return true;
 }
 
 static bool blocks_in(uint64_t bytes, uint64_t block_bytes, const char *field, const char *flag,

@@ -23,6 +23,7 @@ struct rank_terms {
     uint64_t kv_bytes;
     uint64_t swap_bytes;
     double memory_fraction;
+    uint64_t weights_digest; /* that the rank of this number first loaded, or 0 */
 };
 
 /* The fields above the gap are the owner's to set first. */

@@ -74,8 +74,9 @@ struct device_info {
     char name[128];    /* "GPU 0 (NVIDIA H100 80GB HBM3)", "CPU (2 threads, AVX-512)" */
     char kind[32];     /* equal between devices that give the same bits: "a CPU with AVX2" */
     enum dtype dtype;  /* of its copies of weights; a CPU reads stored ones where they lie */
-    bool maps_weights; /* so they stay in the page cache, in their stored format */
-    uint64_t identity; /* equal between ranks that share a GPU; 0 for a CPU */
+    bool maps_weights; /* it computes on plain matrices in host memory, in their stored format */
+    bool reads_no_weights; /* it only counts them, so their tensors need point at no bytes */
+    uint64_t identity;     /* equal between ranks that share a GPU; 0 for a CPU */
     uint64_t kv_token_bytes;
     uint64_t poll_interval_ns; /* how often to poll a running step; 0 if it calls `wake` instead */
     /* Rough rates, for choosing between swap and recompute. */
@@ -99,9 +100,11 @@ struct device_ceilings {
  * With no `data`, element i is center + spread * draw_signed(seed, first + i), made on the device,
  * where i counts by the stride.
  * A quantized one has no `data` either. It is a part of `quantized`, which is stride columns wide,
- * and `dtype` is that of the model's other matrices. */
+ * and `dtype` is that of the model's other matrices. Only that part's codes may be read.
+ * Its bytes last until weight_load returns. Those of a plain matrix that is not to be rounded last
+ * until the device closes, if that has `maps_weights`. */
 struct tensor {
-    const void *data; /* stays mapped until the device closes */
+    const void *data;
     enum dtype dtype;
     uint32_t rows;
     uint32_t columns;

@@ -1,138 +1,142 @@
-/* Opens the files that the index names, and no others: folders often hold stray weights. */
+/* As in transformers, an index says only which files to open. Every tensor in those counts, and of
+ * two with one name, that in the last file by name. Other files are ignored: folders often hold
+ * stray weights. */
 #include "model/checkpoint.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "model/layout.h"
+#include "runtime/allocator.h"
 #include "runtime/integer.h"
-#include "runtime/json_file.h"
 
 enum {
     MAX_SHARDS = 4096,
 };
 
-static const struct shard *shard_named(const struct checkpoint *checkpoint, const char *name)
+static bool shard_open(struct checkpoint *checkpoint, const char *name, struct error *error)
 {
-    for (size_t i = 0; name && i < checkpoint->shard_count; i++)
-        if (strcmp(checkpoint->shards[i].name, name) == 0)
-            return &checkpoint->shards[i];
-    return NULL;
+    return safetensors_open(&checkpoint->shards[checkpoint->shard_count++], checkpoint->snapshot,
+                            name, error);
 }
 
-static bool shard_open(struct checkpoint *checkpoint, const char *name,
-                       const troupe_allocator *allocator, struct error *error)
+static bool listed_shard_open(struct checkpoint *checkpoint, const char *name, struct error *error)
 {
-    struct shard *shard = &checkpoint->shards[checkpoint->shard_count++];
-    shard->name = name;
-    return safetensors_open(&shard->file, checkpoint->folder, name, allocator, error);
-}
-
-static bool listed_shard_open(struct checkpoint *checkpoint, const char *tensor, const char *name,
-                              const troupe_allocator *allocator, struct error *error)
-{
-    const char *folder = checkpoint->folder;
-    /* A downloaded index must not lead to files outside its folder. */
-    if (!name || strchr(name, '/'))
-        return error_set(error, TROUPE_CORRUPT,
-                         "%.400s: " LAYOUT_INDEX " must give %.200s the name of a file beside it",
-                         folder, tensor);
     if (checkpoint->shard_count == MAX_SHARDS)
         return error_set(error, TROUPE_UNSUPPORTED,
-                         "%.400s: " LAYOUT_INDEX " lists more than %d shards. Save the model again "
-                         "with a larger max_shard_size",
-                         folder, MAX_SHARDS);
-    if (!file_exists(folder, name))
+                         "%.400s: %.200s lists more than %d shards. Save the model again with a "
+                         "larger max_shard_size",
+                         checkpoint->folder, checkpoint->name, MAX_SHARDS);
+    if (!snapshot_has(checkpoint->snapshot, name))
         return error_set(error, TROUPE_NOT_FOUND,
-                         "%.400s lacks the shard %.200s, which " LAYOUT_INDEX " lists. Download it "
-                         "into that folder",
-                         folder, name);
-    return shard_open(checkpoint, name, allocator, error);
+                         "%.400s lacks the shard %.200s, which %.200s lists. Download it into that "
+                         "folder",
+                         checkpoint->folder, name, checkpoint->name);
+    return shard_open(checkpoint, name, error);
 }
 
-static bool index_load(struct checkpoint *checkpoint, struct error *error)
+static int name_compare(const void *left, const void *right)
 {
-    json_t *index = json_file_load(checkpoint->folder, LAYOUT_INDEX, error);
-    if (!index)
-        return false;
-    checkpoint->weight_map = json_incref(json_object_get(index, "weight_map"));
-    json_decref(index);
-    if (json_object_size(checkpoint->weight_map) == 0)
-        return error_set(error, TROUPE_CORRUPT,
-                         "%.400s: " LAYOUT_INDEX " has no weight_map. Download it again",
-                         checkpoint->folder);
-    return true;
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
 
-bool checkpoint_open(struct checkpoint *checkpoint, const char *folder, struct arena *arena,
-                     struct error *error)
+/* `names` has room for every member of the map. */
+static bool listed_shards_open(struct checkpoint *checkpoint, json_t *weight_map,
+                               const char **names, struct error *error)
 {
-    *checkpoint = (struct checkpoint){.folder = arena_copy(arena, folder, strlen(folder))};
-    if (!checkpoint->folder)
-        return error_no_memory(error);
-    if (file_exists(folder, LAYOUT_INDEX) && !index_load(checkpoint, error))
-        return false;
-    size_t most = checkpoint->weight_map ? json_object_size(checkpoint->weight_map) : 1;
-    checkpoint->shards = arena_new(arena, MIN(most, MAX_SHARDS), sizeof *checkpoint->shards);
-    if (!checkpoint->shards)
-        return error_no_memory(error);
-    if (!checkpoint->weight_map)
-        return shard_open(checkpoint, LAYOUT_WEIGHTS, arena->allocator, error);
-
+    size_t count = 0;
     const char *tensor = NULL;
     json_t *value = NULL;
-    json_object_foreach(checkpoint->weight_map, tensor, value)
+    json_object_foreach(weight_map, tensor, value)
     {
-        const char *name = json_string_value(value);
-        if (!shard_named(checkpoint, name) &&
-            !listed_shard_open(checkpoint, tensor, name, arena->allocator, error))
+        if (!layout_is_inner_path(value))
+            return error_set(error, TROUPE_CORRUPT,
+                             "%.400s: %.200s must give %.200s the name of a file in that folder",
+                             checkpoint->folder, checkpoint->name, tensor);
+        names[count++] = json_string_value(value);
+    }
+    qsort((void *)names, count, sizeof *names, name_compare);
+    for (size_t i = 0; i < count; i++) {
+        bool is_new = i == 0 || strcmp(names[i], names[i - 1]) != 0;
+        if (is_new && !listed_shard_open(checkpoint, names[i], error))
             return false;
     }
     return true;
 }
 
+static bool index_follow(struct checkpoint *checkpoint, struct error *error)
+{
+    json_t *index = snapshot_json(checkpoint->snapshot, checkpoint->name, error);
+    if (!index)
+        return false;
+    json_t *weight_map = json_object_get(index, "weight_map");
+    size_t count = json_object_size(weight_map);
+    if (count == 0)
+        return error_set(error, TROUPE_CORRUPT,
+                         "%.400s: %.200s has no weight_map. Download it again", checkpoint->folder,
+                         checkpoint->name);
+    struct arena *arena = checkpoint->snapshot->arena;
+    checkpoint->weight_map = weight_map;
+    checkpoint->shards = arena_new(arena, MIN(count, MAX_SHARDS), sizeof *checkpoint->shards);
+    const char **names = (const char **)allocator_new(arena->allocator, count, sizeof *names);
+    bool is_open = checkpoint->shards && names
+                       ? listed_shards_open(checkpoint, weight_map, names, error)
+                       : error_no_memory(error);
+    allocator_free(arena->allocator, (void *)names);
+    return is_open;
+}
+
+bool checkpoint_open(struct checkpoint *checkpoint, struct snapshot *snapshot, const char *name,
+                     struct error *error)
+{
+    *checkpoint = (struct checkpoint){snapshot->folder, snapshot, .name = name};
+    if (layout_is_index(name))
+        return index_follow(checkpoint, error);
+    checkpoint->shards = arena_new(snapshot->arena, 1, sizeof *checkpoint->shards);
+    return checkpoint->shards ? shard_open(checkpoint, name, error) : error_no_memory(error);
+}
+
 void checkpoint_close(struct checkpoint *checkpoint)
 {
     for (size_t i = 0; i < checkpoint->shard_count; i++)
-        safetensors_close(&checkpoint->shards[i].file);
-    json_decref(checkpoint->weight_map);
+        safetensors_close(&checkpoint->shards[i]);
     *checkpoint = (struct checkpoint){0};
 }
 
-/* The shard that should hold a tensor; NULL if the index does not list it. */
-static const struct shard *shard_of(const struct checkpoint *checkpoint, const char *tensor)
+/* NULL if no shard has the tensor. */
+static const struct safetensors *shard_of(const struct checkpoint *checkpoint, const char *tensor)
 {
-    if (!checkpoint->weight_map)
-        return checkpoint->shards;
-    return shard_named(checkpoint,
-                       json_string_value(json_object_get(checkpoint->weight_map, tensor)));
+    for (size_t i = checkpoint->shard_count; i-- > 0;) {
+        if (safetensors_has(&checkpoint->shards[i], tensor))
+            return &checkpoint->shards[i];
+    }
+    return NULL;
 }
 
 bool checkpoint_has(const struct checkpoint *checkpoint, const char *name)
 {
-    const struct shard *shard = shard_of(checkpoint, name);
-    return shard && safetensors_has(&shard->file, name);
+    return shard_of(checkpoint, name);
 }
 
 bool checkpoint_has_shape(const struct checkpoint *checkpoint, const char *name,
                           struct extent extent)
 {
-    const struct shard *shard = shard_of(checkpoint, name);
-    return shard && safetensors_has_shape(&shard->file, name, extent);
+    const struct safetensors *shard = shard_of(checkpoint, name);
+    return shard && safetensors_has_shape(shard, name, extent);
 }
 
 bool checkpoint_get(const struct checkpoint *checkpoint, const char *name, enum element element,
                     struct extent extent, struct tensor *tensor, struct error *error)
 {
-    const struct shard *shard = shard_of(checkpoint, name);
-    if (!shard || !safetensors_has(&shard->file, name))
-        error_set(error, TROUPE_CORRUPT,
-                  "there is no tensor %s, which config.json implies. Take all the files from the "
-                  "same model",
-                  name);
-    else if (safetensors_get(&shard->file, name, element, extent, tensor, error))
-        return true;
-
+    const struct safetensors *shard = shard_of(checkpoint, name);
+    if (shard)
+        return safetensors_get(shard, name, element, extent, tensor, error) ||
+               error_wrap(error, "%s", shard->entry->file.path);
+    const char *listed = json_string_value(json_object_get(checkpoint->weight_map, name));
     struct path path;
-    return path_join(&path, checkpoint->folder, shard ? shard->name : LAYOUT_INDEX, error) &&
-           error_wrap(error, "%s", path.text);
+    return path_join(&path, checkpoint->folder, listed ? listed : checkpoint->name, error) &&
+           error_set(error, TROUPE_CORRUPT,
+                     "%.600s: there is no tensor %s, which config.json implies. Take all the files "
+                     "from the same model",
+                     path.text, name);
 }

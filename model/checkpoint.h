@@ -2,22 +2,18 @@
 #pragma once
 
 #include "model/safetensors.h"
-#include "runtime/arena.h"
-
-struct shard {
-    const char *name;
-    struct safetensors file;
-};
 
 struct checkpoint {
     const char *folder;
-    json_t *weight_map; /* the index's: each tensor's shard. NULL for a single file */
-    struct shard *shards;
+    struct snapshot *snapshot;
+    const char *name;           /* of the one file, or of the index */
+    const json_t *weight_map;   /* the index's. NULL for a single file */
+    struct safetensors *shards; /* sorted by name */
     size_t shard_count;
 };
 
-/* Close it even if this fails, and before the arena is freed. */
-bool checkpoint_open(struct checkpoint *checkpoint, const char *folder, struct arena *arena,
+/* `name` is from layout_weights_find. Close it even if this fails, and before the snapshot. */
+bool checkpoint_open(struct checkpoint *checkpoint, struct snapshot *snapshot, const char *name,
                      struct error *error);
 /* Accepts a zeroed checkpoint. */
 void checkpoint_close(struct checkpoint *checkpoint);

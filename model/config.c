@@ -6,13 +6,14 @@
 
 #include "model/family.h"
 #include "model/generation.h"
+#include "model/layout.h"
 #include "model/quantization.h"
 #include "model/rope.h"
 #include "model/setting.h"
 #include "model/windows.h"
-#include "runtime/file.h"
 #include "runtime/integer.h"
-#include "runtime/json_file.h"
+
+#define GENERATION_CONFIG "generation_config.json"
 
 /* Far above any real model, and low enough that no product of them overflows. */
 enum {
@@ -107,6 +108,7 @@ static bool variants_refuse(const json_t *file, struct error *error)
         {"use_mrope", JSON_FALSE, "RoPE over several axes"},
         {"attention_chunk_size", JSON_NULL, "chunked attention"},
         {"per_layer_config", JSON_NULL, "layers that differ"},
+        {"configuration_files", JSON_NULL, "another config in some versions of transformers"},
     };
     for (size_t i = 0; i < COUNT_OF(variants); i++) {
         const json_t *setting = setting_find(file, variants[i].name);
@@ -162,47 +164,47 @@ static bool error_in_file(const char *folder, const char *name, struct error *er
     return path_join(&path, folder, name, error) && error_wrap(error, "%s", path.text);
 }
 
-static bool generation_file_read(struct model_config *config, const char *folder,
+static bool generation_file_read(struct model_config *config, struct snapshot *snapshot,
                                  struct error *error)
 {
-    json_t *file = json_file_load(folder, "generation_config.json", error);
+    const json_t *file = snapshot_json(snapshot, GENERATION_CONFIG, error);
     if (!file)
         return false;
-    bool is_read = generation_end_tokens_read(config, file, error) &&
-                   generation_sampling_read(config, file, error);
-    json_decref(file);
-    return is_read || error_in_file(folder, "generation_config.json", error);
+    return (generation_end_tokens_read(config, file, error) &&
+            generation_sampling_read(config, file, error)) ||
+           error_in_file(snapshot->folder, GENERATION_CONFIG, error);
 }
 
-static bool side_file_read(struct model_config *config, const char *folder, struct error *error)
+/* An old GPTQ or AWQ checkpoint has its settings beside config.json. */
+static bool side_file_read(struct model_config *config, struct snapshot *snapshot,
+                           struct error *error)
 {
-    const char *name = quantization_side_file(folder);
-    if (!name)
-        return true;
-    json_t *file = json_file_load(folder, name, error);
-    if (!file)
-        return false;
-    bool is_read = quantization_read(&config->quantization, file, name, error);
-    json_decref(file);
-    return is_read || error_in_file(folder, name, error);
+    static const char *const names[] = {"quantize_config.json", "quant_config.json"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (!snapshot_has(snapshot, names[i]))
+            continue;
+        const json_t *file = snapshot_json(snapshot, names[i], error);
+        return file && (quantization_read(&config->quantization, file, names[i], error) ||
+                        error_in_file(snapshot->folder, names[i], error));
+    }
+    return true;
 }
 
-bool config_read(struct model_config *config, const char *folder, bool random_weights,
-                 struct arena *arena, struct error *error)
+bool config_read(struct model_config *config, struct snapshot *snapshot, bool random_weights,
+                 struct error *error)
 {
     *config = (struct model_config){0};
-    json_t *file = json_file_load(folder, "config.json", error);
+    const json_t *file = snapshot_json(snapshot, LAYOUT_CONFIG, error);
     if (!file)
         return false;
     /* Models older than generation_config.json keep its settings in config.json. */
-    bool has_generation_file = file_exists(folder, "generation_config.json");
-    bool is_read = config_parse(config, file, arena, error) &&
+    bool has_generation_file = snapshot_has(snapshot, GENERATION_CONFIG);
+    bool is_read = config_parse(config, file, snapshot->arena, error) &&
                    (!random_weights || config_dtype_read(&config->dtype, file, error)) &&
                    (has_generation_file || generation_sampling_read(config, file, error));
-    json_decref(file);
     if (!is_read)
-        return error_in_file(folder, "config.json", error);
-    if (config->quantization.packing == PACKING_NONE && !side_file_read(config, folder, error))
+        return error_in_file(snapshot->folder, LAYOUT_CONFIG, error);
+    if (config->quantization.packing == PACKING_NONE && !side_file_read(config, snapshot, error))
         return false;
-    return !has_generation_file || generation_file_read(config, folder, error);
+    return !has_generation_file || generation_file_read(config, snapshot, error);
 }

@@ -11,58 +11,58 @@ enum {
     SAMPLE_BYTES = 512,
 };
 
-static uint64_t samples_hash(const void *data, size_t bytes, uint64_t hash)
+/* `handle` is a stored_tensor, or NULL. */
+static bool samples_hash(const void *handle, uint64_t *hash, struct error *error)
 {
+    const struct stored_tensor *stored = handle;
+    uint64_t bytes = stored ? stored->end - stored->begin : 0;
     size_t size = MIN(bytes, SAMPLE_BYTES);
-    hash = XXH64(&bytes, sizeof bytes, hash);
-    for (size_t i = 0; data && i <= 2; i++) /* its start, middle and end */
-        hash = XXH64((const char *)data + (bytes - size) * i / 2, size, hash);
-    return hash;
+    *hash = XXH64(&bytes, sizeof bytes, *hash);
+    for (uint64_t i = 0; stored && i <= 2; i++) { /* its start, middle and end */
+        char sample[SAMPLE_BYTES];
+        if (!file_read(&stored->entry->file, sample, stored->begin + (bytes - size) * i / 2, size,
+                       error))
+            return false;
+        *hash = XXH64(sample, size, *hash);
+    }
+    return true;
 }
 
-static uint64_t quantized_hash(const struct quantized *q, uint64_t hash)
+static bool tensor_hash(const struct tensor *tensor, uint64_t *hash, struct error *error)
 {
-    const uint32_t form[] = {q->packing, q->group_rows, q->group_columns, q->scale_dtype,
-                             q->zero_offset};
-    size_t codes = (size_t)q->rows * q->columns;
-    size_t scales = quantized_scale_count(q);
-    hash = XXH64(form, sizeof form, hash);
-    hash = samples_hash(q->codes, packing_is_4_bit(q->packing) ? codes / 2 : codes, hash);
-    hash = samples_hash(q->scales, scales * dtype_bytes(q->scale_dtype), hash);
-    hash = samples_hash(q->zeros, scales / 2, hash);
-    return samples_hash(q->groups, q->columns * sizeof(int32_t), hash);
+    const struct quantized *q = &tensor->quantized;
+    const uint32_t form[] = {tensor->dtype,    q->packing,     q->group_rows,
+                             q->group_columns, q->scale_dtype, q->zero_offset};
+    *hash = XXH64(form, sizeof form, *hash);
+    if (q->groups)
+        *hash = XXH64(q->groups, q->columns * sizeof(int32_t), *hash);
+    return samples_hash(tensor->data, hash, error) && samples_hash(q->codes, hash, error) &&
+           samples_hash(q->scales, hash, error) && samples_hash(q->zeros, hash, error);
 }
 
-static uint64_t tensor_hash(const struct tensor *tensor, uint64_t hash)
-{
-    size_t bytes = (size_t)tensor->rows * tensor->columns * dtype_bytes(tensor->dtype);
-    hash = samples_hash(tensor->data, bytes, hash + tensor->dtype);
-    bool is_plain = tensor->quantized.packing == PACKING_NONE;
-    return is_plain ? hash : quantized_hash(&tensor->quantized, hash);
-}
-
-struct fingerprint fingerprint_of(const struct model_config *config,
-                                  const struct weight_source *sources)
+bool fingerprint_take(struct fingerprint *print, const struct model_config *config,
+                      const struct weight_source *sources, struct error *error)
 {
     const struct device_shape *shape = &config->shape;
-    struct fingerprint print = {0};
-    snprintf(print.shape, sizeof print.shape,
+    *print = (struct fingerprint){0};
+    snprintf(print->shape, sizeof print->shape,
              "%s (%u layers of %u, %u and %u heads of %u, MLP %u, %u tokens)", config->architecture,
              shape->layers, shape->hidden, shape->heads, shape->kv_heads, shape->head_size,
              shape->mlp, shape->vocabulary);
     const float numbers[] = {shape->norm_epsilon, shape->score_gain};
-    print.settings = XXH64(numbers, sizeof numbers, 0);
-    print.settings =
-        XXH64(shape->rope_frequencies, shape->head_size / 2 * sizeof(float), print.settings);
-    print.settings = XXH64(config->windows, shape->layers * sizeof(uint32_t), print.settings);
+    print->settings = XXH64(numbers, sizeof numbers, 0);
+    print->settings =
+        XXH64(shape->rope_frequencies, shape->head_size / 2 * sizeof(float), print->settings);
+    print->settings = XXH64(config->windows, shape->layers * sizeof(uint32_t), print->settings);
     /* Random weights in FP8 show nowhere else: rounds_to_fp8 may be the leader's doing. */
-    print.weights = config->quantization.packing;
+    print->weights = config->quantization.packing;
     for (size_t i = 0; i < weights_of_layer(shape->layers); i++) {
         for (uint32_t part = 0; part < sources[i].part_count; part++) {
-            print.weights = tensor_hash(&sources[i].parts[part], print.weights);
-            if (sources[i].has_bias)
-                print.weights = tensor_hash(&sources[i].biases[part], print.weights);
+            if (!tensor_hash(&sources[i].parts[part], &print->weights, error) ||
+                (sources[i].has_bias &&
+                 !tensor_hash(&sources[i].biases[part], &print->weights, error)))
+                return false;
         }
     }
-    return print;
+    return true;
 }

@@ -3,5 +3,5 @@
 
 #include "model/model.h"
 
-struct fingerprint fingerprint_of(const struct model_config *config,
-                                  const struct weight_source *sources);
+bool fingerprint_take(struct fingerprint *print, const struct model_config *config,
+                      const struct weight_source *sources, struct error *error);

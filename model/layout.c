@@ -1,14 +1,17 @@
-/* Explains a folder that lacks a file by what it holds instead. */
+/* Finds the weights as transformers does, and explains a folder that lacks a file by what it holds
+ * instead. */
 #include "model/layout.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fnmatch.h>
+#include <string.h>
 #include <sys/stat.h>
 
-#include "runtime/file.h"
+#include "model/setting.h"
 #include "runtime/integer.h"
 
+#define ADAPTER_CONFIG "adapter_config.json"
 #define GGUF_ADVICE                                                                      \
     "Troupe does not read GGUF. Use the model's original release, with config.json and " \
     "safetensors"
@@ -27,7 +30,7 @@ static const struct stand_in {
      "Download " LAYOUT_INDEX " too, which lists the shards"},
     {"pytorch_model*.bin", false, TROUPE_UNSUPPORTED, PICKLE_ADVICE},
     {"*.gguf", true, TROUPE_UNSUPPORTED, GGUF_ADVICE},
-    {"adapter_config.json", true, TROUPE_UNSUPPORTED,
+    {ADAPTER_CONFIG, true, TROUPE_UNSUPPORTED,
      "It is an adapter, not a whole model. Merge it into its base model first"},
     {"consolidated*", true, TROUPE_UNSUPPORTED,
      "It is in its publisher's own format. Use the model's Hugging Face release"},
@@ -61,7 +64,7 @@ static bool absence_report(const char *folder, bool is_config, struct error *err
     DIR *listing = opendir(folder);
     if (!listing && errno == EACCES)
         return error_errno(error, errno, "cannot read the model folder %s", folder);
-    stand_in_report(listing, folder, is_config ? "config.json" : LAYOUT_WEIGHTS, is_config, error);
+    stand_in_report(listing, folder, is_config ? LAYOUT_CONFIG : LAYOUT_WEIGHTS, is_config, error);
     if (listing)
         closedir(listing);
     return false;
@@ -78,11 +81,82 @@ bool layout_config_check(const char *folder, struct error *error)
         return error_set(error, TROUPE_NOT_FOUND,
                          "%.400s is a file. Give the folder that holds the model's config.json",
                          folder);
-    return file_exists(folder, "config.json") || absence_report(folder, true, error);
+    return file_exists(folder, LAYOUT_CONFIG) || absence_report(folder, true, error);
 }
 
-bool layout_weights_check(const char *folder, struct error *error)
+void layout_watch_text_files(struct snapshot *snapshot)
 {
-    return file_exists(folder, LAYOUT_INDEX) || file_exists(folder, LAYOUT_WEIGHTS) ||
-           absence_report(folder, false, error);
+    static const char *const names[] = {
+        "tokenizer.json",    "tokenizer_config.json", "special_tokens_map.json",
+        "added_tokens.json", "chat_template.jinja",   "additional_chat_templates/tool_use.jinja",
+    };
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        snapshot_has(snapshot, names[i]);
+}
+
+bool layout_is_index(const char *name)
+{
+    return fnmatch("*.safetensors.index.json", name, 0) == 0;
+}
+
+bool layout_is_inner_path(const json_t *name)
+{
+    const char *text = json_string_value(name);
+    return text && *text && *text != '/' && strlen(text) == json_string_length(name) &&
+           fnmatch("../*", text, 0) != 0 && !strstr(text, "/../");
+}
+
+static bool named_weights_check(struct snapshot *snapshot, const json_t *setting,
+                                struct error *error)
+{
+    const char *name = json_string_value(setting);
+    if (!layout_is_inner_path(setting) ||
+        (!layout_is_index(name) && fnmatch("*.safetensors", name, 0) != 0))
+        return error_set(error, TROUPE_CORRUPT,
+                         "%.400s: transformers_weights in config.json must name a safetensors file "
+                         "or index in that folder",
+                         snapshot->folder);
+    return snapshot_has(snapshot, name) ||
+           error_set(error, TROUPE_NOT_FOUND,
+                     "%.400s lacks %.200s, which transformers_weights in config.json names. "
+                     "Download it into that folder",
+                     snapshot->folder, name);
+}
+
+/* Transformers would apply the adapter, so the base weights alone would be another model. */
+static bool adapter_refuse(struct snapshot *snapshot, struct error *error)
+{
+    return !snapshot_has(snapshot, ADAPTER_CONFIG) ||
+           error_set(error, TROUPE_UNSUPPORTED,
+                     "%.400s has " ADAPTER_CONFIG ", and Troupe does not apply adapters. Merge it "
+                     "into its base model first, or move it away to run the base model alone",
+                     snapshot->folder);
+}
+
+const char *layout_weights_find(struct snapshot *snapshot, struct error *error)
+{
+    const json_t *config = snapshot_json(snapshot, LAYOUT_CONFIG, error);
+    if (!config || !adapter_refuse(snapshot, error))
+        return NULL;
+    const json_t *named = setting_find(config, "transformers_weights");
+    if (named)
+        return named_weights_check(snapshot, named, error) ? json_string_value(named) : NULL;
+    if (snapshot_has(snapshot, LAYOUT_WEIGHTS))
+        return LAYOUT_WEIGHTS;
+    if (snapshot_has(snapshot, LAYOUT_INDEX))
+        return LAYOUT_INDEX;
+    absence_report(snapshot->folder, false, error);
+    return NULL;
+}
+
+bool layout_weights_check(const char *folder, const troupe_allocator *allocator,
+                          struct error *error)
+{
+    struct arena arena = {.allocator = allocator};
+    struct snapshot snapshot;
+    bool is_found =
+        snapshot_init(&snapshot, folder, &arena, error) && layout_weights_find(&snapshot, error);
+    snapshot_close(&snapshot);
+    arena_free(&arena);
+    return is_found;
 }

@@ -102,8 +102,14 @@ static bool fp8_get(struct quantized *q, struct module module, struct error *err
 
 static bool groups_get(struct quantized *q, struct module module, struct error *error)
 {
-    if (!module_get(module, "g_idx", ELEMENT_INT32, (struct extent){0, q->columns}, &q->groups,
-                    error))
+    const uint8_t *handle;
+    if (!module_get(module, "g_idx", ELEMENT_INT32, (struct extent){0, q->columns}, &handle, error))
+        return false;
+    /* Devices index by these, so the bytes that are checked must be the bytes that they get. */
+    const struct stored_tensor *stored = (const void *)handle;
+    q->groups = (const uint8_t *)snapshot_keep(module.checkpoint->snapshot, stored->entry,
+                                               stored->begin, stored->end - stored->begin, error);
+    if (!q->groups)
         return false;
     bool is_in_order = true;
     for (uint32_t column = 0; column < q->columns; column++) {

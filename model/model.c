@@ -1,22 +1,32 @@
 /* Opens a model folder, places its weights on a device, and runs the forward pass over them. */
 #include "model/model.h"
 
+#include <string.h>
+
 #include "model/config.h"
 #include "model/fingerprint.h"
 #include "model/layout.h"
+#include "model/reader.h"
 #include "model/size.h"
 #include "model/slice.h"
 #include "model/weights.h"
+#include "runtime/allocator.h"
 
 struct model {
     struct arena arena; /* holds the model too */
     struct model_config config;
+    struct snapshot snapshot;
     struct checkpoint checkpoint; /* zeroed for random weights */
     struct weight_source *sources;
+    struct placement *placements;
+    uint64_t expected_digest;
+    uint64_t digest;
 };
 
 /* The weights on one device, in the order of the sources. */
 struct placement {
+    struct placement *next;
+    struct pages kept; /* the matrices that the device computes on where they lie */
     uint32_t layers;
     const uint32_t *windows;
     const struct weight *weights[];
@@ -47,25 +57,26 @@ static size_t source_count(const struct model *model)
     return weights_of_layer(model->config.shape.layers);
 }
 
-static bool model_read(struct model *model, const char *folder, bool random_weights,
-                       struct error *error)
+static bool model_read(struct model *model, bool random_weights, struct error *error)
 {
+    struct snapshot *snapshot = &model->snapshot;
     struct checkpoint *checkpoint = random_weights ? NULL : &model->checkpoint;
     /* The config goes first: fetching weights would not help a model that is refused. */
-    if (!layout_config_check(folder, error) ||
-        !config_read(&model->config, folder, random_weights, &model->arena, error))
+    if (!config_read(&model->config, snapshot, random_weights, error))
         return false;
-    if (checkpoint && (!layout_weights_check(folder, error) ||
-                       !checkpoint_open(checkpoint, folder, &model->arena, error)))
-        return false;
+    if (checkpoint) {
+        const char *name = layout_weights_find(snapshot, error);
+        if (!name || !checkpoint_open(checkpoint, snapshot, name, error))
+            return false;
+    }
     model->sources = arena_new(&model->arena, source_count(model), sizeof *model->sources);
     if (!model->sources)
         return error_no_memory(error);
     return weights_list(model->sources, &model->config, checkpoint, error);
 }
 
-struct model *model_open(const char *folder, bool random_weights, const troupe_allocator *allocator,
-                         struct error *error)
+static struct model *model_new(const char *folder, const troupe_allocator *allocator,
+                               struct error *error)
 {
     struct arena arena = {.allocator = allocator};
     struct model *model = arena_new(&arena, 1, sizeof *model);
@@ -74,7 +85,34 @@ struct model *model_open(const char *folder, bool random_weights, const troupe_a
         return NULL;
     }
     model->arena = arena;
-    if (model_read(model, folder, random_weights, error))
+    if (snapshot_init(&model->snapshot, folder, &model->arena, error))
+        return model;
+    model_close(model);
+    return NULL;
+}
+
+struct model *model_open(const char *folder, bool random_weights, const troupe_allocator *allocator,
+                         struct error *error)
+{
+    struct model *model =
+        layout_config_check(folder, error) ? model_new(folder, allocator, error) : NULL;
+    if (!model)
+        return NULL;
+    layout_watch_text_files(&model->snapshot);
+    bool is_read = model_read(model, random_weights, error);
+    /* If the folder has changed, that is also the cause of any other failure. */
+    if (model_check_folder(model, error) && is_read)
+        return model;
+    model_close(model);
+    return NULL;
+}
+
+struct model *model_inherit(const char *folder, bool random_weights, const char *bytes, size_t size,
+                            const troupe_allocator *allocator, struct error *error)
+{
+    struct model *model = model_new(folder, allocator, error);
+    if (model && snapshot_import(&model->snapshot, bytes, size, error) &&
+        model_read(model, random_weights, error) && model_check_folder(model, error))
         return model;
     model_close(model);
     return NULL;
@@ -84,8 +122,26 @@ void model_close(struct model *model)
 {
     if (!model)
         return;
+    for (struct placement *each = model->placements; each; each = each->next)
+        pages_free(&each->kept);
     checkpoint_close(&model->checkpoint);
+    snapshot_close(&model->snapshot);
     arena_free(&model->arena);
+}
+
+bool model_check_folder(const struct model *model, struct error *error)
+{
+    return snapshot_check_folder(&model->snapshot, error);
+}
+
+bool model_export(struct model *model, struct snapshot_export *exported, struct error *error)
+{
+    return snapshot_export(&model->snapshot, exported, error);
+}
+
+void model_close_files(struct model *model)
+{
+    snapshot_close_files(&model->snapshot);
 }
 
 const struct model_config *model_config(const struct model *model)
@@ -132,9 +188,9 @@ struct model_flops model_flops(const struct model *model)
     };
 }
 
-struct fingerprint model_fingerprint(const struct model *model)
+bool model_fingerprint(const struct model *model, struct fingerprint *print, struct error *error)
 {
-    return fingerprint_of(&model->config, model->sources);
+    return fingerprint_take(print, &model->config, model->sources, error);
 }
 
 enum packing model_packing(const struct model *model)
@@ -192,6 +248,77 @@ static bool error_in_weight(size_t index, struct error *error)
     return error_wrap(error, "loading layer %zu", (index - MODEL_WEIGHTS) / LAYER_WEIGHTS);
 }
 
+void model_expect_digest(struct model *model, uint64_t digest)
+{
+    model->expected_digest = digest;
+}
+
+uint64_t model_digest(const struct model *model)
+{
+    return model->digest;
+}
+
+bool model_digest_slice(const struct model *model, uint32_t rank, uint32_t ranks,
+                        struct progress progress, uint64_t *digest, struct error *error)
+{
+    size_t count = source_count(model);
+    struct weight_source *sources = allocator_new(model->arena.allocator, count, sizeof *sources);
+    if (!sources)
+        return error_no_memory(error);
+    memcpy(sources, model->sources, count * sizeof *sources);
+    struct device_shape shape = model->config.shape;
+    slice_apply(slice_of(&shape, rank, ranks), sources, &shape);
+
+    struct reader reader;
+    struct weight_source source;
+    bool is_read =
+        reader_open(&reader, (struct reader_config){sources, count, .checks_stamps = true}, error);
+    for (size_t i = 0; is_read && i < count; i++)
+        is_read =
+            progress_report(progress, i, count, error) && reader_read(&reader, i, &source, error);
+    *digest = reader.digest;
+    reader_close(&reader);
+    allocator_free(model->arena.allocator, sources);
+    return is_read;
+}
+
+/* Names the file that changed, if one has. */
+static bool digest_check(const struct model *model, struct error *error)
+{
+    if (!model->expected_digest || model->digest == model->expected_digest)
+        return true;
+    if (!snapshot_check_files(&model->snapshot, error))
+        return error_wrap(error, "the weights are not those that the engine started with");
+    return error_set(error, TROUPE_CORRUPT,
+                     "the weights are not those that the engine started with: %.400s has others. "
+                     "Give every rank the same model",
+                     model->snapshot.folder);
+}
+
+/* With no reader, the device gets the sources as they were listed. */
+static bool weights_place(struct model *model, struct reader *reader, struct device *device,
+                          struct progress progress, struct error *error)
+{
+    const struct weight **weights = model->placements->weights;
+    uint64_t total_bytes = model_size(model, &device->info).bytes;
+    struct model_size done = {0};
+    for (size_t i = 0; i < source_count(model); i++) {
+        struct weight_source source = model->sources[i];
+        if (source.part_count == 0)
+            continue;
+        if (!progress_report(progress, done.bytes, total_bytes, error) ||
+            (reader && !reader_read(reader, i, &source, error)))
+            return false;
+        weights[i] = device->ops->weight_load(device, &source, error);
+        if (!weights[i])
+            return error_in_weight(i, error);
+        source_size_add(&done, &model->sources[i], &device->info);
+    }
+    if (model->config.tied_head)
+        weights[MODEL_HEAD] = weights[MODEL_EMBEDDING];
+    return progress_report(progress, done.bytes, total_bytes, error);
+}
+
 bool model_load(struct model *model, struct device *device, struct progress progress,
                 struct forward *forward, struct error *error)
 {
@@ -200,23 +327,21 @@ bool model_load(struct model *model, struct device *device, struct progress prog
         arena_new(&model->arena, 1, sizeof *placement + count * sizeof *placement->weights);
     if (!placement)
         return error_no_memory(error);
+    placement->next = model->placements;
     placement->layers = model->config.shape.layers;
     placement->windows = model->config.windows;
-
-    uint64_t total_bytes = model_size(model, &device->info).bytes;
-    struct model_size done = {0};
-    for (size_t i = 0; i < count; i++) {
-        if (model->sources[i].part_count == 0)
-            continue;
-        if (!progress_report(progress, done.bytes, total_bytes, error))
-            return false;
-        placement->weights[i] = device->ops->weight_load(device, &model->sources[i], error);
-        if (!placement->weights[i])
-            return error_in_weight(i, error);
-        source_size_add(&done, &model->sources[i], &device->info);
-    }
-    if (model->config.tied_head)
-        placement->weights[MODEL_HEAD] = placement->weights[MODEL_EMBEDDING];
+    model->placements = placement;
     *forward = (struct forward){forward_run, placement};
-    return progress_report(progress, done.bytes, total_bytes, error);
+    if (device->info.reads_no_weights)
+        return weights_place(model, NULL, device, progress, error);
+
+    struct reader reader;
+    struct reader_config config = {model->sources, count,
+                                   device->info.maps_weights ? &placement->kept : NULL,
+                                   .checks_stamps = !model->expected_digest};
+    bool is_loaded = reader_open(&reader, config, error) &&
+                     weights_place(model, &reader, device, progress, error);
+    model->digest = reader.digest;
+    reader_close(&reader);
+    return is_loaded && digest_check(model, error);
 }

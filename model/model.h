@@ -70,19 +70,31 @@ struct progress {
 };
 
 struct model;
+struct snapshot_export;
 
-/* Reads the configs and, unless the weights are random, maps the checkpoint and checks that it
+/* Reads the configs and, unless the weights are random, opens the checkpoint and checks that it
  * holds every tensor in the right shape. Touches no device. NULL on failure. */
 struct model *model_open(const char *folder, bool random_weights, const troupe_allocator *allocator,
                          struct error *error);
+/* The same in a child process, from the bytes of its parent's export. It opens no file. */
+struct model *model_inherit(const char *folder, bool random_weights, const char *bytes, size_t size,
+                            const troupe_allocator *allocator, struct error *error);
 /* After every device that it was loaded on has closed. Accepts NULL. */
 void model_close(struct model *model);
+
+/* Fails if a file of the model, its tokenizer or its template has changed since model_open began.
+ */
+bool model_check_folder(const struct model *model, struct error *error);
+/* What a child needs for model_inherit. It lives as long as the model. */
+bool model_export(struct model *model, struct snapshot_export *exported, struct error *error);
+/* After the last load. The disk can then free a checkpoint that has been deleted. */
+void model_close_files(struct model *model);
 
 const struct model_config *model_config(const struct model *model);
 /* What the weights will take on this device. */
 struct model_size model_size(const struct model *model, const struct device_info *device);
 struct model_flops model_flops(const struct model *model);
-struct fingerprint model_fingerprint(const struct model *model);
+bool model_fingerprint(const struct model *model, struct fingerprint *print, struct error *error);
 /* Of its quantized matrices, those to be rounded included. */
 enum packing model_packing(const struct model *model);
 
@@ -91,6 +103,16 @@ enum packing model_packing(const struct model *model);
 bool model_round_to_fp8(struct model *model, struct error *error);
 /* Makes the model one rank's slice of itself: its shape, size and weights are then the slice's. */
 bool model_slice(struct model *model, uint32_t rank, uint32_t ranks, struct error *error);
+
+/* A digest is a hash of every stored byte that a load reads, and is never 0. A load fails if a file
+ * has changed in any way since it was opened. But once a digest is expected, a load fails only if
+ * its own differs, so a file may have been renamed or deleted. 0 expects none. */
+void model_expect_digest(struct model *model, uint64_t digest);
+/* Of the last load. */
+uint64_t model_digest(const struct model *model);
+/* Of a load of one rank's slice of a whole model. It reads that slice, and keeps nothing. */
+bool model_digest_slice(const struct model *model, uint32_t rank, uint32_t ranks,
+                        struct progress progress, uint64_t *digest, struct error *error);
 /* Loads every weight, and gives the forward pass over them, which lives as long as the model.
  * Each device needs its own call, and calls on one model must not overlap. */
 bool model_load(struct model *model, struct device *device, struct progress progress,

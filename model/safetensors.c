@@ -7,13 +7,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/allocator.h"
 #include "runtime/byte_size.h"
 #include "runtime/integer.h"
 #include "runtime/json_text.h"
 
 enum {
     PREFIX_BYTES = 8,
+    START_BYTES = 32,                     /* enough to know a file of another kind by */
     MAX_HEADER_BYTES = 100 * 1000 * 1000, /* the format's own limit */
 };
 
@@ -22,55 +22,60 @@ enum {
     error_set(error, TROUPE_CORRUPT, "the file is damaged: " format ". " DOWNLOAD_AGAIN, \
               __VA_ARGS__)
 
-/* Where a tensor lies in the data. */
-struct range {
-    uint64_t begin;
-    uint64_t end;
-    const char *name;
-};
-
-static bool starts_with(const struct file_map *map, const char *text)
+static uint64_t file_bytes(const struct safetensors *file)
 {
-    return map->size >= strlen(text) && memcmp(map->bytes, text, strlen(text)) == 0;
+    return file->entry->file.stamp.size;
 }
 
-static bool error_truncated(const struct file_map *map, uint64_t needed_bytes, struct error *error)
+static bool error_truncated(const struct safetensors *file, uint64_t needed_bytes,
+                            struct error *error)
 {
-    return error_set(
-        error, TROUPE_CORRUPT,
-        "the file is truncated: it has %zu bytes, and lacks at least %s. " DOWNLOAD_AGAIN,
-        map->size, byte_size(needed_bytes - map->size).text);
+    return error_set(error, TROUPE_CORRUPT,
+                     "the file is truncated: it has %" PRIu64
+                     " bytes, and lacks at least %s. " DOWNLOAD_AGAIN,
+                     file_bytes(file), byte_size(needed_bytes - file_bytes(file)).text);
 }
 
-static bool header_parse(struct safetensors *file, struct error *error)
+static bool header_size_read(const struct safetensors *file, struct snapshot *snapshot,
+                             uint64_t *header_size, struct error *error)
 {
-    const struct file_map *map = &file->map;
-    if (starts_with(map, "version https://git-lfs"))
+    static const char pointer[] = "version https://git-lfs";
+    size_t size = MIN(file_bytes(file), START_BYTES);
+    const char *start = snapshot_keep(snapshot, file->entry, 0, size, error);
+    if (!start)
+        return false;
+    if (size >= strlen(pointer) && memcmp(start, pointer, strlen(pointer)) == 0)
         return error_set(error, TROUPE_CORRUPT,
                          "the file is a Git LFS pointer, not the weights. Install git-lfs and run "
                          "`git lfs pull` in its folder");
-    if (map->size <= PREFIX_BYTES)
-        return error_truncated(map, PREFIX_BYTES + strlen("{}"), error);
+    if (size <= PREFIX_BYTES)
+        return error_truncated(file, PREFIX_BYTES + strlen("{}"), error);
 
-    uint64_t header_size = 0;
-    memcpy(&header_size, map->bytes, PREFIX_BYTES);
-    header_size = le64toh(header_size);
-    if (header_size > MAX_HEADER_BYTES)
+    memcpy(header_size, start, PREFIX_BYTES);
+    *header_size = le64toh(*header_size);
+    if (*header_size > MAX_HEADER_BYTES)
         return error_set(error, TROUPE_CORRUPT, "this is not a safetensors file. " DOWNLOAD_AGAIN);
-    if (header_size > map->size - PREFIX_BYTES)
-        return error_truncated(map, PREFIX_BYTES + header_size, error);
+    return *header_size <= file_bytes(file) - PREFIX_BYTES ||
+           error_truncated(file, PREFIX_BYTES + *header_size, error);
+}
 
+static bool header_parse(struct safetensors *file, struct snapshot *snapshot, struct error *error)
+{
+    uint64_t header_size = 0;
+    if (!header_size_read(file, snapshot, &header_size, error))
+        return false;
+    const char *text = snapshot_keep(snapshot, file->entry, PREFIX_BYTES, header_size, error);
+    if (!text)
+        return false;
     json_error_t syntax;
-    file->header =
-        json_text_parse(map->bytes + PREFIX_BYTES, header_size, JSON_REJECT_DUPLICATES, &syntax);
+    file->header = json_text_parse(text, header_size, JSON_REJECT_DUPLICATES, &syntax);
     if (!file->header && json_error_code(&syntax) == json_error_out_of_memory)
         return error_no_memory(error);
     if (!json_is_object(file->header))
         return error_damaged(error, "its header is not a JSON object (%s)",
                              file->header ? "it is a list" : syntax.text);
     json_object_del(file->header, "__metadata__");
-    file->data = map->bytes + PREFIX_BYTES + header_size;
-    file->data_size = map->size - PREFIX_BYTES - header_size;
+    file->data_offset = PREFIX_BYTES + header_size;
     return true;
 }
 
@@ -89,10 +94,12 @@ static uint64_t size_at(const json_t *list, size_t index)
     return (uint64_t)json_integer_value(json_array_get(list, index));
 }
 
-static struct range entry_range(const json_t *entry, const char *name)
+static struct stored_tensor entry_locate(const struct safetensors *file, const json_t *entry,
+                                         const char *name)
 {
     const json_t *offsets = json_object_get(entry, "data_offsets");
-    return (struct range){size_at(offsets, 0), size_at(offsets, 1), name};
+    return (struct stored_tensor){file->entry, file->data_offset + size_at(offsets, 0),
+                                  file->data_offset + size_at(offsets, 1), name};
 }
 
 static bool entry_is_well_formed(const json_t *entry)
@@ -103,18 +110,20 @@ static bool entry_is_well_formed(const json_t *entry)
            json_array_size(offsets) == 2 && size_at(offsets, 0) <= size_at(offsets, 1);
 }
 
-static int range_compare(const void *left, const void *right)
+static int place_compare(const void *left, const void *right)
 {
-    const struct range *a = left;
-    const struct range *b = right;
+    const struct stored_tensor *a = left;
+    const struct stored_tensor *b = right;
     if (a->begin != b->begin)
         return a->begin < b->begin ? -1 : 1;
     return (a->end > b->end) - (a->end < b->end);
 }
 
-/* `ranges` has room for every entry. */
-static bool tiling_check(const struct safetensors *file, struct range *ranges, struct error *error)
+static bool tensors_list(struct safetensors *file, struct arena *arena, struct error *error)
 {
+    file->tensors = arena_new(arena, json_object_size(file->header), sizeof *file->tensors);
+    if (!file->tensors)
+        return error_no_memory(error);
     size_t count = 0;
     const char *name = NULL;
     json_t *entry = NULL;
@@ -122,53 +131,46 @@ static bool tiling_check(const struct safetensors *file, struct range *ranges, s
     {
         if (!entry_is_well_formed(entry))
             return error_damaged(error, "%.200s has no valid dtype, shape and data_offsets", name);
-        ranges[count++] = entry_range(entry, name);
+        file->tensors[count++] = entry_locate(file, entry, name);
     }
-    qsort(ranges, count, sizeof *ranges, range_compare);
-
-    uint64_t end = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (ranges[i].begin != end)
-            return error_damaged(error, "%.200s does not start where the tensor before it ends",
-                                 ranges[i].name);
-        end = ranges[i].end;
-    }
-    if (end > file->data_size)
-        return error_truncated(&file->map, file->map.size - file->data_size + end, error);
-    if (end < file->data_size)
-        return error_damaged(error, "it goes on for %s after its last tensor",
-                             byte_size(file->data_size - end).text);
+    qsort(file->tensors, count, sizeof *file->tensors, place_compare);
     return true;
 }
 
-static bool entries_check(const struct safetensors *file, const troupe_allocator *allocator,
-                          struct error *error)
+static bool tiling_check(const struct safetensors *file, struct error *error)
 {
-    struct range *ranges = allocator_new(allocator, json_object_size(file->header), sizeof *ranges);
-    if (!ranges)
-        return error_no_memory(error);
-    bool is_tiled = tiling_check(file, ranges, error);
-    allocator_free(allocator, ranges);
-    return is_tiled;
+    uint64_t end = file->data_offset;
+    for (size_t i = 0; i < json_object_size(file->header); i++) {
+        if (file->tensors[i].begin != end)
+            return error_damaged(error, "%.200s does not start where the tensor before it ends",
+                                 file->tensors[i].name);
+        end = file->tensors[i].end;
+    }
+    if (end > file_bytes(file))
+        return error_truncated(file, end, error);
+    if (end < file_bytes(file))
+        return error_damaged(error, "it goes on for %s after its last tensor",
+                             byte_size(file_bytes(file) - end).text);
+    return true;
 }
 
-bool safetensors_open(struct safetensors *file, const char *folder, const char *name,
-                      const troupe_allocator *allocator, struct error *error)
+bool safetensors_open(struct safetensors *file, struct snapshot *snapshot, const char *name,
+                      struct error *error)
 {
-    *file = (struct safetensors){0};
-    struct path path;
-    if (!path_join(&path, folder, name, error) || !file_map_open(&file->map, folder, name, error))
+    *file = (struct safetensors){.entry = snapshot_open(snapshot, name, error)};
+    if (!file->entry)
         return false;
-    if (header_parse(file, error) && entries_check(file, allocator, error))
+    if (header_parse(file, snapshot, error) && tensors_list(file, snapshot->arena, error) &&
+        tiling_check(file, error))
         return true;
+    error_prepend(error, "%s", file->entry->file.path);
     safetensors_close(file);
-    return error_wrap(error, "%s", path.text);
+    return false;
 }
 
 void safetensors_close(struct safetensors *file)
 {
     json_decref(file->header);
-    file_map_close(&file->map);
     *file = (struct safetensors){0};
 }
 
@@ -249,12 +251,13 @@ bool safetensors_get(const struct safetensors *file, const char *name, enum elem
     if (!type || !shape_check(json_object_get(entry, "shape"), extent, name, error))
         return false;
 
-    struct range range = entry_range(entry, name);
+    struct stored_tensor place = entry_locate(file, entry, name);
     uint64_t bytes = (uint64_t)MAX(extent.rows, 1) * extent.columns * type->bytes;
-    if (range.end - range.begin != bytes)
+    if (place.end - place.begin != bytes)
         return error_damaged(error, "%s has %" PRIu64 " bytes, but its shape needs %" PRIu64, name,
-                             range.end - range.begin, bytes);
+                             place.end - place.begin, bytes);
     tensor->dtype = type->dtype;
-    tensor->data = file->data + range.begin;
+    tensor->data =
+        bsearch(&place, file->tensors, json_object_size(file->header), sizeof place, place_compare);
     return true;
 }

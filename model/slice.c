@@ -43,18 +43,11 @@ struct slice slice_of(const struct device_shape *shape, uint32_t rank, uint32_t 
     return slice;
 }
 
-static void tensor_skip(struct tensor *tensor, uint64_t elements)
-{
-    tensor->first += elements;
-    if (tensor->data)
-        tensor->data = (const char *)tensor->data + elements * dtype_bytes(tensor->dtype);
-}
-
 static void columns_keep(struct tensor *tensor, struct range range)
 {
     tensor->stride = tensor_stride(tensor);
     tensor->columns = range.count;
-    tensor_skip(tensor, range.first);
+    tensor->first += range.first;
 }
 
 static void outputs_keep(struct weight_source *source, uint32_t part, struct range range)
@@ -63,7 +56,7 @@ static void outputs_keep(struct weight_source *source, uint32_t part, struct ran
         return;
     struct tensor *matrix = &source->parts[part];
     matrix->rows = range.count;
-    tensor_skip(matrix, (uint64_t)range.first * matrix->columns);
+    matrix->first += (uint64_t)range.first * matrix->columns;
     if (source->has_bias)
         columns_keep(&source->biases[part], range);
 }

@@ -7,9 +7,14 @@
 
 #include "kernels/draw.h"
 #include "model/matrix.h"
+#include "runtime/integer.h"
 
 #define EMBEDDING_MODULE "model.embed_tokens"
 #define HEAD_MODULE "lm_head"
+
+enum {
+    COMPARED_BYTES = 32 << 10, /* at a time, on the stack */
+};
 
 /* One weight, as the modules of a Hugging Face model hold it. */
 struct recipe {
@@ -152,10 +157,26 @@ static bool embedding_fill(struct weight_source *source, struct lister *lister, 
                      lister->checkpoint->folder, module);
 }
 
+/* False too if they cannot be read. Both are then loaded, which meets the fault and reports it. */
 static bool tensors_are_equal(const struct tensor *a, const struct tensor *b)
 {
-    size_t bytes = (size_t)a->rows * a->columns * dtype_bytes(a->dtype);
-    return a->data && b->data && a->dtype == b->dtype && memcmp(a->data, b->data, bytes) == 0;
+    const struct stored_tensor *stored[] = {a->data, b->data};
+    if (!stored[0] || !stored[1] || a->dtype != b->dtype)
+        return false;
+    char pieces[2][COMPARED_BYTES];
+    struct error ignored;
+    uint64_t bytes = stored[0]->end - stored[0]->begin;
+    for (uint64_t done = 0; done < bytes; done += COMPARED_BYTES) {
+        size_t size = MIN(bytes - done, COMPARED_BYTES);
+        for (size_t i = 0; i < COUNT_OF(stored); i++) {
+            if (!file_read(&stored[i]->entry->file, pieces[i], stored[i]->begin + done, size,
+                           &ignored))
+                return false;
+        }
+        if (memcmp(pieces[0], pieces[1], size) != 0)
+            return false;
+    }
+    return true;
 }
 
 /* As in transformers, a tied table may be stored under either name, and two stored tables that

@@ -12,7 +12,7 @@
 
 #include "runtime/clock.h"
 
-static int spawn(pid_t *pid, char *const *arguments, int socket)
+static int spawn(pid_t *pid, char *const *arguments, const int *fds, size_t fd_count, int socket)
 {
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
@@ -30,6 +30,8 @@ static int spawn(pid_t *pid, char *const *arguments, int socket)
         !posix_spawn_file_actions_adddup2(&actions, socket, CHILD_SOCKET) &&
         !posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0) &&
         !posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    for (size_t i = 0; is_planned && i < fd_count; i++) /* which clears their close-on-exec */
+        is_planned = !posix_spawn_file_actions_adddup2(&actions, fds[i], fds[i]);
     int failure = is_planned
                       ? posix_spawn(pid, arguments[0], &actions, &attributes, arguments, environ)
                       : ENOMEM;
@@ -38,14 +40,15 @@ static int spawn(pid_t *pid, char *const *arguments, int socket)
     return failure;
 }
 
-bool child_start(struct child *child, char *const *arguments, int *socket, struct error *error)
+bool child_start(struct child *child, char *const *arguments, const int *fds, size_t fd_count,
+                 int *socket, struct error *error)
 {
     *child = (struct child){0};
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return error_errno(error, errno, "making a socket for %s", arguments[0]);
     pid_t pid;
-    int failure = spawn(&pid, arguments, ends[1]);
+    int failure = spawn(&pid, arguments, fds, fd_count, ends[1]);
     close(ends[1]);
     if (failure) {
         close(ends[0]);

@@ -16,8 +16,10 @@ struct child {
 };
 
 /* `arguments` start with the program's path. It has no stdin or stdout, and a process group of its
- * own, so that Ctrl-C reaches only the host. */
-bool child_start(struct child *child, char *const *arguments, int *socket, struct error *error);
+ * own, so that Ctrl-C reaches only the host. It inherits `fds`, which are above CHILD_SOCKET, under
+ * the same numbers. */
+bool child_start(struct child *child, char *const *arguments, const int *fds, size_t fd_count,
+                 int *socket, struct error *error);
 /* Whether it has ended, or does within the timeout. Accepts a zeroed child. */
 bool child_await(struct child *child, uint64_t timeout_ms);
 void child_kill(struct child *child);

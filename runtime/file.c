@@ -1,13 +1,20 @@
-/* Maps files into memory. */
+/* Opens, reads and stamps files. */
 #include "runtime/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "runtime/byte_size.h"
+#include "runtime/clock.h"
+#include "runtime/pages.h"
+
+enum {
+    MAP_MAX_BYTES = 1 << 30,
+};
 
 bool path_join(struct path *path, const char *folder, const char *name, struct error *error)
 {
@@ -26,40 +33,109 @@ bool file_exists(const char *folder, const char *name)
     return path_join(&path, folder, name, &error) && lstat(path.text, &status) == 0;
 }
 
-static bool descriptor_map(struct file_map *map, int fd, const char *path, struct error *error)
+static uint64_t timespec_ns(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
+}
+
+static struct file_stamp stamp_of(const struct stat *status)
+{
+    return (struct file_stamp){status->st_ino, (uint64_t)status->st_size,
+                               timespec_ns(status->st_mtim), timespec_ns(status->st_ctim)};
+}
+
+struct file_stamp file_stamp_at(const char *path)
 {
     struct stat status;
-    if (fstat(fd, &status) != 0)
-        return error_errno(error, errno, "cannot read %s", path);
-    if (!S_ISREG(status.st_mode))
-        return error_set(error, TROUPE_CORRUPT, "%s is not a regular file", path);
-    if (status.st_size == 0)
+    return stat(path, &status) == 0 ? stamp_of(&status) : (struct file_stamp){0};
+}
+
+static bool error_changed(const char *path, const char *how, struct error *error)
+{
+    return error_set(error, TROUPE_CORRUPT,
+                     "%.600s changed after it was opened%s. Start again once nothing is writing to "
+                     "the model's files",
+                     path, how);
+}
+
+bool file_stamps_check(const char *path, struct file_stamp before, struct file_stamp now,
+                       struct error *error)
+{
+    return memcmp(&before, &now, sizeof now) == 0 || error_changed(path, "", error);
+}
+
+static bool file_examine(struct file *file, struct error *error)
+{
+    struct stat status;
+    if (fstat(file->fd, &status) != 0)
+        return error_errno(error, errno, "cannot read %s", file->path);
+    file->stamp = stamp_of(&status);
+    return S_ISREG(status.st_mode) ||
+           error_set(error, TROUPE_CORRUPT, "%s is not a regular file", file->path);
+}
+
+bool file_open(struct file *file, const char *path, struct error *error)
+{
+    /* Without O_NONBLOCK, a pipe by this name would hold the open forever. */
+    *file = (struct file){path, .fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+    if (file->fd < 0)
+        return error_errno(error, errno, "cannot open %s", path);
+    if (file_examine(file, error))
         return true;
-    void *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
-    if (bytes == MAP_FAILED)
-        return error_errno(error, errno, "cannot map %s", path);
-    *map = (struct file_map){bytes, (size_t)status.st_size};
+    close(file->fd);
+    file->fd = -1;
+    return false;
+}
+
+bool file_read(const struct file *file, void *bytes, uint64_t offset, size_t size,
+               struct error *error)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t count = pread(file->fd, (char *)bytes + done, size - done, (off_t)(offset + done));
+        if (count == 0)
+            return error_changed(file->path, ": it was truncated", error);
+        if (count < 0 && errno != EINTR)
+            return error_errno(error, errno, "cannot read %s", file->path);
+        done += count > 0 ? (size_t)count : 0;
+    }
     return true;
+}
+
+bool file_check_unchanged(const struct file *file, struct error *error)
+{
+    struct file now = *file;
+    return file_examine(&now, error) &&
+           file_stamps_check(file->path, file->stamp, now.stamp, error);
+}
+
+static bool file_copy(const struct file *file, struct pages *copy, struct error *error)
+{
+    if (file->stamp.size > MAP_MAX_BYTES)
+        return error_set(error, TROUPE_CORRUPT, "%.600s has %s, where %s is the most", file->path,
+                         byte_size(file->stamp.size).text, byte_size(MAP_MAX_BYTES).text);
+    return pages_allocate(copy, file->stamp.size, error) &&
+           file_read(file, copy->bytes, 0, copy->size, error) && file_check_unchanged(file, error);
 }
 
 bool file_map_open(struct file_map *map, const char *folder, const char *name, struct error *error)
 {
     *map = (struct file_map){0};
     struct path path;
-    if (!path_join(&path, folder, name, error))
+    struct file file;
+    if (!path_join(&path, folder, name, error) || !file_open(&file, path.text, error))
         return false;
-    /* Without O_NONBLOCK, a pipe by this name would hold the open forever. */
-    int fd = open(path.text, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0)
-        return error_errno(error, errno, "cannot open %s", path.text);
-    bool mapped = descriptor_map(map, fd, path.text, error);
-    close(fd);
-    return mapped;
+    struct pages copy = {0};
+    bool is_read = file_copy(&file, &copy, error);
+    close(file.fd);
+    if (is_read)
+        *map = (struct file_map){copy.bytes, copy.size};
+    else
+        pages_free(&copy);
+    return is_read;
 }
 
 void file_map_close(struct file_map *map)
 {
-    if (map->bytes)
-        munmap((void *)map->bytes, map->size);
+    pages_free(&(struct pages){(char *)map->bytes, map->size});
     *map = (struct file_map){0};
 }

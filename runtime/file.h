@@ -1,4 +1,5 @@
-/* Read-only access to the files of a folder. Errors name the path. */
+/* Read-only access to the files of a folder. Errors name the path.
+ * Always: files are read and never mapped, so no change to one can fault or alter what was read. */
 #pragma once
 
 #include <limits.h>
@@ -9,6 +10,22 @@ struct path {
     char text[PATH_MAX];
 };
 
+/* Differs after any write, since no program can set the change time back. It also differs after a
+ * rename, a chmod or an unlink. */
+struct file_stamp {
+    uint64_t inode;
+    uint64_t size;
+    uint64_t modified_ns;
+    uint64_t changed_ns;
+};
+
+struct file {
+    const char *path; /* outlives it */
+    int fd;
+    struct file_stamp stamp; /* when it was opened */
+};
+
+/* A private copy of a whole file. */
 struct file_map {
     const char *bytes; /* NULL if the file is empty; no NUL follows */
     size_t size;
@@ -18,7 +35,20 @@ bool path_join(struct path *path, const char *folder, const char *name, struct e
 
 /* True for a broken link too, so that opening it reports the damage. */
 bool file_exists(const char *folder, const char *name);
+/* Of the file that the path leads to now. Zeroed if there is none. */
+struct file_stamp file_stamp_at(const char *path);
+/* Fails, saying that the file changed, unless the stamps are equal. */
+bool file_stamps_check(const char *path, struct file_stamp before, struct file_stamp now,
+                       struct error *error);
 
+/* The caller closes `fd`, which is -1 on failure. */
+bool file_open(struct file *file, const char *path, struct error *error);
+/* Of bytes that the file had when it was opened. For any thread. */
+bool file_read(const struct file *file, void *bytes, uint64_t offset, size_t size,
+               struct error *error);
+bool file_check_unchanged(const struct file *file, struct error *error);
+
+/* Fails if the file changes while it is read. */
 bool file_map_open(struct file_map *map, const char *folder, const char *name, struct error *error);
 /* Accepts a zeroed map. */
 void file_map_close(struct file_map *map);

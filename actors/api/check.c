@@ -113,7 +113,8 @@ static bool model_check(struct check *check)
     const troupe_options *options = check->options;
     struct error absence = {0};
     struct error error;
-    check->has_weights = !options->random_weights && layout_weights_check(options->model, &absence);
+    check->has_weights = !options->random_weights &&
+                         layout_weights_check(options->model, options_allocator(options), &absence);
     check->model =
         model_open(options->model, !check->has_weights, options_allocator(options), &error);
     if (!check->model)

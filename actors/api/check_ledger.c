@@ -45,7 +45,9 @@ static const struct device_ops ledger_ops = {.memory = ledger_memory, .weight_lo
 
 struct ledger ledger_copy(struct device *device)
 {
-    return (struct ledger){{&ledger_ops, device->info}, .memory = device->ops->memory(device)};
+    struct ledger ledger = {{&ledger_ops, device->info}, .memory = device->ops->memory(device)};
+    ledger.device.info.reads_no_weights = true;
+    return ledger;
 }
 
 void ledger_resize(struct ledger *ledger, uint64_t total_bytes, uint64_t taken_bytes)
@@ -82,6 +84,7 @@ struct ledger ledger_estimate_gpu(const struct device_shape *shape, const struct
     return (struct ledger){
         .device = {&ledger_ops,
                    {.dtype = dtype,
+                    .reads_no_weights = true,
                     .kv_token_bytes = kv_token_bytes(shape, dtype, terms->kv_is_fp8)}},
         .memory.used_bytes = gpu_workspace_bytes(shape, limits, dtype) +
                              parts_bytes(shape, limits, terms->ranks) +

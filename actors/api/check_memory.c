@@ -169,6 +169,11 @@ static void share_report(struct report *report, uint32_t rank, const troupe_shar
 /* Each rank counts the whole host's memory as its own, so none of them would notice. */
 static void host_report(const struct check *check, const struct rehearsal *rehearsals)
 {
+    struct error error;
+    if (!placement_check_host_memory(&check->placement, check->options, check->model, &error)) {
+        report_fail(check->report, "host memory", &error);
+        return;
+    }
     uint64_t bytes = 0;
     for (uint32_t i = 0; i < check->placement.device_count; i++) {
         const troupe_share *share = &rehearsals[i].share;

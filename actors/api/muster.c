@@ -64,26 +64,84 @@ static bool switchboard_start(troupe_engine *engine, const troupe_options *optio
     struct rank_terms terms = terms_of(engine, options);
     uint32_t all_ranks = placement_all_ranks(placement);
     struct switchboard_config config = {
+        .model = engine->model,
         .folder = options->model,
         .devices = devices,
         .sharers = sharers,
         .device_count = placement->device_count,
         .listen = options->listen,
         .key = cluster_key_make(options->cluster_key),
-        .welcome = {.identity = identity_make(engine->model, dtype_name(terms.dtype)),
-                    .terms = terms,
+        .welcome = {.terms = terms,
                     .all_ranks = all_ranks,
                     .silence_ns = options_silence_ns(options),
                     .recovery_ns = engine->setting.patience.recovery_ns},
         .child_threads = options_thread_share(options, placement->device_count),
         .random_weights = options->random_weights,
     };
+    if (!identity_make(&config.welcome.identity, engine->model, dtype_name(terms.dtype), error))
+        return false;
     engine->switchboard = switchboard_open(&config, &engine->wiring, &engine->arena, error);
     if (engine->switchboard && options->listen)
         log_write(&engine->setting.log, TROUPE_LOG_INFO, "waiting on %s for %u of %u ranks",
                   options->listen, all_ranks - placement->device_count, all_ranks);
     return engine->switchboard &&
            stage_start(wiring_stage(&engine->wiring, ROLE_COORDINATOR), error);
+}
+
+static bool ranks_progress_report(const troupe_engine *engine, const troupe_options *options)
+{
+    uint64_t total = engine->stats.total_load_bytes;
+    uint64_t done = engine->stats.loaded_bytes;
+    return !options->progress ||
+           options->progress(options->callback_context, total ? "loading" : "joining",
+                             MIN(done, total), total);
+}
+
+struct opening {
+    const troupe_engine *engine;
+    const troupe_options *options;
+};
+
+/* Shows how the ranks load, in place of how this thread reads. */
+static bool digest_progress_report(void *context, const char *phase, uint64_t done, uint64_t total)
+{
+    (void)phase, (void)done, (void)total;
+    const struct opening *opening = context;
+    return ranks_progress_report(opening->engine, opening->options);
+}
+
+/* A worker has files of its own. So while the ranks load, this reads the slices that no child has.
+ */
+static bool worker_slices_digest(const troupe_engine *engine, const troupe_options *options,
+                                 const struct placement *placement, uint64_t *digests,
+                                 struct error *error)
+{
+    struct progress progress = {digest_progress_report, &(struct opening){engine, options}};
+    for (uint32_t rank = placement->device_count; rank < placement->ranks; rank++) {
+        if (!model_digest_slice(engine->model, rank, placement->ranks, progress, &digests[rank],
+                                error))
+            return false;
+    }
+    return true;
+}
+
+/* Once every replica is ready. */
+static bool worker_weights_check(const troupe_engine *engine, const struct placement *placement,
+                                 const uint64_t *digests, struct error *error)
+{
+    const struct seat *seats = engine->switchboard->seats;
+    for (uint32_t rank = placement->device_count; rank < placement_all_ranks(placement); rank++) {
+        uint32_t slice = rank % placement->ranks;
+        uint64_t own =
+            slice < placement->device_count ? seats[slice].weights_digest : digests[slice];
+        if (seats[rank].weights_digest != own)
+            return error_set(
+                error, TROUPE_UNSUPPORTED,
+                "rank %u: the worker's model has the leader's shape, but other weights. "
+                "Give every rank the same model",
+                rank);
+    }
+    return true;
 }
 
 /* Hears one of the replicas that have no report yet, and gives it one unless it has failed. */
@@ -103,11 +161,7 @@ static bool coordinator_await(troupe_engine *engine, const troupe_options *optio
                 reports[i] = *message->report;
             return true;
         }
-        uint64_t total = engine->stats.total_load_bytes;
-        uint64_t done = engine->stats.loaded_bytes;
-        if (options->progress &&
-            !options->progress(options->callback_context, total ? "loading" : "joining",
-                               MIN(done, total), total))
+        if (!ranks_progress_report(engine, options))
             return error_set(error, TROUPE_CANCELLED, "loading was cancelled");
         doorbell_wait(doorbell, seen, clock_now_ns() + PROGRESS_NS);
     }
@@ -170,8 +224,11 @@ static const struct rank_report *group_muster(troupe_engine *engine, const troup
     struct error shortage;
     if (!placement_check_shared_memory(placement, &(uint64_t){0}, &shortage))
         log_write(&engine->setting.log, TROUPE_LOG_WARNING, "%s", shortage.message);
+    uint64_t digests[GROUP_MAX_RANKS] = {0};
     if (!slice_check(&model_config(engine->model)->shape, placement->ranks, error) ||
-        !switchboard_start(engine, options, placement, error))
+        !placement_check_host_memory(placement, options, engine->model, error) ||
+        !switchboard_start(engine, options, placement, error) ||
+        !worker_slices_digest(engine, options, placement, digests, error))
         return NULL;
     struct rank_report reports[GROUP_MAX_RANKS] = {0};
     for (uint32_t i = 0; i < placement->replicas; i++) {
@@ -183,7 +240,9 @@ static const struct rank_report *group_muster(troupe_engine *engine, const troup
             return NULL;
         }
     }
-    return replicas_accept(engine, options, reports, error) ? &engine->report : NULL;
+    bool is_accepted = worker_weights_check(engine, placement, digests, error) &&
+                       replicas_accept(engine, options, reports, error);
+    return is_accepted ? &engine->report : NULL;
 }
 
 const struct rank_report *ranks_muster(troupe_engine *engine, const troupe_options *options,

@@ -20,7 +20,7 @@ static bool model_read(troupe_engine *engine, const troupe_options *options, str
     if (options->random_weights && !file_exists(options->model, "tokenizer.json"))
         return true;
     engine->tokenizer.codec = codec_load(options, &engine->allocator, error);
-    return engine->tokenizer.codec != NULL;
+    return model_check_folder(engine->model, error) && engine->tokenizer.codec;
 }
 
 static void vocabulary_fill(struct vocabulary *vocabulary, const struct model_config *config,

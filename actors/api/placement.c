@@ -6,7 +6,10 @@
 #include <string.h>
 #include <sys/statvfs.h>
 
+#include "actors/api/options.h"
 #include "kernels/backend.h"
+#include "kernels/cpu/machine.h"
+#include "memory/budget.h"
 #include "runtime/address.h"
 #include "runtime/byte_size.h"
 #include "runtime/integer.h"
@@ -127,6 +130,25 @@ bool placement_check_shared_memory(const struct placement *placement, uint64_t *
                      "%s free in " SHARED_MEMORY_FOLDER ", which is little for several GPUs. Give "
                      "it %s, as with `docker run --shm-size 1g`",
                      byte_size(*free_bytes).text, byte_size(SHARED_MEMORY_GPU_BYTES).text);
+}
+
+bool placement_check_host_memory(const struct placement *placement, const troupe_options *options,
+                                 const struct model *model, struct error *error)
+{
+    uint32_t own = placement->device_count;
+    if (own < 2 || !placement_is_on_cpu(placement))
+        return true;
+    struct device_info cpu = {.dtype = model_config(model)->dtype, .maps_weights = true};
+    if (options->random_weights)
+        options_dtype(options, &cpu.dtype);
+    struct model_size size = model_size(model, &cpu);
+    struct machine_memory memory = machine_memory("");
+    char name[64];
+    snprintf(name, sizeof name, "%u CPU ranks, each with its own weights", own);
+    struct budget budget = {name, true, options->memory_fraction, memory.total_bytes,
+                            .free_bytes = memory.available_bytes};
+    return budget_check_weights(&budget, size.bytes * own / placement->ranks,
+                                size.rounded_bytes * own / placement->ranks, error);
 }
 
 bool placement_is_on_cpu(const struct placement *placement)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "actors/group.h"
+#include "model/model.h"
 
 struct placement {
     char devices[GROUP_MAX_RANKS][8]; /* this process's ranks, which are the first */
@@ -28,6 +29,11 @@ static inline uint32_t placement_all_ranks(const struct placement *placement)
 /* Whether NCCL has room between the GPUs of this host. It may yet manage without. */
 bool placement_check_shared_memory(const struct placement *placement, uint64_t *free_bytes,
                                    struct error *error);
+
+/* Whether this process's CPU ranks have room for their weights together. They load at the same
+ * time, so the check that each makes for itself cannot tell. */
+bool placement_check_host_memory(const struct placement *placement, const troupe_options *options,
+                                 const struct model *model, struct error *error);
 
 bool placement_is_on_cpu(const struct placement *placement);
 /* How many of this process's ranks are on the same GPU as one of them. For a CPU, 1. */

@@ -21,6 +21,7 @@
 struct service {
     const troupe_options *options;
     struct placement placement;
+    struct model *model;
     struct dial dial;
     struct helper helper;
     struct escort_config config;
@@ -130,18 +131,18 @@ static enum parting leader_serve(struct service *service, struct error *error)
     return parting;
 }
 
+/* The model stays open, so that each child gets the same files. */
 static bool model_identify(struct service *service, struct error *error)
 {
     const troupe_options *options = service->options;
-    struct model *model =
+    service->model =
         model_open(options->model, options->random_weights, service->config.allocator, error);
-    if (!model)
-        return false;
     enum dtype dtype;
-    service->dial.join.identity =
-        identity_make(model, options_dtype(options, &dtype) ? dtype_name(dtype) : NULL);
-    model_close(model);
-    return helper_init(&service->helper, options->model, options->random_weights, error);
+    return service->model &&
+           identity_make(&service->dial.join.identity, service->model,
+                         options_dtype(options, &dtype) ? dtype_name(dtype) : NULL, error) &&
+           helper_init(&service->helper, service->model, options->model, options->random_weights,
+                       error);
 }
 
 static bool service_run(struct service *service, struct error *error)
@@ -164,6 +165,7 @@ troupe_status troupe_worker_run(const troupe_options *options, troupe_error **er
     fenv_t mode = float_mode_enter();
     bool served = sized_read_options(&read, options, &cause) && options_check(&read, &cause) &&
                   service_check(&service, &cause) && service_run(&service, &cause);
+    model_close(service.model);
     float_mode_leave(&mode);
     return outcome_report(served, &cause, options_allocator(&read), error);
 }

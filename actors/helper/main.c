@@ -1,4 +1,5 @@
-/* troupe-rank: one rank. The library starts it, for a leader or a worker, with its link open.
+/* troupe-rank: one rank. The library starts it, for a leader or a worker, with its link and the
+ * model's files open.
  *
  *   troupe-rank MODEL_FOLDER DEVICE stored|random
  *
@@ -11,19 +12,44 @@
 
 #include "actors/helper/service.h"
 #include "actors/link/dial.h"
+#include "model/snapshot.h"
 #include "runtime/allocator.h"
 #include "runtime/child.h"
+#include "runtime/integer.h"
+
+/* Closes what the host left open, and keeps the model's files. */
+static bool strays_close(struct model *model, struct error *error)
+{
+    struct snapshot_export own;
+    if (!model_export(model, &own, error))
+        return false;
+    for (int fd = CHILD_SOCKET + 1;; fd++) {
+        int next_kept = INT_MAX;
+        for (size_t i = 0; i < own.fd_count; i++)
+            next_kept = own.fds[i] >= fd ? MIN(next_kept, own.fds[i]) : next_kept;
+        if (next_kept == INT_MAX) {
+            closefrom(fd);
+            return true;
+        }
+        while (fd < next_kept)
+            close(fd++);
+    }
+}
 
 static bool rank_run(struct link *link, char **arguments)
 {
+    struct buffer snapshot = {.allocator = &allocator_system};
     struct welcome welcome;
     struct error error;
     struct model *model = NULL;
-    if (welcome_await(link, &(struct progress){0}, &welcome, &error))
-        model = model_open(arguments[1], strcmp(arguments[3], "random") == 0, &allocator_system,
-                           &error);
-    /* The helper or the model may have been replaced since the leader opened. */
-    if (model && identity_check(welcome.identity, identity_make(model, NULL), &error))
+    /* This program may have been replaced since the leader opened. */
+    if (snapshot_await(link, &snapshot, &error) &&
+        welcome_await(link, &(struct progress){0}, &welcome, &error) &&
+        identity_check_build(welcome.identity, &error))
+        model = model_inherit(arguments[1], strcmp(arguments[3], "random") == 0, snapshot.bytes,
+                              snapshot.size, &allocator_system, &error);
+    buffer_free(&snapshot);
+    if (model && strays_close(model, &error))
         return service_run(link, &welcome, arguments[2], model);
     farewell_post(link, &error);
     return false;
@@ -36,7 +62,6 @@ int main(int count, char **arguments)
         fprintf(stderr, "troupe-rank is started by libtroupe. To add a rank, use troupe worker.\n");
         return 2;
     }
-    closefrom(CHILD_SOCKET + 1);        /* what the host left open */
     signal(SIGTTOU, SIG_IGN);           /* or a driver's warning could stop it */
     dup2(STDERR_FILENO, STDOUT_FILENO); /* where NCCL_DEBUG writes */
 

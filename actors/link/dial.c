@@ -17,12 +17,11 @@ bool dial_goes_on(const struct progress *progress, struct error *error)
 }
 
 /* A FAREWELL is an error. */
-static bool frame_await(struct link *link, const struct progress *progress, struct frame *frame,
-                        struct error *error)
+static bool frame_await(struct link *link, size_t max_bytes, const struct progress *progress,
+                        struct frame *frame, struct error *error)
 {
     uint64_t deadline_ns = clock_now_ns() + DIAL_PATIENCE_NS;
-    for (enum link_news news;
-         (news = link_take(link, FRAME_SMALL_BYTES, frame, error)) != LINK_FRAME;) {
+    for (enum link_news news; (news = link_take(link, max_bytes, frame, error)) != LINK_FRAME;) {
         if (news == LINK_BROKEN || !dial_goes_on(progress, error))
             return false;
         if (clock_now_ns() >= deadline_ns)
@@ -39,11 +38,21 @@ static bool frame_await(struct link *link, const struct progress *progress, stru
     return false;
 }
 
+bool snapshot_await(struct link *link, struct buffer *snapshot, struct error *error)
+{
+    struct frame frame;
+    if (!frame_await(link, UINT32_MAX, &(struct progress){0}, &frame, error))
+        return false;
+    if (frame.header.kind != FRAME_SNAPSHOT)
+        return frame_refuse(&frame, error);
+    return buffer_append(snapshot, frame.bytes, frame.header.size) || error_no_memory(error);
+}
+
 bool welcome_await(struct link *link, const struct progress *progress, struct welcome *welcome,
                    struct error *error)
 {
     struct frame frame;
-    if (!frame_await(link, progress, &frame, error))
+    if (!frame_await(link, FRAME_SMALL_BYTES, progress, &frame, error))
         return false;
     return frame.header.kind == FRAME_WELCOME ? frame_read(&frame, welcome, sizeof *welcome, error)
                                               : frame_refuse(&frame, error);
@@ -53,13 +62,13 @@ static bool keys_agree(const struct dial *dial, struct link *link, struct error 
 {
     struct frame frame;
     struct handshake handshake;
-    if (!frame_await(link, &dial->progress, &frame, error)) {
+    if (!frame_await(link, FRAME_SMALL_BYTES, &dial->progress, &frame, error)) {
         if (error->status == TROUPE_CORRUPT)
             error_format(error, TROUPE_CORRUPT, NULL, "it does not speak Troupe's protocol");
         return false;
     }
     return handshake_join(&handshake, &dial->key, link, &frame, dial->join, error) &&
-           frame_await(link, &dial->progress, &frame, error) &&
+           frame_await(link, FRAME_SMALL_BYTES, &dial->progress, &frame, error) &&
            handshake_finish(&handshake, &dial->key, link, &frame, error);
 }
 

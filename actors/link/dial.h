@@ -24,6 +24,7 @@ enum dial_outcome dial_try(const struct dial *dial, struct link *link, struct we
                            struct error *error);
 /* Fails if the host wants the worker to stop. */
 bool dial_goes_on(const struct progress *progress, struct error *error);
-/* All that a child has to do, as its link is there from the start. */
+/* All that a child has to do, in this order, as its link is there from the start. */
+bool snapshot_await(struct link *link, struct buffer *snapshot, struct error *error);
 bool welcome_await(struct link *link, const struct progress *progress, struct welcome *welcome,
                    struct error *error);

@@ -10,7 +10,7 @@
  * first three frames prove the cluster key both ways and agree on this connection's keys. All that
  * follows them is encrypted and authenticated.
  *
- * A child's link is a socket pair, which needs no keys. It starts at WELCOME. */
+ * A child's link is a socket pair, which needs no keys. It starts with SNAPSHOT and WELCOME. */
 #pragma once
 
 #include "actors/rank.h"
@@ -43,6 +43,7 @@ enum frame_kind {
     FRAME_SUM,          /* as many */
     FRAME_COMPLAINT,    /* a status, and then text */
     FRAME_PROOF,        /* the leader's */
+    FRAME_SNAPSHOT,     /* a model's export, from a child's parent */
 };
 
 /* What must be the same on both sides. */

@@ -12,6 +12,8 @@
 #include "actors/link/cipher.h"
 #include "build_id.h"
 
+#define BUILD TROUPE_VERSION "+" TROUPE_BUILD_ID
+
 _Static_assert(FRAME_TOKEN_BYTES == crypto_auth_hmacsha256_BYTES, "a proof is one HMAC");
 _Static_assert(LINK_KEY_BYTES == crypto_auth_hmacsha256_BYTES, "and so is a link's key");
 _Static_assert(FRAME_TOKEN_BYTES == crypto_scalarmult_BYTES, "a public key is one point");
@@ -168,11 +170,12 @@ bool handshake_finish(struct handshake *worker, const struct cluster_key *key, s
     return true;
 }
 
-struct identity identity_make(const struct model *model, const char *dtype)
+bool identity_make(struct identity *identity, const struct model *model, const char *dtype,
+                   struct error *error)
 {
-    struct identity identity = {TROUPE_VERSION "+" TROUPE_BUILD_ID, model_fingerprint(model), ""};
-    snprintf(identity.dtype, sizeof identity.dtype, "%s", dtype ? dtype : "");
-    return identity;
+    *identity = (struct identity){.build = BUILD};
+    snprintf(identity->dtype, sizeof identity->dtype, "%s", dtype ? dtype : "");
+    return model_fingerprint(model, &identity->model, error);
 }
 
 static bool texts_check(const char *what, char *leader, char *worker, size_t size,
@@ -185,11 +188,21 @@ static bool texts_check(const char *what, char *leader, char *worker, size_t siz
                      what, worker, leader, remedy);
 }
 
+static bool builds_check(struct identity leader, struct identity worker, struct error *error)
+{
+    return texts_check("build", leader.build, worker.build, sizeof leader.build,
+                       "Run one build of Troupe everywhere", error);
+}
+
+bool identity_check_build(struct identity leader, struct error *error)
+{
+    return builds_check(leader, (struct identity){.build = BUILD}, error);
+}
+
 bool identity_check(struct identity leader, struct identity worker, struct error *error)
 {
     static const char same_model[] = "Give every rank the same model";
-    if (!texts_check("build", leader.build, worker.build, sizeof leader.build,
-                     "Run one build of Troupe everywhere", error) ||
+    if (!builds_check(leader, worker, error) ||
         !texts_check("model", leader.model.shape, worker.model.shape, sizeof leader.model.shape,
                      same_model, error))
         return false;

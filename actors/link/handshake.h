@@ -43,6 +43,9 @@ bool handshake_finish(struct handshake *worker, const struct cluster_key *key, s
                       const struct frame *proof, struct error *error);
 
 /* Before the model is sliced. `dtype` may be NULL. */
-struct identity identity_make(const struct model *model, const char *dtype);
+bool identity_make(struct identity *identity, const struct model *model, const char *dtype,
+                   struct error *error);
+/* For a child: that its leader is of this build. */
+bool identity_check_build(struct identity leader, struct error *error);
 /* Names the first difference. One of the two may have come over a link. */
 bool identity_check(struct identity leader, struct identity worker, struct error *error);

@@ -1,9 +1,7 @@
 /* The helper's place, and its command line. */
 #include "actors/link/helper.h"
 
-#include <errno.h>
-#include <stdlib.h>
-
+#include "actors/link/frames.h"
 #include "runtime/companion.h"
 
 enum {
@@ -15,14 +13,12 @@ bool helper_find(struct path *program, struct error *error)
     return companion_find(program, "troupe-rank", "Install it beside the library", error);
 }
 
-bool helper_init(struct helper *helper, const char *folder, bool random_weights,
-                 struct error *error)
+bool helper_init(struct helper *helper, struct model *model, const char *folder,
+                 bool random_weights, struct error *error)
 {
     helper->random_weights = random_weights;
-    /* A child may be started long after the host has changed its directory. */
-    if (!realpath(folder, helper->folder.text))
-        return error_errno(error, errno, "%s", folder);
-    return helper_find(&helper->program, error);
+    return path_join(&helper->folder, "", folder, error) &&
+           model_export(model, &helper->snapshot, error) && helper_find(&helper->program, error);
 }
 
 bool helper_start(struct helper *helper, char *device, struct child *child, struct link *link,
@@ -31,9 +27,11 @@ bool helper_start(struct helper *helper, char *device, struct child *child, stru
     char *arguments[] = {helper->program.text, helper->folder.text, device,
                          helper->random_weights ? "random" : "stored", NULL};
     int socket;
-    if (!child_start(child, arguments, &socket, error))
+    const struct snapshot_export *snapshot = &helper->snapshot;
+    if (!child_start(child, arguments, snapshot->fds, snapshot->fd_count, &socket, error))
         return false;
     link_open(link, socket, allocator);
+    link_post(link, FRAME_SNAPSHOT, 0, snapshot->bytes, snapshot->size);
     return true;
 }
 

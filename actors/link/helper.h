@@ -1,6 +1,8 @@
 /* Starts troupe-rank, the program in which every rank but a lone one runs. */
 #pragma once
 
+#include "model/model.h"
+#include "model/snapshot.h"
 #include "runtime/child.h"
 #include "runtime/clock.h"
 #include "runtime/file.h"
@@ -15,13 +17,15 @@ enum {
 
 struct helper {
     struct path program;
-    struct path folder;
+    struct path folder; /* for messages: a child opens nothing in it */
+    struct snapshot_export snapshot;
     bool random_weights;
 };
 
 bool helper_find(struct path *program, struct error *error);
-bool helper_init(struct helper *helper, const char *folder, bool random_weights,
-                 struct error *error);
+/* The model is the one in the folder, and must stay open while children may be started. */
+bool helper_init(struct helper *helper, struct model *model, const char *folder,
+                 bool random_weights, struct error *error);
 bool helper_start(struct helper *helper, char *device, struct child *child, struct link *link,
                   const troupe_allocator *allocator, struct error *error);
 /* For a child whose link has broken: says how it ended, if that can be learnt. */

@@ -66,6 +66,8 @@ static bool answer_hear(struct seat *seat, const struct frame *frame, struct err
     frame_text_clean(device->name, sizeof device->name);
     frame_text_clean(device->kind, sizeof device->kind);
     seat->report = answer.report;
+    if (!seat->weights_digest)
+        seat->weights_digest = answer.report.weights_digest;
     seat->phase = PHASES;
     edge_send(seat->to_coordinator,
               (struct message){MESSAGE_PREPARED, .report = &seat->report, .epoch = seat->epoch});

@@ -29,6 +29,7 @@ struct seat {
     uint32_t step_count;
     struct heartbeat loading;
     struct rank_report report;
+    uint64_t weights_digest; /* of its first load, and never written again */
     struct error error;
     bool has_complained; /* in this epoch */
     struct error complaint;

@@ -42,6 +42,7 @@ static struct welcome welcome_for(const struct switchboard *board, const struct 
     struct welcome welcome = board->welcome;
     welcome.rank = seat->rank;
     welcome.terms.transport = group_of(board, seat)->transport;
+    welcome.terms.weights_digest = seat->weights_digest;
     return welcome;
 }
 
@@ -329,7 +330,8 @@ static bool seats_make(struct switchboard *board, const struct switchboard_confi
 static bool switchboard_fill(struct switchboard *board, const struct switchboard_config *config,
                              struct error *error)
 {
-    if (!helper_init(&board->helper, config->folder, config->random_weights, error) ||
+    if (!helper_init(&board->helper, config->model, config->folder, config->random_weights,
+                     error) ||
         (config->listen && !lobby_open(&board->lobby, config->listen, error)))
         return false;
     board->event_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);

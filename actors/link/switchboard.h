@@ -10,6 +10,7 @@
 #include "actors/wiring.h"
 
 struct switchboard_config {
+    struct model *model; /* outlives the switchboard */
     const char *folder;
     const char *const *devices; /* of the first ranks, which are children */
     const uint32_t *sharers;    /* for each of those, as in rank_terms */

@@ -10,7 +10,6 @@
 
 enum {
     TASK_BYTES = 1 << 20,
-    TOUCH_TASK_ROWS = 256,
 };
 
 struct fill_job {
@@ -64,20 +63,7 @@ static void fill_task(const void *context, uint32_t task, uint32_t thread)
     }
 }
 
-/* Reads the file in now, while loading reports progress, and not during the first request. */
-static void touch_task(const void *context, uint32_t task, uint32_t thread)
-{
-    (void)thread;
-    const struct matrix *matrix = context;
-    size_t used_bytes = matrix->columns * dtype_bytes(matrix->dtype);
-    size_t end = MIN((size_t)(task + 1) * TOUCH_TASK_ROWS, matrix->rows);
-    for (size_t row = (size_t)task * TOUCH_TASK_ROWS; row < end; row++) {
-        for (size_t i = 0; i < used_bytes; i += PAGE_BYTES)
-            (void)((const volatile char *)matrix->bytes)[row * matrix->row_bytes + i];
-    }
-}
-
-/* Where it is mapped, or else made in `workspace`. */
+/* Where it lies, or else made in `workspace`. */
 static struct matrix matrix_find(struct cpu *cpu, const struct tensor *tensor,
                                  struct workspace *workspace)
 {
@@ -99,10 +85,8 @@ static struct matrix matrix_find(struct cpu *cpu, const struct tensor *tensor,
 static struct matrix matrix_load(struct cpu *cpu, const struct tensor *tensor)
 {
     struct matrix matrix = matrix_find(cpu, tensor, &cpu->weights);
-    if (tensor->data) {
-        cpu->mapped_bytes += (uint64_t)matrix.rows * matrix.columns * dtype_bytes(matrix.dtype);
-        pool_run(cpu->pool, touch_task, &matrix, divide_up(matrix.rows, TOUCH_TASK_ROWS));
-    }
+    if (tensor->data) /* the model holds these bytes, but for this device alone */
+        cpu->weights.bytes += (uint64_t)matrix.rows * matrix.columns * dtype_bytes(matrix.dtype);
     return matrix;
 }
 

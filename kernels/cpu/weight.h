@@ -1,5 +1,5 @@
-/* Weights on the CPU. Plain matrices stay where they are mapped, and quantized ones are packed into
- * a copy. Vectors are small, so they are widened to float32 once. */
+/* Weights on the CPU. Plain matrices stay where they were read to, and quantized ones are packed
+ * into a copy. Vectors are small, so they are widened to float32 once. */
 #pragma once
 
 #include "kernels/cpu/state.h"

@@ -1,5 +1,4 @@
-/* Fills a pinned buffer with several threads. One alone would spend its time on page faults, and
- * leave the bus mostly idle. */
+/* Fills a pinned buffer with several threads. One alone would leave the bus mostly idle. */
 #include "kernels/cuda/upload.h"
 
 #include <string.h>

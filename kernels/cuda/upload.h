@@ -1,4 +1,4 @@
-/* The way from a mapped checkpoint to the GPU: through pinned buffers, which the host fills by
+/* The way from host memory to the GPU: through pinned buffers, which the host fills by
  * turns while the GPU reads the other. */
 #pragma once
 

@@ -50,6 +50,14 @@ def install(build_dir, environment, tmp_path):
     return run
 
 
+def test_an_adapter_beside_the_weights_is_refused_by_name(cli, model, tmp_path):
+    folder = shutil.copytree(model, tmp_path / "adapted")
+    (folder / "adapter_config.json").write_text("{}")
+    report = by_check(cli("doctor", "--json", folder, "--devices", "cpu", status=1).stdout)
+    assert "has adapter_config.json" in report["weights"]["message"]
+    assert "has adapter_config.json" in cli("run", folder, "Once", status=1).stderr
+
+
 def test_the_text_has_a_line_for_each_check(cli, doctor, model):
     lines = cli("doctor", model, "--devices", "cpu").stdout.splitlines()
     checks = doctor(model, "--devices", "cpu")["checks"]

@@ -41,7 +41,7 @@ static void receiver_open(struct receiver *receiver)
     REQUIRE(ops->kv_allocate(device, limits.kv_blocks, limits.swap_blocks, &error));
     REQUIRE(ops->warm_up(device, forward, &error));
     receiver->step = step_new(&limits, &allocator_system);
-    receiver->identity = identity_make(model, NULL);
+    REQUIRE(identity_make(&receiver->identity, model, NULL, &error));
 }
 
 static bool frame_hear(void *context, const struct frame *frame, struct error *error)

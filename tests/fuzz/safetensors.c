@@ -14,25 +14,30 @@ static void tensor_try(const struct safetensors *file, const char *name, const j
     if (!safetensors_has(file, name) ||
         !safetensors_get(file, name, ELEMENT_FLOAT, extent, &tensor, &error))
         return;
-    size_t offset = (size_t)((const char *)tensor.data - file->map.bytes);
+    const struct stored_tensor *stored = tensor.data;
     uint64_t count = (uint64_t)(extent.rows ? extent.rows : 1) * extent.columns;
-    REQUIRE(offset <= file->map.size);
-    REQUIRE(count <= (file->map.size - offset) / dtype_bytes(tensor.dtype));
+    REQUIRE(stored->begin <= stored->end && stored->end <= file->entry->file.stamp.size);
+    REQUIRE(count == (stored->end - stored->begin) / dtype_bytes(tensor.dtype));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     folder_write(fuzz_folder(), "fuzzed", data, size);
+    struct arena arena = {.allocator = &allocator_system};
+    struct snapshot snapshot;
     struct safetensors file;
     struct error error;
-    if (!safetensors_open(&file, fuzz_folder()->text, "fuzzed", &allocator_system, &error))
-        return 0;
-    const char *name;
-    json_t *entry;
-    json_object_foreach(file.header, name, entry)
-    {
-        tensor_try(&file, name, json_object_get(entry, "shape"));
+    REQUIRE(snapshot_init(&snapshot, fuzz_folder()->text, &arena, &error));
+    if (safetensors_open(&file, &snapshot, "fuzzed", &error)) {
+        const char *name;
+        json_t *entry;
+        json_object_foreach(file.header, name, entry)
+        {
+            tensor_try(&file, name, json_object_get(entry, "shape"));
+        }
+        safetensors_close(&file);
     }
-    safetensors_close(&file);
+    snapshot_close(&snapshot);
+    arena_free(&arena);
     return 0;
 }

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "kernels/draw.h"
@@ -60,12 +61,85 @@ Test(checkpoint, the_stored_dtype_wins_over_the_config)
     }
 }
 
+/* Moves in the weights of another model of the same shape. */
+static void weights_add(enum dtype dtype, const char *name)
+{
+    struct path other = tiny_model_create((struct tiny_model){.dtype = dtype});
+    struct path from;
+    struct path to = opening_path(name);
+    cr_assert(path_join(&from, other.text, WEIGHTS, &(struct error){0}));
+    cr_assert_eq(rename(from.text, to.text), 0);
+    folder_remove(&other);
+}
+
 Test(checkpoint, the_index_is_followed_and_stray_weights_are_ignored)
 {
     opening_create((struct tiny_model){.shards = 3, .dtype = DTYPE_FLOAT16});
-    folder_write_text(&folder, WEIGHTS, "stray");
+    weights_add(DTYPE_FLOAT32, "model-00004-of-00004.safetensors");
     folder_write_text(&folder, "pytorch_model.bin", "stray");
     cr_assert_eq(expect_opened(false)->dtype, DTYPE_FLOAT16);
+}
+
+Test(checkpoint, a_single_file_wins_over_an_index)
+{
+    opening_create((struct tiny_model){.shards = 3, .dtype = DTYPE_FLOAT16});
+    weights_add(DTYPE_BFLOAT16, WEIGHTS);
+    cr_assert_eq(expect_opened(false)->dtype, DTYPE_BFLOAT16);
+    folder_write_text(&folder, INDEX, "stale");
+    cr_assert_eq(expect_opened(false)->dtype, DTYPE_BFLOAT16);
+}
+
+Test(checkpoint, an_index_only_lists_files_and_the_last_by_name_wins)
+{
+    opening_create((struct tiny_model){0});
+    opening_delete(WEIGHTS);
+    weights_add(DTYPE_FLOAT16, "a.safetensors");
+    weights_add(DTYPE_BFLOAT16, "b.safetensors");
+    opening_patch(INDEX, "'weight_map': {'unused': 'b.safetensors', "
+                         "'model.layers.0.mlp.gate_proj.weight': 'a.safetensors'}");
+    opening_patch("config.json", "'tie_word_embeddings': true");
+    cr_assert_eq(expect_opened(false)->dtype, DTYPE_BFLOAT16);
+    cr_assert_not(model_config(model)->tied_head, "the head is stored, though it is not listed");
+}
+
+Test(checkpoint, the_config_may_name_the_weights)
+{
+    opening_create((struct tiny_model){.shards = 3, .dtype = DTYPE_FLOAT16});
+    struct path inner = opening_path("tuned");
+    cr_assert_eq(mkdir(inner.text, 0700), 0);
+    weights_add(DTYPE_FLOAT32, WEIGHTS);
+    weights_add(DTYPE_BFLOAT16, "tuned/last.safetensors");
+    opening_patch("config.json", "'transformers_weights': 'tuned/last.safetensors'");
+    cr_assert_eq(expect_opened(false)->dtype, DTYPE_BFLOAT16);
+    opening_patch("config.json", "'transformers_weights': '" INDEX "'");
+    cr_assert_eq(expect_opened(false)->dtype, DTYPE_FLOAT16);
+    opening_patch("config.json", "'transformers_weights': null");
+    cr_assert_eq(expect_opened(false)->dtype, DTYPE_FLOAT32);
+
+    opening_patch("config.json", "'transformers_weights': 'absent.safetensors'");
+    expect_refused(false, TROUPE_NOT_FOUND, "lacks absent.safetensors, which transformers_weights");
+    const char *const bad[] = {"7",
+                               "'weights.bin'",
+                               "'/" WEIGHTS "'",
+                               "'../" WEIGHTS "'",
+                               "'tuned/../../" WEIGHTS "'",
+                               "'" WEIGHTS "\\u0000'"};
+    for (size_t i = 0; i < COUNT_OF(bad); i++) {
+        char change[128];
+        snprintf(change, sizeof change, "'transformers_weights': %s", bad[i]);
+        opening_patch("config.json", change);
+        expect_refused(false, TROUPE_CORRUPT, "transformers_weights in config.json must name");
+    }
+}
+
+Test(checkpoint, what_transformers_would_load_besides_is_refused_by_name)
+{
+    opening_create(smallest);
+    folder_write_text(&folder, "adapter_config.json", "{}");
+    expect_refused(false, TROUPE_UNSUPPORTED, "has adapter_config.json*Merge it");
+    opening_create(smallest);
+    opening_patch("config.json", "'configuration_files': ['config.4.0.0.json']");
+    expect_refused(false, TROUPE_UNSUPPORTED, "configuration_files");
 }
 
 Test(checkpoint, a_missing_folder_or_file_is_named)
@@ -137,8 +211,8 @@ Test(checkpoint, a_faulty_index_or_missing_shard_is_named)
     const char *const cases[][2] = {
         {"'weight_map': []", "no weight_map"},
         {"'weight_map': {'a': 1}", "give a the name of a file"},
-        {"'weight_map': {'a': '../" WEIGHTS "'}", "a file beside it"},
-        {"'weight_map': {'a': 'model-00001-of-00003.safetensors'}",
+        {"'weight_map': {'a': '../" WEIGHTS "'}", "a file in that folder"},
+        {"'weight_map': {'a': 'model-00003-of-00003.safetensors'}",
          INDEX "*no tensor*embed_tokens"},
         {"'weight_map': {'model.embed_tokens.weight': 'model-00003-of-00003.safetensors'}",
          "00003-of-00003*no tensor*embed_tokens"},

@@ -1,0 +1,30 @@
+/* Reads weights from their files into memory, one at a time, for a device to take.
+ *
+ * A device that computes on plain matrices as they are stored gets those in memory that is kept.
+ * All else passes through a staging buffer, which holds one weight. */
+#pragma once
+
+#include "kernels/device.h"
+#include "runtime/pages.h"
+
+struct reader_config {
+    const struct weight_source *sources; /* as they were listed, and perhaps sliced */
+    size_t source_count;
+    struct pages *kept; /* for the reader to allocate and the caller to free; NULL to keep none */
+    bool checks_stamps; /* a read fails if its file has changed in any way since it was opened */
+};
+
+struct reader {
+    struct reader_config config;
+    struct pages staging;
+    size_t kept_bytes; /* so far */
+    uint32_t threads;
+    uint64_t digest; /* of every byte so far. Never 0, and the same whatever is kept */
+};
+
+bool reader_open(struct reader *reader, struct reader_config config, struct error *error);
+/* Accepts a zeroed reader. */
+void reader_close(struct reader *reader);
+/* Gives a source whose tensors point at their bytes. Once for each source, in order. */
+bool reader_read(struct reader *reader, size_t index, struct weight_source *source,
+                 struct error *error);
