@@ -110,12 +110,14 @@ static bool collective_test(const struct rank *rank, struct error *error)
 static struct budget budget_now(const struct rank *rank)
 {
     struct device_memory memory = rank->device->ops->memory(rank->device);
+    bool is_host = rank->config.ordinal == DEVICE_CPU;
+    uint32_t shares = is_host ? 1 : rank->terms.sharers;
     return (struct budget){
         .device = rank->device->info.name,
-        .is_host = rank->config.ordinal == DEVICE_CPU,
+        .is_host = is_host,
         .fraction = rank->terms.memory_fraction,
-        .total_bytes = memory.total_bytes / rank->terms.sharers,
-        .free_bytes = memory.free_bytes / rank->terms.sharers,
+        .total_bytes = memory.total_bytes / shares,
+        .free_bytes = memory.free_bytes / shares,
         .used_bytes = memory.used_bytes,
     };
 }
@@ -159,6 +161,9 @@ static bool pool_propose(struct rank *rank, struct error *error)
                    error))
         return false;
     wish.blocks += terms->kv_blocks; /* at most one of the two is set */
+    /* A pool takes host memory only as it fills, so the other ranks' pools still look free. */
+    if (budget.is_host && wish.blocks == 0)
+        budget.free_bytes /= terms->sharers;
     rank->report.pool.swap_blocks = (uint32_t)MIN(swap_blocks, SWAP_MAX_BLOCKS);
     return budget_size_pool(&budget, &wish, &rank->report.pool.kv_blocks, error);
 }

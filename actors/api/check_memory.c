@@ -166,7 +166,7 @@ static void share_report(struct report *report, uint32_t rank, const troupe_shar
     report_add_share(report, *share);
 }
 
-/* Each rank counts the whole host's memory as its own, so none of them would notice. */
+/* Each rank checks its weights, and a pool of a given size, against the whole host. */
 static void host_report(const struct check *check, const struct rehearsal *rehearsals)
 {
     struct error error;

@@ -162,5 +162,5 @@ uint32_t placement_sharers(const struct placement *placement, uint32_t index)
     uint32_t sharers = 0;
     for (uint32_t i = 0; i < placement->device_count; i++)
         sharers += strtol(placement->devices[i], NULL, 10) == ordinal;
-    return placement_is_on_cpu(placement) ? 1 : sharers;
+    return sharers;
 }

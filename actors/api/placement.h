@@ -36,5 +36,5 @@ bool placement_check_host_memory(const struct placement *placement, const troupe
                                  const struct model *model, struct error *error);
 
 bool placement_is_on_cpu(const struct placement *placement);
-/* How many of this process's ranks are on the same GPU as one of them. For a CPU, 1. */
+/* How many of this process's ranks are on the same GPU as one of them, or on the CPU. */
 uint32_t placement_sharers(const struct placement *placement, uint32_t index);

@@ -58,6 +58,13 @@ def test_an_adapter_beside_the_weights_is_refused_by_name(cli, model, tmp_path):
     assert "has adapter_config.json" in cli("run", folder, "Once", status=1).stderr
 
 
+def test_the_pools_of_cpu_ranks_fit_their_host_together(doctor):
+    """Each rank could use a pool of any size, and is allowed all the memory."""
+    flags = ["--devices", "cpu,cpu,cpu", "--replicas", 3, "--memory-fraction", 1]
+    ranks = doctor(LLAMA_13B.with_name("smollm2-135m"), *flags)["ranks"]
+    assert 0 < sum(rank["kv_bytes"] for rank in ranks) < 1.5 * ranks[0]["free_bytes"]
+
+
 def test_the_text_has_a_line_for_each_check(cli, doctor, model):
     lines = cli("doctor", model, "--devices", "cpu").stdout.splitlines()
     checks = doctor(model, "--devices", "cpu")["checks"]
