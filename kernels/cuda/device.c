@@ -11,7 +11,6 @@
 #include "runtime/integer.h"
 
 enum {
-    FIRST_RUNTIME_WITH_OVERLAP = 12030, /* inside graphs */
     POLL_INTERVAL_NS = 100 * 1000,
 };
 
@@ -70,8 +69,7 @@ static bool kernels_choose(struct gpu *gpu, const struct cudaDeviceProp *propert
     stream->dtype = capability_dtype(architecture, config);
     stream->uses_tensor_cores = has_tensor_cores && !is_portable && stream->dtype != DTYPE_FLOAT32;
     gpu->multiplier.uses_library = stream->uses_tensor_cores && is_auto;
-    stream->overlaps = architecture >= FIRST_WITH_OVERLAP && !is_portable &&
-                       CUDART_VERSION >= FIRST_RUNTIME_WITH_OVERLAP;
+    stream->overlaps = architecture >= FIRST_WITH_OVERLAP && !is_portable;
 
     uint32_t head_size = config->shape.head_size;
     bool takes_tiles = stream->uses_tensor_cores && (head_size == 64 || head_size == 128);
