@@ -77,7 +77,7 @@ static bool check_space(const struct download *download, struct failure *failure
                 size_text(needed).text, size_text(available).text);
 }
 
-/* Connects again for as long as each connection gets further than the last. */
+/* A response may end early without an error, so this asks again while each one gets further. */
 static bool receive(struct download *download, struct failure *failure)
 {
     const struct remote_file *file = download->file;
@@ -86,10 +86,10 @@ static bool receive(struct download *download, struct failure *failure)
     while (download->size < file->size) {
         uint64_t offset = download->size;
         struct http_response response;
-        bool ok = http_get(download->http, file->url, offset, store, download, &response, failure);
-        if (!ok && (failure->status != TROUPE_TIMEOUT || download->size <= offset))
+        if (!http_get(download->http, file->url, offset, store, download, &response, failure))
             return false;
-        if (ok && response.status != 200 && response.status != 206)
+        /* A connection that broke after the last byte was retried with an empty range. */
+        if (download->size < file->size && response.status != 200 && response.status != 206)
             return fail(failure, TROUPE_SYSTEM, "the hub answers with HTTP %ld %s", response.status,
                         response.error_message);
         if (download->size <= offset)

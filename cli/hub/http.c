@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -14,23 +15,34 @@
 
 enum {
     SILENCE_S = 8,
+    OPTIONAL_SILENCE_S = 3, /* while a cached model waits to start */
     MAX_PATIENCE_S = 3600,
     MAX_REDIRECTS = 10,
-    MAX_TRIES = 3,
 };
 
-/* One request, through all its hops. */
+/* The headers of one response that say when to try again. Each is empty if it was not sent. */
+struct wait_headers {
+    char retry_after[64];
+    char date[64];
+    char rate_limit[128];
+};
+
+/* One request, through all its hops and retries. */
 struct exchange {
     struct http *http;
     struct http_response *response;
     http_sink *sink; /* NULL for HEAD */
     void *context;
-    uint64_t offset;
-    uint64_t received;
+    uint64_t offset;   /* that this try asks for */
+    uint64_t received; /* in this try */
+    uint64_t reached;  /* the furthest offset that any try has got to */
+    struct wait_headers wait;
     bool has_linked_etag;
     bool has_linked_size;
     double deadline_s; /* moves on whenever a part of the body arrives */
     bool sink_has_failed;
+    bool is_untrusted;            /* the server's certificate, which no retry would change */
+    char reason[CURL_ERROR_SIZE]; /* why this try failed */
     struct failure *failure;
 };
 
@@ -65,13 +77,25 @@ static char *url_origin(const char *url)
     return origin;
 }
 
-static void extend_deadline(struct exchange *exchange)
+/* A file that the hub is known to have is worth waiting for, whatever the cache holds. */
+static enum retry_need exchange_need(const struct exchange *exchange)
+{
+    return exchange->sink ? RETRY_REQUIRED : exchange->http->need;
+}
+
+static double silence_s(const struct exchange *exchange)
 {
     long patience_s = exchange->http->environment->patience_s;
+    if (exchange_need(exchange) == RETRY_OPTIONAL)
+        return OPTIONAL_SILENCE_S;
     if (!exchange->http->has_answered || patience_s <= 0)
-        patience_s = SILENCE_S;
-    exchange->deadline_s =
-        clock_now_s() + (double)(patience_s < MAX_PATIENCE_S ? patience_s : MAX_PATIENCE_S);
+        return SILENCE_S;
+    return fmin((double)patience_s, MAX_PATIENCE_S);
+}
+
+static void extend_deadline(struct exchange *exchange)
+{
+    exchange->deadline_s = clock_now_s() + silence_s(exchange);
 }
 
 static long current_status(const struct exchange *exchange)
@@ -88,6 +112,16 @@ static void copy_etag(struct http_response *response, const char *value)
     snprintf(response->etag, sizeof response->etag, "%.*s", (int)strcspn(value, "\""), value);
 }
 
+static void wait_header_note(struct wait_headers *wait, const char *name, const char *value)
+{
+    if (!strcasecmp(name, "Retry-After"))
+        snprintf(wait->retry_after, sizeof wait->retry_after, "%s", value);
+    else if (!strcasecmp(name, "Date"))
+        snprintf(wait->date, sizeof wait->date, "%s", value);
+    else if (!strcasecmp(name, "RateLimit"))
+        snprintf(wait->rate_limit, sizeof wait->rate_limit, "%s", value);
+}
+
 static size_t on_header(char *bytes, size_t unit, size_t count, void *context)
 {
     struct exchange *exchange = context;
@@ -99,6 +133,7 @@ static size_t on_header(char *bytes, size_t unit, size_t count, void *context)
         return unit * count;
     *value++ = '\0';
     value += strspn(value, " \t");
+    wait_header_note(&exchange->wait, name, value);
 
     /* The ETag and length of a redirect describe the redirect, and a CDN's ETag is its own. */
     bool is_file = current_status(exchange) == 200;
@@ -132,6 +167,8 @@ static size_t on_body(char *bytes, size_t unit, size_t count, void *context)
     /* A server that ignores the range starts again from the first byte. */
     uint64_t offset = (status == 206 ? exchange->offset : 0) + exchange->received;
     exchange->received += size;
+    if (offset + size > exchange->reached)
+        exchange->reached = offset + size;
     exchange->sink_has_failed =
         !exchange->sink(exchange->context, offset, bytes, size, exchange->failure);
     extend_deadline(exchange);
@@ -181,12 +218,29 @@ static CURL *configure(struct exchange *exchange, const char *url)
     return curl;
 }
 
-static bool fail_unreachable(const char *origin, const char *reason, struct failure *failure)
+/* Fails with TROUPE_TIMEOUT for a hop that got no response, or one from an overloaded server. */
+static bool outcome_check(struct exchange *exchange, CURLcode code, const char *url,
+                          struct failure *failure)
 {
+    long status = exchange->response->status = current_status(exchange);
+    exchange->is_untrusted =
+        code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
+    if (code == CURLE_OK) {
+        console_log(TROUPE_LOG_DEBUG, "%s %.*s: %ld", exchange->sink ? "GET" : "HEAD",
+                    (int)strcspn(url, "?"), url, status);
+        if (status != 429 && status < 500)
+            return true;
+        snprintf(exchange->reason, sizeof exchange->reason, "it answers with HTTP %ld", status);
+    } else if (code == CURLE_ABORTED_BY_CALLBACK) {
+        snprintf(exchange->reason, sizeof exchange->reason, "it does not answer");
+    } else if (!exchange->reason[0]) {
+        snprintf(exchange->reason, sizeof exchange->reason, "%s", curl_easy_strerror(code));
+    }
+    SCOPED char *origin = url_origin(url);
     return fail(failure, TROUPE_TIMEOUT,
                 "cannot reach the hub at %s: %s. Set HF_ENDPOINT to a mirror or HTTPS_PROXY to a "
                 "proxy, or give a local folder as the model",
-                origin, reason);
+                origin, exchange->reason);
 }
 
 static bool send_hop(struct exchange *exchange, const char *url, struct failure *failure)
@@ -204,7 +258,9 @@ static bool send_hop(struct exchange *exchange, const char *url, struct failure 
         SCOPED char *header = heap_format("Authorization: Bearer %s", environment->token);
         headers = heap_check(curl_slist_append(NULL, header));
     }
-    char reason[CURL_ERROR_SIZE] = "";
+    char *reason = exchange->reason;
+    reason[0] = '\0';
+    exchange->wait = (struct wait_headers){0};
     CURL *curl = configure(exchange, url);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, reason);
@@ -216,14 +272,7 @@ static bool send_hop(struct exchange *exchange, const char *url, struct failure 
         return fail_quietly(failure);
     if (exchange->sink_has_failed)
         return false;
-    if (code == CURLE_ABORTED_BY_CALLBACK)
-        return fail_unreachable(origin, "it does not answer", failure);
-    if (code != CURLE_OK)
-        return fail_unreachable(origin, reason[0] ? reason : curl_easy_strerror(code), failure);
-    exchange->response->status = current_status(exchange);
-    console_log(TROUPE_LOG_DEBUG, "%s %.*s: %ld", exchange->sink ? "GET" : "HEAD",
-                (int)strcspn(url, "?"), url, exchange->response->status);
-    return true;
+    return outcome_check(exchange, code, url, failure);
 }
 
 static bool follow_redirects(struct exchange *exchange, const char *first_url,
@@ -231,6 +280,8 @@ static bool follow_redirects(struct exchange *exchange, const char *first_url,
 {
     *exchange->response = (struct http_response){.size = -1};
     exchange->has_linked_etag = exchange->has_linked_size = false;
+    exchange->offset = exchange->reached;
+    exchange->received = 0;
     SCOPED char *url = heap_format("%s", first_url);
     for (int hop = 0; hop <= MAX_REDIRECTS; hop++) {
         if (!send_hop(exchange, url, failure))
@@ -250,25 +301,59 @@ static bool follow_redirects(struct exchange *exchange, const char *first_url,
     return fail(failure, TROUPE_SYSTEM, "the hub redirects in a circle. Check HF_ENDPOINT");
 }
 
+/* After a failed try, waits for the next one. If there is to be none, `failure` says why. */
+static bool retry_wait(struct exchange *exchange, struct retry *retry, struct failure *failure)
+{
+    const struct wait_headers *wait = &exchange->wait;
+    long status = exchange->response->status;
+    struct retry_cause cause = {
+        .need = exchange_need(exchange),
+        .has_hub_answered = exchange->http->has_answered,
+        .asked_s = status == 429 || status >= 500
+                       ? retry_asked_s(wait->retry_after, wait->date, wait->rate_limit)
+                       : -1,
+        .longest_pause_s = silence_s(exchange),
+    };
+    double pause_s = retry_pause_s(retry, cause);
+    if (pause_s < 0 && cause.asked_s >= 0)
+        return fail(failure, TROUPE_TIMEOUT,
+                    "the hub answers with HTTP %ld, and asks for a wait of %.0f s, after %d "
+                    "retries. Troupe waits %d s at most. Try again later, or set HF_TOKEN for a "
+                    "higher rate limit or HF_ENDPOINT to a mirror",
+                    status, cause.asked_s, retry->failures - 1, RETRY_MAX_WAIT_S);
+    /* Until the hub is known to be there, all tries share one deadline. */
+    bool is_there = cause.has_hub_answered || cause.asked_s >= 0;
+    double end_s = clock_now_s() + pause_s;
+    if (pause_s < 0 || (!is_there && end_s >= exchange->deadline_s))
+        return false;
+    console_log(TROUPE_LOG_INFO, "a request to the hub failed: %s. Trying again in %g s",
+                exchange->reason, pause_s);
+    do {
+        if (!wait_sleep(fmax(end_s - clock_now_s(), 0), failure))
+            return false;
+    } while (clock_now_s() < end_s);
+    if (is_there)
+        extend_deadline(exchange);
+    return true;
+}
+
 static bool exchange_run(struct exchange *exchange, const char *url, struct failure *failure)
 {
     exchange->failure = failure;
     extend_deadline(exchange);
-    for (int tries = 1; follow_redirects(exchange, url, failure); tries++) {
-        long status = exchange->response->status;
-        if (status != 429 && status < 500) {
-            exchange->http->has_answered = true;
-            return true;
+    struct retry retry = {0};
+    while (!follow_redirects(exchange, url, failure)) {
+        if (failure->status != TROUPE_TIMEOUT || exchange->is_untrusted)
+            return false;
+        if (exchange->reached > exchange->offset) {
+            retry = (struct retry){0};
+            extend_deadline(exchange);
+        } else if (!retry_wait(exchange, &retry, failure)) {
+            return false;
         }
-        if (tries == MAX_TRIES) {
-            SCOPED char *origin = url_origin(url);
-            SCOPED char *reason = heap_format("it answers with HTTP %ld", status);
-            return fail_unreachable(origin ? origin : url, reason, failure);
-        }
-        if (!wait_sleep(0.25 * tries * tries, failure))
-            break;
     }
-    return false;
+    exchange->http->has_answered = true;
+    return true;
 }
 
 bool http_head(struct http *http, const char *url, struct http_response *response,
@@ -282,7 +367,7 @@ bool http_get(struct http *http, const char *url, uint64_t offset, http_sink *si
               struct http_response *response, struct failure *failure)
 {
     struct exchange exchange = {
-        .http = http, .response = response, .sink = sink, .context = context, .offset = offset};
+        .http = http, .response = response, .sink = sink, .context = context, .reached = offset};
     return exchange_run(&exchange, url, failure);
 }
 

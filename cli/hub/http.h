@@ -4,9 +4,11 @@
 #include <curl/curl.h>
 
 #include "cli/hub/environment.h"
+#include "cli/hub/retry.h"
 
 struct http {
-    const struct hub_environment *environment; /* the only field to set before use */
+    const struct hub_environment *environment; /* set before use, like the next */
+    enum retry_need need;
     CURL *curl;
     bool has_answered;
 };
@@ -25,8 +27,8 @@ struct http_response {
 typedef bool http_sink(void *context, uint64_t offset, const char *bytes, size_t size,
                        struct failure *failure);
 
-/* Any status is a success. A hub that is out of reach, silent, overloaded or cut off is a failure
- * with TROUPE_TIMEOUT. */
+/* Any status is a success. A hub that stays out of reach, silent, overloaded or cut off through
+ * every retry is a failure with TROUPE_TIMEOUT. A retried GET asks only for the bytes it lacks. */
 bool http_head(struct http *http, const char *url, struct http_response *response,
                struct failure *failure);
 bool http_get(struct http *http, const char *url, uint64_t offset, http_sink *sink, void *context,

@@ -80,13 +80,18 @@ static char *find_snapshot(struct repository *repository, enum hub_need need, bo
         return NULL;
     }
 
+    if (is_cached)
+        repository->http.need = wants_newest ? RETRY_UPDATE : RETRY_OPTIONAL;
+    /* Asking about optional files must not bring a newer commit. */
+    repository->is_pinned = is_cached && !wants_newest;
     /* The ref moves last, so an update that fails leaves the older snapshot in use. */
     struct cache before = repository->cache;
     if (model_files_fetch(repository, need, failure) &&
         cache_write_ref(&repository->cache, repository->revision, failure))
         return cache_snapshot_folder(&repository->cache);
     bool hub_was_silent = failure->status == TROUPE_TIMEOUT && !repository->is_pinned;
-    if (!is_cached || failure->status == TROUPE_CANCELLED || (wants_newest && !hub_was_silent))
+    bool may_go_on = wants_newest ? hub_was_silent : !repository->lacks_file;
+    if (!is_cached || failure->status == TROUPE_CANCELLED || !may_go_on)
         return NULL;
     console_log(TROUPE_LOG_WARNING, "using the cached %s, unchecked: %s", repository->name,
                 failure->message);

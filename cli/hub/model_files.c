@@ -9,9 +9,10 @@
 #define INDEX_NAME "model.safetensors.index.json"
 #define SINGLE_NAME "model.safetensors"
 
-static const char *const template_files[] = {
+static const char *const text_files[] = {
     "tokenizer_config.json",
     "special_tokens_map.json",
+    "added_tokens.json",
     "chat_template.jinja",
     "additional_chat_templates/tool_use.jinja",
     NULL,
@@ -84,16 +85,20 @@ static bool list_shards(const char *index_path, json_t *shards, struct failure *
     return ok;
 }
 
+/* As in transformers, a single file wins over an index. */
 static bool walk_weights(struct walk *walk, struct failure *failure)
 {
+    if (!prefer(walk, SINGLE_NAME, failure))
+        return false;
+    if (cache_presence(&walk->repository->cache, SINGLE_NAME) == PRESENCE_CACHED)
+        return true;
     enum presence index;
     if (!visit(walk, INDEX_NAME, &index, failure))
         return false;
     if (index != PRESENCE_CACHED)
-        return require(walk, SINGLE_NAME,
-                       "Troupe reads safetensors, not .bin or GGUF files: choose a repository "
-                       "that has them",
-                       failure);
+        return fail(failure, TROUPE_NOT_FOUND,
+                    "the repository has no " SINGLE_NAME ". Troupe reads safetensors, not .bin or "
+                    "GGUF files: choose a repository that has them");
     SCOPED char *index_path = cache_file_path(&walk->repository->cache, INDEX_NAME);
     json_t *shards = heap_check(json_object());
     bool ok = list_shards(index_path, shards, failure);
@@ -123,14 +128,16 @@ static bool walk_model(struct walk *walk, enum hub_need need, struct failure *fa
     if (need == NEED_CONFIG ? !prefer(walk, "tokenizer.json", failure)
                             : !require(walk, "tokenizer.json", no_tokenizer, failure))
         return false;
-    for (const char *const *name = template_files; *name; name++) {
+    for (const char *const *name = text_files; *name; name++) {
         if (!prefer(walk, *name, failure))
             return false;
     }
     if (need == NEED_TOKENIZER)
         return true;
+    /* The loader must see an adapter, or it would run the base weights as if they were the model.
+     */
     return prefer(walk, "generation_config.json", failure) &&
-           walk_quantization_files(walk, failure) &&
+           prefer(walk, "adapter_config.json", failure) && walk_quantization_files(walk, failure) &&
            (need == NEED_CONFIG || walk_weights(walk, failure));
 }
 

@@ -78,5 +78,6 @@ bool repository_fetch(struct repository *repository, const char *name, enum pres
     SCOPED char *url = file_url(repository, name);
     struct remote_file file = {name, url, response.etag, (uint64_t)response.size};
     *presence = PRESENCE_CACHED;
-    return download_file(&repository->http, &repository->cache, &file, failure);
+    repository->lacks_file = !download_file(&repository->http, &repository->cache, &file, failure);
+    return !repository->lacks_file;
 }

@@ -9,7 +9,8 @@ struct repository {
     const char *revision;
     struct cache cache;
     struct http http;
-    bool is_pinned; /* the hub has named the revision's commit */
+    bool is_pinned;  /* the commit is chosen: the hub has named it, or the cached one is to stay */
+    bool lacks_file; /* the commit has a needed file that could not be downloaded */
 };
 
 /* Brings a file into the snapshot, or learns that the commit lacks it. The first one that is found

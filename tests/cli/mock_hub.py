@@ -1,13 +1,16 @@
 """A hub and its CDN on loopback. It answers as the real hub does, or as a plain mirror."""
 
 import hashlib
+import socket
+import struct
 import threading
+import time
 from collections import namedtuple
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, unquote
 
 NAME = "owner/model"
-Request = namedtuple("Request", "server method file range token")
+Request = namedtuple("Request", "server method file range token time")
 
 
 def is_large(name):
@@ -36,6 +39,20 @@ class Handler(BaseHTTPRequestHandler):
         mirror = self.server.hub.is_mirror
         self.reply(status, {} if mirror else {"X-Error-Code": code} | (headers or {}))
 
+    def date_time_string(self, timestamp=None):
+        return self.server.hub.date or super().date_time_string(timestamp)
+
+    def misbehave(self, name, fault):
+        """A fault is "reset", the bytes to send before hanging up, or the arguments of `refuse`."""
+        if fault == "reset":
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self.rfile.close()
+            self.connection.close()
+        elif isinstance(fault, int):
+            self.send_file(name, {}, fault)
+        else:
+            self.refuse(*fault)
+
     def do_HEAD(self):
         self.do_GET()
 
@@ -45,12 +62,15 @@ class Handler(BaseHTTPRequestHandler):
         name = "/".join(route[1:] if route[0] == "stored" else route[4:])
         place = "cdn" if self.server is hub.cdn else "hub"
         token = self.headers["Authorization"]
-        hub.requests.append(Request(place, self.command, name, self.headers["Range"], token))
+        asked = self.headers["Range"]
+        hub.requests.append(Request(place, self.command, name, asked, token, time.monotonic()))
         commit = {"X-Repo-Commit": hub.commit}
         if hub.is_silent:
             hub.released.wait()
         elif hub.refusals:
-            self.refuse(*hub.refusals.pop(0))
+            self.misbehave(name, hub.refusals.pop(0))
+        elif self.server is hub.cdn and hub.cdn_faults:
+            self.misbehave(name, hub.cdn_faults.pop(0))
         elif self.server is hub.cdn:
             self.send_file(name, {"ETag": '"the-cdn-has-its-own"'})
         elif route[0] == "stored":
@@ -75,7 +95,7 @@ class Handler(BaseHTTPRequestHandler):
             headers["Location"] = hub.cdn_url + headers["Location"]
         self.reply(302 if is_large(name) else 307, headers, b"Redirecting")
 
-    def send_file(self, name, headers):
+    def send_file(self, name, headers, most=None):
         hub = self.server.hub
         content = hub.files[name]
         if self.command == "GET":
@@ -87,7 +107,7 @@ class Handler(BaseHTTPRequestHandler):
             status, content = 206, content[first:]
         is_cut = is_large(name) and hub.cut_after is not None
         headers["Content-Length"] = len(content)
-        self.reply(status, headers, content[: hub.cut_after] if is_cut else content)
+        self.reply(status, headers, content[: hub.cut_after] if is_cut else content[:most])
         if is_cut and hub.stalls and self.command == "GET":
             hub.released.wait()
 
@@ -102,7 +122,9 @@ class MockHub:
         self.is_mirror = False
         self.has_ranges = True
         self.is_silent = False
-        self.refusals = []  # (status, code) for the next requests
+        self.refusals = []  # faults for the next requests
+        self.cdn_faults = []  # the same, for the CDN alone
+        self.date = None  # instead of the true one
         self.etags = {}  # announced instead of the true ones
         self.damaged = {}  # sent instead of the true bytes
         self.cut_after = None  # bytes of a large file that one connection gets
@@ -112,8 +134,8 @@ class MockHub:
         self.front, self.url = self.serve("127.0.0.1")
         self.cdn, self.cdn_url = self.serve("localhost")
 
-    def serve(self, host):
-        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    def serve(self, host, port=0):
+        server = ThreadingHTTPServer(("127.0.0.1", port), Handler)
         server.hub = self
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         return server, f"http://{host}:{server.server_port}"

@@ -19,6 +19,9 @@ NEEDED = {
     "config.json": b'{"a": 1}',
     "tokenizer.json": b'{"b": 2}',
     "tokenizer_config.json": b'{"c": 3}',
+    "special_tokens_map.json": b'{"d": 4}',
+    "added_tokens.json": b'{"e": 5}',
+    "adapter_config.json": b'{"f": 6}',
     "additional_chat_templates/tool_use.jinja": b"{{ tools }}",
     WEIGHTS: random.Random(0).randbytes(300_000),
 }
@@ -83,7 +86,26 @@ def test_only_the_needed_files_are_fetched_and_only_once(hub, pull, is_mirror):
 def test_the_index_decides_which_weights_are_fetched(hub, pull):
     shards = {"a.safetensors": b"first", "b #2.safetensors": b"second"}
     hub.files |= shards | {INDEX: index_of(*shards, *shards)}
+    del hub.files[WEIGHTS]
     assert {name: data for name, data in pull().items() if name.endswith("tensors")} == shards
+
+
+def test_a_single_file_wins_over_an_index(hub, pull):
+    hub.files |= {"a.safetensors": b"stale", INDEX: index_of("a.safetensors")}
+    assert pull() == NEEDED
+
+
+def test_a_cache_with_only_the_stale_shards_gets_the_single_file(
+    hub, cli, start, real_model, cache
+):
+    weights = hub.files.pop(WEIGHTS)
+    hub.files |= {"a.safetensors": b"stale", INDEX: index_of("a.safetensors")}
+    cli("pull", NAME)
+    next(cache.glob(f".no_exist/*/{WEIGHTS}")).unlink()
+    hub.files[WEIGHTS] = weights
+    hub.requests.clear()
+    start("batch", NAME).communicate()
+    assert hub.downloaded() == {WEIGHTS}
 
 
 @pytest.mark.parametrize(
@@ -91,6 +113,7 @@ def test_the_index_decides_which_weights_are_fetched(hub, pull):
 )
 def test_an_index_cannot_name_files_outside_the_snapshot(hub, cli, name):
     hub.files[INDEX] = index_of(name)
+    del hub.files[WEIGHTS]
     assert "not a .safetensors file beside it" in cli("pull", NAME, status=1).stderr
     assert hub.requests[-1].file == INDEX
 
@@ -179,9 +202,11 @@ def test_dropped_connections_are_resumed(hub, pull):
 
 
 @pytest.mark.parametrize("cut_after", [0, 1000])
-def test_a_download_that_gets_no_further_gives_up(hub, cli, cut_after):
+def test_a_download_that_gets_no_further_gives_up(hub, cli, partial, cut_after):
     hub.cut_after, hub.has_ranges = cut_after, False
-    assert WEIGHTS in cli("pull", NAME, status=1).stderr
+    said = cli("pull", NAME, status=1, variables={"HF_HUB_DOWNLOAD_TIMEOUT": 1}).stderr
+    assert f"downloading {WEIGHTS}: cannot reach the hub" in said
+    assert (said.count("Trying again"), partial.stat().st_size) == (8, cut_after)
 
 
 @pytest.mark.parametrize("has_ranges", [True, False])
