@@ -94,6 +94,7 @@ static bool array_end_report(struct records *r, struct record *record)
         return false;
     r->is_in_array = false;
     *record = (struct record){.fault = cut_short, .place = {++r->count, r->line_ends + 1, false}};
+    record->ends_with_input = true;
     return true;
 }
 
@@ -109,6 +110,7 @@ bool records_take(struct records *r, struct record *record)
     *record = (struct record){r->input.text.bytes + r->start, size, .place = r->place};
     if (r->is_too_long || size > INPUT_MAX_BYTES)
         *record = (struct record){.fault = too_long, .place = r->place};
+    record->ends_with_input = !is_whole;
     r->place.line = 0;
     r->is_too_long = false;
     return true;

@@ -17,6 +17,7 @@ struct record {
     size_t size;
     const char *fault; /* if it has no text, why */
     struct place place;
+    bool ends_with_input; /* and not with a line end or a bracket, so it may have been cut short */
 };
 
 struct records {

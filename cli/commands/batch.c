@@ -1,6 +1,7 @@
 /* `troupe batch`: runs many requests at once, and prints their replies in the order of the input.
  * One thread waits on the input and the engine together, so neither holds up the other.
  * Always: reading pauses while the engine is full, or too much waits for its turn to be printed. */
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
@@ -9,7 +10,10 @@
 #include "cli/base/wait.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/lines.h"
+#include "cli/commands/output_file.h"
+#include "cli/commands/resume_key.h"
 #include "cli/commands/session.h"
+#include "cli/hub/hub.h"
 #include "cli/openai/shapes.h"
 
 enum {
@@ -23,17 +27,25 @@ struct job {
     size_t held_bytes;          /* the record's, and later the reply's */
     struct openai_reply *reply; /* while it runs */
     char *text;                 /* once it has finished */
+    uint64_t request_key;       /* for the output file */
 };
 
 struct batch {
     struct session *session;
+    const char *model; /* as the user wrote it */
     struct records *records;
+    struct output_file *output; /* NULL for stdout */
+    uint64_t printed;           /* lines on stdout */
     STAILQ_HEAD(, job) jobs;
     size_t held_bytes;
     size_t running;     /* prompts */
     struct job *unsent; /* the engine was too busy for it */
     struct openai_request unsent_request;
     struct line_tally tally;
+    /* The first request that the engine failed, for the output file. The run ends at its turn. */
+    const struct job *abandoned;
+    struct failure engine_failure;
+    bool has_reported; /* how many lines it wrote */
 };
 
 static void job_hold(struct batch *batch, struct job *job, size_t bytes)
@@ -43,9 +55,34 @@ static void job_hold(struct batch *batch, struct job *job, size_t bytes)
     batch->held_bytes += job->held_bytes;
 }
 
+/* Whether the request itself is not at fault, so that another run may well answer it. */
+static bool is_engine_failure(const struct batch *batch, const struct failure *cause)
+{
+    switch (cause->status) {
+    case TROUPE_BUSY:
+    case TROUPE_CANCELLED:
+    case TROUPE_NO_MEMORY:
+    case TROUPE_STOPPED:
+    case TROUPE_SYSTEM:
+        return true;
+    case TROUPE_INVALID:
+    case TROUPE_TEMPLATE:
+    case TROUPE_TOO_LONG:
+        return false;
+    default:
+        return troupe_health(batch->session->engine, NULL) != TROUPE_OK;
+    }
+}
+
 /* `cause` is NULL on success. */
 static void job_finish(struct batch *batch, struct job *job, const struct failure *cause)
 {
+    const struct job *abandoned = batch->abandoned;
+    if (cause && batch->output && is_engine_failure(batch, cause) &&
+        (!abandoned || job->origin.place.number < abandoned->origin.place.number)) {
+        batch->abandoned = job;
+        batch->engine_failure = *cause;
+    }
     job->text = cause ? line_tally_fail(&batch->tally, &job->origin, cause)
                       : line_answer(&job->origin, shape_whole(job->reply));
     job_hold(batch, job, strlen(job->text));
@@ -96,12 +133,16 @@ static void record_start(struct batch *batch, const struct record *record)
     const struct session *session = batch->session;
     struct openai_request *parsed = &batch->unsent_request;
     struct failure cause;
+    if (batch->output)
+        job->request_key = resume_key_of_record(record);
     if (!line_parse(record, session->info, &job->origin, parsed, &cause)) {
+        if (record->ends_with_input)
+            job->request_key = REQUEST_KEY_CUT;
         job_finish(batch, job, &cause);
         return;
     }
-    struct reply_setting setting = {session->engine, session->settings->options.model,
-                                    .owner = job};
+    parsed->request.timeout_from_start = true; /* reading ahead is no part of a line's time */
+    struct reply_setting setting = {session->engine, batch->model, .owner = job};
     job->reply = openai_reply_create(&parsed->form, setting);
     batch->unsent = job;
     submit_unsent(batch);
@@ -110,7 +151,7 @@ static void record_start(struct batch *batch, const struct record *record)
 /* Returns whether it ran out of records, and not out of room. */
 static bool records_start(struct batch *batch)
 {
-    while (!batch->unsent && batch->held_bytes < MAX_HELD_BYTES) {
+    while (!batch->unsent && !batch->abandoned && batch->held_bytes < MAX_HELD_BYTES) {
         struct record record;
         if (!records_take(batch->records, &record))
             return true;
@@ -150,18 +191,36 @@ static bool first_is_finished(const struct batch *batch)
     return !STAILQ_EMPTY(&batch->jobs) && STAILQ_FIRST(&batch->jobs)->text;
 }
 
+static bool first_write(struct batch *batch, struct failure *failure)
+{
+    const struct job *job = STAILQ_FIRST(&batch->jobs);
+    if (interrupt_signal())
+        return fail_quietly(failure);
+    if (job == batch->abandoned) {
+        *failure = batch->engine_failure;
+        return fail_wrap(failure, "line %" PRIu64 " is not answered", job->origin.place.line);
+    }
+    if (batch->output)
+        return output_file_append(batch->output, job->request_key, job->text, failure);
+    if (!console_write_line(job->text, failure))
+        return false;
+    batch->printed++;
+    return true;
+}
+
+/* Succeeds once every record has its line, even if some lines are errors. */
 static bool records_answer(struct batch *batch, struct failure *failure)
 {
     for (;;) {
         bool wants_input = records_start(batch);
         if (first_is_finished(batch)) {
-            if (!console_write_line(STAILQ_FIRST(&batch->jobs)->text, failure))
+            if (!first_write(batch, failure))
                 return false;
             job_remove_first(batch);
             continue;
         }
         if (STAILQ_EMPTY(&batch->jobs) && batch->records->input.has_ended)
-            return line_tally_check(&batch->tally, failure);
+            return true;
 
         wants_input = wants_input && !batch->records->input.has_ended;
         struct pollfd sources[] = {
@@ -175,15 +234,76 @@ static bool records_answer(struct batch *batch, struct failure *failure)
     }
 }
 
-static bool answer_input(struct session *session, void *records, struct failure *failure)
+/* For a run that ends before its input does. */
+static void progress_report(struct batch *batch)
 {
-    struct batch batch = {.session = session, .records = records};
-    STAILQ_INIT(&batch.jobs);
-    bool ok = records_answer(&batch, failure);
-    openai_request_free(&batch.unsent_request);
-    while (!STAILQ_EMPTY(&batch.jobs))
-        job_remove_first(&batch);
+    const struct output_file *output = batch->output;
+    uint64_t lines = output ? output->lines : batch->printed;
+    const char *noun = lines == 1 ? "line" : "lines";
+    if (batch->has_reported)
+        return;
+    batch->has_reported = true;
+    if (output)
+        console_log(TROUPE_LOG_WARNING,
+                    "stopped with %" PRIu64 " %s in %s. Run the same command again to go on", lines,
+                    noun, output->path);
+    else if (interrupt_signal())
+        console_log(TROUPE_LOG_WARNING,
+                    "interrupted after writing %" PRIu64
+                    " %s. With --output-file, a batch can go on where it stopped",
+                    lines, noun);
+}
+
+static bool answer_input(struct session *session, void *context, struct failure *failure)
+{
+    struct batch *batch = context;
+    batch->session = session;
+    STAILQ_INIT(&batch->jobs);
+    bool is_complete = records_answer(batch, failure);
+    if (!is_complete)
+        progress_report(batch); /* before the engine closes, which a second Ctrl-C cuts short */
+    openai_request_free(&batch->unsent_request);
+    while (!STAILQ_EMPTY(&batch->jobs))
+        job_remove_first(batch);
+    return is_complete && line_tally_check(&batch->tally, failure);
+}
+
+static bool engine_run(struct batch *batch, const struct settings *settings,
+                       struct failure *failure)
+{
+    bool ok = session_run(settings, answer_input, batch, failure);
+    if (!ok && interrupt_signal())
+        progress_report(batch);
     return ok;
+}
+
+/* The output is checked before the engine opens, so that a refusal does not wait for a load. */
+static bool output_continue(struct batch *batch, struct settings settings, struct failure *failure)
+{
+    struct output_file *output = batch->output;
+    troupe_options *options = &settings.options;
+    SCOPED char *folder =
+        hub_resolve(options->model, options->random_weights ? NEED_CONFIG : NEED_WEIGHTS, failure);
+    if (!folder || !resume_key_of_model(folder, options, &output->model_key, failure) ||
+        !output_file_resume(output, batch->records, &batch->tally, failure))
+        return false;
+    if (output->lines)
+        console_log(TROUPE_LOG_INFO, "going on after line %" PRIu64 " of %s", output->lines,
+                    output->path);
+    options->model = folder;
+    return engine_run(batch, &settings, failure);
+}
+
+static bool answer_into_file(struct batch *batch, const struct settings *settings,
+                             struct failure *failure)
+{
+    struct output_file output;
+    if (!output_file_open(&output, settings, &batch->records->input, failure))
+        return false;
+    batch->output = &output;
+    bool ok = output_continue(batch, *settings, failure);
+    batch->output = NULL;
+    return output_file_close(&output, failure) && ok;
 }
 
 static bool run_batch(const struct settings *settings, struct failure *failure)
@@ -191,7 +311,9 @@ static bool run_batch(const struct settings *settings, struct failure *failure)
     struct records records;
     if (!line_records_open(&records, settings->operand, failure))
         return false;
-    bool ok = session_run(settings, answer_input, &records, failure);
+    struct batch batch = {.model = settings->options.model, .records = &records};
+    bool has_file = settings->output_path && strcmp(settings->output_path, "-") != 0;
+    bool ok = (has_file ? answer_into_file : engine_run)(&batch, settings, failure);
     records_close(&records);
     return ok;
 }
@@ -204,7 +326,8 @@ const struct command command_batch = {
                "  {\"prompt\": \"Once upon\", \"max_tokens\": 20}\n"
                "  {\"messages\": [{\"role\": \"user\", \"content\": \"Hello\"}]}\n"
                "One JSON array of them works too, as does the envelope of OpenAI's Batch API.\n"
-               "Each line of stdout is its reply or its error. Any error makes the exit status 1.",
-    .groups = GROUPS_OPENING | GROUP_LAUNCH | GROUP_GENERAL,
+               "Each line of stdout is its reply or its error. Any error makes the exit status 1.\n"
+               "With --output-file, the same command goes on where an earlier run stopped.",
+    .groups = GROUP_BATCH | GROUPS_OPENING | GROUP_LAUNCH | GROUP_GENERAL,
     .run = run_batch,
 };

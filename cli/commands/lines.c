@@ -52,6 +52,14 @@ char *line_answer(const struct line_origin *origin, json_t *body)
     return line_make(origin, HTTP_OK, body);
 }
 
+void line_tally_add(struct line_tally *tally, uint64_t number, const struct failure *located)
+{
+    if (!tally->failed++ || number < tally->first_failed_number) {
+        tally->first_failed_number = number;
+        tally->first_failure = *located;
+    }
+}
+
 char *line_tally_fail(struct line_tally *tally, const struct line_origin *origin,
                       const struct failure *cause)
 {
@@ -62,10 +70,7 @@ char *line_tally_fail(struct line_tally *tally, const struct line_origin *origin
                         place.number, place.line);
     else
         failure_prepend(&located, "line %" PRIu64, place.line);
-    if (!tally->failed++ || place.number < tally->first_failed_number) {
-        tally->first_failed_number = place.number;
-        tally->first_failure = located;
-    }
+    line_tally_add(tally, place.number, &located);
     return line_make(origin, openai_error_status(cause), openai_error_body(&located));
 }
 

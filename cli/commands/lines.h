@@ -28,5 +28,8 @@ char *line_answer(const struct line_origin *origin, json_t *body);
 char *line_tally_fail(struct line_tally *tally, const struct line_origin *origin,
                       const struct failure *cause);
 
+/* Counts a failure whose message already says where it is. `number` is its record's. */
+void line_tally_add(struct line_tally *tally, uint64_t number, const struct failure *located);
+
 /* Fails if any record has. */
 bool line_tally_check(const struct line_tally *tally, struct failure *failure);

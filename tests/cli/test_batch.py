@@ -105,6 +105,7 @@ def test_a_signal_stops_the_work_and_still_writes_stats(start, model, tmp_path, 
     process.send_signal(number)
     assert (process.wait(), process.stdout.read()) == (128 + number, b"")
     assert json.loads((tmp_path / "stats.json").read_text())["kv_blocks_held"] == 0
+    assert process.stderr.read().count(b"interrupted after writing 1 line.") == 1
 
 
 def test_a_stalled_reader_pauses_the_input_and_ctrl_c_still_works(start, model, tmp_path):

@@ -1,0 +1,126 @@
+/* Each digest is the first 8 bytes of a SHA-256. docs/cli.md describes what goes into them. */
+#include "cli/commands/resume_key.h"
+
+#include <dirent.h>
+#include <endian.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <openssl/sha.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    PIECE_BYTES = 4096,
+    WEIGHT_PIECES = 256, /* of each file, since reading all of a large model takes minutes */
+};
+
+static uint64_t digest_of(const char *bytes, size_t size)
+{
+    unsigned char sum[SHA256_DIGEST_LENGTH];
+    heap_check(SHA256((const unsigned char *)bytes, size, sum));
+    uint64_t start;
+    memcpy(&start, sum, sizeof start);
+    return be64toh(start);
+}
+
+static bool is_weights(const char *name)
+{
+    return fnmatch("*.safetensors", name, FNM_PERIOD) == 0;
+}
+
+static int is_model_file(const struct dirent *entry)
+{
+    static const char *const names[] = {"chat_template.jinja", "config.json",
+                                        "generation_config.json", "tokenizer.json",
+                                        "tokenizer_config.json"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        if (strcmp(entry->d_name, names[i]) == 0)
+            return true;
+    }
+    return is_weights(entry->d_name);
+}
+
+/* Unlike alphasort, in the same order in every locale. */
+static int entries_compare(const struct dirent **a, const struct dirent **b)
+{
+    return strcmp((*a)->d_name, (*b)->d_name);
+}
+
+static bool file_append(struct buffer *contents, const char *folder, const char *name,
+                        struct failure *failure)
+{
+    SCOPED char *path = heap_format("%s/%s", folder, name);
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct stat status = {0};
+    bool ok = descriptor >= 0 && fstat(descriptor, &status) == 0;
+    off_t stride = is_weights(name) ? status.st_size / WEIGHT_PIECES : 0;
+    if (stride < PIECE_BYTES)
+        stride = PIECE_BYTES;
+    buffer_format(contents, "%s %jd\n", name, (intmax_t)status.st_size);
+    for (off_t offset = 0; ok && offset < status.st_size; offset += stride) {
+        char piece[PIECE_BYTES];
+        ssize_t size = pread(descriptor, piece, sizeof piece, offset);
+        ok = size >= 0;
+        if (ok)
+            buffer_append(contents, piece, (size_t)size);
+    }
+    ok = ok || fail_errno(failure, errno, "cannot read %s", path);
+    if (descriptor >= 0)
+        close(descriptor);
+    return ok;
+}
+
+/* An option at its default adds nothing, so that a new option changes no existing digest. */
+static void options_append(struct buffer *contents, const troupe_options *options)
+{
+    if (options->chat_template)
+        buffer_format(contents, "--chat-template %s\n", options->chat_template);
+    if (options->kv_dtype && strcmp(options->kv_dtype, "auto") != 0)
+        buffer_format(contents, "--kv-dtype %s\n", options->kv_dtype);
+    if (options->quantize && strcmp(options->quantize, "none") != 0)
+        buffer_format(contents, "--quantize %s\n", options->quantize);
+    if (options->random_weights)
+        buffer_format(contents, "--random-weights\n");
+    if (options->trust_control_tokens)
+        buffer_format(contents, "--trust-control-tokens\n");
+}
+
+bool resume_key_of_model(const char *folder, const troupe_options *options, uint64_t *key,
+                         struct failure *failure)
+{
+    struct dirent **entries;
+    int count = scandir(folder, &entries, is_model_file, entries_compare);
+    if (count < 0)
+        return fail_errno(failure, errno, "cannot read the model folder %s", folder);
+    struct buffer contents = {0};
+    bool ok = true;
+    for (int i = 0; i < count; i++) {
+        ok = ok && file_append(&contents, folder, entries[i]->d_name, failure);
+        free(entries[i]);
+    }
+    free(entries);
+    options_append(&contents, options);
+    *key = digest_of(contents.bytes, contents.size);
+    buffer_free(&contents);
+    return ok;
+}
+
+uint64_t resume_key_of_record(const struct record *record)
+{
+    SCOPED char *compact = heap_zeroed(record->size + 1, 1);
+    size_t size = 0;
+    bool is_in_string = false;
+    bool is_escaped = false;
+    for (size_t i = 0; i < record->size; i++) {
+        char byte = record->text[i];
+        if (is_in_string || (byte != ' ' && byte != '\t' && byte != '\r' && byte != '\n'))
+            compact[size++] = byte;
+        if (byte == '"' && !is_escaped)
+            is_in_string = !is_in_string;
+        is_escaped = is_in_string && !is_escaped && byte == '\\';
+    }
+    return digest_of(compact, size);
+}
