@@ -30,6 +30,15 @@ def test_replies_keep_their_order_whatever_the_queue_holds(batch, model, max_que
     assert [reply["usage"]["completion_tokens"] for reply in answers] == lengths
 
 
+def test_a_timeout_counts_a_line_s_own_time_and_not_its_wait_for_earlier_lines(batch, model):
+    """The first holds the only slot for longer than the second may take."""
+    endless = {"prompt": "a" * 20000, "ignore_eos": True, "timeout": 3}
+    short = json.loads(SHORT) | {"timeout": 2}
+    first, second = batch(model, [endless, short], "--max-batch", 1, status=1)
+    assert first["error"]["code"] == "timeout"
+    assert second["usage"]["completion_tokens"] == 1
+
+
 def test_requests_share_steps_and_leave_no_blocks(batch, model, tmp_path):
     lines = [{"prompt": "a", "max_tokens": 200, "ignore_eos": True}] * 8
     batch(model, lines, "--stats", tmp_path / "stats.json")
