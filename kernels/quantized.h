@@ -35,6 +35,7 @@ struct quantized {
     /* GPTQ's activation order: each column's group as an int32, all in range. NULL if in order. */
     const uint8_t *groups;
     uint32_t zero_offset; /* that was taken from each zero: 1 in GPTQ's first format */
+    bool keeps_inputs;    /* in FP8: the inputs of its products are not rounded to FP8 */
     uint64_t seed;
     float spread;
 };

@@ -165,8 +165,25 @@ static bool fp8_read(struct quantization *quantization, const json_t *settings, 
     if (!json_object_get(settings, "weight_block_size"))
         quantization->group_rows = quantization->group_columns = DEFAULT_GROUP;
     return choice_check(settings, "fmt", CHOICES("e4m3", "e4m3fn"), error) &&
+           choice_check(settings, "activation_scheme", CHOICES("dynamic", "static"), error) &&
            absence_check(settings, "weight_scale_semantics", "division by the scales", error) &&
            block_read(quantization, settings, "weight_block_size", error);
+}
+
+/* Inputs that a group does not quantize, or quantizes to another type than FP8, are left alone. One
+ * such group decides for all, which only makes the others more exact. */
+static bool inputs_read(struct quantization *quantization, const json_t *group, struct error *error)
+{
+    const json_t *inputs = setting_find(group, "input_activations");
+    const char *type = "int";
+    uint32_t bits = 8;
+    if (inputs && !json_is_object(inputs))
+        return error_set(error, TROUPE_CORRUPT, "input_activations must be an object or null");
+    if (!setting_text(inputs, "type", &type, error) ||
+        !setting_count(inputs, "num_bits", 1, 64, &bits, error))
+        return error_wrap(error, "input_activations");
+    quantization->keeps_inputs |= !is_word(type, "float") || bits != 8;
+    return true;
 }
 
 static bool config_group_read(struct quantization *quantization, const json_t *group,
@@ -186,7 +203,8 @@ static bool config_group_read(struct quantization *quantization, const json_t *g
         return error_refused(error, "FP8 with %s false", "symmetric");
     return width_check(weights, "num_bits", 8, error) &&
            choice_check(weights, "strategy", CHOICES("tensor", "channel", "block"), error) &&
-           block_read(quantization, weights, "block_structure", error);
+           block_read(quantization, weights, "block_structure", error) &&
+           inputs_read(quantization, group, error);
 }
 
 static bool compressed_tensors_read(struct quantization *quantization, const json_t *settings,

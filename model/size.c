@@ -34,16 +34,18 @@ static uint64_t tensor_bytes(const struct tensor *tensor, bool rounds_to_fp8,
     return rows * tensor->columns * dtype_bytes(is_mapped ? tensor->dtype : device->dtype);
 }
 
-/* For a large product, a GPU first unpacks a merged matrix of 4 bits into 16. */
+/* For a large product, a GPU first unpacks a merged matrix into 16 bits, unless it multiplies in
+ * FP8. */
 static uint64_t scratch_bytes(const struct weight_source *source, const struct device_info *device)
 {
     uint64_t elements = 0;
-    bool is_4_bit = false;
+    bool is_unpacked = false;
     for (uint32_t i = 0; i < source->part_count; i++) {
         elements += (uint64_t)source->parts[i].rows * source->parts[i].columns;
-        is_4_bit |= packing_is_4_bit(source->parts[i].quantized.packing);
+        const struct quantized *quantized = &source->parts[i].quantized;
+        is_unpacked |= packing_is_4_bit(quantized->packing) || quantized->keeps_inputs;
     }
-    return is_4_bit && !device->maps_weights ? elements * dtype_bytes(DTYPE_FLOAT16) : 0;
+    return is_unpacked && !device->maps_weights ? elements * dtype_bytes(DTYPE_FLOAT16) : 0;
 }
 
 void source_size_add(struct model_size *size, const struct weight_source *source,

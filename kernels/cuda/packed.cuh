@@ -5,7 +5,7 @@
  * alternate with their ups, so that the thread that ends with a gate has its up too. */
 #pragma once
 
-#include "kernels/cuda/kernel.cuh"
+#include "kernels/cuda/fp8.cuh"
 #include "kernels/cuda/packed.h"
 
 /* ---- FP8: codes [sheet][chunk][SHEET_LINES][CHUNK_INPUTS], scales [group][line] ------------- */
@@ -104,24 +104,53 @@ __device__ inline size_t scale_at(const packed &m, uint32_t line, uint32_t group
            line % 8 * 2 + line % STRIP_LINES / 8;
 }
 
+/* PACK codes from an input that is a multiple of that, and their scale. */
+struct fp8_pack {
+    pack<uint16_t, PACK / 2> pairs;
+    float scale;
+};
+
+__device__ inline fp8_pack fp8_pack_load(const packed &m, uint32_t output, uint32_t input)
+{
+    uint32_t line = line_of(m, output);
+    return {*reinterpret_cast<pack<uint16_t, PACK / 2> *>(m.codes + fp8_code_at(m, line, input)),
+            m.scales[scale_at(m, line, input >> m.group_shift)]};
+}
+
+__device__ inline pack<float, PACK> fp8_pack_weights(fp8_pack codes)
+{
+    pack<float, PACK> weights;
+#pragma unroll
+    for (int i = 0; i < PACK; i += 2) {
+        uint16_t pair = codes.pairs.at[i / 2];
+#if __CUDA_ARCH__ >= 890
+        float2 values = fp8_pair_value(pair);
+#else
+        float2 values = {fp8_value(pair & 0xFF), fp8_value(pair >> 8)}; /* which keeps a NaN */
+#endif
+        weights.at[i] = values.x * codes.scale;
+        weights.at[i + 1] = values.y * codes.scale;
+    }
+    return weights;
+}
+
 /* PACK weights from an input that is a multiple of that. In 4 bits they are rounded to T as they
- * are in product_4_bit.cu. */
+ * are in product_4_bit.cu, and in FP8 that keeps its inputs as they are in product_narrow.cu. */
 template <typename T>
 __device__ inline pack<float, PACK> packed_load(const packed &m, uint32_t output, uint32_t input)
 {
-    uint32_t line = line_of(m, output);
-    float scale = m.scales[scale_at(m, line, input >> m.group_shift)];
+    auto held = [](float value) { return static_cast<float>(static_cast<T>(value)); };
     pack<float, PACK> weights;
     if (m.format == FORMAT_FP8) {
-        auto codes =
-            *reinterpret_cast<pack<uint8_t, PACK> *>(m.codes + fp8_code_at(m, line, input));
+        weights = fp8_pack_weights(fp8_pack_load(m, output, input));
 #pragma unroll
         for (int i = 0; i < PACK; i++)
-            weights.at[i] = fp8_value(codes.at[i]) * scale;
+            weights.at[i] = m.keeps_inputs ? held(weights.at[i]) : weights.at[i];
         return weights;
     }
+    uint32_t line = line_of(m, output);
+    float scale = m.scales[scale_at(m, line, input >> m.group_shift)];
     int zero = zero_of(scale);
-    auto held = [](float value) { return static_cast<float>(static_cast<T>(value)); };
     split_scale<T> split(scale);
     size_t at = nibbles_at(m, line, input);
 #pragma unroll

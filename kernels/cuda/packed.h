@@ -33,6 +33,8 @@ struct packed {
     bool is_gated;        /* the first half of the outputs are gates, and the second their ups */
     uint8_t *codes;       /* or with FORMAT_DTYPE the numbers themselves */
     float *scales;
+    bool keeps_inputs; /* in FP8: each weight is rounded to the stream's dtype, and no input to FP8
+                        */
 };
 
 EVERYWHERE uint32_t packed_group_count(const struct packed *matrix)
@@ -104,6 +106,8 @@ struct packed_product {
 void product_fp8_launch(const struct stream *stream, struct packed_product product);
 void product_fp8_hopper_launch(const struct stream *stream, struct packed_product product);
 void product_4_bit_launch(const struct stream *stream, struct packed_product product);
+/* In product_narrow.cu: for FP8 that keeps its inputs, and up to PRODUCT_NARROW_ROWS. */
+void product_widening_launch(const struct stream *stream, struct packed_product product);
 /* Takes any format, and for FORMAT_DTYPE the product's own matrix. */
 void product_portable_launch(const struct stream *stream, struct packed_product product);
 

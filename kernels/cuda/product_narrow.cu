@@ -1,9 +1,11 @@
 /* The product of a few rows, which streams weights at the speed of memory. It gives the bits of
- * product.cu.
+ * product.cu. FP8 weights that keep their inputs are widened as they load, to the numbers that
+ * unpack_launch gives for a larger step.
  *
  * A block takes 16 rows of the matrix. Their sums are one chain of dependent instructions, so the
  * warp that runs it is spared the loading, which the others do through a ring of stages. */
 #include "kernels/cuda/activation.cuh"
+#include "kernels/cuda/packed.cuh"
 #include "kernels/cuda/product.cuh"
 
 constexpr int OUTPUTS = 16;
@@ -12,6 +14,7 @@ constexpr int DEPTH = 512; /* the inputs in a stage */
 constexpr int STAGES = 4;
 constexpr int LOADERS = 128;
 constexpr int THREADS = LOADERS + WARP;
+constexpr int LINES_AT_ONCE = LOADERS * PACK / DEPTH;
 static_assert(WIDTH_MULTIPLE % OUTPUTS == 0 && PRODUCT_NARROW_ROWS <= 8);
 
 /* A stage has a line for each of the block's rows of the matrix, and then for each row of input.
@@ -37,18 +40,48 @@ static __device__ void stage_multiply(float (&sums)[4], const line<T> *stage, ui
     }
 }
 
+/* In place of a packed matrix: the product's own, in the stream's dtype. */
+struct unpacked {
+};
+
+/* The row of the matrix that a stage's line holds. */
+static __device__ uint32_t row_of(uint32_t line, uint32_t low, uint32_t high)
+{
+    return (line < HALF_OUTPUTS ? low : high - HALF_OUTPUTS) + line;
+}
+
+/* A loader's share of one stage. All its loads start before any is used, so that they overlap. */
+template <typename T>
+static __device__ void stage_widen(line<T> *stage, const packed &m, uint32_t low, uint32_t high,
+                                   uint32_t first_input, uint32_t width)
+{
+    uint32_t first_line = threadIdx.x * PACK / DEPTH;
+    uint32_t column = threadIdx.x * PACK % DEPTH;
+    fp8_pack codes[OUTPUTS / LINES_AT_ONCE] = {};
+    if (first_input + column < width) {
+#pragma unroll
+        for (int pass = 0; pass < OUTPUTS; pass += LINES_AT_ONCE)
+            codes[pass / LINES_AT_ONCE] =
+                fp8_pack_load(m, row_of(pass, low, high) + first_line, first_input + column);
+    }
+#pragma unroll
+    for (int pass = 0; pass < OUTPUTS; pass += LINES_AT_ONCE)
+        pack_store(stage[pass + first_line] + column,
+                   fp8_pack_weights(codes[pass / LINES_AT_ONCE]));
+}
+
 /* Multiplies eight rows of the matrix from `low`, and eight from `high`. Returns true in the warp
  * that has the sums, laid out as mma leaves them. */
-template <typename T>
-static __device__ bool sums_compute(float (&sums)[4], const product &p, uint32_t low, uint32_t high)
+template <typename T, typename Matrix>
+static __device__ bool sums_compute(float (&sums)[4], const product &p, const Matrix &matrix,
+                                    uint32_t low, uint32_t high)
 {
-    constexpr int LINES_AT_ONCE = LOADERS * PACK / DEPTH;
     bool loads = threadIdx.x < LOADERS;
     uint32_t width = p.shape.inputs;
     uint32_t chunks = blocks_for(width, DEPTH);
     uint32_t first_line = threadIdx.x * PACK / DEPTH;
     uint32_t column = threadIdx.x * PACK % DEPTH;
-    eviction soon = eviction_for(true);
+    [[maybe_unused]] eviction soon = eviction_for(true);
     auto stage = [&](uint32_t chunk) {
         return dynamic_shared<line<T>>() + chunk % STAGES * (OUTPUTS + p.rows);
     };
@@ -60,11 +93,15 @@ static __device__ bool sums_compute(float (&sums)[4], const product &p, uint32_t
     auto matrix_fetch = [&](uint32_t chunk) {
         if (!loads || chunk >= chunks)
             return;
+        if constexpr (std::is_same_v<Matrix, packed>) {
+            stage_widen<T>(stage(chunk), matrix, low, high, chunk * DEPTH, width);
+        } else {
 #pragma unroll
-        for (int pass = 0; pass < OUTPUTS; pass += LINES_AT_ONCE) {
-            uint32_t row = (pass < HALF_OUTPUTS ? low : high - HALF_OUTPUTS) + pass + first_line;
-            copy_start(stage(chunk)[pass + first_line] + column, source(p.matrix, row, chunk),
-                       chunk * DEPTH + column < width, soon);
+            for (int pass = 0; pass < OUTPUTS; pass += LINES_AT_ONCE) {
+                uint32_t row = row_of(pass, low, high) + first_line;
+                copy_start(stage(chunk)[pass + first_line] + column, source(p.matrix, row, chunk),
+                           chunk * DEPTH + column < width, soon);
+            }
         }
     };
     auto input_fetch = [&](uint32_t chunk) {
@@ -92,11 +129,12 @@ static __device__ bool sums_compute(float (&sums)[4], const product &p, uint32_t
     return !loads;
 }
 
-template <typename T> static __global__ void __launch_bounds__(THREADS) narrow_kernel(product p)
+template <typename T, typename Matrix>
+static __global__ void __launch_bounds__(THREADS) narrow_kernel(product p, Matrix matrix)
 {
     uint32_t first = blockIdx.x * OUTPUTS;
     float sums[4] = {};
-    if (!sums_compute<T>(sums, p, first, first + HALF_OUTPUTS))
+    if (!sums_compute<T>(sums, p, matrix, first, first + HALF_OUTPUTS))
         return;
     uint32_t lane = threadIdx.x % WARP;
 #pragma unroll
@@ -105,13 +143,14 @@ template <typename T> static __global__ void __launch_bounds__(THREADS) narrow_k
 }
 
 /* A block takes eight gates and their ups, which puts each pair in one lane. */
-template <typename T>
-static __global__ void __launch_bounds__(THREADS) gated_kernel(product p, const float *bias)
+template <typename T, typename Matrix>
+static __global__ void __launch_bounds__(THREADS)
+    gated_kernel(product p, const float *bias, Matrix matrix)
 {
     uint32_t first = blockIdx.x * HALF_OUTPUTS;
     uint32_t width = p.shape.outputs / 2;
     float sums[4] = {};
-    if (!sums_compute<T>(sums, p, first, width + first))
+    if (!sums_compute<T>(sums, p, matrix, first, width + first))
         return;
     uint32_t lane = threadIdx.x % WARP;
     uint32_t output = first + lane / 4;
@@ -136,7 +175,7 @@ void product_narrow_launch(const stream *stream, product product)
 {
     with_16_bit_type(stream->dtype, [&](auto type) {
         using T = decltype(type);
-        launch(stream, narrow_kernel<T>, grid_for<T>(product), product);
+        launch(stream, narrow_kernel<T, unpacked>, grid_for<T>(product), product, unpacked{});
     });
 }
 
@@ -144,6 +183,18 @@ void product_gated_launch(const stream *stream, product product, const float *bi
 {
     with_16_bit_type(stream->dtype, [&](auto type) {
         using T = decltype(type);
-        launch(stream, gated_kernel<T>, grid_for<T>(product), product, bias);
+        launch(stream, gated_kernel<T, unpacked>, grid_for<T>(product), product, bias, unpacked{});
+    });
+}
+
+void product_widening_launch(const stream *stream, packed_product p)
+{
+    with_16_bit_type(stream->dtype, [&](auto type) {
+        using T = decltype(type);
+        grid grid = grid_for<T>(p.product);
+        if (p.matrix.is_gated)
+            launch(stream, gated_kernel<T, packed>, grid, p.product, p.gate_bias, p.matrix);
+        else
+            launch(stream, narrow_kernel<T, packed>, grid, p.product, p.matrix);
     });
 }

@@ -7,13 +7,22 @@
 
 static bool rounds_inputs(const struct gpu *gpu, const struct weight *weight)
 {
-    return weight->matrix.format == FORMAT_FP8 && gpu->context.stream.uses_tensor_cores;
+    return weight->matrix.format == FORMAT_FP8 && !weight->matrix.keeps_inputs &&
+           gpu->context.stream.uses_tensor_cores;
 }
 
+/* Whether the tensor cores multiply its quantized weights in the stream's dtype. */
+static bool widens(const struct gpu *gpu, const struct weight *weight)
+{
+    return weight->matrix.format != FORMAT_DTYPE && !rounds_inputs(gpu, weight) &&
+           gpu->context.stream.uses_tensor_cores;
+}
+
+/* No narrow kernel may take an unpacked matrix, since those read theirs before it is written. */
 static bool unpacks_first(const struct gpu *gpu, const struct weight *weight, uint32_t rows)
 {
-    return weight->matrix.format == FORMAT_4_BIT && gpu->context.stream.uses_tensor_cores &&
-           rows > PRODUCT_4_BIT_ROWS;
+    bool is_4_bit = weight->matrix.format == FORMAT_4_BIT;
+    return widens(gpu, weight) && rows > (is_4_bit ? PRODUCT_4_BIT_ROWS : PRODUCT_NARROW_ROWS);
 }
 
 /* Of a row, once it is in the weight's order. */
@@ -139,9 +148,11 @@ static void dtype_multiply(struct gpu *gpu, const struct projection *p,
     const struct stream *stream = &gpu->context.stream;
     const struct packed *m = &product.matrix;
     product.product.input = inputs_make(gpu, p);
-    if (m->format == FORMAT_4_BIT && stream->uses_tensor_cores &&
-        !unpacks_first(gpu, p->weight, p->rows))
+    bool widens_as_it_goes = widens(gpu, p->weight) && !unpacks_first(gpu, p->weight, p->rows);
+    if (widens_as_it_goes && m->format == FORMAT_4_BIT)
         product_4_bit_launch(stream, product);
+    else if (widens_as_it_goes)
+        product_widening_launch(stream, product);
     else if (m->is_gated && multiplier_is_narrow(&gpu->multiplier, p->rows))
         product_gated_launch(stream, product.product, product.gate_bias);
     else

@@ -27,7 +27,8 @@ static void expect_read(struct quantization expected, const char *settings)
     cr_expect(read->packing == expected.packing && read->group_rows == expected.group_rows &&
                   read->group_columns == expected.group_columns &&
                   read->zero_offset == expected.zero_offset &&
-                  read->is_reordered == expected.is_reordered,
+                  read->is_reordered == expected.is_reordered &&
+                  read->keeps_inputs == expected.keeps_inputs,
               "%s", settings);
 }
 
@@ -46,24 +47,24 @@ Test(quantization, each_library_s_settings_and_defaults_are_read)
         const char *settings;
         struct quantization read;
     } cases[] = {
-        {AWQ, {PACKING_AWQ, 1, 128, 0, false}},
+        {AWQ, {PACKING_AWQ, 1, 128, 0, false, false}},
         {"'quant_method': 'AWQ', 'version': 'GEMM', 'w_bit': 4, 'q_group_size': 64",
-         {PACKING_AWQ, 1, 64, 0, false}},
+         {PACKING_AWQ, 1, 64, 0, false, false}},
         {AWQ ", 'zero_point': false, 'format': 'gemm', 'backend': 'auto', 'group_size': -1",
-         {PACKING_AWQ, 1, 0, 0, false}},
-        {GPTQ, {PACKING_GPTQ, 1, 128, 1, false}},
-        {GPTQ ", 'group_size': 32, 'desc_act': true", {PACKING_GPTQ, 1, 32, 1, true}},
-        {GPTQ ", 'checkpoint_format': 'gptq_v2'", {PACKING_GPTQ, 1, 128, 0, false}},
-        {GPTQ ", 'format': 'gptq_v2'", {PACKING_GPTQ, 1, 128, 0, false}},
+         {PACKING_AWQ, 1, 0, 0, false, false}},
+        {GPTQ, {PACKING_GPTQ, 1, 128, 1, false, false}},
+        {GPTQ ", 'group_size': 32, 'desc_act': true", {PACKING_GPTQ, 1, 32, 1, true, false}},
+        {GPTQ ", 'checkpoint_format': 'gptq_v2'", {PACKING_GPTQ, 1, 128, 0, false, false}},
+        {GPTQ ", 'format': 'gptq_v2'", {PACKING_GPTQ, 1, 128, 0, false, false}},
         {GPTQ ", 'is_marlin_format': false, 'rotation': null, 'pack_dtype': 'int32', "
               "'dynamic': {'-:.*mlp': {}, '+:.*q_proj': {'bits': 4, 'group_size': 128}}",
-         {PACKING_GPTQ, 1, 128, 1, false}},
-        {FP8, {PACKING_FP8, 128, 128, 0, false}},
-        {FP8 ", 'weight_block_size': [64, 32]", {PACKING_FP8, 64, 32, 0, false}},
-        {FP8 ", 'weight_block_size': null", {PACKING_FP8, 0, 0, 0, false}},
+         {PACKING_GPTQ, 1, 128, 1, false, false}},
+        {FP8, {PACKING_FP8, 128, 128, 0, false, false}},
+        {FP8 ", 'weight_block_size': [64, 32]", {PACKING_FP8, 64, 32, 0, false, false}},
+        {FP8 ", 'weight_block_size': null", {PACKING_FP8, 0, 0, 0, false, false}},
         {COMPRESSED_WITH("'strategy': 'channel'") ", 'sparsity_config': {}, 'transform_config': {}",
-         {PACKING_FP8, 0, 0, 0, false}},
-        {COMPRESSED_WITH(BLOCK("[128, 64]")), {PACKING_FP8, 128, 64, 0, false}},
+         {PACKING_FP8, 0, 0, 0, false, true}},
+        {COMPRESSED_WITH(BLOCK("[128, 64]")), {PACKING_FP8, 128, 64, 0, false, true}},
     };
     opening_create((struct tiny_model){0});
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -72,22 +73,51 @@ Test(quantization, each_library_s_settings_and_defaults_are_read)
     }
 }
 
+Test(quantization, fp8_inputs_are_rounded_only_if_every_group_asks_for_it)
+{
+#define INPUTS(name, inputs) \
+    "'" name "': {'weights': {'type': 'float'}, 'input_activations': " inputs "}"
+#define ROUNDED "{'type': 'float', 'num_bits': 8, 'dynamic': true}"
+    const struct {
+        const char *groups;
+        bool keeps_inputs;
+    } cases[] = {
+        {INPUTS("a", ROUNDED), false},
+        {INPUTS("a", ROUNDED) ", " INPUTS("b", "{'type': 'float', 'dynamic': false}"), false},
+        {INPUTS("a", "null"), true},
+        {GROUP("a", "'num_bits': 8"), true},
+        {INPUTS("a", "null") ", " INPUTS("b", ROUNDED), true},
+        {INPUTS("a", ROUNDED) ", " INPUTS("b", "null"), true},
+        {INPUTS("a", "{'type': 'float', 'num_bits': 16}"), true},
+        {INPUTS("a", "{'type': 'int', 'num_bits': 8}"), true},
+    };
+    opening_create((struct tiny_model){0});
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char settings[400];
+        snprintf(settings, sizeof settings, COMPRESSED ", 'config_groups': {%s}", cases[i].groups);
+        settings_write(settings);
+        cr_expect_eq(expect_opened(true)->quantization.keeps_inputs, cases[i].keeps_inputs, "%s",
+                     settings);
+    }
+}
+
 Test(quantization, a_side_file_speaks_only_when_config_json_does_not)
 {
     opening_create((struct tiny_model){0});
     opening_patch("quant_config.json", "'w_bit': 4, 'q_group_size': 64");
-    expect_read((struct quantization){PACKING_AWQ, 1, 64, 0, false}, "quant_config.json");
+    expect_read((struct quantization){PACKING_AWQ, 1, 64, 0, false, false}, "quant_config.json");
     opening_patch("quantize_config.json", "'bits': 4, 'group_size': 32");
-    expect_read((struct quantization){PACKING_GPTQ, 1, 32, 1, false}, "quantize_config.json");
+    expect_read((struct quantization){PACKING_GPTQ, 1, 32, 1, false, false},
+                "quantize_config.json");
     opening_patch("quantize_config.json", AWQ);
-    expect_read((struct quantization){PACKING_AWQ, 1, 32, 0, false}, "with a method");
+    expect_read((struct quantization){PACKING_AWQ, 1, 32, 0, false, false}, "with a method");
 
     opening_patch("quantize_config.json", "'bits': 8");
     expect_refused(true, TROUPE_UNSUPPORTED, "quantize_config.json*8 bits");
     folder_write(&folder, "quantize_config.json", "{", 1);
     expect_refused(true, TROUPE_CORRUPT, "quantize_config.json");
     settings_write(GPTQ);
-    expect_read((struct quantization){PACKING_GPTQ, 1, 128, 1, false}, "config.json");
+    expect_read((struct quantization){PACKING_GPTQ, 1, 128, 1, false, false}, "config.json");
 }
 
 Test(quantization, other_widths_layouts_and_methods_are_refused_by_name)
@@ -113,6 +143,7 @@ Test(quantization, other_widths_layouts_and_methods_are_refused_by_name)
         {AWQ ", 'rotation': 'hadamard'", "rotated activations"},
         {AWQ ", 'dynamic': {'+:.*': {'bits': 8}}", "dynamic*8 bits"},
         {FP8 ", 'fmt': 'e5m2'", "fmt \"e5m2\""},
+        {FP8 ", 'activation_scheme': 'none'", "activation_scheme \"none\""},
         {FP8 ", 'weight_scale_semantics': 'inverse'", "weight_scale_semantics*division"},
         {COMPRESSED, "no config_groups"},
         {COMPRESSED ", 'config_groups': {'a': {'weights': {'num_bits': 8}}}", "type \"int\""},
@@ -144,6 +175,7 @@ Test(quantization, a_setting_of_the_wrong_type_or_range_is_named)
         {FP8 ", 'weight_block_size': [128, 0]", "weight_block_size must be two"},
         {FP8 ", 'weight_block_size': [1.5, 128]", "weight_block_size must be two"},
         {COMPRESSED ", 'config_groups': {'a': ['Linear']}", "must have weights"},
+        {COMPRESSED ", 'config_groups': {" INPUTS("a", "8") "}", "input_activations must be"},
     };
     expect_each_refused(cases, COUNT_OF(cases), TROUPE_CORRUPT);
 }

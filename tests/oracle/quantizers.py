@@ -135,6 +135,21 @@ class Format:
     left: tuple = ("lm_head",)  # the ends of the names of modules that are not quantized
     file: str = "config.json"
     flags: tuple = ()
+    keeps_inputs: bool = False  # in FP8
+
+
+def weights_only(block, *inputs, **more):
+    """FP8 in compressed-tensors, with a group for each of `inputs`, and one that has none."""
+    weights = {"type": "float", "num_bits": 8, "strategy": "channel"}
+    if block[1]:
+        weights |= {"strategy": "block", "block_structure": block}
+    targets = [["re:.*mlp.*"]] * len(inputs) + [["Linear"]]
+    groups = {
+        f"group_{index}": {"targets": targets[index], "weights": weights, "input_activations": it}
+        for index, it in enumerate([*inputs, None])
+    }
+    config = {"quant_method": "compressed-tensors", "format": "naive-quantized"}
+    return Format(Fp8(block), config | {"config_groups": groups}, keeps_inputs=True, **more)
 
 
 def vary(matrix):

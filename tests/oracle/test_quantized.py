@@ -35,6 +35,7 @@ MAIN_FORMATS = {
         FP8 | {"fmt": "e4m3", "weight_block_size": [128, 128]},
         settings=SHORT_GROUPS | {"model_type": "qwen3", "head_dim": 128},
     ),
+    "fp8 weights only": quantizers.weights_only((1, None), settings={"mlp_bias": True}),
     "awq": Format(Awq(128), AWQ, "float16", {"model_type": "qwen2"}),
     "gptq reordered": Format(
         Gptq(128, is_reordered=True),
@@ -49,6 +50,9 @@ MAIN_FORMATS = {
 FORMATS = MAIN_FORMATS | {
     "fp8 head, and values left wide": Format(
         Fp8((1, None), scale_shape=(-1,)), FP8, left=("v_proj",)
+    ),
+    "fp8 blocks and head, weights only in one group": quantizers.weights_only(
+        (64, 96), {"type": "float", "num_bits": 8}, settings=SHORT_GROUPS, left=()
     ),
     "awq in its own file, with up_proj left wide": Format(
         Awq(32),
@@ -120,13 +124,14 @@ def compare(batch, written, figure):
         truth = scores.from_transformers(model, runs)
         ours = scores.errors(runs, truth)
         rounds_cache = FP8_CACHE[0] in flags
-        if dtype == "float32" and not rounds_cache:
+        rounds_inputs = dtype != "float32" and not case.format.keeps_inputs
+        arithmetic = torch.float32 if devices == "cpu" else getattr(torch, dtype)
+        if arithmetic == torch.float32 and not rounds_inputs and not rounds_cache:
             figure(f"largest error {ours.max():.1e}")
             assert ours.max() < scores.FLOAT32_TOLERANCE
             return
 
-        arithmetic = torch.float32 if devices == "cpu" else getattr(torch, dtype)
-        reference_round(model, names, ranks, arithmetic, dtype != "float32", rounds_cache)
+        reference_round(model, names, ranks, arithmetic, rounds_inputs, rounds_cache)
         alike = scores.from_transformers(model, runs)
         theirs = scores.errors(alike, truth)
         figure(
@@ -156,6 +161,11 @@ def test_slices_may_cut_groups_anywhere(compare, devices, name, ranks):
 @pytest.mark.parametrize(("name", "ranks"), [("fp8 block", 1), ("quantize and kv-dtype", 2)])
 def test_the_cpu_rounds_like_a_gpu_when_given_16_bits(compare, name, ranks):
     compare(name, "cpu", "float16", ranks)
+
+
+@pytest.mark.parametrize("name", [name for name in FORMATS if FORMATS[name].keeps_inputs])
+def test_weights_only_fp8_rounds_no_input_in_16_bits(compare, name):
+    compare(name, "cpu", "float16")
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
@@ -226,7 +236,9 @@ def test_batching_caching_and_preempting_change_no_bit(
         assert counters[counter] > 0
 
 
-@pytest.mark.parametrize("name", ["fp8 block", "gptq reordered", "quantize and kv-dtype"])
+@pytest.mark.parametrize(
+    "name", ["fp8 block", "fp8 weights only", "gptq reordered", "quantize and kv-dtype"]
+)
 def test_drafts_change_no_bit(batch, written, tmp_path, figure, devices, name):
     """The bias has it mostly say one token, so that drafts are often right and often wrong."""
     case = written(name)

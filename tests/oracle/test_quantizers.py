@@ -68,22 +68,22 @@ def test_fbgemm_fp8_has_the_tensors_that_transformers_loads():
         assert (ours[name].dtype, ours[name].shape) == (tensor.dtype, tensor.shape)
 
 
-@pytest.mark.parametrize(
-    ("scheme", "block"),
-    [("FP8", (None, None)), ("FP8_DYNAMIC", (1, None)), ("FP8_BLOCK", (128, 128))],
-)
-def test_fp8_as_compressed_tensors_saves_it(compare, tmp_path, scheme, block):
+def compressed_save(parent, groups, block):
+    """Gives the folder that compressed-tensors saves, and the float32 one that it unpacks."""
     from compressed_tensors import ModelCompressor, quantization
 
     # With short blocks at the end of the keys' rows.
-    folder, plain = quantizers.write(tmp_path, Format(dtype="float32"))
+    folder, plain = quantizers.write(parent, Format(dtype="float32"))
     model = scores.transformers_load(plain)
-    config = quantization.QuantizationConfig(config_groups={scheme: ["Linear"]}, ignore=["lm_head"])
+    largest_inputs = largest_inputs_measure(model)
+    config = quantization.QuantizationConfig(config_groups=groups, ignore=["lm_head"])
     quantization.apply_quantization_config(model, config)
     for module in model.modules():
         if hasattr(module, "weight_scale"):
             scales = Fp8(block)(module.weight.data)[0]["weight_scale"]
             module.weight_scale.data.copy_(scales.reshape(module.weight_scale.shape))
+        if hasattr(module, "input_scale"):
+            module.input_scale.data.fill_(largest_inputs[module] / quantizers.FP8_MAX)
 
     compressor = ModelCompressor.from_pretrained_model(model)
     compressor.compress_model(model)
@@ -94,7 +94,58 @@ def test_fp8_as_compressed_tensors_saves_it(compare, tmp_path, scheme, block):
     compressor.decompress_model(model)
     weights = {name: it for name, it in model.state_dict().items() if name.endswith(".weight")}
     save_file(weights, plain / "model.safetensors", {"format": "pt"})
+    return folder, plain
+
+
+@torch.no_grad()
+def largest_inputs_measure(model):
+    """What a calibration finds for each module."""
+    largest = {}
+    hooks = [
+        module.register_forward_pre_hook(
+            lambda it, given: largest.update({it: given[0].abs().max()})
+        )
+        for module in model.modules()
+        if isinstance(module, torch.nn.Linear)
+    ]
+    model(torch.arange(256)[None])
+    for hook in hooks:
+        hook.remove()
+    return largest
+
+
+@pytest.mark.parametrize(
+    ("scheme", "block"),
+    [("FP8", (None, None)), ("FP8_DYNAMIC", (1, None)), ("FP8_BLOCK", (128, 128))],
+)
+def test_fp8_as_compressed_tensors_saves_it(compare, batch, figure, tmp_path, scheme, block):
+    """Troupe's scale for each token stands in for static scales, and for those of groups."""
+    folder, plain = compressed_save(tmp_path, {scheme: ["Linear"]}, block)
     compare(folder, plain)
+
+    prompts = checkpoints.random_prompts(folder, [37, 38, 39])
+    runs = scores.from_troupe(batch, folder, prompts, 8, "--dtype", "float16")
+    truth = scores.from_transformers(scores.transformers_load(plain), runs)
+    ours = scores.errors(runs, truth).mean()
+    theirs = scores.errors(scores.from_transformers(scores.transformers_load(folder), runs), truth)
+    figure(f"with rounded inputs, {ours / theirs.mean():.2f} of the mean error of transformers")
+    assert scores.FLOAT32_TOLERANCE < ours <= 1.5 * theirs.mean()
+
+
+def test_weights_only_fp8_gives_what_transformers_gives_for_the_same_folder(
+    batch, figure, tmp_path
+):
+    from compressed_tensors.quantization import QuantizationScheme
+
+    weights = {"type": "float", "num_bits": 8, "strategy": "channel"}
+    groups = {"group_0": QuantizationScheme(targets=["Linear"], weights=weights)}
+    folder, _ = compressed_save(tmp_path, groups, (1, None))
+    assert '"input_activations": null' in (folder / "config.json").read_text()
+    prompts = checkpoints.random_prompts(folder, [2, 37])
+    runs = scores.from_troupe(batch, folder, prompts, 8, "--dtype", "float16")
+    error = scores.errors(runs, scores.from_transformers(scores.transformers_load(folder), runs))
+    figure(f"largest error {error.max():.1e}")
+    assert error.max() < scores.FLOAT32_TOLERANCE
 
 
 def test_awq_as_compressed_tensors_reads_it():
