@@ -526,6 +526,10 @@ typedef struct troupe_info {
     /* "none", "fp8", "awq" or "gptq". Then `dtype` is that of the weights that are left. */
     const char *quantization;
     const char *kv_dtype; /* "fp8", or the activations' format, which on a CPU is "float32" */
+
+    /* For each layer, the most tokens that one attends to: its sliding window, or UINT32_MAX. */
+    const uint32_t *windows;
+    uint32_t layers;
 } troupe_info;
 
 /* What was loaded, with every default resolved. It belongs to the engine. */
@@ -552,6 +556,8 @@ typedef struct troupe_ceilings {
     size_t size;
     double read_bytes_per_s; /* from its memory, far beyond any cache */
     double flops_per_s;      /* in a large matrix product, in the engine's arithmetic */
+    double fp8_flops_per_s;  /* the same for FP8 weights; 0 unless the engine multiplies in FP8 */
+    uint64_t cache_bytes;    /* of the caches before that memory; 0 if it is not known */
 } troupe_ceilings;
 
 /* Times the engine's device for under a second, on memory and threads that it takes meanwhile.

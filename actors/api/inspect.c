@@ -81,8 +81,16 @@ static bool ceilings_measure(const troupe_engine *engine, troupe_ceilings *ceili
     struct device_ceilings measured;
     if (!rank->device->ops->ceilings_measure(&rank->config, &measured, error))
         return error_wrap(error, "measuring the ceilings of %s", engine->info.device);
-    ceilings->read_bytes_per_s = measured.read_bytes_per_s;
-    ceilings->flops_per_s = measured.flops_per_s;
+    bool multiplies_in_fp8 = model_packing(engine->model) == PACKING_FP8 &&
+                             !model_config(engine->model)->quantization.keeps_inputs;
+    troupe_ceilings whole = {
+        .size = ceilings->size,
+        .read_bytes_per_s = measured.read_bytes_per_s,
+        .flops_per_s = measured.flops_per_s,
+        .fp8_flops_per_s = multiplies_in_fp8 ? measured.fp8_flops_per_s : 0,
+        .cache_bytes = measured.cache_bytes,
+    };
+    memcpy(ceilings, &whole, MIN(whole.size, sizeof whole));
     return true;
 }
 

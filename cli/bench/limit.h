@@ -1,14 +1,21 @@
-/* The rates at which a workload would run if the device never left its ceilings. */
+/* Sets a run against the least time in which the device could have done its work. */
 #pragma once
 
-#include "cli/settings/settings.h"
+#include "cli/bench/load.h"
 
-/* In tokens a second. Each is NaN where the ceilings are, or the workload does not settle it. */
-struct limit {
-    double prefill; /* of prompts */
-    double decode;  /* of output, but for each request's first, in the time of its own steps */
-    double output;  /* of all output, in the time of both */
+/* The least time over the time taken. Each is NaN where the ceilings are, or where the run does not
+ * settle it. */
+struct shares {
+    double prefill; /* of the time in which a request awaited its first token */
+    double decode;  /* of the time in which none did */
+    double output;  /* of the whole run */
 };
 
-struct limit limit_of(const struct workload *workload, const troupe_info *info,
-                      const troupe_ceilings *ceilings);
+struct shares shares_of(const struct session *session, const struct measurement *measured,
+                        const troupe_ceilings *ceilings);
+
+/* A share above 1 proves that other work slowed the ceilings, or delayed the run's timing. */
+static inline bool shares_are_possible(struct shares shares)
+{
+    return !(shares.prefill > 1 || shares.decode > 1 || shares.output > 1);
+}

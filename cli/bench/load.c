@@ -4,6 +4,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "cli/base/wait.h"
 
@@ -29,6 +30,8 @@ struct load {
     double next_arrival_s;
     double counted_until_s;
     uint64_t counted_steps;
+    uint64_t earlier_tokens; /* that the engine had made before this run */
+    uint64_t late_tokens;    /* that were made during a prefill, and are still unread */
 };
 
 /* SplitMix64. */
@@ -99,6 +102,14 @@ static void digest_tokens(struct load *load, const struct stream *stream,
     }
 }
 
+double attended_tokens(const troupe_info *info, uint64_t context)
+{
+    uint64_t sum = 0;
+    for (uint32_t layer = 0; layer < info->layers; layer++)
+        sum += MIN(context, info->windows[layer]);
+    return (double)sum / info->layers;
+}
+
 /* Tokens that arrive together share the time since the ones before them. */
 static void count_tokens(struct load *load, struct stream *stream, size_t count, struct work *work)
 {
@@ -113,7 +124,8 @@ static void count_tokens(struct load *load, struct stream *stream, size_t count,
     for (size_t i = 0; i < count; i++) {
         if (stream->tokens)
             buffer_append(&measurement->between_tokens_s, &gap_s, sizeof gap_s);
-        work->kv_tokens += load->workload->input_tokens + stream->tokens + i;
+        work->kv_tokens +=
+            attended_tokens(load->session->info, load->workload->input_tokens + stream->tokens + i);
     }
     work->output_tokens += count;
     stream->tokens += count;
@@ -134,6 +146,7 @@ static bool handle_event(struct load *load, const troupe_event *event, struct wo
         return false;
     }
     load->measurement->prompt_tokens += event->usage->prompt_tokens;
+    load->measurement->cached_tokens += event->usage->cached_tokens;
     load->finished++;
     load->is_refused = false;
     return true;
@@ -145,6 +158,17 @@ static void work_add(struct work *sum, const struct work *work)
     sum->steps += work->steps;
     sum->output_tokens += work->output_tokens;
     sum->kv_tokens += work->kv_tokens;
+}
+
+/* Tokens that were made before a stretch of decoding began would inflate its rate. */
+static void decode_add(struct load *load, struct work work)
+{
+    uint64_t late = MIN(load->late_tokens, work.output_tokens);
+    if (late)
+        work.kv_tokens *= 1 - (double)late / (double)work.output_tokens;
+    work.output_tokens -= late;
+    load->late_tokens -= late;
+    work_add(&load->measurement->decode, &work);
 }
 
 /* Reads what is ready, and books it and the time since the last call as prefill, decode or idle. */
@@ -167,16 +191,20 @@ static bool handle_events(struct load *load, struct failure *failure)
     load->counted_steps += work.steps;
 
     work_add(&load->measurement->whole, &work);
-    if (was_prefilling)
+    if (was_prefilling) {
         load->measurement->prefill_s += work.duration_s;
-    else if (was_running)
-        work_add(&load->measurement->decode, &work);
+        uint64_t made = troupe_stat(load->session->engine, "output_tokens") - load->earlier_tokens;
+        load->late_tokens = made - MIN(made, load->measurement->whole.output_tokens);
+    } else if (was_running) {
+        decode_add(load, work);
+    }
     return status == TROUPE_TIMEOUT || fail(failure, status, "the engine has stopped");
 }
 
 static bool drive(struct load *load, struct failure *failure)
 {
     load->counted_steps = troupe_stat(load->session->engine, "steps");
+    load->earlier_tokens = troupe_stat(load->session->engine, "output_tokens");
     load->counted_until_s = load->next_arrival_s = clock_now_s();
     while (load->finished < load->workload->requests) {
         while (may_submit(load) && load->next_arrival_s <= clock_now_s()) {
@@ -204,7 +232,10 @@ bool load_run(struct session *session, const struct workload *workload, uint32_t
         .streams = heap_zeroed(workload->requests, sizeof *load.streams),
         .prompt = heap_zeroed(workload->input_tokens, sizeof *load.prompt),
     };
+    uint64_t earlier_drafts = troupe_stat(session->engine, "draft_tokens_accepted");
     bool ok = drive(&load, failure);
+    measurement->accepted_drafts =
+        troupe_stat(session->engine, "draft_tokens_accepted") - earlier_drafts;
     free(load.streams);
     free(load.prompt);
     return ok;

@@ -9,7 +9,7 @@ struct work {
     double duration_s;
     uint64_t steps;
     uint64_t output_tokens;
-    uint64_t kv_tokens; /* that those output tokens attended to */
+    double kv_tokens; /* that those output tokens attended to */
 };
 
 struct measurement {
@@ -17,10 +17,15 @@ struct measurement {
     struct work decode; /* while every request in flight had its first token */
     double prefill_s;   /* while any had not */
     uint64_t prompt_tokens;
+    uint64_t cached_tokens;
+    uint64_t accepted_drafts;
     uint64_t output_digest;         /* of every token and its place, in any order of arrival */
     struct buffer first_token_s;    /* of double */
     struct buffer between_tokens_s; /* of double */
 };
+
+/* How many of `context` tokens the last one attends to, as a mean over the layers. */
+double attended_tokens(const troupe_info *info, uint64_t context);
 
 /* Each prompt and seed is made from its index, counted from `first_index`. Free the measurement
  * even on failure. */

@@ -45,7 +45,7 @@ static double tokens_per_s(const struct work *work)
 static double bytes_per_s(const struct work *work, const troupe_info *info)
 {
     double bytes = (double)work->steps * (double)info->step_weight_bytes +
-                   (double)work->kv_tokens * (double)info->kv_token_bytes;
+                   work->kv_tokens * (double)info->kv_token_bytes;
     return work->output_tokens ? bytes / work->duration_s : NAN;
 }
 
@@ -101,6 +101,16 @@ static char *report_as_json(const struct session *session, const struct measurem
     return json_to_text(report, 0);
 }
 
+static struct shares shares_check(struct shares shares)
+{
+    if (shares_are_possible(shares))
+        return shares;
+    console_log(TROUPE_LOG_WARNING,
+                "no shares of the limit: the run was faster than the ceilings allow, so other work "
+                "must have disturbed their timing. Run it again on an idle device");
+    return (struct shares){NAN, NAN, NAN};
+}
+
 bool report_print(const struct session *session, struct measurement *measured,
                   const struct footprint *footprint, const troupe_ceilings *ceilings,
                   struct failure *failure)
@@ -111,19 +121,21 @@ bool report_print(const struct session *session, struct measurement *measured,
     double prefill = (double)measured->prompt_tokens / measured->prefill_s;
     double decode = tokens_per_s(&measured->decode);
     double output = tokens_per_s(whole);
-    struct limit limit = limit_of(&session->settings->workload, info, ceilings);
+    struct shares shares = shares_check(shares_of(session, measured, ceilings));
+    double fp8_flops_per_s = ceilings->fp8_flops_per_s > 0 ? ceilings->fp8_flops_per_s : NAN;
+    double cache_bytes = ceilings->cache_bytes ? (double)ceilings->cache_bytes : NAN;
     struct buffer *first = &measured->first_token_s;
     struct buffer *between = &measured->between_tokens_s;
     const struct figure figures[] = {
         {"startup_s", "Start-up", session->open_s, "s", 1},
         {"duration_s", "Duration", whole->duration_s, "s", 1},
         {"output_tokens_per_s", "Output", output, "tokens/s", 1},
-        {"output_share", "  of the limit", output / limit.output, "%", 0.01},
+        {"output_share", "  of the limit", shares.output, "%", 0.01},
         {"prompt_tokens_per_s", "Prompt", prompt, "tokens/s", 1},
         {"prefill_tokens_per_s", "Prompt, while prefilling", prefill, "tokens/s", 1},
-        {"prefill_share", "  of the limit", prefill / limit.prefill, "%", 0.01},
+        {"prefill_share", "  of the limit", shares.prefill, "%", 0.01},
         {"decode_tokens_per_s", "Decode, without prefill", decode, "tokens/s", 1},
-        {"decode_share", "  of the limit", decode / limit.decode, "%", 0.01},
+        {"decode_share", "  of the limit", shares.decode, "%", 0.01},
         {"first_token_p50_ms", "Time to first token, p50", percentile_ms(first, 50), "ms", 1},
         {"first_token_p99_ms", "Time to first token, p99", percentile_ms(first, 99), "ms", 1},
         {"between_tokens_p50_ms", "Time between tokens, p50", percentile_ms(between, 50), "ms", 1},
@@ -133,6 +145,8 @@ bool report_print(const struct session *session, struct measurement *measured,
          "GB/s", 1e9},
         {"ceiling_bytes_per_s", "Ceiling of reading", ceilings->read_bytes_per_s, "GB/s", 1e9},
         {"ceiling_flops_per_s", "Ceiling of arithmetic", ceilings->flops_per_s, "GFLOP/s", 1e9},
+        {"ceiling_fp8_flops_per_s", "The same, in FP8", fp8_flops_per_s, "GFLOP/s", 1e9},
+        {"cache_bytes", "Device's caches", cache_bytes, "MiB", 0x1p20},
         {"host_peak_bytes", "Host memory, peak", footprint->peak_bytes, "MiB", 0x1p20},
         {"host_beyond_files_bytes", "Host memory, beyond files", footprint->beyond_files_bytes,
          "MiB", 0x1p20},

@@ -4,11 +4,13 @@
 #include <sys/param.h>
 
 #include "cli/base/console.h"
+#include "cli/bench/limit.h"
 #include "cli/bench/report.h"
 #include "cli/commands/commands.h"
 
 enum {
     WARM_UP_TOKENS = 16,
+    CEILING_TRIES = 3,
 };
 
 static bool warm_up(struct session *session, struct failure *failure)
@@ -25,16 +27,38 @@ static bool warm_up(struct session *session, struct failure *failure)
     return ok;
 }
 
-/* The rates are worth having even without their shares, so a failure is only a warning. */
-static troupe_ceilings ceilings_measure(const troupe_engine *engine)
+static bool ceilings_bound(const struct session *session, const struct measurement *runs,
+                           const troupe_ceilings *ceilings)
 {
-    troupe_ceilings ceilings = {.size = sizeof ceilings};
-    troupe_error *error;
-    if (troupe_ceilings_measure(engine, &ceilings, &error) == TROUPE_OK)
-        return ceilings;
-    console_log(TROUPE_LOG_WARNING, "no shares of the limit: %s", error->message);
-    troupe_error_release(error);
-    return (troupe_ceilings){sizeof ceilings, NAN, NAN};
+    for (uint32_t i = 0; i < session->settings->runs; i++) {
+        if (!shares_are_possible(shares_of(session, &runs[i], ceilings)))
+            return false;
+    }
+    return true;
+}
+
+/* Other work can only lower a ceiling, so if a run beats them, the best of several is taken.
+ * The rates are worth having even without their shares, so a failure is only a warning. */
+static troupe_ceilings ceilings_measure(const struct session *session,
+                                        const struct measurement *runs)
+{
+    troupe_ceilings best = {.size = sizeof best, .read_bytes_per_s = NAN, .flops_per_s = NAN};
+    for (int tries = 0; tries < CEILING_TRIES; tries++) {
+        troupe_ceilings next = {.size = sizeof next};
+        troupe_error *error;
+        if (troupe_ceilings_measure(session->engine, &next, &error) != TROUPE_OK) {
+            console_log(TROUPE_LOG_WARNING, "no shares of the limit: %s", error->message);
+            troupe_error_release(error);
+            break;
+        }
+        best.read_bytes_per_s = fmax(best.read_bytes_per_s, next.read_bytes_per_s);
+        best.flops_per_s = fmax(best.flops_per_s, next.flops_per_s);
+        best.fp8_flops_per_s = fmax(best.fp8_flops_per_s, next.fp8_flops_per_s);
+        best.cache_bytes = next.cache_bytes;
+        if (ceilings_bound(session, runs, &best))
+            break;
+    }
+    return best;
 }
 
 static bool run_and_report(struct session *session, struct measurement *runs,
@@ -48,7 +72,7 @@ static bool run_and_report(struct session *session, struct measurement *runs,
     }
     /* In this order, since measuring the ceilings takes memory of its own. */
     struct footprint footprint = footprint_read();
-    troupe_ceilings ceilings = ceilings_measure(session->engine);
+    troupe_ceilings ceilings = ceilings_measure(session, runs);
     for (uint32_t i = 0; i < settings->runs; i++) {
         if (i > 0 && !settings->json && !console_write_line("", failure))
             return false;

@@ -1,8 +1,15 @@
 /* Runs the kernel set's probes on a pool of its own. Whatever else the machine is doing can only
- * slow a pass down, so a ceiling is the best of many short ones. */
+ * slow a pass down, so a ceiling is the best of many short ones. On a busy machine no pass has the
+ * CPUs to itself, so the rate in the threads' own CPU time counts too. */
 #include "kernels/cpu/ceilings.h"
 
+#include <fcntl.h>
+#include <math.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "kernels/cpu/machine.h"
 #include "kernels/cpu/pool.h"
@@ -63,6 +70,74 @@ static double best_tasks_per_s(struct pool *pool, pool_task_fn *run, const struc
     return (double)tasks * NS_PER_S / (double)MAX(best_ns, 1);
 }
 
+struct clocked_job {
+    pool_task_fn *run;
+    const struct probe_job *job;
+    _Atomic uint64_t *cpu_ns;
+};
+
+static uint64_t thread_cpu_ns(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
+}
+
+static void clocked_task(const void *context, uint32_t task, uint32_t thread)
+{
+    const struct clocked_job *clocked = context;
+    uint64_t start_ns = thread_cpu_ns();
+    clocked->run(clocked->job, task, thread);
+    *clocked->cpu_ns += thread_cpu_ns() - start_ns;
+}
+
+/* The passes in CPU time come apart from the others, which reading that clock would slow. */
+static double most_tasks_per_s(struct pool *pool, pool_task_fn *run, const struct probe_job *job,
+                               uint32_t tasks, uint32_t cpus)
+{
+    _Atomic uint64_t cpu_ns = 0;
+    double done = 0;
+    for (uint64_t end_ns = clock_now_ns() + PROBE_NS / 3; clock_now_ns() < end_ns; done += tasks)
+        pool_run(pool, clocked_task, &(struct clocked_job){run, job, &cpu_ns}, tasks);
+    double clocked_per_s = cpu_ns ? done * cpus * NS_PER_S / (double)cpu_ns : 0;
+    return fmax(clocked_per_s, best_tasks_per_s(pool, run, job, tasks));
+}
+
+struct cache_field {
+    char text[2400]; /* enough for a mask of 8,192 CPUs */
+};
+
+/* Of one of the first CPU's caches. Empty if the system does not say. */
+static struct cache_field cache_field_read(uint32_t index, const char *name)
+{
+    char path[96];
+    snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu0/cache/index%u/%s", index, name);
+    struct cache_field field = {0};
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file >= 0) {
+        (void)!read(file, field.text, sizeof field.text - 1);
+        close(file);
+    }
+    return field;
+}
+
+/* The most that `cpus` threads can have between them, if they spread over the machine. */
+static uint64_t cache_bytes(uint32_t cpus)
+{
+    uint64_t online = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);
+    uint64_t total = 0;
+    for (uint32_t index = 0;; index++) {
+        uint64_t size_kib = strtoull(cache_field_read(index, "size").text, NULL, 10);
+        if (!size_kib)
+            return total;
+        struct cache_field mask = cache_field_read(index, "shared_cpu_map");
+        uint64_t sharers = 0;
+        for (char *word = mask.text; *word; word += *word != '\0')
+            sharers += (uint64_t)__builtin_popcountl(strtoul(word, &word, 16));
+        total += (size_kib << 10) * MIN(cpus, divide_up(online, MAX(sharers, 1)));
+    }
+}
+
 static bool probes_run(struct pool *pool, const struct simd *simd, struct workspace *workspace,
                        struct device_ceilings *ceilings, struct error *error)
 {
@@ -79,9 +154,14 @@ static bool probes_run(struct pool *pool, const struct simd *simd, struct worksp
                          byte_size(read_bytes).text);
     }
     pool_run(pool, fill_task, &job, read_tasks);
-    ceilings->read_bytes_per_s = TASK_BYTES * best_tasks_per_s(pool, read_task, &job, read_tasks);
-    ceilings->flops_per_s =
-        TASK_FLOPS * best_tasks_per_s(pool, multiply_task, &job, cpus * MULTIPLY_TASKS_PER_CPU);
+    double reads_per_s = most_tasks_per_s(pool, read_task, &job, read_tasks, cpus);
+    double multiplies_per_s =
+        most_tasks_per_s(pool, multiply_task, &job, cpus * MULTIPLY_TASKS_PER_CPU, cpus);
+    *ceilings = (struct device_ceilings){
+        .read_bytes_per_s = TASK_BYTES * reads_per_s,
+        .flops_per_s = TASK_FLOPS * multiplies_per_s,
+        .cache_bytes = cache_bytes(cpus),
+    };
     return true;
 }
 

@@ -18,6 +18,7 @@ struct trial {
     struct gpu *gpu;
     void *memory;
     struct product product;
+    struct packed_product fp8;
 };
 
 static void read_start(const struct trial *trial)
@@ -28,6 +29,38 @@ static void read_start(const struct trial *trial)
 static void product_start(const struct trial *trial)
 {
     multiplier_launch(&trial->gpu->multiplier, trial->product);
+}
+
+static void fp8_product_start(const struct trial *trial)
+{
+    const struct stream *stream = &trial->gpu->context.stream;
+    if (stream->is_hopper)
+        product_fp8_hopper_launch(stream, trial->fp8);
+    else
+        product_fp8_launch(stream, trial->fp8);
+}
+
+/* Rounds the product's operands into `spare`. The codes are random, so their order is no matter. */
+static struct packed_product fp8_product_make(const struct stream *stream, struct product product,
+                                              uint8_t *spare)
+{
+    size_t count = (size_t)SIDE * SIDE;
+    float *scales = (float *)(spare + 2 * count);
+    struct packed_product fp8 = {
+        .matrix = {FORMAT_FP8, SIDE, SIDE, WHOLE_ROW_SHIFT, .codes = spare, .scales = scales},
+        .product = product,
+        .inputs = {spare + count, scales + SIDE, SIDE, SIDE},
+    };
+    weights_round_launch(stream, product.matrix, stream->dtype, scales, spare, SIDE, SIDE);
+    inputs_round_launch(stream, product.input, SIDE, fp8.inputs);
+    return fp8;
+}
+
+static uint64_t cache_bytes(const struct gpu *gpu)
+{
+    int bytes = 0;
+    cudaDeviceGetAttribute(&bytes, cudaDevAttrL2CacheSize, gpu->config.ordinal);
+    return (uint64_t)bytes;
 }
 
 /* Of one launch, in the best try. A failure shows when the stream finishes. */
@@ -61,15 +94,22 @@ bool ceilings_time(struct gpu *gpu, struct device_ceilings *ceilings, struct err
     if (!memory)
         return false;
     size_t size = dtype_bytes(stream->dtype);
+    size_t square_bytes = size * side * side;
+    struct trial trial = {
+        gpu, memory,
+        .product = {shape, memory, memory + square_bytes, memory + 2 * square_bytes, side}};
     random_launch(stream, memory, READ_BYTES / size, 1);
+    if (stream->uses_tensor_cores)
+        trial.fp8 = fp8_product_make(stream, trial.product, (uint8_t *)memory + 3 * square_bytes);
     /* A product reads its matrix early, so that must be complete. */
     if (!context_finish(&gpu->context, doing, error))
         return false;
 
-    size_t square_bytes = size * side * side;
-    struct trial trial = {
-        gpu, memory, {shape, memory, memory + square_bytes, memory + 2 * square_bytes, side}};
+    double flops = 2 * pow(side, 3);
+    *ceilings = (struct device_ceilings){.cache_bytes = cache_bytes(gpu)};
     ceilings->read_bytes_per_s = READ_BYTES / trial_time_s(&trial, read_start);
-    ceilings->flops_per_s = 2 * pow(side, 3) / trial_time_s(&trial, product_start);
+    ceilings->flops_per_s = flops / trial_time_s(&trial, product_start);
+    if (stream->uses_tensor_cores)
+        ceilings->fp8_flops_per_s = flops / trial_time_s(&trial, fp8_product_start);
     return context_finish(&gpu->context, doing, error);
 }

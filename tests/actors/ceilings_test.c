@@ -19,6 +19,26 @@ Test(ceilings, they_can_be_measured_while_a_request_runs)
     fixture_close();
 }
 
+Test(ceilings, a_cpu_has_no_rate_of_its_own_for_fp8)
+{
+    OPEN(.threads = 1, .quantize = "fp8");
+    troupe_ceilings ceilings = {.size = sizeof ceilings, .fp8_flops_per_s = -1};
+    cr_assert_eq(troupe_ceilings_measure(fixture.engine, &ceilings, NULL), TROUPE_OK);
+    cr_assert_eq(ceilings.fp8_flops_per_s, 0);
+    fixture_close();
+}
+
+Test(ceilings, nothing_is_written_past_the_struct_of_the_first_release)
+{
+    OPEN(.threads = 1);
+    troupe_ceilings ceilings = {offsetof(troupe_ceilings, fp8_flops_per_s), .fp8_flops_per_s = -1,
+                                .cache_bytes = 7};
+    cr_assert_eq(troupe_ceilings_measure(fixture.engine, &ceilings, NULL), TROUPE_OK);
+    cr_assert(ceilings.flops_per_s > 0 && ceilings.fp8_flops_per_s == -1 &&
+              ceilings.cache_bytes == 7);
+    fixture_close();
+}
+
 Test(ceilings, a_missing_argument_or_size_is_refused)
 {
     OPEN(.threads = 1);

@@ -1,76 +1,203 @@
 """The limit, worked out from config.json alone. One test holds that to the figures behind the H100
-targets, whose shapes are too large to run here; the other holds the program to it."""
+targets, whose shapes are too large to run here; the others hold the program to it."""
 
 import json
+import math
+import subprocess
 
 import pytest
 
 from bench.program import SHAPES, config_read
 
+KINDS = ("prefill", "decode", "output")
+H100 = {"ceiling_bytes_per_s": 3.18e12, "ceiling_flops_per_s": 800e12, "cache_bytes": 50 << 20}
+# Stands in for the ceilings. Each measurement takes the next of the factors in SPEEDS.
+FIXED_CEILINGS = """
+#include <stdlib.h>
+#include <troupe.h>
+troupe_status troupe_ceilings_measure(const troupe_engine *e, troupe_ceilings *c, troupe_error **r)
+{
+    static char *next;
+    double speed = strtod(next ? next : getenv("SPEEDS"), &next);
+    *c = (troupe_ceilings){c->size, 1e12 * speed, 4e12 * speed, atof(getenv("FP8")) * speed,
+                           atol(getenv("CACHE"))};
+    return TROUPE_OK;
+}
+"""
 
-def limits(shape, bandwidth, rate, input_tokens, output_tokens, batches):
-    """Prefill, decode and output, in tokens a second, summed token by token and step by step."""
+
+def limits(shape, ceilings, input_tokens, output_tokens, requests, batch):
+    """In tokens a second, summed token by token and layer by layer. `decode` is a function of a
+    token's context."""
     config = config_read(shape)
     layers, hidden = config["num_hidden_layers"], config["hidden_size"]
     q = config["num_attention_heads"] * config["head_dim"]
     kv = config["num_key_value_heads"] * config["head_dim"]
-    body = layers * hidden * (2 * q + 2 * kv + 3 * config["intermediate_size"])
+    layer = hidden * (2 * q + 2 * kv + 3 * config["intermediate_size"])
     head = hidden * config["vocab_size"]
     norms = (2 * layers + 1) * hidden
     value_bytes = 4 if config["dtype"] == "float32" else 2
+    window = config.get("use_sliding_window", True) and config.get("sliding_window") or math.inf
+    bandwidth, rate = ceilings["ceiling_bytes_per_s"], ceilings["ceiling_flops_per_s"]
+    product_rate = ceilings.get("ceiling_fp8_flops_per_s") or rate
+    uncached = max(
+        (layers * layer + head + norms) * value_bytes - (ceilings["cache_bytes"] or 0), 0
+    )
+    weights_s = uncached / bandwidth
+    token_s = 2 * (layers * layer + head) / product_rate
 
-    def step_s(batch, context):
-        weights_s = (body + head + norms) * value_bytes / bandwidth
-        kv_s = batch * context * layers * 2 * kv * value_bytes / bandwidth
-        return max(weights_s, batch * 2 * (body + head) / rate) + kv_s
+    def attention_s(context):
+        read_s = 2 * kv * value_bytes / bandwidth if uncached else 0
+        return layers * min(context, window) * max(4 * q / rate, read_s)
 
-    requests = sum(batches)
-    prompt = 2 * head + sum(2 * body + 4 * layers * q * (i + 1) for i in range(input_tokens))
-    prefill_s = requests * prompt / rate
-    decode_s = sum(step_s(n, input_tokens + i) for n in batches for i in range(1, output_tokens))
+    prompt_s = token_s + (input_tokens - 1) * (layers - 1) * 2 * layer / product_rate
+    attended = sum(min(i + 1, window) for i in range(input_tokens)) * (layers - 1)
+    prompt_attention_s = (attended + min(input_tokens, window)) * 4 * q / rate
+    later = output_tokens - 1
+    whole_s = max(
+        requests * (prompt_s + later * token_s),
+        requests * output_tokens / batch * weights_s,
+        requests * prompt_s + later * weights_s,
+    )
+    whole_s += requests * prompt_attention_s
+    whole_s += requests * sum(attention_s(input_tokens + i) for i in range(1, output_tokens))
     return {
-        "prefill": requests * input_tokens / prefill_s,
-        "decode": requests * (output_tokens - 1) / decode_s,
-        "output": requests * output_tokens / (prefill_s + decode_s),
+        "prefill": input_tokens / (prompt_s + prompt_attention_s),
+        "decode": lambda context: 1 / (max(token_s, weights_s / batch) + attention_s(context)),
+        "output": requests * output_tokens / whole_s,
     }
+
+
+def shares_check(report, shape, batch):
+    first, count = report["input"], report["output"]
+    found = limits(shape, report, first, count, report["requests"], batch)
+    for kind in ("prefill", "output"):
+        assert report[f"{kind}_share"] == pytest.approx(
+            report[f"{kind}_tokens_per_s"] / found[kind]
+        )
+    if rate := report["decode_tokens_per_s"]:  # null if every token was read at once
+        least, most = (
+            rate / found["decode"](context) for context in (first + 1, first + count - 1)
+        )
+        assert least * 0.999999 <= report["decode_share"] <= most * 1.000001
+
+
+@pytest.fixture(scope="module")
+def stand_in(pytestconfig, tmp_path_factory):
+    library = tmp_path_factory.mktemp("ceilings") / "ceilings.so"
+    command = ["cc", "-shared", "-fPIC", "-Iinclude", "-xc", "-", "-o", library]
+    subprocess.run(command, input=FIXED_CEILINGS, text=True, check=True, cwd=pytestconfig.rootpath)
+    return library
+
+
+@pytest.fixture
+def bench(cli, stand_in):
+    """Runs under ceilings that are far above any CPU's, unless `speeds` lowers them."""
+
+    def run(shape, *flags, speeds="1", fp8=0, cache=0):
+        variables = {"LD_PRELOAD": stand_in, "SPEEDS": speeds, "FP8": fp8, "CACHE": cache}
+        flags = ("--random-weights", "--json", "--input", 24, "--output", 40, *flags)
+        done = cli("bench", shape, *flags, variables=variables)
+        return json.loads(done.stdout) | {"log": done.stderr}
+
+    return run
+
+
+preloads = pytest.mark.slow  # a sanitizer must be the first library to load
 
 
 @pytest.mark.parametrize(
     ("shape", "input_tokens", "batch", "kind", "expected"),
     [
         ("llama-2-13b", 512, 1, "decode", 121),
-        ("qwen2-7b", 512, 1, "decode", 224),
+        ("qwen2-7b", 512, 1, "decode", 225),
         ("llama-3.1-8b", 512, 1, "decode", 211),
-        ("llama-2-13b", 2048, 1, "prefill", 2048 / 67e-3),
-        ("qwen2-7b", 2048, 1, "prefill", 2048 / 34.5e-3),
-        ("llama-2-13b", 512, 64, "output", 2820),
-        ("qwen2-7b", 512, 256, "output", 16100),
+        ("llama-2-13b", 2048, 1, "prefill", 2048 / 67e-3 * 40 / 39),
+        ("qwen2-7b", 2048, 1, "prefill", 2048 / 34.5e-3 * 28 / 27),
+        ("llama-2-13b", 512, 64, "output", 2835),
+        ("qwen2-7b", 512, 256, "output", 16400),
     ],
 )
 def test_the_formula_gives_the_limits_of_an_h100(shape, input_tokens, batch, kind, expected):
-    found = limits(SHAPES / shape, 3.18e12, 800e12, input_tokens, 256, [batch])
+    found = limits(SHAPES / shape, H100, input_tokens, 256, batch, batch)
+    found["decode"] = found["decode"](input_tokens + 128)
     assert found[kind] == pytest.approx(expected, rel=0.005)
 
 
+@preloads
 @pytest.mark.parametrize(
-    ("flags", "batches"),
+    ("flags", "batch", "ceilings"),
     [
-        ([], [1]),  # bound by reading the weights
-        (["--max-batch", 256], [256]),  # bound by multiplying with them
-        (["--concurrency", 3], [3, 3, 1]),
-        (["--max-batch", 2], [2, 2]),
+        (["--requests", 1], 1, {}),  # bound by reading the weights
+        (["--requests", 64], 64, {}),  # bound by multiplying with them
+        (["--requests", 64], 64, {"fp8": 7e12}),
+        (["--requests", 7, "--concurrency", 3], 3, {}),
+        (["--requests", 4, "--max-batch", 2], 2, {}),
+        (["--requests", 1], 1, {"cache": 100_000}),
+        (["--requests", 1], 1, {"cache": 1 << 30}),
     ],
 )
-def test_each_share_is_a_rate_over_the_formula(cli, model, flags, batches):
-    work = ["--input", 24, "--output", 40, "--requests", sum(batches), *flags]
-    report = json.loads(cli("bench", model, "--json", *work).stdout)
-    ceilings = report["ceiling_bytes_per_s"], report["ceiling_flops_per_s"]
-    for kind, limit in limits(model, *ceilings, 24, 40, batches).items():
-        rate = report[f"{kind}_tokens_per_s"]  # null if every token was read at once
-        assert report[f"{kind}_share"] == (rate and pytest.approx(rate / limit))
+def test_each_share_is_a_rate_over_the_formula(bench, model, flags, batch, ceilings):
+    report = bench(model, *flags, **ceilings)
+    assert report["ceiling_fp8_flops_per_s"] == ceilings.get("fp8")
+    shares_check(report, model, batch)
+
+
+@preloads
+def test_a_sliding_window_bounds_what_attention_must_do(bench, model, tmp_path):
+    windowed = {"model_type": "mistral", "architectures": ["MistralForCausalLM"]}
+    config = config_read(model) | windowed | {"sliding_window": 8}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    shares_check(bench(tmp_path), tmp_path, 1)
+
+
+@preloads
+def test_accepted_drafts_save_steps_in_the_limit_too(bench, model):
+    def least_s(report):
+        return report["output_share"] * report["duration_s"]
+
+    flags = ["--output", 1000]
+    plain, drafted = bench(model, *flags), bench(model, *flags, "--speculate", 4)
+    assert drafted["stats"]["draft_tokens_accepted"] > 100
+    steps = drafted["stats"]["steps"] / plain["stats"]["steps"]
+    assert least_s(plain) / 5 < least_s(drafted) < least_s(plain) * steps * 1.05
+
+
+@preloads
+def test_ceilings_that_a_run_beats_are_measured_again(bench, model):
+    report = bench(model, speeds="1e-9 1 2")
+    assert report["ceiling_bytes_per_s"] == 1e12
+    shares_check(report, model, 1)
+
+    report = bench(model, speeds="1e-9 2e-9 1e-9 1")
+    assert report["ceiling_bytes_per_s"] == 2e3 and report["output_tokens_per_s"] > 0
+    assert [report[f"{kind}_share"] for kind in KINDS] == [None] * 3
+    assert "faster than the ceilings allow" in report["log"]
+
+
+def test_the_measured_ceilings_bound_a_model_that_fits_in_a_cache(cli, model):
+    report = json.loads(cli("bench", model, "--json", "--threads", 1, "--output", 500).stdout)
+    shares_check(report, model, 1)
+    assert 0 < report["output_share"] <= 1
+
+
+@pytest.mark.parametrize("flags", [[], ["--quantize", "fp8"]])
+def test_a_gpu_s_ceilings_bound_a_long_prefill(cli, gpu, flags):
+    work = ["--input", 2048, "--output", 2, "--requests", 4, "--kv-memory", "2G", *flags]
+    done = cli("bench", SHAPES / "qwen2-7b", "--random-weights", "--json", "--devices", gpu, *work)
+    report = json.loads(done.stdout)
+    assert 0 < report["prefill_share"] <= 1 and report["cache_bytes"] > 0
+    assert (report["ceiling_fp8_flops_per_s"] is None) == (not flags)
 
 
 def test_timed_arrivals_leave_only_prefill_with_a_limit(cli, model):
     report = json.loads(cli("bench", model, "--json", "--requests", 2, "--rate", 500).stdout)
     assert report["prefill_share"] > 0
     assert (report["decode_share"], report["output_share"]) == (None, None)
+
+
+@pytest.mark.parametrize("flags", [[], ["--replicas", 2]])
+def test_several_ranks_have_no_shares_of_one_device_s_limit(cli, model, flags):
+    done = cli("bench", model, "--json", "--devices", "cpu,cpu", "--kv-memory", "16M", *flags)
+    assert [json.loads(done.stdout)[f"{kind}_share"] for kind in KINDS] == [None] * 3
+    assert "only for a lone rank" in done.stderr
