@@ -29,6 +29,13 @@ bool records_fill(struct records *r, struct failure *failure)
     return input_fill(&r->input, failure);
 }
 
+/* A line ends with LF, CRLF or CR. */
+static void line_end_count(struct records *r, char byte)
+{
+    r->line_ends += byte == '\r' || (byte == '\n' && !r->follows_cr);
+    r->follows_cr = byte == '\r';
+}
+
 /* Moves to the first byte of a record, if one has arrived. */
 static bool record_begin(struct records *r)
 {
@@ -47,10 +54,11 @@ static bool record_begin(struct records *r)
             r->is_in_array = !r->is_in_array;
         } else if (!is_blank && !(r->is_in_array && *at == ',')) {
             r->start = r->scanned;
+            r->follows_cr = false;
             r->place = (struct place){++r->count, r->line_ends + 1, r->is_in_array};
             return true;
         }
-        r->line_ends += *at == '\n';
+        line_end_count(r, *at);
         r->scanned += mark_size ? mark_size : 1;
     }
     return false;
@@ -60,9 +68,10 @@ static bool record_begin(struct records *r)
 static bool line_scan(struct records *r)
 {
     const struct buffer *text = &r->input.text;
-    const char *end = memchr(text->bytes + r->scanned, '\n', text->size - r->scanned);
-    r->scanned = end ? (size_t)(end - text->bytes) : text->size;
-    return end;
+    while (r->scanned < text->size && text->bytes[r->scanned] != '\n' &&
+           text->bytes[r->scanned] != '\r')
+        r->scanned++;
+    return r->scanned < text->size;
 }
 
 static bool element_scan(struct records *r)
@@ -72,10 +81,10 @@ static bool element_scan(struct records *r)
         if (!r->is_in_string && r->depth == 0 && (byte == ',' || byte == ']'))
             return true;
         r->scanned++;
-        r->line_ends += byte == '\n';
+        line_end_count(r, byte);
         if (r->is_in_string) {
             /* No string holds a line end, so a lost quote does not turn the rest inside out. */
-            r->is_in_string = byte != '\n' && (r->is_escaped || byte != '"');
+            r->is_in_string = byte != '\n' && byte != '\r' && (r->is_escaped || byte != '"');
             r->is_escaped = r->is_in_string && !r->is_escaped && byte == '\\';
         } else if (byte == '"') {
             r->is_in_string = true;

@@ -24,6 +24,7 @@ struct records {
     struct input input;
     size_t scanned;
     uint64_t line_ends;
+    bool follows_cr;
     uint64_t count;
     bool has_begun; /* something other than white space has come */
     bool is_in_array;

@@ -12,6 +12,7 @@ LINES = "".join(json.dumps(request, ensure_ascii=False) + "\n" for request in RE
 FORMS = {
     "lines": LINES,
     "lines from Windows": LINES.replace("\n", "\r\n"),
+    "lines that end with CR": LINES.replace("\n", "\r"),
     "an array on one line": json.dumps(REQUESTS, ensure_ascii=False),
     "an indented array": "\n" + json.dumps(REQUESTS, ensure_ascii=False, indent=2) + "\n\n",
 }
@@ -59,6 +60,13 @@ def test_damage_in_utf_16_fails_only_its_line(tokenize):
 def test_other_wide_encodings_are_refused_with_the_way_out(cli, model, encoding):
     done = cli("tokenize", model, stdin=LINES.encode(encoding), status=1)
     assert "line 1" in done.stderr and "iconv" in done.stderr and not done.stdout
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("form", ['{"prompt": "a"}\n\nx\n', '[{"prompt":\n"a"},\nx]'])
+def test_each_kind_of_line_end_counts_once(tokenize, form, end):
+    _, bad = outcomes(tokenize(form.replace("\n", end), status=1))
+    assert "line 3: invalid JSON" in bad
 
 
 def test_a_bad_element_fails_alone_and_says_where(tokenize):
