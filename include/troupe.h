@@ -331,6 +331,7 @@ typedef struct troupe_request {
 
     /* More on scheduling. */
     bool timeout_from_start; /* timeout_ms does not count the wait before it first runs */
+    uint8_t unused[7];       /* leave it zero */
     /* Whose it is. Tenants get equal shares of a busy engine, and share no cached prefix. */
     const char *tenant;
 } troupe_request;

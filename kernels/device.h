@@ -94,6 +94,8 @@ struct device_memory {
 struct device_ceilings {
     double read_bytes_per_s; /* by a kernel that only reads, far more than any cache holds */
     double flops_per_s;      /* in a large product, in the arithmetic that its own products use */
+    double fp8_flops_per_s;  /* the same in FP8; 0 if it has no such arithmetic */
+    uint64_t cache_bytes;    /* of the caches before its memory; 0 if it is not known */
 };
 
 /* A row-major matrix in host memory, at any alignment. A vector is one row.

@@ -179,7 +179,7 @@ static bool generation_file_read(struct model_config *config, struct snapshot *s
 static bool side_file_read(struct model_config *config, struct snapshot *snapshot,
                            struct error *error)
 {
-    static const char *const names[] = {"quantize_config.json", "quant_config.json"};
+    static const char *const names[] = {GPTQ_FILE, AWQ_FILE};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         if (!snapshot_has(snapshot, names[i]))
             continue;

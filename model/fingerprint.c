@@ -54,6 +54,7 @@ bool fingerprint_take(struct fingerprint *print, const struct model_config *conf
     print->settings =
         XXH64(shape->rope_frequencies, shape->head_size / 2 * sizeof(float), print->settings);
     print->settings = XXH64(config->windows, shape->layers * sizeof(uint32_t), print->settings);
+    print->settings += config->quantization.keeps_inputs;
     /* Random weights in FP8 show nowhere else: rounds_to_fp8 may be the leader's doing. */
     print->weights = config->quantization.packing;
     for (size_t i = 0; i < weights_of_layer(shape->layers); i++) {

@@ -70,6 +70,7 @@ static struct quantized quantized_make(const struct tensor *tensor,
         .group_rows = group_side(quantization->group_rows, tensor->rows),
         .group_columns = group_side(quantization->group_columns, tensor->columns),
         .zero_offset = quantization->zero_offset,
+        .keeps_inputs = quantization->keeps_inputs,
     };
 }
 

@@ -15,6 +15,7 @@ struct quantization {
     uint32_t group_columns;
     uint32_t zero_offset;
     bool is_reordered; /* GPTQ's activation order, so g_idx cannot be left out */
+    bool keeps_inputs; /* FP8 in the weights alone */
 };
 
 /* config.json and generation_config.json. */

@@ -7,11 +7,8 @@
 
 #include "model/setting.h"
 #include "runtime/c_locale.h"
-#include "runtime/file.h"
 #include "runtime/integer.h"
 
-#define GPTQ_FILE "quantize_config.json"
-#define AWQ_FILE "quant_config.json"
 #define error_refused(error, format, ...)                                                  \
     error_set(error, TROUPE_UNSUPPORTED, format " is not supported. " QUANTIZATION_ADVICE, \
               __VA_ARGS__)
@@ -235,13 +232,6 @@ static const struct method {
     {"fbgemm_fp8", PACKING_FP8, fp8_read},
     {"compressed-tensors", PACKING_FP8, compressed_tensors_read},
 };
-
-const char *quantization_side_file(const char *folder)
-{
-    if (file_exists(folder, GPTQ_FILE))
-        return GPTQ_FILE;
-    return file_exists(folder, AWQ_FILE) ? AWQ_FILE : NULL;
-}
 
 /* Files that are older than quant_method show their method in other ways. */
 static const char *method_implied(const json_t *settings, const char *side_file)

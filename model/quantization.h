@@ -8,8 +8,10 @@
 #define QUANTIZATION_ADVICE \
     "Use the model's unquantized release, or one in FP8 (E4M3) or in 4-bit AWQ (GEMM) or GPTQ"
 
-/* The file beside config.json in which an old GPTQ or AWQ checkpoint has its settings, or NULL. */
-const char *quantization_side_file(const char *folder);
+/* Beside config.json, where an old GPTQ or AWQ checkpoint has its settings. */
+#define GPTQ_FILE "quantize_config.json"
+#define AWQ_FILE "quant_config.json"
+
 /* Reads a quantization_config, or a side file's object. `side_file` is that file's name or NULL. */
 bool quantization_read(struct quantization *quantization, const json_t *settings,
                        const char *side_file, struct error *error);

@@ -95,8 +95,11 @@ static void random_quantize(struct weight_source *source, const struct quantizat
     if (source->kind == WEIGHT_NORM)
         return;
     source->rounds_to_fp8 = quantization->packing == PACKING_FP8;
-    for (uint32_t i = 0; packing_is_4_bit(quantization->packing) && i < source->part_count; i++)
-        matrix_draw_4_bit(&source->parts[i], quantization);
+    for (uint32_t i = 0; i < source->part_count; i++) {
+        source->parts[i].quantized.keeps_inputs = quantization->keeps_inputs;
+        if (packing_is_4_bit(quantization->packing))
+            matrix_draw_4_bit(&source->parts[i], quantization);
+    }
 }
 
 static bool layer_list(struct weight_source *sources, struct lister *lister, uint32_t layer,

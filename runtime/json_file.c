@@ -1,4 +1,4 @@
-/* Parses a mapped file with jansson. */
+/* Parses a file with jansson. */
 #include "runtime/json_file.h"
 
 #include <string.h>

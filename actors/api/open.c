@@ -79,6 +79,8 @@ static void info_fill(troupe_engine *engine, const troupe_options *options,
         .collective_settings = transport_settings(report->transport),
         .quantization = packing_name(model_packing(engine->model)),
         .kv_dtype = options_kv_is_fp8(options) ? "fp8" : dtype_name(activations),
+        .windows = config->windows,
+        .layers = config->shape.layers,
     };
 }
 

@@ -13,7 +13,7 @@
  * So these end without padding, and what a later version adds must bring none. */
 _Static_assert(SIZE_THROUGH(troupe_options, allocator) == sizeof(troupe_options), "padding");
 _Static_assert(SIZE_THROUGH(troupe_request, tenant) == sizeof(troupe_request), "padding");
-_Static_assert(SIZE_THROUGH(troupe_ceilings, flops_per_s) == sizeof(troupe_ceilings), "padding");
+_Static_assert(SIZE_THROUGH(troupe_ceilings, cache_bytes) == sizeof(troupe_ceilings), "padding");
 _Static_assert(SIZE_THROUGH(troupe_pipeline_options, allocator) == sizeof(troupe_pipeline_options),
                "padding");
 _Static_assert(SIZE_THROUGH(troupe_stage_options, engine_count) == sizeof(troupe_stage_options),

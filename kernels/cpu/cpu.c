@@ -165,12 +165,12 @@ static struct device *cpu_open(const struct device_config *config, struct error 
     return NULL;
 }
 
-/* The system counts mapped weights as cache that it can reclaim, and untouched memory as free. */
+/* The system counts untouched memory as free. */
 static struct device_memory cpu_memory(struct device *device)
 {
     const struct cpu *cpu = cpu_of(device);
     struct machine_memory machine = machine_memory("");
-    uint64_t unseen_bytes = cpu->mapped_bytes + cpu->workspace.bytes;
+    uint64_t unseen_bytes = cpu->workspace.bytes;
     return (struct device_memory){
         .total_bytes = machine.total_bytes,
         .free_bytes = machine.available_bytes - MIN(machine.available_bytes, unseen_bytes),

@@ -36,8 +36,7 @@ struct cpu {
     struct kv_store store;
 
     struct workspace workspace; /* what steps will touch */
-    struct workspace weights;   /* those that are not read where they lie */
-    uint64_t mapped_bytes;      /* those that are */
+    struct workspace weights;
 
     struct cpu_step step;
     /* One row for each of the step's tokens, or for each of its samples once `narrowed`. */

@@ -125,7 +125,8 @@ const struct weight *weight_load(struct device *device, const struct weight_sour
                                  struct error *error)
 {
     struct cpu *cpu = cpu_of(device);
-    struct weight loaded = {.takes_fp8 = cpu_rounds_inputs(cpu) && source_is_fp8(source)};
+    bool rounds_inputs = cpu_rounds_inputs(cpu) && !source->parts[0].quantized.keeps_inputs;
+    struct weight loaded = {.takes_fp8 = rounds_inputs && source_is_fp8(source)};
     if (source->kind == WEIGHT_NORM)
         loaded.scales = vector_load(cpu, &source->parts[0]);
     else

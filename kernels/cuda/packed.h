@@ -33,8 +33,8 @@ struct packed {
     bool is_gated;        /* the first half of the outputs are gates, and the second their ups */
     uint8_t *codes;       /* or with FORMAT_DTYPE the numbers themselves */
     float *scales;
-    bool keeps_inputs; /* in FP8: each weight is rounded to the stream's dtype, and no input to FP8
-                        */
+    /* In FP8: each weight is rounded to the stream's dtype, and no input is rounded to FP8. */
+    bool keeps_inputs;
 };
 
 EVERYWHERE uint32_t packed_group_count(const struct packed *matrix)

@@ -93,6 +93,7 @@ static bool matrix_load(struct gpu *gpu, struct weight *weight, const struct wei
         .inputs = layout.inputs,
         .group_shift = layout.group_shift,
         .is_gated = source->kind == WEIGHT_GATE_UP,
+        .keeps_inputs = source->parts[0].quantized.keeps_inputs,
     };
     return matrix_allocate(gpu, weight, &layout, source->has_bias, error) &&
            matrix_fill(gpu, weight, source, error) &&

@@ -104,15 +104,14 @@ def test_without_memory_for_the_ceilings_there_are_rates_but_no_shares(cli, shap
 
 
 @pytest.mark.slow  # a sanitizer's own memory hides the weights'
-def test_mapped_weights_count_in_the_peak_and_made_ones_beyond_files_too(cli, shape, tmp_path):
+def test_weights_count_in_the_memory_beyond_files(cli, shape, tmp_path):
     config = config_read(shape) | {"intermediate_size": 32768}
     (shape / "config.json").write_text(json.dumps(config))
     size = checkpoint_write(shape, tmp_path)
     flags = ["--json", "--input", 1, "--output", 1, "--step-tokens", 1, "--kv-blocks", 1]
-    mapped, made = (
+    read, made = (
         json.loads(cli("bench", tmp_path, *flags, *more).stdout)
         for more in ([], ["--random-weights"])
     )
-    assert mapped["host_peak_bytes"] - mapped["host_beyond_files_bytes"] > 0.9 * size
-    assert made["host_beyond_files_bytes"] - mapped["host_beyond_files_bytes"] > 0.8 * size
-    assert size < mapped["device_bytes"] < 1.5 * size
+    assert all(run["host_beyond_files_bytes"] > 0.9 * size for run in (read, made))
+    assert size < read["device_bytes"] < 1.5 * size

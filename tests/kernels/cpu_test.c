@@ -69,7 +69,7 @@ Test(cpu_device, ceilings_refuse_what_open_refuses)
 
 Test(cpu_device, ceilings_use_the_hosts_allocator_which_may_fail)
 {
-    struct device_ceilings ceilings = {NAN, NAN};
+    struct device_ceilings ceilings = {.read_bytes_per_s = NAN, .flops_per_s = NAN};
     for (size_t fail_at = 1;; fail_at++) {
         struct test_allocator test;
         test_allocator_init(&test, fail_at);

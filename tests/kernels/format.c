@@ -52,6 +52,12 @@ const struct toy_format toy_formats[] = {
     {"mixed formats", FORMAT_MIXED, .parts = {FP8_CHANNEL, AWQ(32), {.packing = PACKING_NONE}}},
     {"mixed FP8 groups", FORMAT_MIXED, .parts = {FP8_BLOCKS, FP8_CHANNEL, FP8_TENSOR}},
     {"mixed orders", FORMAT_MIXED, .parts = {GPTQ(32, 1, 1), GPTQ(32, 2, 1), GPTQ(32, 0, 1)}},
+    {"FP8 weights alone, per channel", FORMAT_FP8, {FP8_CHANNEL}, .keeps_inputs = true},
+    {"FP8 weights alone, in blocks, sliced",
+     FORMAT_FP8,
+     {FP8_BLOCKS},
+     .is_sliced = true,
+     .keeps_inputs = true},
 };
 const size_t toy_format_count = COUNT_OF(toy_formats);
 
@@ -266,6 +272,7 @@ static void part_replace(const struct toy *toy, struct toy_tensor *part,
         *part = quantized_new(whole, part_format, format->is_random);
 
     struct tensor *tensor = &part->tensor;
+    tensor->quantized.keeps_inputs = format->keeps_inputs;
     tensor->rows = old.rows;
     tensor->columns = old.columns;
     tensor->stride = whole.columns;
@@ -309,8 +316,8 @@ void format_apply(const struct toy_format *format, struct toy *toy, enum toy_rol
     struct toy_weight *weight = &toy->weights[role];
     bool is_mixed = format->family == FORMAT_MIXED && weight->part_count > 1;
     weight->rounds_to_fp8 = format->family == FORMAT_ROUNDED;
-    weight->is_fp8 =
-        weight->rounds_to_fp8 || (!is_mixed && format->parts[0].packing == PACKING_FP8);
+    bool is_stored_fp8 = !is_mixed && format->parts[0].packing == PACKING_FP8;
+    weight->is_fp8 = (weight->rounds_to_fp8 || is_stored_fp8) && !format->keeps_inputs;
     for (uint32_t i = 0; i < weight->part_count; i++) {
         struct toy_tensor *part = &weight->parts[i];
         part_replace(toy, part, format, format->parts[is_mixed ? i : 0]);

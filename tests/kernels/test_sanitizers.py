@@ -23,6 +23,7 @@ FORMS = {
     "portable": (BIASED | {"vocab_size": 5003}, "--kernels portable --kv-dtype fp8"),
     "fp8": (BIASED, "--quantize fp8 --kv-dtype fp8"),
     "fp8-blocks": ({"head_dim": 64}, "--kernels own"),
+    "fp8-weights": ({"head_dim": 64, "intermediate_size": 600}, "--kernels own"),
     "gptq": ({"head_dim": 64, "intermediate_size": 600}, "--kernels own"),
 }
 STORED = {
@@ -31,6 +32,7 @@ STORED = {
         {"quant_method": "fp8", "weight_block_size": [128, 128]},
         left=("lm_head", "v_proj"),
     ),
+    "fp8-weights": quantizers.weights_only((1, None)),
     "gptq": Format(
         Gptq(128, is_reordered=True),
         {"quant_method": "gptq", "bits": 4, "group_size": 128, "desc_act": True},

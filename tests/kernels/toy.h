@@ -54,7 +54,7 @@ struct toy_weight {
     enum weight_kind kind;
     uint32_t part_count;
     bool rounds_to_fp8;
-    bool is_fp8; /* in all of its parts alike, so that its inputs may be rounded too */
+    bool is_fp8; /* in all of its parts alike, and its inputs may be rounded too */
     struct toy_tensor parts[WEIGHT_MAX_PARTS];
     struct toy_tensor biases[WEIGHT_MAX_PARTS];
 };

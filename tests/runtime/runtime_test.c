@@ -115,7 +115,8 @@ Test(runtime, the_heap_offers_its_least_through_any_inserts_and_removals)
         if (is_in[i]) {
             heap_remove(&heap, &nodes[i]);
         } else {
-            nodes[i].key = (struct heap_key){(int64_t)(draw_bits(2, turn) % 50) - 25, turn, .tier = (uint32_t)(draw_bits(3, turn) % 3)};
+            nodes[i].key = (struct heap_key){(int64_t)(draw_bits(2, turn) % 50) - 25, turn,
+                                             .tier = (uint32_t)(draw_bits(3, turn) % 3)};
             heap_insert(&heap, &nodes[i]);
         }
         is_in[i] = !is_in[i];

@@ -240,7 +240,7 @@ static bool numbered_add(struct merger *m)
 
 /* ---- The whole ---- */
 
-static bool file_open(json_t **json, const char *folder, const char *name, struct error *error)
+static bool side_file_read(json_t **json, const char *folder, const char *name, struct error *error)
 {
     return !file_exists(folder, name) || (*json = json_file_load(folder, name, error)) != NULL;
 }
@@ -250,10 +250,10 @@ static bool files_merge(struct merger *m, const char *folder)
     json_t *config = NULL;
     json_t *map = NULL;
     json_t *added = NULL;
-    bool is_merged = file_open(&config, folder, CONFIG_FILE, m->error);
+    bool is_merged = side_file_read(&config, folder, CONFIG_FILE, m->error);
     json_t *decoder = json_object_get(config, DECODER_KEY);
-    is_merged = is_merged && (decoder || (file_open(&map, folder, MAP_FILE, m->error) &&
-                                          file_open(&added, folder, ADDED_FILE, m->error)));
+    is_merged = is_merged && (decoder || (side_file_read(&map, folder, MAP_FILE, m->error) &&
+                                          side_file_read(&added, folder, ADDED_FILE, m->error)));
     if (is_merged) {
         specials_read(m, config, map);
         is_merged = ((decoder ? decoder_read(m, decoder) : added_file_read(m, added)) &&
