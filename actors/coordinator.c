@@ -187,7 +187,10 @@ static void group_lose(struct coordinator *c, const struct error *error)
         epoch_begin(c, CLOCK_NEVER);
         return;
     }
-    if (c->state == GROUP_READY || !c->has_been_ready || is_too_often)
+    /* Of the losses while a group forms again, only a changed model file says more than the first.
+     */
+    if (c->state == GROUP_READY || !c->has_been_ready || is_too_often ||
+        error->status == TROUPE_CORRUPT)
         c->cause = *error;
     if (is_too_often)
         error_prepend(&c->cause, "%s was lost %u times in a row, and is given up", c->name,

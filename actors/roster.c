@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "runtime/allocator.h"
+#include "runtime/clock.h"
 #include "runtime/integer.h"
 
 enum {
@@ -79,8 +80,7 @@ static uint32_t small_flow_size(const struct docket *docket)
     return MAX(docket->limits->step.max_batch / SMALL_FLOW_ONE_IN, 1);
 }
 
-/* A negative priority is the caller's leave to take more than a fair share of its tenant's slots.
- */
+/* A negative priority lets a flow take more than a fair share of its tenant's slots. */
 static void flow_join(struct roster *roster, struct job *job)
 {
     job->roster = roster;
@@ -235,6 +235,15 @@ void roster_admit(struct roster *roster, struct sequence *sequence)
     share_take_turn(job->flow->parent, docket->now_ns);
     sequence->entry.is_resuming = true;
     deadline_start(docket, job, docket->now_ns);
+}
+
+uint64_t roster_time_first_waiting(struct roster *roster)
+{
+    const struct sequence *first = roster_first_waiting(roster);
+    if (!first)
+        return CLOCK_NEVER;
+    deadline_start(roster->docket, first->job, roster->docket->now_ns);
+    return first->job->has_deadline ? (uint64_t)first->job->deadline.key.major : CLOCK_NEVER;
 }
 
 static void running_remove(struct roster *roster, const struct sequence *sequence)

@@ -142,6 +142,9 @@ static inline struct sequence *roster_last_running(const struct roster *roster)
 bool roster_seat(struct roster *roster, struct sequence *sequence);
 /* The KV manager has granted a seated sequence its blocks. */
 void roster_admit(struct roster *roster, struct sequence *sequence);
+/* While the ranks are away, starts the timeout of the request that would run next, and returns its
+ * deadline. */
+uint64_t roster_time_first_waiting(struct roster *roster);
 /* Running to waiting. It must hold no blocks and be in no step. */
 void roster_unseat(struct roster *roster, struct sequence *sequence);
 /* The KV is gone: whoever ran waits, and nobody has a slot or swap. No step may be in flight. */

@@ -218,6 +218,8 @@ uint64_t scheduler_step(void *state, uint64_t now_ns)
     ended_jobs_finish(scheduler);
     FOR_EACH_REPLICA (replica, scheduler) {
         uint64_t due_ns = replica_reserve(replica, now_ns);
+        if (replica->is_lost)
+            due_ns = roster_time_first_waiting(&replica->roster);
         deadline_ns = MIN(deadline_ns, due_ns);
     }
     return deadline_ns;

@@ -144,7 +144,7 @@ typedef struct troupe_options {
     uint32_t rank;            /* a worker's. Default: any that is free */
     const char *listen;       /* "HOST:PORT" */
     const char *leader;       /* a worker's: where the leader listens */
-    const char *cluster_key;  /* a shared secret of 16 bytes or more; required off loopback */
+    const char *cluster_key;  /* 16 bytes or more; keys the link, and is required off loopback */
     const char *collective;   /* "auto", "nccl" or "host". The first falls back on the last */
     double join_timeout_s;    /* for the ranks to meet, and for each to load. Default: 600 */
     double recovery_window_s; /* for a lost rank to come back. Default: 60; negative for none */
@@ -282,7 +282,8 @@ typedef struct troupe_request {
     const char *tools_json;           /* a JSON array that the template sees as `tools` */
     const char *template_kwargs_json; /* a JSON object of further template variables */
 
-    /* When a choice ends. Neither a stop string nor a stop token is part of the text. */
+    /* When a choice ends. Neither a stop string nor a stop token is part of the text. Stop strings
+     * are sought only in `text`, and not in reasoning or tool calls. */
     const char *const *stop;
     size_t stop_count;
     const int32_t *stop_tokens;
@@ -315,7 +316,7 @@ typedef struct troupe_request {
     /* Scheduling. None of these changes the output. */
     int32_t priority;       /* lower runs first: each unit counts as arriving a second later */
     uint32_t timeout_ms;    /* from submit to the last token. Default: none */
-    const char *cache_salt; /* only requests with equal salts share cached prefixes */
+    const char *cache_salt; /* in a tenant, only requests with equal salts share cached prefixes */
 
     /* The form of the text, which holds unless a stop or a limit cuts it short. At most one of
      * these two, and neither with min_tokens or ignore_eos. Reasoning may come first. */

@@ -173,7 +173,7 @@ static struct seat *seat_find(struct switchboard *board, uint32_t wanted, struct
     }
     if (!may_come_free) {
         error_format(error, TROUPE_INVALID, NULL,
-                     "the leader has given up this worker's replica. Start the leader again");
+                     "the leader's engine has failed. Start the leader again");
         return NULL;
     }
     error_format(error, TROUPE_BUSY, NULL, "the leader has a worker for %s already",

@@ -52,31 +52,32 @@ static bool prefer(struct walk *walk, const char *name, struct failure *failure)
     return true;
 }
 
-/* The index is the repository owner's text, and each name becomes a path in the cache. */
-static bool is_shard_name(const char *name)
+/* A name is the repository owner's text, and it becomes a path in the cache. */
+static bool is_file_name(const char *name, const char *suffix)
 {
-    static const char suffix[] = ".safetensors";
     size_t size = name ? strlen(name) : 0;
     for (size_t i = 0; i < size; i++) {
         if ((unsigned char)name[i] < ' ' || name[i] == '/' || name[i] == '\\')
             return false;
     }
-    return size >= sizeof suffix && size < 256 && name[0] != '.' &&
+    return size > strlen(suffix) && size < 256 && name[0] != '.' &&
            strcmp(name + size - strlen(suffix), suffix) == 0;
 }
 
 /* Adds each distinct shard to `shards`, as a key. */
-static bool list_shards(const char *index_path, json_t *shards, struct failure *failure)
+static bool list_shards(const struct walk *walk, const char *index_name, json_t *shards,
+                        struct failure *failure)
 {
+    SCOPED char *index_path = cache_file_path(&walk->repository->cache, index_name);
     json_t *index = json_load_file(index_path, JSON_DECODE_INT_AS_REAL, NULL);
     json_t *map = json_object_get(index, "weight_map");
     bool ok = json_object_size(map) ||
-              fail(failure, TROUPE_CORRUPT, INDEX_NAME " is not JSON with a weight_map");
+              fail(failure, TROUPE_CORRUPT, "%s is not JSON with a weight_map", index_name);
     for (void *at = json_object_iter(map); ok && at; at = json_object_iter_next(map, at)) {
         const char *name = json_c_string(json_object_iter_value(at));
-        ok = is_shard_name(name) ||
+        ok = is_file_name(name, ".safetensors") ||
              fail(failure, TROUPE_CORRUPT,
-                  INDEX_NAME " names \"%.200s\", which is not a .safetensors file beside it",
+                  "%s names \"%.200s\", which is not a .safetensors file beside it", index_name,
                   name ? name : "");
         if (ok)
             json_object_set_new(shards, name, json_true());
@@ -85,8 +86,29 @@ static bool list_shards(const char *index_path, json_t *shards, struct failure *
     return ok;
 }
 
+static bool walk_shards(struct walk *walk, const char *index_name, struct failure *failure)
+{
+    json_t *shards = heap_check(json_object());
+    bool ok = list_shards(walk, index_name, shards, failure);
+    for (void *at = json_object_iter(shards); ok && at; at = json_object_iter_next(shards, at))
+        ok = require(walk, json_object_iter_key(at), "Its index names that shard", failure);
+    json_decref(shards);
+    return ok;
+}
+
+static bool walk_named_weights(struct walk *walk, const char *name, struct failure *failure)
+{
+    bool is_index = is_file_name(name, ".safetensors.index.json");
+    if (!is_index && !is_file_name(name, ".safetensors"))
+        return fail(failure, TROUPE_UNSUPPORTED,
+                    "transformers_weights in config.json names no safetensors file or index beside "
+                    "it. Download the repository yourself, and give its folder");
+    return require(walk, name, "Its config.json names that file", failure) &&
+           (!is_index || walk_shards(walk, name, failure));
+}
+
 /* As in transformers, a single file wins over an index. */
-static bool walk_weights(struct walk *walk, struct failure *failure)
+static bool walk_usual_weights(struct walk *walk, struct failure *failure)
 {
     if (!prefer(walk, SINGLE_NAME, failure))
         return false;
@@ -99,12 +121,17 @@ static bool walk_weights(struct walk *walk, struct failure *failure)
         return fail(failure, TROUPE_NOT_FOUND,
                     "the repository has no " SINGLE_NAME ". Troupe reads safetensors, not .bin or "
                     "GGUF files: choose a repository that has them");
-    SCOPED char *index_path = cache_file_path(&walk->repository->cache, INDEX_NAME);
-    json_t *shards = heap_check(json_object());
-    bool ok = list_shards(index_path, shards, failure);
-    for (void *at = json_object_iter(shards); ok && at; at = json_object_iter_next(shards, at))
-        ok = require(walk, json_object_iter_key(at), "Its index names that shard", failure);
-    json_decref(shards);
+    return walk_shards(walk, INDEX_NAME, failure);
+}
+
+static bool walk_weights(struct walk *walk, struct failure *failure)
+{
+    SCOPED char *path = cache_file_path(&walk->repository->cache, "config.json");
+    json_t *config = json_load_file(path, JSON_DECODE_INT_AS_REAL, NULL);
+    const json_t *named = json_object_get(config, "transformers_weights");
+    bool ok = json_is_string(named) ? walk_named_weights(walk, json_c_string(named), failure)
+                                    : walk_usual_weights(walk, failure);
+    json_decref(config);
     return ok;
 }
 
@@ -134,8 +161,7 @@ static bool walk_model(struct walk *walk, enum hub_need need, struct failure *fa
     }
     if (need == NEED_TOKENIZER)
         return true;
-    /* The loader must see an adapter, or it would run the base weights as if they were the model.
-     */
+    /* The loader must see an adapter, or it would run the base weights as the model. */
     return prefer(walk, "generation_config.json", failure) &&
            prefer(walk, "adapter_config.json", failure) && walk_quantization_files(walk, failure) &&
            (need == NEED_CONFIG || walk_weights(walk, failure));

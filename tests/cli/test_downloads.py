@@ -90,6 +90,22 @@ def test_the_index_decides_which_weights_are_fetched(hub, pull):
     assert {name: data for name, data in pull().items() if name.endswith("tensors")} == shards
 
 
+@pytest.mark.parametrize("named", ["a.safetensors", "a.safetensors.index.json"])
+def test_the_weights_that_the_config_names_are_fetched(hub, pull, named):
+    hub.files |= {
+        "config.json": json.dumps({"transformers_weights": named}).encode(),
+        "a.safetensors": b"named",
+        "a.safetensors.index.json": index_of("a.safetensors"),
+    }
+    assert {name for name in pull() if "safetensors" in name} == {named, "a.safetensors"}
+
+
+@pytest.mark.parametrize("named", ["../x.safetensors", "/x.safetensors", "x.py", ""])
+def test_a_config_cannot_name_weights_outside_the_snapshot(hub, cli, named):
+    hub.files["config.json"] = json.dumps({"transformers_weights": named}).encode()
+    assert "names no safetensors file or index" in cli("pull", NAME, status=1).stderr
+
+
 def test_a_single_file_wins_over_an_index(hub, pull):
     hub.files |= {"a.safetensors": b"stale", INDEX: index_of("a.safetensors")}
     assert pull() == NEEDED

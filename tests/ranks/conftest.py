@@ -135,3 +135,26 @@ def hosts(cluster):
             attempt(*inside, *f"ip address add 10.0.0.{number}/24 dev wire".split())
             attempt(*inside, *("ip", "link", "set", "wire", "up"))
         yield a, b
+
+
+@pytest.fixture
+def nccl(cluster, build_dir, installation):
+    """nccl(fault, cure) gives every rank a GPU whose NCCL has that fault, until that variable is
+    set. It returns a --step-timeout that a sound group meets."""
+    shutil.copy(build_dir / "troupe-rank", installation)
+    if cluster.device == "cpu":
+        for name in ("libcuda.so.1", "libtroupe-cuda.so"):
+            shutil.copy(build_dir / "libpretend_gpu.so", installation / name)
+        cluster.variables = {"LD_LIBRARY_PATH": str(installation), "CUDA_VISIBLE_DEVICES": "0,1"}
+        patience_s = 3
+    else:
+        (installation / "libtroupe-cuda.so").symlink_to(build_dir / "libtroupe-cuda.so")
+        cluster.variables = {"LD_PRELOAD": str(build_dir / "libfaulty_nccl.so")}
+        patience_s = 8
+    cluster.device = "0"
+
+    def spoil(fault="none", cure="NOTHING"):
+        cluster.variables |= {"TROUPE_TEST_FAULT": fault, "TROUPE_TEST_CURE": cure}
+        return patience_s
+
+    return spoil

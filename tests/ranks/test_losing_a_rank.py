@@ -236,7 +236,7 @@ def test_a_sum_that_is_lost_once_costs_no_rank(in_mid_stream, proxy, nothing_is_
     assert leader.log.count("has started") == leader.log.count("has joined") == 1
 
 
-def test_a_rank_that_is_lost_again_and_again_is_given_up(cluster, proxy):
+def test_when_every_step_loses_a_rank_each_request_ends_with_the_cause(cluster, proxy):
     def cut_each_step(frame):
         if frame.kind == Kind.STEP_DONE:
             proxy.links[-1].cut()
@@ -246,8 +246,37 @@ def test_a_rank_that_is_lost_again_and_again_is_given_up(cluster, proxy):
     leader = cluster.leader()
     worker = cluster.worker(through=proxy)
     leader.ask(STREAMS)
-    cause = f"the group was lost 9 times in a row, and is given up: {WORKER}: the link closed"
-    assert re.fullmatch(cause, errors_of(leader))
+    replies = leader.ends(1).replies
+    cause = (
+        rf"a rank was lost \d times in a row while it ran this request: {WORKER}: the link closed"
+    )
+    assert len(replies) == len(STREAMS)
+    assert all(re.search(f"{cause}$", reply["error"]["message"]) for reply in replies)
     assert leader.stats["output_tokens"] < TOKENS
+    worker.signal(signal.SIGINT)
+    worker.ends(130)
+
+
+def test_a_request_that_kills_its_rank_fails_alone(cluster, nccl, undisturbed):
+    nccl("lethal_prompt")
+    leader = cluster.batch("--devices", "0,0")
+    leader.ask([*STREAMS[:4], STREAMS[0] | {"prompt": [330, 1, 2]}, *STREAMS[4:]])
+    replies = leader.ends(1).replies
+    message = replies.pop(4)["error"]["message"]
+    assert re.search("lost 4 times in a row while it ran this request: .* signal 9", message)
+    assert bits(replies) == undisturbed
+
+
+def test_a_group_that_is_lost_again_and_again_while_idle_is_given_up(cluster, proxy):
+    leader, worker = cluster.leader(), cluster.worker(through=proxy)
+    leader.is_ready()
+    for losses in range(8):
+        proxy.links[-1].cut()
+        wait_for(lambda losses=losses: leader.log.count("has formed again") > losses)
+    proxy.links[-1].cut()
+    cause = f"the group was lost 9 times in a row, and is given up: {WORKER}: the link closed"
+    leader.says(cause)
+    leader.ask(STREAMS)
+    assert re.fullmatch(f"the engine has failed .*: {cause}", errors_of(leader))
     worker.signal(signal.SIGINT)
     worker.ends(130)

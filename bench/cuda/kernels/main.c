@@ -67,7 +67,10 @@ static void device_open(struct bench *bench, const char *folder, struct arena *a
     struct model_config model;
     bench_check(bench,
                 cuInit(0) == CUDA_SUCCESS || error_set(error, TROUPE_NOT_FOUND, "there is no GPU"));
-    bench_check(bench, config_read(&model, folder, true, arena, error));
+    struct snapshot snapshot;
+    bench_check(bench, snapshot_init(&snapshot, folder, arena, error) &&
+                           config_read(&model, &snapshot, true, error));
+    snapshot_close(&snapshot);
     model.shape.layers = COPIES + 1; /* the last does less, and is not timed */
     struct device_config config = {
         .shape = model.shape,

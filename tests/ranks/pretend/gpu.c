@@ -7,6 +7,10 @@
 #include "kernels/cuda/module.h"
 #include "tests/ranks/pretend/fault.h"
 
+enum {
+    LETHAL_FIRST_TOKEN = 330,
+};
+
 TROUPE_API int cuInit(unsigned flags);
 TROUPE_API int cuDeviceGetCount(int *count);
 TROUPE_API int cuDriverGetVersion(int *version);
@@ -77,6 +81,11 @@ static void pretend_launch(struct device *device, const struct plan *plan,
                            struct plan_result *results)
 {
     is_stuck("endless_launch", -1);
+    for (uint32_t i = 0; fault_is("lethal_prompt") && i < plan->span_count; i++) {
+        const struct plan_span *span = &plan->spans[i];
+        if (span->position == 0 && plan->tokens[span->first_token] == LETHAL_FIRST_TOKEN)
+            raise(SIGKILL);
+    }
     cpu_device_ops.launch(device, plan, results);
 }
 
