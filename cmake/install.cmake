@@ -23,7 +23,7 @@ if(TARGET troupe-cuda)
 endif()
 install(DIRECTORY include/ TYPE INCLUDE)
 install(DIRECTORY docs examples TYPE DOC PATTERN __pycache__ EXCLUDE)
-install(FILES README.md TYPE DOC)
+install(FILES README.md CHANGELOG.md TYPE DOC)
 
 # The library's own dependencies are private, so neither of these files names any.
 set_target_properties(libtroupe PROPERTIES EXPORT_NAME troupe)

@@ -1,8 +1,7 @@
 """A published checkpoint, served from a GPU's tuned kernels."""
 
+import http.client
 import json
-import urllib.request
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -32,11 +31,22 @@ def chat(number):
     }
 
 
+def ask_at_once(port, bodies):
+    """Holds back each request's last byte, so that all arrive together."""
+    connections = [http.client.HTTPConnection("127.0.0.1", port) for _ in bodies]
+    for connection, body in zip(connections, bodies, strict=True):
+        data = json.dumps(body).encode()
+        connection.request("POST", "/v1/chat/completions", data, {"Content-Length": len(data) + 1})
+    for connection in connections:
+        connection.send(b"\n")
+    replies = [json.load(connection.getresponse()) for connection in connections]
+    for connection in connections:
+        connection.close()
+    return replies
+
+
 def ask(port, body):
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    url = f"http://127.0.0.1:{port}/v1/chat/completions"
-    with opener.open(url, json.dumps(body).encode()) as response:
-        return json.load(response)
+    return ask_at_once(port, [body])[0]
 
 
 @pytest.fixture(scope="module")
@@ -82,8 +92,7 @@ def test_the_default_kernels_are_not_the_portable_ones(port, batch, gpu, default
 def test_it_gives_the_same_bits_alone_and_in_a_crowd(port, figure):
     alone = [ask(port, chat(i) | {"cache_salt": f"alone {i}"}) for i in range(CROWD)]
     steps = metrics_read(port)["steps_total"]
-    with ThreadPoolExecutor(CROWD) as pool:
-        together = list(pool.map(lambda i: ask(port, chat(i)), range(CROWD)))
+    together = ask_at_once(port, [chat(i) for i in range(CROWD)])
     steps = metrics_read(port)["steps_total"] - steps
 
     tokens = sum(reply["usage"]["completion_tokens"] for reply in together)

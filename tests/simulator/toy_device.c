@@ -61,7 +61,9 @@ static void toy_launch(struct device *device, const struct plan *plan, struct pl
     overlap_check(toy, plan);
     toy->world->accidents += toy->launched == toy->hangs_at || toy->launched == toy->fails_at;
     if (is_lethal(plan)) {
-        toy->world->lethal_steps += toy->rank % limits_of(toy)->ranks == 0;
+        /* The step behind a lethal one, which may draft that token, is part of the same try. */
+        bool is_new_try = MIN(toy->hangs_at, toy->fails_at) >= toy->launched;
+        toy->world->lethal_steps += is_new_try && toy->rank % limits_of(toy)->ranks == 0;
         require(toy->world, toy->world->lethal_steps <= 4,
                 "retried: a request that kills its group runs for the fifth time");
         uint64_t *fault_at = dice_chance(&toy->world->dice, 50) ? &toy->hangs_at : &toy->fails_at;

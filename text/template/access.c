@@ -3,6 +3,7 @@
 
 #include "text/template/builtin.h"
 #include "text/template/loop.h"
+#include "text/template/markup.h"
 #include "text/template/numeral.h"
 
 /* The indices start, start + step, and so on. */
@@ -63,7 +64,7 @@ struct value access_item(struct sandbox *box, struct value owner, struct value k
     if (index < 0 || index >= length)
         return value_undefined(NULL);
     if (owner.kind == VALUE_STRING)
-        return substring(box, owner.string->str, index, 1);
+        return markup_inherit(substring(box, owner.string->str, index, 1), owner);
     return owner.list->items[index];
 }
 
@@ -132,7 +133,7 @@ struct value access_slice(struct sandbox *box, struct value sequence, const stru
         value_refuse(box, sequence, "slice");
     struct stride stride = stride_resolve(box, bounds, (int64_t)value_length(box, sequence));
     if (sequence.kind == VALUE_STRING)
-        return string_stride(box, sequence.string->str, stride);
+        return markup_inherit(string_stride(box, sequence.string->str, stride), sequence);
     struct value *items = sequence.list->items;
     if (stride.step == 1)
         return value_list_of(box, sequence.kind, (struct list){items + stride.start, stride.count});

@@ -1,6 +1,8 @@
 /* Finds built-ins in their tables, and binds arguments by their signatures. */
 #include "text/template/builtin.h"
 
+#include "text/template/markup.h"
+
 enum {
     CALL_STEPS = 4,
 };
@@ -114,5 +116,5 @@ struct value builtin_call(struct sandbox *box, const struct builtin *builtin, st
     sandbox_descend(box);
     struct value result = builtin->run(&call);
     sandbox_ascend(box);
-    return result;
+    return self.is_markup ? markup_after_builtin(box, builtin_name(builtin), result, self) : result;
 }

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "text/template/format.h"
+#include "text/template/markup.h"
 #include "text/template/numeral.h"
 #include "text/template/print.h"
 
@@ -176,7 +177,7 @@ static struct value sequence_repeat(struct sandbox *box, struct value sequence, 
     if (sequence.kind == VALUE_STRING) {
         struct writer out = {.box = box};
         writer_repeat(&out, sequence.string->str, times);
-        return value_string(box, writer_str(&out));
+        return markup_inherit(value_string(box, writer_str(&out)), sequence);
     }
     /* The clamp keeps the product in range, and is itself too many to allocate. */
     size_t count = sequence.list->count * MIN(MAX(times, 0), SANDBOX_MAX_BYTES);
@@ -206,6 +207,8 @@ struct value operator_apply(struct sandbox *box, enum operation operation, struc
         return sequence_repeat(box, a, b.integer);
     if (operation == OPERATION_MULTIPLY && value_is_whole(a) && value_is_sequence(b))
         return sequence_repeat(box, b, a.integer);
+    if (operation == OPERATION_MODULO && a.is_markup)
+        markup_refuse(box, str_of("%"));
     if (operation == OPERATION_MODULO && a.kind == VALUE_STRING)
         return value_string(box, format_percent(box, a.string->str, b));
     if (a.kind == VALUE_UNDEFINED || b.kind == VALUE_UNDEFINED)

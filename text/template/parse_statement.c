@@ -1,5 +1,6 @@
 /* Jinja's tags. Each tag's parser starts after its name and stops before its last "%}". */
 #include "text/template/parser.h"
+#include "text/template/shadowing.h"
 
 static const struct statement *parse_statements(struct parser *parser);
 
@@ -283,5 +284,5 @@ const struct statement *syntax_parse(struct sandbox *box, struct str source)
     const struct statement *body = parse_statements(&parser);
     if (parser_accept(&parser, "{%"))
         sandbox_fail(box, "'%.*s' belongs to no open tag", STR_QUOTE(parser.next->spelling));
-    return body;
+    return shadowing_apply(box, body);
 }

@@ -49,6 +49,8 @@ Test(errors, in_rendering_point_at_the_operation)
 Test(errors, name_what_jinja_has_and_this_does_not)
 {
     static const char *const cases[][2] = {
+        {"{{ ('a' | safe).replace('a', '<') }}", "'replace' is not supported on what 'safe'"},
+        {"{{ ('%s' | e) % '<' }}", "'%' is not supported on what 'safe'"},
         {"{% include 'a' %}", "expected a supported tag, found 'include'"},
         {"{% for a in b recursive %}{% endfor %}", "recursive loops are not supported"},
         {"{{ 'a' | urlize }}", "the filter 'urlize' is not supported"},

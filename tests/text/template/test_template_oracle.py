@@ -74,6 +74,16 @@ TAGS = [
     "{% filter replace('a', 'b') | upper %}a{{ 'ac' }}{% endfilter %}",
     "{% generation %}\n{% set a = 1 %}{{ a }}\n{% endgeneration %}[{{ a }}]",
     "{% set a = 'x' ~ 'y' %}{% set b = a ~ 1 %}{% set c = a ~ 2 %}{{ [a, b, c, b ~ b, a] }}",
+    # A variable of the template's hides the caller's from the start of its scope
+    "{% for n in [1] %}[{{ text }}]{% endfor %}{% set text = 1 %}{{ text }}",
+    "{% macro f() %}[{{ text }}{{ numbers }}]{% endmacro %}{{ f() }}{% set text, a = 1, 2 %}",
+    "{% for n in [1] %}{{ text }}{% endfor %}{% if 1 %}{% set text = 1 %}{% endif %}",
+    "{% if 0 %}{{ text }}{% endif %}{% for n in [1] %}{{ text }}{% endfor %}{% set text = 1 %}",
+    "{% for n in [1, 2] %}{% with %}[{{ text }}]{% endwith %}{% set text = n %}{% endfor %}",
+    "{% for n in [1] %}{% with %}{{ text }}{% endwith %}{% set text = n %}{% endfor %}{{ text }}",
+    "{% for text in [1] %}{% with %}{{ text }}{% endwith %}{% set text = 2 %}{% endfor %}",
+    "{% macro f(text) %}{% with %}{{ text }}{% endwith %}{% set text = 2 %}{% endmacro %}{{f(1)}}",
+    "{% set text %}[{{ text }}]{% endset %}{{ text }}",
     # Macros
     "{% macro f(a, b=a ~ '!', c=none) %}{{ [a, b, c] }}{% endmacro %}"
     "{{ f(1) }}{{ f(1, c=3) }}{{ f() }}{{ f(*[1, 2], **{'c': 3}) }}{{ f(1) | length }}",
