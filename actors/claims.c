@@ -1,6 +1,7 @@
 /* Writes claims from the roster, and the KV manager's answers back into it. */
 #include "actors/claims.h"
 
+#include "actors/backfill.h"
 #include "actors/policy.h"
 #include "actors/victims.h"
 #include "runtime/integer.h"
@@ -82,7 +83,7 @@ static void admissions_add(struct claims *claims)
     uint32_t headroom = claims->setting->limits.step.block_size;
     for (uint32_t i = 0; i < claims->most_admissions && roster->free_slot_count > 0; i++) {
         struct sequence *sequence = roster_first_waiting(roster);
-        if (!sequence)
+        if (!sequence || (i > 0 && !backfill_passes_freely(roster, sequence)))
             break;
         if (!roster_seat(roster, sequence)) {
             claims->unseatable = sequence->job;
@@ -96,7 +97,7 @@ static void admissions_add(struct claims *claims)
 struct reservation *claims_compose(struct claims *claims, struct step *step)
 {
     struct roster *roster = claims->roster;
-    claims->victim = victim_for_admission(roster);
+    claims->victim = backfill_choose_victim(roster);
     claims->reservation.step = step;
     claims->reservation.needs_admission = claims->victim != NULL;
 
@@ -131,7 +132,7 @@ bool claims_settle(struct claims *claims)
 {
     struct reservation *reservation = &claims->reservation;
     uint32_t admitted = 0;
-    bool refused = false;
+    struct sequence *refused = NULL; /* the first */
     for (uint32_t i = reservation->claim_count; i-- > 0;) {
         const struct claim *claim = &reservation->claims[i];
         if (claim_is_leaver(claim)) {
@@ -143,14 +144,18 @@ bool claims_settle(struct claims *claims)
                 roster_admit(claims->roster, claims->claimants[i]);
         } else if (claim->kind == CLAIM_ADMIT) {
             roster_unseat(claims->roster, claims->claimants[i]);
-            refused = true;
+            refused = claims->claimants[i];
         }
     }
+    bool have_all_grown = reservation->met_count == reservation->claim_count ||
+                          reservation->claims[reservation->met_count].kind == CLAIM_ADMIT;
+    bool may_pass = refused && have_all_grown && admitted == 0 && !claims->victim &&
+                    backfill_note_refusal(claims->roster, refused);
     reservation->claim_count = 0;
-    claims->was_refused = refused;
+    claims->was_refused = refused != NULL;
     claims->most_admissions = refused ? 2 * admitted + 2 : claims->setting->limits.step.max_batch;
     if (!claims->unseatable)
-        return claims->left_leavers;
+        return claims->left_leavers || may_pass;
     job_fail(claims->unseatable, &error_out_of_memory);
     claims->unseatable = NULL;
     return true;

@@ -419,12 +419,25 @@ static void rank_hear(struct coordinator *c, uint32_t rank, struct message messa
     }
 }
 
+/* If this was the loss for which the replica was given up, it goes on after all. */
+static void loss_forgive(struct coordinator *c)
+{
+    const struct patience *patience = &c->setting->patience;
+    if (c->owes_failure && c->losses.in_a_row > GROUP_MAX_LOSSES && patience->recovery_ns > 0) {
+        log_write(&c->setting->log, TROUPE_LOG_WARNING,
+                  "%s is kept, since a request may be the cause", c->name);
+        c->is_given_up = c->owes_failure = false;
+        c->due_ns = c->watch.now_ns + patience->recovery_ns;
+    }
+    losses_forgive(&c->losses);
+}
+
 static void scheduler_hear(struct coordinator *c, struct message message)
 {
     if (message.kind == MESSAGE_FORGOTTEN) {
         c->awaits_scheduler = false;
         if (message.number)
-            losses_forgive(&c->losses);
+            loss_forgive(c);
         if (c->owes_failure)
             failure_announce(c);
     } else if (message.kind == MESSAGE_ENGINE_FAILED) {

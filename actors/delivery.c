@@ -84,7 +84,7 @@ static bool text_open(const struct delivery *delivery, struct answer *answer)
     bool has_reader = has_markup && !asked->keep_markup;
     if (has_reader) {
         answer->reader = reply_reader_new(style, id_seed, delivery->setting->allocator);
-        if (!reply_reader_set_stops(&answer->reader, asked->stop, asked->stop_count))
+        if (!reply_reader_set_stops(&answer->reader, delivery->request->list->stops))
             return false;
     }
     /* A prompt's text is continued, but a chat's answer starts afresh. */
@@ -93,8 +93,7 @@ static bool text_open(const struct delivery *delivery, struct answer *answer)
         .codec = delivery->setting->vocabulary.codec,
         .context = request_prompt(delivery->request),
         .context_count = is_chat ? 0 : request_prompt_count(delivery->request),
-        .stop = asked->stop,
-        .stop_count = has_reader ? 0 : asked->stop_count,
+        .stops = has_reader ? (struct stop_table){0} : delivery->request->list->stops,
         .min_tokens = asked->min_tokens,
         .keep_special_tokens = asked->keep_special_tokens,
         .keep_markers = has_markup,

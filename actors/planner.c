@@ -73,13 +73,6 @@ static void drafts_fit(const struct planner *planner, uint32_t room)
     }
 }
 
-/* A suspect has the device to itself, so that a loss can be put down to it. */
-static bool may_run(const struct sequence *sequence, const struct sequence *suspect,
-                    bool is_device_idle)
-{
-    return !suspect || (sequence == suspect && is_device_idle);
-}
-
 /* Decides how many tokens each running sequence gets. */
 static void shares_decide(struct planner *planner, bool is_device_idle)
 {
@@ -87,16 +80,16 @@ static void shares_decide(struct planner *planner, bool is_device_idle)
     struct roster *roster = planner->roster;
     struct sequence **running = roster->running;
     uint32_t count = roster->running_count;
-    const struct sequence *suspect = suspect_first(roster);
+    struct isolation isolation = suspects_isolate(roster);
     for (uint32_t i = 0; i < count; i++)
         planner->wants[i] =
-            may_run(running[i], suspect, is_device_idle) ? scores_wanted(running[i]) : 0;
+            isolation_allows(isolation, running[i], is_device_idle) ? scores_wanted(running[i]) : 0;
     step_budget_share_rows(roster, planner->wants, most->max_samples - count, planner->shares);
     uint32_t spare_samples = most->max_samples - count - shares_total(planner);
 
     uint32_t history_room = most->max_context;
     for (uint32_t i = 0; i < count; i++) {
-        if (may_run(running[i], suspect, is_device_idle))
+        if (isolation_allows(isolation, running[i], is_device_idle))
             planner->wants[i] =
                 tokens_wanted(running[i], planner->shares[i], most->step_tokens, &history_room);
     }

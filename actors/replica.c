@@ -130,9 +130,12 @@ static void steps_abandon(struct replica *replica)
     }
 }
 
-static void group_lose(struct replica *replica, const struct error *cause)
+/* Requests leave a lost replica for the others, so their first losses say more of the replica. But
+ * to give up the last one that serves would let any request end the engine. */
+static void group_lose(struct replica *replica, const struct error *cause, bool is_last)
 {
-    replica->blames_requests = suspects_blame(&replica->roster, cause);
+    enum blame blame = suspects_blame(&replica->roster, cause);
+    replica->blames_requests = blame == BLAME_SUSPECT || (blame == BLAME_EITHER && is_last);
     steps_abandon(replica);
     roster_lose_kv(&replica->roster);
     replica->claims.was_refused = false;
@@ -152,16 +155,16 @@ static void group_fail(struct replica *replica, const struct error *error)
 {
     replica->is_given_up = true;
     if (!replica->is_lost)
-        group_lose(replica, error);
+        group_lose(replica, error, false);
 }
 
-void replica_hear_coordinator(struct replica *replica, struct message message)
+void replica_hear_coordinator(struct replica *replica, struct message message, bool is_last)
 {
     replica->has_news = true;
     if (message.kind == MESSAGE_STEP_DONE)
         step_land(replica, message.step);
     else if (message.kind == MESSAGE_GROUP_LOST)
-        group_lose(replica, message.error);
+        group_lose(replica, message.error, is_last);
     else if (message.kind == MESSAGE_GROUP_READY)
         group_resume(replica);
     else

@@ -42,7 +42,8 @@ bool replica_init(struct replica *replica, struct arena *arena, struct docket *d
 void replica_free(struct replica *replica);
 
 void replica_hear_kv_manager(struct replica *replica, struct message message);
-void replica_hear_coordinator(struct replica *replica, struct message message);
+/* `is_last` if no other replica is ready. */
+void replica_hear_coordinator(struct replica *replica, struct message message, bool is_last);
 void replica_recycle(struct replica *replica, struct step *step);
 /* Starts on another step, if there is reason to and room for it. Returns when to try again. */
 uint64_t replica_reserve(struct replica *replica, uint64_t now_ns);

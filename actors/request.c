@@ -184,7 +184,8 @@ troupe_list *list_new(const troupe_request *asked, const struct vocabulary *voca
     shared_fields_copy(&list->asked, &list->arena);
     defaults_resolve(&list->asked);
     endings_resolve(list, vocabulary);
-    if (list->arena.failed) {
+    if (list->arena.failed ||
+        !stop_table_init(&list->stops, list->asked.stop, asked->stop_count, &list->arena)) {
         list_release(list);
         return NULL;
     }

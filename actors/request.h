@@ -10,6 +10,7 @@
 #include "runtime/arena.h"
 #include "runtime/clock.h"
 #include "text/reply_style.h"
+#include "text/stop_strings.h"
 
 /* The bounds of sampling's numbers. Penalties and biases may be as far below 0. */
 enum {
@@ -46,6 +47,7 @@ struct troupe_list {
     uint32_t end_token_count;
     troupe_logit_bias *early_biases; /* until min_tokens: the biases, and a ban on end tokens */
     uint32_t early_bias_count;
+    struct stop_table stops;
     struct digest form_digest; /* of the fields that a grammar is compiled from */
     size_t form_bytes;         /* of those */
 

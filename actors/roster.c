@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "actors/history.h"
 #include "runtime/allocator.h"
 #include "runtime/clock.h"
 #include "runtime/integer.h"
@@ -66,13 +67,43 @@ static void sequence_wait(struct roster *roster, struct sequence *sequence)
 {
     sequence->state = SEQUENCE_WAITING;
     roster->waiting_count++;
-    fair_queue_add(sequence->job->flow, &sequence->entry);
+    if (sequence != roster->blocked)
+        fair_queue_add(sequence->job->flow, &sequence->entry);
 }
 
 static void waiting_remove(struct roster *roster, struct sequence *sequence)
 {
     roster->waiting_count--;
+    if (sequence->is_set_aside)
+        heap_remove(&roster->set_aside, &sequence->entry.node);
+    else if (sequence != roster->blocked)
+        fair_queue_remove(sequence->job->flow, &sequence->entry);
+    sequence->is_set_aside = false;
+}
+
+void roster_set_aside(struct roster *roster, struct sequence *sequence)
+{
     fair_queue_remove(sequence->job->flow, &sequence->entry);
+    sequence->is_set_aside = roster->blocked != NULL;
+    if (sequence->is_set_aside)
+        heap_insert(&roster->set_aside, &sequence->entry.node);
+    else
+        roster->blocked = sequence;
+}
+
+static void roster_unblock(struct roster *roster)
+{
+    if (roster->blocked->state == SEQUENCE_WAITING)
+        fair_queue_add(roster->blocked->job->flow, &roster->blocked->entry);
+    roster->blocked = NULL;
+    roster->blocked_goes_first = false;
+    while (roster->set_aside.first) {
+        struct sequence *sequence = OWNER_OF(roster->set_aside.first, struct sequence, entry.node);
+        waiting_remove(roster, sequence);
+        sequence_wait(roster, sequence);
+    }
+    for (uint32_t i = 0; i < roster->running_count; i++)
+        roster->running[i]->has_passed = false;
 }
 
 static uint32_t small_flow_size(const struct docket *docket)
@@ -120,6 +151,7 @@ struct job *roster_add(struct roster *roster, struct request *request)
     uint32_t prompt_count = (uint32_t)request_prompt_count(request);
     *job = (struct job){
         .request = request,
+        .tenant = request->list->owner.tenant,
         .prompt_count = prompt_count,
         .limit =
             prompt_count + MIN(asked->max_tokens, docket->limits->step.max_context - prompt_count),
@@ -164,6 +196,8 @@ bool job_can_move(const struct job *job)
 void roster_adopt(struct roster *roster, struct job *job)
 {
     struct sequence *end = job->sequences + job->choices;
+    if (job->roster->blocked && job->roster->blocked->job == job)
+        roster_unblock(job->roster);
     for (struct sequence *each = job->sequences; each < end; each++) {
         if (each->state == SEQUENCE_WAITING)
             waiting_remove(job->roster, each);
@@ -177,27 +211,6 @@ void roster_adopt(struct roster *roster, struct job *job)
     }
 }
 
-/* Made late, so that a long queue of requests with no max_tokens costs only their prompts. */
-static bool history_make(struct roster *roster, struct sequence *sequence)
-{
-    const struct job *job = sequence->job;
-    sequence->history =
-        allocator_resize(roster->docket->allocator, NULL, job->limit, sizeof(int32_t));
-    if (sequence->history)
-        memcpy(sequence->history, request_prompt(job->request), job->request->prompt.size);
-    return sequence->history != NULL;
-}
-
-/* With a grammar, each draft would need a mask of its own. */
-static bool lookup_make(struct roster *roster, struct sequence *sequence)
-{
-    const struct docket *docket = roster->docket;
-    if (docket->limits->max_drafts == 0 || sequence->job->has_grammar)
-        return true;
-    sequence->lookup = lookup_new(docket->allocator, sequence->history, sequence->job->limit);
-    return sequence->lookup != NULL;
-}
-
 static bool is_senior(const struct sequence *sequence, const struct sequence *other)
 {
     if (sequence->entry.due_ns != other->entry.due_ns)
@@ -207,9 +220,11 @@ static bool is_senior(const struct sequence *sequence, const struct sequence *ot
 
 bool roster_seat(struct roster *roster, struct sequence *sequence)
 {
-    if (!sequence->history && !(history_make(roster, sequence) && lookup_make(roster, sequence)))
+    if (!history_restore(sequence))
         return false;
-    sequence->entry.due_ns = share_due_ns(sequence->job->flow);
+    if (sequence != roster->blocked)
+        sequence->entry.due_ns = share_due_ns(sequence->job->flow);
+    sequence->has_passed = roster->blocked && is_senior(roster->blocked, sequence);
     waiting_remove(roster, sequence);
     share_count_running(sequence->job->flow, 1);
     sequence->state = SEQUENCE_RUNNING;
@@ -235,6 +250,9 @@ void roster_admit(struct roster *roster, struct sequence *sequence)
     share_take_turn(job->flow->parent, docket->now_ns);
     sequence->entry.is_resuming = true;
     deadline_start(docket, job, docket->now_ns);
+    history_index(sequence);
+    if (sequence == roster->blocked)
+        roster_unblock(roster);
 }
 
 uint64_t roster_time_first_waiting(struct roster *roster)
@@ -273,6 +291,7 @@ void roster_unseat(struct roster *roster, struct sequence *sequence)
     sequence->planned = 0;
     sequence->committed = 0;
     sequence->counts_loaded = false;
+    history_shrink(sequence);
     sequence_wait(roster, sequence);
 }
 
@@ -286,9 +305,7 @@ void roster_free_followers(struct roster *roster, struct job *job)
 
 void roster_forget(struct roster *roster, struct sequence *sequence)
 {
-    if (!sequence->is_with_masker)
-        allocator_free(roster->docket->allocator, sequence->history);
-    allocator_free(roster->docket->allocator, sequence->lookup);
+    history_free(sequence);
     sequence->state = SEQUENCE_GONE;
     job_drop(roster->docket, sequence->job);
 }
@@ -298,11 +315,15 @@ void sequence_leave_masker(struct sequence *sequence)
     sequence->is_with_masker = false;
     sequence->job->masks_out--;
     if (sequence->state == SEQUENCE_GONE)
-        allocator_free(sequence->job->roster->docket->allocator, sequence->history);
+        history_free(sequence);
+    else if (sequence->state == SEQUENCE_WAITING)
+        history_shrink(sequence);
 }
 
 void roster_lose_kv(struct roster *roster)
 {
+    if (roster->blocked)
+        roster_unblock(roster);
     for (struct sequence *sequence; (sequence = roster_last_running(roster));) {
         sequence->has_lost_kv = true;
         roster_unseat(roster, sequence);
@@ -333,6 +354,8 @@ void sequence_end(struct sequence *sequence)
     struct roster *roster = sequence->job->roster;
     if (sequence->state >= SEQUENCE_LEAVING)
         return;
+    if (sequence == roster->blocked)
+        roster_unblock(roster);
     if (sequence->state == SEQUENCE_WAITING)
         waiting_remove(roster, sequence);
     else if (sequence->state == SEQUENCE_RUNNING)

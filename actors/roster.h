@@ -32,7 +32,11 @@ struct sequence {
     struct fair_entry entry; /* its seniority, and its place while it waits */
     struct sequence *next_leaving;
 
-    int32_t *history; /* append-only; NULL until it is first offered a slot */
+    bool is_set_aside; /* it waits behind the blocked sequence */
+    bool has_passed;   /* it was admitted ahead of the blocked sequence, and is its junior */
+
+    int32_t *history; /* append-only; NULL while it waits, unless the masker has it */
+    int32_t *output;  /* in place of the history: the tokens after the prompt, if it has any */
     uint32_t length;
     uint32_t planned;   /* tokens whose KV is written or under way */
     uint32_t committed; /* those known to be written, and to have given finite logits */
@@ -49,7 +53,7 @@ struct sequence {
     uint32_t losses;  /* of its group, with it in flight; see suspects.h */
     uint32_t lost_at; /* the most that `planned` was at any of those */
 
-    struct lookup *lookup; /* made with the history, unless it cannot speculate */
+    struct lookup *lookup; /* from its admission, unless it cannot speculate */
     uint32_t draft_count;  /* in the step being planned */
 
     /* With a grammar. */
@@ -64,6 +68,7 @@ struct job {
     struct roster *roster;   /* that has all of its sequences */
     struct share *flow;      /* in that roster, while any sequence is live */
     bool was_handed_over; /* by a full replica, which happens only once, so that it cannot starve */
+    uint64_t tenant;
     uint32_t prompt_count;
     uint32_t limit;     /* the longest that a history may grow */
     uint32_t scored;    /* prompt positions whose logits are planned for scoring, or need none */
@@ -97,6 +102,11 @@ struct roster {
     uint32_t live;        /* sequences that have not ended */
     struct share waiting; /* the root of a fair queue */
     uint32_t waiting_count;
+    /* Waiting sequences that are out of that queue: see backfill.h. */
+    struct sequence *blocked;
+    bool blocked_goes_first;
+    struct heap set_aside;
+
     struct sequence **running; /* seniors first */
     uint32_t running_count;
     struct sequence **in_slot;
@@ -104,6 +114,7 @@ struct roster {
     uint32_t free_slot_count;
     struct sequence *leaving;
     uint32_t losses_since_landing; /* of the group, each with a step in flight */
+    uint64_t blamed_tenant;        /* of the last suspect that was in flight at a loss */
 };
 
 bool docket_init(struct docket *docket, struct arena *arena, const struct limits *limits);
@@ -129,6 +140,8 @@ static inline uint32_t sequence_length_to_be(const struct sequence *sequence)
 
 static inline struct sequence *roster_first_waiting(const struct roster *roster)
 {
+    if (roster->blocked_goes_first && roster->blocked->state == SEQUENCE_WAITING)
+        return roster->blocked;
     struct fair_entry *first = roster->waiting.first;
     return first ? OWNER_OF(first, struct sequence, entry) : NULL;
 }
@@ -145,6 +158,9 @@ void roster_admit(struct roster *roster, struct sequence *sequence);
 /* While the ranks are away, starts the timeout of the request that would run next, and returns its
  * deadline. */
 uint64_t roster_time_first_waiting(struct roster *roster);
+/* Takes a waiting sequence out of the fair queue. The first becomes the blocked one, and all go
+ * back when that is admitted or leaves. */
+void roster_set_aside(struct roster *roster, struct sequence *sequence);
 /* Running to waiting. It must hold no blocks and be in no step. */
 void roster_unseat(struct roster *roster, struct sequence *sequence);
 /* The KV is gone: whoever ran waits, and nobody has a slot or swap. No step may be in flight. */

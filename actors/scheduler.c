@@ -163,7 +163,10 @@ static void coordinator_hear(struct scheduler *scheduler, struct replica *replic
 {
     if (scheduler->failure)
         return;
-    replica_hear_coordinator(replica, message);
+    bool is_last = true;
+    FOR_EACH_REPLICA (other, scheduler)
+        is_last &= other == replica || other->is_lost;
+    replica_hear_coordinator(replica, message, is_last);
     if (message.kind == MESSAGE_GROUP_READY)
         router_forget(&scheduler->router, replica);
     else if (message.kind == MESSAGE_GROUP_FAILED)

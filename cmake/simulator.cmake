@@ -90,11 +90,13 @@ plant_bug(lone_followers actors/router.c
     "live > 0; to++" "waiting_count > 0; to++" "stranded" 71710)
 plant_bug(endless_retry actors/suspects.c "culprit_fail(sequence, cause)" "(void)culprit_fail, (void)cause"
     "retried")
-plant_bug(shared_blame actors/planner.c "sequence == suspect && is_device_idle" "sequence || is_device_idle"
+plant_bug(shared_blame actors/suspects.c "isolation.alone ? sequence == isolation.alone" "true ? true"
     "request [0-9]+ failed for no reason")
 plant_bug(replica_stays_away actors/coordinator.c " || c->setting->limits.replicas == 1" " || true"
     "stuck")
 plant_bug(crowded_tenant actors/victims.c "share_load(other) + 2" "share_load(other) + 3" "unfair")
+plant_bug(passed_for_ever actors/backfill.c "return junior_passer(roster)" "return (void)junior_passer, NULL"
+    "passed")
 plant_bug(tokenized_after_cancel actors/tokenizer.c
     "pending_refuse(tokenizer, pending, &request_cancelled)" "(void)0" "ignored")
 plant_bug(held_grammar actors/scheduler.c "if (request->grammar)" "if (request->grammar && !error)"

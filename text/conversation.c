@@ -59,7 +59,9 @@ static bool field_parse(json_t **value, const char *text, const char *field, jso
         return error_wrap(error, "%s", field);
     json_error_t syntax;
     *value = json_text_parse(text, size, JSON_DECODE_ANY | JSON_ALLOW_NUL, &syntax);
-    if (!*value && json_error_code(&syntax) == json_error_numeric_overflow)
+    /* A schema's bound may be any number, but a value in a message must keep its digits. */
+    bool is_schema = strcmp(field, "tools_json") == 0 || strcmp(field, "json_schema") == 0;
+    if (!*value && is_schema && json_error_code(&syntax) == json_error_numeric_overflow)
         *value = json_text_parse(
             text, size, JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &syntax);
     if (!*value && json_error_code(&syntax) == json_error_out_of_memory)
@@ -154,9 +156,9 @@ static bool message_check(json_t *message, size_t index, const troupe_allocator 
     const json_t *content = json_object_get(message, "content");
     if (json_is_array(content))
         return parts_join(message, index, allocator, error);
-    if (!content)
+    if (!content || json_is_null(content))
         return message_has_role(message, "assistant") || keys_check(message, index, error);
-    return json_is_string(content) || json_is_null(content) ||
+    return json_is_string(content) ||
            error_invalid(error, "messages_json",
                          "messages[%zu].content must be a string or a list of text parts", index);
 }

@@ -73,7 +73,7 @@ static bool reasoning_fit(json_t *message, const char *read_key, struct error *e
 
 /* ---- Tool calls ---- */
 
-/* Arguments that are not a JSON object stay as they are. */
+/* Arguments that are not a JSON object, or have an integer beyond 64 bits, stay as they are. */
 static bool arguments_parse(struct conversation *conversation, json_t *function,
                             struct error *error)
 {
@@ -107,7 +107,8 @@ static void call_write(struct buffer *text, const json_t *function,
     text_append(text, format->end);
 }
 
-/* A template that writes no calls expects them in the content, as the model wrote them. */
+/* For a template that writes no calls, or none beside text: they go in the content, as the model
+ * wrote them. */
 static bool calls_move_to_content(json_t *message, const struct fitting *fitting,
                                   struct error *error)
 {
@@ -131,7 +132,9 @@ static bool calls_fit(struct conversation *conversation, json_t *message,
         json_object_del(message, "tool_calls");
         return true;
     }
-    if (!traits->shows_calls && fitting->format && fitting->format->end)
+    bool loses_text = !traits->shows_text_beside_calls &&
+                      json_string_length(json_object_get(message, "content")) > 0;
+    if ((!traits->shows_calls || loses_text) && fitting->format && fitting->format->end)
         return calls_move_to_content(message, fitting, error);
     for (size_t i = 0; traits->takes_argument_objects && i < json_array_size(calls); i++) {
         if (!arguments_parse(conversation, call_function(calls, i), error))
@@ -196,19 +199,16 @@ static bool leaders_join(struct conversation *conversation, size_t count, size_t
     return true;
 }
 
-/* How many system and developer messages start the conversation; 0 if none is a developer's. */
+/* How many system and developer messages start the conversation. */
 static size_t instruction_count(const json_t *messages)
 {
-    bool has_developer = false;
     size_t count = 0;
     for (; count < json_array_size(messages); count++) {
         const json_t *message = json_array_get(messages, count);
-        if (message_has_role(message, "developer"))
-            has_developer = true;
-        else if (!message_has_role(message, "system"))
+        if (!message_has_role(message, "developer") && !message_has_role(message, "system"))
             break;
     }
-    return has_developer ? count : 0;
+    return count;
 }
 
 /* Does for a conversation that ends in a tool's result what the template does for the others. */

@@ -38,9 +38,9 @@ void reply_reader_free(struct reply_reader *r)
     r->stops = (struct stop_strings){0};
 }
 
-bool reply_reader_set_stops(struct reply_reader *r, const char *const *stop, size_t count)
+bool reply_reader_set_stops(struct reply_reader *r, struct stop_table table)
 {
-    return stop_strings_init(&r->stops, stop, count, &r->arena);
+    return stop_strings_init(&r->stops, table, &r->arena);
 }
 
 static const char *unread(const struct reply_reader *r)

@@ -51,7 +51,7 @@ struct reply_reader reply_reader_new(const struct reply_style *style, uint64_t i
 void reply_reader_free(struct reply_reader *reader);
 
 /* Before any text. The strings outlive the reader. False if memory ran out. */
-bool reply_reader_set_stops(struct reply_reader *reader, const char *const *stop, size_t count);
+bool reply_reader_set_stops(struct reply_reader *reader, struct stop_table table);
 /* A stop string that ends in the text appended so far is plain text. */
 void reply_reader_exempt(struct reply_reader *reader);
 

@@ -9,7 +9,10 @@ struct stop_string {
     const char *text;
     uint32_t *borders; /* [n]: the longest proper prefix of the first n bytes that ends them */
     uint32_t size;
-    uint32_t matched; /* how much of it the text ends with */
+};
+
+struct stop_match {
+    uint32_t size; /* how much of its string the text ends with */
     uint32_t saved;
 };
 
@@ -20,10 +23,10 @@ static uint32_t stop_advance(const struct stop_string *stop, uint32_t matched, c
     return matched + (stop->text[matched] == byte);
 }
 
-bool stop_strings_init(struct stop_strings *stops, const char *const *strings, size_t count,
-                       struct arena *arena)
+bool stop_table_init(struct stop_table *table, const char *const *strings, size_t count,
+                     struct arena *arena)
 {
-    *stops = (struct stop_strings){0};
+    *table = (struct stop_table){0};
     struct stop_string *list = count ? arena_new(arena, count, sizeof *list) : NULL;
     for (size_t i = 0; list && i < count; i++) {
         struct stop_string *stop = &list[i];
@@ -34,7 +37,15 @@ bool stop_strings_init(struct stop_strings *stops, const char *const *strings, s
             stop->borders[n] = stop_advance(stop, stop->borders[n - 1], stop->text[n - 1]);
     }
     if (!arena->failed)
-        *stops = (struct stop_strings){list, count};
+        *table = (struct stop_table){list, count};
+    return !arena->failed;
+}
+
+bool stop_strings_init(struct stop_strings *stops, struct stop_table table, struct arena *arena)
+{
+    struct stop_match *matches =
+        table.count ? arena_new(arena, table.count, sizeof *matches) : NULL;
+    *stops = matches ? (struct stop_strings){table, matches} : (struct stop_strings){0};
     return !arena->failed;
 }
 
@@ -42,16 +53,18 @@ size_t stop_strings_scan(struct stop_strings *stops, const char *bytes, size_t s
                          size_t exempt_size)
 {
     size_t distance = 0;
-    for (size_t i = 0; i < stops->count; i++) {
-        struct stop_string *stop = &stops->list[i];
+    for (size_t i = 0; i < stops->table.count; i++) {
+        const struct stop_string *stop = &stops->table.list[i];
+        uint32_t matched = stops->matches[i].size;
         for (size_t at = 0; at < size; at++) {
-            stop->matched = stop_advance(stop, stop->matched, bytes[at]);
-            if (stop->matched < stop->size)
+            matched = stop_advance(stop, matched, bytes[at]);
+            if (matched < stop->size)
                 continue;
             if (at >= exempt_size)
                 distance = MAX(distance, size - at - 1 + stop->size);
-            stop->matched = stop->borders[stop->size];
+            matched = stop->borders[stop->size];
         }
+        stops->matches[i].size = matched;
     }
     return distance ? distance : STOP_NOT_FOUND;
 }
@@ -59,19 +72,19 @@ size_t stop_strings_scan(struct stop_strings *stops, const char *bytes, size_t s
 size_t stop_strings_pending_size(const struct stop_strings *stops)
 {
     size_t size = 0;
-    for (size_t i = 0; i < stops->count; i++)
-        size = MAX(size, stops->list[i].matched);
+    for (size_t i = 0; i < stops->table.count; i++)
+        size = MAX(size, stops->matches[i].size);
     return size;
 }
 
 void stop_strings_save(struct stop_strings *stops)
 {
-    for (size_t i = 0; i < stops->count; i++)
-        stops->list[i].saved = stops->list[i].matched;
+    for (size_t i = 0; i < stops->table.count; i++)
+        stops->matches[i].saved = stops->matches[i].size;
 }
 
 void stop_strings_restore(struct stop_strings *stops)
 {
-    for (size_t i = 0; i < stops->count; i++)
-        stops->list[i].matched = stops->list[i].saved;
+    for (size_t i = 0; i < stops->table.count; i++)
+        stops->matches[i].size = stops->matches[i].saved;
 }

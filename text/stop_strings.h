@@ -5,15 +5,23 @@
 
 #define STOP_NOT_FOUND SIZE_MAX
 
-/* Zero for none. */
-struct stop_strings {
+/* What any number of searches for the same strings share. Zero for none. */
+struct stop_table {
     struct stop_string *list;
     size_t count;
 };
 
-/* The strings are not empty, and outlive the result. False if the arena ran out of memory. */
-bool stop_strings_init(struct stop_strings *stops, const char *const *strings, size_t count,
-                       struct arena *arena);
+/* One text's search. Zero for none. */
+struct stop_strings {
+    struct stop_table table;
+    struct stop_match *matches; /* one for each string */
+};
+
+/* Both are false if the arena ran out of memory. The strings are not empty, and outlive the
+ * table, which outlives its searches. */
+bool stop_table_init(struct stop_table *table, const char *const *strings, size_t count,
+                     struct arena *arena);
+bool stop_strings_init(struct stop_strings *stops, struct stop_table table, struct arena *arena);
 
 /* Takes the text's next bytes. Of the stop strings that end in them, past the first `exempt_size`,
  * it finds the one that starts earliest, and returns how far before their end that is. */

@@ -43,11 +43,17 @@ static bool has_developer_role(struct probe *probe)
                   "Zqrule");
 }
 
+/* With tools, Llama 3's takes the message after the system prompt for a user's, whatever its role.
+ */
 static bool shows_second_system(struct probe *probe)
 {
+    probe_render(probe, SYSTEM "," SAMPLE_MESSAGE("user", "Zqmore") "," SAMPLE_QUESTION);
+    struct buffer as_user = probe_take_text(probe);
     const char *text =
         probe_render(probe, SYSTEM "," SAMPLE_MESSAGE("system", "Zqmore") "," SAMPLE_QUESTION);
-    return strstr(text, "Zqrule") && strstr(text, "Zqmore");
+    bool is_as_user = as_user.size > 0 && strcmp(text, as_user.bytes) == 0;
+    buffer_free(&as_user);
+    return strstr(text, "Zqrule") && strstr(text, "Zqmore") && !is_as_user;
 }
 
 static bool needs_user_last(struct probe *probe)
@@ -103,6 +109,10 @@ struct template_traits template_traits_find(struct probe *probe)
     probe->ends_turn = true;
     traits.needs_user_last = needs_user_last(probe);
     call_form_find(&traits, probe);
+    traits.shows_text_beside_calls =
+        strstr(probe_render(probe, SAMPLE_QUESTION "," CALL, "\"Zqbeside\"",
+                            call_arguments(&traits), NO_REASONING),
+               "Zqbeside") != NULL;
     traits.reasoning_key = reasoning_key_find(&traits, probe);
     return traits;
 }

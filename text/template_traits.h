@@ -13,6 +13,7 @@ struct template_traits {
      * otherwise leaves the system prompt out. */
     bool needs_user_last;
     bool shows_calls;
+    bool shows_text_beside_calls;
     bool takes_argument_objects;  /* and not JSON in a string */
     bool calls_need_null_content; /* it finds calls by `content is none` */
     const char *reasoning_key;    /* the one that it reads, or NULL if no sample showed any */

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "text/dialect.h"
-#include "text/stop_strings.h"
 #include "text/tokenizer/detokenizer.h"
 
 struct text_stream {
@@ -38,7 +37,7 @@ struct text_stream *text_stream_new(const struct text_stream_config *config,
     struct arena arena = {.allocator = allocator};
     struct text_stream *stream = arena_new(&arena, 1, sizeof *stream);
     struct stop_strings stops;
-    if (!stream || !stop_strings_init(&stops, config->stop, config->stop_count, &arena)) {
+    if (!stream || !stop_strings_init(&stops, config->stops, &arena)) {
         arena_free(&arena);
         return NULL;
     }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "text/codec.h"
+#include "text/stop_strings.h"
 
 /* What it points to outlives the stream. */
 struct text_stream_config {
@@ -12,8 +13,7 @@ struct text_stream_config {
      * special ones, the text is the start of a document. */
     const int32_t *context;
     size_t context_count;
-    const char *const *stop; /* not empty, and valid UTF-8 */
-    size_t stop_count;
+    struct stop_table stops; /* valid UTF-8 */
     uint32_t min_tokens; /* a stop string that is complete within this many tokens is plain text */
     bool keep_special_tokens;
     bool keep_markers; /* those of the dialect, even if they are special */

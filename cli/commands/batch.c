@@ -69,6 +69,8 @@ static bool is_engine_failure(const struct batch *batch, const struct failure *c
     case TROUPE_TEMPLATE:
     case TROUPE_TOO_LONG:
         return false;
+    case TROUPE_TIMEOUT:
+        return troupe_stat(batch->session->engine, "replicas_ready") == 0;
     default:
         return troupe_health(batch->session->engine, NULL) != TROUPE_OK;
     }

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <jansson.h>
 #include <openssl/sha.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,14 +34,18 @@ static bool is_weights(const char *name)
 
 static int is_model_file(const struct dirent *entry)
 {
-    static const char *const names[] = {"chat_template.jinja", "config.json",
-                                        "generation_config.json", "tokenizer.json",
-                                        "tokenizer_config.json"};
+    static const char *const names[] = {
+        "added_tokens.json",       "chat_template.jinja", "config.json",
+        "generation_config.json",  "quant_config.json",   "quantize_config.json",
+        "special_tokens_map.json", "tokenizer.json",      "tokenizer_config.json",
+        "tool_use.jinja",
+    };
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         if (strcmp(entry->d_name, names[i]) == 0)
             return true;
     }
-    return is_weights(entry->d_name);
+    return is_weights(entry->d_name) ||
+           fnmatch("*.safetensors.index.json", entry->d_name, FNM_PERIOD) == 0;
 }
 
 /* Unlike alphasort, in the same order in every locale. */
@@ -88,20 +93,49 @@ static void options_append(struct buffer *contents, const troupe_options *option
         buffer_format(contents, "--trust-control-tokens\n");
 }
 
-bool resume_key_of_model(const char *folder, const troupe_options *options, uint64_t *key,
-                         struct failure *failure)
+static bool folder_append(struct buffer *contents, const char *folder, struct failure *failure)
 {
     struct dirent **entries;
     int count = scandir(folder, &entries, is_model_file, entries_compare);
     if (count < 0)
         return fail_errno(failure, errno, "cannot read the model folder %s", folder);
-    struct buffer contents = {0};
     bool ok = true;
     for (int i = 0; i < count; i++) {
-        ok = ok && file_append(&contents, folder, entries[i]->d_name, failure);
+        ok = ok && file_append(contents, folder, entries[i]->d_name, failure);
         free(entries[i]);
     }
     free(entries);
+    return ok;
+}
+
+static bool subfolder_append(struct buffer *contents, const char *folder, const char *name,
+                             size_t name_size, struct failure *failure)
+{
+    SCOPED char *path = heap_format("%s/%.*s", folder, (int)name_size, name);
+    return access(path, F_OK) != 0 || folder_append(contents, path, failure);
+}
+
+/* If config.json puts the weights in a folder of their own. */
+static bool named_weights_append(struct buffer *contents, const char *folder,
+                                 struct failure *failure)
+{
+    SCOPED char *path = heap_format("%s/config.json", folder);
+    json_t *config = json_load_file(path, JSON_DECODE_INT_AS_REAL, NULL);
+    const char *name = json_string_value(json_object_get(config, "transformers_weights"));
+    const char *end = name ? strrchr(name, '/') : NULL;
+    bool ok = !end || subfolder_append(contents, folder, name, (size_t)(end - name), failure);
+    json_decref(config);
+    return ok;
+}
+
+bool resume_key_of_model(const char *folder, const troupe_options *options, uint64_t *key,
+                         struct failure *failure)
+{
+    static const char templates[] = "additional_chat_templates";
+    struct buffer contents = {0};
+    bool ok = folder_append(&contents, folder, failure) &&
+              subfolder_append(&contents, folder, templates, strlen(templates), failure) &&
+              named_weights_append(&contents, folder, failure);
     options_append(&contents, options);
     *key = digest_of(contents.bytes, contents.size);
     buffer_free(&contents);

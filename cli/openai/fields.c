@@ -95,7 +95,6 @@ static bool check_members(const json_t *message, size_t index, struct failure *f
 {
     static const char *const unsupported[][2] = {
         {"function_call", "Send it in tool_calls"},
-        {"refusal", "Send it as content"},
         {"audio", "Only text is"},
         {"images", "Only text is"},
     };
@@ -117,6 +116,10 @@ static bool read_message(json_t *message, size_t index, struct failure *failure)
     if (!check_members(message, index, failure))
         return false;
     const json_t *content = json_object_get(message, "content");
+    if (json_string_length(json_object_get(message, "refusal")) > 0 &&
+        (json_string_length(content) > 0 || json_array_size(content) > 0))
+        return fail_field(failure, "messages",
+                          "messages[%zu] has both content and a refusal. Give one", index);
     if (json_is_array(content))
         return join_content_parts(message, index, failure);
     bool may_be_silent = json_is_null(content) || (!content && strcmp(role, "assistant") == 0);

@@ -38,6 +38,17 @@ static bool keys_check(json_t *object, const char *const *known, const char *nam
 
 #define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
+/* Some clients choose a tool by repeating its whole definition. */
+static bool is_listed_tool(const struct openai_request *parsed, const json_t *choice)
+{
+    const json_t *tools = json_object_get(parsed->body, "tools");
+    for (size_t i = 0; i < json_array_size(tools); i++) {
+        if (json_equal(json_array_get(tools, i), choice))
+            return true;
+    }
+    return false;
+}
+
 bool field_read_tool_choice(struct openai_request *parsed, const char *name, json_t *value,
                             struct failure *failure)
 {
@@ -46,8 +57,9 @@ bool field_read_tool_choice(struct openai_request *parsed, const char *name, jso
     if (text_is(json_object_get(value, "type"), "function"))
         request->tool_name = json_c_string(json_object_get(function, "name"));
     if (request->tool_name)
-        return keys_check(value, KEYS("type", "function"), name, name, failure) &&
-               keys_check(function, KEYS("name"), name, "tool_choice.function", failure);
+        return is_listed_tool(parsed, value) ||
+               (keys_check(value, KEYS("type", "function"), name, name, failure) &&
+                keys_check(function, KEYS("name"), name, "tool_choice.function", failure));
     if (text_is(value, "none"))
         request->tool_choice = TROUPE_TOOLS_NONE;
     if (text_is(value, "required"))

@@ -32,13 +32,16 @@ static size_t strings_move(struct openai_request *parsed, char *block)
 static struct request_size request_measure(const struct openai_request *parsed, size_t string_bytes)
 {
     enum {
-        POINTER_AND_PADDING = 24
+        POINTER_AND_PADDING = 24,
+        STOP_TABLE_BYTES = 8, /* in the engine, for each byte of a stop string */
     };
     const troupe_request *request = &parsed->request;
     struct request_size size = {
         .shared_bytes = string_bytes + request->one_of_count * POINTER_AND_PADDING +
                         request->logit_bias_count * 2 * sizeof *request->logit_biases,
     };
+    for (size_t i = 0; i < request->stop_count; i++)
+        size.shared_bytes += STOP_TABLE_BYTES * strlen(request->stop[i]);
     const char *const texts[] = {request->messages_json, request->tools_json,
                                  request->template_kwargs_json, request->json_schema};
     for (size_t i = 0; i < sizeof texts / sizeof *texts; i++) {

@@ -118,7 +118,9 @@ Test(allocation, any_failure_in_a_forced_tool_call_is_an_error_or_harmless)
     static const troupe_logit_bias no_space[] = {{' ', -100}, {'\n', -100}};
     request.logit_biases = no_space;
     request.logit_bias_count = 2;
-    allocations_fail_in_turn("cpu", request,
-                             "{{ '<tool_call>' if false }}{{ tools | tojson }}"
-                             "{{ messages[0].content }}");
+    allocations_fail_in_turn(
+        "cpu", request,
+        "{{ tools[0].name if tools }}{% for m in messages %}{{ m.content }}"
+        "{% for c in m.tool_calls %}<tool_call>{{ c.function | tojson }}</tool_call>{% endfor %}"
+        "{% endfor %}");
 }

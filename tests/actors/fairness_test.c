@@ -180,6 +180,31 @@ Test(fairness, a_request_gets_blocks_from_choices_that_fill_the_pool_and_keeps_t
     cr_assert_lt(engine->stats.recomputed_tokens - recomputed, 1000);
 }
 
+Test(fairness, short_prompts_pass_any_number_that_wait_for_the_whole_pool)
+{
+    engine_open(8, 256, 128);
+    submit(ASK(hog, 400), 1);
+    rounds_run(10);
+    submit(ASK(hog, 2020), 500);
+    rounds_run(10);
+    submit(ASK(neighbour, 4, .max_tokens = 4), 1);
+    neighbour_await(10);
+    cr_assert_eq(engine->stats.preemptions, 0);
+}
+
+Test(fairness, those_that_pass_a_long_prompt_do_not_delay_it)
+{
+    engine_open(8, 256, 128);
+    submit(ASK(hog, 400, .max_tokens = 100), 1);
+    rounds_run(10);
+    submit(ASK(neighbour, 2020, .max_tokens = 1), 1);
+    submit(ASK(hog, 4), 100);
+    while (!hog.finished)
+        rounds_run(1);
+    cr_assert_gt(hog.tokens, 200);
+    neighbour_await(15);
+}
+
 Test(fairness, with_one_slot_a_list_takes_turns_with_a_later_request)
 {
     engine_open(1, 64, 1 << 14);
@@ -207,6 +232,22 @@ Test(fairness, a_few_choices_or_urgent_ones_run_together_ahead_of_later_requests
     submit(ASK(hog, 4), 64);
     equal_rates_expect();
     cr_assert_eq(engine->stats.preemptions, 0);
+}
+
+Test(fairness, only_sequences_with_slots_have_room_for_a_whole_context)
+{
+    engine_open(8, 64, 1 << 14);
+    for (int32_t priority = 100; priority > 0; priority--) {
+        submit(ASK(hog, 4, .priority = priority), 1);
+        rounds_run(3);
+    }
+    cr_assert_gt(engine->stats.preemptions, 50);
+    uint32_t histories = 0;
+    for (uint32_t place = 0; place < engine->setting.limits.max_queue; place++) {
+        const struct job *job = engine->wiring.scheduler.docket.jobs[place];
+        histories += job && job->sequences[0].history;
+    }
+    cr_assert_eq(histories, 8);
 }
 
 /* ---- Step tokens ---- */

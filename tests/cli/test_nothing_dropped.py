@@ -95,6 +95,18 @@ def test_a_schema_is_enforced_wherever_a_client_puts_it(batch, model):
         assert json.loads(reply["choices"][0]["message"]["content"]) == {"port": "Brest"}
 
 
+def test_a_tool_may_be_chosen_by_its_whole_definition(batch, model, tmp_path):
+    template = tmp_path / "template.jinja"
+    example = '<tool_call>{"name": N, "arguments": A}</tool_call>'
+    template.write_text(example + "{{ tools | tojson }}{{ messages[0].content }}")
+    function = {"name": "f", "description": "d", "parameters": SCHEMA}
+    tool = {"type": "function", "function": function}
+    request = {"messages": [ASK], "tools": [tool], "tool_choice": tool, "max_tokens": 300}
+    [reply] = batch(model, [request], "--chat-template", template)
+    [call] = reply["choices"][0]["message"]["tool_calls"]
+    assert json.loads(call["function"]["arguments"]) == {"port": "Brest"}
+
+
 def test_a_key_of_a_form_that_would_be_skipped_is_refused(batch, model):
     named = {"type": "function", "function": {"name": "f"}}
     cases = [

@@ -8,6 +8,7 @@ import re
 import resource
 import shutil
 import signal
+import socket
 
 import pytest
 
@@ -149,6 +150,22 @@ def test_requests_that_the_engine_failed_are_left_for_the_next_run(run, unfinish
     run(as_lines(REQUESTS))
 
 
+def test_a_timeout_while_the_ranks_are_away_is_left_for_the_next_run(start, model, out):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    flags = ["--output-file", out, *QUICK, "--tensor-parallel", 2, "--listen", address]
+    leader, worker = start("batch", model, *flags), start("worker", model, "--leader", address)
+    leader.stdin.write(as_lines(REQUESTS[:1]).encode())
+    leader.stdin.flush()
+    wait_for(lambda: out.exists() and out.read_bytes().count(b"\n") == 1)
+    worker.send_signal(signal.SIGINT)
+    next(line for line in leader.stderr if b"Waiting up to" in line)
+    leader.stdin.write(as_lines([ENDLESS | {"timeout": 1}]).encode())
+    said = leader.communicate()[1].decode()
+    assert "line 2 is not answered" in said and "ran out of time" in said
+    assert out.read_text().count("\n") == 1
+
+
 @pytest.mark.parametrize("form", [as_lines, as_array])
 def test_an_input_that_was_cut_short_may_come_again_in_full(run, out, form):
     text = form(REQUESTS)
@@ -226,9 +243,29 @@ def test_another_model_is_refused(run, refused, model, tmp_path):
         ["--chat-template", "other.jinja"],
     ):
         assert "another model" in refused(text, *flags, model=own)
+    (own / "additional_chat_templates").mkdir()
+    for name in ("special_tokens_map.json", "additional_chat_templates/tool_use.jinja"):
+        (own / name).write_text("{}")
+        assert "another model" in refused(text, model=own)
+        (own / name).unlink()
     weights["model.layers.1.self_attn.v_proj.weight"] *= 2
     save_file(weights, own / "model.safetensors")
     assert "another model" in refused(text, model=own)
+
+
+def test_other_weights_in_the_folder_that_the_config_names_are_refused(
+    run, refused, model, tmp_path
+):
+    own = shutil.copytree(model, tmp_path / "own")
+    (own / "w").mkdir()
+    weights = (own / "model.safetensors").rename(own / "w/model.safetensors")
+    config = json.loads((own / "config.json").read_text())
+    config["transformers_weights"] = "w/model.safetensors"
+    (own / "config.json").write_text(json.dumps(config))
+    run(as_lines(REQUESTS[:1]), model=own)
+    data = weights.read_bytes()
+    weights.write_bytes(data[: len(data) // 2].ljust(len(data), b"\0"))
+    assert "another model" in refused(as_lines(REQUESTS), model=own)
 
 
 def test_a_file_that_batch_did_not_write_is_refused(run, refused, cli, model, out):

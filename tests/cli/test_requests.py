@@ -200,7 +200,7 @@ BAD_CHAT_VALUES = {
         [{"content": "Hello"}],
         [{"role": "user"}],
         [*HELLO, {"role": "assistant", "function_call": {"name": "f", "arguments": "{}"}}],
-        [*HELLO, {"role": "assistant", "content": None, "refusal": "No"}],
+        [*HELLO, {"role": "assistant", "content": "Yes", "refusal": "No"}],
         [HELLO[0] | {"images": ["AAAA"]}],
         [{"role": "user", "content": [{"type": "image_url", "image_url": {}}]}],
     ],

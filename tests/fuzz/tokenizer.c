@@ -8,7 +8,9 @@
 
 static void tokens_spell(const struct codec *codec, const struct buffer *tokens)
 {
-    struct text_stream_config config = {.codec = codec, .stop = (const char *[]){"ab"}, 1};
+    struct arena arena = {.allocator = &allocator_system};
+    struct text_stream_config config = {.codec = codec};
+    REQUIRE(stop_table_init(&config.stops, (const char *[]){"ab"}, 1, &arena));
     struct text_stream *stream = text_stream_new(&config, &allocator_system);
     struct buffer text = {.allocator = &allocator_system};
     bool has_stopped = false;
@@ -22,6 +24,7 @@ static void tokens_spell(const struct codec *codec, const struct buffer *tokens)
     REQUIRE(utf8_valid_prefix(text.bytes, text.size) == text.size);
     buffer_free(&text);
     text_stream_free(stream);
+    arena_free(&arena);
 }
 
 static void text_try(const struct codec *codec, const uint8_t *text, size_t size)

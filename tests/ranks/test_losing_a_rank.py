@@ -267,6 +267,25 @@ def test_a_request_that_kills_its_rank_fails_alone(cluster, nccl, undisturbed):
     assert bits(replies) == undisturbed
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("replicas", [1, 2])
+def test_many_lethal_requests_fail_no_other_and_end_no_engine(
+    cluster, nccl, batch, model, replicas
+):
+    nccl("lethal_prompt")
+    leader = cluster.batch(
+        "--devices", ",".join("0" * replicas), "--replicas", replicas, "--isolate"
+    )
+    lethal = [{"prompt": [330, *range(30)], "max_tokens": 1}] * 12
+    alone = bits(batch(model, STREAMS[:2]))
+    leader.ask([*lethal, STREAMS[0]])
+    wait_for(lambda: len(leader.replies) == len(lethal) + 1, lambda: leader.log)
+    leader.ask([STREAMS[1]])
+    replies = leader.ends(1).replies
+    assert all("while it ran this request" in it["error"]["message"] for it in replies[:-2])
+    assert bits(replies[-2:]) == alone
+
+
 def test_a_group_that_is_lost_again_and_again_while_idle_is_given_up(cluster, proxy):
     leader, worker = cluster.leader(), cluster.worker(through=proxy)
     leader.is_ready()

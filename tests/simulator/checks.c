@@ -234,7 +234,8 @@ static void fairness_check(const struct world *world, const struct replica *repl
     const struct claims *claims = &replica->claims;
     const struct reservation *reservation = &claims->reservation;
     const struct edge *edge = replica->from_kv_manager;
-    if (edge_depth(edge) == 0 || unread_kind(edge, 0) != MESSAGE_GRANTED)
+    if (edge_depth(edge) == 0 || unread_kind(edge, 0) != MESSAGE_GRANTED ||
+        replica->roster.blocked_goes_first)
         return;
     uint32_t most = 0;
     uint32_t least = UINT32_MAX - 2;
@@ -249,11 +250,32 @@ static void fairness_check(const struct world *world, const struct replica *repl
     }
     for (uint32_t place = 0; place < replica->setting->limits.max_queue; place++) {
         const struct job *job = replica->roster.docket->jobs[place];
-        if (job && replica_of(job) == replica && job->sequences[0].state == SEQUENCE_WAITING)
+        if (job && replica_of(job) == replica && job->sequences[0].state == SEQUENCE_WAITING &&
+            !job->sequences[0].is_set_aside && job->sequences != replica->roster.blocked)
             least = MIN(least, tenant_running(claims, tenant_of(job)));
     }
     require(world, most < least + 2, "unfair: one tenant runs %u, and another waits with %u", most,
             least);
+}
+
+/* The blocked sequence is not left waiting when only those that passed it are running. */
+static void passing_check(const struct world *world, const struct replica *replica)
+{
+    const struct claims *claims = &replica->claims;
+    const struct edge *edge = replica->from_kv_manager;
+    if (!replica->roster.blocked || edge_depth(edge) == 0 ||
+        unread_kind(edge, 0) != MESSAGE_GRANTED)
+        return;
+    world->tally->moves_while_blocked++;
+    uint32_t passers = 0;
+    for (uint32_t i = 0; i < claims->reservation.met_count; i++) {
+        enum claim_kind kind = claims->reservation.claims[i].kind;
+        if (claims->claimants[i] == replica->roster.blocked ||
+            (kind == CLAIM_GROW && !claims->claimants[i]->has_passed))
+            return;
+        passers += kind == CLAIM_GROW;
+    }
+    require(world, passers == 0, "passed: a long sequence waits for %u of its juniors", passers);
 }
 
 /* A replica may be given up only for a rank that came too late, or for too many accidents. */
@@ -285,6 +307,7 @@ void checks_run(struct world *world)
         landings_check(world, &wiring->scheduler.replicas[i]);
         denial_check(world, &wiring->scheduler.replicas[i]);
         fairness_check(world, &wiring->scheduler.replicas[i]);
+        passing_check(world, &wiring->scheduler.replicas[i]);
         giving_up_check(world, &wiring->scheduler.replicas[i]);
     }
     moves_check(world);

@@ -83,8 +83,9 @@ Test(conversation, developer_joins_the_only_system_prompt_and_later_ones_are_ref
     expect(SAY("system", "s") "," SAY("developer", "d") "," ASK, "[system]s\n\nd[user]u");
     expect_refusal(SAY("system", "s") "," SAY("developer", "d") "," ASK "," SAY("developer", "e"),
                    "messages[3], whose role is 'developer'");
-    expect_refusal(SAY("system", "s") "," SAY("system", "s") "," ASK,
-                   "messages[1], whose role is 'system'");
+    expect(SAY("system", "s") "," SAY("system", "t") "," ASK, "[system]s\n\nt[user]u");
+    begin(EACH("[{{ 'user' if loop.index == 2 else m.role }}]{{ m.content }}"));
+    expect(SAY("system", "s") "," SAY("developer", "d") "," ASK, "[system]s\n\nd[user]u");
 }
 
 Test(conversation, a_message_that_is_left_out_is_refused_even_if_another_has_its_text)
@@ -165,6 +166,33 @@ Test(conversation, arguments_come_in_the_form_that_the_template_takes)
     begin(TEACHES EACH(TURN));
     expect(CALLS("'content': 'a', "),
            "[assistant]a\n<tool_call>\n{'name': 'f', 'arguments': {'x':1.10}}\n</tool_call>");
+}
+
+Test(conversation, a_huge_integer_in_arguments_keeps_its_digits_and_changes_no_other)
+{
+    begin(
+        EACH_CALL("{{ c.function.name }} {{ c.function.arguments if c.function.arguments is string"
+                  " else c.function.arguments | tojson }}"));
+    expect("{'role': 'assistant', 'tool_calls': [{'function': {'name': 'f', 'arguments': "
+           "'{\\'id\\':12345678901234567890,\\'n\\':3}'}}]}",
+           "[assistant]f {'id':12345678901234567890,'n':3}");
+    expect_refusal("{'role': 'user', 'content': 'u', 'id': 12345678901234567890}", "too big");
+}
+
+Test(conversation, text_beside_calls_is_kept_if_the_format_has_a_place_for_it)
+{
+    begin(
+        TEACHES EACH("[{{ m.role }}]{% for c in m.tool_calls %}<tool_call>{{ c.function | tojson }}"
+                     "</tool_call>{% else %}{{ m.content }}{% endfor %}"));
+    expect(CALLS(""), "[assistant]<tool_call>{'name': 'f', 'arguments': {'x': 1.1}}</tool_call>");
+    expect(CALLS("'content': 'a', "),
+           "[assistant]a\n<tool_call>\n{'name': 'f', 'arguments': {'x':1.10}}\n</tool_call>");
+}
+
+Test(conversation, null_content_does_not_hide_text_under_another_key)
+{
+    begin(EACH(TURN));
+    expect_refusal("{'role': 'user', 'content': null, 'text': 'u'}", "'text' but no content");
 }
 
 Test(conversation, reasoning_reaches_the_key_that_the_template_reads)

@@ -33,7 +33,9 @@ static struct sample_text parted(const char *text, size_t piece_size)
     struct buffer calls = reasoning;
     struct reply_parts parts = {&reasoning, &content, &calls};
     struct reply_reader reader = reply_reader_new(&speaker.style, 7, &allocator_system);
-    cr_assert(reply_reader_set_stops(&reader, stops.list, stops.count));
+    struct stop_table table;
+    cr_assert(stop_table_init(&table, stops.list, stops.count, &reader.arena));
+    cr_assert(reply_reader_set_stops(&reader, table));
     bool is_over = false;
     for (size_t at = 0, size = strlen(text); at < size && !is_over; at += piece_size) {
         buffer_append(&reader.held, text + at, MIN(piece_size, size - at));

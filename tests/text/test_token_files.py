@@ -106,6 +106,7 @@ def test_tokens_are_those_of_transformers(troupe, batch, tmp_path, files):
 @pytest.mark.parametrize(
     ("files", "words"),
     [
+        ({CONFIG: {"split_special_tokens": True}}, "split_special_tokens"),
         ({CONFIG: {"added_tokens_decoder": []}}, "added_tokens_decoder"),
         ({CONFIG: {"added_tokens_decoder": {"x": token("<x>")}}}, 'added_tokens_decoder["x"]'),
         ({CONFIG: decoder(token("<x>", lstrip="yes"))}, "lstrip"),

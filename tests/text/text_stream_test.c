@@ -6,10 +6,11 @@
 #include "text/text_stream.h"
 
 #define BROKEN "\uFFFD"
-#define STOPS(...)                              \
-    .stop = (const char *const[]){__VA_ARGS__}, \
-    .stop_count = sizeof((const char *const[]){__VA_ARGS__}) / sizeof(char *)
+#define STOPS(...)                                          \
+    .stops = table_make((const char *const[]){__VA_ARGS__}, \
+                        sizeof((const char *const[]){__VA_ARGS__}) / sizeof(char *))
 
+static struct arena tables = {.allocator = &allocator_system};
 static struct codec *byte_level;
 static struct codec *sentencepiece;
 
@@ -34,6 +35,14 @@ static void codecs_free(void)
 {
     codec_free(byte_level);
     codec_free(sentencepiece);
+    arena_free(&tables);
+}
+
+static struct stop_table table_make(const char *const *strings, size_t count)
+{
+    struct stop_table table;
+    cr_assert(stop_table_init(&table, strings, count, &tables));
+    return table;
 }
 
 TestSuite(text_stream, .timeout = 60, .init = codecs_make, .fini = codecs_free);
@@ -153,16 +162,16 @@ static size_t stream_run(const struct text_stream_config *config, const int32_t 
 }
 
 /* Decodes the tokens with no stop strings, then cuts by brute force. */
-static bool whole_cut(struct text_stream_config config, const int32_t *tokens, size_t count,
-                      struct buffer *out)
+static bool whole_cut(struct text_stream_config config, const char *const *stops,
+                      const int32_t *tokens, size_t count, struct buffer *out)
 {
-    size_t stop_count = config.stop_count;
-    config.stop_count = 0;
+    size_t stop_count = config.stops.count;
+    config.stops = (struct stop_table){0};
     buffer_truncate(out, 0);
     stream_run(&config, tokens, count, out);
     size_t end = out->size;
     for (size_t i = 0; i < stop_count; i++) {
-        const char *found = strstr(out->bytes, config.stop[i]);
+        const char *found = strstr(out->bytes, stops[i]);
         end = found ? MIN(end, (size_t)(found - out->bytes)) : end;
     }
     bool is_cut = end < out->size;
@@ -177,9 +186,9 @@ Test(text_stream, pieces_join_to_the_whole_text_cut_at_its_first_stop)
     size_t stopped_count = 0;
     for (unsigned seed = 0; seed < 4000; seed++) {
         unsigned state = seed;
+        const char *const *three = stops + rand_r(&state) % 5;
         struct text_stream_config config = {.codec = seed % 2 ? byte_level : sentencepiece,
-                                            .stop = stops + rand_r(&state) % 5,
-                                            .stop_count = 3};
+                                            .stops = table_make(three, 3)};
         int32_t tokens[24];
         for (size_t i = 0; i < COUNT_OF(tokens); i++)
             tokens[i] = rand_r(&state) % 3 ? bytes[rand_r(&state) % 5] : 256 + rand_r(&state) % 12;
@@ -187,7 +196,7 @@ Test(text_stream, pieces_join_to_the_whole_text_cut_at_its_first_stop)
         struct buffer streamed = {.allocator = &allocator_system};
         struct buffer whole = {.allocator = &allocator_system};
         size_t taken = stream_run(&config, tokens, COUNT_OF(tokens), &streamed);
-        bool is_cut = whole_cut(config, tokens, MIN(taken, COUNT_OF(tokens)), &whole);
+        bool is_cut = whole_cut(config, three, tokens, MIN(taken, COUNT_OF(tokens)), &whole);
         cr_assert_str_eq(streamed.bytes, whole.bytes, "seed %u", seed);
         cr_assert(is_cut || taken > COUNT_OF(tokens), "seed %u stopped for nothing", seed);
         stopped_count += is_cut;

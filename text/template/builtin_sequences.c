@@ -102,8 +102,10 @@ static struct value filter_dictsort(const struct call *call)
 
 static struct value filter_first(const struct call *call)
 {
-    if (call->self.kind == VALUE_STRING)
-        return access_item(call->box, call->self, value_integer(0));
+    struct value plain = call->self;
+    plain.is_markup = false;
+    if (plain.kind == VALUE_STRING)
+        return access_item(call->box, plain, value_integer(0));
     struct list items = value_items(call->box, call->self);
     if (items.count == 0)
         return value_undefined(NULL);

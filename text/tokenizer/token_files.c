@@ -251,6 +251,10 @@ static bool files_merge(struct merger *m, const char *folder)
     json_t *map = NULL;
     json_t *added = NULL;
     bool is_merged = side_file_read(&config, folder, CONFIG_FILE, m->error);
+    if (json_is_true(json_object_get(config, "split_special_tokens")))
+        is_merged = error_set(
+            m->error, TROUPE_UNSUPPORTED,
+            "%s: split_special_tokens in " CONFIG_FILE " is not supported. Remove it", folder);
     json_t *decoder = json_object_get(config, DECODER_KEY);
     is_merged = is_merged && (decoder || (side_file_read(&map, folder, MAP_FILE, m->error) &&
                                           side_file_read(&added, folder, ADDED_FILE, m->error)));
