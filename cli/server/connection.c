@@ -18,7 +18,7 @@
 #define LINGER_S 2.0
 
 enum {
-    INPUT_MOST_BYTES = 64 << 10, /* that wait, as when requests are pipelined */
+    READ_AHEAD_BYTES = 64 << 10, /* of pipelined input, while an answer is being flushed */
     STATUS_CLIENT_GONE = 499,    /* as nginx logs it */
     LOGGED_PATH_BYTES = 200,
     PROGRESS_BYTES = 1 << 10, /* of input at once, with which a client is not idle */
@@ -323,7 +323,6 @@ struct connection *connection_open(struct connections *shared, struct buffereven
     shared->count++;
 
     heap_check(evbuffer_add_cb(bufferevent_get_output(events), on_output_change, c));
-    bufferevent_setwatermark(events, EV_READ, 0, INPUT_MOST_BYTES);
     bufferevent_setcb(events, on_readable, on_flushed, on_event, c);
     bufferevent_enable(events, EV_READ | EV_WRITE);
     request_await(c);
@@ -354,6 +353,26 @@ static void request_hear(struct connection *c)
     c->shared->handle(c);
 }
 
+/* A disconnect shows only after the input before it, so reading goes on while a request is handled.
+ * Input beyond the size of one more request is discarded, and the connection then closes after its
+ * answer. Reading may pause during a flush, where a disconnect fails the write. libevent's own
+ * watermark would call on_readable without end. */
+static void pipelined_input_limit(struct connection *c)
+{
+    const struct server_settings *settings = c->shared->settings;
+    struct evbuffer *input = bufferevent_get_input(c->events);
+    if (c->state == CONNECTION_HANDLING &&
+        evbuffer_get_length(input) >
+            READ_AHEAD_BYTES + settings->max_header_bytes + settings->max_body_bytes)
+        c->is_kept_alive = false;
+    if (c->state != CONNECTION_READING && !c->is_kept_alive)
+        evbuffer_drain(input, evbuffer_get_length(input));
+    bool pauses = c->state == CONNECTION_FLUSHING && evbuffer_get_length(input) >= READ_AHEAD_BYTES;
+    if (pauses != c->is_paused)
+        (pauses ? bufferevent_disable : bufferevent_enable)(c->events, EV_READ);
+    c->is_paused = pauses;
+}
+
 static void input_read(struct connection *c)
 {
     const struct server_settings *settings = c->shared->settings;
@@ -379,8 +398,7 @@ static void input_read(struct connection *c)
             connection_refuse(c, HTTP_TOO_LARGE, "too_large", "the body is over --max-body, %s",
                               size_text(settings->max_body_bytes).text);
     }
-    if (c->state != CONNECTION_READING && !c->is_kept_alive)
-        evbuffer_drain(input, evbuffer_get_length(input));
+    pipelined_input_limit(c);
     if (c->state != CONNECTION_READING)
         reading_drop_body(c->reading);
     charge_update(c);

@@ -90,6 +90,7 @@ struct connection {
     bool is_answering;
     bool is_kept_alive;
     bool is_chunked;
+    bool is_paused; /* its socket is not read until the answer has been flushed */
 
     /* For a handler that answers later. */
     void (*on_abandon)(void *handler);  /* the client has gone, or has been dropped */

@@ -59,6 +59,14 @@ def context(files, name=None):
     return made
 
 
+def test_pipelined_requests_are_all_answered_over_tls(serve, files, flags):
+    plain = serve(*flags()).send(b"")
+    client = context(files).wrap_socket(plain, server_hostname="127.0.0.1")
+    probe = b"GET /health HTTP/1.1\r\nPadding: %s\r\n" % (b"p" * 500)
+    client.sendall((probe + b"\r\n") * 300 + probe + b"Connection: close\r\n\r\n")
+    assert rest_of(client).count(b"HTTP/1.1 200") == 301
+
+
 def test_a_stream_goes_over_tls_and_plain_http_does_not(serve, files, flags):
     server = serve(*flags())
     server.tls = context(files)
