@@ -60,3 +60,16 @@ void heap_remove(struct heap *heap, struct heap_node *node)
         node->next->previous = node->previous;
     heap->first = trees_meld(heap->first, orphans);
 }
+
+struct heap_node *heap_next(const struct heap *heap, const struct heap_node *node)
+{
+    if (node->child)
+        return node->child;
+    for (; node != heap->first; node = node->previous) {
+        if (node->next)
+            return node->next;
+        while (node->previous->child != node)
+            node = node->previous;
+    }
+    return NULL;
+}

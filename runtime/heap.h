@@ -37,3 +37,5 @@ static inline bool heap_key_less(struct heap_key a, struct heap_key b)
 
 void heap_insert(struct heap *heap, struct heap_node *node);
 void heap_remove(struct heap *heap, struct heap_node *node);
+/* Starting from heap->first, visits every node once, in no order. NULL after the last. */
+struct heap_node *heap_next(const struct heap *heap, const struct heap_node *node);
