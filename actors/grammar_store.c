@@ -4,13 +4,18 @@
 #include <sodium.h>
 #include <string.h>
 
-#include "text/reply_grammar.h"
-
-bool grammar_store_init(struct grammar_store *store, struct arena *arena, uint32_t most_grammars)
+bool grammar_store_init(struct grammar_store *store, struct arena *arena, uint32_t most_requests)
 {
-    store->buckets = arena_new(arena, most_grammars, sizeof *store->buckets);
-    store->bucket_count = store->buckets ? most_grammars : 0;
-    return store->buckets;
+    struct stored_grammar *entries = arena_new(arena, most_requests, sizeof *entries);
+    store->buckets = arena_new(arena, most_requests, sizeof *store->buckets);
+    if (arena->failed)
+        return false;
+    store->bucket_count = most_requests;
+    for (uint32_t i = 0; i < most_requests; i++) {
+        entries[i].next = store->free;
+        store->free = &entries[i];
+    }
+    return tenant_counts_init(&store->counts, arena, 2 * (size_t)most_requests);
 }
 
 void grammar_store_free(struct grammar_store *store)
@@ -48,48 +53,81 @@ static struct stored_grammar **link_find(const struct grammar_store *store,
     return link;
 }
 
-struct stored_grammar *stored_grammar_new(const struct request *request, enum grammar_class class,
-                                          uint32_t most_edges, struct error *error)
-{
-    struct arena arena = {.allocator = request->arena.allocator};
-    const struct grammar *grammar =
-        reply_grammar_make(&request->style, &request->asked, most_edges, &arena, error);
-    struct stored_grammar *made = grammar ? arena_new(&arena, 1, sizeof *made) : NULL;
-    if (made) {
-        *made = (struct stored_grammar){key_of(request), grammar, class, .arena = arena};
-        return made;
-    }
-    if (grammar)
-        *error = error_out_of_memory;
-    arena_free(&arena);
-    return NULL;
-}
-
-struct stored_grammar *grammar_store_find(const struct grammar_store *store,
+struct stored_grammar *grammar_store_join(struct grammar_store *store,
                                           const struct request *request)
 {
     struct digest key = key_of(request);
-    return *link_find(store, &key);
-}
-
-struct stored_grammar *grammar_store_add(struct grammar_store *store, struct stored_grammar *made)
-{
-    struct stored_grammar **link = link_find(store, &made->key);
-    if (*link) {
-        arena_free(&made->arena);
-    } else {
-        *link = made;
-        store->bytes[made->class] += made->arena.total_bytes;
+    struct stored_grammar **link = link_find(store, &key);
+    if (!*link) {
+        *link = store->free;
+        store->free = store->free->next;
+        **link = (struct stored_grammar){key, .arena.allocator = request->arena.allocator};
     }
-    (*link)->holders++;
+    (*link)->waiters++;
     return *link;
 }
 
-void grammar_store_release(struct grammar_store *store, struct stored_grammar *stored)
+static void entry_drop_if_unused(struct grammar_store *store, struct stored_grammar *stored)
 {
-    if (--stored->holders > 0)
+    if (stored->waiters > 0 || stored->holders > 0)
         return;
     *link_find(store, &stored->key) = stored->next;
-    store->bytes[stored->class] -= stored->arena.total_bytes;
     arena_free(&stored->arena);
+    stored->next = store->free;
+    store->free = stored;
+}
+
+void grammar_store_leave(struct grammar_store *store, struct stored_grammar *stored)
+{
+    stored->waiters--;
+    entry_drop_if_unused(store, stored);
+}
+
+void grammar_store_put(struct grammar_store *store, struct stored_grammar *stored,
+                       enum grammar_class class, const struct grammar *grammar, struct arena arena)
+{
+    if (stored->grammar) {
+        arena_free(&arena);
+        return;
+    }
+    stored->grammar = grammar;
+    stored->class = class;
+    stored->arena = arena;
+    store->bytes[class] += arena.total_bytes;
+}
+
+void stored_grammar_fail(struct stored_grammar *stored, const struct error *error)
+{
+    if (!stored->error)
+        stored->error = arena_copy(&stored->arena, error, sizeof *error);
+}
+
+void grammar_store_hold(struct grammar_store *store, struct stored_grammar *stored, uint64_t tenant)
+{
+    stored->holders++;
+    if (tenant_counts_add(&store->counts, tenant, stored, 1))
+        store->tenants[stored->class] += tenant_counts_add(
+            &store->counts, tenant, &store->bytes[stored->class], stored->arena.total_bytes);
+}
+
+/* Waiters do not keep a grammar, since they may be waiting for the room that it takes. */
+void grammar_store_release(struct grammar_store *store, struct stored_grammar *stored,
+                           uint64_t tenant)
+{
+    size_t *class_bytes = &store->bytes[stored->class];
+    if (tenant_counts_subtract(&store->counts, tenant, stored, 1))
+        store->tenants[stored->class] -=
+            tenant_counts_subtract(&store->counts, tenant, class_bytes, stored->arena.total_bytes);
+    if (--stored->holders > 0)
+        return;
+    *class_bytes -= stored->arena.total_bytes;
+    stored->grammar = NULL;
+    arena_free(&stored->arena);
+    entry_drop_if_unused(store, stored);
+}
+
+size_t grammar_store_tenant_bytes(const struct grammar_store *store, enum grammar_class class,
+                                  uint64_t tenant)
+{
+    return tenant_counts_get(&store->counts, tenant, &store->bytes[class]);
 }

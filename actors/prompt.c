@@ -41,12 +41,14 @@ static bool prompt_check(const struct setting *setting, struct request *request)
     return true;
 }
 
-static bool prompt_make(const struct setting *setting, struct request *request)
+static bool prompt_make(const struct setting *setting, struct request *request,
+                        struct render_limit *limit)
 {
     /* Other long prompts wait while this one is encoded, so a hopeless one must end soon. */
     size_t most = (size_t)setting->limits.step.max_context + COUNTED_EXCESS_TOKENS;
-    if (request->asked.prompt_tokens || codec_encode(setting->vocabulary.codec, &request->asked,
-                                                     most, &request->prompt, NULL, &request->error))
+    if (request->asked.prompt_tokens ||
+        codec_encode_limited(setting->vocabulary.codec, &request->asked, most, limit,
+                             &request->prompt, NULL, &request->error))
         return prompt_check(setting, request);
     if (request->error.status == TROUPE_TOO_LONG)
         length_refuse(setting, request, "over ", most);
@@ -88,7 +90,9 @@ static bool style_make(const struct setting *setting, struct request *request)
                          "this model has no end token, so structured output needs a stop token");
 }
 
-bool prompt_prepare(const struct setting *setting, struct request *request)
+bool prompt_prepare(const struct setting *setting, struct request *request,
+                    struct render_limit *limit)
 {
-    return prompt_make(setting, request) && context_narrow(request) && style_make(setting, request);
+    return prompt_make(setting, request, limit) && context_narrow(request) &&
+           style_make(setting, request);
 }

@@ -2,6 +2,9 @@
 #pragma once
 
 #include "actors/setting.h"
+#include "text/template/render_limit.h"
 
-/* Completes the request but for its grammar, or fills its error if it can never run. */
-bool prompt_prepare(const struct setting *setting, struct request *request);
+/* Completes the request but for its grammar, or fills its error if it can never run. `limit` may be
+ * NULL. If that is exceeded, only the request's error has changed, and it may be prepared again. */
+bool prompt_prepare(const struct setting *setting, struct request *request,
+                    struct render_limit *limit);

@@ -74,13 +74,18 @@ enum message_kind {
 #undef X
 };
 
-/* One piece of the tokenizer's work on a request: its prompt, or one try at its grammar. */
+/* One piece of the tokenizer's work on a request: one try at its prompt, or at its grammar. */
 struct tokenizer_task {
     struct request *request;
     enum grammar_class class;
-    uint32_t most_edges;            /* 0 for the prompt */
-    bool has_failed;                /* in the reply, with the request's error */
-    struct stored_grammar *grammar; /* in the reply */
+    uint32_t most_edges;        /* 0 for the prompt */
+    struct render_limit *limit; /* on the prompt's render, or NULL */
+
+    /* In the reply. */
+    bool has_failed;   /* with the request's error */
+    bool is_too_large; /* it failed at its limit, and may succeed under a higher one */
+    const struct grammar *grammar;
+    struct arena arena; /* the grammar's */
 };
 
 /* Where the KV of a preempted sequence waits in host memory. */

@@ -21,9 +21,8 @@ enum lane {
 struct tokenizer_limits {
     size_t short_bytes; /* of input or schema, that the tokenizer reads itself */
     uint32_t class_edges[GRAMMAR_CLASSES];
-    /* No grammar of a class is compiled while those stored take this much. */
-    size_t class_bytes;
-    uint32_t tiny_edges; /* but for a grammar this small */
+    size_t class_bytes;  /* which the tenants that hold grammars of a class share */
+    uint32_t tiny_edges; /* of a grammar that is compiled however full the store is */
 };
 
 /* A request between its SUBMIT and its ADMIT. */
@@ -31,6 +30,7 @@ struct pending {
     struct request *request; /* or NULL */
     struct share *flow;      /* in the lane where it waits; NULL while its task runs */
     enum lane lane;
+    struct stored_grammar *stored; /* that it waits for, once it has its prompt; or NULL */
     struct fair_entry entry;
     struct heap_node deadline;
     const struct error *refusal; /* that came while the worker had it */
@@ -46,7 +46,8 @@ struct tokenizer_actor {
     struct edge *to_worker;
 
     struct tokenizer_limits limits;
-    struct pending *pending; /* by place */
+    struct pending *pending;  /* by place */
+    uint64_t *holder_tenants; /* by place, from an ADMIT with a grammar until its RELEASE */
     struct share lanes[LANES];
     struct share_table shares;
     struct heap deadlines;

@@ -3,16 +3,22 @@
 
 #include "actors/prompt.h"
 #include "runtime/stage.h"
+#include "text/reply_grammar.h"
 
 void tokenizer_task_run(const struct setting *setting, struct tokenizer_task *task)
 {
     struct request *request = task->request;
     if (task->most_edges == 0) {
-        task->has_failed = !prompt_prepare(setting, request);
+        task->has_failed = !prompt_prepare(setting, request, task->limit);
+        task->is_too_large = task->limit && task->limit->is_exceeded;
         return;
     }
-    task->grammar = stored_grammar_new(request, task->class, task->most_edges, &request->error);
+    task->arena = (struct arena){.allocator = setting->allocator};
+    task->grammar = reply_grammar_try(&request->style, &request->asked, task->most_edges,
+                                      &task->is_too_large, &task->arena, &request->error);
     task->has_failed = !task->grammar;
+    if (task->has_failed)
+        arena_free(&task->arena);
 }
 
 uint64_t tokenizer_worker_step(void *state, uint64_t now_ns)

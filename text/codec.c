@@ -124,7 +124,8 @@ static bool prompt_encode(const struct codec *codec, const troupe_request *reque
 }
 
 static bool chat_encode(const struct codec *codec, const troupe_request *request, size_t most,
-                        struct buffer *tokens, struct buffer *text, struct error *error)
+                        struct render_limit *limit, struct buffer *tokens, struct buffer *text,
+                        struct error *error)
 {
     if (!codec->template)
         return error_set(error, TROUPE_TEMPLATE,
@@ -140,7 +141,7 @@ static bool chat_encode(const struct codec *codec, const troupe_request *request
         .allocator = codec->allocator,
     };
     encoded = encoded && conversation_fit(&conversation, &fitting, error) &&
-              conversation_render(&conversation, codec->template, &rendered, error);
+              conversation_render(&conversation, codec->template, limit, &rendered, error);
     conversation_free(&conversation);
     if (codec->trusts_control_tokens)
         buffer_free(&rendered.from_caller);
@@ -150,13 +151,21 @@ static bool chat_encode(const struct codec *codec, const troupe_request *request
     return encoded;
 }
 
-bool codec_encode(const struct codec *codec, const troupe_request *request, size_t most,
-                  struct buffer *tokens, struct buffer *text, struct error *error)
+bool codec_encode_limited(const struct codec *codec, const troupe_request *request, size_t most,
+                          struct render_limit *limit, struct buffer *tokens, struct buffer *text,
+                          struct error *error)
 {
-    if ((request->prompt ? prompt_encode : chat_encode)(codec, request, most, tokens, text, error))
+    if (request->prompt ? prompt_encode(codec, request, most, tokens, text, error)
+                        : chat_encode(codec, request, most, limit, tokens, text, error))
         return true;
     const char *chat_field = request->messages_json ? "messages_json" : "messages";
     if (!error->field && error->status != TROUPE_NO_MEMORY)
         error->field = request->prompt ? "prompt" : chat_field;
     return false;
+}
+
+bool codec_encode(const struct codec *codec, const troupe_request *request, size_t most,
+                  struct buffer *tokens, struct buffer *text, struct error *error)
+{
+    return codec_encode_limited(codec, request, most, NULL, tokens, text, error);
 }

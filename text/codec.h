@@ -7,6 +7,7 @@
 
 struct codec;
 struct dialect;
+struct render_limit;
 struct tokenizer;
 
 /* Reads tokenizer.json, the files that add tokens to it, and the chat template if there is one.
@@ -33,3 +34,7 @@ const char *codec_token_bytes(const struct codec *codec, int32_t token, size_t *
  * up with TROUPE_TOO_LONG once there are sure to be more than `most` tokens. */
 bool codec_encode(const struct codec *codec, const troupe_request *request, size_t most,
                   struct buffer *tokens, struct buffer *text, struct error *error);
+/* The same, with a limit on a chat's render, or NULL. A failure at the limit appends nothing. */
+bool codec_encode_limited(const struct codec *codec, const troupe_request *request, size_t most,
+                          struct render_limit *limit, struct buffer *tokens, struct buffer *text,
+                          struct error *error);

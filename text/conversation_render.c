@@ -50,13 +50,13 @@ static bool is_beside_calls(const struct conversation *conversation, struct chat
 }
 
 static bool conversation_trace(const struct conversation *conversation,
-                               const struct chat_template *template, struct marked_text *out,
-                               struct buffer *omitted, struct error *error)
+                               const struct chat_template *template, struct render_limit *limit,
+                               struct marked_text *out, struct buffer *omitted, struct error *error)
 {
     struct chat chat = {conversation->messages, conversation->tools, conversation->variables,
                         time(NULL)};
     buffer_truncate(omitted, 0);
-    return chat_template_trace(template, &chat, out, omitted, error);
+    return chat_template_trace(template, &chat, limit, out, omitted, error);
 }
 
 /* The first omission that is not text beside a call, or NULL. */
@@ -88,7 +88,7 @@ static bool omitted_contents_replace(struct conversation *conversation,
 
 /* A message was left out for what it says if plain text in its place is shown. */
 static bool omissions_judge(struct conversation *conversation, const struct chat_template *template,
-                            struct buffer *omitted, struct error *error)
+                            struct render_limit *limit, struct buffer *omitted, struct error *error)
 {
     const struct chat_part *found = omission_find(conversation, omitted);
     if (!found)
@@ -99,7 +99,7 @@ static bool omissions_judge(struct conversation *conversation, const struct chat
     if (!omitted_contents_replace(conversation, omitted, error))
         return false;
     struct marked_text unused = marked_text_empty(omitted->allocator);
-    bool is_traced = conversation_trace(conversation, template, &unused, omitted, error);
+    bool is_traced = conversation_trace(conversation, template, limit, &unused, omitted, error);
     marked_text_free(&unused);
     if (!is_traced)
         return error->status != TROUPE_NO_MEMORY && part_refuse(conversation, first, error);
@@ -108,11 +108,11 @@ static bool omissions_judge(struct conversation *conversation, const struct chat
 }
 
 bool conversation_render(struct conversation *conversation, const struct chat_template *template,
-                         struct marked_text *out, struct error *error)
+                         struct render_limit *limit, struct marked_text *out, struct error *error)
 {
     struct buffer omitted = {.allocator = out->text.allocator};
-    bool is_whole = conversation_trace(conversation, template, out, &omitted, error) &&
-                    omissions_judge(conversation, template, &omitted, error);
+    bool is_whole = conversation_trace(conversation, template, limit, out, &omitted, error) &&
+                    omissions_judge(conversation, template, limit, &omitted, error);
     buffer_free(&omitted);
     return is_whole;
 }

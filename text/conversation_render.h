@@ -4,6 +4,6 @@
 #include "text/conversation.h"
 #include "text/template/chat_template.h"
 
-/* Appends to `out`. The conversation is fit only to be freed afterwards. */
+/* Appends to `out`. `limit` may be NULL. The conversation is fit only to be freed afterwards. */
 bool conversation_render(struct conversation *conversation, const struct chat_template *template,
-                         struct marked_text *out, struct error *error);
+                         struct render_limit *limit, struct marked_text *out, struct error *error);

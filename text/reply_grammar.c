@@ -238,8 +238,8 @@ bool reply_grammar_is_needed(const struct reply_style *style, const troupe_reque
 }
 
 static const struct grammar *demands_compile(const struct reply_demands *demands,
-                                             uint32_t most_edges, struct arena *arena,
-                                             struct error *error)
+                                             uint32_t most_edges, bool *is_too_large,
+                                             struct arena *arena, struct error *error)
 {
     struct writer w = {demands, demands->style->dialect, sketch_empty(arena->allocator, most_edges),
                        .error = error};
@@ -249,6 +249,7 @@ static const struct grammar *demands_compile(const struct reply_demands *demands
     const struct grammar *grammar = NULL;
     if (answer_add(&w, then_reasoning(&w, start), &field))
         grammar = sketch_finish(&w.sketch, start, arena, error);
+    *is_too_large = w.sketch.is_too_large;
     sketch_free(&w.sketch);
     if (!grammar && error->status != TROUPE_NO_MEMORY) {
         error_prepend(error, "the output's schema");
@@ -257,16 +258,25 @@ static const struct grammar *demands_compile(const struct reply_demands *demands
     return grammar;
 }
 
-const struct grammar *reply_grammar_make(const struct reply_style *style,
-                                         const troupe_request *request, uint32_t most_edges,
-                                         struct arena *arena, struct error *error)
+const struct grammar *reply_grammar_try(const struct reply_style *style,
+                                        const troupe_request *request, uint32_t most_edges,
+                                        bool *is_too_large, struct arena *arena,
+                                        struct error *error)
 {
+    *is_too_large = false;
     struct reply_demands demands = {style, .request = request};
     const struct grammar *grammar = NULL;
     if (request_json_read(&demands.tools, request->tools_json, "tools_json", error) &&
         request_json_read(&demands.schema, request->json_schema, "json_schema", error))
-        grammar = demands_compile(&demands, most_edges, arena, error);
+        grammar = demands_compile(&demands, most_edges, is_too_large, arena, error);
     json_decref(demands.tools);
     json_decref(demands.schema);
     return grammar;
+}
+
+const struct grammar *reply_grammar_make(const struct reply_style *style,
+                                         const troupe_request *request, uint32_t most_edges,
+                                         struct arena *arena, struct error *error)
+{
+    return reply_grammar_try(style, request, most_edges, &(bool){false}, arena, error);
 }

@@ -21,3 +21,9 @@ bool reply_grammar_is_needed(const struct reply_style *style, const troupe_reque
 const struct grammar *reply_grammar_make(const struct reply_style *style,
                                          const troupe_request *request, uint32_t most_edges,
                                          struct arena *arena, struct error *error);
+/* The same. It also says whether it stopped at `most_edges`. If not, any higher limit would give
+ * the same grammar or the same error. */
+const struct grammar *reply_grammar_try(const struct reply_style *style,
+                                        const troupe_request *request, uint32_t most_edges,
+                                        bool *is_too_large, struct arena *arena,
+                                        struct error *error);

@@ -60,6 +60,7 @@ static void render_work(struct sandbox *box, void *argument)
     variable_set(box, scope, "messages", messages);
     variable_set(box, scope, "tools", tools);
     job->result = interpret_body(box, scope, job->body).string->str;
+    sandbox_limit_check(box, job->result.size, 1);
     if (job->omitted)
         chat_parts_list_omitted(box, parts, job->result, job->omitted);
 }
@@ -112,13 +113,14 @@ static bool result_append(struct marked_text *out, struct str result, struct err
 }
 
 bool chat_template_trace(const struct chat_template *template, const struct chat *chat,
-                         struct marked_text *out, struct buffer *omitted, struct error *error)
+                         struct render_limit *limit, struct marked_text *out,
+                         struct buffer *omitted, struct error *error)
 {
     struct render_job job = {.template = template, .chat = chat, .omitted = omitted};
     if (!chat_check(chat, error) || !body_choose(&job, error))
         return false;
     struct arena arena = {.allocator = &template->allocator};
-    struct sandbox box = {.arena = &arena, .error = error, .now = chat->now};
+    struct sandbox box = {.arena = &arena, .error = error, .now = chat->now, .limit = limit};
     bool rendered = sandbox_run(&box, render_work, &job) && result_append(out, job.result, error);
     arena_free(&arena);
     return rendered;
@@ -127,5 +129,5 @@ bool chat_template_trace(const struct chat_template *template, const struct chat
 bool chat_template_render(const struct chat_template *template, const struct chat *chat,
                           struct marked_text *out, struct error *error)
 {
-    return chat_template_trace(template, chat, out, NULL, error);
+    return chat_template_trace(template, chat, NULL, out, NULL, error);
 }

@@ -7,6 +7,7 @@
 
 #include "runtime/error.h"
 #include "text/marked_text.h"
+#include "text/template/render_limit.h"
 
 struct chat_template;
 
@@ -50,6 +51,8 @@ bool chat_template_mentions(const struct chat_template *template, const char *te
  * raise_exception and a limit in sandbox.h give TROUPE_TEMPLATE, with the line and column. */
 bool chat_template_render(const struct chat_template *template, const struct chat *chat,
                           struct marked_text *out, struct error *error);
-/* The same. It also appends to `omitted` a chat_part for each that has no byte in the output. */
+/* The same. It also appends to `omitted` a chat_part for each that has no byte in the output.
+ * `limit` may be NULL. */
 bool chat_template_trace(const struct chat_template *template, const struct chat *chat,
-                         struct marked_text *out, struct buffer *omitted, struct error *error);
+                         struct render_limit *limit, struct marked_text *out,
+                         struct buffer *omitted, struct error *error);

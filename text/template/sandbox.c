@@ -42,6 +42,7 @@ void *sandbox_new(struct sandbox *box, size_t count, size_t size)
         box->arena->total_bytes > SANDBOX_MAX_BYTES - total)
         sandbox_fail(box, "over the limit of %s of memory. Shorten the chat",
                      byte_size(SANDBOX_MAX_BYTES).text);
+    sandbox_limit_check(box, box->arena->total_bytes + total, RENDER_MEMORY_PER_BYTE);
     void *memory = arena_new(box->arena, count, size);
     if (!memory) {
         error_no_memory(box->error);

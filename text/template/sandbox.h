@@ -8,6 +8,7 @@
 
 #include "runtime/arena.h"
 #include "runtime/error.h"
+#include "text/template/render_limit.h"
 
 enum {
     SANDBOX_MAX_STEPS = 50 * 1000 * 1000,
@@ -27,7 +28,8 @@ struct sandbox {
     struct arena *arena;
     struct error *error;
     time_t now;
-    struct position at; /* what an error will point to; line 0 for nowhere */
+    struct render_limit *limit; /* or NULL */
+    struct position at;         /* what an error will point to; line 0 for nowhere */
     uint64_t steps;
     uint32_t depth;
     jmp_buf way_out;
@@ -44,6 +46,15 @@ _Noreturn void sandbox_abandon(struct sandbox *box);
 /* Zeroed, and never NULL. */
 __attribute__((returns_nonnull)) void *sandbox_new(struct sandbox *box, size_t count, size_t size);
 
+/* Ends the work if there is a lower limit, and `used` is over `per_byte` for each of its bytes. */
+static inline void sandbox_limit_check(struct sandbox *box, uint64_t used, uint64_t per_byte)
+{
+    if (box->limit && used > per_byte * box->limit->text_bytes) {
+        box->limit->is_exceeded = true;
+        sandbox_fail(box, "over the limit of a short render");
+    }
+}
+
 /* Work that allocates is bounded by memory. Any other loop must pay its way. */
 static inline void sandbox_spend(struct sandbox *box, uint64_t steps)
 {
@@ -51,6 +62,7 @@ static inline void sandbox_spend(struct sandbox *box, uint64_t steps)
     if (box->steps > SANDBOX_MAX_STEPS)
         sandbox_fail(box, "over the limit of %d steps. Shorten the chat or simplify the template",
                      SANDBOX_MAX_STEPS);
+    sandbox_limit_check(box, box->steps, RENDER_STEPS_PER_BYTE);
 }
 
 static inline void sandbox_spend_scan(struct sandbox *box, size_t bytes)

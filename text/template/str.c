@@ -142,6 +142,7 @@ void writer_reserve(struct writer *out, size_t count, size_t size)
     if (__builtin_mul_overflow(count, size, &more) || more > SANDBOX_MAX_TEXT_BYTES - out->size)
         sandbox_fail(out->box, "over the limit of %s of text. Shorten the chat",
                      byte_size(SANDBOX_MAX_TEXT_BYTES).text);
+    sandbox_limit_check(out->box, out->size + more, 1);
     if (out->size + more <= out->capacity)
         return;
 
