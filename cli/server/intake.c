@@ -31,6 +31,11 @@ void parsed_destroy(struct openai_request *parsed)
     free(parsed);
 }
 
+size_t intake_bytes(const struct intake *intake)
+{
+    return sizeof *intake + evbuffer_get_length(intake->body) + parsed_bytes(intake->parsed);
+}
+
 /* ---- On a worker ---- */
 
 void intake_continue(struct intake *intake, intake_step_fn *step, size_t work_bytes, size_t cost)
@@ -113,8 +118,7 @@ static void intake_advance(struct intake *intake)
 {
     struct connection *connection = intake->connection;
     struct budget *budget = &intake->server->budget;
-    charge_set(&intake->charge,
-               sizeof *intake + evbuffer_get_length(intake->body) + parsed_bytes(intake->parsed));
+    charge_set(&intake->charge, intake_bytes(intake));
     size_t needed = intake->charge.bytes + intake->step_work_bytes;
     if (intake->failure_status) {
         connection_refuse(connection, intake->failure_status, "model_not_found", "%s",
@@ -130,7 +134,7 @@ static void intake_advance(struct intake *intake)
     } else {
         intake->task.work_bytes = intake->step_work_bytes;
         intake->task.cost = intake->step_cost;
-        workers_add(intake->server->workers, &intake->task);
+        workers_add(intake->step_workers, &intake->task);
         return;
     }
     intake_free(intake);
@@ -155,6 +159,7 @@ void intake_start(struct server *server, struct connection *connection,
         .server = server,
         .route = route,
         .connection = connection,
+        .step_workers = server->parse_workers,
         .body = request->body ? request->body : heap_check(evbuffer_new()),
     };
     request->body = NULL;

@@ -27,6 +27,7 @@ struct intake {
     struct connection
         *connection;      /* the loop's alone; NULL once it has been answered, or has gone */
     intake_step_fn *step; /* the next one, or NULL */
+    struct workers *step_workers;
     size_t step_work_bytes;
     size_t step_cost;
     struct evbuffer *body; /* empty once it is parsed */
@@ -48,6 +49,8 @@ void intake_continue(struct intake *intake, intake_step_fn *step, size_t work_by
 /* For a step: parses the body into `parsed`. */
 bool intake_parse(struct intake *intake, json_t *body, const troupe_info *info);
 
+/* The memory that it holds between steps. */
+size_t intake_bytes(const struct intake *intake);
 /* The memory to tokenize so much text, which also serves as its cost. */
 size_t intake_tokenizing_bytes(size_t text_bytes);
 /* The memory of a parsed request, or 0 for NULL. */

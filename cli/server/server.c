@@ -163,8 +163,10 @@ bool server_start(struct server *server, const struct settings *settings, struct
     if (!listener_open(&server->listener, server->base, &server->connections, failure))
         return false;
     shares_init(server);
-    server->workers = workers_open(server->base, &server->budget, failure);
-    if (!server->workers)
+    server->parse_workers = workers_open(server->base, &server->budget, failure);
+    if (server->parse_workers)
+        server->token_workers = workers_open(server->base, &server->budget, failure);
+    if (!server->token_workers)
         return false;
     console_log(TROUPE_LOG_INFO, "listening on %s", server->listener.url);
     int status = pthread_create(&server->thread, NULL, loop_run, server);
@@ -194,7 +196,8 @@ void server_stop(struct server *server)
     connections_close(&server->connections.admitted);
     connections_close(&server->connections.idle);
     exchanges_free(server);
-    workers_close(server->workers);
+    workers_close(server->parse_workers);
+    workers_close(server->token_workers);
     if (server->engine_event)
         event_free(server->engine_event);
     if (server->order_event) {

@@ -19,7 +19,8 @@ struct server {
     struct connections connections;
     struct metrics metrics;
     struct budget budget;
-    struct workers *workers;
+    struct workers *parse_workers;
+    struct workers *token_workers; /* for /tokenize and /detokenize, once their bodies are parsed */
 
     const struct session *session; /* NULL while loading */
     struct event *engine_event;

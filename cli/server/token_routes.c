@@ -1,14 +1,20 @@
-/* Each parses in one step, and makes its whole answer in a second, whose size it then knows. */
+/* Each parses in one step, and makes its whole answer in a second. A chat template may make a text
+ * of any size, so that step is held to the memory that it was charged, and runs again with more if
+ * it needs more. The charge also decides which worker runs the step. */
 #include "cli/server/token_routes.h"
 
 #include <event2/buffer.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "cli/base/json_writer.h"
+#include "cli/server/call_limit.h"
 
 enum {
     PIECE_BYTES = 64 << 10,
     ESCAPE_BYTES = 6, /* the longest that JSON has for a byte */
+    LEAST_WORK_BYTES = 64 << 10,
+    RETRY_GROWTH = 4,
 };
 
 static const troupe_tokenizer *tokenizer_of(const struct intake *intake)
@@ -22,15 +28,36 @@ static bool tokenizer_check(struct intake *intake)
            fail(&intake->failure, TROUPE_UNSUPPORTED, "this model has no tokenizer.json");
 }
 
-/* NULL on failure. */
-static troupe_prompt *prompt_make(struct intake *intake)
+static void answer_plan(struct intake *intake, intake_step_fn *step, size_t bytes)
 {
-    troupe_prompt *prompt;
+    bytes = MAX(bytes, LEAST_WORK_BYTES);
+    intake->step_workers = intake->server->token_workers;
+    intake_continue(intake, step, bytes, bytes);
+}
+
+/* The last try has all that one request may have. Asking for more than that gets a refusal. */
+static void retry_plan(struct intake *intake, intake_step_fn *step, size_t wanted_bytes)
+{
+    size_t most_bytes = budget_request_limit(&intake->server->budget) - intake_bytes(intake);
+    size_t grown_bytes = MIN(RETRY_GROWTH * intake->step_work_bytes, most_bytes);
+    answer_plan(intake, step, MAX(grown_bytes, wanted_bytes));
+}
+
+/* False on failure. True with a NULL prompt if `step` is to run again, with more memory. */
+static bool prompt_make(struct intake *intake, intake_step_fn *step, troupe_prompt **prompt)
+{
     troupe_error *error;
-    if (troupe_tokenize(tokenizer_of(intake), &intake->parsed->request, &prompt, &error) !=
-        TROUPE_OK)
-        fail_with(&intake->failure, error);
-    return prompt;
+    call_limit_begin(intake->step_work_bytes);
+    troupe_status status =
+        troupe_tokenize(tokenizer_of(intake), &intake->parsed->request, prompt, &error);
+    size_t wanted_bytes = call_limit_end();
+    if (status == TROUPE_OK)
+        return true;
+    if (wanted_bytes == 0)
+        return fail_with(&intake->failure, error);
+    troupe_error_release(error);
+    retry_plan(intake, step, wanted_bytes);
+    return true;
 }
 
 static void answer_write(struct intake *intake, struct json_writer *writer)
@@ -51,9 +78,11 @@ static void answer_send(struct intake *intake, struct connection *connection)
 
 static bool tokens_answer(struct intake *intake)
 {
-    troupe_prompt *prompt = prompt_make(intake);
-    if (!prompt)
+    troupe_prompt *prompt;
+    if (!prompt_make(intake, tokens_answer, &prompt))
         return false;
+    if (!prompt)
+        return true;
     struct json_writer writer = {0};
     json_plan_literal(&writer,
                       "{\"count\":%zu,\"max_model_len\":%u,\"tokens\":", prompt->token_count,
@@ -78,7 +107,7 @@ static bool tokenize_read(struct intake *intake, json_t *body)
     struct request_size size = intake->parsed->size;
     size_t bytes =
         intake_tokenizing_bytes(size.prompt_bytes + size.shared_bytes) + 2 * size.tree_bytes;
-    intake_continue(intake, tokens_answer, bytes, bytes);
+    answer_plan(intake, tokens_answer, bytes);
     return true;
 }
 
@@ -88,16 +117,22 @@ static bool tokens_refuse(struct intake *intake)
                       "tokens must be a list of this model's token ids");
 }
 
-static bool text_answer(struct intake *intake)
+static void text_write(struct intake *intake, const char *text, size_t size)
 {
-    troupe_prompt *prompt = intake->parsed ? prompt_make(intake) : NULL;
-    if (intake->parsed && !prompt)
-        return intake->failure.status == TROUPE_INVALID && tokens_refuse(intake);
     struct json_writer writer = {0};
     json_plan_literal(&writer, "{\"prompt\":");
-    json_plan_string(&writer, prompt ? prompt->text : "", prompt ? prompt->text_size : 0);
+    json_plan_string(&writer, text, size);
     json_plan_literal(&writer, "}");
     answer_write(intake, &writer);
+}
+
+static bool text_answer(struct intake *intake)
+{
+    troupe_prompt *prompt;
+    if (!prompt_make(intake, text_answer, &prompt))
+        return intake->failure.status == TROUPE_INVALID && tokens_refuse(intake);
+    if (prompt)
+        text_write(intake, prompt->text, prompt->text_size);
     troupe_prompt_release(prompt);
     return true;
 }
@@ -137,14 +172,15 @@ static bool detokenize_read(struct intake *intake, json_t *body)
         return false;
     if (!json_is_array(tokens))
         return tokens_refuse(intake);
-    if (json_array_size(tokens) == 0)
-        return text_answer(intake);
+    if (json_array_size(tokens) == 0) {
+        text_write(intake, "", 0);
+        return true;
+    }
     json_object_set(body, "prompt", tokens);
     json_object_del(body, "tokens");
     if (!intake_parse(intake, body, NULL) || intake->parsed->is_list)
         return tokens_refuse(intake);
-    size_t bytes = spelling_bytes(intake);
-    intake_continue(intake, text_answer, bytes, bytes);
+    answer_plan(intake, text_answer, spelling_bytes(intake));
     return true;
 }
 

@@ -14,11 +14,17 @@
 
 static const struct size_class {
     size_t most_cost;
-    uint32_t depth; /* tasks that its thread is given at once */
-} classes[] = {{256 << 10, 16}, {16 << 20, 1}, {SIZE_MAX, 1}};
+    uint32_t depth;     /* tasks that its thread is given at once */
+    uint32_t key_depth; /* of those, the most for one key */
+} classes[] = {{256 << 10, 16, 8}, {16 << 20, 1, 1}, {SIZE_MAX, 1, 1}};
 
 enum {
     CLASS_COUNT = sizeof classes / sizeof *classes,
+};
+
+struct key_use {
+    uint64_t last_turn;
+    uint32_t sent;
 };
 
 struct worker {
@@ -32,7 +38,7 @@ struct worker {
     TAILQ_HEAD(, task) waiting;
     struct task *starting; /* while the budget makes room for it */
     uint64_t turns;
-    uint64_t *last_turn; /* by key */
+    struct key_use *keys;
 };
 
 struct workers {
@@ -67,14 +73,21 @@ static void *thread_run(void *context)
     return NULL;
 }
 
+/* NULL if none can start. */
 static struct task *task_choose(const struct worker *worker)
 {
-    struct task *best = TAILQ_FIRST(&worker->waiting);
-    for (struct task *task = best; task; task = TAILQ_NEXT(task, link)) {
-        uint64_t turn = worker->last_turn[task->charge->key];
-        uint64_t best_turn = worker->last_turn[best->charge->key];
-        if (turn < best_turn || (turn == best_turn && task->rank_s < best->rank_s))
+    if (worker->sent == worker->class->depth)
+        return NULL;
+    struct task *best = NULL;
+    uint64_t best_turn = 0;
+    for (struct task *task = TAILQ_FIRST(&worker->waiting); task; task = TAILQ_NEXT(task, link)) {
+        const struct key_use *key = &worker->keys[task->charge->key];
+        if (key->sent < worker->class->key_depth &&
+            (!best || key->last_turn < best_turn ||
+             (key->last_turn == best_turn && task->rank_s < best->rank_s))) {
             best = task;
+            best_turn = key->last_turn;
+        }
     }
     return best;
 }
@@ -94,7 +107,7 @@ bool task_withdraw(struct task *task)
 /* Making room may evict the task itself, which is then withdrawn. */
 static void task_start(struct worker *worker, struct task *task)
 {
-    worker->last_turn[task->charge->key] = ++worker->turns;
+    worker->keys[task->charge->key].last_turn = ++worker->turns;
     worker->starting = task;
     charge_set(task->charge, task->charge->bytes + task->work_bytes);
     budget_enforce(worker->workers->budget);
@@ -102,6 +115,7 @@ static void task_start(struct worker *worker, struct task *task)
         return;
     task_withdraw(task);
     worker->sent++;
+    worker->keys[task->charge->key].sent++;
     task_send(worker->near, task);
 }
 
@@ -110,8 +124,8 @@ static void on_dispatch(evutil_socket_t unused, short what, void *context)
     (void)unused, (void)what;
     struct workers *workers = context;
     for (struct worker *worker = workers->all; worker < workers->all + CLASS_COUNT; worker++) {
-        while (worker->sent < worker->class->depth && !TAILQ_EMPTY(&worker->waiting))
-            task_start(worker, task_choose(worker));
+        for (struct task *task; (task = task_choose(worker));)
+            task_start(worker, task);
     }
 }
 
@@ -121,6 +135,7 @@ static bool task_finish(struct worker *worker, int flags)
     if (!task)
         return false;
     worker->sent--;
+    worker->keys[task->charge->key].sent--;
     charge_set(task->charge, task->charge->bytes - task->work_bytes);
     task->done(task);
     return true;
@@ -162,7 +177,7 @@ static bool worker_start(struct worker *worker, struct event_base *base, struct 
         return fail_errno(failure, status, "cannot start the server");
     }
     TAILQ_INIT(&worker->waiting);
-    worker->last_turn = heap_zeroed(worker->workers->budget->key_count, sizeof *worker->last_turn);
+    worker->keys = heap_zeroed(worker->workers->budget->key_count, sizeof *worker->keys);
     worker->event =
         heap_check(event_new(base, worker->near, EV_READ | EV_PERSIST, on_done, worker));
     event_add(worker->event, NULL);
@@ -198,7 +213,7 @@ void workers_close(struct workers *workers)
         event_free(worker->event);
         close(worker->near);
         close(worker->far);
-        free(worker->last_turn);
+        free(worker->keys);
     }
     event_free(workers->dispatch);
     free(workers);

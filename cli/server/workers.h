@@ -1,6 +1,6 @@
-/* Threads for what would hold up the event loop: parsing bodies and tokenizing them. There is one
- * for each class of size, so a small task never waits for a large one. In a class, the API keys
- * take turns, and a key's smaller tasks go first. */
+/* Threads for work that would hold up the event loop, such as parsing bodies. There is one for each
+ * class of size, so a small task never waits for a large one. In a class, the API keys take turns,
+ * and a key's smaller tasks go first. */
 #pragma once
 
 #include <event2/event.h>

@@ -1,0 +1,12 @@
+/* A limit on the memory that a call into the library takes on the caller's thread. */
+#pragma once
+
+#include <troupe.h>
+
+/* The engine must be opened with this. On a thread with no limit it is realloc and free. */
+extern const troupe_allocator call_limit_allocator;
+
+/* Until call_limit_end, any allocation fails that would take this thread over `bytes` more. */
+void call_limit_begin(size_t bytes);
+/* The bytes that the thread would have held at the first such failure, or 0 if there was none. */
+size_t call_limit_end(void);
