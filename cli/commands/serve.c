@@ -4,6 +4,7 @@
 #include "cli/base/console.h"
 #include "cli/base/wait.h"
 #include "cli/commands/commands.h"
+#include "cli/server/call_limit.h"
 #include "cli/server/server.h"
 
 static bool log_prepare(const struct server_settings *settings, struct failure *failure)
@@ -40,9 +41,11 @@ static bool serve(const struct settings *settings, struct failure *failure)
 {
     if (!log_prepare(&settings->server, failure))
         return false;
+    struct settings limited = *settings;
+    limited.options.allocator = &call_limit_allocator;
     struct server server;
     bool ok = server_start(&server, settings, failure) &&
-              session_run(settings, serve_until_told, &server, failure);
+              session_run(&limited, serve_until_told, &server, failure);
     server_stop(&server);
     return ok;
 }
