@@ -162,6 +162,7 @@ struct job *roster_add(struct roster *roster, struct request *request)
         .live = asked->choices,
         .holders = asked->choices + 1,
     };
+    flow_join(roster, job);
     int64_t delay_ns = request_delay_ns(request);
     for (uint32_t choice = 0; choice < job->choices; choice++) {
         job->sequences[choice] = (struct sequence){
@@ -174,9 +175,9 @@ struct job *roster_add(struct roster *roster, struct request *request)
             .length = prompt_count,
             .slot = SLOT_NONE,
         };
+        if (choice == 0)
+            sequence_wait(roster, &job->sequences[choice]);
     }
-    flow_join(roster, job);
-    sequence_wait(roster, &job->sequences[0]);
     if (!asked->timeout_from_start)
         deadline_start(docket, job, request->list->opened_ns);
     docket->jobs[limits_place_of(docket->limits, request->id)] = job;
@@ -222,9 +223,11 @@ bool roster_seat(struct roster *roster, struct sequence *sequence)
 {
     if (!history_restore(sequence))
         return false;
-    if (sequence != roster->blocked)
+    sequence->has_passed = false;
+    if (sequence != roster->blocked) {
         sequence->entry.due_ns = share_due_ns(sequence->job->flow);
-    sequence->has_passed = roster->blocked && is_senior(roster->blocked, sequence);
+        sequence->has_passed = roster->blocked && is_senior(roster->blocked, sequence);
+    }
     waiting_remove(roster, sequence);
     share_count_running(sequence->job->flow, 1);
     sequence->state = SEQUENCE_RUNNING;

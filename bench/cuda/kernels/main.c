@@ -68,8 +68,8 @@ static void device_open(struct bench *bench, const char *folder, struct arena *a
     bench_check(bench,
                 cuInit(0) == CUDA_SUCCESS || error_set(error, TROUPE_NOT_FOUND, "there is no GPU"));
     struct snapshot snapshot;
-    bench_check(bench, snapshot_init(&snapshot, folder, arena, error) &&
-                           config_read(&model, &snapshot, true, error));
+    bench_check(bench, snapshot_init(&snapshot, folder, arena, error));
+    bench_check(bench, config_read(&model, &snapshot, true, error));
     snapshot_close(&snapshot);
     model.shape.layers = COPIES + 1; /* the last does less, and is not timed */
     struct device_config config = {
