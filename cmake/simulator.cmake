@@ -14,11 +14,11 @@ else()
     add_test(NAME simulator COMMAND simulator 5000)
 endif()
 set_tests_properties(simulator PROPERTIES TIMEOUT 600)
-# Too rare for those seeds: a batch of swapped sequences ends along with one that runs, and a
-# replica is lost when it has only later choices, none of which waits yet. A bug is planted for each
-# below, so a change that takes either seed elsewhere shows.
-add_test(NAME simulator_crowded_exit COMMAND simulator 1 24538)
-add_test(NAME simulator_lone_followers COMMAND simulator 1 71710)
+# Too rare for those seeds: a rank's answer from before a loss reaches the group that formed after
+# it, and a replica is lost when it has only later choices, none of which waits yet. A bug is
+# planted for each below, so a change that takes either seed elsewhere shows.
+add_test(NAME simulator_stale_epoch COMMAND simulator 1 5015)
+add_test(NAME simulator_lone_followers COMMAND simulator 1 19521)
 
 # The altered file is linked ahead of the library, and so takes the place of the real one.
 # A last argument names the one seed that must catch it.
@@ -75,7 +75,7 @@ plant_bug(early_deadline actors/roster.c
 plant_bug(stale_cache_after_loss actors/kv_manager.c
     "kv_cache_forget(&manager->cache)" "(void)0" "wrong output")
 plant_bug(stale_epoch actors/coordinator.c " || message.epoch != c->epoch" ""
-    "(a phase was skipped|an abandoned step landed)")
+    "(a phase was skipped|an abandoned step landed)" 5015)
 plant_bug(unwatched_step actors/coordinator.c
     "c->state == GROUP_READY ? c->due_ns" "c->state == GROUP_READY ? CLOCK_NEVER"
     "(stuck|starved)")
@@ -85,9 +85,9 @@ plant_bug(moved_swap actors/roster.c " || each->swap.tokens > 0" "" "(wrong outp
 plant_bug(stale_mask actors/roster.c "sequence->mask = NULL" "(void)0" "(wrong output|request)")
 plant_bug(crowded_exit actors/claims.c "leavers_add(claims, CLAIM_RELEASE)"
     "leavers_add(claims, CLAIM_DISCARD), leavers_add(claims, CLAIM_RELEASE)"
-    "a sequence still holds blocks" 24538)
+    "a sequence still holds blocks")
 plant_bug(lone_followers actors/router.c
-    "live > 0; to++" "waiting_count > 0; to++" "stranded" 71710)
+    "live > 0; to++" "waiting_count > 0; to++" "stranded" 19521)
 plant_bug(endless_retry actors/suspects.c "culprit_fail(sequence, cause)" "(void)culprit_fail, (void)cause"
     "retried")
 plant_bug(shared_blame actors/suspects.c "isolation.alone ? sequence == isolation.alone" "true ? true"

@@ -169,6 +169,17 @@ static void landings_check(const struct world *world, const struct replica *repl
     }
 }
 
+/* A sequence that has ended gives its blocks back in the first reservation after its last step. */
+static void leavers_check(const struct world *world, const struct replica *replica)
+{
+    const struct edge *edge = replica->to_kv_manager;
+    if (edge_depth(edge) == 0 || unread_kind(edge, 0) != MESSAGE_RESERVE)
+        return;
+    for (const struct sequence *each = replica->roster.leaving; each; each = each->next_leaving)
+        require(world, each->slot == SLOT_NONE || each->steps_in_flight > 0,
+                "a sequence still holds blocks that a reservation could have released");
+}
+
 /* When the pool runs out, nobody holds more than admission would give: its history and a block. */
 static void denial_check(const struct world *world, const struct replica *replica)
 {
@@ -305,6 +316,7 @@ void checks_run(struct world *world)
         blocks_check(world, &wiring->kv_managers[i]);
         steps_check(world, &wiring->scheduler.replicas[i]);
         landings_check(world, &wiring->scheduler.replicas[i]);
+        leavers_check(world, &wiring->scheduler.replicas[i]);
         denial_check(world, &wiring->scheduler.replicas[i]);
         fairness_check(world, &wiring->scheduler.replicas[i]);
         passing_check(world, &wiring->scheduler.replicas[i]);
