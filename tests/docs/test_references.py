@@ -9,6 +9,7 @@ from tests.conftest import ROOT
 from tests.docs.pages import PAGES
 
 BY_PATH = {page.path: page for page in PAGES}
+README = BY_PATH[ROOT / "README.md"]
 FOLDERS = (
     "actors|bench|cli|cmake|docs|examples|include|kernels|memory|model|runtime|scripts|tests|text"
 )
@@ -52,12 +53,12 @@ def test_links_lead_somewhere(page):
 
 def test_a_broken_link_is_caught():
     links = ["docs/cli.md#serve", "docs/cli.md#absent", "docs/absent.md", "#absent", "#limits"]
-    assert [link_is_broken(PAGES[0], link) for link in links] == [False, True, True, True, False]
+    assert [link_is_broken(README, link) for link in links] == [False, True, True, True, False]
 
 
 def test_the_readme_leads_to_every_page_and_the_manual_to_every_example():
-    pages = {str(page.path.relative_to(ROOT)) for page in PAGES[1:]}
-    assert pages - {urlsplit(link).path for link in PAGES[0].links} == set()
+    pages = {str(page.path.relative_to(ROOT)) for page in PAGES if page is not README}
+    assert pages - {urlsplit(link).path for link in README.links} == set()
     linked = {(page.path.parent / link).resolve() for page in PAGES for link in page.links}
     examples = {path for path in ROOT.glob("examples/**/*.*") if path.suffix != ".pyc"}
     assert examples - linked == set()
