@@ -140,8 +140,11 @@ static void on_evict(void *holder)
 {
     struct exchange *exchange = holder;
     struct sender *sender = &exchange->sender;
-    if (sender->has_begun && (!exchange->reply->form.is_streamed || sender->is_mid_event ||
-                              connection_is_blocked(exchange->connection))) {
+    /* A sender stays blocked until the socket has taken all the output, not just some of it. */
+    bool is_unread =
+        exchange->state == SENDER_BLOCKED || connection_is_blocked(exchange->connection);
+    if (sender->has_begun &&
+        (!exchange->reply->form.is_streamed || sender->is_mid_event || is_unread)) {
         connection_drop(exchange->connection, DROPPED_FOR_MEMORY);
         return;
     }
