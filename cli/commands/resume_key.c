@@ -83,6 +83,8 @@ static void options_append(struct buffer *contents, const troupe_options *option
 {
     if (options->chat_template)
         buffer_format(contents, "--chat-template %s\n", options->chat_template);
+    if (options->dtype && strcmp(options->dtype, "auto") != 0)
+        buffer_format(contents, "--dtype %s\n", options->dtype);
     if (options->kv_dtype && strcmp(options->kv_dtype, "auto") != 0)
         buffer_format(contents, "--kv-dtype %s\n", options->kv_dtype);
     if (options->quantize && strcmp(options->quantize, "none") != 0)

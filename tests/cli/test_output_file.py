@@ -237,6 +237,7 @@ def test_another_model_is_refused(run, refused, model, tmp_path):
     (tmp_path / "other.jinja").write_text("{{ messages }}")
     for flags in (
         ["--quantize", "fp8"],
+        ["--dtype", "float16"],
         ["--kv-dtype", "fp8"],
         ["--random-weights"],
         ["--trust-control-tokens"],
