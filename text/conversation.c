@@ -4,12 +4,15 @@
 
 #include <string.h>
 
+#include "runtime/allocator.h"
 #include "runtime/buffer.h"
 #include "runtime/json_text.h"
 #include "runtime/utf8.h"
+#include "text/schema_bounds.h"
 
 enum {
     MOST_VALUES = 250000, /* each takes a few hundred bytes once it is parsed */
+    PARSE_FLAGS = JSON_DECODE_ANY | JSON_ALLOW_NUL,
 };
 
 bool request_text_check(const char *text, size_t size, const char *field, struct error *error)
@@ -58,12 +61,18 @@ static bool field_parse(json_t **value, const char *text, const char *field, jso
     if (!request_text_check(text, size, field, error))
         return error_wrap(error, "%s", field);
     json_error_t syntax;
-    *value = json_text_parse(text, size, JSON_DECODE_ANY | JSON_ALLOW_NUL, &syntax);
-    /* A schema's bound may be any number, but a value in a message must keep its digits. */
+    *value = json_text_parse(text, size, PARSE_FLAGS, &syntax);
     bool is_schema = strcmp(field, "tools_json") == 0 || strcmp(field, "json_schema") == 0;
-    if (!*value && is_schema && json_error_code(&syntax) == json_error_numeric_overflow)
-        *value = json_text_parse(
-            text, size, JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &syntax);
+    if (!*value && is_schema && json_error_code(&syntax) == json_error_numeric_overflow) {
+        struct buffer rewritten = {.allocator = &allocator_system};
+        schema_bounds_rewrite(text, &rewritten);
+        if (rewritten.failed) {
+            buffer_free(&rewritten);
+            return error_no_memory(error);
+        }
+        *value = json_text_parse(rewritten.bytes, rewritten.size, PARSE_FLAGS, &syntax);
+        buffer_free(&rewritten);
+    }
     if (!*value && json_error_code(&syntax) == json_error_out_of_memory)
         return error_no_memory(error);
     if (!*value)
