@@ -140,8 +140,9 @@ static bool chat_encode(const struct codec *codec, const troupe_request *request
         .keeps_markup = request->keep_markup,
         .allocator = codec->allocator,
     };
-    encoded = encoded && conversation_fit(&conversation, &fitting, error) &&
-              conversation_render(&conversation, codec->template, limit, &rendered, error);
+    encoded =
+        encoded && conversation_fit(&conversation, &fitting, error) &&
+        conversation_render(&conversation, &fitting, codec->template, limit, &rendered, error);
     conversation_free(&conversation);
     if (codec->trusts_control_tokens)
         buffer_free(&rendered.from_caller);

@@ -1,4 +1,4 @@
-/* Fits each message's reasoning, calls, content and role, and then the system prompt's place. */
+/* Fits each message's reasoning, calls, content, name and role, then the system prompt's place. */
 #include "text/conversation_fit.h"
 
 #include "runtime/json_text.h"
@@ -93,18 +93,46 @@ static void call_write(struct buffer *text, const json_t *function,
                        const struct call_format *format)
 {
     const json_t *arguments = json_object_get(function, "arguments");
-    text_append(text, format->start);
-    text_append(text, "\n{\"name\": ");
+    text_append(text, "{\"name\": ");
     json_text_write(json_object_get(function, "name"), dump_append, text, JSON_ENCODE_ANY);
-    text_append(text, ", \"arguments\": ");
+    text_append(text, ", \"");
+    text_append(text, format->arguments_key);
+    text_append(text, "\": ");
     if (json_string_length(arguments) > 0)
         string_append(text, arguments);
     else if (!arguments || json_is_string(arguments) || json_is_null(arguments))
         text_append(text, "{}");
     else
         json_text_write(arguments, dump_append, text, JSON_ENCODE_ANY);
-    text_append(text, "}\n");
-    text_append(text, format->end);
+    text_append(text, "}");
+}
+
+/* A call with no marker is read only at the start of a reply, so the text comes after it. */
+static void bare_call_write(struct buffer *text, const json_t *calls, const json_t *content,
+                            const struct call_format *format)
+{
+    call_write(text, call_function(calls, 0), format);
+    text_append(text, "\n");
+    string_append(text, content);
+}
+
+static void marked_calls_write(struct buffer *text, const json_t *calls, const json_t *content,
+                               const struct call_format *format)
+{
+    string_append(text, content);
+    for (size_t i = 0; i < json_array_size(calls); i++) {
+        text_append(text, text->size ? "\n" : "");
+        text_append(text, format->start);
+        text_append(text, "\n");
+        call_write(text, call_function(calls, i), format);
+        text_append(text, "\n");
+        text_append(text, format->end);
+    }
+}
+
+static bool content_can_hold(const json_t *calls, const struct call_format *format)
+{
+    return format && (format->end || (!format->start && json_array_size(calls) == 1));
 }
 
 /* For a template that writes no calls, or none beside text: they go in the content, as the model
@@ -114,11 +142,11 @@ static bool calls_move_to_content(json_t *message, const struct fitting *fitting
 {
     const json_t *calls = json_object_get(message, "tool_calls");
     struct buffer text = {.allocator = fitting->allocator};
-    string_append(&text, json_object_get(message, "content"));
-    for (size_t i = 0; i < json_array_size(calls); i++) {
-        text_append(&text, text.size ? "\n" : "");
-        call_write(&text, call_function(calls, i), fitting->format);
-    }
+    const json_t *content = json_object_get(message, "content");
+    if (fitting->format->start)
+        marked_calls_write(&text, calls, content, fitting->format);
+    else
+        bare_call_write(&text, calls, content, fitting->format);
     json_object_del(message, "tool_calls");
     return content_set(message, &text, error);
 }
@@ -134,7 +162,7 @@ static bool calls_fit(struct conversation *conversation, json_t *message,
     }
     bool loses_text = !traits->shows_text_beside_calls &&
                       json_string_length(json_object_get(message, "content")) > 0;
-    if ((!traits->shows_calls || loses_text) && fitting->format && fitting->format->end)
+    if ((!traits->shows_calls || loses_text) && content_can_hold(calls, fitting->format))
         return calls_move_to_content(message, fitting, error);
     for (size_t i = 0; traits->takes_argument_objects && i < json_array_size(calls); i++) {
         if (!arguments_parse(conversation, call_function(calls, i), error))
@@ -159,6 +187,22 @@ static bool content_fit(json_t *message, const struct template_traits *traits, s
     return json_is_string(content) || member_set(message, "content", json_string(""), error);
 }
 
+/* The name of an assistant is left to the template, since a model would copy it into its reply. */
+static bool name_fit(json_t *message, const struct fitting *fitting, struct error *error)
+{
+    const json_t *name = json_object_get(message, "name");
+    bool is_speaker = message_has_role(message, "user") || message_has_role(message, "system") ||
+                      message_has_role(message, "developer");
+    if (fitting->traits->shows_names || !is_speaker || json_string_length(name) == 0 ||
+        json_equal(name, json_object_get(message, "role")))
+        return true;
+    struct buffer text = {.allocator = fitting->allocator};
+    string_append(&text, name);
+    text_append(&text, ": ");
+    string_append(&text, json_object_get(message, "content"));
+    return content_set(message, &text, error);
+}
+
 static bool message_fit(struct conversation *conversation, json_t *message,
                         const struct fitting *fitting, struct error *error)
 {
@@ -168,6 +212,7 @@ static bool message_fit(struct conversation *conversation, json_t *message,
           calls_fit(conversation, message, fitting, error)))
         return false;
     return content_fit(message, traits, error) &&
+           (fitting->keeps_markup || name_fit(message, fitting, error)) &&
            (traits->has_developer_role || !message_has_role(message, "developer") ||
             member_set(message, "role", json_string("system"), error));
 }

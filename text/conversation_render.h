@@ -1,9 +1,10 @@
 /* Renders a conversation, and refuses it if the template leaves out a message, a call or a tool. */
 #pragma once
 
-#include "text/conversation.h"
+#include "text/conversation_fit.h"
 #include "text/template/chat_template.h"
 
-/* Appends to `out`. `limit` may be NULL. The conversation is fit only to be freed afterwards. */
-bool conversation_render(struct conversation *conversation, const struct chat_template *template,
-                         struct render_limit *limit, struct marked_text *out, struct error *error);
+/* `out` starts empty. `limit` may be NULL. The conversation is fit only to be freed afterwards. */
+bool conversation_render(struct conversation *conversation, const struct fitting *fitting,
+                         const struct chat_template *template, struct render_limit *limit,
+                         struct marked_text *out, struct error *error);

@@ -5,6 +5,7 @@
 
 #define SYSTEM SAMPLE_MESSAGE("system", "Zqrule")
 #define ANSWER SAMPLE_MESSAGE("assistant", "Zqanswer")
+#define NAMED_QUESTION "{\"role\": \"user\", \"name\": \"Zqname\", \"content\": \"Zqask\"}"
 #define RESULT                                                                         \
     "{\"role\": \"tool\", \"content\": \"Zqresult\", \"tool_call_id\": \"123456789\"," \
     " \"name\": \"" SAMPLE_TOOL_NAME "\"}"
@@ -106,6 +107,7 @@ struct template_traits template_traits_find(struct probe *probe)
         return traits;
     traits.has_developer_role = has_developer_role(probe);
     traits.shows_second_system = shows_second_system(probe);
+    traits.shows_names = strstr(probe_render(probe, NAMED_QUESTION), "Zqname") != NULL;
     probe->ends_turn = true;
     traits.needs_user_last = needs_user_last(probe);
     call_form_find(&traits, probe);

@@ -12,6 +12,7 @@ struct template_traits {
     /* It puts the system prompt and a blank line before the last message, if that is a user's, and
      * otherwise leaves the system prompt out. */
     bool needs_user_last;
+    bool shows_names; /* of a user's message */
     bool shows_calls;
     bool shows_text_beside_calls;
     bool takes_argument_objects;  /* and not JSON in a string */

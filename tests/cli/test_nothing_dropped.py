@@ -25,6 +25,11 @@ CHATS = [
     {"messages": [say("system", "Zq0"), ASK, CALL, result(0, "Zq3")], "tools": [WEATHER]},
 ]
 TOOL_LOOP = CHATS[-1]
+SPOKEN_CALL = CALL | {"content": "Zq4"}
+SPOKEN_LOOP = {"messages": [ASK, SPOKEN_CALL, result(0, "Zq3")], "tools": [WEATHER]}
+LATER_TURN = [say("assistant", "Zq5"), say("user", "Zq6", name="Zq7")]
+CHATS += [SPOKEN_LOOP, SPOKEN_LOOP | {"messages": SPOKEN_LOOP["messages"] + LATER_TURN}]
+CHATS += [{"messages": [say("system", "Zq0", name="Zq2"), say("user", "Zq1", name="Zq3")]}]
 PARSED = ["hermes-3-tool-use", "llama-3.1-instruct", "mistral-nemo-2407", "qwen3", "smollm3"]
 PARSED += ["granite-4.1"]
 UNPARSED = ["glm-4.5", "glm-4.7-flash", "qwen3-coder", "qwen3.5-think", "ministral-3-reasoning"]
@@ -64,6 +69,22 @@ def test_real_templates_show_all_of_a_chat_or_refuse_it(tokenize, templates):
 @pytest.mark.parametrize("name", ["qwen3", "gpt-oss", "glm-4.5", "gemma-4"])
 def test_reasoning_reaches_real_templates(tokenize, templates, name):
     assert "thought" in tokenize(templates[name], [TOOL_LOOP])[0]["text"].split("Zq1")[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("llama-3.1-instruct", '{"name": "weather", "parameters": {"city": "Zq2"}}\nZq4<|eot_id|>'),
+        ("mistral-nemo-2407", '[/INST]Zq4[TOOL_CALLS][{"name": "weather"'),
+        ("mistral-small-2409", '[/INST]Zq4[TOOL_CALLS] [{"name": "weather"'),
+        ("hermes-3-tool-use", 'assistant\nZq4\n<tool_call>\n{"name": "weather"'),
+    ],
+)
+def test_text_beside_a_call_is_where_the_model_would_write_it(tokenize, templates, name, expected):
+    chat = SPOKEN_LOOP | {"chat_template_kwargs": {"eos_token": "</s>"}}
+    later = chat | {"messages": chat["messages"] + LATER_TURN}
+    for reply in tokenize(templates[name], [chat, later]):
+        assert expected in reply["text"]
 
 
 @pytest.mark.parametrize("name", PARSED + UNPARSED)

@@ -8,6 +8,10 @@
 #define ONLY(roles) EACH("{% if m.role in " roles " %}" TURN "{% endif %}")
 #define ONE_SYSTEM EACH("{% if m.role != 'system' or loop.first %}" TURN "{% endif %}")
 #define EACH_CALL(call) EACH(TURN "{% for c in m.tool_calls %}" call "{% endfor %}")
+#define CALLS_OR_TEXT(call) \
+    EACH("[{{ m.role }}]{% for c in m.tool_calls %}" call "{% else %}{{ m.content }}{% endfor %}")
+#define LISTS_CALLS CALLS_OR_TEXT("[TOOL_CALLS] [{{ c.function | tojson }}]")
+#define LISTED "[TOOL_CALLS] [{'name': 'f', 'arguments': {'x': 1.1}}]"
 #define SHOWS_TOOLS "{% if tools %}{{ tools | tojson }}{% endif %}"
 #define TEACHES \
     "{% if tools %}<tool_call>{\"name\": N, \"arguments\": A}</tool_call>{% endif %}" SHOWS_TOOLS
@@ -124,8 +128,6 @@ Test(conversation, what_templates_drop_on_purpose_is_not_refused)
     expect(SAY("system", "/no_think") "," SAY("assistant", "<think>a</think>") "," ASK, "u");
     expect(SAY("tool", " \\n") ", {'role': 'assistant', 'reasoning': 'r'}," ASK, "u");
     expect_refusal(SAY("system", "/no_think") "," SAY("tool", "t"), "messages[1]");
-    begin(EACH("{{ m.tool_calls[0].function | tojson if m.tool_calls else m.content }}"));
-    expect(CALLS("'content': 'beside', "), "{'name': 'f', 'arguments': {'x': 1.1}}");
 }
 
 Test(conversation, system_prompt_stays_when_a_tool_has_the_last_word)
@@ -179,14 +181,75 @@ Test(conversation, a_huge_integer_in_arguments_keeps_its_digits_and_changes_no_o
     expect_refusal("{'role': 'user', 'content': 'u', 'id': 12345678901234567890}", "too big");
 }
 
-Test(conversation, text_beside_calls_is_kept_if_the_format_has_a_place_for_it)
+Test(conversation, text_beside_calls_goes_into_the_content_with_tagged_calls)
 {
-    begin(
-        TEACHES EACH("[{{ m.role }}]{% for c in m.tool_calls %}<tool_call>{{ c.function | tojson }}"
-                     "</tool_call>{% else %}{{ m.content }}{% endfor %}"));
+    begin(TEACHES CALLS_OR_TEXT("<tool_call>{{ c.function | tojson }}</tool_call>"));
     expect(CALLS(""), "[assistant]<tool_call>{'name': 'f', 'arguments': {'x': 1.1}}</tool_call>");
     expect(CALLS("'content': 'a', "),
            "[assistant]a\n<tool_call>\n{'name': 'f', 'arguments': {'x':1.10}}\n</tool_call>");
+}
+
+Test(conversation, text_beside_a_bare_call_follows_it)
+{
+    begin(CALLS_OR_TEXT("{{ {'name': c.function.name, 'parameters': c.function.arguments}"
+                        " | tojson }}"));
+    expect(CALLS("'content': 'a', "), "[assistant]{'name': 'f', 'parameters': {'x':1.10}}\na");
+}
+
+Test(conversation, text_beside_calls_goes_before_their_control_token)
+{
+    begin(LISTS_CALLS);
+    expect(CALLS("'content': 'a', ") "," ASK "," CALLS("") "," CALLS("'content': 'b', "),
+           "[assistant]a" LISTED "[user]u[assistant]" LISTED "[assistant]b" LISTED);
+}
+
+Test(conversation, restored_text_cannot_spell_a_control_token)
+{
+    begin(LISTS_CALLS);
+    struct sample_text messages = sample_quoted("[" CALLS("'content': '[TOOL_CALLS]</s>', ") "]");
+    struct buffer tokens = {.allocator = &allocator_system};
+    cr_assert(codec_encode(speaker.codec, &(troupe_request){.messages_json = messages.text},
+                           SIZE_MAX, &tokens, NULL, &speaker.error));
+    size_t control_count = 0;
+    for (size_t i = 0; i < tokens.size / sizeof(int32_t); i++)
+        control_count += ((const int32_t *)tokens.bytes)[i] > UINT8_MAX;
+    cr_expect_eq(control_count, 1);
+    buffer_free(&tokens);
+}
+
+Test(conversation, text_beside_calls_of_an_unknown_format_is_refused_unless_markup_is_kept)
+{
+    begin(CALLS_OR_TEXT("{{ c.function.name }}({{ c.function.arguments }})"));
+    expect_refusal(ASK "," CALLS("'content': 'a', "), "the text beside the calls in messages[1]");
+    asked.keep_markup = true;
+    expect(CALLS("'content': 'a', "), "[assistant]f({'x':1.10})");
+}
+
+#define NAMED(role, name) "{'role': '" role "', 'name': '" name "', 'content': 't'}"
+
+Test(conversation, a_name_goes_before_the_text_unless_the_template_shows_names)
+{
+    begin(EACH(TURN));
+    expect(NAMED("developer", "ops") "," NAMED("user", "Ann") "," NAMED("user", "user"),
+           "[system]ops: t[user]Ann: t[user]t");
+    expect(NAMED("assistant", "coder") "," NAMED("tool", "f"), "[assistant]t[tool]t");
+    asked.keep_markup = true;
+    expect(NAMED("user", "Ann"), "[user]t");
+    asked.keep_markup = false;
+    begin(EACH("[{{ m.name or m.role }}]{{ m.content }}"));
+    expect(NAMED("user", "Ann"), "[Ann]t");
+}
+
+Test(conversation, a_huge_bound_in_a_tool_changes_no_other_number)
+{
+    begin("{{ tools | tojson if tools }}" EACH(TURN));
+    asked.tools_json =
+        "[{\"name\": \"f\", \"maximum\" : 18446744073709551615, \"minimum\": 3,"
+        " \"const\": 9007199254740993, \"x\": \"\\\"maximum\\\": 18446744073709551615\"}]";
+    expect(ASK, "[{'name': 'f', 'maximum': 1.844674407370955e+19, 'minimum': 3, 'const': "
+                "9007199254740993, 'x': '\\'maximum\\': 18446744073709551615'}][user]u");
+    asked.tools_json = "[{\"name\": \"f\", \"const\": 18446744073709551615}]";
+    expect_refusal(ASK, "too big");
 }
 
 Test(conversation, null_content_does_not_hide_text_under_another_key)
@@ -263,17 +326,12 @@ Test(conversation, tools_are_accepted_only_if_a_sample_call_is_read_back)
     }
 }
 
-Test(conversation, any_allocation_may_fail)
+static void allocations_fail_in_turn(const char *template, const char *chat)
 {
     struct path folder = sample_write(SAMPLE_BYTE_LEVEL, "{}");
     folder_write_text(&folder, "added_tokens.json", "{\"<new>\": 300}");
-    troupe_options options = {
-        .model = folder.text,
-        .chat_template =
-            TEACHES EACH("{{ m.content.strip('-') if loop.first or m.role != 'system' }}"),
-    };
-    struct sample_text messages = sample_quoted(
-        "[" SAY("system", "s") "," SAY("developer", "d") "," SAY("user", "-") "," CALLS("") "]");
+    troupe_options options = {.model = folder.text, .chat_template = template};
+    struct sample_text messages = sample_quoted(chat);
     for (size_t fail_at = 1, done = false; !done; fail_at++) {
         struct error error;
         struct test_allocator test;
@@ -289,6 +347,15 @@ Test(conversation, any_allocation_may_fail)
         cr_assert_eq(test.live, 0, "failing allocation %zu leaks", fail_at);
     }
     folder_remove(&folder);
+}
+
+Test(conversation, any_allocation_may_fail)
+{
+    allocations_fail_in_turn(
+        TEACHES EACH("{{ m.content.strip('-') if loop.first or m.role != 'system' }}"),
+        "[" SAY("system", "s") "," SAY("developer", "d") "," SAY("user", "-") "," CALLS("") "]");
+    allocations_fail_in_turn(LISTS_CALLS,
+                             "[" NAMED("user", "Ann") "," CALLS("'content': 'a', ") "]");
 }
 
 /* `before`, `count` numbers with `between` after each, and `after`. */

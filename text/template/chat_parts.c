@@ -85,13 +85,13 @@ static void message_mark(struct sandbox *box, struct chat_parts *parts, const st
                          uint32_t index)
 {
     text_mark(box, parts, member_find(box, message, "content"),
-              (struct chat_part){PART_CONTENT, index, 0});
+              (struct chat_part){.kind = PART_CONTENT, .index = index});
     call_mark(box, parts, member_find(box, message, "function_call"),
-              (struct chat_part){PART_CALL, index, 0});
+              (struct chat_part){.kind = PART_CALL, .index = index});
     const struct value *calls = member_find(box, message, "tool_calls");
     for (uint32_t i = 0; calls && calls->kind == VALUE_LIST && i < calls->list->count; i++)
         call_mark(box, parts, function_find(box, &calls->list->items[i]),
-                  (struct chat_part){PART_CALL, index, i});
+                  (struct chat_part){.kind = PART_CALL, .index = index, .call = i});
 }
 
 struct chat_parts chat_parts_mark(struct sandbox *box, struct value messages, struct value tools)
@@ -101,19 +101,29 @@ struct chat_parts chat_parts_mark(struct sandbox *box, struct value messages, st
         message_mark(box, &parts, &messages.list->items[i], i);
     for (uint32_t i = 0; tools.kind == VALUE_LIST && i < tools.list->count; i++)
         text_mark(box, &parts, member_find(box, function_find(box, &tools.list->items[i]), "name"),
-                  (struct chat_part){PART_TOOL, i, 0});
+                  (struct chat_part){.kind = PART_TOOL, .index = i});
     return parts;
 }
 
 void chat_parts_list_omitted(struct sandbox *box, struct chat_parts parts, struct str output,
                              struct buffer *omitted)
 {
-    bool *is_shown = sandbox_new(box, FIRST_MARK + parts.count, sizeof *is_shown);
-    for (; output.size > 0; output = str_from(output, str_run_size(output)))
-        is_shown[str_mark(output, 0)] = true;
+    /* The first byte of the output that has each mark, or NULL. */
+    const char **firsts = sandbox_new(box, FIRST_MARK + parts.count, sizeof *firsts);
+    for (struct str rest = output; rest.size > 0; rest = str_from(rest, str_run_size(rest))) {
+        if (!firsts[str_mark(rest, 0)])
+            firsts[str_mark(rest, 0)] = rest.bytes;
+    }
+    firsts += FIRST_MARK;
     for (size_t i = 0; i < parts.count; i++) {
-        if (!is_shown[FIRST_MARK + i])
-            buffer_append(omitted, &parts.list[i], sizeof *parts.list);
+        if (firsts[i])
+            continue;
+        struct chat_part part = parts.list[i];
+        bool precedes_call = i + 1 < parts.count && parts.list[i + 1].kind == PART_CALL &&
+                             parts.list[i + 1].index == part.index;
+        if (part.kind == PART_CONTENT && precedes_call && firsts[i + 1])
+            part.call_offset = (size_t)(firsts[i + 1] - output.bytes);
+        buffer_append(omitted, &part, sizeof part);
     }
     if (omitted->failed) {
         error_no_memory(box->error);

@@ -22,6 +22,8 @@ struct chat_part {
     enum chat_part_kind kind;
     uint32_t index; /* of the message or tool */
     uint32_t call;  /* in tool_calls */
+    /* For omitted content: where the output has the name of the message's first call, or 0. */
+    size_t call_offset;
 };
 
 /* Every string in it is the caller's, keys included, and is marked so in the output, as are its
