@@ -69,6 +69,8 @@ ROWS = {
     "qwen-top-p": Row(replace(QWEN_256, temperature=1, top_p=0.9), DECODE, baseline="qwen-256"),
     "qwen-fp8-decode": Row(Work("qwen2-7b", engine=FP8), DECODE, 1.5, "qwen-decode"),
     "qwen-fp8-256": Row(replace(QWEN_256, engine=FP8), OUTPUT, 1.35, "qwen-256"),
+    "qwen-w8-decode": Row(Work("qwen2-7b-w8a16"), DECODE, baseline="qwen-decode"),
+    "qwen-w8-256": Row(replace(QWEN_256, shape="qwen2-7b-w8a16"), OUTPUT, baseline="qwen-256"),
     "qwen-awq-decode": Row(Work("qwen2-7b-awq"), DECODE, 2, "qwen-decode"),
     "qwen-awq-256": Row(replace(QWEN_256, shape="qwen2-7b-awq"), OUTPUT, baseline="qwen-256"),
     "13b-awq-decode": Row(Work("llama-2-13b-awq"), DECODE, baseline="13b-decode"),
