@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "runtime/integer.h"
+#include "text/json_scan.h"
 
 #define SPACE " \t\r\n"
 
@@ -21,45 +22,52 @@ static const struct {
     {"\"maxLength\"", -INFINITY}, {"\"maxItems\"", -INFINITY},
 };
 
-static const char *string_skip(const char *quote)
+/* Past the string, array or object at `start`, or at the text's end if that is cut short. */
+static const char *value_skip(const char *start, const char *text_end)
 {
-    const char *at = quote + 1;
-    for (; *at && *at != '"'; at++)
-        at += at[0] == '\\' && at[1];
-    return *at ? at + 1 : at;
+    struct json_scan scan = {0};
+    json_scan_value(&scan, start, (size_t)(text_end - start));
+    return start + scan.at;
 }
 
-/* Where an integer that is too large starts, if one is the value after this key. Otherwise NULL. */
-static const char *large_value_find(const char *key_end, char **end)
+/* Where the value starts, if the string at `quote` is this key. Otherwise NULL. */
+static const char *value_find(const char *quote, const char *key)
 {
-    const char *colon = key_end + strspn(key_end, SPACE);
-    if (*colon != ':')
+    if (strncmp(quote, key, strlen(key)) != 0)
         return NULL;
-    const char *value = colon + 1 + strspn(colon + 1, SPACE);
+    const char *colon = quote + strlen(key) + strspn(quote + strlen(key), SPACE);
+    return *colon == ':' ? colon + 1 + strspn(colon + 1, SPACE) : NULL;
+}
+
+static bool is_large_integer(const char *value, char **end)
+{
     errno = 0;
     strtoll(value, end, 10);
-    bool is_real = **end == '.' || **end == 'e' || **end == 'E';
-    return errno == ERANGE && !is_real ? value : NULL;
+    return errno == ERANGE && **end != '.' && **end != 'e' && **end != 'E';
+}
+
+/* The real has no point, which a locale could change. */
+static void real_append(struct buffer *out, const char *integer, double inside)
+{
+    char real[DBL_MAX_10_EXP + sizeof "-1e0"];
+    snprintf(real, sizeof real, "%.0fe0", nextafter(strtod(integer, NULL), inside));
+    buffer_append(out, real, strlen(real));
 }
 
 void schema_bounds_rewrite(const char *text, struct buffer *out)
 {
     const char *copied = text;
-    for (const char *key = strchr(text, '"'); key; key = strchr(string_skip(key), '"')) {
+    const char *text_end = text + strlen(text);
+    for (const char *at = text; (at = strchr(at, '"')); at = value_skip(at, text_end)) {
         for (size_t i = 0; i < COUNT_OF(bounds); i++) {
-            size_t size = strlen(bounds[i].key);
+            const char *value = value_find(at, bounds[i].key);
             char *end;
-            const char *value =
-                strncmp(key, bounds[i].key, size) == 0 ? large_value_find(key + size, &end) : NULL;
-            if (!value)
+            if (!value || !is_large_integer(value, &end))
                 continue;
-            char
-                real[DBL_MAX_10_EXP + sizeof "-1e0"]; /* with no point, which a locale may change */
-            snprintf(real, sizeof real, "%.0fe0", nextafter(strtod(value, NULL), bounds[i].inside));
             buffer_append(out, copied, (size_t)(value - copied));
-            buffer_append(out, real, strlen(real));
+            real_append(out, value, bounds[i].inside);
             copied = end;
         }
     }
-    buffer_append(out, copied, strlen(copied));
+    buffer_append(out, copied, (size_t)(text_end - copied));
 }
