@@ -39,6 +39,14 @@ static const char *value_find(const char *quote, const char *key)
     return *colon == ':' ? colon + 1 + strspn(colon + 1, SPACE) : NULL;
 }
 
+/* An object in a const or an enum is data, in which a key such as "maximum" is no bound. */
+static const char *key_skip(const char *quote, const char *text_end)
+{
+    const char *literal = value_find(quote, "\"const\"");
+    literal = literal ? literal : value_find(quote, "\"enum\"");
+    return value_skip(literal && (*literal == '{' || *literal == '[') ? literal : quote, text_end);
+}
+
 static bool is_large_integer(const char *value, char **end)
 {
     errno = 0;
@@ -58,7 +66,7 @@ void schema_bounds_rewrite(const char *text, struct buffer *out)
 {
     const char *copied = text;
     const char *text_end = text + strlen(text);
-    for (const char *at = text; (at = strchr(at, '"')); at = value_skip(at, text_end)) {
+    for (const char *at = text; (at = strchr(at, '"')); at = key_skip(at, text_end)) {
         for (size_t i = 0; i < COUNT_OF(bounds); i++) {
             const char *value = value_find(at, bounds[i].key);
             char *end;

@@ -250,6 +250,10 @@ Test(conversation, a_huge_bound_in_a_tool_changes_no_other_number)
                 "9007199254740993, 'x': '\\'maximum\\': 18446744073709551615'}][user]u");
     asked.tools_json = "[{\"name\": \"f\", \"const\": 18446744073709551615}]";
     expect_refusal(ASK, "too big");
+    asked.tools_json = "[{\"name\": \"f\", \"const\": {\"maximum\": 18446744073709551615}}]";
+    expect_refusal(ASK, "too big");
+    asked.tools_json = "[{\"name\": \"f\", \"enum\": [1, {\"maximum\": 18446744073709551615}]}]";
+    expect_refusal(ASK, "too big");
 }
 
 Test(conversation, null_content_does_not_hide_text_under_another_key)
