@@ -187,7 +187,7 @@ static bool content_fit(json_t *message, const struct template_traits *traits, s
     return json_is_string(content) || member_set(message, "content", json_string(""), error);
 }
 
-/* The name of an assistant is left to the template, since a model would copy it into its reply. */
+/* The name of an assistant is left to the template, since a model could copy it into its reply. */
 static bool name_fit(json_t *message, const struct fitting *fitting, struct error *error)
 {
     const json_t *name = json_object_get(message, "name");
