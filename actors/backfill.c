@@ -14,9 +14,15 @@ static uint32_t blocks_of(const struct roster *roster, const struct sequence *se
     return divide_up(MIN(sequence_length_to_be(sequence) + size, sequence->job->limit), size);
 }
 
-static bool is_long(const struct roster *roster, const struct sequence *sequence)
+bool backfill_is_long(const struct roster *roster, const struct sequence *sequence)
 {
     return blocks_of(roster, sequence) > roster->docket->limits->kv_blocks / LONG_ONE_IN;
+}
+
+/* A large flow gets only one such sequence. More would fill the blocks, only to be preempted. */
+bool backfill_may_overcommit(const struct sequence *sequence)
+{
+    return !sequence->is_long && share_load(sequence->job->flow) <= 1;
 }
 
 static uint64_t blocks_running(const struct roster *roster, bool counts_passers)
@@ -46,15 +52,15 @@ static struct sequence *junior_passer(const struct roster *roster)
 
 bool backfill_passes_freely(const struct roster *roster, const struct sequence *sequence)
 {
-    return !roster->blocked ||
-           (sequence->job->flow != roster->blocked->job->flow && !is_long(roster, sequence));
+    return !roster->blocked || (sequence->job->flow != roster->blocked->job->flow &&
+                                !backfill_is_long(roster, sequence));
 }
 
 static bool may_pass(const struct roster *roster, const struct sequence *first, uint64_t blocks)
 {
     if (first->job->flow == roster->blocked->job->flow)
         return false;
-    return !is_long(roster, first) || fits_beside(roster, first, blocks) ||
+    return !backfill_is_long(roster, first) || fits_beside(roster, first, blocks) ||
            victim_for_admission(roster);
 }
 
@@ -79,7 +85,7 @@ struct sequence *backfill_choose_victim(struct roster *roster)
 
 bool backfill_note_refusal(struct roster *roster, struct sequence *sequence)
 {
-    if (!roster->blocked && is_long(roster, sequence))
+    if (!roster->blocked && backfill_is_long(roster, sequence))
         roster_set_aside(roster, sequence);
     else if (sequence != roster->blocked ||
              fits_beside(roster, sequence, blocks_running(roster, false)))

@@ -41,6 +41,7 @@ static struct claim claim_for(const struct sequence *sequence, enum claim_kind k
         .history = sequence->history,
         .committed = MIN(sequence->committed, job->shareable),
         .reusable = is_scoring ? job->scored : sequence->length - 1,
+        .is_long = sequence->is_long,
         .drafts = sequence->draft_count,
         .planned = sequence->planned,
         .swap = sequence->swap,
@@ -89,7 +90,9 @@ static void admissions_add(struct claims *claims)
             claims->unseatable = sequence->job;
             break;
         }
+        sequence->is_long = backfill_is_long(roster, sequence);
         struct claim *claim = claim_add(claims, sequence, CLAIM_ADMIT, sequence->length + headroom);
+        claim->may_overcommit = backfill_may_overcommit(sequence);
         claim->salt = sequence->job->request->salt;
     }
 }

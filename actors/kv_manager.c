@@ -55,6 +55,20 @@ static void claim_release(struct kv_manager *manager, const struct claim *claim)
     kv_cache_release(&manager->cache, table);
 }
 
+/* A long sequence takes only the blocks that its next step can reach. */
+static bool table_grow(struct kv_manager *manager, const struct claim *claim, uint32_t planned)
+{
+    struct kv_cache *cache = &manager->cache;
+    struct block_table *table = &manager->tables[claim->slot];
+    uint32_t reach = planned + manager->setting->limits.step.step_tokens;
+    if (!claim->is_long || claim->wanted <= reach)
+        return kv_cache_grow(cache, table, claim->wanted);
+    if (!kv_cache_grow(cache, table, reach))
+        return false;
+    manager->deferred_blocks += kv_cache_blocks_for(cache, claim->wanted) - table->count;
+    return true;
+}
+
 static bool claim_grow(struct kv_manager *manager, struct claim *claim)
 {
     struct kv_cache *cache = &manager->cache;
@@ -63,7 +77,7 @@ static bool claim_grow(struct kv_manager *manager, struct claim *claim)
     /* While it waited for its turn, another sequence may have computed the same prefix. */
     if (claim->planned == table->settled * cache->block_size)
         claim->planned = kv_cache_match(cache, table, claim->history, claim->reusable);
-    return kv_cache_grow(cache, table, claim->wanted);
+    return table_grow(manager, claim, claim->planned);
 }
 
 static bool claim_admit(struct kv_manager *manager, struct claim *claim)
@@ -72,13 +86,16 @@ static bool claim_admit(struct kv_manager *manager, struct claim *claim)
     struct block_table *table = &manager->tables[claim->slot];
     table->prefix = claim->salt;
     uint32_t matched = kv_cache_match(cache, table, claim->history, claim->reusable);
-    if (!kv_cache_grow(cache, table, claim->wanted)) {
+    uint32_t planned = MAX(matched, claim->swap.tokens);
+    uint64_t needed = kv_cache_blocks_for(cache, claim->wanted) - table->count;
+    needed += claim->may_overcommit ? 0 : manager->deferred_blocks;
+    if (needed > block_pool_idle(&cache->pool) || !table_grow(manager, claim, planned)) {
         kv_cache_release(cache, table);
         return false;
     }
     copies_add(manager, table, claim->swap, table->settled, false);
     swap_discard(manager, claim->swap);
-    claim->planned = MAX(matched, claim->swap.tokens);
+    claim->planned = planned;
     return true;
 }
 
@@ -146,6 +163,7 @@ static enum message_kind reserve(struct kv_manager *manager, struct reservation 
     drafts_recall(manager, reservation);
     struct claim *claims = reservation->claims;
     uint32_t met = 0;
+    manager->deferred_blocks = 0;
     while (met < reservation->claim_count && claim_meet(manager, &claims[met]))
         met++;
     reservation->met_count = met;

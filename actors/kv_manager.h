@@ -21,6 +21,7 @@ struct kv_manager {
      * because copies run in order and before the rest of their step. */
     struct plan_copy *copies;
     uint32_t copy_count;
+    uint64_t deferred_blocks; /* that the long sequences met so far will need in later steps */
     struct {
         uint32_t held;
         uint32_t cached;

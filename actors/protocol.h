@@ -109,6 +109,8 @@ struct claim {
     uint32_t committed; /* complete and finite, so fit for the prefix cache */
     uint32_t reusable;  /* the most that the prefix cache may supply */
     uint32_t wanted;
+    bool is_long;         /* it takes those blocks a step at a time; see backfill.h */
+    bool may_overcommit;  /* it may be admitted into blocks that long sequences will need later */
     uint32_t drafts;      /* after those, if blocks are idle; the reply may lower it */
     uint32_t planned;     /* those with KV written or under way; the reply may raise it */
     uint32_t first_block; /* in the reply: where its table starts in the plan */

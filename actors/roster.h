@@ -18,7 +18,7 @@
 enum sequence_state {
     SEQUENCE_FOLLOWING, /* a later choice, until the first has put their prompt in the cache */
     SEQUENCE_WAITING,   /* new or preempted; it holds no device blocks */
-    SEQUENCE_RUNNING,   /* it has a slot, and blocks for all of its history */
+    SEQUENCE_RUNNING,   /* it has a slot, and blocks for all of its history unless it is long */
     SEQUENCE_LEAVING,   /* ended, but its slot or swap is still to be given back */
     SEQUENCE_GONE,
 };
@@ -34,6 +34,7 @@ struct sequence {
 
     bool is_set_aside; /* it waits behind the blocked sequence */
     bool has_passed;   /* it was admitted ahead of the blocked sequence, and is its junior */
+    bool is_long;      /* when it was last admitted */
 
     int32_t *history; /* append-only; NULL while it waits, unless the masker has it */
     int32_t *output;  /* in place of the history: the tokens after the prompt, if it has any */

@@ -18,7 +18,7 @@ set_tests_properties(simulator PROPERTIES TIMEOUT 600)
 # it, and a replica is lost when it has only later choices, none of which waits yet. A bug is
 # planted for each below, so a change that takes either seed elsewhere shows.
 add_test(NAME simulator_stale_epoch COMMAND simulator 1 5015)
-add_test(NAME simulator_lone_followers COMMAND simulator 1 19521)
+add_test(NAME simulator_lone_followers COMMAND simulator 1 137337)
 
 # The altered file is linked ahead of the library, and so takes the place of the real one.
 # A last argument names the one seed that must catch it.
@@ -87,7 +87,7 @@ plant_bug(crowded_exit actors/claims.c "leavers_add(claims, CLAIM_RELEASE)"
     "leavers_add(claims, CLAIM_DISCARD), leavers_add(claims, CLAIM_RELEASE)"
     "a sequence still holds blocks")
 plant_bug(lone_followers actors/router.c
-    "live > 0; to++" "waiting_count > 0; to++" "stranded" 19521)
+    "live > 0; to++" "waiting_count > 0; to++" "stranded" 137337)
 plant_bug(endless_retry actors/suspects.c "culprit_fail(sequence, cause)" "(void)culprit_fail, (void)cause"
     "retried")
 plant_bug(shared_blame actors/suspects.c "isolation.alone ? sequence == isolation.alone" "true ? true"

@@ -205,6 +205,36 @@ Test(fairness, those_that_pass_a_long_prompt_do_not_delay_it)
     neighbour_await(15);
 }
 
+Test(fairness, a_short_request_runs_while_a_prompt_as_long_as_the_pool_is_computed)
+{
+    engine_open(8, 64, 1024);
+    submit(ASK(hog, 16380, .max_tokens = 1), 1);
+    rounds_run(10);
+    submit(ASK(neighbour, 40, .max_tokens = 4), 1);
+    neighbour_await(10);
+    cr_assert(hog.finished == 0 && engine->stats.preemptions == 0);
+}
+
+Test(fairness, those_that_run_in_a_long_prompts_blocks_give_them_back)
+{
+    engine_open(8, 64, 1024);
+    submit(ASK(neighbour, 15800, .max_tokens = 1), 1);
+    rounds_run(10);
+    submit(ASK(hog, 1000, .tenant = "hog"), 1);
+    neighbour_await(200);
+    cr_assert(hog.tokens > 0 && engine->stats.preemptions == 1);
+    cr_assert_lt(engine->stats.recomputed_tokens, 2000);
+}
+
+Test(fairness, two_long_prompts_are_not_admitted_to_the_same_blocks)
+{
+    engine_open(8, 64, 1024);
+    submit(ASK(hog, 10000, .max_tokens = 1), 1);
+    submit(ASK(neighbour, 10000, .max_tokens = 1), 1);
+    neighbour_await(1000);
+    cr_assert_eq(engine->stats.preemptions, 0);
+}
+
 Test(fairness, with_one_slot_a_list_takes_turns_with_a_later_request)
 {
     engine_open(1, 64, 1 << 14);
