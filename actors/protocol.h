@@ -12,10 +12,10 @@
  * An id is never reused, so a message about a request that has finished is simply ignored. */
 #pragma once
 
-#include "actors/grammar_store.h"
-#include "actors/group.h"
-#include "actors/request.h"
-#include "actors/step.h"
+#include "actors/messages/group.h"
+#include "actors/messages/request.h"
+#include "actors/messages/step.h"
+#include "actors/tokenizer/grammar_store.h"
 #include "text/grammar/mask_cache.h"
 
 #define MESSAGE_KINDS(X)                                                                          \

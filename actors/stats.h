@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "actors/group.h"
+#include "actors/messages/group.h"
 
 #define STATS(X)             \
     /* the scheduler's */    \

@@ -1,14 +1,14 @@
 /* The actors, the edges between them, and the stages that they run on. */
 #pragma once
 
-#include "actors/coordinator.h"
-#include "actors/detokenizer.h"
-#include "actors/executor.h"
-#include "actors/kv_manager.h"
-#include "actors/masker.h"
-#include "actors/scheduler.h"
-#include "actors/tokenizer.h"
-#include "actors/tokenizer_worker.h"
+#include "actors/coordinator/coordinator.h"
+#include "actors/detokenizer/detokenizer.h"
+#include "actors/executor/executor.h"
+#include "actors/grammar/grammar_actor.h"
+#include "actors/kv_manager/kv_manager.h"
+#include "actors/scheduler/scheduler.h"
+#include "actors/tokenizer/tokenize_worker.h"
+#include "actors/tokenizer/tokenizer.h"
 #include "runtime/stage.h"
 
 /* Executors come last, one for each rank of each replica. The replicas' KV managers take turns in

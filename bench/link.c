@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 #include <time.h>
 
-#include "actors/link/cipher.h"
+#include "actors/remote/wire/cipher.h"
 #include "runtime/allocator.h"
 #include "runtime/integer.h"
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "actors/lookup.h"
+#include "actors/scheduler/policy/ngram_drafter.h"
 #include "kernels/draw.h"
 #include "runtime/allocator.h"
 #include "runtime/clock.h"

@@ -10,7 +10,7 @@
 #include "runtime/clock.h"
 #include "runtime/integer.h"
 #include "text/grammar/mask_cache.h"
-#include "text/reply_grammar.h"
+#include "text/reply/reply_grammar.h"
 
 enum {
     MOST_TOKENS = 1024,

@@ -12,7 +12,7 @@ foreach(header ${shared_headers})
 endforeach()
 string(SUBSTRING ${interface_hash} 0 8 interface_hash)
 set(interface_definition TROUPE_INTERFACE="${PROJECT_VERSION}+${interface_hash}")
-set_source_files_properties(kernels/backend.c kernels/cuda/device.c PROPERTIES
+set_source_files_properties(kernels/backend.c kernels/cuda/host/device.c PROPERTIES
     COMPILE_DEFINITIONS ${interface_definition})
 
 # The driver does not run under sanitizers.
@@ -44,7 +44,7 @@ endif()
 enable_language(CUDA)
 find_package(CUDAToolkit REQUIRED)
 
-file(GLOB cuda_sources CONFIGURE_DEPENDS kernels/cuda/*.c kernels/cuda/*.cu)
+file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS kernels/cuda/*.c kernels/cuda/*.cu)
 # Apart from the module, so that the kernels' benchmark can link it too.
 add_library(troupe_cuda OBJECT ${cuda_sources})
 target_link_libraries(troupe_cuda PUBLIC troupe_runtime CUDA::cublasLt CUDA::cuda_driver
@@ -60,7 +60,7 @@ if(90 IN_LIST architectures OR 90-real IN_LIST architectures)
 endif()
 # Of all the code that Ada shares with Ampere, only the FP8 product has an instruction to gain.
 if(DEFINED default_architectures)
-    set_source_files_properties(kernels/cuda/product_fp8.cu PROPERTIES
+    set_source_files_properties(kernels/cuda/gemm/gemm_fp8.cu PROPERTIES
         COMPILE_OPTIONS -gencode=arch=compute_89,code=sm_89)
 endif()
 if(TROUPE_WERROR)

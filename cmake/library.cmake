@@ -1,7 +1,7 @@
 # libtroupe: one static library for each folder, which tests link directly, joined into one shared
 # library that exports only the public header.
 
-# troupe_layer(NAME FOLDERS folder... USES library...)
+# troupe_layer(NAME FOLDERS folder... USES library...). A folder may be a pattern.
 function(troupe_layer name)
     cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "FOLDERS;USES")
     list(TRANSFORM layer_FOLDERS APPEND /*.c)
@@ -14,18 +14,21 @@ endfunction()
 troupe_layer(runtime FOLDERS runtime
     USES PkgConfig::ck PkgConfig::jansson PkgConfig::libutf8proc Threads::Threads m)
 troupe_layer(memory FOLDERS memory USES troupe_runtime PkgConfig::libxxhash)
-troupe_layer(kernels FOLDERS kernels kernels/cpu USES troupe_runtime ${CMAKE_DL_LIBS})
-troupe_layer(model FOLDERS model USES troupe_kernels PkgConfig::libxxhash)
-troupe_layer(template FOLDERS text/template USES troupe_runtime)
+troupe_layer(kernels FOLDERS kernels kernels/cpu kernels/cpu/*
+    USES troupe_runtime ${CMAKE_DL_LIBS})
+troupe_layer(model FOLDERS model model/* USES troupe_kernels PkgConfig::libxxhash)
+troupe_layer(template FOLDERS text/template text/template/* USES troupe_runtime)
 troupe_layer(tokenizer FOLDERS text/tokenizer
     USES troupe_runtime PkgConfig::libpcre2-8 PkgConfig::libxxhash)
-troupe_layer(text FOLDERS text text/grammar USES troupe_template troupe_tokenizer)
-troupe_layer(actors FOLDERS actors actors/api actors/link actors/pipeline
+troupe_layer(text FOLDERS text text/chat text/grammar text/grammar/* text/reply
+    USES troupe_template troupe_tokenizer)
+troupe_layer(actors FOLDERS actors actors/* actors/scheduler/policy
+    actors/remote/leader actors/remote/wire actors/remote/worker engine engine/check pipeline
     USES troupe_memory troupe_model troupe_text PkgConfig::libsodium)
 target_compile_definitions(troupe_actors PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
 
 # Whatever decides what a rank computes or says.
-file(GLOB_RECURSE rank_sources CONFIGURE_DEPENDS actors/* kernels/* model/* runtime/*)
+file(GLOB_RECURSE rank_sources CONFIGURE_DEPENDS actors/* engine/* kernels/* model/* runtime/*)
 add_custom_command(OUTPUT generated/build_id.h DEPENDS ${rank_sources} VERBATIM
     COMMAND ${CMAKE_COMMAND} -DOUTPUT=generated/build_id.h "-DSOURCES=${rank_sources}"
         -P ${PROJECT_SOURCE_DIR}/cmake/build_id.cmake)
@@ -46,7 +49,7 @@ set_target_properties(libtroupe PROPERTIES OUTPUT_NAME troupe LINKER_LANGUAGE C
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
 # The program that the library starts for each rank.
-file(GLOB helper_sources CONFIGURE_DEPENDS actors/helper/*.c)
-add_executable(troupe-rank ${helper_sources})
+file(GLOB troupe_rank_sources CONFIGURE_DEPENDS actors/remote/troupe_rank/*.c)
+add_executable(troupe-rank ${troupe_rank_sources})
 target_link_libraries(troupe-rank PRIVATE troupe_actors)
 add_dependencies(libtroupe troupe-rank)

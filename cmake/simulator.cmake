@@ -48,67 +48,67 @@ if(TROUPE_SANITIZE)
 endif()
 plant_bug(leaked_block memory/kv_cache.c
     "block_drop(cache, table->blocks[table->settled])" "(void)0" "blocks do not add up")
-plant_bug(early_free actors/claims.c
+plant_bug(early_free actors/scheduler/kv_client.c
     "sequence->steps_in_flight > 0" "sequence->steps_in_flight > 1" "early free")
 plant_bug(missed_wake_up actors/edge.c
     "doorbell_ring(" "if (message.kind != MESSAGE_RECYCLE) doorbell_ring(" "stuck")
 plant_bug(full_ring_wait actors/wiring.c
     "2 * requests + steps" "requests + steps" "full ring")
-plant_bug(starved_request actors/roster.c
+plant_bug(starved_request actors/scheduler/run_queue.c
     "(int64_t)request->arrival_ns + delay_ns" "delay_ns" "starved")
 plant_bug(stale_prefix memory/prefix_index.c
     "entry->parent.low == prefix->low" "true" "wrong output")
-plant_bug(stale_penalties actors/roster.c
+plant_bug(stale_penalties actors/scheduler/run_queue.c
     "sequence->counts_loaded = false" "(void)0" "wrong output")
-plant_bug(lost_swap_block actors/kv_manager.c "i >= skipped" "i > skipped" "wrong output")
-plant_bug(cached_nan actors/claims.c
+plant_bug(lost_swap_block actors/kv_manager/kv_manager.c "i >= skipped" "i > skipped" "wrong output")
+plant_bug(cached_nan actors/scheduler/kv_client.c
     "MIN(sequence->committed,"
     "MIN(sequence->steps_in_flight ? sequence->committed : sequence->planned,"
     "KV that gave non-finite logits")
-plant_bug(lost_cancel actors/scheduler.c "refusal = &request_cancelled" "(void)0" "ignored")
-plant_bug(lost_stop actors/scheduler.c
+plant_bug(lost_cancel actors/scheduler/scheduler.c "refusal = &request_cancelled" "(void)0" "ignored")
+plant_bug(lost_stop actors/scheduler/scheduler.c
     "sequence_end(&job->sequences[message.number])" "(void)0" "ignored")
-plant_bug(missed_deadline actors/scheduler.c
+plant_bug(missed_deadline actors/scheduler/scheduler.c
     "return deadline_ns" "return deadline_ns | ACTOR_IDLE" "ignored")
-plant_bug(early_deadline actors/roster.c
+plant_bug(early_deadline actors/scheduler/run_queue.c
     "request_deadline_ns(job->request, from_ns)" "(int64_t)from_ns" "request [0-9]+ failed for no reason")
-plant_bug(stale_cache_after_loss actors/kv_manager.c
+plant_bug(stale_cache_after_loss actors/kv_manager/kv_manager.c
     "kv_cache_forget(&manager->cache)" "(void)0" "wrong output")
-plant_bug(stale_epoch actors/coordinator.c " || message.epoch != c->epoch" ""
+plant_bug(stale_epoch actors/coordinator/coordinator.c " || message.epoch != c->epoch" ""
     "(a phase was skipped|an abandoned step landed)" 5015)
-plant_bug(unwatched_step actors/coordinator.c
+plant_bug(unwatched_step actors/coordinator/coordinator.c
     "c->state == GROUP_READY ? c->due_ns" "c->state == GROUP_READY ? CLOCK_NEVER"
     "(stuck|starved)")
-plant_bug(stranded_request actors/scheduler.c
+plant_bug(stranded_request actors/scheduler/scheduler.c
     "router_balance(&scheduler->router)" "(void)0" "stranded")
-plant_bug(moved_swap actors/roster.c " || each->swap.tokens > 0" "" "(wrong output|stuck|a copy)")
-plant_bug(stale_mask actors/roster.c "sequence->mask = NULL" "(void)0" "(wrong output|request)")
-plant_bug(crowded_exit actors/claims.c "leavers_add(claims, CLAIM_RELEASE)"
+plant_bug(moved_swap actors/scheduler/run_queue.c " || each->swap.tokens > 0" "" "(wrong output|stuck|a copy)")
+plant_bug(stale_mask actors/scheduler/run_queue.c "sequence->mask = NULL" "(void)0" "(wrong output|request)")
+plant_bug(crowded_exit actors/scheduler/kv_client.c "leavers_add(claims, CLAIM_RELEASE)"
     "leavers_add(claims, CLAIM_DISCARD), leavers_add(claims, CLAIM_RELEASE)"
     "a sequence still holds blocks")
-plant_bug(lone_followers actors/router.c
+plant_bug(lone_followers actors/scheduler/policy/router.c
     "live > 0; to++" "waiting_count > 0; to++" "stranded" 137337)
-plant_bug(endless_retry actors/suspects.c "culprit_fail(sequence, cause)" "(void)culprit_fail, (void)cause"
+plant_bug(endless_retry actors/scheduler/policy/suspects.c "culprit_fail(sequence, cause)" "(void)culprit_fail, (void)cause"
     "retried")
-plant_bug(shared_blame actors/suspects.c "isolation.alone ? sequence == isolation.alone" "true ? true"
+plant_bug(shared_blame actors/scheduler/policy/suspects.c "isolation.alone ? sequence == isolation.alone" "true ? true"
     "request [0-9]+ failed for no reason")
-plant_bug(replica_stays_away actors/coordinator.c " || c->setting->limits.replicas == 1" " || true"
+plant_bug(replica_stays_away actors/coordinator/coordinator.c " || c->setting->limits.replicas == 1" " || true"
     "stuck")
-plant_bug(crowded_tenant actors/victims.c "share_load(other) + 2" "share_load(other) + 3" "unfair")
-plant_bug(passed_for_ever actors/backfill.c "return junior_passer(roster)" "return (void)junior_passer, NULL"
+plant_bug(crowded_tenant actors/scheduler/policy/victims.c "share_load(other) + 2" "share_load(other) + 3" "unfair")
+plant_bug(passed_for_ever actors/scheduler/policy/backfill.c "return junior_passer(roster)" "return (void)junior_passer, NULL"
     "passed")
-plant_bug(tokenized_after_cancel actors/tokenizer.c
+plant_bug(tokenized_after_cancel actors/tokenizer/tokenizer.c
     "pending_refuse(tokenizer, pending, &request_cancelled)" "(void)0" "ignored")
-plant_bug(held_grammar actors/scheduler.c "if (request->grammar)" "if (request->grammar && !error)"
+plant_bug(held_grammar actors/scheduler/scheduler.c "if (request->grammar)" "if (request->grammar && !error)"
     "stuck")
-plant_bug(cached_draft actors/planner.c "sequence->planned -= token == PLAN_TOKEN_REJECTED"
+plant_bug(cached_draft actors/scheduler/planner.c "sequence->planned -= token == PLAN_TOKEN_REJECTED"
     "if (token == PLAN_TOKEN_REJECTED) sequence->planned--, sequence->committed = sequence->length"
     "(wrong output|a running step writes to shared)")
-plant_bug(hoarded_block actors/kv_manager.c
+plant_bug(hoarded_block actors/kv_manager/kv_manager.c
     "drafts_recall(manager, reservation)" "(void)drafts_recall" "hoarded")
-plant_bug(step_behind_drafts actors/replica.c
+plant_bug(step_behind_drafts actors/scheduler/replica.c
     " && replica->planner.drafts_in_flight == 0" "" "planned blind")
-plant_bug(stale_draw_key actors/planner.c
+plant_bug(stale_draw_key actors/scheduler/planner.c
     "draw_key(seed, sequence->choice," "draw_key(seed, 0," "wrong output")
-plant_bug(draft_past_min_tokens actors/drafts.c
+plant_bug(draft_past_min_tokens actors/scheduler/policy/drafts.c
     "min_tokens - output_count - 1" "min_tokens - output_count" "wrong output")

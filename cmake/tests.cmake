@@ -32,11 +32,11 @@ troupe_test(tokenizer text/tokenizer)
 troupe_test(text text)
 troupe_test(actors actors)
 
-file(GLOB pipeline_tests CONFIGURE_DEPENDS tests/actors/pipeline/*_test.c)
-add_executable(test_pipeline ${pipeline_tests} tests/actors/pipeline/rig.c tests/actors/fixture.c)
+file(GLOB pipeline_tests CONFIGURE_DEPENDS tests/pipeline/*_test.c)
+add_executable(test_pipeline ${pipeline_tests} tests/pipeline/rig.c tests/actors/fixture.c)
 target_link_libraries(test_pipeline PRIVATE test_support libtroupe PkgConfig::criterion)
 add_test(NAME pipeline COMMAND test_pipeline)
-add_executable(pipeline_stress tests/actors/pipeline/stress.c)
+add_executable(pipeline_stress tests/pipeline/stress.c)
 target_link_libraries(pipeline_stress PRIVATE test_support libtroupe)
 add_test(NAME stress_on_pipelines COMMAND pipeline_stress 10)
 
@@ -55,7 +55,7 @@ target_link_libraries(scene_host PRIVATE libtroupe Threads::Threads m ${CMAKE_DL
 # Fully instrumented, these take minutes to compile and keep their vectors out of registers. No
 # fuzzer runs them. Under ASan their loads and stores are checked, and the portable set, which comes
 # from the same source, gets the remaining checks.
-file(GLOB wide_kernels kernels/cpu/simd_avx*.c)
+file(GLOB wide_kernels kernels/cpu/simd/simd_avx*.c)
 if(TROUPE_SANITIZE MATCHES fuzzer)
     set_source_files_properties(${wide_kernels} PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 elseif(TROUPE_SANITIZE)

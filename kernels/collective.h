@@ -4,7 +4,7 @@
 #include "runtime/error.h"
 
 /* What carries a step's sums. A group tries them in this order, which gives up the least speed
- * first. actors/group.c has NCCL's settings for each. */
+ * first. actors/messages/group.c has NCCL's settings for each. */
 enum transport {
     TRANSPORT_NCCL,
     TRANSPORT_NCCL_WITHOUT_CUMEM_HOST,

@@ -3,12 +3,12 @@
 
 #include <string.h>
 
-#include "model/config.h"
+#include "model/checkpoint/model_files.h"
+#include "model/checkpoint/reader.h"
+#include "model/config/config.h"
 #include "model/fingerprint.h"
-#include "model/layout.h"
-#include "model/reader.h"
+#include "model/shard.h"
 #include "model/size.h"
-#include "model/slice.h"
 #include "model/weights.h"
 #include "runtime/allocator.h"
 

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "kernels/draw.h"
-#include "model/matrix.h"
+#include "model/checkpoint/matrix.h"
 #include "runtime/integer.h"
 
 #define EMBEDDING_MODULE "model.embed_tokens"

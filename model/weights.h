@@ -1,7 +1,7 @@
 /* The weights that a config implies, each traced to its tensors in a checkpoint or given a seed. */
 #pragma once
 
-#include "model/checkpoint.h"
+#include "model/checkpoint/checkpoint.h"
 #include "model/model.h"
 
 /* A list holds these, then LAYER_WEIGHTS for each layer. */

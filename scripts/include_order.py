@@ -6,7 +6,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # A folder may include its own files and those of later rows, but not its neighbours' in a row.
-LIBRARY = [["actors"], ["model", "text"], ["kernels"], ["memory"], ["runtime"], ["include"]]
+LIBRARY = [
+    ["pipeline"],
+    ["engine"],
+    ["actors"],
+    ["model", "text"],
+    ["kernels"],
+    ["memory"],
+    ["runtime"],
+    ["include"],
+]
 PROGRAMS = ["cli", "examples"]  # they see the library through include/ alone
 UNRESTRICTED = ["bench", "tests"]
 

@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "runtime/allocator.h"
-#include "text/conversation.h"
-#include "text/conversation_fit.h"
-#include "text/conversation_render.h"
-#include "text/dialect.h"
-#include "text/role_markers.h"
+#include "text/chat/conversation.h"
+#include "text/chat/conversation_fit.h"
+#include "text/chat/conversation_render.h"
+#include "text/chat/role_markers.h"
+#include "text/reply/dialect.h"
 
 struct codec {
     const troupe_allocator *allocator;

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "kernels/cpu/machine.h"
-#include "kernels/cpu/pool.h"
+#include "kernels/cpu/thread_pool.h"
 #include "runtime/byte_size.h"
 #include "runtime/clock.h"
 #include "runtime/integer.h"

@@ -5,12 +5,12 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "kernels/cpu/attention.h"
 #include "kernels/cpu/ceilings.h"
 #include "kernels/cpu/machine.h"
-#include "kernels/cpu/projection.h"
-#include "kernels/cpu/sampler.h"
-#include "kernels/cpu/tokens.h"
+#include "kernels/cpu/ops/attention.h"
+#include "kernels/cpu/ops/projection.h"
+#include "kernels/cpu/ops/sampler.h"
+#include "kernels/cpu/ops/tokens.h"
 #include "runtime/allocator.h"
 #include "runtime/byte_size.h"
 #include "runtime/clock.h"

@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 
 #include "kernels/cpu/kv_store.h"
-#include "kernels/cpu/pool.h"
+#include "kernels/cpu/thread_pool.h"
 #include "runtime/doorbell.h"
 
 struct cpu_step {

@@ -4,7 +4,7 @@
 
 #include <troupe.h>
 
-#include "kernels/cpu/simd.h"
+#include "kernels/cpu/simd/simd.h"
 
 struct workspace {
     const troupe_allocator *allocator; /* the only field to set before use */

@@ -2,7 +2,7 @@
  * thread, by a made-up clock, so every figure is the same in every run. */
 #include <criterion/criterion.h>
 
-#include "actors/policy.h"
+#include "actors/scheduler/policy/policy.h"
 #include "tests/support/manual_engine.h"
 
 enum {

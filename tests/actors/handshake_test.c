@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "actors/link/handshake.h"
+#include "actors/remote/wire/handshake.h"
 #include "kernels/draw.h"
 #include "runtime/allocator.h"
 #include "runtime/integer.h"

@@ -5,8 +5,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "actors/link/adder.h"
-#include "actors/link/plan_frame.h"
+#include "actors/remote/leader/host_reduce.h"
+#include "actors/remote/wire/plan_frame.h"
 #include "kernels/draw.h"
 #include "runtime/allocator.h"
 #include "runtime/integer.h"

@@ -11,7 +11,8 @@ from tests.docs.pages import PAGES
 BY_PATH = {page.path: page for page in PAGES}
 README = BY_PATH[ROOT / "README.md"]
 FOLDERS = (
-    "actors|bench|cli|cmake|docs|examples|include|kernels|memory|model|runtime|scripts|tests|text"
+    "actors|bench|cli|cmake|docs|engine|examples|include|kernels|memory|model|pipeline|runtime"
+    "|scripts|tests|text"
 )
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

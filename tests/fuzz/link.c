@@ -4,8 +4,8 @@
 #include <sched.h>
 #include <sys/socket.h>
 
-#include "actors/link/handshake.h"
-#include "actors/link/plan_frame.h"
+#include "actors/remote/wire/handshake.h"
+#include "actors/remote/wire/plan_frame.h"
 #include "kernels/cpu/cpu.h"
 #include "tests/actors/example_plan.h"
 #include "tests/fuzz/fuzz.h"

@@ -1,5 +1,5 @@
 /* The input is a file. Any tensor that it yields lies inside it. */
-#include "model/safetensors.h"
+#include "model/checkpoint/safetensors.h"
 #include "tests/fuzz/fuzz.h"
 
 static void tensor_try(const struct safetensors *file, const char *name, const json_t *shape)

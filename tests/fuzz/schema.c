@@ -1,7 +1,7 @@
 /* The input is a JSON schema. Any path through its grammar goes on until it may end, and is JSON.
  * The grammar is the same under a small limit that allows it, and a state is as good as its copy.
  */
-#include "text/grammar/schema.h"
+#include "text/grammar/schema/schema.h"
 
 #include <string.h>
 

@@ -4,7 +4,7 @@
 
 #include "runtime/utf8.h"
 #include "tests/fuzz/fuzz.h"
-#include "text/text_stream.h"
+#include "text/reply/text_stream.h"
 
 static void tokens_spell(const struct codec *codec, const struct buffer *tokens)
 {

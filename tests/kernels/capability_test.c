@@ -2,7 +2,7 @@
 #include <criterion/criterion.h>
 #include <string.h>
 
-#include "kernels/cuda/capability.h"
+#include "kernels/cuda/host/capability.h"
 
 TestSuite(capability, .timeout = 60);
 

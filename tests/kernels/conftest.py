@@ -19,7 +19,7 @@ class Timeline:
     def unlaunched_kernels(self):
         """Of those in the source that this GPU can run."""
         launched = "".join(path.read_text() for path in self.folder.iterdir())
-        source = "".join(path.read_text() for path in (ROOT / "kernels/cuda").glob("*.cu"))
+        source = "".join(path.read_text() for path in (ROOT / "kernels/cuda").rglob("*.cu"))
         kernels = set(re.findall(r"\w+_kernel\b", source))
         hoppers = {"attention_wide_kernel", "fp8_hopper_kernel", "narrow_kernel", "gated_kernel"}
         kernels -= {"fp8_kernel"} if torch.cuda.get_device_capability() == (9, 0) else hoppers

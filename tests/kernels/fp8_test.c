@@ -4,7 +4,7 @@
 #include <criterion/criterion.h>
 #include <float.h>
 
-#include "kernels/cpu/simd.h"
+#include "kernels/cpu/simd/simd.h"
 #include "kernels/draw.h"
 #include "runtime/integer.h"
 #include "tests/kernels/format.h"

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "model/snapshot.h"
+#include "model/checkpoint/snapshot.h"
 #include "runtime/allocator.h"
 #include "runtime/integer.h"
 #include "tests/model/opening.h"

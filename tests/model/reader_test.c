@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "kernels/draw.h"
-#include "model/reader.h"
-#include "model/safetensors.h"
+#include "model/checkpoint/reader.h"
+#include "model/checkpoint/safetensors.h"
 #include "runtime/integer.h"
 #include "tests/model/opening.h"
 

@@ -1,6 +1,6 @@
 """Stands between a worker and its leader, and brings a fault at an exact frame.
 
-The frames are those of actors/link/frames.h. The proxy holds the cluster key, and agrees on keys
+The frames are those of actors/remote/wire/frames.h. The proxy holds the cluster key, and agrees on keys
 with each side by itself, so it can read and alter frames as a faulty rank would."""
 
 import contextlib

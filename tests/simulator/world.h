@@ -2,7 +2,7 @@
  * top. The seed picks the limits, the workload, the faults, and who moves next. */
 #pragma once
 
-#include "actors/api/engine.h"
+#include "engine/engine.h"
 #include "tests/simulator/dice.h"
 #include "tests/simulator/toy_model.h"
 #include "tests/support/test_allocator.h"

@@ -2,7 +2,7 @@
  * stage its turns. The device draws a token from its key, and never ends a sequence. */
 #pragma once
 
-#include "actors/api/engine.h"
+#include "engine/engine.h"
 #include "runtime/allocator.h"
 
 enum {

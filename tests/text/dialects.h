@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tests/text/tokenizer/sample.h"
-#include "text/reply_grammar.h"
+#include "text/reply/reply_grammar.h"
 
 /* A dialect is detected by how its template writes a call. */
 #define CALLS_AS(call)                                                            \

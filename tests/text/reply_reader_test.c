@@ -1,7 +1,7 @@
 /* A reply is parted the same way wherever its text is cut. Texts have ' for ". */
 #include "runtime/integer.h"
 #include "tests/text/dialects.h"
-#include "text/reply_reader.h"
+#include "text/reply/reply_reader.h"
 
 #define STOPS(...) \
     (stops = (struct stops){{__VA_ARGS__}, COUNT_OF(((const char *[]){__VA_ARGS__}))})

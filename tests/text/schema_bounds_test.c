@@ -1,6 +1,6 @@
 /* Only a bound that is too large is rewritten, and it admits no value that the original does not.
  */
-#include "text/schema_bounds.h"
+#include "text/reply/schema_bounds.h"
 
 #include <criterion/criterion.h>
 #include <stdio.h>

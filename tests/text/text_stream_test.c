@@ -3,7 +3,7 @@
 #include "runtime/utf8.h"
 #include "tests/support/test_allocator.h"
 #include "tests/text/tokenizer/sample.h"
-#include "text/text_stream.h"
+#include "text/reply/text_stream.h"
 
 #define BROKEN "\uFFFD"
 #define STOPS(...)                                          \

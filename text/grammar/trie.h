@@ -4,7 +4,7 @@
 #pragma once
 
 #include "runtime/arena.h"
-#include "text/dialect.h"
+#include "text/reply/dialect.h"
 
 struct trie_node {
     int32_t token;   /* that ends here, or -1 */

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "text/template/chat_template.h"
-#include "text/template/value.h"
+#include "text/template/values/value.h"
 
 struct chat_parts {
     struct chat_part *list;

@@ -1,8 +1,8 @@
 /* Gives a template the variables that transformers gives it, and runs it. */
 #include "text/template/chat_parts.h"
-#include "text/template/interpreter.h"
-#include "text/template/json_value.h"
+#include "text/template/interpreter/interpreter.h"
 #include "text/template/model_templates.h"
+#include "text/template/values/json_value.h"
 
 struct render_job {
     const struct chat_template *template;

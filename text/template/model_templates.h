@@ -2,7 +2,7 @@
 #pragma once
 
 #include "text/template/chat_template.h"
-#include "text/template/syntax.h"
+#include "text/template/syntax/syntax.h"
 
 enum template_use {
     TEMPLATE_DEFAULT,

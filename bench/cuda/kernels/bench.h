@@ -1,7 +1,7 @@
 /* What the benchmarks of the CUDA kernels share: an open GPU, a staged plan, and a stopwatch. */
 #pragma once
 
-#include "kernels/cuda/gpu.h"
+#include "kernels/cuda/host/gpu.h"
 #include "runtime/integer.h"
 
 enum {

@@ -10,7 +10,7 @@
 #include "bench/cuda/kernels/bench.h"
 #include "kernels/cuda/module.h"
 #include "kernels/draw.h"
-#include "model/config.h"
+#include "model/config/config.h"
 #include "runtime/allocator.h"
 
 extern const struct cuda_module troupe_cuda_module;

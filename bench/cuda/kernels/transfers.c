@@ -1,7 +1,7 @@
 /* The kernels that move data, and those that combine what the ranks have moved. */
 #include "bench/cuda/kernels/bench.h"
 
-#include "kernels/cuda/reserve.h"
+#include "kernels/cuda/host/reserve.h"
 
 enum {
     PIECE_BYTES = 64 << 20, /* as weights are uploaded */

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "kernels/cpu/simd/fp8.h"
+#include "kernels/cpu/simd/gemm.h"
 #include "kernels/cpu/simd/probe.h"
-#include "kernels/cpu/simd/product.h"
 #include "kernels/cpu/simd/row.h"
 #include "kernels/cpu/simd/segment.h"
 #include "kernels/cpu/simd/slab.h"

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "kernels/cpu/simd.h"
+#include "kernels/cpu/simd/simd.h"
 #include "runtime/integer.h"
 
 #define SIMD_FUNCTION static SIMD_TARGET

@@ -8,7 +8,7 @@
 #include "runtime/integer.h"
 #include "tests/support/test_allocator.h"
 #include "tests/text/template/rendering.h"
-#include "text/template/builtin.h"
+#include "text/template/builtins/builtin.h"
 
 TestSuite(robustness, .timeout = 120);
 

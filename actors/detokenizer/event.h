@@ -1,0 +1,14 @@
+/* Makes the events that the host reads, each a single parcel. All give NULL if memory ran out, and
+ * leave the id and user_data to the caller. */
+#pragma once
+
+#include "actors/detokenizer/output.h"
+#include "runtime/error.h"
+
+troupe_event *event_new_started(const troupe_allocator *allocator, const struct buffer *prompt);
+troupe_event *event_new_output(const troupe_allocator *allocator, troupe_event_kind kind,
+                               const struct output *output);
+
+troupe_event *event_new_finished(const troupe_allocator *allocator);
+/* Completes one of those, which cannot fail. `error` may be NULL. */
+void event_finish(troupe_event *event, troupe_usage usage, const struct error *error);

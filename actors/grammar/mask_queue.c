@@ -1,0 +1,132 @@
+/* Start-time fair queueing, on two levels. */
+#include "actors/grammar/mask_queue.h"
+
+#include "runtime/clock.h"
+#include "runtime/integer.h"
+
+#define ACCOUNT_IDLE_NS (1000 * NS_PER_MS)
+
+enum {
+    HEAD_START = 8 << 20, /* in work: enough for the cold masks of an ordinary reply */
+    /* A level rises by this part of a fair share even while only newcomers are served, so that a
+     * stream of them cannot hold up the others for ever. */
+    LEVEL_DRIFT_ONE_IN = 4,
+};
+
+static void account_catch_up(struct mask_account *account)
+{
+    uint64_t level = account->parent->level;
+    if (account->waiting == 0 && level > HEAD_START)
+        account->work = MAX(account->work, level - HEAD_START);
+}
+
+static struct mask_account *child_prepare(struct mask_queue *queue, struct mask_account *parent,
+                                          uint64_t key, uint64_t now_ns)
+{
+    struct mask_account *child = parent->children;
+    while (child && child->key != key)
+        child = child->next;
+    if (!child) {
+        child = queue->spare ? queue->spare : arena_new(queue->arena, 1, sizeof *child);
+        if (!child)
+            return NULL;
+        queue->spare = child->next;
+        *child = (struct mask_account){key, .parent = parent, .next = parent->children};
+        parent->children = child;
+    }
+    if (child->waiting == 0)
+        child->since_ns = now_ns;
+    account_catch_up(child);
+    return child;
+}
+
+struct mask_account *mask_queue_account(struct mask_queue *queue, struct owner owner,
+                                        uint64_t now_ns)
+{
+    struct mask_account *tenant = child_prepare(queue, &queue->root, owner.tenant, now_ns);
+    return tenant ? child_prepare(queue, tenant, owner.flow, now_ns) : NULL;
+}
+
+void mask_queue_add(struct mask_account *flow, struct guide *guide, uint64_t now_ns)
+{
+    guide->next = flow->guides;
+    flow->guides = guide;
+    for (struct mask_account *each = flow; each; each = each->parent) {
+        if (each->waiting++ == 0)
+            each->since_ns = now_ns;
+    }
+}
+
+void mask_queue_charge(struct mask_account *flow, uint64_t work)
+{
+    for (struct mask_account *each = flow; each->parent; each = each->parent) {
+        each->work += work;
+        each->parent->level += work / LEVEL_DRIFT_ONE_IN / MAX(each->parent->waiting, 1);
+    }
+}
+
+static struct mask_account *child_choose(struct mask_account *parent)
+{
+    struct mask_account *least = parent->children;
+    for (struct mask_account *each = least->next; each; each = each->next) {
+        if (each->waiting && (!least->waiting || each->work <= least->work))
+            least = each;
+    }
+    parent->level = MAX(parent->level, least->work);
+    return least;
+}
+
+/* Within a flow too, the mask that has had the least work goes first. */
+struct mask_turn mask_queue_next(struct mask_queue *queue)
+{
+    struct mask_account *flow = child_choose(child_choose(&queue->root));
+    struct guide *least = flow->guides;
+    for (struct guide *each = least->next; each; each = each->next) {
+        if (each->order.bookmark.work <= least->order.bookmark.work)
+            least = each;
+    }
+    return (struct mask_turn){least, flow};
+}
+
+void mask_queue_remove(struct mask_turn turn, uint64_t now_ns)
+{
+    struct guide **link = &turn.flow->guides;
+    while (*link != turn.guide)
+        link = &(*link)->next;
+    *link = turn.guide->next;
+    for (struct mask_account *each = turn.flow; each; each = each->parent) {
+        if (--each->waiting == 0)
+            each->since_ns = now_ns;
+    }
+}
+
+static void idle_children_forget(struct mask_queue *queue, struct mask_account *parent,
+                                 uint64_t now_ns)
+{
+    for (struct mask_account **link = &parent->children, *child; (child = *link);) {
+        if (child->waiting || child->children || now_ns - child->since_ns < ACCOUNT_IDLE_NS) {
+            link = &child->next;
+            continue;
+        }
+        *link = child->next;
+        child->next = queue->spare;
+        queue->spare = child;
+    }
+}
+
+struct guide *mask_queue_expire(struct mask_queue *queue, uint64_t before_ns, uint64_t now_ns)
+{
+    struct guide *expired = NULL;
+    for (struct mask_account *tenant = queue->root.children; tenant; tenant = tenant->next) {
+        for (struct mask_account *flow = tenant->children; flow; flow = flow->next) {
+            for (struct guide *guide; (guide = flow->guides) && flow->since_ns <= before_ns;) {
+                mask_queue_remove((struct mask_turn){guide, flow}, now_ns);
+                guide->next = expired;
+                expired = guide;
+            }
+        }
+        idle_children_forget(queue, tenant, now_ns);
+    }
+    idle_children_forget(queue, &queue->root, now_ns);
+    return expired;
+}

@@ -1,7 +1,0 @@
-/* NCCL's settings. It takes them from the environment, once, which is why a rank has a process. */
-#pragma once
-
-#include "actors/link/frames.h"
-
-/* Before the first connect, and while no other thread reads the environment. */
-void environment_prepare(const struct welcome *welcome, const struct route *route);

@@ -1,0 +1,34 @@
+/* KV manager: sole owner of the block pool, the prefix index and swap.
+ * In: RESERVE, PREEMPT, FORGET.  Out: GRANTED or DENIED, PREEMPTED, FORGOTTEN.
+ * Always: a block is held by exactly the tables that list it. */
+#pragma once
+
+#include "actors/config.h"
+#include "actors/edge.h"
+#include "memory/kv_cache.h"
+#include "memory/swap_pool.h"
+
+struct kv_manager {
+    const struct setting *setting;
+    struct edge *from_scheduler;
+    struct edge *to_scheduler;
+    struct trace_track *track;
+
+    struct kv_cache cache;
+    struct swap_pool swap;
+    struct block_table *tables; /* one for each slot */
+    /* For the next step that is granted. A block may be reused as soon as its copy is listed,
+     * because copies run in order and before the rest of their step. */
+    struct plan_copy *copies;
+    uint32_t copy_count;
+    uint64_t deferred_blocks; /* that the long sequences met so far will need in later steps */
+    struct {
+        uint32_t held;
+        uint32_t cached;
+        uint32_t swapped;
+    } published; /* its share of the stats */
+};
+
+/* The fields above the gap are the caller's to set first, here and in the other actors. */
+bool kv_manager_init(struct kv_manager *manager, struct arena *arena);
+uint64_t kv_manager_step(void *state, uint64_t now_ns);

@@ -1,0 +1,140 @@
+/* A request inside the engine: the host's, checked, copied and with its defaults resolved.
+ * The tokenizer adds the prompt, the style and the grammar, after which it is immutable; the
+ * detokenizer frees it. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "actors/limits.h"
+#include "memory/prefix_index.h"
+#include "runtime/arena.h"
+#include "runtime/clock.h"
+#include "text/reply/reply_style.h"
+#include "text/reply/stop_strings.h"
+
+/* The bounds of sampling's numbers. Penalties and biases may be as far below 0. */
+enum {
+    REQUEST_MOST_TEMPERATURE = 1000,
+    REQUEST_MOST_PENALTY = 2,
+    REQUEST_MOST_BIAS = 100,
+    REQUEST_MOST_REPETITION = 100,
+};
+#define REQUEST_LEAST_REPETITION 0.01F
+
+/* What a request is checked against and completed from. */
+struct vocabulary {
+    const struct codec *codec; /* NULL if the model has no tokenizer */
+    uint32_t size;
+    int32_t end_tokens[LIMITS_MAX_END_TOKENS - TROUPE_MAX_STOPS];
+    uint32_t end_token_count;
+};
+
+/* Whose share of the engine a request uses. */
+struct owner {
+    uint64_t tenant; /* a hash of its name */
+    uint64_t flow;   /* the same for the prompts of one list, and otherwise unique */
+};
+
+struct digest {
+    uint8_t bytes[32];
+};
+
+/* All of a request but its input. The prompts of a list share one, and any other request has its
+ * own. It is immutable once the engine has stamped it, and its last holder frees it. */
+struct troupe_list {
+    troupe_request asked;
+    int32_t *end_tokens; /* the stop tokens, and the model's unless ignore_eos */
+    uint32_t end_token_count;
+    troupe_logit_bias *early_biases; /* until min_tokens: the biases, and a ban on end tokens */
+    uint32_t early_bias_count;
+    struct stop_table stops;
+    struct digest form_digest; /* of the fields that a grammar is compiled from */
+    size_t form_bytes;         /* of those */
+
+    /* The engine's stamp. */
+    const troupe_engine *engine;
+    struct owner owner;
+    struct prefix salt;
+    uint64_t opened_ns; /* from which timeout_ms counts */
+
+    atomic_uint holders;
+    troupe_allocator allocator; /* a copy, as the host may hold the list after the engine closes */
+    struct arena arena;
+};
+
+struct request {
+    troupe_request asked; /* no "off" or "default" is left for its readers to interpret */
+    troupe_list *list;
+    troupe_id id;
+    struct inbox *inbox;
+    uint64_t arrival_ns;
+    struct prefix salt;
+
+    size_t input_bytes;   /* of all that its prompt is made from */
+    struct buffer prompt; /* of int32_t */
+    struct reply_style style;
+    struct stored_grammar *grammar; /* or NULL; the scheduler gives it back with RELEASE */
+    struct error error;             /* why the tokenizer or the scheduler gave it up */
+    troupe_event *finished; /* made at submit, so that no later failure can keep it from the host */
+    struct arena arena;
+};
+
+extern const struct error request_cancelled;
+extern const struct error request_timed_out;
+
+/* Checks that there is one input, and that it is whole. */
+bool request_check_input(const troupe_request *asked, const struct vocabulary *vocabulary,
+                         struct error *error);
+/* Checks every field but the input. */
+bool request_check_shared(const troupe_request *asked, const struct vocabulary *vocabulary,
+                          struct error *error);
+/* Checks every field. */
+bool request_check(const troupe_request *asked, const struct vocabulary *vocabulary,
+                   struct error *error);
+
+/* These copy what has been checked, and give NULL if memory ran out. A list takes all of `asked`
+ * but its input and user_data, and an item takes those. */
+troupe_list *list_new(const troupe_request *asked, const struct vocabulary *vocabulary,
+                      const troupe_allocator *allocator);
+void list_release(troupe_list *list);
+struct request *request_new_item(troupe_list *list, const troupe_request *asked,
+                                 const troupe_allocator *allocator);
+/* With a list of its own. */
+struct request *request_new(const troupe_request *asked, const struct vocabulary *vocabulary,
+                            const troupe_allocator *allocator);
+void request_free(struct request *request);
+
+static inline const int32_t *request_prompt(const struct request *request)
+{
+    return (const int32_t *)request->prompt.bytes;
+}
+
+static inline size_t request_prompt_count(const struct request *request)
+{
+    return request->prompt.size / sizeof(int32_t);
+}
+
+static inline bool request_is_chat(const struct request *request)
+{
+    return request->asked.messages || request->asked.messages_json;
+}
+
+static inline bool request_is_penalized(const struct request *request)
+{
+    const troupe_request *asked = &request->asked;
+    return asked->repetition_penalty != 1 || asked->presence_penalty != 0 ||
+           asked->frequency_penalty != 0;
+}
+
+/* Priority counts as lateness, which ages every request: in time it outranks any newcomer. */
+static inline int64_t request_delay_ns(const struct request *request)
+{
+    return request->asked.priority * (int64_t)NS_PER_S;
+}
+
+static inline int64_t request_deadline_ns(const struct request *request, uint64_t from_ns)
+{
+    return (int64_t)(from_ns + request->asked.timeout_ms * NS_PER_MS);
+}
+
+bool request_ends_at(const struct request *request, int32_t token);

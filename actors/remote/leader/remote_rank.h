@@ -1,0 +1,49 @@
+/* One rank's place at the switchboard. It turns the coordinator's messages into frames, and back.
+ * Always: whatever the rank sends, the coordinator gets no more than an executor could give. */
+#pragma once
+
+#include "actors/edge.h"
+#include "actors/remote/rank_process.h"
+#include "actors/remote/wire/heartbeat.h"
+
+/* It is taken while its link is open. The fields above the gap are the switchboard's to set. */
+struct seat {
+    uint32_t rank;
+    struct edge *from_coordinator;
+    struct edge *to_coordinator;
+    size_t first_result;
+    char *device;     /* for a child of ours; NULL for a worker that connects */
+    uint32_t sharers; /* as in rank_terms */
+
+    struct link link;
+    struct pulse pulse;
+    char name[128];             /* "rank 1 (host b, GPU 2)" */
+    struct interface interface; /* by which a worker came, unless that is loopback */
+    struct child child;
+    uint64_t next_start_ns;
+    bool is_dismissed; /* in this turn */
+
+    uint32_t epoch;
+    enum phase phase;                           /* that it has yet to answer, or PHASES */
+    struct step *steps[DEVICE_STEPS_IN_FLIGHT]; /* that it has yet to finish, oldest first */
+    uint32_t step_count;
+    struct heartbeat loading;
+    struct rank_report report;
+    uint64_t weights_digest; /* of its first load, and never written again */
+    struct error error;
+    bool has_complained; /* in this epoch */
+    struct error complaint;
+};
+
+/* Welcomes whoever is at the end of the seat's link, and tells the coordinator. */
+void seat_take(struct seat *seat, const struct welcome *welcome, const struct watch *watch);
+/* Ends the link, and a child with it. */
+void seat_clear(struct seat *seat);
+/* The same, and tells the coordinator of `error`, which gains the rank's name. */
+void seat_fail(struct seat *seat);
+
+/* For PREPARE and STEP. */
+void seat_relay(struct seat *seat, struct message message, struct route route);
+/* For any frame but a part of a sum. */
+bool seat_hear(struct seat *seat, const struct frame *frame, const struct log *log,
+               struct error *error);

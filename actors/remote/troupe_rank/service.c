@@ -1,0 +1,286 @@
+/* The link's side of a rank. */
+#include "actors/remote/troupe_rank/service.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+#include "actors/executor/executor.h"
+#include "actors/remote/troupe_rank/environment.h"
+#include "actors/remote/troupe_rank/host_reduce_client.h"
+#include "actors/remote/wire/heartbeat.h"
+#include "actors/remote/wire/plan_frame.h"
+#include "runtime/allocator.h"
+#include "runtime/stage.h"
+
+enum {
+    LOG_LINES = 32, /* more at once than this are dropped */
+};
+
+struct log_line {
+    troupe_log_level level;
+    char text[ERROR_MESSAGE_BYTES / 2];
+};
+
+RING_DEFINE(log_line)
+
+struct service {
+    struct arena arena; /* holds the service too */
+    struct link *link;
+    struct welcome welcome;
+    struct doorbell doorbell;
+    int event_fd;
+    struct watch watch;
+    struct pulse pulse;
+    bool is_done;
+
+    struct stage stage;
+    struct executor executor;
+    struct edge to_executor;
+    struct edge from_executor;
+    struct rank rank;
+    struct relay relay;
+    struct log_line_ring log_lines;
+    _Atomic uint64_t loaded_bytes;
+    _Atomic uint64_t total_load_bytes;
+
+    uint32_t vocabulary;
+    struct limits limits; /* whole once it has been told to start */
+    struct pool_size pool;
+    bool is_started; /* in this epoch */
+    struct step *steps[DEVICE_STEPS_IN_FLIGHT];
+    uint64_t steps_sent;
+    uint64_t steps_done;
+};
+
+/* ---- On the executor's thread, or the device's ---- */
+
+static const struct rank_report *rank_run(void *context, enum phase phase, struct pool_size pool,
+                                          struct error *error)
+{
+    struct service *service = context;
+    const struct rank_report *report = rank_prepare(&service->rank, phase, pool, error);
+    service->executor.device = service->rank.device;
+    return report;
+}
+
+static bool loading_note(void *context, const char *phase, uint64_t done, uint64_t total)
+{
+    (void)phase;
+    struct service *service = context;
+    service->loaded_bytes = done;
+    service->total_load_bytes = total;
+    return true;
+}
+
+static void log_queue(void *context, troupe_log_level level, const char *message)
+{
+    struct service *service = context;
+    struct log_line line = {.level = level};
+    snprintf(line.text, sizeof line.text, "%s", message);
+    log_line_ring_put_shared(&service->log_lines, line);
+    doorbell_ring(&service->doorbell);
+}
+
+/* ---- From the leader ---- */
+
+static bool steps_make(struct service *service, struct pool_size pool, struct error *error)
+{
+    service->pool = pool;
+    service->limits.kv_blocks = pool.kv_blocks;
+    service->limits.swap_blocks = pool.swap_blocks;
+    for (int i = 0; i < DEVICE_STEPS_IN_FLIGHT; i++) {
+        service->steps[i] = step_new(&service->limits, &allocator_system);
+        if (!service->steps[i])
+            return error_no_memory(error);
+    }
+    return true;
+}
+
+static bool order_hear(struct service *service, const struct frame *frame, struct error *error)
+{
+    struct order order;
+    if (!frame_read(frame, &order, sizeof order, error))
+        return false;
+    if (order.phase >= PHASES || edge_depth(&service->to_executor) == EXECUTOR_MAIL)
+        return frame_refuse(frame, error);
+    if (order.phase == PHASE_OPEN)
+        relay_disconnect(&service->relay);
+    if (order.phase == PHASE_CONNECT) {
+        environment_prepare(&service->welcome, &order.route);
+        relay_connect(&service->relay, frame->header.tag);
+    }
+    if (order.phase == PHASE_START && !service->steps[0] && !steps_make(service, order.pool, error))
+        return false;
+    edge_send(&service->to_executor,
+              (struct message){MESSAGE_PREPARE, order.phase, .pool = &service->pool,
+                               .epoch = frame->header.tag});
+    return true;
+}
+
+static bool step_hear(struct service *service, const struct frame *frame, struct error *error)
+{
+    if (!service->is_started || service->steps_sent - service->steps_done == DEVICE_STEPS_IN_FLIGHT)
+        return frame_refuse(frame, error);
+    struct step *step = service->steps[service->steps_sent % DEVICE_STEPS_IN_FLIGHT];
+    if (!plan_read(frame, &service->limits, service->vocabulary, &step->plan, error))
+        return false;
+    step->number = service->steps_sent++;
+    /* A device fills only what was asked for, and the rest would cross the link as it lay. */
+    memset(step->results, 0, step->plan.sample_count * sizeof *step->results);
+    edge_send(&service->to_executor,
+              (struct message){MESSAGE_STEP, .step = step, .epoch = frame->header.tag});
+    return true;
+}
+
+static bool frame_hear(void *context, const struct frame *frame, struct error *error)
+{
+    struct service *service = context;
+    switch (frame->header.kind) {
+    case FRAME_HEARTBEAT:
+        return true;
+    case FRAME_PREPARE:
+        return order_hear(service, frame, error);
+    case FRAME_STEP:
+        return step_hear(service, frame, error);
+    case FRAME_SUM:
+        return relay_hear(&service->relay, frame, error);
+    case FRAME_FAREWELL:
+        farewell_read(frame, error);
+        service->is_done = error->status == TROUPE_OK;
+        return false;
+    default:
+        return frame_refuse(frame, error);
+    }
+}
+
+static bool leader_hear(struct service *service)
+{
+    struct link *link = service->link;
+    struct heartbeat heartbeat = {service->loaded_bytes, service->total_load_bytes};
+    struct error error;
+    if (frames_hear(link, plan_or_sum_max_bytes(&service->limits), frame_hear, service, &error) &&
+        pulse_keep(&service->pulse, link, &service->watch, heartbeat, &error))
+        return true;
+    if (error.status == TROUPE_NO_MEMORY)
+        farewell_post(link, &error);
+    else
+        farewell_post_to_lost_leader(link, &error);
+    return false;
+}
+
+/* ---- To the leader ---- */
+
+static bool executor_hear(struct service *service)
+{
+    struct link *link = service->link;
+    for (struct log_line line; log_line_ring_take_shared(&service->log_lines, &line);)
+        link_post(link, FRAME_LOG, line.level, line.text, strlen(line.text));
+    for (struct message message; edge_receive(&service->from_executor, &message);) {
+        relay_send(&service->relay, link);
+        if (message.kind == MESSAGE_RANK_FAILED) {
+            farewell_post(link, message.error);
+            return false;
+        }
+        if (message.kind == MESSAGE_STEP_DONE) {
+            service->steps_done++;
+            link_post(link, FRAME_STEP_DONE, message.epoch, message.step->results,
+                      message.step->plan.sample_count * sizeof *message.step->results);
+        } else {
+            struct prepared answer = {message.number, *message.report};
+            service->is_started = message.number == PHASE_START;
+            link_post(link, FRAME_PREPARED, message.epoch, &answer, sizeof answer);
+        }
+    }
+    return true;
+}
+
+static void link_keep(struct service *service)
+{
+    for (;;) {
+        watch_wind(&service->watch, clock_now_ns());
+        if (!leader_hear(service) || !executor_hear(service))
+            return;
+        relay_send(&service->relay, service->link);
+        link_flush(service->link);
+        struct pollfd descriptors[] = {{service->event_fd, POLLIN, 0},
+                                       link_interest(service->link)};
+        descriptors_wait(descriptors, COUNT_OF(descriptors),
+                         watch_next_turn_ns(&service->watch, pulse_due_ns(&service->pulse)));
+        if (descriptors[0].revents)
+            eventfd_read(service->event_fd, &(eventfd_t){0});
+    }
+}
+
+/* ---- Starting ---- */
+
+static bool service_wire(struct service *service, const char *device, struct model *model)
+{
+    const struct welcome *welcome = &service->welcome;
+    service->doorbell.event_fd = &service->event_fd;
+    service->to_executor.doorbell = &service->stage.doorbell;
+    service->from_executor.doorbell = &service->doorbell;
+    service->executor = (struct executor){&service->to_executor, &service->from_executor,
+                                          .preparer = {rank_run, service}};
+    service->stage.name = "executor";
+    stage_add(&service->stage, (struct actor){executor_step, &service->executor});
+    service->rank = (struct rank){
+        .terms = welcome->terms,
+        .number = welcome->rank % welcome->terms.ranks,
+        .device_name = device,
+        .model = model,
+        .allocator = &allocator_system,
+        .log = {log_queue, service},
+        .progress = {loading_note, service},
+        .collective = relay_collective(&service->relay),
+        .doorbell = &service->stage.doorbell,
+        .has_own_process = true,
+    };
+    frame_text_clean(service->rank.terms.kernels, sizeof service->rank.terms.kernels);
+    struct arena *arena = &service->arena;
+    return message_ring_init(&service->to_executor.ring, arena, EXECUTOR_MAIL) &&
+           message_ring_init(&service->from_executor.ring, arena, 2 * EXECUTOR_MAIL) &&
+           log_line_ring_init(&service->log_lines, arena, LOG_LINES) &&
+           relay_init(&service->relay, arena, &service->doorbell);
+}
+
+static bool service_start(struct service *service, const char *device, struct model *model,
+                          struct error *error)
+{
+    service->event_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    if (service->event_fd < 0)
+        return error_errno(error, errno, "making an eventfd");
+    if (service->welcome.terms.drawable_tokens > service->vocabulary)
+        return error_set(error, TROUPE_CORRUPT,
+                         "the leader would draw tokens that the model lacks");
+    if (service->limits.step.mask_words != divide_up(service->vocabulary, 32))
+        return error_set(error, TROUPE_CORRUPT, "the leader's masks do not fit the model");
+    return welcome_check(&service->welcome, error) &&
+           (service_wire(service, device, model) || error_no_memory(error)) &&
+           stage_start(&service->stage, error);
+}
+
+bool service_run(struct link *link, const struct welcome *welcome, const char *device,
+                 struct model *model)
+{
+    struct arena arena = {.allocator = &allocator_system};
+    struct service *service = arena_new(&arena, 1, sizeof *service);
+    if (!service) {
+        farewell_post(link, &error_out_of_memory);
+        return false;
+    }
+    service->arena = arena;
+    service->link = link;
+    service->welcome = *welcome;
+    service->watch = (struct watch){.wound_ns = clock_now_ns(), .shortest_ns = welcome->silence_ns};
+    service->pulse = pulse_start(welcome->silence_ns, &service->watch);
+    service->vocabulary = model_config(model)->shape.vocabulary;
+    service->limits = (struct limits){welcome->terms.limits, .ranks = 1};
+    struct error error;
+    if (service_start(service, device, model, &error))
+        link_keep(service);
+    else
+        farewell_post(link, &error);
+    return service->is_done;
+}

@@ -1,0 +1,107 @@
+/* Reads frames with no trust in their size or their text. */
+#include "actors/remote/wire/frames.h"
+
+#include <string.h>
+
+#include "runtime/integer.h"
+
+enum {
+    FRAMES_IN_A_TURN = 64,
+};
+
+_Static_assert(sizeof(struct join) <= FRAME_SMALL_BYTES &&
+                   sizeof(struct welcome) <= FRAME_SMALL_BYTES &&
+                   (int)ERROR_MESSAGE_BYTES <= FRAME_SMALL_BYTES,
+               "small frames are small");
+
+bool frame_refuse(const struct frame *frame, struct error *error)
+{
+    return error_set(error, TROUPE_CORRUPT, "a frame of kind %u and %u bytes came out of place",
+                     frame->header.kind, frame->header.size);
+}
+
+bool frame_read(const struct frame *frame, void *into, size_t size, struct error *error)
+{
+    if (frame->header.size != size)
+        return frame_refuse(frame, error);
+    memcpy(into, frame->bytes, size);
+    return true;
+}
+
+void frame_text_clean(char *text, size_t size)
+{
+    text[size - 1] = '\0';
+    for (; *text; text++) {
+        if ((unsigned char)*text < ' ' || *text == '\x7F')
+            *text = '?';
+    }
+}
+
+void farewell_post(struct link *link, const struct error *error)
+{
+    link_post(link, FRAME_FAREWELL, error->status, error->message, strlen(error->message));
+}
+
+void farewell_post_to_lost_leader(struct link *link, const struct error *error)
+{
+    struct error reason = *error;
+    error_prepend(&reason, "it left: the leader");
+    farewell_post(link, &reason);
+}
+
+void farewell_read(const struct frame *frame, struct error *error)
+{
+    error_format(error, MIN(frame->header.tag, TROUPE_SYSTEM), NULL, "%.*s",
+                 (int)MIN(frame->header.size, ERROR_MESSAGE_BYTES), frame->bytes);
+    frame_text_clean(error->message, sizeof error->message);
+}
+
+void complaint_post(struct link *link, uint32_t epoch, const struct error *complaint)
+{
+    uint32_t status = complaint->status;
+    struct iovec parts[] = {{&status, sizeof status},
+                            {(void *)complaint->message, strlen(complaint->message)}};
+    link_post_parts(link, FRAME_COMPLAINT, epoch, parts, COUNT_OF(parts));
+}
+
+bool complaint_read(const struct frame *frame, struct error *complaint, struct error *error)
+{
+    uint32_t status;
+    if (frame->header.size < sizeof status)
+        return frame_refuse(frame, error);
+    memcpy(&status, frame->bytes, sizeof status);
+    struct frame text = {{FRAME_COMPLAINT, status == TROUPE_NOT_FOUND ? status : TROUPE_DEVICE,
+                          frame->header.size - sizeof status},
+                         frame->bytes + sizeof status};
+    farewell_read(&text, complaint);
+    return true;
+}
+
+bool welcome_check(const struct welcome *welcome, struct error *error)
+{
+    const struct rank_terms *terms = &welcome->terms;
+    return (welcome->rank < GROUP_MAX_RANKS && terms->ranks - 1 < GROUP_MAX_RANKS &&
+            terms->dtype <= DTYPE_LAST && terms->transport <= TRANSPORT_HOST &&
+            terms->sharers > 0 && terms->drawable_tokens > 0 && terms->limits.max_context > 0 &&
+            welcome->silence_ns > 0 && limits_are_sound(&terms->limits)) ||
+           error_set(error, TROUPE_CORRUPT, "the leader's terms are out of bounds");
+}
+
+size_t results_or_part_max_bytes(const struct device_limits *limits)
+{
+    return MAX(limits->max_samples * sizeof(struct plan_result), FRAME_SUM_VALUES * sizeof(float));
+}
+
+bool frames_hear(struct link *link, size_t max_bytes, frame_fn *hear, void *context,
+                 struct error *error)
+{
+    for (int i = 0; i < FRAMES_IN_A_TURN; i++) {
+        struct frame frame;
+        enum link_news news = link_take(link, max_bytes, &frame, error);
+        if (news != LINK_FRAME)
+            return news == LINK_QUIET;
+        if (!hear(context, &frame, error))
+            return false;
+    }
+    return true;
+}

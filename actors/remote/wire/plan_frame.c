@@ -1,0 +1,177 @@
+/* One table of a plan's arrays serves writing, sizing and reading. */
+#include "actors/remote/wire/plan_frame.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "actors/messages/request.h"
+#include "runtime/integer.h"
+
+enum {
+    PLAN_ARRAYS = 8,
+};
+
+struct arrays {
+    struct array {
+        void *items;
+        uint32_t *count;
+        size_t item_bytes;
+    } at[PLAN_ARRAYS];
+};
+
+#define ARRAY(items, count)                            \
+    {                                                  \
+        plan->items, &plan->count, sizeof *plan->items \
+    }
+
+static struct arrays arrays_of(struct plan *plan)
+{
+    return (struct arrays){{
+        ARRAY(copies, copy_count),
+        ARRAY(spans, span_count),
+        ARRAY(tokens, token_count),
+        ARRAY(blocks, block_count),
+        ARRAY(samples, sample_count),
+        ARRAY(biases, bias_count),
+        ARRAY(masks, mask_word_count),
+        ARRAY(history, history_count),
+    }};
+}
+
+void plan_post(struct link *link, uint32_t epoch, const struct plan *plan)
+{
+    struct plan copy = *plan;
+    struct arrays arrays = arrays_of(&copy);
+    uint32_t counts[PLAN_ARRAYS];
+    struct iovec parts[1 + PLAN_ARRAYS] = {{counts, sizeof counts}};
+    for (int i = 0; i < PLAN_ARRAYS; i++) {
+        counts[i] = *arrays.at[i].count;
+        parts[1 + i] = (struct iovec){arrays.at[i].items, counts[i] * arrays.at[i].item_bytes};
+    }
+    link_post_parts(link, FRAME_STEP, epoch, parts, COUNT_OF(parts));
+}
+
+size_t plan_or_sum_max_bytes(const struct limits *limits)
+{
+    struct plan largest = step_largest_plan(limits);
+    struct arrays arrays = arrays_of(&largest);
+    size_t bytes = PLAN_ARRAYS * sizeof(uint32_t);
+    for (int i = 0; i < PLAN_ARRAYS; i++)
+        bytes += *arrays.at[i].count * arrays.at[i].item_bytes;
+    return MAX(bytes, FRAME_SUM_VALUES * sizeof(float));
+}
+
+static bool arrays_read(const struct frame *frame, const struct limits *limits, struct plan *plan)
+{
+    struct plan largest = step_largest_plan(limits);
+    struct arrays most = arrays_of(&largest);
+    struct arrays arrays = arrays_of(plan);
+    uint32_t counts[PLAN_ARRAYS];
+    size_t at = sizeof counts;
+    if (frame->header.size < at)
+        return false;
+    memcpy(counts, frame->bytes, sizeof counts);
+    for (int i = 0; i < PLAN_ARRAYS; i++) {
+        size_t bytes = counts[i] * arrays.at[i].item_bytes;
+        if (counts[i] > *most.at[i].count || bytes > frame->header.size - at)
+            return false;
+        *arrays.at[i].count = counts[i];
+        memcpy(arrays.at[i].items, frame->bytes + at, bytes);
+        at += bytes;
+    }
+    return at == frame->header.size;
+}
+
+static bool fits(uint64_t first, uint64_t count, uint64_t total)
+{
+    return first + count <= total;
+}
+
+static bool spans_are_sound(const struct plan *plan, const struct device_limits *most)
+{
+    uint64_t tokens = 0;
+    for (const struct plan_span *span = plan->spans; span < plan->spans + plan->span_count;
+         span++) {
+        uint64_t end = (uint64_t)span->position + span->token_count;
+        if (span->slot >= most->max_batch || span->first_token != tokens ||
+            span->token_count == 0 || end > most->max_context ||
+            !fits(span->first_block, divide_up(end, most->block_size), plan->block_count))
+            return false;
+        tokens += span->token_count;
+    }
+    return tokens == plan->token_count;
+}
+
+/* NaN is within nothing. */
+static bool is_within(float value, float least, float most)
+{
+    return value >= least && value <= most;
+}
+
+/* As a request's must be. */
+static bool controls_are_sound(const struct plan_sample *s)
+{
+    return is_within(s->temperature, 0, REQUEST_MOST_TEMPERATURE) && is_within(s->top_p, 0, 1) &&
+           is_within(s->min_p, 0, 1) &&
+           (!s->penalized ||
+            (is_within(s->repetition_penalty, REQUEST_LEAST_REPETITION, REQUEST_MOST_REPETITION) &&
+             fabsf(s->presence_penalty) <= REQUEST_MOST_PENALTY &&
+             fabsf(s->frequency_penalty) <= REQUEST_MOST_PENALTY));
+}
+
+/* A draft's draw follows one of the same slot, from the row before. */
+static bool draft_is_sound(const struct plan *plan, const struct plan_sample *s)
+{
+    if (s->draft_count == 0)
+        return true;
+    return s > plan->samples && s->draft_count <= PLAN_MAX_DRAFTS &&
+           s[-1].draft_count + 1 == s->draft_count && s[-1].row + 1 == s->row &&
+           s[-1].slot == s->slot && s[-1].given_token == PLAN_TOKEN_DRAWN &&
+           s->given_token == PLAN_TOKEN_DRAWN;
+}
+
+static bool samples_are_sound(const struct plan *plan, uint32_t slots, uint32_t vocabulary)
+{
+    for (uint32_t i = 0; i < plan->sample_count; i++) {
+        const struct plan_sample *s = &plan->samples[i];
+        if (s->row >= plan->token_count || (i > 0 && s->row <= s[-1].row) || s->slot >= slots ||
+            (s->given_token != PLAN_TOKEN_DRAWN && (uint32_t)s->given_token >= vocabulary) ||
+            s->top_logprobs > TROUPE_MAX_TOP_LOGPROBS || !controls_are_sound(s) ||
+            !fits(s->first_bias, s->bias_count, plan->bias_count) ||
+            (s->is_masked &&
+             !fits(s->first_mask_word, divide_up(vocabulary, 32), plan->mask_word_count)) ||
+            !fits(s->first_history, s->history_count, plan->history_count) ||
+            !draft_is_sound(plan, s))
+            return false;
+    }
+    return true;
+}
+
+static bool numbers_are_sound(const struct plan *plan, const struct limits *limits,
+                              uint32_t vocabulary)
+{
+    bool sound = true;
+    for (uint32_t i = 0; i < plan->copy_count; i++)
+        sound &= plan->copies[i].block < limits->kv_blocks &&
+                 plan->copies[i].swap_block < limits->swap_blocks;
+    for (uint32_t i = 0; i < plan->block_count; i++)
+        sound &= plan->blocks[i] < limits->kv_blocks;
+    for (uint32_t i = 0; i < plan->token_count; i++)
+        sound &= plan->tokens[i] == PLAN_TOKEN_FROM_SLOT || (uint32_t)plan->tokens[i] < vocabulary;
+    for (uint32_t i = 0; i < plan->history_count; i++)
+        sound &= (uint32_t)plan->history[i] < vocabulary;
+    for (uint32_t i = 0; i < plan->bias_count; i++)
+        sound &=
+            (uint32_t)plan->biases[i].token < vocabulary &&
+            (plan->biases[i].bias == -INFINITY || fabsf(plan->biases[i].bias) <= REQUEST_MOST_BIAS);
+    return sound;
+}
+
+bool plan_read(const struct frame *frame, const struct limits *limits, uint32_t vocabulary,
+               struct plan *plan, struct error *error)
+{
+    return (arrays_read(frame, limits, plan) && spans_are_sound(plan, &limits->step) &&
+            samples_are_sound(plan, limits->step.max_batch, vocabulary) &&
+            numbers_are_sound(plan, limits, vocabulary)) ||
+           error_set(error, TROUPE_CORRUPT, "a step came that is out of bounds");
+}

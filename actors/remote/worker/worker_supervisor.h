@@ -1,0 +1,27 @@
+/* Escort: a worker's own process. Its rank is a child, as the leader's are, so that it can have its
+ * own environment and can be started afresh. The escort passes frames between that child and the
+ * leader, and keeps a heartbeat with each. */
+#pragma once
+
+#include "actors/remote/rank_process.h"
+#include "actors/remote/wire/frames.h"
+
+enum parting {
+    PARTING_DONE,   /* the leader has finished with the group */
+    PARTING_FAILED, /* this rank or the group has, or the host cancelled */
+    PARTING_CUT,    /* the link or the child is gone, and it is worth joining again */
+};
+
+struct escort_config {
+    struct link *leader;
+    struct welcome welcome;
+    struct helper *helper;
+    char *device;
+    const troupe_allocator *allocator;
+    struct log log;
+    struct progress progress; /* called several times a second */
+};
+
+/* Fills `error` unless it is done. If the fault is on this side, it has told the leader. The child
+ * has ended, and the leader's link is the caller's to close. */
+enum parting escort_run(const struct escort_config *config, struct error *error);

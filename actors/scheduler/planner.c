@@ -1,0 +1,317 @@
+/* A step is planned while the one before it runs, so a sequence's newest token may not be known
+ * yet: the plan then names it by slot. If that token turns out to end the sequence, the one extra
+ * step's result is skipped.
+ *
+ * Drafts are planned as if they were right, and each that is rejected is then taken back. Its KV is
+ * never committed, and the next step writes over it. */
+#include "actors/scheduler/planner.h"
+
+#include <string.h>
+
+#include "actors/scheduler/policy/drafts.h"
+#include "actors/scheduler/policy/step_budget.h"
+#include "actors/scheduler/policy/suspects.h"
+#include "kernels/draw.h"
+#include "runtime/integer.h"
+
+bool planner_init(struct planner *planner, struct arena *arena, const struct setting *setting,
+                  struct roster *roster)
+{
+    *planner = (struct planner){.setting = setting, .roster = roster};
+    planner->wants = arena_new(arena, setting->limits.step.max_batch, sizeof *planner->wants);
+    planner->shares = arena_new(arena, setting->limits.step.max_batch, sizeof *planner->shares);
+    return !arena->failed;
+}
+
+static bool needs_counts(const struct sequence *sequence)
+{
+    return !sequence->counts_loaded && request_is_penalized(sequence->job->request);
+}
+
+static uint32_t scores_wanted(const struct sequence *sequence)
+{
+    return sequence->job->prompt_count - 1 - sequence->job->scored;
+}
+
+/* How many tokens it could use, given its share of the rows that score prompts. If that would take
+ * it to a draw that has to send its history, it takes the room for that. */
+static uint32_t tokens_wanted(const struct sequence *sequence, uint32_t scores, uint32_t budget,
+                              uint32_t *history_room)
+{
+    const struct job *job = sequence->job;
+    if (sequence_length_to_be(sequence) == job->limit)
+        return 0;
+    if (scores < scores_wanted(sequence))
+        return job->scored + scores - sequence->planned;
+
+    uint32_t rest = sequence_length_to_be(sequence) - sequence->planned;
+    if (job->has_grammar && !sequence->mask)
+        return rest ? rest - 1 : 0;
+    if (rest > budget || !needs_counts(sequence))
+        return rest;
+    if (sequence->length > *history_room)
+        return rest - 1;
+    *history_room -= sequence->length;
+    return rest;
+}
+
+static uint32_t shares_total(const struct planner *planner)
+{
+    uint32_t total = 0;
+    for (uint32_t i = 0; i < planner->roster->running_count; i++)
+        total += planner->shares[i];
+    return total;
+}
+
+/* Drafts come last, and take what is left. */
+static void drafts_fit(const struct planner *planner, uint32_t room)
+{
+    for (uint32_t i = 0; i < planner->roster->running_count; i++) {
+        struct sequence *sequence = planner->roster->running[i];
+        sequence->draft_count = MIN(sequence->draft_count, room);
+        room -= sequence->draft_count;
+    }
+}
+
+/* Decides how many tokens each running sequence gets. */
+static void shares_decide(struct planner *planner, bool is_device_idle)
+{
+    const struct device_limits *most = &planner->setting->limits.step;
+    struct roster *roster = planner->roster;
+    struct sequence **running = roster->running;
+    uint32_t count = roster->running_count;
+    struct isolation isolation = suspects_isolate(roster);
+    for (uint32_t i = 0; i < count; i++)
+        planner->wants[i] =
+            isolation_allows(isolation, running[i], is_device_idle) ? scores_wanted(running[i]) : 0;
+    step_budget_share_rows(roster, planner->wants, most->max_samples - count, planner->shares);
+    uint32_t spare_samples = most->max_samples - count - shares_total(planner);
+
+    uint32_t history_room = most->max_context;
+    for (uint32_t i = 0; i < count; i++) {
+        if (isolation_allows(isolation, running[i], is_device_idle))
+            planner->wants[i] =
+                tokens_wanted(running[i], planner->shares[i], most->step_tokens, &history_room);
+    }
+    step_budget_share_tokens(roster, planner->wants, most->step_tokens, planner->shares);
+    drafts_fit(planner, MIN(spare_samples, most->step_tokens - shares_total(planner)));
+}
+
+static void penalties_add(struct plan *plan, struct plan_sample *sample, struct sequence *sequence)
+{
+    const troupe_request *asked = &sequence->job->request->asked;
+    sample->penalized = true;
+    sample->repetition_penalty = asked->repetition_penalty;
+    sample->presence_penalty = asked->presence_penalty;
+    sample->frequency_penalty = asked->frequency_penalty;
+    if (sequence->counts_loaded)
+        return;
+    /* This is its first draw in this slot, so none is in flight and the history is whole. */
+    sample->first_history = plan->history_count;
+    sample->history_count = sequence->length;
+    sample->history_prompt_count = sequence->job->prompt_count;
+    memcpy(plan->history + plan->history_count, sequence->history,
+           sequence->length * sizeof *plan->history);
+    plan->history_count += sequence->length;
+    sequence->counts_loaded = true;
+}
+
+static void mask_add(struct plan *plan, struct plan_sample *sample, struct sequence *sequence)
+{
+    uint32_t words = sequence->job->roster->docket->limits->step.mask_words;
+    sample->is_masked = true;
+    sample->first_mask_word = plan->mask_word_count;
+    memcpy(plan->masks + plan->mask_word_count, sequence->mask, words * sizeof *plan->masks);
+    plan->mask_word_count += words;
+    sequence->mask = NULL;
+}
+
+static void draw_add(struct plan *plan, struct sequence *sequence)
+{
+    const struct request *request = sequence->job->request;
+    const troupe_request *asked = &request->asked;
+    uint32_t position = sequence_length_to_be(sequence);
+    bool is_early = position - sequence->job->prompt_count < asked->min_tokens;
+
+    struct plan_sample *sample = &plan->samples[plan->sample_count++];
+    *sample = (struct plan_sample){
+        .draw_key = draw_key(asked->seed, sequence->choice, position),
+        .row = plan->token_count - 1,
+        .slot = sequence->slot,
+        .given_token = PLAN_TOKEN_DRAWN,
+        .top_logprobs = asked->top_logprobs,
+        .temperature = asked->temperature,
+        .top_k = asked->top_k,
+        .top_p = asked->top_p,
+        .min_p = asked->min_p,
+        .first_bias = plan->bias_count,
+        .bias_count =
+            is_early ? request->list->early_bias_count : (uint32_t)asked->logit_bias_count,
+    };
+    memcpy(plan->biases + plan->bias_count,
+           is_early ? request->list->early_biases : asked->logit_biases,
+           sample->bias_count * sizeof *plan->biases);
+    plan->bias_count += sample->bias_count;
+    if (request_is_penalized(request))
+        penalties_add(plan, sample, sequence);
+    if (sequence->mask)
+        mask_add(plan, sample, sequence);
+    sequence->draws_in_flight++;
+}
+
+/* Each draft has a draw like the one before it. */
+static void drafts_add(struct plan *plan, struct plan_span *span, struct sequence *sequence)
+{
+    uint64_t seed = sequence->job->request->asked.seed;
+    for (uint32_t i = 0; i < sequence->draft_count; i++) {
+        plan->tokens[plan->token_count] =
+            lookup_guess(sequence->lookup, sequence->draws_in_flight - 1);
+        struct plan_sample *sample = &plan->samples[plan->sample_count++];
+        *sample = sample[-1];
+        sample->draw_key = draw_key(seed, sequence->choice, sequence_length_to_be(sequence));
+        sample->row = plan->token_count++;
+        sample->history_count = 0;
+        sample->draft_count++;
+        span->token_count++;
+        sequence->planned++;
+        sequence->draws_in_flight++;
+    }
+}
+
+static void scores_add(struct plan *plan, const struct plan_span *span, struct sequence *sequence)
+{
+    struct job *job = sequence->job;
+    for (; job->scored < MIN(sequence->planned, job->prompt_count - 1); job->scored++) {
+        plan->samples[plan->sample_count++] = (struct plan_sample){
+            .row = span->first_token + job->scored - span->position,
+            .slot = sequence->slot,
+            .given_token = sequence->history[job->scored + 1],
+            .top_logprobs = job->request->asked.top_logprobs,
+            .top_p = 1,
+        };
+    }
+}
+
+static void span_add(struct plan *plan, struct sequence *sequence, uint32_t token_count)
+{
+    struct plan_span *span = &plan->spans[plan->span_count++];
+    *span = (struct plan_span){
+        .slot = sequence->slot,
+        .position = sequence->planned,
+        .first_token = plan->token_count,
+        .token_count = token_count,
+        .first_block = sequence->first_block,
+    };
+    if (sequence->planned == sequence->length)
+        plan->tokens[plan->token_count] = PLAN_TOKEN_FROM_SLOT;
+    else
+        memcpy(plan->tokens + plan->token_count, sequence->history + sequence->planned,
+               token_count * sizeof *plan->tokens);
+    plan->token_count += token_count;
+    sequence->planned += token_count;
+    sequence->steps_in_flight++;
+
+    scores_add(plan, span, sequence);
+    if (sequence->planned < sequence_length_to_be(sequence))
+        return;
+    draw_add(plan, sequence);
+    drafts_add(plan, span, sequence);
+}
+
+void planner_fill(struct planner *planner, struct plan *plan, bool is_device_idle)
+{
+    shares_decide(planner, is_device_idle);
+    plan->span_count = 0;
+    plan->token_count = 0;
+    plan->sample_count = 0;
+    plan->bias_count = 0;
+    plan->mask_word_count = 0;
+    plan->history_count = 0;
+    uint32_t recomputed = 0;
+    for (uint32_t i = 0; i < planner->roster->running_count; i++) {
+        struct sequence *sequence = planner->roster->running[i];
+        if (planner->shares[i] == 0)
+            continue;
+        if (sequence->planned < sequence->furthest)
+            recomputed += MIN(planner->shares[i], sequence->furthest - sequence->planned);
+        span_add(plan, sequence, planner->shares[i]);
+        planner->drafts_in_flight += sequence->draft_count;
+    }
+    stat_add(&planner->setting->stats->draft_tokens, planner->drafts_in_flight);
+    stat_add(&planner->setting->stats->computed_tokens, plan->token_count);
+    stat_add(&planner->setting->stats->recomputed_tokens, recomputed);
+}
+
+static enum label_kind token_land(struct roster *roster, struct sequence *sequence, int32_t token)
+{
+    struct job *job = sequence->job;
+    /* Finite logits vouch for all the KV behind them, and only now may others share it. */
+    sequence->committed = sequence->length;
+    sequence->history[sequence->length++] = token;
+    if (sequence->choice == 0 && sequence->committed == job->prompt_count)
+        roster_free_followers(roster, job);
+
+    bool is_end = request_ends_at(job->request, token);
+    if (!is_end && sequence->length < job->limit)
+        return LABEL_TOKEN;
+    sequence_end(sequence);
+    return is_end ? LABEL_END : LABEL_LAST;
+}
+
+static struct label sample_land(struct roster *roster, const struct plan_sample *sample,
+                                int32_t token)
+{
+    struct sequence *sequence = roster->in_slot[sample->slot];
+    bool is_draw = sample->given_token == PLAN_TOKEN_DRAWN;
+    sequence->draws_in_flight -= is_draw;
+    sequence->planned -= token == PLAN_TOKEN_REJECTED;
+    if (sequence->state != SEQUENCE_RUNNING || token == PLAN_TOKEN_REJECTED)
+        return (struct label){.kind = LABEL_SKIP};
+
+    struct label label = {sequence->job->request->id, sequence->choice, LABEL_SCORE};
+    if (token == PLAN_TOKEN_NOT_FINITE) {
+        /* Whether the request fails is for the detokenizer to say: a stop string may have ended
+         * this choice a token or two ago. */
+        label.kind = LABEL_FAILED;
+        sequence_end(sequence);
+    } else if (is_draw) {
+        label.kind = token_land(roster, sequence, token);
+    }
+    return label;
+}
+
+static void spans_unpin(struct planner *planner, const struct plan *plan)
+{
+    for (uint32_t i = 0; i < plan->span_count; i++)
+        planner->roster->in_slot[plan->spans[i].slot]->steps_in_flight--;
+}
+
+void planner_land(struct planner *planner, struct step *step)
+{
+    const struct plan *plan = &step->plan;
+    uint32_t accepted = 0;
+    for (uint32_t i = 0; i < plan->sample_count; i++) {
+        step->labels[i] = sample_land(planner->roster, &plan->samples[i], step->results[i].token);
+        bool is_draft = plan->samples[i].draft_count > 0;
+        planner->drafts_in_flight -= is_draft;
+        accepted += is_draft && step->labels[i].kind != LABEL_SKIP;
+    }
+    stat_add(&planner->setting->stats->draft_tokens_accepted, accepted);
+    suspects_clear(planner->roster, plan);
+    spans_unpin(planner, plan);
+}
+
+void planner_abandon(struct planner *planner, const struct plan *plan)
+{
+    for (uint32_t i = 0; i < plan->sample_count; i++) {
+        struct sequence *sequence = planner->roster->in_slot[plan->samples[i].slot];
+        if (plan->samples[i].given_token == PLAN_TOKEN_DRAWN)
+            sequence->draws_in_flight--;
+        else
+            sequence->job->scored--;
+        bool is_draft = plan->samples[i].draft_count > 0;
+        sequence->planned -= is_draft;
+        planner->drafts_in_flight -= is_draft;
+    }
+    spans_unpin(planner, plan);
+}

@@ -1,0 +1,78 @@
+/* A queue that is fair between tenants, and between the flows of each tenant. A flow is one
+ * request, or one list of prompts. The queue is a tree of shares:
+ *
+ *   root -> tenants -> flows -> entries
+ *
+ * At each level the share with the least load goes first, and then the one that is due first. A
+ * share that has just had a turn is due again after those that were already waiting. The entries of
+ * a flow keep their order. Nothing here allocates after share_table_init. */
+#pragma once
+
+#include "actors/messages/request.h"
+#include "actors/scheduler/policy/policy.h"
+#include "runtime/heap.h"
+
+struct fair_entry {
+    struct heap_node node; /* key.minor is its serial number */
+    int64_t due_ns;        /* its arrival, plus delay_ns */
+    int64_t delay_ns;      /* how much later it counts as arriving; may be negative */
+    bool is_resuming;      /* it has had its turn, and does not wait for its flow's next one */
+};
+
+/* A root is ready when zeroed. */
+struct share {
+    struct share *parent; /* NULL for a root */
+    struct heap waiting;  /* of entries for a flow, and otherwise of shares */
+    struct heap_node node;
+    struct fair_entry *first; /* NULL if nothing waits, and it is then not in its parent's heap */
+    int64_t turn_ns;          /* when it last had a turn */
+    uint32_t running;
+    bool is_weighed; /* its running entries count as load. Always so for a tenant */
+
+    /* The scheduler's. */
+    uint64_t sequences_added;
+    struct demand demand;
+    int64_t prefill_turn_ns;
+
+    /* The table's. */
+    uint64_t id;
+    uint32_t holders;
+    struct share *next; /* in its bucket, or among the free */
+};
+
+/* The shares of any number of queues. */
+struct share_table {
+    struct share **buckets;
+    uint32_t bucket_count;
+    struct share *free;
+};
+
+/* At most `holders` may have joined at once. */
+bool share_table_init(struct share_table *table, struct arena *arena, uint32_t holders);
+/* Returns the owner's flow under this root, which lasts until each holder has left it. */
+struct share *share_join(struct share_table *table, struct share *root, struct owner owner);
+void share_leave(struct share_table *table, struct share *flow);
+
+void fair_queue_add(struct share *flow, struct fair_entry *entry);
+void fair_queue_remove(struct share *flow, struct fair_entry *entry);
+
+/* These change the order. */
+void share_count_running(struct share *flow, int change);
+void share_weigh(struct share *flow);
+void share_take_turn(struct share *share, uint64_t now_ns);
+
+static inline uint32_t share_load(const struct share *share)
+{
+    return share->is_weighed ? share->running : 0;
+}
+
+/* When the share's first entry is due, which may be after the entry's own due_ns. */
+static inline int64_t share_due_ns(const struct share *share)
+{
+    return share->node.key.major;
+}
+
+static inline struct share *share_first_child(const struct share *share)
+{
+    return share->waiting.first ? OWNER_OF(share->waiting.first, struct share, node) : NULL;
+}

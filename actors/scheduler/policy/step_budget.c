@@ -1,0 +1,87 @@
+/* Sums the sequences' wants by flow and by tenant, for policy.c to divide. */
+#include "actors/scheduler/policy/step_budget.h"
+
+#include "runtime/integer.h"
+
+/* Lists the tenants and flows that want more than `shares`. Their demands are zero beforehand. */
+static struct demand *demands_collect(const struct roster *roster, const uint32_t *wants,
+                                      const uint32_t *shares)
+{
+    struct demand *tenants = NULL;
+    /* Juniors first, so that the seniors end up in front, and set their flows' due_ns. */
+    for (uint32_t i = roster->running_count; i-- > 0;) {
+        if (wants[i] == shares[i])
+            continue;
+        const struct fair_entry *entry = &roster->running[i]->entry;
+        struct share *flow = roster->running[i]->job->flow;
+        struct demand *tenant = &flow->parent->demand;
+        if (tenant->wanted == 0) {
+            tenant->next = tenants;
+            tenants = tenant;
+        }
+        if (flow->demand.wanted == 0) {
+            flow->demand.next = tenant->flows;
+            tenant->flows = &flow->demand;
+        }
+        flow->demand.due_ns = MAX(entry->due_ns, flow->prefill_turn_ns + entry->delay_ns);
+        flow->demand.wanted += wants[i] - shares[i];
+        tenant->wanted += wants[i] - shares[i];
+    }
+    return tenants;
+}
+
+static void demands_clear(struct demand *demands)
+{
+    while (demands) {
+        struct demand *next = demands->next;
+        demands_clear(demands->flows);
+        *demands = (struct demand){0};
+        demands = next;
+    }
+}
+
+/* Returns the demands, which the caller must clear. */
+static struct demand *shares_raise(const struct roster *roster, const uint32_t *wants,
+                                   uint32_t budget, uint32_t *shares)
+{
+    struct demand *tenants = demands_collect(roster, wants, shares);
+    policy_share_equally(tenants, budget);
+    for (struct demand *tenant = tenants; tenant; tenant = tenant->next)
+        policy_share_by_turn_and_size(tenant->flows, tenant->given);
+    for (uint32_t i = 0; tenants && i < roster->running_count; i++) {
+        if (wants[i] == shares[i])
+            continue;
+        struct demand *flow = &roster->running[i]->job->flow->demand;
+        uint32_t given = MIN(wants[i] - shares[i], flow->given);
+        shares[i] += given;
+        flow->given -= given;
+    }
+    return tenants;
+}
+
+void step_budget_share_rows(struct roster *roster, const uint32_t *wants, uint32_t budget,
+                            uint32_t *shares)
+{
+    for (uint32_t i = 0; i < roster->running_count; i++)
+        shares[i] = 0;
+    demands_clear(shares_raise(roster, wants, budget, shares));
+}
+
+/* Only tokens spend a turn, so a flow that is first for rows stays first until it can use them. */
+void step_budget_share_tokens(struct roster *roster, const uint32_t *wants, uint32_t budget,
+                              uint32_t *shares)
+{
+    for (uint32_t i = 0; i < roster->running_count; i++) {
+        shares[i] = wants[i] == 1;
+        budget -= shares[i];
+    }
+    struct demand *tenants = shares_raise(roster, wants, budget, shares);
+    for (struct demand *tenant = tenants; tenant; tenant = tenant->next) {
+        for (struct demand *flow = tenant->flows; flow; flow = flow->next) {
+            if (flow->has_spent_turn)
+                OWNER_OF(flow, struct share, demand)->prefill_turn_ns =
+                    (int64_t)roster->docket->now_ns;
+        }
+    }
+    demands_clear(tenants);
+}

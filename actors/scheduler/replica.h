@@ -1,0 +1,54 @@
+/* The scheduler's dealings with one replica's KV manager and coordinator. */
+#pragma once
+
+#include "actors/scheduler/kv_client.h"
+#include "actors/scheduler/mask_client.h"
+#include "actors/scheduler/planner.h"
+
+/* The fields above the gap are the caller's to set first. */
+struct replica {
+    const struct setting *setting;
+    uint32_t number;
+    struct edge *from_kv_manager;
+    struct edge *from_coordinator;
+    struct edge *to_kv_manager;
+    struct edge *to_coordinator;
+    struct edge *to_detokenizer;
+    struct edge *to_masker;
+
+    struct roster roster;
+    struct claims claims;
+    struct planner planner;
+    struct guides guides;
+
+    struct step *steps[LIMITS_STEPS];
+    struct step *spare_steps[LIMITS_STEPS];
+    uint32_t spare_step_count;
+    struct step *in_flight[DEVICE_STEPS_IN_FLIGHT]; /* by number, modulo their count */
+    uint64_t steps_sent;
+    uint64_t steps_done;
+    struct step *abandoned[DEVICE_STEPS_IN_FLIGHT]; /* a rank may read these until GROUP_READY */
+    uint32_t abandoned_count;
+
+    bool awaits_kv_manager;
+    bool is_lost;         /* until its group is ready again */
+    bool is_given_up;     /* likewise, but nobody counts on that */
+    bool blames_requests; /* for its last loss */
+    bool has_news; /* something has changed since the last RESERVE, so another may get further */
+};
+
+bool replica_init(struct replica *replica, struct arena *arena, struct docket *docket);
+/* Accepts one that is zeroed below the gap. */
+void replica_free(struct replica *replica);
+
+void replica_hear_kv_manager(struct replica *replica, struct message message);
+/* `is_last` if no other replica is ready. */
+void replica_hear_coordinator(struct replica *replica, struct message message, bool is_last);
+void replica_recycle(struct replica *replica, struct step *step);
+/* Starts on another step, if there is reason to and room for it. Returns when to try again. */
+uint64_t replica_reserve(struct replica *replica, uint64_t now_ns);
+
+static inline struct replica *replica_of(const struct job *job)
+{
+    return OWNER_OF(job->roster, struct replica, roster);
+}

@@ -1,0 +1,30 @@
+/* Scheduler: sole owner of every sequence's token history, and of who runs.
+ * In: ADMIT, CANCEL, GRANTED, DENIED, PREEMPTED, FORGOTTEN, STEP_DONE, GROUP_LOST, GROUP_READY,
+ * GROUP_FAILED, MASKED, STOP, ABORT, RECYCLE.
+ * Out: MASK, RESERVE, PREEMPT, FORGET, STEP, ENGINE_FAILED, START, TOKENS, FINISH, RELEASE.
+ * Always: one FINISH for each ADMIT. */
+#pragma once
+
+#include "actors/scheduler/policy/router.h"
+
+struct scheduler {
+    const struct setting *setting;
+    struct edge *from_host;
+    struct edge *from_tokenizer;
+    struct edge *from_detokenizer;
+    struct edge *from_masker;
+    struct edge *to_tokenizer;
+    struct edge *to_detokenizer;
+    struct replica *replicas;
+
+    struct docket docket;
+    struct router router;
+    troupe_id *cancelled;        /* by place: the newest id whose CANCEL found no job */
+    const struct error *failure; /* `last_cause`, once every replica is given up at one time */
+    struct error last_cause;
+};
+
+bool scheduler_init(struct scheduler *scheduler, struct arena *arena);
+/* Once every request has finished and no device is left running. Accepts one with no setting. */
+void scheduler_free(struct scheduler *scheduler);
+uint64_t scheduler_step(void *state, uint64_t now_ns);

@@ -1,0 +1,133 @@
+/* A chained hash table. Its keys are cryptographic, so no request can get another's grammar. */
+#include "actors/tokenizer/grammar_store.h"
+
+#include <sodium.h>
+#include <string.h>
+
+bool grammar_store_init(struct grammar_store *store, struct arena *arena, uint32_t most_requests)
+{
+    struct stored_grammar *entries = arena_new(arena, most_requests, sizeof *entries);
+    store->buckets = arena_new(arena, most_requests, sizeof *store->buckets);
+    if (arena->failed)
+        return false;
+    store->bucket_count = most_requests;
+    for (uint32_t i = 0; i < most_requests; i++) {
+        entries[i].next = store->free;
+        store->free = &entries[i];
+    }
+    return tenant_counts_init(&store->counts, arena, 2 * (size_t)most_requests);
+}
+
+void grammar_store_free(struct grammar_store *store)
+{
+    for (uint32_t i = 0; i < store->bucket_count; i++) {
+        for (struct stored_grammar *stored; (stored = store->buckets[i]);) {
+            store->buckets[i] = stored->next;
+            arena_free(&stored->arena);
+        }
+    }
+}
+
+/* Of all that the grammar depends on: the request's fields, and the style that its prompt gave. */
+static struct digest key_of(const struct request *request)
+{
+    const struct reply_style *style = &request->style;
+    const struct digest *fields = &request->list->form_digest;
+    const uint8_t facts[] = {(uint8_t)style->reasoning, style->tool_names != NULL,
+                             style->is_single_call, style->strips_space};
+    struct digest key;
+    crypto_generichash(key.bytes, sizeof key.bytes, facts, sizeof facts, fields->bytes,
+                       sizeof fields->bytes);
+    return key;
+}
+
+/* What points to the grammar, or to NULL if it is not stored. */
+static struct stored_grammar **link_find(const struct grammar_store *store,
+                                         const struct digest *key)
+{
+    uint32_t hash;
+    memcpy(&hash, key->bytes, sizeof hash);
+    struct stored_grammar **link = &store->buckets[hash % store->bucket_count];
+    while (*link && memcmp(&(*link)->key, key, sizeof *key) != 0)
+        link = &(*link)->next;
+    return link;
+}
+
+struct stored_grammar *grammar_store_join(struct grammar_store *store,
+                                          const struct request *request)
+{
+    struct digest key = key_of(request);
+    struct stored_grammar **link = link_find(store, &key);
+    if (!*link) {
+        *link = store->free;
+        store->free = store->free->next;
+        **link = (struct stored_grammar){key, .arena.allocator = request->arena.allocator};
+    }
+    (*link)->waiters++;
+    return *link;
+}
+
+static void entry_drop_if_unused(struct grammar_store *store, struct stored_grammar *stored)
+{
+    if (stored->waiters > 0 || stored->holders > 0)
+        return;
+    *link_find(store, &stored->key) = stored->next;
+    arena_free(&stored->arena);
+    stored->next = store->free;
+    store->free = stored;
+}
+
+void grammar_store_leave(struct grammar_store *store, struct stored_grammar *stored)
+{
+    stored->waiters--;
+    entry_drop_if_unused(store, stored);
+}
+
+void grammar_store_put(struct grammar_store *store, struct stored_grammar *stored,
+                       enum grammar_class class, const struct grammar *grammar, struct arena arena)
+{
+    if (stored->grammar) {
+        arena_free(&arena);
+        return;
+    }
+    stored->grammar = grammar;
+    stored->class = class;
+    stored->arena = arena;
+    store->bytes[class] += arena.total_bytes;
+}
+
+void stored_grammar_fail(struct stored_grammar *stored, const struct error *error)
+{
+    if (!stored->error)
+        stored->error = arena_copy(&stored->arena, error, sizeof *error);
+}
+
+void grammar_store_hold(struct grammar_store *store, struct stored_grammar *stored, uint64_t tenant)
+{
+    stored->holders++;
+    if (tenant_counts_add(&store->counts, tenant, stored, 1))
+        store->tenants[stored->class] += tenant_counts_add(
+            &store->counts, tenant, &store->bytes[stored->class], stored->arena.total_bytes);
+}
+
+/* Waiters do not keep a grammar, since they may be waiting for the room that it takes. */
+void grammar_store_release(struct grammar_store *store, struct stored_grammar *stored,
+                           uint64_t tenant)
+{
+    size_t *class_bytes = &store->bytes[stored->class];
+    if (tenant_counts_subtract(&store->counts, tenant, stored, 1))
+        store->tenants[stored->class] -=
+            tenant_counts_subtract(&store->counts, tenant, class_bytes, stored->arena.total_bytes);
+    if (--stored->holders > 0)
+        return;
+    *class_bytes -= stored->arena.total_bytes;
+    stored->grammar = NULL;
+    arena_free(&stored->arena);
+    entry_drop_if_unused(store, stored);
+}
+
+size_t grammar_store_tenant_bytes(const struct grammar_store *store, enum grammar_class class,
+                                  uint64_t tenant)
+{
+    return tenant_counts_get(&store->counts, tenant, &store->bytes[class]);
+}

@@ -1,0 +1,98 @@
+/* Encodes a request's input, and checks it against the context and the vocabulary. */
+#include "actors/tokenizer/prompt.h"
+
+#include "runtime/integer.h"
+
+enum {
+    /* A prompt that is too long by less than this is still counted, to say by how much. */
+    COUNTED_EXCESS_TOKENS = 1 << 16,
+};
+
+static const char *input_field(const struct request *request)
+{
+    return request_is_chat(request) ? "messages" : "prompt";
+}
+
+static bool length_refuse(const struct setting *setting, struct request *request, const char *over,
+                          size_t count)
+{
+    error_format(&request->error, TROUPE_TOO_LONG, input_field(request),
+                 "the prompt has %s%zu tokens, but the context holds %u, answer included. %s", over,
+                 count, setting->limits.step.max_context, setting->limits.context_remedy);
+    return false;
+}
+
+static bool prompt_check(const struct setting *setting, struct request *request)
+{
+    size_t count = request_prompt_count(request);
+    if (count == 0)
+        return error_invalid(&request->error, input_field(request),
+                             "the prompt is empty; the model needs a token to start from");
+    if (count >= setting->limits.step.max_context)
+        return length_refuse(setting, request, "", count);
+    for (size_t i = 0; i < count; i++) {
+        int32_t token = request_prompt(request)[i];
+        if ((uint32_t)token >= setting->vocabulary.size)
+            return error_invalid(&request->error, input_field(request),
+                                 "the tokenizer gives token %d for this text, but the model has "
+                                 "only %u. Check that the two belong together.",
+                                 token, setting->vocabulary.size);
+    }
+    return true;
+}
+
+static bool prompt_make(const struct setting *setting, struct request *request,
+                        struct render_limit *limit)
+{
+    /* Other long prompts wait while this one is encoded, so a hopeless one must end soon. */
+    size_t most = (size_t)setting->limits.step.max_context + COUNTED_EXCESS_TOKENS;
+    if (request->asked.prompt_tokens ||
+        codec_encode_limited(setting->vocabulary.codec, &request->asked, most, limit,
+                             &request->prompt, NULL, &request->error))
+        return prompt_check(setting, request);
+    if (request->error.status == TROUPE_TOO_LONG)
+        length_refuse(setting, request, "over ", most);
+    return false;
+}
+
+static bool context_narrow(struct request *request)
+{
+    troupe_request *asked = &request->asked;
+    size_t count = request_prompt_count(request);
+    if (asked->max_context && count >= asked->max_context) {
+        error_format(&request->error, TROUPE_TOO_LONG, "max_context",
+                     "the prompt has %zu tokens, but this request allows %u, answer included",
+                     count, asked->max_context);
+        return false;
+    }
+    if (asked->max_context)
+        asked->max_tokens = MIN(asked->max_tokens, asked->max_context - (uint32_t)count);
+    return true;
+}
+
+/* An output with a grammar must be free to end exactly where that does. */
+static bool style_make(const struct setting *setting, struct request *request)
+{
+    const troupe_request *asked = &request->asked;
+    const struct codec *codec = setting->vocabulary.codec;
+    struct error *error = &request->error;
+    if (codec &&
+        !reply_style_make(&request->style, codec, asked, &request->prompt, &request->arena, error))
+        return false;
+    if (!request->style.needs_grammar)
+        return true;
+    if (asked->min_tokens || asked->ignore_eos)
+        return error_invalid(error, asked->min_tokens ? "min_tokens" : "ignore_eos",
+                             "structured output ends where its form does, so it cannot go with "
+                             "min_tokens or ignore_eos");
+    return request->list->end_token_count > 0 ||
+           error_invalid(error, "stop_tokens",
+                         "this model has no end token, so structured output needs a stop token");
+}
+
+bool prompt_prepare(const struct setting *setting, struct request *request,
+                    struct render_limit *limit)
+{
+    return prompt_make(setting, request, limit) && context_narrow(request) &&
+           style_make(setting, request);
+}

@@ -1,0 +1,10 @@
+/* From a request's input to its tokens and the style of its reply. text/ does the work. */
+#pragma once
+
+#include "actors/config.h"
+#include "text/template/render_limit.h"
+
+/* Completes the request but for its grammar, or fills its error if it can never run. `limit` may be
+ * NULL. If that is exceeded, only the request's error has changed, and it may be prepared again. */
+bool prompt_prepare(const struct setting *setting, struct request *request,
+                    struct render_limit *limit);

@@ -1,0 +1,17 @@
+/* Tokenizer's worker: does the tokenizer's long tasks on a thread of its own, one at a time, so
+ * that short ones never wait for them. It decides nothing.
+ * In: TASK.  Out: one TASK_DONE for each. */
+#pragma once
+
+#include "actors/config.h"
+#include "actors/edge.h"
+
+struct tokenizer_worker {
+    const struct setting *setting;
+    struct edge *from_tokenizer;
+    struct edge *to_tokenizer;
+};
+
+/* Does a task on the caller's thread. A failure is in the request's error. */
+void tokenizer_task_run(const struct setting *setting, struct tokenizer_task *task);
+uint64_t tokenizer_worker_step(void *state, uint64_t now_ns);

@@ -1,0 +1,47 @@
+/* The blocking, one-call form: a queue of its own, and its events joined into one result. */
+#include "engine/engine.h"
+#include "engine/result_builder.h"
+#include "engine/sized.h"
+#include "runtime/host_buffer.h"
+
+static bool events_gather(struct gathering *gathering, troupe_queue *queue, struct error *error)
+{
+    for (;;) {
+        troupe_event *event;
+        troupe_next(queue, -1, &event);
+        bool is_last = event->kind == TROUPE_EVENT_FINISHED;
+        bool gathered = gathering_add(gathering, event, error);
+        troupe_event_release(event);
+        if (is_last || !gathered)
+            return gathered;
+    }
+}
+
+static bool generate(troupe_engine *engine, const troupe_request *given, troupe_result **result,
+                     struct error *error)
+{
+    troupe_request asked;
+    if (!origin_check(engine->origin, error) || !sized_read_request(&asked, given, error))
+        return false;
+    troupe_queue *queue = queue_open(engine, 1, error);
+    struct gathering gathering = {0};
+    if (queue && queue_submit(queue, &asked, NULL, error) &&
+        gathering_open(&gathering, &engine->allocator, &asked, error) &&
+        events_gather(&gathering, queue, error))
+        *result = gathering_finish(&gathering, error);
+    troupe_queue_close(queue);
+    gathering_close(&gathering);
+    return *result != NULL;
+}
+
+troupe_status troupe_generate(troupe_engine *engine, const troupe_request *request,
+                              troupe_result **result, troupe_error **error)
+{
+    if (result)
+        *result = NULL;
+    if (!engine || !result)
+        return outcome_report_null("engine or result", error);
+    struct error cause;
+    return outcome_report(generate(engine, request, result, &cause), &cause, &engine->allocator,
+                          error);
+}

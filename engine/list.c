@@ -1,0 +1,94 @@
+/* Lists: prompts that share their other fields, and one share of the engine. */
+#include <sodium.h>
+#include <string.h>
+
+#include "engine/engine.h"
+#include "engine/sized.h"
+#include "runtime/host_buffer.h"
+
+/* Keyed, so that nobody can choose a name that collides with another's. */
+static uint64_t name_hash(const troupe_engine *engine, const char *name)
+{
+    const uint64_t key[crypto_shorthash_KEYBYTES / sizeof(uint64_t)] = {engine->seed};
+    uint64_t hash;
+    crypto_shorthash((unsigned char *)&hash, (const unsigned char *)name, strlen(name),
+                     (const unsigned char *)key);
+    return hash;
+}
+
+void list_stamp(troupe_list *list, troupe_engine *engine)
+{
+    list->engine = engine;
+    list->owner = (struct owner){name_hash(engine, list->asked.tenant), ++engine->flows};
+    list->salt = prefix_from_salt(list->owner.tenant, name_hash(engine, list->asked.cache_salt));
+    list->opened_ns = engine->now_ns(engine->clock_context);
+}
+
+static bool list_open(troupe_engine *engine, const troupe_request *given, troupe_list **list,
+                      struct error *error)
+{
+    troupe_request shared;
+    if (!origin_check(engine->origin, error) || !sized_read_request(&shared, given, error))
+        return false;
+    if (shared.prompt || shared.prompt_tokens || shared.messages || shared.messages_json ||
+        shared.user_data)
+        return error_invalid(error, shared.user_data ? "user_data" : "prompt",
+                             "a list's shared fields have no input or user_data; give those with "
+                             "each item");
+    if (shared.tools_json || shared.template_kwargs_json)
+        return error_invalid(error, shared.tools_json ? "tools_json" : "template_kwargs_json",
+                             "tools and template variables need messages, not a list of prompts");
+    if (!request_check_shared(&shared, &engine->setting.vocabulary, error))
+        return false;
+    *list = list_new(&shared, &engine->setting.vocabulary, &engine->allocator);
+    if (!*list)
+        return error_no_memory(error);
+    list_stamp(*list, engine);
+    return true;
+}
+
+troupe_status troupe_list_open(troupe_engine *engine, const troupe_request *shared,
+                               troupe_list **list, troupe_error **error)
+{
+    if (list)
+        *list = NULL;
+    if (!engine || !list)
+        return outcome_report_null("engine or list", error);
+    struct error cause;
+    return outcome_report(list_open(engine, shared, list, &cause), &cause, &engine->allocator,
+                          error);
+}
+
+static bool item_submit(troupe_queue *queue, troupe_list *list, const troupe_list_item *item,
+                        troupe_id *id, struct error *error)
+{
+    if (list->engine != queue->engine)
+        return error_invalid(error, NULL, "the list and the queue belong to different engines");
+    troupe_request input = {
+        .user_data = item->user_data,
+        .prompt = item->prompt,
+        .prompt_size = item->prompt_size,
+        .prompt_tokens = item->prompt_tokens,
+        .prompt_token_count = item->prompt_token_count,
+    };
+    return request_check_input(&input, &queue->engine->setting.vocabulary, error) &&
+           queue_submit_checked(queue, list, &input, id, error);
+}
+
+troupe_status troupe_list_submit(troupe_queue *queue, troupe_list *list,
+                                 const troupe_list_item *item, troupe_id *id, troupe_error **error)
+{
+    if (id)
+        *id = 0;
+    if (!queue || !list || !item)
+        return outcome_report_null("queue, list or item", error);
+    struct error cause;
+    bool accepted =
+        origin_check(queue->engine->origin, &cause) && item_submit(queue, list, item, id, &cause);
+    return outcome_report(accepted, &cause, &queue->engine->allocator, error);
+}
+
+void troupe_list_release(troupe_list *list)
+{
+    list_release(list);
+}

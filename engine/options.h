@@ -1,0 +1,46 @@
+/* From what a host asked for to the engine's limits: checks first, then defaults. */
+#pragma once
+
+#include <string.h>
+
+#include "actors/config.h"
+#include "actors/executor/rank.h"
+#include "model/model.h"
+
+/* For an option that is a word, and may be NULL. */
+static inline bool option_is(const char *value, const char *word)
+{
+    return value && strcmp(value, word) == 0;
+}
+
+static inline bool option_is_auto(const char *value)
+{
+    return !value || option_is(value, "auto");
+}
+
+/* All that can be checked before a file is opened. */
+bool options_check(const troupe_options *options, struct error *error);
+
+/* The limits that are known before the device is opened. */
+bool options_resolve_limits(struct limits *limits, const troupe_options *options,
+                            const struct model_config *model, bool on_cpu, struct error *error);
+/* And the rest, once limits->kv_blocks is. */
+bool options_fit_context(struct limits *limits, const troupe_options *options, struct error *error);
+
+/* What every rank is told. It may draw any token of the model's. */
+struct rank_terms options_rank_terms(const troupe_options *options,
+                                     const struct model_config *model,
+                                     const struct device_limits *limits, uint32_t ranks);
+/* For each of so many ranks on this host. */
+uint32_t options_thread_share(const troupe_options *options, uint32_t local_ranks);
+
+struct patience options_patience(const troupe_options *options, bool on_cpu);
+struct transports options_transports(const troupe_options *options, bool on_cpu);
+uint64_t options_silence_ns(const troupe_options *options);
+
+/* False for "auto", leaving `dtype` as it is. */
+bool options_dtype(const troupe_options *options, enum dtype *dtype);
+bool options_round_to_fp8(const troupe_options *options);
+bool options_kv_is_fp8(const troupe_options *options);
+struct resume_costs options_resume_costs(const troupe_options *options, const struct model *model,
+                                         const struct device_info *device);

@@ -1,0 +1,228 @@
+/* Queues: how requests go in and events come out. */
+#include "engine/engine.h"
+#include "engine/sized.h"
+#include "kernels/draw.h"
+#include "runtime/host_buffer.h"
+
+static bool is_usable(const troupe_queue *queue)
+{
+    return queue && origin_is_here(queue->engine->origin);
+}
+
+troupe_queue *queue_open(troupe_engine *engine, uint32_t requests, struct error *error)
+{
+    if (!origin_check(engine->origin, error))
+        return NULL;
+    struct arena arena = {.allocator = &engine->allocator};
+    troupe_queue *queue = arena_new(&arena, 1, sizeof *queue);
+    if (!(queue ? inbox_open(&queue->inbox, &arena, requests, error) : error_no_memory(error))) {
+        arena_free(&arena);
+        return NULL;
+    }
+    queue->engine = engine;
+    queue->limit = UINT32_MAX;
+    queue->arena = arena;
+
+    pthread_mutex_lock(&engine->queues_lock);
+    queue->next = engine->queues;
+    queue->link = &engine->queues;
+    if (queue->next)
+        queue->next->link = &queue->next;
+    engine->queues = queue;
+    pthread_mutex_unlock(&engine->queues_lock);
+    queue_settle(queue);
+    return queue;
+}
+
+troupe_status troupe_queue_open(troupe_engine *engine, troupe_queue **queue, troupe_error **error)
+{
+    if (queue)
+        *queue = NULL;
+    if (!engine || !queue)
+        return outcome_report_null("engine or queue", error);
+    struct error cause;
+    *queue = queue_open(engine, engine->setting.limits.max_queue, &cause);
+    return outcome_report(*queue != NULL, &cause, &engine->allocator, error);
+}
+
+void troupe_queue_limit(troupe_queue *queue, uint32_t requests)
+{
+    if (is_usable(queue))
+        queue->limit = requests;
+}
+
+void troupe_queue_close(troupe_queue *queue)
+{
+    if (!is_usable(queue))
+        return;
+    troupe_engine *engine = queue->engine;
+    if (queue->in_flight > 0)
+        engine_cancel_requests(engine, queue);
+    for (troupe_event *event; queue->in_flight > 0; troupe_event_release(event))
+        troupe_next(queue, -1, &event);
+
+    pthread_mutex_lock(&engine->queues_lock);
+    *queue->link = queue->next;
+    if (queue->next)
+        queue->next->link = queue->link;
+    pthread_mutex_unlock(&engine->queues_lock);
+    inbox_close(&queue->inbox);
+    arena_free(&queue->arena);
+}
+
+troupe_queue *queue_borrow(troupe_engine *engine, uint32_t requests, struct borrower borrower,
+                           struct error *error)
+{
+    troupe_queue *queue = queue_open(engine, requests, error);
+    if (queue) {
+        queue->borrower = borrower;
+        engine->loans++;
+    }
+    return queue;
+}
+
+void queue_give_back(troupe_queue *queue)
+{
+    troupe_engine *engine = queue->engine;
+    troupe_queue_close(queue);
+    /* Last, since the engine may then go at once. */
+    engine->loans--;
+}
+
+void queue_settle(troupe_queue *queue)
+{
+    /* A submit counts itself in before it looks at `stopped`, and this looks in the other order, so
+     * no request can be accepted by a sealed queue. */
+    if (queue->engine->stopped && queue->in_flight == 0)
+        inbox_seal(&queue->inbox);
+}
+
+static void queue_count_out(troupe_queue *queue)
+{
+    queue->in_flight--;
+    queue_settle(queue);
+}
+
+static void request_stamp(struct request *request, troupe_queue *queue, troupe_id id)
+{
+    const troupe_engine *engine = queue->engine;
+    request->id = id;
+    request->inbox = &queue->inbox;
+    request->arrival_ns = engine->now_ns(engine->clock_context);
+    if (!request->asked.has_seed)
+        request->asked.seed = draw_bits(engine->seed, id);
+    /* With the cache off, a salt of its own still lets a request's choices share their prompt. */
+    request->salt = engine->setting.limits.prefix_cache ? request->list->salt
+                                                        : (struct prefix){.high = 1, .low = id};
+}
+
+/* Without a list, the request gets one of its own. NULL if memory ran out. */
+static struct request *request_copy(troupe_engine *engine, troupe_list *list,
+                                    const troupe_request *asked)
+{
+    if (list)
+        return request_new_item(list, asked, &engine->allocator);
+    struct request *request = request_new(asked, &engine->setting.vocabulary, &engine->allocator);
+    if (request)
+        list_stamp(request->list, engine);
+    return request;
+}
+
+static bool request_send(troupe_queue *queue, troupe_list *list, const troupe_request *asked,
+                         troupe_id *id, struct error *error)
+{
+    troupe_engine *engine = queue->engine;
+    troupe_id ticket = tickets_take(&engine->tickets, queue);
+    if (!ticket)
+        return error_set(error, TROUPE_BUSY,
+                         "%u requests are already in flight. Try again when one has finished, or "
+                         "raise --max-queue.",
+                         engine->tickets.count);
+    struct request *request = request_copy(engine, list, asked);
+    if (!request) {
+        tickets_give_back(&engine->tickets, ticket);
+        return error_no_memory(error);
+    }
+    request_stamp(request, queue, ticket);
+    /* Before the send, since another thread may read its first event at once. */
+    if (id)
+        *id = ticket;
+    edge_send(engine->wiring.tokenizer.from_host,
+              (struct message){MESSAGE_SUBMIT, .id = ticket, .request = request});
+    return true;
+}
+
+bool queue_submit_checked(troupe_queue *queue, troupe_list *list, const troupe_request *asked,
+                          troupe_id *id, struct error *error)
+{
+    troupe_engine *engine = queue->engine;
+    bool has_room = queue->in_flight++ < queue->limit ||
+                    error_set(error, TROUPE_BUSY,
+                              "this queue has as many requests in flight as its limit allows. Read "
+                              "its events, and try again.");
+    engine->submitted++;
+    if (engine_check_health(engine, error) && has_room &&
+        request_send(queue, list, asked, id, error))
+        return true;
+    engine->submitted--;
+    queue_count_out(queue);
+    return false;
+}
+
+bool queue_submit(troupe_queue *queue, const troupe_request *asked, troupe_id *id,
+                  struct error *error)
+{
+    return request_check(asked, &queue->engine->setting.vocabulary, error) &&
+           queue_submit_checked(queue, NULL, asked, id, error);
+}
+
+troupe_status troupe_submit(troupe_queue *queue, const troupe_request *request, troupe_id *id,
+                            troupe_error **error)
+{
+    if (id)
+        *id = 0;
+    if (!queue)
+        return outcome_report_null("queue", error);
+    struct error cause;
+    troupe_request asked;
+    bool accepted = origin_check(queue->engine->origin, &cause) &&
+                    sized_read_request(&asked, request, &cause) &&
+                    queue_submit(queue, &asked, id, &cause);
+    return outcome_report(accepted, &cause, &queue->engine->allocator, error);
+}
+
+troupe_status troupe_next(troupe_queue *queue, int64_t timeout_ms, troupe_event **event)
+{
+    if (event)
+        *event = NULL;
+    if (!queue || !event)
+        return TROUPE_INVALID;
+    if (!is_usable(queue))
+        return TROUPE_FORKED;
+    struct letter letter;
+    troupe_status status = inbox_take(&queue->inbox, timeout_ms, &letter);
+    if (status != TROUPE_OK)
+        return status;
+    *event = letter.contents;
+
+    troupe_engine *engine = queue->engine;
+    troupe_id id = (*event)->id;
+    if ((*event)->kind == TROUPE_EVENT_FINISHED) {
+        tickets_give_back(&engine->tickets, id);
+        queue_count_out(queue);
+    } else {
+        edge_send(engine->wiring.detokenizer.from_host, (struct message){MESSAGE_READ, .id = id});
+    }
+    return TROUPE_OK;
+}
+
+int troupe_queue_fd(const troupe_queue *queue)
+{
+    return is_usable(queue) ? queue->inbox.fd : -1;
+}
+
+void troupe_cancel(troupe_engine *engine, troupe_id id)
+{
+    if (engine && origin_is_here(engine->origin))
+        engine_cancel(engine, id);
+}

@@ -1,0 +1,253 @@
+/* A lone rank is prepared right here. For any others the coordinators start early, and this thread
+ * waits in the scheduler's place for the first word of each. */
+#include "engine/startup.h"
+
+#include "actors/remote/leader/rank_proxy.h"
+#include "engine/options.h"
+#include "model/shard.h"
+#include "text/codec.h"
+
+#define PROGRESS_NS (100 * NS_PER_MS)
+
+static struct rank_terms terms_of(const troupe_engine *engine, const troupe_options *options)
+{
+    const struct limits *limits = &engine->setting.limits;
+    const struct codec *codec = engine->tokenizer.codec;
+    struct rank_terms terms =
+        options_rank_terms(options, model_config(engine->model), &limits->step, limits->ranks);
+    terms.transport = engine->setting.transports.first;
+    if (codec)
+        terms.drawable_tokens = MIN(terms.drawable_tokens, codec_token_count(codec));
+    return terms;
+}
+
+static bool pool_accept(struct limits *limits, struct pool_size pool, const troupe_options *options,
+                        struct error *error)
+{
+    limits->kv_blocks = pool.kv_blocks;
+    limits->swap_blocks = pool.swap_blocks;
+    return options_fit_context(limits, options, error);
+}
+
+static const struct rank_report *lone_muster(troupe_engine *engine, const troupe_options *options,
+                                             const char *device, struct error *error)
+{
+    struct rank *rank = &engine->rank;
+    *rank = (struct rank){
+        .terms = terms_of(engine, options),
+        .device_name = device,
+        .model = engine->model,
+        .allocator = &engine->allocator,
+        .log = engine->setting.log,
+        .progress = {options->progress, options->callback_context},
+        .doorbell = &wiring_stage(&engine->wiring, ROLE_EXECUTOR)->doorbell,
+    };
+    for (enum phase phase = 0; phase < PHASES; phase++) {
+        if (!rank_prepare(rank, phase, rank->report.pool, error) ||
+            (phase == PHASE_LOAD &&
+             !pool_accept(&engine->setting.limits, rank->report.pool, options, error)))
+            return NULL;
+    }
+    engine->wiring.executors[0].device = rank->device;
+    return &rank->report;
+}
+
+static bool switchboard_start(troupe_engine *engine, const troupe_options *options,
+                              const struct placement *placement, struct error *error)
+{
+    const char *devices[GROUP_MAX_RANKS];
+    uint32_t sharers[GROUP_MAX_RANKS];
+    for (uint32_t i = 0; i < placement->device_count; i++) {
+        devices[i] = placement->devices[i];
+        sharers[i] = placement_sharers(placement, i);
+    }
+    struct rank_terms terms = terms_of(engine, options);
+    uint32_t all_ranks = placement_all_ranks(placement);
+    struct switchboard_config config = {
+        .model = engine->model,
+        .folder = options->model,
+        .devices = devices,
+        .sharers = sharers,
+        .device_count = placement->device_count,
+        .listen = options->listen,
+        .key = cluster_key_make(options->cluster_key),
+        .welcome = {.terms = terms,
+                    .all_ranks = all_ranks,
+                    .silence_ns = options_silence_ns(options),
+                    .recovery_ns = engine->setting.patience.recovery_ns},
+        .child_threads = options_thread_share(options, placement->device_count),
+        .random_weights = options->random_weights,
+    };
+    if (!identity_make(&config.welcome.identity, engine->model, dtype_name(terms.dtype), error))
+        return false;
+    engine->switchboard = switchboard_open(&config, &engine->wiring, &engine->arena, error);
+    if (engine->switchboard && options->listen)
+        log_write(&engine->setting.log, TROUPE_LOG_INFO, "waiting on %s for %u of %u ranks",
+                  options->listen, all_ranks - placement->device_count, all_ranks);
+    return engine->switchboard &&
+           stage_start(wiring_stage(&engine->wiring, ROLE_COORDINATOR), error);
+}
+
+static bool ranks_progress_report(const troupe_engine *engine, const troupe_options *options)
+{
+    uint64_t total = engine->stats.total_load_bytes;
+    uint64_t done = engine->stats.loaded_bytes;
+    return !options->progress ||
+           options->progress(options->callback_context, total ? "loading" : "joining",
+                             MIN(done, total), total);
+}
+
+struct opening {
+    const troupe_engine *engine;
+    const troupe_options *options;
+};
+
+/* Shows how the ranks load, in place of how this thread reads. */
+static bool digest_progress_report(void *context, const char *phase, uint64_t done, uint64_t total)
+{
+    (void)phase, (void)done, (void)total;
+    const struct opening *opening = context;
+    return ranks_progress_report(opening->engine, opening->options);
+}
+
+/* A worker has files of its own. So while the ranks load, this reads the slices that no child has.
+ */
+static bool worker_slices_digest(const troupe_engine *engine, const troupe_options *options,
+                                 const struct placement *placement, uint64_t *digests,
+                                 struct error *error)
+{
+    struct progress progress = {digest_progress_report, &(struct opening){engine, options}};
+    for (uint32_t rank = placement->device_count; rank < placement->ranks; rank++) {
+        if (!model_digest_slice(engine->model, rank, placement->ranks, progress, &digests[rank],
+                                error))
+            return false;
+    }
+    return true;
+}
+
+/* Once every replica is ready. */
+static bool worker_weights_check(const troupe_engine *engine, const struct placement *placement,
+                                 const uint64_t *digests, struct error *error)
+{
+    const struct seat *seats = engine->switchboard->seats;
+    for (uint32_t rank = placement->device_count; rank < placement_all_ranks(placement); rank++) {
+        uint32_t slice = rank % placement->ranks;
+        uint64_t own =
+            slice < placement->device_count ? seats[slice].weights_digest : digests[slice];
+        if (seats[rank].weights_digest != own)
+            return error_set(
+                error, TROUPE_UNSUPPORTED,
+                "rank %u: the worker's model has the leader's shape, but other weights. "
+                "Give every rank the same model",
+                rank);
+    }
+    return true;
+}
+
+/* Hears one of the replicas that have no report yet, and gives it one unless it has failed. */
+static bool coordinator_await(troupe_engine *engine, const troupe_options *options,
+                              struct rank_report *reports, struct message *message,
+                              struct error *error)
+{
+    struct wiring *wiring = &engine->wiring;
+    struct doorbell *doorbell = &wiring_stage(wiring, ROLE_SCHEDULER)->doorbell;
+    for (;;) {
+        uint32_t seen = doorbell_count(doorbell);
+        for (uint32_t i = 0; i < wiring->replica_count; i++) {
+            if (reports[i].pool.kv_blocks ||
+                !edge_receive(wiring->coordinators[i].to_scheduler, message))
+                continue;
+            if (message->kind == MESSAGE_GROUP_READY)
+                reports[i] = *message->report;
+            return true;
+        }
+        if (!ranks_progress_report(engine, options))
+            return error_set(error, TROUPE_CANCELLED, "loading was cancelled");
+        doorbell_wait(doorbell, seen, clock_now_ns() + PROGRESS_NS);
+    }
+}
+
+/* A worker that never came may well have tried. */
+static void failure_explain(troupe_engine *engine, const troupe_options *options,
+                            const struct error *cause, struct error *error)
+{
+    wiring_stop(&engine->wiring);
+    const struct error *refusal = &engine->switchboard->lobby.refusal;
+    if (!cause->field)
+        *error = *cause;
+    else if (refusal->message[0])
+        error_format(error, cause->status, cause->field, "%s. Meanwhile %s", cause->message,
+                     refusal->message);
+    else
+        error_format(
+            error, cause->status, cause->field,
+            "%s. On each other host, run `troupe worker MODEL --leader %s`, with a name by "
+            "which it can reach this one",
+            cause->message, options->listen);
+}
+
+static void fallback_announce(const struct setting *setting, enum transport transport)
+{
+    if (transport == setting->transports.first)
+        return;
+    bool is_host = transport == TRANSPORT_HOST;
+    bool is_slower = transport > TRANSPORT_NCCL_WITHOUT_CUMEM_HOST;
+    log_write(&setting->log, TROUPE_LOG_WARNING, "sums go %s%s. To start that way at once, %s %s",
+              transport_name(transport), is_slower ? ", which is slower" : "",
+              is_host ? "give" : "set",
+              is_host ? "--collective host" : transport_settings(transport));
+}
+
+/* A sequence may move between replicas, so they must draw alike, and each must be able to hold it.
+ */
+static bool replicas_accept(troupe_engine *engine, const troupe_options *options,
+                            const struct rank_report *reports, struct error *error)
+{
+    struct limits *limits = &engine->setting.limits;
+    struct rank_report all = {0};
+    struct rank_report *shown = &engine->report;
+    *shown = reports[0];
+    for (uint32_t i = 0; i < limits->replicas; i++) {
+        if (!rank_report_check(&reports[i], i * limits->ranks, &reports[0], 0, error))
+            return false;
+        rank_report_add(&all, &reports[i]);
+        shown->transport = MAX(shown->transport, reports[i].transport);
+    }
+    fallback_announce(&engine->setting, shown->transport);
+    return pool_accept(limits, all.pool, options, error);
+}
+
+static const struct rank_report *group_muster(troupe_engine *engine, const troupe_options *options,
+                                              const struct placement *placement,
+                                              struct error *error)
+{
+    struct error shortage;
+    if (!placement_check_shared_memory(placement, &(uint64_t){0}, &shortage))
+        log_write(&engine->setting.log, TROUPE_LOG_WARNING, "%s", shortage.message);
+    uint64_t digests[GROUP_MAX_RANKS] = {0};
+    if (!slice_check(&model_config(engine->model)->shape, placement->ranks, error) ||
+        !placement_check_host_memory(placement, options, engine->model, error) ||
+        !switchboard_start(engine, options, placement, error) ||
+        !worker_slices_digest(engine, options, placement, digests, error))
+        return NULL;
+    struct rank_report reports[GROUP_MAX_RANKS] = {0};
+    for (uint32_t i = 0; i < placement->replicas; i++) {
+        struct message message;
+        if (!coordinator_await(engine, options, reports, &message, error))
+            return NULL;
+        if (message.kind == MESSAGE_GROUP_FAILED) {
+            failure_explain(engine, options, message.error, error);
+            return NULL;
+        }
+    }
+    bool is_accepted = worker_weights_check(engine, placement, digests, error) &&
+                       replicas_accept(engine, options, reports, error);
+    return is_accepted ? &engine->report : NULL;
+}
+
+const struct rank_report *ranks_muster(troupe_engine *engine, const troupe_options *options,
+                                       const struct placement *placement, struct error *error)
+{
+    return placement->is_linked ? group_muster(engine, options, placement, error)
+                                : lone_muster(engine, options, placement->devices[0], error);
+}

@@ -1,0 +1,130 @@
+/* Tokenizing on the caller's thread, with or without an engine. */
+#include "engine/engine.h"
+#include "engine/sized.h"
+#include "runtime/float_mode.h"
+#include "runtime/host_buffer.h"
+#include "text/reply/text_stream.h"
+
+static bool tokenizer_open(const troupe_options *options, troupe_tokenizer **out,
+                           struct error *error)
+{
+    troupe_tokenizer *tokenizer = parcel_new(options_allocator(options), sizeof *tokenizer);
+    if (!tokenizer)
+        return error_no_memory(error);
+    tokenizer->origin = origin_here();
+    tokenizer->allocator = *options_allocator(options);
+    tokenizer->codec = codec_load(options, &tokenizer->allocator, error);
+    if (!tokenizer->codec) {
+        parcel_free(tokenizer);
+        return false;
+    }
+    *out = tokenizer;
+    return true;
+}
+
+troupe_status troupe_tokenizer_open(const troupe_options *options, troupe_tokenizer **tokenizer,
+                                    troupe_error **error)
+{
+    if (!tokenizer)
+        return outcome_report_null("tokenizer", error);
+    *tokenizer = NULL;
+    struct error cause;
+    troupe_options read;
+    fenv_t mode = float_mode_enter();
+    bool opened =
+        sized_read_options(&read, options, &cause) && tokenizer_open(&read, tokenizer, &cause);
+    float_mode_leave(&mode);
+    return outcome_report(opened, &cause, options_allocator(&read), error);
+}
+
+void troupe_tokenizer_close(troupe_tokenizer *tokenizer)
+{
+    if (!tokenizer || !origin_is_here(tokenizer->origin))
+        return;
+    codec_free(tokenizer->codec);
+    parcel_free(tokenizer);
+}
+
+const troupe_tokenizer *troupe_engine_tokenizer(const troupe_engine *engine)
+{
+    return engine && engine->tokenizer.codec ? &engine->tokenizer : NULL;
+}
+
+const char *troupe_token_bytes(const troupe_tokenizer *tokenizer, int32_t token, size_t *size)
+{
+    if (!size)
+        return NULL;
+    *size = 0;
+    return tokenizer ? codec_token_bytes(tokenizer->codec, token, size) : NULL;
+}
+
+/* For a prompt that is already tokens. */
+static bool tokens_spell(const struct codec *codec, const troupe_request *asked,
+                         struct buffer *tokens, struct buffer *text, struct error *error)
+{
+    struct text_stream_config config = {.codec = codec, .keep_special_tokens = true};
+    struct text_stream *stream = text_stream_new(&config, text->allocator);
+    if (!stream)
+        return error_no_memory(error);
+    for (size_t i = 0; i < asked->prompt_token_count; i++)
+        text_stream_push(stream, asked->prompt_tokens[i], text);
+    text_stream_finish(stream, text);
+    text_stream_free(stream);
+    buffer_append(tokens, asked->prompt_tokens, asked->prompt_token_count * sizeof(int32_t));
+    return !(tokens->failed || text->failed) || error_no_memory(error);
+}
+
+static bool prompt_pack(const struct buffer *tokens, const struct buffer *text, troupe_prompt **out,
+                        struct error *error)
+{
+    troupe_prompt *prompt =
+        parcel_new(text->allocator, sizeof *prompt + tokens->size + text->size + 1);
+    if (!prompt)
+        return error_no_memory(error);
+    char *next = (char *)(prompt + 1);
+    prompt->tokens = buffer_copy_out(tokens, &next);
+    prompt->token_count = tokens->size / sizeof *prompt->tokens;
+    prompt->text = buffer_copy_out(text, &next);
+    prompt->text_size = text->size;
+    *out = prompt;
+    return true;
+}
+
+static bool tokenize(const troupe_tokenizer *tokenizer, const troupe_request *asked,
+                     troupe_prompt **prompt, struct error *error)
+{
+    const struct codec *codec = tokenizer->codec;
+    struct vocabulary vocabulary = {.codec = codec, .size = codec_token_count(codec)};
+    struct buffer tokens = {.allocator = &tokenizer->allocator};
+    struct buffer text = {.allocator = &tokenizer->allocator};
+    bool made =
+        request_check_input(asked, &vocabulary, error) &&
+        (asked->prompt_tokens ? tokens_spell(codec, asked, &tokens, &text, error)
+                              : codec_encode(codec, asked, SIZE_MAX, &tokens, &text, error)) &&
+        prompt_pack(&tokens, &text, prompt, error);
+    buffer_free(&tokens);
+    buffer_free(&text);
+    return made;
+}
+
+troupe_status troupe_tokenize(const troupe_tokenizer *tokenizer, const troupe_request *request,
+                              troupe_prompt **prompt, troupe_error **error)
+{
+    if (prompt)
+        *prompt = NULL;
+    if (!tokenizer || !prompt)
+        return outcome_report_null("tokenizer or prompt", error);
+    struct error cause;
+    troupe_request asked;
+    fenv_t mode = float_mode_enter();
+    bool made = origin_check(tokenizer->origin, &cause) &&
+                sized_read_request(&asked, request, &cause) &&
+                tokenize(tokenizer, &asked, prompt, &cause);
+    float_mode_leave(&mode);
+    return outcome_report(made, &cause, &tokenizer->allocator, error);
+}
+
+void troupe_prompt_release(troupe_prompt *prompt)
+{
+    parcel_free(prompt);
+}

@@ -1,0 +1,166 @@
+/* Sampling without a sort. Every filter keeps the values that reach some floor, so the work is to
+ * find the highest floor: a vector pass drops what surely lies below it, and a radix selection
+ * finds it among the rest. Values here are (logit - largest) / temperature, so none is above 0. */
+#include "kernels/cpu/ops/choice.h"
+
+#include <float.h>
+#include <string.h>
+
+#include "kernels/draw.h"
+#include "runtime/integer.h"
+
+enum {
+    DIGIT_BITS = 8,
+    DIGITS = 1 << DIGIT_BITS,
+};
+
+/* Probabilities are added as integers, whose sum has no order, in units this far below the
+ * largest. */
+#define MASS_OF_LARGEST 0x1p40F
+/* draw_gumbel gives no more than this. */
+#define NOISE_MAX 23.0F
+
+struct choice {
+    const struct simd *simd;
+    const float *values;
+    uint32_t count;
+    struct candidate *candidates;
+};
+
+static uint32_t candidates_list(const struct choice *choice, float floor)
+{
+    uint32_t listed = 0;
+    for (uint32_t token = 0;; token++) {
+        token = choice->simd->find(choice->values, token, choice->count, floor);
+        if (token == choice->count)
+            return listed;
+        choice->candidates[listed++] = (struct candidate){choice->values[token], 1};
+    }
+}
+
+/* A digit of the value's distance from 0, whose bits rise as the value falls. */
+static uint32_t candidate_digit(struct candidate candidate, int shift)
+{
+    uint32_t bits;
+    memcpy(&bits, &candidate.value, sizeof bits);
+    return (bits << 1 >> shift) % DIGITS;
+}
+
+/* The value at which the candidates' weights, added from the largest value down, reach `target`;
+ * or the smallest if they never do. Consumes the list. */
+static float candidates_select(struct candidate *candidates, uint32_t count, uint64_t target)
+{
+    for (int shift = 32 - DIGIT_BITS; shift >= 0 && count > 1; shift -= DIGIT_BITS) {
+        uint64_t weights[DIGITS] = {0};
+        uint32_t last = 0;
+        for (uint32_t i = 0; i < count; i++) {
+            uint32_t digit = candidate_digit(candidates[i], shift);
+            weights[digit] += candidates[i].weight;
+            last = MAX(last, digit);
+        }
+        uint32_t digit = 0;
+        while (digit < last && weights[digit] < target)
+            target -= weights[digit++];
+
+        uint32_t kept = 0;
+        for (uint32_t i = 0; i < count; i++) {
+            struct candidate candidate = candidates[i];
+            candidates[kept] = candidate;
+            kept += candidate_digit(candidate, shift) == digit;
+        }
+        count = kept;
+    }
+    return candidates[0].value;
+}
+
+/* Each of k parts of the row has a largest value, so k values reach the smallest of those. */
+static float top_k_floor(const struct choice *choice, uint32_t k)
+{
+    uint32_t part = choice->count / k;
+    float bound = 0;
+    for (uint32_t i = 0; i < k; i++) {
+        float largest = choice->simd->maximum(choice->values + (size_t)i * part, part);
+        bound = MIN(bound, largest);
+    }
+    return candidates_select(choice->candidates, candidates_list(choice, MAX(bound, -FLT_MAX)), k);
+}
+
+static double candidates_weigh(struct candidate *candidates, uint32_t count)
+{
+    uint64_t total = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        candidates[i].weight = (int64_t)(expf(candidates[i].value) * MASS_OF_LARGEST);
+        total += candidates[i].weight;
+    }
+    return (double)total;
+}
+
+static float top_p_floor(const struct choice *choice, float p, float floor)
+{
+    uint32_t listed;
+    double total;
+    if (floor > -FLT_MAX) {
+        listed = candidates_list(choice, floor);
+        total = candidates_weigh(choice->candidates, listed);
+    } else {
+        /* Values below the bound hold less than 1 - p between them, even if all are. */
+        double sum = choice->simd->exp_sum(choice->values, choice->count, 0);
+        float bound = (float)log((1.0 - p) * sum / choice->count / 2);
+        listed = candidates_list(choice, bound);
+        candidates_weigh(choice->candidates, listed);
+        total = sum * MASS_OF_LARGEST;
+    }
+    return candidates_select(choice->candidates, listed, (uint64_t)fmax(ceil(p * total), 1));
+}
+
+/* No less than draw_gumbel, without its two logarithms: that noise is below -ln(uniform), and
+ * leading zeros bound the uniform. */
+static float noise_bound(uint64_t key, uint32_t token)
+{
+    return (float)(__builtin_clzll(draw_bits(key, token) | 1) + 1) * 0.7F;
+}
+
+/* Starting from the likeliest token leaves few others with a chance. */
+static uint32_t noisy_largest(const struct choice *choice, uint64_t key, float floor,
+                              uint32_t likeliest)
+{
+    uint32_t best = likeliest;
+    float best_score = draw_gumbel(key, best);
+    floor = MAX(floor, best_score - NOISE_MAX);
+    for (uint32_t token = 0; token < choice->count; token++) {
+        if (choice->values[token] < floor)
+            token = choice->simd->find(choice->values, token, choice->count, floor);
+        if (token == choice->count)
+            break;
+        float value = choice->values[token];
+        if (value + noise_bound(key, token) < best_score)
+            continue;
+        float score = value + draw_gumbel(key, token);
+        if (score > best_score || (score == best_score && token < best)) {
+            best = token;
+            best_score = score;
+        }
+    }
+    return best;
+}
+
+int32_t choice_make(const struct simd *simd, const struct plan_sample *sample, float *logits,
+                    uint32_t count, struct candidate *candidates)
+{
+    float largest = simd->maximum(logits, count);
+    uint32_t likeliest = simd->find(logits, 0, count, largest);
+    if (sample->temperature == 0 || isinf(largest))
+        return (int32_t)likeliest;
+
+    /* Subtracting first keeps a tiny temperature from sending several values to infinity. */
+    simd->temper(logits, count, largest, sample->temperature);
+    struct choice choice = {simd, logits, count, candidates};
+    float floor = -FLT_MAX;
+    if (sample->top_k && sample->top_k < count)
+        floor = top_k_floor(&choice, sample->top_k);
+    if (sample->top_p < 1)
+        floor = top_p_floor(&choice, sample->top_p, floor);
+    if (sample->min_p > 0)
+        floor = fmaxf(floor, logf(sample->min_p));
+    return (int32_t)noisy_largest(&choice, sample->draw_key, floor, likeliest);
+}

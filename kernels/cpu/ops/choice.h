@@ -1,0 +1,15 @@
+/* Chooses a token from one row of logits: steps 3 and 4 of the rule in kernels/plan.h. */
+#pragma once
+
+#include "kernels/cpu/simd/simd.h"
+#include "kernels/plan.h"
+
+/* A token that the filters have not yet dropped. */
+struct candidate {
+    float value;
+    uint64_t weight; /* what it counts for: 1 towards top_k, its probability towards top_p */
+};
+
+/* Overwrites `logits`, which hold no NaN. `candidates` is scratch for `count` of them. */
+int32_t choice_make(const struct simd *simd, const struct plan_sample *sample, float *logits,
+                    uint32_t count, struct candidate *candidates);

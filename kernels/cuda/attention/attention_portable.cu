@@ -1,0 +1,98 @@
+/* Paged causal attention for any GPU, type and head size. A block takes one head of one token, so
+ * prefill and decode are the same work: chunks of 128 keys, folded first to last. */
+#include "kernels/cuda/attention/cache.cuh"
+#include "kernels/cuda/attention/softmax.cuh"
+#include "kernels/fp8.h"
+
+constexpr int THREADS = 128;
+
+/* One key or value in the cache. */
+template <typename T> struct stored_head {
+    const void *start;
+    float scale; /* in FP8 */
+    bool is_fp8;
+
+    __device__ float operator[](uint32_t i) const
+    {
+        if (!is_fp8)
+            return static_cast<const T *>(start)[i];
+        return static_cast<T>(fp8_value(static_cast<const uint8_t *>(start)[i]) * scale);
+    }
+};
+
+/* Half 0 is the key, and half 1 the value. */
+template <typename T>
+static __device__ stored_head<T> head_find(const cache &cache, const uint32_t *table,
+                                           uint32_t kv_head, uint32_t position, uint32_t half)
+{
+    if (cache.is_fp8) {
+        fp8_slot slot = cache_slot(cache, table, kv_head, position);
+        return {slot.codes(half), *slot.scale(half), true};
+    }
+    const T *key = cache_key<T>(cache, table, kv_head, position);
+    return {half ? cache_value(cache, key) : key, 1, false};
+}
+
+template <typename T>
+static __device__ float key_score(const T *query, stored_head<T> key, uint32_t size)
+{
+    float score = 0;
+    for (uint32_t i = 0; i < size; i += 2) {
+        pack<float, 2> q = pack_load<2>(query + i);
+        score = fmaf(q.at[1], key[i + 1], fmaf(q.at[0], key[i], score));
+    }
+    return score;
+}
+
+template <typename T>
+static __global__ void __launch_bounds__(THREADS) portable_attention_kernel(attention a)
+{
+    __shared__ float weights[THREADS];
+    __shared__ stored_head<T> values[THREADS];
+    float *totals = dynamic_shared<float>(); /* each is one thread's alone */
+    kernel_begin();
+    step_row row = a.step.rows[blockIdx.x];
+    if (!row.is_live)
+        return;
+    uint32_t size = a.cache.head_size;
+    uint32_t kv_head = blockIdx.y / (a.heads / a.cache.kv_heads);
+    size_t offset = size_t{blockIdx.x} * a.width + blockIdx.y * size;
+    for (uint32_t i = threadIdx.x; i < size; i += THREADS)
+        totals[i] = 0;
+
+    float max = NO_MAX;
+    float sum = 0;
+    uint32_t start = window_start(row.position, a.window);
+    for (uint32_t first = start; first <= row.position; first += THREADS) {
+        uint32_t count = min(row.position + 1 - first, uint32_t{THREADS});
+        float score = -INFINITY;
+        if (threadIdx.x < count) {
+            const uint32_t *table = a.step.blocks + row.first_block;
+            stored_head<T> key = head_find<T>(a.cache, table, kv_head, first + threadIdx.x, 0);
+            score = key_score(static_cast<const T *>(a.queries) + offset, key, size) * a.scale;
+            values[threadIdx.x] = head_find<T>(a.cache, table, kv_head, first + threadIdx.x, 1);
+        }
+        float chunk_max = fmaxf(block_reduce<THREADS>(score, max_of()), NO_MAX);
+        weights[threadIdx.x] = exp2_fast(score - chunk_max);
+        fold_weights folding = fold_maxima(max, chunk_max);
+        sum = fold(sum, block_reduce<THREADS>(weights[threadIdx.x], sum_of()), folding);
+        for (uint32_t i = threadIdx.x; i < size; i += THREADS) {
+            float part = 0;
+            for (uint32_t key = 0; key < count; key++)
+                part = fmaf(weights[key], values[key][i], part);
+            totals[i] = fold(totals[i], part, folding);
+        }
+        __syncthreads();
+    }
+    for (uint32_t i = threadIdx.x; i < size; i += THREADS)
+        static_cast<T *>(a.output)[offset + i] = static_cast<T>(softmax_finish(totals[i], sum));
+}
+
+void attention_portable_launch(const stream *stream, attention attention)
+{
+    grid grid = {dim3(attention.step.size.rows, attention.heads), THREADS,
+                 attention.cache.head_size * sizeof(float)};
+    with_type(stream->dtype, [&](auto type) {
+        launch(stream, portable_attention_kernel<decltype(type)>, grid, attention);
+    });
+}

@@ -1,0 +1,183 @@
+/* One warp's part in a tile of attention: everything but the two products and the loading. Both
+ * tensor-core kernels are made of this, and so give the same bits.
+ *
+ * Keys come in chunks of 64 at fixed positions. Each segment runs its own online softmax over its
+ * chunks, and segments fold first to last. Masked keys change nothing, so a query's bits do not
+ * depend on the queries that share its tile.
+ *
+ * A warp takes 16 queries. As in an mma fragment, lane 4r + p has queries r and r + 8, its two
+ * "sides", and of every 8 columns has 2p and 2p + 1. */
+#pragma once
+
+#include "kernels/cuda/attention/cache.cuh"
+#include "kernels/cuda/attention/softmax.cuh"
+
+constexpr int CHUNK_KEYS = 64;
+constexpr int WARP_QUERIES = 16;
+static_assert(SEGMENT_SHORT_KEYS % CHUNK_KEYS == 0);
+
+struct query {
+    uint32_t row;
+    uint32_t head;
+    uint32_t position;
+    bool is_live;
+};
+
+/* One lane's share of a softmax in progress. */
+template <int SIZE> struct softmax {
+    float values[SIZE / 8][4] = {};
+    float max[2] = {NO_MAX, NO_MAX};
+    float sum[2] = {};
+};
+
+using chunk_scores = float[CHUNK_KEYS / 8][4];
+using chunk_weights = uint32_t[CHUNK_KEYS / 16][4];
+
+/* Calls use(T(), SIZE), with the head size as a type. */
+template <typename Use> void with_tile_form(dtype dtype, uint32_t head_size, Use use)
+{
+    with_16_bit_type(dtype, [&](auto type) {
+        if (head_size == 64)
+            use(type, std::integral_constant<int, 64>());
+        else
+            use(type, std::integral_constant<int, 128>());
+    });
+}
+
+/* A tile's spare queries repeat its last, and are not stored. */
+__device__ inline query query_find(const attention &a, const step_tile &tile, uint32_t kv_head,
+                                   uint32_t index)
+{
+    uint32_t group = a.heads / a.cache.kv_heads;
+    uint32_t number = tile.first_query + min(index, tile.query_count - 1);
+    uint32_t token = number / group;
+    return {tile.first_row + token, kv_head * group + number % group, tile.position + token,
+            index < tile.query_count};
+}
+
+/* The start of the first chunk that any of the tile's queries sees. It may be past the last key.
+ * Registers are too scarce for a window that is not used, so each kernel has a form that SLIDES. */
+template <bool SLIDES>
+__device__ inline uint32_t tile_start(const attention &a, const step_tile &tile)
+{
+    if (!SLIDES)
+        return tile.first_key;
+    uint32_t start = window_start(query_find(a, tile, 0, 0).position, a.window);
+    return max(tile.first_key, start - start % CHUNK_KEYS);
+}
+
+/* Where a query, or its output, starts. */
+template <int SIZE> __device__ inline size_t query_offset(const attention &a, const query &query)
+{
+    return size_t{query.row} * a.width + query.head * SIZE;
+}
+
+/* The first of this lane's two columns in every 8. */
+__device__ inline uint32_t lane_column()
+{
+    return threadIdx.x % 4 * 2;
+}
+
+__device__ inline void scores_mask(chunk_scores &scores, const query (&queries)[2],
+                                   uint32_t first_key)
+{
+#pragma unroll
+    for (int side = 0; side < 2; side++) {
+        int last_seen = queries[side].position - first_key - lane_column();
+#pragma unroll
+        for (int i = 0; i < CHUNK_KEYS / 4; i++) {
+            if (i / 2 * 8 + i % 2 > last_seen)
+                scores[i / 2][2 * side + i % 2] = -INFINITY;
+        }
+    }
+}
+
+/* The same for keys that have left the window. */
+__device__ inline void scores_mask_old(chunk_scores &scores, const query (&queries)[2],
+                                       uint32_t first_key, uint32_t window)
+{
+#pragma unroll
+    for (int side = 0; side < 2; side++) {
+        int first_seen = window_start(queries[side].position, window) - first_key - lane_column();
+#pragma unroll
+        for (int i = 0; i < CHUNK_KEYS / 4; i++) {
+            if (i / 2 * 8 + i % 2 < first_seen)
+                scores[i / 2][2 * side + i % 2] = -INFINITY;
+        }
+    }
+}
+
+/* Turns scores into weights under the segment's new maximum. `kept` is what the values so far are
+ * worth under it. */
+template <int SIZE>
+__device__ inline void scores_weigh(chunk_scores &scores, softmax<SIZE> &part, float scale,
+                                    float (&kept)[2])
+{
+#pragma unroll
+    for (int side = 0; side < 2; side++) {
+        float max = -INFINITY;
+#pragma unroll
+        for (int n = 0; n < CHUNK_KEYS / 8; n++)
+            max = fmaxf(max, fmaxf(scores[n][2 * side], scores[n][2 * side + 1]));
+        kept[side] = fold_maxima(part.max[side], lanes_reduce<4>(max, max_of()) * scale).total;
+
+        float sum = 0;
+#pragma unroll
+        for (int i = 0; i < CHUNK_KEYS / 4; i++) {
+            float &score = scores[i / 2][2 * side + i % 2];
+            score = exp2_fast(fmaf(score, scale, -part.max[side]));
+            sum += score;
+        }
+        part.sum[side] = fmaf(part.sum[side], kept[side], sum);
+    }
+}
+
+template <typename T>
+__device__ inline void weights_round(chunk_weights &weights, const chunk_scores &scores)
+{
+#pragma unroll
+    for (int i = 0; i < CHUNK_KEYS / 4; i++)
+        weights[i / 4][i % 4] =
+            pair_round<T>(scores[i / 2][i % 2 * 2], scores[i / 2][i % 2 * 2 + 1]);
+}
+
+template <int SIZE>
+__device__ inline void values_rescale(softmax<SIZE> &part, const float (&kept)[2])
+{
+#pragma unroll
+    for (int i = 0; i < SIZE / 2; i++)
+        part.values[i / 4][i % 4] *= kept[i % 4 / 2];
+}
+
+/* Folds a finished segment into the total. Folding into an empty total is exact. */
+template <int SIZE>
+__device__ inline void segment_fold(softmax<SIZE> &total, const softmax<SIZE> &part)
+{
+#pragma unroll
+    for (int side = 0; side < 2; side++) {
+        fold_weights weights = fold_maxima(total.max[side], part.max[side]);
+        total.sum[side] = fold(total.sum[side], lanes_reduce<4>(part.sum[side], sum_of()), weights);
+#pragma unroll
+        for (int i = 0; i < SIZE / 4; i++) {
+            float &value = total.values[i / 2][2 * side + i % 2];
+            value = fold(value, part.values[i / 2][2 * side + i % 2], weights);
+        }
+    }
+}
+
+template <typename T, int SIZE>
+__device__ inline void output_store(const softmax<SIZE> &total, const attention &a,
+                                    const query (&queries)[2])
+{
+#pragma unroll
+    for (int side = 0; side < 2; side++) {
+        if (!queries[side].is_live)
+            continue;
+        T *output = static_cast<T *>(a.output) + query_offset<SIZE>(a, queries[side]);
+#pragma unroll
+        for (int n = 0; n < SIZE / 8; n++)
+            *reinterpret_cast<uint32_t *>(output + 8 * n + lane_column()) =
+                pair_round<T>(softmax_finish(total.values[n][2 * side], total.sum[side]),
+                              softmax_finish(total.values[n][2 * side + 1], total.sum[side]));
+    }
+}

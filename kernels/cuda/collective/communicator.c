@@ -1,0 +1,155 @@
+/* The communicator is non-blocking, so NCCL works on threads of its own while the caller waits
+ * here. The abort needs a thread too: behind a stuck kernel the stream fills up, and the caller may
+ * then be held in any launch. */
+#include "kernels/cuda/collective/communicator.h"
+
+#include <sched.h>
+
+#include "runtime/clock.h"
+#include "runtime/thread.h"
+
+#define SPIN_NS NS_PER_MS /* longer than a launch takes, and far shorter than connecting */
+
+static bool is_lost(const struct communicator *c, uint64_t deadline_ns)
+{
+    return c->collective->is_lost(c->collective->context, deadline_ns);
+}
+
+static void *warden_run(void *argument)
+{
+    struct communicator *c = argument;
+    is_lost(c, CLOCK_NEVER);
+    pthread_mutex_lock(&c->lock);
+    struct nccl_comm *comm = c->comm;
+    c->comm = NULL;
+    pthread_mutex_unlock(&c->lock);
+    cuCtxSetCurrent(c->context->primary);
+    c->nccl.CommAbort(comm);
+    return NULL;
+}
+
+static void fault_report(const struct communicator *c, int status)
+{
+    const char *detail = c->nccl.GetLastError(NULL);
+    struct error error;
+    error_format(&error, TROUPE_DEVICE, NULL, "NCCL failed: %s",
+                 detail && *detail ? detail : c->nccl.GetErrorString(status));
+    c->collective->fail(c->collective->context, &error);
+}
+
+/* If it is true, the caller has the lock. */
+static bool comm_take(struct communicator *c)
+{
+    if (!c->is_open || is_lost(c, 0))
+        return false;
+    pthread_mutex_lock(&c->lock);
+    if (c->comm)
+        return true;
+    pthread_mutex_unlock(&c->lock);
+    return false;
+}
+
+/* Gives back the lock, and waits for the call that returned `status` to end. */
+static void comm_give(struct communicator *c, int status)
+{
+    pthread_mutex_unlock(&c->lock);
+    for (uint64_t start_ns = clock_now_ns(); status == NCCL_IN_PROGRESS;) {
+        uint64_t now_ns = clock_now_ns();
+        if (now_ns - start_ns < SPIN_NS)
+            sched_yield();
+        else
+            is_lost(c, now_ns + SPIN_NS);
+        if (!comm_take(c))
+            return;
+        c->nccl.CommGetAsyncError(c->comm, &status);
+        pthread_mutex_unlock(&c->lock);
+    }
+    if (status != NCCL_SUCCESS)
+        fault_report(c, status);
+}
+
+void communicator_watch(struct communicator *c)
+{
+    if (!comm_take(c))
+        return;
+    int status = NCCL_SUCCESS;
+    c->nccl.CommGetAsyncError(c->comm, &status);
+    comm_give(c, status);
+}
+
+/* Rank 0 makes the name by which the ranks find each other, and a sum brings it to all. */
+static bool id_share(const struct communicator *c, struct nccl_id *id)
+{
+    *id = (struct nccl_id){0};
+    int status = c->collective->rank == 0 ? c->nccl.GetUniqueId(id) : NCCL_SUCCESS;
+    if (status != NCCL_SUCCESS) {
+        fault_report(c, status);
+        return false;
+    }
+    float values[sizeof id->bytes];
+    for (size_t i = 0; i < sizeof id->bytes; i++)
+        values[i] = id->bytes[i];
+    if (!c->collective->sum(c->collective->context, values, sizeof id->bytes))
+        return false;
+    for (size_t i = 0; i < sizeof id->bytes; i++)
+        id->bytes[i] = (unsigned char)values[i];
+    return true;
+}
+
+static bool warden_start(struct communicator *c, struct error *error)
+{
+    pthread_mutex_init(&c->lock, NULL);
+    c->is_open = thread_start(&c->warden, "troupe-warden", warden_run, c, error);
+    if (!c->is_open)
+        pthread_mutex_destroy(&c->lock);
+    return c->is_open;
+}
+
+void communicator_open(struct communicator *c)
+{
+    const struct collective *collective = c->collective;
+    struct error error;
+    if (!nccl_load(&c->nccl, &error) || !warden_start(c, &error)) {
+        collective->fail(collective->context, &error);
+        return;
+    }
+    struct nccl_id id;
+    if (!id_share(c, &id))
+        return;
+    /* The warden comes only once, so there must be no communicator after it has. */
+    pthread_mutex_lock(&c->lock);
+    comm_give(c, is_lost(c, 0)
+                     ? NCCL_SUCCESS
+                     : c->nccl.CommInitRankConfig(&c->comm, (int)collective->ranks, id,
+                                                  (int)collective->rank, &NCCL_NONBLOCKING_CONFIG));
+}
+
+void communicator_close(struct communicator *c)
+{
+    if (!c->is_open)
+        return;
+    pthread_join(c->warden, NULL);
+    pthread_mutex_destroy(&c->lock);
+    c->is_open = false;
+}
+
+void communicator_gather(struct communicator *c, float *parts, size_t count)
+{
+    if (comm_take(c))
+        comm_give(c, c->nccl.AllGather(parts + c->collective->rank * count, parts, count,
+                                       NCCL_FLOAT32, c->comm, c->context->stream.handle));
+}
+
+/* A call that fails inside a group makes the group's end fail. */
+void communicator_trade(struct communicator *c, const float *parts, float *received, size_t count)
+{
+    if (!comm_take(c))
+        return;
+    cudaStream_t stream = c->context->stream.handle;
+    c->nccl.GroupStart();
+    for (uint32_t peer = 0; peer < c->collective->ranks; peer++) {
+        c->nccl.Send(parts + peer * count, count, NCCL_FLOAT32, (int)peer, c->comm, stream);
+        c->nccl.Recv(received + peer * count, count, NCCL_FLOAT32, (int)peer, c->comm, stream);
+    }
+    comm_give(c, c->nccl.GroupEnd());
+}

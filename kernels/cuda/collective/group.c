@@ -1,0 +1,195 @@
+/* Moves the parts, by NCCL or through the host, and has parts.cu combine them.
+ *
+ * In a small sum each rank gets every part whole, which takes one exchange. In a large one each
+ * adds up a slice of the parts and the slices are gathered, which takes two but moves less. */
+#include "kernels/cuda/collective/group.h"
+
+#include "kernels/cuda/host/reserve.h"
+#include "runtime/clock.h"
+
+#define AWAIT_PAUSE_NS (100 * 1000)
+
+static bool uses_host(const struct group *group)
+{
+    return group->collective->transport == TRANSPORT_HOST;
+}
+
+static size_t logit_part_count(const struct group *group, uint32_t rows)
+{
+    return rows * logit_part_width(group->vocabulary, group->collective->ranks);
+}
+
+/* ---- Through the host ---- */
+
+static void errand_run(void *argument)
+{
+    const struct errand *errand = argument;
+    const struct collective *collective = errand->group->collective;
+    collective->sum(collective->context, errand->group->pinned, errand->count);
+}
+
+static void errand_launch(const struct group *group, struct errand *errand)
+{
+    cudaStream_t stream = group->context->stream.handle;
+    size_t bytes = errand->count * sizeof(float);
+    cudaMemcpyAsync(group->pinned, group->parts, bytes, cudaMemcpyDeviceToHost, stream);
+    cudaLaunchHostFunc(stream, errand_run, errand);
+    cudaMemcpyAsync(group->parts, group->pinned, bytes, cudaMemcpyHostToDevice, stream);
+}
+
+static struct errand *errands_new(struct group *group, uint32_t max_rows, size_t row_count)
+{
+    struct errand *errands = arena_new(&group->context->arena, max_rows + 1, sizeof *errands);
+    for (uint32_t rows = 0; errands && rows <= max_rows; rows++)
+        errands[rows] = (struct errand){group, rows * row_count};
+    return errands;
+}
+
+/* ---- Its life ---- */
+
+bool group_reserve(struct group *group, struct context *context, const struct device_config *config,
+                   struct error *error)
+{
+    static const char purpose[] = "the sums over the ranks";
+    static const char remedy[] = "Lower --step-tokens or --max-batch";
+    const struct collective *collective = &config->collective;
+    const struct device_limits *limits = &config->limits;
+    if (!collective->sum)
+        return true;
+    *group = (struct group){
+        .context = context,
+        .collective = collective,
+        .communicator = {.context = context, .collective = collective},
+        .width = round_up(config->shape.hidden, WIDTH_MULTIPLE),
+        .vocabulary = config->shape.vocabulary,
+    };
+    uint64_t bytes = parts_bytes(&config->shape, limits, collective->ranks);
+    group->parts = context_allocate(context, PLACE_GPU, bytes, purpose, remedy, error);
+    if (!group->parts)
+        return false;
+    cudaMemsetAsync(group->parts, 0, bytes, context->stream.handle);
+    if (!uses_host(group))
+        return true;
+    group->sum_errands = errands_new(group, limits->step_tokens, group->width);
+    group->logit_errands =
+        errands_new(group, limits->max_samples, collective->ranks * logit_part_count(group, 1));
+    if (context->arena.failed)
+        return error_no_memory(error);
+    group->pinned = context_allocate(context, PLACE_PINNED, bytes, purpose, remedy, error);
+    return group->pinned;
+}
+
+void group_connect(struct group *group)
+{
+    if (!uses_host(group))
+        communicator_open(&group->communicator);
+}
+
+void group_disconnect(struct group *group)
+{
+    communicator_close(&group->communicator);
+}
+
+bool group_is_lost(const struct group *group)
+{
+    return group->collective && group->collective->is_lost(group->collective->context, 0);
+}
+
+void group_watch(struct group *group)
+{
+    communicator_watch(&group->communicator);
+}
+
+void group_await(struct group *group)
+{
+    struct timespec pause = clock_timespec(AWAIT_PAUSE_NS);
+    while (group->collective &&
+           cudaStreamQuery(group->context->stream.handle) == cudaErrorNotReady) {
+        group_watch(group);
+        nanosleep(&pause, NULL);
+    }
+    group_watch(group);
+}
+
+/* ---- Sums ---- */
+
+/* With two ranks, slices would move just as much. */
+static bool sum_is_whole(const struct group *group, size_t count)
+{
+    uint32_t ranks = group->collective->ranks;
+    return !uses_host(group) && (ranks == 2 || ranks * count <= WHOLE_SUM_VALUES);
+}
+
+float *group_sum_part(const struct group *group, uint32_t rows)
+{
+    size_t count = (size_t)rows * group->width;
+    return group->parts + (sum_is_whole(group, count) ? group->collective->rank * count : 0);
+}
+
+/* Leaves the sum where this rank's part was. */
+static void slices_sum(struct group *group, size_t count)
+{
+    uint32_t ranks = group->collective->ranks;
+    size_t slice = round_up(divide_up(count, ranks), WIDTH_MULTIPLE);
+    float *received = group->parts + ranks * slice;
+    communicator_trade(&group->communicator, group->parts, received, slice);
+    struct part_sum sum = {received, group->parts + group->collective->rank * slice, slice, ranks};
+    part_sum_launch(&group->context->stream, sum, false);
+    communicator_gather(&group->communicator, group->parts, slice);
+}
+
+void group_sum(struct group *group, float *target, uint32_t rows, bool adds)
+{
+    size_t count = (size_t)rows * group->width;
+    bool is_whole = sum_is_whole(group, count);
+    if (is_whole)
+        communicator_gather(&group->communicator, group->parts, count);
+    else if (uses_host(group))
+        errand_launch(group, &group->sum_errands[rows]);
+    else
+        slices_sum(group, count);
+    struct part_sum sum = {group->parts, target, count, is_whole ? group->collective->ranks : 1};
+    part_sum_launch(&group->context->stream, sum, adds);
+}
+
+void group_sum_values(struct group *group, float *values, size_t count, float *scratch)
+{
+    cudaStream_t stream = group->context->stream.handle;
+    uint32_t rows = divide_up(count, group->width);
+    cudaMemcpyAsync(group_sum_part(group, rows), values, count * sizeof *values,
+                    cudaMemcpyHostToDevice, stream);
+    group_sum(group, scratch, rows, false);
+    group_await(group);
+    cudaMemcpyAsync(values, scratch, count * sizeof *values, cudaMemcpyDeviceToHost, stream);
+}
+
+/* ---- Logits ---- */
+
+float *group_logit_part(const struct group *group, uint32_t rows)
+{
+    return group->parts + group->collective->rank * logit_part_count(group, rows);
+}
+
+/* The host can only add, so each rank gives zeros for the others' parts. */
+static void parts_gather_on_host(const struct group *group, uint32_t rows)
+{
+    size_t count = logit_part_count(group, rows);
+    for (uint32_t rank = 0; rank < group->collective->ranks; rank++) {
+        if (rank != group->collective->rank)
+            cudaMemsetAsync(group->parts + rank * count, 0, count * sizeof(float),
+                            group->context->stream.handle);
+    }
+    errand_launch(group, &group->logit_errands[rows]);
+}
+
+void group_join_logits(struct group *group, float *logits, uint32_t rows)
+{
+    size_t count = logit_part_count(group, rows);
+    if (uses_host(group))
+        parts_gather_on_host(group, rows);
+    else
+        communicator_gather(&group->communicator, group->parts, count);
+    struct logit_join join = {group->parts, logits, count, group->collective->ranks,
+                              group->vocabulary};
+    logit_join_launch(&group->context->stream, join, rows);
+}

@@ -1,0 +1,56 @@
+/* Puts a product in cuBLASLt's terms. */
+#include "kernels/cuda/gemm/cublaslt.h"
+
+/* In column-major order, output = transpose(matrix) * input. */
+struct description {
+    cublasLtMatmulDescOpaque_t operation;
+    cublasLtMatrixLayoutOpaque_t matrix;
+    cublasLtMatrixLayoutOpaque_t input;
+    cublasLtMatrixLayoutOpaque_t output;
+};
+
+static void product_describe(struct description *description, enum dtype dtype,
+                             struct product product)
+{
+    struct product_shape shape = product.shape;
+    cudaDataType type = dtype == DTYPE_FLOAT16 ? CUDA_R_16F : CUDA_R_16BF;
+    cudaDataType output_type = shape.output == PRODUCT_STORE_DTYPE ? type : CUDA_R_32F;
+    cublasOperation_t transpose = CUBLAS_OP_T;
+    cublasLtMatmulDescInit(&description->operation, CUBLAS_COMPUTE_32F, CUDA_R_32F);
+    cublasLtMatmulDescSetAttribute(&description->operation, CUBLASLT_MATMUL_DESC_TRANSA, &transpose,
+                                   sizeof transpose);
+    cublasLtMatrixLayoutInit(&description->matrix, type, shape.inputs, shape.outputs, shape.inputs);
+    cublasLtMatrixLayoutInit(&description->input, type, shape.inputs, product.rows, shape.inputs);
+    cublasLtMatrixLayoutInit(&description->output, output_type, shape.outputs, product.rows,
+                             shape.outputs);
+}
+
+bool library_launch(cublasLtHandle_t library, const struct stream *stream, struct product product,
+                    const cublasLtMatmulAlgo_t *algorithm)
+{
+    struct description d;
+    product_describe(&d, stream->dtype, product);
+    float alpha = 1;
+    float beta = product.shape.output == PRODUCT_ADD_TO_FLOAT ? 1 : 0;
+    return cublasLtMatmul(library, &d.operation, &alpha, product.matrix, &d.matrix, product.input,
+                          &d.input, &beta, product.output, &d.output, product.output, &d.output,
+                          algorithm, NULL, 0, stream->handle) == CUBLAS_STATUS_SUCCESS;
+}
+
+/* With no workspace and no reduction scheme, none of them splits a sum. */
+int library_suggest(cublasLtHandle_t library, const struct stream *stream, struct product product,
+                    cublasLtMatmulHeuristicResult_t candidates[LIBRARY_CANDIDATES])
+{
+    struct description d;
+    product_describe(&d, stream->dtype, product);
+    cublasLtMatmulPreferenceOpaque_t preference;
+    uint32_t schemes = CUBLASLT_REDUCTION_SCHEME_NONE;
+    cublasLtMatmulPreferenceInit(&preference);
+    cublasLtMatmulPreferenceSetAttribute(&preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+                                         &schemes, sizeof schemes);
+    int count = 0;
+    cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
+        library, &d.operation, &d.matrix, &d.input, &d.output, &d.output, &preference,
+        LIBRARY_CANDIDATES, candidates, &count);
+    return status == CUBLAS_STATUS_SUCCESS ? count : 0;
+}

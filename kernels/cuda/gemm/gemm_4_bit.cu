@@ -1,0 +1,370 @@
+/* The product of a 4-bit matrix, which is unpacked in registers on its way to the tensor cores. It
+ * gives the bits that product.cu gives for the unpacked matrix, which runs larger steps.
+ *
+ * A strip's sums are one chain of dependent instructions, so the warp that runs it is spared the
+ * loading, which others do through a ring of stages. Where strips are too few to keep an SM busy,
+ * two warps take each as a relay: one unpacks a stage while the other multiplies the one before. */
+#include "kernels/cuda/gemm/gemm.cuh"
+#include "kernels/cuda/rowwise/activation.cuh"
+#include "kernels/cuda/weights/packed.cuh"
+
+constexpr int LOADERS = 128;
+constexpr int LEAST_GROUP = 1 << LEAST_GROUP_SHIFT;
+constexpr int STEP_INPUTS = 32; /* two mma, which one ldmatrix feeds */
+
+/* A block takes ROWS by STRIPS, with RUNNERS warps for each strip. A stage holds DEPTH inputs, and
+ * a scale serves at least GROUP. */
+template <typename T_, int ROWS_, int STRIPS_, int RUNNERS_, int DEPTH_, int STAGES_, int GROUP_>
+struct form {
+    using T = T_;
+    static constexpr int ROWS = ROWS_, STRIPS = STRIPS_, RUNNERS = RUNNERS_, DEPTH = DEPTH_;
+    static constexpr int STAGES = STAGES_, GROUP = GROUP_;
+    static constexpr int WORKERS = STRIPS * RUNNERS * WARP;
+    static constexpr int LEAD = STAGES - RUNNERS; /* stages on their way */
+    using sums = float[ROWS / 8][4];
+    using batons = float4[STRIPS][ROWS / 8][WARP]; /* the sums, between a relay's turns */
+
+    /* Only the live rows take room, which leaves some for the next kernel to start early. */
+    struct stage {
+        uint4 codes[STRIPS][DEPTH / LANE_INPUTS * WARP];
+        float2 scales[STRIPS][DEPTH / GROUP * STRIP_LINES / 2];
+        T inputs[ROWS][DEPTH + PACK]; /* the extra pack spreads a fragment over the banks */
+    };
+
+    static __host__ __device__ uint32_t stage_bytes(uint32_t rows)
+    {
+        return sizeof(stage) - (ROWS - min(rows, ROWS)) * sizeof(T[DEPTH + PACK]);
+    }
+};
+
+template <typename F> struct ring {
+    uint32_t rows; /* the block's live ones */
+    char *start = shared_held(dynamic_shared<char>());
+
+    __device__ typename F::stage &operator[](uint32_t index) const
+    {
+        return *reinterpret_cast<typename F::stage *>(start +
+                                                      index % F::STAGES * F::stage_bytes(rows));
+    }
+};
+
+/* ---- Loaders -------------------------------------------------------------------------------- */
+
+/* One thread's share of every stage. Past the matrix's end, scales and inputs load as zeros, and
+ * then the codes do not matter. */
+template <typename F> struct loader {
+    static constexpr uint32_t STRIP_LOADERS = LOADERS / F::STRIPS;
+    static constexpr uint32_t CODE_PACKS = sizeof(F::stage::codes[0]) / sizeof(uint4);
+    static constexpr uint32_t ROWS_AT_ONCE = LOADERS * PACK / F::DEPTH;
+
+    const packed_product &p;
+    uint32_t rows;
+    ring<F> stages = {rows};
+    uint32_t thread = threadIdx.x - F::WORKERS;
+    uint32_t strip = thread / STRIP_LOADERS;
+    uint32_t first = thread % STRIP_LOADERS;
+    uint32_t code_packs = p.matrix.inputs / LANE_INPUTS * WARP; /* of a whole strip */
+    uint32_t scale_packs = packed_group_count(&p.matrix) * STRIP_LINES / 4;
+    size_t whole_strip = blockIdx.y * F::STRIPS + strip;
+    const uint4 *codes = reinterpret_cast<uint4 *>(p.matrix.codes) + whole_strip * code_packs;
+    const uint4 *scales = reinterpret_cast<uint4 *>(p.matrix.scales) + whole_strip * scale_packs;
+    eviction e = eviction_for(gridDim.x == 1);
+    uint32_t target = shared_address(&stages[0].codes[strip][first]);
+
+    /* For one stage after another. ptxas 13.0 can make an illegal instruction of a copy with an
+     * eviction policy if a part of its target is the same in all lanes, so each keeps its own. */
+    __device__ void weights_fetch(uint32_t index)
+    {
+        constexpr uint32_t SCALE_PACKS = sizeof(F::stage::scales[0]) / sizeof(uint4);
+        uint4 *place = shared_pointer<uint4>(target);
+        uint32_t at = index * CODE_PACKS + first;
+#pragma unroll
+        for (uint32_t i = 0; i < CODE_PACKS; i += STRIP_LOADERS) {
+            if (at + i < code_packs)
+                copy_start(place + i, &codes[at] + i, true, e);
+        }
+        place += (F::STRIPS - strip) * CODE_PACKS + strip * SCALE_PACKS;
+        uint32_t count = (F::DEPTH >> p.matrix.group_shift) * STRIP_LINES / 4;
+#pragma unroll
+        for (uint32_t i = 0; i < SCALE_PACKS; i += STRIP_LOADERS) {
+            at = index * count + first + i;
+            if (first + i < count)
+                copy_start(place + i, scales + min(at, scale_packs - 1), at < scale_packs, e);
+        }
+        target += F::stage_bytes(rows);
+        if (target >= shared_address(stages.start) + F::STAGES * F::stage_bytes(rows))
+            target -= F::STAGES * F::stage_bytes(rows);
+    }
+
+    __device__ void inputs_fetch(uint32_t index) const
+    {
+        uint32_t width = p.product.shape.inputs;
+        uint32_t first_row = thread * PACK / F::DEPTH;
+        uint32_t column = thread * PACK % F::DEPTH;
+        uint32_t input = index * F::DEPTH + column;
+        const auto *source = static_cast<const typename F::T *>(p.product.input) +
+                             size_t{blockIdx.x * F::ROWS + first_row} * width +
+                             min(input, width - PACK);
+        auto *target = &stages[index].inputs[first_row];
+#pragma unroll
+        for (uint32_t i = 0; i < F::ROWS; i += ROWS_AT_ONCE) {
+            if (first_row + i < rows)
+                copy_start_through_l1(target[i] + column, source + i * width, input < width);
+        }
+    }
+
+    /* Each meeting hands a stage to the workers, and frees the oldest that they had. */
+    __device__ void run(uint32_t count)
+    {
+#pragma unroll 1
+        for (uint32_t index = 0; index < min(count, F::LEAD); index++)
+            weights_fetch(index);
+        previous_kernel_wait();
+#pragma unroll 1
+        for (uint32_t index = 0; index < count + F::STAGES - 1; index++) {
+            if (index >= F::LEAD) {
+                copy_group_wait<F::LEAD - 1>();
+                block_meet();
+            }
+            if (index >= F::LEAD && index < count)
+                weights_fetch(index);
+            if (index < count)
+                inputs_fetch(index);
+            copy_group_close();
+        }
+    }
+};
+
+/* ---- Workers -------------------------------------------------------------------------------- */
+
+/* Turns two codes, 16 bits apart, into two weights of one line. A code in the fraction of BASE adds
+ * itself to that, so a subtraction gives code - zero exactly. */
+template <typename T> struct unpacker {
+    static constexpr uint32_t BASE = std::is_same_v<T, __half> ? 0x64006400 : 0x43004300;
+    uint32_t scale;
+    uint32_t rest;
+    uint32_t zero;
+
+    __device__ explicit unpacker(float both) : zero(zero_of(both) * 0x10001 + BASE)
+    {
+        split_scale<T> split(both);
+        scale = pair_round<T>(split.most, split.most);
+        rest = pair_round<T>(split.rest, split.rest);
+    }
+
+    __device__ uint32_t operator()(uint32_t codes) const
+    {
+        uint32_t steps = pair_subtract<T>(bits_merge(codes, 0x000F000F, BASE), zero);
+        if constexpr (split_scale<T>::HAS_REST)
+            return pair_multiply_add<T>(steps, scale, pair_multiply<T>(steps, rest));
+        return pair_multiply<T>(steps, scale);
+    }
+};
+
+using step_weights = uint32_t[2][4];
+
+template <typename F> struct worker {
+    using T = typename F::T;
+    using step_inputs = uint32_t[F::ROWS / 8][4];
+    static constexpr int STEPS = F::DEPTH / STEP_INPUTS;
+
+    const packed_product &p;
+    uint32_t rows;
+    ring<F> stages = {rows};
+    uint32_t lane = threadIdx.x % WARP;
+    uint32_t strip = threadIdx.x / WARP % F::STRIPS;
+    alignas(float4) typename F::sums sums = {};
+
+    __device__ void unpack(step_weights &weights, const typename F::stage &stage, int step) const
+    {
+        int k = step * STEP_INPUTS;
+        uint32_t group = F::GROUP == CHUNK_INPUTS ? k / CHUNK_INPUTS : k >> p.matrix.group_shift;
+        float2 both = stage.scales[strip][group * 8 + lane / 4];
+        unpacker<T> low(both.x);
+        unpacker<T> high(both.y);
+        uint4 load = stage.codes[strip][k / LANE_INPUTS * WARP + lane];
+        uint32_t words[4] = {load.x, load.y, load.z, load.w};
+#pragma unroll
+        for (int i = 0; i < 8; i++) {
+            uint32_t word = words[k % LANE_INPUTS / 16 + i / 4];
+            weights[i / 4][i % 4] = (i % 2 ? high : low)(word >> (i % 2 * 8 + i % 4 / 2 * 4));
+        }
+    }
+
+    __device__ void inputs_load(step_inputs &inputs, const typename F::stage &stage, int step) const
+    {
+#pragma unroll
+        for (int n = 0; n < F::ROWS / 8; n++) {
+            uint32_t row =
+                shared_address(stage.inputs[min(8 * n + lane % 8, rows - 1)] + lane / 8 * 8);
+            fragments_load_at(inputs[n], row + step * STEP_INPUTS * sizeof(T));
+        }
+    }
+
+    __device__ void multiply(const step_weights &weights, const step_inputs &inputs)
+    {
+#pragma unroll
+        for (int i = 0; i < F::ROWS / 4; i++) {
+            int half = i / (F::ROWS / 8);
+            int n = i % (F::ROWS / 8);
+            mma<T>(sums[n], weights[half], inputs[n][2 * half], inputs[n][2 * half + 1]);
+        }
+    }
+
+    __device__ void store() const
+    {
+        uint32_t whole_strip = blockIdx.y * F::STRIPS + strip;
+        uint32_t line = whole_strip * STRIP_LINES + lane / 4;
+        uint32_t width = p.matrix.outputs / 2;
+        uint32_t gate = whole_strip * STRIP_LINES / 2 + lane / 4;
+#pragma unroll
+        for (int i = 0; i < F::ROWS / 4; i++) {
+            uint32_t row = blockIdx.x * F::ROWS + i / 2 * 8 + lane % 4 * 2 + i % 2;
+            float low = sums[i / 2][i % 2];
+            float high = sums[i / 2][2 + i % 2];
+            if (!p.matrix.is_gated) {
+                product_store<T>(p.product, row, line, low);
+                product_store<T>(p.product, row, line + 8, high);
+            } else if (row < p.product.rows) {
+                static_cast<T *>(p.product.output)[size_t{row} * width + gate] =
+                    activation_of_sums<T>(low, high, p.gate_bias, gate, width);
+            }
+        }
+    }
+
+    __device__ void run_alone(uint32_t count)
+    {
+        for (uint32_t index = 0; index < count; index++) {
+            block_meet();
+#pragma unroll
+            for (int step = 0; step < STEPS; step++) {
+                step_weights weights;
+                step_inputs inputs;
+                inputs_load(inputs, stages[index], step);
+                unpack(weights, stages[index], step);
+                multiply(weights, inputs);
+            }
+        }
+        store();
+    }
+
+    /* Of count + 1 meetings, a warp unpacks after every other one and multiplies after the next.
+     * Those are two turns of one loop, or ptxas would put off the unpacking until its use. */
+    __device__ void run_in_relay(uint32_t count)
+    {
+        constexpr int EARLY_STEPS = F::ROWS == 8 ? 8 : 2; /* whose inputs wait in registers */
+        __shared__ typename F::batons batons;
+        float4 *baton = shared_held(batons[strip][0]) + lane;
+        uint32_t runner = warp_uniform(threadIdx.x / WARP / F::STRIPS);
+        step_weights weights[STEPS] = {};
+        step_inputs inputs[STEPS] = {};
+#pragma unroll 1
+        for (uint32_t turn = 0; turn <= count; turn++) {
+            block_meet();
+            if (turn % 2 == runner) {
+#pragma unroll
+                for (int step = 0; step < STEPS && turn < count; step++) {
+                    unpack(weights[step], stages[turn], step);
+                    if (step < EARLY_STEPS)
+                        inputs_load(inputs[step], stages[turn], step);
+                }
+            } else if (turn > 0) {
+#pragma unroll
+                for (int n = 0; n < F::ROWS / 8; n++)
+                    *reinterpret_cast<float4 *>(sums[n]) = turn > 1 ? baton[n * WARP] : float4{};
+#pragma unroll
+                for (int step = 0; step < STEPS; step++) {
+                    multiply(weights[step], inputs[step]);
+                    if (int later = step + EARLY_STEPS; later < STEPS)
+                        inputs_load(inputs[later], stages[turn - 1], later);
+                }
+#pragma unroll
+                for (int n = 0; n < F::ROWS / 8; n++)
+                    baton[n * WARP] = *reinterpret_cast<float4 *>(sums[n]);
+            }
+        }
+        if (count % 2 != runner)
+            store();
+    }
+};
+
+template <typename F>
+static __global__ void __launch_bounds__(F::WORKERS + LOADERS)
+    four_bit_kernel(const __grid_constant__ packed_product p)
+{
+    uint32_t rows = min(F::ROWS, p.product.rows - blockIdx.x * F::ROWS);
+    uint32_t count = blocks_for(p.matrix.inputs, F::DEPTH);
+    next_kernel_release();
+    if (warp_uniform(threadIdx.x) >= F::WORKERS) {
+        loader<F>{p, rows}.run(count);
+        return;
+    }
+    previous_kernel_wait();
+    if constexpr (F::RUNNERS == 2)
+        worker<F>{p, rows}.run_in_relay(count);
+    else
+        worker<F>{p, rows}.run_alone(count);
+}
+
+/* ---- Choosing a form ------------------------------------------------------------------------ */
+
+template <typename F> static dim3 blocks_of(const packed_product &p)
+{
+    static_assert(WIDTH_MULTIPLE % (F::STRIPS * STRIP_LINES) == 0);
+    return {blocks_for(p.product.rows, F::ROWS), p.matrix.outputs / (F::STRIPS * STRIP_LINES)};
+}
+
+/* Whether each block can have an SM to itself. */
+template <typename F> static bool form_spreads(const stream *stream, const packed_product &p)
+{
+    dim3 blocks = blocks_of<F>(p);
+    return blocks.x * blocks.y <= stream->multiprocessors &&
+           F::STAGES * F::stage_bytes(F::ROWS) + sizeof(typename F::batons) <= stream->shared_bytes;
+}
+
+/* Blocks that start early crowd onto the first SMs to fall idle, and then slow each other's chains.
+ * So where they could spread, each takes too much shared memory to have company. */
+template <typename F> static void form_launch(const stream *stream, const packed_product &p)
+{
+    uint32_t over_half = stream->shared_bytes / 2 + 1024;
+    uint32_t bytes = F::STAGES * F::stage_bytes(p.product.rows);
+    launch(stream, four_bit_kernel<F>,
+           {blocks_of<F>(p), F::WORKERS + LOADERS,
+            form_spreads<F>(stream, p) ? max(bytes, over_half) : bytes,
+            max(F::STAGES * F::stage_bytes(F::ROWS), over_half)},
+           p);
+}
+
+/* Takes the first form that spreads, or else the last. */
+template <typename F, typename... Others>
+static void forms_launch(const stream *stream, const packed_product &p)
+{
+    if constexpr (sizeof...(Others) > 0) {
+        if (!form_spreads<F>(stream, p))
+            return forms_launch<Others...>(stream, p);
+    }
+    form_launch<F>(stream, p);
+}
+
+template <typename T, int GROUP>
+static void narrow_launch(const stream *stream, const packed_product &p)
+{
+    forms_launch<form<T, 8, 2, 2, 512, 5, GROUP>, form<T, 8, 4, 1, 512, 3, GROUP>>(stream, p);
+}
+
+void product_4_bit_launch(const stream *stream, packed_product p)
+{
+    with_16_bit_type(stream->dtype, [&](auto type) {
+        using T = decltype(type);
+        using relay_16 = form<T, 16, 2, 2, 256, 7, LEAST_GROUP>;
+        using relay_32 = form<T, 32, 4, 2, 256, 5, LEAST_GROUP>;
+        if (p.product.rows <= 8 && p.matrix.group_shift == CHUNK_SHIFT)
+            narrow_launch<T, CHUNK_INPUTS>(stream, p);
+        else if (p.product.rows <= 8)
+            narrow_launch<T, LEAST_GROUP>(stream, p);
+        else if (p.product.rows <= 16)
+            forms_launch<relay_16, form<T, 16, 4, 1, 256, 3, LEAST_GROUP>>(stream, p);
+        else
+            forms_launch<relay_32, form<T, 32, 4, 1, 256, 3, LEAST_GROUP>>(stream, p);
+    });
+}

@@ -1,0 +1,28 @@
+/* Finds the fastest of cuBLASLt's algorithms that gives the bits of our own kernel, for one shape.
+ * The timing decides only speed, so it does no harm that it may vary from run to run. */
+#pragma once
+
+#include "kernels/cuda/gemm/cublaslt.h"
+#include "kernels/cuda/host/context.h"
+
+struct audition {
+    struct context *context;
+    cublasLtHandle_t library;
+    struct product product;
+    bool is_timed; /* or else the first match wins */
+
+    void *expected;    /* PROBE_ROWS rows from our own kernel */
+    uint32_t *differs; /* on the GPU */
+    void *filler;      /* reading it drives the matrix out of the L2 cache */
+    cudaEvent_t start;
+    cudaEvent_t end;
+};
+
+/* The caller sets the first four members, of the product only its shape. It borrows as much memory
+ * as a product of `max_rows` touches. If it opens, close it. */
+bool audition_open(struct audition *audition, uint32_t max_rows, struct error *error);
+/* False if no algorithm matches at both ends of the range of rows. */
+bool audition_choose(const struct audition *audition, uint32_t least_rows, uint32_t most_rows,
+                     cublasLtMatmulAlgo_t *algorithm);
+/* A failure of the GPU, which until now has read as a mismatch, shows here. */
+bool audition_close(struct audition *audition, struct error *error);

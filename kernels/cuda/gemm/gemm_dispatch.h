@@ -1,0 +1,29 @@
+/* Runs each matrix product on the fastest kernel that gives the right bits.
+ * Our own kernel defines those bits. NVIDIA promises no order of summation, so a cuBLASLt algorithm
+ * is used only for a shape and a bucket of rows at which it has been seen to match. */
+#pragma once
+
+#include <cublasLt.h>
+
+#include "kernels/cuda/host/context.h"
+#include "runtime/log.h"
+
+struct multiplier {
+    struct context *context;
+    const struct log *log;
+    cublasLtHandle_t library;
+    struct shape_choices *shapes;
+    bool uses_library;
+    bool takes_first_match; /* and times none */
+};
+
+/* Tests cuBLASLt on one shape, at up to `max_rows`. It borrows as much memory as such a product
+ * touches, so call it before the weights are loaded. */
+bool multiplier_prepare(struct multiplier *multiplier, struct product_shape shape,
+                        uint32_t max_rows, struct error *error);
+void multiplier_close(struct multiplier *multiplier);
+
+/* Whether product_narrow.cu is the fastest at so few rows, whatever the shape. */
+bool multiplier_is_narrow(const struct multiplier *multiplier, uint32_t rows);
+/* Takes any shape, prepared or not, on tensor cores. */
+void multiplier_launch(const struct multiplier *multiplier, struct product product);

@@ -1,0 +1,137 @@
+/* The FP8 product on any tensor cores but Hopper's. Before sm_89 they have no FP8, so the codes are
+ * widened in registers. A block takes some rows by some sheets, and a warp one of the sheets. */
+#include "kernels/cuda/fp8.cuh"
+#include "kernels/cuda/gemm/gemm_fp8.cuh"
+
+constexpr int THREADS = 4 * WARP;
+
+template <int ROWS, int SHEETS> struct fp8_stage {
+    uint8_t inputs[ROWS * CHUNK_INPUTS];
+    uint8_t weights[SHEETS][SHEET_BYTES];
+    float scales[SHEETS][SHEET_LINES];
+};
+
+/* c += a (16 x 32) * b (32 x 8). Widened codes are too small, and SUM_FACTOR makes up for it. */
+#if __CUDA_ARCH__ >= 890
+constexpr float SUM_FACTOR = 1;
+
+static __device__ void fp8_mma(float (&c)[4], const uint32_t (&a)[4], uint32_t b_low,
+                               uint32_t b_high)
+{
+    PTX_MMA("m16n8k32", "e4m3");
+}
+#else
+constexpr float SUM_FACTOR = FP8_SHIFT_FACTOR * FP8_SHIFT_FACTOR;
+
+static __device__ void fp8_mma(float (&c)[4], const uint32_t (&a)[4], uint32_t b_low,
+                               uint32_t b_high)
+{
+#pragma unroll
+    for (int shift = 0; shift <= 8; shift += 8) {
+        auto widen = [&](uint32_t codes) { return fp8_pair_shift(codes << shift); };
+        mma<__half>(c, {widen(a[0]), widen(a[1]), widen(a[2]), widen(a[3])}, widen(b_low),
+                    widen(b_high));
+    }
+}
+#endif
+
+static __device__ void chunk_multiply(fp8_sums<1> &sums, const uint8_t *rows, const uint8_t *sheet)
+{
+    uint32_t lane = threadIdx.x % WARP;
+#pragma unroll
+    for (int k = 0; k < CHUNK_INPUTS; k += 32) {
+        uint32_t inputs[4];
+        fragments_load(inputs, rows + swizzled(lane % 16, k + lane / 16 * 16));
+#pragma unroll
+        for (int n = 0; n < SHEET_LINES / 8; n += 2) {
+            uint32_t weights[4];
+            fragments_load(weights,
+                           sheet + swizzled(8 * (n + lane / 16) + lane % 8, k + lane / 8 % 2 * 16));
+            fp8_mma(sums.at[n], inputs, weights[0], weights[1]);
+            fp8_mma(sums.at[n + 1], inputs, weights[2], weights[3]);
+        }
+    }
+#pragma unroll
+    for (int i = 0; i < 16; i++)
+        sums.at[i / 4][i % 4] *= SUM_FACTOR;
+}
+
+/* Starts to copy a stretch, of which all past `live_bytes` are zeros. */
+template <typename Target>
+static __device__ void stretch_fetch(Target &target, const void *source, uint32_t live_bytes)
+{
+    for (uint32_t at = threadIdx.x * 16; at < sizeof target; at += THREADS * 16)
+        copy_start(reinterpret_cast<char *>(&target) + at,
+                   static_cast<const char *>(source) + (at < live_bytes ? at : 0), at < live_bytes);
+}
+
+template <int ROWS, int SHEETS>
+static __device__ void stage_fetch(fp8_stage<ROWS, SHEETS> &stage, const packed_product &p,
+                                   uint32_t chunk)
+{
+    const packed &m = p.matrix;
+    uint32_t first_row = blockIdx.x * ROWS;
+    stretch_fetch(stage.inputs, fp8_input_rows(p.inputs, chunk, first_row),
+                  (p.inputs.rows - first_row) * CHUNK_INPUTS);
+#pragma unroll
+    for (int i = 0; i < SHEETS; i++) {
+        uint32_t line = min((blockIdx.y * SHEETS + i) * SHEET_LINES, m.outputs - SHEET_LINES);
+        stretch_fetch(stage.weights[i], m.codes + fp8_code_at(m, line, chunk * CHUNK_INPUTS),
+                      SHEET_BYTES);
+        if (scales_chunks(m))
+            stretch_fetch(stage.scales[i], m.scales + size_t{chunk} * m.outputs + line,
+                          sizeof stage.scales[i]);
+    }
+}
+
+template <int ROWS, int SHEETS, int STAGES>
+static __global__ void __launch_bounds__(THREADS)
+    fp8_kernel(const __grid_constant__ packed_product p, dtype dtype)
+{
+    kernel_begin();
+    auto *stages = dynamic_shared<fp8_stage<ROWS, SHEETS>>();
+    uint32_t chunks = p.matrix.inputs / CHUNK_INPUTS;
+    uint32_t sheet = threadIdx.x / WARP;
+    auto fetch = [&](uint32_t chunk) {
+        if (chunk < chunks)
+            stage_fetch(stages[chunk % STAGES], p, chunk);
+        copy_group_close();
+    };
+#pragma unroll 1
+    for (uint32_t chunk = 0; chunk < STAGES - 1; chunk++)
+        fetch(chunk);
+    fp8_sums<1> totals[ROWS / WARP_ROWS];
+    for (uint32_t chunk = 0; chunk < chunks; chunk++) {
+        copy_group_wait<STAGES - 2>();
+        __syncthreads();
+        fetch(chunk + STAGES - 1);
+        const auto &stage = stages[chunk % STAGES];
+#pragma unroll
+        for (int i = 0; sheet < SHEETS && i < ROWS / WARP_ROWS; i++) {
+            fp8_sums<1> sums;
+            chunk_multiply(sums, stage.inputs + i * WARP_ROWS * CHUNK_INPUTS, stage.weights[sheet]);
+            chunk_add(totals[i], sums, scales_chunks(p.matrix), stage.scales[sheet]);
+        }
+    }
+#pragma unroll
+    for (int i = 0; sheet < SHEETS && i < ROWS / WARP_ROWS; i++)
+        fp8_ending<1>{totals[i], p, blockIdx.x * ROWS + i * WARP_ROWS, blockIdx.y * SHEETS + sheet}
+            .run(dtype);
+}
+
+template <int ROWS, int SHEETS, int STAGES>
+static void form_launch(const stream *stream, const packed_product &p)
+{
+    dim3 blocks(blocks_for(p.inputs.rows, ROWS),
+                blocks_for(p.matrix.outputs, SHEETS * SHEET_LINES));
+    launch(stream, fp8_kernel<ROWS, SHEETS, STAGES>,
+           {blocks, THREADS, STAGES * sizeof(fp8_stage<ROWS, SHEETS>)}, p, stream->dtype);
+}
+
+void product_fp8_launch(const stream *stream, packed_product product)
+{
+    if (product.inputs.rows <= 2 * WARP_ROWS)
+        form_launch<WARP_ROWS, 1, 7>(stream, product);
+    else
+        form_launch<4 * WARP_ROWS, 4, 3>(stream, product);
+}

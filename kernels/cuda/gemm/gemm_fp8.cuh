@@ -1,0 +1,182 @@
+/* The sums of an FP8 product, and how they end, in both of its kernels.
+ *
+ * FP8 tensor cores add in fewer bits than a float32 has. So they sum one chunk of inputs at a time,
+ * and the chunks are added in float32, first to last, each by its scale if it has its own.
+ *
+ * A warp has 16 rows of some sheets. As in an mma fragment, lane 4r + p has rows r and r + 8, its
+ * two "sides". Of each sheet it has lines 8p to 8p + 7. */
+#pragma once
+
+#include "kernels/cuda/rowwise/activation.cuh"
+#include "kernels/cuda/weights/packed.cuh"
+
+constexpr int WARP_ROWS = 16;
+
+template <int SHEETS> struct fp8_sums {
+    float at[4 * SHEETS][4] = {};
+
+    __device__ float &of(int side, int sheet, int line)
+    {
+        return at[4 * sheet + line / 2][2 * side + line % 2];
+    }
+
+    __device__ pack<float, THREAD_LINES> lines(int side, int sheet)
+    {
+        pack<float, THREAD_LINES> values;
+#pragma unroll
+        for (int i = 0; i < THREAD_LINES; i++)
+            values.at[i] = of(side, sheet, i);
+        return values;
+    }
+
+    /* Calls visit(side, sheet), unrolled. */
+    template <typename Visit> static __device__ void each(Visit visit)
+    {
+#pragma unroll
+        for (int i = 0; i < 2 * SHEETS; i++)
+            visit(i % 2, i / 2);
+    }
+};
+
+__device__ inline uint32_t own_lines(uint32_t sheet)
+{
+    return sheet * SHEET_LINES + threadIdx.x % 4 * THREAD_LINES;
+}
+
+__host__ __device__ inline bool scales_chunks(const packed &m)
+{
+    return m.group_shift == CHUNK_SHIFT;
+}
+
+/* `scales` are the chunk's, from the first of these sheets on. */
+template <int SHEETS>
+__device__ inline void chunk_add(fp8_sums<SHEETS> &total, fp8_sums<SHEETS> &chunk, bool is_scaled,
+                                 const float *scales)
+{
+    if (!is_scaled) {
+#pragma unroll
+        for (int i = 0; i < 16 * SHEETS; i++)
+            total.at[i / 4][i % 4] += chunk.at[i / 4][i % 4];
+        return;
+    }
+    total.each([&](int side, int sheet) {
+        auto scale = pack_load<THREAD_LINES>(scales + own_lines(sheet));
+#pragma unroll
+        for (int i = 0; i < THREAD_LINES; i++) {
+            float &sum = total.of(side, sheet, i);
+            sum = fmaf(chunk.of(side, sheet, i), scale.at[i], sum);
+        }
+    });
+}
+
+/* Stores neighbouring values in a 16-bit dtype. */
+template <int N>
+__device__ inline void rounded_store(uint16_t *target, const float (&values)[N], dtype dtype)
+{
+    pack<uint32_t, N / 2> pairs;
+#pragma unroll
+    for (int i = 0; i < N; i += 2)
+        pairs.at[i / 2] = dtype == DTYPE_FLOAT16
+                              ? pair_round<__half>(values[i], values[i + 1])
+                              : pair_round<__nv_bfloat16>(values[i], values[i + 1]);
+    *reinterpret_cast<decltype(pairs) *>(target) = pairs;
+}
+
+/* The end of a warp's sums. Rows and sheets past the end read the last one's, and store nothing. */
+template <int SHEETS> struct fp8_ending {
+    static constexpr int GATES = THREAD_LINES / 2;
+    fp8_sums<SHEETS> &sums;
+    const packed_product &p;
+    uint32_t first_row;
+    uint32_t first_sheet;
+
+    __device__ uint32_t row(int side) const
+    {
+        return first_row + threadIdx.x % WARP / 4 + 8 * side;
+    }
+
+    __device__ uint32_t line(int sheet) const
+    {
+        return own_lines(min(first_sheet + sheet, p.matrix.outputs / SHEET_LINES - 1));
+    }
+
+    /* Calls visit(side, sheet, where its lines are in a plain output) for those that exist. */
+    template <typename Visit> __device__ void each_live(Visit visit) const
+    {
+        sums.each([&](int side, int sheet) {
+            uint32_t first_line = own_lines(first_sheet + sheet);
+            if (row(side) < p.inputs.rows && first_line < p.matrix.outputs)
+                visit(side, sheet, size_t{row(side)} * p.matrix.outputs + first_line);
+        });
+    }
+
+    __device__ void scale()
+    {
+        float row_scales[2];
+#pragma unroll
+        for (int side = 0; side < 2; side++)
+            row_scales[side] = p.inputs.scales[min(row(side), p.inputs.rows - 1)];
+        if (!scales_chunks(p.matrix))
+            sums.each([&](int side, int sheet) {
+                auto scales = pack_load<THREAD_LINES>(p.matrix.scales + line(sheet));
+#pragma unroll
+                for (int i = 0; i < THREAD_LINES; i++)
+                    sums.of(side, sheet, i) *= scales.at[i];
+            });
+#pragma unroll
+        for (int i = 0; i < 16 * SHEETS; i++)
+            sums.at[i / 4][i % 4] *= row_scales[i % 4 / 2];
+    }
+
+    /* Every load comes before the first store, or each would have to wait for the one before. */
+    __device__ void store_floats()
+    {
+        float *output = static_cast<float *>(p.product.output);
+        if (p.product.shape.output == PRODUCT_ADD_TO_FLOAT) {
+            pack<float, THREAD_LINES> old[2][SHEETS] = {};
+            each_live([&](int side, int sheet, size_t at) {
+                old[side][sheet] = pack_load<THREAD_LINES>(output + at);
+            });
+            sums.each([&](int side, int sheet) {
+#pragma unroll
+                for (int i = 0; i < THREAD_LINES; i++)
+                    sums.of(side, sheet, i) += old[side][sheet].at[i];
+            });
+        }
+        each_live([&](int side, int sheet, size_t at) {
+            pack_store(output + at, sums.lines(side, sheet));
+        });
+    }
+
+    __device__ void store_activation(dtype dtype)
+    {
+        if (p.gate_bias)
+            sums.each([&](int side, int sheet) {
+                const float *bias = p.gate_bias + line(sheet) / 2;
+#pragma unroll
+                for (int i = 0; i < THREAD_LINES; i++)
+                    sums.of(side, sheet, i) += bias[i / GATES * (p.matrix.outputs / 2) + i % GATES];
+            });
+        each_live([&](int side, int sheet, size_t at) {
+            float values[GATES];
+#pragma unroll
+            for (int i = 0; i < GATES; i++)
+                values[i] = activation_of(sums.of(side, sheet, i), sums.of(side, sheet, GATES + i));
+            rounded_store(static_cast<uint16_t *>(p.product.output) + at / 2, values, dtype);
+        });
+    }
+
+    __device__ void run(dtype dtype)
+    {
+        scale();
+        if (p.product.shape.output != PRODUCT_STORE_DTYPE)
+            store_floats();
+        else if (p.matrix.is_gated)
+            store_activation(dtype);
+        else
+            each_live([&](int side, int sheet, size_t at) {
+                rounded_store(static_cast<uint16_t *>(p.product.output) + at,
+                              sums.lines(side, sheet).at, dtype);
+            });
+    }
+};

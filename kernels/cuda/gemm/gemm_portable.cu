@@ -1,0 +1,100 @@
+/* The matrix product for any GPU, type and format. Each run of 64 inputs is summed first to last,
+ * and then so are the runs. */
+#include "kernels/cuda/gemm/gemm.cuh"
+#include "kernels/cuda/weights/packed.cuh"
+
+constexpr int THREADS = 256;
+constexpr int SIDE = WARP; /* a block computes SIDE outputs of SIDE rows */
+constexpr int DEPTH = WIDTH_MULTIPLE;
+constexpr int THREAD_ROWS = SIDE * SIDE / THREADS;
+static_assert(SIDE * DEPTH == THREADS * PACK);
+
+/* The extra column puts each row in its own bank. */
+using panel = float[SIDE][DEPTH + 1];
+
+/* This thread's share of SIDE rows, from column `first` on. */
+template <typename T>
+static __device__ pack<float, PACK> panel_fetch(const T *source, uint32_t rows, uint32_t width,
+                                                uint32_t first)
+{
+    uint32_t row = threadIdx.x * PACK / DEPTH;
+    if (row >= rows || first >= width)
+        return {};
+    return pack_load<PACK>(source + row * width + first + threadIdx.x * PACK % DEPTH);
+}
+
+/* The same of the block's outputs. */
+template <typename T>
+static __device__ pack<float, PACK> weights_fetch(const packed_product &p, uint32_t first)
+{
+    uint32_t first_output = blockIdx.y * SIDE;
+    uint32_t width = p.product.shape.inputs;
+    if (p.matrix.format == FORMAT_DTYPE || first >= width)
+        return panel_fetch(static_cast<const T *>(p.product.matrix) + size_t{first_output} * width,
+                           SIDE, width, first);
+    return packed_load<T>(p.matrix, first_output + threadIdx.x * PACK / DEPTH,
+                          first + threadIdx.x * PACK % DEPTH);
+}
+
+static __device__ void panel_store(panel &panel, pack<float, PACK> values)
+{
+#pragma unroll
+    for (int i = 0; i < PACK; i++)
+        panel[threadIdx.x * PACK / DEPTH][threadIdx.x * PACK % DEPTH + i] = values.at[i];
+}
+
+static __device__ void panels_multiply(float (&sums)[THREAD_ROWS], const panel &weights,
+                                       const panel &inputs, uint32_t first_row)
+{
+    float runs[THREAD_ROWS] = {};
+#pragma unroll 16
+    for (int k = 0; k < DEPTH; k++) {
+#pragma unroll
+        for (int i = 0; i < THREAD_ROWS; i++)
+            runs[i] = fmaf(weights[threadIdx.x % WARP][k], inputs[first_row + i][k], runs[i]);
+    }
+#pragma unroll
+    for (int i = 0; i < THREAD_ROWS; i++)
+        sums[i] += runs[i];
+}
+
+template <typename T>
+static __global__ void __launch_bounds__(THREADS)
+    portable_product_kernel(const __grid_constant__ packed_product whole)
+{
+    const product &p = whole.product;
+    __shared__ panel weights;
+    __shared__ panel inputs;
+    kernel_begin();
+    uint32_t first_row = blockIdx.x * SIDE;
+    uint32_t first_output = blockIdx.y * SIDE;
+    uint32_t rows = p.rows - first_row;
+    uint32_t width = p.shape.inputs;
+    const T *input = static_cast<const T *>(p.input) + size_t{first_row} * width;
+
+    uint32_t warp_row = threadIdx.x / WARP * THREAD_ROWS;
+    float sums[THREAD_ROWS] = {};
+    pack<float, PACK> next_weights = weights_fetch<T>(whole, 0);
+    pack<float, PACK> next_inputs = panel_fetch(input, rows, width, 0);
+    for (uint32_t first = 0; first < width; first += DEPTH) {
+        panel_store(weights, next_weights);
+        panel_store(inputs, next_inputs);
+        __syncthreads();
+        next_weights = weights_fetch<T>(whole, first + DEPTH);
+        next_inputs = panel_fetch(input, rows, width, first + DEPTH);
+        if (warp_row < rows)
+            panels_multiply(sums, weights, inputs, warp_row);
+        __syncthreads();
+    }
+#pragma unroll
+    for (int i = 0; i < THREAD_ROWS; i++)
+        product_store<T>(p, first_row + warp_row + i, first_output + threadIdx.x % WARP, sums[i]);
+}
+
+void product_portable_launch(const stream *stream, packed_product p)
+{
+    dim3 blocks(blocks_for(p.product.rows, SIDE), p.product.shape.outputs / SIDE);
+    with_type(stream->dtype, [&](auto type) {
+        launch(stream, portable_product_kernel<decltype(type)>, {blocks, THREADS}, p);
+    });
+}

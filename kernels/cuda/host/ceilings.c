@@ -1,0 +1,115 @@
+/* Times the GPU at reading and at multiplying, on random numbers: zeros would draw less power, and
+ * run faster than any model can. */
+#include "kernels/cuda/host/gpu.h"
+
+#include <math.h>
+
+#include "runtime/clock.h"
+
+enum {
+    READ_BYTES = 1 << 30,
+    SIDE = 8192,
+    PORTABLE_SIDE = 4096,
+    LAUNCHES = 4, /* between two waits */
+    TRIES = 4,
+};
+
+struct trial {
+    struct gpu *gpu;
+    void *memory;
+    struct product product;
+    struct packed_product fp8;
+};
+
+static void read_start(const struct trial *trial)
+{
+    read_launch(&trial->gpu->context.stream, trial->memory, READ_BYTES);
+}
+
+static void product_start(const struct trial *trial)
+{
+    multiplier_launch(&trial->gpu->multiplier, trial->product);
+}
+
+static void fp8_product_start(const struct trial *trial)
+{
+    const struct stream *stream = &trial->gpu->context.stream;
+    if (stream->is_hopper)
+        product_fp8_hopper_launch(stream, trial->fp8);
+    else
+        product_fp8_launch(stream, trial->fp8);
+}
+
+/* Rounds the product's operands into `spare`. The codes are random, so their order is no matter. */
+static struct packed_product fp8_product_make(const struct stream *stream, struct product product,
+                                              uint8_t *spare)
+{
+    size_t count = (size_t)SIDE * SIDE;
+    float *scales = (float *)(spare + 2 * count);
+    struct packed_product fp8 = {
+        .matrix = {FORMAT_FP8, SIDE, SIDE, WHOLE_ROW_SHIFT, .codes = spare, .scales = scales},
+        .product = product,
+        .inputs = {spare + count, scales + SIDE, SIDE, SIDE},
+    };
+    weights_round_launch(stream, product.matrix, stream->dtype, scales, spare, SIDE, SIDE);
+    inputs_round_launch(stream, product.input, SIDE, fp8.inputs);
+    return fp8;
+}
+
+static uint64_t cache_bytes(const struct gpu *gpu)
+{
+    int bytes = 0;
+    cudaDeviceGetAttribute(&bytes, cudaDevAttrL2CacheSize, gpu->config.ordinal);
+    return (uint64_t)bytes;
+}
+
+/* Of one launch, in the best try. A failure shows when the stream finishes. */
+static double trial_time_s(const struct trial *trial, void (*start)(const struct trial *))
+{
+    cudaStream_t stream = trial->gpu->context.stream.handle;
+    double best_ns = INFINITY;
+    cudaStreamSynchronize(stream);
+    for (int i = 0; i < TRIES; i++) {
+        uint64_t start_ns = clock_now_ns();
+        for (int launch = 0; launch < LAUNCHES; launch++)
+            start(trial);
+        cudaStreamSynchronize(stream);
+        best_ns = fmin(best_ns, (double)(clock_now_ns() - start_ns));
+    }
+    return best_ns / LAUNCHES / NS_PER_S;
+}
+
+bool ceilings_time(struct gpu *gpu, struct device_ceilings *ceilings, struct error *error)
+{
+    static const char doing[] = "measuring its ceilings";
+    const struct stream *stream = &gpu->context.stream;
+    uint32_t side = stream->uses_tensor_cores ? SIDE : PORTABLE_SIDE;
+    struct product_shape shape = {side, side, PRODUCT_STORE_DTYPE};
+    /* Racing the algorithms would leave the GPU at its power limit, and lower the ceiling. */
+    gpu->multiplier.takes_first_match = true;
+    if (!multiplier_prepare(&gpu->multiplier, shape, side, error))
+        return false;
+    char *memory = context_allocate(&gpu->context, PLACE_GPU, READ_BYTES, doing,
+                                    "Lower --memory-fraction", error);
+    if (!memory)
+        return false;
+    size_t size = dtype_bytes(stream->dtype);
+    size_t square_bytes = size * side * side;
+    struct trial trial = {
+        gpu, memory,
+        .product = {shape, memory, memory + square_bytes, memory + 2 * square_bytes, side}};
+    random_launch(stream, memory, READ_BYTES / size, 1);
+    if (stream->uses_tensor_cores)
+        trial.fp8 = fp8_product_make(stream, trial.product, (uint8_t *)memory + 3 * square_bytes);
+    /* A product reads its matrix early, so that must be complete. */
+    if (!context_finish(&gpu->context, doing, error))
+        return false;
+
+    double flops = 2 * pow(side, 3);
+    *ceilings = (struct device_ceilings){.cache_bytes = cache_bytes(gpu)};
+    ceilings->read_bytes_per_s = READ_BYTES / trial_time_s(&trial, read_start);
+    ceilings->flops_per_s = flops / trial_time_s(&trial, product_start);
+    if (stream->uses_tensor_cores)
+        ceilings->fp8_flops_per_s = flops / trial_time_s(&trial, fp8_product_start);
+    return context_finish(&gpu->context, doing, error);
+}

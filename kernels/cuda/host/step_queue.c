@@ -1,0 +1,162 @@
+/* Takes steps through the GPU. One stream carries, for each: its swap copies, its staged plan, the
+ * forward pass, the draw, its results and an event. The host never waits between two steps. */
+#include "kernels/cuda/host/gpu.h"
+
+#include <string.h>
+
+#include "kernels/cuda/host/reserve.h"
+
+/* The rows of the graph that takes this many tokens, or 0 if none does. */
+static uint32_t graph_rows(const struct gpu *gpu, uint32_t tokens)
+{
+    uint32_t max_rows = graph_max_rows(&gpu->config.limits);
+    return tokens <= max_rows ? MIN(bucket_end(tokens), max_rows) : 0;
+}
+
+uint64_t flight_reserve_bytes(const struct gpu *gpu)
+{
+    uint64_t graphs = graphs_needed(&gpu->config.limits) - gpu->graph_count;
+    return driver_reserve_bytes(graphs, gpu->config.shape.layers);
+}
+
+/* Records the forward pass over gpu->step. */
+static bool graph_record(struct gpu *gpu, struct error *error)
+{
+    static const char doing[] = "recording a graph";
+    cudaStream_t stream = gpu->context.stream.handle;
+    if (!cuda_check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), doing, error))
+        return false;
+    gpu->forward.run(gpu->forward.model, &gpu->device);
+    cudaError_t launched = cudaGetLastError();
+    cudaGraph_t graph = NULL;
+    cudaError_t captured = cudaStreamEndCapture(stream, &graph);
+    cudaGraphExec_t *executable = &gpu->graphs[gpu->graph_count];
+    bool recorded = cuda_check(launched, doing, error) && cuda_check(captured, doing, error) &&
+                    cuda_check(cudaGraphInstantiate(executable, graph, 0), doing, error);
+    if (graph)
+        cudaGraphDestroy(graph);
+    gpu->graph_count += recorded;
+    return recorded && cuda_check(cudaGraphUpload(*executable, stream), doing, error);
+}
+
+static void plan_send(struct gpu *gpu, const struct plan *plan, uint32_t rows, char *pinned)
+{
+    size_t bytes = stager_write(&gpu->stager, plan, rows, pinned, gpu->staged, &gpu->step);
+    cudaMemcpyAsync(gpu->staged, pinned, bytes, cudaMemcpyHostToDevice, gpu->context.stream.handle);
+}
+
+/* A draw changes its slot, so a slot's second draw must wait for another round. The draw after a
+ * draft need not: all that it would wait to learn is the draft. */
+static uint32_t round_end(const struct plan *plan, uint32_t first)
+{
+    const struct plan_sample *last_draw = NULL;
+    for (uint32_t i = first; i < plan->sample_count; i++) {
+        const struct plan_sample *sample = &plan->samples[i];
+        if (sample->given_token != PLAN_TOKEN_DRAWN || sample->draft_count)
+            continue;
+        if (last_draw && last_draw->slot == sample->slot)
+            return i;
+        last_draw = sample;
+    }
+    return plan->sample_count;
+}
+
+static void samples_draw(struct gpu *gpu, const struct plan *plan)
+{
+    const struct stream *stream = &gpu->context.stream;
+    for (uint32_t first = 0, end; first < plan->sample_count; first = end) {
+        end = round_end(plan, first);
+        struct sampler sampler = gpu->sampler;
+        sampler.samples = gpu->step.samples + first;
+        sampler.rows = gpu->step.rows;
+        sampler.biases = gpu->step.biases;
+        sampler.masks = gpu->step.masks;
+        sampler.logits += (size_t)first * sampler.width;
+        sampler.results += first;
+        for (uint32_t i = first; i < end; i++) {
+            const struct plan_sample *sample = &plan->samples[i];
+            if (sample->given_token == PLAN_TOKEN_DRAWN && sample->penalized &&
+                sample->history_count)
+                history_launch(stream, sampler, gpu->step.history, sample);
+        }
+        sampler_launch(stream, sampler, plan->samples + first, end - first);
+    }
+}
+
+bool flight_warm_up(struct gpu *gpu, struct error *error)
+{
+    struct context *context = &gpu->context;
+    if (!context_finish(context, "loading the weights", error))
+        return false;
+
+    /* With no spans every row is spare, so this leaves the cache alone. */
+    struct plan_sample sample = {.given_token = 0};
+    struct plan plan = {.samples = &sample, .sample_count = 1};
+    char *pinned = gpu->flights[0].staged;
+    plan_send(gpu, &plan, 1, pinned);
+    gpu->forward.run(gpu->forward.model, &gpu->device);
+    samples_draw(gpu, &plan);
+    group_await(&gpu->group);
+    if (!context_finish(context, "running its first step", error))
+        return false;
+
+    for (uint32_t rows = 0; (rows = graph_rows(gpu, rows + 1));) {
+        stager_write(&gpu->stager, &plan, rows, pinned, gpu->staged, &gpu->step);
+        if (!graph_record(gpu, error))
+            return false;
+    }
+    return context_finish(context, "recording a graph", error);
+}
+
+void flight_launch(struct gpu *gpu, const struct plan *plan, struct plan_result *results)
+{
+    static const struct plan nothing;
+    struct flight *flight = &gpu->flights[gpu->launched++ % DEVICE_STEPS_IN_FLIGHT];
+    cudaStream_t stream = gpu->context.stream.handle;
+    flight->results = results;
+    flight->result_count = plan->sample_count;
+    if (group_is_lost(&gpu->group))
+        plan = &nothing;
+
+    swap_launch(&gpu->context.stream, gpu->pool, plan->copies, plan->copy_count);
+    if (plan->token_count) {
+        uint32_t rows = graph_rows(gpu, plan->token_count);
+        plan_send(gpu, plan, rows, flight->staged);
+        if (rows)
+            cudaGraphLaunch(gpu->graphs[bucket_index(rows)], stream);
+        else
+            gpu->forward.run(gpu->forward.model, &gpu->device);
+    }
+    if (plan->sample_count) {
+        samples_draw(gpu, plan);
+        cudaMemcpyAsync(flight->landed, gpu->sampler.results, plan->sample_count * sizeof *results,
+                        cudaMemcpyDeviceToHost, stream);
+    }
+    cudaEventRecord(flight->done, stream);
+    if (gpu->launch_status == cudaSuccess)
+        gpu->launch_status = cudaGetLastError();
+}
+
+enum device_poll flight_poll(struct gpu *gpu, struct error *error)
+{
+    struct flight *flight = &gpu->flights[gpu->reported % DEVICE_STEPS_IN_FLIGHT];
+    if (!cuda_check(gpu->launch_status, "launching a step", error))
+        return DEVICE_FAILED;
+    cudaError_t status = cudaEventQuery(flight->done);
+    group_watch(&gpu->group);
+    if (status == cudaErrorNotReady)
+        return DEVICE_RUNNING;
+    if (!cuda_check(status, "running a step", error))
+        return DEVICE_FAILED;
+    if (flight->result_count)
+        memcpy(flight->results, flight->landed, flight->result_count * sizeof *flight->results);
+    gpu->reported++;
+    return DEVICE_DONE;
+}
+
+void flight_cool_down(struct gpu *gpu)
+{
+    cudaStreamSynchronize(gpu->context.stream.handle);
+    while (gpu->graph_count > 0)
+        cudaGraphExecDestroy(gpu->graphs[--gpu->graph_count]);
+}

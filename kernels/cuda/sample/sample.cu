@@ -1,0 +1,278 @@
+/* From logits to results, as plan.h defines them: survey each slice, filter, draw in each slice,
+ * and then join the slices. A row with no filter needs only the first and the last. Drafts are all
+ * drawn from at once, as if they were right, and verified afterwards. */
+#include <algorithm>
+
+#include "kernels/cuda/sample/slice.cuh"
+#include "kernels/draw.h"
+
+static __global__ void history_kernel(uint32_t *counts, const int32_t *tokens, uint32_t count,
+                                      uint32_t prompt_count)
+{
+    kernel_begin();
+    uint32_t i = blockIdx.x * SLICE_THREADS + threadIdx.x;
+    if (i >= count)
+        return;
+    if (i < prompt_count)
+        atomicOr(&counts[tokens[i]], COUNT_IN_PROMPT);
+    else
+        atomicAdd(&counts[tokens[i]], 1U);
+}
+
+void history_launch(const stream *stream, sampler sampler, const int32_t *history,
+                    const plan_sample *sample)
+{
+    uint32_t *counts = sampler.counts + size_t{sample->slot} * sampler.vocabulary;
+    cudaMemsetAsync(counts, 0, sampler.vocabulary * sizeof *counts, stream->handle);
+    launch(stream, history_kernel,
+           {blocks_for(sample->history_count, SLICE_THREADS), SLICE_THREADS}, counts,
+           history + sample->first_history, sample->history_count, sample->history_prompt_count);
+}
+
+/* The slice's best rank. A share's tokens rise, and those that are out come last. */
+static __device__ uint64_t slice_best_rank(const share &values)
+{
+    float best = values[0];
+    uint32_t token = share_token(0);
+#pragma unroll
+    for (int i = 1; i < SHARE; i++) {
+        token = values[i] > best ? share_token(i) : token;
+        best = values[i] > best ? values[i] : best;
+    }
+    return block_reduce<SLICE_THREADS>(isnan(best) ? 0 : rank_of(best, token), max_of());
+}
+
+/* The slice's best rank below `limit`, among tokens that may be drawn. */
+static __device__ uint64_t slice_next_rank(const share &values, const sampler &s, uint64_t limit)
+{
+    uint64_t best = 0;
+#pragma unroll
+    for (int i = 0; i < SHARE; i++) {
+        uint64_t rank = rank_of(values[i], share_token(i));
+        if (share_token(i) < s.drawable_tokens && rank < limit)
+            best = max_of()(best, rank);
+    }
+    return block_reduce<SLICE_THREADS>(best, max_of());
+}
+
+static __device__ void slice_sum(slice_summary &summary, const share &logits)
+{
+    float max = -INFINITY;
+#pragma unroll
+    for (int i = 0; i < SHARE; i++)
+        max = fmaxf(max, logits[i]);
+    max = block_reduce<SLICE_THREADS>(max, max_of());
+    float sum = 0;
+    /* Times 0, a logit adds nothing if it is finite, and otherwise NaN. */
+#pragma unroll
+    for (int i = 0; i < SHARE; i++)
+        sum += fmaf(logits[i], 0, exp_fast(logits[i] - max));
+    sum = block_reduce<SLICE_THREADS>(sum, sum_of());
+    if (threadIdx.x == 0) {
+        summary.max = max;
+        summary.sum = sum;
+    }
+}
+
+static __device__ __noinline__ uint64_t noisy_rank(float value, uint64_t key, uint32_t token)
+{
+    return rank_of(value + draw_gumbel(key, token), token);
+}
+
+/* Gumbel noise is dear, and -log(uniform) is a close, cheap bound on it. So a warp works out the
+ * noise for its highest bound, and then for any other bound that reaches the result. */
+static __device__ void slice_draw(slice_summary &summary, const share &values, uint64_t key)
+{
+    constexpr float SLACK = 1e-3F; /* far more than either side's rounding */
+    share bounds;
+    float floor = -INFINITY;
+#pragma unroll
+    for (int i = 0; i < SHARE; i++) {
+        float log2_uniform = log2_fast(draw_uniform(key, share_token(i)));
+        bounds[i] = values[i] + fmaf(log2_uniform, static_cast<float>(-M_LN2), SLACK);
+        floor = fmaxf(floor, bounds[i]);
+    }
+    floor = lanes_reduce<WARP>(floor, max_of());
+
+    uint64_t drawn = 0;
+#pragma unroll 1
+    for (int round = 0; round < 2; round++) {
+#pragma unroll
+        for (int i = 0; i < SHARE; i++) {
+            if (bounds[i] >= floor) {
+                drawn = max_of()(drawn, noisy_rank(values[i], key, share_token(i)));
+                bounds[i] = NAN;
+            }
+        }
+        floor = rank_value(lanes_reduce<WARP>(drawn, max_of()));
+    }
+    drawn = block_reduce<SLICE_THREADS>(drawn, max_of());
+    if (threadIdx.x == 0)
+        summary.drawn_rank = drawn;
+#pragma unroll
+    for (int i = 0; i < SHARE; i++) {
+        if (share_token(i) == static_cast<uint32_t>(rank_token(drawn)))
+            summary.drawn_value = values[i];
+    }
+}
+
+static __global__ void __launch_bounds__(SLICE_THREADS, 4) survey_kernel(sampler s)
+{
+    kernel_begin();
+    const plan_sample &sample = s.samples[blockIdx.x];
+    slice_summary &summary = row_slices(s)[blockIdx.y];
+    share values;
+    share_load(values, s);
+    slice_sum(summary, values);
+    uint64_t rank = UINT64_MAX;
+    for (uint32_t i = 0; i < sample.top_logprobs; i++) {
+        rank = slice_next_rank(values, s, rank);
+        if (threadIdx.x == 0)
+            summary.top_ranks[i] = rank;
+    }
+    if (threadIdx.x == 0 && blockIdx.y == 0) {
+        s.searches[blockIdx.x].least_key = 0;
+        s.searches[blockIdx.x].is_settled = !sample_is_filtered(sample);
+    }
+    if (!sample_is_drawn(sample))
+        return;
+
+    share_adjust(values, s, sample);
+    rank = slice_best_rank(values);
+    if (threadIdx.x == 0)
+        summary.best_rank = rank;
+    if (sample_is_guessed(sample))
+        slice_draw(summary, values, sample.draw_key);
+}
+
+/* Draws among what the filters kept. */
+static __global__ void __launch_bounds__(SLICE_THREADS, 4) draw_kernel(sampler s)
+{
+    kernel_begin();
+    if (s.searches[blockIdx.x].is_settled)
+        return;
+    plan_sample sample = s.samples[blockIdx.x];
+    share values;
+    share_load(values, s);
+    share_adjust(values, s, sample);
+    float best = rank_value(row_best_rank(s));
+    uint32_t least_key = s.searches[blockIdx.x].least_key;
+#pragma unroll
+    for (int i = 0; i < SHARE; i++) {
+        if (key_of(values[i]) < least_key ||
+            (sample.min_p > 0 && relative_probability(values[i], best) < sample.min_p))
+            values[i] = NAN;
+    }
+    slice_draw(row_slices(s)[blockIdx.y], values, sample.draw_key);
+}
+
+struct log_softmax {
+    float max;
+    float log_sum;
+
+    __device__ float of(float logit) const
+    {
+        return logit - max - log_sum;
+    }
+};
+
+static __device__ log_softmax slices_join(const sampler &s)
+{
+    const slice_summary *slices = row_slices(s);
+    float max = -INFINITY;
+    for (uint32_t i = threadIdx.x; i < s.slice_count; i += SLICE_THREADS)
+        max = fmaxf(max, slices[i].max);
+    max = block_reduce<SLICE_THREADS>(max, max_of());
+    float sum = 0;
+    for (uint32_t i = threadIdx.x; i < s.slice_count; i += SLICE_THREADS)
+        sum = fmaf(slices[i].sum, expf(slices[i].max - max), sum);
+    return {max, logf(block_reduce<SLICE_THREADS>(sum, sum_of()))};
+}
+
+static __device__ void top_join(plan_result &result, const sampler &s, uint32_t count,
+                                log_softmax logprob)
+{
+    uint64_t rank = UINT64_MAX;
+    for (uint32_t place = 0; place < count; place++) {
+        uint64_t limit = rank;
+        rank = rank_max(s.slice_count * count, [&](uint32_t i) {
+            uint64_t candidate = row_slices(s)[i / count].top_ranks[i % count];
+            return candidate < limit ? candidate : 0;
+        });
+        if (threadIdx.x == 0 && rank)
+            result.top[place] = {rank_token(rank), logprob.of(rank_value(rank))};
+        else if (threadIdx.x == 0)
+            result.top[place] = {0, -INFINITY};
+    }
+}
+
+static __device__ void slot_advance(const sampler &s, const plan_sample &sample, int32_t token)
+{
+    bool is_finite = token != PLAN_TOKEN_NOT_FINITE;
+    s.last_tokens[sample.slot] = is_finite ? token : 0;
+    if (is_finite && sample.penalized)
+        s.counts[size_t{sample.slot} * s.vocabulary + token]++;
+}
+
+static __global__ void __launch_bounds__(SLICE_THREADS) join_kernel(sampler s)
+{
+    kernel_begin();
+    plan_sample sample = s.samples[blockIdx.x];
+    plan_result &result = s.results[blockIdx.x];
+    bool is_certain = sample_is_drawn(sample) && sample.draft_count == 0;
+    log_softmax logprob = slices_join(s);
+    if (isnan(logprob.log_sum)) {
+        if (threadIdx.x != 0)
+            return;
+        result = {PLAN_TOKEN_NOT_FINITE, 0, {}};
+        if (is_certain)
+            slot_advance(s, sample, PLAN_TOKEN_NOT_FINITE);
+        return;
+    }
+    top_join(result, s, sample.top_logprobs, logprob);
+    int32_t token = sample.given_token;
+    if (sample_is_random(sample))
+        token = rank_token(row_drawn_rank(s));
+    else if (sample_is_drawn(sample))
+        token = rank_token(row_best_rank(s));
+    if (threadIdx.x != 0)
+        return;
+
+    result.token = token;
+    result.logprob = logprob.of(s.logits[size_t{blockIdx.x} * s.width + token]);
+    if (is_certain)
+        slot_advance(s, sample, token);
+}
+
+/* The thread of a span's first draft takes them all, in order. */
+static __global__ void __launch_bounds__(WARP) verify_kernel(sampler s, uint32_t count)
+{
+    kernel_begin();
+    uint32_t first = blockIdx.x * WARP + threadIdx.x;
+    if (first >= count || s.samples[first].draft_count != 1)
+        return;
+    for (uint32_t i = first; i < count && s.samples[i].draft_count > 0; i++) {
+        if (s.results[i - 1].token == s.rows[s.samples[i].row].token)
+            slot_advance(s, s.samples[i], s.results[i].token);
+        else
+            s.results[i].token = PLAN_TOKEN_REJECTED;
+    }
+}
+
+void sampler_launch(const stream *stream, sampler sampler, const plan_sample *samples,
+                    uint32_t count)
+{
+    launch(stream, survey_kernel, grid_over_slices(sampler, count), sampler);
+    auto any = [=](auto test) { return std::any_of(samples, samples + count, test); };
+    if (any([](const plan_sample &s) { return sample_is_guessed(s) && sample_is_filtered(s); }))
+        guess_launch(stream, sampler, count);
+    for (filter filter : {FILTER_TOP_K, FILTER_TOP_P}) {
+        if (any([=](const plan_sample &s) { return sample_uses(s, filter); }))
+            filter_launch(stream, sampler, filter, count);
+    }
+    if (any(sample_is_filtered))
+        launch(stream, draw_kernel, grid_over_slices(sampler, count), sampler);
+    launch(stream, join_kernel, {count, SLICE_THREADS}, sampler);
+    if (any([](const plan_sample &s) { return s.draft_count > 0; }))
+        launch(stream, verify_kernel, {blocks_for(count, WARP), WARP}, sampler, count);
+}

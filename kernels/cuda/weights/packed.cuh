@@ -1,0 +1,165 @@
+/* Where each number of a packed matrix lies. Both layouts are what the tensor cores take, so that a
+ * kernel copies stretches of bytes and moves nothing about.
+ *
+ * Each output has a *line*. They are the same, unless the matrix is gated: then short runs of gates
+ * alternate with their ups, so that the thread that ends with a gate has its up too. */
+#pragma once
+
+#include "kernels/cuda/fp8.cuh"
+#include "kernels/cuda/weights/packed.h"
+
+/* ---- FP8: codes [sheet][chunk][SHEET_LINES][CHUNK_INPUTS], scales [group][line] ------------- */
+
+constexpr int SHEET_LINES = 32;
+constexpr int SHEET_BYTES = SHEET_LINES * CHUNK_INPUTS;
+constexpr int THREAD_LINES = SHEET_LINES / 4;
+
+/* Of a code among rows of one chunk. This is wgmma's 128-byte swizzle, which suits ldmatrix too. */
+__device__ inline uint32_t swizzled(uint32_t row, uint32_t input)
+{
+    return row * CHUNK_INPUTS + (input % CHUNK_INPUTS ^ row % 8 * 16);
+}
+
+/* A product leaves a thread with two of every eight columns. A sheet's lines are dealt so that
+ * those are eight neighbours, which it stores at once. */
+__device__ inline size_t fp8_code_at(const packed &m, uint32_t line, uint32_t input)
+{
+    uint32_t column =
+        line % THREAD_LINES / 2 * 8 + line % SHEET_LINES / THREAD_LINES * 2 + line % 2;
+    size_t sheet = size_t{line / SHEET_LINES} * (m.inputs / CHUNK_INPUTS) + input / CHUNK_INPUTS;
+    return sheet * SHEET_BYTES + swizzled(column, input);
+}
+
+/* Inputs are [chunk][row][CHUNK_INPUTS], with this many rows. */
+__host__ __device__ inline uint32_t fp8_padded_rows(const fp8_inputs &inputs)
+{
+    return blocks_for(inputs.rows, FP8_ROW_MULTIPLE) * FP8_ROW_MULTIPLE;
+}
+
+__device__ inline uint8_t *fp8_input_rows(const fp8_inputs &inputs, uint32_t chunk, uint32_t row)
+{
+    return inputs.codes + (size_t{chunk} * fp8_padded_rows(inputs) + row) * CHUNK_INPUTS;
+}
+
+/* ---- 4 bits: codes [strip][input / 64][lane][4 words], scales [strip][group][8][2] ---------- */
+
+constexpr int STRIP_LINES = 16;
+constexpr int LANE_INPUTS = 64; /* that one 16-byte load of every lane brings */
+
+/* A word is one lane's share of an mma fragment, 16 lines by 16 inputs. A byte of it holds inputs k
+ * and k + 8 of one line, and inputs k and k + 1 are 16 bits apart, as they are in the fragment. */
+__device__ inline size_t nibbles_at(const packed &m, uint32_t line, uint32_t input)
+{
+    size_t load = size_t{line / STRIP_LINES} * (m.inputs / LANE_INPUTS) + input / LANE_INPUTS;
+    uint32_t lane = line % 8 * 4 + input % 8 / 2;
+    return (load * WARP + lane) * sizeof(uint4) + input % LANE_INPUTS / 16 * 4 + input % 2 * 2 +
+           line % STRIP_LINES / 8;
+}
+
+/* The zero point takes the scale's last four bits, which a 16-bit scale does not reach. */
+constexpr uint32_t ZERO_BITS = 15;
+
+__device__ inline float scale_with_zero(float scale, uint32_t zero)
+{
+    return __uint_as_float((__float_as_uint(scale) & ~ZERO_BITS) | zero);
+}
+
+/* A scale as T can hold it. bfloat16 is too coarse for a float16 one, so there it is the sum of
+ * two, and a weight is still rounded only once. */
+template <typename T> struct split_scale {
+    static constexpr bool HAS_REST = std::is_same_v<T, __nv_bfloat16>;
+    float most;
+    float rest = 0;
+
+    __device__ explicit split_scale(float both)
+    {
+        most = __uint_as_float(__float_as_uint(both) & (HAS_REST ? 0xFFFF0000 : ~ZERO_BITS));
+        if (HAS_REST)
+            rest = __uint_as_float(__float_as_uint(both) & ~ZERO_BITS) - most;
+    }
+};
+
+__device__ inline uint32_t zero_of(float both)
+{
+    return __float_as_uint(both) & ZERO_BITS;
+}
+
+/* ---- Either --------------------------------------------------------------------------------- */
+
+__device__ inline uint32_t line_of(const packed &m, uint32_t output)
+{
+    if (!m.is_gated)
+        return output;
+    uint32_t run = m.format == FORMAT_FP8 ? THREAD_LINES / 2 : STRIP_LINES / 2;
+    bool is_up = output >= m.outputs / 2;
+    uint32_t gate = is_up ? output - m.outputs / 2 : output;
+    return 2 * (gate & -run) + (is_up ? run : 0) + (gate & (run - 1));
+}
+
+__device__ inline size_t scale_at(const packed &m, uint32_t line, uint32_t group)
+{
+    if (m.format == FORMAT_FP8)
+        return size_t{group} * m.outputs + line;
+    return (size_t{line / STRIP_LINES} * packed_group_count(&m) + group) * STRIP_LINES +
+           line % 8 * 2 + line % STRIP_LINES / 8;
+}
+
+/* PACK codes from an input that is a multiple of that, and their scale. */
+struct fp8_pack {
+    pack<uint16_t, PACK / 2> pairs;
+    float scale;
+};
+
+__device__ inline fp8_pack fp8_pack_load(const packed &m, uint32_t output, uint32_t input)
+{
+    uint32_t line = line_of(m, output);
+    return {*reinterpret_cast<pack<uint16_t, PACK / 2> *>(m.codes + fp8_code_at(m, line, input)),
+            m.scales[scale_at(m, line, input >> m.group_shift)]};
+}
+
+__device__ inline pack<float, PACK> fp8_pack_weights(fp8_pack codes)
+{
+    pack<float, PACK> weights;
+#pragma unroll
+    for (int i = 0; i < PACK; i += 2) {
+        uint16_t pair = codes.pairs.at[i / 2];
+#if __CUDA_ARCH__ >= 890
+        float2 values = fp8_pair_value(pair);
+#else
+        float2 values = {fp8_value(pair & 0xFF), fp8_value(pair >> 8)}; /* which keeps a NaN */
+#endif
+        weights.at[i] = values.x * codes.scale;
+        weights.at[i + 1] = values.y * codes.scale;
+    }
+    return weights;
+}
+
+/* PACK weights from an input that is a multiple of that. In 4 bits they are rounded to T as they
+ * are in product_4_bit.cu, and in FP8 that keeps its inputs as they are in product_narrow.cu. */
+template <typename T>
+__device__ inline pack<float, PACK> packed_load(const packed &m, uint32_t output, uint32_t input)
+{
+    auto held = [](float value) { return static_cast<float>(static_cast<T>(value)); };
+    pack<float, PACK> weights;
+    if (m.format == FORMAT_FP8) {
+        weights = fp8_pack_weights(fp8_pack_load(m, output, input));
+#pragma unroll
+        for (int i = 0; i < PACK; i++)
+            weights.at[i] = m.keeps_inputs ? held(weights.at[i]) : weights.at[i];
+        return weights;
+    }
+    uint32_t line = line_of(m, output);
+    float scale = m.scales[scale_at(m, line, input >> m.group_shift)];
+    int zero = zero_of(scale);
+    split_scale<T> split(scale);
+    size_t at = nibbles_at(m, line, input);
+#pragma unroll
+    for (int i = 0; i < PACK; i++) {
+        uint32_t word = reinterpret_cast<const uint32_t *>(m.codes)[at / 4 + i / 2 * 4];
+        int code = word >> (i % 2 * 16 + at % 2 * 8 + input / 8 % 2 * 4) & 15;
+        float steps = code - zero;
+        float weight = steps * held(split.most);
+        weights.at[i] = held(split.HAS_REST ? weight + held(steps * held(split.rest)) : weight);
+    }
+    return weights;
+}

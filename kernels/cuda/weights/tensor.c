@@ -1,0 +1,182 @@
+/* Plain numbers are converted as they arrive. A quantized tensor goes up as it is stored, into
+ * borrowed memory, and is packed from there. */
+#include "kernels/cuda/weights/tensor.h"
+
+#include "runtime/integer.h"
+
+enum {
+    PIECE_ALIGNMENT = 256,
+    WORD_CODES = 8, /* both 4-bit formats pack this many into a word, which no window may cut */
+};
+
+void tensor_convert(struct courier courier, const struct tensor *tensor, void *target,
+                    enum dtype dtype, uint32_t width)
+{
+    const struct stream *stream = &courier.context->stream;
+    struct conversion c = {
+        .target = target,
+        .source_dtype = tensor->dtype,
+        .target_dtype = dtype,
+        .columns = tensor->columns,
+        .width = width,
+        .seed = tensor->seed,
+        .center = tensor->center,
+        .spread = tensor->spread,
+        .stride = tensor_stride(tensor),
+        .origin = tensor->first,
+    };
+    size_t size = dtype_bytes(tensor->dtype);
+    uint64_t elements = (uint64_t)tensor->rows * tensor->columns;
+    size_t row_bytes = (c.stride == c.columns ? elements : c.columns) * size;
+    for (; c.first < elements; c.first += c.count) {
+        c.count = MIN(elements - c.first, courier.upload->bytes / size);
+        struct stretch stretch = {tensor->data, row_bytes, c.stride * size, c.first * size,
+                                  c.count * size};
+        if (tensor->data) {
+            upload_send(courier.upload, stream->handle, courier.upload->landing, stretch);
+            c.source = courier.upload->landing;
+        }
+        conversion_launch(stream, c);
+    }
+}
+
+static uint8_t *memory_borrow(struct courier courier, uint64_t bytes, struct error *error)
+{
+    return context_allocate(courier.context, PLACE_GPU, bytes, "packing a weight",
+                            "Use a smaller model or a larger GPU", error);
+}
+
+/* Waits for the kernels that use it. */
+static bool memory_return(struct courier courier, void *memory, struct error *error)
+{
+    bool finished = context_finish(courier.context, "packing a weight", error);
+    context_free(courier.context, memory);
+    return finished;
+}
+
+static bool tensor_round(struct courier courier, const struct tensor *tensor, struct pack_job job,
+                         struct error *error)
+{
+    const struct stream *stream = &courier.context->stream;
+    uint64_t elements = (uint64_t)tensor->rows * tensor->columns;
+    uint64_t scales_at = round_up(elements * dtype_bytes(tensor->dtype), PIECE_ALIGNMENT);
+    uint64_t codes_at = scales_at + tensor->rows * sizeof(float);
+    uint8_t *memory = memory_borrow(courier, codes_at + elements, error);
+    if (!memory)
+        return false;
+    tensor_convert(courier, tensor, memory, tensor->dtype, tensor->columns);
+    weights_round_launch(stream, memory, tensor->dtype, (float *)(memory + scales_at),
+                         memory + codes_at, tensor->rows, tensor->columns);
+    job.rows = (struct range){0, tensor->rows};
+    job.columns = (struct range){0, tensor->columns};
+    job.stored = job.window = (struct quantized){
+        .packing = PACKING_FP8,
+        .rows = tensor->rows,
+        .columns = tensor->columns,
+        .group_rows = 1,
+        .group_columns = tensor->columns,
+        .codes = memory + codes_at,
+        .scales = memory + scales_at,
+        .scale_dtype = DTYPE_FLOAT32,
+    };
+    pack_launch(stream, job);
+    return memory_return(courier, memory, error);
+}
+
+static struct range range_of_words(struct range range)
+{
+    uint32_t first = range.first / WORD_CODES * WORD_CODES;
+    return (struct range){first, round_up(range.first + range.count, WORD_CODES) - first};
+}
+
+/* Some bytes of each of some lines. */
+static struct stretch stretch_across(const uint8_t *start, size_t line_bytes, struct range lines,
+                                     struct range bytes)
+{
+    return (struct stretch){(const char *)start + lines.first * line_bytes + bytes.first,
+                            bytes.count, line_bytes, 0, (size_t)lines.count * bytes.count};
+}
+
+/* Narrows the job's window to its tensor, and returns the codes in it. */
+static struct stretch window_cut(struct pack_job *job)
+{
+    const struct quantized *q = &job->stored;
+    struct range rows = q->packing == PACKING_AWQ ? range_of_words(job->rows) : job->rows;
+    struct range columns = q->packing == PACKING_GPTQ ? range_of_words(job->columns) : job->columns;
+    job->window_row = rows.first;
+    job->window_column = columns.first;
+    job->window.rows = rows.count;
+    job->window.columns = columns.count;
+    if (q->packing == PACKING_FP8)
+        return stretch_across(q->codes, q->columns, rows, columns);
+    if (q->packing == PACKING_AWQ)
+        return stretch_across(q->codes, q->rows / 2, columns,
+                              (struct range){rows.first / 2, rows.count / 2});
+    return stretch_across(
+        q->codes, q->rows * sizeof(uint32_t),
+        (struct range){columns.first / WORD_CODES, columns.count / WORD_CODES},
+        (struct range){rows.first * sizeof(uint32_t), rows.count * sizeof(uint32_t)});
+}
+
+static struct stretch stretch_whole(const uint8_t *start, size_t bytes)
+{
+    return (struct stretch){(const char *)start, bytes, bytes, 0, start ? bytes : 0};
+}
+
+/* Points the job at copies on the GPU, and returns the memory that holds them. */
+static uint8_t *stored_send(struct courier courier, struct pack_job *job, struct error *error)
+{
+    struct quantized *q = &job->stored;
+    uint64_t scale_count = quantized_scale_count(q);
+    const struct {
+        const uint8_t **pointer;
+        struct stretch source;
+    } pieces[] = {
+        {&job->window.codes, window_cut(job)},
+        {&q->scales, stretch_whole(q->scales, scale_count * dtype_bytes(q->scale_dtype))},
+        {&q->zeros, stretch_whole(q->zeros, scale_count / 2)},
+        {&q->groups, stretch_whole(q->groups, q->columns * sizeof(int32_t))},
+    };
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < COUNT_OF(pieces); i++)
+        bytes += round_up(pieces[i].source.bytes, PIECE_ALIGNMENT);
+    uint8_t *memory = memory_borrow(courier, bytes, error);
+    uint8_t *at = memory;
+    for (size_t i = 0; memory && i < COUNT_OF(pieces); i++) {
+        upload_send(courier.upload, courier.context->stream.handle, at, pieces[i].source);
+        *pieces[i].pointer = pieces[i].source.bytes ? at : NULL;
+        at += round_up(pieces[i].source.bytes, PIECE_ALIGNMENT);
+    }
+    return memory;
+}
+
+static bool tensor_pack(struct courier courier, const struct tensor *tensor, struct pack_job job,
+                        struct error *error)
+{
+    job.rows = (struct range){tensor_first_row(tensor), tensor->rows};
+    job.columns = (struct range){tensor_first_column(tensor), tensor->columns};
+    job.stored = job.window = tensor->quantized;
+    bool is_random = !job.stored.codes;
+    uint8_t *memory = is_random ? NULL : stored_send(courier, &job, error);
+    if (!is_random && !memory)
+        return false;
+    if (job.target.format == FORMAT_DTYPE)
+        widen_launch(&courier.context->stream, job);
+    else
+        pack_launch(&courier.context->stream, job);
+    return is_random || memory_return(courier, memory, error);
+}
+
+bool tensor_place(struct courier courier, const struct tensor *tensor, struct pack_job job,
+                  struct error *error)
+{
+    const struct packed *target = &job.target;
+    if (tensor->quantized.packing != PACKING_NONE)
+        return tensor_pack(courier, tensor, job, error);
+    if (target->format == FORMAT_FP8)
+        return tensor_round(courier, tensor, job, error);
+    enum dtype dtype = courier.context->stream.dtype;
+    uint64_t first = (uint64_t)job.first_output * target->inputs * dtype_bytes(dtype);
+    tensor_convert(courier, tensor, target->codes + first, dtype, target->inputs);
+    return true;
+}

@@ -1,0 +1,210 @@
+/* Turns config.json into a shape, with the defaults that transformers has.
+ * Always: a setting that would change the mathematics is either honoured or refused by name. */
+#include "model/config/config.h"
+
+#include <string.h>
+
+#include "model/checkpoint/model_files.h"
+#include "model/config/generation.h"
+#include "model/config/quantization.h"
+#include "model/config/rope.h"
+#include "model/config/setting.h"
+#include "model/config/windows.h"
+#include "model/families/family.h"
+#include "runtime/integer.h"
+
+#define GENERATION_CONFIG "generation_config.json"
+
+/* Far above any real model, and low enough that no product of them overflows. */
+enum {
+    MAX_LAYERS = 1 << 10,
+    MAX_HEADS = 1 << 10,
+    MAX_HEAD_SIZE = 1 << 9,
+    MAX_HIDDEN = 1 << 16,
+    MAX_MLP = 1 << 19,
+    MAX_VOCABULARY = 1 << 21,
+};
+
+static bool heads_read(struct device_shape *shape, const struct family *family, const json_t *file,
+                       struct error *error)
+{
+    if (!setting_count(file, "num_attention_heads", 1, MAX_HEADS, &shape->heads, error))
+        return false;
+    bool takes_default = family->default_kv_heads && !json_object_get(file, "num_key_value_heads");
+    shape->kv_heads = takes_default ? family->default_kv_heads : shape->heads;
+    shape->head_size =
+        family->default_head_size ? family->default_head_size : shape->hidden / shape->heads;
+    if (!setting_count(file, "num_key_value_heads", 1, MAX_HEADS, &shape->kv_heads, error) ||
+        !setting_count(file, "head_dim", 2, MAX_HEAD_SIZE, &shape->head_size, error))
+        return false;
+    if (shape->heads % shape->kv_heads != 0)
+        return error_set(error, TROUPE_CORRUPT,
+                         "num_attention_heads (%u) must be a multiple of num_key_value_heads (%u)",
+                         shape->heads, shape->kv_heads);
+    if (shape->head_size % 2 != 0)
+        return error_set(error, TROUPE_CORRUPT,
+                         "head_dim is %u, but must be even: RoPE turns pairs", shape->head_size);
+    return true;
+}
+
+static bool shape_read(struct device_shape *shape, const struct family *family, const json_t *file,
+                       struct error *error)
+{
+    double epsilon = 1e-6;
+    if (!setting_count(file, "num_hidden_layers", 1, MAX_LAYERS, &shape->layers, error) ||
+        !setting_count(file, "hidden_size", 1, MAX_HIDDEN, &shape->hidden, error) ||
+        !setting_count(file, "intermediate_size", 1, MAX_MLP, &shape->mlp, error) ||
+        !setting_count(file, "vocab_size", 1, MAX_VOCABULARY, &shape->vocabulary, error) ||
+        !setting_up_to(file, "rms_norm_eps", 1, &epsilon, error))
+        return false;
+    shape->norm_epsilon = (float)epsilon;
+    return heads_read(shape, family, file, error);
+}
+
+static bool config_dtype_read(enum dtype *dtype, const json_t *file, struct error *error)
+{
+    const char *name = "float32";
+    if (!setting_text(file, "torch_dtype", &name, error) ||
+        !setting_text(file, "dtype", &name, error))
+        return false;
+    for (*dtype = DTYPE_FLOAT32; *dtype <= DTYPE_BFLOAT16; (*dtype)++)
+        if (strcmp(name, dtype_name(*dtype)) == 0)
+            return true;
+    return error_set(error, TROUPE_UNSUPPORTED,
+                     "the dtype \"%.80s\" is not supported. Use bfloat16, float16 or float32",
+                     name);
+}
+
+static bool quantization_config_read(struct model_config *config, const json_t *file,
+                                     struct error *error)
+{
+    const json_t *settings = setting_find(file, "quantization_config");
+    return !settings || quantization_read(&config->quantization, settings, NULL, error) ||
+           error_wrap(error, "quantization_config");
+}
+
+static bool activation_check(const json_t *file, struct error *error)
+{
+    const char *name = "silu";
+    if (!setting_text(file, "hidden_act", &name, error))
+        return false;
+    if (strcmp(name, "silu") == 0 || strcmp(name, "swish") == 0)
+        return true;
+    return error_set(error, TROUPE_UNSUPPORTED,
+                     "hidden_act \"%.80s\" is not supported. Use a model whose activation is silu",
+                     name);
+}
+
+/* Settings that are harmless only when absent, null, or of the JSON type given here. */
+static bool variants_refuse(const json_t *file, struct error *error)
+{
+    static const struct {
+        const char *name;
+        json_type harmless;
+        const char *meaning;
+    } variants[] = {
+        {"is_causal", JSON_TRUE, "attention to later tokens"},
+        {"rope_interleaved", JSON_FALSE, "RoPE on neighbouring pairs"},
+        {"use_mrope", JSON_FALSE, "RoPE over several axes"},
+        {"attention_chunk_size", JSON_NULL, "chunked attention"},
+        {"per_layer_config", JSON_NULL, "layers that differ"},
+        {"configuration_files", JSON_NULL, "another config in some versions of transformers"},
+    };
+    for (size_t i = 0; i < COUNT_OF(variants); i++) {
+        const json_t *setting = setting_find(file, variants[i].name);
+        if (setting && json_typeof(setting) != variants[i].harmless)
+            return error_set(error, TROUPE_UNSUPPORTED,
+                             "%s asks for %s, which is not supported. Use a model without it",
+                             variants[i].name, variants[i].meaning);
+    }
+    return true;
+}
+
+static bool features_read(struct model_config *config, const struct family *family,
+                          const json_t *file, struct error *error)
+{
+    config->architecture = family->architecture;
+    config->head_norms = family->head_norms;
+    config->max_context = family->default_context;
+    return setting_count(file, "max_position_embeddings", 2, MODEL_MAX_CONTEXT,
+                         &config->max_context, error) &&
+           setting_flag(file, "tie_word_embeddings", &config->tied_head, error) &&
+           feature_read(family->qkv_bias, file, &config->qkv_bias, error) &&
+           feature_read(family->output_bias, file, &config->output_bias, error) &&
+           feature_read(family->mlp_bias, file, &config->mlp_bias, error);
+}
+
+static bool end_tokens_read(struct model_config *config, const struct family *family,
+                            const json_t *file, struct error *error)
+{
+    int32_t fallback = family->default_end_token;
+    if (!json_object_get(file, "eos_token_id") && fallback >= 0 &&
+        (uint32_t)fallback < config->shape.vocabulary)
+        config->end_tokens[config->end_token_count++] = fallback;
+    return generation_end_tokens_read(config, file, error);
+}
+
+static bool config_parse(struct model_config *config, const json_t *file, struct arena *arena,
+                         struct error *error)
+{
+    const struct family *family = family_find(file, error);
+    if (!family || !quantization_config_read(config, file, error) ||
+        !activation_check(file, error) || !variants_refuse(file, error) ||
+        !shape_read(&config->shape, family, file, error) ||
+        !features_read(config, family, file, error) ||
+        !end_tokens_read(config, family, file, error))
+        return false;
+    return rope_read(config, file, arena, error) &&
+           windows_read(config, family, file, arena, error);
+}
+
+static bool error_in_file(const char *folder, const char *name, struct error *error)
+{
+    struct path path;
+    return path_join(&path, folder, name, error) && error_wrap(error, "%s", path.text);
+}
+
+static bool generation_file_read(struct model_config *config, struct snapshot *snapshot,
+                                 struct error *error)
+{
+    const json_t *file = snapshot_json(snapshot, GENERATION_CONFIG, error);
+    if (!file)
+        return false;
+    return (generation_end_tokens_read(config, file, error) &&
+            generation_sampling_read(config, file, error)) ||
+           error_in_file(snapshot->folder, GENERATION_CONFIG, error);
+}
+
+/* An old GPTQ or AWQ checkpoint has its settings beside config.json. */
+static bool side_file_read(struct model_config *config, struct snapshot *snapshot,
+                           struct error *error)
+{
+    static const char *const names[] = {GPTQ_FILE, AWQ_FILE};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (!snapshot_has(snapshot, names[i]))
+            continue;
+        const json_t *file = snapshot_json(snapshot, names[i], error);
+        return file && (quantization_read(&config->quantization, file, names[i], error) ||
+                        error_in_file(snapshot->folder, names[i], error));
+    }
+    return true;
+}
+
+bool config_read(struct model_config *config, struct snapshot *snapshot, bool random_weights,
+                 struct error *error)
+{
+    *config = (struct model_config){0};
+    const json_t *file = snapshot_json(snapshot, LAYOUT_CONFIG, error);
+    if (!file)
+        return false;
+    /* Models older than generation_config.json keep its settings in config.json. */
+    bool has_generation_file = snapshot_has(snapshot, GENERATION_CONFIG);
+    bool is_read = config_parse(config, file, snapshot->arena, error) &&
+                   (!random_weights || config_dtype_read(&config->dtype, file, error)) &&
+                   (has_generation_file || generation_sampling_read(config, file, error));
+    if (!is_read)
+        return error_in_file(snapshot->folder, LAYOUT_CONFIG, error);
+    if (config->quantization.packing == PACKING_NONE && !side_file_read(config, snapshot, error))
+        return false;
+    return !has_generation_file || generation_file_read(config, snapshot, error);
+}

@@ -1,0 +1,63 @@
+/* Counts a connection's places, and keeps what has none. */
+#include "pipeline/connection.h"
+
+#include "pipeline/pipeline.h"
+
+static bool place_take(struct connection *connection)
+{
+    unsigned unread = connection->unread;
+    while (unread < connection->capacity) {
+        if (atomic_compare_exchange_weak(&connection->unread, &unread, unread + 1))
+            return true;
+    }
+    return false;
+}
+
+bool connection_offer(struct connection *connection, struct item *item)
+{
+    if (!place_take(connection))
+        return false;
+    item->connection = connection;
+    troupe_stage *receiver = connection->receiver;
+    if (receiver) {
+        letter_ring_put_shared(&receiver->ring, (struct letter){item});
+        doorbell_ring(&receiver->runner.doorbell);
+    } else {
+        inbox_post(connection->output, item);
+    }
+    return true;
+}
+
+void connection_make_room(struct connection *connection)
+{
+    if (connection->unread-- == connection->capacity)
+        doorbell_ring(connection->sender);
+}
+
+void connection_send(struct connection *connection, struct item *item)
+{
+    *(connection->backlog ? connection->backlog_end : &connection->backlog) = item;
+    connection->backlog_end = &item->next;
+    connection_flush(connection);
+}
+
+bool connection_flush(struct connection *connection)
+{
+    while (connection->backlog) {
+        /* Read first: once it is in the ring, the item is the receiver's. */
+        struct item *next = connection->backlog->next;
+        if (!connection_offer(connection, connection->backlog))
+            return false;
+        connection->backlog = next;
+    }
+    return true;
+}
+
+void connection_drop_backlog(struct connection *connection)
+{
+    while (connection->backlog) {
+        struct item *item = connection->backlog;
+        connection->backlog = item->next;
+        item_free(item);
+    }
+}

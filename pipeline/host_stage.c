@@ -1,0 +1,259 @@
+/* The actor behind a host's stage: it decides when the host's functions are called.
+ * In: items, and its engines' events.  Out: items, and requests.
+ * Always: no function is called while anything that an earlier call sent lacks room. */
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "pipeline/pipeline.h"
+#include "runtime/host_buffer.h"
+#include "runtime/link.h"
+
+/* ---- What its functions may do ---- */
+
+static bool stage_fail(troupe_stage *stage, struct error *error)
+{
+    error_prepend(error, "stage \"%s\"", stage->options.name);
+    pipeline_fail(stage->pipeline, error);
+    return false;
+}
+
+static bool stage_may_act(troupe_stage *stage, const char *call)
+{
+    if (!stage || !origin_is_here(stage->pipeline->origin))
+        return false;
+    if (stage_is_this_thread(stage))
+        return !stage->pipeline->aborted;
+    struct error error;
+    error_invalid(&error, NULL, "%s was called from outside its functions", call);
+    return stage_fail(stage, &error);
+}
+
+static uint64_t trace_now_ns(const troupe_stage *stage)
+{
+    return stage->track ? clock_now_ns() : 0;
+}
+
+static void tagged_trace(const troupe_stage *stage, struct trace_slice slice, uint64_t tag)
+{
+    slice.end_ns = trace_now_ns(stage);
+    trace_slice(stage->track, slice, "\"tag\":%" PRIu64, tag);
+}
+
+static bool item_send(troupe_stage *stage, struct connection *connection, troupe_item given,
+                      struct error *error)
+{
+    struct trace_slice slice = {"send", .start_ns = trace_now_ns(stage)};
+    struct item *item = item_new(&stage->pipeline->allocator, given, error);
+    if (!item)
+        return false;
+    if (connection->receiver)
+        item->arrow = slice.arrow.id = stage->next_arrow++;
+    connection_send(connection, item);
+    tagged_trace(stage, slice, given.tag);
+    trace_counter(stage->track, connection->name, connection->unread);
+    return true;
+}
+
+bool troupe_stage_send(troupe_stage *stage, const char *to, uint64_t tag, const void *data,
+                       size_t data_size)
+{
+    if (!stage_may_act(stage, __func__))
+        return false;
+    troupe_item given = {data, data_size, tag, stage->options.name};
+    struct error error;
+    bool is_sent = false;
+    for (uint32_t i = 0; i < stage->connection_count; i++) {
+        if (to && strcmp(to, connection_target(&stage->connections[i])) != 0)
+            continue;
+        is_sent = item_send(stage, &stage->connections[i], given, &error);
+        if (!is_sent)
+            return stage_fail(stage, &error);
+    }
+    if (is_sent)
+        return true;
+    if (to)
+        error_invalid(&error, "to", "it sent an item to \"%s\", which its `to` does not name", to);
+    else
+        error_invalid(&error, "to", "it sent an item, but its `to` is empty");
+    return stage_fail(stage, &error);
+}
+
+bool troupe_stage_submit(troupe_stage *stage, troupe_engine *engine, const troupe_request *request,
+                         uint64_t tag, const void *data, size_t data_size)
+{
+    if (!stage_may_act(stage, __func__))
+        return false;
+    struct trace_slice slice = {"submit", .start_ns = trace_now_ns(stage)};
+    troupe_item note = {data, data_size, tag, stage->options.name};
+    struct error error;
+    if (!desk_submit(&stage->desk, engine, request, note, &error))
+        return stage_fail(stage, &error);
+    tagged_trace(stage, slice, tag);
+    return true;
+}
+
+void troupe_stage_fail(troupe_stage *stage, troupe_status status, const char *message)
+{
+    if (!stage || !origin_is_here(stage->pipeline->origin))
+        return;
+    /* These two would say that all is well, and that the caller is a child of fork. */
+    bool is_failure = status != TROUPE_OK && status != TROUPE_FORKED;
+    struct error error;
+    error_format(&error, is_failure ? status : TROUPE_INVALID, NULL, "%s",
+                 message ? message : "it failed, and did not say why");
+    stage_fail(stage, &error);
+}
+
+/* ---- Calling them ---- */
+
+static bool answer_hand_over(troupe_stage *stage)
+{
+    struct ask *ask = desk_take(&stage->desk);
+    if (!ask)
+        return false;
+    const troupe_stage_options *options = &stage->options;
+    const troupe_item *note = &ask->note->shown;
+    struct trace_slice slice = {ask->result ? "on_result" : "on_error",
+                                .start_ns = trace_now_ns(stage)};
+    if (ask->result) {
+        options->on_result(options->state, stage, note, ask->result);
+    } else if (options->on_error) {
+        troupe_error error = {ask->error.status, ask->error.message, ask->error.field};
+        options->on_error(options->state, stage, note, &error);
+    } else {
+        error_prepend(&ask->error, "the request with tag %" PRIu64, note->tag);
+        stage_fail(stage, &ask->error);
+    }
+    tagged_trace(stage, slice, note->tag);
+    ask_free(&stage->desk, ask);
+    return true;
+}
+
+static bool item_hand_over(troupe_stage *stage)
+{
+    struct letter letter;
+    if (stage->desk.count >= stage->options.max_requests ||
+        !letter_ring_take(&stage->ring, &letter))
+        return false;
+    struct item *item = letter.contents;
+    connection_make_room(item->connection);
+    trace_counter(stage->track, item->connection->name, item->connection->unread);
+    struct trace_slice slice = {"on_item", .start_ns = trace_now_ns(stage),
+                                .arrow = {item->arrow, .arrives = true}};
+    stage->options.on_item(stage->options.state, stage, &item->shown);
+    tagged_trace(stage, slice, item->shown.tag);
+    item_free(item);
+    return true;
+}
+
+static void end_hand_over(troupe_stage *stage)
+{
+    if (stage->options.on_end) {
+        struct trace_slice slice = {"on_end", .start_ns = trace_now_ns(stage)};
+        stage->options.on_end(stage->options.state, stage);
+        tagged_trace(stage, slice, 0);
+    }
+    if (stage->desk.count == 0)
+        stage->phase = STAGE_ENDING;
+}
+
+static bool backlogs_flush(troupe_stage *stage)
+{
+    bool is_clear = true;
+    for (uint32_t i = 0; i < stage->connection_count; i++)
+        is_clear &= connection_flush(&stage->connections[i]);
+    return is_clear;
+}
+
+static uint64_t stage_end(troupe_stage *stage, bool is_drained)
+{
+    stage->phase = STAGE_ENDED;
+    desk_close(&stage->desk);
+    for (uint32_t i = 0; is_drained && i < stage->connection_count; i++) {
+        troupe_stage *receiver = stage->connections[i].receiver;
+        if (receiver && --receiver->senders == 0)
+            doorbell_ring(&receiver->runner.doorbell);
+    }
+    stage->pipeline->drained += is_drained;
+    pipeline_count_out(stage->pipeline);
+    return ACTOR_IDLE;
+}
+
+/* It makes at most one call, so that an abort or a closing engine waits for no more than that. */
+static uint64_t stage_advance(troupe_stage *stage, uint64_t now_ns)
+{
+    troupe_pipeline *pipeline = stage->pipeline;
+    if (stage->phase == STAGE_ENDED)
+        return ACTOR_IDLE;
+    if (pipeline->aborted)
+        return stage_end(stage, false);
+    uint64_t retry_ns = desk_work(&stage->desk, now_ns);
+    if (!backlogs_flush(stage))
+        return retry_ns;
+    if (stage->phase == STAGE_ENDING)
+        return stage_end(stage, true);
+
+    /* Before looking at the ring, so that an empty ring is then empty for good. */
+    bool input_has_ended = pipeline->draining && pipeline->sending == 0 && stage->senders == 0;
+    if (answer_hand_over(stage) || item_hand_over(stage))
+        return ACTOR_AGAIN;
+    if (!input_has_ended || stage->desk.count > 0)
+        return retry_ns;
+    end_hand_over(stage);
+    return ACTOR_AGAIN;
+}
+
+/* ---- Its thread ---- */
+
+static uint64_t host_stage_step(void *state, uint64_t now_ns)
+{
+    troupe_stage *stage = state;
+    stage->is_in_step = true;
+    uint64_t next_ns = stage_advance(stage, now_ns);
+    stage->is_in_step = false;
+    return next_ns;
+}
+
+static void host_stage_park(void *state, uint64_t deadline_ns)
+{
+    troupe_stage *stage = state;
+    if (deadline_ns == ACTOR_AGAIN)
+        return;
+    struct pollfd descriptors[1 + TROUPE_MAX_STAGE_ENGINES] = {{stage->event_fd, POLLIN, 0}};
+    descriptors_wait(descriptors, 1 + desk_interests(&stage->desk, descriptors + 1), deadline_ns);
+    if (descriptors[0].revents)
+        eventfd_read(stage->event_fd, &(eventfd_t){0});
+}
+
+bool host_stage_start(troupe_stage *stage, struct error *error)
+{
+    troupe_pipeline *pipeline = stage->pipeline;
+    stage->track = trace_track_new(pipeline->trace, stage->options.name);
+    if (pipeline->trace && !stage->track)
+        return error_no_memory(error);
+    stage->next_arrow = (uint64_t)(stage - pipeline->stages + 1) << 48;
+    if (stage->desk.port_count > 0) {
+        stage->event_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+        if (stage->event_fd < 0)
+            return error_errno(error, errno, "cannot start stage \"%s\"", stage->options.name);
+        stage->runner.doorbell.event_fd = &stage->event_fd;
+        stage->runner.park = host_stage_park;
+    }
+    stage->runner.name = stage->options.name;
+    stage_add(&stage->runner, (struct actor){host_stage_step, stage});
+    return stage_start(&stage->runner, error);
+}
+
+void host_stage_free(troupe_stage *stage)
+{
+    for (uint32_t i = 0; i < stage->connection_count; i++)
+        connection_drop_backlog(&stage->connections[i]);
+    struct letter letter;
+    while (stage->ring.slots && letter_ring_take(&stage->ring, &letter))
+        item_free(letter.contents);
+    if (stage->event_fd >= 0)
+        close(stage->event_fd);
+}

@@ -1,0 +1,92 @@
+/* What stands behind a pipeline's handles.
+ *
+ * Why none gets stuck: items move only to later stages, and a stage takes whichever comes first. So
+ * the last stage that has work waits for nothing but an engine, which answers every request, or the
+ * host's reader. A stage waits by not being called, so its thread is free to see an abort. */
+#pragma once
+
+#include "pipeline/connection.h"
+#include "pipeline/pending_requests.h"
+#include "runtime/log.h"
+#include "runtime/origin.h"
+#include "runtime/stage.h"
+#include "runtime/trace.h"
+
+#define INPUT_NAME "input"
+#define OUTPUT_NAME "output"
+
+enum stage_phase {
+    STAGE_RECEIVING,
+    STAGE_ENDING, /* on_end has had its last call, and what that sent may still need room */
+    STAGE_ENDED,
+};
+
+struct troupe_stage {
+    troupe_pipeline *pipeline;
+    troupe_stage_options options; /* with defaults resolved; `to` and `engines` are not kept */
+    struct stage runner;
+    atomic_bool is_in_step;
+    int event_fd; /* with engines it parks in poll, and its doorbell writes this; otherwise -1 */
+
+    struct letter_ring ring; /* of items */
+    struct connection from_host;
+    atomic_uint senders; /* stages that are connected to it and have not ended */
+
+    /* Its own thread's. */
+    struct connection *connections;
+    uint32_t connection_count;
+    struct desk desk;
+    enum stage_phase phase;
+    struct trace_track *track;
+    uint64_t next_arrow;
+};
+
+struct troupe_pipeline {
+    struct origin origin;
+    troupe_allocator allocator;
+    struct arena arena;
+    struct log log;
+    struct trace *trace;
+    troupe_stage *stages;
+    uint32_t stage_count;
+    struct inbox output; /* of items */
+
+    struct doorbell room; /* where the host's senders wait */
+    atomic_uint sending;  /* those of them that may yet add an item */
+    atomic_bool draining;
+    atomic_bool aborted;
+    atomic_uint running; /* stages that have not ended */
+    atomic_uint drained; /* stages that ended with all their work done */
+
+    atomic_bool failure_claimed;
+    atomic_bool failed; /* `failure` is written */
+    struct error failure;
+};
+
+/* Checks the options' stages, and makes them and their connections. It starts nothing. */
+bool layout_build(troupe_pipeline *pipeline, const troupe_pipeline_options *options,
+                  struct error *error);
+/* The stage with this name, or NULL. */
+troupe_stage *layout_find(troupe_pipeline *pipeline, const char *name, size_t size);
+
+bool host_stage_start(troupe_stage *stage, struct error *error);
+/* Gives back all that a stage holds but its desk, once no stage has a thread. It need not have
+ * started. */
+void host_stage_free(troupe_stage *stage);
+
+/* Any thread may call these. */
+void pipeline_fail(troupe_pipeline *pipeline, const struct error *error);
+void pipeline_count_out(troupe_pipeline *pipeline);
+/* The stage whose function the calling thread is in, or NULL. */
+const troupe_stage *pipeline_calling_stage(const troupe_pipeline *pipeline);
+
+/* Once a stage's thread has been joined, a new thread may get its id. */
+static inline bool stage_is_this_thread(const troupe_stage *stage)
+{
+    return stage->is_in_step && pthread_equal(stage->runner.thread, pthread_self());
+}
+
+static inline const char *connection_target(const struct connection *connection)
+{
+    return connection->receiver ? connection->receiver->options.name : OUTPUT_NAME;
+}

@@ -1,0 +1,74 @@
+/* Parcels, and errors sent as parcels. */
+#include "runtime/host_buffer.h"
+
+#include <stdalign.h>
+#include <string.h>
+
+#include "runtime/allocator.h"
+#include "runtime/heap.h"
+#include "runtime/origin.h"
+
+struct parcel {
+    troupe_allocator allocator;
+    alignas(max_align_t) char contents[];
+};
+
+/* What the host gets when there is no memory for the real error. */
+static const troupe_error unreportable = {TROUPE_NO_MEMORY, "out of host memory", NULL};
+/* A thread that a fork left behind may hold the lock of the host's allocator. */
+static const troupe_error forked = {TROUPE_FORKED, error_forked.message, NULL};
+
+void *parcel_new(const troupe_allocator *allocator, size_t size)
+{
+    struct parcel *parcel = allocator_new(allocator, 1, sizeof *parcel + size);
+    if (!parcel)
+        return NULL;
+    parcel->allocator = *allocator;
+    return parcel->contents;
+}
+
+void parcel_free(void *parcel)
+{
+    if (!parcel)
+        return;
+    struct parcel *whole = OWNER_OF(parcel, struct parcel, contents);
+    troupe_allocator allocator = whole->allocator;
+    allocator_free(&allocator, whole);
+}
+
+troupe_error *public_error_fill(struct public_error *shown, const struct error *error)
+{
+    memcpy(shown->message, error->message, strlen(error->message) + 1);
+    shown->error = (troupe_error){error->status, shown->message, error->field};
+    return &shown->error;
+}
+
+troupe_status outcome_report(bool succeeded, const struct error *error,
+                             const troupe_allocator *allocator, troupe_error **out)
+{
+    if (!out)
+        return succeeded ? TROUPE_OK : error->status;
+    *out = NULL;
+    if (succeeded)
+        return TROUPE_OK;
+    if (error->status == TROUPE_FORKED) {
+        *out = (troupe_error *)&forked;
+        return TROUPE_FORKED;
+    }
+    struct public_error *shown = parcel_new(allocator, sizeof *shown);
+    *out = shown ? public_error_fill(shown, error) : (troupe_error *)&unreportable;
+    return (*out)->status;
+}
+
+troupe_status outcome_report_null(const char *argument, troupe_error **out)
+{
+    struct error error;
+    return outcome_report(error_invalid(&error, NULL, "the %s argument is NULL", argument), &error,
+                          &allocator_system, out);
+}
+
+void troupe_error_release(troupe_error *error)
+{
+    if (error != &unreportable && error != &forked)
+        parcel_free(error);
+}

@@ -1,0 +1,68 @@
+/* Copies the prompt once, in order, with the texts between its pieces. */
+#include "text/chat/call_text.h"
+
+#include <string.h>
+
+enum {
+    MOST_LEAD_BYTES = 64, /* between the marker and the call's name, such as [{"name": " */
+};
+
+/* Finds the template's own marker just before a call's name. */
+static bool marker_find(const struct marked_text *prompt, const char *marker, size_t call_offset,
+                        size_t *offset)
+{
+    size_t size = strlen(marker);
+    for (size_t lead = 0; lead <= MOST_LEAD_BYTES && lead + size <= call_offset; lead++) {
+        *offset = call_offset - lead - size;
+        if (memcmp(prompt->text.bytes + *offset, marker, size) == 0 &&
+            !memchr(prompt->from_caller.bytes + *offset, true, size))
+            return true;
+    }
+    return false;
+}
+
+static void piece_copy(struct marked_text *out, const struct marked_text *prompt, size_t start,
+                       size_t end)
+{
+    buffer_append(&out->text, prompt->text.bytes + start, end - start);
+    buffer_append(&out->from_caller, prompt->from_caller.bytes + start, end - start);
+}
+
+static void content_copy(struct marked_text *out, const json_t *message)
+{
+    const json_t *content = json_object_get(message, "content");
+    size_t size = json_string_length(content);
+    buffer_append(&out->text, json_string_value(content), size);
+    char *marks = buffer_extend(&out->from_caller, size);
+    if (marks)
+        memset(marks, true, size);
+}
+
+bool call_text_restore(const json_t *messages, const struct call_format *format,
+                       struct marked_text *prompt, struct buffer *omitted, struct error *error)
+{
+    if (!format || !format->start)
+        return true;
+    struct chat_part *parts = (struct chat_part *)omitted->bytes;
+    struct marked_text restored = marked_text_empty(prompt->text.allocator);
+    size_t count = omitted->size / sizeof *parts;
+    size_t left_count = 0;
+    size_t copied_size = 0;
+    for (size_t i = 0, offset; i < count; i++) {
+        if (!marker_find(prompt, format->start, parts[i].call_offset, &offset) ||
+            offset < copied_size) {
+            parts[left_count++] = parts[i];
+            continue;
+        }
+        piece_copy(&restored, prompt, copied_size, offset);
+        content_copy(&restored, json_array_get(messages, parts[i].index));
+        copied_size = offset;
+    }
+    if (left_count == count)
+        return true;
+    piece_copy(&restored, prompt, copied_size, prompt->text.size);
+    buffer_truncate(omitted, left_count * sizeof *parts);
+    marked_text_free(prompt);
+    *prompt = restored;
+    return !(restored.text.failed || restored.from_caller.failed) || error_no_memory(error);
+}

@@ -1,0 +1,12 @@
+/* Puts an assistant's text back into a prompt whose template wrote only that message's calls.
+ *
+ * This is for formats such as Mistral's, where a control token starts the calls. A message's
+ * content cannot spell that token, so the calls cannot move into the content. */
+#pragma once
+
+#include "text/reply/dialect.h"
+
+/* Inserts each such text before the marker that starts its calls, which is where the model wrote
+ * it, and removes its chat_part from `omitted`. `format` may be NULL. */
+bool call_text_restore(const json_t *messages, const struct call_format *format,
+                       struct marked_text *prompt, struct buffer *omitted, struct error *error);

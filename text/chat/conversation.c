@@ -1,0 +1,246 @@
+/* Checks a conversation's shape, so that its faults are named here and not by some line of a
+ * template. */
+#include "text/chat/conversation.h"
+
+#include <string.h>
+
+#include "runtime/allocator.h"
+#include "runtime/buffer.h"
+#include "runtime/json_text.h"
+#include "runtime/utf8.h"
+#include "text/reply/schema_bounds.h"
+
+enum {
+    MOST_VALUES = 250000, /* each takes a few hundred bytes once it is parsed */
+    PARSE_FLAGS = JSON_DECODE_ANY | JSON_ALLOW_NUL,
+};
+
+bool request_text_check(const char *text, size_t size, const char *field, struct error *error)
+{
+    size_t valid = utf8_valid_prefix(text, size);
+    return valid == size ||
+           error_invalid(error, field, "not valid UTF-8 at byte %zu (0x%02X); convert it to UTF-8",
+                         valid, (unsigned)(uint8_t)text[valid]);
+}
+
+static bool member_set(json_t *message, const char *key, const char *text, size_t index,
+                       struct error *error)
+{
+    if (!text)
+        return error_invalid(error, "messages", "messages[%zu].%s is NULL; give it a string", index,
+                             key);
+    if (!request_text_check(text, strlen(text), "messages", error))
+        return error_wrap(error, "messages[%zu].%s", index, key);
+    return json_object_set_new(message, key, json_string_nocheck(text)) == 0 ||
+           error_no_memory(error);
+}
+
+static bool messages_build(json_t **messages, const troupe_request *request, struct error *error)
+{
+    *messages = json_array();
+    if (!*messages)
+        return error_no_memory(error);
+    for (size_t i = 0; request->messages && i < request->message_count; i++) {
+        json_t *message = json_object();
+        if (json_array_append_new(*messages, message) != 0)
+            return error_no_memory(error);
+        if (!member_set(message, "role", request->messages[i].role, i, error) ||
+            !member_set(message, "content", request->messages[i].content, i, error))
+            return false;
+    }
+    return true;
+}
+
+/* Accepts NULL text. */
+static bool field_parse(json_t **value, const char *text, const char *field, json_type type,
+                        struct error *error)
+{
+    if (!text)
+        return true;
+    size_t size = strlen(text);
+    if (!request_text_check(text, size, field, error))
+        return error_wrap(error, "%s", field);
+    json_error_t syntax;
+    *value = json_text_parse(text, size, PARSE_FLAGS, &syntax);
+    bool is_schema = strcmp(field, "tools_json") == 0 || strcmp(field, "json_schema") == 0;
+    if (!*value && is_schema && json_error_code(&syntax) == json_error_numeric_overflow) {
+        struct buffer rewritten = {.allocator = &allocator_system};
+        schema_bounds_rewrite(text, &rewritten);
+        if (rewritten.failed) {
+            buffer_free(&rewritten);
+            return error_no_memory(error);
+        }
+        *value = json_text_parse(rewritten.bytes, rewritten.size, PARSE_FLAGS, &syntax);
+        buffer_free(&rewritten);
+    }
+    if (!*value && json_error_code(&syntax) == json_error_out_of_memory)
+        return error_no_memory(error);
+    if (!*value)
+        return error_invalid(error, field, "%s is not valid JSON at line %d, column %d: %s", field,
+                             syntax.line, syntax.column, syntax.text);
+    return json_typeof(*value) == type || error_invalid(error, field, "%s must be a JSON %s", field,
+                                                        type == JSON_ARRAY ? "array" : "object");
+}
+
+bool request_json_read(json_t **value, const char *text, const char *field, struct error *error)
+{
+    return field_parse(value, text, field,
+                       strcmp(field, "tools_json") == 0 ? JSON_ARRAY : JSON_OBJECT, error);
+}
+
+static bool part_append(const json_t *part, struct buffer *joined, struct error *error)
+{
+    const char *type = json_string_value(json_object_get(part, "type"));
+    const json_t *text = json_object_get(part, "text");
+    if (type && strcmp(type, "text") != 0)
+        return error_invalid(error, "messages_json",
+                             "a part of type \"%.40s\" is not supported; send only text", type);
+    if (!type || !json_is_string(text))
+        return error_invalid(error, "messages_json",
+                             "a part must be like {\"type\": \"text\", \"text\": \"...\"}");
+    return buffer_append(joined, json_string_value(text), json_string_length(text)) ||
+           error_no_memory(error);
+}
+
+static bool parts_join(json_t *message, size_t index, const troupe_allocator *allocator,
+                       struct error *error)
+{
+    const json_t *parts = json_object_get(message, "content");
+    struct buffer joined = {.allocator = allocator};
+    bool is_joined = true;
+    for (size_t i = 0; is_joined && i < json_array_size(parts); i++) {
+        if (i > 0)
+            buffer_append(&joined, "\n", 1);
+        is_joined = part_append(json_array_get(parts, i), &joined, error) ||
+                    error_wrap(error, "messages[%zu].content[%zu]", index, i);
+    }
+    if (is_joined) {
+        json_t *content = json_stringn_nocheck(joined.size ? joined.bytes : "", joined.size);
+        is_joined = json_object_set_new(message, "content", content) == 0 || error_no_memory(error);
+    }
+    buffer_free(&joined);
+    return is_joined;
+}
+
+/* A message with no content may have its text under a misspelt key, which no template would read.
+ * An assistant's has many other keys. */
+static bool keys_check(json_t *message, size_t index, struct error *error)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach(message, key, value)
+    {
+        if (!json_is_null(value) && strcmp(key, "role") != 0 && strcmp(key, "name") != 0 &&
+            strcmp(key, "tool_call_id") != 0)
+            return error_invalid(error, "messages_json",
+                                 "messages[%zu] has \"%.40s\" but no content; put its text in "
+                                 "\"content\"",
+                                 index, key);
+    }
+    return true;
+}
+
+static bool calls_check(const json_t *message, size_t index, struct error *error)
+{
+    const json_t *calls = json_object_get(message, "tool_calls");
+    bool is_valid = !calls || json_is_null(calls) || json_is_array(calls);
+    for (size_t i = 0; is_valid && i < json_array_size(calls); i++)
+        is_valid = json_string_length(json_object_get(call_function(calls, i), "name")) > 0;
+    return is_valid || error_invalid(error, "messages_json",
+                                     "messages[%zu].tool_calls must be like [{\"function\": "
+                                     "{\"name\": ..., \"arguments\": ...}}]",
+                                     index);
+}
+
+static bool message_check(json_t *message, size_t index, const troupe_allocator *allocator,
+                          struct error *error)
+{
+    if (!json_is_string(json_object_get(message, "role")))
+        return error_invalid(error, "messages_json",
+                             "messages[%zu] has no role; it must be like "
+                             "{\"role\": \"user\", \"content\": \"...\"}",
+                             index);
+    if (!calls_check(message, index, error))
+        return false;
+    const json_t *content = json_object_get(message, "content");
+    if (json_is_array(content))
+        return parts_join(message, index, allocator, error);
+    if (!content || json_is_null(content))
+        return message_has_role(message, "assistant") || keys_check(message, index, error);
+    return json_is_string(content) ||
+           error_invalid(error, "messages_json",
+                         "messages[%zu].content must be a string or a list of text parts", index);
+}
+
+static bool messages_parse(json_t **messages, const char *text, const troupe_allocator *allocator,
+                           struct error *error)
+{
+    if (!field_parse(messages, text, "messages_json", JSON_ARRAY, error))
+        return false;
+    for (size_t i = 0; i < json_array_size(*messages); i++) {
+        if (!message_check(json_array_get(*messages, i), i, allocator, error))
+            return false;
+    }
+    return true;
+}
+
+static bool roles_keep(struct conversation *conversation, struct error *error)
+{
+    conversation->sent_roles = json_array();
+    for (size_t i = 0; i < json_array_size(conversation->messages); i++) {
+        json_t *role = json_object_get(json_array_get(conversation->messages, i), "role");
+        if (json_array_append(conversation->sent_roles, role) != 0)
+            return error_no_memory(error);
+    }
+    return true;
+}
+
+bool conversation_count_values(struct conversation *conversation, const char *text,
+                               const char *field, struct error *error)
+{
+    bool is_in_string = false;
+    for (const char *at = text; at && *at && conversation->value_count <= MOST_VALUES; at++) {
+        if (!is_in_string)
+            conversation->value_count += *at == ',' || *at == '[' || *at == '{';
+        if (*at == '"')
+            is_in_string = !is_in_string;
+        else if (*at == '\\' && at[1])
+            at++;
+    }
+    return conversation->value_count <= MOST_VALUES ||
+           error_invalid(error, field,
+                         "the chat is over the limit of %d JSON values in its messages, tools and "
+                         "template variables. Shorten it",
+                         MOST_VALUES);
+}
+
+bool conversation_read(struct conversation *conversation, const troupe_request *request,
+                       const troupe_allocator *allocator, struct error *error)
+{
+    *conversation = (struct conversation){0};
+    const char *json = request->messages_json;
+    if (!conversation_count_values(conversation, json, "messages_json", error) ||
+        !conversation_count_values(conversation, request->tools_json, "tools_json", error) ||
+        !conversation_count_values(conversation, request->template_kwargs_json,
+                                   "template_kwargs_json", error))
+        return false;
+    if (json ? !messages_parse(&conversation->messages, json, allocator, error)
+             : !messages_build(&conversation->messages, request, error))
+        return false;
+    if (json_array_size(conversation->messages) == 0)
+        return error_invalid(error, json ? "messages_json" : "messages",
+                             "the conversation is empty; give at least one message");
+    const char *tools = request->tool_choice == TROUPE_TOOLS_NONE ? NULL : request->tools_json;
+    return roles_keep(conversation, error) &&
+           field_parse(&conversation->tools, tools, "tools_json", JSON_ARRAY, error) &&
+           field_parse(&conversation->variables, request->template_kwargs_json,
+                       "template_kwargs_json", JSON_OBJECT, error);
+}
+
+void conversation_free(struct conversation *conversation)
+{
+    json_decref(conversation->messages);
+    json_decref(conversation->sent_roles);
+    json_decref(conversation->tools);
+    json_decref(conversation->variables);
+}

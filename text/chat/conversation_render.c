@@ -1,0 +1,126 @@
+/* The template's output says which parts of the chat it lacks. It may lack text that it takes out
+ * for what that says, such as a block of reasoning or a switch like /no_think. */
+#include "text/chat/conversation_render.h"
+
+#include "text/chat/call_text.h"
+
+#define REMEDY "or give another template with --chat-template"
+
+struct omissions {
+    struct chat_part *parts;
+    size_t count;
+};
+
+static struct omissions omissions_of(const struct buffer *omitted)
+{
+    return (struct omissions){(struct chat_part *)omitted->bytes,
+                              omitted->size / sizeof(struct chat_part)};
+}
+
+static bool part_refuse(const struct conversation *conversation, struct chat_part part,
+                        struct error *error)
+{
+    if (part.kind == PART_TOOL) {
+        error_format(error, TROUPE_UNSUPPORTED, "tools_json",
+                     "the chat template does not show tools[%u] to the model. Leave out the "
+                     "tools, " REMEDY,
+                     part.index);
+        return false;
+    }
+    size_t index = part.index + conversation->joined_count;
+    const char *role = json_string_value(json_array_get(conversation->sent_roles, index));
+    if (part.kind == PART_CONTENT)
+        return error_set(error, TROUPE_TEMPLATE,
+                         "the chat template leaves out %smessages[%zu], whose role is \"%.40s\". "
+                         "Move its text into a message that the template shows, " REMEDY,
+                         part.call_offset ? "the text beside the calls in " : "", index, role);
+    const json_t *message = json_array_get(conversation->messages, part.index);
+    return error_set(error, TROUPE_TEMPLATE,
+                     "the chat template leaves out %s %s of messages[%zu], whose role is "
+                     "\"%.40s\". Put the call into the message's content, " REMEDY,
+                     part.kind == PART_CALL ? "a call in" : "a call's arguments in",
+                     json_array_size(json_object_get(message, "tool_calls")) ? "the tool_calls"
+                                                                             : "the function_call",
+                     index, role);
+}
+
+struct rendering {
+    struct conversation *conversation;
+    const struct fitting *fitting;
+    const struct chat_template *template;
+    struct render_limit *limit;
+    struct buffer omitted; /* of chat_part, by the last render */
+};
+
+/* With keep_markup, it is the template that decides what to write for a message with calls. */
+static void texts_beside_calls_forget(struct buffer *omitted)
+{
+    struct omissions omissions = omissions_of(omitted);
+    size_t left_count = 0;
+    for (size_t i = 0; i < omissions.count; i++) {
+        if (omissions.parts[i].call_offset == 0)
+            omissions.parts[left_count++] = omissions.parts[i];
+    }
+    buffer_truncate(omitted, left_count * sizeof *omissions.parts);
+}
+
+static bool rendering_trace(struct rendering *rendering, struct marked_text *out,
+                            struct error *error)
+{
+    const struct conversation *conversation = rendering->conversation;
+    struct chat chat = {conversation->messages, conversation->tools, conversation->variables,
+                        time(NULL)};
+    struct buffer *omitted = &rendering->omitted;
+    buffer_truncate(omitted, 0);
+    if (!chat_template_trace(rendering->template, &chat, rendering->limit, out, omitted, error))
+        return false;
+    if (!rendering->fitting->keeps_markup)
+        return call_text_restore(chat.messages, rendering->fitting->format, out, omitted, error);
+    texts_beside_calls_forget(omitted);
+    return true;
+}
+
+static bool omitted_contents_replace(const struct rendering *rendering, struct error *error)
+{
+    struct omissions omissions = omissions_of(&rendering->omitted);
+    for (size_t i = 0; i < omissions.count; i++) {
+        struct chat_part part = omissions.parts[i];
+        if (part.kind == PART_CONTENT &&
+            json_object_set_new(json_array_get(rendering->conversation->messages, part.index),
+                                "content", json_string("text")) != 0)
+            return error_no_memory(error);
+    }
+    return true;
+}
+
+/* A message was left out for what it says if plain text in its place is shown. */
+static bool omissions_judge(struct rendering *rendering, struct error *error)
+{
+    const struct conversation *conversation = rendering->conversation;
+    struct buffer *omitted = &rendering->omitted;
+    if (omitted->size == 0)
+        return true;
+    struct chat_part first = omissions_of(omitted).parts[0];
+    if (first.kind != PART_CONTENT)
+        return part_refuse(conversation, first, error);
+    if (!omitted_contents_replace(rendering, error))
+        return false;
+    struct marked_text unused = marked_text_empty(omitted->allocator);
+    bool is_traced = rendering_trace(rendering, &unused, error);
+    marked_text_free(&unused);
+    if (!is_traced)
+        return error->status != TROUPE_NO_MEMORY && part_refuse(conversation, first, error);
+    return omitted->size == 0 || part_refuse(conversation, omissions_of(omitted).parts[0], error);
+}
+
+bool conversation_render(struct conversation *conversation, const struct fitting *fitting,
+                         const struct chat_template *template, struct render_limit *limit,
+                         struct marked_text *out, struct error *error)
+{
+    struct rendering rendering = {
+        conversation, fitting, template, limit, {.allocator = fitting->allocator},
+    };
+    bool is_whole = rendering_trace(&rendering, out, error) && omissions_judge(&rendering, error);
+    buffer_free(&rendering.omitted);
+    return is_whole;
+}

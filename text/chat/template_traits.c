@@ -1,0 +1,120 @@
+/* One sample for each trait. */
+#include "text/chat/template_traits.h"
+
+#include <string.h>
+
+#define SYSTEM SAMPLE_MESSAGE("system", "Zqrule")
+#define ANSWER SAMPLE_MESSAGE("assistant", "Zqanswer")
+#define NAMED_QUESTION "{\"role\": \"user\", \"name\": \"Zqname\", \"content\": \"Zqask\"}"
+#define RESULT                                                                         \
+    "{\"role\": \"tool\", \"content\": \"Zqresult\", \"tool_call_id\": \"123456789\"," \
+    " \"name\": \"" SAMPLE_TOOL_NAME "\"}"
+/* Takes the content, the arguments, and the name of a key for reasoning. */
+#define CALL                                                                              \
+    "{\"role\": \"assistant\", \"content\": %s, \"tool_calls\": [{\"id\": \"123456789\"," \
+    " \"type\": \"function\", \"function\": {\"name\": \"" SAMPLE_TOOL_NAME "\","         \
+    " \"arguments\": %s}}], \"%s\": \"Zqthought\"}"
+#define NO_REASONING "unread"
+
+const char *const reasoning_keys[] = {"reasoning_content", "reasoning", "thinking", NULL};
+
+static const char *call_content(const struct template_traits *traits)
+{
+    return traits->calls_need_null_content ? "null" : "\"\"";
+}
+
+static const char *call_arguments(const struct template_traits *traits)
+{
+    return traits->takes_argument_objects ? SAMPLE_ARGUMENTS
+                                          : "\"{\\\"key\\\": \\\"" SAMPLE_VALUE "\\\"}\"";
+}
+
+const char *template_traits_render_call(const struct template_traits *traits, struct probe *probe)
+{
+    return probe_render(probe, SAMPLE_QUESTION "," CALL, call_content(traits),
+                        call_arguments(traits), NO_REASONING);
+}
+
+/* A template that prints whatever role it is given has not thereby got this one. */
+static bool has_developer_role(struct probe *probe)
+{
+    return (chat_template_mentions(probe->template, "'developer'") ||
+            chat_template_mentions(probe->template, "\"developer\"")) &&
+           strstr(probe_render(probe, SAMPLE_MESSAGE("developer", "Zqrule") "," SAMPLE_QUESTION),
+                  "Zqrule");
+}
+
+/* With tools, Llama 3's takes the message after the system prompt for a user's, whatever its role.
+ */
+static bool shows_second_system(struct probe *probe)
+{
+    probe_render(probe, SYSTEM "," SAMPLE_MESSAGE("user", "Zqmore") "," SAMPLE_QUESTION);
+    struct buffer as_user = probe_take_text(probe);
+    const char *text =
+        probe_render(probe, SYSTEM "," SAMPLE_MESSAGE("system", "Zqmore") "," SAMPLE_QUESTION);
+    bool is_as_user = as_user.size > 0 && strcmp(text, as_user.bytes) == 0;
+    buffer_free(&as_user);
+    return strstr(text, "Zqrule") && strstr(text, "Zqmore") && !is_as_user;
+}
+
+static bool needs_user_last(struct probe *probe)
+{
+    const char *text = probe_render(probe, SYSTEM "," SAMPLE_QUESTION "," ANSWER);
+    return *text && !strstr(text, "Zqrule") &&
+           strstr(probe_render(probe, SYSTEM "," SAMPLE_QUESTION "," ANSWER
+                                             "," SAMPLE_MESSAGE("user", "Zqlast")),
+                  "Zqrule\n\nZqlast");
+}
+
+/* Tries the form of transformers first. A template that expects a string prints an object as Python
+ * does. */
+static void call_form_find(struct template_traits *traits, struct probe *probe)
+{
+    for (int form = 0; form < 4; form++) {
+        traits->takes_argument_objects = form % 2 == 0;
+        traits->calls_need_null_content = form >= 2;
+        const char *text = template_traits_render_call(traits, probe);
+        traits->shows_calls = strstr(text, SAMPLE_VALUE) && !strstr(text, "{'key'");
+        if (traits->shows_calls)
+            return;
+    }
+    traits->takes_argument_objects = true;
+    traits->calls_need_null_content = false;
+}
+
+/* Most templates show reasoning only in the last turn, and some only beside a call. */
+static const char *reasoning_key_find(const struct template_traits *traits, struct probe *probe)
+{
+    for (const char *const *key = reasoning_keys; *key; key++) {
+        if (strstr(probe_render(probe, SAMPLE_QUESTION "," CALL "," RESULT, call_content(traits),
+                                call_arguments(traits), *key),
+                   "Zqthought") ||
+            strstr(probe_render(probe,
+                                SAMPLE_QUESTION ", {\"role\": \"assistant\", \"content\": "
+                                                "\"Zqanswer\", \"%s\": \"Zqthought\"}",
+                                *key),
+                   "Zqthought"))
+            return *key;
+    }
+    return NULL;
+}
+
+struct template_traits template_traits_find(struct probe *probe)
+{
+    struct template_traits traits = {.takes_argument_objects = true};
+    probe->ends_turn = false;
+    if (!*probe_render(probe, SAMPLE_QUESTION))
+        return traits;
+    traits.has_developer_role = has_developer_role(probe);
+    traits.shows_second_system = shows_second_system(probe);
+    traits.shows_names = strstr(probe_render(probe, NAMED_QUESTION), "Zqname") != NULL;
+    probe->ends_turn = true;
+    traits.needs_user_last = needs_user_last(probe);
+    call_form_find(&traits, probe);
+    traits.shows_text_beside_calls =
+        strstr(probe_render(probe, SAMPLE_QUESTION "," CALL, "\"Zqbeside\"",
+                            call_arguments(&traits), NO_REASONING),
+               "Zqbeside") != NULL;
+    traits.reasoning_key = reasoning_key_find(&traits, probe);
+    return traits;
+}

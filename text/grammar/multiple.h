@@ -1,8 +1,0 @@
-/* A JSON number that is a multiple of a step, and has at most 18 digits. */
-#pragma once
-
-#include "text/grammar/number.h"
-
-/* It leads to GRAMMAR_END. */
-bool multiple_add(struct sketch *sketch, uint32_t from, struct number_form form,
-                  struct error *error);

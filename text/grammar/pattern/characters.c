@@ -1,0 +1,216 @@
+/* Turns ranges of code points into ranges of UTF-8's bytes, and of the digits of JSON's escapes. */
+#include "text/grammar/pattern/characters.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <utf8proc.h>
+
+#include "runtime/integer.h"
+
+enum {
+    FIRST_HIGH_SURROGATE = 0xD800,
+    FIRST_LOW_SURROGATE = 0xDC00,
+    LAST_SURROGATE = 0xDFFF,
+    FIRST_PAIRED = 0x10000,
+};
+
+static int characters_compare(const void *a, const void *b)
+{
+    return (int)((const struct characters *)a)->first - (int)((const struct characters *)b)->first;
+}
+
+void characters_add_inverse(struct buffer *set, struct buffer *others)
+{
+    struct characters *ranges = (struct characters *)others->bytes;
+    size_t count = others->size / sizeof *ranges;
+    if (count)
+        qsort(ranges, count, sizeof *ranges, characters_compare);
+    uint32_t next = 0;
+    for (size_t i = 0; i <= count; i++) {
+        uint32_t end = i < count ? ranges[i].first : LAST_CHARACTER + 1;
+        if (next < end)
+            buffer_append(set, &(struct characters){next, end - 1}, sizeof *ranges);
+        next = i < count ? MAX(next, ranges[i].last + 1) : next;
+    }
+    set->failed |= others->failed;
+}
+
+static bool range_clip(struct characters range, struct characters within, struct characters *part)
+{
+    *part = (struct characters){MAX(range.first, within.first), MIN(range.last, within.last)};
+    return part->first <= part->last;
+}
+
+/* Where a range must be cut so that each group of `bits` bits can vary by itself; 0 if nowhere. */
+static uint32_t range_cut(struct characters range, uint32_t bits)
+{
+    uint32_t group = (1U << bits) - 1;
+    for (uint32_t tail = group; (range.first & ~tail) != (range.last & ~tail);
+         tail = tail << bits | group) {
+        if (range.first & tail)
+            return (range.first | tail) + 1;
+        if ((range.last & tail) != tail)
+            return range.last & ~tail;
+    }
+    return 0;
+}
+
+/* NOLINTBEGIN(misc-no-recursion): a range is cut at most twice for each byte or digit */
+
+/* All of the range has one length in UTF-8. */
+static void bytes_spell(struct sketch *sketch, uint32_t from, struct characters range)
+{
+    uint32_t cut = range.last >= 0x80 ? range_cut(range, 6) : 0;
+    if (cut) {
+        bytes_spell(sketch, from, (struct characters){range.first, cut - 1});
+        bytes_spell(sketch, from, (struct characters){cut, range.last});
+        return;
+    }
+    uint8_t low[4];
+    uint8_t high[4];
+    utf8proc_ssize_t size = utf8proc_encode_char((int32_t)range.first, low);
+    utf8proc_encode_char((int32_t)range.last, high);
+    uint32_t to = GRAMMAR_END;
+    for (utf8proc_ssize_t i = size - 1; i > 0; i--)
+        to = sketch_before_bytes(sketch, to, low[i], high[i]);
+    sketch_bytes(sketch, from, to, low[0], high[0]);
+}
+
+static void hex_digits_add(struct sketch *sketch, uint32_t from, uint32_t to, uint32_t low,
+                           uint32_t high)
+{
+    if (low < 10)
+        sketch_bytes(sketch, from, to, '0' + low, '0' + MIN(high, 9));
+    for (const char *ten = "aA"; *ten && high >= 10; ten++)
+        sketch_bytes(sketch, from, to, *ten + MAX(low, 10) - 10, *ten + high - 10);
+}
+
+static void hex_spell(struct sketch *sketch, uint32_t from, uint32_t to, struct characters range)
+{
+    uint32_t cut = range_cut(range, 4);
+    if (cut) {
+        hex_spell(sketch, from, to, (struct characters){range.first, cut - 1});
+        hex_spell(sketch, from, to, (struct characters){cut, range.last});
+        return;
+    }
+    for (int shift = 0; shift < 12; shift += 4) {
+        uint32_t key[] = {to, range.first >> shift & 15, range.last >> shift & 15};
+        if (sketch_shared_node(sketch, SHARED_HEX_DIGIT, key, sizeof key, &to))
+            hex_digits_add(sketch, to, key[0], key[1], key[2]);
+    }
+    hex_digits_add(sketch, from, to, range.first >> 12, range.last >> 12);
+}
+
+/* The range counts from FIRST_PAIRED. */
+static void pair_spell(struct sketch *sketch, uint32_t from, struct characters range)
+{
+    uint32_t cut = range_cut(range, 10);
+    if (cut) {
+        pair_spell(sketch, from, (struct characters){range.first, cut - 1});
+        pair_spell(sketch, from, (struct characters){cut, range.last});
+        return;
+    }
+    struct characters high = {FIRST_HIGH_SURROGATE + (range.first >> 10),
+                              FIRST_HIGH_SURROGATE + (range.last >> 10)};
+    struct characters low = {FIRST_LOW_SURROGATE + (range.first & 0x3FF),
+                             FIRST_LOW_SURROGATE + (range.last & 0x3FF)};
+    uint32_t between;
+    if (sketch_shared_node(sketch, SHARED_LOW_SURROGATE, &low, sizeof low, &between))
+        hex_spell(sketch, sketch_then_text(sketch, between, "\\u"), GRAMMAR_END, low);
+    hex_spell(sketch, from, between, high);
+}
+/* NOLINTEND(misc-no-recursion) */
+
+/* The nodes of one rule: at its start, after a backslash, and after that and a "u". */
+struct spellings {
+    uint32_t plain;
+    uint32_t escaped;
+    uint32_t coded;
+    bool codes_ascii;
+};
+
+static void range_spell(struct sketch *sketch, struct spellings at, struct characters range)
+{
+    static const struct characters plain[] = {
+        {' ', '"' - 1},  {'"' + 1, '\\' - 1}, {'\\' + 1, 0x7F},          {0x80, 0x7FF},
+        {0x800, 0xD7FF}, {0xE000, 0xFFFF},    {0x10000, LAST_CHARACTER},
+    };
+    static const char named[] = "\"\\/\b\f\n\r\t";
+    struct characters part;
+    for (size_t i = 0; i < COUNT_OF(plain); i++) {
+        if (range_clip(range, plain[i], &part))
+            bytes_spell(sketch, at.plain, part);
+    }
+    for (size_t i = 0; named[i]; i++) {
+        uint8_t letter = (uint8_t) "\"\\/bfnrt"[i];
+        if ((uint8_t)named[i] >= range.first && (uint8_t)named[i] <= range.last)
+            sketch_bytes(sketch, at.escaped, GRAMMAR_END, letter, letter);
+    }
+    const struct characters coded[] = {
+        {0, at.codes_ascii ? '~' : ' ' - 1},
+        {'~' + 1, FIRST_HIGH_SURROGATE - 1},
+        {LAST_SURROGATE + 1, FIRST_PAIRED - 1},
+    };
+    for (size_t i = 0; i < COUNT_OF(coded); i++) {
+        if (range_clip(range, coded[i], &part))
+            hex_spell(sketch, at.coded, GRAMMAR_END, part);
+    }
+    if (range_clip(range, (struct characters){FIRST_PAIRED, LAST_CHARACTER}, &part))
+        pair_spell(sketch, at.coded,
+                   (struct characters){part.first - FIRST_PAIRED, part.last - FIRST_PAIRED});
+}
+
+/* The ranges are in order and apart. */
+static uint32_t ranges_rule(struct sketch *sketch, const struct characters *ranges, size_t count)
+{
+    struct spellings at = {.codes_ascii = ranges[count - 1].last == LAST_CHARACTER};
+    if (!sketch_shared_node(sketch, SHARED_CLASS, ranges, count * sizeof *ranges, &at.plain))
+        return at.plain;
+    at.escaped = sketch_then_text(sketch, at.plain, "\\");
+    at.coded = sketch_then_text(sketch, at.escaped, "u");
+    for (size_t i = 0; i < count && !sketch_has_failed(sketch); i++)
+        range_spell(sketch, at, ranges[i]);
+    return at.plain;
+}
+
+uint32_t characters_rule_for_others(struct sketch *sketch, struct buffer *others)
+{
+    const struct characters unspelt[] = {{0, 0}, {FIRST_HIGH_SURROGATE, LAST_SURROGATE}};
+    struct buffer set = {.allocator = others->allocator};
+    buffer_append(others, unspelt, sizeof unspelt);
+    characters_add_inverse(&set, others);
+    sketch->edges.failed |= set.failed;
+    size_t count = set.size / sizeof(struct characters);
+    uint32_t rule = count && sketch_spend(sketch, count)
+                        ? ranges_rule(sketch, (const struct characters *)set.bytes, count)
+                        : CHARACTERS_NONE;
+    buffer_free(&set);
+    return rule;
+}
+
+uint32_t characters_rule(struct sketch *sketch, struct buffer *set)
+{
+    struct buffer others = {.allocator = set->allocator};
+    sketch_spend(sketch, set->size / sizeof(struct characters));
+    characters_add_inverse(&others, set);
+    uint32_t rule = characters_rule_for_others(sketch, &others);
+    buffer_free(&others);
+    return rule;
+}
+
+uint32_t characters_rule_for_any(struct sketch *sketch)
+{
+    struct buffer others = {.allocator = sketch->edges.allocator};
+    uint32_t rule = characters_rule_for_others(sketch, &others);
+    buffer_free(&others);
+    return rule;
+}
+
+void character_add(struct sketch *sketch, uint32_t from, uint32_t to, uint32_t character)
+{
+    if (character >= ' ' && character <= '~' && !strchr("\"\\/", (int)character))
+        sketch_bytes(sketch, from, to, (uint8_t)character, (uint8_t)character);
+    else
+        sketch_call(sketch, from, to,
+                    ranges_rule(sketch, &(struct characters){character, character}, 1));
+}

@@ -1,0 +1,10 @@
+/* One JSON value, as `enum` and `const` give it, in the ways that a model may write it: with any
+ * escapes and space, its members in any order, and its numbers in their usual forms. */
+#pragma once
+
+#include <jansson.h>
+
+#include "text/grammar/schema/json_rules.h"
+
+/* It leads to GRAMMAR_END. Strings and numbers that go on from one node share their prefixes. */
+void literal_add(const struct json_rules *rules, uint32_t from, const json_t *value);

@@ -1,0 +1,85 @@
+/* A node stands for a prefix that some names share. A key follows these nodes until it ends where
+ * no name does, or takes a character that no name has there; from then on it is free. */
+#include "text/grammar/schema/other_keys.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/allocator.h"
+#include "text/grammar/pattern/characters.h"
+#include "text/tokenizer/piece.h"
+
+/* The names from `first` up to `end`, in sorted order, share `size` bytes. */
+struct prefix_node {
+    uint32_t node;
+    uint32_t first;
+    uint32_t end;
+    size_t size;
+};
+
+struct keys {
+    const struct json_rules *rules;
+    const char **names;
+    struct buffer pending;
+    struct buffer taken; /* the characters that follow one prefix */
+};
+
+static int names_compare(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static void prefix_add(struct keys *k, struct prefix_node at)
+{
+    struct sketch *sketch = k->rules->sketch;
+    if (k->names[at.first][at.size] == '\0')
+        at.first++;
+    else
+        sketch_bytes(sketch, at.node, GRAMMAR_END, '"', '"');
+    buffer_truncate(&k->taken, 0);
+    for (uint32_t first = at.first, end = first; first < at.end; first = end) {
+        const char *next = k->names[first] + at.size;
+        uint32_t character = (uint32_t)character_at(next);
+        size_t size = character_size(*next);
+        while (end < at.end && strncmp(k->names[end] + at.size, next, size) == 0)
+            end++;
+        struct prefix_node longer = {sketch_node(sketch), first, end, at.size + size};
+        character_add(sketch, at.node, longer.node, character);
+        buffer_append(&k->pending, &longer, sizeof longer);
+        buffer_append(&k->taken, &(struct characters){character, character},
+                      sizeof(struct characters));
+    }
+    uint32_t other = characters_rule_for_others(sketch, &k->taken);
+    if (other != CHARACTERS_NONE)
+        sketch_call(sketch, at.node, k->rules->string_rest, other);
+}
+
+uint32_t other_keys_rule(const struct json_rules *rules, const struct member *members,
+                         uint32_t count)
+{
+    struct sketch *sketch = rules->sketch;
+    const troupe_allocator *allocator = sketch->edges.allocator;
+    if (count == 0)
+        return rules->string_rest;
+    uint32_t rule = sketch_node(sketch);
+    struct keys k = {rules,
+                     allocator_new(allocator, count, sizeof *k.names),
+                     {.allocator = allocator},
+                     {.allocator = allocator}};
+    if (k.names) {
+        for (uint32_t i = 0; i < count; i++)
+            k.names[i] = members[i].name;
+        qsort(k.names, count, sizeof *k.names, names_compare);
+        prefix_add(&k, (struct prefix_node){rule, .end = count});
+    }
+    while (k.pending.size && !sketch_has_failed(sketch)) {
+        struct prefix_node last = ((struct prefix_node *)(k.pending.bytes + k.pending.size))[-1];
+        buffer_truncate(&k.pending, k.pending.size - sizeof last);
+        prefix_add(&k, last);
+    }
+    sketch->edges.failed |= !k.names || k.pending.failed;
+    allocator_free(allocator, k.names);
+    buffer_free(&k.pending);
+    buffer_free(&k.taken);
+    return rule;
+}

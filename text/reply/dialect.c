@@ -1,0 +1,137 @@
+/* A template has a format if it writes a sample call in a way that the reply reader reads back. */
+#include "text/reply/dialect.h"
+
+#include <string.h>
+
+#include "runtime/integer.h"
+#include "runtime/json_text.h"
+#include "text/reply/reply_reader.h"
+
+#define SPACE " \t\r\n"
+
+static const struct call_format formats[] = {
+    {"<tool_call>", "</tool_call>", .arguments_key = "arguments"},   /* Hermes and Qwen */
+    {"[TOOL_CALLS]", .arguments_key = "arguments", .is_list = true}, /* Mistral */
+    {.arguments_key = "parameters", .is_single = true},              /* Llama 3 */
+};
+
+static bool call_is_sample(const struct buffer *calls, struct probe *probe)
+{
+    if (calls->size == 0 || calls->failed)
+        return false;
+    const char *name = calls->bytes + strlen(calls->bytes) + 1;
+    const char *text = name + strlen(name) + 1;
+    json_error_t syntax;
+    json_t *arguments = json_text_parse(text, strlen(text), 0, &syntax);
+    probe->is_out_of_memory |= !arguments && json_error_code(&syntax) == json_error_out_of_memory;
+    const char *value = json_string_value(json_object_get(arguments, "key"));
+    bool is_sample =
+        strcmp(name, SAMPLE_TOOL_NAME) == 0 && value && strcmp(value, SAMPLE_VALUE) == 0;
+    json_decref(arguments);
+    return is_sample;
+}
+
+/* Whether the turn starts with the sample call. */
+static bool turn_reads_back(const char *turn, const struct dialect *dialect, struct probe *probe)
+{
+    const troupe_allocator *allocator = probe->output.text.allocator;
+    struct reply_style style = {
+        .dialect = dialect,
+        .reasoning = dialect->markers[MARKER_THINK] ? REASONING_POSSIBLE : REASONING_NONE,
+        .tool_names = (const char *const[]){SAMPLE_TOOL_NAME},
+        .tool_count = 1,
+        .is_single_call = true,
+    };
+    struct buffer reasoning = {.allocator = allocator};
+    struct buffer content = reasoning;
+    struct buffer calls = reasoning;
+    struct reply_reader reader = reply_reader_new(&style, 0, allocator);
+    buffer_append(&reader.held, turn, strlen(turn));
+    reply_reader_advance(&reader, true, (struct reply_parts){&reasoning, &content, &calls});
+    probe->is_out_of_memory |= reasoning.failed || content.failed || calls.failed;
+    bool reads_back = content.size == 0 && call_is_sample(&calls, probe);
+    reply_reader_free(&reader);
+    buffer_free(&reasoning);
+    buffer_free(&content);
+    buffer_free(&calls);
+    return reads_back;
+}
+
+/* The reader forgives a missing end marker, list or key, but a forced call is written with them. */
+static bool turn_has_form(const char *turn, const struct call_format *format)
+{
+    const char *start = format->start ? strstr(turn, format->start) : turn;
+    if (!start || !strstr(start, format->arguments_key) ||
+        (format->end && !strstr(start, format->end)))
+        return false;
+    start += format->start ? strlen(format->start) : 0;
+    return start[strspn(start, SPACE)] == (format->is_list ? '[' : '{');
+}
+
+/* The assistant's turn starts where a chat with a call first differs from one with a plain answer,
+ * or at a marker that the two begin alike. */
+static bool template_writes(struct probe *probe, const struct template_traits *traits,
+                            const struct dialect *dialect)
+{
+    probe->ends_turn = true;
+    probe_render(probe, SAMPLE_QUESTION "," SAMPLE_MESSAGE("assistant", "Zqanswer"));
+    struct buffer plain = probe_take_text(probe);
+    const char *text = template_traits_render_call(traits, probe);
+    size_t common = 0;
+    while (common < plain.size && text[common] && text[common] == plain.bytes[common])
+        common++;
+    buffer_free(&plain);
+
+    const char *turn = text + common;
+    const char *marker = dialect->calls->start;
+    const char *found = marker ? strstr(turn - MIN(common, strlen(marker) - 1), marker) : NULL;
+    turn = found && found < turn ? found : turn;
+    return turn_has_form(turn, dialect->calls) && turn_reads_back(turn, dialect, probe);
+}
+
+/* A template that writes no calls, as SmolLM3's, may still show the model an example of one. */
+static bool template_teaches(struct probe *probe, const struct call_format *format)
+{
+    if (!format->end)
+        return false;
+    probe->ends_turn = false;
+    const char *text = probe_render(probe, SAMPLE_QUESTION);
+    while ((text = strstr(text, format->start))) {
+        text += strlen(format->start);
+        text += strspn(text, SPACE);
+        const char *end = strstr(text, format->end);
+        const char *key = strstr(text, "\"arguments\":");
+        if (strncmp(text, "{\"name\":", strlen("{\"name\":")) == 0 && end && key && key < end)
+            return true;
+    }
+    return false;
+}
+
+static struct dialect dialect_with_calls(struct dialect dialect, const struct call_format *format)
+{
+    dialect.calls = format;
+    dialect.markers[MARKER_CALL] = format->start;
+    dialect.markers[MARKER_CALL_END] = format->end;
+    return dialect;
+}
+
+struct dialect dialect_detect(struct probe *probe, const struct template_traits *traits,
+                              const struct tokenizer *tokenizer)
+{
+    struct dialect dialect = {0};
+    if (probe->template && chat_template_mentions(probe->template, "think>")) {
+        dialect.markers[MARKER_THINK] = "<think>";
+        dialect.markers[MARKER_THINK_END] = "</think>";
+    }
+    for (size_t i = 0; !dialect.calls && i < COUNT_OF(formats); i++) {
+        struct dialect tried = dialect_with_calls(dialect, &formats[i]);
+        if (traits->shows_calls ? template_writes(probe, traits, &tried)
+                                : template_teaches(probe, &formats[i]))
+            dialect = tried;
+    }
+    for (enum marker marker = 0; marker < MARKERS; marker++) {
+        const char *text = dialect.markers[marker];
+        dialect.tokens[marker] = text ? tokenizer_find(tokenizer, text, strlen(text)) : -1;
+    }
+    return dialect;
+}

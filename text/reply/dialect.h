@@ -1,0 +1,42 @@
+/* How a model marks its reasoning and its tool calls, as its chat template shows. */
+#pragma once
+
+#include "text/chat/template_traits.h"
+#include "text/tokenizer/tokenizer.h"
+
+enum marker {
+    MARKER_THINK,
+    MARKER_THINK_END,
+    MARKER_CALL,
+    MARKER_CALL_END,
+    MARKERS,
+};
+
+/* A call is a JSON object with a name and arguments. */
+struct call_format {
+    const char *start; /* NULL if the object simply starts the reply */
+    const char *end;   /* or NULL */
+    const char *arguments_key;
+    bool is_list;   /* all the calls come in one array */
+    bool is_single; /* the template takes back only one a turn */
+};
+
+struct dialect {
+    const struct call_format *calls; /* NULL if it has none that Troupe knows */
+    /* NULL for one that it lacks. A marker's first character occurs nowhere else in it. */
+    const char *markers[MARKERS];
+    int32_t tokens[MARKERS]; /* -1 for one that takes several */
+};
+
+/* `traits` are those of a chat with tools, as the probe's must be. */
+struct dialect dialect_detect(struct probe *probe, const struct template_traits *traits,
+                              const struct tokenizer *tokenizer);
+
+/* MARKERS if the token is none. */
+static inline enum marker dialect_marker_of(const struct dialect *dialect, int32_t token)
+{
+    enum marker marker = 0;
+    while (marker < MARKERS && dialect->tokens[marker] != token)
+        marker++;
+    return marker;
+}

@@ -1,0 +1,29 @@
+/* The grammar of a whole reply: any reasoning, and then JSON, a choice, tool calls or free text. */
+#pragma once
+
+#include "text/grammar/grammar.h"
+#include "text/reply/reply_style.h"
+
+/* With or without OpenAI's wrapping. */
+static inline const json_t *tool_function(const json_t *tools, size_t index)
+{
+    const json_t *function = json_object_get(json_array_get(tools, index), "function");
+    return function ? function : json_array_get(tools, index);
+}
+
+/* False if any text will do. */
+bool reply_grammar_is_needed(const struct reply_style *style, const troupe_request *request,
+                             const json_t *tools);
+
+/* Compiles the grammar into the arena, or gives NULL. It fails past `most_edges`, which is at most
+ * GRAMMAR_MOST_EDGES, and its time and memory are in proportion to that and to the request's JSON.
+ * Of the request it reads json_schema, one_of, tools_json, tool_choice and tool_name. */
+const struct grammar *reply_grammar_make(const struct reply_style *style,
+                                         const troupe_request *request, uint32_t most_edges,
+                                         struct arena *arena, struct error *error);
+/* The same. It also says whether it stopped at `most_edges`. If not, any higher limit would give
+ * the same grammar or the same error. */
+const struct grammar *reply_grammar_try(const struct reply_style *style,
+                                        const troupe_request *request, uint32_t most_edges,
+                                        bool *is_too_large, struct arena *arena,
+                                        struct error *error);

@@ -1,0 +1,278 @@
+/* Each state's function takes what it can from the front of the unread text, and returns whether it
+ * has moved to another state. */
+#include "text/reply/reply_reader.h"
+
+#include <string.h>
+
+#include "runtime/integer.h"
+#include "text/reply/tool_calls.h"
+
+#define SPACE " \t\r\n"
+
+enum {
+    MOST_RESCANS = 8, /* of the reply's text so far, to find calls inside what was not one */
+};
+
+struct reply_reader reply_reader_new(const struct reply_style *style, uint64_t id_seed,
+                                     const troupe_allocator *allocator)
+{
+    bool is_open = style->reasoning == REASONING_OPEN;
+    return (struct reply_reader){
+        .style = style,
+        .id_seed = id_seed,
+        .held.allocator = allocator,
+        .state = is_open            ? READER_REASONING
+                 : style->reasoning ? READER_START
+                                    : READER_ANSWER,
+        .drops_space = is_open,
+        .pending.allocator = allocator,
+        .arena.allocator = allocator,
+    };
+}
+
+void reply_reader_free(struct reply_reader *r)
+{
+    buffer_free(&r->held);
+    buffer_free(&r->pending);
+    arena_free(&r->arena);
+    r->stops = (struct stop_strings){0};
+}
+
+bool reply_reader_set_stops(struct reply_reader *r, struct stop_table table)
+{
+    return stop_strings_init(&r->stops, table, &r->arena);
+}
+
+static const char *unread(const struct reply_reader *r)
+{
+    return r->held.bytes + r->taken_size;
+}
+
+static size_t unread_size(const struct reply_reader *r)
+{
+    return r->held.size - r->taken_size;
+}
+
+void reply_reader_exempt(struct reply_reader *r)
+{
+    r->exempt_end = r->position + unread_size(r);
+}
+
+static void front_remove(struct buffer *buffer, size_t size)
+{
+    if (size == 0)
+        return;
+    memmove(buffer->bytes, buffer->bytes + size, buffer->size - size);
+    buffer_truncate(buffer, buffer->size - size);
+}
+
+/* Moving no more than is dropped keeps this linear, however much is held. */
+static void text_skip(struct reply_reader *r, size_t size)
+{
+    r->taken_size += size;
+    r->position += size;
+    r->space_end -= MIN(size, r->space_end);
+    if (unread_size(r) <= r->taken_size) {
+        front_remove(&r->held, r->taken_size);
+        r->taken_size = 0;
+    }
+}
+
+static void pending_release(struct reply_reader *r, size_t kept_size, struct buffer *content)
+{
+    buffer_append(content, r->pending.bytes, r->pending.size - kept_size);
+    front_remove(&r->pending, r->pending.size - kept_size);
+}
+
+static void content_take(struct reply_reader *r, size_t size, struct buffer *content)
+{
+    if (size == 0)
+        return;
+    if (buffer_append(&r->pending, unread(r), size)) {
+        size_t exempt_size = r->exempt_end - MIN(r->position, r->exempt_end);
+        size_t distance = stop_strings_scan(&r->stops, unread(r), size, exempt_size);
+        r->has_stopped = distance != STOP_NOT_FOUND;
+        pending_release(r, r->has_stopped ? distance : stop_strings_pending_size(&r->stops),
+                        content);
+    }
+    text_skip(r, size);
+}
+
+/* Where the whitespace at `start` ends. It goes on from the last measure, which was of the same run
+ * or ended before it. */
+static size_t space_skip(struct reply_reader *r, size_t start)
+{
+    size_t at = MAX(start, r->space_end);
+    r->space_end = at + strspn(unread(r) + at, SPACE);
+    return r->space_end;
+}
+
+static bool state_enter(struct reply_reader *r, enum reader_state state, bool drops_space)
+{
+    r->state = state;
+    r->space_end = 0;
+    r->drops_space = drops_space;
+    return true;
+}
+
+enum match {
+    MATCH_NO,
+    MATCH_MAYBE,
+    MATCH_YES,
+};
+
+static enum match match_at(const struct reply_reader *r, size_t at, const char *marker, bool is_end)
+{
+    size_t size = MIN(strlen(marker), unread_size(r) - at);
+    if (memcmp(unread(r) + at, marker, size) != 0)
+        return MATCH_NO;
+    return size == strlen(marker) ? MATCH_YES : is_end ? MATCH_NO : MATCH_MAYBE;
+}
+
+static bool byte_is_space(char byte)
+{
+    return byte != '\0' && strchr(SPACE, byte);
+}
+
+struct marker_search {
+    size_t text_size;  /* before the marker or what may become it, less the space that ends that */
+    size_t marker_end; /* 0 if it has not come */
+};
+
+static struct marker_search marker_search(struct reply_reader *r, const char *marker, bool is_end)
+{
+    size_t first = space_skip(r, 0);
+    size_t at = first;
+    enum match match;
+    while ((match = match_at(r, at, marker, is_end)) == MATCH_NO && at < unread_size(r))
+        at++;
+    size_t size = match != MATCH_NO && at == first ? 0 : at;
+    while (match != MATCH_NO && size > 0 && byte_is_space(unread(r)[size - 1]))
+        size--;
+    return (struct marker_search){size, match == MATCH_YES ? at + strlen(marker) : 0};
+}
+
+static bool start_read(struct reply_reader *r, bool is_end)
+{
+    const char *marker = r->style->dialect->markers[MARKER_THINK];
+    size_t space = space_skip(r, 0);
+    enum match match = match_at(r, space, marker, is_end);
+    if (match != MATCH_YES)
+        return match == MATCH_NO && state_enter(r, READER_ANSWER, false);
+    text_skip(r, space + strlen(marker));
+    return state_enter(r, READER_REASONING, true);
+}
+
+static bool reasoning_read(struct reply_reader *r, bool is_end, struct reply_parts parts)
+{
+    struct marker_search found =
+        marker_search(r, r->style->dialect->markers[MARKER_THINK_END], is_end);
+    buffer_append(parts.reasoning, unread(r), found.text_size);
+    text_skip(r, found.marker_end ? found.marker_end : found.text_size);
+    return found.marker_end && state_enter(r, READER_ANSWER, true);
+}
+
+static bool call_begin(struct reply_reader *r, size_t start)
+{
+    r->call_start = start;
+    r->scan = (struct json_scan){.at = start};
+    return state_enter(r, READER_CALL, false);
+}
+
+static bool answer_read(struct reply_reader *r, bool is_end)
+{
+    bool may_be_call = r->style->tool_names && !r->style->dialect->calls->start;
+    enum match match = may_be_call ? match_at(r, space_skip(r, 0), "{", is_end) : MATCH_NO;
+    return match == MATCH_YES ? call_begin(r, 0)
+                              : match == MATCH_NO && state_enter(r, READER_CONTENT, false);
+}
+
+static bool content_read(struct reply_reader *r, bool is_end, struct reply_parts parts)
+{
+    const char *marker = r->style->tool_names ? r->style->dialect->calls->start : NULL;
+    if (!marker) {
+        content_take(r, unread_size(r), parts.content);
+        return false;
+    }
+    struct marker_search found = marker_search(r, marker, is_end);
+    content_take(r, found.text_size, parts.content);
+    return found.marker_end && call_begin(r, found.marker_end - found.text_size);
+}
+
+/* What was not a call is read again from just after its marker, as a whole call may lie inside it.
+ * Markers nested in each other would make that quadratic, so it has a limit. */
+static void false_call_take(struct reply_reader *r, struct buffer *content)
+{
+    r->rescanned_size += r->scan.at - r->call_start;
+    bool may_rescan = r->rescanned_size <= MOST_RESCANS * (r->position + r->scan.at);
+    content_take(r, may_rescan ? r->call_start : r->scan.at, content);
+}
+
+static bool call_read(struct reply_reader *r, bool is_end, struct reply_parts parts)
+{
+    size_t first = space_skip(r, r->call_start);
+    bool is_blank = first == unread_size(r);
+    bool is_json = !is_blank && (unread(r)[first] == '{' || unread(r)[first] == '[');
+    bool is_whole = is_json && json_scan_value(&r->scan, unread(r), unread_size(r));
+    if ((is_blank || is_json) && !is_whole && !is_end)
+        return false;
+    struct call_text text = {r->style, unread(r) + first, r->scan.at - first,
+                             r->id_seed + r->call_count};
+    uint32_t count = is_whole ? tool_calls_read(text, parts.calls) : 0;
+    r->call_count += count;
+    if (count)
+        text_skip(r, r->scan.at);
+    else
+        false_call_take(r, parts.content);
+    return state_enter(r, count ? READER_CALLED : READER_CONTENT, count);
+}
+
+static bool called_read(struct reply_reader *r, bool is_end)
+{
+    const char *marker = r->style->dialect->calls->end;
+    enum match match = marker ? match_at(r, 0, marker, false) : MATCH_NO;
+    if (match == MATCH_MAYBE && !is_end)
+        return false;
+    if (match != MATCH_NO)
+        text_skip(r, MIN(strlen(marker), unread_size(r)));
+    return state_enter(r, READER_CONTENT, true);
+}
+
+static bool state_read(struct reply_reader *r, bool is_end, struct reply_parts parts)
+{
+    if (r->drops_space)
+        text_skip(r, space_skip(r, 0));
+    if (unread_size(r) == 0)
+        return false;
+    r->drops_space = false;
+    switch (r->state) {
+    case READER_START:
+        return start_read(r, is_end);
+    case READER_REASONING:
+        return reasoning_read(r, is_end, parts);
+    case READER_ANSWER:
+        return answer_read(r, is_end);
+    case READER_CONTENT:
+        return content_read(r, is_end, parts);
+    case READER_CALL:
+        return call_read(r, is_end, parts);
+    default:
+        return called_read(r, is_end);
+    }
+}
+
+static bool reply_has_ended(const struct reply_reader *r)
+{
+    return r->has_stopped || (r->style->is_single_call && r->call_count > 0);
+}
+
+bool reply_reader_advance(struct reply_reader *r, bool is_end, struct reply_parts parts)
+{
+    while (unread_size(r) > 0 && !r->held.failed && !reply_has_ended(r) &&
+           state_read(r, is_end, parts))
+        continue;
+    if (!r->has_stopped && (is_end || reply_has_ended(r)))
+        pending_release(r, 0, parts.content);
+    parts.content->failed |= r->held.failed || r->pending.failed;
+    return reply_has_ended(r);
+}

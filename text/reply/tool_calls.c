@@ -1,0 +1,110 @@
+/* Arguments are passed on as the model wrote them, so that no number is rounded on the way. */
+#include "text/reply/tool_calls.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+#include "runtime/json_text.h"
+#include "text/json_scan.h"
+
+enum {
+    ID_SIZE = 9, /* letters and digits, as Mistral's templates insist */
+};
+
+struct span {
+    const char *bytes;
+    size_t size;
+};
+
+/* Of the strings, arrays and objects that lie directly inside valid JSON, the next from `*at`. */
+static struct span inner_next(struct span outer, size_t *at)
+{
+    struct json_scan scan = {.at = *at};
+    if (!outer.bytes || !json_scan_value(&scan, outer.bytes, outer.size - 1))
+        return (struct span){0};
+    size_t start = *at + strcspn(outer.bytes + *at, "\"[{");
+    *at = scan.at;
+    return (struct span){outer.bytes + start, scan.at - start};
+}
+
+/* The text of a member that is known to be an object. */
+static struct span member_find(struct span object, const char *key)
+{
+    size_t at = 1;
+    for (struct span inner; (inner = inner_next(object, &at)).bytes;) {
+        const char *rest = object.bytes + at;
+        if (inner.size == strlen(key) + 2 && memcmp(inner.bytes + 1, key, strlen(key)) == 0 &&
+            rest[strspn(rest, " \t\r\n")] == ':')
+            return inner_next(object, &at);
+    }
+    return (struct span){0};
+}
+
+/* Models mix up the two keys, and some put the arguments in a string. */
+static struct span arguments_find(const json_t *call, struct span text)
+{
+    const char *key = json_object_get(call, "arguments") ? "arguments" : "parameters";
+    const json_t *arguments = json_object_get(call, key);
+    const char *string = json_string_value(arguments);
+    if (string)
+        return (struct span){string, strlen(string)};
+    if (!arguments || json_is_null(arguments))
+        return (struct span){"{}", 2};
+    return json_is_object(arguments) ? member_find(text, key) : (struct span){0};
+}
+
+/* With no marker, an object is a call only if it names a tool. */
+static bool name_is_believed(const struct reply_style *style, const char *name)
+{
+    bool is_believed = name && style->dialect->calls->start;
+    for (size_t i = 0; name && !is_believed && i < style->tool_count; i++)
+        is_believed |= strcmp(name, style->tool_names[i]) == 0;
+    return is_believed;
+}
+
+static void id_append(struct buffer *calls, uint64_t seed)
+{
+    static const char digits[] = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    char id[ID_SIZE + 1] = {0};
+    uint64_t bits = XXH64(&seed, sizeof seed, 0);
+    for (int i = 0; i < ID_SIZE; i++, bits /= sizeof digits - 1)
+        id[i] = digits[bits % (sizeof digits - 1)];
+    buffer_append(calls, id, sizeof id);
+}
+
+static bool call_append(const struct reply_style *style, const json_t *call, struct span text,
+                        uint64_t seed, struct buffer *calls)
+{
+    const char *name = json_string_value(json_object_get(call, "name"));
+    if (!name_is_believed(style, name))
+        return false;
+    struct span arguments = arguments_find(call, text);
+    id_append(calls, seed);
+    buffer_append(calls, name, strlen(name) + 1);
+    buffer_append(calls, arguments.bytes, arguments.size);
+    buffer_append(calls, "", 1);
+    return arguments.bytes;
+}
+
+uint32_t tool_calls_read(struct call_text text, struct buffer *calls)
+{
+    json_error_t syntax;
+    json_t *parsed =
+        json_text_parse(text.bytes, text.size, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &syntax);
+    calls->failed |= !parsed && json_error_code(&syntax) == json_error_out_of_memory;
+    bool is_list = json_is_array(parsed);
+    size_t count = is_list ? json_array_size(parsed) : parsed != NULL;
+    if (text.style->is_single_call && count > 1)
+        count = 1;
+    struct span whole = {text.bytes, text.size};
+    size_t size_before = calls->size;
+    for (size_t i = 0, at = 1; i < count; i++) {
+        if (!call_append(text.style, is_list ? json_array_get(parsed, i) : parsed,
+                         is_list ? inner_next(whole, &at) : whole, text.id_seed + i, calls)) {
+            buffer_truncate(calls, size_before);
+            count = 0;
+        }
+    }
+    json_decref(parsed);
+    return (uint32_t)count;
+}

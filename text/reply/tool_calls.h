@@ -1,0 +1,15 @@
+/* Reads the JSON of a tool call, or of a list of them. */
+#pragma once
+
+#include "text/reply/reply_style.h"
+
+struct call_text {
+    const struct reply_style *style;
+    const char *bytes;
+    size_t size;
+    uint64_t id_seed; /* rises by one for each call */
+};
+
+/* Appends each call's id, name and arguments, all ending in NUL, and returns how many. If any of it
+ * is not a call, it appends nothing. */
+uint32_t tool_calls_read(struct call_text text, struct buffer *calls);
