@@ -13,13 +13,13 @@ struct resume_costs {
     double recompute_per_token_pair; /* attention's part, which grows with the square */
 };
 
-struct setting {
+struct actor_config {
     const troupe_allocator *allocator;
     struct log log;
     struct limits limits;
     struct vocabulary vocabulary;
     struct resume_costs costs;
-    struct patience patience;
+    struct timeouts timeouts;
     struct transports transports;
     struct stats *stats;
 };

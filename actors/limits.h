@@ -34,15 +34,15 @@ static inline uint32_t limits_all_ranks(const struct limits *limits)
     return limits->ranks * limits->replicas;
 }
 
-static inline bool limits_block_size_is_sound(uint32_t size)
+static inline bool limits_block_size_is_valid(uint32_t size)
 {
     return size >= 4 && size <= 256 && (size & (size - 1)) == 0;
 }
 
 /* For limits that came over a link. */
-static inline bool limits_are_sound(const struct device_limits *most)
+static inline bool limits_are_valid(const struct device_limits *most)
 {
-    return limits_block_size_is_sound(most->block_size) && most->max_batch > 0 &&
+    return limits_block_size_is_valid(most->block_size) && most->max_batch > 0 &&
            most->max_batch <= LIMITS_MOST_BATCH && most->step_tokens >= most->max_batch &&
            most->step_tokens <= LIMITS_MOST_STEP_TOKENS && most->max_samples > most->max_batch &&
            most->max_samples <= 2 * LIMITS_MOST_BATCH &&

@@ -6,7 +6,8 @@
  *                             KV manager   coordinator -STEP-> executor 0 ... executor N-1
  *
  * Each replica has a KV manager, a coordinator and executors of its own. The tokenizer hands its
- * long tasks to a worker. For structured output, the scheduler also sends MASK to the masker.
+ * long tasks to a worker. For structured output, the scheduler also sends MASK to the grammar
+ * actor.
  *
  * A handle in a message goes with it: the sender may not touch it until a message brings it back.
  * An id is never reused, so a message about a request that has finished is simply ignored. */
@@ -18,54 +19,55 @@
 #include "actors/tokenizer/grammar_store.h"
 #include "text/grammar/mask_cache.h"
 
-#define MESSAGE_KINDS(X)                                                                          \
-    /* host to tokenizer */                                                                       \
-    X(SUBMIT) /* request */                                                                       \
-    /* tokenizer to its worker, one at a time, and the reply */                                   \
-    X(TASK)      /* task */                                                                       \
-    X(TASK_DONE) /* the same, with its outcome */                                                 \
-    /* tokenizer to scheduler, and back */                                                        \
-    X(ADMIT)   /* request, now immutable; error if it cannot be served */                         \
-    X(RELEASE) /* grammar: the request that had it is finishing */                                \
-    /* host to tokenizer, and to scheduler */                                                     \
-    X(CANCEL) /* id; at most once for each, and it may overtake the SUBMIT or the ADMIT */        \
-    /* scheduler to masker, and the reply, which may overtake another */                          \
-    X(MASK)   /* guide; its request's FINISH waits for the reply */                               \
-    X(MASKED) /* guide, with its mask or unfinished; or error */                                  \
-    /* scheduler to KV manager, one at a time, and the replies */                                 \
-    X(RESERVE)   /* reservation; no step in flight has drafts */                                  \
-    X(GRANTED)   /* reservation: the step has its block tables and copies, and must be sent */    \
-    X(DENIED)    /* reservation: releases were made, but someone has to give way */               \
-    X(PREEMPT)   /* claim: release it, by way of swap if its `swap` asks and there is room */     \
-    X(PREEMPTED) /* claim: its `swap` says what was saved */                                      \
-    X(FORGET)    /* every block is void: empty the tables, the prefix index and swap */           \
-    X(FORGOTTEN) /* the scheduler passes it on, as its reply to GROUP_LOST, with number (1 if */  \
-                 /* the loss is put down to requests, and so not held against the group) */       \
-    /* scheduler to coordinator to every executor, and the reply */                               \
-    X(STEP)      /* step; to an executor, epoch too */                                            \
-    X(STEP_DONE) /* the same, with its results; in the order sent */                              \
-    /* coordinator to scheduler */                                                                \
-    X(GROUP_LOST)   /* error: the KV is gone, and the steps in flight never land; send no more */ \
-    X(GROUP_READY)  /* report; those steps are free again */                                      \
-    X(GROUP_FAILED) /* error: it is given up. Beside other replicas, it may yet be ready again */ \
-    /* scheduler to every coordinator */                                                          \
-    X(ENGINE_FAILED) /* all are given up: stop the ranks for good */                              \
-    /* coordinator to executor, and back */                                                       \
-    X(PREPARE)     /* epoch, number (of the phase), pool; it replaces any that is unanswered */   \
-    X(PREPARED)    /* epoch, report */                                                            \
-    X(COMPLAINT)   /* epoch, error: its transport has failed; what it says next is void */        \
-    X(DISMISS)     /* number (of the next one's transport); with an error, there is no next */    \
-    X(RANK_FAILED) /* error; its last word */                                                     \
-    X(RANK_JOINED) /* the first word of a new one in its place */                                 \
-    /* scheduler to detokenizer */                                                                \
-    X(START)  /* request, which both may read until FINISH */                                     \
-    X(TOKENS) /* step, with its labels */                                                         \
-    X(FINISH) /* request, number (of cached tokens), error or NULL; exactly one for each ADMIT */ \
-    /* detokenizer to scheduler */                                                                \
-    X(STOP)    /* id, number (of the choice): its text reached a stop string */                   \
-    X(ABORT)   /* id: the request has failed */                                                   \
-    X(RECYCLE) /* step: the reply to TOKENS */                                                    \
-    /* host to detokenizer */                                                                     \
+#define MESSAGE_KINDS(X)                                                                           \
+    /* host to tokenizer */                                                                        \
+    X(SUBMIT) /* request */                                                                        \
+    /* tokenizer to its worker, one at a time, and the reply */                                    \
+    X(TASK)      /* task */                                                                        \
+    X(TASK_DONE) /* the same, with its outcome */                                                  \
+    /* tokenizer to scheduler, and back */                                                         \
+    X(ADMIT)   /* request, now immutable; error if it cannot be served */                          \
+    X(RELEASE) /* grammar: the request that had it is finishing */                                 \
+    /* host to tokenizer, and to scheduler */                                                      \
+    X(CANCEL) /* id; at most once for each, and it may overtake the SUBMIT or the ADMIT */         \
+    /* scheduler to grammar actor, and the reply, which may overtake another */                    \
+    X(MASK)   /* mask request; its request's FINISH waits for the reply */                         \
+    X(MASKED) /* mask request, with its mask or unfinished; or error */                            \
+    /* scheduler to KV manager, one at a time, and the replies */                                  \
+    X(RESERVE)       /* block batch; no step in flight has drafts */                               \
+    X(GRANTED)       /* block batch: the step has its block tables and copies, and must be sent */ \
+    X(DENIED)        /* block batch: releases were made, but someone has to give way */            \
+    X(PREEMPT)       /* claim: release it, by way of swap if its `swap` asks and there is room */  \
+    X(PREEMPTED)     /* claim: its `swap` says what was saved */                                   \
+    X(KV_INVALIDATE) /* every block is void: empty the tables, the prefix index and swap */        \
+    X(KV_INVALIDATED) /* the scheduler passes it on, as its reply to GROUP_LOST, with number (1 if \
+                       */                                                                          \
+                      /* the loss is put down to requests, and so not held against the group) */   \
+    /* scheduler to coordinator to every executor, and the reply */                                \
+    X(STEP)      /* step; to an executor, epoch too */                                             \
+    X(STEP_DONE) /* the same, with its results; in the order sent */                               \
+    /* coordinator to scheduler */                                                                 \
+    X(GROUP_LOST)   /* error: the KV is gone, and the steps in flight never land; send no more */  \
+    X(GROUP_READY)  /* report; those steps are free again */                                       \
+    X(GROUP_FAILED) /* error: it is given up. Beside other replicas, it may yet be ready again */  \
+    /* scheduler to every coordinator */                                                           \
+    X(ENGINE_FAILED) /* all are given up: stop the ranks for good */                               \
+    /* coordinator to executor, and back */                                                        \
+    X(PREPARE)  /* epoch, number (of the phase), pool; it replaces any that is unanswered */       \
+    X(PREPARED) /* epoch, report */                                                                \
+    X(TRANSPORT_FAILED) /* epoch, error: its transport has failed; what it says next is void */    \
+    X(RANK_STOP)   /* number (of the next one's transport); with an error, there is no next */     \
+    X(RANK_FAILED) /* error; its last word */                                                      \
+    X(RANK_JOINED) /* the first word of a new one in its place */                                  \
+    /* scheduler to detokenizer */                                                                 \
+    X(START)  /* request, which both may read until FINISH */                                      \
+    X(TOKENS) /* step, with its labels */                                                          \
+    X(FINISH) /* request, number (of cached tokens), error or NULL; exactly one for each ADMIT */  \
+    /* detokenizer to scheduler */                                                                 \
+    X(STOP)    /* id, number (of the choice): its text reached a stop string */                    \
+    X(ABORT)   /* id: the request has failed */                                                    \
+    X(RECYCLE) /* step: the reply to TOKENS */                                                     \
+    /* host to detokenizer */                                                                      \
     X(READ) /* id: its event was taken, so the next may be posted */
 
 enum message_kind {
@@ -94,16 +96,16 @@ struct swap {
     uint32_t first_block;
 };
 
-enum claim_kind {
-    CLAIM_RELEASE, /* commit, then give up the slot's blocks; no step in flight uses them */
-    CLAIM_DISCARD, /* give up `swap` */
-    CLAIM_GROW,    /* commit, then cover `wanted` */
-    CLAIM_ADMIT,   /* start a table from the prefix cache and `swap`, and cover `wanted` */
+enum block_request_kind {
+    BLOCKS_RELEASE, /* commit, then give up the slot's blocks; no step in flight uses them */
+    BLOCKS_DISCARD, /* give up `swap` */
+    BLOCKS_GROW,    /* commit, then cover `wanted` */
+    BLOCKS_ADMIT,   /* start a table from the prefix cache and `swap`, and cover `wanted` */
 };
 
 /* What one sequence asks of the KV manager. Counts but `drafts` are of tokens from position 0. */
-struct claim {
-    enum claim_kind kind;
+struct block_request {
+    enum block_request_kind kind;
     uint32_t slot;
     const int32_t *history;
     uint32_t committed; /* complete and finite, so fit for the prefix cache */
@@ -119,23 +121,24 @@ struct claim {
 };
 
 /* All that the scheduler has to say to the KV manager before one step. */
-struct reservation {
+struct block_batch {
     struct step *step;
-    struct claim *claims; /* releases and discards, then growth, then admissions; seniors first */
-    uint32_t claim_count;
+    struct block_request
+        *requests; /* releases and discards, then growth, then admissions; seniors first */
+    uint32_t request_count;
     uint32_t met_count;   /* in the reply: admissions stop at the first that does not fit */
     bool needs_admission; /* deny, rather than grant with nobody admitted */
 };
 
 /* The tokens that one sequence may draw next. Each slot has one. */
-struct guide {
+struct mask_request {
     struct mask_order order;
     struct owner owner;
     /* In MASKED: the mask is not made yet. The work so far is kept, and another MASK resumes it. */
     bool is_unfinished;
     struct sequence *sequence; /* whose it is while it is out, and otherwise NULL */
     uint32_t replica;
-    struct guide *next; /* in the masker's queue */
+    struct mask_request *next; /* in the grammar actor's queue */
     struct error error;
 };
 
@@ -147,15 +150,15 @@ struct message {
         struct request *request;
         struct tokenizer_task *task;
         struct stored_grammar *grammar;
-        struct reservation *reservation;
-        struct claim *claim;
-        struct guide *guide;
+        struct block_batch *batch;
+        struct block_request *block_request;
+        struct mask_request *mask_request;
         struct step *step;
         const struct pool_size *pool;
         const struct rank_report *report;
     };
     /* It lives as long as the request or rank that it is about. A coordinator's lasts until the
-     * scheduler next replies FORGOTTEN. */
+     * scheduler next replies KV_INVALIDATED. */
     const struct error *error;
     uint32_t epoch;
 };

@@ -37,7 +37,7 @@ struct stats {
 #define X(name) _Atomic uint64_t name;
     STATS(X)
 #undef X
-    /* The switchboard's, for the progress of troupe_open. */
+    /* The rank proxy's, for the progress of troupe_open. */
     _Atomic uint64_t loaded_bytes;
     _Atomic uint64_t total_load_bytes;
     const char *_Atomic rank_states[GROUP_MAX_RANKS]; /* the coordinators' */

@@ -20,8 +20,8 @@ static const char *const role_names[] = {
     [ROLE_KV_MANAGER] = "KV manager",
     [ROLE_COORDINATOR] = "coordinator",
     [ROLE_DETOKENIZER] = "detokenizer",
-    [ROLE_MASKER] = "masker",
-    [ROLE_TOKENIZER_WORKER] = "tokenizer worker",
+    [ROLE_GRAMMAR] = "masker",
+    [ROLE_TOKENIZE_WORKER] = "tokenizer worker",
     [ROLE_EXECUTOR] = "executor",
 };
 
@@ -38,7 +38,7 @@ static struct name role_name(int role)
 }
 
 bool wiring_init(struct wiring *wiring, struct arena *arena, const struct limits *limits,
-                 enum casting casting)
+                 enum thread_layout thread_layout)
 {
     uint32_t ranks = limits_all_ranks(limits);
     uint32_t replicas = limits->replicas;
@@ -51,7 +51,7 @@ bool wiring_init(struct wiring *wiring, struct arena *arena, const struct limits
         return false;
     wiring->replica_count = replicas;
     wiring->role_count = ROLE_EXECUTOR + ranks;
-    wiring->casting = casting;
+    wiring->thread_layout = thread_layout;
     for (uint32_t role = 0; role < wiring->role_count; role++)
         wiring->stages[role].name = role_names[MIN(role, ROLE_EXECUTOR)];
     return true;
@@ -59,11 +59,11 @@ bool wiring_init(struct wiring *wiring, struct arena *arena, const struct limits
 
 struct stage *wiring_stage(const struct wiring *wiring, int role)
 {
-    if (wiring->casting != CASTING_APART && role == ROLE_KV_MANAGER)
+    if (wiring->thread_layout != THREAD_LAYOUT_APART && role == ROLE_KV_MANAGER)
         role = ROLE_SCHEDULER;
-    if (wiring->casting == CASTING_LOCAL && role == ROLE_COORDINATOR)
+    if (wiring->thread_layout == THREAD_LAYOUT_LOCAL && role == ROLE_COORDINATOR)
         role = ROLE_SCHEDULER;
-    if (wiring->casting == CASTING_LINKED && role >= ROLE_EXECUTOR)
+    if (wiring->thread_layout == THREAD_LAYOUT_LINKED && role >= ROLE_EXECUTOR)
         role = ROLE_COORDINATOR;
     return &wiring->stages[role];
 }
@@ -113,41 +113,41 @@ static void shared_edges_add(struct builder *b, const struct limits *limits)
      */
     w->detokenizer.to_scheduler =
         edge_add(b, ROLE_DETOKENIZER, ROLE_SCHEDULER, steps * (limits->step.max_samples + 1));
-    /* One guide for each slot. */
+    /* One mask request for each slot. */
     uint32_t slots = limits->replicas * limits->step.max_batch;
-    w->masker.from_scheduler = edge_add(b, ROLE_SCHEDULER, ROLE_MASKER, slots);
-    w->masker.to_scheduler = edge_add(b, ROLE_MASKER, ROLE_SCHEDULER, slots);
+    w->grammar_actor.from_scheduler = edge_add(b, ROLE_SCHEDULER, ROLE_GRAMMAR, slots);
+    w->grammar_actor.to_scheduler = edge_add(b, ROLE_GRAMMAR, ROLE_SCHEDULER, slots);
     /* One task, and then its outcome. */
-    w->tokenizer.to_worker = edge_add(b, ROLE_TOKENIZER, ROLE_TOKENIZER_WORKER, 1);
-    w->tokenizer.from_worker = edge_add(b, ROLE_TOKENIZER_WORKER, ROLE_TOKENIZER, 1);
+    w->tokenizer.to_worker = edge_add(b, ROLE_TOKENIZER, ROLE_TOKENIZE_WORKER, 1);
+    w->tokenizer.from_worker = edge_add(b, ROLE_TOKENIZE_WORKER, ROLE_TOKENIZER, 1);
 
-    w->tokenizer_worker.from_tokenizer = w->tokenizer.to_worker;
-    w->tokenizer_worker.to_tokenizer = w->tokenizer.from_worker;
+    w->tokenize_worker.from_tokenizer = w->tokenizer.to_worker;
+    w->tokenize_worker.to_tokenizer = w->tokenizer.from_worker;
     w->tokenizer.from_scheduler = w->scheduler.to_tokenizer;
-    w->scheduler.from_masker = w->masker.to_scheduler;
+    w->scheduler.from_grammar_actor = w->grammar_actor.to_scheduler;
     w->scheduler.from_tokenizer = w->tokenizer.to_scheduler;
     w->scheduler.from_detokenizer = w->detokenizer.to_scheduler;
     w->detokenizer.from_scheduler = w->scheduler.to_detokenizer;
 }
 
-static void replica_connect(struct builder *b, const struct setting *setting, uint32_t number)
+static void replica_connect(struct builder *b, const struct actor_config *config, uint32_t number)
 {
     struct wiring *w = b->wiring;
-    uint32_t ranks = setting->limits.ranks;
+    uint32_t ranks = config->limits.ranks;
     struct replica *replica = &w->scheduler.replicas[number];
     struct kv_manager *manager = &w->kv_managers[number];
     struct coordinator *coordinator = &w->coordinators[number];
-    *replica = (struct replica){setting, number, .to_detokenizer = w->scheduler.to_detokenizer,
-                                .to_masker = w->masker.from_scheduler};
-    *manager = (struct kv_manager){setting, .track = b->tracks[ROLE_KV_MANAGER]};
-    *coordinator = (struct coordinator){setting, number, .first_rank = number * ranks};
+    *replica = (struct replica){config, number, .to_detokenizer = w->scheduler.to_detokenizer,
+                                .to_grammar_actor = w->grammar_actor.from_scheduler};
+    *manager = (struct kv_manager){config, .track = b->tracks[ROLE_KV_MANAGER]};
+    *coordinator = (struct coordinator){config, number, .first_rank = number * ranks};
 
     /* One question, and then its answer. */
     replica->to_kv_manager = manager->from_scheduler =
         edge_add(b, ROLE_SCHEDULER, ROLE_KV_MANAGER, 1);
     manager->to_scheduler = replica->from_kv_manager =
         edge_add(b, ROLE_KV_MANAGER, ROLE_SCHEDULER, 1);
-    /* One message for each step in flight, then FORGOTTEN and ENGINE_FAILED; or GROUP_LOST and
+    /* One message for each step in flight, then KV_INVALIDATED and ENGINE_FAILED; or GROUP_LOST and
      * GROUP_FAILED. With no step in flight: GROUP_FAILED, GROUP_READY and GROUP_LOST. */
     uint32_t steps = DEVICE_STEPS_IN_FLIGHT;
     replica->to_coordinator = coordinator->from_scheduler =
@@ -191,27 +191,29 @@ static uint64_t coordinators_step(void *state, uint64_t now_ns)
     return soonest_ns;
 }
 
-static void actors_place(struct wiring *wiring, const struct setting *setting, struct trace *trace)
+static void actors_place(struct wiring *wiring, const struct actor_config *config,
+                         struct trace *trace)
 {
-    wiring->tokenizer.setting = setting;
-    wiring->tokenizer_worker.setting = setting;
-    wiring->scheduler.setting = setting;
-    wiring->detokenizer.setting = setting;
-    wiring->masker.setting = setting;
+    wiring->tokenizer.config = config;
+    wiring->tokenize_worker.config = config;
+    wiring->scheduler.config = config;
+    wiring->detokenizer.config = config;
+    wiring->grammar_actor.config = config;
     const struct actor actors[] = {
         [ROLE_TOKENIZER] = {tokenizer_actor_step, &wiring->tokenizer},
         [ROLE_SCHEDULER] = {scheduler_step, &wiring->scheduler},
         [ROLE_KV_MANAGER] = {kv_managers_step, wiring},
         [ROLE_COORDINATOR] = {coordinators_step, wiring},
         [ROLE_DETOKENIZER] = {detokenizer_step, &wiring->detokenizer},
-        [ROLE_MASKER] = {masker_step, &wiring->masker},
-        [ROLE_TOKENIZER_WORKER] = {tokenizer_worker_step, &wiring->tokenizer_worker},
+        [ROLE_GRAMMAR] = {grammar_actor_step, &wiring->grammar_actor},
+        [ROLE_TOKENIZE_WORKER] = {tokenize_worker_step, &wiring->tokenize_worker},
     };
     for (int role = 0; role < ROLE_EXECUTOR; role++)
         stage_add(wiring_stage(wiring, role), actors[role]);
 
-    const struct limits *limits = &setting->limits;
-    uint32_t executors = wiring->casting == CASTING_LINKED ? 0 : limits_all_ranks(limits);
+    const struct limits *limits = &config->limits;
+    uint32_t executors =
+        wiring->thread_layout == THREAD_LAYOUT_LINKED ? 0 : limits_all_ranks(limits);
     for (uint32_t rank = 0; rank < executors; rank++) {
         struct executor *executor = &wiring->executors[rank];
         struct name name;
@@ -223,33 +225,34 @@ static void actors_place(struct wiring *wiring, const struct setting *setting, s
     }
 }
 
-bool wiring_connect(struct wiring *wiring, struct arena *arena, const struct setting *setting,
+bool wiring_connect(struct wiring *wiring, struct arena *arena, const struct actor_config *config,
                     struct trace *trace)
 {
     struct builder builder = {wiring, arena, arena_new(arena, wiring->role_count, sizeof(void *))};
     uint32_t edges = SHARED_EDGES + EDGES_PER_REPLICA * wiring->replica_count +
-                     EDGES_PER_RANK * limits_all_ranks(&setting->limits);
+                     EDGES_PER_RANK * limits_all_ranks(&config->limits);
     wiring->edges = arena_new(arena, edges, sizeof *wiring->edges);
     if (arena->failed)
         return false;
     for (int role = 0; role < (int)wiring->role_count; role++)
         builder.tracks[role] = trace_track_new(trace, role_name(role).text);
-    shared_edges_add(&builder, &setting->limits);
+    shared_edges_add(&builder, &config->limits);
     for (uint32_t i = 0; i < wiring->replica_count; i++) {
-        replica_connect(&builder, setting, i);
-        coordinator_init(&wiring->coordinators[i], arena, wiring->casting != CASTING_LINKED);
+        replica_connect(&builder, config, i);
+        coordinator_init(&wiring->coordinators[i], arena,
+                         wiring->thread_layout != THREAD_LAYOUT_LINKED);
     }
-    actors_place(wiring, setting, trace);
+    actors_place(wiring, config, trace);
     return !arena->failed;
 }
 
-bool wiring_furnish(struct wiring *wiring, struct arena *arena)
+bool wiring_allocate(struct wiring *wiring, struct arena *arena)
 {
     for (uint32_t i = 0; i < wiring->replica_count; i++) {
         if (!kv_manager_init(&wiring->kv_managers[i], arena))
             return false;
     }
-    masker_init(&wiring->masker);
+    grammar_actor_init(&wiring->grammar_actor);
     return tokenizer_actor_init(&wiring->tokenizer, arena) &&
            scheduler_init(&wiring->scheduler, arena) &&
            detokenizer_init(&wiring->detokenizer, arena);
@@ -275,5 +278,5 @@ void wiring_free(struct wiring *wiring)
 {
     scheduler_free(&wiring->scheduler);
     tokenizer_actor_free(&wiring->tokenizer);
-    mask_cache_free(&wiring->masker.cache);
+    mask_cache_free(&wiring->grammar_actor.cache);
 }

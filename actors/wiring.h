@@ -20,25 +20,25 @@ enum role {
     ROLE_KV_MANAGER,
     ROLE_COORDINATOR,
     ROLE_DETOKENIZER,
-    ROLE_MASKER,
-    ROLE_TOKENIZER_WORKER,
+    ROLE_GRAMMAR,
+    ROLE_TOKENIZE_WORKER,
     ROLE_EXECUTOR,
 };
 
 /* Who shares a stage. */
-enum casting {
-    CASTING_APART,
+enum thread_layout {
+    THREAD_LAYOUT_APART,
     /* The scheduler, KV manager and coordinator: they talk every step, and none is ever slow. */
-    CASTING_LOCAL,
-    /* The scheduler and KV manager; and the coordinator with a switchboard, which stands in for
+    THREAD_LAYOUT_LOCAL,
+    /* The scheduler and KV manager; and the coordinator with a rank proxy, which stands in for
      * executors that are in other processes. */
-    CASTING_LINKED,
+    THREAD_LAYOUT_LINKED,
 };
 
 struct wiring {
     struct tokenizer_actor tokenizer;
-    struct tokenizer_worker tokenizer_worker;
-    struct masker masker;
+    struct tokenize_worker tokenize_worker;
+    struct grammar_actor grammar_actor;
     struct scheduler scheduler;
     struct detokenizer detokenizer;
     struct kv_manager *kv_managers; /* one for each replica, like the next */
@@ -50,20 +50,20 @@ struct wiring {
     uint32_t edge_count;
     struct stage *stages; /* by role; that of an actor who shares another's stays empty */
     uint32_t role_count;
-    enum casting casting;
+    enum thread_layout thread_layout;
 };
 
 /* The first move, once the limits have their ranks and replicas. It gives devices a stage to wake.
  */
 bool wiring_init(struct wiring *wiring, struct arena *arena, const struct limits *limits,
-                 enum casting casting);
+                 enum thread_layout thread_layout);
 struct stage *wiring_stage(const struct wiring *wiring, int role);
 
 /* The second, once the limits of a step are known. From here on the coordinator can run. */
-bool wiring_connect(struct wiring *wiring, struct arena *arena, const struct setting *setting,
+bool wiring_connect(struct wiring *wiring, struct arena *arena, const struct actor_config *config,
                     struct trace *trace);
 /* The third, once the pool's size is. */
-bool wiring_furnish(struct wiring *wiring, struct arena *arena);
+bool wiring_allocate(struct wiring *wiring, struct arena *arena);
 
 /* Starts the stages that are not running yet. */
 bool wiring_start(struct wiring *wiring, struct error *error);

@@ -245,10 +245,10 @@ static void step_report(struct device *device, const struct model *model, struct
         struct work work = work_count(model, op, step);
         double read_us = 1e6 * work.bytes / ceilings.read_bytes_per_s;
         double multiply_us = 1e6 * work.flops / ceilings.flops_per_s;
-        double floor_us = MAX(read_us, multiply_us);
+        double roofline_us = MAX(read_us, multiply_us);
         double median_us = samples_percentile_us(timings->samples_ns[op], timings->counts[op], 50);
-        printf("  %-18s %9.1f %9.1f %8.0f%% of %s\n", operations[op].name, median_us, floor_us,
-               100 * floor_us / median_us, read_us > multiply_us ? "memory" : "arithmetic");
+        printf("  %-18s %9.1f %9.1f %8.0f%% of %s\n", operations[op].name, median_us, roofline_us,
+               100 * roofline_us / median_us, read_us > multiply_us ? "memory" : "arithmetic");
     }
 }
 

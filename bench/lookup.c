@@ -20,18 +20,18 @@ static void history_time(uint32_t vocabulary)
     for (uint32_t i = 0; i < CONTEXT; i++)
         history[i] = (int32_t)(draw_bits(vocabulary, i) % vocabulary);
     uint64_t start_ns = clock_now_ns();
-    struct lookup *lookup = lookup_new(&allocator_system, history, CONTEXT);
-    if (!lookup)
+    struct ngram_drafter *drafter = ngram_drafter_new(&allocator_system, history, CONTEXT);
+    if (!drafter)
         exit(1);
-    lookup_advance(lookup, PROMPT_TOKENS);
+    ngram_drafter_advance(drafter, PROMPT_TOKENS);
     uint64_t indexed_ns = clock_now_ns();
     for (uint32_t length = PROMPT_TOKENS + 1; length <= CONTEXT; length++)
-        lookup_advance(lookup, length);
+        ngram_drafter_advance(drafter, length);
     uint64_t end_ns = clock_now_ns();
     printf("%6u distinct tokens: %.2f ms for a prompt of %d, then %.0f ns a token\n", vocabulary,
            (double)(indexed_ns - start_ns) / NS_PER_MS, PROMPT_TOKENS,
            (double)(end_ns - indexed_ns) / OUTPUT_TOKENS);
-    allocator_free(&allocator_system, lookup);
+    allocator_free(&allocator_system, drafter);
 }
 
 int main(void)

@@ -179,7 +179,7 @@ static void *client_run(void *argument)
     return NULL;
 }
 
-static void log_hear(void *context, troupe_log_level level, const char *message)
+static void log_handle(void *context, troupe_log_level level, const char *message)
 {
     static const char marker[] = "(process ";
     struct run *run = context;
@@ -216,7 +216,7 @@ static troupe_engine *engine_open(struct run *run, const char *model, const char
                               .block_size = 4,   .kv_blocks = 60, .max_batch = 16,
                               .step_tokens = 32, .max_queue = 32, .threads = 2};
     options.speculate = 3;
-    options.log = log_hear;
+    options.log = log_handle;
     options.callback_context = run;
     troupe_engine *engine;
     troupe_error *error;

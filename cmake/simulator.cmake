@@ -67,13 +67,13 @@ plant_bug(cached_nan actors/scheduler/kv_client.c
     "KV that gave non-finite logits")
 plant_bug(lost_cancel actors/scheduler/scheduler.c "refusal = &request_cancelled" "(void)0" "ignored")
 plant_bug(lost_stop actors/scheduler/scheduler.c
-    "sequence_end(&job->sequences[message.number])" "(void)0" "ignored")
+    "sequence_end(&request_state->sequences[message.number])" "(void)0" "ignored")
 plant_bug(missed_deadline actors/scheduler/scheduler.c
     "return deadline_ns" "return deadline_ns | ACTOR_IDLE" "ignored")
 plant_bug(early_deadline actors/scheduler/run_queue.c
-    "request_deadline_ns(job->request, from_ns)" "(int64_t)from_ns" "request [0-9]+ failed for no reason")
+    "request_deadline_ns(request_state->request, from_ns)" "(int64_t)from_ns" "request [0-9]+ failed for no reason")
 plant_bug(stale_cache_after_loss actors/kv_manager/kv_manager.c
-    "kv_cache_forget(&manager->cache)" "(void)0" "wrong output")
+    "kv_cache_invalidate(&manager->cache)" "(void)0" "wrong output")
 plant_bug(stale_epoch actors/coordinator/coordinator.c " || message.epoch != c->epoch" ""
     "(a phase was skipped|an abandoned step landed)" 5015)
 plant_bug(unwatched_step actors/coordinator/coordinator.c
@@ -83,8 +83,8 @@ plant_bug(stranded_request actors/scheduler/scheduler.c
     "router_balance(&scheduler->router)" "(void)0" "stranded")
 plant_bug(moved_swap actors/scheduler/run_queue.c " || each->swap.tokens > 0" "" "(wrong output|stuck|a copy)")
 plant_bug(stale_mask actors/scheduler/run_queue.c "sequence->mask = NULL" "(void)0" "(wrong output|request)")
-plant_bug(crowded_exit actors/scheduler/kv_client.c "leavers_add(claims, CLAIM_RELEASE)"
-    "leavers_add(claims, CLAIM_DISCARD), leavers_add(claims, CLAIM_RELEASE)"
+plant_bug(crowded_exit actors/scheduler/kv_client.c "leavers_add(kv_client, BLOCKS_RELEASE)"
+    "leavers_add(kv_client, BLOCKS_DISCARD), leavers_add(kv_client, BLOCKS_RELEASE)"
     "a sequence still holds blocks")
 plant_bug(lone_followers actors/scheduler/policy/router.c
     "live > 0; to++" "waiting_count > 0; to++" "stranded" 137337)
@@ -92,10 +92,10 @@ plant_bug(endless_retry actors/scheduler/policy/suspects.c "culprit_fail(sequenc
     "retried")
 plant_bug(shared_blame actors/scheduler/policy/suspects.c "isolation.alone ? sequence == isolation.alone" "true ? true"
     "request [0-9]+ failed for no reason")
-plant_bug(replica_stays_away actors/coordinator/coordinator.c " || c->setting->limits.replicas == 1" " || true"
+plant_bug(replica_stays_away actors/coordinator/coordinator.c " || c->config->limits.replicas == 1" " || true"
     "stuck")
 plant_bug(crowded_tenant actors/scheduler/policy/victims.c "share_load(other) + 2" "share_load(other) + 3" "unfair")
-plant_bug(passed_for_ever actors/scheduler/policy/backfill.c "return junior_passer(roster)" "return (void)junior_passer, NULL"
+plant_bug(passed_for_ever actors/scheduler/policy/backfill.c "return junior_passer(run_queue)" "return (void)junior_passer, NULL"
     "passed")
 plant_bug(tokenized_after_cancel actors/tokenizer/tokenizer.c
     "pending_refuse(tokenizer, pending, &request_cancelled)" "(void)0" "ignored")
@@ -105,7 +105,7 @@ plant_bug(cached_draft actors/scheduler/planner.c "sequence->planned -= token ==
     "if (token == PLAN_TOKEN_REJECTED) sequence->planned--, sequence->committed = sequence->length"
     "(wrong output|a running step writes to shared)")
 plant_bug(hoarded_block actors/kv_manager/kv_manager.c
-    "drafts_recall(manager, reservation)" "(void)drafts_recall" "hoarded")
+    "drafts_recall(manager, batch)" "(void)drafts_recall" "hoarded")
 plant_bug(step_behind_drafts actors/scheduler/replica.c
     " && replica->planner.drafts_in_flight == 0" "" "planned blind")
 plant_bug(stale_draw_key actors/scheduler/planner.c

@@ -12,7 +12,7 @@ enum {
     /* A cancelled sequence keeps its blocks until the steps in flight land, which a hung device
      * would never let them do. */
     STOP_SETTLE_MS = 5000,
-    CLOSE_LEAST_PATIENCE_MS = 2000,
+    CLOSE_LEAST_TIMEOUT_MS = 2000,
 };
 
 static uint64_t real_now_ns(void *context)
@@ -22,7 +22,7 @@ static uint64_t real_now_ns(void *context)
 }
 
 troupe_engine *engine_new(const troupe_allocator *allocator, uint32_t ranks, uint32_t replicas,
-                          enum casting casting)
+                          enum thread_layout thread_layout)
 {
     troupe_engine *engine = allocator_new(allocator, 1, sizeof *engine);
     if (!engine)
@@ -31,15 +31,15 @@ troupe_engine *engine_new(const troupe_allocator *allocator, uint32_t ranks, uin
     engine->allocator = *allocator;
     engine->arena.allocator = &engine->allocator;
     engine->tokenizer.allocator = *allocator;
-    engine->setting.allocator = &engine->allocator;
-    engine->setting.stats = &engine->stats;
-    engine->setting.limits.ranks = ranks;
-    engine->setting.limits.replicas = replicas;
+    engine->config.allocator = &engine->allocator;
+    engine->config.stats = &engine->stats;
+    engine->config.limits.ranks = ranks;
+    engine->config.limits.replicas = replicas;
     engine->now_ns = real_now_ns;
     if (getrandom(&engine->seed, sizeof engine->seed, GRND_NONBLOCK) < 0)
         engine->seed = clock_now_ns();
     pthread_mutex_init(&engine->queues_lock, NULL);
-    if (wiring_init(&engine->wiring, &engine->arena, &engine->setting.limits, casting))
+    if (wiring_init(&engine->wiring, &engine->arena, &engine->config.limits, thread_layout))
         return engine;
     troupe_close(engine);
     return NULL;
@@ -47,14 +47,14 @@ troupe_engine *engine_new(const troupe_allocator *allocator, uint32_t ranks, uin
 
 bool engine_connect(troupe_engine *engine, struct error *error)
 {
-    return (tickets_init(&engine->tickets, &engine->arena, engine->setting.limits.max_queue) &&
-            wiring_connect(&engine->wiring, &engine->arena, &engine->setting, engine->trace)) ||
+    return (tickets_init(&engine->tickets, &engine->arena, engine->config.limits.max_queue) &&
+            wiring_connect(&engine->wiring, &engine->arena, &engine->config, engine->trace)) ||
            error_no_memory(error);
 }
 
-bool engine_furnish(troupe_engine *engine, struct error *error)
+bool engine_allocate(troupe_engine *engine, struct error *error)
 {
-    return wiring_furnish(&engine->wiring, &engine->arena) || error_no_memory(error);
+    return wiring_allocate(&engine->wiring, &engine->arena) || error_no_memory(error);
 }
 
 bool engine_check_health(const troupe_engine *engine, struct error *error)
@@ -128,15 +128,15 @@ void troupe_stop(troupe_engine *engine, int64_t drain_ms)
 /* An engine that has failed has given its device the step timeout already. */
 static struct watch device_watch(const troupe_engine *engine)
 {
-    uint64_t step_ns = engine->stats.failure ? 0 : engine->setting.patience.step_ns;
+    uint64_t step_ns = engine->stats.failure ? 0 : engine->config.timeouts.step_ns;
     return (struct watch){.wound_ns = clock_now_ns(),
-                          .shortest_ns = MAX(step_ns, CLOSE_LEAST_PATIENCE_MS * NS_PER_MS)};
+                          .shortest_ns = MAX(step_ns, CLOSE_LEAST_TIMEOUT_MS * NS_PER_MS)};
 }
 
 static void engine_free(troupe_engine *engine, const struct error *why)
 {
     rank_close(&engine->rank);
-    switchboard_close(engine->switchboard, why);
+    rank_proxy_close(engine->rank_proxy, why);
     wiring_free(&engine->wiring);
     model_close(engine->model);
     pthread_mutex_destroy(&engine->queues_lock);
@@ -162,13 +162,13 @@ troupe_status engine_close(troupe_engine *engine, const struct error *why)
 
     struct error error;
     if (has_stopped && !trace_close(engine->trace, &error))
-        log_write(&engine->setting.log, TROUPE_LOG_WARNING, "%s", error.message);
+        log_write(&engine->config.log, TROUPE_LOG_WARNING, "%s", error.message);
     codec_free(engine->tokenizer.codec);
     if (has_settled) {
         engine_free(engine, why);
         return TROUPE_OK;
     }
-    log_write(&engine->setting.log, TROUPE_LOG_ERROR,
+    log_write(&engine->config.log, TROUPE_LOG_ERROR,
               "%s is stuck in a step, and keeps its memory until this process ends. With "
               "--isolate, such a device is restarted",
               engine->info.device);
@@ -212,7 +212,7 @@ troupe_status troupe_close(troupe_engine *engine)
     if (!origin_is_here(engine->origin))
         return TROUPE_FORKED;
     if (borrower_is_calling(engine)) {
-        log_write(&engine->setting.log, TROUPE_LOG_ERROR,
+        log_write(&engine->config.log, TROUPE_LOG_ERROR,
                   "a stage called troupe_close on an engine that its pipeline is using, which "
                   "stays open. Close it from a thread that is not the pipeline's");
         return TROUPE_INVALID;

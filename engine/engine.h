@@ -37,14 +37,14 @@ struct troupe_engine {
     struct origin origin;
     troupe_allocator allocator;
     struct arena arena;
-    struct setting setting;
+    struct actor_config config;
     struct stats stats;
     struct wiring wiring;
     struct trace *trace;
     struct model *model;
     /* One of these. A rank's device is its executor's alone. */
     struct rank rank;
-    struct switchboard *switchboard;
+    struct rank_proxy *rank_proxy;
     struct rank_report report; /* of the first replica, but with the slowest transport of any */
     troupe_tokenizer tokenizer;
     troupe_info info;
@@ -67,9 +67,9 @@ struct troupe_engine {
  * troupe_open's: engine_new; with `setting` filled but for the pool, engine_connect; with the pool
  * and the devices, engine_furnish; then wiring_start. troupe_close undoes any part of that. */
 troupe_engine *engine_new(const troupe_allocator *allocator, uint32_t ranks, uint32_t replicas,
-                          enum casting casting);
+                          enum thread_layout thread_layout);
 bool engine_connect(troupe_engine *engine, struct error *error);
-bool engine_furnish(troupe_engine *engine, struct error *error);
+bool engine_allocate(troupe_engine *engine, struct error *error);
 /* troupe_close, with what to tell the workers. */
 troupe_status engine_close(troupe_engine *engine, const struct error *why);
 

@@ -4,13 +4,14 @@
 #include "engine/sized.h"
 #include "runtime/host_buffer.h"
 
-static bool events_gather(struct gathering *gathering, troupe_queue *queue, struct error *error)
+static bool events_gather(struct result_builder *result_builder, troupe_queue *queue,
+                          struct error *error)
 {
     for (;;) {
         troupe_event *event;
         troupe_next(queue, -1, &event);
         bool is_last = event->kind == TROUPE_EVENT_FINISHED;
-        bool gathered = gathering_add(gathering, event, error);
+        bool gathered = result_builder_add(result_builder, event, error);
         troupe_event_release(event);
         if (is_last || !gathered)
             return gathered;
@@ -24,13 +25,13 @@ static bool generate(troupe_engine *engine, const troupe_request *given, troupe_
     if (!origin_check(engine->origin, error) || !sized_read_request(&asked, given, error))
         return false;
     troupe_queue *queue = queue_open(engine, 1, error);
-    struct gathering gathering = {0};
+    struct result_builder result_builder = {0};
     if (queue && queue_submit(queue, &asked, NULL, error) &&
-        gathering_open(&gathering, &engine->allocator, &asked, error) &&
-        events_gather(&gathering, queue, error))
-        *result = gathering_finish(&gathering, error);
+        result_builder_open(&result_builder, &engine->allocator, &asked, error) &&
+        events_gather(&result_builder, queue, error))
+        *result = result_builder_finish(&result_builder, error);
     troupe_queue_close(queue);
-    gathering_close(&gathering);
+    result_builder_close(&result_builder);
     return *result != NULL;
 }
 

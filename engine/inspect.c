@@ -56,7 +56,7 @@ uint32_t troupe_ring_depth(const troupe_engine *engine, size_t index)
 
 const char *troupe_rank_state(const troupe_engine *engine, uint32_t rank)
 {
-    bool exists = engine && rank < limits_all_ranks(&engine->setting.limits);
+    bool exists = engine && rank < limits_all_ranks(&engine->config.limits);
     return exists ? engine->stats.rank_states[rank] : NULL;
 }
 

@@ -38,9 +38,9 @@ static bool list_open(troupe_engine *engine, const troupe_request *given, troupe
     if (shared.tools_json || shared.template_kwargs_json)
         return error_invalid(error, shared.tools_json ? "tools_json" : "template_kwargs_json",
                              "tools and template variables need messages, not a list of prompts");
-    if (!request_check_shared(&shared, &engine->setting.vocabulary, error))
+    if (!request_check_shared(&shared, &engine->config.vocabulary, error))
         return false;
-    *list = list_new(&shared, &engine->setting.vocabulary, &engine->allocator);
+    *list = list_new(&shared, &engine->config.vocabulary, &engine->allocator);
     if (!*list)
         return error_no_memory(error);
     list_stamp(*list, engine);
@@ -71,7 +71,7 @@ static bool item_submit(troupe_queue *queue, troupe_list *list, const troupe_lis
         .prompt_tokens = item->prompt_tokens,
         .prompt_token_count = item->prompt_token_count,
     };
-    return request_check_input(&input, &queue->engine->setting.vocabulary, error) &&
+    return request_check_input(&input, &queue->engine->config.vocabulary, error) &&
            queue_submit_checked(queue, list, &input, id, error);
 }
 

@@ -23,13 +23,13 @@ static bool model_read(troupe_engine *engine, const troupe_options *options, str
     return model_check_folder(engine->model, error) && engine->tokenizer.codec;
 }
 
-static void vocabulary_fill(struct vocabulary *vocabulary, const struct model_config *config,
+static void vocabulary_fill(struct vocabulary *vocabulary, const struct model_config *model,
                             const struct codec *codec)
 {
     _Static_assert(MODEL_MAX_END_TOKENS < COUNT_OF(vocabulary->end_tokens), "room for one more");
-    *vocabulary = (struct vocabulary){.codec = codec, .size = config->shape.vocabulary};
-    for (uint32_t i = 0; i < config->end_token_count; i++)
-        vocabulary->end_tokens[vocabulary->end_token_count++] = config->end_tokens[i];
+    *vocabulary = (struct vocabulary){.codec = codec, .size = model->shape.vocabulary};
+    for (uint32_t i = 0; i < model->end_token_count; i++)
+        vocabulary->end_tokens[vocabulary->end_token_count++] = model->end_tokens[i];
     int32_t end = codec ? codec_end_token(codec) : -1;
     if (end >= 0 && (uint32_t)end < vocabulary->size)
         vocabulary->end_tokens[vocabulary->end_token_count++] = end;
@@ -38,69 +38,69 @@ static void vocabulary_fill(struct vocabulary *vocabulary, const struct model_co
 static void info_fill(troupe_engine *engine, const troupe_options *options,
                       const struct rank_report *report)
 {
-    const struct model_config *config = model_config(engine->model);
+    const struct model_config *model = model_config(engine->model);
     const struct device_info *device = &report->device;
-    const struct setting *setting = &engine->setting;
-    const struct codec *codec = setting->vocabulary.codec;
+    const struct actor_config *config = &engine->config;
+    const struct codec *codec = config->vocabulary.codec;
     struct model_size size = model_size(engine->model, device);
     struct model_flops flops = model_flops(engine->model);
     const char *collective = report->transport == TRANSPORT_HOST ? "host" : "nccl";
     enum dtype activations = device->maps_weights ? DTYPE_FLOAT32 : device->dtype;
     engine->info = (troupe_info){
-        .architecture = config->architecture,
+        .architecture = model->architecture,
         .device = device->name,
-        .dtype = dtype_name(device->maps_weights && !options->random_weights ? config->dtype
+        .dtype = dtype_name(device->maps_weights && !options->random_weights ? model->dtype
                                                                              : device->dtype),
         .parameters = size.parameters,
         .weight_bytes = size.bytes,
         .step_weight_bytes = size.step_bytes,
         .kv_token_bytes = device->kv_token_bytes,
-        .vocabulary = config->shape.vocabulary,
-        .max_context = setting->limits.step.max_context,
-        .max_batch = setting->limits.step.max_batch,
-        .step_tokens = setting->limits.step.step_tokens,
-        .max_queue = setting->limits.max_queue,
-        .block_size = setting->limits.step.block_size,
-        .kv_blocks = setting->limits.kv_blocks,
-        .swap_blocks = setting->limits.swap_blocks,
+        .vocabulary = model->shape.vocabulary,
+        .max_context = config->limits.step.max_context,
+        .max_batch = config->limits.step.max_batch,
+        .step_tokens = config->limits.step.step_tokens,
+        .max_queue = config->limits.max_queue,
+        .block_size = config->limits.step.block_size,
+        .kv_blocks = config->limits.kv_blocks,
+        .swap_blocks = config->limits.swap_blocks,
         .has_chat_template = codec && codec_has_template(codec),
-        .temperature = config->temperature,
-        .top_k = config->top_k,
-        .top_p = config->top_p,
-        .min_p = config->min_p,
-        .repetition_penalty = config->repetition_penalty,
+        .temperature = model->temperature,
+        .top_k = model->top_k,
+        .top_p = model->top_p,
+        .min_p = model->min_p,
+        .repetition_penalty = model->repetition_penalty,
         .device_bytes = report->used_bytes,
         .token_flops = flops.token,
         .attention_flops = flops.attention,
         .logits_flops = flops.logits,
-        .ranks = setting->limits.ranks,
-        .replicas = setting->limits.replicas,
-        .collective = setting->limits.ranks > 1 ? collective : "none",
+        .ranks = config->limits.ranks,
+        .replicas = config->limits.replicas,
+        .collective = config->limits.ranks > 1 ? collective : "none",
         .collective_settings = transport_settings(report->transport),
         .quantization = packing_name(model_packing(engine->model)),
         .kv_dtype = options_kv_is_fp8(options) ? "fp8" : dtype_name(activations),
-        .windows = config->windows,
-        .layers = config->shape.layers,
+        .windows = model->windows,
+        .layers = model->shape.layers,
     };
 }
 
-static bool setting_fill(troupe_engine *engine, const troupe_options *options,
-                         const struct placement *placement, struct error *error)
+static bool config_fill(troupe_engine *engine, const troupe_options *options,
+                        const struct placement *placement, struct error *error)
 {
-    struct setting *setting = &engine->setting;
-    const struct model_config *config = model_config(engine->model);
+    struct actor_config *config = &engine->config;
+    const struct model_config *model = model_config(engine->model);
     bool on_cpu = placement_is_on_cpu(placement);
-    vocabulary_fill(&setting->vocabulary, config, engine->tokenizer.codec);
-    setting->patience = options_patience(options, on_cpu);
-    setting->transports = options_transports(options, on_cpu);
+    vocabulary_fill(&config->vocabulary, model, engine->tokenizer.codec);
+    config->timeouts = options_timeouts(options, on_cpu);
+    config->transports = options_transports(options, on_cpu);
     if (!placement->is_linked)
-        setting->patience.recovery_ns = 0;
+        config->timeouts.recovery_ns = 0;
     if (options->trace_path) {
         engine->trace = trace_open(options->trace_path, &engine->arena, error);
         if (!engine->trace)
             return false;
     }
-    return options_resolve_limits(&setting->limits, options, config, on_cpu, error);
+    return options_resolve_limits(&config->limits, options, model, on_cpu, error);
 }
 
 static void dtype_announce(const troupe_engine *engine, const troupe_options *options,
@@ -109,24 +109,24 @@ static void dtype_announce(const troupe_engine *engine, const troupe_options *op
     enum dtype wanted = model_config(engine->model)->dtype;
     options_dtype(options, &wanted);
     if (device->dtype != wanted)
-        log_write(&engine->setting.log, TROUPE_LOG_INFO, "%s has no %s, so the model runs in %s",
+        log_write(&engine->config.log, TROUPE_LOG_INFO, "%s has no %s, so the model runs in %s",
                   device->name, dtype_name(wanted), dtype_name(device->dtype));
 }
 
 static bool engine_fill(troupe_engine *engine, const troupe_options *options,
                         const struct placement *placement, struct error *error)
 {
-    engine->setting.log = (struct log){options->log, options->callback_context};
-    if (!model_read(engine, options, error) || !setting_fill(engine, options, placement, error) ||
+    engine->config.log = (struct log){options->log, options->callback_context};
+    if (!model_read(engine, options, error) || !config_fill(engine, options, placement, error) ||
         !engine_connect(engine, error))
         return false;
-    const struct rank_report *report = ranks_muster(engine, options, placement, error);
+    const struct rank_report *report = ranks_startup(engine, options, placement, error);
     if (!report)
         return false;
-    engine->setting.costs = options_resume_costs(options, engine->model, &report->device);
+    engine->config.costs = options_resume_costs(options, engine->model, &report->device);
     info_fill(engine, options, report);
     dtype_announce(engine, options, &report->device);
-    return engine_furnish(engine, error);
+    return engine_allocate(engine, error);
 }
 
 static void engine_announce(const troupe_engine *engine)
@@ -142,16 +142,16 @@ static void engine_announce(const troupe_engine *engine)
     char weights[32] = "";
     if (model_packing(engine->model) != PACKING_NONE)
         snprintf(weights, sizeof weights, " with %s weights", info->quantization);
-    log_write(&engine->setting.log, TROUPE_LOG_INFO, "%s on %s%s, %s%s, context %u, KV pool %s%s",
+    log_write(&engine->config.log, TROUPE_LOG_INFO, "%s on %s%s, %s%s, context %u, KV pool %s%s",
               info->architecture, ranks, info->device, info->dtype, weights, info->max_context,
               byte_size(pool_bytes).text, strcmp(info->kv_dtype, "fp8") == 0 ? " in fp8" : "");
-    const struct model_config *config = model_config(engine->model);
-    if (config->has_dynamic_rope)
+    const struct model_config *model = model_config(engine->model);
+    if (model->has_dynamic_rope)
         log_write(
-            &engine->setting.log, TROUPE_LOG_WARNING,
+            &engine->config.log, TROUPE_LOG_WARNING,
             "dynamic RoPE scaling is served up to its unscaled length, %u tokens. Beyond that "
             "it changes with a sequence's length, which no KV cache can hold exactly",
-            config->max_context);
+            model->max_context);
 }
 
 static bool engine_open(const troupe_options *options, troupe_engine **out, struct error *error)
@@ -163,7 +163,7 @@ static bool engine_open(const troupe_options *options, troupe_engine **out, stru
         return false;
     troupe_engine *engine =
         engine_new(options_allocator(options), placement.ranks, placement.replicas,
-                   placement.is_linked ? CASTING_LINKED : CASTING_LOCAL);
+                   placement.is_linked ? THREAD_LAYOUT_LINKED : THREAD_LAYOUT_LOCAL);
     if (!engine)
         return error_no_memory(error);
     if (!engine_fill(engine, options, &placement, error) || !wiring_start(&engine->wiring, error)) {

@@ -16,7 +16,7 @@ enum {
     DEFAULT_GPU_STEP_TOKENS = 4096,
     DEFAULT_CPU_MAX_BATCH = 64,
     DEFAULT_GPU_MAX_BATCH = 256,
-    /* Rows of logits beyond one for each sequence: the least slice in which a prompt is scored. */
+    /* Rows of logits beyond one for each sequence: the least shard in which a prompt is scored. */
     SCORE_SAMPLES = 64,
     /* Roughly the rows that a device multiplies in the time that it takes to read the weights. */
     CPU_STEP_COST_ROWS = 3,
@@ -119,13 +119,13 @@ static uint64_t time_ns(double value_s, double default_s)
     return value_s < 0 ? 0 : (uint64_t)((value_s > 0 ? value_s : default_s) * NS_PER_S);
 }
 
-struct rank_terms options_rank_terms(const troupe_options *options,
-                                     const struct model_config *model,
-                                     const struct device_limits *limits, uint32_t ranks)
+struct rank_config options_rank_config(const troupe_options *options,
+                                       const struct model_config *model,
+                                       const struct device_limits *limits, uint32_t ranks)
 {
     enum dtype dtype = model->dtype;
     bool dtype_is_auto = !options_dtype(options, &dtype);
-    struct rank_terms terms = {
+    struct rank_config rank_config = {
         .limits = *limits,
         .ranks = ranks,
         .drawable_tokens = model->shape.vocabulary,
@@ -141,9 +141,9 @@ struct rank_terms options_rank_terms(const troupe_options *options,
         .swap_bytes = options->swap_bytes,
         .memory_fraction = options->memory_fraction,
     };
-    snprintf(terms.kernels, sizeof terms.kernels, "%s",
+    snprintf(rank_config.kernels, sizeof rank_config.kernels, "%s",
              options->kernels ? options->kernels : "auto");
-    return terms;
+    return rank_config;
 }
 
 uint32_t options_thread_share(const troupe_options *options, uint32_t local_ranks)
@@ -152,9 +152,9 @@ uint32_t options_thread_share(const troupe_options *options, uint32_t local_rank
     return options->threads ? options->threads : MAX(share, 1);
 }
 
-struct patience options_patience(const troupe_options *options, bool on_cpu)
+struct timeouts options_timeouts(const troupe_options *options, bool on_cpu)
 {
-    return (struct patience){
+    return (struct timeouts){
         .join_ns = time_ns(options->join_timeout_s, DEFAULT_JOIN_TIMEOUT_S),
         .recovery_ns = time_ns(options->recovery_window_s, DEFAULT_RECOVERY_WINDOW_S),
         .step_ns = time_ns(options->step_timeout_s,

@@ -28,13 +28,13 @@ bool options_resolve_limits(struct limits *limits, const troupe_options *options
 bool options_fit_context(struct limits *limits, const troupe_options *options, struct error *error);
 
 /* What every rank is told. It may draw any token of the model's. */
-struct rank_terms options_rank_terms(const troupe_options *options,
-                                     const struct model_config *model,
-                                     const struct device_limits *limits, uint32_t ranks);
+struct rank_config options_rank_config(const troupe_options *options,
+                                       const struct model_config *model,
+                                       const struct device_limits *limits, uint32_t ranks);
 /* For each of so many ranks on this host. */
 uint32_t options_thread_share(const troupe_options *options, uint32_t local_ranks);
 
-struct patience options_patience(const troupe_options *options, bool on_cpu);
+struct timeouts options_timeouts(const troupe_options *options, bool on_cpu);
 struct transports options_transports(const troupe_options *options, bool on_cpu);
 uint64_t options_silence_ns(const troupe_options *options);
 

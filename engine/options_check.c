@@ -87,7 +87,7 @@ bool options_check(const troupe_options *options, struct error *error)
                                  counts[i].value, counts[i].most);
     }
     uint32_t size = options->block_size;
-    if (size && !limits_block_size_is_sound(size))
+    if (size && !limits_block_size_is_valid(size))
         return error_invalid(error, "block_size",
                              "--block-size is %u; it must be a power of two from 4 to 256", size);
     if (options->max_context == 1)

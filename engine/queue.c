@@ -41,7 +41,7 @@ troupe_status troupe_queue_open(troupe_engine *engine, troupe_queue **queue, tro
     if (!engine || !queue)
         return outcome_report_null("engine or queue", error);
     struct error cause;
-    *queue = queue_open(engine, engine->setting.limits.max_queue, &cause);
+    *queue = queue_open(engine, engine->config.limits.max_queue, &cause);
     return outcome_report(*queue != NULL, &cause, &engine->allocator, error);
 }
 
@@ -112,8 +112,8 @@ static void request_stamp(struct request *request, troupe_queue *queue, troupe_i
     if (!request->asked.has_seed)
         request->asked.seed = draw_bits(engine->seed, id);
     /* With the cache off, a salt of its own still lets a request's choices share their prompt. */
-    request->salt = engine->setting.limits.prefix_cache ? request->list->salt
-                                                        : (struct prefix){.high = 1, .low = id};
+    request->salt = engine->config.limits.prefix_cache ? request->list->salt
+                                                       : (struct prefix){.high = 1, .low = id};
 }
 
 /* Without a list, the request gets one of its own. NULL if memory ran out. */
@@ -122,7 +122,7 @@ static struct request *request_copy(troupe_engine *engine, troupe_list *list,
 {
     if (list)
         return request_new_item(list, asked, &engine->allocator);
-    struct request *request = request_new(asked, &engine->setting.vocabulary, &engine->allocator);
+    struct request *request = request_new(asked, &engine->config.vocabulary, &engine->allocator);
     if (request)
         list_stamp(request->list, engine);
     return request;
@@ -172,7 +172,7 @@ bool queue_submit_checked(troupe_queue *queue, troupe_list *list, const troupe_r
 bool queue_submit(troupe_queue *queue, const troupe_request *asked, troupe_id *id,
                   struct error *error)
 {
-    return request_check(asked, &queue->engine->setting.vocabulary, error) &&
+    return request_check(asked, &queue->engine->config.vocabulary, error) &&
            queue_submit_checked(queue, NULL, asked, id, error);
 }
 

@@ -12,42 +12,44 @@ struct result {
     struct arena arena;
 };
 
-bool gathering_open(struct gathering *gathering, const troupe_allocator *allocator,
-                    const troupe_request *asked, struct error *error)
+bool result_builder_open(struct result_builder *result_builder, const troupe_allocator *allocator,
+                         const troupe_request *asked, struct error *error)
 {
-    struct result *result = parcel_new(allocator, sizeof *result);
+    struct result *result = host_buffer_new(allocator, sizeof *result);
     if (!result)
         return error_no_memory(error);
     result->allocator = *allocator;
     result->arena.allocator = &result->allocator;
-    gathering->result = result;
-    gathering->choices = asked->choices ? asked->choices : 1;
-    gathering->has_scores = asked->prompt_logprobs;
-    gathering->outputs = arena_new(&result->arena, gathering->choices + 1, sizeof(struct output));
-    if (!gathering->outputs)
+    result_builder->result = result;
+    result_builder->choices = asked->choices ? asked->choices : 1;
+    result_builder->has_scores = asked->prompt_logprobs;
+    result_builder->outputs =
+        arena_new(&result->arena, result_builder->choices + 1, sizeof(struct output));
+    if (!result_builder->outputs)
         return error_no_memory(error);
-    for (uint32_t i = 0; i <= gathering->choices; i++)
-        gathering->outputs[i] =
-            output_empty(allocator, i % gathering->choices, asked->top_logprobs);
+    for (uint32_t i = 0; i <= result_builder->choices; i++)
+        result_builder->outputs[i] =
+            output_empty(allocator, i % result_builder->choices, asked->top_logprobs);
     return true;
 }
 
-static void outputs_free(struct gathering *gathering)
+static void outputs_free(struct result_builder *result_builder)
 {
-    for (uint32_t i = 0; gathering->outputs && i <= gathering->choices; i++)
-        output_free(&gathering->outputs[i]);
+    for (uint32_t i = 0; result_builder->outputs && i <= result_builder->choices; i++)
+        output_free(&result_builder->outputs[i]);
 }
 
-void gathering_close(struct gathering *gathering)
+void result_builder_close(struct result_builder *result_builder)
 {
-    outputs_free(gathering);
-    troupe_result_release((troupe_result *)gathering->result);
-    *gathering = (struct gathering){0};
+    outputs_free(result_builder);
+    troupe_result_release((troupe_result *)result_builder->result);
+    *result_builder = (struct result_builder){0};
 }
 
-bool gathering_add(struct gathering *gathering, const troupe_event *event, struct error *error)
+bool result_builder_add(struct result_builder *result_builder, const troupe_event *event,
+                        struct error *error)
 {
-    struct result *result = gathering->result;
+    struct result *result = result_builder->result;
     if (event->error) {
         error_format(error, event->error->status, event->error->field, "%s", event->error->message);
         return false;
@@ -61,8 +63,9 @@ bool gathering_add(struct gathering *gathering, const troupe_event *event, struc
     }
     if (!event->output)
         return true;
-    uint32_t i = event->kind == TROUPE_EVENT_OUTPUT ? event->output->choice : gathering->choices;
-    return output_append(&gathering->outputs[i], event->output) || error_no_memory(error);
+    uint32_t i =
+        event->kind == TROUPE_EVENT_OUTPUT ? event->output->choice : result_builder->choices;
+    return output_append(&result_builder->outputs[i], event->output) || error_no_memory(error);
 }
 
 static const troupe_output *output_keep(struct arena *arena, const struct output *output)
@@ -71,33 +74,34 @@ static const troupe_output *output_keep(struct arena *arena, const struct output
     return block ? output_pack(output, block) : NULL;
 }
 
-static bool result_complete(struct gathering *gathering, struct error *error)
+static bool result_complete(struct result_builder *result_builder, struct error *error)
 {
-    struct arena *arena = &gathering->result->arena;
-    troupe_result *shown = &gathering->result->shown;
-    const troupe_output **choices = arena_new(arena, gathering->choices, sizeof *choices);
-    for (uint32_t i = 0; choices && i < gathering->choices; i++)
-        choices[i] = output_keep(arena, &gathering->outputs[i]);
-    if (gathering->has_scores)
-        shown->prompt_scores = output_keep(arena, &gathering->outputs[gathering->choices]);
+    struct arena *arena = &result_builder->result->arena;
+    troupe_result *shown = &result_builder->result->shown;
+    const troupe_output **choices = arena_new(arena, result_builder->choices, sizeof *choices);
+    for (uint32_t i = 0; choices && i < result_builder->choices; i++)
+        choices[i] = output_keep(arena, &result_builder->outputs[i]);
+    if (result_builder->has_scores)
+        shown->prompt_scores =
+            output_keep(arena, &result_builder->outputs[result_builder->choices]);
     if (!choices || !choices[0] || arena->failed)
         return error_no_memory(error);
     shown->text = choices[0]->text;
     shown->choices = choices;
-    shown->choice_count = gathering->choices;
-    shown->usage = &gathering->result->usage;
+    shown->choice_count = result_builder->choices;
+    shown->usage = &result_builder->result->usage;
     return true;
 }
 
-troupe_result *gathering_finish(struct gathering *gathering, struct error *error)
+troupe_result *result_builder_finish(struct result_builder *result_builder, struct error *error)
 {
-    if (!result_complete(gathering, error)) {
-        gathering_close(gathering);
+    if (!result_complete(result_builder, error)) {
+        result_builder_close(result_builder);
         return NULL;
     }
-    troupe_result *result = &gathering->result->shown;
-    outputs_free(gathering);
-    *gathering = (struct gathering){0};
+    troupe_result *result = &result_builder->result->shown;
+    outputs_free(result_builder);
+    *result_builder = (struct result_builder){0};
     return result;
 }
 
@@ -106,5 +110,5 @@ void troupe_result_release(troupe_result *result)
     if (!result)
         return;
     arena_free(&((struct result *)result)->arena);
-    parcel_free(result);
+    host_buffer_free(result);
 }

@@ -9,16 +9,16 @@
 
 #define PROGRESS_NS (100 * NS_PER_MS)
 
-static struct rank_terms terms_of(const troupe_engine *engine, const troupe_options *options)
+static struct rank_config rank_config_of(const troupe_engine *engine, const troupe_options *options)
 {
-    const struct limits *limits = &engine->setting.limits;
+    const struct limits *limits = &engine->config.limits;
     const struct codec *codec = engine->tokenizer.codec;
-    struct rank_terms terms =
-        options_rank_terms(options, model_config(engine->model), &limits->step, limits->ranks);
-    terms.transport = engine->setting.transports.first;
+    struct rank_config rank_config =
+        options_rank_config(options, model_config(engine->model), &limits->step, limits->ranks);
+    rank_config.transport = engine->config.transports.first;
     if (codec)
-        terms.drawable_tokens = MIN(terms.drawable_tokens, codec_token_count(codec));
-    return terms;
+        rank_config.drawable_tokens = MIN(rank_config.drawable_tokens, codec_token_count(codec));
+    return rank_config;
 }
 
 static bool pool_accept(struct limits *limits, struct pool_size pool, const troupe_options *options,
@@ -29,31 +29,32 @@ static bool pool_accept(struct limits *limits, struct pool_size pool, const trou
     return options_fit_context(limits, options, error);
 }
 
-static const struct rank_report *lone_muster(troupe_engine *engine, const troupe_options *options,
-                                             const char *device, struct error *error)
+static const struct rank_report *single_rank_startup(troupe_engine *engine,
+                                                     const troupe_options *options,
+                                                     const char *device, struct error *error)
 {
     struct rank *rank = &engine->rank;
     *rank = (struct rank){
-        .terms = terms_of(engine, options),
+        .rank_config = rank_config_of(engine, options),
         .device_name = device,
         .model = engine->model,
         .allocator = &engine->allocator,
-        .log = engine->setting.log,
+        .log = engine->config.log,
         .progress = {options->progress, options->callback_context},
         .doorbell = &wiring_stage(&engine->wiring, ROLE_EXECUTOR)->doorbell,
     };
     for (enum phase phase = 0; phase < PHASES; phase++) {
         if (!rank_prepare(rank, phase, rank->report.pool, error) ||
             (phase == PHASE_LOAD &&
-             !pool_accept(&engine->setting.limits, rank->report.pool, options, error)))
+             !pool_accept(&engine->config.limits, rank->report.pool, options, error)))
             return NULL;
     }
     engine->wiring.executors[0].device = rank->device;
     return &rank->report;
 }
 
-static bool switchboard_start(troupe_engine *engine, const troupe_options *options,
-                              const struct placement *placement, struct error *error)
+static bool rank_proxy_start(troupe_engine *engine, const troupe_options *options,
+                             const struct placement *placement, struct error *error)
 {
     const char *devices[GROUP_MAX_RANKS];
     uint32_t sharers[GROUP_MAX_RANKS];
@@ -61,9 +62,9 @@ static bool switchboard_start(troupe_engine *engine, const troupe_options *optio
         devices[i] = placement->devices[i];
         sharers[i] = placement_sharers(placement, i);
     }
-    struct rank_terms terms = terms_of(engine, options);
+    struct rank_config rank_config = rank_config_of(engine, options);
     uint32_t all_ranks = placement_all_ranks(placement);
-    struct switchboard_config config = {
+    struct rank_proxy_config config = {
         .model = engine->model,
         .folder = options->model,
         .devices = devices,
@@ -71,20 +72,21 @@ static bool switchboard_start(troupe_engine *engine, const troupe_options *optio
         .device_count = placement->device_count,
         .listen = options->listen,
         .key = cluster_key_make(options->cluster_key),
-        .welcome = {.terms = terms,
+        .welcome = {.rank_config = rank_config,
                     .all_ranks = all_ranks,
                     .silence_ns = options_silence_ns(options),
-                    .recovery_ns = engine->setting.patience.recovery_ns},
+                    .recovery_ns = engine->config.timeouts.recovery_ns},
         .child_threads = options_thread_share(options, placement->device_count),
         .random_weights = options->random_weights,
     };
-    if (!identity_make(&config.welcome.identity, engine->model, dtype_name(terms.dtype), error))
+    if (!identity_make(&config.welcome.identity, engine->model, dtype_name(rank_config.dtype),
+                       error))
         return false;
-    engine->switchboard = switchboard_open(&config, &engine->wiring, &engine->arena, error);
-    if (engine->switchboard && options->listen)
-        log_write(&engine->setting.log, TROUPE_LOG_INFO, "waiting on %s for %u of %u ranks",
+    engine->rank_proxy = rank_proxy_open(&config, &engine->wiring, &engine->arena, error);
+    if (engine->rank_proxy && options->listen)
+        log_write(&engine->config.log, TROUPE_LOG_INFO, "waiting on %s for %u of %u ranks",
                   options->listen, all_ranks - placement->device_count, all_ranks);
-    return engine->switchboard &&
+    return engine->rank_proxy &&
            stage_start(wiring_stage(&engine->wiring, ROLE_COORDINATOR), error);
 }
 
@@ -110,15 +112,15 @@ static bool digest_progress_report(void *context, const char *phase, uint64_t do
     return ranks_progress_report(opening->engine, opening->options);
 }
 
-/* A worker has files of its own. So while the ranks load, this reads the slices that no child has.
+/* A worker has files of its own. So while the ranks load, this reads the shards that no child has.
  */
-static bool worker_slices_digest(const troupe_engine *engine, const troupe_options *options,
+static bool worker_shards_digest(const troupe_engine *engine, const troupe_options *options,
                                  const struct placement *placement, uint64_t *digests,
                                  struct error *error)
 {
     struct progress progress = {digest_progress_report, &(struct opening){engine, options}};
     for (uint32_t rank = placement->device_count; rank < placement->ranks; rank++) {
-        if (!model_digest_slice(engine->model, rank, placement->ranks, progress, &digests[rank],
+        if (!model_digest_shard(engine->model, rank, placement->ranks, progress, &digests[rank],
                                 error))
             return false;
     }
@@ -129,12 +131,12 @@ static bool worker_slices_digest(const troupe_engine *engine, const troupe_optio
 static bool worker_weights_check(const troupe_engine *engine, const struct placement *placement,
                                  const uint64_t *digests, struct error *error)
 {
-    const struct seat *seats = engine->switchboard->seats;
+    const struct remote_rank *remote_ranks = engine->rank_proxy->remote_ranks;
     for (uint32_t rank = placement->device_count; rank < placement_all_ranks(placement); rank++) {
-        uint32_t slice = rank % placement->ranks;
+        uint32_t shard = rank % placement->ranks;
         uint64_t own =
-            slice < placement->device_count ? seats[slice].weights_digest : digests[slice];
-        if (seats[rank].weights_digest != own)
+            shard < placement->device_count ? remote_ranks[shard].weights_digest : digests[shard];
+        if (remote_ranks[rank].weights_digest != own)
             return error_set(
                 error, TROUPE_UNSUPPORTED,
                 "rank %u: the worker's model has the leader's shape, but other weights. "
@@ -172,7 +174,7 @@ static void failure_explain(troupe_engine *engine, const troupe_options *options
                             const struct error *cause, struct error *error)
 {
     wiring_stop(&engine->wiring);
-    const struct error *refusal = &engine->switchboard->lobby.refusal;
+    const struct error *refusal = &engine->rank_proxy->listener.refusal;
     if (!cause->field)
         *error = *cause;
     else if (refusal->message[0])
@@ -186,13 +188,13 @@ static void failure_explain(troupe_engine *engine, const troupe_options *options
             cause->message, options->listen);
 }
 
-static void fallback_announce(const struct setting *setting, enum transport transport)
+static void fallback_announce(const struct actor_config *config, enum transport transport)
 {
-    if (transport == setting->transports.first)
+    if (transport == config->transports.first)
         return;
     bool is_host = transport == TRANSPORT_HOST;
     bool is_slower = transport > TRANSPORT_NCCL_WITHOUT_CUMEM_HOST;
-    log_write(&setting->log, TROUPE_LOG_WARNING, "sums go %s%s. To start that way at once, %s %s",
+    log_write(&config->log, TROUPE_LOG_WARNING, "sums go %s%s. To start that way at once, %s %s",
               transport_name(transport), is_slower ? ", which is slower" : "",
               is_host ? "give" : "set",
               is_host ? "--collective host" : transport_settings(transport));
@@ -203,7 +205,7 @@ static void fallback_announce(const struct setting *setting, enum transport tran
 static bool replicas_accept(troupe_engine *engine, const troupe_options *options,
                             const struct rank_report *reports, struct error *error)
 {
-    struct limits *limits = &engine->setting.limits;
+    struct limits *limits = &engine->config.limits;
     struct rank_report all = {0};
     struct rank_report *shown = &engine->report;
     *shown = reports[0];
@@ -213,22 +215,22 @@ static bool replicas_accept(troupe_engine *engine, const troupe_options *options
         rank_report_add(&all, &reports[i]);
         shown->transport = MAX(shown->transport, reports[i].transport);
     }
-    fallback_announce(&engine->setting, shown->transport);
+    fallback_announce(&engine->config, shown->transport);
     return pool_accept(limits, all.pool, options, error);
 }
 
-static const struct rank_report *group_muster(troupe_engine *engine, const troupe_options *options,
-                                              const struct placement *placement,
-                                              struct error *error)
+static const struct rank_report *group_startup(troupe_engine *engine, const troupe_options *options,
+                                               const struct placement *placement,
+                                               struct error *error)
 {
     struct error shortage;
     if (!placement_check_shared_memory(placement, &(uint64_t){0}, &shortage))
-        log_write(&engine->setting.log, TROUPE_LOG_WARNING, "%s", shortage.message);
+        log_write(&engine->config.log, TROUPE_LOG_WARNING, "%s", shortage.message);
     uint64_t digests[GROUP_MAX_RANKS] = {0};
-    if (!slice_check(&model_config(engine->model)->shape, placement->ranks, error) ||
+    if (!shard_check(&model_config(engine->model)->shape, placement->ranks, error) ||
         !placement_check_host_memory(placement, options, engine->model, error) ||
-        !switchboard_start(engine, options, placement, error) ||
-        !worker_slices_digest(engine, options, placement, digests, error))
+        !rank_proxy_start(engine, options, placement, error) ||
+        !worker_shards_digest(engine, options, placement, digests, error))
         return NULL;
     struct rank_report reports[GROUP_MAX_RANKS] = {0};
     for (uint32_t i = 0; i < placement->replicas; i++) {
@@ -245,9 +247,10 @@ static const struct rank_report *group_muster(troupe_engine *engine, const troup
     return is_accepted ? &engine->report : NULL;
 }
 
-const struct rank_report *ranks_muster(troupe_engine *engine, const troupe_options *options,
-                                       const struct placement *placement, struct error *error)
+const struct rank_report *ranks_startup(troupe_engine *engine, const troupe_options *options,
+                                        const struct placement *placement, struct error *error)
 {
-    return placement->is_linked ? group_muster(engine, options, placement, error)
-                                : lone_muster(engine, options, placement->devices[0], error);
+    return placement->is_linked
+               ? group_startup(engine, options, placement, error)
+               : single_rank_startup(engine, options, placement->devices[0], error);
 }

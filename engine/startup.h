@@ -6,5 +6,5 @@
 
 /* The engine is connected, and has its model. This settles the pool and the context in its limits.
  * The report lasts as long as the engine; NULL on failure. */
-const struct rank_report *ranks_muster(troupe_engine *engine, const troupe_options *options,
-                                       const struct placement *placement, struct error *error);
+const struct rank_report *ranks_startup(troupe_engine *engine, const troupe_options *options,
+                                        const struct placement *placement, struct error *error);

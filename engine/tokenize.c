@@ -8,14 +8,14 @@
 static bool tokenizer_open(const troupe_options *options, troupe_tokenizer **out,
                            struct error *error)
 {
-    troupe_tokenizer *tokenizer = parcel_new(options_allocator(options), sizeof *tokenizer);
+    troupe_tokenizer *tokenizer = host_buffer_new(options_allocator(options), sizeof *tokenizer);
     if (!tokenizer)
         return error_no_memory(error);
     tokenizer->origin = origin_here();
     tokenizer->allocator = *options_allocator(options);
     tokenizer->codec = codec_load(options, &tokenizer->allocator, error);
     if (!tokenizer->codec) {
-        parcel_free(tokenizer);
+        host_buffer_free(tokenizer);
         return false;
     }
     *out = tokenizer;
@@ -42,7 +42,7 @@ void troupe_tokenizer_close(troupe_tokenizer *tokenizer)
     if (!tokenizer || !origin_is_here(tokenizer->origin))
         return;
     codec_free(tokenizer->codec);
-    parcel_free(tokenizer);
+    host_buffer_free(tokenizer);
 }
 
 const troupe_tokenizer *troupe_engine_tokenizer(const troupe_engine *engine)
@@ -78,7 +78,7 @@ static bool prompt_pack(const struct buffer *tokens, const struct buffer *text, 
                         struct error *error)
 {
     troupe_prompt *prompt =
-        parcel_new(text->allocator, sizeof *prompt + tokens->size + text->size + 1);
+        host_buffer_new(text->allocator, sizeof *prompt + tokens->size + text->size + 1);
     if (!prompt)
         return error_no_memory(error);
     char *next = (char *)(prompt + 1);
@@ -126,5 +126,5 @@ troupe_status troupe_tokenize(const troupe_tokenizer *tokenizer, const troupe_re
 
 void troupe_prompt_release(troupe_prompt *prompt)
 {
-    parcel_free(prompt);
+    host_buffer_free(prompt);
 }

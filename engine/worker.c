@@ -16,15 +16,15 @@
 
 #define RETRY_PAUSE_NS (200 * NS_PER_MS)
 /* A leader keeps its port for life, so only something in between could bring it back. */
-#define NO_LEADER_PATIENCE_NS (5 * NS_PER_S)
+#define NO_LEADER_TIMEOUT_NS (5 * NS_PER_S)
 
 struct service {
     const troupe_options *options;
     struct placement placement;
     struct model *model;
     struct dial dial;
-    struct helper helper;
-    struct escort_config config;
+    struct rank_process rank_process;
+    struct worker_supervisor_config config;
     struct link link;
     bool has_joined;
 };
@@ -47,9 +47,9 @@ static bool service_check(struct service *service, struct error *error)
 static void service_describe(struct service *service)
 {
     const troupe_options *options = service->options;
-    service->config = (struct escort_config){
+    service->config = (struct worker_supervisor_config){
         .leader = &service->link,
-        .helper = &service->helper,
+        .rank_process = &service->rank_process,
         .device = service->placement.devices[0],
         .allocator = options_allocator(options),
         .log = {options->log, options->callback_context},
@@ -81,8 +81,8 @@ static void wait_explain(const struct service *service, const struct error *reas
 
 static bool leader_join(struct service *service, struct error *error)
 {
-    uint64_t patience_ns = service->has_joined ? service->config.welcome.recovery_ns
-                                               : options_patience(service->options, true).join_ns;
+    uint64_t timeout_ns = service->has_joined ? service->config.welcome.recovery_ns
+                                              : options_timeouts(service->options, true).join_ns;
     uint64_t start_ns = clock_now_ns();
     struct error said = {0};
     for (uint64_t listened_ns = start_ns;;) {
@@ -94,15 +94,15 @@ static bool leader_join(struct service *service, struct error *error)
             return outcome == DIAL_WELCOMED;
         uint64_t now_ns = clock_now_ns();
         listened_ns = outcome == DIAL_NO_LEADER ? listened_ns : now_ns;
-        bool is_late = now_ns - start_ns >= patience_ns;
-        if (service->has_joined && (is_late || now_ns - listened_ns >= NO_LEADER_PATIENCE_NS)) {
+        bool is_late = now_ns - start_ns >= timeout_ns;
+        if (service->has_joined && (is_late || now_ns - listened_ns >= NO_LEADER_TIMEOUT_NS)) {
             error->status = TROUPE_DEVICE;
             return error_wrap(error, "the leader is lost");
         }
         if (is_late) {
             error->status = TROUPE_TIMEOUT;
             return error_wrap(error, "no leader took this worker within --join-timeout, %g s",
-                              (double)patience_ns / NS_PER_S);
+                              (double)timeout_ns / NS_PER_S);
         }
         wait_explain(service, error, &said);
         if (!pause_take(service, error))
@@ -113,20 +113,20 @@ static bool leader_join(struct service *service, struct error *error)
 static enum parting leader_serve(struct service *service, struct error *error)
 {
     const troupe_options *options = service->options;
-    struct escort_config *config = &service->config;
+    struct worker_supervisor_config *config = &service->config;
     if (!leader_join(service, error))
         return PARTING_FAILED;
     service->has_joined = true;
-    struct rank_terms *terms = &config->welcome.terms;
+    struct rank_config *rank_config = &config->welcome.rank_config;
     log_write(&config->log, TROUPE_LOG_INFO, "joined %s as rank %u of %u", options->leader,
               config->welcome.rank, config->welcome.all_ranks);
     /* What belongs to this machine is this worker's to say. */
     config->welcome.interface = address_interface(service->link.fd);
-    terms->threads = options->threads ? options->threads : terms->threads;
+    rank_config->threads = options->threads ? options->threads : rank_config->threads;
     if (options->memory_fraction > 0)
-        terms->memory_fraction = options->memory_fraction;
+        rank_config->memory_fraction = options->memory_fraction;
 
-    enum parting parting = escort_run(config, error);
+    enum parting parting = worker_supervisor_run(config, error);
     link_close(&service->link);
     return parting;
 }
@@ -141,8 +141,8 @@ static bool model_identify(struct service *service, struct error *error)
     return service->model &&
            identity_make(&service->dial.join.identity, service->model,
                          options_dtype(options, &dtype) ? dtype_name(dtype) : NULL, error) &&
-           helper_init(&service->helper, service->model, options->model, options->random_weights,
-                       error);
+           rank_process_init(&service->rank_process, service->model, options->model,
+                             options->random_weights, error);
 }
 
 static bool service_run(struct service *service, struct error *error)

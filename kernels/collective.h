@@ -23,7 +23,7 @@ struct collective {
     enum transport transport;
     /* Waits for every rank's values, and replaces them by their sum, taken in rank order. False if
      * the group was lost. For one thread at a time. */
-    bool (*sum)(void *context, float *values, size_t count);
+    bool (*all_reduce)(void *context, float *values, size_t count);
     /* Waits until the group is lost, or the clock reaches the deadline. For any thread. */
     bool (*is_lost)(void *context, uint64_t deadline_ns);
     /* The transport has failed, though the device is sound. That loses the group. */

@@ -202,7 +202,7 @@ struct device_ops {
     void (*connect)(struct device *device);
     void (*disconnect)(struct device *device);
     /* Sums values over the ranks as a step would, and waits. At most step_tokens * hidden. */
-    bool (*sum)(struct device *device, float *values, size_t count, struct error *error);
+    bool (*all_reduce)(struct device *device, float *values, size_t count, struct error *error);
 
     /* Queues a step without waiting or allocating; a failure shows in poll. The plan and the
      * results, one for each sample, are the device's until poll reports that step. */

@@ -80,7 +80,7 @@ void kv_cache_release(struct kv_cache *cache, struct block_table *table)
     table->borrowed = 0;
 }
 
-void kv_cache_forget(struct kv_cache *cache)
+void kv_cache_invalidate(struct kv_cache *cache)
 {
     for (uint32_t block = 0; block < cache->pool.total; block++) {
         if (!prefix_index_has(&cache->index, block))

@@ -45,4 +45,4 @@ void kv_cache_publish(struct kv_cache *cache, struct block_table *table, const i
 /* Empties the table. */
 void kv_cache_release(struct kv_cache *cache, struct block_table *table);
 /* Frees every cached block. No table may hold any. */
-void kv_cache_forget(struct kv_cache *cache);
+void kv_cache_invalidate(struct kv_cache *cache);

@@ -1,4 +1,4 @@
-/* What two ranks compare, to know that they hold slices of the same model. */
+/* What two ranks compare, to know that they hold shards of the same model. */
 #pragma once
 
 #include "model/model.h"

@@ -65,7 +65,7 @@ static bool model_read(struct model *model, bool random_weights, struct error *e
     if (!config_read(&model->config, snapshot, random_weights, error))
         return false;
     if (checkpoint) {
-        const char *name = layout_weights_find(snapshot, error);
+        const char *name = model_files_weights_find(snapshot, error);
         if (!name || !checkpoint_open(checkpoint, snapshot, name, error))
             return false;
     }
@@ -95,10 +95,10 @@ struct model *model_open(const char *folder, bool random_weights, const troupe_a
                          struct error *error)
 {
     struct model *model =
-        layout_config_check(folder, error) ? model_new(folder, allocator, error) : NULL;
+        model_files_config_check(folder, error) ? model_new(folder, allocator, error) : NULL;
     if (!model)
         return NULL;
-    layout_watch_text_files(&model->snapshot);
+    model_files_watch_text_files(&model->snapshot);
     bool is_read = model_read(model, random_weights, error);
     /* If the folder has changed, that is also the cause of any other failure. */
     if (model_check_folder(model, error) && is_read)
@@ -219,12 +219,12 @@ bool model_round_to_fp8(struct model *model, struct error *error)
     return true;
 }
 
-bool model_slice(struct model *model, uint32_t rank, uint32_t ranks, struct error *error)
+bool model_shard(struct model *model, uint32_t rank, uint32_t ranks, struct error *error)
 {
     struct device_shape *shape = &model->config.shape;
-    if (!slice_check(shape, ranks, error))
+    if (!shard_check(shape, ranks, error))
         return false;
-    slice_apply(slice_of(shape, rank, ranks), model->sources, shape);
+    shard_apply(shard_of(shape, rank, ranks), model->sources, shape);
     return true;
 }
 
@@ -258,7 +258,7 @@ uint64_t model_digest(const struct model *model)
     return model->digest;
 }
 
-bool model_digest_slice(const struct model *model, uint32_t rank, uint32_t ranks,
+bool model_digest_shard(const struct model *model, uint32_t rank, uint32_t ranks,
                         struct progress progress, uint64_t *digest, struct error *error)
 {
     size_t count = source_count(model);
@@ -267,7 +267,7 @@ bool model_digest_slice(const struct model *model, uint32_t rank, uint32_t ranks
         return error_no_memory(error);
     memcpy(sources, model->sources, count * sizeof *sources);
     struct device_shape shape = model->config.shape;
-    slice_apply(slice_of(&shape, rank, ranks), sources, &shape);
+    shard_apply(shard_of(&shape, rank, ranks), sources, &shape);
 
     struct reader reader;
     struct weight_source source;

@@ -102,8 +102,8 @@ enum packing model_packing(const struct model *model);
 /* Has the layers' matrices rounded to FP8 as they load. A model that is in FP8 already stays as it
  * is, with whatever its publisher left wider, and one in 4 bits is refused. */
 bool model_round_to_fp8(struct model *model, struct error *error);
-/* Makes the model one rank's slice of itself: its shape, size and weights are then the slice's. */
-bool model_slice(struct model *model, uint32_t rank, uint32_t ranks, struct error *error);
+/* Makes the model one rank's shard of itself: its shape, size and weights are then the shard's. */
+bool model_shard(struct model *model, uint32_t rank, uint32_t ranks, struct error *error);
 
 /* A digest is a hash of every stored byte that a load reads, and is never 0. A load fails if a file
  * has changed in any way since it was opened. But once a digest is expected, a load fails only if
@@ -111,8 +111,8 @@ bool model_slice(struct model *model, uint32_t rank, uint32_t ranks, struct erro
 void model_expect_digest(struct model *model, uint64_t digest);
 /* Of the last load. */
 uint64_t model_digest(const struct model *model);
-/* Of a load of one rank's slice of a whole model. It reads that slice, and keeps nothing. */
-bool model_digest_slice(const struct model *model, uint32_t rank, uint32_t ranks,
+/* Of a load of one rank's shard of a whole model. It reads that shard, and keeps nothing. */
+bool model_digest_shard(const struct model *model, uint32_t rank, uint32_t ranks,
                         struct progress progress, uint64_t *digest, struct error *error);
 /* Loads every weight, and gives the forward pass over them, which lives as long as the model.
  * Each device needs its own call, and calls on one model must not overlap. */

@@ -5,7 +5,7 @@
 #include "model/weights.h"
 #include "runtime/integer.h"
 
-bool slice_check(const struct device_shape *shape, uint32_t ranks, struct error *error)
+bool shard_check(const struct device_shape *shape, uint32_t ranks, struct error *error)
 {
     uint32_t most = MIN(shape->heads, MIN(shape->mlp, shape->vocabulary));
     return ranks <= most ||
@@ -20,27 +20,27 @@ static struct range range_scale(struct range range, uint32_t factor)
     return (struct range){range.first * factor, range.count * factor};
 }
 
-struct slice slice_of(const struct device_shape *shape, uint32_t rank, uint32_t ranks)
+struct shard shard_of(const struct device_shape *shape, uint32_t rank, uint32_t ranks)
 {
     uint32_t group = shape->heads / shape->kv_heads;
-    struct slice slice = {
+    struct shard shard = {
         .mlp = range_part(shape->mlp, rank, ranks),
         .tokens = range_part(shape->vocabulary, rank, ranks),
     };
     if (ranks <= shape->kv_heads) {
-        slice.kv_heads = range_part(shape->kv_heads, rank, ranks);
-        slice.heads = range_scale(slice.kv_heads, group);
-        return slice;
+        shard.kv_heads = range_part(shape->kv_heads, rank, ranks);
+        shard.heads = range_scale(shard.kv_heads, group);
+        return shard;
     }
     struct range holders;
-    for (slice.kv_heads.count = 1;; slice.kv_heads.first++) {
-        holders = range_part(ranks, slice.kv_heads.first, shape->kv_heads);
+    for (shard.kv_heads.count = 1;; shard.kv_heads.first++) {
+        holders = range_part(ranks, shard.kv_heads.first, shape->kv_heads);
         if (rank < holders.first + holders.count)
             break;
     }
-    slice.heads = range_part(group, rank - holders.first, holders.count);
-    slice.heads.first += slice.kv_heads.first * group;
-    return slice;
+    shard.heads = range_part(group, rank - holders.first, holders.count);
+    shard.heads.first += shard.kv_heads.first * group;
+    return shard;
 }
 
 static void columns_keep(struct tensor *tensor, struct range range)
@@ -68,24 +68,24 @@ static void inputs_keep(struct weight_source *source, struct range range)
     source->has_bias &= range.first == 0;
 }
 
-void slice_apply(struct slice slice, struct weight_source *sources, struct device_shape *shape)
+void shard_apply(struct shard shard, struct weight_source *sources, struct device_shape *shape)
 {
-    struct range queries = range_scale(slice.heads, shape->head_size);
-    struct range keys = range_scale(slice.kv_heads, shape->head_size);
-    outputs_keep(&sources[MODEL_EMBEDDING], 0, slice.tokens);
-    outputs_keep(&sources[MODEL_HEAD], 0, slice.tokens);
+    struct range queries = range_scale(shard.heads, shape->head_size);
+    struct range keys = range_scale(shard.kv_heads, shape->head_size);
+    outputs_keep(&sources[MODEL_EMBEDDING], 0, shard.tokens);
+    outputs_keep(&sources[MODEL_HEAD], 0, shard.tokens);
     for (uint32_t i = 0; i < shape->layers; i++) {
         struct weight_source *layer = &sources[weights_of_layer(i)];
         outputs_keep(&layer[LAYER_QKV], 0, queries);
         outputs_keep(&layer[LAYER_QKV], 1, keys);
         outputs_keep(&layer[LAYER_QKV], 2, keys);
         inputs_keep(&layer[LAYER_OUTPUT], queries);
-        outputs_keep(&layer[LAYER_GATE_UP], 0, slice.mlp);
-        outputs_keep(&layer[LAYER_GATE_UP], 1, slice.mlp);
-        inputs_keep(&layer[LAYER_DOWN], slice.mlp);
+        outputs_keep(&layer[LAYER_GATE_UP], 0, shard.mlp);
+        outputs_keep(&layer[LAYER_GATE_UP], 1, shard.mlp);
+        inputs_keep(&layer[LAYER_DOWN], shard.mlp);
     }
-    shape->heads = slice.heads.count;
-    shape->kv_heads = slice.kv_heads.count;
-    shape->mlp = slice.mlp.count;
-    shape->first_token = slice.tokens.first;
+    shape->heads = shard.heads.count;
+    shape->kv_heads = shard.kv_heads.count;
+    shape->mlp = shard.mlp.count;
+    shape->first_token = shard.tokens.first;
 }

@@ -9,7 +9,7 @@ enum {
     GROUP_BYTES = 4,
 };
 
-/* Those that a slice has columns of. */
+/* Those that a shard has columns of. */
 static uint64_t group_count(const struct tensor *tensor)
 {
     const struct quantized *quantized = &tensor->quantized;

@@ -89,7 +89,7 @@ bool troupe_stage_submit(troupe_stage *stage, troupe_engine *engine, const troup
     struct trace_slice slice = {"submit", .start_ns = trace_now_ns(stage)};
     troupe_item note = {data, data_size, tag, stage->options.name};
     struct error error;
-    if (!desk_submit(&stage->desk, engine, request, note, &error))
+    if (!pending_requests_submit(&stage->pending_requests, engine, request, note, &error))
         return stage_fail(stage, &error);
     tagged_trace(stage, slice, tag);
     return true;
@@ -111,7 +111,7 @@ void troupe_stage_fail(troupe_stage *stage, troupe_status status, const char *me
 
 static bool answer_hand_over(troupe_stage *stage)
 {
-    struct ask *ask = desk_take(&stage->desk);
+    struct ask *ask = pending_requests_take(&stage->pending_requests);
     if (!ask)
         return false;
     const troupe_stage_options *options = &stage->options;
@@ -128,14 +128,14 @@ static bool answer_hand_over(troupe_stage *stage)
         stage_fail(stage, &ask->error);
     }
     tagged_trace(stage, slice, note->tag);
-    ask_free(&stage->desk, ask);
+    ask_free(&stage->pending_requests, ask);
     return true;
 }
 
 static bool item_hand_over(troupe_stage *stage)
 {
     struct letter letter;
-    if (stage->desk.count >= stage->options.max_requests ||
+    if (stage->pending_requests.count >= stage->options.max_requests ||
         !letter_ring_take(&stage->ring, &letter))
         return false;
     struct item *item = letter.contents;
@@ -156,7 +156,7 @@ static void end_hand_over(troupe_stage *stage)
         stage->options.on_end(stage->options.state, stage);
         tagged_trace(stage, slice, 0);
     }
-    if (stage->desk.count == 0)
+    if (stage->pending_requests.count == 0)
         stage->phase = STAGE_ENDING;
 }
 
@@ -171,7 +171,7 @@ static bool backlogs_flush(troupe_stage *stage)
 static uint64_t stage_end(troupe_stage *stage, bool is_drained)
 {
     stage->phase = STAGE_ENDED;
-    desk_close(&stage->desk);
+    pending_requests_close(&stage->pending_requests);
     for (uint32_t i = 0; is_drained && i < stage->connection_count; i++) {
         troupe_stage *receiver = stage->connections[i].receiver;
         if (receiver && --receiver->senders == 0)
@@ -190,7 +190,7 @@ static uint64_t stage_advance(troupe_stage *stage, uint64_t now_ns)
         return ACTOR_IDLE;
     if (pipeline->aborted)
         return stage_end(stage, false);
-    uint64_t retry_ns = desk_work(&stage->desk, now_ns);
+    uint64_t retry_ns = pending_requests_work(&stage->pending_requests, now_ns);
     if (!backlogs_flush(stage))
         return retry_ns;
     if (stage->phase == STAGE_ENDING)
@@ -200,7 +200,7 @@ static uint64_t stage_advance(troupe_stage *stage, uint64_t now_ns)
     bool input_has_ended = pipeline->draining && pipeline->sending == 0 && stage->senders == 0;
     if (answer_hand_over(stage) || item_hand_over(stage))
         return ACTOR_AGAIN;
-    if (!input_has_ended || stage->desk.count > 0)
+    if (!input_has_ended || stage->pending_requests.count > 0)
         return retry_ns;
     end_hand_over(stage);
     return ACTOR_AGAIN;
@@ -223,7 +223,9 @@ static void host_stage_park(void *state, uint64_t deadline_ns)
     if (deadline_ns == ACTOR_AGAIN)
         return;
     struct pollfd descriptors[1 + TROUPE_MAX_STAGE_ENGINES] = {{stage->event_fd, POLLIN, 0}};
-    descriptors_wait(descriptors, 1 + desk_interests(&stage->desk, descriptors + 1), deadline_ns);
+    descriptors_wait(descriptors,
+                     1 + pending_requests_interests(&stage->pending_requests, descriptors + 1),
+                     deadline_ns);
     if (descriptors[0].revents)
         eventfd_read(stage->event_fd, &(eventfd_t){0});
 }
@@ -235,7 +237,7 @@ bool host_stage_start(troupe_stage *stage, struct error *error)
     if (pipeline->trace && !stage->track)
         return error_no_memory(error);
     stage->next_arrow = (uint64_t)(stage - pipeline->stages + 1) << 48;
-    if (stage->desk.port_count > 0) {
+    if (stage->pending_requests.port_count > 0) {
         stage->event_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
         if (stage->event_fd < 0)
             return error_errno(error, errno, "cannot start stage \"%s\"", stage->options.name);

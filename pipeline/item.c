@@ -19,7 +19,7 @@ struct item *item_new(const troupe_allocator *allocator, troupe_item given, stru
 {
     if (!data_check(given, error))
         return NULL;
-    struct item *item = parcel_new(allocator, sizeof *item + given.data_size + 1);
+    struct item *item = host_buffer_new(allocator, sizeof *item + given.data_size + 1);
     if (!item) {
         error_no_memory(error);
         return NULL;
@@ -33,10 +33,10 @@ struct item *item_new(const troupe_allocator *allocator, troupe_item given, stru
 
 void item_free(struct item *item)
 {
-    parcel_free(item);
+    host_buffer_free(item);
 }
 
 void troupe_item_release(troupe_item *item)
 {
-    parcel_free(item);
+    host_buffer_free(item);
 }

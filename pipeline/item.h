@@ -1,5 +1,5 @@
-/* Items: the pipeline's copies of what is sent, each a parcel with one owner. That is in turn a
- * connection's backlog, a ring, and the stage that handles it or the host that reads it. */
+/* Items: the pipeline's copies of what is sent, each a host buffer with one owner. That is in turn
+ * a connection's backlog, a ring, and the stage that handles it or the host that reads it. */
 #pragma once
 
 #include <troupe_pipeline.h>

@@ -18,7 +18,7 @@ struct ask {
     struct port *port;    /* NULL once answered */
     struct request *copy; /* while it waits for room */
     troupe_id id;         /* while it is in the engine */
-    struct gathering gathering;
+    struct result_builder result_builder;
     struct ask *next_waiting;
     struct ask *earlier; /* these two link the desk's list */
     struct ask *later;
@@ -32,7 +32,7 @@ struct port {
     struct ask **waiting_end;
 };
 
-struct desk {
+struct pending_requests {
     const troupe_allocator *allocator;
     struct port ports[TROUPE_MAX_STAGE_ENGINES];
     uint32_t port_count;
@@ -45,20 +45,22 @@ struct desk {
 };
 
 /* An engine that is closing rings the borrower, and waits for desk_work or desk_close. */
-bool desk_open(struct desk *desk, const troupe_stage_options *options,
-               const troupe_allocator *allocator, struct borrower borrower, struct error *error);
+bool pending_requests_open(struct pending_requests *pending_requests,
+                           const troupe_stage_options *options, const troupe_allocator *allocator,
+                           struct borrower borrower, struct error *error);
 /* Cancels and frees every ask. It may be repeated, and follow a failed open or none. */
-void desk_close(struct desk *desk);
+void pending_requests_close(struct pending_requests *pending_requests);
 
 /* Fails for a mistake of the stage's, or for lack of memory. What is wrong with the request or the
  * engine is its answer. */
-bool desk_submit(struct desk *desk, troupe_engine *engine, const troupe_request *request,
-                 troupe_item note, struct error *error);
+bool pending_requests_submit(struct pending_requests *pending_requests, troupe_engine *engine,
+                             const troupe_request *request, troupe_item note, struct error *error);
 /* Reads events, and submits what now has room. Returns when to call it again, if no event comes. */
-uint64_t desk_work(struct desk *desk, uint64_t now_ns);
+uint64_t pending_requests_work(struct pending_requests *pending_requests, uint64_t now_ns);
 /* The next answer that is due, for ask_free; or NULL. */
-struct ask *desk_take(struct desk *desk);
-void ask_free(const struct desk *desk, struct ask *ask);
+struct ask *pending_requests_take(struct pending_requests *pending_requests);
+void ask_free(const struct pending_requests *pending_requests, struct ask *ask);
 
 /* Lists the descriptors on which events may come, and returns their count. */
-size_t desk_interests(const struct desk *desk, struct pollfd *descriptors);
+size_t pending_requests_interests(const struct pending_requests *pending_requests,
+                                  struct pollfd *descriptors);

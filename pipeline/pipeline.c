@@ -121,7 +121,7 @@ static bool item_place(troupe_stage *stage, struct item *item, uint64_t deadline
 static bool input_send(troupe_pipeline *pipeline, const char *to, troupe_item given,
                        int64_t timeout_ms, struct error *error)
 {
-    troupe_stage *stage = to ? layout_find(pipeline, to, strlen(to)) : pipeline->stages;
+    troupe_stage *stage = to ? topology_find(pipeline, to, strlen(to)) : pipeline->stages;
     if (!stage)
         return error_invalid(error, "to", "no stage is named \"%s\"", to);
     if (timeout_ms < 0)
@@ -186,7 +186,7 @@ int troupe_pipeline_fd(const troupe_pipeline *pipeline)
 static bool pipeline_start(troupe_pipeline *pipeline, const troupe_pipeline_options *options,
                            struct error *error)
 {
-    if (!layout_build(pipeline, options, error))
+    if (!topology_build(pipeline, options, error))
         return false;
     if (options->trace_path) {
         pipeline->trace = trace_open(options->trace_path, &pipeline->arena, error);
@@ -221,7 +221,7 @@ static bool pipeline_free(troupe_pipeline *pipeline, struct error *error)
         stage_stop(&pipeline->stages[i].runner);
         /* Its thread may have ended without seeing the abort, and a later stage's call may be
          * waiting for its place in an engine. */
-        desk_close(&pipeline->stages[i].desk);
+        pending_requests_close(&pipeline->stages[i].pending_requests);
     }
     for (uint32_t i = 0; i < pipeline->stage_count; i++)
         host_stage_free(&pipeline->stages[i]);

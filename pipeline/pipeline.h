@@ -35,7 +35,7 @@ struct troupe_stage {
     /* Its own thread's. */
     struct connection *connections;
     uint32_t connection_count;
-    struct desk desk;
+    struct pending_requests pending_requests;
     enum stage_phase phase;
     struct trace_track *track;
     uint64_t next_arrow;
@@ -64,10 +64,10 @@ struct troupe_pipeline {
 };
 
 /* Checks the options' stages, and makes them and their connections. It starts nothing. */
-bool layout_build(troupe_pipeline *pipeline, const troupe_pipeline_options *options,
-                  struct error *error);
+bool topology_build(troupe_pipeline *pipeline, const troupe_pipeline_options *options,
+                    struct error *error);
 /* The stage with this name, or NULL. */
-troupe_stage *layout_find(troupe_pipeline *pipeline, const char *name, size_t size);
+troupe_stage *topology_find(troupe_pipeline *pipeline, const char *name, size_t size);
 
 bool host_stage_start(troupe_stage *stage, struct error *error);
 /* Gives back all that a stage holds but its desk, once no stage has a thread. It need not have

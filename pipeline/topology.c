@@ -25,7 +25,7 @@ static bool name_is(const char *name, const char *text, size_t size)
     return strlen(name) == size && memcmp(name, text, size) == 0;
 }
 
-troupe_stage *layout_find(troupe_pipeline *pipeline, const char *name, size_t size)
+troupe_stage *topology_find(troupe_pipeline *pipeline, const char *name, size_t size)
 {
     for (uint32_t i = 0; i < pipeline->stage_count; i++) {
         if (name_is(pipeline->stages[i].options.name, name, size))
@@ -44,7 +44,7 @@ static bool name_check(troupe_pipeline *pipeline, const char *name, struct error
     if (strcmp(name, INPUT_NAME) == 0 || strcmp(name, OUTPUT_NAME) == 0)
         return error_invalid(error, "name", "\"%s\" names an end of the pipeline. Choose another",
                              name);
-    if (layout_find(pipeline, name, size))
+    if (topology_find(pipeline, name, size))
         return error_invalid(error, "name", "an earlier stage is also named \"%s\"", name);
     return true;
 }
@@ -115,7 +115,7 @@ static void connection_name(struct connection *connection, const char *from)
 static bool connection_add(troupe_stage *stage, const char *name, size_t size,
                            uint32_t output_capacity, struct error *error)
 {
-    troupe_stage *receiver = layout_find(stage->pipeline, name, size);
+    troupe_stage *receiver = topology_find(stage->pipeline, name, size);
     if (!receiver && !name_is(OUTPUT_NAME, name, size))
         return error_invalid(error, "to", "it sends to \"%.*s\", but no stage has that name",
                              (int)size, name);
@@ -166,7 +166,7 @@ static bool stage_is_calling(const void *pipeline)
 }
 
 /* Its senders all come before it, so they are counted by now. */
-static bool stage_furnish(troupe_stage *stage, struct error *error)
+static bool stage_allocate(troupe_stage *stage, struct error *error)
 {
     troupe_pipeline *pipeline = stage->pipeline;
     const troupe_stage_options *options = &stage->options;
@@ -177,11 +177,12 @@ static bool stage_furnish(troupe_stage *stage, struct error *error)
     if (!letter_ring_init(&stage->ring, &pipeline->arena, (stage->senders + 1) * options->capacity))
         return error_no_memory(error);
     struct borrower borrower = {&stage->runner.doorbell, stage_is_calling, pipeline};
-    return desk_open(&stage->desk, options, &pipeline->allocator, borrower, error);
+    return pending_requests_open(&stage->pending_requests, options, &pipeline->allocator, borrower,
+                                 error);
 }
 
-bool layout_build(troupe_pipeline *pipeline, const troupe_pipeline_options *options,
-                  struct error *error)
+bool topology_build(troupe_pipeline *pipeline, const troupe_pipeline_options *options,
+                    struct error *error)
 {
     uint32_t output_capacity = options->output_capacity;
     if (!count_resolve(&output_capacity, "output_capacity", error) ||
@@ -190,7 +191,7 @@ bool layout_build(troupe_pipeline *pipeline, const troupe_pipeline_options *opti
     uint32_t output_senders = 0;
     for (uint32_t i = 0; i < pipeline->stage_count; i++) {
         troupe_stage *stage = &pipeline->stages[i];
-        if (!connections_add(stage, output_capacity, error) || !stage_furnish(stage, error))
+        if (!connections_add(stage, output_capacity, error) || !stage_allocate(stage, error))
             return error_wrap(error, "stage \"%s\"", stage->options.name);
         for (uint32_t k = 0; k < stage->connection_count; k++)
             output_senders += !stage->connections[k].receiver;

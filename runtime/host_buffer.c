@@ -8,7 +8,7 @@
 #include "runtime/heap.h"
 #include "runtime/origin.h"
 
-struct parcel {
+struct host_buffer {
     troupe_allocator allocator;
     alignas(max_align_t) char contents[];
 };
@@ -18,20 +18,20 @@ static const troupe_error unreportable = {TROUPE_NO_MEMORY, "out of host memory"
 /* A thread that a fork left behind may hold the lock of the host's allocator. */
 static const troupe_error forked = {TROUPE_FORKED, error_forked.message, NULL};
 
-void *parcel_new(const troupe_allocator *allocator, size_t size)
+void *host_buffer_new(const troupe_allocator *allocator, size_t size)
 {
-    struct parcel *parcel = allocator_new(allocator, 1, sizeof *parcel + size);
-    if (!parcel)
+    struct host_buffer *host_buffer = allocator_new(allocator, 1, sizeof *host_buffer + size);
+    if (!host_buffer)
         return NULL;
-    parcel->allocator = *allocator;
-    return parcel->contents;
+    host_buffer->allocator = *allocator;
+    return host_buffer->contents;
 }
 
-void parcel_free(void *parcel)
+void host_buffer_free(void *host_buffer)
 {
-    if (!parcel)
+    if (!host_buffer)
         return;
-    struct parcel *whole = OWNER_OF(parcel, struct parcel, contents);
+    struct host_buffer *whole = OWNER_OF(host_buffer, struct host_buffer, contents);
     troupe_allocator allocator = whole->allocator;
     allocator_free(&allocator, whole);
 }
@@ -55,7 +55,7 @@ troupe_status outcome_report(bool succeeded, const struct error *error,
         *out = (troupe_error *)&forked;
         return TROUPE_FORKED;
     }
-    struct public_error *shown = parcel_new(allocator, sizeof *shown);
+    struct public_error *shown = host_buffer_new(allocator, sizeof *shown);
     *out = shown ? public_error_fill(shown, error) : (troupe_error *)&unreportable;
     return (*out)->status;
 }
@@ -70,5 +70,5 @@ troupe_status outcome_report_null(const char *argument, troupe_error **out)
 void troupe_error_release(troupe_error *error)
 {
     if (error != &unreportable && error != &forked)
-        parcel_free(error);
+        host_buffer_free(error);
 }

@@ -5,9 +5,9 @@
 #include "runtime/error.h"
 
 /* Zeroed; NULL on failure. */
-void *parcel_new(const troupe_allocator *allocator, size_t size);
+void *host_buffer_new(const troupe_allocator *allocator, size_t size);
 /* Accepts NULL. */
-void parcel_free(void *parcel);
+void host_buffer_free(void *host_buffer);
 
 /* An error in the host's form, with room for its message. */
 struct public_error {

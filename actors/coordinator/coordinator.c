@@ -5,36 +5,36 @@
 
 #include "runtime/stage.h"
 
-#define CONNECT_PATIENCE_NS (60 * NS_PER_S)
+#define CONNECT_TIMEOUT_NS (60 * NS_PER_S)
 /* A rank's death makes the others' transports fail. This is time for it to be heard of first. */
-#define ECHO_PATIENCE_NS NS_PER_S
+#define ECHO_TIMEOUT_NS NS_PER_S
 
 static void states_publish(const struct coordinator *c)
 {
     static const char *const names[] = {
         [GROUP_FORMING] = "forming", [GROUP_READY] = "ready", [GROUP_FAILED] = "failed"};
-    for (uint32_t rank = 0; c->members && rank < c->setting->limits.ranks; rank++) {
+    for (uint32_t rank = 0; c->members && rank < c->config->limits.ranks; rank++) {
         bool is_awaited = c->state == GROUP_FORMING && !c->members[rank].is_present;
-        atomic_store_explicit(&c->setting->stats->rank_states[c->first_rank + rank],
+        atomic_store_explicit(&c->config->stats->rank_states[c->first_rank + rank],
                               is_awaited ? "absent" : names[c->state], memory_order_relaxed);
     }
 }
 
 bool coordinator_init(struct coordinator *c, struct arena *arena, bool is_ready)
 {
-    c->members = arena_new(arena, c->setting->limits.ranks, sizeof *c->members);
-    for (uint32_t rank = 0; c->members && rank < c->setting->limits.ranks; rank++)
+    c->members = arena_new(arena, c->config->limits.ranks, sizeof *c->members);
+    for (uint32_t rank = 0; c->members && rank < c->config->limits.ranks; rank++)
         c->members[rank] = (struct member){is_ready, .answer_due_ns = CLOCK_NEVER};
-    snprintf(c->name, sizeof c->name, c->setting->limits.replicas > 1 ? "replica %u" : "the group",
+    snprintf(c->name, sizeof c->name, c->config->limits.replicas > 1 ? "replica %u" : "the group",
              c->replica);
     c->state = is_ready ? GROUP_READY : GROUP_FORMING;
     c->has_been_ready = is_ready;
-    c->transport = c->setting->transports.first;
-    c->due_ns = c->complaint_due_ns = CLOCK_NEVER;
-    const struct patience *patience = &c->setting->patience;
-    c->watch.shortest_ns = MIN(patience->step_ns, patience->join_ns);
-    if (patience->recovery_ns > 0)
-        c->watch.shortest_ns = MIN(c->watch.shortest_ns, patience->recovery_ns);
+    c->transport = c->config->transports.first;
+    c->due_ns = c->transport_failure_due_ns = CLOCK_NEVER;
+    const struct timeouts *timeouts = &c->config->timeouts;
+    c->watch.shortest_ns = MIN(timeouts->step_ns, timeouts->join_ns);
+    if (timeouts->recovery_ns > 0)
+        c->watch.shortest_ns = MIN(c->watch.shortest_ns, timeouts->recovery_ns);
     states_publish(c);
     return c->members;
 }
@@ -44,7 +44,7 @@ static uint64_t ranks_where(const struct coordinator *c,
                             bool (*test)(const struct coordinator *, const struct member *))
 {
     uint64_t mask = 0;
-    for (uint32_t rank = 0; rank < c->setting->limits.ranks; rank++)
+    for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++)
         mask |= (uint64_t)test(c, &c->members[rank]) << rank;
     return mask;
 }
@@ -73,7 +73,7 @@ static bool is_stepping(const struct coordinator *c, const struct member *member
 /* A rank that has given its part of a sum is late only because it waits for the others'. */
 static uint64_t ranks_at_fault(const struct coordinator *c, uint64_t late)
 {
-    return c->unsummed && (late & *c->unsummed) ? late & *c->unsummed : late;
+    return c->missing_parts && (late & *c->missing_parts) ? late & *c->missing_parts : late;
 }
 
 static struct rank_list ranks_name(const struct coordinator *c, uint64_t mask)
@@ -88,17 +88,17 @@ static double seconds(uint64_t ns)
 
 /* ---- Forming ---- */
 
-static uint64_t phase_patience_ns(const struct coordinator *c)
+static uint64_t phase_timeout_ns(const struct coordinator *c)
 {
-    const struct patience *patience = &c->setting->patience;
+    const struct timeouts *timeouts = &c->config->timeouts;
     if (c->phase == PHASE_CONNECT)
-        return MIN(patience->step_ns, CONNECT_PATIENCE_NS);
-    return c->phase == PHASE_OPEN ? MIN(patience->step_ns, patience->join_ns) : patience->join_ns;
+        return MIN(timeouts->step_ns, CONNECT_TIMEOUT_NS);
+    return c->phase == PHASE_OPEN ? MIN(timeouts->step_ns, timeouts->join_ns) : timeouts->join_ns;
 }
 
 static void member_ask(struct coordinator *c, uint32_t rank)
 {
-    c->members[rank].answer_due_ns = c->watch.now_ns + phase_patience_ns(c);
+    c->members[rank].answer_due_ns = c->watch.now_ns + phase_timeout_ns(c);
     edge_send(&c->to_ranks[rank],
               (struct message){MESSAGE_PREPARE, c->phase, .pool = &c->pool, .epoch = c->epoch});
 }
@@ -106,20 +106,20 @@ static void member_ask(struct coordinator *c, uint32_t rank)
 static void phase_begin(struct coordinator *c, enum phase phase)
 {
     c->phase = phase;
-    for (uint32_t rank = 0; rank < c->setting->limits.ranks; rank++) {
+    for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++) {
         c->members[rank].steps_done = 0;
         if (c->members[rank].is_present)
             member_ask(c, rank);
     }
 }
 
-static void members_dismiss(struct coordinator *c, uint64_t mask)
+static void members_stop(struct coordinator *c, uint64_t mask)
 {
-    for (uint32_t rank = 0; rank < c->setting->limits.ranks; rank++) {
+    for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++) {
         if (mask >> rank & c->members[rank].is_present) {
             c->members[rank] = (struct member){.answer_due_ns = CLOCK_NEVER};
             edge_send(&c->to_ranks[rank],
-                      (struct message){MESSAGE_DISMISS, .number = c->transport});
+                      (struct message){MESSAGE_RANK_STOP, .number = c->transport});
         }
     }
 }
@@ -127,8 +127,8 @@ static void members_dismiss(struct coordinator *c, uint64_t mask)
 static void ranks_stop(struct coordinator *c)
 {
     c->state = GROUP_FAILED;
-    for (uint32_t rank = 0; rank < c->setting->limits.ranks; rank++)
-        edge_send(&c->to_ranks[rank], (struct message){MESSAGE_DISMISS, .error = &c->cause});
+    for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++)
+        edge_send(&c->to_ranks[rank], (struct message){MESSAGE_RANK_STOP, .error = &c->cause});
 }
 
 static void epoch_begin(struct coordinator *c, uint64_t due_ns)
@@ -137,7 +137,7 @@ static void epoch_begin(struct coordinator *c, uint64_t due_ns)
     c->epoch++;
     c->steps_sent = c->steps_done = 0;
     c->due_ns = due_ns;
-    c->complaint_due_ns = CLOCK_NEVER;
+    c->transport_failure_due_ns = CLOCK_NEVER;
     phase_begin(c, PHASE_OPEN);
 }
 
@@ -162,9 +162,9 @@ static void group_give_up(struct coordinator *c)
 {
     if (c->has_been_ready) {
         c->cause.status = TROUPE_DEVICE; /* whatever it was to the rank, no request is to blame */
-        log_write(&c->setting->log, TROUPE_LOG_ERROR, "%s", c->cause.message);
+        log_write(&c->config->log, TROUPE_LOG_ERROR, "%s", c->cause.message);
     }
-    if (!c->has_been_ready || c->setting->limits.replicas == 1) {
+    if (!c->has_been_ready || c->config->limits.replicas == 1) {
         failure_announce(c);
         ranks_stop(c);
         return;
@@ -178,12 +178,12 @@ static void group_give_up(struct coordinator *c)
 
 static void group_lose(struct coordinator *c, const struct error *error)
 {
-    const struct patience *patience = &c->setting->patience;
+    const struct timeouts *timeouts = &c->config->timeouts;
     if (c->state == GROUP_READY && c->steps_sent == c->steps_done)
         losses_note_working(&c->losses, c->watch.wound_ns);
-    bool is_too_often = losses_count(&c->losses, patience, c->watch.wound_ns);
+    bool is_too_often = losses_count(&c->losses, timeouts, c->watch.wound_ns);
     if (c->is_given_up) {
-        log_write(&c->setting->log, TROUPE_LOG_WARNING, "%s", error->message);
+        log_write(&c->config->log, TROUPE_LOG_WARNING, "%s", error->message);
         epoch_begin(c, CLOCK_NEVER);
         return;
     }
@@ -195,14 +195,14 @@ static void group_lose(struct coordinator *c, const struct error *error)
     if (is_too_often)
         error_prepend(&c->cause, "%s was lost %u times in a row, and is given up", c->name,
                       c->losses.in_a_row);
-    if (is_too_often || !c->has_been_ready || patience->recovery_ns == 0) {
+    if (is_too_often || !c->has_been_ready || timeouts->recovery_ns == 0) {
         group_give_up(c);
         return;
     }
-    log_write(&c->setting->log, TROUPE_LOG_WARNING, "%.*s. Waiting up to %g s for %s to form",
-              error_sentence_size(error), error->message, seconds(patience->recovery_ns), c->name);
+    log_write(&c->config->log, TROUPE_LOG_WARNING, "%.*s. Waiting up to %g s for %s to form",
+              error_sentence_size(error), error->message, seconds(timeouts->recovery_ns), c->name);
     loss_announce(c);
-    epoch_begin(c, c->watch.now_ns + patience->recovery_ns);
+    epoch_begin(c, c->watch.now_ns + timeouts->recovery_ns);
 }
 
 /* A transport that has once passed its test is kept. Until then, each failure starts every rank
@@ -210,27 +210,28 @@ static void group_lose(struct coordinator *c, const struct error *error)
 static bool transport_fall_back(struct coordinator *c, const struct error *error)
 {
     enum transport next = error->status == TROUPE_NOT_FOUND ? TRANSPORT_HOST : c->transport + 1;
-    if (c->has_been_ready || c->phase != PHASE_CONNECT || next > c->setting->transports.last ||
+    if (c->has_been_ready || c->phase != PHASE_CONNECT || next > c->config->transports.last ||
         next == c->transport)
         return false;
-    log_write(&c->setting->log, TROUPE_LOG_WARNING, "%.*s. Trying again %s",
+    log_write(&c->config->log, TROUPE_LOG_WARNING, "%.*s. Trying again %s",
               error_sentence_size(error), error->message, transport_name(next));
     c->transport = next;
-    members_dismiss(c, UINT64_MAX);
+    members_stop(c, UINT64_MAX);
     epoch_begin(c, CLOCK_NEVER);
     return true;
 }
 
-static void complaint_watch(struct coordinator *c)
+static void transport_failure_watch(struct coordinator *c)
 {
-    if (c->complaint_due_ns <= c->watch.now_ns && !transport_fall_back(c, &c->complaint))
-        group_lose(c, &c->complaint);
+    if (c->transport_failure_due_ns <= c->watch.now_ns &&
+        !transport_fall_back(c, &c->transport_failure))
+        group_lose(c, &c->transport_failure);
 }
 
 static struct rank_report reports_add(const struct coordinator *c)
 {
     struct rank_report sum = {0};
-    for (uint32_t rank = 0; rank < c->setting->limits.ranks; rank++)
+    for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++)
         rank_report_add(&sum, &c->members[rank].report);
     return sum;
 }
@@ -238,11 +239,11 @@ static struct rank_report reports_add(const struct coordinator *c)
 static bool reports_agree(struct coordinator *c)
 {
     const struct rank_report *first = c->report.device.kind[0] ? &c->report : &c->members[0].report;
-    for (uint32_t rank = 0; rank < c->setting->limits.ranks; rank++) {
+    for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++) {
         struct error error;
         if (!rank_report_check(&c->members[rank].report, c->first_rank + rank, first, c->first_rank,
                                &error)) {
-            members_dismiss(c, UINT64_C(1) << rank);
+            members_stop(c, UINT64_C(1) << rank);
             group_lose(c, &error);
             return false;
         }
@@ -253,8 +254,8 @@ static bool reports_agree(struct coordinator *c)
 static void group_ready(struct coordinator *c)
 {
     if (c->has_been_ready) {
-        stat_add(&c->setting->stats->group_restarts, 1);
-        log_write(&c->setting->log, TROUPE_LOG_INFO, "%s has formed again", c->name);
+        stat_add(&c->config->stats->group_restarts, 1);
+        log_write(&c->config->log, TROUPE_LOG_INFO, "%s has formed again", c->name);
     } else {
         c->report = reports_add(c);
     }
@@ -286,17 +287,17 @@ static void phase_end(struct coordinator *c)
 
 static void absentees_give_up(struct coordinator *c, uint64_t absent)
 {
-    const struct patience *patience = &c->setting->patience;
+    const struct timeouts *timeouts = &c->config->timeouts;
     struct error cause = c->cause;
     if (c->has_been_ready)
         error_format(&c->cause, TROUPE_DEVICE, NULL,
                      "%.*s. Then %s did not come back within --recovery-window, %g s",
                      error_sentence_size(&cause), cause.message, ranks_name(c, absent).text,
-                     seconds(patience->recovery_ns));
+                     seconds(timeouts->recovery_ns));
     else
         error_format(&c->cause, TROUPE_TIMEOUT, "join_timeout_s",
                      "%s did not join within --join-timeout, %g s", ranks_name(c, absent).text,
-                     seconds(patience->join_ns));
+                     seconds(timeouts->join_ns));
     group_give_up(c);
 }
 
@@ -305,16 +306,16 @@ static void forming_watch(struct coordinator *c)
     uint64_t absent = ranks_where(c, is_absent);
     uint64_t late = ranks_at_fault(c, ranks_where(c, is_late));
     if (absent && c->due_ns == CLOCK_NEVER && !c->is_given_up)
-        c->due_ns = c->watch.now_ns + c->setting->patience.join_ns;
+        c->due_ns = c->watch.now_ns + c->config->timeouts.join_ns;
     if (absent && c->due_ns <= c->watch.now_ns) {
         absentees_give_up(c, absent);
     } else if (late) {
         struct error error;
         error_format(&error, TROUPE_TIMEOUT, NULL, "%s did not finish %s within %g s",
-                     ranks_name(c, late).text, phase_name(c->phase), seconds(phase_patience_ns(c)));
+                     ranks_name(c, late).text, phase_name(c->phase), seconds(phase_timeout_ns(c)));
         if (transport_fall_back(c, &error))
             return;
-        members_dismiss(c, late);
+        members_stop(c, late);
         group_lose(c, &error);
     } else if (!ranks_where(c, is_awaited) && !is_paused(c)) {
         phase_end(c);
@@ -326,16 +327,16 @@ static void forming_watch(struct coordinator *c)
 static void step_send(struct coordinator *c, struct message message)
 {
     if (c->steps_sent++ == c->steps_done)
-        c->due_ns = c->watch.now_ns + c->setting->patience.step_ns;
+        c->due_ns = c->watch.now_ns + c->config->timeouts.step_ns;
     message.epoch = c->epoch;
-    for (uint32_t rank = 0; rank < c->setting->limits.ranks; rank++)
+    for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++)
         edge_send(&c->to_ranks[rank], message);
 }
 
 /* Each rank draws for itself, and goes on from its own token. */
 static bool draws_agree(struct coordinator *c, const struct step *step)
 {
-    const struct limits *limits = &c->setting->limits;
+    const struct limits *limits = &c->config->limits;
     for (uint32_t rank = 1; rank < limits->ranks; rank++) {
         const struct plan_result *results = step->results + (size_t)rank * limits->step.max_samples;
         for (uint32_t i = 0; i < step->plan.sample_count; i++) {
@@ -349,20 +350,20 @@ static bool draws_agree(struct coordinator *c, const struct step *step)
     return true;
 }
 
-static void step_hear(struct coordinator *c, struct member *member, struct message message)
+static void step_handle(struct coordinator *c, struct member *member, struct message message)
 {
     member->steps_done++;
     if (ranks_where(c, is_stepping))
         return;
     if (!draws_agree(c, message.step)) {
-        losses_count(&c->losses, &c->setting->patience, c->watch.wound_ns);
+        losses_count(&c->losses, &c->config->timeouts, c->watch.wound_ns);
         group_give_up(c);
         return;
     }
     c->steps_done++;
     losses_note_working(&c->losses, c->watch.wound_ns);
-    c->due_ns = c->steps_done < c->steps_sent ? c->watch.now_ns + c->setting->patience.step_ns
-                                              : CLOCK_NEVER;
+    c->due_ns =
+        c->steps_done < c->steps_sent ? c->watch.now_ns + c->config->timeouts.step_ns : CLOCK_NEVER;
     edge_send(c->to_scheduler, message);
 }
 
@@ -376,15 +377,15 @@ static void steps_watch(struct coordinator *c)
     error_format(&error, TROUPE_DEVICE, NULL,
                  "%s did not finish a step within --step-timeout, %g s",
                  ranks_name(c, ranks_at_fault(c, ranks_where(c, is_stepping))).text,
-                 seconds(c->setting->patience.step_ns));
+                 seconds(c->config->timeouts.step_ns));
     group_lose(c, &error);
 }
 
 /* ---- Mail ---- */
 
-static bool has_complaint(const struct coordinator *c)
+static bool has_transport_failure(const struct coordinator *c)
 {
-    return c->state != GROUP_FAILED && c->complaint_due_ns != CLOCK_NEVER;
+    return c->state != GROUP_FAILED && c->transport_failure_due_ns != CLOCK_NEVER;
 }
 
 static void member_lose(struct coordinator *c, struct member *member, const struct error *error)
@@ -392,13 +393,13 @@ static void member_lose(struct coordinator *c, struct member *member, const stru
     *member = (struct member){.answer_due_ns = CLOCK_NEVER};
     /* Until they connect, the others do not depend on it. So a host's ranks go as one loss. */
     if (c->state == GROUP_FORMING && c->phase == PHASE_OPEN && c->has_been_ready)
-        log_write(&c->setting->log, c->is_given_up ? TROUPE_LOG_INFO : TROUPE_LOG_WARNING, "%s",
+        log_write(&c->config->log, c->is_given_up ? TROUPE_LOG_INFO : TROUPE_LOG_WARNING, "%s",
                   error->message);
     else if (!transport_fall_back(c, error)) /* a bad transport can crash a rank too */
         group_lose(c, error);
 }
 
-static void rank_hear(struct coordinator *c, uint32_t rank, struct message message)
+static void rank_handle(struct coordinator *c, uint32_t rank, struct message message)
 {
     struct member *member = &c->members[rank];
     if (message.kind == MESSAGE_RANK_JOINED) {
@@ -406,35 +407,35 @@ static void rank_hear(struct coordinator *c, uint32_t rank, struct message messa
         member_ask(c, rank);
     } else if (message.kind == MESSAGE_RANK_FAILED && member->is_present) {
         member_lose(c, member, message.error);
-    } else if (!member->is_present || message.epoch != c->epoch || has_complaint(c)) {
+    } else if (!member->is_present || message.epoch != c->epoch || has_transport_failure(c)) {
         return;
-    } else if (message.kind == MESSAGE_COMPLAINT) {
-        c->complaint = *message.error;
-        c->complaint_due_ns = c->watch.now_ns + ECHO_PATIENCE_NS;
+    } else if (message.kind == MESSAGE_TRANSPORT_FAILED) {
+        c->transport_failure = *message.error;
+        c->transport_failure_due_ns = c->watch.now_ns + ECHO_TIMEOUT_NS;
     } else if (message.kind == MESSAGE_PREPARED) {
         member->report = *message.report;
         member->answer_due_ns = CLOCK_NEVER;
     } else {
-        step_hear(c, member, message);
+        step_handle(c, member, message);
     }
 }
 
 /* If this was the loss for which the replica was given up, it goes on after all. */
 static void loss_forgive(struct coordinator *c)
 {
-    const struct patience *patience = &c->setting->patience;
-    if (c->owes_failure && c->losses.in_a_row > GROUP_MAX_LOSSES && patience->recovery_ns > 0) {
-        log_write(&c->setting->log, TROUPE_LOG_WARNING,
+    const struct timeouts *timeouts = &c->config->timeouts;
+    if (c->owes_failure && c->losses.in_a_row > GROUP_MAX_LOSSES && timeouts->recovery_ns > 0) {
+        log_write(&c->config->log, TROUPE_LOG_WARNING,
                   "%s is kept, since a request may be the cause", c->name);
         c->is_given_up = c->owes_failure = false;
-        c->due_ns = c->watch.now_ns + patience->recovery_ns;
+        c->due_ns = c->watch.now_ns + timeouts->recovery_ns;
     }
     losses_forgive(&c->losses);
 }
 
-static void scheduler_hear(struct coordinator *c, struct message message)
+static void scheduler_handle(struct coordinator *c, struct message message)
 {
-    if (message.kind == MESSAGE_FORGOTTEN) {
+    if (message.kind == MESSAGE_KV_INVALIDATED) {
         c->awaits_scheduler = false;
         if (message.number)
             loss_forgive(c);
@@ -450,12 +451,12 @@ static void scheduler_hear(struct coordinator *c, struct message message)
 
 static uint64_t next_due_ns(const struct coordinator *c)
 {
-    if (has_complaint(c))
-        return c->complaint_due_ns;
+    if (has_transport_failure(c))
+        return c->transport_failure_due_ns;
     if (c->state != GROUP_FORMING)
         return c->state == GROUP_READY ? c->due_ns : CLOCK_NEVER;
     uint64_t due_ns = ranks_where(c, is_absent) ? c->due_ns : CLOCK_NEVER;
-    for (uint32_t rank = 0; rank < c->setting->limits.ranks; rank++)
+    for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++)
         due_ns = MIN(due_ns, c->members[rank].answer_due_ns);
     if (is_paused(c))
         due_ns = MIN(due_ns, c->watch.now_ns + (c->losses.retry_ns - c->watch.wound_ns));
@@ -467,16 +468,16 @@ uint64_t coordinator_step(void *state, uint64_t now_ns)
     struct coordinator *c = state;
     watch_wind(&c->watch, now_ns);
     struct message message;
-    for (uint32_t rank = 0; rank < c->setting->limits.ranks; rank++) {
+    for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++) {
         while (edge_receive(&c->from_ranks[rank], &message)) {
             if (c->state != GROUP_FAILED)
-                rank_hear(c, rank, message);
+                rank_handle(c, rank, message);
         }
     }
     while (edge_receive(c->from_scheduler, &message))
-        scheduler_hear(c, message);
-    if (has_complaint(c))
-        complaint_watch(c);
+        scheduler_handle(c, message);
+    if (has_transport_failure(c))
+        transport_failure_watch(c);
     else if (c->state == GROUP_READY)
         steps_watch(c);
     else if (c->state == GROUP_FORMING)

@@ -1,9 +1,8 @@
 /* Coordinator: makes a group of ranks look like one device, and forms it again when one is lost.
- * In: STEP, FORGOTTEN, ENGINE_FAILED; from each rank RANK_JOINED, PREPARED, STEP_DONE, COMPLAINT,
- * RANK_FAILED.
- * Out: STEP_DONE, GROUP_READY, GROUP_LOST, GROUP_FAILED; to each rank PREPARE, STEP, DISMISS.
- * Always: every rank gets the same steps in the same order, a step is done only when it is done on
- * all of them, and every wait for a rank has a deadline.
+ * In: STEP, KV_INVALIDATED, ENGINE_FAILED; from each rank RANK_JOINED, PREPARED, STEP_DONE,
+ * TRANSPORT_FAILED, RANK_FAILED. Out: STEP_DONE, GROUP_READY, GROUP_LOST, GROUP_FAILED; to each
+ * rank PREPARE, STEP, RANK_STOP. Always: every rank gets the same steps in the same order, a step
+ * is done only when it is done on all of them, and every wait for a rank has a deadline.
  *
  *   FORMING <--> READY
  *       \__________\____> FAILED
@@ -32,16 +31,16 @@ struct member {
 
 /* Its times are by its watch. */
 struct coordinator {
-    const struct setting *setting;
+    const struct actor_config *config;
     uint32_t replica;
     uint32_t first_rank; /* ranks are named by their place among all the replicas' */
     struct edge *from_scheduler;
     struct edge *to_scheduler;
     struct edge *from_ranks; /* one for each rank */
     struct edge *to_ranks;
-    /* A bit for each rank whose part the current sum lacks. Only a switchboard knows, and it takes
+    /* A bit for each rank whose part the current sum lacks. Only a rank proxy knows, and it takes
      * turns with the coordinator. NULL without one. */
-    const uint64_t *unsummed;
+    const uint64_t *missing_parts;
 
     char name[24]; /* "the group" or "replica 1" */
     struct watch watch;
@@ -56,8 +55,8 @@ struct coordinator {
     uint64_t steps_sent; /* in this epoch */
     uint64_t steps_done;
 
-    struct error complaint;
-    uint64_t complaint_due_ns; /* CLOCK_NEVER unless one waits to be believed */
+    struct error transport_failure;
+    uint64_t transport_failure_due_ns; /* CLOCK_NEVER unless one waits to be believed */
 
     bool awaits_scheduler; /* which has yet to answer GROUP_LOST */
     bool is_given_up;

@@ -11,9 +11,9 @@ enum {
     MOST_DOUBLINGS = 10,
 };
 
-bool losses_count(struct loss_record *record, const struct patience *patience, uint64_t now_ns)
+bool losses_count(struct loss_record *record, const struct timeouts *timeouts, uint64_t now_ns)
 {
-    if (record->working_ns - record->ready_ns > patience->recovery_ns)
+    if (record->working_ns - record->ready_ns > timeouts->recovery_ns)
         record->in_a_row = 0;
     record->working_ns = record->ready_ns;
     if (++record->in_a_row <= GROUP_MAX_LOSSES)

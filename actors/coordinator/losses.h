@@ -32,4 +32,4 @@ static inline void losses_forgive(struct loss_record *record)
 
 /* Counts a loss, and returns whether it is one too many. The count starts again once the group has
  * worked for a recovery window. */
-bool losses_count(struct loss_record *record, const struct patience *patience, uint64_t now_ns);
+bool losses_count(struct loss_record *record, const struct timeouts *timeouts, uint64_t now_ns);

@@ -11,15 +11,15 @@ static const struct error not_finite = {
     .message = "the model's logits for this request were NaN or infinite. If the dtype is float16, "
                "try --dtype bfloat16 or float32; otherwise the checkpoint may be damaged."};
 
-void delivery_start(struct delivery *delivery, const struct setting *setting,
+void delivery_start(struct delivery *delivery, const struct actor_config *config,
                     struct request *request)
 {
     const troupe_request *asked = &request->asked;
     *delivery = (struct delivery){
-        .setting = setting,
+        .config = config,
         .request = request,
-        .answers = allocator_new(setting->allocator, asked->choices, sizeof *delivery->answers),
-        .scores = output_empty(setting->allocator, 0, asked->top_logprobs),
+        .answers = allocator_new(config->allocator, asked->choices, sizeof *delivery->answers),
+        .scores = output_empty(config->allocator, 0, asked->top_logprobs),
         .usage.prompt_tokens = request_prompt_count(request),
         .owes_started = true,
         .owes_scores = asked->prompt_logprobs,
@@ -30,8 +30,8 @@ void delivery_start(struct delivery *delivery, const struct setting *setting,
     }
     for (uint32_t choice = 0; choice < asked->choices; choice++)
         delivery->answers[choice].unsent =
-            output_empty(setting->allocator, choice, asked->top_logprobs);
-    stat_add(&setting->stats->prompt_tokens, delivery->usage.prompt_tokens);
+            output_empty(config->allocator, choice, asked->top_logprobs);
+    stat_add(&config->stats->prompt_tokens, delivery->usage.prompt_tokens);
 }
 
 static void text_close(struct answer *answer)
@@ -50,7 +50,7 @@ static void gathered_free(struct delivery *delivery)
         text_close(&delivery->answers[choice]);
     }
     output_free(&delivery->scores);
-    allocator_free(delivery->setting->allocator, delivery->answers);
+    allocator_free(delivery->config->allocator, delivery->answers);
     delivery->answers = NULL;
 }
 
@@ -83,14 +83,14 @@ static bool text_open(const struct delivery *delivery, struct answer *answer)
     /* Stop strings apply to the content, so a reader that takes out the rest looks for them. */
     bool has_reader = has_markup && !asked->keep_markup;
     if (has_reader) {
-        answer->reader = reply_reader_new(style, id_seed, delivery->setting->allocator);
+        answer->reader = reply_reader_new(style, id_seed, delivery->config->allocator);
         if (!reply_reader_set_stops(&answer->reader, delivery->request->list->stops))
             return false;
     }
     /* A prompt's text is continued, but a chat's answer starts afresh. */
     bool is_chat = request_is_chat(delivery->request);
     struct text_stream_config config = {
-        .codec = delivery->setting->vocabulary.codec,
+        .codec = delivery->config->vocabulary.codec,
         .context = request_prompt(delivery->request),
         .context_count = is_chat ? 0 : request_prompt_count(delivery->request),
         .stops = has_reader ? (struct stop_table){0} : delivery->request->list->stops,
@@ -98,7 +98,7 @@ static bool text_open(const struct delivery *delivery, struct answer *answer)
         .keep_special_tokens = asked->keep_special_tokens,
         .keep_markers = has_markup,
     };
-    answer->text = text_stream_new(&config, delivery->setting->allocator);
+    answer->text = text_stream_new(&config, delivery->config->allocator);
     return answer->text;
 }
 
@@ -121,7 +121,7 @@ static bool text_advance(const struct delivery *delivery, struct answer *answer,
 static enum verdict token_add(struct delivery *delivery, struct answer *answer,
                               enum label_kind kind, const struct plan_result *result)
 {
-    bool has_text = delivery->setting->vocabulary.codec != NULL;
+    bool has_text = delivery->config->vocabulary.codec != NULL;
     if (has_text && !answer->text && !text_open(delivery, answer))
         return memory_fail(delivery);
     answer->token_count++;
@@ -129,7 +129,7 @@ static enum verdict token_add(struct delivery *delivery, struct answer *answer,
     if (!result_append(&answer->unsent, result))
         return memory_fail(delivery);
     delivery->usage.output_tokens++;
-    stat_add(&delivery->setting->stats->output_tokens, 1);
+    stat_add(&delivery->config->stats->output_tokens, 1);
     if (kind == LABEL_TOKEN && !stopped)
         return VERDICT_NONE;
 
@@ -199,7 +199,7 @@ static struct output *output_due(struct delivery *delivery)
 
 static troupe_event *gathered_next(struct delivery *delivery)
 {
-    const troupe_allocator *allocator = delivery->setting->allocator;
+    const troupe_allocator *allocator = delivery->config->allocator;
     troupe_event *event;
     if (delivery->owes_started) {
         event = event_new_started(allocator, &delivery->request->prompt);

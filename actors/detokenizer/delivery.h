@@ -18,7 +18,7 @@ struct answer {
 
 /* Unused when zeroed. */
 struct delivery {
-    const struct setting *setting;
+    const struct actor_config *config;
     struct request *request;
     struct answer *answers; /* NULL unless started */
     struct output scores;
@@ -40,7 +40,7 @@ enum verdict {
     VERDICT_ABORT, /* the request has failed */
 };
 
-void delivery_start(struct delivery *delivery, const struct setting *setting,
+void delivery_start(struct delivery *delivery, const struct actor_config *config,
                     struct request *request);
 enum verdict delivery_add(struct delivery *delivery, struct label label,
                           const struct plan_result *result);

@@ -6,14 +6,14 @@
 
 bool detokenizer_init(struct detokenizer *detokenizer, struct arena *arena)
 {
-    uint32_t places = detokenizer->setting->limits.max_queue;
+    uint32_t places = detokenizer->config->limits.max_queue;
     detokenizer->deliveries = arena_new(arena, places, sizeof *detokenizer->deliveries);
     return detokenizer->deliveries != NULL;
 }
 
 static struct delivery *delivery_of(struct detokenizer *detokenizer, troupe_id id)
 {
-    return &detokenizer->deliveries[limits_place_of(&detokenizer->setting->limits, id)];
+    return &detokenizer->deliveries[limits_place_of(&detokenizer->config->limits, id)];
 }
 
 static void event_offer(struct delivery *delivery)
@@ -45,7 +45,7 @@ static void tokens_deliver(struct detokenizer *detokenizer, struct step *step)
     edge_send(detokenizer->to_scheduler, (struct message){MESSAGE_RECYCLE, .step = step});
 }
 
-static void scheduler_hear(struct detokenizer *detokenizer, struct message message)
+static void scheduler_handle(struct detokenizer *detokenizer, struct message message)
 {
     if (message.kind == MESSAGE_TOKENS) {
         tokens_deliver(detokenizer, message.step);
@@ -53,10 +53,10 @@ static void scheduler_hear(struct detokenizer *detokenizer, struct message messa
     }
     struct delivery *delivery = delivery_of(detokenizer, message.id);
     if (message.kind == MESSAGE_START) {
-        delivery_start(delivery, detokenizer->setting, message.request);
+        delivery_start(delivery, detokenizer->config, message.request);
     } else {
         delivery_finish(delivery, message.request, message.number, message.error);
-        stat_add(&detokenizer->setting->stats->requests_finished, 1);
+        stat_add(&detokenizer->config->stats->requests_finished, 1);
     }
     event_offer(delivery);
 }
@@ -70,7 +70,7 @@ uint64_t detokenizer_step(void *state, uint64_t now_ns)
     struct message message;
     bool heard_scheduler = edge_receive(detokenizer->from_scheduler, &message);
     if (heard_scheduler)
-        scheduler_hear(detokenizer, message);
+        scheduler_handle(detokenizer, message);
     for (uint32_t reads = edge_depth(detokenizer->from_host); reads > 0; reads--) {
         if (!edge_receive(detokenizer->from_host, &message))
             break;

@@ -7,7 +7,7 @@
 #include "actors/edge.h"
 
 struct detokenizer {
-    const struct setting *setting;
+    const struct actor_config *config;
     struct edge *from_scheduler;
     struct edge *from_host;
     struct edge *to_scheduler;

@@ -14,7 +14,7 @@ struct finished_event {
 static troupe_event *event_new(const troupe_allocator *allocator, troupe_event_kind kind,
                                size_t size)
 {
-    troupe_event *event = parcel_new(allocator, size);
+    troupe_event *event = host_buffer_new(allocator, size);
     if (event)
         event->kind = kind;
     return event;
@@ -54,5 +54,5 @@ void event_finish(troupe_event *event, troupe_usage usage, const struct error *e
 
 void troupe_event_release(troupe_event *event)
 {
-    parcel_free(event);
+    host_buffer_free(event);
 }

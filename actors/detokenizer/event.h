@@ -1,5 +1,5 @@
-/* Makes the events that the host reads, each a single parcel. All give NULL if memory ran out, and
- * leave the id and user_data to the caller. */
+/* Makes the events that the host reads, each a single host buffer. All give NULL if memory ran out,
+ * and leave the id and user_data to the caller. */
 #pragma once
 
 #include "actors/detokenizer/output.h"

@@ -24,8 +24,8 @@ static void step_report(struct executor *executor, uint64_t now_ns)
     memmove(executor->running, executor->running + 1,
             executor->running_count * sizeof *executor->running);
 
-    struct trace_slice slice = {"step", executor->oldest_since_ns, .end_ns = now_ns};
-    trace_slice(executor->device_track, slice,
+    struct trace_slice shard = {"step", executor->oldest_since_ns, .end_ns = now_ns};
+    trace_slice(executor->device_track, shard,
                 "\"number\":%" PRIu64 ",\"sequences\":%u,\"tokens\":%u,\"copies\":%u", step->number,
                 step->plan.span_count, step->plan.token_count, step->plan.copy_count);
     executor->oldest_since_ns = now_ns;
@@ -54,7 +54,7 @@ static void order_obey(struct executor *executor)
         failure_report(executor);
 }
 
-static void coordinator_hear(struct executor *executor, struct message message, uint64_t now_ns)
+static void coordinator_handle(struct executor *executor, struct message message, uint64_t now_ns)
 {
     if (message.kind == MESSAGE_STEP) {
         step_launch(executor, message, now_ns);
@@ -73,7 +73,7 @@ uint64_t executor_step(void *state, uint64_t now_ns)
     struct message message;
     while (edge_receive(executor->from_coordinator, &message)) {
         if (!executor->is_gone)
-            coordinator_hear(executor, message, now_ns);
+            coordinator_handle(executor, message, now_ns);
     }
     while (!executor->is_gone && executor->running_count > 0) {
         enum device_poll status = device->ops->poll(device, &executor->error);

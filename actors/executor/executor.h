@@ -1,5 +1,5 @@
 /* Executor: sole user of one device. It decides nothing.
- * In: PREPARE, STEP, DISMISS.
+ * In: PREPARE, STEP, RANK_STOP.
  * Out: a PREPARED for the latest PREPARE and a STEP_DONE for each STEP, until a RANK_FAILED. */
 #pragma once
 
@@ -8,8 +8,8 @@
 
 enum {
     /* The most that can be unread either way: a message for each step in flight, or one PREPARE; a
-     * PREPARE for each loss, as no epoch is ready until it has answered; a COMPLAINT; and two last
-     * words. */
+     * PREPARE for each loss, as no epoch is ready until it has answered; a TRANSPORT_FAILED; and
+     * two last words. */
     EXECUTOR_MAIL = DEVICE_STEPS_IN_FLIGHT + GROUP_MAX_LOSSES + 3,
 };
 

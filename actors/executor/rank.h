@@ -7,7 +7,7 @@
 #include "runtime/doorbell.h"
 
 /* What the leader asks of every rank. It is plain data, since it may cross a link. */
-struct rank_terms {
+struct rank_config {
     struct device_limits limits;
     uint32_t ranks;
     uint32_t drawable_tokens;
@@ -28,10 +28,10 @@ struct rank_terms {
 
 /* The fields above the gap are the owner's to set first. */
 struct rank {
-    struct rank_terms terms;
+    struct rank_config rank_config;
     uint32_t number;
     const char *device_name; /* as in --devices; needed only while it opens */
-    struct model *model;     /* which becomes this rank's slice */
+    struct model *model;     /* which becomes this rank's shard */
     const troupe_allocator *allocator;
     struct log log;
     struct progress progress;

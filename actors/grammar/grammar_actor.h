@@ -1,23 +1,22 @@
-/* Masker: sole owner of the grammars' masks. It is the tokenizer's second thread, so that neither a
- * long prompt nor a slow mask holds up the other.
- * In: MASK.  Out: one MASKED for each.
+/* Grammar actor: sole owner of the grammars' masks. It is the tokenizer's second thread, so that
+ * neither a long prompt nor a slow mask holds up the other. In: MASK.  Out: one MASKED for each.
  * Always: a mask that is cached waits for about one slice of work on those that are not.
- * Always: a guide goes back within about 40 ms, unfinished if need be. */
+ * Always: a mask request goes back within about 40 ms, unfinished if need be. */
 #pragma once
 
 #include "actors/config.h"
 #include "actors/edge.h"
 #include "actors/grammar/mask_queue.h"
 
-struct masker {
-    const struct setting *setting;
+struct grammar_actor {
+    const struct actor_config *config;
     struct edge *from_scheduler;
     struct edge *to_scheduler;
 
     struct mask_cache cache;
     struct mask_queue queue;
-    uint64_t expired_ns; /* when guides were last sent back unfinished */
+    uint64_t expired_ns; /* when mask requests were last sent back unfinished */
 };
 
-void masker_init(struct masker *masker);
-uint64_t masker_step(void *state, uint64_t now_ns);
+void grammar_actor_init(struct grammar_actor *grammar_actor);
+uint64_t grammar_actor_step(void *state, uint64_t now_ns);

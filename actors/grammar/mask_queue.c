@@ -47,10 +47,10 @@ struct mask_account *mask_queue_account(struct mask_queue *queue, struct owner o
     return tenant ? child_prepare(queue, tenant, owner.flow, now_ns) : NULL;
 }
 
-void mask_queue_add(struct mask_account *flow, struct guide *guide, uint64_t now_ns)
+void mask_queue_add(struct mask_account *flow, struct mask_request *mask_request, uint64_t now_ns)
 {
-    guide->next = flow->guides;
-    flow->guides = guide;
+    mask_request->next = flow->mask_requests;
+    flow->mask_requests = mask_request;
     for (struct mask_account *each = flow; each; each = each->parent) {
         if (each->waiting++ == 0)
             each->since_ns = now_ns;
@@ -80,8 +80,8 @@ static struct mask_account *child_choose(struct mask_account *parent)
 struct mask_turn mask_queue_next(struct mask_queue *queue)
 {
     struct mask_account *flow = child_choose(child_choose(&queue->root));
-    struct guide *least = flow->guides;
-    for (struct guide *each = least->next; each; each = each->next) {
+    struct mask_request *least = flow->mask_requests;
+    for (struct mask_request *each = least->next; each; each = each->next) {
         if (each->order.bookmark.work <= least->order.bookmark.work)
             least = each;
     }
@@ -90,10 +90,10 @@ struct mask_turn mask_queue_next(struct mask_queue *queue)
 
 void mask_queue_remove(struct mask_turn turn, uint64_t now_ns)
 {
-    struct guide **link = &turn.flow->guides;
-    while (*link != turn.guide)
+    struct mask_request **link = &turn.flow->mask_requests;
+    while (*link != turn.mask_request)
         link = &(*link)->next;
-    *link = turn.guide->next;
+    *link = turn.mask_request->next;
     for (struct mask_account *each = turn.flow; each; each = each->parent) {
         if (--each->waiting == 0)
             each->since_ns = now_ns;
@@ -114,15 +114,17 @@ static void idle_children_forget(struct mask_queue *queue, struct mask_account *
     }
 }
 
-struct guide *mask_queue_expire(struct mask_queue *queue, uint64_t before_ns, uint64_t now_ns)
+struct mask_request *mask_queue_expire(struct mask_queue *queue, uint64_t before_ns,
+                                       uint64_t now_ns)
 {
-    struct guide *expired = NULL;
+    struct mask_request *expired = NULL;
     for (struct mask_account *tenant = queue->root.children; tenant; tenant = tenant->next) {
         for (struct mask_account *flow = tenant->children; flow; flow = flow->next) {
-            for (struct guide *guide; (guide = flow->guides) && flow->since_ns <= before_ns;) {
-                mask_queue_remove((struct mask_turn){guide, flow}, now_ns);
-                guide->next = expired;
-                expired = guide;
+            for (struct mask_request *mask_request;
+                 (mask_request = flow->mask_requests) && flow->since_ns <= before_ns;) {
+                mask_queue_remove((struct mask_turn){mask_request, flow}, now_ns);
+                mask_request->next = expired;
+                expired = mask_request;
             }
         }
         idle_children_forget(queue, tenant, now_ns);

@@ -1,22 +1,23 @@
-/* The guides whose masks take real work, and whose turn it is. Work is shared equally between
- * tenants, and within a tenant between flows: the next slice goes to whichever has had the least.
- * One that is new, or has been idle, starts a little behind the others, and so goes first. */
+/* The mask requests whose masks take real work, and whose turn it is. Work is shared equally
+ * between tenants, and within a tenant between flows: the next slice goes to whichever has had the
+ * least. One that is new, or has been idle, starts a little behind the others, and so goes first.
+ */
 #pragma once
 
 #include "actors/protocol.h"
 
-/* What a tenant or a flow has been given. It outlives its guides for a while, so that a guide which
- * is returned and sent again keeps its place. */
+/* What a tenant or a flow has been given. It outlives its mask requests for a while, so that a mask
+ * request which is returned and sent again keeps its place. */
 struct mask_account {
     uint64_t key;
     uint64_t work;
     uint64_t level;    /* the work of whichever of its children has lately been served */
-    uint32_t waiting;  /* guides, with its children's */
+    uint32_t waiting;  /* mask requests, with its children's */
     uint64_t since_ns; /* when `waiting` last left or reached 0 */
     struct mask_account *parent;
     struct mask_account *next;
     struct mask_account *children;
-    struct guide *guides; /* of a flow */
+    struct mask_request *mask_requests; /* of a flow */
 };
 
 struct mask_queue {
@@ -25,22 +26,23 @@ struct mask_queue {
     struct mask_account *spare;
 };
 
-/* A guide in the queue, and its flow. */
+/* A mask request in the queue, and its flow. */
 struct mask_turn {
-    struct guide *guide;
+    struct mask_request *mask_request;
     struct mask_account *flow;
 };
 
 /* The account of a flow. NULL if memory ran out. */
 struct mask_account *mask_queue_account(struct mask_queue *queue, struct owner owner,
                                         uint64_t now_ns);
-void mask_queue_add(struct mask_account *flow, struct guide *guide, uint64_t now_ns);
+void mask_queue_add(struct mask_account *flow, struct mask_request *mask_request, uint64_t now_ns);
 void mask_queue_charge(struct mask_account *flow, uint64_t work);
 
-/* Whose turn it is. The guide stays in the queue, which must not be empty. */
+/* Whose turn it is. The mask request stays in the queue, which must not be empty. */
 struct mask_turn mask_queue_next(struct mask_queue *queue);
 void mask_queue_remove(struct mask_turn turn, uint64_t now_ns);
 
-/* Removes and lists the guides of each flow that has had some waiting since `before_ns`. It also
- * forgets the accounts that have long been idle. */
-struct guide *mask_queue_expire(struct mask_queue *queue, uint64_t before_ns, uint64_t now_ns);
+/* Removes and lists the mask requests of each flow that has had some waiting since `before_ns`. It
+ * also forgets the accounts that have long been idle. */
+struct mask_request *mask_queue_expire(struct mask_queue *queue, uint64_t before_ns,
+                                       uint64_t now_ns);

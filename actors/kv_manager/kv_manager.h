@@ -1,5 +1,5 @@
 /* KV manager: sole owner of the block pool, the prefix index and swap.
- * In: RESERVE, PREEMPT, FORGET.  Out: GRANTED or DENIED, PREEMPTED, FORGOTTEN.
+ * In: RESERVE, PREEMPT, KV_INVALIDATE.  Out: GRANTED or DENIED, PREEMPTED, KV_INVALIDATED.
  * Always: a block is held by exactly the tables that list it. */
 #pragma once
 
@@ -9,7 +9,7 @@
 #include "memory/swap_pool.h"
 
 struct kv_manager {
-    const struct setting *setting;
+    const struct actor_config *config;
     struct edge *from_scheduler;
     struct edge *to_scheduler;
     struct trace_track *track;

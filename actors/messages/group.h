@@ -35,7 +35,7 @@ struct rank_report {
 };
 
 /* How long the coordinator waits. */
-struct patience {
+struct timeouts {
     uint64_t join_ns;     /* for ranks to come at first, and for each to load or start */
     uint64_t recovery_ns; /* for a lost rank to come back; 0 if none can */
     uint64_t step_ns;

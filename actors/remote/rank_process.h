@@ -9,24 +9,24 @@
 #include "runtime/link.h"
 
 /* A child has no heartbeat until it has been loaded, and has read the model's headers. */
-#define HELPER_START_NS (10 * NS_PER_S)
+#define RANK_PROCESS_START_NS (10 * NS_PER_S)
 
 enum {
-    HELPER_CLOSING_WAIT_MS = 10000, /* for a killed one to let go of its device */
+    RANK_PROCESS_CLOSING_WAIT_MS = 10000, /* for a killed one to let go of its device */
 };
 
-struct helper {
+struct rank_process {
     struct path program;
     struct path folder; /* for messages: a child opens nothing in it */
     struct snapshot_export snapshot;
     bool random_weights;
 };
 
-bool helper_find(struct path *program, struct error *error);
+bool rank_process_find(struct path *program, struct error *error);
 /* The model is the one in the folder, and must stay open while children may be started. */
-bool helper_init(struct helper *helper, struct model *model, const char *folder,
-                 bool random_weights, struct error *error);
-bool helper_start(struct helper *helper, char *device, struct child *child, struct link *link,
-                  const troupe_allocator *allocator, struct error *error);
+bool rank_process_init(struct rank_process *rank_process, struct model *model, const char *folder,
+                       bool random_weights, struct error *error);
+bool rank_process_start(struct rank_process *rank_process, char *device, struct child *child,
+                        struct link *link, const troupe_allocator *allocator, struct error *error);
 /* For a child whose link has broken: says how it ended, if that can be learnt. */
-void helper_ending_explain(struct child *child, const struct link *link, struct error *error);
+void rank_process_ending_explain(struct child *child, const struct link *link, struct error *error);

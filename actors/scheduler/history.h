@@ -9,6 +9,7 @@ bool history_restore(struct sequence *sequence);
 /* Makes its lookup. Without the memory for one, it has no drafts. */
 void history_index(struct sequence *sequence);
 
-/* Both leave a history that the masker is reading, and are called again when it has finished. */
+/* Both leave a history that the grammar actor is reading, and are called again when it has
+ * finished. */
 void history_shrink(struct sequence *sequence);
 void history_free(struct sequence *sequence);

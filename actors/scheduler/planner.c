@@ -14,23 +14,23 @@
 #include "kernels/draw.h"
 #include "runtime/integer.h"
 
-bool planner_init(struct planner *planner, struct arena *arena, const struct setting *setting,
-                  struct roster *roster)
+bool planner_init(struct planner *planner, struct arena *arena, const struct actor_config *config,
+                  struct run_queue *run_queue)
 {
-    *planner = (struct planner){.setting = setting, .roster = roster};
-    planner->wants = arena_new(arena, setting->limits.step.max_batch, sizeof *planner->wants);
-    planner->shares = arena_new(arena, setting->limits.step.max_batch, sizeof *planner->shares);
+    *planner = (struct planner){.config = config, .run_queue = run_queue};
+    planner->wants = arena_new(arena, config->limits.step.max_batch, sizeof *planner->wants);
+    planner->shares = arena_new(arena, config->limits.step.max_batch, sizeof *planner->shares);
     return !arena->failed;
 }
 
 static bool needs_counts(const struct sequence *sequence)
 {
-    return !sequence->counts_loaded && request_is_penalized(sequence->job->request);
+    return !sequence->counts_loaded && request_is_penalized(sequence->request_state->request);
 }
 
 static uint32_t scores_wanted(const struct sequence *sequence)
 {
-    return sequence->job->prompt_count - 1 - sequence->job->scored;
+    return sequence->request_state->prompt_count - 1 - sequence->request_state->scored;
 }
 
 /* How many tokens it could use, given its share of the rows that score prompts. If that would take
@@ -38,14 +38,14 @@ static uint32_t scores_wanted(const struct sequence *sequence)
 static uint32_t tokens_wanted(const struct sequence *sequence, uint32_t scores, uint32_t budget,
                               uint32_t *history_room)
 {
-    const struct job *job = sequence->job;
-    if (sequence_length_to_be(sequence) == job->limit)
+    const struct request_state *request_state = sequence->request_state;
+    if (sequence_length_to_be(sequence) == request_state->limit)
         return 0;
     if (scores < scores_wanted(sequence))
-        return job->scored + scores - sequence->planned;
+        return request_state->scored + scores - sequence->planned;
 
     uint32_t rest = sequence_length_to_be(sequence) - sequence->planned;
-    if (job->has_grammar && !sequence->mask)
+    if (request_state->has_grammar && !sequence->mask)
         return rest ? rest - 1 : 0;
     if (rest > budget || !needs_counts(sequence))
         return rest;
@@ -58,7 +58,7 @@ static uint32_t tokens_wanted(const struct sequence *sequence, uint32_t scores, 
 static uint32_t shares_total(const struct planner *planner)
 {
     uint32_t total = 0;
-    for (uint32_t i = 0; i < planner->roster->running_count; i++)
+    for (uint32_t i = 0; i < planner->run_queue->running_count; i++)
         total += planner->shares[i];
     return total;
 }
@@ -66,8 +66,8 @@ static uint32_t shares_total(const struct planner *planner)
 /* Drafts come last, and take what is left. */
 static void drafts_fit(const struct planner *planner, uint32_t room)
 {
-    for (uint32_t i = 0; i < planner->roster->running_count; i++) {
-        struct sequence *sequence = planner->roster->running[i];
+    for (uint32_t i = 0; i < planner->run_queue->running_count; i++) {
+        struct sequence *sequence = planner->run_queue->running[i];
         sequence->draft_count = MIN(sequence->draft_count, room);
         room -= sequence->draft_count;
     }
@@ -76,15 +76,15 @@ static void drafts_fit(const struct planner *planner, uint32_t room)
 /* Decides how many tokens each running sequence gets. */
 static void shares_decide(struct planner *planner, bool is_device_idle)
 {
-    const struct device_limits *most = &planner->setting->limits.step;
-    struct roster *roster = planner->roster;
-    struct sequence **running = roster->running;
-    uint32_t count = roster->running_count;
-    struct isolation isolation = suspects_isolate(roster);
+    const struct device_limits *most = &planner->config->limits.step;
+    struct run_queue *run_queue = planner->run_queue;
+    struct sequence **running = run_queue->running;
+    uint32_t count = run_queue->running_count;
+    struct isolation isolation = suspects_isolate(run_queue);
     for (uint32_t i = 0; i < count; i++)
         planner->wants[i] =
             isolation_allows(isolation, running[i], is_device_idle) ? scores_wanted(running[i]) : 0;
-    step_budget_share_rows(roster, planner->wants, most->max_samples - count, planner->shares);
+    step_budget_share_rows(run_queue, planner->wants, most->max_samples - count, planner->shares);
     uint32_t spare_samples = most->max_samples - count - shares_total(planner);
 
     uint32_t history_room = most->max_context;
@@ -93,13 +93,13 @@ static void shares_decide(struct planner *planner, bool is_device_idle)
             planner->wants[i] =
                 tokens_wanted(running[i], planner->shares[i], most->step_tokens, &history_room);
     }
-    step_budget_share_tokens(roster, planner->wants, most->step_tokens, planner->shares);
+    step_budget_share_tokens(run_queue, planner->wants, most->step_tokens, planner->shares);
     drafts_fit(planner, MIN(spare_samples, most->step_tokens - shares_total(planner)));
 }
 
 static void penalties_add(struct plan *plan, struct plan_sample *sample, struct sequence *sequence)
 {
-    const troupe_request *asked = &sequence->job->request->asked;
+    const troupe_request *asked = &sequence->request_state->request->asked;
     sample->penalized = true;
     sample->repetition_penalty = asked->repetition_penalty;
     sample->presence_penalty = asked->presence_penalty;
@@ -109,7 +109,7 @@ static void penalties_add(struct plan *plan, struct plan_sample *sample, struct 
     /* This is its first draw in this slot, so none is in flight and the history is whole. */
     sample->first_history = plan->history_count;
     sample->history_count = sequence->length;
-    sample->history_prompt_count = sequence->job->prompt_count;
+    sample->history_prompt_count = sequence->request_state->prompt_count;
     memcpy(plan->history + plan->history_count, sequence->history,
            sequence->length * sizeof *plan->history);
     plan->history_count += sequence->length;
@@ -118,7 +118,7 @@ static void penalties_add(struct plan *plan, struct plan_sample *sample, struct 
 
 static void mask_add(struct plan *plan, struct plan_sample *sample, struct sequence *sequence)
 {
-    uint32_t words = sequence->job->roster->docket->limits->step.mask_words;
+    uint32_t words = sequence->request_state->run_queue->request_table->limits->step.mask_words;
     sample->is_masked = true;
     sample->first_mask_word = plan->mask_word_count;
     memcpy(plan->masks + plan->mask_word_count, sequence->mask, words * sizeof *plan->masks);
@@ -128,10 +128,10 @@ static void mask_add(struct plan *plan, struct plan_sample *sample, struct seque
 
 static void draw_add(struct plan *plan, struct sequence *sequence)
 {
-    const struct request *request = sequence->job->request;
+    const struct request *request = sequence->request_state->request;
     const troupe_request *asked = &request->asked;
     uint32_t position = sequence_length_to_be(sequence);
-    bool is_early = position - sequence->job->prompt_count < asked->min_tokens;
+    bool is_early = position - sequence->request_state->prompt_count < asked->min_tokens;
 
     struct plan_sample *sample = &plan->samples[plan->sample_count++];
     *sample = (struct plan_sample){
@@ -162,10 +162,10 @@ static void draw_add(struct plan *plan, struct sequence *sequence)
 /* Each draft has a draw like the one before it. */
 static void drafts_add(struct plan *plan, struct plan_span *span, struct sequence *sequence)
 {
-    uint64_t seed = sequence->job->request->asked.seed;
+    uint64_t seed = sequence->request_state->request->asked.seed;
     for (uint32_t i = 0; i < sequence->draft_count; i++) {
         plan->tokens[plan->token_count] =
-            lookup_guess(sequence->lookup, sequence->draws_in_flight - 1);
+            ngram_drafter_guess(sequence->drafter, sequence->draws_in_flight - 1);
         struct plan_sample *sample = &plan->samples[plan->sample_count++];
         *sample = sample[-1];
         sample->draw_key = draw_key(seed, sequence->choice, sequence_length_to_be(sequence));
@@ -180,13 +180,14 @@ static void drafts_add(struct plan *plan, struct plan_span *span, struct sequenc
 
 static void scores_add(struct plan *plan, const struct plan_span *span, struct sequence *sequence)
 {
-    struct job *job = sequence->job;
-    for (; job->scored < MIN(sequence->planned, job->prompt_count - 1); job->scored++) {
+    struct request_state *request_state = sequence->request_state;
+    for (; request_state->scored < MIN(sequence->planned, request_state->prompt_count - 1);
+         request_state->scored++) {
         plan->samples[plan->sample_count++] = (struct plan_sample){
-            .row = span->first_token + job->scored - span->position,
+            .row = span->first_token + request_state->scored - span->position,
             .slot = sequence->slot,
-            .given_token = sequence->history[job->scored + 1],
-            .top_logprobs = job->request->asked.top_logprobs,
+            .given_token = sequence->history[request_state->scored + 1],
+            .top_logprobs = request_state->request->asked.top_logprobs,
             .top_p = 1,
         };
     }
@@ -228,8 +229,8 @@ void planner_fill(struct planner *planner, struct plan *plan, bool is_device_idl
     plan->mask_word_count = 0;
     plan->history_count = 0;
     uint32_t recomputed = 0;
-    for (uint32_t i = 0; i < planner->roster->running_count; i++) {
-        struct sequence *sequence = planner->roster->running[i];
+    for (uint32_t i = 0; i < planner->run_queue->running_count; i++) {
+        struct sequence *sequence = planner->run_queue->running[i];
         if (planner->shares[i] == 0)
             continue;
         if (sequence->planned < sequence->furthest)
@@ -237,45 +238,46 @@ void planner_fill(struct planner *planner, struct plan *plan, bool is_device_idl
         span_add(plan, sequence, planner->shares[i]);
         planner->drafts_in_flight += sequence->draft_count;
     }
-    stat_add(&planner->setting->stats->draft_tokens, planner->drafts_in_flight);
-    stat_add(&planner->setting->stats->computed_tokens, plan->token_count);
-    stat_add(&planner->setting->stats->recomputed_tokens, recomputed);
+    stat_add(&planner->config->stats->draft_tokens, planner->drafts_in_flight);
+    stat_add(&planner->config->stats->computed_tokens, plan->token_count);
+    stat_add(&planner->config->stats->recomputed_tokens, recomputed);
 }
 
-static enum label_kind token_land(struct roster *roster, struct sequence *sequence, int32_t token)
+static enum label_kind token_land(struct run_queue *run_queue, struct sequence *sequence,
+                                  int32_t token)
 {
-    struct job *job = sequence->job;
+    struct request_state *request_state = sequence->request_state;
     /* Finite logits vouch for all the KV behind them, and only now may others share it. */
     sequence->committed = sequence->length;
     sequence->history[sequence->length++] = token;
-    if (sequence->choice == 0 && sequence->committed == job->prompt_count)
-        roster_free_followers(roster, job);
+    if (sequence->choice == 0 && sequence->committed == request_state->prompt_count)
+        run_queue_free_followers(run_queue, request_state);
 
-    bool is_end = request_ends_at(job->request, token);
-    if (!is_end && sequence->length < job->limit)
+    bool is_end = request_ends_at(request_state->request, token);
+    if (!is_end && sequence->length < request_state->limit)
         return LABEL_TOKEN;
     sequence_end(sequence);
     return is_end ? LABEL_END : LABEL_LAST;
 }
 
-static struct label sample_land(struct roster *roster, const struct plan_sample *sample,
+static struct label sample_land(struct run_queue *run_queue, const struct plan_sample *sample,
                                 int32_t token)
 {
-    struct sequence *sequence = roster->in_slot[sample->slot];
+    struct sequence *sequence = run_queue->in_slot[sample->slot];
     bool is_draw = sample->given_token == PLAN_TOKEN_DRAWN;
     sequence->draws_in_flight -= is_draw;
     sequence->planned -= token == PLAN_TOKEN_REJECTED;
     if (sequence->state != SEQUENCE_RUNNING || token == PLAN_TOKEN_REJECTED)
         return (struct label){.kind = LABEL_SKIP};
 
-    struct label label = {sequence->job->request->id, sequence->choice, LABEL_SCORE};
+    struct label label = {sequence->request_state->request->id, sequence->choice, LABEL_SCORE};
     if (token == PLAN_TOKEN_NOT_FINITE) {
         /* Whether the request fails is for the detokenizer to say: a stop string may have ended
          * this choice a token or two ago. */
         label.kind = LABEL_FAILED;
         sequence_end(sequence);
     } else if (is_draw) {
-        label.kind = token_land(roster, sequence, token);
+        label.kind = token_land(run_queue, sequence, token);
     }
     return label;
 }
@@ -283,7 +285,7 @@ static struct label sample_land(struct roster *roster, const struct plan_sample 
 static void spans_unpin(struct planner *planner, const struct plan *plan)
 {
     for (uint32_t i = 0; i < plan->span_count; i++)
-        planner->roster->in_slot[plan->spans[i].slot]->steps_in_flight--;
+        planner->run_queue->in_slot[plan->spans[i].slot]->steps_in_flight--;
 }
 
 void planner_land(struct planner *planner, struct step *step)
@@ -291,24 +293,25 @@ void planner_land(struct planner *planner, struct step *step)
     const struct plan *plan = &step->plan;
     uint32_t accepted = 0;
     for (uint32_t i = 0; i < plan->sample_count; i++) {
-        step->labels[i] = sample_land(planner->roster, &plan->samples[i], step->results[i].token);
+        step->labels[i] =
+            sample_land(planner->run_queue, &plan->samples[i], step->results[i].token);
         bool is_draft = plan->samples[i].draft_count > 0;
         planner->drafts_in_flight -= is_draft;
         accepted += is_draft && step->labels[i].kind != LABEL_SKIP;
     }
-    stat_add(&planner->setting->stats->draft_tokens_accepted, accepted);
-    suspects_clear(planner->roster, plan);
+    stat_add(&planner->config->stats->draft_tokens_accepted, accepted);
+    suspects_clear(planner->run_queue, plan);
     spans_unpin(planner, plan);
 }
 
 void planner_abandon(struct planner *planner, const struct plan *plan)
 {
     for (uint32_t i = 0; i < plan->sample_count; i++) {
-        struct sequence *sequence = planner->roster->in_slot[plan->samples[i].slot];
+        struct sequence *sequence = planner->run_queue->in_slot[plan->samples[i].slot];
         if (plan->samples[i].given_token == PLAN_TOKEN_DRAWN)
             sequence->draws_in_flight--;
         else
-            sequence->job->scored--;
+            sequence->request_state->scored--;
         bool is_draft = plan->samples[i].draft_count > 0;
         sequence->planned -= is_draft;
         planner->drafts_in_flight -= is_draft;

@@ -5,7 +5,7 @@
  *
  * A lost rank costs the KV and nothing else, so it is met as if everyone had been preempted:
  *
- *   GROUP_LOST -> FORGET -> FORGOTTEN -> GROUP_READY -> RESERVE again
+ *   GROUP_LOST -> KV_INVALIDATE -> KV_INVALIDATED -> GROUP_READY -> RESERVE again
  *                                     \> GROUP_FAILED -> GROUP_READY, if its ranks come back
  */
 #include "actors/scheduler/replica.h"
@@ -19,51 +19,52 @@ void replica_recycle(struct replica *replica, struct step *step)
     replica->spare_steps[replica->spare_step_count++] = step;
 }
 
-bool replica_init(struct replica *replica, struct arena *arena, struct docket *docket)
+bool replica_init(struct replica *replica, struct arena *arena, struct request_table *request_table)
 {
-    const struct setting *setting = replica->setting;
+    const struct actor_config *config = replica->config;
     for (uint32_t i = 0; i < LIMITS_STEPS; i++) {
-        replica->steps[i] = step_new(&setting->limits, setting->allocator);
+        replica->steps[i] = step_new(&config->limits, config->allocator);
         if (!replica->steps[i])
             return false;
         replica->steps[i]->replica = replica->number;
         replica_recycle(replica, replica->steps[i]);
     }
-    replica->guides =
-        (struct guides){&replica->roster, replica->to_masker, .replica = replica->number};
-    return roster_init(&replica->roster, arena, docket) && guides_init(&replica->guides, arena) &&
-           claims_init(&replica->claims, arena, setting, &replica->roster) &&
-           planner_init(&replica->planner, arena, setting, &replica->roster);
+    replica->mask_client = (struct mask_client){&replica->run_queue, replica->to_grammar_actor,
+                                                .replica = replica->number};
+    return run_queue_init(&replica->run_queue, arena, request_table) &&
+           mask_client_init(&replica->mask_client, arena) &&
+           kv_client_init(&replica->kv_client, arena, config, &replica->run_queue) &&
+           planner_init(&replica->planner, arena, config, &replica->run_queue);
 }
 
 void replica_free(struct replica *replica)
 {
-    claims_free(&replica->claims);
-    roster_free(&replica->roster);
+    kv_client_free(&replica->kv_client);
+    run_queue_free(&replica->run_queue);
     for (uint32_t i = 0; i < LIMITS_STEPS && replica->steps[i]; i++)
-        step_free(replica->steps[i], replica->setting->allocator);
+        step_free(replica->steps[i], replica->config->allocator);
 }
 
 /* ---- Steps ---- */
 
 uint64_t replica_reserve(struct replica *replica, uint64_t now_ns)
 {
-    const struct roster *roster = &replica->roster;
-    bool has_work = roster->running_count > 0 || roster->waiting_count > 0 || roster->leaving;
+    const struct run_queue *run_queue = &replica->run_queue;
+    bool has_work =
+        run_queue->running_count > 0 || run_queue->waiting_count > 0 || run_queue->leaving;
     bool has_room = replica->spare_step_count > 0 && replica->planner.drafts_in_flight == 0 &&
                     replica->steps_sent - replica->steps_done < DEVICE_STEPS_IN_FLIGHT;
-    uint64_t due_ns = guides_ask(&replica->guides, now_ns);
-    if (!replica->has_news || !has_work || !has_room || replica->is_lost)
+    uint64_t due_ns = mask_client_ask(&replica->mask_client, now_ns);
+    if (!replica->is_dirty || !has_work || !has_room || replica->is_lost)
         return ACTOR_IDLE;
     if (due_ns > now_ns)
         return due_ns;
     struct step *step = replica->spare_steps[replica->spare_step_count - 1];
-    drafts_choose(roster);
-    struct reservation *reservation = claims_compose(&replica->claims, step);
-    replica->has_news = false;
+    drafts_choose(run_queue);
+    struct block_batch *batch = kv_client_compose(&replica->kv_client, step);
+    replica->is_dirty = false;
     replica->awaits_kv_manager = true;
-    edge_send(replica->to_kv_manager,
-              (struct message){MESSAGE_RESERVE, .reservation = reservation});
+    edge_send(replica->to_kv_manager, (struct message){MESSAGE_RESERVE, .batch = batch});
     return ACTOR_IDLE;
 }
 
@@ -75,38 +76,39 @@ static void step_send(struct replica *replica, struct step *step)
     step->number = replica->steps_sent++;
     replica->spare_step_count--;
     replica->in_flight[step->number % DEVICE_STEPS_IN_FLIGHT] = step;
-    replica->has_news = true;
+    replica->is_dirty = true;
     edge_send(replica->to_coordinator, (struct message){MESSAGE_STEP, .step = step});
 }
 
 static void room_make(struct replica *replica)
 {
     /* A step in flight may be using the victim's blocks, and may end others when it lands. */
-    if (replica->steps_sent > replica->steps_done || replica->has_news)
+    if (replica->steps_sent > replica->steps_done || replica->is_dirty)
         return;
-    struct claim *claim = claims_compose_preemption(&replica->claims);
-    const struct sequence *victim = replica->claims.victim;
+    struct block_request *block_request = kv_client_compose_preemption(&replica->kv_client);
+    const struct sequence *victim = replica->kv_client.victim;
     replica->awaits_kv_manager = true;
     edge_send(replica->to_kv_manager,
-              (struct message){MESSAGE_PREEMPT, .id = victim->job->request->id, .claim = claim});
+              (struct message){MESSAGE_PREEMPT, .id = victim->request_state->request->id,
+                               .block_request = block_request});
 }
 
-void replica_hear_kv_manager(struct replica *replica, struct message message)
+void replica_handle_kv_manager(struct replica *replica, struct message message)
 {
     replica->awaits_kv_manager = false;
-    if (message.kind == MESSAGE_FORGOTTEN) {
+    if (message.kind == MESSAGE_KV_INVALIDATED) {
         message.number = replica->blames_requests;
         edge_send(replica->to_coordinator, message);
         return;
     }
     if (message.kind == MESSAGE_PREEMPTED) {
-        claims_settle_preemption(&replica->claims);
-        replica->has_news = true;
+        kv_client_settle_preemption(&replica->kv_client);
+        replica->is_dirty = true;
         return;
     }
-    replica->has_news = claims_settle(&replica->claims);
+    replica->is_dirty = kv_client_settle(&replica->kv_client);
     if (message.kind == MESSAGE_GRANTED)
-        step_send(replica, message.reservation->step);
+        step_send(replica, message.batch->step);
     else
         room_make(replica);
 }
@@ -114,7 +116,7 @@ void replica_hear_kv_manager(struct replica *replica, struct message message)
 static void step_land(struct replica *replica, struct step *step)
 {
     replica->steps_done++;
-    stat_add(&replica->setting->stats->steps, 1);
+    stat_add(&replica->config->stats->steps, 1);
     planner_land(&replica->planner, step);
     edge_send(replica->to_detokenizer, (struct message){MESSAGE_TOKENS, .step = step});
 }
@@ -134,14 +136,14 @@ static void steps_abandon(struct replica *replica)
  * to give up the last one that serves would let any request end the engine. */
 static void group_lose(struct replica *replica, const struct error *cause, bool is_last)
 {
-    enum blame blame = suspects_blame(&replica->roster, cause);
+    enum blame blame = suspects_blame(&replica->run_queue, cause);
     replica->blames_requests = blame == BLAME_SUSPECT || (blame == BLAME_EITHER && is_last);
     steps_abandon(replica);
-    roster_lose_kv(&replica->roster);
-    replica->claims.was_refused = false;
+    run_queue_lose_kv(&replica->run_queue);
+    replica->kv_client.was_refused = false;
     replica->is_lost = true;
     replica->awaits_kv_manager = true;
-    edge_send(replica->to_kv_manager, (struct message){.kind = MESSAGE_FORGET});
+    edge_send(replica->to_kv_manager, (struct message){.kind = MESSAGE_KV_INVALIDATE});
 }
 
 static void group_resume(struct replica *replica)
@@ -158,9 +160,9 @@ static void group_fail(struct replica *replica, const struct error *error)
         group_lose(replica, error, false);
 }
 
-void replica_hear_coordinator(struct replica *replica, struct message message, bool is_last)
+void replica_handle_coordinator(struct replica *replica, struct message message, bool is_last)
 {
-    replica->has_news = true;
+    replica->is_dirty = true;
     if (message.kind == MESSAGE_STEP_DONE)
         step_land(replica, message.step);
     else if (message.kind == MESSAGE_GROUP_LOST)

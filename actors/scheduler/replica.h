@@ -7,19 +7,19 @@
 
 /* The fields above the gap are the caller's to set first. */
 struct replica {
-    const struct setting *setting;
+    const struct actor_config *config;
     uint32_t number;
     struct edge *from_kv_manager;
     struct edge *from_coordinator;
     struct edge *to_kv_manager;
     struct edge *to_coordinator;
     struct edge *to_detokenizer;
-    struct edge *to_masker;
+    struct edge *to_grammar_actor;
 
-    struct roster roster;
-    struct claims claims;
+    struct run_queue run_queue;
+    struct kv_client kv_client;
     struct planner planner;
-    struct guides guides;
+    struct mask_client mask_client;
 
     struct step *steps[LIMITS_STEPS];
     struct step *spare_steps[LIMITS_STEPS];
@@ -34,21 +34,22 @@ struct replica {
     bool is_lost;         /* until its group is ready again */
     bool is_given_up;     /* likewise, but nobody counts on that */
     bool blames_requests; /* for its last loss */
-    bool has_news; /* something has changed since the last RESERVE, so another may get further */
+    bool is_dirty; /* something has changed since the last RESERVE, so another may get further */
 };
 
-bool replica_init(struct replica *replica, struct arena *arena, struct docket *docket);
+bool replica_init(struct replica *replica, struct arena *arena,
+                  struct request_table *request_table);
 /* Accepts one that is zeroed below the gap. */
 void replica_free(struct replica *replica);
 
-void replica_hear_kv_manager(struct replica *replica, struct message message);
+void replica_handle_kv_manager(struct replica *replica, struct message message);
 /* `is_last` if no other replica is ready. */
-void replica_hear_coordinator(struct replica *replica, struct message message, bool is_last);
+void replica_handle_coordinator(struct replica *replica, struct message message, bool is_last);
 void replica_recycle(struct replica *replica, struct step *step);
 /* Starts on another step, if there is reason to and room for it. Returns when to try again. */
 uint64_t replica_reserve(struct replica *replica, uint64_t now_ns);
 
-static inline struct replica *replica_of(const struct job *job)
+static inline struct replica *replica_of(const struct request_state *request_state)
 {
-    return OWNER_OF(job->roster, struct replica, roster);
+    return OWNER_OF(request_state->run_queue, struct replica, run_queue);
 }

@@ -14,122 +14,131 @@ enum {
     SMALL_FLOW_ONE_IN = 8,
 };
 
-bool docket_init(struct docket *docket, struct arena *arena, const struct limits *limits)
+bool request_table_init(struct request_table *request_table, struct arena *arena,
+                        const struct limits *limits)
 {
-    *docket = (struct docket){.allocator = arena->allocator, .limits = limits};
-    docket->jobs = arena_new(arena, limits->max_queue, sizeof *docket->jobs);
-    return docket->jobs && share_table_init(&docket->shares, arena, limits->max_queue);
+    *request_table = (struct request_table){.allocator = arena->allocator, .limits = limits};
+    request_table->requests = arena_new(arena, limits->max_queue, sizeof *request_table->requests);
+    return request_table->requests &&
+           share_table_init(&request_table->shares, arena, limits->max_queue);
 }
 
-struct job *docket_find(const struct docket *docket, troupe_id id)
+struct request_state *request_table_find(const struct request_table *request_table, troupe_id id)
 {
-    struct job *job = docket->jobs[limits_place_of(docket->limits, id)];
-    return job && job->request->id == id ? job : NULL;
+    struct request_state *request_state =
+        request_table->requests[limits_place_of(request_table->limits, id)];
+    return request_state && request_state->request->id == id ? request_state : NULL;
 }
 
-static void job_drop(const struct docket *docket, struct job *job)
+static void request_state_drop(const struct request_table *request_table,
+                               struct request_state *request_state)
 {
-    if (--job->holders == 0)
-        allocator_free(docket->allocator, job);
+    if (--request_state->holders == 0)
+        allocator_free(request_table->allocator, request_state);
 }
 
-void docket_close(struct docket *docket, struct job *job)
+void request_table_close(struct request_table *request_table, struct request_state *request_state)
 {
-    docket->jobs[limits_place_of(docket->limits, job->request->id)] = NULL;
-    job->request = NULL;
-    job_drop(docket, job);
+    request_table->requests[limits_place_of(request_table->limits, request_state->request->id)] =
+        NULL;
+    request_state->request = NULL;
+    request_state_drop(request_table, request_state);
 }
 
-bool roster_init(struct roster *roster, struct arena *arena, struct docket *docket)
+bool run_queue_init(struct run_queue *run_queue, struct arena *arena,
+                    struct request_table *request_table)
 {
-    uint32_t slots = docket->limits->step.max_batch;
-    *roster = (struct roster){.docket = docket};
-    roster->running = arena_new(arena, slots, sizeof *roster->running);
-    roster->in_slot = arena_new(arena, slots, sizeof *roster->in_slot);
-    roster->free_slots = arena_new(arena, slots, sizeof *roster->free_slots);
+    uint32_t slots = request_table->limits->step.max_batch;
+    *run_queue = (struct run_queue){.request_table = request_table};
+    run_queue->running = arena_new(arena, slots, sizeof *run_queue->running);
+    run_queue->in_slot = arena_new(arena, slots, sizeof *run_queue->in_slot);
+    run_queue->free_slots = arena_new(arena, slots, sizeof *run_queue->free_slots);
     if (arena->failed)
         return false;
     while (slots > 0)
-        roster->free_slots[roster->free_slot_count++] = --slots;
+        run_queue->free_slots[run_queue->free_slot_count++] = --slots;
     return true;
 }
 
-void roster_free(struct roster *roster)
+void run_queue_free(struct run_queue *run_queue)
 {
-    while (roster->leaving) {
-        struct sequence *sequence = roster->leaving;
-        roster->leaving = sequence->next_leaving;
-        roster_forget(roster, sequence);
+    while (run_queue->leaving) {
+        struct sequence *sequence = run_queue->leaving;
+        run_queue->leaving = sequence->next_leaving;
+        run_queue_forget(run_queue, sequence);
     }
 }
 
-static void sequence_wait(struct roster *roster, struct sequence *sequence)
+static void sequence_wait(struct run_queue *run_queue, struct sequence *sequence)
 {
     sequence->state = SEQUENCE_WAITING;
-    roster->waiting_count++;
-    if (sequence != roster->blocked)
-        fair_queue_add(sequence->job->flow, &sequence->entry);
+    run_queue->waiting_count++;
+    if (sequence != run_queue->blocked)
+        fair_queue_add(sequence->request_state->flow, &sequence->entry);
 }
 
-static void waiting_remove(struct roster *roster, struct sequence *sequence)
+static void waiting_remove(struct run_queue *run_queue, struct sequence *sequence)
 {
-    roster->waiting_count--;
+    run_queue->waiting_count--;
     if (sequence->is_set_aside)
-        heap_remove(&roster->set_aside, &sequence->entry.node);
-    else if (sequence != roster->blocked)
-        fair_queue_remove(sequence->job->flow, &sequence->entry);
+        heap_remove(&run_queue->set_aside, &sequence->entry.node);
+    else if (sequence != run_queue->blocked)
+        fair_queue_remove(sequence->request_state->flow, &sequence->entry);
     sequence->is_set_aside = false;
 }
 
-void roster_set_aside(struct roster *roster, struct sequence *sequence)
+void run_queue_set_aside(struct run_queue *run_queue, struct sequence *sequence)
 {
-    fair_queue_remove(sequence->job->flow, &sequence->entry);
-    sequence->is_set_aside = roster->blocked != NULL;
+    fair_queue_remove(sequence->request_state->flow, &sequence->entry);
+    sequence->is_set_aside = run_queue->blocked != NULL;
     if (sequence->is_set_aside)
-        heap_insert(&roster->set_aside, &sequence->entry.node);
+        heap_insert(&run_queue->set_aside, &sequence->entry.node);
     else
-        roster->blocked = sequence;
+        run_queue->blocked = sequence;
 }
 
-static void roster_unblock(struct roster *roster)
+static void run_queue_unblock(struct run_queue *run_queue)
 {
-    if (roster->blocked->state == SEQUENCE_WAITING)
-        fair_queue_add(roster->blocked->job->flow, &roster->blocked->entry);
-    roster->blocked = NULL;
-    roster->blocked_goes_first = false;
-    while (roster->set_aside.first) {
-        struct sequence *sequence = OWNER_OF(roster->set_aside.first, struct sequence, entry.node);
-        waiting_remove(roster, sequence);
-        sequence_wait(roster, sequence);
+    if (run_queue->blocked->state == SEQUENCE_WAITING)
+        fair_queue_add(run_queue->blocked->request_state->flow, &run_queue->blocked->entry);
+    run_queue->blocked = NULL;
+    run_queue->blocked_goes_first = false;
+    while (run_queue->set_aside.first) {
+        struct sequence *sequence =
+            OWNER_OF(run_queue->set_aside.first, struct sequence, entry.node);
+        waiting_remove(run_queue, sequence);
+        sequence_wait(run_queue, sequence);
     }
-    for (uint32_t i = 0; i < roster->running_count; i++)
-        roster->running[i]->has_passed = false;
+    for (uint32_t i = 0; i < run_queue->running_count; i++)
+        run_queue->running[i]->has_passed = false;
 }
 
-static uint32_t small_flow_size(const struct docket *docket)
+static uint32_t small_flow_size(const struct request_table *request_table)
 {
-    return MAX(docket->limits->step.max_batch / SMALL_FLOW_ONE_IN, 1);
+    return MAX(request_table->limits->step.max_batch / SMALL_FLOW_ONE_IN, 1);
 }
 
 /* A negative priority lets a flow take more than a fair share of its tenant's slots. */
-static void flow_join(struct roster *roster, struct job *job)
+static void flow_join(struct run_queue *run_queue, struct request_state *request_state)
 {
-    job->roster = roster;
-    roster->live += job->live;
-    job->flow = share_join(&roster->docket->shares, &roster->waiting, job->request->list->owner);
-    job->flow->sequences_added += job->live;
-    if (job->flow->sequences_added > small_flow_size(roster->docket) &&
-        job->request->asked.priority >= 0)
-        share_weigh(job->flow);
+    request_state->run_queue = run_queue;
+    run_queue->live += request_state->live;
+    request_state->flow = share_join(&run_queue->request_table->shares, &run_queue->waiting,
+                                     request_state->request->list->owner);
+    request_state->flow->sequences_added += request_state->live;
+    if (request_state->flow->sequences_added > small_flow_size(run_queue->request_table) &&
+        request_state->request->asked.priority >= 0)
+        share_weigh(request_state->flow);
 }
 
-static void deadline_start(struct docket *docket, struct job *job, uint64_t from_ns)
+static void deadline_start(struct request_table *request_table, struct request_state *request_state,
+                           uint64_t from_ns)
 {
-    if (!job->request->asked.timeout_ms || job->has_deadline)
+    if (!request_state->request->asked.timeout_ms || request_state->has_deadline)
         return;
-    job->has_deadline = true;
-    job->deadline.key.major = request_deadline_ns(job->request, from_ns);
-    heap_insert(&docket->deadlines, &job->deadline);
+    request_state->has_deadline = true;
+    request_state->deadline.key.major = request_deadline_ns(request_state->request, from_ns);
+    heap_insert(&request_table->deadlines, &request_state->deadline);
 }
 
 /* With the cache off, the prompt is still offered to the request's own later choices. */
@@ -140,75 +149,77 @@ static uint32_t tokens_shareable(const struct limits *limits, const struct reque
     return request->asked.choices > 1 ? (uint32_t)request_prompt_count(request) : 0;
 }
 
-struct job *roster_add(struct roster *roster, struct request *request)
+struct request_state *run_queue_add(struct run_queue *run_queue, struct request *request)
 {
-    struct docket *docket = roster->docket;
+    struct request_table *request_table = run_queue->request_table;
     const troupe_request *asked = &request->asked;
-    struct job *job =
-        allocator_new(docket->allocator, 1, sizeof *job + asked->choices * sizeof *job->sequences);
-    if (!job)
+    struct request_state *request_state =
+        allocator_new(request_table->allocator, 1,
+                      sizeof *request_state + asked->choices * sizeof *request_state->sequences);
+    if (!request_state)
         return NULL;
     uint32_t prompt_count = (uint32_t)request_prompt_count(request);
-    *job = (struct job){
+    *request_state = (struct request_state){
         .request = request,
         .tenant = request->list->owner.tenant,
         .prompt_count = prompt_count,
-        .limit =
-            prompt_count + MIN(asked->max_tokens, docket->limits->step.max_context - prompt_count),
+        .limit = prompt_count +
+                 MIN(asked->max_tokens, request_table->limits->step.max_context - prompt_count),
         .scored = asked->prompt_logprobs ? 0 : prompt_count - 1,
-        .shareable = tokens_shareable(docket->limits, request),
+        .shareable = tokens_shareable(request_table->limits, request),
         .has_grammar = request->grammar != NULL,
         .choices = asked->choices,
         .live = asked->choices,
         .holders = asked->choices + 1,
     };
-    flow_join(roster, job);
+    flow_join(run_queue, request_state);
     int64_t delay_ns = request_delay_ns(request);
-    for (uint32_t choice = 0; choice < job->choices; choice++) {
-        job->sequences[choice] = (struct sequence){
-            .job = job,
+    for (uint32_t choice = 0; choice < request_state->choices; choice++) {
+        request_state->sequences[choice] = (struct sequence){
+            .request_state = request_state,
             .choice = choice,
             .state = SEQUENCE_FOLLOWING,
-            .entry = {.node.key.minor = docket->sequences_added++,
+            .entry = {.node.key.minor = request_table->sequences_added++,
                       .due_ns = (int64_t)request->arrival_ns + delay_ns,
                       .delay_ns = delay_ns},
             .length = prompt_count,
             .slot = SLOT_NONE,
         };
         if (choice == 0)
-            sequence_wait(roster, &job->sequences[choice]);
+            sequence_wait(run_queue, &request_state->sequences[choice]);
     }
     if (!asked->timeout_from_start)
-        deadline_start(docket, job, request->list->opened_ns);
-    docket->jobs[limits_place_of(docket->limits, request->id)] = job;
-    return job;
+        deadline_start(request_table, request_state, request->list->opened_ns);
+    request_table->requests[limits_place_of(request_table->limits, request->id)] = request_state;
+    return request_state;
 }
 
-bool job_can_move(const struct job *job)
+bool request_state_can_move(const struct request_state *request_state)
 {
-    for (const struct sequence *each = job->sequences; each < job->sequences + job->choices;
-         each++) {
+    for (const struct sequence *each = request_state->sequences;
+         each < request_state->sequences + request_state->choices; each++) {
         if (each->state != SEQUENCE_GONE && (each->slot != SLOT_NONE || each->swap.tokens > 0))
             return false;
     }
     return true;
 }
 
-void roster_adopt(struct roster *roster, struct job *job)
+void run_queue_adopt(struct run_queue *run_queue, struct request_state *request_state)
 {
-    struct sequence *end = job->sequences + job->choices;
-    if (job->roster->blocked && job->roster->blocked->job == job)
-        roster_unblock(job->roster);
-    for (struct sequence *each = job->sequences; each < end; each++) {
+    struct sequence *end = request_state->sequences + request_state->choices;
+    if (request_state->run_queue->blocked &&
+        request_state->run_queue->blocked->request_state == request_state)
+        run_queue_unblock(request_state->run_queue);
+    for (struct sequence *each = request_state->sequences; each < end; each++) {
         if (each->state == SEQUENCE_WAITING)
-            waiting_remove(job->roster, each);
+            waiting_remove(request_state->run_queue, each);
     }
-    job->roster->live -= job->live;
-    share_leave(&roster->docket->shares, job->flow);
-    flow_join(roster, job);
-    for (struct sequence *each = job->sequences; each < end; each++) {
+    request_state->run_queue->live -= request_state->live;
+    share_leave(&run_queue->request_table->shares, request_state->flow);
+    flow_join(run_queue, request_state);
+    for (struct sequence *each = request_state->sequences; each < end; each++) {
         if (each->state == SEQUENCE_WAITING)
-            sequence_wait(roster, each);
+            sequence_wait(run_queue, each);
     }
 }
 
@@ -219,167 +230,174 @@ static bool is_senior(const struct sequence *sequence, const struct sequence *ot
     return sequence->entry.node.key.minor < other->entry.node.key.minor;
 }
 
-bool roster_seat(struct roster *roster, struct sequence *sequence)
+bool run_queue_assign_slot(struct run_queue *run_queue, struct sequence *sequence)
 {
     if (!history_restore(sequence))
         return false;
     sequence->has_passed = false;
-    if (sequence != roster->blocked) {
-        sequence->entry.due_ns = share_due_ns(sequence->job->flow);
-        sequence->has_passed = roster->blocked && is_senior(roster->blocked, sequence);
+    if (sequence != run_queue->blocked) {
+        sequence->entry.due_ns = share_due_ns(sequence->request_state->flow);
+        sequence->has_passed = run_queue->blocked && is_senior(run_queue->blocked, sequence);
     }
-    waiting_remove(roster, sequence);
-    share_count_running(sequence->job->flow, 1);
+    waiting_remove(run_queue, sequence);
+    share_count_running(sequence->request_state->flow, 1);
     sequence->state = SEQUENCE_RUNNING;
-    sequence->slot = roster->free_slots[--roster->free_slot_count];
-    roster->in_slot[sequence->slot] = sequence;
+    sequence->slot = run_queue->free_slots[--run_queue->free_slot_count];
+    run_queue->in_slot[sequence->slot] = sequence;
 
-    uint32_t at = roster->running_count++;
-    for (; at > 0 && is_senior(sequence, roster->running[at - 1]); at--)
-        roster->running[at] = roster->running[at - 1];
-    roster->running[at] = sequence;
+    uint32_t at = run_queue->running_count++;
+    for (; at > 0 && is_senior(sequence, run_queue->running[at - 1]); at--)
+        run_queue->running[at] = run_queue->running[at - 1];
+    run_queue->running[at] = sequence;
     return true;
 }
 
 /* A flow's turn is one prompt, or as many of its choices as a small flow may have. */
-void roster_admit(struct roster *roster, struct sequence *sequence)
+void run_queue_admit(struct run_queue *run_queue, struct sequence *sequence)
 {
-    struct docket *docket = roster->docket;
-    struct job *job = sequence->job;
+    struct request_table *request_table = run_queue->request_table;
+    struct request_state *request_state = sequence->request_state;
     uint32_t choices_begun = sequence->choice + 1;
-    bool ends_turn = choices_begun == job->choices || choices_begun % small_flow_size(docket) == 0;
-    if (ends_turn && job->flow->is_weighed && !sequence->entry.is_resuming)
-        share_take_turn(job->flow, docket->now_ns);
-    share_take_turn(job->flow->parent, docket->now_ns);
+    bool ends_turn = choices_begun == request_state->choices ||
+                     choices_begun % small_flow_size(request_table) == 0;
+    if (ends_turn && request_state->flow->is_weighed && !sequence->entry.is_resuming)
+        share_take_turn(request_state->flow, request_table->now_ns);
+    share_take_turn(request_state->flow->parent, request_table->now_ns);
     sequence->entry.is_resuming = true;
-    deadline_start(docket, job, docket->now_ns);
+    deadline_start(request_table, request_state, request_table->now_ns);
     history_index(sequence);
-    if (sequence == roster->blocked)
-        roster_unblock(roster);
+    if (sequence == run_queue->blocked)
+        run_queue_unblock(run_queue);
 }
 
-uint64_t roster_time_first_waiting(struct roster *roster)
+uint64_t run_queue_time_first_waiting(struct run_queue *run_queue)
 {
-    const struct sequence *first = roster_first_waiting(roster);
+    const struct sequence *first = run_queue_first_waiting(run_queue);
     if (!first)
         return CLOCK_NEVER;
-    deadline_start(roster->docket, first->job, roster->docket->now_ns);
-    return first->job->has_deadline ? (uint64_t)first->job->deadline.key.major : CLOCK_NEVER;
+    deadline_start(run_queue->request_table, first->request_state,
+                   run_queue->request_table->now_ns);
+    return first->request_state->has_deadline ? (uint64_t)first->request_state->deadline.key.major
+                                              : CLOCK_NEVER;
 }
 
-static void running_remove(struct roster *roster, const struct sequence *sequence)
+static void running_remove(struct run_queue *run_queue, const struct sequence *sequence)
 {
-    share_count_running(sequence->job->flow, -1);
-    uint32_t at = --roster->running_count;
-    while (roster->running[at] != sequence)
+    share_count_running(sequence->request_state->flow, -1);
+    uint32_t at = --run_queue->running_count;
+    while (run_queue->running[at] != sequence)
         at--;
-    memmove(roster->running + at, roster->running + at + 1,
-            (roster->running_count - at) * sizeof *roster->running);
+    memmove(run_queue->running + at, run_queue->running + at + 1,
+            (run_queue->running_count - at) * sizeof *run_queue->running);
 }
 
-void roster_vacate(struct roster *roster, struct sequence *sequence)
+void run_queue_free_slot(struct run_queue *run_queue, struct sequence *sequence)
 {
-    roster->in_slot[sequence->slot] = NULL;
-    roster->free_slots[roster->free_slot_count++] = sequence->slot;
+    run_queue->in_slot[sequence->slot] = NULL;
+    run_queue->free_slots[run_queue->free_slot_count++] = sequence->slot;
     sequence->slot = SLOT_NONE;
     sequence->mask = NULL;
     sequence->draft_count = 0;
 }
 
-void roster_unseat(struct roster *roster, struct sequence *sequence)
+void run_queue_return_to_waiting(struct run_queue *run_queue, struct sequence *sequence)
 {
-    running_remove(roster, sequence);
-    roster_vacate(roster, sequence);
+    running_remove(run_queue, sequence);
+    run_queue_free_slot(run_queue, sequence);
     sequence->furthest = MAX(sequence->furthest, sequence->planned);
     sequence->planned = 0;
     sequence->committed = 0;
     sequence->counts_loaded = false;
     history_shrink(sequence);
-    sequence_wait(roster, sequence);
+    sequence_wait(run_queue, sequence);
 }
 
-void roster_free_followers(struct roster *roster, struct job *job)
+void run_queue_free_followers(struct run_queue *run_queue, struct request_state *request_state)
 {
-    for (uint32_t choice = 1; choice < job->choices; choice++) {
-        if (job->sequences[choice].state == SEQUENCE_FOLLOWING)
-            sequence_wait(roster, &job->sequences[choice]);
+    for (uint32_t choice = 1; choice < request_state->choices; choice++) {
+        if (request_state->sequences[choice].state == SEQUENCE_FOLLOWING)
+            sequence_wait(run_queue, &request_state->sequences[choice]);
     }
 }
 
-void roster_forget(struct roster *roster, struct sequence *sequence)
+void run_queue_forget(struct run_queue *run_queue, struct sequence *sequence)
 {
     history_free(sequence);
     sequence->state = SEQUENCE_GONE;
-    job_drop(roster->docket, sequence->job);
+    request_state_drop(run_queue->request_table, sequence->request_state);
 }
 
-void sequence_leave_masker(struct sequence *sequence)
+void sequence_leave_grammar_actor(struct sequence *sequence)
 {
-    sequence->is_with_masker = false;
-    sequence->job->masks_out--;
+    sequence->is_with_grammar_actor = false;
+    sequence->request_state->masks_out--;
     if (sequence->state == SEQUENCE_GONE)
         history_free(sequence);
     else if (sequence->state == SEQUENCE_WAITING)
         history_shrink(sequence);
 }
 
-void roster_lose_kv(struct roster *roster)
+void run_queue_lose_kv(struct run_queue *run_queue)
 {
-    if (roster->blocked)
-        roster_unblock(roster);
-    for (struct sequence *sequence; (sequence = roster_last_running(roster));) {
+    if (run_queue->blocked)
+        run_queue_unblock(run_queue);
+    for (struct sequence *sequence; (sequence = run_queue_last_running(run_queue));) {
         sequence->has_lost_kv = true;
-        roster_unseat(roster, sequence);
+        run_queue_return_to_waiting(run_queue, sequence);
     }
-    for (struct sequence *sequence = roster->leaving; sequence; sequence = sequence->next_leaving) {
+    for (struct sequence *sequence = run_queue->leaving; sequence;
+         sequence = sequence->next_leaving) {
         if (sequence->slot != SLOT_NONE)
-            roster_vacate(roster, sequence);
+            run_queue_free_slot(run_queue, sequence);
     }
-    roster_free(roster);
-    for (uint32_t place = 0; place < roster->docket->limits->max_queue; place++) {
-        struct job *job = roster->docket->jobs[place];
-        for (uint32_t choice = 0; job && job->roster == roster && choice < job->choices; choice++)
-            job->sequences[choice].swap.tokens = 0;
+    run_queue_free(run_queue);
+    for (uint32_t place = 0; place < run_queue->request_table->limits->max_queue; place++) {
+        struct request_state *request_state = run_queue->request_table->requests[place];
+        for (uint32_t choice = 0; request_state && request_state->run_queue == run_queue &&
+                                  choice < request_state->choices;
+             choice++)
+            request_state->sequences[choice].swap.tokens = 0;
     }
 }
 
-static void job_end(struct docket *docket, struct job *job)
+static void request_state_end(struct request_table *request_table,
+                              struct request_state *request_state)
 {
-    if (job->has_deadline)
-        heap_remove(&docket->deadlines, &job->deadline);
-    share_leave(&docket->shares, job->flow);
-    job->next_ended = docket->ended;
-    docket->ended = job;
+    if (request_state->has_deadline)
+        heap_remove(&request_table->deadlines, &request_state->deadline);
+    share_leave(&request_table->shares, request_state->flow);
+    request_state->next_ended = request_table->ended;
+    request_table->ended = request_state;
 }
 
 void sequence_end(struct sequence *sequence)
 {
-    struct roster *roster = sequence->job->roster;
+    struct run_queue *run_queue = sequence->request_state->run_queue;
     if (sequence->state >= SEQUENCE_LEAVING)
         return;
-    if (sequence == roster->blocked)
-        roster_unblock(roster);
+    if (sequence == run_queue->blocked)
+        run_queue_unblock(run_queue);
     if (sequence->state == SEQUENCE_WAITING)
-        waiting_remove(roster, sequence);
+        waiting_remove(run_queue, sequence);
     else if (sequence->state == SEQUENCE_RUNNING)
-        running_remove(roster, sequence);
-    roster->live--;
-    if (--sequence->job->live == 0)
-        job_end(roster->docket, sequence->job);
+        running_remove(run_queue, sequence);
+    run_queue->live--;
+    if (--sequence->request_state->live == 0)
+        request_state_end(run_queue->request_table, sequence->request_state);
 
     sequence->state = SEQUENCE_LEAVING;
     if (sequence->slot == SLOT_NONE && sequence->swap.tokens == 0) {
-        roster_forget(roster, sequence);
+        run_queue_forget(run_queue, sequence);
     } else {
-        sequence->next_leaving = roster->leaving;
-        roster->leaving = sequence;
+        sequence->next_leaving = run_queue->leaving;
+        run_queue->leaving = sequence;
     }
 }
 
-void job_fail(struct job *job, const struct error *error)
+void request_state_fail(struct request_state *request_state, const struct error *error)
 {
-    if (job->live > 0)
-        job->error = error;
-    for (uint32_t choice = 0; choice < job->choices; choice++)
-        sequence_end(&job->sequences[choice]);
+    if (request_state->live > 0)
+        request_state->error = error;
+    for (uint32_t choice = 0; choice < request_state->choices; choice++)
+        sequence_end(&request_state->sequences[choice]);
 }

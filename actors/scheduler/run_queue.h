@@ -1,5 +1,5 @@
-/* The scheduler's books: one docket of every job, and for each replica a roster of who is waiting,
- * running and leaving there. They know nothing of rings.
+/* The scheduler's books: one request table of every request, and for each replica a run queue of
+ * who is waiting, running and leaving there. They know nothing of rings.
  *
  *   FOLLOWING --> WAITING <--> RUNNING
  *        \___________\____________\____> LEAVING --> GONE
@@ -24,9 +24,9 @@ enum sequence_state {
 };
 
 /* Token history is the truth, and KV a cache of it.
- * Always: committed <= planned <= length + draws_in_flight <= the job's limit. */
+ * Always: committed <= planned <= length + draws_in_flight <= the request's limit. */
 struct sequence {
-    struct job *job;
+    struct request_state *request_state;
     uint32_t choice;
     enum sequence_state state;
     struct fair_entry entry; /* its seniority, and its place while it waits */
@@ -36,7 +36,7 @@ struct sequence {
     bool has_passed;   /* it was admitted ahead of the blocked sequence, and is its junior */
     bool is_long;      /* when it was last admitted */
 
-    int32_t *history; /* append-only; NULL while it waits, unless the masker has it */
+    int32_t *history; /* append-only; NULL while it waits, unless the grammar actor has it */
     int32_t *output;  /* in place of the history: the tokens after the prompt, if it has any */
     uint32_t length;
     uint32_t planned;   /* tokens whose KV is written or under way */
@@ -54,20 +54,21 @@ struct sequence {
     uint32_t losses;  /* of its group, with it in flight; see suspects.h */
     uint32_t lost_at; /* the most that `planned` was at any of those */
 
-    struct lookup *lookup; /* from its admission, unless it cannot speculate */
-    uint32_t draft_count;  /* in the step being planned */
+    struct ngram_drafter *drafter; /* from its admission, unless it cannot speculate */
+    uint32_t draft_count;          /* in the step being planned */
 
     /* With a grammar. */
-    const uint32_t *mask; /* for its next draw, in its slot's guide; NULL until that is known */
+    const uint32_t
+        *mask; /* for its next draw, in its slot's mask request; NULL until that is known */
     struct bookmark bookmark;
-    bool is_with_masker; /* which may be reading its history */
+    bool is_with_grammar_actor; /* which may be reading its history */
 };
 
 /* A request, as the scheduler sees it. */
-struct job {
-    struct request *request; /* NULL once FINISH is sent */
-    struct roster *roster;   /* that has all of its sequences */
-    struct share *flow;      /* in that roster, while any sequence is live */
+struct request_state {
+    struct request *request;     /* NULL once FINISH is sent */
+    struct run_queue *run_queue; /* that has all of its sequences */
+    struct share *flow;          /* in that run queue, while any sequence is live */
     bool was_handed_over; /* by a full replica, which happens only once, so that it cannot starve */
     uint64_t tenant;
     uint32_t prompt_count;
@@ -79,27 +80,27 @@ struct job {
     uint32_t live;    /* sequences that have not ended */
     uint32_t holders; /* sequences that are not gone, and the request until FINISH */
     bool has_grammar;
-    uint32_t masks_out; /* the masker may be reading its request, so FINISH must wait */
+    uint32_t masks_out; /* the grammar actor may be reading its request, so FINISH must wait */
     const struct error *error;
     struct heap_node deadline;
-    bool has_deadline; /* in the docket's heap */
-    struct job *next_ended;
+    bool has_deadline; /* in the request table's heap */
+    struct request_state *next_ended;
     struct sequence sequences[];
 };
 
-struct docket {
+struct request_table {
     const troupe_allocator *allocator;
     const struct limits *limits;
-    struct job **jobs; /* by place */
+    struct request_state **requests; /* by place */
     struct heap deadlines;
     struct share_table shares;
-    uint64_t now_ns;   /* of the scheduler's current turn */
-    struct job *ended; /* those with no live sequence, which are owed a FINISH */
+    uint64_t now_ns;             /* of the scheduler's current turn */
+    struct request_state *ended; /* those with no live sequence, which are owed a FINISH */
     uint64_t sequences_added;
 };
 
-struct roster {
-    struct docket *docket;
+struct run_queue {
+    struct request_table *request_table;
     uint32_t live;        /* sequences that have not ended */
     struct share waiting; /* the root of a fair queue */
     uint32_t waiting_count;
@@ -118,63 +119,65 @@ struct roster {
     uint64_t blamed_tenant;        /* of the last suspect that was in flight at a loss */
 };
 
-bool docket_init(struct docket *docket, struct arena *arena, const struct limits *limits);
+bool request_table_init(struct request_table *request_table, struct arena *arena,
+                        const struct limits *limits);
 /* NULL if the request has finished, or has yet to arrive. */
-struct job *docket_find(const struct docket *docket, troupe_id id);
-/* Forgets a job taken from `ended`. */
-void docket_close(struct docket *docket, struct job *job);
+struct request_state *request_table_find(const struct request_table *request_table, troupe_id id);
+/* Forgets a request taken from `ended`. */
+void request_table_close(struct request_table *request_table, struct request_state *request_state);
 
-bool roster_init(struct roster *roster, struct arena *arena, struct docket *docket);
-/* Frees what is still leaving. Every job must have had its FINISH. */
-void roster_free(struct roster *roster);
+bool run_queue_init(struct run_queue *run_queue, struct arena *arena,
+                    struct request_table *request_table);
+/* Frees what is still leaving. Every request must have had its FINISH. */
+void run_queue_free(struct run_queue *run_queue);
 
 /* NULL if memory ran out. */
-struct job *roster_add(struct roster *roster, struct request *request);
-/* A job can move to another roster while none of its sequences holds a slot or swap. */
-bool job_can_move(const struct job *job);
-void roster_adopt(struct roster *roster, struct job *job);
+struct request_state *run_queue_add(struct run_queue *run_queue, struct request *request);
+/* A request can move to another run queue while none of its sequences holds a slot or swap. */
+bool request_state_can_move(const struct request_state *request_state);
+void run_queue_adopt(struct run_queue *run_queue, struct request_state *request_state);
 
 static inline uint32_t sequence_length_to_be(const struct sequence *sequence)
 {
     return sequence->length + sequence->draws_in_flight;
 }
 
-static inline struct sequence *roster_first_waiting(const struct roster *roster)
+static inline struct sequence *run_queue_first_waiting(const struct run_queue *run_queue)
 {
-    if (roster->blocked_goes_first && roster->blocked->state == SEQUENCE_WAITING)
-        return roster->blocked;
-    struct fair_entry *first = roster->waiting.first;
+    if (run_queue->blocked_goes_first && run_queue->blocked->state == SEQUENCE_WAITING)
+        return run_queue->blocked;
+    struct fair_entry *first = run_queue->waiting.first;
     return first ? OWNER_OF(first, struct sequence, entry) : NULL;
 }
 
-static inline struct sequence *roster_last_running(const struct roster *roster)
+static inline struct sequence *run_queue_last_running(const struct run_queue *run_queue)
 {
-    return roster->running_count ? roster->running[roster->running_count - 1] : NULL;
+    return run_queue->running_count ? run_queue->running[run_queue->running_count - 1] : NULL;
 }
 
 /* Waiting to running, in a free slot. False, and still waiting, if memory ran out. */
-bool roster_seat(struct roster *roster, struct sequence *sequence);
+bool run_queue_assign_slot(struct run_queue *run_queue, struct sequence *sequence);
 /* The KV manager has granted a seated sequence its blocks. */
-void roster_admit(struct roster *roster, struct sequence *sequence);
+void run_queue_admit(struct run_queue *run_queue, struct sequence *sequence);
 /* While the ranks are away, starts the timeout of the request that would run next, and returns its
  * deadline. */
-uint64_t roster_time_first_waiting(struct roster *roster);
+uint64_t run_queue_time_first_waiting(struct run_queue *run_queue);
 /* Takes a waiting sequence out of the fair queue. The first becomes the blocked one, and all go
  * back when that is admitted or leaves. */
-void roster_set_aside(struct roster *roster, struct sequence *sequence);
+void run_queue_set_aside(struct run_queue *run_queue, struct sequence *sequence);
 /* Running to waiting. It must hold no blocks and be in no step. */
-void roster_unseat(struct roster *roster, struct sequence *sequence);
+void run_queue_return_to_waiting(struct run_queue *run_queue, struct sequence *sequence);
 /* The KV is gone: whoever ran waits, and nobody has a slot or swap. No step may be in flight. */
-void roster_lose_kv(struct roster *roster);
-/* Following to waiting, for all of a job's later choices. */
-void roster_free_followers(struct roster *roster, struct job *job);
+void run_queue_lose_kv(struct run_queue *run_queue);
+/* Following to waiting, for all of a request's later choices. */
+void run_queue_free_followers(struct run_queue *run_queue, struct request_state *request_state);
 
 /* Both do nothing to what has already ended. */
 void sequence_end(struct sequence *sequence);
-void job_fail(struct job *job, const struct error *error);
+void request_state_fail(struct request_state *request_state, const struct error *error);
 
-void sequence_leave_masker(struct sequence *sequence);
+void sequence_leave_grammar_actor(struct sequence *sequence);
 
 /* A leaving sequence gives up its slot when the release is sent, and goes once that is answered. */
-void roster_vacate(struct roster *roster, struct sequence *sequence);
-void roster_forget(struct roster *roster, struct sequence *sequence);
+void run_queue_free_slot(struct run_queue *run_queue, struct sequence *sequence);
+void run_queue_forget(struct run_queue *run_queue, struct sequence *sequence);

@@ -1,25 +1,25 @@
 /* Scheduler: sole owner of every sequence's token history, and of who runs.
- * In: ADMIT, CANCEL, GRANTED, DENIED, PREEMPTED, FORGOTTEN, STEP_DONE, GROUP_LOST, GROUP_READY,
- * GROUP_FAILED, MASKED, STOP, ABORT, RECYCLE.
- * Out: MASK, RESERVE, PREEMPT, FORGET, STEP, ENGINE_FAILED, START, TOKENS, FINISH, RELEASE.
- * Always: one FINISH for each ADMIT. */
+ * In: ADMIT, CANCEL, GRANTED, DENIED, PREEMPTED, KV_INVALIDATED, STEP_DONE, GROUP_LOST,
+ * GROUP_READY, GROUP_FAILED, MASKED, STOP, ABORT, RECYCLE. Out: MASK, RESERVE, PREEMPT,
+ * KV_INVALIDATE, STEP, ENGINE_FAILED, START, TOKENS, FINISH, RELEASE. Always: one FINISH for each
+ * ADMIT. */
 #pragma once
 
 #include "actors/scheduler/policy/router.h"
 
 struct scheduler {
-    const struct setting *setting;
+    const struct actor_config *config;
     struct edge *from_host;
     struct edge *from_tokenizer;
     struct edge *from_detokenizer;
-    struct edge *from_masker;
+    struct edge *from_grammar_actor;
     struct edge *to_tokenizer;
     struct edge *to_detokenizer;
     struct replica *replicas;
 
-    struct docket docket;
+    struct request_table request_table;
     struct router router;
-    troupe_id *cancelled;        /* by place: the newest id whose CANCEL found no job */
+    troupe_id *cancelled;        /* by place: the newest id whose CANCEL found no request */
     const struct error *failure; /* `last_cause`, once every replica is given up at one time */
     struct error last_cause;
 };

@@ -13,45 +13,45 @@ static const char *input_field(const struct request *request)
     return request_is_chat(request) ? "messages" : "prompt";
 }
 
-static bool length_refuse(const struct setting *setting, struct request *request, const char *over,
-                          size_t count)
+static bool length_refuse(const struct actor_config *config, struct request *request,
+                          const char *over, size_t count)
 {
     error_format(&request->error, TROUPE_TOO_LONG, input_field(request),
                  "the prompt has %s%zu tokens, but the context holds %u, answer included. %s", over,
-                 count, setting->limits.step.max_context, setting->limits.context_remedy);
+                 count, config->limits.step.max_context, config->limits.context_remedy);
     return false;
 }
 
-static bool prompt_check(const struct setting *setting, struct request *request)
+static bool prompt_check(const struct actor_config *config, struct request *request)
 {
     size_t count = request_prompt_count(request);
     if (count == 0)
         return error_invalid(&request->error, input_field(request),
                              "the prompt is empty; the model needs a token to start from");
-    if (count >= setting->limits.step.max_context)
-        return length_refuse(setting, request, "", count);
+    if (count >= config->limits.step.max_context)
+        return length_refuse(config, request, "", count);
     for (size_t i = 0; i < count; i++) {
         int32_t token = request_prompt(request)[i];
-        if ((uint32_t)token >= setting->vocabulary.size)
+        if ((uint32_t)token >= config->vocabulary.size)
             return error_invalid(&request->error, input_field(request),
                                  "the tokenizer gives token %d for this text, but the model has "
                                  "only %u. Check that the two belong together.",
-                                 token, setting->vocabulary.size);
+                                 token, config->vocabulary.size);
     }
     return true;
 }
 
-static bool prompt_make(const struct setting *setting, struct request *request,
+static bool prompt_make(const struct actor_config *config, struct request *request,
                         struct render_limit *limit)
 {
     /* Other long prompts wait while this one is encoded, so a hopeless one must end soon. */
-    size_t most = (size_t)setting->limits.step.max_context + COUNTED_EXCESS_TOKENS;
+    size_t most = (size_t)config->limits.step.max_context + COUNTED_EXCESS_TOKENS;
     if (request->asked.prompt_tokens ||
-        codec_encode_limited(setting->vocabulary.codec, &request->asked, most, limit,
+        codec_encode_limited(config->vocabulary.codec, &request->asked, most, limit,
                              &request->prompt, NULL, &request->error))
-        return prompt_check(setting, request);
+        return prompt_check(config, request);
     if (request->error.status == TROUPE_TOO_LONG)
-        length_refuse(setting, request, "over ", most);
+        length_refuse(config, request, "over ", most);
     return false;
 }
 
@@ -71,10 +71,10 @@ static bool context_narrow(struct request *request)
 }
 
 /* An output with a grammar must be free to end exactly where that does. */
-static bool style_make(const struct setting *setting, struct request *request)
+static bool style_make(const struct actor_config *config, struct request *request)
 {
     const troupe_request *asked = &request->asked;
-    const struct codec *codec = setting->vocabulary.codec;
+    const struct codec *codec = config->vocabulary.codec;
     struct error *error = &request->error;
     if (codec &&
         !reply_style_make(&request->style, codec, asked, &request->prompt, &request->arena, error))
@@ -90,9 +90,9 @@ static bool style_make(const struct setting *setting, struct request *request)
                          "this model has no end token, so structured output needs a stop token");
 }
 
-bool prompt_prepare(const struct setting *setting, struct request *request,
+bool prompt_prepare(const struct actor_config *config, struct request *request,
                     struct render_limit *limit)
 {
-    return prompt_make(setting, request, limit) && context_narrow(request) &&
-           style_make(setting, request);
+    return prompt_make(config, request, limit) && context_narrow(request) &&
+           style_make(config, request);
 }

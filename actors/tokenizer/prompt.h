@@ -6,5 +6,5 @@
 
 /* Completes the request but for its grammar, or fills its error if it can never run. `limit` may be
  * NULL. If that is exceeded, only the request's error has changed, and it may be prepared again. */
-bool prompt_prepare(const struct setting *setting, struct request *request,
+bool prompt_prepare(const struct actor_config *config, struct request *request,
                     struct render_limit *limit);

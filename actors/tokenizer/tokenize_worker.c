@@ -5,15 +5,15 @@
 #include "runtime/stage.h"
 #include "text/reply/reply_grammar.h"
 
-void tokenizer_task_run(const struct setting *setting, struct tokenizer_task *task)
+void tokenizer_task_run(const struct actor_config *config, struct tokenizer_task *task)
 {
     struct request *request = task->request;
     if (task->most_edges == 0) {
-        task->has_failed = !prompt_prepare(setting, request, task->limit);
+        task->has_failed = !prompt_prepare(config, request, task->limit);
         task->is_too_large = task->limit && task->limit->is_exceeded;
         return;
     }
-    task->arena = (struct arena){.allocator = setting->allocator};
+    task->arena = (struct arena){.allocator = config->allocator};
     task->grammar = reply_grammar_try(&request->style, &request->asked, task->most_edges,
                                       &task->is_too_large, &task->arena, &request->error);
     task->has_failed = !task->grammar;
@@ -21,13 +21,13 @@ void tokenizer_task_run(const struct setting *setting, struct tokenizer_task *ta
         arena_free(&task->arena);
 }
 
-uint64_t tokenizer_worker_step(void *state, uint64_t now_ns)
+uint64_t tokenize_worker_step(void *state, uint64_t now_ns)
 {
     (void)now_ns;
-    struct tokenizer_worker *worker = state;
+    struct tokenize_worker *worker = state;
     struct message message;
     if (edge_receive(worker->from_tokenizer, &message)) {
-        tokenizer_task_run(worker->setting, message.task);
+        tokenizer_task_run(worker->config, message.task);
         message.kind = MESSAGE_TASK_DONE;
         edge_send(worker->to_tokenizer, message);
     }

@@ -6,12 +6,12 @@
 #include "actors/config.h"
 #include "actors/edge.h"
 
-struct tokenizer_worker {
-    const struct setting *setting;
+struct tokenize_worker {
+    const struct actor_config *config;
     struct edge *from_tokenizer;
     struct edge *to_tokenizer;
 };
 
 /* Does a task on the caller's thread. A failure is in the request's error. */
-void tokenizer_task_run(const struct setting *setting, struct tokenizer_task *task);
-uint64_t tokenizer_worker_step(void *state, uint64_t now_ns);
+void tokenizer_task_run(const struct actor_config *config, struct tokenizer_task *task);
+uint64_t tokenize_worker_step(void *state, uint64_t now_ns);

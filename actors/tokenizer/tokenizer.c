@@ -22,7 +22,7 @@ enum {
 
 bool tokenizer_actor_init(struct tokenizer_actor *tokenizer, struct arena *arena)
 {
-    uint32_t places = tokenizer->setting->limits.max_queue;
+    uint32_t places = tokenizer->config->limits.max_queue;
     tokenizer->limits = (struct tokenizer_limits){
         .short_bytes = 32 << 10,
         .class_edges = {1 << 14, 1 << 17, GRAMMAR_MOST_EDGES},
@@ -44,7 +44,7 @@ void tokenizer_actor_free(struct tokenizer_actor *tokenizer)
 
 static struct pending *pending_of(const struct tokenizer_actor *tokenizer, troupe_id id)
 {
-    return &tokenizer->pending[limits_place_of(&tokenizer->setting->limits, id)];
+    return &tokenizer->pending[limits_place_of(&tokenizer->config->limits, id)];
 }
 
 static enum grammar_class class_of(enum lane lane)
@@ -242,7 +242,7 @@ static void grammar_begin(struct tokenizer_actor *tokenizer, struct pending *pen
         grammar_route(tokenizer, pending, grammar_lane(tokenizer, pending));
         return;
     }
-    tokenizer_task_run(tokenizer->setting, &task);
+    tokenizer_task_run(tokenizer->config, &task);
     compile_settle(tokenizer, pending, &task);
 }
 
@@ -290,7 +290,7 @@ static bool short_task_run(struct tokenizer_actor *tokenizer, uint64_t now_ns)
     turn_take(tokenizer, pending, now_ns);
     struct render_limit limit = {.text_bytes = SHORT_RENDER_GROWTH * tokenizer->limits.short_bytes};
     struct tokenizer_task task = {pending->request, .limit = &limit};
-    tokenizer_task_run(tokenizer->setting, &task);
+    tokenizer_task_run(tokenizer->config, &task);
     if (task.is_too_large)
         lane_enter(tokenizer, pending, LANE_LONG_INPUT);
     else
@@ -358,7 +358,7 @@ static void host_handle(struct tokenizer_actor *tokenizer, struct message messag
 
 static void release_handle(struct tokenizer_actor *tokenizer, struct message message)
 {
-    uint32_t place = limits_place_of(&tokenizer->setting->limits, message.id);
+    uint32_t place = limits_place_of(&tokenizer->config->limits, message.id);
     grammar_store_release(&tokenizer->grammars, message.grammar, tokenizer->holder_tenants[place]);
 }
 

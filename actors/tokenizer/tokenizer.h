@@ -38,7 +38,7 @@ struct pending {
 };
 
 struct tokenizer_actor {
-    const struct setting *setting;
+    const struct actor_config *config;
     struct edge *from_host;
     struct edge *from_scheduler;
     struct edge *from_worker;

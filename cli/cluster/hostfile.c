@@ -14,11 +14,11 @@ static bool name_read(struct host *host, const char *word, struct failure *failu
 {
     const char *at = strchr(word, '@');
     const char *name = at ? at + 1 : word;
-    bool is_sound = *name && *name != '-' && strlen(name) < sizeof host->name;
+    bool is_valid = *name && *name != '-' && strlen(name) < sizeof host->name;
     for (const char *next = name; *next; next++)
-        is_sound &= isalnum((unsigned char)*next) || strchr("-_.:", *next);
+        is_valid &= isalnum((unsigned char)*next) || strchr("-_.:", *next);
     /* One colon makes a port or a count of slots, and not an IPv6 address. */
-    if (!is_sound || (strchr(name, ':') && strchr(name, ':') == strrchr(name, ':')))
+    if (!is_valid || (strchr(name, ':') && strchr(name, ':') == strrchr(name, ':')))
         return fail_usage(failure, "\"%.80s\" is not a host. Write HOST slots=N", word);
     snprintf(host->name, sizeof host->name, "%s", name);
     return true;

@@ -164,7 +164,7 @@ static bool records_start(struct batch *batch)
 
 static void handle_event(struct batch *batch, const troupe_event *event)
 {
-    struct job *job = openai_reply_hear(event)->setting.owner;
+    struct job *job = openai_reply_handle(event)->setting.owner;
     if (event->kind != TROUPE_EVENT_FINISHED)
         return;
     batch->running--;

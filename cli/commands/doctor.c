@@ -97,15 +97,15 @@ static bool report_print(const troupe_report *report, const struct settings *set
         finding_add(&diagnosis,
                     &(troupe_finding){is_named ? TROUPE_VERDICT_FAILURE : TROUPE_VERDICT_WARNING,
                                       "model", absence});
-    bool is_sound = diagnosis.verdict != TROUPE_VERDICT_FAILURE;
-    diagnosis.hosts = is_sound && report->share_count
+    bool is_valid = diagnosis.verdict != TROUPE_VERDICT_FAILURE;
+    diagnosis.hosts = is_valid && report->share_count
                           ? host_commands(hostfile, settings, report->shares[0]->is_gpu)
                           : heap_check(json_array());
     SCOPED char *text =
         settings->json ? json_write(&diagnosis, report) : text_write(&diagnosis, settings);
     json_decref(diagnosis.checks);
     json_decref(diagnosis.hosts);
-    return console_write_line(text, failure) && (is_sound || fail_quietly(failure));
+    return console_write_line(text, failure) && (is_valid || fail_quietly(failure));
 }
 
 static bool hosts_read(struct hostfile *hostfile, struct settings *settings,

@@ -103,12 +103,12 @@ bool field_read_one_of(struct openai_request *parsed, const char *name, json_t *
         return false;
     size_t count = parsed->request.one_of_count = json_array_size(value);
     parsed->request.one_of = parsed->one_of = heap_zeroed(count, sizeof *parsed->one_of);
-    bool is_sound = count > 0;
-    for (size_t i = 0; is_sound && i < count; i++) {
+    bool is_valid = count > 0;
+    for (size_t i = 0; is_valid && i < count; i++) {
         parsed->one_of[i] = json_c_string(json_array_get(value, i));
-        is_sound = parsed->one_of[i];
+        is_valid = parsed->one_of[i];
     }
-    return is_sound || fail_field(failure, name, "the choices must be a list of strings");
+    return is_valid || fail_field(failure, name, "the choices must be a list of strings");
 }
 
 static bool any_object_set(struct openai_request *parsed, const char *name, struct failure *failure)

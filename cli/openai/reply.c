@@ -271,7 +271,7 @@ static void prompt_finish(struct reply_prompt *prompt, const troupe_event *event
     openai_reply_fail(reply, &cause);
 }
 
-struct openai_reply *openai_reply_hear(const troupe_event *event)
+struct openai_reply *openai_reply_handle(const troupe_event *event)
 {
     struct reply_prompt *prompt = event->user_data;
     if (event->kind == TROUPE_EVENT_FINISHED)

@@ -72,7 +72,7 @@ bool openai_reply_submit_next(struct openai_reply *reply, struct openai_request 
 /* Keeps the first cause, and cancels what runs. Later output is not kept. */
 void openai_reply_fail(struct openai_reply *reply, const struct failure *cause);
 /* Returns the reply that the event was for. */
-struct openai_reply *openai_reply_hear(const troupe_event *event);
+struct openai_reply *openai_reply_handle(const troupe_event *event);
 
 /* Frees what a prompt has gathered, once it has finished or the reply has failed. */
 void openai_reply_retire(struct reply_prompt *prompt);

@@ -333,7 +333,7 @@ struct connection *connection_open(struct connections *shared, struct buffereven
 
 /* ---- Requests ---- */
 
-static void headers_hear(struct connection *c)
+static void headers_handle(struct connection *c)
 {
     const http_parser *parser = &c->reading->parser;
     c->is_chunked = parser->http_minor > 0;
@@ -343,7 +343,7 @@ static void headers_hear(struct connection *c)
         evbuffer_add_printf(bufferevent_get_output(c->events), "HTTP/1.1 100 Continue\r\n\r\n");
 }
 
-static void request_hear(struct connection *c)
+static void request_handle(struct connection *c)
 {
     c->state = CONNECTION_HANDLING;
     c->is_kept_alive = http_should_keep_alive(&c->reading->parser) && c->is_chunked;
@@ -384,9 +384,9 @@ static void input_read(struct connection *c)
         }
         enum reading_news news = reading_advance(c->reading, input);
         if (news == READING_HEADERS)
-            headers_hear(c);
+            headers_handle(c);
         else if (news == READING_WHOLE)
-            request_hear(c);
+            request_handle(c);
         else if (news == READING_MALFORMED)
             connection_refuse(c, HTTP_BAD_REQUEST, "invalid", "this is not HTTP/1.1: %s",
                               http_errno_description(HTTP_PARSER_ERRNO(&c->reading->parser)));

@@ -207,9 +207,9 @@ static void scores_check(struct exchange *exchange, size_t prompt_tokens)
         openai_reply_fail(exchange->reply, &cause);
 }
 
-void exchange_hear(const troupe_event *event)
+void exchange_handle(const troupe_event *event)
 {
-    struct exchange *exchange = openai_reply_hear(event)->setting.owner;
+    struct exchange *exchange = openai_reply_handle(event)->setting.owner;
     if (event->kind == TROUPE_EVENT_STARTED)
         scores_check(exchange, event->prompt_token_count);
     if (event->kind == TROUPE_EVENT_OUTPUT && !exchange->reply->failure) {

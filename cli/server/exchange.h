@@ -15,7 +15,7 @@ struct exchange_request {
 
 void exchange_start(struct server *server, struct connection *connection,
                     struct exchange_request request);
-void exchange_hear(const troupe_event *event);
+void exchange_handle(const troupe_event *event);
 /* Writes a piece of the reply that has waited longest for its turn. False if none waits. */
 bool exchanges_send_next(struct server *server);
 

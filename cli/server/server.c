@@ -46,7 +46,7 @@ static void on_engine(evutil_socket_t fd, short what, void *context)
     troupe_event *event;
     double end_s = turn_end_s(server->engine_turn_s);
     while (troupe_next(server->session->queue, 0, &event) == TROUPE_OK) {
-        exchange_hear(event);
+        exchange_handle(event);
         troupe_event_release(event);
         budget_enforce(&server->budget);
         if (clock_now_s() > end_s)

@@ -113,8 +113,9 @@ static bool model_check(struct check *check)
     const troupe_options *options = check->options;
     struct error absence = {0};
     struct error error;
-    check->has_weights = !options->random_weights &&
-                         layout_weights_check(options->model, options_allocator(options), &absence);
+    check->has_weights =
+        !options->random_weights &&
+        model_files_weights_check(options->model, options_allocator(options), &absence);
     check->model =
         model_open(options->model, !check->has_weights, options_allocator(options), &error);
     if (!check->model)
@@ -150,17 +151,17 @@ static bool quantization_check(struct check *check)
     return true;
 }
 
-static bool slices_check(struct check *check)
+static bool shards_check(struct check *check)
 {
     const struct device_shape *shape = &model_config(check->model)->shape;
     uint32_t ranks = check->placement.ranks;
     struct error error;
-    if (!slice_check(shape, ranks, &error))
+    if (!shard_check(shape, ranks, &error))
         return report_fail(check->report, "slices", &error);
     uint32_t least = UINT32_MAX;
     uint32_t most = 0;
     for (uint32_t rank = 0; rank < ranks; rank++) {
-        uint32_t heads = slice_of(shape, rank, ranks).heads.count;
+        uint32_t heads = shard_of(shape, rank, ranks).heads.count;
         least = MIN(least, heads);
         most = MAX(most, heads);
     }
@@ -189,7 +190,7 @@ static void checks_run(struct check *check, bool is_plan)
     if (!is_plan && is_placed && options->listen)
         port_check(check);
     if (options->model && model_check(check) && quantization_check(check) && is_placed &&
-        slices_check(check))
+        shards_check(check))
         check_memory(check);
     if (is_placed && check->placement.device_count > 1 && check->placement.ranks > 1 &&
         !check->is_cancelled)

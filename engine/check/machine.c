@@ -111,9 +111,9 @@ static void nccl_check(const struct check *check)
         report_ok(check->report, "NCCL", "absent, and needed only for several GPUs");
 }
 
-static bool helper_check(struct path *path, struct error *error)
+static bool rank_process_check(struct path *path, struct error *error)
 {
-    return helper_find(path, error) &&
+    return rank_process_find(path, error) &&
            (access(path->text, X_OK) == 0 ||
             error_set(error, TROUPE_SYSTEM, "%s cannot be run. Make it executable", path->text));
 }
@@ -124,7 +124,7 @@ void check_companions(struct check *check)
     nccl_check(check);
     struct path path;
     struct error error;
-    if (helper_check(&path, &error))
+    if (rank_process_check(&path, &error))
         report_ok(check->report, "helper", "%s", path.text);
     else if (check->placement.is_linked)
         report_fail(check->report, "helper", &error);

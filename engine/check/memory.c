@@ -1,5 +1,6 @@
-/* Rehearses each rank's start: it opens the real device if there is one, loads onto a ledger, and
- * proposes a pool. The smallest of those decides the context, as it does in a group. */
+/* Rehearses each rank's start: it opens the real device if there is one, loads onto a memory
+ * estimate, and proposes a pool. The smallest of those decides the context, as it does in a group.
+ */
 #include "engine/check/check.h"
 
 #include <stdio.h>
@@ -12,20 +13,20 @@
 #include "runtime/integer.h"
 
 struct rehearsal {
-    struct ledger ledger;
+    struct memory_estimate memory_estimate;
     troupe_share share;
     uint32_t kv_blocks; /* that it proposes; 0 if its memory is unknown or too small */
     struct error error; /* TROUPE_OK if there was none */
 };
 
-static struct rank_terms terms_make(const struct check *check, const struct limits *limits)
+static struct rank_config rank_config_make(const struct check *check, const struct limits *limits)
 {
     const struct placement *placement = &check->placement;
-    struct rank_terms terms = options_rank_terms(check->options, model_config(check->model),
-                                                 &limits->step, placement->ranks);
-    terms.transport = options_transports(check->options, check->on_cpu).first;
-    terms.threads = options_thread_share(check->options, placement->device_count);
-    return terms;
+    struct rank_config rank_config = options_rank_config(check->options, model_config(check->model),
+                                                         &limits->step, placement->ranks);
+    rank_config.transport = options_transports(check->options, check->on_cpu).first;
+    rank_config.threads = options_thread_share(check->options, placement->device_count);
+    return rank_config;
 }
 
 /* Never called, but a device that has a sum to call reserves room for it. */
@@ -36,27 +37,29 @@ static bool sum_refuse(void *context, float *values, size_t count) /* NOLINT(*-n
 }
 
 /* This machine's CPU can stand in for another's, but nothing stands in for a GPU. */
-static bool ledger_open(const struct check *check, uint32_t index, struct rank *rank,
-                        struct ledger *ledger, struct error *error)
+static bool memory_estimate_open(const struct check *check, uint32_t index, struct rank *rank,
+                                 struct memory_estimate *memory_estimate, struct error *error)
 {
     bool is_here = index < check->placement.device_count;
     if (is_here || check->on_cpu) {
         rank->device_name = is_here ? check->placement.devices[index] : "cpu";
         if (!rank_prepare(rank, PHASE_OPEN, (struct pool_size){0}, error))
             return false;
-        *ledger = ledger_copy(rank->device);
-        ledger->memory.free_bytes -=
-            MIN(ledger->memory.free_bytes, ledger_nccl_bytes(&rank->terms));
+        *memory_estimate = memory_estimate_copy(rank->device);
+        memory_estimate->memory.free_bytes -=
+            MIN(memory_estimate->memory.free_bytes, memory_estimate_nccl_bytes(&rank->rank_config));
         rank_close(rank);
     } else {
         if (!rank_model_fit(rank, error))
             return false;
-        *ledger = ledger_estimate_gpu(&model_config(rank->model)->shape, &rank->terms);
+        *memory_estimate =
+            memory_estimate_estimate_gpu(&model_config(rank->model)->shape, &rank->rank_config);
     }
-    struct device_info *info = &ledger->device.info;
+    struct device_info *info = &memory_estimate->device.info;
     if (!is_here) {
-        ledger_resize(ledger, check->planned_bytes,
-                      check->on_cpu ? 0 : ledger_driver_bytes(&rank->terms));
+        memory_estimate_resize(memory_estimate, check->planned_bytes,
+                               check->on_cpu ? 0
+                                             : memory_estimate_driver_bytes(&rank->rank_config));
         snprintf(info->name, sizeof info->name, "a %s elsewhere", check->on_cpu ? "CPU" : "GPU");
     }
     if (info->maps_weights && !check->options->random_weights)
@@ -67,15 +70,15 @@ static bool ledger_open(const struct check *check, uint32_t index, struct rank *
 static bool rank_rehearse(const struct check *check, uint32_t index, struct rank *rank,
                           struct rehearsal *rehearsal)
 {
-    struct ledger *ledger = &rehearsal->ledger;
-    if (!ledger_open(check, index, rank, ledger, &rehearsal->error))
+    struct memory_estimate *memory_estimate = &rehearsal->memory_estimate;
+    if (!memory_estimate_open(check, index, rank, memory_estimate, &rehearsal->error))
         return false;
     const struct device_shape *shape = &model_config(rank->model)->shape;
-    const struct device_memory *memory = &ledger->memory;
-    struct model_size size = model_size(rank->model, &ledger->device.info);
-    ledger->unloaded_bytes = size.bytes + size.scratch_bytes;
+    const struct device_memory *memory = &memory_estimate->memory;
+    struct model_size size = model_size(rank->model, &memory_estimate->device.info);
+    memory_estimate->unloaded_bytes = size.bytes + size.scratch_bytes;
     rehearsal->share = (troupe_share){
-        .device = ledger->device.info.name,
+        .device = memory_estimate->device.info.name,
         .heads = shape->heads,
         .kv_heads = shape->kv_heads,
         .weight_bytes = size.bytes,
@@ -84,7 +87,7 @@ static bool rank_rehearse(const struct check *check, uint32_t index, struct rank
         .is_gpu = !check->on_cpu,
         .is_estimate = index >= check->placement.device_count,
     };
-    rank->device = &ledger->device;
+    rank->device = &memory_estimate->device;
     rank->next_phase = PHASE_LOAD;
     if (memory->total_bytes &&
         rank_prepare(rank, PHASE_LOAD, (struct pool_size){0}, &rehearsal->error))
@@ -101,14 +104,14 @@ static bool ranks_rehearse(struct check *check, const struct limits *limits,
          i < placement_all_ranks(&check->placement) && check_progress(check, NULL, 0, 0); i++) {
         struct error *error = &rehearsals[i].error;
         struct rank rank = {
-            .terms = terms_make(check, limits),
+            .rank_config = rank_config_make(check, limits),
             .number = i % check->placement.ranks,
             .model = model_open(check->options->model, !check->has_weights, allocator, error),
             .allocator = allocator,
-            .collective.sum = sum_refuse,
+            .collective.all_reduce = sum_refuse,
         };
         if (i < check->placement.device_count)
-            rank.terms.sharers = placement_sharers(&check->placement, i);
+            rank.rank_config.sharers = placement_sharers(&check->placement, i);
         bool opened = rank.model && rank_rehearse(check, i, &rank, &rehearsals[i]);
         model_close(rank.model);
         if (!opened) {
@@ -224,18 +227,18 @@ static void rehearsals_report(const struct check *check, struct limits *limits,
                               struct rehearsal *rehearsals)
 {
     const struct placement *placement = &check->placement;
-    dtype_report(check, &rehearsals[0].ledger.device.info);
-    struct rank_terms terms = terms_make(check, limits);
+    dtype_report(check, &rehearsals[0].memory_estimate.device.info);
+    struct rank_config rank_config = rank_config_make(check, limits);
     if (!check->on_cpu && check->planned_bytes)
         report_ok(check->report, "estimate",
                   "each GPU has %s, less an allowance of %s for its driver and NCCL. Workspace is "
                   "calculated, not measured",
                   byte_size(check->planned_bytes).text,
-                  byte_size(ledger_driver_bytes(&terms)).text);
+                  byte_size(memory_estimate_driver_bytes(&rank_config)).text);
     limits->kv_blocks = pool_agree(rehearsals, placement_all_ranks(placement));
     for (uint32_t i = 0; i < placement_all_ranks(placement); i++) {
         struct rehearsal *rehearsal = &rehearsals[i];
-        rehearsal->share.kv_bytes = rehearsal->ledger.device.info.kv_token_bytes *
+        rehearsal->share.kv_bytes = rehearsal->memory_estimate.device.info.kv_token_bytes *
                                     limits->step.block_size * limits->kv_blocks;
         share_report(check->report, i, &rehearsal->share, &rehearsal->error);
     }

@@ -1,4 +1,4 @@
-/* The ledger's books, and the estimate of a GPU's workspace. */
+/* The memory estimate's books, and the estimate of a GPU's workspace. */
 #include "engine/check/memory_estimate.h"
 
 #include "kernels/cuda/host/reserve.h"
@@ -13,46 +13,50 @@ enum {
 };
 
 /* NCCL keeps buffers for each peer that it reaches directly. */
-uint64_t ledger_nccl_bytes(const struct rank_terms *terms)
+uint64_t memory_estimate_nccl_bytes(const struct rank_config *rank_config)
 {
-    if (terms->transport == TRANSPORT_HOST || terms->ranks <= 2)
+    if (rank_config->transport == TRANSPORT_HOST || rank_config->ranks <= 2)
         return 0;
-    return (MIN(terms->ranks, NCCL_MOST_LOCAL_RANKS) - 2) * NCCL_RANK_BYTES;
+    return (MIN(rank_config->ranks, NCCL_MOST_LOCAL_RANKS) - 2) * NCCL_RANK_BYTES;
 }
 
-uint64_t ledger_driver_bytes(const struct rank_terms *terms)
+uint64_t memory_estimate_driver_bytes(const struct rank_config *rank_config)
 {
-    return DRIVER_BYTES + ledger_nccl_bytes(terms);
+    return DRIVER_BYTES + memory_estimate_nccl_bytes(rank_config);
 }
 
-static struct device_memory ledger_memory(struct device *device)
+static struct device_memory memory_estimate_memory(struct device *device)
 {
-    return OWNER_OF(device, struct ledger, device)->memory;
+    return OWNER_OF(device, struct memory_estimate, device)->memory;
 }
 
-static const struct weight *ledger_load(struct device *device, const struct weight_source *source,
-                                        struct error *error)
+static const struct weight *
+memory_estimate_load(struct device *device, const struct weight_source *source, struct error *error)
 {
     (void)error;
-    struct ledger *ledger = OWNER_OF(device, struct ledger, device);
-    ledger->memory.free_bytes -= MIN(ledger->memory.free_bytes, ledger->unloaded_bytes);
-    ledger->memory.used_bytes += ledger->unloaded_bytes;
-    ledger->unloaded_bytes = 0;
+    struct memory_estimate *memory_estimate = OWNER_OF(device, struct memory_estimate, device);
+    memory_estimate->memory.free_bytes -=
+        MIN(memory_estimate->memory.free_bytes, memory_estimate->unloaded_bytes);
+    memory_estimate->memory.used_bytes += memory_estimate->unloaded_bytes;
+    memory_estimate->unloaded_bytes = 0;
     return (const struct weight *)source; /* anything but NULL, as no step will read it */
 }
 
-static const struct device_ops ledger_ops = {.memory = ledger_memory, .weight_load = ledger_load};
+static const struct device_ops memory_estimate_ops = {.memory = memory_estimate_memory,
+                                                      .weight_load = memory_estimate_load};
 
-struct ledger ledger_copy(struct device *device)
+struct memory_estimate memory_estimate_copy(struct device *device)
 {
-    struct ledger ledger = {{&ledger_ops, device->info}, .memory = device->ops->memory(device)};
-    ledger.device.info.reads_no_weights = true;
-    return ledger;
+    struct memory_estimate memory_estimate = {{&memory_estimate_ops, device->info},
+                                              .memory = device->ops->memory(device)};
+    memory_estimate.device.info.reads_no_weights = true;
+    return memory_estimate;
 }
 
-void ledger_resize(struct ledger *ledger, uint64_t total_bytes, uint64_t taken_bytes)
+void memory_estimate_resize(struct memory_estimate *memory_estimate, uint64_t total_bytes,
+                            uint64_t taken_bytes)
 {
-    struct device_memory *memory = &ledger->memory;
+    struct device_memory *memory = &memory_estimate->memory;
     memory->total_bytes = total_bytes;
     memory->free_bytes = total_bytes - MIN(total_bytes, taken_bytes + memory->used_bytes);
 }
@@ -77,17 +81,18 @@ static uint64_t gpu_workspace_bytes(const struct device_shape *shape,
            upload_buffer_bytes(hidden, mlp);
 }
 
-struct ledger ledger_estimate_gpu(const struct device_shape *shape, const struct rank_terms *terms)
+struct memory_estimate memory_estimate_estimate_gpu(const struct device_shape *shape,
+                                                    const struct rank_config *rank_config)
 {
-    const struct device_limits *limits = &terms->limits;
-    enum dtype dtype = terms->dtype;
-    return (struct ledger){
-        .device = {&ledger_ops,
+    const struct device_limits *limits = &rank_config->limits;
+    enum dtype dtype = rank_config->dtype;
+    return (struct memory_estimate){
+        .device = {&memory_estimate_ops,
                    {.dtype = dtype,
                     .reads_no_weights = true,
-                    .kv_token_bytes = kv_token_bytes(shape, dtype, terms->kv_is_fp8)}},
+                    .kv_token_bytes = kv_token_bytes(shape, dtype, rank_config->kv_is_fp8)}},
         .memory.used_bytes = gpu_workspace_bytes(shape, limits, dtype) +
-                             parts_bytes(shape, limits, terms->ranks) +
+                             parts_bytes(shape, limits, rank_config->ranks) +
                              driver_reserve_bytes(graphs_needed(limits), shape->layers),
     };
 }

@@ -11,7 +11,7 @@
 
 struct report *report_new(const troupe_allocator *allocator)
 {
-    struct report *report = parcel_new(allocator, sizeof *report);
+    struct report *report = host_buffer_new(allocator, sizeof *report);
     if (!report)
         return NULL;
     report->allocator = *allocator;
@@ -58,5 +58,5 @@ void troupe_report_release(troupe_report *report)
         return;
     struct report *whole = OWNER_OF(report, struct report, shown);
     arena_free(&whole->arena);
-    parcel_free(whole);
+    host_buffer_free(whole);
 }

@@ -72,7 +72,7 @@ static enum device_poll cpu_poll(struct device *device, struct error *error)
 
 static void cpu_abandon(struct device *device)
 {
-    pool_abandon(cpu_of(device)->pool);
+    thread_pool_abandon(cpu_of(device)->thread_pool);
 }
 
 static void cpu_close(struct device *device)
@@ -80,11 +80,11 @@ static void cpu_close(struct device *device)
     struct cpu *cpu = cpu_of(device);
     if (cpu->queue.has_lead) {
         atomic_store(&cpu->queue.closing, true);
-        pool_abandon(cpu->pool);
+        thread_pool_abandon(cpu->thread_pool);
         doorbell_ring(&cpu->queue.changed);
         pthread_join(cpu->queue.lead, NULL);
     }
-    pool_close(cpu->pool);
+    thread_pool_close(cpu->thread_pool);
     workspace_free(&cpu->workspace);
     workspace_free(&cpu->weights);
     allocator_free(cpu->config.allocator, cpu);
@@ -133,10 +133,10 @@ static bool cpu_start(struct cpu *cpu, struct error *error)
     cpu->simd = simd_find(config, error);
     if (!cpu->simd)
         return false;
-    cpu->pool = pool_open(config->threads, machine_cpus(""), &cpu->workspace, error);
-    if (!cpu->pool)
+    cpu->thread_pool = thread_pool_open(config->threads, machine_cpus(""), &cpu->workspace, error);
+    if (!cpu->thread_pool)
         return false;
-    config->threads = pool_threads(cpu->pool);
+    config->threads = thread_pool_size(cpu->thread_pool);
     kv_store_init(&cpu->store, config, cpu->simd);
     if (!workspace_reserve(cpu, error))
         return false;
@@ -199,11 +199,11 @@ static void cpu_connection_keep(struct device *device)
     (void)device;
 }
 
-static bool cpu_sum(struct device *device, float *values, size_t count, struct error *error)
+static bool cpu_all_reduce(struct device *device, float *values, size_t count, struct error *error)
 {
     (void)error;
     const struct collective *collective = &cpu_of(device)->config.collective;
-    collective->sum(collective->context, values, count);
+    collective->all_reduce(collective->context, values, count);
     return true;
 }
 
@@ -217,7 +217,7 @@ const struct device_ops cpu_device_ops = {
     .warm_up = cpu_warm_up,
     .connect = cpu_connection_keep,
     .disconnect = cpu_connection_keep,
-    .sum = cpu_sum,
+    .all_reduce = cpu_all_reduce,
     .launch = cpu_launch,
     .poll = cpu_poll,
     .abandon = cpu_abandon,

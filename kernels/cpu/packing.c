@@ -132,7 +132,7 @@ static void round_task(const void *context, uint32_t task, uint32_t thread)
 }
 
 static struct packed slabs_fill(struct cpu *cpu, const struct tensor *tensor,
-                                struct packing_job job, pool_task_fn *fill)
+                                struct packing_job job, thread_pool_task_fn *fill)
 {
     struct packed *packed = &job.packed;
     uint32_t slab_rows = simd_slab_rows(cpu->simd);
@@ -144,7 +144,7 @@ static struct packed slabs_fill(struct cpu *cpu, const struct tensor *tensor,
                          tensor->columns * slab_column_bytes(packed->is_fp8, slab_rows);
     packed->bytes = job.bytes = workspace_new(&cpu->weights, slabs, packed->slab_bytes);
     if (!cpu->weights.failed)
-        pool_run(cpu->pool, fill, &job, slabs);
+        thread_pool_run(cpu->thread_pool, fill, &job, slabs);
     return *packed;
 }
 

@@ -32,7 +32,7 @@ struct cpu {
     const struct simd *simd;
     struct forward forward;
     struct cpu_queue queue;
-    struct pool *pool;
+    struct thread_pool *thread_pool;
     struct kv_store store;
 
     struct workspace workspace; /* what steps will touch */

@@ -77,7 +77,7 @@ static struct matrix matrix_find(struct cpu *cpu, const struct tensor *tensor,
     }
     struct fill_job job = {tensor, dtype, workspace_new(workspace, size, 1), size};
     if (job.bytes)
-        pool_run(cpu->pool, fill_task, &job, divide_up(size, TASK_BYTES));
+        thread_pool_run(cpu->thread_pool, fill_task, &job, divide_up(size, TASK_BYTES));
     matrix.bytes = job.bytes;
     return matrix;
 }

@@ -179,19 +179,19 @@ template <int N> __device__ inline void sums_pin(float (&sums)[N][4])
         asm volatile("" : "+f"(sums[i / 4][i % 4]) : : "memory");
 }
 
-template <int N> __device__ inline void products_open(float (&sums)[N][4])
+template <int N> __device__ inline void gemms_open(float (&sums)[N][4])
 {
     sums_pin(sums);
     PTX_SM90A("wgmma.fence.sync.aligned;" ::: "memory");
 }
 
-__device__ inline void products_close()
+__device__ inline void gemms_close()
 {
     PTX_SM90A("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
 /* Waits for all groups of products but the last PENDING, after which `sums` may be read. */
-template <int PENDING, int N> __device__ inline void products_wait(float (&sums)[N][4])
+template <int PENDING, int N> __device__ inline void gemms_wait(float (&sums)[N][4])
 {
     PTX_SM90A("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
     sums_pin(sums);
@@ -213,7 +213,7 @@ template <int PENDING, int N> __device__ inline void products_wait(float (&sums)
  * and a, as it would for eight calls of mma, and gets the same bits. The sum runs over 16 columns
  * of the panel from place b, or with SUMS_ROWS over 16 of its rows. */
 template <typename T, bool SUMS_ROWS>
-__device__ inline void product_start(float (*c)[4], const uint32_t (&a)[4], uint32_t b, bool adds)
+__device__ inline void gemm_start(float (*c)[4], const uint32_t (&a)[4], uint32_t b, bool adds)
 {
     if constexpr (std::is_same_v<T, __half>)
         PTX_WGMMA("f16");
@@ -240,7 +240,7 @@ __device__ inline void product_start(float (*c)[4], const uint32_t (&a)[4], uint
 
 /* The same in FP8, for c (64 x 8N) and 32 columns of each operand, both in shared memory. */
 template <int N>
-__device__ inline void fp8_product_start(float (&c)[N][4], uint32_t a, uint32_t b, bool adds)
+__device__ inline void fp8_gemm_start(float (&c)[N][4], uint32_t a, uint32_t b, bool adds)
 {
     static_assert(N % 4 == 0 && N <= 16);
     if constexpr (N == 4)

@@ -72,21 +72,21 @@ void bias_launch(const struct stream *stream, float *output, const float *bias, 
 
 /* ---- product.cu, product_narrow.cu, probe.cu ------------------------------------------------ */
 
-enum product_output {
-    PRODUCT_STORE_DTYPE,
-    PRODUCT_STORE_FLOAT,
-    PRODUCT_ADD_TO_FLOAT,
+enum gemm_output {
+    GEMM_STORE_DTYPE,
+    GEMM_STORE_FLOAT,
+    GEMM_ADD_TO_FLOAT,
 };
 
-struct product_shape {
+struct gemm_shape {
     uint32_t outputs;
     uint32_t inputs;
-    enum product_output output;
+    enum gemm_output output;
 };
 
 /* output[row] = matrix * input[row], each sum taken in the order of the inputs. */
-struct product {
-    struct product_shape shape;
+struct gemm {
+    struct gemm_shape shape;
     const void *matrix;
     const void *input;
     void *output;
@@ -94,22 +94,22 @@ struct product {
 };
 
 enum {
-    PRODUCT_NARROW_ROWS = 8,
+    GEMM_NARROW_ROWS = 8,
     PROBE_ROWS = 16, /* a probe's inputs and outputs repeat after this many rows */
 };
 
-void product_launch(const struct stream *stream, struct product product);
+void gemm_launch(const struct stream *stream, struct gemm gemm);
 /* These two take up to PRODUCT_NARROW_ROWS. The second's matrix is gates and then ups, and it
  * stores their activation, which is half as wide. Its bias may be NULL. */
-void product_narrow_launch(const struct stream *stream, struct product product);
-void product_gated_launch(const struct stream *stream, struct product product, const float *bias);
+void gemm_narrow_launch(const struct stream *stream, struct gemm gemm);
+void gemm_gated_launch(const struct stream *stream, struct gemm gemm, const float *bias);
 
 /* Operands whose products cancel, so that a result is nothing but the rounding of its sum. */
-void probe_fill_operands(const struct stream *stream, struct product_shape shape, void *matrix,
+void probe_fill_operands(const struct stream *stream, struct gemm_shape shape, void *matrix,
                          void *input, uint32_t rows);
-void probe_fill_output(const struct stream *stream, struct product product);
+void probe_fill_output(const struct stream *stream, struct gemm gemm);
 /* Sets *differs unless every row of the output has the bits of its row of `expected`. */
-void probe_compare(const struct stream *stream, struct product product, const void *expected,
+void probe_compare(const struct stream *stream, struct gemm gemm, const void *expected,
                    uint32_t *differs);
 
 /* ---- rope.cu, attention.cu, attention_wide.cu, attention_portable.cu ------------------------ */
@@ -132,7 +132,7 @@ struct rope {
     const float *query_norm;
     const float *key_norm;
     float epsilon;
-    const float2 *turns;
+    const float2 *rope_table;
     void *queries;
     uint32_t heads;
     uint32_t qkv_width;
@@ -144,8 +144,8 @@ struct attention {
     struct cache cache;
     const void *queries;
     void *output;
-    float *partials;  /* [partial][head][head_size + PARTIAL_EXTRAS] */
-    uint32_t *claims; /* of wide tiles; 0 between kernels */
+    float *partials;     /* [partial][head][head_size + PARTIAL_EXTRAS] */
+    uint32_t *next_tile; /* of wide tiles; 0 between kernels */
     uint32_t heads;
     uint32_t width;
     float scale; /* of scores, with log2(e) */
@@ -157,8 +157,8 @@ enum {
 };
 
 /* The cosine and sine of each row's angles, which every layer then shares. */
-void turns_launch(const struct stream *stream, const struct step *step, const float *frequencies,
-                  uint32_t frequency_count, float2 *turns);
+void rope_table_launch(const struct stream *stream, const struct step *step,
+                       const float *frequencies, uint32_t frequency_count, float2 *rope_table);
 void rope_launch(const struct stream *stream, struct rope rope);
 /* For head sizes 64 and 128, on tensor cores. */
 void attention_launch(const struct stream *stream, struct attention attention);
@@ -273,7 +273,7 @@ struct conversion {
     uint64_t origin;
 };
 
-struct pool {
+struct kv_pool {
     char *blocks; /* [layer][block] */
     char *swap;   /* [swap block][layer], in pinned host memory */
     uint64_t layer_bytes;
@@ -286,8 +286,8 @@ void read_launch(const struct stream *stream, void *memory, uint64_t bytes);
 void conversion_launch(const struct stream *stream, struct conversion conversion);
 /* Fills `count` numbers, evenly between -spread and spread. */
 void random_launch(const struct stream *stream, void *target, uint32_t count, float spread);
-void swap_launch(const struct stream *stream, struct pool pool, const struct plan_copy *copies,
-                 uint32_t count);
+void swap_launch(const struct stream *stream, struct kv_pool kv_pool,
+                 const struct plan_copy *copies, uint32_t count);
 
 #ifdef __cplusplus
 }

@@ -49,7 +49,7 @@ static bool listed_shards_open(struct checkpoint *checkpoint, json_t *weight_map
     json_t *value = NULL;
     json_object_foreach(weight_map, tensor, value)
     {
-        if (!layout_is_inner_path(value))
+        if (!model_files_is_inner_path(value))
             return error_set(error, TROUPE_CORRUPT,
                              "%.400s: %.200s must give %.200s the name of a file in that folder",
                              checkpoint->folder, checkpoint->name, tensor);
@@ -90,7 +90,7 @@ bool checkpoint_open(struct checkpoint *checkpoint, struct snapshot *snapshot, c
                      struct error *error)
 {
     *checkpoint = (struct checkpoint){snapshot->folder, snapshot, .name = name};
-    if (layout_is_index(name))
+    if (model_files_is_index(name))
         return index_follow(checkpoint, error);
     checkpoint->shards = arena_new(snapshot->arena, 1, sizeof *checkpoint->shards);
     return checkpoint->shards ? shard_open(checkpoint, name, error) : error_no_memory(error);

@@ -27,7 +27,7 @@ static const struct stand_in {
     const char *advice;
 } stand_ins[] = {
     {"model-*-of-*.safetensors", false, TROUPE_NOT_FOUND,
-     "Download " LAYOUT_INDEX " too, which lists the shards"},
+     "Download " MODEL_FILE_INDEX " too, which lists the shards"},
     {"pytorch_model*.bin", false, TROUPE_UNSUPPORTED, PICKLE_ADVICE},
     {"*.gguf", true, TROUPE_UNSUPPORTED, GGUF_ADVICE},
     {ADAPTER_CONFIG, true, TROUPE_UNSUPPORTED,
@@ -37,7 +37,7 @@ static const struct stand_in {
     {"snapshots", true, TROUPE_NOT_FOUND,
      "It is an entry of the Hugging Face cache. Give one of the folders inside snapshots"},
     {"*.safetensors", false, TROUPE_NOT_FOUND,
-     "If that file holds the whole model, rename it to " LAYOUT_WEIGHTS},
+     "If that file holds the whole model, rename it to " MODEL_FILE_WEIGHTS},
 };
 
 static bool stand_in_report(DIR *listing, const char *folder, const char *missing, bool is_config,
@@ -64,13 +64,14 @@ static bool absence_report(const char *folder, bool is_config, struct error *err
     DIR *listing = opendir(folder);
     if (!listing && errno == EACCES)
         return error_errno(error, errno, "cannot read the model folder %s", folder);
-    stand_in_report(listing, folder, is_config ? LAYOUT_CONFIG : LAYOUT_WEIGHTS, is_config, error);
+    stand_in_report(listing, folder, is_config ? MODEL_FILE_CONFIG : MODEL_FILE_WEIGHTS, is_config,
+                    error);
     if (listing)
         closedir(listing);
     return false;
 }
 
-bool layout_config_check(const char *folder, struct error *error)
+bool model_files_config_check(const char *folder, struct error *error)
 {
     struct stat status;
     if (stat(folder, &status) != 0)
@@ -81,10 +82,10 @@ bool layout_config_check(const char *folder, struct error *error)
         return error_set(error, TROUPE_NOT_FOUND,
                          "%.400s is a file. Give the folder that holds the model's config.json",
                          folder);
-    return file_exists(folder, LAYOUT_CONFIG) || absence_report(folder, true, error);
+    return file_exists(folder, MODEL_FILE_CONFIG) || absence_report(folder, true, error);
 }
 
-void layout_watch_text_files(struct snapshot *snapshot)
+void model_files_watch_text_files(struct snapshot *snapshot)
 {
     static const char *const names[] = {
         "tokenizer.json",    "tokenizer_config.json", "special_tokens_map.json",
@@ -94,12 +95,12 @@ void layout_watch_text_files(struct snapshot *snapshot)
         snapshot_has(snapshot, names[i]);
 }
 
-bool layout_is_index(const char *name)
+bool model_files_is_index(const char *name)
 {
     return fnmatch("*.safetensors.index.json", name, 0) == 0;
 }
 
-bool layout_is_inner_path(const json_t *name)
+bool model_files_is_inner_path(const json_t *name)
 {
     const char *text = json_string_value(name);
     return text && *text && *text != '/' && strlen(text) == json_string_length(name) &&
@@ -110,8 +111,8 @@ static bool named_weights_check(struct snapshot *snapshot, const json_t *setting
                                 struct error *error)
 {
     const char *name = json_string_value(setting);
-    if (!layout_is_inner_path(setting) ||
-        (!layout_is_index(name) && fnmatch("*.safetensors", name, 0) != 0))
+    if (!model_files_is_inner_path(setting) ||
+        (!model_files_is_index(name) && fnmatch("*.safetensors", name, 0) != 0))
         return error_set(error, TROUPE_CORRUPT,
                          "%.400s: transformers_weights in config.json must name a safetensors file "
                          "or index in that folder",
@@ -133,29 +134,29 @@ static bool adapter_refuse(struct snapshot *snapshot, struct error *error)
                      snapshot->folder);
 }
 
-const char *layout_weights_find(struct snapshot *snapshot, struct error *error)
+const char *model_files_weights_find(struct snapshot *snapshot, struct error *error)
 {
-    const json_t *config = snapshot_json(snapshot, LAYOUT_CONFIG, error);
+    const json_t *config = snapshot_json(snapshot, MODEL_FILE_CONFIG, error);
     if (!config || !adapter_refuse(snapshot, error))
         return NULL;
     const json_t *named = setting_find(config, "transformers_weights");
     if (named)
         return named_weights_check(snapshot, named, error) ? json_string_value(named) : NULL;
-    if (snapshot_has(snapshot, LAYOUT_WEIGHTS))
-        return LAYOUT_WEIGHTS;
-    if (snapshot_has(snapshot, LAYOUT_INDEX))
-        return LAYOUT_INDEX;
+    if (snapshot_has(snapshot, MODEL_FILE_WEIGHTS))
+        return MODEL_FILE_WEIGHTS;
+    if (snapshot_has(snapshot, MODEL_FILE_INDEX))
+        return MODEL_FILE_INDEX;
     absence_report(snapshot->folder, false, error);
     return NULL;
 }
 
-bool layout_weights_check(const char *folder, const troupe_allocator *allocator,
-                          struct error *error)
+bool model_files_weights_check(const char *folder, const troupe_allocator *allocator,
+                               struct error *error)
 {
     struct arena arena = {.allocator = allocator};
     struct snapshot snapshot;
-    bool is_found =
-        snapshot_init(&snapshot, folder, &arena, error) && layout_weights_find(&snapshot, error);
+    bool is_found = snapshot_init(&snapshot, folder, &arena, error) &&
+                    model_files_weights_find(&snapshot, error);
     snapshot_close(&snapshot);
     arena_free(&arena);
     return is_found;

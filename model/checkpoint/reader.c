@@ -1,4 +1,4 @@
-/* Works out which bytes of each tensor a slice needs, and where in memory they go. */
+/* Works out which bytes of each tensor a shard needs, and where in memory they go. */
 #include "model/checkpoint/reader.h"
 
 #include <xxhash.h>
@@ -35,7 +35,7 @@ static char *space_take(struct space *space, size_t bytes)
     return space->start ? space->start + at : NULL;
 }
 
-/* The rows of a slice end up with no gaps between them. */
+/* The rows of a shard end up with no gaps between them. */
 static void plain_plan(struct read_plan *plan, struct tensor *tensor, struct space *space)
 {
     const struct stored_tensor *stored = tensor->data;

@@ -194,7 +194,7 @@ bool config_read(struct model_config *config, struct snapshot *snapshot, bool ra
                  struct error *error)
 {
     *config = (struct model_config){0};
-    const json_t *file = snapshot_json(snapshot, LAYOUT_CONFIG, error);
+    const json_t *file = snapshot_json(snapshot, MODEL_FILE_CONFIG, error);
     if (!file)
         return false;
     /* Models older than generation_config.json keep its settings in config.json. */
@@ -203,7 +203,7 @@ bool config_read(struct model_config *config, struct snapshot *snapshot, bool ra
                    (!random_weights || config_dtype_read(&config->dtype, file, error)) &&
                    (has_generation_file || generation_sampling_read(config, file, error));
     if (!is_read)
-        return error_in_file(snapshot->folder, LAYOUT_CONFIG, error);
+        return error_in_file(snapshot->folder, MODEL_FILE_CONFIG, error);
     if (config->quantization.packing == PACKING_NONE && !side_file_read(config, snapshot, error))
         return false;
     return !has_generation_file || generation_file_read(config, snapshot, error);

@@ -273,9 +273,10 @@ Test(fairness, only_sequences_with_slots_have_room_for_a_whole_context)
     }
     cr_assert_gt(engine->stats.preemptions, 50);
     uint32_t histories = 0;
-    for (uint32_t place = 0; place < engine->setting.limits.max_queue; place++) {
-        const struct job *job = engine->wiring.scheduler.docket.jobs[place];
-        histories += job && job->sequences[0].history;
+    for (uint32_t place = 0; place < engine->config.limits.max_queue; place++) {
+        const struct request_state *request_state =
+            engine->wiring.scheduler.request_table.requests[place];
+        histories += request_state && request_state->sequences[0].history;
     }
     cr_assert_eq(histories, 8);
 }

@@ -111,7 +111,7 @@ Test(handshake, frames_of_any_size_and_cut_come_through_encrypted)
         struct iovec parts[] = {{bytes, cut}, {NULL, 0}, {bytes + cut, size - cut}};
         struct link *from = seed % 3 ? &leader : &worker;
         struct link *to = seed % 3 ? &worker : &leader;
-        link_post_parts(from, FRAME_SUM, seed, parts, COUNT_OF(parts));
+        link_post_parts(from, FRAME_ALL_REDUCE, seed, parts, COUNT_OF(parts));
         cr_assert(size < 16 || !memmem(from->unsent.bytes, from->unsent.size, bytes, 16));
         for (size_t sent = 0, piece; sent < from->unsent.size; sent += piece) {
             piece =

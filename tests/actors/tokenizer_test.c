@@ -52,7 +52,7 @@ static void rig_open(void)
         .kv_blocks = 1 << 13,
         .max_queue = PLACES,
     });
-    engine->setting.vocabulary =
+    engine->config.vocabulary =
         (struct vocabulary){codec, TINY_MODEL_TOKENS, {TINY_MODEL_TURN_END}, 1};
     engine->wiring.tokenizer.limits.class_bytes = CLASS_BYTES;
 }
@@ -79,7 +79,7 @@ static void tokenizer_run(void)
 static void both_run(void)
 {
     for (tokenizer_run(); edge_depth(engine->wiring.tokenizer.to_worker) > 0; tokenizer_run()) {
-        tokenizer_worker_step(&engine->wiring.tokenizer_worker, 0);
+        tokenize_worker_step(&engine->wiring.tokenize_worker, 0);
         worker_tasks++;
     }
 }
@@ -88,7 +88,7 @@ static void both_run(void)
 static uint32_t submit(uint64_t tenant, troupe_request asked)
 {
     asked.prompt = asked.messages ? NULL : "a";
-    struct request *request = request_new(&asked, &engine->setting.vocabulary, &allocator_system);
+    struct request *request = request_new(&asked, &engine->config.vocabulary, &allocator_system);
     requests[request_count++] = request;
     request->id = request_count;
     request->list->owner = (struct owner){tenant, request->id};

@@ -44,15 +44,15 @@ static void receiver_open(struct receiver *receiver)
     REQUIRE(identity_make(&receiver->identity, model, NULL, &error));
 }
 
-static bool frame_hear(void *context, const struct frame *frame, struct error *error)
+static bool frame_handle(void *context, const struct frame *frame, struct error *error)
 {
     struct receiver *receiver = context;
     struct device *device = receiver->device;
     struct join join;
     if (frame->header.kind == FRAME_FAREWELL) {
         farewell_read(frame, error);
-    } else if (frame->header.kind == FRAME_COMPLAINT) {
-        complaint_read(frame, &(struct error){0}, error);
+    } else if (frame->header.kind == FRAME_TRANSPORT_FAILED) {
+        transport_failure_read(frame, &(struct error){0}, error);
     } else if (frame->header.kind == FRAME_WELCOME) {
         struct welcome welcome;
         if (frame_read(frame, &welcome, sizeof welcome, error))
@@ -84,11 +84,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct join join = {{FRAME_MAGIC, FRAME_VERSION, {0}}, .identity = receiver.identity};
     plan_post(&near, 0, &example);
     link_post(&near, FRAME_JOIN, 0, &join, sizeof join);
-    complaint_post(&near, 0, &error);
+    transport_failure_post(&near, 0, &error);
     struct welcome welcome = {
         .all_ranks = 1,
         .silence_ns = 1,
-        .terms = {.ranks = 1, .sharers = 1, .drawable_tokens = 1, .limits = limits.step}};
+        .rank_config = {.ranks = 1, .sharers = 1, .drawable_tokens = 1, .limits = limits.step}};
     link_post(&near, FRAME_WELCOME, 0, &welcome, sizeof welcome);
     farewell_post(&near, &error);
     for (size_t i = 0; i < size; i++) {
@@ -97,7 +97,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         near.unsent.bytes[i] = (char)(near.unsent.bytes[i] ^ data[i]);
     }
     link_close(&near);
-    while (frames_hear(&far, FRAME_SMALL_BYTES, frame_hear, &receiver, &error))
+    while (frames_handle(&far, FRAME_SMALL_BYTES, frame_handle, &receiver, &error))
         continue;
     link_close(&far);
     return 0;

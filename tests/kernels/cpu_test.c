@@ -184,8 +184,8 @@ static size_t resident_bytes(const struct large_block *large)
 
 Test(cpu_device, the_kv_pool_is_counted_but_costs_nothing_until_used)
 {
-    struct large_block pool = {0};
-    troupe_allocator allocator = {large_reallocate, large_release, &pool};
+    struct large_block thread_pool = {0};
+    troupe_allocator allocator = {large_reallocate, large_release, &thread_pool};
     struct toy *toy = rig_toy(&cpu, &small);
     struct rig rig;
     rig_open(&rig, &cpu, toy,
@@ -194,8 +194,8 @@ Test(cpu_device, the_kv_pool_is_counted_but_costs_nothing_until_used)
     script_run(&script, &rig, in_chunks);
 
     uint64_t kv_bytes = rig.device->info.kv_token_bytes * 16384 * 128;
-    cr_assert(pool.size >= kv_bytes && pool.size < kv_bytes + 4096);
-    cr_expect_lt(resident_bytes(&pool), kv_bytes / 16);
+    cr_assert(thread_pool.size >= kv_bytes && thread_pool.size < kv_bytes + 4096);
+    cr_expect_lt(resident_bytes(&thread_pool), kv_bytes / 16);
     struct device_memory memory = rig.device->ops->memory(rig.device);
     cr_expect_gt(memory.used_bytes, kv_bytes);
     cr_expect_leq(memory.free_bytes + kv_bytes, memory.total_bytes);

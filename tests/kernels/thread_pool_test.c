@@ -32,18 +32,18 @@ static void jobs_check(uint32_t threads, uint32_t cpus)
 {
     struct workspace workspace = {.allocator = &allocator_system};
     struct error error;
-    struct pool *pool = pool_open(threads, cpus, &workspace, &error);
-    cr_assert(pool, "%s", error.message);
+    struct thread_pool *thread_pool = thread_pool_open(threads, cpus, &workspace, &error);
+    cr_assert(thread_pool, "%s", error.message);
     uint32_t wrong = 0;
     for (uint32_t job = 0; job < 10000; job++) {
         struct tally tally = {0};
         uint32_t count = job % MAX_TASKS;
-        pool_run(pool, tally_task, &tally, count);
+        thread_pool_run(thread_pool, tally_task, &tally, count);
         for (uint32_t task = 0; task < MAX_TASKS; task++)
             wrong += tally.runs[task] != (task < count) || tally.shared;
     }
     cr_expect_eq(wrong, 0, "%u threads", threads);
-    pool_close(pool);
+    thread_pool_close(thread_pool);
     workspace_free(&workspace);
 }
 
@@ -71,17 +71,17 @@ Test(cpu_pool, every_parked_thread_wakes_for_a_job)
     struct error error;
     pthread_barrier_t barrier;
     cr_assert_eq(pthread_barrier_init(&barrier, NULL, THREADS), 0);
-    struct pool *pool = pool_open(THREADS, 1, &workspace, &error);
-    cr_assert(pool, "%s", error.message);
+    struct thread_pool *thread_pool = thread_pool_open(THREADS, 1, &workspace, &error);
+    cr_assert(thread_pool, "%s", error.message);
     for (int job = 0; job < 500; job++)
-        pool_run(pool, meeting_task, &barrier, THREADS);
-    pool_close(pool);
+        thread_pool_run(thread_pool, meeting_task, &barrier, THREADS);
+    thread_pool_close(thread_pool);
     pthread_barrier_destroy(&barrier);
     workspace_free(&workspace);
 }
 
 struct forecast {
-    const struct pool *pool;
+    const struct thread_pool *thread_pool;
     uint32_t next[MAX_TASKS]; /* as each task was told; 0 if it was not */
 };
 
@@ -89,7 +89,7 @@ static void forecast_task(const void *job, uint32_t task, uint32_t thread)
 {
     struct forecast *forecast = (struct forecast *)job;
     uint32_t next;
-    forecast->next[task] = pool_next_task(forecast->pool, thread, &next) ? next : 0;
+    forecast->next[task] = thread_pool_next_task(forecast->thread_pool, thread, &next) ? next : 0;
 }
 
 Test(cpu_pool, the_next_task_is_always_one_of_this_job)
@@ -97,20 +97,20 @@ Test(cpu_pool, the_next_task_is_always_one_of_this_job)
     for (uint32_t threads = 1; threads <= 3; threads++) {
         struct workspace workspace = {.allocator = &allocator_system};
         struct error error;
-        struct pool *pool = pool_open(threads, threads, &workspace, &error);
-        cr_assert(pool, "%s", error.message);
+        struct thread_pool *thread_pool = thread_pool_open(threads, threads, &workspace, &error);
+        cr_assert(thread_pool, "%s", error.message);
         uint32_t wrong = 0;
         for (uint32_t job = 0; job < 2000; job++) {
-            struct forecast forecast = {.pool = pool};
+            struct forecast forecast = {.thread_pool = thread_pool};
             uint32_t count = job % MAX_TASKS;
-            pool_run(pool, forecast_task, &forecast, count);
+            thread_pool_run(thread_pool, forecast_task, &forecast, count);
             for (uint32_t task = 0; task < count; task++) {
                 wrong += forecast.next[task] >= count;
                 wrong += threads == 1 && forecast.next[task] != (task + 1) % count;
             }
         }
         cr_expect_eq(wrong, 0, "%u threads", threads);
-        pool_close(pool);
+        thread_pool_close(thread_pool);
         workspace_free(&workspace);
     }
 }

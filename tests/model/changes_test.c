@@ -162,8 +162,8 @@ Test(changes, a_slices_digest_is_that_of_its_load)
     uint64_t digests[3];
     for (uint32_t rank = 0; rank < COUNT_OF(digests); rank++) {
         expect_opened(false);
-        cr_assert(model_digest_slice(model, rank, 3, (struct progress){0}, &digests[rank], &error));
-        cr_assert(model_slice(model, rank, 3, &error) && load(model, (struct progress){0}));
+        cr_assert(model_digest_shard(model, rank, 3, (struct progress){0}, &digests[rank], &error));
+        cr_assert(model_shard(model, rank, 3, &error) && load(model, (struct progress){0}));
         cr_assert_eq(model_digest(model), digests[rank]);
     }
     cr_assert(digests[0] != digests[1] && digests[1] != digests[2]);

@@ -1,4 +1,4 @@
-/* A slice of a tensor comes out of its file whole, in every format and on any number of threads. */
+/* A shard of a tensor comes out of its file whole, in every format and on any number of threads. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -12,7 +12,7 @@
 enum {
     FILE_BYTES = 5 << 20, /* several threads' worth */
     START = 13,           /* of the tensor in the file */
-    LONG_SIDE = 20000,    /* so that some slices leave gaps that are worth skipping */
+    LONG_SIDE = 20000,    /* so that some shards leave gaps that are worth skipping */
     SHORT_SIDE = 64,
 };
 
@@ -33,7 +33,7 @@ static void file_make(void)
 
 TestSuite(reader, .timeout = 60, .init = file_make, .fini = opening_reset);
 
-static struct tensor slice_draw(uint64_t seed)
+static struct tensor shard_draw(uint64_t seed)
 {
     uint32_t rows = seed % 2 ? LONG_SIDE : SHORT_SIDE;
     uint32_t columns = seed % 2 ? SHORT_SIDE : LONG_SIDE;
@@ -61,17 +61,17 @@ Test(reader, a_plain_slice_has_its_rows_and_one_digest)
 {
     struct stored_tensor stored = {&entry, START, .end = START + 4 * LONG_SIDE * SHORT_SIDE};
     for (uint64_t seed = 0; seed < 20; seed++) {
-        struct tensor slice = slice_draw(seed);
-        slice.data = &stored;
+        struct tensor shard = shard_draw(seed);
+        shard.data = &stored;
         struct reader readers[2];
-        tensor_read(&readers[0], slice, 1);
-        struct tensor read = tensor_read(&readers[1], slice, 3);
+        tensor_read(&readers[0], shard, 1);
+        struct tensor read = tensor_read(&readers[1], shard, 3);
         cr_assert_eq(readers[0].digest, readers[1].digest);
         bool is_equal = true;
-        for (size_t row = 0; row < slice.rows; row++)
+        for (size_t row = 0; row < shard.rows; row++)
             is_equal &= memcmp((const float *)read.data + row * tensor_stride(&read),
-                               bytes + START + 4 * (slice.first + row * slice.stride),
-                               slice.columns * sizeof(float)) == 0;
+                               bytes + START + 4 * (shard.first + row * shard.stride),
+                               shard.columns * sizeof(float)) == 0;
         cr_assert(is_equal, "seed %lu", (unsigned long)seed);
         reader_close(&readers[0]);
         reader_close(&readers[1]);
@@ -84,13 +84,13 @@ Test(reader, a_quantized_slice_has_all_its_codes)
         enum packing packing = PACKING_FP8 + seed % 3;
         size_t size = LONG_SIDE * SHORT_SIDE / (packing == PACKING_FP8 ? 1 : 2);
         struct stored_tensor stored = {&entry, START, .end = START + size};
-        struct tensor slice = slice_draw(seed);
-        struct quantized whole = {packing, LONG_SIDE * SHORT_SIDE / slice.stride, slice.stride,
+        struct tensor shard = shard_draw(seed);
+        struct quantized whole = {packing, LONG_SIDE * SHORT_SIDE / shard.stride, shard.stride,
                                   .codes = bytes + START};
-        slice.quantized = whole;
-        slice.quantized.codes = (const void *)&stored;
+        shard.quantized = whole;
+        shard.quantized.codes = (const void *)&stored;
         struct reader reader;
-        struct tensor read = tensor_read(&reader, slice, 2);
+        struct tensor read = tensor_read(&reader, shard, 2);
         bool is_equal = true;
         for (uint32_t i = 0; i < read.rows * read.columns; i++) {
             uint32_t row = tensor_first_row(&read) + i / read.columns;
@@ -98,7 +98,7 @@ Test(reader, a_quantized_slice_has_all_its_codes)
             is_equal &=
                 quantized_code(&read.quantized, row, column) == quantized_code(&whole, row, column);
         }
-        cr_assert(is_equal && read.first == slice.first, "seed %lu", (unsigned long)seed);
+        cr_assert(is_equal && read.first == shard.first, "seed %lu", (unsigned long)seed);
         reader_close(&reader);
     }
 }

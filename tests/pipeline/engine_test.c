@@ -63,7 +63,7 @@ static void answer_expect(troupe_pipeline *pipeline, uint64_t tag, const char *p
 static void stat_await(const char *name, uint64_t least)
 {
     for (int waited_ms = 0; stat_of(name) < least; waited_ms++) {
-        cr_assert_lt(waited_ms, PATIENCE_MS);
+        cr_assert_lt(waited_ms, TIMEOUT_MS);
         usleep(1000);
     }
 }
@@ -216,7 +216,7 @@ static void room_await(void *calls, troupe_stage *stage, const troupe_item *item
     ++*(atomic_uint *)calls;
     troupe_request request = request_for("room", 1);
     troupe_result *result = NULL;
-    for (int waited_ms = 0; !result && waited_ms < PATIENCE_MS; waited_ms++) {
+    for (int waited_ms = 0; !result && waited_ms < TIMEOUT_MS; waited_ms++) {
         if (troupe_generate(fixture.engine, &request, &result, NULL) != TROUPE_OK)
             usleep(1000);
     }

@@ -19,7 +19,7 @@ Test(flow, an_item_is_a_copy_that_outlives_its_pipeline)
     char bytes[] = {'x', '\0', 'y'};
     cr_assert_eq(troupe_pipeline_send(pipeline, NULL, UINT64_MAX, bytes, 3, 0, NULL), TROUPE_OK);
     memset(bytes, '!', sizeof bytes);
-    cr_assert_eq(poll(&output, 1, PATIENCE_MS), 1);
+    cr_assert_eq(poll(&output, 1, TIMEOUT_MS), 1);
     troupe_item *item = rig_next(pipeline);
     cr_assert_eq(poll(&output, 1, 0), 0);
     cr_assert_eq(troupe_pipeline_close(pipeline, NULL), TROUPE_CANCELLED);

@@ -24,14 +24,14 @@ troupe_pipeline *rig_open(troupe_pipeline_options options)
 void rig_send(troupe_pipeline *pipeline, uint64_t tag, const char *text)
 {
     troupe_error *error;
-    cr_assert_eq(troupe_pipeline_send(pipeline, NULL, tag, text, strlen(text), PATIENCE_MS, &error),
+    cr_assert_eq(troupe_pipeline_send(pipeline, NULL, tag, text, strlen(text), TIMEOUT_MS, &error),
                  TROUPE_OK, "%s", error->message);
 }
 
 troupe_item *rig_next(troupe_pipeline *pipeline)
 {
     troupe_item *item;
-    cr_assert_eq(troupe_pipeline_next(pipeline, PATIENCE_MS, &item), TROUPE_OK);
+    cr_assert_eq(troupe_pipeline_next(pipeline, TIMEOUT_MS, &item), TROUPE_OK);
     return item;
 }
 
@@ -46,7 +46,7 @@ void rig_expect(troupe_pipeline *pipeline, uint64_t tag, const char *text)
 static void stop_expect(troupe_pipeline *pipeline)
 {
     troupe_item *item;
-    cr_assert_eq(troupe_pipeline_next(pipeline, PATIENCE_MS, &item), TROUPE_STOPPED);
+    cr_assert_eq(troupe_pipeline_next(pipeline, TIMEOUT_MS, &item), TROUPE_STOPPED);
     cr_assert_null(item);
 }
 
@@ -72,7 +72,7 @@ void rig_finish_with(troupe_pipeline *pipeline, troupe_status status, const char
 void rig_await(const atomic_uint *count, unsigned least)
 {
     for (int waited_ms = 0; *count < least; waited_ms++) {
-        cr_assert_lt(waited_ms, PATIENCE_MS, "the count is %u, and not %u", *count, least);
+        cr_assert_lt(waited_ms, TIMEOUT_MS, "the count is %u, and not %u", *count, least);
         usleep(1000);
     }
 }

@@ -7,7 +7,7 @@
 #include "tests/actors/fixture.h"
 
 /* Long enough for any machine, where the thing waited for must come. */
-#define PATIENCE_MS 60000
+#define TIMEOUT_MS 60000
 /* For showing that something does not come. */
 #define PAUSE_MS 30
 

@@ -25,18 +25,20 @@ static void replica_print(const struct wiring *wiring, uint32_t number)
                replica->steps_done);
     if (replica->spare_step_count == 0)
         printf("  the scheduler waits for the detokenizer to recycle a step\n");
-    const struct sequence *first = roster_first_waiting(&replica->roster);
+    const struct sequence *first = run_queue_first_waiting(&replica->run_queue);
     if (first)
         printf("  request %" PRIu64
                " and %u behind it wait for %u running, with %u of %u blocks idle\n",
-               first->job->request->id, replica->roster.waiting_count - 1,
-               replica->roster.running_count, block_pool_idle(pool), pool->total);
-    for (uint32_t place = 0; place < replica->setting->limits.max_queue; place++) {
-        const struct job *job = replica->roster.docket->jobs[place];
-        if (job && job->live > 0 && replica_of(job) == replica)
+               first->request_state->request->id, replica->run_queue.waiting_count - 1,
+               replica->run_queue.running_count, block_pool_idle(pool), pool->total);
+    for (uint32_t place = 0; place < replica->config->limits.max_queue; place++) {
+        const struct request_state *request_state =
+            replica->run_queue.request_table->requests[place];
+        if (request_state && request_state->live > 0 && replica_of(request_state) == replica)
             printf("  request %" PRIu64 " is due at %.3f s; its flow runs %u, and its tenant %u\n",
-                   job->request->id, (double)job->sequences[0].entry.due_ns / NS_PER_S,
-                   job->flow->running, job->flow->parent->running);
+                   request_state->request->id,
+                   (double)request_state->sequences[0].entry.due_ns / NS_PER_S,
+                   request_state->flow->running, request_state->flow->parent->running);
     }
 }
 
@@ -97,7 +99,7 @@ static void blocks_check(const struct world *world, const struct kv_manager *man
     const struct kv_cache *cache = &manager->cache;
     const struct block_pool *pool = &cache->pool;
     uint32_t listed[MOST_BLOCKS] = {0};
-    for (uint32_t slot = 0; slot < manager->setting->limits.step.max_batch; slot++) {
+    for (uint32_t slot = 0; slot < manager->config->limits.step.max_batch; slot++) {
         for (uint32_t i = 0; i < manager->tables[slot].count; i++)
             listed[manager->tables[slot].blocks[i]]++;
     }
@@ -150,8 +152,8 @@ static void steps_check(struct world *world, const struct replica *replica)
         for (uint32_t i = 0; i < plan->span_count; i++)
             span_check(world, manager, plan, &plan->spans[i]);
     }
-    for (uint32_t slot = 0; slot < replica->setting->limits.step.max_batch; slot++) {
-        const struct sequence *sequence = replica->roster.in_slot[slot];
+    for (uint32_t slot = 0; slot < replica->config->limits.step.max_batch; slot++) {
+        const struct sequence *sequence = replica->run_queue.in_slot[slot];
         if (!sequence || sequence->state != SEQUENCE_LEAVING)
             running_at_step[slot] = replica->steps_sent;
         require(world, replica->steps_sent - running_at_step[slot] <= 2,
@@ -169,13 +171,13 @@ static void landings_check(const struct world *world, const struct replica *repl
     }
 }
 
-/* A sequence that has ended gives its blocks back in the first reservation after its last step. */
+/* A sequence that has ended gives its blocks back in the first block batch after its last step. */
 static void leavers_check(const struct world *world, const struct replica *replica)
 {
     const struct edge *edge = replica->to_kv_manager;
     if (edge_depth(edge) == 0 || unread_kind(edge, 0) != MESSAGE_RESERVE)
         return;
-    for (const struct sequence *each = replica->roster.leaving; each; each = each->next_leaving)
+    for (const struct sequence *each = replica->run_queue.leaving; each; each = each->next_leaving)
         require(world, each->slot == SLOT_NONE || each->steps_in_flight > 0,
                 "a sequence still holds blocks that a reservation could have released");
 }
@@ -187,8 +189,8 @@ static void denial_check(const struct world *world, const struct replica *replic
     if (edge_depth(edge) == 0 || unread_kind(edge, 0) != MESSAGE_DENIED)
         return;
     const struct kv_manager *manager = &world->engine->wiring.kv_managers[replica->number];
-    for (uint32_t i = 0; i < replica->roster.running_count; i++) {
-        const struct sequence *sequence = replica->roster.running[i];
+    for (uint32_t i = 0; i < replica->run_queue.running_count; i++) {
+        const struct sequence *sequence = replica->run_queue.running[i];
         uint32_t needed = kv_cache_blocks_for(&manager->cache, sequence_length_to_be(sequence));
         const struct block_table *table = &manager->tables[sequence->slot];
         require(world, table->borrowed == 0 && table->count <= needed + 1,
@@ -196,14 +198,15 @@ static void denial_check(const struct world *world, const struct replica *replic
     }
 }
 
-static void stops_check(const struct world *world, const struct roster *roster)
+static void stops_check(const struct world *world, const struct run_queue *run_queue)
 {
     const struct wiring *wiring = &world->engine->wiring;
-    for (uint32_t i = 0; i < roster->running_count; i++) {
-        const struct sequence *sequence = roster->running[i];
-        const struct request *request = sequence->job->request;
+    for (uint32_t i = 0; i < run_queue->running_count; i++) {
+        const struct sequence *sequence = run_queue->running[i];
+        const struct request *request = sequence->request_state->request;
         const struct delivery *delivery =
-            &wiring->detokenizer.deliveries[limits_place_of(roster->docket->limits, request->id)];
+            &wiring->detokenizer
+                 .deliveries[limits_place_of(run_queue->request_table->limits, request->id)];
         bool has_ended = delivery->answers && delivery->answers[sequence->choice].has_ended;
         require(world, !has_ended || edge_depth(wiring->detokenizer.to_scheduler) > 0,
                 "ignored: a sequence goes on after its stop string");
@@ -215,55 +218,60 @@ static void moves_check(const struct world *world)
     const struct scheduler *scheduler = &world->engine->wiring.scheduler;
     bool is_any_ready = false;
     uint32_t stranded = 0;
-    for (uint32_t i = 0; i < scheduler->setting->limits.replicas; i++) {
+    for (uint32_t i = 0; i < scheduler->config->limits.replicas; i++) {
         const struct replica *replica = &scheduler->replicas[i];
         is_any_ready |= !replica->is_lost;
-        stranded += replica->is_lost ? replica->roster.live : 0;
+        stranded += replica->is_lost ? replica->run_queue.live : 0;
     }
     require(world, !is_any_ready || stranded == 0,
             "stranded: %u sequences wait on a lost replica, beside one that is ready", stranded);
 }
 
-static uint64_t tenant_of(const struct job *job)
+static uint64_t tenant_of(const struct request_state *request_state)
 {
-    return job->request->list->owner.tenant;
+    return request_state->request->list->owner.tenant;
 }
 
-/* Those that ran before the reservation was made. */
-static uint32_t tenant_running(const struct claims *claims, uint64_t tenant)
+/* Those that ran before the block batch was made. */
+static uint32_t tenant_running(const struct kv_client *kv_client, uint64_t tenant)
 {
     uint32_t count = 0;
-    for (uint32_t i = 0; i < claims->reservation.claim_count; i++)
-        count += claims->reservation.claims[i].kind == CLAIM_GROW &&
-                 tenant_of(claims->claimants[i]->job) == tenant;
+    for (uint32_t i = 0; i < kv_client->batch.request_count; i++)
+        count += kv_client->batch.requests[i].kind == BLOCKS_GROW &&
+                 tenant_of(kv_client->requesters[i]->request_state) == tenant;
     return count;
 }
 
 /* No step admits nobody while a tenant waits, and another runs at least two more sequences. */
 static void fairness_check(const struct world *world, const struct replica *replica)
 {
-    const struct claims *claims = &replica->claims;
-    const struct reservation *reservation = &claims->reservation;
+    const struct kv_client *kv_client = &replica->kv_client;
+    const struct block_batch *batch = &kv_client->batch;
     const struct edge *edge = replica->from_kv_manager;
     if (edge_depth(edge) == 0 || unread_kind(edge, 0) != MESSAGE_GRANTED ||
-        replica->roster.blocked_goes_first)
+        replica->run_queue.blocked_goes_first)
         return;
     uint32_t most = 0;
     uint32_t least = UINT32_MAX - 2;
-    for (uint32_t i = 0; i < reservation->claim_count; i++) {
-        enum claim_kind kind = reservation->claims[i].kind;
-        if (kind == CLAIM_ADMIT && i < reservation->met_count)
+    for (uint32_t i = 0; i < batch->request_count; i++) {
+        enum block_request_kind kind = batch->requests[i].kind;
+        if (kind == BLOCKS_ADMIT && i < batch->met_count)
             return;
-        if (kind == CLAIM_GROW)
-            most = MAX(most, tenant_running(claims, tenant_of(claims->claimants[i]->job)));
-        if (kind == CLAIM_ADMIT)
-            least = MIN(least, tenant_running(claims, tenant_of(claims->claimants[i]->job)));
+        if (kind == BLOCKS_GROW)
+            most = MAX(most, tenant_running(kv_client,
+                                            tenant_of(kv_client->requesters[i]->request_state)));
+        if (kind == BLOCKS_ADMIT)
+            least = MIN(least, tenant_running(kv_client,
+                                              tenant_of(kv_client->requesters[i]->request_state)));
     }
-    for (uint32_t place = 0; place < replica->setting->limits.max_queue; place++) {
-        const struct job *job = replica->roster.docket->jobs[place];
-        if (job && replica_of(job) == replica && job->sequences[0].state == SEQUENCE_WAITING &&
-            !job->sequences[0].is_set_aside && job->sequences != replica->roster.blocked)
-            least = MIN(least, tenant_running(claims, tenant_of(job)));
+    for (uint32_t place = 0; place < replica->config->limits.max_queue; place++) {
+        const struct request_state *request_state =
+            replica->run_queue.request_table->requests[place];
+        if (request_state && replica_of(request_state) == replica &&
+            request_state->sequences[0].state == SEQUENCE_WAITING &&
+            !request_state->sequences[0].is_set_aside &&
+            request_state->sequences != replica->run_queue.blocked)
+            least = MIN(least, tenant_running(kv_client, tenant_of(request_state)));
     }
     require(world, most < least + 2, "unfair: one tenant runs %u, and another waits with %u", most,
             least);
@@ -272,19 +280,19 @@ static void fairness_check(const struct world *world, const struct replica *repl
 /* The blocked sequence is not left waiting when only those that passed it are running. */
 static void passing_check(const struct world *world, const struct replica *replica)
 {
-    const struct claims *claims = &replica->claims;
+    const struct kv_client *kv_client = &replica->kv_client;
     const struct edge *edge = replica->from_kv_manager;
-    if (!replica->roster.blocked || edge_depth(edge) == 0 ||
+    if (!replica->run_queue.blocked || edge_depth(edge) == 0 ||
         unread_kind(edge, 0) != MESSAGE_GRANTED)
         return;
     world->tally->moves_while_blocked++;
     uint32_t passers = 0;
-    for (uint32_t i = 0; i < claims->reservation.met_count; i++) {
-        enum claim_kind kind = claims->reservation.claims[i].kind;
-        if (claims->claimants[i] == replica->roster.blocked ||
-            (kind == CLAIM_GROW && !claims->claimants[i]->has_passed))
+    for (uint32_t i = 0; i < kv_client->batch.met_count; i++) {
+        enum block_request_kind kind = kv_client->batch.requests[i].kind;
+        if (kv_client->requesters[i] == replica->run_queue.blocked ||
+            (kind == BLOCKS_GROW && !kv_client->requesters[i]->has_passed))
             return;
-        passers += kind == CLAIM_GROW;
+        passers += kind == BLOCKS_GROW;
     }
     require(world, passers == 0, "passed: a long sequence waits for %u of its juniors", passers);
 }
@@ -312,7 +320,7 @@ void checks_run(struct world *world)
     rings_check(world);
     const struct wiring *wiring = &world->engine->wiring;
     for (uint32_t i = 0; i < wiring->replica_count; i++) {
-        stops_check(world, &wiring->scheduler.replicas[i].roster);
+        stops_check(world, &wiring->scheduler.replicas[i].run_queue);
         blocks_check(world, &wiring->kv_managers[i]);
         steps_check(world, &wiring->scheduler.replicas[i]);
         landings_check(world, &wiring->scheduler.replicas[i]);
@@ -329,7 +337,7 @@ void checks_run(struct world *world)
 static void return_check(const struct world *world, const struct replica *replica)
 {
     const struct wiring *wiring = &world->engine->wiring;
-    uint32_t ranks = replica->setting->limits.ranks;
+    uint32_t ranks = replica->config->limits.ranks;
     bool is_whole = !wiring->scheduler.failure;
     for (uint32_t rank = 0; rank < ranks; rank++)
         is_whole &= !wiring->executors[replica->number * ranks + rank].is_gone;

@@ -14,7 +14,7 @@ enum {
 };
 
 struct client {
-    struct errand errand;
+    struct scenario scenario;
     uint32_t queue;
     uint64_t submit_ns; /* CLOCK_NEVER once it has, or has given up */
     uint64_t cancel_ns;
@@ -35,7 +35,7 @@ struct clients {
     uint32_t count;
     uint32_t planned_left;
     troupe_list *list; /* of which the flood is the items, or NULL */
-    struct errand list_fields;
+    struct scenario list_fields;
     struct reader readers[QUEUES];
     bool was_told_busy; /* and no FINISHED has been read since */
     uint64_t shutdown_ns;
@@ -62,10 +62,10 @@ static uint64_t time_pick(struct dice *dice, uint32_t latest_ms)
 static void flood_renew(struct clients *clients, struct client *client)
 {
     if (clients->list) {
-        errand_pick_item(&client->errand, clients->world, &clients->list_fields);
+        scenario_pick_item(&client->scenario, clients->world, &clients->list_fields);
     } else {
-        errand_pick(&client->errand, clients->world, NULL);
-        client->errand.request.priority = -4;
+        scenario_pick(&client->scenario, clients->world, NULL);
+        client->scenario.request.priority = -4;
     }
     client->submit_ns = clients->world->now_ns;
     client->cancel_ns = CLOCK_NEVER;
@@ -73,7 +73,7 @@ static void flood_renew(struct clients *clients, struct client *client)
 
 static void list_open(struct clients *clients)
 {
-    errand_pick(&clients->list_fields, clients->world, NULL);
+    scenario_pick(&clients->list_fields, clients->world, NULL);
     clients->list_fields.request.timeout_ms = 0;
     troupe_request shared = clients->list_fields.request;
     shared.user_data = NULL;
@@ -100,11 +100,11 @@ struct clients *clients_new(struct world *world)
                           : UINT32_MAX;
     for (uint32_t i = 0; i < clients->planned_count; i++) {
         struct client *client = &clients->all[i];
-        const struct errand *earlier =
-            i ? &clients->all[dice_between(dice, 0, i - 1)].errand : NULL;
-        errand_pick(&client->errand, world, earlier);
+        const struct scenario *earlier =
+            i ? &clients->all[dice_between(dice, 0, i - 1)].scenario : NULL;
+        scenario_pick(&client->scenario, world, earlier);
         if (i == lethal)
-            errand_make_lethal(&client->errand, world);
+            scenario_make_lethal(&client->scenario, world);
         client->queue = dice_between(dice, 0, QUEUES - 1);
         client->submit_ns = time_pick(dice, latest_ms);
         client->cancel_ns = CLOCK_NEVER;
@@ -148,7 +148,7 @@ static struct intent intent_first(const struct clients *clients)
     }
     for (uint32_t i = 0; i < clients->count; i++) {
         const struct client *client = &clients->all[i];
-        if (client->errand.id)
+        if (client->scenario.id)
             intent_offer(&first, DEED_CANCEL, i, client->cancel_ns);
         else if (!clients->was_told_busy)
             intent_offer(&first, DEED_SUBMIT, i, client->submit_ns);
@@ -159,34 +159,34 @@ static struct intent intent_first(const struct clients *clients)
 static void client_finish(struct clients *clients, struct client *client)
 {
     const troupe_engine *engine = clients->world->engine;
-    client->errand.has_finished = true;
+    client->scenario.has_finished = true;
     if (client < clients->all + clients->planned_count)
         clients->planned_left--;
     else if (clients->planned_left > 0 && !engine->stopped && !engine->stats.failure)
         flood_renew(clients, client);
 }
 
-static troupe_status errand_submit(struct clients *clients, struct client *client)
+static troupe_status scenario_submit(struct clients *clients, struct client *client)
 {
     troupe_queue *queue = clients->readers[client->queue].queue;
-    struct errand *errand = &client->errand;
+    struct scenario *scenario = &client->scenario;
     if (!clients->list || client < clients->all + clients->planned_count)
-        return troupe_submit(queue, &errand->request, &errand->id, NULL);
+        return troupe_submit(queue, &scenario->request, &scenario->id, NULL);
     clients->world->tally->list_items++;
-    troupe_list_item item = {errand, .prompt_tokens = errand->prompt,
-                             .prompt_token_count = errand->request.prompt_token_count};
-    return troupe_list_submit(queue, clients->list, &item, &errand->id, NULL);
+    troupe_list_item item = {scenario, .prompt_tokens = scenario->prompt,
+                             .prompt_token_count = scenario->request.prompt_token_count};
+    return troupe_list_submit(queue, clients->list, &item, &scenario->id, NULL);
 }
 
 static void client_submit(struct clients *clients, struct client *client)
 {
     struct world *world = clients->world;
-    troupe_status status = errand_submit(clients, client);
+    troupe_status status = scenario_submit(clients, client);
     if (status == TROUPE_BUSY) {
         uint32_t in_flight = 0;
         for (uint32_t i = 0; i < QUEUES; i++)
             in_flight += clients->readers[i].queue->in_flight;
-        require(world, in_flight == world->engine->setting.limits.max_queue,
+        require(world, in_flight == world->engine->config.limits.max_queue,
                 "busy, with room to spare");
         clients->was_told_busy = true;
         world->tally->busy++;
@@ -197,8 +197,9 @@ static void client_submit(struct clients *clients, struct client *client)
                 (status == TROUPE_DEVICE && world_may_have_failed(world)) ||
                 (status == TROUPE_NO_MEMORY && test_allocator_has_failed(&world->allocator)),
             "submit said \"%s\" for no reason", troupe_status_name(status));
-    uint64_t timeout_ms = client->errand.request.timeout_ms;
-    client->errand.deadline_ns = timeout_ms ? world->now_ns + timeout_ms * NS_PER_MS : CLOCK_NEVER;
+    uint64_t timeout_ms = client->scenario.request.timeout_ms;
+    client->scenario.deadline_ns =
+        timeout_ms ? world->now_ns + timeout_ms * NS_PER_MS : CLOCK_NEVER;
     client->submit_ns = CLOCK_NEVER;
     world->tally->requests++;
     if (status != TROUPE_OK)
@@ -218,10 +219,10 @@ static void reader_read(struct clients *clients, struct reader *reader)
         reader->stalled_until_ns += time_pick(&world->dice, CALM_MS / 2);
     if (!event)
         return;
-    errand_check(event->user_data, world, event);
+    scenario_check(event->user_data, world, event);
     if (event->kind == TROUPE_EVENT_FINISHED) {
         clients->was_told_busy = false;
-        client_finish(clients, OWNER_OF(event->user_data, struct client, errand));
+        client_finish(clients, OWNER_OF(event->user_data, struct client, scenario));
     }
     troupe_event_release(event);
 }
@@ -243,8 +244,8 @@ void clients_move(struct clients *clients)
     case DEED_CANCEL:
         /* Perhaps long after it finished, when another request has its place. */
         client->cancel_ns = CLOCK_NEVER;
-        client->errand.is_cancelled = true;
-        troupe_cancel(engine, client->errand.id);
+        client->scenario.is_cancelled = true;
+        troupe_cancel(engine, client->scenario.id);
         break;
     case DEED_READ:
         reader_read(clients, &clients->readers[intent.who]);
@@ -259,16 +260,17 @@ void clients_move(struct clients *clients)
 }
 
 /* The worker cannot be interrupted, so only a request that waits must end at once. */
-static void tokenizer_check(const struct world *world, const struct errand *errand, uint64_t due_ns)
+static void tokenizer_check(const struct world *world, const struct scenario *scenario,
+                            uint64_t due_ns)
 {
     const struct tokenizer_actor *tokenizer = &world->engine->wiring.tokenizer;
     const struct pending *pending =
-        &tokenizer->pending[limits_place_of(&tokenizer->setting->limits, errand->id)];
-    if (!pending->request || pending->request->id != errand->id || !pending->flow)
+        &tokenizer->pending[limits_place_of(&tokenizer->config->limits, scenario->id)];
+    if (!pending->request || pending->request->id != scenario->id || !pending->flow)
         return;
-    require(world, !errand->is_cancelled || edge_depth(tokenizer->from_host) > 0,
+    require(world, !scenario->is_cancelled || edge_depth(tokenizer->from_host) > 0,
             "ignored: a cancelled request waits to be tokenized");
-    require(world, errand->request.timeout_from_start || due_ns <= errand->deadline_ns,
+    require(world, scenario->request.timeout_from_start || due_ns <= scenario->deadline_ns,
             "ignored: the tokenizer would sleep through a deadline");
 }
 
@@ -277,19 +279,20 @@ void clients_check_endings(const struct clients *clients, uint64_t scheduler_due
 {
     const struct scheduler *scheduler = &clients->world->engine->wiring.scheduler;
     bool awaits_kv_manager = false;
-    for (uint32_t i = 0; i < scheduler->setting->limits.replicas; i++)
+    for (uint32_t i = 0; i < scheduler->config->limits.replicas; i++)
         awaits_kv_manager |= scheduler->replicas[i].awaits_kv_manager;
     for (uint32_t i = 0; i < clients->count; i++) {
-        const struct errand *errand = &clients->all[i].errand;
-        tokenizer_check(clients->world, errand, tokenizer_due_ns);
-        const struct job *job = errand->id ? docket_find(&scheduler->docket, errand->id) : NULL;
-        if (!job || (job->live == 0 && job->masks_out > 0))
+        const struct scenario *scenario = &clients->all[i].scenario;
+        tokenizer_check(clients->world, scenario, tokenizer_due_ns);
+        const struct request_state *request_state =
+            scenario->id ? request_table_find(&scheduler->request_table, scenario->id) : NULL;
+        if (!request_state || (request_state->live == 0 && request_state->masks_out > 0))
             continue;
-        require(clients->world, !errand->is_cancelled || edge_depth(scheduler->from_host) > 0,
+        require(clients->world, !scenario->is_cancelled || edge_depth(scheduler->from_host) > 0,
                 "ignored: a request goes on after its cancel was read");
-        bool is_timed = !errand->request.timeout_from_start;
+        bool is_timed = !scenario->request.timeout_from_start;
         require(clients->world,
-                !is_timed || awaits_kv_manager || scheduler_due_ns <= errand->deadline_ns,
+                !is_timed || awaits_kv_manager || scheduler_due_ns <= scenario->deadline_ns,
                 "ignored: the scheduler would sleep through a deadline");
     }
 }
@@ -297,7 +300,7 @@ void clients_check_endings(const struct clients *clients, uint64_t scheduler_due
 bool clients_are_done(const struct clients *clients)
 {
     for (uint32_t i = 0; i < clients->count; i++) {
-        if (!clients->all[i].errand.has_finished)
+        if (!clients->all[i].scenario.has_finished)
             return false;
     }
     return true;
@@ -310,8 +313,9 @@ bool clients_have_shut_down(const struct clients *clients)
             return false;
     }
     for (uint32_t i = 0; i < clients->count; i++) {
-        const struct errand *errand = &clients->all[i].errand;
-        require(clients->world, !errand->id || errand->has_finished, "a request never finished");
+        const struct scenario *scenario = &clients->all[i].scenario;
+        require(clients->world, !scenario->id || scenario->has_finished,
+                "a request never finished");
     }
     return true;
 }

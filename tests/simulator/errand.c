@@ -12,28 +12,28 @@ static int32_t letter_pick(struct dice *dice)
     return TOY_FIRST_LETTER + (int32_t)dice_between(dice, 0, TOY_LETTERS - 1);
 }
 
-static void prompt_pick(struct errand *errand, struct dice *dice, const struct errand *earlier,
-                        uint32_t context)
+static void prompt_pick(struct scenario *scenario, struct dice *dice,
+                        const struct scenario *earlier, uint32_t context)
 {
     uint32_t count = dice_between(dice, 1, dice_chance(dice, 25) ? context + 1 : context / 3 + 1);
     for (uint32_t i = 0; i < count; i++)
-        errand->prompt[i] = letter_pick(dice);
+        scenario->prompt[i] = letter_pick(dice);
     if (earlier && !earlier->is_lethal && dice_chance(dice, 70)) {
         uint32_t said = (uint32_t)earlier->request.prompt_token_count;
         uint32_t shared = dice_between(dice, count / 2, count);
         for (uint32_t i = 0; i < MIN(shared, said + earlier->choices[0].token_count); i++)
-            errand->prompt[i] =
+            scenario->prompt[i] =
                 i < said ? earlier->prompt[i] : earlier->choices[0].tokens[i - said];
     }
     if (dice_chance(dice, 3))
-        errand->prompt[dice_between(dice, 0, count - 1)] = TOY_POISON;
-    errand->request.prompt_tokens = errand->prompt;
-    errand->request.prompt_token_count = count;
+        scenario->prompt[dice_between(dice, 0, count - 1)] = TOY_POISON;
+    scenario->request.prompt_tokens = scenario->prompt;
+    scenario->request.prompt_token_count = count;
 }
 
-static void settings_pick(struct errand *errand, struct dice *dice)
+static void settings_pick(struct scenario *scenario, struct dice *dice)
 {
-    troupe_request *request = &errand->request;
+    troupe_request *request = &scenario->request;
     request->max_tokens = dice_chance(dice, 30) ? 0 : dice_between(dice, 1, 40);
     request->min_tokens = dice_chance(dice, 20) ? dice_between(dice, 0, request->max_tokens) : 0;
     request->ignore_eos = dice_chance(dice, 30);
@@ -41,51 +41,52 @@ static void settings_pick(struct errand *errand, struct dice *dice)
     request->seed = dice_bits(dice);
     request->temperature = dice_chance(dice, 50);
     request->frequency_penalty = dice_chance(dice, 25);
-    request->choices = dice_chance(dice, 25) ? dice_between(dice, 1, ERRAND_MAX_CHOICES) : 1;
+    request->choices = dice_chance(dice, 25) ? dice_between(dice, 1, SCENARIO_MAX_CHOICES) : 1;
     request->prompt_logprobs = dice_chance(dice, 15);
     request->priority = dice_chance(dice, 30) ? (int32_t)dice_between(dice, 0, 6) - 3 : 0;
     request->timeout_ms = dice_chance(dice, 10) ? dice_between(dice, 1, 10000) : 0;
     request->timeout_from_start = dice_chance(dice, 20);
 
-    errand->stop_token = letter_pick(dice);
-    request->stop_tokens = &errand->stop_token;
+    scenario->stop_token = letter_pick(dice);
+    request->stop_tokens = &scenario->stop_token;
     request->stop_token_count = dice_chance(dice, 5);
     for (uint32_t i = 0, size = dice_between(dice, 1, 3); i < size; i++)
-        errand->stop[i] = (char)letter_pick(dice);
-    errand->stops[0] = errand->stop;
-    request->stop = errand->stops;
+        scenario->stop[i] = (char)letter_pick(dice);
+    scenario->stops[0] = scenario->stop;
+    request->stop = scenario->stops;
     request->stop_count = dice_chance(dice, 25);
 
-    errand->has_own_salt = dice_chance(dice, 15);
-    snprintf(errand->salt, sizeof errand->salt, "%" PRIx64,
-             errand->has_own_salt ? request->seed : 0);
-    request->cache_salt = errand->salt;
+    scenario->has_own_salt = dice_chance(dice, 15);
+    snprintf(scenario->salt, sizeof scenario->salt, "%" PRIx64,
+             scenario->has_own_salt ? request->seed : 0);
+    request->cache_salt = scenario->salt;
 }
 
-static void favourite_pick(struct errand *errand, struct dice *dice)
+static void favourite_pick(struct scenario *scenario, struct dice *dice)
 {
-    errand->favourite = (troupe_logit_bias){letter_pick(dice), 1};
-    errand->request.logit_biases = &errand->favourite;
-    errand->request.logit_bias_count = 1;
+    scenario->favourite = (troupe_logit_bias){letter_pick(dice), 1};
+    scenario->request.logit_biases = &scenario->favourite;
+    scenario->request.logit_bias_count = 1;
 }
 
-static void words_pick(struct errand *errand, struct dice *dice)
+static void words_pick(struct scenario *scenario, struct dice *dice)
 {
-    troupe_request *request = &errand->request;
+    troupe_request *request = &scenario->request;
     request->min_tokens = request->stop_token_count = request->ignore_eos = 0;
-    request->one_of = errand->one_of;
-    request->one_of_count = dice_between(dice, 1, ERRAND_WORDS);
+    request->one_of = scenario->one_of;
+    request->one_of_count = dice_between(dice, 1, SCENARIO_WORDS);
     for (size_t word = 0; word < request->one_of_count; word++) {
-        for (uint32_t i = 0, size = dice_between(dice, 1, ERRAND_MAX_WORD); i < size; i++)
-            errand->words[word][i] = (char)letter_pick(dice);
-        errand->one_of[word] = errand->words[word];
+        for (uint32_t i = 0, size = dice_between(dice, 1, SCENARIO_MAX_WORD); i < size; i++)
+            scenario->words[word][i] = (char)letter_pick(dice);
+        scenario->one_of[word] = scenario->words[word];
     }
 }
 
-static void mask_expect(uint32_t *mask, const struct errand *errand, const struct expectation *said)
+static void mask_expect(uint32_t *mask, const struct scenario *scenario,
+                        const struct expectation *said)
 {
-    for (size_t i = 0; i < errand->request.one_of_count; i++) {
-        const char *word = errand->words[i];
+    for (size_t i = 0; i < scenario->request.one_of_count; i++) {
+        const char *word = scenario->words[i];
         if (strncmp(word, said->text, said->text_size) != 0)
             continue;
         int token = word[said->text_size] ? word[said->text_size] : TOY_END;
@@ -100,32 +101,33 @@ static void expectation_add(struct expectation *expected, struct plan_result res
 }
 
 /* Adds a token's text, and says whether the choice ends with it. */
-static bool text_add(struct expectation *expected, const struct errand *errand, int32_t token)
+static bool text_add(struct expectation *expected, const struct scenario *scenario, int32_t token)
 {
-    const troupe_request *request = &errand->request;
+    const troupe_request *request = &scenario->request;
     if (token == TOY_END)
         return !request->ignore_eos;
-    if (request->stop_token_count && token == errand->stop_token)
+    if (request->stop_token_count && token == scenario->stop_token)
         return true;
     expected->text[expected->text_size++] = (char)token;
-    uint32_t size = (uint32_t)strlen(errand->stop);
+    uint32_t size = (uint32_t)strlen(scenario->stop);
     if (!request->stop_count || expected->token_count <= request->min_tokens ||
         expected->text_size < size ||
-        memcmp(expected->text + expected->text_size - size, errand->stop, size) != 0)
+        memcmp(expected->text + expected->text_size - size, scenario->stop, size) != 0)
         return false;
     expected->text_size -= size;
     return true;
 }
 
-static void choice_expect(struct errand *errand, uint32_t choice, uint64_t state, uint64_t counts,
-                          uint32_t context)
+static void choice_expect(struct scenario *scenario, uint32_t choice, uint64_t state,
+                          uint64_t counts, uint32_t context)
 {
-    const troupe_request *request = &errand->request;
-    struct expectation *expected = &errand->choices[choice];
+    const troupe_request *request = &scenario->request;
+    struct expectation *expected = &scenario->choices[choice];
     /* The bans hold until min_tokens. */
-    troupe_logit_bias biases[] = {errand->favourite,
-                                  {request->ignore_eos ? -1 : TOY_END, -INFINITY},
-                                  {request->stop_token_count ? errand->stop_token : -1, -INFINITY}};
+    troupe_logit_bias biases[] = {
+        scenario->favourite,
+        {request->ignore_eos ? -1 : TOY_END, -INFINITY},
+        {request->stop_token_count ? scenario->stop_token : -1, -INFINITY}};
     for (uint32_t position = (uint32_t)request->prompt_token_count; !expected->finish_reason;
          position++) {
         struct plan_sample sample = {
@@ -137,15 +139,15 @@ static void choice_expect(struct errand *errand, uint32_t choice, uint64_t state
             .penalized = request->frequency_penalty != 0,
         };
         uint32_t mask[TOY_MASK_WORDS] = {0};
-        mask_expect(mask, errand, expected);
+        mask_expect(mask, scenario, expected);
         struct plan_result result =
             toy_sample(state, counts, &sample, &(struct plan){.biases = biases, .masks = mask});
         if (result.token == PLAN_TOKEN_NOT_FINITE) {
-            errand->meets_poison = true;
+            scenario->meets_poison = true;
             return;
         }
         expectation_add(expected, result);
-        if (text_add(expected, errand, result.token))
+        if (text_add(expected, scenario, result.token))
             expected->finish_reason = TROUPE_FINISH_STOP;
         else if (expected->token_count == request->max_tokens || position + 1 == context)
             expected->finish_reason = TROUPE_FINISH_LENGTH;
@@ -154,60 +156,62 @@ static void choice_expect(struct errand *errand, uint32_t choice, uint64_t state
     }
 }
 
-static void outcome_expect(struct errand *errand, uint32_t context)
+static void outcome_expect(struct scenario *scenario, uint32_t context)
 {
-    memset(errand->choices, 0, sizeof errand->choices);
-    errand->scores = (struct expectation){0};
-    errand->meets_poison = false;
-    errand->is_too_long = errand->request.prompt_token_count >= context;
+    memset(scenario->choices, 0, sizeof scenario->choices);
+    scenario->scores = (struct expectation){0};
+    scenario->meets_poison = false;
+    scenario->is_too_long = scenario->request.prompt_token_count >= context;
 
     uint64_t state = 0;
     uint64_t counts = 0;
-    for (size_t i = 0; i < errand->request.prompt_token_count; i++) {
-        int32_t token = errand->prompt[i];
+    for (size_t i = 0; i < scenario->request.prompt_token_count; i++) {
+        int32_t token = scenario->prompt[i];
         if (i > 0)
             expectation_add(
-                &errand->scores,
+                &scenario->scores,
                 toy_sample(state, 0, &(struct plan_sample){.given_token = token}, NULL));
         state = toy_fold(state, toy_cell(state, token));
         counts += toy_count(token, true);
     }
-    for (uint32_t choice = 0; choice < errand->request.choices && !errand->is_too_long; choice++)
-        choice_expect(errand, choice, state, counts, context);
+    for (uint32_t choice = 0; choice < scenario->request.choices && !scenario->is_too_long;
+         choice++)
+        choice_expect(scenario, choice, state, counts, context);
 }
 
-void errand_pick(struct errand *errand, struct world *world, const struct errand *earlier)
+void scenario_pick(struct scenario *scenario, struct world *world, const struct scenario *earlier)
 {
     static const char *const tenants[] = {NULL, "one", "two"};
-    uint32_t context = world->engine->setting.limits.step.max_context;
-    *errand = (struct errand){.request = {sizeof errand->request, .user_data = errand}};
-    prompt_pick(errand, &world->dice, earlier, context);
-    settings_pick(errand, &world->dice);
+    uint32_t context = world->engine->config.limits.step.max_context;
+    *scenario = (struct scenario){.request = {sizeof scenario->request, .user_data = scenario}};
+    prompt_pick(scenario, &world->dice, earlier, context);
+    settings_pick(scenario, &world->dice);
     if (world->has_tenants)
-        errand->request.tenant = tenants[dice_between(&world->dice, 0, COUNT_OF(tenants) - 1)];
+        scenario->request.tenant = tenants[dice_between(&world->dice, 0, COUNT_OF(tenants) - 1)];
     if (dice_chance(&world->dice, 15))
-        words_pick(errand, &world->dice);
-    if (world->engine->setting.limits.max_drafts && dice_chance(&world->draft_dice, 70))
-        favourite_pick(errand, &world->draft_dice);
-    outcome_expect(errand, context);
+        words_pick(scenario, &world->dice);
+    if (world->engine->config.limits.max_drafts && dice_chance(&world->draft_dice, 70))
+        favourite_pick(scenario, &world->draft_dice);
+    outcome_expect(scenario, context);
 }
 
-void errand_pick_item(struct errand *errand, struct world *world, const struct errand *shared)
+void scenario_pick_item(struct scenario *scenario, struct world *world,
+                        const struct scenario *shared)
 {
-    uint32_t context = world->engine->setting.limits.step.max_context;
-    *errand = *shared;
-    errand->request.user_data = errand;
-    errand->has_own_salt = false; /* the other items have it too */
-    prompt_pick(errand, &world->dice, NULL, context);
-    outcome_expect(errand, context);
+    uint32_t context = world->engine->config.limits.step.max_context;
+    *scenario = *shared;
+    scenario->request.user_data = scenario;
+    scenario->has_own_salt = false; /* the other items have it too */
+    prompt_pick(scenario, &world->dice, NULL, context);
+    outcome_expect(scenario, context);
 }
 
-void errand_make_lethal(struct errand *errand, struct world *world)
+void scenario_make_lethal(struct scenario *scenario, struct world *world)
 {
-    uint32_t last = (uint32_t)errand->request.prompt_token_count - 1;
-    errand->prompt[dice_between(&world->dice, 0, last)] = TOY_LETHAL;
-    errand->is_lethal = true;
-    outcome_expect(errand, world->engine->setting.limits.step.max_context);
+    uint32_t last = (uint32_t)scenario->request.prompt_token_count - 1;
+    scenario->prompt[dice_between(&world->dice, 0, last)] = TOY_LETHAL;
+    scenario->is_lethal = true;
+    outcome_expect(scenario, world->engine->config.limits.step.max_context);
 }
 
 static bool output_matches(struct expectation *expected, const troupe_output *output)
@@ -229,23 +233,23 @@ static bool output_matches(struct expectation *expected, const troupe_output *ou
 }
 
 /* Each error needs its cause. Returns where to count it, or NULL if there was none. */
-static uint64_t *error_justify(const struct errand *errand, struct world *world,
+static uint64_t *error_justify(const struct scenario *scenario, struct world *world,
                                troupe_status status)
 {
     struct tally *tally = world->tally;
     switch (status) {
     case TROUPE_TOO_LONG:
-        return errand->is_too_long ? &tally->too_long : NULL;
+        return scenario->is_too_long ? &tally->too_long : NULL;
     case TROUPE_CANCELLED:
-        return errand->is_cancelled || world->engine->stopped ? &tally->cancelled : NULL;
+        return scenario->is_cancelled || world->engine->stopped ? &tally->cancelled : NULL;
     case TROUPE_TIMEOUT:
-        return world->now_ns >= errand->deadline_ns ? &tally->timed_out : NULL;
+        return world->now_ns >= scenario->deadline_ns ? &tally->timed_out : NULL;
     case TROUPE_NOT_FINITE:
-        return errand->meets_poison ? &tally->not_finite : NULL;
+        return scenario->meets_poison ? &tally->not_finite : NULL;
     case TROUPE_NO_MEMORY:
         return test_allocator_has_failed(&world->allocator) ? &tally->out_of_memory : NULL;
     case TROUPE_DEVICE:
-        if (errand->is_lethal)
+        if (scenario->is_lethal)
             return &tally->lethal_requests;
         /* A request fails for its losses only after two in steps of its own. */
         return world_may_have_failed(world) || world->accidents >= 2 ? &tally->lost_with_device
@@ -256,73 +260,75 @@ static uint64_t *error_justify(const struct errand *errand, struct world *world,
 }
 
 /* A choice that was cut off has given the text of every token that it gave. */
-static void remains_check(const struct errand *errand, const struct world *world)
+static void remains_check(const struct scenario *scenario, const struct world *world)
 {
-    for (uint32_t i = 0; i < errand->request.choices; i++) {
-        const struct expectation *choice = &errand->choices[i];
+    for (uint32_t i = 0; i < scenario->request.choices; i++) {
+        const struct expectation *choice = &scenario->choices[i];
         uint32_t letters = 0;
         for (uint32_t k = 0; k < choice->tokens_seen; k++)
             letters += choice->tokens[k] != TOY_END;
         bool is_whole = choice->finish_reason && choice->tokens_seen == choice->token_count;
         require(world, is_whole || choice->text_seen == letters, "request %" PRIu64 " lost text",
-                errand->id);
+                scenario->id);
     }
 }
 
-static void finish_check(const struct errand *errand, struct world *world,
+static void finish_check(const struct scenario *scenario, struct world *world,
                          const troupe_event *event)
 {
     if (event->error) {
-        uint64_t *count = error_justify(errand, world, event->error->status);
-        require(world, count, "request %" PRIu64 " failed for no reason: %s", errand->id,
+        uint64_t *count = error_justify(scenario, world, event->error->status);
+        require(world, count, "request %" PRIu64 " failed for no reason: %s", scenario->id,
                 event->error->message);
         ++*count;
         if (event->error->status != TROUPE_NO_MEMORY)
-            remains_check(errand, world);
+            remains_check(scenario, world);
         return;
     }
     uint64_t tokens = 0;
-    for (uint32_t i = 0; i < errand->request.choices; i++) {
-        const struct expectation *choice = &errand->choices[i];
+    for (uint32_t i = 0; i < scenario->request.choices; i++) {
+        const struct expectation *choice = &scenario->choices[i];
         require(world, choice->finish_reason && choice->tokens_seen == choice->token_count,
-                "wrong output: request %" PRIu64 " succeeded without all of it", errand->id);
+                "wrong output: request %" PRIu64 " succeeded without all of it", scenario->id);
         tokens += choice->token_count;
         world->tally->stop_strings +=
-            choice->text_size + 1 < choice->token_count && errand->request.stop_count;
+            choice->text_size + 1 < choice->token_count && scenario->request.stop_count;
     }
-    world->tally->masked_requests += errand->request.one_of != NULL;
+    world->tally->masked_requests += scenario->request.one_of != NULL;
     const troupe_usage *usage = event->usage;
-    bool may_hit = world->engine->setting.limits.prefix_cache && !errand->has_own_salt;
+    bool may_hit = world->engine->config.limits.prefix_cache && !scenario->has_own_salt;
     require(world,
             usage->output_tokens == tokens &&
-                usage->prompt_tokens == errand->request.prompt_token_count &&
+                usage->prompt_tokens == scenario->request.prompt_token_count &&
                 usage->cached_tokens < (may_hit ? usage->prompt_tokens : 1),
-            "request %" PRIu64 " has the wrong usage", errand->id);
+            "request %" PRIu64 " has the wrong usage", scenario->id);
 }
 
-void errand_check(struct errand *errand, struct world *world, const troupe_event *event)
+void scenario_check(struct scenario *scenario, struct world *world, const troupe_event *event)
 {
-    bool in_order =
-        event->id == errand->id && event->number == errand->event_count++ && !errand->has_finished;
+    bool in_order = event->id == scenario->id && event->number == scenario->event_count++ &&
+                    !scenario->has_finished;
     bool is_right = true;
     if (event->kind == TROUPE_EVENT_STARTED) {
-        in_order &= !errand->has_started && !errand->is_too_long;
-        errand->has_started = true;
+        in_order &= !scenario->has_started && !scenario->is_too_long;
+        scenario->has_started = true;
     } else if (event->kind == TROUPE_EVENT_PROMPT_SCORED) {
-        in_order &= errand->has_started && !errand->has_scores && errand->request.prompt_logprobs;
-        errand->has_scores = true;
-        is_right = output_matches(&errand->scores, event->output) &&
-                   errand->scores.tokens_seen == errand->scores.token_count;
+        in_order &=
+            scenario->has_started && !scenario->has_scores && scenario->request.prompt_logprobs;
+        scenario->has_scores = true;
+        is_right = output_matches(&scenario->scores, event->output) &&
+                   scenario->scores.tokens_seen == scenario->scores.token_count;
     } else if (event->kind == TROUPE_EVENT_OUTPUT) {
-        in_order &= errand->has_started && errand->has_scores == errand->request.prompt_logprobs;
-        is_right = output_matches(&errand->choices[event->output->choice], event->output);
+        in_order &=
+            scenario->has_started && scenario->has_scores == scenario->request.prompt_logprobs;
+        is_right = output_matches(&scenario->choices[event->output->choice], event->output);
     } else {
-        errand->has_finished = true;
-        finish_check(errand, world, event);
+        scenario->has_finished = true;
+        finish_check(scenario, world, event);
     }
-    require(world, in_order, "request %" PRIu64 " got event %d out of turn", errand->id,
+    require(world, in_order, "request %" PRIu64 " got event %d out of turn", scenario->id,
             event->kind);
     require(world, is_right, "wrong output: request %" PRIu64 " differs from its run alone",
-            errand->id);
+            scenario->id);
     world_note(world, event->id * 8 + event->kind);
 }

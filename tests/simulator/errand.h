@@ -4,17 +4,17 @@
 #include "tests/simulator/world.h"
 
 enum {
-    ERRAND_MAX_CHOICES = 3,
-    ERRAND_WORDS = 6,
-    ERRAND_MAX_WORD = 12,
-    ERRAND_MAX_PROMPT = TOY_MAX_CONTEXT + 4,
+    SCENARIO_MAX_CHOICES = 3,
+    SCENARIO_WORDS = 6,
+    SCENARIO_MAX_WORD = 12,
+    SCENARIO_MAX_PROMPT = TOY_MAX_CONTEXT + 4,
 };
 
 /* A choice, or the prompt's scores. */
 struct expectation {
-    int32_t tokens[ERRAND_MAX_PROMPT];
-    float logprobs[ERRAND_MAX_PROMPT];
-    char text[ERRAND_MAX_PROMPT];
+    int32_t tokens[SCENARIO_MAX_PROMPT];
+    float logprobs[SCENARIO_MAX_PROMPT];
+    char text[SCENARIO_MAX_PROMPT];
     uint32_t token_count;
     uint32_t text_size;                 /* a stop string lies beyond it */
     troupe_finish_reason finish_reason; /* none if its logits stop being finite first */
@@ -22,19 +22,19 @@ struct expectation {
     uint32_t text_seen;
 };
 
-struct errand {
+struct scenario {
     troupe_request request;
-    int32_t prompt[ERRAND_MAX_PROMPT];
+    int32_t prompt[SCENARIO_MAX_PROMPT];
     char stop[4];
     const char *stops[1];
     int32_t stop_token;
-    troupe_logit_bias favourite;                   /* a bias of 0 if it has none */
-    char words[ERRAND_WORDS][ERRAND_MAX_WORD + 1]; /* of which the output may have to be one */
-    const char *one_of[ERRAND_WORDS];
+    troupe_logit_bias favourite;                       /* a bias of 0 if it has none */
+    char words[SCENARIO_WORDS][SCENARIO_MAX_WORD + 1]; /* of which the output may have to be one */
+    const char *one_of[SCENARIO_WORDS];
     char salt[24];
     bool has_own_salt;
 
-    struct expectation choices[ERRAND_MAX_CHOICES];
+    struct expectation choices[SCENARIO_MAX_CHOICES];
     struct expectation scores;
     bool is_too_long;
     bool meets_poison;
@@ -50,9 +50,10 @@ struct errand {
 };
 
 /* `earlier` may be NULL. If not, this one may repeat part of its prompt or continue its answer. */
-void errand_pick(struct errand *errand, struct world *world, const struct errand *earlier);
+void scenario_pick(struct scenario *scenario, struct world *world, const struct scenario *earlier);
 /* Another prompt with the fields of `shared`, as an item of a list has. */
-void errand_pick_item(struct errand *errand, struct world *world, const struct errand *shared);
+void scenario_pick_item(struct scenario *scenario, struct world *world,
+                        const struct scenario *shared);
 /* Puts the token that kills a rank in its prompt. */
-void errand_make_lethal(struct errand *errand, struct world *world);
-void errand_check(struct errand *errand, struct world *world, const troupe_event *event);
+void scenario_make_lethal(struct scenario *scenario, struct world *world);
+void scenario_check(struct scenario *scenario, struct world *world, const troupe_event *event);

@@ -76,7 +76,7 @@ uint64_t supervisor_due_ns(const struct supervisor *supervisor)
         return supervisor->world->moves >= supervisor->kill_at_move
                    ? 0
                    : toy_device_due_ns(supervisor->toy);
-    /* As at the switchboard, a seat is filled only once the mail to and from it has gone. */
+    /* As at the rank proxy, a seat is filled only once the mail to and from it has gone. */
     bool has_mail = edge_depth(executor->from_coordinator) + edge_depth(executor->to_coordinator);
     return has_mail && supervisor->return_ns ? CLOCK_NEVER : supervisor->return_ns;
 }
@@ -89,19 +89,19 @@ static void return_plan(struct supervisor *supervisor)
     world_doom(world, supervisor->rank, is_late);
     supervisor->return_ns = world->now_ns + dice_between(&world->dice, 1, most_ms) * NS_PER_MS;
     if (is_late)
-        supervisor->return_ns += world->engine->setting.patience.recovery_ns;
+        supervisor->return_ns += world->engine->config.timeouts.recovery_ns;
     /* A failed engine takes no rank back. */
     if (world->engine->stats.failure || (is_late && dice_chance(&world->dice, 50)))
         supervisor->return_ns = CLOCK_NEVER;
 }
 
-/* As at the switchboard, a complaint is of the epoch that the rank last heard of. */
-static void complaint_send(struct supervisor *supervisor)
+/* As at the rank proxy, a complaint is of the epoch that the rank last heard of. */
+static void transport_failure_send(struct supervisor *supervisor)
 {
     static const struct error broken = {TROUPE_DEVICE, .message = "the toy transport broke"};
     struct executor *executor = executor_of(supervisor);
     supervisor->kill_at_move = UINT64_MAX;
-    edge_send(executor->to_coordinator, (struct message){MESSAGE_COMPLAINT, .error = &broken,
+    edge_send(executor->to_coordinator, (struct message){MESSAGE_TRANSPORT_FAILED, .error = &broken,
                                                          .epoch = executor->order.epoch});
 }
 
@@ -124,7 +124,7 @@ void supervisor_move(struct supervisor *supervisor)
             edge_send(executor->to_coordinator,
                       (struct message){MESSAGE_RANK_FAILED, .error = &killed});
         else
-            complaint_send(supervisor);
+            transport_failure_send(supervisor);
     } else {
         toy_device_move(supervisor->toy);
     }

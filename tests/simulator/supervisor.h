@@ -1,4 +1,4 @@
-/* Does for one rank what the switchboard and the world do: kills it at any moment, or lets it hang
+/* Does for one rank what the rank proxy and the world do: kills it at any moment, or lets it hang
  * or fail while it prepares, and brings a new one in time, too late, or never. */
 #pragma once
 

@@ -8,7 +8,7 @@
 
 static const struct limits *limits_of(const struct toy_device *toy)
 {
-    return &toy->world->engine->setting.limits;
+    return &toy->world->engine->config.limits;
 }
 
 static void plan_check(const struct toy_device *toy, const struct plan *plan)

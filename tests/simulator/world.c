@@ -62,30 +62,32 @@ static void world_open(struct world *world, const struct codec *codec)
     uint32_t replicas = dice_chance(dice, 40) ? dice_between(dice, 2, WORLD_MAX_REPLICAS) : 1;
     uint32_t ranks = dice_between(dice, 1, WORLD_MAX_RANKS / replicas);
     test_allocator_init(&world->allocator, 0);
-    troupe_engine *engine = engine_new(&world->allocator.allocator, ranks, replicas,
-                                       dice_chance(dice, 25) ? CASTING_LOCAL : CASTING_APART);
+    troupe_engine *engine =
+        engine_new(&world->allocator.allocator, ranks, replicas,
+                   dice_chance(dice, 25) ? THREAD_LAYOUT_LOCAL : THREAD_LAYOUT_APART);
     world->engine = engine;
     engine->now_ns = world_now_ns;
     engine->clock_context = world;
     engine->seed = dice->seed;
 
-    struct setting *setting = &engine->setting;
-    limits_pick(&setting->limits, dice);
-    drafts_pick(&setting->limits, &world->draft_dice);
-    setting->vocabulary = (struct vocabulary){codec, TINY_MODEL_TOKENS, {TOY_END}, 1};
+    struct actor_config *config = &engine->config;
+    limits_pick(&config->limits, dice);
+    drafts_pick(&config->limits, &world->draft_dice);
+    config->vocabulary = (struct vocabulary){codec, TINY_MODEL_TOKENS, {TOY_END}, 1};
     /* Swap is the cheaper above a length from 0 to 16. */
-    setting->costs = (struct resume_costs){dice_between(dice, 0, 16), 0, 1};
+    config->costs = (struct resume_costs){dice_between(dice, 0, 16), 0, 1};
     world->can_recover = dice_chance(dice, 60);
     /* A GPU's defaults make the recovery window as long as the step timeout. */
     uint64_t recovery_ns = dice_between(dice, 1, 3) * WORLD_TIMEOUT_NS;
-    setting->patience =
-        (struct patience){WORLD_TIMEOUT_NS, world->can_recover ? recovery_ns : 0, WORLD_TIMEOUT_NS};
+    config->timeouts =
+        (struct timeouts){WORLD_TIMEOUT_NS, world->can_recover ? recovery_ns : 0, WORLD_TIMEOUT_NS};
     world->has_tenants = dice_chance(dice, 50);
     struct error error;
-    require(world, engine_connect(engine, &error) && engine_furnish(engine, &error), "%s",
+    require(world, engine_connect(engine, &error) && engine_allocate(engine, &error), "%s",
             error.message);
     if (dice_chance(dice, 30))
-        engine->wiring.masker.cache.most_bytes = 0; /* so that output is fed again and again */
+        engine->wiring.grammar_actor.cache.most_bytes =
+            0; /* so that output is fed again and again */
     if (dice_chance(dice, 50))
         tokenizer_limits_pick(&engine->wiring.tokenizer.limits, dice);
     for (uint32_t rank = 0; rank < ranks * replicas; rank++)
@@ -150,7 +152,7 @@ static bool world_move(struct world *world, struct mover *movers)
     clients_check_endings(world->clients,
                           mover_due_ns(world, &movers[ROLE_SCHEDULER], ROLE_SCHEDULER),
                           mover_due_ns(world, &movers[ROLE_TOKENIZER], ROLE_TOKENIZER));
-    world->tally->worker_tasks += chosen == ROLE_TOKENIZER_WORKER;
+    world->tally->worker_tasks += chosen == ROLE_TOKENIZE_WORKER;
     return true;
 }
 
@@ -203,7 +205,7 @@ uint64_t world_run(uint64_t seed, const struct codec *codec, struct tally *tally
     for (uint32_t i = 0; !stats->failure && i < world.engine->wiring.replica_count; i++)
         tally->replicas_outlived += world.engine->wiring.scheduler.replicas[i].is_given_up;
 
-    for (uint32_t rank = 0; rank < limits_all_ranks(&world.engine->setting.limits); rank++)
+    for (uint32_t rank = 0; rank < limits_all_ranks(&world.engine->config.limits); rank++)
         supervisor_free(world.supervisors[rank]);
     clients_free(world.clients);
     troupe_close(world.engine);

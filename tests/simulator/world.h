@@ -91,7 +91,7 @@ uint64_t world_run(uint64_t seed, const struct codec *codec, struct tally *tally
 
 static inline void world_doom(struct world *world, uint32_t rank, bool is_for_good)
 {
-    world->may_fail[rank / world->engine->setting.limits.ranks] |= is_for_good;
+    world->may_fail[rank / world->engine->config.limits.ranks] |= is_for_good;
 }
 
 /* Only with its last replica. */

@@ -29,16 +29,16 @@ static inline troupe_engine *manual_engine_new(struct limits limits)
 {
     static const struct device_ops ops = {.launch = instant_launch, .poll = instant_poll};
     static struct device device = {.ops = &ops};
-    troupe_engine *engine = engine_new(&allocator_system, 1, 1, CASTING_LOCAL);
+    troupe_engine *engine = engine_new(&allocator_system, 1, 1, THREAD_LAYOUT_LOCAL);
     if (!engine)
         return NULL;
     engine->wiring.executors[0].device = &device;
-    engine->setting.patience.step_ns = 60 * NS_PER_S;
-    engine->setting.vocabulary.size = MANUAL_VOCABULARY;
+    engine->config.timeouts.step_ns = 60 * NS_PER_S;
+    engine->config.vocabulary.size = MANUAL_VOCABULARY;
     limits.ranks = limits.replicas = 1;
-    engine->setting.limits = limits;
+    engine->config.limits = limits;
     struct error error;
-    if (engine_connect(engine, &error) && engine_furnish(engine, &error))
+    if (engine_connect(engine, &error) && engine_allocate(engine, &error))
         return engine;
     troupe_close(engine);
     return NULL;
@@ -58,7 +58,7 @@ static inline void manual_engine_schedule(troupe_engine *engine, uint64_t now_ns
 /* Every other actor that a prompt of tokens meets. */
 static inline void manual_engine_work(troupe_engine *engine, uint64_t now_ns)
 {
-    const int roles[] = {ROLE_TOKENIZER, ROLE_TOKENIZER_WORKER, ROLE_EXECUTOR, ROLE_DETOKENIZER};
+    const int roles[] = {ROLE_TOKENIZER, ROLE_TOKENIZE_WORKER, ROLE_EXECUTOR, ROLE_DETOKENIZER};
     for (size_t i = 0; i < COUNT_OF(roles); i++) {
         while (stage_turn(wiring_stage(&engine->wiring, roles[i]), now_ns) == ACTOR_AGAIN)
             continue;

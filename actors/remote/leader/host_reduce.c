@@ -3,43 +3,46 @@
 
 #include <string.h>
 
-static uint64_t everyone(const struct adder *adder)
+static uint64_t everyone(const struct host_reduce *host_reduce)
 {
-    return UINT64_MAX >> (64 - adder->ranks);
+    return UINT64_MAX >> (64 - host_reduce->ranks);
 }
 
-bool adder_init(struct adder *adder, struct arena *arena, uint32_t ranks)
+bool host_reduce_init(struct host_reduce *host_reduce, struct arena *arena, uint32_t ranks)
 {
-    adder->ranks = ranks;
-    adder->parts = arena_new(arena, (size_t)ranks * FRAME_SUM_VALUES, sizeof *adder->parts);
-    adder_reset(adder);
-    return adder->parts;
+    host_reduce->ranks = ranks;
+    host_reduce->parts =
+        arena_new(arena, (size_t)ranks * FRAME_ALL_REDUCE_VALUES, sizeof *host_reduce->parts);
+    host_reduce_reset(host_reduce);
+    return host_reduce->parts;
 }
 
-void adder_reset(struct adder *adder)
+void host_reduce_reset(struct host_reduce *host_reduce)
 {
-    adder->missing = everyone(adder);
+    host_reduce->missing = everyone(host_reduce);
 }
 
-bool adder_add(struct adder *adder, uint32_t rank, const struct frame *frame, const float **sum,
-               struct error *error)
+bool host_reduce_add(struct host_reduce *host_reduce, uint32_t rank, const struct frame *frame,
+                     const float **sum, struct error *error)
 {
     *sum = NULL;
-    if (adder->missing == everyone(adder))
-        adder->bytes = frame->header.size;
-    if (!(adder->missing >> rank & 1) || adder->bytes > FRAME_SUM_VALUES * sizeof(float))
+    if (host_reduce->missing == everyone(host_reduce))
+        host_reduce->bytes = frame->header.size;
+    if (!(host_reduce->missing >> rank & 1) ||
+        host_reduce->bytes > FRAME_ALL_REDUCE_VALUES * sizeof(float))
         return frame_refuse(frame, error);
-    if (!frame_read(frame, adder->parts + (size_t)rank * FRAME_SUM_VALUES, adder->bytes, error))
+    if (!frame_read(frame, host_reduce->parts + (size_t)rank * FRAME_ALL_REDUCE_VALUES,
+                    host_reduce->bytes, error))
         return false;
-    adder->missing ^= UINT64_C(1) << rank;
-    if (adder->missing)
+    host_reduce->missing ^= UINT64_C(1) << rank;
+    if (host_reduce->missing)
         return true;
 
-    for (size_t other = 1; other < adder->ranks; other++) {
-        for (size_t i = 0; i < adder->bytes / sizeof(float); i++)
-            adder->parts[i] += adder->parts[other * FRAME_SUM_VALUES + i];
+    for (size_t other = 1; other < host_reduce->ranks; other++) {
+        for (size_t i = 0; i < host_reduce->bytes / sizeof(float); i++)
+            host_reduce->parts[i] += host_reduce->parts[other * FRAME_ALL_REDUCE_VALUES + i];
     }
-    adder_reset(adder);
-    *sum = adder->parts;
+    host_reduce_reset(host_reduce);
+    *sum = host_reduce->parts;
     return true;
 }

@@ -5,16 +5,16 @@
 #include "actors/remote/wire/frames.h"
 #include "runtime/arena.h"
 
-struct adder {
+struct host_reduce {
     uint32_t ranks;
     float *parts;     /* FRAME_SUM_VALUES for each rank */
     uint64_t missing; /* a bit for each */
     uint32_t bytes;   /* of each part of this sum */
 };
 
-bool adder_init(struct adder *adder, struct arena *arena, uint32_t ranks);
+bool host_reduce_init(struct host_reduce *host_reduce, struct arena *arena, uint32_t ranks);
 /* Drops the sum that is under way. */
-void adder_reset(struct adder *adder);
+void host_reduce_reset(struct host_reduce *host_reduce);
 /* After the last part, `*sum` is set, until the next call. It is as long as the frame. */
-bool adder_add(struct adder *adder, uint32_t rank, const struct frame *frame, const float **sum,
-               struct error *error);
+bool host_reduce_add(struct host_reduce *host_reduce, uint32_t rank, const struct frame *frame,
+                     const float **sum, struct error *error);

@@ -7,11 +7,11 @@
 #include "runtime/watch.h"
 
 enum {
-    LOBBY_GUESTS = 32,
-    LOBBY_DESCRIPTORS = 1 + LOBBY_GUESTS,
+    LISTENER_JOINERS = 32,
+    LISTENER_DESCRIPTORS = 1 + LISTENER_JOINERS,
 };
 
-struct guest {
+struct joiner {
     struct link link;
     struct address_text peer;
     struct handshake handshake;
@@ -20,7 +20,7 @@ struct guest {
 };
 
 /* Closed when zeroed. The fields above the gap are the owner's to set first. */
-struct lobby {
+struct listener {
     const troupe_allocator *allocator;
     struct log log;
     const struct watch *watch;
@@ -30,19 +30,19 @@ struct lobby {
     bool is_open;
     int listener;
     uint64_t deaf_until_ns; /* after running out of descriptors */
-    struct guest guests[LOBBY_GUESTS];
+    struct joiner joiners[LISTENER_JOINERS];
     struct error refusal; /* the last of a guest that was a worker */
 };
 
-bool lobby_open(struct lobby *lobby, const char *address, struct error *error);
-void lobby_close(struct lobby *lobby);
+bool listener_open(struct listener *listener, const char *address, struct error *error);
+void listener_close(struct listener *listener);
 
 /* Hears the guests, until one has proved itself or none can. The caller must take that one's link,
  * or refuse it. */
-struct guest *lobby_next(struct lobby *lobby);
-void lobby_refuse(struct lobby *lobby, struct guest *guest, const struct error *error);
+struct joiner *listener_next(struct listener *listener);
+void listener_refuse(struct listener *listener, struct joiner *joiner, const struct error *error);
 
 /* Fills LOBBY_DESCRIPTORS of them. */
-void lobby_interests(const struct lobby *lobby, struct pollfd *descriptors);
+void listener_interests(const struct listener *listener, struct pollfd *descriptors);
 /* By the watch. */
-uint64_t lobby_due_ns(const struct lobby *lobby);
+uint64_t listener_due_ns(const struct listener *listener);

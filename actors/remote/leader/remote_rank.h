@@ -1,4 +1,4 @@
-/* One rank's place at the switchboard. It turns the coordinator's messages into frames, and back.
+/* One rank's place at the rank proxy. It turns the coordinator's messages into frames, and back.
  * Always: whatever the rank sends, the coordinator gets no more than an executor could give. */
 #pragma once
 
@@ -6,8 +6,8 @@
 #include "actors/remote/rank_process.h"
 #include "actors/remote/wire/heartbeat.h"
 
-/* It is taken while its link is open. The fields above the gap are the switchboard's to set. */
-struct seat {
+/* It is taken while its link is open. The fields above the gap are the rank proxy's to set. */
+struct remote_rank {
     uint32_t rank;
     struct edge *from_coordinator;
     struct edge *to_coordinator;
@@ -16,34 +16,36 @@ struct seat {
     uint32_t sharers; /* as in rank_terms */
 
     struct link link;
-    struct pulse pulse;
+    struct heartbeat heartbeat;
     char name[128];             /* "rank 1 (host b, GPU 2)" */
     struct interface interface; /* by which a worker came, unless that is loopback */
     struct child child;
     uint64_t next_start_ns;
-    bool is_dismissed; /* in this turn */
+    bool is_stopped; /* in this turn */
 
     uint32_t epoch;
     enum phase phase;                           /* that it has yet to answer, or PHASES */
     struct step *steps[DEVICE_STEPS_IN_FLIGHT]; /* that it has yet to finish, oldest first */
     uint32_t step_count;
-    struct heartbeat loading;
+    struct load_progress loading;
     struct rank_report report;
     uint64_t weights_digest; /* of its first load, and never written again */
     struct error error;
     bool has_complained; /* in this epoch */
-    struct error complaint;
+    struct error transport_failure;
 };
 
 /* Welcomes whoever is at the end of the seat's link, and tells the coordinator. */
-void seat_take(struct seat *seat, const struct welcome *welcome, const struct watch *watch);
+void remote_rank_take(struct remote_rank *remote_rank, const struct welcome *welcome,
+                      const struct watch *watch);
 /* Ends the link, and a child with it. */
-void seat_clear(struct seat *seat);
+void remote_rank_clear(struct remote_rank *remote_rank);
 /* The same, and tells the coordinator of `error`, which gains the rank's name. */
-void seat_fail(struct seat *seat);
+void remote_rank_fail(struct remote_rank *remote_rank);
 
 /* For PREPARE and STEP. */
-void seat_relay(struct seat *seat, struct message message, struct route route);
+void remote_rank_forward(struct remote_rank *remote_rank, struct message message,
+                         struct route route);
 /* For any frame but a part of a sum. */
-bool seat_hear(struct seat *seat, const struct frame *frame, const struct log *log,
-               struct error *error);
+bool remote_rank_handle(struct remote_rank *remote_rank, const struct frame *frame,
+                        const struct log *log, struct error *error);

@@ -56,9 +56,9 @@ static void remedies_set(enum transport transport)
 
 void environment_prepare(const struct welcome *welcome, const struct route *route)
 {
-    if (welcome->terms.transport == TRANSPORT_HOST)
+    if (welcome->rank_config.transport == TRANSPORT_HOST)
         return;
-    remedies_set(welcome->terms.transport);
+    remedies_set(welcome->rank_config.transport);
 
     /* NVLink SHARP sums in the switch, which we never ask for. NCCL 2.27 and 2.28 can hang if its
      * set-up fails on only some ranks. */

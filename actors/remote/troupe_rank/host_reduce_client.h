@@ -16,28 +16,30 @@ struct part {
 
 RING_DEFINE(part)
 
-struct relay {
+struct host_reduce_client {
     struct part_ring outward;
     struct part_ring back;
     struct doorbell *link_doorbell;
     struct doorbell changed; /* a part is back, or the group is lost */
     atomic_bool is_connected;
-    atomic_bool has_complaint; /* that the leader has yet to hear */
-    struct error complaint;
+    atomic_bool has_transport_failure; /* that the leader has yet to hear */
+    struct error transport_failure;
 
     /* The link's thread's. */
     struct part waiting; /* for its sum, if it has values */
     uint32_t epoch;
 };
 
-bool relay_init(struct relay *relay, struct arena *arena, struct doorbell *link_doorbell);
+bool reduce_client_init(struct host_reduce_client *reduce_client, struct arena *arena,
+                        struct doorbell *link_doorbell);
 /* Its functions alone. */
-struct collective relay_collective(struct relay *relay);
+struct collective reduce_client_collective(struct host_reduce_client *reduce_client);
 
 /* The rest are for the link's thread. */
-void relay_connect(struct relay *relay, uint32_t epoch);
+void reduce_client_connect(struct host_reduce_client *reduce_client, uint32_t epoch);
 /* Fails the sum that is under way, and every later one until the next connect. */
-void relay_disconnect(struct relay *relay);
+void reduce_client_disconnect(struct host_reduce_client *reduce_client);
 /* Call it before passing on each of the executor's answers, which a complaint makes void. */
-void relay_send(struct relay *relay, struct link *link);
-bool relay_hear(struct relay *relay, const struct frame *frame, struct error *error);
+void reduce_client_send(struct host_reduce_client *reduce_client, struct link *link);
+bool reduce_client_handle(struct host_reduce_client *reduce_client, const struct frame *frame,
+                          struct error *error);

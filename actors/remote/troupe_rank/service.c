@@ -32,7 +32,7 @@ struct service {
     struct doorbell doorbell;
     int event_fd;
     struct watch watch;
-    struct pulse pulse;
+    struct heartbeat heartbeat;
     bool is_done;
 
     struct stage stage;
@@ -40,7 +40,7 @@ struct service {
     struct edge to_executor;
     struct edge from_executor;
     struct rank rank;
-    struct relay relay;
+    struct host_reduce_client reduce_client;
     struct log_line_ring log_lines;
     _Atomic uint64_t loaded_bytes;
     _Atomic uint64_t total_load_bytes;
@@ -98,7 +98,7 @@ static bool steps_make(struct service *service, struct pool_size pool, struct er
     return true;
 }
 
-static bool order_hear(struct service *service, const struct frame *frame, struct error *error)
+static bool order_handle(struct service *service, const struct frame *frame, struct error *error)
 {
     struct order order;
     if (!frame_read(frame, &order, sizeof order, error))
@@ -106,10 +106,10 @@ static bool order_hear(struct service *service, const struct frame *frame, struc
     if (order.phase >= PHASES || edge_depth(&service->to_executor) == EXECUTOR_MAIL)
         return frame_refuse(frame, error);
     if (order.phase == PHASE_OPEN)
-        relay_disconnect(&service->relay);
+        reduce_client_disconnect(&service->reduce_client);
     if (order.phase == PHASE_CONNECT) {
         environment_prepare(&service->welcome, &order.route);
-        relay_connect(&service->relay, frame->header.tag);
+        reduce_client_connect(&service->reduce_client, frame->header.tag);
     }
     if (order.phase == PHASE_START && !service->steps[0] && !steps_make(service, order.pool, error))
         return false;
@@ -119,7 +119,7 @@ static bool order_hear(struct service *service, const struct frame *frame, struc
     return true;
 }
 
-static bool step_hear(struct service *service, const struct frame *frame, struct error *error)
+static bool step_handle(struct service *service, const struct frame *frame, struct error *error)
 {
     if (!service->is_started || service->steps_sent - service->steps_done == DEVICE_STEPS_IN_FLIGHT)
         return frame_refuse(frame, error);
@@ -134,18 +134,18 @@ static bool step_hear(struct service *service, const struct frame *frame, struct
     return true;
 }
 
-static bool frame_hear(void *context, const struct frame *frame, struct error *error)
+static bool frame_handle(void *context, const struct frame *frame, struct error *error)
 {
     struct service *service = context;
     switch (frame->header.kind) {
     case FRAME_HEARTBEAT:
         return true;
     case FRAME_PREPARE:
-        return order_hear(service, frame, error);
+        return order_handle(service, frame, error);
     case FRAME_STEP:
-        return step_hear(service, frame, error);
-    case FRAME_SUM:
-        return relay_hear(&service->relay, frame, error);
+        return step_handle(service, frame, error);
+    case FRAME_ALL_REDUCE:
+        return reduce_client_handle(&service->reduce_client, frame, error);
     case FRAME_FAREWELL:
         farewell_read(frame, error);
         service->is_done = error->status == TROUPE_OK;
@@ -155,13 +155,14 @@ static bool frame_hear(void *context, const struct frame *frame, struct error *e
     }
 }
 
-static bool leader_hear(struct service *service)
+static bool leader_handle(struct service *service)
 {
     struct link *link = service->link;
-    struct heartbeat heartbeat = {service->loaded_bytes, service->total_load_bytes};
+    struct load_progress progress = {service->loaded_bytes, service->total_load_bytes};
     struct error error;
-    if (frames_hear(link, plan_or_sum_max_bytes(&service->limits), frame_hear, service, &error) &&
-        pulse_keep(&service->pulse, link, &service->watch, heartbeat, &error))
+    if (frames_handle(link, plan_or_all_reduce_max_bytes(&service->limits), frame_handle, service,
+                      &error) &&
+        heartbeat_keep(&service->heartbeat, link, &service->watch, progress, &error))
         return true;
     if (error.status == TROUPE_NO_MEMORY)
         farewell_post(link, &error);
@@ -172,13 +173,13 @@ static bool leader_hear(struct service *service)
 
 /* ---- To the leader ---- */
 
-static bool executor_hear(struct service *service)
+static bool executor_handle(struct service *service)
 {
     struct link *link = service->link;
     for (struct log_line line; log_line_ring_take_shared(&service->log_lines, &line);)
         link_post(link, FRAME_LOG, line.level, line.text, strlen(line.text));
     for (struct message message; edge_receive(&service->from_executor, &message);) {
-        relay_send(&service->relay, link);
+        reduce_client_send(&service->reduce_client, link);
         if (message.kind == MESSAGE_RANK_FAILED) {
             farewell_post(link, message.error);
             return false;
@@ -200,14 +201,15 @@ static void link_keep(struct service *service)
 {
     for (;;) {
         watch_wind(&service->watch, clock_now_ns());
-        if (!leader_hear(service) || !executor_hear(service))
+        if (!leader_handle(service) || !executor_handle(service))
             return;
-        relay_send(&service->relay, service->link);
+        reduce_client_send(&service->reduce_client, service->link);
         link_flush(service->link);
         struct pollfd descriptors[] = {{service->event_fd, POLLIN, 0},
                                        link_interest(service->link)};
-        descriptors_wait(descriptors, COUNT_OF(descriptors),
-                         watch_next_turn_ns(&service->watch, pulse_due_ns(&service->pulse)));
+        descriptors_wait(
+            descriptors, COUNT_OF(descriptors),
+            watch_next_turn_ns(&service->watch, heartbeat_due_ns(&service->heartbeat)));
         if (descriptors[0].revents)
             eventfd_read(service->event_fd, &(eventfd_t){0});
     }
@@ -226,23 +228,23 @@ static bool service_wire(struct service *service, const char *device, struct mod
     service->stage.name = "executor";
     stage_add(&service->stage, (struct actor){executor_step, &service->executor});
     service->rank = (struct rank){
-        .terms = welcome->terms,
-        .number = welcome->rank % welcome->terms.ranks,
+        .rank_config = welcome->rank_config,
+        .number = welcome->rank % welcome->rank_config.ranks,
         .device_name = device,
         .model = model,
         .allocator = &allocator_system,
         .log = {log_queue, service},
         .progress = {loading_note, service},
-        .collective = relay_collective(&service->relay),
+        .collective = reduce_client_collective(&service->reduce_client),
         .doorbell = &service->stage.doorbell,
         .has_own_process = true,
     };
-    frame_text_clean(service->rank.terms.kernels, sizeof service->rank.terms.kernels);
+    frame_text_clean(service->rank.rank_config.kernels, sizeof service->rank.rank_config.kernels);
     struct arena *arena = &service->arena;
     return message_ring_init(&service->to_executor.ring, arena, EXECUTOR_MAIL) &&
            message_ring_init(&service->from_executor.ring, arena, 2 * EXECUTOR_MAIL) &&
            log_line_ring_init(&service->log_lines, arena, LOG_LINES) &&
-           relay_init(&service->relay, arena, &service->doorbell);
+           reduce_client_init(&service->reduce_client, arena, &service->doorbell);
 }
 
 static bool service_start(struct service *service, const char *device, struct model *model,
@@ -251,7 +253,7 @@ static bool service_start(struct service *service, const char *device, struct mo
     service->event_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     if (service->event_fd < 0)
         return error_errno(error, errno, "making an eventfd");
-    if (service->welcome.terms.drawable_tokens > service->vocabulary)
+    if (service->welcome.rank_config.drawable_tokens > service->vocabulary)
         return error_set(error, TROUPE_CORRUPT,
                          "the leader would draw tokens that the model lacks");
     if (service->limits.step.mask_words != divide_up(service->vocabulary, 32))
@@ -274,9 +276,9 @@ bool service_run(struct link *link, const struct welcome *welcome, const char *d
     service->link = link;
     service->welcome = *welcome;
     service->watch = (struct watch){.wound_ns = clock_now_ns(), .shortest_ns = welcome->silence_ns};
-    service->pulse = pulse_start(welcome->silence_ns, &service->watch);
+    service->heartbeat = heartbeat_start(welcome->silence_ns, &service->watch);
     service->vocabulary = model_config(model)->shape.vocabulary;
-    service->limits = (struct limits){welcome->terms.limits, .ranks = 1};
+    service->limits = (struct limits){welcome->rank_config.limits, .ranks = 1};
     struct error error;
     if (service_start(service, device, model, &error))
         link_keep(service);

@@ -56,51 +56,57 @@ void farewell_read(const struct frame *frame, struct error *error)
     frame_text_clean(error->message, sizeof error->message);
 }
 
-void complaint_post(struct link *link, uint32_t epoch, const struct error *complaint)
+void transport_failure_post(struct link *link, uint32_t epoch,
+                            const struct error *transport_failure)
 {
-    uint32_t status = complaint->status;
-    struct iovec parts[] = {{&status, sizeof status},
-                            {(void *)complaint->message, strlen(complaint->message)}};
-    link_post_parts(link, FRAME_COMPLAINT, epoch, parts, COUNT_OF(parts));
+    uint32_t status = transport_failure->status;
+    struct iovec parts[] = {
+        {&status, sizeof status},
+        {(void *)transport_failure->message, strlen(transport_failure->message)}};
+    link_post_parts(link, FRAME_TRANSPORT_FAILED, epoch, parts, COUNT_OF(parts));
 }
 
-bool complaint_read(const struct frame *frame, struct error *complaint, struct error *error)
+bool transport_failure_read(const struct frame *frame, struct error *transport_failure,
+                            struct error *error)
 {
     uint32_t status;
     if (frame->header.size < sizeof status)
         return frame_refuse(frame, error);
     memcpy(&status, frame->bytes, sizeof status);
-    struct frame text = {{FRAME_COMPLAINT, status == TROUPE_NOT_FOUND ? status : TROUPE_DEVICE,
+    struct frame text = {{FRAME_TRANSPORT_FAILED,
+                          status == TROUPE_NOT_FOUND ? status : TROUPE_DEVICE,
                           frame->header.size - sizeof status},
                          frame->bytes + sizeof status};
-    farewell_read(&text, complaint);
+    farewell_read(&text, transport_failure);
     return true;
 }
 
 bool welcome_check(const struct welcome *welcome, struct error *error)
 {
-    const struct rank_terms *terms = &welcome->terms;
-    return (welcome->rank < GROUP_MAX_RANKS && terms->ranks - 1 < GROUP_MAX_RANKS &&
-            terms->dtype <= DTYPE_LAST && terms->transport <= TRANSPORT_HOST &&
-            terms->sharers > 0 && terms->drawable_tokens > 0 && terms->limits.max_context > 0 &&
-            welcome->silence_ns > 0 && limits_are_sound(&terms->limits)) ||
+    const struct rank_config *rank_config = &welcome->rank_config;
+    return (welcome->rank < GROUP_MAX_RANKS && rank_config->ranks - 1 < GROUP_MAX_RANKS &&
+            rank_config->dtype <= DTYPE_LAST && rank_config->transport <= TRANSPORT_HOST &&
+            rank_config->sharers > 0 && rank_config->drawable_tokens > 0 &&
+            rank_config->limits.max_context > 0 && welcome->silence_ns > 0 &&
+            limits_are_valid(&rank_config->limits)) ||
            error_set(error, TROUPE_CORRUPT, "the leader's terms are out of bounds");
 }
 
 size_t results_or_part_max_bytes(const struct device_limits *limits)
 {
-    return MAX(limits->max_samples * sizeof(struct plan_result), FRAME_SUM_VALUES * sizeof(float));
+    return MAX(limits->max_samples * sizeof(struct plan_result),
+               FRAME_ALL_REDUCE_VALUES * sizeof(float));
 }
 
-bool frames_hear(struct link *link, size_t max_bytes, frame_fn *hear, void *context,
-                 struct error *error)
+bool frames_handle(struct link *link, size_t max_bytes, frame_fn *handle, void *context,
+                   struct error *error)
 {
     for (int i = 0; i < FRAMES_IN_A_TURN; i++) {
         struct frame frame;
         enum link_news news = link_take(link, max_bytes, &frame, error);
         if (news != LINK_FRAME)
             return news == LINK_QUIET;
-        if (!hear(context, &frame, error))
+        if (!handle(context, &frame, error))
             return false;
     }
     return true;

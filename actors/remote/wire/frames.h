@@ -23,27 +23,27 @@
 enum {
     FRAME_VERSION = 2,
     FRAME_SMALL_BYTES = 2048, /* holds any frame but a step, its results or a sum */
-    FRAME_SUM_VALUES = 1 << 18,
+    FRAME_ALL_REDUCE_VALUES = 1 << 18,
     FRAME_TOKEN_BYTES = 32, /* of a public key or a proof */
 };
 
 /* Up to FAREWELL, these and their first fields stay as they are in every version. */
 enum frame_kind {
-    FRAME_GREETING = 1, /* greeting */
-    FRAME_JOIN,         /* join */
-    FRAME_FAREWELL,     /* text, and a status as the tag; the last frame, either way */
-    FRAME_WELCOME,      /* welcome */
-    FRAME_HEARTBEAT,    /* heartbeat, either way */
-    FRAME_LOG,          /* text, and a level as the tag */
-    FRAME_PREPARE,      /* order */
-    FRAME_PREPARED,     /* prepared */
-    FRAME_STEP,         /* a plan's counts, and then its arrays */
-    FRAME_STEP_DONE,    /* a result for each sample */
-    FRAME_PART,         /* floats */
-    FRAME_SUM,          /* as many */
-    FRAME_COMPLAINT,    /* a status, and then text */
-    FRAME_PROOF,        /* the leader's */
-    FRAME_SNAPSHOT,     /* a model's export, from a child's parent */
+    FRAME_GREETING = 1,     /* greeting */
+    FRAME_JOIN,             /* join */
+    FRAME_FAREWELL,         /* text, and a status as the tag; the last frame, either way */
+    FRAME_WELCOME,          /* welcome */
+    FRAME_HEARTBEAT,        /* heartbeat, either way */
+    FRAME_LOG,              /* text, and a level as the tag */
+    FRAME_PREPARE,          /* order */
+    FRAME_PREPARED,         /* prepared */
+    FRAME_STEP,             /* a plan's counts, and then its arrays */
+    FRAME_STEP_DONE,        /* a result for each sample */
+    FRAME_PART,             /* floats */
+    FRAME_ALL_REDUCE,       /* as many */
+    FRAME_TRANSPORT_FAILED, /* a status, and then text */
+    FRAME_PROOF,            /* the leader's */
+    FRAME_SNAPSHOT,         /* a model's export, from a child's parent */
 };
 
 /* What must be the same on both sides. */
@@ -70,7 +70,7 @@ struct join {
 
 struct welcome {
     struct identity identity;
-    struct rank_terms terms;
+    struct rank_config rank_config;
     uint32_t rank; /* among those of all the replicas */
     uint32_t all_ranks;
     struct interface interface; /* by which a worker reached the leader, unless that is loopback */
@@ -79,7 +79,7 @@ struct welcome {
 };
 
 /* From a rank it also says how loading goes. */
-struct heartbeat {
+struct load_progress {
     uint64_t loaded_bytes;
     uint64_t total_bytes;
 };
@@ -113,8 +113,10 @@ void farewell_post(struct link *link, const struct error *error);
 void farewell_post_to_lost_leader(struct link *link, const struct error *error);
 void farewell_read(const struct frame *frame, struct error *error);
 
-void complaint_post(struct link *link, uint32_t epoch, const struct error *complaint);
-bool complaint_read(const struct frame *frame, struct error *complaint, struct error *error);
+void transport_failure_post(struct link *link, uint32_t epoch,
+                            const struct error *transport_failure);
+bool transport_failure_read(const struct frame *frame, struct error *transport_failure,
+                            struct error *error);
 
 bool welcome_check(const struct welcome *welcome, struct error *error);
 /* The longest frame that a rank may send. */
@@ -122,5 +124,5 @@ size_t results_or_part_max_bytes(const struct device_limits *limits);
 
 /* Frames one after another, until the link is quiet, or has had its share of a turn. */
 typedef bool frame_fn(void *context, const struct frame *frame, struct error *error);
-bool frames_hear(struct link *link, size_t max_bytes, frame_fn *hear, void *context,
-                 struct error *error);
+bool frames_handle(struct link *link, size_t max_bytes, frame_fn *handle, void *context,
+                   struct error *error);

@@ -51,14 +51,14 @@ void plan_post(struct link *link, uint32_t epoch, const struct plan *plan)
     link_post_parts(link, FRAME_STEP, epoch, parts, COUNT_OF(parts));
 }
 
-size_t plan_or_sum_max_bytes(const struct limits *limits)
+size_t plan_or_all_reduce_max_bytes(const struct limits *limits)
 {
     struct plan largest = step_largest_plan(limits);
     struct arrays arrays = arrays_of(&largest);
     size_t bytes = PLAN_ARRAYS * sizeof(uint32_t);
     for (int i = 0; i < PLAN_ARRAYS; i++)
         bytes += *arrays.at[i].count * arrays.at[i].item_bytes;
-    return MAX(bytes, FRAME_SUM_VALUES * sizeof(float));
+    return MAX(bytes, FRAME_ALL_REDUCE_VALUES * sizeof(float));
 }
 
 static bool arrays_read(const struct frame *frame, const struct limits *limits, struct plan *plan)
@@ -87,7 +87,7 @@ static bool fits(uint64_t first, uint64_t count, uint64_t total)
     return first + count <= total;
 }
 
-static bool spans_are_sound(const struct plan *plan, const struct device_limits *most)
+static bool spans_are_valid(const struct plan *plan, const struct device_limits *most)
 {
     uint64_t tokens = 0;
     for (const struct plan_span *span = plan->spans; span < plan->spans + plan->span_count;
@@ -109,7 +109,7 @@ static bool is_within(float value, float least, float most)
 }
 
 /* As a request's must be. */
-static bool controls_are_sound(const struct plan_sample *s)
+static bool controls_are_valid(const struct plan_sample *s)
 {
     return is_within(s->temperature, 0, REQUEST_MOST_TEMPERATURE) && is_within(s->top_p, 0, 1) &&
            is_within(s->min_p, 0, 1) &&
@@ -120,7 +120,7 @@ static bool controls_are_sound(const struct plan_sample *s)
 }
 
 /* A draft's draw follows one of the same slot, from the row before. */
-static bool draft_is_sound(const struct plan *plan, const struct plan_sample *s)
+static bool draft_is_valid(const struct plan *plan, const struct plan_sample *s)
 {
     if (s->draft_count == 0)
         return true;
@@ -130,48 +130,49 @@ static bool draft_is_sound(const struct plan *plan, const struct plan_sample *s)
            s->given_token == PLAN_TOKEN_DRAWN;
 }
 
-static bool samples_are_sound(const struct plan *plan, uint32_t slots, uint32_t vocabulary)
+static bool samples_are_valid(const struct plan *plan, uint32_t slots, uint32_t vocabulary)
 {
     for (uint32_t i = 0; i < plan->sample_count; i++) {
         const struct plan_sample *s = &plan->samples[i];
         if (s->row >= plan->token_count || (i > 0 && s->row <= s[-1].row) || s->slot >= slots ||
             (s->given_token != PLAN_TOKEN_DRAWN && (uint32_t)s->given_token >= vocabulary) ||
-            s->top_logprobs > TROUPE_MAX_TOP_LOGPROBS || !controls_are_sound(s) ||
+            s->top_logprobs > TROUPE_MAX_TOP_LOGPROBS || !controls_are_valid(s) ||
             !fits(s->first_bias, s->bias_count, plan->bias_count) ||
             (s->is_masked &&
              !fits(s->first_mask_word, divide_up(vocabulary, 32), plan->mask_word_count)) ||
             !fits(s->first_history, s->history_count, plan->history_count) ||
-            !draft_is_sound(plan, s))
+            !draft_is_valid(plan, s))
             return false;
     }
     return true;
 }
 
-static bool numbers_are_sound(const struct plan *plan, const struct limits *limits,
+static bool numbers_are_valid(const struct plan *plan, const struct limits *limits,
                               uint32_t vocabulary)
 {
-    bool sound = true;
+    bool is_valid = true;
     for (uint32_t i = 0; i < plan->copy_count; i++)
-        sound &= plan->copies[i].block < limits->kv_blocks &&
-                 plan->copies[i].swap_block < limits->swap_blocks;
+        is_valid &= plan->copies[i].block < limits->kv_blocks &&
+                    plan->copies[i].swap_block < limits->swap_blocks;
     for (uint32_t i = 0; i < plan->block_count; i++)
-        sound &= plan->blocks[i] < limits->kv_blocks;
+        is_valid &= plan->blocks[i] < limits->kv_blocks;
     for (uint32_t i = 0; i < plan->token_count; i++)
-        sound &= plan->tokens[i] == PLAN_TOKEN_FROM_SLOT || (uint32_t)plan->tokens[i] < vocabulary;
+        is_valid &=
+            plan->tokens[i] == PLAN_TOKEN_FROM_SLOT || (uint32_t)plan->tokens[i] < vocabulary;
     for (uint32_t i = 0; i < plan->history_count; i++)
-        sound &= (uint32_t)plan->history[i] < vocabulary;
+        is_valid &= (uint32_t)plan->history[i] < vocabulary;
     for (uint32_t i = 0; i < plan->bias_count; i++)
-        sound &=
+        is_valid &=
             (uint32_t)plan->biases[i].token < vocabulary &&
             (plan->biases[i].bias == -INFINITY || fabsf(plan->biases[i].bias) <= REQUEST_MOST_BIAS);
-    return sound;
+    return is_valid;
 }
 
 bool plan_read(const struct frame *frame, const struct limits *limits, uint32_t vocabulary,
                struct plan *plan, struct error *error)
 {
-    return (arrays_read(frame, limits, plan) && spans_are_sound(plan, &limits->step) &&
-            samples_are_sound(plan, limits->step.max_batch, vocabulary) &&
-            numbers_are_sound(plan, limits, vocabulary)) ||
+    return (arrays_read(frame, limits, plan) && spans_are_valid(plan, &limits->step) &&
+            samples_are_valid(plan, limits->step.max_batch, vocabulary) &&
+            numbers_are_valid(plan, limits, vocabulary)) ||
            error_set(error, TROUPE_CORRUPT, "a step came that is out of bounds");
 }

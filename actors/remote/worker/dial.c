@@ -7,7 +7,7 @@
 #include "runtime/clock.h"
 #include "runtime/integer.h"
 
-#define DIAL_PATIENCE_NS (3 * NS_PER_S)
+#define DIAL_TIMEOUT_NS (3 * NS_PER_S)
 #define PROGRESS_NS (200 * NS_PER_MS)
 
 bool dial_goes_on(const struct progress *progress, struct error *error)
@@ -20,7 +20,7 @@ bool dial_goes_on(const struct progress *progress, struct error *error)
 static bool frame_await(struct link *link, size_t max_bytes, const struct progress *progress,
                         struct frame *frame, struct error *error)
 {
-    uint64_t deadline_ns = clock_now_ns() + DIAL_PATIENCE_NS;
+    uint64_t deadline_ns = clock_now_ns() + DIAL_TIMEOUT_NS;
     for (enum link_news news; (news = link_take(link, max_bytes, frame, error)) != LINK_FRAME;) {
         if (news == LINK_BROKEN || !dial_goes_on(progress, error))
             return false;
@@ -86,7 +86,7 @@ enum dial_outcome dial_try(const struct dial *dial, struct link *link, struct we
                            struct error *error)
 {
     int fd;
-    if (!address_connect(dial->leader, !dial->key.is_set, DIAL_PATIENCE_NS, &fd, error)) {
+    if (!address_connect(dial->leader, !dial->key.is_set, DIAL_TIMEOUT_NS, &fd, error)) {
         if (error->status == TROUPE_INVALID)
             cluster_key_explain(error);
         return outcome_of(error->status);

@@ -1,6 +1,6 @@
-/* Escort: a worker's own process. Its rank is a child, as the leader's are, so that it can have its
- * own environment and can be started afresh. The escort passes frames between that child and the
- * leader, and keeps a heartbeat with each. */
+/* Worker supervisor: a worker's own process. Its rank is a child, as the leader's are, so that it
+ * can have its own environment and can be started afresh. The worker supervisor passes frames
+ * between that child and the leader, and keeps a heartbeat with each. */
 #pragma once
 
 #include "actors/remote/rank_process.h"
@@ -12,10 +12,10 @@ enum parting {
     PARTING_CUT,    /* the link or the child is gone, and it is worth joining again */
 };
 
-struct escort_config {
+struct worker_supervisor_config {
     struct link *leader;
     struct welcome welcome;
-    struct helper *helper;
+    struct rank_process *rank_process;
     char *device;
     const troupe_allocator *allocator;
     struct log log;
@@ -24,4 +24,5 @@ struct escort_config {
 
 /* Fills `error` unless it is done. If the fault is on this side, it has told the leader. The child
  * has ended, and the leader's link is the caller's to close. */
-enum parting escort_run(const struct escort_config *config, struct error *error);
+enum parting worker_supervisor_run(const struct worker_supervisor_config *config,
+                                   struct error *error);

@@ -8,87 +8,92 @@ enum {
     LONG_ONE_IN = 8, /* a sequence is long if it needs over this part of the pool */
 };
 
-static uint32_t blocks_of(const struct roster *roster, const struct sequence *sequence)
+static uint32_t blocks_of(const struct run_queue *run_queue, const struct sequence *sequence)
 {
-    uint32_t size = roster->docket->limits->step.block_size;
-    return divide_up(MIN(sequence_length_to_be(sequence) + size, sequence->job->limit), size);
+    uint32_t size = run_queue->request_table->limits->step.block_size;
+    return divide_up(MIN(sequence_length_to_be(sequence) + size, sequence->request_state->limit),
+                     size);
 }
 
-bool backfill_is_long(const struct roster *roster, const struct sequence *sequence)
+bool backfill_is_long(const struct run_queue *run_queue, const struct sequence *sequence)
 {
-    return blocks_of(roster, sequence) > roster->docket->limits->kv_blocks / LONG_ONE_IN;
+    return blocks_of(run_queue, sequence) >
+           run_queue->request_table->limits->kv_blocks / LONG_ONE_IN;
 }
 
 /* A large flow gets only one such sequence. More would fill the blocks, only to be preempted. */
 bool backfill_may_overcommit(const struct sequence *sequence)
 {
-    return !sequence->is_long && share_load(sequence->job->flow) <= 1;
+    return !sequence->is_long && share_load(sequence->request_state->flow) <= 1;
 }
 
-static uint64_t blocks_running(const struct roster *roster, bool counts_passers)
+static uint64_t blocks_running(const struct run_queue *run_queue, bool counts_passers)
 {
     uint64_t blocks = 0;
-    for (uint32_t i = 0; i < roster->running_count; i++) {
-        if (counts_passers || !roster->running[i]->has_passed)
-            blocks += blocks_of(roster, roster->running[i]);
+    for (uint32_t i = 0; i < run_queue->running_count; i++) {
+        if (counts_passers || !run_queue->running[i]->has_passed)
+            blocks += blocks_of(run_queue, run_queue->running[i]);
     }
     return blocks;
 }
 
-static bool fits_beside(const struct roster *roster, const struct sequence *sequence,
+static bool fits_beside(const struct run_queue *run_queue, const struct sequence *sequence,
                         uint64_t blocks)
 {
-    return blocks == 0 || blocks + blocks_of(roster, sequence) <= roster->docket->limits->kv_blocks;
+    return blocks == 0 ||
+           blocks + blocks_of(run_queue, sequence) <= run_queue->request_table->limits->kv_blocks;
 }
 
-static struct sequence *junior_passer(const struct roster *roster)
+static struct sequence *junior_passer(const struct run_queue *run_queue)
 {
-    for (uint32_t i = roster->running_count; i-- > 0;) {
-        if (roster->running[i]->has_passed)
-            return roster->running[i];
+    for (uint32_t i = run_queue->running_count; i-- > 0;) {
+        if (run_queue->running[i]->has_passed)
+            return run_queue->running[i];
     }
     return NULL;
 }
 
-bool backfill_passes_freely(const struct roster *roster, const struct sequence *sequence)
+bool backfill_passes_freely(const struct run_queue *run_queue, const struct sequence *sequence)
 {
-    return !roster->blocked || (sequence->job->flow != roster->blocked->job->flow &&
-                                !backfill_is_long(roster, sequence));
+    return !run_queue->blocked ||
+           (sequence->request_state->flow != run_queue->blocked->request_state->flow &&
+            !backfill_is_long(run_queue, sequence));
 }
 
-static bool may_pass(const struct roster *roster, const struct sequence *first, uint64_t blocks)
+static bool may_pass(const struct run_queue *run_queue, const struct sequence *first,
+                     uint64_t blocks)
 {
-    if (first->job->flow == roster->blocked->job->flow)
+    if (first->request_state->flow == run_queue->blocked->request_state->flow)
         return false;
-    return !backfill_is_long(roster, first) || fits_beside(roster, first, blocks) ||
-           victim_for_admission(roster);
+    return !backfill_is_long(run_queue, first) || fits_beside(run_queue, first, blocks) ||
+           victim_for_admission(run_queue);
 }
 
-struct sequence *backfill_choose_victim(struct roster *roster)
+struct sequence *backfill_choose_victim(struct run_queue *run_queue)
 {
-    bool went_first = roster->blocked_goes_first;
-    roster->blocked_goes_first = false;
-    if (!roster->blocked)
-        return victim_for_admission(roster);
-    if (fits_beside(roster, roster->blocked, blocks_running(roster, false))) {
-        roster->blocked_goes_first = true;
-        return junior_passer(roster);
+    bool went_first = run_queue->blocked_goes_first;
+    run_queue->blocked_goes_first = false;
+    if (!run_queue->blocked)
+        return victim_for_admission(run_queue);
+    if (fits_beside(run_queue, run_queue->blocked, blocks_running(run_queue, false))) {
+        run_queue->blocked_goes_first = true;
+        return junior_passer(run_queue);
     }
-    uint64_t blocks = blocks_running(roster, true);
+    uint64_t blocks = blocks_running(run_queue, true);
     struct sequence *first;
-    while ((first = roster_first_waiting(roster)) && !may_pass(roster, first, blocks))
-        roster_set_aside(roster, first);
-    /* It may fit all the same, by sharing blocks, so it has every other reservation. */
-    roster->blocked_goes_first = !first || !went_first;
-    return roster->blocked_goes_first ? NULL : victim_for_admission(roster);
+    while ((first = run_queue_first_waiting(run_queue)) && !may_pass(run_queue, first, blocks))
+        run_queue_set_aside(run_queue, first);
+    /* It may fit all the same, by sharing blocks, so it has every other block batch. */
+    run_queue->blocked_goes_first = !first || !went_first;
+    return run_queue->blocked_goes_first ? NULL : victim_for_admission(run_queue);
 }
 
-bool backfill_note_refusal(struct roster *roster, struct sequence *sequence)
+bool backfill_note_refusal(struct run_queue *run_queue, struct sequence *sequence)
 {
-    if (!roster->blocked && backfill_is_long(roster, sequence))
-        roster_set_aside(roster, sequence);
-    else if (sequence != roster->blocked ||
-             fits_beside(roster, sequence, blocks_running(roster, false)))
+    if (!run_queue->blocked && backfill_is_long(run_queue, sequence))
+        run_queue_set_aside(run_queue, sequence);
+    else if (sequence != run_queue->blocked ||
+             fits_beside(run_queue, sequence, blocks_running(run_queue, false)))
         return false;
-    return roster->waiting.first != NULL;
+    return run_queue->waiting.first != NULL;
 }

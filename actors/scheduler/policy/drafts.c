@@ -20,25 +20,25 @@ static float forecast_rate(struct forecast forecast)
 
 static uint32_t drafts_allowed(const struct sequence *sequence, uint32_t most)
 {
-    const struct job *job = sequence->job;
+    const struct request_state *request_state = sequence->request_state;
     uint32_t position = sequence_length_to_be(sequence); /* of the token that it draws next */
-    if (!sequence->lookup || sequence->planned + 1 != position || position == job->limit)
+    if (!sequence->drafter || sequence->planned + 1 != position || position == request_state->limit)
         return 0;
     /* A span's draws share their biases, which change at min_tokens. */
-    uint32_t output_count = position - job->prompt_count;
-    uint32_t min_tokens = job->request->asked.min_tokens;
+    uint32_t output_count = position - request_state->prompt_count;
+    uint32_t min_tokens = request_state->request->asked.min_tokens;
     if (output_count < min_tokens)
         most = MIN(most, min_tokens - output_count - 1);
-    return MIN(most, job->limit - position - 1);
+    return MIN(most, request_state->limit - position - 1);
 }
 
 static uint32_t drafts_worthwhile(const struct sequence *sequence, uint32_t most,
                                   struct forecast *forecast)
 {
-    lookup_advance(sequence->lookup, sequence->length);
-    float odds = sequence->draws_in_flight ? lookup_odds(sequence->lookup, 0) : 1;
+    ngram_drafter_advance(sequence->drafter, sequence->length);
+    float odds = sequence->draws_in_flight ? ngram_drafter_odds(sequence->drafter, 0) : 1;
     for (uint32_t count = 0; count < most; count++) {
-        odds *= lookup_odds(sequence->lookup, sequence->draws_in_flight + count);
+        odds *= ngram_drafter_odds(sequence->drafter, sequence->draws_in_flight + count);
         if (odds <= forecast_rate(*forecast))
             return count;
         forecast->tokens += odds;
@@ -47,17 +47,17 @@ static uint32_t drafts_worthwhile(const struct sequence *sequence, uint32_t most
     return most;
 }
 
-void drafts_choose(const struct roster *roster)
+void drafts_choose(const struct run_queue *run_queue)
 {
-    const struct limits *limits = roster->docket->limits;
-    uint32_t count = roster->running_count;
+    const struct limits *limits = run_queue->request_table->limits;
+    uint32_t count = run_queue->running_count;
     if (limits->max_drafts == 0 || count == 0)
         return;
     struct forecast plain = {(float)count, (float)(count + limits->step_cost_rows)};
     struct forecast forecast = plain;
     uint32_t room = MIN(limits->step.step_tokens, limits->step.max_samples) - count;
     for (uint32_t i = 0; i < count; i++) {
-        struct sequence *sequence = roster->running[i];
+        struct sequence *sequence = run_queue->running[i];
         uint32_t most = drafts_allowed(sequence, MIN(limits->max_drafts, room));
         sequence->draft_count = most ? drafts_worthwhile(sequence, most, &forecast) : 0;
         room -= sequence->draft_count;
@@ -65,5 +65,5 @@ void drafts_choose(const struct roster *roster)
     if (forecast_rate(forecast) > forecast_rate(plain) * (1 + WAIT_COST))
         return;
     for (uint32_t i = 0; i < count; i++)
-        roster->running[i]->draft_count = 0;
+        run_queue->running[i]->draft_count = 0;
 }

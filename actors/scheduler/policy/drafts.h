@@ -8,4 +8,4 @@
 #include "actors/scheduler/run_queue.h"
 
 /* Sets every running sequence's draft_count. The KV manager and the planner may lower it. */
-void drafts_choose(const struct roster *roster);
+void drafts_choose(const struct run_queue *run_queue);

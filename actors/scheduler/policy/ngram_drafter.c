@@ -17,92 +17,93 @@ enum {
 
 #define RECORD_KEPT (31.0F / 32) /* from one guess to the next */
 
-struct lookup *lookup_new(const troupe_allocator *allocator, const int32_t *history, uint32_t limit)
+struct ngram_drafter *ngram_drafter_new(const troupe_allocator *allocator, const int32_t *history,
+                                        uint32_t limit)
 {
     size_t buckets = power_of_two_at_least(limit / 2);
     /* Only the buckets are cleared, so the pages of a limit that is never reached cost little. */
-    struct lookup *lookup =
-        allocator_resize(allocator, NULL, 1, sizeof *lookup + (limit + buckets) * sizeof(uint32_t));
-    if (!lookup)
+    struct ngram_drafter *drafter = allocator_resize(
+        allocator, NULL, 1, sizeof *drafter + (limit + buckets) * sizeof(uint32_t));
+    if (!drafter)
         return NULL;
-    *lookup = (struct lookup){
+    *drafter = (struct ngram_drafter){
         .history = history,
         .bucket_mask = (uint32_t)buckets - 1,
-        .latest = lookup->earlier + limit,
+        .latest = drafter->earlier + limit,
     };
-    memset(lookup->latest, 0, buckets * sizeof *lookup->latest);
-    return lookup;
+    memset(drafter->latest, 0, buckets * sizeof *drafter->latest);
+    return drafter;
 }
 
 /* Of the n-gram before `position`. */
-static uint32_t *bucket_find(const struct lookup *lookup, uint32_t position)
+static uint32_t *bucket_find(const struct ngram_drafter *drafter, uint32_t position)
 {
     uint64_t hash = 0;
-    for (uint32_t i = position - LOOKUP_NGRAM; i < position; i++)
-        hash = draw_bits(hash, (uint64_t)lookup->history[i]);
-    return &lookup->latest[hash & lookup->bucket_mask];
+    for (uint32_t i = position - DRAFTER_NGRAM; i < position; i++)
+        hash = draw_bits(hash, (uint64_t)drafter->history[i]);
+    return &drafter->latest[hash & drafter->bucket_mask];
 }
 
-static void source_follow(struct lookup *lookup, int32_t token)
+static void source_follow(struct ngram_drafter *drafter, int32_t token)
 {
-    bool is_hit = lookup->history[lookup->source] == token;
-    lookup->hits = lookup->hits * RECORD_KEPT + (float)is_hit;
-    lookup->misses = lookup->misses * RECORD_KEPT + (float)!is_hit;
-    lookup->source = is_hit ? lookup->source + 1 : 0;
-    lookup->matched = is_hit ? lookup->matched + 1 : 0;
+    bool is_hit = drafter->history[drafter->source] == token;
+    drafter->hits = drafter->hits * RECORD_KEPT + (float)is_hit;
+    drafter->misses = drafter->misses * RECORD_KEPT + (float)!is_hit;
+    drafter->source = is_hit ? drafter->source + 1 : 0;
+    drafter->matched = is_hit ? drafter->matched + 1 : 0;
 }
 
-static uint32_t match_measure(const struct lookup *lookup, uint32_t source)
+static uint32_t match_measure(const struct ngram_drafter *drafter, uint32_t source)
 {
-    const int32_t *history = lookup->history;
+    const int32_t *history = drafter->history;
     uint32_t count = 0;
     while (count < MIN(source, MOST_COMPARED) &&
-           history[source - 1 - count] == history[lookup->length - 1 - count])
+           history[source - 1 - count] == history[drafter->length - 1 - count])
         count++;
     return count;
 }
 
 /* The longest match among the candidates, and the latest of those. */
-static void source_search(struct lookup *lookup)
+static void source_search(struct ngram_drafter *drafter)
 {
-    uint32_t candidate = *bucket_find(lookup, lookup->length);
+    uint32_t candidate = *bucket_find(drafter, drafter->length);
     for (int i = 0; candidate && i < MOST_CANDIDATES; i++) {
-        uint32_t matched = match_measure(lookup, candidate);
-        if (matched >= LOOKUP_NGRAM && matched > lookup->matched) {
-            lookup->source = candidate;
-            lookup->matched = matched;
+        uint32_t matched = match_measure(drafter, candidate);
+        if (matched >= DRAFTER_NGRAM && matched > drafter->matched) {
+            drafter->source = candidate;
+            drafter->matched = matched;
         }
-        candidate = lookup->earlier[candidate];
+        candidate = drafter->earlier[candidate];
     }
 }
 
-void lookup_advance(struct lookup *lookup, uint32_t length)
+void ngram_drafter_advance(struct ngram_drafter *drafter, uint32_t length)
 {
-    for (; lookup->length < length; lookup->length++) {
-        uint32_t position = lookup->length;
-        if (lookup->source)
-            source_follow(lookup, lookup->history[position]);
-        if (position < LOOKUP_NGRAM)
+    for (; drafter->length < length; drafter->length++) {
+        uint32_t position = drafter->length;
+        if (drafter->source)
+            source_follow(drafter, drafter->history[position]);
+        if (position < DRAFTER_NGRAM)
             continue;
-        uint32_t *latest = bucket_find(lookup, position);
-        lookup->earlier[position] = *latest;
+        uint32_t *latest = bucket_find(drafter, position);
+        drafter->earlier[position] = *latest;
         *latest = position;
     }
-    if (!lookup->source && length > LOOKUP_NGRAM)
-        source_search(lookup);
+    if (!drafter->source && length > DRAFTER_NGRAM)
+        source_search(drafter);
 }
 
 /* A long match is trusted whatever the record, and a short one as far as the record goes. */
-float lookup_odds(const struct lookup *lookup, uint32_t ahead)
+float ngram_drafter_odds(const struct ngram_drafter *drafter, uint32_t ahead)
 {
-    if (!lookup->source)
+    if (!drafter->source)
         return 0;
-    float in_favour = lookup->hits + (float)(lookup->matched + ahead);
-    return in_favour / (in_favour + lookup->misses + EVEN_ODDS_MATCH);
+    float in_favour = drafter->hits + (float)(drafter->matched + ahead);
+    return in_favour / (in_favour + drafter->misses + EVEN_ODDS_MATCH);
 }
 
 /* A copy that reaches the end of the history goes on from what it has itself added. */
-int32_t lookup_guess(const struct lookup *lookup, uint32_t ahead)
+int32_t ngram_drafter_guess(const struct ngram_drafter *drafter, uint32_t ahead)
 {
-    return lookup->history[lookup->source + ahead % (lookup->length - lookup->source)];
+    return drafter->history[drafter->source + ahead % (drafter->length - drafter->source)];
 }

@@ -6,12 +6,12 @@
 #include <troupe.h>
 
 enum {
-    LOOKUP_NGRAM = 3, /* the shortest match */
+    DRAFTER_NGRAM = 3, /* the shortest match */
 };
 
 /* An index of one history's n-grams, in hash chains. Each goes by the position that follows it, so
  * 0 stands for none. */
-struct lookup {
+struct ngram_drafter {
     const int32_t *history;
     uint32_t length;  /* as much of it as has been read */
     uint32_t source;  /* where the next guess is copied from; 0 if there is no match */
@@ -24,12 +24,12 @@ struct lookup {
 };
 
 /* For a history of up to `limit` tokens. NULL if memory ran out; free it with allocator_free. */
-struct lookup *lookup_new(const troupe_allocator *allocator, const int32_t *history,
-                          uint32_t limit);
+struct ngram_drafter *ngram_drafter_new(const troupe_allocator *allocator, const int32_t *history,
+                                        uint32_t limit);
 /* Reads on to `length`, at a fixed cost for each new token. */
-void lookup_advance(struct lookup *lookup, uint32_t length);
+void ngram_drafter_advance(struct ngram_drafter *drafter, uint32_t length);
 
 /* The odds that the token `ahead` places after the next is guessed right, if all before it were. */
-float lookup_odds(const struct lookup *lookup, uint32_t ahead);
+float ngram_drafter_odds(const struct ngram_drafter *drafter, uint32_t ahead);
 /* Only where the odds are above 0. */
-int32_t lookup_guess(const struct lookup *lookup, uint32_t ahead);
+int32_t ngram_drafter_guess(const struct ngram_drafter *drafter, uint32_t ahead);

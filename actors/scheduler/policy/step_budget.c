@@ -4,16 +4,16 @@
 #include "runtime/integer.h"
 
 /* Lists the tenants and flows that want more than `shares`. Their demands are zero beforehand. */
-static struct demand *demands_collect(const struct roster *roster, const uint32_t *wants,
+static struct demand *demands_collect(const struct run_queue *run_queue, const uint32_t *wants,
                                       const uint32_t *shares)
 {
     struct demand *tenants = NULL;
     /* Juniors first, so that the seniors end up in front, and set their flows' due_ns. */
-    for (uint32_t i = roster->running_count; i-- > 0;) {
+    for (uint32_t i = run_queue->running_count; i-- > 0;) {
         if (wants[i] == shares[i])
             continue;
-        const struct fair_entry *entry = &roster->running[i]->entry;
-        struct share *flow = roster->running[i]->job->flow;
+        const struct fair_entry *entry = &run_queue->running[i]->entry;
+        struct share *flow = run_queue->running[i]->request_state->flow;
         struct demand *tenant = &flow->parent->demand;
         if (tenant->wanted == 0) {
             tenant->next = tenants;
@@ -41,17 +41,17 @@ static void demands_clear(struct demand *demands)
 }
 
 /* Returns the demands, which the caller must clear. */
-static struct demand *shares_raise(const struct roster *roster, const uint32_t *wants,
+static struct demand *shares_raise(const struct run_queue *run_queue, const uint32_t *wants,
                                    uint32_t budget, uint32_t *shares)
 {
-    struct demand *tenants = demands_collect(roster, wants, shares);
+    struct demand *tenants = demands_collect(run_queue, wants, shares);
     policy_share_equally(tenants, budget);
     for (struct demand *tenant = tenants; tenant; tenant = tenant->next)
         policy_share_by_turn_and_size(tenant->flows, tenant->given);
-    for (uint32_t i = 0; tenants && i < roster->running_count; i++) {
+    for (uint32_t i = 0; tenants && i < run_queue->running_count; i++) {
         if (wants[i] == shares[i])
             continue;
-        struct demand *flow = &roster->running[i]->job->flow->demand;
+        struct demand *flow = &run_queue->running[i]->request_state->flow->demand;
         uint32_t given = MIN(wants[i] - shares[i], flow->given);
         shares[i] += given;
         flow->given -= given;
@@ -59,28 +59,28 @@ static struct demand *shares_raise(const struct roster *roster, const uint32_t *
     return tenants;
 }
 
-void step_budget_share_rows(struct roster *roster, const uint32_t *wants, uint32_t budget,
+void step_budget_share_rows(struct run_queue *run_queue, const uint32_t *wants, uint32_t budget,
                             uint32_t *shares)
 {
-    for (uint32_t i = 0; i < roster->running_count; i++)
+    for (uint32_t i = 0; i < run_queue->running_count; i++)
         shares[i] = 0;
-    demands_clear(shares_raise(roster, wants, budget, shares));
+    demands_clear(shares_raise(run_queue, wants, budget, shares));
 }
 
 /* Only tokens spend a turn, so a flow that is first for rows stays first until it can use them. */
-void step_budget_share_tokens(struct roster *roster, const uint32_t *wants, uint32_t budget,
+void step_budget_share_tokens(struct run_queue *run_queue, const uint32_t *wants, uint32_t budget,
                               uint32_t *shares)
 {
-    for (uint32_t i = 0; i < roster->running_count; i++) {
+    for (uint32_t i = 0; i < run_queue->running_count; i++) {
         shares[i] = wants[i] == 1;
         budget -= shares[i];
     }
-    struct demand *tenants = shares_raise(roster, wants, budget, shares);
+    struct demand *tenants = shares_raise(run_queue, wants, budget, shares);
     for (struct demand *tenant = tenants; tenant; tenant = tenant->next) {
         for (struct demand *flow = tenant->flows; flow; flow = flow->next) {
             if (flow->has_spent_turn)
                 OWNER_OF(flow, struct share, demand)->prefill_turn_ns =
-                    (int64_t)roster->docket->now_ns;
+                    (int64_t)run_queue->request_table->now_ns;
         }
     }
     demands_clear(tenants);

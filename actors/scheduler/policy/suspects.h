@@ -25,11 +25,11 @@ enum blame {
     BLAME_SUSPECT, /* a step of suspects */
 };
 
-struct isolation suspects_isolate(const struct roster *roster);
+struct isolation suspects_isolate(const struct run_queue *run_queue);
 bool isolation_allows(struct isolation isolation, const struct sequence *sequence,
                       bool is_device_idle);
 /* For a step that has landed. */
-void suspects_clear(struct roster *roster, const struct plan *plan);
+void suspects_clear(struct run_queue *run_queue, const struct plan *plan);
 /* For a loss, before the steps in flight are abandoned. Fails the requests that have had too many.
  */
-enum blame suspects_blame(struct roster *roster, const struct error *cause);
+enum blame suspects_blame(struct run_queue *run_queue, const struct error *cause);

@@ -23,14 +23,14 @@ static bool is_larger(const struct share *flow, const struct share *other)
 }
 
 /* Of the sequences whose flow passes the test, the junior of the largest flow. */
-static struct sequence *victim_find(const struct roster *roster,
+static struct sequence *victim_find(const struct run_queue *run_queue,
                                     bool (*passes)(const struct share *flow))
 {
     struct sequence *victim = NULL;
-    for (uint32_t i = roster->running_count; i-- > 0;) {
-        const struct share *flow = roster->running[i]->job->flow;
-        if (passes(flow) && (!victim || is_larger(flow, victim->job->flow)))
-            victim = roster->running[i];
+    for (uint32_t i = run_queue->running_count; i-- > 0;) {
+        const struct share *flow = run_queue->running[i]->request_state->flow;
+        if (passes(flow) && (!victim || is_larger(flow, victim->request_state->flow)))
+            victim = run_queue->running[i];
     }
     return victim;
 }
@@ -41,9 +41,9 @@ static bool is_any_flow(const struct share *flow)
     return true;
 }
 
-struct sequence *victim_for_growth(const struct roster *roster)
+struct sequence *victim_for_growth(const struct run_queue *run_queue)
 {
-    return victim_find(roster, is_any_flow);
+    return victim_find(run_queue, is_any_flow);
 }
 
 /* Whether its tenant keeps the next tenant waiting, or it keeps its tenant's next flow waiting. */
@@ -58,8 +58,8 @@ static bool is_crowding(const struct share *flow)
 /* Between equal priorities, waiting for room wastes less than making it. */
 static bool is_more_urgent(const struct sequence *waiting, const struct sequence *running)
 {
-    const struct share *flow = waiting->job->flow;
-    const struct share *other = running->job->flow;
+    const struct share *flow = waiting->request_state->flow;
+    const struct share *other = running->request_state->flow;
     bool stays_fair = flow->parent == other->parent
                           ? share_load(flow) < flow_size(other)
                           : flow->parent->running < other->parent->running;
@@ -67,12 +67,12 @@ static bool is_more_urgent(const struct sequence *waiting, const struct sequence
            share_due_ns(flow) < running->entry.due_ns;
 }
 
-struct sequence *victim_for_admission(const struct roster *roster)
+struct sequence *victim_for_admission(const struct run_queue *run_queue)
 {
-    const struct sequence *waiting = roster_first_waiting(roster);
-    struct sequence *junior = roster_last_running(roster);
+    const struct sequence *waiting = run_queue_first_waiting(run_queue);
+    struct sequence *junior = run_queue_last_running(run_queue);
     if (!waiting || !junior)
         return NULL;
-    struct sequence *victim = victim_find(roster, is_crowding);
+    struct sequence *victim = victim_find(run_queue, is_crowding);
     return victim || !is_more_urgent(waiting, junior) ? victim : junior;
 }

@@ -6,6 +6,6 @@
 
 /* For when a running sequence needs a block: the junior of the largest flow of the largest tenant.
  */
-struct sequence *victim_for_growth(const struct roster *roster);
+struct sequence *victim_for_growth(const struct run_queue *run_queue);
 /* The one to preempt if that is what it takes to admit a waiting sequence, or NULL. */
-struct sequence *victim_for_admission(const struct roster *roster);
+struct sequence *victim_for_admission(const struct run_queue *run_queue);

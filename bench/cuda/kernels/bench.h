@@ -23,7 +23,7 @@ struct bench {
     const struct device_shape *shape;
     char *scratch; /* random numbers, for weights */
     struct plan plan;
-    struct product product;
+    struct gemm gemm;
     struct projection projection;
     const struct weight *weights[WEIGHT_COPIES];
     struct error error;
@@ -51,7 +51,7 @@ typedef void launch_fn(struct bench *bench, uint32_t turn);
 void bench_check(const struct bench *bench, bool succeeded);
 void bench_finish(struct bench *bench);
 /* Those beyond the device's own two. */
-void floors_measure(struct bench *bench);
+void rooflines_measure(struct bench *bench);
 void report(struct bench *bench, const char *name, launch_fn *launch, struct cost cost);
 
 /* main.c */
@@ -62,7 +62,7 @@ void rows_stage(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t p
 
 /* One for each of the other files. */
 void attention_time(struct bench *bench);
-void products_time(struct bench *bench);
+void gemms_time(struct bench *bench);
 void quantized_time(struct bench *bench);
 void rows_time(struct bench *bench);
 void sampler_time(struct bench *bench);

@@ -31,7 +31,7 @@ void plan_stage(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t p
         plan->samples[i] = sample;
         plan->samples[i].draft_count = i % (sample.draft_count + 1);
     }
-    char *pinned = gpu->flights[0].staged;
+    char *pinned = gpu->queued_steps[0].staged;
     size_t bytes = stager_write(&gpu->stager, plan, 0, pinned, gpu->staged, &gpu->step);
     cudaMemcpyAsync(gpu->staged, pinned, bytes, cudaMemcpyHostToDevice, bench->stream->handle);
     bench_finish(bench);
@@ -97,8 +97,8 @@ static void memory_fill(struct bench *bench)
     bench_check(bench, bench->scratch);
     random_launch(bench->stream, bench->scratch, SCRATCH_BYTES / 2, 2);
     for (uint32_t layer = 0; layer < COPIES; layer++)
-        random_launch(bench->stream, gpu->pool.blocks + layer * gpu->pool.layer_bytes,
-                      gpu->pool.layer_bytes / 2, 2);
+        random_launch(bench->stream, gpu->kv_pool.blocks + layer * gpu->kv_pool.layer_bytes,
+                      gpu->kv_pool.layer_bytes / 2, 2);
 }
 
 int main(int argc, char **argv)
@@ -108,7 +108,7 @@ int main(int argc, char **argv)
         const char *name;
         void (*time)(struct bench *bench);
     } groups[] = {
-        {"attention", attention_time}, {"sampler", sampler_time}, {"products", products_time},
+        {"attention", attention_time}, {"sampler", sampler_time}, {"products", gemms_time},
         {"quantized", quantized_time}, {"rows", rows_time},       {"transfers", transfers_time},
     };
     if (argc < 2) {
@@ -122,7 +122,7 @@ int main(int argc, char **argv)
     context_enter(&bench.gpu->context);
     memory_fill(&bench);
     plan_make(&bench, &arena);
-    floors_measure(&bench);
+    rooflines_measure(&bench);
     for (size_t i = 0; i < COUNT_OF(groups); i++) {
         bool is_wanted = argc == 2;
         for (int word = 2; word < argc; word++)

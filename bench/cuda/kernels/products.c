@@ -2,43 +2,42 @@
  * Then the kernels that test cuBLASLt. */
 #include "bench/cuda/kernels/bench.h"
 
-static struct product product_in_turn(const struct bench *bench, uint32_t turn)
+static struct gemm gemm_in_turn(const struct bench *bench, uint32_t turn)
 {
-    struct product product = bench->product;
-    uint64_t bytes = UINT64_C(2) * product.shape.outputs * product.shape.inputs;
-    product.matrix = bench->scratch + turn % (SCRATCH_BYTES / bytes) * bytes;
-    return product;
+    struct gemm gemm = bench->gemm;
+    uint64_t bytes = UINT64_C(2) * gemm.shape.outputs * gemm.shape.inputs;
+    gemm.matrix = bench->scratch + turn % (SCRATCH_BYTES / bytes) * bytes;
+    return gemm;
 }
 
 static void chosen_start(struct bench *bench, uint32_t turn)
 {
-    struct product product = product_in_turn(bench, turn);
+    struct gemm gemm = gemm_in_turn(bench, turn);
     const struct gpu *gpu = bench->gpu;
-    if (product.shape.outputs == 2 * gpu->widths.mlp &&
-        multiplier_is_narrow(&gpu->multiplier, product.rows))
-        product_gated_launch(bench->stream, product, NULL);
+    if (gemm.shape.outputs == 2 * gpu->widths.mlp &&
+        gemm_dispatch_is_narrow(&gpu->gemm_dispatch, gemm.rows))
+        gemm_gated_launch(bench->stream, gemm, NULL);
     else
-        multiplier_launch(&gpu->multiplier, product);
+        gemm_dispatch_launch(&gpu->gemm_dispatch, gemm);
 }
 
 static void own_start(struct bench *bench, uint32_t turn)
 {
-    product_launch(bench->stream, product_in_turn(bench, turn));
+    gemm_launch(bench->stream, gemm_in_turn(bench, turn));
 }
 
 static void portable_start(struct bench *bench, uint32_t turn)
 {
-    product_portable_launch(bench->stream,
-                            (struct packed_product){.product = product_in_turn(bench, turn)});
+    gemm_portable_launch(bench->stream, (struct packed_gemm){.gemm = gemm_in_turn(bench, turn)});
 }
 
 static void shape_time(struct bench *bench, const char *name)
 {
-    uint32_t rows = bench->product.rows;
-    double weights = (double)bench->product.shape.outputs * bench->product.shape.inputs;
+    uint32_t rows = bench->gemm.rows;
+    double weights = (double)bench->gemm.shape.outputs * bench->gemm.shape.inputs;
     struct cost cost = {.bytes = 2 * weights, .flops = 2 * weights * rows};
     report(bench, name, chosen_start, cost);
-    if (rows > PRODUCT_NARROW_ROWS)
+    if (rows > GEMM_NARROW_ROWS)
         report(bench, "  on our own kernel", own_start, cost);
     if (rows == 1 || rows == MAX_BATCH)
         report(bench, "  portable", portable_start,
@@ -48,51 +47,50 @@ static void shape_time(struct bench *bench, const char *name)
 static void pattern_start(struct bench *bench, uint32_t turn)
 {
     (void)turn;
-    probe_fill_output(bench->stream, bench->product);
+    probe_fill_output(bench->stream, bench->gemm);
 }
 
 static void compare_start(struct bench *bench, uint32_t turn)
 {
     (void)turn;
-    probe_compare(bench->stream, bench->product, bench->product.output,
+    probe_compare(bench->stream, bench->gemm, bench->gemm.output,
                   (uint32_t *)bench->gpu->sampler.last_tokens);
 }
 
 static void probe_time(struct bench *bench)
 {
     const struct widths *w = &bench->gpu->widths;
-    struct product_shape shape = {2 * w->mlp, w->hidden, PRODUCT_STORE_DTYPE};
-    bench->product =
-        (struct product){shape, NULL, NULL, bench->gpu->activations.projected, MAX_ROWS};
+    struct gemm_shape shape = {2 * w->mlp, w->hidden, GEMM_STORE_DTYPE};
+    bench->gemm = (struct gemm){shape, NULL, NULL, bench->gpu->activations.projected, MAX_ROWS};
     struct cost cost = {.bytes = 2.0 * MAX_ROWS * shape.outputs};
     rows_stage(bench, 1, MAX_ROWS, 0);
     report(bench, "probe's pattern", pattern_start, cost);
     report(bench, "probe's comparison", compare_start, cost);
 }
 
-void products_time(struct bench *bench)
+void gemms_time(struct bench *bench)
 {
-    static const uint32_t row_counts[] = {1, PRODUCT_NARROW_ROWS, 64, MAX_BATCH, 2048};
+    static const uint32_t row_counts[] = {1, GEMM_NARROW_ROWS, 64, MAX_BATCH, 2048};
     const struct widths *w = &bench->gpu->widths;
     const struct activations *a = &bench->gpu->activations;
     const struct {
         const char *name;
-        struct product_shape shape;
+        struct gemm_shape shape;
         void *output;
-    } products[] = {
-        {"QKV product", {w->qkv, w->hidden, PRODUCT_STORE_DTYPE}, a->projected},
-        {"output product", {w->hidden, w->query, PRODUCT_ADD_TO_FLOAT}, a->residual},
-        {"gate and up", {2 * w->mlp, w->hidden, PRODUCT_STORE_DTYPE}, a->projected},
-        {"down product", {w->hidden, w->mlp, PRODUCT_ADD_TO_FLOAT}, a->residual},
-        {"head", {w->vocabulary, w->hidden, PRODUCT_STORE_FLOAT}, a->logits},
+    } gemms[] = {
+        {"QKV product", {w->qkv, w->hidden, GEMM_STORE_DTYPE}, a->projected},
+        {"output product", {w->hidden, w->query, GEMM_ADD_TO_FLOAT}, a->residual},
+        {"gate and up", {2 * w->mlp, w->hidden, GEMM_STORE_DTYPE}, a->projected},
+        {"down product", {w->hidden, w->mlp, GEMM_ADD_TO_FLOAT}, a->residual},
+        {"head", {w->vocabulary, w->hidden, GEMM_STORE_FLOAT}, a->logits},
     };
     for (size_t r = 0; r < COUNT_OF(row_counts); r++) {
         uint32_t rows = row_counts[r];
         rows_stage(bench, 1, rows, 0);
-        for (size_t i = 0; i < COUNT_OF(products) - (rows > MAX_BATCH); i++) {
-            bench->product =
-                (struct product){products[i].shape, NULL, bench->scratch, products[i].output, rows};
-            shape_time(bench, products[i].name);
+        for (size_t i = 0; i < COUNT_OF(gemms) - (rows > MAX_BATCH); i++) {
+            bench->gemm =
+                (struct gemm){gemms[i].shape, NULL, bench->scratch, gemms[i].output, rows};
+            shape_time(bench, gemms[i].name);
         }
     }
     probe_time(bench);

@@ -58,18 +58,18 @@ static void format_time(struct bench *bench, enum format format, const char *con
         uint32_t rows;
         uint32_t columns;
         struct projection projection;
-    } products[] = {
+    } gemms[] = {
         {WEIGHT_QKV, w->qkv, w->hidden, {&norm, .output = a->projected}},
-        {WEIGHT_MATRIX, w->hidden, w->query, {.kind = PRODUCT_ADD_TO_FLOAT, .output = a->residual}},
+        {WEIGHT_MATRIX, w->hidden, w->query, {.kind = GEMM_ADD_TO_FLOAT, .output = a->residual}},
         {WEIGHT_GATE_UP, w->mlp, w->hidden, {&norm, .output = a->gated}},
-        {WEIGHT_MATRIX, w->hidden, w->mlp, {.kind = PRODUCT_ADD_TO_FLOAT, .output = a->residual}},
+        {WEIGHT_MATRIX, w->hidden, w->mlp, {.kind = GEMM_ADD_TO_FLOAT, .output = a->residual}},
     };
-    for (size_t i = 0; i < COUNT_OF(products); i++) {
-        struct tensor part = matrix_random(bench, format, products[i].rows, products[i].columns);
-        struct weight_source source = {products[i].kind, products[i].kind == WEIGHT_GATE_UP ? 2 : 1,
+    for (size_t i = 0; i < COUNT_OF(gemms); i++) {
+        struct tensor part = matrix_random(bench, format, gemms[i].rows, gemms[i].columns);
+        struct weight_source source = {gemms[i].kind, gemms[i].kind == WEIGHT_GATE_UP ? 2 : 1,
                                        .rounds_to_fp8 = format == FORMAT_FP8,
                                        .parts = {part, part}};
-        bench->projection = products[i].projection;
+        bench->projection = gemms[i].projection;
         weight_time(bench, names[i], &source);
     }
 }

@@ -13,12 +13,12 @@ static void embedding_start(struct bench *bench, uint32_t turn)
     embedding_launch(bench->stream, embedding, bench->plan.token_count);
 }
 
-static void turns_start(struct bench *bench, uint32_t turn)
+static void rope_table_start(struct bench *bench, uint32_t turn)
 {
     (void)turn;
     const struct gpu *gpu = bench->gpu;
-    turns_launch(bench->stream, &gpu->step, gpu->rope_frequencies, bench->shape->head_size / 2,
-                 gpu->activations.turns);
+    rope_table_launch(bench->stream, &gpu->step, gpu->rope_frequencies, bench->shape->head_size / 2,
+                      gpu->activations.rope_table);
 }
 
 static void norm_start(struct bench *bench, uint32_t turn)
@@ -36,7 +36,8 @@ static void norm_start(struct bench *bench, uint32_t turn)
 
 static void rope_start(struct bench *bench, uint32_t turn)
 {
-    layers_turn(bench->gpu, turn % COPIES, (struct qkv_weights){.matrix = &(struct weight){0}});
+    layers_rope_store(bench->gpu, turn % COPIES,
+                      (struct qkv_weights){.matrix = &(struct weight){0}});
 }
 
 static void activation_start(struct bench *bench, uint32_t turn)
@@ -74,7 +75,7 @@ void rows_time(struct bench *bench)
         uint32_t row_bytes; /* read and written */
     } kernels[] = {
         {"embedding", embedding_start, w->hidden * (2 + 4)},
-        {"turns", turns_start, bench->shape->head_size * 4},
+        {"turns", rope_table_start, bench->shape->head_size * 4},
         {"norm", norm_start, w->hidden * (4 + 2)},
         {"RoPE", rope_start, w->qkv * (2 + 2)},
         {"activation", activation_start, w->mlp * 3 * 2},

@@ -61,13 +61,13 @@ static double launch_time_s(struct bench *bench, launch_fn *launch)
 
 static size_t swap_bytes(const struct bench *bench)
 {
-    return SWAP_BLOCKS * bench->gpu->pool.block_bytes * bench->gpu->pool.layers;
+    return SWAP_BLOCKS * bench->gpu->kv_pool.block_bytes * bench->gpu->kv_pool.layers;
 }
 
 static void copy_start(struct bench *bench, uint32_t turn)
 {
     (void)turn;
-    cudaMemcpyAsync(bench->gpu->pool.swap, bench->scratch, swap_bytes(bench),
+    cudaMemcpyAsync(bench->gpu->kv_pool.swap, bench->scratch, swap_bytes(bench),
                     cudaMemcpyDeviceToHost, bench->stream->handle);
 }
 
@@ -91,7 +91,7 @@ static double plain_flops_per_s(const struct bench *bench)
     return 2 * lanes * bench->stream->multiprocessors * clock_khz * 1e3;
 }
 
-void floors_measure(struct bench *bench)
+void rooflines_measure(struct bench *bench)
 {
     bench->bus_bytes_per_s = (double)swap_bytes(bench) / launch_time_s(bench, copy_start);
     bench->plain_flops_per_s = plain_flops_per_s(bench);
@@ -104,20 +104,20 @@ void floors_measure(struct bench *bench)
 
 void report(struct bench *bench, const char *name, launch_fn *launch, struct cost cost)
 {
-    const double floors_s[] = {
+    const double rooflines_s[] = {
         cost.bytes / bench->ceilings.read_bytes_per_s,
         (cost.flops + cost.fp8_flops / 2) / bench->ceilings.flops_per_s,
         cost.plain_flops / bench->plain_flops_per_s,
         cost.bus_bytes / bench->bus_bytes_per_s,
     };
-    double floor_s = bench->launch_s;
-    for (size_t i = 0; i < COUNT_OF(floors_s); i++)
-        floor_s = fmax(floor_s, floors_s[i]);
+    double roofline_s = bench->launch_s;
+    for (size_t i = 0; i < COUNT_OF(rooflines_s); i++)
+        roofline_s = fmax(roofline_s, rooflines_s[i]);
     double time_s = launch_time_s(bench, launch);
     const struct plan_span *span = bench->plan.spans;
     printf("%-24s %3u x %4u after %5u %9.1f us %4.0f%% of floor %6.3f TB/s %6.1f TFLOP/s\n", name,
            bench->plan.span_count, span->token_count, span->position, time_s * 1e6,
-           100 * floor_s / time_s, (cost.bytes + cost.bus_bytes) / time_s / 1e12,
+           100 * roofline_s / time_s, (cost.bytes + cost.bus_bytes) / time_s / 1e12,
            (cost.flops + cost.fp8_flops + cost.plain_flops) / time_s / 1e12);
     fflush(stdout);
 }

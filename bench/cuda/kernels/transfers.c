@@ -39,7 +39,7 @@ static void swap_start(struct bench *bench, uint32_t turn, bool to_swap)
     struct plan_copy copies[SWAP_BLOCKS];
     for (uint32_t i = 0; i < SWAP_BLOCKS; i++)
         copies[i] = (struct plan_copy){bench->plan.blocks[turn * SWAP_BLOCKS + i], i, to_swap};
-    swap_launch(bench->stream, bench->gpu->pool, copies, SWAP_BLOCKS);
+    swap_launch(bench->stream, bench->gpu->kv_pool, copies, SWAP_BLOCKS);
 }
 
 static void swap_out_start(struct bench *bench, uint32_t turn)
@@ -80,9 +80,9 @@ static void parts_time(struct bench *bench)
 
 void transfers_time(struct bench *bench)
 {
-    const struct pool *pool = &bench->gpu->pool;
+    const struct kv_pool *kv_pool = &bench->gpu->kv_pool;
     struct cost swap = {.bus_bytes =
-                            (double)SWAP_BLOCKS * (double)pool->block_bytes * pool->layers};
+                            (double)SWAP_BLOCKS * (double)kv_pool->block_bytes * kv_pool->layers};
     rows_stage(bench, 1, SWAP_BLOCKS * BLOCK_SIZE, 0);
     report(bench, "swap out", swap_out_start, swap);
     report(bench, "swap in", swap_in_start, swap);

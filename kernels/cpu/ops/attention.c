@@ -215,7 +215,7 @@ static void band_task(const void *context, uint32_t task, uint32_t thread)
     for (uint32_t segment = first; segment < band_end_segment(band); segment++) {
         struct piece next = {band, segment + 1};
         uint32_t next_task;
-        if (!piece_exists(next) && pool_next_task(cpu->pool, thread, &next_task))
+        if (!piece_exists(next) && thread_pool_next_task(cpu->thread_pool, thread, &next_task))
             next = band_piece(&cpu->attention->bands[next_task], 0);
         piece_attend(cpu, (struct piece){band, segment}, next, scratch,
                      segment > first ? scratch->partials : scratch->totals);
@@ -246,7 +246,7 @@ static void split_attend_task(const void *context, uint32_t task, uint32_t threa
         return;
     struct piece next = {0};
     uint32_t next_task;
-    if (pool_next_task(cpu->pool, thread, &next_task))
+    if (thread_pool_next_task(cpu->thread_pool, thread, &next_task))
         next = split_piece(job, next_task);
     band_begin(cpu, piece.band, &cpu->attention->scratch[thread]);
     piece_attend(cpu, piece, next, &cpu->attention->scratch[thread],
@@ -302,10 +302,11 @@ void attention_attend(struct device *device, uint32_t layer, uint32_t window)
             span_list_bands(&job, span, (struct kv_head){table, layer, head});
     }
     if (job_should_split(&job)) {
-        pool_run(cpu->pool, split_attend_task, &job, job.band_count * job.max_segments);
-        pool_run(cpu->pool, split_fold_task, &job, job.band_count);
+        thread_pool_run(cpu->thread_pool, split_attend_task, &job,
+                        job.band_count * job.max_segments);
+        thread_pool_run(cpu->thread_pool, split_fold_task, &job, job.band_count);
     } else {
-        pool_run(cpu->pool, band_task, &job, job.band_count);
+        thread_pool_run(cpu->thread_pool, band_task, &job, job.band_count);
     }
     if (layer + 1 == cpu->config.shape.layers)
         tokens_narrow(cpu);

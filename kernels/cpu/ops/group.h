@@ -8,7 +8,7 @@
 
 static inline bool cpu_is_in_group(const struct cpu *cpu)
 {
-    return cpu->config.collective.sum;
+    return cpu->config.collective.all_reduce;
 }
 
 static inline void group_rows_clear(const struct cpu *cpu, struct rows rows, uint32_t count)
@@ -17,9 +17,9 @@ static inline void group_rows_clear(const struct cpu *cpu, struct rows rows, uin
         memset(rows.values, 0, count * rows.stride * sizeof *rows.values);
 }
 
-static inline void group_rows_sum(const struct cpu *cpu, struct rows rows, uint32_t count)
+static inline void group_rows_all_reduce(const struct cpu *cpu, struct rows rows, uint32_t count)
 {
     const struct collective *collective = &cpu->config.collective;
     if (cpu_is_in_group(cpu))
-        collective->sum(collective->context, rows.values, count * rows.stride);
+        collective->all_reduce(collective->context, rows.values, count * rows.stride);
 }

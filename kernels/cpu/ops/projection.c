@@ -17,7 +17,7 @@ enum {
 };
 
 struct projection_scratch {
-    float products[2][TASK_MAX_TOKENS][PRODUCT_MAX_ROWS];
+    float products[2][TASK_MAX_TOKENS][GEMM_MAX_ROWS];
 };
 
 struct projection {
@@ -33,7 +33,7 @@ enum finish {
     FINISH_GATE, /* one output from both parts */
 };
 
-struct product_job {
+struct gemm_job {
     const struct cpu *cpu;
     const struct weight *weight;
     struct rows inputs;
@@ -89,12 +89,12 @@ struct rows projection_normalize(struct cpu *cpu, const struct weight *norm, uin
                                  uint32_t count)
 {
     struct norm_job job = {cpu, norm, rows_from(cpu->residual, first), count};
-    pool_run(cpu->pool, norm_task, &job, divide_up(count, ROW_TASK_TOKENS));
+    thread_pool_run(cpu->thread_pool, norm_task, &job, divide_up(count, ROW_TASK_TOKENS));
     return cpu->projection->normalized;
 }
 
 /* A task's share of one part of the weight. */
-struct product_block {
+struct gemm_block {
     uint32_t part;
     uint32_t first_row;
     uint32_t rows;
@@ -103,9 +103,9 @@ struct product_block {
 };
 
 /* Consecutive tasks take the same tokens through consecutive rows. */
-static struct product_block block_find(const struct product_job *job, uint32_t task)
+static struct gemm_block block_find(const struct gemm_job *job, uint32_t task)
 {
-    struct product_block block = {.first_token = task / job->row_tasks * job->task_tokens};
+    struct gemm_block block = {.first_token = task / job->row_tasks * job->task_tokens};
     block.tokens = MIN(job->task_tokens, job->tokens - block.first_token);
     block.first_row = task % job->row_tasks * job->task_rows;
     const struct matrix *parts = job->weight->parts;
@@ -115,8 +115,8 @@ static struct product_block block_find(const struct product_job *job, uint32_t t
     return block;
 }
 
-static void block_multiply_plain(const struct product_job *job, struct product_block block,
-                                 float (*products)[PRODUCT_MAX_ROWS])
+static void block_multiply_plain(const struct gemm_job *job, struct gemm_block block,
+                                 float (*products)[GEMM_MAX_ROWS])
 {
     struct matrix slice = job->weight->parts[block.part];
     slice.bytes += block.first_row * slice.row_bytes;
@@ -128,8 +128,8 @@ static void block_multiply_plain(const struct product_job *job, struct product_b
                              products);
 }
 
-static void block_multiply_packed(const struct product_job *job, struct product_block block,
-                                  float (*products)[PRODUCT_MAX_ROWS])
+static void block_multiply_packed(const struct gemm_job *job, struct gemm_block block,
+                                  float (*products)[GEMM_MAX_ROWS])
 {
     const struct simd *simd = job->cpu->simd;
     struct packed slice = job->weight->packed[block.part];
@@ -139,8 +139,8 @@ static void block_multiply_packed(const struct product_job *job, struct product_
                           products);
 }
 
-static void block_multiply(const struct product_job *job, struct product_block block,
-                           float (*products)[PRODUCT_MAX_ROWS])
+static void block_multiply(const struct gemm_job *job, struct gemm_block block,
+                           float (*products)[GEMM_MAX_ROWS])
 {
     if (job->weight->packed[block.part].bytes)
         block_multiply_packed(job, block, products);
@@ -151,11 +151,11 @@ static void block_multiply(const struct product_job *job, struct product_block b
         job->cpu->simd->add(products[token], bias + block.first_row, block.rows);
 }
 
-static void product_task(const void *context, uint32_t task, uint32_t thread)
+static void gemm_task(const void *context, uint32_t task, uint32_t thread)
 {
-    const struct product_job *job = context;
+    const struct gemm_job *job = context;
     struct projection_scratch *scratch = &job->cpu->projection->scratch[thread];
-    struct product_block block = block_find(job, task);
+    struct gemm_block block = block_find(job, task);
     struct rows outputs = rows_from(job->outputs[block.part], block.first_token);
     block_multiply(job, block, scratch->products[0]);
     if (job->finish == FINISH_GATE) {
@@ -164,17 +164,17 @@ static void product_task(const void *context, uint32_t task, uint32_t thread)
     }
     for (uint32_t token = 0; token < block.tokens; token++) {
         float *output = rows_at(outputs, token) + block.first_row;
-        const float *product = scratch->products[0][token];
+        const float *gemm = scratch->products[0][token];
         if (job->finish == FINISH_STORE)
-            memcpy(output, product, block.rows * sizeof *output);
+            memcpy(output, gemm, block.rows * sizeof *output);
         else if (job->finish == FINISH_ADD)
-            job->cpu->simd->add(output, product, block.rows);
+            job->cpu->simd->add(output, gemm, block.rows);
         else
-            job->cpu->simd->gate(output, product, scratch->products[1][token], block.rows);
+            job->cpu->simd->gate(output, gemm, scratch->products[1][token], block.rows);
     }
 }
 
-static uint32_t row_tasks_count(const struct product_job *job)
+static uint32_t row_tasks_count(const struct gemm_job *job)
 {
     uint32_t outputs = job->finish == FINISH_GATE ? 1 : job->weight->part_count;
     uint32_t tasks = 0;
@@ -203,7 +203,7 @@ static uint32_t weight_min_task_rows(const struct cpu *cpu, const struct weight 
 
 static void round_task(const void *context, uint32_t task, uint32_t thread)
 {
-    const struct product_job *job = context;
+    const struct gemm_job *job = context;
     const struct simd *simd = job->cpu->simd;
     uint8_t *codes = (uint8_t *)rows_at(job->cpu->projection->codes, thread);
     uint32_t columns = job->weight->parts[0].columns;
@@ -218,13 +218,13 @@ static void round_task(const void *context, uint32_t task, uint32_t thread)
     }
 }
 
-static void product_run(struct cpu *cpu, const struct weight *weight, struct rows inputs,
-                        uint32_t tokens, const struct rows *outputs, enum finish finish)
+static void gemm_run(struct cpu *cpu, const struct weight *weight, struct rows inputs,
+                     uint32_t tokens, const struct rows *outputs, enum finish finish)
 {
     if (tokens == 0)
         return;
     uint32_t token_tasks = divide_up(tokens, TASK_MAX_TOKENS);
-    struct product_job job = {
+    struct gemm_job job = {
         .cpu = cpu,
         .weight = weight,
         .inputs = inputs,
@@ -233,10 +233,10 @@ static void product_run(struct cpu *cpu, const struct weight *weight, struct row
         .finish = finish,
         .in_pairs = weight_takes_pairs(cpu, weight),
         .task_tokens = round_up(divide_up(tokens, token_tasks), TASK_TOKEN_STEP),
-        .task_rows = PRODUCT_MAX_ROWS,
+        .task_rows = GEMM_MAX_ROWS,
     };
     if (job.in_pairs || weight->takes_fp8) {
-        pool_run(cpu->pool, round_task, &job, divide_up(tokens, ROW_TASK_TOKENS));
+        thread_pool_run(cpu->thread_pool, round_task, &job, divide_up(tokens, ROW_TASK_TOKENS));
         job.inputs = cpu->projection->rounded;
     }
     uint32_t wanted = TASKS_PER_THREAD * cpu->config.threads;
@@ -244,13 +244,13 @@ static void product_run(struct cpu *cpu, const struct weight *weight, struct row
     while (job.task_rows > min_rows && row_tasks_count(&job) * token_tasks < wanted)
         job.task_rows /= 2;
     job.row_tasks = row_tasks_count(&job);
-    pool_run(cpu->pool, product_task, &job, job.row_tasks * token_tasks);
+    thread_pool_run(cpu->thread_pool, gemm_task, &job, job.row_tasks * token_tasks);
 }
 
 void projection_store(struct cpu *cpu, const struct weight *weight, struct rows inputs,
                       uint32_t count, const struct rows *outputs)
 {
-    product_run(cpu, weight, inputs, count, outputs, FINISH_STORE);
+    gemm_run(cpu, weight, inputs, count, outputs, FINISH_STORE);
 }
 
 void projection_gated(struct device *device, const struct weight *norm,
@@ -258,20 +258,20 @@ void projection_gated(struct device *device, const struct weight *norm,
 {
     struct cpu *cpu = cpu_of(device);
     struct rows inputs = projection_normalize(cpu, norm, 0, cpu->row_count);
-    product_run(cpu, gate_up, inputs, cpu->row_count, &cpu->inner, FINISH_GATE);
+    gemm_run(cpu, gate_up, inputs, cpu->row_count, &cpu->inner, FINISH_GATE);
 }
 
 void projection_residual(struct device *device, const struct weight *matrix)
 {
     struct cpu *cpu = cpu_of(device);
     if (!cpu_is_in_group(cpu)) {
-        product_run(cpu, matrix, cpu->inner, cpu->row_count, &cpu->residual, FINISH_ADD);
+        gemm_run(cpu, matrix, cpu->inner, cpu->row_count, &cpu->residual, FINISH_ADD);
         return;
     }
     struct rows part = cpu->projection->normalized; /* which has been used by now */
     group_rows_clear(cpu, part, cpu->row_count);
-    product_run(cpu, matrix, cpu->inner, cpu->row_count, &part, FINISH_STORE);
-    group_rows_sum(cpu, part, cpu->row_count);
+    gemm_run(cpu, matrix, cpu->inner, cpu->row_count, &part, FINISH_STORE);
+    group_rows_all_reduce(cpu, part, cpu->row_count);
     for (uint32_t row = 0; row < cpu->row_count; row++)
         cpu->simd->add(rows_at(cpu->residual, row), rows_at(part, row), cpu->config.shape.hidden);
 }

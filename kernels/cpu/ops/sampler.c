@@ -203,8 +203,8 @@ void sampler_sample(struct device *device, const struct weight *norm, const stru
         struct rows own = {logits.values + cpu->config.shape.first_token, logits.stride};
         group_rows_clear(cpu, logits, count);
         projection_store(cpu, head, inputs, count, &own);
-        group_rows_sum(cpu, logits, count);
+        group_rows_all_reduce(cpu, logits, count);
         struct slice slice = {cpu, plan->samples + first, cpu->step.results + first, count};
-        pool_run(cpu->pool, sample_task, &slice, count);
+        thread_pool_run(cpu->thread_pool, sample_task, &slice, count);
     }
 }

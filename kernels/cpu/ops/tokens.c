@@ -16,7 +16,7 @@ struct token {
 
 struct tokens {
     struct token *list;
-    struct rows turns; /* the cosines, then the sines, that every layer's RoPE uses */
+    struct rows rope_table; /* the cosines, then the sines, that every layer's RoPE uses */
     struct rows keys;
     struct rows values;
 };
@@ -39,7 +39,7 @@ struct tokens *tokens_new(struct cpu *cpu)
     if (!tokens)
         return NULL;
     tokens->list = workspace_new(workspace, count, sizeof *tokens->list);
-    tokens->turns = workspace_rows(workspace, count, shape->head_size);
+    tokens->rope_table = workspace_rows(workspace, count, shape->head_size);
     tokens->keys = workspace_rows(workspace, count, shape->kv_heads * shape->head_size);
     tokens->values = workspace_rows(workspace, count, shape->kv_heads * shape->head_size);
     return tokens;
@@ -60,7 +60,8 @@ static void tokens_run(struct tokens_job job)
 {
     const struct cpu *cpu = job.cpu;
     job.task_tokens = cpu->row_count == cpu->step.plan->span_count ? 1 : PANEL_KEYS;
-    pool_run(cpu->pool, tokens_task, &job, divide_up(cpu->row_count, job.task_tokens));
+    thread_pool_run(cpu->thread_pool, tokens_task, &job,
+                    divide_up(cpu->row_count, job.task_tokens));
 }
 
 static void token_embed(const struct tokens_job *job, uint32_t row)
@@ -72,10 +73,10 @@ static void token_embed(const struct tokens_job *job, uint32_t row)
         cpu->simd->widen(rows_at(cpu->residual, row), &job->table->parts[0], table_row);
 
     uint32_t half = cpu->config.shape.head_size / 2;
-    float *turns = rows_at(cpu->tokens->turns, row);
+    float *rope_table = rows_at(cpu->tokens->rope_table, row);
     for (uint32_t i = 0; i < half; i++) {
         float angle = (float)token->position * cpu->config.shape.rope_frequencies[i];
-        sincosf(angle, &turns[half + i], &turns[i]);
+        sincosf(angle, &rope_table[half + i], &rope_table[i]);
     }
 }
 
@@ -98,16 +99,16 @@ void tokens_embed(struct device *device, const struct weight *table)
     cpu->narrowed = false;
     group_rows_clear(cpu, cpu->residual, cpu->row_count);
     tokens_run((struct tokens_job){cpu, token_embed, .table = table});
-    group_rows_sum(cpu, cpu->residual, cpu->row_count);
+    group_rows_all_reduce(cpu, cpu->residual, cpu->row_count);
 }
 
 static void head_turn(const struct cpu *cpu, float *head, const struct weight *norm,
-                      const float *turns)
+                      const float *rope_table)
 {
     const struct device_shape *shape = &cpu->config.shape;
     if (norm)
         cpu->simd->normalize(head, head, norm->scales, shape->head_size, shape->norm_epsilon);
-    cpu->simd->rotate(head, turns, shape->head_size / 2);
+    cpu->simd->rotate(head, rope_table, shape->head_size / 2);
 }
 
 static void token_cache(const struct tokens_job *job, uint32_t row)
@@ -115,13 +116,13 @@ static void token_cache(const struct tokens_job *job, uint32_t row)
     const struct cpu *cpu = job->cpu;
     const struct tokens *tokens = cpu->tokens;
     const struct token *token = &tokens->list[row];
-    const float *turns = rows_at(tokens->turns, row);
+    const float *rope_table = rows_at(tokens->rope_table, row);
     size_t size = cpu->config.shape.head_size;
     for (uint32_t head = 0; head < cpu->config.shape.heads; head++)
-        head_turn(cpu, rows_at(cpu->inner, row) + head * size, job->qkv.query_norm, turns);
+        head_turn(cpu, rows_at(cpu->inner, row) + head * size, job->qkv.query_norm, rope_table);
     for (uint32_t head = 0; head < cpu->config.shape.kv_heads; head++) {
         float *key = rows_at(tokens->keys, row) + head * size;
-        head_turn(cpu, key, job->qkv.key_norm, turns);
+        head_turn(cpu, key, job->qkv.key_norm, rope_table);
         kv_store_write(&cpu->store, (struct kv_head){token->table, job->layer, head},
                        token->position, key, rows_at(tokens->values, row) + head * size);
     }

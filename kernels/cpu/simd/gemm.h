@@ -17,7 +17,7 @@ enum {
 _Static_assert(STREAM_MAX_TOKENS <= TILE_HEIGHT, "a stream's tokens are one tile");
 
 /* Some weight rows by one tile's tokens, over one chunk. */
-struct product_strip {
+struct gemm_strip {
     struct matrix weights;
     struct rows inputs;
     bool is_first_chunk;
@@ -27,14 +27,14 @@ struct product_strip {
 };
 
 /* Enough to fetch as many bytes as a tile reads. */
-SIMD_INLINE uint32_t product_prefetches_per_step(enum dtype dtype)
+SIMD_INLINE uint32_t gemm_prefetches_per_step(enum dtype dtype)
 {
     return divide_up(dtype_bytes(dtype) * TILE_WIDTH * LANES, CACHE_LINE_BYTES);
 }
 
-SIMD_INLINE void product_step(uint32_t height, uint32_t width, enum dtype dtype, bool in_pairs,
-                              const char *const *rows, struct rows tokens, size_t column,
-                              uint32_t count, vec sums[][TILE_WIDTH])
+SIMD_INLINE void gemm_step(uint32_t height, uint32_t width, enum dtype dtype, bool in_pairs,
+                           const char *const *rows, struct rows tokens, size_t column,
+                           uint32_t count, vec sums[][TILE_WIDTH])
 {
     vec inputs[TILE_HEIGHT];
     foreach (t, height)
@@ -46,8 +46,8 @@ SIMD_INLINE void product_step(uint32_t height, uint32_t width, enum dtype dtype,
     }
 }
 
-SIMD_INLINE void product_tile(uint32_t height, enum dtype dtype, bool in_pairs,
-                              struct product_strip *strip, uint32_t row)
+SIMD_INLINE void gemm_tile(uint32_t height, enum dtype dtype, bool in_pairs,
+                           struct gemm_strip *strip, uint32_t row)
 {
     /* Past the last row, a tile repeats it into outputs that nobody reads. */
     const struct matrix *weights = &strip->weights;
@@ -61,20 +61,20 @@ SIMD_INLINE void product_tile(uint32_t height, enum dtype dtype, bool in_pairs,
     size_t column = 0;
     uintptr_t ahead = strip->ahead;
     for (; column + LANES <= weights->columns; column += LANES) {
-        foreach (i, product_prefetches_per_step(dtype)) {
+        foreach (i, gemm_prefetches_per_step(dtype)) {
             prefetch(ahead);
             ahead += strip->ahead_stride;
         }
-        product_step(height, TILE_WIDTH, dtype, in_pairs, rows, strip->inputs, column, LANES, sums);
+        gemm_step(height, TILE_WIDTH, dtype, in_pairs, rows, strip->inputs, column, LANES, sums);
     }
     if (column < weights->columns)
-        product_step(height, TILE_WIDTH, dtype, in_pairs, rows, strip->inputs, column,
-                     weights->columns - column, sums);
+        gemm_step(height, TILE_WIDTH, dtype, in_pairs, rows, strip->inputs, column,
+                  weights->columns - column, sums);
     prefetch_pages(strip->ahead + PREFETCH_PAGES_LEAD_BYTES, ahead - strip->ahead);
     strip->ahead = ahead;
 
     foreach (t, height) {
-        quad_unaligned *outputs = (quad_unaligned *)(strip->outputs + t * PRODUCT_MAX_ROWS + row);
+        quad_unaligned *outputs = (quad_unaligned *)(strip->outputs + t * GEMM_MAX_ROWS + row);
         quad total = vec_sum_each(sums[t][0], sums[t][1], sums[t][2], sums[t][3]);
         if (!strip->is_first_chunk)
             total += *outputs;
@@ -82,17 +82,17 @@ SIMD_INLINE void product_tile(uint32_t height, enum dtype dtype, bool in_pairs,
     }
 }
 
-SIMD_INLINE void product_strip_run(uint32_t height, enum dtype dtype, bool in_pairs,
-                                   struct product_strip *strip)
+SIMD_INLINE void gemm_strip_run(uint32_t height, enum dtype dtype, bool in_pairs,
+                                struct gemm_strip *strip)
 {
-    struct product_strip held = *strip; /* or every store of an output might have changed it */
+    struct gemm_strip held = *strip; /* or every store of an output might have changed it */
     for (uint32_t row = 0; row < held.weights.rows; row += TILE_WIDTH)
-        product_tile(height, dtype, in_pairs, &held, row);
+        gemm_tile(height, dtype, in_pairs, &held, row);
     strip->ahead = held.ahead;
 }
 
 /* Calls function(h, dtype, in_pairs, ...) with constants for the height and the weights' form. */
-#define PRODUCT_CALL(most, height, weights, function, ...)                               \
+#define GEMM_CALL(most, height, weights, function, ...)                                  \
     do {                                                                                 \
         if (SIMD_LANE_PRODUCTS == 2 && (weights)->in_pairs)                              \
             TILE_CALL_UP_TO(most, height, function, DTYPE_FLOAT32, true, __VA_ARGS__);   \
@@ -104,16 +104,15 @@ SIMD_INLINE void product_strip_run(uint32_t height, enum dtype dtype, bool in_pa
             TILE_CALL_UP_TO(most, height, function, DTYPE_BFLOAT16, false, __VA_ARGS__); \
     } while (0)
 
-SIMD_FUNCTION __attribute__((noinline)) void product_strip(uint32_t height,
-                                                           struct product_strip *strip)
+SIMD_FUNCTION __attribute__((noinline)) void gemm_strip(uint32_t height, struct gemm_strip *strip)
 {
-    PRODUCT_CALL(TILE_HEIGHT, height, &strip->weights, product_strip_run, strip);
+    GEMM_CALL(TILE_HEIGHT, height, &strip->weights, gemm_strip_run, strip);
 }
 
 /* One row at a time, since a processor's own prefetcher is fastest on a single stream. */
-SIMD_INLINE void product_stream(uint32_t height, enum dtype dtype, bool in_pairs,
-                                struct matrix weights, struct rows inputs, uint32_t chunk_columns,
-                                float (*outputs)[PRODUCT_MAX_ROWS])
+SIMD_INLINE void gemm_stream(uint32_t height, enum dtype dtype, bool in_pairs,
+                             struct matrix weights, struct rows inputs, uint32_t chunk_columns,
+                             float (*outputs)[GEMM_MAX_ROWS])
 {
     for (uint32_t row = 0; row < weights.rows; row++) {
         const char *bytes = weights.bytes + row * weights.row_bytes;
@@ -126,11 +125,10 @@ SIMD_INLINE void product_stream(uint32_t height, enum dtype dtype, bool in_pairs
             size_t column = first;
             for (; column + LANES <= end; column += LANES) {
                 prefetch((uintptr_t)bytes + column * dtype_bytes(dtype) + PREFETCH_LEAD_BYTES);
-                product_step(height, 1, dtype, in_pairs, &bytes, inputs, column, LANES, sums);
+                gemm_step(height, 1, dtype, in_pairs, &bytes, inputs, column, LANES, sums);
             }
             if (column < end)
-                product_step(height, 1, dtype, in_pairs, &bytes, inputs, column, end - column,
-                             sums);
+                gemm_step(height, 1, dtype, in_pairs, &bytes, inputs, column, end - column, sums);
             foreach (t, height)
                 outputs[t][row] =
                     first ? vec_sum(sums[t][0]) + outputs[t][row] : vec_sum(sums[t][0]);
@@ -138,24 +136,24 @@ SIMD_INLINE void product_stream(uint32_t height, enum dtype dtype, bool in_pairs
     }
 }
 
-SIMD_FUNCTION void product_multiply(const struct matrix *weights, struct rows inputs,
-                                    uint32_t tokens, float (*outputs)[PRODUCT_MAX_ROWS])
+SIMD_FUNCTION void gemm_multiply(const struct matrix *weights, struct rows inputs, uint32_t tokens,
+                                 float (*outputs)[GEMM_MAX_ROWS])
 {
     enum dtype dtype = weights->dtype;
     uint32_t chunks = divide_up(weights->columns, CHUNK_MAX_COLUMNS);
     uint32_t chunk_columns = round_up(divide_up(weights->columns, chunks), SIMD_MAX_LANES);
     if (tokens <= STREAM_MAX_TOKENS) {
-        PRODUCT_CALL(STREAM_MAX_TOKENS, tokens, weights, product_stream, *weights, inputs,
-                     chunk_columns, outputs);
+        GEMM_CALL(STREAM_MAX_TOKENS, tokens, weights, gemm_stream, *weights, inputs, chunk_columns,
+                  outputs);
         return;
     }
-    uint32_t group_rows = tokens <= PRODUCT_FEW_TOKENS ? TILE_WIDTH : weights->rows;
+    uint32_t group_rows = tokens <= GEMM_FEW_TOKENS ? TILE_WIDTH : weights->rows;
 
     /* A group is read once for each tile of tokens, and the next is fetched evenly meanwhile. */
-    struct product_strip strip = {.weights = *weights};
+    struct gemm_strip strip = {.weights = *weights};
     size_t step_bytes = dtype_bytes(dtype) * TILE_WIDTH * LANES;
     strip.ahead_stride =
-        divide_up(step_bytes / product_prefetches_per_step(dtype), divide_up(tokens, TILE_HEIGHT));
+        divide_up(step_bytes / gemm_prefetches_per_step(dtype), divide_up(tokens, TILE_HEIGHT));
 
     for (uint32_t row = 0; row < weights->rows; row += group_rows) {
         const char *group = weights->bytes + row * weights->row_bytes;
@@ -170,7 +168,7 @@ SIMD_FUNCTION void product_multiply(const struct matrix *weights, struct rows in
                 height = tile_height(tokens - token);
                 strip.inputs = (struct rows){rows_at(inputs, token) + column, inputs.stride};
                 strip.outputs = &outputs[token][row];
-                product_strip(height, &strip);
+                gemm_strip(height, &strip);
             }
         }
     }

@@ -59,13 +59,13 @@ SIMD_FUNCTION void row_scale(float *outputs, const float *inputs, float factor, 
         vec_store_up_to(outputs + i, count - i, vec_load_up_to(inputs + i, count - i, 0) * factor);
 }
 
-SIMD_FUNCTION void row_rotate(float *head, const float *turns, uint32_t half)
+SIMD_FUNCTION void row_rotate(float *head, const float *rope_table, uint32_t half)
 {
     for (uint32_t i = 0; i < half; i += LANES) {
         vec low = vec_load_up_to(head + i, half - i, 0);
         vec high = vec_load_up_to(head + half + i, half - i, 0);
-        vec cosine = vec_load_up_to(turns + i, half - i, 0);
-        vec sine = vec_load_up_to(turns + half + i, half - i, 0);
+        vec cosine = vec_load_up_to(rope_table + i, half - i, 0);
+        vec sine = vec_load_up_to(rope_table + half + i, half - i, 0);
         vec_store_up_to(head + i, half - i, low * cosine - high * sine);
         vec_store_up_to(head + half + i, half - i, high * cosine + low * sine);
     }

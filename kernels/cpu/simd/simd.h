@@ -11,8 +11,8 @@ enum {
     CACHE_LINE_BYTES = 64,
     PAGE_BYTES = 4096, /* the smallest */
     SIMD_MAX_LANES = 16,
-    PRODUCT_MAX_ROWS = 64,
-    PRODUCT_FEW_TOKENS = 12, /* up to here, a product is bound by reading its weights */
+    GEMM_MAX_ROWS = 64,
+    GEMM_FEW_TOKENS = 12, /* up to here, a product is bound by reading its weights */
     SLAB_VECTORS = 4,
     FP8_LOAD_DIVISOR = 256, /* an FP8 code's bits, moved into a float16, stand for this much less */
     FP8_OVERREAD_BYTES = 2 * SIMD_MAX_LANES,
@@ -110,9 +110,9 @@ struct simd {
 
     /* outputs[token][row] = inputs[token] . weights[row], for at most PRODUCT_MAX_ROWS rows. */
     void (*multiply)(const struct matrix *weights, struct rows inputs, uint32_t tokens,
-                     float (*outputs)[PRODUCT_MAX_ROWS]);
+                     float (*outputs)[GEMM_MAX_ROWS]);
     void (*multiply_packed)(const struct packed *weights, struct rows inputs, uint32_t tokens,
-                            float (*outputs)[PRODUCT_MAX_ROWS]);
+                            float (*outputs)[GEMM_MAX_ROWS]);
     /* Rounds an even count of inputs for a matrix `in_pairs`. NULL in a set that takes none. */
     void (*round_to_pairs)(float *pairs, const float *inputs, uint32_t count);
     /* Query i sees the keys seen[i]: at least 1, which start and end no sooner than query i - 1's.
@@ -141,7 +141,7 @@ struct simd {
     /* outputs = inputs * factor */
     void (*scale)(float *outputs, const float *inputs, float factor, uint32_t count);
     /* RoPE of one head, by `half` cosines and then as many sines. */
-    void (*rotate)(float *head, const float *turns, uint32_t half);
+    void (*rotate)(float *head, const float *rope_table, uint32_t half);
     /* outputs = silu(gates) * ups */
     void (*gate)(float *outputs, const float *gates, const float *ups, uint32_t count);
 

@@ -95,7 +95,7 @@ SIMD_INLINE void slab_tile(uint32_t height, enum slab_form form, struct slab_run
     foreach (v, SLAB_VECTORS) {
         vec scale = vec_load(scales + v * sizeof(vec));
         foreach (t, height) {
-            float *output = outputs + t * PRODUCT_MAX_ROWS + v * LANES;
+            float *output = outputs + t * GEMM_MAX_ROWS + v * LANES;
             vec_store(output, vec_fma(sums[t][v], scale, vec_load(output)));
         }
     }
@@ -123,7 +123,7 @@ SIMD_FUNCTION __attribute__((noinline)) void slab_run_widened(bool is_fp8, struc
     for (size_t token = 0, height; token < tokens; token += height) {
         height = tile_height(tokens - token);
         TILE_CALL(height, slab_tile, SLAB_WIDENED, &run, rows_from(inputs, token),
-                  outputs + token * PRODUCT_MAX_ROWS);
+                  outputs + token * GEMM_MAX_ROWS);
     }
 }
 
@@ -141,7 +141,7 @@ SIMD_INLINE void slab_run(bool is_fp8, struct slab_run run, struct rows inputs, 
 }
 
 SIMD_FUNCTION void slab_multiply(const struct packed *weights, struct rows inputs, uint32_t tokens,
-                                 float (*outputs)[PRODUCT_MAX_ROWS])
+                                 float (*outputs)[GEMM_MAX_ROWS])
 {
     size_t column_bytes = slab_column_bytes(weights->is_fp8, SLAB_ROWS);
     size_t header_bytes = slab_header_bytes(weights->is_fp8, SLAB_ROWS);

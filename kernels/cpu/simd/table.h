@@ -11,7 +11,7 @@
 const struct simd SIMD_TABLE = {
     .title = SIMD_TITLE,
     .lanes = LANES,
-    .multiply = product_multiply,
+    .multiply = gemm_multiply,
     .multiply_packed = slab_multiply,
 #ifdef SIMD_HAS_PAIRS
     .round_to_pairs = row_round_to_pairs,

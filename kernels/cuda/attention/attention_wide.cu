@@ -90,7 +90,7 @@ static __device__ void chunk_fetch(panel (&stage)[2][SIZE / PANEL_SIDE], const a
 static __device__ uint32_t item_claim(const attention &a, uint32_t &item)
 {
     if (threadIdx.x == 0)
-        item = atomicInc(a.claims, item_count(a) + gridDim.x - 1);
+        item = atomicInc(a.next_tile, item_count(a) + gridDim.x - 1);
     meeting_wait<WARPGROUP>(LOADERS_MEETING);
     return item;
 }
@@ -172,26 +172,26 @@ template <typename T, int SIZE, bool SLIDES> struct worker {
     __device__ void scores_start(chunk_scores &scores, uint32_t stage)
     {
         uint32_t keys = panel_place(r.stages[stage][KEYS][0]);
-        products_open(scores);
+        gemms_open(scores);
 #pragma unroll
         for (int k = 0; k < SIZE / 16; k++)
-            product_start<T, false>(scores, fragments[k], keys + k / 4 * PANEL_PACKS + k % 4 * 2,
-                                    k > 0);
-        products_close();
+            gemm_start<T, false>(scores, fragments[k], keys + k / 4 * PANEL_PACKS + k % 4 * 2,
+                                 k > 0);
+        gemms_close();
     }
 
     __device__ void values_start(softmax<SIZE> &part, const chunk_weights &weights, uint32_t stage)
     {
         uint32_t values = panel_place(r.stages[stage][VALUES][0]);
-        products_open(part.values);
+        gemms_open(part.values);
 #pragma unroll
         for (int k = 0; k < CHUNK_KEYS / 16; k++) {
 #pragma unroll
             for (int i = 0; i < PANELS; i++)
-                product_start<T, true>(part.values + 8 * i, weights[k],
-                                       values + i * PANEL_PACKS + k * 16 * 8, true);
+                gemm_start<T, true>(part.values + 8 * i, weights[k],
+                                    values + i * PANEL_PACKS + k * 16 * 8, true);
         }
-        products_close();
+        gemms_close();
     }
 
     __device__ void scores_finish(chunk_scores &scores, softmax<SIZE> &part, uint32_t key,
@@ -215,7 +215,7 @@ template <typename T, int SIZE, bool SLIDES> struct worker {
         uint32_t adding = NO_STAGE;
         uint32_t weighed = stage_take();
         auto values_prepare = [&] {
-            products_wait<0>(part.values);
+            gemms_wait<0>(part.values);
             stage_give(adding);
             adding = weighed;
             weights_round<T>(weights, scores);
@@ -225,7 +225,7 @@ template <typename T, int SIZE, bool SLIDES> struct worker {
         };
 
         scores_start(scores, weighed);
-        products_wait<0>(scores);
+        gemms_wait<0>(scores);
         scores_finish(scores, part, key, kept);
         while ((key += CHUNK_KEYS) < end_key) {
             uint32_t next = stage_take();
@@ -233,12 +233,12 @@ template <typename T, int SIZE, bool SLIDES> struct worker {
             weighed = next;
             scores_start(scores, weighed);
             values_start(part, weights, adding);
-            products_wait<1>(scores);
+            gemms_wait<1>(scores);
             scores_finish(scores, part, key, kept);
         }
         values_prepare();
         values_start(part, weights, adding);
-        products_wait<0>(part.values);
+        gemms_wait<0>(part.values);
         stage_give(adding);
         segment_fold(total, part);
     }

@@ -5,23 +5,23 @@
 
 constexpr int THREADS = 128;
 
-static __global__ void turns_kernel(const step_row *rows, const float *frequencies, uint32_t count,
-                                    float2 *turns)
+static __global__ void rope_table_kernel(const step_row *rows, const float *frequencies,
+                                         uint32_t count, float2 *rope_table)
 {
     kernel_begin();
     float position = rows[blockIdx.x].position;
     for (uint32_t i = threadIdx.x; i < count; i += THREADS) {
         float2 turn;
         sincosf(position * frequencies[i], &turn.y, &turn.x);
-        turns[size_t{blockIdx.x} * count + i] = turn;
+        rope_table[size_t{blockIdx.x} * count + i] = turn;
     }
 }
 
-void turns_launch(const stream *stream, const step *step, const float *frequencies,
-                  uint32_t frequency_count, float2 *turns)
+void rope_table_launch(const stream *stream, const step *step, const float *frequencies,
+                       uint32_t frequency_count, float2 *rope_table)
 {
-    launch(stream, turns_kernel, {step->size.rows, THREADS}, step->rows, frequencies,
-           frequency_count, turns);
+    launch(stream, rope_table_kernel, {step->size.rows, THREADS}, step->rows, frequencies,
+           frequency_count, rope_table);
 }
 
 /* N elements from the first half of a head, and their partners from the second. */
@@ -90,13 +90,13 @@ static __device__ void halves_normalize(halves<N> &x, const rope &r, const float
 
 template <int N> static __device__ void halves_turn(halves<N> &x, const float2 *first_turn)
 {
-    pack<float2, N> turns = *reinterpret_cast<const pack<float2, N> *>(first_turn);
+    pack<float2, N> rope_table = *reinterpret_cast<const pack<float2, N> *>(first_turn);
 #pragma unroll
     for (int i = 0; i < N; i++) {
         float low = x.low.at[i];
         float high = x.high.at[i];
-        x.low.at[i] = fmaf(low, turns.at[i].x, -high * turns.at[i].y);
-        x.high.at[i] = fmaf(high, turns.at[i].x, low * turns.at[i].y);
+        x.low.at[i] = fmaf(low, rope_table.at[i].x, -high * rope_table.at[i].y);
+        x.high.at[i] = fmaf(high, rope_table.at[i].x, low * rope_table.at[i].y);
     }
 }
 
@@ -123,7 +123,7 @@ template <typename T, int N> struct head_task {
     {
         if (r.query_norm)
             halves_normalize(x, r, (head < r.heads ? r.query_norm : r.key_norm) + first, squares);
-        halves_turn(x, r.turns + size_t{blockIdx.x} * (r.cache.head_size / 2) + first);
+        halves_turn(x, r.rope_table + size_t{blockIdx.x} * (r.cache.head_size / 2) + first);
         return x;
     }
 

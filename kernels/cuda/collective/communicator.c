@@ -89,7 +89,7 @@ static bool id_share(const struct communicator *c, struct nccl_id *id)
     float values[sizeof id->bytes];
     for (size_t i = 0; i < sizeof id->bytes; i++)
         values[i] = id->bytes[i];
-    if (!c->collective->sum(c->collective->context, values, sizeof id->bytes))
+    if (!c->collective->all_reduce(c->collective->context, values, sizeof id->bytes))
         return false;
     for (size_t i = 0; i < sizeof id->bytes; i++)
         id->bytes[i] = (unsigned char)values[i];

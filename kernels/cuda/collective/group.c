@@ -21,28 +21,28 @@ static size_t logit_part_count(const struct group *group, uint32_t rows)
 
 /* ---- Through the host ---- */
 
-static void errand_run(void *argument)
+static void exchange_run(void *argument)
 {
-    const struct errand *errand = argument;
-    const struct collective *collective = errand->group->collective;
-    collective->sum(collective->context, errand->group->pinned, errand->count);
+    const struct exchange *exchange = argument;
+    const struct collective *collective = exchange->group->collective;
+    collective->all_reduce(collective->context, exchange->group->pinned, exchange->count);
 }
 
-static void errand_launch(const struct group *group, struct errand *errand)
+static void exchange_launch(const struct group *group, struct exchange *exchange)
 {
     cudaStream_t stream = group->context->stream.handle;
-    size_t bytes = errand->count * sizeof(float);
+    size_t bytes = exchange->count * sizeof(float);
     cudaMemcpyAsync(group->pinned, group->parts, bytes, cudaMemcpyDeviceToHost, stream);
-    cudaLaunchHostFunc(stream, errand_run, errand);
+    cudaLaunchHostFunc(stream, exchange_run, exchange);
     cudaMemcpyAsync(group->parts, group->pinned, bytes, cudaMemcpyHostToDevice, stream);
 }
 
-static struct errand *errands_new(struct group *group, uint32_t max_rows, size_t row_count)
+static struct exchange *exchanges_new(struct group *group, uint32_t max_rows, size_t row_count)
 {
-    struct errand *errands = arena_new(&group->context->arena, max_rows + 1, sizeof *errands);
-    for (uint32_t rows = 0; errands && rows <= max_rows; rows++)
-        errands[rows] = (struct errand){group, rows * row_count};
-    return errands;
+    struct exchange *exchanges = arena_new(&group->context->arena, max_rows + 1, sizeof *exchanges);
+    for (uint32_t rows = 0; exchanges && rows <= max_rows; rows++)
+        exchanges[rows] = (struct exchange){group, rows * row_count};
+    return exchanges;
 }
 
 /* ---- Its life ---- */
@@ -54,7 +54,7 @@ bool group_reserve(struct group *group, struct context *context, const struct de
     static const char remedy[] = "Lower --step-tokens or --max-batch";
     const struct collective *collective = &config->collective;
     const struct device_limits *limits = &config->limits;
-    if (!collective->sum)
+    if (!collective->all_reduce)
         return true;
     *group = (struct group){
         .context = context,
@@ -70,9 +70,9 @@ bool group_reserve(struct group *group, struct context *context, const struct de
     cudaMemsetAsync(group->parts, 0, bytes, context->stream.handle);
     if (!uses_host(group))
         return true;
-    group->sum_errands = errands_new(group, limits->step_tokens, group->width);
-    group->logit_errands =
-        errands_new(group, limits->max_samples, collective->ranks * logit_part_count(group, 1));
+    group->sum_exchanges = exchanges_new(group, limits->step_tokens, group->width);
+    group->logit_exchanges =
+        exchanges_new(group, limits->max_samples, collective->ranks * logit_part_count(group, 1));
     if (context->arena.failed)
         return error_no_memory(error);
     group->pinned = context_allocate(context, PLACE_PINNED, bytes, purpose, remedy, error);
@@ -120,7 +120,7 @@ static bool sum_is_whole(const struct group *group, size_t count)
     return !uses_host(group) && (ranks == 2 || ranks * count <= WHOLE_SUM_VALUES);
 }
 
-float *group_sum_part(const struct group *group, uint32_t rows)
+float *group_all_reduce_input(const struct group *group, uint32_t rows)
 {
     size_t count = (size_t)rows * group->width;
     return group->parts + (sum_is_whole(group, count) ? group->collective->rank * count : 0);
@@ -138,27 +138,27 @@ static void slices_sum(struct group *group, size_t count)
     communicator_gather(&group->communicator, group->parts, slice);
 }
 
-void group_sum(struct group *group, float *target, uint32_t rows, bool adds)
+void group_all_reduce(struct group *group, float *target, uint32_t rows, bool adds)
 {
     size_t count = (size_t)rows * group->width;
     bool is_whole = sum_is_whole(group, count);
     if (is_whole)
         communicator_gather(&group->communicator, group->parts, count);
     else if (uses_host(group))
-        errand_launch(group, &group->sum_errands[rows]);
+        exchange_launch(group, &group->sum_exchanges[rows]);
     else
         slices_sum(group, count);
     struct part_sum sum = {group->parts, target, count, is_whole ? group->collective->ranks : 1};
     part_sum_launch(&group->context->stream, sum, adds);
 }
 
-void group_sum_values(struct group *group, float *values, size_t count, float *scratch)
+void group_all_reduce_values(struct group *group, float *values, size_t count, float *scratch)
 {
     cudaStream_t stream = group->context->stream.handle;
     uint32_t rows = divide_up(count, group->width);
-    cudaMemcpyAsync(group_sum_part(group, rows), values, count * sizeof *values,
+    cudaMemcpyAsync(group_all_reduce_input(group, rows), values, count * sizeof *values,
                     cudaMemcpyHostToDevice, stream);
-    group_sum(group, scratch, rows, false);
+    group_all_reduce(group, scratch, rows, false);
     group_await(group);
     cudaMemcpyAsync(values, scratch, count * sizeof *values, cudaMemcpyDeviceToHost, stream);
 }
@@ -179,7 +179,7 @@ static void parts_gather_on_host(const struct group *group, uint32_t rows)
             cudaMemsetAsync(group->parts + rank * count, 0, count * sizeof(float),
                             group->context->stream.handle);
     }
-    errand_launch(group, &group->logit_errands[rows]);
+    exchange_launch(group, &group->logit_exchanges[rows]);
 }
 
 void group_join_logits(struct group *group, float *logits, uint32_t rows)

@@ -8,7 +8,7 @@
 #include "kernels/device.h"
 
 /* A sum that the stream asks of the host. */
-struct errand {
+struct exchange {
     const struct group *group;
     size_t count;
 };
@@ -24,8 +24,8 @@ struct group {
 
     /* For the host's transport. A graph keeps pointing at its errand, so each size has its own. */
     float *pinned;
-    struct errand *sum_errands; /* by rows */
-    struct errand *logit_errands;
+    struct exchange *sum_exchanges; /* by rows */
+    struct exchange *logit_exchanges;
 };
 
 bool group_reserve(struct group *group, struct context *context, const struct device_config *config,
@@ -39,11 +39,11 @@ void group_watch(struct group *group);
 /* The same until the stream is empty. */
 void group_await(struct group *group);
 
-float *group_sum_part(const struct group *group, uint32_t rows);
+float *group_all_reduce_input(const struct group *group, uint32_t rows);
 /* The sum is added to the target, or else replaces it. */
-void group_sum(struct group *group, float *target, uint32_t rows, bool adds);
+void group_all_reduce(struct group *group, float *target, uint32_t rows, bool adds);
 /* Sums values from the host in the same way, and waits. It overwrites `scratch`. */
-void group_sum_values(struct group *group, float *values, size_t count, float *scratch);
+void group_all_reduce_values(struct group *group, float *values, size_t count, float *scratch);
 
 float *group_logit_part(const struct group *group, uint32_t rows);
 void group_join_logits(struct group *group, float *logits, uint32_t rows);

@@ -9,40 +9,39 @@ struct description {
     cublasLtMatrixLayoutOpaque_t output;
 };
 
-static void product_describe(struct description *description, enum dtype dtype,
-                             struct product product)
+static void gemm_describe(struct description *description, enum dtype dtype, struct gemm gemm)
 {
-    struct product_shape shape = product.shape;
+    struct gemm_shape shape = gemm.shape;
     cudaDataType type = dtype == DTYPE_FLOAT16 ? CUDA_R_16F : CUDA_R_16BF;
-    cudaDataType output_type = shape.output == PRODUCT_STORE_DTYPE ? type : CUDA_R_32F;
+    cudaDataType output_type = shape.output == GEMM_STORE_DTYPE ? type : CUDA_R_32F;
     cublasOperation_t transpose = CUBLAS_OP_T;
     cublasLtMatmulDescInit(&description->operation, CUBLAS_COMPUTE_32F, CUDA_R_32F);
     cublasLtMatmulDescSetAttribute(&description->operation, CUBLASLT_MATMUL_DESC_TRANSA, &transpose,
                                    sizeof transpose);
     cublasLtMatrixLayoutInit(&description->matrix, type, shape.inputs, shape.outputs, shape.inputs);
-    cublasLtMatrixLayoutInit(&description->input, type, shape.inputs, product.rows, shape.inputs);
-    cublasLtMatrixLayoutInit(&description->output, output_type, shape.outputs, product.rows,
+    cublasLtMatrixLayoutInit(&description->input, type, shape.inputs, gemm.rows, shape.inputs);
+    cublasLtMatrixLayoutInit(&description->output, output_type, shape.outputs, gemm.rows,
                              shape.outputs);
 }
 
-bool library_launch(cublasLtHandle_t library, const struct stream *stream, struct product product,
+bool library_launch(cublasLtHandle_t library, const struct stream *stream, struct gemm gemm,
                     const cublasLtMatmulAlgo_t *algorithm)
 {
     struct description d;
-    product_describe(&d, stream->dtype, product);
+    gemm_describe(&d, stream->dtype, gemm);
     float alpha = 1;
-    float beta = product.shape.output == PRODUCT_ADD_TO_FLOAT ? 1 : 0;
-    return cublasLtMatmul(library, &d.operation, &alpha, product.matrix, &d.matrix, product.input,
-                          &d.input, &beta, product.output, &d.output, product.output, &d.output,
+    float beta = gemm.shape.output == GEMM_ADD_TO_FLOAT ? 1 : 0;
+    return cublasLtMatmul(library, &d.operation, &alpha, gemm.matrix, &d.matrix, gemm.input,
+                          &d.input, &beta, gemm.output, &d.output, gemm.output, &d.output,
                           algorithm, NULL, 0, stream->handle) == CUBLAS_STATUS_SUCCESS;
 }
 
 /* With no workspace and no reduction scheme, none of them splits a sum. */
-int library_suggest(cublasLtHandle_t library, const struct stream *stream, struct product product,
+int library_suggest(cublasLtHandle_t library, const struct stream *stream, struct gemm gemm,
                     cublasLtMatmulHeuristicResult_t candidates[LIBRARY_CANDIDATES])
 {
     struct description d;
-    product_describe(&d, stream->dtype, product);
+    gemm_describe(&d, stream->dtype, gemm);
     cublasLtMatmulPreferenceOpaque_t preference;
     uint32_t schemes = CUBLASLT_REDUCTION_SCHEME_NONE;
     cublasLtMatmulPreferenceInit(&preference);

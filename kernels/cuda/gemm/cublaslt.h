@@ -10,8 +10,8 @@ enum {
 };
 
 /* Returns how many algorithms it suggests, its favourite first. */
-int library_suggest(cublasLtHandle_t library, const struct stream *stream, struct product product,
+int library_suggest(cublasLtHandle_t library, const struct stream *stream, struct gemm gemm,
                     cublasLtMatmulHeuristicResult_t candidates[LIBRARY_CANDIDATES]);
 /* False if the algorithm does not take this product. */
-bool library_launch(cublasLtHandle_t library, const struct stream *stream, struct product product,
+bool library_launch(cublasLtHandle_t library, const struct stream *stream, struct gemm gemm,
                     const cublasLtMatmulAlgo_t *algorithm);

@@ -14,7 +14,7 @@ static_assert(WIDTH_MULTIPLE % SIDE == 0);
 /* The extra pack puts the eight rows of a fragment in different banks. */
 template <typename T> using square = T[SIDE][SIDE + PACK];
 
-template <typename T> struct product_stage {
+template <typename T> struct gemm_stage {
     square<T> matrix;
     square<T> input;
 };
@@ -37,7 +37,7 @@ static __device__ void chunk_fetch(square<T> &target, const T *source, uint32_t 
 }
 
 template <typename T>
-static __device__ void stage_multiply(warp_sums &sums, const product_stage<T> &stage,
+static __device__ void stage_multiply(warp_sums &sums, const gemm_stage<T> &stage,
                                       uint32_t first_output, uint32_t first_row)
 {
     uint32_t lane = threadIdx.x % WARP;
@@ -63,7 +63,7 @@ static __device__ void stage_multiply(warp_sums &sums, const product_stage<T> &s
 }
 
 template <typename T>
-static __device__ void sums_store(const product &p, const warp_sums &sums, uint32_t first_output,
+static __device__ void sums_store(const gemm &p, const warp_sums &sums, uint32_t first_output,
                                   uint32_t first_row)
 {
     uint32_t lane = threadIdx.x % WARP;
@@ -73,16 +73,16 @@ static __device__ void sums_store(const product &p, const warp_sums &sums, uint3
         for (int n = 0; n < WARP_SIDE / 8; n++) {
 #pragma unroll
             for (int i = 0; i < 4; i++)
-                product_store<T>(p, first_row + 8 * n + lane % 4 * 2 + i % 2,
-                                 first_output + 16 * m + lane / 4 + i / 2 * 8, sums[m][n][i]);
+                gemm_store<T>(p, first_row + 8 * n + lane % 4 * 2 + i % 2,
+                              first_output + 16 * m + lane / 4 + i / 2 * 8, sums[m][n][i]);
         }
     }
 }
 
-template <typename T> static __global__ void __launch_bounds__(THREADS, 2) product_kernel(product p)
+template <typename T> static __global__ void __launch_bounds__(THREADS, 2) gemm_kernel(gemm p)
 {
     kernel_begin();
-    auto *stages = dynamic_shared<product_stage<T>>();
+    auto *stages = dynamic_shared<gemm_stage<T>>();
     uint32_t first_row = blockIdx.x * SIDE;
     uint32_t first_output = blockIdx.y * SIDE;
     uint32_t width = p.shape.inputs;
@@ -111,12 +111,11 @@ template <typename T> static __global__ void __launch_bounds__(THREADS, 2) produ
     sums_store<T>(p, sums, first_output + warp_output, first_row + warp_row);
 }
 
-void product_launch(const stream *stream, product product)
+void gemm_launch(const stream *stream, gemm gemm)
 {
-    dim3 blocks(blocks_for(product.rows, SIDE), product.shape.outputs / SIDE);
+    dim3 blocks(blocks_for(gemm.rows, SIDE), gemm.shape.outputs / SIDE);
     with_16_bit_type(stream->dtype, [&](auto type) {
         using T = decltype(type);
-        launch(stream, product_kernel<T>, {blocks, THREADS, STAGES * sizeof(product_stage<T>)},
-               product);
+        launch(stream, gemm_kernel<T>, {blocks, THREADS, STAGES * sizeof(gemm_stage<T>)}, gemm);
     });
 }

@@ -57,7 +57,7 @@ template <typename F> struct loader {
     static constexpr uint32_t CODE_PACKS = sizeof(F::stage::codes[0]) / sizeof(uint4);
     static constexpr uint32_t ROWS_AT_ONCE = LOADERS * PACK / F::DEPTH;
 
-    const packed_product &p;
+    const packed_gemm &p;
     uint32_t rows;
     ring<F> stages = {rows};
     uint32_t thread = threadIdx.x - F::WORKERS;
@@ -98,11 +98,11 @@ template <typename F> struct loader {
 
     __device__ void inputs_fetch(uint32_t index) const
     {
-        uint32_t width = p.product.shape.inputs;
+        uint32_t width = p.gemm.shape.inputs;
         uint32_t first_row = thread * PACK / F::DEPTH;
         uint32_t column = thread * PACK % F::DEPTH;
         uint32_t input = index * F::DEPTH + column;
-        const auto *source = static_cast<const typename F::T *>(p.product.input) +
+        const auto *source = static_cast<const typename F::T *>(p.gemm.input) +
                              size_t{blockIdx.x * F::ROWS + first_row} * width +
                              min(input, width - PACK);
         auto *target = &stages[index].inputs[first_row];
@@ -168,7 +168,7 @@ template <typename F> struct worker {
     using step_inputs = uint32_t[F::ROWS / 8][4];
     static constexpr int STEPS = F::DEPTH / STEP_INPUTS;
 
-    const packed_product &p;
+    const packed_gemm &p;
     uint32_t rows;
     ring<F> stages = {rows};
     uint32_t lane = threadIdx.x % WARP;
@@ -223,10 +223,10 @@ template <typename F> struct worker {
             float low = sums[i / 2][i % 2];
             float high = sums[i / 2][2 + i % 2];
             if (!p.matrix.is_gated) {
-                product_store<T>(p.product, row, line, low);
-                product_store<T>(p.product, row, line + 8, high);
-            } else if (row < p.product.rows) {
-                static_cast<T *>(p.product.output)[size_t{row} * width + gate] =
+                gemm_store<T>(p.gemm, row, line, low);
+                gemm_store<T>(p.gemm, row, line + 8, high);
+            } else if (row < p.gemm.rows) {
+                static_cast<T *>(p.gemm.output)[size_t{row} * width + gate] =
                     activation_of_sums<T>(low, high, p.gate_bias, gate, width);
             }
         }
@@ -290,9 +290,9 @@ template <typename F> struct worker {
 
 template <typename F>
 static __global__ void __launch_bounds__(F::WORKERS + LOADERS)
-    four_bit_kernel(const __grid_constant__ packed_product p)
+    four_bit_kernel(const __grid_constant__ packed_gemm p)
 {
-    uint32_t rows = min(F::ROWS, p.product.rows - blockIdx.x * F::ROWS);
+    uint32_t rows = min(F::ROWS, p.gemm.rows - blockIdx.x * F::ROWS);
     uint32_t count = blocks_for(p.matrix.inputs, F::DEPTH);
     next_kernel_release();
     if (warp_uniform(threadIdx.x) >= F::WORKERS) {
@@ -308,14 +308,14 @@ static __global__ void __launch_bounds__(F::WORKERS + LOADERS)
 
 /* ---- Choosing a form ------------------------------------------------------------------------ */
 
-template <typename F> static dim3 blocks_of(const packed_product &p)
+template <typename F> static dim3 blocks_of(const packed_gemm &p)
 {
     static_assert(WIDTH_MULTIPLE % (F::STRIPS * STRIP_LINES) == 0);
-    return {blocks_for(p.product.rows, F::ROWS), p.matrix.outputs / (F::STRIPS * STRIP_LINES)};
+    return {blocks_for(p.gemm.rows, F::ROWS), p.matrix.outputs / (F::STRIPS * STRIP_LINES)};
 }
 
 /* Whether each block can have an SM to itself. */
-template <typename F> static bool form_spreads(const stream *stream, const packed_product &p)
+template <typename F> static bool form_spreads(const stream *stream, const packed_gemm &p)
 {
     dim3 blocks = blocks_of<F>(p);
     return blocks.x * blocks.y <= stream->multiprocessors &&
@@ -324,10 +324,10 @@ template <typename F> static bool form_spreads(const stream *stream, const packe
 
 /* Blocks that start early crowd onto the first SMs to fall idle, and then slow each other's chains.
  * So where they could spread, each takes too much shared memory to have company. */
-template <typename F> static void form_launch(const stream *stream, const packed_product &p)
+template <typename F> static void form_launch(const stream *stream, const packed_gemm &p)
 {
     uint32_t over_half = stream->shared_bytes / 2 + 1024;
-    uint32_t bytes = F::STAGES * F::stage_bytes(p.product.rows);
+    uint32_t bytes = F::STAGES * F::stage_bytes(p.gemm.rows);
     launch(stream, four_bit_kernel<F>,
            {blocks_of<F>(p), F::WORKERS + LOADERS,
             form_spreads<F>(stream, p) ? max(bytes, over_half) : bytes,
@@ -337,7 +337,7 @@ template <typename F> static void form_launch(const stream *stream, const packed
 
 /* Takes the first form that spreads, or else the last. */
 template <typename F, typename... Others>
-static void forms_launch(const stream *stream, const packed_product &p)
+static void forms_launch(const stream *stream, const packed_gemm &p)
 {
     if constexpr (sizeof...(Others) > 0) {
         if (!form_spreads<F>(stream, p))
@@ -347,22 +347,22 @@ static void forms_launch(const stream *stream, const packed_product &p)
 }
 
 template <typename T, int GROUP>
-static void narrow_launch(const stream *stream, const packed_product &p)
+static void narrow_launch(const stream *stream, const packed_gemm &p)
 {
     forms_launch<form<T, 8, 2, 2, 512, 5, GROUP>, form<T, 8, 4, 1, 512, 3, GROUP>>(stream, p);
 }
 
-void product_4_bit_launch(const stream *stream, packed_product p)
+void gemm_4_bit_launch(const stream *stream, packed_gemm p)
 {
     with_16_bit_type(stream->dtype, [&](auto type) {
         using T = decltype(type);
         using relay_16 = form<T, 16, 2, 2, 256, 7, LEAST_GROUP>;
         using relay_32 = form<T, 32, 4, 2, 256, 5, LEAST_GROUP>;
-        if (p.product.rows <= 8 && p.matrix.group_shift == CHUNK_SHIFT)
+        if (p.gemm.rows <= 8 && p.matrix.group_shift == CHUNK_SHIFT)
             narrow_launch<T, CHUNK_INPUTS>(stream, p);
-        else if (p.product.rows <= 8)
+        else if (p.gemm.rows <= 8)
             narrow_launch<T, LEAST_GROUP>(stream, p);
-        else if (p.product.rows <= 16)
+        else if (p.gemm.rows <= 16)
             forms_launch<relay_16, form<T, 16, 4, 1, 256, 3, LEAST_GROUP>>(stream, p);
         else
             forms_launch<relay_32, form<T, 32, 4, 1, 256, 3, LEAST_GROUP>>(stream, p);

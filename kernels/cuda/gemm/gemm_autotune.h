@@ -5,10 +5,10 @@
 #include "kernels/cuda/gemm/cublaslt.h"
 #include "kernels/cuda/host/context.h"
 
-struct audition {
+struct gemm_autotune {
     struct context *context;
     cublasLtHandle_t library;
-    struct product product;
+    struct gemm gemm;
     bool is_timed; /* or else the first match wins */
 
     void *expected;    /* PROBE_ROWS rows from our own kernel */
@@ -20,9 +20,10 @@ struct audition {
 
 /* The caller sets the first four members, of the product only its shape. It borrows as much memory
  * as a product of `max_rows` touches. If it opens, close it. */
-bool audition_open(struct audition *audition, uint32_t max_rows, struct error *error);
+bool gemm_autotune_open(struct gemm_autotune *gemm_autotune, uint32_t max_rows,
+                        struct error *error);
 /* False if no algorithm matches at both ends of the range of rows. */
-bool audition_choose(const struct audition *audition, uint32_t least_rows, uint32_t most_rows,
-                     cublasLtMatmulAlgo_t *algorithm);
+bool gemm_autotune_choose(const struct gemm_autotune *gemm_autotune, uint32_t least_rows,
+                          uint32_t most_rows, cublasLtMatmulAlgo_t *algorithm);
 /* A failure of the GPU, which until now has read as a mismatch, shows here. */
-bool audition_close(struct audition *audition, struct error *error);
+bool gemm_autotune_close(struct gemm_autotune *gemm_autotune, struct error *error);

@@ -15,52 +15,52 @@ struct choice {
 
 struct shape_choices {
     struct shape_choices *next;
-    struct product_shape shape;
+    struct gemm_shape shape;
     uint32_t max_rows;
     struct choice buckets[];
 };
 
 /* Overlap lets our kernel fetch weights early, which cuBLASLt cannot make up for. */
-bool multiplier_is_narrow(const struct multiplier *multiplier, uint32_t rows)
+bool gemm_dispatch_is_narrow(const struct gemm_dispatch *gemm_dispatch, uint32_t rows)
 {
-    const struct stream *stream = &multiplier->context->stream;
-    return stream->uses_tensor_cores && stream->overlaps && rows <= PRODUCT_NARROW_ROWS;
+    const struct stream *stream = &gemm_dispatch->context->stream;
+    return stream->uses_tensor_cores && stream->overlaps && rows <= GEMM_NARROW_ROWS;
 }
 
-static bool choices_make(struct multiplier *multiplier, struct shape_choices *choices,
+static bool choices_make(struct gemm_dispatch *gemm_dispatch, struct shape_choices *choices,
                          struct error *error)
 {
-    struct product_shape shape = choices->shape;
-    struct audition audition = {
-        .context = multiplier->context,
-        .library = multiplier->library,
-        .product.shape = shape,
-        .is_timed = !multiplier->takes_first_match &&
+    struct gemm_shape shape = choices->shape;
+    struct gemm_autotune gemm_autotune = {
+        .context = gemm_dispatch->context,
+        .library = gemm_dispatch->library,
+        .gemm.shape = shape,
+        .is_timed = !gemm_dispatch->takes_first_match &&
                     (uint64_t)shape.outputs * shape.inputs >= LEAST_TIMED_WEIGHTS,
     };
-    if (!audition_open(&audition, choices->max_rows, error))
+    if (!gemm_autotune_open(&gemm_autotune, choices->max_rows, error))
         return false;
     for (uint32_t most_rows = 0; most_rows < choices->max_rows;) {
         uint32_t least_rows = most_rows + 1;
         most_rows = MIN(bucket_end(least_rows), choices->max_rows);
-        if (multiplier_is_narrow(multiplier, most_rows))
+        if (gemm_dispatch_is_narrow(gemm_dispatch, most_rows))
             continue;
         struct choice *choice = &choices->buckets[bucket_index(most_rows)];
         choice->uses_library =
-            audition_choose(&audition, least_rows, most_rows, &choice->algorithm);
+            gemm_autotune_choose(&gemm_autotune, least_rows, most_rows, &choice->algorithm);
         if (!choice->uses_library)
-            log_write(multiplier->log, TROUPE_LOG_DEBUG,
+            log_write(gemm_dispatch->log, TROUPE_LOG_DEBUG,
                       "cuBLASLt sums a %u x %u product of %u to %u rows in another order, so "
                       "Troupe's own kernel runs it",
                       shape.outputs, shape.inputs, least_rows, most_rows);
     }
-    return audition_close(&audition, error);
+    return gemm_autotune_close(&gemm_autotune, error);
 }
 
-static const struct shape_choices *choices_find(const struct multiplier *multiplier,
-                                                struct product_shape shape, uint32_t rows)
+static const struct shape_choices *choices_find(const struct gemm_dispatch *gemm_dispatch,
+                                                struct gemm_shape shape, uint32_t rows)
 {
-    for (const struct shape_choices *at = multiplier->shapes; at; at = at->next) {
+    for (const struct shape_choices *at = gemm_dispatch->shapes; at; at = at->next) {
         if (at->shape.outputs == shape.outputs && at->shape.inputs == shape.inputs &&
             at->shape.output == shape.output && at->max_rows >= rows)
             return at;
@@ -68,15 +68,15 @@ static const struct shape_choices *choices_find(const struct multiplier *multipl
     return NULL;
 }
 
-bool multiplier_prepare(struct multiplier *multiplier, struct product_shape shape,
-                        uint32_t max_rows, struct error *error)
+bool gemm_dispatch_prepare(struct gemm_dispatch *gemm_dispatch, struct gemm_shape shape,
+                           uint32_t max_rows, struct error *error)
 {
-    struct context *context = multiplier->context;
-    if (!multiplier->uses_library || choices_find(multiplier, shape, max_rows))
+    struct context *context = gemm_dispatch->context;
+    if (!gemm_dispatch->uses_library || choices_find(gemm_dispatch, shape, max_rows))
         return true;
     cublasStatus_t status = CUBLAS_STATUS_SUCCESS;
-    if (!multiplier->library)
-        status = cublasLtCreate(&multiplier->library);
+    if (!gemm_dispatch->library)
+        status = cublasLtCreate(&gemm_dispatch->library);
     if (status != CUBLAS_STATUS_SUCCESS)
         return error_set(error, TROUPE_DEVICE,
                          "cuBLASLt did not start: %s. Use --kernels own, which does without it",
@@ -87,27 +87,27 @@ bool multiplier_prepare(struct multiplier *multiplier, struct product_shape shap
         arena_new(&context->arena, 1, sizeof *choices + buckets * sizeof(struct choice));
     if (!choices)
         return error_no_memory(error);
-    *choices = (struct shape_choices){multiplier->shapes, shape, max_rows};
-    multiplier->shapes = choices;
-    return choices_make(multiplier, choices, error);
+    *choices = (struct shape_choices){gemm_dispatch->shapes, shape, max_rows};
+    gemm_dispatch->shapes = choices;
+    return choices_make(gemm_dispatch, choices, error);
 }
 
-void multiplier_close(struct multiplier *multiplier)
+void gemm_dispatch_close(struct gemm_dispatch *gemm_dispatch)
 {
-    if (multiplier->library)
-        cublasLtDestroy(multiplier->library);
+    if (gemm_dispatch->library)
+        cublasLtDestroy(gemm_dispatch->library);
 }
 
-void multiplier_launch(const struct multiplier *multiplier, struct product product)
+void gemm_dispatch_launch(const struct gemm_dispatch *gemm_dispatch, struct gemm gemm)
 {
-    const struct stream *stream = &multiplier->context->stream;
-    const struct shape_choices *choices = choices_find(multiplier, product.shape, product.rows);
-    const struct choice *choice = choices ? &choices->buckets[bucket_index(product.rows)] : NULL;
+    const struct stream *stream = &gemm_dispatch->context->stream;
+    const struct shape_choices *choices = choices_find(gemm_dispatch, gemm.shape, gemm.rows);
+    const struct choice *choice = choices ? &choices->buckets[bucket_index(gemm.rows)] : NULL;
     if (choice && choice->uses_library &&
-        library_launch(multiplier->library, stream, product, &choice->algorithm))
+        library_launch(gemm_dispatch->library, stream, gemm, &choice->algorithm))
         return;
-    if (product.rows <= PRODUCT_NARROW_ROWS)
-        product_narrow_launch(stream, product);
+    if (gemm.rows <= GEMM_NARROW_ROWS)
+        gemm_narrow_launch(stream, gemm);
     else
-        product_launch(stream, product);
+        gemm_launch(stream, gemm);
 }

@@ -8,7 +8,7 @@
 #include "kernels/cuda/host/context.h"
 #include "runtime/log.h"
 
-struct multiplier {
+struct gemm_dispatch {
     struct context *context;
     const struct log *log;
     cublasLtHandle_t library;
@@ -19,11 +19,11 @@ struct multiplier {
 
 /* Tests cuBLASLt on one shape, at up to `max_rows`. It borrows as much memory as such a product
  * touches, so call it before the weights are loaded. */
-bool multiplier_prepare(struct multiplier *multiplier, struct product_shape shape,
-                        uint32_t max_rows, struct error *error);
-void multiplier_close(struct multiplier *multiplier);
+bool gemm_dispatch_prepare(struct gemm_dispatch *gemm_dispatch, struct gemm_shape shape,
+                           uint32_t max_rows, struct error *error);
+void gemm_dispatch_close(struct gemm_dispatch *gemm_dispatch);
 
 /* Whether product_narrow.cu is the fastest at so few rows, whatever the shape. */
-bool multiplier_is_narrow(const struct multiplier *multiplier, uint32_t rows);
+bool gemm_dispatch_is_narrow(const struct gemm_dispatch *gemm_dispatch, uint32_t rows);
 /* Takes any shape, prepared or not, on tensor cores. */
-void multiplier_launch(const struct multiplier *multiplier, struct product product);
+void gemm_dispatch_launch(const struct gemm_dispatch *gemm_dispatch, struct gemm gemm);

@@ -66,7 +66,7 @@ static __device__ void stretch_fetch(Target &target, const void *source, uint32_
 }
 
 template <int ROWS, int SHEETS>
-static __device__ void stage_fetch(fp8_stage<ROWS, SHEETS> &stage, const packed_product &p,
+static __device__ void stage_fetch(fp8_stage<ROWS, SHEETS> &stage, const packed_gemm &p,
                                    uint32_t chunk)
 {
     const packed &m = p.matrix;
@@ -86,7 +86,7 @@ static __device__ void stage_fetch(fp8_stage<ROWS, SHEETS> &stage, const packed_
 
 template <int ROWS, int SHEETS, int STAGES>
 static __global__ void __launch_bounds__(THREADS)
-    fp8_kernel(const __grid_constant__ packed_product p, dtype dtype)
+    fp8_kernel(const __grid_constant__ packed_gemm p, dtype dtype)
 {
     kernel_begin();
     auto *stages = dynamic_shared<fp8_stage<ROWS, SHEETS>>();
@@ -120,7 +120,7 @@ static __global__ void __launch_bounds__(THREADS)
 }
 
 template <int ROWS, int SHEETS, int STAGES>
-static void form_launch(const stream *stream, const packed_product &p)
+static void form_launch(const stream *stream, const packed_gemm &p)
 {
     dim3 blocks(blocks_for(p.inputs.rows, ROWS),
                 blocks_for(p.matrix.outputs, SHEETS * SHEET_LINES));
@@ -128,10 +128,10 @@ static void form_launch(const stream *stream, const packed_product &p)
            {blocks, THREADS, STAGES * sizeof(fp8_stage<ROWS, SHEETS>)}, p, stream->dtype);
 }
 
-void product_fp8_launch(const stream *stream, packed_product product)
+void gemm_fp8_launch(const stream *stream, packed_gemm gemm)
 {
-    if (product.inputs.rows <= 2 * WARP_ROWS)
-        form_launch<WARP_ROWS, 1, 7>(stream, product);
+    if (gemm.inputs.rows <= 2 * WARP_ROWS)
+        form_launch<WARP_ROWS, 1, 7>(stream, gemm);
     else
-        form_launch<4 * WARP_ROWS, 4, 3>(stream, product);
+        form_launch<4 * WARP_ROWS, 4, 3>(stream, gemm);
 }

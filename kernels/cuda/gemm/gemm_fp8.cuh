@@ -86,7 +86,7 @@ __device__ inline void rounded_store(uint16_t *target, const float (&values)[N],
 template <int SHEETS> struct fp8_ending {
     static constexpr int GATES = THREAD_LINES / 2;
     fp8_sums<SHEETS> &sums;
-    const packed_product &p;
+    const packed_gemm &p;
     uint32_t first_row;
     uint32_t first_sheet;
 
@@ -131,8 +131,8 @@ template <int SHEETS> struct fp8_ending {
     /* Every load comes before the first store, or each would have to wait for the one before. */
     __device__ void store_floats()
     {
-        float *output = static_cast<float *>(p.product.output);
-        if (p.product.shape.output == PRODUCT_ADD_TO_FLOAT) {
+        float *output = static_cast<float *>(p.gemm.output);
+        if (p.gemm.shape.output == GEMM_ADD_TO_FLOAT) {
             pack<float, THREAD_LINES> old[2][SHEETS] = {};
             each_live([&](int side, int sheet, size_t at) {
                 old[side][sheet] = pack_load<THREAD_LINES>(output + at);
@@ -162,20 +162,20 @@ template <int SHEETS> struct fp8_ending {
 #pragma unroll
             for (int i = 0; i < GATES; i++)
                 values[i] = activation_of(sums.of(side, sheet, i), sums.of(side, sheet, GATES + i));
-            rounded_store(static_cast<uint16_t *>(p.product.output) + at / 2, values, dtype);
+            rounded_store(static_cast<uint16_t *>(p.gemm.output) + at / 2, values, dtype);
         });
     }
 
     __device__ void run(dtype dtype)
     {
         scale();
-        if (p.product.shape.output != PRODUCT_STORE_DTYPE)
+        if (p.gemm.shape.output != GEMM_STORE_DTYPE)
             store_floats();
         else if (p.matrix.is_gated)
             store_activation(dtype);
         else
             each_live([&](int side, int sheet, size_t at) {
-                rounded_store(static_cast<uint16_t *>(p.product.output) + at,
+                rounded_store(static_cast<uint16_t *>(p.gemm.output) + at,
                               sums.lines(side, sheet).at, dtype);
             });
     }

@@ -82,7 +82,7 @@ static __device__ void stages_fill(typename F::ring &r, cursor<F::STAGES> &at, u
 
 /* A lane takes one sheet of one chunk. */
 template <typename F>
-static __device__ void weights_load(typename F::ring &r, const packed_product &p, const tiling &t)
+static __device__ void weights_load(typename F::ring &r, const packed_gemm &p, const tiling &t)
 {
     constexpr uint32_t SCALE_BYTES = SHEET_LINES * sizeof(float);
     const packed &m = p.matrix;
@@ -147,23 +147,23 @@ static __device__ void stage_multiply(fp8_sums<F::SHEETS> (&chunks)[F::DEPTH], u
 #pragma unroll
     for (int d = 1; d < F::DEPTH; d++)
         sums_pin(chunks[d].at);
-    products_open(chunks[0].at);
+    gemms_open(chunks[0].at);
 #pragma unroll
     for (int k = 0; k < ROW_PACKS; k += 2) {
 #pragma unroll
         for (int d = 0; d < F::DEPTH; d++)
-            fp8_product_start(chunks[d].at, inputs + d * F::ROWS * ROW_PACKS + k,
-                              weights + d * F::SHEETS * SHEET_LINES * ROW_PACKS + k, k > 0);
+            fp8_gemm_start(chunks[d].at, inputs + d * F::ROWS * ROW_PACKS + k,
+                           weights + d * F::SHEETS * SHEET_LINES * ROW_PACKS + k, k > 0);
     }
-    products_close();
-    products_wait<0>(chunks[0].at);
+    gemms_close();
+    gemms_wait<0>(chunks[0].at);
 #pragma unroll
     for (int d = 1; d < F::DEPTH; d++)
         sums_pin(chunks[d].at);
 }
 
 template <typename F>
-static __device__ void worker_run(typename F::ring &r, const packed_product &p, const tiling &t)
+static __device__ void worker_run(typename F::ring &r, const packed_gemm &p, const tiling &t)
 {
     constexpr int STAGE_PACKS = sizeof(typename F::stage) / sizeof(uint4);
     constexpr int TURN_PACKS = F::GROUPS * sizeof(panel) / sizeof(uint4);
@@ -203,7 +203,7 @@ static __device__ void worker_run(typename F::ring &r, const packed_product &p, 
 
 template <typename F>
 static __global__ void __launch_bounds__(F::THREADS, F::SM_BLOCKS)
-    fp8_hopper_kernel(const __grid_constant__ packed_product p, const tiling t)
+    fp8_hopper_kernel(const __grid_constant__ packed_gemm p, const tiling t)
 {
     if constexpr (IS_HOPPER) {
         next_kernel_release();
@@ -236,7 +236,7 @@ static __global__ void __launch_bounds__(F::THREADS, F::SM_BLOCKS)
 /* ---- Choosing a form ------------------------------------------------------------------------ */
 
 struct choice {
-    void (*kernel)(packed_product, tiling);
+    void (*kernel)(packed_gemm, tiling);
     grid size;
     tiling tiles;
     uint32_t cost;
@@ -244,7 +244,7 @@ struct choice {
 
 /* A tile takes about `tile_cost`, in any unit, whatever else the GPU does. */
 template <typename F>
-static choice choice_of(const stream *stream, const packed_product &p, uint32_t tile_cost,
+static choice choice_of(const stream *stream, const packed_gemm &p, uint32_t tile_cost,
                         uint32_t cluster_blocks)
 {
     /* A cluster lies within one of the GPU's groups of SMs, which four does not divide. */
@@ -263,14 +263,14 @@ static choice choice_of(const stream *stream, const packed_product &p, uint32_t 
 
 /* Larger clusters read the inputs less often, which is free unless it takes another round. */
 template <typename F>
-static choice choice_of(const stream *stream, const packed_product &p, uint32_t tile_cost)
+static choice choice_of(const stream *stream, const packed_gemm &p, uint32_t tile_cost)
 {
     choice pairs = choice_of<F>(stream, p, tile_cost, 2);
     choice fours = choice_of<F>(stream, p, tile_cost, 4);
     return fours.cost == pairs.cost ? fours : pairs;
 }
 
-static choice choose(const stream *stream, const packed_product &p)
+static choice choose(const stream *stream, const packed_gemm &p)
 {
     /* A long row gains from a deeper ring, which also keeps two blocks from sharing an SM. */
     bool is_long = p.matrix.inputs > 2 * p.matrix.outputs &&
@@ -290,7 +290,7 @@ static choice choose(const stream *stream, const packed_product &p)
                              [](const choice &a, const choice &b) { return a.cost < b.cost; });
 }
 
-void product_fp8_hopper_launch(const stream *stream, packed_product p)
+void gemm_fp8_hopper_launch(const stream *stream, packed_gemm p)
 {
     choice chosen = choose(stream, p);
     launch(stream, chosen.kernel, chosen.size, p, chosen.tiles);

@@ -15,7 +15,7 @@ constexpr int STAGES = 4;
 constexpr int LOADERS = 128;
 constexpr int THREADS = LOADERS + WARP;
 constexpr int LINES_AT_ONCE = LOADERS * PACK / DEPTH;
-static_assert(WIDTH_MULTIPLE % OUTPUTS == 0 && PRODUCT_NARROW_ROWS <= 8);
+static_assert(WIDTH_MULTIPLE % OUTPUTS == 0 && GEMM_NARROW_ROWS <= 8);
 
 /* A stage has a line for each of the block's rows of the matrix, and then for each row of input.
  * The extra pack puts the eight lines of a fragment in different banks. */
@@ -73,7 +73,7 @@ static __device__ void stage_widen(line<T> *stage, const packed &m, uint32_t low
 /* Multiplies eight rows of the matrix from `low`, and eight from `high`. Returns true in the warp
  * that has the sums, laid out as mma leaves them. */
 template <typename T, typename Matrix>
-static __device__ bool sums_compute(float (&sums)[4], const product &p, const Matrix &matrix,
+static __device__ bool sums_compute(float (&sums)[4], const gemm &p, const Matrix &matrix,
                                     uint32_t low, uint32_t high)
 {
     bool loads = threadIdx.x < LOADERS;
@@ -130,7 +130,7 @@ static __device__ bool sums_compute(float (&sums)[4], const product &p, const Ma
 }
 
 template <typename T, typename Matrix>
-static __global__ void __launch_bounds__(THREADS) narrow_kernel(product p, Matrix matrix)
+static __global__ void __launch_bounds__(THREADS) narrow_kernel(gemm p, Matrix matrix)
 {
     uint32_t first = blockIdx.x * OUTPUTS;
     float sums[4] = {};
@@ -139,13 +139,13 @@ static __global__ void __launch_bounds__(THREADS) narrow_kernel(product p, Matri
     uint32_t lane = threadIdx.x % WARP;
 #pragma unroll
     for (int i = 0; i < 4; i++)
-        product_store<T>(p, lane % 4 * 2 + i % 2, first + lane / 4 + i / 2 * HALF_OUTPUTS, sums[i]);
+        gemm_store<T>(p, lane % 4 * 2 + i % 2, first + lane / 4 + i / 2 * HALF_OUTPUTS, sums[i]);
 }
 
 /* A block takes eight gates and their ups, which puts each pair in one lane. */
 template <typename T, typename Matrix>
 static __global__ void __launch_bounds__(THREADS)
-    gated_kernel(product p, const float *bias, Matrix matrix)
+    gated_kernel(gemm p, const float *bias, Matrix matrix)
 {
     uint32_t first = blockIdx.x * HALF_OUTPUTS;
     uint32_t width = p.shape.outputs / 2;
@@ -164,37 +164,36 @@ static __global__ void __launch_bounds__(THREADS)
 }
 
 /* Fewer rows take less shared memory, which leaves room for the next kernel to start early. */
-template <typename T> static grid grid_for(const product &p)
+template <typename T> static grid grid_for(const gemm &p)
 {
     auto ring_bytes = [](uint32_t rows) { return STAGES * (OUTPUTS + rows) * sizeof(line<T>); };
-    return {p.shape.outputs / OUTPUTS, THREADS, ring_bytes(p.rows),
-            ring_bytes(PRODUCT_NARROW_ROWS)};
+    return {p.shape.outputs / OUTPUTS, THREADS, ring_bytes(p.rows), ring_bytes(GEMM_NARROW_ROWS)};
 }
 
-void product_narrow_launch(const stream *stream, product product)
+void gemm_narrow_launch(const stream *stream, gemm gemm)
 {
     with_16_bit_type(stream->dtype, [&](auto type) {
         using T = decltype(type);
-        launch(stream, narrow_kernel<T, unpacked>, grid_for<T>(product), product, unpacked{});
+        launch(stream, narrow_kernel<T, unpacked>, grid_for<T>(gemm), gemm, unpacked{});
     });
 }
 
-void product_gated_launch(const stream *stream, product product, const float *bias)
+void gemm_gated_launch(const stream *stream, gemm gemm, const float *bias)
 {
     with_16_bit_type(stream->dtype, [&](auto type) {
         using T = decltype(type);
-        launch(stream, gated_kernel<T, unpacked>, grid_for<T>(product), product, bias, unpacked{});
+        launch(stream, gated_kernel<T, unpacked>, grid_for<T>(gemm), gemm, bias, unpacked{});
     });
 }
 
-void product_widening_launch(const stream *stream, packed_product p)
+void gemm_widening_launch(const stream *stream, packed_gemm p)
 {
     with_16_bit_type(stream->dtype, [&](auto type) {
         using T = decltype(type);
-        grid grid = grid_for<T>(p.product);
+        grid grid = grid_for<T>(p.gemm);
         if (p.matrix.is_gated)
-            launch(stream, gated_kernel<T, packed>, grid, p.product, p.gate_bias, p.matrix);
+            launch(stream, gated_kernel<T, packed>, grid, p.gemm, p.gate_bias, p.matrix);
         else
-            launch(stream, narrow_kernel<T, packed>, grid, p.product, p.matrix);
+            launch(stream, narrow_kernel<T, packed>, grid, p.gemm, p.matrix);
     });
 }

@@ -25,12 +25,12 @@ static __device__ pack<float, PACK> panel_fetch(const T *source, uint32_t rows, 
 
 /* The same of the block's outputs. */
 template <typename T>
-static __device__ pack<float, PACK> weights_fetch(const packed_product &p, uint32_t first)
+static __device__ pack<float, PACK> weights_fetch(const packed_gemm &p, uint32_t first)
 {
     uint32_t first_output = blockIdx.y * SIDE;
-    uint32_t width = p.product.shape.inputs;
+    uint32_t width = p.gemm.shape.inputs;
     if (p.matrix.format == FORMAT_DTYPE || first >= width)
-        return panel_fetch(static_cast<const T *>(p.product.matrix) + size_t{first_output} * width,
+        return panel_fetch(static_cast<const T *>(p.gemm.matrix) + size_t{first_output} * width,
                            SIDE, width, first);
     return packed_load<T>(p.matrix, first_output + threadIdx.x * PACK / DEPTH,
                           first + threadIdx.x * PACK % DEPTH);
@@ -60,9 +60,9 @@ static __device__ void panels_multiply(float (&sums)[THREAD_ROWS], const panel &
 
 template <typename T>
 static __global__ void __launch_bounds__(THREADS)
-    portable_product_kernel(const __grid_constant__ packed_product whole)
+    portable_gemm_kernel(const __grid_constant__ packed_gemm whole)
 {
-    const product &p = whole.product;
+    const gemm &p = whole.gemm;
     __shared__ panel weights;
     __shared__ panel inputs;
     kernel_begin();
@@ -88,13 +88,13 @@ static __global__ void __launch_bounds__(THREADS)
     }
 #pragma unroll
     for (int i = 0; i < THREAD_ROWS; i++)
-        product_store<T>(p, first_row + warp_row + i, first_output + threadIdx.x % WARP, sums[i]);
+        gemm_store<T>(p, first_row + warp_row + i, first_output + threadIdx.x % WARP, sums[i]);
 }
 
-void product_portable_launch(const stream *stream, packed_product p)
+void gemm_portable_launch(const stream *stream, packed_gemm p)
 {
-    dim3 blocks(blocks_for(p.product.rows, SIDE), p.product.shape.outputs / SIDE);
+    dim3 blocks(blocks_for(p.gemm.rows, SIDE), p.gemm.shape.outputs / SIDE);
     with_type(stream->dtype, [&](auto type) {
-        launch(stream, portable_product_kernel<decltype(type)>, {blocks, THREADS}, p);
+        launch(stream, portable_gemm_kernel<decltype(type)>, {blocks, THREADS}, p);
     });
 }

@@ -38,12 +38,12 @@ static void pattern_launch(const stream *stream, dtype dtype, void *target, uint
     });
 }
 
-static dtype output_dtype(const stream *stream, product product)
+static dtype output_dtype(const stream *stream, gemm gemm)
 {
-    return product.shape.output == PRODUCT_STORE_DTYPE ? stream->dtype : DTYPE_FLOAT32;
+    return gemm.shape.output == GEMM_STORE_DTYPE ? stream->dtype : DTYPE_FLOAT32;
 }
 
-void probe_fill_operands(const stream *stream, product_shape shape, void *matrix, void *input,
+void probe_fill_operands(const stream *stream, gemm_shape shape, void *matrix, void *input,
                          uint32_t rows)
 {
     pattern_launch(stream, stream->dtype, matrix, shape.outputs,
@@ -52,10 +52,10 @@ void probe_fill_operands(const stream *stream, product_shape shape, void *matrix
                    {2, shape.inputs, PROBE_ROWS, OPERAND_SCALE, -1});
 }
 
-void probe_fill_output(const stream *stream, product product)
+void probe_fill_output(const stream *stream, gemm gemm)
 {
-    pattern_launch(stream, output_dtype(stream, product), product.output, product.rows,
-                   {3, product.shape.outputs, PROBE_ROWS, OUTPUT_SCALE, 1});
+    pattern_launch(stream, output_dtype(stream, gemm), gemm.output, gemm.rows,
+                   {3, gemm.shape.outputs, PROBE_ROWS, OUTPUT_SCALE, 1});
 }
 
 static __global__ void compare_kernel(const uint32_t *actual, const uint32_t *expected,
@@ -71,11 +71,10 @@ static __global__ void compare_kernel(const uint32_t *actual, const uint32_t *ex
         atomicOr(differs, 1U);
 }
 
-void probe_compare(const stream *stream, product product, const void *expected, uint32_t *differs)
+void probe_compare(const stream *stream, gemm gemm, const void *expected, uint32_t *differs)
 {
     uint32_t words =
-        product.shape.outputs * dtype_bytes(output_dtype(stream, product)) / sizeof(uint32_t);
-    launch(stream, compare_kernel, {product.rows, THREADS},
-           static_cast<const uint32_t *>(product.output), static_cast<const uint32_t *>(expected),
-           words, differs);
+        gemm.shape.outputs * dtype_bytes(output_dtype(stream, gemm)) / sizeof(uint32_t);
+    launch(stream, compare_kernel, {gemm.rows, THREADS}, static_cast<const uint32_t *>(gemm.output),
+           static_cast<const uint32_t *>(expected), words, differs);
 }

@@ -22,7 +22,7 @@ static bool widens(const struct gpu *gpu, const struct weight *weight)
 static bool unpacks_first(const struct gpu *gpu, const struct weight *weight, uint32_t rows)
 {
     bool is_4_bit = weight->matrix.format == FORMAT_4_BIT;
-    return widens(gpu, weight) && rows > (is_4_bit ? PRODUCT_4_BIT_ROWS : PRODUCT_NARROW_ROWS);
+    return widens(gpu, weight) && rows > (is_4_bit ? GEMM_4_BIT_ROWS : GEMM_NARROW_ROWS);
 }
 
 /* Of a row, once it is in the weight's order. */
@@ -31,9 +31,9 @@ static uint32_t input_width(const struct weight *weight)
     return weight->order ? weight->matrix.inputs : weight->width;
 }
 
-enum product_output projection_joining(const struct gpu *gpu)
+enum gemm_output projection_joining(const struct gpu *gpu)
 {
-    return gpu_is_in_group(gpu) ? PRODUCT_STORE_FLOAT : PRODUCT_ADD_TO_FLOAT;
+    return gpu_is_in_group(gpu) ? GEMM_STORE_FLOAT : GEMM_ADD_TO_FLOAT;
 }
 
 /* ---- At load -------------------------------------------------------------------------------- */
@@ -66,12 +66,12 @@ bool projection_prepare(struct gpu *gpu, const struct weight *weight, enum weigh
     if (!unpacks_first(gpu, weight, gpu->config.limits.step_tokens))
         return true;
     /* Padding can make a shape that layers_prepare did not foresee. */
-    struct product_shape shape = {weight->matrix.outputs, input_width(weight),
-                                  kind == WEIGHT_MATRIX ? projection_joining(gpu)
-                                                        : PRODUCT_STORE_DTYPE};
+    struct gemm_shape shape = {weight->matrix.outputs, input_width(weight),
+                               kind == WEIGHT_MATRIX ? projection_joining(gpu) : GEMM_STORE_DTYPE};
     return spare_grow(gpu, &s->unpacked, shape.outputs * row_bytes, error) &&
            (shape.inputs == weight->width ||
-            multiplier_prepare(&gpu->multiplier, shape, gpu->config.limits.step_tokens, error));
+            gemm_dispatch_prepare(&gpu->gemm_dispatch, shape, gpu->config.limits.step_tokens,
+                                  error));
 }
 
 /* ---- In a step ------------------------------------------------------------------------------ */
@@ -105,73 +105,70 @@ static const void *inputs_make(struct gpu *gpu, const struct projection *p)
     return reordering.target;
 }
 
-static void fp8_multiply(struct gpu *gpu, const struct projection *p, struct packed_product product)
+static void fp8_multiply(struct gpu *gpu, const struct projection *p, struct packed_gemm gemm)
 {
     const struct stream *stream = &gpu->context.stream;
-    product.inputs =
-        (struct fp8_inputs){gpu->spares.input_codes.memory, gpu->spares.input_scales.memory,
-                            product.matrix.inputs, p->rows};
+    gemm.inputs = (struct fp8_inputs){gpu->spares.input_codes.memory,
+                                      gpu->spares.input_scales.memory, gemm.matrix.inputs, p->rows};
     if (p->norm && !p->weight->order)
-        norm_round_launch(stream, norm_of(gpu, p), product.inputs);
+        norm_round_launch(stream, norm_of(gpu, p), gemm.inputs);
     else
-        inputs_round_launch(stream, inputs_make(gpu, p), input_width(p->weight), product.inputs);
+        inputs_round_launch(stream, inputs_make(gpu, p), input_width(p->weight), gemm.inputs);
     if (stream->is_hopper)
-        product_fp8_hopper_launch(stream, product);
+        gemm_fp8_hopper_launch(stream, gemm);
     else
-        product_fp8_launch(stream, product);
+        gemm_fp8_launch(stream, gemm);
 }
 
 /* On kernels that store gates and ups as they are, and leave their activation to another. */
-static void multiply_in_steps(struct gpu *gpu, const struct projection *p,
-                              struct packed_product product)
+static void multiply_in_steps(struct gpu *gpu, const struct projection *p, struct packed_gemm gemm)
 {
     const struct stream *stream = &gpu->context.stream;
-    struct product *plain = &product.product;
-    if (product.matrix.is_gated)
+    struct gemm *plain = &gemm.gemm;
+    if (gemm.matrix.is_gated)
         plain->output = gpu->activations.projected;
     if (unpacks_first(gpu, p->weight, p->rows)) {
-        unpack_launch(stream, product.matrix, gpu->spares.unpacked.memory, plain->shape.inputs);
+        unpack_launch(stream, gemm.matrix, gpu->spares.unpacked.memory, plain->shape.inputs);
         plain->matrix = gpu->spares.unpacked.memory;
     }
     if (stream->uses_tensor_cores)
-        multiplier_launch(&gpu->multiplier, *plain);
+        gemm_dispatch_launch(&gpu->gemm_dispatch, *plain);
     else
-        product_portable_launch(stream, product);
-    struct activation activation = {plain->output, product.gate_bias, p->output, gpu->widths.mlp};
-    if (product.matrix.is_gated)
+        gemm_portable_launch(stream, gemm);
+    struct activation activation = {plain->output, gemm.gate_bias, p->output, gpu->widths.mlp};
+    if (gemm.matrix.is_gated)
         activation_launch(stream, activation, p->rows);
 }
 
-static void dtype_multiply(struct gpu *gpu, const struct projection *p,
-                           struct packed_product product)
+static void dtype_multiply(struct gpu *gpu, const struct projection *p, struct packed_gemm gemm)
 {
     const struct stream *stream = &gpu->context.stream;
-    const struct packed *m = &product.matrix;
-    product.product.input = inputs_make(gpu, p);
+    const struct packed *m = &gemm.matrix;
+    gemm.gemm.input = inputs_make(gpu, p);
     bool widens_as_it_goes = widens(gpu, p->weight) && !unpacks_first(gpu, p->weight, p->rows);
     if (widens_as_it_goes && m->format == FORMAT_4_BIT)
-        product_4_bit_launch(stream, product);
+        gemm_4_bit_launch(stream, gemm);
     else if (widens_as_it_goes)
-        product_widening_launch(stream, product);
-    else if (m->is_gated && multiplier_is_narrow(&gpu->multiplier, p->rows))
-        product_gated_launch(stream, product.product, product.gate_bias);
+        gemm_widening_launch(stream, gemm);
+    else if (m->is_gated && gemm_dispatch_is_narrow(&gpu->gemm_dispatch, p->rows))
+        gemm_gated_launch(stream, gemm.gemm, gemm.gate_bias);
     else
-        multiply_in_steps(gpu, p, product);
+        multiply_in_steps(gpu, p, gemm);
 }
 
 void projection_launch(struct gpu *gpu, struct projection p)
 {
     const struct weight *weight = p.weight;
     const struct packed *m = &weight->matrix;
-    struct packed_product product = {
+    struct packed_gemm gemm = {
         .matrix = *m,
-        .product = {{m->outputs, input_width(weight), p.kind}, m->codes, NULL, p.output, p.rows},
+        .gemm = {{m->outputs, input_width(weight), p.kind}, m->codes, NULL, p.output, p.rows},
         .gate_bias = weight->bias,
     };
     if (rounds_inputs(gpu, weight))
-        fp8_multiply(gpu, &p, product);
+        fp8_multiply(gpu, &p, gemm);
     else
-        dtype_multiply(gpu, &p, product);
-    if (weight->bias && p.kind != PRODUCT_STORE_DTYPE)
+        dtype_multiply(gpu, &p, gemm);
+    if (weight->bias && p.kind != GEMM_STORE_DTYPE)
         bias_launch(&gpu->context.stream, p.output, weight->bias, m->outputs, p.rows);
 }

@@ -17,8 +17,8 @@ enum {
 struct trial {
     struct gpu *gpu;
     void *memory;
-    struct product product;
-    struct packed_product fp8;
+    struct gemm gemm;
+    struct packed_gemm fp8;
 };
 
 static void read_start(const struct trial *trial)
@@ -26,33 +26,33 @@ static void read_start(const struct trial *trial)
     read_launch(&trial->gpu->context.stream, trial->memory, READ_BYTES);
 }
 
-static void product_start(const struct trial *trial)
+static void gemm_start(const struct trial *trial)
 {
-    multiplier_launch(&trial->gpu->multiplier, trial->product);
+    gemm_dispatch_launch(&trial->gpu->gemm_dispatch, trial->gemm);
 }
 
-static void fp8_product_start(const struct trial *trial)
+static void fp8_gemm_start(const struct trial *trial)
 {
     const struct stream *stream = &trial->gpu->context.stream;
     if (stream->is_hopper)
-        product_fp8_hopper_launch(stream, trial->fp8);
+        gemm_fp8_hopper_launch(stream, trial->fp8);
     else
-        product_fp8_launch(stream, trial->fp8);
+        gemm_fp8_launch(stream, trial->fp8);
 }
 
 /* Rounds the product's operands into `spare`. The codes are random, so their order is no matter. */
-static struct packed_product fp8_product_make(const struct stream *stream, struct product product,
-                                              uint8_t *spare)
+static struct packed_gemm fp8_gemm_make(const struct stream *stream, struct gemm gemm,
+                                        uint8_t *spare)
 {
     size_t count = (size_t)SIDE * SIDE;
     float *scales = (float *)(spare + 2 * count);
-    struct packed_product fp8 = {
+    struct packed_gemm fp8 = {
         .matrix = {FORMAT_FP8, SIDE, SIDE, WHOLE_ROW_SHIFT, .codes = spare, .scales = scales},
-        .product = product,
+        .gemm = gemm,
         .inputs = {spare + count, scales + SIDE, SIDE, SIDE},
     };
-    weights_round_launch(stream, product.matrix, stream->dtype, scales, spare, SIDE, SIDE);
-    inputs_round_launch(stream, product.input, SIDE, fp8.inputs);
+    weights_round_launch(stream, gemm.matrix, stream->dtype, scales, spare, SIDE, SIDE);
+    inputs_round_launch(stream, gemm.input, SIDE, fp8.inputs);
     return fp8;
 }
 
@@ -84,10 +84,10 @@ bool ceilings_time(struct gpu *gpu, struct device_ceilings *ceilings, struct err
     static const char doing[] = "measuring its ceilings";
     const struct stream *stream = &gpu->context.stream;
     uint32_t side = stream->uses_tensor_cores ? SIDE : PORTABLE_SIDE;
-    struct product_shape shape = {side, side, PRODUCT_STORE_DTYPE};
+    struct gemm_shape shape = {side, side, GEMM_STORE_DTYPE};
     /* Racing the algorithms would leave the GPU at its power limit, and lower the ceiling. */
-    gpu->multiplier.takes_first_match = true;
-    if (!multiplier_prepare(&gpu->multiplier, shape, side, error))
+    gpu->gemm_dispatch.takes_first_match = true;
+    if (!gemm_dispatch_prepare(&gpu->gemm_dispatch, shape, side, error))
         return false;
     char *memory = context_allocate(&gpu->context, PLACE_GPU, READ_BYTES, doing,
                                     "Lower --memory-fraction", error);
@@ -97,10 +97,10 @@ bool ceilings_time(struct gpu *gpu, struct device_ceilings *ceilings, struct err
     size_t square_bytes = size * side * side;
     struct trial trial = {
         gpu, memory,
-        .product = {shape, memory, memory + square_bytes, memory + 2 * square_bytes, side}};
+        .gemm = {shape, memory, memory + square_bytes, memory + 2 * square_bytes, side}};
     random_launch(stream, memory, READ_BYTES / size, 1);
     if (stream->uses_tensor_cores)
-        trial.fp8 = fp8_product_make(stream, trial.product, (uint8_t *)memory + 3 * square_bytes);
+        trial.fp8 = fp8_gemm_make(stream, trial.gemm, (uint8_t *)memory + 3 * square_bytes);
     /* A product reads its matrix early, so that must be complete. */
     if (!context_finish(&gpu->context, doing, error))
         return false;
@@ -108,8 +108,8 @@ bool ceilings_time(struct gpu *gpu, struct device_ceilings *ceilings, struct err
     double flops = 2 * pow(side, 3);
     *ceilings = (struct device_ceilings){.cache_bytes = cache_bytes(gpu)};
     ceilings->read_bytes_per_s = READ_BYTES / trial_time_s(&trial, read_start);
-    ceilings->flops_per_s = flops / trial_time_s(&trial, product_start);
+    ceilings->flops_per_s = flops / trial_time_s(&trial, gemm_start);
     if (stream->uses_tensor_cores)
-        ceilings->fp8_flops_per_s = flops / trial_time_s(&trial, fp8_product_start);
+        ceilings->fp8_flops_per_s = flops / trial_time_s(&trial, fp8_gemm_start);
     return context_finish(&gpu->context, doing, error);
 }

@@ -68,7 +68,7 @@ static bool kernels_choose(struct gpu *gpu, const struct cudaDeviceProp *propert
     stream->shared_bytes = properties->sharedMemPerBlockOptin;
     stream->dtype = capability_dtype(architecture, config);
     stream->uses_tensor_cores = has_tensor_cores && !is_portable && stream->dtype != DTYPE_FLOAT32;
-    gpu->multiplier.uses_library = stream->uses_tensor_cores && is_auto;
+    gpu->gemm_dispatch.uses_library = stream->uses_tensor_cores && is_auto;
     stream->overlaps = architecture >= FIRST_WITH_OVERLAP && !is_portable;
 
     uint32_t head_size = config->shape.head_size;
@@ -146,10 +146,10 @@ static void gpu_close(struct device *device)
         return;
     if (gpu->context.stream.handle) {
         context_enter(&gpu->context);
-        flight_cool_down(gpu);
+        step_queue_drain(gpu);
         group_disconnect(&gpu->group);
         workspace_release(gpu);
-        multiplier_close(&gpu->multiplier);
+        gemm_dispatch_close(&gpu->gemm_dispatch);
         context_leave(&gpu->context);
     }
     context_close(&gpu->context);
@@ -173,7 +173,7 @@ static struct gpu *gpu_new(const struct device_config *config, struct error *err
     gpu->tokens = range_part(config->shape.vocabulary, config->collective.rank,
                              MAX(config->collective.ranks, 1));
     gpu->context.arena = arena;
-    gpu->multiplier = (struct multiplier){.context = &gpu->context, .log = &gpu->config.log};
+    gpu->gemm_dispatch = (struct gemm_dispatch){.context = &gpu->context, .log = &gpu->config.log};
 
     bool opened = context_open(&gpu->context, config->ordinal, error);
     if (opened) {
@@ -224,7 +224,7 @@ static struct device_memory gpu_memory(struct device *device)
         return (struct device_memory){0};
     cudaMemGetInfo(&free_bytes, &total_bytes);
     gpu_leave(gpu);
-    uint64_t reserve_bytes = flight_reserve_bytes(gpu);
+    uint64_t reserve_bytes = step_queue_reserve_bytes(gpu);
     return (struct device_memory){
         .total_bytes = total_bytes,
         .free_bytes = free_bytes - MIN(free_bytes, reserve_bytes),
@@ -261,7 +261,7 @@ static bool gpu_warm_up(struct device *device, struct forward forward, struct er
     if (!gpu_enter(gpu, error))
         return false;
     /* NCCL's abort can spoil a recording, which is then no fault of this GPU's. */
-    bool warm = flight_warm_up(gpu, error) || group_is_lost(&gpu->group);
+    bool warm = step_queue_warm_up(gpu, error) || group_is_lost(&gpu->group);
     exit_gate_arm(&gpu->gate); /* libraries add their handlers when they are first used */
     gpu_leave(gpu);
     return warm;
@@ -281,17 +281,17 @@ static void gpu_disconnect(struct device *device)
     struct gpu *gpu = gpu_of(device);
     if (!gpu_enter(gpu, &(struct error){0}))
         return;
-    flight_cool_down(gpu);
+    step_queue_drain(gpu);
     group_disconnect(&gpu->group);
     gpu_leave(gpu);
 }
 
-static bool gpu_sum(struct device *device, float *values, size_t count, struct error *error)
+static bool gpu_all_reduce(struct device *device, float *values, size_t count, struct error *error)
 {
     struct gpu *gpu = gpu_of(device);
     if (!gpu_enter(gpu, error))
         return false;
-    group_sum_values(&gpu->group, values, count, gpu->activations.residual);
+    group_all_reduce_values(&gpu->group, values, count, gpu->activations.residual);
     bool summed = context_finish(&gpu->context, "taking a test sum", error);
     gpu_leave(gpu);
     return summed;
@@ -302,7 +302,7 @@ static void gpu_launch(struct device *device, const struct plan *plan, struct pl
     struct gpu *gpu = gpu_of(device);
     if (!gpu_enter(gpu, &(struct error){0}))
         return;
-    flight_launch(gpu, plan, results);
+    step_queue_launch(gpu, plan, results);
     gpu_leave(gpu);
 }
 
@@ -311,7 +311,7 @@ static enum device_poll gpu_poll(struct device *device, struct error *error)
     struct gpu *gpu = gpu_of(device);
     if (!gpu_enter(gpu, error))
         return DEVICE_FAILED;
-    enum device_poll state = flight_poll(gpu, error);
+    enum device_poll state = step_queue_poll(gpu, error);
     gpu_leave(gpu);
     return state;
 }
@@ -326,7 +326,7 @@ static const struct device_ops gpu_ops = {
     .warm_up = gpu_warm_up,
     .connect = gpu_connect,
     .disconnect = gpu_disconnect,
-    .sum = gpu_sum,
+    .all_reduce = gpu_all_reduce,
     .launch = gpu_launch,
     .poll = gpu_poll,
     .embed = layers_embed,

@@ -30,16 +30,16 @@ struct widths {
 /* On the GPU, with a row for each token. Nothing but zeros is ever read from a row's padding. */
 struct activations {
     float *residual;
-    float2 *turns;
+    float2 *rope_table;
     void *normed;
     void *projected; /* the merged QKV, or gate and up */
     void *queries;
     void *attended;
     void *gated;
-    float *kept;      /* the residual of each sample, once the other rows are dropped */
-    float *logits;    /* a row for each sample */
-    float *partials;  /* a row for each segment that is computed apart */
-    uint32_t *claims; /* one counter, by which blocks share out wide tiles */
+    float *kept;         /* the residual of each sample, once the other rows are dropped */
+    float *logits;       /* a row for each sample */
+    float *partials;     /* a row for each segment that is computed apart */
+    uint32_t *next_tile; /* one counter, by which blocks share out wide tiles */
 };
 
 /* Workspace that only some formats need. It grows as their weights load. */
@@ -56,7 +56,7 @@ struct spares {
 };
 
 /* One step on its way through the GPU. */
-struct flight {
+struct queued_step {
     char *staged;               /* pinned */
     struct plan_result *landed; /* pinned */
     struct plan_result *results;
@@ -71,14 +71,14 @@ struct gpu {
     struct range tokens; /* this rank's rows of the embedding and the head */
     struct context context;
     struct exit_gate gate;
-    struct multiplier multiplier;
+    struct gemm_dispatch gemm_dispatch;
     struct group group;
     struct stager stager;
     struct upload upload;
     struct activations activations;
     struct spares spares;
     struct sampler sampler;
-    struct pool pool;
+    struct kv_pool kv_pool;
     float *rope_frequencies;
     bool has_widened; /* a quantized weight, and has warned of it */
     char *staged;     /* the running step's plan; the stream keeps the next one behind it */
@@ -92,7 +92,7 @@ struct gpu {
     cudaGraphExec_t *graphs; /* for each bucket of rows */
     uint32_t graph_count;
 
-    struct flight flights[DEVICE_STEPS_IN_FLIGHT];
+    struct queued_step queued_steps[DEVICE_STEPS_IN_FLIGHT];
     uint64_t launched;
     uint64_t reported;
     cudaError_t launch_status; /* the first failure */
@@ -105,7 +105,7 @@ static inline struct gpu *gpu_of(struct device *device)
 
 static inline bool gpu_is_in_group(const struct gpu *gpu)
 {
-    return gpu->config.collective.sum;
+    return gpu->config.collective.all_reduce;
 }
 
 /* output = input * weight. A gated weight gives its activation. Any other's bias is added only to
@@ -114,7 +114,7 @@ struct projection {
     const struct weight *norm;         /* the input is the residual under this, or else `inner` */
     const struct plan_sample *samples; /* the residual's rows to take; NULL for all */
     const struct weight *weight;
-    enum product_output kind;
+    enum gemm_output kind;
     void *output;
     uint32_t rows;
 };
@@ -135,7 +135,7 @@ bool ceilings_time(struct gpu *gpu, struct device_ceilings *ceilings, struct err
 
 /* projection.c */
 /* How a product for the residual ends. */
-enum product_output projection_joining(const struct gpu *gpu);
+enum gemm_output projection_joining(const struct gpu *gpu);
 /* Readies the workspace and the multiplier for a weight that has just been loaded. */
 bool projection_prepare(struct gpu *gpu, const struct weight *weight, enum weight_kind kind,
                         struct error *error);
@@ -145,7 +145,7 @@ void projection_launch(struct gpu *gpu, struct projection projection);
 bool layers_prepare(struct gpu *gpu, struct error *error);
 void layers_embed(struct device *device, const struct weight *table);
 /* The end of project_qkv: from `projected` to the queries and the cache. */
-void layers_turn(struct gpu *gpu, uint32_t layer, struct qkv_weights weights);
+void layers_rope_store(struct gpu *gpu, uint32_t layer, struct qkv_weights weights);
 void layers_project_qkv(struct device *device, uint32_t layer, struct qkv_weights weights);
 struct attention layers_attention(const struct gpu *gpu, uint32_t layer, uint32_t window);
 void layers_attend(struct device *device, uint32_t layer, uint32_t window);
@@ -157,9 +157,9 @@ void layers_project_logits(struct device *device, const struct weight *norm,
 
 /* flight.c */
 /* What the driver will yet take for graphs and code. */
-uint64_t flight_reserve_bytes(const struct gpu *gpu);
-bool flight_warm_up(struct gpu *gpu, struct error *error);
-void flight_launch(struct gpu *gpu, const struct plan *plan, struct plan_result *results);
-enum device_poll flight_poll(struct gpu *gpu, struct error *error);
+uint64_t step_queue_reserve_bytes(const struct gpu *gpu);
+bool step_queue_warm_up(struct gpu *gpu, struct error *error);
+void step_queue_launch(struct gpu *gpu, const struct plan *plan, struct plan_result *results);
+enum device_poll step_queue_poll(struct gpu *gpu, struct error *error);
 /* Waits for the stream, and destroys the graphs. Another warm-up may follow. */
-void flight_cool_down(struct gpu *gpu);
+void step_queue_drain(struct gpu *gpu);

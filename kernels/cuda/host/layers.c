@@ -7,28 +7,28 @@
 
 bool layers_prepare(struct gpu *gpu, struct error *error)
 {
-    enum product_output joining = projection_joining(gpu);
+    enum gemm_output joining = projection_joining(gpu);
     const struct widths *w = &gpu->widths;
     const struct device_limits *limits = &gpu->config.limits;
-    const struct product_shape shapes[] = {
-        {w->qkv, w->hidden, PRODUCT_STORE_DTYPE},
+    const struct gemm_shape shapes[] = {
+        {w->qkv, w->hidden, GEMM_STORE_DTYPE},
         {w->hidden, w->query, joining},
-        {2 * w->mlp, w->hidden, PRODUCT_STORE_DTYPE},
+        {2 * w->mlp, w->hidden, GEMM_STORE_DTYPE},
         {w->hidden, w->mlp, joining},
     };
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
-        if (!multiplier_prepare(&gpu->multiplier, shapes[i], limits->step_tokens, error))
+        if (!gemm_dispatch_prepare(&gpu->gemm_dispatch, shapes[i], limits->step_tokens, error))
             return false;
     }
-    struct product_shape head = {round_up(gpu->tokens.count, WIDTH_MULTIPLE), w->hidden,
-                                 PRODUCT_STORE_FLOAT};
-    return multiplier_prepare(&gpu->multiplier, head, limits->max_samples, error);
+    struct gemm_shape head = {round_up(gpu->tokens.count, WIDTH_MULTIPLE), w->hidden,
+                              GEMM_STORE_FLOAT};
+    return gemm_dispatch_prepare(&gpu->gemm_dispatch, head, limits->max_samples, error);
 }
 
 static struct cache cache_of(const struct gpu *gpu, uint32_t layer)
 {
     return (struct cache){
-        .base = gpu->pool.blocks + layer * gpu->pool.layer_bytes,
+        .base = gpu->kv_pool.blocks + layer * gpu->kv_pool.layer_bytes,
         .kv_heads = gpu->config.shape.kv_heads,
         .head_size = gpu->config.shape.head_size,
         .block_shift = __builtin_ctz(gpu->config.limits.block_size),
@@ -45,18 +45,19 @@ void layers_embed(struct device *device, const struct weight *table)
         .rows = gpu->step.rows,
         .last_tokens = gpu->sampler.last_tokens,
         .table = table->matrix.codes,
-        .residual = gpu_is_in_group(gpu) ? group_sum_part(&gpu->group, gpu->rows) : gpu->residual,
+        .residual =
+            gpu_is_in_group(gpu) ? group_all_reduce_input(&gpu->group, gpu->rows) : gpu->residual,
         .width = gpu->widths.hidden,
         .tokens = gpu->tokens,
     };
     embedding_launch(&gpu->context.stream, embedding, gpu->rows);
     if (gpu_is_in_group(gpu))
-        group_sum(&gpu->group, gpu->residual, gpu->rows, false);
-    turns_launch(&gpu->context.stream, &gpu->step, gpu->rope_frequencies,
-                 gpu->config.shape.head_size / 2, gpu->activations.turns);
+        group_all_reduce(&gpu->group, gpu->residual, gpu->rows, false);
+    rope_table_launch(&gpu->context.stream, &gpu->step, gpu->rope_frequencies,
+                      gpu->config.shape.head_size / 2, gpu->activations.rope_table);
 }
 
-void layers_turn(struct gpu *gpu, uint32_t layer, struct qkv_weights weights)
+void layers_rope_store(struct gpu *gpu, uint32_t layer, struct qkv_weights weights)
 {
     struct rope rope = {
         .step = gpu->step,
@@ -66,7 +67,7 @@ void layers_turn(struct gpu *gpu, uint32_t layer, struct qkv_weights weights)
         .query_norm = weights.query_norm ? weights.query_norm->vector : NULL,
         .key_norm = weights.key_norm ? weights.key_norm->vector : NULL,
         .epsilon = gpu->config.shape.norm_epsilon,
-        .turns = gpu->activations.turns,
+        .rope_table = gpu->activations.rope_table,
         .queries = gpu->activations.queries,
         .heads = gpu->config.shape.heads,
         .qkv_width = gpu->widths.qkv,
@@ -79,10 +80,9 @@ void layers_turn(struct gpu *gpu, uint32_t layer, struct qkv_weights weights)
 void layers_project_qkv(struct device *device, uint32_t layer, struct qkv_weights weights)
 {
     struct gpu *gpu = gpu_of(device);
-    projection_launch(gpu,
-                      (struct projection){weights.norm, NULL, weights.matrix, PRODUCT_STORE_DTYPE,
-                                          gpu->activations.projected, gpu->rows});
-    layers_turn(gpu, layer, weights);
+    projection_launch(gpu, (struct projection){weights.norm, NULL, weights.matrix, GEMM_STORE_DTYPE,
+                                               gpu->activations.projected, gpu->rows});
+    layers_rope_store(gpu, layer, weights);
 }
 
 /* After the last attention, only the rows that are sampled can change anything. */
@@ -112,7 +112,7 @@ struct attention layers_attention(const struct gpu *gpu, uint32_t layer, uint32_
         .queries = gpu->inner,
         .output = gpu->activations.attended,
         .partials = gpu->activations.partials,
-        .claims = gpu->activations.claims,
+        .next_tile = gpu->activations.next_tile,
         .heads = shape->heads,
         .width = gpu->widths.query,
         .scale = (float)(M_LOG2E * shape->score_gain / sqrt(shape->head_size)),
@@ -142,7 +142,7 @@ void layers_project_gated(struct device *device, const struct weight *norm,
     struct gpu *gpu = gpu_of(device);
     if (gpu->rows == 0)
         return;
-    projection_launch(gpu, (struct projection){norm, NULL, gate_up, PRODUCT_STORE_DTYPE,
+    projection_launch(gpu, (struct projection){norm, NULL, gate_up, GEMM_STORE_DTYPE,
                                                gpu->activations.gated, gpu->rows});
     gpu->inner = gpu->activations.gated;
 }
@@ -153,11 +153,12 @@ void layers_project_residual(struct device *device, const struct weight *matrix)
     uint32_t rows = gpu->rows;
     if (rows == 0)
         return;
-    float *output = gpu_is_in_group(gpu) ? group_sum_part(&gpu->group, rows) : gpu->residual;
+    float *output =
+        gpu_is_in_group(gpu) ? group_all_reduce_input(&gpu->group, rows) : gpu->residual;
     projection_launch(
         gpu, (struct projection){NULL, NULL, matrix, projection_joining(gpu), output, rows});
     if (gpu_is_in_group(gpu))
-        group_sum(&gpu->group, gpu->residual, rows, true);
+        group_all_reduce(&gpu->group, gpu->residual, rows, true);
 }
 
 /* The draw follows the forward pass, outside any graph: which kernels it needs varies by plan. */
@@ -173,7 +174,7 @@ void layers_project_logits(struct device *device, const struct weight *norm,
         .norm = norm,
         .samples = gpu->residual == gpu->activations.kept ? NULL : gpu->step.samples,
         .weight = head,
-        .kind = PRODUCT_STORE_FLOAT,
+        .kind = GEMM_STORE_FLOAT,
         .output = gpu_is_in_group(gpu) ? group_logit_part(&gpu->group, rows) : logits,
         .rows = rows,
     };

@@ -13,7 +13,7 @@ static uint32_t graph_rows(const struct gpu *gpu, uint32_t tokens)
     return tokens <= max_rows ? MIN(bucket_end(tokens), max_rows) : 0;
 }
 
-uint64_t flight_reserve_bytes(const struct gpu *gpu)
+uint64_t step_queue_reserve_bytes(const struct gpu *gpu)
 {
     uint64_t graphs = graphs_needed(&gpu->config.limits) - gpu->graph_count;
     return driver_reserve_bytes(graphs, gpu->config.shape.layers);
@@ -83,7 +83,7 @@ static void samples_draw(struct gpu *gpu, const struct plan *plan)
     }
 }
 
-bool flight_warm_up(struct gpu *gpu, struct error *error)
+bool step_queue_warm_up(struct gpu *gpu, struct error *error)
 {
     struct context *context = &gpu->context;
     if (!context_finish(context, "loading the weights", error))
@@ -92,7 +92,7 @@ bool flight_warm_up(struct gpu *gpu, struct error *error)
     /* With no spans every row is spare, so this leaves the cache alone. */
     struct plan_sample sample = {.given_token = 0};
     struct plan plan = {.samples = &sample, .sample_count = 1};
-    char *pinned = gpu->flights[0].staged;
+    char *pinned = gpu->queued_steps[0].staged;
     plan_send(gpu, &plan, 1, pinned);
     gpu->forward.run(gpu->forward.model, &gpu->device);
     samples_draw(gpu, &plan);
@@ -108,20 +108,20 @@ bool flight_warm_up(struct gpu *gpu, struct error *error)
     return context_finish(context, "recording a graph", error);
 }
 
-void flight_launch(struct gpu *gpu, const struct plan *plan, struct plan_result *results)
+void step_queue_launch(struct gpu *gpu, const struct plan *plan, struct plan_result *results)
 {
     static const struct plan nothing;
-    struct flight *flight = &gpu->flights[gpu->launched++ % DEVICE_STEPS_IN_FLIGHT];
+    struct queued_step *queued_step = &gpu->queued_steps[gpu->launched++ % DEVICE_STEPS_IN_FLIGHT];
     cudaStream_t stream = gpu->context.stream.handle;
-    flight->results = results;
-    flight->result_count = plan->sample_count;
+    queued_step->results = results;
+    queued_step->result_count = plan->sample_count;
     if (group_is_lost(&gpu->group))
         plan = &nothing;
 
-    swap_launch(&gpu->context.stream, gpu->pool, plan->copies, plan->copy_count);
+    swap_launch(&gpu->context.stream, gpu->kv_pool, plan->copies, plan->copy_count);
     if (plan->token_count) {
         uint32_t rows = graph_rows(gpu, plan->token_count);
-        plan_send(gpu, plan, rows, flight->staged);
+        plan_send(gpu, plan, rows, queued_step->staged);
         if (rows)
             cudaGraphLaunch(gpu->graphs[bucket_index(rows)], stream);
         else
@@ -129,32 +129,33 @@ void flight_launch(struct gpu *gpu, const struct plan *plan, struct plan_result 
     }
     if (plan->sample_count) {
         samples_draw(gpu, plan);
-        cudaMemcpyAsync(flight->landed, gpu->sampler.results, plan->sample_count * sizeof *results,
-                        cudaMemcpyDeviceToHost, stream);
+        cudaMemcpyAsync(queued_step->landed, gpu->sampler.results,
+                        plan->sample_count * sizeof *results, cudaMemcpyDeviceToHost, stream);
     }
-    cudaEventRecord(flight->done, stream);
+    cudaEventRecord(queued_step->done, stream);
     if (gpu->launch_status == cudaSuccess)
         gpu->launch_status = cudaGetLastError();
 }
 
-enum device_poll flight_poll(struct gpu *gpu, struct error *error)
+enum device_poll step_queue_poll(struct gpu *gpu, struct error *error)
 {
-    struct flight *flight = &gpu->flights[gpu->reported % DEVICE_STEPS_IN_FLIGHT];
+    struct queued_step *queued_step = &gpu->queued_steps[gpu->reported % DEVICE_STEPS_IN_FLIGHT];
     if (!cuda_check(gpu->launch_status, "launching a step", error))
         return DEVICE_FAILED;
-    cudaError_t status = cudaEventQuery(flight->done);
+    cudaError_t status = cudaEventQuery(queued_step->done);
     group_watch(&gpu->group);
     if (status == cudaErrorNotReady)
         return DEVICE_RUNNING;
     if (!cuda_check(status, "running a step", error))
         return DEVICE_FAILED;
-    if (flight->result_count)
-        memcpy(flight->results, flight->landed, flight->result_count * sizeof *flight->results);
+    if (queued_step->result_count)
+        memcpy(queued_step->results, queued_step->landed,
+               queued_step->result_count * sizeof *queued_step->results);
     gpu->reported++;
     return DEVICE_DONE;
 }
 
-void flight_cool_down(struct gpu *gpu)
+void step_queue_drain(struct gpu *gpu)
 {
     cudaStreamSynchronize(gpu->context.stream.handle);
     while (gpu->graph_count > 0)

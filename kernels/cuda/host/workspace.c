@@ -5,13 +5,13 @@
 #include "runtime/integer.h"
 
 /* Allocates until one fails, and then does nothing. */
-struct reservation {
+struct allocation {
     struct context *context;
     struct error *error;
     bool failed;
 };
 
-static void *reserve_in(struct reservation *r, enum place place, uint64_t bytes)
+static void *reserve_in(struct allocation *r, enum place place, uint64_t bytes)
 {
     if (r->failed)
         return NULL;
@@ -23,7 +23,7 @@ static void *reserve_in(struct reservation *r, enum place place, uint64_t bytes)
 }
 
 /* Zeroed. */
-static void *reserve(struct reservation *r, uint64_t rows, uint64_t width, size_t size)
+static void *reserve(struct allocation *r, uint64_t rows, uint64_t width, size_t size)
 {
     void *memory = reserve_in(r, PLACE_GPU, rows * width * size);
     if (memory)
@@ -31,7 +31,7 @@ static void *reserve(struct reservation *r, uint64_t rows, uint64_t width, size_
     return memory;
 }
 
-static cudaEvent_t reserve_event(struct reservation *r)
+static cudaEvent_t reserve_event(struct allocation *r)
 {
     cudaEvent_t event = NULL;
     if (!r->failed)
@@ -40,7 +40,7 @@ static cudaEvent_t reserve_event(struct reservation *r)
     return event;
 }
 
-static void activations_reserve(struct gpu *gpu, struct reservation *r)
+static void activations_reserve(struct gpu *gpu, struct allocation *r)
 {
     const struct device_shape *shape = &gpu->config.shape;
     const struct widths *widths = &gpu->widths;
@@ -48,7 +48,7 @@ static void activations_reserve(struct gpu *gpu, struct reservation *r)
     uint32_t rows = gpu->config.limits.step_tokens;
     size_t size = dtype_bytes(gpu->device.info.dtype);
     a->residual = reserve(r, rows, widths->hidden, sizeof(float));
-    a->turns = reserve(r, rows, shape->head_size / 2, sizeof(float2));
+    a->rope_table = reserve(r, rows, shape->head_size / 2, sizeof(float2));
     a->normed = reserve(r, rows, widths->hidden, size);
     a->projected = reserve(r, rows, MAX(widths->qkv, 2 * widths->mlp), size);
     a->queries = reserve(r, rows, widths->query, size);
@@ -58,10 +58,10 @@ static void activations_reserve(struct gpu *gpu, struct reservation *r)
     a->logits = reserve(r, gpu->config.limits.max_samples, widths->vocabulary, sizeof(float));
     a->partials = reserve(r, gpu->stager.max_partials,
                           shape->heads * (shape->head_size + PARTIAL_EXTRAS), sizeof(float));
-    a->claims = reserve(r, 1, 1, sizeof *a->claims);
+    a->next_tile = reserve(r, 1, 1, sizeof *a->next_tile);
 }
 
-static void sampler_reserve(struct gpu *gpu, struct reservation *r)
+static void sampler_reserve(struct gpu *gpu, struct allocation *r)
 {
     const struct device_limits *limits = &gpu->config.limits;
     struct sampler *s = &gpu->sampler;
@@ -77,15 +77,15 @@ static void sampler_reserve(struct gpu *gpu, struct reservation *r)
     s->results = reserve(r, limits->max_samples, 1, sizeof *s->results);
 }
 
-static void transfers_reserve(struct gpu *gpu, struct reservation *r)
+static void transfers_reserve(struct gpu *gpu, struct allocation *r)
 {
     size_t staged_bytes = stager_max_bytes(&gpu->stager);
     size_t result_bytes = gpu->config.limits.max_samples * sizeof(struct plan_result);
     gpu->staged = reserve_in(r, PLACE_GPU, staged_bytes);
     for (int i = 0; i < DEVICE_STEPS_IN_FLIGHT; i++) {
-        gpu->flights[i].staged = reserve_in(r, PLACE_PINNED, staged_bytes);
-        gpu->flights[i].landed = reserve_in(r, PLACE_PINNED, result_bytes);
-        gpu->flights[i].done = reserve_event(r);
+        gpu->queued_steps[i].staged = reserve_in(r, PLACE_PINNED, staged_bytes);
+        gpu->queued_steps[i].landed = reserve_in(r, PLACE_PINNED, result_bytes);
+        gpu->queued_steps[i].done = reserve_event(r);
     }
     gpu->upload.bytes = upload_buffer_bytes(gpu->widths.hidden, gpu->widths.mlp);
     gpu->upload.landing = reserve_in(r, PLACE_GPU, gpu->upload.bytes);
@@ -98,7 +98,7 @@ static void transfers_reserve(struct gpu *gpu, struct reservation *r)
 bool workspace_reserve(struct gpu *gpu, struct error *error)
 {
     const struct device_shape *shape = &gpu->config.shape;
-    struct reservation r = {.context = &gpu->context, .error = error};
+    struct allocation r = {.context = &gpu->context, .error = error};
     activations_reserve(gpu, &r);
     sampler_reserve(gpu, &r);
     transfers_reserve(gpu, &r);
@@ -117,27 +117,27 @@ bool workspace_reserve(struct gpu *gpu, struct error *error)
 
 bool workspace_add_pool(struct gpu *gpu, uint32_t blocks, uint32_t swap_blocks, struct error *error)
 {
-    struct pool *pool = &gpu->pool;
+    struct kv_pool *kv_pool = &gpu->kv_pool;
     uint64_t bytes = gpu->device.info.kv_token_bytes * gpu->config.limits.block_size;
-    pool->layers = gpu->config.shape.layers;
-    pool->block_bytes = bytes / pool->layers;
-    pool->layer_bytes = pool->block_bytes * blocks;
-    pool->blocks = context_allocate(&gpu->context, PLACE_GPU, blocks * bytes, "the KV pool",
-                                    "Ask for a smaller pool, or lower --memory-fraction", error);
+    kv_pool->layers = gpu->config.shape.layers;
+    kv_pool->block_bytes = bytes / kv_pool->layers;
+    kv_pool->layer_bytes = kv_pool->block_bytes * blocks;
+    kv_pool->blocks = context_allocate(&gpu->context, PLACE_GPU, blocks * bytes, "the KV pool",
+                                       "Ask for a smaller pool, or lower --memory-fraction", error);
     /* Swap copies whole blocks, with any slots that were never written. */
-    if (pool->blocks)
-        cudaMemsetAsync(pool->blocks, 0, blocks * bytes, gpu->context.stream.handle);
-    if (!pool->blocks || swap_blocks == 0)
-        return pool->blocks;
-    pool->swap = context_allocate(&gpu->context, PLACE_PINNED, swap_blocks * bytes, "swap",
-                                  "Ask for less swap", error);
-    return pool->swap;
+    if (kv_pool->blocks)
+        cudaMemsetAsync(kv_pool->blocks, 0, blocks * bytes, gpu->context.stream.handle);
+    if (!kv_pool->blocks || swap_blocks == 0)
+        return kv_pool->blocks;
+    kv_pool->swap = context_allocate(&gpu->context, PLACE_PINNED, swap_blocks * bytes, "swap",
+                                     "Ask for less swap", error);
+    return kv_pool->swap;
 }
 
 void workspace_release(struct gpu *gpu)
 {
-    for (int i = 0; i < DEVICE_STEPS_IN_FLIGHT && gpu->flights[i].done; i++)
-        cudaEventDestroy(gpu->flights[i].done);
+    for (int i = 0; i < DEVICE_STEPS_IN_FLIGHT && gpu->queued_steps[i].done; i++)
+        cudaEventDestroy(gpu->queued_steps[i].done);
     for (int i = 0; i < UPLOAD_BUFFERS && gpu->upload.copied[i]; i++)
         cudaEventDestroy(gpu->upload.copied[i]);
 }

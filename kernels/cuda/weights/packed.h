@@ -22,7 +22,7 @@ enum {
     WHOLE_ROW_SHIFT = 31,            /* in FP8 */
     NO_COLUMN = -1,                  /* in an order: padding */
     FP8_ROW_MULTIPLE = 8,
-    PRODUCT_4_BIT_ROWS = 160, /* for more, it is faster to unpack the matrix first */
+    GEMM_4_BIT_ROWS = 160, /* for more, it is faster to unpack the matrix first */
 };
 
 struct packed {
@@ -96,20 +96,20 @@ void norm_round_launch(const struct stream *stream, struct rms_norm norm, struct
 
 /* Of `product`, the matrix is unused, and the inputs are the width of a row of its input. On tensor
  * cores a gated matrix stores its activation, which is half as wide. */
-struct packed_product {
+struct packed_gemm {
     struct packed matrix;
-    struct product product;
+    struct gemm gemm;
     const float *gate_bias;   /* may be NULL */
     struct fp8_inputs inputs; /* for FP8 on tensor cores, in place of the product's */
 };
 
-void product_fp8_launch(const struct stream *stream, struct packed_product product);
-void product_fp8_hopper_launch(const struct stream *stream, struct packed_product product);
-void product_4_bit_launch(const struct stream *stream, struct packed_product product);
+void gemm_fp8_launch(const struct stream *stream, struct packed_gemm gemm);
+void gemm_fp8_hopper_launch(const struct stream *stream, struct packed_gemm gemm);
+void gemm_4_bit_launch(const struct stream *stream, struct packed_gemm gemm);
 /* In product_narrow.cu: for FP8 that keeps its inputs, and up to PRODUCT_NARROW_ROWS. */
-void product_widening_launch(const struct stream *stream, struct packed_product product);
+void gemm_widening_launch(const struct stream *stream, struct packed_gemm gemm);
 /* Takes any format, and for FORMAT_DTYPE the product's own matrix. */
-void product_portable_launch(const struct stream *stream, struct packed_product product);
+void gemm_portable_launch(const struct stream *stream, struct packed_gemm gemm);
 
 #ifdef __cplusplus
 }

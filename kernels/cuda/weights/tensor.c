@@ -9,10 +9,10 @@ enum {
     WORD_CODES = 8, /* both 4-bit formats pack this many into a word, which no window may cut */
 };
 
-void tensor_convert(struct courier courier, const struct tensor *tensor, void *target,
+void tensor_convert(struct uploader uploader, const struct tensor *tensor, void *target,
                     enum dtype dtype, uint32_t width)
 {
-    const struct stream *stream = &courier.context->stream;
+    const struct stream *stream = &uploader.context->stream;
     struct conversion c = {
         .target = target,
         .source_dtype = tensor->dtype,
@@ -29,42 +29,42 @@ void tensor_convert(struct courier courier, const struct tensor *tensor, void *t
     uint64_t elements = (uint64_t)tensor->rows * tensor->columns;
     size_t row_bytes = (c.stride == c.columns ? elements : c.columns) * size;
     for (; c.first < elements; c.first += c.count) {
-        c.count = MIN(elements - c.first, courier.upload->bytes / size);
+        c.count = MIN(elements - c.first, uploader.upload->bytes / size);
         struct stretch stretch = {tensor->data, row_bytes, c.stride * size, c.first * size,
                                   c.count * size};
         if (tensor->data) {
-            upload_send(courier.upload, stream->handle, courier.upload->landing, stretch);
-            c.source = courier.upload->landing;
+            upload_send(uploader.upload, stream->handle, uploader.upload->landing, stretch);
+            c.source = uploader.upload->landing;
         }
         conversion_launch(stream, c);
     }
 }
 
-static uint8_t *memory_borrow(struct courier courier, uint64_t bytes, struct error *error)
+static uint8_t *memory_borrow(struct uploader uploader, uint64_t bytes, struct error *error)
 {
-    return context_allocate(courier.context, PLACE_GPU, bytes, "packing a weight",
+    return context_allocate(uploader.context, PLACE_GPU, bytes, "packing a weight",
                             "Use a smaller model or a larger GPU", error);
 }
 
 /* Waits for the kernels that use it. */
-static bool memory_return(struct courier courier, void *memory, struct error *error)
+static bool memory_return(struct uploader uploader, void *memory, struct error *error)
 {
-    bool finished = context_finish(courier.context, "packing a weight", error);
-    context_free(courier.context, memory);
+    bool finished = context_finish(uploader.context, "packing a weight", error);
+    context_free(uploader.context, memory);
     return finished;
 }
 
-static bool tensor_round(struct courier courier, const struct tensor *tensor, struct pack_job job,
+static bool tensor_round(struct uploader uploader, const struct tensor *tensor, struct pack_job job,
                          struct error *error)
 {
-    const struct stream *stream = &courier.context->stream;
+    const struct stream *stream = &uploader.context->stream;
     uint64_t elements = (uint64_t)tensor->rows * tensor->columns;
     uint64_t scales_at = round_up(elements * dtype_bytes(tensor->dtype), PIECE_ALIGNMENT);
     uint64_t codes_at = scales_at + tensor->rows * sizeof(float);
-    uint8_t *memory = memory_borrow(courier, codes_at + elements, error);
+    uint8_t *memory = memory_borrow(uploader, codes_at + elements, error);
     if (!memory)
         return false;
-    tensor_convert(courier, tensor, memory, tensor->dtype, tensor->columns);
+    tensor_convert(uploader, tensor, memory, tensor->dtype, tensor->columns);
     weights_round_launch(stream, memory, tensor->dtype, (float *)(memory + scales_at),
                          memory + codes_at, tensor->rows, tensor->columns);
     job.rows = (struct range){0, tensor->rows};
@@ -80,7 +80,7 @@ static bool tensor_round(struct courier courier, const struct tensor *tensor, st
         .scale_dtype = DTYPE_FLOAT32,
     };
     pack_launch(stream, job);
-    return memory_return(courier, memory, error);
+    return memory_return(uploader, memory, error);
 }
 
 static struct range range_of_words(struct range range)
@@ -124,7 +124,7 @@ static struct stretch stretch_whole(const uint8_t *start, size_t bytes)
 }
 
 /* Points the job at copies on the GPU, and returns the memory that holds them. */
-static uint8_t *stored_send(struct courier courier, struct pack_job *job, struct error *error)
+static uint8_t *stored_send(struct uploader uploader, struct pack_job *job, struct error *error)
 {
     struct quantized *q = &job->stored;
     uint64_t scale_count = quantized_scale_count(q);
@@ -140,43 +140,43 @@ static uint8_t *stored_send(struct courier courier, struct pack_job *job, struct
     uint64_t bytes = 0;
     for (size_t i = 0; i < COUNT_OF(pieces); i++)
         bytes += round_up(pieces[i].source.bytes, PIECE_ALIGNMENT);
-    uint8_t *memory = memory_borrow(courier, bytes, error);
+    uint8_t *memory = memory_borrow(uploader, bytes, error);
     uint8_t *at = memory;
     for (size_t i = 0; memory && i < COUNT_OF(pieces); i++) {
-        upload_send(courier.upload, courier.context->stream.handle, at, pieces[i].source);
+        upload_send(uploader.upload, uploader.context->stream.handle, at, pieces[i].source);
         *pieces[i].pointer = pieces[i].source.bytes ? at : NULL;
         at += round_up(pieces[i].source.bytes, PIECE_ALIGNMENT);
     }
     return memory;
 }
 
-static bool tensor_pack(struct courier courier, const struct tensor *tensor, struct pack_job job,
+static bool tensor_pack(struct uploader uploader, const struct tensor *tensor, struct pack_job job,
                         struct error *error)
 {
     job.rows = (struct range){tensor_first_row(tensor), tensor->rows};
     job.columns = (struct range){tensor_first_column(tensor), tensor->columns};
     job.stored = job.window = tensor->quantized;
     bool is_random = !job.stored.codes;
-    uint8_t *memory = is_random ? NULL : stored_send(courier, &job, error);
+    uint8_t *memory = is_random ? NULL : stored_send(uploader, &job, error);
     if (!is_random && !memory)
         return false;
     if (job.target.format == FORMAT_DTYPE)
-        widen_launch(&courier.context->stream, job);
+        widen_launch(&uploader.context->stream, job);
     else
-        pack_launch(&courier.context->stream, job);
-    return is_random || memory_return(courier, memory, error);
+        pack_launch(&uploader.context->stream, job);
+    return is_random || memory_return(uploader, memory, error);
 }
 
-bool tensor_place(struct courier courier, const struct tensor *tensor, struct pack_job job,
+bool tensor_place(struct uploader uploader, const struct tensor *tensor, struct pack_job job,
                   struct error *error)
 {
     const struct packed *target = &job.target;
     if (tensor->quantized.packing != PACKING_NONE)
-        return tensor_pack(courier, tensor, job, error);
+        return tensor_pack(uploader, tensor, job, error);
     if (target->format == FORMAT_FP8)
-        return tensor_round(courier, tensor, job, error);
-    enum dtype dtype = courier.context->stream.dtype;
+        return tensor_round(uploader, tensor, job, error);
+    enum dtype dtype = uploader.context->stream.dtype;
     uint64_t first = (uint64_t)job.first_output * target->inputs * dtype_bytes(dtype);
-    tensor_convert(courier, tensor, target->codes + first, dtype, target->inputs);
+    tensor_convert(uploader, tensor, target->codes + first, dtype, target->inputs);
     return true;
 }

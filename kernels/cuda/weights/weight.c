@@ -5,9 +5,9 @@
 #include "kernels/cuda/weights/weight_format.h"
 #include "runtime/integer.h"
 
-static struct courier courier_of(struct gpu *gpu)
+static struct uploader uploader_of(struct gpu *gpu)
 {
-    return (struct courier){&gpu->context, &gpu->upload};
+    return (struct uploader){&gpu->context, &gpu->upload};
 }
 
 /* Zeroed, for the sake of its padding. */
@@ -28,8 +28,8 @@ static uint32_t part_outputs(const struct weight_source *source, uint32_t part)
 }
 
 /* One allocation holds its codes, scales, order and bias, as the driver rounds each one up. */
-static bool matrix_allocate(struct gpu *gpu, struct weight *weight, const struct layout *layout,
-                            bool has_bias, struct error *error)
+static bool matrix_allocate(struct gpu *gpu, struct weight *weight,
+                            const struct weight_format *layout, bool has_bias, struct error *error)
 {
     struct packed *m = &weight->matrix;
     uint64_t bits = m->format == FORMAT_DTYPE ? 8 * dtype_bytes(gpu->device.info.dtype)
@@ -56,10 +56,10 @@ static bool matrix_fill(struct gpu *gpu, const struct weight *weight,
 {
     struct pack_job job = {.target = weight->matrix, .order = weight->order};
     for (uint32_t part = 0; part < source->part_count; part++) {
-        if (!tensor_place(courier_of(gpu), &source->parts[part], job, error))
+        if (!tensor_place(uploader_of(gpu), &source->parts[part], job, error))
             return false;
         if (source->has_bias)
-            tensor_convert(courier_of(gpu), &source->biases[part], weight->bias + job.first_output,
+            tensor_convert(uploader_of(gpu), &source->biases[part], weight->bias + job.first_output,
                            DTYPE_FLOAT32, job.target.outputs);
         job.first_output += part_outputs(source, part);
     }
@@ -79,8 +79,8 @@ static void widening_warn(struct gpu *gpu)
 static bool matrix_load(struct gpu *gpu, struct weight *weight, const struct weight_source *source,
                         struct arena *arena, struct error *error)
 {
-    struct layout layout;
-    if (!layout_choose(&layout, source, arena, error))
+    struct weight_format layout;
+    if (!weight_format_choose(&layout, source, arena, error))
         return false;
     if (layout.is_widened)
         widening_warn(gpu);
@@ -105,7 +105,7 @@ static bool vector_load(struct gpu *gpu, struct weight *weight, const struct ten
 {
     weight->vector = weight_allocate(gpu, weight->width * sizeof(float), error);
     if (weight->vector)
-        tensor_convert(courier_of(gpu), tensor, weight->vector, DTYPE_FLOAT32, weight->width);
+        tensor_convert(uploader_of(gpu), tensor, weight->vector, DTYPE_FLOAT32, weight->width);
     return weight->vector;
 }
 

@@ -48,7 +48,7 @@ static uint32_t least_shift(enum format format)
 }
 
 /* Takes the longest runs that the stored order allows, if it allows any. */
-static bool order_keep(struct layout *layout, const struct tensor *tensor)
+static bool order_keep(struct weight_format *layout, const struct tensor *tensor)
 {
     layout->inputs = round_up(tensor->columns, CHUNK_INPUTS);
     layout->group_shift = WHOLE_ROW_SHIFT;
@@ -84,7 +84,8 @@ static uint32_t shift_choose(enum format format, const uint32_t *sizes, uint32_t
     return best;
 }
 
-static bool order_sort(struct layout *layout, const struct tensor *tensor, struct arena *arena)
+static bool order_sort(struct weight_format *layout, const struct tensor *tensor,
+                       struct arena *arena)
 {
     uint32_t group_count = quantized_group_count(&tensor->quantized);
     uint32_t *sizes = arena_new(arena, group_count, sizeof *sizes);
@@ -110,14 +111,15 @@ static bool order_sort(struct layout *layout, const struct tensor *tensor, struc
     return true;
 }
 
-bool layout_choose(struct layout *layout, const struct weight_source *source, struct arena *arena,
-                   struct error *error)
+bool weight_format_choose(struct weight_format *layout, const struct weight_source *source,
+                          struct arena *arena, struct error *error)
 {
     const struct tensor *first = source->parts;
-    *layout = (struct layout){FORMAT_DTYPE, .inputs = round_up(first->columns, WIDTH_MULTIPLE)};
+    *layout =
+        (struct weight_format){FORMAT_DTYPE, .inputs = round_up(first->columns, WIDTH_MULTIPLE)};
     if (source->rounds_to_fp8) {
-        *layout = (struct layout){FORMAT_FP8, round_up(first->columns, CHUNK_INPUTS),
-                                  .group_shift = WHOLE_ROW_SHIFT};
+        *layout = (struct weight_format){FORMAT_FP8, round_up(first->columns, CHUNK_INPUTS),
+                                         .group_shift = WHOLE_ROW_SHIFT};
         return true;
     }
     for (uint32_t part = 1; part < source->part_count; part++)

@@ -5,7 +5,7 @@
 #include "kernels/device.h"
 #include "runtime/arena.h"
 
-struct layout {
+struct weight_format {
     enum format format;
     uint32_t inputs;
     uint32_t group_shift;
@@ -15,5 +15,5 @@ struct layout {
 };
 
 /* The order is the arena's. */
-bool layout_choose(struct layout *layout, const struct weight_source *source, struct arena *arena,
-                   struct error *error);
+bool weight_format_choose(struct weight_format *layout, const struct weight_source *source,
+                          struct arena *arena, struct error *error);

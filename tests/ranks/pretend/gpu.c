@@ -61,11 +61,12 @@ static void pretend_connect(struct device *device)
         config.collective.fail(config.collective.context, &error);
 }
 
-static bool pretend_sum(struct device *device, float *values, size_t count, struct error *error)
+static bool pretend_all_reduce(struct device *device, float *values, size_t count,
+                               struct error *error)
 {
     if (uses_nccl())
         fault_strike();
-    bool summed = cpu_device_ops.sum(device, values, count, error);
+    bool summed = cpu_device_ops.all_reduce(device, values, count, error);
     if (uses_nccl() && fault_is("damage"))
         values[count - 1] = 0;
     return summed;
@@ -99,7 +100,7 @@ static struct device *pretend_open(const struct device_config *asked, struct err
     config = *asked;
     ops = cpu_device_ops;
     ops.connect = pretend_connect;
-    ops.sum = pretend_sum;
+    ops.all_reduce = pretend_all_reduce;
     ops.launch = pretend_launch;
     ops.poll = pretend_poll;
     struct device *device = ops.open(asked, error);
