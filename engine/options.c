@@ -85,6 +85,7 @@ bool options_resolve_limits(struct limits *limits, const troupe_options *options
         .max_samples = batch + SCORE_SAMPLES,
         .max_biases = batch * LIMITS_MAX_BIASES,
         .mask_words = divide_up(model->shape.vocabulary, 32),
+        .caches = {1, {WINDOW_WHOLE}},
     };
     limits->max_drafts = options->speculate;
     limits->step_cost_rows = on_cpu ? CPU_STEP_COST_ROWS : GPU_STEP_COST_ROWS;

@@ -49,6 +49,7 @@ struct device_limits {
     uint32_t max_samples;
     uint32_t max_biases;
     uint32_t mask_words; /* of one mask: enough for the vocabulary */
+    struct cache_set caches;
 };
 
 /* What it points to outlives the device. */

@@ -14,14 +14,18 @@ enum {
 };
 
 /* Consecutive tokens of one sequence: one and any drafts when it decodes, a chunk when it prefills.
- * Spans tile `tokens` in order. The table covers at least position + token_count tokens. Cache
- * entries beyond those may hold anything, NaN included, and must not affect the result. */
+ * Spans tile `tokens` in order.
+ *
+ * A span has a block table in each cache, which covers at least position + token_count tokens from
+ * position 0. KV beyond those may hold anything, NaN included, and must not affect the result.
+ * Nor may a block that lies wholly before window_start(position) of its cache: the sequence has
+ * given that block up, and the table may list any block of the pool in its place. */
 struct plan_span {
     uint32_t slot;        /* below max_batch, and in at most one span of a plan */
     uint32_t position;    /* of its first token; the KV of all earlier ones is in the cache */
     uint32_t first_token; /* index into `tokens` */
     uint32_t token_count;
-    uint32_t first_block; /* where its block table starts in `blocks` */
+    uint32_t first_block; /* cache c's table starts at blocks[c * block_count + first_block] */
 };
 
 /* One row of logits, and how to turn it into a token.
@@ -68,7 +72,7 @@ struct plan_sample {
     uint32_t draft_count;          /* of its span's drafts, those up to and including its row */
 };
 
-/* One KV block, all layers, moved between the pool and host swap. */
+/* One block, of any cache, moved between the pool and host swap. */
 struct plan_copy {
     uint32_t block;
     uint32_t swap_block;
@@ -78,9 +82,9 @@ struct plan_copy {
 /* Copies run first, in order, after all of the step before. Any count may be 0. */
 struct plan {
     struct plan_copy *copies;
-    struct plan_span *spans;     /* at most max_batch */
-    int32_t *tokens;             /* at most step_tokens */
-    uint32_t *blocks;            /* at most max_batch tables of max_context tokens */
+    struct plan_span *spans; /* at most max_batch */
+    int32_t *tokens;         /* at most step_tokens */
+    uint32_t *blocks;        /* for each cache, at most max_batch tables of max_context tokens */
     struct plan_sample *samples; /* at most max_samples */
     troupe_logit_bias *biases;   /* at most max_biases */
     uint32_t *masks;             /* at most max_batch of mask_words */
@@ -88,7 +92,7 @@ struct plan {
     uint32_t copy_count;
     uint32_t span_count;
     uint32_t token_count;
-    uint32_t block_count;
+    uint32_t block_count; /* in each cache */
     uint32_t sample_count;
     uint32_t bias_count;
     uint32_t mask_word_count;

@@ -29,6 +29,7 @@ static void limits_pick(struct limits *limits, struct dice *dice)
     step->max_samples = step->max_batch + dice_between(dice, 1, 8);
     step->max_biases = step->max_batch * LIMITS_MAX_BIASES;
     step->mask_words = TOY_MASK_WORDS;
+    step->caches = (struct cache_set){1, {WINDOW_WHOLE}};
     /* From the least that is allowed: one sequence of the longest context. */
     uint32_t least = limits_table_blocks(limits);
     limits->kv_blocks = least + dice_between(dice, 0, dice_chance(dice, 60) ? 2 : 4 * least);
