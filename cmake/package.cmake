@@ -14,9 +14,12 @@ set(CPACK_VERBATIM_VARIABLES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_COMPRESSION_TYPE xz)
-# CPack can write the like of these, but then warns that the CUDA module has no soname.
+# CPack can generate these two files, but then warns that the CUDA module has no soname.
 set(control ${PROJECT_BINARY_DIR}/generated/control)
-file(WRITE ${control}/shlibs "libtroupe ${PROJECT_VERSION_MAJOR} troupe (>= ${PROJECT_VERSION})\n")
+# A minor version may enlarge a struct, so a program needs the one that it was built against.
+math(EXPR next_minor "${PROJECT_VERSION_MINOR} + 1")
+file(WRITE ${control}/shlibs "libtroupe ${PROJECT_VERSION_MAJOR} troupe (>= ${PROJECT_VERSION}), "
+    "troupe (<< ${PROJECT_VERSION_MAJOR}.${next_minor})\n")
 file(WRITE ${control}/triggers "activate-noawait ldconfig\n")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${control}/shlibs ${control}/triggers)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)

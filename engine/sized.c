@@ -1,49 +1,38 @@
-/* Copies as much of a host's struct as both sides know. */
+/* Checks the size field of a struct that the host has filled, and copies the struct. */
 #include "engine/sized.h"
 
 #include <string.h>
 
 #include "runtime/allocator.h"
-#include "runtime/integer.h"
-
-#define SIZE_THROUGH(type, field) (offsetof(type, field) + sizeof(((type *)NULL)->field))
-
-/* Padding holds anything. A field that took the place of some at the end would be read from an
- * older program's garbage, and a newer program's would look like a field that this library lacks.
- * So these end without padding, and what a later version adds must bring none. */
-_Static_assert(SIZE_THROUGH(troupe_options, allocator) == sizeof(troupe_options), "padding");
-_Static_assert(SIZE_THROUGH(troupe_request, tenant) == sizeof(troupe_request), "padding");
-_Static_assert(SIZE_THROUGH(troupe_ceilings, cache_bytes) == sizeof(troupe_ceilings), "padding");
-_Static_assert(SIZE_THROUGH(troupe_pipeline_options, allocator) == sizeof(troupe_pipeline_options),
-               "padding");
-_Static_assert(SIZE_THROUGH(troupe_stage_options, engine_count) == sizeof(troupe_stage_options),
-               "padding");
 
 enum {
-    SIZE_MOST = 4096, /* a larger one was never set */
+    MAX_SIZE = 4096, /* a larger size field was never initialised */
 };
 
-struct sized_type {
-    const char *name;
-    size_t first_size; /* in the first release */
-    size_t size;
-};
-
-static bool sized_read(struct sized_type type, void *out, const void *given, struct error *error)
+/* A binding for another language may declare the first fields and end the struct in a block of
+ * zeros, as examples/stream.py does. Such a struct is longer than the header's. */
+static bool is_zero_padded(const char *given, size_t given_size, size_t size)
 {
-    memset(out, 0, type.size);
+    while (size < given_size && given[size] == 0)
+        size++;
+    return size == given_size;
+}
+
+static bool sized_read(const char *type, void *out, size_t size, const void *given,
+                       struct error *error)
+{
+    memset(out, 0, size);
     if (!given)
-        return error_invalid(error, NULL, "the %s is NULL", type.name);
-    size_t size = *(const size_t *)given;
-    if (size < type.first_size || size > SIZE_MOST)
-        return error_invalid(error, "size", "set the size field to sizeof(%s)", type.name);
-    for (size_t at = type.size; at < size; at++) {
-        if (((const char *)given)[at] != 0)
-            return error_set(error, TROUPE_UNSUPPORTED,
-                             "the %s sets a field that libtroupe %s does not have. Upgrade it.",
-                             type.name, troupe_version());
-    }
-    memcpy(out, given, MIN(size, type.size));
+        return error_invalid(error, NULL, "the %s is NULL", type);
+    size_t given_size = *(const size_t *)given;
+    if (given_size == 0 || given_size > MAX_SIZE)
+        return error_invalid(error, "size", "set the size field to sizeof(%s)", type);
+    if (!is_zero_padded(given, given_size, size))
+        return error_set(error, TROUPE_UNSUPPORTED,
+                         "the size field is %zu, but sizeof(%s) is %zu in libtroupe %s. Rebuild "
+                         "the program against that version's headers",
+                         given_size, type, size, troupe_version());
+    memcpy(out, given, size);
     return true;
 }
 
@@ -66,9 +55,8 @@ static bool allocator_check(const troupe_allocator *given, struct error *error)
 static bool options_read(troupe_options *out, const troupe_options *given, bool needs_model,
                          struct error *error)
 {
-    struct sized_type type = {"troupe_options", SIZE_THROUGH(troupe_options, allocator),
-                              sizeof *out};
-    if (!sized_read(type, out, given, error) || !allocator_check(out->allocator, error))
+    if (!sized_read("troupe_options", out, sizeof *out, given, error) ||
+        !allocator_check(out->allocator, error))
         return false;
     if (out->model ? !*out->model : needs_model)
         return error_invalid(error, "model", "set the model to a Hugging Face model folder");
@@ -87,31 +75,24 @@ bool sized_read_check_options(troupe_options *out, const troupe_options *given, 
 
 bool sized_read_request(troupe_request *out, const troupe_request *given, struct error *error)
 {
-    struct sized_type type = {"troupe_request", SIZE_THROUGH(troupe_request, tool_name),
-                              sizeof *out};
-    return sized_read(type, out, given, error);
+    return sized_read("troupe_request", out, sizeof *out, given, error);
 }
 
 bool sized_check_ceilings(const troupe_ceilings *given, struct error *error)
 {
     troupe_ceilings read;
-    struct sized_type type = {"troupe_ceilings", SIZE_THROUGH(troupe_ceilings, flops_per_s),
-                              sizeof read};
-    return sized_read(type, &read, given, error);
+    return sized_read("troupe_ceilings", &read, sizeof read, given, error);
 }
 
 bool sized_read_pipeline_options(troupe_pipeline_options *out, const troupe_pipeline_options *given,
                                  struct error *error)
 {
-    struct sized_type type = {"troupe_pipeline_options",
-                              SIZE_THROUGH(troupe_pipeline_options, allocator), sizeof *out};
-    return sized_read(type, out, given, error) && allocator_check(out->allocator, error);
+    return sized_read("troupe_pipeline_options", out, sizeof *out, given, error) &&
+           allocator_check(out->allocator, error);
 }
 
 bool sized_read_stage_options(troupe_stage_options *out, const troupe_stage_options *given,
                               struct error *error)
 {
-    struct sized_type type = {"troupe_stage_options",
-                              SIZE_THROUGH(troupe_stage_options, engine_count), sizeof *out};
-    return sized_read(type, out, given, error);
+    return sized_read("troupe_stage_options", out, sizeof *out, given, error);
 }

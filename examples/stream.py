@@ -4,8 +4,9 @@
 
 The loader must be able to find the library: for a build tree, set LD_LIBRARY_PATH to it.
 
-Each class declares its struct only as far as the last field that is used here. Troupe's structs
-only grow, so that stays right. Those that the caller fills end in zeros, which mean "default".
+Each class declares its struct only as far as the last field that is used here. Troupe adds fields
+only at the end, so the offsets stay right. A struct that the caller fills ends in a block of zeros,
+which mean "default". The block must make it at least as large as the struct in troupe.h.
 """
 
 import ctypes as c

@@ -14,7 +14,9 @@
  *  - Text is UTF-8.
  *
  * A later version may add calls, values at the end of an enum, and fields at the end of a struct
- * that is not marked as fixed. It changes nothing else. */
+ * that is not marked as fixed. Your source still compiles then, but rebuild it: a call fails with
+ * TROUPE_UNSUPPORTED if `size` is too small for the library's struct. Any other change to a layout
+ * raises the major version, and with it the soname. */
 #ifndef TROUPE_H
 #define TROUPE_H
 
@@ -30,13 +32,12 @@ extern "C" {
 
 /* This header's version. */
 #define TROUPE_VERSION_MAJOR 0
-#define TROUPE_VERSION_MINOR 1
+#define TROUPE_VERSION_MINOR 2
 #define TROUPE_VERSION_PATCH 0
 #define TROUPE_VERSION_NUMBER \
     (TROUPE_VERSION_MAJOR * 1000000 + TROUPE_VERSION_MINOR * 1000 + TROUPE_VERSION_PATCH)
 
-/* The library's, as "major.minor.patch" and in the form of TROUPE_VERSION_NUMBER. The structs of a
- * library that is older than this header lack the fields that have been added since. */
+/* The library's version, as "major.minor.patch" and in the form of TROUPE_VERSION_NUMBER. */
 TROUPE_API const char *troupe_version(void);
 TROUPE_API uint32_t troupe_version_number(void);
 

@@ -93,7 +93,7 @@ static bool stages_read(troupe_pipeline *pipeline, const troupe_pipeline_options
     pipeline->stages = arena_new(&pipeline->arena, options->stage_count, sizeof(troupe_stage));
     if (!pipeline->stages)
         return error_no_memory(error);
-    /* The host's header, which may not be ours, decides how far apart they are. */
+    /* A binding may pad each element with zeros, so the size field gives the stride. */
     size_t stride = options->stages->size;
     for (size_t i = 0; i < options->stage_count; i++) {
         const troupe_stage_options *given = (const void *)((char *)options->stages + i * stride);

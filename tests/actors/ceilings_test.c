@@ -28,14 +28,14 @@ Test(ceilings, a_cpu_has_no_rate_of_its_own_for_fp8)
     fixture_close();
 }
 
-Test(ceilings, nothing_is_written_past_the_struct_of_the_first_release)
+Test(ceilings, a_shorter_struct_is_refused_and_not_written)
 {
     OPEN(.threads = 1);
-    troupe_ceilings ceilings = {offsetof(troupe_ceilings, fp8_flops_per_s), .fp8_flops_per_s = -1,
-                                .cache_bytes = 7};
-    cr_assert_eq(troupe_ceilings_measure(fixture.engine, &ceilings, NULL), TROUPE_OK);
-    cr_assert(ceilings.flops_per_s > 0 && ceilings.fp8_flops_per_s == -1 &&
-              ceilings.cache_bytes == 7);
+    troupe_ceilings ceilings = {offsetof(troupe_ceilings, cache_bytes), .cache_bytes = 7};
+    troupe_error *error;
+    troupe_ceilings_measure(fixture.engine, &ceilings, &error);
+    error_expect(error, TROUPE_UNSUPPORTED, NULL, "Rebuild");
+    cr_assert(ceilings.flops_per_s == 0 && ceilings.cache_bytes == 7);
     fixture_close();
 }
 

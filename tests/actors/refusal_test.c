@@ -115,15 +115,29 @@ Test(refusal, each_bad_field_is_named_at_submit_and_takes_no_place_in_the_queue)
     fixture_close();
 }
 
-Test(refusal, a_request_from_a_newer_header_works_unless_it_uses_a_newer_field)
+Test(refusal, a_shorter_struct_is_refused_with_advice_to_rebuild)
+{
+    OPEN();
+    troupe_request request = {.size = offsetof(troupe_request, tenant), .prompt = "a"};
+    troupe_error *error;
+    troupe_submit(fixture.queue, &request, NULL, &error);
+    error_expect(error, TROUPE_UNSUPPORTED, NULL, "Rebuild");
+
+    troupe_options options = {.size = offsetof(troupe_options, allocator), .model = "a"};
+    troupe_engine *engine;
+    troupe_open(&options, &engine, &error);
+    error_expect(error, TROUPE_UNSUPPORTED, NULL, "sizeof(troupe_options)");
+}
+
+Test(refusal, a_longer_struct_works_only_if_its_padding_is_zero)
 {
     struct {
         troupe_request known;
-        uint64_t newer;
+        uint64_t padding;
     } request = {{.size = sizeof request, .prompt = "a", .max_tokens = 1}, 0};
     OPEN();
     cr_assert_eq(troupe_submit(fixture.queue, &request.known, NULL, NULL), TROUPE_OK);
-    request.newer = 1;
+    request.padding = 1;
     cr_assert_eq(troupe_submit(fixture.queue, &request.known, NULL, NULL), TROUPE_UNSUPPORTED);
 }
 

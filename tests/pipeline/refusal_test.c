@@ -71,11 +71,11 @@ Test(refusal, wrong_options_and_arguments_are_refused)
     rig_finish(pipeline);
 }
 
-Test(refusal, a_newer_header_s_stages_work_until_they_use_a_newer_field)
+Test(refusal, longer_stage_options_work_only_if_their_padding_is_zero)
 {
     struct {
         troupe_stage_options known;
-        uint64_t newer;
+        uint64_t padding;
     } stages[] = {{{sizeof *stages, .name = "a", .on_item = forward}, 0},
                   {{sizeof *stages, .name = "b", .on_item = forward}, 0}};
     troupe_pipeline_options options =
@@ -84,8 +84,8 @@ Test(refusal, a_newer_header_s_stages_work_until_they_use_a_newer_field)
     cr_assert_eq(troupe_pipeline_send(pipeline, "b", 7, "x", 1, 0, NULL), TROUPE_OK);
     rig_expect(pipeline, 7, "x");
     rig_finish(pipeline);
-    stages[1].newer = 1;
-    refusal_expect(options, TROUPE_UNSUPPORTED, NULL, "Upgrade");
+    stages[1].padding = 1;
+    refusal_expect(options, TROUPE_UNSUPPORTED, NULL, "Rebuild");
 }
 
 struct culprit {
