@@ -90,7 +90,7 @@ static bool ceilings_measure(const troupe_engine *engine, troupe_ceilings *ceili
         .fp8_flops_per_s = multiplies_in_fp8 ? measured.fp8_flops_per_s : 0,
         .cache_bytes = measured.cache_bytes,
     };
-    memcpy(ceilings, &whole, MIN(whole.size, sizeof whole));
+    *ceilings = whole;
     return true;
 }
 
