@@ -10,22 +10,16 @@ target_link_libraries(test_support PUBLIC troupe_runtime)
 file(GLOB_RECURSE test_sources tests/*_test.c)
 set_source_files_properties(${test_sources} PROPERTIES COMPILE_OPTIONS -O1)
 
-# Arguments after the folder go to the program.
 function(troupe_test layer folder)
     file(GLOB sources CONFIGURE_DEPENDS tests/${folder}/*.c)
     add_executable(test_${layer} ${sources})
     target_link_libraries(test_${layer} PRIVATE test_support troupe_${layer} PkgConfig::criterion)
-    add_test(NAME ${layer} COMMAND test_${layer} ${ARGN})
+    add_test(NAME ${layer} COMMAND test_${layer})
 endfunction()
 
 troupe_test(runtime runtime)
 troupe_test(memory memory)
-# The longest test takes the same paths in every set of kernels, so one set runs it sanitized.
-if(TROUPE_SANITIZE)
-    troupe_test(kernels kernels --filter "!(cpu_@(portable|avx512*)/bits_ignore_batch*)")
-else()
-    troupe_test(kernels kernels)
-endif()
+troupe_test(kernels kernels)
 troupe_test(model model)
 troupe_test(template text/template)
 troupe_test(tokenizer text/tokenizer)
@@ -38,7 +32,7 @@ target_link_libraries(test_pipeline PRIVATE test_support libtroupe PkgConfig::cr
 add_test(NAME pipeline COMMAND test_pipeline)
 add_executable(pipeline_stress tests/pipeline/stress.c)
 target_link_libraries(pipeline_stress PRIVATE test_support libtroupe)
-add_test(NAME stress_on_pipelines COMMAND pipeline_stress 10)
+add_test(NAME stress_on_pipelines COMMAND pipeline_stress 25)
 
 add_library(pretend_gpu MODULE tests/ranks/pretend/gpu.c)
 target_compile_definitions(pretend_gpu PRIVATE ${interface_definition})
@@ -52,21 +46,12 @@ add_executable(scene_host ${scene_sources})
 target_include_directories(scene_host PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(scene_host PRIVATE libtroupe Threads::Threads m ${CMAKE_DL_LIBS})
 
-# Fully instrumented, these take minutes to compile and keep their vectors out of registers. No
-# fuzzer runs them. Under ASan their loads and stores are checked, and the portable set, which comes
-# from the same source, gets the remaining checks.
-file(GLOB wide_kernels kernels/cpu/simd/simd_avx*.c)
+# No fuzzer runs the AVX kernels, which take minutes to instrument.
 if(TROUPE_SANITIZE MATCHES fuzzer)
-    set_source_files_properties(${wide_kernels} PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
-elseif(TROUPE_SANITIZE)
-    set_source_files_properties(${wide_kernels} PROPERTIES
-        COMPILE_OPTIONS "-fno-sanitize=undefined;-fno-sanitize-address-use-after-scope")
+    file(GLOB avx_kernels kernels/cpu/simd/simd_avx*.c)
+    set_source_files_properties(${avx_kernels} PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 endif()
-# The tests' own reference would take longer under a sanitizer than the kernels that it checks.
-if(TROUPE_SANITIZE)
-    set_source_files_properties(tests/kernels/reference.c PROPERTIES
-        COMPILE_OPTIONS -fno-sanitize=all)
-endif()
+
 # Without libFuzzer its targets are only compiled, which keeps them from rotting.
 file(GLOB fuzzers CONFIGURE_DEPENDS tests/fuzz/*.c)
 foreach(source ${fuzzers})
