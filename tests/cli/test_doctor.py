@@ -75,7 +75,7 @@ def test_the_text_has_a_line_for_each_check(cli, doctor, model):
 
 @pytest.mark.parametrize("devices", ["cpu", "cpu,cpu", "cpu,cpu,cpu"])
 @pytest.mark.parametrize("weights", [[], ["--random-weights"]])
-def test_it_foretells_the_engine_s_context_and_memory(cli, doctor, model, devices, weights):
+def test_it_predicts_the_engine_s_context_and_memory(cli, doctor, model, devices, weights):
     flags = [model, "--devices", devices, "--kv-memory", "1M", *weights]
     report = doctor(*flags)
     engine = cli("bench", *flags, "--input", 2, "--output", 2, "--json")
@@ -137,7 +137,7 @@ def test_a_dtype_that_would_be_ignored_or_may_overflow_is_a_warning(doctor, mode
     assert "range" in doctor(model, "--device-memory", "8G", "--dtype", "half")["dtype"]["message"]
 
 
-def test_local_ranks_sum_and_leave_no_file(doctor, model, tmp_path):
+def test_local_ranks_all_reduce_and_leave_no_file(doctor, model, tmp_path):
     scratch = tmp_path / "scratch"
     flags, variables = [model, "--devices", "cpu,cpu,cpu"], {"TMPDIR": scratch}
     assert "Set TMPDIR" in doctor(*flags, variables=variables)["collective"]["message"]
@@ -147,12 +147,12 @@ def test_local_ranks_sum_and_leave_no_file(doctor, model, tmp_path):
     assert not list(scratch.iterdir())
 
 
-def test_a_missing_helper_fails_only_those_who_need_it(install, model):
+def test_a_missing_rank_program_fails_only_those_who_need_it(install, model):
     assert install(model, "--devices", "cpu")["helper"]["verdict"] == "warning"
     assert install(model, "--devices", "cpu", "--isolate")["helper"]["verdict"] == "failure"
 
 
-def test_a_helper_that_dies_fails_the_collective(install, model, tmp_path):
+def test_a_rank_program_that_dies_fails_the_collective(install, model, tmp_path):
     (tmp_path / "troupe-rank").write_text("#!/bin/sh\nexit 3\n")
     (tmp_path / "troupe-rank").chmod(0o755)
     assert install(model, "--devices", "cpu,cpu")["collective"]["verdict"] == "failure"

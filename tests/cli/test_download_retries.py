@@ -31,7 +31,7 @@ int getaddrinfo(const char *name, const char *port, const struct addrinfo *hints
 
 
 @pytest.fixture(autouse=True)
-def stocked(hub):
+def hub_files(hub):
     hub.files = {"config.json": b"{}", "tokenizer.json": b"{}", WEIGHTS: CONTENT}
 
 
@@ -48,7 +48,7 @@ def pull(cli):
 
 
 @pytest.fixture
-def doubtful(hub, cli, model, environment):
+def partly_cached(hub, cli, model, environment):
     """A cached model, of whose optional files the cache knows nothing."""
     hub.files = {path.name: path.read_bytes() for path in model.iterdir()}
     cli("pull", NAME)
@@ -139,13 +139,13 @@ def test_failed_look_ups_are_outlasted(hub, pull, tmp_path):
 
 
 @pytest.mark.parametrize("fault", ["reset", (503, ""), busy(429, "500")])
-def test_a_cached_model_starts_without_a_retry(hub, cli, doubtful, fault):
+def test_a_cached_model_starts_without_a_retry(hub, cli, partly_cached, fault):
     hub.refusals = [fault]
     assert "using the cached" in cli("batch", NAME).stderr
     assert len(hub.requests) == 1
 
 
-def test_a_cached_model_does_not_start_without_a_file_that_the_hub_has(hub, cli, doubtful):
+def test_a_cached_model_does_not_start_without_a_file_that_the_hub_has(hub, cli, partly_cached):
     hub.files["added_tokens.json"], hub.damaged["added_tokens.json"] = b"{}", b"[]"
     assert "downloading added_tokens.json" in cli("batch", NAME, status=1).stderr
 
@@ -156,7 +156,7 @@ def test_pull_does_not_wait_for_an_absent_hub_if_the_model_is_cached(hub, pull):
     assert pauses(pull()) == []
 
 
-def test_asking_about_optional_files_brings_no_newer_commit(hub, cli, doubtful, environment):
+def test_asking_about_optional_files_brings_no_newer_commit(hub, cli, partly_cached, environment):
     hub.branches.append(hub.commit)
     hub.commit = "b" * 40
     assert "warning" not in cli("batch", NAME).stderr

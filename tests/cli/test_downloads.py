@@ -29,7 +29,7 @@ UNNEEDED = {"README.md": b"hello", "pytorch_model.bin": b"1", "consolidated.safe
 
 
 @pytest.fixture(autouse=True)
-def stocked(hub):
+def hub_files(hub):
     hub.files = NEEDED | UNNEEDED
 
 

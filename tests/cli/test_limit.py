@@ -83,7 +83,7 @@ def shares_check(report, shape, batch):
 
 
 @pytest.fixture(scope="module")
-def stand_in(pytestconfig, tmp_path_factory):
+def fixed_ceilings(pytestconfig, tmp_path_factory):
     library = tmp_path_factory.mktemp("ceilings") / "ceilings.so"
     command = ["cc", "-shared", "-fPIC", "-Iinclude", "-xc", "-", "-o", library]
     subprocess.run(command, input=FIXED_CEILINGS, text=True, check=True, cwd=pytestconfig.rootpath)
@@ -91,11 +91,11 @@ def stand_in(pytestconfig, tmp_path_factory):
 
 
 @pytest.fixture
-def bench(cli, stand_in):
+def bench(cli, fixed_ceilings):
     """Runs under ceilings that are far above any CPU's, unless `speeds` lowers them."""
 
     def run(shape, *flags, speeds="1", fp8=0, cache=0):
-        variables = {"LD_PRELOAD": stand_in, "SPEEDS": speeds, "FP8": fp8, "CACHE": cache}
+        variables = {"LD_PRELOAD": fixed_ceilings, "SPEEDS": speeds, "FP8": fp8, "CACHE": cache}
         flags = ("--random-weights", "--json", "--input", 24, "--output", 40, *flags)
         done = cli("bench", shape, *flags, variables=variables)
         return json.loads(done.stdout) | {"log": done.stderr}

@@ -155,12 +155,12 @@ PIECES = ["<think>", "Q: a", "</think>", "\n\nFour", ". Q", ": b", "!!"]
 
 
 @pytest.fixture(scope="module")
-def thinker(tmp_path_factory):
+def reasoning_model(tmp_path_factory):
     """A model that follows each piece with the next, and any other token with the first."""
     end = 256 + len(PIECES)
     settings = checkpoints.TINY | {"vocab_size": end + 1, "eos_token_id": end}
     folder = checkpoints.write(
-        tmp_path_factory.mktemp("thinker"), settings | {"tie_word_embeddings": False}
+        tmp_path_factory.mktemp("reasoning_model"), settings | {"tie_word_embeddings": False}
     )
     checkpoints.tokenizer_write(folder, 256)
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
@@ -178,7 +178,7 @@ def thinker(tmp_path_factory):
     return folder
 
 
-def test_stop_strings_apply_to_the_content(batch, thinker):
+def test_stop_strings_apply_to_the_content(batch, reasoning_model):
     cases = [
         ({}, "Q: a", "Four. "),
         ({"chat_template_kwargs": {"open": True}}, "Q: a", "Four. "),
@@ -191,7 +191,7 @@ def test_stop_strings_apply_to_the_content(batch, thinker):
     ]
     base = {"stop": "Q:", "temperature": 0, "max_tokens": 20}
     requests = [base | {"messages": [ASK]} | fields for fields, _, _ in cases]
-    *replies, plain = batch(thinker, [*requests, base | {"prompt": "a"}])
+    *replies, plain = batch(reasoning_model, [*requests, base | {"prompt": "a"}])
     for (fields, *expected), reply in zip(cases, replies, strict=True):
         message = reply["choices"][0]["message"]
         assert [message.get("reasoning_content"), message["content"]] == expected, fields

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from tests.conftest import DEFAULT_MODEL
-from tests.docs.desk import Desk
+from tests.docs.shell import Shell
 
 TEMPLATE = (
     "{% if tools %}{{ tools | tojson }}<tool_call></tool_call>{% endif %}"
@@ -41,10 +41,10 @@ def models(tmp_path_factory):
 
 
 @pytest.fixture
-def desk(tmp_path, build_dir, models):
-    desk = Desk(tmp_path, build_dir, models)
-    yield desk
-    desk.close()
+def shell(tmp_path, build_dir, models):
+    shell = Shell(tmp_path, build_dir, models)
+    yield shell
+    shell.close()
 
 
 @pytest.fixture(scope="session")

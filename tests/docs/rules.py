@@ -8,7 +8,7 @@ CLUSTER = "needs a cluster"
 ROOT = "needs root"
 MINUTES = "takes minutes"
 
-EXCUSED = {
+NOT_RUN = {
     r"scripts/run": MINUTES,  # it builds
     r"scripts/test": MINUTES,  # and would run this test
     r"scripts/(install|package)": MINUTES,  # they build
@@ -19,8 +19,8 @@ EXCUSED = {
     r"(sudo|docker) ": ROOT,
 }
 
-# What an excused command would have left for those after it.
-STAND_INS = {r"scripts/install\s*(#|$)": "cmake --install build --prefix ~/.local"}
+# For a command that is not run, a quick one that leaves the same files.
+SUBSTITUTES = {r"scripts/install\s*(#|$)": "cmake --install build --prefix ~/.local"}
 
 RUN = [
     r"(build/)?troupe ",
@@ -37,12 +37,12 @@ SERVER = r"(mpirun .*|\S*)troupe serve\b"
 WORKER = r"\S*troupe worker\b"
 
 
-def excuse(command):
+def reason_not_to_run(command):
     """The reason not to run it, or None to run it."""
-    for pattern, reason in EXCUSED.items():
+    for pattern, reason in NOT_RUN.items():
         if re.match(pattern, command):
             return reason
     assert any(re.match(pattern, command) for pattern in RUN), (
-        f"this is neither run nor excused by tests/docs/rules.py:\n{command}"
+        f"this is in neither list of tests/docs/rules.py:\n{command}"
     )
     return None

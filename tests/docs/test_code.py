@@ -1,6 +1,6 @@
 """Every page's blocks are run in order, as a reader would, and print what the page shows.
 With -rP, each test lists what became of each block. test_references.py checks the names in all of
-them, which is what can be checked of those that are excused."""
+them, which is what can be checked of those that are not run."""
 
 import re
 import shlex
@@ -20,105 +20,105 @@ def output_matches(shown, printed):
     return re.fullmatch(".*".join(map(re.escape, parts)), "".join(printed.split())) is not None
 
 
-def servers_stop(desk):
+def servers_stop(shell):
     # A launcher reports the signal, whatever its ranks make of it.
-    is_launched = any("mpirun" in process.args[-1] for process in desk.running)
-    assert not any(desk.stop()) or is_launched, desk.log()
+    is_launched = any("mpirun" in process.args[-1] for process in shell.running)
+    assert not any(shell.stop()) or is_launched, shell.log()
 
 
-def command_run(desk, command, following):
-    text = desk.adapt(command.text)
+def command_run(shell, command, following):
+    text = shell.adapt(command.text)
     if re.match(rules.SERVER, command.text):
-        servers_stop(desk)
+        servers_stop(shell)
     elif not re.match(rules.WORKER, command.text):
-        printed = desk.run(text)
+        printed = shell.run(text)
         assert not command.shown or output_matches(command.shown, printed), printed
         return
-    desk.start(text)
+    shell.start(text)
     if not re.match(rules.WORKER, following):
-        desk.await_server()
+        shell.await_server()
 
 
-def excused_check(desk, text):
+def unrun_check(shell, text):
     if call := re.search(r"(?:^|[ /])(troupe [a-z][^|<>#]*)", text):
         # The program reads every flag's value before it prints its help.
-        desk.run(shlex.join([*shlex.split(call[1].replace("\\\n", "")), "--help"]))
-    for pattern, stand_in in rules.STAND_INS.items():
+        shell.run(shlex.join([*shlex.split(call[1].replace("\\\n", "")), "--help"]))
+    for pattern, substitute in rules.SUBSTITUTES.items():
         if re.match(pattern, text):
-            desk.run(stand_in)
+            shell.run(substitute)
 
 
-def shell_check(desk, block):
+def commands_check(shell, block):
     commands = block.commands()
     outcomes = []
     for command, following in zip(commands, [c.text for c in commands[1:]] + [""], strict=True):
-        reason = rules.excuse(command.text)
+        reason = rules.reason_not_to_run(command.text)
         outcomes.append(reason or "run")
         if not reason:
-            command_run(desk, command, following)
+            command_run(shell, command, following)
         else:
-            excused_check(desk, command.text)
+            unrun_check(shell, command.text)
     return ", ".join(outcomes)
 
 
-def c_check(desk, block):
+def c_check(shell, block):
     """A block is a program that takes a model's folder, or whole functions."""
-    (desk.folder / "block.c").write_text(block.text)
+    (shell.folder / "block.c").write_text(block.text)
     if "int main(" in block.text:
-        desk.run(f'{COMPILE} -Lbuild -ltroupe -Wl,-rpath,"$PWD/build" -o block')
-        assert desk.run("./block MODEL"), "it printed nothing"
+        shell.run(f'{COMPILE} -Lbuild -ltroupe -Wl,-rpath,"$PWD/build" -o block')
+        assert shell.run("./block MODEL"), "it printed nothing"
         return "run"
-    desk.run(f"{COMPILE} -include troupe.h -Wno-unused-function -fsyntax-only")
+    shell.run(f"{COMPILE} -include troupe.h -Wno-unused-function -fsyntax-only")
     return "compiled"
 
 
-def cmake_check(desk, block):
+def cmake_check(shell, block):
     """A block is the end of a project that has `hello.c` as its target `hello`."""
-    project = desk.home / "project"
+    project = shell.home / "project"
     project.mkdir(exist_ok=True)
     start = "cmake_minimum_required(VERSION 3.22)\nproject(hello C)\n"
     target = f'add_executable(hello "{ROOT}/examples/hello.c")\n'
     (project / "CMakeLists.txt").write_text(start + target + block.text)
-    desk.run("cmake -S ~/project -B ~/project -DCMAKE_PREFIX_PATH=$HOME/.local")
-    desk.run("cmake --build ~/project && ~/project/hello MODEL")
+    shell.run("cmake -S ~/project -B ~/project -DCMAKE_PREFIX_PATH=$HOME/.local")
+    shell.run("cmake --build ~/project && ~/project/hello MODEL")
     return "run"
 
 
-def python_check(desk, block):
-    (desk.folder / "block.py").write_text(desk.adapt(block.text))
-    assert desk.run("python3 block.py"), "it printed nothing"
+def python_check(shell, block):
+    (shell.folder / "block.py").write_text(shell.adapt(block.text))
+    assert shell.run("python3 block.py"), "it printed nothing"
     return "run"
 
 
 CHECKS = {
-    "sh": shell_check,
-    "console": shell_check,
+    "sh": commands_check,
+    "console": commands_check,
     "c": c_check,
     "cmake": cmake_check,
     "python": python_check,
-    "text": lambda desk, block: "not code",
+    "text": lambda shell, block: "not code",
 }
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if page.blocks], ids=lambda p: p.name)
-def test_the_page_works_as_written(page, desk):
+def test_the_page_works_as_written(page, shell):
     for block in page.blocks:
         print(f"{page.name}:{block.line}", block.language, end=": ")
         assert block.language in CHECKS, f"mark the block as one of {list(CHECKS)}"
-        print(CHECKS[block.language](desk, block))
-    servers_stop(desk)
+        print(CHECKS[block.language](shell, block))
+    servers_stop(shell)
 
 
-def test_every_excuse_is_in_use():
+def test_every_reason_not_to_run_is_in_use():
     blocks = [b for page in PAGES for b in page.blocks if b.language in ("sh", "console")]
     lines = [line.removeprefix("$ ") for block in blocks for line in block.text.splitlines()]
-    assert [rule for rule in rules.EXCUSED if not any(re.match(rule, line) for line in lines)] == []
+    assert [rule for rule in rules.NOT_RUN if not any(re.match(rule, line) for line in lines)] == []
 
 
 @pytest.mark.parametrize(
-    ("language", "text", "complaint"),
+    ("language", "text", "message_part"),
     [
-        ("sh", "frobnicate now\n", "neither run nor excused"),
+        ("sh", "frobnicate now\n", "in neither list"),
         ("sh", "troupe run MODEL Hi --max-token 1 | cat\n", "nearest is --max-tokens"),
         ("sh", "troupe serve MODEL --dtype int3\n", "dtype"),
         ("sh", "troupe serve MODEL\ncurl localhost:8000/v2\n", "404"),
@@ -128,6 +128,6 @@ def test_every_excuse_is_in_use():
         ("c", "void f(void) { troupe_shut(0); }\n", "troupe_shut"),
     ],
 )
-def test_a_wrong_block_is_caught(desk, language, text, complaint):
-    with pytest.raises(AssertionError, match=complaint):
-        CHECKS[language](desk, Block(1, language, text))
+def test_a_wrong_block_is_caught(shell, language, text, message_part):
+    with pytest.raises(AssertionError, match=message_part):
+        CHECKS[language](shell, Block(1, language, text))

@@ -186,6 +186,6 @@ def test_python_streams_the_answer_that_the_program_gives(python, endless_model,
     assert python(endless_model, "你好").stdout == expected + "\n"
 
 
-def test_python_hears_the_errors_of_an_open_and_of_a_request(python, endless_model, tmp_path):
+def test_python_gets_the_errors_of_an_open_and_of_a_request(python, endless_model, tmp_path):
     assert "absent" in python(tmp_path / "absent", "Hi", status=1).stderr
     assert "the context holds" in python(endless_model, "x" * 600, status=1).stderr

@@ -23,7 +23,7 @@ def test_the_program_answers_and_hello_builds_both_ways(prefix, default_model):
     assert output(ROOT / "scripts/check-install", prefix, default_model).count("Paris") >= 4
 
 
-def test_the_helper_and_the_cuda_module_are_found_in_it(prefix, libdir, build_dir):
+def test_the_rank_program_and_the_cuda_module_are_found_in_it(prefix, libdir, build_dir):
     report = json.loads(
         output(
             prefix / "bin/troupe",

@@ -11,7 +11,7 @@ from bench.program import Troupe
 from bench.serving import metrics_read, serving
 from tests.oracle import scores
 
-CROWD = 200
+CHATS = 200
 TASKS = ["Tell me about", "Write a short poem on", "Give three facts about", "Explain to a child"]
 TOPICS = ["rivers", "the Moon", "prime numbers", "bread", "Zoë's 你好", "chess", "volcanoes"]
 
@@ -89,10 +89,10 @@ def test_the_default_kernels_are_not_the_portable_ones(port, batch, gpu, default
     assert [scores.from_reply(reply) == tuned for reply in replies] == [True, False]
 
 
-def test_it_gives_the_same_bits_alone_and_in_a_crowd(port, figure):
-    alone = [ask(port, chat(i) | {"cache_salt": f"alone {i}"}) for i in range(CROWD)]
+def test_it_gives_the_same_bits_alone_and_batched(port, figure):
+    alone = [ask(port, chat(i) | {"cache_salt": f"alone {i}"}) for i in range(CHATS)]
     steps = metrics_read(port)["steps_total"]
-    together = ask_at_once(port, [chat(i) for i in range(CROWD)])
+    together = ask_at_once(port, [chat(i) for i in range(CHATS)])
     steps = metrics_read(port)["steps_total"] - steps
 
     tokens = sum(reply["usage"]["completion_tokens"] for reply in together)

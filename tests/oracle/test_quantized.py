@@ -154,7 +154,7 @@ def test_float32_matches_the_dequantized_weights(compare, devices, name):
 @pytest.mark.parametrize(
     ("name", "ranks"), [*((name, 3) for name in MAIN_FORMATS), ("gptq reordered", 2)]
 )
-def test_slices_may_cut_groups_anywhere(compare, devices, name, ranks):
+def test_shards_may_cut_groups_anywhere(compare, devices, name, ranks):
     compare(name, devices, "float32", ranks)
 
 
@@ -176,7 +176,7 @@ def test_a_gpu_in_16_bits_is_as_near_as_a_reference_that_rounds_alike(gpu, compa
 
 @pytest.mark.parametrize("ranks", [2, 3])
 @pytest.mark.parametrize("name", MAIN_FORMATS)
-def test_slices_on_a_gpu_in_16_bits_are_as_near(gpu, compare, name, ranks):
+def test_shards_on_a_gpu_in_16_bits_are_as_near(gpu, compare, name, ranks):
     compare(name, gpu, FORMATS[name].dtype, ranks)
 
 

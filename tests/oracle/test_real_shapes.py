@@ -50,8 +50,8 @@ def test_error_is_within_one_and_a_half_times_that_of_transformers(
 
 @pytest.mark.parametrize("shape", ["qwen2-7b", "llama-2-13b"])
 @pytest.mark.parametrize("format", QUANTIZED)
-def test_quantized_products_have_the_same_bits_in_every_form(gpu, batch, tmp_path, shape, format):
-    """A product's kernel goes by its shape and its rows, and small models reach few of them."""
+def test_quantized_matmuls_have_the_same_bits_in_every_form(gpu, batch, tmp_path, shape, format):
+    """A matmul's kernel goes by its shape and its rows, and small models reach few of them."""
     config = checkpoints.config_read(ROOT / "bench/shapes" / shape)
     changes = {"num_hidden_layers": 2, "vocab_size": 1000} | QUANTIZED[format]
     (tmp_path / "config.json").write_text(json.dumps(config | changes))

@@ -58,7 +58,7 @@ def load(request, batch, shaped_model, tmp_path_factory, devices):
     return SimpleNamespace(run=run, alone=alone, steps_alone=stats["steps"], longest=longest)
 
 
-def essence(reply):
+def bits(reply):
     """As JSON text, which tells -0.0 from 0.0."""
     usage = reply["usage"]
     return json.dumps([reply["choices"], usage["prompt_tokens"], usage["completion_tokens"]])
@@ -67,7 +67,7 @@ def essence(reply):
 def compare(load, figure, *flags, passes=1):
     replies, stats = load.run(*flags, passes=passes)
     pairs = enumerate(zip(load.alone * passes, replies, strict=True))
-    differing = [index for index, (alone, reply) in pairs if essence(alone) != essence(reply)]
+    differing = [index for index, (alone, reply) in pairs if bits(alone) != bits(reply)]
     counters = ", ".join(
         f"{name} {stats[name]}"
         for name in (

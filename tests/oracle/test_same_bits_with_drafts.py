@@ -15,7 +15,7 @@ SAMPLING = [
     {"temperature": 0.9, "min_p": 0.001, "prompt_logprobs": 1},
     {"temperature": 1.0, "min_tokens": 30, "stop_token_ids": [301]},
 ]
-LEANING = {"logit_bias": {"300": 17, "301": 14}}
+BIASED = {"logit_bias": {"300": 17, "301": 14}}
 
 
 def test_drafts_change_no_bit(batch, shaped_model, tmp_path, figure, devices):
@@ -23,7 +23,7 @@ def test_drafts_change_no_bit(batch, shaped_model, tmp_path, figure, devices):
     longest, count = (40, 6) if devices == "cpu" else (2500, 36)
     lengths = random.Random(0).choices(range(1, longest), k=count)
     requests = [
-        scores.request(prompt, 60, seed=index, **LEANING, **SAMPLING[index % len(SAMPLING)])
+        scores.request(prompt, 60, seed=index, **BIASED, **SAMPLING[index % len(SAMPLING)])
         for index, prompt in enumerate(checkpoints.random_prompts(folder, lengths))
     ]
 

@@ -58,7 +58,7 @@ def test_stories_wide_tells_its_story(batch, test_data, figure, devices):
     runs = [scores.from_reply(reply) for reply in replies]
 
     errors = []
-    partings = []
+    divergences = []
     for reference, scored, told in zip(
         references, runs[: len(along)], runs[len(along) :], strict=True
     ):
@@ -67,15 +67,15 @@ def test_stories_wide_tells_its_story(batch, test_data, figure, devices):
             scores.distances(scored.prompt_logprobs[-len(expected) :], reference["logprobs"])
         )
         flips = np.flatnonzero(np.array(told.output) != expected)
-        partings.extend((int(at), reference["margins"][at]) for at in flips[:1])
+        divergences.extend((int(at), reference["margins"][at]) for at in flips[:1])
     story = replies[len(along)]["choices"][0]["text"]
     figure(f"mean error {np.mean(errors):.1e}, largest {np.max(errors):.1e}")
-    figure(f"greedy output leaves the reference at (token, margin) {partings}: {story[:160]!r}")
+    figure(f"greedy output leaves the reference at (token, margin) {divergences}: {story[:160]!r}")
 
     assert np.mean(errors) < 0.02
     assert story.startswith("Once upon a time, there was a little girl named Lily. She loved to")
     # In 16 bits a near tie may go the other way. bfloat16 spaces logits of 16 to 32 by 0.125.
-    assert all(margin < 0.125 for _, margin in partings)
+    assert all(margin < 0.125 for _, margin in divergences)
 
 
 def test_the_default_model_agrees_with_transformers(batch, default_model, figure):

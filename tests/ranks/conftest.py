@@ -41,7 +41,7 @@ def model(checkpoint):
 
 
 @pytest.fixture(scope="session")
-def bits_of_two(batch, model):
+def bits_on_two_ranks(batch, model):
     @functools.cache
     def run(device):
         replies = batch(model, STREAMS, "--threads", 1, devices=f"{device},{device}")
@@ -53,9 +53,9 @@ def bits_of_two(batch, model):
 
 
 @pytest.fixture
-def undisturbed(bits_of_two, device):
+def undisturbed(bits_on_two_ranks, device):
     """The streams' bits on two children."""
-    return bits_of_two(device)
+    return bits_on_two_ranks(device)
 
 
 @pytest.fixture
@@ -140,21 +140,21 @@ def hosts(cluster):
 @pytest.fixture
 def nccl(cluster, build_dir, installation):
     """nccl(fault, cure) gives every rank a GPU whose NCCL has that fault, until that variable is
-    set. It returns a --step-timeout that a sound group meets."""
+    set. It returns a --step-timeout that a working group meets."""
     shutil.copy(build_dir / "troupe-rank", installation)
     if cluster.device == "cpu":
         for name in ("libcuda.so.1", "libtroupe-cuda.so"):
             shutil.copy(build_dir / "libpretend_gpu.so", installation / name)
         cluster.variables = {"LD_LIBRARY_PATH": str(installation), "CUDA_VISIBLE_DEVICES": "0,1"}
-        patience_s = 3
+        step_timeout_s = 3
     else:
         (installation / "libtroupe-cuda.so").symlink_to(build_dir / "libtroupe-cuda.so")
         cluster.variables = {"LD_PRELOAD": str(build_dir / "libfaulty_nccl.so")}
-        patience_s = 8
+        step_timeout_s = 8
     cluster.device = "0"
 
-    def spoil(fault="none", cure="NOTHING"):
+    def fault_set(fault="none", cure="NOTHING"):
         cluster.variables |= {"TROUPE_TEST_FAULT": fault, "TROUPE_TEST_CURE": cure}
-        return patience_s
+        return step_timeout_s
 
-    return spoil
+    return fault_set

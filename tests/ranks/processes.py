@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 # Far beyond what anything takes, and well short of the timeouts that a hang would run into.
-PATIENCE_S = 30
+TIMEOUT_S = 30
 MARK = "TROUPE_TEST_CLUSTER"
 # How the log names a rank, whatever it computes on.
 DEVICE = r"(?:CPU|GPU \d+)"
@@ -19,7 +19,7 @@ WORKER = rf"rank 1 \(host [^,]*, {DEVICE}\)"
 
 
 def wait_for(condition, describe=lambda: ""):
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + TIMEOUT_S
     while not (value := condition()):
         assert time.monotonic() < deadline, f"waited in vain\n{describe()}"
         time.sleep(0.005)

@@ -9,8 +9,8 @@ from tests.ranks.processes import wait_for
 from tests.ranks.streams import STREAMS, bits
 
 # Each mostly says one token, so that drafts are often right and often wrong.
-LEANING = {"max_tokens": 100, "logit_bias": {"300": 14, "301": 11}, "frequency_penalty": 0.01}
-REQUESTS = [stream | LEANING for stream in STREAMS[:3]]
+BIASED = {"max_tokens": 100, "logit_bias": {"300": 14, "301": 11}, "frequency_penalty": 0.01}
+REQUESTS = [stream | BIASED for stream in STREAMS[:3]]
 DRAFTING = ("--speculate", 4)
 
 

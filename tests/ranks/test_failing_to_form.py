@@ -9,7 +9,7 @@ import struct
 import pytest
 
 from tests.ranks.conftest import on_each_device
-from tests.ranks.processes import PATIENCE_S, WORKER
+from tests.ranks.processes import TIMEOUT_S, WORKER
 from tests.ranks.proxy import Frame, Kind
 from tests.ranks.streams import STREAMS, bits
 
@@ -112,12 +112,12 @@ def test_a_collective_that_damages_data_is_found_out(cluster, proxy):
 
 
 def test_a_worker_on_another_kind_of_device_is_told(cluster, proxy):
-    def disguise(frame):
+    def device_rename(frame):
         if frame.kind == Kind.PREPARED:
             frame.body = frame.body.replace(b"a CPU with", b"a TPU with")
         return frame
 
-    proxy.alter = disguise
+    proxy.alter = device_rename
     leader, worker = cluster.leader(), cluster.worker(through=proxy)
     cause = "rank 1 computes on a TPU with .*, but rank 0 on a CPU with"
     fails_once(leader, cause)
@@ -187,7 +187,7 @@ def test_a_leader_that_never_comes_is_named(cluster):
 
 def test_a_worker_knows_another_service_from_a_leader(cluster):
     with socket.create_server(("127.0.0.1", cluster.port)) as service:
-        service.settimeout(PATIENCE_S)
+        service.settimeout(TIMEOUT_S)
         worker = cluster.worker()
         with service.accept()[0] as connection:
             connection.sendall(b"SSH-2.0-Something\r\n")
@@ -211,7 +211,7 @@ def test_ctrl_c_ends_a_waiting_worker(cluster):
 
 def test_ctrl_c_does_not_wait_for_a_leader_that_never_answers(cluster):
     with socket.create_server(("127.0.0.1", cluster.port)) as mute:
-        mute.settimeout(PATIENCE_S)
+        mute.settimeout(TIMEOUT_S)
         worker = cluster.worker()
         with mute.accept()[0]:
             worker.signal(signal.SIGINT)

@@ -1,6 +1,6 @@
 """Real NCCL ranks on one GPU agree with one rank to rounding, and with themselves to the bit.
 
-They take the GPU in turns, and a sum among four lasts 27 ms, so the loads are small."""
+They take the GPU in turns, and an all-reduce among four lasts 27 ms, so the loads are small."""
 
 import json
 
@@ -8,9 +8,9 @@ import pytest
 
 from tests.oracle import checkpoints, scores
 from tests.ranks.streams import STREAMS, bits
-from tests.ranks.test_degrees import MODELS, agreement_check, group_of
+from tests.ranks.test_tensor_parallel import MODELS, agreement_check, group_of
 
-# With a prompt of 600 tokens, its sums are large enough to be taken in slices.
+# With a prompt of 600 tokens, its all-reduces are large enough to be cut into parts.
 WIDE = {"num_attention_heads": 8, "hidden_size": 512, "dtype": "bfloat16", "num_hidden_layers": 1}
 FLAGS = ("--max-batch", 4, "--collective", "nccl")
 

@@ -10,34 +10,36 @@ import pytest
 from tests.ranks.streams import bits
 
 
-def helper_write(folder, script):
+def rank_program_write(folder, script):
     (folder / "troupe-rank").write_text(f"#!/bin/sh\n{script}\n")
     (folder / "troupe-rank").chmod(0o755)
 
 
-def test_a_missing_helper_is_named(cluster, installation):
+def test_a_missing_rank_program_is_named(cluster, installation):
     cluster.batch("--isolate").fails(
         f"{installation}/troupe-rank is missing. Install it beside the library"
     )
 
 
-def test_a_helper_that_cannot_run_is_named(cluster, installation):
+def test_a_rank_program_that_cannot_run_is_named(cluster, installation):
     (installation / "troupe-rank").touch()
     cluster.batch("--isolate").fails("starting .*/troupe-rank: Permission denied")
 
 
-def test_a_helper_that_exits_at_once_is_named(cluster, installation):
-    helper_write(installation, "exit 7")
+def test_a_rank_program_that_exits_at_once_is_named(cluster, installation):
+    rank_program_write(installation, "exit 7")
     cluster.batch("--isolate").fails(r"rank 0 \(process \d+, CPU\).*: it exited with status 7")
 
 
 @pytest.mark.slow
-def test_a_helper_that_is_slow_to_start_is_not_taken_for_frozen(cluster, installation, build_dir):
-    helper_write(installation, f"sleep 2.3; exec '{build_dir}/troupe-rank' \"$@\"")
+def test_a_rank_program_that_is_slow_to_start_is_not_taken_for_frozen(
+    cluster, installation, build_dir
+):
+    rank_program_write(installation, f"sleep 2.3; exec '{build_dir}/troupe-rank' \"$@\"")
     cluster.batch("--isolate", "--rank-timeout", 2).ends()
 
 
-def test_the_helper_explains_itself_when_run_by_hand(cluster, build_dir):
+def test_the_rank_program_explains_itself_when_run_by_hand(cluster, build_dir):
     cluster.start(build_dir / "troupe-rank").fails("is started by libtroupe", status=2)
 
 

@@ -8,7 +8,7 @@ import struct
 import pytest
 
 from tests.ranks.conftest import on_each_device
-from tests.ranks.processes import PATIENCE_S
+from tests.ranks.processes import TIMEOUT_S
 from tests.ranks.proxy import HEADER, Frame, Kind
 from tests.ranks.streams import STREAMS, bits
 
@@ -71,7 +71,7 @@ def test_two_hosts_serve_one_model_and_need_a_key(cluster, hosts, undisturbed):
     assert "has joined from 10.0.0.2" in leader.log
 
 
-NOISES = {
+JUNK = {
     b"GET /health HTTP/1.1\r\n\r\n": "does not speak Troupe's protocol",
     random.Random(0).randbytes(3000): "does not speak Troupe's protocol",
     HEADER.pack(Kind.JOIN, 0, 2**32 - 1): "does not speak Troupe's protocol",
@@ -80,37 +80,35 @@ NOISES = {
 }
 
 
-def port_pester(cluster, leader, stack):
+def junk_send(cluster, leader, stack):
     """Leaves more idle connections open than the leader has places for, one in mid-header."""
 
     def connect():
         address = ("127.0.0.1", cluster.port)
-        return stack.enter_context(socket.create_connection(address, timeout=PATIENCE_S))
+        return stack.enter_context(socket.create_connection(address, timeout=TIMEOUT_S))
 
-    for noise, complaint in NOISES.items():
-        before = leader.log.count(complaint)
-        connect().sendall(noise)
-        leader.says(f"a connection from 127.0.0.1 was refused: .*{complaint}", before + 1)
+    for junk, message_part in JUNK.items():
+        before = leader.log.count(message_part)
+        connect().sendall(junk)
+        leader.says(f"a connection from 127.0.0.1 was refused: .*{message_part}", before + 1)
     for _ in range(40):
         idle = connect()
         assert HEADER.unpack(idle.recv(HEADER.size, socket.MSG_WAITALL))[0] == Kind.GREETING
     idle.sendall(b"\2\0\0")
 
 
-def test_noise_on_the_port_does_not_harm_a_forming_group(cluster, undisturbed):
+def test_junk_on_the_port_does_not_harm_a_forming_group(cluster, undisturbed):
     leader = cluster.leader()
     leader.says("waiting on")
     with contextlib.ExitStack() as stack:
-        port_pester(cluster, leader, stack)
+        junk_send(cluster, leader, stack)
         leader.ask(STREAMS)
         finish(leader, cluster.worker(), undisturbed)
 
 
-def test_noise_on_the_port_does_not_harm_a_running_group(
-    cluster, proxy, in_mid_stream, undisturbed
-):
+def test_junk_on_the_port_does_not_harm_a_running_group(cluster, proxy, in_mid_stream, undisturbed):
     leader, worker = in_mid_stream()
     with contextlib.ExitStack() as stack:
-        port_pester(cluster, leader, stack)
+        junk_send(cluster, leader, stack)
         proxy.release()
         finish(leader, worker, undisturbed)

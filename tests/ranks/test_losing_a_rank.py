@@ -79,18 +79,18 @@ def test_a_worker_replaces_its_own_child(in_mid_stream, proxy, nothing_is_lost, 
 @pytest.mark.parametrize(
     "number", [signal.SIGKILL, pytest.param(signal.SIGSTOP, marks=pytest.mark.slow)]
 )
-def test_a_survivor_gets_out_of_a_sum_and_keeps_its_weights(
+def test_a_survivor_gets_out_of_an_all_reduce_and_keeps_its_weights(
     cluster, proxy, nothing_is_lost, number
 ):
     """Rank 1 goes just as a step reaches rank 0, which then waits for a part that never comes."""
 
-    def strike(frame):
+    def kill_at_step(frame):
         if frame.kind == Kind.STEP and proxy.steps_done >= TOKENS // 2:
             proxy.alter = lambda frame: frame
             os.kill(worker.own_child(), number)
         return frame
 
-    proxy.alter = strike
+    proxy.alter = kill_at_step
     leader, worker = cluster.leader("--rank-timeout", 2), cluster.worker(through=proxy)
     leader.ask(STREAMS)
     nothing_is_lost(leader, worker)
@@ -107,7 +107,7 @@ def test_a_worker_replaces_a_child_that_dies_before_any_step(cluster, undisturbe
     worker.ends()
 
 
-def test_a_spare_worker_takes_the_seat_of_one_that_is_stopped(
+def test_a_spare_worker_takes_the_rank_of_one_that_is_stopped(
     cluster, proxy, in_mid_stream, nothing_is_lost
 ):
     leader, worker = in_mid_stream()
@@ -208,7 +208,7 @@ def test_with_no_recovery_window_the_other_ranks_are_told_the_cause(in_mid_strea
     worker.fails(f"the leader: {cause}")
 
 
-def test_a_request_times_out_while_a_seat_is_empty(cluster):
+def test_a_request_times_out_while_a_rank_is_missing(cluster):
     leader, worker = cluster.leader(), cluster.worker()
     leader.is_ready()
     worker.signal(signal.SIGKILL)
@@ -218,7 +218,9 @@ def test_a_request_times_out_while_a_seat_is_empty(cluster):
 
 
 @pytest.mark.slow
-def test_a_sum_that_never_returns_is_blamed_on_the_rank_whose_part_is_missing(in_mid_stream, proxy):
+def test_an_all_reduce_that_never_returns_is_blamed_on_the_rank_whose_part_is_missing(
+    in_mid_stream, proxy
+):
     leader, worker = in_mid_stream("--step-timeout", 3, "--recovery-window", 0)
     proxy.alter = lambda frame: None if frame.kind in (Kind.PART, Kind.SUM) else frame
     proxy.release()
@@ -228,7 +230,7 @@ def test_a_sum_that_never_returns_is_blamed_on_the_rank_whose_part_is_missing(in
 
 
 @pytest.mark.slow
-def test_a_sum_that_is_lost_once_costs_no_rank(in_mid_stream, proxy, nothing_is_lost):
+def test_an_all_reduce_that_is_lost_once_costs_no_rank(in_mid_stream, proxy, nothing_is_lost):
     leader, worker = in_mid_stream("--step-timeout", 3)
     proxy.alter = lambda frame: None if frame.kind == Kind.SUM and frame.tag == 0 else frame
     proxy.release()
@@ -269,17 +271,17 @@ def test_a_request_that_kills_its_rank_fails_alone(cluster, nccl, undisturbed):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("replicas", [1, 2])
-def test_many_lethal_requests_fail_no_other_and_end_no_engine(
+def test_many_requests_that_kill_ranks_fail_no_other_and_end_no_engine(
     cluster, nccl, batch, model, replicas
 ):
     nccl("lethal_prompt")
     leader = cluster.batch(
         "--devices", ",".join("0" * replicas), "--replicas", replicas, "--isolate"
     )
-    lethal = [{"prompt": [330, *range(30)], "max_tokens": 1}] * 12
+    killers = [{"prompt": [330, *range(30)], "max_tokens": 1}] * 12
     alone = bits(batch(model, STREAMS[:2]))
-    leader.ask([*lethal, STREAMS[0]])
-    wait_for(lambda: len(leader.replies) == len(lethal) + 1, lambda: leader.log)
+    leader.ask([*killers, STREAMS[0]])
+    wait_for(lambda: len(leader.replies) == len(killers) + 1, lambda: leader.log)
     leader.ask([STREAMS[1]])
     replies = leader.ends(1).replies
     assert all("while it ran this request" in it["error"]["message"] for it in replies[:-2])

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from tests.ranks.processes import PATIENCE_S, wait_for
+from tests.ranks.processes import TIMEOUT_S, wait_for
 from tests.ranks.proxy import Frame, Kind
 from tests.ranks.streams import bits
 
@@ -49,7 +49,7 @@ def test_a_frozen_leader_leaves_nobody(cluster, in_mid_stream):
 
 
 @pytest.mark.slow
-def test_a_leader_that_is_stopped_alone_gathers_its_ranks_again_and_knows_why_they_left(
+def test_a_leader_that_is_stopped_alone_forms_its_group_again_and_knows_why_they_left(
     cluster, proxy, in_mid_stream, undisturbed
 ):
     leader, worker = in_mid_stream("--rank-timeout", 2)
@@ -87,13 +87,13 @@ def test_time_in_which_every_process_is_stopped_counts_against_nobody(
     worker.ends()
 
 
-def test_a_leader_that_closes_in_mid_sum_still_says_so_over_a_slow_link(cluster, proxy):
+def test_a_leader_that_closes_in_an_all_reduce_still_says_so_over_a_slow_link(cluster, proxy):
     has_stalled, may_flow = threading.Event(), threading.Event()
 
     def stall(kind, size):
         if kind == Kind.SUM and size > 100_000:
             has_stalled.set()
-            may_flow.wait(PATIENCE_S)
+            may_flow.wait(TIMEOUT_S)
 
     def port_is_closed():
         with socket.socket() as probe:
@@ -104,7 +104,7 @@ def test_a_leader_that_closes_in_mid_sum_still_says_so_over_a_slow_link(cluster,
     leader = cluster.run("batch", "--tensor-parallel", 2, "--listen", cluster.address)
     worker = cluster.worker(through=proxy)
     leader.ask([{"prompt": [1] * 512, "max_tokens": 1}])
-    assert has_stalled.wait(PATIENCE_S)
+    assert has_stalled.wait(TIMEOUT_S)
     leader.signal(signal.SIGINT)
     wait_for(port_is_closed)
     # To a closed socket, this would bring a reset in place of what the leader had yet to send.

@@ -131,7 +131,7 @@ def test_a_worker_that_returns_with_one_other_bit_is_refused(cluster, folder, mo
 
 
 @pytest.mark.parametrize(
-    "flags", [(), ("--tensor-parallel", 1, "--replicas", 2)], ids=["slice", "replica"]
+    "flags", [(), ("--tensor-parallel", 1, "--replicas", 2)], ids=["shard", "replica"]
 )
 def test_a_worker_that_starts_with_one_other_bit_fails_the_open(cluster, folder, model, flags):
     flip_a_bit(folder, 1)

@@ -142,11 +142,11 @@ def test_a_replica_that_cannot_load_fails_the_start(cluster):
 
 
 def test_replicas_that_would_draw_differently_are_refused(cluster, proxy):
-    def disguise(frame):
+    def report_alter(frame):
         frame.body = frame.body.replace(b"a CPU with", b"a TPU with")
         return frame
 
-    proxy.alter = disguise
+    proxy.alter = report_alter
     leader, worker = cluster.leader(*TWO), cluster.worker(through=proxy)
     leader.fails("rank 1 computes on a TPU with .*, but rank 0 on a CPU with")
     worker.fails("the leader: rank 1 computes on a TPU")

@@ -1,5 +1,5 @@
-"""A group finds a way for its sums that works, and says which. A pretend GPU stands in for NCCL
-where there is none."""
+"""A group finds a transport that works, and says which. A pretend GPU stands in for NCCL where
+there is none."""
 
 import json
 import re
@@ -16,7 +16,7 @@ NO_INFINIBAND = "through NCCL without InfiniBand"
 NO_P2P = "through NCCL without P2P"
 SOCKETS = "through NCCL's sockets"
 HOST = "through the host"
-WAYS = [NO_CUMEM, NO_INFINIBAND, NO_P2P, SOCKETS, HOST]
+FALLBACKS = [NO_CUMEM, NO_INFINIBAND, NO_P2P, SOCKETS, HOST]
 CUMEM = "NCCL_CUMEM_HOST_ENABLE"
 NO_NVLS = "NCCL_NVLS_ENABLE=0"
 KEY = "sixteen-byte-key"
@@ -45,55 +45,57 @@ def reads(process, rank=""):
 
 @on_each_nccl
 @pytest.mark.parametrize(
-    ("fault", "cure", "ways", "settings"),
+    ("fault", "cure", "fallbacks", "settings"),
     [
         ("none", "", [], ""),
-        ("error", CUMEM, WAYS[:1], f"{CUMEM}=0"),
-        ("crash", "NCCL_IB_DISABLE", WAYS[:2], f"NCCL_IB_DISABLE=1 {CUMEM}=0"),
-        ("damage", "NCCL_P2P_DISABLE", WAYS[:3], f"NCCL_P2P_DISABLE=1 {CUMEM}=0"),
+        ("error", CUMEM, FALLBACKS[:1], f"{CUMEM}=0"),
+        ("crash", "NCCL_IB_DISABLE", FALLBACKS[:2], f"NCCL_IB_DISABLE=1 {CUMEM}=0"),
+        ("damage", "NCCL_P2P_DISABLE", FALLBACKS[:3], f"NCCL_P2P_DISABLE=1 {CUMEM}=0"),
         pytest.param(
             "error",
             "NCCL_SHM_DISABLE",
-            WAYS[:4],
+            FALLBACKS[:4],
             f"NCCL_P2P_DISABLE=1 NCCL_SHM_DISABLE=1 NCCL_IB_DISABLE=1 {CUMEM}=0",
             marks=pytest.mark.slow,
         ),
-        pytest.param("damage", "NOTHING", WAYS, "", marks=pytest.mark.slow),
+        pytest.param("damage", "NOTHING", FALLBACKS, "", marks=pytest.mark.slow),
     ],
-    ids=["sound", "no-cumem", "no-infiniband", "no-p2p", "sockets", "host"],
+    ids=["working", "no-cumem", "no-infiniband", "no-p2p", "sockets", "host"],
 )
-def test_each_way_is_tried_in_turn_and_gives_the_same_bits(
-    cluster, nccl, undisturbed, fault, cure, ways, settings
+def test_each_transport_is_tried_in_turn_and_gives_the_same_bits(
+    cluster, nccl, undisturbed, fault, cure, fallbacks, settings
 ):
     nccl(fault, cure)
     leader = cluster.batch("--devices", "0,0")
     leader.ask(STREAMS)
     assert bits(leader.ends().replies) == undisturbed
-    assert tries(leader) == ways
-    assert leader.stats["collective"] == ("host" if HOST in ways else "nccl")
+    assert tries(leader) == fallbacks
+    assert leader.stats["collective"] == ("host" if HOST in fallbacks else "nccl")
     assert leader.stats["group_restarts"] == 0
-    if ways:
+    if fallbacks:
         leader.says(SYMPTOMS[fault])
-        cost = "" if ways == [NO_CUMEM] else ", which is slower"
+        cost = "" if fallbacks == [NO_CUMEM] else ", which is slower"
         remedy = f"set {settings}" if settings else "give --collective host"
-        leader.says(f"sums go {ways[-1]}{cost}. To start that way at once, {remedy}\n")
+        leader.says(f"sums go {fallbacks[-1]}{cost}. To start that way at once, {remedy}\n")
 
 
 @pytest.mark.slow
 @on_each_nccl
 def test_a_host_program_gets_past_a_hang_and_keeps_its_environment(cluster, nccl, build_dir, model):
-    patience_s = nccl("hang", CUMEM)
-    host = cluster.start(build_dir / "gpu_host", model, patience_s)
+    step_timeout_s = nccl("hang", CUMEM)
+    host = cluster.start(build_dir / "gpu_host", model, step_timeout_s)
     assert re.search(f"{SYMPTOMS['hang']}. Trying again {NO_CUMEM}", host.ends().log)
     assert f"set {CUMEM}=0" in host.log
 
 
 @pytest.mark.slow
 def test_a_hang_that_nothing_cures_ends_a_group_that_must_use_nccl(cluster, nccl):
-    patience_s = nccl("hang")
-    leader = cluster.batch("--devices", "0,1", "--collective", "nccl", "--step-timeout", patience_s)
+    step_timeout_s = nccl("hang")
+    leader = cluster.batch(
+        "--devices", "0,1", "--collective", "nccl", "--step-timeout", step_timeout_s
+    )
     leader.fails(SYMPTOMS["hang"])
-    assert tries(leader) == WAYS[:-1]
+    assert tries(leader) == FALLBACKS[:-1]
 
 
 def test_without_nccl_no_setting_of_its_is_tried(cluster, nccl):
@@ -109,7 +111,7 @@ def test_a_worker_follows_the_fallback(cluster, nccl, undisturbed, fault):
     leader, worker = cluster.leader(), cluster.worker()
     leader.ask(STREAMS)
     assert bits(leader.ends().replies) == undisturbed
-    assert tries(leader) == WAYS[:2]
+    assert tries(leader) == FALLBACKS[:2]
     assert {"NCCL_IB_DISABLE=1", f"{CUMEM}=0"} < reads(worker.ends())
 
 

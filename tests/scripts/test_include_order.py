@@ -38,7 +38,7 @@ def test_an_include_that_points_down_passes(check, source, header):
 
 
 @pytest.mark.parametrize(
-    ("source", "line", "complaint"),
+    ("source", "line", "message_part"),
     [
         ("runtime/x.c", '#include "actors/a.h"', "runtime/x.c:2: runtime/ may not include from"),
         ("kernels/cuda/x.cu", "#  include <text/t.h>", "from text/"),
@@ -51,7 +51,7 @@ def test_an_include_that_points_down_passes(check, source, header):
         ("extras/x.c", "", "no place in the order"),
     ],
 )
-def test_any_other_include_fails(check, source, line, complaint):
+def test_any_other_include_fails(check, source, line, message_part):
     done = check(source, line)
     assert done.returncode == 1
-    assert complaint in done.stderr
+    assert message_part in done.stderr

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import openai
 
 from bench.serving import chunks_parse, metrics_parse
-from tests.ranks.processes import PATIENCE_S, Process, wait_for
+from tests.ranks.processes import TIMEOUT_S, Process, wait_for
 
 CHAT = "/v1/chat/completions"
 COMPLETIONS = "/v1/completions"
@@ -52,9 +52,9 @@ class Server(Process):
     def connect(self):
         if self.tls:
             return http.client.HTTPSConnection(
-                "127.0.0.1", self.port, context=self.tls, timeout=PATIENCE_S
+                "127.0.0.1", self.port, context=self.tls, timeout=TIMEOUT_S
             )
-        return http.client.HTTPConnection("127.0.0.1", self.port, timeout=4 * PATIENCE_S)
+        return http.client.HTTPConnection("127.0.0.1", self.port, timeout=4 * TIMEOUT_S)
 
     def begin(self, path, body=None, headers=None):
         """Gives the connection, with the request sent."""
@@ -85,7 +85,7 @@ class Server(Process):
 
     def send(self, data):
         """Gives a socket that has sent these very bytes."""
-        client = socket.create_connection(("127.0.0.1", self.port), PATIENCE_S)
+        client = socket.create_connection(("127.0.0.1", self.port), TIMEOUT_S)
         client.sendall(data)
         return client
 

@@ -8,7 +8,7 @@ import select
 import pytest
 
 from bench.serving import chunks_parse, stream_open
-from tests.ranks.processes import PATIENCE_S, wait_for
+from tests.ranks.processes import TIMEOUT_S, wait_for
 from tests.server.client import CHAT, COMPLETIONS, ENDLESS, HELLO
 
 MIB = 1 << 20
@@ -135,7 +135,7 @@ def test_unread_replies_stay_small_and_can_still_be_read(server, clients):
 
 
 def test_a_stream_that_is_not_read_gives_way(serve):
-    server = serve("--request-memory", "2M", "--client-timeout", 10 * PATIENCE_S)
+    server = serve("--request-memory", "2M", "--client-timeout", 10 * TIMEOUT_S)
     with asyncio.run(stream_open(server.port, ENDLESS | {"logprobs": 20}, window=2048)):
         server.says("499 .* dropped: --request-memory was full")
         server.reaches(queue_requests=0, connections=1)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.ranks.processes import PATIENCE_S, wait_for
+from tests.ranks.processes import TIMEOUT_S, wait_for
 from tests.server.client import COMPLETIONS, ENDLESS, Server
 
 BRIEF = {"prompt": "a", "max_tokens": 1}
@@ -53,7 +53,7 @@ def test_a_negative_priority_counts_only_if_it_is_trusted(serve, is_trusted):
     server = serve("--max-batch", 1, *["--trust-priority"] * is_trusted)
     with contextlib.closing(server.begin(COMPLETIONS, ENDLESS | {"n": 1})):
         server.reaches(sequences_running=1)
-        timeout = PATIENCE_S if is_trusted else 0.3
+        timeout = TIMEOUT_S if is_trusted else 0.3
         answer = server.ask(COMPLETIONS, BRIEF | {"priority": -(2**31), "timeout": timeout})
         assert (answer.status, server.metrics["preemptions_total"] > 0) == (
             (200, True) if is_trusted else (504, False)
@@ -126,7 +126,7 @@ UNFINISHED = [b"", b"GET /hea", b"POST /tokenize HTTP/1.1\r\nContent-Length: 9\r
 
 @pytest.mark.parametrize("sent", UNFINISHED, ids=["silent", "in the head", "in the body"])
 def test_idle_connections_give_way_but_a_running_request_does_not(serve, clients, begin, sent):
-    server = serve("--max-connections", 4, "--client-timeout", 10 * PATIENCE_S)
+    server = serve("--max-connections", 4, "--client-timeout", 10 * TIMEOUT_S)
     begin(server, ENDLESS)
     server.reaches(queue_requests=1)
     idle = [clients.enter_context(server.send(sent)) for _ in range(200)]
@@ -138,7 +138,7 @@ def test_idle_connections_give_way_but_a_running_request_does_not(serve, clients
 
 
 def test_idle_connections_give_way_when_descriptors_run_out(serve, clients):
-    server = serve("--client-timeout", 10 * PATIENCE_S)
+    server = serve("--client-timeout", 10 * TIMEOUT_S)
     resource.prlimit(server.pid, resource.RLIMIT_NOFILE, (100, 100))
     for _ in range(300):
         clients.enter_context(server.send(b""))
@@ -147,7 +147,7 @@ def test_idle_connections_give_way_when_descriptors_run_out(serve, clients):
 
 
 def test_a_client_that_has_stopped_reading_gives_up_its_connection(serve, begin):
-    server = serve("--max-connections", 1, "--client-timeout", 10 * PATIENCE_S)
+    server = serve("--max-connections", 1, "--client-timeout", 10 * TIMEOUT_S)
     body = {"prompt": "Scored " * 100, "prompt_logprobs": 20, "max_tokens": 1, "n": 128}
     begin(server, body).getresponse()
     wait_for(lambda: server.ask(COMPLETIONS, BRIEF).status == 200)
@@ -192,16 +192,16 @@ def test_a_blocked_log_drops_lines_and_says_so(troupe, model, tmp_path, clients,
     server.get(COMPLETIONS, BRIEF)
     read = bytearray()
     while b"log lines were dropped" not in read[-8192:]:
-        assert select.select([log], [], [], PATIENCE_S)[0]
+        assert select.select([log], [], [], TIMEOUT_S)[0]
         read += log.read(4096)
     fill()
     server.popen.send_signal(signal.SIGTERM)
-    assert server.popen.wait(PATIENCE_S) == 0
+    assert server.popen.wait(TIMEOUT_S) == 0
 
 
 def test_a_short_stress_of_every_kind_of_client(troupe, model):
     """Sanitizers need more addresses than the cap, and its limits on time are for a benchmark."""
-    size = ["--minutes=0.1", "--scale=0.05", "--cap-gib=0", f"--most-health-s={PATIENCE_S}"]
+    size = ["--minutes=0.1", "--scale=0.05", "--cap-gib=0", f"--most-health-s={TIMEOUT_S}"]
     command = [sys.executable, "-m", "bench.server_stress", model, f"--troupe={troupe}", *size]
     done = subprocess.run(
         [*command, "--devices=cpu", "--threads=1", "--max-context=2048"],

@@ -1,4 +1,4 @@
-"""Schemas, choices, tool calls and reasoning, from a model whose every token is a guess."""
+"""Schemas, choices, tool calls and reasoning, from a model with random weights."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -71,8 +71,8 @@ def test_masks_change_no_bit_under_preemption(serve, device):
     roomy, tight = (serve("--devices", device, "--kv-blocks", blocks) for blocks in (999, 12))
     alone = [roomy.get(COMPLETIONS, body)["choices"] for body in bodies]
     with ThreadPoolExecutor(len(bodies)) as pool:
-        crowded = pool.map(lambda body: tight.get(COMPLETIONS, body)["choices"], bodies)
-    assert list(crowded) == alone and tight.metrics["preemptions_total"] > 0
+        batched = pool.map(lambda body: tight.get(COMPLETIONS, body)["choices"], bodies)
+    assert list(batched) == alone and tight.metrics["preemptions_total"] > 0
     for schema, choices in zip(SCHEMAS.values(), alone, strict=True):
         for choice in (each for each in choices if each["finish_reason"] == "stop"):
             jsonschema.validate(json.loads(choice["text"]), schema)

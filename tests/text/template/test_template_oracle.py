@@ -146,17 +146,17 @@ def troupe_render(troupe, folder, requests):
     return replies
 
 
-def is_left_out(tokenizer, request, complaint):
+def is_left_out(tokenizer, request, error_text):
     """Whether the part that Troupe names makes no mark on the prompt of transformers."""
     changed = copy.deepcopy(request)
-    key, index = re.search(r"(messages|tools)\[(\d+)\]", complaint).groups()
+    key, index = re.search(r"(messages|tools)\[(\d+)\]", error_text).groups()
     part = changed[key][int(index)]
     if key == "tools":
         part["function"]["name"] = "Qqq"
-    elif "a call's arguments" in complaint:
+    elif "a call's arguments" in error_text:
         for call in part["tool_calls"]:
             call["function"]["arguments"] = '{"Qqq": 1}'
-    elif "a call" in complaint:
+    elif "a call" in error_text:
         part["tool_calls"][-1]["function"]["name"] = "Qqq"
     else:
         part["content"] = "Qqq"
@@ -181,9 +181,9 @@ def compare(troupe, tokenizer_json, tmp_path):
         before = [transformers_render(tokenizer, request) for request in fitted]
         replies = troupe_render(troupe, tmp_path, requests)
         for request, expected, reply in zip(fitted, before, replies, strict=True):
-            complaint = reply.get("error", {}).get("message", "")
-            if re.search("template (leaves out|does not show)", complaint):
-                assert is_left_out(tokenizer, request, complaint), complaint
+            error_text = reply.get("error", {}).get("message", "")
+            if re.search("template (leaves out|does not show)", error_text):
+                assert is_left_out(tokenizer, request, error_text), error_text
                 continue
             if reply.get("text") != expected:
                 assert reply.get("text") == transformers_render(tokenizer, request), reply

@@ -1,5 +1,5 @@
-"""The library is a good guest. Each test plays a scene of tests/host/*.c, in a program that links
-the shipped library, and that must end well with nothing on stdout or stderr."""
+"""The library leaves its host process undisturbed. Each test runs a scenario of tests/host/*.c, in
+a program that links the shipped library and must exit with 0 and print nothing."""
 
 import os
 import re
@@ -38,13 +38,13 @@ def models(tmp_path_factory):
 
 
 @pytest.fixture
-def play(build_dir, models, device):
+def scenario(build_dir, models, device):
     """Ranks inherit stderr, so this also waits for every child to end."""
 
-    def run(scene, *argument, ranks=1, devices=None, **variables):
+    def run(name, *argument, ranks=1, devices=None, **variables):
         devices = devices or ",".join([device] * ranks)
         done = subprocess.run(
-            [build_dir / "scene_host", scene, devices, *models, *map(str, argument)],
+            [build_dir / "scene_host", name, devices, *models, *map(str, argument)],
             env={key: os.environ[key] for key in os.environ.keys() - {"NCCL_DEBUG"}} | variables,
             capture_output=True,
             timeout=280,
@@ -56,99 +56,99 @@ def play(build_dir, models, device):
 
 
 @on_each_device
-def test_two_models_run_side_by_side_as_each_does_alone(play):
-    play("two_engines")
+def test_two_models_run_side_by_side_as_each_does_alone(scenario):
+    scenario("two_engines")
 
 
 @pytest.mark.slow
 @on_each_device
-def test_a_hundred_lives_across_threads_leak_nothing(play):
-    play("many_lives", 100, GLIBC_TUNABLES=NO_CACHES)
+def test_a_hundred_opens_and_closes_across_threads_leak_nothing(scenario):
+    scenario("many_lives", 100, GLIBC_TUNABLES=NO_CACHES)
 
 
-def test_lives_with_child_ranks_leak_nothing(play):
-    play("many_lives", 10, ranks=2, GLIBC_TUNABLES=NO_CACHES)
-
-
-@on_each_device
-@with_and_without_children
-def test_cancel_stop_and_close_meet_work_in_flight(play, ranks):
-    play("work_in_flight", ranks=ranks)
+def test_opens_and_closes_with_child_ranks_leak_nothing(scenario):
+    scenario("many_lives", 10, ranks=2, GLIBC_TUNABLES=NO_CACHES)
 
 
 @on_each_device
 @with_and_without_children
-def test_exit_without_close_leaves_no_process(play, ranks):
-    play("exit_without_close", ranks=ranks)
+def test_cancel_stop_and_close_meet_work_in_flight(scenario, ranks):
+    scenario("work_in_flight", ranks=ranks)
 
 
-def test_close_leaves_a_stuck_device_which_may_wake_later(play, build_dir, tmp_path):
+@on_each_device
+@with_and_without_children
+def test_exit_without_close_leaves_no_process(scenario, ranks):
+    scenario("exit_without_close", ranks=ranks)
+
+
+def test_close_leaves_a_stuck_device_which_may_wake_later(scenario, build_dir, tmp_path):
     for library in build_dir.glob("libtroupe.so*"):
         shutil.copy(library, tmp_path, follow_symlinks=False)
     for name in ("libcuda.so.1", "libtroupe-cuda.so"):
         shutil.copy(build_dir / "libpretend_gpu.so", tmp_path / name)
-    pretence = {"LD_LIBRARY_PATH": str(tmp_path), "CUDA_VISIBLE_DEVICES": "0"}
+    fake_gpu = {"LD_LIBRARY_PATH": str(tmp_path), "CUDA_VISIBLE_DEVICES": "0"}
     with ThreadPoolExecutor() as pool:
-        scenes = [
-            pool.submit(play, "stuck_device", devices="0", TROUPE_TEST_FAULT=fault, **pretence)
+        runs = [
+            pool.submit(scenario, "stuck_device", devices="0", TROUPE_TEST_FAULT=fault, **fake_gpu)
             for fault in ("endless_step", "endless_launch")
         ]
-    for scene in scenes:
-        scene.result()
+    for run in runs:
+        run.result()
 
 
 @on_each_device
-def test_memory_logs_and_progress_go_through_the_host(play):
-    play("callbacks")
-
-
-@on_each_device
-@with_and_without_children
-def test_failures_print_nothing(play, ranks):
-    play("failures", ranks=ranks)
-
-
-@on_each_device
-def test_a_decimal_comma_changes_no_answer_and_no_message(play):
-    play("foreign_locale", "de_DE.UTF-8")
-
-
-def test_nor_does_a_decimal_point_of_two_bytes(play):
-    play("foreign_locale", "ps_AF")
-
-
-@on_each_device
-def test_the_hosts_rounding_and_traps_change_no_answer(play):
-    play("float_modes", free_address())
-
-
-@on_each_device
-def test_an_idle_engine_uses_no_cpu(play):
-    play("idleness")
+def test_memory_logs_and_progress_go_through_the_host(scenario):
+    scenario("callbacks")
 
 
 @on_each_device
 @with_and_without_children
-def test_signals_reach_only_the_hosts_threads_and_cut_no_call_short(play, ranks):
-    play("signal_storm", ranks=ranks)
+def test_failures_print_nothing(scenario, ranks):
+    scenario("failures", ranks=ranks)
 
 
-def test_a_crash_on_a_thread_of_the_library_reaches_the_hosts_handler(play):
-    play("crash_handler")
+@on_each_device
+def test_a_decimal_comma_changes_no_answer_and_no_message(scenario):
+    scenario("foreign_locale", "de_DE.UTF-8")
 
 
-def test_a_trace_whose_reader_has_gone_raises_no_sigpipe(play):
-    play("broken_pipe")
+def test_nor_does_a_decimal_point_of_two_bytes(scenario):
+    scenario("foreign_locale", "ps_AF")
+
+
+@on_each_device
+def test_the_hosts_rounding_and_traps_change_no_answer(scenario):
+    scenario("float_modes", free_address())
+
+
+@on_each_device
+def test_an_idle_engine_uses_no_cpu(scenario):
+    scenario("idleness")
 
 
 @on_each_device
 @with_and_without_children
-def test_after_a_fork_the_childs_calls_fail_and_the_parent_goes_on(play, ranks):
-    play("fork_in_mid_stream", ranks=ranks)
+def test_signals_reach_only_the_hosts_threads_and_cut_no_call_short(scenario, ranks):
+    scenario("signal_storm", ranks=ranks)
 
 
-def test_a_forked_child_does_not_keep_a_closed_leaders_port(play):
-    play("fork_keeps_no_port", free_address())
+def test_a_crash_on_a_thread_of_the_library_reaches_the_hosts_handler(scenario):
+    scenario("crash_handler")
+
+
+def test_a_trace_whose_reader_has_gone_raises_no_sigpipe(scenario):
+    scenario("broken_pipe")
+
+
+@on_each_device
+@with_and_without_children
+def test_after_a_fork_the_childs_calls_fail_and_the_parent_goes_on(scenario, ranks):
+    scenario("fork_in_mid_stream", ranks=ranks)
+
+
+def test_a_forked_child_does_not_keep_a_closed_leaders_port(scenario):
+    scenario("fork_keeps_no_port", free_address())
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""From loading to draining: the probes, the log, lost ranks, launchers and a crowd."""
+"""From loading to draining: the probes, the log, lost ranks, launchers and many clients."""
 
 import asyncio
 import os
@@ -27,18 +27,18 @@ def text_of(response):
 
 
 @pytest.fixture
-def meeting():
+def listen_flags():
     with socket.create_server(("127.0.0.1", 0)) as reserved:
         return ["--listen", f"127.0.0.1:{reserved.getsockname()[1]}", "-v"]
 
 
 @pytest.fixture
-def rank(serve, meeting):
+def rank(serve, listen_flags):
     """rank(number, *flags) starts one of two, as srun would."""
 
     def start(number, *flags):
         variables = {name: str(value) for name, value in one_host("srun", number).items()}
-        return serve(*meeting, *flags, variables=variables, waits=False)
+        return serve(*listen_flags, *flags, variables=variables, waits=False)
 
     return start
 
@@ -57,8 +57,8 @@ def test_under_a_launcher_rank_0_is_alive_while_it_waits_and_alone_serves(rank):
     assert "listening on http" not in worker.ends().log
 
 
-def test_sigterm_ends_loading(serve, meeting):
-    server = serve(*meeting, "--tensor-parallel", 2, waits=False)
+def test_sigterm_ends_loading(serve, listen_flags):
+    server = serve(*listen_flags, "--tensor-parallel", 2, waits=False)
     server.says("waiting on")
     server.signal(signal.SIGTERM)
     assert "serving " not in server.ends(143).log
@@ -182,7 +182,7 @@ def test_a_full_log_is_set_aside_and_the_oldest_goes(serve, tmp_path):
     assert kept == list(range(30 - len(kept), 30))
 
 
-def test_a_thousand_streams_with_a_third_leaving_and_some_deaf(serve):
+def test_a_thousand_streams_with_a_third_leaving_and_some_not_reading(serve):
     server = serve(*crowd.FLAGS)
     expected = asyncio.run(crowd.texts_alone(server.port))
     asyncio.run(crowd.wave_run(server.port, expected, seed=0))

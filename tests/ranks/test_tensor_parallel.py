@@ -61,7 +61,9 @@ def test_a_group_agrees_with_one_rank(batch, checkpoint, name, ranks):
 
 
 @pytest.mark.parametrize("ranks", [2, 3, 4])
-def test_random_weights_are_the_same_model_at_any_degree(batch, checkpoint, tmp_path, ranks):
+def test_random_weights_are_the_same_model_on_any_number_of_ranks(
+    batch, checkpoint, tmp_path, ranks
+):
     config = checkpoint(**MODELS["biases"]) / "config.json"
     for source in (config, config.with_name("tokenizer.json")):
         (tmp_path / source.name).write_bytes(source.read_bytes())
@@ -69,7 +71,7 @@ def test_random_weights_are_the_same_model_at_any_degree(batch, checkpoint, tmp_
 
 
 @pytest.mark.slow
-def test_sums_longer_than_a_frame_agree_with_one_rank(batch, checkpoint):
+def test_all_reduces_longer_than_a_frame_agree_with_one_rank(batch, checkpoint):
     """A frame holds 2**18 values, and 16 rows of these logits are more."""
     agreement_check(batch, checkpoint(vocab_size=40001), 3, [90])
 

@@ -1,5 +1,5 @@
-"""Where a page's commands are typed: a folder that looks like a built checkout, a home of its own,
-and one shell's variables and place from each command to the next.
+"""The shell that runs a page's commands. It starts in a folder that looks like a built checkout,
+has a home of its own, and keeps its variables and folder from each command to the next.
 
 A command is changed only so that it runs on this machine alone: GPUs become CPU ranks, hosts become
 loopback, and ports become free ones."""
@@ -16,7 +16,7 @@ from pathlib import Path
 
 from tests.cli.conftest import FOREIGN_VARIABLES
 from tests.conftest import ROOT
-from tests.ranks.processes import PATIENCE_S, wait_for
+from tests.ranks.processes import TIMEOUT_S, wait_for
 
 SHOWN = ("CMakeLists.txt", "README.md", "bench", "docs", "examples", "include", "scripts")
 
@@ -29,7 +29,7 @@ def free_ports(count):
         return [server.getsockname()[1] for server in servers]
 
 
-class Desk:
+class Shell:
     def __init__(self, home, build_dir, models):
         """`models` has a folder for each placeholder, and a hub cache in `hub`."""
         self.home = home
@@ -81,7 +81,7 @@ class Desk:
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         with self.begin(script, **pipes) as process:
             try:
-                out, err = process.communicate(b"Hello\n", timeout=4 * PATIENCE_S)
+                out, err = process.communicate(b"Hello\n", timeout=4 * TIMEOUT_S)
             finally:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
@@ -113,7 +113,7 @@ class Desk:
         """Ctrl-C for the server. Its workers follow by themselves."""
         if self.running:
             self.running[0].send_signal(signal.SIGINT)
-        statuses = [process.wait(PATIENCE_S) for process in self.running]
+        statuses = [process.wait(TIMEOUT_S) for process in self.running]
         self.running = []
         return statuses
 
