@@ -80,7 +80,7 @@ enum message_kind {
 struct tokenizer_task {
     struct request *request;
     enum grammar_class class;
-    uint32_t most_edges;        /* 0 for the prompt */
+    uint32_t max_edges;         /* 0 for the prompt */
     struct render_limit *limit; /* on the prompt's render, or NULL */
 
     /* In the reply. */
@@ -132,7 +132,7 @@ struct block_batch {
 
 /* The tokens that one sequence may draw next. Each slot has one. */
 struct mask_request {
-    struct mask_order order;
+    struct mask_query query;
     struct owner owner;
     /* In MASKED: the mask is not made yet. The work so far is kept, and another MASK resumes it. */
     bool is_unfinished;

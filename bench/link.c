@@ -33,20 +33,20 @@ static double frame_us(const struct link_cipher *cipher, size_t size)
     link_open(&to, ends[1], &allocator_system);
     from.cipher = to.cipher = cipher;
     size_t count = RUN_BYTES / size;
-    enum link_news news = LINK_FRAME;
+    enum link_status status = LINK_FRAME;
     struct frame frame;
     struct error error;
     double start_us = cpu_us();
-    for (size_t i = 0; i < count && news == LINK_FRAME; i++) {
+    for (size_t i = 0; i < count && status == LINK_FRAME; i++) {
         link_post(&from, 0, 0, bytes, size);
         do {
             link_flush(&from);
-        } while ((news = link_take(&to, size, &frame, &error)) == LINK_QUIET);
+        } while ((status = link_take(&to, size, &frame, &error)) == LINK_NO_FRAME);
     }
     double each_us = (cpu_us() - start_us) / (double)count;
     link_close(&from);
     link_close(&to);
-    return news == LINK_FRAME ? each_us : -1;
+    return status == LINK_FRAME ? each_us : -1;
 }
 
 int main(void)

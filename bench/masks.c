@@ -44,16 +44,16 @@ static const struct sample {
     {"nested repeats", "{\"pattern\": \"^(.{1,80}\\\\s?){1,40}$\"}", PARAGRAPH},
 };
 
-static bool reply_follow(const char *name, struct mask_cache *cache, struct mask_order order,
+static bool reply_follow(const char *name, struct mask_cache *cache, struct mask_query query,
                          uint32_t count, struct error *error)
 {
     uint64_t samples_ns[MOST_TOKENS];
     uint64_t total_ns = 0;
-    for (; order.output_count < count; order.output_count++) {
+    for (; query.output_count < count; query.output_count++) {
         uint64_t start_ns = clock_now_ns();
-        if (mask_cache_fill(cache, &order, UINT64_MAX, error) != MASK_MADE)
+        if (mask_cache_fill(cache, &query, UINT64_MAX, error) != MASK_MADE)
             return false;
-        total_ns += samples_ns[order.output_count] = clock_now_ns() - start_ns;
+        total_ns += samples_ns[query.output_count] = clock_now_ns() - start_ns;
     }
     printf("%s: mean %.1f us a token, median %.1f, most %.1f\n", name,
            (double)total_ns / count / 1000, samples_percentile_us(samples_ns, count, 50),
@@ -65,9 +65,9 @@ static bool masks_time(const struct codec *codec, const struct sample *sample, s
 {
     struct mask_cache cache = {
         .arena.allocator = &allocator_system,
-        .trie = {codec_tokenizer(codec), codec_dialect(codec),
+        .trie = {codec_tokenizer(codec), codec_markup(codec),
                  .token_count = codec_token_count(codec)},
-        .most_bytes = SIZE_MAX,
+        .max_bytes = SIZE_MAX,
     };
     struct arena arena = {.allocator = &allocator_system};
     struct buffer tokens = {.allocator = &allocator_system};
@@ -78,17 +78,17 @@ static bool masks_time(const struct codec *codec, const struct sample *sample, s
     bool is_timed = codec_encode(codec, &request, MOST_TOKENS, &tokens, NULL, error) &&
                     reply_style_make(&style, codec, &request, &tokens, &arena, error);
     const struct grammar *grammar =
-        is_timed ? reply_grammar_make(&style, &request, GRAMMAR_MOST_EDGES, &arena, error) : NULL;
+        is_timed ? reply_grammar_make(&style, &request, GRAMMAR_MAX_EDGES, &arena, error) : NULL;
     is_timed = grammar;
     if (is_timed) {
         uint32_t count = (uint32_t)MIN(tokens.size / sizeof(int32_t), MOST_TOKENS);
-        struct mask_order order = {
+        struct mask_query query = {
             grammar, (const int32_t *)tokens.bytes,
             .mask = arena_new(&arena, divide_up(cache.trie.token_count, 32), sizeof(uint32_t))};
         printf("%s: %u tokens, from a vocabulary of %u\n", sample->name, count,
                cache.trie.token_count);
-        is_timed = reply_follow("cold", &cache, order, count, error) &&
-                   reply_follow("warm", &cache, order, count, error);
+        is_timed = reply_follow("cold", &cache, query, count, error) &&
+                   reply_follow("warm", &cache, query, count, error);
     }
     mask_cache_free(&cache);
     buffer_free(&tokens);

@@ -4,7 +4,7 @@ include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
-set(companion_dir ${CMAKE_INSTALL_LIBDIR}/troupe) # runtime/companion.c looks there
+set(private_lib_dir ${CMAKE_INSTALL_LIBDIR}/troupe) # runtime/installed_file.c looks there
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/troupe)
 set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE
     GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
@@ -17,9 +17,9 @@ set_target_properties(troupe libtroupe troupe-rank PROPERTIES BUILD_WITH_INSTALL
     INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS troupe)
 install(TARGETS libtroupe EXPORT troupe INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(TARGETS troupe-rank DESTINATION ${companion_dir})
+install(TARGETS troupe-rank DESTINATION ${private_lib_dir})
 if(TARGET troupe-cuda)
-    install(TARGETS troupe-cuda DESTINATION ${companion_dir})
+    install(TARGETS troupe-cuda DESTINATION ${private_lib_dir})
 endif()
 install(DIRECTORY include/ TYPE INCLUDE)
 install(DIRECTORY docs examples TYPE DOC PATTERN __pycache__ EXCLUDE)

@@ -27,7 +27,7 @@ troupe_engine *engine_new(const troupe_allocator *allocator, uint32_t ranks, uin
     troupe_engine *engine = allocator_new(allocator, 1, sizeof *engine);
     if (!engine)
         return NULL;
-    engine->origin = engine->tokenizer.origin = origin_here();
+    engine->fork_guard = engine->tokenizer.fork_guard = fork_guard_new();
     engine->allocator = *allocator;
     engine->arena.allocator = &engine->allocator;
     engine->tokenizer.allocator = *allocator;
@@ -113,7 +113,7 @@ static void wait_while(bool (*condition)(const troupe_engine *), const troupe_en
 
 void troupe_stop(troupe_engine *engine, int64_t drain_ms)
 {
-    if (!engine || !origin_is_here(engine->origin))
+    if (!engine || !fork_guard_passes(engine->fork_guard))
         return;
     engine_refuse_requests(engine);
     wait_while(is_generating, engine, drain_ms);
@@ -209,7 +209,7 @@ troupe_status troupe_close(troupe_engine *engine)
     if (!engine)
         return TROUPE_OK;
     /* A child may have closed the descriptors, and have others by the same numbers. */
-    if (!origin_is_here(engine->origin))
+    if (!fork_guard_passes(engine->fork_guard))
         return TROUPE_FORKED;
     if (borrower_is_calling(engine)) {
         log_write(&engine->config.log, TROUPE_LOG_ERROR,

@@ -5,11 +5,11 @@
 #include "actors/executor/rank.h"
 #include "actors/wiring.h"
 #include "engine/tickets.h"
+#include "runtime/fork_guard.h"
 #include "runtime/inbox.h"
-#include "runtime/origin.h"
 
 struct troupe_tokenizer {
-    struct origin origin;
+    struct fork_guard fork_guard;
     troupe_allocator allocator;
     struct codec *codec;
 };
@@ -34,7 +34,7 @@ struct troupe_queue {
 };
 
 struct troupe_engine {
-    struct origin origin;
+    struct fork_guard fork_guard;
     troupe_allocator allocator;
     struct arena arena;
     struct actor_config config;

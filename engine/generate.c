@@ -22,7 +22,7 @@ static bool generate(troupe_engine *engine, const troupe_request *given, troupe_
                      struct error *error)
 {
     troupe_request asked;
-    if (!origin_check(engine->origin, error) || !sized_read_request(&asked, given, error))
+    if (!fork_guard_check(engine->fork_guard, error) || !sized_read_request(&asked, given, error))
         return false;
     troupe_queue *queue = queue_open(engine, 1, error);
     struct result_builder result_builder = {0};

@@ -65,14 +65,15 @@ troupe_status troupe_health(const troupe_engine *engine, troupe_error **error)
     if (!engine)
         return outcome_report_null("engine", error);
     struct error cause;
-    bool is_well = origin_check(engine->origin, &cause) && engine_check_health(engine, &cause);
+    bool is_well =
+        fork_guard_check(engine->fork_guard, &cause) && engine_check_health(engine, &cause);
     return outcome_report(is_well, &cause, &engine->allocator, error);
 }
 
 static bool ceilings_measure(const troupe_engine *engine, troupe_ceilings *ceilings,
                              struct error *error)
 {
-    if (!origin_check(engine->origin, error) || !sized_check_ceilings(ceilings, error))
+    if (!fork_guard_check(engine->fork_guard, error) || !sized_check_ceilings(ceilings, error))
         return false;
     const struct rank *rank = &engine->rank;
     if (!rank->device)

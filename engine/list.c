@@ -28,7 +28,7 @@ static bool list_open(troupe_engine *engine, const troupe_request *given, troupe
                       struct error *error)
 {
     troupe_request shared;
-    if (!origin_check(engine->origin, error) || !sized_read_request(&shared, given, error))
+    if (!fork_guard_check(engine->fork_guard, error) || !sized_read_request(&shared, given, error))
         return false;
     if (shared.prompt || shared.prompt_tokens || shared.messages || shared.messages_json ||
         shared.user_data)
@@ -83,8 +83,8 @@ troupe_status troupe_list_submit(troupe_queue *queue, troupe_list *list,
     if (!queue || !list || !item)
         return outcome_report_null("queue, list or item", error);
     struct error cause;
-    bool accepted =
-        origin_check(queue->engine->origin, &cause) && item_submit(queue, list, item, id, &cause);
+    bool accepted = fork_guard_check(queue->engine->fork_guard, &cause) &&
+                    item_submit(queue, list, item, id, &cause);
     return outcome_report(accepted, &cause, &queue->engine->allocator, error);
 }
 

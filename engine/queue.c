@@ -6,12 +6,12 @@
 
 static bool is_usable(const troupe_queue *queue)
 {
-    return queue && origin_is_here(queue->engine->origin);
+    return queue && fork_guard_passes(queue->engine->fork_guard);
 }
 
 troupe_queue *queue_open(troupe_engine *engine, uint32_t requests, struct error *error)
 {
-    if (!origin_check(engine->origin, error))
+    if (!fork_guard_check(engine->fork_guard, error))
         return NULL;
     struct arena arena = {.allocator = &engine->allocator};
     troupe_queue *queue = arena_new(&arena, 1, sizeof *queue);
@@ -185,7 +185,7 @@ troupe_status troupe_submit(troupe_queue *queue, const troupe_request *request, 
         return outcome_report_null("queue", error);
     struct error cause;
     troupe_request asked;
-    bool accepted = origin_check(queue->engine->origin, &cause) &&
+    bool accepted = fork_guard_check(queue->engine->fork_guard, &cause) &&
                     sized_read_request(&asked, request, &cause) &&
                     queue_submit(queue, &asked, id, &cause);
     return outcome_report(accepted, &cause, &queue->engine->allocator, error);
@@ -199,11 +199,11 @@ troupe_status troupe_next(troupe_queue *queue, int64_t timeout_ms, troupe_event 
         return TROUPE_INVALID;
     if (!is_usable(queue))
         return TROUPE_FORKED;
-    struct letter letter;
-    troupe_status status = inbox_take(&queue->inbox, timeout_ms, &letter);
+    struct pointer entry;
+    troupe_status status = inbox_take(&queue->inbox, timeout_ms, &entry);
     if (status != TROUPE_OK)
         return status;
-    *event = letter.contents;
+    *event = entry.value;
 
     troupe_engine *engine = queue->engine;
     troupe_id id = (*event)->id;
@@ -223,6 +223,6 @@ int troupe_queue_fd(const troupe_queue *queue)
 
 void troupe_cancel(troupe_engine *engine, troupe_id id)
 {
-    if (engine && origin_is_here(engine->origin))
+    if (engine && fork_guard_passes(engine->fork_guard))
         engine_cancel(engine, id);
 }

@@ -11,7 +11,7 @@ static bool tokenizer_open(const troupe_options *options, troupe_tokenizer **out
     troupe_tokenizer *tokenizer = host_buffer_new(options_allocator(options), sizeof *tokenizer);
     if (!tokenizer)
         return error_no_memory(error);
-    tokenizer->origin = origin_here();
+    tokenizer->fork_guard = fork_guard_new();
     tokenizer->allocator = *options_allocator(options);
     tokenizer->codec = codec_load(options, &tokenizer->allocator, error);
     if (!tokenizer->codec) {
@@ -39,7 +39,7 @@ troupe_status troupe_tokenizer_open(const troupe_options *options, troupe_tokeni
 
 void troupe_tokenizer_close(troupe_tokenizer *tokenizer)
 {
-    if (!tokenizer || !origin_is_here(tokenizer->origin))
+    if (!tokenizer || !fork_guard_passes(tokenizer->fork_guard))
         return;
     codec_free(tokenizer->codec);
     host_buffer_free(tokenizer);
@@ -117,7 +117,7 @@ troupe_status troupe_tokenize(const troupe_tokenizer *tokenizer, const troupe_re
     struct error cause;
     troupe_request asked;
     fenv_t mode = float_mode_enter();
-    bool made = origin_check(tokenizer->origin, &cause) &&
+    bool made = fork_guard_check(tokenizer->fork_guard, &cause) &&
                 sized_read_request(&asked, request, &cause) &&
                 tokenize(tokenizer, &asked, prompt, &cause);
     float_mode_leave(&mode);

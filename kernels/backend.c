@@ -10,7 +10,7 @@
 #include "kernels/cpu/cpu.h"
 #include "kernels/cpu/machine.h"
 #include "kernels/cuda/module.h"
-#include "runtime/companion.h"
+#include "runtime/installed_file.h"
 
 /* The driver's own numbers, spelt here because this file builds without CUDA. */
 enum {
@@ -110,8 +110,8 @@ static bool gpu_check_ordinal(int ordinal, int count, struct error *error)
 static bool module_load(struct backend *backend, struct error *error)
 {
     struct path path;
-    if (!companion_find(&path, CUDA_MODULE_FILE,
-                        "Build Troupe with the CUDA toolkit's nvcc on PATH", error))
+    if (!installed_file_find(&path, CUDA_MODULE_FILE,
+                             "Build Troupe with the CUDA toolkit's nvcc on PATH", error))
         return false;
     void *library = dlopen(path.text, RTLD_NOW | RTLD_LOCAL);
     if (!library)

@@ -20,7 +20,7 @@ bool connection_offer(struct connection *connection, struct item *item)
     item->connection = connection;
     troupe_stage *receiver = connection->receiver;
     if (receiver) {
-        letter_ring_put_shared(&receiver->ring, (struct letter){item});
+        pointer_ring_put_shared(&receiver->ring, (struct pointer){item});
         doorbell_ring(&receiver->runner.doorbell);
     } else {
         inbox_post(connection->output, item);

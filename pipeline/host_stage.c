@@ -22,7 +22,7 @@ static bool stage_fail(troupe_stage *stage, struct error *error)
 
 static bool stage_may_act(troupe_stage *stage, const char *call)
 {
-    if (!stage || !origin_is_here(stage->pipeline->origin))
+    if (!stage || !fork_guard_passes(stage->pipeline->fork_guard))
         return false;
     if (stage_is_this_thread(stage))
         return !stage->pipeline->aborted;
@@ -97,7 +97,7 @@ bool troupe_stage_submit(troupe_stage *stage, troupe_engine *engine, const troup
 
 void troupe_stage_fail(troupe_stage *stage, troupe_status status, const char *message)
 {
-    if (!stage || !origin_is_here(stage->pipeline->origin))
+    if (!stage || !fork_guard_passes(stage->pipeline->fork_guard))
         return;
     /* These two would say that all is well, and that the caller is a child of fork. */
     bool is_failure = status != TROUPE_OK && status != TROUPE_FORKED;
@@ -134,11 +134,11 @@ static bool answer_hand_over(troupe_stage *stage)
 
 static bool item_hand_over(troupe_stage *stage)
 {
-    struct letter letter;
+    struct pointer entry;
     if (stage->pending_requests.count >= stage->options.max_requests ||
-        !letter_ring_take(&stage->ring, &letter))
+        !pointer_ring_take(&stage->ring, &entry))
         return false;
-    struct item *item = letter.contents;
+    struct item *item = entry.value;
     connection_make_room(item->connection);
     trace_counter(stage->track, item->connection->name, item->connection->unread);
     struct trace_slice slice = {"on_item", .start_ns = trace_now_ns(stage),
@@ -253,9 +253,9 @@ void host_stage_free(troupe_stage *stage)
 {
     for (uint32_t i = 0; i < stage->connection_count; i++)
         connection_drop_backlog(&stage->connections[i]);
-    struct letter letter;
-    while (stage->ring.slots && letter_ring_take(&stage->ring, &letter))
-        item_free(letter.contents);
+    struct pointer entry;
+    while (stage->ring.slots && pointer_ring_take(&stage->ring, &entry))
+        item_free(entry.value);
     if (stage->event_fd >= 0)
         close(stage->event_fd);
 }

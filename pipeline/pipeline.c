@@ -9,7 +9,7 @@
 
 static bool is_usable(const troupe_pipeline *pipeline)
 {
-    return pipeline && origin_is_here(pipeline->origin);
+    return pipeline && fork_guard_passes(pipeline->fork_guard);
 }
 
 const troupe_stage *pipeline_calling_stage(const troupe_pipeline *pipeline)
@@ -24,7 +24,7 @@ const troupe_stage *pipeline_calling_stage(const troupe_pipeline *pipeline)
 /* A stage that waited on its own pipeline could be waiting for itself. */
 static bool caller_check(const troupe_pipeline *pipeline, const char *call, struct error *error)
 {
-    if (!origin_check(pipeline->origin, error))
+    if (!fork_guard_check(pipeline->fork_guard, error))
         return false;
     const troupe_stage *stage = pipeline_calling_stage(pipeline);
     if (stage)
@@ -166,11 +166,11 @@ troupe_status troupe_pipeline_next(troupe_pipeline *pipeline, int64_t timeout_ms
     struct error cause;
     if (!caller_check(pipeline, __func__, &cause))
         return cause.status;
-    struct letter letter;
-    troupe_status status = inbox_take(&pipeline->output, timeout_ms, &letter);
+    struct pointer entry;
+    troupe_status status = inbox_take(&pipeline->output, timeout_ms, &entry);
     if (status != TROUPE_OK)
         return status;
-    struct item *taken = letter.contents;
+    struct item *taken = entry.value;
     connection_make_room(taken->connection);
     *item = &taken->shown;
     return TROUPE_OK;
@@ -207,8 +207,8 @@ static size_t output_close(struct inbox *output)
     size_t unread = 0;
     if (output->fd < 0)
         return unread;
-    for (struct letter letter; inbox_take(output, 0, &letter) == TROUPE_OK; unread++)
-        item_free(letter.contents);
+    for (struct pointer entry; inbox_take(output, 0, &entry) == TROUPE_OK; unread++)
+        item_free(entry.value);
     inbox_close(output);
     return unread;
 }
@@ -251,7 +251,7 @@ static bool pipeline_open(const troupe_pipeline_options *options, troupe_pipelin
     troupe_pipeline *pipeline = allocator_new(allocator, 1, sizeof *pipeline);
     if (!pipeline)
         return error_no_memory(error);
-    pipeline->origin = origin_here();
+    pipeline->fork_guard = fork_guard_new();
     pipeline->allocator = *allocator;
     pipeline->arena.allocator = &pipeline->allocator;
     pipeline->log = (struct log){options->log, options->callback_context};

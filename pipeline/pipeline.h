@@ -7,8 +7,8 @@
 
 #include "pipeline/connection.h"
 #include "pipeline/pending_requests.h"
+#include "runtime/fork_guard.h"
 #include "runtime/log.h"
-#include "runtime/origin.h"
 #include "runtime/stage.h"
 #include "runtime/trace.h"
 
@@ -28,7 +28,7 @@ struct troupe_stage {
     atomic_bool is_in_step;
     int event_fd; /* with engines it parks in poll, and its doorbell writes this; otherwise -1 */
 
-    struct letter_ring ring; /* of items */
+    struct pointer_ring ring; /* of items */
     struct connection from_host;
     atomic_uint senders; /* stages that are connected to it and have not ended */
 
@@ -42,7 +42,7 @@ struct troupe_stage {
 };
 
 struct troupe_pipeline {
-    struct origin origin;
+    struct fork_guard fork_guard;
     troupe_allocator allocator;
     struct arena arena;
     struct log log;

@@ -174,7 +174,8 @@ static bool stage_allocate(troupe_stage *stage, struct error *error)
     stage->from_host.sender = &pipeline->room;
     stage->from_host.capacity = options->capacity;
     connection_name(&stage->from_host, INPUT_NAME);
-    if (!letter_ring_init(&stage->ring, &pipeline->arena, (stage->senders + 1) * options->capacity))
+    if (!pointer_ring_init(&stage->ring, &pipeline->arena,
+                           (stage->senders + 1) * options->capacity))
         return error_no_memory(error);
     struct borrower borrower = {&stage->runner.doorbell, stage_is_calling, pipeline};
     return pending_requests_open(&stage->pending_requests, options, &pipeline->allocator, borrower,

@@ -117,9 +117,10 @@ static bool file_copy(const struct file *file, struct pages *copy, struct error 
            file_read(file, copy->bytes, 0, copy->size, error) && file_check_unchanged(file, error);
 }
 
-bool file_map_open(struct file_map *map, const char *folder, const char *name, struct error *error)
+bool file_contents_read(struct file_contents *map, const char *folder, const char *name,
+                        struct error *error)
 {
-    *map = (struct file_map){0};
+    *map = (struct file_contents){0};
     struct path path;
     struct file file;
     if (!path_join(&path, folder, name, error) || !file_open(&file, path.text, error))
@@ -128,14 +129,14 @@ bool file_map_open(struct file_map *map, const char *folder, const char *name, s
     bool is_read = file_copy(&file, &copy, error);
     close(file.fd);
     if (is_read)
-        *map = (struct file_map){copy.bytes, copy.size};
+        *map = (struct file_contents){copy.bytes, copy.size};
     else
         pages_free(&copy);
     return is_read;
 }
 
-void file_map_close(struct file_map *map)
+void file_contents_free(struct file_contents *map)
 {
     pages_free(&(struct pages){(char *)map->bytes, map->size});
-    *map = (struct file_map){0};
+    *map = (struct file_contents){0};
 }

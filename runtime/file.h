@@ -26,7 +26,7 @@ struct file {
 };
 
 /* A private copy of a whole file. */
-struct file_map {
+struct file_contents {
     const char *bytes; /* NULL if the file is empty; no NUL follows */
     size_t size;
 };
@@ -49,6 +49,7 @@ bool file_read(const struct file *file, void *bytes, uint64_t offset, size_t siz
 bool file_check_unchanged(const struct file *file, struct error *error);
 
 /* Fails if the file changes while it is read. */
-bool file_map_open(struct file_map *map, const char *folder, const char *name, struct error *error);
+bool file_contents_read(struct file_contents *map, const char *folder, const char *name,
+                        struct error *error);
 /* Accepts a zeroed map. */
-void file_map_close(struct file_map *map);
+void file_contents_free(struct file_contents *map);

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "runtime/allocator.h"
+#include "runtime/fork_guard.h"
 #include "runtime/heap.h"
-#include "runtime/origin.h"
 
 struct host_buffer {
     troupe_allocator allocator;

@@ -13,7 +13,7 @@
 
 bool inbox_open(struct inbox *inbox, struct arena *arena, uint32_t capacity, struct error *error)
 {
-    if (!letter_ring_init(&inbox->ring, arena, capacity))
+    if (!pointer_ring_init(&inbox->ring, arena, capacity))
         return error_no_memory(error);
     inbox->fd = eventfd(0, EFD_SEMAPHORE | EFD_NONBLOCK | EFD_CLOEXEC);
     return inbox->fd >= 0 || error_errno(error, errno, "cannot open a queue");
@@ -31,10 +31,10 @@ static void count_raise(int fd, uint64_t amount)
     (void)written;
 }
 
-void inbox_post(struct inbox *inbox, void *contents)
+void inbox_post(struct inbox *inbox, void *value)
 {
     int fd = inbox->fd;
-    letter_ring_put_shared(&inbox->ring, (struct letter){contents});
+    pointer_ring_put_shared(&inbox->ring, (struct pointer){value});
     count_raise(fd, 1);
 }
 
@@ -43,7 +43,7 @@ void inbox_seal(struct inbox *inbox)
     count_raise(inbox->fd, MORE_THAN_WILL_EVER_BE_READ);
 }
 
-troupe_status inbox_take(struct inbox *inbox, int64_t timeout_ms, struct letter *letter)
+troupe_status inbox_take(struct inbox *inbox, int64_t timeout_ms, struct pointer *entry)
 {
     uint64_t deadline_ns = clock_deadline_ns(timeout_ms);
     uint64_t one;
@@ -55,5 +55,5 @@ troupe_status inbox_take(struct inbox *inbox, int64_t timeout_ms, struct letter 
         struct timespec wait = clock_timespec(deadline_ns - now_ns);
         ppoll(&readable, 1, deadline_ns == CLOCK_NEVER ? NULL : &wait, NULL);
     }
-    return letter_ring_take_shared(&inbox->ring, letter) ? TROUPE_OK : TROUPE_STOPPED;
+    return pointer_ring_take_shared(&inbox->ring, entry) ? TROUPE_OK : TROUPE_STOPPED;
 }

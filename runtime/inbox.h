@@ -5,14 +5,14 @@
 #include "runtime/error.h"
 #include "runtime/ring.h"
 
-struct letter {
-    void *contents;
+struct pointer {
+    void *value;
 };
 
-RING_DEFINE(letter)
+RING_DEFINE(pointer)
 
 struct inbox {
-    struct letter_ring ring;
+    struct pointer_ring ring;
     int fd;
 };
 
@@ -20,8 +20,8 @@ bool inbox_open(struct inbox *inbox, struct arena *arena, uint32_t capacity, str
 void inbox_close(struct inbox *inbox);
 
 /* Once a reader has the contents, the inbox may be gone. */
-void inbox_post(struct inbox *inbox, void *contents);
+void inbox_post(struct inbox *inbox, void *value);
 /* TROUPE_OK, TROUPE_TIMEOUT, or TROUPE_STOPPED if it is sealed. */
-troupe_status inbox_take(struct inbox *inbox, int64_t timeout_ms, struct letter *letter);
+troupe_status inbox_take(struct inbox *inbox, int64_t timeout_ms, struct pointer *entry);
 /* Says that nothing more will be posted, and wakes every reader. */
 void inbox_seal(struct inbox *inbox);

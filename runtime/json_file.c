@@ -6,7 +6,7 @@
 #include "runtime/file.h"
 #include "runtime/json_text.h"
 
-static json_t *object_parse(struct file_map text, struct error *error)
+static json_t *object_parse(struct file_contents text, struct error *error)
 {
     if (text.size == 0) {
         error_set(error, TROUPE_CORRUPT, "the file is empty");
@@ -33,11 +33,11 @@ static json_t *object_parse(struct file_map text, struct error *error)
 json_t *json_file_load(const char *folder, const char *name, struct error *error)
 {
     struct path path;
-    struct file_map text;
-    if (!path_join(&path, folder, name, error) || !file_map_open(&text, folder, name, error))
+    struct file_contents text;
+    if (!path_join(&path, folder, name, error) || !file_contents_read(&text, folder, name, error))
         return NULL;
     json_t *root = object_parse(text, error);
-    file_map_close(&text);
+    file_contents_free(&text);
     if (!root)
         error_wrap(error, "%s", path.text);
     return root;

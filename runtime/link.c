@@ -23,7 +23,7 @@ void link_linger(struct link *link, uint64_t deadline_ns)
         ssize_t count = recv(link->fd, dropped, sizeof dropped, MSG_DONTWAIT);
         if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR))
             return;
-        struct pollfd interest = link_interest(link);
+        struct pollfd interest = link_pollfd(link);
         descriptors_wait(&interest, 1, deadline_ns);
     } while (clock_now_ns() < deadline_ns);
 }
@@ -98,14 +98,14 @@ void link_flush(struct link *link)
 }
 
 /* Receives until the record has `end` bytes. */
-static enum link_news bytes_receive(struct link *link, unsigned char *record, size_t end,
-                                    struct error *error)
+static enum link_status bytes_receive(struct link *link, unsigned char *record, size_t end,
+                                      struct error *error)
 {
     while (link->record_bytes < end) {
         ssize_t count =
             recv(link->fd, record + link->record_bytes, end - link->record_bytes, MSG_DONTWAIT);
         if (count < 0 && (errno == EAGAIN || errno == EINTR))
-            return LINK_QUIET;
+            return LINK_NO_FRAME;
         if (count <= 0) {
             link->has_closed = count == 0 || errno == ECONNRESET;
             if (link->has_closed)
@@ -115,24 +115,24 @@ static enum link_news bytes_receive(struct link *link, unsigned char *record, si
             return LINK_BROKEN;
         }
         link->record_bytes += (size_t)count;
-        link->heard_bytes += link->cipher ? 0 : (size_t)count;
+        link->received_bytes += link->cipher ? 0 : (size_t)count;
     }
     link->record_bytes = 0;
     return LINK_FRAME;
 }
 
 /* `record` has room for `size` bytes and a MAC. */
-static enum link_news record_receive(struct link *link, unsigned char *record, size_t size,
-                                     struct error *error)
+static enum link_status record_receive(struct link *link, unsigned char *record, size_t size,
+                                       struct error *error)
 {
-    enum link_news news = bytes_receive(link, record, size + mac_bytes(link), error);
-    if (news != LINK_FRAME || !link->cipher)
-        return news;
+    enum link_status status = bytes_receive(link, record, size + mac_bytes(link), error);
+    if (status != LINK_FRAME || !link->cipher)
+        return status;
     if (!link->cipher->decrypt(&link->receive_key, record, size)) {
         error_format(error, TROUPE_DEVICE, NULL, "a frame was damaged or forged on the link");
         return LINK_BROKEN;
     }
-    link->heard_bytes += size;
+    link->received_bytes += size;
     return LINK_FRAME;
 }
 
@@ -149,17 +149,18 @@ static bool header_accept(struct link *link, size_t max_bytes, struct error *err
            error_no_memory(error);
 }
 
-enum link_news link_take(struct link *link, size_t max_bytes, struct frame *frame,
-                         struct error *error)
+enum link_status link_take(struct link *link, size_t max_bytes, struct frame *frame,
+                           struct error *error)
 {
     if (link->unsent.failed) {
         *error = error_out_of_memory;
         return LINK_BROKEN;
     }
     if (!link->has_header) {
-        enum link_news news = record_receive(link, link->header_record, sizeof link->header, error);
-        if (news != LINK_FRAME)
-            return news;
+        enum link_status status =
+            record_receive(link, link->header_record, sizeof link->header, error);
+        if (status != LINK_FRAME)
+            return status;
         if (!header_accept(link, max_bytes, error))
             return LINK_BROKEN;
     }
@@ -167,9 +168,9 @@ enum link_news link_take(struct link *link, size_t max_bytes, struct frame *fram
     while (link->payload_bytes < link->header.size) {
         size_t size = MIN(link->header.size - link->payload_bytes, LINK_RECORD_BYTES);
         unsigned char *record = (unsigned char *)link->payload.bytes + link->payload_bytes;
-        enum link_news news = record_receive(link, record, size, error);
-        if (news != LINK_FRAME)
-            return news;
+        enum link_status status = record_receive(link, record, size, error);
+        if (status != LINK_FRAME)
+            return status;
         link->payload_bytes += size;
     }
     *frame = (struct frame){link->header, link->payload.bytes};
@@ -177,7 +178,7 @@ enum link_news link_take(struct link *link, size_t max_bytes, struct frame *fram
     return LINK_FRAME;
 }
 
-struct pollfd link_interest(const struct link *link)
+struct pollfd link_pollfd(const struct link *link)
 {
     short events = link->unsent.size ? POLLIN | POLLOUT : POLLIN;
     return (struct pollfd){link->is_open ? link->fd : -1, events, 0};

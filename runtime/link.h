@@ -51,7 +51,7 @@ struct link {
     struct link_key send_key;
     struct link_key receive_key;
 
-    uint64_t heard_bytes; /* with a cipher, only those that have been authenticated */
+    uint64_t received_bytes; /* with a cipher, only those that have been authenticated */
     unsigned char header_record[sizeof(struct frame_header) + LINK_MAC_BYTES];
     bool has_header;
     struct frame_header header; /* of the frame that is arriving */
@@ -62,8 +62,8 @@ struct link {
     size_t sent; /* from the front of `unsent` */
 };
 
-enum link_news {
-    LINK_QUIET,
+enum link_status {
+    LINK_NO_FRAME,
     LINK_FRAME,
     LINK_BROKEN, /* only link_close may follow */
 };
@@ -84,10 +84,10 @@ void link_post(struct link *link, uint32_t kind, uint32_t tag, const void *bytes
 void link_flush(struct link *link);
 
 /* A frame of more than `max_bytes` breaks the link before any room is made for it. */
-enum link_news link_take(struct link *link, size_t max_bytes, struct frame *frame,
-                         struct error *error);
+enum link_status link_take(struct link *link, size_t max_bytes, struct frame *frame,
+                           struct error *error);
 
 /* What to wait for. Poll ignores that of a closed link. */
-struct pollfd link_interest(const struct link *link);
+struct pollfd link_pollfd(const struct link *link);
 /* Waits for any of the descriptors, or for a time by the clock. */
 void descriptors_wait(struct pollfd *descriptors, size_t count, uint64_t deadline_ns);

@@ -8,7 +8,7 @@
 #include "text/chat/conversation_fit.h"
 #include "text/chat/conversation_render.h"
 #include "text/chat/role_markers.h"
-#include "text/reply/dialect.h"
+#include "text/reply/reply_markup.h"
 
 struct codec {
     const troupe_allocator *allocator;
@@ -16,7 +16,7 @@ struct codec {
     struct chat_template *template; /* or NULL */
     struct template_traits traits;
     struct template_traits traits_with_tools; /* for which a model may have another template */
-    struct dialect dialect;
+    struct reply_markup markup;
     bool trusts_control_tokens;
 };
 
@@ -36,7 +36,7 @@ static bool template_study(struct codec *codec, struct error *error)
     codec->traits = template_traits_find(&probe);
     probe.has_tools = true;
     codec->traits_with_tools = template_traits_find(&probe);
-    codec->dialect = dialect_detect(&probe, &codec->traits_with_tools, codec->tokenizer);
+    codec->markup = reply_markup_detect(&probe, &codec->traits_with_tools, codec->tokenizer);
     return probe_end(&probe, error);
 }
 
@@ -75,9 +75,9 @@ const struct tokenizer *codec_tokenizer(const struct codec *codec)
     return codec->tokenizer;
 }
 
-const struct dialect *codec_dialect(const struct codec *codec)
+const struct reply_markup *codec_markup(const struct codec *codec)
 {
-    return &codec->dialect;
+    return &codec->markup;
 }
 
 uint32_t codec_token_count(const struct codec *codec)
@@ -136,7 +136,7 @@ static bool chat_encode(const struct codec *codec, const troupe_request *request
     bool encoded = conversation_read(&conversation, request, codec->allocator, error);
     struct fitting fitting = {
         .traits = conversation.tools ? &codec->traits_with_tools : &codec->traits,
-        .format = codec->dialect.calls,
+        .format = codec->markup.calls,
         .keeps_markup = request->keep_markup,
         .allocator = codec->allocator,
     };

@@ -6,7 +6,7 @@
 #include "runtime/error.h"
 
 struct codec;
-struct dialect;
+struct reply_markup;
 struct render_limit;
 struct tokenizer;
 
@@ -18,7 +18,7 @@ struct codec *codec_load(const troupe_options *options, const troupe_allocator *
 void codec_free(struct codec *codec);
 
 const struct tokenizer *codec_tokenizer(const struct codec *codec);
-const struct dialect *codec_dialect(const struct codec *codec);
+const struct reply_markup *codec_markup(const struct codec *codec);
 /* One past the largest id. */
 uint32_t codec_token_count(const struct codec *codec);
 /* The tokenizer's eos_token, or -1. */

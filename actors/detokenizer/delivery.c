@@ -38,7 +38,7 @@ static void text_close(struct answer *answer)
 {
     text_stream_free(answer->text);
     answer->text = NULL;
-    reply_reader_free(&answer->reader);
+    reply_parser_free(&answer->parser);
 }
 
 static void gathered_free(struct delivery *delivery)
@@ -83,8 +83,8 @@ static bool text_open(const struct delivery *delivery, struct answer *answer)
     /* Stop strings apply to the content, so a reader that takes out the rest looks for them. */
     bool has_reader = has_markup && !asked->keep_markup;
     if (has_reader) {
-        answer->reader = reply_reader_new(style, id_seed, delivery->config->allocator);
-        if (!reply_reader_set_stops(&answer->reader, delivery->request->list->stops))
+        answer->parser = reply_parser_new(style, id_seed, delivery->config->allocator);
+        if (!reply_parser_set_stops(&answer->parser, delivery->request->list->stops))
             return false;
     }
     /* A prompt's text is continued, but a chat's answer starts afresh. */
@@ -107,15 +107,15 @@ static bool text_advance(const struct delivery *delivery, struct answer *answer,
                          enum label_kind kind, int32_t token)
 {
     struct output *unsent = &answer->unsent;
-    struct buffer *text = answer->reader.style ? &answer->reader.held : &unsent->text;
+    struct buffer *text = answer->parser.style ? &answer->parser.held : &unsent->text;
     bool stopped = (kind != LABEL_END && text_stream_push(answer->text, token, text)) ||
                    (kind != LABEL_TOKEN && text_stream_finish(answer->text, text));
-    if (!answer->reader.style)
+    if (!answer->parser.style)
         return stopped;
     if (answer->token_count <= delivery->request->asked.min_tokens)
-        reply_reader_exempt(&answer->reader);
+        reply_parser_exempt(&answer->parser);
     struct reply_parts parts = {&unsent->reasoning, &unsent->text, &unsent->calls};
-    return reply_reader_advance(&answer->reader, kind != LABEL_TOKEN, parts);
+    return reply_parser_advance(&answer->parser, kind != LABEL_TOKEN, parts);
 }
 
 static enum verdict token_add(struct delivery *delivery, struct answer *answer,
@@ -135,7 +135,7 @@ static enum verdict token_add(struct delivery *delivery, struct answer *answer,
 
     answer->has_ended = true;
     troupe_finish_reason stop =
-        answer->reader.call_count ? TROUPE_FINISH_TOOL_CALLS : TROUPE_FINISH_STOP;
+        answer->parser.call_count ? TROUPE_FINISH_TOOL_CALLS : TROUPE_FINISH_STOP;
     answer->unsent.finish_reason = stopped || kind == LABEL_END ? stop : TROUPE_FINISH_LENGTH;
     delivery->ended_count++;
     text_close(answer);

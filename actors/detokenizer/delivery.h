@@ -5,13 +5,13 @@
 #include "actors/config.h"
 #include "actors/detokenizer/output.h"
 #include "actors/messages/step.h"
-#include "text/reply/reply_reader.h"
+#include "text/reply/reply_parser.h"
 
 /* One choice. */
 struct answer {
     struct output unsent;
     struct text_stream *text;   /* from its first token to its last */
-    struct reply_reader reader; /* likewise, if there is markup to look for */
+    struct reply_parser parser; /* likewise, if there is markup to look for */
     uint32_t token_count;
     bool has_ended;
 };

@@ -19,11 +19,11 @@ void grammar_actor_init(struct grammar_actor *grammar_actor)
     const struct vocabulary *vocabulary = &grammar_actor->config->vocabulary;
     struct mask_cache *cache = &grammar_actor->cache;
     cache->arena.allocator = grammar_actor->config->allocator;
-    cache->most_bytes = CACHE_BYTES;
+    cache->max_bytes = CACHE_BYTES;
     grammar_actor->queue.arena = &cache->arena;
     if (vocabulary->codec)
         cache->trie = (struct trie){
-            codec_tokenizer(vocabulary->codec), codec_dialect(vocabulary->codec),
+            codec_tokenizer(vocabulary->codec), codec_markup(vocabulary->codec),
             .token_count = MIN(vocabulary->size, codec_token_count(vocabulary->codec))};
 }
 
@@ -32,23 +32,23 @@ static void mask_request_return(struct grammar_actor *grammar_actor,
 {
     mask_request->is_unfinished = outcome == MASK_UNFINISHED;
     if (!mask_request->is_unfinished)
-        mask_request->order.bookmark.work = 0;
+        mask_request->query.cursor_ref.work = 0;
     const struct error *error = outcome == MASK_FAILED ? &mask_request->error : NULL;
     edge_send(grammar_actor->to_scheduler,
               (struct message){MESSAGE_MASKED, .mask_request = mask_request, .error = error});
 }
 
 static enum mask_outcome mask_request_work(struct grammar_actor *grammar_actor,
-                                           struct mask_request *mask_request, uint64_t most_work,
+                                           struct mask_request *mask_request, uint64_t max_work,
                                            uint64_t *work)
 {
     uint64_t before = grammar_actor->cache.work;
-    enum mask_outcome outcome = mask_cache_fill(&grammar_actor->cache, &mask_request->order,
-                                                most_work, &mask_request->error);
+    enum mask_outcome outcome = mask_cache_fill(&grammar_actor->cache, &mask_request->query,
+                                                max_work, &mask_request->error);
     *work = grammar_actor->cache.work - before;
-    mask_request->order.bookmark.work += *work;
+    mask_request->query.cursor_ref.work += *work;
     /* One move of an automaton cannot be split. */
-    mask_request->order.bookmark.has_slow_moves |= *work > most_work + SLICE_WORK;
+    mask_request->query.cursor_ref.has_slow_moves |= *work > max_work + SLICE_WORK;
     return outcome;
 }
 
@@ -56,7 +56,7 @@ static enum mask_outcome mask_request_work(struct grammar_actor *grammar_actor,
 static uint64_t mask_request_admit(struct grammar_actor *grammar_actor,
                                    struct mask_request *mask_request, bool may_try, uint64_t now_ns)
 {
-    const struct bookmark *mark = &mask_request->order.bookmark;
+    const struct cursor_ref *mark = &mask_request->query.cursor_ref;
     uint64_t work = 0;
     enum mask_outcome outcome = MASK_UNFINISHED;
     if (may_try && mark->work == 0 && !mark->has_slow_moves)

@@ -82,7 +82,7 @@ struct mask_turn mask_queue_next(struct mask_queue *queue)
     struct mask_account *flow = child_choose(child_choose(&queue->root));
     struct mask_request *least = flow->mask_requests;
     for (struct mask_request *each = least->next; each; each = each->next) {
-        if (each->order.bookmark.work <= least->order.bookmark.work)
+        if (each->query.cursor_ref.work <= least->query.cursor_ref.work)
             least = each;
     }
     return (struct mask_turn){least, flow};

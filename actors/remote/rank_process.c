@@ -2,7 +2,7 @@
 #include "actors/remote/rank_process.h"
 
 #include "actors/remote/wire/frames.h"
-#include "runtime/companion.h"
+#include "runtime/installed_file.h"
 
 enum {
     ENDING_WAIT_MS = 200,
@@ -10,7 +10,7 @@ enum {
 
 bool rank_process_find(struct path *program, struct error *error)
 {
-    return companion_find(program, "troupe-rank", "Install it beside the library", error);
+    return installed_file_find(program, "troupe-rank", "Install it beside the library", error);
 }
 
 bool rank_process_init(struct rank_process *rank_process, struct model *model, const char *folder,

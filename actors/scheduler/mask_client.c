@@ -17,7 +17,7 @@ bool mask_client_init(struct mask_client *mask_client, struct arena *arena)
     mask_client->by_slot = arena_new(arena, most->max_batch, sizeof *mask_client->by_slot);
     uint32_t *words = arena_new(arena, (size_t)most->max_batch * most->mask_words, sizeof *words);
     for (uint32_t slot = 0; !arena->failed && slot < most->max_batch; slot++)
-        mask_client->by_slot[slot].order.mask = words + (size_t)slot * most->mask_words;
+        mask_client->by_slot[slot].query.mask = words + (size_t)slot * most->mask_words;
     return !arena->failed;
 }
 
@@ -31,14 +31,14 @@ static void mask_request_send(struct mask_client *mask_client, struct sequence *
         mask_request->sequence)
         return;
     const struct request *request = request_state->request;
-    mask_request->order = (struct mask_order){
+    mask_request->query = (struct mask_query){
         .grammar = request->grammar->grammar,
         .output = sequence->history + request_state->prompt_count,
         .output_count = sequence->length - request_state->prompt_count,
         .end_tokens = request->list->end_tokens,
         .end_token_count = request->list->end_token_count,
-        .bookmark = sequence->bookmark,
-        .mask = mask_request->order.mask,
+        .cursor_ref = sequence->cursor_ref,
+        .mask = mask_request->query.mask,
     };
     mask_request->owner = request->list->owner;
     mask_request->sequence = sequence;
@@ -76,11 +76,11 @@ void mask_client_settle(struct mask_client *mask_client, struct message message)
     struct sequence *sequence = mask_request->sequence;
     struct request_state *request_state = sequence->request_state;
     mask_request->sequence = NULL;
-    sequence->bookmark = mask_request->order.bookmark;
+    sequence->cursor_ref = mask_request->query.cursor_ref;
     bool is_in_place =
         mask_client->run_queue->in_slot[mask_request - mask_client->by_slot] == sequence;
     bool is_made = !message.error && !mask_request->is_unfinished;
-    sequence->mask = is_in_place && is_made ? mask_request->order.mask : NULL;
+    sequence->mask = is_in_place && is_made ? mask_request->query.mask : NULL;
     sequence_leave_grammar_actor(sequence);
     if (message.error && sequence->state < SEQUENCE_LEAVING) {
         request_state->request->error = *message.error;

@@ -60,7 +60,7 @@ struct sequence {
     /* With a grammar. */
     const uint32_t
         *mask; /* for its next draw, in its slot's mask request; NULL until that is known */
-    struct bookmark bookmark;
+    struct cursor_ref cursor_ref;
     bool is_with_grammar_actor; /* which may be reading its history */
 };
 

@@ -8,13 +8,13 @@
 void tokenizer_task_run(const struct actor_config *config, struct tokenizer_task *task)
 {
     struct request *request = task->request;
-    if (task->most_edges == 0) {
+    if (task->max_edges == 0) {
         task->has_failed = !prompt_prepare(config, request, task->limit);
         task->is_too_large = task->limit && task->limit->is_exceeded;
         return;
     }
     task->arena = (struct arena){.allocator = config->allocator};
-    task->grammar = reply_grammar_try(&request->style, &request->asked, task->most_edges,
+    task->grammar = reply_grammar_try(&request->style, &request->asked, task->max_edges,
                                       &task->is_too_large, &task->arena, &request->error);
     task->has_failed = !task->grammar;
     if (task->has_failed)

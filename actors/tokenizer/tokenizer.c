@@ -25,7 +25,7 @@ bool tokenizer_actor_init(struct tokenizer_actor *tokenizer, struct arena *arena
     uint32_t places = tokenizer->config->limits.max_queue;
     tokenizer->limits = (struct tokenizer_limits){
         .short_bytes = 32 << 10,
-        .class_edges = {1 << 14, 1 << 17, GRAMMAR_MOST_EDGES},
+        .class_edges = {1 << 14, 1 << 17, GRAMMAR_MAX_EDGES},
         .class_bytes = 64 << 20,
         .tiny_edges = 1 << 10,
     };
@@ -222,7 +222,7 @@ static void compile_settle(struct tokenizer_actor *tokenizer, struct pending *pe
     bool is_out_of_memory = error->status == TROUPE_NO_MEMORY;
     bool may_retry = task->is_too_large && task->class != GRAMMAR_LARGE && !is_out_of_memory;
     if (may_retry)
-        stored->too_few_edges = MAX(stored->too_few_edges, task->most_edges);
+        stored->too_few_edges = MAX(stored->too_few_edges, task->max_edges);
     else if (!is_out_of_memory)
         stored_grammar_fail(stored, error);
     if (pending->refusal || !may_retry)
@@ -236,8 +236,8 @@ static void grammar_begin(struct tokenizer_actor *tokenizer, struct pending *pen
     struct stored_grammar *stored = grammar_store_join(&tokenizer->grammars, pending->request);
     pending->stored = stored;
     struct tokenizer_task task = {pending->request, GRAMMAR_SMALL,
-                                  .most_edges = short_compile_edges(tokenizer, tenant_of(pending))};
-    if (stored->grammar || stored->error || stored->too_few_edges >= task.most_edges ||
+                                  .max_edges = short_compile_edges(tokenizer, tenant_of(pending))};
+    if (stored->grammar || stored->error || stored->too_few_edges >= task.max_edges ||
         pending->request->list->form_bytes > tokenizer->limits.short_bytes) {
         grammar_route(tokenizer, pending, grammar_lane(tokenizer, pending));
         return;
@@ -326,7 +326,7 @@ static void long_task_send(struct tokenizer_actor *tokenizer, uint64_t now_ns)
     turn_take(tokenizer, pending, now_ns);
     *task = (struct tokenizer_task){pending->request, .class = class_of(pending->lane)};
     if (pending->lane != LANE_LONG_INPUT)
-        task->most_edges = tokenizer->limits.class_edges[task->class];
+        task->max_edges = tokenizer->limits.class_edges[task->class];
     edge_send(tokenizer->to_worker,
               (struct message){MESSAGE_TASK, .id = task->request->id, .task = task});
 }
@@ -367,7 +367,7 @@ static void worker_handle(struct tokenizer_actor *tokenizer, struct message mess
     struct tokenizer_task task = *message.task;
     tokenizer->worker_task.request = NULL;
     struct pending *pending = pending_of(tokenizer, message.id);
-    (task.most_edges ? compile_settle : prompt_settle)(tokenizer, pending, &task);
+    (task.max_edges ? compile_settle : prompt_settle)(tokenizer, pending, &task);
 }
 
 /* Returns the next deadline. */

@@ -19,8 +19,8 @@
 #include "kernels/cuda/module.h"
 #include "runtime/allocator.h"
 #include "runtime/byte_size.h"
-#include "runtime/companion.h"
 #include "runtime/host_buffer.h"
+#include "runtime/installed_file.h"
 
 uint32_t troupe_cpu_count(void)
 {
@@ -86,7 +86,8 @@ static void cuda_check(struct report *report)
         report_ok(report, "driver", "%s, and no GPU", driver);
 
     struct path path;
-    if (companion_find(&path, CUDA_MODULE_FILE, "To use a GPU, build with nvcc on PATH", &error))
+    if (installed_file_find(&path, CUDA_MODULE_FILE, "To use a GPU, build with nvcc on PATH",
+                            &error))
         report_ok(report, "CUDA module", "%s", path.text);
     else if (is_usable)
         report_ok(report, "CUDA module", "absent, and not needed without a GPU");

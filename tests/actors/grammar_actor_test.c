@@ -22,7 +22,7 @@ static bool is_made[MOST_MASK_REQUESTS];
 static uint32_t mask_request_count;
 static uint64_t now_ns;
 static uint64_t longest_away_ns;
-static struct mask_order endless;
+static struct mask_query endless;
 
 static void begin(void)
 {
@@ -56,9 +56,9 @@ static void mask_request_send(struct mask_request *mask_request)
               (struct message){MESSAGE_MASK, .mask_request = mask_request});
 }
 
-static uint32_t mask_request_add(struct mask_order order, uint64_t tenant, uint64_t flow)
+static uint32_t mask_request_add(struct mask_query query, uint64_t tenant, uint64_t flow)
 {
-    mask_requests[mask_request_count] = (struct mask_request){order, .owner = {tenant, flow}};
+    mask_requests[mask_request_count] = (struct mask_request){query, .owner = {tenant, flow}};
     mask_request_send(&mask_requests[mask_request_count]);
     return mask_request_count++;
 }
@@ -84,7 +84,7 @@ static double work_of(uint32_t first, uint32_t end)
 {
     uint64_t work = 0;
     for (uint32_t i = first; i < end; i++)
-        work += mask_requests[i].order.bookmark.work;
+        work += mask_requests[i].query.cursor_ref.work;
     return (double)work;
 }
 
@@ -119,12 +119,12 @@ Test(grammar_actor, a_newcomer_goes_before_hundreds_of_slow_masks_which_all_come
 
 Test(grammar_actor, a_guide_that_keeps_going_back_unfinished_loses_no_work)
 {
-    struct mask_order order = endless;
-    order.output_count = 20000;
+    struct mask_query query = endless;
+    query.output_count = 20000;
     struct mask_cache whole = grammar_actor.cache;
-    cr_assert_eq(mask_cache_fill(&whole, &order, UINT64_MAX, &speaker.error), MASK_MADE);
-    order.bookmark = (struct bookmark){0};
-    mask_request_add(order, 1, 1);
+    cr_assert_eq(mask_cache_fill(&whole, &query, UINT64_MAX, &speaker.error), MASK_MADE);
+    query.cursor_ref = (struct cursor_ref){0};
+    mask_request_add(query, 1, 1);
     uint32_t returns = 0;
     for (; !is_made[0]; returns += sent_ns[0] == now_ns) {
         now_ns += 20 * NS_PER_MS;

@@ -73,7 +73,7 @@ static struct hello hello_make(struct link *link)
     return hello;
 }
 
-static enum link_news leader_gets(struct hello hello)
+static enum link_status leader_gets(struct hello hello)
 {
     cr_assert_eq(write(worker.fd, hello.bytes, sizeof hello), sizeof hello);
     return link_take(&leader, SIZE_MAX, &frame, &error);
@@ -118,7 +118,7 @@ Test(handshake, frames_of_any_size_and_cut_come_through_encrypted)
                 MIN(1 + draw_bits(seed, sent) % (sent < 64 ? 9 : 9000), from->unsent.size - sent);
             cr_assert_eq(write(from->fd, from->unsent.bytes + sent, piece), (ssize_t)piece);
             cr_assert_eq(link_take(to, size, &frame, &error),
-                         sent + piece < from->unsent.size ? LINK_QUIET : LINK_FRAME);
+                         sent + piece < from->unsent.size ? LINK_NO_FRAME : LINK_FRAME);
         }
         buffer_truncate(&from->unsent, 0);
         cr_assert(frame.header.tag == seed && frame.header.size == size);
@@ -163,8 +163,8 @@ Test(handshake, heartbeats_that_fall_into_a_frame_that_lost_bytes_are_silence)
     link_post(&worker, FRAME_PART, 0, bytes, sizeof bytes);
     buffer_truncate(&worker.unsent, HEADER_BYTES + 100);
     link_flush(&worker);
-    cr_assert_eq(link_take(&leader, sizeof bytes, &frame, &error), LINK_QUIET);
-    uint64_t heard_bytes = leader.heard_bytes;
-    cr_assert_eq(leader_gets(hello_make(&worker)), LINK_QUIET);
-    cr_assert_eq(leader.heard_bytes, heard_bytes);
+    cr_assert_eq(link_take(&leader, sizeof bytes, &frame, &error), LINK_NO_FRAME);
+    uint64_t received_bytes = leader.received_bytes;
+    cr_assert_eq(leader_gets(hello_make(&worker)), LINK_NO_FRAME);
+    cr_assert_eq(leader.received_bytes, received_bytes);
 }

@@ -37,7 +37,7 @@ Test(link, a_frame_that_comes_a_byte_at_a_time_is_given_once_it_is_whole)
     link_post(&near, 7, 9, "hello", 5);
     struct frame frame;
     for (size_t i = 0; i < near.unsent.size; i++) {
-        cr_assert_eq(link_take(&far, 5, &frame, &error), LINK_QUIET);
+        cr_assert_eq(link_take(&far, 5, &frame, &error), LINK_NO_FRAME);
         cr_assert_eq(write(near.fd, near.unsent.bytes + i, 1), 1);
     }
     cr_assert_eq(link_take(&far, 5, &frame, &error), LINK_FRAME);
@@ -51,11 +51,11 @@ Test(link, a_frame_larger_than_the_sockets_buffer_never_blocks_its_sender)
     bytes[sizeof bytes - 1] = '!';
     link_post(&near, 1, 0, bytes, sizeof bytes);
     struct frame frame;
-    enum link_news news;
+    enum link_status status;
     do {
         link_flush(&near);
-    } while ((news = link_take(&far, sizeof bytes, &frame, &error)) == LINK_QUIET);
-    cr_assert(news == LINK_FRAME && memcmp(frame.bytes, bytes, sizeof bytes) == 0);
+    } while ((status = link_take(&far, sizeof bytes, &frame, &error)) == LINK_NO_FRAME);
+    cr_assert(status == LINK_FRAME && memcmp(frame.bytes, bytes, sizeof bytes) == 0);
 }
 
 Test(link, an_oversized_frame_gets_no_memory)

@@ -211,7 +211,7 @@ Test(tokenizer, requests_that_wait_together_try_each_class_once)
 Test(tokenizer, requests_that_wait_together_share_a_failure)
 {
     for (uint32_t i = 0; i < 10; i++)
-        choice_submit(1, GRAMMAR_MOST_EDGES, 0);
+        choice_submit(1, GRAMMAR_MAX_EDGES, 0);
     both_run();
     for (uint32_t i = 0; i < 10; i++)
         cr_assert(outcomes[i].error && strstr(outcomes[i].error->message, "over 1048576 edges"));

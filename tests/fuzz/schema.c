@@ -67,19 +67,19 @@ static void path_take(struct automaton automata[2], uint64_t seed, bool is_close
     }
 }
 
-static const struct grammar *compile(const json_t *schema, uint32_t most_edges, struct arena *arena,
+static const struct grammar *compile(const json_t *schema, uint32_t max_edges, struct arena *arena,
                                      bool *is_closed)
 {
-    struct sketch sketch = sketch_empty(&allocator_system, most_edges);
-    struct json_rules rules = json_rules_make(&sketch);
+    struct grammar_builder builder = builder_empty(&allocator_system, max_edges);
+    struct json_rules rules = json_rules_make(&builder);
     struct error error;
     uint32_t rule;
     const struct grammar *grammar = schema_compile(&rules, schema, &rule, &error)
-                                        ? sketch_finish(&sketch, rule, arena, &error)
+                                        ? builder_finish(&builder, rule, arena, &error)
                                         : NULL;
     REQUIRE(grammar || error.status == TROUPE_INVALID || error.status == TROUPE_UNSUPPORTED);
     *is_closed = grammar && !takes_any_key(grammar, &rules);
-    sketch_free(&sketch);
+    builder_free(&builder);
     return grammar;
 }
 
@@ -91,7 +91,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct arena arena = {.allocator = &allocator_system};
     bool is_closed;
     const struct grammar *small = compile(schema, FEW_EDGES, &arena, &is_closed);
-    const struct grammar *grammar = compile(schema, GRAMMAR_MOST_EDGES, &arena, &is_closed);
+    const struct grammar *grammar = compile(schema, GRAMMAR_MAX_EDGES, &arena, &is_closed);
     REQUIRE(!small || (grammar && grammar_bytes(small) == grammar_bytes(grammar) &&
                        memcmp(small, grammar, grammar_bytes(small)) == 0));
     for (uint64_t path = 0; grammar && path < PATHS; path++) {

@@ -21,12 +21,12 @@ static const struct tiny_model smallest = {
 
 static struct buffer weights_read(void)
 {
-    struct file_map map;
+    struct file_contents map;
     struct error error;
-    cr_assert(file_map_open(&map, folder.text, WEIGHTS, &error));
+    cr_assert(file_contents_read(&map, folder.text, WEIGHTS, &error));
     struct buffer copy = {.allocator = &allocator_system};
     cr_assert(buffer_append(&copy, map.bytes, map.size));
-    file_map_close(&map);
+    file_contents_free(&map);
     return copy;
 }
 

@@ -226,13 +226,13 @@ static void real_config_copy(const char *name)
     struct path configs;
     if (!folder_of_test_data(&configs, "configs"))
         cr_skip_test("TROUPE_TEST_DATA is not set");
-    struct file_map text;
+    struct file_contents text;
     struct error error;
-    cr_assert(file_map_open(&text, configs.text, name, &error), "%s", error.message);
+    cr_assert(file_contents_read(&text, configs.text, name, &error), "%s", error.message);
     opening_reset();
     folder = folder_create();
     folder_write(&folder, "config.json", text.bytes, text.size);
-    file_map_close(&text);
+    file_contents_free(&text);
 }
 
 Test(config, real_configs_imply_the_published_parameter_counts)

@@ -87,7 +87,7 @@ static void world_open(struct world *world, const struct codec *codec)
     require(world, engine_connect(engine, &error) && engine_allocate(engine, &error), "%s",
             error.message);
     if (dice_chance(dice, 30))
-        engine->wiring.grammar_actor.cache.most_bytes =
+        engine->wiring.grammar_actor.cache.max_bytes =
             0; /* so that output is fed again and again */
     if (dice_chance(dice, 50))
         tokenizer_limits_pick(&engine->wiring.tokenizer.limits, dice);

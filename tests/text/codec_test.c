@@ -140,8 +140,8 @@ Test(codec, role_markers_of_real_templates_are_found)
         cr_skip_test("TROUPE_TEST_DATA is not set");
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct error error;
-        struct file_map file;
-        cr_assert(file_map_open(&file, templates.text, cases[i].file, &error));
+        struct file_contents file;
+        cr_assert(file_contents_read(&file, templates.text, cases[i].file, &error));
         char *template = strndup(file.bytes, file.size);
         codec_make(SAMPLE_BYTE_LEVEL, template);
         char content[64];
@@ -151,7 +151,7 @@ Test(codec, role_markers_of_real_templates_are_found)
         cr_expect(strstr(tokens.text, "|<b>|<|") && strstr(tokens.text, "|>|<tool_call>|"), "%s",
                   tokens.text);
         free(template);
-        file_map_close(&file);
+        file_contents_free(&file);
         codec_drop();
     }
 }

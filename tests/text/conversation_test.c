@@ -1,7 +1,7 @@
 /* All of a conversation reaches the prompt, or the request is refused. JSON has ' for ". */
 #include "runtime/integer.h"
 #include "tests/support/test_allocator.h"
-#include "tests/text/dialects.h"
+#include "tests/text/markups.h"
 
 #define EACH(body) "{% for m in messages %}" body "{% endfor %}"
 #define TURN "[{{ m.role }}]{{ m.content }}"

@@ -22,11 +22,11 @@ static void finish(void)
 
 TestSuite(grammar_limits, .timeout = 120, .init = begin, .fini = finish);
 
-static const struct grammar *compile(const char *schema, uint32_t most_edges, struct arena *arena)
+static const struct grammar *compile(const char *schema, uint32_t max_edges, struct arena *arena)
 {
-    return reply_grammar_make(&(struct reply_style){.dialect = codec_dialect(speaker.codec)},
+    return reply_grammar_make(&(struct reply_style){.markup = codec_markup(speaker.codec)},
                               &(troupe_request){.json_schema = text_quoted(&speaker, schema)},
-                              most_edges, arena, &speaker.error);
+                              max_edges, arena, &speaker.error);
 }
 
 static bool grammars_are_equal(const struct grammar *a, const struct grammar *b)

@@ -1,7 +1,7 @@
 /* What masks allow, token by token. JSON has ' for ". tests/server checks many more outputs against
  * the jsonschema library. */
 #include "runtime/integer.h"
-#include "tests/text/dialects.h"
+#include "tests/text/markups.h"
 #include "text/grammar/automaton.h"
 #include "text/grammar/mask_cache.h"
 
@@ -28,9 +28,9 @@ static void begin(const char *template, bool has_markers)
     const struct tokenizer *tokenizer = codec_tokenizer(speaker.codec);
     cache = (struct mask_cache){
         .arena.allocator = &allocator_system,
-        .trie = {tokenizer, codec_dialect(speaker.codec),
+        .trie = {tokenizer, codec_markup(speaker.codec),
                  .token_count = codec_token_count(speaker.codec)},
-        .most_bytes = 1 << 24,
+        .max_bytes = 1 << 24,
     };
     end_token = tokenizer_find(tokenizer, "</s>", strlen("</s>"));
 }
@@ -53,20 +53,20 @@ static uint32_t token_feed(struct automaton *automaton, uint32_t state, int32_t 
 }
 
 /* A walk of the trie must give what trying each token in turn gives. */
-static void mask_check(const struct mask_order *order)
+static void mask_check(const struct mask_query *query)
 {
     struct error error;
     struct automaton automaton;
     uint32_t state;
-    automaton_init(&automaton, order->grammar, TRIE_MOST_DEPTH, &allocator_system);
+    automaton_init(&automaton, query->grammar, TRIE_MOST_DEPTH, &allocator_system);
     if (!automaton_start(&automaton, &state, &error))
         cr_assert_fail("%s", error.message);
-    for (uint32_t i = 0; i < order->output_count; i++)
-        state = token_feed(&automaton, state, order->output[i]);
+    for (uint32_t i = 0; i < query->output_count; i++)
+        state = token_feed(&automaton, state, query->output[i]);
     for (int32_t token = 0; token < (int32_t)cache.trie.token_count; token++) {
         bool is_open = token_feed(&automaton, state, token) != STATE_DEAD;
-        if (token != end_token && mask_has(order->mask, token) != is_open)
-            cr_assert_fail("token %d, after %u others", token, order->output_count);
+        if (token != end_token && mask_has(query->mask, token) != is_open)
+            cr_assert_fail("token %d, after %u others", token, query->output_count);
     }
     automaton_free(&automaton);
 }
@@ -79,15 +79,15 @@ static bool is_allowed(const char *quoted)
     troupe_request request = {.prompt = text.text, .prompt_size = strlen(text.text)};
     cr_assert(!*quoted || codec_encode(speaker.codec, &request, SIZE_MAX, &tokens, NULL, &error));
     buffer_append(&tokens, &end_token, sizeof end_token);
-    struct mask_order order = {speaker.grammar, (const int32_t *)tokens.bytes,
+    struct mask_query query = {speaker.grammar, (const int32_t *)tokens.bytes,
                                .end_tokens = &end_token, .end_token_count = 1,
                                .mask = (uint32_t[MASK_WORDS]){0}};
     bool is_open = true;
-    for (; is_open && order.output_count < tokens.size / sizeof(int32_t); order.output_count++) {
-        if (mask_cache_fill(&cache, &order, UINT64_MAX, &error) != MASK_MADE)
+    for (; is_open && query.output_count < tokens.size / sizeof(int32_t); query.output_count++) {
+        if (mask_cache_fill(&cache, &query, UINT64_MAX, &error) != MASK_MADE)
             cr_assert_fail("%s, in %s", error.message, quoted);
-        mask_check(&order);
-        is_open = mask_has(order.mask, order.output[order.output_count]);
+        mask_check(&query);
+        is_open = mask_has(query.mask, query.output[query.output_count]);
     }
     buffer_free(&tokens);
     return is_open;
@@ -361,7 +361,7 @@ Test(grammar, what_cannot_be_guaranteed_is_refused_by_name)
 Test(grammar, a_grammar_that_was_dropped_is_followed_again_from_the_start)
 {
     begin(HERMES, false);
-    cache.most_bytes = 0;
+    cache.max_bytes = 0;
     expect((troupe_request){.json_schema = "{'items': {'items': {'enum': [1, 12]}}}"},
            TEXTS("[[1, 12], []]"), TEXTS("[[1, 12], [2]]"));
 }

@@ -26,31 +26,31 @@ static void finish(void)
 
 TestSuite(mask_cache, .timeout = 120, .init = begin, .fini = finish);
 
-static struct mask_cache cache_make(const troupe_allocator *allocator, size_t most_bytes)
+static struct mask_cache cache_make(const troupe_allocator *allocator, size_t max_bytes)
 {
     return (struct mask_cache){
         .arena.allocator = allocator,
-        .trie = {codec_tokenizer(speaker.codec), codec_dialect(speaker.codec),
+        .trie = {codec_tokenizer(speaker.codec), codec_markup(speaker.codec),
                  .token_count = codec_token_count(speaker.codec)},
-        .most_bytes = most_bytes,
+        .max_bytes = max_bytes,
     };
 }
 
-static struct mask_order order_make(const char *schema, const char *text)
+static struct mask_query order_make(const char *schema, const char *text)
 {
     return order_after(&speaker, schema_grammar(&speaker, schema), text);
 }
 
 /* Returns the work that it took. */
-static uint64_t order_fill(struct mask_cache *cache, struct mask_order *order)
+static uint64_t order_fill(struct mask_cache *cache, struct mask_query *query)
 {
     uint64_t before = cache->work;
-    if (mask_cache_fill(cache, order, UINT64_MAX, &error) != MASK_MADE)
+    if (mask_cache_fill(cache, query, UINT64_MAX, &error) != MASK_MADE)
         cr_assert_fail("%s", error.message);
     return cache->work - before;
 }
 
-static bool masks_are_equal(const struct mask_order *a, const struct mask_order *b)
+static bool masks_are_equal(const struct mask_query *a, const struct mask_query *b)
 {
     size_t words = divide_up(codec_token_count(speaker.codec), 32);
     return memcmp(a->mask, b->mask, words * sizeof *a->mask) == 0;
@@ -60,10 +60,10 @@ static bool masks_are_equal(const struct mask_order *a, const struct mask_order 
 static bool is_next(const char *schema, const char *text, char byte)
 {
     struct mask_cache cache = cache_make(&allocator_system, ROOMY);
-    struct mask_order order = order_make(schema, text);
-    order_fill(&cache, &order);
+    struct mask_query query = order_make(schema, text);
+    order_fill(&cache, &query);
     mask_cache_free(&cache);
-    return order_allows(&order, byte);
+    return order_allows(&query, byte);
 }
 
 static const char *const samples[][2] = {
@@ -74,7 +74,7 @@ static const char *const samples[][2] = {
      "[[[[],[[]],[]]]]"},
 };
 
-static void orders_fill_in_turn(struct mask_cache *cache, struct mask_order *orders, size_t count,
+static void orders_fill_in_turn(struct mask_cache *cache, struct mask_query *orders, size_t count,
                                 uint64_t slice)
 {
     for (uint32_t left = (1U << count) - 1; left;) {
@@ -93,8 +93,8 @@ Test(mask_cache, masks_are_the_same_in_any_slices_and_with_no_room_at_all)
     for (int trial = 0; trial < 4; trial++) {
         struct mask_cache whole = cache_make(&allocator_system, ROOMY);
         struct mask_cache sliced = cache_make(&allocator_system, trial % 2 ? ROOMY : 0);
-        struct mask_order expected[COUNT_OF(samples)];
-        struct mask_order orders[COUNT_OF(samples)];
+        struct mask_query expected[COUNT_OF(samples)];
+        struct mask_query orders[COUNT_OF(samples)];
         for (size_t i = 0; i < COUNT_OF(samples); i++) {
             expected[i] = order_make(samples[i][0], samples[i][1]);
             orders[i] = order_make(samples[i][0], samples[i][1]);
@@ -117,11 +117,11 @@ Test(mask_cache, masks_are_the_same_in_any_slices_and_with_no_room_at_all)
 Test(mask_cache, a_pin_passes_on_when_its_sequence_never_comes_back)
 {
     struct mask_cache cache = cache_make(&allocator_system, 0);
-    struct mask_order gone = order_make(samples[0][0], samples[0][1]);
-    struct mask_order order = order_make(samples[1][0], "'aaa");
+    struct mask_query gone = order_make(samples[0][0], samples[0][1]);
+    struct mask_query query = order_make(samples[1][0], "'aaa");
     cr_assert_eq(mask_cache_fill(&cache, &gone, 1, &error), MASK_UNFINISHED);
-    orders_fill_in_turn(&cache, &order, 1, 1);
-    cr_expect(order_allows(&order, '"'));
+    orders_fill_in_turn(&cache, &query, 1, 1);
+    cr_expect(order_allows(&query, '"'));
     mask_cache_free(&cache);
 }
 
@@ -130,12 +130,12 @@ Test(mask_cache, slow_patterns_stay_within_the_bound_and_leave_a_small_neighbour
     struct measured_allocator measured;
     measured_allocator_init(&measured);
     struct mask_cache cache = cache_make(&measured.allocator, 8 << 20);
-    struct mask_order neighbour = order_make(samples[0][0], "{'a': 'a");
+    struct mask_query neighbour = order_make(samples[0][0], "{'a': 'a");
     order_fill(&cache, &neighbour);
-    neighbour.bookmark = (struct bookmark){0};
+    neighbour.cursor_ref = (struct cursor_ref){0};
     uint64_t warm_work = order_fill(&cache, &neighbour);
     const char *text = text_repeated(&speaker, "'", "a", 400, "");
-    struct mask_order hogs[4];
+    struct mask_query hogs[4];
     for (uint32_t i = 0; i < COUNT_OF(hogs); i++) {
         const char *schema = text_repeated(&speaker, "{'maxLength': 700, 'pattern': '^(.{1,20}",
                                            "b?", i + 1, "){1,40}$'}");
@@ -143,8 +143,8 @@ Test(mask_cache, slow_patterns_stay_within_the_bound_and_leave_a_small_neighbour
     }
     orders_fill_in_turn(&cache, hogs, COUNT_OF(hogs), SLICE);
     cr_expect_gt(cache.priority_floor, 0, "nothing was evicted");
-    cr_expect_leq(measured.peak_bytes, cache.most_bytes);
-    neighbour.bookmark = (struct bookmark){0};
+    cr_expect_leq(measured.peak_bytes, cache.max_bytes);
+    neighbour.cursor_ref = (struct cursor_ref){0};
     cr_expect_eq(order_fill(&cache, &neighbour), warm_work);
     mask_cache_free(&cache);
     cr_expect_eq(measured.bytes, 0);
@@ -156,11 +156,11 @@ Test(mask_cache, a_request_that_is_too_complex_fails_alone_and_every_time)
     const char *deep = text_repeated(&speaker, "", "[", 60000, "");
     for (int is_roomy = 0; is_roomy < 2; is_roomy++) {
         struct mask_cache cache = cache_make(&allocator_system, is_roomy ? ROOMY : 1 << 20);
-        struct mask_order shallow = order_make(schema, deep + 57000);
+        struct mask_query shallow = order_make(schema, deep + 57000);
         order_fill(&cache, &shallow);
         for (int attempt = 0; attempt < 2; attempt++) {
-            struct mask_order order = order_make(schema, deep);
-            cr_assert_eq(mask_cache_fill(&cache, &order, UINT64_MAX, &error), MASK_FAILED);
+            struct mask_query query = order_make(schema, deep);
+            cr_assert_eq(mask_cache_fill(&cache, &query, UINT64_MAX, &error), MASK_FAILED);
             cr_expect(strstr(error.message, "too deeply"));
         }
         order_fill(&cache, &shallow);
@@ -172,16 +172,16 @@ Test(mask_cache, a_request_that_is_too_complex_fails_alone_and_every_time)
 Test(mask_cache, a_long_string_needs_no_new_mask_for_each_length)
 {
     struct mask_cache cache = cache_make(&allocator_system, ROOMY);
-    struct mask_order order =
+    struct mask_query query =
         order_make("{'maxLength': 65535}", text_repeated(&speaker, "'", "a", 500, ""));
-    order.output_count = 1;
-    uint64_t cold_work = order_fill(&cache, &order);
-    uint64_t most_work = 0;
-    while (++order.output_count <= 500) {
-        uint64_t work = order_fill(&cache, &order);
-        most_work = MAX(most_work, work);
+    query.output_count = 1;
+    uint64_t cold_work = order_fill(&cache, &query);
+    uint64_t max_work = 0;
+    while (++query.output_count <= 500) {
+        uint64_t work = order_fill(&cache, &query);
+        max_work = MAX(max_work, work);
     }
-    cr_expect_lt(most_work, cold_work / 4);
+    cr_expect_lt(max_work, cold_work / 4);
     mask_cache_free(&cache);
 }
 
@@ -199,9 +199,9 @@ Test(mask_cache, nested_repeats_cost_the_same_at_any_length)
 {
     struct mask_cache cache = cache_make(&allocator_system, ROOMY);
     const char *schema = "{'pattern': '^(.{1,80}\\\\s?){1,40}$', 'minLength': 1}";
-    struct mask_order order = order_make(schema, text_repeated(&speaker, "'", "a", 3200, ""));
-    cr_expect_lt(order_fill(&cache, &order), 3200 * 2000);
-    cr_expect(order_allows(&order, ' ') && order_allows(&order, '"') && !order_allows(&order, 'a'));
+    struct mask_query query = order_make(schema, text_repeated(&speaker, "'", "a", 3200, ""));
+    cr_expect_lt(order_fill(&cache, &query), 3200 * 2000);
+    cr_expect(order_allows(&query, ' ') && order_allows(&query, '"') && !order_allows(&query, 'a'));
     mask_cache_free(&cache);
 }
 
@@ -236,18 +236,18 @@ Test(mask_cache, an_enum_may_have_more_values_than_a_state_has_places)
 Test(mask_cache, a_lack_of_memory_fails_one_order_and_harms_no_later_one)
 {
     struct mask_cache reference = cache_make(&allocator_system, ROOMY);
-    struct mask_order expected = order_make(samples[0][0], "{'b': [1], 'a': 'a");
-    struct mask_order order = order_make(samples[0][0], "{'b': [1], 'a': 'a");
+    struct mask_query expected = order_make(samples[0][0], "{'b': [1], 'a': 'a");
+    struct mask_query query = order_make(samples[0][0], "{'b': [1], 'a': 'a");
     order_fill(&reference, &expected);
     struct test_allocator failing;
     for (size_t at = 1; at == 1 || test_allocator_has_failed(&failing); at++) {
         test_allocator_init(&failing, at);
         struct mask_cache cache = cache_make(&failing.allocator, 0);
-        order.bookmark = (struct bookmark){0};
+        query.cursor_ref = (struct cursor_ref){0};
         for (enum mask_outcome outcome;
-             (outcome = mask_cache_fill(&cache, &order, 4000, &error)) != MASK_MADE;)
+             (outcome = mask_cache_fill(&cache, &query, 4000, &error)) != MASK_MADE;)
             cr_assert(outcome == MASK_UNFINISHED || error.status == TROUPE_NO_MEMORY);
-        cr_assert(masks_are_equal(&expected, &order));
+        cr_assert(masks_are_equal(&expected, &query));
         mask_cache_free(&cache);
         cr_assert_eq(failing.live, 0);
     }

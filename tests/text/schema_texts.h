@@ -1,8 +1,8 @@
 /* Schemas and outputs too long to write out, and their grammars. JSON has ' for ". */
 #pragma once
 
-#include "tests/text/dialects.h"
-#include "text/grammar/mask_order.h"
+#include "tests/text/markups.h"
+#include "text/grammar/mask_query.h"
 
 /* `each` comes so many times, with any @ as its number. The text lasts as long as the speaker. */
 static inline const char *text_repeated(struct speaker *s, const char *first, const char *each,
@@ -32,15 +32,15 @@ static inline const char *text_quoted(struct speaker *s, const char *text)
 static inline const struct grammar *schema_grammar(struct speaker *s, const char *schema)
 {
     const struct grammar *grammar =
-        reply_grammar_make(&(struct reply_style){.dialect = codec_dialect(s->codec)},
+        reply_grammar_make(&(struct reply_style){.markup = codec_markup(s->codec)},
                            &(troupe_request){.json_schema = text_quoted(s, schema)},
-                           GRAMMAR_MOST_EDGES, &s->arena, &s->error);
+                           GRAMMAR_MAX_EDGES, &s->arena, &s->error);
     cr_assert(grammar, "%s", s->error.message);
     return grammar;
 }
 
 /* An order for the mask that follows a text, of which each byte is a token. */
-static inline struct mask_order order_after(struct speaker *s, const struct grammar *grammar,
+static inline struct mask_query order_after(struct speaker *s, const struct grammar *grammar,
                                             const char *text)
 {
     text = text_quoted(s, text);
@@ -48,12 +48,12 @@ static inline struct mask_order order_after(struct speaker *s, const struct gram
     int32_t *tokens = arena_new(&s->arena, count, sizeof *tokens);
     for (uint32_t i = 0; i < count; i++)
         tokens[i] = (uint8_t)text[i];
-    return (struct mask_order){
+    return (struct mask_query){
         grammar, tokens, count,
         .mask = arena_new(&s->arena, codec_token_count(s->codec) / 32 + 1, sizeof(uint32_t))};
 }
 
-static inline bool order_allows(const struct mask_order *order, char byte)
+static inline bool order_allows(const struct mask_query *order, char byte)
 {
     return order->mask[(uint8_t)byte / 32] >> (uint8_t)byte % 32 & 1;
 }

@@ -4,7 +4,7 @@
  * content cannot spell that token, so the calls cannot move into the content. */
 #pragma once
 
-#include "text/reply/dialect.h"
+#include "text/reply/reply_markup.h"
 
 /* Inserts each such text before the marker that starts its calls, which is where the model wrote
  * it, and removes its chat_part from `omitted`. `format` may be NULL. */

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "text/chat/conversation.h"
-#include "text/reply/dialect.h"
+#include "text/reply/reply_markup.h"
 
 struct fitting {
     const struct template_traits *traits;

@@ -82,7 +82,7 @@ static void cursor_copy(struct cached_automaton *to, struct cached_automaton *fr
 }
 
 bool cached_automaton_trim(struct cached_automaton *cached, const struct trie *trie, uint64_t first,
-                           size_t most_bytes)
+                           size_t max_bytes)
 {
     const troupe_allocator *allocator = cached->cursors.allocator;
     struct cached_automaton kept = {.cursors.allocator = allocator};
@@ -93,7 +93,7 @@ bool cached_automaton_trim(struct cached_automaton *cached, const struct trie *t
     cursors_sort(&cached->cursors, latest_first);
     const struct cursor *cursors = (const struct cursor *)cached->cursors.bytes;
     for (size_t i = 0; i < cached->cursors.size / sizeof *cursors && !kept.automaton.store.failed &&
-                       cached_automaton_bytes(&kept) < most_bytes;
+                       cached_automaton_bytes(&kept) < max_bytes;
          i++) {
         if (cursors[i].id != first)
             cursor_copy(&kept, cached, cursors[i], trie);

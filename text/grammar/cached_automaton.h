@@ -30,7 +30,7 @@ size_t cached_automaton_bytes(const struct cached_automaton *cached);
  * the most recently used, up to about `most_bytes`. False if memory ran out; it must then be freed.
  */
 bool cached_automaton_trim(struct cached_automaton *cached, const struct trie *trie, uint64_t first,
-                           size_t most_bytes);
+                           size_t max_bytes);
 
 /* These last until the next cursor is added, or a trim. NULL if there is none, or no memory. */
 struct cursor *cursor_find(const struct cached_automaton *cached, uint64_t id);

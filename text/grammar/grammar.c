@@ -6,143 +6,148 @@
 
 #include "runtime/integer.h"
 
-struct sketch sketch_empty(const troupe_allocator *allocator, uint32_t most_edges)
+struct grammar_builder builder_empty(const troupe_allocator *allocator, uint32_t max_edges)
 {
-    struct sketch sketch = {.edges.allocator = allocator, .most_edges = most_edges};
+    struct grammar_builder builder = {.edges.allocator = allocator, .max_edges = max_edges};
     for (int kind = 0; kind < SHARED_KINDS; kind++)
-        sketch.shared_nodes[kind] = interner_empty(allocator);
-    return sketch;
+        builder.shared_nodes[kind] = interner_empty(allocator);
+    return builder;
 }
 
-void sketch_free(struct sketch *sketch)
+void builder_free(struct grammar_builder *builder)
 {
-    buffer_free(&sketch->edges);
+    buffer_free(&builder->edges);
     for (int kind = 0; kind < SHARED_KINDS; kind++)
-        interner_free(&sketch->shared_nodes[kind]);
+        interner_free(&builder->shared_nodes[kind]);
 }
 
-bool sketch_spend(struct sketch *sketch, uint64_t effort)
+bool builder_spend(struct grammar_builder *builder, uint64_t effort)
 {
-    sketch->effort += effort;
-    sketch->is_too_large |= sketch->effort > (uint64_t)EFFORT_PER_EDGE * sketch->most_edges;
-    return !sketch_has_failed(sketch);
+    builder->effort += effort;
+    builder->is_too_large |= builder->effort > (uint64_t)EFFORT_PER_EDGE * builder->max_edges;
+    return !builder_has_failed(builder);
 }
 
-void sketch_edge(struct sketch *sketch, struct grammar_edge edge)
+void builder_edge(struct grammar_builder *builder, struct grammar_edge edge)
 {
-    sketch->is_too_large |= sketch->edges.size / sizeof edge == sketch->most_edges;
-    if (!sketch->is_too_large)
-        buffer_append(&sketch->edges, &edge, sizeof edge);
+    builder->is_too_large |= builder->edges.size / sizeof edge == builder->max_edges;
+    if (!builder->is_too_large)
+        buffer_append(&builder->edges, &edge, sizeof edge);
 }
 
-uint32_t sketch_node(struct sketch *sketch)
+uint32_t builder_node(struct grammar_builder *builder)
 {
-    sketch->is_too_large |= sketch->last_node == sketch->most_edges;
-    return sketch->is_too_large ? sketch->last_node : ++sketch->last_node;
+    builder->is_too_large |= builder->last_node == builder->max_edges;
+    return builder->is_too_large ? builder->last_node : ++builder->last_node;
 }
 
-bool sketch_shared_node(struct sketch *sketch, enum shared_kind kind, const void *key, size_t size,
-                        uint32_t *node)
+bool builder_shared_node(struct grammar_builder *builder, enum shared_kind kind, const void *key,
+                         size_t size, uint32_t *node)
 {
-    struct interner *shared = &sketch->shared_nodes[kind];
+    struct interner *shared = &builder->shared_nodes[kind];
     uint32_t number;
-    *node = sketch->last_node;
-    if (!sketch_spend(sketch, 1))
+    *node = builder->last_node;
+    if (!builder_spend(builder, 1))
         return false;
     if (!interner_add(shared, key, size, &number)) {
-        sketch->edges.failed = true;
+        builder->edges.failed = true;
         return false;
     }
     uint32_t *known = &interner_entry(shared, number)->value;
     bool is_new = *known == 0;
     if (is_new)
-        *known = sketch_node(sketch);
+        *known = builder_node(builder);
     *node = *known;
     return is_new;
 }
 
-void sketch_bytes(struct sketch *sketch, uint32_t from, uint32_t to, uint8_t low, uint8_t high)
+void builder_bytes(struct grammar_builder *builder, uint32_t from, uint32_t to, uint8_t low,
+                   uint8_t high)
 {
-    sketch_edge(sketch,
-                (struct grammar_edge){from, to, .kind = EDGE_BYTES, .low = low, .high = high});
+    builder_edge(builder,
+                 (struct grammar_edge){from, to, .kind = EDGE_BYTES, .low = low, .high = high});
 }
 
-void sketch_skip(struct sketch *sketch, uint32_t from, uint32_t to)
+void builder_skip(struct grammar_builder *builder, uint32_t from, uint32_t to)
 {
-    sketch_edge(sketch, (struct grammar_edge){from, to, .kind = EDGE_SKIP});
+    builder_edge(builder, (struct grammar_edge){from, to, .kind = EDGE_SKIP});
 }
 
-void sketch_call(struct sketch *sketch, uint32_t from, uint32_t to, uint32_t rule)
+void builder_call(struct grammar_builder *builder, uint32_t from, uint32_t to, uint32_t rule)
 {
-    sketch_edge(sketch, (struct grammar_edge){from, to, rule, .kind = EDGE_CALL});
+    builder_edge(builder, (struct grammar_edge){from, to, rule, .kind = EDGE_CALL});
 }
 
-uint32_t sketch_then_bytes(struct sketch *sketch, uint32_t from, const char *bytes, size_t size)
+uint32_t builder_then_bytes(struct grammar_builder *builder, uint32_t from, const char *bytes,
+                            size_t size)
 {
-    for (size_t i = 0; i < size && !sketch_has_failed(sketch); i++) {
-        uint32_t to = sketch_node(sketch);
-        sketch_bytes(sketch, from, to, (uint8_t)bytes[i], (uint8_t)bytes[i]);
+    for (size_t i = 0; i < size && !builder_has_failed(builder); i++) {
+        uint32_t to = builder_node(builder);
+        builder_bytes(builder, from, to, (uint8_t)bytes[i], (uint8_t)bytes[i]);
         from = to;
     }
     return from;
 }
 
-uint32_t sketch_then_text(struct sketch *sketch, uint32_t from, const char *text)
+uint32_t builder_then_text(struct grammar_builder *builder, uint32_t from, const char *text)
 {
-    return sketch_then_bytes(sketch, from, text, strlen(text));
+    return builder_then_bytes(builder, from, text, strlen(text));
 }
 
-uint32_t sketch_then_shared_text(struct sketch *sketch, uint32_t from, const char *text)
+uint32_t builder_then_shared_text(struct grammar_builder *builder, uint32_t from, const char *text)
 {
-    for (; *text && !sketch_has_failed(sketch); text++) {
+    for (; *text && !builder_has_failed(builder); text++) {
         uint32_t key[] = {from, (uint8_t)*text};
-        if (sketch_shared_node(sketch, SHARED_BYTE, key, sizeof key, &from))
-            sketch_bytes(sketch, key[0], from, (uint8_t)*text, (uint8_t)*text);
+        if (builder_shared_node(builder, SHARED_BYTE, key, sizeof key, &from))
+            builder_bytes(builder, key[0], from, (uint8_t)*text, (uint8_t)*text);
     }
     return from;
 }
 
-uint32_t sketch_before_bytes(struct sketch *sketch, uint32_t to, uint8_t low, uint8_t high)
+uint32_t builder_before_bytes(struct grammar_builder *builder, uint32_t to, uint8_t low,
+                              uint8_t high)
 {
     uint32_t key[] = {to, low, high};
     uint32_t from;
-    if (sketch_shared_node(sketch, SHARED_BYTES_BEFORE, key, sizeof key, &from))
-        sketch_bytes(sketch, from, to, low, high);
+    if (builder_shared_node(builder, SHARED_BYTES_BEFORE, key, sizeof key, &from))
+        builder_bytes(builder, from, to, low, high);
     return from;
 }
 
-uint32_t sketch_then(struct sketch *sketch, uint32_t from, enum edge_kind kind, uint32_t number)
+uint32_t builder_then(struct grammar_builder *builder, uint32_t from, enum edge_kind kind,
+                      uint32_t number)
 {
-    uint32_t to = sketch_node(sketch);
-    sketch_edge(sketch, (struct grammar_edge){from, to, .number = number, .kind = kind});
+    uint32_t to = builder_node(builder);
+    builder_edge(builder, (struct grammar_edge){from, to, .number = number, .kind = kind});
     return to;
 }
 
-uint32_t sketch_then_counter(struct sketch *sketch, uint32_t from, uint32_t needed, uint32_t room)
+uint32_t builder_then_counter(struct grammar_builder *builder, uint32_t from, uint32_t needed,
+                              uint32_t room)
 {
     if (needed > 0)
-        from = sketch_then(sketch, from, EDGE_SET_NEEDED, needed);
-    return sketch_then(sketch, from, EDGE_SET_ROOM, room);
+        from = builder_then(builder, from, EDGE_SET_NEEDED, needed);
+    return builder_then(builder, from, EDGE_SET_ROOM, room);
 }
 
-uint32_t sketch_then_value(struct sketch *sketch, uint32_t from, uint32_t rule)
+uint32_t builder_then_value(struct grammar_builder *builder, uint32_t from, uint32_t rule)
 {
-    uint32_t to = sketch_node(sketch);
-    sketch_edge(sketch, (struct grammar_edge){from, to, rule, .kind = EDGE_CALL_VALUE});
+    uint32_t to = builder_node(builder);
+    builder_edge(builder, (struct grammar_edge){from, to, rule, .kind = EDGE_CALL_VALUE});
     return to;
 }
 
-uint32_t sketch_then_call(struct sketch *sketch, uint32_t from, uint32_t rule)
+uint32_t builder_then_call(struct grammar_builder *builder, uint32_t from, uint32_t rule)
 {
-    uint32_t to = sketch_node(sketch);
-    sketch_call(sketch, from, to, rule);
+    uint32_t to = builder_node(builder);
+    builder_call(builder, from, to, rule);
     return to;
 }
 
-uint32_t sketch_then_maybe(struct sketch *sketch, uint32_t from, uint32_t rule)
+uint32_t builder_then_maybe(struct grammar_builder *builder, uint32_t from, uint32_t rule)
 {
-    uint32_t to = sketch_then_call(sketch, from, rule);
-    sketch_skip(sketch, from, to);
+    uint32_t to = builder_then_call(builder, from, rule);
+    builder_skip(builder, from, to);
     return to;
 }
 
@@ -215,22 +220,22 @@ static const struct grammar *grammar_pack(struct grammar *header, const struct g
     return grammar;
 }
 
-const struct grammar *sketch_finish(const struct sketch *sketch, uint32_t start,
-                                    struct arena *arena, struct error *error)
+const struct grammar *builder_finish(const struct grammar_builder *builder, uint32_t start,
+                                     struct arena *arena, struct error *error)
 {
-    if (sketch->is_too_large) {
+    if (builder->is_too_large) {
         error_format(error, TROUPE_UNSUPPORTED, NULL,
                      "it is too large: its grammar has over %u edges. Make the schema smaller, "
                      "or lower the counts and lengths of its patterns",
-                     sketch->most_edges);
+                     builder->max_edges);
         return NULL;
     }
-    const struct grammar_edge *edges = (const struct grammar_edge *)sketch->edges.bytes;
-    size_t count = sketch->edges.size / sizeof *edges;
-    struct grammar header = {.start = start, .node_count = sketch->last_node + 1};
+    const struct grammar_edge *edges = (const struct grammar_edge *)builder->edges.bytes;
+    size_t count = builder->edges.size / sizeof *edges;
+    struct grammar header = {.start = start, .node_count = builder->last_node + 1};
     struct arena scratch = {.allocator = arena->allocator};
     const bool *is_live =
-        sketch->edges.failed ? NULL : live_nodes_find(edges, count, header.node_count, &scratch);
+        builder->edges.failed ? NULL : live_nodes_find(edges, count, header.node_count, &scratch);
     const struct grammar *grammar = NULL;
     if (is_live && !is_live[start])
         error_format(error, TROUPE_INVALID, NULL, "no text can satisfy it");

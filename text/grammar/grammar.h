@@ -14,9 +14,9 @@
 
 enum {
     GRAMMAR_END = 0,
-    GRAMMAR_MOST_EDGES = 1 << 20,
+    GRAMMAR_MAX_EDGES = 1 << 20,
     GRAMMAR_MOST_NEEDED = 1 << 20, /* characters or items that a schema may insist on */
-    EFFORT_PER_EDGE = 4,           /* what each edge of a sketch's limit allows sketch_spend */
+    EFFORT_PER_EDGE = 4,           /* what each edge of a sketch's limit allows builder_spend */
     /* UTF-8 has no byte from here up, so each can stand for one marker's token. */
     GRAMMAR_FIRST_MARKER = 0xF8,
 };
@@ -76,52 +76,57 @@ enum shared_kind {
     SHARED_KINDS,
 };
 
-/* A grammar while it is being built. Failure is remembered, and shows in sketch_finish. */
-struct sketch {
+/* A grammar while it is being built. Failure is remembered, and shows in builder_finish. */
+struct grammar_builder {
     struct buffer edges;
     struct interner shared_nodes[SHARED_KINDS];
-    uint32_t most_edges;
+    uint32_t max_edges;
     uint32_t last_node;
     uint64_t effort;
     bool is_too_large;
 };
 
-struct sketch sketch_empty(const troupe_allocator *allocator, uint32_t most_edges);
-void sketch_free(struct sketch *sketch);
+struct grammar_builder builder_empty(const troupe_allocator *allocator, uint32_t max_edges);
+void builder_free(struct grammar_builder *builder);
 
-static inline bool sketch_has_failed(const struct sketch *sketch)
+static inline bool builder_has_failed(const struct grammar_builder *builder)
 {
-    return sketch->edges.failed || sketch->is_too_large;
+    return builder->edges.failed || builder->is_too_large;
 }
 
 /* Counts work that adds no edge, in units of about one table look-up. False once the sketch has
  * failed.
  */
-bool sketch_spend(struct sketch *sketch, uint64_t effort);
+bool builder_spend(struct grammar_builder *builder, uint64_t effort);
 
-uint32_t sketch_node(struct sketch *sketch);
+uint32_t builder_node(struct grammar_builder *builder);
 /* Gives the one node for a key. True if the node is new, so that its edges are still to be added.
  */
-bool sketch_shared_node(struct sketch *sketch, enum shared_kind kind, const void *key, size_t size,
-                        uint32_t *node);
-void sketch_edge(struct sketch *sketch, struct grammar_edge edge);
-void sketch_bytes(struct sketch *sketch, uint32_t from, uint32_t to, uint8_t low, uint8_t high);
-void sketch_skip(struct sketch *sketch, uint32_t from, uint32_t to);
-void sketch_call(struct sketch *sketch, uint32_t from, uint32_t to, uint32_t rule);
+bool builder_shared_node(struct grammar_builder *builder, enum shared_kind kind, const void *key,
+                         size_t size, uint32_t *node);
+void builder_edge(struct grammar_builder *builder, struct grammar_edge edge);
+void builder_bytes(struct grammar_builder *builder, uint32_t from, uint32_t to, uint8_t low,
+                   uint8_t high);
+void builder_skip(struct grammar_builder *builder, uint32_t from, uint32_t to);
+void builder_call(struct grammar_builder *builder, uint32_t from, uint32_t to, uint32_t rule);
 /* These go on from a node, and return a new one. */
-uint32_t sketch_then_bytes(struct sketch *sketch, uint32_t from, const char *bytes, size_t size);
-uint32_t sketch_then_text(struct sketch *sketch, uint32_t from, const char *text);
-uint32_t sketch_then(struct sketch *sketch, uint32_t from, enum edge_kind kind, uint32_t number);
+uint32_t builder_then_bytes(struct grammar_builder *builder, uint32_t from, const char *bytes,
+                            size_t size);
+uint32_t builder_then_text(struct grammar_builder *builder, uint32_t from, const char *text);
+uint32_t builder_then(struct grammar_builder *builder, uint32_t from, enum edge_kind kind,
+                      uint32_t number);
 /* Sets the counter, which must be clear. */
-uint32_t sketch_then_counter(struct sketch *sketch, uint32_t from, uint32_t needed, uint32_t room);
-uint32_t sketch_then_value(struct sketch *sketch, uint32_t from, uint32_t rule);
-uint32_t sketch_then_call(struct sketch *sketch, uint32_t from, uint32_t rule);
-uint32_t sketch_then_maybe(struct sketch *sketch, uint32_t from, uint32_t rule);
+uint32_t builder_then_counter(struct grammar_builder *builder, uint32_t from, uint32_t needed,
+                              uint32_t room);
+uint32_t builder_then_value(struct grammar_builder *builder, uint32_t from, uint32_t rule);
+uint32_t builder_then_call(struct grammar_builder *builder, uint32_t from, uint32_t rule);
+uint32_t builder_then_maybe(struct grammar_builder *builder, uint32_t from, uint32_t rule);
 /* Texts that go on from one node share the nodes of any prefix that they have in common. */
-uint32_t sketch_then_shared_text(struct sketch *sketch, uint32_t from, const char *text);
+uint32_t builder_then_shared_text(struct grammar_builder *builder, uint32_t from, const char *text);
 /* The one node whose only edge takes such a byte to `to`. */
-uint32_t sketch_before_bytes(struct sketch *sketch, uint32_t to, uint8_t low, uint8_t high);
+uint32_t builder_before_bytes(struct grammar_builder *builder, uint32_t to, uint8_t low,
+                              uint8_t high);
 
 /* Drops whatever cannot reach an end. NULL on failure, as when that is everything. */
-const struct grammar *sketch_finish(const struct sketch *sketch, uint32_t start,
-                                    struct arena *arena, struct error *error);
+const struct grammar *builder_finish(const struct grammar_builder *builder, uint32_t start,
+                                     struct arena *arena, struct error *error);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "text/grammar/automaton.h"
-#include "text/grammar/mask_order.h"
+#include "text/grammar/mask_query.h"
 #include "text/grammar/trie.h"
 
 /* Works until the automaton's count of work reaches `work_end`, and always gets somewhere. Once

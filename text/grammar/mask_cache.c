@@ -41,7 +41,7 @@ static size_t entries_count(const struct mask_cache *cache)
 
 static size_t share_bytes(const struct mask_cache *cache, size_t sixteenths)
 {
-    return cache->most_bytes / 16 * sixteenths;
+    return cache->max_bytes / 16 * sixteenths;
 }
 
 /* ---- Eviction ---- */
@@ -73,9 +73,9 @@ static void entry_weigh(struct mask_cache *cache, struct entry *entry)
 
 static void entry_trim(struct mask_cache *cache, struct entry *entry)
 {
-    size_t most_bytes = MIN(entry->bytes / 2, share_bytes(cache, SHARE_OF_SMALL));
+    size_t max_bytes = MIN(entry->bytes / 2, share_bytes(cache, SHARE_OF_SMALL));
     entry->is_trimmed = true;
-    if (cached_automaton_trim(entry->cached, &cache->trie, cache->pinned.cursor, most_bytes))
+    if (cached_automaton_trim(entry->cached, &cache->trie, cache->pinned.cursor, max_bytes))
         entry_weigh(cache, entry);
     else
         entry_drop(cache, entry);
@@ -114,7 +114,7 @@ static void room_make(struct mask_cache *cache, size_t wanted)
 }
 
 /* The sequence that holds the pin may have ended without a word. */
-static void pin_update(struct mask_cache *cache, const struct bookmark *mark, bool is_unfinished)
+static void pin_update(struct mask_cache *cache, const struct cursor_ref *mark, bool is_unfinished)
 {
     uint64_t patience = (uint64_t)PIN_PATIENCE << MIN(cache->pinned.expiries, PIN_MOST_DOUBLINGS);
     bool is_holder = cache->pinned.cursor == mark->cursor;
@@ -131,19 +131,19 @@ static void pin_update(struct mask_cache *cache, const struct bookmark *mark, bo
 
 /* ---- Orders ---- */
 
-static struct entry *entry_find(struct mask_cache *cache, const struct mask_order *order)
+static struct entry *entry_find(struct mask_cache *cache, const struct mask_query *query)
 {
     struct entry *entries = entries_begin(cache);
-    const struct bookmark *mark = &order->bookmark;
+    const struct cursor_ref *mark = &query->cursor_ref;
     if (mark->serial && entries[mark->entry].serial == mark->serial)
         return &entries[mark->entry];
-    size_t size = grammar_bytes(order->grammar);
+    size_t size = grammar_bytes(query->grammar);
     for (size_t i = 0; i < entries_count(cache); i++) {
-        if (!entries[i].cached || entries[i].hash != order->grammar->hash)
+        if (!entries[i].cached || entries[i].hash != query->grammar->hash)
             continue;
         const struct grammar *held = entries[i].cached->automaton.grammar;
         cache->work += size / BYTES_PER_WORK;
-        if (grammar_bytes(held) == size && memcmp(held, order->grammar, size) == 0)
+        if (grammar_bytes(held) == size && memcmp(held, query->grammar, size) == 0)
             return &entries[i];
     }
     return NULL;
@@ -175,7 +175,7 @@ static struct entry *entry_add(struct mask_cache *cache, const struct grammar *g
 
 /* NULL if memory ran out. */
 static struct cursor *cursor_prepare(struct mask_cache *cache, const struct entry *entry,
-                                     struct bookmark *mark)
+                                     struct cursor_ref *mark)
 {
     struct cursor *cursor = cursor_find(entry->cached, mark->cursor);
     if (!cursor) {
@@ -189,19 +189,19 @@ static struct cursor *cursor_prepare(struct mask_cache *cache, const struct entr
     return cursor;
 }
 
-static bool mask_write(const struct trie *trie, const struct mask_order *order,
+static bool mask_write(const struct trie *trie, const struct mask_query *query,
                        const uint32_t *mask, bool may_end, struct error *error)
 {
     size_t words = divide_up(trie->token_count, 32);
-    memcpy(order->mask, mask, words * sizeof *mask);
-    for (uint32_t i = 0; i < order->end_token_count; i++) {
-        uint32_t token = (uint32_t)order->end_tokens[i];
+    memcpy(query->mask, mask, words * sizeof *mask);
+    for (uint32_t i = 0; i < query->end_token_count; i++) {
+        uint32_t token = (uint32_t)query->end_tokens[i];
         uint32_t bit = 1U << token % 32;
         if (token < trie->token_count)
-            order->mask[token / 32] = (order->mask[token / 32] & ~bit) | (may_end ? bit : 0);
+            query->mask[token / 32] = (query->mask[token / 32] & ~bit) | (may_end ? bit : 0);
     }
     for (size_t i = 0; i < words; i++) {
-        if (order->mask[i])
+        if (query->mask[i])
             return true;
     }
     return error_set(error, TROUPE_UNSUPPORTED,
@@ -209,43 +209,43 @@ static bool mask_write(const struct trie *trie, const struct mask_order *order,
 }
 
 static enum mask_outcome entry_fill(struct mask_cache *cache, const struct entry *entry,
-                                    struct mask_order *order, uint64_t most_work,
+                                    struct mask_query *query, uint64_t max_work,
                                     struct error *error)
 {
     struct automaton *a = &entry->cached->automaton;
-    struct cursor *cursor = cursor_prepare(cache, entry, &order->bookmark);
+    struct cursor *cursor = cursor_prepare(cache, entry, &query->cursor_ref);
     if (!cursor) {
         *error = error_out_of_memory;
         return MASK_FAILED;
     }
-    uint64_t work_end = a->store.work + MIN(most_work, UINT64_MAX - a->store.work);
+    uint64_t work_end = a->store.work + MIN(max_work, UINT64_MAX - a->store.work);
     const uint32_t *bits = NULL;
-    enum mask_outcome outcome = cursor_advance(entry->cached, cursor, &cache->trie, order->output,
-                                               order->output_count, work_end, error);
+    enum mask_outcome outcome = cursor_advance(entry->cached, cursor, &cache->trie, query->output,
+                                               query->output_count, work_end, error);
     if (outcome == MASK_MADE)
         outcome = mask_make(a, cursor->state, &cache->trie, work_end, &bits, error);
     if (outcome != MASK_MADE)
         return outcome;
     bool may_end = automaton_accepts(a, cursor->state);
-    return mask_write(&cache->trie, order, bits, may_end, error) ? MASK_MADE : MASK_FAILED;
+    return mask_write(&cache->trie, query, bits, may_end, error) ? MASK_MADE : MASK_FAILED;
 }
 
-enum mask_outcome mask_cache_fill(struct mask_cache *cache, struct mask_order *order,
-                                  uint64_t most_work, struct error *error)
+enum mask_outcome mask_cache_fill(struct mask_cache *cache, struct mask_query *query,
+                                  uint64_t max_work, struct error *error)
 {
     cache->uses++;
-    struct entry *entry = entry_find(cache, order);
-    if (!entry && !(entry = entry_add(cache, order->grammar))) {
+    struct entry *entry = entry_find(cache, query);
+    if (!entry && !(entry = entry_add(cache, query->grammar))) {
         *error = error_out_of_memory;
         return MASK_FAILED;
     }
     const struct place_store *store = &entry->cached->automaton.store;
     uint64_t work_before = store->work;
-    enum mask_outcome outcome = entry_fill(cache, entry, order, most_work, error);
+    enum mask_outcome outcome = entry_fill(cache, entry, query, max_work, error);
     cache->work += store->work - work_before + WORK_PER_ORDER;
     if (outcome == MASK_MADE)
         cache->work += cache->trie.token_count / 8 / BYTES_PER_WORK;
-    pin_update(cache, &order->bookmark, outcome == MASK_UNFINISHED);
+    pin_update(cache, &query->cursor_ref, outcome == MASK_UNFINISHED);
     entry->is_trimmed = false;
     entry_weigh(cache, entry);
     if (store->failed)

@@ -5,7 +5,7 @@
  * Always: an order that is given again and again is filled in the end. */
 #pragma once
 
-#include "text/grammar/mask_order.h"
+#include "text/grammar/mask_query.h"
 #include "text/grammar/trie.h"
 
 /* Set the arena's allocator, the trie's tokenizer, dialect and token count, and `most_bytes`. That
@@ -13,7 +13,7 @@
 struct mask_cache {
     struct arena arena; /* holds the trie; the caller may use it too */
     struct trie trie;
-    size_t most_bytes;
+    size_t max_bytes;
 
     size_t bytes;
     uint64_t work; /* all so far, in units of about one node of a vocabulary walk */
@@ -30,6 +30,6 @@ struct mask_cache {
 };
 
 /* Does about `most_work`, or a little more, and always gets somewhere. */
-enum mask_outcome mask_cache_fill(struct mask_cache *cache, struct mask_order *order,
-                                  uint64_t most_work, struct error *error);
+enum mask_outcome mask_cache_fill(struct mask_cache *cache, struct mask_query *query,
+                                  uint64_t max_work, struct error *error);
 void mask_cache_free(struct mask_cache *cache);

@@ -252,7 +252,7 @@ static void set_reach(struct place_store *store, uint32_t set)
 }
 
 /* Lists in `reached` those that have not been copied. False if they pass `most_bytes`. */
-static bool sets_reach(struct place_store *store, uint32_t set, uint64_t most_bytes)
+static bool sets_reach(struct place_store *store, uint32_t set, uint64_t max_bytes)
 {
     if (++store->visit == 0) {
         for (uint32_t each = 0; each < store->sets.count; each++)
@@ -262,14 +262,14 @@ static bool sets_reach(struct place_store *store, uint32_t set, uint64_t most_by
     buffer_truncate(&store->reached, 0);
     set_reach(store, set);
     uint64_t bytes = 0;
-    for (size_t i = 0; i < store->reached.size / sizeof set && bytes <= most_bytes; i++) {
+    for (size_t i = 0; i < store->reached.size / sizeof set && bytes <= max_bytes; i++) {
         struct places places = set_places(store, ((const uint32_t *)store->reached.bytes)[i]);
         bytes += own_bytes(store, places);
         store->work += 4 * (uint64_t)places.count;
         for (uint32_t at = 0; at < places.count; at++)
             set_reach(store, places.items[at].stack);
     }
-    return bytes <= most_bytes;
+    return bytes <= max_bytes;
 }
 
 bool set_fits(struct place_store *store, uint32_t set)

@@ -20,7 +20,7 @@ const uint8_t *trie_spelling(const struct trie *trie, int32_t token, size_t *siz
     static const uint8_t symbols[MARKERS] = {GRAMMAR_FIRST_MARKER, GRAMMAR_FIRST_MARKER + 1,
                                              GRAMMAR_FIRST_MARKER + 2, GRAMMAR_FIRST_MARKER + 3};
     *size = 1;
-    enum marker marker = dialect_marker_of(trie->dialect, token);
+    enum marker marker = reply_markup_marker_of(trie->markup, token);
     if (marker < MARKERS)
         return &symbols[marker];
     const struct token *known = tokenizer_token(trie->tokenizer, token);
@@ -47,8 +47,8 @@ static int entries_compare(const void *first, const void *second)
     const struct entry *b = second;
     if (a->head != b->head)
         return a->head < b->head ? -1 : 1;
-    int order = memcmp(a->bytes, b->bytes, MIN(a->size, b->size));
-    return order ? order : (int)a->size - (int)b->size;
+    int query = memcmp(a->bytes, b->bytes, MIN(a->size, b->size));
+    return query ? query : (int)a->size - (int)b->size;
 }
 
 /* Its last byte always gets a node, since two tokens may be spelt alike. */

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "runtime/arena.h"
-#include "text/reply/dialect.h"
+#include "text/reply/reply_markup.h"
 
 struct trie_node {
     int32_t token;   /* that ends here, or -1 */
@@ -16,7 +16,7 @@ struct trie_node {
 
 struct trie {
     const struct tokenizer *tokenizer;
-    const struct dialect *dialect;
+    const struct reply_markup *markup;
     struct trie_node *nodes;
     uint32_t node_count;
     uint32_t longest;     /* of the tokens, in bytes */

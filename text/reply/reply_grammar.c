@@ -1,4 +1,4 @@
-/* Always: a marker that reply_reader.c would see in the text is one that the grammar sees too,
+/* Always: a marker that reply_parser.c would see in the text is one that the grammar sees too,
  * whether it came as one token or in pieces. */
 #include "text/reply/reply_grammar.h"
 
@@ -16,8 +16,8 @@ struct reply_demands {
 
 struct writer {
     const struct reply_demands *demands;
-    const struct dialect *dialect;
-    struct sketch sketch;
+    const struct reply_markup *markup;
+    struct grammar_builder builder;
     struct json_rules json;
     uint32_t any_object; /* the rule, or 0 until it is needed */
     struct error *error;
@@ -35,22 +35,22 @@ static bool is_strict(const json_t *tools, size_t index)
 
 static uint32_t then_marker(struct writer *w, uint32_t from, enum marker marker)
 {
-    const char *text = w->dialect->markers[marker];
+    const char *text = w->markup->markers[marker];
     char symbol = (char)(GRAMMAR_FIRST_MARKER + marker);
-    return w->dialect->tokens[marker] >= 0 ? sketch_then_bytes(&w->sketch, from, &symbol, 1)
-                                           : sketch_then_text(&w->sketch, from, text ? text : "");
+    return w->markup->tokens[marker] >= 0 ? builder_then_bytes(&w->builder, from, &symbol, 1)
+                                          : builder_then_text(&w->builder, from, text ? text : "");
 }
 
 /* Any text up to the first of a marker, and that. A node is how much of the marker has been seen.
  */
 static uint32_t then_text_through(struct writer *w, uint32_t from, enum marker marker, bool may_end)
 {
-    const char *text = w->dialect->markers[marker];
+    const char *text = w->markup->markers[marker];
     uint32_t size = (uint32_t)strlen(text);
-    uint32_t first = sketch_node(&w->sketch);
+    uint32_t first = builder_node(&w->builder);
     for (uint32_t i = 0; i < size; i++)
-        sketch_node(&w->sketch);
-    sketch_skip(&w->sketch, from, first);
+        builder_node(&w->builder);
+    builder_skip(&w->builder, from, first);
     for (uint32_t seen = 0; seen < size; seen++) {
         uint32_t targets[UINT8_MAX + 1] = {0};
         targets[(uint8_t)text[0]] = 1;
@@ -59,12 +59,12 @@ static uint32_t then_text_through(struct writer *w, uint32_t from, enum marker m
         for (int low = 0, high = 0; high <= UINT8_MAX; high++) {
             if (high < UINT8_MAX && targets[high + 1] == targets[low])
                 continue;
-            sketch_bytes(&w->sketch, first + seen, first + targets[low], (uint8_t)low,
-                         (uint8_t)high);
+            builder_bytes(&w->builder, first + seen, first + targets[low], (uint8_t)low,
+                          (uint8_t)high);
             low = high + 1;
         }
         if (may_end)
-            sketch_skip(&w->sketch, first + seen, GRAMMAR_END);
+            builder_skip(&w->builder, first + seen, GRAMMAR_END);
     }
     return first + size;
 }
@@ -76,13 +76,13 @@ static uint32_t then_reasoning(struct writer *w, uint32_t start)
         return start;
     uint32_t opened = reasoning == REASONING_OPEN ? start : then_marker(w, start, MARKER_THINK);
     uint32_t node = then_text_through(w, opened, MARKER_THINK_END, false);
-    uint32_t answer = sketch_node(&w->sketch);
+    uint32_t answer = builder_node(&w->builder);
     for (int lines = 0; lines <= 2; lines++) {
-        sketch_skip(&w->sketch, node, answer);
-        node = sketch_then_text(&w->sketch, node, "\n");
+        builder_skip(&w->builder, node, answer);
+        node = builder_then_text(&w->builder, node, "\n");
     }
     if (reasoning == REASONING_POSSIBLE)
-        sketch_skip(&w->sketch, start, answer);
+        builder_skip(&w->builder, start, answer);
     return answer;
 }
 
@@ -118,12 +118,12 @@ static bool arguments_compile(struct writer *w, size_t index, uint32_t *rule)
 
 static bool call_compile(struct writer *w, uint32_t *rule)
 {
-    struct sketch *sketch = &w->sketch;
+    struct grammar_builder *builder = &w->builder;
     const json_t *tools = w->demands->tools;
     const char *wanted = w->demands->request->tool_name;
-    *rule = sketch_node(sketch);
+    *rule = builder_node(builder);
     uint32_t named = json_then_key(&w->json, json_then_sign(&w->json, *rule, "{"), "name");
-    for (size_t i = 0; i < json_array_size(tools) && !sketch_has_failed(sketch); i++) {
+    for (size_t i = 0; i < json_array_size(tools) && !builder_has_failed(builder); i++) {
         uint32_t arguments;
         if (wanted && strcmp(wanted, w->demands->style->tool_names[i]) != 0)
             continue;
@@ -133,9 +133,10 @@ static bool call_compile(struct writer *w, uint32_t *rule)
         uint32_t node =
             json_then_string(&w->json, named, json_string_value(name), json_string_length(name));
         node = json_then_sign(&w->json, node, ",");
-        node = json_then_key(&w->json, node, w->dialect->calls->arguments_key);
-        sketch_bytes(sketch, json_then_space(&w->json, sketch_then_value(sketch, node, arguments)),
-                     GRAMMAR_END, '}', '}');
+        node = json_then_key(&w->json, node, w->markup->calls->arguments_key);
+        builder_bytes(builder,
+                      json_then_space(&w->json, builder_then_value(builder, node, arguments)),
+                      GRAMMAR_END, '}', '}');
     }
     return true;
 }
@@ -143,38 +144,38 @@ static bool call_compile(struct writer *w, uint32_t *rule)
 /* From just after the first marker. They lead to `rest`. */
 static bool calls_add(struct writer *w, uint32_t marked, uint32_t rest)
 {
-    struct sketch *sketch = &w->sketch;
-    const struct call_format *format = w->dialect->calls;
+    struct grammar_builder *builder = &w->builder;
+    const struct call_format *format = w->markup->calls;
     uint32_t call;
     if (!call_compile(w, &call))
         return false;
     uint32_t before = format->start ? json_then_space(&w->json, marked) : marked;
     if (format->is_list)
         before = json_then_sign(&w->json, before, "[");
-    uint32_t after = sketch_then_call(sketch, before, call);
+    uint32_t after = builder_then_call(builder, before, call);
     uint32_t end = after;
     if (format->start)
         end = json_then_space(&w->json, after);
-    end =
-        format->is_list ? sketch_then_text(sketch, end, "]") : then_marker(w, end, MARKER_CALL_END);
-    sketch_skip(sketch, end, rest);
+    end = format->is_list ? builder_then_text(builder, end, "]")
+                          : then_marker(w, end, MARKER_CALL_END);
+    builder_skip(builder, end, rest);
     if (w->demands->style->is_single_call)
         return true;
-    uint32_t again = format->is_list ? sketch_then_text(sketch, after, ",")
+    uint32_t again = format->is_list ? builder_then_text(builder, after, ",")
                                      : then_marker(w, json_then_space(&w->json, end), MARKER_CALL);
-    sketch_skip(sketch, json_then_space(&w->json, again), before);
+    builder_skip(builder, json_then_space(&w->json, again), before);
     return true;
 }
 
 /* Text that cannot be taken for a call with no marker. */
 static void text_without_brace_add(struct writer *w, uint32_t from)
 {
-    struct sketch *sketch = &w->sketch;
-    uint32_t text = sketch_node(sketch);
-    sketch_bytes(sketch, from, text, ' ' + 1, '{' - 1);
-    sketch_bytes(sketch, from, text, '{' + 1, UINT8_MAX);
-    sketch_bytes(sketch, text, text, 0, UINT8_MAX);
-    sketch_skip(sketch, text, GRAMMAR_END);
+    struct grammar_builder *builder = &w->builder;
+    uint32_t text = builder_node(builder);
+    builder_bytes(builder, from, text, ' ' + 1, '{' - 1);
+    builder_bytes(builder, from, text, '{' + 1, UINT8_MAX);
+    builder_bytes(builder, text, text, 0, UINT8_MAX);
+    builder_skip(builder, text, GRAMMAR_END);
 }
 
 /* ---- The whole ---- */
@@ -182,18 +183,19 @@ static void text_without_brace_add(struct writer *w, uint32_t from)
 static void choices_add(struct writer *w, uint32_t from)
 {
     const troupe_request *request = w->demands->request;
-    struct sketch *sketch = &w->sketch;
+    struct grammar_builder *builder = &w->builder;
     /* By whether the text starts with a space. Where the first is stripped, it takes another. */
-    uint32_t starts[] = {sketch_node(sketch), 0};
-    starts[true] = sketch_node(sketch);
-    uint32_t spaced = w->demands->style->strips_space ? sketch_then_text(sketch, from, " ") : from;
-    sketch_skip(sketch, from, starts[false]);
-    sketch_skip(sketch, spaced, starts[false]);
-    sketch_skip(sketch, spaced, starts[true]);
-    for (size_t i = 0; i < request->one_of_count && !sketch_has_failed(sketch); i++) {
+    uint32_t starts[] = {builder_node(builder), 0};
+    starts[true] = builder_node(builder);
+    uint32_t spaced =
+        w->demands->style->strips_space ? builder_then_text(builder, from, " ") : from;
+    builder_skip(builder, from, starts[false]);
+    builder_skip(builder, spaced, starts[false]);
+    builder_skip(builder, spaced, starts[true]);
+    for (size_t i = 0; i < request->one_of_count && !builder_has_failed(builder); i++) {
         const char *text = request->one_of[i];
-        sketch_skip(sketch, sketch_then_shared_text(sketch, starts[text[0] == ' '], text),
-                    GRAMMAR_END);
+        builder_skip(builder, builder_then_shared_text(builder, starts[text[0] == ' '], text),
+                     GRAMMAR_END);
     }
 }
 
@@ -207,11 +209,11 @@ static bool answer_add(struct writer *w, uint32_t from, const char **field)
         *field = "tools_json";
         uint32_t marked = then_marker(w, spaced, MARKER_CALL);
         bool may_talk = !is_forced(request) && !has_form;
-        if (may_talk && w->dialect->calls->start)
-            sketch_skip(&w->sketch, then_text_through(w, from, MARKER_CALL, true), marked);
+        if (may_talk && w->markup->calls->start)
+            builder_skip(&w->builder, then_text_through(w, from, MARKER_CALL, true), marked);
         else if (may_talk)
             text_without_brace_add(w, spaced);
-        bool may_resume = may_talk && w->dialect->calls->start && !demands->style->is_single_call;
+        bool may_resume = may_talk && w->markup->calls->start && !demands->style->is_single_call;
         if (!calls_add(w, marked, may_resume ? from : GRAMMAR_END))
             return false;
     }
@@ -222,7 +224,7 @@ static bool answer_add(struct writer *w, uint32_t from, const char **field)
     if (!demands->schema)
         choices_add(w, from);
     else if (schema_compile(&w->json, demands->schema, &rule, w->error))
-        sketch_call(&w->sketch, spaced, GRAMMAR_END, rule);
+        builder_call(&w->builder, spaced, GRAMMAR_END, rule);
     else
         return false;
     return true;
@@ -238,19 +240,19 @@ bool reply_grammar_is_needed(const struct reply_style *style, const troupe_reque
 }
 
 static const struct grammar *demands_compile(const struct reply_demands *demands,
-                                             uint32_t most_edges, bool *is_too_large,
+                                             uint32_t max_edges, bool *is_too_large,
                                              struct arena *arena, struct error *error)
 {
-    struct writer w = {demands, demands->style->dialect, sketch_empty(arena->allocator, most_edges),
+    struct writer w = {demands, demands->style->markup, builder_empty(arena->allocator, max_edges),
                        .error = error};
-    w.json = json_rules_make(&w.sketch);
-    uint32_t start = sketch_node(&w.sketch);
+    w.json = json_rules_make(&w.builder);
+    uint32_t start = builder_node(&w.builder);
     const char *field = NULL;
     const struct grammar *grammar = NULL;
     if (answer_add(&w, then_reasoning(&w, start), &field))
-        grammar = sketch_finish(&w.sketch, start, arena, error);
-    *is_too_large = w.sketch.is_too_large;
-    sketch_free(&w.sketch);
+        grammar = builder_finish(&w.builder, start, arena, error);
+    *is_too_large = w.builder.is_too_large;
+    builder_free(&w.builder);
     if (!grammar && error->status != TROUPE_NO_MEMORY) {
         error_prepend(error, "the output's schema");
         error->field = field;
@@ -259,7 +261,7 @@ static const struct grammar *demands_compile(const struct reply_demands *demands
 }
 
 const struct grammar *reply_grammar_try(const struct reply_style *style,
-                                        const troupe_request *request, uint32_t most_edges,
+                                        const troupe_request *request, uint32_t max_edges,
                                         bool *is_too_large, struct arena *arena,
                                         struct error *error)
 {
@@ -268,15 +270,15 @@ const struct grammar *reply_grammar_try(const struct reply_style *style,
     const struct grammar *grammar = NULL;
     if (request_json_read(&demands.tools, request->tools_json, "tools_json", error) &&
         request_json_read(&demands.schema, request->json_schema, "json_schema", error))
-        grammar = demands_compile(&demands, most_edges, is_too_large, arena, error);
+        grammar = demands_compile(&demands, max_edges, is_too_large, arena, error);
     json_decref(demands.tools);
     json_decref(demands.schema);
     return grammar;
 }
 
 const struct grammar *reply_grammar_make(const struct reply_style *style,
-                                         const troupe_request *request, uint32_t most_edges,
+                                         const troupe_request *request, uint32_t max_edges,
                                          struct arena *arena, struct error *error)
 {
-    return reply_grammar_try(style, request, most_edges, &(bool){false}, arena, error);
+    return reply_grammar_try(style, request, max_edges, &(bool){false}, arena, error);
 }

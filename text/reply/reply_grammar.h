@@ -16,14 +16,14 @@ bool reply_grammar_is_needed(const struct reply_style *style, const troupe_reque
                              const json_t *tools);
 
 /* Compiles the grammar into the arena, or gives NULL. It fails past `most_edges`, which is at most
- * GRAMMAR_MOST_EDGES, and its time and memory are in proportion to that and to the request's JSON.
+ * GRAMMAR_MAX_EDGES, and its time and memory are in proportion to that and to the request's JSON.
  * Of the request it reads json_schema, one_of, tools_json, tool_choice and tool_name. */
 const struct grammar *reply_grammar_make(const struct reply_style *style,
-                                         const troupe_request *request, uint32_t most_edges,
+                                         const troupe_request *request, uint32_t max_edges,
                                          struct arena *arena, struct error *error);
 /* The same. It also says whether it stopped at `most_edges`. If not, any higher limit would give
  * the same grammar or the same error. */
 const struct grammar *reply_grammar_try(const struct reply_style *style,
-                                        const troupe_request *request, uint32_t most_edges,
+                                        const troupe_request *request, uint32_t max_edges,
                                         bool *is_too_large, struct arena *arena,
                                         struct error *error);

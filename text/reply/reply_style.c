@@ -25,7 +25,7 @@ static bool text_ends_with(const struct buffer *text, const char *ending)
 static bool reasoning_read(struct reply_style *style, const struct codec *codec,
                            const struct buffer *prompt, struct error *error)
 {
-    const char *const *markers = style->dialect->markers;
+    const char *const *markers = style->markup->markers;
     if (!markers[MARKER_THINK])
         return true;
     struct buffer tail = {.allocator = prompt->allocator};
@@ -73,7 +73,7 @@ static bool tools_read(struct reply_style *style, const troupe_request *request,
     if (json_array_size(tools) == 0 || request->tool_choice == TROUPE_TOOLS_NONE)
         return !is_forced ||
                error_invalid(error, "tool_choice", "a call is required, but no tool may be called");
-    const struct call_format *format = style->dialect->calls;
+    const struct call_format *format = style->markup->calls;
     if (!format && request->keep_markup && !is_forced)
         return true;
     if (!format) {
@@ -95,7 +95,7 @@ bool reply_style_make(struct reply_style *style, const struct codec *codec,
 {
     bool is_chat = request->messages || request->messages_json;
     *style = (struct reply_style){
-        .dialect = codec_dialect(codec),
+        .markup = codec_markup(codec),
         .strips_space = is_chat && tokenizer_strips_first_space(codec_tokenizer(codec)),
     };
     json_t *tools = NULL;

@@ -3,7 +3,7 @@
 
 #include "runtime/arena.h"
 #include "text/codec.h"
-#include "text/reply/dialect.h"
+#include "text/reply/reply_markup.h"
 
 enum reasoning {
     REASONING_NONE,
@@ -13,7 +13,7 @@ enum reasoning {
 
 /* Zero for plain text. */
 struct reply_style {
-    const struct dialect *dialect;
+    const struct reply_markup *markup;
     enum reasoning reasoning;
     const char *const *tool_names; /* NULL unless calls are looked for */
     size_t tool_count;

@@ -4,12 +4,12 @@
 
 #include <string.h>
 
-#include "text/reply/dialect.h"
+#include "text/reply/reply_markup.h"
 #include "text/tokenizer/detokenizer.h"
 
 struct text_stream {
     const struct tokenizer *tokenizer;
-    const struct dialect *dialect; /* if its markers are kept */
+    const struct reply_markup *markup; /* if its markers are kept */
     struct detokenizer detokenizer;
     struct buffer text; /* its tail, from a little before `released` */
     size_t released;
@@ -44,7 +44,7 @@ struct text_stream *text_stream_new(const struct text_stream_config *config,
     const struct tokenizer *tokenizer = codec_tokenizer(config->codec);
     *stream = (struct text_stream){
         .tokenizer = tokenizer,
-        .dialect = config->keep_markers ? codec_dialect(config->codec) : NULL,
+        .markup = config->keep_markers ? codec_markup(config->codec) : NULL,
         .detokenizer.strips_space =
             tokenizer_strips_first_space(tokenizer) && !context_has_text(tokenizer, config),
         .text.allocator = allocator,
@@ -119,7 +119,7 @@ bool text_stream_push(struct text_stream *stream, int32_t token, struct buffer *
     stream->token_count++;
     const struct token *known = tokenizer_token(stream->tokenizer, token);
     bool is_kept = stream->keep_special_tokens ||
-                   (stream->dialect && dialect_marker_of(stream->dialect, token) < MARKERS);
+                   (stream->markup && reply_markup_marker_of(stream->markup, token) < MARKERS);
     if (!known || (known->is_special && !is_kept))
         return false;
     return stream_advance(stream, known, out);

@@ -56,7 +56,7 @@ static struct span arguments_find(const json_t *call, struct span text)
 /* With no marker, an object is a call only if it names a tool. */
 static bool name_is_believed(const struct reply_style *style, const char *name)
 {
-    bool is_believed = name && style->dialect->calls->start;
+    bool is_believed = name && style->markup->calls->start;
     for (size_t i = 0; name && !is_believed && i < style->tool_count; i++)
         is_believed |= strcmp(name, style->tool_names[i]) == 0;
     return is_believed;

@@ -25,7 +25,7 @@ struct sources {
     const char *folder;
     json_t *config;
     json_t *tokens;
-    struct file_map files[TEMPLATE_USE_COUNT];
+    struct file_contents files[TEMPLATE_USE_COUNT];
     struct str texts[TEMPLATE_USE_COUNT]; /* NULL bytes for none */
     bool has_template;
     struct chat_template *into;
@@ -44,10 +44,10 @@ static bool json_open(json_t **json, const char *folder, const char *name, struc
 static bool files_open(struct sources *sources, struct error *error)
 {
     for (int use = 0; use < TEMPLATE_USE_COUNT; use++) {
-        struct file_map *file = &sources->files[use];
+        struct file_contents *file = &sources->files[use];
         if (!file_exists(sources->folder, uses[use].file))
             continue;
-        if (!file_map_open(file, sources->folder, uses[use].file, error))
+        if (!file_contents_read(file, sources->folder, uses[use].file, error))
             return false;
         sources->texts[use] =
             (struct str){.bytes = file->size ? file->bytes : "", .size = file->size};
@@ -109,7 +109,7 @@ static void sources_close(struct sources *sources)
     json_decref(sources->config);
     json_decref(sources->tokens);
     for (int use = 0; use < TEMPLATE_USE_COUNT; use++)
-        file_map_close(&sources->files[use]);
+        file_contents_free(&sources->files[use]);
 }
 
 static struct value string_copy(struct sandbox *box, struct str s)

@@ -37,7 +37,7 @@ void listener_close(struct listener *listener)
 void listener_refuse(struct listener *listener, struct joiner *joiner, const struct error *error)
 {
     /* A health check connects and says nothing, and a worker that must wait will ask again. */
-    bool is_routine = joiner->link.heard_bytes == 0 || error->status == TROUPE_BUSY;
+    bool is_routine = joiner->link.received_bytes == 0 || error->status == TROUPE_BUSY;
     struct error refusal = *error;
     error_prepend(&refusal, "a connection from %s was refused", joiner->peer.text);
     log_write(&listener->log, is_routine ? TROUPE_LOG_DEBUG : TROUPE_LOG_WARNING, "%s",
@@ -98,14 +98,14 @@ static bool joiner_handle(struct listener *listener, struct joiner *joiner)
 {
     struct frame frame;
     struct error error;
-    enum link_news news = link_take(&joiner->link, FRAME_SMALL_BYTES, &frame, &error);
-    if (news == LINK_FRAME && join_check(listener, joiner, &frame, &error))
+    enum link_status status = link_take(&joiner->link, FRAME_SMALL_BYTES, &frame, &error);
+    if (status == LINK_FRAME && join_check(listener, joiner, &frame, &error))
         return true;
-    if (news == LINK_QUIET && joiner->due_ns > listener->watch->now_ns)
+    if (status == LINK_NO_FRAME && joiner->due_ns > listener->watch->now_ns)
         return false;
-    if (news == LINK_QUIET)
+    if (status == LINK_NO_FRAME)
         error_format(&error, TROUPE_TIMEOUT, NULL, "it did not ask to join");
-    else if (news == LINK_BROKEN)
+    else if (status == LINK_BROKEN)
         error_format(&error, TROUPE_CORRUPT, NULL, "it does not speak Troupe's protocol");
     listener_refuse(listener, joiner, &error);
     return false;
@@ -131,7 +131,7 @@ struct joiner *listener_next(struct listener *listener)
 void listener_interests(const struct listener *listener, struct pollfd *descriptors)
 {
     for (int i = 0; i < LISTENER_JOINERS; i++)
-        descriptors[i] = link_interest(&listener->joiners[i].link);
+        descriptors[i] = link_pollfd(&listener->joiners[i].link);
     descriptors[LISTENER_JOINERS] =
         (struct pollfd){is_listening(listener) ? listener->listener : -1, POLLIN, 0};
 }

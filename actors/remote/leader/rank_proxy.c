@@ -304,7 +304,7 @@ static void rank_proxy_park(void *state, uint64_t deadline_ns)
     struct pollfd *next = board->descriptors;
     *next++ = (struct pollfd){board->event_fd, POLLIN, 0};
     FOR_EACH_REMOTE_RANK(remote_rank, board)
-    *next++ = link_interest(&remote_rank->link);
+    *next++ = link_pollfd(&remote_rank->link);
     listener_interests(&board->listener, next);
     descriptors_wait(board->descriptors, (size_t)(next - board->descriptors) + LISTENER_DESCRIPTORS,
                      deadline_ns);

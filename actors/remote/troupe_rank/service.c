@@ -205,8 +205,7 @@ static void link_keep(struct service *service)
             return;
         reduce_client_send(&service->reduce_client, service->link);
         link_flush(service->link);
-        struct pollfd descriptors[] = {{service->event_fd, POLLIN, 0},
-                                       link_interest(service->link)};
+        struct pollfd descriptors[] = {{service->event_fd, POLLIN, 0}, link_pollfd(service->link)};
         descriptors_wait(
             descriptors, COUNT_OF(descriptors),
             watch_next_turn_ns(&service->watch, heartbeat_due_ns(&service->heartbeat)));

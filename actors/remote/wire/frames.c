@@ -103,9 +103,9 @@ bool frames_handle(struct link *link, size_t max_bytes, frame_fn *handle, void *
 {
     for (int i = 0; i < FRAMES_IN_A_TURN; i++) {
         struct frame frame;
-        enum link_news news = link_take(link, max_bytes, &frame, error);
-        if (news != LINK_FRAME)
-            return news == LINK_QUIET;
+        enum link_status status = link_take(link, max_bytes, &frame, error);
+        if (status != LINK_FRAME)
+            return status == LINK_NO_FRAME;
         if (!handle(context, &frame, error))
             return false;
     }

@@ -10,7 +10,7 @@ struct heartbeat {
     uint64_t silence_ns;
     uint64_t beat_due_ns;
     uint64_t heard_at_ns; /* ahead of the watch, to allow longer for the first byte */
-    uint64_t heard_bytes;
+    uint64_t received_bytes;
 };
 
 static inline struct heartbeat heartbeat_start(uint64_t silence_ns, const struct watch *watch)
@@ -23,9 +23,9 @@ static inline bool heartbeat_keep(struct heartbeat *heartbeat, struct link *link
                                   const struct watch *watch, struct load_progress progress,
                                   struct error *error)
 {
-    if (link->heard_bytes != heartbeat->heard_bytes)
+    if (link->received_bytes != heartbeat->received_bytes)
         heartbeat->heard_at_ns = watch->now_ns;
-    heartbeat->heard_bytes = link->heard_bytes;
+    heartbeat->received_bytes = link->received_bytes;
     if (watch->now_ns >= heartbeat->beat_due_ns) {
         link_post(link, FRAME_HEARTBEAT, 0, &progress, sizeof progress);
         heartbeat->beat_due_ns = watch->now_ns + MIN(heartbeat->silence_ns / 4, WATCH_TICK_NS);

@@ -21,13 +21,14 @@ static bool frame_await(struct link *link, size_t max_bytes, const struct progre
                         struct frame *frame, struct error *error)
 {
     uint64_t deadline_ns = clock_now_ns() + DIAL_TIMEOUT_NS;
-    for (enum link_news news; (news = link_take(link, max_bytes, frame, error)) != LINK_FRAME;) {
-        if (news == LINK_BROKEN || !dial_goes_on(progress, error))
+    for (enum link_status status;
+         (status = link_take(link, max_bytes, frame, error)) != LINK_FRAME;) {
+        if (status == LINK_BROKEN || !dial_goes_on(progress, error))
             return false;
         if (clock_now_ns() >= deadline_ns)
             return error_set(error, TROUPE_TIMEOUT, "it does not answer");
         link_flush(link);
-        struct pollfd interest = link_interest(link);
+        struct pollfd interest = link_pollfd(link);
         descriptors_wait(&interest, 1, MIN(deadline_ns, clock_now_ns() + PROGRESS_NS));
     }
     if (frame->header.kind != FRAME_FAREWELL)

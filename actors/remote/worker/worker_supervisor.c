@@ -122,7 +122,8 @@ static bool host_ask(struct worker_supervisor *worker_supervisor, struct error *
     worker_supervisor->progress_due_ns = worker_supervisor->watch.now_ns + PROGRESS_NS;
     bool is_loading =
         worker_supervisor->loading.loaded_bytes < worker_supervisor->loading.total_bytes;
-    struct load_progress shown = is_loading ? worker_supervisor->loading : (struct load_progress){0};
+    struct load_progress shown =
+        is_loading ? worker_supervisor->loading : (struct load_progress){0};
     if (progress->report(progress->context, is_loading ? "loading" : "working", shown.loaded_bytes,
                          shown.total_bytes))
         return true;
@@ -140,8 +141,7 @@ static void frames_pass(struct worker_supervisor *worker_supervisor, struct erro
             return;
         link_flush(leader);
         link_flush(&worker_supervisor->link);
-        struct pollfd descriptors[] = {link_interest(leader),
-                                       link_interest(&worker_supervisor->link)};
+        struct pollfd descriptors[] = {link_pollfd(leader), link_pollfd(&worker_supervisor->link)};
         uint64_t due_ns = MIN(heartbeat_due_ns(&worker_supervisor->leader_heartbeat),
                               heartbeat_due_ns(&worker_supervisor->heartbeat));
         descriptors_wait(descriptors, COUNT_OF(descriptors),

@@ -169,12 +169,12 @@ Test(properties, llama_2_gives_the_published_tokens_and_the_text_back)
         !folder_of_test_data(&cases, "tokenizers/expected"))
         cr_skip_test("TROUPE_TEST_DATA is not set");
     struct error error;
-    struct file_map texts;
-    struct file_map ids;
+    struct file_contents texts;
+    struct file_contents ids;
     struct tokenizer *tokenizer = tokenizer_load(model.text, &allocator_system, &error);
     cr_assert(tokenizer, "%s", error.message);
-    cr_assert(file_map_open(&texts, cases.text, "ggml-vocab-llama-spm.gguf.inp", &error));
-    cr_assert(file_map_open(&ids, cases.text, "ggml-vocab-llama-spm.gguf.out", &error));
+    cr_assert(file_contents_read(&texts, cases.text, "ggml-vocab-llama-spm.gguf.inp", &error));
+    cr_assert(file_contents_read(&ids, cases.text, "ggml-vocab-llama-spm.gguf.out", &error));
 
     size_t count = 0;
     const char *line = ids.bytes;
@@ -187,7 +187,7 @@ Test(properties, llama_2_gives_the_published_tokens_and_the_text_back)
         cr_expect(decodes_to(tokenizer, &tokens, text, (size_t)(end - text)), "case %zu", count);
     }
     cr_expect_eq(count, 46);
-    file_map_close(&texts);
-    file_map_close(&ids);
+    file_contents_free(&texts);
+    file_contents_free(&ids);
     tokenizer_free(tokenizer);
 }

@@ -58,12 +58,12 @@ static uint32_t range_cut(struct characters range, uint32_t bits)
 /* NOLINTBEGIN(misc-no-recursion): a range is cut at most twice for each byte or digit */
 
 /* All of the range has one length in UTF-8. */
-static void bytes_spell(struct sketch *sketch, uint32_t from, struct characters range)
+static void bytes_spell(struct grammar_builder *builder, uint32_t from, struct characters range)
 {
     uint32_t cut = range.last >= 0x80 ? range_cut(range, 6) : 0;
     if (cut) {
-        bytes_spell(sketch, from, (struct characters){range.first, cut - 1});
-        bytes_spell(sketch, from, (struct characters){cut, range.last});
+        bytes_spell(builder, from, (struct characters){range.first, cut - 1});
+        bytes_spell(builder, from, (struct characters){cut, range.last});
         return;
     }
     uint8_t low[4];
@@ -72,42 +72,43 @@ static void bytes_spell(struct sketch *sketch, uint32_t from, struct characters 
     utf8proc_encode_char((int32_t)range.last, high);
     uint32_t to = GRAMMAR_END;
     for (utf8proc_ssize_t i = size - 1; i > 0; i--)
-        to = sketch_before_bytes(sketch, to, low[i], high[i]);
-    sketch_bytes(sketch, from, to, low[0], high[0]);
+        to = builder_before_bytes(builder, to, low[i], high[i]);
+    builder_bytes(builder, from, to, low[0], high[0]);
 }
 
-static void hex_digits_add(struct sketch *sketch, uint32_t from, uint32_t to, uint32_t low,
-                           uint32_t high)
+static void hex_digits_add(struct grammar_builder *builder, uint32_t from, uint32_t to,
+                           uint32_t low, uint32_t high)
 {
     if (low < 10)
-        sketch_bytes(sketch, from, to, '0' + low, '0' + MIN(high, 9));
+        builder_bytes(builder, from, to, '0' + low, '0' + MIN(high, 9));
     for (const char *ten = "aA"; *ten && high >= 10; ten++)
-        sketch_bytes(sketch, from, to, *ten + MAX(low, 10) - 10, *ten + high - 10);
+        builder_bytes(builder, from, to, *ten + MAX(low, 10) - 10, *ten + high - 10);
 }
 
-static void hex_spell(struct sketch *sketch, uint32_t from, uint32_t to, struct characters range)
+static void hex_spell(struct grammar_builder *builder, uint32_t from, uint32_t to,
+                      struct characters range)
 {
     uint32_t cut = range_cut(range, 4);
     if (cut) {
-        hex_spell(sketch, from, to, (struct characters){range.first, cut - 1});
-        hex_spell(sketch, from, to, (struct characters){cut, range.last});
+        hex_spell(builder, from, to, (struct characters){range.first, cut - 1});
+        hex_spell(builder, from, to, (struct characters){cut, range.last});
         return;
     }
     for (int shift = 0; shift < 12; shift += 4) {
         uint32_t key[] = {to, range.first >> shift & 15, range.last >> shift & 15};
-        if (sketch_shared_node(sketch, SHARED_HEX_DIGIT, key, sizeof key, &to))
-            hex_digits_add(sketch, to, key[0], key[1], key[2]);
+        if (builder_shared_node(builder, SHARED_HEX_DIGIT, key, sizeof key, &to))
+            hex_digits_add(builder, to, key[0], key[1], key[2]);
     }
-    hex_digits_add(sketch, from, to, range.first >> 12, range.last >> 12);
+    hex_digits_add(builder, from, to, range.first >> 12, range.last >> 12);
 }
 
 /* The range counts from FIRST_PAIRED. */
-static void pair_spell(struct sketch *sketch, uint32_t from, struct characters range)
+static void pair_spell(struct grammar_builder *builder, uint32_t from, struct characters range)
 {
     uint32_t cut = range_cut(range, 10);
     if (cut) {
-        pair_spell(sketch, from, (struct characters){range.first, cut - 1});
-        pair_spell(sketch, from, (struct characters){cut, range.last});
+        pair_spell(builder, from, (struct characters){range.first, cut - 1});
+        pair_spell(builder, from, (struct characters){cut, range.last});
         return;
     }
     struct characters high = {FIRST_HIGH_SURROGATE + (range.first >> 10),
@@ -115,9 +116,9 @@ static void pair_spell(struct sketch *sketch, uint32_t from, struct characters r
     struct characters low = {FIRST_LOW_SURROGATE + (range.first & 0x3FF),
                              FIRST_LOW_SURROGATE + (range.last & 0x3FF)};
     uint32_t between;
-    if (sketch_shared_node(sketch, SHARED_LOW_SURROGATE, &low, sizeof low, &between))
-        hex_spell(sketch, sketch_then_text(sketch, between, "\\u"), GRAMMAR_END, low);
-    hex_spell(sketch, from, between, high);
+    if (builder_shared_node(builder, SHARED_LOW_SURROGATE, &low, sizeof low, &between))
+        hex_spell(builder, builder_then_text(builder, between, "\\u"), GRAMMAR_END, low);
+    hex_spell(builder, from, between, high);
 }
 /* NOLINTEND(misc-no-recursion) */
 
@@ -129,7 +130,8 @@ struct spellings {
     bool codes_ascii;
 };
 
-static void range_spell(struct sketch *sketch, struct spellings at, struct characters range)
+static void range_spell(struct grammar_builder *builder, struct spellings at,
+                        struct characters range)
 {
     static const struct characters plain[] = {
         {' ', '"' - 1},  {'"' + 1, '\\' - 1}, {'\\' + 1, 0x7F},          {0x80, 0x7FF},
@@ -139,12 +141,12 @@ static void range_spell(struct sketch *sketch, struct spellings at, struct chara
     struct characters part;
     for (size_t i = 0; i < COUNT_OF(plain); i++) {
         if (range_clip(range, plain[i], &part))
-            bytes_spell(sketch, at.plain, part);
+            bytes_spell(builder, at.plain, part);
     }
     for (size_t i = 0; named[i]; i++) {
         uint8_t letter = (uint8_t) "\"\\/bfnrt"[i];
         if ((uint8_t)named[i] >= range.first && (uint8_t)named[i] <= range.last)
-            sketch_bytes(sketch, at.escaped, GRAMMAR_END, letter, letter);
+            builder_bytes(builder, at.escaped, GRAMMAR_END, letter, letter);
     }
     const struct characters coded[] = {
         {0, at.codes_ascii ? '~' : ' ' - 1},
@@ -153,64 +155,65 @@ static void range_spell(struct sketch *sketch, struct spellings at, struct chara
     };
     for (size_t i = 0; i < COUNT_OF(coded); i++) {
         if (range_clip(range, coded[i], &part))
-            hex_spell(sketch, at.coded, GRAMMAR_END, part);
+            hex_spell(builder, at.coded, GRAMMAR_END, part);
     }
     if (range_clip(range, (struct characters){FIRST_PAIRED, LAST_CHARACTER}, &part))
-        pair_spell(sketch, at.coded,
+        pair_spell(builder, at.coded,
                    (struct characters){part.first - FIRST_PAIRED, part.last - FIRST_PAIRED});
 }
 
 /* The ranges are in order and apart. */
-static uint32_t ranges_rule(struct sketch *sketch, const struct characters *ranges, size_t count)
+static uint32_t ranges_rule(struct grammar_builder *builder, const struct characters *ranges,
+                            size_t count)
 {
     struct spellings at = {.codes_ascii = ranges[count - 1].last == LAST_CHARACTER};
-    if (!sketch_shared_node(sketch, SHARED_CLASS, ranges, count * sizeof *ranges, &at.plain))
+    if (!builder_shared_node(builder, SHARED_CLASS, ranges, count * sizeof *ranges, &at.plain))
         return at.plain;
-    at.escaped = sketch_then_text(sketch, at.plain, "\\");
-    at.coded = sketch_then_text(sketch, at.escaped, "u");
-    for (size_t i = 0; i < count && !sketch_has_failed(sketch); i++)
-        range_spell(sketch, at, ranges[i]);
+    at.escaped = builder_then_text(builder, at.plain, "\\");
+    at.coded = builder_then_text(builder, at.escaped, "u");
+    for (size_t i = 0; i < count && !builder_has_failed(builder); i++)
+        range_spell(builder, at, ranges[i]);
     return at.plain;
 }
 
-uint32_t characters_rule_for_others(struct sketch *sketch, struct buffer *others)
+uint32_t characters_rule_for_others(struct grammar_builder *builder, struct buffer *others)
 {
     const struct characters unspelt[] = {{0, 0}, {FIRST_HIGH_SURROGATE, LAST_SURROGATE}};
     struct buffer set = {.allocator = others->allocator};
     buffer_append(others, unspelt, sizeof unspelt);
     characters_add_inverse(&set, others);
-    sketch->edges.failed |= set.failed;
+    builder->edges.failed |= set.failed;
     size_t count = set.size / sizeof(struct characters);
-    uint32_t rule = count && sketch_spend(sketch, count)
-                        ? ranges_rule(sketch, (const struct characters *)set.bytes, count)
+    uint32_t rule = count && builder_spend(builder, count)
+                        ? ranges_rule(builder, (const struct characters *)set.bytes, count)
                         : CHARACTERS_NONE;
     buffer_free(&set);
     return rule;
 }
 
-uint32_t characters_rule(struct sketch *sketch, struct buffer *set)
+uint32_t characters_rule(struct grammar_builder *builder, struct buffer *set)
 {
     struct buffer others = {.allocator = set->allocator};
-    sketch_spend(sketch, set->size / sizeof(struct characters));
+    builder_spend(builder, set->size / sizeof(struct characters));
     characters_add_inverse(&others, set);
-    uint32_t rule = characters_rule_for_others(sketch, &others);
+    uint32_t rule = characters_rule_for_others(builder, &others);
     buffer_free(&others);
     return rule;
 }
 
-uint32_t characters_rule_for_any(struct sketch *sketch)
+uint32_t characters_rule_for_any(struct grammar_builder *builder)
 {
-    struct buffer others = {.allocator = sketch->edges.allocator};
-    uint32_t rule = characters_rule_for_others(sketch, &others);
+    struct buffer others = {.allocator = builder->edges.allocator};
+    uint32_t rule = characters_rule_for_others(builder, &others);
     buffer_free(&others);
     return rule;
 }
 
-void character_add(struct sketch *sketch, uint32_t from, uint32_t to, uint32_t character)
+void character_add(struct grammar_builder *builder, uint32_t from, uint32_t to, uint32_t character)
 {
     if (character >= ' ' && character <= '~' && !strchr("\"\\/", (int)character))
-        sketch_bytes(sketch, from, to, (uint8_t)character, (uint8_t)character);
+        builder_bytes(builder, from, to, (uint8_t)character, (uint8_t)character);
     else
-        sketch_call(sketch, from, to,
-                    ranges_rule(sketch, &(struct characters){character, character}, 1));
+        builder_call(builder, from, to,
+                     ranges_rule(builder, &(struct characters){character, character}, 1));
 }

@@ -19,8 +19,8 @@ void characters_add_inverse(struct buffer *set, struct buffer *others);
 
 /* A rule for one character of a set, of all others, or of all. These leave out NUL and lone
  * surrogates, which many JSON parsers refuse. They may change the set's buffer. */
-uint32_t characters_rule(struct sketch *sketch, struct buffer *set);
-uint32_t characters_rule_for_others(struct sketch *sketch, struct buffer *others);
-uint32_t characters_rule_for_any(struct sketch *sketch);
+uint32_t characters_rule(struct grammar_builder *builder, struct buffer *set);
+uint32_t characters_rule_for_others(struct grammar_builder *builder, struct buffer *others);
+uint32_t characters_rule_for_any(struct grammar_builder *builder);
 
-void character_add(struct sketch *sketch, uint32_t from, uint32_t to, uint32_t character);
+void character_add(struct grammar_builder *builder, uint32_t from, uint32_t to, uint32_t character);

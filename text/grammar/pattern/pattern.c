@@ -26,7 +26,7 @@ struct known_class {
 };
 
 struct parser {
-    struct sketch *sketch;
+    struct grammar_builder *builder;
     struct string_form form;
     const char *at;
     struct known_class *classes; /* by position */
@@ -52,8 +52,8 @@ static uint32_t state_new(struct parser *p)
 
 static void move_add(struct parser *p, struct grammar_edge move)
 {
-    if (sketch_spend(p->sketch, EFFORT_PER_EDGE))
-        p->sketch->edges.failed |= !buffer_append(&p->moves.list, &move, sizeof move);
+    if (builder_spend(p->builder, EFFORT_PER_EDGE))
+        p->builder->edges.failed |= !buffer_append(&p->moves.list, &move, sizeof move);
 }
 
 static void skip_add(struct parser *p, uint32_t from, uint32_t to)
@@ -83,11 +83,11 @@ static bool class_parse(struct parser *p, uint32_t from, uint32_t to)
 {
     struct known_class *known = &p->classes[p->at - p->form.pattern];
     if (!known->size) {
-        struct buffer set = {.allocator = p->sketch->edges.allocator};
+        struct buffer set = {.allocator = p->builder->edges.allocator};
         const char *end = character_class_read(p->at, &set);
         if (end)
             *known =
-                (struct known_class){characters_rule(p->sketch, &set), (uint32_t)(end - p->at)};
+                (struct known_class){characters_rule(p->builder, &set), (uint32_t)(end - p->at)};
         buffer_free(&set);
         if (!end)
             return refuse(p, "the class or escape");
@@ -117,9 +117,9 @@ static bool group_parse(struct parser *p, uint32_t from, struct piece *piece)
 static bool atom_parse(struct parser *p, uint32_t from, struct piece *piece)
 {
     *piece = (struct piece){state_new(p), 1, 1};
-    if (p->sketch->edges.failed)
+    if (p->builder->edges.failed)
         return error_no_memory(p->error);
-    if (p->sketch->is_too_large)
+    if (p->builder->is_too_large)
         return refuse(p, "so much repetition, or so large a schema,");
     if (strchr("^$", *p->at))
         return refuse(p, "an anchor in the middle");
@@ -195,7 +195,7 @@ static bool term_copy(struct parser *p, struct term term, uint32_t from, uint32_
         term.before = state_new(p);
         skip_add(p, term.atom.end, term.before);
         p->at = term.text;
-        sketch_spend(p->sketch, (uint64_t)(rest - term.text) / 16);
+        builder_spend(p->builder, (uint64_t)(rest - term.text) / 16);
         if (!atom_parse(p, term.before, &term.atom))
             return false;
     }
@@ -281,11 +281,11 @@ static bool whole_parse(struct parser *p, bool may_count)
     return *p->at == '\0' || refuse(p, "a group with no start");
 }
 
-static bool pattern_add(struct sketch *sketch, uint32_t from, struct string_form form,
+static bool pattern_add(struct grammar_builder *builder, uint32_t from, struct string_form form,
                         struct error *error)
 {
-    const troupe_allocator *allocator = sketch->edges.allocator;
-    struct parser p = {sketch, form, form.pattern, .moves.list.allocator = allocator,
+    const troupe_allocator *allocator = builder->edges.allocator;
+    struct parser p = {builder, form, form.pattern, .moves.list.allocator = allocator,
                        .error = error};
     size_t size = strlen(form.pattern);
     if (size > PATTERN_MOST_BYTES)
@@ -297,33 +297,33 @@ static bool pattern_add(struct sketch *sketch, uint32_t from, struct string_form
     if (is_parsed && (p.form.least > 0 || p.form.most != COUNT_UNLIMITED))
         is_parsed = whole_parse(&p, false);
     if (is_parsed)
-        pattern_moves_add(sketch, from, &p.moves, p.form.least, p.form.most);
+        pattern_moves_add(builder, from, &p.moves, p.form.least, p.form.most);
     allocator_free(allocator, p.classes);
     buffer_free(&p.moves.list);
     return is_parsed;
 }
 
-static void any_text_add(struct sketch *sketch, uint32_t from, struct string_form form)
+static void any_text_add(struct grammar_builder *builder, uint32_t from, struct string_form form)
 {
-    uint32_t inside =
-        sketch_then_counter(sketch, sketch_then_text(sketch, from, "\""), form.least, form.most);
-    sketch_call(sketch, sketch_then(sketch, inside, EDGE_COUNT, 0), inside, form.any_character);
-    sketch_bytes(sketch, sketch_then(sketch, inside, EDGE_IF_ENOUGH, 0), GRAMMAR_END, '"', '"');
+    uint32_t inside = builder_then_counter(builder, builder_then_text(builder, from, "\""),
+                                           form.least, form.most);
+    builder_call(builder, builder_then(builder, inside, EDGE_COUNT, 0), inside, form.any_character);
+    builder_bytes(builder, builder_then(builder, inside, EDGE_IF_ENOUGH, 0), GRAMMAR_END, '"', '"');
 }
 
-bool pattern_compile(struct sketch *sketch, struct string_form form, uint32_t *rule,
+bool pattern_compile(struct grammar_builder *builder, struct string_form form, uint32_t *rule,
                      struct error *error)
 {
-    struct buffer key = {.allocator = sketch->edges.allocator};
+    struct buffer key = {.allocator = builder->edges.allocator};
     buffer_append(&key, (uint32_t[]){form.least, form.most}, 2 * sizeof(uint32_t));
     if (form.pattern)
         buffer_append(&key, form.pattern, strlen(form.pattern) + 1);
-    sketch->edges.failed |= key.failed;
-    bool is_new = sketch_shared_node(sketch, SHARED_STRING, key.bytes, key.size, rule);
+    builder->edges.failed |= key.failed;
+    bool is_new = builder_shared_node(builder, SHARED_STRING, key.bytes, key.size, rule);
     buffer_free(&key);
     if (is_new && form.pattern)
-        return pattern_add(sketch, *rule, form, error);
+        return pattern_add(builder, *rule, form, error);
     if (is_new && form.least <= form.most)
-        any_text_add(sketch, *rule, form);
+        any_text_add(builder, *rule, form);
     return true;
 }

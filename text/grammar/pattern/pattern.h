@@ -12,5 +12,5 @@ struct string_form {
 
 /* Gives a rule for such a string, quotes included. What a finite network cannot match, such as a
  * back-reference, is refused. */
-bool pattern_compile(struct sketch *sketch, struct string_form form, uint32_t *rule,
+bool pattern_compile(struct grammar_builder *builder, struct string_form form, uint32_t *rule,
                      struct error *error);

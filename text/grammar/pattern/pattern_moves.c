@@ -77,8 +77,8 @@ static bool distances_find(struct layers *l, struct arena *scratch)
 }
 
 /* `base` is the node of the first layer's state 0. */
-static void move_add(struct sketch *sketch, const struct layers *l, uint32_t base, uint32_t layer,
-                     struct grammar_edge move)
+static void move_add(struct grammar_builder *builder, const struct layers *l, uint32_t base,
+                     uint32_t layer, struct grammar_edge move)
 {
     bool takes_character = move.kind == EDGE_CALL && move.rule;
     uint32_t to = MIN(layer + takes_character, l->last) * l->state_count + move.to;
@@ -91,38 +91,41 @@ static void move_add(struct sketch *sketch, const struct layers *l, uint32_t bas
     if (takes_character && l->distances) {
         if (l->distances[to] == NO_WAY)
             return;
-        move.from = sketch_then(sketch, move.from, EDGE_COUNT, l->distances[to]);
+        move.from = builder_then(builder, move.from, EDGE_COUNT, l->distances[to]);
     }
-    sketch_edge(sketch, move);
+    builder_edge(builder, move);
 }
 
-static void layers_add(struct sketch *sketch, uint32_t from, const struct layers *l, uint32_t most)
+static void layers_add(struct grammar_builder *builder, uint32_t from, const struct layers *l,
+                       uint32_t most)
 {
-    uint32_t base = sketch->last_node + 1;
+    uint32_t base = builder->last_node + 1;
     for (size_t i = 0; i < (size_t)(l->last + 1) * l->state_count; i++)
-        sketch_node(sketch);
-    for (uint32_t layer = 0; layer <= l->last && !sketch_has_failed(sketch); layer++) {
+        builder_node(builder);
+    for (uint32_t layer = 0; layer <= l->last && !builder_has_failed(builder); layer++) {
         for (uint32_t i = 0; i < l->move_count; i++)
-            move_add(sketch, l, base, layer, l->moves[i]);
+            move_add(builder, l, base, layer, l->moves[i]);
     }
-    uint32_t opened = sketch_then_counter(sketch, sketch_then_text(sketch, from, "\""), 0, most);
-    sketch_skip(sketch, opened, base + PATTERN_START);
-    sketch_bytes(sketch, base + l->last * l->state_count + PATTERN_MATCHED, GRAMMAR_END, '"', '"');
+    uint32_t opened =
+        builder_then_counter(builder, builder_then_text(builder, from, "\""), 0, most);
+    builder_skip(builder, opened, base + PATTERN_START);
+    builder_bytes(builder, base + l->last * l->state_count + PATTERN_MATCHED, GRAMMAR_END, '"',
+                  '"');
 }
 
-void pattern_moves_add(struct sketch *sketch, uint32_t from, const struct pattern_moves *moves,
-                       uint32_t least, uint32_t most)
+void pattern_moves_add(struct grammar_builder *builder, uint32_t from,
+                       const struct pattern_moves *moves, uint32_t least, uint32_t most)
 {
     struct layers l = {(const struct grammar_edge *)moves->list.bytes,
                        (uint32_t)(moves->list.size / sizeof(struct grammar_edge)),
                        moves->state_count, .last = least};
     if (least > most ||
-        !sketch_spend(sketch, ((uint64_t)least + 1) * MAX(l.state_count, l.move_count)))
+        !builder_spend(builder, ((uint64_t)least + 1) * MAX(l.state_count, l.move_count)))
         return;
-    struct arena scratch = {.allocator = sketch->edges.allocator};
+    struct arena scratch = {.allocator = builder->edges.allocator};
     if (most != COUNT_UNLIMITED && !distances_find(&l, &scratch))
-        sketch->edges.failed = true;
+        builder->edges.failed = true;
     else if (!l.distances || l.distances[PATTERN_START] <= most)
-        layers_add(sketch, from, &l, most);
+        layers_add(builder, from, &l, most);
     arena_free(&scratch);
 }

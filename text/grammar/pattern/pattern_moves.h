@@ -18,5 +18,5 @@ struct pattern_moves {
 };
 
 /* Adds a quoted string that leads to GRAMMAR_END. With either limit, no repeat may be counted. */
-void pattern_moves_add(struct sketch *sketch, uint32_t from, const struct pattern_moves *moves,
-                       uint32_t least, uint32_t most);
+void pattern_moves_add(struct grammar_builder *builder, uint32_t from,
+                       const struct pattern_moves *moves, uint32_t least, uint32_t most);

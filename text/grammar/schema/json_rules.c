@@ -10,19 +10,19 @@ enum {
     MOST_INDENT = 32,
 };
 
-struct json_rules json_rules_make(struct sketch *sketch)
+struct json_rules json_rules_make(struct grammar_builder *builder)
 {
-    struct json_rules rules = {sketch, .character = characters_rule_for_any(sketch)};
-    rules.string_rest = sketch_node(sketch);
-    sketch_call(sketch, rules.string_rest, rules.string_rest, rules.character);
-    sketch_bytes(sketch, rules.string_rest, GRAMMAR_END, '"', '"');
-    rules.space = sketch_node(sketch);
-    sketch_bytes(sketch, rules.space, GRAMMAR_END, ' ', ' ');
-    uint32_t node = sketch_then_text(sketch, rules.space, "\n");
+    struct json_rules rules = {builder, .character = characters_rule_for_any(builder)};
+    rules.string_rest = builder_node(builder);
+    builder_call(builder, rules.string_rest, rules.string_rest, rules.character);
+    builder_bytes(builder, rules.string_rest, GRAMMAR_END, '"', '"');
+    rules.space = builder_node(builder);
+    builder_bytes(builder, rules.space, GRAMMAR_END, ' ', ' ');
+    uint32_t node = builder_then_text(builder, rules.space, "\n");
     for (int i = 0; i <= MOST_INDENT; i++) {
-        sketch_skip(sketch, node, GRAMMAR_END);
-        uint32_t next = sketch_then_text(sketch, node, " ");
-        sketch_bytes(sketch, node, next, '\t', '\t');
+        builder_skip(builder, node, GRAMMAR_END);
+        uint32_t next = builder_then_text(builder, node, " ");
+        builder_bytes(builder, node, next, '\t', '\t');
         node = next;
     }
     return rules;
@@ -31,30 +31,30 @@ struct json_rules json_rules_make(struct sketch *sketch)
 uint32_t json_then_string_rest(const struct json_rules *rules, uint32_t node, const char *text,
                                size_t size)
 {
-    struct sketch *sketch = rules->sketch;
-    for (size_t at = 0; at < size && !sketch_has_failed(sketch); at += character_size(text[at])) {
+    struct grammar_builder *builder = rules->builder;
+    for (size_t at = 0; at < size && !builder_has_failed(builder); at += character_size(text[at])) {
         uint32_t key[] = {node, (uint32_t)character_at(text + at)};
-        if (sketch_shared_node(sketch, SHARED_CHARACTER, key, sizeof key, &node))
-            character_add(sketch, key[0], node, key[1]);
+        if (builder_shared_node(builder, SHARED_CHARACTER, key, sizeof key, &node))
+            character_add(builder, key[0], node, key[1]);
     }
-    return sketch_then_shared_text(sketch, node, "\"");
+    return builder_then_shared_text(builder, node, "\"");
 }
 
 uint32_t json_then_string(const struct json_rules *rules, uint32_t from, const char *text,
                           size_t size)
 {
-    return json_then_string_rest(rules, sketch_then_shared_text(rules->sketch, from, "\""), text,
+    return json_then_string_rest(rules, builder_then_shared_text(rules->builder, from, "\""), text,
                                  size);
 }
 
 uint32_t json_then_space(const struct json_rules *rules, uint32_t from)
 {
-    return sketch_then_maybe(rules->sketch, from, rules->space);
+    return builder_then_maybe(rules->builder, from, rules->space);
 }
 
 uint32_t json_then_sign(const struct json_rules *rules, uint32_t from, const char *sign)
 {
-    return json_then_space(rules, sketch_then_text(rules->sketch, from, sign));
+    return json_then_space(rules, builder_then_text(rules->builder, from, sign));
 }
 
 uint32_t json_then_key(const struct json_rules *rules, uint32_t from, const char *key)

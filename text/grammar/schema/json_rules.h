@@ -5,13 +5,13 @@
 
 /* Rules that all the JSON in one grammar shares. */
 struct json_rules {
-    struct sketch *sketch;
+    struct grammar_builder *builder;
     uint32_t space; /* one, or a line end and an indent */
     uint32_t character;
     uint32_t string_rest; /* any characters, and a closing quote */
 };
 
-struct json_rules json_rules_make(struct sketch *sketch);
+struct json_rules json_rules_make(struct grammar_builder *builder);
 
 /* The node after a string, which is valid UTF-8. Strings that go on from one node share the nodes
  * of any prefix that they have in common, and so does the same string, given twice. */

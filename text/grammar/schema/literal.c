@@ -17,81 +17,81 @@ enum {
     EFFORT_PER_REAL = 16,
 };
 
-static void text_add(struct sketch *sketch, uint32_t from, const char *text)
+static void text_add(struct grammar_builder *builder, uint32_t from, const char *text)
 {
-    sketch_skip(sketch, sketch_then_shared_text(sketch, from, text), GRAMMAR_END);
+    builder_skip(builder, builder_then_shared_text(builder, from, text), GRAMMAR_END);
 }
 
 /* A whole number may end in ".0". */
-static void plain_add(struct sketch *sketch, uint32_t from, const struct decimal *d)
+static void plain_add(struct grammar_builder *builder, uint32_t from, const struct decimal *d)
 {
     int power = decimal_top_power(d);
     for (; power >= 0 || !decimal_has_ended(d, power); power--) {
         char text[] = {'.', (char)('0' + decimal_digit(d, power)), '\0'};
-        from = sketch_then_shared_text(sketch, from, text + (power != -1));
+        from = builder_then_shared_text(builder, from, text + (power != -1));
     }
-    text_add(sketch, from, "");
+    text_add(builder, from, "");
     if (power == -1)
-        text_add(sketch, from, ".0");
+        text_add(builder, from, ".0");
 }
 
-static void scientific_add(struct sketch *sketch, uint32_t from, const struct decimal *d)
+static void scientific_add(struct grammar_builder *builder, uint32_t from, const struct decimal *d)
 {
     static const char *const zeros[] = {"", ".0"};
     char text[sizeof d->digits + 16];
     for (int has_zero = 0; has_zero <= (d->count == 1); has_zero++) {
         snprintf(text, sizeof text, "%c%s%se", d->digits[0], d->count > 1 ? "." : zeros[has_zero],
                  d->digits + 1);
-        uint32_t marked = sketch_then_shared_text(sketch, from, text);
+        uint32_t marked = builder_then_shared_text(builder, from, text);
         snprintf(text, sizeof text, "%d", d->exponent);
-        text_add(sketch, marked, text);
+        text_add(builder, marked, text);
         snprintf(text, sizeof text, "%+03d", d->exponent);
-        text_add(sketch, marked, text);
+        text_add(builder, marked, text);
     }
 }
 
-static void real_add(struct sketch *sketch, uint32_t from, double value)
+static void real_add(struct grammar_builder *builder, uint32_t from, double value)
 {
-    if (!sketch_spend(sketch,
-                      EFFORT_PER_REAL + (fabs(value) > 1 ? (uint64_t)log10(fabs(value)) : 0)))
+    if (!builder_spend(builder,
+                       EFFORT_PER_REAL + (fabs(value) > 1 ? (uint64_t)log10(fabs(value)) : 0)))
         return;
     struct decimal d = decimal_from(fabs(value));
-    from = sketch_then_shared_text(sketch, from, value < 0 ? "-" : "");
+    from = builder_then_shared_text(builder, from, value < 0 ? "-" : "");
     if (abs(d.exponent) <= PLAIN_MOST_POWER)
-        plain_add(sketch, from, &d);
+        plain_add(builder, from, &d);
     if (d.exponent < USUAL_LEAST_POWER || d.exponent > USUAL_MOST_POWER) {
         d = decimal_shortest(fabs(value));
-        scientific_add(sketch, from, &d);
+        scientific_add(builder, from, &d);
     }
 }
 
 /* NOLINTBEGIN(misc-no-recursion): JSON's parser limits the depth */
 static uint32_t literal_rule(const struct json_rules *rules, const json_t *value)
 {
-    uint32_t rule = sketch_node(rules->sketch);
+    uint32_t rule = builder_node(rules->builder);
     literal_add(rules, rule, value);
     return rule;
 }
 
 static void items_add(const struct json_rules *rules, uint32_t from, const json_t *array)
 {
-    struct sketch *sketch = rules->sketch;
-    uint32_t node = sketch_then_text(sketch, from, "[");
-    for (size_t i = 0; i < json_array_size(array) && !sketch_has_failed(sketch); i++) {
+    struct grammar_builder *builder = rules->builder;
+    uint32_t node = builder_then_text(builder, from, "[");
+    for (size_t i = 0; i < json_array_size(array) && !builder_has_failed(builder); i++) {
         node = json_then_sign(rules, node, i ? "," : "");
-        node = sketch_then_value(sketch, node, literal_rule(rules, json_array_get(array, i)));
+        node = builder_then_value(builder, node, literal_rule(rules, json_array_get(array, i)));
     }
-    sketch_bytes(sketch, json_then_space(rules, node), GRAMMAR_END, ']', ']');
+    builder_bytes(builder, json_then_space(rules, node), GRAMMAR_END, ']', ']');
 }
 
 static void members_add(const struct json_rules *rules, uint32_t from, const json_t *object)
 {
-    struct buffer members = {.allocator = rules->sketch->edges.allocator};
+    struct buffer members = {.allocator = rules->builder->edges.allocator};
     const char *name;
     json_t *value;
     json_object_foreach((json_t *)object, name, value)
     {
-        if (sketch_has_failed(rules->sketch))
+        if (builder_has_failed(rules->builder))
             break;
         struct member member = {name, literal_rule(rules, value), MEMBER_REQUIRED};
         buffer_append(&members, &member, sizeof member);
@@ -102,7 +102,7 @@ static void members_add(const struct json_rules *rules, uint32_t from, const jso
 
 void literal_add(const struct json_rules *rules, uint32_t from, const json_t *value)
 {
-    struct sketch *sketch = rules->sketch;
+    struct grammar_builder *builder = rules->builder;
     char text[24];
     switch (json_typeof(value)) {
     case JSON_OBJECT:
@@ -112,21 +112,21 @@ void literal_add(const struct json_rules *rules, uint32_t from, const json_t *va
         items_add(rules, from, value);
         break;
     case JSON_STRING:
-        text_add(sketch,
+        text_add(builder,
                  json_then_string(rules, from, json_string_value(value), json_string_length(value)),
                  "");
         break;
     case JSON_INTEGER:
         snprintf(text, sizeof text, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
-        text_add(sketch, from, text);
+        text_add(builder, from, text);
         break;
     case JSON_REAL:
-        real_add(sketch, from, json_real_value(value));
+        real_add(builder, from, json_real_value(value));
         break;
     case JSON_TRUE:
     case JSON_FALSE:
     case JSON_NULL:
-        text_add(sketch, from,
+        text_add(builder, from,
                  json_is_null(value)   ? "null"
                  : json_is_true(value) ? "true"
                                        : "false");

@@ -14,7 +14,7 @@ enum {
 };
 
 struct digits {
-    struct sketch *sketch;
+    struct grammar_builder *builder;
     uint32_t decimals;
     uint32_t step;
     uint32_t *free_nodes; /* by digits left and remainder, for those with no range to keep to */
@@ -37,21 +37,21 @@ static uint32_t digits_node(const struct digits *d, uint32_t left, int64_t least
         least == 0 && most == span - 1 ? &d->free_nodes[left * d->step + remainder] : NULL;
     if (known && *known)
         return *known;
-    uint32_t node = sketch_node(d->sketch);
+    uint32_t node = builder_node(d->builder);
     if (known)
         *known = node;
     if (left <= d->decimals && least == 0 && remainder * (span % d->step) % d->step == 0)
-        sketch_skip(d->sketch, node, GRAMMAR_END); /* the rest are zeros */
-    if (left == 0 || sketch_has_failed(d->sketch))
+        builder_skip(d->builder, node, GRAMMAR_END); /* the rest are zeros */
+    if (left == 0 || builder_has_failed(d->builder))
         return node;
 
-    uint32_t from = left == d->decimals ? sketch_then_text(d->sketch, node, ".") : node;
+    uint32_t from = left == d->decimals ? builder_then_text(d->builder, node, ".") : node;
     int64_t unit = span / 10;
     for (int64_t digit = least / unit; digit <= most / unit; digit++) {
         uint32_t to = digits_node(d, left - 1, MAX(least - digit * unit, 0),
                                   MIN(most - digit * unit, unit - 1),
                                   (uint32_t)((10 * (int64_t)remainder + digit) % d->step));
-        sketch_bytes(d->sketch, from, to, (uint8_t)('0' + digit), (uint8_t)('0' + digit));
+        builder_bytes(d->builder, from, to, (uint8_t)('0' + digit), (uint8_t)('0' + digit));
     }
     return node;
 }
@@ -62,7 +62,7 @@ static void magnitudes_add(const struct digits *d, uint32_t from, int64_t least,
         int64_t first = MAX(least, count == d->decimals + 1 ? 0 : power_of_ten(count - 1));
         int64_t last = MIN(most, power_of_ten(count) - 1);
         if (first <= last)
-            sketch_skip(d->sketch, from, digits_node(d, count, first, last, 0));
+            builder_skip(d->builder, from, digits_node(d, count, first, last, 0));
     }
 }
 
@@ -95,23 +95,23 @@ static bool step_read(struct digits *d, struct number_form form, struct error *e
                      MOST_STEP);
 }
 
-bool multiple_add(struct sketch *sketch, uint32_t from, struct number_form form,
+bool multiple_add(struct grammar_builder *builder, uint32_t from, struct number_form form,
                   struct error *error)
 {
-    struct digits d = {.sketch = sketch};
+    struct digits d = {.builder = builder};
     if (!step_read(&d, form, error))
         return false;
     size_t count = (size_t)(MOST_DIGITS + 1) * d.step;
-    if (!sketch_spend(sketch, count / 16))
+    if (!builder_spend(builder, count / 16))
         return true;
-    d.free_nodes = allocator_new(sketch->edges.allocator, count, sizeof(uint32_t));
+    d.free_nodes = allocator_new(builder->edges.allocator, count, sizeof(uint32_t));
     if (!d.free_nodes)
         return error_no_memory(error);
     int64_t least = units_at_least(form.least, d.decimals);
     int64_t most = -units_at_least(-form.most, d.decimals);
     magnitudes_add(&d, from, MAX(least, 0), most);
     /* -0.5 has a whole part of 0. */
-    magnitudes_add(&d, sketch_then_text(sketch, from, "-"), MAX(-most, 1), -least);
-    allocator_free(sketch->edges.allocator, d.free_nodes);
+    magnitudes_add(&d, builder_then_text(builder, from, "-"), MAX(-most, 1), -least);
+    allocator_free(builder->edges.allocator, d.free_nodes);
     return true;
 }

@@ -4,5 +4,5 @@
 #include "text/grammar/schema/number.h"
 
 /* It leads to GRAMMAR_END. */
-bool multiple_add(struct sketch *sketch, uint32_t from, struct number_form form,
+bool multiple_add(struct grammar_builder *builder, uint32_t from, struct number_form form,
                   struct error *error);

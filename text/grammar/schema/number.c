@@ -22,7 +22,7 @@ enum {
 /* The nodes that free digits lead through to one exit. A counter must be set on the way to a run.
  */
 struct digits {
-    struct sketch *sketch;
+    struct grammar_builder *builder;
     uint32_t exit;
     bool has_fraction;
     uint32_t whole_run;
@@ -31,27 +31,29 @@ struct digits {
 };
 
 /* Takes digits up to `highest`, as many as the counter says, and leaves by `to`. */
-static uint32_t run_node(struct sketch *sketch, char highest, uint32_t to)
+static uint32_t run_node(struct grammar_builder *builder, char highest, uint32_t to)
 {
-    uint32_t run = sketch_node(sketch);
-    sketch_bytes(sketch, sketch_then(sketch, run, EDGE_COUNT, 0), run, '0', (uint8_t)highest);
-    sketch_edge(sketch, (struct grammar_edge){run, to, .kind = EDGE_IF_ENOUGH});
+    uint32_t run = builder_node(builder);
+    builder_bytes(builder, builder_then(builder, run, EDGE_COUNT, 0), run, '0', (uint8_t)highest);
+    builder_edge(builder, (struct grammar_edge){run, to, .kind = EDGE_IF_ENOUGH});
     return run;
 }
 
-static void run_enter(struct sketch *sketch, uint32_t from, uint32_t run, int least, int most)
+static void run_enter(struct grammar_builder *builder, uint32_t from, uint32_t run, int least,
+                      int most)
 {
-    sketch_skip(sketch, sketch_then_counter(sketch, from, (uint32_t)least, (uint32_t)most), run);
+    builder_skip(builder, builder_then_counter(builder, from, (uint32_t)least, (uint32_t)most),
+                 run);
 }
 
-static struct digits digits_make(struct sketch *sketch, uint32_t exit, bool has_fraction)
+static struct digits digits_make(struct grammar_builder *builder, uint32_t exit, bool has_fraction)
 {
-    struct digits d = {sketch, exit, has_fraction, .whole_end = sketch_node(sketch)};
-    d.whole_run = run_node(sketch, '9', d.whole_end);
-    sketch_skip(sketch, d.whole_end, exit);
+    struct digits d = {builder, exit, has_fraction, .whole_end = builder_node(builder)};
+    d.whole_run = run_node(builder, '9', d.whole_end);
+    builder_skip(builder, d.whole_end, exit);
     if (has_fraction) {
-        d.fraction_run = run_node(sketch, '9', exit);
-        run_enter(sketch, sketch_then_text(sketch, d.whole_end, "."), d.fraction_run, 1,
+        d.fraction_run = run_node(builder, '9', exit);
+        run_enter(builder, builder_then_text(builder, d.whole_end, "."), d.fraction_run, 1,
                   MOST_FREE_DECIMALS);
     }
     return d;
@@ -62,17 +64,17 @@ static uint32_t free_node(const struct digits *d, int power)
 {
     if (power == -1)
         return d->whole_end;
-    uint32_t node = sketch_node(d->sketch);
+    uint32_t node = builder_node(d->builder);
     if (power >= 0)
-        run_enter(d->sketch, node, d->whole_run, power + 1, power + 1);
+        run_enter(d->builder, node, d->whole_run, power + 1, power + 1);
     else
-        run_enter(d->sketch, node, d->fraction_run, 0, MOST_FREE_DECIMALS);
+        run_enter(d->builder, node, d->fraction_run, 0, MOST_FREE_DECIMALS);
     return node;
 }
 
 static void digit_add(const struct digits *d, uint32_t from, uint32_t to, int low, int high)
 {
-    sketch_bytes(d->sketch, from, to, (uint8_t)('0' + low), (uint8_t)('0' + high));
+    builder_bytes(d->builder, from, to, (uint8_t)('0' + low), (uint8_t)('0' + high));
 }
 
 /* The node before the digit for a power of ten. A bound is NULL once the digits so far have put the
@@ -81,18 +83,18 @@ static void digit_add(const struct digits *d, uint32_t from, uint32_t to, int lo
 static uint32_t bounded_node(const struct digits *d, int power, const struct decimal *least,
                              const struct decimal *most)
 {
-    struct sketch *sketch = d->sketch;
+    struct grammar_builder *builder = d->builder;
     least = least && !decimal_has_ended(least, power) ? least : NULL;
     if (!least && !most)
         return free_node(d, power);
-    uint32_t node = sketch_node(sketch);
+    uint32_t node = builder_node(builder);
     if (power < 0 && !least)
-        sketch_skip(sketch, node, d->exit);
-    if ((power < 0 && !d->has_fraction) || sketch_has_failed(sketch))
+        builder_skip(builder, node, d->exit);
+    if ((power < 0 && !d->has_fraction) || builder_has_failed(builder))
         return node;
-    uint32_t from = power == -1 ? sketch_then_text(sketch, node, ".") : node;
+    uint32_t from = power == -1 ? builder_then_text(builder, node, ".") : node;
     if (power < 0 && !least && decimal_has_ended(most, power)) {
-        run_enter(sketch, from, run_node(sketch, '0', d->exit), 1, MOST_FREE_DECIMALS);
+        run_enter(builder, from, run_node(builder, '0', d->exit), 1, MOST_FREE_DECIMALS);
         return node;
     }
     int low = least ? decimal_digit(least, power) : -1;
@@ -109,69 +111,72 @@ static uint32_t bounded_node(const struct digits *d, int power, const struct dec
 /* The magnitudes in a range, with no exponent. */
 static void plain_add(const struct digits *d, uint32_t from, long double least, long double most)
 {
-    struct sketch *sketch = d->sketch;
-    if (least > most || !sketch_spend(sketch, EFFORT_PER_DECIMAL))
+    struct grammar_builder *builder = d->builder;
+    if (least > most || !builder_spend(builder, EFFORT_PER_DECIMAL))
         return;
     struct decimal low = decimal_from(least);
     struct decimal high = decimal_from(most);
     int shortest = decimal_top_power(&low);
     int longest = decimal_top_power(&high);
-    sketch_skip(sketch, from, bounded_node(d, shortest, &low, shortest == longest ? &high : NULL));
+    builder_skip(builder, from,
+                 bounded_node(d, shortest, &low, shortest == longest ? &high : NULL));
     if (longest > shortest + 1) {
-        uint32_t begun = sketch_node(sketch);
+        uint32_t begun = builder_node(builder);
         digit_add(d, from, begun, 1, 9);
-        run_enter(sketch, begun, d->whole_run, shortest + 1, longest - 1);
+        run_enter(builder, begun, d->whole_run, shortest + 1, longest - 1);
     }
     struct decimal first_of_longest = {"1", 1, longest};
     if (longest > shortest)
-        sketch_skip(sketch, from, bounded_node(d, longest, &first_of_longest, &high));
+        builder_skip(builder, from, bounded_node(d, longest, &first_of_longest, &high));
 }
 
 /* A node that takes an exponent within a range, and ends the number. */
-static uint32_t exponent_node(struct sketch *sketch, int least, int most)
+static uint32_t exponent_node(struct grammar_builder *builder, int least, int most)
 {
     int key[] = {least, most};
     uint32_t node;
-    if (!sketch_shared_node(sketch, SHARED_NUMBER, key, sizeof key, &node))
+    if (!builder_shared_node(builder, SHARED_NUMBER, key, sizeof key, &node))
         return node;
-    uint32_t marked = sketch_then_text(sketch, node, "e");
-    sketch_bytes(sketch, node, marked, 'E', 'E');
-    uint32_t signs[] = {sketch_then_text(sketch, marked, "+"),
-                        sketch_then_text(sketch, marked, "-")};
-    sketch_skip(sketch, marked, signs[0]);
-    struct digits d = digits_make(sketch, GRAMMAR_END, false);
+    uint32_t marked = builder_then_text(builder, node, "e");
+    builder_bytes(builder, node, marked, 'E', 'E');
+    uint32_t signs[] = {builder_then_text(builder, marked, "+"),
+                        builder_then_text(builder, marked, "-")};
+    builder_skip(builder, marked, signs[0]);
+    struct digits d = digits_make(builder, GRAMMAR_END, false);
     for (int i = 0; i < 2; i++) {
-        uint32_t padded = sketch_node(sketch);
-        run_enter(sketch, signs[i], run_node(sketch, '0', padded), 0, MOST_EXPONENT_ZEROS);
+        uint32_t padded = builder_node(builder);
+        run_enter(builder, signs[i], run_node(builder, '0', padded), 0, MOST_EXPONENT_ZEROS);
         plain_add(&d, padded, MAX(i ? -most : least, 0), i ? -least : most);
     }
     return node;
 }
 
 /* D.DDD within bounds, of which either may be NULL, and then an exponent. */
-static void mantissas_add(struct sketch *sketch, uint32_t from, const struct decimal *least,
-                          const struct decimal *most, uint32_t exponent)
+static void mantissas_add(struct grammar_builder *builder, uint32_t from,
+                          const struct decimal *least, const struct decimal *most,
+                          uint32_t exponent)
 {
     static const struct decimal one = {"1", 1, 0};
-    struct digits d = digits_make(sketch, exponent, true);
-    sketch_skip(sketch, from, bounded_node(&d, 0, least ? least : &one, most));
+    struct digits d = digits_make(builder, exponent, true);
+    builder_skip(builder, from, bounded_node(&d, 0, least ? least : &one, most));
 }
 
-static void scientific_add(struct sketch *sketch, uint32_t from, double least, double most)
+static void scientific_add(struct grammar_builder *builder, uint32_t from, double least,
+                           double most)
 {
-    if (least > most || !sketch_spend(sketch, EFFORT_PER_DECIMAL))
+    if (least > most || !builder_spend(builder, EFFORT_PER_DECIMAL))
         return;
     struct decimal low = decimal_shortest(least);
     struct decimal high = decimal_shortest(most);
     int first = low.exponent;
     int last = high.exponent;
     low.exponent = high.exponent = 0;
-    mantissas_add(sketch, from, &low, first == last ? &high : NULL,
-                  exponent_node(sketch, first, first));
+    mantissas_add(builder, from, &low, first == last ? &high : NULL,
+                  exponent_node(builder, first, first));
     if (last > first + 1)
-        mantissas_add(sketch, from, NULL, NULL, exponent_node(sketch, first + 1, last - 1));
+        mantissas_add(builder, from, NULL, NULL, exponent_node(builder, first + 1, last - 1));
     if (last > first)
-        mantissas_add(sketch, from, NULL, &high, exponent_node(sketch, last, last));
+        mantissas_add(builder, from, NULL, &high, exponent_node(builder, last, last));
 }
 
 static long double plain_most(long double least, long double most)
@@ -187,7 +192,7 @@ static double bound_round(long double bound, double inward)
 }
 
 /* A number with a point or an exponent is read as a double, and one without them exactly. */
-static void magnitudes_add(struct sketch *sketch, uint32_t from, long double least,
+static void magnitudes_add(struct grammar_builder *builder, uint32_t from, long double least,
                            long double most, bool is_integer)
 {
     if (least > most)
@@ -195,22 +200,23 @@ static void magnitudes_add(struct sketch *sketch, uint32_t from, long double lea
     double low = bound_round(least, INFINITY);
     double high = bound_round(most, -INFINITY);
     if (is_integer || low != least || high != most) {
-        struct digits whole = digits_make(sketch, GRAMMAR_END, false);
+        struct digits whole = digits_make(builder, GRAMMAR_END, false);
         plain_add(&whole, from, ceill(least), floorl(plain_most(least, most)));
     }
     if (is_integer)
         return;
-    uint32_t exit = sketch_node(sketch);
-    sketch_skip(sketch, exit, GRAMMAR_END);
+    uint32_t exit = builder_node(builder);
+    builder_skip(builder, exit, GRAMMAR_END);
     if (low == 0 && isinf(high))
-        sketch_skip(sketch, exit, exponent_node(sketch, -MOST_FREE_EXPONENT, MOST_FREE_EXPONENT));
-    struct digits d = digits_make(sketch, exit, true);
+        builder_skip(builder, exit,
+                     exponent_node(builder, -MOST_FREE_EXPONENT, MOST_FREE_EXPONENT));
+    struct digits d = digits_make(builder, exit, true);
     plain_add(&d, from, low > 0 ? fmax(low, PLAIN_SMALLEST) : 0,
               high < PLAIN_SMALLEST ? 0 : bound_round(plain_most(low, high), -INFINITY));
-    scientific_add(sketch, from, fmax(low, DBL_TRUE_MIN), fmin(high, DBL_MAX));
+    scientific_add(builder, from, fmax(low, DBL_TRUE_MIN), fmin(high, DBL_MAX));
 }
 
-bool number_compile(struct sketch *sketch, struct number_form form, uint32_t *rule,
+bool number_compile(struct grammar_builder *builder, struct number_form form, uint32_t *rule,
                     struct error *error)
 {
     if (form.is_integer) {
@@ -223,14 +229,14 @@ bool number_compile(struct sketch *sketch, struct number_form form, uint32_t *ru
     double least_rest = isinf(least) ? 0 : (double)(form.least - least);
     double most_rest = isinf(most) ? 0 : (double)(form.most - most);
     double key[] = {form.is_integer, form.step, least, least_rest, most, most_rest};
-    if (!sketch_shared_node(sketch, SHARED_NUMBER, key, sizeof key, rule))
+    if (!builder_shared_node(builder, SHARED_NUMBER, key, sizeof key, rule))
         return true;
     if (form.step > 0 && form.step != 1)
-        return multiple_add(sketch, *rule, form, error);
+        return multiple_add(builder, *rule, form, error);
     bool is_integer = form.is_integer || form.step == 1;
-    magnitudes_add(sketch, *rule, fmaxl(form.least, 0), form.most, is_integer);
+    magnitudes_add(builder, *rule, fmaxl(form.least, 0), form.most, is_integer);
     if (form.least < 0)
-        magnitudes_add(sketch, sketch_then_text(sketch, *rule, "-"), fmaxl(-form.most, is_integer),
-                       -form.least, is_integer);
+        magnitudes_add(builder, builder_then_text(builder, *rule, "-"),
+                       fmaxl(-form.most, is_integer), -form.least, is_integer);
     return true;
 }

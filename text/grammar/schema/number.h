@@ -12,5 +12,5 @@ struct number_form {
 };
 
 /* Gives a rule for such a number. An integer has no point or exponent. */
-bool number_compile(struct sketch *sketch, struct number_form form, uint32_t *rule,
+bool number_compile(struct grammar_builder *builder, struct number_form form, uint32_t *rule,
                     struct error *error);

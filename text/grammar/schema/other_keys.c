@@ -31,11 +31,11 @@ static int names_compare(const void *a, const void *b)
 
 static void prefix_add(struct keys *k, struct prefix_node at)
 {
-    struct sketch *sketch = k->rules->sketch;
+    struct grammar_builder *builder = k->rules->builder;
     if (k->names[at.first][at.size] == '\0')
         at.first++;
     else
-        sketch_bytes(sketch, at.node, GRAMMAR_END, '"', '"');
+        builder_bytes(builder, at.node, GRAMMAR_END, '"', '"');
     buffer_truncate(&k->taken, 0);
     for (uint32_t first = at.first, end = first; first < at.end; first = end) {
         const char *next = k->names[first] + at.size;
@@ -43,25 +43,25 @@ static void prefix_add(struct keys *k, struct prefix_node at)
         size_t size = character_size(*next);
         while (end < at.end && strncmp(k->names[end] + at.size, next, size) == 0)
             end++;
-        struct prefix_node longer = {sketch_node(sketch), first, end, at.size + size};
-        character_add(sketch, at.node, longer.node, character);
+        struct prefix_node longer = {builder_node(builder), first, end, at.size + size};
+        character_add(builder, at.node, longer.node, character);
         buffer_append(&k->pending, &longer, sizeof longer);
         buffer_append(&k->taken, &(struct characters){character, character},
                       sizeof(struct characters));
     }
-    uint32_t other = characters_rule_for_others(sketch, &k->taken);
+    uint32_t other = characters_rule_for_others(builder, &k->taken);
     if (other != CHARACTERS_NONE)
-        sketch_call(sketch, at.node, k->rules->string_rest, other);
+        builder_call(builder, at.node, k->rules->string_rest, other);
 }
 
 uint32_t other_keys_rule(const struct json_rules *rules, const struct member *members,
                          uint32_t count)
 {
-    struct sketch *sketch = rules->sketch;
-    const troupe_allocator *allocator = sketch->edges.allocator;
+    struct grammar_builder *builder = rules->builder;
+    const troupe_allocator *allocator = builder->edges.allocator;
     if (count == 0)
         return rules->string_rest;
-    uint32_t rule = sketch_node(sketch);
+    uint32_t rule = builder_node(builder);
     struct keys k = {rules,
                      allocator_new(allocator, count, sizeof *k.names),
                      {.allocator = allocator},
@@ -72,12 +72,12 @@ uint32_t other_keys_rule(const struct json_rules *rules, const struct member *me
         qsort(k.names, count, sizeof *k.names, names_compare);
         prefix_add(&k, (struct prefix_node){rule, .end = count});
     }
-    while (k.pending.size && !sketch_has_failed(sketch)) {
+    while (k.pending.size && !builder_has_failed(builder)) {
         struct prefix_node last = ((struct prefix_node *)(k.pending.bytes + k.pending.size))[-1];
         buffer_truncate(&k.pending, k.pending.size - sizeof last);
         prefix_add(&k, last);
     }
-    sketch->edges.failed |= !k.names || k.pending.failed;
+    builder->edges.failed |= !k.names || k.pending.failed;
     allocator_free(allocator, k.names);
     buffer_free(&k.pending);
     buffer_free(&k.taken);

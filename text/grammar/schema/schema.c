@@ -25,7 +25,7 @@ struct task {
 
 struct compiler {
     const struct json_rules *rules;
-    struct sketch *sketch;
+    struct grammar_builder *builder;
     const json_t *root;
     struct interner schemas; /* by address */
     struct buffer tasks;
@@ -41,9 +41,9 @@ static struct task *task_of(struct compiler *c, const json_t *schema)
     if (!interner_add(&c->schemas, &address, sizeof address, &number))
         c->tasks.failed = true;
     else if (number == c->tasks.size / sizeof(struct task))
-        buffer_append(&c->tasks, &(struct task){schema, sketch_node(c->sketch), false},
+        buffer_append(&c->tasks, &(struct task){schema, builder_node(c->builder), false},
                       sizeof(struct task));
-    c->sketch->edges.failed |= c->tasks.failed;
+    c->builder->edges.failed |= c->tasks.failed;
     return c->tasks.failed ? NULL : (struct task *)c->tasks.bytes + number;
 }
 
@@ -97,9 +97,9 @@ static bool string_add(const struct compiler *c, uint32_t from, const json_t *sc
                                format ? MIN(lengths.most, format->most_length) : lengths.most,
                                c->rules->character};
     uint32_t rule;
-    if (!pattern_compile(c->sketch, form, &rule, c->error))
+    if (!pattern_compile(c->builder, form, &rule, c->error))
         return error_wrap(c->error, "pattern");
-    sketch_call(c->sketch, from, GRAMMAR_END, rule);
+    builder_call(c->builder, from, GRAMMAR_END, rule);
     return true;
 }
 
@@ -133,9 +133,9 @@ static bool numeric_add(const struct compiler *c, uint32_t from, const json_t *s
                                fminl(below, bound_read(schema, "maximum", INFINITY)),
                                json_number_value(step)};
     uint32_t rule;
-    if (!number_compile(c->sketch, form, &rule, c->error))
+    if (!number_compile(c->builder, form, &rule, c->error))
         return false;
-    sketch_call(c->sketch, from, GRAMMAR_END, rule);
+    builder_call(c->builder, from, GRAMMAR_END, rule);
     return true;
 }
 
@@ -144,7 +144,7 @@ static void literals_add(const struct compiler *c, uint32_t from, const json_t *
 {
     const json_t *list = json_object_get(schema, "enum");
     const json_t *only = json_object_get(schema, "const");
-    for (size_t i = 0; i < (list ? json_array_size(list) : 1) && !sketch_has_failed(c->sketch);
+    for (size_t i = 0; i < (list ? json_array_size(list) : 1) && !builder_has_failed(c->builder);
          i++) {
         const json_t *value = list ? json_array_get(list, i) : only;
         if (kinds_include(kinds, value) && (!only || json_equal(value, only)))
@@ -156,19 +156,20 @@ static void literals_add(const struct compiler *c, uint32_t from, const json_t *
 
 static void array_close(const struct compiler *c, uint32_t from)
 {
-    sketch_bytes(c->sketch, from, GRAMMAR_END, ']', ']');
+    builder_bytes(c->builder, from, GRAMMAR_END, ']', ']');
 }
 
 /* One item or more, within the counts. */
 static void items_add(struct compiler *c, uint32_t from, const json_t *item, struct counts counts)
 {
-    struct sketch *sketch = c->sketch;
-    uint32_t before = sketch_then_counter(sketch, from, MAX(counts.least, 1) - 1,
-                                          counts.most - (counts.most != COUNT_UNLIMITED));
-    uint32_t after = sketch_then_value(sketch, before, rule_of(c, item));
-    array_close(c, json_then_space(c->rules, sketch_then(sketch, after, EDGE_IF_ENOUGH, 0)));
-    sketch_skip(sketch, json_then_sign(c->rules, sketch_then(sketch, after, EDGE_COUNT, 0), ","),
-                before);
+    struct grammar_builder *builder = c->builder;
+    uint32_t before = builder_then_counter(builder, from, MAX(counts.least, 1) - 1,
+                                           counts.most - (counts.most != COUNT_UNLIMITED));
+    uint32_t after = builder_then_value(builder, before, rule_of(c, item));
+    array_close(c, json_then_space(c->rules, builder_then(builder, after, EDGE_IF_ENOUGH, 0)));
+    builder_skip(builder,
+                 json_then_sign(c->rules, builder_then(builder, after, EDGE_COUNT, 0), ","),
+                 before);
 }
 
 static bool array_add(struct compiler *c, uint32_t from, const json_t *schema)
@@ -183,9 +184,9 @@ static bool array_add(struct compiler *c, uint32_t from, const json_t *schema)
     if (left.least == 0)
         array_close(c, before);
     for (size_t i = 0;
-         i < json_array_size(leading) && left.most > 0 && !sketch_has_failed(c->sketch); i++) {
+         i < json_array_size(leading) && left.most > 0 && !builder_has_failed(c->builder); i++) {
         uint32_t after =
-            sketch_then_value(c->sketch, before, rule_of(c, json_array_get(leading, i)));
+            builder_then_value(c->builder, before, rule_of(c, json_array_get(leading, i)));
         left.least -= left.least > 0;
         left.most -= left.most != COUNT_UNLIMITED;
         if (left.least == 0)
@@ -199,7 +200,8 @@ static bool array_add(struct compiler *c, uint32_t from, const json_t *schema)
 
 static bool required_read(const struct compiler *c, const json_t *list, struct interner *names)
 {
-    for (size_t i = 0; i < json_array_size(list) && sketch_spend(c->sketch, EFFORT_PER_EDGE); i++) {
+    for (size_t i = 0; i < json_array_size(list) && builder_spend(c->builder, EFFORT_PER_EDGE);
+         i++) {
         const json_t *name = json_array_get(list, i);
         if (!json_is_string(name) || strlen(json_string_value(name)) < json_string_length(name))
             return error_set(c->error, TROUPE_INVALID,
@@ -223,7 +225,7 @@ static void members_list(struct compiler *c, const json_t *schema, struct intern
     {
         uint32_t number = 0;
         members->failed |= !interner_add(required, name, strlen(name) + 1, &number);
-        if (members->failed || sketch_has_failed(c->sketch))
+        if (members->failed || builder_has_failed(c->builder))
             return;
         struct member member = {name, rule_of(c, value),
                                 number < required_count ? MEMBER_REQUIRED_IN_ORDER
@@ -285,7 +287,7 @@ static bool task_run(struct compiler *c, const json_t *schema, uint32_t depth, u
     if (!task)
         return error_no_memory(c->error);
     *rule = task->rule;
-    if (task->is_done || sketch_has_failed(c->sketch))
+    if (task->is_done || builder_has_failed(c->builder))
         return true;
     unsigned kinds;
     if (!keywords_check(schema, &kinds, c->error))
@@ -305,7 +307,7 @@ static bool task_run(struct compiler *c, const json_t *schema, uint32_t depth, u
         uint32_t alias_rule;
         if (!alias || !task_run(c, alias, depth + 1, &alias_rule))
             return false;
-        sketch_call(c->sketch, *rule, GRAMMAR_END, alias_rule);
+        builder_call(c->builder, *rule, GRAMMAR_END, alias_rule);
     }
     task = task_of(c, schema);
     if (task)
@@ -316,12 +318,13 @@ static bool task_run(struct compiler *c, const json_t *schema, uint32_t depth, u
 bool schema_compile(const struct json_rules *rules, const json_t *schema, uint32_t *rule,
                     struct error *error)
 {
-    const troupe_allocator *allocator = rules->sketch->edges.allocator;
+    const troupe_allocator *allocator = rules->builder->edges.allocator;
     struct compiler c = {
-        rules, rules->sketch, schema, interner_empty(allocator), {.allocator = allocator}, error};
+        rules, rules->builder, schema, interner_empty(allocator), {.allocator = allocator}, error};
     bool is_compiled = task_run(&c, schema, 0, rule);
     for (size_t i = 1;
-         is_compiled && !sketch_has_failed(c.sketch) && i < c.tasks.size / sizeof(struct task); i++)
+         is_compiled && !builder_has_failed(c.builder) && i < c.tasks.size / sizeof(struct task);
+         i++)
         is_compiled = task_run(&c, ((struct task *)c.tasks.bytes)[i].schema, 0, &(uint32_t){0});
     interner_free(&c.schemas);
     buffer_free(&c.tasks);

@@ -21,7 +21,7 @@ struct call_format {
     bool is_single; /* the template takes back only one a turn */
 };
 
-struct dialect {
+struct reply_markup {
     const struct call_format *calls; /* NULL if it has none that Troupe knows */
     /* NULL for one that it lacks. A marker's first character occurs nowhere else in it. */
     const char *markers[MARKERS];
@@ -29,14 +29,14 @@ struct dialect {
 };
 
 /* `traits` are those of a chat with tools, as the probe's must be. */
-struct dialect dialect_detect(struct probe *probe, const struct template_traits *traits,
-                              const struct tokenizer *tokenizer);
+struct reply_markup reply_markup_detect(struct probe *probe, const struct template_traits *traits,
+                                        const struct tokenizer *tokenizer);
 
 /* MARKERS if the token is none. */
-static inline enum marker dialect_marker_of(const struct dialect *dialect, int32_t token)
+static inline enum marker reply_markup_marker_of(const struct reply_markup *markup, int32_t token)
 {
     enum marker marker = 0;
-    while (marker < MARKERS && dialect->tokens[marker] != token)
+    while (marker < MARKERS && markup->tokens[marker] != token)
         marker++;
     return marker;
 }

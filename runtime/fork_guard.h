@@ -7,13 +7,13 @@
 
 #include "runtime/error.h"
 
-struct origin {
+struct fork_guard {
     pid_t process;
 };
 
 extern const struct error error_forked;
 
-struct origin origin_here(void);
-bool origin_is_here(struct origin origin);
+struct fork_guard fork_guard_new(void);
+bool fork_guard_passes(struct fork_guard fork_guard);
 /* Fails with error_forked in any other process. */
-bool origin_check(struct origin origin, struct error *error);
+bool fork_guard_check(struct fork_guard fork_guard, struct error *error);

@@ -1,7 +1,7 @@
 /* A reply is parted the same way wherever its text is cut. Texts have ' for ". */
 #include "runtime/integer.h"
-#include "tests/text/dialects.h"
-#include "text/reply/reply_reader.h"
+#include "tests/text/markups.h"
+#include "text/reply/reply_parser.h"
 
 #define STOPS(...) \
     (stops = (struct stops){{__VA_ARGS__}, COUNT_OF(((const char *[]){__VA_ARGS__}))})
@@ -17,7 +17,7 @@ static void finish(void)
     speaker_close(&speaker);
 }
 
-TestSuite(reply_reader, .timeout = 60, .fini = finish);
+TestSuite(reply_parser, .timeout = 60, .fini = finish);
 
 static void begin(const char *template, troupe_request request)
 {
@@ -32,14 +32,14 @@ static struct sample_text parted(const char *text, size_t piece_size)
     struct buffer content = reasoning;
     struct buffer calls = reasoning;
     struct reply_parts parts = {&reasoning, &content, &calls};
-    struct reply_reader reader = reply_reader_new(&speaker.style, 7, &allocator_system);
+    struct reply_parser parser = reply_parser_new(&speaker.style, 7, &allocator_system);
     struct stop_table table;
-    cr_assert(stop_table_init(&table, stops.list, stops.count, &reader.arena));
-    cr_assert(reply_reader_set_stops(&reader, table));
+    cr_assert(stop_table_init(&table, stops.list, stops.count, &parser.arena));
+    cr_assert(reply_parser_set_stops(&parser, table));
     bool is_over = false;
     for (size_t at = 0, size = strlen(text); at < size && !is_over; at += piece_size) {
-        buffer_append(&reader.held, text + at, MIN(piece_size, size - at));
-        is_over = reply_reader_advance(&reader, at + piece_size >= size, parts);
+        buffer_append(&parser.held, text + at, MIN(piece_size, size - at));
+        is_over = reply_parser_advance(&parser, at + piece_size >= size, parts);
     }
     struct sample_text all = {0};
     FILE *out = fmemopen(all.text, sizeof all.text, "w");
@@ -55,7 +55,7 @@ static struct sample_text parted(const char *text, size_t piece_size)
         at = (size_t)(arguments - calls.bytes) + strlen(arguments) + 1;
     }
     fclose(out);
-    reply_reader_free(&reader);
+    reply_parser_free(&parser);
     buffer_free(&reasoning);
     buffer_free(&content);
     buffer_free(&calls);
@@ -78,7 +78,7 @@ static void expect_content(const char *text)
     expect(text, expected.text);
 }
 
-Test(reply_reader, hermes_calls_may_follow_text_and_each_other)
+Test(reply_parser, hermes_calls_may_follow_text_and_each_other)
 {
     begin(HERMES, (troupe_request){.tools_json = TOOLS});
     expect("<tool_call>\n{'name': 'f', 'arguments': {'x': 1}}\n</tool_call>", "||f {'x': 1}");
@@ -88,7 +88,7 @@ Test(reply_reader, hermes_calls_may_follow_text_and_each_other)
     expect("<tool_call>{'name': 'g'}", "||g {}");
 }
 
-Test(reply_reader, arguments_are_passed_on_as_written)
+Test(reply_parser, arguments_are_passed_on_as_written)
 {
     begin(HERMES, (troupe_request){.tools_json = TOOLS});
     expect(
@@ -99,7 +99,7 @@ Test(reply_reader, arguments_are_passed_on_as_written)
     expect("<tool_call>{'name': 'f', 'arguments': '{\\'x\\': 1}'}</tool_call>", "||f {'x': 1}");
 }
 
-Test(reply_reader, what_is_no_whole_call_stays_content)
+Test(reply_parser, what_is_no_whole_call_stays_content)
 {
     begin(HERMES, (troupe_request){.tools_json = TOOLS});
     expect_content("  a < b, and <tool is not <tool_cal");
@@ -110,19 +110,19 @@ Test(reply_reader, what_is_no_whole_call_stays_content)
     expect_content("<tool_call>{'name': 'f',}</tool_call>");
 }
 
-Test(reply_reader, without_tools_a_call_is_text)
+Test(reply_parser, without_tools_a_call_is_text)
 {
     begin(HERMES, (troupe_request){.tools_json = TOOLS, .tool_choice = TROUPE_TOOLS_NONE});
     expect_content("<tool_call>{'name': 'g'}</tool_call>");
 }
 
-Test(reply_reader, a_single_call_ends_the_reply)
+Test(reply_parser, a_single_call_ends_the_reply)
 {
     begin(HERMES, (troupe_request){.tools_json = TOOLS, .single_tool_call = true});
     expect("<tool_call>{'name': 'g'}</tool_call><tool_call>{'name': 'f'}</tool_call>", "||g {}");
 }
 
-Test(reply_reader, mistral_calls_come_in_a_list)
+Test(reply_parser, mistral_calls_come_in_a_list)
 {
     begin(MISTRAL, (troupe_request){.tools_json = TOOLS});
     expect("[TOOL_CALLS] [{'name': 'f', 'arguments': {'x': [1, {}]}}, {'name': 'g'}]",
@@ -131,7 +131,7 @@ Test(reply_reader, mistral_calls_come_in_a_list)
     expect_content("[1] is a list");
 }
 
-Test(reply_reader, a_llama_call_is_an_object_that_names_a_tool)
+Test(reply_parser, a_llama_call_is_an_object_that_names_a_tool)
 {
     begin(LLAMA, (troupe_request){.tools_json = TOOLS});
     expect(" {'name': 'f', 'parameters': {'x': 2}}", "||f {'x': 2}");
@@ -139,7 +139,7 @@ Test(reply_reader, a_llama_call_is_an_object_that_names_a_tool)
     expect_content("Say {'name': 'f', 'parameters': {}}");
 }
 
-Test(reply_reader, reasoning_is_a_block_at_the_start)
+Test(reply_parser, reasoning_is_a_block_at_the_start)
 {
     begin(THINKS, (troupe_request){.tools_json = TOOLS});
     expect("<think>\nOne.\n\nTwo </thin.\n</think>\n\nDone. ", "One.\n\nTwo </thin.|Done. ");
@@ -150,14 +150,14 @@ Test(reply_reader, reasoning_is_a_block_at_the_start)
     expect_content("<thin");
 }
 
-Test(reply_reader, the_template_may_have_opened_the_block)
+Test(reply_parser, the_template_may_have_opened_the_block)
 {
     begin(OPENS_THINKING, (troupe_request){0});
     expect("Well.\n</think>\n\nYes.", "Well.|Yes.");
     expect("Never closed", "Never closed|");
 }
 
-Test(reply_reader, stop_strings_are_sought_only_in_the_content)
+Test(reply_parser, stop_strings_are_sought_only_in_the_content)
 {
     begin(THINKS, (troupe_request){.tools_json = TOOLS});
     STOPS("Q:", "\n");
@@ -171,7 +171,7 @@ Test(reply_reader, stop_strings_are_sought_only_in_the_content)
     expect_content("Held to the end: Q");
 }
 
-Test(reply_reader, a_marker_that_is_taken_out_is_no_stop_string)
+Test(reply_parser, a_marker_that_is_taken_out_is_no_stop_string)
 {
     begin(OPENS_THINKING, (troupe_request){.tools_json = TOOLS});
     STOPS("</think>", "a</th", "k>b", "</tool_call>");
@@ -179,14 +179,14 @@ Test(reply_reader, a_marker_that_is_taken_out_is_no_stop_string)
     expect("a</think>b</think>c", "a|b");
 }
 
-Test(reply_reader, a_single_call_releases_the_start_of_a_stop_string)
+Test(reply_parser, a_single_call_releases_the_start_of_a_stop_string)
 {
     begin(HERMES, (troupe_request){.tools_json = TOOLS, .single_tool_call = true});
     STOPS("Q:");
     expect("Q<tool_call>{'name': 'g'}</tool_call>:", "|Q|g {}");
 }
 
-Test(reply_reader, content_is_what_it_would_be_without_stops_cut_at_the_first)
+Test(reply_parser, content_is_what_it_would_be_without_stops_cut_at_the_first)
 {
     static const char *const pieces[] = {
         "<think>", "</think>", "<tool_call>", "</tool_call>", "{\"name\": \"g\"}", "a", "b", "\n",
@@ -221,7 +221,7 @@ Test(reply_reader, content_is_what_it_would_be_without_stops_cut_at_the_first)
 }
 
 /* Reading or moving what is held again for each piece would take hours. */
-Test(reply_reader, a_piece_costs_the_same_however_much_is_held)
+Test(reply_parser, a_piece_costs_the_same_however_much_is_held)
 {
     static const char *const cases[][3] = {
         {THINKS, "", "\n"},
@@ -237,14 +237,14 @@ Test(reply_reader, a_piece_costs_the_same_however_much_is_held)
         begin(cases[i][0], (troupe_request){.tools_json = TOOLS});
         struct buffer text = {.allocator = &allocator_system};
         struct reply_parts parts = {&text, &text, &text};
-        struct reply_reader reader = reply_reader_new(&speaker.style, 7, &allocator_system);
-        buffer_append(&reader.held, cases[i][1], strlen(cases[i][1]));
+        struct reply_parser parser = reply_parser_new(&speaker.style, 7, &allocator_system);
+        buffer_append(&parser.held, cases[i][1], strlen(cases[i][1]));
         for (size_t n = 1; n <= count; n++) {
-            buffer_append(&reader.held, cases[i][2], strlen(cases[i][2]));
-            reply_reader_advance(&reader, n == count, parts);
+            buffer_append(&parser.held, cases[i][2], strlen(cases[i][2]));
+            reply_parser_advance(&parser, n == count, parts);
         }
         cr_expect_geq(text.size, count * strlen(cases[i][2]), "case %zu", i);
-        reply_reader_free(&reader);
+        reply_parser_free(&parser);
         buffer_free(&text);
         speaker_close(&speaker);
     }

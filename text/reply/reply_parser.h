@@ -15,24 +15,24 @@ struct reply_parts {
     struct buffer *calls; /* for each: its id, name and arguments, all ending in NUL */
 };
 
-enum reader_state {
-    READER_START,
-    READER_REASONING,
-    READER_ANSWER, /* the start of what follows any reasoning */
-    READER_CONTENT,
-    READER_CALL,
-    READER_CALLED,
+enum parser_state {
+    PARSER_START,
+    PARSER_REASONING,
+    PARSER_ANSWER, /* the start of what follows any reasoning */
+    PARSER_CONTENT,
+    PARSER_CALL,
+    PARSER_CALLED,
 };
 
-struct reply_reader {
+struct reply_parser {
     const struct reply_style *style;
     uint64_t id_seed;
-    struct buffer held;    /* append text here, and then call reply_reader_advance */
+    struct buffer held;    /* append text here, and then call reply_parser_advance */
     size_t taken_size;     /* of the front of `held`, which has been read. The rest is unread */
     size_t position;       /* of the unread text in the whole reply */
     size_t space_end;      /* in the unread text: where the whitespace last measured ends */
     size_t rescanned_size; /* of all that looked like a call and was read again as content */
-    enum reader_state state;
+    enum parser_state state;
     bool drops_space; /* that comes next */
     size_t call_start;
     struct json_scan scan;
@@ -45,16 +45,16 @@ struct reply_reader {
     struct arena arena;
 };
 
-struct reply_reader reply_reader_new(const struct reply_style *style, uint64_t id_seed,
+struct reply_parser reply_parser_new(const struct reply_style *style, uint64_t id_seed,
                                      const troupe_allocator *allocator);
 /* Accepts a zeroed reader. */
-void reply_reader_free(struct reply_reader *reader);
+void reply_parser_free(struct reply_parser *parser);
 
 /* Before any text. The strings outlive the reader. False if memory ran out. */
-bool reply_reader_set_stops(struct reply_reader *reader, struct stop_table table);
+bool reply_parser_set_stops(struct reply_parser *parser, struct stop_table table);
 /* A stop string that ends in the text appended so far is plain text. */
-void reply_reader_exempt(struct reply_reader *reader);
+void reply_parser_exempt(struct reply_parser *parser);
 
 /* Gives out what is now certain, which at the end is everything. True if the reply ends here, at a
  * stop string or because it has made the one call that it may. */
-bool reply_reader_advance(struct reply_reader *reader, bool is_end, struct reply_parts parts);
+bool reply_parser_advance(struct reply_parser *parser, bool is_end, struct reply_parts parts);

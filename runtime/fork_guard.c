@@ -1,6 +1,6 @@
 /* Compares process ids. That needs no global and no pthread_atfork handler, and also sees the forks
  * that run no handlers. */
-#include "runtime/origin.h"
+#include "runtime/fork_guard.h"
 
 #include <unistd.h>
 
@@ -9,19 +9,19 @@ const struct error error_forked = {
     .message = "this was opened before a fork, and only the parent can use it. Open it after the "
                "fork, in the process that needs it"};
 
-struct origin origin_here(void)
+struct fork_guard fork_guard_new(void)
 {
-    return (struct origin){getpid()};
+    return (struct fork_guard){getpid()};
 }
 
-bool origin_is_here(struct origin origin)
+bool fork_guard_passes(struct fork_guard fork_guard)
 {
-    return origin.process == getpid();
+    return fork_guard.process == getpid();
 }
 
-bool origin_check(struct origin origin, struct error *error)
+bool fork_guard_check(struct fork_guard fork_guard, struct error *error)
 {
-    if (origin_is_here(origin))
+    if (fork_guard_passes(fork_guard))
         return true;
     *error = error_forked;
     return false;

@@ -1,6 +1,6 @@
 /* Each state's function takes what it can from the front of the unread text, and returns whether it
  * has moved to another state. */
-#include "text/reply/reply_reader.h"
+#include "text/reply/reply_parser.h"
 
 #include <string.h>
 
@@ -13,24 +13,24 @@ enum {
     MOST_RESCANS = 8, /* of the reply's text so far, to find calls inside what was not one */
 };
 
-struct reply_reader reply_reader_new(const struct reply_style *style, uint64_t id_seed,
+struct reply_parser reply_parser_new(const struct reply_style *style, uint64_t id_seed,
                                      const troupe_allocator *allocator)
 {
     bool is_open = style->reasoning == REASONING_OPEN;
-    return (struct reply_reader){
+    return (struct reply_parser){
         .style = style,
         .id_seed = id_seed,
         .held.allocator = allocator,
-        .state = is_open            ? READER_REASONING
-                 : style->reasoning ? READER_START
-                                    : READER_ANSWER,
+        .state = is_open            ? PARSER_REASONING
+                 : style->reasoning ? PARSER_START
+                                    : PARSER_ANSWER,
         .drops_space = is_open,
         .pending.allocator = allocator,
         .arena.allocator = allocator,
     };
 }
 
-void reply_reader_free(struct reply_reader *r)
+void reply_parser_free(struct reply_parser *r)
 {
     buffer_free(&r->held);
     buffer_free(&r->pending);
@@ -38,22 +38,22 @@ void reply_reader_free(struct reply_reader *r)
     r->stops = (struct stop_strings){0};
 }
 
-bool reply_reader_set_stops(struct reply_reader *r, struct stop_table table)
+bool reply_parser_set_stops(struct reply_parser *r, struct stop_table table)
 {
     return stop_strings_init(&r->stops, table, &r->arena);
 }
 
-static const char *unread(const struct reply_reader *r)
+static const char *unread(const struct reply_parser *r)
 {
     return r->held.bytes + r->taken_size;
 }
 
-static size_t unread_size(const struct reply_reader *r)
+static size_t unread_size(const struct reply_parser *r)
 {
     return r->held.size - r->taken_size;
 }
 
-void reply_reader_exempt(struct reply_reader *r)
+void reply_parser_exempt(struct reply_parser *r)
 {
     r->exempt_end = r->position + unread_size(r);
 }
@@ -67,7 +67,7 @@ static void front_remove(struct buffer *buffer, size_t size)
 }
 
 /* Moving no more than is dropped keeps this linear, however much is held. */
-static void text_skip(struct reply_reader *r, size_t size)
+static void text_skip(struct reply_parser *r, size_t size)
 {
     r->taken_size += size;
     r->position += size;
@@ -78,13 +78,13 @@ static void text_skip(struct reply_reader *r, size_t size)
     }
 }
 
-static void pending_release(struct reply_reader *r, size_t kept_size, struct buffer *content)
+static void pending_release(struct reply_parser *r, size_t kept_size, struct buffer *content)
 {
     buffer_append(content, r->pending.bytes, r->pending.size - kept_size);
     front_remove(&r->pending, r->pending.size - kept_size);
 }
 
-static void content_take(struct reply_reader *r, size_t size, struct buffer *content)
+static void content_take(struct reply_parser *r, size_t size, struct buffer *content)
 {
     if (size == 0)
         return;
@@ -100,14 +100,14 @@ static void content_take(struct reply_reader *r, size_t size, struct buffer *con
 
 /* Where the whitespace at `start` ends. It goes on from the last measure, which was of the same run
  * or ended before it. */
-static size_t space_skip(struct reply_reader *r, size_t start)
+static size_t space_skip(struct reply_parser *r, size_t start)
 {
     size_t at = MAX(start, r->space_end);
     r->space_end = at + strspn(unread(r) + at, SPACE);
     return r->space_end;
 }
 
-static bool state_enter(struct reply_reader *r, enum reader_state state, bool drops_space)
+static bool state_enter(struct reply_parser *r, enum parser_state state, bool drops_space)
 {
     r->state = state;
     r->space_end = 0;
@@ -121,7 +121,7 @@ enum match {
     MATCH_YES,
 };
 
-static enum match match_at(const struct reply_reader *r, size_t at, const char *marker, bool is_end)
+static enum match match_at(const struct reply_parser *r, size_t at, const char *marker, bool is_end)
 {
     size_t size = MIN(strlen(marker), unread_size(r) - at);
     if (memcmp(unread(r) + at, marker, size) != 0)
@@ -139,7 +139,7 @@ struct marker_search {
     size_t marker_end; /* 0 if it has not come */
 };
 
-static struct marker_search marker_search(struct reply_reader *r, const char *marker, bool is_end)
+static struct marker_search marker_search(struct reply_parser *r, const char *marker, bool is_end)
 {
     size_t first = space_skip(r, 0);
     size_t at = first;
@@ -152,44 +152,44 @@ static struct marker_search marker_search(struct reply_reader *r, const char *ma
     return (struct marker_search){size, match == MATCH_YES ? at + strlen(marker) : 0};
 }
 
-static bool start_read(struct reply_reader *r, bool is_end)
+static bool start_read(struct reply_parser *r, bool is_end)
 {
-    const char *marker = r->style->dialect->markers[MARKER_THINK];
+    const char *marker = r->style->markup->markers[MARKER_THINK];
     size_t space = space_skip(r, 0);
     enum match match = match_at(r, space, marker, is_end);
     if (match != MATCH_YES)
-        return match == MATCH_NO && state_enter(r, READER_ANSWER, false);
+        return match == MATCH_NO && state_enter(r, PARSER_ANSWER, false);
     text_skip(r, space + strlen(marker));
-    return state_enter(r, READER_REASONING, true);
+    return state_enter(r, PARSER_REASONING, true);
 }
 
-static bool reasoning_read(struct reply_reader *r, bool is_end, struct reply_parts parts)
+static bool reasoning_read(struct reply_parser *r, bool is_end, struct reply_parts parts)
 {
     struct marker_search found =
-        marker_search(r, r->style->dialect->markers[MARKER_THINK_END], is_end);
+        marker_search(r, r->style->markup->markers[MARKER_THINK_END], is_end);
     buffer_append(parts.reasoning, unread(r), found.text_size);
     text_skip(r, found.marker_end ? found.marker_end : found.text_size);
-    return found.marker_end && state_enter(r, READER_ANSWER, true);
+    return found.marker_end && state_enter(r, PARSER_ANSWER, true);
 }
 
-static bool call_begin(struct reply_reader *r, size_t start)
+static bool call_begin(struct reply_parser *r, size_t start)
 {
     r->call_start = start;
     r->scan = (struct json_scan){.at = start};
-    return state_enter(r, READER_CALL, false);
+    return state_enter(r, PARSER_CALL, false);
 }
 
-static bool answer_read(struct reply_reader *r, bool is_end)
+static bool answer_read(struct reply_parser *r, bool is_end)
 {
-    bool may_be_call = r->style->tool_names && !r->style->dialect->calls->start;
+    bool may_be_call = r->style->tool_names && !r->style->markup->calls->start;
     enum match match = may_be_call ? match_at(r, space_skip(r, 0), "{", is_end) : MATCH_NO;
     return match == MATCH_YES ? call_begin(r, 0)
-                              : match == MATCH_NO && state_enter(r, READER_CONTENT, false);
+                              : match == MATCH_NO && state_enter(r, PARSER_CONTENT, false);
 }
 
-static bool content_read(struct reply_reader *r, bool is_end, struct reply_parts parts)
+static bool content_read(struct reply_parser *r, bool is_end, struct reply_parts parts)
 {
-    const char *marker = r->style->tool_names ? r->style->dialect->calls->start : NULL;
+    const char *marker = r->style->tool_names ? r->style->markup->calls->start : NULL;
     if (!marker) {
         content_take(r, unread_size(r), parts.content);
         return false;
@@ -201,14 +201,14 @@ static bool content_read(struct reply_reader *r, bool is_end, struct reply_parts
 
 /* What was not a call is read again from just after its marker, as a whole call may lie inside it.
  * Markers nested in each other would make that quadratic, so it has a limit. */
-static void false_call_take(struct reply_reader *r, struct buffer *content)
+static void false_call_take(struct reply_parser *r, struct buffer *content)
 {
     r->rescanned_size += r->scan.at - r->call_start;
     bool may_rescan = r->rescanned_size <= MOST_RESCANS * (r->position + r->scan.at);
     content_take(r, may_rescan ? r->call_start : r->scan.at, content);
 }
 
-static bool call_read(struct reply_reader *r, bool is_end, struct reply_parts parts)
+static bool call_read(struct reply_parser *r, bool is_end, struct reply_parts parts)
 {
     size_t first = space_skip(r, r->call_start);
     bool is_blank = first == unread_size(r);
@@ -224,21 +224,21 @@ static bool call_read(struct reply_reader *r, bool is_end, struct reply_parts pa
         text_skip(r, r->scan.at);
     else
         false_call_take(r, parts.content);
-    return state_enter(r, count ? READER_CALLED : READER_CONTENT, count);
+    return state_enter(r, count ? PARSER_CALLED : PARSER_CONTENT, count);
 }
 
-static bool called_read(struct reply_reader *r, bool is_end)
+static bool called_read(struct reply_parser *r, bool is_end)
 {
-    const char *marker = r->style->dialect->calls->end;
+    const char *marker = r->style->markup->calls->end;
     enum match match = marker ? match_at(r, 0, marker, false) : MATCH_NO;
     if (match == MATCH_MAYBE && !is_end)
         return false;
     if (match != MATCH_NO)
         text_skip(r, MIN(strlen(marker), unread_size(r)));
-    return state_enter(r, READER_CONTENT, true);
+    return state_enter(r, PARSER_CONTENT, true);
 }
 
-static bool state_read(struct reply_reader *r, bool is_end, struct reply_parts parts)
+static bool state_read(struct reply_parser *r, bool is_end, struct reply_parts parts)
 {
     if (r->drops_space)
         text_skip(r, space_skip(r, 0));
@@ -246,27 +246,27 @@ static bool state_read(struct reply_reader *r, bool is_end, struct reply_parts p
         return false;
     r->drops_space = false;
     switch (r->state) {
-    case READER_START:
+    case PARSER_START:
         return start_read(r, is_end);
-    case READER_REASONING:
+    case PARSER_REASONING:
         return reasoning_read(r, is_end, parts);
-    case READER_ANSWER:
+    case PARSER_ANSWER:
         return answer_read(r, is_end);
-    case READER_CONTENT:
+    case PARSER_CONTENT:
         return content_read(r, is_end, parts);
-    case READER_CALL:
+    case PARSER_CALL:
         return call_read(r, is_end, parts);
     default:
         return called_read(r, is_end);
     }
 }
 
-static bool reply_has_ended(const struct reply_reader *r)
+static bool reply_has_ended(const struct reply_parser *r)
 {
     return r->has_stopped || (r->style->is_single_call && r->call_count > 0);
 }
 
-bool reply_reader_advance(struct reply_reader *r, bool is_end, struct reply_parts parts)
+bool reply_parser_advance(struct reply_parser *r, bool is_end, struct reply_parts parts)
 {
     while (unread_size(r) > 0 && !r->held.failed && !reply_has_ended(r) &&
            state_read(r, is_end, parts))

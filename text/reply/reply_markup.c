@@ -1,11 +1,11 @@
 /* A template has a format if it writes a sample call in a way that the reply reader reads back. */
-#include "text/reply/dialect.h"
+#include "text/reply/reply_markup.h"
 
 #include <string.h>
 
 #include "runtime/integer.h"
 #include "runtime/json_text.h"
-#include "text/reply/reply_reader.h"
+#include "text/reply/reply_parser.h"
 
 #define SPACE " \t\r\n"
 
@@ -32,12 +32,13 @@ static bool call_is_sample(const struct buffer *calls, struct probe *probe)
 }
 
 /* Whether the turn starts with the sample call. */
-static bool turn_reads_back(const char *turn, const struct dialect *dialect, struct probe *probe)
+static bool turn_reads_back(const char *turn, const struct reply_markup *markup,
+                            struct probe *probe)
 {
     const troupe_allocator *allocator = probe->output.text.allocator;
     struct reply_style style = {
-        .dialect = dialect,
-        .reasoning = dialect->markers[MARKER_THINK] ? REASONING_POSSIBLE : REASONING_NONE,
+        .markup = markup,
+        .reasoning = markup->markers[MARKER_THINK] ? REASONING_POSSIBLE : REASONING_NONE,
         .tool_names = (const char *const[]){SAMPLE_TOOL_NAME},
         .tool_count = 1,
         .is_single_call = true,
@@ -45,12 +46,12 @@ static bool turn_reads_back(const char *turn, const struct dialect *dialect, str
     struct buffer reasoning = {.allocator = allocator};
     struct buffer content = reasoning;
     struct buffer calls = reasoning;
-    struct reply_reader reader = reply_reader_new(&style, 0, allocator);
+    struct reply_parser reader = reply_parser_new(&style, 0, allocator);
     buffer_append(&reader.held, turn, strlen(turn));
-    reply_reader_advance(&reader, true, (struct reply_parts){&reasoning, &content, &calls});
+    reply_parser_advance(&reader, true, (struct reply_parts){&reasoning, &content, &calls});
     probe->is_out_of_memory |= reasoning.failed || content.failed || calls.failed;
     bool reads_back = content.size == 0 && call_is_sample(&calls, probe);
-    reply_reader_free(&reader);
+    reply_parser_free(&reader);
     buffer_free(&reasoning);
     buffer_free(&content);
     buffer_free(&calls);
@@ -71,7 +72,7 @@ static bool turn_has_form(const char *turn, const struct call_format *format)
 /* The assistant's turn starts where a chat with a call first differs from one with a plain answer,
  * or at a marker that the two begin alike. */
 static bool template_writes(struct probe *probe, const struct template_traits *traits,
-                            const struct dialect *dialect)
+                            const struct reply_markup *markup)
 {
     probe->ends_turn = true;
     probe_render(probe, SAMPLE_QUESTION "," SAMPLE_MESSAGE("assistant", "Zqanswer"));
@@ -83,10 +84,10 @@ static bool template_writes(struct probe *probe, const struct template_traits *t
     buffer_free(&plain);
 
     const char *turn = text + common;
-    const char *marker = dialect->calls->start;
+    const char *marker = markup->calls->start;
     const char *found = marker ? strstr(turn - MIN(common, strlen(marker) - 1), marker) : NULL;
     turn = found && found < turn ? found : turn;
-    return turn_has_form(turn, dialect->calls) && turn_reads_back(turn, dialect, probe);
+    return turn_has_form(turn, markup->calls) && turn_reads_back(turn, markup, probe);
 }
 
 /* A template that writes no calls, as SmolLM3's, may still show the model an example of one. */
@@ -107,31 +108,32 @@ static bool template_teaches(struct probe *probe, const struct call_format *form
     return false;
 }
 
-static struct dialect dialect_with_calls(struct dialect dialect, const struct call_format *format)
+static struct reply_markup reply_markup_with_calls(struct reply_markup markup,
+                                                   const struct call_format *format)
 {
-    dialect.calls = format;
-    dialect.markers[MARKER_CALL] = format->start;
-    dialect.markers[MARKER_CALL_END] = format->end;
-    return dialect;
+    markup.calls = format;
+    markup.markers[MARKER_CALL] = format->start;
+    markup.markers[MARKER_CALL_END] = format->end;
+    return markup;
 }
 
-struct dialect dialect_detect(struct probe *probe, const struct template_traits *traits,
-                              const struct tokenizer *tokenizer)
+struct reply_markup reply_markup_detect(struct probe *probe, const struct template_traits *traits,
+                                        const struct tokenizer *tokenizer)
 {
-    struct dialect dialect = {0};
+    struct reply_markup markup = {0};
     if (probe->template && chat_template_mentions(probe->template, "think>")) {
-        dialect.markers[MARKER_THINK] = "<think>";
-        dialect.markers[MARKER_THINK_END] = "</think>";
+        markup.markers[MARKER_THINK] = "<think>";
+        markup.markers[MARKER_THINK_END] = "</think>";
     }
-    for (size_t i = 0; !dialect.calls && i < COUNT_OF(formats); i++) {
-        struct dialect tried = dialect_with_calls(dialect, &formats[i]);
+    for (size_t i = 0; !markup.calls && i < COUNT_OF(formats); i++) {
+        struct reply_markup tried = reply_markup_with_calls(markup, &formats[i]);
         if (traits->shows_calls ? template_writes(probe, traits, &tried)
                                 : template_teaches(probe, &formats[i]))
-            dialect = tried;
+            markup = tried;
     }
     for (enum marker marker = 0; marker < MARKERS; marker++) {
-        const char *text = dialect.markers[marker];
-        dialect.tokens[marker] = text ? tokenizer_find(tokenizer, text, strlen(text)) : -1;
+        const char *text = markup.markers[marker];
+        markup.tokens[marker] = text ? tokenizer_find(tokenizer, text, strlen(text)) : -1;
     }
-    return dialect;
+    return markup;
 }

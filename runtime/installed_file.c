@@ -1,5 +1,5 @@
 /* Asks the dynamic loader where this code came from. */
-#include "runtime/companion.h"
+#include "runtime/installed_file.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -8,11 +8,12 @@
 
 #define INSTALLED_FOLDER "troupe"
 
-bool companion_find(struct path *path, const char *name, const char *remedy, struct error *error)
+bool installed_file_find(struct path *path, const char *name, const char *remedy,
+                         struct error *error)
 {
     Dl_info info;
     struct link_map *holder = NULL;
-    dladdr1((void *)companion_find, &info, (void **)&holder, RTLD_DL_LINKMAP);
+    dladdr1((void *)installed_file_find, &info, (void **)&holder, RTLD_DL_LINKMAP);
     const char *own = holder && holder->l_name[0] ? holder->l_name : "/proc/self/exe";
     struct path folder;
     if (!realpath(own, folder.text))

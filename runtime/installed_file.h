@@ -5,4 +5,5 @@
 
 /* Beside the library that holds this code, or the program if it is linked in; or else in the folder
  * troupe/ there, where an install puts it. If the file is absent, the error ends with `remedy`. */
-bool companion_find(struct path *path, const char *name, const char *remedy, struct error *error);
+bool installed_file_find(struct path *path, const char *name, const char *remedy,
+                         struct error *error);

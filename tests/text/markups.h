@@ -70,6 +70,6 @@ static inline bool speaker_ask(struct speaker *s, troupe_request request)
     s->grammar = NULL;
     if (!is_made || !s->style.needs_grammar)
         return is_made;
-    s->grammar = reply_grammar_make(&s->style, &request, GRAMMAR_MOST_EDGES, &s->arena, &s->error);
+    s->grammar = reply_grammar_make(&s->style, &request, GRAMMAR_MAX_EDGES, &s->arena, &s->error);
     return s->grammar;
 }
