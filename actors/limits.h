@@ -9,8 +9,8 @@ enum {
     LIMITS_MAX_BIASES = TROUPE_MAX_LOGIT_BIASES + LIMITS_MAX_END_TOKENS,
     /* Those in flight, and as many again with the detokenizer. */
     LIMITS_STEPS = 2 * DEVICE_STEPS_IN_FLIGHT,
-    LIMITS_MOST_BATCH = 4096,
-    LIMITS_MOST_STEP_TOKENS = 65536,
+    LIMITS_MAX_BATCH = 4096,
+    LIMITS_MAX_STEP_TOKENS = 65536,
 };
 
 struct limits {
@@ -43,9 +43,9 @@ static inline bool limits_block_size_is_valid(uint32_t size)
 static inline bool limits_are_valid(const struct device_limits *most)
 {
     return limits_block_size_is_valid(most->block_size) && most->max_batch > 0 &&
-           most->max_batch <= LIMITS_MOST_BATCH && most->step_tokens >= most->max_batch &&
-           most->step_tokens <= LIMITS_MOST_STEP_TOKENS && most->max_samples > most->max_batch &&
-           most->max_samples <= 2 * LIMITS_MOST_BATCH &&
+           most->max_batch <= LIMITS_MAX_BATCH && most->step_tokens >= most->max_batch &&
+           most->step_tokens <= LIMITS_MAX_STEP_TOKENS && most->max_samples > most->max_batch &&
+           most->max_samples <= 2 * LIMITS_MAX_BATCH &&
            most->max_biases <= most->max_batch * LIMITS_MAX_BIASES;
 }
 
@@ -55,7 +55,7 @@ static inline uint32_t limits_table_blocks(const struct limits *limits)
 }
 
 /* Ids are dealt so that no two requests in flight have the same place. */
-static inline uint32_t limits_place_of(const struct limits *limits, troupe_id id)
+static inline uint32_t limits_request_index(const struct limits *limits, troupe_id id)
 {
     return (uint32_t)(id % limits->max_queue);
 }

@@ -46,43 +46,44 @@ bool wiring_init(struct wiring *wiring, struct arena *arena, const struct limits
     wiring->kv_managers = arena_new(arena, replicas, sizeof *wiring->kv_managers);
     wiring->coordinators = arena_new(arena, replicas, sizeof *wiring->coordinators);
     wiring->executors = arena_new(arena, ranks, sizeof *wiring->executors);
-    wiring->stages = arena_new(arena, ROLE_EXECUTOR + ranks, sizeof *wiring->stages);
+    wiring->threads = arena_new(arena, ROLE_EXECUTOR + ranks, sizeof *wiring->threads);
     if (arena->failed)
         return false;
     wiring->replica_count = replicas;
     wiring->role_count = ROLE_EXECUTOR + ranks;
     wiring->thread_layout = thread_layout;
     for (uint32_t role = 0; role < wiring->role_count; role++)
-        wiring->stages[role].name = role_names[MIN(role, ROLE_EXECUTOR)];
+        wiring->threads[role].name = role_names[MIN(role, ROLE_EXECUTOR)];
     return true;
 }
 
-struct stage *wiring_stage(const struct wiring *wiring, int role)
+struct actor_thread *wiring_thread(const struct wiring *wiring, int role)
 {
-    if (wiring->thread_layout != THREAD_LAYOUT_APART && role == ROLE_KV_MANAGER)
+    if (wiring->thread_layout != THREAD_LAYOUT_SEPARATE && role == ROLE_KV_MANAGER)
         role = ROLE_SCHEDULER;
     if (wiring->thread_layout == THREAD_LAYOUT_LOCAL && role == ROLE_COORDINATOR)
         role = ROLE_SCHEDULER;
-    if (wiring->thread_layout == THREAD_LAYOUT_LINKED && role >= ROLE_EXECUTOR)
+    if (wiring->thread_layout == THREAD_LAYOUT_REMOTE && role >= ROLE_EXECUTOR)
         role = ROLE_COORDINATOR;
-    return &wiring->stages[role];
+    return &wiring->threads[role];
 }
 
-static struct edge *edge_add(struct builder *builder, int from, int to, uint32_t bound)
+static struct channel *channel_add(struct builder *builder, int from, int to, uint32_t bound)
 {
     struct wiring *wiring = builder->wiring;
-    struct edge *edge = &wiring->edges[wiring->edge_count++];
-    uint64_t first_arrow = (uint64_t)wiring->edge_count << 40;
-    *edge = (struct edge){
-        .doorbell = &wiring_stage(wiring, to)->doorbell,
+    struct channel *channel = &wiring->channels[wiring->channel_count++];
+    uint64_t first_arrow = (uint64_t)wiring->channel_count << 40;
+    *channel = (struct channel){
+        .doorbell = &wiring_thread(wiring, to)->doorbell,
         .bound = bound,
         .from_host = from == ROLE_HOST,
         .sender = {from == ROLE_HOST ? NULL : builder->tracks[from], first_arrow},
         .receiver = {builder->tracks[to], first_arrow},
     };
-    snprintf(edge->name, sizeof edge->name, "%s to %s", role_name(from).text, role_name(to).text);
-    message_ring_init(&edge->ring, builder->arena, bound);
-    return edge;
+    snprintf(channel->name, sizeof channel->name, "%s to %s", role_name(from).text,
+             role_name(to).text);
+    message_ring_init(&channel->ring, builder->arena, bound);
+    return channel;
 }
 
 enum {
@@ -99,27 +100,27 @@ static void shared_edges_add(struct builder *b, const struct limits *limits)
 
     /* For each request in flight: its SUBMIT and CANCEL, and a late CANCEL for the request that had
      * its place before it. */
-    w->tokenizer.from_host = edge_add(b, ROLE_HOST, ROLE_TOKENIZER, 3 * requests);
+    w->tokenizer.from_host = channel_add(b, ROLE_HOST, ROLE_TOKENIZER, 3 * requests);
     /* One ADMIT, RELEASE and READ at a time. */
-    w->scheduler.to_tokenizer = edge_add(b, ROLE_SCHEDULER, ROLE_TOKENIZER, requests);
-    w->tokenizer.to_scheduler = edge_add(b, ROLE_TOKENIZER, ROLE_SCHEDULER, requests);
-    w->detokenizer.from_host = edge_add(b, ROLE_HOST, ROLE_DETOKENIZER, requests);
+    w->scheduler.to_tokenizer = channel_add(b, ROLE_SCHEDULER, ROLE_TOKENIZER, requests);
+    w->tokenizer.to_scheduler = channel_add(b, ROLE_TOKENIZER, ROLE_SCHEDULER, requests);
+    w->detokenizer.from_host = channel_add(b, ROLE_HOST, ROLE_DETOKENIZER, requests);
     /* Its CANCEL, and a late one for the request that had its place before it. */
-    w->scheduler.from_host = edge_add(b, ROLE_HOST, ROLE_SCHEDULER, 2 * requests);
+    w->scheduler.from_host = channel_add(b, ROLE_HOST, ROLE_SCHEDULER, 2 * requests);
     /* Its START and FINISH, and TOKENS for each step. */
     w->scheduler.to_detokenizer =
-        edge_add(b, ROLE_SCHEDULER, ROLE_DETOKENIZER, 2 * requests + steps);
+        channel_add(b, ROLE_SCHEDULER, ROLE_DETOKENIZER, 2 * requests + steps);
     /* For each step: a STOP or ABORT for each sample, then the RECYCLE that lets it be used again.
      */
     w->detokenizer.to_scheduler =
-        edge_add(b, ROLE_DETOKENIZER, ROLE_SCHEDULER, steps * (limits->step.max_samples + 1));
+        channel_add(b, ROLE_DETOKENIZER, ROLE_SCHEDULER, steps * (limits->step.max_samples + 1));
     /* One mask request for each slot. */
     uint32_t slots = limits->replicas * limits->step.max_batch;
-    w->grammar_actor.from_scheduler = edge_add(b, ROLE_SCHEDULER, ROLE_GRAMMAR, slots);
-    w->grammar_actor.to_scheduler = edge_add(b, ROLE_GRAMMAR, ROLE_SCHEDULER, slots);
+    w->grammar_actor.from_scheduler = channel_add(b, ROLE_SCHEDULER, ROLE_GRAMMAR, slots);
+    w->grammar_actor.to_scheduler = channel_add(b, ROLE_GRAMMAR, ROLE_SCHEDULER, slots);
     /* One task, and then its outcome. */
-    w->tokenizer.to_worker = edge_add(b, ROLE_TOKENIZER, ROLE_TOKENIZE_WORKER, 1);
-    w->tokenizer.from_worker = edge_add(b, ROLE_TOKENIZE_WORKER, ROLE_TOKENIZER, 1);
+    w->tokenizer.to_worker = channel_add(b, ROLE_TOKENIZER, ROLE_TOKENIZE_WORKER, 1);
+    w->tokenizer.from_worker = channel_add(b, ROLE_TOKENIZE_WORKER, ROLE_TOKENIZER, 1);
 
     w->tokenize_worker.from_tokenizer = w->tokenizer.to_worker;
     w->tokenize_worker.to_tokenizer = w->tokenizer.from_worker;
@@ -144,48 +145,48 @@ static void replica_connect(struct builder *b, const struct actor_config *config
 
     /* One question, and then its answer. */
     replica->to_kv_manager = manager->from_scheduler =
-        edge_add(b, ROLE_SCHEDULER, ROLE_KV_MANAGER, 1);
+        channel_add(b, ROLE_SCHEDULER, ROLE_KV_MANAGER, 1);
     manager->to_scheduler = replica->from_kv_manager =
-        edge_add(b, ROLE_KV_MANAGER, ROLE_SCHEDULER, 1);
+        channel_add(b, ROLE_KV_MANAGER, ROLE_SCHEDULER, 1);
     /* One message for each step in flight, then KV_INVALIDATED and ENGINE_FAILED; or GROUP_LOST and
      * GROUP_FAILED. With no step in flight: GROUP_FAILED, GROUP_READY and GROUP_LOST. */
     uint32_t steps = DEVICE_STEPS_IN_FLIGHT;
     replica->to_coordinator = coordinator->from_scheduler =
-        edge_add(b, ROLE_SCHEDULER, ROLE_COORDINATOR, steps + 2);
+        channel_add(b, ROLE_SCHEDULER, ROLE_COORDINATOR, steps + 2);
     coordinator->to_scheduler = replica->from_coordinator =
-        edge_add(b, ROLE_COORDINATOR, ROLE_SCHEDULER, steps + 2);
+        channel_add(b, ROLE_COORDINATOR, ROLE_SCHEDULER, steps + 2);
 
-    for (struct edge *edge = replica->to_kv_manager;
-         w->replica_count > 1 && edge < w->edges + w->edge_count; edge++) {
-        size_t size = strlen(edge->name);
-        snprintf(edge->name + size, sizeof edge->name - size, ", replica %u", number);
+    for (struct channel *channel = replica->to_kv_manager;
+         w->replica_count > 1 && channel < w->channels + w->channel_count; channel++) {
+        size_t size = strlen(channel->name);
+        snprintf(channel->name + size, sizeof channel->name - size, ", replica %u", number);
     }
 
     int first = (int)coordinator->first_rank;
-    coordinator->to_ranks = &w->edges[w->edge_count];
+    coordinator->to_ranks = &w->channels[w->channel_count];
     for (int rank = first; rank < first + (int)ranks; rank++)
         w->executors[rank].from_coordinator =
-            edge_add(b, ROLE_COORDINATOR, ROLE_EXECUTOR + rank, EXECUTOR_MAIL);
-    coordinator->from_ranks = &w->edges[w->edge_count];
+            channel_add(b, ROLE_COORDINATOR, ROLE_EXECUTOR + rank, EXECUTOR_MAX_MESSAGES);
+    coordinator->from_ranks = &w->channels[w->channel_count];
     for (int rank = first; rank < first + (int)ranks; rank++)
         w->executors[rank].to_coordinator =
-            edge_add(b, ROLE_EXECUTOR + rank, ROLE_COORDINATOR, EXECUTOR_MAIL);
+            channel_add(b, ROLE_EXECUTOR + rank, ROLE_COORDINATOR, EXECUTOR_MAX_MESSAGES);
 }
 
-static uint64_t kv_managers_step(void *state, uint64_t now_ns)
+static uint64_t kv_managers_run_once(void *state, uint64_t now_ns)
 {
     struct wiring *wiring = state;
     for (uint32_t i = 0; i < wiring->replica_count; i++)
-        kv_manager_step(&wiring->kv_managers[i], now_ns);
+        kv_manager_run_once(&wiring->kv_managers[i], now_ns);
     return ACTOR_IDLE;
 }
 
-static uint64_t coordinators_step(void *state, uint64_t now_ns)
+static uint64_t coordinators_run_once(void *state, uint64_t now_ns)
 {
     struct wiring *wiring = state;
     uint64_t soonest_ns = ACTOR_IDLE;
     for (uint32_t i = 0; i < wiring->replica_count; i++) {
-        uint64_t due_ns = coordinator_step(&wiring->coordinators[i], now_ns);
+        uint64_t due_ns = coordinator_run_once(&wiring->coordinators[i], now_ns);
         soonest_ns = MIN(soonest_ns, due_ns);
     }
     return soonest_ns;
@@ -200,28 +201,28 @@ static void actors_place(struct wiring *wiring, const struct actor_config *confi
     wiring->detokenizer.config = config;
     wiring->grammar_actor.config = config;
     const struct actor actors[] = {
-        [ROLE_TOKENIZER] = {tokenizer_actor_step, &wiring->tokenizer},
-        [ROLE_SCHEDULER] = {scheduler_step, &wiring->scheduler},
-        [ROLE_KV_MANAGER] = {kv_managers_step, wiring},
-        [ROLE_COORDINATOR] = {coordinators_step, wiring},
-        [ROLE_DETOKENIZER] = {detokenizer_step, &wiring->detokenizer},
-        [ROLE_GRAMMAR] = {grammar_actor_step, &wiring->grammar_actor},
-        [ROLE_TOKENIZE_WORKER] = {tokenize_worker_step, &wiring->tokenize_worker},
+        [ROLE_TOKENIZER] = {tokenizer_actor_run_once, &wiring->tokenizer},
+        [ROLE_SCHEDULER] = {scheduler_run_once, &wiring->scheduler},
+        [ROLE_KV_MANAGER] = {kv_managers_run_once, wiring},
+        [ROLE_COORDINATOR] = {coordinators_run_once, wiring},
+        [ROLE_DETOKENIZER] = {detokenizer_run_once, &wiring->detokenizer},
+        [ROLE_GRAMMAR] = {grammar_actor_run_once, &wiring->grammar_actor},
+        [ROLE_TOKENIZE_WORKER] = {tokenize_worker_run_once, &wiring->tokenize_worker},
     };
     for (int role = 0; role < ROLE_EXECUTOR; role++)
-        stage_add(wiring_stage(wiring, role), actors[role]);
+        actor_thread_add(wiring_thread(wiring, role), actors[role]);
 
     const struct limits *limits = &config->limits;
     uint32_t executors =
-        wiring->thread_layout == THREAD_LAYOUT_LINKED ? 0 : limits_all_ranks(limits);
+        wiring->thread_layout == THREAD_LAYOUT_REMOTE ? 0 : limits_all_ranks(limits);
     for (uint32_t rank = 0; rank < executors; rank++) {
         struct executor *executor = &wiring->executors[rank];
         struct name name;
         snprintf(name.text, sizeof name.text, "device %u", rank);
         executor->first_result = (size_t)(rank % limits->ranks) * limits->step.max_samples;
         executor->device_track = trace_track_new(trace, name.text);
-        stage_add(wiring_stage(wiring, ROLE_EXECUTOR + (int)rank),
-                  (struct actor){executor_step, executor});
+        actor_thread_add(wiring_thread(wiring, ROLE_EXECUTOR + (int)rank),
+                         (struct actor){executor_run_once, executor});
     }
 }
 
@@ -229,9 +230,9 @@ bool wiring_connect(struct wiring *wiring, struct arena *arena, const struct act
                     struct trace *trace)
 {
     struct builder builder = {wiring, arena, arena_new(arena, wiring->role_count, sizeof(void *))};
-    uint32_t edges = SHARED_EDGES + EDGES_PER_REPLICA * wiring->replica_count +
-                     EDGES_PER_RANK * limits_all_ranks(&config->limits);
-    wiring->edges = arena_new(arena, edges, sizeof *wiring->edges);
+    uint32_t channels = SHARED_EDGES + EDGES_PER_REPLICA * wiring->replica_count +
+                        EDGES_PER_RANK * limits_all_ranks(&config->limits);
+    wiring->channels = arena_new(arena, channels, sizeof *wiring->channels);
     if (arena->failed)
         return false;
     for (int role = 0; role < (int)wiring->role_count; role++)
@@ -240,7 +241,7 @@ bool wiring_connect(struct wiring *wiring, struct arena *arena, const struct act
     for (uint32_t i = 0; i < wiring->replica_count; i++) {
         replica_connect(&builder, config, i);
         coordinator_init(&wiring->coordinators[i], arena,
-                         wiring->thread_layout != THREAD_LAYOUT_LINKED);
+                         wiring->thread_layout != THREAD_LAYOUT_REMOTE);
     }
     actors_place(wiring, config, trace);
     return !arena->failed;
@@ -261,8 +262,8 @@ bool wiring_allocate(struct wiring *wiring, struct arena *arena)
 bool wiring_start(struct wiring *wiring, struct error *error)
 {
     for (uint32_t role = 0; role < wiring->role_count; role++) {
-        struct stage *stage = &wiring->stages[role];
-        if (stage->actor_count > 0 && !stage->running && !stage_start(stage, error))
+        struct actor_thread *thread = &wiring->threads[role];
+        if (thread->actor_count > 0 && !thread->running && !actor_thread_start(thread, error))
             return false;
     }
     return true;
@@ -271,7 +272,7 @@ bool wiring_start(struct wiring *wiring, struct error *error)
 void wiring_stop(struct wiring *wiring)
 {
     for (uint32_t role = 0; role < wiring->role_count; role++)
-        stage_stop(&wiring->stages[role]);
+        actor_thread_stop(&wiring->threads[role]);
 }
 
 void wiring_free(struct wiring *wiring)

@@ -9,7 +9,7 @@
 #include "actors/scheduler/scheduler.h"
 #include "actors/tokenizer/tokenize_worker.h"
 #include "actors/tokenizer/tokenizer.h"
-#include "runtime/stage.h"
+#include "runtime/actor_thread.h"
 
 /* Executors come last, one for each rank of each replica. The replicas' KV managers take turns in
  * one role, and so do their coordinators. */
@@ -27,12 +27,12 @@ enum role {
 
 /* Who shares a stage. */
 enum thread_layout {
-    THREAD_LAYOUT_APART,
+    THREAD_LAYOUT_SEPARATE,
     /* The scheduler, KV manager and coordinator: they talk every step, and none is ever slow. */
     THREAD_LAYOUT_LOCAL,
     /* The scheduler and KV manager; and the coordinator with a rank proxy, which stands in for
      * executors that are in other processes. */
-    THREAD_LAYOUT_LINKED,
+    THREAD_LAYOUT_REMOTE,
 };
 
 struct wiring {
@@ -46,9 +46,9 @@ struct wiring {
     uint32_t replica_count;
     struct executor *executors;
 
-    struct edge *edges;
-    uint32_t edge_count;
-    struct stage *stages; /* by role; that of an actor who shares another's stays empty */
+    struct channel *channels;
+    uint32_t channel_count;
+    struct actor_thread *threads; /* by role; that of an actor who shares another's stays empty */
     uint32_t role_count;
     enum thread_layout thread_layout;
 };
@@ -57,7 +57,7 @@ struct wiring {
  */
 bool wiring_init(struct wiring *wiring, struct arena *arena, const struct limits *limits,
                  enum thread_layout thread_layout);
-struct stage *wiring_stage(const struct wiring *wiring, int role);
+struct actor_thread *wiring_thread(const struct wiring *wiring, int role);
 
 /* The second, once the limits of a step are known. From here on the coordinator can run. */
 bool wiring_connect(struct wiring *wiring, struct arena *arena, const struct actor_config *config,

@@ -9,7 +9,7 @@
 #include "runtime/integer.h"
 
 enum {
-    MOST_BYTES = 1 << 20,
+    MAX_BYTES = 1 << 20,
     RUN_BYTES = 64 << 20,
 };
 
@@ -23,7 +23,7 @@ static double cpu_us(void)
 /* Negative on failure. */
 static double frame_us(const struct link_cipher *cipher, size_t size)
 {
-    static const char bytes[MOST_BYTES];
+    static const char bytes[MAX_BYTES];
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0)
         return -1;
@@ -51,7 +51,7 @@ static double frame_us(const struct link_cipher *cipher, size_t size)
 
 int main(void)
 {
-    static const size_t sizes[] = {2 << 10, 20 << 10, MOST_BYTES};
+    static const size_t sizes[] = {2 << 10, 20 << 10, MAX_BYTES};
     if (sodium_init() < 0)
         return 1;
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {

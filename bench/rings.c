@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "actors/edge.h"
+#include "actors/channel.h"
 #include "bench/samples.h"
+#include "runtime/actor_thread.h"
 #include "runtime/allocator.h"
-#include "runtime/stage.h"
 
 enum {
     WINDOW = 255,
@@ -27,24 +27,24 @@ struct echo {
 
 struct ring_echo {
     struct echo echo;
-    struct edge out;
-    struct edge back;
-    struct stage stage;
+    struct channel out;
+    struct channel back;
+    struct actor_thread thread;
     struct doorbell doorbell;
 };
 
-static uint64_t ring_echo_step(void *state, uint64_t now_ns)
+static uint64_t ring_echo_run_once(void *state, uint64_t now_ns)
 {
     (void)now_ns;
     struct ring_echo *ring = state;
-    for (struct message message; edge_receive(&ring->out, &message);)
-        edge_send(&ring->back, message);
+    for (struct message message; channel_receive(&ring->out, &message);)
+        channel_send(&ring->back, message);
     return ACTOR_IDLE;
 }
 
 static void ring_send(struct echo *echo, struct message message)
 {
-    edge_send(&((struct ring_echo *)echo)->out, message);
+    channel_send(&((struct ring_echo *)echo)->out, message);
 }
 
 static struct message ring_receive(struct echo *echo)
@@ -52,7 +52,7 @@ static struct message ring_receive(struct echo *echo)
     struct ring_echo *ring = (struct ring_echo *)echo;
     for (struct message message;;) {
         uint32_t seen = doorbell_count(&ring->doorbell);
-        if (edge_receive(&ring->back, &message))
+        if (channel_receive(&ring->back, &message))
             return message;
         doorbell_wait(&ring->doorbell, seen, CLOCK_NEVER);
     }
@@ -155,16 +155,17 @@ static void echo_measure(struct echo *echo)
 int main(void)
 {
     struct arena arena = {.allocator = &allocator_system};
-    static struct ring_echo ring = {{"rings", ring_send, ring_receive}, .stage.name = "echo"};
-    ring.out.doorbell = &ring.stage.doorbell;
+    static struct ring_echo ring = {{"rings", ring_send, ring_receive}, .thread.name = "echo"};
+    ring.out.doorbell = &ring.thread.doorbell;
     ring.back.doorbell = &ring.doorbell;
-    stage_add(&ring.stage, (struct actor){ring_echo_step, &ring});
+    actor_thread_add(&ring.thread, (struct actor){ring_echo_run_once, &ring});
     struct error error;
     if (!message_ring_init(&ring.out.ring, &arena, WINDOW) ||
-        !message_ring_init(&ring.back.ring, &arena, WINDOW) || !stage_start(&ring.stage, &error))
+        !message_ring_init(&ring.back.ring, &arena, WINDOW) ||
+        !actor_thread_start(&ring.thread, &error))
         return 1;
     echo_measure(&ring.echo);
-    stage_stop(&ring.stage);
+    actor_thread_stop(&ring.thread);
     arena_free(&arena);
 
     static struct locked_echo locked = {

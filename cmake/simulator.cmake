@@ -50,7 +50,7 @@ plant_bug(leaked_block memory/kv_cache.c
     "block_drop(cache, table->blocks[table->settled])" "(void)0" "blocks do not add up")
 plant_bug(early_free actors/scheduler/kv_client.c
     "sequence->steps_in_flight > 0" "sequence->steps_in_flight > 1" "early free")
-plant_bug(missed_wake_up actors/edge.c
+plant_bug(missed_wake_up actors/channel.c
     "doorbell_ring(" "if (message.kind != MESSAGE_RECYCLE) doorbell_ring(" "stuck")
 plant_bug(full_ring_wait actors/wiring.c
     "2 * requests + steps" "requests + steps" "full ring")
@@ -88,9 +88,9 @@ plant_bug(crowded_exit actors/scheduler/kv_client.c "leavers_add(kv_client, BLOC
     "a sequence still holds blocks")
 plant_bug(lone_followers actors/scheduler/policy/router.c
     "live > 0; to++" "waiting_count > 0; to++" "stranded" 137337)
-plant_bug(endless_retry actors/scheduler/policy/suspects.c "culprit_fail(sequence, cause)" "(void)culprit_fail, (void)cause"
+plant_bug(endless_retry actors/scheduler/policy/crash_isolation.c "culprit_fail(sequence, cause)" "(void)culprit_fail, (void)cause"
     "retried")
-plant_bug(shared_blame actors/scheduler/policy/suspects.c "isolation.alone ? sequence == isolation.alone" "true ? true"
+plant_bug(shared_blame actors/scheduler/policy/crash_isolation.c "isolation.alone ? sequence == isolation.alone" "true ? true"
     "request [0-9]+ failed for no reason")
 plant_bug(replica_stays_away actors/coordinator/coordinator.c " || c->config->limits.replicas == 1" " || true"
     "stuck")

@@ -11,8 +11,8 @@ enum {
     STOP_POLL_NS = 200 * 1000,
     /* A cancelled sequence keeps its blocks until the steps in flight land, which a hung device
      * would never let them do. */
-    STOP_SETTLE_MS = 5000,
-    CLOSE_LEAST_TIMEOUT_MS = 2000,
+    STOP_RELEASE_WAIT_MS = 5000,
+    CLOSE_MIN_TIMEOUT_MS = 2000,
 };
 
 static uint64_t real_now_ns(void *context)
@@ -47,7 +47,8 @@ troupe_engine *engine_new(const troupe_allocator *allocator, uint32_t ranks, uin
 
 bool engine_connect(troupe_engine *engine, struct error *error)
 {
-    return (tickets_init(&engine->tickets, &engine->arena, engine->config.limits.max_queue) &&
+    return (request_ids_init(&engine->request_ids, &engine->arena,
+                             engine->config.limits.max_queue) &&
             wiring_connect(&engine->wiring, &engine->arena, &engine->config, engine->trace)) ||
            error_no_memory(error);
 }
@@ -72,23 +73,23 @@ void engine_refuse_requests(troupe_engine *engine)
     engine->stopped = true;
     pthread_mutex_lock(&engine->queues_lock);
     for (troupe_queue *queue = engine->queues; queue; queue = queue->next)
-        queue_settle(queue);
+        queue_seal_if_drained(queue);
     pthread_mutex_unlock(&engine->queues_lock);
 }
 
 void engine_cancel(troupe_engine *engine, troupe_id id)
 {
-    if (!tickets_claim_cancel(&engine->tickets, id))
+    if (!request_ids_mark_cancelled(&engine->request_ids, id))
         return;
     struct message cancel = {MESSAGE_CANCEL, .id = id};
-    edge_send(engine->wiring.scheduler.from_host, cancel);
-    edge_send(engine->wiring.tokenizer.from_host, cancel);
+    channel_send(engine->wiring.scheduler.from_host, cancel);
+    channel_send(engine->wiring.tokenizer.from_host, cancel);
 }
 
 void engine_cancel_requests(troupe_engine *engine, const troupe_queue *only)
 {
-    for (uint32_t place = 0; place < engine->tickets.count; place++)
-        engine_cancel(engine, tickets_cancellable(&engine->tickets, place, only));
+    for (uint32_t place = 0; place < engine->request_ids.count; place++)
+        engine_cancel(engine, request_ids_cancellable(&engine->request_ids, place, only));
 }
 
 static bool is_generating(const troupe_engine *engine)
@@ -122,15 +123,16 @@ void troupe_stop(troupe_engine *engine, int64_t drain_ms)
         engine_cancel_requests(engine, NULL);
         wait_while(is_generating, engine, 10);
     }
-    wait_while(holds_blocks, engine, STOP_SETTLE_MS);
+    wait_while(holds_blocks, engine, STOP_RELEASE_WAIT_MS);
 }
 
 /* An engine that has failed has given its device the step timeout already. */
-static struct watch device_watch(const troupe_engine *engine)
+static struct timeout_clock device_clock(const troupe_engine *engine)
 {
     uint64_t step_ns = engine->stats.failure ? 0 : engine->config.timeouts.step_ns;
-    return (struct watch){.wound_ns = clock_now_ns(),
-                          .shortest_ns = MAX(step_ns, CLOSE_LEAST_TIMEOUT_MS * NS_PER_MS)};
+    return (struct timeout_clock){.real_ns = clock_now_ns(),
+                                  .shortest_timeout_ns =
+                                      MAX(step_ns, CLOSE_MIN_TIMEOUT_MS * NS_PER_MS)};
 }
 
 static void engine_free(troupe_engine *engine, const struct error *why)
@@ -154,17 +156,17 @@ troupe_status engine_close(troupe_engine *engine, const struct error *why)
     while (engine->queues)
         troupe_queue_close(engine->queues);
     bool has_device = engine->rank.device;
-    struct watch watch = device_watch(engine);
+    struct timeout_clock clock = device_clock(engine);
     bool has_stopped =
-        !has_device || stage_stop_in_time(wiring_stage(wiring, ROLE_EXECUTOR), &watch);
+        !has_device || actor_thread_stop_in_time(wiring_thread(wiring, ROLE_EXECUTOR), &clock);
     wiring_stop(wiring);
-    bool has_settled = has_stopped && (!has_device || executor_settle(wiring->executors, &watch));
+    bool has_drained = has_stopped && (!has_device || executor_drain(wiring->executors, &clock));
 
     struct error error;
     if (has_stopped && !trace_close(engine->trace, &error))
         log_write(&engine->config.log, TROUPE_LOG_WARNING, "%s", error.message);
     codec_free(engine->tokenizer.codec);
-    if (has_settled) {
+    if (has_drained) {
         engine_free(engine, why);
         return TROUPE_OK;
     }
@@ -175,32 +177,32 @@ troupe_status engine_close(troupe_engine *engine, const struct error *why)
     return TROUPE_DEVICE;
 }
 
-static bool has_loans(const troupe_engine *engine)
+static bool has_stage_queues(const troupe_engine *engine)
 {
-    return engine->loans > 0;
+    return engine->stage_queues > 0;
 }
 
-static bool borrower_is_calling(troupe_engine *engine)
+static bool stage_is_calling(troupe_engine *engine)
 {
     bool is_calling = false;
     pthread_mutex_lock(&engine->queues_lock);
     for (troupe_queue *queue = engine->queues; queue; queue = queue->next)
-        is_calling |=
-            queue->borrower.doorbell && queue->borrower.is_calling(queue->borrower.context);
+        is_calling |= queue->stage_hooks.doorbell &&
+                      queue->stage_hooks.is_calling(queue->stage_hooks.context);
     pthread_mutex_unlock(&engine->queues_lock);
     return is_calling;
 }
 
-static void loans_recall(troupe_engine *engine)
+static void stage_queues_await(troupe_engine *engine)
 {
     engine->closing = true;
     pthread_mutex_lock(&engine->queues_lock);
     for (troupe_queue *queue = engine->queues; queue; queue = queue->next) {
-        if (queue->borrower.doorbell)
-            doorbell_ring(queue->borrower.doorbell);
+        if (queue->stage_hooks.doorbell)
+            doorbell_ring(queue->stage_hooks.doorbell);
     }
     pthread_mutex_unlock(&engine->queues_lock);
-    wait_while(has_loans, engine, -1);
+    wait_while(has_stage_queues, engine, -1);
 }
 
 troupe_status troupe_close(troupe_engine *engine)
@@ -211,13 +213,13 @@ troupe_status troupe_close(troupe_engine *engine)
     /* A child may have closed the descriptors, and have others by the same numbers. */
     if (!fork_guard_passes(engine->fork_guard))
         return TROUPE_FORKED;
-    if (borrower_is_calling(engine)) {
+    if (stage_is_calling(engine)) {
         log_write(&engine->config.log, TROUPE_LOG_ERROR,
                   "a stage called troupe_close on an engine that its pipeline is using, which "
                   "stays open. Close it from a thread that is not the pipeline's");
         return TROUPE_INVALID;
     }
-    loans_recall(engine);
+    stage_queues_await(engine);
     const struct error *failure = engine->stats.failure;
     return engine_close(engine, failure ? failure : &done);
 }

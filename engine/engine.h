@@ -4,7 +4,7 @@
 
 #include "actors/executor/rank.h"
 #include "actors/wiring.h"
-#include "engine/tickets.h"
+#include "engine/request_ids.h"
 #include "runtime/fork_guard.h"
 #include "runtime/inbox.h"
 
@@ -15,7 +15,7 @@ struct troupe_tokenizer {
 };
 
 /* A pipeline's stage, as an engine that has lent it a queue sees it. */
-struct borrower {
+struct stage_hooks {
     struct doorbell *doorbell;
     /* Whether the calling thread is one that must not wait for the queue. */
     bool (*is_calling)(const void *context);
@@ -27,7 +27,7 @@ struct troupe_queue {
     struct inbox inbox;
     atomic_uint in_flight; /* submitted, and FINISHED not yet read */
     atomic_uint limit;
-    struct borrower borrower; /* zeroed unless it is lent */
+    struct stage_hooks stage_hooks; /* zeroed unless it is lent */
     troupe_queue *next;
     troupe_queue **link; /* what points to it in the engine's list */
     struct arena arena;
@@ -53,13 +53,13 @@ struct troupe_engine {
     void *clock_context;
     uint64_t seed; /* behind the seeds of requests that bring none, and the hashes of names */
 
-    struct tickets tickets;
+    struct request_ids request_ids;
     _Atomic uint64_t submitted;
     _Atomic uint64_t flows; /* lists so far, which numbers them */
     atomic_bool stopped;
     pthread_mutex_t queues_lock; /* among host threads; no actor takes it */
     troupe_queue *queues;
-    atomic_uint loans; /* queues that have a borrower */
+    atomic_uint stage_queues; /* queues that have a borrower */
     atomic_bool closing;
 };
 
@@ -81,22 +81,22 @@ void engine_cancel(troupe_engine *engine, troupe_id id);
 
 /* `requests` is the most that it will have in flight. NULL on failure. */
 troupe_queue *queue_open(troupe_engine *engine, uint32_t requests, struct error *error);
-bool queue_submit(troupe_queue *queue, const troupe_request *asked, troupe_id *id,
+bool queue_submit(troupe_queue *queue, const troupe_request *params, troupe_id *id,
                   struct error *error);
 /* With a list, `asked` gives only the input and user_data. */
-bool queue_submit_checked(troupe_queue *queue, troupe_list *list, const troupe_request *asked,
+bool queue_submit_checked(troupe_queue *queue, troupe_list *list, const troupe_request *params,
                           troupe_id *id, struct error *error);
 /* Seals the inbox if the engine has stopped and the queue has nothing in flight. */
-void queue_settle(troupe_queue *queue);
+void queue_seal_if_drained(troupe_queue *queue);
 
 /* A queue for a thread that the host cannot stop before it closes the engine. troupe_close sets
  * `closing`, rings each borrower, and waits until every such queue has been given back. */
-troupe_queue *queue_borrow(troupe_engine *engine, uint32_t requests, struct borrower borrower,
-                           struct error *error);
-void queue_give_back(troupe_queue *queue);
+troupe_queue *queue_open_for_stage(troupe_engine *engine, uint32_t requests,
+                                   struct stage_hooks stage_hooks, struct error *error);
+void queue_close_for_stage(troupe_queue *queue);
 
 /* Gives a new list its owner, its salt and its time of arrival. */
-void list_stamp(troupe_list *list, troupe_engine *engine);
+void list_identify(troupe_list *list, troupe_engine *engine);
 
 /* Fails if the engine has stopped or broken. */
 bool engine_check_health(const troupe_engine *engine, struct error *error);

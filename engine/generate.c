@@ -4,14 +4,13 @@
 #include "engine/sized.h"
 #include "runtime/host_buffer.h"
 
-static bool events_gather(struct result_builder *result_builder, troupe_queue *queue,
-                          struct error *error)
+static bool events_gather(struct result_builder *builder, troupe_queue *queue, struct error *error)
 {
     for (;;) {
         troupe_event *event;
         troupe_next(queue, -1, &event);
         bool is_last = event->kind == TROUPE_EVENT_FINISHED;
-        bool gathered = result_builder_add(result_builder, event, error);
+        bool gathered = result_builder_add(builder, event, error);
         troupe_event_release(event);
         if (is_last || !gathered)
             return gathered;
@@ -21,17 +20,17 @@ static bool events_gather(struct result_builder *result_builder, troupe_queue *q
 static bool generate(troupe_engine *engine, const troupe_request *given, troupe_result **result,
                      struct error *error)
 {
-    troupe_request asked;
-    if (!fork_guard_check(engine->fork_guard, error) || !sized_read_request(&asked, given, error))
+    troupe_request params;
+    if (!fork_guard_check(engine->fork_guard, error) || !sized_read_request(&params, given, error))
         return false;
     troupe_queue *queue = queue_open(engine, 1, error);
-    struct result_builder result_builder = {0};
-    if (queue && queue_submit(queue, &asked, NULL, error) &&
-        result_builder_open(&result_builder, &engine->allocator, &asked, error) &&
-        events_gather(&result_builder, queue, error))
-        *result = result_builder_finish(&result_builder, error);
+    struct result_builder builder = {0};
+    if (queue && queue_submit(queue, &params, NULL, error) &&
+        result_builder_open(&builder, &engine->allocator, &params, error) &&
+        events_gather(&builder, queue, error))
+        *result = result_builder_finish(&builder, error);
     troupe_queue_close(queue);
-    result_builder_close(&result_builder);
+    result_builder_close(&builder);
     return *result != NULL;
 }
 

@@ -46,12 +46,13 @@ uint64_t troupe_stat(const troupe_engine *engine, const char *name)
 
 const char *troupe_ring_name(const troupe_engine *engine, size_t index)
 {
-    return engine && index < engine->wiring.edge_count ? engine->wiring.edges[index].name : NULL;
+    return engine && index < engine->wiring.channel_count ? engine->wiring.channels[index].name
+                                                          : NULL;
 }
 
 uint32_t troupe_ring_depth(const troupe_engine *engine, size_t index)
 {
-    return troupe_ring_name(engine, index) ? edge_depth(&engine->wiring.edges[index]) : 0;
+    return troupe_ring_name(engine, index) ? channel_depth(&engine->wiring.channels[index]) : 0;
 }
 
 const char *troupe_rank_state(const troupe_engine *engine, uint32_t rank)

@@ -16,11 +16,11 @@ static uint64_t name_hash(const troupe_engine *engine, const char *name)
     return hash;
 }
 
-void list_stamp(troupe_list *list, troupe_engine *engine)
+void list_identify(troupe_list *list, troupe_engine *engine)
 {
     list->engine = engine;
-    list->owner = (struct owner){name_hash(engine, list->asked.tenant), ++engine->flows};
-    list->salt = prefix_from_salt(list->owner.tenant, name_hash(engine, list->asked.cache_salt));
+    list->owner = (struct owner){name_hash(engine, list->params.tenant), ++engine->flows};
+    list->salt = prefix_from_salt(list->owner.tenant, name_hash(engine, list->params.cache_salt));
     list->opened_ns = engine->now_ns(engine->clock_context);
 }
 
@@ -43,7 +43,7 @@ static bool list_open(troupe_engine *engine, const troupe_request *given, troupe
     *list = list_new(&shared, &engine->config.vocabulary, &engine->allocator);
     if (!*list)
         return error_no_memory(error);
-    list_stamp(*list, engine);
+    list_identify(*list, engine);
     return true;
 }
 

@@ -163,7 +163,7 @@ static bool engine_open(const troupe_options *options, troupe_engine **out, stru
         return false;
     troupe_engine *engine =
         engine_new(options_allocator(options), placement.ranks, placement.replicas,
-                   placement.is_linked ? THREAD_LAYOUT_LINKED : THREAD_LAYOUT_LOCAL);
+                   placement.is_linked ? THREAD_LAYOUT_REMOTE : THREAD_LAYOUT_LOCAL);
     if (!engine)
         return error_no_memory(error);
     if (!engine_fill(engine, options, &placement, error) || !wiring_start(&engine->wiring, error)) {

@@ -4,7 +4,7 @@
 #include "runtime/integer.h"
 
 enum {
-    MOST_TIMEOUT_S = 1000000,
+    MAX_TIMEOUT_S = 1000000,
 };
 
 static bool words_check(const troupe_options *options, struct error *error)
@@ -34,11 +34,11 @@ static bool words_check(const troupe_options *options, struct error *error)
         !option_is(collective, "host"))
         return error_invalid(error, "collective",
                              "--collective is \"%s\"; it must be auto, nccl or host", collective);
-    if (options->cluster_key && strlen(options->cluster_key) < CLUSTER_KEY_LEAST_BYTES)
+    if (options->cluster_key && strlen(options->cluster_key) < CLUSTER_KEY_MIN_BYTES)
         return error_invalid(error, "cluster_key",
                              "the cluster key must have %d bytes or more. Make one with `openssl "
                              "rand -hex 32`",
-                             CLUSTER_KEY_LEAST_BYTES);
+                             CLUSTER_KEY_MIN_BYTES);
     return true;
 }
 
@@ -57,9 +57,9 @@ static bool times_check(const troupe_options *options, struct error *error)
     };
     for (size_t i = 0; i < COUNT_OF(times); i++) {
         double value_s = times[i].value_s;
-        if (value_s != 0 && !(value_s >= 0.1 && value_s <= MOST_TIMEOUT_S))
+        if (value_s != 0 && !(value_s >= 0.1 && value_s <= MAX_TIMEOUT_S))
             return error_invalid(error, times[i].field, "%s must be from 0.1 to %d seconds",
-                                 times[i].flag, MOST_TIMEOUT_S);
+                                 times[i].flag, MAX_TIMEOUT_S);
     }
     return true;
 }
@@ -72,8 +72,8 @@ bool options_check(const troupe_options *options, struct error *error)
         uint32_t value;
         uint32_t most;
     } counts[] = {
-        {"max_batch", "--max-batch", options->max_batch, LIMITS_MOST_BATCH},
-        {"step_tokens", "--step-tokens", options->step_tokens, LIMITS_MOST_STEP_TOKENS},
+        {"max_batch", "--max-batch", options->max_batch, LIMITS_MAX_BATCH},
+        {"step_tokens", "--step-tokens", options->step_tokens, LIMITS_MAX_STEP_TOKENS},
         {"max_queue", "--max-queue", options->max_queue, 1 << 20},
         {"speculate", "--speculate", options->speculate, PLAN_MAX_DRAFTS},
         {"threads", "--threads", options->threads, 1024},

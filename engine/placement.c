@@ -85,20 +85,20 @@ static bool ranks_check(const struct placement *placement, const char *listen, s
     uint32_t ranks = placement_all_ranks(placement);
     uint32_t own = placement->device_count;
     const char *field = placement->replicas > 1 ? "replicas" : "tensor_parallel";
-    char asked[80];
+    char params[80];
     if (placement->replicas > 1)
-        snprintf(asked, sizeof asked, "--replicas %u with --tensor-parallel %u makes %u ranks",
+        snprintf(params, sizeof params, "--replicas %u with --tensor-parallel %u makes %u ranks",
                  placement->replicas, placement->ranks, ranks);
     else
-        snprintf(asked, sizeof asked, "--tensor-parallel is %u", ranks);
+        snprintf(params, sizeof params, "--tensor-parallel is %u", ranks);
     if (ranks < own)
-        return error_invalid(error, field, "%s, but --devices lists %u. Make them agree", asked,
+        return error_invalid(error, field, "%s, but --devices lists %u. Make them agree", params,
                              own);
     if (ranks > own && !listen)
         return error_invalid(error, field,
                              "%s, but --devices lists %u. Lower it, list more devices, or wait for "
                              "workers with --listen",
-                             asked, own);
+                             params, own);
     if (ranks == own && listen)
         return error_invalid(error, "listen",
                              "--listen has nobody to wait for, as --devices lists every rank. Give "

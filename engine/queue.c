@@ -30,7 +30,7 @@ troupe_queue *queue_open(troupe_engine *engine, uint32_t requests, struct error 
         queue->next->link = &queue->next;
     engine->queues = queue;
     pthread_mutex_unlock(&engine->queues_lock);
-    queue_settle(queue);
+    queue_seal_if_drained(queue);
     return queue;
 }
 
@@ -70,26 +70,26 @@ void troupe_queue_close(troupe_queue *queue)
     arena_free(&queue->arena);
 }
 
-troupe_queue *queue_borrow(troupe_engine *engine, uint32_t requests, struct borrower borrower,
-                           struct error *error)
+troupe_queue *queue_open_for_stage(troupe_engine *engine, uint32_t requests,
+                                   struct stage_hooks stage_hooks, struct error *error)
 {
     troupe_queue *queue = queue_open(engine, requests, error);
     if (queue) {
-        queue->borrower = borrower;
-        engine->loans++;
+        queue->stage_hooks = stage_hooks;
+        engine->stage_queues++;
     }
     return queue;
 }
 
-void queue_give_back(troupe_queue *queue)
+void queue_close_for_stage(troupe_queue *queue)
 {
     troupe_engine *engine = queue->engine;
     troupe_queue_close(queue);
     /* Last, since the engine may then go at once. */
-    engine->loans--;
+    engine->stage_queues--;
 }
 
-void queue_settle(troupe_queue *queue)
+void queue_seal_if_drained(troupe_queue *queue)
 {
     /* A submit counts itself in before it looks at `stopped`, and this looks in the other order, so
      * no request can be accepted by a sealed queue. */
@@ -100,17 +100,17 @@ void queue_settle(troupe_queue *queue)
 static void queue_count_out(troupe_queue *queue)
 {
     queue->in_flight--;
-    queue_settle(queue);
+    queue_seal_if_drained(queue);
 }
 
-static void request_stamp(struct request *request, troupe_queue *queue, troupe_id id)
+static void request_identify(struct request *request, troupe_queue *queue, troupe_id id)
 {
     const troupe_engine *engine = queue->engine;
     request->id = id;
     request->inbox = &queue->inbox;
     request->arrival_ns = engine->now_ns(engine->clock_context);
-    if (!request->asked.has_seed)
-        request->asked.seed = draw_bits(engine->seed, id);
+    if (!request->params.has_seed)
+        request->params.seed = draw_bits(engine->seed, id);
     /* With the cache off, a salt of its own still lets a request's choices share their prompt. */
     request->salt = engine->config.limits.prefix_cache ? request->list->salt
                                                        : (struct prefix){.high = 1, .low = id};
@@ -118,41 +118,41 @@ static void request_stamp(struct request *request, troupe_queue *queue, troupe_i
 
 /* Without a list, the request gets one of its own. NULL if memory ran out. */
 static struct request *request_copy(troupe_engine *engine, troupe_list *list,
-                                    const troupe_request *asked)
+                                    const troupe_request *params)
 {
     if (list)
-        return request_new_item(list, asked, &engine->allocator);
-    struct request *request = request_new(asked, &engine->config.vocabulary, &engine->allocator);
+        return request_new_item(list, params, &engine->allocator);
+    struct request *request = request_new(params, &engine->config.vocabulary, &engine->allocator);
     if (request)
-        list_stamp(request->list, engine);
+        list_identify(request->list, engine);
     return request;
 }
 
-static bool request_send(troupe_queue *queue, troupe_list *list, const troupe_request *asked,
+static bool request_send(troupe_queue *queue, troupe_list *list, const troupe_request *params,
                          troupe_id *id, struct error *error)
 {
     troupe_engine *engine = queue->engine;
-    troupe_id ticket = tickets_take(&engine->tickets, queue);
+    troupe_id ticket = request_ids_take(&engine->request_ids, queue);
     if (!ticket)
         return error_set(error, TROUPE_BUSY,
                          "%u requests are already in flight. Try again when one has finished, or "
                          "raise --max-queue.",
-                         engine->tickets.count);
-    struct request *request = request_copy(engine, list, asked);
+                         engine->request_ids.count);
+    struct request *request = request_copy(engine, list, params);
     if (!request) {
-        tickets_give_back(&engine->tickets, ticket);
+        request_ids_release(&engine->request_ids, ticket);
         return error_no_memory(error);
     }
-    request_stamp(request, queue, ticket);
+    request_identify(request, queue, ticket);
     /* Before the send, since another thread may read its first event at once. */
     if (id)
         *id = ticket;
-    edge_send(engine->wiring.tokenizer.from_host,
-              (struct message){MESSAGE_SUBMIT, .id = ticket, .request = request});
+    channel_send(engine->wiring.tokenizer.from_host,
+                 (struct message){MESSAGE_SUBMIT, .id = ticket, .request = request});
     return true;
 }
 
-bool queue_submit_checked(troupe_queue *queue, troupe_list *list, const troupe_request *asked,
+bool queue_submit_checked(troupe_queue *queue, troupe_list *list, const troupe_request *params,
                           troupe_id *id, struct error *error)
 {
     troupe_engine *engine = queue->engine;
@@ -162,18 +162,18 @@ bool queue_submit_checked(troupe_queue *queue, troupe_list *list, const troupe_r
                               "its events, and try again.");
     engine->submitted++;
     if (engine_check_health(engine, error) && has_room &&
-        request_send(queue, list, asked, id, error))
+        request_send(queue, list, params, id, error))
         return true;
     engine->submitted--;
     queue_count_out(queue);
     return false;
 }
 
-bool queue_submit(troupe_queue *queue, const troupe_request *asked, troupe_id *id,
+bool queue_submit(troupe_queue *queue, const troupe_request *params, troupe_id *id,
                   struct error *error)
 {
-    return request_check(asked, &queue->engine->config.vocabulary, error) &&
-           queue_submit_checked(queue, NULL, asked, id, error);
+    return request_check(params, &queue->engine->config.vocabulary, error) &&
+           queue_submit_checked(queue, NULL, params, id, error);
 }
 
 troupe_status troupe_submit(troupe_queue *queue, const troupe_request *request, troupe_id *id,
@@ -184,10 +184,10 @@ troupe_status troupe_submit(troupe_queue *queue, const troupe_request *request, 
     if (!queue)
         return outcome_report_null("queue", error);
     struct error cause;
-    troupe_request asked;
+    troupe_request params;
     bool accepted = fork_guard_check(queue->engine->fork_guard, &cause) &&
-                    sized_read_request(&asked, request, &cause) &&
-                    queue_submit(queue, &asked, id, &cause);
+                    sized_read_request(&params, request, &cause) &&
+                    queue_submit(queue, &params, id, &cause);
     return outcome_report(accepted, &cause, &queue->engine->allocator, error);
 }
 
@@ -208,10 +208,11 @@ troupe_status troupe_next(troupe_queue *queue, int64_t timeout_ms, troupe_event 
     troupe_engine *engine = queue->engine;
     troupe_id id = (*event)->id;
     if ((*event)->kind == TROUPE_EVENT_FINISHED) {
-        tickets_give_back(&engine->tickets, id);
+        request_ids_release(&engine->request_ids, id);
         queue_count_out(queue);
     } else {
-        edge_send(engine->wiring.detokenizer.from_host, (struct message){MESSAGE_READ, .id = id});
+        channel_send(engine->wiring.detokenizer.from_host,
+                     (struct message){MESSAGE_READ, .id = id});
     }
     return TROUPE_OK;
 }

@@ -1,7 +1,7 @@
 /* Appends each output to its choice's, and packs them all at the end. */
 #include "engine/result_builder.h"
 
-#include "actors/detokenizer/output.h"
+#include "actors/detokenizer/output_buffer.h"
 #include "runtime/arena.h"
 #include "runtime/host_buffer.h"
 
@@ -12,44 +12,44 @@ struct result {
     struct arena arena;
 };
 
-bool result_builder_open(struct result_builder *result_builder, const troupe_allocator *allocator,
-                         const troupe_request *asked, struct error *error)
+bool result_builder_open(struct result_builder *builder, const troupe_allocator *allocator,
+                         const troupe_request *params, struct error *error)
 {
     struct result *result = host_buffer_new(allocator, sizeof *result);
     if (!result)
         return error_no_memory(error);
     result->allocator = *allocator;
     result->arena.allocator = &result->allocator;
-    result_builder->result = result;
-    result_builder->choices = asked->choices ? asked->choices : 1;
-    result_builder->has_scores = asked->prompt_logprobs;
-    result_builder->outputs =
-        arena_new(&result->arena, result_builder->choices + 1, sizeof(struct output));
-    if (!result_builder->outputs)
+    builder->result = result;
+    builder->choices = params->choices ? params->choices : 1;
+    builder->has_scores = params->prompt_logprobs;
+    builder->outputs =
+        arena_new(&result->arena, builder->choices + 1, sizeof(struct output_buffer));
+    if (!builder->outputs)
         return error_no_memory(error);
-    for (uint32_t i = 0; i <= result_builder->choices; i++)
-        result_builder->outputs[i] =
-            output_empty(allocator, i % result_builder->choices, asked->top_logprobs);
+    for (uint32_t i = 0; i <= builder->choices; i++)
+        builder->outputs[i] =
+            output_buffer_empty(allocator, i % builder->choices, params->top_logprobs);
     return true;
 }
 
-static void outputs_free(struct result_builder *result_builder)
+static void outputs_free(struct result_builder *builder)
 {
-    for (uint32_t i = 0; result_builder->outputs && i <= result_builder->choices; i++)
-        output_free(&result_builder->outputs[i]);
+    for (uint32_t i = 0; builder->outputs && i <= builder->choices; i++)
+        output_buffer_free(&builder->outputs[i]);
 }
 
-void result_builder_close(struct result_builder *result_builder)
+void result_builder_close(struct result_builder *builder)
 {
-    outputs_free(result_builder);
-    troupe_result_release((troupe_result *)result_builder->result);
-    *result_builder = (struct result_builder){0};
+    outputs_free(builder);
+    troupe_result_release((troupe_result *)builder->result);
+    *builder = (struct result_builder){0};
 }
 
-bool result_builder_add(struct result_builder *result_builder, const troupe_event *event,
+bool result_builder_add(struct result_builder *builder, const troupe_event *event,
                         struct error *error)
 {
-    struct result *result = result_builder->result;
+    struct result *result = builder->result;
     if (event->error) {
         error_format(error, event->error->status, event->error->field, "%s", event->error->message);
         return false;
@@ -63,45 +63,43 @@ bool result_builder_add(struct result_builder *result_builder, const troupe_even
     }
     if (!event->output)
         return true;
-    uint32_t i =
-        event->kind == TROUPE_EVENT_OUTPUT ? event->output->choice : result_builder->choices;
-    return output_append(&result_builder->outputs[i], event->output) || error_no_memory(error);
+    uint32_t i = event->kind == TROUPE_EVENT_OUTPUT ? event->output->choice : builder->choices;
+    return output_buffer_append(&builder->outputs[i], event->output) || error_no_memory(error);
 }
 
-static const troupe_output *output_keep(struct arena *arena, const struct output *output)
+static const troupe_output *output_keep(struct arena *arena, const struct output_buffer *output)
 {
-    void *block = arena_new(arena, output_packed_bytes(output), 1);
-    return block ? output_pack(output, block) : NULL;
+    void *block = arena_new(arena, output_buffer_packed_bytes(output), 1);
+    return block ? output_buffer_pack(output, block) : NULL;
 }
 
-static bool result_complete(struct result_builder *result_builder, struct error *error)
+static bool result_complete(struct result_builder *builder, struct error *error)
 {
-    struct arena *arena = &result_builder->result->arena;
-    troupe_result *shown = &result_builder->result->shown;
-    const troupe_output **choices = arena_new(arena, result_builder->choices, sizeof *choices);
-    for (uint32_t i = 0; choices && i < result_builder->choices; i++)
-        choices[i] = output_keep(arena, &result_builder->outputs[i]);
-    if (result_builder->has_scores)
-        shown->prompt_scores =
-            output_keep(arena, &result_builder->outputs[result_builder->choices]);
+    struct arena *arena = &builder->result->arena;
+    troupe_result *shown = &builder->result->shown;
+    const troupe_output **choices = arena_new(arena, builder->choices, sizeof *choices);
+    for (uint32_t i = 0; choices && i < builder->choices; i++)
+        choices[i] = output_keep(arena, &builder->outputs[i]);
+    if (builder->has_scores)
+        shown->prompt_scores = output_keep(arena, &builder->outputs[builder->choices]);
     if (!choices || !choices[0] || arena->failed)
         return error_no_memory(error);
     shown->text = choices[0]->text;
     shown->choices = choices;
-    shown->choice_count = result_builder->choices;
-    shown->usage = &result_builder->result->usage;
+    shown->choice_count = builder->choices;
+    shown->usage = &builder->result->usage;
     return true;
 }
 
-troupe_result *result_builder_finish(struct result_builder *result_builder, struct error *error)
+troupe_result *result_builder_finish(struct result_builder *builder, struct error *error)
 {
-    if (!result_complete(result_builder, error)) {
-        result_builder_close(result_builder);
+    if (!result_complete(builder, error)) {
+        result_builder_close(builder);
         return NULL;
     }
-    troupe_result *result = &result_builder->result->shown;
-    outputs_free(result_builder);
-    *result_builder = (struct result_builder){0};
+    troupe_result *result = &builder->result->shown;
+    outputs_free(builder);
+    *builder = (struct result_builder){0};
     return result;
 }
 

@@ -6,17 +6,17 @@
 /* Closed when zeroed. */
 struct result_builder {
     struct result *result;
-    struct output *outputs; /* one for each choice, and then the prompt's scores */
+    struct output_buffer *outputs; /* one for each choice, and then the prompt's scores */
     uint32_t choices;
     bool has_scores;
 };
 
 /* For a request that has been checked. Close it even if this fails. */
-bool result_builder_open(struct result_builder *result_builder, const troupe_allocator *allocator,
-                         const troupe_request *asked, struct error *error);
+bool result_builder_open(struct result_builder *builder, const troupe_allocator *allocator,
+                         const troupe_request *params, struct error *error);
 /* Fails with the event's error, if it has one. */
-bool result_builder_add(struct result_builder *result_builder, const troupe_event *event,
+bool result_builder_add(struct result_builder *builder, const troupe_event *event,
                         struct error *error);
 /* After FINISHED: closes it, and gives the caller the result. NULL on failure. */
-troupe_result *result_builder_finish(struct result_builder *result_builder, struct error *error);
-void result_builder_close(struct result_builder *result_builder);
+troupe_result *result_builder_finish(struct result_builder *builder, struct error *error);
+void result_builder_close(struct result_builder *builder);

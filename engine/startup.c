@@ -41,7 +41,7 @@ static const struct rank_report *single_rank_startup(troupe_engine *engine,
         .allocator = &engine->allocator,
         .log = engine->config.log,
         .progress = {options->progress, options->callback_context},
-        .doorbell = &wiring_stage(&engine->wiring, ROLE_EXECUTOR)->doorbell,
+        .doorbell = &wiring_thread(&engine->wiring, ROLE_EXECUTOR)->doorbell,
     };
     for (enum phase phase = 0; phase < PHASES; phase++) {
         if (!rank_prepare(rank, phase, rank->report.pool, error) ||
@@ -87,7 +87,7 @@ static bool rank_proxy_start(troupe_engine *engine, const troupe_options *option
         log_write(&engine->config.log, TROUPE_LOG_INFO, "waiting on %s for %u of %u ranks",
                   options->listen, all_ranks - placement->device_count, all_ranks);
     return engine->rank_proxy &&
-           stage_start(wiring_stage(&engine->wiring, ROLE_COORDINATOR), error);
+           actor_thread_start(wiring_thread(&engine->wiring, ROLE_COORDINATOR), error);
 }
 
 static bool ranks_progress_report(const troupe_engine *engine, const troupe_options *options)
@@ -152,12 +152,12 @@ static bool coordinator_await(troupe_engine *engine, const troupe_options *optio
                               struct error *error)
 {
     struct wiring *wiring = &engine->wiring;
-    struct doorbell *doorbell = &wiring_stage(wiring, ROLE_SCHEDULER)->doorbell;
+    struct doorbell *doorbell = &wiring_thread(wiring, ROLE_SCHEDULER)->doorbell;
     for (;;) {
         uint32_t seen = doorbell_count(doorbell);
         for (uint32_t i = 0; i < wiring->replica_count; i++) {
             if (reports[i].pool.kv_blocks ||
-                !edge_receive(wiring->coordinators[i].to_scheduler, message))
+                !channel_receive(wiring->coordinators[i].to_scheduler, message))
                 continue;
             if (message->kind == MESSAGE_GROUP_READY)
                 reports[i] = *message->report;

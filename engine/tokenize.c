@@ -59,18 +59,18 @@ const char *troupe_token_bytes(const troupe_tokenizer *tokenizer, int32_t token,
 }
 
 /* For a prompt that is already tokens. */
-static bool tokens_spell(const struct codec *codec, const troupe_request *asked,
+static bool tokens_spell(const struct codec *codec, const troupe_request *params,
                          struct buffer *tokens, struct buffer *text, struct error *error)
 {
     struct text_stream_config config = {.codec = codec, .keep_special_tokens = true};
     struct text_stream *stream = text_stream_new(&config, text->allocator);
     if (!stream)
         return error_no_memory(error);
-    for (size_t i = 0; i < asked->prompt_token_count; i++)
-        text_stream_push(stream, asked->prompt_tokens[i], text);
+    for (size_t i = 0; i < params->prompt_token_count; i++)
+        text_stream_push(stream, params->prompt_tokens[i], text);
     text_stream_finish(stream, text);
     text_stream_free(stream);
-    buffer_append(tokens, asked->prompt_tokens, asked->prompt_token_count * sizeof(int32_t));
+    buffer_append(tokens, params->prompt_tokens, params->prompt_token_count * sizeof(int32_t));
     return !(tokens->failed || text->failed) || error_no_memory(error);
 }
 
@@ -90,7 +90,7 @@ static bool prompt_pack(const struct buffer *tokens, const struct buffer *text, 
     return true;
 }
 
-static bool tokenize(const troupe_tokenizer *tokenizer, const troupe_request *asked,
+static bool tokenize(const troupe_tokenizer *tokenizer, const troupe_request *params,
                      troupe_prompt **prompt, struct error *error)
 {
     const struct codec *codec = tokenizer->codec;
@@ -98,9 +98,9 @@ static bool tokenize(const troupe_tokenizer *tokenizer, const troupe_request *as
     struct buffer tokens = {.allocator = &tokenizer->allocator};
     struct buffer text = {.allocator = &tokenizer->allocator};
     bool made =
-        request_check_input(asked, &vocabulary, error) &&
-        (asked->prompt_tokens ? tokens_spell(codec, asked, &tokens, &text, error)
-                              : codec_encode(codec, asked, SIZE_MAX, &tokens, &text, error)) &&
+        request_check_input(params, &vocabulary, error) &&
+        (params->prompt_tokens ? tokens_spell(codec, params, &tokens, &text, error)
+                               : codec_encode(codec, params, SIZE_MAX, &tokens, &text, error)) &&
         prompt_pack(&tokens, &text, prompt, error);
     buffer_free(&tokens);
     buffer_free(&text);
@@ -115,11 +115,11 @@ troupe_status troupe_tokenize(const troupe_tokenizer *tokenizer, const troupe_re
     if (!tokenizer || !prompt)
         return outcome_report_null("tokenizer or prompt", error);
     struct error cause;
-    troupe_request asked;
+    troupe_request params;
     fenv_t mode = float_mode_enter();
     bool made = fork_guard_check(tokenizer->fork_guard, &cause) &&
-                sized_read_request(&asked, request, &cause) &&
-                tokenize(tokenizer, &asked, prompt, &cause);
+                sized_read_request(&params, request, &cause) &&
+                tokenize(tokenizer, &params, prompt, &cause);
     float_mode_leave(&mode);
     return outcome_report(made, &cause, &tokenizer->allocator, error);
 }

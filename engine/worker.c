@@ -67,7 +67,7 @@ static bool pause_take(const struct service *service, struct error *error)
 {
     struct timespec pause = clock_timespec(RETRY_PAUSE_NS);
     nanosleep(&pause, NULL);
-    return dial_goes_on(&service->dial.progress, error);
+    return dial_check_cancel(&service->dial.progress, error);
 }
 
 /* Says why it waits, once for each reason in a row. */
@@ -110,12 +110,12 @@ static bool leader_join(struct service *service, struct error *error)
     }
 }
 
-static enum parting leader_serve(struct service *service, struct error *error)
+static enum worker_exit leader_serve(struct service *service, struct error *error)
 {
     const troupe_options *options = service->options;
     struct worker_supervisor_config *config = &service->config;
     if (!leader_join(service, error))
-        return PARTING_FAILED;
+        return WORKER_FAILED;
     service->has_joined = true;
     struct rank_config *rank_config = &config->welcome.rank_config;
     log_write(&config->log, TROUPE_LOG_INFO, "joined %s as rank %u of %u", options->leader,
@@ -126,9 +126,9 @@ static enum parting leader_serve(struct service *service, struct error *error)
     if (options->memory_fraction > 0)
         rank_config->memory_fraction = options->memory_fraction;
 
-    enum parting parting = worker_supervisor_run(config, error);
+    enum worker_exit exit_reason = worker_supervisor_run(config, error);
     link_close(&service->link);
-    return parting;
+    return exit_reason;
 }
 
 /* The model stays open, so that each child gets the same files. */
@@ -150,11 +150,11 @@ static bool service_run(struct service *service, struct error *error)
     service_describe(service);
     if (!model_identify(service, error))
         return false;
-    enum parting parting;
-    while ((parting = leader_serve(service, error)) == PARTING_CUT)
+    enum worker_exit exit_reason;
+    while ((exit_reason = leader_serve(service, error)) == WORKER_DISCONNECTED)
         log_write(&service->config.log, TROUPE_LOG_WARNING, "%.*s. Joining again",
                   error_sentence_size(error), error->message);
-    return parting == PARTING_DONE;
+    return exit_reason == WORKER_DONE;
 }
 
 troupe_status troupe_worker_run(const troupe_options *options, troupe_error **error)

@@ -22,14 +22,14 @@ bool block_pool_init(struct block_pool *pool, struct arena *arena, uint32_t tota
     return true;
 }
 
-uint32_t block_pool_take(struct block_pool *pool)
+uint32_t block_pool_allocate(struct block_pool *pool)
 {
     uint32_t block = pool->blocks[pool->total].next;
-    block_pool_share(pool, block);
+    block_pool_ref(pool, block);
     return block;
 }
 
-void block_pool_share(struct block_pool *pool, uint32_t block)
+void block_pool_ref(struct block_pool *pool, uint32_t block)
 {
     struct block *entry = &pool->blocks[block];
     if (entry->holders++ > 0)
@@ -41,7 +41,7 @@ void block_pool_share(struct block_pool *pool, uint32_t block)
     entry->cached = false;
 }
 
-void block_pool_drop(struct block_pool *pool, uint32_t block, bool keep)
+void block_pool_unref(struct block_pool *pool, uint32_t block, bool keep)
 {
     struct block *entry = &pool->blocks[block];
     if (--entry->holders > 0)

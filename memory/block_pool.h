@@ -29,8 +29,8 @@ static inline uint32_t block_pool_idle(const struct block_pool *pool)
 }
 
 /* Holds an idle block, of which there must be one, for new contents. */
-uint32_t block_pool_take(struct block_pool *pool);
+uint32_t block_pool_allocate(struct block_pool *pool);
 /* Adds a holder to a block that is held or cached. */
-void block_pool_share(struct block_pool *pool, uint32_t block);
+void block_pool_ref(struct block_pool *pool, uint32_t block);
 /* Removes a holder. After the last, the block is cached if `keep` and free if not. */
-void block_pool_drop(struct block_pool *pool, uint32_t block, bool keep);
+void block_pool_unref(struct block_pool *pool, uint32_t block, bool keep);

@@ -11,7 +11,7 @@ bool kv_cache_init(struct kv_cache *cache, struct arena *arena, uint32_t blocks,
 
 static void block_drop(struct kv_cache *cache, uint32_t block)
 {
-    block_pool_drop(&cache->pool, block, prefix_index_has(&cache->index, block));
+    block_pool_unref(&cache->pool, block, prefix_index_has(&cache->index, block));
 }
 
 uint32_t kv_cache_match(struct kv_cache *cache, struct block_table *table, const int32_t *tokens,
@@ -22,7 +22,7 @@ uint32_t kv_cache_match(struct kv_cache *cache, struct block_table *table, const
         uint32_t block = prefix_index_find(&cache->index, &table->prefix, next);
         if (block == BLOCK_NONE)
             break;
-        block_pool_share(&cache->pool, block);
+        block_pool_ref(&cache->pool, block);
         if (table->settled < table->count)
             block_drop(cache, table->blocks[table->settled]);
         else
@@ -38,7 +38,7 @@ bool kv_cache_grow(struct kv_cache *cache, struct block_table *table, uint32_t t
     if (needed > table->count + block_pool_idle(&cache->pool))
         return false;
     while (table->count < needed) {
-        uint32_t block = block_pool_take(&cache->pool);
+        uint32_t block = block_pool_allocate(&cache->pool);
         prefix_index_remove(&cache->index, block);
         table->blocks[table->count++] = block;
     }
@@ -86,7 +86,7 @@ void kv_cache_invalidate(struct kv_cache *cache)
         if (!prefix_index_has(&cache->index, block))
             continue;
         prefix_index_remove(&cache->index, block);
-        block_pool_share(&cache->pool, block);
+        block_pool_ref(&cache->pool, block);
         block_drop(cache, block);
     }
 }

@@ -7,11 +7,11 @@ bool swap_pool_init(struct swap_pool *pool, struct arena *arena, uint32_t total)
     pool->next = arena_new(arena, total, sizeof *pool->next);
     if (!pool->next)
         return false;
-    swap_pool_empty(pool);
+    swap_pool_reset(pool);
     return true;
 }
 
-uint32_t swap_pool_take(struct swap_pool *pool, uint32_t count)
+uint32_t swap_pool_allocate(struct swap_pool *pool, uint32_t count)
 {
     uint32_t first = pool->first_free;
     for (uint32_t i = 0; i < count; i++)
@@ -20,7 +20,7 @@ uint32_t swap_pool_take(struct swap_pool *pool, uint32_t count)
     return first;
 }
 
-void swap_pool_give_back(struct swap_pool *pool, uint32_t first, uint32_t count)
+void swap_pool_free(struct swap_pool *pool, uint32_t first, uint32_t count)
 {
     for (uint32_t i = 0, block = first; i < count; i++) {
         uint32_t next = pool->next[block];
@@ -31,7 +31,7 @@ void swap_pool_give_back(struct swap_pool *pool, uint32_t first, uint32_t count)
     pool->held -= count;
 }
 
-void swap_pool_empty(struct swap_pool *pool)
+void swap_pool_reset(struct swap_pool *pool)
 {
     for (uint32_t block = 0; block < pool->total; block++)
         pool->next[block] = block + 1;

@@ -14,7 +14,7 @@ struct swap_pool {
 bool swap_pool_init(struct swap_pool *pool, struct arena *arena, uint32_t total);
 
 /* The first block of a new chain; there must be `count` free. */
-uint32_t swap_pool_take(struct swap_pool *pool, uint32_t count);
-void swap_pool_give_back(struct swap_pool *pool, uint32_t first, uint32_t count);
+uint32_t swap_pool_allocate(struct swap_pool *pool, uint32_t count);
+void swap_pool_free(struct swap_pool *pool, uint32_t first, uint32_t count);
 /* Gives back every chain. */
-void swap_pool_empty(struct swap_pool *pool);
+void swap_pool_reset(struct swap_pool *pool);

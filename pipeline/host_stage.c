@@ -245,8 +245,8 @@ bool host_stage_start(troupe_stage *stage, struct error *error)
         stage->runner.park = host_stage_park;
     }
     stage->runner.name = stage->options.name;
-    stage_add(&stage->runner, (struct actor){host_stage_step, stage});
-    return stage_start(&stage->runner, error);
+    actor_thread_add(&stage->runner, (struct actor){host_stage_step, stage});
+    return actor_thread_start(&stage->runner, error);
 }
 
 void host_stage_free(troupe_stage *stage)

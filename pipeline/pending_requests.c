@@ -138,7 +138,7 @@ static void port_read(struct pending_requests *pending_requests, struct port *po
 
 static void port_close(struct pending_requests *pending_requests, struct port *port)
 {
-    queue_give_back(port->queue);
+    queue_close_for_stage(port->queue);
     port->queue = NULL;
     port->waiting = NULL;
     for (struct ask *ask = pending_requests->first; ask; ask = ask->later) {
@@ -161,7 +161,7 @@ uint64_t pending_requests_work(struct pending_requests *pending_requests, uint64
     bool is_refused = false;
     FOR_EACH_PORT (port, pending_requests) {
         while (port->waiting &&
-               ask_send(pending_requests, port->waiting, port->waiting->copy->asked))
+               ask_send(pending_requests, port->waiting, port->waiting->copy->params))
             port->waiting = port->waiting->next_waiting;
         is_refused |= port->waiting && pending_requests->in_engines < pending_requests->limit;
     }
@@ -195,7 +195,7 @@ size_t pending_requests_interests(const struct pending_requests *pending_request
 
 bool pending_requests_open(struct pending_requests *pending_requests,
                            const troupe_stage_options *options, const troupe_allocator *allocator,
-                           struct borrower borrower, struct error *error)
+                           struct stage_hooks stage_hooks, struct error *error)
 {
     pending_requests->allocator = allocator;
     pending_requests->limit = options->max_requests;
@@ -204,7 +204,8 @@ bool pending_requests_open(struct pending_requests *pending_requests,
         troupe_engine *engine = options->engines[i];
         if (port_find(pending_requests, engine))
             continue;
-        troupe_queue *queue = queue_borrow(engine, pending_requests->limit, borrower, error);
+        troupe_queue *queue =
+            queue_open_for_stage(engine, pending_requests->limit, stage_hooks, error);
         if (!queue)
             return false;
         pending_requests->ports[pending_requests->port_count++] =

@@ -47,7 +47,7 @@ struct pending_requests {
 /* An engine that is closing rings the borrower, and waits for desk_work or desk_close. */
 bool pending_requests_open(struct pending_requests *pending_requests,
                            const troupe_stage_options *options, const troupe_allocator *allocator,
-                           struct borrower borrower, struct error *error);
+                           struct stage_hooks stage_hooks, struct error *error);
 /* Cancels and frees every ask. It may be repeated, and follow a failed open or none. */
 void pending_requests_close(struct pending_requests *pending_requests);
 

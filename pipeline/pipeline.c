@@ -218,7 +218,7 @@ static bool pipeline_free(troupe_pipeline *pipeline, struct error *error)
 {
     troupe_pipeline_abort(pipeline);
     for (uint32_t i = 0; i < pipeline->stage_count; i++) {
-        stage_stop(&pipeline->stages[i].runner);
+        actor_thread_stop(&pipeline->stages[i].runner);
         /* Its thread may have ended without seeing the abort, and a later stage's call may be
          * waiting for its place in an engine. */
         pending_requests_close(&pipeline->stages[i].pending_requests);

@@ -7,9 +7,9 @@
 
 #include "pipeline/connection.h"
 #include "pipeline/pending_requests.h"
+#include "runtime/actor_thread.h"
 #include "runtime/fork_guard.h"
 #include "runtime/log.h"
-#include "runtime/stage.h"
 #include "runtime/trace.h"
 
 #define INPUT_NAME "input"
@@ -24,7 +24,7 @@ enum stage_phase {
 struct troupe_stage {
     troupe_pipeline *pipeline;
     troupe_stage_options options; /* with defaults resolved; `to` and `engines` are not kept */
-    struct stage runner;
+    struct actor_thread runner;
     atomic_bool is_in_step;
     int event_fd; /* with engines it parks in poll, and its doorbell writes this; otherwise -1 */
 
@@ -83,7 +83,7 @@ const troupe_stage *pipeline_calling_stage(const troupe_pipeline *pipeline);
 /* Once a stage's thread has been joined, a new thread may get its id. */
 static inline bool stage_is_this_thread(const troupe_stage *stage)
 {
-    return stage->is_in_step && pthread_equal(stage->runner.thread, pthread_self());
+    return stage->is_in_step && pthread_equal(stage->runner.pthread, pthread_self());
 }
 
 static inline const char *connection_target(const struct connection *connection)

@@ -177,9 +177,9 @@ static bool stage_allocate(troupe_stage *stage, struct error *error)
     if (!pointer_ring_init(&stage->ring, &pipeline->arena,
                            (stage->senders + 1) * options->capacity))
         return error_no_memory(error);
-    struct borrower borrower = {&stage->runner.doorbell, stage_is_calling, pipeline};
-    return pending_requests_open(&stage->pending_requests, options, &pipeline->allocator, borrower,
-                                 error);
+    struct stage_hooks stage_hooks = {&stage->runner.doorbell, stage_is_calling, pipeline};
+    return pending_requests_open(&stage->pending_requests, options, &pipeline->allocator,
+                                 stage_hooks, error);
 }
 
 bool topology_build(troupe_pipeline *pipeline, const troupe_pipeline_options *options,

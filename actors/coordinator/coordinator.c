@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "runtime/stage.h"
+#include "runtime/actor_thread.h"
 
 #define CONNECT_TIMEOUT_NS (60 * NS_PER_S)
 /* A rank's death makes the others' transports fail. This is time for it to be heard of first. */
@@ -32,9 +32,9 @@ bool coordinator_init(struct coordinator *c, struct arena *arena, bool is_ready)
     c->transport = c->config->transports.first;
     c->due_ns = c->transport_failure_due_ns = CLOCK_NEVER;
     const struct timeouts *timeouts = &c->config->timeouts;
-    c->watch.shortest_ns = MIN(timeouts->step_ns, timeouts->join_ns);
+    c->clock.shortest_timeout_ns = MIN(timeouts->step_ns, timeouts->join_ns);
     if (timeouts->recovery_ns > 0)
-        c->watch.shortest_ns = MIN(c->watch.shortest_ns, timeouts->recovery_ns);
+        c->clock.shortest_timeout_ns = MIN(c->clock.shortest_timeout_ns, timeouts->recovery_ns);
     states_publish(c);
     return c->members;
 }
@@ -62,7 +62,7 @@ static bool is_awaited(const struct coordinator *c, const struct member *member)
 
 static bool is_late(const struct coordinator *c, const struct member *member)
 {
-    return member->answer_due_ns <= c->watch.now_ns;
+    return member->answer_due_ns <= c->clock.now_ns;
 }
 
 static bool is_stepping(const struct coordinator *c, const struct member *member)
@@ -98,9 +98,9 @@ static uint64_t phase_timeout_ns(const struct coordinator *c)
 
 static void member_ask(struct coordinator *c, uint32_t rank)
 {
-    c->members[rank].answer_due_ns = c->watch.now_ns + phase_timeout_ns(c);
-    edge_send(&c->to_ranks[rank],
-              (struct message){MESSAGE_PREPARE, c->phase, .pool = &c->pool, .epoch = c->epoch});
+    c->members[rank].answer_due_ns = c->clock.now_ns + phase_timeout_ns(c);
+    channel_send(&c->to_ranks[rank],
+                 (struct message){MESSAGE_PREPARE, c->phase, .pool = &c->pool, .epoch = c->epoch});
 }
 
 static void phase_begin(struct coordinator *c, enum phase phase)
@@ -118,8 +118,8 @@ static void members_stop(struct coordinator *c, uint64_t mask)
     for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++) {
         if (mask >> rank & c->members[rank].is_present) {
             c->members[rank] = (struct member){.answer_due_ns = CLOCK_NEVER};
-            edge_send(&c->to_ranks[rank],
-                      (struct message){MESSAGE_RANK_STOP, .number = c->transport});
+            channel_send(&c->to_ranks[rank],
+                         (struct message){MESSAGE_RANK_STOP, .number = c->transport});
         }
     }
 }
@@ -128,7 +128,7 @@ static void ranks_stop(struct coordinator *c)
 {
     c->state = GROUP_FAILED;
     for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++)
-        edge_send(&c->to_ranks[rank], (struct message){MESSAGE_RANK_STOP, .error = &c->cause});
+        channel_send(&c->to_ranks[rank], (struct message){MESSAGE_RANK_STOP, .error = &c->cause});
 }
 
 static void epoch_begin(struct coordinator *c, uint64_t due_ns)
@@ -147,14 +147,14 @@ static void loss_announce(struct coordinator *c)
         return;
     c->loss = c->cause;
     c->awaits_scheduler = true;
-    edge_send(c->to_scheduler, (struct message){MESSAGE_GROUP_LOST, .error = &c->loss});
+    channel_send(c->to_scheduler, (struct message){MESSAGE_GROUP_LOST, .error = &c->loss});
 }
 
 static void failure_announce(struct coordinator *c)
 {
     c->owes_failure = false;
     c->failure = c->cause;
-    edge_send(c->to_scheduler, (struct message){MESSAGE_GROUP_FAILED, .error = &c->failure});
+    channel_send(c->to_scheduler, (struct message){MESSAGE_GROUP_FAILED, .error = &c->failure});
 }
 
 /* With `cause`. */
@@ -180,8 +180,8 @@ static void group_lose(struct coordinator *c, const struct error *error)
 {
     const struct timeouts *timeouts = &c->config->timeouts;
     if (c->state == GROUP_READY && c->steps_sent == c->steps_done)
-        losses_note_working(&c->losses, c->watch.wound_ns);
-    bool is_too_often = losses_count(&c->losses, timeouts, c->watch.wound_ns);
+        losses_note_working(&c->losses, c->clock.real_ns);
+    bool is_too_often = losses_count(&c->losses, timeouts, c->clock.real_ns);
     if (c->is_given_up) {
         log_write(&c->config->log, TROUPE_LOG_WARNING, "%s", error->message);
         epoch_begin(c, CLOCK_NEVER);
@@ -202,7 +202,7 @@ static void group_lose(struct coordinator *c, const struct error *error)
     log_write(&c->config->log, TROUPE_LOG_WARNING, "%.*s. Waiting up to %g s for %s to form",
               error_sentence_size(error), error->message, seconds(timeouts->recovery_ns), c->name);
     loss_announce(c);
-    epoch_begin(c, c->watch.now_ns + timeouts->recovery_ns);
+    epoch_begin(c, c->clock.now_ns + timeouts->recovery_ns);
 }
 
 /* A transport that has once passed its test is kept. Until then, each failure starts every rank
@@ -223,7 +223,7 @@ static bool transport_fall_back(struct coordinator *c, const struct error *error
 
 static void transport_failure_watch(struct coordinator *c)
 {
-    if (c->transport_failure_due_ns <= c->watch.now_ns &&
+    if (c->transport_failure_due_ns <= c->clock.now_ns &&
         !transport_fall_back(c, &c->transport_failure))
         group_lose(c, &c->transport_failure);
 }
@@ -262,15 +262,15 @@ static void group_ready(struct coordinator *c)
     c->state = GROUP_READY;
     c->has_been_ready = true;
     c->is_given_up = false;
-    losses_note_ready(&c->losses, c->watch.wound_ns);
+    losses_note_ready(&c->losses, c->clock.real_ns);
     c->due_ns = CLOCK_NEVER;
-    edge_send(c->to_scheduler, (struct message){MESSAGE_GROUP_READY, .report = &c->report});
+    channel_send(c->to_scheduler, (struct message){MESSAGE_GROUP_READY, .report = &c->report});
 }
 
 /* A replica that is lost too often waits before it loads. */
 static bool is_paused(const struct coordinator *c)
 {
-    return c->phase == PHASE_OPEN && c->losses.retry_ns > c->watch.wound_ns;
+    return c->phase == PHASE_OPEN && c->losses.retry_ns > c->clock.real_ns;
 }
 
 static void phase_end(struct coordinator *c)
@@ -306,8 +306,8 @@ static void forming_watch(struct coordinator *c)
     uint64_t absent = ranks_where(c, is_absent);
     uint64_t late = ranks_at_fault(c, ranks_where(c, is_late));
     if (absent && c->due_ns == CLOCK_NEVER && !c->is_given_up)
-        c->due_ns = c->watch.now_ns + c->config->timeouts.join_ns;
-    if (absent && c->due_ns <= c->watch.now_ns) {
+        c->due_ns = c->clock.now_ns + c->config->timeouts.join_ns;
+    if (absent && c->due_ns <= c->clock.now_ns) {
         absentees_give_up(c, absent);
     } else if (late) {
         struct error error;
@@ -327,10 +327,10 @@ static void forming_watch(struct coordinator *c)
 static void step_send(struct coordinator *c, struct message message)
 {
     if (c->steps_sent++ == c->steps_done)
-        c->due_ns = c->watch.now_ns + c->config->timeouts.step_ns;
+        c->due_ns = c->clock.now_ns + c->config->timeouts.step_ns;
     message.epoch = c->epoch;
     for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++)
-        edge_send(&c->to_ranks[rank], message);
+        channel_send(&c->to_ranks[rank], message);
 }
 
 /* Each rank draws for itself, and goes on from its own token. */
@@ -356,22 +356,22 @@ static void step_handle(struct coordinator *c, struct member *member, struct mes
     if (ranks_where(c, is_stepping))
         return;
     if (!draws_agree(c, message.step)) {
-        losses_count(&c->losses, &c->config->timeouts, c->watch.wound_ns);
+        losses_count(&c->losses, &c->config->timeouts, c->clock.real_ns);
         group_give_up(c);
         return;
     }
     c->steps_done++;
-    losses_note_working(&c->losses, c->watch.wound_ns);
+    losses_note_working(&c->losses, c->clock.real_ns);
     c->due_ns =
-        c->steps_done < c->steps_sent ? c->watch.now_ns + c->config->timeouts.step_ns : CLOCK_NEVER;
-    edge_send(c->to_scheduler, message);
+        c->steps_done < c->steps_sent ? c->clock.now_ns + c->config->timeouts.step_ns : CLOCK_NEVER;
+    channel_send(c->to_scheduler, message);
 }
 
 /* Nobody is dismissed yet. A rank that only waits for a sum gets free when the epoch ends, and one
  * that is stuck does not. */
 static void steps_watch(struct coordinator *c)
 {
-    if (c->due_ns > c->watch.now_ns)
+    if (c->due_ns > c->clock.now_ns)
         return;
     struct error error;
     error_format(&error, TROUPE_DEVICE, NULL,
@@ -411,7 +411,7 @@ static void rank_handle(struct coordinator *c, uint32_t rank, struct message mes
         return;
     } else if (message.kind == MESSAGE_TRANSPORT_FAILED) {
         c->transport_failure = *message.error;
-        c->transport_failure_due_ns = c->watch.now_ns + ECHO_TIMEOUT_NS;
+        c->transport_failure_due_ns = c->clock.now_ns + ECHO_TIMEOUT_NS;
     } else if (message.kind == MESSAGE_PREPARED) {
         member->report = *message.report;
         member->answer_due_ns = CLOCK_NEVER;
@@ -428,7 +428,7 @@ static void loss_forgive(struct coordinator *c)
         log_write(&c->config->log, TROUPE_LOG_WARNING,
                   "%s is kept, since a request may be the cause", c->name);
         c->is_given_up = c->owes_failure = false;
-        c->due_ns = c->watch.now_ns + timeouts->recovery_ns;
+        c->due_ns = c->clock.now_ns + timeouts->recovery_ns;
     }
     losses_forgive(&c->losses);
 }
@@ -459,22 +459,22 @@ static uint64_t next_due_ns(const struct coordinator *c)
     for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++)
         due_ns = MIN(due_ns, c->members[rank].answer_due_ns);
     if (is_paused(c))
-        due_ns = MIN(due_ns, c->watch.now_ns + (c->losses.retry_ns - c->watch.wound_ns));
+        due_ns = MIN(due_ns, c->clock.now_ns + (c->losses.retry_ns - c->clock.real_ns));
     return due_ns;
 }
 
-uint64_t coordinator_step(void *state, uint64_t now_ns)
+uint64_t coordinator_run_once(void *state, uint64_t now_ns)
 {
     struct coordinator *c = state;
-    watch_wind(&c->watch, now_ns);
+    timeout_clock_update(&c->clock, now_ns);
     struct message message;
     for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++) {
-        while (edge_receive(&c->from_ranks[rank], &message)) {
+        while (channel_receive(&c->from_ranks[rank], &message)) {
             if (c->state != GROUP_FAILED)
                 rank_handle(c, rank, message);
         }
     }
-    while (edge_receive(c->from_scheduler, &message))
+    while (channel_receive(c->from_scheduler, &message))
         scheduler_handle(c, message);
     if (has_transport_failure(c))
         transport_failure_watch(c);
@@ -483,5 +483,5 @@ uint64_t coordinator_step(void *state, uint64_t now_ns)
     else if (c->state == GROUP_FORMING)
         forming_watch(c);
     states_publish(c);
-    return watch_next_turn_ns(&c->watch, next_due_ns(c));
+    return timeout_clock_next_wake_ns(&c->clock, next_due_ns(c));
 }

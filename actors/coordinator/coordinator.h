@@ -11,10 +11,10 @@
  * deadline for its absent ranks, until it is ready again or the whole engine has failed. */
 #pragma once
 
+#include "actors/channel.h"
 #include "actors/config.h"
-#include "actors/coordinator/losses.h"
-#include "actors/edge.h"
-#include "runtime/watch.h"
+#include "actors/coordinator/restart_backoff.h"
+#include "runtime/timeout_clock.h"
 
 enum group_state {
     GROUP_FORMING,
@@ -34,16 +34,16 @@ struct coordinator {
     const struct actor_config *config;
     uint32_t replica;
     uint32_t first_rank; /* ranks are named by their place among all the replicas' */
-    struct edge *from_scheduler;
-    struct edge *to_scheduler;
-    struct edge *from_ranks; /* one for each rank */
-    struct edge *to_ranks;
+    struct channel *from_scheduler;
+    struct channel *to_scheduler;
+    struct channel *from_ranks; /* one for each rank */
+    struct channel *to_ranks;
     /* A bit for each rank whose part the current sum lacks. Only a rank proxy knows, and it takes
      * turns with the coordinator. NULL without one. */
     const uint64_t *missing_parts;
 
     char name[24]; /* "the group" or "replica 1" */
-    struct watch watch;
+    struct timeout_clock clock;
     struct member *members;
     enum group_state state;
     bool has_been_ready;
@@ -71,4 +71,4 @@ struct coordinator {
 
 /* Ranks in the host's process were prepared by troupe_open, so their group `is_ready`. */
 bool coordinator_init(struct coordinator *coordinator, struct arena *arena, bool is_ready);
-uint64_t coordinator_step(void *state, uint64_t now_ns);
+uint64_t coordinator_run_once(void *state, uint64_t now_ns);

@@ -1,48 +1,48 @@
 /* The detokenizer actor. delivery.c does the work for each request. */
 #include "actors/detokenizer/detokenizer.h"
 
+#include "runtime/actor_thread.h"
 #include "runtime/inbox.h"
-#include "runtime/stage.h"
 
 bool detokenizer_init(struct detokenizer *detokenizer, struct arena *arena)
 {
     uint32_t places = detokenizer->config->limits.max_queue;
-    detokenizer->deliveries = arena_new(arena, places, sizeof *detokenizer->deliveries);
-    return detokenizer->deliveries != NULL;
+    detokenizer->outputs = arena_new(arena, places, sizeof *detokenizer->outputs);
+    return detokenizer->outputs != NULL;
 }
 
-static struct delivery *delivery_of(struct detokenizer *detokenizer, troupe_id id)
+static struct request_output *request_output_of(struct detokenizer *detokenizer, troupe_id id)
 {
-    return &detokenizer->deliveries[limits_place_of(&detokenizer->config->limits, id)];
+    return &detokenizer->outputs[limits_request_index(&detokenizer->config->limits, id)];
 }
 
-static void event_offer(struct delivery *delivery)
+static void event_offer(struct request_output *output)
 {
-    if (delivery->has_unread)
+    if (output->has_unread)
         return;
-    struct inbox *inbox = delivery->request->inbox;
-    troupe_event *event = delivery_next(delivery);
+    struct inbox *inbox = output->request->inbox;
+    troupe_event *event = request_output_next(output);
     if (!event)
         return;
-    delivery->has_unread = event->kind != TROUPE_EVENT_FINISHED;
+    output->has_unread = event->kind != TROUPE_EVENT_FINISHED;
     inbox_post(inbox, event);
 }
 
 static void tokens_deliver(struct detokenizer *detokenizer, struct step *step)
 {
     for (uint32_t i = 0; i < step->plan.sample_count; i++) {
-        struct label label = step->labels[i];
-        if (label.kind == LABEL_SKIP)
+        struct result_info info = step->result_infos[i];
+        if (info.kind == RESULT_SKIP)
             continue;
-        struct delivery *delivery = delivery_of(detokenizer, label.id);
-        enum verdict verdict = delivery_add(delivery, label, &step->results[i]);
-        if (verdict != VERDICT_NONE)
-            edge_send(detokenizer->to_scheduler,
-                      (struct message){verdict == VERDICT_STOP ? MESSAGE_STOP : MESSAGE_ABORT,
-                                       label.choice, .id = label.id});
-        event_offer(delivery);
+        struct request_output *output = request_output_of(detokenizer, info.id);
+        enum output_action action = request_output_add(output, info, &step->results[i]);
+        if (action != ACTION_NONE)
+            channel_send(detokenizer->to_scheduler,
+                         (struct message){action == ACTION_STOP ? MESSAGE_STOP : MESSAGE_ABORT,
+                                          info.choice, .id = info.id});
+        event_offer(output);
     }
-    edge_send(detokenizer->to_scheduler, (struct message){MESSAGE_RECYCLE, .step = step});
+    channel_send(detokenizer->to_scheduler, (struct message){MESSAGE_RECYCLE, .step = step});
 }
 
 static void scheduler_handle(struct detokenizer *detokenizer, struct message message)
@@ -51,32 +51,32 @@ static void scheduler_handle(struct detokenizer *detokenizer, struct message mes
         tokens_deliver(detokenizer, message.step);
         return;
     }
-    struct delivery *delivery = delivery_of(detokenizer, message.id);
+    struct request_output *output = request_output_of(detokenizer, message.id);
     if (message.kind == MESSAGE_START) {
-        delivery_start(delivery, detokenizer->config, message.request);
+        request_output_start(output, detokenizer->config, message.request);
     } else {
-        delivery_finish(delivery, message.request, message.number, message.error);
+        request_output_finish(output, message.request, message.number, message.error);
         stat_add(&detokenizer->config->stats->requests_finished, 1);
     }
-    event_offer(delivery);
+    event_offer(output);
 }
 
-uint64_t detokenizer_step(void *state, uint64_t now_ns)
+uint64_t detokenizer_run_once(void *state, uint64_t now_ns)
 {
     (void)now_ns;
     struct detokenizer *detokenizer = state;
     /* Each sender gets a bounded turn, so that neither a busy engine nor a busy reader starves the
      * other. */
     struct message message;
-    bool heard_scheduler = edge_receive(detokenizer->from_scheduler, &message);
-    if (heard_scheduler)
+    bool has_received = channel_receive(detokenizer->from_scheduler, &message);
+    if (has_received)
         scheduler_handle(detokenizer, message);
-    for (uint32_t reads = edge_depth(detokenizer->from_host); reads > 0; reads--) {
-        if (!edge_receive(detokenizer->from_host, &message))
+    for (uint32_t reads = channel_depth(detokenizer->from_host); reads > 0; reads--) {
+        if (!channel_receive(detokenizer->from_host, &message))
             break;
-        struct delivery *delivery = delivery_of(detokenizer, message.id);
-        delivery->has_unread = false;
-        event_offer(delivery);
+        struct request_output *output = request_output_of(detokenizer, message.id);
+        output->has_unread = false;
+        event_offer(output);
     }
-    return heard_scheduler ? ACTOR_AGAIN : ACTOR_IDLE;
+    return has_received ? ACTOR_AGAIN : ACTOR_IDLE;
 }

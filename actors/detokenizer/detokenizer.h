@@ -3,17 +3,17 @@
  * Always: a request has at most one event unread, so a reader that stops holds up nobody. */
 #pragma once
 
-#include "actors/detokenizer/delivery.h"
-#include "actors/edge.h"
+#include "actors/channel.h"
+#include "actors/detokenizer/request_output.h"
 
 struct detokenizer {
     const struct actor_config *config;
-    struct edge *from_scheduler;
-    struct edge *from_host;
-    struct edge *to_scheduler;
+    struct channel *from_scheduler;
+    struct channel *from_host;
+    struct channel *to_scheduler;
 
-    struct delivery *deliveries; /* by place */
+    struct request_output *outputs; /* by place */
 };
 
 bool detokenizer_init(struct detokenizer *detokenizer, struct arena *arena);
-uint64_t detokenizer_step(void *state, uint64_t now_ns);
+uint64_t detokenizer_run_once(void *state, uint64_t now_ns);

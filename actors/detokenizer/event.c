@@ -31,11 +31,12 @@ troupe_event *event_new_started(const troupe_allocator *allocator, const struct 
 }
 
 troupe_event *event_new_output(const troupe_allocator *allocator, troupe_event_kind kind,
-                               const struct output *output)
+                               const struct output_buffer *output)
 {
-    troupe_event *event = event_new(allocator, kind, sizeof *event + output_packed_bytes(output));
+    troupe_event *event =
+        event_new(allocator, kind, sizeof *event + output_buffer_packed_bytes(output));
     if (event)
-        event->output = output_pack(output, event + 1);
+        event->output = output_buffer_pack(output, event + 1);
     return event;
 }
 

@@ -2,12 +2,12 @@
  * and leave the id and user_data to the caller. */
 #pragma once
 
-#include "actors/detokenizer/output.h"
+#include "actors/detokenizer/output_buffer.h"
 #include "runtime/error.h"
 
 troupe_event *event_new_started(const troupe_allocator *allocator, const struct buffer *prompt);
 troupe_event *event_new_output(const troupe_allocator *allocator, troupe_event_kind kind,
-                               const struct output *output);
+                               const struct output_buffer *output);
 
 troupe_event *event_new_finished(const troupe_allocator *allocator);
 /* Completes one of those, which cannot fail. `error` may be NULL. */

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "runtime/stage.h"
+#include "runtime/actor_thread.h"
 
 static void step_launch(struct executor *executor, struct message message, uint64_t now_ns)
 {
@@ -30,14 +30,14 @@ static void step_report(struct executor *executor, uint64_t now_ns)
                 step->plan.span_count, step->plan.token_count, step->plan.copy_count);
     executor->oldest_since_ns = now_ns;
     message.kind = MESSAGE_STEP_DONE;
-    edge_send(executor->to_coordinator, message);
+    channel_send(executor->to_coordinator, message);
 }
 
 static void failure_report(struct executor *executor)
 {
     executor->is_gone = true;
-    edge_send(executor->to_coordinator,
-              (struct message){MESSAGE_RANK_FAILED, .error = &executor->error});
+    channel_send(executor->to_coordinator,
+                 (struct message){MESSAGE_RANK_FAILED, .error = &executor->error});
 }
 
 static void order_obey(struct executor *executor)
@@ -49,7 +49,7 @@ static void order_obey(struct executor *executor)
     message.report =
         executor->preparer.run(executor->preparer.context, message.number, pool, &executor->error);
     if (message.report)
-        edge_send(executor->to_coordinator, message);
+        channel_send(executor->to_coordinator, message);
     else
         failure_report(executor);
 }
@@ -66,12 +66,12 @@ static void coordinator_handle(struct executor *executor, struct message message
     }
 }
 
-uint64_t executor_step(void *state, uint64_t now_ns)
+uint64_t executor_run_once(void *state, uint64_t now_ns)
 {
     struct executor *executor = state;
     struct device *device = executor->device;
     struct message message;
-    while (edge_receive(executor->from_coordinator, &message)) {
+    while (channel_receive(executor->from_coordinator, &message)) {
         if (!executor->is_gone)
             coordinator_handle(executor, message, now_ns);
     }
@@ -93,7 +93,7 @@ uint64_t executor_step(void *state, uint64_t now_ns)
     return ACTOR_IDLE;
 }
 
-bool executor_settle(struct executor *executor, struct watch *watch)
+bool executor_drain(struct executor *executor, struct timeout_clock *clock)
 {
     struct device *device = executor->device;
     if (executor->running_count > 0 && device->ops->abandon)
@@ -104,7 +104,7 @@ bool executor_settle(struct executor *executor, struct watch *watch)
             break;
         if (status == DEVICE_DONE)
             executor->running_count--;
-        else if (!watch_nap(watch))
+        else if (!timeout_clock_sleep(clock))
             return false;
     }
     return true;

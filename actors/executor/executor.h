@@ -3,14 +3,14 @@
  * Out: a PREPARED for the latest PREPARE and a STEP_DONE for each STEP, until a RANK_FAILED. */
 #pragma once
 
-#include "actors/edge.h"
-#include "runtime/watch.h"
+#include "actors/channel.h"
+#include "runtime/timeout_clock.h"
 
 enum {
     /* The most that can be unread either way: a message for each step in flight, or one PREPARE; a
      * PREPARE for each loss, as no epoch is ready until it has answered; a TRANSPORT_FAILED; and
      * two last words. */
-    EXECUTOR_MAIL = DEVICE_STEPS_IN_FLIGHT + GROUP_MAX_LOSSES + 3,
+    EXECUTOR_MAX_MESSAGES = DEVICE_STEPS_IN_FLIGHT + GROUP_MAX_LOSSES + 3,
 };
 
 /* Does a phase's work, however long that takes. What it returns lasts; NULL is failure. */
@@ -21,8 +21,8 @@ struct preparer {
 };
 
 struct executor {
-    struct edge *from_coordinator;
-    struct edge *to_coordinator;
+    struct channel *from_coordinator;
+    struct channel *to_coordinator;
     struct trace_track *device_track;
     struct preparer preparer;
     struct device *device; /* the preparer sets it */
@@ -37,7 +37,7 @@ struct executor {
     struct error error;
 };
 
-uint64_t executor_step(void *state, uint64_t now_ns);
+uint64_t executor_run_once(void *state, uint64_t now_ns);
 
 /* Once its stage has stopped: false if the device is still at work when the watch runs out. */
-bool executor_settle(struct executor *executor, struct watch *watch);
+bool executor_drain(struct executor *executor, struct timeout_clock *clock);

@@ -4,19 +4,19 @@
  * Always: a mask request goes back within about 40 ms, unfinished if need be. */
 #pragma once
 
+#include "actors/channel.h"
 #include "actors/config.h"
-#include "actors/edge.h"
 #include "actors/grammar/mask_queue.h"
 
 struct grammar_actor {
     const struct actor_config *config;
-    struct edge *from_scheduler;
-    struct edge *to_scheduler;
+    struct channel *from_scheduler;
+    struct channel *to_scheduler;
 
     struct mask_cache cache;
     struct mask_queue queue;
     uint64_t expired_ns; /* when mask requests were last sent back unfinished */
 };
 
-void grammar_actor_init(struct grammar_actor *grammar_actor);
-uint64_t grammar_actor_step(void *state, uint64_t now_ns);
+void grammar_actor_init(struct grammar_actor *actor);
+uint64_t grammar_actor_run_once(void *state, uint64_t now_ns);

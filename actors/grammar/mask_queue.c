@@ -7,17 +7,17 @@
 #define ACCOUNT_IDLE_NS (1000 * NS_PER_MS)
 
 enum {
-    HEAD_START = 8 << 20, /* in work: enough for the cold masks of an ordinary reply */
+    NEWCOMER_CREDIT = 8 << 20, /* in work: enough for the cold masks of an ordinary reply */
     /* A level rises by this part of a fair share even while only newcomers are served, so that a
      * stream of them cannot hold up the others for ever. */
-    LEVEL_DRIFT_ONE_IN = 4,
+    VIRTUAL_TIME_DRIFT_ONE_IN = 4,
 };
 
 static void account_catch_up(struct mask_account *account)
 {
-    uint64_t level = account->parent->level;
-    if (account->waiting == 0 && level > HEAD_START)
-        account->work = MAX(account->work, level - HEAD_START);
+    uint64_t virtual_time = account->parent->virtual_time;
+    if (account->waiting == 0 && virtual_time > NEWCOMER_CREDIT)
+        account->work = MAX(account->work, virtual_time - NEWCOMER_CREDIT);
 }
 
 static struct mask_account *child_prepare(struct mask_queue *queue, struct mask_account *parent,
@@ -47,10 +47,10 @@ struct mask_account *mask_queue_account(struct mask_queue *queue, struct owner o
     return tenant ? child_prepare(queue, tenant, owner.flow, now_ns) : NULL;
 }
 
-void mask_queue_add(struct mask_account *flow, struct mask_request *mask_request, uint64_t now_ns)
+void mask_queue_add(struct mask_account *flow, struct mask_request *request, uint64_t now_ns)
 {
-    mask_request->next = flow->mask_requests;
-    flow->mask_requests = mask_request;
+    request->next = flow->requests;
+    flow->requests = request;
     for (struct mask_account *each = flow; each; each = each->parent) {
         if (each->waiting++ == 0)
             each->since_ns = now_ns;
@@ -61,7 +61,8 @@ void mask_queue_charge(struct mask_account *flow, uint64_t work)
 {
     for (struct mask_account *each = flow; each->parent; each = each->parent) {
         each->work += work;
-        each->parent->level += work / LEVEL_DRIFT_ONE_IN / MAX(each->parent->waiting, 1);
+        each->parent->virtual_time +=
+            work / VIRTUAL_TIME_DRIFT_ONE_IN / MAX(each->parent->waiting, 1);
     }
 }
 
@@ -72,29 +73,29 @@ static struct mask_account *child_choose(struct mask_account *parent)
         if (each->waiting && (!least->waiting || each->work <= least->work))
             least = each;
     }
-    parent->level = MAX(parent->level, least->work);
+    parent->virtual_time = MAX(parent->virtual_time, least->work);
     return least;
 }
 
 /* Within a flow too, the mask that has had the least work goes first. */
-struct mask_turn mask_queue_next(struct mask_queue *queue)
+struct queued_mask mask_queue_next(struct mask_queue *queue)
 {
     struct mask_account *flow = child_choose(child_choose(&queue->root));
-    struct mask_request *least = flow->mask_requests;
+    struct mask_request *least = flow->requests;
     for (struct mask_request *each = least->next; each; each = each->next) {
         if (each->query.cursor_ref.work <= least->query.cursor_ref.work)
             least = each;
     }
-    return (struct mask_turn){least, flow};
+    return (struct queued_mask){least, flow};
 }
 
-void mask_queue_remove(struct mask_turn turn, uint64_t now_ns)
+void mask_queue_remove(struct queued_mask queued, uint64_t now_ns)
 {
-    struct mask_request **link = &turn.flow->mask_requests;
-    while (*link != turn.mask_request)
+    struct mask_request **link = &queued.flow->requests;
+    while (*link != queued.request)
         link = &(*link)->next;
-    *link = turn.mask_request->next;
-    for (struct mask_account *each = turn.flow; each; each = each->parent) {
+    *link = queued.request->next;
+    for (struct mask_account *each = queued.flow; each; each = each->parent) {
         if (--each->waiting == 0)
             each->since_ns = now_ns;
     }
@@ -120,11 +121,11 @@ struct mask_request *mask_queue_expire(struct mask_queue *queue, uint64_t before
     struct mask_request *expired = NULL;
     for (struct mask_account *tenant = queue->root.children; tenant; tenant = tenant->next) {
         for (struct mask_account *flow = tenant->children; flow; flow = flow->next) {
-            for (struct mask_request *mask_request;
-                 (mask_request = flow->mask_requests) && flow->since_ns <= before_ns;) {
-                mask_queue_remove((struct mask_turn){mask_request, flow}, now_ns);
-                mask_request->next = expired;
-                expired = mask_request;
+            for (struct mask_request *request;
+                 (request = flow->requests) && flow->since_ns <= before_ns;) {
+                mask_queue_remove((struct queued_mask){request, flow}, now_ns);
+                request->next = expired;
+                expired = request;
             }
         }
         idle_children_forget(queue, tenant, now_ns);

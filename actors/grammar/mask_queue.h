@@ -11,13 +11,13 @@
 struct mask_account {
     uint64_t key;
     uint64_t work;
-    uint64_t level;    /* the work of whichever of its children has lately been served */
-    uint32_t waiting;  /* mask requests, with its children's */
-    uint64_t since_ns; /* when `waiting` last left or reached 0 */
+    uint64_t virtual_time; /* the work of whichever of its children has lately been served */
+    uint32_t waiting;      /* mask requests, with its children's */
+    uint64_t since_ns;     /* when `waiting` last left or reached 0 */
     struct mask_account *parent;
     struct mask_account *next;
     struct mask_account *children;
-    struct mask_request *mask_requests; /* of a flow */
+    struct mask_request *requests; /* of a flow */
 };
 
 struct mask_queue {
@@ -27,20 +27,20 @@ struct mask_queue {
 };
 
 /* A mask request in the queue, and its flow. */
-struct mask_turn {
-    struct mask_request *mask_request;
+struct queued_mask {
+    struct mask_request *request;
     struct mask_account *flow;
 };
 
 /* The account of a flow. NULL if memory ran out. */
 struct mask_account *mask_queue_account(struct mask_queue *queue, struct owner owner,
                                         uint64_t now_ns);
-void mask_queue_add(struct mask_account *flow, struct mask_request *mask_request, uint64_t now_ns);
+void mask_queue_add(struct mask_account *flow, struct mask_request *request, uint64_t now_ns);
 void mask_queue_charge(struct mask_account *flow, uint64_t work);
 
 /* Whose turn it is. The mask request stays in the queue, which must not be empty. */
-struct mask_turn mask_queue_next(struct mask_queue *queue);
-void mask_queue_remove(struct mask_turn turn, uint64_t now_ns);
+struct queued_mask mask_queue_next(struct mask_queue *queue);
+void mask_queue_remove(struct queued_mask queued, uint64_t now_ns);
 
 /* Removes and lists the mask requests of each flow that has had some waiting since `before_ns`. It
  * also forgets the accounts that have long been idle. */

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "runtime/stage.h"
+#include "runtime/actor_thread.h"
 
 bool kv_manager_init(struct kv_manager *manager, struct arena *arena)
 {
@@ -37,15 +37,15 @@ static void swap_out(struct kv_manager *manager, struct block_request *block_req
         block_request->swap.tokens = 0;
         return;
     }
-    block_request->swap.first_block = swap_pool_take(&manager->swap, count);
+    block_request->swap.first_block = swap_pool_allocate(&manager->swap, count);
     copies_add(manager, &manager->tables[block_request->slot], block_request->swap, 0, true);
     stat_add(&manager->config->stats->swapped_blocks, count);
 }
 
 static void swap_discard(struct kv_manager *manager, struct swap swap)
 {
-    swap_pool_give_back(&manager->swap, swap.first_block,
-                        kv_cache_blocks_for(&manager->cache, swap.tokens));
+    swap_pool_free(&manager->swap, swap.first_block,
+                   kv_cache_blocks_for(&manager->cache, swap.tokens));
 }
 
 static void request_release(struct kv_manager *manager, const struct block_request *block_request)
@@ -194,7 +194,7 @@ static enum message_kind kv_invalidate(struct kv_manager *manager)
     for (uint32_t slot = 0; slot < manager->config->limits.step.max_batch; slot++)
         kv_cache_release(&manager->cache, &manager->tables[slot]);
     kv_cache_invalidate(&manager->cache);
-    swap_pool_empty(&manager->swap);
+    swap_pool_reset(&manager->swap);
     manager->copy_count = 0;
     return MESSAGE_KV_INVALIDATED;
 }
@@ -219,12 +219,12 @@ static void figures_publish(struct kv_manager *manager)
                    pool->held);
 }
 
-uint64_t kv_manager_step(void *state, uint64_t now_ns)
+uint64_t kv_manager_run_once(void *state, uint64_t now_ns)
 {
     (void)now_ns;
     struct kv_manager *manager = state;
     struct message message;
-    while (edge_receive(manager->from_scheduler, &message)) {
+    while (channel_receive(manager->from_scheduler, &message)) {
         if (message.kind == MESSAGE_RESERVE)
             message.kind = reserve(manager, message.batch);
         else if (message.kind == MESSAGE_PREEMPT)
@@ -232,7 +232,7 @@ uint64_t kv_manager_step(void *state, uint64_t now_ns)
         else
             message.kind = kv_invalidate(manager);
         figures_publish(manager);
-        edge_send(manager->to_scheduler, message);
+        channel_send(manager->to_scheduler, message);
     }
     return ACTOR_IDLE;
 }

@@ -3,15 +3,15 @@
  * Always: a block is held by exactly the tables that list it. */
 #pragma once
 
+#include "actors/channel.h"
 #include "actors/config.h"
-#include "actors/edge.h"
 #include "memory/kv_cache.h"
 #include "memory/swap_pool.h"
 
 struct kv_manager {
     const struct actor_config *config;
-    struct edge *from_scheduler;
-    struct edge *to_scheduler;
+    struct channel *from_scheduler;
+    struct channel *to_scheduler;
     struct trace_track *track;
 
     struct kv_cache cache;
@@ -31,4 +31,4 @@ struct kv_manager {
 
 /* The fields above the gap are the caller's to set first, here and in the other actors. */
 bool kv_manager_init(struct kv_manager *manager, struct arena *arena);
-uint64_t kv_manager_step(void *state, uint64_t now_ns);
+uint64_t kv_manager_run_once(void *state, uint64_t now_ns);

@@ -9,7 +9,7 @@
 #include "runtime/float_mode.h"
 
 /* Below this, dividing logits by the temperature could overflow, and the draw is greedy anyway. */
-#define TEMPERATURE_LEAST 1e-5F
+#define MIN_TEMPERATURE 1e-5F
 
 const struct error request_cancelled = {TROUPE_CANCELLED, .message = "the request was cancelled"};
 const struct error request_timed_out = {
@@ -36,18 +36,18 @@ static const char *const *texts_copy(struct arena *arena, const char *const *tex
 
 static void input_copy(struct request *request, const troupe_request *input)
 {
-    troupe_request *asked = &request->asked;
+    troupe_request *params = &request->params;
     struct arena *arena = &request->arena;
-    asked->user_data = input->user_data;
+    params->user_data = input->user_data;
     if (input->prompt) {
-        asked->prompt_size = input->prompt_size ? input->prompt_size : strlen(input->prompt);
-        asked->prompt = arena_copy(arena, input->prompt, asked->prompt_size);
+        params->prompt_size = input->prompt_size ? input->prompt_size : strlen(input->prompt);
+        params->prompt = arena_copy(arena, input->prompt, params->prompt_size);
     }
     if (input->prompt_tokens) {
-        asked->prompt_token_count = input->prompt_token_count;
+        params->prompt_token_count = input->prompt_token_count;
         buffer_append(&request->prompt, input->prompt_tokens,
                       input->prompt_token_count * sizeof *input->prompt_tokens);
-        asked->prompt_tokens = request_prompt(request);
+        params->prompt_tokens = request_prompt(request);
     }
     if (input->messages) {
         troupe_message *messages = arena_new(arena, input->message_count, sizeof *messages);
@@ -55,20 +55,20 @@ static void input_copy(struct request *request, const troupe_request *input)
             messages[i].role = text_copy(arena, input->messages[i].role);
             messages[i].content = text_copy(arena, input->messages[i].content);
         }
-        asked->messages = messages;
-        asked->message_count = input->message_count;
+        params->messages = messages;
+        params->message_count = input->message_count;
     }
-    asked->messages_json = text_copy(arena, input->messages_json);
+    params->messages_json = text_copy(arena, input->messages_json);
 }
 
-static size_t input_measure(const troupe_request *asked)
+static size_t input_measure(const troupe_request *params)
 {
-    size_t bytes = asked->prompt_size + asked->prompt_token_count +
-                   text_size(asked->messages_json) + text_size(asked->tools_json) +
-                   text_size(asked->template_kwargs_json);
-    for (size_t i = 0; i < asked->message_count; i++)
-        bytes += sizeof *asked->messages + text_size(asked->messages[i].role) +
-                 text_size(asked->messages[i].content);
+    size_t bytes = params->prompt_size + params->prompt_token_count +
+                   text_size(params->messages_json) + text_size(params->tools_json) +
+                   text_size(params->template_kwargs_json);
+    for (size_t i = 0; i < params->message_count; i++)
+        bytes += sizeof *params->messages + text_size(params->messages[i].role) +
+                 text_size(params->messages[i].content);
     return bytes;
 }
 
@@ -78,53 +78,53 @@ static void form_text_hash(troupe_list *list, crypto_generichash_state *state, c
     size_t size = text ? strlen(text) + 1 : 0;
     crypto_generichash_update(state, (const unsigned char *)&size, sizeof size);
     crypto_generichash_update(state, (const unsigned char *)(text ? text : ""), size);
-    list->form_bytes += size;
+    list->grammar_bytes += size;
 }
 
 static void form_hash(troupe_list *list)
 {
-    const troupe_request *asked = &list->asked;
+    const troupe_request *params = &list->params;
     crypto_generichash_state state;
-    crypto_generichash_init(&state, NULL, 0, sizeof list->form_digest.bytes);
-    crypto_generichash_update(&state, &(unsigned char){(unsigned char)asked->tool_choice}, 1);
-    form_text_hash(list, &state, asked->json_schema);
-    form_text_hash(list, &state, asked->tools_json);
-    form_text_hash(list, &state, asked->tool_name);
-    for (size_t i = 0; i < asked->one_of_count; i++)
-        form_text_hash(list, &state, asked->one_of[i]);
-    crypto_generichash_final(&state, list->form_digest.bytes, sizeof list->form_digest.bytes);
+    crypto_generichash_init(&state, NULL, 0, sizeof list->grammar_digest.bytes);
+    crypto_generichash_update(&state, &(unsigned char){(unsigned char)params->tool_choice}, 1);
+    form_text_hash(list, &state, params->json_schema);
+    form_text_hash(list, &state, params->tools_json);
+    form_text_hash(list, &state, params->tool_name);
+    for (size_t i = 0; i < params->one_of_count; i++)
+        form_text_hash(list, &state, params->one_of[i]);
+    crypto_generichash_final(&state, list->grammar_digest.bytes, sizeof list->grammar_digest.bytes);
 }
 
-static void shared_fields_copy(troupe_request *asked, struct arena *arena)
+static void shared_fields_copy(troupe_request *params, struct arena *arena)
 {
-    asked->user_data = NULL;
-    asked->prompt = asked->messages_json = NULL;
-    asked->prompt_tokens = NULL;
-    asked->messages = NULL;
-    asked->prompt_size = asked->prompt_token_count = asked->message_count = 0;
+    params->user_data = NULL;
+    params->prompt = params->messages_json = NULL;
+    params->prompt_tokens = NULL;
+    params->messages = NULL;
+    params->prompt_size = params->prompt_token_count = params->message_count = 0;
 
-    asked->tools_json = text_copy(arena, asked->tools_json);
-    asked->template_kwargs_json = text_copy(arena, asked->template_kwargs_json);
-    asked->stop = texts_copy(arena, asked->stop, asked->stop_count);
-    asked->one_of = texts_copy(arena, asked->one_of, asked->one_of_count);
-    asked->json_schema = text_copy(arena, asked->json_schema);
-    asked->tool_name = text_copy(arena, asked->tool_name);
-    asked->stop_tokens =
-        arena_copy(arena, asked->stop_tokens, asked->stop_token_count * sizeof *asked->stop_tokens);
-    asked->logit_biases = arena_copy(arena, asked->logit_biases,
-                                     asked->logit_bias_count * sizeof *asked->logit_biases);
-    asked->cache_salt = text_copy(arena, asked->cache_salt ? asked->cache_salt : "");
-    asked->tenant = text_copy(arena, asked->tenant ? asked->tenant : "");
+    params->tools_json = text_copy(arena, params->tools_json);
+    params->template_kwargs_json = text_copy(arena, params->template_kwargs_json);
+    params->stop = texts_copy(arena, params->stop, params->stop_count);
+    params->one_of = texts_copy(arena, params->one_of, params->one_of_count);
+    params->json_schema = text_copy(arena, params->json_schema);
+    params->tool_name = text_copy(arena, params->tool_name);
+    params->stop_tokens = arena_copy(arena, params->stop_tokens,
+                                     params->stop_token_count * sizeof *params->stop_tokens);
+    params->logit_biases = arena_copy(arena, params->logit_biases,
+                                      params->logit_bias_count * sizeof *params->logit_biases);
+    params->cache_salt = text_copy(arena, params->cache_salt ? params->cache_salt : "");
+    params->tenant = text_copy(arena, params->tenant ? params->tenant : "");
 }
 
-static void defaults_resolve(troupe_request *asked)
+static void defaults_resolve(troupe_request *params)
 {
     fenv_t mode = float_mode_enter();
-    asked->choices = asked->choices ? asked->choices : 1;
-    asked->max_tokens = asked->max_tokens ? asked->max_tokens : UINT32_MAX;
-    asked->top_p = asked->top_p > 0 ? asked->top_p : 1;
-    asked->repetition_penalty = asked->repetition_penalty > 0 ? asked->repetition_penalty : 1;
-    asked->temperature = asked->temperature < TEMPERATURE_LEAST ? 0 : asked->temperature;
+    params->choices = params->choices ? params->choices : 1;
+    params->max_tokens = params->max_tokens ? params->max_tokens : UINT32_MAX;
+    params->top_p = params->top_p > 0 ? params->top_p : 1;
+    params->repetition_penalty = params->repetition_penalty > 0 ? params->repetition_penalty : 1;
+    params->temperature = params->temperature < MIN_TEMPERATURE ? 0 : params->temperature;
     float_mode_leave(&mode);
 }
 
@@ -147,29 +147,29 @@ static void end_tokens_add(troupe_list *list, const int32_t *tokens, size_t coun
 
 static void endings_resolve(troupe_list *list, const struct vocabulary *vocabulary)
 {
-    const troupe_request *asked = &list->asked;
-    size_t most = asked->stop_token_count + vocabulary->end_token_count;
+    const troupe_request *params = &list->params;
+    size_t most = params->stop_token_count + vocabulary->end_token_count;
     list->end_tokens = arena_new(&list->arena, most, sizeof *list->end_tokens);
     list->early_biases =
-        arena_new(&list->arena, most + asked->logit_bias_count, sizeof *list->early_biases);
+        arena_new(&list->arena, most + params->logit_bias_count, sizeof *list->early_biases);
     if (list->arena.failed)
         return;
 
-    end_tokens_add(list, asked->stop_tokens, asked->stop_token_count);
-    if (!asked->ignore_eos)
+    end_tokens_add(list, params->stop_tokens, params->stop_token_count);
+    if (!params->ignore_eos)
         end_tokens_add(list, vocabulary->end_tokens, vocabulary->end_token_count);
 
     troupe_logit_bias *early = list->early_biases;
     for (uint32_t i = 0; i < list->end_token_count; i++)
         *early++ = (troupe_logit_bias){list->end_tokens[i], -INFINITY};
-    for (size_t i = 0; i < asked->logit_bias_count; i++) {
-        if (!list_ends_at(list, asked->logit_biases[i].token))
-            *early++ = asked->logit_biases[i];
+    for (size_t i = 0; i < params->logit_bias_count; i++) {
+        if (!list_ends_at(list, params->logit_biases[i].token))
+            *early++ = params->logit_biases[i];
     }
     list->early_bias_count = (uint32_t)(early - list->early_biases);
 }
 
-troupe_list *list_new(const troupe_request *asked, const struct vocabulary *vocabulary,
+troupe_list *list_new(const troupe_request *params, const struct vocabulary *vocabulary,
                       const troupe_allocator *allocator)
 {
     struct arena arena = {.allocator = allocator};
@@ -180,12 +180,12 @@ troupe_list *list_new(const troupe_request *asked, const struct vocabulary *voca
     list->arena = arena;
     list->arena.allocator = &list->allocator;
     list->holders = 1;
-    list->asked = *asked;
-    shared_fields_copy(&list->asked, &list->arena);
-    defaults_resolve(&list->asked);
+    list->params = *params;
+    shared_fields_copy(&list->params, &list->arena);
+    defaults_resolve(&list->params);
     endings_resolve(list, vocabulary);
     if (list->arena.failed ||
-        !stop_table_init(&list->stops, list->asked.stop, asked->stop_count, &list->arena)) {
+        !stop_table_init(&list->stops, list->params.stop, params->stop_count, &list->arena)) {
         list_release(list);
         return NULL;
     }
@@ -199,7 +199,7 @@ void list_release(troupe_list *list)
         arena_free(&list->arena);
 }
 
-struct request *request_new_item(troupe_list *list, const troupe_request *asked,
+struct request *request_new_item(troupe_list *list, const troupe_request *params,
                                  const troupe_allocator *allocator)
 {
     struct arena arena = {.allocator = allocator};
@@ -209,23 +209,23 @@ struct request *request_new_item(troupe_list *list, const troupe_request *asked,
     list->holders++;
     request->list = list;
     request->arena = arena;
-    request->asked = list->asked;
+    request->params = list->params;
     request->prompt.allocator = allocator;
     request->finished = event_new_finished(allocator);
-    input_copy(request, asked);
+    input_copy(request, params);
     if (!request->finished || request->arena.failed || request->prompt.failed) {
         request_free(request);
         return NULL;
     }
-    request->input_bytes = input_measure(&request->asked);
+    request->input_bytes = input_measure(&request->params);
     return request;
 }
 
-struct request *request_new(const troupe_request *asked, const struct vocabulary *vocabulary,
+struct request *request_new(const troupe_request *params, const struct vocabulary *vocabulary,
                             const troupe_allocator *allocator)
 {
-    troupe_list *list = list_new(asked, vocabulary, allocator);
-    struct request *request = list ? request_new_item(list, asked, allocator) : NULL;
+    troupe_list *list = list_new(params, vocabulary, allocator);
+    struct request *request = list ? request_new_item(list, params, allocator) : NULL;
     list_release(list);
     return request;
 }

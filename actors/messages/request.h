@@ -14,12 +14,12 @@
 
 /* The bounds of sampling's numbers. Penalties and biases may be as far below 0. */
 enum {
-    REQUEST_MOST_TEMPERATURE = 1000,
-    REQUEST_MOST_PENALTY = 2,
-    REQUEST_MOST_BIAS = 100,
-    REQUEST_MOST_REPETITION = 100,
+    REQUEST_MAX_TEMPERATURE = 1000,
+    REQUEST_MAX_PENALTY = 2,
+    REQUEST_MAX_BIAS = 100,
+    REQUEST_MAX_REPETITION = 100,
 };
-#define REQUEST_LEAST_REPETITION 0.01F
+#define REQUEST_MIN_REPETITION 0.01F
 
 /* What a request is checked against and completed from. */
 struct vocabulary {
@@ -42,14 +42,14 @@ struct digest {
 /* All of a request but its input. The prompts of a list share one, and any other request has its
  * own. It is immutable once the engine has stamped it, and its last holder frees it. */
 struct troupe_list {
-    troupe_request asked;
+    troupe_request params;
     int32_t *end_tokens; /* the stop tokens, and the model's unless ignore_eos */
     uint32_t end_token_count;
     troupe_logit_bias *early_biases; /* until min_tokens: the biases, and a ban on end tokens */
     uint32_t early_bias_count;
     struct stop_table stops;
-    struct digest form_digest; /* of the fields that a grammar is compiled from */
-    size_t form_bytes;         /* of those */
+    struct digest grammar_digest; /* of the fields that a grammar is compiled from */
+    size_t grammar_bytes;         /* of those */
 
     /* The engine's stamp. */
     const troupe_engine *engine;
@@ -63,7 +63,7 @@ struct troupe_list {
 };
 
 struct request {
-    troupe_request asked; /* no "off" or "default" is left for its readers to interpret */
+    troupe_request params; /* no "off" or "default" is left for its readers to interpret */
     troupe_list *list;
     troupe_id id;
     struct inbox *inbox;
@@ -83,24 +83,24 @@ extern const struct error request_cancelled;
 extern const struct error request_timed_out;
 
 /* Checks that there is one input, and that it is whole. */
-bool request_check_input(const troupe_request *asked, const struct vocabulary *vocabulary,
+bool request_check_input(const troupe_request *params, const struct vocabulary *vocabulary,
                          struct error *error);
 /* Checks every field but the input. */
-bool request_check_shared(const troupe_request *asked, const struct vocabulary *vocabulary,
+bool request_check_shared(const troupe_request *params, const struct vocabulary *vocabulary,
                           struct error *error);
 /* Checks every field. */
-bool request_check(const troupe_request *asked, const struct vocabulary *vocabulary,
+bool request_check(const troupe_request *params, const struct vocabulary *vocabulary,
                    struct error *error);
 
 /* These copy what has been checked, and give NULL if memory ran out. A list takes all of `asked`
  * but its input and user_data, and an item takes those. */
-troupe_list *list_new(const troupe_request *asked, const struct vocabulary *vocabulary,
+troupe_list *list_new(const troupe_request *params, const struct vocabulary *vocabulary,
                       const troupe_allocator *allocator);
 void list_release(troupe_list *list);
-struct request *request_new_item(troupe_list *list, const troupe_request *asked,
+struct request *request_new_item(troupe_list *list, const troupe_request *params,
                                  const troupe_allocator *allocator);
 /* With a list of its own. */
-struct request *request_new(const troupe_request *asked, const struct vocabulary *vocabulary,
+struct request *request_new(const troupe_request *params, const struct vocabulary *vocabulary,
                             const troupe_allocator *allocator);
 void request_free(struct request *request);
 
@@ -116,25 +116,25 @@ static inline size_t request_prompt_count(const struct request *request)
 
 static inline bool request_is_chat(const struct request *request)
 {
-    return request->asked.messages || request->asked.messages_json;
+    return request->params.messages || request->params.messages_json;
 }
 
 static inline bool request_is_penalized(const struct request *request)
 {
-    const troupe_request *asked = &request->asked;
-    return asked->repetition_penalty != 1 || asked->presence_penalty != 0 ||
-           asked->frequency_penalty != 0;
+    const troupe_request *params = &request->params;
+    return params->repetition_penalty != 1 || params->presence_penalty != 0 ||
+           params->frequency_penalty != 0;
 }
 
 /* Priority counts as lateness, which ages every request: in time it outranks any newcomer. */
 static inline int64_t request_delay_ns(const struct request *request)
 {
-    return request->asked.priority * (int64_t)NS_PER_S;
+    return request->params.priority * (int64_t)NS_PER_S;
 }
 
 static inline int64_t request_deadline_ns(const struct request *request, uint64_t from_ns)
 {
-    return (int64_t)(from_ns + request->asked.timeout_ms * NS_PER_MS);
+    return (int64_t)(from_ns + request->params.timeout_ms * NS_PER_MS);
 }
 
 bool request_ends_at(const struct request *request, int32_t token);

@@ -49,7 +49,7 @@ static struct step step_lay_out(struct layout *layout, const struct limits *limi
     step.plan.history = layout_add(layout, most.history_count, sizeof *step.plan.history);
     step.results =
         layout_add(layout, (size_t)most.sample_count * limits->ranks, sizeof *step.results);
-    step.labels = layout_add(layout, most.sample_count, sizeof *step.labels);
+    step.result_infos = layout_add(layout, most.sample_count, sizeof *step.result_infos);
     return step;
 }
 

@@ -4,28 +4,28 @@
 
 #include "actors/limits.h"
 
-enum label_kind {
-    LABEL_SKIP,   /* its sequence ended while the step ran, or it follows a wrong draft */
-    LABEL_SCORE,  /* the logprob of the next prompt token */
-    LABEL_TOKEN,  /* output */
-    LABEL_END,    /* output, and an end token */
-    LABEL_LAST,   /* output, and all that there is room for */
-    LABEL_FAILED, /* the logits were not finite */
+enum result_kind {
+    RESULT_SKIP,           /* its sequence ended while the step ran, or it follows a wrong draft */
+    RESULT_PROMPT_LOGPROB, /* the logprob of the next prompt token */
+    RESULT_TOKEN,          /* output */
+    RESULT_END_TOKEN,      /* output, and an end token */
+    RESULT_LAST_TOKEN,     /* output, and all that there is room for */
+    RESULT_NOT_FINITE,     /* the logits were not finite */
 };
 
 /* Whose a result is, and what it means for them. */
-struct label {
+struct result_info {
     troupe_id id;
     uint32_t choice;
-    enum label_kind kind;
+    enum result_kind kind;
 };
 
 struct step {
     uint32_t replica;
     uint64_t number;
     struct plan plan;
-    struct plan_result *results; /* max_samples for each rank; those of rank 0 count */
-    struct label *labels;        /* one for each sample */
+    struct plan_result *results;      /* max_samples for each rank; those of rank 0 count */
+    struct result_info *result_infos; /* one for each sample */
 };
 
 /* The counts alone. */

@@ -13,22 +13,22 @@ bool rank_process_find(struct path *program, struct error *error)
     return installed_file_find(program, "troupe-rank", "Install it beside the library", error);
 }
 
-bool rank_process_init(struct rank_process *rank_process, struct model *model, const char *folder,
+bool rank_process_init(struct rank_process *process, struct model *model, const char *folder,
                        bool random_weights, struct error *error)
 {
-    rank_process->random_weights = random_weights;
-    return path_join(&rank_process->folder, "", folder, error) &&
-           model_export(model, &rank_process->snapshot, error) &&
-           rank_process_find(&rank_process->program, error);
+    process->random_weights = random_weights;
+    return path_join(&process->folder, "", folder, error) &&
+           model_export(model, &process->snapshot, error) &&
+           rank_process_find(&process->program, error);
 }
 
-bool rank_process_start(struct rank_process *rank_process, char *device, struct child *child,
+bool rank_process_start(struct rank_process *process, char *device, struct child *child,
                         struct link *link, const troupe_allocator *allocator, struct error *error)
 {
-    char *arguments[] = {rank_process->program.text, rank_process->folder.text, device,
-                         rank_process->random_weights ? "random" : "stored", NULL};
+    char *arguments[] = {process->program.text, process->folder.text, device,
+                         process->random_weights ? "random" : "stored", NULL};
     int socket;
-    const struct snapshot_export *snapshot = &rank_process->snapshot;
+    const struct snapshot_export *snapshot = &process->snapshot;
     if (!child_start(child, arguments, snapshot->fds, snapshot->fd_count, &socket, error))
         return false;
     link_open(link, socket, allocator);
@@ -36,7 +36,7 @@ bool rank_process_start(struct rank_process *rank_process, char *device, struct 
     return true;
 }
 
-void rank_process_ending_explain(struct child *child, const struct link *link, struct error *error)
+void rank_process_explain_exit(struct child *child, const struct link *link, struct error *error)
 {
     if (link->has_closed && child_await(child, ENDING_WAIT_MS) && child->ending[0])
         error_format(error, TROUPE_DEVICE, NULL, "it %s", child->ending);

@@ -24,9 +24,9 @@ struct rank_process {
 
 bool rank_process_find(struct path *program, struct error *error);
 /* The model is the one in the folder, and must stay open while children may be started. */
-bool rank_process_init(struct rank_process *rank_process, struct model *model, const char *folder,
+bool rank_process_init(struct rank_process *process, struct model *model, const char *folder,
                        bool random_weights, struct error *error);
-bool rank_process_start(struct rank_process *rank_process, char *device, struct child *child,
+bool rank_process_start(struct rank_process *process, char *device, struct child *child,
                         struct link *link, const troupe_allocator *allocator, struct error *error);
 /* For a child whose link has broken: says how it ended, if that can be learnt. */
-void rank_process_ending_explain(struct child *child, const struct link *link, struct error *error);
+void rank_process_explain_exit(struct child *child, const struct link *link, struct error *error);

@@ -2,7 +2,7 @@
 #include "actors/scheduler/kv_client.h"
 
 #include "actors/scheduler/policy/backfill.h"
-#include "actors/scheduler/policy/policy.h"
+#include "actors/scheduler/policy/token_demand.h"
 #include "actors/scheduler/policy/victims.h"
 #include "runtime/integer.h"
 
@@ -70,10 +70,10 @@ static void leavers_add(struct kv_client *kv_client, enum block_request_kind kin
         struct sequence *sequence = *link;
         bool has_slot = sequence->slot != SLOT_NONE;
         if (sequence->steps_in_flight > 0 || has_slot != (kind == BLOCKS_RELEASE)) {
-            link = &sequence->next_leaving;
+            link = &sequence->next_finished;
             continue;
         }
-        *link = sequence->next_leaving;
+        *link = sequence->next_finished;
         block_request_add(kv_client, sequence, kind, 0);
         if (has_slot)
             run_queue_free_slot(kv_client->run_queue, sequence);
@@ -114,7 +114,7 @@ struct block_batch *kv_client_compose(struct kv_client *kv_client, struct step *
     leavers_add(kv_client, BLOCKS_DISCARD);
     for (uint32_t i = 0; i < run_queue->running_count; i++) {
         struct sequence *sequence = run_queue->running[i];
-        block_request_add(kv_client, sequence, BLOCKS_GROW, sequence_length_to_be(sequence));
+        block_request_add(kv_client, sequence, BLOCKS_GROW, sequence_planned_length(sequence));
     }
     admissions_add(kv_client);
     return &kv_client->batch;

@@ -3,7 +3,7 @@
  * Where few do, they sit out the steps that come too soon. */
 #include "actors/scheduler/mask_client.h"
 
-#include "runtime/stage.h"
+#include "runtime/actor_thread.h"
 
 #define MASK_TIMEOUT_NS (NS_PER_MS / 2)
 
@@ -46,8 +46,8 @@ static void mask_request_send(struct mask_client *mask_client, struct sequence *
     sequence->is_with_grammar_actor = true;
     request_state->masks_out++;
     mask_client->due_ns = now_ns + MASK_TIMEOUT_NS;
-    edge_send(mask_client->to_grammar_actor,
-              (struct message){MESSAGE_MASK, .id = request->id, .mask_request = mask_request});
+    channel_send(mask_client->to_grammar_actor,
+                 (struct message){MESSAGE_MASK, .id = request->id, .mask_request = mask_request});
 }
 
 uint64_t mask_client_ask(struct mask_client *mask_client, uint64_t now_ns)
@@ -82,7 +82,7 @@ void mask_client_settle(struct mask_client *mask_client, struct message message)
     bool is_made = !message.error && !mask_request->is_unfinished;
     sequence->mask = is_in_place && is_made ? mask_request->query.mask : NULL;
     sequence_leave_grammar_actor(sequence);
-    if (message.error && sequence->state < SEQUENCE_LEAVING) {
+    if (message.error && sequence->state < SEQUENCE_FINISHED) {
         request_state->request->error = *message.error;
         request_state_fail(request_state, &request_state->request->error);
     }

@@ -2,12 +2,12 @@
  * only once it has a mask, and that can be asked for only once its last token is known. */
 #pragma once
 
-#include "actors/edge.h"
+#include "actors/channel.h"
 #include "actors/scheduler/run_queue.h"
 
 struct mask_client {
     struct run_queue *run_queue;
-    struct edge *to_grammar_actor;
+    struct channel *to_grammar_actor;
     uint32_t replica;
     struct mask_request *by_slot;
     uint64_t due_ns; /* until when a step waits for the masks that are out */

@@ -8,9 +8,9 @@
 
 #include <string.h>
 
+#include "actors/scheduler/policy/crash_isolation.h"
 #include "actors/scheduler/policy/drafts.h"
 #include "actors/scheduler/policy/step_budget.h"
-#include "actors/scheduler/policy/suspects.h"
 #include "kernels/draw.h"
 #include "runtime/integer.h"
 
@@ -39,12 +39,12 @@ static uint32_t tokens_wanted(const struct sequence *sequence, uint32_t scores, 
                               uint32_t *history_room)
 {
     const struct request_state *request_state = sequence->request_state;
-    if (sequence_length_to_be(sequence) == request_state->limit)
+    if (sequence_planned_length(sequence) == request_state->limit)
         return 0;
     if (scores < scores_wanted(sequence))
         return request_state->scored + scores - sequence->planned;
 
-    uint32_t rest = sequence_length_to_be(sequence) - sequence->planned;
+    uint32_t rest = sequence_planned_length(sequence) - sequence->planned;
     if (request_state->has_grammar && !sequence->mask)
         return rest ? rest - 1 : 0;
     if (rest > budget || !needs_counts(sequence))
@@ -99,11 +99,11 @@ static void shares_decide(struct planner *planner, bool is_device_idle)
 
 static void penalties_add(struct plan *plan, struct plan_sample *sample, struct sequence *sequence)
 {
-    const troupe_request *asked = &sequence->request_state->request->asked;
+    const troupe_request *params = &sequence->request_state->request->params;
     sample->penalized = true;
-    sample->repetition_penalty = asked->repetition_penalty;
-    sample->presence_penalty = asked->presence_penalty;
-    sample->frequency_penalty = asked->frequency_penalty;
+    sample->repetition_penalty = params->repetition_penalty;
+    sample->presence_penalty = params->presence_penalty;
+    sample->frequency_penalty = params->frequency_penalty;
     if (sequence->counts_loaded)
         return;
     /* This is its first draw in this slot, so none is in flight and the history is whole. */
@@ -129,27 +129,27 @@ static void mask_add(struct plan *plan, struct plan_sample *sample, struct seque
 static void draw_add(struct plan *plan, struct sequence *sequence)
 {
     const struct request *request = sequence->request_state->request;
-    const troupe_request *asked = &request->asked;
-    uint32_t position = sequence_length_to_be(sequence);
-    bool is_early = position - sequence->request_state->prompt_count < asked->min_tokens;
+    const troupe_request *params = &request->params;
+    uint32_t position = sequence_planned_length(sequence);
+    bool is_early = position - sequence->request_state->prompt_count < params->min_tokens;
 
     struct plan_sample *sample = &plan->samples[plan->sample_count++];
     *sample = (struct plan_sample){
-        .draw_key = draw_key(asked->seed, sequence->choice, position),
+        .draw_key = draw_key(params->seed, sequence->choice, position),
         .row = plan->token_count - 1,
         .slot = sequence->slot,
         .given_token = PLAN_TOKEN_DRAWN,
-        .top_logprobs = asked->top_logprobs,
-        .temperature = asked->temperature,
-        .top_k = asked->top_k,
-        .top_p = asked->top_p,
-        .min_p = asked->min_p,
+        .top_logprobs = params->top_logprobs,
+        .temperature = params->temperature,
+        .top_k = params->top_k,
+        .top_p = params->top_p,
+        .min_p = params->min_p,
         .first_bias = plan->bias_count,
         .bias_count =
-            is_early ? request->list->early_bias_count : (uint32_t)asked->logit_bias_count,
+            is_early ? request->list->early_bias_count : (uint32_t)params->logit_bias_count,
     };
     memcpy(plan->biases + plan->bias_count,
-           is_early ? request->list->early_biases : asked->logit_biases,
+           is_early ? request->list->early_biases : params->logit_biases,
            sample->bias_count * sizeof *plan->biases);
     plan->bias_count += sample->bias_count;
     if (request_is_penalized(request))
@@ -162,13 +162,13 @@ static void draw_add(struct plan *plan, struct sequence *sequence)
 /* Each draft has a draw like the one before it. */
 static void drafts_add(struct plan *plan, struct plan_span *span, struct sequence *sequence)
 {
-    uint64_t seed = sequence->request_state->request->asked.seed;
+    uint64_t seed = sequence->request_state->request->params.seed;
     for (uint32_t i = 0; i < sequence->draft_count; i++) {
         plan->tokens[plan->token_count] =
             ngram_drafter_guess(sequence->drafter, sequence->draws_in_flight - 1);
         struct plan_sample *sample = &plan->samples[plan->sample_count++];
         *sample = sample[-1];
-        sample->draw_key = draw_key(seed, sequence->choice, sequence_length_to_be(sequence));
+        sample->draw_key = draw_key(seed, sequence->choice, sequence_planned_length(sequence));
         sample->row = plan->token_count++;
         sample->history_count = 0;
         sample->draft_count++;
@@ -187,7 +187,7 @@ static void scores_add(struct plan *plan, const struct plan_span *span, struct s
             .row = span->first_token + request_state->scored - span->position,
             .slot = sequence->slot,
             .given_token = sequence->history[request_state->scored + 1],
-            .top_logprobs = request_state->request->asked.top_logprobs,
+            .top_logprobs = request_state->request->params.top_logprobs,
             .top_p = 1,
         };
     }
@@ -213,7 +213,7 @@ static void span_add(struct plan *plan, struct sequence *sequence, uint32_t toke
     sequence->steps_in_flight++;
 
     scores_add(plan, span, sequence);
-    if (sequence->planned < sequence_length_to_be(sequence))
+    if (sequence->planned < sequence_planned_length(sequence))
         return;
     draw_add(plan, sequence);
     drafts_add(plan, span, sequence);
@@ -243,8 +243,8 @@ void planner_fill(struct planner *planner, struct plan *plan, bool is_device_idl
     stat_add(&planner->config->stats->recomputed_tokens, recomputed);
 }
 
-static enum label_kind token_land(struct run_queue *run_queue, struct sequence *sequence,
-                                  int32_t token)
+static enum result_kind token_land(struct run_queue *run_queue, struct sequence *sequence,
+                                   int32_t token)
 {
     struct request_state *request_state = sequence->request_state;
     /* Finite logits vouch for all the KV behind them, and only now may others share it. */
@@ -255,26 +255,27 @@ static enum label_kind token_land(struct run_queue *run_queue, struct sequence *
 
     bool is_end = request_ends_at(request_state->request, token);
     if (!is_end && sequence->length < request_state->limit)
-        return LABEL_TOKEN;
+        return RESULT_TOKEN;
     sequence_end(sequence);
-    return is_end ? LABEL_END : LABEL_LAST;
+    return is_end ? RESULT_END_TOKEN : RESULT_LAST_TOKEN;
 }
 
-static struct label sample_land(struct run_queue *run_queue, const struct plan_sample *sample,
-                                int32_t token)
+static struct result_info sample_land(struct run_queue *run_queue, const struct plan_sample *sample,
+                                      int32_t token)
 {
     struct sequence *sequence = run_queue->in_slot[sample->slot];
     bool is_draw = sample->given_token == PLAN_TOKEN_DRAWN;
     sequence->draws_in_flight -= is_draw;
     sequence->planned -= token == PLAN_TOKEN_REJECTED;
     if (sequence->state != SEQUENCE_RUNNING || token == PLAN_TOKEN_REJECTED)
-        return (struct label){.kind = LABEL_SKIP};
+        return (struct result_info){.kind = RESULT_SKIP};
 
-    struct label label = {sequence->request_state->request->id, sequence->choice, LABEL_SCORE};
+    struct result_info label = {sequence->request_state->request->id, sequence->choice,
+                                RESULT_PROMPT_LOGPROB};
     if (token == PLAN_TOKEN_NOT_FINITE) {
         /* Whether the request fails is for the detokenizer to say: a stop string may have ended
          * this choice a token or two ago. */
-        label.kind = LABEL_FAILED;
+        label.kind = RESULT_NOT_FINITE;
         sequence_end(sequence);
     } else if (is_draw) {
         label.kind = token_land(run_queue, sequence, token);
@@ -293,11 +294,11 @@ void planner_land(struct planner *planner, struct step *step)
     const struct plan *plan = &step->plan;
     uint32_t accepted = 0;
     for (uint32_t i = 0; i < plan->sample_count; i++) {
-        step->labels[i] =
+        step->result_infos[i] =
             sample_land(planner->run_queue, &plan->samples[i], step->results[i].token);
         bool is_draft = plan->samples[i].draft_count > 0;
         planner->drafts_in_flight -= is_draft;
-        accepted += is_draft && step->labels[i].kind != LABEL_SKIP;
+        accepted += is_draft && step->result_infos[i].kind != RESULT_SKIP;
     }
     stat_add(&planner->config->stats->draft_tokens_accepted, accepted);
     suspects_clear(planner->run_queue, plan);

@@ -10,9 +10,9 @@
  */
 #include "actors/scheduler/replica.h"
 
+#include "actors/scheduler/policy/crash_isolation.h"
 #include "actors/scheduler/policy/drafts.h"
-#include "actors/scheduler/policy/suspects.h"
-#include "runtime/stage.h"
+#include "runtime/actor_thread.h"
 
 void replica_recycle(struct replica *replica, struct step *step)
 {
@@ -64,7 +64,7 @@ uint64_t replica_reserve(struct replica *replica, uint64_t now_ns)
     struct block_batch *batch = kv_client_compose(&replica->kv_client, step);
     replica->is_dirty = false;
     replica->awaits_kv_manager = true;
-    edge_send(replica->to_kv_manager, (struct message){MESSAGE_RESERVE, .batch = batch});
+    channel_send(replica->to_kv_manager, (struct message){MESSAGE_RESERVE, .batch = batch});
     return ACTOR_IDLE;
 }
 
@@ -77,7 +77,7 @@ static void step_send(struct replica *replica, struct step *step)
     replica->spare_step_count--;
     replica->in_flight[step->number % DEVICE_STEPS_IN_FLIGHT] = step;
     replica->is_dirty = true;
-    edge_send(replica->to_coordinator, (struct message){MESSAGE_STEP, .step = step});
+    channel_send(replica->to_coordinator, (struct message){MESSAGE_STEP, .step = step});
 }
 
 static void room_make(struct replica *replica)
@@ -88,9 +88,9 @@ static void room_make(struct replica *replica)
     struct block_request *block_request = kv_client_compose_preemption(&replica->kv_client);
     const struct sequence *victim = replica->kv_client.victim;
     replica->awaits_kv_manager = true;
-    edge_send(replica->to_kv_manager,
-              (struct message){MESSAGE_PREEMPT, .id = victim->request_state->request->id,
-                               .block_request = block_request});
+    channel_send(replica->to_kv_manager,
+                 (struct message){MESSAGE_PREEMPT, .id = victim->request_state->request->id,
+                                  .block_request = block_request});
 }
 
 void replica_handle_kv_manager(struct replica *replica, struct message message)
@@ -98,7 +98,7 @@ void replica_handle_kv_manager(struct replica *replica, struct message message)
     replica->awaits_kv_manager = false;
     if (message.kind == MESSAGE_KV_INVALIDATED) {
         message.number = replica->blames_requests;
-        edge_send(replica->to_coordinator, message);
+        channel_send(replica->to_coordinator, message);
         return;
     }
     if (message.kind == MESSAGE_PREEMPTED) {
@@ -118,7 +118,7 @@ static void step_land(struct replica *replica, struct step *step)
     replica->steps_done++;
     stat_add(&replica->config->stats->steps, 1);
     planner_land(&replica->planner, step);
-    edge_send(replica->to_detokenizer, (struct message){MESSAGE_TOKENS, .step = step});
+    channel_send(replica->to_detokenizer, (struct message){MESSAGE_TOKENS, .step = step});
 }
 
 /* ---- The group ---- */
@@ -143,7 +143,7 @@ static void group_lose(struct replica *replica, const struct error *cause, bool 
     replica->kv_client.was_refused = false;
     replica->is_lost = true;
     replica->awaits_kv_manager = true;
-    edge_send(replica->to_kv_manager, (struct message){.kind = MESSAGE_KV_INVALIDATE});
+    channel_send(replica->to_kv_manager, (struct message){.kind = MESSAGE_KV_INVALIDATE});
 }
 
 static void group_resume(struct replica *replica)

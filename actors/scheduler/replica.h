@@ -9,12 +9,12 @@
 struct replica {
     const struct actor_config *config;
     uint32_t number;
-    struct edge *from_kv_manager;
-    struct edge *from_coordinator;
-    struct edge *to_kv_manager;
-    struct edge *to_coordinator;
-    struct edge *to_detokenizer;
-    struct edge *to_grammar_actor;
+    struct channel *from_kv_manager;
+    struct channel *from_coordinator;
+    struct channel *to_kv_manager;
+    struct channel *to_coordinator;
+    struct channel *to_detokenizer;
+    struct channel *to_grammar_actor;
 
     struct run_queue run_queue;
     struct kv_client kv_client;

@@ -26,7 +26,7 @@ bool request_table_init(struct request_table *request_table, struct arena *arena
 struct request_state *request_table_find(const struct request_table *request_table, troupe_id id)
 {
     struct request_state *request_state =
-        request_table->requests[limits_place_of(request_table->limits, id)];
+        request_table->requests[limits_request_index(request_table->limits, id)];
     return request_state && request_state->request->id == id ? request_state : NULL;
 }
 
@@ -39,8 +39,8 @@ static void request_state_drop(const struct request_table *request_table,
 
 void request_table_close(struct request_table *request_table, struct request_state *request_state)
 {
-    request_table->requests[limits_place_of(request_table->limits, request_state->request->id)] =
-        NULL;
+    request_table
+        ->requests[limits_request_index(request_table->limits, request_state->request->id)] = NULL;
     request_state->request = NULL;
     request_state_drop(request_table, request_state);
 }
@@ -64,7 +64,7 @@ void run_queue_free(struct run_queue *run_queue)
 {
     while (run_queue->leaving) {
         struct sequence *sequence = run_queue->leaving;
-        run_queue->leaving = sequence->next_leaving;
+        run_queue->leaving = sequence->next_finished;
         run_queue_forget(run_queue, sequence);
     }
 }
@@ -80,19 +80,19 @@ static void sequence_wait(struct run_queue *run_queue, struct sequence *sequence
 static void waiting_remove(struct run_queue *run_queue, struct sequence *sequence)
 {
     run_queue->waiting_count--;
-    if (sequence->is_set_aside)
-        heap_remove(&run_queue->set_aside, &sequence->entry.node);
+    if (sequence->is_skipped)
+        heap_remove(&run_queue->skipped, &sequence->entry.node);
     else if (sequence != run_queue->blocked)
         fair_queue_remove(sequence->request_state->flow, &sequence->entry);
-    sequence->is_set_aside = false;
+    sequence->is_skipped = false;
 }
 
-void run_queue_set_aside(struct run_queue *run_queue, struct sequence *sequence)
+void run_queue_skip(struct run_queue *run_queue, struct sequence *sequence)
 {
     fair_queue_remove(sequence->request_state->flow, &sequence->entry);
-    sequence->is_set_aside = run_queue->blocked != NULL;
-    if (sequence->is_set_aside)
-        heap_insert(&run_queue->set_aside, &sequence->entry.node);
+    sequence->is_skipped = run_queue->blocked != NULL;
+    if (sequence->is_skipped)
+        heap_insert(&run_queue->skipped, &sequence->entry.node);
     else
         run_queue->blocked = sequence;
 }
@@ -103,14 +103,13 @@ static void run_queue_unblock(struct run_queue *run_queue)
         fair_queue_add(run_queue->blocked->request_state->flow, &run_queue->blocked->entry);
     run_queue->blocked = NULL;
     run_queue->blocked_goes_first = false;
-    while (run_queue->set_aside.first) {
-        struct sequence *sequence =
-            OWNER_OF(run_queue->set_aside.first, struct sequence, entry.node);
+    while (run_queue->skipped.first) {
+        struct sequence *sequence = OWNER_OF(run_queue->skipped.first, struct sequence, entry.node);
         waiting_remove(run_queue, sequence);
         sequence_wait(run_queue, sequence);
     }
     for (uint32_t i = 0; i < run_queue->running_count; i++)
-        run_queue->running[i]->has_passed = false;
+        run_queue->running[i]->is_backfilled = false;
 }
 
 static uint32_t small_flow_size(const struct request_table *request_table)
@@ -127,14 +126,14 @@ static void flow_join(struct run_queue *run_queue, struct request_state *request
                                      request_state->request->list->owner);
     request_state->flow->sequences_added += request_state->live;
     if (request_state->flow->sequences_added > small_flow_size(run_queue->request_table) &&
-        request_state->request->asked.priority >= 0)
-        share_weigh(request_state->flow);
+        request_state->request->params.priority >= 0)
+        share_count_load(request_state->flow);
 }
 
 static void deadline_start(struct request_table *request_table, struct request_state *request_state,
                            uint64_t from_ns)
 {
-    if (!request_state->request->asked.timeout_ms || request_state->has_deadline)
+    if (!request_state->request->params.timeout_ms || request_state->has_deadline)
         return;
     request_state->has_deadline = true;
     request_state->deadline.key.major = request_deadline_ns(request_state->request, from_ns);
@@ -146,16 +145,16 @@ static uint32_t tokens_shareable(const struct limits *limits, const struct reque
 {
     if (limits->prefix_cache)
         return UINT32_MAX;
-    return request->asked.choices > 1 ? (uint32_t)request_prompt_count(request) : 0;
+    return request->params.choices > 1 ? (uint32_t)request_prompt_count(request) : 0;
 }
 
 struct request_state *run_queue_add(struct run_queue *run_queue, struct request *request)
 {
     struct request_table *request_table = run_queue->request_table;
-    const troupe_request *asked = &request->asked;
+    const troupe_request *params = &request->params;
     struct request_state *request_state =
         allocator_new(request_table->allocator, 1,
-                      sizeof *request_state + asked->choices * sizeof *request_state->sequences);
+                      sizeof *request_state + params->choices * sizeof *request_state->sequences);
     if (!request_state)
         return NULL;
     uint32_t prompt_count = (uint32_t)request_prompt_count(request);
@@ -164,13 +163,13 @@ struct request_state *run_queue_add(struct run_queue *run_queue, struct request 
         .tenant = request->list->owner.tenant,
         .prompt_count = prompt_count,
         .limit = prompt_count +
-                 MIN(asked->max_tokens, request_table->limits->step.max_context - prompt_count),
-        .scored = asked->prompt_logprobs ? 0 : prompt_count - 1,
+                 MIN(params->max_tokens, request_table->limits->step.max_context - prompt_count),
+        .scored = params->prompt_logprobs ? 0 : prompt_count - 1,
         .shareable = tokens_shareable(request_table->limits, request),
         .has_grammar = request->grammar != NULL,
-        .choices = asked->choices,
-        .live = asked->choices,
-        .holders = asked->choices + 1,
+        .choices = params->choices,
+        .live = params->choices,
+        .holders = params->choices + 1,
     };
     flow_join(run_queue, request_state);
     int64_t delay_ns = request_delay_ns(request);
@@ -178,7 +177,7 @@ struct request_state *run_queue_add(struct run_queue *run_queue, struct request 
         request_state->sequences[choice] = (struct sequence){
             .request_state = request_state,
             .choice = choice,
-            .state = SEQUENCE_FOLLOWING,
+            .state = SEQUENCE_AWAITING_PROMPT,
             .entry = {.node.key.minor = request_table->sequences_added++,
                       .due_ns = (int64_t)request->arrival_ns + delay_ns,
                       .delay_ns = delay_ns},
@@ -188,9 +187,10 @@ struct request_state *run_queue_add(struct run_queue *run_queue, struct request 
         if (choice == 0)
             sequence_wait(run_queue, &request_state->sequences[choice]);
     }
-    if (!asked->timeout_from_start)
+    if (!params->timeout_from_start)
         deadline_start(request_table, request_state, request->list->opened_ns);
-    request_table->requests[limits_place_of(request_table->limits, request->id)] = request_state;
+    request_table->requests[limits_request_index(request_table->limits, request->id)] =
+        request_state;
     return request_state;
 }
 
@@ -198,7 +198,7 @@ bool request_state_can_move(const struct request_state *request_state)
 {
     for (const struct sequence *each = request_state->sequences;
          each < request_state->sequences + request_state->choices; each++) {
-        if (each->state != SEQUENCE_GONE && (each->slot != SLOT_NONE || each->swap.tokens > 0))
+        if (each->state != SEQUENCE_FREED && (each->slot != SLOT_NONE || each->swap.tokens > 0))
             return false;
     }
     return true;
@@ -223,7 +223,7 @@ void run_queue_adopt(struct run_queue *run_queue, struct request_state *request_
     }
 }
 
-static bool is_senior(const struct sequence *sequence, const struct sequence *other)
+static bool is_older(const struct sequence *sequence, const struct sequence *other)
 {
     if (sequence->entry.due_ns != other->entry.due_ns)
         return sequence->entry.due_ns < other->entry.due_ns;
@@ -234,10 +234,10 @@ bool run_queue_assign_slot(struct run_queue *run_queue, struct sequence *sequenc
 {
     if (!history_restore(sequence))
         return false;
-    sequence->has_passed = false;
+    sequence->is_backfilled = false;
     if (sequence != run_queue->blocked) {
         sequence->entry.due_ns = share_due_ns(sequence->request_state->flow);
-        sequence->has_passed = run_queue->blocked && is_senior(run_queue->blocked, sequence);
+        sequence->is_backfilled = run_queue->blocked && is_older(run_queue->blocked, sequence);
     }
     waiting_remove(run_queue, sequence);
     share_count_running(sequence->request_state->flow, 1);
@@ -246,7 +246,7 @@ bool run_queue_assign_slot(struct run_queue *run_queue, struct sequence *sequenc
     run_queue->in_slot[sequence->slot] = sequence;
 
     uint32_t at = run_queue->running_count++;
-    for (; at > 0 && is_senior(sequence, run_queue->running[at - 1]); at--)
+    for (; at > 0 && is_older(sequence, run_queue->running[at - 1]); at--)
         run_queue->running[at] = run_queue->running[at - 1];
     run_queue->running[at] = sequence;
     return true;
@@ -260,7 +260,7 @@ void run_queue_admit(struct run_queue *run_queue, struct sequence *sequence)
     uint32_t choices_begun = sequence->choice + 1;
     bool ends_turn = choices_begun == request_state->choices ||
                      choices_begun % small_flow_size(request_table) == 0;
-    if (ends_turn && request_state->flow->is_weighed && !sequence->entry.is_resuming)
+    if (ends_turn && request_state->flow->counts_load && !sequence->entry.is_resuming)
         share_take_turn(request_state->flow, request_table->now_ns);
     share_take_turn(request_state->flow->parent, request_table->now_ns);
     sequence->entry.is_resuming = true;
@@ -315,7 +315,7 @@ void run_queue_return_to_waiting(struct run_queue *run_queue, struct sequence *s
 void run_queue_free_followers(struct run_queue *run_queue, struct request_state *request_state)
 {
     for (uint32_t choice = 1; choice < request_state->choices; choice++) {
-        if (request_state->sequences[choice].state == SEQUENCE_FOLLOWING)
+        if (request_state->sequences[choice].state == SEQUENCE_AWAITING_PROMPT)
             sequence_wait(run_queue, &request_state->sequences[choice]);
     }
 }
@@ -323,7 +323,7 @@ void run_queue_free_followers(struct run_queue *run_queue, struct request_state 
 void run_queue_forget(struct run_queue *run_queue, struct sequence *sequence)
 {
     history_free(sequence);
-    sequence->state = SEQUENCE_GONE;
+    sequence->state = SEQUENCE_FREED;
     request_state_drop(run_queue->request_table, sequence->request_state);
 }
 
@@ -331,7 +331,7 @@ void sequence_leave_grammar_actor(struct sequence *sequence)
 {
     sequence->is_with_grammar_actor = false;
     sequence->request_state->masks_out--;
-    if (sequence->state == SEQUENCE_GONE)
+    if (sequence->state == SEQUENCE_FREED)
         history_free(sequence);
     else if (sequence->state == SEQUENCE_WAITING)
         history_shrink(sequence);
@@ -346,7 +346,7 @@ void run_queue_lose_kv(struct run_queue *run_queue)
         run_queue_return_to_waiting(run_queue, sequence);
     }
     for (struct sequence *sequence = run_queue->leaving; sequence;
-         sequence = sequence->next_leaving) {
+         sequence = sequence->next_finished) {
         if (sequence->slot != SLOT_NONE)
             run_queue_free_slot(run_queue, sequence);
     }
@@ -373,7 +373,7 @@ static void request_state_end(struct request_table *request_table,
 void sequence_end(struct sequence *sequence)
 {
     struct run_queue *run_queue = sequence->request_state->run_queue;
-    if (sequence->state >= SEQUENCE_LEAVING)
+    if (sequence->state >= SEQUENCE_FINISHED)
         return;
     if (sequence == run_queue->blocked)
         run_queue_unblock(run_queue);
@@ -385,11 +385,11 @@ void sequence_end(struct sequence *sequence)
     if (--sequence->request_state->live == 0)
         request_state_end(run_queue->request_table, sequence->request_state);
 
-    sequence->state = SEQUENCE_LEAVING;
+    sequence->state = SEQUENCE_FINISHED;
     if (sequence->slot == SLOT_NONE && sequence->swap.tokens == 0) {
         run_queue_forget(run_queue, sequence);
     } else {
-        sequence->next_leaving = run_queue->leaving;
+        sequence->next_finished = run_queue->leaving;
         run_queue->leaving = sequence;
     }
 }

@@ -16,11 +16,12 @@
 #define SLOT_NONE UINT32_MAX
 
 enum sequence_state {
-    SEQUENCE_FOLLOWING, /* a later choice, until the first has put their prompt in the cache */
-    SEQUENCE_WAITING,   /* new or preempted; it holds no device blocks */
-    SEQUENCE_RUNNING,   /* it has a slot, and blocks for all of its history unless it is long */
-    SEQUENCE_LEAVING,   /* ended, but its slot or swap is still to be given back */
-    SEQUENCE_GONE,
+    SEQUENCE_AWAITING_PROMPT, /* a later choice, until the first has put their prompt in the cache
+                               */
+    SEQUENCE_WAITING,         /* new or preempted; it holds no device blocks */
+    SEQUENCE_RUNNING,  /* it has a slot, and blocks for all of its history unless it is long */
+    SEQUENCE_FINISHED, /* ended, but its slot or swap is still to be given back */
+    SEQUENCE_FREED,
 };
 
 /* Token history is the truth, and KV a cache of it.
@@ -30,11 +31,11 @@ struct sequence {
     uint32_t choice;
     enum sequence_state state;
     struct fair_entry entry; /* its seniority, and its place while it waits */
-    struct sequence *next_leaving;
+    struct sequence *next_finished;
 
-    bool is_set_aside; /* it waits behind the blocked sequence */
-    bool has_passed;   /* it was admitted ahead of the blocked sequence, and is its junior */
-    bool is_long;      /* when it was last admitted */
+    bool is_skipped;    /* it waits behind the blocked sequence */
+    bool is_backfilled; /* it was admitted ahead of the blocked sequence, and is its junior */
+    bool is_long;       /* when it was last admitted */
 
     int32_t *history; /* append-only; NULL while it waits, unless the grammar actor has it */
     int32_t *output;  /* in place of the history: the tokens after the prompt, if it has any */
@@ -107,7 +108,7 @@ struct run_queue {
     /* Waiting sequences that are out of that queue: see backfill.h. */
     struct sequence *blocked;
     bool blocked_goes_first;
-    struct heap set_aside;
+    struct heap skipped;
 
     struct sequence **running; /* seniors first */
     uint32_t running_count;
@@ -137,7 +138,7 @@ struct request_state *run_queue_add(struct run_queue *run_queue, struct request 
 bool request_state_can_move(const struct request_state *request_state);
 void run_queue_adopt(struct run_queue *run_queue, struct request_state *request_state);
 
-static inline uint32_t sequence_length_to_be(const struct sequence *sequence)
+static inline uint32_t sequence_planned_length(const struct sequence *sequence)
 {
     return sequence->length + sequence->draws_in_flight;
 }
@@ -164,7 +165,7 @@ void run_queue_admit(struct run_queue *run_queue, struct sequence *sequence);
 uint64_t run_queue_time_first_waiting(struct run_queue *run_queue);
 /* Takes a waiting sequence out of the fair queue. The first becomes the blocked one, and all go
  * back when that is admitted or leaves. */
-void run_queue_set_aside(struct run_queue *run_queue, struct sequence *sequence);
+void run_queue_skip(struct run_queue *run_queue, struct sequence *sequence);
 /* Running to waiting. It must hold no blocks and be in no step. */
 void run_queue_return_to_waiting(struct run_queue *run_queue, struct sequence *sequence);
 /* The KV is gone: whoever ran waits, and nobody has a slot or swap. No step may be in flight. */

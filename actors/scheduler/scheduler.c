@@ -2,7 +2,7 @@
  * choices, and replica.c takes each replica through its steps. */
 #include "actors/scheduler/scheduler.h"
 
-#include "runtime/stage.h"
+#include "runtime/actor_thread.h"
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `each` is a name to declare */
 #define FOR_EACH_REPLICA(each, scheduler)              \
@@ -55,11 +55,11 @@ static void finish_send(struct scheduler *scheduler, struct request *request,
                         uint32_t cached_tokens, const struct error *error)
 {
     if (request->grammar)
-        edge_send(scheduler->to_tokenizer, (struct message){MESSAGE_RELEASE, .id = request->id,
-                                                            .grammar = request->grammar});
-    edge_send(scheduler->to_detokenizer,
-              (struct message){MESSAGE_FINISH, cached_tokens, request->id, .request = request,
-                               .error = error});
+        channel_send(scheduler->to_tokenizer, (struct message){MESSAGE_RELEASE, .id = request->id,
+                                                               .grammar = request->grammar});
+    channel_send(scheduler->to_detokenizer,
+                 (struct message){MESSAGE_FINISH, cached_tokens, request->id, .request = request,
+                                  .error = error});
 }
 
 static void ended_requests_finish(struct scheduler *scheduler)
@@ -84,10 +84,10 @@ static void ended_requests_finish(struct scheduler *scheduler)
 static void cancels_read(struct scheduler *scheduler)
 {
     struct message message;
-    while (edge_receive(scheduler->from_host, &message)) {
+    while (channel_receive(scheduler->from_host, &message)) {
         struct request_state *request_state =
             request_table_find(&scheduler->request_table, message.id);
-        uint32_t place = limits_place_of(&scheduler->config->limits, message.id);
+        uint32_t place = limits_request_index(&scheduler->config->limits, message.id);
         if (request_state)
             request_state_fail(request_state, &request_cancelled);
         else
@@ -101,7 +101,8 @@ static void admit(struct scheduler *scheduler, struct message message)
      */
     cancels_read(scheduler);
     const struct error *refusal = message.error ? message.error : scheduler->failure;
-    if (scheduler->cancelled[limits_place_of(&scheduler->config->limits, message.id)] == message.id)
+    if (scheduler->cancelled[limits_request_index(&scheduler->config->limits, message.id)] ==
+        message.id)
         refusal = &request_cancelled;
     struct replica *replica = refusal ? NULL : router_choose(&scheduler->router, message.request);
     if (!replica || !run_queue_add(&replica->run_queue, message.request)) {
@@ -109,7 +110,7 @@ static void admit(struct scheduler *scheduler, struct message message)
         return;
     }
     message.kind = MESSAGE_START;
-    edge_send(scheduler->to_detokenizer, message);
+    channel_send(scheduler->to_detokenizer, message);
     replica->is_dirty = true;
 }
 
@@ -153,7 +154,7 @@ static void engine_fail_if_last(struct scheduler *scheduler, const struct error 
     const struct error *error = scheduler->failure = &scheduler->last_cause;
     scheduler->config->stats->failure = error;
     FOR_EACH_REPLICA (replica, scheduler)
-        edge_send(replica->to_coordinator, (struct message){.kind = MESSAGE_ENGINE_FAILED});
+        channel_send(replica->to_coordinator, (struct message){.kind = MESSAGE_ENGINE_FAILED});
     for (uint32_t place = 0; place < scheduler->config->limits.max_queue; place++) {
         if (scheduler->request_table.requests[place])
             request_state_fail(scheduler->request_table.requests[place], error);
@@ -190,14 +191,14 @@ static bool kv_managers_have_answered(struct scheduler *scheduler)
     bool have_all = true;
     FOR_EACH_REPLICA (replica, scheduler) {
         struct message message;
-        if (edge_receive(replica->from_kv_manager, &message))
+        if (channel_receive(replica->from_kv_manager, &message))
             replica_handle_kv_manager(replica, message);
         have_all &= !replica->awaits_kv_manager;
     }
     return have_all;
 }
 
-uint64_t scheduler_step(void *state, uint64_t now_ns)
+uint64_t scheduler_run_once(void *state, uint64_t now_ns)
 {
     struct scheduler *scheduler = state;
     scheduler->request_table.now_ns = now_ns;
@@ -206,14 +207,14 @@ uint64_t scheduler_step(void *state, uint64_t now_ns)
 
     struct message message;
     FOR_EACH_REPLICA (replica, scheduler) {
-        while (edge_receive(replica->from_coordinator, &message))
+        while (channel_receive(replica->from_coordinator, &message))
             coordinator_handle(scheduler, replica, message);
     }
-    while (edge_receive(scheduler->from_grammar_actor, &message))
+    while (channel_receive(scheduler->from_grammar_actor, &message))
         grammar_actor_handle(scheduler, message);
-    while (edge_receive(scheduler->from_detokenizer, &message))
+    while (channel_receive(scheduler->from_detokenizer, &message))
         detokenizer_handle(scheduler, message);
-    while (edge_receive(scheduler->from_tokenizer, &message))
+    while (channel_receive(scheduler->from_tokenizer, &message))
         admit(scheduler, message);
     cancels_read(scheduler);
     uint64_t deadline_ns = deadlines_enforce(&scheduler->request_table, now_ns);

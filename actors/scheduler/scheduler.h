@@ -9,12 +9,12 @@
 
 struct scheduler {
     const struct actor_config *config;
-    struct edge *from_host;
-    struct edge *from_tokenizer;
-    struct edge *from_detokenizer;
-    struct edge *from_grammar_actor;
-    struct edge *to_tokenizer;
-    struct edge *to_detokenizer;
+    struct channel *from_host;
+    struct channel *from_tokenizer;
+    struct channel *from_detokenizer;
+    struct channel *from_grammar_actor;
+    struct channel *to_tokenizer;
+    struct channel *to_detokenizer;
     struct replica *replicas;
 
     struct request_table request_table;
@@ -27,4 +27,4 @@ struct scheduler {
 bool scheduler_init(struct scheduler *scheduler, struct arena *arena);
 /* Once every request has finished and no device is left running. Accepts one with no setting. */
 void scheduler_free(struct scheduler *scheduler);
-uint64_t scheduler_step(void *state, uint64_t now_ns);
+uint64_t scheduler_run_once(void *state, uint64_t now_ns);

@@ -4,18 +4,18 @@
 #include <sodium.h>
 #include <string.h>
 
-bool grammar_store_init(struct grammar_store *store, struct arena *arena, uint32_t most_requests)
+bool grammar_store_init(struct grammar_store *store, struct arena *arena, uint32_t max_requests)
 {
-    struct stored_grammar *entries = arena_new(arena, most_requests, sizeof *entries);
-    store->buckets = arena_new(arena, most_requests, sizeof *store->buckets);
+    struct stored_grammar *entries = arena_new(arena, max_requests, sizeof *entries);
+    store->buckets = arena_new(arena, max_requests, sizeof *store->buckets);
     if (arena->failed)
         return false;
-    store->bucket_count = most_requests;
-    for (uint32_t i = 0; i < most_requests; i++) {
+    store->bucket_count = max_requests;
+    for (uint32_t i = 0; i < max_requests; i++) {
         entries[i].next = store->free;
         store->free = &entries[i];
     }
-    return tenant_counts_init(&store->counts, arena, 2 * (size_t)most_requests);
+    return tenant_counts_init(&store->counts, arena, 2 * (size_t)max_requests);
 }
 
 void grammar_store_free(struct grammar_store *store)
@@ -32,7 +32,7 @@ void grammar_store_free(struct grammar_store *store)
 static struct digest key_of(const struct request *request)
 {
     const struct reply_style *style = &request->style;
-    const struct digest *fields = &request->list->form_digest;
+    const struct digest *fields = &request->list->grammar_digest;
     const uint8_t facts[] = {(uint8_t)style->reasoning, style->tool_names != NULL,
                              style->is_single_call, style->strips_space};
     struct digest key;

@@ -38,8 +38,8 @@ struct grammar_store {
     struct tenant_counts counts;
 };
 
-/* At most `most_requests` may wait or hold at once. */
-bool grammar_store_init(struct grammar_store *store, struct arena *arena, uint32_t most_requests);
+/* At most `max_requests` may wait or hold at once. */
+bool grammar_store_init(struct grammar_store *store, struct arena *arena, uint32_t max_requests);
 /* Accepts one that is zeroed. */
 void grammar_store_free(struct grammar_store *store);
 

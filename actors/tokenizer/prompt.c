@@ -46,8 +46,8 @@ static bool prompt_make(const struct actor_config *config, struct request *reque
 {
     /* Other long prompts wait while this one is encoded, so a hopeless one must end soon. */
     size_t most = (size_t)config->limits.step.max_context + COUNTED_EXCESS_TOKENS;
-    if (request->asked.prompt_tokens ||
-        codec_encode_limited(config->vocabulary.codec, &request->asked, most, limit,
+    if (request->params.prompt_tokens ||
+        codec_encode_limited(config->vocabulary.codec, &request->params, most, limit,
                              &request->prompt, NULL, &request->error))
         return prompt_check(config, request);
     if (request->error.status == TROUPE_TOO_LONG)
@@ -57,32 +57,32 @@ static bool prompt_make(const struct actor_config *config, struct request *reque
 
 static bool context_narrow(struct request *request)
 {
-    troupe_request *asked = &request->asked;
+    troupe_request *params = &request->params;
     size_t count = request_prompt_count(request);
-    if (asked->max_context && count >= asked->max_context) {
+    if (params->max_context && count >= params->max_context) {
         error_format(&request->error, TROUPE_TOO_LONG, "max_context",
                      "the prompt has %zu tokens, but this request allows %u, answer included",
-                     count, asked->max_context);
+                     count, params->max_context);
         return false;
     }
-    if (asked->max_context)
-        asked->max_tokens = MIN(asked->max_tokens, asked->max_context - (uint32_t)count);
+    if (params->max_context)
+        params->max_tokens = MIN(params->max_tokens, params->max_context - (uint32_t)count);
     return true;
 }
 
 /* An output with a grammar must be free to end exactly where that does. */
 static bool style_make(const struct actor_config *config, struct request *request)
 {
-    const troupe_request *asked = &request->asked;
+    const troupe_request *params = &request->params;
     const struct codec *codec = config->vocabulary.codec;
     struct error *error = &request->error;
     if (codec &&
-        !reply_style_make(&request->style, codec, asked, &request->prompt, &request->arena, error))
+        !reply_style_make(&request->style, codec, params, &request->prompt, &request->arena, error))
         return false;
     if (!request->style.needs_grammar)
         return true;
-    if (asked->min_tokens || asked->ignore_eos)
-        return error_invalid(error, asked->min_tokens ? "min_tokens" : "ignore_eos",
+    if (params->min_tokens || params->ignore_eos)
+        return error_invalid(error, params->min_tokens ? "min_tokens" : "ignore_eos",
                              "structured output ends where its form does, so it cannot go with "
                              "min_tokens or ignore_eos");
     return request->list->end_token_count > 0 ||

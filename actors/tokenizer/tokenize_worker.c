@@ -2,7 +2,7 @@
 #include "actors/tokenizer/tokenize_worker.h"
 
 #include "actors/tokenizer/prompt.h"
-#include "runtime/stage.h"
+#include "runtime/actor_thread.h"
 #include "text/reply/reply_grammar.h"
 
 void tokenizer_task_run(const struct actor_config *config, struct tokenizer_task *task)
@@ -14,22 +14,22 @@ void tokenizer_task_run(const struct actor_config *config, struct tokenizer_task
         return;
     }
     task->arena = (struct arena){.allocator = config->allocator};
-    task->grammar = reply_grammar_try(&request->style, &request->asked, task->max_edges,
+    task->grammar = reply_grammar_try(&request->style, &request->params, task->max_edges,
                                       &task->is_too_large, &task->arena, &request->error);
     task->has_failed = !task->grammar;
     if (task->has_failed)
         arena_free(&task->arena);
 }
 
-uint64_t tokenize_worker_step(void *state, uint64_t now_ns)
+uint64_t tokenize_worker_run_once(void *state, uint64_t now_ns)
 {
     (void)now_ns;
     struct tokenize_worker *worker = state;
     struct message message;
-    if (edge_receive(worker->from_tokenizer, &message)) {
+    if (channel_receive(worker->from_tokenizer, &message)) {
         tokenizer_task_run(worker->config, message.task);
         message.kind = MESSAGE_TASK_DONE;
-        edge_send(worker->to_tokenizer, message);
+        channel_send(worker->to_tokenizer, message);
     }
     return ACTOR_IDLE;
 }

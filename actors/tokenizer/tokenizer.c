@@ -4,8 +4,8 @@
 #include "actors/tokenizer/tokenizer.h"
 
 #include "actors/tokenizer/tokenize_worker.h"
+#include "runtime/actor_thread.h"
 #include "runtime/integer.h"
-#include "runtime/stage.h"
 #include "text/template/render_limit.h"
 
 enum {
@@ -22,17 +22,17 @@ enum {
 
 bool tokenizer_actor_init(struct tokenizer_actor *tokenizer, struct arena *arena)
 {
-    uint32_t places = tokenizer->config->limits.max_queue;
+    uint32_t max_requests = tokenizer->config->limits.max_queue;
     tokenizer->limits = (struct tokenizer_limits){
         .short_bytes = 32 << 10,
         .class_edges = {1 << 14, 1 << 17, GRAMMAR_MAX_EDGES},
         .class_bytes = 64 << 20,
         .tiny_edges = 1 << 10,
     };
-    tokenizer->pending = arena_new(arena, places, sizeof *tokenizer->pending);
-    tokenizer->holder_tenants = arena_new(arena, places, sizeof *tokenizer->holder_tenants);
-    return !arena->failed && share_table_init(&tokenizer->shares, arena, places) &&
-           grammar_store_init(&tokenizer->grammars, arena, places);
+    tokenizer->pending = arena_new(arena, max_requests, sizeof *tokenizer->pending);
+    tokenizer->holder_tenants = arena_new(arena, max_requests, sizeof *tokenizer->holder_tenants);
+    return !arena->failed && share_table_init(&tokenizer->shares, arena, max_requests) &&
+           grammar_store_init(&tokenizer->grammars, arena, max_requests);
 }
 
 void tokenizer_actor_free(struct tokenizer_actor *tokenizer)
@@ -42,43 +42,44 @@ void tokenizer_actor_free(struct tokenizer_actor *tokenizer)
 
 /* ---- Waiting and leaving ---- */
 
-static struct pending *pending_of(const struct tokenizer_actor *tokenizer, troupe_id id)
+static struct pending_request *pending_of(const struct tokenizer_actor *tokenizer, troupe_id id)
 {
-    return &tokenizer->pending[limits_place_of(&tokenizer->config->limits, id)];
+    return &tokenizer->pending[limits_request_index(&tokenizer->config->limits, id)];
 }
 
-static enum grammar_class class_of(enum lane lane)
+static enum grammar_class class_of(enum task_queue queue)
 {
-    return lane == LANE_MEDIUM_GRAMMAR ? GRAMMAR_MEDIUM : GRAMMAR_LARGE;
+    return queue == QUEUE_MEDIUM_GRAMMAR ? GRAMMAR_MEDIUM : GRAMMAR_LARGE;
 }
 
-static enum lane lane_of(enum grammar_class class)
+static enum task_queue task_queue_of(enum grammar_class class)
 {
-    return class == GRAMMAR_LARGE ? LANE_LARGE_GRAMMAR : LANE_MEDIUM_GRAMMAR;
+    return class == GRAMMAR_LARGE ? QUEUE_LARGE_GRAMMAR : QUEUE_MEDIUM_GRAMMAR;
 }
 
 static int64_t task_delay_ns(const struct tokenizer_actor *tokenizer, const struct request *request,
-                             enum lane lane)
+                             enum task_queue queue)
 {
-    if (lane == LANE_SHORT)
+    if (queue == QUEUE_SHORT)
         return 0;
-    if (lane == LANE_LONG_INPUT)
+    if (queue == QUEUE_LONG_INPUT)
         return (int64_t)request->input_bytes * DELAY_NS_PER_BYTE;
-    return (int64_t)request->list->form_bytes * DELAY_NS_PER_BYTE +
-           (int64_t)tokenizer->limits.class_edges[class_of(lane)] * DELAY_NS_PER_EDGE;
+    return (int64_t)request->list->grammar_bytes * DELAY_NS_PER_BYTE +
+           (int64_t)tokenizer->limits.class_edges[class_of(queue)] * DELAY_NS_PER_EDGE;
 }
 
-static void lane_enter(struct tokenizer_actor *tokenizer, struct pending *pending, enum lane lane)
+static void task_queue_enter(struct tokenizer_actor *tokenizer, struct pending_request *pending,
+                             enum task_queue queue)
 {
     const struct request *request = pending->request;
-    pending->lane = lane;
-    pending->entry.delay_ns = request_delay_ns(request) + task_delay_ns(tokenizer, request, lane);
+    pending->queue = queue;
+    pending->entry.delay_ns = request_delay_ns(request) + task_delay_ns(tokenizer, request, queue);
     pending->entry.due_ns = (int64_t)request->arrival_ns + pending->entry.delay_ns;
-    pending->flow = share_join(&tokenizer->shares, &tokenizer->lanes[lane], request->list->owner);
+    pending->flow = share_join(&tokenizer->shares, &tokenizer->queues[queue], request->list->owner);
     fair_queue_add(pending->flow, &pending->entry);
 }
 
-static void lane_leave(struct tokenizer_actor *tokenizer, struct pending *pending)
+static void task_queue_leave(struct tokenizer_actor *tokenizer, struct pending_request *pending)
 {
     fair_queue_remove(pending->flow, &pending->entry);
     share_leave(&tokenizer->shares, pending->flow);
@@ -86,31 +87,32 @@ static void lane_leave(struct tokenizer_actor *tokenizer, struct pending *pendin
 }
 
 /* Of a lane, or of a tenant in a lane. */
-static struct pending *first_of(const struct share *share)
+static struct pending_request *first_of(const struct share *share)
 {
-    return share->first ? OWNER_OF(share->first, struct pending, entry) : NULL;
+    return share->first ? OWNER_OF(share->first, struct pending_request, entry) : NULL;
 }
 
-static uint64_t tenant_of(const struct pending *pending)
+static uint64_t tenant_of(const struct pending_request *pending)
 {
     return pending->request->list->owner.tenant;
 }
 
-static void turn_take(struct tokenizer_actor *tokenizer, struct pending *pending, uint64_t now_ns)
+static void turn_take(struct tokenizer_actor *tokenizer, struct pending_request *pending,
+                      uint64_t now_ns)
 {
     share_take_turn(pending->flow, now_ns);
     share_take_turn(pending->flow->parent, now_ns);
-    lane_leave(tokenizer, pending);
+    task_queue_leave(tokenizer, pending);
 }
 
-static void deadline_drop(struct tokenizer_actor *tokenizer, struct pending *pending)
+static void deadline_drop(struct tokenizer_actor *tokenizer, struct pending_request *pending)
 {
     if (pending->has_deadline)
         heap_remove(&tokenizer->deadlines, &pending->deadline);
     pending->has_deadline = false;
 }
 
-static void admit_send(struct tokenizer_actor *tokenizer, struct pending *pending,
+static void admit_send(struct tokenizer_actor *tokenizer, struct pending_request *pending,
                        const struct error *error)
 {
     struct request *request = pending->request;
@@ -118,15 +120,15 @@ static void admit_send(struct tokenizer_actor *tokenizer, struct pending *pendin
     if (pending->stored)
         grammar_store_leave(&tokenizer->grammars, pending->stored);
     pending->request = NULL;
-    edge_send(tokenizer->to_scheduler, (struct message){MESSAGE_ADMIT, .id = request->id,
-                                                        .request = request, .error = error});
+    channel_send(tokenizer->to_scheduler, (struct message){MESSAGE_ADMIT, .id = request->id,
+                                                           .request = request, .error = error});
 }
 
-static void pending_refuse(struct tokenizer_actor *tokenizer, struct pending *pending,
+static void pending_refuse(struct tokenizer_actor *tokenizer, struct pending_request *pending,
                            const struct error *error)
 {
     if (pending->flow) {
-        lane_leave(tokenizer, pending);
+        task_queue_leave(tokenizer, pending);
         admit_send(tokenizer, pending, error);
     } else {
         deadline_drop(tokenizer, pending);
@@ -169,7 +171,7 @@ static uint32_t short_compile_edges(const struct tokenizer_actor *tokenizer, uin
 /* ---- Grammars ---- */
 
 /* With the grammar or the error that its entry has. */
-static void grammar_admit(struct tokenizer_actor *tokenizer, struct pending *pending)
+static void grammar_admit(struct tokenizer_actor *tokenizer, struct pending_request *pending)
 {
     struct request *request = pending->request;
     if (pending->stored->error) {
@@ -183,33 +185,33 @@ static void grammar_admit(struct tokenizer_actor *tokenizer, struct pending *pen
     admit_send(tokenizer, pending, pending->refusal);
 }
 
-/* The lane to wait in, or LANES if there is no need. A request with no room waits its turn even for
- * a stored grammar, or the grammars of that class might never be released. */
-static enum lane grammar_lane(const struct tokenizer_actor *tokenizer,
-                              const struct pending *pending)
+/* The lane to wait in, or TASK_QUEUES if there is no need. A request with no room waits its turn
+ * even for a stored grammar, or the grammars of that class might never be released. */
+static enum task_queue grammar_queue(const struct tokenizer_actor *tokenizer,
+                                     const struct pending_request *pending)
 {
     const struct stored_grammar *stored = pending->stored;
     if (stored->error)
-        return LANES;
+        return TASK_QUEUES;
     if (!stored->grammar)
         return stored->too_few_edges < tokenizer->limits.class_edges[GRAMMAR_MEDIUM]
-                   ? LANE_MEDIUM_GRAMMAR
-                   : LANE_LARGE_GRAMMAR;
+                   ? QUEUE_MEDIUM_GRAMMAR
+                   : QUEUE_LARGE_GRAMMAR;
     bool has_room = stored->class == GRAMMAR_SMALL ||
                     tenant_has_room(tokenizer, stored->class, tenant_of(pending));
-    return has_room ? LANES : lane_of(stored->class);
+    return has_room ? TASK_QUEUES : task_queue_of(stored->class);
 }
 
-static void grammar_route(struct tokenizer_actor *tokenizer, struct pending *pending,
-                          enum lane lane)
+static void grammar_route(struct tokenizer_actor *tokenizer, struct pending_request *pending,
+                          enum task_queue queue)
 {
-    if (lane == LANES)
+    if (queue == TASK_QUEUES)
         grammar_admit(tokenizer, pending);
     else
-        lane_enter(tokenizer, pending, lane);
+        task_queue_enter(tokenizer, pending, queue);
 }
 
-static void compile_settle(struct tokenizer_actor *tokenizer, struct pending *pending,
+static void compile_finish(struct tokenizer_actor *tokenizer, struct pending_request *pending,
                            const struct tokenizer_task *task)
 {
     struct stored_grammar *stored = pending->stored;
@@ -228,39 +230,39 @@ static void compile_settle(struct tokenizer_actor *tokenizer, struct pending *pe
     if (pending->refusal || !may_retry)
         admit_send(tokenizer, pending, pending->refusal ? pending->refusal : error);
     else
-        grammar_route(tokenizer, pending, grammar_lane(tokenizer, pending));
+        grammar_route(tokenizer, pending, grammar_queue(tokenizer, pending));
 }
 
-static void grammar_begin(struct tokenizer_actor *tokenizer, struct pending *pending)
+static void grammar_begin(struct tokenizer_actor *tokenizer, struct pending_request *pending)
 {
     struct stored_grammar *stored = grammar_store_join(&tokenizer->grammars, pending->request);
     pending->stored = stored;
     struct tokenizer_task task = {pending->request, GRAMMAR_SMALL,
                                   .max_edges = short_compile_edges(tokenizer, tenant_of(pending))};
     if (stored->grammar || stored->error || stored->too_few_edges >= task.max_edges ||
-        pending->request->list->form_bytes > tokenizer->limits.short_bytes) {
-        grammar_route(tokenizer, pending, grammar_lane(tokenizer, pending));
+        pending->request->list->grammar_bytes > tokenizer->limits.short_bytes) {
+        grammar_route(tokenizer, pending, grammar_queue(tokenizer, pending));
         return;
     }
     tokenizer_task_run(tokenizer->config, &task);
-    compile_settle(tokenizer, pending, &task);
+    compile_finish(tokenizer, pending, &task);
 }
 
 /* Moves on one tenant's first request, if a compile for another request has settled its grammar or
  * shown it to be larger. False if there is no such request. */
-static bool lane_advance(struct tokenizer_actor *tokenizer, enum lane lane)
+static bool task_queue_advance(struct tokenizer_actor *tokenizer, enum task_queue queue)
 {
-    const struct share *root = &tokenizer->lanes[lane];
+    const struct share *root = &tokenizer->queues[queue];
     for (struct heap_node *node = root->waiting.first; node;
          node = heap_next(&root->waiting, node)) {
-        struct pending *pending = first_of(OWNER_OF(node, struct share, node));
-        enum lane next = grammar_lane(tokenizer, pending);
+        struct pending_request *pending = first_of(OWNER_OF(node, struct share, node));
+        enum task_queue next = grammar_queue(tokenizer, pending);
         bool has_turn =
-            pending == first_of(root) || !class_is_at_ceiling(tokenizer, class_of(lane));
-        if (next == lane && pending->stored->grammar && has_turn)
-            next = LANES;
-        if (next != lane) {
-            lane_leave(tokenizer, pending);
+            pending == first_of(root) || !class_is_at_ceiling(tokenizer, class_of(queue));
+        if (next == queue && pending->stored->grammar && has_turn)
+            next = TASK_QUEUES;
+        if (next != queue) {
+            task_queue_leave(tokenizer, pending);
             grammar_route(tokenizer, pending, next);
             return true;
         }
@@ -270,7 +272,7 @@ static bool lane_advance(struct tokenizer_actor *tokenizer, enum lane lane)
 
 /* ---- Tasks ---- */
 
-static void prompt_settle(struct tokenizer_actor *tokenizer, struct pending *pending,
+static void prompt_finish(struct tokenizer_actor *tokenizer, struct pending_request *pending,
                           const struct tokenizer_task *task)
 {
     if (pending->refusal || task->has_failed)
@@ -284,7 +286,7 @@ static void prompt_settle(struct tokenizer_actor *tokenizer, struct pending *pen
 /* False if there was none. */
 static bool short_task_run(struct tokenizer_actor *tokenizer, uint64_t now_ns)
 {
-    struct pending *pending = first_of(&tokenizer->lanes[LANE_SHORT]);
+    struct pending_request *pending = first_of(&tokenizer->queues[QUEUE_SHORT]);
     if (!pending)
         return false;
     turn_take(tokenizer, pending, now_ns);
@@ -292,22 +294,22 @@ static bool short_task_run(struct tokenizer_actor *tokenizer, uint64_t now_ns)
     struct tokenizer_task task = {pending->request, .limit = &limit};
     tokenizer_task_run(tokenizer->config, &task);
     if (task.is_too_large)
-        lane_enter(tokenizer, pending, LANE_LONG_INPUT);
+        task_queue_enter(tokenizer, pending, QUEUE_LONG_INPUT);
     else
-        prompt_settle(tokenizer, pending, &task);
+        prompt_finish(tokenizer, pending, &task);
     return true;
 }
 
 /* The request that is due first. A tenant with no room for its grammar is passed over. */
-static struct pending *long_task_choose(const struct tokenizer_actor *tokenizer)
+static struct pending_request *long_task_choose(const struct tokenizer_actor *tokenizer)
 {
-    const struct share *chosen = share_first_child(&tokenizer->lanes[LANE_LONG_INPUT]);
-    for (enum lane lane = LANE_MEDIUM_GRAMMAR; lane < LANES; lane++) {
-        const struct heap *tenants = &tokenizer->lanes[lane].waiting;
+    const struct share *chosen = share_first_child(&tokenizer->queues[QUEUE_LONG_INPUT]);
+    for (enum task_queue queue = QUEUE_MEDIUM_GRAMMAR; queue < TASK_QUEUES; queue++) {
+        const struct heap *tenants = &tokenizer->queues[queue].waiting;
         for (struct heap_node *node = tenants->first; node; node = heap_next(tenants, node)) {
             const struct share *tenant = OWNER_OF(node, struct share, node);
             if ((!chosen || heap_key_less(node->key, chosen->node.key)) &&
-                tenant_has_room(tokenizer, class_of(lane), tenant->id))
+                tenant_has_room(tokenizer, class_of(queue), tenant->id))
                 chosen = tenant;
         }
     }
@@ -316,40 +318,40 @@ static struct pending *long_task_choose(const struct tokenizer_actor *tokenizer)
 
 static void long_task_send(struct tokenizer_actor *tokenizer, uint64_t now_ns)
 {
-    while (lane_advance(tokenizer, LANE_MEDIUM_GRAMMAR) ||
-           lane_advance(tokenizer, LANE_LARGE_GRAMMAR))
+    while (task_queue_advance(tokenizer, QUEUE_MEDIUM_GRAMMAR) ||
+           task_queue_advance(tokenizer, QUEUE_LARGE_GRAMMAR))
         continue;
     struct tokenizer_task *task = &tokenizer->worker_task;
-    struct pending *pending = task->request ? NULL : long_task_choose(tokenizer);
+    struct pending_request *pending = task->request ? NULL : long_task_choose(tokenizer);
     if (!pending)
         return;
     turn_take(tokenizer, pending, now_ns);
-    *task = (struct tokenizer_task){pending->request, .class = class_of(pending->lane)};
-    if (pending->lane != LANE_LONG_INPUT)
+    *task = (struct tokenizer_task){pending->request, .class = class_of(pending->queue)};
+    if (pending->queue != QUEUE_LONG_INPUT)
         task->max_edges = tokenizer->limits.class_edges[task->class];
-    edge_send(tokenizer->to_worker,
-              (struct message){MESSAGE_TASK, .id = task->request->id, .task = task});
+    channel_send(tokenizer->to_worker,
+                 (struct message){MESSAGE_TASK, .id = task->request->id, .task = task});
 }
 
 /* ---- Mail ---- */
 
 static void submit_handle(struct tokenizer_actor *tokenizer, struct request *request)
 {
-    struct pending *pending = pending_of(tokenizer, request->id);
-    *pending = (struct pending){request, .entry.node.key.minor = tokenizer->submits++};
-    pending->has_deadline = request->asked.timeout_ms && !request->asked.timeout_from_start;
+    struct pending_request *pending = pending_of(tokenizer, request->id);
+    *pending = (struct pending_request){request, .entry.node.key.minor = tokenizer->submits++};
+    pending->has_deadline = request->params.timeout_ms && !request->params.timeout_from_start;
     if (pending->has_deadline) {
         pending->deadline.key.major = request_deadline_ns(request, request->list->opened_ns);
         heap_insert(&tokenizer->deadlines, &pending->deadline);
     }
     bool is_short = request->input_bytes <= tokenizer->limits.short_bytes;
-    lane_enter(tokenizer, pending, is_short ? LANE_SHORT : LANE_LONG_INPUT);
+    task_queue_enter(tokenizer, pending, is_short ? QUEUE_SHORT : QUEUE_LONG_INPUT);
 }
 
 /* A CANCEL that overtakes its SUBMIT is left to the scheduler, which gets it too. */
 static void host_handle(struct tokenizer_actor *tokenizer, struct message message)
 {
-    struct pending *pending = pending_of(tokenizer, message.id);
+    struct pending_request *pending = pending_of(tokenizer, message.id);
     if (message.kind == MESSAGE_SUBMIT)
         submit_handle(tokenizer, message.request);
     else if (pending->request && pending->request->id == message.id)
@@ -358,7 +360,7 @@ static void host_handle(struct tokenizer_actor *tokenizer, struct message messag
 
 static void release_handle(struct tokenizer_actor *tokenizer, struct message message)
 {
-    uint32_t place = limits_place_of(&tokenizer->config->limits, message.id);
+    uint32_t place = limits_request_index(&tokenizer->config->limits, message.id);
     grammar_store_release(&tokenizer->grammars, message.grammar, tokenizer->holder_tenants[place]);
 }
 
@@ -366,8 +368,8 @@ static void worker_handle(struct tokenizer_actor *tokenizer, struct message mess
 {
     struct tokenizer_task task = *message.task;
     tokenizer->worker_task.request = NULL;
-    struct pending *pending = pending_of(tokenizer, message.id);
-    (task.max_edges ? compile_settle : prompt_settle)(tokenizer, pending, &task);
+    struct pending_request *pending = pending_of(tokenizer, message.id);
+    (task.max_edges ? compile_finish : prompt_finish)(tokenizer, pending, &task);
 }
 
 /* Returns the next deadline. */
@@ -376,22 +378,23 @@ static uint64_t deadlines_enforce(struct tokenizer_actor *tokenizer, uint64_t no
     for (struct heap_node *next; (next = tokenizer->deadlines.first);) {
         if ((uint64_t)next->key.major > now_ns)
             return (uint64_t)next->key.major;
-        pending_refuse(tokenizer, OWNER_OF(next, struct pending, deadline), &request_timed_out);
+        pending_refuse(tokenizer, OWNER_OF(next, struct pending_request, deadline),
+                       &request_timed_out);
     }
     return ACTOR_IDLE;
 }
 
-uint64_t tokenizer_actor_step(void *state, uint64_t now_ns)
+uint64_t tokenizer_actor_run_once(void *state, uint64_t now_ns)
 {
     struct tokenizer_actor *tokenizer = state;
     struct message message;
-    while (edge_receive(tokenizer->from_host, &message))
+    while (channel_receive(tokenizer->from_host, &message))
         host_handle(tokenizer, message);
     /* After the SUBMITs, so that a place's last RELEASE is read before its next ADMIT is sent. */
-    while (edge_receive(tokenizer->from_scheduler, &message))
+    while (channel_receive(tokenizer->from_scheduler, &message))
         release_handle(tokenizer, message);
     uint64_t deadline_ns = deadlines_enforce(tokenizer, now_ns);
-    if (edge_receive(tokenizer->from_worker, &message))
+    if (channel_receive(tokenizer->from_worker, &message))
         worker_handle(tokenizer, message);
     long_task_send(tokenizer, now_ns);
     return short_task_run(tokenizer, now_ns) ? ACTOR_AGAIN : deadline_ns;

@@ -5,17 +5,17 @@
  * request that it knows to be cancelled or out of time. */
 #pragma once
 
+#include "actors/channel.h"
 #include "actors/config.h"
-#include "actors/edge.h"
 #include "actors/scheduler/policy/fair_queue.h"
 
 /* The queues that a request may wait in. The worker serves all but the first. */
-enum lane {
-    LANE_SHORT,
-    LANE_LONG_INPUT,
-    LANE_MEDIUM_GRAMMAR,
-    LANE_LARGE_GRAMMAR,
-    LANES,
+enum task_queue {
+    QUEUE_SHORT,
+    QUEUE_LONG_INPUT,
+    QUEUE_MEDIUM_GRAMMAR,
+    QUEUE_LARGE_GRAMMAR,
+    TASK_QUEUES,
 };
 
 struct tokenizer_limits {
@@ -26,10 +26,10 @@ struct tokenizer_limits {
 };
 
 /* A request between its SUBMIT and its ADMIT. */
-struct pending {
+struct pending_request {
     struct request *request; /* or NULL */
     struct share *flow;      /* in the lane where it waits; NULL while its task runs */
-    enum lane lane;
+    enum task_queue queue;
     struct stored_grammar *stored; /* that it waits for, once it has its prompt; or NULL */
     struct fair_entry entry;
     struct heap_node deadline;
@@ -39,16 +39,16 @@ struct pending {
 
 struct tokenizer_actor {
     const struct actor_config *config;
-    struct edge *from_host;
-    struct edge *from_scheduler;
-    struct edge *from_worker;
-    struct edge *to_scheduler;
-    struct edge *to_worker;
+    struct channel *from_host;
+    struct channel *from_scheduler;
+    struct channel *from_worker;
+    struct channel *to_scheduler;
+    struct channel *to_worker;
 
     struct tokenizer_limits limits;
-    struct pending *pending;  /* by place */
-    uint64_t *holder_tenants; /* by place, from an ADMIT with a grammar until its RELEASE */
-    struct share lanes[LANES];
+    struct pending_request *pending; /* by place */
+    uint64_t *holder_tenants;        /* by place, from an ADMIT with a grammar until its RELEASE */
+    struct share queues[TASK_QUEUES];
     struct share_table shares;
     struct heap deadlines;
     uint64_t submits;
@@ -59,4 +59,4 @@ struct tokenizer_actor {
 bool tokenizer_actor_init(struct tokenizer_actor *tokenizer, struct arena *arena);
 /* Once the threads have stopped. Accepts one that is zeroed. */
 void tokenizer_actor_free(struct tokenizer_actor *tokenizer);
-uint64_t tokenizer_actor_step(void *state, uint64_t now_ns);
+uint64_t tokenizer_actor_run_once(void *state, uint64_t now_ns);

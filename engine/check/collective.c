@@ -101,7 +101,7 @@ static void trial_run(struct check *check, const char *folder)
         .random_weights = true,
         .max_batch = 1,
         .step_tokens =
-            MIN(divide_up(TRIAL_LARGE_SUM_VALUES, trial_width(check)), LIMITS_MOST_STEP_TOKENS),
+            MIN(divide_up(TRIAL_LARGE_SUM_VALUES, trial_width(check)), LIMITS_MAX_STEP_TOKENS),
         .replicas = trial_replicas(check),
         .devices = asked->devices,
         .kernels = asked->kernels,

@@ -2,7 +2,7 @@
  * thread, by a made-up clock, so every figure is the same in every run. */
 #include <criterion/criterion.h>
 
-#include "actors/scheduler/policy/policy.h"
+#include "actors/scheduler/policy/token_demand.h"
 #include "tests/support/manual_engine.h"
 
 enum {
@@ -283,10 +283,10 @@ Test(fairness, only_sequences_with_slots_have_room_for_a_whole_context)
 
 /* ---- Step tokens ---- */
 
-static void given_expect(void (*share)(struct demand *, uint32_t), const uint32_t wanted[3],
+static void given_expect(void (*share)(struct token_demand *, uint32_t), const uint32_t wanted[3],
                          uint32_t budget, const uint32_t expected[3])
 {
-    struct demand demands[3] = {
+    struct token_demand demands[3] = {
         {wanted[0], .due_ns = 1, .next = &demands[1]},
         {wanted[1], .due_ns = 2, .next = &demands[2]},
         {wanted[2], .due_ns = 3},
@@ -300,18 +300,19 @@ static void given_expect(void (*share)(struct demand *, uint32_t), const uint32_
 
 Test(policy, tenants_get_equal_tokens_and_none_is_wasted)
 {
-    given_expect(policy_share_equally, THREE(5000, 4000, 3000), 99, THREE(33, 33, 33));
-    given_expect(policy_share_equally, THREE(5000, 10, 3000), 100, THREE(45, 10, 45));
-    given_expect(policy_share_equally, THREE(5, 5, 5), 2, THREE(1, 1, 0));
-    given_expect(policy_share_equally, THREE(7, 0, 9), 100, THREE(7, 0, 9));
+    given_expect(token_demands_split_equally, THREE(5000, 4000, 3000), 99, THREE(33, 33, 33));
+    given_expect(token_demands_split_equally, THREE(5000, 10, 3000), 100, THREE(45, 10, 45));
+    given_expect(token_demands_split_equally, THREE(5, 5, 5), 2, THREE(1, 1, 0));
+    given_expect(token_demands_split_equally, THREE(7, 0, 9), 100, THREE(7, 0, 9));
 }
 
 Test(policy, flows_get_half_by_turn_and_half_by_shortness)
 {
-    given_expect(policy_share_by_turn_and_size, THREE(5000, 4000, 20), 100, THREE(50, 30, 20));
-    given_expect(policy_share_by_turn_and_size, THREE(500, 500, 500), 100, THREE(100, 0, 0));
-    given_expect(policy_share_by_turn_and_size, THREE(5000, 9, 9), 1, THREE(1, 0, 0));
-    given_expect(policy_share_by_turn_and_size, THREE(7, 0, 9), 100, THREE(7, 0, 9));
+    given_expect(token_demands_split_by_turn_and_size, THREE(5000, 4000, 20), 100,
+                 THREE(50, 30, 20));
+    given_expect(token_demands_split_by_turn_and_size, THREE(500, 500, 500), 100, THREE(100, 0, 0));
+    given_expect(token_demands_split_by_turn_and_size, THREE(5000, 9, 9), 1, THREE(1, 0, 0));
+    given_expect(token_demands_split_by_turn_and_size, THREE(7, 0, 9), 100, THREE(7, 0, 9));
 }
 
 /* Runs until the neighbour has finished, and fails if it got under a `part`th of the tokens. */

@@ -6,7 +6,7 @@
 #include "tests/text/schema_texts.h"
 
 enum {
-    MOST_MASK_REQUESTS = 320,
+    MAX_MASK_REQUESTS = 320,
     /* Far more text than any test gives the grammar actor time for. */
     ENDLESS_BYTES = 1 << 20,
 };
@@ -14,11 +14,11 @@ enum {
 static struct speaker speaker;
 static struct actor_config config;
 static struct doorbell doorbell;
-static struct edge edges[2];
+static struct channel channels[2];
 static struct grammar_actor grammar_actor;
 static struct mask_request *mask_requests;
-static uint64_t sent_ns[MOST_MASK_REQUESTS];
-static bool is_made[MOST_MASK_REQUESTS];
+static uint64_t sent_ns[MAX_MASK_REQUESTS];
+static bool is_made[MAX_MASK_REQUESTS];
 static uint32_t mask_request_count;
 static uint64_t now_ns;
 static uint64_t longest_away_ns;
@@ -30,13 +30,13 @@ static void begin(void)
     config.allocator = &allocator_system;
     config.vocabulary =
         (struct vocabulary){speaker.codec, .size = codec_token_count(speaker.codec)};
-    for (size_t i = 0; i < COUNT_OF(edges); i++) {
-        edges[i].doorbell = &doorbell;
-        cr_assert(message_ring_init(&edges[i].ring, &speaker.arena, MOST_MASK_REQUESTS));
+    for (size_t i = 0; i < COUNT_OF(channels); i++) {
+        channels[i].doorbell = &doorbell;
+        cr_assert(message_ring_init(&channels[i].ring, &speaker.arena, MAX_MASK_REQUESTS));
     }
-    grammar_actor = (struct grammar_actor){&config, &edges[0], .to_scheduler = &edges[1]};
+    grammar_actor = (struct grammar_actor){&config, &channels[0], .to_scheduler = &channels[1]};
     grammar_actor_init(&grammar_actor);
-    mask_requests = arena_new(&speaker.arena, MOST_MASK_REQUESTS, sizeof *mask_requests);
+    mask_requests = arena_new(&speaker.arena, MAX_MASK_REQUESTS, sizeof *mask_requests);
     endless = order_after(&speaker, schema_grammar(&speaker, "{'type': 'string'}"),
                           text_repeated(&speaker, "'", "a", ENDLESS_BYTES, ""));
 }
@@ -52,8 +52,8 @@ TestSuite(grammar_actor, .timeout = 120, .init = begin, .fini = finish);
 static void mask_request_send(struct mask_request *mask_request)
 {
     sent_ns[mask_request - mask_requests] = now_ns;
-    edge_send(grammar_actor.from_scheduler,
-              (struct message){MESSAGE_MASK, .mask_request = mask_request});
+    channel_send(grammar_actor.from_scheduler,
+                 (struct message){MESSAGE_MASK, .mask_request = mask_request});
 }
 
 static uint32_t mask_request_add(struct mask_query query, uint64_t tenant, uint64_t flow)
@@ -66,8 +66,8 @@ static uint32_t mask_request_add(struct mask_query query, uint64_t tenant, uint6
 static void steps_take(uint32_t count)
 {
     while (count-- > 0) {
-        grammar_actor_step(&grammar_actor, now_ns += NS_PER_MS);
-        for (struct message reply; edge_receive(grammar_actor.to_scheduler, &reply);) {
+        grammar_actor_run_once(&grammar_actor, now_ns += NS_PER_MS);
+        for (struct message reply; channel_receive(grammar_actor.to_scheduler, &reply);) {
             if (reply.error)
                 cr_assert_fail("%s", reply.error->message);
             longest_away_ns =

@@ -31,7 +31,7 @@ static void links_close(void)
 TestSuite(handshake, .fini = links_close, .timeout = 120);
 
 /* Flips a bit in byte `*damage` of all that is passed. */
-static bool frame_pass(struct link *from, struct link *to, long *damage)
+static bool frame_forward(struct link *from, struct link *to, long *damage)
 {
     if (*damage >= 0 && *damage < (long)from->unsent.size)
         from->unsent.bytes[*damage] ^= 1;
@@ -50,11 +50,12 @@ static bool links_join(const char *leader_secret, const char *worker_secret, lon
     struct cluster_key keys[] = {cluster_key_make(leader_secret), cluster_key_make(worker_secret)};
     struct handshake sides[2];
     struct join join = {.rank = 1};
-    return handshake_greet(&sides[0], &leader, &error) && frame_pass(&leader, &worker, &damage) &&
+    return handshake_greet(&sides[0], &leader, &error) &&
+           frame_forward(&leader, &worker, &damage) &&
            handshake_join(&sides[1], &keys[1], &worker, &frame, join, &error) &&
-           frame_pass(&worker, &leader, &damage) &&
+           frame_forward(&worker, &leader, &damage) &&
            handshake_accept(&sides[0], &keys[0], &leader, &frame, &join, &error) &&
-           frame_pass(&leader, &worker, &damage) &&
+           frame_forward(&leader, &worker, &damage) &&
            handshake_finish(&sides[1], &keys[1], &worker, &frame, &error);
 }
 
@@ -160,7 +161,7 @@ Test(handshake, heartbeats_that_fall_into_a_frame_that_lost_bytes_are_silence)
 {
     static const char bytes[4096];
     cr_assert(links_join(NULL, NULL, NO_DAMAGE));
-    link_post(&worker, FRAME_PART, 0, bytes, sizeof bytes);
+    link_post(&worker, FRAME_PARTIAL_SUM, 0, bytes, sizeof bytes);
     buffer_truncate(&worker.unsent, HEADER_BYTES + 100);
     link_flush(&worker);
     cr_assert_eq(link_take(&leader, sizeof bytes, &frame, &error), LINK_NO_FRAME);

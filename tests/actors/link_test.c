@@ -82,8 +82,7 @@ static struct frame example_frame(void)
     struct frame frame;
     plan_post(&near, 0, &example);
     link_flush(&near);
-    cr_assert_eq(link_take(&far, plan_or_all_reduce_max_bytes(&limits), &frame, &error),
-                 LINK_FRAME);
+    cr_assert_eq(link_take(&far, leader_frame_max_bytes(&limits), &frame, &error), LINK_FRAME);
     return frame;
 }
 
@@ -158,10 +157,10 @@ Test(link, a_damaged_plan_is_refused_or_harmless)
     step_free(step, &allocator_system);
 }
 
-static bool part_add(struct host_reduce *host_reduce, uint32_t rank, float value, const float **sum)
+static bool part_add(struct host_reduce *reduce, uint32_t rank, float value, const float **sum)
 {
-    struct frame frame = {{FRAME_PART, 0, sizeof value}, (const char *)&value};
-    return host_reduce_add(host_reduce, rank, &frame, sum, &error);
+    struct frame frame = {{FRAME_PARTIAL_SUM, 0, sizeof value}, (const char *)&value};
+    return host_reduce_add(reduce, rank, &frame, sum, &error);
 }
 
 Test(link, a_sum_is_in_rank_order_whoever_comes_first)
@@ -169,17 +168,17 @@ Test(link, a_sum_is_in_rank_order_whoever_comes_first)
     /* Any other order loses the 1. */
     static const float parts[] = {1e8F, -1e8F, 1};
     struct arena arena = {.allocator = &allocator_system};
-    struct host_reduce host_reduce;
-    cr_assert(host_reduce_init(&host_reduce, &arena, 3));
+    struct host_reduce reduce;
+    cr_assert(host_reduce_init(&reduce, &arena, 3));
     const float *sum;
     for (uint32_t first = 0; first < 3; first++) {
         for (uint32_t i = 0; i < 3; i++) {
             uint32_t rank = (first + i) % 3;
-            cr_assert(part_add(&host_reduce, rank, parts[rank], &sum) && (sum != NULL) == (i == 2));
+            cr_assert(part_add(&reduce, rank, parts[rank], &sum) && (sum != NULL) == (i == 2));
         }
         cr_assert_eq(*sum, 1);
     }
-    cr_assert(part_add(&host_reduce, 1, 0, &sum));
-    cr_assert_not(part_add(&host_reduce, 1, 0, &sum), "a rank gave two parts of one sum");
+    cr_assert(part_add(&reduce, 1, 0, &sum));
+    cr_assert_not(part_add(&reduce, 1, 0, &sum), "a rank gave two parts of one sum");
     arena_free(&arena);
 }

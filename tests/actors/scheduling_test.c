@@ -1,7 +1,7 @@
 /* Who runs when, and what is reused, on the real engine. The simulator explores the orderings. */
 #include <unistd.h>
 
-#include "actors/scheduler/policy/policy.h"
+#include "actors/scheduler/policy/token_demand.h"
 #include "runtime/integer.h"
 #include "tests/actors/fixture.h"
 

@@ -8,7 +8,7 @@
 #include "text/codec.h"
 
 enum {
-    PLACES = 256,
+    MAX_REQUESTS = 256,
     /* Letters of a choice, each of which is one edge. */
     SPARE = 2000,
     SMALL = 10000,
@@ -27,12 +27,12 @@ static const char template_source[] =
 
 static troupe_engine *engine;
 static struct codec *codec;
-static struct request *requests[PLACES];
+static struct request *requests[MAX_REQUESTS];
 static uint32_t request_count;
 static struct outcome {
     bool is_admitted;
     const struct error *error;
-} outcomes[PLACES];
+} outcomes[MAX_REQUESTS];
 static uint32_t worker_tasks;
 
 static void rig_open(void)
@@ -50,7 +50,7 @@ static void rig_open(void)
          .step_tokens = 16,
          .max_samples = 2},
         .kv_blocks = 1 << 13,
-        .max_queue = PLACES,
+        .max_queue = MAX_REQUESTS,
     });
     engine->config.vocabulary =
         (struct vocabulary){codec, TINY_MODEL_TOKENS, {TINY_MODEL_TURN_END}, 1};
@@ -70,30 +70,30 @@ TestSuite(tokenizer, .init = rig_open, .fini = rig_close, .timeout = 120);
 static void tokenizer_run(void)
 {
     struct tokenizer_actor *tokenizer = &engine->wiring.tokenizer;
-    while (tokenizer_actor_step(tokenizer, 0) == ACTOR_AGAIN)
+    while (tokenizer_actor_run_once(tokenizer, 0) == ACTOR_AGAIN)
         continue;
-    for (struct message message; edge_receive(tokenizer->to_scheduler, &message);)
+    for (struct message message; channel_receive(tokenizer->to_scheduler, &message);)
         outcomes[message.id - 1] = (struct outcome){true, message.error};
 }
 
 static void both_run(void)
 {
-    for (tokenizer_run(); edge_depth(engine->wiring.tokenizer.to_worker) > 0; tokenizer_run()) {
-        tokenize_worker_step(&engine->wiring.tokenize_worker, 0);
+    for (tokenizer_run(); channel_depth(engine->wiring.tokenizer.to_worker) > 0; tokenizer_run()) {
+        tokenize_worker_run_once(&engine->wiring.tokenize_worker, 0);
         worker_tasks++;
     }
 }
 
 /* Gives the request's number. */
-static uint32_t submit(uint64_t tenant, troupe_request asked)
+static uint32_t submit(uint64_t tenant, troupe_request params)
 {
-    asked.prompt = asked.messages ? NULL : "a";
-    struct request *request = request_new(&asked, &engine->config.vocabulary, &allocator_system);
+    params.prompt = params.messages ? NULL : "a";
+    struct request *request = request_new(&params, &engine->config.vocabulary, &allocator_system);
     requests[request_count++] = request;
     request->id = request_count;
     request->list->owner = (struct owner){tenant, request->id};
-    edge_send(engine->wiring.tokenizer.from_host,
-              (struct message){MESSAGE_SUBMIT, .id = request->id, .request = request});
+    channel_send(engine->wiring.tokenizer.from_host,
+                 (struct message){MESSAGE_SUBMIT, .id = request->id, .request = request});
     return request_count - 1;
 }
 
@@ -116,7 +116,7 @@ static uint32_t chat_submit(const char *text)
 
 static void release(uint32_t number)
 {
-    edge_send(
+    channel_send(
         engine->wiring.tokenizer.from_scheduler,
         (struct message){MESSAGE_RELEASE, .id = number + 1, .grammar = requests[number]->grammar});
 }
@@ -131,7 +131,7 @@ static bool is_served(uint32_t number)
 static uint32_t fill(uint64_t tenant, size_t letters)
 {
     while (is_served(choice_submit(tenant, letters, request_count)))
-        cr_assert_lt(request_count, PLACES);
+        cr_assert_lt(request_count, MAX_REQUESTS);
     cr_assert_not(outcomes[request_count - 1].is_admitted);
     return request_count - 1;
 }
@@ -148,15 +148,15 @@ static void every_class_fill(uint64_t tenant)
 Test(tokenizer, a_tenant_that_fills_every_class_leaves_room_for_another)
 {
     every_class_fill(1);
-    cr_assert(is_served(choice_submit(2, SMALL, PLACES)));
-    cr_assert(is_served(choice_submit(2, MEDIUM, PLACES)));
-    cr_assert(is_served(choice_submit(2, LARGE, PLACES)));
+    cr_assert(is_served(choice_submit(2, SMALL, MAX_REQUESTS)));
+    cr_assert(is_served(choice_submit(2, MEDIUM, MAX_REQUESTS)));
+    cr_assert(is_served(choice_submit(2, LARGE, MAX_REQUESTS)));
 }
 
 Test(tokenizer, a_tenants_own_ordinary_grammars_and_errors_do_not_wait_for_room)
 {
     every_class_fill(1);
-    cr_assert(is_served(choice_submit(1, SPARE, PLACES)));
+    cr_assert(is_served(choice_submit(1, SPARE, MAX_REQUESTS)));
     uint32_t bad = submit(1, (troupe_request){.json_schema = "{\"pattern\": \"(a\"}"});
     tokenizer_run();
     cr_assert(outcomes[bad].error && strstr(outcomes[bad].error->message, "a group with no end"));

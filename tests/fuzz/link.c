@@ -49,8 +49,8 @@ static bool frame_handle(void *context, const struct frame *frame, struct error 
     struct receiver *receiver = context;
     struct device *device = receiver->device;
     struct join join;
-    if (frame->header.kind == FRAME_FAREWELL) {
-        farewell_read(frame, error);
+    if (frame->header.kind == FRAME_CLOSE) {
+        close_frame_read(frame, error);
     } else if (frame->header.kind == FRAME_TRANSPORT_FAILED) {
         transport_failure_read(frame, &(struct error){0}, error);
     } else if (frame->header.kind == FRAME_WELCOME) {
@@ -90,7 +90,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         .silence_ns = 1,
         .rank_config = {.ranks = 1, .sharers = 1, .drawable_tokens = 1, .limits = limits.step}};
     link_post(&near, FRAME_WELCOME, 0, &welcome, sizeof welcome);
-    farewell_post(&near, &error);
+    close_frame_post(&near, &error);
     for (size_t i = 0; i < size; i++) {
         if (i == near.unsent.size)
             buffer_append(&near.unsent, "", 1);

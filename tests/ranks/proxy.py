@@ -16,8 +16,8 @@ from tests.ranks.cipher import PROOF, PUBLIC_KEY, RECORD_BYTES, Exchange, Record
 HEADER = struct.Struct("=3I")
 Kind = IntEnum(
     "Kind",
-    "GREETING JOIN FAREWELL WELCOME HEARTBEAT LOG PREPARE PREPARED STEP STEP_DONE PART SUM "
-    "COMPLAINT PROOF",
+    "GREETING JOIN CLOSE WELCOME HEARTBEAT LOG PREPARE PREPARED STEP STEP_DONE "
+    "PARTIAL_SUM ALL_REDUCE TRANSPORT_FAILED PROOF",
 )
 
 
@@ -168,7 +168,7 @@ class Proxy:
         for as long as the test takes."""
         with self.lock if is_to_leader else contextlib.nullcontext():
             self.steps_done += frame.kind == Kind.STEP_DONE
-            is_work = is_to_leader and frame.kind not in (Kind.HEARTBEAT, Kind.FAREWELL)
+            is_work = is_to_leader and frame.kind not in (Kind.HEARTBEAT, Kind.CLOSE)
             if is_work and self.hold_at_step and self.steps_done >= self.hold_at_step:
                 self.held.append((frame, sink))
                 return

@@ -93,7 +93,7 @@ def test_a_rank_that_dies_while_warming_up_is_the_one_cause(cluster, proxy):
 
 @pytest.mark.slow
 def test_a_collective_that_never_returns_names_its_rank_and_tells_it(cluster, proxy):
-    proxy.alter = lambda frame: None if frame.kind == Kind.PART else frame
+    proxy.alter = lambda frame: None if frame.kind == Kind.PARTIAL_SUM else frame
     leader, worker = cluster.leader("--step-timeout", 3), cluster.worker(through=proxy)
     cause = "rank 1 did not finish testing the collective within 3 s"
     fails_once(leader, cause)
@@ -102,7 +102,7 @@ def test_a_collective_that_never_returns_names_its_rank_and_tells_it(cluster, pr
 
 def test_a_collective_that_damages_data_is_found_out(cluster, proxy):
     def damage(frame):
-        is_sum = frame.kind == Kind.SUM
+        is_sum = frame.kind == Kind.ALL_REDUCE
         return Frame(frame.kind, frame.tag, bytes(len(frame.body))) if is_sum else frame
 
     proxy.alter = damage

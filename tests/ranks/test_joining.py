@@ -75,7 +75,7 @@ JUNK = {
     b"GET /health HTTP/1.1\r\n\r\n": "does not speak Troupe's protocol",
     random.Random(0).randbytes(3000): "does not speak Troupe's protocol",
     HEADER.pack(Kind.JOIN, 0, 2**32 - 1): "does not speak Troupe's protocol",
-    bytes(Frame(Kind.PART, 0, bytes(64))): "does not speak Troupe's protocol",
+    bytes(Frame(Kind.PARTIAL_SUM, 0, bytes(64))): "does not speak Troupe's protocol",
     bytes(Frame(Kind.JOIN, 0, b"troupe\n\0" + struct.pack("=I", 999) + bytes(32))): "versions 999",
 }
 

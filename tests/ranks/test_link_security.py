@@ -51,11 +51,11 @@ def test_a_prompt_cannot_be_read_from_the_link(cluster, proxy, key):
 @pytest.mark.parametrize(
     ("kind", "damage"),
     [
-        (Kind.PART, lambda wire: flipped(wire, len(wire) - MAC_BYTES - 1)),
-        (Kind.SUM, lambda wire: flipped(wire, HEADER.size + MAC_BYTES + 3)),
+        (Kind.PARTIAL_SUM, lambda wire: flipped(wire, len(wire) - MAC_BYTES - 1)),
+        (Kind.ALL_REDUCE, lambda wire: flipped(wire, HEADER.size + MAC_BYTES + 3)),
         (Kind.STEP, lambda wire: flipped(wire, HEADER.size - 3)),
-        (Kind.PART, lambda wire: wire + wire),
-        (Kind.SUM, lambda wire: b""),
+        (Kind.PARTIAL_SUM, lambda wire: wire + wire),
+        (Kind.ALL_REDUCE, lambda wire: b""),
     ],
     ids=["bit-of-a-part", "bit-of-a-sum", "bit-of-a-size", "replayed", "dropped"],
 )

@@ -222,7 +222,7 @@ def test_an_all_reduce_that_never_returns_is_blamed_on_the_rank_whose_part_is_mi
     in_mid_stream, proxy
 ):
     leader, worker = in_mid_stream("--step-timeout", 3, "--recovery-window", 0)
-    proxy.alter = lambda frame: None if frame.kind in (Kind.PART, Kind.SUM) else frame
+    proxy.alter = lambda frame: None if frame.kind in (Kind.PARTIAL_SUM, Kind.ALL_REDUCE) else frame
     proxy.release()
     cause = "rank 1 did not finish a step within --step-timeout, 3 s"
     assert errors_of(leader) == cause
@@ -232,7 +232,7 @@ def test_an_all_reduce_that_never_returns_is_blamed_on_the_rank_whose_part_is_mi
 @pytest.mark.slow
 def test_an_all_reduce_that_is_lost_once_costs_no_rank(in_mid_stream, proxy, nothing_is_lost):
     leader, worker = in_mid_stream("--step-timeout", 3)
-    proxy.alter = lambda frame: None if frame.kind == Kind.SUM and frame.tag == 0 else frame
+    proxy.alter = lambda frame: None if frame.kind == Kind.ALL_REDUCE and frame.tag == 0 else frame
     proxy.release()
     nothing_is_lost(leader, worker)
     assert leader.log.count("has started") == leader.log.count("has joined") == 1

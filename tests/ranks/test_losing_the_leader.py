@@ -91,7 +91,7 @@ def test_a_leader_that_closes_in_an_all_reduce_still_says_so_over_a_slow_link(cl
     has_stalled, may_flow = threading.Event(), threading.Event()
 
     def stall(kind, size):
-        if kind == Kind.SUM and size > 100_000:
+        if kind == Kind.ALL_REDUCE and size > 100_000:
             has_stalled.set()
             may_flow.wait(TIMEOUT_S)
 

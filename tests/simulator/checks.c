@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 enum {
-    MOST_BLOCKS = 5 * TOY_MAX_CONTEXT / 4 + 2,
+    MAX_BLOCKS = 5 * TOY_MAX_CONTEXT / 4 + 2,
 };
 
 static const struct world *watched;
@@ -42,20 +42,20 @@ static void replica_print(const struct wiring *wiring, uint32_t number)
     }
 }
 
-static enum message_kind unread_kind(const struct edge *edge, uint32_t index)
+static enum message_kind unread_kind(const struct channel *channel, uint32_t index)
 {
-    return edge->ring.slots[(edge->ring.ck.c_head + index) & edge->ring.ck.mask].kind;
+    return channel->ring.slots[(channel->ring.ck.c_head + index) & channel->ring.ck.mask].kind;
 }
 
 static void waits_print(const struct wiring *wiring)
 {
     for (uint32_t i = 0; i < wiring->replica_count; i++)
         replica_print(wiring, i);
-    for (uint32_t i = 0; i < wiring->edge_count; i++) {
-        const struct edge *edge = &wiring->edges[i];
-        if (edge_depth(edge) > 0)
-            printf("  %s: %u unread of at most %u, the first being %s\n", edge->name,
-                   edge_depth(edge), edge->bound, message_name(unread_kind(edge, 0)));
+    for (uint32_t i = 0; i < wiring->channel_count; i++) {
+        const struct channel *channel = &wiring->channels[i];
+        if (channel_depth(channel) > 0)
+            printf("  %s: %u unread of at most %u, the first being %s\n", channel->name,
+                   channel_depth(channel), channel->bound, message_name(unread_kind(channel, 0)));
     }
 }
 
@@ -69,7 +69,7 @@ void world_fail(const struct world *world, const char *format, ...)
     printf("\n");
     if (world->engine)
         waits_print(&world->engine->wiring);
-    printf("Replay it with: simulator 1 %" PRIu64 "\n", world->dice.seed);
+    printf("Replay it with: simulator 1 %" PRIu64 "\n", world->rng.seed);
     fflush(stdout);
     _exit(1);
 }
@@ -89,16 +89,17 @@ int __wrap_sched_yield(void)
 static void rings_check(const struct world *world)
 {
     const struct wiring *wiring = &world->engine->wiring;
-    for (const struct edge *edge = wiring->edges; edge < wiring->edges + wiring->edge_count; edge++)
-        require(world, edge_depth(edge) <= edge->bound, "full ring: %s is past its bound",
-                edge->name);
+    for (const struct channel *channel = wiring->channels;
+         channel < wiring->channels + wiring->channel_count; channel++)
+        require(world, channel_depth(channel) <= channel->bound, "full ring: %s is past its bound",
+                channel->name);
 }
 
 static void blocks_check(const struct world *world, const struct kv_manager *manager)
 {
     const struct kv_cache *cache = &manager->cache;
     const struct block_pool *pool = &cache->pool;
-    uint32_t listed[MOST_BLOCKS] = {0};
+    uint32_t listed[MAX_BLOCKS] = {0};
     for (uint32_t slot = 0; slot < manager->config->limits.step.max_batch; slot++) {
         for (uint32_t i = 0; i < manager->tables[slot].count; i++)
             listed[manager->tables[slot].blocks[i]]++;
@@ -154,7 +155,7 @@ static void steps_check(struct world *world, const struct replica *replica)
     }
     for (uint32_t slot = 0; slot < replica->config->limits.step.max_batch; slot++) {
         const struct sequence *sequence = replica->run_queue.in_slot[slot];
-        if (!sequence || sequence->state != SEQUENCE_LEAVING)
+        if (!sequence || sequence->state != SEQUENCE_FINISHED)
             running_at_step[slot] = replica->steps_sent;
         require(world, replica->steps_sent - running_at_step[slot] <= 2,
                 "a sequence still holds blocks two steps after it ended");
@@ -164,7 +165,7 @@ static void steps_check(struct world *world, const struct replica *replica)
 static void landings_check(const struct world *world, const struct replica *replica)
 {
     uint64_t awaited = replica->steps_sent - replica->steps_done;
-    for (uint32_t i = 0; i < edge_depth(replica->from_coordinator); i++) {
+    for (uint32_t i = 0; i < channel_depth(replica->from_coordinator); i++) {
         enum message_kind kind = unread_kind(replica->from_coordinator, i);
         require(world, kind != MESSAGE_STEP_DONE || awaited > 0, "an abandoned step landed");
         awaited = kind == MESSAGE_STEP_DONE ? awaited - 1 : 0;
@@ -174,10 +175,10 @@ static void landings_check(const struct world *world, const struct replica *repl
 /* A sequence that has ended gives its blocks back in the first block batch after its last step. */
 static void leavers_check(const struct world *world, const struct replica *replica)
 {
-    const struct edge *edge = replica->to_kv_manager;
-    if (edge_depth(edge) == 0 || unread_kind(edge, 0) != MESSAGE_RESERVE)
+    const struct channel *channel = replica->to_kv_manager;
+    if (channel_depth(channel) == 0 || unread_kind(channel, 0) != MESSAGE_RESERVE)
         return;
-    for (const struct sequence *each = replica->run_queue.leaving; each; each = each->next_leaving)
+    for (const struct sequence *each = replica->run_queue.leaving; each; each = each->next_finished)
         require(world, each->slot == SLOT_NONE || each->steps_in_flight > 0,
                 "a sequence still holds blocks that a reservation could have released");
 }
@@ -185,13 +186,13 @@ static void leavers_check(const struct world *world, const struct replica *repli
 /* When the pool runs out, nobody holds more than admission would give: its history and a block. */
 static void denial_check(const struct world *world, const struct replica *replica)
 {
-    const struct edge *edge = replica->from_kv_manager;
-    if (edge_depth(edge) == 0 || unread_kind(edge, 0) != MESSAGE_DENIED)
+    const struct channel *channel = replica->from_kv_manager;
+    if (channel_depth(channel) == 0 || unread_kind(channel, 0) != MESSAGE_DENIED)
         return;
     const struct kv_manager *manager = &world->engine->wiring.kv_managers[replica->number];
     for (uint32_t i = 0; i < replica->run_queue.running_count; i++) {
         const struct sequence *sequence = replica->run_queue.running[i];
-        uint32_t needed = kv_cache_blocks_for(&manager->cache, sequence_length_to_be(sequence));
+        uint32_t needed = kv_cache_blocks_for(&manager->cache, sequence_planned_length(sequence));
         const struct block_table *table = &manager->tables[sequence->slot];
         require(world, table->borrowed == 0 && table->count <= needed + 1,
                 "hoarded: a claim is denied while drafts hold blocks");
@@ -204,11 +205,11 @@ static void stops_check(const struct world *world, const struct run_queue *run_q
     for (uint32_t i = 0; i < run_queue->running_count; i++) {
         const struct sequence *sequence = run_queue->running[i];
         const struct request *request = sequence->request_state->request;
-        const struct delivery *delivery =
+        const struct request_output *delivery =
             &wiring->detokenizer
-                 .deliveries[limits_place_of(run_queue->request_table->limits, request->id)];
-        bool has_ended = delivery->answers && delivery->answers[sequence->choice].has_ended;
-        require(world, !has_ended || edge_depth(wiring->detokenizer.to_scheduler) > 0,
+                 .outputs[limits_request_index(run_queue->request_table->limits, request->id)];
+        bool has_ended = delivery->choices && delivery->choices[sequence->choice].has_ended;
+        require(world, !has_ended || channel_depth(wiring->detokenizer.to_scheduler) > 0,
                 "ignored: a sequence goes on after its stop string");
     }
 }
@@ -247,8 +248,8 @@ static void fairness_check(const struct world *world, const struct replica *repl
 {
     const struct kv_client *kv_client = &replica->kv_client;
     const struct block_batch *batch = &kv_client->batch;
-    const struct edge *edge = replica->from_kv_manager;
-    if (edge_depth(edge) == 0 || unread_kind(edge, 0) != MESSAGE_GRANTED ||
+    const struct channel *channel = replica->from_kv_manager;
+    if (channel_depth(channel) == 0 || unread_kind(channel, 0) != MESSAGE_GRANTED ||
         replica->run_queue.blocked_goes_first)
         return;
     uint32_t most = 0;
@@ -269,7 +270,7 @@ static void fairness_check(const struct world *world, const struct replica *repl
             replica->run_queue.request_table->requests[place];
         if (request_state && replica_of(request_state) == replica &&
             request_state->sequences[0].state == SEQUENCE_WAITING &&
-            !request_state->sequences[0].is_set_aside &&
+            !request_state->sequences[0].is_skipped &&
             request_state->sequences != replica->run_queue.blocked)
             least = MIN(least, tenant_running(kv_client, tenant_of(request_state)));
     }
@@ -281,16 +282,16 @@ static void fairness_check(const struct world *world, const struct replica *repl
 static void passing_check(const struct world *world, const struct replica *replica)
 {
     const struct kv_client *kv_client = &replica->kv_client;
-    const struct edge *edge = replica->from_kv_manager;
-    if (!replica->run_queue.blocked || edge_depth(edge) == 0 ||
-        unread_kind(edge, 0) != MESSAGE_GRANTED)
+    const struct channel *channel = replica->from_kv_manager;
+    if (!replica->run_queue.blocked || channel_depth(channel) == 0 ||
+        unread_kind(channel, 0) != MESSAGE_GRANTED)
         return;
     world->tally->moves_while_blocked++;
     uint32_t passers = 0;
     for (uint32_t i = 0; i < kv_client->batch.met_count; i++) {
         enum block_request_kind kind = kv_client->batch.requests[i].kind;
         if (kv_client->requesters[i] == replica->run_queue.blocked ||
-            (kind == BLOCKS_GROW && !kv_client->requesters[i]->has_passed))
+            (kind == BLOCKS_GROW && !kv_client->requesters[i]->is_backfilled))
             return;
         passers += kind == BLOCKS_GROW;
     }
@@ -362,6 +363,7 @@ void checks_run_at_rest(const struct world *world)
     for (int class = 0; class < GRAMMAR_CLASSES; class ++)
         require(world, wiring->tokenizer.grammars.bytes[class] == 0,
                 "stuck: every request has finished, but a grammar is held");
-    for (const struct edge *edge = wiring->edges; edge < wiring->edges + wiring->edge_count; edge++)
-        require(world, edge_depth(edge) == 0, "stuck: nobody is awake, and mail is unread");
+    for (const struct channel *channel = wiring->channels;
+         channel < wiring->channels + wiring->channel_count; channel++)
+        require(world, channel_depth(channel) == 0, "stuck: nobody is awake, and mail is unread");
 }

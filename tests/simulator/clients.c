@@ -4,11 +4,11 @@
 #include <stdlib.h>
 
 #include "tests/simulator/checks.h"
-#include "tests/simulator/errand.h"
+#include "tests/simulator/scenario.h"
 
 enum {
-    MOST_PLANNED = 24,
-    MOST_FLOODING = 12,
+    MAX_PLANNED = 24,
+    MAX_FLOODING = 12,
     QUEUES = 3,
     CALM_MS = CLIENTS_CALM_NS / NS_PER_MS,
 };
@@ -30,7 +30,7 @@ struct clients {
     struct world *world;
     /* The planned ones, then the flood: those submit again and again until the planned are done,
      * so a scheduler that can starve a request never finishes. */
-    struct client all[MOST_PLANNED + MOST_FLOODING];
+    struct client all[MAX_PLANNED + MAX_FLOODING];
     uint32_t planned_count;
     uint32_t count;
     uint32_t planned_left;
@@ -54,9 +54,9 @@ struct intent {
     uint64_t due_ns;
 };
 
-static uint64_t time_pick(struct dice *dice, uint32_t latest_ms)
+static uint64_t time_pick(struct rng *rng, uint32_t latest_ms)
 {
-    return dice_between(dice, 0, latest_ms) * NS_PER_MS;
+    return rng_between(rng, 0, latest_ms) * NS_PER_MS;
 }
 
 static void flood_renew(struct clients *clients, struct client *client)
@@ -84,36 +84,36 @@ static void list_open(struct clients *clients)
 
 struct clients *clients_new(struct world *world)
 {
-    struct dice *dice = &world->dice;
+    struct rng *rng = &world->rng;
     struct clients *clients = calloc(1, sizeof *clients);
     clients->world = world;
     for (uint32_t i = 0; i < QUEUES; i++)
         require(world, !troupe_queue_open(world->engine, &clients->readers[i].queue, NULL),
                 "no queue");
-    clients->shutdown_ns = dice_chance(dice, 20) ? time_pick(dice, CALM_MS) : CLOCK_NEVER;
+    clients->shutdown_ns = rng_chance(rng, 20) ? time_pick(rng, CALM_MS) : CLOCK_NEVER;
 
-    clients->planned_count = clients->planned_left = dice_between(dice, 1, MOST_PLANNED);
-    uint32_t latest_ms = dice_chance(dice, 50) ? 100 : CALM_MS / 2;
-    uint32_t cancel_percent = dice_chance(dice, 50) ? 0 : 30;
-    uint32_t lethal = world->can_recover && dice_chance(dice, 15)
-                          ? dice_between(dice, 0, clients->planned_count - 1)
+    clients->planned_count = clients->planned_left = rng_between(rng, 1, MAX_PLANNED);
+    uint32_t latest_ms = rng_chance(rng, 50) ? 100 : CALM_MS / 2;
+    uint32_t cancel_percent = rng_chance(rng, 50) ? 0 : 30;
+    uint32_t lethal = world->can_recover && rng_chance(rng, 15)
+                          ? rng_between(rng, 0, clients->planned_count - 1)
                           : UINT32_MAX;
     for (uint32_t i = 0; i < clients->planned_count; i++) {
         struct client *client = &clients->all[i];
         const struct scenario *earlier =
-            i ? &clients->all[dice_between(dice, 0, i - 1)].scenario : NULL;
+            i ? &clients->all[rng_between(rng, 0, i - 1)].scenario : NULL;
         scenario_pick(&client->scenario, world, earlier);
         if (i == lethal)
             scenario_make_lethal(&client->scenario, world);
-        client->queue = dice_between(dice, 0, QUEUES - 1);
-        client->submit_ns = time_pick(dice, latest_ms);
+        client->queue = rng_between(rng, 0, QUEUES - 1);
+        client->submit_ns = time_pick(rng, latest_ms);
         client->cancel_ns = CLOCK_NEVER;
-        if (dice_chance(dice, cancel_percent))
+        if (rng_chance(rng, cancel_percent))
             client->cancel_ns =
-                client->submit_ns + time_pick(dice, dice_chance(dice, 30) ? 10 : CALM_MS / 2);
+                client->submit_ns + time_pick(rng, rng_chance(rng, 30) ? 10 : CALM_MS / 2);
     }
-    clients->count = clients->planned_count + (dice_chance(dice, 20) ? MOST_FLOODING : 0);
-    if (dice_chance(dice, 40))
+    clients->count = clients->planned_count + (rng_chance(rng, 20) ? MAX_FLOODING : 0);
+    if (rng_chance(rng, 40))
         list_open(clients);
     for (uint32_t i = clients->planned_count; i < clients->count; i++)
         flood_renew(clients, &clients->all[i]);
@@ -215,8 +215,8 @@ static void reader_read(struct clients *clients, struct reader *reader)
             "stuck: a queue has news, but its reader is not woken");
     reader->has_seen_stop = status == TROUPE_STOPPED;
     reader->stalled_until_ns = world->now_ns;
-    if (world->now_ns < CLIENTS_CALM_NS / 2 && dice_chance(&world->dice, 5))
-        reader->stalled_until_ns += time_pick(&world->dice, CALM_MS / 2);
+    if (world->now_ns < CLIENTS_CALM_NS / 2 && rng_chance(&world->rng, 5))
+        reader->stalled_until_ns += time_pick(&world->rng, CALM_MS / 2);
     if (!event)
         return;
     scenario_check(event->user_data, world, event);
@@ -264,11 +264,11 @@ static void tokenizer_check(const struct world *world, const struct scenario *sc
                             uint64_t due_ns)
 {
     const struct tokenizer_actor *tokenizer = &world->engine->wiring.tokenizer;
-    const struct pending *pending =
-        &tokenizer->pending[limits_place_of(&tokenizer->config->limits, scenario->id)];
+    const struct pending_request *pending =
+        &tokenizer->pending[limits_request_index(&tokenizer->config->limits, scenario->id)];
     if (!pending->request || pending->request->id != scenario->id || !pending->flow)
         return;
-    require(world, !scenario->is_cancelled || edge_depth(tokenizer->from_host) > 0,
+    require(world, !scenario->is_cancelled || channel_depth(tokenizer->from_host) > 0,
             "ignored: a cancelled request waits to be tokenized");
     require(world, scenario->request.timeout_from_start || due_ns <= scenario->deadline_ns,
             "ignored: the tokenizer would sleep through a deadline");
@@ -288,7 +288,7 @@ void clients_check_endings(const struct clients *clients, uint64_t scheduler_due
             scenario->id ? request_table_find(&scheduler->request_table, scenario->id) : NULL;
         if (!request_state || (request_state->live == 0 && request_state->masks_out > 0))
             continue;
-        require(clients->world, !scenario->is_cancelled || edge_depth(scheduler->from_host) > 0,
+        require(clients->world, !scenario->is_cancelled || channel_depth(scheduler->from_host) > 0,
                 "ignored: a request goes on after its cancel was read");
         bool is_timed = !scenario->request.timeout_from_start;
         require(clients->world,

@@ -13,7 +13,7 @@ static struct executor *executor_of(const struct supervisor *supervisor)
 
 static bool fault_chance(struct world *world, uint32_t percent)
 {
-    return world->now_ns < CLIENTS_CALM_NS && dice_chance(&world->dice, percent);
+    return world->now_ns < CLIENTS_CALM_NS && rng_chance(&world->rng, percent);
 }
 
 static const struct rank_report *phase_run(void *context, enum phase phase, struct pool_size pool,
@@ -44,7 +44,7 @@ static void rank_make(struct supervisor *supervisor)
     supervisor->return_ns = 0;
     supervisor->next_phase = PHASE_OPEN;
     supervisor->kill_at_move = fault_chance(world, world->can_recover ? 25 : 1)
-                                   ? world->moves + dice_between(&world->dice, 0, 1500)
+                                   ? world->moves + rng_between(&world->rng, 0, 1500)
                                    : UINT64_MAX;
     *executor = (struct executor){
         .from_coordinator = executor->from_coordinator,
@@ -77,21 +77,22 @@ uint64_t supervisor_due_ns(const struct supervisor *supervisor)
                    ? 0
                    : toy_device_due_ns(supervisor->toy);
     /* As at the rank proxy, a seat is filled only once the mail to and from it has gone. */
-    bool has_mail = edge_depth(executor->from_coordinator) + edge_depth(executor->to_coordinator);
+    bool has_mail =
+        channel_depth(executor->from_coordinator) + channel_depth(executor->to_coordinator);
     return has_mail && supervisor->return_ns ? CLOCK_NEVER : supervisor->return_ns;
 }
 
 static void return_plan(struct supervisor *supervisor)
 {
     struct world *world = supervisor->world;
-    bool is_late = !world->can_recover || dice_chance(&world->dice, 8);
-    uint32_t most_ms = dice_chance(&world->dice, 50) ? 1 : 2000;
+    bool is_late = !world->can_recover || rng_chance(&world->rng, 8);
+    uint32_t most_ms = rng_chance(&world->rng, 50) ? 1 : 2000;
     world_doom(world, supervisor->rank, is_late);
-    supervisor->return_ns = world->now_ns + dice_between(&world->dice, 1, most_ms) * NS_PER_MS;
+    supervisor->return_ns = world->now_ns + rng_between(&world->rng, 1, most_ms) * NS_PER_MS;
     if (is_late)
         supervisor->return_ns += world->engine->config.timeouts.recovery_ns;
     /* A failed engine takes no rank back. */
-    if (world->engine->stats.failure || (is_late && dice_chance(&world->dice, 50)))
+    if (world->engine->stats.failure || (is_late && rng_chance(&world->rng, 50)))
         supervisor->return_ns = CLOCK_NEVER;
 }
 
@@ -101,8 +102,9 @@ static void transport_failure_send(struct supervisor *supervisor)
     static const struct error broken = {TROUPE_DEVICE, .message = "the toy transport broke"};
     struct executor *executor = executor_of(supervisor);
     supervisor->kill_at_move = UINT64_MAX;
-    edge_send(executor->to_coordinator, (struct message){MESSAGE_TRANSPORT_FAILED, .error = &broken,
-                                                         .epoch = executor->order.epoch});
+    channel_send(executor->to_coordinator,
+                 (struct message){MESSAGE_TRANSPORT_FAILED, .error = &broken,
+                                  .epoch = executor->order.epoch});
 }
 
 void supervisor_move(struct supervisor *supervisor)
@@ -115,14 +117,14 @@ void supervisor_move(struct supervisor *supervisor)
     } else if (executor->is_gone) {
         toy_device_free(supervisor->toy);
         rank_make(supervisor);
-        edge_send(executor->to_coordinator, (struct message){.kind = MESSAGE_RANK_JOINED});
+        channel_send(executor->to_coordinator, (struct message){.kind = MESSAGE_RANK_JOINED});
     } else if (world->moves >= supervisor->kill_at_move) {
         world_doom(world, supervisor->rank, !world->can_recover);
         world->accidents++;
-        executor->is_gone = dice_chance(&world->dice, 80);
+        executor->is_gone = rng_chance(&world->rng, 80);
         if (executor->is_gone)
-            edge_send(executor->to_coordinator,
-                      (struct message){MESSAGE_RANK_FAILED, .error = &killed});
+            channel_send(executor->to_coordinator,
+                         (struct message){MESSAGE_RANK_FAILED, .error = &killed});
         else
             transport_failure_send(supervisor);
     } else {

@@ -66,14 +66,14 @@ static void toy_launch(struct device *device, const struct plan *plan, struct pl
         toy->world->lethal_steps += is_new_try && toy->rank % limits_of(toy)->ranks == 0;
         require(toy->world, toy->world->lethal_steps <= 4,
                 "retried: a request that kills its group runs for the fifth time");
-        uint64_t *fault_at = dice_chance(&toy->world->dice, 50) ? &toy->hangs_at : &toy->fails_at;
+        uint64_t *fault_at = rng_chance(&toy->world->rng, 50) ? &toy->hangs_at : &toy->fails_at;
         *fault_at = MIN(*fault_at, toy->launched);
     }
     if (toy->launched == toy->hangs_at) {
         toy->world->tally->hung_steps++;
         world_doom(toy->world, toy->rank, !toy->world->can_recover);
     }
-    uint64_t delay_ns = dice_between(&toy->world->dice, 0, toy->slowest_ms) * NS_PER_MS;
+    uint64_t delay_ns = rng_between(&toy->world->rng, 0, toy->slowest_ms) * NS_PER_MS;
     toy->steps[toy->launched++ % DEVICE_STEPS_IN_FLIGHT] =
         (struct toy_step){plan, results, toy->world->now_ns + delay_ns};
 }
@@ -112,16 +112,16 @@ void toy_device_spoil(struct toy_device *toy)
 struct toy_device *toy_device_new(struct world *world, uint32_t rank)
 {
     static const struct device_ops ops = {.launch = toy_launch, .poll = toy_poll};
-    struct dice *dice = &world->dice;
+    struct rng *rng = &world->rng;
     struct toy_device *toy = calloc(1, sizeof *toy);
     toy->device.ops = &ops;
-    toy->device.info.poll_interval_ns = dice_chance(dice, 30) ? 20 * NS_PER_MS : 0;
+    toy->device.info.poll_interval_ns = rng_chance(rng, 30) ? 20 * NS_PER_MS : 0;
     toy->world = world;
     toy->rank = rank;
-    toy->doorbell = &wiring_stage(&world->engine->wiring, ROLE_EXECUTOR + (int)rank)->doorbell;
-    toy->slowest_ms = dice_between(dice, 0, 200);
-    toy->fails_at = dice_chance(dice, 4) ? dice_between(dice, 0, 100) : UINT64_MAX;
-    toy->hangs_at = dice_chance(dice, 3) ? dice_between(dice, 0, 100) : UINT64_MAX;
+    toy->doorbell = &wiring_thread(&world->engine->wiring, ROLE_EXECUTOR + (int)rank)->doorbell;
+    toy->slowest_ms = rng_between(rng, 0, 200);
+    toy->fails_at = rng_chance(rng, 4) ? rng_between(rng, 0, 100) : UINT64_MAX;
+    toy->hangs_at = rng_chance(rng, 3) ? rng_between(rng, 0, 100) : UINT64_MAX;
     toy->cells = calloc(cell_count(toy), sizeof *toy->cells);
     return toy;
 }

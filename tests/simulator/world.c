@@ -19,83 +19,83 @@ static uint64_t world_now_ns(void *world)
     return ((struct world *)world)->now_ns;
 }
 
-static void limits_pick(struct limits *limits, struct dice *dice)
+static void limits_pick(struct limits *limits, struct rng *rng)
 {
     struct device_limits *step = &limits->step;
-    step->block_size = 4U << dice_between(dice, 0, 2);
-    step->max_context = dice_between(dice, 2, TOY_MAX_CONTEXT);
-    step->max_batch = dice_between(dice, 1, WORLD_MAX_BATCH);
-    step->step_tokens = step->max_batch + dice_between(dice, 0, dice_chance(dice, 30) ? 2 : 64);
-    step->max_samples = step->max_batch + dice_between(dice, 1, 8);
+    step->block_size = 4U << rng_between(rng, 0, 2);
+    step->max_context = rng_between(rng, 2, TOY_MAX_CONTEXT);
+    step->max_batch = rng_between(rng, 1, WORLD_MAX_BATCH);
+    step->step_tokens = step->max_batch + rng_between(rng, 0, rng_chance(rng, 30) ? 2 : 64);
+    step->max_samples = step->max_batch + rng_between(rng, 1, 8);
     step->max_biases = step->max_batch * LIMITS_MAX_BIASES;
     step->mask_words = TOY_MASK_WORDS;
     step->caches = (struct cache_set){1, {WINDOW_WHOLE}};
     /* From the least that is allowed: one sequence of the longest context. */
     uint32_t least = limits_table_blocks(limits);
-    limits->kv_blocks = least + dice_between(dice, 0, dice_chance(dice, 60) ? 2 : 4 * least);
-    limits->swap_blocks = dice_chance(dice, 60) ? dice_between(dice, 1, 3 * least) : 0;
-    limits->max_queue = dice_between(dice, 1, dice_chance(dice, 25) ? 3 : 24);
-    limits->prefix_cache = dice_chance(dice, 75);
+    limits->kv_blocks = least + rng_between(rng, 0, rng_chance(rng, 60) ? 2 : 4 * least);
+    limits->swap_blocks = rng_chance(rng, 60) ? rng_between(rng, 1, 3 * least) : 0;
+    limits->max_queue = rng_between(rng, 1, rng_chance(rng, 25) ? 3 : 24);
+    limits->prefix_cache = rng_chance(rng, 75);
     limits->context_remedy = "";
 }
 
-static void drafts_pick(struct limits *limits, struct dice *dice)
+static void drafts_pick(struct limits *limits, struct rng *rng)
 {
-    if (dice_chance(dice, 50))
+    if (rng_chance(rng, 50))
         return;
-    limits->max_drafts = dice_between(dice, 1, PLAN_MAX_DRAFTS);
-    limits->step_cost_rows = 1U << dice_between(dice, 2, 10);
+    limits->max_drafts = rng_between(rng, 1, PLAN_MAX_DRAFTS);
+    limits->step_cost_rows = 1U << rng_between(rng, 2, 10);
 }
 
 /* So low that the toy's requests reach the worker, and wait for room for their grammars. */
-static void tokenizer_limits_pick(struct tokenizer_limits *limits, struct dice *dice)
+static void tokenizer_limits_pick(struct tokenizer_limits *limits, struct rng *rng)
 {
-    limits->short_bytes = dice_between(dice, 0, 40);
-    limits->class_edges[GRAMMAR_SMALL] = dice_between(dice, 8, 30);
-    limits->class_edges[GRAMMAR_MEDIUM] = dice_between(dice, 30, 60);
-    limits->class_bytes = dice_between(dice, 1, 4096);
+    limits->short_bytes = rng_between(rng, 0, 40);
+    limits->class_edges[GRAMMAR_SMALL] = rng_between(rng, 8, 30);
+    limits->class_edges[GRAMMAR_MEDIUM] = rng_between(rng, 30, 60);
+    limits->class_bytes = rng_between(rng, 1, 4096);
     limits->tiny_edges = 8;
 }
 
 static void world_open(struct world *world, const struct codec *codec)
 {
-    struct dice *dice = &world->dice;
-    uint32_t replicas = dice_chance(dice, 40) ? dice_between(dice, 2, WORLD_MAX_REPLICAS) : 1;
-    uint32_t ranks = dice_between(dice, 1, WORLD_MAX_RANKS / replicas);
+    struct rng *rng = &world->rng;
+    uint32_t replicas = rng_chance(rng, 40) ? rng_between(rng, 2, WORLD_MAX_REPLICAS) : 1;
+    uint32_t ranks = rng_between(rng, 1, WORLD_MAX_RANKS / replicas);
     test_allocator_init(&world->allocator, 0);
     troupe_engine *engine =
         engine_new(&world->allocator.allocator, ranks, replicas,
-                   dice_chance(dice, 25) ? THREAD_LAYOUT_LOCAL : THREAD_LAYOUT_APART);
+                   rng_chance(rng, 25) ? THREAD_LAYOUT_LOCAL : THREAD_LAYOUT_SEPARATE);
     world->engine = engine;
     engine->now_ns = world_now_ns;
     engine->clock_context = world;
-    engine->seed = dice->seed;
+    engine->seed = rng->seed;
 
     struct actor_config *config = &engine->config;
-    limits_pick(&config->limits, dice);
-    drafts_pick(&config->limits, &world->draft_dice);
+    limits_pick(&config->limits, rng);
+    drafts_pick(&config->limits, &world->draft_rng);
     config->vocabulary = (struct vocabulary){codec, TINY_MODEL_TOKENS, {TOY_END}, 1};
     /* Swap is the cheaper above a length from 0 to 16. */
-    config->costs = (struct resume_costs){dice_between(dice, 0, 16), 0, 1};
-    world->can_recover = dice_chance(dice, 60);
+    config->costs = (struct resume_costs){rng_between(rng, 0, 16), 0, 1};
+    world->can_recover = rng_chance(rng, 60);
     /* A GPU's defaults make the recovery window as long as the step timeout. */
-    uint64_t recovery_ns = dice_between(dice, 1, 3) * WORLD_TIMEOUT_NS;
+    uint64_t recovery_ns = rng_between(rng, 1, 3) * WORLD_TIMEOUT_NS;
     config->timeouts =
         (struct timeouts){WORLD_TIMEOUT_NS, world->can_recover ? recovery_ns : 0, WORLD_TIMEOUT_NS};
-    world->has_tenants = dice_chance(dice, 50);
+    world->has_tenants = rng_chance(rng, 50);
     struct error error;
     require(world, engine_connect(engine, &error) && engine_allocate(engine, &error), "%s",
             error.message);
-    if (dice_chance(dice, 30))
+    if (rng_chance(rng, 30))
         engine->wiring.grammar_actor.cache.max_bytes =
             0; /* so that output is fed again and again */
-    if (dice_chance(dice, 50))
-        tokenizer_limits_pick(&engine->wiring.tokenizer.limits, dice);
+    if (rng_chance(rng, 50))
+        tokenizer_limits_pick(&engine->wiring.tokenizer.limits, rng);
     for (uint32_t rank = 0; rank < ranks * replicas; rank++)
         world->supervisors[rank] = supervisor_new(world, rank);
     world->clients = clients_new(world);
-    if (dice_chance(dice, 15))
-        world->allocator.fail_at = world->allocator.requests + dice_between(dice, 1, 400);
+    if (rng_chance(rng, 15))
+        world->allocator.fail_at = world->allocator.requests + rng_between(rng, 1, 400);
 }
 
 /* When a mover can next move. A stage can only if its doorbell rang or it asked for that time. */
@@ -110,7 +110,7 @@ static uint64_t mover_due_ns(const struct world *world, const struct mover *move
     }
     if (index >= wiring->role_count)
         return CLOCK_NEVER;
-    return doorbell_count(&wiring->stages[index].doorbell) != mover->seen ? 0 : mover->due_ns;
+    return doorbell_count(&wiring->threads[index].doorbell) != mover->seen ? 0 : mover->due_ns;
 }
 
 static void mover_move(struct world *world, struct mover *mover, uint32_t index)
@@ -122,9 +122,9 @@ static void mover_move(struct world *world, struct mover *mover, uint32_t index)
     } else if (index >= MOVER_RANKS) {
         supervisor_move(world->supervisors[index - MOVER_RANKS]);
     } else {
-        struct stage *stage = &world->engine->wiring.stages[index];
-        mover->seen = doorbell_count(&stage->doorbell);
-        mover->due_ns = stage_turn(stage, world->now_ns);
+        struct actor_thread *thread = &world->engine->wiring.threads[index];
+        mover->seen = doorbell_count(&thread->doorbell);
+        mover->due_ns = actor_thread_run_once(thread, world->now_ns);
     }
 }
 
@@ -140,7 +140,7 @@ static bool world_move(struct world *world, struct mover *movers)
         if (due_ns > world->now_ns)
             continue;
         total_weight += movers[i].weight;
-        if (dice_between(&world->dice, 1, total_weight) <= movers[i].weight)
+        if (rng_between(&world->rng, 1, total_weight) <= movers[i].weight)
             chosen = i;
     }
     if (chosen == MOVERS) {
@@ -148,7 +148,7 @@ static bool world_move(struct world *world, struct mover *movers)
         return soonest_ns != CLOCK_NEVER;
     }
     mover_move(world, &movers[chosen], chosen);
-    world->now_ns += dice_between(&world->dice, 0, 10) * NS_PER_MS;
+    world->now_ns += rng_between(&world->rng, 0, 10) * NS_PER_MS;
     checks_run(world);
     clients_check_endings(world->clients,
                           mover_due_ns(world, &movers[ROLE_SCHEDULER], ROLE_SCHEDULER),
@@ -161,7 +161,7 @@ static void world_play(struct world *world)
 {
     struct mover movers[MOVERS];
     for (uint32_t i = 0; i < MOVERS; i++)
-        movers[i] = (struct mover){1U << dice_between(&world->dice, 0, 6), .due_ns = CLOCK_NEVER};
+        movers[i] = (struct mover){1U << rng_between(&world->rng, 0, 6), .due_ns = CLOCK_NEVER};
 
     uint64_t calm_steps = 0;
     uint64_t calm_moves = 0;
@@ -187,7 +187,7 @@ static void world_play(struct world *world)
 uint64_t world_run(uint64_t seed, const struct codec *codec, struct tally *tally)
 {
     struct world world = {
-        .dice.seed = seed, .draft_dice.seed = seed + (UINT64_C(1) << 63), .tally = tally};
+        .rng.seed = seed, .draft_rng.seed = seed + (UINT64_C(1) << 63), .tally = tally};
     checks_watch(&world);
     world_open(&world, codec);
     world_play(&world);

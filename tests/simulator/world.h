@@ -3,7 +3,7 @@
 #pragma once
 
 #include "engine/engine.h"
-#include "tests/simulator/dice.h"
+#include "tests/simulator/rng.h"
 #include "tests/simulator/toy_model.h"
 #include "tests/support/test_allocator.h"
 
@@ -66,8 +66,8 @@ struct mover {
 };
 
 struct world {
-    struct dice dice;
-    struct dice draft_dice; /* apart, so that a run without drafts owes nothing to them */
+    struct rng rng;
+    struct rng draft_rng; /* apart, so that a run without drafts owes nothing to them */
     uint64_t now_ns;
     uint64_t moves;
     uint64_t digest; /* of every move and event */

@@ -47,11 +47,11 @@ static inline troupe_engine *manual_engine_new(struct limits limits)
 /* The scheduler, KV manager and coordinator, until they have nothing more to tell each other. */
 static inline void manual_engine_schedule(troupe_engine *engine, uint64_t now_ns)
 {
-    struct stage *stage = wiring_stage(&engine->wiring, ROLE_SCHEDULER);
-    for (uint32_t seen = ~doorbell_count(&stage->doorbell);
-         seen != doorbell_count(&stage->doorbell);) {
-        seen = doorbell_count(&stage->doorbell);
-        stage_turn(stage, now_ns);
+    struct actor_thread *thread = wiring_thread(&engine->wiring, ROLE_SCHEDULER);
+    for (uint32_t seen = ~doorbell_count(&thread->doorbell);
+         seen != doorbell_count(&thread->doorbell);) {
+        seen = doorbell_count(&thread->doorbell);
+        actor_thread_run_once(thread, now_ns);
     }
 }
 
@@ -60,7 +60,8 @@ static inline void manual_engine_work(troupe_engine *engine, uint64_t now_ns)
 {
     const int roles[] = {ROLE_TOKENIZER, ROLE_TOKENIZE_WORKER, ROLE_EXECUTOR, ROLE_DETOKENIZER};
     for (size_t i = 0; i < COUNT_OF(roles); i++) {
-        while (stage_turn(wiring_stage(&engine->wiring, roles[i]), now_ns) == ACTOR_AGAIN)
+        while (actor_thread_run_once(wiring_thread(&engine->wiring, roles[i]), now_ns) ==
+               ACTOR_AGAIN)
             continue;
     }
 }

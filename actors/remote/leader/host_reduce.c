@@ -3,46 +3,45 @@
 
 #include <string.h>
 
-static uint64_t everyone(const struct host_reduce *host_reduce)
+static uint64_t all_ranks_mask(const struct host_reduce *reduce)
 {
-    return UINT64_MAX >> (64 - host_reduce->ranks);
+    return UINT64_MAX >> (64 - reduce->ranks);
 }
 
-bool host_reduce_init(struct host_reduce *host_reduce, struct arena *arena, uint32_t ranks)
+bool host_reduce_init(struct host_reduce *reduce, struct arena *arena, uint32_t ranks)
 {
-    host_reduce->ranks = ranks;
-    host_reduce->parts =
-        arena_new(arena, (size_t)ranks * FRAME_ALL_REDUCE_VALUES, sizeof *host_reduce->parts);
-    host_reduce_reset(host_reduce);
-    return host_reduce->parts;
+    reduce->ranks = ranks;
+    reduce->parts =
+        arena_new(arena, (size_t)ranks * FRAME_ALL_REDUCE_VALUES, sizeof *reduce->parts);
+    host_reduce_reset(reduce);
+    return reduce->parts;
 }
 
-void host_reduce_reset(struct host_reduce *host_reduce)
+void host_reduce_reset(struct host_reduce *reduce)
 {
-    host_reduce->missing = everyone(host_reduce);
+    reduce->missing = all_ranks_mask(reduce);
 }
 
-bool host_reduce_add(struct host_reduce *host_reduce, uint32_t rank, const struct frame *frame,
+bool host_reduce_add(struct host_reduce *reduce, uint32_t rank, const struct frame *frame,
                      const float **sum, struct error *error)
 {
     *sum = NULL;
-    if (host_reduce->missing == everyone(host_reduce))
-        host_reduce->bytes = frame->header.size;
-    if (!(host_reduce->missing >> rank & 1) ||
-        host_reduce->bytes > FRAME_ALL_REDUCE_VALUES * sizeof(float))
-        return frame_refuse(frame, error);
-    if (!frame_read(frame, host_reduce->parts + (size_t)rank * FRAME_ALL_REDUCE_VALUES,
-                    host_reduce->bytes, error))
+    if (reduce->missing == all_ranks_mask(reduce))
+        reduce->bytes = frame->header.size;
+    if (!(reduce->missing >> rank & 1) || reduce->bytes > FRAME_ALL_REDUCE_VALUES * sizeof(float))
+        return frame_reject(frame, error);
+    if (!frame_read(frame, reduce->parts + (size_t)rank * FRAME_ALL_REDUCE_VALUES, reduce->bytes,
+                    error))
         return false;
-    host_reduce->missing ^= UINT64_C(1) << rank;
-    if (host_reduce->missing)
+    reduce->missing ^= UINT64_C(1) << rank;
+    if (reduce->missing)
         return true;
 
-    for (size_t other = 1; other < host_reduce->ranks; other++) {
-        for (size_t i = 0; i < host_reduce->bytes / sizeof(float); i++)
-            host_reduce->parts[i] += host_reduce->parts[other * FRAME_ALL_REDUCE_VALUES + i];
+    for (size_t other = 1; other < reduce->ranks; other++) {
+        for (size_t i = 0; i < reduce->bytes / sizeof(float); i++)
+            reduce->parts[i] += reduce->parts[other * FRAME_ALL_REDUCE_VALUES + i];
     }
-    host_reduce_reset(host_reduce);
-    *sum = host_reduce->parts;
+    host_reduce_reset(reduce);
+    *sum = reduce->parts;
     return true;
 }

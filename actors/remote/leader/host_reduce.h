@@ -12,9 +12,9 @@ struct host_reduce {
     uint32_t bytes;   /* of each part of this sum */
 };
 
-bool host_reduce_init(struct host_reduce *host_reduce, struct arena *arena, uint32_t ranks);
+bool host_reduce_init(struct host_reduce *reduce, struct arena *arena, uint32_t ranks);
 /* Drops the sum that is under way. */
-void host_reduce_reset(struct host_reduce *host_reduce);
+void host_reduce_reset(struct host_reduce *reduce);
 /* After the last part, `*sum` is set, until the next call. It is as long as the frame. */
-bool host_reduce_add(struct host_reduce *host_reduce, uint32_t rank, const struct frame *frame,
+bool host_reduce_add(struct host_reduce *reduce, uint32_t rank, const struct frame *frame,
                      const float **sum, struct error *error);

@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define JOINER_TIMEOUT_NS (5 * NS_PER_S)
+#define JOIN_TIMEOUT_NS (5 * NS_PER_S)
 
 bool listener_open(struct listener *listener, const char *address, struct error *error)
 {
@@ -24,8 +24,8 @@ bool listener_open(struct listener *listener, const char *address, struct error 
 
 void listener_close(struct listener *listener)
 {
-    for (int i = 0; i < LISTENER_JOINERS; i++)
-        link_close(&listener->joiners[i].link);
+    for (int i = 0; i < LISTENER_CONNECTIONS; i++)
+        link_close(&listener->connections[i].link);
     if (listener->is_open) {
         /* Or a child that the host has forked would keep the port. */
         shutdown(listener->listener, SHUT_RDWR);
@@ -34,115 +34,118 @@ void listener_close(struct listener *listener)
     listener->is_open = false;
 }
 
-void listener_refuse(struct listener *listener, struct joiner *joiner, const struct error *error)
+void listener_refuse(struct listener *listener, struct connection *connection,
+                     const struct error *error)
 {
     /* A health check connects and says nothing, and a worker that must wait will ask again. */
-    bool is_routine = joiner->link.received_bytes == 0 || error->status == TROUPE_BUSY;
+    bool is_routine = connection->link.received_bytes == 0 || error->status == TROUPE_BUSY;
     struct error refusal = *error;
-    error_prepend(&refusal, "a connection from %s was refused", joiner->peer.text);
+    error_prepend(&refusal, "a connection from %s was refused", connection->peer.text);
     log_write(&listener->log, is_routine ? TROUPE_LOG_DEBUG : TROUPE_LOG_WARNING, "%s",
               refusal.message);
     if (!is_routine && error->status != TROUPE_CORRUPT)
         listener->refusal = refusal;
     /* One that was only slow may try again, so it is told nothing. */
     if (error->status != TROUPE_TIMEOUT)
-        farewell_post(&joiner->link, error);
-    link_close(&joiner->link);
+        close_frame_post(&connection->link, error);
+    link_close(&connection->link);
 }
 
 /* A free place, or else that of whoever has waited longest. */
-static struct joiner *place_find(struct listener *listener)
+static struct connection *connection_allocate(struct listener *listener)
 {
-    struct joiner *oldest = listener->joiners;
-    for (struct joiner *joiner = listener->joiners; joiner < listener->joiners + LISTENER_JOINERS;
-         joiner++) {
-        if (!joiner->link.is_open)
-            return joiner;
-        oldest = joiner->due_ns < oldest->due_ns ? joiner : oldest;
+    struct connection *oldest = listener->connections;
+    for (struct connection *connection = listener->connections;
+         connection < listener->connections + LISTENER_CONNECTIONS; connection++) {
+        if (!connection->link.is_open)
+            return connection;
+        oldest = connection->due_ns < oldest->due_ns ? connection : oldest;
     }
     link_close(&oldest->link);
     return oldest;
 }
 
-static void joiner_greet(struct listener *listener)
+static void connection_greet(struct listener *listener)
 {
     struct address_text peer;
     int fd = address_accept(listener->listener, &peer);
     if (fd < 0) {
         if (errno != EAGAIN && errno != ECONNABORTED)
-            listener->deaf_until_ns = listener->watch->now_ns + WATCH_TICK_NS;
+            listener->paused_until_ns = listener->clock->now_ns + TIMEOUT_CLOCK_TICK_NS;
         return;
     }
-    struct joiner *joiner = place_find(listener);
-    *joiner = (struct joiner){.peer = peer, .due_ns = listener->watch->now_ns + JOINER_TIMEOUT_NS};
-    link_open(&joiner->link, fd, listener->allocator);
+    struct connection *connection = connection_allocate(listener);
+    *connection =
+        (struct connection){.peer = peer, .due_ns = listener->clock->now_ns + JOIN_TIMEOUT_NS};
+    link_open(&connection->link, fd, listener->allocator);
     struct error error;
-    if (handshake_greet(&joiner->handshake, &joiner->link, &error))
-        link_flush(&joiner->link);
+    if (handshake_greet(&connection->handshake, &connection->link, &error))
+        link_flush(&connection->link);
     else
-        listener_refuse(listener, joiner, &error);
+        listener_refuse(listener, connection, &error);
 }
 
-static bool join_check(const struct listener *listener, struct joiner *joiner,
+static bool join_check(const struct listener *listener, struct connection *connection,
                        const struct frame *frame, struct error *error)
 {
-    struct join *join = &joiner->join;
-    if (!handshake_accept(&joiner->handshake, &listener->key, &joiner->link, frame, join, error))
+    struct join *join = &connection->join;
+    if (!handshake_accept(&connection->handshake, &listener->key, &connection->link, frame, join,
+                          error))
         return false;
     frame_text_clean(join->host, sizeof join->host);
     frame_text_clean(join->device, sizeof join->device);
     return identity_check(listener->identity, join->identity, error);
 }
 
-static bool joiner_handle(struct listener *listener, struct joiner *joiner)
+static bool connection_handle(struct listener *listener, struct connection *connection)
 {
     struct frame frame;
     struct error error;
-    enum link_status status = link_take(&joiner->link, FRAME_SMALL_BYTES, &frame, &error);
-    if (status == LINK_FRAME && join_check(listener, joiner, &frame, &error))
+    enum link_status status = link_take(&connection->link, FRAME_SMALL_BYTES, &frame, &error);
+    if (status == LINK_FRAME && join_check(listener, connection, &frame, &error))
         return true;
-    if (status == LINK_NO_FRAME && joiner->due_ns > listener->watch->now_ns)
+    if (status == LINK_NO_FRAME && connection->due_ns > listener->clock->now_ns)
         return false;
     if (status == LINK_NO_FRAME)
         error_format(&error, TROUPE_TIMEOUT, NULL, "it did not ask to join");
     else if (status == LINK_BROKEN)
         error_format(&error, TROUPE_CORRUPT, NULL, "it does not speak Troupe's protocol");
-    listener_refuse(listener, joiner, &error);
+    listener_refuse(listener, connection, &error);
     return false;
 }
 
 static bool is_listening(const struct listener *listener)
 {
-    return listener->is_open && listener->deaf_until_ns <= listener->watch->now_ns;
+    return listener->is_open && listener->paused_until_ns <= listener->clock->now_ns;
 }
 
-struct joiner *listener_next(struct listener *listener)
+struct connection *listener_next(struct listener *listener)
 {
     if (is_listening(listener))
-        joiner_greet(listener);
-    for (struct joiner *joiner = listener->joiners; joiner < listener->joiners + LISTENER_JOINERS;
-         joiner++) {
-        if (joiner->link.is_open && joiner_handle(listener, joiner))
-            return joiner;
+        connection_greet(listener);
+    for (struct connection *connection = listener->connections;
+         connection < listener->connections + LISTENER_CONNECTIONS; connection++) {
+        if (connection->link.is_open && connection_handle(listener, connection))
+            return connection;
     }
     return NULL;
 }
 
 void listener_interests(const struct listener *listener, struct pollfd *descriptors)
 {
-    for (int i = 0; i < LISTENER_JOINERS; i++)
-        descriptors[i] = link_pollfd(&listener->joiners[i].link);
-    descriptors[LISTENER_JOINERS] =
+    for (int i = 0; i < LISTENER_CONNECTIONS; i++)
+        descriptors[i] = link_pollfd(&listener->connections[i].link);
+    descriptors[LISTENER_CONNECTIONS] =
         (struct pollfd){is_listening(listener) ? listener->listener : -1, POLLIN, 0};
 }
 
 uint64_t listener_due_ns(const struct listener *listener)
 {
     uint64_t due_ns =
-        listener->is_open && !is_listening(listener) ? listener->deaf_until_ns : CLOCK_NEVER;
-    for (int i = 0; i < LISTENER_JOINERS; i++) {
-        if (listener->joiners[i].link.is_open)
-            due_ns = MIN(due_ns, listener->joiners[i].due_ns);
+        listener->is_open && !is_listening(listener) ? listener->paused_until_ns : CLOCK_NEVER;
+    for (int i = 0; i < LISTENER_CONNECTIONS; i++) {
+        if (listener->connections[i].link.is_open)
+            due_ns = MIN(due_ns, listener->connections[i].due_ns);
     }
     return due_ns;
 }

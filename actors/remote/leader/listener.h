@@ -4,14 +4,14 @@
 
 #include "actors/remote/wire/handshake.h"
 #include "runtime/address.h"
-#include "runtime/watch.h"
+#include "runtime/timeout_clock.h"
 
 enum {
-    LISTENER_JOINERS = 32,
-    LISTENER_DESCRIPTORS = 1 + LISTENER_JOINERS,
+    LISTENER_CONNECTIONS = 32,
+    LISTENER_DESCRIPTORS = 1 + LISTENER_CONNECTIONS,
 };
 
-struct joiner {
+struct connection {
     struct link link;
     struct address_text peer;
     struct handshake handshake;
@@ -23,14 +23,14 @@ struct joiner {
 struct listener {
     const troupe_allocator *allocator;
     struct log log;
-    const struct watch *watch;
+    const struct timeout_clock *clock;
     struct cluster_key key;
     struct identity identity;
 
     bool is_open;
     int listener;
-    uint64_t deaf_until_ns; /* after running out of descriptors */
-    struct joiner joiners[LISTENER_JOINERS];
+    uint64_t paused_until_ns; /* after running out of descriptors */
+    struct connection connections[LISTENER_CONNECTIONS];
     struct error refusal; /* the last of a guest that was a worker */
 };
 
@@ -39,8 +39,9 @@ void listener_close(struct listener *listener);
 
 /* Hears the guests, until one has proved itself or none can. The caller must take that one's link,
  * or refuse it. */
-struct joiner *listener_next(struct listener *listener);
-void listener_refuse(struct listener *listener, struct joiner *joiner, const struct error *error);
+struct connection *listener_next(struct listener *listener);
+void listener_refuse(struct listener *listener, struct connection *connection,
+                     const struct error *error);
 
 /* Fills LOBBY_DESCRIPTORS of them. */
 void listener_interests(const struct listener *listener, struct pollfd *descriptors);

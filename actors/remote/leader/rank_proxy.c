@@ -10,180 +10,173 @@
 
 #define RESTART_PAUSE_NS (500 * NS_PER_MS)
 #define REAP_PAUSE_NS (20 * NS_PER_MS)
-#define FAREWELL_TIMEOUT_NS (2 * NS_PER_S)
+#define CLOSE_TIMEOUT_NS (2 * NS_PER_S)
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `each` is a name to declare */
-#define FOR_EACH_REMOTE_RANK(each, board)                  \
-    for (struct remote_rank *each = (board)->remote_ranks; \
-         each < (board)->remote_ranks + (board)->welcome.all_ranks; each++)
+#define FOR_EACH_REMOTE_RANK(each, proxy)                  \
+    for (struct remote_rank *each = (proxy)->remote_ranks; \
+         each < (proxy)->remote_ranks + (proxy)->welcome.all_ranks; each++)
 #define FOR_EACH_MEMBER(each, group)                       \
     for (struct remote_rank *each = (group)->remote_ranks; \
          each < (group)->remote_ranks + (group)->host_reduce.ranks; each++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-struct hearing {
-    struct rank_proxy *board;
-    struct remote_rank *remote_rank;
+struct frame_source {
+    struct rank_proxy *proxy;
+    struct remote_rank *remote;
 };
 
-static void remote_rank_name(struct remote_rank *remote_rank, const char *place, const char *device)
+static void remote_rank_name(struct remote_rank *remote, const char *place, const char *device)
 {
     bool is_cpu = strcmp(device, "cpu") == 0;
-    snprintf(remote_rank->name, sizeof remote_rank->name, "rank %u (%.80s, %s%.15s)",
-             remote_rank->rank, place, is_cpu ? "CPU" : "GPU ", is_cpu ? "" : device);
+    snprintf(remote->name, sizeof remote->name, "rank %u (%.80s, %s%.15s)", remote->rank, place,
+             is_cpu ? "CPU" : "GPU ", is_cpu ? "" : device);
 }
 
-static struct remote_rank_group *group_of(const struct rank_proxy *board,
-                                          const struct remote_rank *remote_rank)
+static struct remote_rank_group *group_of(const struct rank_proxy *proxy,
+                                          const struct remote_rank *remote)
 {
-    return &board->groups[remote_rank->rank / board->welcome.rank_config.ranks];
+    return &proxy->groups[remote->rank / proxy->welcome.rank_config.ranks];
 }
 
-static struct welcome welcome_for(const struct rank_proxy *board,
-                                  const struct remote_rank *remote_rank)
+static struct welcome welcome_for(const struct rank_proxy *proxy, const struct remote_rank *remote)
 {
-    struct welcome welcome = board->welcome;
-    welcome.rank = remote_rank->rank;
-    welcome.rank_config.transport = group_of(board, remote_rank)->transport;
-    welcome.rank_config.weights_digest = remote_rank->weights_digest;
+    struct welcome welcome = proxy->welcome;
+    welcome.rank = remote->rank;
+    welcome.rank_config.transport = group_of(proxy, remote)->transport;
+    welcome.rank_config.weights_digest = remote->weights_digest;
     return welcome;
 }
 
 /* Of one group, or with NULL of all. */
-static void groups_end(struct rank_proxy *board, const struct remote_rank_group *only,
+static void groups_end(struct rank_proxy *proxy, const struct remote_rank_group *only,
                        const struct error *why)
 {
     bool is_last = true;
-    FOR_EACH_REMOTE_RANK(remote_rank, board)
-    {
-        struct remote_rank_group *group = group_of(board, remote_rank);
+    FOR_EACH_REMOTE_RANK (remote, proxy) {
+        struct remote_rank_group *group = group_of(proxy, remote);
         group->has_ended |= !only || group == only;
         is_last &= group->has_ended;
-        if (group->has_ended && remote_rank->link.is_open) {
-            farewell_post(&remote_rank->link, why);
-            link_flush(&remote_rank->link);
+        if (group->has_ended && remote->link.is_open) {
+            close_frame_post(&remote->link, why);
+            link_flush(&remote->link);
         }
     }
     if (is_last)
-        listener_close(&board->listener);
-    uint64_t deadline_ns = clock_now_ns() + FAREWELL_TIMEOUT_NS;
-    FOR_EACH_REMOTE_RANK(remote_rank, board)
-    {
-        if (!group_of(board, remote_rank)->has_ended)
+        listener_close(&proxy->listener);
+    uint64_t deadline_ns = clock_now_ns() + CLOSE_TIMEOUT_NS;
+    FOR_EACH_REMOTE_RANK (remote, proxy) {
+        if (!group_of(proxy, remote)->has_ended)
             continue;
-        if (remote_rank->link.is_open && !remote_rank->device)
-            link_linger(&remote_rank->link, deadline_ns);
-        remote_rank_clear(remote_rank);
+        if (remote->link.is_open && !remote->device)
+            link_linger(&remote->link, deadline_ns);
+        remote_rank_detach(remote);
     }
 }
 
 /* ---- The coordinator's mail ---- */
 
 /* The ranks of this host use the interface by which others have reached it. */
-static struct route route_find(const struct remote_rank_group *group,
-                               const struct remote_rank *remote_rank)
+static struct nccl_hints nccl_hints_find(const struct remote_rank_group *group,
+                                         const struct remote_rank *remote)
 {
-    struct route route = {{"lo"}, false};
-    uint64_t identity = remote_rank->report.device.identity;
+    struct nccl_hints hints = {{"lo"}, false};
+    uint64_t identity = remote->report.device.identity;
     FOR_EACH_MEMBER (other, group) {
         if (other->interface.name[0])
-            route.interface = other->interface;
-        route.shares_gpu |=
-            other != remote_rank && identity && other->report.device.identity == identity;
+            hints.interface = other->interface;
+        hints.shares_gpu |=
+            other != remote && identity && other->report.device.identity == identity;
     }
-    return route;
+    return hints;
 }
 
-static void coordinator_handle(struct rank_proxy *board, struct remote_rank *remote_rank,
+static void coordinator_handle(struct rank_proxy *proxy, struct remote_rank *remote,
                                struct message message)
 {
-    struct remote_rank_group *group = group_of(board, remote_rank);
+    struct remote_rank_group *group = group_of(proxy, remote);
     if (message.kind == MESSAGE_RANK_STOP && message.error) {
-        groups_end(board, group, message.error);
+        groups_end(proxy, group, message.error);
     } else if (message.kind == MESSAGE_RANK_STOP) {
-        remote_rank->is_stopped = true;
+        remote->is_stopped = true;
         group->transport = message.number;
-    } else if (remote_rank->link.is_open) {
+    } else if (remote->link.is_open) {
         if (message.epoch > group->epoch)
             host_reduce_reset(&group->host_reduce);
         group->epoch = MAX(group->epoch, message.epoch);
-        remote_rank_forward(remote_rank, message,
-                            message.kind == MESSAGE_PREPARE ? route_find(group, remote_rank)
-                                                            : (struct route){0});
+        remote_rank_forward(remote, message,
+                            message.kind == MESSAGE_PREPARE ? nccl_hints_find(group, remote)
+                                                            : (struct nccl_hints){0});
     }
 }
 
 /* Seats are cleared last, so that a rank which the group ends with is still there to be told why.
  */
-static void mail_pass(struct rank_proxy *board)
+static void messages_forward(struct rank_proxy *proxy)
 {
-    FOR_EACH_REMOTE_RANK(remote_rank, board)
-    {
-        for (struct message message; edge_receive(remote_rank->from_coordinator, &message);)
-            coordinator_handle(board, remote_rank, message);
+    FOR_EACH_REMOTE_RANK (remote, proxy) {
+        for (struct message message; channel_receive(remote->from_coordinator, &message);)
+            coordinator_handle(proxy, remote, message);
     }
-    FOR_EACH_REMOTE_RANK(remote_rank, board)
-    {
-        if (remote_rank->is_stopped)
-            remote_rank_clear(remote_rank);
-        remote_rank->is_stopped = false;
+    FOR_EACH_REMOTE_RANK (remote, proxy) {
+        if (remote->is_stopped)
+            remote_rank_detach(remote);
+        remote->is_stopped = false;
     }
 }
 
 /* ---- Empty seats ---- */
 
-static void child_attach(struct rank_proxy *board, struct remote_rank *remote_rank)
+static void child_attach(struct rank_proxy *proxy, struct remote_rank *remote)
 {
-    bool started =
-        rank_process_start(&board->rank_process, remote_rank->device, &remote_rank->child,
-                           &remote_rank->link, board->config->allocator, &remote_rank->error);
-    remote_rank->next_start_ns = board->watch.now_ns + RESTART_PAUSE_NS;
+    bool started = rank_process_start(&proxy->rank_process, remote->device, &remote->child,
+                                      &remote->link, proxy->config->allocator, &remote->error);
+    remote->next_start_ns = proxy->clock.now_ns + RESTART_PAUSE_NS;
     char place[32];
-    snprintf(place, sizeof place, "process %d", (int)remote_rank->child.pid);
-    remote_rank_name(remote_rank, started ? place : "not started", remote_rank->device);
+    snprintf(place, sizeof place, "process %d", (int)remote->child.pid);
+    remote_rank_name(remote, started ? place : "not started", remote->device);
     if (!started) {
-        edge_send(remote_rank->to_coordinator, (struct message){.kind = MESSAGE_RANK_JOINED});
-        remote_rank->phase = PHASES;
-        remote_rank_fail(remote_rank);
+        channel_send(remote->to_coordinator, (struct message){.kind = MESSAGE_RANK_JOINED});
+        remote->phase = PHASES;
+        remote_rank_fail(remote);
         return;
     }
-    log_write(&board->config->log, TROUPE_LOG_DEBUG, "%s has started", remote_rank->name);
-    struct welcome welcome = welcome_for(board, remote_rank);
-    welcome.rank_config.threads = board->child_threads;
-    welcome.rank_config.sharers = remote_rank->sharers;
-    remote_rank_take(remote_rank, &welcome, &board->watch);
+    log_write(&proxy->config->log, TROUPE_LOG_DEBUG, "%s has started", remote->name);
+    struct welcome welcome = welcome_for(proxy, remote);
+    welcome.rank_config.threads = proxy->child_threads;
+    welcome.rank_config.sharers = remote->sharers;
+    remote_rank_attach(remote, &welcome, &proxy->clock);
 }
 
 /* The one before must have ended first, or it would still hold the device's memory. */
-static uint64_t child_restart(struct rank_proxy *board, struct remote_rank *remote_rank)
+static uint64_t child_restart(struct rank_proxy *proxy, struct remote_rank *remote)
 {
-    if (!child_await(&remote_rank->child, 0))
-        return board->watch.now_ns + REAP_PAUSE_NS;
-    if (group_of(board, remote_rank)->has_ended)
+    if (!child_await(&remote->child, 0))
+        return proxy->clock.now_ns + REAP_PAUSE_NS;
+    if (group_of(proxy, remote)->has_ended)
         return CLOCK_NEVER;
-    if (remote_rank->next_start_ns <= board->watch.now_ns)
-        child_attach(board, remote_rank);
-    return remote_rank->next_start_ns;
+    if (remote->next_start_ns <= proxy->clock.now_ns)
+        child_attach(proxy, remote);
+    return remote->next_start_ns;
 }
 
-static struct remote_rank *remote_rank_find(struct rank_proxy *board, uint32_t wanted,
+static struct remote_rank *remote_rank_find(struct rank_proxy *proxy, uint32_t wanted,
                                             struct error *error)
 {
-    uint32_t ranks = board->welcome.all_ranks;
-    if (wanted >= ranks || (wanted > 0 && board->remote_ranks[wanted].device)) {
+    uint32_t ranks = proxy->welcome.all_ranks;
+    if (wanted >= ranks || (wanted > 0 && proxy->remote_ranks[wanted].device)) {
         error_format(error, TROUPE_INVALID, NULL,
                      "rank %u is not one that this leader, with %u in all, waits for", wanted,
                      ranks);
         return NULL;
     }
     bool may_come_free = false;
-    FOR_EACH_REMOTE_RANK(remote_rank, board)
-    {
-        if (remote_rank->device || group_of(board, remote_rank)->has_ended ||
-            (wanted && wanted != remote_rank->rank))
+    FOR_EACH_REMOTE_RANK (remote, proxy) {
+        if (remote->device || group_of(proxy, remote)->has_ended ||
+            (wanted && wanted != remote->rank))
             continue;
-        if (!remote_rank->link.is_open)
-            return remote_rank;
+        if (!remote->link.is_open)
+            return remote;
         may_come_free = true;
     }
     if (!may_come_free) {
@@ -196,120 +189,116 @@ static struct remote_rank *remote_rank_find(struct rank_proxy *board, uint32_t w
     return NULL;
 }
 
-static void joiner_attach(struct rank_proxy *board, struct joiner *joiner)
+static void connection_attach(struct rank_proxy *proxy, struct connection *connection)
 {
-    const struct join *join = &joiner->join;
+    const struct join *join = &connection->join;
     struct error error;
-    struct remote_rank *remote_rank = remote_rank_find(board, join->rank, &error);
-    if (!remote_rank) {
-        listener_refuse(&board->listener, joiner, &error);
+    struct remote_rank *remote = remote_rank_find(proxy, join->rank, &error);
+    if (!remote) {
+        listener_refuse(&proxy->listener, connection, &error);
         return;
     }
     char place[80];
     snprintf(place, sizeof place, "host %s", join->host);
-    remote_rank_name(remote_rank, place, join->device);
-    log_write(&board->config->log, TROUPE_LOG_INFO, "%s has joined from %s", remote_rank->name,
-              joiner->peer.text);
-    struct welcome welcome = welcome_for(board, remote_rank);
-    remote_rank->interface = address_interface(joiner->link.fd);
-    remote_rank->link = joiner->link;
-    joiner->link = (struct link){0};
-    remote_rank_take(remote_rank, &welcome, &board->watch);
+    remote_rank_name(remote, place, join->device);
+    log_write(&proxy->config->log, TROUPE_LOG_INFO, "%s has joined from %s", remote->name,
+              connection->peer.text);
+    struct welcome welcome = welcome_for(proxy, remote);
+    remote->interface = address_interface(connection->link.fd);
+    remote->link = connection->link;
+    connection->link = (struct link){0};
+    remote_rank_attach(remote, &welcome, &proxy->clock);
 }
 
 /* ---- Links ---- */
 
 static bool frame_handle(void *context, const struct frame *frame, struct error *error)
 {
-    struct rank_proxy *board = ((struct hearing *)context)->board;
-    struct remote_rank *from = ((struct hearing *)context)->remote_rank;
-    if (frame->header.kind != FRAME_PART)
-        return remote_rank_handle(from, frame, &board->config->log, error);
-    struct remote_rank_group *group = group_of(board, from);
+    struct rank_proxy *proxy = ((struct frame_source *)context)->proxy;
+    struct remote_rank *from = ((struct frame_source *)context)->remote;
+    if (frame->header.kind != FRAME_PARTIAL_SUM)
+        return remote_rank_handle(from, frame, &proxy->config->log, error);
+    struct remote_rank_group *group = group_of(proxy, from);
     if (frame->header.tag != group->epoch)
         return true;
     const float *sum;
     if (!host_reduce_add(&group->host_reduce, (uint32_t)(from - group->remote_ranks), frame, &sum,
                          error))
         return false;
-    FOR_EACH_MEMBER (remote_rank, group) {
-        if (sum && remote_rank->link.is_open)
-            link_post(&remote_rank->link, FRAME_ALL_REDUCE, group->epoch, sum, frame->header.size);
+    FOR_EACH_MEMBER (remote, group) {
+        if (sum && remote->link.is_open)
+            link_post(&remote->link, FRAME_ALL_REDUCE, group->epoch, sum, frame->header.size);
     }
     return true;
 }
 
-static void remote_rank_listen(struct rank_proxy *board, struct remote_rank *remote_rank)
+static void remote_rank_listen(struct rank_proxy *proxy, struct remote_rank *remote)
 {
-    size_t max_bytes = results_or_part_max_bytes(&board->welcome.rank_config.limits);
-    struct error *error = &remote_rank->error;
-    if (frames_handle(&remote_rank->link, max_bytes, frame_handle,
-                      &(struct hearing){board, remote_rank}, error) &&
-        heartbeat_keep(&remote_rank->heartbeat, &remote_rank->link, &board->watch,
-                       (struct load_progress){0}, error))
+    size_t max_bytes = rank_frame_max_bytes(&proxy->welcome.rank_config.limits);
+    struct error *error = &remote->error;
+    if (frames_handle(&remote->link, max_bytes, frame_handle, &(struct frame_source){proxy, remote},
+                      error) &&
+        heartbeat_exchange(&remote->heartbeat, &remote->link, &proxy->clock,
+                           (struct load_progress){0}, error))
         return;
-    rank_process_ending_explain(&remote_rank->child, &remote_rank->link, error);
-    remote_rank_fail(remote_rank);
+    rank_process_explain_exit(&remote->child, &remote->link, error);
+    remote_rank_fail(remote);
 }
 
-static void loading_publish(const struct rank_proxy *board)
+static void loading_publish(const struct rank_proxy *proxy)
 {
     struct load_progress sum = {0};
-    FOR_EACH_REMOTE_RANK(remote_rank, board)
-    {
-        sum.loaded_bytes += remote_rank->loading.loaded_bytes;
-        sum.total_bytes += remote_rank->loading.total_bytes;
+    FOR_EACH_REMOTE_RANK (remote, proxy) {
+        sum.loaded_bytes += remote->loading.loaded_bytes;
+        sum.total_bytes += remote->loading.total_bytes;
     }
-    stat_set(&board->config->stats->loaded_bytes, sum.loaded_bytes);
-    stat_set(&board->config->stats->total_load_bytes, sum.total_bytes);
+    stat_set(&proxy->config->stats->loaded_bytes, sum.loaded_bytes);
+    stat_set(&proxy->config->stats->total_load_bytes, sum.total_bytes);
 }
 
-static uint64_t rank_proxy_step(void *state, uint64_t now_ns)
+static uint64_t rank_proxy_run_once(void *state, uint64_t now_ns)
 {
-    struct rank_proxy *board = state;
-    watch_wind(&board->watch, now_ns);
-    mail_pass(board);
+    struct rank_proxy *proxy = state;
+    timeout_clock_update(&proxy->clock, now_ns);
+    messages_forward(proxy);
 
     uint64_t due_ns = CLOCK_NEVER;
-    FOR_EACH_REMOTE_RANK(remote_rank, board)
-    {
-        uint64_t restart_ns = remote_rank->device && !remote_rank->link.is_open
-                                  ? child_restart(board, remote_rank)
-                                  : CLOCK_NEVER;
+    FOR_EACH_REMOTE_RANK (remote, proxy) {
+        uint64_t restart_ns =
+            remote->device && !remote->link.is_open ? child_restart(proxy, remote) : CLOCK_NEVER;
         due_ns = MIN(due_ns, restart_ns);
     }
-    struct joiner *joiner = listener_next(&board->listener);
-    if (joiner)
-        joiner_attach(board, joiner);
+    struct connection *connection = listener_next(&proxy->listener);
+    if (connection)
+        connection_attach(proxy, connection);
 
-    FOR_EACH_REMOTE_RANK(remote_rank, board)
-    {
-        if (remote_rank->link.is_open)
-            remote_rank_listen(board, remote_rank);
+    FOR_EACH_REMOTE_RANK (remote, proxy) {
+        if (remote->link.is_open)
+            remote_rank_listen(proxy, remote);
     }
-    FOR_EACH_REMOTE_RANK(remote_rank, board)
-    {
-        if (remote_rank->link.is_open) {
-            link_flush(&remote_rank->link);
-            due_ns = MIN(due_ns, heartbeat_due_ns(&remote_rank->heartbeat));
+    FOR_EACH_REMOTE_RANK (remote, proxy) {
+        if (remote->link.is_open) {
+            link_flush(&remote->link);
+            due_ns = MIN(due_ns, heartbeat_due_ns(&remote->heartbeat));
         }
     }
-    loading_publish(board);
-    return watch_next_turn_ns(&board->watch, MIN(due_ns, listener_due_ns(&board->listener)));
+    loading_publish(proxy);
+    return timeout_clock_next_wake_ns(&proxy->clock,
+                                      MIN(due_ns, listener_due_ns(&proxy->listener)));
 }
 
 static void rank_proxy_park(void *state, uint64_t deadline_ns)
 {
-    struct rank_proxy *board = state;
-    struct pollfd *next = board->descriptors;
-    *next++ = (struct pollfd){board->event_fd, POLLIN, 0};
-    FOR_EACH_REMOTE_RANK(remote_rank, board)
-    *next++ = link_pollfd(&remote_rank->link);
-    listener_interests(&board->listener, next);
-    descriptors_wait(board->descriptors, (size_t)(next - board->descriptors) + LISTENER_DESCRIPTORS,
+    struct rank_proxy *proxy = state;
+    struct pollfd *next = proxy->descriptors;
+    *next++ = (struct pollfd){proxy->event_fd, POLLIN, 0};
+    FOR_EACH_REMOTE_RANK (remote, proxy)
+        *next++ = link_pollfd(&remote->link);
+    listener_interests(&proxy->listener, next);
+    descriptors_wait(proxy->descriptors, (size_t)(next - proxy->descriptors) + LISTENER_DESCRIPTORS,
                      deadline_ns);
-    if (board->descriptors[0].revents)
-        eventfd_read(board->event_fd, &(eventfd_t){0});
+    if (proxy->descriptors[0].revents)
+        eventfd_read(proxy->event_fd, &(eventfd_t){0});
 }
 
 /* ---- Opening and closing ---- */
@@ -336,34 +325,34 @@ static void group_make(struct remote_rank_group *group,
     coordinator->missing_parts = &group->host_reduce.missing;
 }
 
-static bool remote_ranks_make(struct rank_proxy *board,
+static bool remote_ranks_make(struct rank_proxy *proxy,
                               const struct rank_proxy_config *proxy_config, struct wiring *wiring,
                               struct arena *arena)
 {
     uint32_t ranks = proxy_config->welcome.all_ranks;
-    board->remote_ranks = arena_new(arena, ranks, sizeof *board->remote_ranks);
-    board->groups = arena_new(arena, wiring->replica_count, sizeof *board->groups);
-    board->descriptors =
-        arena_new(arena, 1 + ranks + LISTENER_DESCRIPTORS, sizeof *board->descriptors);
+    proxy->remote_ranks = arena_new(arena, ranks, sizeof *proxy->remote_ranks);
+    proxy->groups = arena_new(arena, wiring->replica_count, sizeof *proxy->groups);
+    proxy->descriptors =
+        arena_new(arena, 1 + ranks + LISTENER_DESCRIPTORS, sizeof *proxy->descriptors);
     for (uint32_t i = 0; !arena->failed && i < wiring->replica_count; i++) {
-        board->groups[i].remote_ranks = board->remote_ranks + wiring->coordinators[i].first_rank;
-        group_make(&board->groups[i], proxy_config, &wiring->coordinators[i], arena);
+        proxy->groups[i].remote_ranks = proxy->remote_ranks + wiring->coordinators[i].first_rank;
+        group_make(&proxy->groups[i], proxy_config, &wiring->coordinators[i], arena);
     }
     return !arena->failed;
 }
 
-static bool rank_proxy_fill(struct rank_proxy *board, const struct rank_proxy_config *proxy_config,
+static bool rank_proxy_fill(struct rank_proxy *proxy, const struct rank_proxy_config *proxy_config,
                             struct error *error)
 {
-    if (!rank_process_init(&board->rank_process, proxy_config->model, proxy_config->folder,
+    if (!rank_process_init(&proxy->rank_process, proxy_config->model, proxy_config->folder,
                            proxy_config->random_weights, error) ||
-        (proxy_config->listen && !listener_open(&board->listener, proxy_config->listen, error)))
+        (proxy_config->listen && !listener_open(&proxy->listener, proxy_config->listen, error)))
         return false;
-    board->event_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-    if (board->event_fd >= 0)
+    proxy->event_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    if (proxy->event_fd >= 0)
         return true;
     error_format_errno(error, errno, "making an eventfd");
-    listener_close(&board->listener);
+    listener_close(&proxy->listener);
     return false;
 }
 
@@ -371,33 +360,33 @@ struct rank_proxy *rank_proxy_open(const struct rank_proxy_config *proxy_config,
                                    struct wiring *wiring, struct arena *arena, struct error *error)
 {
     const struct actor_config *config = wiring->scheduler.config;
-    struct rank_proxy *board = arena_new(arena, 1, sizeof *board);
-    if (!board || !remote_ranks_make(board, proxy_config, wiring, arena)) {
+    struct rank_proxy *proxy = arena_new(arena, 1, sizeof *proxy);
+    if (!proxy || !remote_ranks_make(proxy, proxy_config, wiring, arena)) {
         (void)error_no_memory(error);
         return NULL;
     }
-    board->config = config;
-    board->welcome = proxy_config->welcome;
-    board->watch.shortest_ns = proxy_config->welcome.silence_ns;
-    board->child_threads = proxy_config->child_threads;
-    board->listener =
-        (struct listener){config->allocator, config->log, &board->watch, proxy_config->key,
+    proxy->config = config;
+    proxy->welcome = proxy_config->welcome;
+    proxy->clock.shortest_timeout_ns = proxy_config->welcome.silence_ns;
+    proxy->child_threads = proxy_config->child_threads;
+    proxy->listener =
+        (struct listener){config->allocator, config->log, &proxy->clock, proxy_config->key,
                           .identity = proxy_config->welcome.identity};
-    if (!rank_proxy_fill(board, proxy_config, error))
+    if (!rank_proxy_fill(proxy, proxy_config, error))
         return NULL;
-    struct stage *stage = wiring_stage(wiring, ROLE_COORDINATOR);
-    stage_add(stage, (struct actor){rank_proxy_step, board});
-    stage->park = rank_proxy_park;
-    stage->doorbell.event_fd = &board->event_fd;
-    return board;
+    struct actor_thread *thread = wiring_thread(wiring, ROLE_COORDINATOR);
+    actor_thread_add(thread, (struct actor){rank_proxy_run_once, proxy});
+    thread->park = rank_proxy_park;
+    thread->doorbell.event_fd = &proxy->event_fd;
+    return proxy;
 }
 
-void rank_proxy_close(struct rank_proxy *board, const struct error *why)
+void rank_proxy_close(struct rank_proxy *proxy, const struct error *why)
 {
-    if (!board)
+    if (!proxy)
         return;
-    groups_end(board, NULL, why);
-    FOR_EACH_REMOTE_RANK(remote_rank, board)
-    child_await(&remote_rank->child, RANK_PROCESS_CLOSING_WAIT_MS);
-    close(board->event_fd);
+    groups_end(proxy, NULL, why);
+    FOR_EACH_REMOTE_RANK (remote, proxy)
+        child_await(&remote->child, RANK_PROCESS_CLOSING_WAIT_MS);
+    close(proxy->event_fd);
 }

@@ -33,7 +33,7 @@ struct remote_rank_group {
 
 struct rank_proxy {
     const struct actor_config *config;
-    struct watch watch;
+    struct timeout_clock clock;
     struct welcome welcome;
     uint32_t child_threads;
     struct rank_process rank_process;
@@ -50,4 +50,4 @@ struct rank_proxy *rank_proxy_open(const struct rank_proxy_config *proxy_config,
                                    struct wiring *wiring, struct arena *arena, struct error *error);
 /* After that stage has stopped: tells the workers, and waits for the children to end. Accepts NULL.
  */
-void rank_proxy_close(struct rank_proxy *board, const struct error *why);
+void rank_proxy_close(struct rank_proxy *proxy, const struct error *why);

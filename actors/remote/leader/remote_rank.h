@@ -2,15 +2,15 @@
  * Always: whatever the rank sends, the coordinator gets no more than an executor could give. */
 #pragma once
 
-#include "actors/edge.h"
+#include "actors/channel.h"
 #include "actors/remote/rank_process.h"
 #include "actors/remote/wire/heartbeat.h"
 
 /* It is taken while its link is open. The fields above the gap are the rank proxy's to set. */
 struct remote_rank {
     uint32_t rank;
-    struct edge *from_coordinator;
-    struct edge *to_coordinator;
+    struct channel *from_coordinator;
+    struct channel *to_coordinator;
     size_t first_result;
     char *device;     /* for a child of ours; NULL for a worker that connects */
     uint32_t sharers; /* as in rank_terms */
@@ -31,21 +31,21 @@ struct remote_rank {
     struct rank_report report;
     uint64_t weights_digest; /* of its first load, and never written again */
     struct error error;
-    bool has_complained; /* in this epoch */
+    bool has_transport_failed; /* in this epoch */
     struct error transport_failure;
 };
 
 /* Welcomes whoever is at the end of the seat's link, and tells the coordinator. */
-void remote_rank_take(struct remote_rank *remote_rank, const struct welcome *welcome,
-                      const struct watch *watch);
+void remote_rank_attach(struct remote_rank *remote, const struct welcome *welcome,
+                        const struct timeout_clock *clock);
 /* Ends the link, and a child with it. */
-void remote_rank_clear(struct remote_rank *remote_rank);
+void remote_rank_detach(struct remote_rank *remote);
 /* The same, and tells the coordinator of `error`, which gains the rank's name. */
-void remote_rank_fail(struct remote_rank *remote_rank);
+void remote_rank_fail(struct remote_rank *remote);
 
 /* For PREPARE and STEP. */
-void remote_rank_forward(struct remote_rank *remote_rank, struct message message,
-                         struct route route);
+void remote_rank_forward(struct remote_rank *remote, struct message message,
+                         struct nccl_hints hints);
 /* For any frame but a part of a sum. */
-bool remote_rank_handle(struct remote_rank *remote_rank, const struct frame *frame,
+bool remote_rank_handle(struct remote_rank *remote, const struct frame *frame,
                         const struct log *log, struct error *error);

@@ -44,7 +44,7 @@ static void default_set(const char *name, const char *value)
 }
 
 /* These are set over the user's, as NCCL has failed with those. */
-static void remedies_set(enum transport transport)
+static void fallback_settings_set(enum transport transport)
 {
     char name[32];
     char value[8];
@@ -54,11 +54,11 @@ static void remedies_set(enum transport transport)
         setenv(name, value, true);
 }
 
-void environment_prepare(const struct welcome *welcome, const struct route *route)
+void environment_prepare(const struct welcome *welcome, const struct nccl_hints *hints)
 {
     if (welcome->rank_config.transport == TRANSPORT_HOST)
         return;
-    remedies_set(welcome->rank_config.transport);
+    fallback_settings_set(welcome->rank_config.transport);
 
     /* NVLink SHARP sums in the switch, which we never ask for. NCCL 2.27 and 2.28 can hang if its
      * set-up fails on only some ranks. */
@@ -67,12 +67,12 @@ void environment_prepare(const struct welcome *welcome, const struct route *rout
     /* Without the sign, NCCL would take any interface whose name starts so. */
     char text[32];
     const struct interface *interface =
-        welcome->interface.name[0] ? &welcome->interface : &route->interface;
+        welcome->interface.name[0] ? &welcome->interface : &hints->interface;
     snprintf(text, sizeof text, "=%.*s", (int)sizeof interface->name, interface->name);
     default_set("NCCL_SOCKET_IFNAME", text);
 
     /* NCCL refuses two ranks on one GPU, unless it takes them for two hosts. */
     snprintf(text, sizeof text, "troupe-rank-%u", welcome->rank);
-    if (route->shares_gpu)
+    if (hints->shares_gpu)
         default_set("NCCL_HOSTID", text);
 }

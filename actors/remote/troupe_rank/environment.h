@@ -4,4 +4,4 @@
 #include "actors/remote/wire/frames.h"
 
 /* Before the first connect, and while no other thread reads the environment. */
-void environment_prepare(const struct welcome *welcome, const struct route *route);
+void environment_prepare(const struct welcome *welcome, const struct nccl_hints *hints);

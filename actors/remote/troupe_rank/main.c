@@ -18,7 +18,7 @@
 #include "runtime/integer.h"
 
 /* Closes what the host left open, and keeps the model's files. */
-static bool strays_close(struct model *model, struct error *error)
+static bool other_descriptors_close(struct model *model, struct error *error)
 {
     struct snapshot_export own;
     if (!model_export(model, &own, error))
@@ -49,9 +49,9 @@ static bool rank_run(struct link *link, char **arguments)
         model = model_inherit(arguments[1], strcmp(arguments[3], "random") == 0, snapshot.bytes,
                               snapshot.size, &allocator_system, &error);
     buffer_free(&snapshot);
-    if (model && strays_close(model, &error))
+    if (model && other_descriptors_close(model, &error))
         return service_run(link, &welcome, arguments[2], model);
-    farewell_post(link, &error);
+    close_frame_post(link, &error);
     return false;
 }
 

@@ -11,8 +11,8 @@
 #include "actors/remote/troupe_rank/host_reduce_client.h"
 #include "actors/remote/wire/heartbeat.h"
 #include "actors/remote/wire/plan_frame.h"
+#include "runtime/actor_thread.h"
 #include "runtime/allocator.h"
-#include "runtime/stage.h"
 
 enum {
     LOG_LINES = 32, /* more at once than this are dropped */
@@ -31,14 +31,14 @@ struct service {
     struct welcome welcome;
     struct doorbell doorbell;
     int event_fd;
-    struct watch watch;
+    struct timeout_clock clock;
     struct heartbeat heartbeat;
     bool is_done;
 
-    struct stage stage;
+    struct actor_thread thread;
     struct executor executor;
-    struct edge to_executor;
-    struct edge from_executor;
+    struct channel to_executor;
+    struct channel from_executor;
     struct rank rank;
     struct host_reduce_client reduce_client;
     struct log_line_ring log_lines;
@@ -98,39 +98,40 @@ static bool steps_make(struct service *service, struct pool_size pool, struct er
     return true;
 }
 
-static bool order_handle(struct service *service, const struct frame *frame, struct error *error)
+static bool prepare_handle(struct service *service, const struct frame *frame, struct error *error)
 {
-    struct order order;
-    if (!frame_read(frame, &order, sizeof order, error))
+    struct prepare_frame prepare;
+    if (!frame_read(frame, &prepare, sizeof prepare, error))
         return false;
-    if (order.phase >= PHASES || edge_depth(&service->to_executor) == EXECUTOR_MAIL)
-        return frame_refuse(frame, error);
-    if (order.phase == PHASE_OPEN)
+    if (prepare.phase >= PHASES || channel_depth(&service->to_executor) == EXECUTOR_MAX_MESSAGES)
+        return frame_reject(frame, error);
+    if (prepare.phase == PHASE_OPEN)
         reduce_client_disconnect(&service->reduce_client);
-    if (order.phase == PHASE_CONNECT) {
-        environment_prepare(&service->welcome, &order.route);
+    if (prepare.phase == PHASE_CONNECT) {
+        environment_prepare(&service->welcome, &prepare.hints);
         reduce_client_connect(&service->reduce_client, frame->header.tag);
     }
-    if (order.phase == PHASE_START && !service->steps[0] && !steps_make(service, order.pool, error))
+    if (prepare.phase == PHASE_START && !service->steps[0] &&
+        !steps_make(service, prepare.pool, error))
         return false;
-    edge_send(&service->to_executor,
-              (struct message){MESSAGE_PREPARE, order.phase, .pool = &service->pool,
-                               .epoch = frame->header.tag});
+    channel_send(&service->to_executor,
+                 (struct message){MESSAGE_PREPARE, prepare.phase, .pool = &service->pool,
+                                  .epoch = frame->header.tag});
     return true;
 }
 
 static bool step_handle(struct service *service, const struct frame *frame, struct error *error)
 {
     if (!service->is_started || service->steps_sent - service->steps_done == DEVICE_STEPS_IN_FLIGHT)
-        return frame_refuse(frame, error);
+        return frame_reject(frame, error);
     struct step *step = service->steps[service->steps_sent % DEVICE_STEPS_IN_FLIGHT];
     if (!plan_read(frame, &service->limits, service->vocabulary, &step->plan, error))
         return false;
     step->number = service->steps_sent++;
     /* A device fills only what was asked for, and the rest would cross the link as it lay. */
     memset(step->results, 0, step->plan.sample_count * sizeof *step->results);
-    edge_send(&service->to_executor,
-              (struct message){MESSAGE_STEP, .step = step, .epoch = frame->header.tag});
+    channel_send(&service->to_executor,
+                 (struct message){MESSAGE_STEP, .step = step, .epoch = frame->header.tag});
     return true;
 }
 
@@ -141,17 +142,17 @@ static bool frame_handle(void *context, const struct frame *frame, struct error 
     case FRAME_HEARTBEAT:
         return true;
     case FRAME_PREPARE:
-        return order_handle(service, frame, error);
+        return prepare_handle(service, frame, error);
     case FRAME_STEP:
         return step_handle(service, frame, error);
     case FRAME_ALL_REDUCE:
         return reduce_client_handle(&service->reduce_client, frame, error);
-    case FRAME_FAREWELL:
-        farewell_read(frame, error);
+    case FRAME_CLOSE:
+        close_frame_read(frame, error);
         service->is_done = error->status == TROUPE_OK;
         return false;
     default:
-        return frame_refuse(frame, error);
+        return frame_reject(frame, error);
     }
 }
 
@@ -160,14 +161,14 @@ static bool leader_handle(struct service *service)
     struct link *link = service->link;
     struct load_progress progress = {service->loaded_bytes, service->total_load_bytes};
     struct error error;
-    if (frames_handle(link, plan_or_all_reduce_max_bytes(&service->limits), frame_handle, service,
+    if (frames_handle(link, leader_frame_max_bytes(&service->limits), frame_handle, service,
                       &error) &&
-        heartbeat_keep(&service->heartbeat, link, &service->watch, progress, &error))
+        heartbeat_exchange(&service->heartbeat, link, &service->clock, progress, &error))
         return true;
     if (error.status == TROUPE_NO_MEMORY)
-        farewell_post(link, &error);
+        close_frame_post(link, &error);
     else
-        farewell_post_to_lost_leader(link, &error);
+        close_frame_post_to_lost_leader(link, &error);
     return false;
 }
 
@@ -178,10 +179,10 @@ static bool executor_handle(struct service *service)
     struct link *link = service->link;
     for (struct log_line line; log_line_ring_take_shared(&service->log_lines, &line);)
         link_post(link, FRAME_LOG, line.level, line.text, strlen(line.text));
-    for (struct message message; edge_receive(&service->from_executor, &message);) {
+    for (struct message message; channel_receive(&service->from_executor, &message);) {
         reduce_client_send(&service->reduce_client, link);
         if (message.kind == MESSAGE_RANK_FAILED) {
-            farewell_post(link, message.error);
+            close_frame_post(link, message.error);
             return false;
         }
         if (message.kind == MESSAGE_STEP_DONE) {
@@ -189,18 +190,18 @@ static bool executor_handle(struct service *service)
             link_post(link, FRAME_STEP_DONE, message.epoch, message.step->results,
                       message.step->plan.sample_count * sizeof *message.step->results);
         } else {
-            struct prepared answer = {message.number, *message.report};
+            struct prepared_frame prepared = {message.number, *message.report};
             service->is_started = message.number == PHASE_START;
-            link_post(link, FRAME_PREPARED, message.epoch, &answer, sizeof answer);
+            link_post(link, FRAME_PREPARED, message.epoch, &prepared, sizeof prepared);
         }
     }
     return true;
 }
 
-static void link_keep(struct service *service)
+static void link_serve(struct service *service)
 {
     for (;;) {
-        watch_wind(&service->watch, clock_now_ns());
+        timeout_clock_update(&service->clock, clock_now_ns());
         if (!leader_handle(service) || !executor_handle(service))
             return;
         reduce_client_send(&service->reduce_client, service->link);
@@ -208,7 +209,7 @@ static void link_keep(struct service *service)
         struct pollfd descriptors[] = {{service->event_fd, POLLIN, 0}, link_pollfd(service->link)};
         descriptors_wait(
             descriptors, COUNT_OF(descriptors),
-            watch_next_turn_ns(&service->watch, heartbeat_due_ns(&service->heartbeat)));
+            timeout_clock_next_wake_ns(&service->clock, heartbeat_due_ns(&service->heartbeat)));
         if (descriptors[0].revents)
             eventfd_read(service->event_fd, &(eventfd_t){0});
     }
@@ -220,12 +221,12 @@ static bool service_wire(struct service *service, const char *device, struct mod
 {
     const struct welcome *welcome = &service->welcome;
     service->doorbell.event_fd = &service->event_fd;
-    service->to_executor.doorbell = &service->stage.doorbell;
+    service->to_executor.doorbell = &service->thread.doorbell;
     service->from_executor.doorbell = &service->doorbell;
     service->executor = (struct executor){&service->to_executor, &service->from_executor,
                                           .preparer = {rank_run, service}};
-    service->stage.name = "executor";
-    stage_add(&service->stage, (struct actor){executor_step, &service->executor});
+    service->thread.name = "executor";
+    actor_thread_add(&service->thread, (struct actor){executor_run_once, &service->executor});
     service->rank = (struct rank){
         .rank_config = welcome->rank_config,
         .number = welcome->rank % welcome->rank_config.ranks,
@@ -235,13 +236,13 @@ static bool service_wire(struct service *service, const char *device, struct mod
         .log = {log_queue, service},
         .progress = {loading_note, service},
         .collective = reduce_client_collective(&service->reduce_client),
-        .doorbell = &service->stage.doorbell,
+        .doorbell = &service->thread.doorbell,
         .has_own_process = true,
     };
     frame_text_clean(service->rank.rank_config.kernels, sizeof service->rank.rank_config.kernels);
     struct arena *arena = &service->arena;
-    return message_ring_init(&service->to_executor.ring, arena, EXECUTOR_MAIL) &&
-           message_ring_init(&service->from_executor.ring, arena, 2 * EXECUTOR_MAIL) &&
+    return message_ring_init(&service->to_executor.ring, arena, EXECUTOR_MAX_MESSAGES) &&
+           message_ring_init(&service->from_executor.ring, arena, 2 * EXECUTOR_MAX_MESSAGES) &&
            log_line_ring_init(&service->log_lines, arena, LOG_LINES) &&
            reduce_client_init(&service->reduce_client, arena, &service->doorbell);
 }
@@ -259,7 +260,7 @@ static bool service_start(struct service *service, const char *device, struct mo
         return error_set(error, TROUPE_CORRUPT, "the leader's masks do not fit the model");
     return welcome_check(&service->welcome, error) &&
            (service_wire(service, device, model) || error_no_memory(error)) &&
-           stage_start(&service->stage, error);
+           actor_thread_start(&service->thread, error);
 }
 
 bool service_run(struct link *link, const struct welcome *welcome, const char *device,
@@ -268,20 +269,21 @@ bool service_run(struct link *link, const struct welcome *welcome, const char *d
     struct arena arena = {.allocator = &allocator_system};
     struct service *service = arena_new(&arena, 1, sizeof *service);
     if (!service) {
-        farewell_post(link, &error_out_of_memory);
+        close_frame_post(link, &error_out_of_memory);
         return false;
     }
     service->arena = arena;
     service->link = link;
     service->welcome = *welcome;
-    service->watch = (struct watch){.wound_ns = clock_now_ns(), .shortest_ns = welcome->silence_ns};
-    service->heartbeat = heartbeat_start(welcome->silence_ns, &service->watch);
+    service->clock = (struct timeout_clock){.real_ns = clock_now_ns(),
+                                            .shortest_timeout_ns = welcome->silence_ns};
+    service->heartbeat = heartbeat_start(welcome->silence_ns, &service->clock);
     service->vocabulary = model_config(model)->shape.vocabulary;
     service->limits = (struct limits){welcome->rank_config.limits, .ranks = 1};
     struct error error;
     if (service_start(service, device, model, &error))
-        link_keep(service);
+        link_serve(service);
     else
-        farewell_post(link, &error);
+        close_frame_post(link, &error);
     return service->is_done;
 }

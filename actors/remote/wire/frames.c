@@ -6,7 +6,7 @@
 #include "runtime/integer.h"
 
 enum {
-    FRAMES_IN_A_TURN = 64,
+    MAX_FRAMES_AT_ONCE = 64,
 };
 
 _Static_assert(sizeof(struct join) <= FRAME_SMALL_BYTES &&
@@ -14,7 +14,7 @@ _Static_assert(sizeof(struct join) <= FRAME_SMALL_BYTES &&
                    (int)ERROR_MESSAGE_BYTES <= FRAME_SMALL_BYTES,
                "small frames are small");
 
-bool frame_refuse(const struct frame *frame, struct error *error)
+bool frame_reject(const struct frame *frame, struct error *error)
 {
     return error_set(error, TROUPE_CORRUPT, "a frame of kind %u and %u bytes came out of place",
                      frame->header.kind, frame->header.size);
@@ -23,7 +23,7 @@ bool frame_refuse(const struct frame *frame, struct error *error)
 bool frame_read(const struct frame *frame, void *into, size_t size, struct error *error)
 {
     if (frame->header.size != size)
-        return frame_refuse(frame, error);
+        return frame_reject(frame, error);
     memcpy(into, frame->bytes, size);
     return true;
 }
@@ -37,19 +37,19 @@ void frame_text_clean(char *text, size_t size)
     }
 }
 
-void farewell_post(struct link *link, const struct error *error)
+void close_frame_post(struct link *link, const struct error *error)
 {
-    link_post(link, FRAME_FAREWELL, error->status, error->message, strlen(error->message));
+    link_post(link, FRAME_CLOSE, error->status, error->message, strlen(error->message));
 }
 
-void farewell_post_to_lost_leader(struct link *link, const struct error *error)
+void close_frame_post_to_lost_leader(struct link *link, const struct error *error)
 {
     struct error reason = *error;
     error_prepend(&reason, "it left: the leader");
-    farewell_post(link, &reason);
+    close_frame_post(link, &reason);
 }
 
-void farewell_read(const struct frame *frame, struct error *error)
+void close_frame_read(const struct frame *frame, struct error *error)
 {
     error_format(error, MIN(frame->header.tag, TROUPE_SYSTEM), NULL, "%.*s",
                  (int)MIN(frame->header.size, ERROR_MESSAGE_BYTES), frame->bytes);
@@ -71,13 +71,13 @@ bool transport_failure_read(const struct frame *frame, struct error *transport_f
 {
     uint32_t status;
     if (frame->header.size < sizeof status)
-        return frame_refuse(frame, error);
+        return frame_reject(frame, error);
     memcpy(&status, frame->bytes, sizeof status);
     struct frame text = {{FRAME_TRANSPORT_FAILED,
                           status == TROUPE_NOT_FOUND ? status : TROUPE_DEVICE,
                           frame->header.size - sizeof status},
                          frame->bytes + sizeof status};
-    farewell_read(&text, transport_failure);
+    close_frame_read(&text, transport_failure);
     return true;
 }
 
@@ -92,7 +92,7 @@ bool welcome_check(const struct welcome *welcome, struct error *error)
            error_set(error, TROUPE_CORRUPT, "the leader's terms are out of bounds");
 }
 
-size_t results_or_part_max_bytes(const struct device_limits *limits)
+size_t rank_frame_max_bytes(const struct device_limits *limits)
 {
     return MAX(limits->max_samples * sizeof(struct plan_result),
                FRAME_ALL_REDUCE_VALUES * sizeof(float));
@@ -101,7 +101,7 @@ size_t results_or_part_max_bytes(const struct device_limits *limits)
 bool frames_handle(struct link *link, size_t max_bytes, frame_fn *handle, void *context,
                    struct error *error)
 {
-    for (int i = 0; i < FRAMES_IN_A_TURN; i++) {
+    for (int i = 0; i < MAX_FRAMES_AT_ONCE; i++) {
         struct frame frame;
         enum link_status status = link_take(link, max_bytes, &frame, error);
         if (status != LINK_FRAME)

@@ -3,8 +3,8 @@
  *   worker                    leader
  *          <-- GREETING ----
  *          --- JOIN ------->
- *          <-- PROOF -------            or FAREWELL
- *          <== WELCOME =====            or FAREWELL
+ *          <-- PROOF -------            or CLOSE
+ *          <== WELCOME =====            or CLOSE
  *
  * Then come the executor's messages, with their epoch as the tag, and the parts of each sum. The
  * first three frames prove the cluster key both ways and agree on this connection's keys. All that
@@ -27,11 +27,11 @@ enum {
     FRAME_TOKEN_BYTES = 32, /* of a public key or a proof */
 };
 
-/* Up to FAREWELL, these and their first fields stay as they are in every version. */
+/* Up to CLOSE, these and their first fields stay as they are in every version. */
 enum frame_kind {
     FRAME_GREETING = 1,     /* greeting */
     FRAME_JOIN,             /* join */
-    FRAME_FAREWELL,         /* text, and a status as the tag; the last frame, either way */
+    FRAME_CLOSE,            /* text, and a status as the tag; the last frame, either way */
     FRAME_WELCOME,          /* welcome */
     FRAME_HEARTBEAT,        /* heartbeat, either way */
     FRAME_LOG,              /* text, and a level as the tag */
@@ -39,7 +39,7 @@ enum frame_kind {
     FRAME_PREPARED,         /* prepared */
     FRAME_STEP,             /* a plan's counts, and then its arrays */
     FRAME_STEP_DONE,        /* a result for each sample */
-    FRAME_PART,             /* floats */
+    FRAME_PARTIAL_SUM,      /* floats */
     FRAME_ALL_REDUCE,       /* as many */
     FRAME_TRANSPORT_FAILED, /* a status, and then text */
     FRAME_PROOF,            /* the leader's */
@@ -85,33 +85,33 @@ struct load_progress {
 };
 
 /* What NCCL must be told, which only the leader knows, and only once every rank has opened. */
-struct route {
+struct nccl_hints {
     struct interface interface; /* of the leader's host */
     uint32_t shares_gpu;
 };
 
-struct order {
+struct prepare_frame {
     uint32_t phase;
     struct pool_size pool;
-    struct route route;
+    struct nccl_hints hints;
 };
 
-struct prepared {
+struct prepared_frame {
     uint32_t phase;
     struct rank_report report;
 };
 
 /* A frame that should not have come. It is false, like error_set. */
-bool frame_refuse(const struct frame *frame, struct error *error);
+bool frame_reject(const struct frame *frame, struct error *error);
 /* For a frame that is exactly one struct. */
 bool frame_read(const struct frame *frame, void *into, size_t size, struct error *error);
 /* Ends a string from the other side, and makes it fit to print. */
 void frame_text_clean(char *text, size_t size);
 
-void farewell_post(struct link *link, const struct error *error);
+void close_frame_post(struct link *link, const struct error *error);
 /* A leader that was only stopped will wake, and would otherwise blame the rank that left. */
-void farewell_post_to_lost_leader(struct link *link, const struct error *error);
-void farewell_read(const struct frame *frame, struct error *error);
+void close_frame_post_to_lost_leader(struct link *link, const struct error *error);
+void close_frame_read(const struct frame *frame, struct error *error);
 
 void transport_failure_post(struct link *link, uint32_t epoch,
                             const struct error *transport_failure);
@@ -120,7 +120,7 @@ bool transport_failure_read(const struct frame *frame, struct error *transport_f
 
 bool welcome_check(const struct welcome *welcome, struct error *error);
 /* The longest frame that a rank may send. */
-size_t results_or_part_max_bytes(const struct device_limits *limits);
+size_t rank_frame_max_bytes(const struct device_limits *limits);
 
 /* Frames one after another, until the link is quiet, or has had its share of a turn. */
 typedef bool frame_fn(void *context, const struct frame *frame, struct error *error);

@@ -161,7 +161,7 @@ bool handshake_finish(struct handshake *worker, const struct cluster_key *key, s
                       const struct frame *proof, struct error *error)
 {
     if (proof->header.kind != FRAME_PROOF || proof->header.size != FRAME_TOKEN_BYTES)
-        return frame_refuse(proof, error);
+        return frame_reject(proof, error);
     if (!proof_is_valid((const unsigned char *)proof->bytes, worker, key, PURPOSE_LEADER_PROOF))
         return error_set(error, TROUPE_INVALID, "it does not have this worker's cluster key");
     if (!link_keys_derive(link, worker, key, error))

@@ -4,7 +4,7 @@
 #include "actors/remote/wire/frames.h"
 
 enum {
-    CLUSTER_KEY_LEAST_BYTES = 16,
+    CLUSTER_KEY_MIN_BYTES = 16,
 };
 
 /* A hash of the shared secret. Having none is a key too. */

@@ -3,34 +3,36 @@
 #pragma once
 
 #include "actors/remote/wire/frames.h"
-#include "runtime/watch.h"
+#include "runtime/timeout_clock.h"
 
 /* Its times are by its owner's watch. */
 struct heartbeat {
     uint64_t silence_ns;
     uint64_t beat_due_ns;
-    uint64_t heard_at_ns; /* ahead of the watch, to allow longer for the first byte */
+    uint64_t received_at_ns; /* ahead of the watch, to allow longer for the first byte */
     uint64_t received_bytes;
 };
 
-static inline struct heartbeat heartbeat_start(uint64_t silence_ns, const struct watch *watch)
+static inline struct heartbeat heartbeat_start(uint64_t silence_ns,
+                                               const struct timeout_clock *clock)
 {
-    return (struct heartbeat){.silence_ns = silence_ns, .heard_at_ns = watch->now_ns};
+    return (struct heartbeat){.silence_ns = silence_ns, .received_at_ns = clock->now_ns};
 }
 
 /* After reading the link: posts a heartbeat if one is due. False if the other end is silent. */
-static inline bool heartbeat_keep(struct heartbeat *heartbeat, struct link *link,
-                                  const struct watch *watch, struct load_progress progress,
-                                  struct error *error)
+static inline bool heartbeat_exchange(struct heartbeat *heartbeat, struct link *link,
+                                      const struct timeout_clock *clock,
+                                      struct load_progress progress, struct error *error)
 {
     if (link->received_bytes != heartbeat->received_bytes)
-        heartbeat->heard_at_ns = watch->now_ns;
+        heartbeat->received_at_ns = clock->now_ns;
     heartbeat->received_bytes = link->received_bytes;
-    if (watch->now_ns >= heartbeat->beat_due_ns) {
+    if (clock->now_ns >= heartbeat->beat_due_ns) {
         link_post(link, FRAME_HEARTBEAT, 0, &progress, sizeof progress);
-        heartbeat->beat_due_ns = watch->now_ns + MIN(heartbeat->silence_ns / 4, WATCH_TICK_NS);
+        heartbeat->beat_due_ns =
+            clock->now_ns + MIN(heartbeat->silence_ns / 4, TIMEOUT_CLOCK_TICK_NS);
     }
-    return watch->now_ns < heartbeat->heard_at_ns + heartbeat->silence_ns ||
+    return clock->now_ns < heartbeat->received_at_ns + heartbeat->silence_ns ||
            error_set(error, TROUPE_DEVICE,
                      "silent for --rank-timeout, %g s: it is frozen, or the link is cut",
                      (double)heartbeat->silence_ns / NS_PER_S);
@@ -38,5 +40,5 @@ static inline bool heartbeat_keep(struct heartbeat *heartbeat, struct link *link
 
 static inline uint64_t heartbeat_due_ns(const struct heartbeat *heartbeat)
 {
-    return MIN(heartbeat->beat_due_ns, heartbeat->heard_at_ns + heartbeat->silence_ns);
+    return MIN(heartbeat->beat_due_ns, heartbeat->received_at_ns + heartbeat->silence_ns);
 }

@@ -51,7 +51,7 @@ void plan_post(struct link *link, uint32_t epoch, const struct plan *plan)
     link_post_parts(link, FRAME_STEP, epoch, parts, COUNT_OF(parts));
 }
 
-size_t plan_or_all_reduce_max_bytes(const struct limits *limits)
+size_t leader_frame_max_bytes(const struct limits *limits)
 {
     struct plan largest = step_largest_plan(limits);
     struct arrays arrays = arrays_of(&largest);
@@ -111,12 +111,12 @@ static bool is_within(float value, float least, float most)
 /* As a request's must be. */
 static bool controls_are_valid(const struct plan_sample *s)
 {
-    return is_within(s->temperature, 0, REQUEST_MOST_TEMPERATURE) && is_within(s->top_p, 0, 1) &&
+    return is_within(s->temperature, 0, REQUEST_MAX_TEMPERATURE) && is_within(s->top_p, 0, 1) &&
            is_within(s->min_p, 0, 1) &&
            (!s->penalized ||
-            (is_within(s->repetition_penalty, REQUEST_LEAST_REPETITION, REQUEST_MOST_REPETITION) &&
-             fabsf(s->presence_penalty) <= REQUEST_MOST_PENALTY &&
-             fabsf(s->frequency_penalty) <= REQUEST_MOST_PENALTY));
+            (is_within(s->repetition_penalty, REQUEST_MIN_REPETITION, REQUEST_MAX_REPETITION) &&
+             fabsf(s->presence_penalty) <= REQUEST_MAX_PENALTY &&
+             fabsf(s->frequency_penalty) <= REQUEST_MAX_PENALTY));
 }
 
 /* A draft's draw follows one of the same slot, from the row before. */
@@ -164,7 +164,7 @@ static bool numbers_are_valid(const struct plan *plan, const struct limits *limi
     for (uint32_t i = 0; i < plan->bias_count; i++)
         is_valid &=
             (uint32_t)plan->biases[i].token < vocabulary &&
-            (plan->biases[i].bias == -INFINITY || fabsf(plan->biases[i].bias) <= REQUEST_MOST_BIAS);
+            (plan->biases[i].bias == -INFINITY || fabsf(plan->biases[i].bias) <= REQUEST_MAX_BIAS);
     return is_valid;
 }
 

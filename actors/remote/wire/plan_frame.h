@@ -6,7 +6,7 @@
 
 void plan_post(struct link *link, uint32_t epoch, const struct plan *plan);
 /* The longest frame that a leader may send. */
-size_t plan_or_all_reduce_max_bytes(const struct limits *limits);
+size_t leader_frame_max_bytes(const struct limits *limits);
 /* Into the arrays of a step that was made for these limits. */
 bool plan_read(const struct frame *frame, const struct limits *limits, uint32_t vocabulary,
                struct plan *plan, struct error *error);

@@ -10,20 +10,20 @@
 #define DIAL_TIMEOUT_NS (3 * NS_PER_S)
 #define PROGRESS_NS (200 * NS_PER_MS)
 
-bool dial_goes_on(const struct progress *progress, struct error *error)
+bool dial_check_cancel(const struct progress *progress, struct error *error)
 {
     return !progress->report || progress->report(progress->context, "joining", 0, 0) ||
            error_set(error, TROUPE_CANCELLED, "the worker was stopped");
 }
 
-/* A FAREWELL is an error. */
+/* A CLOSE is an error. */
 static bool frame_await(struct link *link, size_t max_bytes, const struct progress *progress,
                         struct frame *frame, struct error *error)
 {
     uint64_t deadline_ns = clock_now_ns() + DIAL_TIMEOUT_NS;
     for (enum link_status status;
          (status = link_take(link, max_bytes, frame, error)) != LINK_FRAME;) {
-        if (status == LINK_BROKEN || !dial_goes_on(progress, error))
+        if (status == LINK_BROKEN || !dial_check_cancel(progress, error))
             return false;
         if (clock_now_ns() >= deadline_ns)
             return error_set(error, TROUPE_TIMEOUT, "it does not answer");
@@ -31,9 +31,9 @@ static bool frame_await(struct link *link, size_t max_bytes, const struct progre
         struct pollfd interest = link_pollfd(link);
         descriptors_wait(&interest, 1, MIN(deadline_ns, clock_now_ns() + PROGRESS_NS));
     }
-    if (frame->header.kind != FRAME_FAREWELL)
+    if (frame->header.kind != FRAME_CLOSE)
         return true;
-    farewell_read(frame, error);
+    close_frame_read(frame, error);
     if (error->status == TROUPE_OK || error->status == TROUPE_CANCELLED)
         error->status = TROUPE_STOPPED;
     return false;
@@ -45,7 +45,7 @@ bool snapshot_await(struct link *link, struct buffer *snapshot, struct error *er
     if (!frame_await(link, UINT32_MAX, &(struct progress){0}, &frame, error))
         return false;
     if (frame.header.kind != FRAME_SNAPSHOT)
-        return frame_refuse(&frame, error);
+        return frame_reject(&frame, error);
     return buffer_append(snapshot, frame.bytes, frame.header.size) || error_no_memory(error);
 }
 
@@ -56,7 +56,7 @@ bool welcome_await(struct link *link, const struct progress *progress, struct we
     if (!frame_await(link, FRAME_SMALL_BYTES, progress, &frame, error))
         return false;
     return frame.header.kind == FRAME_WELCOME ? frame_read(&frame, welcome, sizeof *welcome, error)
-                                              : frame_refuse(&frame, error);
+                                              : frame_reject(&frame, error);
 }
 
 static bool keys_agree(const struct dial *dial, struct link *link, struct error *error)

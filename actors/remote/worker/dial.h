@@ -23,7 +23,7 @@ enum dial_outcome {
 enum dial_outcome dial_try(const struct dial *dial, struct link *link, struct welcome *welcome,
                            struct error *error);
 /* Fails if the host wants the worker to stop. */
-bool dial_goes_on(const struct progress *progress, struct error *error);
+bool dial_check_cancel(const struct progress *progress, struct error *error);
 /* All that a child has to do, in this order, as its link is there from the start. */
 bool snapshot_await(struct link *link, struct buffer *snapshot, struct error *error);
 bool welcome_await(struct link *link, const struct progress *progress, struct welcome *welcome,

@@ -8,10 +8,10 @@
 
 struct worker_supervisor {
     const struct worker_supervisor_config *config;
-    struct watch watch;
+    struct timeout_clock clock;
     struct heartbeat leader_heartbeat;
     uint64_t progress_due_ns;
-    enum parting parting;
+    enum worker_exit exit_reason;
     struct limits limits;
 
     struct child child;
@@ -23,161 +23,155 @@ struct worker_supervisor {
     bool has_started;
 };
 
-static void frame_pass(struct link *link, const struct frame *frame)
+static void frame_forward(struct link *link, const struct frame *frame)
 {
     link_post(link, frame->header.kind, frame->header.tag, frame->bytes, frame->header.size);
 }
 
-static bool worker_supervisor_leave(struct worker_supervisor *worker_supervisor,
-                                    enum parting parting, const struct error *error)
+static bool worker_supervisor_leave(struct worker_supervisor *supervisor,
+                                    enum worker_exit exit_reason, const struct error *error)
 {
-    worker_supervisor->parting = parting;
-    farewell_post(worker_supervisor->config->leader, error);
+    supervisor->exit_reason = exit_reason;
+    close_frame_post(supervisor->config->leader, error);
     return false;
 }
 
 static bool leader_frame_handle(void *context, const struct frame *frame, struct error *error)
 {
-    struct worker_supervisor *worker_supervisor = context;
-    if (frame->header.kind == FRAME_FAREWELL) {
-        farewell_read(frame, error);
-        worker_supervisor->parting = error->status == TROUPE_OK ? PARTING_DONE : PARTING_FAILED;
+    struct worker_supervisor *supervisor = context;
+    if (frame->header.kind == FRAME_CLOSE) {
+        close_frame_read(frame, error);
+        supervisor->exit_reason = error->status == TROUPE_OK ? WORKER_DONE : WORKER_FAILED;
         return false;
     }
-    struct order order;
+    struct prepare_frame prepare;
     if (frame->header.kind == FRAME_PREPARE) {
-        if (!frame_read(frame, &order, sizeof order, error))
+        if (!frame_read(frame, &prepare, sizeof prepare, error))
             return false;
-        worker_supervisor->is_trying_nccl =
-            order.phase == PHASE_CONNECT &&
-            worker_supervisor->config->welcome.rank_config.transport != TRANSPORT_HOST;
-        worker_supervisor->is_starting = order.phase == PHASE_START;
-        worker_supervisor->limits.swap_blocks = order.pool.swap_blocks; /* which bounds a plan */
+        supervisor->is_trying_nccl =
+            prepare.phase == PHASE_CONNECT &&
+            supervisor->config->welcome.rank_config.transport != TRANSPORT_HOST;
+        supervisor->is_starting = prepare.phase == PHASE_START;
+        supervisor->limits.swap_blocks = prepare.pool.swap_blocks; /* which bounds a plan */
     }
     if (frame->header.kind != FRAME_HEARTBEAT)
-        frame_pass(&worker_supervisor->link, frame);
+        frame_forward(&supervisor->link, frame);
     return true;
 }
 
-static bool leader_handle(struct worker_supervisor *worker_supervisor, struct error *error)
+static bool leader_handle(struct worker_supervisor *supervisor, struct error *error)
 {
-    struct link *leader = worker_supervisor->config->leader;
-    if (frames_handle(leader, plan_or_all_reduce_max_bytes(&worker_supervisor->limits),
-                      leader_frame_handle, worker_supervisor, error) &&
-        heartbeat_keep(&worker_supervisor->leader_heartbeat, leader, &worker_supervisor->watch,
-                       worker_supervisor->loading, error))
+    struct link *leader = supervisor->config->leader;
+    if (frames_handle(leader, leader_frame_max_bytes(&supervisor->limits), leader_frame_handle,
+                      supervisor, error) &&
+        heartbeat_exchange(&supervisor->leader_heartbeat, leader, &supervisor->clock,
+                           supervisor->loading, error))
         return true;
-    if (worker_supervisor->parting == PARTING_CUT && error->status == TROUPE_NO_MEMORY)
-        return worker_supervisor_leave(worker_supervisor, PARTING_FAILED, error);
-    if (worker_supervisor->parting == PARTING_CUT)
-        farewell_post_to_lost_leader(leader, error);
+    if (supervisor->exit_reason == WORKER_DISCONNECTED && error->status == TROUPE_NO_MEMORY)
+        return worker_supervisor_leave(supervisor, WORKER_FAILED, error);
+    if (supervisor->exit_reason == WORKER_DISCONNECTED)
+        close_frame_post_to_lost_leader(leader, error);
     return error_wrap(error, "the leader");
 }
 
 static bool child_frame_handle(void *context, const struct frame *frame, struct error *error)
 {
-    struct worker_supervisor *worker_supervisor = context;
+    struct worker_supervisor *supervisor = context;
     switch (frame->header.kind) {
     case FRAME_HEARTBEAT:
-        return frame_read(frame, &worker_supervisor->loading, sizeof worker_supervisor->loading,
-                          error);
+        return frame_read(frame, &supervisor->loading, sizeof supervisor->loading, error);
     case FRAME_LOG:
-        farewell_read(frame, error);
-        log_write(&worker_supervisor->config->log, MIN(frame->header.tag, TROUPE_LOG_DEBUG), "%s",
+        close_frame_read(frame, error);
+        log_write(&supervisor->config->log, MIN(frame->header.tag, TROUPE_LOG_DEBUG), "%s",
                   error->message);
         return true;
-    case FRAME_FAREWELL:
-        farewell_read(frame, error);
+    case FRAME_CLOSE:
+        close_frame_read(frame, error);
         return false;
     default:
-        worker_supervisor->has_started |=
-            worker_supervisor->is_starting && frame->header.kind == FRAME_PREPARED;
-        frame_pass(worker_supervisor->config->leader, frame);
+        supervisor->has_started |= supervisor->is_starting && frame->header.kind == FRAME_PREPARED;
+        frame_forward(supervisor->config->leader, frame);
         return true;
     }
 }
 
 /* A child that has worked is worth starting again. One that never did would only fail again,
  * unless it is with another transport. */
-static bool child_handle(struct worker_supervisor *worker_supervisor, struct error *error)
+static bool child_handle(struct worker_supervisor *supervisor, struct error *error)
 {
-    size_t max_bytes = results_or_part_max_bytes(&worker_supervisor->limits.step);
-    if (frames_handle(&worker_supervisor->link, max_bytes, child_frame_handle, worker_supervisor,
-                      error) &&
-        heartbeat_keep(&worker_supervisor->heartbeat, &worker_supervisor->link,
-                       &worker_supervisor->watch, (struct load_progress){0}, error))
+    size_t max_bytes = rank_frame_max_bytes(&supervisor->limits.step);
+    if (frames_handle(&supervisor->link, max_bytes, child_frame_handle, supervisor, error) &&
+        heartbeat_exchange(&supervisor->heartbeat, &supervisor->link, &supervisor->clock,
+                           (struct load_progress){0}, error))
         return true;
-    rank_process_ending_explain(&worker_supervisor->child, &worker_supervisor->link, error);
+    rank_process_explain_exit(&supervisor->child, &supervisor->link, error);
     error_prepend(error, "the rank's process");
-    bool may_do_better = worker_supervisor->has_started || worker_supervisor->is_trying_nccl;
-    return worker_supervisor_leave(worker_supervisor, may_do_better ? PARTING_CUT : PARTING_FAILED,
-                                   error);
+    bool is_worth_restarting = supervisor->has_started || supervisor->is_trying_nccl;
+    return worker_supervisor_leave(
+        supervisor, is_worth_restarting ? WORKER_DISCONNECTED : WORKER_FAILED, error);
 }
 
-static bool host_ask(struct worker_supervisor *worker_supervisor, struct error *error)
+static bool progress_report(struct worker_supervisor *supervisor, struct error *error)
 {
-    const struct progress *progress = &worker_supervisor->config->progress;
-    if (worker_supervisor->watch.now_ns < worker_supervisor->progress_due_ns)
+    const struct progress *progress = &supervisor->config->progress;
+    if (supervisor->clock.now_ns < supervisor->progress_due_ns)
         return true;
-    worker_supervisor->progress_due_ns = worker_supervisor->watch.now_ns + PROGRESS_NS;
-    bool is_loading =
-        worker_supervisor->loading.loaded_bytes < worker_supervisor->loading.total_bytes;
-    struct load_progress shown =
-        is_loading ? worker_supervisor->loading : (struct load_progress){0};
+    supervisor->progress_due_ns = supervisor->clock.now_ns + PROGRESS_NS;
+    bool is_loading = supervisor->loading.loaded_bytes < supervisor->loading.total_bytes;
+    struct load_progress shown = is_loading ? supervisor->loading : (struct load_progress){0};
     if (progress->report(progress->context, is_loading ? "loading" : "working", shown.loaded_bytes,
                          shown.total_bytes))
         return true;
     error_format(error, TROUPE_CANCELLED, NULL, "the worker was stopped");
-    return worker_supervisor_leave(worker_supervisor, PARTING_FAILED, error);
+    return worker_supervisor_leave(supervisor, WORKER_FAILED, error);
 }
 
-static void frames_pass(struct worker_supervisor *worker_supervisor, struct error *error)
+static void frames_forward(struct worker_supervisor *supervisor, struct error *error)
 {
-    struct link *leader = worker_supervisor->config->leader;
+    struct link *leader = supervisor->config->leader;
     for (;;) {
-        watch_wind(&worker_supervisor->watch, clock_now_ns());
-        if (!leader_handle(worker_supervisor, error) || !child_handle(worker_supervisor, error) ||
-            !host_ask(worker_supervisor, error))
+        timeout_clock_update(&supervisor->clock, clock_now_ns());
+        if (!leader_handle(supervisor, error) || !child_handle(supervisor, error) ||
+            !progress_report(supervisor, error))
             return;
         link_flush(leader);
-        link_flush(&worker_supervisor->link);
-        struct pollfd descriptors[] = {link_pollfd(leader), link_pollfd(&worker_supervisor->link)};
-        uint64_t due_ns = MIN(heartbeat_due_ns(&worker_supervisor->leader_heartbeat),
-                              heartbeat_due_ns(&worker_supervisor->heartbeat));
+        link_flush(&supervisor->link);
+        struct pollfd descriptors[] = {link_pollfd(leader), link_pollfd(&supervisor->link)};
+        uint64_t due_ns = MIN(heartbeat_due_ns(&supervisor->leader_heartbeat),
+                              heartbeat_due_ns(&supervisor->heartbeat));
         descriptors_wait(descriptors, COUNT_OF(descriptors),
-                         watch_next_turn_ns(&worker_supervisor->watch,
-                                            MIN(due_ns, worker_supervisor->progress_due_ns)));
+                         timeout_clock_next_wake_ns(&supervisor->clock,
+                                                    MIN(due_ns, supervisor->progress_due_ns)));
     }
 }
 
-enum parting worker_supervisor_run(const struct worker_supervisor_config *config,
-                                   struct error *error)
+enum worker_exit worker_supervisor_run(const struct worker_supervisor_config *config,
+                                       struct error *error)
 {
     const struct welcome *welcome = &config->welcome;
-    struct worker_supervisor worker_supervisor = {
+    struct worker_supervisor supervisor = {
         .config = config,
-        .watch = {.wound_ns = clock_now_ns(), .shortest_ns = welcome->silence_ns},
+        .clock = {.real_ns = clock_now_ns(), .shortest_timeout_ns = welcome->silence_ns},
         .progress_due_ns = config->progress.report ? 0 : CLOCK_NEVER,
-        .parting = PARTING_CUT,
+        .exit_reason = WORKER_DISCONNECTED,
         .limits.step = welcome->rank_config.limits,
     };
     if (!welcome_check(welcome, error) ||
-        !rank_process_start(config->rank_process, config->device, &worker_supervisor.child,
-                            &worker_supervisor.link, config->allocator, error)) {
-        worker_supervisor_leave(&worker_supervisor, PARTING_FAILED, error);
-        return worker_supervisor.parting;
+        !rank_process_start(config->rank_process, config->device, &supervisor.child,
+                            &supervisor.link, config->allocator, error)) {
+        worker_supervisor_leave(&supervisor, WORKER_FAILED, error);
+        return supervisor.exit_reason;
     }
-    log_write(&config->log, TROUPE_LOG_DEBUG, "the rank is process %d",
-              (int)worker_supervisor.child.pid);
-    link_post(&worker_supervisor.link, FRAME_WELCOME, 0, welcome, sizeof *welcome);
-    worker_supervisor.leader_heartbeat = worker_supervisor.heartbeat =
-        heartbeat_start(welcome->silence_ns, &worker_supervisor.watch);
-    worker_supervisor.heartbeat.heard_at_ns += RANK_PROCESS_START_NS;
-    frames_pass(&worker_supervisor, error);
+    log_write(&config->log, TROUPE_LOG_DEBUG, "the rank is process %d", (int)supervisor.child.pid);
+    link_post(&supervisor.link, FRAME_WELCOME, 0, welcome, sizeof *welcome);
+    supervisor.leader_heartbeat = supervisor.heartbeat =
+        heartbeat_start(welcome->silence_ns, &supervisor.clock);
+    supervisor.heartbeat.received_at_ns += RANK_PROCESS_START_NS;
+    frames_forward(&supervisor, error);
 
     link_flush(config->leader);
-    child_kill(&worker_supervisor.child);
-    link_close(&worker_supervisor.link);
-    child_await(&worker_supervisor.child, RANK_PROCESS_CLOSING_WAIT_MS);
-    return worker_supervisor.parting;
+    child_kill(&supervisor.child);
+    link_close(&supervisor.link);
+    child_await(&supervisor.child, RANK_PROCESS_CLOSING_WAIT_MS);
+    return supervisor.exit_reason;
 }

@@ -6,10 +6,10 @@
 #include "actors/remote/rank_process.h"
 #include "actors/remote/wire/frames.h"
 
-enum parting {
-    PARTING_DONE,   /* the leader has finished with the group */
-    PARTING_FAILED, /* this rank or the group has, or the host cancelled */
-    PARTING_CUT,    /* the link or the child is gone, and it is worth joining again */
+enum worker_exit {
+    WORKER_DONE,         /* the leader has finished with the group */
+    WORKER_FAILED,       /* this rank or the group has, or the host cancelled */
+    WORKER_DISCONNECTED, /* the link or the child is gone, and it is worth joining again */
 };
 
 struct worker_supervisor_config {
@@ -24,5 +24,5 @@ struct worker_supervisor_config {
 
 /* Fills `error` unless it is done. If the fault is on this side, it has told the leader. The child
  * has ended, and the leader's link is the caller's to close. */
-enum parting worker_supervisor_run(const struct worker_supervisor_config *config,
-                                   struct error *error);
+enum worker_exit worker_supervisor_run(const struct worker_supervisor_config *config,
+                                       struct error *error);

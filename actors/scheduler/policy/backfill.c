@@ -11,7 +11,7 @@ enum {
 static uint32_t blocks_of(const struct run_queue *run_queue, const struct sequence *sequence)
 {
     uint32_t size = run_queue->request_table->limits->step.block_size;
-    return divide_up(MIN(sequence_length_to_be(sequence) + size, sequence->request_state->limit),
+    return divide_up(MIN(sequence_planned_length(sequence) + size, sequence->request_state->limit),
                      size);
 }
 
@@ -31,7 +31,7 @@ static uint64_t blocks_running(const struct run_queue *run_queue, bool counts_pa
 {
     uint64_t blocks = 0;
     for (uint32_t i = 0; i < run_queue->running_count; i++) {
-        if (counts_passers || !run_queue->running[i]->has_passed)
+        if (counts_passers || !run_queue->running[i]->is_backfilled)
             blocks += blocks_of(run_queue, run_queue->running[i]);
     }
     return blocks;
@@ -47,7 +47,7 @@ static bool fits_beside(const struct run_queue *run_queue, const struct sequence
 static struct sequence *junior_passer(const struct run_queue *run_queue)
 {
     for (uint32_t i = run_queue->running_count; i-- > 0;) {
-        if (run_queue->running[i]->has_passed)
+        if (run_queue->running[i]->is_backfilled)
             return run_queue->running[i];
     }
     return NULL;
@@ -82,7 +82,7 @@ struct sequence *backfill_choose_victim(struct run_queue *run_queue)
     uint64_t blocks = blocks_running(run_queue, true);
     struct sequence *first;
     while ((first = run_queue_first_waiting(run_queue)) && !may_pass(run_queue, first, blocks))
-        run_queue_set_aside(run_queue, first);
+        run_queue_skip(run_queue, first);
     /* It may fit all the same, by sharing blocks, so it has every other block batch. */
     run_queue->blocked_goes_first = !first || !went_first;
     return run_queue->blocked_goes_first ? NULL : victim_for_admission(run_queue);
@@ -91,7 +91,7 @@ struct sequence *backfill_choose_victim(struct run_queue *run_queue)
 bool backfill_note_refusal(struct run_queue *run_queue, struct sequence *sequence)
 {
     if (!run_queue->blocked && backfill_is_long(run_queue, sequence))
-        run_queue_set_aside(run_queue, sequence);
+        run_queue_skip(run_queue, sequence);
     else if (sequence != run_queue->blocked ||
              fits_beside(run_queue, sequence, blocks_running(run_queue, false)))
         return false;

@@ -21,12 +21,12 @@ static float forecast_rate(struct forecast forecast)
 static uint32_t drafts_allowed(const struct sequence *sequence, uint32_t most)
 {
     const struct request_state *request_state = sequence->request_state;
-    uint32_t position = sequence_length_to_be(sequence); /* of the token that it draws next */
+    uint32_t position = sequence_planned_length(sequence); /* of the token that it draws next */
     if (!sequence->drafter || sequence->planned + 1 != position || position == request_state->limit)
         return 0;
     /* A span's draws share their biases, which change at min_tokens. */
     uint32_t output_count = position - request_state->prompt_count;
-    uint32_t min_tokens = request_state->request->asked.min_tokens;
+    uint32_t min_tokens = request_state->request->params.min_tokens;
     if (output_count < min_tokens)
         most = MIN(most, min_tokens - output_count - 1);
     return MIN(most, request_state->limit - position - 1);

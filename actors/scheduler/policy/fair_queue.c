@@ -36,7 +36,7 @@ static struct share *share_hold(struct share_table *table, struct share *parent,
     if (!*link) {
         *link = table->free;
         table->free = table->free->next;
-        **link = (struct share){parent, .is_weighed = !parent->parent, .id = id};
+        **link = (struct share){parent, .counts_load = !parent->parent, .id = id};
     }
     (*link)->holders++;
     return *link;
@@ -120,9 +120,9 @@ void share_count_running(struct share *flow, int change)
     share_reorder(flow);
 }
 
-void share_weigh(struct share *flow)
+void share_count_load(struct share *flow)
 {
-    flow->is_weighed = true;
+    flow->counts_load = true;
     share_reorder(flow);
 }
 

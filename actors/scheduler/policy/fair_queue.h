@@ -9,7 +9,7 @@
 #pragma once
 
 #include "actors/messages/request.h"
-#include "actors/scheduler/policy/policy.h"
+#include "actors/scheduler/policy/token_demand.h"
 #include "runtime/heap.h"
 
 struct fair_entry {
@@ -27,11 +27,11 @@ struct share {
     struct fair_entry *first; /* NULL if nothing waits, and it is then not in its parent's heap */
     int64_t turn_ns;          /* when it last had a turn */
     uint32_t running;
-    bool is_weighed; /* its running entries count as load. Always so for a tenant */
+    bool counts_load; /* its running entries count as load. Always so for a tenant */
 
     /* The scheduler's. */
     uint64_t sequences_added;
-    struct demand demand;
+    struct token_demand demand;
     int64_t prefill_turn_ns;
 
     /* The table's. */
@@ -58,12 +58,12 @@ void fair_queue_remove(struct share *flow, struct fair_entry *entry);
 
 /* These change the order. */
 void share_count_running(struct share *flow, int change);
-void share_weigh(struct share *flow);
+void share_count_load(struct share *flow);
 void share_take_turn(struct share *share, uint64_t now_ns);
 
 static inline uint32_t share_load(const struct share *share)
 {
-    return share->is_weighed ? share->running : 0;
+    return share->counts_load ? share->running : 0;
 }
 
 /* When the share's first entry is due, which may be after the entry's own due_ns. */

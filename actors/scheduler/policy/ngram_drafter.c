@@ -9,8 +9,8 @@
 
 enum {
     /* These two bound a search, however long the history. */
-    MOST_CANDIDATES = 64,
-    MOST_COMPARED = 32,
+    MAX_CANDIDATES = 64,
+    MAX_COMPARED = 32,
     /* With no record to go by, a match of this many tokens is as likely to end as to go on. */
     EVEN_ODDS_MATCH = 2,
 };
@@ -57,7 +57,7 @@ static uint32_t match_measure(const struct ngram_drafter *drafter, uint32_t sour
 {
     const int32_t *history = drafter->history;
     uint32_t count = 0;
-    while (count < MIN(source, MOST_COMPARED) &&
+    while (count < MIN(source, MAX_COMPARED) &&
            history[source - 1 - count] == history[drafter->length - 1 - count])
         count++;
     return count;
@@ -67,7 +67,7 @@ static uint32_t match_measure(const struct ngram_drafter *drafter, uint32_t sour
 static void source_search(struct ngram_drafter *drafter)
 {
     uint32_t candidate = *bucket_find(drafter, drafter->length);
-    for (int i = 0; candidate && i < MOST_CANDIDATES; i++) {
+    for (int i = 0; candidate && i < MAX_CANDIDATES; i++) {
         uint32_t matched = match_measure(drafter, candidate);
         if (matched >= DRAFTER_NGRAM && matched > drafter->matched) {
             drafter->source = candidate;

@@ -11,7 +11,7 @@
 enum {
     TOKENS_PER_SEQUENCE = 128, /* what one more live sequence costs, in prompt tokens */
     CELLS_PER_BLOCK = 2,
-    MOST_CELLS = 1 << 20,
+    MAX_CELLS = 1 << 20,
 };
 
 /* A walk along a prompt, whose hash covers the salt and all the blocks so far. */
@@ -28,7 +28,7 @@ bool router_init(struct router *router, struct arena *arena, const struct actor_
     *router = (struct router){config, request_table, .replicas = replicas};
     if (limits->replicas == 1 || !limits->prefix_cache)
         return true;
-    router->cells = MIN((uint64_t)CELLS_PER_BLOCK * limits->kv_blocks, MOST_CELLS);
+    router->cells = MIN((uint64_t)CELLS_PER_BLOCK * limits->kv_blocks, MAX_CELLS);
     router->prefixes = arena_new(arena, (size_t)limits->replicas * router->cells, sizeof(uint32_t));
     return router->prefixes;
 }

@@ -2,11 +2,11 @@
 #include <criterion/criterion.h>
 #include <signal.h>
 
+#include "runtime/actor_thread.h"
 #include "runtime/allocator.h"
 #include "runtime/ring.h"
-#include "runtime/stage.h"
 
-TestSuite(stage, .timeout = 120);
+TestSuite(actor_thread, .timeout = 120);
 
 struct number {
     uint32_t sender;
@@ -21,7 +21,7 @@ enum {
 };
 
 struct counter {
-    struct stage stage;
+    struct actor_thread thread;
     struct number_ring ring;
     atomic_uint senders;
     uint32_t next[SENDERS];
@@ -33,7 +33,7 @@ struct counter {
     struct doorbell changed;
 };
 
-static uint64_t counter_step(void *state, uint64_t now_ns)
+static uint64_t counter_run_once(void *state, uint64_t now_ns)
 {
     struct counter *counter = state;
     for (struct number number; counter->ring.slots && number_ring_take(&counter->ring, &number);) {
@@ -51,12 +51,12 @@ static uint64_t counter_step(void *state, uint64_t now_ns)
 static void counter_run_until(struct counter *counter, const atomic_uint *figure, unsigned value)
 {
     struct error error;
-    counter->stage.name = "counter";
-    stage_add(&counter->stage, (struct actor){counter_step, counter});
-    cr_assert(stage_start(&counter->stage, &error));
+    counter->thread.name = "counter";
+    actor_thread_add(&counter->thread, (struct actor){counter_run_once, counter});
+    cr_assert(actor_thread_start(&counter->thread, &error));
     for (uint32_t seen; seen = doorbell_count(&counter->changed), *figure < value;)
         doorbell_wait(&counter->changed, seen, CLOCK_NEVER);
-    stage_stop(&counter->stage);
+    actor_thread_stop(&counter->thread);
 }
 
 static void *sender_run(void *argument)
@@ -66,12 +66,12 @@ static void *sender_run(void *argument)
     for (; number.value < NUMBERS; number.value++) {
         while (!number_ring_put_shared(&counter->ring, number))
             sched_yield();
-        doorbell_ring(&counter->stage.doorbell);
+        doorbell_ring(&counter->thread.doorbell);
     }
     return NULL;
 }
 
-Test(stage, a_ring_holds_at_least_its_capacity_and_then_says_no)
+Test(actor_thread, a_ring_holds_at_least_its_capacity_and_then_says_no)
 {
     struct arena arena = {.allocator = &allocator_system};
     for (uint32_t capacity = 1; capacity <= 17; capacity++) {
@@ -89,7 +89,7 @@ Test(stage, a_ring_holds_at_least_its_capacity_and_then_says_no)
     arena_free(&arena);
 }
 
-Test(stage, mail_from_many_threads_all_arrives_in_order_with_no_wake_up_missed)
+Test(actor_thread, mail_from_many_threads_all_arrives_in_order_with_no_wake_up_missed)
 {
     struct arena arena = {.allocator = &allocator_system};
     struct counter counter = {0};
@@ -104,7 +104,7 @@ Test(stage, mail_from_many_threads_all_arrives_in_order_with_no_wake_up_missed)
     arena_free(&arena);
 }
 
-Test(stage, an_actor_is_stepped_when_it_asked_on_a_thread_that_takes_no_signals)
+Test(actor_thread, an_actor_is_stepped_when_it_asked_on_a_thread_that_takes_no_signals)
 {
     struct counter counter = {.alarm_ns = clock_now_ns() + 50 * NS_PER_MS};
     counter_run_until(&counter, &counter.turns, 1);
@@ -113,7 +113,7 @@ Test(stage, an_actor_is_stepped_when_it_asked_on_a_thread_that_takes_no_signals)
 }
 
 /* A GPU is polled like this. Waits that each overslept by a second would run into the timeout. */
-Test(stage, a_wait_ends_at_its_deadline_and_not_at_the_next_second)
+Test(actor_thread, a_wait_ends_at_its_deadline_and_not_at_the_next_second)
 {
     struct doorbell silent = {0};
     for (int i = 0; i < 1000; i++) {

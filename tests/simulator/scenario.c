@@ -1,5 +1,5 @@
 /* Expectations come from running the toy model on a plain array, with none of the engine's code. */
-#include "tests/simulator/errand.h"
+#include "tests/simulator/scenario.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -7,77 +7,77 @@
 
 #include "tests/simulator/checks.h"
 
-static int32_t letter_pick(struct dice *dice)
+static int32_t letter_pick(struct rng *rng)
 {
-    return TOY_FIRST_LETTER + (int32_t)dice_between(dice, 0, TOY_LETTERS - 1);
+    return TOY_FIRST_LETTER + (int32_t)rng_between(rng, 0, TOY_LETTERS - 1);
 }
 
-static void prompt_pick(struct scenario *scenario, struct dice *dice,
-                        const struct scenario *earlier, uint32_t context)
+static void prompt_pick(struct scenario *scenario, struct rng *rng, const struct scenario *earlier,
+                        uint32_t context)
 {
-    uint32_t count = dice_between(dice, 1, dice_chance(dice, 25) ? context + 1 : context / 3 + 1);
+    uint32_t count = rng_between(rng, 1, rng_chance(rng, 25) ? context + 1 : context / 3 + 1);
     for (uint32_t i = 0; i < count; i++)
-        scenario->prompt[i] = letter_pick(dice);
-    if (earlier && !earlier->is_lethal && dice_chance(dice, 70)) {
+        scenario->prompt[i] = letter_pick(rng);
+    if (earlier && !earlier->is_lethal && rng_chance(rng, 70)) {
         uint32_t said = (uint32_t)earlier->request.prompt_token_count;
-        uint32_t shared = dice_between(dice, count / 2, count);
+        uint32_t shared = rng_between(rng, count / 2, count);
         for (uint32_t i = 0; i < MIN(shared, said + earlier->choices[0].token_count); i++)
             scenario->prompt[i] =
                 i < said ? earlier->prompt[i] : earlier->choices[0].tokens[i - said];
     }
-    if (dice_chance(dice, 3))
-        scenario->prompt[dice_between(dice, 0, count - 1)] = TOY_POISON;
+    if (rng_chance(rng, 3))
+        scenario->prompt[rng_between(rng, 0, count - 1)] = TOY_POISON;
     scenario->request.prompt_tokens = scenario->prompt;
     scenario->request.prompt_token_count = count;
 }
 
-static void settings_pick(struct scenario *scenario, struct dice *dice)
+static void settings_pick(struct scenario *scenario, struct rng *rng)
 {
     troupe_request *request = &scenario->request;
-    request->max_tokens = dice_chance(dice, 30) ? 0 : dice_between(dice, 1, 40);
-    request->min_tokens = dice_chance(dice, 20) ? dice_between(dice, 0, request->max_tokens) : 0;
-    request->ignore_eos = dice_chance(dice, 30);
+    request->max_tokens = rng_chance(rng, 30) ? 0 : rng_between(rng, 1, 40);
+    request->min_tokens = rng_chance(rng, 20) ? rng_between(rng, 0, request->max_tokens) : 0;
+    request->ignore_eos = rng_chance(rng, 30);
     request->has_seed = true;
-    request->seed = dice_bits(dice);
-    request->temperature = dice_chance(dice, 50);
-    request->frequency_penalty = dice_chance(dice, 25);
-    request->choices = dice_chance(dice, 25) ? dice_between(dice, 1, SCENARIO_MAX_CHOICES) : 1;
-    request->prompt_logprobs = dice_chance(dice, 15);
-    request->priority = dice_chance(dice, 30) ? (int32_t)dice_between(dice, 0, 6) - 3 : 0;
-    request->timeout_ms = dice_chance(dice, 10) ? dice_between(dice, 1, 10000) : 0;
-    request->timeout_from_start = dice_chance(dice, 20);
+    request->seed = rng_bits(rng);
+    request->temperature = rng_chance(rng, 50);
+    request->frequency_penalty = rng_chance(rng, 25);
+    request->choices = rng_chance(rng, 25) ? rng_between(rng, 1, SCENARIO_MAX_CHOICES) : 1;
+    request->prompt_logprobs = rng_chance(rng, 15);
+    request->priority = rng_chance(rng, 30) ? (int32_t)rng_between(rng, 0, 6) - 3 : 0;
+    request->timeout_ms = rng_chance(rng, 10) ? rng_between(rng, 1, 10000) : 0;
+    request->timeout_from_start = rng_chance(rng, 20);
 
-    scenario->stop_token = letter_pick(dice);
+    scenario->stop_token = letter_pick(rng);
     request->stop_tokens = &scenario->stop_token;
-    request->stop_token_count = dice_chance(dice, 5);
-    for (uint32_t i = 0, size = dice_between(dice, 1, 3); i < size; i++)
-        scenario->stop[i] = (char)letter_pick(dice);
+    request->stop_token_count = rng_chance(rng, 5);
+    for (uint32_t i = 0, size = rng_between(rng, 1, 3); i < size; i++)
+        scenario->stop[i] = (char)letter_pick(rng);
     scenario->stops[0] = scenario->stop;
     request->stop = scenario->stops;
-    request->stop_count = dice_chance(dice, 25);
+    request->stop_count = rng_chance(rng, 25);
 
-    scenario->has_own_salt = dice_chance(dice, 15);
+    scenario->has_own_salt = rng_chance(rng, 15);
     snprintf(scenario->salt, sizeof scenario->salt, "%" PRIx64,
              scenario->has_own_salt ? request->seed : 0);
     request->cache_salt = scenario->salt;
 }
 
-static void favourite_pick(struct scenario *scenario, struct dice *dice)
+static void favourite_pick(struct scenario *scenario, struct rng *rng)
 {
-    scenario->favourite = (troupe_logit_bias){letter_pick(dice), 1};
+    scenario->favourite = (troupe_logit_bias){letter_pick(rng), 1};
     scenario->request.logit_biases = &scenario->favourite;
     scenario->request.logit_bias_count = 1;
 }
 
-static void words_pick(struct scenario *scenario, struct dice *dice)
+static void words_pick(struct scenario *scenario, struct rng *rng)
 {
     troupe_request *request = &scenario->request;
     request->min_tokens = request->stop_token_count = request->ignore_eos = 0;
     request->one_of = scenario->one_of;
-    request->one_of_count = dice_between(dice, 1, SCENARIO_WORDS);
+    request->one_of_count = rng_between(rng, 1, SCENARIO_WORDS);
     for (size_t word = 0; word < request->one_of_count; word++) {
-        for (uint32_t i = 0, size = dice_between(dice, 1, SCENARIO_MAX_WORD); i < size; i++)
-            scenario->words[word][i] = (char)letter_pick(dice);
+        for (uint32_t i = 0, size = rng_between(rng, 1, SCENARIO_MAX_WORD); i < size; i++)
+            scenario->words[word][i] = (char)letter_pick(rng);
         scenario->one_of[word] = scenario->words[word];
     }
 }
@@ -184,14 +184,14 @@ void scenario_pick(struct scenario *scenario, struct world *world, const struct 
     static const char *const tenants[] = {NULL, "one", "two"};
     uint32_t context = world->engine->config.limits.step.max_context;
     *scenario = (struct scenario){.request = {sizeof scenario->request, .user_data = scenario}};
-    prompt_pick(scenario, &world->dice, earlier, context);
-    settings_pick(scenario, &world->dice);
+    prompt_pick(scenario, &world->rng, earlier, context);
+    settings_pick(scenario, &world->rng);
     if (world->has_tenants)
-        scenario->request.tenant = tenants[dice_between(&world->dice, 0, COUNT_OF(tenants) - 1)];
-    if (dice_chance(&world->dice, 15))
-        words_pick(scenario, &world->dice);
-    if (world->engine->config.limits.max_drafts && dice_chance(&world->draft_dice, 70))
-        favourite_pick(scenario, &world->draft_dice);
+        scenario->request.tenant = tenants[rng_between(&world->rng, 0, COUNT_OF(tenants) - 1)];
+    if (rng_chance(&world->rng, 15))
+        words_pick(scenario, &world->rng);
+    if (world->engine->config.limits.max_drafts && rng_chance(&world->draft_rng, 70))
+        favourite_pick(scenario, &world->draft_rng);
     outcome_expect(scenario, context);
 }
 
@@ -202,14 +202,14 @@ void scenario_pick_item(struct scenario *scenario, struct world *world,
     *scenario = *shared;
     scenario->request.user_data = scenario;
     scenario->has_own_salt = false; /* the other items have it too */
-    prompt_pick(scenario, &world->dice, NULL, context);
+    prompt_pick(scenario, &world->rng, NULL, context);
     outcome_expect(scenario, context);
 }
 
 void scenario_make_lethal(struct scenario *scenario, struct world *world)
 {
     uint32_t last = (uint32_t)scenario->request.prompt_token_count - 1;
-    scenario->prompt[dice_between(&world->dice, 0, last)] = TOY_LETHAL;
+    scenario->prompt[rng_between(&world->rng, 0, last)] = TOY_LETHAL;
     scenario->is_lethal = true;
     outcome_expect(scenario, world->engine->config.limits.step.max_context);
 }

@@ -1,5 +1,5 @@
 /* Counts losses against sequences. */
-#include "actors/scheduler/policy/suspects.h"
+#include "actors/scheduler/policy/crash_isolation.h"
 
 #include "runtime/integer.h"
 

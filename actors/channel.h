@@ -11,27 +11,27 @@
 RING_DEFINE(message)
 
 /* One actor's end of an edge. */
-struct edge_end {
+struct channel_end {
     struct trace_track *track; /* NULL unless tracing */
     uint64_t next_arrow;       /* both ends count messages, so they agree on each one's arrow */
 };
 
-struct edge {
+struct channel {
     struct message_ring ring;
     struct doorbell *doorbell; /* the receiver's */
     uint32_t bound;
     bool from_host;
     char name[64];
-    struct edge_end sender;
-    struct edge_end receiver;
+    struct channel_end sender;
+    struct channel_end receiver;
 };
 
-void edge_send(struct edge *edge, struct message message);
-bool edge_receive(struct edge *edge, struct message *message);
+void channel_send(struct channel *channel, struct message message);
+bool channel_receive(struct channel *channel, struct message *message);
 
-static inline uint32_t edge_depth(const struct edge *edge)
+static inline uint32_t channel_depth(const struct channel *channel)
 {
-    return ck_ring_size(&edge->ring.ck);
+    return ck_ring_size(&channel->ring.ck);
 }
 
 const char *message_name(enum message_kind kind);

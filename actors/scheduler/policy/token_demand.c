@@ -1,73 +1,73 @@
 /* How a step's tokens are divided, and how a preempted sequence gets its KV back. */
-#include "actors/scheduler/policy/policy.h"
+#include "actors/scheduler/policy/token_demand.h"
 
 #include "runtime/integer.h"
 
-static uint64_t unmet(const struct demand *demand)
+static uint64_t unmet(const struct token_demand *demand)
 {
     return demand->wanted - demand->given;
 }
 
 /* Returns how much it took. */
-static uint32_t demand_meet(struct demand *demand, uint32_t most)
+static uint32_t demand_meet(struct token_demand *demand, uint32_t most)
 {
     uint32_t given = (uint32_t)MIN(unmet(demand), most);
     demand->given += given;
     return given;
 }
 
-void policy_share_equally(struct demand *demands, uint32_t budget)
+void token_demands_split_equally(struct token_demand *demands, uint32_t budget)
 {
     while (budget > 0) {
         uint32_t count = 0;
-        for (const struct demand *each = demands; each; each = each->next)
+        for (const struct token_demand *each = demands; each; each = each->next)
             count += unmet(each) > 0;
         if (count == 0)
             return;
         uint32_t part = MAX(budget / count, 1);
-        for (struct demand *each = demands; each; each = each->next)
+        for (struct token_demand *each = demands; each; each = each->next)
             budget -= demand_meet(each, MIN(part, budget));
     }
 }
 
 /* Of the demands that are not met, these give the senior of equals, or NULL if there is none. */
-static struct demand *senior(struct demand *demands)
+static struct token_demand *senior(struct token_demand *demands)
 {
     while (demands && unmet(demands) == 0)
         demands = demands->next;
     return demands;
 }
 
-static struct demand *shortest(struct demand *demands)
+static struct token_demand *shortest(struct token_demand *demands)
 {
-    struct demand *best = NULL;
-    for (struct demand *each = demands; each; each = each->next) {
+    struct token_demand *best = NULL;
+    for (struct token_demand *each = demands; each; each = each->next) {
         if (unmet(each) > 0 && (!best || unmet(each) < unmet(best)))
             best = each;
     }
     return best;
 }
 
-static struct demand *first_due(struct demand *demands)
+static struct token_demand *first_due(struct token_demand *demands)
 {
-    struct demand *best = NULL;
-    for (struct demand *each = demands; each; each = each->next) {
+    struct token_demand *best = NULL;
+    for (struct token_demand *each = demands; each; each = each->next) {
         if (unmet(each) > 0 && (!best || each->due_ns < best->due_ns))
             best = each;
     }
     return best;
 }
 
-void policy_share_by_turn_and_size(struct demand *demands, uint32_t budget)
+void token_demands_split_by_turn_and_size(struct token_demand *demands, uint32_t budget)
 {
     uint32_t for_shortest = budget / 2;
-    for (struct demand *next; budget > for_shortest && (next = first_due(demands));) {
+    for (struct token_demand *next; budget > for_shortest && (next = first_due(demands));) {
         /* One that is both the senior and the shortest keeps its turn. So prompts of one length run
          * in order, and the later ones find a common prefix in the cache. */
         next->has_spent_turn = next != senior(demands) || next != shortest(demands);
         budget -= demand_meet(next, budget - for_shortest);
     }
-    for (struct demand *next; budget > 0 && (next = shortest(demands));)
+    for (struct token_demand *next; budget > 0 && (next = shortest(demands));)
         budget -= demand_meet(next, budget);
 }
 

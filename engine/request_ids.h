@@ -18,20 +18,20 @@ struct place {
     const troupe_queue *_Atomic queue;
 };
 
-struct tickets {
+struct request_ids {
     struct ticket_ring free;
     struct place *places;
     uint32_t count;
 };
 
-bool tickets_init(struct tickets *tickets, struct arena *arena, uint32_t count);
+bool request_ids_init(struct request_ids *request_ids, struct arena *arena, uint32_t count);
 
 /* A new id, or 0 if all the tickets are out. */
-troupe_id tickets_take(struct tickets *tickets, const troupe_queue *queue);
-void tickets_give_back(struct tickets *tickets, troupe_id id);
+troupe_id request_ids_take(struct request_ids *request_ids, const troupe_queue *queue);
+void request_ids_release(struct request_ids *request_ids, troupe_id id);
 
 /* True for the first caller only, and only while the request is in flight. */
-bool tickets_claim_cancel(struct tickets *tickets, troupe_id id);
+bool request_ids_mark_cancelled(struct request_ids *request_ids, troupe_id id);
 /* The request in a place, if it can still be cancelled and is on `queue` (any, if NULL); else 0. */
-troupe_id tickets_cancellable(const struct tickets *tickets, uint32_t place,
-                              const troupe_queue *queue);
+troupe_id request_ids_cancellable(const struct request_ids *request_ids, uint32_t place,
+                                  const troupe_queue *queue);

@@ -1,17 +1,17 @@
 /* Gathers tokens and text, and packs them for the host. */
-#include "actors/detokenizer/output.h"
+#include "actors/detokenizer/output_buffer.h"
 
 #include <string.h>
 
-struct output output_empty(const troupe_allocator *allocator, uint32_t choice,
-                           uint32_t top_logprob_count)
+struct output_buffer output_buffer_empty(const troupe_allocator *allocator, uint32_t choice,
+                                         uint32_t top_logprob_count)
 {
     struct buffer empty = {.allocator = allocator};
-    return (struct output){empty,           empty, empty, empty, empty, empty, top_logprob_count,
-                           .choice = choice};
+    return (struct output_buffer){
+        empty, empty, empty, empty, empty, empty, top_logprob_count, .choice = choice};
 }
 
-void output_free(struct output *output)
+void output_buffer_free(struct output_buffer *output)
 {
     buffer_free(&output->text);
     buffer_free(&output->tokens);
@@ -21,7 +21,7 @@ void output_free(struct output *output)
     buffer_free(&output->calls);
 }
 
-bool output_append(struct output *output, const troupe_output *more)
+bool output_buffer_append(struct output_buffer *output, const troupe_output *more)
 {
     size_t count = more->token_count;
     output->finish_reason = more->finish_reason;
@@ -33,7 +33,7 @@ bool output_append(struct output *output, const troupe_output *more)
     }
     if (more->reasoning_size)
         buffer_append(&output->reasoning, more->reasoning, more->reasoning_size);
-    return !output_has_failed(output) &&
+    return !output_buffer_has_failed(output) &&
            buffer_append(&output->text, more->text, more->text_size) &&
            buffer_append(&output->tokens, more->tokens, count * sizeof *more->tokens) &&
            buffer_append(&output->logprobs, more->logprobs, count * sizeof *more->logprobs) &&
@@ -41,7 +41,7 @@ bool output_append(struct output *output, const troupe_output *more)
                          count * output->top_logprob_count * sizeof *more->top_logprobs);
 }
 
-void output_clear(struct output *output)
+void output_buffer_clear(struct output_buffer *output)
 {
     buffer_truncate(&output->text, 0);
     buffer_truncate(&output->tokens, 0);
@@ -52,7 +52,7 @@ void output_clear(struct output *output)
     output->finish_reason = TROUPE_FINISH_NONE;
 }
 
-static size_t call_count(const struct output *output)
+static size_t call_count(const struct output_buffer *output)
 {
     size_t strings = 0;
     for (size_t i = 0; i < output->calls.size; i++)
@@ -67,19 +67,19 @@ static const char *string_take(const char **next)
     return string;
 }
 
-size_t output_packed_bytes(const struct output *output)
+size_t output_buffer_packed_bytes(const struct output_buffer *output)
 {
     return sizeof(troupe_output) + output->tokens.size + output->logprobs.size +
            output->top_logprobs.size + output->text.size + 1 + output->reasoning.size + 1 +
            call_count(output) * sizeof(troupe_tool_call) + output->calls.size;
 }
 
-const troupe_output *output_pack(const struct output *output, void *block)
+const troupe_output *output_buffer_pack(const struct output_buffer *output, void *block)
 {
     troupe_output *packed = block;
     *packed = (troupe_output){
         .text_size = output->text.size,
-        .token_count = output_token_count(output),
+        .token_count = output_buffer_token_count(output),
         .top_logprob_count = output->top_logprob_count,
         .choice = output->choice,
         .finish_reason = output->finish_reason,

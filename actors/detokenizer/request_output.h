@@ -3,13 +3,13 @@
 #pragma once
 
 #include "actors/config.h"
-#include "actors/detokenizer/output.h"
+#include "actors/detokenizer/output_buffer.h"
 #include "actors/messages/step.h"
 #include "text/reply/reply_parser.h"
 
 /* One choice. */
-struct answer {
-    struct output unsent;
+struct choice_output {
+    struct output_buffer unsent;
     struct text_stream *text;   /* from its first token to its last */
     struct reply_parser parser; /* likewise, if there is markup to look for */
     uint32_t token_count;
@@ -17,37 +17,37 @@ struct answer {
 };
 
 /* Unused when zeroed. */
-struct delivery {
+struct request_output {
     const struct actor_config *config;
     struct request *request;
-    struct answer *answers; /* NULL unless started */
-    struct output scores;
+    struct choice_output *choices; /* NULL unless started */
+    struct output_buffer scores;
     troupe_usage usage;
     const struct error *error;
     uint32_t event_count;
     uint32_t ended_count;
     uint32_t next_choice; /* choices take turns, so a slow reader sees all of them advance */
-    bool owes_started;
-    bool owes_scores;
+    bool needs_started_event;
+    bool needs_scores_event;
     bool has_finished; /* nothing more will gather */
     bool has_unread;
 };
 
 /* What the scheduler has to be told about a result. */
-enum verdict {
-    VERDICT_NONE,
-    VERDICT_STOP,  /* this choice has reached a stop string, or made its one tool call */
-    VERDICT_ABORT, /* the request has failed */
+enum output_action {
+    ACTION_NONE,
+    ACTION_STOP,  /* this choice has reached a stop string, or made its one tool call */
+    ACTION_ABORT, /* the request has failed */
 };
 
-void delivery_start(struct delivery *delivery, const struct actor_config *config,
-                    struct request *request);
-enum verdict delivery_add(struct delivery *delivery, struct label label,
-                          const struct plan_result *result);
+void request_output_start(struct request_output *output, const struct actor_config *config,
+                          struct request *request);
+enum output_action request_output_add(struct request_output *output, struct result_info info,
+                                      const struct plan_result *result);
 /* With or without a start. `error` may be NULL. */
-void delivery_finish(struct delivery *delivery, struct request *request, uint32_t cached_tokens,
-                     const struct error *error);
+void request_output_finish(struct request_output *output, struct request *request,
+                           uint32_t cached_tokens, const struct error *error);
 
 /* The next event, or NULL if none is ready. With FINISHED it frees the request and zeroes itself.
  */
-troupe_event *delivery_next(struct delivery *delivery);
+troupe_event *request_output_next(struct request_output *output);

@@ -1,0 +1,48 @@
+/* Moves messages, rings doorbells, and draws both in the trace. */
+#include "actors/channel.h"
+
+#include <inttypes.h>
+
+#include "runtime/clock.h"
+
+const char *message_name(enum message_kind kind)
+{
+    static const char *const names[] = {
+#define X(name) #name,
+        MESSAGE_KINDS(X)
+#undef X
+    };
+    return names[kind];
+}
+
+static void message_trace(struct channel *channel, struct channel_end *end,
+                          const struct message *message)
+{
+    if (!end->track)
+        return;
+    struct trace_slice slice = {.name = message_name(message->kind), .start_ns = clock_now_ns()};
+    if (!channel->from_host)
+        slice.arrow = (struct trace_arrow){end->next_arrow++, .arrives = end == &channel->receiver};
+    trace_counter(end->track, channel->name, channel_depth(channel) + (end == &channel->sender));
+    slice.end_ns = clock_now_ns();
+    trace_slice(end->track, slice, "\"request\":%" PRIu64, message->id);
+}
+
+void channel_send(struct channel *channel, struct message message)
+{
+    message_trace(channel, &channel->sender, &message);
+    /* Only a host thread that stalls in the middle of troupe_cancel can take a ring past its bound,
+     * and the scheduler and the tokenizer empty theirs whatever else happens. */
+    while (
+        !(channel->from_host ? message_ring_put_shared : message_ring_put)(&channel->ring, message))
+        sched_yield();
+    doorbell_ring(channel->doorbell);
+}
+
+bool channel_receive(struct channel *channel, struct message *message)
+{
+    if (!message_ring_take(&channel->ring, message))
+        return false;
+    message_trace(channel, &channel->receiver, message);
+    return true;
+}
