@@ -1,8 +1,6 @@
 /* Counts a connection's places, and keeps what has none. */
 #include "pipeline/connection.h"
 
-#include "pipeline/pipeline.h"
-
 static bool place_take(struct connection *connection)
 {
     unsigned unread = connection->unread;
@@ -18,10 +16,9 @@ bool connection_offer(struct connection *connection, struct item *item)
     if (!place_take(connection))
         return false;
     item->connection = connection;
-    troupe_stage *receiver = connection->receiver;
-    if (receiver) {
-        pointer_ring_put_shared(&receiver->ring, (struct pointer){item});
-        doorbell_ring(&receiver->runner.doorbell);
+    if (connection->receiver) {
+        pointer_ring_put_shared(connection->ring, (struct pointer){item});
+        doorbell_ring(connection->receiver_doorbell);
     } else {
         inbox_post(connection->output, item);
     }
@@ -31,7 +28,7 @@ bool connection_offer(struct connection *connection, struct item *item)
 void connection_make_room(struct connection *connection)
 {
     if (connection->unread-- == connection->capacity)
-        doorbell_ring(connection->sender);
+        doorbell_ring(connection->sender_doorbell);
 }
 
 void connection_send(struct connection *connection, struct item *item)

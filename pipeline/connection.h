@@ -11,9 +11,11 @@
 #include "runtime/inbox.h"
 
 struct connection {
-    troupe_stage *receiver; /* NULL for the output */
+    troupe_stage *receiver;    /* NULL if the items go to `output` */
+    struct pointer_ring *ring; /* the receiver's ring */
+    struct doorbell *receiver_doorbell;
     struct inbox *output;
-    struct doorbell *sender; /* rung when a full connection has room again */
+    struct doorbell *sender_doorbell; /* rung when a full connection has room again */
     uint32_t capacity;
     atomic_uint unread;
     char name[2 * NAME_BYTES + 4];

@@ -1,113 +1,15 @@
 /* The actor behind a host's stage: it decides when the host's functions are called.
  * In: items, and its engines' events.  Out: items, and requests.
  * Always: no function is called while anything that an earlier call sent lacks room. */
+#include "pipeline/host_stage.h"
+
 #include <errno.h>
 #include <inttypes.h>
-#include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "pipeline/pipeline.h"
-#include "runtime/host_buffer.h"
+#include "pipeline/stage_trace.h"
 #include "runtime/link.h"
-
-/* ---- What its functions may do ---- */
-
-static bool stage_fail(troupe_stage *stage, struct error *error)
-{
-    error_prepend(error, "stage \"%s\"", stage->options.name);
-    pipeline_fail(stage->pipeline, error);
-    return false;
-}
-
-static bool stage_may_act(troupe_stage *stage, const char *call)
-{
-    if (!stage || !fork_guard_passes(stage->pipeline->fork_guard))
-        return false;
-    if (stage_is_this_thread(stage))
-        return !stage->pipeline->aborted;
-    struct error error;
-    error_invalid(&error, NULL, "%s was called from outside its functions", call);
-    return stage_fail(stage, &error);
-}
-
-static uint64_t trace_now_ns(const troupe_stage *stage)
-{
-    return stage->track ? clock_now_ns() : 0;
-}
-
-static void tagged_trace(const troupe_stage *stage, struct trace_slice slice, uint64_t tag)
-{
-    slice.end_ns = trace_now_ns(stage);
-    trace_slice(stage->track, slice, "\"tag\":%" PRIu64, tag);
-}
-
-static bool item_send(troupe_stage *stage, struct connection *connection, troupe_item given,
-                      struct error *error)
-{
-    struct trace_slice slice = {"send", .start_ns = trace_now_ns(stage)};
-    struct item *item = item_new(&stage->pipeline->allocator, given, error);
-    if (!item)
-        return false;
-    if (connection->receiver)
-        item->arrow = slice.arrow.id = stage->next_arrow++;
-    connection_send(connection, item);
-    tagged_trace(stage, slice, given.tag);
-    trace_counter(stage->track, connection->name, connection->unread);
-    return true;
-}
-
-bool troupe_stage_send(troupe_stage *stage, const char *to, uint64_t tag, const void *data,
-                       size_t data_size)
-{
-    if (!stage_may_act(stage, __func__))
-        return false;
-    troupe_item given = {data, data_size, tag, stage->options.name};
-    struct error error;
-    bool is_sent = false;
-    for (uint32_t i = 0; i < stage->connection_count; i++) {
-        if (to && strcmp(to, connection_target(&stage->connections[i])) != 0)
-            continue;
-        is_sent = item_send(stage, &stage->connections[i], given, &error);
-        if (!is_sent)
-            return stage_fail(stage, &error);
-    }
-    if (is_sent)
-        return true;
-    if (to)
-        error_invalid(&error, "to", "it sent an item to \"%s\", which its `to` does not name", to);
-    else
-        error_invalid(&error, "to", "it sent an item, but its `to` is empty");
-    return stage_fail(stage, &error);
-}
-
-bool troupe_stage_submit(troupe_stage *stage, troupe_engine *engine, const troupe_request *request,
-                         uint64_t tag, const void *data, size_t data_size)
-{
-    if (!stage_may_act(stage, __func__))
-        return false;
-    struct trace_slice slice = {"submit", .start_ns = trace_now_ns(stage)};
-    troupe_item note = {data, data_size, tag, stage->options.name};
-    struct error error;
-    if (!pending_requests_submit(&stage->pending_requests, engine, request, note, &error))
-        return stage_fail(stage, &error);
-    tagged_trace(stage, slice, tag);
-    return true;
-}
-
-void troupe_stage_fail(troupe_stage *stage, troupe_status status, const char *message)
-{
-    if (!stage || !fork_guard_passes(stage->pipeline->fork_guard))
-        return;
-    /* These two would say that all is well, and that the caller is a child of fork. */
-    bool is_failure = status != TROUPE_OK && status != TROUPE_FORKED;
-    struct error error;
-    error_format(&error, is_failure ? status : TROUPE_INVALID, NULL, "%s",
-                 message ? message : "it failed, and did not say why");
-    stage_fail(stage, &error);
-}
-
-/* ---- Calling them ---- */
 
 static bool answer_hand_over(troupe_stage *stage)
 {
@@ -178,7 +80,8 @@ static uint64_t stage_end(troupe_stage *stage, bool is_drained)
             doorbell_ring(&receiver->runner.doorbell);
     }
     stage->pipeline->drained += is_drained;
-    pipeline_count_out(stage->pipeline);
+    if (--stage->pipeline->running == 0)
+        inbox_seal(&stage->pipeline->output);
     return ACTOR_IDLE;
 }
 

@@ -1,9 +1,10 @@
 /* Turns a host's list of stages into stages, connections and rings, or says what is wrong. */
+#include "pipeline/topology.h"
+
 #include <stdio.h>
 #include <string.h>
 
 #include "engine/sized.h"
-#include "pipeline/pipeline.h"
 
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 
@@ -20,20 +21,6 @@ static bool count_resolve(uint32_t *count, const char *field, struct error *erro
     return true;
 }
 
-static bool name_is(const char *name, const char *text, size_t size)
-{
-    return strlen(name) == size && memcmp(name, text, size) == 0;
-}
-
-troupe_stage *topology_find(troupe_pipeline *pipeline, const char *name, size_t size)
-{
-    for (uint32_t i = 0; i < pipeline->stage_count; i++) {
-        if (name_is(pipeline->stages[i].options.name, name, size))
-            return &pipeline->stages[i];
-    }
-    return NULL;
-}
-
 static bool name_check(troupe_pipeline *pipeline, const char *name, struct error *error)
 {
     size_t size = name ? strlen(name) : 0;
@@ -44,7 +31,7 @@ static bool name_check(troupe_pipeline *pipeline, const char *name, struct error
     if (strcmp(name, INPUT_NAME) == 0 || strcmp(name, OUTPUT_NAME) == 0)
         return error_invalid(error, "name", "\"%s\" names an end of the pipeline. Choose another",
                              name);
-    if (topology_find(pipeline, name, size))
+    if (pipeline_find_stage(pipeline, name, size))
         return error_invalid(error, "name", "an earlier stage is also named \"%s\"", name);
     return true;
 }
@@ -106,8 +93,17 @@ static bool stages_read(troupe_pipeline *pipeline, const troupe_pipeline_options
     return true;
 }
 
-static void connection_name(struct connection *connection, const char *from)
+/* `receiver` is NULL for the output. */
+static void connection_init(struct connection *connection, const char *from,
+                            struct doorbell *sender_doorbell, troupe_stage *receiver)
 {
+    connection->sender_doorbell = sender_doorbell;
+    connection->receiver = receiver;
+    if (receiver) {
+        connection->ring = &receiver->ring;
+        connection->receiver_doorbell = &receiver->runner.doorbell;
+        connection->capacity = receiver->options.capacity;
+    }
     snprintf(connection->name, sizeof connection->name, "%s > %s", from,
              connection_target(connection));
 }
@@ -115,7 +111,7 @@ static void connection_name(struct connection *connection, const char *from)
 static bool connection_add(troupe_stage *stage, const char *name, size_t size,
                            uint32_t output_capacity, struct error *error)
 {
-    troupe_stage *receiver = topology_find(stage->pipeline, name, size);
+    troupe_stage *receiver = pipeline_find_stage(stage->pipeline, name, size);
     if (!receiver && !name_is(OUTPUT_NAME, name, size))
         return error_invalid(error, "to", "it sends to \"%.*s\", but no stage has that name",
                              (int)size, name);
@@ -130,13 +126,13 @@ static bool connection_add(troupe_stage *stage, const char *name, size_t size,
             return error_invalid(error, "to", "it names \"%.*s\" twice", (int)size, name);
     }
     struct connection *connection = &stage->connections[stage->connection_count++];
-    connection->receiver = receiver;
-    connection->output = &stage->pipeline->output;
-    connection->sender = &stage->runner.doorbell;
-    connection->capacity = receiver ? receiver->options.capacity : output_capacity;
-    connection_name(connection, stage->options.name);
-    if (receiver)
+    connection_init(connection, stage->options.name, &stage->runner.doorbell, receiver);
+    if (receiver) {
         receiver->senders++;
+    } else {
+        connection->output = &stage->pipeline->output;
+        connection->capacity = output_capacity;
+    }
     return true;
 }
 
@@ -170,10 +166,7 @@ static bool stage_allocate(troupe_stage *stage, struct error *error)
 {
     troupe_pipeline *pipeline = stage->pipeline;
     const troupe_stage_options *options = &stage->options;
-    stage->from_host.receiver = stage;
-    stage->from_host.sender = &pipeline->room;
-    stage->from_host.capacity = options->capacity;
-    connection_name(&stage->from_host, INPUT_NAME);
+    connection_init(&stage->from_host, INPUT_NAME, &pipeline->room, stage);
     if (!pointer_ring_init(&stage->ring, &pipeline->arena,
                            (stage->senders + 1) * options->capacity))
         return error_no_memory(error);

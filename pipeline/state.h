@@ -5,6 +5,8 @@
  * host's reader. A stage waits by not being called, so its thread is free to see an abort. */
 #pragma once
 
+#include <string.h>
+
 #include "pipeline/connection.h"
 #include "pipeline/pending_requests.h"
 #include "runtime/actor_thread.h"
@@ -63,22 +65,28 @@ struct troupe_pipeline {
     struct error failure;
 };
 
-/* Checks the options' stages, and makes them and their connections. It starts nothing. */
-bool topology_build(troupe_pipeline *pipeline, const troupe_pipeline_options *options,
-                    struct error *error);
+/* Any thread may call the functions below. */
+
 /* The stage with this name, or NULL. */
-troupe_stage *topology_find(troupe_pipeline *pipeline, const char *name, size_t size);
-
-bool host_stage_start(troupe_stage *stage, struct error *error);
-/* Gives back all that a stage holds but its desk, once no stage has a thread. It need not have
- * started. */
-void host_stage_free(troupe_stage *stage);
-
-/* Any thread may call these. */
-void pipeline_fail(troupe_pipeline *pipeline, const struct error *error);
-void pipeline_count_out(troupe_pipeline *pipeline);
+troupe_stage *pipeline_find_stage(troupe_pipeline *pipeline, const char *name, size_t size);
 /* The stage whose function the calling thread is in, or NULL. */
 const troupe_stage *pipeline_calling_stage(const troupe_pipeline *pipeline);
+/* Fails in a child of fork, and on a stage's thread, where `call` could wait for itself. */
+bool pipeline_check_caller(const troupe_pipeline *pipeline, const char *call, struct error *error);
+/* Wakes every stage, and every host thread that is waiting to send. */
+void pipeline_wake_all(troupe_pipeline *pipeline);
+/* Adds the stage's name to the error, and aborts the pipeline with it. Returns false. */
+bool stage_fail(troupe_stage *stage, struct error *error);
+
+static inline bool name_is(const char *name, const char *text, size_t size)
+{
+    return strlen(name) == size && memcmp(name, text, size) == 0;
+}
+
+static inline bool pipeline_is_usable(const troupe_pipeline *pipeline)
+{
+    return pipeline && fork_guard_passes(pipeline->fork_guard);
+}
 
 /* Once a stage's thread has been joined, a new thread may get its id. */
 static inline bool stage_is_this_thread(const troupe_stage *stage)
