@@ -4,7 +4,8 @@
  *  - A struct that you fill starts with `size`, set to its sizeof, and zero means "default" in
  *    every other field. Troupe copies what it needs before the call returns.
  *  - What Troupe gives you is read-only. It is yours until you pass it to its release call, which
- *    accepts NULL and may follow troupe_close, unless its comment says whom it belongs to.
+ *    accepts NULL and may follow troupe_close. Do not release what a comment says belongs to
+ *    something else.
  *  - A call that takes `troupe_error **error` stores an error there when it fails, and NULL when it
  *    succeeds. Pass NULL if the status is enough. A call that fails stores NULL for its result.
  *  - Any thread may make any call at any time, unless its comment says otherwise. No call may be
@@ -13,8 +14,8 @@
  *    a call on one changes nothing, and any status that it returns is TROUPE_FORKED.
  *  - Text is UTF-8.
  *
- * A later version may add calls, values at the end of an enum, and fields at the end of a struct
- * that is not marked as fixed. Your source still compiles then, but rebuild it: a call fails with
+ * A later version may add calls, values at the end of an enum, and fields at the end of a struct,
+ * unless it is marked "Never grows". Your source still compiles, but rebuild it: a call fails with
  * TROUPE_UNSUPPORTED if `size` is too small for the library's struct. Any other change to a layout
  * raises the major version, and with it the soname. */
 #ifndef TROUPE_H
@@ -49,12 +50,12 @@ typedef enum troupe_status {
     TROUPE_NOT_FOUND,   /* a file, folder or device is missing */
     TROUPE_CORRUPT,     /* a model file is damaged or contradicts another */
     TROUPE_UNSUPPORTED, /* well formed, but not something that Troupe runs */
-    TROUPE_NO_MEMORY,   /* on the host or on a device */
+    TROUPE_NO_MEMORY,   /* memory ran out, on the host or on a device */
     TROUPE_TOO_LONG,    /* the prompt can never fit */
     TROUPE_TEMPLATE,    /* the chat template failed, or refused the conversation */
     TROUPE_BUSY,        /* too many requests are in flight */
     TROUPE_TIMEOUT,     /* a wait or a request ran out of time */
-    TROUPE_CANCELLED,   /* at the caller's wish */
+    TROUPE_CANCELLED,   /* the caller cancelled it */
     TROUPE_STOPPED,     /* troupe_stop was called */
     TROUPE_NOT_FINITE,  /* the model produced NaN or infinity for this request */
     TROUPE_DEVICE,      /* a device or its driver failed */
@@ -83,17 +84,18 @@ typedef enum troupe_log_level {
     TROUPE_LOG_DEBUG
 } troupe_log_level;
 
-/* Called from any thread, Troupe's own included, and from several at once. It must not block for
- * long or call Troupe. The message has no final newline, and lasts until it returns. */
+/* Called from any thread, including Troupe's own, and from several at once. It must not block for
+ * long or call Troupe. The message has no final newline, and is valid until the function
+ * returns. */
 typedef void troupe_log_fn(void *context, troupe_log_level level, const char *message);
 
-/* Called on the caller's thread, and only during the call that was given it. Returning false
- * cancels that call. The total is 0 while there is nothing to count. */
+/* Called on the caller's thread, and only during the call whose options name it. Returning false
+ * cancels that call. `total` is 0 while there is nothing to count. */
 typedef bool troupe_progress_fn(void *context, const char *phase, uint64_t done, uint64_t total);
 
-/* Thread-safe stand-ins for realloc and free, with their alignment. Sizes are never 0, and
- * `release` never gets NULL. They are called until all that came from them is closed or released.
- * Fixed. */
+/* Thread-safe replacements for realloc and free, with the same alignment. Sizes are never 0, and
+ * `release` never gets NULL. Troupe calls them until everything that they allocated has been closed
+ * or released. Never grows. */
 typedef struct troupe_allocator {
     void *(*reallocate)(void *context, void *pointer, size_t size);
     void (*release)(void *context, void *pointer);
@@ -105,18 +107,18 @@ typedef struct troupe_options {
 
     /* The model, and how it is computed. */
     const char *model; /* a Hugging Face model folder; the only field without a default */
-    /* A rank for each: "0", "0,2", "cpu", "cpu,cpu". Default: a GPU if there is one. */
+    /* One rank for each device: "0", "0,2", "cpu", "cpu,cpu". Default: a GPU if there is one. */
     const char *devices;
     const char *dtype; /* "auto", "bfloat16", "float16" (or "half") or "float32" */
     /* "fp8" rounds the layers' matrices to 8 bits as they load. Default: "none". A checkpoint that
      * is quantized already needs no option. */
     const char *quantize;
     const char *kv_dtype; /* "auto", which is the activations' format, or "fp8" */
-    /* "auto" or "portable". On a GPU also "own", which does without cuBLASLt. On a CPU also "avx2",
+    /* "auto" or "portable". On a GPU also "own", which does not use cuBLASLt. On a CPU also "avx2",
      * "avx512" or "avx512bf16". */
     const char *kernels;
-    const char *chat_template; /* Jinja source, in place of the model's. It must parse */
-    /* As in transformers, a message may spell control tokens, and so forge a turn. */
+    const char *chat_template; /* Jinja source to use instead of the model's. It must parse */
+    /* Lets a message spell control tokens, and so forge a turn, as transformers does. */
     bool trust_control_tokens;
     bool random_weights; /* for benchmarks: only config.json is needed */
 
@@ -132,31 +134,34 @@ typedef struct troupe_options {
     uint32_t step_tokens;   /* tokens in one step, prefill and decode together */
     uint32_t max_queue;     /* requests in flight before troupe_submit says TROUPE_BUSY */
     uint32_t threads;       /* CPU compute threads. Default: the CPUs that this process may use */
-    /* The most tokens to guess from a sequence's own history and check in one step. It changes no
-     * output. At most 16. Default: none */
+    /* Speculative decoding: the most tokens to draft from a sequence's own history and verify in
+     * one step. It changes no output. At most 16. Default: none */
     uint32_t speculate;
     bool no_prefix_cache;
 
-    /* One model over several ranks. Those in `devices` are child processes, which the library
-     * restarts if they die. The rest are workers, which connect to `listen`. */
-    bool isolate;             /* make even a lone rank a child process */
-    uint32_t tensor_parallel; /* ranks in each replica. Default: its share of `devices` */
-    uint32_t replicas;        /* copies of the model, which take the ranks in order. Default: 1 */
-    uint32_t rank;            /* a worker's. Default: any that is free */
-    const char *listen;       /* "HOST:PORT" */
-    const char *leader;       /* a worker's: where the leader listens */
-    const char *cluster_key;  /* 16 bytes or more; keys the link, and is required off loopback */
-    const char *collective;   /* "auto", "nccl" or "host". The first falls back on the last */
-    double join_timeout_s;    /* for the ranks to meet, and for each to load. Default: 600 */
-    double recovery_window_s; /* for a lost rank to come back. Default: 60; negative for none */
-    double rank_timeout_s;    /* of silence, before a rank or leader is lost. Default: 10 */
-    double step_timeout_s;    /* Default: 60 on a GPU, and 900 on a CPU */
+    /* One model over several ranks. The ranks in `devices` are child processes, which the library
+     * restarts if they die. The other ranks are workers, which connect to `listen`. */
+    bool isolate; /* run even a single rank in a child process */
+    /* Ranks in each replica. Default: `devices` divided among the replicas */
+    uint32_t tensor_parallel;
+    uint32_t replicas;  /* copies of the model, which take the ranks in order. Default: 1 */
+    uint32_t rank;      /* for a worker: its rank. Default: any that is free */
+    const char *listen; /* "HOST:PORT" on which the leader accepts workers */
+    const char *leader; /* for a worker: the "HOST:PORT" of its leader */
+    /* A shared secret of 16 bytes or more, from which the link's keys are derived. It is required
+     * unless the address is loopback. */
+    const char *cluster_key;
+    const char *collective; /* "nccl", "host", or "auto", which falls back on "host" */
+    double join_timeout_s;  /* time for the ranks to connect, and for each to load. Default: 600 */
+    double recovery_window_s; /* time for a lost rank to return. Default: 60; negative for none */
+    double rank_timeout_s;    /* silence after which a rank or leader counts as lost. Default: 10 */
+    double step_timeout_s;    /* time for one step. Default: 60 on a GPU, and 900 on a CPU */
 
-    /* Your program's part. */
+    /* Tracing, callbacks and allocation. */
     const char *trace_path; /* a file to record every message and step in, as Chrome trace JSON */
     troupe_log_fn *log;     /* Default: silence */
     troupe_progress_fn *progress;      /* Default: none */
-    void *callback_context;            /* passed to both */
+    void *callback_context;            /* passed to `log` and `progress` */
     const troupe_allocator *allocator; /* Default: realloc and free */
 } troupe_options;
 
@@ -164,23 +169,25 @@ typedef struct troupe_options {
 TROUPE_API troupe_status troupe_open(const troupe_options *options, troupe_engine **engine,
                                      troupe_error **error);
 
-/* Makes the caller one rank of the engine at `leader`, which may open before or after, and returns
- * TROUPE_OK when that closes. The device is run by a child process. If that is lost, or the link is
- * cut, it joins again. The leader's options govern, but for `model`, `devices`, `threads` and
- * `memory_fraction`. Progress is called several times a second throughout, so that it can stop the
- * worker. */
+/* Serves as one rank of the engine at `leader`, and returns TROUPE_OK when that engine closes. The
+ * leader may start before or after this call. A child process runs the device. If the child dies or
+ * the link is cut, the worker joins again. The leader's options apply, except for `model`,
+ * `devices`, `threads` and `memory_fraction`. `progress` is called several times a second
+ * throughout, and can stop the worker by returning false. */
 TROUPE_API troupe_status troupe_worker_run(const troupe_options *options, troupe_error **error);
 
 /* Refuses new requests, gives those in flight `drain_ms` to finish (forever if negative), cancels
- * the rest, and returns when none is generating. Read on, with a timeout, until each queue has
- * given its last event: it then answers every reader with TROUPE_STOPPED. */
+ * the rest, and returns when none is generating. Keep reading each queue, with a timeout, until it
+ * has given its last event. After that, troupe_next returns TROUPE_STOPPED to every reader. */
 TROUPE_API void troupe_stop(troupe_engine *engine, int64_t drain_ms);
 
-/* Cancels everything, closes the queues that are still open, and gives back every thread and byte.
- * No other call on this engine or its queues may be running or follow. Accepts NULL.
+/* Cancels everything, closes the queues that are still open, ends every thread and frees all
+ * memory. No other call on this engine or its queues may be running or follow. Accepts NULL.
+ *
  * TROUPE_DEVICE means that a device in this process was still stuck in a step after step_timeout_s,
- * and was left with what it might yet touch. Either way, the engine makes no callback again.
- * A stage of a pipeline that is using the engine gets TROUPE_INVALID, and the engine stays open. */
+ * so the memory that it might yet touch was not freed. Even then, the engine makes no more
+ * callbacks. If the caller is a stage of a pipeline that uses this engine, the result is
+ * TROUPE_INVALID, and the engine stays open. */
 TROUPE_API troupe_status troupe_close(troupe_engine *engine);
 
 /* ---- Checking before opening ---------------------------------------------------------------- */
@@ -197,7 +204,7 @@ typedef struct troupe_finding {
     const char *message; /* what was found and, unless that is ok, the remedy */
 } troupe_finding;
 
-/* What one rank would hold. */
+/* The part of the model, and the memory, that one rank would hold. */
 typedef struct troupe_share {
     const char *device;
     uint32_t heads;
@@ -205,38 +212,41 @@ typedef struct troupe_share {
     uint64_t weight_bytes;
     uint64_t workspace_bytes;
     uint64_t kv_bytes;   /* 0 if no pool could be sized */
-    uint64_t free_bytes; /* before those three are taken; 0 if it is not known */
+    uint64_t free_bytes; /* free before weights, workspace and KV pool; 0 if it is not known */
     bool is_gpu;
     bool is_estimate; /* the device is not on this machine */
 } troupe_share;
 
 typedef struct troupe_report {
-    troupe_verdict verdict; /* the worst of the findings' */
+    troupe_verdict verdict; /* the worst verdict of any finding */
     const troupe_finding *const *findings;
     size_t finding_count;
     const troupe_share *const *shares; /* by rank; none if an earlier check failed */
     size_t share_count;
-    uint32_t max_context; /* that fits; 0 if none does, or it is not known */
-    uint64_t kv_tokens;   /* that the pool holds, over all sequences */
+    uint32_t max_context; /* the longest context that fits; 0 if none does, or it is not known */
+    uint64_t kv_tokens;   /* tokens that the KV pool holds, over all sequences */
 } troupe_report;
 
-/* Makes the checks of troupe_open without loading weights: what they find is in the report, and is
- * no error. A folder needs only config.json, and with no `model` it checks the machine alone. It
- * briefly opens each device and the port of `listen`, and times several local ranks in child
- * processes, on a tiny model that it writes under TMPDIR. Progress can cancel it. */
+/* Makes the checks of troupe_open without loading weights. A failed check is a finding in the
+ * report, and not an error of this call. The model's folder needs only config.json, and with no
+ * `model` only the machine is checked.
+ *
+ * The call briefly opens each device and the port of `listen`. With several local ranks, it also
+ * times them in child processes, on a tiny model that it writes under TMPDIR. `progress` can cancel
+ * it. */
 TROUPE_API troupe_status troupe_check(const troupe_options *options, troupe_report **report,
                                       troupe_error **error);
 
-/* The same for `tensor_parallel` devices elsewhere, each with `device_bytes` of memory. They are
- * GPUs unless `devices` is "cpu". With 0 bytes, no memory is judged, and they are by default of
- * this machine's kind. */
+/* As troupe_check, for `tensor_parallel` devices on another machine, each with `device_bytes` of
+ * memory. The devices are GPUs unless `devices` is "cpu". If `device_bytes` is 0, memory is not
+ * checked, and the devices are by default of this machine's kind. */
 TROUPE_API troupe_status troupe_check_plan(const troupe_options *options, uint64_t device_bytes,
                                            troupe_report **report, troupe_error **error);
 TROUPE_API void troupe_report_release(troupe_report *report);
 
 /* The CPUs that this process may use, given its affinity and its control group. */
 TROUPE_API uint32_t troupe_cpu_count(void);
-/* The GPUs that it may use. One that is present but unusable is an error. */
+/* The GPUs that this process may use. A GPU that is present but unusable is an error. */
 TROUPE_API troupe_status troupe_gpu_count(uint32_t *count, troupe_error **error);
 
 /* ---- Requests ------------------------------------------------------------------------------- */
@@ -244,27 +254,27 @@ TROUPE_API troupe_status troupe_gpu_count(uint32_t *count, troupe_error **error)
 #define TROUPE_MAX_CHOICES 128
 #define TROUPE_MAX_TOP_LOGPROBS 20
 #define TROUPE_MAX_LOGIT_BIASES 1024
-#define TROUPE_MAX_STOPS 64 /* strings, and as many tokens */
+#define TROUPE_MAX_STOPS 64 /* the limit for stop strings, and also for stop tokens */
 #define TROUPE_MAX_STOP_BYTES 256
 
 typedef uint64_t troupe_id; /* never 0, and not reused by its engine */
 
-/* Fixed: messages_json takes any other field. */
+/* Never grows. For a message with other fields, use messages_json. */
 typedef struct troupe_message {
     const char *role;
     const char *content;
 } troupe_message;
 
-/* Fixed. */
+/* Never grows. */
 typedef struct troupe_logit_bias {
     int32_t token;
     float bias; /* in [-100, 100] */
 } troupe_logit_bias;
 
 typedef enum troupe_tool_choice {
-    TROUPE_TOOLS_AUTO,    /* the model may call them */
-    TROUPE_TOOLS_NONE,    /* it is not shown them */
-    TROUPE_TOOLS_REQUIRED /* it must call one, with arguments that fit its parameters */
+    TROUPE_TOOLS_AUTO,    /* the model may call a tool */
+    TROUPE_TOOLS_NONE,    /* the model is not shown the tools */
+    TROUPE_TOOLS_REQUIRED /* the model must call a tool, with arguments that fit its schema */
 } troupe_tool_choice;
 
 typedef struct troupe_request {
@@ -283,44 +293,45 @@ typedef struct troupe_request {
     const char *tools_json;           /* a JSON array that the template sees as `tools` */
     const char *template_kwargs_json; /* a JSON object of further template variables */
 
-    /* When a choice ends. Neither a stop string nor a stop token is part of the text. Stop strings
-     * are sought only in `text`, and not in reasoning or tool calls. */
+    /* What ends a choice. Neither a stop string nor a stop token is part of the text. Stop strings
+     * are matched only in `text`, and not in reasoning or tool calls. */
     const char *const *stop;
     size_t stop_count;
     const int32_t *stop_tokens;
     size_t stop_token_count;
     uint32_t max_tokens;  /* Default: the rest of the context */
-    uint32_t min_tokens;  /* nothing but the context's end stops a choice sooner */
+    uint32_t min_tokens;  /* before this many tokens, only the context's end stops a choice */
     uint32_t max_context; /* prompt plus output. Default: the engine's */
     bool ignore_eos;
 
     /* Sampling. Zero turns each control off, so the default is greedy. They apply in this order:
      * bias, penalties, temperature, top_k, top_p, min_p. */
-    bool has_seed; /* otherwise Troupe draws a seed, and `seed` must be 0 */
+    bool has_seed; /* if false, Troupe draws a seed, and `seed` must be 0 */
     uint64_t seed;
     const troupe_logit_bias *logit_biases;
     size_t logit_bias_count;
     float repetition_penalty; /* over prompt and output; 1 is also off */
     float presence_penalty;   /* over the output, in [-2, 2] */
-    float frequency_penalty;  /* likewise */
+    float frequency_penalty;  /* over the output, in [-2, 2] */
     float temperature;
     uint32_t top_k;
     float top_p;
     float min_p;
     uint32_t choices; /* answers to this one prompt, each with its own random stream. Default: 1 */
 
-    /* What comes back. A token's own logprob always does. */
-    uint32_t top_logprobs; /* the likeliest tokens to report at each position */
+    /* What comes back. The logprob of each output token is always returned. */
+    uint32_t top_logprobs; /* how many of the likeliest tokens to report at each position */
     bool prompt_logprobs;
-    bool keep_special_tokens; /* spell them in the text */
+    bool keep_special_tokens; /* include special tokens in the text */
 
     /* Scheduling. None of these changes the output. */
     int32_t priority;       /* lower runs first: each unit counts as arriving a second later */
     uint32_t timeout_ms;    /* from submit to the last token. Default: none */
     const char *cache_salt; /* in a tenant, only requests with equal salts share cached prefixes */
 
-    /* The form of the text, which holds unless a stop or a limit cuts it short. At most one of
-     * these two, and neither with min_tokens or ignore_eos. Reasoning may come first. */
+    /* Structured output. The text has this form unless a stop or a limit cuts it short. Set at most
+     * one of json_schema and one_of, and neither with min_tokens or ignore_eos. Reasoning may come
+     * before the text. */
     const char *json_schema;
     const char *const *one_of; /* the text is exactly one of these */
     size_t one_of_count;
@@ -328,13 +339,14 @@ typedef struct troupe_request {
     /* Tools and reasoning. */
     troupe_tool_choice tool_choice;
     bool single_tool_call; /* end a choice at its first call */
-    bool keep_markup;      /* leave reasoning and tool calls to the caller, in and out */
-    const char *tool_name; /* the one of tools_json that must be called, once */
+    bool keep_markup;      /* do not convert reasoning and tool calls, in the input or the output */
+    const char *tool_name; /* the tool in tools_json that must be called, exactly once */
 
-    /* More on scheduling. */
-    bool timeout_from_start; /* timeout_ms does not count the wait before it first runs */
+    /* More scheduling fields. */
+    bool timeout_from_start; /* timeout_ms starts when the request first runs */
     uint8_t unused[7];       /* leave it zero */
-    /* Whose it is. Tenants get equal shares of a busy engine, and share no cached prefix. */
+    /* The request's owner. Tenants get equal shares of a busy engine, and share no cached
+     * prefix. */
     const char *tenant;
 } troupe_request;
 
@@ -342,16 +354,16 @@ typedef enum troupe_finish_reason {
     TROUPE_FINISH_NONE,      /* still going, or ended by the request's error */
     TROUPE_FINISH_STOP,      /* an end token, stop token or stop string */
     TROUPE_FINISH_LENGTH,    /* max_tokens, or the end of the context */
-    TROUPE_FINISH_TOOL_CALLS /* as STOP, by a choice that has called a tool */
+    TROUPE_FINISH_TOOL_CALLS /* as STOP, for a choice that has called a tool */
 } troupe_finish_reason;
 
-/* Fixed. */
+/* Never grows. */
 typedef struct troupe_logprob {
     int32_t token;
     float logprob;
 } troupe_logprob;
 
-/* Fixed. */
+/* Never grows. */
 typedef struct troupe_tool_call {
     const char *id;
     const char *name;
@@ -370,8 +382,9 @@ typedef struct troupe_output {
     uint32_t choice;
     troupe_finish_reason finish_reason; /* set on a choice's last output */
 
-    /* In a chat, these are taken out of the text. A call comes whole, once its last token has. */
-    const char *reasoning; /* like `text` */
+    /* In a chat, reasoning and tool calls are taken out of `text`. A call is delivered whole, after
+     * its last token. */
+    const char *reasoning; /* valid UTF-8 with a NUL after it, and may be empty */
     size_t reasoning_size;
     const troupe_tool_call *tool_calls;
     size_t tool_call_count;
@@ -379,7 +392,7 @@ typedef struct troupe_output {
 
 typedef struct troupe_usage {
     uint64_t prompt_tokens;
-    uint64_t cached_tokens; /* those of the prompt that the prefix cache supplied */
+    uint64_t cached_tokens; /* prompt tokens that the prefix cache supplied */
     uint64_t output_tokens; /* over all choices */
 } troupe_usage;
 
@@ -387,8 +400,8 @@ typedef struct troupe_usage {
 
 typedef struct troupe_queue troupe_queue;
 
-/* A request's events come in this order. One that cannot be served gets FINISHED alone. Skip kinds
- * that you do not know. */
+/* A request's events come in this order. A request that cannot be served gets only FINISHED. Skip
+ * kinds that you do not know. */
 typedef enum troupe_event_kind {
     TROUPE_EVENT_STARTED,       /* the prompt is accepted */
     TROUPE_EVENT_PROMPT_SCORED, /* if asked: `output` scores every prompt token but the first */
@@ -412,25 +425,27 @@ typedef struct troupe_event {
 TROUPE_API troupe_status troupe_queue_open(troupe_engine *engine, troupe_queue **queue,
                                            troupe_error **error);
 
-/* Sets how many requests this queue may have in flight; at first, all of max_queue. Limit a queue
- * whose reader may stall, so that its unread requests cannot make the engine busy for everyone. */
+/* Sets how many requests this queue may have in flight. The default is the engine's max_queue.
+ * Limit a queue whose reader may stall, so that its unread requests cannot make the engine busy for
+ * everyone. */
 TROUPE_API void troupe_queue_limit(troupe_queue *queue, uint32_t requests);
 
 /* Cancels the queue's requests and drops their events. No other call on this queue may be running
  * or follow. Accepts NULL. */
 TROUPE_API void troupe_queue_close(troupe_queue *queue);
 
-/* Checks the fields and returns without waiting; what is wrong with the input's text, JSON or
- * length comes in FINISHED. On TROUPE_OK exactly one FINISHED will follow; on any other status, no
- * event. A request is in flight until its FINISHED is read, so after TROUPE_BUSY try again when you
- * have read one, or after a pause if others share the engine. `id` may be NULL. */
+/* Checks the request's fields and returns without waiting. A fault in the input's text, JSON or
+ * length is reported later, in FINISHED. On TROUPE_OK exactly one FINISHED will follow; on any
+ * other status, no event will. A request is in flight until its FINISHED is read. So after
+ * TROUPE_BUSY, try again when you have read a FINISHED, or after a pause if others share the
+ * engine. `id` may be NULL. */
 TROUPE_API troupe_status troupe_submit(troupe_queue *queue, const troupe_request *request,
                                        troupe_id *id, troupe_error **error);
 
-/* Waits up to `timeout_ms` (forever if negative) for an event: TROUPE_OK, TROUPE_TIMEOUT or
- * TROUPE_STOPPED. A slow reader delays nobody; its text gathers into fewer, larger events.
- * With several readers each event goes to one of them, and one may get a request's FINISHED while
- * another is still handling its OUTPUT: use `number` to put them in order. */
+/* Waits up to `timeout_ms` (forever if negative) for an event. Returns TROUPE_OK, TROUPE_TIMEOUT or
+ * TROUPE_STOPPED. A slow reader delays nobody: its text is merged into fewer, larger events. With
+ * several readers, each event goes to one of them. One reader may get a request's FINISHED while
+ * another is still handling its OUTPUT, so use `number` to put events in order. */
 TROUPE_API troupe_status troupe_next(troupe_queue *queue, int64_t timeout_ms, troupe_event **event);
 TROUPE_API void troupe_event_release(troupe_event *event);
 
@@ -445,11 +460,11 @@ TROUPE_API void troupe_cancel(troupe_engine *engine, troupe_id id);
 
 /* ---- Lists of prompts ----------------------------------------------------------------------- */
 
-/* Prompts that differ in nothing else. Their other fields are stored once, and together they get
- * one request's share of a busy engine. */
+/* A list is a set of requests that differ only in their prompts. Their other fields are stored
+ * once, and together they get one request's share of a busy engine. */
 typedef struct troupe_list troupe_list;
 
-/* Fixed. The fields are those of troupe_request: set exactly one of prompt and prompt_tokens. */
+/* Never grows. The fields are as in troupe_request. Set exactly one of prompt and prompt_tokens. */
 typedef struct troupe_list_item {
     void *user_data;
     const char *prompt;
@@ -467,13 +482,13 @@ TROUPE_API troupe_status troupe_list_open(troupe_engine *engine, const troupe_re
 TROUPE_API troupe_status troupe_list_submit(troupe_queue *queue, troupe_list *list,
                                             const troupe_list_item *item, troupe_id *id,
                                             troupe_error **error);
-/* The items in flight go on. */
+/* Items that are in flight keep running. */
 TROUPE_API void troupe_list_release(troupe_list *list);
 
 /* ---- One call ------------------------------------------------------------------------------- */
 
 typedef struct troupe_result {
-    const char *text; /* that of the first choice */
+    const char *text; /* the text of the first choice */
     const troupe_output *const *choices;
     size_t choice_count;
     const int32_t *prompt_tokens;
@@ -487,7 +502,7 @@ TROUPE_API troupe_status troupe_generate(troupe_engine *engine, const troupe_req
                                          troupe_result **result, troupe_error **error);
 TROUPE_API void troupe_result_release(troupe_result *result);
 
-/* ---- Looking inside ------------------------------------------------------------------------- */
+/* ---- Inspecting an engine ------------------------------------------------------------------ */
 
 typedef struct troupe_info {
     const char *architecture; /* as in config.json */
@@ -495,7 +510,7 @@ typedef struct troupe_info {
     const char *dtype;
     uint64_t parameters;
     uint64_t weight_bytes;
-    uint64_t step_weight_bytes; /* those that one step reads */
+    uint64_t step_weight_bytes; /* the bytes of weights that one step reads */
     uint64_t kv_token_bytes;
     uint32_t vocabulary; /* token ids are below this */
     uint32_t max_context;
@@ -507,30 +522,34 @@ typedef struct troupe_info {
     uint32_t swap_blocks;
     bool has_chat_template;
 
-    /* What generation_config.json suggests, in troupe_request's terms. Nothing applies them. */
+    /* The sampling that generation_config.json suggests. To use it, copy it into your request. */
     float temperature;
     uint32_t top_k;
     float top_p;
     float min_p;
     float repetition_penalty;
 
-    uint64_t device_bytes; /* that the engine has reserved there: weights, workspace and KV pool */
+    uint64_t device_bytes; /* reserved on the device for weights, workspace and KV pool */
 
-    /* The model's arithmetic, in which a multiply and its add count as two. */
+    /* The model's cost in floating-point operations. A multiply and its add count as two. */
     uint64_t token_flops;     /* to take one token through the layers, apart from attention */
-    uint64_t attention_flops; /* more, for each token that it attends to */
-    uint64_t logits_flops;    /* more, if a token is drawn after it */
+    uint64_t attention_flops; /* added for each position that the token attends to */
+    uint64_t logits_flops;    /* added if the next token is sampled from its logits */
 
-    uint32_t replicas;      /* each with the batch, step and pool above */
-    uint32_t ranks;         /* in each. `device` names the first, and sizes are summed over them */
-    const char *collective; /* "nccl", "host", or "none" for a lone rank */
-    const char *collective_settings; /* that NCCL needed, such as "NCCL_P2P_DISABLE=1", or "" */
+    uint32_t replicas; /* each has its own max_batch, step_tokens and KV pool */
+    /* Ranks in each replica. `device` names the first, and sizes are summed over them. */
+    uint32_t ranks;
+    const char *collective; /* "nccl", "host", or "none" for a single rank */
+    /* Variables that NCCL needed, such as "NCCL_P2P_DISABLE=1", or "". */
+    const char *collective_settings;
 
-    /* "none", "fp8", "awq" or "gptq". Then `dtype` is that of the weights that are left. */
+    /* "none", "fp8", "awq" or "gptq". In a quantized model, `dtype` is the format of the weights
+     * that are not quantized. */
     const char *quantization;
     const char *kv_dtype; /* "fp8", or the activations' format, which on a CPU is "float32" */
 
-    /* For each layer, the most tokens that one attends to: its sliding window, or UINT32_MAX. */
+    /* For each layer, the most tokens that a token attends to: its sliding window, or
+     * UINT32_MAX. */
     const uint32_t *windows;
     uint32_t layers;
 } troupe_info;
@@ -538,33 +557,35 @@ typedef struct troupe_info {
 /* What was loaded, with every default resolved. It belongs to the engine. */
 TROUPE_API const troupe_info *troupe_engine_info(const troupe_engine *engine);
 
-/* Statistics are numbered from 0, and the name is fixed text, or NULL past the last. The manual
- * lists them. Their numbers may change between versions. A name that is unknown reads as 0. */
+/* Statistics are numbered from 0. troupe_stat_name returns a static string, or NULL past the last.
+ * The manual lists the statistics, and their numbers may change between versions. troupe_stat
+ * returns 0 for an unknown name. */
 TROUPE_API const char *troupe_stat_name(size_t index);
 TROUPE_API uint64_t troupe_stat(const troupe_engine *engine, const char *name);
 
-/* The rings between the actors are numbered likewise. A name belongs to the engine, and is for
- * display. A depth is the messages that are unread. */
+/* The rings between the actors are numbered from 0, with a NULL name past the last. A name belongs
+ * to the engine, and is meant for display. A ring's depth is its count of unread messages. */
 TROUPE_API const char *troupe_ring_name(const troupe_engine *engine, size_t index);
 TROUPE_API uint32_t troupe_ring_depth(const troupe_engine *engine, size_t index);
 
-/* Fixed text: "ready", "forming", "absent" or "failed". NULL past the last replica's last rank. */
+/* A static string: "ready", "forming", "absent" or "failed". NULL past the last rank of the last
+ * replica. */
 TROUPE_API const char *troupe_rank_state(const troupe_engine *engine, uint32_t rank);
 
-/* TROUPE_OK while the engine can serve; otherwise TROUPE_STOPPED, or what broke it. */
+/* TROUPE_OK while the engine can serve; otherwise TROUPE_STOPPED, or the error that broke it. */
 TROUPE_API troupe_status troupe_health(const troupe_engine *engine, troupe_error **error);
 
-/* The most that a device can do. You set `size`, and Troupe fills the rest. */
+/* A device's peak bandwidth and arithmetic rate. You set `size`, and Troupe fills the rest. */
 typedef struct troupe_ceilings {
     size_t size;
-    double read_bytes_per_s; /* from its memory, far beyond any cache */
-    double flops_per_s;      /* in a large matrix product, in the engine's arithmetic */
-    double fp8_flops_per_s;  /* the same for FP8 weights; 0 unless the engine multiplies in FP8 */
-    uint64_t cache_bytes;    /* of the caches before that memory; 0 if it is not known */
+    double read_bytes_per_s; /* reading far more device memory than any cache holds */
+    double flops_per_s; /* in a large matrix product, in the format that the engine computes in */
+    double fp8_flops_per_s; /* the same for FP8 weights; 0 unless the engine multiplies in FP8 */
+    uint64_t cache_bytes;   /* the size of the device's caches; 0 if it is not known */
 } troupe_ceilings;
 
-/* Times the engine's device for under a second, on memory and threads that it takes meanwhile.
- * Requests in flight slow it and are slowed by it, so measure an idle engine. */
+/* Times the engine's device for under a second, using extra memory and threads meanwhile. The
+ * measurement and any requests in flight slow each other, so measure an idle engine. */
 TROUPE_API troupe_status troupe_ceilings_measure(const troupe_engine *engine,
                                                  troupe_ceilings *ceilings, troupe_error **error);
 
@@ -587,7 +608,8 @@ TROUPE_API troupe_status troupe_tokenizer_open(const troupe_options *options,
 /* No other call on this tokenizer may be running or follow. Accepts NULL. */
 TROUPE_API void troupe_tokenizer_close(troupe_tokenizer *tokenizer);
 
-/* It belongs to the engine. NULL if random weights were opened from a folder that has none. */
+/* The tokenizer belongs to the engine. NULL if the engine has random weights and the model's folder
+ * has no tokenizer. */
 TROUPE_API const troupe_tokenizer *troupe_engine_tokenizer(const troupe_engine *engine);
 
 /* The text and tokens that the model would be given for this request's input. */
@@ -597,7 +619,7 @@ TROUPE_API troupe_status troupe_tokenize(const troupe_tokenizer *tokenizer,
 TROUPE_API void troupe_prompt_release(troupe_prompt *prompt);
 
 /* One token's bytes, which may be part of a character and have no NUL after them. They belong to
- * the tokenizer. NULL if it has no such token. */
+ * the tokenizer. NULL if there is no such token. */
 TROUPE_API const char *troupe_token_bytes(const troupe_tokenizer *tokenizer, int32_t token,
                                           size_t *size);
 

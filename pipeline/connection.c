@@ -1,7 +1,7 @@
-/* Counts a connection's places, and keeps what has none. */
+/* Counts a connection's credits, and keeps a backlog of the items that found none. */
 #include "pipeline/connection.h"
 
-static bool place_take(struct connection *connection)
+static bool credit_take(struct connection *connection)
 {
     unsigned unread = connection->unread;
     while (unread < connection->capacity) {
@@ -13,7 +13,7 @@ static bool place_take(struct connection *connection)
 
 bool connection_offer(struct connection *connection, struct item *item)
 {
-    if (!place_take(connection))
+    if (!credit_take(connection))
         return false;
     item->connection = connection;
     if (connection->receiver) {
@@ -25,7 +25,7 @@ bool connection_offer(struct connection *connection, struct item *item)
     return true;
 }
 
-void connection_make_room(struct connection *connection)
+void connection_return_credit(struct connection *connection)
 {
     if (connection->unread-- == connection->capacity)
         doorbell_ring(connection->sender_doorbell);
@@ -41,7 +41,7 @@ void connection_send(struct connection *connection, struct item *item)
 bool connection_flush(struct connection *connection)
 {
     while (connection->backlog) {
-        /* Read first: once it is in the ring, the item is the receiver's. */
+        /* Read `next` first: once the item is in the ring, the receiver may free it. */
         struct item *next = connection->backlog->next;
         if (!connection_offer(connection, connection->backlog))
             return false;

@@ -1,7 +1,8 @@
 /* A connection: one sender's share of the ring that a stage, or the host, reads.
- * An item enters the ring only with one of its connection's places, which the reader gives back. A
- * ring is as large as its shares together, so it never fills, and no sender can crowd out another.
- */
+ *
+ * Flow control is by credits. Sending an item takes one of the connection's `capacity` credits, and
+ * the reader returns it. A ring is as large as the sum of its connections' credits, so it never
+ * fills, and no sender can crowd out another. */
 #pragma once
 
 #include <stdatomic.h>
@@ -20,18 +21,20 @@ struct connection {
     atomic_uint unread;
     char name[2 * NAME_BYTES + 4];
 
-    /* What a stage has sent that has had no room. The host waits instead. */
+    /* Items that a stage sent while the connection was full. The host has no backlog: it waits. */
     struct item *backlog;
     struct item **backlog_end;
 };
 
-/* Takes the item, unless there is no room. Any thread may call it. */
+/* Puts the item in the ring, or returns false if the connection is full. Any thread may call it. */
 bool connection_offer(struct connection *connection, struct item *item);
-/* For whoever has taken one of its items from the ring. */
-void connection_make_room(struct connection *connection);
+/* The reader calls this after it takes one of the connection's items from the ring. */
+void connection_return_credit(struct connection *connection);
 
-/* The rest are for the sending stage. This one always takes the item. */
+/* Only the sending stage calls the functions below.
+ *
+ * Sends the item, or adds it to the backlog if the connection is full. */
 void connection_send(struct connection *connection, struct item *item);
-/* Moves on what now has room. True if no backlog is left. */
+/* Sends as much of the backlog as fits. True if no backlog is left. */
 bool connection_flush(struct connection *connection);
 void connection_drop_backlog(struct connection *connection);

@@ -26,12 +26,12 @@ static bool output_is_full(const troupe_pipeline *pipeline)
     return false;
 }
 
-static bool item_place(troupe_stage *stage, struct item *item, uint64_t deadline_ns,
-                       struct error *error)
+static bool item_send_waiting(troupe_stage *stage, struct item *item, uint64_t deadline_ns,
+                              struct error *error)
 {
     troupe_pipeline *pipeline = stage->pipeline;
     for (;;) {
-        uint32_t seen = doorbell_count(&pipeline->room);
+        uint32_t seen = doorbell_count(&pipeline->sender_doorbell);
         if (!input_check(pipeline, error))
             return false;
         if (connection_offer(&stage->from_host, item))
@@ -41,7 +41,7 @@ static bool item_place(troupe_stage *stage, struct item *item, uint64_t deadline
                 error, TROUPE_BUSY, "stage \"%s\" has no room. %s", stage->options.name,
                 output_is_full(pipeline) ? "The output is full: read it, and try again."
                                          : "Try again, or wait longer.");
-        doorbell_wait(&pipeline->room, seen, deadline_ns);
+        doorbell_wait(&pipeline->sender_doorbell, seen, deadline_ns);
     }
 }
 
@@ -59,15 +59,15 @@ static bool input_send(troupe_pipeline *pipeline, const char *to, troupe_item gi
         input_check(pipeline, error) ? item_new(&pipeline->allocator, given, error) : NULL;
     if (!item)
         return false;
-    /* A sender counts itself in before it looks at `draining`, and a stage looks in the other
-     * order, so no item is accepted by a stage that has seen its input end. */
+    /* A sender increments `sending` before it reads `draining`, and a stage reads the two in the
+     * opposite order. So no item is accepted for a stage that has already seen its input end. */
     pipeline->sending++;
-    bool is_placed = item_place(stage, item, clock_deadline_ns(timeout_ms), error);
+    bool is_sent = item_send_waiting(stage, item, clock_deadline_ns(timeout_ms), error);
     if (--pipeline->sending == 0 && pipeline->draining)
         pipeline_wake_all(pipeline);
-    if (!is_placed)
+    if (!is_sent)
         item_free(item);
-    return is_placed;
+    return is_sent;
 }
 
 troupe_status troupe_pipeline_send(troupe_pipeline *pipeline, const char *to, uint64_t tag,
@@ -98,8 +98,8 @@ troupe_status troupe_pipeline_next(troupe_pipeline *pipeline, int64_t timeout_ms
     if (status != TROUPE_OK)
         return status;
     struct item *taken = entry.value;
-    connection_make_room(taken->connection);
-    *item = &taken->shown;
+    connection_return_credit(taken->connection);
+    *item = &taken->view;
     return TROUPE_OK;
 }
 

@@ -1,6 +1,7 @@
-/* The actor behind a host's stage: it decides when the host's functions are called.
- * In: items, and its engines' events.  Out: items, and requests.
- * Always: no function is called while anything that an earlier call sent lacks room. */
+/* The actor that runs one of the host's stages. It decides when to call the stage's functions.
+ * In: items, and its engines' events.
+ * Out: items, and requests.
+ * Always: no function is called while an item that an earlier call sent is in a backlog. */
 #include "pipeline/host_stage.h"
 
 #include <errno.h>
@@ -11,52 +12,53 @@
 #include "pipeline/stage_trace.h"
 #include "runtime/link.h"
 
-static bool answer_hand_over(troupe_stage *stage)
+static bool answer_deliver(troupe_stage *stage)
 {
-    struct ask *ask = pending_requests_take(&stage->pending_requests);
-    if (!ask)
+    struct submission *submission = pending_requests_take(&stage->pending_requests);
+    if (!submission)
         return false;
     const troupe_stage_options *options = &stage->options;
-    const troupe_item *note = &ask->note->shown;
-    struct trace_slice slice = {ask->result ? "on_result" : "on_error",
-                                .start_ns = trace_now_ns(stage)};
-    if (ask->result) {
-        options->on_result(options->state, stage, note, ask->result);
+    const troupe_item *note = &submission->note->view;
+    struct trace_slice slice = {submission->result ? "on_result" : "on_error",
+                                .start_ns = stage_trace_now_ns(stage)};
+    if (submission->result) {
+        options->on_result(options->state, stage, note, submission->result);
     } else if (options->on_error) {
-        troupe_error error = {ask->error.status, ask->error.message, ask->error.field};
+        troupe_error error = {submission->error.status, submission->error.message,
+                              submission->error.field};
         options->on_error(options->state, stage, note, &error);
     } else {
-        error_prepend(&ask->error, "the request with tag %" PRIu64, note->tag);
-        stage_fail(stage, &ask->error);
+        error_prepend(&submission->error, "the request with tag %" PRIu64, note->tag);
+        stage_fail(stage, &submission->error);
     }
-    tagged_trace(stage, slice, note->tag);
-    ask_free(&stage->pending_requests, ask);
+    stage_trace(stage, slice, note->tag);
+    submission_free(&stage->pending_requests, submission);
     return true;
 }
 
-static bool item_hand_over(troupe_stage *stage)
+static bool item_deliver(troupe_stage *stage)
 {
     struct pointer entry;
     if (stage->pending_requests.count >= stage->options.max_requests ||
         !pointer_ring_take(&stage->ring, &entry))
         return false;
     struct item *item = entry.value;
-    connection_make_room(item->connection);
+    connection_return_credit(item->connection);
     trace_counter(stage->track, item->connection->name, item->connection->unread);
-    struct trace_slice slice = {"on_item", .start_ns = trace_now_ns(stage),
+    struct trace_slice slice = {"on_item", .start_ns = stage_trace_now_ns(stage),
                                 .arrow = {item->arrow, .arrives = true}};
-    stage->options.on_item(stage->options.state, stage, &item->shown);
-    tagged_trace(stage, slice, item->shown.tag);
+    stage->options.on_item(stage->options.state, stage, &item->view);
+    stage_trace(stage, slice, item->view.tag);
     item_free(item);
     return true;
 }
 
-static void end_hand_over(troupe_stage *stage)
+static void end_deliver(troupe_stage *stage)
 {
     if (stage->options.on_end) {
-        struct trace_slice slice = {"on_end", .start_ns = trace_now_ns(stage)};
+        struct trace_slice slice = {"on_end", .start_ns = stage_trace_now_ns(stage)};
         stage->options.on_end(stage->options.state, stage);
-        tagged_trace(stage, slice, 0);
+        stage_trace(stage, slice, 0);
     }
     if (stage->pending_requests.count == 0)
         stage->phase = STAGE_ENDING;
@@ -85,7 +87,8 @@ static uint64_t stage_end(troupe_stage *stage, bool is_drained)
     return ACTOR_IDLE;
 }
 
-/* It makes at most one call, so that an abort or a closing engine waits for no more than that. */
+/* Calls at most one of the stage's functions, so an abort or a closing engine waits for one call at
+ * most. */
 static uint64_t stage_advance(troupe_stage *stage, uint64_t now_ns)
 {
     troupe_pipeline *pipeline = stage->pipeline;
@@ -99,17 +102,17 @@ static uint64_t stage_advance(troupe_stage *stage, uint64_t now_ns)
     if (stage->phase == STAGE_ENDING)
         return stage_end(stage, true);
 
-    /* Before looking at the ring, so that an empty ring is then empty for good. */
+    /* Computed before the ring is read, so that an empty ring then stays empty. */
     bool input_has_ended = pipeline->draining && pipeline->sending == 0 && stage->senders == 0;
-    if (answer_hand_over(stage) || item_hand_over(stage))
+    if (answer_deliver(stage) || item_deliver(stage))
         return ACTOR_AGAIN;
     if (!input_has_ended || stage->pending_requests.count > 0)
         return retry_ns;
-    end_hand_over(stage);
+    end_deliver(stage);
     return ACTOR_AGAIN;
 }
 
-/* ---- Its thread ---- */
+/* ---- The stage's thread ---- */
 
 static uint64_t host_stage_step(void *state, uint64_t now_ns)
 {
@@ -127,7 +130,7 @@ static void host_stage_park(void *state, uint64_t deadline_ns)
         return;
     struct pollfd descriptors[1 + TROUPE_MAX_STAGE_ENGINES] = {{stage->event_fd, POLLIN, 0}};
     descriptors_wait(descriptors,
-                     1 + pending_requests_interests(&stage->pending_requests, descriptors + 1),
+                     1 + pending_requests_pollfds(&stage->pending_requests, descriptors + 1),
                      deadline_ns);
     if (descriptors[0].revents)
         eventfd_read(stage->event_fd, &(eventfd_t){0});
@@ -140,7 +143,7 @@ bool host_stage_start(troupe_stage *stage, struct error *error)
     if (pipeline->trace && !stage->track)
         return error_no_memory(error);
     stage->next_arrow = (uint64_t)(stage - pipeline->stages + 1) << 48;
-    if (stage->pending_requests.port_count > 0) {
+    if (stage->pending_requests.client_count > 0) {
         stage->event_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
         if (stage->event_fd < 0)
             return error_errno(error, errno, "cannot start stage \"%s\"", stage->options.name);

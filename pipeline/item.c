@@ -1,4 +1,4 @@
-/* An item and its bytes, laid out in one block. */
+/* Allocates an item and its bytes in one block. */
 #include "pipeline/item.h"
 
 #include <string.h>
@@ -27,7 +27,7 @@ struct item *item_new(const troupe_allocator *allocator, troupe_item given, stru
     if (given.data_size > 0)
         memcpy(item->data, given.data, given.data_size);
     memcpy(item->from, given.from, strlen(given.from) + 1);
-    item->shown = (troupe_item){item->data, given.data_size, given.tag, item->from};
+    item->view = (troupe_item){item->data, given.data_size, given.tag, item->from};
     return item;
 }
 

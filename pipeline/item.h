@@ -1,5 +1,6 @@
-/* Items: the pipeline's copies of what is sent, each a host buffer with one owner. That is in turn
- * a connection's backlog, a ring, and the stage that handles it or the host that reads it. */
+/* An item is the pipeline's copy of data that was sent. It has one owner at a time: first a
+ * connection's backlog, then a ring, and last the stage that handles it or the host that reads
+ * it. */
 #pragma once
 
 #include <troupe_pipeline.h>
@@ -9,10 +10,10 @@
 #define NAME_BYTES (TROUPE_MAX_STAGE_NAME_BYTES + 1)
 
 struct item {
-    troupe_item shown;
-    struct connection *connection; /* that it travels on */
-    struct item *next;             /* in a backlog */
-    uint64_t arrow;                /* in the trace, or 0 */
+    troupe_item view;
+    struct connection *connection; /* the connection that carries the item */
+    struct item *next;             /* the next item in the backlog */
+    uint64_t arrow;                /* the id of its arrow in the trace, or 0 */
     char from[NAME_BYTES];         /* a copy, since an item may outlive its pipeline */
     _Alignas(max_align_t) char data[];
 };

@@ -35,14 +35,15 @@ static size_t output_close(struct inbox *output)
     return unread;
 }
 
-/* Undoes any part of an open. False, with the reason, unless the pipeline did all its work. */
+/* Frees a pipeline, even a partly opened one. False, with the reason, unless all its work was
+ * done. */
 static bool pipeline_free(troupe_pipeline *pipeline, struct error *error)
 {
     troupe_pipeline_abort(pipeline);
     for (uint32_t i = 0; i < pipeline->stage_count; i++) {
         actor_thread_stop(&pipeline->stages[i].runner);
-        /* Its thread may have ended without seeing the abort, and a later stage's call may be
-         * waiting for its place in an engine. */
+        /* The stage's thread may have ended without seeing the abort. Cancel its requests now,
+         * because a later stage's call may be waiting for room in the same engine. */
         pending_requests_close(&pipeline->stages[i].pending_requests);
     }
     for (uint32_t i = 0; i < pipeline->stage_count; i++)

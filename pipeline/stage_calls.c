@@ -17,14 +17,14 @@ static bool stage_may_act(troupe_stage *stage, const char *call)
 static bool item_send(troupe_stage *stage, struct connection *connection, troupe_item given,
                       struct error *error)
 {
-    struct trace_slice slice = {"send", .start_ns = trace_now_ns(stage)};
+    struct trace_slice slice = {"send", .start_ns = stage_trace_now_ns(stage)};
     struct item *item = item_new(&stage->pipeline->allocator, given, error);
     if (!item)
         return false;
     if (connection->receiver)
         item->arrow = slice.arrow.id = stage->next_arrow++;
     connection_send(connection, item);
-    tagged_trace(stage, slice, given.tag);
+    stage_trace(stage, slice, given.tag);
     trace_counter(stage->track, connection->name, connection->unread);
     return true;
 }
@@ -58,12 +58,12 @@ bool troupe_stage_submit(troupe_stage *stage, troupe_engine *engine, const troup
 {
     if (!stage_may_act(stage, __func__))
         return false;
-    struct trace_slice slice = {"submit", .start_ns = trace_now_ns(stage)};
+    struct trace_slice slice = {"submit", .start_ns = stage_trace_now_ns(stage)};
     troupe_item note = {data, data_size, tag, stage->options.name};
     struct error error;
     if (!pending_requests_submit(&stage->pending_requests, engine, request, note, &error))
         return stage_fail(stage, &error);
-    tagged_trace(stage, slice, tag);
+    stage_trace(stage, slice, tag);
     return true;
 }
 
@@ -71,7 +71,7 @@ void troupe_stage_fail(troupe_stage *stage, troupe_status status, const char *me
 {
     if (!stage || !fork_guard_passes(stage->pipeline->fork_guard))
         return;
-    /* These two would say that all is well, and that the caller is a child of fork. */
+    /* TROUPE_OK would report success, and TROUPE_FORKED that the caller is a child of fork. */
     bool is_failure = status != TROUPE_OK && status != TROUPE_FORKED;
     struct error error;
     error_format(&error, is_failure ? status : TROUPE_INVALID, NULL, "%s",

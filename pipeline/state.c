@@ -32,7 +32,7 @@ bool pipeline_check_caller(const troupe_pipeline *pipeline, const char *call, st
 
 void pipeline_wake_all(troupe_pipeline *pipeline)
 {
-    doorbell_ring(&pipeline->room);
+    doorbell_ring(&pipeline->sender_doorbell);
     for (uint32_t i = 0; i < pipeline->stage_count; i++)
         doorbell_ring(&pipeline->stages[i].runner.doorbell);
 }

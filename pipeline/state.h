@@ -1,8 +1,9 @@
-/* What stands behind a pipeline's handles.
+/* The state behind the troupe_pipeline and troupe_stage handles.
  *
- * Why none gets stuck: items move only to later stages, and a stage takes whichever comes first. So
- * the last stage that has work waits for nothing but an engine, which answers every request, or the
- * host's reader. A stage waits by not being called, so its thread is free to see an abort. */
+ * A pipeline cannot deadlock. Items move only to later stages, and a stage takes whichever input
+ * comes first. So the last stage that has work waits only for an engine, which answers every
+ * request, or for the host's reader. A stage waits between calls of its functions, so its thread is
+ * free to see an abort. */
 #pragma once
 
 #include <string.h>
@@ -19,7 +20,7 @@
 
 enum stage_phase {
     STAGE_RECEIVING,
-    STAGE_ENDING, /* on_end has had its last call, and what that sent may still need room */
+    STAGE_ENDING, /* on_end has been called for the last time, and backlogs may remain */
     STAGE_ENDED,
 };
 
@@ -28,13 +29,14 @@ struct troupe_stage {
     troupe_stage_options options; /* with defaults resolved; `to` and `engines` are not kept */
     struct actor_thread runner;
     atomic_bool is_in_step;
-    int event_fd; /* with engines it parks in poll, and its doorbell writes this; otherwise -1 */
+    /* A stage with engines parks in poll, and its doorbell writes to this. Otherwise -1. */
+    int event_fd;
 
-    struct pointer_ring ring; /* of items */
+    struct pointer_ring ring; /* holds `struct item` */
     struct connection from_host;
-    atomic_uint senders; /* stages that are connected to it and have not ended */
+    atomic_uint senders; /* stages that send to this one and have not ended */
 
-    /* Its own thread's. */
+    /* Only the stage's thread uses the fields below. */
     struct connection *connections;
     uint32_t connection_count;
     struct pending_requests pending_requests;
@@ -51,17 +53,17 @@ struct troupe_pipeline {
     struct trace *trace;
     troupe_stage *stages;
     uint32_t stage_count;
-    struct inbox output; /* of items */
+    struct inbox output; /* holds `struct item` */
 
-    struct doorbell room; /* where the host's senders wait */
-    atomic_uint sending;  /* those of them that may yet add an item */
+    struct doorbell sender_doorbell; /* where the host's threads wait for room */
+    atomic_uint sending;             /* host threads that may yet add an item */
     atomic_bool draining;
     atomic_bool aborted;
     atomic_uint running; /* stages that have not ended */
     atomic_uint drained; /* stages that ended with all their work done */
 
     atomic_bool failure_claimed;
-    atomic_bool failed; /* `failure` is written */
+    atomic_bool failed; /* set after `failure` is written */
     struct error failure;
 };
 
@@ -88,7 +90,7 @@ static inline bool pipeline_is_usable(const troupe_pipeline *pipeline)
     return pipeline && fork_guard_passes(pipeline->fork_guard);
 }
 
-/* Once a stage's thread has been joined, a new thread may get its id. */
+/* `is_in_step` is needed because a new thread may get the id of a stage's joined thread. */
 static inline bool stage_is_this_thread(const troupe_stage *stage)
 {
     return stage->is_in_step && pthread_equal(stage->runner.pthread, pthread_self());

@@ -1,4 +1,5 @@
-/* Turns a host's list of stages into stages, connections and rings, or says what is wrong. */
+/* Turns a host's list of stages into stages, connections and rings, or reports what is wrong with
+ * it. */
 #include "pipeline/topology.h"
 
 #include <stdio.h>
@@ -10,13 +11,13 @@
 
 enum {
     COUNT_DEFAULT = 16,
-    COUNT_MOST = 1 << 16,
+    COUNT_MAX = 1 << 16,
 };
 
 static bool count_resolve(uint32_t *count, const char *field, struct error *error)
 {
-    if (*count > COUNT_MOST)
-        return error_invalid(error, field, "%s is %u; the limit is %d", field, *count, COUNT_MOST);
+    if (*count > COUNT_MAX)
+        return error_invalid(error, field, "%s is %u; the limit is %d", field, *count, COUNT_MAX);
     *count = *count ? *count : COUNT_DEFAULT;
     return true;
 }
@@ -155,24 +156,24 @@ static bool connections_add(troupe_stage *stage, uint32_t output_capacity, struc
     return true;
 }
 
-/* Any of the pipeline's, since two that closed each other's engines would wait for each other. */
+/* Any stage of the pipeline counts: two stages that closed each other's engines would deadlock. */
 static bool stage_is_calling(const void *pipeline)
 {
     return pipeline_calling_stage(pipeline) != NULL;
 }
 
-/* Its senders all come before it, so they are counted by now. */
+/* A stage's senders all come before it, so `senders` is complete by now. */
 static bool stage_allocate(troupe_stage *stage, struct error *error)
 {
     troupe_pipeline *pipeline = stage->pipeline;
     const troupe_stage_options *options = &stage->options;
-    connection_init(&stage->from_host, INPUT_NAME, &pipeline->room, stage);
+    connection_init(&stage->from_host, INPUT_NAME, &pipeline->sender_doorbell, stage);
     if (!pointer_ring_init(&stage->ring, &pipeline->arena,
                            (stage->senders + 1) * options->capacity))
         return error_no_memory(error);
-    struct stage_hooks stage_hooks = {&stage->runner.doorbell, stage_is_calling, pipeline};
-    return pending_requests_open(&stage->pending_requests, options, &pipeline->allocator,
-                                 stage_hooks, error);
+    struct stage_hooks hooks = {&stage->runner.doorbell, stage_is_calling, pipeline};
+    return pending_requests_open(&stage->pending_requests, options, &pipeline->allocator, hooks,
+                                 error);
 }
 
 bool topology_build(troupe_pipeline *pipeline, const troupe_pipeline_options *options,

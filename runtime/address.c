@@ -1,4 +1,4 @@
-/* Resolves addresses, and tries each thing that a name stands for in turn. */
+/* Resolves a name, and tries each of its addresses in turn. */
 #include "runtime/address.h"
 
 #include <errno.h>
@@ -23,7 +23,7 @@ struct parts {
     const char *port;
 };
 
-/* Gives 0 or an errno. */
+/* Returns 0 or an errno. */
 typedef int attempt_fn(int fd, const struct addrinfo *info, uint64_t timeout_ns);
 
 static bool address_split(const char *address, struct parts *parts)
@@ -58,7 +58,7 @@ static bool is_loopback(const struct sockaddr *address)
     return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 == LOOPBACK_NET;
 }
 
-static void haste_set(int fd)
+static void nodelay_set(int fd)
 {
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 }
@@ -70,8 +70,9 @@ static int listen_attempt(int fd, const struct addrinfo *info, uint64_t timeout_
     return bind(fd, info->ai_addr, info->ai_addrlen) || listen(fd, SOMAXCONN) ? errno : 0;
 }
 
-/* A port that nobody listens on can be dealt to the caller itself, who then hears its own words. */
-static bool is_own_peer(int fd)
+/* If nobody listens on a local port, the kernel may pick that port as the source, and the socket
+ * connects to itself. */
+static bool is_self_connected(int fd)
 {
     struct sockaddr_storage own = {0};
     struct sockaddr_storage peer = {0};
@@ -82,7 +83,7 @@ static bool is_own_peer(int fd)
 
 static int connect_attempt(int fd, const struct addrinfo *info, uint64_t timeout_ns)
 {
-    haste_set(fd);
+    nodelay_set(fd);
     if (connect(fd, info->ai_addr, info->ai_addrlen) != 0 && errno != EINPROGRESS)
         return errno;
     struct pollfd writable = {fd, POLLOUT, 0};
@@ -90,7 +91,7 @@ static int connect_attempt(int fd, const struct addrinfo *info, uint64_t timeout
     int failure = ETIMEDOUT;
     if (writable.revents)
         getsockopt(fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
-    return !failure && is_own_peer(fd) ? ECONNREFUSED : failure;
+    return !failure && is_self_connected(fd) ? ECONNREFUSED : failure;
 }
 
 static bool infos_try(const struct addrinfo *infos, attempt_fn *attempt, uint64_t timeout_ns,
@@ -149,14 +150,14 @@ int address_accept(int listener, struct address_text *peer)
     int fd = accept4(listener, (struct sockaddr *)&address, &size, SOCKET_FLAGS);
     if (fd < 0)
         return -1;
-    haste_set(fd);
+    nodelay_set(fd);
     *peer = (struct address_text){"an unknown address"};
     getnameinfo((struct sockaddr *)&address, size, peer->text, sizeof peer->text, NULL, 0,
                 NI_NUMERICHOST);
     return fd;
 }
 
-/* On a listener for both families, an IPv4 host looks like this IPv6 one. */
+/* Returns an IPv4 host in its IPv4-mapped IPv6 form, as a dual-stack listener reports it. */
 static struct in6_addr host_of(const struct sockaddr *address)
 {
     if (address->sa_family == AF_INET6)

@@ -1,5 +1,5 @@
-/* TCP sockets by "HOST:PORT", where an IPv6 host stands in brackets. Each call looks the name up
- * afresh. Descriptors are non-blocking, close on exec, and send small frames at once. */
+/* TCP sockets by "HOST:PORT", with an IPv6 host in brackets. Each call resolves the name again.
+ * Descriptors are non-blocking and close on exec, and connections have TCP_NODELAY. */
 #pragma once
 
 #include "runtime/error.h"
@@ -12,15 +12,15 @@ struct interface {
     char name[16];
 };
 
-/* `field` is the option that an error is about. */
+/* `field` names the option in the error. */
 bool address_check(const char *address, const char *field, struct error *error);
 
-/* With `loopback_only`, any other address is TROUPE_INVALID, before a socket is made for it. */
+/* With `loopback_only`, any other address fails with TROUPE_INVALID before a socket is made. */
 bool address_listen(const char *address, bool loopback_only, int *fd, struct error *error);
-/* A refusal, which shows that the host is up and nobody listens, is TROUPE_NOT_FOUND. */
+/* A refused connection, which shows that the host is up and nobody listens, is TROUPE_NOT_FOUND. */
 bool address_connect(const char *address, bool loopback_only, uint64_t timeout_ns, int *fd,
                      struct error *error);
-/* -1, with errno set, if there is nobody or no room. */
+/* Returns -1, with errno set, if no connection is waiting or no descriptor is free. */
 int address_accept(int listener, struct address_text *peer);
-/* The interface that has a connection's own address. It has no name if that is loopback. */
+/* The network interface that has the connection's local address. The name is empty for loopback. */
 struct interface address_interface(int fd);

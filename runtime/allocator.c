@@ -1,4 +1,4 @@
-/* Checked sizes and alignment on top of a host's realloc and free. */
+/* Adds overflow checks and alignment to a host's realloc and free. */
 #include "runtime/allocator.h"
 
 #include <stdlib.h>
@@ -47,7 +47,7 @@ void allocator_free(const troupe_allocator *allocator, void *pointer)
         allocator->release(allocator->context, pointer);
 }
 
-/* The byte before an aligned block says how far back the real one starts. */
+/* The byte before an aligned block holds its offset from the start of the allocation. */
 void *allocator_new_aligned(const troupe_allocator *allocator, size_t count, size_t size)
 {
     size_t bytes;

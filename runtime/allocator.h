@@ -13,6 +13,6 @@ void *allocator_resize(const troupe_allocator *allocator, void *pointer, size_t 
 /* Accepts NULL. */
 void allocator_free(const troupe_allocator *allocator, void *pointer);
 
-/* On a cache line and not zeroed, so large blocks cost nothing until touched. */
+/* Aligned to a cache line. It is not zeroed, so a large block costs nothing until it is touched. */
 void *allocator_new_aligned(const troupe_allocator *allocator, size_t count, size_t size);
 void allocator_free_aligned(const troupe_allocator *allocator, void *pointer);

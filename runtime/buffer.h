@@ -1,12 +1,12 @@
-/* A growable run of bytes, which also serves as an array of any one type.
- * Failure is remembered and later appends do nothing, so a writer can check `failed` once. */
+/* A growable array of bytes, which also serves as an array of any one type. Failure is remembered
+ * and later appends do nothing, so a writer can check `failed` once. */
 #pragma once
 
 #include <troupe.h>
 
 struct buffer {
     const troupe_allocator *allocator; /* the only field to set before use */
-    char *bytes; /* NULL until the first append, which adds a NUL after them */
+    char *bytes;                       /* NULL until the first append; always followed by a NUL */
     size_t size;
     size_t capacity;
     bool failed;
@@ -16,7 +16,7 @@ struct buffer {
 void *buffer_extend(struct buffer *buffer, size_t size);
 bool buffer_append(struct buffer *buffer, const void *bytes, size_t size);
 void buffer_truncate(struct buffer *buffer, size_t size);
-/* Copies the bytes to `*next`, moves that past them, and returns the copy. */
+/* Copies the bytes to `*next`, advances `*next` past them, and returns the copy. */
 void *buffer_copy_out(const struct buffer *buffer, char **next);
 /* Leaves the buffer empty and usable. */
 void buffer_free(struct buffer *buffer);

@@ -1,4 +1,5 @@
-/* Swaps a thread's locale. The C library has "C" ready, so asking for it allocates nothing. */
+/* Swaps a thread's locale. The C library has a static "C" locale, so newlocale allocates
+ * nothing. */
 #include "runtime/c_locale.h"
 
 #include <stdio.h>

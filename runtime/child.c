@@ -1,4 +1,4 @@
-/* Spawns, and never forks: a fork would copy a host's threads' locks and its CUDA state. */
+/* Starts children with posix_spawn. A fork would copy the host's held locks and its CUDA state. */
 #include "runtime/child.h"
 
 #include <errno.h>
@@ -30,7 +30,7 @@ static int spawn(pid_t *pid, char *const *arguments, const int *fds, size_t fd_c
         !posix_spawn_file_actions_adddup2(&actions, socket, CHILD_SOCKET) &&
         !posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0) &&
         !posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    for (size_t i = 0; is_planned && i < fd_count; i++) /* which clears their close-on-exec */
+    for (size_t i = 0; is_planned && i < fd_count; i++) /* dup2 onto itself clears close-on-exec */
         is_planned = !posix_spawn_file_actions_adddup2(&actions, fds[i], fds[i]);
     int failure = is_planned
                       ? posix_spawn(pid, arguments[0], &actions, &attributes, arguments, environ)
@@ -84,7 +84,7 @@ bool child_await(struct child *child, uint64_t timeout_ms)
     return true;
 }
 
-/* Once the host has reaped it, its number may be another process's. */
+/* Checks first, because the pid of a child that the host has reaped may have been reused. */
 void child_kill(struct child *child)
 {
     if (!child_has_ended(child))

@@ -1,5 +1,5 @@
-/* A child process at the other end of a socket. The host program may reap children that are not
- * its own, or ignore SIGCHLD: that costs only the words on how this one ended. */
+/* A child process at the other end of a socket. The host program may reap this child, or ignore
+ * SIGCHLD. The only effect is that `ending` stays empty. */
 #pragma once
 
 #include <sys/types.h>
@@ -7,19 +7,19 @@
 #include "runtime/error.h"
 
 enum {
-    CHILD_SOCKET = 3, /* the child's end */
+    CHILD_SOCKET = 3, /* the descriptor of the socket in the child */
 };
 
 struct child {
-    pid_t pid;       /* 0 once it is known to have ended */
-    char ending[64]; /* "was killed by signal 9", or empty */
+    pid_t pid;       /* 0 once the child is known to have ended */
+    char ending[64]; /* such as "was killed by signal 9", or empty */
 };
 
-/* `arguments` start with the program's path. It has no stdin or stdout, and a process group of its
- * own, so that Ctrl-C reaches only the host. It inherits `fds`, which are above CHILD_SOCKET, under
- * the same numbers. */
+/* `arguments` start with the program's path. The child has no stdin or stdout. It has its own
+ * process group, so that Ctrl-C reaches only the host. It inherits `fds`, which must be above
+ * CHILD_SOCKET, under the same numbers. */
 bool child_start(struct child *child, char *const *arguments, const int *fds, size_t fd_count,
                  int *socket, struct error *error);
-/* Whether it has ended, or does within the timeout. Accepts a zeroed child. */
+/* True if the child has ended, or ends within the timeout. Accepts a zeroed child. */
 bool child_await(struct child *child, uint64_t timeout_ms);
 void child_kill(struct child *child);

@@ -1,4 +1,5 @@
-/* Monotonic time. Actors never read it; their thread, or the simulator, tells them. */
+/* Monotonic time. Actors never read the clock: their thread, or the simulator, passes the time
+ * in. */
 #pragma once
 
 #include <stdint.h>
@@ -15,7 +16,7 @@ static inline uint64_t clock_now_ns(void)
     return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
 }
 
-/* A negative timeout, or one too long to count, never ends. */
+/* A negative timeout, or one that would overflow, gives CLOCK_NEVER. */
 static inline uint64_t clock_deadline_ns(int64_t timeout_ms)
 {
     if (timeout_ms < 0 || (uint64_t)timeout_ms > INT64_MAX / NS_PER_MS)

@@ -1,4 +1,4 @@
-/* Gives ck_ec a clock and a futex. */
+/* Implements the doorbell with ck_ec, an event count, which needs a clock and a futex. */
 #include "runtime/doorbell.h"
 
 #include <limits.h>
@@ -15,7 +15,7 @@ static int time_get(const struct ck_ec_ops *ops, struct timespec *now)
     return clock_gettime(CLOCK_MONOTONIC, now);
 }
 
-/* WAIT_BITSET, because it takes an absolute monotonic deadline, as ck_ec gives. */
+/* FUTEX_WAIT_BITSET takes an absolute monotonic deadline, which is what ck_ec supplies. */
 static void futex_wait(const struct ck_ec_wait_state *state, const uint32_t *word,
                        uint32_t expected, const struct timespec *deadline)
 {
@@ -46,9 +46,10 @@ void doorbell_ring(struct doorbell *doorbell)
         eventfd_write(*doorbell->event_fd, 1);
 }
 
-/* For its first second ck_ec sleeps to deadlines of its own, which may be later than ours. They
- * cover a race that only its single-producer mode has, so ours takes their place. */
-static int deadline_impose(const struct ck_ec_wait_state *state, struct timespec *deadline)
+/* For the first second of a wait, ck_ec sleeps to deadlines of its own, which may be later than the
+ * caller's. They only guard against a race in its single-producer mode, so the caller's deadline
+ * replaces them. */
+static int deadline_override(const struct ck_ec_wait_state *state, struct timespec *deadline)
 {
     *deadline = *(const struct timespec *)state->data;
     return 0;
@@ -57,5 +58,5 @@ static int deadline_impose(const struct ck_ec_wait_state *state, struct timespec
 void doorbell_wait(struct doorbell *doorbell, uint32_t seen, uint64_t deadline_ns)
 {
     struct timespec deadline = clock_timespec(deadline_ns);
-    ck_ec32_wait_pred(&doorbell->count, &mode, seen, deadline_impose, &deadline, &deadline);
+    ck_ec32_wait_pred(&doorbell->count, &mode, seen, deadline_override, &deadline, &deadline);
 }

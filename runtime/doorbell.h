@@ -1,12 +1,12 @@
-/* A doorbell: how any thread wakes others that may be parked. It carries no data.
- * To miss no ring: read the count, look for work, then wait for the count to move. */
+/* A doorbell lets any thread wake others that may be parked. It carries no data. To miss no
+ * wake-up, read the count, look for work, and then wait for the count to change. */
 #pragma once
 
 #include <ck_ec.h>
 
 struct doorbell {
     struct ck_ec32 count; /* ready when zeroed */
-    const int *event_fd;  /* written too, if set, for a thread that parks in poll */
+    const int *event_fd;  /* if set, each ring writes to it, for a thread that parks in poll */
 };
 
 static inline uint32_t doorbell_count(const struct doorbell *doorbell)

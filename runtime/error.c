@@ -12,8 +12,7 @@
 
 const struct error error_out_of_memory = {TROUPE_NO_MEMORY, .message = "out of host memory"};
 
-/* Messages quote files and requests, and end up in JSON, so they must be text whatever those held.
- */
+/* Replaces bytes that are not UTF-8. Messages quote files and requests, and end up in JSON. */
 static void message_repair(char *message)
 {
     size_t size = strlen(message);
@@ -62,7 +61,7 @@ void error_format_errno(struct error *error, int number, const char *format, ...
     va_end(arguments);
 
     char cause[128];
-    locale_t before = c_locale_enter(); /* a translation need not be UTF-8 */
+    locale_t before = c_locale_enter(); /* a translated message might not be UTF-8 */
     message_append(error->message, strerror_r(number, cause, sizeof cause));
     c_locale_leave(before);
     error->field = NULL;
@@ -98,5 +97,5 @@ const char *troupe_status_name(troupe_status status)
         [TROUPE_SYSTEM] = "system",
         [TROUPE_FORKED] = "forked",
     };
-    return (size_t)status < sizeof names / sizeof *names ? names[status] : "unknown";
+    return (size_t)status < COUNT_OF(names) ? names[status] : "unknown";
 }

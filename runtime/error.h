@@ -1,6 +1,6 @@
-/* Errors as values: a status and a sentence that gains context on its way up.
- * The caller owns the storage, so reporting an error cannot itself fail.
- * A function that can fail returns false (or NULL) and fills its last argument. */
+/* Errors as values: a status and a sentence, to which callers prepend context. The caller owns the
+ * storage, so reporting an error cannot itself fail. A function that can fail returns false (or
+ * NULL) and fills its last argument. */
 #pragma once
 
 #include <troupe.h>
@@ -26,10 +26,12 @@ void error_format(struct error *error, troupe_status status, const char *field, 
 PRINTF_LIKE(2) void error_prepend(struct error *error, const char *format, ...);
 PRINTF_LIKE(3) void error_format_errno(struct error *error, int number, const char *format, ...);
 
-/* The message's length less any full stop, so that "%.*s. " can lead into another sentence. */
+/* The message's length without any final full stop, so that "%.*s. " can precede another
+ * sentence. */
 int error_sentence_size(const struct error *error);
 
-/* Each of these is false, visibly so to analysers: `return error_set(error, status, ...);` */
+/* Each macro evaluates to false, in a way that static analysers can see. So a function can end with
+ * `return error_set(error, status, ...);` */
 #define error_set(error, status, ...) \
     (error_format(error, status, NULL, __VA_ARGS__), error_false())
 #define error_invalid(error, field, ...) \

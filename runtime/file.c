@@ -1,4 +1,4 @@
-/* Opens, reads and stamps files. */
+/* Opens and reads files, and detects changes to them. */
 #include "runtime/file.h"
 
 #include <errno.h>
@@ -13,7 +13,7 @@
 #include "runtime/pages.h"
 
 enum {
-    MAP_MAX_BYTES = 1 << 30,
+    CONTENTS_MAX_BYTES = 1 << 30,
 };
 
 bool path_join(struct path *path, const char *folder, const char *name, struct error *error)
@@ -76,7 +76,7 @@ static bool file_examine(struct file *file, struct error *error)
 
 bool file_open(struct file *file, const char *path, struct error *error)
 {
-    /* Without O_NONBLOCK, a pipe by this name would hold the open forever. */
+    /* Without O_NONBLOCK, opening a named pipe would block forever. */
     *file = (struct file){path, .fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
     if (file->fd < 0)
         return error_errno(error, errno, "cannot open %s", path);
@@ -110,17 +110,17 @@ bool file_check_unchanged(const struct file *file, struct error *error)
 
 static bool file_copy(const struct file *file, struct pages *copy, struct error *error)
 {
-    if (file->stamp.size > MAP_MAX_BYTES)
+    if (file->stamp.size > CONTENTS_MAX_BYTES)
         return error_set(error, TROUPE_CORRUPT, "%.600s has %s, where %s is the most", file->path,
-                         byte_size(file->stamp.size).text, byte_size(MAP_MAX_BYTES).text);
+                         byte_size(file->stamp.size).text, byte_size(CONTENTS_MAX_BYTES).text);
     return pages_allocate(copy, file->stamp.size, error) &&
            file_read(file, copy->bytes, 0, copy->size, error) && file_check_unchanged(file, error);
 }
 
-bool file_contents_read(struct file_contents *map, const char *folder, const char *name,
+bool file_contents_read(struct file_contents *contents, const char *folder, const char *name,
                         struct error *error)
 {
-    *map = (struct file_contents){0};
+    *contents = (struct file_contents){0};
     struct path path;
     struct file file;
     if (!path_join(&path, folder, name, error) || !file_open(&file, path.text, error))
@@ -129,14 +129,14 @@ bool file_contents_read(struct file_contents *map, const char *folder, const cha
     bool is_read = file_copy(&file, &copy, error);
     close(file.fd);
     if (is_read)
-        *map = (struct file_contents){copy.bytes, copy.size};
+        *contents = (struct file_contents){copy.bytes, copy.size};
     else
         pages_free(&copy);
     return is_read;
 }
 
-void file_contents_free(struct file_contents *map)
+void file_contents_free(struct file_contents *contents)
 {
-    pages_free(&(struct pages){(char *)map->bytes, map->size});
-    *map = (struct file_contents){0};
+    pages_free(&(struct pages){(char *)contents->bytes, contents->size});
+    *contents = (struct file_contents){0};
 }

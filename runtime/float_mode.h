@@ -4,7 +4,7 @@
 
 #include <fenv.h>
 
-/* Returns what to leave with. */
+/* Sets the default mode, and returns the previous one for float_mode_leave. */
 static inline fenv_t float_mode_enter(void)
 {
     fenv_t before;

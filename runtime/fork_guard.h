@@ -1,6 +1,8 @@
-/* The process that a handle was made in. A fork copies a handle's memory but none of its threads,
- * and shares its descriptors with the parent. So a call in the child would wait for ever, or take
- * what was meant for the parent: every public call asks here before it touches anything. */
+/* Detects calls that are made in a child of fork.
+ *
+ * A fork copies a handle's memory but none of its threads, and shares its descriptors with the
+ * parent. A call in the child would wait forever, or take what was meant for the parent. So each
+ * handle records the process that made it, and every public call checks that first. */
 #pragma once
 
 #include <sys/types.h>

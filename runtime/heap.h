@@ -1,5 +1,5 @@
-/* A priority queue of nodes embedded in their owners, any of which can leave it in amortised
- * logarithmic time. It allocates nothing. */
+/* An intrusive priority queue. Any node can be removed in amortised logarithmic time. It allocates
+ * nothing. */
 #pragma once
 
 #include <stdbool.h>
@@ -37,5 +37,5 @@ static inline bool heap_key_less(struct heap_key a, struct heap_key b)
 
 void heap_insert(struct heap *heap, struct heap_node *node);
 void heap_remove(struct heap *heap, struct heap_node *node);
-/* Starting from heap->first, visits every node once, in no order. NULL after the last. */
+/* Iterates over every node, in no particular order. Start at heap->first; NULL follows the last. */
 struct heap_node *heap_next(const struct heap *heap, const struct heap_node *node);

@@ -1,4 +1,4 @@
-/* Parcels, and errors sent as parcels. */
+/* Allocates the buffers that the host releases, and returns errors to the host in them. */
 #include "runtime/host_buffer.h"
 
 #include <stdalign.h>
@@ -15,7 +15,8 @@ struct host_buffer {
 
 /* What the host gets when there is no memory for the real error. */
 static const troupe_error unreportable = {TROUPE_NO_MEMORY, "out of host memory", NULL};
-/* A thread that a fork left behind may hold the lock of the host's allocator. */
+/* Static, because after a fork the lock of the host's allocator may be held by a thread that no
+ * longer exists. */
 static const troupe_error forked = {TROUPE_FORKED, error_forked.message, NULL};
 
 void *host_buffer_new(const troupe_allocator *allocator, size_t size)
@@ -36,11 +37,11 @@ void host_buffer_free(void *host_buffer)
     allocator_free(&allocator, whole);
 }
 
-troupe_error *public_error_fill(struct public_error *shown, const struct error *error)
+troupe_error *public_error_fill(struct public_error *out, const struct error *error)
 {
-    memcpy(shown->message, error->message, strlen(error->message) + 1);
-    shown->error = (troupe_error){error->status, shown->message, error->field};
-    return &shown->error;
+    memcpy(out->message, error->message, strlen(error->message) + 1);
+    out->error = (troupe_error){error->status, out->message, error->field};
+    return &out->error;
 }
 
 troupe_status outcome_report(bool succeeded, const struct error *error,
@@ -55,8 +56,8 @@ troupe_status outcome_report(bool succeeded, const struct error *error,
         *out = (troupe_error *)&forked;
         return TROUPE_FORKED;
     }
-    struct public_error *shown = host_buffer_new(allocator, sizeof *shown);
-    *out = shown ? public_error_fill(shown, error) : (troupe_error *)&unreportable;
+    struct public_error *copy = host_buffer_new(allocator, sizeof *copy);
+    *out = copy ? public_error_fill(copy, error) : (troupe_error *)&unreportable;
     return (*out)->status;
 }
 

@@ -1,15 +1,16 @@
-/* The descriptor is an eventfd used as a semaphore: a reader that takes one from it has a letter
- * waiting in the ring, however many readers there are. */
+/* Counts an inbox's entries with an eventfd in semaphore mode. A reader that decrements the count
+ * is sure to find an entry in the ring, however many readers there are. */
 #include "runtime/inbox.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "runtime/clock.h"
+#include "runtime/link.h"
 
-#define MORE_THAN_WILL_EVER_BE_READ (UINT64_C(1) << 62)
+/* More than readers will ever take, so the descriptor stays readable. */
+#define SEALED_COUNT (UINT64_C(1) << 62)
 
 bool inbox_open(struct inbox *inbox, struct arena *arena, uint32_t capacity, struct error *error)
 {
@@ -24,36 +25,26 @@ void inbox_close(struct inbox *inbox)
     close(inbox->fd);
 }
 
-static void count_raise(int fd, uint64_t amount)
-{
-    /* It fails only when the count is already beyond reading down, which is as good. */
-    ssize_t written = write(fd, &amount, sizeof amount);
-    (void)written;
-}
-
 void inbox_post(struct inbox *inbox, void *value)
 {
     int fd = inbox->fd;
     pointer_ring_put_shared(&inbox->ring, (struct pointer){value});
-    count_raise(fd, 1);
+    eventfd_write(fd, 1);
 }
 
 void inbox_seal(struct inbox *inbox)
 {
-    count_raise(inbox->fd, MORE_THAN_WILL_EVER_BE_READ);
+    /* The write fails only if the count is already too large to be read down. */
+    eventfd_write(inbox->fd, SEALED_COUNT);
 }
 
 troupe_status inbox_take(struct inbox *inbox, int64_t timeout_ms, struct pointer *entry)
 {
     uint64_t deadline_ns = clock_deadline_ns(timeout_ms);
-    uint64_t one;
-    while (read(inbox->fd, &one, sizeof one) < 0) {
-        uint64_t now_ns = clock_now_ns();
-        if (now_ns >= deadline_ns)
+    while (eventfd_read(inbox->fd, &(eventfd_t){0}) < 0) {
+        if (clock_now_ns() >= deadline_ns)
             return TROUPE_TIMEOUT;
-        struct pollfd readable = {inbox->fd, .events = POLLIN};
-        struct timespec wait = clock_timespec(deadline_ns - now_ns);
-        ppoll(&readable, 1, deadline_ns == CLOCK_NEVER ? NULL : &wait, NULL);
+        descriptors_wait(&(struct pollfd){inbox->fd, .events = POLLIN}, 1, deadline_ns);
     }
     return pointer_ring_take_shared(&inbox->ring, entry) ? TROUPE_OK : TROUPE_STOPPED;
 }

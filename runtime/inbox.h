@@ -19,9 +19,9 @@ struct inbox {
 bool inbox_open(struct inbox *inbox, struct arena *arena, uint32_t capacity, struct error *error);
 void inbox_close(struct inbox *inbox);
 
-/* Once a reader has the contents, the inbox may be gone. */
+/* The inbox may be freed as soon as a reader has taken the value. */
 void inbox_post(struct inbox *inbox, void *value);
-/* TROUPE_OK, TROUPE_TIMEOUT, or TROUPE_STOPPED if it is sealed. */
+/* Returns TROUPE_OK, TROUPE_TIMEOUT, or TROUPE_STOPPED once the inbox is sealed and empty. */
 troupe_status inbox_take(struct inbox *inbox, int64_t timeout_ms, struct pointer *entry);
 /* Says that nothing more will be posted, and wakes every reader. */
 void inbox_seal(struct inbox *inbox);

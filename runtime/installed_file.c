@@ -21,7 +21,7 @@ bool installed_file_find(struct path *path, const char *name, const char *remedy
                          "%s cannot be found, nor %s beside it. Load Troupe by its full path", own,
                          name);
     *strrchr(folder.text, '/') = '\0';
-    /* The dot asks for a folder: in a build, that name is the program's. */
+    /* The "/." requires a folder: in a build tree, `troupe` is the program. */
     if (!file_exists(folder.text, name) && file_exists(folder.text, INSTALLED_FOLDER "/.")) {
         struct path library_folder = folder;
         if (!path_join(&folder, library_folder.text, INSTALLED_FOLDER, error))

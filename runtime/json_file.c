@@ -12,9 +12,9 @@ static json_t *object_parse(struct file_contents text, struct error *error)
         error_set(error, TROUPE_CORRUPT, "the file is empty");
         return NULL;
     }
-    size_t mark = text.size >= 3 && memcmp(text.bytes, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+    size_t bom_size = text.size >= 3 && memcmp(text.bytes, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
     json_error_t syntax;
-    json_t *root = json_text_parse(text.bytes + mark, text.size - mark,
+    json_t *root = json_text_parse(text.bytes + bom_size, text.size - bom_size,
                                    JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &syntax);
     if (json_is_object(root))
         return root;

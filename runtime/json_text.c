@@ -1,6 +1,9 @@
-/* jansson 2.14 trades the point for the first byte of the locale's own, and aborts where that has
- * two bytes, as in Pashto. Any other locale is left in place: jansson asks localeconv, whose answer
- * all threads share, so one in another locale would mislead the host's own calls to either. */
+/* Works around jansson's handling of the decimal point.
+ *
+ * jansson 2.14 replaces "." with the first byte of the locale's decimal point, and aborts if that
+ * has two bytes, as in Pashto. So such a locale is swapped for "C". Any other locale is left in
+ * place: jansson calls localeconv, whose result all threads share, so a thread in a different
+ * locale would corrupt the host's own calls of jansson or localeconv. */
 #include "runtime/json_text.h"
 
 #include <langinfo.h>

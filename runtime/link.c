@@ -1,4 +1,4 @@
-/* Moves a link's bytes. No call here raises SIGPIPE. */
+/* Sends and receives a link's records. No call here raises SIGPIPE. */
 #include "runtime/link.h"
 
 #include <errno.h>
@@ -23,8 +23,8 @@ void link_linger(struct link *link, uint64_t deadline_ns)
         ssize_t count = recv(link->fd, dropped, sizeof dropped, MSG_DONTWAIT);
         if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR))
             return;
-        struct pollfd interest = link_pollfd(link);
-        descriptors_wait(&interest, 1, deadline_ns);
+        struct pollfd descriptor = link_pollfd(link);
+        descriptors_wait(&descriptor, 1, deadline_ns);
     } while (clock_now_ns() < deadline_ns);
 }
 
@@ -33,7 +33,7 @@ void link_close(struct link *link)
     if (!link->is_open)
         return;
     link_flush(link);
-    /* A host that has forked holds the socket open, whatever this process closes. */
+    /* A child that the host has forked keeps the socket open, so close alone would not end it. */
     shutdown(link->fd, SHUT_WR);
     close(link->fd);
     buffer_free(&link->payload);
@@ -82,7 +82,7 @@ void link_post(struct link *link, uint32_t kind, uint32_t tag, const void *bytes
     link_post_parts(link, kind, tag, &(struct iovec){(void *)bytes, size}, 1);
 }
 
-/* If the peer has gone, its last words may still be there to read, so that is not said here. */
+/* A failed send is not reported here, because the peer's last frames may still be unread. */
 void link_flush(struct link *link)
 {
     struct buffer *unsent = &link->unsent;
@@ -164,7 +164,7 @@ enum link_status link_take(struct link *link, size_t max_bytes, struct frame *fr
         if (!header_accept(link, max_bytes, error))
             return LINK_BROKEN;
     }
-    /* Each record lands on the MAC of the one before it. */
+    /* Each record overwrites the MAC of the one before it. */
     while (link->payload_bytes < link->header.size) {
         size_t size = MIN(link->header.size - link->payload_bytes, LINK_RECORD_BYTES);
         unsigned char *record = (unsigned char *)link->payload.bytes + link->payload_bytes;

@@ -1,4 +1,4 @@
-/* Anonymous mappings. */
+/* Allocates pages with anonymous mmap. */
 #include "runtime/pages.h"
 
 #include <sys/mman.h>

@@ -1,4 +1,5 @@
-/* Memory straight from the kernel, for the bytes of files. Freeing it gives it back at once. */
+/* Memory straight from the kernel, for the contents of files. Freeing it returns it to the system
+ * at once. */
 #pragma once
 
 #include "runtime/error.h"
@@ -8,7 +9,7 @@ struct pages {
     size_t size;
 };
 
-/* Like a mapped file's pages, they are left out of core dumps, and a fork does not pay for them. */
+/* The pages are left out of core dumps, and are not copied by fork. */
 bool pages_allocate(struct pages *pages, size_t size, struct error *error);
 /* Accepts zeroed pages. */
 void pages_free(struct pages *pages);

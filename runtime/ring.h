@@ -23,15 +23,15 @@
 #define ck_pr_cas_uint_value(at, old, new, seen) \
     (*(seen) = (old),                            \
      __atomic_compare_exchange_n(at, seen, new, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
-/* One of several consumers reads a slot before it claims it, and throws away what it read if it
- * loses. A producer may be refilling that slot, which is a race that does no harm. */
+/* In a multi-consumer dequeue, a consumer reads a slot before it claims it, and discards the value
+ * if the claim fails. A producer may be refilling that slot, which is a harmless race. */
 void AnnotateIgnoreReadsBegin(const char *file, int line);
 void AnnotateIgnoreReadsEnd(const char *file, int line);
-#define RING_GUESS_BEGIN() AnnotateIgnoreReadsBegin(__FILE__, __LINE__)
-#define RING_GUESS_END() AnnotateIgnoreReadsEnd(__FILE__, __LINE__)
+#define RING_RACY_READ_BEGIN() AnnotateIgnoreReadsBegin(__FILE__, __LINE__)
+#define RING_RACY_READ_END() AnnotateIgnoreReadsEnd(__FILE__, __LINE__)
 #else
-#define RING_GUESS_BEGIN()
-#define RING_GUESS_END()
+#define RING_RACY_READ_BEGIN()
+#define RING_RACY_READ_END()
 #endif
 
 #include <ck_ring.h>
@@ -45,7 +45,7 @@ static inline unsigned ring_slots_for(uint32_t capacity)
     return (unsigned)power_of_two_at_least(MAX((uint64_t)capacity + 1, 4));
 }
 
-/* No ring needs all five. */
+/* No ring uses all five functions. */
 #define RING_FUNCTION __attribute__((unused)) static inline
 
 #define RING_DEFINE(item)                                                                    \
@@ -75,8 +75,8 @@ static inline unsigned ring_slots_for(uint32_t capacity)
     }                                                                                        \
     RING_FUNCTION bool item##_ring_take_shared(struct item##_ring *ring, struct item *value) \
     {                                                                                        \
-        RING_GUESS_BEGIN();                                                                  \
+        RING_RACY_READ_BEGIN();                                                              \
         bool is_taken = ck_ring_dequeue_mpmc_##item(&ring->ck, ring->slots, value);          \
-        RING_GUESS_END();                                                                    \
+        RING_RACY_READ_END();                                                                \
         return is_taken;                                                                     \
     }

@@ -9,8 +9,8 @@
 #include "runtime/integer.h"
 
 enum {
-    /* The usual default, which a host with thousands of threads may have lowered. */
-    STACK_LEAST_BYTES = 8 << 20,
+    /* The usual default. A host with thousands of threads may have lowered its own. */
+    STACK_MIN_BYTES = 8 << 20,
 };
 
 /* A fault whose signal is blocked ends the process without the host's crash handler. */
@@ -30,7 +30,7 @@ static int thread_create(pthread_t *thread, void *(*run)(void *), void *argument
     size_t stack_bytes = 0;
     pthread_attr_init(&attributes);
     pthread_attr_getstacksize(&attributes, &stack_bytes);
-    pthread_attr_setstacksize(&attributes, MAX(stack_bytes, STACK_LEAST_BYTES));
+    pthread_attr_setstacksize(&attributes, MAX(stack_bytes, STACK_MIN_BYTES));
     int failure = pthread_create(thread, &attributes, run, argument);
     pthread_attr_destroy(&attributes);
     return failure;

@@ -17,7 +17,8 @@ enum {
     EVENT_MAX_BYTES = 1024,
 };
 
-/* Microseconds with three decimals, printed as integers so that the locale has no say. */
+/* Microseconds with three decimals, printed as integers so that the locale cannot change the
+ * point. */
 #define MICROSECONDS "%" PRIu64 ".%03u"
 #define MICROSECONDS_OF(ns) (ns) / 1000, (unsigned)((ns) % 1000)
 
@@ -51,8 +52,8 @@ static void track_write(struct trace_track *track)
     track->size = 0;
 }
 
-/* The file may be a pipe whose reader has gone, and the thread the host's, which SIGPIPE would end.
- */
+/* Blocks SIGPIPE during the write. The file may be a pipe whose reader has gone, and the caller may
+ * be one of the host's threads. */
 static void track_flush(struct trace_track *track)
 {
     sigset_t broken_pipe;

@@ -24,10 +24,10 @@ struct trace_slice {
 
 /* NULL on failure. */
 struct trace *trace_open(const char *path, struct arena *arena, struct error *error);
-/* Once every writer has stopped. False if any of the trace could not be written. Accepts NULL. */
+/* Call it once every writer has stopped. False if any part could not be written. Accepts NULL. */
 bool trace_close(struct trace *trace, struct error *error);
 
-/* NULL if `trace` is, or if its arena failed. Names here and below need no JSON escapes. */
+/* NULL if `trace` is NULL or its arena failed. Names, here and below, must need no JSON escapes. */
 struct trace_track *trace_track_new(struct trace *trace, const char *name);
 
 /* `format` gives the members of a JSON object, shown with the slice. */

@@ -1,4 +1,4 @@
-/* UTF-8 validation, with ASCII kept off utf8proc's path. */
+/* Validates UTF-8 with utf8proc, after a fast check for ASCII. */
 #include "runtime/utf8.h"
 
 #include <utf8proc.h>
