@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/base/alloc.h"
 #include "cli/base/console.h"
-#include "cli/base/heap.h"
 #include "cli/base/spelling.h"
 #include "cli/base/wait.h"
 #include "cli/cluster/role.h"
@@ -26,7 +26,7 @@ static const struct command *const commands[] = {
 
 static bool print_version(struct failure *failure)
 {
-    SCOPED char *text = heap_format("troupe %s", troupe_version());
+    SCOPED char *text = alloc_format("troupe %s", troupe_version());
     return console_write_line(text, failure);
 }
 
@@ -82,7 +82,7 @@ static bool run_with_settings(const struct settings *settings, struct failure *f
     console_set_level(settings->verbose ? TROUPE_LOG_DEBUG
                       : is_quiet        ? TROUPE_LOG_WARNING
                                         : TROUPE_LOG_INFO);
-    return role_play(settings, failure);
+    return role_run(settings, failure);
 }
 
 static bool dispatch(char **arguments, struct failure *failure)

@@ -12,7 +12,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "cli/base/heap.h"
+#include "cli/base/alloc.h"
 #include "cli/base/log_queue.h"
 #include "cli/base/wait.h"
 
@@ -25,7 +25,7 @@ enum {
 static struct {
     troupe_log_level level;
     struct log_file *log_file;
-    struct log_queue *file_queue;   /* with log_file */
+    struct log_queue *file_queue;   /* set when log_file is */
     struct log_queue *stderr_queue; /* or NULL, to write at once */
     bool is_terminal;
     bool bar_is_drawn;
@@ -34,8 +34,8 @@ static struct {
 
 void console_open(void)
 {
-    /* A closed standard descriptor would be handed to the next file that is opened. Its stand-in
-     * faces the wrong way, so that using it still fails. */
+    /* A closed standard descriptor would be reused by the next open. Put /dev/null there, opened in
+     * the opposite direction, so that using the descriptor still fails. */
     for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++) {
         if (fcntl(descriptor, F_GETFD) < 0)
             open("/dev/null", descriptor == STDIN_FILENO ? O_WRONLY : O_RDONLY);
@@ -61,7 +61,7 @@ static void stderr_write(const char *line)
 
 static void stderr_report_dropped(uint64_t count)
 {
-    SCOPED char *line = heap_format("troupe: warning: " DROPPED_FORMAT "\n", count);
+    SCOPED char *line = alloc_format("troupe: warning: " DROPPED_FORMAT "\n", count);
     stderr_write(line);
 }
 
@@ -72,7 +72,7 @@ static void file_write(const char *line)
 
 static void file_report_dropped(uint64_t count)
 {
-    SCOPED char *message = heap_format(DROPPED_FORMAT, count);
+    SCOPED char *message = alloc_format(DROPPED_FORMAT, count);
     SCOPED char *line = log_file_line(TROUPE_LOG_WARNING, message);
     file_write(line);
 }
@@ -124,7 +124,7 @@ bool console_write(const char *bytes, size_t size, struct failure *failure)
 
 bool console_write_line(const char *text, struct failure *failure)
 {
-    SCOPED char *line = heap_format("%s\n", text);
+    SCOPED char *line = alloc_format("%s\n", text);
     return console_write(line, strlen(line), failure);
 }
 

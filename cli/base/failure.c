@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Messages quote input, which must not be able to steer a terminal. */
+/* Messages quote input, which must not be able to send control codes to a terminal. */
 static void hide_controls(char *text)
 {
     for (; *text; text++) {

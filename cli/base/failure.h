@@ -21,7 +21,8 @@ PRINTF_LIKE(3)
 void failure_format_errno(struct failure *failure, int number, const char *format, ...);
 void failure_copy(struct failure *failure, const troupe_error *error);
 
-/* Each of these is false, visibly so to analysers: `return fail(failure, status, ...);` */
+/* Each macro evaluates to false, in a way that static analysers can see. So a function can end with
+ * `return fail(failure, status, ...);` */
 #define fail(failure, status, ...) \
     (failure_format(failure, status, NULL, __VA_ARGS__), failure_false())
 #define fail_field(failure, field, ...) \
@@ -40,7 +41,7 @@ static inline bool failure_false(void)
     return false;
 }
 
-/* Takes over an error of the library, and releases it. */
+/* Copies an error from the library, and releases it. */
 static inline bool fail_with(struct failure *failure, troupe_error *error)
 {
     failure_copy(failure, error);
@@ -48,8 +49,8 @@ static inline bool fail_with(struct failure *failure, troupe_error *error)
     return false;
 }
 
-/* Ends a command without a message: after Ctrl-C, when stdout has lost its reader, or when its
- * output has said why. */
+/* Ends a command without a message: after Ctrl-C, when stdout has lost its reader, or when the
+ * command's output has already given the reason. */
 static inline bool fail_quietly(struct failure *failure)
 {
     *failure = (struct failure){.status = TROUPE_CANCELLED};

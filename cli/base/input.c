@@ -1,4 +1,4 @@
-/* The one place that reads the user's files, and knows the ways in which editors save them. */
+/* Reads the user's files, and handles the encodings in which editors save them. */
 #include "cli/base/input.h"
 
 #include <errno.h>
@@ -11,7 +11,7 @@
 
 enum {
     CHUNK_BYTES = 1 << 16,
-    HEAD_BYTES = 4, /* which show the encoding */
+    HEAD_BYTES = 4, /* the first bytes show the encoding */
 };
 
 bool input_open(struct input *input, const char *path, struct failure *failure)
@@ -19,7 +19,8 @@ bool input_open(struct input *input, const char *path, struct failure *failure)
     *input = (struct input){.name = "stdin", .descriptor = STDIN_FILENO};
     if (path && strcmp(path, "-") != 0) {
         input->name = path;
-        /* Non-blocking, so that a FIFO waits for its writer where Ctrl-C can reach it. */
+        /* Non-blocking, so that the wait for a FIFO's writer happens in poll, where Ctrl-C ends
+         * it. */
         input->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     }
     struct stat status;
@@ -67,7 +68,7 @@ static bool encoding_choose(struct input *input, struct failure *failure)
                 input->name);
 }
 
-/* Returns how many bytes are left over, as the start of a character. */
+/* Returns how many bytes are left over because they are only the start of a character. */
 static size_t utf16_decode(struct input *input)
 {
     char *from = input->undecoded.bytes;

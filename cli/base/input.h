@@ -3,20 +3,20 @@
 
 #include <iconv.h>
 
-#include "cli/base/heap.h"
+#include "cli/base/alloc.h"
 
 enum {
-    INPUT_MAX_BYTES = 64 << 20, /* of one record, or of a file that is read whole */
+    INPUT_MAX_BYTES = 64 << 20, /* the limit for one record, or for a file that is read whole */
 };
 
 struct input {
     const char *name;
     int descriptor;
-    struct buffer text; /* its reader may remove what it has used */
+    struct buffer text; /* the caller may remove what it has used */
     bool has_ended;
 
     struct buffer undecoded;
-    bool has_begun; /* its encoding is known */
+    bool has_begun; /* the encoding is known */
     bool is_utf16;
     iconv_t decoder;
 };
@@ -25,8 +25,8 @@ struct input {
 bool input_open(struct input *input, const char *path, struct failure *failure);
 void input_close(struct input *input);
 
-/* Waits until more has arrived, or the input has ended. What is damaged in UTF-16 becomes a byte
- * that is not UTF-8 either, so that it fails only the line that it is in. */
+/* Waits until more has arrived, or the input has ended. Invalid UTF-16 becomes a byte that is
+ * invalid UTF-8, so only the line that holds it fails. */
 bool input_fill(struct input *input, struct failure *failure);
 
 /* All of a text file, without its byte-order mark. The caller frees `text`, even on failure. */

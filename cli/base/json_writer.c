@@ -1,4 +1,5 @@
-/* A plan is a run of parts. Each is some literal text, followed by characters or by elements. */
+/* Stores a plan as a list of parts. Each part is literal text, followed by a string's characters or
+ * a list's elements. */
 #include "cli/base/json_writer.h"
 
 #include <float.h>
@@ -7,7 +8,7 @@
 #include <sys/param.h>
 
 enum {
-    SLICE_BYTES = 4096, /* of a string, which are escaped at once */
+    SLICE_BYTES = 4096, /* the bytes of a string that are escaped in one call */
 };
 
 struct part {
@@ -26,7 +27,7 @@ static int dump_append(const char *bytes, size_t size, void *text)
 void json_append_value(struct buffer *text, json_t *value)
 {
     int status = json_dump_callback(value, dump_append, text, JSON_COMPACT | JSON_ENCODE_ANY);
-    heap_check(status == 0 ? value : NULL);
+    alloc_check(status == 0 ? value : NULL);
     json_decref(value);
 }
 
@@ -49,7 +50,7 @@ void json_plan_literal(struct json_writer *writer, const char *format, ...)
 
 void json_plan_value(struct json_writer *writer, json_t *value)
 {
-    json_append_value(&writer->literals, heap_check(value));
+    json_append_value(&writer->literals, alloc_check(value));
 }
 
 static void part_add(struct json_writer *writer, json_element_fn *write, void *source, size_t count)
@@ -87,7 +88,7 @@ void json_plan_tokens(struct json_writer *writer, const int32_t *tokens, size_t 
     json_plan_list(writer, token_write, (void *)tokens, count);
 }
 
-/* Appends the first whole characters, escaped, and returns how many bytes they took up. */
+/* Escapes and appends up to SLICE_BYTES of whole characters. Returns how many bytes it consumed. */
 static size_t slice_append(struct buffer *text, const char *bytes, size_t size)
 {
     size_t end = MIN(size, SLICE_BYTES);

@@ -1,5 +1,6 @@
-/* libedit, set up for UTF-8 and to wait where Ctrl-C can end the wait. It keeps the line and the
- * history, and line_view.c does the drawing on any terminal that can move its cursor. */
+/* Sets libedit up for UTF-8, and makes it wait for keys where Ctrl-C can end the wait. libedit
+ * keeps the line and the history. On a terminal that can move its cursor, line_view.c does the
+ * drawing. */
 #include "cli/base/line_editor.h"
 
 #include <errno.h>
@@ -13,8 +14,8 @@
 #include <unistd.h>
 #include <wchar.h>
 
+#include "cli/base/alloc.h"
 #include "cli/base/console.h"
-#include "cli/base/heap.h"
 #include "cli/base/line_view.h"
 #include "cli/base/wait.h"
 
@@ -25,12 +26,13 @@ enum {
 struct line_editor {
     EditLine *edit;
     History *history;
-    FILE *nowhere; /* takes libedit's drawing; NULL if that is shown */
+    FILE *null_stream; /* discards libedit's own drawing; NULL if that drawing is shown */
     struct line_view view;
-    bool has_text; /* when the last key was awaited */
+    bool has_text; /* the line was not empty when the last key was awaited */
 };
 
-/* libedit knows only the keys that terminfo lists, and would insert the tails of the others. */
+/* libedit knows only the keys that terminfo lists, and would insert the ends of other keys' escape
+ * sequences as text. */
 static const struct {
     const char *keys;
     const char *action;
@@ -56,7 +58,7 @@ static char *prompt(EditLine *edit)
     return LINE_PROMPT;
 }
 
-/* While more keys wait, as in a paste, there is no point in drawing. */
+/* Waits for a key. It skips drawing while more keys are waiting, as in a paste. */
 static bool key_await(struct line_editor *editor)
 {
     const LineInfoW *line = el_wline(editor->edit);
@@ -68,11 +70,11 @@ static bool key_await(struct line_editor *editor)
     struct pollfd keys = {.fd = STDIN_FILENO, .events = POLLIN};
     bool ok = wait_poll(&keys, 1, 0, &failure);
     while (ok && !keys.revents) {
-        if (editor->nowhere)
+        if (editor->null_stream)
             line_view_draw(&editor->view, line->buffer, line->lastchar - line->buffer,
                            line->cursor - line->buffer);
         ok = was_resumed || wait_poll(&keys, 1, WAIT_FOREVER, &failure);
-        /* After Ctrl-Z, the shell has had the terminal. */
+        /* The shell may have changed the terminal while the program was suspended. */
         if (was_resumed) {
             was_resumed = false;
             tcsetattr(STDIN_FILENO, TCSADRAIN, &modes);
@@ -95,10 +97,10 @@ static int read_character(EditLine *edit, wchar_t *character)
             continue;
         if (size <= 0)
             break;
-        if (byte == CTRL('L') && editor->nowhere)
+        if (byte == CTRL('L') && editor->null_stream)
             fputs("\033[H", stderr);
-        /* What is typed ahead is edited by the kernel, whose backspace may leave part of a
-         * character. That is dropped, and this byte may begin the next. */
+        /* The kernel edits typed-ahead input, and its backspace may leave part of a character. Drop
+         * that part, and try this byte as the start of the next character. */
         size_t outcome = mbrtowc(character, &byte, 1, &state);
         if (outcome == (size_t)-1) {
             state = (mbstate_t){0};
@@ -130,12 +132,12 @@ static void locale_choose(void)
 struct line_editor *line_editor_open(void)
 {
     locale_choose();
-    struct line_editor *editor = heap_zeroed(1, sizeof *editor);
-    editor->nowhere = console_is_terminal() ? fopen("/dev/null", "we") : NULL;
-    FILE *drawing = editor->nowhere ? editor->nowhere : stderr;
-    editor->edit = heap_check(
+    struct line_editor *editor = alloc_zeroed(1, sizeof *editor);
+    editor->null_stream = console_is_terminal() ? fopen("/dev/null", "we") : NULL;
+    FILE *drawing = editor->null_stream ? editor->null_stream : stderr;
+    editor->edit = alloc_check(
         el_init_fd("troupe", stdin, drawing, drawing, STDIN_FILENO, STDERR_FILENO, STDERR_FILENO));
-    editor->history = heap_check(history_init());
+    editor->history = alloc_check(history_init());
     HistEvent event;
     history(editor->history, &event, H_SETSIZE, HISTORY_LINES);
     el_set(editor->edit, EL_CLIENTDATA, editor);
@@ -146,7 +148,7 @@ struct line_editor *line_editor_open(void)
     for (size_t i = 0; i < sizeof bindings / sizeof *bindings; i++)
         el_set(editor->edit, EL_BIND, bindings[i].keys, bindings[i].action, NULL);
     el_source(editor->edit, NULL);
-    /* Not EL_SIGNAL, whose handlers pass a SIGTERM on to the whole process group. */
+    /* EL_SIGNAL is not used, because its handlers pass a SIGTERM on to the whole process group. */
     sigaction(SIGCONT, &(struct sigaction){.sa_handler = on_resume, .sa_flags = SA_RESTART}, NULL);
     return editor;
 }
@@ -155,8 +157,8 @@ void line_editor_close(struct line_editor *editor)
 {
     el_end(editor->edit);
     history_end(editor->history);
-    if (editor->nowhere)
-        fclose(editor->nowhere);
+    if (editor->null_stream)
+        fclose(editor->null_stream);
     free(editor);
 }
 
@@ -167,10 +169,10 @@ static const char *line_edit(struct line_editor *editor)
     const char *typed = el_gets(editor->edit, &size);
     bool was_entered = typed && size > 0 && !interrupt_signal();
     const LineInfoW *line = el_wline(editor->edit);
-    if (editor->nowhere)
+    if (editor->null_stream)
         line_view_finish(&editor->view, line->buffer,
                          was_entered ? wcscspn(line->buffer, L"\n") : 0);
-    if (editor->nowhere || !was_entered)
+    if (editor->null_stream || !was_entered)
         fputc('\n', stderr);
     return was_entered ? typed : NULL;
 }
@@ -187,7 +189,7 @@ char *line_editor_read(struct line_editor *editor)
             return NULL;
         if (!typed[strspn(typed, " \t\r\n")])
             continue;
-        char *line = heap_format("%.*s", (int)strcspn(typed, "\r\n"), typed);
+        char *line = alloc_format("%.*s", (int)strcspn(typed, "\r\n"), typed);
         HistEvent event;
         history(editor->history, &event, H_ENTER, line);
         return line;

@@ -9,11 +9,11 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "cli/base/heap.h"
+#include "cli/base/alloc.h"
 
 struct layout {
     size_t columns;
-    size_t cells; /* laid out so far */
+    size_t cells; /* cells laid out so far */
     size_t first_shown;
     size_t end_shown;
     struct buffer *screen;
@@ -50,8 +50,8 @@ static size_t layout_add(struct layout *layout, wchar_t character)
     return layout->cells - width;
 }
 
-/* Returns the cursor's cell. At the end of the text it stands on a space, as a terminal begins no
- * row until something is written there. */
+/* Returns the cursor's cell. At the end of the text the cursor gets a space to stand on, because a
+ * terminal starts a new row only when something is written there. */
 static size_t layout_line(struct layout *layout, const wchar_t *text, size_t size, size_t cursor)
 {
     size_t cursor_cell = 0;

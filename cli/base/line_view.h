@@ -7,13 +7,13 @@
 
 #define LINE_PROMPT "> "
 
-/* Zeroed, it draws from the start of the cursor's row. */
+/* When zeroed, drawing starts at the beginning of the cursor's row. */
 struct line_view {
-    size_t cursor_cell; /* counted from the first that it drew */
+    size_t cursor_cell; /* counted from the first cell that was drawn */
 };
 
-/* Replaces what it drew before. Of a line that is taller than the screen it shows the part around
- * the cursor, which is an index into the text. */
+/* Replaces the previous drawing. If the line is taller than the screen, it shows the part around
+ * `cursor`, which is an index into the text. */
 void line_view_draw(struct line_view *view, const wchar_t *text, size_t size, size_t cursor);
 /* Draws all of the text for the last time, and leaves the cursor after it. */
 void line_view_finish(struct line_view *view, const wchar_t *text, size_t size);

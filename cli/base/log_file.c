@@ -1,4 +1,5 @@
-/* Always: a line is written whole, to one file. If that cannot be renamed, it goes on growing. */
+/* Writes and rotates a log file.
+ * Always: a line is written whole, to one file. A file that cannot be renamed goes on growing. */
 #include "cli/base/log_file.h"
 
 #include <errno.h>
@@ -10,7 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "cli/base/heap.h"
+#include "cli/base/alloc.h"
 
 struct log_file {
     const char *path;
@@ -37,23 +38,23 @@ struct log_file *log_file_open(const char *path, struct log_rotation rotation,
         failure_format_errno(failure, errno, "%s", path);
         return NULL;
     }
-    struct log_file *log = heap_zeroed(1, sizeof *log);
+    struct log_file *log = alloc_zeroed(1, sizeof *log);
     *log = (struct log_file){path, rotation, descriptor};
     return log;
 }
 
-/* A link such as /dev/stdout is not a file of ours, wherever it leads. */
+/* A symbolic link such as /dev/stdout is never rotated, even if it leads to a regular file. */
 static bool is_full(const struct log_file *log, size_t more_bytes)
 {
     struct stat status;
-    return log->rotation.most_bytes && lstat(log->path, &status) == 0 && S_ISREG(status.st_mode) &&
-           status.st_size > 0 && (uint64_t)status.st_size + more_bytes > log->rotation.most_bytes;
+    return log->rotation.max_bytes && lstat(log->path, &status) == 0 && S_ISREG(status.st_mode) &&
+           status.st_size > 0 && (uint64_t)status.st_size + more_bytes > log->rotation.max_bytes;
 }
 
 static bool file_age(const char *path, uint32_t age)
 {
-    SCOPED char *from = age ? heap_format("%s.%u", path, age) : heap_format("%s", path);
-    SCOPED char *to = heap_format("%s.%u", path, age + 1);
+    SCOPED char *from = age ? alloc_format("%s.%u", path, age) : alloc_format("%s", path);
+    SCOPED char *to = alloc_format("%s.%u", path, age + 1);
     return rename(from, to) == 0 || errno == ENOENT;
 }
 
@@ -76,8 +77,8 @@ char *log_file_line(troupe_log_level level, const char *message)
     clock_gettime(CLOCK_REALTIME, &now);
     char second[32];
     strftime(second, sizeof second, "%FT%T", gmtime_r(&now.tv_sec, &(struct tm){0}));
-    return heap_format("%s.%03ldZ %s %s\n", second, now.tv_nsec / 1000000, log_level_name(level),
-                       message);
+    return alloc_format("%s.%03ldZ %s %s\n", second, now.tv_nsec / 1000000, log_level_name(level),
+                        message);
 }
 
 void log_file_write(struct log_file *log, const char *line)

@@ -1,4 +1,5 @@
-/* The thread takes all the waiting lines at once, and writes them without the lock. */
+/* The queue's thread takes all the waiting lines at once, and writes them without holding the
+ * lock. */
 #include "cli/base/log_queue.h"
 
 #include <errno.h>
@@ -7,10 +8,10 @@
 #include <string.h>
 #include <time.h>
 
-#include "cli/base/heap.h"
+#include "cli/base/alloc.h"
 
 enum {
-    WAITING_MOST_BYTES = 512 << 10,
+    WAITING_MAX_BYTES = 512 << 10,
 };
 
 struct log_queue {
@@ -20,7 +21,7 @@ struct log_queue {
     struct buffer waiting; /* lines, each with its NUL */
     bool is_writing;
     uint64_t dropped;
-    uint64_t unreported; /* of those, which all came after the waiting lines */
+    uint64_t unreported; /* dropped lines not yet reported; they all came after the waiting lines */
 };
 
 static void *lines_write(void *context)
@@ -52,7 +53,7 @@ static void *lines_write(void *context)
 
 struct log_queue *log_queue_open(struct log_sink sink)
 {
-    struct log_queue *queue = heap_zeroed(1, sizeof *queue);
+    struct log_queue *queue = alloc_zeroed(1, sizeof *queue);
     *queue = (struct log_queue){
         .sink = sink, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
     pthread_t thread;
@@ -69,7 +70,7 @@ struct log_queue *log_queue_open(struct log_sink sink)
 void log_queue_add(struct log_queue *queue, const char *line)
 {
     pthread_mutex_lock(&queue->lock);
-    if (queue->waiting.size < WAITING_MOST_BYTES) {
+    if (queue->waiting.size < WAITING_MAX_BYTES) {
         buffer_append(&queue->waiting, line, strlen(line) + 1);
         pthread_cond_broadcast(&queue->changed);
     } else {

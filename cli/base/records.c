@@ -1,4 +1,4 @@
-/* Scans each byte once, and keeps only the record that is under way. */
+/* Scans each byte once, and buffers only the current record. */
 #include "cli/base/records.h"
 
 #include <string.h>
@@ -20,9 +20,9 @@ void records_close(struct records *records)
 
 bool records_fill(struct records *r, struct failure *failure)
 {
-    if (r->place.line && r->scanned - r->start > INPUT_MAX_BYTES)
+    if (r->position.line && r->scanned - r->start > INPUT_MAX_BYTES)
         r->is_too_long = true;
-    size_t used = r->place.line && !r->is_too_long ? r->start : r->scanned;
+    size_t used = r->position.line && !r->is_too_long ? r->start : r->scanned;
     buffer_remove(&r->input.text, 0, used);
     r->scanned -= used;
     r->start = 0;
@@ -45,7 +45,7 @@ static bool record_begin(struct records *r)
         size_t left = text->size - r->scanned;
         if (*at == '\xef' && left < 3 && !r->input.has_ended)
             return false;
-        /* Files that were joined with cat have a mark on later lines too. */
+        /* Files that were joined with cat have a byte-order mark on later lines too. */
         size_t mark_size = byte_order_mark_size(at, left);
         bool is_blank = mark_size || *at == ' ' || *at == '\t' || *at == '\r' || *at == '\n';
         bool is_bracket = r->is_in_array ? *at == ']' : *at == '[' && !r->has_begun;
@@ -55,7 +55,7 @@ static bool record_begin(struct records *r)
         } else if (!is_blank && !(r->is_in_array && *at == ',')) {
             r->start = r->scanned;
             r->follows_cr = false;
-            r->place = (struct place){++r->count, r->line_ends + 1, r->is_in_array};
+            r->position = (struct record_position){++r->count, r->line_ends + 1, r->is_in_array};
             return true;
         }
         line_end_count(r, *at);
@@ -64,7 +64,8 @@ static bool record_begin(struct records *r)
     return false;
 }
 
-/* This and the next move to just past the record's end, if that has arrived. */
+/* line_scan and element_scan move to just past the record's end, and return false if the end has
+ * not arrived. */
 static bool line_scan(struct records *r)
 {
     const struct buffer *text = &r->input.text;
@@ -83,7 +84,7 @@ static bool element_scan(struct records *r)
         r->scanned++;
         line_end_count(r, byte);
         if (r->is_in_string) {
-            /* No string holds a line end, so a lost quote does not turn the rest inside out. */
+            /* A line end closes any string, so a missing quote spoils only its own line. */
             r->is_in_string = byte != '\n' && byte != '\r' && (r->is_escaped || byte != '"');
             r->is_escaped = r->is_in_string && !r->is_escaped && byte == '\\';
         } else if (byte == '"') {
@@ -102,25 +103,26 @@ static bool array_end_report(struct records *r, struct record *record)
     if (!r->input.has_ended || !r->is_in_array)
         return false;
     r->is_in_array = false;
-    *record = (struct record){.fault = cut_short, .place = {++r->count, r->line_ends + 1, false}};
+    *record =
+        (struct record){.fault = cut_short, .position = {++r->count, r->line_ends + 1, false}};
     record->ends_with_input = true;
     return true;
 }
 
 bool records_take(struct records *r, struct record *record)
 {
-    if (!r->place.line && !record_begin(r))
+    if (!r->position.line && !record_begin(r))
         return array_end_report(r, record);
     bool is_whole = r->is_in_array ? element_scan(r) : line_scan(r);
     if (!is_whole && !r->input.has_ended)
         return false;
 
     size_t size = r->scanned - r->start;
-    *record = (struct record){r->input.text.bytes + r->start, size, .place = r->place};
+    *record = (struct record){r->input.text.bytes + r->start, size, .position = r->position};
     if (r->is_too_long || size > INPUT_MAX_BYTES)
-        *record = (struct record){.fault = too_long, .place = r->place};
+        *record = (struct record){.fault = too_long, .position = r->position};
     record->ends_with_input = !is_whole;
-    r->place.line = 0;
+    r->position.line = 0;
     r->is_too_long = false;
     return true;
 }

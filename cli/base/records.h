@@ -1,23 +1,24 @@
-/* Cuts an input into records, in bounded memory: its lines, or the elements of a JSON array that
- * it starts with. Only an array's brackets, commas and quotes are looked at. */
+/* Splits an input into records, in bounded memory. The records are its lines or, if it starts with
+ * a JSON array, that array's elements. In an array, only brackets, commas and quotes are
+ * examined. */
 #pragma once
 
 #include "cli/base/input.h"
 
-/* Both are counted from 1. */
-struct place {
+/* Both numbers count from 1. */
+struct record_position {
     uint64_t number;
-    uint64_t line; /* on which the record starts */
+    uint64_t line; /* the line on which the record starts */
     bool is_element;
 };
 
-/* Its text lasts until the next records_fill. */
+/* `text` is valid until the next records_fill. */
 struct record {
     const char *text; /* never empty */
     size_t size;
-    const char *fault; /* if it has no text, why */
-    struct place place;
-    bool ends_with_input; /* and not with a line end or a bracket, so it may have been cut short */
+    const char *fault; /* the reason, if `text` is NULL */
+    struct record_position position;
+    bool ends_with_input; /* no line end or bracket ended it, so it may have been cut short */
 };
 
 struct records {
@@ -29,9 +30,9 @@ struct records {
     bool has_begun; /* something other than white space has come */
     bool is_in_array;
 
-    /* Of the record that is being scanned. */
+    /* The fields below describe the record that is being scanned. */
     size_t start;
-    struct place place; /* of line 0 between records */
+    struct record_position position; /* its `line` is 0 between records */
     uint64_t depth;
     bool is_in_string;
     bool is_escaped;

@@ -1,4 +1,4 @@
-/* Edit distance between names, blind to case and to the choice of '-' or '_'. */
+/* Computes the edit distance between names, ignoring case and the choice of '-' or '_'. */
 #include "cli/base/spelling.h"
 
 #include <ctype.h>
@@ -33,7 +33,7 @@ static size_t edit_distance(const char *typed, const char *name)
 
 void spelling_consider(struct spelling *spelling, const char *name)
 {
-    /* An abbreviation, or a name with more added, is as near as one slip. */
+    /* An abbreviation, or a name with more added, counts as one edit. */
     const char *typed = spelling->typed;
     size_t distance = edit_distance(typed, name);
     size_t shorter = MIN(strlen(typed), strlen(name));

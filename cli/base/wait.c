@@ -24,8 +24,8 @@ double clock_now_s(void)
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
-/* Supervisors such as timeout(1) deliver one request twice, so only a later repeat is impatience.
- */
+/* A second signal exits at once, but only after a second has passed: supervisors such as timeout(1)
+ * deliver one request twice. */
 static void on_signal(int number)
 {
     int saved_errno = errno;
@@ -75,7 +75,7 @@ void interrupt_set_abrupt(bool is_abrupt)
 bool wait_poll(struct pollfd *descriptors, size_t count, double timeout_s, struct failure *failure)
 {
     struct pollfd all[2 + MAX_DESCRIPTORS] = {
-        {.fd = STDOUT_FILENO}, /* hang-ups are reported without being asked for */
+        {.fd = STDOUT_FILENO}, /* poll reports hang-ups even with no events */
         {.fd = wake_descriptor, .events = POLLIN},
     };
     for (size_t i = 0; i < count; i++)

@@ -1,5 +1,5 @@
-/* Reads the footprint from /proc. The shorter ways mislead: getrusage carries a parent's peak
- * across exec, and the totals in `status` lump a GPU driver's pinned memory with mapped files. */
+/* Reads the footprint from /proc/self/smaps. Simpler sources mislead: getrusage carries a parent's
+ * peak across exec, and /proc/self/status counts a GPU driver's pinned memory as mapped files. */
 #include "cli/bench/footprint.h"
 
 #include <math.h>
@@ -8,9 +8,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "cli/base/heap.h"
+#include "cli/base/alloc.h"
 
-/* Of a line such as "Rss:   12 kB"; 0 if it is another field's. */
+/* Parses a line such as "Rss: 12 kB". Returns 0 for a line of another field. */
 static double field_bytes(const char *line, const char *field)
 {
     return strncmp(line, field, strlen(field)) == 0 ? strtod(line + strlen(field), NULL) * 1024 : 0;
@@ -34,8 +34,8 @@ static bool heading_names_file(char *heading)
     return path && stat(path, &status) == 0 && S_ISREG(status.st_mode);
 }
 
-/* Each mapping has a heading that starts with its addresses, and then its fields. Of a file's
- * pages, only those that were written to, and so copied, are the process's own. */
+/* Each mapping has a heading that starts with its addresses, followed by its fields. For a mapped
+ * file, only the pages that were copied on write are counted. */
 static double beyond_files_bytes(FILE *smaps)
 {
     SCOPED char *line = NULL;

@@ -3,8 +3,8 @@
 
 /* Each is NaN where the system does not say. */
 struct footprint {
-    double peak_bytes;         /* the most that has been resident */
-    double beyond_files_bytes; /* resident now, less the pages that are a mapped file's */
+    double peak_bytes;         /* the peak resident size */
+    double beyond_files_bytes; /* resident now, not counting the pages of mapped files */
 };
 
 struct footprint footprint_read(void);

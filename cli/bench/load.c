@@ -25,13 +25,13 @@ struct load {
     uint32_t submitted;
     uint32_t prefilled;
     uint32_t finished;
-    bool is_refused; /* until the next FINISHED */
+    bool is_refused; /* the engine was busy; cleared by the next FINISHED */
     uint64_t arrival_random;
     double next_arrival_s;
     double counted_until_s;
     uint64_t counted_steps;
-    uint64_t earlier_tokens; /* that the engine had made before this run */
-    uint64_t late_tokens;    /* that were made during a prefill, and are still unread */
+    uint64_t earlier_tokens; /* tokens that the engine had made before this run */
+    uint64_t late_tokens;    /* tokens that were made during a prefill, and are still unread */
 };
 
 /* SplitMix64. */
@@ -43,7 +43,7 @@ static uint64_t random_next(uint64_t *state)
     return bits ^ (bits >> 31);
 }
 
-/* The first token counts the requests, so that no two share a prefix for the cache to find. */
+/* The first token is the request's index, so no two requests share a cached prefix. */
 static void make_prompt(struct load *load, uint64_t index)
 {
     uint32_t vocabulary = load->session->info->vocabulary;
@@ -95,9 +95,9 @@ static bool submit_next(struct load *load, struct failure *failure)
 static void digest_tokens(struct load *load, const struct stream *stream,
                           const troupe_output *output)
 {
-    uint64_t place = (uint64_t)(stream - load->streams) * load->workload->output_tokens;
+    uint64_t position = (uint64_t)(stream - load->streams) * load->workload->output_tokens;
     for (size_t i = 0; i < output->token_count; i++) {
-        uint64_t key = (place + stream->tokens + i) << 32 | (uint32_t)output->tokens[i];
+        uint64_t key = (position + stream->tokens + i) << 32 | (uint32_t)output->tokens[i];
         load->measurement->output_digest += random_next(&key);
     }
 }
@@ -110,7 +110,7 @@ double attended_tokens(const troupe_info *info, uint64_t context)
     return (double)sum / info->layers;
 }
 
-/* Tokens that arrive together share the time since the ones before them. */
+/* Tokens that arrive in one event split the time since the previous event equally. */
 static void count_tokens(struct load *load, struct stream *stream, size_t count, struct work *work)
 {
     struct measurement *measurement = load->measurement;
@@ -171,7 +171,8 @@ static void decode_add(struct load *load, struct work work)
     work_add(&load->measurement->decode, &work);
 }
 
-/* Reads what is ready, and books it and the time since the last call as prefill, decode or idle. */
+/* Reads the ready events. Their tokens, and the time since the last call, are counted as prefill,
+ * decode or idle. */
 static bool handle_events(struct load *load, struct failure *failure)
 {
     bool was_prefilling = load->prefilled < load->submitted;
@@ -229,8 +230,8 @@ bool load_run(struct session *session, const struct workload *workload, uint32_t
         .workload = workload,
         .measurement = measurement,
         .first_index = first_index,
-        .streams = heap_zeroed(workload->requests, sizeof *load.streams),
-        .prompt = heap_zeroed(workload->input_tokens, sizeof *load.prompt),
+        .streams = alloc_zeroed(workload->requests, sizeof *load.streams),
+        .prompt = alloc_zeroed(workload->input_tokens, sizeof *load.prompt),
     };
     uint64_t earlier_drafts = troupe_stat(session->engine, "draft_tokens_accepted");
     bool ok = drive(&load, failure);

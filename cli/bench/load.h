@@ -1,7 +1,7 @@
 /* Puts a workload on an engine, and measures what comes back. */
 #pragma once
 
-#include "cli/base/heap.h"
+#include "cli/base/alloc.h"
 #include "cli/commands/session.h"
 
 /* The work done in some stretches of time. */
@@ -9,19 +9,19 @@ struct work {
     double duration_s;
     uint64_t steps;
     uint64_t output_tokens;
-    double kv_tokens; /* that those output tokens attended to */
+    double kv_tokens; /* the KV entries that those output tokens attended to */
 };
 
 struct measurement {
     struct work whole;
     struct work decode; /* while every request in flight had its first token */
-    double prefill_s;   /* while any had not */
+    double prefill_s;   /* time in which some request awaited its first token */
     uint64_t prompt_tokens;
     uint64_t cached_tokens;
     uint64_t accepted_drafts;
-    uint64_t output_digest;         /* of every token and its place, in any order of arrival */
-    struct buffer first_token_s;    /* of double */
-    struct buffer between_tokens_s; /* of double */
+    uint64_t output_digest; /* covers every token and its position, whatever the order of arrival */
+    struct buffer first_token_s;    /* array of double */
+    struct buffer between_tokens_s; /* array of double */
 };
 
 /* How many of `context` tokens the last one attends to, as a mean over the layers. */

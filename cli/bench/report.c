@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "cli/base/console.h"
-#include "cli/bench/limit.h"
+#include "cli/bench/roofline.h"
 
 /* One result, for both forms of the report. */
 struct figure {
@@ -25,7 +25,7 @@ static int compare_doubles(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* By nearest rank. It sorts the samples. */
+/* Uses the nearest-rank method, and sorts the samples. */
 static double percentile_ms(struct buffer *samples_s, size_t percent)
 {
     double *values = (double *)samples_s->bytes;
@@ -41,7 +41,7 @@ static double tokens_per_s(const struct work *work)
     return work->output_tokens ? (double)work->output_tokens / work->duration_s : NAN;
 }
 
-/* What had to be read at the least: the weights once a step, and each token's context once. */
+/* The least that had to be read: the weights once a step, and each token's context once. */
 static double bytes_per_s(const struct work *work, const troupe_info *info)
 {
     double bytes = (double)work->steps * (double)info->step_weight_bytes +
@@ -82,7 +82,7 @@ static char *report_as_json(const struct session *session, const struct measurem
 {
     const struct workload *workload = &session->settings->workload;
     const char *model = session->settings->options.model;
-    json_t *report = heap_check(json_pack(
+    json_t *report = alloc_check(json_pack(
         "{so ss ss ss ss sI sI sI so so sI sI}", "model", json_string_lossy(model, strlen(model)),
         "device", session->info->device, "dtype", session->info->dtype, "quantization",
         session->info->quantization, "kv_dtype", session->info->kv_dtype, "input",

@@ -4,8 +4,8 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "cli/base/heap.h"
-#include "cli/cluster/meeting.h"
+#include "cli/base/alloc.h"
+#include "cli/cluster/rendezvous.h"
 #include "cli/settings/flags.h"
 
 #define DEFAULT_LISTEN "0.0.0.0:29400"
@@ -89,14 +89,14 @@ static void leader_add(json_t *commands, const struct cluster *cluster)
     line_finish(commands, &line);
 }
 
-/* The leader tells a worker everything else. */
+/* A worker needs only these flags. The leader sends it the other settings. */
 static void worker_add(json_t *commands, const struct cluster *cluster, uint32_t slot,
                        uint32_t rank)
 {
     static const char *const own[] = {"random-weights", "cluster-key-file", "join-timeout"};
     struct buffer line = line_start(cluster, "worker", slot, 1);
     const char *colon = strrchr(cluster->listen, ':');
-    SCOPED char *leader = meeting_join(cluster->hostfile->hosts[0].name, colon ? colon + 1 : "");
+    SCOPED char *leader = host_port_join(cluster->hostfile->hosts[0].name, colon ? colon + 1 : "");
     buffer_format(&line, " --rank %u --leader", rank);
     word_append(&line, leader);
     for (size_t i = 0; i < sizeof own / sizeof *own; i++)
@@ -111,10 +111,10 @@ json_t *host_commands(const struct hostfile *hostfile, const struct settings *se
     if (!cluster.listen)
         cluster.listen =
             strchr(hostfile->hosts[0].name, ':') ? DEFAULT_LISTEN_IPV6 : DEFAULT_LISTEN;
-    json_t *hosts = heap_check(json_array());
+    json_t *hosts = alloc_check(json_array());
     for (uint32_t i = 0, rank = 0; i < hostfile->host_count; rank += hostfile->hosts[i++].slots) {
         const struct host *host = &hostfile->hosts[i];
-        json_t *commands = heap_check(json_array());
+        json_t *commands = alloc_check(json_array());
         if (i == 0)
             leader_add(commands, &cluster);
         for (uint32_t slot = 0; i > 0 && slot < host->slots; slot++)

@@ -1,4 +1,4 @@
-/* Reads a hostfile a line at a time. A host that comes again gains slots, as in Open MPI. */
+/* Reads a hostfile a line at a time. A repeated host gains slots, as in Open MPI. */
 #include "cli/cluster/hostfile.h"
 
 #include <ctype.h>
@@ -17,7 +17,7 @@ static bool name_read(struct host *host, const char *word, struct failure *failu
     bool is_valid = *name && *name != '-' && strlen(name) < sizeof host->name;
     for (const char *next = name; *next; next++)
         is_valid &= isalnum((unsigned char)*next) || strchr("-_.:", *next);
-    /* One colon makes a port or a count of slots, and not an IPv6 address. */
+    /* An IPv6 address has several colons. A single one means a port or a count of slots. */
     if (!is_valid || (strchr(name, ':') && strchr(name, ':') == strrchr(name, ':')))
         return fail_usage(failure, "\"%.80s\" is not a host. Write HOST slots=N", word);
     snprintf(host->name, sizeof host->name, "%s", name);

@@ -18,5 +18,5 @@ struct hostfile {
     uint32_t slots;
 };
 
-/* Any failure is bad usage. */
+/* Any failure is a usage error. */
 bool hostfile_read(struct hostfile *hostfile, const char *path, struct failure *failure);

@@ -1,4 +1,4 @@
-/* Tells a launch from variables that merely lie about, and reads its numbers. */
+/* Distinguishes a real launch from leftover environment variables, and reads its rank and size. */
 #include "cli/cluster/launcher.h"
 
 #include <fcntl.h>
@@ -16,13 +16,13 @@
 
 /* Innermost first: srun may have started torchrun, or the daemons of an mpirun. */
 static const struct launcher launchers[] = {
-    {TORCHRUN, .proof = "LOCAL_RANK"},
-    {TORCHRUN, .proof = "MASTER_ADDR"},
+    {TORCHRUN, .marker = "LOCAL_RANK"},
+    {TORCHRUN, .marker = "MASTER_ADDR"},
     {"mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
      .local_rank = "OMPI_COMM_WORLD_LOCAL_RANK", .local_size = "OMPI_COMM_WORLD_LOCAL_SIZE",
      .nodes = "SLURM_JOB_NODELIST", .job = {"PMIX_NAMESPACE"}, .may_bind = true},
-    {PMI, .proof = "MPI_LOCALRANKID"},
-    /* Not SLURM_NTASKS, which sbatch and salloc set for their one process too. */
+    {PMI, .marker = "MPI_LOCALRANKID"},
+    /* SLURM_NTASKS would not do: sbatch and salloc set it for their single process too. */
     {"srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", .local_rank = "SLURM_LOCALID",
      .nodes = "SLURM_STEP_NODELIST", .job = {"SLURM_JOB_ID", "SLURM_STEP_ID"}, .may_bind = true},
     {PMI}, /* last, as srun sets these too */
@@ -47,8 +47,8 @@ static unsigned long number_of(const char *name)
     return value ? strtoul(value, NULL, 10) : 0;
 }
 
-/* `srun -n 4 --pty bash` has four tasks, but only one of them is typed into. The tasks of a further
- * srun inherit the variable, but not the terminal. */
+/* Detects a command typed into `srun -n 4 --pty bash`, where only one of the four tasks runs it.
+ * The tasks of a nested srun inherit SLURM_PTY_PORT, but have no terminal. */
 static bool is_typed_under_srun(void)
 {
     if (!launch_variable("SLURM_PTY_PORT") || number_of("SLURM_TASK_PID") == (unsigned)getpid())
@@ -61,25 +61,25 @@ static const struct launcher *launcher_find(void)
 {
     for (const struct launcher *launcher = launchers; launcher->name; launcher++) {
         if (launch_variable(launcher->rank) && launch_variable(launcher->size) &&
-            (!launcher->proof || launch_variable(launcher->proof)))
+            (!launcher->marker || launch_variable(launcher->marker)))
             return is_srun(launcher) && is_typed_under_srun() ? NULL : launcher;
     }
     return NULL;
 }
 
 /* Leaves `number` alone if the variable is unset. */
-static bool number_read(const char *name, uint32_t least, uint32_t most, uint32_t *number,
+static bool number_read(const char *name, uint32_t min, uint32_t max, uint32_t *number,
                         struct failure *failure)
 {
     const char *value = launch_variable(name);
     if (!value)
         return true;
     unsigned long found = number_of(name);
-    if (value[strspn(value, "0123456789")] || found < least || found > most)
+    if (value[strspn(value, "0123456789")] || found < min || found > max)
         return fail_usage(failure,
                           "%s is \"%s\", but must be a number from %u to %u. If no launcher set "
                           "it, unset it or give --no-launcher",
-                          name, value, least, most);
+                          name, value, min, max);
     *number = (uint32_t)found;
     return true;
 }

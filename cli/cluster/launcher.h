@@ -5,15 +5,15 @@
 
 struct launcher {
     const char *name;
-    /* The names of its variables. It counts only if the first three are all set. */
+    /* The names of its variables. A launch needs `rank`, `size` and any `marker` to be set. */
     const char *rank;
     const char *size;
-    const char *proof;
+    const char *marker;
     const char *local_rank;
     const char *local_size;
     const char *nodes;  /* a Slurm node list that starts with rank 0's host */
-    const char *job[2]; /* the same for every rank, and unlike other jobs' */
-    bool may_bind;      /* each process to some of the host's CPUs */
+    const char *job[2]; /* variables that are equal on every rank, and differ between jobs */
+    bool may_bind;      /* it may bind each process to some of the host's CPUs */
 };
 
 struct launch {
@@ -26,5 +26,5 @@ struct launch {
 
 bool launch_read(struct launch *launch, struct failure *failure);
 
-/* NULL if it is unset or empty, or `name` is NULL. */
+/* The variable's value. NULL if it is unset or empty, or if `name` is NULL. */
 const char *launch_variable(const char *name);

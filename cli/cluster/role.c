@@ -7,13 +7,13 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "cli/base/alloc.h"
 #include "cli/base/console.h"
-#include "cli/base/heap.h"
-#include "cli/cluster/division.h"
-#include "cli/cluster/meeting.h"
+#include "cli/cluster/rendezvous.h"
+#include "cli/cluster/replicas.h"
 #include "cli/commands/commands.h"
 
-/* The list is for the ranks of one host, in order. */
+/* `list` has a device for each rank on this host, in order. */
 static char *device_pick(const struct launch *launch, const char *list, struct failure *failure)
 {
     uint32_t count = 1;
@@ -23,7 +23,7 @@ static char *device_pick(const struct launch *launch, const char *list, struct f
             own = at + 1;
     }
     if (launch->local_size ? count == launch->local_size : count > launch->local_rank)
-        return heap_format("%.*s", (int)strcspn(own, ","), own);
+        return alloc_format("%.*s", (int)strcspn(own, ","), own);
     (void)fail_usage(failure,
                      "--devices lists %u, but %s started %u on this host. List one for each, or "
                      "give cpu, or leave it out",
@@ -35,7 +35,7 @@ static char *device_pick(const struct launch *launch, const char *list, struct f
 static char *device_choose(const struct launch *launch, const char *list, struct failure *failure)
 {
     if (list)
-        return strcmp(list, "cpu") == 0 ? heap_format("cpu") : device_pick(launch, list, failure);
+        return strcmp(list, "cpu") == 0 ? alloc_format("cpu") : device_pick(launch, list, failure);
     uint32_t gpus;
     troupe_error *error;
     if (troupe_gpu_count(&gpus, &error) != TROUPE_OK) {
@@ -43,11 +43,12 @@ static char *device_choose(const struct launch *launch, const char *list, struct
         return NULL;
     }
     /* With --gpus-per-task, Slurm shows each task its own GPU alone. */
-    bool is_dealt = gpus == 1 && launch_variable("SLURM_STEP_GPUS");
-    return gpus ? heap_format("%u", is_dealt ? 0 : launch->local_rank) : heap_format("cpu");
+    bool is_assigned = gpus == 1 && launch_variable("SLURM_STEP_GPUS");
+    return gpus ? alloc_format("%u", is_assigned ? 0 : launch->local_rank) : alloc_format("cpu");
 }
 
-/* CPUs that a launcher has set aside for this process are not to be shared out again. */
+/* Divides the host's CPUs among its ranks. CPUs that a launcher has bound this process to are not
+ * divided again. */
 static uint32_t threads_share(const struct launch *launch)
 {
     uint32_t own = troupe_cpu_count();
@@ -60,8 +61,8 @@ static uint32_t threads_share(const struct launch *launch)
     return MAX(MIN(share, own), 1);
 }
 
-static bool lead(struct settings *settings, const struct launch *launch, const char *address,
-                 struct failure *failure)
+static bool leader_run(struct settings *settings, const struct launch *launch, const char *address,
+                       struct failure *failure)
 {
     console_log(TROUPE_LOG_INFO, "leading the %u ranks that %s started (%s)", launch->size,
                 launch->launcher->name, launch->launcher->size);
@@ -69,8 +70,8 @@ static bool lead(struct settings *settings, const struct launch *launch, const c
     return settings->command->run(settings, failure);
 }
 
-static bool follow(struct settings *settings, const struct launch *launch, const char *address,
-                   struct failure *failure)
+static bool worker_run(struct settings *settings, const struct launch *launch, const char *address,
+                       struct failure *failure)
 {
     if (!settings->verbose)
         console_set_level(TROUPE_LOG_ERROR);
@@ -83,8 +84,7 @@ static bool follow(struct settings *settings, const struct launch *launch, const
            (failure->message[0] && fail_wrap(failure, "rank %u", launch->rank));
 }
 
-static bool rank_play(struct settings settings, const struct launch *launch,
-                      struct failure *failure)
+static bool rank_run(struct settings settings, const struct launch *launch, struct failure *failure)
 {
     troupe_options *options = &settings.options;
     char source[128];
@@ -94,22 +94,22 @@ static bool rank_play(struct settings settings, const struct launch *launch,
                       ", or give --no-launcher to run each process by itself", failure))
         return false;
     SCOPED char *device = device_choose(launch, options->devices, failure);
-    SCOPED char *address = device ? meeting_address(launch, options->listen, failure) : NULL;
+    SCOPED char *address = device ? rendezvous_address(launch, options->listen, failure) : NULL;
     if (!address)
         return false;
     options->devices = device;
     options->threads = options->threads ? options->threads : threads_share(launch);
     console_log(TROUPE_LOG_DEBUG, "rank %u takes --devices %s --threads %u, and meets at %s",
                 launch->rank, device, options->threads, address);
-    return (launch->rank ? follow : lead)(&settings, launch, address, failure);
+    return (launch->rank ? worker_run : leader_run)(&settings, launch, address, failure);
 }
 
-bool role_play(const struct settings *settings, struct failure *failure)
+bool role_run(const struct settings *settings, struct failure *failure)
 {
     struct launch launch = {.size = 1};
-    bool is_heeded = (settings->command->groups & GROUP_LAUNCH) && !settings->no_launcher;
-    if (is_heeded && !launch_read(&launch, failure))
+    bool uses_launcher = (settings->command->groups & GROUP_LAUNCH) && !settings->no_launcher;
+    if (uses_launcher && !launch_read(&launch, failure))
         return false;
-    return launch.size > 1 ? rank_play(*settings, &launch, failure)
+    return launch.size > 1 ? rank_run(*settings, &launch, failure)
                            : settings->command->run(settings, failure);
 }

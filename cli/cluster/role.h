@@ -1,8 +1,9 @@
-/* The part that this process plays when a launcher has started several on one command line. */
+/* Chooses this process's role, leader or worker, when a launcher has started several with one
+ * command line. */
 #pragma once
 
 #include "cli/settings/settings.h"
 
-/* Runs the command: as it is without a launcher, as the leader on rank 0, and on any other rank as
- * a worker in its place. */
-bool role_play(const struct settings *settings, struct failure *failure);
+/* Without a launcher, runs the command unchanged. Rank 0 runs it as the leader, and any other rank
+ * runs a worker instead. */
+bool role_run(const struct settings *settings, struct failure *failure);

@@ -20,7 +20,7 @@ bool conversation_add(json_t *messages, const char *role, const char *content, s
                     "the %s's text is not UTF-8. Convert it with iconv, or use a UTF-8 locale",
                     role);
     json_array_append_new(messages,
-                          heap_check(json_pack("{ss so}", "role", role, "content", text)));
+                          alloc_check(json_pack("{ss so}", "role", role, "content", text)));
     return true;
 }
 
@@ -97,7 +97,7 @@ bool answer_stream(struct session *session, const json_t *messages, struct buffe
                    struct failure *failure)
 {
     troupe_request request = request_from_flags(session->settings, session->info);
-    SCOPED char *messages_json = heap_check(json_dumps(messages, JSON_COMPACT));
+    SCOPED char *messages_json = alloc_check(json_dumps(messages, JSON_COMPACT));
     if (answer_uses_template(session)) {
         request.messages_json = messages_json;
     } else {
@@ -105,7 +105,8 @@ bool answer_stream(struct session *session, const json_t *messages, struct buffe
         request.prompt = json_string_value(json_object_get(last, "content"));
         request.prompt_size = json_string_length(json_object_get(last, "content"));
     }
-    /* A queue of its own, since closing it cancels the request and drops what is unread. */
+    /* The request gets its own queue, because closing the queue cancels it and drops unread
+     * events. */
     troupe_queue *queue;
     troupe_error *error;
     if (troupe_queue_open(session->engine, &queue, &error) != TROUPE_OK)

@@ -1,6 +1,7 @@
 /* `troupe batch`: runs many requests at once, and prints their replies in the order of the input.
- * One thread waits on the input and the engine together, so neither holds up the other.
- * Always: reading pauses while the engine is full, or too much waits for its turn to be printed. */
+ * One thread polls the input and the engine together, so neither holds up the other.
+ * Always: reading pauses while the engine is full, or too many replies are waiting to be
+ * printed. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,7 +15,7 @@
 #include "cli/commands/resume_key.h"
 #include "cli/commands/session.h"
 #include "cli/hub/hub.h"
-#include "cli/openai/shapes.h"
+#include "cli/openai/reply_writer.h"
 
 enum {
     MAX_HELD_BYTES = 64 << 20,
@@ -24,9 +25,9 @@ enum {
 struct job {
     STAILQ_ENTRY(job) link;
     struct line_origin origin;
-    size_t held_bytes;          /* the record's, and later the reply's */
-    struct openai_reply *reply; /* while it runs */
-    char *text;                 /* once it has finished */
+    size_t held_bytes;          /* the size of the record, and later of the reply */
+    struct openai_reply *reply; /* set while it runs */
+    char *text;                 /* set once it has finished */
     uint64_t request_key;       /* for the output file */
 };
 
@@ -38,14 +39,15 @@ struct batch {
     uint64_t printed;           /* lines on stdout */
     STAILQ_HEAD(, job) jobs;
     size_t held_bytes;
-    size_t running;     /* prompts */
-    struct job *unsent; /* the engine was too busy for it */
+    size_t running;     /* prompts in the engine */
+    struct job *unsent; /* a job that the engine was too busy to accept */
     struct openai_request unsent_request;
     struct line_tally tally;
-    /* The first request that the engine failed, for the output file. The run ends at its turn. */
+    /* With an output file: the first request that failed through the engine's fault. The run stops
+     * when that request's line is due. */
     const struct job *abandoned;
     struct failure engine_failure;
-    bool has_reported; /* how many lines it wrote */
+    bool has_reported; /* the number of lines written has been logged */
 };
 
 static void job_hold(struct batch *batch, struct job *job, size_t bytes)
@@ -55,7 +57,7 @@ static void job_hold(struct batch *batch, struct job *job, size_t bytes)
     batch->held_bytes += job->held_bytes;
 }
 
-/* Whether the request itself is not at fault, so that another run may well answer it. */
+/* True if the request itself is not at fault, so another run may well answer it. */
 static bool is_engine_failure(const struct batch *batch, const struct failure *cause)
 {
     switch (cause->status) {
@@ -81,12 +83,12 @@ static void job_finish(struct batch *batch, struct job *job, const struct failur
 {
     const struct job *abandoned = batch->abandoned;
     if (cause && batch->output && is_engine_failure(batch, cause) &&
-        (!abandoned || job->origin.place.number < abandoned->origin.place.number)) {
+        (!abandoned || job->origin.position.number < abandoned->origin.position.number)) {
         batch->abandoned = job;
         batch->engine_failure = *cause;
     }
     job->text = cause ? line_tally_fail(&batch->tally, &job->origin, cause)
-                      : line_answer(&job->origin, shape_whole(job->reply));
+                      : line_answer(&job->origin, reply_to_json(job->reply));
     job_hold(batch, job, strlen(job->text));
     openai_reply_destroy(job->reply);
     job->reply = NULL;
@@ -128,7 +130,7 @@ static void submit_unsent(struct batch *batch)
 
 static void record_start(struct batch *batch, const struct record *record)
 {
-    struct job *job = heap_zeroed(1, sizeof *job);
+    struct job *job = alloc_zeroed(1, sizeof *job);
     STAILQ_INSERT_TAIL(&batch->jobs, job, link);
     job_hold(batch, job, record->size);
 
@@ -143,14 +145,15 @@ static void record_start(struct batch *batch, const struct record *record)
         job_finish(batch, job, &cause);
         return;
     }
-    parsed->request.timeout_from_start = true; /* reading ahead is no part of a line's time */
-    struct reply_setting setting = {session->engine, batch->model, .owner = job};
-    job->reply = openai_reply_create(&parsed->form, setting);
+    parsed->request.timeout_from_start = true; /* time spent queued does not count */
+    struct reply_context context = {session->engine, batch->model, .owner = job};
+    job->reply = openai_reply_create(&parsed->options, context);
     batch->unsent = job;
     submit_unsent(batch);
 }
 
-/* Returns whether it ran out of records, and not out of room. */
+/* Starts the records that have arrived. True if it stopped for lack of records, and false if for
+ * lack of room. */
 static bool records_start(struct batch *batch)
 {
     while (!batch->unsent && !batch->abandoned && batch->held_bytes < MAX_HELD_BYTES) {
@@ -164,7 +167,7 @@ static bool records_start(struct batch *batch)
 
 static void handle_event(struct batch *batch, const troupe_event *event)
 {
-    struct job *job = openai_reply_handle(event)->setting.owner;
+    struct job *job = openai_reply_handle(event)->context.owner;
     if (event->kind != TROUPE_EVENT_FINISHED)
         return;
     batch->running--;
@@ -173,7 +176,8 @@ static void handle_event(struct batch *batch, const troupe_event *event)
         submit_unsent(batch);
 }
 
-/* Stops at the first FINISHED, so that its reply is printed and its place filled at once. */
+/* Stops at the first FINISHED, so that the reply is printed and another request submitted at
+ * once. */
 static bool handle_events(struct batch *batch, struct failure *failure)
 {
     for (bool has_finished = false; !has_finished && !interrupt_signal();) {
@@ -200,7 +204,7 @@ static bool first_write(struct batch *batch, struct failure *failure)
         return fail_quietly(failure);
     if (job == batch->abandoned) {
         *failure = batch->engine_failure;
-        return fail_wrap(failure, "line %" PRIu64 " is not answered", job->origin.place.line);
+        return fail_wrap(failure, "line %" PRIu64 " is not answered", job->origin.position.line);
     }
     if (batch->output)
         return output_file_append(batch->output, job->request_key, job->text, failure);
@@ -236,7 +240,7 @@ static bool records_answer(struct batch *batch, struct failure *failure)
     }
 }
 
-/* For a run that ends before its input does. */
+/* Logs how many lines were written, when a run ends before its input does. */
 static void progress_report(struct batch *batch)
 {
     const struct output_file *output = batch->output;
@@ -263,7 +267,7 @@ static bool answer_input(struct session *session, void *context, struct failure 
     STAILQ_INIT(&batch->jobs);
     bool is_complete = records_answer(batch, failure);
     if (!is_complete)
-        progress_report(batch); /* before the engine closes, which a second Ctrl-C cuts short */
+        progress_report(batch); /* log it now: a second Ctrl-C may interrupt the engine's close */
     openai_request_free(&batch->unsent_request);
     while (!STAILQ_EMPTY(&batch->jobs))
         job_remove_first(batch);

@@ -4,8 +4,8 @@
 #include <sys/param.h>
 
 #include "cli/base/console.h"
-#include "cli/bench/limit.h"
 #include "cli/bench/report.h"
+#include "cli/bench/roofline.h"
 #include "cli/commands/commands.h"
 
 enum {
@@ -37,8 +37,9 @@ static bool ceilings_bound(const struct session *session, const struct measureme
     return true;
 }
 
-/* Other work can only lower a ceiling, so if a run beats them, the best of several is taken.
- * The rates are worth having even without their shares, so a failure is only a warning. */
+/* Other work can only lower a measured ceiling, so if a run beats the ceilings, they are measured
+ * again and the best is kept. A failure is only a warning, since the rates are useful without their
+ * shares. */
 static troupe_ceilings ceilings_measure(const struct session *session,
                                         const struct measurement *runs)
 {
@@ -70,7 +71,7 @@ static bool run_and_report(struct session *session, struct measurement *runs,
         if (!load_run(session, &settings->workload, requests_before, &runs[i], failure))
             return false;
     }
-    /* In this order, since measuring the ceilings takes memory of its own. */
+    /* Read the footprint first, because measuring the ceilings takes memory. */
     struct footprint footprint = footprint_read();
     troupe_ceilings ceilings = ceilings_measure(session, runs);
     for (uint32_t i = 0; i < settings->runs; i++) {
@@ -91,7 +92,7 @@ static bool measure(struct session *session, void *context, struct failure *fail
                     "--input %u and --output %u do not fit the context of %u tokens. Lower them, "
                     "or raise --max-context",
                     workload->input_tokens, workload->output_tokens, session->info->max_context);
-    struct measurement *runs = heap_zeroed(session->settings->runs, sizeof *runs);
+    struct measurement *runs = alloc_zeroed(session->settings->runs, sizeof *runs);
     bool ok = warm_up(session, failure) && run_and_report(session, runs, failure);
     for (uint32_t i = 0; i < session->settings->runs; i++)
         measurement_free(&runs[i]);

@@ -1,4 +1,4 @@
-/* Takes turns with the user, and remembers as many of them as the context holds. */
+/* Alternates between the user and the model, and keeps as many turns as the context holds. */
 #include "cli/commands/chat.h"
 
 #include <signal.h>
@@ -15,10 +15,11 @@ struct chat {
     size_t first_turn;
 };
 
-/* Earlier turns are forgotten only once that has made the new one fit. */
+/* Drops the oldest turns until the chat fits. They are forgotten only if the answer then
+ * succeeds. */
 static bool answer_with_what_fits(struct chat *chat, struct buffer *text, struct failure *failure)
 {
-    json_t *shown = heap_check(json_copy(chat->messages));
+    json_t *shown = alloc_check(json_copy(chat->messages));
     bool ok = answer_stream(chat->session, shown, text, failure);
     while (!ok && failure->status == TROUPE_TOO_LONG &&
            json_array_size(shown) > chat->first_turn + 1) {

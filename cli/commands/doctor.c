@@ -1,10 +1,10 @@
 /* `troupe doctor`: has the library check this machine or a plan, and prints what it found. */
 #include <string.h>
 
+#include "cli/base/alloc.h"
 #include "cli/base/console.h"
-#include "cli/base/heap.h"
-#include "cli/cluster/division.h"
 #include "cli/cluster/host_commands.h"
+#include "cli/cluster/replicas.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/session.h"
 #include "cli/hub/hub.h"
@@ -48,14 +48,14 @@ static json_t *share_json(const troupe_share *share)
 
 static char *json_write(const struct diagnosis *diagnosis, const troupe_report *report)
 {
-    json_t *ranks = heap_check(json_array());
+    json_t *ranks = alloc_check(json_array());
     for (size_t i = 0; i < report->share_count; i++)
         json_array_append_new(ranks, share_json(report->shares[i]));
     json_t *whole =
         json_pack("{ss sO so so so sO}", "verdict", verdict_names[diagnosis->verdict], "checks",
                   diagnosis->checks, "ranks", ranks, "max_context", known(report->max_context),
                   "kv_tokens", known(report->kv_tokens), "hosts", diagnosis->hosts);
-    return json_to_text(heap_check(whole), 0);
+    return json_to_text(alloc_check(whole), 0);
 }
 
 static const char *text_at(const json_t *object, const char *key)
@@ -84,12 +84,13 @@ static char *text_write(const struct diagnosis *diagnosis, const struct settings
     return text.bytes;
 }
 
-/* `absence` is why there is no model, or NULL. The default model's is no fault of the machine. */
+/* `absence` says why the model was not found, or is NULL. A missing default model is only a
+ * warning. */
 static bool report_print(const troupe_report *report, const struct settings *settings,
                          const struct hostfile *hostfile, const char *absence,
                          struct failure *failure)
 {
-    struct diagnosis diagnosis = {.checks = heap_check(json_array())};
+    struct diagnosis diagnosis = {.checks = alloc_check(json_array())};
     for (size_t i = 0; i < report->finding_count; i++)
         finding_add(&diagnosis, report->findings[i]);
     bool is_named = settings_gave(settings, &settings->options.model);
@@ -100,7 +101,7 @@ static bool report_print(const troupe_report *report, const struct settings *set
     bool is_valid = diagnosis.verdict != TROUPE_VERDICT_FAILURE;
     diagnosis.hosts = is_valid && report->share_count
                           ? host_commands(hostfile, settings, report->shares[0]->is_gpu)
-                          : heap_check(json_array());
+                          : alloc_check(json_array());
     SCOPED char *text =
         settings->json ? json_write(&diagnosis, report) : text_write(&diagnosis, settings);
     json_decref(diagnosis.checks);

@@ -20,19 +20,19 @@ bool line_records_open(struct records *records, const char *path, struct failure
 bool line_parse(const struct record *record, const troupe_info *info, struct line_origin *origin,
                 struct openai_request *parsed, struct failure *failure)
 {
-    *origin = (struct line_origin){.place = record->place};
+    *origin = (struct line_origin){.position = record->position};
     if (record->fault)
         return fail(failure, TROUPE_INVALID, "%s", record->fault);
     json_t *object = json_parse_object(record->text, record->size, failure);
     json_t *body = object;
-    if (envelope_is(object)) {
+    if (is_envelope(object)) {
         json_t *custom_id = json_object_get(object, "custom_id");
         origin->custom_id = custom_id ? json_incref(custom_id) : json_null();
-        body = envelope_open(object, failure);
+        body = envelope_unwrap(object, failure);
     }
     bool is_parsed = body && openai_request_parse(parsed, body, info, failure);
     json_decref(object);
-    if (!is_parsed || !parsed->form.is_streamed)
+    if (!is_parsed || !parsed->options.is_streamed)
         return is_parsed;
     openai_request_free(parsed);
     failure_format(failure, TROUPE_UNSUPPORTED, "stream",
@@ -43,7 +43,7 @@ bool line_parse(const struct record *record, const troupe_info *info, struct lin
 static char *line_make(const struct line_origin *origin, int http_status, json_t *body)
 {
     if (origin->custom_id)
-        body = envelope_seal(origin->custom_id, origin->place.number, http_status, body);
+        body = envelope_wrap(origin->custom_id, origin->position.number, http_status, body);
     return json_to_text(body, 0);
 }
 
@@ -63,14 +63,14 @@ void line_tally_add(struct line_tally *tally, uint64_t number, const struct fail
 char *line_tally_fail(struct line_tally *tally, const struct line_origin *origin,
                       const struct failure *cause)
 {
-    struct place place = origin->place;
+    struct record_position position = origin->position;
     struct failure located = *cause;
-    if (place.is_element)
+    if (position.is_element)
         failure_prepend(&located, "element %" PRIu64 ", which starts on line %" PRIu64,
-                        place.number, place.line);
+                        position.number, position.line);
     else
-        failure_prepend(&located, "line %" PRIu64, place.line);
-    line_tally_add(tally, place.number, &located);
+        failure_prepend(&located, "line %" PRIu64, position.line);
+    line_tally_add(tally, position.number, &located);
     return line_make(origin, openai_error_status(cause), openai_error_body(&located));
 }
 

@@ -7,7 +7,7 @@
 
 /* What a line of output needs to know of its record. */
 struct line_origin {
-    struct place place;
+    struct record_position position;
     json_t *custom_id; /* NULL unless it came in an envelope; the caller releases it */
 };
 
@@ -23,13 +23,13 @@ bool line_records_open(struct records *records, const char *path, struct failure
 bool line_parse(const struct record *record, const troupe_info *info, struct line_origin *origin,
                 struct openai_request *parsed, struct failure *failure);
 
-/* Both give the text to print, which the caller frees. The first takes `body`. */
+/* Both return the text to print, which the caller frees. line_answer releases `body`. */
 char *line_answer(const struct line_origin *origin, json_t *body);
 char *line_tally_fail(struct line_tally *tally, const struct line_origin *origin,
                       const struct failure *cause);
 
-/* Counts a failure whose message already says where it is. `number` is its record's. */
+/* Counts a failure whose message already gives its position. `number` is the record's number. */
 void line_tally_add(struct line_tally *tally, uint64_t number, const struct failure *located);
 
-/* Fails if any record has. */
+/* Fails if any record has failed. */
 bool line_tally_check(const struct line_tally *tally, struct failure *failure);

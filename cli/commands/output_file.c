@@ -1,5 +1,6 @@
-/* A line's key comes first and has a fixed width. So even a torn line shows who wrote it, and a
- * file that batch did not write is refused at its first bytes. */
+/* Checks, resumes and appends to the output file. A line's key comes first and has a fixed width.
+ * So even a partly written line shows which job wrote it, and a file that `batch` did not write is
+ * refused at its first bytes. */
 #include "cli/commands/output_file.h"
 
 #include <errno.h>
@@ -37,8 +38,8 @@ struct reader {
     struct line_tally *tally;
     FILE *file;
     uint64_t line;    /* the number of the line that is being checked */
-    struct head head; /* shorter if the line is torn there */
-    char *rest;       /* of the line */
+    struct head head; /* shorter if the line was cut off within it */
+    char *rest;       /* the line after its head */
     size_t rest_capacity;
 };
 
@@ -82,7 +83,7 @@ static bool file_claim(const struct output_file *output, const struct settings *
     if (other_use)
         return fail(failure, TROUPE_INVALID, "%s is also %s. Name another --output-file",
                     output->path, other_use);
-    /* Where the file system has no locks, the next run finds any lines that two runs mixed. */
+    /* On a file system without locks, the next run detects any lines that two runs interleaved. */
     if (flock(output->descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
         return fail(failure, TROUPE_BUSY,
                     "another run is writing to %s. Wait for it, or name another --output-file",
@@ -105,7 +106,8 @@ bool output_file_open(struct output_file *output, const struct settings *setting
 
 /* ---- Resuming ------------------------------------------------------------------------------- */
 
-/* Whether the line agrees with `expected` in its first `size` bytes, or in all that it has. */
+/* Whether the line's first `size` bytes match `expected`. A shorter line must match as far as it
+ * goes. */
 static bool head_agrees(const struct reader *reader, struct head expected, size_t size)
 {
     return memcmp(reader->head.text, expected.text, MIN(size, strlen(reader->head.text))) == 0;
@@ -150,7 +152,7 @@ static bool request_check(const struct reader *reader, struct failure *failure)
            fail(failure, TROUPE_INVALID,
                 "%s belongs to another input: its line %" PRIu64
                 " does not answer the request that starts on line %" PRIu64 " of %s" REMEDY,
-                output->path, reader->line, record.place.line, input->name);
+                output->path, reader->line, record.position.line, input->name);
 }
 
 /* Checks that the rest of a whole line is JSON, and counts it if it is an error. */
@@ -181,7 +183,8 @@ static bool only_zeros_follow(FILE *file)
     return byte == EOF;
 }
 
-/* Checks the line whose head was read, and keeps it if it is whole and final. */
+/* Checks the line whose head was read. Keeps it if it is complete and its key is not
+ * REQUEST_KEY_CUT. */
 static bool line_check(struct reader *reader, size_t head_size, struct failure *failure)
 {
     struct output_file *output = reader->output;
@@ -195,7 +198,7 @@ static bool line_check(struct reader *reader, size_t head_size, struct failure *
     if (head_agrees(reader, head_make(output, REQUEST_KEY_CUT), HEAD_BYTES))
         return true;
     if (reader->line > output->lines + 1)
-        return fail_foreign(reader, failure); /* it follows a line that is not final */
+        return fail_foreign(reader, failure); /* it follows a line that will be written again */
     if (rest_size <= 0 || reader->rest[rest_size - 1] != '\n')
         return true;
     if (!request_check(reader, failure) || !reply_check(reader, (size_t)rest_size, failure))
@@ -241,13 +244,13 @@ bool output_file_resume(struct output_file *output, struct records *records,
 bool output_file_append(struct output_file *output, uint64_t request_key, const char *text,
                         struct failure *failure)
 {
-    SCOPED char *line = heap_format("%s %s\n", head_make(output, request_key).text, text + 1);
+    SCOPED char *line = alloc_format("%s %s\n", head_make(output, request_key).text, text + 1);
     size_t size = strlen(line);
     for (size_t done = 0; done < size;) {
         ssize_t written = write(output->descriptor, line + done, size - done);
         if (written < 0 && errno != EINTR) {
             failure_format_errno(failure, errno, "cannot write %s", output->path);
-            /* If this fails too, the next run removes the torn line. */
+            /* If this fails too, the next run removes the partial line. */
             (void)!ftruncate(output->descriptor, output->size);
             return false;
         }

@@ -6,23 +6,23 @@
 #include "cli/commands/lines.h"
 #include "cli/settings/settings.h"
 
-/* In place of the request's key, on the error for a request that the input's end cut short. The
- * input may have ended only because its writer was stopped, so the next run answers it again. */
+/* The request key on the error line for a request that was cut short by the end of the input. The
+ * input's writer may simply have been stopped, so the next run answers that request again. */
 #define REQUEST_KEY_CUT UINT64_C(0)
 
 struct output_file {
     const char *path;
     int descriptor;
     uint64_t model_key; /* the caller sets it before output_file_resume */
-    uint64_t lines;     /* that are whole and kept */
-    off_t size;         /* of those lines */
+    uint64_t lines;     /* complete lines that are kept */
+    off_t size;         /* the bytes of those lines */
 };
 
 /* Opens or creates the file, and locks it against other runs. */
 bool output_file_open(struct output_file *output, const struct settings *settings,
                       const struct input *input, struct failure *failure);
-/* Takes a record for each line that the file has, counts the errors among those lines, and removes
- * a torn last line. Fails if the file belongs to another job. */
+/* Consumes a record for each line that the file has, counts the errors among those lines, and
+ * removes a partial last line. Fails if the file belongs to another job. */
 bool output_file_resume(struct output_file *output, struct records *records,
                         struct line_tally *tally, struct failure *failure);
 /* `text` is a JSON object. On failure the file still ends with its last whole line. */

@@ -1,6 +1,6 @@
 /* `troupe pull`: downloads a model, and prints its folder. */
+#include "cli/base/alloc.h"
 #include "cli/base/console.h"
-#include "cli/base/heap.h"
 #include "cli/commands/commands.h"
 #include "cli/hub/hub.h"
 

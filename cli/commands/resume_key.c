@@ -15,13 +15,14 @@
 
 enum {
     PIECE_BYTES = 4096,
-    WEIGHT_PIECES = 256, /* of each file, since reading all of a large model takes minutes */
+    /* Sampled from each file, since reading all of a large model takes minutes. */
+    WEIGHT_PIECES = 256,
 };
 
 static uint64_t digest_of(const char *bytes, size_t size)
 {
     unsigned char sum[SHA256_DIGEST_LENGTH];
-    heap_check(SHA256((const unsigned char *)bytes, size, sum));
+    alloc_check(SHA256((const unsigned char *)bytes, size, sum));
     uint64_t start;
     memcpy(&start, sum, sizeof start);
     return be64toh(start);
@@ -48,7 +49,7 @@ static int is_model_file(const struct dirent *entry)
            fnmatch("*.safetensors.index.json", entry->d_name, FNM_PERIOD) == 0;
 }
 
-/* Unlike alphasort, in the same order in every locale. */
+/* Unlike alphasort, this gives the same order in every locale. */
 static int entries_compare(const struct dirent **a, const struct dirent **b)
 {
     return strcmp((*a)->d_name, (*b)->d_name);
@@ -57,7 +58,7 @@ static int entries_compare(const struct dirent **a, const struct dirent **b)
 static bool file_append(struct buffer *contents, const char *folder, const char *name,
                         struct failure *failure)
 {
-    SCOPED char *path = heap_format("%s/%s", folder, name);
+    SCOPED char *path = alloc_format("%s/%s", folder, name);
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     struct stat status = {0};
     bool ok = descriptor >= 0 && fstat(descriptor, &status) == 0;
@@ -113,15 +114,15 @@ static bool folder_append(struct buffer *contents, const char *folder, struct fa
 static bool subfolder_append(struct buffer *contents, const char *folder, const char *name,
                              size_t name_size, struct failure *failure)
 {
-    SCOPED char *path = heap_format("%s/%.*s", folder, (int)name_size, name);
+    SCOPED char *path = alloc_format("%s/%.*s", folder, (int)name_size, name);
     return access(path, F_OK) != 0 || folder_append(contents, path, failure);
 }
 
-/* If config.json puts the weights in a folder of their own. */
+/* Covers the case where config.json puts the weights in a subfolder. */
 static bool named_weights_append(struct buffer *contents, const char *folder,
                                  struct failure *failure)
 {
-    SCOPED char *path = heap_format("%s/config.json", folder);
+    SCOPED char *path = alloc_format("%s/config.json", folder);
     json_t *config = json_load_file(path, JSON_DECODE_INT_AS_REAL, NULL);
     const char *name = json_string_value(json_object_get(config, "transformers_weights"));
     const char *end = name ? strrchr(name, '/') : NULL;
@@ -146,7 +147,7 @@ bool resume_key_of_model(const char *folder, const troupe_options *options, uint
 
 uint64_t resume_key_of_record(const struct record *record)
 {
-    SCOPED char *compact = heap_zeroed(record->size + 1, 1);
+    SCOPED char *compact = alloc_zeroed(record->size + 1, 1);
     size_t size = 0;
     bool is_in_string = false;
     bool is_escaped = false;

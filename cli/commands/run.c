@@ -58,7 +58,7 @@ static bool run(const struct settings *settings, struct failure *failure)
     const char *system = settings->system;
     if (settings->raw && system)
         return fail_usage(failure, "--system needs the chat template, which --raw skips");
-    json_t *messages = heap_check(json_array());
+    json_t *messages = alloc_check(json_array());
     bool ok = (!system || conversation_add(messages, "system", system, strlen(system), failure)) &&
               (wants_chat(settings) || add_prompt(messages, settings->operand, failure)) &&
               session_run(settings, converse, messages, failure);

@@ -19,7 +19,7 @@ static bool log_prepare(const struct server_settings *settings, struct failure *
                           settings->log_level);
     if (settings->log_level)
         console_set_level(level);
-    if (!settings->log_path && settings->log_rotation.most_bytes)
+    if (!settings->log_path && settings->log_rotation.max_bytes)
         return fail_usage(failure, "--log-file-size needs --log-file");
     if (!settings->log_path)
         return console_log_in_background(NULL, failure);
@@ -27,10 +27,10 @@ static bool log_prepare(const struct server_settings *settings, struct failure *
     return log ? console_log_in_background(log, failure) : fail_wrap(failure, "--log-file");
 }
 
-static bool serve_until_told(struct session *session, void *server, struct failure *failure)
+static bool serve_until_signal(struct session *session, void *server, struct failure *failure)
 {
     (void)failure;
-    server_give(server, session);
+    server_set_session(server, session);
     wait_for_interrupt();
     session_save_stats(session);
     server_stop(server);
@@ -45,7 +45,7 @@ static bool serve(const struct settings *settings, struct failure *failure)
     limited.options.allocator = &call_limit_allocator;
     struct server server;
     bool ok = server_start(&server, settings, failure) &&
-              session_run(&limited, serve_until_told, &server, failure);
+              session_run(&limited, serve_until_signal, &server, failure);
     server_stop(&server);
     return ok;
 }

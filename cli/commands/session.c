@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/base/alloc.h"
 #include "cli/base/console.h"
-#include "cli/base/heap.h"
 #include "cli/base/wait.h"
 #include "cli/hub/hub.h"
 
@@ -62,7 +62,7 @@ static bool prepare(struct session *session, struct failure *failure)
     troupe_error *error;
     if (troupe_queue_open(session->engine, &session->queue, &error) != TROUPE_OK)
         return fail_with(failure, error);
-    /* Now, so that a bad path is not found out after hours of work. */
+    /* Open it now, so that a bad path is not discovered after hours of work. */
     const char *path = session->settings->stats_path;
     session->stats_file = path ? fopen(path, "we") : NULL;
     return !path || session->stats_file || fail_errno(failure, errno, "--stats: %s", path);
@@ -70,7 +70,7 @@ static bool prepare(struct session *session, struct failure *failure)
 
 json_t *session_stats(const struct session *session)
 {
-    json_t *stats = heap_check(json_object());
+    json_t *stats = alloc_check(json_object());
     for (size_t i = 0; troupe_stat_name(i); i++) {
         const char *name = troupe_stat_name(i);
         json_object_set_new(stats, name,
@@ -86,7 +86,7 @@ static bool stats_print(const struct session *session)
     return fprintf(session->stats_file, "%s\n", text) > 0 && fflush(session->stats_file) == 0;
 }
 
-/* False for a pipe or a terminal, where what is written stays. */
+/* False for a pipe or a terminal, which cannot be truncated. */
 static bool stats_erase(const struct session *session)
 {
     return ftruncate(fileno(session->stats_file), 0) == 0 &&
@@ -101,7 +101,7 @@ void session_save_stats(const struct session *session)
 
 static bool write_stats(struct session *session, struct failure *failure)
 {
-    /* The figures settle once nothing is generating, which waits for the step in flight. */
+    /* The figures are final only after troupe_stop, which waits for the step in flight. */
     bool is_draft_saved = interrupt_signal();
     if (is_draft_saved)
         session_save_stats(session);
@@ -120,8 +120,8 @@ bool session_run(const struct settings *settings, session_fn *work, void *contex
     if (!open_engine(&session, failure))
         return false;
     bool ok = prepare(&session, failure) && work(&session, context, failure);
-    struct failure lesser;
-    if (session.stats_file && !write_stats(&session, ok ? failure : &lesser))
+    struct failure ignored;
+    if (session.stats_file && !write_stats(&session, ok ? failure : &ignored))
         ok = false;
     troupe_close(session.engine);
     return ok;

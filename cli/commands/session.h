@@ -17,7 +17,7 @@ struct session {
 
 typedef bool session_fn(struct session *session, void *context, struct failure *failure);
 
-/* Opens the engine, calls `work`, and closes the engine whatever came of it. */
+/* Opens the engine, calls `work`, and closes the engine even if `work` failed. */
 bool session_run(const struct settings *settings, session_fn *work, void *context,
                  struct failure *failure);
 
@@ -27,7 +27,8 @@ json_t *session_stats(const struct session *session);
 /* The user's engine options, for a model in `folder`, with logs and progress sent to stderr. */
 troupe_options session_options(const struct settings *settings, const char *folder);
 
-/* fail_with, for an error about the options: a wrong one is bad usage. */
+/* As fail_with, for an error about the options. An invalid option becomes a usage error. */
 bool session_fail(struct failure *failure, troupe_error *error);
-/* Before a wait that a second Ctrl-C may cut short: gives --stats the figures so far. */
+/* Writes the figures so far to the --stats file. Call it before a wait that a second Ctrl-C may cut
+ * short. */
 void session_save_stats(const struct session *session);

@@ -12,7 +12,7 @@ static json_t *tokenize_record(const troupe_tokenizer *tokenizer, const struct r
     struct openai_request parsed;
     if (!line_parse(record, NULL, origin, &parsed, failure))
         return NULL;
-    if (parsed.form.prompt_count > 1) {
+    if (parsed.options.prompt_count > 1) {
         openai_request_free(&parsed);
         (void)fail_field(failure, "prompt", "give one prompt on each line");
         return NULL;

@@ -1,6 +1,6 @@
-/* `troupe worker`: is one rank of another process's engine. */
+/* `troupe worker`: serves as one rank of another process's engine. */
+#include "cli/base/alloc.h"
 #include "cli/base/console.h"
-#include "cli/base/heap.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/session.h"
 #include "cli/hub/hub.h"

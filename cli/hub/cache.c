@@ -10,8 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/base/alloc.h"
 #include "cli/base/console.h"
-#include "cli/base/heap.h"
 #include "cli/base/wait.h"
 
 bool is_hex(const char *text, size_t digits)
@@ -21,7 +21,7 @@ bool is_hex(const char *text, size_t digits)
 
 static void read_ref(const struct cache *cache, const char *revision, char *commit)
 {
-    SCOPED char *path = heap_format("%s/refs/%s", cache->folder, revision);
+    SCOPED char *path = alloc_format("%s/refs/%s", cache->folder, revision);
     FILE *file = fopen(path, "re");
     if (!file || !fgets(commit, COMMIT_DIGITS + 1, file) || !is_hex(commit, COMMIT_DIGITS))
         commit[0] = '\0';
@@ -33,10 +33,10 @@ void cache_open(struct cache *cache, const char *root, const char *repository, c
 {
     int owner_size = (int)strcspn(repository, "/");
     SCOPED char *name =
-        heap_format("models--%.*s--%s", owner_size, repository, repository + owner_size + 1);
+        alloc_format("models--%.*s--%s", owner_size, repository, repository + owner_size + 1);
     *cache = (struct cache){
-        .folder = heap_format("%s/%s", root, name),
-        .lock_folder = heap_format("%s/.locks/%s", root, name),
+        .folder = alloc_format("%s/%s", root, name),
+        .lock_folder = alloc_format("%s/.locks/%s", root, name),
     };
     if (is_hex(revision, COMMIT_DIGITS))
         memcpy(cache->commit, revision, COMMIT_DIGITS);
@@ -52,22 +52,22 @@ void cache_close(struct cache *cache)
 
 char *cache_snapshot_folder(const struct cache *cache)
 {
-    return heap_format("%s/snapshots/%s", cache->folder, cache->commit);
+    return alloc_format("%s/snapshots/%s", cache->folder, cache->commit);
 }
 
 char *cache_file_path(const struct cache *cache, const char *name)
 {
-    return heap_format("%s/snapshots/%s/%s", cache->folder, cache->commit, name);
+    return alloc_format("%s/snapshots/%s/%s", cache->folder, cache->commit, name);
 }
 
 char *cache_blob_path(const struct cache *cache, const char *hash)
 {
-    return heap_format("%s/blobs/%s", cache->folder, hash);
+    return alloc_format("%s/blobs/%s", cache->folder, hash);
 }
 
 static char *absence_path(const struct cache *cache, const char *name)
 {
-    return heap_format("%s/.no_exist/%s/%s", cache->folder, cache->commit, name);
+    return alloc_format("%s/.no_exist/%s/%s", cache->folder, cache->commit, name);
 }
 
 enum presence cache_presence(const struct cache *cache, const char *name)
@@ -96,7 +96,7 @@ static bool fail_to_write(const char *path, struct failure *failure)
 
 static bool make_parents(const char *path, struct failure *failure)
 {
-    SCOPED char *parent = heap_format("%s", path);
+    SCOPED char *parent = alloc_format("%s", path);
     for (char *slash = strchr(parent + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
         if (access(parent, F_OK) != 0 && mkdir(parent, 0777) != 0 && errno != EEXIST)
@@ -106,8 +106,8 @@ static bool make_parents(const char *path, struct failure *failure)
     return true;
 }
 
-/* Some versions of Python's filelock remove the file as they let go, and a lock on a removed file
- * excludes nobody. Where the file system has no locks, the hash check is the only guard. */
+/* Some versions of Python's filelock remove the file when they unlock it, and a lock on a removed
+ * file excludes nobody. On a file system without locks, the hash check is the only guard. */
 static bool try_lock(int descriptor)
 {
     struct stat status;
@@ -118,7 +118,7 @@ static bool try_lock(int descriptor)
 
 int cache_lock(const struct cache *cache, const char *hash, struct failure *failure)
 {
-    SCOPED char *path = heap_format("%s/%s.lock", cache->lock_folder, hash);
+    SCOPED char *path = alloc_format("%s/%s.lock", cache->lock_folder, hash);
     SCOPED char *blob = cache_blob_path(cache, hash);
     if (!make_parents(path, failure) || !make_parents(blob, failure))
         return -1;
@@ -142,12 +142,12 @@ bool cache_link(const struct cache *cache, const char *name, const char *hash,
                 struct failure *failure)
 {
     SCOPED char *path = cache_file_path(cache, name);
-    SCOPED char *target = heap_format("%s../../blobs/%s", strchr(name, '/') ? "../" : "", hash);
+    SCOPED char *target = alloc_format("%s../../blobs/%s", strchr(name, '/') ? "../" : "", hash);
     SCOPED char *blob = cache_blob_path(cache, hash);
     if (!make_parents(path, failure))
         return false;
     unlink(path);
-    /* Where there are no links, huggingface_hub also moves the blob into the snapshot. */
+    /* Without symbolic links, move the blob into the snapshot, as huggingface_hub does. */
     return symlink(target, path) == 0 || errno == EEXIST || rename(blob, path) == 0 ||
            fail_to_write(path, failure);
 }
@@ -156,7 +156,7 @@ static bool write_file(const char *path, const char *text, struct failure *failu
 {
     if (!make_parents(path, failure))
         return false;
-    SCOPED char *draft = heap_format("%s.%d.tmp", path, (int)getpid());
+    SCOPED char *draft = alloc_format("%s.%d.tmp", path, (int)getpid());
     FILE *file = fopen(draft, "we");
     bool ok = file && fputs(text, file) >= 0;
     ok = file && fclose(file) == 0 && ok && rename(draft, path) == 0;
@@ -180,6 +180,6 @@ bool cache_write_ref(const struct cache *cache, const char *revision, struct fai
     read_ref(cache, revision, known);
     if (strcmp(revision, cache->commit) == 0 || strcmp(known, cache->commit) == 0)
         return true;
-    SCOPED char *path = heap_format("%s/refs/%s", cache->folder, revision);
+    SCOPED char *path = alloc_format("%s/refs/%s", cache->folder, revision);
     return write_file(path, cache->commit, failure);
 }

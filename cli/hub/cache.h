@@ -23,7 +23,7 @@ struct cache {
 
 enum presence {
     PRESENCE_UNKNOWN,
-    PRESENCE_ABSENT, /* from the commit */
+    PRESENCE_ABSENT, /* the commit has no such file */
     PRESENCE_CACHED,
 };
 
@@ -40,10 +40,11 @@ char *cache_blob_path(const struct cache *cache, const char *hash);
 enum presence cache_presence(const struct cache *cache, const char *name);
 bool file_has_size(const char *path, uint64_t size);
 
-/* Waits for the right to write a blob. Closing the descriptor gives it up; negative on failure. */
+/* Waits for the lock on a blob, and returns its descriptor, or -1 on failure. Closing the
+ * descriptor unlocks it. */
 int cache_lock(const struct cache *cache, const char *hash, struct failure *failure);
 bool cache_link(const struct cache *cache, const char *name, const char *hash,
                 struct failure *failure);
-/* Only saves a later request, so it cannot fail. */
+/* Errors are ignored, because the note only saves a later request. */
 void cache_note_absent(const struct cache *cache, const char *name);
 bool cache_write_ref(const struct cache *cache, const char *revision, struct failure *failure);

@@ -10,8 +10,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "cli/base/alloc.h"
 #include "cli/base/console.h"
-#include "cli/base/heap.h"
 #include "cli/base/wait.h"
 
 enum {
@@ -24,7 +24,7 @@ struct download {
     const struct remote_file *file;
     const char *path;
     int descriptor;
-    uint64_t size; /* of what has arrived */
+    uint64_t size; /* the bytes that have arrived */
     uint64_t size_at_start;
     double start_s;
 };
@@ -77,7 +77,8 @@ static bool check_space(const struct download *download, struct failure *failure
                 size_text(needed).text, size_text(available).text);
 }
 
-/* A response may end early without an error, so this asks again while each one gets further. */
+/* A response may end early without an error, so this repeats the request while it makes
+ * progress. */
 static bool receive(struct download *download, struct failure *failure)
 {
     const struct remote_file *file = download->file;
@@ -103,8 +104,8 @@ static bool receive(struct download *download, struct failure *failure)
 static bool digest_contents(const struct download *download, EVP_MD_CTX *digest,
                             struct failure *failure)
 {
-    SCOPED char *chunk = heap_zeroed(CHUNK_BYTES, 1);
-    SCOPED char *label = heap_format("checking %s", download->file->name);
+    SCOPED char *chunk = alloc_zeroed(CHUNK_BYTES, 1);
+    SCOPED char *label = alloc_format("checking %s", download->file->name);
     for (uint64_t offset = 0; !interrupt_signal();) {
         ssize_t size = pread(download->descriptor, chunk, CHUNK_BYTES, (off_t)offset);
         if (size <= 0)
@@ -120,8 +121,8 @@ static bool check_hash(const struct download *download, struct failure *failure)
 {
     const struct remote_file *file = download->file;
     bool is_git_blob = strlen(file->hash) == SHA1_DIGITS;
-    SCOPED char *git_header = heap_format("blob %" PRIu64, file->size);
-    EVP_MD_CTX *digest = heap_check(EVP_MD_CTX_new());
+    SCOPED char *git_header = alloc_format("blob %" PRIu64, file->size);
+    EVP_MD_CTX *digest = alloc_check(EVP_MD_CTX_new());
     bool ok = EVP_DigestInit_ex(digest, is_git_blob ? EVP_sha1() : EVP_sha256(), NULL) ||
               fail(failure, TROUPE_SYSTEM, "OpenSSL cannot compute the file's hash");
     if (ok && is_git_blob)
@@ -161,7 +162,7 @@ static bool fill_from(struct download *download, uint64_t offset, struct failure
 static bool download_blob(struct http *http, const struct remote_file *file, const char *blob,
                           struct failure *failure)
 {
-    SCOPED char *path = heap_format("%s.incomplete", blob);
+    SCOPED char *path = alloc_format("%s.incomplete", blob);
     struct download download = {.http = http, .file = file, .path = path};
     download.descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
     if (download.descriptor < 0)

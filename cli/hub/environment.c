@@ -28,12 +28,12 @@ static bool is_true(const char *value)
 static char *expand_home(const char *path, const char *suffix)
 {
     if (path[0] != '~' || (path[1] && path[1] != '/'))
-        return heap_format("%s%s", path, suffix);
+        return alloc_format("%s%s", path, suffix);
     const char *home = variable("HOME", NULL);
     const struct passwd *user = home ? NULL : getpwuid(getuid());
     if (!home)
         home = user ? user->pw_dir : "";
-    return heap_format("%s%s%s", home, path + 1, suffix);
+    return alloc_format("%s%s%s", home, path + 1, suffix);
 }
 
 static char *find_home(void)
@@ -43,14 +43,14 @@ static char *find_home(void)
     return home ? expand_home(home, "") : expand_home(caches ? caches : "~/.cache", "/huggingface");
 }
 
-/* NULL if nothing is left. */
+/* A copy without leading and trailing white space. NULL if nothing is left. */
 static char *trimmed(const char *text)
 {
     text += strspn(text, " \t\r\n");
     size_t size = strlen(text);
     while (size && isspace((unsigned char)text[size - 1]))
         size--;
-    return size ? heap_format("%.*s", (int)size, text) : NULL;
+    return size ? alloc_format("%.*s", (int)size, text) : NULL;
 }
 
 static bool read_token(struct hub_environment *environment, const char *home,
@@ -79,13 +79,13 @@ bool hub_environment_read(struct hub_environment *environment, struct failure *f
     SCOPED char *home = find_home();
     const char *endpoint = variable("HF_ENDPOINT", NULL);
     const char *cache = variable("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE");
-    const char *patience_s = variable("HF_HUB_DOWNLOAD_TIMEOUT", NULL);
+    const char *timeout_s = variable("HF_HUB_DOWNLOAD_TIMEOUT", NULL);
     const char *ca_bundle = variable("CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE");
     *environment = (struct hub_environment){
-        .endpoint = heap_format("%s", endpoint ? endpoint : "https://huggingface.co"),
+        .endpoint = alloc_format("%s", endpoint ? endpoint : "https://huggingface.co"),
         .cache_folder = cache ? expand_home(cache, "") : expand_home(home, "/hub"),
         .ca_bundle = ca_bundle ? ca_bundle : variable("SSL_CERT_FILE", NULL),
-        .patience_s = patience_s ? strtol(patience_s, NULL, 10) : 0,
+        .timeout_s = timeout_s ? strtol(timeout_s, NULL, 10) : 0,
         .is_offline = is_true(variable("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE")),
     };
     for (size_t size = strlen(environment->endpoint);

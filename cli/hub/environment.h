@@ -8,7 +8,7 @@ struct hub_environment {
     char *cache_folder;
     char *token;           /* or NULL */
     const char *ca_bundle; /* or NULL */
-    long patience_s;       /* with a hub that has answered once; 0 if unset */
+    long timeout_s;        /* applies once the hub has answered; 0 if unset */
     bool is_offline;
 };
 

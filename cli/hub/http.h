@@ -7,7 +7,7 @@
 #include "cli/hub/retry.h"
 
 struct http {
-    const struct hub_environment *environment; /* set before use, like the next */
+    const struct hub_environment *environment; /* the caller sets this and `need` */
     enum retry_need need;
     CURL *curl;
     bool has_answered;
@@ -27,13 +27,14 @@ struct http_response {
 typedef bool http_sink(void *context, uint64_t offset, const char *bytes, size_t size,
                        struct failure *failure);
 
-/* Any status is a success. A hub that stays out of reach, silent, overloaded or cut off through
- * every retry is a failure with TROUPE_TIMEOUT. A retried GET asks only for the bytes it lacks. */
+/* A response with any status is a success. The call fails with TROUPE_TIMEOUT if the hub stays
+ * unreachable, silent, overloaded or cut off through every retry. A retried GET asks only for the
+ * bytes that it lacks. */
 bool http_head(struct http *http, const char *url, struct http_response *response,
                struct failure *failure);
 bool http_get(struct http *http, const char *url, uint64_t offset, http_sink *sink, void *context,
               struct http_response *response, struct failure *failure);
 void http_close(struct http *http);
 
-/* Percent-encodes all but letters, digits, "-._~" and the bytes of `kept`. The caller frees it. */
+/* Percent-encodes all but letters, digits and "-._~". The caller frees the result. */
 char *http_escape(const char *text, const char *kept);

@@ -1,4 +1,4 @@
-/* Tells folders from hub names, and decides between the cache and the network. */
+/* Distinguishes folders from hub names, and decides between the cache and the network. */
 #include "cli/hub/hub.h"
 
 #include <ctype.h>
@@ -6,8 +6,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "cli/base/alloc.h"
 #include "cli/base/console.h"
-#include "cli/base/heap.h"
 #include "cli/hub/model_files.h"
 
 static bool is_folder(const char *path)
@@ -51,7 +51,7 @@ static bool check_hub_name(const char *model, const char *name, const char *revi
     if (count_plain_parts(name) != 2 || strstr(name, "--"))
         return fail(failure, TROUPE_NOT_FOUND,
                     "there is no model folder \"%s\", and a hub name looks like OWNER/NAME", model);
-    SCOPED char *owner = heap_format("%.*s", (int)strcspn(name, "/"), name);
+    SCOPED char *owner = alloc_format("%.*s", (int)strcspn(name, "/"), name);
     if (is_folder(owner) && !strchr(model, '@'))
         return fail(failure, TROUPE_NOT_FOUND,
                     "there is no model folder \"%s\". For the hub's model of that name, write "
@@ -65,12 +65,12 @@ static char *find_snapshot(struct repository *repository, enum hub_need need, bo
                            struct failure *failure)
 {
     const struct hub_environment *environment = repository->http.environment;
-    const char *doubtful;
-    bool is_cached = model_files_are_cached(repository, need, &doubtful);
-    if (is_cached && doubtful && environment->is_offline)
+    const char *unknown_file;
+    bool is_cached = model_files_are_cached(repository, need, &unknown_file);
+    if (is_cached && unknown_file && environment->is_offline)
         console_log(TROUPE_LOG_INFO, "offline, so going on without %s, which the cache lacks",
-                    doubtful);
-    if (is_cached && (environment->is_offline || !(wants_newest || doubtful)))
+                    unknown_file);
+    if (is_cached && (environment->is_offline || !(wants_newest || unknown_file)))
         return cache_snapshot_folder(&repository->cache);
     if (environment->is_offline) {
         failure_format(failure, TROUPE_NOT_FOUND, NULL,
@@ -102,9 +102,9 @@ static char *resolve(const char *model, enum hub_need need, bool wants_newest,
                      struct failure *failure)
 {
     if (is_folder(model))
-        return heap_format("%s", model);
+        return alloc_format("%s", model);
     const char *at = strchrnul(model, '@');
-    SCOPED char *name = heap_format("%.*s", (int)(at - model), model);
+    SCOPED char *name = alloc_format("%.*s", (int)(at - model), model);
     struct repository repository = {.name = name, .revision = *at ? at + 1 : "main"};
     if (!check_hub_name(model, name, repository.revision, failure))
         return NULL;

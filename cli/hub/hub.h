@@ -9,8 +9,8 @@ enum hub_need {
     NEED_WEIGHTS,   /* both, and the weights */
 };
 
-/* Each gives a path that the caller frees. This one uses the network only for what the cache lacks.
- */
+/* Both return a path that the caller frees. hub_resolve uses the network only for files that the
+ * cache lacks. */
 char *hub_resolve(const char *model, enum hub_need need, struct failure *failure);
-/* This one asks the hub for the revision's newest commit, if the hub can be reached. */
+/* Asks the hub for the revision's newest commit, if the hub can be reached. */
 char *hub_update(const char *model, struct failure *failure);

@@ -1,9 +1,10 @@
-/* Walks over a model's files, in the cache alone or with the hub's help, by the same rules. */
+/* Visits a model's files by one set of rules, either in the cache alone or fetching from the
+ * hub. */
 #include "cli/hub/model_files.h"
 
 #include <string.h>
 
-#include "cli/base/heap.h"
+#include "cli/base/alloc.h"
 #include "cli/base/json.h"
 
 #define INDEX_NAME "model.safetensors.index.json"
@@ -21,7 +22,7 @@ static const char *const text_files[] = {
 struct walk {
     struct repository *repository;
     bool is_online;
-    const char *doubtful;
+    const char *unknown_file;
 };
 
 static bool visit(struct walk *walk, const char *name, enum presence *presence,
@@ -47,12 +48,12 @@ static bool prefer(struct walk *walk, const char *name, struct failure *failure)
     enum presence presence;
     if (!visit(walk, name, &presence, failure))
         return false;
-    if (presence == PRESENCE_UNKNOWN && !walk->doubtful)
-        walk->doubtful = name;
+    if (presence == PRESENCE_UNKNOWN && !walk->unknown_file)
+        walk->unknown_file = name;
     return true;
 }
 
-/* A name is the repository owner's text, and it becomes a path in the cache. */
+/* The repository's owner chooses the name, and it becomes a path in the cache, so it is checked. */
 static bool is_file_name(const char *name, const char *suffix)
 {
     size_t size = name ? strlen(name) : 0;
@@ -88,7 +89,7 @@ static bool list_shards(const struct walk *walk, const char *index_name, json_t 
 
 static bool walk_shards(struct walk *walk, const char *index_name, struct failure *failure)
 {
-    json_t *shards = heap_check(json_object());
+    json_t *shards = alloc_check(json_object());
     bool ok = list_shards(walk, index_name, shards, failure);
     for (void *at = json_object_iter(shards); ok && at; at = json_object_iter_next(shards, at))
         ok = require(walk, json_object_iter_key(at), "Its index names that shard", failure);
@@ -135,8 +136,8 @@ static bool walk_weights(struct walk *walk, struct failure *failure)
     return ok;
 }
 
-/* Where old GPTQ and AWQ checkpoints keep their settings. So few models have these that a cache
- * which says nothing of them is not doubted for it. */
+/* Old GPTQ and AWQ checkpoints keep their settings in these files. Few models have them, so a cache
+ * that knows nothing of them still counts as complete. */
 static bool walk_quantization_files(struct walk *walk, struct failure *failure)
 {
     enum presence presence;
@@ -168,12 +169,12 @@ static bool walk_model(struct walk *walk, enum hub_need need, struct failure *fa
 }
 
 bool model_files_are_cached(struct repository *repository, enum hub_need need,
-                            const char **doubtful)
+                            const char **unknown_file)
 {
     struct walk walk = {.repository = repository};
     struct failure missing;
     bool are_cached = walk_model(&walk, need, &missing);
-    *doubtful = walk.doubtful;
+    *unknown_file = walk.unknown_file;
     return are_cached;
 }
 

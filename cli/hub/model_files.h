@@ -4,9 +4,9 @@
 #include "cli/hub/hub.h"
 #include "cli/hub/repository.h"
 
-/* Whether the cache has all that is required. `doubtful` then names an optional file of which it
- * knows nothing, or is NULL. */
+/* Whether the cache has every required file. If so, `unknown_file` names an optional file that the
+ * cache knows nothing of, or is NULL. */
 bool model_files_are_cached(struct repository *repository, enum hub_need need,
-                            const char **doubtful);
+                            const char **unknown_file);
 
 bool model_files_fetch(struct repository *repository, enum hub_need need, struct failure *failure);

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "cli/base/heap.h"
+#include "cli/base/alloc.h"
 #include "cli/hub/download.h"
 
 static char *file_url(const struct repository *repository, const char *name)
@@ -11,8 +11,8 @@ static char *file_url(const struct repository *repository, const char *name)
     SCOPED char *revision =
         http_escape(repository->is_pinned ? repository->cache.commit : repository->revision, "");
     SCOPED char *file = http_escape(name, "/");
-    return heap_format("%s/%s/resolve/%s/%s", repository->http.environment->endpoint,
-                       repository->name, revision, file);
+    return alloc_format("%s/%s/resolve/%s/%s", repository->http.environment->endpoint,
+                        repository->name, revision, file);
 }
 
 static bool explain_refusal(const struct repository *repository,
@@ -40,7 +40,8 @@ static bool explain_refusal(const struct repository *repository,
                 response->error_message);
 }
 
-/* A mirror may give a bare 404, which speaks of the file only once the commit is known to exist. */
+/* A mirror may give a 404 with no error code. That means a missing file only once the commit is
+ * known to exist. */
 static bool says_file_is_absent(const struct repository *repository,
                                 const struct http_response *response)
 {

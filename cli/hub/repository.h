@@ -9,11 +9,11 @@ struct repository {
     const char *revision;
     struct cache cache;
     struct http http;
-    bool is_pinned;  /* the commit is chosen: the hub has named it, or the cached one is to stay */
+    bool is_pinned;  /* the commit is fixed: the hub has named it, or the cached one must be kept */
     bool lacks_file; /* the commit has a needed file that could not be downloaded */
 };
 
-/* Brings a file into the snapshot, or learns that the commit lacks it. The first one that is found
- * pins the commit, so that a model is never a mixture of two. */
+/* Downloads a file into the snapshot, or learns that the commit lacks it. The first file that is
+ * found pins the commit, so that a model is never a mixture of two commits. */
 bool repository_fetch(struct repository *repository, const char *name, enum presence *presence,
                       struct failure *failure);

@@ -31,7 +31,8 @@ double retry_pause_s(struct retry *retry, struct retry_cause cause)
     return may_retry ? pause_s : -1;
 }
 
-/* The number that `text` starts with, if one of the bytes in `ends`, or nothing, follows it. */
+/* Parses the number at the start of `text`. Negative unless the end of the text, or a byte in
+ * `ends`, follows it. */
 static double seconds_parse(const char *text, const char *ends)
 {
     size_t digits = strspn(text, "0123456789.");

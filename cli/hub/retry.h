@@ -1,20 +1,20 @@
-/* When a request to the hub is sent again after it has failed. */
+/* Decides whether and when a failed request to the hub is sent again. */
 #pragma once
 
 #include <stdbool.h>
 
 enum {
-    RETRY_MAX_WAIT_S = 600, /* in all, while a request gets no further */
+    RETRY_MAX_WAIT_S = 600, /* the total wait for a request that makes no progress */
 };
 
-/* What giving up would cost. */
+/* How much the request matters. */
 enum retry_need {
     RETRY_REQUIRED, /* the cache lacks the model */
     RETRY_UPDATE,   /* the cache has it, and the user asked for the newest */
     RETRY_OPTIONAL, /* the cache has it, and a command is waiting to start */
 };
 
-/* One request's failures since it last got further. */
+/* One request's failures since it last made progress. */
 struct retry {
     int failures;
     double waited_s;
@@ -22,7 +22,7 @@ struct retry {
 
 struct retry_cause {
     enum retry_need need;
-    bool has_hub_answered; /* any earlier request */
+    bool has_hub_answered; /* the hub has answered an earlier request */
     double asked_s;        /* the wait that the server asked for; negative if none */
     double longest_pause_s;
 };

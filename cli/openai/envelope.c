@@ -4,14 +4,14 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "cli/base/heap.h"
+#include "cli/base/alloc.h"
 
-bool envelope_is(const json_t *object)
+bool is_envelope(const json_t *object)
 {
     return json_object_get(object, "custom_id") || json_object_get(object, "body");
 }
 
-/* Each may be left out. */
+/* Checks one field of an envelope. Every field but `body` is optional. */
 static bool field_check(const char *name, const json_t *value, const json_t *body,
                         struct failure *failure)
 {
@@ -35,7 +35,7 @@ static bool field_check(const char *name, const json_t *value, const json_t *bod
                       is_chat ? "with" : "without");
 }
 
-json_t *envelope_open(json_t *envelope, struct failure *failure)
+json_t *envelope_unwrap(json_t *envelope, struct failure *failure)
 {
     json_t *body = json_object_get(envelope, "body");
     if (!json_is_object(body)) {
@@ -53,10 +53,10 @@ json_t *envelope_open(json_t *envelope, struct failure *failure)
 }
 
 /* "error" is for a request that got no response at all, which cannot happen here. */
-json_t *envelope_seal(json_t *custom_id, uint64_t number, int http_status, json_t *body)
+json_t *envelope_wrap(json_t *custom_id, uint64_t number, int http_status, json_t *body)
 {
-    SCOPED char *id = heap_format("batch_req_%" PRIu64, number);
-    return heap_check(json_pack("{ss sO s{si ss so} sn}", "id", id, "custom_id", custom_id,
-                                "response", "status_code", http_status, "request_id", id, "body",
-                                body, "error"));
+    SCOPED char *id = alloc_format("batch_req_%" PRIu64, number);
+    return alloc_check(json_pack("{ss sO s{si ss so} sn}", "id", id, "custom_id", custom_id,
+                                 "response", "status_code", http_status, "request_id", id, "body",
+                                 body, "error"));
 }

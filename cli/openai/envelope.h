@@ -3,8 +3,8 @@
 
 #include "cli/base/json.h"
 
-bool envelope_is(const json_t *object);
-/* The body, which the envelope still owns. NULL on failure. */
-json_t *envelope_open(json_t *envelope, struct failure *failure);
-/* Takes `body`. `number` tells it from the batch's other replies. */
-json_t *envelope_seal(json_t *custom_id, uint64_t number, int http_status, json_t *body);
+bool is_envelope(const json_t *object);
+/* Returns the body, which the envelope still owns. NULL on failure. */
+json_t *envelope_unwrap(json_t *envelope, struct failure *failure);
+/* Takes ownership of `body`. `number` makes the reply's id unique in its batch. */
+json_t *envelope_wrap(json_t *custom_id, uint64_t number, int http_status, json_t *body);

@@ -1,11 +1,11 @@
-/* From the library's statuses and field names to HTTP's and OpenAI's. */
+/* Maps the library's statuses and field names to those of HTTP and OpenAI. */
 #include "cli/openai/errors.h"
 
 #include <string.h>
 
-#include "cli/base/heap.h"
+#include "cli/base/alloc.h"
 
-/* The body's name for a field that the library blames. */
+/* The name that a request body uses for the field in a library error. */
 static json_t *error_param(const char *field)
 {
     static const char *const renamed[][2] = {
@@ -54,9 +54,9 @@ static json_t *error_body(int http_status, const char *code, const char *field, 
     const char *type = http_status == HTTP_TOO_MANY      ? "rate_limit_error"
                        : http_status < HTTP_SERVER_ERROR ? "invalid_request_error"
                                                          : "server_error";
-    return heap_check(json_pack("{s{so ss so ss}}", "error", "message",
-                                json_string_lossy(message, strlen(message)), "type", type, "param",
-                                error_param(field), "code", code));
+    return alloc_check(json_pack("{s{so ss so ss}}", "error", "message",
+                                 json_string_lossy(message, strlen(message)), "type", type, "param",
+                                 error_param(field), "code", code));
 }
 
 json_t *openai_error_body(const struct failure *failure)

@@ -21,5 +21,5 @@ enum {
 
 int openai_error_status(const struct failure *failure);
 json_t *openai_error_body(const struct failure *failure);
-/* For a refusal that is not the engine's. */
+/* For an error that does not come from the engine. */
 json_t *openai_refusal_body(int http_status, const char *code, const char *message);

@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/base/heap.h"
+#include "cli/base/alloc.h"
 
 enum {
-    MOST_PROMPTS = 2048,
+    MAX_PROMPTS = 2048,
 };
 
 bool field_is_integer(const json_t *value, double min, double max)
@@ -34,7 +34,7 @@ static bool read_one_prompt(struct request_prompt *prompt, const char *name, jso
 {
     if (json_is_string(value)) {
         prompt->count = json_string_length(value);
-        prompt->text = heap_zeroed(prompt->count + 1, 1);
+        prompt->text = alloc_zeroed(prompt->count + 1, 1);
         memcpy(prompt->text, json_string_value(value), prompt->count);
         return true;
     }
@@ -42,7 +42,7 @@ static bool read_one_prompt(struct request_prompt *prompt, const char *name, jso
     if (prompt->count == 0)
         return fail_field(failure, name,
                           "prompt must be a string, a list of token ids, or a list of either");
-    prompt->tokens = heap_zeroed(prompt->count, sizeof *prompt->tokens);
+    prompt->tokens = alloc_zeroed(prompt->count, sizeof *prompt->tokens);
     return read_tokens(prompt->tokens, name, value, failure);
 }
 
@@ -52,10 +52,10 @@ bool field_read_prompt(struct openai_request *parsed, const char *name, json_t *
     const json_t *first = json_array_get(value, 0);
     parsed->is_list = json_is_string(first) || json_is_array(first);
     size_t count = parsed->is_list ? json_array_size(value) : 1;
-    if (count > MOST_PROMPTS)
-        return fail_field(failure, name, "prompt may list at most %d prompts", MOST_PROMPTS);
-    parsed->form.prompt_count = (uint32_t)count;
-    parsed->prompts = heap_zeroed(count, sizeof *parsed->prompts);
+    if (count > MAX_PROMPTS)
+        return fail_field(failure, name, "prompt may list at most %d prompts", MAX_PROMPTS);
+    parsed->options.prompt_count = (uint32_t)count;
+    parsed->prompts = alloc_zeroed(count, sizeof *parsed->prompts);
     if (!parsed->is_list)
         return read_one_prompt(parsed->prompts, name, value, failure);
     for (size_t i = 0; i < count; i++) {
@@ -90,7 +90,7 @@ static bool join_content_parts(json_t *message, size_t index, struct failure *fa
     return true;
 }
 
-/* These carry a part of the conversation, and no text model's template reads them. */
+/* Refuses members that carry part of the conversation but that no text model's template reads. */
 static bool check_members(const json_t *message, size_t index, struct failure *failure)
 {
     static const char *const unsupported[][2] = {
@@ -131,7 +131,7 @@ static bool read_message(json_t *message, size_t index, struct failure *failure)
 
 static const char *keep_as_text(char **storage, const json_t *value)
 {
-    *storage = heap_check(json_dumps(value, JSON_COMPACT));
+    *storage = alloc_check(json_dumps(value, JSON_COMPACT));
     return *storage;
 }
 
@@ -208,7 +208,7 @@ bool field_read_logit_bias(struct openai_request *parsed, const char *name, json
         return fail_field(failure, name, "logit_bias must map at most %d token ids to biases",
                           TROUPE_MAX_LOGIT_BIASES);
     troupe_request *request = &parsed->request;
-    parsed->logit_biases = heap_zeroed(json_object_size(value), sizeof *parsed->logit_biases);
+    parsed->logit_biases = alloc_zeroed(json_object_size(value), sizeof *parsed->logit_biases);
     request->logit_biases = parsed->logit_biases;
     const char *key;
     json_t *item;

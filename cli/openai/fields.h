@@ -7,7 +7,7 @@
 typedef bool field_reader(struct openai_request *parsed, const char *name, json_t *value,
                           struct failure *failure);
 
-field_reader field_read_prompt; /* one, or a list of them */
+field_reader field_read_prompt; /* one prompt, or a list of them */
 field_reader field_read_messages;
 field_reader field_read_tools;
 field_reader field_read_template_kwargs;

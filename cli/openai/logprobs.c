@@ -53,7 +53,8 @@ static void logprob_append(struct buffer *text, float logprob)
     json_append_float(text, isfinite(logprob) ? logprob : -9999);
 }
 
-/* Part of a character is spelt "bytes:\xe2\x80", and so is NUL, which a key cannot hold. */
+/* A token that is part of a character is written as "bytes:\xe2\x80". So is one with NUL, which a
+ * key cannot hold. */
 static void token_text_append(struct buffer *text, const struct scored_tokens *tokens,
                               int32_t token)
 {
@@ -108,7 +109,8 @@ static bool are_spelt_alike(const struct scored_tokens *tokens, int32_t one, int
            (a.bytes && b.bytes && a.size == b.size && memcmp(a.bytes, b.bytes, a.size) == 0);
 }
 
-/* The alternatives and then the actual token. Of two that are spelt alike, the likelier stays. */
+/* Writes the alternatives and then the actual token. Of two tokens with the same text, only the
+ * likelier is written. */
 static void column_top(struct buffer *text, void *tokens, size_t index)
 {
     struct position position = position_at(tokens, index);

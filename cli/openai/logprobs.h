@@ -4,13 +4,13 @@
 
 #include "cli/base/json_writer.h"
 
-/* Tokens with their logprobs: those of a prompt, of an output, or of both in that order. It must
- * last until its plan is written. */
+/* Tokens with their logprobs: those of a prompt, of an output, or of both in that order. The struct
+ * must stay valid until its plan is written. */
 struct scored_tokens {
     const troupe_tokenizer *tokenizer;
-    size_t alternatives;        /* the most of the likeliest tokens to show at a position */
-    const int32_t *first_token; /* of the prompt, which has no logprob; NULL without a prompt */
-    troupe_output prompt;       /* the rest of it */
+    size_t alternatives; /* how many of the likeliest tokens to show at each position, at most */
+    const int32_t *first_token; /* the prompt's first token, which has no logprob; or NULL */
+    troupe_output prompt;       /* the prompt's other tokens */
     troupe_output output;
     size_t *text_offset; /* for a completion: counts the characters so far */
 };

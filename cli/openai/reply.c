@@ -1,17 +1,17 @@
-/* From events to transcripts. shapes.c makes the JSON. */
+/* Submits a reply's prompts, and buffers their events' output. reply_writer.c makes the JSON. */
 #include "cli/openai/reply.h"
 
 #include <stdlib.h>
 
 #include "cli/openai/reply_memory.h"
 
-struct openai_reply *openai_reply_create(const struct reply_form *form,
-                                         struct reply_setting setting)
+struct openai_reply *openai_reply_create(const struct reply_options *options,
+                                         struct reply_context context)
 {
     struct openai_reply *reply =
-        heap_zeroed(1, sizeof *reply + form->prompt_count * sizeof *reply->prompts);
-    reply->setting = setting;
-    reply->form = *form;
+        alloc_zeroed(1, sizeof *reply + options->prompt_count * sizeof *reply->prompts);
+    reply->context = context;
+    reply->options = *options;
     reply->created = time(NULL);
     STAILQ_INIT(&reply->due);
     return reply;
@@ -19,7 +19,7 @@ struct openai_reply *openai_reply_create(const struct reply_form *form,
 
 static size_t prompt_shared_bytes(const struct reply_prompt *prompt)
 {
-    return prompt->text.capacity + prompt->tokens.capacity + transcript_bytes(&prompt->scores);
+    return prompt->text.capacity + prompt->tokens.capacity + output_buffer_bytes(&prompt->scores);
 }
 
 void openai_reply_retire(struct reply_prompt *prompt)
@@ -27,14 +27,15 @@ void openai_reply_retire(struct reply_prompt *prompt)
     struct openai_reply *reply = prompt->reply;
     if (!prompt->choices)
         return;
-    for (uint32_t i = 0; i < reply->form.choices; i++) {
-        reply->own_bytes -= sizeof *prompt->choices + transcript_bytes(&prompt->choices[i].untaken);
-        transcript_free(&prompt->choices[i].untaken);
+    for (uint32_t i = 0; i < reply->options.choices; i++) {
+        reply->own_bytes -=
+            sizeof *prompt->choices + output_buffer_bytes(&prompt->choices[i].pending);
+        output_buffer_free(&prompt->choices[i].pending);
     }
     free(prompt->choices);
     prompt->choices = NULL;
     reply->own_bytes -= prompt_shared_bytes(prompt);
-    transcript_free(&prompt->scores);
+    output_buffer_free(&prompt->scores);
     buffer_free(&prompt->tokens);
     buffer_free(&prompt->text);
     reply->retired++;
@@ -76,7 +77,7 @@ static bool list_submit(struct reply_prompt *prompt, const troupe_request *reque
     shared.prompt_size = shared.prompt_token_count = 0;
     troupe_error *error;
     if (!reply->list &&
-        troupe_list_open(reply->setting.engine, &shared, &reply->list, &error) != TROUPE_OK)
+        troupe_list_open(reply->context.engine, &shared, &reply->list, &error) != TROUPE_OK)
         return fail_with(failure, error);
     troupe_list_item item = {prompt, request->prompt, request->prompt_size, request->prompt_tokens,
                              request->prompt_token_count};
@@ -89,7 +90,7 @@ static bool list_submit(struct reply_prompt *prompt, const troupe_request *reque
 static bool prompt_submit(struct reply_prompt *prompt, troupe_request *request, troupe_queue *queue,
                           struct failure *failure)
 {
-    if (prompt->reply->form.prompt_count > 1)
+    if (prompt->reply->options.prompt_count > 1)
         return list_submit(prompt, request, queue, failure);
     request->user_data = prompt;
     troupe_error *error;
@@ -106,17 +107,18 @@ bool openai_reply_submit_next(struct openai_reply *reply, struct openai_request 
     openai_request_select(parsed, reply->submitted);
     if (!prompt_submit(prompt, request, queue, failure))
         return false;
-    prompt->choices = heap_zeroed(reply->form.choices, sizeof *prompt->choices);
-    for (uint32_t i = 0; i < reply->form.choices; i++)
+    prompt->choices = alloc_zeroed(reply->options.choices, sizeof *prompt->choices);
+    for (uint32_t i = 0; i < reply->options.choices; i++)
         prompt->choices[i].prompt = prompt;
-    if (reply->form.has_echo && request->prompt)
+    if (reply->options.has_echo && request->prompt)
         buffer_append(&prompt->text, request->prompt, request->prompt_size);
-    reply->own_bytes += reply->form.choices * sizeof *prompt->choices + prompt_shared_bytes(prompt);
+    reply->own_bytes +=
+        reply->options.choices * sizeof *prompt->choices + prompt_shared_bytes(prompt);
     reply->request_size = parsed->size;
     engine_bytes_set(prompt, engine_bytes_at_submit(parsed));
     reply->id = reply->id ? reply->id : prompt->id;
     reply->running++;
-    if (++reply->submitted == reply->form.prompt_count) {
+    if (++reply->submitted == reply->options.prompt_count) {
         troupe_list_release(reply->list);
         reply->list = NULL;
     }
@@ -126,7 +128,7 @@ bool openai_reply_submit_next(struct openai_reply *reply, struct openai_request 
 bool openai_reply_submit(struct openai_reply *reply, struct openai_request *parsed,
                          troupe_queue *queue, struct failure *failure)
 {
-    while (!reply->failure && reply->submitted < reply->form.prompt_count) {
+    while (!reply->failure && reply->submitted < reply->options.prompt_count) {
         if (!openai_reply_submit_next(reply, parsed, queue, failure))
             return false;
     }
@@ -137,30 +139,30 @@ void openai_reply_fail(struct openai_reply *reply, const struct failure *cause)
 {
     if (reply->failure)
         return;
-    reply->failure = heap_zeroed(1, sizeof *reply->failure);
+    reply->failure = alloc_zeroed(1, sizeof *reply->failure);
     *reply->failure = *cause;
     for (uint32_t i = 0; i < reply->submitted; i++) {
         if (reply->prompts[i].id)
-            troupe_cancel(reply->setting.engine, reply->prompts[i].id);
+            troupe_cancel(reply->context.engine, reply->prompts[i].id);
     }
 }
 
 /* ---- Events ---- */
 
-static bool choice_has_news(const struct reply_choice *choice)
+static bool choice_has_unwritten(const struct reply_choice *choice)
 {
-    const struct reply_form *form = &choice->prompt->reply->form;
-    const struct transcript *said = &choice->untaken;
-    bool has_opening =
-        form->is_chat || (form->has_echo && (choice->prompt->text.size || form->logprobs >= 0));
-    return said->text.size || said->reasoning.size || said->tool_calls || said->finish_reason ||
-           said->tokens.size || (has_opening && !choice->has_begun);
+    const struct reply_options *options = &choice->prompt->reply->options;
+    const struct output_buffer *output = &choice->pending;
+    bool has_opening = options->is_chat ||
+                       (options->has_echo && (choice->prompt->text.size || options->logprobs >= 0));
+    return output->text.size || output->reasoning.size || output->tool_calls ||
+           output->finish_reason || output->tokens.size || (has_opening && !choice->has_begun);
 }
 
 static void chunk_offer(struct reply_choice *choice)
 {
     struct openai_reply *reply = choice->prompt->reply;
-    if (!reply->form.is_streamed || choice->is_due || !choice_has_news(choice))
+    if (!reply->options.is_streamed || choice->is_due || !choice_has_unwritten(choice))
         return;
     choice->is_due = true;
     choice->prompt->unwritten++;
@@ -175,34 +177,34 @@ static void tokens_spell(struct reply_prompt *prompt)
         .prompt_token_count = prompt->tokens.size / sizeof(int32_t),
     };
     troupe_prompt *spelt;
-    if (troupe_tokenize(troupe_engine_tokenizer(prompt->reply->setting.engine), &request, &spelt,
+    if (troupe_tokenize(troupe_engine_tokenizer(prompt->reply->context.engine), &request, &spelt,
                         NULL) == TROUPE_OK)
         buffer_append(&prompt->text, spelt->text, spelt->text_size);
     troupe_prompt_release(spelt);
 }
 
-/* Once all is known of the prompt that will be. */
+/* Called once the prompt's tokens, and any scores, have arrived. */
 static void choices_begin(struct reply_prompt *prompt)
 {
-    for (uint32_t i = 0; i < prompt->reply->form.choices; i++)
+    for (uint32_t i = 0; i < prompt->reply->options.choices; i++)
         chunk_offer(&prompt->choices[i]);
 }
 
 static void prompt_start(struct reply_prompt *prompt, const troupe_event *event)
 {
     struct openai_reply *reply = prompt->reply;
-    const struct reply_form *form = &reply->form;
-    bool is_scored = reply_form_scores(form) >= 0;
+    const struct reply_options *options = &reply->options;
+    bool is_scored = reply_options_scores(options) >= 0;
     reply->started++;
     prompt->usage.prompt_tokens = event->prompt_token_count;
     engine_bytes_set(prompt, prompt->engine_bytes +
                                  engine_bytes_of_tokens(event->prompt_token_count) +
-                                 engine_bytes_of_scores(form, event->prompt_token_count));
+                                 engine_bytes_of_scores(options, event->prompt_token_count));
     reply->own_bytes -= prompt_shared_bytes(prompt);
-    if (form->has_token_ids || form->has_echo || is_scored)
+    if (options->has_token_ids || options->has_echo || is_scored)
         buffer_append(&prompt->tokens, event->prompt_tokens,
                       event->prompt_token_count * sizeof *event->prompt_tokens);
-    if (form->has_echo && !prompt->text.bytes)
+    if (options->has_echo && !prompt->text.bytes)
         tokens_spell(prompt);
     reply->own_bytes += prompt_shared_bytes(prompt);
     if (!is_scored)
@@ -212,15 +214,18 @@ static void prompt_start(struct reply_prompt *prompt, const troupe_event *event)
 static void scores_add(struct reply_prompt *prompt, const troupe_output *scores)
 {
     struct openai_reply *reply = prompt->reply;
-    transcript_append(&prompt->scores, scores,
-                      (struct transcript_detail){true, reply_form_scores(&reply->form)});
-    reply->own_bytes += transcript_bytes(&prompt->scores);
-    engine_bytes_set(prompt, prompt->engine_bytes -
-                                 engine_bytes_of_scores(&reply->form, prompt->usage.prompt_tokens));
+    output_buffer_append(
+        &prompt->scores, scores,
+        (struct output_buffer_detail){true, reply_options_scores(&reply->options)});
+    reply->own_bytes += output_buffer_bytes(&prompt->scores);
+    engine_bytes_set(prompt,
+                     prompt->engine_bytes -
+                         engine_bytes_of_scores(&reply->options, prompt->usage.prompt_tokens));
     choices_begin(prompt);
 }
 
-/* The engine has a choice's history, with the prompt, from its first token to its last. */
+/* Tracks the engine's memory for a choice's token history, prompt included. The engine holds that
+ * from the choice's first token to its last. */
 static void history_count(struct reply_choice *choice, const troupe_output *output)
 {
     struct reply_prompt *prompt = choice->prompt;
@@ -237,14 +242,14 @@ static void output_add(struct reply_prompt *prompt, const troupe_output *output)
 {
     static const troupe_output nothing = {.finish_reason = TROUPE_FINISH_LENGTH};
     struct openai_reply *reply = prompt->reply;
-    const struct reply_form *form = &reply->form;
+    const struct reply_options *options = &reply->options;
     struct reply_choice *choice = &prompt->choices[output->choice];
     history_count(choice, output);
-    reply->own_bytes -= transcript_bytes(&choice->untaken);
-    transcript_append(
-        &choice->untaken, form->has_no_output ? &nothing : output,
-        (struct transcript_detail){form->has_token_ids || form->logprobs >= 0, form->logprobs});
-    reply->own_bytes += transcript_bytes(&choice->untaken);
+    reply->own_bytes -= output_buffer_bytes(&choice->pending);
+    output_buffer_append(&choice->pending, options->has_no_output ? &nothing : output,
+                         (struct output_buffer_detail){
+                             options->has_token_ids || options->logprobs >= 0, options->logprobs});
+    reply->own_bytes += output_buffer_bytes(&choice->pending);
     chunk_offer(choice);
 }
 
@@ -253,20 +258,20 @@ static void prompt_finish(struct reply_prompt *prompt, const troupe_event *event
     struct openai_reply *reply = prompt->reply;
     prompt->id = 0;
     prompt->usage = *event->usage;
-    if (reply->form.has_no_output)
+    if (reply->options.has_no_output)
         prompt->usage.output_tokens = 0;
     engine_bytes_set(prompt, 0);
     reply->running--;
     reply->usage.prompt_tokens += prompt->usage.prompt_tokens;
     reply->usage.cached_tokens += prompt->usage.cached_tokens;
     reply->usage.output_tokens += prompt->usage.output_tokens;
-    if (reply->form.is_streamed && prompt->unwritten == 0)
+    if (reply->options.is_streamed && prompt->unwritten == 0)
         openai_reply_retire(prompt);
     if (!event->error)
         return;
     struct failure cause;
     failure_copy(&cause, event->error);
-    if (reply->form.prompt_count > 1)
+    if (reply->options.prompt_count > 1)
         failure_prepend(&cause, "prompt[%td]", prompt - reply->prompts);
     openai_reply_fail(reply, &cause);
 }

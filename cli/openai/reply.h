@@ -5,62 +5,62 @@
 #include <sys/queue.h>
 #include <time.h>
 
+#include "cli/openai/output_buffer.h"
 #include "cli/openai/request.h"
-#include "cli/openai/transcript.h"
 
 struct reply_choice {
     struct reply_prompt *prompt;
-    STAILQ_ENTRY(reply_choice) link; /* while is_due */
-    struct transcript untaken;
+    STAILQ_ENTRY(reply_choice) link; /* in the reply's `due` list, while is_due */
+    struct output_buffer pending;
     size_t text_offset;
-    double output_s; /* for the reply's owner: when it last had output */
+    double output_s; /* when it last had output; the reply's owner sets it */
     uint32_t token_count;
-    uint32_t call_count; /* taken so far */
-    bool has_begun;      /* some of it has been taken */
-    bool is_due;         /* in a stream, it has something to show */
+    uint32_t call_count; /* tool calls written so far */
+    bool has_begun;      /* some of it has been written */
+    bool is_due;         /* in a stream: it has output to write */
 };
 
 struct reply_prompt {
     struct openai_reply *reply;
-    troupe_id id; /* while it runs */
+    troupe_id id; /* 0 unless it is running */
     troupe_usage usage;
     struct buffer text; /* for an echo */
     struct buffer tokens;
-    struct transcript scores;
-    struct reply_choice *choices; /* NULL once it has been retired */
+    struct output_buffer scores;
+    struct reply_choice *choices; /* NULL once the prompt has been retired */
     uint32_t unwritten;           /* choices that are due, or whose text is being written */
     size_t engine_bytes;
 };
 
-/* What a reply is made for. What it points to outlives the reply. */
-struct reply_setting {
+/* What a reply refers to. All of it must outlive the reply. */
+struct reply_context {
     troupe_engine *engine;
     const char *model;
     void *owner;
 };
 
 struct openai_reply {
-    struct reply_setting setting;
-    struct reply_form form;
-    troupe_list *list; /* while several prompts are being submitted */
+    struct reply_context context;
+    struct reply_options options;
+    troupe_list *list; /* set while several prompts are being submitted */
     troupe_id id;
     time_t created;
     troupe_usage usage;
-    uint32_t submitted; /* of its prompts, like the next three */
+    uint32_t submitted; /* this and the next three fields count prompts */
     uint32_t started;
     uint32_t running;
     uint32_t retired; /* finished, written and freed */
     STAILQ_HEAD(, reply_choice) due;
-    struct failure *failure; /* the first, or NULL */
+    struct failure *failure; /* the first failure, or NULL */
 
-    size_t own_bytes;    /* that it points to, beyond `prompts` */
-    size_t engine_bytes; /* an estimate for its running prompts */
+    size_t own_bytes;    /* the memory that it points to, not counting `prompts` */
+    size_t engine_bytes; /* an estimate of the engine's memory for its running prompts */
     struct request_size request_size;
     struct reply_prompt prompts[];
 };
 
-struct openai_reply *openai_reply_create(const struct reply_form *form,
-                                         struct reply_setting setting);
+struct openai_reply *openai_reply_create(const struct reply_options *options,
+                                         struct reply_context context);
 /* Accepts NULL. No event may come for it afterwards. */
 void openai_reply_destroy(struct openai_reply *reply);
 
@@ -69,7 +69,7 @@ bool openai_reply_submit(struct openai_reply *reply, struct openai_request *pars
                          troupe_queue *queue, struct failure *failure);
 bool openai_reply_submit_next(struct openai_reply *reply, struct openai_request *parsed,
                               troupe_queue *queue, struct failure *failure);
-/* Keeps the first cause, and cancels what runs. Later output is not kept. */
+/* Keeps the first cause, and cancels the running prompts. Later output is discarded. */
 void openai_reply_fail(struct openai_reply *reply, const struct failure *cause);
 /* Returns the reply that the event was for. */
 struct openai_reply *openai_reply_handle(const troupe_event *event);
@@ -81,5 +81,6 @@ void openai_reply_discard(struct openai_reply *reply);
 
 static inline bool openai_reply_is_over(const struct openai_reply *reply)
 {
-    return reply->running == 0 && (reply->failure || reply->submitted == reply->form.prompt_count);
+    return reply->running == 0 &&
+           (reply->failure || reply->submitted == reply->options.prompt_count);
 }

@@ -7,18 +7,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/base/heap.h"
+#include "cli/base/alloc.h"
 #include "cli/base/spelling.h"
 #include "cli/openai/fields.h"
-#include "cli/openai/form_fields.h"
+#include "cli/openai/output_format.h"
 #include "cli/openai/request_copy.h"
 
 enum field_kind {
     FIELD_BOOLEAN,
-    FIELD_INTEGER, /* of 32 bits */
+    FIELD_INTEGER, /* 32 bits */
     FIELD_FLOAT,
     FIELD_CUSTOM,
-    FIELD_NEUTRAL, /* not supported, except at the value that asks for nothing */
+    FIELD_NEUTRAL, /* supported only at the value that has no effect */
     FIELD_IGNORED, /* cannot change the result */
 };
 
@@ -87,17 +87,17 @@ static const struct field fields[] = {
 
     {"logprobs", CUSTOM(read_logprobs)},
     {"top_logprobs", CUSTOM(read_top_logprobs), .is_chat_only = true},
-    {"prompt_logprobs", INTEGER(form.prompt_logprobs, 0, TROUPE_MAX_TOP_LOGPROBS)},
-    {"return_token_ids", BOOLEAN(form.has_token_ids)},
+    {"prompt_logprobs", INTEGER(options.prompt_logprobs, 0, TROUPE_MAX_TOP_LOGPROBS)},
+    {"return_token_ids", BOOLEAN(options.has_token_ids)},
     {"skip_special_tokens", CUSTOM(read_skip_special_tokens)},
 
     {"priority", INTEGER(request.priority, INT32_MIN, INT32_MAX)},
     {"timeout", CUSTOM(read_timeout)},
     {"cache_salt", CUSTOM(read_cache_salt)},
 
-    {"stream", BOOLEAN(form.is_streamed)},
+    {"stream", BOOLEAN(options.is_streamed)},
     {"stream_options", CUSTOM(read_stream_options)},
-    {"echo", BOOLEAN(form.has_echo)},
+    {"echo", BOOLEAN(options.has_echo)},
 
     {"suffix", NEUTRAL("\"\"")},
     {"best_of", NEUTRAL("1")},
@@ -143,10 +143,10 @@ static bool check_boolean(const char *name, const json_t *value, struct failure 
 static bool read_max_tokens(struct openai_request *parsed, const char *name, json_t *value,
                             struct failure *failure)
 {
-    if (!check_integer(name, value, parsed->form.is_chat ? 1 : 0, UINT32_MAX, failure))
+    if (!check_integer(name, value, parsed->options.is_chat ? 1 : 0, UINT32_MAX, failure))
         return false;
     uint32_t limit = (uint32_t)json_number_value(value);
-    parsed->form.has_no_output = limit == 0;
+    parsed->options.has_no_output = limit == 0;
     parsed->request.max_tokens = limit ? limit : 1;
     return true;
 }
@@ -177,23 +177,23 @@ static bool read_logprob_count(struct openai_request *parsed, const char *name, 
 {
     if (!check_integer(name, value, 0, TROUPE_MAX_TOP_LOGPROBS, failure))
         return false;
-    parsed->form.logprobs = (int)json_number_value(value);
+    parsed->options.logprobs = (int)json_number_value(value);
     return true;
 }
 
 static bool read_logprobs(struct openai_request *parsed, const char *name, json_t *value,
                           struct failure *failure)
 {
-    if (!parsed->form.is_chat)
+    if (!parsed->options.is_chat)
         return read_logprob_count(parsed, name, value, failure);
-    parsed->form.logprobs = json_is_true(value) ? 0 : -1;
+    parsed->options.logprobs = json_is_true(value) ? 0 : -1;
     return check_boolean(name, value, failure);
 }
 
 static bool read_top_logprobs(struct openai_request *parsed, const char *name, json_t *value,
                               struct failure *failure)
 {
-    if (parsed->form.logprobs >= 0)
+    if (parsed->options.logprobs >= 0)
         return read_logprob_count(parsed, name, value, failure);
     return field_is_integer(value, 0, 0) ||
            fail_field(failure, name, "top_logprobs needs \"logprobs\": true");
@@ -230,7 +230,7 @@ static bool read_parallel_tool_calls(struct openai_request *parsed, const char *
     return check_boolean(name, value, failure);
 }
 
-/* Obfuscation only pads the chunks. */
+/* include_obfuscation is accepted and ignored: it would only pad the chunks. */
 static bool read_stream_options(struct openai_request *parsed, const char *name, json_t *value,
                                 struct failure *failure)
 {
@@ -243,14 +243,14 @@ static bool read_stream_options(struct openai_request *parsed, const char *name,
         is_known &=
             json_is_null(option) || json_is_false(option) || (is_ours && json_is_true(option));
     }
-    parsed->form.has_usage_chunk = json_is_true(json_object_get(value, "include_usage"));
+    parsed->options.has_usage_chunk = json_is_true(json_object_get(value, "include_usage"));
     return is_known ||
            fail_field(failure, name, "stream_options may hold include_usage, as true or false");
 }
 
 static bool check_neutral(const struct field *field, const json_t *value, struct failure *failure)
 {
-    SCOPED char *text = heap_check(json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT));
+    SCOPED char *text = alloc_check(json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT));
     if (strcmp(text, field->neutral) == 0)
         return true;
     failure_format(failure, TROUPE_UNSUPPORTED, field->name,
@@ -261,7 +261,7 @@ static bool check_neutral(const struct field *field, const json_t *value, struct
 static bool read_field(struct openai_request *parsed, const struct field *field, json_t *value,
                        struct failure *failure)
 {
-    if (field->is_chat_only && !parsed->form.is_chat)
+    if (field->is_chat_only && !parsed->options.is_chat)
         return fail_field(failure, field->name, "%s goes with messages, not with prompt",
                           field->name);
     void *target = (char *)parsed + field->offset;
@@ -320,8 +320,8 @@ static bool read_body(struct openai_request *parsed, struct failure *failure)
         if (!json_is_null(value) && !check_name(name, failure))
             return false;
     }
-    parsed->form.is_chat = given(parsed, "messages");
-    if (parsed->form.is_chat == !!given(parsed, "prompt"))
+    parsed->options.is_chat = given(parsed, "messages");
+    if (parsed->options.is_chat == !!given(parsed, "prompt"))
         return fail_field(failure, "prompt", "give exactly one of prompt and messages");
     for (size_t i = 0; i < FIELD_COUNT; i++) {
         value = given(parsed, fields[i].name);
@@ -334,16 +334,16 @@ static bool read_body(struct openai_request *parsed, struct failure *failure)
 static bool join_fields(struct openai_request *parsed, struct failure *failure)
 {
     troupe_request *request = &parsed->request;
-    struct reply_form *form = &parsed->form;
+    struct reply_options *options = &parsed->options;
     /* A top_p of 0 keeps the likeliest token alone, where the library would read it as "off". */
     if (given(parsed, "top_p") && request->top_p < FLT_MIN)
         request->top_k = 1;
-    if (form->has_echo && form->is_chat)
+    if (options->has_echo && options->is_chat)
         return fail_field(failure, "echo", "echo goes with prompt, not with messages");
-    request->prompt_logprobs = reply_form_scores(form) >= 0;
-    request->top_logprobs = (uint32_t)fmax(fmax(form->logprobs, form->prompt_logprobs), 0);
-    form->choices = request->choices ? request->choices : 1;
-    if (request->max_tokens && request->min_tokens > request->max_tokens - form->has_no_output)
+    request->prompt_logprobs = reply_options_scores(options) >= 0;
+    request->top_logprobs = (uint32_t)fmax(fmax(options->logprobs, options->prompt_logprobs), 0);
+    options->choices = request->choices ? request->choices : 1;
+    if (request->max_tokens && request->min_tokens > request->max_tokens - options->has_no_output)
         return fail_field(failure, "min_tokens", "min_tokens must not be above max_tokens");
     return true;
 }
@@ -366,7 +366,7 @@ bool openai_request_parse(struct openai_request *parsed, json_t *body, const tro
 {
     *parsed = (struct openai_request){
         .request = request_with_defaults(info),
-        .form = {.logprobs = -1, .prompt_logprobs = -1, .prompt_count = 1},
+        .options = {.logprobs = -1, .prompt_logprobs = -1, .prompt_count = 1},
         .body = body,
     };
     if (!read_body(parsed, failure) || !join_fields(parsed, failure)) {
@@ -392,7 +392,7 @@ void openai_request_select(struct openai_request *parsed, uint32_t index)
 
 void openai_request_free(struct openai_request *parsed)
 {
-    for (uint32_t i = 0; parsed->prompts && i < parsed->form.prompt_count; i++) {
+    for (uint32_t i = 0; parsed->prompts && i < parsed->options.prompt_count; i++) {
         free(parsed->prompts[i].text);
         free(parsed->prompts[i].tokens);
     }

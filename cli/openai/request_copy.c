@@ -1,11 +1,11 @@
-/* The strings go into one block. */
+/* Copies a request's strings into one block, and measures the request. */
 #include "cli/openai/request_copy.h"
 
 #include <string.h>
 
-#include "cli/base/heap.h"
+#include "cli/base/alloc.h"
 
-/* Without a block, it only counts. */
+/* If `block` is NULL, it only counts the bytes. */
 static void string_move(const char **string, char *block, size_t *used)
 {
     if (!*string)
@@ -51,7 +51,7 @@ static struct request_size request_measure(const struct openai_request *parsed, 
         size.shared_bytes += length;
         size.tree_bytes += estimate.tree_bytes;
     }
-    for (uint32_t i = 0; parsed->prompts && i < parsed->form.prompt_count; i++) {
+    for (uint32_t i = 0; parsed->prompts && i < parsed->options.prompt_count; i++) {
         const struct request_prompt *prompt = &parsed->prompts[i];
         size.prompt_bytes +=
             sizeof *prompt + prompt->count * (prompt->text ? 1 : sizeof *prompt->tokens);
@@ -62,7 +62,7 @@ static struct request_size request_measure(const struct openai_request *parsed, 
 void request_detach(struct openai_request *parsed)
 {
     size_t string_bytes = strings_move(parsed, NULL);
-    parsed->strings = heap_zeroed(string_bytes, 1);
+    parsed->strings = alloc_zeroed(string_bytes, 1);
     strings_move(parsed, parsed->strings);
     parsed->size = request_measure(parsed, string_bytes);
     parsed->body = NULL;

@@ -1,4 +1,4 @@
-/* Parts a request from its body, whose JSON tree may be many times its size. */
+/* Detaches a request from its body, whose JSON tree may be many times larger. */
 #pragma once
 
 #include "cli/openai/request.h"

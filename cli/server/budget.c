@@ -1,10 +1,10 @@
-/* The sums, and the choice of whom to evict. */
+/* Keeps the budget's sums, and chooses which charge to evict. */
 #include "cli/server/budget.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "cli/base/heap.h"
+#include "cli/base/alloc.h"
 #include "cli/base/wait.h"
 
 enum {
@@ -17,7 +17,7 @@ void budget_init(struct budget *budget, size_t limit, uint32_t key_count)
 {
     *budget = (struct budget){
         .limit = limit,
-        .key_bytes = heap_zeroed(key_count, sizeof *budget->key_bytes),
+        .key_bytes = alloc_zeroed(key_count, sizeof *budget->key_bytes),
         .key_count = key_count,
     };
 }
@@ -81,11 +81,11 @@ static struct charge *victim_choose(const struct budget *budget)
         key = budget->key_bytes[i] > budget->key_bytes[key] ? i : key;
     double now_s = clock_now_s();
     struct charge *victim = NULL;
-    size_t most = 0;
+    size_t max = 0;
     for (struct charge *each = LIST_FIRST(&budget->charges); each; each = LIST_NEXT(each, link)) {
         size_t weight = each->key == key && !each->is_leaving ? charge_weight(each, now_s) : 0;
-        if (weight > most) {
-            most = weight;
+        if (weight > max) {
+            max = weight;
             victim = each;
         }
     }
@@ -94,8 +94,8 @@ static struct charge *victim_choose(const struct budget *budget)
 
 void budget_enforce(struct budget *budget)
 {
-    /* What is leaving counts as gone, but only so much of it, in case the engine is slow to free
-     * it. Small holders never pay for that. */
+    /* Memory that is being freed counts as free, up to a quarter of the limit, in case the engine
+     * is slow to free it. A small charge is never evicted because of that cap. */
     while (budget->used - MIN(budget->leaving, budget->limit / 4) > budget->limit) {
         struct charge *victim = victim_choose(budget);
         if (!victim ||

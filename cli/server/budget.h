@@ -1,6 +1,6 @@
-/* The memory of everything in flight, under one limit. Each holder has a charge, which it sets to
- * what it holds. Nothing is reserved ahead and nothing waits: when the sum passes the limit,
- * holders are evicted until it fits, from the API key that holds the most. */
+/* One limit on the memory of everything in flight. Each holder of memory has a charge, which it
+ * keeps equal to what it holds. Nothing is reserved ahead and nothing waits. When the sum passes
+ * the limit, holders are evicted until it fits, starting with the API key that holds the most. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,7 +8,7 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
-#define STALLED_S 1.0 /* without progress, after which a client is the first to give way */
+#define STALLED_S 1.0 /* a client that makes no progress for this long is evicted first */
 
 struct charge {
     LIST_ENTRY(charge) link;
@@ -19,16 +19,16 @@ struct charge {
     size_t bytes;
     bool is_leaving;
 
-    /* The holder sets these two, which say who gives way first. */
-    double stalled_s; /* since when it has waited for its client, or 0 */
-    bool has_output;  /* which an eviction would waste */
+    /* The holder sets these two fields, which decide who is evicted first. */
+    double stalled_s; /* when it began to wait for its client, or 0 */
+    bool has_output;  /* an eviction would waste generated output */
 };
 
 struct budget {
     size_t limit;
     size_t used;
-    size_t leaving;    /* of that, what is about to be freed */
-    size_t *key_bytes; /* apart from what is leaving */
+    size_t leaving;    /* the part of `used` that is about to be freed */
+    size_t *key_bytes; /* bytes by key, not counting `leaving` */
     uint32_t key_count;
     uint64_t evictions;
     LIST_HEAD(, charge) charges;
@@ -36,7 +36,8 @@ struct budget {
 
 void budget_init(struct budget *budget, size_t limit, uint32_t key_count);
 void budget_free(struct budget *budget);
-/* Evicts until the rest fits. That may free any holder, so the caller must have none in hand. */
+/* Evicts holders until the rest fit. Any holder may be freed, so the caller must not keep a pointer
+ * to one. */
 void budget_enforce(struct budget *budget);
 
 /* The most that one request may need, so that it leaves room for others. */
@@ -49,6 +50,6 @@ void charge_open(struct charge *charge, struct budget *budget, uint32_t key,
                  void (*evict)(void *holder), void *holder);
 void charge_set(struct charge *charge, size_t bytes);
 void charge_set_key(struct charge *charge, uint32_t key);
-/* Says that its memory will soon be freed, so evicting it would gain nothing. */
+/* Marks the charge's memory as about to be freed, so it is not worth evicting. */
 void charge_leave(struct charge *charge);
 void charge_close(struct charge *charge);

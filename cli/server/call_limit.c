@@ -7,7 +7,7 @@
 
 static _Thread_local struct call_limit {
     bool is_active;
-    size_t most_bytes;
+    size_t max_bytes;
     size_t held_bytes;
     size_t wanted_bytes;
 } limit;
@@ -23,7 +23,7 @@ static void *limited_reallocate(void *context, void *pointer, size_t size)
     if (!limit.is_active)
         return realloc(pointer, size);
     size_t others = held_without(pointer);
-    if (others + size > limit.most_bytes) {
+    if (others + size > limit.max_bytes) {
         limit.wanted_bytes = limit.wanted_bytes ? limit.wanted_bytes : others + size;
         return NULL;
     }
@@ -45,7 +45,7 @@ const troupe_allocator call_limit_allocator = {limited_reallocate, limited_relea
 
 void call_limit_begin(size_t bytes)
 {
-    limit = (struct call_limit){.is_active = true, .most_bytes = bytes};
+    limit = (struct call_limit){.is_active = true, .max_bytes = bytes};
 }
 
 size_t call_limit_end(void)

@@ -3,10 +3,11 @@
 
 #include <troupe.h>
 
-/* The engine must be opened with this. On a thread with no limit it is realloc and free. */
+/* Open the engine with this allocator. On a thread with no limit, it is realloc and free. */
 extern const troupe_allocator call_limit_allocator;
 
-/* Until call_limit_end, any allocation fails that would take this thread over `bytes` more. */
+/* Until call_limit_end, an allocation fails if it would take this thread's new memory over
+ * `bytes`. */
 void call_limit_begin(size_t bytes);
 /* The bytes that the thread would have held at the first such failure, or 0 if there was none. */
 size_t call_limit_end(void);

@@ -1,4 +1,4 @@
-/* A connection's states and timers. answers.c writes to it. */
+/* A connection's states and timers. responses.c writes its responses. */
 #include "cli/server/connection.h"
 
 #include <event2/bufferevent_ssl.h>
@@ -12,16 +12,16 @@
 
 #include "cli/base/console.h"
 #include "cli/base/wait.h"
-#include "cli/server/reading.h"
+#include "cli/server/http_reader.h"
 #include "cli/server/refusals.h"
 
 #define LINGER_S 2.0
 
 enum {
-    READ_AHEAD_BYTES = 64 << 10, /* of pipelined input, while an answer is being flushed */
+    READ_AHEAD_BYTES = 64 << 10, /* pipelined input to read while a response is being flushed */
     STATUS_CLIENT_GONE = 499,    /* as nginx logs it */
     LOGGED_PATH_BYTES = 200,
-    PROGRESS_BYTES = 1 << 10, /* of input at once, with which a client is not idle */
+    PROGRESS_BYTES = 1 << 10, /* a client that sends this much at once does not count as idle */
 };
 
 static void input_read(struct connection *c);
@@ -34,8 +34,8 @@ static void timer_set(struct connection *c, double seconds)
 
 /* ---- The log ---- */
 
-/* Nothing of a client's is in it but the path, in which only plain ASCII stands for itself. */
-static void answer_log(struct connection *c)
+/* The path is the only text from the client that is logged, and all but plain ASCII is escaped. */
+static void response_log(struct connection *c)
 {
     const struct http_request *request = &c->request;
     struct buffer path = {0};
@@ -48,35 +48,35 @@ static void answer_log(struct connection *c)
                 "%s %s %d %.3f s%s%s", c->peer, path.bytes, c->status,
                 clock_now_s() - request->arrived_s, request->note[0] ? " " : "", request->note);
     buffer_free(&path);
-    c->shared->answers[c->status]++;
+    c->shared->responses[c->status]++;
 }
 
-/* ---- Its life ---- */
+/* ---- Opening, timers and closing ---- */
 
 static void charge_update(struct connection *c)
 {
-    charge_set(&c->charge, reading_bytes(c->reading) +
+    charge_set(&c->charge, http_reader_bytes(c->reader) +
                                evbuffer_get_length(bufferevent_get_input(c->events)) +
                                evbuffer_get_length(bufferevent_get_output(c->events)));
 }
 
-/* Puts it last among the admitted, or the idle. */
+/* Moves the connection to the end of the admitted list, or of the idle list. */
 static void admitted_set(struct connection *c, bool is_admitted)
 {
     struct connections *shared = c->shared;
     TAILQ_REMOVE(c->is_admitted ? &shared->admitted : &shared->idle, c, link);
     if (is_admitted != c->is_admitted)
-        quota_add(&shared->places, c->request.key, is_admitted ? 1 : -1);
+        quota_add(&shared->slots, c->request.key, is_admitted ? 1 : -1);
     c->is_admitted = is_admitted;
     c->idle_s = clock_now_s();
     TAILQ_INSERT_TAIL(is_admitted ? &shared->admitted : &shared->idle, c, link);
 }
 
-static void answering_set(struct connection *c, bool is_answering)
+static void responding_set(struct connection *c, bool is_responding)
 {
-    c->shared->answering += (uint32_t)is_answering - c->is_answering;
-    c->is_answering = is_answering;
-    if (!is_answering)
+    c->shared->responding += (uint32_t)is_responding - c->is_responding;
+    c->is_responding = is_responding;
+    if (!is_responding)
         admitted_set(c, false);
 }
 
@@ -85,29 +85,29 @@ static void handler_abandon(struct connection *c, const char *why)
     if (c->state == CONNECTION_HANDLING) {
         snprintf(c->request.note, sizeof c->request.note, "%s", why);
         c->status = STATUS_CLIENT_GONE;
-        answer_log(c);
+        response_log(c);
     }
     c->state = CONNECTION_DROPPED;
     void (*on_abandon)(void *handler) = c->on_abandon;
     c->on_abandon = c->on_writable = NULL;
     if (on_abandon)
         on_abandon(c->handler);
-    answering_set(c, false);
+    responding_set(c, false);
 }
 
-/* A bufferevent's own write timeout starts again if output is added just as it runs out, which on a
- * busy stream is every time. */
+/* Runs the stall timer. A bufferevent's own write timeout would not do: it restarts if output is
+ * added just as it expires, which on a busy stream is every time. */
 static void on_output_change(struct evbuffer *output, const struct evbuffer_cb_info *change,
                              void *connection)
 {
     struct connection *c = connection;
-    struct timeval patience = timeval_of(c->shared->settings->client_timeout_s);
+    struct timeval timeout = timeval_of(c->shared->settings->client_timeout_s);
     c->sent += change->n_deleted;
     if (evbuffer_get_length(output) == 0) {
         evtimer_del(c->stall_timer);
         c->charge.stalled_s = 0;
     } else if (change->orig_size == 0 || change->n_deleted > 0) {
-        evtimer_add(c->stall_timer, &patience);
+        evtimer_add(c->stall_timer, &timeout);
         c->charge.stalled_s = clock_now_s();
     }
     charge_update(c);
@@ -115,7 +115,7 @@ static void on_output_change(struct evbuffer *output, const struct evbuffer_cb_i
 
 void connection_drop(struct connection *c, const char *why)
 {
-    SCOPED char *note = heap_format("dropped: %s", why);
+    SCOPED char *note = alloc_format("dropped: %s", why);
     handler_abandon(c, note);
     charge_leave(&c->charge);
     timer_set(c, 0);
@@ -136,7 +136,7 @@ static void on_evict(void *connection)
 
 static bool has_unseen_request(const struct connection *c)
 {
-    if (c->state != CONNECTION_READING || c->reading->has_begun)
+    if (c->state != CONNECTION_READING || c->reader->has_begun)
         return false;
     int waiting = 0;
     ioctl(bufferevent_getfd(c->events), FIONREAD, &waiting);
@@ -154,23 +154,24 @@ struct connection *connections_longest_idle(struct connections *shared)
 
 bool connection_admit(struct connection *c)
 {
-    const struct quota *places = &c->shared->places;
+    const struct quota *slots = &c->shared->slots;
     uint32_t key = c->request.key;
     double stalled_before_s = clock_now_s() - STALLED_S;
     for (struct connection *other = TAILQ_FIRST(&c->shared->admitted), *next;
-         other && quota_room(places, key) == 0; other = next) {
+         other && quota_room(slots, key) == 0; other = next) {
         next = TAILQ_NEXT(other, link);
         bool frees_room =
-            other->request.key == key || places->held[other->request.key] > places->kept;
+            other->request.key == key || slots->held[other->request.key] > slots->reserved;
         if (frees_room && other->charge.stalled_s > 0 && other->charge.stalled_s < stalled_before_s)
             connection_drop(other, "it was not reading, and --max-connections was full");
     }
-    if (quota_room(places, key) > 0)
+    if (quota_room(slots, key) > 0)
         admitted_set(c, true);
     return c->is_admitted;
 }
 
-/* A bufferevent is freed later, and a new connection may be waiting for its descriptor. */
+/* Closes the socket now. libevent frees a bufferevent later, and a new connection may be waiting
+ * for the descriptor. */
 static void socket_close(struct connection *c)
 {
     if (!bufferevent_openssl_get_ssl(c->events)) {
@@ -191,15 +192,15 @@ void connection_close(struct connection *c)
     event_free(c->stall_timer);
     evbuffer_remove_cb(bufferevent_get_output(c->events), on_output_change, c);
     socket_close(c);
-    reading_end(c->reading);
-    free(c->reading);
+    http_reader_end(c->reader);
+    free(c->reader);
     free(c);
     shared->on_change(shared->context);
 }
 
 static void request_await(struct connection *c)
 {
-    reading_begin(c->reading, &c->request, c->shared->settings);
+    http_reader_begin(c->reader, &c->request, c->shared->settings);
     c->request.key = c->shared->no_key;
     charge_set_key(&c->charge, c->request.key);
     c->state = CONNECTION_READING;
@@ -212,7 +213,7 @@ static void on_timer(evutil_socket_t unused, short what, void *connection)
 {
     (void)unused, (void)what;
     struct connection *c = connection;
-    if (c->state == CONNECTION_READING && c->reading->has_begun)
+    if (c->state == CONNECTION_READING && c->reader->has_begun)
         connection_refuse(c, HTTP_REQUEST_TIMEOUT, "request_timeout",
                           "the request did not arrive within --client-timeout, %g s",
                           c->shared->settings->client_timeout_s);
@@ -223,7 +224,7 @@ static void on_timer(evutil_socket_t unused, short what, void *connection)
 static void input_handle(struct connection *c)
 {
     if (c->state == CONNECTION_READING &&
-        (!c->reading->has_begun ||
+        (!c->reader->has_begun ||
          evbuffer_get_length(bufferevent_get_input(c->events)) >= PROGRESS_BYTES)) {
         admitted_set(c, false);
         c->charge.stalled_s = c->idle_s;
@@ -240,8 +241,9 @@ static void on_readable(struct bufferevent *events, void *connection)
     shared->after_read(shared->context);
 }
 
-/* Reads what has arrived and writes any answer, so that a probe does not wait for more turns of a
- * busy loop. The bufferevent still sees to errors, and keeps one end of each buffer frozen. */
+/* Reads what has arrived and writes any response, so that a health probe does not wait for more
+ * turns of a busy loop. The bufferevent still handles errors. It keeps one end of each buffer
+ * frozen, so that end is unfrozen here. */
 static void serve_at_once(struct connection *c)
 {
     evutil_socket_t socket = bufferevent_getfd(c->events);
@@ -269,7 +271,7 @@ static void on_flushed(struct bufferevent *events, void *connection)
         c->on_writable(c->handler);
     if (c->state != CONNECTION_FLUSHING)
         return;
-    answering_set(c, false);
+    responding_set(c, false);
     if (c->is_kept_alive) {
         request_await(c);
     } else {
@@ -310,19 +312,19 @@ static void on_stall(evutil_socket_t unused, short what, void *connection)
 struct connection *connection_open(struct connections *shared, struct bufferevent *events,
                                    const char *peer)
 {
-    struct connection *c = heap_zeroed(1, sizeof *c);
+    struct connection *c = alloc_zeroed(1, sizeof *c);
     c->shared = shared;
     c->events = events;
-    c->timer = heap_check(evtimer_new(bufferevent_get_base(events), on_timer, c));
-    c->stall_timer = heap_check(evtimer_new(bufferevent_get_base(events), on_stall, c));
-    c->reading = heap_zeroed(1, sizeof *c->reading);
+    c->timer = alloc_check(evtimer_new(bufferevent_get_base(events), on_timer, c));
+    c->stall_timer = alloc_check(evtimer_new(bufferevent_get_base(events), on_stall, c));
+    c->reader = alloc_zeroed(1, sizeof *c->reader);
     snprintf(c->peer, sizeof c->peer, "%s", peer);
     c->idle_s = clock_now_s();
     TAILQ_INSERT_TAIL(&shared->idle, c, link);
     charge_open(&c->charge, shared->budget, shared->no_key, on_evict, c);
     shared->count++;
 
-    heap_check(evbuffer_add_cb(bufferevent_get_output(events), on_output_change, c));
+    alloc_check(evbuffer_add_cb(bufferevent_get_output(events), on_output_change, c));
     bufferevent_setcb(events, on_readable, on_flushed, on_event, c);
     bufferevent_enable(events, EV_READ | EV_WRITE);
     request_await(c);
@@ -335,28 +337,28 @@ struct connection *connection_open(struct connections *shared, struct buffereven
 
 static void headers_handle(struct connection *c)
 {
-    const http_parser *parser = &c->reading->parser;
+    const http_parser *parser = &c->reader->parser;
     c->is_chunked = parser->http_minor > 0;
-    c->shared->screen(c);
+    c->shared->check_headers(c);
     charge_set_key(&c->charge, c->request.key);
-    if (c->state == CONNECTION_READING && c->reading->expects_continue)
+    if (c->state == CONNECTION_READING && c->reader->expects_continue)
         evbuffer_add_printf(bufferevent_get_output(c->events), "HTTP/1.1 100 Continue\r\n\r\n");
 }
 
 static void request_handle(struct connection *c)
 {
     c->state = CONNECTION_HANDLING;
-    c->is_kept_alive = http_should_keep_alive(&c->reading->parser) && c->is_chunked;
+    c->is_kept_alive = http_should_keep_alive(&c->reader->parser) && c->is_chunked;
     c->charge.stalled_s = 0;
     evtimer_del(c->timer);
-    answering_set(c, true);
+    responding_set(c, true);
     c->shared->handle(c);
 }
 
 /* A disconnect shows only after the input before it, so reading goes on while a request is handled.
  * Input beyond the size of one more request is discarded, and the connection then closes after its
- * answer. Reading may pause during a flush, where a disconnect fails the write. libevent's own
- * watermark would call on_readable without end. */
+ * response. Reading may pause during a flush, because a disconnect then fails the write. libevent's
+ * own watermark is not used, because it would call on_readable without end. */
 static void pipelined_input_limit(struct connection *c)
 {
     const struct server_settings *settings = c->shared->settings;
@@ -378,33 +380,33 @@ static void input_read(struct connection *c)
     const struct server_settings *settings = c->shared->settings;
     struct evbuffer *input = bufferevent_get_input(c->events);
     while (c->state == CONNECTION_READING && evbuffer_get_length(input) > 0) {
-        if (!c->reading->has_begun) {
+        if (!c->reader->has_begun) {
             c->request.arrived_s = clock_now_s();
             timer_set(c, settings->client_timeout_s);
         }
-        enum reading_news news = reading_advance(c->reading, input);
-        if (news == READING_HEADERS)
+        enum http_read_status status = http_reader_advance(c->reader, input);
+        if (status == HTTP_READ_HEADERS)
             headers_handle(c);
-        else if (news == READING_WHOLE)
+        else if (status == HTTP_READ_WHOLE)
             request_handle(c);
-        else if (news == READING_MALFORMED)
+        else if (status == HTTP_READ_MALFORMED)
             connection_refuse(c, HTTP_BAD_REQUEST, "invalid", "this is not HTTP/1.1: %s",
-                              http_errno_description(HTTP_PARSER_ERRNO(&c->reading->parser)));
-        else if (news == READING_HEADERS_TOO_LARGE)
+                              http_errno_description(HTTP_PARSER_ERRNO(&c->reader->parser)));
+        else if (status == HTTP_READ_HEADERS_TOO_LARGE)
             connection_refuse(c, HTTP_HEADERS_TOO_LARGE, "too_large",
                               "the headers are over --max-headers, %s",
                               size_text(settings->max_header_bytes).text);
-        else if (news == READING_BODY_TOO_LARGE)
+        else if (status == HTTP_READ_BODY_TOO_LARGE)
             connection_refuse(c, HTTP_TOO_LARGE, "too_large", "the body is over --max-body, %s",
                               size_text(settings->max_body_bytes).text);
     }
     pipelined_input_limit(c);
     if (c->state != CONNECTION_READING)
-        reading_drop_body(c->reading);
+        http_reader_drop_body(c->reader);
     charge_update(c);
 }
 
-/* ---- Answers ---- */
+/* ---- Responses ---- */
 
 void connection_send_head(struct connection *c, int status, const char *headers,
                           const char *framing)
@@ -412,7 +414,7 @@ void connection_send_head(struct connection *c, int status, const char *headers,
     c->status = status;
     c->is_kept_alive &= !c->shared->is_closing;
     evtimer_del(c->timer);
-    answering_set(c, true);
+    responding_set(c, true);
     evbuffer_add_printf(bufferevent_get_output(c->events), "HTTP/1.1 %d %s\r\n%s%s%s%s\r\n", status,
                         http_status_str(status), headers, framing,
                         status == HTTP_TOO_MANY || status == HTTP_UNAVAILABLE ? "Retry-After: 1\r\n"
@@ -420,10 +422,10 @@ void connection_send_head(struct connection *c, int status, const char *headers,
                         c->is_kept_alive ? "" : "Connection: close\r\n");
 }
 
-void connection_end_answer(struct connection *c)
+void connection_end_response(struct connection *c)
 {
     c->on_abandon = c->on_writable = NULL;
     c->state = CONNECTION_FLUSHING;
-    answer_log(c);
+    response_log(c);
     bufferevent_trigger(c->events, EV_WRITE, BEV_TRIG_DEFER_CALLBACKS);
 }

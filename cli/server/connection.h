@@ -1,19 +1,20 @@
 /* One client's connection: HTTP/1.1 over a bufferevent, with a limit on every size and every wait.
- * libevent's own HTTP server cannot refuse a request before its body, or word its own errors.
+ * libevent's own HTTP server cannot refuse a request before its body, or customise its errors.
  *
- *   READING --> HANDLING --> FLUSHING --> READING again, or LINGERING
+ * READING --> HANDLING --> FLUSHING --> READING again, or LINGERING
  *
- * One is admitted while it has a place in --max-connections, from when a request has arrived until
- * its answer has been sent. Any other is idle, and may be closed to make room.
+ * A connection is admitted, and holds a slot of --max-connections, from the arrival of a request
+ * until its response has been sent. Any other connection is idle, and may be closed to make room.
  *
- * Always: it is freed only from the event loop, and never inside a call that a handler makes. */
+ * Always: a connection is freed only from the event loop, never inside a call that a handler
+ * makes. */
 #pragma once
 
 #include <event2/bufferevent.h>
 #include <http_parser.h>
 #include <sys/queue.h>
 
-#include "cli/base/heap.h"
+#include "cli/base/alloc.h"
 #include "cli/openai/errors.h"
 #include "cli/server/budget.h"
 #include "cli/server/quota.h"
@@ -29,37 +30,37 @@ struct connection;
 /* What all of a server's connections share. */
 struct connections {
     const struct server_settings *settings;
-    /* With the headers read. It may answer, and the body is then discarded. */
-    void (*screen)(struct connection *connection);
-    /* With the body too. It must answer, now or later. */
+    /* Called once the headers are read. If it responds, the body is discarded. */
+    void (*check_headers)(struct connection *connection);
+    /* Called once the body is read. It must respond, now or later. */
     void (*handle)(struct connection *connection);
-    /* One has finished an answer, or closed. */
+    /* Called when a connection has finished a response, or closed. */
     void (*on_change)(void *context);
-    /* One has been read. Any connection may be closed during the call. */
+    /* Called after a connection's input has been read. It may close any connection. */
     void (*after_read)(void *context);
     void *context;
 
     struct budget *budget;
-    uint32_t no_key; /* the number that stands for a client whose key is not known */
-    struct quota places;
+    uint32_t no_key; /* the key number for a client whose API key is not known */
+    struct quota slots;
     TAILQ_HEAD(connection_list, connection) admitted;
     struct connection_list idle; /* the longest idle first */
     uint32_t count;
-    uint32_t answering;
-    bool is_closing;       /* no connection is kept for another request */
-    uint64_t answers[600]; /* by status */
+    uint32_t responding;
+    bool is_closing;         /* no connection is kept for another request */
+    uint64_t responses[600]; /* counts by HTTP status */
 };
 
 struct http_request {
     enum http_method method;
     char *path; /* without the query, and with percent escapes undone */
     struct buffer authorization;
-    uint32_t key;                  /* its number */
+    uint32_t key;                  /* the number of its API key */
     bool is_cross_site;            /* a browser sent it for another site's page */
     struct evbuffer *body;         /* in pieces, so that it grows without a copy; NULL if empty */
-    struct json_estimate estimate; /* of the body */
+    struct json_estimate estimate; /* the memory that parsing the body will take */
     double arrived_s;
-    bool is_routine; /* logged only as a detail */
+    bool is_routine; /* logged only at debug level */
     char note[128];  /* for its line in the log */
 };
 
@@ -67,7 +68,7 @@ enum connection_state {
     CONNECTION_READING,
     CONNECTION_HANDLING,
     CONNECTION_FLUSHING,
-    CONNECTION_LINGERING, /* so that unread input does not reset it before the answer is read */
+    CONNECTION_LINGERING, /* drains input, which would otherwise reset the socket */
     CONNECTION_DROPPED,
 };
 
@@ -76,23 +77,23 @@ struct connection {
     struct connections *shared;
     struct bufferevent *events;
     struct event *timer;
-    struct event *stall_timer; /* runs while output waits, and none of it goes */
+    struct event *stall_timer; /* runs while output is waiting and the socket takes none */
     char peer[64];
-    struct charge charge; /* its buffers, and its request's */
+    struct charge charge; /* its buffers and its request */
     bool is_admitted;
-    double idle_s; /* since when */
+    double idle_s; /* when it last became idle or active */
     uint64_t sent; /* bytes that the socket has taken */
 
     enum connection_state state;
     struct http_request request;
-    struct reading *reading;
-    int status; /* of the answer, once it has begun */
-    bool is_answering;
+    struct http_reader *reader;
+    int status; /* the response's status, once it has begun */
+    bool is_responding;
     bool is_kept_alive;
     bool is_chunked;
-    bool is_paused; /* its socket is not read until the answer has been flushed */
+    bool is_paused; /* the socket is not read until the response has been flushed */
 
-    /* For a handler that answers later. */
+    /* A handler that responds later sets these. */
     void (*on_abandon)(void *handler);  /* the client has gone, or has been dropped */
     void (*on_writable)(void *handler); /* the socket has taken all of the output */
     void *handler;
@@ -104,37 +105,38 @@ static inline struct timeval timeval_of(double seconds)
                             (suseconds_t)((seconds - (double)(time_t)seconds) * 1e6)};
 }
 
-/* Takes the bufferevent, which must close its socket only if it has TLS. */
+/* Takes ownership of the bufferevent, which must have BEV_OPT_CLOSE_ON_FREE only if it uses TLS. */
 struct connection *connection_open(struct connections *shared, struct bufferevent *events,
                                    const char *peer);
 void connection_close(struct connection *connection);
-/* Abandons its handler at once, and closes it soon. `why` is for the log. */
+/* Abandons the handler at once, and closes the connection soon. `why` is for the log. */
 void connection_drop(struct connection *connection, const char *why);
-/* NULL if none is idle. One whose request has arrived, and is yet to be read, counts as new. */
+/* NULL if no connection is idle. A connection with an unread request counts as newly idle. */
 struct connection *connections_longest_idle(struct connections *shared);
-/* Gives its request a place, if need be that of a client which has stopped reading. */
+/* Gives the request a slot of --max-connections, if need be by dropping a client that has stopped
+ * reading. */
 bool connection_admit(struct connection *connection);
 
-/* Every answer below is made of these two, with its body between. `headers` are whole lines, with
- * the content's type, and `framing` is the line that says where the body ends. */
+/* Every response is made of these two calls, with its body between them. `headers` are whole lines,
+ * including Content-Type. `framing` is the Content-Length or Transfer-Encoding line. */
 void connection_send_head(struct connection *connection, int status, const char *headers,
                           const char *framing);
-void connection_end_answer(struct connection *connection);
+void connection_end_response(struct connection *connection);
 
-void connection_answer(struct connection *connection, int status, const char *headers,
-                       const char *body, size_t size);
+void connection_respond(struct connection *connection, int status, const char *headers,
+                        const char *body, size_t size);
 /* Releases `body`. */
-void connection_answer_json(struct connection *connection, int status, json_t *body);
-/* JSON with the status 200. Takes what is in `body`. */
-void connection_answer_buffer(struct connection *connection, struct evbuffer *body);
+void connection_respond_json(struct connection *connection, int status, json_t *body);
+/* Responds with JSON and the status 200. It drains `body`. */
+void connection_respond_buffer(struct connection *connection, struct evbuffer *body);
 void connection_fail(struct connection *connection, const struct failure *failure);
 PRINTF_LIKE(4)
 void connection_refuse(struct connection *connection, int status, const char *code,
                        const char *format, ...);
 
-/* An answer with the status 200, whose length is not yet known. */
+/* These three send a response with the status 200, whose length is not known in advance. */
 void connection_body_begin(struct connection *connection, const char *headers);
 void connection_body_send(struct connection *connection, const char *bytes, size_t size);
 void connection_body_end(struct connection *connection);
-/* So much waits for the socket that nothing more should be sent before on_writable. */
+/* True if so much output is waiting that nothing more should be sent before on_writable. */
 bool connection_is_blocked(const struct connection *connection);

@@ -1,8 +1,8 @@
-/* The routes that generate text, up to the start of their exchange. */
+/* The routes that generate text, up to the call of generation_start. */
 #pragma once
 
-#include "cli/server/intake.h"
+#include "cli/server/post_request.h"
 
-extern const struct intake_route route_chat;
-extern const struct intake_route route_completion;
-extern const struct intake_route route_mii;
+extern const struct post_route route_chat;
+extern const struct post_route route_completion;
+extern const struct post_route route_mii;

@@ -38,7 +38,8 @@ bool keys_collect(struct buffer *keys, const struct server_settings *settings,
         key_add(keys, list, size);
         list += size + (list[size] != '\0');
     }
-    /* A secret that failed to arrive must not leave the server open. */
+    /* An empty variable may be a secret that failed to arrive, and must not leave the server
+     * open. */
     return !variable || keys->size > 0 ||
            fail_usage(failure, "TROUPE_API_KEY is empty. Give it a key, or unset it to need none");
 }
@@ -54,7 +55,7 @@ static bool key_find(const struct buffer *keys, const char *key, uint32_t *numbe
     return digest_find(keys, SHA256((const unsigned char *)key, strlen(key), digest), number);
 }
 
-/* What follows the scheme, or NULL if that is another. */
+/* The credentials that follow `scheme`, or NULL if the header has another scheme. */
 static const char *credentials_of(const struct buffer *authorization, const char *scheme)
 {
     if (authorization->size == 0 || strncasecmp(authorization->bytes, scheme, strlen(scheme)) != 0)
@@ -69,7 +70,7 @@ bool keys_admit(const struct buffer *keys, const struct buffer *authorization, u
     const char *encoded = credentials_of(authorization, "Basic ");
     if (keys->size == 0 || !encoded)
         return keys->size == 0 || (token && key_find(keys, token, number));
-    SCOPED char *decoded = heap_zeroed(strlen(encoded) + 1, 1);
+    SCOPED char *decoded = alloc_zeroed(strlen(encoded) + 1, 1);
     EVP_DecodeBlock((unsigned char *)decoded, (const unsigned char *)encoded, (int)strlen(encoded));
     const char *colon = strchr(decoded, ':');
     return colon && key_find(keys, colon + 1, number);

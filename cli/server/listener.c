@@ -14,17 +14,17 @@
 #include "cli/base/console.h"
 #include "cli/base/wait.h"
 
-#define LEAST_IDLE_S 0.02 /* in which a new connection can send its request */
-#define FAULT_PAUSE_S 0.1
+#define MIN_IDLE_S 0.02 /* time for a new connection to send its request */
+#define ERROR_PAUSE_S 0.1
 #define POLL_S 0.02
 
 enum {
     EXCESS_CONNECTIONS = 64,
-    OTHER_DESCRIPTORS = 192, /* for the engine, its ranks and a driver */
-    ACCEPTED_AT_ONCE = 1024, /* before the rest of the loop has a turn */
+    OTHER_DESCRIPTORS = 192, /* reserved for the engine, its ranks and a driver */
+    ACCEPTED_AT_ONCE = 1024, /* before the rest of the event loop gets a turn */
     CLOSED_AT_ONCE = 32,     /* when descriptors have run out */
     /* The kernel would otherwise hold megabytes for each client that does not read. */
-    UNSENT_MOST_BYTES = 64 << 10,
+    UNSENT_MAX_BYTES = 64 << 10,
 };
 
 static void listener_pause(struct listener *listener, double seconds)
@@ -38,7 +38,7 @@ static void listener_pause(struct listener *listener, double seconds)
 static bool idle_close(struct listener *listener)
 {
     struct connection *oldest = connections_longest_idle(listener->connections);
-    double wait_s = oldest ? oldest->idle_s + LEAST_IDLE_S - clock_now_s() : FAULT_PAUSE_S;
+    double wait_s = oldest ? oldest->idle_s + MIN_IDLE_S - clock_now_s() : ERROR_PAUSE_S;
     if (wait_s > 0) {
         listener_pause(listener, wait_s);
         return false;
@@ -58,15 +58,16 @@ static void socket_adopt(struct listener *listener, int fd, struct sockaddr *add
 {
     struct event_base *base = evconnlistener_get_base(listener->socket);
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){UNSENT_MOST_BYTES}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){UNSENT_MAX_BYTES}, sizeof(int));
     char peer[64] = "?";
     getnameinfo(address, size, peer, sizeof peer, NULL, 0, NI_NUMERICHOST);
     int options = BEV_OPT_DEFER_CALLBACKS | (listener->tls ? BEV_OPT_CLOSE_ON_FREE : 0);
     struct bufferevent *events =
-        listener->tls ? bufferevent_openssl_socket_new(base, fd, heap_check(SSL_new(listener->tls)),
-                                                       BUFFEREVENT_SSL_ACCEPTING, options)
-                      : bufferevent_socket_new(base, fd, options);
-    connection_open(listener->connections, heap_check(events), peer);
+        listener->tls
+            ? bufferevent_openssl_socket_new(base, fd, alloc_check(SSL_new(listener->tls)),
+                                             BUFFEREVENT_SSL_ACCEPTING, options)
+            : bufferevent_socket_new(base, fd, options);
+    connection_open(listener->connections, alloc_check(events), peer);
 }
 
 static void on_accept(struct evconnlistener *socket, evutil_socket_t fd, struct sockaddr *address,
@@ -81,8 +82,8 @@ static void on_accept(struct evconnlistener *socket, evutil_socket_t fd, struct 
         room_make(listener);
 }
 
-/* It takes at most half of the loop's time. A handshake needs turns of the loop, so TLS would gain
- * nothing. */
+/* Polling takes at most half of the loop's time. It is skipped with TLS, because a handshake needs
+ * turns of the loop anyway. */
 void listener_poll(struct listener *listener)
 {
     double began_s = clock_now_s();
@@ -101,8 +102,9 @@ void listener_poll(struct listener *listener)
     listener->next_poll_s = now_s + MAX(now_s - began_s, POLL_S);
 }
 
-/* As when descriptors have run out. Trying again at once would only spin. */
-static void on_fault(struct evconnlistener *socket, void *context)
+/* Called when accept fails, as when descriptors have run out. An immediate retry would only
+ * spin. */
+static void on_accept_error(struct evconnlistener *socket, void *context)
 {
     (void)socket;
     struct listener *listener = context;
@@ -115,7 +117,7 @@ static void on_fault(struct evconnlistener *socket, void *context)
         return;
     }
     console_log(TROUPE_LOG_WARNING, "cannot accept a connection: %s", strerror(errno));
-    listener_pause(listener, FAULT_PAUSE_S);
+    listener_pause(listener, ERROR_PAUSE_S);
 }
 
 static void on_pause_end(evutil_socket_t unused, short what, void *context)
@@ -131,14 +133,14 @@ static void limits_set(struct listener *listener, uint32_t wanted)
     rlim_t others = EXCESS_CONNECTIONS + OTHER_DESCRIPTORS;
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);
-    /* With TLS, those that are closed keep their descriptors until the loop's next turn. */
+    /* With TLS, closed connections keep their descriptors until the loop's next turn. */
     limit.rlim_cur = MAX(limit.rlim_cur, MIN(wanted + others + ACCEPTED_AT_ONCE, limit.rlim_max));
     setrlimit(RLIMIT_NOFILE, &limit);
     rlim_t spare = MIN(others, limit.rlim_cur / 2);
-    listener->most = (uint32_t)MIN(wanted, limit.rlim_cur - spare);
-    listener->capacity = listener->most + (uint32_t)(spare * EXCESS_CONNECTIONS / others);
-    if (listener->most < wanted)
-        console_log(TROUPE_LOG_WARNING, "`ulimit -n` allows only %u connections", listener->most);
+    listener->max = (uint32_t)MIN(wanted, limit.rlim_cur - spare);
+    listener->capacity = listener->max + (uint32_t)(spare * EXCESS_CONNECTIONS / others);
+    if (listener->max < wanted)
+        console_log(TROUPE_LOG_WARNING, "`ulimit -n` allows only %u connections", listener->max);
 }
 
 static char *url_make(const struct listener *listener, const char *host)
@@ -149,8 +151,8 @@ static char *url_make(const struct listener *listener, const char *host)
     if (getsockname(evconnlistener_get_fd(listener->socket), (struct sockaddr *)&address, &size) ==
         0)
         getnameinfo((struct sockaddr *)&address, size, NULL, 0, port, sizeof port, NI_NUMERICSERV);
-    return heap_format(strchr(host, ':') ? "%s://[%s]:%s" : "%s://%s:%s",
-                       listener->tls ? "https" : "http", host, port);
+    return alloc_format(strchr(host, ':') ? "%s://[%s]:%s" : "%s://%s:%s",
+                        listener->tls ? "https" : "http", host, port);
 }
 
 bool listener_open(struct listener *listener, struct event_base *base,
@@ -161,7 +163,7 @@ bool listener_open(struct listener *listener, struct event_base *base,
     limits_set(listener, settings->max_connections);
     if (!tls_open(&listener->tls, settings, failure))
         return false;
-    SCOPED char *port = heap_format("%u", settings->port);
+    SCOPED char *port = alloc_format("%u", settings->port);
     struct addrinfo *found;
     int status =
         getaddrinfo(settings->host, port,
@@ -178,8 +180,8 @@ bool listener_open(struct listener *listener, struct event_base *base,
         return fail(failure, TROUPE_SYSTEM,
                     "cannot listen on %s, port %s: %s. Give another --host or --port",
                     settings->host, port, strerror(cause));
-    evconnlistener_set_error_cb(listener->socket, on_fault);
-    listener->pause = heap_check(evtimer_new(base, on_pause_end, listener));
+    evconnlistener_set_error_cb(listener->socket, on_accept_error);
+    listener->pause = alloc_check(evtimer_new(base, on_pause_end, listener));
     listener->url = url_make(listener, settings->host);
     return true;
 }

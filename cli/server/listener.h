@@ -1,5 +1,5 @@
-/* Accepts connections. At its limit it closes the one that has been idle longest, so that idle ones
- * never keep another out. */
+/* Accepts connections. At its limit it closes the one that has been idle longest, so idle
+ * connections never keep a new one out. */
 #pragma once
 
 #include <event2/event.h>
@@ -12,8 +12,8 @@ struct listener {
     struct evconnlistener *socket;
     struct event *pause;
     SSL_CTX *tls;      /* or NULL */
-    uint32_t most;     /* that are admitted */
-    uint32_t capacity; /* a few more, for probes and to be told */
+    uint32_t max;      /* the most connections that may be admitted */
+    uint32_t capacity; /* a few more than `max`, for health probes and refusals */
     uint32_t accepted;
     double next_poll_s;
     char *url;
@@ -23,5 +23,6 @@ struct listener {
 bool listener_open(struct listener *listener, struct event_base *base,
                    struct connections *connections, struct failure *failure);
 void listener_close(struct listener *listener);
-/* For the middle of a long turn of the loop: every so often, accepts those that are waiting. */
+/* Call it during a long turn of the event loop. Every so often, it accepts the waiting
+ * connections. */
 void listener_poll(struct listener *listener);

@@ -41,7 +41,7 @@ static void histogram_write(struct buffer *text, const char *name,
     for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++) {
         count += histogram->counts[i];
         SCOPED char *bound =
-            isinf(bounds_s[i]) ? heap_format("+Inf") : heap_format("%g", bounds_s[i]);
+            isinf(bounds_s[i]) ? alloc_format("+Inf") : alloc_format("%g", bounds_s[i]);
         buffer_format(text, "troupe_%s_bucket{le=\"%s\"} %" PRIu64 "\n", name, bound, count);
     }
     buffer_format(text, "troupe_%s_sum %.6f\ntroupe_%s_count %" PRIu64 "\n", name, histogram->sum_s,
@@ -61,7 +61,7 @@ static void engine_write(struct buffer *text, const troupe_engine *engine)
 {
     for (size_t i = 0; troupe_stat_name(i); i++) {
         const char *name = troupe_stat_name(i);
-        SCOPED char *shown = heap_format("%s%s", name, stat_is_gauge(name) ? "" : "_total");
+        SCOPED char *shown = alloc_format("%s%s", name, stat_is_gauge(name) ? "" : "_total");
         figure_write(text, shown, stat_is_gauge(name) ? "gauge" : "counter",
                      troupe_stat(engine, name));
     }
@@ -85,8 +85,8 @@ static void allocator_write(struct buffer *text)
     if (!mallctl || mallctl("epoch", NULL, NULL, &(uint64_t){1}, sizeof(uint64_t)) != 0)
         return;
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
-        SCOPED char *key = heap_format("stats.%s", names[i]);
-        SCOPED char *name = heap_format("jemalloc_%s_bytes", names[i]);
+        SCOPED char *key = alloc_format("stats.%s", names[i]);
+        SCOPED char *name = alloc_format("jemalloc_%s_bytes", names[i]);
         size_t bytes;
         if (mallctl(key, &bytes, &(size_t){sizeof bytes}, NULL, 0) == 0)
             figure_write(text, name, "gauge", bytes);
@@ -104,11 +104,11 @@ char *metrics_write(const struct server *server)
     figure_write(&text, "request_memory_evictions_total", "counter", server->budget.evictions);
     figure_write(&text, "log_lines_dropped_total", "counter", console_dropped_lines());
     type_write(&text, "http_responses_total", "counter");
-    for (size_t status = 0; status < sizeof connections->answers / sizeof *connections->answers;
+    for (size_t status = 0; status < sizeof connections->responses / sizeof *connections->responses;
          status++) {
-        if (connections->answers[status])
+        if (connections->responses[status])
             buffer_format(&text, "troupe_http_responses_total{status=\"%zu\"} %" PRIu64 "\n",
-                          status, connections->answers[status]);
+                          status, connections->responses[status]);
     }
     histogram_write(&text, "time_to_first_token_seconds", &server->metrics.first_token);
     histogram_write(&text, "time_between_tokens_seconds", &server->metrics.between_tokens);

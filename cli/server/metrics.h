@@ -1,4 +1,4 @@
-/* What a server tells Prometheus. */
+/* The server's Prometheus metrics. */
 #pragma once
 
 #include <stdint.h>
@@ -8,7 +8,7 @@ enum {
 };
 
 struct histogram {
-    uint64_t counts[HISTOGRAM_BUCKETS]; /* each in its own bucket alone */
+    uint64_t counts[HISTOGRAM_BUCKETS]; /* not cumulative */
     double sum_s;
 };
 
@@ -21,5 +21,5 @@ struct metrics {
 struct server;
 
 void histogram_add(struct histogram *histogram, double seconds, uint64_t times);
-/* In the text format, for the caller to free. */
+/* Returns Prometheus's text format, for the caller to free. */
 char *metrics_write(const struct server *server);

@@ -1,4 +1,4 @@
-/* One table of names serves both directions. */
+/* Translates between MII's field names and OpenAI's, with one table for both directions. */
 #include "cli/server/mii.h"
 
 #include <inttypes.h>
@@ -7,7 +7,7 @@
 
 static const struct name {
     const char *mii;
-    const char *ours; /* NULL for one that is read here */
+    const char *ours; /* NULL for a field that this file handles itself */
 } names[] = {
     {"prompts", "prompt"},
     {"max_length", "max_context"},
@@ -61,7 +61,7 @@ static bool fields_translate(json_t *ours, json_t *body, struct failure *failure
 
 bool mii_request_parse(struct openai_request *parsed, json_t *body, struct failure *failure)
 {
-    json_t *ours = heap_check(json_pack("{sf sf}", "temperature", 1.0, "top_p", 0.9));
+    json_t *ours = alloc_check(json_pack("{sf sf}", "temperature", 1.0, "top_p", 0.9));
     bool is_translated = fields_translate(ours, body, failure);
     bool is_parsed = is_translated && openai_request_parse(parsed, ours, NULL, failure);
     json_decref(ours);
@@ -70,13 +70,13 @@ bool mii_request_parse(struct openai_request *parsed, json_t *body, struct failu
     return is_parsed;
 }
 
-bool mii_plan(struct shape_writer *writer)
+bool mii_plan(struct reply_writer *writer)
 {
     struct reply_prompt *prompt = &writer->reply->prompts[writer->units];
-    writer->is_last = writer->units + 1 == writer->reply->form.prompt_count;
-    shape_take(writer, &prompt->choices[0]);
+    writer->is_last = writer->units + 1 == writer->reply->options.prompt_count;
+    reply_writer_take(writer, &prompt->choices[0]);
     json_plan_literal(&writer->json, "%c{\"generated_text\":", writer->units ? ',' : '[');
-    shape_plan_text(writer);
+    reply_plan_text(writer);
     json_plan_literal(&writer->json,
                       ",\"prompt_length\":%" PRIu64 ",\"generated_length\":%" PRIu64
                       ",\"finish_reason\":\"%s\"}%s",

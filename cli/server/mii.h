@@ -1,11 +1,11 @@
 /* DeepSpeed-MII's RESTful route, as another spelling of a completion. */
 #pragma once
 
-#include "cli/openai/shapes.h"
+#include "cli/openai/reply_writer.h"
 
 /* As openai_request_parse, with MII's defaults and none of the model's. */
 bool mii_request_parse(struct openai_request *parsed, json_t *body, struct failure *failure);
-/* Once the reply is over, and has not failed. */
-shape_plan_fn mii_plan;
-/* Makes a failure blame the field that the client wrote. */
+/* Plans MII's reply. The reply must be over, and not have failed. */
+reply_plan_fn mii_plan;
+/* Changes the field in a failure to the name that the MII client wrote. */
 void mii_rename_field(struct failure *failure);

@@ -1,19 +1,19 @@
-/* Plain counting. */
+/* Counts each key's slots. */
 #include "cli/server/quota.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "cli/base/heap.h"
+#include "cli/base/alloc.h"
 
 void quota_init(struct quota *quota, uint32_t total, uint32_t key_count)
 {
-    uint32_t kept = MAX(total / 2 / key_count, 1);
+    uint32_t reserved = MAX(total / 2 / key_count, 1);
     *quota = (struct quota){
         .total = total,
-        .kept = kept,
-        .unused = kept * key_count,
-        .held = heap_zeroed(key_count, sizeof *quota->held),
+        .reserved = reserved,
+        .unused = reserved * key_count,
+        .held = alloc_zeroed(key_count, sizeof *quota->held),
     };
 }
 
@@ -24,7 +24,7 @@ void quota_free(struct quota *quota)
 
 static uint32_t unused_by(const struct quota *quota, uint32_t key)
 {
-    return quota->kept - MIN(quota->held[key], quota->kept);
+    return quota->reserved - MIN(quota->held[key], quota->reserved);
 }
 
 uint32_t quota_room(const struct quota *quota, uint32_t key)
@@ -34,10 +34,10 @@ uint32_t quota_room(const struct quota *quota, uint32_t key)
     return MIN(common + unused_by(quota, key), vacant);
 }
 
-void quota_add(struct quota *quota, uint32_t key, int32_t places)
+void quota_add(struct quota *quota, uint32_t key, int32_t slots)
 {
     quota->unused -= unused_by(quota, key);
-    quota->held[key] += (uint32_t)places;
-    quota->used += (uint32_t)places;
+    quota->held[key] += (uint32_t)slots;
+    quota->used += (uint32_t)slots;
     quota->unused += unused_by(quota, key);
 }

@@ -1,4 +1,4 @@
-/* The sentences. */
+/* Words the refusals. */
 #include "cli/server/refusals.h"
 
 #include <string.h>

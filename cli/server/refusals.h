@@ -6,7 +6,7 @@
 #include "cli/server/budget.h"
 
 bool refusal_of_model(struct failure *cause, const char *asked, const char *served);
-/* For something that could never fit, such as "the reply". */
+/* Applies to something that could never fit. `what` names it, as in "the reply". */
 bool refusal_of_size(struct failure *cause, const char *what, uint64_t bytes,
                      const struct budget *budget);
 void refusal_of_eviction(struct failure *cause, const struct charge *charge);

@@ -1,4 +1,4 @@
-/* The table of routes, and those that need no generating. */
+/* The table of routes, and the handlers of the GET routes. */
 #include "cli/server/routes.h"
 
 #include <string.h>
@@ -11,8 +11,8 @@
 
 typedef void get_fn(struct server *server, struct connection *connection);
 
-/* Why no work can start, or NULL. */
-static const char *obstacle_find(const struct server *server, struct failure *cause)
+/* The reason that no work can start, or NULL. */
+static const char *not_ready_reason(const struct server *server, struct failure *cause)
 {
     troupe_error *error;
     if (!server->session)
@@ -25,59 +25,59 @@ static const char *obstacle_find(const struct server *server, struct failure *ca
     return cause->message;
 }
 
-static void status_answer(struct connection *c, const char *status)
+static void status_respond(struct connection *c, const char *status)
 {
-    connection_answer_json(c, HTTP_OK, json_pack("{ss}", "status", status));
+    connection_respond_json(c, HTTP_OK, json_pack("{ss}", "status", status));
 }
 
-static void replicas_answer(const struct server *server, struct connection *c)
+static void replicas_respond(const struct server *server, struct connection *c)
 {
     json_int_t ready = (json_int_t)troupe_stat(server->session->engine, "replicas_ready");
     json_int_t total = server->session->info->replicas;
     if (ready >= total)
-        status_answer(c, "serving");
+        status_respond(c, "serving");
     else
-        connection_answer_json(c, HTTP_OK,
-                               json_pack("{ss sI sI}", "status", ready ? "degraded" : "recovering",
-                                         "replicas_ready", ready, "replicas", total));
+        connection_respond_json(c, HTTP_OK,
+                                json_pack("{ss sI sI}", "status", ready ? "degraded" : "recovering",
+                                          "replicas_ready", ready, "replicas", total));
 }
 
 static void health_get(struct server *server, struct connection *c)
 {
     struct failure cause;
-    if (obstacle_find(server, &cause) == cause.message)
+    if (not_ready_reason(server, &cause) == cause.message)
         connection_fail(c, &cause);
     else if (!server->session || server->is_draining)
-        status_answer(c, server->session ? "draining" : "loading");
+        status_respond(c, server->session ? "draining" : "loading");
     else
-        replicas_answer(server, c);
+        replicas_respond(server, c);
 }
 
 static void ready_get(struct server *server, struct connection *c)
 {
     struct failure cause;
-    const char *obstacle = obstacle_find(server, &cause);
-    if (!obstacle && troupe_stat(server->session->engine, "replicas_ready") == 0)
-        obstacle = "a rank is lost, and requests wait for it";
-    if (!obstacle && server->queue.used == server->queue.total)
-        obstacle = "the queue is full";
-    if (obstacle)
-        connection_refuse(c, HTTP_UNAVAILABLE, "not_ready", "%s", obstacle);
+    const char *reason = not_ready_reason(server, &cause);
+    if (!reason && troupe_stat(server->session->engine, "replicas_ready") == 0)
+        reason = "a rank is lost, and requests wait for it";
+    if (!reason && server->queue.used == server->queue.total)
+        reason = "the queue is full";
+    if (reason)
+        connection_refuse(c, HTTP_UNAVAILABLE, "not_ready", "%s", reason);
     else
-        status_answer(c, "ready");
+        status_respond(c, "ready");
 }
 
 static void metrics_get(struct server *server, struct connection *c)
 {
     SCOPED char *text = metrics_write(server);
-    connection_answer(c, HTTP_OK, "Content-Type: text/plain; version=0.0.4\r\n", text,
-                      strlen(text));
+    connection_respond(c, HTTP_OK, "Content-Type: text/plain; version=0.0.4\r\n", text,
+                       strlen(text));
 }
 
 static void page_get(struct server *server, struct connection *c)
 {
     (void)server;
-    connection_answer(
+    connection_respond(
         c, HTTP_OK,
         "Content-Type: text/html; charset=utf-8\r\n"
         "Content-Security-Policy: default-src 'none'; script-src 'unsafe-inline'; "
@@ -95,26 +95,26 @@ static json_t *model_card(const struct server *server)
 
 static void model_get(struct server *server, struct connection *c)
 {
-    connection_answer_json(c, HTTP_OK, model_card(server));
+    connection_respond_json(c, HTTP_OK, model_card(server));
 }
 
 static void models_get(struct server *server, struct connection *c)
 {
-    connection_answer_json(c, HTTP_OK,
-                           json_pack("{ss s[o]}", "object", "list", "data", model_card(server)));
+    connection_respond_json(c, HTTP_OK,
+                            json_pack("{ss s[o]}", "object", "list", "data", model_card(server)));
 }
 
 enum need {
-    NEED_NOTHING, /* a probe */
+    NEED_NOTHING, /* a health probe */
     NEED_KEY,
     NEED_ENGINE,
 };
 
 static const struct route {
     enum need need;
-    const char *path; /* a '*' at its end is the model's name */
-    get_fn *get;      /* or else: */
-    const struct intake_route *post;
+    const char *path; /* a final '*' stands for the model's name */
+    get_fn *get;      /* a route has either `get` or `post` */
+    const struct post_route *post;
 } routes[] = {
     {NEED_NOTHING, "/health", .get = health_get},
     {NEED_NOTHING, "/ready", .get = ready_get},
@@ -141,7 +141,7 @@ static const struct route *route_find(const char *path, const char **name)
     return NULL;
 }
 
-void routes_screen(struct connection *c)
+void routes_check_headers(struct connection *c)
 {
     const struct server *server = c->shared->context;
     struct http_request *request = &c->request;
@@ -171,9 +171,9 @@ void routes_handle(struct connection *c)
     const char *name;
     const struct route *route = route_find(c->request.path, &name);
     struct failure cause;
-    const char *obstacle = route->need == NEED_ENGINE ? obstacle_find(server, &cause) : NULL;
-    if (obstacle)
-        connection_refuse(c, HTTP_UNAVAILABLE, "not_ready", "%s", obstacle);
+    const char *reason = route->need == NEED_ENGINE ? not_ready_reason(server, &cause) : NULL;
+    if (reason)
+        connection_refuse(c, HTTP_UNAVAILABLE, "not_ready", "%s", reason);
     else if (name && refusal_of_model(&cause, name, server->name))
         connection_refuse(c, HTTP_NOT_FOUND, "model_not_found", "%s", cause.message);
     else if (route->get)
@@ -182,8 +182,8 @@ void routes_handle(struct connection *c)
         connection_refuse(c, HTTP_UNAVAILABLE, "too_many_connections",
                           "%u clients are being answered already%s. Try again, or raise "
                           "--max-connections",
-                          c->shared->places.held[c->request.key],
+                          c->shared->slots.held[c->request.key],
                           server->keys.size ? " with this API key" : "");
     else
-        intake_start(server, c, route->post);
+        post_start(server, c, route->post);
 }

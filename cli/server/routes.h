@@ -1,8 +1,8 @@
-/* Which requests a server answers, and for whom. */
+/* Matches requests to routes, and checks their API keys. */
 #pragma once
 
 #include "cli/server/connection.h"
 
-/* As in struct connections. */
-void routes_screen(struct connection *connection);
+/* The `check_headers` and `handle` callbacks of struct connections. */
+void routes_check_headers(struct connection *connection);
 void routes_handle(struct connection *connection);

@@ -1,4 +1,4 @@
-/* A server's life: loading, serving, draining. */
+/* Starts, runs, drains and stops the server. */
 #include "cli/server/server.h"
 
 #include <errno.h>
@@ -8,22 +8,23 @@
 
 #include "cli/base/console.h"
 #include "cli/base/wait.h"
-#include "cli/server/exchange.h"
+#include "cli/server/generation.h"
 #include "cli/server/keys.h"
 #include "cli/server/routes.h"
 
-/* For the engine's events, or for replies, before the sockets get their turn. */
-#define LEAST_TURN_S 0.002
-#define MOST_TURN_S 0.05
+/* Bounds on the time spent on the engine's events, or on replies, before the sockets get a turn. */
+#define MIN_TURN_S 0.002
+#define MAX_TURN_S 0.05
 
 enum {
-    LAST_WORDS_S = 2, /* for cancelled answers to be read */
+    FINAL_FLUSH_S = 2, /* time for clients to read the errors of cancelled responses */
 };
 
 static void on_change(void *context)
 {
     struct server *server = context;
-    if (server->is_draining && server->connections.answering == 0 && LIST_EMPTY(&server->exchanges))
+    if (server->is_draining && server->connections.responding == 0 &&
+        LIST_EMPTY(&server->generations))
         event_base_loopbreak(server->base);
 }
 
@@ -32,11 +33,12 @@ static void after_read(void *server)
     listener_poll(&((struct server *)server)->listener);
 }
 
-/* A turn lasts half as long as the wait for it, so that many busy sockets cannot crowd it out. */
+/* A turn lasts half as long as the wait for it did, so many busy sockets cannot starve this
+ * work. */
 static double turn_end_s(double last_end_s)
 {
     double now_s = clock_now_s();
-    return now_s + MIN(MAX((now_s - last_end_s) / 2, LEAST_TURN_S), MOST_TURN_S);
+    return now_s + MIN(MAX((now_s - last_end_s) / 2, MIN_TURN_S), MAX_TURN_S);
 }
 
 static void on_engine(evutil_socket_t fd, short what, void *context)
@@ -46,7 +48,7 @@ static void on_engine(evutil_socket_t fd, short what, void *context)
     troupe_event *event;
     double end_s = turn_end_s(server->engine_turn_s);
     while (troupe_next(server->session->queue, 0, &event) == TROUPE_OK) {
-        exchange_handle(event);
+        generation_handle(event);
         troupe_event_release(event);
         budget_enforce(&server->budget);
         if (clock_now_s() > end_s)
@@ -62,7 +64,7 @@ static void on_sending(evutil_socket_t fd, short what, void *context)
     (void)fd, (void)what;
     struct server *server = context;
     double end_s = turn_end_s(server->sending_turn_s);
-    while (clock_now_s() < end_s && exchanges_send_next(server))
+    while (clock_now_s() < end_s && generations_send_next(server))
         budget_enforce(&server->budget);
     server->sending_turn_s = clock_now_s();
     if (!TAILQ_EMPTY(&server->sending))
@@ -78,17 +80,17 @@ static void on_drain_timeout(evutil_socket_t fd, short what, void *context)
         return;
     }
     server->has_cancelled = true;
-    exchanges_cancel(server);
-    evtimer_add(server->drain_timer, &(struct timeval){.tv_sec = LAST_WORDS_S});
+    generations_cancel(server);
+    evtimer_add(server->drain_timer, &(struct timeval){.tv_sec = FINAL_FLUSH_S});
 }
 
 static void drain_begin(struct server *server)
 {
     server->is_draining = server->connections.is_closing = true;
-    if (server->connections.answering > 0)
+    if (server->connections.responding > 0)
         console_log(TROUPE_LOG_INFO, "draining: waiting up to %g s for %u answer%s",
-                    server->settings->drain_timeout_s, server->connections.answering,
-                    server->connections.answering == 1 ? "" : "s");
+                    server->settings->drain_timeout_s, server->connections.responding,
+                    server->connections.responding == 1 ? "" : "s");
     struct timeval wait = timeval_of(server->settings->drain_timeout_s);
     evtimer_add(server->drain_timer, &wait);
     on_change(server);
@@ -98,13 +100,13 @@ static void serving_begin(struct server *server, const struct session *session)
 {
     server->session = session;
     quota_init(&server->queue, session->info->max_queue, keys_count(&server->keys));
-    server->engine_event = heap_check(event_new(server->base, troupe_queue_fd(session->queue),
-                                                EV_READ | EV_PERSIST, on_engine, server));
+    server->engine_event = alloc_check(event_new(server->base, troupe_queue_fd(session->queue),
+                                                 EV_READ | EV_PERSIST, on_engine, server));
     event_add(server->engine_event, NULL);
     console_log(TROUPE_LOG_INFO, "serving %s on %s", server->name, server->listener.url);
 }
 
-static void on_order(evutil_socket_t fd, short what, void *server)
+static void on_control(evutil_socket_t fd, short what, void *server)
 {
     (void)what;
     const struct session *session;
@@ -123,7 +125,8 @@ static void *loop_run(void *context)
     return NULL;
 }
 
-/* With keys, the clients that have shown none share one more part of the budget. */
+/* With API keys, all the clients that have not yet shown one count as one more key in the
+ * budget. */
 static void shares_init(struct server *server)
 {
     struct connections *connections = &server->connections;
@@ -131,7 +134,7 @@ static void shares_init(struct server *server)
     connections->no_key = server->keys.size ? key_count : 0;
     connections->budget = &server->budget;
     budget_init(&server->budget, server->settings->request_memory_bytes, connections->no_key + 1);
-    quota_init(&connections->places, server->listener.most, key_count);
+    quota_init(&connections->slots, server->listener.max, key_count);
 }
 
 bool server_start(struct server *server, const struct settings *settings, struct failure *failure)
@@ -141,21 +144,21 @@ bool server_start(struct server *server, const struct settings *settings, struct
         .name = settings->server.name ? settings->server.name : settings->options.model,
         .started = time(NULL),
         .base = event_base_new(),
-        .connections = {&settings->server, routes_screen, routes_handle, on_change, after_read,
-                        .context = server},
+        .connections = {&settings->server, routes_check_headers, routes_handle, on_change,
+                        after_read, .context = server},
     };
     TAILQ_INIT(&server->connections.admitted);
     TAILQ_INIT(&server->connections.idle);
     TAILQ_INIT(&server->sending);
     if (!keys_collect(&server->keys, &settings->server, failure))
         return false;
-    if (!server->base || pipe2(server->orders, O_CLOEXEC) != 0)
+    if (!server->base || pipe2(server->control_pipe, O_CLOEXEC) != 0)
         return fail_errno(failure, errno, "cannot start the server");
-    server->order_event = heap_check(
-        event_new(server->base, server->orders[0], EV_READ | EV_PERSIST, on_order, server));
-    event_add(server->order_event, NULL);
-    server->drain_timer = heap_check(evtimer_new(server->base, on_drain_timeout, server));
-    server->sending_timer = heap_check(evtimer_new(server->base, on_sending, server));
+    server->control_event = alloc_check(
+        event_new(server->base, server->control_pipe[0], EV_READ | EV_PERSIST, on_control, server));
+    event_add(server->control_event, NULL);
+    server->drain_timer = alloc_check(evtimer_new(server->base, on_drain_timeout, server));
+    server->sending_timer = alloc_check(evtimer_new(server->base, on_sending, server));
     /* Giving freed pages back to the system is slow, and would otherwise be done by the loop. */
     if (mallctl)
         mallctl("background_thread", NULL, NULL, &(bool){true}, sizeof(bool));
@@ -174,9 +177,10 @@ bool server_start(struct server *server, const struct settings *settings, struct
     return server->is_running || fail_errno(failure, status, "cannot start the server");
 }
 
-void server_give(struct server *server, const struct session *session)
+void server_set_session(struct server *server, const struct session *session)
 {
-    while (write(server->orders[1], (const void *)&session, sizeof session) < 0 && errno == EINTR)
+    while (write(server->control_pipe[1], (const void *)&session, sizeof session) < 0 &&
+           errno == EINTR)
         continue;
 }
 
@@ -189,23 +193,23 @@ static void connections_close(struct connection_list *list)
 void server_stop(struct server *server)
 {
     if (server->is_running) {
-        server_give(server, NULL);
+        server_set_session(server, NULL);
         pthread_join(server->thread, NULL);
     }
     listener_close(&server->listener);
     connections_close(&server->connections.admitted);
     connections_close(&server->connections.idle);
-    exchanges_free(server);
+    generations_free(server);
     workers_close(server->parse_workers);
     workers_close(server->token_workers);
     if (server->engine_event)
         event_free(server->engine_event);
-    if (server->order_event) {
-        event_free(server->order_event);
+    if (server->control_event) {
+        event_free(server->control_event);
         event_free(server->drain_timer);
         event_free(server->sending_timer);
-        close(server->orders[0]);
-        close(server->orders[1]);
+        close(server->control_pipe[0]);
+        close(server->control_pipe[1]);
     }
     if (server->base) {
         /* A closed connection's bufferevent lives on until its deferred callbacks have run. */
@@ -213,7 +217,7 @@ void server_stop(struct server *server)
         event_base_free(server->base);
     }
     quota_free(&server->queue);
-    quota_free(&server->connections.places);
+    quota_free(&server->connections.slots);
     budget_free(&server->budget);
     buffer_free(&server->keys);
     *server = (struct server){0};

@@ -1,5 +1,5 @@
-/* The HTTP server. One thread runs its event loop and owns all of this. It starts before the engine
- * does, so that it can say that it is alive while a model loads. */
+/* The HTTP server. One thread runs its event loop and owns all of this state. The server starts
+ * before the engine does, so that it can answer health probes while a model loads. */
 #pragma once
 
 #include <pthread.h>
@@ -24,25 +24,26 @@ struct server {
 
     const struct session *session; /* NULL while loading */
     struct event *engine_event;
-    LIST_HEAD(, exchange) exchanges;
-    TAILQ_HEAD(, exchange) sending; /* those that have more to write, in turn */
+    LIST_HEAD(, generation) generations;
+    TAILQ_HEAD(, generation) sending; /* generations that have more to write, served in turn */
     struct event *sending_timer;
-    double engine_turn_s; /* when the loop last finished with each of the two */
+    double engine_turn_s; /* when the loop last finished a turn of each kind */
     double sending_turn_s;
-    struct quota queue;    /* the places of --max-queue */
-    uint32_t open_windows; /* requests with prompts still to submit */
+    struct quota queue;         /* the slots of --max-queue */
+    uint32_t active_submitters; /* requests with prompts still to submit */
     bool is_draining;
     struct event *drain_timer;
-    bool has_cancelled; /* what was left when --drain-timeout ran out */
+    bool has_cancelled; /* --drain-timeout ran out, and the remaining requests were cancelled */
 
     pthread_t thread;
     bool is_running;
-    int orders[2]; /* a pipe to that thread, of sessions; NULL tells it to drain */
-    struct event *order_event;
+    int control_pipe[2]; /* carries a session pointer to the loop's thread; NULL means drain */
+    struct event *control_event;
 };
 
-/* These three are for the thread that opens the engine. Stop it even if it failed to start. */
+/* The thread that opens the engine makes these three calls. Call server_stop even if server_start
+ * failed. */
 bool server_start(struct server *server, const struct settings *settings, struct failure *failure);
-void server_give(struct server *server, const struct session *session);
-/* Lets the answers end, and frees everything. A second call does nothing. */
+void server_set_session(struct server *server, const struct session *session);
+/* Lets the responses end, and frees everything. A second call does nothing. */
 void server_stop(struct server *server);

@@ -1,4 +1,4 @@
-/* Loads the certificate, the key, and whom to trust. */
+/* Loads the certificate, its key, and the authorities for client certificates. */
 #include "cli/server/tls.h"
 
 #include <openssl/err.h>
@@ -16,7 +16,7 @@ static bool refuse(const char *flag, const char *path, struct failure *failure)
                       reason ? reason : "it is not PEM");
 }
 
-/* Without it, OpenSSL would wait for the terminal. */
+/* Without this callback, OpenSSL would prompt for the password on the terminal. */
 static int password_give(char *password, int size, int is_writing, void *given)
 {
     (void)is_writing;
@@ -48,7 +48,7 @@ static bool identity_load(SSL_CTX *context, const struct server_settings *settin
 static bool clients_restrict(SSL_CTX *context, const struct server_settings *settings,
                              struct failure *failure)
 {
-    static const unsigned char name[] = "troupe"; /* without which no session could resume */
+    static const unsigned char name[] = "troupe"; /* sessions cannot resume without an id context */
     const char *authorities = settings->client_authority_path;
     if (SSL_CTX_load_verify_locations(context, authorities, NULL) != 1)
         return refuse("--tls-client-ca", authorities, failure);
@@ -58,7 +58,7 @@ static bool clients_restrict(SSL_CTX *context, const struct server_settings *set
     if (!settings->revocations_path)
         return true;
     X509_STORE *store = SSL_CTX_get_cert_store(context);
-    X509_LOOKUP *lookup = heap_check(X509_STORE_add_lookup(store, X509_LOOKUP_file()));
+    X509_LOOKUP *lookup = alloc_check(X509_STORE_add_lookup(store, X509_LOOKUP_file()));
     X509_STORE_set_flags(store, X509_V_FLAG_CRL_CHECK | X509_V_FLAG_CRL_CHECK_ALL);
     return X509_load_crl_file(lookup, settings->revocations_path, X509_FILETYPE_PEM) > 0 ||
            refuse("--tls-crl", settings->revocations_path, failure);
@@ -73,7 +73,7 @@ bool tls_open(SSL_CTX **context, const struct server_settings *settings, struct 
         return (!settings->key_path && !settings->password_path &&
                 !settings->client_authority_path) ||
                fail_usage(failure, "the flags for TLS need --tls-cert");
-    *context = heap_check(SSL_CTX_new(TLS_server_method()));
+    *context = alloc_check(SSL_CTX_new(TLS_server_method()));
     SSL_CTX_set_min_proto_version(*context, TLS1_2_VERSION);
     SSL_CTX_set_options(*context, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
     SSL_CTX_set_mode(*context, SSL_MODE_RELEASE_BUFFERS);

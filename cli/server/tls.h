@@ -5,5 +5,6 @@
 
 #include "cli/settings/settings.h"
 
-/* Gives NULL if the settings ask for none. A file that is wrong is a failure, never plain HTTP. */
+/* Sets `*context` to NULL if the settings ask for no TLS. A bad file is a failure, and never falls
+ * back to plain HTTP. */
 bool tls_open(SSL_CTX **context, const struct server_settings *settings, struct failure *failure);

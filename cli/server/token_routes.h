@@ -1,7 +1,7 @@
 /* /tokenize and /detokenize, in vLLM's shapes. */
 #pragma once
 
-#include "cli/server/intake.h"
+#include "cli/server/post_request.h"
 
-extern const struct intake_route route_tokenize;
-extern const struct intake_route route_detokenize;
+extern const struct post_route route_tokenize;
+extern const struct post_route route_detokenize;

@@ -1,4 +1,5 @@
-/* Tasks wait on the loop's side, and go to a thread and back as pointers in a socket pair. */
+/* Tasks wait on the event loop's side. They go to a thread and back as pointers in a socket
+ * pair. */
 #include "cli/server/workers.h"
 
 #include <errno.h>
@@ -7,15 +8,15 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "cli/base/heap.h"
+#include "cli/base/alloc.h"
 #include "cli/base/wait.h"
 
-#define OVERTAKEN_MOST_S 60.0 /* for which smaller tasks may go before the largest of a class */
+#define OVERTAKEN_MAX_S 60.0 /* how long smaller tasks may overtake the largest of a class */
 
 static const struct size_class {
-    size_t most_cost;
-    uint32_t depth;     /* tasks that its thread is given at once */
-    uint32_t key_depth; /* of those, the most for one key */
+    size_t max_cost;
+    uint32_t depth;     /* tasks that the class's thread is given at once */
+    uint32_t key_depth; /* the most of those tasks that may belong to one key */
 } classes[] = {{256 << 10, 16, 8}, {16 << 20, 1, 1}, {SIZE_MAX, 1, 1}};
 
 enum {
@@ -30,13 +31,13 @@ struct key_use {
 struct worker {
     struct workers *workers;
     const struct size_class *class;
-    int near;
-    int far;
+    int loop_socket;
+    int thread_socket;
     pthread_t thread;
     struct event *event; /* NULL until the thread has started */
     uint32_t sent;
     TAILQ_HEAD(, task) waiting;
-    struct task *starting; /* while the budget makes room for it */
+    struct task *starting; /* the task that the budget is making room for */
     uint64_t turns;
     struct key_use *keys;
 };
@@ -54,7 +55,7 @@ static void task_send(int socket, struct task *task)
         continue;
 }
 
-/* NULL once the other side has shut down, or with MSG_DONTWAIT if none is there. */
+/* NULL once the other side has shut down, or with MSG_DONTWAIT if no task is there. */
 static struct task *task_receive(int socket, int flags)
 {
     struct task *task = NULL;
@@ -66,9 +67,9 @@ static struct task *task_receive(int socket, int flags)
 static void *thread_run(void *context)
 {
     const struct worker *worker = context;
-    for (struct task *task; (task = task_receive(worker->far, 0));) {
+    for (struct task *task; (task = task_receive(worker->thread_socket, 0));) {
         task->run(task);
-        task_send(worker->far, task);
+        task_send(worker->thread_socket, task);
     }
     return NULL;
 }
@@ -116,7 +117,7 @@ static void task_start(struct worker *worker, struct task *task)
     task_withdraw(task);
     worker->sent++;
     worker->keys[task->charge->key].sent++;
-    task_send(worker->near, task);
+    task_send(worker->loop_socket, task);
 }
 
 static void on_dispatch(evutil_socket_t unused, short what, void *context)
@@ -131,7 +132,7 @@ static void on_dispatch(evutil_socket_t unused, short what, void *context)
 
 static bool task_finish(struct worker *worker, int flags)
 {
-    struct task *task = task_receive(worker->near, flags);
+    struct task *task = task_receive(worker->loop_socket, flags);
     if (!task)
         return false;
     worker->sent--;
@@ -153,11 +154,11 @@ static void on_done(evutil_socket_t unused, short what, void *context)
 void workers_add(struct workers *workers, struct task *task)
 {
     struct worker *worker = workers->all;
-    while (task->cost > worker->class->most_cost)
+    while (task->cost > worker->class->max_cost)
         worker++;
-    size_t scale = worker->class->most_cost;
+    size_t scale = worker->class->max_cost;
     scale = scale == SIZE_MAX ? workers->budget->limit : scale;
-    task->rank_s = clock_now_s() + OVERTAKEN_MOST_S * (double)task->cost / (double)scale;
+    task->rank_s = clock_now_s() + OVERTAKEN_MAX_S * (double)task->cost / (double)scale;
     task->worker = worker;
     TAILQ_INSERT_TAIL(&worker->waiting, task, link);
     event_active(workers->dispatch, EV_TIMEOUT, 0);
@@ -168,8 +169,8 @@ static bool worker_start(struct worker *worker, struct event_base *base, struct 
     int sockets[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) != 0)
         return fail_errno(failure, errno, "cannot start the server");
-    worker->near = sockets[0];
-    worker->far = sockets[1];
+    worker->loop_socket = sockets[0];
+    worker->thread_socket = sockets[1];
     int status = pthread_create(&worker->thread, NULL, thread_run, worker);
     if (status != 0) {
         close(sockets[0]);
@@ -177,9 +178,9 @@ static bool worker_start(struct worker *worker, struct event_base *base, struct 
         return fail_errno(failure, status, "cannot start the server");
     }
     TAILQ_INIT(&worker->waiting);
-    worker->keys = heap_zeroed(worker->workers->budget->key_count, sizeof *worker->keys);
+    worker->keys = alloc_zeroed(worker->workers->budget->key_count, sizeof *worker->keys);
     worker->event =
-        heap_check(event_new(base, worker->near, EV_READ | EV_PERSIST, on_done, worker));
+        alloc_check(event_new(base, worker->loop_socket, EV_READ | EV_PERSIST, on_done, worker));
     event_add(worker->event, NULL);
     return true;
 }
@@ -187,9 +188,9 @@ static bool worker_start(struct worker *worker, struct event_base *base, struct 
 struct workers *workers_open(struct event_base *base, struct budget *budget,
                              struct failure *failure)
 {
-    struct workers *workers = heap_zeroed(1, sizeof *workers);
+    struct workers *workers = alloc_zeroed(1, sizeof *workers);
     workers->budget = budget;
-    workers->dispatch = heap_check(event_new(base, -1, 0, on_dispatch, workers));
+    workers->dispatch = alloc_check(event_new(base, -1, 0, on_dispatch, workers));
     for (size_t i = 0; i < CLASS_COUNT; i++) {
         workers->all[i] = (struct worker){.workers = workers, .class = &classes[i]};
         if (!worker_start(&workers->all[i], base, failure)) {
@@ -206,13 +207,13 @@ void workers_close(struct workers *workers)
         return;
     for (size_t i = 0; i < CLASS_COUNT && workers->all[i].event; i++) {
         struct worker *worker = &workers->all[i];
-        shutdown(worker->near, SHUT_WR);
+        shutdown(worker->loop_socket, SHUT_WR);
         while (worker->sent > 0 && task_finish(worker, 0))
             continue;
         pthread_join(worker->thread, NULL);
         event_free(worker->event);
-        close(worker->near);
-        close(worker->far);
+        close(worker->loop_socket);
+        close(worker->thread_socket);
         free(worker->keys);
     }
     event_free(workers->dispatch);

@@ -9,15 +9,15 @@
 #include "cli/server/budget.h"
 
 struct task {
-    void (*run)(struct task *task);  /* on a worker */
-    void (*done)(struct task *task); /* on the loop, afterwards */
-    struct charge *charge;           /* its owner's, which says whose it is */
-    size_t work_bytes;               /* that are added to the charge while it runs */
-    size_t cost;                     /* its time, counted as the bytes of a JSON tree to build */
+    void (*run)(struct task *task);  /* runs on a worker thread */
+    void (*done)(struct task *task); /* runs on the event loop afterwards */
+    struct charge *charge;           /* the owner's charge, which also gives the API key */
+    size_t work_bytes;               /* added to the charge while the task runs */
+    size_t cost;                     /* its running time, in units of bytes of JSON tree built */
 
-    /* The workers' own. */
+    /* Only workers.c uses the fields below. */
     TAILQ_ENTRY(task) link;
-    struct worker *worker; /* while it waits */
+    struct worker *worker; /* set while the task waits */
     double rank_s;
 };
 
@@ -26,9 +26,9 @@ struct workers;
 /* NULL on failure. */
 struct workers *workers_open(struct event_base *base, struct budget *budget,
                              struct failure *failure);
-/* After every task that waits has been withdrawn. Accepts NULL. */
+/* Every waiting task must have been withdrawn first. Accepts NULL. */
 void workers_close(struct workers *workers);
 
 void workers_add(struct workers *workers, struct task *task);
-/* False if it has started, and `done` will then still be called. */
+/* Removes a waiting task. False if it has already started, and `done` will then still be called. */
 bool task_withdraw(struct task *task);

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "cli/base/heap.h"
+#include "cli/base/alloc.h"
 #include "cli/settings/flags.h"
 
 /* `name` is what the help calls a value, such as N, or NULL. */
@@ -12,7 +12,8 @@ static bool is_path(const char *name)
     return name && (strcmp(name, "FILE") == 0 || strcmp(name, "MODEL") == 0);
 }
 
-/* For use inside single quotes, with a backslash before each of the characters in `special`. */
+/* Escapes text for use inside single quotes, and puts a backslash before each character in
+ * `special`. */
 static char *quoted(const char *text, const char *special)
 {
     struct buffer result = {0};
@@ -46,7 +47,7 @@ static void bash_append_flags(struct buffer *script, const struct command *comma
     buffer_format(script, "' ;;\n");
 }
 
-/* Bash makes three words of --name=value. */
+/* Bash splits --name=value into three words. */
 char *completion_for_bash(const struct command *const *commands)
 {
     struct buffer script = {0};

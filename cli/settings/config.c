@@ -13,14 +13,14 @@ static bool apply_value(const struct flag *flag, struct settings *settings, cons
         return flag_set(flag, settings, text, failure);
     /* A device may be a number, but it has to be kept as text. */
     if (flag->kind == FLAG_TEXT && json_is_integer(value)) {
-        json_t *digits = heap_check(json_sprintf("%lld", json_integer_value(value)));
+        json_t *digits = alloc_check(json_sprintf("%lld", json_integer_value(value)));
         json_array_append_new(settings->config, digits);
         return flag_set(flag, settings, json_string_value(digits), failure);
     }
     if (flag->kind == FLAG_TEXT || flag->kind == FLAG_LIST)
         return fail_usage(failure, "expected a string");
-    SCOPED char *spelt = json_is_real(value) ? heap_format("%.15g", json_real_value(value))
-                                             : heap_check(json_dumps(value, JSON_ENCODE_ANY));
+    SCOPED char *spelt = json_is_real(value) ? alloc_format("%.15g", json_real_value(value))
+                                             : alloc_check(json_dumps(value, JSON_ENCODE_ANY));
     return flag_set(flag, settings, spelt, failure);
 }
 
@@ -39,7 +39,7 @@ static bool apply_values(const struct flag *flag, struct settings *settings, con
 static bool apply_object(struct settings *settings, json_t *object, struct failure *failure)
 {
     const struct command *command = settings->command;
-    bool seen[SETTINGS_MOST_FLAGS] = {0};
+    bool seen[SETTINGS_MAX_FLAGS] = {0};
     const char *key;
     json_t *value;
     json_object_foreach(object, key, value)
@@ -74,7 +74,7 @@ bool config_apply(struct settings *settings, struct failure *failure)
     json_t *object = was_read ? json_parse_object(text.bytes, text.size, failure) : NULL;
     buffer_free(&text);
     if (object) {
-        settings->config = heap_check(json_pack("[o]", object));
+        settings->config = alloc_check(json_pack("[o]", object));
         if (apply_object(settings, object, failure))
             return true;
     }

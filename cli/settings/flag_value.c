@@ -1,4 +1,4 @@
-/* How each kind of flag's value is read from text, and spelt again. */
+/* Parses each kind of flag's value from text, and formats it again. */
 #include "cli/settings/flags.h"
 
 #include <ctype.h>
@@ -8,7 +8,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "cli/base/heap.h"
+#include "cli/base/alloc.h"
 
 /* As in coreutils: K and KiB are 1024, and KB is 1000. NaN for anything else. */
 static double unit_bytes(const char *unit)
@@ -29,7 +29,8 @@ static bool read_number(const struct flag *flag, const char *text, double *numbe
 {
     char *rest;
     *number = strtod(text, &rest);
-    /* "8.192" may be 8192 with a separator, so bytes, like counts, have no fraction. */
+    /* "8.192" may be 8192 with a thousands separator, so a count or a size in bytes may not have a
+     * fraction. */
     bool is_whole = rest == text + strspn(text, "0123456789");
     bool ok = rest != text;
     if (flag->kind == FLAG_SIZE) {
@@ -107,7 +108,7 @@ static char *size_spell(uint64_t bytes)
     size_t unit = 0;
     for (; bytes && bytes % 1024 == 0 && unit + 1 < sizeof units / sizeof *units; unit++)
         bytes /= 1024;
-    return heap_format("%llu%s", (unsigned long long)bytes, units[unit]);
+    return alloc_format("%llu%s", (unsigned long long)bytes, units[unit]);
 }
 
 char *flag_spell(const struct flag *flag, const struct settings *settings)
@@ -115,16 +116,16 @@ char *flag_spell(const struct flag *flag, const struct settings *settings)
     const void *value = (const char *)settings + flag->offset;
     switch (flag->kind) {
     case FLAG_SWITCH:
-        return heap_format(*(const bool *)value ? "true" : "false");
+        return alloc_format(*(const bool *)value ? "true" : "false");
     case FLAG_TEXT:
-        return heap_format("%s", *(const char *const *)value);
+        return alloc_format("%s", *(const char *const *)value);
     case FLAG_COUNT:
-        return heap_format("%u", *(const uint32_t *)value);
+        return alloc_format("%u", *(const uint32_t *)value);
     case FLAG_SIZE:
         return size_spell(*(const uint64_t *)value);
     case FLAG_DOUBLE:
         /* A recovery window of 0 is stored as -1. */
-        return heap_format("%.15g", fmax(*(const double *)value, flag->min));
+        return alloc_format("%.15g", fmax(*(const double *)value, flag->min));
     default:
         return NULL;
     }

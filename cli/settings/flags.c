@@ -80,7 +80,7 @@ const struct flag flags[] = {
     {"log-file", "FILE", "Append the log here, with times, and not to stderr", GROUP_SERVER,
      TEXT(server.log_path)},
     {"log-file-size", "SIZE", "At which it becomes FILE.1, and a new one begins", GROUP_SERVER,
-     SIZE(server.log_rotation.most_bytes, 1)},
+     SIZE(server.log_rotation.max_bytes, 1)},
     {"log-files", "N", "Old ones to keep. Default: 10", GROUP_SERVER, .kind = FLAG_COUNT,
      AT(server.log_rotation.old_files), .min = 1, .max = 1000},
 
@@ -191,7 +191,7 @@ const struct flag flags[] = {
     {0},
 };
 
-_Static_assert(sizeof flags / sizeof *flags <= SETTINGS_MOST_FLAGS, "each has a place in `given`");
+_Static_assert(sizeof flags / sizeof *flags <= SETTINGS_MAX_FLAGS, "each has a place in `given`");
 
 const struct flag_heading flag_headings[] = {
     {GROUP_SERVER, "The server"},

@@ -23,7 +23,7 @@ struct flag {
     size_t offset; /* in struct settings */
     double min;
     double max;
-    const char *choices; /* the words to complete a value with, between spaces; or NULL */
+    const char *choices; /* the values that a shell completes, separated by spaces; or NULL */
     char letter;
     bool is_command_line_only;
 };
@@ -36,7 +36,7 @@ struct flag_heading {
     const char *title;
 };
 
-/* The groups, in the order that they are shown in. Ends with one whose title is NULL. */
+/* The groups, in the order in which they are shown. Ends with one whose title is NULL. */
 extern const struct flag_heading flag_headings[];
 
 /* Names may have '_' for '-'. */
@@ -49,5 +49,6 @@ bool flag_was_given(const struct flag *flag, const struct settings *settings);
 bool flag_set(const struct flag *flag, struct settings *settings, const char *text,
               struct failure *failure);
 
-/* The reverse, for a flag that is set, as text to free. NULL for kinds that no engine flag has. */
+/* Formats the value of a flag that is set. The caller frees the result. NULL for the kinds that no
+ * engine flag has. */
 char *flag_spell(const struct flag *flag, const struct settings *settings);

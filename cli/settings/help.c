@@ -1,14 +1,14 @@
 /* Lays out the help from the tables of commands and flags. */
 #include "cli/settings/help.h"
 
-#include "cli/base/heap.h"
+#include "cli/base/alloc.h"
 #include "cli/settings/flags.h"
 
 char *help_synopsis(const struct command *command)
 {
     if (command->operand)
-        return heap_format("%s [MODEL] [%s]", command->name, command->operand);
-    return heap_format("%s [MODEL]", command->name);
+        return alloc_format("%s [MODEL] [%s]", command->name, command->operand);
+    return alloc_format("%s [MODEL]", command->name);
 }
 
 char *help_for_program(const struct command *const *commands)
@@ -36,8 +36,8 @@ static void append_group(struct buffer *text, enum flag_group group, const char 
         if (flag->group != group)
             continue;
         const char *value_name = flag->value_name ? flag->value_name : "";
-        SCOPED char *usage = flag->letter ? heap_format("-%c, --%s", flag->letter, flag->name)
-                                          : heap_format("--%s %s", flag->name, value_name);
+        SCOPED char *usage = flag->letter ? alloc_format("-%c, --%s", flag->letter, flag->name)
+                                          : alloc_format("--%s %s", flag->name, value_name);
         buffer_format(text, "\n  %-24s %s", usage, flag->help);
     }
 }

@@ -1,7 +1,7 @@
 /* Lays out the man page from the tables of commands and flags. */
 #include "cli/settings/manual.h"
 
-#include "cli/base/heap.h"
+#include "cli/base/alloc.h"
 #include "cli/settings/flags.h"
 #include "cli/settings/help.h"
 
@@ -51,7 +51,7 @@ static void append_lines(struct buffer *page, const char *text)
 static void append_command(struct buffer *page, const struct command *command)
 {
     SCOPED char *usage = help_synopsis(command);
-    SCOPED char *about = heap_format("%s.\n%s", command->summary, command->details);
+    SCOPED char *about = alloc_format("%s.\n%s", command->summary, command->details);
     buffer_format(page, ".TP\n.B troupe %s\n", usage);
     append_lines(page, about);
 }

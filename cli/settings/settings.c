@@ -14,7 +14,7 @@
 static const struct flag *find_flag(const struct command *command, const char *argument,
                                     struct failure *failure)
 {
-    SCOPED char *typed = heap_format("%.*s", (int)strcspn(argument, "="), argument);
+    SCOPED char *typed = alloc_format("%.*s", (int)strcspn(argument, "="), argument);
     const struct flag *found = typed[1] == '-' ? flag_find(typed + 2) : NULL;
     for (const struct flag *flag = flags; flag->name; flag++) {
         if (flag->letter && flag->letter == typed[1] && !typed[2])
@@ -65,34 +65,34 @@ static bool place_operands(struct settings *settings, const char *const *operand
     return true;
 }
 
-/* Without the white space that an editor or `echo` leaves after it. */
+/* Trailing white space, which an editor or `echo` leaves, is removed. */
 static bool read_cluster_key(struct settings *settings, struct failure *failure)
 {
     enum {
-        MOST_BYTES = 4096
+        MAX_BYTES = 4096
     };
     const char *path = settings->cluster_key_path;
     const char *variable = getenv("TROUPE_CLUSTER_KEY");
     if (!path && !(variable && *variable))
         return true;
-    char *key = settings->cluster_key = heap_zeroed(MOST_BYTES + 2, 1);
+    char *key = settings->cluster_key = alloc_zeroed(MAX_BYTES + 2, 1);
     size_t size;
     if (path) {
         FILE *file = fopen(path, "re");
-        size = file ? fread(key, 1, MOST_BYTES + 1, file) : 0;
+        size = file ? fread(key, 1, MAX_BYTES + 1, file) : 0;
         int number = !file || ferror(file) ? errno : 0;
         if (file)
             fclose(file);
         if (number)
             return fail_errno(failure, number, "--cluster-key-file: %s", path);
     } else {
-        size = (size_t)snprintf(key, MOST_BYTES + 2, "%s", variable);
+        size = (size_t)snprintf(key, MAX_BYTES + 2, "%s", variable);
     }
-    if (size > MOST_BYTES || strlen(key) != size)
+    if (size > MAX_BYTES || strlen(key) != size)
         return fail_usage(failure,
                           "the cluster key must be text of %d bytes at most. Make one "
                           "with `openssl rand -hex 32`",
-                          MOST_BYTES);
+                          MAX_BYTES);
     while (size > 0 && strchr(" \t\r\n", key[size - 1]))
         key[--size] = '\0';
     settings->options.cluster_key = key;
@@ -132,7 +132,7 @@ bool settings_parse(struct settings *settings, const struct command *command, ch
                    .drain_timeout_s = 30,
                    .log_rotation.old_files = 10},
     };
-    const char *operands[4] = {0}; /* the model, one more, the first in excess, and the end */
+    const char *operands[4] = {0}; /* the model, the operand, the first extra argument, and NULL */
     size_t operand_count = 0;
     bool takes_flags = true;
     for (; *arguments && !settings->help && !settings->version; arguments++) {
@@ -153,7 +153,7 @@ bool settings_parse(struct settings *settings, const struct command *command, ch
         return false;
     if (!settings->options.model)
         settings->options.model = DEFAULT_MODEL;
-    /* To the library, 0 is the default. */
+    /* The library reads 0 as "default", and a negative window as none. */
     double *window_s = &settings->options.recovery_window_s;
     if (settings_gave(settings, window_s) && *window_s == 0)
         *window_s = -1;

@@ -23,7 +23,8 @@ enum flag_group {
     GROUP_TLS = 1 << 12,
     GROUP_BATCH = 1 << 13,
     GROUPS_OPENING =
-        GROUP_CHAT | GROUP_ENGINE | GROUP_RANKS, /* of every command that opens a model */
+        /* The groups of every command that opens a model. */
+        GROUP_CHAT | GROUP_ENGINE | GROUP_RANKS,
 };
 
 struct settings;
@@ -76,7 +77,7 @@ struct server_settings {
 };
 
 enum {
-    SETTINGS_MOST_FLAGS = 128,
+    SETTINGS_MAX_FLAGS = 128,
 };
 
 struct settings {
@@ -85,19 +86,19 @@ struct settings {
     troupe_options options; /* `model` is as the user wrote it */
     const char *stats_path;
     const char *chat_template_path;
-    char *chat_template; /* as read from there */
+    char *chat_template; /* the contents of that file */
     const char *cluster_key_path;
-    char *cluster_key; /* as read from there */
+    char *cluster_key; /* from that file, or from TROUPE_CLUSTER_KEY */
     bool no_launcher;
 
     struct server_settings server;
 
-    const char *output_path; /* of `batch` */
+    const char *output_path; /* for `batch` */
 
     const char *hostfile_path;
     uint64_t device_bytes;
 
-    troupe_request request; /* the limit of `run`, and sampling */
+    troupe_request request; /* holds --max-tokens and the sampling flags */
     struct text_list stop;
     const char *system;
     bool raw;
@@ -112,8 +113,8 @@ struct settings {
     bool help;
     bool version;
 
-    bool given[SETTINGS_MOST_FLAGS]; /* by flag */
-    json_t *config;                  /* owns the strings that came from the config file */
+    bool given[SETTINGS_MAX_FLAGS]; /* indexed like `flags` */
+    json_t *config;                 /* owns the strings that came from the config file */
 };
 
 /* `arguments` follow the command's name, and end with NULL. Free the settings even on failure. */
@@ -121,7 +122,7 @@ bool settings_parse(struct settings *settings, const struct command *command, ch
                     struct failure *failure);
 void settings_free(struct settings *settings);
 
-/* The request that the flags describe, without an input. What they leave unsaid is zero. */
+/* The request that the flags describe, without an input. Fields that no flag sets are zero. */
 troupe_request settings_request(const struct settings *settings);
 
 /* Whether the user set the flag that is stored at `member`. */

@@ -1,14 +1,14 @@
-/* Sets a run against the least time in which the device could have done its work. */
+/* Compares a run with the least time in which the device could have done its work. */
 #pragma once
 
 #include "cli/bench/load.h"
 
-/* The least time over the time taken. Each is NaN where the ceilings are, or where the run does not
- * settle it. */
+/* The least possible time divided by the time taken. A share is NaN if the ceilings are NaN, or if
+ * the run does not determine it. */
 struct shares {
-    double prefill; /* of the time in which a request awaited its first token */
-    double decode;  /* of the time in which none did */
-    double output;  /* of the whole run */
+    double prefill; /* for the time in which some request awaited its first token */
+    double decode;  /* for the time in which no request did */
+    double output;  /* for the whole run */
 };
 
 struct shares shares_of(const struct session *session, const struct measurement *measured,

@@ -1,4 +1,4 @@
-/* The forms that an answer takes on a connection. */
+/* Writes HTTP responses to a connection: whole, chunked, or as an error. */
 #include <event2/buffer.h>
 #include <string.h>
 
@@ -8,17 +8,17 @@ enum {
     BLOCKED_BYTES = 32 << 10,
 };
 
-void connection_answer(struct connection *c, int status, const char *headers, const char *body,
-                       size_t size)
+void connection_respond(struct connection *c, int status, const char *headers, const char *body,
+                        size_t size)
 {
-    SCOPED char *framing = heap_format("Content-Length: %zu\r\n", size);
+    SCOPED char *framing = alloc_format("Content-Length: %zu\r\n", size);
     connection_send_head(c, status, headers, framing);
     if (!c->request.path || c->request.method != HTTP_HEAD)
         bufferevent_write(c->events, body, size);
-    connection_end_answer(c);
+    connection_end_response(c);
 }
 
-void connection_answer_json(struct connection *c, int status, json_t *body)
+void connection_respond_json(struct connection *c, int status, json_t *body)
 {
     const char *code = json_string_value(json_object_get(json_object_get(body, "error"), "code"));
     if (code)
@@ -30,20 +30,20 @@ void connection_answer_json(struct connection *c, int status, json_t *body)
                               "WWW-Authenticate: Basic realm=\"Troupe\"\r\n"
                                         : JSON_HEADERS "WWW-Authenticate: Bearer\r\n";
     SCOPED char *text = json_to_text(body, JSON_COMPACT);
-    connection_answer(c, status, headers, text, strlen(text));
+    connection_respond(c, status, headers, text, strlen(text));
 }
 
-void connection_answer_buffer(struct connection *c, struct evbuffer *body)
+void connection_respond_buffer(struct connection *c, struct evbuffer *body)
 {
-    SCOPED char *framing = heap_format("Content-Length: %zu\r\n", evbuffer_get_length(body));
+    SCOPED char *framing = alloc_format("Content-Length: %zu\r\n", evbuffer_get_length(body));
     connection_send_head(c, HTTP_OK, JSON_HEADERS, framing);
     bufferevent_write_buffer(c->events, body);
-    connection_end_answer(c);
+    connection_end_response(c);
 }
 
 void connection_fail(struct connection *c, const struct failure *failure)
 {
-    connection_answer_json(c, openai_error_status(failure), openai_error_body(failure));
+    connection_respond_json(c, openai_error_status(failure), openai_error_body(failure));
 }
 
 void connection_refuse(struct connection *c, int status, const char *code, const char *format, ...)
@@ -53,7 +53,7 @@ void connection_refuse(struct connection *c, int status, const char *code, const
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    connection_answer_json(c, status, openai_refusal_body(status, code, message));
+    connection_respond_json(c, status, openai_refusal_body(status, code, message));
 }
 
 void connection_body_begin(struct connection *c, const char *headers)
@@ -67,7 +67,7 @@ void connection_body_send(struct connection *c, const char *bytes, size_t size)
     struct evbuffer *output = bufferevent_get_output(c->events);
     if (c->is_chunked)
         evbuffer_add_printf(output, "%zx\r\n", size);
-    heap_check(evbuffer_add(output, bytes, size) == 0 ? c : NULL);
+    alloc_check(evbuffer_add(output, bytes, size) == 0 ? c : NULL);
     if (c->is_chunked)
         evbuffer_add(output, "\r\n", 2);
 }
@@ -76,7 +76,7 @@ void connection_body_end(struct connection *c)
 {
     if (c->is_chunked)
         evbuffer_add_printf(bufferevent_get_output(c->events), "0\r\n\r\n");
-    connection_end_answer(c);
+    connection_end_response(c);
 }
 
 bool connection_is_blocked(const struct connection *c)

@@ -1,5 +1,5 @@
-/* Every rank must have a place. */
-#include "cli/cluster/division.h"
+/* Checks that the ranks divide evenly among the replicas. */
+#include "cli/cluster/replicas.h"
 
 bool ranks_divide(troupe_options *options, uint32_t count, const char *source, const char *remedy,
                   struct failure *failure)

@@ -1,4 +1,4 @@
-/* The fields that say what form the output must take. */
+/* The request fields that constrain the output: schemas, choices and tool_choice. */
 #pragma once
 
 #include "cli/openai/fields.h"

@@ -1,5 +1,5 @@
-/* Allocation that cannot fail, and the growable buffer. */
-#include "cli/base/heap.h"
+/* Allocates memory, or exits. */
+#include "cli/base/alloc.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-void *heap_check(void *pointer)
+void *alloc_check(void *pointer)
 {
     if (!pointer) {
         fputs("troupe: error: out of host memory\n", stderr);
@@ -16,18 +16,18 @@ void *heap_check(void *pointer)
     return pointer;
 }
 
-void *heap_zeroed(size_t count, size_t size)
+void *alloc_zeroed(size_t count, size_t size)
 {
-    return heap_check(calloc(count ? count : 1, size));
+    return alloc_check(calloc(count ? count : 1, size));
 }
 
 static char *format_arguments(const char *format, va_list arguments)
 {
     char *string;
-    return heap_check(vasprintf(&string, format, arguments) < 0 ? NULL : string);
+    return alloc_check(vasprintf(&string, format, arguments) < 0 ? NULL : string);
 }
 
-char *heap_format(const char *format, ...)
+char *alloc_format(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -36,7 +36,7 @@ char *heap_format(const char *format, ...)
     return string;
 }
 
-void heap_free_string(char **string)
+void alloc_free_string(char **string)
 {
     free(*string);
 }
@@ -46,7 +46,7 @@ void buffer_append(struct buffer *buffer, const void *bytes, size_t size)
     size_t needed = buffer->size + size + 1;
     if (needed > buffer->capacity) {
         buffer->capacity = needed + needed / 2;
-        buffer->bytes = heap_check(realloc(buffer->bytes, buffer->capacity));
+        buffer->bytes = alloc_check(realloc(buffer->bytes, buffer->capacity));
     }
     if (size)
         memcpy(buffer->bytes + buffer->size, bytes, size);
@@ -61,7 +61,7 @@ void buffer_append_text(struct buffer *buffer, const char *text)
 
 void buffer_vformat(struct buffer *buffer, const char *format, va_list arguments)
 {
-    char brief[256]; /* which saves an allocation for each number in a reply */
+    char brief[256]; /* avoids an allocation for each number in a reply */
     va_list copy;
     va_copy(copy, arguments);
     size_t size = (size_t)vsnprintf(brief, sizeof brief, format, copy);

@@ -1,14 +1,14 @@
-/* Finds the leader's host and port, and the address on which it can be reached there. */
-#include "cli/cluster/meeting.h"
+/* Derives the leader's host and port, and the address that the leader must listen on. */
+#include "cli/cluster/rendezvous.h"
 
 #include <arpa/inet.h>
 #include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/base/heap.h"
+#include "cli/base/alloc.h"
 
-/* Below the ports that the system deals out, and below torchrun's 29400 and 29500. */
+/* Below the kernel's ephemeral ports, and below torchrun's 29400 and 29500. */
 enum {
     FIRST_PORT = 20000,
     PORT_COUNT = 9000,
@@ -19,12 +19,12 @@ struct resolution {
     bool is_ipv6_only;
 };
 
-char *meeting_join(const char *host, const char *port)
+char *host_port_join(const char *host, const char *port)
 {
-    return heap_format(strchr(host, ':') ? "[%s]:%s" : "%s:%s", host, port);
+    return alloc_format(strchr(host, ':') ? "[%s]:%s" : "%s:%s", host, port);
 }
 
-/* Jobs that share a host thus seldom share a port. */
+/* Hashes the job's identity, so jobs that share a host seldom share a port. */
 static char *port_derive(const struct launcher *launcher)
 {
     uint32_t hash = 0;
@@ -35,13 +35,13 @@ static char *port_derive(const struct launcher *launcher)
     const char *store = launch_variable("MASTER_PORT");
     if (store && strtoul(store, NULL, 10) == FIRST_PORT + hash)
         hash = (hash + 1) % PORT_COUNT;
-    return heap_format("%u", FIRST_PORT + hash);
+    return alloc_format("%u", FIRST_PORT + hash);
 }
 
 /* "rack[2-3]n[07,09],other" starts with rack2n07. */
 static char *nodes_first(const char *list)
 {
-    char *host = heap_zeroed(strlen(list) + 1, 1);
+    char *host = alloc_zeroed(strlen(list) + 1, 1);
     for (char *end = host; *list && *list != ',';) {
         if (*list != '[') {
             *end++ = *list++;
@@ -59,9 +59,9 @@ static char *host_derive(const struct launch *launch, struct failure *failure)
     const char *named = launch_variable("MASTER_ADDR");
     const char *nodes = launch_variable(launch->launcher->nodes);
     if (launch->local_size == launch->size)
-        return heap_format("127.0.0.1");
+        return alloc_format("127.0.0.1");
     if (named || nodes)
-        return named ? heap_format("%s", named) : nodes_first(nodes);
+        return named ? alloc_format("%s", named) : nodes_first(nodes);
     (void)fail_usage(failure,
                      "%s started %u ranks, but does not say where rank 0 is. Give --listen "
                      "HOST:PORT, with the name or address of its host",
@@ -94,15 +94,16 @@ static struct resolution host_resolve(const char *host)
     return found;
 }
 
-/* Debian gives a host's own name the address 127.0.1.1, where no other host would find it. And a
- * launcher's name for the host may be a service's, or have no address yet. */
+/* The leader listens on every interface in two cases. Debian resolves a host's own name to
+ * 127.0.1.1, which no other host can reach. And the name that a launcher gives may belong to a
+ * service, or have no address yet. */
 static char *listener_address(const struct launch *launch, const char *host, const char *port,
                               bool is_derived)
 {
     struct resolution found = host_resolve(host);
     bool is_unreachable = !is_literal(host) && launch->local_size != launch->size;
     bool takes_all = found.has_loopback ? is_unreachable : is_derived;
-    return meeting_join(!takes_all ? host : found.is_ipv6_only ? "::" : "0.0.0.0", port);
+    return host_port_join(!takes_all ? host : found.is_ipv6_only ? "::" : "0.0.0.0", port);
 }
 
 static char *given_address(const struct launch *launch, const char *listen, struct failure *failure)
@@ -114,16 +115,17 @@ static char *given_address(const struct launch *launch, const char *listen, stru
         (void)fail_usage(failure, "--listen is \"%s\", but must be HOST:PORT", listen);
         return NULL;
     }
-    SCOPED char *host = heap_format("%.*s", size - 2 * has_brackets, listen + has_brackets);
+    SCOPED char *host = alloc_format("%.*s", size - 2 * has_brackets, listen + has_brackets);
     if (strcmp(host, "0.0.0.0") != 0 && strcmp(host, "::") != 0)
-        return launch->rank ? meeting_join(host, colon + 1)
+        return launch->rank ? host_port_join(host, colon + 1)
                             : listener_address(launch, host, colon + 1, false);
-    /* The leader asks too, so that it fails with its workers rather than wait for them. */
+    /* The leader derives its host too, so that it fails when its workers do, and does not wait for
+     * them. */
     SCOPED char *leader = host_derive(launch, failure);
-    return leader ? meeting_join(launch->rank ? leader : host, colon + 1) : NULL;
+    return leader ? host_port_join(launch->rank ? leader : host, colon + 1) : NULL;
 }
 
-char *meeting_address(const struct launch *launch, const char *listen, struct failure *failure)
+char *rendezvous_address(const struct launch *launch, const char *listen, struct failure *failure)
 {
     if (listen)
         return given_address(launch, listen, failure);
@@ -131,5 +133,5 @@ char *meeting_address(const struct launch *launch, const char *listen, struct fa
     if (!host)
         return NULL;
     SCOPED char *port = port_derive(launch->launcher);
-    return launch->rank ? meeting_join(host, port) : listener_address(launch, host, port, true);
+    return launch->rank ? host_port_join(host, port) : listener_address(launch, host, port, true);
 }

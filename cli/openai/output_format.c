@@ -1,10 +1,10 @@
-/* OpenAI's fields, and both of vLLM's spellings. The library judges the schemas themselves.
- * Always: a key is applied, or cannot change the form, or is refused by name. */
-#include "cli/openai/form_fields.h"
+/* Reads OpenAI's fields, and both of vLLM's spellings. The library validates the schemas.
+ * Always: a key is applied, or cannot change the output's format, or is refused by name. */
+#include "cli/openai/output_format.h"
 
 #include <string.h>
 
-#include "cli/base/heap.h"
+#include "cli/base/alloc.h"
 
 static bool text_is(const json_t *value, const char *text)
 {
@@ -18,7 +18,8 @@ static json_t *member_get(const json_t *object, const char *key)
     return json_is_null(member) ? NULL : member;
 }
 
-/* Refuses any member but those in `known`, which ends in NULL. `place` names the object. */
+/* Refuses any member that is not in `known`, which ends in NULL. `place` names the object in the
+ * message. */
 static bool keys_check(json_t *object, const char *const *known, const char *name,
                        const char *place, struct failure *failure)
 {
@@ -70,8 +71,8 @@ bool field_read_tool_choice(struct openai_request *parsed, const char *name, jso
                       "\"function\", \"function\": {\"name\": ...}}");
 }
 
-static bool form_is_free(const struct openai_request *parsed, const char *name,
-                         struct failure *failure)
+static bool format_is_unset(const struct openai_request *parsed, const char *name,
+                            struct failure *failure)
 {
     return (!parsed->json_schema && !parsed->one_of) ||
            fail_field(failure, name,
@@ -81,16 +82,16 @@ static bool form_is_free(const struct openai_request *parsed, const char *name,
 static bool schema_set(struct openai_request *parsed, const char *name, const char *text,
                        struct failure *failure)
 {
-    if (!form_is_free(parsed, name, failure))
+    if (!format_is_unset(parsed, name, failure))
         return false;
-    parsed->request.json_schema = parsed->json_schema = heap_format("%s", text);
+    parsed->request.json_schema = parsed->json_schema = alloc_format("%s", text);
     return true;
 }
 
 bool field_read_schema(struct openai_request *parsed, const char *name, json_t *value,
                        struct failure *failure)
 {
-    SCOPED char *text = json_is_object(value) ? heap_check(json_dumps(value, JSON_COMPACT)) : NULL;
+    SCOPED char *text = json_is_object(value) ? alloc_check(json_dumps(value, JSON_COMPACT)) : NULL;
     if (!text && !json_c_string(value))
         return fail_field(failure, name, "%s must hold a JSON schema, which is an object", name);
     return schema_set(parsed, name, text ? text : json_c_string(value), failure);
@@ -99,10 +100,10 @@ bool field_read_schema(struct openai_request *parsed, const char *name, json_t *
 bool field_read_one_of(struct openai_request *parsed, const char *name, json_t *value,
                        struct failure *failure)
 {
-    if (!form_is_free(parsed, name, failure))
+    if (!format_is_unset(parsed, name, failure))
         return false;
     size_t count = parsed->request.one_of_count = json_array_size(value);
-    parsed->request.one_of = parsed->one_of = heap_zeroed(count, sizeof *parsed->one_of);
+    parsed->request.one_of = parsed->one_of = alloc_zeroed(count, sizeof *parsed->one_of);
     bool is_valid = count > 0;
     for (size_t i = 0; is_valid && i < count; i++) {
         parsed->one_of[i] = json_c_string(json_array_get(value, i));
