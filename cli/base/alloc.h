@@ -11,25 +11,12 @@ __attribute__((returns_nonnull)) void *alloc_check(void *pointer);
 __attribute__((returns_nonnull)) void *alloc_zeroed(size_t count, size_t size);
 __attribute__((returns_nonnull)) PRINTF_LIKE(1) char *alloc_format(const char *format, ...);
 
+__attribute__((returns_nonnull, format(printf, 1, 0))) char *alloc_vformat(const char *format,
+                                                                           va_list arguments);
+
 /* jemalloc's control function. NULL in a build with sanitizers, which has no jemalloc. */
 __attribute__((weak)) int mallctl(const char *name, void *value, size_t *size, void *new_value,
                                   size_t new_size);
-
-/* Empty when zeroed. */
-struct buffer {
-    char *bytes; /* NULL until the first append; always followed by a NUL */
-    size_t size;
-    size_t capacity;
-};
-
-void buffer_append(struct buffer *buffer, const void *bytes, size_t size);
-void buffer_append_text(struct buffer *buffer, const char *text);
-PRINTF_LIKE(2) void buffer_format(struct buffer *buffer, const char *format, ...);
-__attribute__((format(printf, 2, 0))) void buffer_vformat(struct buffer *buffer, const char *format,
-                                                          va_list arguments);
-void buffer_remove(struct buffer *buffer, size_t offset, size_t size);
-/* Leaves the buffer empty and usable. */
-void buffer_free(struct buffer *buffer);
 
 /* Frees a string when its variable leaves scope: `SCOPED char *path = alloc_format(...);` */
 #define SCOPED __attribute__((cleanup(alloc_free_string)))

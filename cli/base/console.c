@@ -12,7 +12,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "cli/base/alloc.h"
+#include "cli/base/buffer.h"
 #include "cli/base/log_queue.h"
 #include "cli/base/wait.h"
 

@@ -3,7 +3,7 @@
 
 #include <iconv.h>
 
-#include "cli/base/alloc.h"
+#include "cli/base/buffer.h"
 
 enum {
     INPUT_MAX_BYTES = 64 << 20, /* the limit for one record, or for a file that is read whole */

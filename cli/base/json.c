@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/base/alloc.h"
+#include "cli/base/buffer.h"
 
 enum {
     PARSE_FLAGS = JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES | JSON_DECODE_ANY,
@@ -77,12 +77,16 @@ void json_estimate_add(struct json_estimate *estimate, const char *text, size_t 
         ['{'] = 224, ['['] = 144, ['"'] = 48, [','] = 48, [':'] = 64};
     struct json_estimate now = *estimate;
     for (size_t i = 0; i < size; i++) {
-        if (!now.is_in_string)
+        if (!json_quotes_step(&now.quotes, text[i]))
             now.tree_bytes += bytes_of[(unsigned char)text[i]];
-        now.is_in_string ^= text[i] == '"' && !now.is_escaped;
-        now.is_escaped = text[i] == '\\' && !now.is_escaped;
     }
     *estimate = now;
+}
+
+json_t *json_member(const json_t *object, const char *key)
+{
+    json_t *member = json_object_get(object, key);
+    return json_is_null(member) ? NULL : member;
 }
 
 const char *json_c_string(const json_t *value)

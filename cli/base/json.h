@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/base/failure.h"
+#include "cli/base/json_quotes.h"
 
 #include <jansson.h>
 
@@ -13,12 +14,13 @@ json_t *json_parse_object(const char *text, size_t size, struct failure *failure
  * strings. It is found without parsing, and the text may come in pieces. Start with it zeroed. */
 struct json_estimate {
     size_t tree_bytes;
-    bool is_in_string;
-    bool is_escaped;
+    struct json_quotes quotes;
 };
 
 void json_estimate_add(struct json_estimate *estimate, const char *text, size_t size);
 
+/* As json_object_get, but NULL for null too: clients send null for a field that they leave out. */
+json_t *json_member(const json_t *object, const char *key);
 /* The value of a string that holds no NUL, or else NULL. */
 const char *json_c_string(const json_t *value);
 /* If the text is not UTF-8, every byte outside ASCII becomes '?'. */

@@ -2,7 +2,7 @@
  * and lists without copying them. It then takes the text in pieces of any size. */
 #pragma once
 
-#include "cli/base/alloc.h"
+#include "cli/base/buffer.h"
 #include "cli/base/json.h"
 
 /* Appends one element of a list. It is called once for each element, in order. */

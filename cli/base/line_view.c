@@ -9,7 +9,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "cli/base/alloc.h"
+#include "cli/base/buffer.h"
 
 struct layout {
     size_t columns;

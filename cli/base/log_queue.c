@@ -8,7 +8,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "cli/base/alloc.h"
+#include "cli/base/buffer.h"
 
 enum {
     WAITING_MAX_BYTES = 512 << 10,

@@ -79,21 +79,19 @@ static bool element_scan(struct records *r)
 {
     while (r->scanned < r->input.text.size) {
         char byte = r->input.text.bytes[r->scanned];
-        if (!r->is_in_string && r->depth == 0 && (byte == ',' || byte == ']'))
+        if (!r->quotes.is_in_string && r->depth == 0 && (byte == ',' || byte == ']'))
             return true;
         r->scanned++;
         line_end_count(r, byte);
-        if (r->is_in_string) {
-            /* A line end closes any string, so a missing quote spoils only its own line. */
-            r->is_in_string = byte != '\n' && byte != '\r' && (r->is_escaped || byte != '"');
-            r->is_escaped = r->is_in_string && !r->is_escaped && byte == '\\';
-        } else if (byte == '"') {
-            r->is_in_string = true;
-        } else if (byte == '{' || byte == '[') {
+        /* A line end closes any string, so a missing quote spoils only its own line. */
+        if (byte == '\n' || byte == '\r')
+            r->quotes = (struct json_quotes){0};
+        if (json_quotes_step(&r->quotes, byte))
+            continue;
+        if (byte == '{' || byte == '[')
             r->depth++;
-        } else if ((byte == '}' || byte == ']') && r->depth > 0 && --r->depth == 0) {
+        else if ((byte == '}' || byte == ']') && r->depth > 0 && --r->depth == 0)
             return true;
-        }
     }
     return false;
 }

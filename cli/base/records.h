@@ -4,6 +4,7 @@
 #pragma once
 
 #include "cli/base/input.h"
+#include "cli/base/json_quotes.h"
 
 /* Both numbers count from 1. */
 struct record_position {
@@ -34,8 +35,7 @@ struct records {
     size_t start;
     struct record_position position; /* its `line` is 0 between records */
     uint64_t depth;
-    bool is_in_string;
-    bool is_escaped;
+    struct json_quotes quotes;
     bool is_too_long;
 };
 

@@ -1,7 +1,7 @@
 /* Puts a workload on an engine, and measures what comes back. */
 #pragma once
 
-#include "cli/base/alloc.h"
+#include "cli/base/buffer.h"
 #include "cli/commands/session.h"
 
 /* The work done in some stretches of time. */

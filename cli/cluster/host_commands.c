@@ -4,7 +4,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "cli/base/alloc.h"
+#include "cli/base/buffer.h"
 #include "cli/cluster/rendezvous.h"
 #include "cli/settings/flags.h"
 

@@ -1,7 +1,7 @@
 /* Streams the answer to a conversation, or to a raw prompt, onto stdout. */
 #pragma once
 
-#include "cli/base/alloc.h"
+#include "cli/base/buffer.h"
 #include "cli/commands/session.h"
 
 /* Whether prompts go through the chat template. */

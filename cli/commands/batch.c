@@ -14,7 +14,6 @@
 #include "cli/commands/output_file.h"
 #include "cli/commands/resume_key.h"
 #include "cli/commands/session.h"
-#include "cli/hub/hub.h"
 #include "cli/openai/reply_writer.h"
 
 enum {
@@ -288,8 +287,7 @@ static bool output_continue(struct batch *batch, struct settings settings, struc
 {
     struct output_file *output = batch->output;
     troupe_options *options = &settings.options;
-    SCOPED char *folder =
-        hub_resolve(options->model, options->random_weights ? NEED_CONFIG : NEED_WEIGHTS, failure);
+    SCOPED char *folder = session_model_folder(&settings, failure);
     if (!folder || !resume_key_of_model(folder, options, &output->model_key, failure) ||
         !output_file_resume(output, batch->records, &batch->tally, failure))
         return false;

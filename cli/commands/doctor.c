@@ -1,7 +1,7 @@
 /* `troupe doctor`: has the library check this machine or a plan, and prints what it found. */
 #include <string.h>
 
-#include "cli/base/alloc.h"
+#include "cli/base/buffer.h"
 #include "cli/base/console.h"
 #include "cli/cluster/host_commands.h"
 #include "cli/cluster/replicas.h"

@@ -149,15 +149,12 @@ uint64_t resume_key_of_record(const struct record *record)
 {
     SCOPED char *compact = alloc_zeroed(record->size + 1, 1);
     size_t size = 0;
-    bool is_in_string = false;
-    bool is_escaped = false;
+    struct json_quotes quotes = {0};
     for (size_t i = 0; i < record->size; i++) {
         char byte = record->text[i];
-        if (is_in_string || (byte != ' ' && byte != '\t' && byte != '\r' && byte != '\n'))
+        bool is_space = byte == ' ' || byte == '\t' || byte == '\r' || byte == '\n';
+        if (json_quotes_step(&quotes, byte) || !is_space)
             compact[size++] = byte;
-        if (byte == '"' && !is_escaped)
-            is_in_string = !is_in_string;
-        is_escaped = is_in_string && !is_escaped && byte == '\\';
     }
     return digest_of(compact, size);
 }

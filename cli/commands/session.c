@@ -23,6 +23,13 @@ static bool on_progress(void *context, const char *phase, uint64_t done, uint64_
     return !interrupt_signal();
 }
 
+char *session_model_folder(const struct settings *settings, struct failure *failure)
+{
+    const troupe_options *options = &settings->options;
+    return hub_resolve(options->model, options->random_weights ? NEED_CONFIG : NEED_WEIGHTS,
+                       failure);
+}
+
 troupe_options session_options(const struct settings *settings, const char *folder)
 {
     troupe_options options = settings->options;
@@ -42,9 +49,7 @@ bool session_fail(struct failure *failure, troupe_error *error)
 
 static bool open_engine(struct session *session, struct failure *failure)
 {
-    const troupe_options *asked = &session->settings->options;
-    SCOPED char *folder =
-        hub_resolve(asked->model, asked->random_weights ? NEED_CONFIG : NEED_WEIGHTS, failure);
+    SCOPED char *folder = session_model_folder(session->settings, failure);
     if (!folder)
         return false;
     troupe_options options = session_options(session->settings, folder);

@@ -24,6 +24,8 @@ bool session_run(const struct settings *settings, session_fn *work, void *contex
 /* Every statistic, by name. */
 json_t *session_stats(const struct session *session);
 
+/* Finds or downloads what an engine needs of the model. The caller frees the path. */
+char *session_model_folder(const struct settings *settings, struct failure *failure);
 /* The user's engine options, for a model in `folder`, with logs and progress sent to stderr. */
 troupe_options session_options(const struct settings *settings, const char *folder);
 

@@ -3,15 +3,12 @@
 #include "cli/base/console.h"
 #include "cli/commands/commands.h"
 #include "cli/commands/session.h"
-#include "cli/hub/hub.h"
 
 static bool work(const struct settings *settings, struct failure *failure)
 {
-    const troupe_options *asked = &settings->options;
-    if (!asked->leader)
+    if (!settings->options.leader)
         return fail_usage(failure, "a worker needs --leader HOST:PORT");
-    SCOPED char *folder =
-        hub_resolve(asked->model, asked->random_weights ? NEED_CONFIG : NEED_WEIGHTS, failure);
+    SCOPED char *folder = session_model_folder(settings, failure);
     if (!folder)
         return false;
     troupe_options options = session_options(settings, folder);

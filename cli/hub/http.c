@@ -2,14 +2,13 @@
  * itself, and each hop needs its own decision about the token. */
 #include "cli/hub/http.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-#include "cli/base/alloc.h"
+#include "cli/base/buffer.h"
 #include "cli/base/console.h"
 #include "cli/base/wait.h"
 
@@ -46,15 +45,12 @@ struct transfer {
     struct failure *failure;
 };
 
-char *http_escape(const char *text, const char *kept)
+char *http_escape(const char *text)
 {
-    struct buffer escaped = {0};
-    buffer_append(&escaped, "", 0);
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
-        bool is_plain = *at < 0x80 && (isalnum(*at) || strchr("-._~", *at) || strchr(kept, *at));
-        buffer_format(&escaped, is_plain ? "%c" : "%%%02X", *at);
-    }
-    return escaped.bytes;
+    char *escaped = alloc_check(curl_easy_escape(NULL, text, 0));
+    char *copy = alloc_format("%s", escaped);
+    curl_free(escaped);
+    return copy;
 }
 
 /* "scheme://host:port", or NULL for anything but an HTTP or HTTPS address. */

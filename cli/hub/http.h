@@ -37,4 +37,4 @@ bool http_get(struct http *http, const char *url, uint64_t offset, http_sink *si
 void http_close(struct http *http);
 
 /* Percent-encodes all but letters, digits and "-._~". The caller frees the result. */
-char *http_escape(const char *text, const char *kept);
+char *http_escape(const char *text);

@@ -6,13 +6,16 @@
 #include "cli/base/alloc.h"
 #include "cli/hub/download.h"
 
+/* Only the program's own names have a folder, which needs no escapes. */
 static char *file_url(const struct repository *repository, const char *name)
 {
     SCOPED char *revision =
-        http_escape(repository->is_pinned ? repository->cache.commit : repository->revision, "");
-    SCOPED char *file = http_escape(name, "/");
-    return alloc_format("%s/%s/resolve/%s/%s", repository->http.environment->endpoint,
-                        repository->name, revision, file);
+        http_escape(repository->is_pinned ? repository->cache.commit : repository->revision);
+    const char *slash = strrchr(name, '/');
+    int folder_size = slash ? (int)(slash + 1 - name) : 0;
+    SCOPED char *file = http_escape(name + folder_size);
+    return alloc_format("%s/%s/resolve/%s/%.*s%s", repository->http.environment->endpoint,
+                        repository->name, revision, folder_size, name, file);
 }
 
 static bool explain_refusal(const struct repository *repository,

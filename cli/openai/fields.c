@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/base/alloc.h"
+#include "cli/base/buffer.h"
 
 enum {
     MAX_PROMPTS = 2048,

@@ -1,7 +1,7 @@
 /* Accumulates the outputs of successive events. */
 #pragma once
 
-#include "cli/base/alloc.h"
+#include "cli/base/buffer.h"
 #include "cli/base/json.h"
 
 /* Empty when zeroed. */

@@ -11,13 +11,6 @@ static bool text_is(const json_t *value, const char *text)
     return json_c_string(value) && strcmp(json_c_string(value), text) == 0;
 }
 
-/* Null is the same as absent. */
-static json_t *member_get(const json_t *object, const char *key)
-{
-    json_t *member = json_object_get(object, key);
-    return json_is_null(member) ? NULL : member;
-}
-
 /* Refuses any member that is not in `known`, which ends in NULL. `place` names the object in the
  * message. */
 static bool keys_check(json_t *object, const char *const *known, const char *name,
@@ -121,9 +114,9 @@ static bool any_object_set(struct openai_request *parsed, const char *name, stru
 static bool json_format_read(struct openai_request *parsed, const char *name, json_t *format,
                              struct failure *failure)
 {
-    json_t *wrapper = member_get(format, "json_schema");
-    json_t *inner = member_get(wrapper, "schema");
-    json_t *outer = member_get(format, "schema");
+    json_t *wrapper = json_member(format, "json_schema");
+    json_t *inner = json_member(wrapper, "schema");
+    json_t *outer = json_member(format, "schema");
     if (wrapper && !inner)
         return fail_field(failure, name, "response_format.json_schema must hold a \"schema\"");
     if (!keys_check(format, KEYS("type", "json_schema", "schema", "name", "description", "strict"),
@@ -154,9 +147,9 @@ bool field_read_response_format(struct openai_request *parsed, const char *name,
 bool field_read_structured_outputs(struct openai_request *parsed, const char *name, json_t *value,
                                    struct failure *failure)
 {
-    json_t *schema = member_get(value, "json");
-    json_t *choices = member_get(value, "choice");
-    json_t *any_object = member_get(value, "json_object");
+    json_t *schema = json_member(value, "json");
+    json_t *choices = json_member(value, "choice");
+    json_t *any_object = json_member(value, "json_object");
     if (!keys_check(value, KEYS("json", "choice", "json_object"), name, name, failure))
         return false;
     if (!!schema + !!choices + !!any_object != 1 || (any_object && !json_is_true(any_object)))

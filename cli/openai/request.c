@@ -289,13 +289,6 @@ static bool read_field(struct openai_request *parsed, const struct field *field,
     return true;
 }
 
-/* Clients send null for a field that they leave out. */
-static json_t *given(const struct openai_request *parsed, const char *name)
-{
-    json_t *value = json_object_get(parsed->body, name);
-    return json_is_null(value) ? NULL : value;
-}
-
 static bool check_name(const char *name, struct failure *failure)
 {
     struct spelling spelling = {.typed = name};
@@ -320,11 +313,11 @@ static bool read_body(struct openai_request *parsed, struct failure *failure)
         if (!json_is_null(value) && !check_name(name, failure))
             return false;
     }
-    parsed->options.is_chat = given(parsed, "messages");
-    if (parsed->options.is_chat == !!given(parsed, "prompt"))
+    parsed->options.is_chat = json_member(parsed->body, "messages");
+    if (parsed->options.is_chat == !!json_member(parsed->body, "prompt"))
         return fail_field(failure, "prompt", "give exactly one of prompt and messages");
     for (size_t i = 0; i < FIELD_COUNT; i++) {
-        value = given(parsed, fields[i].name);
+        value = json_member(parsed->body, fields[i].name);
         if (value && !read_field(parsed, &fields[i], value, failure))
             return false;
     }
@@ -336,7 +329,7 @@ static bool join_fields(struct openai_request *parsed, struct failure *failure)
     troupe_request *request = &parsed->request;
     struct reply_options *options = &parsed->options;
     /* A top_p of 0 keeps the likeliest token alone, where the library would read it as "off". */
-    if (given(parsed, "top_p") && request->top_p < FLT_MIN)
+    if (json_member(parsed->body, "top_p") && request->top_p < FLT_MIN)
         request->top_k = 1;
     if (options->has_echo && options->is_chat)
         return fail_field(failure, "echo", "echo goes with prompt, not with messages");

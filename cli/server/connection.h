@@ -14,7 +14,7 @@
 #include <http_parser.h>
 #include <sys/queue.h>
 
-#include "cli/base/alloc.h"
+#include "cli/base/buffer.h"
 #include "cli/openai/errors.h"
 #include "cli/server/budget.h"
 #include "cli/server/quota.h"

@@ -120,8 +120,7 @@ static bool request_prepare(struct post_request *post)
 
 static bool input_require(struct post_request *post, const json_t *body, const char *name)
 {
-    const json_t *given = json_object_get(body, name);
-    return (given && !json_is_null(given)) ||
+    return json_member(body, name) ||
            fail_field(&post->failure, name, "this route needs the field \"%s\"", name);
 }
 

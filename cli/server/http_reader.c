@@ -3,6 +3,7 @@
 #include "cli/server/http_reader.h"
 
 #include <ctype.h>
+#include <curl/curl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -106,14 +107,12 @@ static char *path_read(const struct buffer *target)
         return alloc_format("%s", "");
     char *path = alloc_format("%.*s", (int)url.field_data[UF_PATH].len,
                               target->bytes + url.field_data[UF_PATH].off);
-    char *to = path;
-    for (const char *from = path; *from; from++) {
-        bool is_escape = from[0] == '%' && isxdigit((unsigned char)from[1]) &&
-                         isxdigit((unsigned char)from[2]) && strncmp(from, "%00", 3) != 0;
-        *to++ = (char)(is_escape ? strtol((char[]){from[1], from[2], '\0'}, NULL, 16) : *from);
-        from += is_escape ? 2 : 0;
+    /* A NUL would cut the path short, so a path with one stays encoded. */
+    if (!strstr(path, "%00")) {
+        char *decoded = alloc_check(curl_easy_unescape(NULL, path, 0, NULL));
+        memcpy(path, decoded, strlen(decoded) + 1);
+        curl_free(decoded);
     }
-    *to = '\0';
     return path;
 }
 

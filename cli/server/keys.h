@@ -3,7 +3,7 @@
 
 #include <openssl/sha.h>
 
-#include "cli/base/alloc.h"
+#include "cli/base/buffer.h"
 #include "cli/settings/settings.h"
 
 /* Collects the keys of --api-key, and the comma-separated keys of TROUPE_API_KEY. Each is kept as

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "cli/base/alloc.h"
+#include "cli/base/buffer.h"
 #include "cli/settings/flags.h"
 
 /* `name` is what the help calls a value, such as N, or NULL. */

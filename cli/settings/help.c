@@ -1,7 +1,7 @@
 /* Lays out the help from the tables of commands and flags. */
 #include "cli/settings/help.h"
 
-#include "cli/base/alloc.h"
+#include "cli/base/buffer.h"
 #include "cli/settings/flags.h"
 
 char *help_synopsis(const struct command *command)

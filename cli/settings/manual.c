@@ -1,7 +1,7 @@
 /* Lays out the man page from the tables of commands and flags. */
 #include "cli/settings/manual.h"
 
-#include "cli/base/alloc.h"
+#include "cli/base/buffer.h"
 #include "cli/settings/flags.h"
 #include "cli/settings/help.h"
 
