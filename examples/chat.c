@@ -15,7 +15,7 @@ enum {
     MAX_TOKENS = 64,
 };
 
-/* Questions and answers by turns. It owns their text. */
+/* Questions and answers, alternating. It owns their text. */
 struct history {
     troupe_message messages[MAX_MESSAGES];
     size_t count;

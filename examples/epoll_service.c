@@ -22,7 +22,7 @@ enum {
     MAX_TOKENS = 256,
 };
 
-/* Once it has a request, only that request's FINISHED closes it. */
+/* Once a client has a request, only that request's FINISHED closes its socket. */
 struct client {
     int socket;
     troupe_id id;

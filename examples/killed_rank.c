@@ -24,7 +24,7 @@ static void check(const troupe_error *error)
     }
 }
 
-/* Shows the engine's account of the loss. Only the log says which process there is to kill. */
+/* Prints the engine's log of the loss. Only the log says which process to kill. */
 static void on_log(void *victim, troupe_log_level level, const char *message)
 {
     static const char name[] = "rank 1 (process ";

@@ -13,7 +13,7 @@ enum {
     ANSWER_TOKENS = 40,
 };
 
-/* What the stages share, and only read. An item's tag is the index of its question. */
+/* The stages share this, and only read it. An item's tag is the index of its question. */
 struct job {
     troupe_engine *drafter;
     troupe_engine *reviewer;
@@ -56,7 +56,7 @@ static void review(void *state, troupe_stage *stage, const troupe_item *answer)
                               .message_count = 3,
                               .one_of = verdicts,
                               .one_of_count = 2};
-    /* The draft comes back with the verdict, as its note. */
+    /* The draft is the request's note, so it comes back with the verdict. */
     troupe_stage_submit(stage, job->reviewer, &request, answer->tag, answer->data,
                         answer->data_size);
 }
@@ -110,7 +110,7 @@ static troupe_status job_run(struct job *job, troupe_error **error)
     if (troupe_pipeline_open(&options, &pipeline, error) != TROUPE_OK)
         return (*error)->status;
 
-    /* This thread both sends and reads, so it reads between its tries. */
+    /* This thread both sends and reads, so it reads between attempts to send. */
     troupe_status status = TROUPE_OK;
     for (uint64_t i = 0; job->questions[i] && (status == TROUPE_OK || status == TROUPE_BUSY);) {
         const char *question = job->questions[i];

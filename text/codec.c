@@ -15,12 +15,13 @@ struct codec {
     struct tokenizer *tokenizer;
     struct chat_template *template; /* or NULL */
     struct template_traits traits;
-    struct template_traits traits_with_tools; /* for which a model may have another template */
+    struct template_traits traits_with_tools; /* a model may have a separate template for tools */
     struct reply_markup markup;
     bool trusts_control_tokens;
 };
 
-/* A template that is replaced still shows which tokens the model takes for role markers. */
+/* The model's own template is loaded even if it will be replaced, because it shows which tokens the
+ * model takes for role markers. */
 static bool template_replace(struct codec *codec, const char *folder, const char *source,
                              struct error *error)
 {
@@ -30,7 +31,7 @@ static bool template_replace(struct codec *codec, const char *folder, const char
             role_markers_find(codec->tokenizer, codec->template, codec->allocator, error));
 }
 
-static bool template_study(struct codec *codec, struct error *error)
+static bool template_probe(struct codec *codec, struct error *error)
 {
     struct probe probe = probe_new(codec->template, codec->allocator);
     codec->traits = template_traits_find(&probe);
@@ -55,7 +56,7 @@ struct codec *codec_load(const troupe_options *options, const troupe_allocator *
     if (codec->tokenizer && template_replace(codec, folder, NULL, error) &&
         (!options->chat_template ||
          template_replace(codec, folder, options->chat_template, error)) &&
-        template_study(codec, error))
+        template_probe(codec, error))
         return codec;
     codec_free(codec);
     return NULL;
@@ -107,7 +108,7 @@ static bool text_keep(struct buffer *text, const char *bytes, size_t size, struc
     return !text || buffer_append(text, bytes, size) || error_no_memory(error);
 }
 
-static bool prompt_encode(const struct codec *codec, const troupe_request *request, size_t most,
+static bool prompt_encode(const struct codec *codec, const troupe_request *request, size_t max,
                           struct buffer *tokens, struct buffer *text, struct error *error)
 {
     if (request->tools_json || request->template_kwargs_json) {
@@ -119,11 +120,11 @@ static bool prompt_encode(const struct codec *codec, const troupe_request *reque
     size_t size = request->prompt_size ? request->prompt_size : strlen(request->prompt);
     if (!request_text_check(request->prompt, size, "prompt", error))
         return error_wrap(error, "prompt");
-    return tokenizer_encode_prompt(codec->tokenizer, request->prompt, size, most, tokens, error) &&
+    return tokenizer_encode_prompt(codec->tokenizer, request->prompt, size, max, tokens, error) &&
            text_keep(text, request->prompt, size, error);
 }
 
-static bool chat_encode(const struct codec *codec, const troupe_request *request, size_t most,
+static bool chat_encode(const struct codec *codec, const troupe_request *request, size_t max,
                         struct render_limit *limit, struct buffer *tokens, struct buffer *text,
                         struct error *error)
 {
@@ -134,30 +135,30 @@ static bool chat_encode(const struct codec *codec, const troupe_request *request
     struct conversation conversation;
     struct marked_text rendered = marked_text_empty(codec->allocator);
     bool encoded = conversation_read(&conversation, request, codec->allocator, error);
-    struct fitting fitting = {
+    struct fit_options options = {
         .traits = conversation.tools ? &codec->traits_with_tools : &codec->traits,
         .format = codec->markup.calls,
         .keeps_markup = request->keep_markup,
         .allocator = codec->allocator,
     };
     encoded =
-        encoded && conversation_fit(&conversation, &fitting, error) &&
-        conversation_render(&conversation, &fitting, codec->template, limit, &rendered, error);
+        encoded && conversation_fit(&conversation, &options, error) &&
+        conversation_render(&conversation, &options, codec->template, limit, &rendered, error);
     conversation_free(&conversation);
     if (codec->trusts_control_tokens)
         buffer_free(&rendered.from_caller);
-    encoded = encoded && tokenizer_encode_chat(codec->tokenizer, &rendered, most, tokens, error) &&
+    encoded = encoded && tokenizer_encode_chat(codec->tokenizer, &rendered, max, tokens, error) &&
               text_keep(text, rendered.text.bytes, rendered.text.size, error);
     marked_text_free(&rendered);
     return encoded;
 }
 
-bool codec_encode_limited(const struct codec *codec, const troupe_request *request, size_t most,
+bool codec_encode_limited(const struct codec *codec, const troupe_request *request, size_t max,
                           struct render_limit *limit, struct buffer *tokens, struct buffer *text,
                           struct error *error)
 {
-    if (request->prompt ? prompt_encode(codec, request, most, tokens, text, error)
-                        : chat_encode(codec, request, most, limit, tokens, text, error))
+    if (request->prompt ? prompt_encode(codec, request, max, tokens, text, error)
+                        : chat_encode(codec, request, max, limit, tokens, text, error))
         return true;
     const char *chat_field = request->messages_json ? "messages_json" : "messages";
     if (!error->field && error->status != TROUPE_NO_MEMORY)
@@ -165,8 +166,8 @@ bool codec_encode_limited(const struct codec *codec, const troupe_request *reque
     return false;
 }
 
-bool codec_encode(const struct codec *codec, const troupe_request *request, size_t most,
+bool codec_encode(const struct codec *codec, const troupe_request *request, size_t max,
                   struct buffer *tokens, struct buffer *text, struct error *error)
 {
-    return codec_encode_limited(codec, request, most, NULL, tokens, text, error);
+    return codec_encode_limited(codec, request, max, NULL, tokens, text, error);
 }

@@ -1,4 +1,4 @@
-/* A model's text side, tokenizer and chat template together: how a request's input becomes tokens.
+/* A model's tokenizer and chat template together, which turn a request's input into tokens.
  * Immutable once loaded, so any number of threads may use it at once. */
 #pragma once
 
@@ -10,8 +10,8 @@ struct reply_markup;
 struct render_limit;
 struct tokenizer;
 
-/* Reads tokenizer.json, the files that add tokens to it, and the chat template if there is one.
- * It heeds the options' model, chat_template and trust_control_tokens. NULL on failure. */
+/* Reads tokenizer.json, the files that add tokens to it, and the chat template if there is one. Of
+ * the options, it uses model, chat_template and trust_control_tokens. NULL on failure. */
 struct codec *codec_load(const troupe_options *options, const troupe_allocator *allocator,
                          struct error *error);
 /* Accepts NULL. */
@@ -24,17 +24,20 @@ uint32_t codec_token_count(const struct codec *codec);
 /* The tokenizer's eos_token, or -1. */
 int32_t codec_end_token(const struct codec *codec);
 bool codec_has_template(const struct codec *codec);
-/* What a token adds in the middle of a text; NULL if there is no such token. */
+/* The bytes that a token decodes to in the middle of a text. NULL if there is no such token. */
 const char *codec_token_bytes(const struct codec *codec, int32_t token, size_t *size);
 
-/* Appends to `tokens` (int32_t) for a request whose one input is prompt, messages or messages_json,
- * and to `text`, unless NULL, what they were made from. A prompt keeps its control tokens and gains
- * what the post-processor adds; a chat gains nothing, and is refused if the template leaves out a
- * message, a call or a tool. Errors name the request's field. It may give
- * up with TROUPE_TOO_LONG once there are sure to be more than `most` tokens. */
-bool codec_encode(const struct codec *codec, const troupe_request *request, size_t most,
+/* Tokenizes a request whose input is prompt, messages or messages_json. Appends int32_t ids to
+ * `tokens`, and the text that they encode to `text`, unless that is NULL.
+ *
+ * A prompt keeps its control tokens, and gains the tokens that the post-processor adds. A chat
+ * gains none, and is refused if the template leaves out a message, a call or a tool. Errors name
+ * the request's field. The call may give up with TROUPE_TOO_LONG once there are sure to be more
+ * than `max` tokens. */
+bool codec_encode(const struct codec *codec, const troupe_request *request, size_t max,
                   struct buffer *tokens, struct buffer *text, struct error *error);
-/* The same, with a limit on a chat's render, or NULL. A failure at the limit appends nothing. */
-bool codec_encode_limited(const struct codec *codec, const troupe_request *request, size_t most,
+/* As codec_encode, with a limit on rendering a chat. `limit` may be NULL. A failure at the limit
+ * appends nothing. */
+bool codec_encode_limited(const struct codec *codec, const troupe_request *request, size_t max,
                           struct render_limit *limit, struct buffer *tokens, struct buffer *text,
                           struct error *error);

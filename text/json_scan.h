@@ -12,8 +12,8 @@ struct json_scan {
     bool is_escaped;
 };
 
-/* Goes on through text that may have grown. If it is true, `at` is just past the first such value.
- */
+/* Scans on from `at`, so the text may grow between calls. Returns true once a string, array or
+ * object has ended, and `at` is then just past it. */
 static inline bool json_scan_value(struct json_scan *scan, const char *text, size_t size)
 {
     while (scan->at < size) {

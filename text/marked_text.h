@@ -1,5 +1,5 @@
-/* Text that remembers which of its bytes a caller supplied. A chat template's own bytes may spell a
- * control token; a spelling with even one of the caller's bytes in it is ordinary text. */
+/* Text that records which of its bytes the caller supplied. A chat template's own bytes may spell a
+ * control token, but a spelling that includes even one of the caller's bytes is ordinary text. */
 #pragma once
 
 #include "runtime/buffer.h"

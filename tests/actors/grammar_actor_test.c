@@ -11,7 +11,7 @@ enum {
     ENDLESS_BYTES = 1 << 20,
 };
 
-static struct speaker speaker;
+static struct test_codec test_codec;
 static struct actor_config config;
 static struct doorbell doorbell;
 static struct channel channels[2];
@@ -26,25 +26,25 @@ static struct mask_query endless;
 
 static void begin(void)
 {
-    speaker_open(&speaker, HERMES, false);
+    test_codec_open(&test_codec, HERMES, false);
     config.allocator = &allocator_system;
     config.vocabulary =
-        (struct vocabulary){speaker.codec, .size = codec_token_count(speaker.codec)};
+        (struct vocabulary){test_codec.codec, .size = codec_token_count(test_codec.codec)};
     for (size_t i = 0; i < COUNT_OF(channels); i++) {
         channels[i].doorbell = &doorbell;
-        cr_assert(message_ring_init(&channels[i].ring, &speaker.arena, MAX_MASK_REQUESTS));
+        cr_assert(message_ring_init(&channels[i].ring, &test_codec.arena, MAX_MASK_REQUESTS));
     }
     grammar_actor = (struct grammar_actor){&config, &channels[0], .to_scheduler = &channels[1]};
     grammar_actor_init(&grammar_actor);
-    mask_requests = arena_new(&speaker.arena, MAX_MASK_REQUESTS, sizeof *mask_requests);
-    endless = order_after(&speaker, schema_grammar(&speaker, "{'type': 'string'}"),
-                          text_repeated(&speaker, "'", "a", ENDLESS_BYTES, ""));
+    mask_requests = arena_new(&test_codec.arena, MAX_MASK_REQUESTS, sizeof *mask_requests);
+    endless = query_after(&test_codec, schema_grammar(&test_codec, "{'type': 'string'}"),
+                          text_repeated(&test_codec, "'", "a", ENDLESS_BYTES, ""));
 }
 
 static void finish(void)
 {
     mask_cache_free(&grammar_actor.cache);
-    speaker_close(&speaker);
+    test_codec_close(&test_codec);
 }
 
 TestSuite(grammar_actor, .timeout = 120, .init = begin, .fini = finish);
@@ -105,11 +105,11 @@ Test(grammar_actor, a_newcomer_goes_before_hundreds_of_slow_masks_which_all_come
     while (mask_request_count < 300)
         mask_request_add(endless, 1, mask_request_count);
     steps_take(700);
-    const struct grammar *grammar = schema_grammar(&speaker, "{'type': 'object'}");
-    uint32_t cold = mask_request_add(order_after(&speaker, grammar, "{'a': [1, 'b"), 1, 1000);
+    const struct grammar *grammar = schema_grammar(&test_codec, "{'type': 'object'}");
+    uint32_t cold = mask_request_add(query_after(&test_codec, grammar, "{'a': [1, 'b"), 1, 1000);
     steps_take(2);
     cr_expect(is_made[cold]);
-    uint32_t warm = mask_request_add(order_after(&speaker, grammar, "{'a': [1, 'b"), 1, 0);
+    uint32_t warm = mask_request_add(query_after(&test_codec, grammar, "{'a': [1, 'b"), 1, 0);
     steps_take(1);
     cr_expect(is_made[warm], "even in a flow that has had its share");
     cr_expect_lt(longest_away_ns, 50 * NS_PER_MS);
@@ -122,7 +122,7 @@ Test(grammar_actor, a_guide_that_keeps_going_back_unfinished_loses_no_work)
     struct mask_query query = endless;
     query.output_count = 20000;
     struct mask_cache whole = grammar_actor.cache;
-    cr_assert_eq(mask_cache_fill(&whole, &query, UINT64_MAX, &speaker.error), MASK_MADE);
+    cr_assert_eq(mask_cache_fill(&whole, &query, UINT64_MAX, &test_codec.error), MASK_MADE);
     query.cursor_ref = (struct cursor_ref){0};
     mask_request_add(query, 1, 1);
     uint32_t returns = 0;

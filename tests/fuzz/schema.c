@@ -9,7 +9,7 @@
 #include "text/grammar/automaton.h"
 
 enum {
-    MOST_BYTES = 200,
+    MAX_BYTES = 200,
     PATHS = 4,
     FEW_EDGES = 2000,
 };
@@ -41,11 +41,11 @@ static void path_take(struct automaton automata[2], uint64_t seed, bool is_close
     struct automaton *automaton = automata;
     struct error error;
     uint32_t state;
-    uint8_t text[MOST_BYTES];
+    uint8_t text[MAX_BYTES];
     size_t copy_at = seed % 32;
     if (!automaton_start(automaton, &state, &error))
         return;
-    for (size_t size = 0; size < MOST_BYTES; size++) {
+    for (size_t size = 0; size < MAX_BYTES; size++) {
         if (size == copy_at)
             state = set_copy(&(automaton = &automata[1])->store, &automata[0].store, state);
         if (automaton_accepts(automaton, state))

@@ -11,7 +11,8 @@ ENGINE_SUITE(engines);
     STAGE(.name = "ask", .on_item = ask, .on_result = result_send, .engines = &fixture.engine, \
           .engine_count = 1, __VA_ARGS__)
 
-/* As many tokens as its tag, or with this one for as long as 128 whole contexts take. */
+/* A request generates as many tokens as its tag. With this tag, it runs for as long as 128 whole
+ * contexts take. */
 #define ENDLESS 0
 
 static troupe_request request_for(const char *prompt, uint64_t tag)
@@ -51,7 +52,7 @@ static bool is_answer(const troupe_item *item, const troupe_result *alone)
            memcmp(item->data, alone->choices[0]->logprobs, item->data_size) == 0;
 }
 
-/* It takes a ticket of its own, once the answer has come, so the engine must have one to spare. */
+/* Submits its own request once the answer has come, so the engine must have room for one more. */
 static void answer_expect(troupe_pipeline *pipeline, uint64_t tag, const char *prompt)
 {
     troupe_item *item = rig_next(pipeline);
@@ -133,7 +134,7 @@ static void ask_eight(void *state, troupe_stage *stage, const troupe_item *item)
         ask(state, stage, item);
 }
 
-Test(engines, a_stalled_pipeline_gives_back_the_engine_s_tickets)
+Test(engines, a_stalled_pipeline_keeps_no_request_in_the_engine)
 {
     OPEN(.max_queue = 2);
     const troupe_result *alone = generate(request_for("stall", 3));
@@ -141,7 +142,8 @@ Test(engines, a_stalled_pipeline_gives_back_the_engine_s_tickets)
     stages->on_item = ask_eight;
     troupe_pipeline *pipeline = rig_open(OPTIONS(stages, .output_capacity = 1));
     rig_send(pipeline, 3, "stall");
-    /* With two tickets and no reader, the last six ran only because the stage read on. */
+    /* With room for two requests and no reader, the last six ran only because the stage kept
+     * reading events. */
     stat_await("requests_finished", 1 + 8);
     for (int i = 0; i < 8; i++) {
         troupe_item *item = rig_next(pipeline);
@@ -209,7 +211,7 @@ Test(engines, no_stage_can_close_an_engine_that_its_pipeline_is_using)
     rig_finish(pipeline);
 }
 
-/* Its call lasts until the engine has room. */
+/* This stage's call lasts until the engine has room. */
 static void room_await(void *calls, troupe_stage *stage, const troupe_item *item)
 {
     (void)stage, (void)item;
@@ -317,7 +319,7 @@ Test(engines, on_end_is_called_again_while_it_submits)
     cr_assert_eq(ends, 4);
 }
 
-/* Gives the run's status, and counts the right answers. */
+/* Returns the run's status, and counts the right answers. */
 static troupe_status starved_run(struct test_allocator *allocator, const char *trace_path,
                                  const troupe_result *alone, unsigned *answers)
 {

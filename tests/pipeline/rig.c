@@ -1,4 +1,4 @@
-/* The pipeline rig. */
+/* Builds pipelines for tests, and checks their output. */
 #include "tests/pipeline/rig.h"
 
 #include <unistd.h>

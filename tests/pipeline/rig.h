@@ -6,9 +6,9 @@
 #include "runtime/integer.h"
 #include "tests/actors/fixture.h"
 
-/* Long enough for any machine, where the thing waited for must come. */
+/* A timeout for something that must happen. It is long enough for any machine. */
 #define TIMEOUT_MS 60000
-/* For showing that something does not come. */
+/* A timeout for showing that something does not happen. */
 #define PAUSE_MS 30
 
 #define STAGE(...) ((troupe_stage_options){.size = sizeof(troupe_stage_options), __VA_ARGS__})
@@ -22,11 +22,11 @@ troupe_pipeline_options rig_options(troupe_pipeline_options options);
 troupe_pipeline *rig_open(troupe_pipeline_options options);
 void rig_send(troupe_pipeline *pipeline, uint64_t tag, const char *text);
 troupe_item *rig_next(troupe_pipeline *pipeline);
-/* Reads an item, which must be this one. */
+/* Reads an item, which must have this tag and text. */
 void rig_expect(troupe_pipeline *pipeline, uint64_t tag, const char *text);
 /* Drains a pipeline that has no more output, closes it and the engine, and checks for leaks. */
 void rig_finish(troupe_pipeline *pipeline);
-/* The same for one that is to end in an error by itself. */
+/* As rig_finish, for a pipeline that must end in an error by itself. */
 void rig_finish_with(troupe_pipeline *pipeline, troupe_status status, const char *field,
                      const char *words);
 

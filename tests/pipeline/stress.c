@@ -16,7 +16,7 @@
 
 enum {
     STAGES = 5,
-    ITEMS = 12, /* from each sender */
+    ITEMS = 12, /* items from each sender */
     HANG_S = 120,
 };
 
@@ -34,9 +34,9 @@ struct round {
     enum ending ending;
     troupe_engine *engine;
     troupe_pipeline *pipeline;
-    uint64_t paths; /* from the first stage to the output */
+    uint64_t paths; /* paths from the first stage to the output */
     _Atomic uint64_t sent;
-    _Atomic uint64_t accepted_sum; /* of tags */
+    _Atomic uint64_t accepted_sum; /* the sum of the accepted items' tags */
     _Atomic uint64_t read_sum;
 };
 
@@ -156,7 +156,7 @@ static troupe_status round_run(struct round *round)
     return troupe_pipeline_close(round->pipeline, NULL);
 }
 
-/* NULL if all went well. */
+/* Returns what went wrong, or NULL. */
 static const char *round_play(unsigned seed, const char *model)
 {
     struct test_allocator allocator;
@@ -198,7 +198,7 @@ int main(int argc, char **argv)
     struct path model = tiny_model_create((struct tiny_model){0});
     const char *fault = NULL;
     for (unsigned seed = first; !fault && seed - first < rounds; seed++) {
-        /* Before the round, in case the alarm ends it. */
+        /* Print the seed first, in case the alarm ends the round. */
         fprintf(stderr, "pipeline_stress 1 %u\n", seed);
         alarm(HANG_S);
         fault = round_play(seed, model.text);

@@ -87,7 +87,7 @@ Test(runtime, arena_blocks_are_zeroed_aligned_and_apart)
     cr_assert_eq(test.live, 0);
 }
 
-Test(runtime, a_json_file_may_have_a_mark_and_a_bad_one_names_its_line)
+Test(runtime, a_json_file_may_have_a_bom_and_a_bad_one_names_its_line)
 {
     struct path folder = folder_create();
     folder_write_text(&folder, "good", "\xEF\xBB\xBF{\"n\": 1000000000000000019884624838656}");
@@ -101,7 +101,7 @@ Test(runtime, a_json_file_may_have_a_mark_and_a_bad_one_names_its_line)
     folder_remove(&folder);
 }
 
-Test(runtime, the_heap_offers_its_least_through_any_inserts_and_removals)
+Test(runtime, the_heap_keeps_its_minimum_first_through_any_inserts_and_removals)
 {
     enum {
         NODES = 200

@@ -21,20 +21,20 @@
 #define CALL "{'function': {'name': 'f', 'arguments': '{\\'x\\':1.10}'}}"
 #define CALLS(more) "{'role': 'assistant', " more "'tool_calls': [" CALL "]}"
 
-static struct speaker speaker;
+static struct test_codec test_codec;
 static troupe_request asked;
 
 static void finish(void)
 {
-    speaker_close(&speaker);
+    test_codec_close(&test_codec);
 }
 
 TestSuite(conversation, .timeout = 60, .fini = finish);
 
 static void begin(const char *template)
 {
-    speaker_close(&speaker);
-    speaker_open(&speaker, template, true);
+    test_codec_close(&test_codec);
+    test_codec_open(&test_codec, template, true);
 }
 
 /* The prompt, or the error's message after a "!". */
@@ -48,10 +48,10 @@ static struct sample_text rendered(const char *messages)
     struct buffer tokens = {.allocator = &allocator_system};
     struct buffer text = tokens;
     struct sample_text result;
-    if (codec_encode(speaker.codec, &request, SIZE_MAX, &tokens, &text, &speaker.error))
+    if (codec_encode(test_codec.codec, &request, SIZE_MAX, &tokens, &text, &test_codec.error))
         snprintf(result.text, sizeof result.text, "%s", text.bytes);
     else
-        snprintf(result.text, sizeof result.text, "!%s", speaker.error.message);
+        snprintf(result.text, sizeof result.text, "!%s", test_codec.error.message);
     buffer_free(&tokens);
     buffer_free(&text);
     return result;
@@ -99,7 +99,7 @@ Test(conversation, a_message_that_is_left_out_is_refused_even_if_another_has_its
         asked.keep_markup = keeps;
         expect_refusal(ASK "," SAY("tool", "u"), "messages[1], whose role is 'tool'");
         expect_refusal(SAY("User", "u"), "messages[0], whose role is 'User'");
-        cr_expect_eq(speaker.error.status, TROUPE_TEMPLATE);
+        cr_expect_eq(test_codec.error.status, TROUPE_TEMPLATE);
     }
     begin("{{ messages[-1].content }}{{ messages[0].content | length }}");
     expect_refusal(ASK "," ASK, "messages[0]");
@@ -130,7 +130,7 @@ Test(conversation, what_templates_drop_on_purpose_is_not_refused)
     expect_refusal(SAY("system", "/no_think") "," SAY("tool", "t"), "messages[1]");
 }
 
-Test(conversation, system_prompt_stays_when_a_tool_has_the_last_word)
+Test(conversation, system_prompt_stays_when_the_last_message_is_a_tools)
 {
     begin("{% for m in messages if m.role != 'system' %}[{{ m.role }}]"
           "{% if loop.last and m.role == 'user' and messages[0].role == 'system' %}"
@@ -153,7 +153,7 @@ Test(conversation, calls_and_tools_that_are_left_out_are_refused)
     begin("{{ tools[0].name if tools }}" EACH(TURN));
     asked.tools_json = "[{\"name\": \"f\"}, {\"name\": \"g\"}]";
     expect_refusal(ASK, "tools[1]");
-    cr_expect_str_eq(speaker.error.field, "tools_json");
+    cr_expect_str_eq(test_codec.error.field, "tools_json");
     asked.tool_choice = TROUPE_TOOLS_NONE;
     expect(ASK, "[user]u");
 }
@@ -208,8 +208,8 @@ Test(conversation, restored_text_cannot_spell_a_control_token)
     begin(LISTS_CALLS);
     struct sample_text messages = sample_quoted("[" CALLS("'content': '[TOOL_CALLS]</s>', ") "]");
     struct buffer tokens = {.allocator = &allocator_system};
-    cr_assert(codec_encode(speaker.codec, &(troupe_request){.messages_json = messages.text},
-                           SIZE_MAX, &tokens, NULL, &speaker.error));
+    cr_assert(codec_encode(test_codec.codec, &(troupe_request){.messages_json = messages.text},
+                           SIZE_MAX, &tokens, NULL, &test_codec.error));
     size_t control_count = 0;
     for (size_t i = 0; i < tokens.size / sizeof(int32_t); i++)
         control_count += ((const int32_t *)tokens.bytes)[i] > UINT8_MAX;
@@ -324,9 +324,9 @@ Test(conversation, tools_are_accepted_only_if_a_sample_call_is_read_back)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         begin(cases[i].template);
-        bool is_accepted = speaker_ask(&speaker, (troupe_request){.tools_json = TOOLS});
+        bool is_accepted = test_codec_prepare(&test_codec, (troupe_request){.tools_json = TOOLS});
         cr_expect_eq(is_accepted, cases[i].is_parsed, "%s", cases[i].template);
-        cr_expect(is_accepted || strstr(speaker.error.message, "does not parse"), "case %zu", i);
+        cr_expect(is_accepted || strstr(test_codec.error.message, "does not parse"), "case %zu", i);
     }
 }
 
@@ -401,9 +401,9 @@ Test(conversation, too_many_values_are_refused_but_commas_in_text_are_not_values
                          " \"arguments\": \"[",
                          250000, ",", "0]\"}]}]");
     struct buffer tokens = {.allocator = &allocator_system};
-    cr_expect_not(codec_encode(speaker.codec, &(troupe_request){.messages_json = json.bytes},
-                               SIZE_MAX, &tokens, NULL, &speaker.error));
-    cr_expect(strstr(speaker.error.message, "JSON values"), "%s", speaker.error.message);
+    cr_expect_not(codec_encode(test_codec.codec, &(troupe_request){.messages_json = json.bytes},
+                               SIZE_MAX, &tokens, NULL, &test_codec.error));
+    cr_expect(strstr(test_codec.error.message, "JSON values"), "%s", test_codec.error.message);
     buffer_free(&tokens);
     buffer_free(&json);
 }

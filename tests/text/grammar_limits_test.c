@@ -8,25 +8,25 @@ enum {
     FEW_EDGES = 1 << 14,
 };
 
-static struct speaker speaker;
+static struct test_codec test_codec;
 
 static void begin(void)
 {
-    speaker_open(&speaker, HERMES, false);
+    test_codec_open(&test_codec, HERMES, false);
 }
 
 static void finish(void)
 {
-    speaker_close(&speaker);
+    test_codec_close(&test_codec);
 }
 
 TestSuite(grammar_limits, .timeout = 120, .init = begin, .fini = finish);
 
 static const struct grammar *compile(const char *schema, uint32_t max_edges, struct arena *arena)
 {
-    return reply_grammar_make(&(struct reply_style){.markup = codec_markup(speaker.codec)},
-                              &(troupe_request){.json_schema = text_quoted(&speaker, schema)},
-                              max_edges, arena, &speaker.error);
+    return reply_grammar_make(&(struct reply_style){.markup = codec_markup(test_codec.codec)},
+                              &(troupe_request){.json_schema = text_quoted(&test_codec, schema)},
+                              max_edges, arena, &test_codec.error);
 }
 
 static bool grammars_are_equal(const struct grammar *a, const struct grammar *b)
@@ -43,7 +43,7 @@ static const char varied[] =
 
 Test(grammar_limits, a_grammar_is_the_same_under_every_limit_that_allows_it)
 {
-    const struct grammar *whole = schema_grammar(&speaker, varied);
+    const struct grammar *whole = schema_grammar(&test_codec, varied);
     bool was_made = false;
     for (uint32_t most = 1; most <= FEW_EDGES; most += 1 + most / 32) {
         struct arena arena = {.allocator = &allocator_system};
@@ -51,8 +51,8 @@ Test(grammar_limits, a_grammar_is_the_same_under_every_limit_that_allows_it)
         if (grammar)
             cr_assert(grammars_are_equal(grammar, whole), "%u", most);
         else
-            cr_assert(!was_made && speaker.error.status == TROUPE_UNSUPPORTED, "%u: %s", most,
-                      speaker.error.message);
+            cr_assert(!was_made && test_codec.error.status == TROUPE_UNSUPPORTED, "%u: %s", most,
+                      test_codec.error.message);
         was_made = grammar;
         arena_free(&arena);
     }
@@ -63,7 +63,7 @@ Test(grammar_limits, an_ordinary_schema_needs_few_edges)
 {
     cr_expect(compile("{'properties': {'a': {'maxLength': 5000}, 'b': {'maxLength': 65535},"
                       " 'c': {'format': 'email', 'maxLength': 254}, 'd': {'format': 'date-time'}}}",
-                      FEW_EDGES, &speaker.arena));
+                      FEW_EDGES, &test_codec.arena));
 }
 
 Test(grammar_limits, memory_is_in_proportion_to_the_limit)
@@ -73,17 +73,18 @@ Test(grammar_limits, memory_is_in_proportion_to_the_limit)
         "{'pattern': '^.{1,900}$', 'minLength': 800, 'maxLength': 801}",
         "{'pattern': 'a', 'minLength': 1000000, 'maxLength': 1000000}",
         "{'multipleOf': 4093}",
-        text_repeated(&speaker, "{'anyOf': [{}", ", {'pattern': '(@(a?){500}){0}'}", 2000, "]}"),
-        text_repeated(&speaker, "{'anyOf': [{}", ", {'maximum': 1@e300}", 2000, "]}"),
-        text_repeated(&speaker, "{'required': ['z'", ", '@'", 100000, "]}"),
-        text_repeated(&speaker, "{'const': '", "é@", 100000, "'}"),
+        text_repeated(&test_codec, "{'anyOf': [{}", ", {'pattern': '(@(a?){500}){0}'}", 2000, "]}"),
+        text_repeated(&test_codec, "{'anyOf': [{}", ", {'maximum': 1@e300}", 2000, "]}"),
+        text_repeated(&test_codec, "{'required': ['z'", ", '@'", 100000, "]}"),
+        text_repeated(&test_codec, "{'const': '", "é@", 100000, "'}"),
     };
     for (size_t i = 0; i < COUNT_OF(schemas); i++) {
         struct measured_allocator measured;
         measured_allocator_init(&measured);
         struct arena arena = {.allocator = &measured.allocator};
         cr_expect_null(compile(schemas[i], FEW_EDGES, &arena), "%zu", i);
-        cr_expect_eq(speaker.error.status, TROUPE_UNSUPPORTED, "%zu: %s", i, speaker.error.message);
+        cr_expect_eq(test_codec.error.status, TROUPE_UNSUPPORTED, "%zu: %s", i,
+                     test_codec.error.message);
         cr_expect_lt(measured.peak_bytes, (size_t)FEW_EDGES * 256, "%zu: %zu", i,
                      measured.peak_bytes);
         arena_free(&arena);
@@ -98,8 +99,8 @@ Test(grammar_limits, a_lack_of_memory_is_reported_and_never_changes_the_grammar)
         struct arena arena = {.allocator = &failing.allocator};
         const struct grammar *grammar = compile(varied, FEW_EDGES, &arena);
         cr_assert_eq(!grammar, test_allocator_has_failed(&failing), "%zu", at);
-        cr_assert(grammar || speaker.error.status == TROUPE_NO_MEMORY, "%zu: %s", at,
-                  speaker.error.message);
+        cr_assert(grammar || test_codec.error.status == TROUPE_NO_MEMORY, "%zu: %s", at,
+                  test_codec.error.message);
         arena_free(&arena);
         cr_assert_eq(failing.live, 0);
     }

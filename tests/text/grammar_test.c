@@ -9,14 +9,14 @@ enum {
     MASK_WORDS = 16,
 };
 
-static struct speaker speaker;
+static struct test_codec test_codec;
 static struct mask_cache cache;
 static int32_t end_token;
 
 static void finish(void)
 {
     mask_cache_free(&cache);
-    speaker_close(&speaker);
+    test_codec_close(&test_codec);
 }
 
 TestSuite(grammar, .timeout = 120, .fini = finish);
@@ -24,12 +24,12 @@ TestSuite(grammar, .timeout = 120, .fini = finish);
 static void begin(const char *template, bool has_markers)
 {
     finish();
-    speaker_open(&speaker, template, has_markers);
-    const struct tokenizer *tokenizer = codec_tokenizer(speaker.codec);
+    test_codec_open(&test_codec, template, has_markers);
+    const struct tokenizer *tokenizer = codec_tokenizer(test_codec.codec);
     cache = (struct mask_cache){
         .arena.allocator = &allocator_system,
-        .trie = {tokenizer, codec_markup(speaker.codec),
-                 .token_count = codec_token_count(speaker.codec)},
+        .trie = {tokenizer, codec_markup(test_codec.codec),
+                 .token_count = codec_token_count(test_codec.codec)},
         .max_bytes = 1 << 24,
     };
     end_token = tokenizer_find(tokenizer, "</s>", strlen("</s>"));
@@ -58,7 +58,7 @@ static void mask_check(const struct mask_query *query)
     struct error error;
     struct automaton automaton;
     uint32_t state;
-    automaton_init(&automaton, query->grammar, TRIE_MOST_DEPTH, &allocator_system);
+    automaton_init(&automaton, query->grammar, TRIE_MAX_DEPTH, &allocator_system);
     if (!automaton_start(&automaton, &state, &error))
         cr_assert_fail("%s", error.message);
     for (uint32_t i = 0; i < query->output_count; i++)
@@ -77,9 +77,10 @@ static bool is_allowed(const char *quoted)
     struct buffer tokens = {.allocator = &allocator_system};
     struct error error;
     troupe_request request = {.prompt = text.text, .prompt_size = strlen(text.text)};
-    cr_assert(!*quoted || codec_encode(speaker.codec, &request, SIZE_MAX, &tokens, NULL, &error));
+    cr_assert(!*quoted ||
+              codec_encode(test_codec.codec, &request, SIZE_MAX, &tokens, NULL, &error));
     buffer_append(&tokens, &end_token, sizeof end_token);
-    struct mask_query query = {speaker.grammar, (const int32_t *)tokens.bytes,
+    struct mask_query query = {test_codec.grammar, (const int32_t *)tokens.bytes,
                                .end_tokens = &end_token, .end_token_count = 1,
                                .mask = (uint32_t[MASK_WORDS]){0}};
     bool is_open = true;
@@ -98,7 +99,7 @@ static bool is_allowed(const char *quoted)
 static void expect(troupe_request request, const char *const *good, const char *const *bad)
 {
     const char *name = request.json_schema ? request.json_schema : "the request";
-    cr_assert(speaker_ask(&speaker, request), "%s: %s", name, speaker.error.message);
+    cr_assert(test_codec_prepare(&test_codec, request), "%s: %s", name, test_codec.error.message);
     for (; *good; good++)
         cr_expect(is_allowed(*good), "%s forbids %s", name, *good);
     for (; *bad; bad++)
@@ -231,9 +232,10 @@ Test(grammar, a_pattern_is_searched_for_unless_anchored)
 Test(grammar, every_integer_in_a_range_is_allowed_and_no_other)
 {
     begin(HERMES, false);
-    cr_assert(speaker_ask(
-        &speaker, (troupe_request){.json_schema = "{'type': 'integer', 'multipleOf': 3,"
-                                                  " 'exclusiveMinimum': -102, 'maximum': 120}"}));
+    cr_assert(test_codec_prepare(
+        &test_codec,
+        (troupe_request){.json_schema = "{'type': 'integer', 'multipleOf': 3,"
+                                        " 'exclusiveMinimum': -102, 'maximum': 120}"}));
     for (int number = -130; number <= 130; number++) {
         char text[16];
         snprintf(text, sizeof text, "%d", number);
@@ -351,10 +353,10 @@ Test(grammar, what_cannot_be_guaranteed_is_refused_by_name)
     };
     begin(HERMES, false);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        cr_assert_not(speaker_ask(&speaker, (troupe_request){.json_schema = cases[i][0]}), "%s",
-                      cases[i][0]);
-        cr_expect(strstr(speaker.error.message, cases[i][1]), "%s", speaker.error.message);
-        cr_expect_str_eq(speaker.error.field, "json_schema");
+        cr_assert_not(test_codec_prepare(&test_codec, (troupe_request){.json_schema = cases[i][0]}),
+                      "%s", cases[i][0]);
+        cr_expect(strstr(test_codec.error.message, cases[i][1]), "%s", test_codec.error.message);
+        cr_expect_str_eq(test_codec.error.field, "json_schema");
     }
 }
 

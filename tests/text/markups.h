@@ -4,7 +4,7 @@
 #include "tests/text/tokenizer/sample.h"
 #include "text/reply/reply_grammar.h"
 
-/* A dialect is detected by how its template writes a call. */
+/* A model's markup is detected by how its template writes a call. */
 #define CALLS_AS(call)                                                            \
     "{% for tool in tools or [] %}{{ (tool.function or tool).name }}{% endfor %}" \
     "{% for m in messages %}{{ m.content }}{% for c in m.tool_calls %}" call      \
@@ -21,7 +21,7 @@
     "   'properties': {'x': {'type': 'integer'}}, 'required': ['x']}}},"               \
     " {'type': 'function', 'function': {'name': 'g'}}]"
 
-struct speaker {
+struct test_codec {
     struct codec *codec;
     struct arena arena;
     struct reply_style style;
@@ -30,7 +30,7 @@ struct speaker {
 };
 
 /* Without `has_markers`, each marker takes several tokens. */
-static inline void speaker_open(struct speaker *s, const char *template, bool has_markers)
+static inline void test_codec_open(struct test_codec *s, const char *template, bool has_markers)
 {
     struct path folder = sample_write(
         SAMPLE_BYTE_LEVEL,
@@ -40,22 +40,22 @@ static inline void speaker_open(struct speaker *s, const char *template, bool ha
                        " {'content': '<think>'}, {'content': '</think>'},"
                        " {'content': '<tool_call>'}, {'content': '</tool_call>'},"
                        " {'content': '[TOOL_CALLS]', 'special': true}]}");
-    *s = (struct speaker){.arena.allocator = &allocator_system};
+    *s = (struct test_codec){.arena.allocator = &allocator_system};
     s->codec = codec_load(&(troupe_options){.model = folder.text, .chat_template = template},
                           &allocator_system, &s->error);
     folder_remove(&folder);
     cr_assert(s->codec, "%s", s->error.message);
 }
 
-static inline void speaker_close(struct speaker *s)
+static inline void test_codec_close(struct test_codec *s)
 {
     arena_free(&s->arena);
     codec_free(s->codec);
-    *s = (struct speaker){0};
+    *s = (struct test_codec){0};
 }
 
 /* For a chat with the request's other fields, whose JSON has ' for ". */
-static inline bool speaker_ask(struct speaker *s, troupe_request request)
+static inline bool test_codec_prepare(struct test_codec *s, troupe_request request)
 {
     struct sample_text tools = sample_quoted(request.tools_json ? request.tools_json : "");
     struct sample_text schema = sample_quoted(request.json_schema ? request.json_schema : "");

@@ -1,4 +1,4 @@
-/* A reply is parted the same way wherever its text is cut. Texts have ' for ". */
+/* A reply is split the same way wherever its text is cut. Texts have ' for ". */
 #include "runtime/integer.h"
 #include "tests/text/markups.h"
 #include "text/reply/reply_parser.h"
@@ -6,7 +6,7 @@
 #define STOPS(...) \
     (stops = (struct stops){{__VA_ARGS__}, COUNT_OF(((const char *[]){__VA_ARGS__}))})
 
-static struct speaker speaker;
+static struct test_codec test_codec;
 static struct stops {
     const char *list[4];
     size_t count;
@@ -14,25 +14,25 @@ static struct stops {
 
 static void finish(void)
 {
-    speaker_close(&speaker);
+    test_codec_close(&test_codec);
 }
 
 TestSuite(reply_parser, .timeout = 60, .fini = finish);
 
 static void begin(const char *template, troupe_request request)
 {
-    speaker_open(&speaker, template, false);
-    cr_assert(speaker_ask(&speaker, request), "%s", speaker.error.message);
+    test_codec_open(&test_codec, template, false);
+    cr_assert(test_codec_prepare(&test_codec, request), "%s", test_codec.error.message);
 }
 
-/* As reasoning|content|name arguments|name arguments... */
+/* The result has the form reasoning|content|name arguments|name arguments... */
 static struct sample_text parted(const char *text, size_t piece_size)
 {
     struct buffer reasoning = {.allocator = &allocator_system};
     struct buffer content = reasoning;
     struct buffer calls = reasoning;
     struct reply_parts parts = {&reasoning, &content, &calls};
-    struct reply_parser parser = reply_parser_new(&speaker.style, 7, &allocator_system);
+    struct reply_parser parser = reply_parser_new(&test_codec.style, 7, &allocator_system);
     struct stop_table table;
     cr_assert(stop_table_init(&table, stops.list, stops.count, &parser.arena));
     cr_assert(reply_parser_set_stops(&parser, table));
@@ -237,7 +237,7 @@ Test(reply_parser, a_piece_costs_the_same_however_much_is_held)
         begin(cases[i][0], (troupe_request){.tools_json = TOOLS});
         struct buffer text = {.allocator = &allocator_system};
         struct reply_parts parts = {&text, &text, &text};
-        struct reply_parser parser = reply_parser_new(&speaker.style, 7, &allocator_system);
+        struct reply_parser parser = reply_parser_new(&test_codec.style, 7, &allocator_system);
         buffer_append(&parser.held, cases[i][1], strlen(cases[i][1]));
         for (size_t n = 1; n <= count; n++) {
             buffer_append(&parser.held, cases[i][2], strlen(cases[i][2]));
@@ -246,6 +246,6 @@ Test(reply_parser, a_piece_costs_the_same_however_much_is_held)
         cr_expect_geq(text.size, count * strlen(cases[i][2]), "case %zu", i);
         reply_parser_free(&parser);
         buffer_free(&text);
-        speaker_close(&speaker);
+        test_codec_close(&test_codec);
     }
 }

@@ -4,8 +4,9 @@
 #include "tests/text/markups.h"
 #include "text/grammar/mask_query.h"
 
-/* `each` comes so many times, with any @ as its number. The text lasts as long as the speaker. */
-static inline const char *text_repeated(struct speaker *s, const char *first, const char *each,
+/* Repeats `each` the given number of times, with any @ replaced by the repeat's number. The text is
+ * valid as long as the test_codec. */
+static inline const char *text_repeated(struct test_codec *s, const char *first, const char *each,
                                         uint32_t count, const char *last)
 {
     struct buffer text = {.allocator = &allocator_system};
@@ -24,12 +25,12 @@ static inline const char *text_repeated(struct speaker *s, const char *first, co
     return copy;
 }
 
-static inline const char *text_quoted(struct speaker *s, const char *text)
+static inline const char *text_quoted(struct test_codec *s, const char *text)
 {
     return text_repeated(s, text, "", 0, "");
 }
 
-static inline const struct grammar *schema_grammar(struct speaker *s, const char *schema)
+static inline const struct grammar *schema_grammar(struct test_codec *s, const char *schema)
 {
     const struct grammar *grammar =
         reply_grammar_make(&(struct reply_style){.markup = codec_markup(s->codec)},
@@ -39,8 +40,8 @@ static inline const struct grammar *schema_grammar(struct speaker *s, const char
     return grammar;
 }
 
-/* An order for the mask that follows a text, of which each byte is a token. */
-static inline struct mask_query order_after(struct speaker *s, const struct grammar *grammar,
+/* A query for the mask that follows a text, in which each byte is a token. */
+static inline struct mask_query query_after(struct test_codec *s, const struct grammar *grammar,
                                             const char *text)
 {
     text = text_quoted(s, text);
@@ -53,7 +54,7 @@ static inline struct mask_query order_after(struct speaker *s, const struct gram
         .mask = arena_new(&s->arena, codec_token_count(s->codec) / 32 + 1, sizeof(uint32_t))};
 }
 
-static inline bool order_allows(const struct mask_query *order, char byte)
+static inline bool query_allows(const struct mask_query *order, char byte)
 {
     return order->mask[(uint8_t)byte / 32] >> (uint8_t)byte % 32 & 1;
 }

@@ -53,8 +53,8 @@ static int32_t id_of(const struct codec *codec, const char *spelling, size_t siz
     return id >= 0 ? id : (int32_t)strtol(spelling + 1, NULL, 16);
 }
 
-/* `tokens` are spellings, or # and an id in hex, with | between. `expected` is what each releases,
- * then what finishing does, with ! for a stop. */
+/* `tokens` are spellings, or # and an id in hex, with | between. `expected` is the text that each
+ * token releases, and then the text that finishing releases, with ! for a stop. */
 static void expect_pieces(struct text_stream_config config, const char *tokens,
                           const char *expected)
 {
@@ -87,7 +87,7 @@ Test(text_stream, byte_level_replaces_each_broken_sequence_once)
     expect_pieces(config, "#ED|#A0|#C0", "|" BROKEN BROKEN "|" BROKEN "|");
 }
 
-Test(text_stream, run_of_fallback_bytes_stands_or_falls_whole)
+Test(text_stream, run_of_fallback_bytes_is_valid_or_replaced_as_a_whole)
 {
     struct text_stream_config config = {.codec = sentencepiece};
     expect_pieces(config, "#0A|#C3|#A9|a", "|||\néa|");
@@ -140,8 +140,8 @@ Test(text_stream, stop_string_within_min_tokens_is_text)
     expect_pieces(config, "x|x|x", "|x|!");
 }
 
-/* Streams the tokens into `out`, checking each piece. Returns how many it took, or one more than
- * there are if no push stopped. */
+/* Streams the tokens into `out`, checking each piece. Returns how many tokens it consumed, or one
+ * more than there are if no push stopped. */
 static size_t stream_run(const struct text_stream_config *config, const int32_t *tokens,
                          size_t count, struct buffer *out)
 {

@@ -1,10 +1,10 @@
-/* Copies the prompt once, in order, with the texts between its pieces. */
+/* Copies the prompt once, in order, and inserts the texts on the way. */
 #include "text/chat/call_text.h"
 
 #include <string.h>
 
 enum {
-    MOST_LEAD_BYTES = 64, /* between the marker and the call's name, such as [{"name": " */
+    MAX_LEAD_BYTES = 64, /* bytes between the marker and the call's name, such as [{"name": " */
 };
 
 /* Finds the template's own marker just before a call's name. */
@@ -12,7 +12,7 @@ static bool marker_find(const struct marked_text *prompt, const char *marker, si
                         size_t *offset)
 {
     size_t size = strlen(marker);
-    for (size_t lead = 0; lead <= MOST_LEAD_BYTES && lead + size <= call_offset; lead++) {
+    for (size_t lead = 0; lead <= MAX_LEAD_BYTES && lead + size <= call_offset; lead++) {
         *offset = call_offset - lead - size;
         if (memcmp(prompt->text.bytes + *offset, marker, size) == 0 &&
             !memchr(prompt->from_caller.bytes + *offset, true, size))

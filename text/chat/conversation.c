@@ -1,5 +1,5 @@
-/* Checks a conversation's shape, so that its faults are named here and not by some line of a
- * template. */
+/* Validates a conversation's structure, so that an error names the faulty message and not a line of
+ * the template. */
 #include "text/chat/conversation.h"
 
 #include <string.h>
@@ -11,7 +11,7 @@
 #include "text/reply/schema_bounds.h"
 
 enum {
-    MOST_VALUES = 250000, /* each takes a few hundred bytes once it is parsed */
+    MAX_VALUES = 250000, /* each takes a few hundred bytes once it is parsed */
     PARSE_FLAGS = JSON_DECODE_ANY | JSON_ALLOW_NUL,
 };
 
@@ -122,8 +122,8 @@ static bool parts_join(json_t *message, size_t index, const troupe_allocator *al
     return is_joined;
 }
 
-/* A message with no content may have its text under a misspelt key, which no template would read.
- * An assistant's has many other keys. */
+/* Refuses other keys in a message with no content: its text may be under a misspelt key, which no
+ * template would read. An assistant's message is exempt, since it has many valid keys. */
 static bool keys_check(json_t *message, size_t index, struct error *error)
 {
     const char *key;
@@ -199,7 +199,7 @@ bool conversation_count_values(struct conversation *conversation, const char *te
                                const char *field, struct error *error)
 {
     bool is_in_string = false;
-    for (const char *at = text; at && *at && conversation->value_count <= MOST_VALUES; at++) {
+    for (const char *at = text; at && *at && conversation->value_count <= MAX_VALUES; at++) {
         if (!is_in_string)
             conversation->value_count += *at == ',' || *at == '[' || *at == '{';
         if (*at == '"')
@@ -207,11 +207,11 @@ bool conversation_count_values(struct conversation *conversation, const char *te
         else if (*at == '\\' && at[1])
             at++;
     }
-    return conversation->value_count <= MOST_VALUES ||
+    return conversation->value_count <= MAX_VALUES ||
            error_invalid(error, field,
                          "the chat is over the limit of %d JSON values in its messages, tools and "
                          "template variables. Shorten it",
-                         MOST_VALUES);
+                         MAX_VALUES);
 }
 
 bool conversation_read(struct conversation *conversation, const troupe_request *request,

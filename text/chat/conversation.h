@@ -10,8 +10,8 @@ struct conversation {
     json_t *messages;
     json_t *tools;       /* or NULL */
     json_t *variables;   /* or NULL */
-    json_t *sent_roles;  /* of each message, as the caller sent it */
-    size_t joined_count; /* of leading messages whose text has moved into a later one */
+    json_t *sent_roles;  /* each message's role, as the caller sent it */
+    size_t joined_count; /* leading messages that were merged into a later one */
     size_t value_count;
 };
 
@@ -31,13 +31,15 @@ static inline json_t *call_function(const json_t *calls, size_t index)
  * is joined with newlines. Call conversation_free even if it fails. */
 bool conversation_read(struct conversation *conversation, const troupe_request *request,
                        const troupe_allocator *allocator, struct error *error);
-/* To be called before any JSON text of the conversation's is parsed. It fails once all those texts
- * together hold too many values. Accepts NULL text. */
+/* Call it before parsing any of the conversation's JSON texts. It fails once those texts together
+ * hold too many values. Accepts NULL text. */
 bool conversation_count_values(struct conversation *conversation, const char *text,
                                const char *field, struct error *error);
 void conversation_free(struct conversation *conversation);
 
-/* An object, or for "tools_json" an array. NULL text gives nothing. `field` is a string literal. */
+/* Parses a field's text as an object, or for "tools_json" as an array. NULL text leaves `*value`
+ * unchanged. `field` must be a string literal. */
 bool request_json_read(json_t **value, const char *text, const char *field, struct error *error);
-/* Fails with the offset of the first bad byte. `field` is a string literal. */
+/* Fails unless the text is UTF-8, and gives the offset of the first bad byte. `field` must be a
+ * string literal. */
 bool request_text_check(const char *text, size_t size, const char *field, struct error *error);

@@ -1,4 +1,5 @@
-/* Fits each message's reasoning, calls, content, name and role, then the system prompt's place. */
+/* Adapts each message's reasoning, calls, content, name and role, and then moves the system prompt
+ * if need be. */
 #include "text/chat/conversation_fit.h"
 
 #include "runtime/json_text.h"
@@ -18,7 +19,7 @@ static int dump_append(const char *bytes, size_t size, void *text)
     return buffer_append(text, bytes, size) ? 0 : -1;
 }
 
-/* Takes over `value`, which is NULL if memory ran out. */
+/* Takes ownership of `value`, which is NULL if memory ran out. */
 static bool member_set(json_t *object, const char *key, json_t *value, struct error *error)
 {
     return json_object_set_new(object, key, value) == 0 || error_no_memory(error);
@@ -107,7 +108,7 @@ static void call_write(struct buffer *text, const json_t *function,
     text_append(text, "}");
 }
 
-/* A call with no marker is read only at the start of a reply, so the text comes after it. */
+/* A call with no marker is recognised only at the start of a reply, so the text comes after it. */
 static void bare_call_write(struct buffer *text, const json_t *calls, const json_t *content,
                             const struct call_format *format)
 {
@@ -135,26 +136,26 @@ static bool content_can_hold(const json_t *calls, const struct call_format *form
     return format && (format->end || (!format->start && json_array_size(calls) == 1));
 }
 
-/* For a template that writes no calls, or none beside text: they go in the content, as the model
- * wrote them. */
-static bool calls_move_to_content(json_t *message, const struct fitting *fitting,
+/* Writes the calls into the content, as the model wrote them. This is for a template that shows no
+ * calls, or none beside text. */
+static bool calls_move_to_content(json_t *message, const struct fit_options *options,
                                   struct error *error)
 {
     const json_t *calls = json_object_get(message, "tool_calls");
-    struct buffer text = {.allocator = fitting->allocator};
+    struct buffer text = {.allocator = options->allocator};
     const json_t *content = json_object_get(message, "content");
-    if (fitting->format->start)
-        marked_calls_write(&text, calls, content, fitting->format);
+    if (options->format->start)
+        marked_calls_write(&text, calls, content, options->format);
     else
-        bare_call_write(&text, calls, content, fitting->format);
+        bare_call_write(&text, calls, content, options->format);
     json_object_del(message, "tool_calls");
     return content_set(message, &text, error);
 }
 
 static bool calls_fit(struct conversation *conversation, json_t *message,
-                      const struct fitting *fitting, struct error *error)
+                      const struct fit_options *options, struct error *error)
 {
-    const struct template_traits *traits = fitting->traits;
+    const struct template_traits *traits = options->traits;
     const json_t *calls = json_object_get(message, "tool_calls");
     if (json_array_size(calls) == 0) {
         json_object_del(message, "tool_calls");
@@ -162,8 +163,8 @@ static bool calls_fit(struct conversation *conversation, json_t *message,
     }
     bool loses_text = !traits->shows_text_beside_calls &&
                       json_string_length(json_object_get(message, "content")) > 0;
-    if ((!traits->shows_calls || loses_text) && content_can_hold(calls, fitting->format))
-        return calls_move_to_content(message, fitting, error);
+    if ((!traits->shows_calls || loses_text) && content_can_hold(calls, options->format))
+        return calls_move_to_content(message, options, error);
     for (size_t i = 0; traits->takes_argument_objects && i < json_array_size(calls); i++) {
         if (!arguments_parse(conversation, call_function(calls, i), error))
             return false;
@@ -187,16 +188,17 @@ static bool content_fit(json_t *message, const struct template_traits *traits, s
     return json_is_string(content) || member_set(message, "content", json_string(""), error);
 }
 
-/* The name of an assistant is left to the template, since a model could copy it into its reply. */
-static bool name_fit(json_t *message, const struct fitting *fitting, struct error *error)
+/* Puts a speaker's name into the content, unless the template shows names. An assistant's name is
+ * left out, since a model could copy it into its reply. */
+static bool name_fit(json_t *message, const struct fit_options *options, struct error *error)
 {
     const json_t *name = json_object_get(message, "name");
     bool is_speaker = message_has_role(message, "user") || message_has_role(message, "system") ||
                       message_has_role(message, "developer");
-    if (fitting->traits->shows_names || !is_speaker || json_string_length(name) == 0 ||
+    if (options->traits->shows_names || !is_speaker || json_string_length(name) == 0 ||
         json_equal(name, json_object_get(message, "role")))
         return true;
-    struct buffer text = {.allocator = fitting->allocator};
+    struct buffer text = {.allocator = options->allocator};
     string_append(&text, name);
     text_append(&text, ": ");
     string_append(&text, json_object_get(message, "content"));
@@ -204,23 +206,23 @@ static bool name_fit(json_t *message, const struct fitting *fitting, struct erro
 }
 
 static bool message_fit(struct conversation *conversation, json_t *message,
-                        const struct fitting *fitting, struct error *error)
+                        const struct fit_options *options, struct error *error)
 {
-    const struct template_traits *traits = fitting->traits;
-    if (!fitting->keeps_markup && message_has_role(message, "assistant") &&
+    const struct template_traits *traits = options->traits;
+    if (!options->keeps_markup && message_has_role(message, "assistant") &&
         !(reasoning_fit(message, traits->reasoning_key, error) &&
-          calls_fit(conversation, message, fitting, error)))
+          calls_fit(conversation, message, options, error)))
         return false;
     return content_fit(message, traits, error) &&
-           (fitting->keeps_markup || name_fit(message, fitting, error)) &&
+           (options->keeps_markup || name_fit(message, options, error)) &&
            (traits->has_developer_role || !message_has_role(message, "developer") ||
             member_set(message, "role", json_string("system"), error));
 }
 
 /* Moves the text of the first `count` messages to the front of a later one, with blank lines
  * between, and removes them. */
-static bool leaders_join(struct conversation *conversation, size_t count, size_t into,
-                         const troupe_allocator *allocator, struct error *error)
+static bool leading_messages_merge(struct conversation *conversation, size_t count, size_t into,
+                                   const troupe_allocator *allocator, struct error *error)
 {
     json_t *messages = conversation->messages;
     struct buffer text = {.allocator = allocator};
@@ -256,7 +258,8 @@ static size_t instruction_count(const json_t *messages)
     return count;
 }
 
-/* Does for a conversation that ends in a tool's result what the template does for the others. */
+/* The template puts the system prompt into the last message only if that is a user's. When the chat
+ * ends in a tool's result, this puts it into the last user message instead. */
 static bool system_move_to_last_user(struct conversation *conversation,
                                      const troupe_allocator *allocator, struct error *error)
 {
@@ -266,20 +269,20 @@ static bool system_move_to_last_user(struct conversation *conversation,
     while (user > 0 && !message_has_role(json_array_get(messages, user), "user"))
         user--;
     return user == 0 || user == last || !message_has_role(json_array_get(messages, 0), "system") ||
-           leaders_join(conversation, 1, user, allocator, error);
+           leading_messages_merge(conversation, 1, user, allocator, error);
 }
 
-bool conversation_fit(struct conversation *conversation, const struct fitting *fitting,
+bool conversation_fit(struct conversation *conversation, const struct fit_options *options,
                       struct error *error)
 {
     size_t count = instruction_count(conversation->messages);
     for (size_t i = 0; i < json_array_size(conversation->messages); i++) {
-        if (!message_fit(conversation, json_array_get(conversation->messages, i), fitting, error))
+        if (!message_fit(conversation, json_array_get(conversation->messages, i), options, error))
             return error->status != TROUPE_NO_MEMORY && error_wrap(error, "messages[%zu]", i);
     }
-    if (count > 1 && !fitting->traits->shows_second_system &&
-        !leaders_join(conversation, count - 1, count - 1, fitting->allocator, error))
+    if (count > 1 && !options->traits->shows_second_system &&
+        !leading_messages_merge(conversation, count - 1, count - 1, options->allocator, error))
         return false;
-    return !fitting->traits->needs_user_last ||
-           system_move_to_last_user(conversation, fitting->allocator, error);
+    return !options->traits->needs_user_last ||
+           system_move_to_last_user(conversation, options->allocator, error);
 }

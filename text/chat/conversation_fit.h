@@ -1,16 +1,16 @@
-/* Puts a conversation from the form that OpenAI's clients send into the form that a template takes,
- * so that the template has no cause to leave any of it out. */
+/* Converts a conversation from the form that OpenAI's clients send into the form that a template
+ * expects, so that the template leaves none of it out. */
 #pragma once
 
 #include "text/chat/conversation.h"
 #include "text/reply/reply_markup.h"
 
-struct fitting {
+struct fit_options {
     const struct template_traits *traits;
     const struct call_format *format; /* or NULL */
     bool keeps_markup;                /* reasoning, tool calls and names stay as they are */
     const troupe_allocator *allocator;
 };
 
-bool conversation_fit(struct conversation *conversation, const struct fitting *fitting,
+bool conversation_fit(struct conversation *conversation, const struct fit_options *options,
                       struct error *error);

@@ -1,5 +1,5 @@
-/* The template's output says which parts of the chat it lacks. It may lack text that it takes out
- * for what that says, such as a block of reasoning or a switch like /no_think. */
+/* Traces which parts of the chat the output lacks. A template may drop a message's text because of
+ * what it says, such as a block of reasoning or a switch like /no_think, and that is allowed. */
 #include "text/chat/conversation_render.h"
 
 #include "text/chat/call_text.h"
@@ -46,13 +46,13 @@ static bool part_refuse(const struct conversation *conversation, struct chat_par
 
 struct rendering {
     struct conversation *conversation;
-    const struct fitting *fitting;
+    const struct fit_options *options;
     const struct chat_template *template;
     struct render_limit *limit;
-    struct buffer omitted; /* of chat_part, by the last render */
+    struct buffer omitted; /* the chat_parts that the last render left out */
 };
 
-/* With keep_markup, it is the template that decides what to write for a message with calls. */
+/* With keep_markup, the template alone decides what to write for a message with calls. */
 static void texts_beside_calls_forget(struct buffer *omitted)
 {
     struct omissions omissions = omissions_of(omitted);
@@ -74,8 +74,8 @@ static bool rendering_trace(struct rendering *rendering, struct marked_text *out
     buffer_truncate(omitted, 0);
     if (!chat_template_trace(rendering->template, &chat, rendering->limit, out, omitted, error))
         return false;
-    if (!rendering->fitting->keeps_markup)
-        return call_text_restore(chat.messages, rendering->fitting->format, out, omitted, error);
+    if (!rendering->options->keeps_markup)
+        return call_text_restore(chat.messages, rendering->options->format, out, omitted, error);
     texts_beside_calls_forget(omitted);
     return true;
 }
@@ -93,8 +93,9 @@ static bool omitted_contents_replace(const struct rendering *rendering, struct e
     return true;
 }
 
-/* A message was left out for what it says if plain text in its place is shown. */
-static bool omissions_judge(struct rendering *rendering, struct error *error)
+/* Renders again with plain text in place of each omitted message. If that is shown, the message was
+ * dropped for what it says, which is allowed. */
+static bool omissions_check(struct rendering *rendering, struct error *error)
 {
     const struct conversation *conversation = rendering->conversation;
     struct buffer *omitted = &rendering->omitted;
@@ -113,14 +114,14 @@ static bool omissions_judge(struct rendering *rendering, struct error *error)
     return omitted->size == 0 || part_refuse(conversation, omissions_of(omitted).parts[0], error);
 }
 
-bool conversation_render(struct conversation *conversation, const struct fitting *fitting,
+bool conversation_render(struct conversation *conversation, const struct fit_options *options,
                          const struct chat_template *template, struct render_limit *limit,
                          struct marked_text *out, struct error *error)
 {
     struct rendering rendering = {
-        conversation, fitting, template, limit, {.allocator = fitting->allocator},
+        conversation, options, template, limit, {.allocator = options->allocator},
     };
-    bool is_whole = rendering_trace(&rendering, out, error) && omissions_judge(&rendering, error);
+    bool is_whole = rendering_trace(&rendering, out, error) && omissions_check(&rendering, error);
     buffer_free(&rendering.omitted);
     return is_whole;
 }

@@ -4,7 +4,7 @@
 #include "text/chat/conversation_fit.h"
 #include "text/template/chat_template.h"
 
-/* `out` starts empty. `limit` may be NULL. The conversation is fit only to be freed afterwards. */
-bool conversation_render(struct conversation *conversation, const struct fitting *fitting,
+/* `out` must start empty. `limit` may be NULL. Afterwards the conversation may only be freed. */
+bool conversation_render(struct conversation *conversation, const struct fit_options *options,
                          const struct chat_template *template, struct render_limit *limit,
                          struct marked_text *out, struct error *error);

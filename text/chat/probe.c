@@ -8,7 +8,7 @@
 #include "runtime/json_text.h"
 
 enum {
-    SAMPLE_MOST_BYTES = 1024,
+    SAMPLE_MAX_BYTES = 1024,
 };
 
 static const char sample_tools[] =
@@ -36,8 +36,8 @@ static json_t *sample_parse(struct probe *probe, const char *text)
 
 const char *probe_render(struct probe *probe, const char *format, ...)
 {
-    char items[SAMPLE_MOST_BYTES];
-    char list[SAMPLE_MOST_BYTES + 2];
+    char items[SAMPLE_MAX_BYTES];
+    char list[SAMPLE_MAX_BYTES + 2];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(items, sizeof items, format, arguments);

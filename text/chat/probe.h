@@ -12,9 +12,9 @@
 
 struct probe {
     const struct chat_template *template; /* or NULL, which renders nothing */
-    bool has_tools;                       /* samples come with one tool */
-    bool ends_turn;                       /* samples get no generation prompt */
-    struct marked_text output;            /* of the last sample */
+    bool has_tools;                       /* render the samples with one tool */
+    bool ends_turn;                       /* render the samples without a generation prompt */
+    struct marked_text output;            /* the output for the last sample */
     bool is_out_of_memory;
 };
 
@@ -22,8 +22,9 @@ struct probe probe_new(const struct chat_template *template, const troupe_alloca
 /* Frees the probe. Fails if memory ever ran out, as its findings may then be wrong. */
 bool probe_end(struct probe *probe, struct error *error);
 
-/* Renders the messages that the format spells, less the brackets around them. Returns the text,
- * which lasts until the next sample, and is empty if the template refuses them. */
+/* Renders a list of messages, which `format` gives as JSON without the enclosing brackets. Returns
+ * the text, which is valid until the next sample, and is empty if the template refuses the
+ * messages. */
 PRINTF_LIKE(2) const char *probe_render(struct probe *probe, const char *format, ...);
-/* Takes over the last sample's text. Its bytes may be NULL. */
+/* Takes ownership of the last sample's text. Its `bytes` may be NULL. */
 struct buffer probe_take_text(struct probe *probe);

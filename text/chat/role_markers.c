@@ -9,8 +9,8 @@
 
 #define TURN(role) "{\"role\": \"" role "\", \"content\": \"x\", \"tool_call_id\": \"123456789\"}"
 
-/* Kept apart, as a template may refuse any role. None ends with the assistant, whose last turn
- * often gets reasoning tags. */
+/* Three separate chats, because a template may refuse any role. None ends with the assistant, whose
+ * last turn often gets reasoning tags. */
 static const char *const probes[] = {
     "[" TURN("user") "," TURN("assistant") "," TURN("user") "]",
     "[" TURN("system") "," TURN("user") "]",
@@ -41,7 +41,7 @@ static bool is_markup(const struct token *token)
     return sign_count >= 2;
 }
 
-static void candidate_judge(struct tokenizer *tokenizer, int32_t id)
+static void candidate_check(struct tokenizer *tokenizer, int32_t id)
 {
     const struct token *token = tokenizer_token(tokenizer, id);
     if (token && token->is_added && is_markup(token) && !is_assistants_own(token))
@@ -60,7 +60,7 @@ static bool probe_run(struct tokenizer *tokenizer, const struct chat_template *t
                chat_template_render(template, &chat, &text, error) &&
                tokenizer_encode_chat(tokenizer, &text, SIZE_MAX, &tokens, error);
     for (size_t i = 0; ran && i < tokens.size / sizeof(int32_t); i++)
-        candidate_judge(tokenizer, ((const int32_t *)tokens.bytes)[i]);
+        candidate_check(tokenizer, ((const int32_t *)tokens.bytes)[i]);
     buffer_free(&tokens);
     marked_text_free(&text);
     json_decref(variables);
@@ -78,8 +78,8 @@ bool role_markers_find(struct tokenizer *tokenizer, const struct chat_template *
         else if (error->status == TROUPE_NO_MEMORY)
             return false;
     }
-    /* A template that refuses them all has shown nothing, so any token may be a marker. */
+    /* If the template refused every chat, any added token may be a marker. */
     for (uint32_t id = 0; !any_ran && id < tokenizer_token_count(tokenizer); id++)
-        candidate_judge(tokenizer, (int32_t)id);
+        candidate_check(tokenizer, (int32_t)id);
     return true;
 }

@@ -1,4 +1,4 @@
-/* One sample for each trait. */
+/* Renders one sample chat for each trait. */
 #include "text/chat/template_traits.h"
 
 #include <string.h>
@@ -9,7 +9,7 @@
 #define RESULT                                                                         \
     "{\"role\": \"tool\", \"content\": \"Zqresult\", \"tool_call_id\": \"123456789\"," \
     " \"name\": \"" SAMPLE_TOOL_NAME "\"}"
-/* Takes the content, the arguments, and the name of a key for reasoning. */
+/* A format whose arguments are the content, the call's arguments, and the key for reasoning. */
 #define CALL                                                                              \
     "{\"role\": \"assistant\", \"content\": %s, \"tool_calls\": [{\"id\": \"123456789\"," \
     " \"type\": \"function\", \"function\": {\"name\": \"" SAMPLE_TOOL_NAME "\","         \
@@ -35,7 +35,7 @@ const char *template_traits_render_call(const struct template_traits *traits, st
                         call_arguments(traits), NO_REASONING);
 }
 
-/* A template that prints whatever role it is given has not thereby got this one. */
+/* The template must mention the role, since some templates print whatever role they are given. */
 static bool has_developer_role(struct probe *probe)
 {
     return (chat_template_mentions(probe->template, "'developer'") ||
@@ -44,8 +44,8 @@ static bool has_developer_role(struct probe *probe)
                   "Zqrule");
 }
 
-/* With tools, Llama 3's takes the message after the system prompt for a user's, whatever its role.
- */
+/* With tools, Llama 3's template treats the message after the system prompt as a user's, whatever
+ * its role. */
 static bool shows_second_system(struct probe *probe)
 {
     probe_render(probe, SYSTEM "," SAMPLE_MESSAGE("user", "Zqmore") "," SAMPLE_QUESTION);
@@ -66,8 +66,8 @@ static bool needs_user_last(struct probe *probe)
                   "Zqrule\n\nZqlast");
 }
 
-/* Tries the form of transformers first. A template that expects a string prints an object as Python
- * does. */
+/* Finds how the template wants a call, trying transformers' form first. A template that expects a
+ * string prints an object as a Python dict, which shows that the form is wrong. */
 static void call_form_find(struct template_traits *traits, struct probe *probe)
 {
     for (int form = 0; form < 4; form++) {

@@ -1,23 +1,23 @@
-/* The form in which a template takes a conversation, as its renderings of samples show. */
+/* The form in which a template expects a conversation, learnt by rendering samples. */
 #pragma once
 
 #include "text/chat/probe.h"
 
-/* Where an assistant's message may have its reasoning. The last is NULL. */
+/* The keys under which an assistant's message may have its reasoning. Ends with NULL. */
 extern const char *const reasoning_keys[];
 
 struct template_traits {
     bool has_developer_role;
     bool shows_second_system;
-    /* It puts the system prompt and a blank line before the last message, if that is a user's, and
-     * otherwise leaves the system prompt out. */
+    /* The template puts the system prompt and a blank line before the last message, if that is a
+     * user's. Otherwise it leaves the system prompt out. */
     bool needs_user_last;
-    bool shows_names; /* of a user's message */
+    bool shows_names; /* shows the name in a user's message */
     bool shows_calls;
     bool shows_text_beside_calls;
-    bool takes_argument_objects;  /* and not JSON in a string */
-    bool calls_need_null_content; /* it finds calls by `content is none` */
-    const char *reasoning_key;    /* the one that it reads, or NULL if no sample showed any */
+    bool takes_argument_objects;  /* arguments are an object, not JSON in a string */
+    bool calls_need_null_content; /* detects calls by `content is none` */
+    const char *reasoning_key;    /* the key that it reads, or NULL if no sample showed reasoning */
 };
 
 struct template_traits template_traits_find(struct probe *probe);

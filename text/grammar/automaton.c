@@ -1,4 +1,5 @@
-/* A move takes a byte from each place that can, and then follows every edge that takes none. */
+/* Computes moves. A move advances each item that can take the byte, and then takes the closure: it
+ * follows every edge that takes no byte. */
 #include "text/grammar/automaton.h"
 
 #include <string.h>
@@ -7,10 +8,10 @@
 #include "runtime/integer.h"
 
 enum {
-    FIRST_CELLS = 64,
+    FIRST_SLOTS = 64,
     /* These bound the time of one move. */
-    MOST_PLACES = 1 << 15,
-    MOST_EFFORT = 1 << 20,
+    MAX_ITEMS = 1 << 15,
+    MAX_EFFORT = 1 << 20,
     EFFORT_PER_FRAME = 16,
 };
 
@@ -19,103 +20,104 @@ void automaton_init(struct automaton *a, const struct grammar *grammar, uint32_t
 {
     *a = (struct automaton){
         .grammar = grammar,
-        .closure = {.places.allocator = allocator, .frames.allocator = allocator},
+        .closure = {.items.allocator = allocator, .frames.allocator = allocator},
         .arena.allocator = allocator,
     };
-    /* A counter counts once at most for each byte, and once more before the byte after them. */
-    place_store_init(&a->store, longest_token + grammar->most_spare + 2, allocator);
+    /* Within one token, a counter counts at most once for each byte, and once more before the next
+     * byte. */
+    item_store_init(&a->store, longest_token + grammar->max_spare + 2, allocator);
 }
 
 void automaton_free(struct automaton *a)
 {
-    place_store_free(&a->store);
-    buffer_free(&a->closure.places);
+    item_store_free(&a->store);
+    buffer_free(&a->closure.items);
     buffer_free(&a->closure.frames);
-    allocator_free(a->arena.allocator, a->closure.cells);
+    allocator_free(a->arena.allocator, a->closure.slots);
     arena_free(&a->arena);
 }
 
 size_t automaton_bytes(const struct automaton *a)
 {
     const struct closure *c = &a->closure;
-    return a->arena.total_bytes + place_store_bytes(&a->store) + c->places.capacity +
-           c->frames.capacity + c->cell_count * sizeof *c->cells;
+    return a->arena.total_bytes + item_store_bytes(&a->store) + c->items.capacity +
+           c->frames.capacity + c->slot_count * sizeof *c->slots;
 }
 
-/* ---- The places of a move ---- */
+/* ---- The items of a move ---- */
 
-static struct place *closure_places(const struct closure *c)
+static struct parse_item *closure_items(const struct closure *c)
 {
-    return (struct place *)c->places.bytes;
+    return (struct parse_item *)c->items.bytes;
 }
 
 static uint32_t closure_count(const struct closure *c)
 {
-    return (uint32_t)(c->places.size / sizeof(struct place));
+    return (uint32_t)(c->items.size / sizeof(struct parse_item));
 }
 
 static bool closure_is_too_complex(const struct closure *c)
 {
-    return closure_count(c) > MOST_PLACES || c->effort > MOST_EFFORT;
+    return closure_count(c) > MAX_ITEMS || c->effort > MAX_EFFORT;
 }
 
 static void closure_begin(struct closure *c)
 {
-    buffer_truncate(&c->places, 0);
+    buffer_truncate(&c->items, 0);
     c->effort = 0;
     if (++c->stamp == 0) {
-        memset(c->cells, 0, c->cell_count * sizeof *c->cells);
+        memset(c->slots, 0, c->slot_count * sizeof *c->slots);
         c->stamp = 1;
     }
 }
 
-/* The one that holds the place, or else the stale one where it belongs. */
-static struct closure_cell *cell_find(const struct closure *c, const struct place *place)
+/* The slot that holds the item, or else the stale slot where it belongs. */
+static struct closure_slot *slot_find(const struct closure *c, const struct parse_item *item)
 {
-    uint64_t hash = place->node * 0x9E3779B97F4A7C15U + place->stack * 0xC2B2AE3D27D4EB4FU +
-                    place->room * 0x165667B19E3779F9U + place->needed * 0x85EBCA77C2B2AE63U +
-                    place->flags * 0x27D4EB2F165667C5U;
+    uint64_t hash = item->node * 0x9E3779B97F4A7C15U + item->stack * 0xC2B2AE3D27D4EB4FU +
+                    item->room * 0x165667B19E3779F9U + item->needed * 0x85EBCA77C2B2AE63U +
+                    item->flags * 0x27D4EB2F165667C5U;
     for (uint32_t at = hash >> 40;; at++) {
-        struct closure_cell *cell = &c->cells[at & (c->cell_count - 1)];
-        if (cell->stamp != c->stamp ||
-            memcmp(&closure_places(c)[cell->index], place, sizeof *place) == 0)
-            return cell;
+        struct closure_slot *slot = &c->slots[at & (c->slot_count - 1)];
+        if (slot->stamp != c->stamp ||
+            memcmp(&closure_items(c)[slot->index], item, sizeof *item) == 0)
+            return slot;
     }
 }
 
-static bool cells_grow(struct closure *c)
+static bool slots_grow(struct closure *c)
 {
-    uint32_t count = MAX(2 * c->cell_count, FIRST_CELLS);
-    struct closure_cell *cells = allocator_new(c->places.allocator, count, sizeof *cells);
-    if (!cells)
+    uint32_t count = MAX(2 * c->slot_count, FIRST_SLOTS);
+    struct closure_slot *slots = allocator_new(c->items.allocator, count, sizeof *slots);
+    if (!slots)
         return false;
-    allocator_free(c->places.allocator, c->cells);
-    c->cells = cells;
-    c->cell_count = count;
+    allocator_free(c->items.allocator, c->slots);
+    c->slots = slots;
+    c->slot_count = count;
     for (uint32_t i = 0; i < closure_count(c); i++)
-        *cell_find(c, &closure_places(c)[i]) = (struct closure_cell){c->stamp, i};
+        *slot_find(c, &closure_items(c)[i]) = (struct closure_slot){c->stamp, i};
     return true;
 }
 
-static struct place place_at_start(uint32_t node, uint32_t stack)
+static struct parse_item item_at_start(uint32_t node, uint32_t stack)
 {
-    return (struct place){node, .room = COUNT_UNLIMITED, .stack = stack};
+    return (struct parse_item){node, .room = COUNT_UNLIMITED, .stack = stack};
 }
 
-static void place_add(struct automaton *a, struct place place)
+static void item_add(struct automaton *a, struct parse_item item)
 {
     struct closure *c = &a->closure;
     uint32_t count = closure_count(c);
-    a->store.failed |= 2 * count >= c->cell_count && !cells_grow(c);
-    if (a->store.failed || count > MOST_PLACES)
+    a->store.failed |= 2 * count >= c->slot_count && !slots_grow(c);
+    if (a->store.failed || count > MAX_ITEMS)
         return;
-    if (place.node == GRAMMAR_END)
-        place = place_at_start(GRAMMAR_END, place.stack);
-    struct closure_cell *cell = cell_find(c, &place);
-    if (cell->stamp == c->stamp)
+    if (item.node == GRAMMAR_END)
+        item = item_at_start(GRAMMAR_END, item.stack);
+    struct closure_slot *slot = slot_find(c, &item);
+    if (slot->stamp == c->stamp)
         return;
-    *cell = (struct closure_cell){c->stamp, count};
-    a->store.failed |= !buffer_append(&c->places, &place, sizeof place);
+    *slot = (struct closure_slot){c->stamp, count};
+    a->store.failed |= !buffer_append(&c->items, &item, sizeof item);
 }
 
 /* ---- Edges that take no byte ---- */
@@ -125,21 +127,22 @@ static uint32_t count_down(uint32_t count)
     return count == 0 || count == COUNT_UNLIMITED ? count : count - 1;
 }
 
-/* A call at the end of a rule has nothing of its own to return to. */
-static struct place call_make(struct automaton *a, const struct grammar_edge *edge,
-                              struct place back)
+/* A call at the end of a rule is a tail call, and pushes no frame. */
+static struct parse_item call_make(struct automaton *a, const struct grammar_edge *edge,
+                                   struct parse_item back)
 {
     back.ends_value = edge->kind == EDGE_CALL_VALUE;
     a->closure.effort += EFFORT_PER_FRAME;
-    return place_at_start(edge->rule,
-                          edge->to == GRAMMAR_END ? back.stack : set_make(&a->store, &back, 1));
+    return item_at_start(edge->rule,
+                         edge->to == GRAMMAR_END ? back.stack : set_make(&a->store, &back, 1));
 }
 
-/* False if the edge is closed to the place. */
-static bool edge_follow(struct automaton *a, const struct grammar_edge *edge, struct place *place)
+/* Moves the item along the edge. False if the edge takes a byte, or its condition fails. */
+static bool edge_follow(struct automaton *a, const struct grammar_edge *edge,
+                        struct parse_item *item)
 {
-    struct place before = *place;
-    place->node = edge->to;
+    struct parse_item before = *item;
+    item->node = edge->to;
     switch ((enum edge_kind)edge->kind) {
     case EDGE_BYTES:
         return false;
@@ -147,24 +150,24 @@ static bool edge_follow(struct automaton *a, const struct grammar_edge *edge, st
         break;
     case EDGE_CALL:
     case EDGE_CALL_VALUE:
-        *place = call_make(a, edge, *place);
+        *item = call_make(a, edge, *item);
         break;
     case EDGE_SET_NEEDED:
-        place->needed = edge->number;
+        item->needed = edge->number;
         break;
     case EDGE_SET_ROOM:
-        place->room = edge->number;
+        item->room = edge->number;
         break;
     case EDGE_COUNT:
-        place->needed = count_down(before.needed);
-        place->room = count_down(before.room);
+        item->needed = count_down(before.needed);
+        item->room = count_down(before.room);
         return before.room > edge->number;
     case EDGE_IF_ENOUGH:
-        place->room = COUNT_UNLIMITED;
+        item->room = COUNT_UNLIMITED;
         return before.needed == 0;
     case EDGE_SET_FLAG:
-        place->flags = flags_with(&a->store, before.flags, edge->number);
-        a->closure.effort += interner_entry(&a->store.flags, place->flags)->size / 4;
+        item->flags = flags_with(&a->store, before.flags, edge->number);
+        a->closure.effort += interner_entry(&a->store.flags, item->flags)->size / 4;
         break;
     case EDGE_IF_FLAG:
         return flags_include(&a->store, before.flags, edge->number);
@@ -174,70 +177,71 @@ static bool edge_follow(struct automaton *a, const struct grammar_edge *edge, st
     return true;
 }
 
-static void place_spread(struct automaton *a, struct place place)
+static void item_spread(struct automaton *a, struct parse_item item)
 {
     const struct grammar *grammar = a->grammar;
-    if (place.node == GRAMMAR_END && place.stack != SET_HIDDEN) {
-        struct places frames = set_places(&a->store, place.stack);
+    if (item.node == GRAMMAR_END && item.stack != SET_HIDDEN) {
+        struct item_list frames = set_items(&a->store, item.stack);
         a->closure.effort += frames.count;
         for (uint32_t i = 0; i < frames.count; i++) {
-            struct place back = frames.items[i];
+            struct parse_item back = frames.list[i];
             back.ends_value = false;
-            place_add(a, back);
+            item_add(a, back);
         }
     }
-    for (uint32_t i = grammar->first_edges[place.node];
-         i < grammar->first_edges[place.node + 1] && !closure_is_too_complex(&a->closure); i++) {
-        struct place next = place;
+    for (uint32_t i = grammar->first_edges[item.node];
+         i < grammar->first_edges[item.node + 1] && !closure_is_too_complex(&a->closure); i++) {
+        struct parse_item next = item;
         a->closure.effort++;
         if (edge_follow(a, &grammar_edges(grammar)[i], &next))
-            place_add(a, next);
+            item_add(a, next);
     }
 }
 
-/* ---- From places to a state ---- */
+/* ---- From items to a state ---- */
 
-/* A state needs only the places that take a byte, or end all. */
-static bool place_matters(const struct grammar *grammar, struct place place)
+/* A state needs only the items that can take a byte, or that end the whole text. */
+static bool item_matters(const struct grammar *grammar, struct parse_item item)
 {
-    for (uint32_t i = grammar->first_edges[place.node]; i < grammar->first_edges[place.node + 1];
+    for (uint32_t i = grammar->first_edges[item.node]; i < grammar->first_edges[item.node + 1];
          i++) {
         if (grammar_edges(grammar)[i].kind == EDGE_BYTES)
             return true;
     }
-    return place.node == GRAMMAR_END && place.stack == SET_EMPTY;
+    return item.node == GRAMMAR_END && item.stack == SET_EMPTY;
 }
 
-/* One stack that returns to wherever any of theirs does. */
-static uint32_t stacks_join(struct automaton *a, const struct place *places, uint32_t count)
+/* Makes one stack that returns to wherever any of the items' stacks does. */
+static uint32_t stacks_join(struct automaton *a, const struct parse_item *items, uint32_t count)
 {
     struct closure *c = &a->closure;
     buffer_truncate(&c->frames, 0);
     for (uint32_t i = 0; i < count && !closure_is_too_complex(c); i++) {
-        struct places frames = set_places(&a->store, places[i].stack);
+        struct item_list frames = set_items(&a->store, items[i].stack);
         c->effort += (uint64_t)frames.count * EFFORT_PER_FRAME;
-        a->store.failed |= !buffer_append(&c->frames, frames.items, frames.count * sizeof *places);
+        a->store.failed |= !buffer_append(&c->frames, frames.list, frames.count * sizeof *items);
     }
     if (a->store.failed || closure_is_too_complex(c))
         return SET_EMPTY;
-    struct place *frames = (struct place *)c->frames.bytes;
+    struct parse_item *frames = (struct parse_item *)c->frames.bytes;
     uint32_t frame_count = (uint32_t)(c->frames.size / sizeof *frames);
-    return set_make(&a->store, frames, places_sort(&a->store, frames, frame_count));
+    return set_make(&a->store, frames, items_sort(&a->store, frames, frame_count));
 }
 
-/* Makes one place of those that differ only in their stacks. Without this, alternatives that nest
- * would multiply at each level. */
-static uint32_t places_merge(struct automaton *a, struct place *places, uint32_t count)
+/* Merges items that differ only in their stacks. Without this, nested alternatives would multiply
+ * at each level. */
+static uint32_t items_merge(struct automaton *a, struct parse_item *items, uint32_t count)
 {
     uint32_t kept = 0;
     for (uint32_t first = 0, end; first < count; first = end) {
-        struct place merged = places[first];
-        for (end = first + 1; end < count && merged.stack > SET_HIDDEN &&
-                              memcmp(&merged, &places[end], offsetof(struct place, stack)) == 0;)
+        struct parse_item merged = items[first];
+        for (end = first + 1;
+             end < count && merged.stack > SET_HIDDEN &&
+             memcmp(&merged, &items[end], offsetof(struct parse_item, stack)) == 0;)
             end++;
         if (end - first > 1)
-            merged.stack = stacks_join(a, places + first, end - first);
-        places[kept++] = merged;
+            merged.stack = stacks_join(a, items + first, end - first);
+        items[kept++] = merged;
     }
     return kept;
 }
@@ -245,28 +249,28 @@ static uint32_t places_merge(struct automaton *a, struct place *places, uint32_t
 static uint32_t closure_state(struct automaton *a)
 {
     struct closure *c = &a->closure;
-    struct place *places = closure_places(c);
+    struct parse_item *items = closure_items(c);
     uint32_t count = 0;
     for (uint32_t i = 0; i < closure_count(c); i++) {
-        if (places[i].node == GRAMMAR_END && places[i].stack == SET_HIDDEN)
+        if (items[i].node == GRAMMAR_END && items[i].stack == SET_HIDDEN)
             return SET_HIDDEN;
-        if (place_matters(a->grammar, places[i]))
-            places[count++] = places[i];
+        if (item_matters(a->grammar, items[i]))
+            items[count++] = items[i];
     }
-    count = places_merge(a, places, places_sort(&a->store, places, count));
-    return count ? set_make(&a->store, places, count) : STATE_DEAD;
+    count = items_merge(a, items, items_sort(&a->store, items, count));
+    return count ? set_make(&a->store, items, count) : STATE_DEAD;
 }
 
-/* Makes a state of the places that were added, and all that they lead to. */
+/* Makes a state of the items that were added and their closure. */
 static bool closure_end(struct automaton *a, uint32_t *state, struct error *error)
 {
     struct closure *c = &a->closure;
     for (uint32_t i = 0; i < closure_count(c) && !closure_is_too_complex(c) && !a->store.failed;
          i++)
-        place_spread(a, closure_places(c)[i]);
+        item_spread(a, closure_items(c)[i]);
     uint32_t made = a->store.failed || closure_is_too_complex(c) ? STATE_DEAD : closure_state(a);
     bool fits = !a->store.failed && set_fits(&a->store, made);
-    a->store.work += c->effort + (uint64_t)closure_count(c) * WORK_PER_PLACE;
+    a->store.work += c->effort + (uint64_t)closure_count(c) * WORK_PER_ITEM;
     if (a->store.failed)
         return error_no_memory(error);
     if (!fits || closure_is_too_complex(c))
@@ -281,7 +285,7 @@ static bool closure_end(struct automaton *a, uint32_t *state, struct error *erro
 bool automaton_start(struct automaton *a, uint32_t *state, struct error *error)
 {
     closure_begin(&a->closure);
-    place_add(a, place_at_start(a->grammar->start, SET_EMPTY));
+    item_add(a, item_at_start(a->grammar->start, SET_EMPTY));
     return closure_end(a, state, error);
 }
 
@@ -290,15 +294,16 @@ struct byte_range {
     int high;
 };
 
-/* Adds the places that the byte leads to. Returns the bytes around it that lead to the same. */
-static struct byte_range byte_take(struct automaton *a, struct places from, uint8_t byte)
+/* Adds the items that the byte leads to. Returns the range of bytes around it that lead to the same
+ * items. */
+static struct byte_range byte_take(struct automaton *a, struct item_list from, uint8_t byte)
 {
     const struct grammar *grammar = a->grammar;
     struct byte_range alike = {0, UINT8_MAX};
     for (uint32_t at = 0; at < from.count && !closure_is_too_complex(&a->closure); at++) {
-        struct place place = from.items[at];
-        uint32_t end = grammar->first_edges[place.node + 1];
-        for (uint32_t i = grammar->first_edges[place.node]; i < end; i++) {
+        struct parse_item item = from.list[at];
+        uint32_t end = grammar->first_edges[item.node + 1];
+        for (uint32_t i = grammar->first_edges[item.node]; i < end; i++) {
             const struct grammar_edge *edge = &grammar_edges(grammar)[i];
             a->closure.effort++;
             if (edge->kind != EDGE_BYTES)
@@ -309,8 +314,8 @@ static struct byte_range byte_take(struct automaton *a, struct places from, uint
                 alike.low = MAX(alike.low, edge->high + 1);
             } else {
                 alike = (struct byte_range){MAX(alike.low, edge->low), MIN(alike.high, edge->high)};
-                place.node = edge->to;
-                place_add(a, place);
+                item.node = edge->to;
+                item_add(a, item);
             }
         }
     }
@@ -319,14 +324,14 @@ static struct byte_range byte_take(struct automaton *a, struct places from, uint
 
 bool automaton_move(struct automaton *a, uint32_t *state, uint8_t byte, struct error *error)
 {
-    uint32_t *moves = set_notes(&a->store, *state)->moves;
+    uint32_t *moves = set_info(&a->store, *state)->moves;
     a->store.work += 2;
     if (moves && moves[byte] != STATE_UNKNOWN) {
         *state = moves[byte];
         return true;
     }
     closure_begin(&a->closure);
-    struct byte_range alike = byte_take(a, set_places(&a->store, *state), byte);
+    struct byte_range alike = byte_take(a, set_items(&a->store, *state), byte);
     if (!closure_end(a, state, error))
         return false;
     for (int each = alike.low; moves && each <= alike.high; each++)
@@ -336,17 +341,17 @@ bool automaton_move(struct automaton *a, uint32_t *state, uint8_t byte, struct e
 
 const uint32_t *automaton_moves(struct automaton *a, uint32_t state)
 {
-    struct set_notes *notes = set_notes(&a->store, state);
-    if (notes->moves)
-        return notes->moves;
+    struct set_info *info = set_info(&a->store, state);
+    if (info->moves)
+        return info->moves;
     a->store.work += UINT8_MAX;
-    notes->moves = arena_new(&a->arena, UINT8_MAX + 1, sizeof *notes->moves);
-    a->store.failed |= !notes->moves;
-    return notes->moves ? memset(notes->moves, 0xFF, (UINT8_MAX + 1) * sizeof *notes->moves) : NULL;
+    info->moves = arena_new(&a->arena, UINT8_MAX + 1, sizeof *info->moves);
+    a->store.failed |= !info->moves;
+    return info->moves ? memset(info->moves, 0xFF, (UINT8_MAX + 1) * sizeof *info->moves) : NULL;
 }
 
 bool automaton_accepts(const struct automaton *a, uint32_t state)
 {
-    struct places places = set_places(&a->store, state);
-    return places.count > 0 && places.items[0].node == GRAMMAR_END;
+    struct item_list items = set_items(&a->store, state);
+    return items.count > 0 && items.list[0].node == GRAMMAR_END;
 }

@@ -1,4 +1,5 @@
-/* A trim copies what is still wanted to a new automaton, and frees the old one whole. */
+/* Keeps the cursors. A trim copies what is still needed to a new automaton, and frees the old one
+ * whole. */
 #include "text/grammar/cached_automaton.h"
 
 #include <stdlib.h>
@@ -87,9 +88,9 @@ bool cached_automaton_trim(struct cached_automaton *cached, const struct trie *t
     const troupe_allocator *allocator = cached->cursors.allocator;
     struct cached_automaton kept = {.cursors.allocator = allocator};
     automaton_init(&kept.automaton, cached->automaton.grammar, trie->longest, allocator);
-    const struct cursor *favourite = cursor_find(cached, first);
-    if (favourite && !kept.automaton.store.failed)
-        cursor_copy(&kept, cached, *favourite, trie);
+    const struct cursor *pinned = cursor_find(cached, first);
+    if (pinned && !kept.automaton.store.failed)
+        cursor_copy(&kept, cached, *pinned, trie);
     cursors_sort(&cached->cursors, latest_first);
     const struct cursor *cursors = (const struct cursor *)cached->cursors.bytes;
     for (size_t i = 0; i < cached->cursors.size / sizeof *cursors && !kept.automaton.store.failed &&

@@ -3,13 +3,13 @@
 
 #include "text/grammar/mask.h"
 
-/* How far one sequence's output has been fed. */
+/* How much of one sequence's output the automaton has consumed. */
 struct cursor {
     uint64_t id;
     uint64_t last_use;
     uint32_t state; /* STATE_UNKNOWN before the start */
     uint32_t token_count;
-    uint32_t byte_count; /* of the token after those */
+    uint32_t byte_count; /* bytes consumed of the next token */
 };
 
 struct cached_automaton {
@@ -23,21 +23,22 @@ struct cached_automaton *cached_automaton_new(const struct grammar *grammar,
                                               const troupe_allocator *allocator);
 /* Accepts NULL. */
 void cached_automaton_free(struct cached_automaton *cached);
-/* All but the grammar's. */
+/* The memory that it holds, not counting the grammar. */
 size_t cached_automaton_bytes(const struct cached_automaton *cached);
 
-/* Keeps only cursors, with their states and masks: the one with id `first` if it is here, and then
- * the most recently used, up to about `most_bytes`. False if memory ran out; it must then be freed.
- */
+/* Discards everything but cursors, with their states and masks. It keeps the cursor with id
+ * `first`, if present, and then the most recently used, up to about `max_bytes`. False if memory
+ * ran out; the automaton must then be freed. */
 bool cached_automaton_trim(struct cached_automaton *cached, const struct trie *trie, uint64_t first,
                            size_t max_bytes);
 
-/* These last until the next cursor is added, or a trim. NULL if there is none, or no memory. */
+/* The pointer is valid until the next cursor is added, or a trim. NULL if there is no such cursor,
+ * or no memory. */
 struct cursor *cursor_find(const struct cached_automaton *cached, uint64_t id);
 struct cursor *cursor_add(struct cached_automaton *cached, uint64_t highest_id);
 
-/* Feeds the tokens that the cursor has not passed. `work_end` and the outcome are as for mask_make.
- */
+/* Consumes the tokens that the cursor has not passed. `work_end` and the outcome are as for
+ * mask_make. */
 enum mask_outcome cursor_advance(struct cached_automaton *cached, struct cursor *cursor,
                                  const struct trie *trie, const int32_t *tokens, uint32_t count,
                                  uint64_t work_end, struct error *error);

@@ -157,13 +157,14 @@ size_t grammar_bytes(const struct grammar *grammar)
            grammar->edge_count * sizeof(struct grammar_edge);
 }
 
-/* An edge that calls no rule names GRAMMAR_END as one, and that is always live. */
+/* An edge that calls no rule has GRAMMAR_END as its rule, and that node is always live. */
 static bool edge_is_live(const struct grammar_edge *edge, const bool *is_live)
 {
     return is_live[edge->to] && is_live[edge->rule];
 }
 
-/* Works back from the end. Each edge waits in two lists: its target's and its rule's. */
+/* Finds the nodes that can reach the end, working back from it. Each edge waits in two lists: its
+ * target's and its rule's. */
 static const bool *live_nodes_find(const struct grammar_edge *edges, size_t edge_count,
                                    uint32_t node_count, struct arena *scratch)
 {
@@ -200,21 +201,21 @@ static const struct grammar *grammar_pack(struct grammar *header, const struct g
     for (size_t i = 0; i < count; i++) {
         header->edge_count += edge_is_live(&edges[i], is_live);
         if (edges[i].kind == EDGE_COUNT)
-            header->most_spare = MAX(header->most_spare, edges[i].number);
+            header->max_spare = MAX(header->max_spare, edges[i].number);
     }
     struct grammar *grammar = arena_new(arena, 1, grammar_bytes(header));
     if (!grammar)
         return NULL;
     memcpy(grammar, header, offsetof(struct grammar, first_edges));
-    uint32_t *places = grammar->first_edges;
+    uint32_t *ends = grammar->first_edges;
     for (size_t i = 0; i < count; i++)
-        places[edges[i].from] += edge_is_live(&edges[i], is_live);
+        ends[edges[i].from] += edge_is_live(&edges[i], is_live);
     for (uint32_t node = 0; node < grammar->node_count; node++)
-        places[node + 1] += places[node];
+        ends[node + 1] += ends[node];
     struct grammar_edge *sorted = (struct grammar_edge *)grammar_edges(grammar);
     for (size_t i = 0; i < count; i++) {
         if (edge_is_live(&edges[i], is_live))
-            sorted[--places[edges[i].from]] = edges[i];
+            sorted[--ends[edges[i].from]] = edges[i];
     }
     grammar->hash = XXH64(grammar, grammar_bytes(grammar), 0);
     return grammar;

@@ -1,10 +1,11 @@
-/* A grammar over bytes, as a network of nodes. An edge takes a byte, or nothing, or calls a rule: a
- * node from which some path leads to GRAMMAR_END. No rule that is called may match the empty text,
- * or call itself before it has taken a byte.
+/* A grammar over bytes, as a recursive transition network. An edge takes a byte, takes nothing, or
+ * calls a rule. A rule is a node from which some path leads to GRAMMAR_END. No rule that is called
+ * may match the empty text, or call itself before it has taken a byte.
  *
- * Each call of a rule has a counter and a set of flags of its own, which edges change and test. The
- * counter holds how many more repeats are needed, and how many more there is room for. Whoever
- * tests either must leave some way to the end open, since only the network is searched for one. */
+ * Each call of a rule has its own counter and set of flags, which edges change and test. The
+ * counter holds how many more repeats are needed, and how many more are allowed. Code that adds a
+ * test of either must make sure that the end stays reachable, because the search for dead ends
+ * ignores counters and flags. */
 #pragma once
 
 #include "runtime/error.h"
@@ -15,9 +16,9 @@
 enum {
     GRAMMAR_END = 0,
     GRAMMAR_MAX_EDGES = 1 << 20,
-    GRAMMAR_MOST_NEEDED = 1 << 20, /* characters or items that a schema may insist on */
-    EFFORT_PER_EDGE = 4,           /* what each edge of a sketch's limit allows builder_spend */
-    /* UTF-8 has no byte from here up, so each can stand for one marker's token. */
+    GRAMMAR_MAX_NEEDED = 1 << 20, /* the most characters or items that a schema may require */
+    EFFORT_PER_EDGE = 4,          /* what builder_spend allows for each edge of a builder's limit */
+    /* UTF-8 uses no byte from here up, so each such byte can stand for one marker's token. */
     GRAMMAR_FIRST_MARKER = 0xF8,
 };
 
@@ -25,11 +26,11 @@ enum edge_kind {
     EDGE_BYTES,
     EDGE_SKIP,
     EDGE_CALL,
-    EDGE_CALL_VALUE, /* a call that few tokens run past the end of, so its callers share masks */
+    EDGE_CALL_VALUE, /* calls a JSON value; few tokens run past its end, so callers share masks */
     EDGE_SET_NEEDED,
     EDGE_SET_ROOM,
     EDGE_COUNT,     /* counts a repeat, if that leaves room for `number` more */
-    EDGE_IF_ENOUGH, /* if no more repeats are needed; it clears the counter */
+    EDGE_IF_ENOUGH, /* open if no more repeats are needed; it clears the counter */
     EDGE_SET_FLAG,
     EDGE_IF_FLAG,
     EDGE_UNLESS_FLAG,
@@ -38,7 +39,8 @@ enum edge_kind {
 struct grammar_edge {
     uint32_t from;
     uint32_t to;
-    uint32_t rule;   /* The edge is dropped if no text matches this, whether or not it calls it. */
+    /* The rule that it calls or depends on. The edge is dropped if no text matches that rule. */
+    uint32_t rule;
     uint32_t number; /* a count, or which flag */
     uint16_t kind;
     uint8_t low;
@@ -46,14 +48,15 @@ struct grammar_edge {
 };
 
 /* One block with no pointers, so it can be copied and compared as bytes.
- * Always: whatever text it has taken so far can be completed. */
+ * Always: any text that the grammar has accepted so far can be completed. */
 struct grammar {
     uint64_t hash;
     uint32_t start;
     uint32_t node_count;
     uint32_t edge_count;
-    uint32_t most_spare;    /* the largest number of any EDGE_COUNT */
-    uint32_t first_edges[]; /* of each node, and one past the last; then come the edges */
+    uint32_t max_spare; /* the largest `number` of any EDGE_COUNT */
+    /* Each node's first edge, and one past the last node's edges. The edges follow this array. */
+    uint32_t first_edges[];
 };
 
 static inline const struct grammar_edge *grammar_edges(const struct grammar *grammar)
@@ -63,7 +66,7 @@ static inline const struct grammar_edge *grammar_edges(const struct grammar *gra
 
 size_t grammar_bytes(const struct grammar *grammar);
 
-/* What a shared node stands for. Keys of different kinds never meet. */
+/* What a shared node stands for. Each kind has its own table of keys. */
 enum shared_kind {
     SHARED_BYTE,
     SHARED_BYTES_BEFORE,
@@ -76,7 +79,7 @@ enum shared_kind {
     SHARED_KINDS,
 };
 
-/* A grammar while it is being built. Failure is remembered, and shows in builder_finish. */
+/* Failure is remembered, and builder_finish reports it. */
 struct grammar_builder {
     struct buffer edges;
     struct interner shared_nodes[SHARED_KINDS];
@@ -94,14 +97,13 @@ static inline bool builder_has_failed(const struct grammar_builder *builder)
     return builder->edges.failed || builder->is_too_large;
 }
 
-/* Counts work that adds no edge, in units of about one table look-up. False once the sketch has
- * failed.
- */
+/* Counts work that adds no edge, in units of about one table look-up. False once the builder has
+ * failed. */
 bool builder_spend(struct grammar_builder *builder, uint64_t effort);
 
 uint32_t builder_node(struct grammar_builder *builder);
-/* Gives the one node for a key. True if the node is new, so that its edges are still to be added.
- */
+/* Finds or makes the one node for a key. True if the node is new, so its edges are still to be
+ * added. */
 bool builder_shared_node(struct grammar_builder *builder, enum shared_kind kind, const void *key,
                          size_t size, uint32_t *node);
 void builder_edge(struct grammar_builder *builder, struct grammar_edge edge);
@@ -109,7 +111,8 @@ void builder_bytes(struct grammar_builder *builder, uint32_t from, uint32_t to, 
                    uint8_t high);
 void builder_skip(struct grammar_builder *builder, uint32_t from, uint32_t to);
 void builder_call(struct grammar_builder *builder, uint32_t from, uint32_t to, uint32_t rule);
-/* These go on from a node, and return a new one. */
+/* Each builder_then function adds edges from the node `from`, and returns the node that they lead
+ * to. */
 uint32_t builder_then_bytes(struct grammar_builder *builder, uint32_t from, const char *bytes,
                             size_t size);
 uint32_t builder_then_text(struct grammar_builder *builder, uint32_t from, const char *text);
@@ -121,12 +124,13 @@ uint32_t builder_then_counter(struct grammar_builder *builder, uint32_t from, ui
 uint32_t builder_then_value(struct grammar_builder *builder, uint32_t from, uint32_t rule);
 uint32_t builder_then_call(struct grammar_builder *builder, uint32_t from, uint32_t rule);
 uint32_t builder_then_maybe(struct grammar_builder *builder, uint32_t from, uint32_t rule);
-/* Texts that go on from one node share the nodes of any prefix that they have in common. */
+/* Texts that start at one node share the nodes of their common prefix. */
 uint32_t builder_then_shared_text(struct grammar_builder *builder, uint32_t from, const char *text);
-/* The one node whose only edge takes such a byte to `to`. */
+/* Returns the shared node whose only edge takes a byte in the range to `to`. */
 uint32_t builder_before_bytes(struct grammar_builder *builder, uint32_t to, uint8_t low,
                               uint8_t high);
 
-/* Drops whatever cannot reach an end. NULL on failure, as when that is everything. */
+/* Drops whatever cannot reach the end, and packs the grammar. NULL on failure, as when no text can
+ * match. */
 const struct grammar *builder_finish(const struct grammar_builder *builder, uint32_t start,
                                      struct arena *arena, struct error *error);

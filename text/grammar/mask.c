@@ -1,4 +1,5 @@
-/* A walk's progress is a position in the trie, so it outlives the states that the walk has met. */
+/* Walks the trie. A walk's progress is saved as a position in the trie, so it stays valid when the
+ * states that the walk has met are discarded. */
 #include "text/grammar/mask.h"
 
 #include <string.h>
@@ -7,17 +8,18 @@
 
 enum {
     FIRST_UNDECIDED = 64,
-    WIDE_RANGE = 16, /* of bytes */
+    WIDE_RANGE = 16, /* an edge that takes this many bytes makes an outline worthwhile */
 };
 
 struct mask {
     bool is_made;
     uint32_t next_node;
-    /* In an outline's: the trie's nodes from which on the answer depends on a hidden stack. */
+    /* In an outline's mask: the trie nodes at which the answer starts to depend on a hidden
+     * stack. */
     uint32_t *undecided;
     uint32_t undecided_count;
     uint32_t undecided_capacity;
-    uint32_t next_undecided; /* in any other: which of its outline's it has got to */
+    uint32_t next_undecided; /* in any other mask: the next of its outline's undecided nodes */
     uint32_t bits[];
 };
 
@@ -29,7 +31,8 @@ struct walk {
     bool has_advanced;
     struct error *error;
     uint32_t known_depth; /* the deepest level that has been set */
-    /* By depth: where the bytes of a node and its ancestors lead. Level 0 has no node. */
+    /* By depth: the state that the bytes of a node and its ancestors lead to. Level 0 has no
+     * node. */
     struct level {
         uint32_t node;
         uint32_t state;
@@ -42,7 +45,7 @@ static size_t bits_bytes(const struct trie *trie)
     return divide_up(trie->token_count, 32) * sizeof(uint32_t);
 }
 
-/* Starts as a copy of `bits`, if there are any. NULL if memory ran out. */
+/* The mask starts as a copy of `bits`, unless that is NULL. Returns NULL if memory ran out. */
 static struct mask *mask_new(struct automaton *a, uint32_t state, const struct trie *trie,
                              const uint32_t *bits)
 {
@@ -51,7 +54,7 @@ static struct mask *mask_new(struct automaton *a, uint32_t state, const struct t
     a->store.failed |= !mask;
     if (mask && bits)
         memcpy(mask->bits, bits, bits_bytes(trie));
-    return set_notes(&a->store, state)->mask = mask;
+    return set_info(&a->store, state)->mask = mask;
 }
 
 static bool undecided_add(struct automaton *a, struct mask *mask, uint32_t node)
@@ -73,7 +76,7 @@ static bool undecided_add(struct automaton *a, struct mask *mask, uint32_t node)
 
 static bool level_set(struct walk *w, uint32_t depth, uint32_t node, uint32_t state)
 {
-    const uint32_t *moves = set_notes(&w->automaton->store, state)->moves;
+    const uint32_t *moves = set_info(&w->automaton->store, state)->moves;
     w->path[depth] =
         (struct level){node, state, moves ? moves : automaton_moves(w->automaton, state)};
     w->known_depth = depth;
@@ -105,7 +108,7 @@ static bool walk_must_stop(const struct walk *w)
     return w->has_advanced && w->automaton->store.work >= w->work_end;
 }
 
-/* Tries the nodes from the mask's next up to `end`. */
+/* Tries the nodes from the mask's next_node up to `end`. */
 static enum mask_outcome nodes_walk(struct walk *w, uint32_t end)
 {
     struct automaton *a = w->automaton;
@@ -144,7 +147,7 @@ static enum mask_outcome nodes_walk(struct walk *w, uint32_t end)
 static enum mask_outcome state_walk(struct walk *w, uint32_t state, const struct mask *outline)
 {
     struct automaton *a = w->automaton;
-    struct mask *mask = set_notes(&a->store, state)->mask;
+    struct mask *mask = set_info(&a->store, state)->mask;
     if (mask && mask->is_made)
         return MASK_MADE;
     w->mask = mask = mask ? mask : mask_new(a, state, w->trie, outline ? outline->bits : NULL);
@@ -165,9 +168,9 @@ static enum mask_outcome state_walk(struct walk *w, uint32_t state, const struct
 static uint32_t outline_choose(struct automaton *a, uint32_t state)
 {
     const struct grammar *grammar = a->grammar;
-    struct places places = set_places(&a->store, state);
-    for (uint32_t at = 0; at < places.count; at++) {
-        uint32_t node = places.items[at].node;
+    struct item_list items = set_items(&a->store, state);
+    for (uint32_t at = 0; at < items.count; at++) {
+        uint32_t node = items.list[at].node;
         for (uint32_t i = grammar->first_edges[node]; i < grammar->first_edges[node + 1]; i++) {
             const struct grammar_edge *edge = &grammar_edges(grammar)[i];
             a->store.work++;
@@ -181,32 +184,32 @@ static uint32_t outline_choose(struct automaton *a, uint32_t state)
 enum mask_outcome mask_make(struct automaton *a, uint32_t state, const struct trie *trie,
                             uint64_t work_end, const uint32_t **bits, struct error *error)
 {
-    state = set_notes(&a->store, state)->uncounted;
-    const struct mask *known = set_notes(&a->store, state)->mask;
+    state = set_info(&a->store, state)->uncounted;
+    const struct mask *known = set_info(&a->store, state)->mask;
     enum mask_outcome outcome = MASK_MADE;
     if (!known || !known->is_made) {
-        struct level path[TRIE_MOST_DEPTH];
+        struct level path[TRIE_MAX_DEPTH];
         struct walk w = {a, trie, .work_end = work_end, .error = error, .path = path};
         uint32_t outline = outline_choose(a, state);
         outcome = a->store.failed ? MASK_FAILED : state_walk(&w, outline, NULL);
         if (outcome == MASK_MADE)
-            outcome = state_walk(&w, state, set_notes(&a->store, outline)->mask);
+            outcome = state_walk(&w, state, set_info(&a->store, outline)->mask);
     }
     if (a->store.failed) {
         *error = error_out_of_memory;
         return MASK_FAILED;
     }
     if (outcome == MASK_MADE)
-        *bits = set_notes(&a->store, state)->mask->bits;
+        *bits = set_info(&a->store, state)->mask->bits;
     return outcome;
 }
 
 static void mask_copy(struct automaton *to, struct automaton *from, uint32_t state,
                       const struct trie *trie)
 {
-    const struct mask *old = set_notes(&from->store, state)->mask;
+    const struct mask *old = set_info(&from->store, state)->mask;
     uint32_t copy = old ? set_copy(&to->store, &from->store, state) : STATE_DEAD;
-    if (!old || to->store.failed || set_notes(&to->store, copy)->mask)
+    if (!old || to->store.failed || set_info(&to->store, copy)->mask)
         return;
     struct mask *mask = mask_new(to, copy, trie, old->bits);
     if (!mask)
@@ -221,8 +224,8 @@ static void mask_copy(struct automaton *to, struct automaton *from, uint32_t sta
 uint32_t mask_state_copy(struct automaton *to, struct automaton *from, uint32_t state,
                          const struct trie *trie)
 {
-    uint32_t uncounted = set_notes(&from->store, state)->uncounted;
+    uint32_t uncounted = set_info(&from->store, state)->uncounted;
     mask_copy(to, from, uncounted, trie);
-    mask_copy(to, from, set_notes(&from->store, uncounted)->outline, trie);
+    mask_copy(to, from, set_info(&from->store, uncounted)->outline, trie);
     return set_copy(&to->store, &from->store, state);
 }

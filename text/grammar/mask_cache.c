@@ -1,6 +1,7 @@
 /* Evicts by GreedyDual-Size: an entry's priority is the inverse of its size, above a floor that
- * rises with each eviction. While large entries hold over half of what all may, only they are
- * evicted. An entry is trimmed at first, and dropped if it is not used before its next eviction. */
+ * rises with each eviction. While large entries hold over half of the total allowed, only they are
+ * evicted. An evicted entry is first trimmed, and is dropped if it is not used before its next
+ * eviction. */
 #include "text/grammar/mask_cache.h"
 
 #include <string.h>
@@ -9,15 +10,17 @@
 #include "text/grammar/cached_automaton.h"
 
 enum {
-    /* Sixteenths of the cache. What all may hold leaves room for a slice's growth and a trim. */
+    /* In sixteenths of the cache. SHARE_OF_ALL leaves room for one query's growth and for a
+     * trim. */
     SHARE_OF_ALL = 12,
     SHARE_OF_ONE = 6,
     SHARE_OF_SMALL = 1, /* the most that a small entry takes, and that a trim keeps */
-    /* A pin lapses if its sequence stays away for so many orders, doubled for each such lapse. */
-    PIN_PATIENCE = 64,
-    PIN_MOST_DOUBLINGS = 14,
-    WORK_PER_ORDER = 32,
-    BYTES_PER_WORK = 16, /* copied or compared */
+    /* A pin expires if its sequence sends none of this many queries. Each expiry doubles the
+     * number. */
+    PIN_TIMEOUT_QUERIES = 64,
+    PIN_MAX_DOUBLINGS = 14,
+    WORK_PER_QUERY = 32,
+    BYTES_PER_WORK = 16, /* bytes copied or compared for one unit of work */
 };
 
 struct entry {
@@ -113,30 +116,31 @@ static void room_make(struct mask_cache *cache, size_t wanted)
     }
 }
 
-/* The sequence that holds the pin may have ended without a word. */
-static void pin_update(struct mask_cache *cache, const struct cursor_ref *mark, bool is_unfinished)
+/* The cache is not told when the pinned sequence ends, so a pin must expire. */
+static void pin_update(struct mask_cache *cache, const struct cursor_ref *ref, bool is_unfinished)
 {
-    uint64_t patience = (uint64_t)PIN_PATIENCE << MIN(cache->pinned.expiries, PIN_MOST_DOUBLINGS);
-    bool is_holder = cache->pinned.cursor == mark->cursor;
-    bool has_lapsed = cache->pinned.cursor && cache->uses - cache->pinned.last_use > patience;
+    uint64_t timeout = (uint64_t)PIN_TIMEOUT_QUERIES
+                       << MIN(cache->pinned.expiries, PIN_MAX_DOUBLINGS);
+    bool is_holder = cache->pinned.cursor == ref->cursor;
+    bool has_expired = cache->pinned.cursor && cache->uses - cache->pinned.last_use > timeout;
     if (is_holder && !is_unfinished) {
         memset(&cache->pinned, 0, sizeof cache->pinned);
-    } else if (is_unfinished && (is_holder || has_lapsed || !cache->pinned.cursor)) {
-        cache->pinned.expiries += has_lapsed && !is_holder;
-        cache->pinned.cursor = mark->cursor;
-        cache->pinned.serial = mark->serial;
+    } else if (is_unfinished && (is_holder || has_expired || !cache->pinned.cursor)) {
+        cache->pinned.expiries += has_expired && !is_holder;
+        cache->pinned.cursor = ref->cursor;
+        cache->pinned.serial = ref->serial;
         cache->pinned.last_use = cache->uses;
     }
 }
 
-/* ---- Orders ---- */
+/* ---- Queries ---- */
 
 static struct entry *entry_find(struct mask_cache *cache, const struct mask_query *query)
 {
     struct entry *entries = entries_begin(cache);
-    const struct cursor_ref *mark = &query->cursor_ref;
-    if (mark->serial && entries[mark->entry].serial == mark->serial)
-        return &entries[mark->entry];
+    const struct cursor_ref *ref = &query->cursor_ref;
+    if (ref->serial && entries[ref->entry].serial == ref->serial)
+        return &entries[ref->entry];
     size_t size = grammar_bytes(query->grammar);
     for (size_t i = 0; i < entries_count(cache); i++) {
         if (!entries[i].cached || entries[i].hash != query->grammar->hash)
@@ -152,7 +156,7 @@ static struct entry *entry_find(struct mask_cache *cache, const struct mask_quer
 /* NULL if memory ran out. */
 static struct entry *entry_add(struct mask_cache *cache, const struct grammar *grammar)
 {
-    cache->arena.failed = cache->entries.failed = false; /* each order may try again */
+    cache->arena.failed = cache->entries.failed = false; /* each query may try again */
     cache->entries.allocator = cache->arena.allocator;
     if (!cache->trie.nodes && !trie_build(&cache->trie, &cache->arena))
         return NULL;
@@ -175,15 +179,15 @@ static struct entry *entry_add(struct mask_cache *cache, const struct grammar *g
 
 /* NULL if memory ran out. */
 static struct cursor *cursor_prepare(struct mask_cache *cache, const struct entry *entry,
-                                     struct cursor_ref *mark)
+                                     struct cursor_ref *ref)
 {
-    struct cursor *cursor = cursor_find(entry->cached, mark->cursor);
+    struct cursor *cursor = cursor_find(entry->cached, ref->cursor);
     if (!cursor) {
         cursor = cursor_add(entry->cached, cache->uses);
-        mark->cursor = cache->uses;
+        ref->cursor = cache->uses;
     }
-    mark->serial = entry->serial;
-    mark->entry = (uint32_t)(entry - entries_begin(cache));
+    ref->serial = entry->serial;
+    ref->entry = (uint32_t)(entry - entries_begin(cache));
     if (cursor)
         cursor->last_use = cache->uses;
     return cursor;
@@ -239,10 +243,10 @@ enum mask_outcome mask_cache_fill(struct mask_cache *cache, struct mask_query *q
         *error = error_out_of_memory;
         return MASK_FAILED;
     }
-    const struct place_store *store = &entry->cached->automaton.store;
+    const struct item_store *store = &entry->cached->automaton.store;
     uint64_t work_before = store->work;
     enum mask_outcome outcome = entry_fill(cache, entry, query, max_work, error);
-    cache->work += store->work - work_before + WORK_PER_ORDER;
+    cache->work += store->work - work_before + WORK_PER_QUERY;
     if (outcome == MASK_MADE)
         cache->work += cache->trie.token_count / 8 / BYTES_PER_WORK;
     pin_update(cache, &query->cursor_ref, outcome == MASK_UNFINISHED);

@@ -1,21 +1,21 @@
-/* What one sequence asks of the mask cache, and the answer. */
+/* One sequence's query to the mask cache, and the result. */
 #pragma once
 
 #include "text/grammar/grammar.h"
 
-/* What is remembered of one sequence between its orders. Zero at first. */
+/* Finds a sequence's cursor again at its next query. Zeroed at first. */
 struct cursor_ref {
-    uint64_t serial; /* of the automaton */
+    uint64_t serial; /* identifies the automaton */
     uint64_t cursor;
     uint32_t entry;
-    /* The cache leaves these to its caller. */
+    /* The cache does not use these two fields. They are for its caller. */
     bool has_slow_moves;
-    uint64_t work; /* spent on a mask that is not made yet */
+    uint64_t work; /* work spent on a mask that is not finished */
 };
 
 struct mask_query {
     const struct grammar *grammar;
-    const int32_t *output; /* so far */
+    const int32_t *output; /* the sequence's output so far */
     uint32_t output_count;
     uint32_t end_token_count;
     const int32_t *end_tokens; /* allowed exactly when the text may end */
@@ -25,6 +25,6 @@ struct mask_query {
 
 enum mask_outcome {
     MASK_MADE,
-    MASK_UNFINISHED, /* the work allowed ran out; what was done is kept */
+    MASK_UNFINISHED, /* the work limit was reached; the progress is kept */
     MASK_FAILED,
 };

@@ -24,7 +24,7 @@ const uint8_t *trie_spelling(const struct trie *trie, int32_t token, size_t *siz
     if (marker < MARKERS)
         return &symbols[marker];
     const struct token *known = tokenizer_token(trie->tokenizer, token);
-    if (!known || known->is_control || known->size == 0 || known->size > TRIE_MOST_DEPTH)
+    if (!known || known->is_control || known->size == 0 || known->size > TRIE_MAX_DEPTH)
         return NULL;
     for (*size = 0; *size < known->size; ++*size) {
         if ((uint8_t)known->bytes[*size] >= GRAMMAR_FIRST_MARKER)
@@ -47,23 +47,23 @@ static int entries_compare(const void *first, const void *second)
     const struct entry *b = second;
     if (a->head != b->head)
         return a->head < b->head ? -1 : 1;
-    int query = memcmp(a->bytes, b->bytes, MIN(a->size, b->size));
-    return query ? query : (int)a->size - (int)b->size;
+    int order = memcmp(a->bytes, b->bytes, MIN(a->size, b->size));
+    return order ? order : (int)a->size - (int)b->size;
 }
 
-/* Its last byte always gets a node, since two tokens may be spelt alike. */
+/* A token's last byte always gets its own node, since two tokens may have the same bytes. */
 static uint32_t bytes_shared(const struct entry *entries, size_t index)
 {
-    uint32_t most = index ? MIN(entries[index - 1].size, entries[index].size - 1) : 0;
+    uint32_t max = index ? MIN(entries[index - 1].size, entries[index].size - 1) : 0;
     uint32_t shared = 0;
-    while (shared < most && entries[index - 1].bytes[shared] == entries[index].bytes[shared])
+    while (shared < max && entries[index - 1].bytes[shared] == entries[index].bytes[shared])
         shared++;
     return shared;
 }
 
 static void nodes_fill(struct trie *trie, const struct entry *entries, size_t count)
 {
-    uint32_t open[TRIE_MOST_DEPTH] = {0};
+    uint32_t open[TRIE_MAX_DEPTH] = {0};
     uint32_t depth = 0;
     for (size_t i = 0; i <= count; i++) {
         for (uint32_t shared = i < count ? bytes_shared(entries, i) : 0; depth > shared;)

@@ -1,4 +1,5 @@
-/* Always: a marker that reply_parser.c would see in the text is one that the grammar sees too,
+/* Builds a reply's grammar from the request's schema, choices and tools.
+ * Always: a marker that reply_parser.c would see in the text is one that the grammar sees too,
  * whether it came as one token or in pieces. */
 #include "text/reply/reply_grammar.h"
 
@@ -7,7 +8,7 @@
 #include "text/chat/conversation.h"
 #include "text/grammar/schema/schema.h"
 
-struct reply_demands {
+struct reply_constraints {
     const struct reply_style *style;
     const troupe_request *request;
     json_t *tools;  /* or NULL */
@@ -15,11 +16,11 @@ struct reply_demands {
 };
 
 struct writer {
-    const struct reply_demands *demands;
+    const struct reply_constraints *constraints;
     const struct reply_markup *markup;
     struct grammar_builder builder;
     struct json_rules json;
-    uint32_t any_object; /* the rule, or 0 until it is needed */
+    uint32_t any_object; /* the rule for any object, or 0 until it is needed */
     struct error *error;
 };
 
@@ -41,8 +42,8 @@ static uint32_t then_marker(struct writer *w, uint32_t from, enum marker marker)
                                           : builder_then_text(&w->builder, from, text ? text : "");
 }
 
-/* Any text up to the first of a marker, and that. A node is how much of the marker has been seen.
- */
+/* Matches any text up to and including the first occurrence of a marker. Node n means that the
+ * marker's first n bytes have been seen. */
 static uint32_t then_text_through(struct writer *w, uint32_t from, enum marker marker, bool may_end)
 {
     const char *text = w->markup->markers[marker];
@@ -71,7 +72,7 @@ static uint32_t then_text_through(struct writer *w, uint32_t from, enum marker m
 
 static uint32_t then_reasoning(struct writer *w, uint32_t start)
 {
-    enum reasoning reasoning = w->demands->style->reasoning;
+    enum reasoning reasoning = w->constraints->style->reasoning;
     if (reasoning == REASONING_NONE)
         return start;
     uint32_t opened = reasoning == REASONING_OPEN ? start : then_marker(w, start, MARKER_THINK);
@@ -88,7 +89,7 @@ static uint32_t then_reasoning(struct writer *w, uint32_t start)
 
 /* ---- Tool calls ---- */
 
-/* Any object, or one with no members. */
+/* Compiles any object if `is_open`, and otherwise only the empty object. */
 static bool plain_object_compile(struct writer *w, bool is_open, uint32_t *rule)
 {
     json_t *schema = json_pack("{sb}", "additionalProperties", is_open);
@@ -98,13 +99,13 @@ static bool plain_object_compile(struct writer *w, bool is_open, uint32_t *rule)
     return is_compiled;
 }
 
-/* Unless a call is forced, only a strict tool is held to its parameters. One that gives none takes
- * any arguments, or none if it is strict. */
+/* Unless a call is forced, only a strict tool must follow its parameters. A tool without parameters
+ * takes any arguments, or none if it is strict. */
 static bool arguments_compile(struct writer *w, size_t index, uint32_t *rule)
 {
-    const json_t *tools = w->demands->tools;
+    const json_t *tools = w->constraints->tools;
     const json_t *parameters = json_object_get(tool_function(tools, index), "parameters");
-    bool is_held = is_forced(w->demands->request) || is_strict(tools, index);
+    bool is_held = is_forced(w->constraints->request) || is_strict(tools, index);
     if (is_held && json_object_size(parameters) > 0)
         return schema_compile(&w->json, parameters, rule, w->error) ||
                error_wrap(w->error, "tools[%zu]", index);
@@ -119,13 +120,13 @@ static bool arguments_compile(struct writer *w, size_t index, uint32_t *rule)
 static bool call_compile(struct writer *w, uint32_t *rule)
 {
     struct grammar_builder *builder = &w->builder;
-    const json_t *tools = w->demands->tools;
-    const char *wanted = w->demands->request->tool_name;
+    const json_t *tools = w->constraints->tools;
+    const char *wanted = w->constraints->request->tool_name;
     *rule = builder_node(builder);
     uint32_t named = json_then_key(&w->json, json_then_sign(&w->json, *rule, "{"), "name");
     for (size_t i = 0; i < json_array_size(tools) && !builder_has_failed(builder); i++) {
         uint32_t arguments;
-        if (wanted && strcmp(wanted, w->demands->style->tool_names[i]) != 0)
+        if (wanted && strcmp(wanted, w->constraints->style->tool_names[i]) != 0)
             continue;
         if (!arguments_compile(w, i, &arguments))
             return false;
@@ -141,7 +142,7 @@ static bool call_compile(struct writer *w, uint32_t *rule)
     return true;
 }
 
-/* From just after the first marker. They lead to `rest`. */
+/* Adds the calls, from `marked`, which is just after the first marker, to `rest`. */
 static bool calls_add(struct writer *w, uint32_t marked, uint32_t rest)
 {
     struct grammar_builder *builder = &w->builder;
@@ -159,7 +160,7 @@ static bool calls_add(struct writer *w, uint32_t marked, uint32_t rest)
     end = format->is_list ? builder_then_text(builder, end, "]")
                           : then_marker(w, end, MARKER_CALL_END);
     builder_skip(builder, end, rest);
-    if (w->demands->style->is_single_call)
+    if (w->constraints->style->is_single_call)
         return true;
     uint32_t again = format->is_list ? builder_then_text(builder, after, ",")
                                      : then_marker(w, json_then_space(&w->json, end), MARKER_CALL);
@@ -167,7 +168,8 @@ static bool calls_add(struct writer *w, uint32_t marked, uint32_t rest)
     return true;
 }
 
-/* Text that cannot be taken for a call with no marker. */
+/* Adds text that does not start with a brace, and so cannot be mistaken for a call with no
+ * marker. */
 static void text_without_brace_add(struct writer *w, uint32_t from)
 {
     struct grammar_builder *builder = &w->builder;
@@ -178,17 +180,18 @@ static void text_without_brace_add(struct writer *w, uint32_t from)
     builder_skip(builder, text, GRAMMAR_END);
 }
 
-/* ---- The whole ---- */
+/* ---- The whole reply ---- */
 
 static void choices_add(struct writer *w, uint32_t from)
 {
-    const troupe_request *request = w->demands->request;
+    const troupe_request *request = w->constraints->request;
     struct grammar_builder *builder = &w->builder;
-    /* By whether the text starts with a space. Where the first is stripped, it takes another. */
+    /* Indexed by whether the choice starts with a space. If decoding strips a first space, such a
+     * choice needs an extra one. */
     uint32_t starts[] = {builder_node(builder), 0};
     starts[true] = builder_node(builder);
     uint32_t spaced =
-        w->demands->style->strips_space ? builder_then_text(builder, from, " ") : from;
+        w->constraints->style->strips_space ? builder_then_text(builder, from, " ") : from;
     builder_skip(builder, from, starts[false]);
     builder_skip(builder, spaced, starts[false]);
     builder_skip(builder, spaced, starts[true]);
@@ -201,29 +204,30 @@ static void choices_add(struct writer *w, uint32_t from)
 
 static bool answer_add(struct writer *w, uint32_t from, const char **field)
 {
-    const struct reply_demands *demands = w->demands;
-    const troupe_request *request = demands->request;
+    const struct reply_constraints *constraints = w->constraints;
+    const troupe_request *request = constraints->request;
     uint32_t spaced = json_then_space(&w->json, from);
-    bool has_form = demands->schema || request->one_of;
-    if (demands->style->tool_names) {
+    bool has_form = constraints->schema || request->one_of;
+    if (constraints->style->tool_names) {
         *field = "tools_json";
         uint32_t marked = then_marker(w, spaced, MARKER_CALL);
-        bool may_talk = !is_forced(request) && !has_form;
-        if (may_talk && w->markup->calls->start)
+        bool allows_text = !is_forced(request) && !has_form;
+        if (allows_text && w->markup->calls->start)
             builder_skip(&w->builder, then_text_through(w, from, MARKER_CALL, true), marked);
-        else if (may_talk)
+        else if (allows_text)
             text_without_brace_add(w, spaced);
-        bool may_resume = may_talk && w->markup->calls->start && !demands->style->is_single_call;
+        bool may_resume =
+            allows_text && w->markup->calls->start && !constraints->style->is_single_call;
         if (!calls_add(w, marked, may_resume ? from : GRAMMAR_END))
             return false;
     }
     if (is_forced(request) || !has_form)
         return true;
-    *field = demands->schema ? "json_schema" : "one_of";
+    *field = constraints->schema ? "json_schema" : "one_of";
     uint32_t rule;
-    if (!demands->schema)
+    if (!constraints->schema)
         choices_add(w, from);
-    else if (schema_compile(&w->json, demands->schema, &rule, w->error))
+    else if (schema_compile(&w->json, constraints->schema, &rule, w->error))
         builder_call(&w->builder, spaced, GRAMMAR_END, rule);
     else
         return false;
@@ -239,12 +243,12 @@ bool reply_grammar_is_needed(const struct reply_style *style, const troupe_reque
     return request->json_schema || request->one_of || is_forced(request) || is_any_strict;
 }
 
-static const struct grammar *demands_compile(const struct reply_demands *demands,
-                                             uint32_t max_edges, bool *is_too_large,
-                                             struct arena *arena, struct error *error)
+static const struct grammar *constraints_compile(const struct reply_constraints *constraints,
+                                                 uint32_t max_edges, bool *is_too_large,
+                                                 struct arena *arena, struct error *error)
 {
-    struct writer w = {demands, demands->style->markup, builder_empty(arena->allocator, max_edges),
-                       .error = error};
+    struct writer w = {constraints, constraints->style->markup,
+                       builder_empty(arena->allocator, max_edges), .error = error};
     w.json = json_rules_make(&w.builder);
     uint32_t start = builder_node(&w.builder);
     const char *field = NULL;
@@ -266,13 +270,13 @@ const struct grammar *reply_grammar_try(const struct reply_style *style,
                                         struct error *error)
 {
     *is_too_large = false;
-    struct reply_demands demands = {style, .request = request};
+    struct reply_constraints constraints = {style, .request = request};
     const struct grammar *grammar = NULL;
-    if (request_json_read(&demands.tools, request->tools_json, "tools_json", error) &&
-        request_json_read(&demands.schema, request->json_schema, "json_schema", error))
-        grammar = demands_compile(&demands, max_edges, is_too_large, arena, error);
-    json_decref(demands.tools);
-    json_decref(demands.schema);
+    if (request_json_read(&constraints.tools, request->tools_json, "tools_json", error) &&
+        request_json_read(&constraints.schema, request->json_schema, "json_schema", error))
+        grammar = constraints_compile(&constraints, max_edges, is_too_large, arena, error);
+    json_decref(constraints.tools);
+    json_decref(constraints.schema);
     return grammar;
 }
 

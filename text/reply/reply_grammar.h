@@ -15,14 +15,14 @@ static inline const json_t *tool_function(const json_t *tools, size_t index)
 bool reply_grammar_is_needed(const struct reply_style *style, const troupe_request *request,
                              const json_t *tools);
 
-/* Compiles the grammar into the arena, or gives NULL. It fails past `most_edges`, which is at most
- * GRAMMAR_MAX_EDGES, and its time and memory are in proportion to that and to the request's JSON.
- * Of the request it reads json_schema, one_of, tools_json, tool_choice and tool_name. */
+/* Compiles the grammar into the arena, or returns NULL. It fails past `max_edges`, which is at most
+ * GRAMMAR_MAX_EDGES. Its time and memory are proportional to `max_edges` and to the request's JSON.
+ * It reads the request's json_schema, one_of, tools_json, tool_choice and tool_name. */
 const struct grammar *reply_grammar_make(const struct reply_style *style,
                                          const troupe_request *request, uint32_t max_edges,
                                          struct arena *arena, struct error *error);
-/* The same. It also says whether it stopped at `most_edges`. If not, any higher limit would give
- * the same grammar or the same error. */
+/* As reply_grammar_make, and also reports whether it stopped at `max_edges`. If it did not, any
+ * higher limit would give the same grammar or the same error. */
 const struct grammar *reply_grammar_try(const struct reply_style *style,
                                         const troupe_request *request, uint32_t max_edges,
                                         bool *is_too_large, struct arena *arena,

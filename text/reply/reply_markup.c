@@ -1,4 +1,5 @@
-/* A template has a format if it writes a sample call in a way that the reply reader reads back. */
+/* Tries each known format. A template uses a format if the reply parser, given that format, can
+ * read back the sample call that the template writes. */
 #include "text/reply/reply_markup.h"
 
 #include <string.h>
@@ -46,19 +47,20 @@ static bool turn_reads_back(const char *turn, const struct reply_markup *markup,
     struct buffer reasoning = {.allocator = allocator};
     struct buffer content = reasoning;
     struct buffer calls = reasoning;
-    struct reply_parser reader = reply_parser_new(&style, 0, allocator);
-    buffer_append(&reader.held, turn, strlen(turn));
-    reply_parser_advance(&reader, true, (struct reply_parts){&reasoning, &content, &calls});
+    struct reply_parser parser = reply_parser_new(&style, 0, allocator);
+    buffer_append(&parser.held, turn, strlen(turn));
+    reply_parser_advance(&parser, true, (struct reply_parts){&reasoning, &content, &calls});
     probe->is_out_of_memory |= reasoning.failed || content.failed || calls.failed;
     bool reads_back = content.size == 0 && call_is_sample(&calls, probe);
-    reply_parser_free(&reader);
+    reply_parser_free(&parser);
     buffer_free(&reasoning);
     buffer_free(&content);
     buffer_free(&calls);
     return reads_back;
 }
 
-/* The reader forgives a missing end marker, list or key, but a forced call is written with them. */
+/* The parser tolerates a missing end marker, list or key, but a forced call is written with them,
+ * so the template must write them too. */
 static bool turn_has_form(const char *turn, const struct call_format *format)
 {
     const char *start = format->start ? strstr(turn, format->start) : turn;
@@ -69,8 +71,8 @@ static bool turn_has_form(const char *turn, const struct call_format *format)
     return start[strspn(start, SPACE)] == (format->is_list ? '[' : '{');
 }
 
-/* The assistant's turn starts where a chat with a call first differs from one with a plain answer,
- * or at a marker that the two begin alike. */
+/* Renders one chat with a call and one with a plain answer. The assistant's turn starts where the
+ * two first differ, or at a marker that spans that point. */
 static bool template_writes(struct probe *probe, const struct template_traits *traits,
                             const struct reply_markup *markup)
 {
@@ -90,7 +92,8 @@ static bool template_writes(struct probe *probe, const struct template_traits *t
     return turn_has_form(turn, markup->calls) && turn_reads_back(turn, markup, probe);
 }
 
-/* A template that writes no calls, as SmolLM3's, may still show the model an example of one. */
+/* A template that writes no calls, such as SmolLM3's, may still show the model an example of
+ * one. */
 static bool template_teaches(struct probe *probe, const struct call_format *format)
 {
     if (!format->end)

@@ -18,21 +18,22 @@ struct call_format {
     const char *end;   /* or NULL */
     const char *arguments_key;
     bool is_list;   /* all the calls come in one array */
-    bool is_single; /* the template takes back only one a turn */
+    bool is_single; /* the template accepts only one call in a turn */
 };
 
 struct reply_markup {
-    const struct call_format *calls; /* NULL if it has none that Troupe knows */
-    /* NULL for one that it lacks. A marker's first character occurs nowhere else in it. */
+    const struct call_format *calls; /* NULL if the model has no format that Troupe knows */
+    /* NULL for a marker that the model lacks. A marker's first character occurs nowhere else in
+     * it. */
     const char *markers[MARKERS];
-    int32_t tokens[MARKERS]; /* -1 for one that takes several */
+    int32_t tokens[MARKERS]; /* each marker's token, or -1 if it is not one token */
 };
 
-/* `traits` are those of a chat with tools, as the probe's must be. */
+/* `traits` must be those for a chat with tools, and the probe must have `has_tools` set. */
 struct reply_markup reply_markup_detect(struct probe *probe, const struct template_traits *traits,
                                         const struct tokenizer *tokenizer);
 
-/* MARKERS if the token is none. */
+/* Returns MARKERS if the token is not a marker. */
 static inline enum marker reply_markup_marker_of(const struct reply_markup *markup, int32_t token)
 {
     enum marker marker = 0;

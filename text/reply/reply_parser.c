@@ -1,5 +1,5 @@
-/* Each state's function takes what it can from the front of the unread text, and returns whether it
- * has moved to another state. */
+/* A state machine. Each state's function consumes what it can from the front of the unread text,
+ * and returns whether it has moved to another state. */
 #include "text/reply/reply_parser.h"
 
 #include <string.h>
@@ -10,7 +10,7 @@
 #define SPACE " \t\r\n"
 
 enum {
-    MOST_RESCANS = 8, /* of the reply's text so far, to find calls inside what was not one */
+    MAX_RESCANS = 8, /* limits re-reading, as a multiple of the reply's length so far */
 };
 
 struct reply_parser reply_parser_new(const struct reply_style *style, uint64_t id_seed,
@@ -66,7 +66,8 @@ static void front_remove(struct buffer *buffer, size_t size)
     buffer_truncate(buffer, buffer->size - size);
 }
 
-/* Moving no more than is dropped keeps this linear, however much is held. */
+/* Compacts `held` only when that moves fewer bytes than it drops, which keeps the total time
+ * linear. */
 static void text_skip(struct reply_parser *r, size_t size)
 {
     r->taken_size += size;
@@ -98,8 +99,8 @@ static void content_take(struct reply_parser *r, size_t size, struct buffer *con
     text_skip(r, size);
 }
 
-/* Where the whitespace at `start` ends. It goes on from the last measure, which was of the same run
- * or ended before it. */
+/* Returns where the whitespace at `start` ends. It resumes from the last measurement, which was of
+ * the same run or ended before it. */
 static size_t space_skip(struct reply_parser *r, size_t start)
 {
     size_t at = MAX(start, r->space_end);
@@ -135,8 +136,8 @@ static bool byte_is_space(char byte)
 }
 
 struct marker_search {
-    size_t text_size;  /* before the marker or what may become it, less the space that ends that */
-    size_t marker_end; /* 0 if it has not come */
+    size_t text_size;  /* bytes before the marker, or a partial one, less trailing whitespace */
+    size_t marker_end; /* 0 if the marker has not arrived */
 };
 
 static struct marker_search marker_search(struct reply_parser *r, const char *marker, bool is_end)
@@ -199,12 +200,12 @@ static bool content_read(struct reply_parser *r, bool is_end, struct reply_parts
     return found.marker_end && call_begin(r, found.marker_end - found.text_size);
 }
 
-/* What was not a call is read again from just after its marker, as a whole call may lie inside it.
- * Markers nested in each other would make that quadratic, so it has a limit. */
+/* Text that turned out not to be a call is read again from just after its marker, since a whole
+ * call may lie inside it. Nested markers would make that quadratic, so it has a limit. */
 static void false_call_take(struct reply_parser *r, struct buffer *content)
 {
     r->rescanned_size += r->scan.at - r->call_start;
-    bool may_rescan = r->rescanned_size <= MOST_RESCANS * (r->position + r->scan.at);
+    bool may_rescan = r->rescanned_size <= MAX_RESCANS * (r->position + r->scan.at);
     content_take(r, may_rescan ? r->call_start : r->scan.at, content);
 }
 

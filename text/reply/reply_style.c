@@ -1,4 +1,4 @@
-/* Reads a request's tools and the end of its prompt. */
+/* Derives a reply's style from the request's tools and the end of its prompt. */
 #include "text/reply/reply_style.h"
 
 #include <string.h>

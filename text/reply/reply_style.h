@@ -1,4 +1,4 @@
-/* What one request's output must be, and how it is to be read. */
+/* The constraints on one request's output, and how to parse that output. */
 #pragma once
 
 #include "runtime/arena.h"
@@ -8,22 +8,22 @@
 enum reasoning {
     REASONING_NONE,
     REASONING_POSSIBLE,
-    REASONING_OPEN, /* the template has begun it */
+    REASONING_OPEN, /* the prompt ends with the marker that opens reasoning */
 };
 
-/* Zero for plain text. */
+/* Zeroed for plain text. */
 struct reply_style {
     const struct reply_markup *markup;
     enum reasoning reasoning;
     const char *const *tool_names; /* NULL unless calls are looked for */
     size_t tool_count;
     bool is_single_call;
-    bool strips_space;  /* the text will lose a space that it starts with */
-    bool needs_grammar; /* which reply_grammar_make compiles */
+    bool strips_space;  /* decoding drops a space at the start of the text */
+    bool needs_grammar; /* reply_grammar_make must be called */
 };
 
-/* For a request that has passed its checks, and the tokens of its prompt. What it points to is the
- * codec's, or in the arena. */
+/* The request must have passed its checks, and `prompt` holds its tokens. The style points into the
+ * codec and the arena. */
 bool reply_style_make(struct reply_style *style, const struct codec *codec,
                       const troupe_request *request, const struct buffer *prompt,
                       struct arena *arena, struct error *error);

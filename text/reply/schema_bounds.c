@@ -1,4 +1,4 @@
-/* Looks only at what follows each string, since the text is parsed afterwards. */
+/* Looks only at the value after each key. The text is validated when it is parsed afterwards. */
 #include "text/reply/schema_bounds.h"
 
 #include <errno.h>
@@ -22,7 +22,8 @@ static const struct {
     {"\"maxLength\"", -INFINITY}, {"\"maxItems\"", -INFINITY},
 };
 
-/* Past the string, array or object at `start`, or at the text's end if that is cut short. */
+/* Returns the end of the string, array or object at `start`, or the end of the text if the value is
+ * cut short. */
 static const char *value_skip(const char *start, const char *text_end)
 {
     struct json_scan scan = {0};
@@ -54,7 +55,7 @@ static bool is_large_integer(const char *value, char **end)
     return errno == ERANGE && **end != '.' && **end != 'e' && **end != 'E';
 }
 
-/* The real has no point, which a locale could change. */
+/* The real is written without a decimal point, which a locale could change. */
 static void real_append(struct buffer *out, const char *integer, double inside)
 {
     char real[DBL_MAX_10_EXP + sizeof "-1e0"];

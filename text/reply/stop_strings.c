@@ -7,12 +7,12 @@
 
 struct stop_string {
     const char *text;
-    uint32_t *borders; /* [n]: the longest proper prefix of the first n bytes that ends them */
+    uint32_t *borders; /* [n]: the longest proper prefix of text[0..n) that is also its suffix */
     uint32_t size;
 };
 
 struct stop_match {
-    uint32_t size; /* how much of its string the text ends with */
+    uint32_t size; /* how many bytes of the stop string the text ends with */
     uint32_t saved;
 };
 

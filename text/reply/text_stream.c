@@ -1,5 +1,5 @@
-/* Detokenizes, and holds text back while it may be the start of a stop string.
- * A stream stops at the first token that completes any, and is cut where the earliest starts. */
+/* Detokenizes, and holds text back while it may be the start of a stop string. A stream stops at
+ * the first token that completes a stop string, and is cut where the earliest one starts. */
 #include "text/reply/text_stream.h"
 
 #include <string.h>
@@ -9,9 +9,9 @@
 
 struct text_stream {
     const struct tokenizer *tokenizer;
-    const struct reply_markup *markup; /* if its markers are kept */
+    const struct reply_markup *markup; /* NULL unless its markers are kept */
     struct detokenizer detokenizer;
-    struct buffer text; /* its tail, from a little before `released` */
+    struct buffer text; /* the end of the text, from a little before `released` */
     size_t released;
     struct stop_strings stops; /* saved where the tentative text starts */
     uint64_t token_count;
@@ -71,7 +71,7 @@ static void text_release(struct text_stream *stream, size_t end, struct buffer *
         return;
     buffer_append(out, text->bytes + stream->released, end - stream->released);
     stream->released = end;
-    /* Moving no more than is dropped keeps this linear, however much is held. */
+    /* Compact only when that moves fewer bytes than it drops, which keeps the total time linear. */
     if (text->size - end <= end) {
         memmove(text->bytes, text->bytes + end, text->size - end);
         buffer_truncate(text, text->size - end);
@@ -79,8 +79,8 @@ static void text_release(struct text_stream *stream, size_t end, struct buffer *
     }
 }
 
-/* Takes a token, or NULL for the end. A stop string counts even in tentative text, since stopping
- * there is what makes that text final. */
+/* Consumes a token, or NULL for the end. A stop string counts even in tentative text, since
+ * stopping there makes that text final. */
 static bool stream_advance(struct text_stream *stream, const struct token *token,
                            struct buffer *out)
 {

@@ -6,17 +6,17 @@
 #include "text/codec.h"
 #include "text/reply/stop_strings.h"
 
-/* What it points to outlives the stream. */
+/* Everything that it points to must outlive the stream. */
 struct text_stream_config {
     const struct codec *codec;
-    /* The tokens that the text continues, so that it keeps its leading space. With none, or only
-     * special ones, the text is the start of a document. */
+    /* The tokens before the text. If any is an ordinary token, the text keeps its leading space.
+     * Otherwise the text is the start of a document. */
     const int32_t *context;
     size_t context_count;
     struct stop_table stops; /* valid UTF-8 */
     uint32_t min_tokens; /* a stop string that is complete within this many tokens is plain text */
     bool keep_special_tokens;
-    bool keep_markers; /* those of the dialect, even if they are special */
+    bool keep_markers; /* keep the reasoning and call markers, even if they are special */
 };
 
 struct text_stream;
@@ -27,9 +27,9 @@ struct text_stream *text_stream_new(const struct text_stream_config *config,
 /* Accepts NULL. */
 void text_stream_free(struct text_stream *stream);
 
-/* Both append the text that is now certain to `out`, setting out->failed if memory ran out, and
- * return true if it ended at a stop string. Neither may be called after that. An id that the
- * tokenizer lacks adds nothing. */
+/* Both append the text that is now certain to `out`, and set out->failed if memory ran out. They
+ * return true if the text ended at a stop string, and neither may be called after that. An id that
+ * the tokenizer lacks adds nothing. */
 bool text_stream_push(struct text_stream *stream, int32_t token, struct buffer *out);
-/* No more tokens will come: gives up what was held back. */
+/* Call it when no more tokens will come. It appends the text that was held back. */
 bool text_stream_finish(struct text_stream *stream, struct buffer *out);

@@ -1,4 +1,5 @@
-/* Arguments are passed on as the model wrote them, so that no number is rounded on the way. */
+/* Extracts each call's name and arguments. The arguments are passed on as the model wrote them, so
+ * that no number is rounded. */
 #include "text/reply/tool_calls.h"
 
 #include <string.h>
@@ -8,7 +9,7 @@
 #include "text/json_scan.h"
 
 enum {
-    ID_SIZE = 9, /* letters and digits, as Mistral's templates insist */
+    ID_SIZE = 9, /* letters and digits, as Mistral's templates require */
 };
 
 struct span {
@@ -16,7 +17,8 @@ struct span {
     size_t size;
 };
 
-/* Of the strings, arrays and objects that lie directly inside valid JSON, the next from `*at`. */
+/* Returns the next string, array or object, from `*at`, that is directly inside `outer`, which is
+ * valid JSON. */
 static struct span inner_next(struct span outer, size_t *at)
 {
     struct json_scan scan = {.at = *at};
@@ -40,7 +42,7 @@ static struct span member_find(struct span object, const char *key)
     return (struct span){0};
 }
 
-/* Models mix up the two keys, and some put the arguments in a string. */
+/* Models confuse "arguments" with "parameters", and some put the arguments in a string. */
 static struct span arguments_find(const json_t *call, struct span text)
 {
     const char *key = json_object_get(call, "arguments") ? "arguments" : "parameters";
@@ -54,12 +56,12 @@ static struct span arguments_find(const json_t *call, struct span text)
 }
 
 /* With no marker, an object is a call only if it names a tool. */
-static bool name_is_believed(const struct reply_style *style, const char *name)
+static bool name_is_accepted(const struct reply_style *style, const char *name)
 {
-    bool is_believed = name && style->markup->calls->start;
-    for (size_t i = 0; name && !is_believed && i < style->tool_count; i++)
-        is_believed |= strcmp(name, style->tool_names[i]) == 0;
-    return is_believed;
+    bool is_accepted = name && style->markup->calls->start;
+    for (size_t i = 0; name && !is_accepted && i < style->tool_count; i++)
+        is_accepted |= strcmp(name, style->tool_names[i]) == 0;
+    return is_accepted;
 }
 
 static void id_append(struct buffer *calls, uint64_t seed)
@@ -76,7 +78,7 @@ static bool call_append(const struct reply_style *style, const json_t *call, str
                         uint64_t seed, struct buffer *calls)
 {
     const char *name = json_string_value(json_object_get(call, "name"));
-    if (!name_is_believed(style, name))
+    if (!name_is_accepted(style, name))
         return false;
     struct span arguments = arguments_find(call, text);
     id_append(calls, seed);

@@ -7,9 +7,9 @@ struct call_text {
     const struct reply_style *style;
     const char *bytes;
     size_t size;
-    uint64_t id_seed; /* rises by one for each call */
+    uint64_t id_seed; /* the first call's seed; each later call adds one */
 };
 
-/* Appends each call's id, name and arguments, all ending in NUL, and returns how many. If any of it
- * is not a call, it appends nothing. */
+/* Appends each call's id, name and arguments, all ending in NUL, and returns the number of calls.
+ * If any element is not a call, it appends nothing. */
 uint32_t tool_calls_read(struct call_text text, struct buffer *calls);

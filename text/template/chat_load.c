@@ -13,20 +13,20 @@ enum {
 };
 
 static const struct {
-    const char *name; /* in the config's list */
+    const char *name; /* its name in the config's list of templates */
     const char *file;
 } uses[TEMPLATE_USE_COUNT] = {
     [TEMPLATE_DEFAULT] = {"default", "chat_template.jinja"},
     [TEMPLATE_TOOL_USE] = {"tool_use", "additional_chat_templates/tool_use.jinja"},
 };
 
-/* What is open while loading. */
+/* The files that are open during loading. */
 struct sources {
     const char *folder;
     json_t *config;
     json_t *tokens;
     struct file_contents files[TEMPLATE_USE_COUNT];
-    struct str texts[TEMPLATE_USE_COUNT]; /* NULL bytes for none */
+    struct str texts[TEMPLATE_USE_COUNT]; /* `bytes` is NULL for an absent template */
     bool has_template;
     struct chat_template *into;
 };
@@ -98,7 +98,8 @@ static bool sources_open(struct sources *sources, const char *given, struct erro
         return false;
     if (!sources->has_template && !config_templates_read(sources, error))
         return false;
-    /* A config that lists its added tokens is newer than the map, and complete. */
+    /* A config that lists its added tokens is newer than special_tokens_map.json, and is
+     * complete. */
     if (!sources->has_template || json_object_get(sources->config, "added_tokens_decoder"))
         return true;
     return json_open(&sources->tokens, sources->folder, TOKENS_FILE, error);
@@ -162,7 +163,7 @@ static void parse_work(struct sandbox *box, void *argument)
     *job->body = syntax_parse(box, job->source);
 }
 
-/* A sandbox within the sandbox, so that a syntax error is kept and does not end the load. */
+/* Parses in a nested sandbox, so that a syntax error is stored and does not end the load. */
 static void template_parse(struct sandbox *box, struct parsed_template *parsed, struct str source)
 {
     struct error failure;

@@ -1,5 +1,5 @@
-/* Follows the parts of a chat through a template. Each part's text gets a mark of its own, which
- * every operation on strings carries along, so the output shows which parts it holds. */
+/* Tracks the parts of a chat through a template. Each part's text gets its own mark, which every
+ * string operation preserves, so the output shows which parts it contains. */
 #pragma once
 
 #include "text/template/chat_template.h"
@@ -13,6 +13,6 @@ struct chat_parts {
 
 /* Marks the strings in place. `tools` is a list, or None. */
 struct chat_parts chat_parts_mark(struct sandbox *box, struct value messages, struct value tools);
-/* Appends a chat_part to `omitted` for each that has no byte in `output`, in the chat's order. */
+/* Appends to `omitted`, in the chat's order, each part that has no byte in `output`. */
 void chat_parts_list_omitted(struct sandbox *box, struct chat_parts parts, struct str output,
                              struct buffer *omitted);

@@ -16,7 +16,8 @@ static const char *const standard_roles[] = {
     "system", "user", "assistant", "tool", "developer", "ipython", "function",
 };
 
-/* A standard role picks one of the template's markers, and cannot spell anything else. */
+/* A standard role only selects one of the template's markers, and cannot spell anything else, so it
+ * counts as the template's text. */
 static void roles_unmark(struct sandbox *box, const struct list *messages)
 {
     struct value key = value_string(box, str_of("role"));
@@ -37,7 +38,8 @@ static void variable_set(struct sandbox *box, struct scope *scope, const char *n
     dict_set(box, scope->variables, value_string(box, str_of(name)), value);
 }
 
-/* Inner scopes win: the caller's variables override the defaults, and those the special tokens. */
+/* Inner scopes win: the caller's variables override the defaults, which override the special
+ * tokens. */
 static void render_work(struct sandbox *box, void *argument)
 {
     struct render_job *job = argument;

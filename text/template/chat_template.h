@@ -12,24 +12,25 @@
 struct chat_template;
 
 enum chat_part_kind {
-    PART_CONTENT,   /* of a message, unless it is blank */
+    PART_CONTENT,   /* a message's content, unless it is blank */
     PART_CALL,      /* the name in one of a message's tool_calls, or in its function_call */
-    PART_ARGUMENTS, /* of such a call, unless it has none */
+    PART_ARGUMENTS, /* the arguments of such a call, unless it has none */
     PART_TOOL,      /* the name of one of the tools */
 };
 
 struct chat_part {
     enum chat_part_kind kind;
-    uint32_t index; /* of the message or tool */
-    uint32_t call;  /* in tool_calls */
-    /* For omitted content: where the output has the name of the message's first call, or 0. */
+    uint32_t index; /* the index of the message or tool */
+    uint32_t call;  /* the index in tool_calls */
+    /* For omitted content: the offset in the output of the name of the message's first call, or
+     * 0. */
     size_t call_offset;
 };
 
-/* Every string in it is the caller's, keys included, and is marked so in the output, as are its
- * numbers. There is one exception. Templates build markers such as '<|' + message.role + '|>', so a
- * message's role counts as the template's own text if it is exactly system, user, assistant, tool,
- * developer, ipython or function. */
+/* Every string and number in a chat, keys included, is marked as the caller's in the output. There
+ * is one exception. Templates build markers such as '<|' + message.role + '|>', so a message's role
+ * counts as the template's own text if it is exactly system, user, assistant, tool, developer,
+ * ipython or function. */
 struct chat {
     const json_t *messages;  /* an array, not empty */
     const json_t *tools;     /* an array, or NULL */
@@ -37,10 +38,10 @@ struct chat {
     time_t now;              /* for strftime_now */
 };
 
-/* From chat_template.jinja or tokenizer_config.json, with the latter's bos_token and the like.
- * Succeeds with NULL if the folder has no template. A template that does not parse fails when it is
- * rendered, so that it does not keep a model from serving raw prompts. `source`, unless NULL, takes
- * the place of the folder's templates, and must parse now. */
+/* Loads from chat_template.jinja or tokenizer_config.json, which also supplies bos_token and the
+ * like. Succeeds with NULL if the folder has no template. A template that does not parse fails only
+ * when it is rendered, so the model can still serve raw prompts. `source`, unless NULL, replaces
+ * the folder's templates, and must parse now. */
 bool chat_template_load(struct chat_template **template, const char *folder, const char *source,
                         const troupe_allocator *allocator, struct error *error);
 /* Accepts NULL. */
@@ -49,12 +50,12 @@ void chat_template_free(struct chat_template *template);
 /* Whether its source has this text anywhere. */
 bool chat_template_mentions(const struct chat_template *template, const char *text);
 
-/* Appends valid UTF-8 to `out`, or on failure nothing. A fault in the template, its own
- * raise_exception and a limit in sandbox.h give TROUPE_TEMPLATE, with the line and column. */
+/* Appends valid UTF-8 to `out`, or nothing on failure. An error in the template, its own
+ * raise_exception, and a limit in sandbox.h all give TROUPE_TEMPLATE, with the line and column. */
 bool chat_template_render(const struct chat_template *template, const struct chat *chat,
                           struct marked_text *out, struct error *error);
-/* The same. It also appends to `omitted` a chat_part for each that has no byte in the output.
- * `limit` may be NULL. */
+/* As chat_template_render, and also appends to `omitted` each chat_part that has no byte in the
+ * output. `limit` may be NULL. */
 bool chat_template_trace(const struct chat_template *template, const struct chat *chat,
                          struct render_limit *limit, struct marked_text *out,
                          struct buffer *omitted, struct error *error);

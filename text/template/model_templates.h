@@ -1,4 +1,4 @@
-/* What loading a model's folder leaves for rendering. */
+/* A model's parsed templates and special tokens, as loading leaves them for rendering. */
 #pragma once
 
 #include "text/template/chat_template.h"
@@ -19,7 +19,7 @@ struct parsed_template {
 
 struct chat_template {
     troupe_allocator allocator;
-    struct arena arena; /* holds all that is below */
+    struct arena arena; /* holds the fields below */
     struct parsed_template uses[TEMPLATE_USE_COUNT];
     struct dict *special_tokens; /* bos_token and the like */
 };

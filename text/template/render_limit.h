@@ -1,17 +1,18 @@
-/* A limit on one render that is lower than the sandbox's own, for a thread that must stay free. */
+/* An optional limit on one render, lower than the sandbox's own, for a thread that must not be held
+ * up for long. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 
-/* What a render may use for each byte of text that it may make. */
+/* The steps and memory that a render may use for each byte of text_bytes. */
 enum {
     RENDER_STEPS_PER_BYTE = 4,
     RENDER_MEMORY_PER_BYTE = 64,
 };
 
 struct render_limit {
-    size_t text_bytes; /* of any one string, the output included */
-    /* A render stopped at this limit. Its error says nothing about the chat. */
+    size_t text_bytes; /* the limit for any one string, the output included */
+    /* Set if a render stopped at this limit. Its error then says nothing about the chat. */
     bool is_exceeded;
 };

@@ -8,7 +8,7 @@
 
 bool sandbox_run(struct sandbox *box, void (*work)(struct sandbox *, void *), void *argument)
 {
-    if (setjmp(box->way_out))
+    if (setjmp(box->jump))
         return false;
     work(box, argument);
     return true;
@@ -16,7 +16,7 @@ bool sandbox_run(struct sandbox *box, void (*work)(struct sandbox *, void *), vo
 
 void sandbox_abandon(struct sandbox *box)
 {
-    longjmp(box->way_out, 1);
+    longjmp(box->jump, 1);
 }
 
 void sandbox_fail(struct sandbox *box, const char *format, ...)

@@ -1,5 +1,5 @@
-/* Where a template is parsed or rendered: one arena, a budget of work, and one way out.
- * All memory is the arena's, so a failure has nothing to undo and jumps straight back to
+/* The context in which a template is parsed or rendered: an arena, a budget of work, and a jump
+ * buffer. All memory is the arena's, so a failure has nothing to undo, and jumps straight back to
  * sandbox_run. That is why no function that takes a sandbox returns an error. */
 #pragma once
 
@@ -12,9 +12,9 @@
 
 enum {
     SANDBOX_MAX_STEPS = 50 * 1000 * 1000,
-    SANDBOX_MAX_DEPTH = 512, /* of tags, expressions, macro calls and data, all together */
+    SANDBOX_MAX_DEPTH = 512, /* nesting of tags, expressions, macro calls and data, together */
     SANDBOX_MAX_BYTES = 256 << 20,
-    SANDBOX_MAX_TEXT_BYTES = 32 << 20, /* of any one string, the output included */
+    SANDBOX_MAX_TEXT_BYTES = 32 << 20, /* for any one string, the output included */
     SANDBOX_SCAN_BYTES_PER_STEP = 32,
 };
 
@@ -29,10 +29,10 @@ struct sandbox {
     struct error *error;
     time_t now;
     struct render_limit *limit; /* or NULL */
-    struct position at;         /* what an error will point to; line 0 for nowhere */
+    struct position at;         /* the position that an error reports; line 0 for none */
     uint64_t steps;
     uint32_t depth;
-    jmp_buf way_out;
+    jmp_buf jump;
 };
 
 /* False, with box->error filled, if `work` failed. */
@@ -46,7 +46,7 @@ _Noreturn void sandbox_abandon(struct sandbox *box);
 /* Zeroed, and never NULL. */
 __attribute__((returns_nonnull)) void *sandbox_new(struct sandbox *box, size_t count, size_t size);
 
-/* Ends the work if there is a lower limit, and `used` is over `per_byte` for each of its bytes. */
+/* Ends the work if there is a render_limit, and `used` is over `per_byte` times its text_bytes. */
 static inline void sandbox_limit_check(struct sandbox *box, uint64_t used, uint64_t per_byte)
 {
     if (box->limit && used > per_byte * box->limit->text_bytes) {
@@ -55,7 +55,7 @@ static inline void sandbox_limit_check(struct sandbox *box, uint64_t used, uint6
     }
 }
 
-/* Work that allocates is bounded by memory. Any other loop must pay its way. */
+/* Work that allocates is bounded by the memory limit. Any other loop must call this. */
 static inline void sandbox_spend(struct sandbox *box, uint64_t steps)
 {
     box->steps += steps;

@@ -14,7 +14,7 @@ enum {
 struct added_node {
     struct added_node *child;
     struct added_node *sibling;
-    const struct added_token *token; /* that ends here */
+    const struct added_token *token; /* the token that ends here, or NULL */
     char byte;
 };
 
@@ -22,8 +22,8 @@ struct added_node {
 
 struct loader {
     struct added_tokens *added;
-    const struct steps *normalizer;
-    struct steps_scratch scratch;
+    const struct transforms *normalizer;
+    struct transforms_scratch scratch;
     struct vocabulary *vocabulary;
     struct arena *arena;
     int32_t next_id;
@@ -76,7 +76,7 @@ static bool entry_load(struct loader *loader, const json_t *entry, struct error 
         return error_set(error, TROUPE_CORRUPT, "\"content\" is empty");
     if (!id_assign(loader, token, error) ||
         (token->is_normalized &&
-         !steps_normalize(loader->normalizer, &token->pattern, &loader->scratch, error)))
+         !transforms_normalize(loader->normalizer, &token->pattern, &loader->scratch, error)))
         return false;
     if (token->pattern.size > PATTERN_MAX_BYTES)
         return error_set(error, TROUPE_UNSUPPORTED, "it is over %d bytes long", PATTERN_MAX_BYTES);
@@ -92,7 +92,7 @@ static bool entry_load(struct loader *loader, const json_t *entry, struct error 
 }
 
 bool added_tokens_load(struct added_tokens *added, const json_t *entries,
-                       const struct steps *normalizer, struct vocabulary *vocabulary,
+                       const struct transforms *normalizer, struct vocabulary *vocabulary,
                        struct arena *arena, struct error *error)
 {
     if (entries && !json_is_array(entries))
@@ -108,13 +108,13 @@ bool added_tokens_load(struct added_tokens *added, const json_t *entries,
         .arena = arena,
         .next_id = (int32_t)vocabulary->model_count,
     };
-    steps_scratch_init(&loader.scratch, arena->allocator);
+    transforms_scratch_init(&loader.scratch, arena->allocator);
     bool loaded = true;
     for (size_t i = 0; loaded && i < json_array_size(entries); i++) {
         loaded = entry_load(&loader, json_array_get(entries, i), error) ||
                  error_wrap(error, "added_tokens[%zu]", i);
     }
-    steps_scratch_free(&loader.scratch);
+    transforms_scratch_free(&loader.scratch);
     return loaded;
 }
 
@@ -183,7 +183,7 @@ static size_t blank_start(const struct added_search *search, size_t end)
     return end;
 }
 
-/* Remembered, so that tokens which are themselves blank do not each measure the same run. */
+/* The end is cached, so that tokens which are themselves blank do not each scan the same run. */
 static size_t blank_end(struct added_search *search, size_t start)
 {
     size_t end = MAX(start, search->blank_end);

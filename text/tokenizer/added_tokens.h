@@ -1,11 +1,11 @@
 /* Added tokens: spellings that are cut out of a text, leftmost and then longest, before BPE. */
 #pragma once
 
-#include "text/tokenizer/steps.h"
+#include "text/tokenizer/transforms.h"
 #include "text/tokenizer/vocabulary.h"
 
 struct added_token {
-    struct piece pattern; /* its spelling, normalized if it is sought in normalized text */
+    struct piece pattern; /* its spelling, normalized if it is matched in normalized text */
     int32_t id;
     bool is_normalized;
     bool is_single_word;
@@ -26,7 +26,7 @@ struct added_tokens {
 
 /* Reads "added_tokens", which may be NULL, and enters the new ones in the vocabulary. */
 bool added_tokens_load(struct added_tokens *added, const json_t *entries,
-                       const struct steps *normalizer, struct vocabulary *vocabulary,
+                       const struct transforms *normalizer, struct vocabulary *vocabulary,
                        struct arena *arena, struct error *error);
 
 /* Set the first three fields, and zero the rest. */
@@ -36,9 +36,10 @@ struct added_search {
     struct piece text;
     size_t at;        /* where the next spelling may start */
     size_t taken;     /* the end of the last token, with the spaces that it stripped */
-    size_t blank_end; /* of the last run of spaces that was measured */
+    size_t blank_end; /* the end of the last run of spaces that was scanned */
 };
 
-/* The next token's id, and the ordinary text before it; or -1, and the rest of the text. A control
- * token with a caller's byte in it is passed over. */
+/* Returns the next token's id, and sets `before` to the ordinary text before it. With no more
+ * tokens it returns -1, and `before` is the rest of the text. A control token that includes one of
+ * the caller's bytes is skipped. */
 int32_t added_search_next(struct added_search *search, struct piece *before);

@@ -1,7 +1,8 @@
-/* A word becomes one symbol for each character; then the pair with the earliest rule, leftmost
- * first, is joined until none is left. Symbols are a linked list and pairs wait in a heap.
- * The list is merged and flushed at every seam that no rule crosses, which keeps it short even
- * where the whole text is one word. What has no such seam is merged a window at a time. */
+/* A word becomes one symbol for each character. Then the pair with the lowest-ranked rule, leftmost
+ * first, is merged until no pair is left. Symbols are a linked list, and pairs wait in a heap.
+ *
+ * The list is merged and flushed at every boundary that no rule crosses, which keeps it short even
+ * if the whole text is one word. Text with no such boundary is merged a window at a time. */
 #include "text/tokenizer/bpe.h"
 
 #include "runtime/integer.h"
@@ -11,14 +12,14 @@ enum {
 };
 
 struct symbol {
-    int32_t id; /* -1 once joined to its left */
+    int32_t id; /* -1 once it has been merged into its left neighbour */
     int32_t previous;
     int32_t next;
-    int32_t joined; /* what it and the next would become */
-    uint32_t rank;  /* of that rule, or 0 */
+    int32_t joined; /* the token that it and the next symbol would merge into */
+    uint32_t rank;  /* the rank of that merge, or 0 */
 };
 
-/* A min-heap of rank << 32 | position. An entry is stale if its symbol's rank has moved on. */
+/* A min-heap of rank << 32 | position. An entry is stale if its symbol's rank has changed. */
 struct queue {
     uint64_t *entries;
     size_t count;
@@ -35,7 +36,7 @@ static void queue_push(struct queue *queue, uint64_t entry)
 static uint64_t queue_pop(struct queue *queue)
 {
     uint64_t *entries = queue->entries;
-    uint64_t least = entries[0];
+    uint64_t min = entries[0];
     uint64_t last = entries[--queue->count];
     size_t at = 0;
     for (size_t child = 1; child < queue->count; child = 2 * at + 1) {
@@ -47,12 +48,12 @@ static uint64_t queue_pop(struct queue *queue)
         at = child;
     }
     entries[at] = last;
-    return least;
+    return min;
 }
 
-static bool is_barred(const struct bpe_run *run, int32_t id)
+static bool is_forbidden(const struct bpe_run *run, int32_t id)
 {
-    return run->bars_control && run->bpe->vocabulary.tokens[id].is_control;
+    return run->forbids_control && run->bpe->vocabulary.tokens[id].is_control;
 }
 
 static void pair_offer(const struct bpe_run *run, struct queue *queue, struct symbol *symbols,
@@ -63,7 +64,7 @@ static void pair_offer(const struct bpe_run *run, struct queue *queue, struct sy
     if (left->next < 0)
         return;
     const struct merge *merge = merges_find(&run->bpe->merges, left->id, symbols[left->next].id);
-    if (!merge->rank || is_barred(run, merge->joined))
+    if (!merge->rank || is_forbidden(run, merge->joined))
         return;
     left->rank = merge->rank;
     left->joined = merge->joined;
@@ -72,7 +73,7 @@ static void pair_offer(const struct bpe_run *run, struct queue *queue, struct sy
 
 static void symbols_merge(struct bpe_run *run, struct symbol *symbols, int32_t count)
 {
-    /* Each join takes one entry and adds at most two. */
+    /* Each merge removes one entry and adds at most two. */
     buffer_truncate(&run->queue, 0);
     struct queue queue = {buffer_extend(&run->queue, 2 * (size_t)count * sizeof(uint64_t)), 0};
     if (!queue.entries)
@@ -114,12 +115,15 @@ static const struct symbol *span_merge(struct bpe_run *run, const int32_t *ids, 
 }
 
 /* Keeps the tokens that start in the first seven eighths of each window, and starts the next window
- * after them. A row of tokens is what merging the whole would give if each two neighbours, merged
- * alone, stay those two: the first join across any of the seams would happen to that pair too.
- * Neighbours from one window pass that test. Returns false if two from different windows do not. */
+ * after them.
+ *
+ * The result equals that of merging the whole if every two neighbouring tokens, merged alone, stay
+ * the same two tokens: the first merge across any boundary would happen to that pair too.
+ * Neighbours from one window always pass this test. Returns false if two from different windows
+ * fail it. */
 static bool windows_merge(struct bpe_run *run, const int32_t *ids, int32_t count, int32_t window)
 {
-    int32_t last_start = 0; /* of the last token that was kept */
+    int32_t last_start = 0; /* where the last token that was kept starts */
     for (int32_t start = 0; start < count;) {
         int32_t size = MIN(window, count - start);
         int32_t kept_end = start + size == count ? size : size - size / 8;
@@ -179,32 +183,32 @@ static bool bytes_add(struct bpe_run *run, struct piece character)
     return true;
 }
 
-/* An unknown token is owed until the next known character, as in the `tokenizers` library, so that
- * it can fuse with those that follow. */
+/* As in the `tokenizers` library, an unknown token is deferred until the next known character, so
+ * that it can fuse with the unknown ones that follow. */
 static bool characters_add(struct bpe_run *run, struct piece word, struct error *error)
 {
     const struct bpe *bpe = run->bpe;
-    bool owes_unknown = false;
+    bool has_deferred_unknown = false;
     for (size_t at = 0; at < word.size;) {
         struct piece character = piece_slice(word, at, at + character_size(word.bytes[at]));
         at += character.size;
         int32_t code = character_at(character.bytes);
         int32_t id =
             code < BYTE_SPELLING_END ? bpe->character_ids[code] : model_find(bpe, character);
-        if ((id < 0 || is_barred(run, id)) && bytes_add(run, character))
+        if ((id < 0 || is_forbidden(run, id)) && bytes_add(run, character))
             continue;
         if (id < 0 && bpe->names_unknown && bpe->unknown_id < 0)
             return error_invalid(error, NULL,
                                  "the tokenizer has no token for U+%04X, and its unk_token is "
                                  "missing from its vocabulary; remove that character",
                                  (unsigned)code);
-        if (owes_unknown && (id >= 0 || !bpe->fuse_unknown))
+        if (has_deferred_unknown && (id >= 0 || !bpe->fuse_unknown))
             symbol_add(run, bpe->unknown_id);
-        owes_unknown = id < 0 && bpe->names_unknown;
+        has_deferred_unknown = id < 0 && bpe->names_unknown;
         if (id >= 0)
             symbol_add(run, id);
     }
-    if (owes_unknown)
+    if (has_deferred_unknown)
         symbol_add(run, bpe->unknown_id);
     return true;
 }
@@ -214,7 +218,7 @@ bool bpe_encode(struct bpe_run *run, struct piece word, struct error *error)
     if (word.size >= INT32_MAX)
         return error_set(error, TROUPE_TOO_LONG, "the text holds a word of 2 GiB or more");
     int32_t whole = run->bpe->ignore_merges ? model_find(run->bpe, word) : -1;
-    if (whole >= 0 && !is_barred(run, whole))
+    if (whole >= 0 && !is_forbidden(run, whole))
         buffer_append(run->tokens, &whole, sizeof whole);
     else if (characters_add(run, word, error))
         symbols_flush(run);

@@ -1,4 +1,4 @@
-/* Byte-pair encoding of one word, in time and memory that are in proportion to its length. */
+/* Byte-pair encoding of one word, in time and memory proportional to its length. */
 #pragma once
 
 #include "text/tokenizer/byte_spelling.h"
@@ -7,10 +7,10 @@
 struct bpe {
     struct vocabulary vocabulary;
     struct merges merges;
-    int32_t character_ids[BYTE_SPELLING_END]; /* spares the commonest look-ups; -1 for none */
-    int32_t byte_ids[256];                    /* -1 for none, and all are without byte_fallback */
+    int32_t character_ids[BYTE_SPELLING_END]; /* a cache of common look-ups; -1 for none */
+    int32_t byte_ids[256];                    /* -1 for none; all are -1 without byte_fallback */
     int32_t unknown_id;                       /* -1 for none */
-    bool names_unknown; /* has an unk_token; otherwise unknown characters are dropped */
+    bool names_unknown; /* it has an unk_token; otherwise unknown characters are dropped */
     bool fuse_unknown;
     bool ignore_merges;
 };
@@ -18,12 +18,12 @@ struct bpe {
 /* One text's output, and the scratch that its words share. */
 struct bpe_run {
     const struct bpe *bpe;
-    bool bars_control; /* never build a control token, though the model's rules may know one */
+    bool forbids_control; /* never produce a control token, even if a merge rule would */
     struct buffer *tokens;
     struct buffer characters; /* the ids that wait to be merged */
     struct buffer symbols;
     struct buffer queue;
-    uint8_t last_byte; /* of the last symbol's spelling */
+    uint8_t last_byte; /* the last byte of the last symbol's spelling */
 };
 
 /* Reads "model", leaving room in the vocabulary for `spare` added tokens. */

@@ -11,7 +11,7 @@ static bool settings_check(const json_t *model, struct error *error)
 {
     if (!json_is_object(model))
         return error_set(error, TROUPE_CORRUPT, "expected an object");
-    /* Files older than the "type" field are known by their merges. */
+    /* Files from before the "type" field are recognised by their merges. */
     bool is_untyped_bpe = !field_get(model, "type") && field_get(model, "merges");
     if (!is_untyped_bpe && !field_equals(model, "type", "BPE"))
         return field_refuse(model, "type", "BPE", error);

@@ -4,6 +4,6 @@
 #include "text/tokenizer/added_tokens.h"
 
 /* Fills in every token's bytes, size and is_byte. */
-bool decoder_load(const json_t *stages, struct vocabulary *vocabulary,
+bool decoder_load(const json_t *components, struct vocabulary *vocabulary,
                   const struct added_tokens *added, bool *strips_first_space, struct arena *arena,
                   struct error *error);

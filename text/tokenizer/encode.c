@@ -5,42 +5,45 @@
 
 struct encoder {
     const struct tokenizer *tokenizer;
-    struct steps_scratch normalized;
-    struct steps_scratch words;
+    struct transforms_scratch normalized;
+    struct transforms_scratch words;
     struct regex_search search;
     struct bpe_run run;
-    size_t most_tokens;
+    size_t max_tokens;
     struct error *error;
 };
 
-/* Keeps the work in proportion to the limit, however long the text is. */
+/* Fails early for a text that must pass the limit, so the work is proportional to the limit and not
+ * to the text. */
 static bool room_check(const struct encoder *encoder, struct piece next)
 {
     size_t longest_bytes = MAX(encoder->tokenizer->bpe.vocabulary.longest_bytes, 1);
-    size_t least = encoder->run.tokens->size / sizeof(int32_t) + next.size / longest_bytes;
-    return least <= encoder->most_tokens ||
+    size_t min = encoder->run.tokens->size / sizeof(int32_t) + next.size / longest_bytes;
+    return min <= encoder->max_tokens ||
            error_set(encoder->error, TROUPE_TOO_LONG, "the text has over %zu tokens",
-                     encoder->most_tokens);
+                     encoder->max_tokens);
 }
 
-/* Runs the pre-tokenizer from one of its steps on, so it recurses at most STEPS_MAX deep. */
-static bool words_encode(struct encoder *encoder, struct piece text, size_t step_index)
+/* Runs the pre-tokenizer from the transform at the given index on. It recurses at most
+ * TRANSFORMS_MAX deep. */
+static bool words_encode(struct encoder *encoder, struct piece text, size_t transform_index)
 {
-    const struct steps *steps = &encoder->tokenizer->pre_tokenizer;
+    const struct transforms *transforms = &encoder->tokenizer->pre_tokenizer;
     if (text.size == 0)
         return true;
-    if (step_index == steps->count)
+    if (transform_index == transforms->count)
         return room_check(encoder, text) && bpe_encode(&encoder->run, text, encoder->error);
-    const struct step *step = &steps->list[step_index];
-    if (step->kind != STEP_SPLIT)
-        return step_rewrite(step, &text, &encoder->words.outputs[step_index], encoder->error) &&
-               words_encode(encoder, text, step_index + 1);
+    const struct transform *transform = &transforms->list[transform_index];
+    if (transform->kind != TRANSFORM_SPLIT)
+        return transform_rewrite(transform, &text, &encoder->words.outputs[transform_index],
+                                 encoder->error) &&
+               words_encode(encoder, text, transform_index + 1);
 
     size_t match[2];
     for (size_t at = 0; at < text.size; at = match[1]) {
-        if (!regex_find(&step->regex, &encoder->search, text, at, match, encoder->error) ||
-            !words_encode(encoder, piece_slice(text, at, match[0]), step_index + 1) ||
-            !words_encode(encoder, piece_slice(text, match[0], match[1]), step_index + 1))
+        if (!regex_find(&transform->regex, &encoder->search, text, at, match, encoder->error) ||
+            !words_encode(encoder, piece_slice(text, at, match[0]), transform_index + 1) ||
+            !words_encode(encoder, piece_slice(text, match[0], match[1]), transform_index + 1))
             return false;
     }
     return true;
@@ -76,11 +79,12 @@ static bool normalized_encode(struct encoder *encoder, struct piece text)
 static bool raw_encode(struct encoder *encoder, struct piece text)
 {
     const struct tokenizer *tokenizer = encoder->tokenizer;
-    return steps_normalize(&tokenizer->normalizer, &text, &encoder->normalized, encoder->error) &&
+    return transforms_normalize(&tokenizer->normalizer, &text, &encoder->normalized,
+                                encoder->error) &&
            added_cut(encoder, text, &tokenizer->added.normalized, normalized_encode);
 }
 
-static bool text_encode(const struct tokenizer *tokenizer, struct piece text, size_t most,
+static bool text_encode(const struct tokenizer *tokenizer, struct piece text, size_t max,
                         struct buffer *tokens, struct error *error)
 {
     const troupe_allocator *allocator = tokens->allocator;
@@ -88,20 +92,20 @@ static bool text_encode(const struct tokenizer *tokenizer, struct piece text, si
         .tokenizer = tokenizer,
         .search.allocator = allocator,
         .run.bpe = &tokenizer->bpe,
-        .run.bars_control = text.from_caller != NULL,
+        .run.forbids_control = text.from_caller != NULL,
         .run.tokens = tokens,
         .run.characters.allocator = allocator,
         .run.symbols.allocator = allocator,
         .run.queue.allocator = allocator,
-        .most_tokens = most,
+        .max_tokens = max,
         .error = error,
     };
-    steps_scratch_init(&encoder.normalized, allocator);
-    steps_scratch_init(&encoder.words, allocator);
+    transforms_scratch_init(&encoder.normalized, allocator);
+    transforms_scratch_init(&encoder.words, allocator);
     text.is_first = true;
     bool encoded = text.size == 0 || added_cut(&encoder, text, &tokenizer->added.raw, raw_encode);
-    steps_scratch_free(&encoder.normalized);
-    steps_scratch_free(&encoder.words);
+    transforms_scratch_free(&encoder.normalized);
+    transforms_scratch_free(&encoder.words);
     regex_search_free(&encoder.search);
     buffer_free(&encoder.run.characters);
     buffer_free(&encoder.run.symbols);
@@ -110,23 +114,23 @@ static bool text_encode(const struct tokenizer *tokenizer, struct piece text, si
 }
 
 bool tokenizer_encode_prompt(const struct tokenizer *tokenizer, const char *text, size_t size,
-                             size_t most, struct buffer *tokens, struct error *error)
+                             size_t max, struct buffer *tokens, struct error *error)
 {
     const struct post_processor *around = &tokenizer->post_processor;
     buffer_append(tokens, around->before.bytes, around->before.size);
-    return text_encode(tokenizer, (struct piece){.bytes = text, .size = size}, most, tokens,
+    return text_encode(tokenizer, (struct piece){.bytes = text, .size = size}, max, tokens,
                        error) &&
            (buffer_append(tokens, around->after.bytes, around->after.size) ||
             error_no_memory(error));
 }
 
 bool tokenizer_encode_chat(const struct tokenizer *tokenizer, const struct marked_text *chat,
-                           size_t most, struct buffer *tokens, struct error *error)
+                           size_t max, struct buffer *tokens, struct error *error)
 {
     struct piece text = {
         .bytes = chat->text.bytes,
         .size = chat->text.size,
         .from_caller = chat->from_caller.bytes,
     };
-    return text_encode(tokenizer, text, most, tokens, error);
+    return text_encode(tokenizer, text, max, tokens, error);
 }

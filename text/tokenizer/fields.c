@@ -59,29 +59,30 @@ bool field_refuse(const json_t *object, const char *key, const char *supported, 
 
 struct walk {
     const char *members_key;
-    stage_visit_fn *visit;
+    component_visit_fn *visit;
     void *context;
 };
 
-static bool stages_walk(const struct walk *walk, const json_t *stage, int depth,
-                        struct error *error)
+static bool components_walk(const struct walk *walk, const json_t *component, int depth,
+                            struct error *error)
 {
-    if (!field_equals(stage, "type", "Sequence"))
-        return walk->visit(walk->context, stage, error);
+    if (!field_equals(component, "type", "Sequence"))
+        return walk->visit(walk->context, component, error);
     if (depth == SEQUENCE_MAX_DEPTH)
         return error_set(error, TROUPE_UNSUPPORTED, "sequences nest more than %d deep", depth);
     const json_t *members;
-    if (!field_array(stage, walk->members_key, &members, error))
+    if (!field_array(component, walk->members_key, &members, error))
         return false;
     for (size_t i = 0; i < json_array_size(members); i++) {
-        if (!stages_walk(walk, json_array_get(members, i), depth + 1, error))
+        if (!components_walk(walk, json_array_get(members, i), depth + 1, error))
             return false;
     }
     return true;
 }
 
-bool stages_visit(const json_t *stage, const char *members_key, stage_visit_fn *visit,
-                  void *context, struct error *error)
+bool components_visit(const json_t *component, const char *members_key, component_visit_fn *visit,
+                      void *context, struct error *error)
 {
-    return !stage || stages_walk(&(struct walk){members_key, visit, context}, stage, 0, error);
+    return !component ||
+           components_walk(&(struct walk){members_key, visit, context}, component, 0, error);
 }

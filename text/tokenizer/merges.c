@@ -53,7 +53,7 @@ static bool merge_add(struct merges *merges, const json_t *rule, uint32_t rank,
     if (halves[0].size && halves[1].size) {
         uint8_t last = (uint8_t)halves[0].bytes[halves[0].size - 1];
         uint8_t first = (uint8_t)halves[1].bytes[0];
-        merges->seams[last][first / 64] |= UINT64_C(1) << first % 64;
+        merges->boundaries[last][first / 64] |= UINT64_C(1) << first % 64;
     }
     return true;
 }

@@ -1,4 +1,4 @@
-/* BPE's merge rules: which two tokens join, into what, and how early. */
+/* BPE's merge rules: which two tokens merge, into which token, and with what rank. */
 #pragma once
 
 #include "text/tokenizer/vocabulary.h"
@@ -13,8 +13,10 @@ struct merge {
 struct merges {
     struct merge *slots; /* an open-addressed table */
     size_t slot_mask;
-    uint64_t seams[256]
-                  [4]; /* bit [a][b]: a rule joins a spelling that ends in a to one from b on */
+    uint64_t boundaries[256]
+                       /* Bit [a][b] is set if a rule merges a spelling that ends in byte a with one
+                        * that starts with byte b. */
+                       [4];
 };
 
 bool merges_load(struct merges *merges, const json_t *model, const struct vocabulary *vocabulary,
@@ -31,8 +33,9 @@ static inline struct merge *merges_find(const struct merges *merges, int32_t lef
     }
 }
 
-/* False if no token can ever span the seam between a spelling's last byte and the next's first. */
+/* False if no token can span the boundary between one spelling's last byte and the next one's
+ * first. */
 static inline bool merges_cross(const struct merges *merges, uint8_t last, uint8_t first)
 {
-    return merges->seams[last][first / 64] >> first % 64 & 1;
+    return merges->boundaries[last][first / 64] >> first % 64 & 1;
 }

@@ -7,14 +7,14 @@
 #include "runtime/integer.h"
 
 enum {
-    FIRST_MARK = 0x300, /* all that comes before is in normal form */
+    FIRST_MARK = 0x300, /* every earlier code point is in normal form */
     DECOMPOSITION_MAX = 4,
 };
 
 static const utf8proc_option_t options = UTF8PROC_STABLE | UTF8PROC_COMPOSE;
 
-/* The `tokenizers` library normalizes by Unicode 9, so models have seen the marks and composites
- * that came later left just as they were. */
+/* The `tokenizers` library normalizes by Unicode 9, so models have seen later marks and composites
+ * unnormalized. */
 static bool is_after_unicode_9(int32_t code)
 {
     static const int32_t ranges[][2] = {
@@ -36,7 +36,8 @@ static bool is_after_unicode_9(int32_t code)
     return false;
 }
 
-/* Whether it may pass or compose with what it follows: a mark, or a Hangul vowel or tail. */
+/* Whether it may be reordered or composed with the character before it: a mark, or a Hangul vowel
+ * or final consonant. */
 static bool is_attached(int32_t code)
 {
     if (code < FIRST_MARK)
@@ -95,7 +96,8 @@ static void cluster_append(struct piece cluster, struct buffer *scratch, struct 
     }
     size_t size = (size_t)utf8proc_reencode(codes, (utf8proc_ssize_t)count, options);
 
-    /* What is unchanged keeps its marks, so a caller's accent cannot spoil a template's token. */
+    /* Unchanged bytes keep their from_caller marks, so a caller's accent cannot spoil a template's
+     * token. */
     const char *normal = (const char *)codes;
     size_t same = 0;
     while (same < MIN(size, cluster.size) && normal[same] == cluster.bytes[same])
@@ -104,7 +106,7 @@ static void cluster_append(struct piece cluster, struct buffer *scratch, struct 
     piece_substitute(cluster, normal + same, size - same, out);
 }
 
-/* For a character with nothing attached. */
+/* Whether a character with no marks after it is already normalized. */
 static bool is_normal_alone(int32_t code)
 {
     int32_t first[DECOMPOSITION_MAX];

@@ -7,8 +7,8 @@
 
 struct tokenizer {
     struct added_tokens added;
-    struct steps normalizer;
-    struct steps pre_tokenizer;
+    struct transforms normalizer;
+    struct transforms pre_tokenizer;
     struct bpe bpe;
     struct post_processor post_processor;
     bool strips_first_space;

@@ -1,4 +1,4 @@
-/* A view of some text on its way through the pipeline. */
+/* A view of some text that is being tokenized. */
 #pragma once
 
 #include <string.h>
@@ -8,7 +8,7 @@
 struct piece {
     const char *bytes; /* valid UTF-8 */
     size_t size;
-    const char *from_caller; /* as in marked_text, or NULL where nobody needs to know */
+    const char *from_caller; /* as in marked_text; NULL if the marks are not needed */
     bool is_first;           /* it starts the whole text */
 };
 
@@ -34,7 +34,7 @@ static inline void piece_append(struct piece piece, struct marked_text *out)
         buffer_append(&out->from_caller, piece.from_caller, piece.size);
 }
 
-/* Appends bytes in place of `old`. They are the caller's if any of its bytes were. */
+/* Appends `bytes` in place of `old`. They are marked as the caller's if any byte of `old` was. */
 static inline void piece_substitute(struct piece old, const void *bytes, size_t size,
                                     struct marked_text *out)
 {
@@ -44,7 +44,7 @@ static inline void piece_substitute(struct piece old, const void *bytes, size_t 
         memset(marks, piece_has_caller_bytes(old), size);
 }
 
-/* Of the character that starts with this byte. */
+/* The size of the UTF-8 character that starts with this byte. */
 static inline size_t character_size(char lead)
 {
     uint8_t byte = (uint8_t)lead;

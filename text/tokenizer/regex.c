@@ -1,4 +1,4 @@
-/* Oniguruma's syntax, PCRE2's engine, the host's allocator. */
+/* Translates Oniguruma's syntax, and runs it on PCRE2 with the host's allocator. */
 #include "text/tokenizer/regex.h"
 
 #include "runtime/allocator.h"
@@ -8,7 +8,8 @@
 #define SPACES "\\t-\\r\\x{85}\\p{Z}"
 
 enum {
-    /* Real patterns take a few steps for each byte. These end one that backtracks without bound. */
+    /* Real patterns take a few steps for each byte. These limits stop one that backtracks without
+     * bound. */
     MATCH_BASE_STEPS = 1000000,
     MATCH_STEPS_PER_BYTE = 64,
 };
@@ -25,8 +26,8 @@ static bool starts_with(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-/* Of the escape after a backslash, or 0 if the engines may differ on it. Scripts such as \p{Han}
- * do; general categories such as \p{Lu} do not. */
+/* The size of the escape after a backslash, or 0 if the two engines may differ on it. They differ
+ * on scripts such as \p{Han}, but not on general categories such as \p{Lu}. */
 static size_t escape_size(const char *at)
 {
     if (is_one_of(at[0], "pP") && at[1] == '{' && is_one_of(at[2], "CLMNPSZ")) {
@@ -42,7 +43,7 @@ static bool is_group_portable(const char *at)
                             starts_with(at, "(?<=") || starts_with(at, "(?<!"));
 }
 
-/* Of the construct at `at`, or 0 if the engines may differ on it. */
+/* The size of the construct at `at`, or 0 if the two engines may differ on it. */
 static size_t construct_size(const char *at, bool in_class)
 {
     if (at[0] == '\\')
@@ -58,7 +59,7 @@ static size_t construct_size(const char *at, bool in_class)
     return at[0] && !is_one_of(at[0], "^$") && !starts_with(at, "[]") && !starts_with(at, "[^]");
 }
 
-/* A NUL follows the pattern. */
+/* The pattern must be followed by a NUL. */
 static bool pattern_translate(struct piece pattern, struct buffer *out, struct error *error)
 {
     bool in_class = false;

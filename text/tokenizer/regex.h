@@ -8,7 +8,7 @@
 #include "runtime/error.h"
 #include "text/tokenizer/piece.h"
 
-/* It must stay where it was compiled. */
+/* It must not be moved after it is compiled. */
 struct regex {
     pcre2_code *code;
     const troupe_allocator *allocator;
@@ -16,7 +16,8 @@ struct regex {
     bool lacked_memory;
 };
 
-/* One thread's scratch, good for any regex. Zero all but the allocator; it too must not move. */
+/* One thread's scratch space, for any regex. Set the allocator and zero the rest. It must not be
+ * moved. */
 struct regex_search {
     const troupe_allocator *allocator;
     pcre2_match_context *limits;
@@ -26,10 +27,11 @@ struct regex_search {
 /* A literal pattern matches just itself. No pattern that is accepted matches the empty string. */
 bool regex_compile(struct regex *regex, struct piece pattern, bool is_literal,
                    const troupe_allocator *allocator, struct error *error);
-/* Both accept what is zeroed. */
+/* Both accept a zeroed struct. */
 void regex_free(struct regex *regex);
 void regex_search_free(struct regex_search *search);
 
-/* The first match from `from` on, as a start and an end. With none, both are text.size. */
+/* Finds the first match at or after `from`, as a start and an end. With no match, both are
+ * text.size. */
 bool regex_find(const struct regex *regex, struct regex_search *search, struct piece text,
                 size_t from, size_t match[2], struct error *error);

@@ -1,6 +1,6 @@
-/* As in transformers: first the numbered tokens, in the order of their ids, and then the special
- * tokens that are still missing. A token that comes again takes the later flags, except that a
- * special token stays special. */
+/* Adds tokens in transformers' order: first the numbered tokens, by id, and then the special tokens
+ * that are still missing. A repeated token takes the later flags, except that a special token stays
+ * special. */
 #include "text/tokenizer/token_files.h"
 
 #include <stdlib.h>
@@ -30,15 +30,15 @@ struct numbered {
 /* A token is a string, or an object with a content and flags. */
 struct merger {
     json_t *entries;        /* tokenizer.json's "added_tokens" */
-    json_t *by_content;     /* the same entries */
+    json_t *by_content;     /* the same entries, keyed by content */
     json_t *named;          /* special tokens by name, such as eos_token */
     json_t *extra;          /* a list of special tokens that have no name */
-    struct buffer numbered; /* of struct numbered, each with a reference to its token */
+    struct buffer numbered; /* holds struct numbered, each with a reference to its token */
     bool is_out_of_memory;
     struct error *error;
 };
 
-/* Takes over `value`. */
+/* Takes ownership of `value`. */
 static void member_set(struct merger *m, json_t *object, const char *key, json_t *value)
 {
     m->is_out_of_memory |= json_object_set_new(object, key, value) != 0;
@@ -164,7 +164,7 @@ static bool specials_add(struct merger *m, bool is_old_layout)
 
 /* ---- Numbered tokens ---- */
 
-/* Takes over `token`. */
+/* Takes ownership of `token`. */
 static void numbered_append(struct merger *m, int32_t id, json_t *token)
 {
     if (!token ||
@@ -201,7 +201,7 @@ static bool id_is_listed(const struct merger *m, int32_t id)
     return false;
 }
 
-/* Where tokenizer.json lists the same token or id, it wins. */
+/* If tokenizer.json lists the same token or id, tokenizer.json wins. */
 static bool added_file_read(struct merger *m, json_t *added)
 {
     const char *content;
@@ -238,7 +238,7 @@ static bool numbered_add(struct merger *m)
     return true;
 }
 
-/* ---- The whole ---- */
+/* ---- Merging the files ---- */
 
 static bool side_file_read(json_t **json, const char *folder, const char *name, struct error *error)
 {
@@ -289,7 +289,7 @@ bool token_files_apply(json_t *root, const char *folder, json_t **end_token,
         json_object_set_new(root, "added_tokens", json_array()) != 0)
         return error_no_memory(error);
     if (!json_is_array(field_get(root, "added_tokens")))
-        return true; /* for added_tokens_load to refuse */
+        return true; /* added_tokens_load will refuse it */
     struct merger m = {
         .entries = json_object_get(root, "added_tokens"),
         .by_content = json_object(),
@@ -298,7 +298,7 @@ bool token_files_apply(json_t *root, const char *folder, json_t **end_token,
         .numbered.allocator = allocator,
         .error = error,
     };
-    *error = error_out_of_memory; /* for a failure that sets nothing else */
+    *error = error_out_of_memory; /* the error, unless a failure sets another */
     entries_index(&m);
     bool is_applied = files_merge(&m, folder);
     *end_token = json_incref(token_content(json_object_get(m.named, "eos_token")));

@@ -6,8 +6,8 @@
 
 #include "runtime/error.h"
 
-/* Brings the "added_tokens" of `root`, which is tokenizer.json, to what transformers would have
- * after loading the folder. `*end_token` gains a reference to the eos_token's spelling, or is NULL.
- */
+/* Updates the "added_tokens" of `root`, which is tokenizer.json, to what transformers would have
+ * after loading the folder. Sets `*end_token` to a new reference to the eos_token's spelling, or to
+ * NULL. */
 bool token_files_apply(json_t *root, const char *folder, json_t **end_token,
                        const troupe_allocator *allocator, struct error *error);

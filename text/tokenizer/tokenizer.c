@@ -18,10 +18,11 @@ static bool parts_load(struct tokenizer *tokenizer, const json_t *root, struct e
     const json_t *added = field_get(root, "added_tokens");
     if (!bpe_load(&tokenizer->bpe, field_get(root, "model"), json_array_size(added), arena, error))
         return error_wrap(error, "model");
-    if (!steps_load_normalizer(&tokenizer->normalizer, field_get(root, "normalizer"), arena, error))
+    if (!transforms_load_normalizer(&tokenizer->normalizer, field_get(root, "normalizer"), arena,
+                                    error))
         return error_wrap(error, "normalizer");
-    if (!steps_load_pre_tokenizer(&tokenizer->pre_tokenizer, field_get(root, "pre_tokenizer"),
-                                  arena, error))
+    if (!transforms_load_pre_tokenizer(&tokenizer->pre_tokenizer, field_get(root, "pre_tokenizer"),
+                                       arena, error))
         return error_wrap(error, "pre_tokenizer");
     if (!added_tokens_load(&tokenizer->added, added, &tokenizer->normalizer, vocabulary, arena,
                            error))
@@ -95,8 +96,8 @@ void tokenizer_free(struct tokenizer *tokenizer)
 {
     if (!tokenizer)
         return;
-    steps_free(&tokenizer->normalizer);
-    steps_free(&tokenizer->pre_tokenizer);
+    transforms_free(&tokenizer->normalizer);
+    transforms_free(&tokenizer->pre_tokenizer);
     post_processor_free(&tokenizer->post_processor);
     arena_free(&tokenizer->arena);
 }

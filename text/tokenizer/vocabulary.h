@@ -11,7 +11,7 @@ struct vocabulary {
     struct token *tokens;
     uint32_t count;         /* one past the largest id */
     uint32_t model_count;   /* entries in the model's "vocab" */
-    uint32_t longest_bytes; /* of any spelling */
+    uint32_t longest_bytes; /* the size of the longest spelling */
     uint32_t *slots;        /* an open-addressed table of id + 1 */
     size_t slot_mask;
 };

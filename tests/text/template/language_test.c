@@ -1,4 +1,4 @@
-/* The language's main promises, without Python. test_template_oracle.py holds the fine print. */
+/* The language's main promises, without Python. test_template_oracle.py checks the details. */
 #include <criterion/criterion.h>
 #include <locale.h>
 #include <stdlib.h>

@@ -123,7 +123,7 @@ Test(limits, do_not_count_long_sums_and_elifs_as_nesting)
     }
 }
 
-/* Copying the string on each turn would take 50 GB. */
+/* Copying the string in each iteration would take 50 GB. */
 Test(limits, allow_a_long_chat_to_be_gathered_in_one_string)
 {
     enum {

@@ -1,4 +1,4 @@
-/* Each stage of the pipeline, on small tokenizers. */
+/* Each component of tokenizer.json, on small tokenizers. */
 #include "tests/text/tokenizer/encoding.h"
 
 static struct tokenizer *tokenizer;

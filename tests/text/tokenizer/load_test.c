@@ -78,7 +78,7 @@ Test(load, damage_is_named)
         expect_refusal(cases[i].changes, TROUPE_CORRUPT, cases[i].words);
 }
 
-Test(load, folder_with_only_a_sentencepiece_model_is_told_the_way_out)
+Test(load, folder_with_only_a_sentencepiece_model_gets_a_remedy)
 {
     struct error error;
     struct path folder = folder_create();

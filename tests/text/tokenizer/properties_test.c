@@ -38,7 +38,7 @@ static bool decodes_to(const struct tokenizer *tokenizer, struct buffer *tokens,
     return is_same;
 }
 
-/* Returns the tokenizer if every text came back, and otherwise NULL. */
+/* Returns the tokenizer if every text made the round trip, and otherwise NULL. */
 static void *round_trips_run(void *tokenizer)
 {
     bool all_same = true;
@@ -117,7 +117,7 @@ static void member_spoil(json_t *parent, unsigned *seed)
     }
 }
 
-Test(properties, spoilt_file_is_refused_or_still_works)
+Test(properties, damaged_file_is_refused_or_still_works)
 {
     for (unsigned seed = 0; seed < 600; seed++) {
         struct path folder =

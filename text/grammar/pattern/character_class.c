@@ -8,7 +8,7 @@
 #include "text/grammar/pattern/characters.h"
 #include "text/tokenizer/piece.h"
 
-/* Each lists pairs of a first and a last. */
+/* Each string lists ranges, as pairs of a first and a last character. */
 #define LINE_ENDS "\n\n\r\r\u2028\u2029"
 #define DIGITS "09"
 #define WORD "09AZ__az"

@@ -41,7 +41,8 @@ static bool range_clip(struct characters range, struct characters within, struct
     return part->first <= part->last;
 }
 
-/* Where a range must be cut so that each group of `bits` bits can vary by itself; 0 if nowhere. */
+/* Where a range must be split so that each group of `bits` bits can vary independently; 0 if no
+ * split is needed. */
 static uint32_t range_cut(struct characters range, uint32_t bits)
 {
     uint32_t group = (1U << bits) - 1;
@@ -57,7 +58,7 @@ static uint32_t range_cut(struct characters range, uint32_t bits)
 
 /* NOLINTBEGIN(misc-no-recursion): a range is cut at most twice for each byte or digit */
 
-/* All of the range has one length in UTF-8. */
+/* Every character in the range must have the same length in UTF-8. */
 static void bytes_spell(struct grammar_builder *builder, uint32_t from, struct characters range)
 {
     uint32_t cut = range.last >= 0x80 ? range_cut(range, 6) : 0;
@@ -122,7 +123,7 @@ static void pair_spell(struct grammar_builder *builder, uint32_t from, struct ch
 }
 /* NOLINTEND(misc-no-recursion) */
 
-/* The nodes of one rule: at its start, after a backslash, and after that and a "u". */
+/* The nodes of one rule: at its start, after a backslash, and after "\u". */
 struct spellings {
     uint32_t plain;
     uint32_t escaped;
@@ -162,7 +163,7 @@ static void range_spell(struct grammar_builder *builder, struct spellings at,
                    (struct characters){part.first - FIRST_PAIRED, part.last - FIRST_PAIRED});
 }
 
-/* The ranges are in order and apart. */
+/* The ranges must be sorted and disjoint. */
 static uint32_t ranges_rule(struct grammar_builder *builder, const struct characters *ranges,
                             size_t count)
 {

@@ -1,12 +1,12 @@
-/* Sets of characters, and how they are spelt inside a JSON string: plainly or by any escape. Only a
- * set that is open-ended, such as a negated class, spells printable ASCII with \u as well. */
+/* Sets of characters, and how they are spelt inside a JSON string: plainly or by any escape.
+ * Printable ASCII may be spelt with \u only in an open-ended set, such as a negated class. */
 #pragma once
 
 #include "text/grammar/grammar.h"
 
 enum {
     LAST_CHARACTER = 0x10FFFF,
-    CHARACTERS_NONE = GRAMMAR_END, /* in place of a rule, for a set with nothing to spell */
+    CHARACTERS_NONE = GRAMMAR_END, /* returned in place of a rule, for an empty set */
 };
 
 struct characters {
@@ -14,11 +14,12 @@ struct characters {
     uint32_t last;
 };
 
-/* A set is a buffer of those, in any order. This adds all that are not in `others`. */
+/* A set is a buffer of ranges, in any order. This adds to `set` every character that is not in
+ * `others`. */
 void characters_add_inverse(struct buffer *set, struct buffer *others);
 
-/* A rule for one character of a set, of all others, or of all. These leave out NUL and lone
- * surrogates, which many JSON parsers refuse. They may change the set's buffer. */
+/* Each returns a rule for one character: in the set, not in `others`, or any at all. The rules
+ * leave out NUL and lone surrogates, which many JSON parsers refuse. They may change the buffer. */
 uint32_t characters_rule(struct grammar_builder *builder, struct buffer *set);
 uint32_t characters_rule_for_others(struct grammar_builder *builder, struct buffer *others);
 uint32_t characters_rule_for_any(struct grammar_builder *builder);

@@ -1,5 +1,5 @@
-/* Parses a regular expression into moves over characters. A long repeat is counted as the text is
- * read, unless the string's length needs the counter: then it is spelt out, as a short one is. */
+/* Parses a regular expression into moves over characters. A short repeat is unrolled. A long repeat
+ * uses the counter, unless the string's length needs the counter: then it is unrolled too. */
 #include "text/grammar/pattern/pattern.h"
 
 #include <ctype.h>
@@ -13,13 +13,13 @@
 #include "text/grammar/pattern/pattern_moves.h"
 
 enum {
-    PATTERN_MOST_BYTES = 8192,
-    PATTERN_MOST_DEPTH = 32,
-    MOST_COPIES = 4, /* of an atom that could be counted */
+    PATTERN_MAX_BYTES = 8192,
+    PATTERN_MAX_DEPTH = 32,
+    MAX_COPIES = 4, /* an atom that repeats more often uses the counter, if it can */
 };
 
-/* The rule for a class, and the class's length in the pattern, so that a repeat need not read it.
- */
+/* A class's rule and its length in the pattern, cached so that unrolling need not parse it
+ * again. */
 struct known_class {
     uint32_t rule;
     uint32_t size;
@@ -29,7 +29,7 @@ struct parser {
     struct grammar_builder *builder;
     struct string_form form;
     const char *at;
-    struct known_class *classes; /* by position */
+    struct known_class *classes; /* indexed by position in the pattern */
     struct pattern_moves moves;
     uint32_t depth;
     bool may_count;
@@ -97,7 +97,7 @@ static bool class_parse(struct parser *p, uint32_t from, uint32_t to)
     return true;
 }
 
-/* NOLINTBEGIN(misc-no-recursion): groups nest PATTERN_MOST_DEPTH deep at most */
+/* NOLINTBEGIN(misc-no-recursion): groups nest PATTERN_MAX_DEPTH deep at most */
 static bool group_parse(struct parser *p, uint32_t from, struct piece *piece)
 {
     bool is_named = strncmp(p->at, "?P<", 3) == 0 ||
@@ -106,14 +106,14 @@ static bool group_parse(struct parser *p, uint32_t from, struct piece *piece)
         p->at = strchr(p->at, '>') + 1;
     else if (!text_take(p, "?:") && *p->at == '?')
         return refuse(p, "a look-around or flag");
-    if (++p->depth > PATTERN_MOST_DEPTH)
+    if (++p->depth > PATTERN_MAX_DEPTH)
         return refuse(p, "such deep nesting");
     bool is_parsed = alternatives_parse(p, from, piece);
     p->depth--;
     return is_parsed && (text_take(p, ")") || refuse(p, "a group with no end"));
 }
 
-/* Nothing loops back to where the atom began. */
+/* No move leads back to the state where the atom began. */
 static bool atom_parse(struct parser *p, uint32_t from, struct piece *piece)
 {
     *piece = (struct piece){state_new(p), 1, 1};
@@ -129,8 +129,8 @@ static bool atom_parse(struct parser *p, uint32_t from, struct piece *piece)
 }
 
 struct repeat {
-    unsigned long least;
-    unsigned long most;
+    unsigned long min;
+    unsigned long max;
 };
 
 /* A brace that starts no count is an ordinary character. */
@@ -141,9 +141,9 @@ static struct repeat repeat_parse(struct parser *p)
     if (*p->at == '{' && isdigit((uint8_t)p->at[1])) {
         char *end;
         struct repeat counted;
-        counted.least = counted.most = strtoul(p->at + 1, &end, 10);
+        counted.min = counted.max = strtoul(p->at + 1, &end, 10);
         if (*end == ',')
-            counted.most = isdigit((uint8_t) * ++end) ? strtoul(end, &end, 10) : ULONG_MAX;
+            counted.max = isdigit((uint8_t) * ++end) ? strtoul(end, &end, 10) : ULONG_MAX;
         repeat = *end == '}' ? counted : repeat;
         p->at = *end == '}' ? end + 1 : p->at;
     } else if (*p->at && strchr("*+?", *p->at)) {
@@ -151,7 +151,7 @@ static struct repeat repeat_parse(struct parser *p)
         p->at++;
     }
     if (p->at > start)
-        text_take(p, "?"); /* being lazy changes no match */
+        text_take(p, "?"); /* a lazy quantifier matches the same strings */
     return repeat;
 }
 
@@ -163,13 +163,14 @@ struct term {
     struct repeat repeat;
 };
 
-/* The atom becomes a rule that repeats it at least once, so the counter is that rule's own. */
+/* Makes the atom a rule that repeats it at least once, so that the repeat has a counter of its
+ * own. */
 static void term_count(struct parser *p, struct term term, uint32_t from, uint32_t to)
 {
     uint32_t rule = state_new(p);
     uint32_t counting = state_new(p);
-    uint32_t needed = (uint32_t)MAX(term.repeat.least, 1) - 1;
-    uint32_t room = (uint32_t)MIN(term.repeat.most - 1, COUNT_UNLIMITED);
+    uint32_t needed = (uint32_t)MAX(term.repeat.min, 1) - 1;
+    uint32_t room = (uint32_t)MIN(term.repeat.max - 1, COUNT_UNLIMITED);
     move_add(p, (struct grammar_edge){from, to, .number = rule, .kind = EDGE_CALL});
     move_add(p, (struct grammar_edge){rule, counting, .number = needed, .kind = EDGE_SET_NEEDED});
     move_add(p,
@@ -180,17 +181,17 @@ static void term_count(struct parser *p, struct term term, uint32_t from, uint32
 
 static unsigned long copies_count(struct repeat repeat)
 {
-    return repeat.most == ULONG_MAX ? repeat.least : repeat.most;
+    return repeat.max == ULONG_MAX ? repeat.min : repeat.max;
 }
 
 /* Each copy of the atom is made by parsing it again. */
 static bool term_copy(struct parser *p, struct term term, uint32_t from, uint32_t to)
 {
     const char *rest = p->at;
-    if (term.repeat.most > 0)
+    if (term.repeat.max > 0)
         skip_add(p, from, term.before);
     for (unsigned long count = 1; count < copies_count(term.repeat); count++) {
-        if (count >= term.repeat.least)
+        if (count >= term.repeat.min)
             skip_add(p, term.atom.end, to);
         term.before = state_new(p);
         skip_add(p, term.atom.end, term.before);
@@ -199,7 +200,7 @@ static bool term_copy(struct parser *p, struct term term, uint32_t from, uint32_
         if (!atom_parse(p, term.before, &term.atom))
             return false;
     }
-    if (term.repeat.most == ULONG_MAX)
+    if (term.repeat.max == ULONG_MAX)
         skip_add(p, term.atom.end, term.before);
     skip_add(p, term.atom.end, to);
     p->at = rest;
@@ -213,18 +214,18 @@ static bool term_parse(struct parser *p, struct piece *piece)
     if (!atom_parse(p, term.before, &term.atom))
         return false;
     term.repeat = repeat_parse(p);
-    if (term.repeat.least > term.repeat.most)
+    if (term.repeat.min > term.repeat.max)
         return refuse(p, "a count that runs backwards");
-    piece->shortest += term.atom.shortest * MIN(term.repeat.least, GRAMMAR_MOST_NEEDED + 1);
-    if (piece->shortest > GRAMMAR_MOST_NEEDED)
+    piece->shortest += term.atom.shortest * MIN(term.repeat.min, GRAMMAR_MAX_NEEDED + 1);
+    if (piece->shortest > GRAMMAR_MAX_NEEDED)
         return refuse(p, "so much repetition");
-    uint64_t longest = term.atom.longest * MIN(term.repeat.most, COUNT_UNLIMITED);
+    uint64_t longest = term.atom.longest * MIN(term.repeat.max, COUNT_UNLIMITED);
     piece->longest = MIN(piece->longest + longest, COUNT_UNLIMITED);
     uint32_t from = piece->end;
     piece->end = state_new(p);
-    if (term.repeat.least == 0)
+    if (term.repeat.min == 0)
         skip_add(p, from, piece->end);
-    if (!p->may_count || term.atom.shortest == 0 || copies_count(term.repeat) <= MOST_COPIES)
+    if (!p->may_count || term.atom.shortest == 0 || copies_count(term.repeat) <= MAX_COPIES)
         return term_copy(p, term, from, piece->end);
     term_count(p, term, from, piece->end);
     return true;
@@ -244,7 +245,7 @@ static bool is_at_final_anchor(const struct parser *p)
     return p->depth == 0 && p->at[0] == '$' && (p->at[1] == '\0' || p->at[1] == '|');
 }
 
-/* They all lead to the piece's end. */
+/* Every alternative leads to the piece's end. */
 static bool alternatives_parse(struct parser *p, uint32_t from, struct piece *piece)
 {
     *piece = (struct piece){piece->end, .shortest = UINT64_MAX};
@@ -266,7 +267,7 @@ static bool alternatives_parse(struct parser *p, uint32_t from, struct piece *pi
 }
 /* NOLINTEND(misc-no-recursion) */
 
-/* It drops each limit on the length that the pattern keeps to by itself. */
+/* Parses the whole pattern, and drops each limit on the length that the pattern already implies. */
 static bool whole_parse(struct parser *p, bool may_count)
 {
     p->at = p->form.pattern;
@@ -276,8 +277,8 @@ static bool whole_parse(struct parser *p, bool may_count)
     struct piece whole = {.end = PATTERN_MATCHED};
     if (!alternatives_parse(p, PATTERN_START, &whole))
         return false;
-    p->form.least = p->form.least > whole.shortest ? p->form.least : 0;
-    p->form.most = p->form.most < whole.longest ? p->form.most : COUNT_UNLIMITED;
+    p->form.min = p->form.min > whole.shortest ? p->form.min : 0;
+    p->form.max = p->form.max < whole.longest ? p->form.max : COUNT_UNLIMITED;
     return *p->at == '\0' || refuse(p, "a group with no start");
 }
 
@@ -288,16 +289,16 @@ static bool pattern_add(struct grammar_builder *builder, uint32_t from, struct s
     struct parser p = {builder, form, form.pattern, .moves.list.allocator = allocator,
                        .error = error};
     size_t size = strlen(form.pattern);
-    if (size > PATTERN_MOST_BYTES)
+    if (size > PATTERN_MAX_BYTES)
         return refuse(&p, "so long a pattern");
     p.classes = allocator_new(allocator, size, sizeof *p.classes);
     if (!p.classes)
         return error_no_memory(error);
     bool is_parsed = whole_parse(&p, true);
-    if (is_parsed && (p.form.least > 0 || p.form.most != COUNT_UNLIMITED))
+    if (is_parsed && (p.form.min > 0 || p.form.max != COUNT_UNLIMITED))
         is_parsed = whole_parse(&p, false);
     if (is_parsed)
-        pattern_moves_add(builder, from, &p.moves, p.form.least, p.form.most);
+        pattern_moves_add(builder, from, &p.moves, p.form.min, p.form.max);
     allocator_free(allocator, p.classes);
     buffer_free(&p.moves.list);
     return is_parsed;
@@ -305,8 +306,8 @@ static bool pattern_add(struct grammar_builder *builder, uint32_t from, struct s
 
 static void any_text_add(struct grammar_builder *builder, uint32_t from, struct string_form form)
 {
-    uint32_t inside = builder_then_counter(builder, builder_then_text(builder, from, "\""),
-                                           form.least, form.most);
+    uint32_t inside =
+        builder_then_counter(builder, builder_then_text(builder, from, "\""), form.min, form.max);
     builder_call(builder, builder_then(builder, inside, EDGE_COUNT, 0), inside, form.any_character);
     builder_bytes(builder, builder_then(builder, inside, EDGE_IF_ENOUGH, 0), GRAMMAR_END, '"', '"');
 }
@@ -315,7 +316,7 @@ bool pattern_compile(struct grammar_builder *builder, struct string_form form, u
                      struct error *error)
 {
     struct buffer key = {.allocator = builder->edges.allocator};
-    buffer_append(&key, (uint32_t[]){form.least, form.most}, 2 * sizeof(uint32_t));
+    buffer_append(&key, (uint32_t[]){form.min, form.max}, 2 * sizeof(uint32_t));
     if (form.pattern)
         buffer_append(&key, form.pattern, strlen(form.pattern) + 1);
     builder->edges.failed |= key.failed;
@@ -323,7 +324,7 @@ bool pattern_compile(struct grammar_builder *builder, struct string_form form, u
     buffer_free(&key);
     if (is_new && form.pattern)
         return pattern_add(builder, *rule, form, error);
-    if (is_new && form.least <= form.most)
+    if (is_new && form.min <= form.max)
         any_text_add(builder, *rule, form);
     return true;
 }

@@ -1,6 +1,6 @@
-/* The moves are laid out once for each length up to the least, and the last layer stands for all
- * greater lengths. The most is counted: a character may be taken if it leaves room for the shortest
- * way on, so there are no dead ends. */
+/* The moves are laid out in one layer for each length up to the minimum, and the last layer stands
+ * for all greater lengths. The maximum uses the counter: a character may be taken only if it leaves
+ * room for the shortest path to a match, so there are no dead ends. */
 #include "text/grammar/pattern/pattern_moves.h"
 
 #include <string.h>
@@ -14,15 +14,15 @@ struct layers {
     uint32_t move_count;
     uint32_t state_count;
     uint32_t last;
-    /* By layer and state: the fewest characters to a match. NULL if there is no most. */
+    /* By layer and state: the fewest characters to a match. NULL if there is no maximum. */
     uint32_t *distances;
 };
 
 /* Searches back from the match, one distance at a time. */
 struct search {
     const struct layers *layers;
-    uint32_t *first_into; /* by state: a move, plus 1 */
-    uint32_t *next_into;  /* by move */
+    uint32_t *first_into; /* by state: the first move into it, plus 1 */
+    uint32_t *next_into;  /* by move: the next move into the same state, plus 1 */
     uint32_t *found;
     uint32_t found_count;
 };
@@ -97,7 +97,7 @@ static void move_add(struct grammar_builder *builder, const struct layers *l, ui
 }
 
 static void layers_add(struct grammar_builder *builder, uint32_t from, const struct layers *l,
-                       uint32_t most)
+                       uint32_t max)
 {
     uint32_t base = builder->last_node + 1;
     for (size_t i = 0; i < (size_t)(l->last + 1) * l->state_count; i++)
@@ -106,26 +106,25 @@ static void layers_add(struct grammar_builder *builder, uint32_t from, const str
         for (uint32_t i = 0; i < l->move_count; i++)
             move_add(builder, l, base, layer, l->moves[i]);
     }
-    uint32_t opened =
-        builder_then_counter(builder, builder_then_text(builder, from, "\""), 0, most);
+    uint32_t opened = builder_then_counter(builder, builder_then_text(builder, from, "\""), 0, max);
     builder_skip(builder, opened, base + PATTERN_START);
     builder_bytes(builder, base + l->last * l->state_count + PATTERN_MATCHED, GRAMMAR_END, '"',
                   '"');
 }
 
 void pattern_moves_add(struct grammar_builder *builder, uint32_t from,
-                       const struct pattern_moves *moves, uint32_t least, uint32_t most)
+                       const struct pattern_moves *moves, uint32_t min, uint32_t max)
 {
     struct layers l = {(const struct grammar_edge *)moves->list.bytes,
                        (uint32_t)(moves->list.size / sizeof(struct grammar_edge)),
-                       moves->state_count, .last = least};
-    if (least > most ||
-        !builder_spend(builder, ((uint64_t)least + 1) * MAX(l.state_count, l.move_count)))
+                       moves->state_count, .last = min};
+    if (min > max ||
+        !builder_spend(builder, ((uint64_t)min + 1) * MAX(l.state_count, l.move_count)))
         return;
     struct arena scratch = {.allocator = builder->edges.allocator};
-    if (most != COUNT_UNLIMITED && !distances_find(&l, &scratch))
+    if (max != COUNT_UNLIMITED && !distances_find(&l, &scratch))
         builder->edges.failed = true;
-    else if (!l.distances || l.distances[PATTERN_START] <= most)
-        layers_add(builder, from, &l, most);
+    else if (!l.distances || l.distances[PATTERN_START] <= max)
+        layers_add(builder, from, &l, max);
     arena_free(&scratch);
 }

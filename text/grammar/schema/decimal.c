@@ -1,10 +1,11 @@
-/* Only the digits of printf's text are read, so the locale's point does not matter. */
+/* Converts numbers with printf. Only the digits of its text are read, so the locale's decimal point
+ * does not matter. */
 #include "text/grammar/schema/decimal.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-/* From D.DDDeX, or else from a whole number of so many digits. */
+/* Reads D.DDDeX, or else a whole number that has `whole_digits` digits. */
 static struct decimal decimal_read(const char *text, int whole_digits)
 {
     struct decimal d = {.exponent = whole_digits - 1};

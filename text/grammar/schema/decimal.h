@@ -11,9 +11,9 @@ struct decimal {
     int exponent;
 };
 
-/* With the fewest digits that read back as the same double. */
+/* Uses the fewest digits that read back as the same double. */
 struct decimal decimal_shortest(double magnitude);
-/* The same, but exact from 2^53 up, where a whole number need not be a double. */
+/* As decimal_shortest, but exact from 2^53 up, where a whole number need not be a double. */
 struct decimal decimal_from(long double magnitude);
 
 /* The digit that stands for a power of ten. */

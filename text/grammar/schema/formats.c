@@ -1,4 +1,4 @@
-/* From RFC 3339, 1123, 5321, 4291 and 4122. */
+/* The patterns follow RFC 3339, 1123, 5321, 4291 and 4122. */
 #include "text/grammar/schema/formats.h"
 
 #include <string.h>
@@ -19,7 +19,7 @@
 
 #define LABEL "[a-zA-Z0-9]([a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?"
 #define SIGN "[a-zA-Z0-9!#$%&'*+/=?^_`{|}~-]"
-/* Each form has at most the 64 characters that a mailbox may. */
+/* Each alternative has at most 64 characters, the limit for a mailbox. */
 #define MAILBOX                                                                          \
     "(" SIGN "(\\.?" SIGN "){0,31}|" SIGN "{1,64}|" SIGN "{1,31}\\." SIGN "{1,32}|" SIGN \
     "{1,20}\\." SIGN "{1,21}\\." SIGN "{1,21})"

@@ -3,11 +3,11 @@
 
 #include <stdint.h>
 
-/* A string that matches the pattern, and is no longer than the most, is of the format. */
+/* A string has the format if it matches `pattern` and is no longer than `max_length`. */
 struct format {
     const char *name;
     const char *pattern;
-    uint32_t most_length;
+    uint32_t max_length;
 };
 
 /* NULL if it is unknown. */

@@ -1,4 +1,4 @@
-/* White space is bounded, so that a model cannot go on with it for ever. */
+/* White space is bounded, so that a model cannot generate it forever. */
 #include "text/grammar/schema/json_rules.h"
 
 #include <string.h>
@@ -7,7 +7,7 @@
 #include "text/tokenizer/piece.h"
 
 enum {
-    MOST_INDENT = 32,
+    MAX_INDENT = 32,
 };
 
 struct json_rules json_rules_make(struct grammar_builder *builder)
@@ -19,7 +19,7 @@ struct json_rules json_rules_make(struct grammar_builder *builder)
     rules.space = builder_node(builder);
     builder_bytes(builder, rules.space, GRAMMAR_END, ' ', ' ');
     uint32_t node = builder_then_text(builder, rules.space, "\n");
-    for (int i = 0; i <= MOST_INDENT; i++) {
+    for (int i = 0; i <= MAX_INDENT; i++) {
         builder_skip(builder, node, GRAMMAR_END);
         uint32_t next = builder_then_text(builder, node, " ");
         builder_bytes(builder, node, next, '\t', '\t');

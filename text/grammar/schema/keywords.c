@@ -11,15 +11,15 @@
 enum {
     KIND_SCHEMA = KIND_OBJECT | KIND_BOOLEAN,
     KIND_NUMERIC = KIND_INTEGER | KIND_NUMBER,
-    POINTER_MOST_KEY_BYTES = 512,
+    POINTER_MAX_KEY_BYTES = 512,
 };
 
 enum keyword_role {
-    ROLE_NOTE, /* says nothing about what is valid */
+    ROLE_NOTE, /* an annotation, which does not affect validity */
     ROLE_TYPE,
-    ROLE_CONSTRAINT, /* on values of some kinds */
-    ROLE_LITERAL,    /* goes with no constraint */
-    ROLE_ALIAS,      /* goes with nothing */
+    ROLE_CONSTRAINT, /* constrains values of some kinds */
+    ROLE_LITERAL,    /* cannot be combined with a constraint */
+    ROLE_ALIAS,      /* can be combined only with annotations */
 };
 
 static const struct keyword {
@@ -95,7 +95,7 @@ static bool types_read(const json_t *type, unsigned *kinds, struct error *error)
     return true;
 }
 
-/* Those that start with "x-" are somebody's notes. */
+/* Keywords that start with "x-" are extensions, and count as annotations. */
 static const struct keyword *keyword_find(const char *name)
 {
     static const struct keyword extension = {"x-", ROLE_NOTE, KIND_ANY, 0};
@@ -142,10 +142,10 @@ bool keywords_check(const json_t *schema, unsigned *kinds, struct error *error)
 }
 
 /* Reads up to the next slash of a JSON pointer in a URI. */
-static const char *key_read(const char *at, char key[POINTER_MOST_KEY_BYTES])
+static const char *key_read(const char *at, char key[POINTER_MAX_KEY_BYTES])
 {
     size_t size = 0;
-    for (; *at && *at != '/' && size + 1 < POINTER_MOST_KEY_BYTES; at++) {
+    for (; *at && *at != '/' && size + 1 < POINTER_MAX_KEY_BYTES; at++) {
         key[size++] = *at;
         if (at[0] == '~' && (at[1] == '0' || at[1] == '1')) {
             key[size - 1] = *++at == '0' ? '~' : '/';
@@ -163,7 +163,7 @@ const json_t *reference_follow(const json_t *root, const char *reference, struct
     const json_t *found = reference[0] == '#' ? root : NULL;
     const char *at = reference + (found != NULL);
     while (found && *at == '/') {
-        char key[POINTER_MOST_KEY_BYTES];
+        char key[POINTER_MAX_KEY_BYTES];
         at = key_read(at + 1, key);
         found = json_is_array(found) && isdigit((uint8_t)key[0])
                     ? json_array_get(found, strtoul(key, NULL, 10))

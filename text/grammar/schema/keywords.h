@@ -1,11 +1,11 @@
-/* Checks the keywords of one schema, and follows references. */
+/* Checks the keywords of one schema. */
 #pragma once
 
 #include <jansson.h>
 
 #include "runtime/error.h"
 
-/* A bit for each. Every integer is also a number. */
+/* One bit for each kind of JSON value. Every integer is also a number. */
 enum json_kind {
     KIND_NULL = 1 << 0,
     KIND_BOOLEAN = 1 << 1,
@@ -17,8 +17,9 @@ enum json_kind {
     KIND_ANY = (1 << 7) - 1,
 };
 
-/* Fails unless each keyword is supported, has a value of the right type, and can go with the
- * others. Without a `type`, the kinds are those that its keywords speak of. */
+/* Fails unless each keyword is supported, has a value of the right type, and can be combined with
+ * the others. Sets `kinds` from `type`, or without one, to the kinds that the keywords
+ * constrain. */
 bool keywords_check(const json_t *schema, unsigned *kinds, struct error *error);
 bool kinds_include(unsigned kinds, const json_t *value);
 

@@ -1,4 +1,4 @@
-/* Each value inside another is a rule, so that an object has flags of its own. */
+/* Each nested value is a rule, so that each object has its own flags. */
 #include "text/grammar/schema/literal.h"
 
 #include <math.h>
@@ -9,11 +9,11 @@
 #include "text/grammar/schema/object.h"
 
 enum {
-    /* Printers use an exponent outside these powers of ten, */
-    USUAL_LEAST_POWER = -3,
-    USUAL_MOST_POWER = 6,
-    /* and few would do without one outside this, either way. */
-    PLAIN_MOST_POWER = 40,
+    /* JSON printers use an exponent outside these powers of ten. */
+    USUAL_MIN_POWER = -3,
+    USUAL_MAX_POWER = 6,
+    /* Few printers would omit the exponent beyond this power, positive or negative. */
+    PLAIN_MAX_POWER = 40,
     EFFORT_PER_REAL = 16,
 };
 
@@ -57,9 +57,9 @@ static void real_add(struct grammar_builder *builder, uint32_t from, double valu
         return;
     struct decimal d = decimal_from(fabs(value));
     from = builder_then_shared_text(builder, from, value < 0 ? "-" : "");
-    if (abs(d.exponent) <= PLAIN_MOST_POWER)
+    if (abs(d.exponent) <= PLAIN_MAX_POWER)
         plain_add(builder, from, &d);
-    if (d.exponent < USUAL_LEAST_POWER || d.exponent > USUAL_MOST_POWER) {
+    if (d.exponent < USUAL_MIN_POWER || d.exponent > USUAL_MAX_POWER) {
         d = decimal_shortest(fabs(value));
         scientific_add(builder, from, &d);
     }

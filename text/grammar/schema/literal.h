@@ -6,5 +6,6 @@
 
 #include "text/grammar/schema/json_rules.h"
 
-/* It leads to GRAMMAR_END. Strings and numbers that go on from one node share their prefixes. */
+/* Adds edges from `from` to GRAMMAR_END. Strings and numbers that start at one node share their
+ * prefixes. */
 void literal_add(const struct json_rules *rules, uint32_t from, const json_t *value);

@@ -3,6 +3,6 @@
 
 #include "text/grammar/schema/number.h"
 
-/* It leads to GRAMMAR_END. */
+/* Adds edges from `from` to GRAMMAR_END. */
 bool multiple_add(struct grammar_builder *builder, uint32_t from, struct number_form form,
                   struct error *error);

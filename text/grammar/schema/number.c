@@ -1,5 +1,5 @@
-/* A number's digits are compared with each bound's until they differ. Those that follow are free,
- * and only counted. */
+/* A number's digits are compared with each bound's until they differ. The digits after that are
+ * free, and are only counted. */
 #include "text/grammar/schema/number.h"
 
 #include <math.h>
@@ -8,19 +8,19 @@
 #include "text/grammar/schema/decimal.h"
 #include "text/grammar/schema/multiple.h"
 
-/* Without an exponent, a number lies between these or is 0. Larger bounds raise the greatest. */
+/* A number without an exponent is 0 or lies between these. A larger bound raises PLAIN_GREATEST. */
 #define PLAIN_GREATEST 1e40
 #define PLAIN_SMALLEST 1e-30
 
 enum {
-    MOST_FREE_DECIMALS = 40,
-    MOST_EXPONENT_ZEROS = 2, /* before its other digits */
-    MOST_FREE_EXPONENT = 99, /* after digits that need not be of the form D.DDD */
+    MAX_FREE_DECIMALS = 40,
+    MAX_EXPONENT_ZEROS = 2, /* leading zeros in an exponent */
+    MAX_FREE_EXPONENT = 99, /* the largest exponent after a mantissa that is not D.DDD */
     EFFORT_PER_DECIMAL = 16,
 };
 
-/* The nodes that free digits lead through to one exit. A counter must be set on the way to a run.
- */
+/* The nodes through which free digits lead to one exit. The counter must be set on the way into a
+ * run. */
 struct digits {
     struct grammar_builder *builder;
     uint32_t exit;
@@ -39,11 +39,10 @@ static uint32_t run_node(struct grammar_builder *builder, char highest, uint32_t
     return run;
 }
 
-static void run_enter(struct grammar_builder *builder, uint32_t from, uint32_t run, int least,
-                      int most)
+static void run_enter(struct grammar_builder *builder, uint32_t from, uint32_t run, int min,
+                      int max)
 {
-    builder_skip(builder, builder_then_counter(builder, from, (uint32_t)least, (uint32_t)most),
-                 run);
+    builder_skip(builder, builder_then_counter(builder, from, (uint32_t)min, (uint32_t)max), run);
 }
 
 static struct digits digits_make(struct grammar_builder *builder, uint32_t exit, bool has_fraction)
@@ -54,7 +53,7 @@ static struct digits digits_make(struct grammar_builder *builder, uint32_t exit,
     if (has_fraction) {
         d.fraction_run = run_node(builder, '9', exit);
         run_enter(builder, builder_then_text(builder, d.whole_end, "."), d.fraction_run, 1,
-                  MOST_FREE_DECIMALS);
+                  MAX_FREE_DECIMALS);
     }
     return d;
 }
@@ -68,7 +67,7 @@ static uint32_t free_node(const struct digits *d, int power)
     if (power >= 0)
         run_enter(d->builder, node, d->whole_run, power + 1, power + 1);
     else
-        run_enter(d->builder, node, d->fraction_run, 0, MOST_FREE_DECIMALS);
+        run_enter(d->builder, node, d->fraction_run, 0, MAX_FREE_DECIMALS);
     return node;
 }
 
@@ -80,42 +79,42 @@ static void digit_add(const struct digits *d, uint32_t from, uint32_t to, int lo
 /* The node before the digit for a power of ten. A bound is NULL once the digits so far have put the
  * number on the right side of it.
  * NOLINTNEXTLINE(misc-no-recursion): once for each digit of a bound */
-static uint32_t bounded_node(const struct digits *d, int power, const struct decimal *least,
-                             const struct decimal *most)
+static uint32_t bounded_node(const struct digits *d, int power, const struct decimal *min,
+                             const struct decimal *max)
 {
     struct grammar_builder *builder = d->builder;
-    least = least && !decimal_has_ended(least, power) ? least : NULL;
-    if (!least && !most)
+    min = min && !decimal_has_ended(min, power) ? min : NULL;
+    if (!min && !max)
         return free_node(d, power);
     uint32_t node = builder_node(builder);
-    if (power < 0 && !least)
+    if (power < 0 && !min)
         builder_skip(builder, node, d->exit);
     if ((power < 0 && !d->has_fraction) || builder_has_failed(builder))
         return node;
     uint32_t from = power == -1 ? builder_then_text(builder, node, ".") : node;
-    if (power < 0 && !least && decimal_has_ended(most, power)) {
-        run_enter(builder, from, run_node(builder, '0', d->exit), 1, MOST_FREE_DECIMALS);
+    if (power < 0 && !min && decimal_has_ended(max, power)) {
+        run_enter(builder, from, run_node(builder, '0', d->exit), 1, MAX_FREE_DECIMALS);
         return node;
     }
-    int low = least ? decimal_digit(least, power) : -1;
-    int high = most ? decimal_digit(most, power) : 10;
-    if (least)
-        digit_add(d, from, bounded_node(d, power - 1, least, low == high ? most : NULL), low, low);
-    if (most && high > low)
-        digit_add(d, from, bounded_node(d, power - 1, NULL, most), high, high);
+    int low = min ? decimal_digit(min, power) : -1;
+    int high = max ? decimal_digit(max, power) : 10;
+    if (min)
+        digit_add(d, from, bounded_node(d, power - 1, min, low == high ? max : NULL), low, low);
+    if (max && high > low)
+        digit_add(d, from, bounded_node(d, power - 1, NULL, max), high, high);
     if (high - low > 1)
         digit_add(d, from, free_node(d, power - 1), low + 1, high - 1);
     return node;
 }
 
 /* The magnitudes in a range, with no exponent. */
-static void plain_add(const struct digits *d, uint32_t from, long double least, long double most)
+static void plain_add(const struct digits *d, uint32_t from, long double min, long double max)
 {
     struct grammar_builder *builder = d->builder;
-    if (least > most || !builder_spend(builder, EFFORT_PER_DECIMAL))
+    if (min > max || !builder_spend(builder, EFFORT_PER_DECIMAL))
         return;
-    struct decimal low = decimal_from(least);
-    struct decimal high = decimal_from(most);
+    struct decimal low = decimal_from(min);
+    struct decimal high = decimal_from(max);
     int shortest = decimal_top_power(&low);
     int longest = decimal_top_power(&high);
     builder_skip(builder, from,
@@ -131,9 +130,9 @@ static void plain_add(const struct digits *d, uint32_t from, long double least, 
 }
 
 /* A node that takes an exponent within a range, and ends the number. */
-static uint32_t exponent_node(struct grammar_builder *builder, int least, int most)
+static uint32_t exponent_node(struct grammar_builder *builder, int min, int max)
 {
-    int key[] = {least, most};
+    int key[] = {min, max};
     uint32_t node;
     if (!builder_shared_node(builder, SHARED_NUMBER, key, sizeof key, &node))
         return node;
@@ -145,29 +144,27 @@ static uint32_t exponent_node(struct grammar_builder *builder, int least, int mo
     struct digits d = digits_make(builder, GRAMMAR_END, false);
     for (int i = 0; i < 2; i++) {
         uint32_t padded = builder_node(builder);
-        run_enter(builder, signs[i], run_node(builder, '0', padded), 0, MOST_EXPONENT_ZEROS);
-        plain_add(&d, padded, MAX(i ? -most : least, 0), i ? -least : most);
+        run_enter(builder, signs[i], run_node(builder, '0', padded), 0, MAX_EXPONENT_ZEROS);
+        plain_add(&d, padded, MAX(i ? -max : min, 0), i ? -min : max);
     }
     return node;
 }
 
-/* D.DDD within bounds, of which either may be NULL, and then an exponent. */
-static void mantissas_add(struct grammar_builder *builder, uint32_t from,
-                          const struct decimal *least, const struct decimal *most,
-                          uint32_t exponent)
+/* Matches D.DDD within the bounds, either of which may be NULL, and then an exponent. */
+static void mantissas_add(struct grammar_builder *builder, uint32_t from, const struct decimal *min,
+                          const struct decimal *max, uint32_t exponent)
 {
     static const struct decimal one = {"1", 1, 0};
     struct digits d = digits_make(builder, exponent, true);
-    builder_skip(builder, from, bounded_node(&d, 0, least ? least : &one, most));
+    builder_skip(builder, from, bounded_node(&d, 0, min ? min : &one, max));
 }
 
-static void scientific_add(struct grammar_builder *builder, uint32_t from, double least,
-                           double most)
+static void scientific_add(struct grammar_builder *builder, uint32_t from, double min, double max)
 {
-    if (least > most || !builder_spend(builder, EFFORT_PER_DECIMAL))
+    if (min > max || !builder_spend(builder, EFFORT_PER_DECIMAL))
         return;
-    struct decimal low = decimal_shortest(least);
-    struct decimal high = decimal_shortest(most);
+    struct decimal low = decimal_shortest(min);
+    struct decimal high = decimal_shortest(max);
     int first = low.exponent;
     int last = high.exponent;
     low.exponent = high.exponent = 0;
@@ -179,9 +176,9 @@ static void scientific_add(struct grammar_builder *builder, uint32_t from, doubl
         mantissas_add(builder, from, NULL, &high, exponent_node(builder, last, last));
 }
 
-static long double plain_most(long double least, long double most)
+static long double plain_max(long double min, long double max)
 {
-    return fminl(fminl(most, DBL_MAX), fmaxl(PLAIN_GREATEST, 1000 * least));
+    return fminl(fminl(max, DBL_MAX), fmaxl(PLAIN_GREATEST, 1000 * min));
 }
 
 /* The nearest double to a bound that is not outside it. */
@@ -192,27 +189,26 @@ static double bound_round(long double bound, double inward)
 }
 
 /* A number with a point or an exponent is read as a double, and one without them exactly. */
-static void magnitudes_add(struct grammar_builder *builder, uint32_t from, long double least,
-                           long double most, bool is_integer)
+static void magnitudes_add(struct grammar_builder *builder, uint32_t from, long double min,
+                           long double max, bool is_integer)
 {
-    if (least > most)
+    if (min > max)
         return;
-    double low = bound_round(least, INFINITY);
-    double high = bound_round(most, -INFINITY);
-    if (is_integer || low != least || high != most) {
+    double low = bound_round(min, INFINITY);
+    double high = bound_round(max, -INFINITY);
+    if (is_integer || low != min || high != max) {
         struct digits whole = digits_make(builder, GRAMMAR_END, false);
-        plain_add(&whole, from, ceill(least), floorl(plain_most(least, most)));
+        plain_add(&whole, from, ceill(min), floorl(plain_max(min, max)));
     }
     if (is_integer)
         return;
     uint32_t exit = builder_node(builder);
     builder_skip(builder, exit, GRAMMAR_END);
     if (low == 0 && isinf(high))
-        builder_skip(builder, exit,
-                     exponent_node(builder, -MOST_FREE_EXPONENT, MOST_FREE_EXPONENT));
+        builder_skip(builder, exit, exponent_node(builder, -MAX_FREE_EXPONENT, MAX_FREE_EXPONENT));
     struct digits d = digits_make(builder, exit, true);
     plain_add(&d, from, low > 0 ? fmax(low, PLAIN_SMALLEST) : 0,
-              high < PLAIN_SMALLEST ? 0 : bound_round(plain_most(low, high), -INFINITY));
+              high < PLAIN_SMALLEST ? 0 : bound_round(plain_max(low, high), -INFINITY));
     scientific_add(builder, from, fmax(low, DBL_TRUE_MIN), fmin(high, DBL_MAX));
 }
 
@@ -220,23 +216,23 @@ bool number_compile(struct grammar_builder *builder, struct number_form form, ui
                     struct error *error)
 {
     if (form.is_integer) {
-        form.least = ceill(form.least);
-        form.most = floorl(form.most);
+        form.min = ceill(form.min);
+        form.max = floorl(form.max);
     }
     /* A long double has padding, so each bound goes into the key as two doubles. */
-    double least = (double)form.least;
-    double most = (double)form.most;
-    double least_rest = isinf(least) ? 0 : (double)(form.least - least);
-    double most_rest = isinf(most) ? 0 : (double)(form.most - most);
-    double key[] = {form.is_integer, form.step, least, least_rest, most, most_rest};
+    double min = (double)form.min;
+    double max = (double)form.max;
+    double min_rest = isinf(min) ? 0 : (double)(form.min - min);
+    double max_rest = isinf(max) ? 0 : (double)(form.max - max);
+    double key[] = {form.is_integer, form.step, min, min_rest, max, max_rest};
     if (!builder_shared_node(builder, SHARED_NUMBER, key, sizeof key, rule))
         return true;
     if (form.step > 0 && form.step != 1)
         return multiple_add(builder, *rule, form, error);
     bool is_integer = form.is_integer || form.step == 1;
-    magnitudes_add(builder, *rule, fmaxl(form.least, 0), form.most, is_integer);
-    if (form.least < 0)
+    magnitudes_add(builder, *rule, fmaxl(form.min, 0), form.max, is_integer);
+    if (form.min < 0)
         magnitudes_add(builder, builder_then_text(builder, *rule, "-"),
-                       fmaxl(-form.most, is_integer), -form.least, is_integer);
+                       fmaxl(-form.max, is_integer), -form.min, is_integer);
     return true;
 }

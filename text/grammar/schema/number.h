@@ -5,10 +5,11 @@
 
 struct number_form {
     bool is_integer;
-    /* Both inclusive, and infinite for none. They hold any int64_t or double exactly. */
-    long double least;
-    long double most;
-    double step; /* that it is a multiple of; 0 for none */
+    /* Both bounds are inclusive, and infinite if absent. A long double holds any int64_t or double
+     * exactly. */
+    long double min;
+    long double max;
+    double step; /* the number is a multiple of this; 0 for none */
 };
 
 /* Gives a rule for such a number. An integer has no point or exponent. */

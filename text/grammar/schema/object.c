@@ -1,5 +1,6 @@
-/* A flag says that a member has come, so the grammar grows only with the number of members. A comma
- * is open while some member can still follow, and the closing brace once none still must. */
+/* A flag records that a member has appeared, so the grammar grows linearly with the number of
+ * members. A comma is allowed while some member can still follow, and the closing brace once no
+ * required member is missing. */
 #include "text/grammar/schema/object.h"
 
 #include <string.h>
@@ -10,9 +11,9 @@
 
 struct object {
     const struct json_rules *rules;
-    uint32_t quoted; /* after a key's opening quote */
-    uint32_t valued; /* after a value */
-    uint32_t comma;  /* before one */
+    uint32_t quoted; /* the node after a key's opening quote */
+    uint32_t valued; /* the node after a value */
+    uint32_t comma;  /* the node before a comma */
 };
 
 static void value_add(const struct object *o, uint32_t after_key, uint32_t rule)
@@ -22,7 +23,8 @@ static void value_add(const struct object *o, uint32_t after_key, uint32_t rule)
                  (struct grammar_edge){from, o->valued, rule, .kind = EDGE_CALL_VALUE});
 }
 
-/* `previous` must have come already. If it has not, it can itself follow a comma. */
+/* The member may appear only after `previous`. That leaves no dead end after a comma, since
+ * `previous` can then appear itself. */
 static void member_add(const struct object *o, const struct member *member, uint32_t flag,
                        uint32_t previous)
 {

@@ -1,5 +1,5 @@
-/* A node stands for a prefix that some names share. A key follows these nodes until it ends where
- * no name does, or takes a character that no name has there; from then on it is free. */
+/* Builds a trie of the members' names. A key follows the trie until it ends where no name does, or
+ * takes a character that no name has there. From then on, it may be any string. */
 #include "text/grammar/schema/other_keys.h"
 
 #include <stdlib.h>

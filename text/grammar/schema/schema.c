@@ -14,7 +14,7 @@
 #include "text/grammar/schema/object.h"
 
 enum {
-    MOST_ALIASES = 64, /* in a chain */
+    MAX_ALIASES = 64, /* the longest chain of $ref, anyOf and allOf */
 };
 
 struct task {
@@ -32,7 +32,8 @@ struct compiler {
     struct error *error;
 };
 
-/* NULL stands for `true`. It returns NULL if memory ran out, and lasts until the next call. */
+/* A NULL schema stands for `true`. Returns NULL if memory ran out. The pointer is valid until the
+ * next call. */
 static struct task *task_of(struct compiler *c, const json_t *schema)
 {
     schema = schema ? schema : json_true();
@@ -54,22 +55,21 @@ static uint32_t rule_of(struct compiler *c, const json_t *schema)
 }
 
 struct counts {
-    uint32_t least;
-    uint32_t most;
+    uint32_t min;
+    uint32_t max;
 };
 
 /* No output can reach a maximum of COUNT_UNLIMITED or more. */
-static bool counts_read(const struct compiler *c, const json_t *schema, const char *least_name,
-                        const char *most_name, struct counts *counts)
+static bool counts_read(const struct compiler *c, const json_t *schema, const char *min_name,
+                        const char *max_name, struct counts *counts)
 {
-    double least = fmax(json_number_value(json_object_get(schema, least_name)), 0);
-    const json_t *most = json_object_get(schema, most_name);
-    if (least > GRAMMAR_MOST_NEEDED)
+    double min = fmax(json_number_value(json_object_get(schema, min_name)), 0);
+    const json_t *max = json_object_get(schema, max_name);
+    if (min > GRAMMAR_MAX_NEEDED)
         return error_set(c->error, TROUPE_UNSUPPORTED, "\"%s\" is too large. It may be at most %d",
-                         least_name, GRAMMAR_MOST_NEEDED);
-    counts->least = (uint32_t)least;
-    counts->most =
-        (uint32_t)fmin(most ? fmax(json_number_value(most), 0) : INFINITY, COUNT_UNLIMITED);
+                         min_name, GRAMMAR_MAX_NEEDED);
+    counts->min = (uint32_t)min;
+    counts->max = (uint32_t)fmin(max ? fmax(json_number_value(max), 0) : INFINITY, COUNT_UNLIMITED);
     return true;
 }
 
@@ -93,8 +93,8 @@ static bool string_add(const struct compiler *c, uint32_t from, const json_t *sc
     struct counts lengths;
     if (!counts_read(c, schema, "minLength", "maxLength", &lengths))
         return false;
-    struct string_form form = {format ? format->pattern : pattern, lengths.least,
-                               format ? MIN(lengths.most, format->most_length) : lengths.most,
+    struct string_form form = {format ? format->pattern : pattern, lengths.min,
+                               format ? MIN(lengths.max, format->max_length) : lengths.max,
                                c->rules->character};
     uint32_t rule;
     if (!pattern_compile(c->builder, form, &rule, c->error))
@@ -163,8 +163,8 @@ static void array_close(const struct compiler *c, uint32_t from)
 static void items_add(struct compiler *c, uint32_t from, const json_t *item, struct counts counts)
 {
     struct grammar_builder *builder = c->builder;
-    uint32_t before = builder_then_counter(builder, from, MAX(counts.least, 1) - 1,
-                                           counts.most - (counts.most != COUNT_UNLIMITED));
+    uint32_t before = builder_then_counter(builder, from, MAX(counts.min, 1) - 1,
+                                           counts.max - (counts.max != COUNT_UNLIMITED));
     uint32_t after = builder_then_value(builder, before, rule_of(c, item));
     array_close(c, json_then_space(c->rules, builder_then(builder, after, EDGE_IF_ENOUGH, 0)));
     builder_skip(builder,
@@ -178,22 +178,22 @@ static bool array_add(struct compiler *c, uint32_t from, const json_t *schema)
     struct counts left;
     if (!counts_read(c, schema, "minItems", "maxItems", &left))
         return false;
-    if (left.least > left.most)
+    if (left.min > left.max)
         return true;
     uint32_t before = json_then_sign(c->rules, from, "[");
-    if (left.least == 0)
+    if (left.min == 0)
         array_close(c, before);
     for (size_t i = 0;
-         i < json_array_size(leading) && left.most > 0 && !builder_has_failed(c->builder); i++) {
+         i < json_array_size(leading) && left.max > 0 && !builder_has_failed(c->builder); i++) {
         uint32_t after =
             builder_then_value(c->builder, before, rule_of(c, json_array_get(leading, i)));
-        left.least -= left.least > 0;
-        left.most -= left.most != COUNT_UNLIMITED;
-        if (left.least == 0)
+        left.min -= left.min > 0;
+        left.max -= left.max != COUNT_UNLIMITED;
+        if (left.min == 0)
             array_close(c, json_then_space(c->rules, after));
         before = json_then_sign(c->rules, after, ",");
     }
-    if (left.most > 0)
+    if (left.max > 0)
         items_add(c, before, json_object_get(schema, "items"), left);
     return true;
 }
@@ -213,7 +213,7 @@ static bool required_read(const struct compiler *c, const json_t *list, struct i
     return true;
 }
 
-/* Those of `properties`, and then any that only `required` names. */
+/* Lists the members of `properties`, and then any that only `required` names. */
 static void members_list(struct compiler *c, const json_t *schema, struct interner *required,
                          struct buffer *members)
 {
@@ -298,7 +298,7 @@ static bool task_run(struct compiler *c, const json_t *schema, uint32_t depth, u
     if (all && json_array_size(all) != 1)
         return error_set(c->error, TROUPE_UNSUPPORTED,
                          "\"allOf\" is supported with one schema only");
-    if (depth > MOST_ALIASES)
+    if (depth > MAX_ALIASES)
         return error_set(c->error, TROUPE_INVALID,
                          "a $ref leads to itself, with no array or object between");
     for (size_t i = 0; i < (reference ? 1 : json_array_size(aliases)); i++) {

@@ -15,13 +15,14 @@ struct arguments {
 
 struct call {
     struct sandbox *box;
-    struct value self; /* what is filtered or tested, or the method's owner */
+    struct value self; /* the value that is filtered or tested, or the method's owner */
     const struct value *given[BUILTIN_MAX_PARAMETERS]; /* by parameter; NULL if left out */
-    struct arguments rest;                             /* what a "*" took */
+    struct arguments rest;                             /* the arguments that a "*" took */
 };
 
 struct builtin {
-    /* As in "replace(old, new, count?)": "?" may be left out, and a last "*" takes the rest. */
+    /* As in "replace(old, new, count?)". A "?" marks an optional parameter, and a final "*" takes
+     * the remaining arguments. */
     const char *signature;
     struct value (*run)(const struct call *call);
 };
@@ -38,13 +39,13 @@ extern const struct builtin builtin_tests[];
 extern const struct builtin builtin_number_filters[];
 extern const struct builtin builtin_sequence_filters[];
 extern const struct builtin builtin_text_filters[];
-extern const struct builtin builtin_string_filter_methods[]; /* serve as both */
+extern const struct builtin builtin_string_filter_methods[]; /* both filters and methods */
 extern const struct builtin builtin_string_methods[];
 extern const struct builtin builtin_dict_methods[];
 extern const struct builtin builtin_list_methods[];
 extern const struct builtin builtin_loop_methods[];
 
-/* Each gives NULL if there is none. */
+/* Each returns NULL if there is no such built-in. */
 const struct builtin *builtin_find_filter(struct str name);
 const struct builtin *builtin_find_test(struct str name);
 const struct builtin *builtin_find_function(struct str name);

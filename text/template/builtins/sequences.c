@@ -19,8 +19,8 @@ static struct value case_fold(struct sandbox *box, struct value key, bool case_s
     return value_string(box, letters_recase(box, key.string->str, CASING_LOWER));
 }
 
-/* Each item under the key that it is compared by, for a filter whose parameters from `index` on
- * are case_sensitive and attribute. */
+/* Pairs each item with the key that it is compared by. The filter's parameters from `index` on must
+ * be case_sensitive and attribute. */
 static struct dict items_with_keys(const struct call *call, int index)
 {
     struct list items = value_items(call->box, call->self);
@@ -148,7 +148,7 @@ static struct value filter_list(const struct call *call)
     return value_list_of(call->box, VALUE_LIST, value_items(call->box, call->self));
 }
 
-/* To map and select, anything false is empty, even None. */
+/* For map and select, any false value counts as empty, even None. */
 static struct list items_if_true(const struct call *call)
 {
     return value_is_true(call->self) ? value_items(call->box, call->self) : (struct list){0};

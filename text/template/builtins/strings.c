@@ -163,7 +163,7 @@ static struct value string_join(const struct call *call)
     return value_string(call->box, writer_str(&out));
 }
 
-/* What a search's second and third arguments, start and end, leave of the string. */
+/* The part of the string between a search's second and third arguments, start and end. */
 static struct str self_window(const struct call *call)
 {
     if (!call->given[1] && !call->given[2])

@@ -48,7 +48,7 @@ static struct value filter_indent(const struct call *call)
 {
     struct sandbox *box = call->box;
     struct str indent = indent_of(box, call->given[0] ? *call->given[0] : value_integer(4));
-    /* One more line end, so that a last empty line counts. */
+    /* Add a line end, so that a final empty line counts. */
     struct writer ended = {.box = box};
     writer_add(&ended, value_as_str(box, call->self));
     writer_add_text(&ended, "\n", false);
@@ -73,7 +73,7 @@ static struct value filter_title(const struct call *call)
     return value_string(call->box, letters_recase(call->box, s, CASING_TITLE_FILTER));
 }
 
-/* Transformers' own, which is json.dumps, and not Jinja's, which sorts keys and escapes HTML. */
+/* This is transformers' tojson, which is json.dumps. Jinja's own sorts keys and escapes HTML. */
 static struct value filter_tojson(const struct call *call)
 {
     struct sandbox *box = call->box;

@@ -76,7 +76,7 @@ static void named_add(struct sandbox *box, struct arguments *arguments, struct v
     dict_set(box, arguments->named, name, value);
 }
 
-/* `room` is how many plain arguments may yet follow. */
+/* `room` is how many plain arguments may still follow. */
 static void argument_add(struct sandbox *box, struct arguments *arguments,
                          const struct operand *operand, struct value value, size_t room)
 {

@@ -1,5 +1,6 @@
-/* Steps through a loop's items. As in Jinja, a loop's condition is tried on an item only when the
- * loop, or a look ahead such as loop.last, reaches it, so it sees what earlier turns have set. */
+/* Steps through a loop's items. As in Jinja, a loop's condition is tested on an item only when the
+ * loop, or a look-ahead such as loop.last, reaches that item. So the condition sees what earlier
+ * iterations have set. */
 #include "text/template/interpreter/loop.h"
 
 #include "text/template/interpreter/interpreter.h"
@@ -10,8 +11,8 @@ struct loop {
     const struct statement *statement;
     struct scope *condition_scope;
     struct list untried;
-    struct list items; /* those that have met the condition */
-    size_t turn;       /* from 1 */
+    struct list items; /* the items that have met the condition */
+    size_t iteration;  /* counts from 1 */
     struct value last_changed;
 };
 
@@ -31,7 +32,7 @@ struct loop *loop_start(struct sandbox *box, const struct scope *outer,
     return loop;
 }
 
-/* Whether the loop has at least `count` turns. */
+/* Whether the loop has at least `count` iterations. */
 static bool loop_reaches(struct sandbox *box, struct loop *loop, size_t count)
 {
     while (loop->items.count < count && loop->untried.count) {
@@ -53,10 +54,10 @@ static int64_t loop_length(struct sandbox *box, struct loop *loop)
 
 bool loop_advance(struct sandbox *box, struct loop *loop, struct scope *scope)
 {
-    if (!loop_reaches(box, loop, loop->turn + 1))
+    if (!loop_reaches(box, loop, loop->iteration + 1))
         return false;
     scope->variables->count = 0;
-    scope_assign(box, scope, loop->statement->target, loop->items.items[loop->turn++]);
+    scope_assign(box, scope, loop->statement->target, loop->items.items[loop->iteration++]);
     dict_set(box, scope->variables, (struct value){.kind = VALUE_STRING, .string = &loop_name},
              (struct value){.kind = VALUE_LOOP, .loop = loop});
     return true;
@@ -64,25 +65,25 @@ bool loop_advance(struct sandbox *box, struct loop *loop, struct scope *scope)
 
 struct value loop_attribute(struct sandbox *box, struct loop *loop, const struct str *name)
 {
-    int64_t turn = (int64_t)loop->turn;
+    int64_t iteration = (int64_t)loop->iteration;
     if (str_is(*name, "index"))
-        return value_integer(turn);
+        return value_integer(iteration);
     if (str_is(*name, "index0"))
-        return value_integer(turn - 1);
+        return value_integer(iteration - 1);
     if (str_is(*name, "first"))
-        return value_boolean(turn == 1);
+        return value_boolean(iteration == 1);
     if (str_is(*name, "last"))
-        return value_boolean(!loop_reaches(box, loop, turn + 1));
+        return value_boolean(!loop_reaches(box, loop, iteration + 1));
     if (str_is(*name, "length"))
         return value_integer(loop_length(box, loop));
     if (str_is(*name, "revindex"))
-        return value_integer(loop_length(box, loop) - turn + 1);
+        return value_integer(loop_length(box, loop) - iteration + 1);
     if (str_is(*name, "revindex0"))
-        return value_integer(loop_length(box, loop) - turn);
-    if (str_is(*name, "previtem") && turn > 1)
-        return loop->items.items[turn - 2];
-    if (str_is(*name, "nextitem") && loop_reaches(box, loop, turn + 1))
-        return loop->items.items[turn];
+        return value_integer(loop_length(box, loop) - iteration);
+    if (str_is(*name, "previtem") && iteration > 1)
+        return loop->items.items[iteration - 2];
+    if (str_is(*name, "nextitem") && loop_reaches(box, loop, iteration + 1))
+        return loop->items.items[iteration];
     if (str_is(*name, "depth") || str_is(*name, "depth0"))
         return value_integer(str_is(*name, "depth"));
     return value_undefined(name);
@@ -93,7 +94,7 @@ static struct value loop_cycle(const struct call *call)
     struct list choices = call->rest.positional;
     if (choices.count == 0)
         sandbox_fail(call->box, "loop.cycle needs something to cycle through");
-    return choices.items[(call->self.loop->turn - 1) % choices.count];
+    return choices.items[(call->self.loop->iteration - 1) % choices.count];
 }
 
 static struct value loop_changed(const struct call *call)

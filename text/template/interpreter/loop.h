@@ -6,7 +6,7 @@
 
 struct loop *loop_start(struct sandbox *box, const struct scope *outer,
                         const struct statement *statement);
-/* Empties `scope` and sets it up for the next turn. False if there is none. */
+/* Empties `scope` and sets it up for the next iteration. False if there is none. */
 bool loop_advance(struct sandbox *box, struct loop *loop, struct scope *scope);
 
 struct value loop_attribute(struct sandbox *box, struct loop *loop, const struct str *name);

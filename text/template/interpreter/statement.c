@@ -36,7 +36,7 @@ static enum flow for_run(struct writer *out, const struct scope *outer,
     struct sandbox *box = out->box;
     struct loop *loop = loop_start(box, outer, statement);
     struct scope *scope = scope_new(box, outer);
-    /* As in Jinja, the `else` runs unless some turn reaches the end of the body. */
+    /* As in Jinja, the `else` runs unless some iteration reaches the end of the body. */
     bool completed = false;
     enum flow flow = FLOW_ON;
     while (flow != FLOW_BREAK && loop_advance(box, loop, scope)) {

@@ -1,5 +1,6 @@
-/* The % operator, str.format and strftime. The first two read a field's options in their own
- * syntax, and share the writing of it. An option that is not implemented is refused. */
+/* The % operator, str.format and strftime. The first two each parse a field's options in their own
+ * syntax, and share the code that writes the field. An option that is not implemented is
+ * refused. */
 #include "text/template/strings/format.h"
 
 #include <inttypes.h>
@@ -100,7 +101,7 @@ static void sizes_take(struct sandbox *box, struct str *s, struct field *field)
     field->precision = option_take(s, ".") ? count_take(box, s) : NO_PRECISION;
 }
 
-/* Copies what comes before the next of `stops`, and tells whether there is one. */
+/* Copies the text before the next byte in `stops`, and returns whether there is such a byte. */
 static bool literal_copy(struct writer *out, struct str *s, const char *stops)
 {
     size_t end = 0;
@@ -112,7 +113,7 @@ static bool literal_copy(struct writer *out, struct str *s, const char *stops)
     return s->size != 0;
 }
 
-/* Takes what comes before `end`, and `end` too. */
+/* Consumes the text through `end`, and returns the part before `end`. */
 static struct str name_take(struct sandbox *box, struct str *s, const char *end)
 {
     size_t size = str_find(box, *s, str_of(end));

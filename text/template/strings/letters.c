@@ -57,7 +57,7 @@ static bool letter_has_case(int32_t character)
     return category_within(character, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_LT);
 }
 
-/* A letter such as ß or ﬁ has no one capital. It is spelt out as case folding spells it. */
+/* A letter such as ß or ﬁ has no single capital. It is expanded as case folding expands it. */
 static void capital_write(struct writer *out, int32_t character, bool title, uint32_t mark)
 {
     int32_t parts[LONGEST_FOLD];

@@ -1,4 +1,4 @@
-/* Splitting. The pieces are cuts of the string, so they share its bytes and its marks. */
+/* Splits strings. The pieces are slices of the string, so they share its bytes and its marks. */
 #include "text/template/strings/split.h"
 
 #include "text/template/strings/letters.h"

@@ -1,4 +1,4 @@
-/* Cuts a string into a list of strings, as Python's str.split and its kin do. */
+/* Splits a string into a list of strings, as Python's split, rsplit and splitlines do. */
 #pragma once
 
 #include "text/template/values/value.h"

@@ -36,7 +36,7 @@ size_t str_run_size(struct str s)
     return next && next < s.runs + s.run_count ? MIN(next->start - s.offset, s.size) : s.size;
 }
 
-/* Neighbouring runs differ, so one of any two is the caller's. */
+/* Neighbouring runs have different marks, so a string with two runs includes the caller's bytes. */
 bool str_has_mark(struct str s)
 {
     if (!s.runs)

@@ -1,6 +1,6 @@
-/* Strings as a template sees them: immutable, valid UTF-8, and aware of which bytes are the
- * caller's. New text is made only by cutting a string or by writing strings one after another, and
- * both carry the marks along, so no operation can lose them. Offsets count bytes. */
+/* Strings as a template sees them: immutable, valid UTF-8, and marked with where each byte came
+ * from. New text is made only by slicing a string or by concatenating strings. Both preserve the
+ * marks, so no operation can lose them. Offsets count bytes. */
 #pragma once
 
 #include <string.h>
@@ -27,12 +27,12 @@ struct mark_run {
 
 struct str {
     const char *bytes;           /* never NULL; no NUL follows */
-    const struct mark_run *runs; /* of the text that this is cut from, or NULL */
+    const struct mark_run *runs; /* the runs of the text that this is a slice of, or NULL */
     size_t size;
     uint32_t run_count;
     union {
         uint32_t offset; /* with runs: where `bytes` lies in that text */
-        uint32_t mark;   /* without: the mark of every byte */
+        uint32_t mark;   /* without runs: the mark of every byte */
     };
 };
 
@@ -63,7 +63,7 @@ static inline struct str str_from(struct str s, size_t start)
 uint32_t str_mark(struct str s, size_t at);
 /* Whether any byte is the caller's. */
 bool str_has_mark(struct str s);
-/* How many bytes have the same mark as the first, and follow it with no other between. */
+/* The size of the run of bytes at the start of `s` that all have the same mark. */
 size_t str_run_size(struct str s);
 
 static inline bool str_starts_with(struct str s, struct str prefix)
@@ -98,11 +98,11 @@ static inline bool str_peek_in(struct str s, size_t at, const char *set)
     return str_peek(s, at) && strchr(set, s.bytes[at]);
 }
 
-/* The character that starts, or ends, at *at, which moves over it. */
+/* Return the character that starts, or ends, at *at, and move *at over it. */
 int32_t str_next(struct str s, size_t *at);
 int32_t str_previous(struct str s, size_t *at);
 
-/* In characters. */
+/* The length in characters. */
 size_t str_length(struct sandbox *box, struct str s);
 /* Where character `index` starts; the size if there are not that many. */
 size_t str_offset(struct sandbox *box, struct str s, size_t index);
@@ -110,12 +110,12 @@ size_t str_offset(struct sandbox *box, struct str s, size_t index);
 size_t str_find(struct sandbox *box, struct str s, struct str needle);
 size_t str_find_last(struct sandbox *box, struct str s, struct str needle);
 
-/* Without the leading or trailing characters that are in `set`, or white space if it is NULL. */
+/* Remove the leading or trailing characters that are in `set`, or white space if `set` is NULL. */
 struct str str_strip_left(struct sandbox *box, struct str s, const struct str *set);
 struct str str_strip_right(struct sandbox *box, struct str s, const struct str *set);
 struct str str_strip(struct sandbox *box, struct str s, const struct str *set);
 
-/* Builds a string. What it has written never changes, even as it grows. */
+/* Builds a string. Text that it has already written stays valid and unchanged as it grows. */
 struct writer {
     struct sandbox *box; /* the only field to set before use */
     char *bytes;

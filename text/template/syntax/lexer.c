@@ -144,7 +144,8 @@ static size_t symbol_size(const struct lexer *lexer)
     return 1;
 }
 
-/* Where the text goes on if `delimiter`, with or without a sign, is at `at`; otherwise 0. */
+/* If `delimiter` is at `at`, with or without a sign, returns where the text resumes. Otherwise
+ * 0. */
 static size_t tag_end(struct lexer *lexer, size_t at, const char *delimiter)
 {
     bool prints = delimiter[0] == '}';
@@ -194,7 +195,7 @@ static void tag_lex(struct lexer *lexer, const char *delimiter)
     }
 }
 
-/* Emits the text before the tag at `tag`, less the white space that the tag takes with it. */
+/* Emits the text before the tag at `tag`, without the white space that the tag strips. */
 static void text_lex(struct lexer *lexer, size_t tag)
 {
     struct str s = lexer->rest;
@@ -214,7 +215,7 @@ static void text_lex(struct lexer *lexer, size_t tag)
     lexer_skip(lexer, tag - size);
 }
 
-/* Where the text goes on if the tag {% word %} is at `at`; otherwise 0. */
+/* If the tag {% word %} is at `at`, returns where the text resumes. Otherwise 0. */
 static size_t word_tag_end(struct lexer *lexer, size_t at, const char *word)
 {
     if (!lexer_sees(lexer, at, "{%"))
@@ -227,7 +228,7 @@ static size_t word_tag_end(struct lexer *lexer, size_t at, const char *word)
 
 static void raw_lex(struct lexer *lexer, size_t start)
 {
-    /* This one tag leaves the newline after it alone. */
+    /* Unlike other tags, {% raw %} keeps the newline after it. */
     if (lexer_sees(lexer, start - 3, "%}\n") && !lexer_sees(lexer, start - 4, "-"))
         start--;
     for (size_t at = start; at < lexer->rest.size; at++) {

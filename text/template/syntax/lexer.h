@@ -16,8 +16,8 @@ struct lexeme {
     enum lexeme_kind kind;
     struct position at;
     struct str spelling;
-    struct value value;        /* of text, a literal or a name */
-    const struct lexeme *next; /* the end is followed by itself */
+    struct value value;        /* set for text, a literal or a name */
+    const struct lexeme *next; /* LEXEME_END points to itself */
 };
 
 /* The lexemes hold their own copy of `source`, which need not be valid UTF-8. */

@@ -14,7 +14,7 @@ static bool lexeme_is_string(const struct lexeme *lexeme)
     return lexeme->kind == LEXEME_LITERAL && lexeme->value.kind == VALUE_STRING;
 }
 
-/* Strings that stand side by side are one. */
+/* Adjacent string literals are joined. */
 static struct expression *parse_literal(struct parser *parser)
 {
     struct expression *literal = constant_new(parser, parser->next->value);
@@ -92,7 +92,7 @@ static struct expression *parse_primary(struct parser *parser)
     return inner;
 }
 
-/* From after the "(". */
+/* Starts after the "(". */
 static struct expression *parse_arguments(struct parser *parser, struct expression *call)
 {
     struct operand *last = NULL;
@@ -124,7 +124,7 @@ static struct expression *parse_call(struct parser *parser, const struct express
     return parse_arguments(parser, call);
 }
 
-/* From after the ".". */
+/* Starts after the ".". */
 static struct expression *parse_attribute(struct parser *parser, const struct expression *owner)
 {
     struct expression *access = expression_new(parser, EXPRESSION_ATTRIBUTE, owner);
@@ -196,7 +196,7 @@ static bool lexeme_starts_argument(const struct lexeme *lexeme)
     return lexeme->kind == LEXEME_LITERAL || lexeme_is(lexeme, "[") || lexeme_is(lexeme, "{");
 }
 
-/* From after the "is". */
+/* Starts after the "is". */
 static struct expression *parse_test(struct parser *parser, const struct expression *subject)
 {
     bool negated = parser_accept(parser, "not");

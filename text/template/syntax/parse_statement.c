@@ -11,7 +11,7 @@ static struct statement *statement_new(struct parser *parser)
     return statement;
 }
 
-/* From the end of a tag to the name of the one that divides or closes it. */
+/* Parses from the end of a tag to the name of the tag that divides or closes its body. */
 static const struct statement *parse_body(struct parser *parser)
 {
     parser_accept(parser, ":");
@@ -21,7 +21,7 @@ static const struct statement *parse_body(struct parser *parser)
     return body;
 }
 
-/* A body in which `break` means another thing than it does outside. */
+/* Parses a body in which `break` is allowed only if `in_loop`, whatever encloses it. */
 static const struct statement *parse_inner_body(struct parser *parser, bool in_loop)
 {
     bool outer = parser->in_loop;
@@ -86,7 +86,7 @@ static void parse_for(struct parser *parser, struct statement *loop)
     parser_expect(parser, "endfor");
 }
 
-/* Any filters, then a body for them to work on. */
+/* Parses any filters, and then the body that they apply to. */
 static const struct expression *parse_block(struct parser *parser, bool filtered, const char *end)
 {
     struct expression *block = expression_new(parser, EXPRESSION_BLOCK, NULL);
@@ -185,7 +185,7 @@ static void parse_with(struct parser *parser, struct statement *with)
     parser_expect(parser, "endwith");
 }
 
-/* It tells training which text is the assistant's. To a prompt it is only a scope. */
+/* {% generation %} tells training which text is the assistant's. In a prompt it is only a scope. */
 static void parse_generation(struct parser *parser, struct statement *with)
 {
     with->kind = STATEMENT_WITH;

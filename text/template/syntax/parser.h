@@ -1,5 +1,5 @@
-/* What the two halves of the recursive-descent parser share: a cursor over the lexemes, and the
- * expression grammar, which the tags call on. */
+/* What the statement and expression halves of the recursive-descent parser share: a cursor over the
+ * lexemes, and the expression grammar. */
 #pragma once
 
 #include "text/template/syntax/lexer.h"
@@ -9,7 +9,7 @@ struct parser {
     struct sandbox *box; /* its position is that of `next` */
     const struct lexeme *next;
     bool in_loop;
-    unsigned macro_extras; /* mentioned since the innermost macro began */
+    unsigned macro_extras; /* the extras mentioned since the innermost macro began */
 };
 
 /* A word is a name or a symbol. */
@@ -21,7 +21,7 @@ struct value parser_expect_name(struct parser *parser);
 /* Fails with "expected <wanted>, found <the next lexeme>". */
 _Noreturn void parser_refuse(struct parser *parser, const char *wanted);
 
-/* At the next lexeme. */
+/* The node's position is that of the next lexeme. */
 struct expression *expression_new(struct parser *parser, enum expression_kind kind,
                                   const struct expression *subject);
 /* Adds an operand after `last`, which is NULL for the first. */
@@ -30,7 +30,7 @@ struct operand *operand_add(struct parser *parser, struct expression *owner, str
 typedef struct expression *parse_fn(struct parser *parser);
 
 struct expression *parse_expression(struct parser *parser);
-/* Stops before an `if`, which may be a loop's own. */
+/* Stops before an `if`, which may be a loop's condition. */
 struct expression *parse_unconditional(struct parser *parser);
 /* A literal, a name or something in brackets, with any attributes, items and calls after it. */
 struct expression *parse_postfixed(struct parser *parser);

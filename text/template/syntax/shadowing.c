@@ -1,14 +1,15 @@
 /* In Jinja, a name is undefined from the start of a scope whose first use of it is a `set` outside
  * any `if`, unless an enclosing scope uses it too. So a loop or macro that runs before that `set`
- * does not see the caller's variable. This pass starts such a scope with a `set` to undefined. */
+ * does not see the caller's variable. This pass inserts a `set` to undefined at the start of such a
+ * scope. */
 #include "text/template/syntax/shadowing.h"
 
 struct frame {
     struct sandbox *box;
     const struct frame *parent;
-    struct dict *names; /* that this scope uses itself */
+    struct dict *names; /* the names that this scope itself uses */
     const struct statement *body;
-    bool has_all_names; /* then a visit enters the scopes within it */
+    bool has_all_names; /* once true, a visit also enters nested scopes */
 };
 
 static struct frame frame_new(struct sandbox *box, const struct frame *parent)
@@ -36,7 +37,7 @@ static void name_shadow(struct frame *frame, const struct expression *name)
 static void statements_visit(struct frame *frame, const struct statement *statement, bool in_if);
 static void expression_visit(struct frame *frame, const struct expression *node);
 
-/* The tree is still the parser's own, so `body` may be written. */
+/* The tree is not shared yet, so `body` may be written. */
 static void body_visit(struct frame *frame, const struct statement *const *body)
 {
     frame->body = *body;
@@ -46,7 +47,7 @@ static void body_visit(struct frame *frame, const struct statement *const *body)
     *(const struct statement **)body = frame->body;
 }
 
-/* A block or a macro. */
+/* Visits a block or a macro. */
 static void definition_visit(const struct frame *outer, const struct expression *node)
 {
     struct frame inner = frame_new(outer->box, outer);
@@ -83,7 +84,7 @@ static void target_visit(struct frame *frame, const struct expression *target, b
         expression_visit(frame, target);
 }
 
-/* A `for` or a `with`. */
+/* Visits a `for` or a `with`. */
 static void inner_scopes_visit(const struct frame *outer, const struct statement *statement)
 {
     struct frame inner = frame_new(outer->box, outer);

@@ -3,5 +3,5 @@
 
 #include "text/template/syntax/syntax.h"
 
-/* For a template that has just been parsed. Returns its new first statement. */
+/* Call it on a template that has just been parsed. Returns the new first statement. */
 const struct statement *shadowing_apply(struct sandbox *box, const struct statement *body);

@@ -57,7 +57,7 @@ struct operand {
     struct position at;
     enum operation operation; /* in a chain */
     enum operand_role role;   /* in a call */
-    struct value name;        /* of a named argument or a parameter */
+    struct value name;        /* for a named argument or a parameter */
     const struct operand *next;
 };
 

@@ -1,5 +1,5 @@
-/* Reaching into a value: a.b, a[b] and a[b:c:d]. What is not there is undefined, and it is an error
- * to reach into that. */
+/* Access to a value's parts: a.b, a[b] and a[b:c:d]. A missing part is undefined, and access to an
+ * undefined value is an error. */
 #pragma once
 
 #include "text/template/values/value.h"
@@ -9,7 +9,7 @@ struct value access_attribute(struct sandbox *box, struct value owner, struct va
 struct value access_item(struct sandbox *box, struct value owner, struct value key);
 /* Attributes alone, and never a dict's keys. */
 struct value access_member(struct sandbox *box, struct value owner, struct value name);
-/* An integer, or keys and indices joined by dots, as filters take them. */
+/* `path` is an integer, or keys and indices joined by dots, as filters take them. */
 struct value access_path(struct sandbox *box, struct value owner, struct value path);
 
 /* `bounds` is start, stop and step, each an integer or None. */

@@ -5,8 +5,8 @@
 
 #include "text/template/values/value.h"
 
-/* Everything in the result is marked as the caller's. It borrows the bytes of `json`'s strings.
- * Text that is not UTF-8 is refused in the name of `field`. */
+/* Everything in the result is marked as the caller's. The result points into the strings of `json`.
+ * Text that is not UTF-8 is refused, and the error names `field`. */
 struct value json_value_import(struct sandbox *box, const json_t *json, const char *field);
 
 /* The options of Python's json.dumps. */

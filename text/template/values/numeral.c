@@ -1,5 +1,5 @@
 /* The C library does the rounding. Its decimal point depends on the locale, so strtod is never
- * shown one, and the one that printf writes is never kept. */
+ * given a point, and the one that printf writes is never kept. */
 #include "text/template/values/numeral.h"
 
 #include <inttypes.h>
@@ -66,7 +66,8 @@ static struct decimal decimal_shortest(double magnitude)
         double nearest = decimal_value(decimal);
         if (nearest == magnitude)
             return decimal;
-        /* The gap above a power of two is twice the gap below, so the next one up may still do. */
+        /* The gap above a power of two is twice the gap below, so the next decimal up may still
+         * read back. */
         decimal.digits++;
         if (nearest < magnitude && decimal_value(decimal) == magnitude)
             return decimal;

@@ -13,11 +13,11 @@ struct numeral numeral_of_real(double real);
 /* As printf's "%.*f", "%.*e" or "%.*g", by `style`. */
 struct str numeral_to_precision(struct sandbox *box, double real, char style, int precision);
 
-/* A run of digits, which single underscores may divide. Returns where it ends. */
+/* Returns the end of a run of digits, which may have single underscores between them. */
 size_t numeral_digits_end(struct str s, size_t at, int base);
 
-/* Both take a sign, and are false unless all of `s` is a number. A base of 0 is 10 unless a prefix
- * such as 0x says otherwise. */
+/* Both accept a sign, and return false unless all of `s` is a number. A base of 0 means 10, unless
+ * a prefix such as 0x says otherwise. */
 bool numeral_read_integer(struct sandbox *box, struct str s, int base, int64_t *integer);
 bool numeral_read_real(struct sandbox *box, struct str s, double *real);
 

@@ -132,8 +132,8 @@ static struct value numbers_apply(struct sandbox *box, enum operation operation,
     return value_integer(result);
 }
 
-/* If `a` is all that its writer holds, `b` is written on after it. A template that grows a string
- * in a loop then costs linear time and memory, though the arena never frees. */
+/* If `a` is all that its writer holds, `b` is appended in place. A template that grows a string in
+ * a loop then costs linear time and memory, though the arena never frees. */
 static struct value strings_join(struct sandbox *box, struct value a, struct value b)
 {
     struct str tail = print_to_str(box, b);
@@ -179,7 +179,7 @@ static struct value sequence_repeat(struct sandbox *box, struct value sequence, 
         writer_repeat(&out, sequence.string->str, times);
         return markup_inherit(value_string(box, writer_str(&out)), sequence);
     }
-    /* The clamp keeps the product in range, and is itself too many to allocate. */
+    /* The clamp prevents overflow, and a clamped count is still too large to allocate. */
     size_t count = sequence.list->count * MIN(MAX(times, 0), SANDBOX_MAX_BYTES);
     struct value repeated = value_list(box, sequence.kind, count);
     while (repeated.list->count < count)

@@ -134,7 +134,7 @@ void print_repr(struct writer *out, struct value value)
         dict_repr(out, value, "<Namespace {", "}>");
         break;
     default:
-        /* Python would show its own workings, such as an address, which no prompt means to hold. */
+        /* Python would print internals, such as an address, which no prompt is meant to hold. */
         value_refuse(out->box, value, "print");
     }
     sandbox_ascend(out->box);

@@ -11,7 +11,8 @@ struct str print_to_str(struct sandbox *box, struct value value);
 /* The value as markup: its text with HTML's special characters escaped, unless it is markup. */
 struct value print_to_markup(struct sandbox *box, struct value value);
 
-/* Gives the escape for a character, using `spare` if it must be made up, or NULL to keep it. */
+/* An escape_fn returns the escape for a character, or NULL to keep the character. It writes into
+ * `spare` if the escape is not a constant. */
 struct escape {
     char text[16];
 };

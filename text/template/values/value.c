@@ -4,7 +4,7 @@
 enum {
     COLLECTION = TRAIT_ITERABLE | TRAIT_SIZED,
     SEQUENCE = COLLECTION | TRAIT_INDEXED,
-    MOST_SCANNED_KEYS = 32,
+    MAX_SCANNED_KEYS = 32,
 };
 
 static const struct {
@@ -78,7 +78,7 @@ struct value value_dict(struct sandbox *box, enum value_kind kind, size_t capaci
 
 void dict_index(struct sandbox *box, struct dict *dict)
 {
-    if (dict->count <= MOST_SCANNED_KEYS)
+    if (dict->count <= MAX_SCANNED_KEYS)
         return;
     struct pair *index = sandbox_new(box, dict->count, sizeof *index);
     for (size_t i = 0; i < dict->count; i++)
@@ -87,7 +87,7 @@ void dict_index(struct sandbox *box, struct dict *dict)
     dict->index = index;
 }
 
-/* The key's place in `pairs`, or their count. */
+/* The key's index in `pairs`, or the count of pairs if it is absent. */
 static size_t index_search(struct sandbox *box, const struct dict *dict, struct value key)
 {
     if (key.kind != VALUE_STRING)

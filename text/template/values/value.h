@@ -17,7 +17,7 @@ enum value_kind {
     VALUE_DICT_KEYS,
     VALUE_DICT_VALUES,
     VALUE_DICT_ITEMS,
-    VALUE_GENERATOR, /* what map and select give: true even if empty, and used up by reading */
+    VALUE_GENERATOR, /* the result of map and select: true even if empty, and consumed by reading */
     VALUE_DICT,
     VALUE_NAMESPACE,
     VALUE_LOOP,
@@ -27,17 +27,18 @@ enum value_kind {
 
 enum value_trait {
     TRAIT_NUMBER = 1 << 0,
-    TRAIT_LIST = 1 << 1, /* is held in `list` */
+    TRAIT_LIST = 1 << 1, /* its items are in `list` */
     TRAIT_ITERABLE = 1 << 2,
     TRAIT_SIZED = 1 << 3,
-    TRAIT_INDEXED = 1 << 4, /* by position */
+    TRAIT_INDEXED = 1 << 4, /* can be indexed by position */
     TRAIT_CALLABLE = 1 << 5,
 };
 
 struct value {
     enum value_kind kind;
-    bool from_caller; /* marks what it prints as: digits, brackets. A string has its own marks */
-    bool is_markup;   /* a string that went through `safe` or `escape` */
+    /* The mark for the digits or brackets that it prints as. A string has its own marks. */
+    bool from_caller;
+    bool is_markup; /* a string that went through `safe` or `escape` */
     union {
         const struct str *missing; /* the name that was not found, or NULL */
         int64_t integer;           /* a boolean too */
@@ -53,7 +54,7 @@ struct value {
 
 struct string {
     struct str str;
-    struct writer *source; /* if set, `str` is how it begins, and joining may write on to it */
+    struct writer *source; /* if set, `str` is a prefix of its text, and a join may append to it */
 };
 
 struct list {
@@ -66,12 +67,12 @@ struct pair {
     struct value value;
 };
 
-/* In order of insertion. */
+/* The pairs are in order of insertion. */
 struct dict {
     struct pair *pairs;
     size_t count;
     size_t capacity;
-    const struct pair *index; /* NULL, or every key in sorted order, with its place in `pairs` */
+    const struct pair *index; /* NULL, or every key in sorted order, with its index in `pairs` */
 };
 
 static inline struct value value_undefined(const struct str *missing)
@@ -122,7 +123,7 @@ static inline void list_add(struct value list, struct value item)
     list.list->items[list.list->count++] = item;
 }
 
-/* Makes keys quick to find in a dict that is large. All of them must be strings. */
+/* Builds an index, if the dict is large. Every key must be a string. */
 void dict_index(struct sandbox *box, struct dict *dict);
 /* NULL if the key is absent. */
 struct value *dict_find(struct sandbox *box, const struct dict *dict, struct value key);
@@ -138,7 +139,7 @@ bool value_is_true(struct value value);
 /* Fails with "cannot <action> <its type>", or names what was missing if it is undefined. */
 _Noreturn void value_refuse(struct sandbox *box, struct value value, const char *action);
 
-/* Each fails on a value of the wrong type. */
+/* These five fail on a value of the wrong type. */
 size_t value_length(struct sandbox *box, struct value value);
 /* What a `for` would visit. */
 struct list value_items(struct sandbox *box, struct value value);
