@@ -42,3 +42,9 @@ json_t *json_file_load(const char *folder, const char *name, struct error *error
         error_wrap(error, "%s", path.text);
     return root;
 }
+
+bool json_file_load_optional(json_t **json, const char *folder, const char *name,
+                             struct error *error)
+{
+    return !file_exists(folder, name) || (*json = json_file_load(folder, name, error)) != NULL;
+}

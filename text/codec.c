@@ -7,6 +7,7 @@
 #include "text/chat/conversation.h"
 #include "text/chat/conversation_fit.h"
 #include "text/chat/conversation_render.h"
+#include "text/chat/request_text.h"
 #include "text/chat/role_markers.h"
 #include "text/reply/reply_markup.h"
 

@@ -4,24 +4,13 @@
 
 #include <string.h>
 
-#include "runtime/allocator.h"
 #include "runtime/buffer.h"
-#include "runtime/json_text.h"
-#include "runtime/utf8.h"
-#include "text/reply/schema_bounds.h"
+#include "text/chat/request_text.h"
+#include "text/json_scan.h"
 
 enum {
     MAX_VALUES = 250000, /* each takes a few hundred bytes once it is parsed */
-    PARSE_FLAGS = JSON_DECODE_ANY | JSON_ALLOW_NUL,
 };
-
-bool request_text_check(const char *text, size_t size, const char *field, struct error *error)
-{
-    size_t valid = utf8_valid_prefix(text, size);
-    return valid == size ||
-           error_invalid(error, field, "not valid UTF-8 at byte %zu (0x%02X); convert it to UTF-8",
-                         valid, (unsigned)(uint8_t)text[valid]);
-}
 
 static bool member_set(json_t *message, const char *key, const char *text, size_t index,
                        struct error *error)
@@ -49,43 +38,6 @@ static bool messages_build(json_t **messages, const troupe_request *request, str
             return false;
     }
     return true;
-}
-
-/* Accepts NULL text. */
-static bool field_parse(json_t **value, const char *text, const char *field, json_type type,
-                        struct error *error)
-{
-    if (!text)
-        return true;
-    size_t size = strlen(text);
-    if (!request_text_check(text, size, field, error))
-        return error_wrap(error, "%s", field);
-    json_error_t syntax;
-    *value = json_text_parse(text, size, PARSE_FLAGS, &syntax);
-    bool is_schema = strcmp(field, "tools_json") == 0 || strcmp(field, "json_schema") == 0;
-    if (!*value && is_schema && json_error_code(&syntax) == json_error_numeric_overflow) {
-        struct buffer rewritten = {.allocator = &allocator_system};
-        schema_bounds_rewrite(text, &rewritten);
-        if (rewritten.failed) {
-            buffer_free(&rewritten);
-            return error_no_memory(error);
-        }
-        *value = json_text_parse(rewritten.bytes, rewritten.size, PARSE_FLAGS, &syntax);
-        buffer_free(&rewritten);
-    }
-    if (!*value && json_error_code(&syntax) == json_error_out_of_memory)
-        return error_no_memory(error);
-    if (!*value)
-        return error_invalid(error, field, "%s is not valid JSON at line %d, column %d: %s", field,
-                             syntax.line, syntax.column, syntax.text);
-    return json_typeof(*value) == type || error_invalid(error, field, "%s must be a JSON %s", field,
-                                                        type == JSON_ARRAY ? "array" : "object");
-}
-
-bool request_json_read(json_t **value, const char *text, const char *field, struct error *error)
-{
-    return field_parse(value, text, field,
-                       strcmp(field, "tools_json") == 0 ? JSON_ARRAY : JSON_OBJECT, error);
 }
 
 static bool part_append(const json_t *part, struct buffer *joined, struct error *error)
@@ -145,7 +97,7 @@ static bool calls_check(const json_t *message, size_t index, struct error *error
     const json_t *calls = json_object_get(message, "tool_calls");
     bool is_valid = !calls || json_is_null(calls) || json_is_array(calls);
     for (size_t i = 0; is_valid && i < json_array_size(calls); i++)
-        is_valid = json_string_length(json_object_get(call_function(calls, i), "name")) > 0;
+        is_valid = json_string_length(json_object_get(tool_function(calls, i), "name")) > 0;
     return is_valid || error_invalid(error, "messages_json",
                                      "messages[%zu].tool_calls must be like [{\"function\": "
                                      "{\"name\": ..., \"arguments\": ...}}]",
@@ -175,7 +127,7 @@ static bool message_check(json_t *message, size_t index, const troupe_allocator 
 static bool messages_parse(json_t **messages, const char *text, const troupe_allocator *allocator,
                            struct error *error)
 {
-    if (!field_parse(messages, text, "messages_json", JSON_ARRAY, error))
+    if (!request_json_parse(messages, text, "messages_json", JSON_ARRAY, error))
         return false;
     for (size_t i = 0; i < json_array_size(*messages); i++) {
         if (!message_check(json_array_get(*messages, i), i, allocator, error))
@@ -198,14 +150,10 @@ static bool roles_keep(struct conversation *conversation, struct error *error)
 bool conversation_count_values(struct conversation *conversation, const char *text,
                                const char *field, struct error *error)
 {
-    bool is_in_string = false;
+    struct json_scan scan = {0};
     for (const char *at = text; at && *at && conversation->value_count <= MAX_VALUES; at++) {
-        if (!is_in_string)
+        if (!json_scan_string_step(&scan, *at))
             conversation->value_count += *at == ',' || *at == '[' || *at == '{';
-        if (*at == '"')
-            is_in_string = !is_in_string;
-        else if (*at == '\\' && at[1])
-            at++;
     }
     return conversation->value_count <= MAX_VALUES ||
            error_invalid(error, field,
@@ -232,9 +180,9 @@ bool conversation_read(struct conversation *conversation, const troupe_request *
                              "the conversation is empty; give at least one message");
     const char *tools = request->tool_choice == TROUPE_TOOLS_NONE ? NULL : request->tools_json;
     return roles_keep(conversation, error) &&
-           field_parse(&conversation->tools, tools, "tools_json", JSON_ARRAY, error) &&
-           field_parse(&conversation->variables, request->template_kwargs_json,
-                       "template_kwargs_json", JSON_OBJECT, error);
+           request_json_parse(&conversation->tools, tools, "tools_json", JSON_ARRAY, error) &&
+           request_json_parse(&conversation->variables, request->template_kwargs_json,
+                              "template_kwargs_json", JSON_OBJECT, error);
 }
 
 void conversation_free(struct conversation *conversation)

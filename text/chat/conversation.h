@@ -20,13 +20,6 @@ static inline bool message_has_role(const json_t *message, const char *role)
     return strcmp(json_string_value(json_object_get(message, "role")), role) == 0;
 }
 
-/* An item of a message's tool_calls, with or without OpenAI's wrapping. */
-static inline json_t *call_function(const json_t *calls, size_t index)
-{
-    json_t *function = json_object_get(json_array_get(calls, index), "function");
-    return function ? function : json_array_get(calls, index);
-}
-
 /* Reads messages or messages_json, tools_json and template_kwargs_json. Content given as text parts
  * is joined with newlines. Call conversation_free even if it fails. */
 bool conversation_read(struct conversation *conversation, const troupe_request *request,
@@ -36,10 +29,3 @@ bool conversation_read(struct conversation *conversation, const troupe_request *
 bool conversation_count_values(struct conversation *conversation, const char *text,
                                const char *field, struct error *error);
 void conversation_free(struct conversation *conversation);
-
-/* Parses a field's text as an object, or for "tools_json" as an array. NULL text leaves `*value`
- * unchanged. `field` must be a string literal. */
-bool request_json_read(json_t **value, const char *text, const char *field, struct error *error);
-/* Fails unless the text is UTF-8, and gives the offset of the first bad byte. `field` must be a
- * string literal. */
-bool request_text_check(const char *text, size_t size, const char *field, struct error *error);

@@ -3,6 +3,7 @@
 #include "text/chat/conversation_fit.h"
 
 #include "runtime/json_text.h"
+#include "text/chat/request_text.h"
 
 static void string_append(struct buffer *text, const json_t *string)
 {
@@ -112,7 +113,7 @@ static void call_write(struct buffer *text, const json_t *function,
 static void bare_call_write(struct buffer *text, const json_t *calls, const json_t *content,
                             const struct call_format *format)
 {
-    call_write(text, call_function(calls, 0), format);
+    call_write(text, tool_function(calls, 0), format);
     text_append(text, "\n");
     string_append(text, content);
 }
@@ -125,7 +126,7 @@ static void marked_calls_write(struct buffer *text, const json_t *calls, const j
         text_append(text, text->size ? "\n" : "");
         text_append(text, format->start);
         text_append(text, "\n");
-        call_write(text, call_function(calls, i), format);
+        call_write(text, tool_function(calls, i), format);
         text_append(text, "\n");
         text_append(text, format->end);
     }
@@ -166,7 +167,7 @@ static bool calls_fit(struct conversation *conversation, json_t *message,
     if ((!traits->shows_calls || loses_text) && content_can_hold(calls, options->format))
         return calls_move_to_content(message, options, error);
     for (size_t i = 0; traits->takes_argument_objects && i < json_array_size(calls); i++) {
-        if (!arguments_parse(conversation, call_function(calls, i), error))
+        if (!arguments_parse(conversation, tool_function(calls, i), error))
             return false;
     }
     return true;

@@ -3,6 +3,7 @@
  * Always: whether a move is too complex depends only on the state and the byte. */
 #pragma once
 
+#include "runtime/error.h"
 #include "text/grammar/item_sets.h"
 
 #define STATE_UNKNOWN UINT32_MAX

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "text/grammar/grammar.h"
+#include "text/grammar/interner.h"
 
 enum {
     SET_EMPTY = 0,

@@ -1,6 +1,8 @@
 /* One sequence's query to the mask cache, and the result. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "text/grammar/grammar.h"
 
 /* Finds a sequence's cursor again at its next query. Zeroed at first. */

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#include "text/chat/conversation.h"
+#include "text/chat/request_text.h"
 #include "text/grammar/schema/schema.h"
 
 struct reply_constraints {
@@ -23,11 +23,6 @@ struct writer {
     uint32_t any_object; /* the rule for any object, or 0 until it is needed */
     struct error *error;
 };
-
-static bool is_forced(const troupe_request *request)
-{
-    return request->tool_choice == TROUPE_TOOLS_REQUIRED || request->tool_name;
-}
 
 static bool is_strict(const json_t *tools, size_t index)
 {
@@ -105,7 +100,7 @@ static bool arguments_compile(struct writer *w, size_t index, uint32_t *rule)
 {
     const json_t *tools = w->constraints->tools;
     const json_t *parameters = json_object_get(tool_function(tools, index), "parameters");
-    bool is_held = is_forced(w->constraints->request) || is_strict(tools, index);
+    bool is_held = request_forces_call(w->constraints->request) || is_strict(tools, index);
     if (is_held && json_object_size(parameters) > 0)
         return schema_compile(&w->json, parameters, rule, w->error) ||
                error_wrap(w->error, "tools[%zu]", index);
@@ -211,7 +206,7 @@ static bool answer_add(struct writer *w, uint32_t from, const char **field)
     if (constraints->style->tool_names) {
         *field = "tools_json";
         uint32_t marked = then_marker(w, spaced, MARKER_CALL);
-        bool allows_text = !is_forced(request) && !has_form;
+        bool allows_text = !request_forces_call(request) && !has_form;
         if (allows_text && w->markup->calls->start)
             builder_skip(&w->builder, then_text_through(w, from, MARKER_CALL, true), marked);
         else if (allows_text)
@@ -221,7 +216,7 @@ static bool answer_add(struct writer *w, uint32_t from, const char **field)
         if (!calls_add(w, marked, may_resume ? from : GRAMMAR_END))
             return false;
     }
-    if (is_forced(request) || !has_form)
+    if (request_forces_call(request) || !has_form)
         return true;
     *field = constraints->schema ? "json_schema" : "one_of";
     uint32_t rule;
@@ -240,7 +235,7 @@ bool reply_grammar_is_needed(const struct reply_style *style, const troupe_reque
     bool is_any_strict = false;
     for (size_t i = 0; i < style->tool_count; i++)
         is_any_strict |= is_strict(tools, i);
-    return request->json_schema || request->one_of || is_forced(request) || is_any_strict;
+    return request->json_schema || request->one_of || request_forces_call(request) || is_any_strict;
 }
 
 static const struct grammar *constraints_compile(const struct reply_constraints *constraints,

@@ -4,13 +4,6 @@
 #include "text/grammar/grammar.h"
 #include "text/reply/reply_style.h"
 
-/* With or without OpenAI's wrapping. */
-static inline const json_t *tool_function(const json_t *tools, size_t index)
-{
-    const json_t *function = json_object_get(json_array_get(tools, index), "function");
-    return function ? function : json_array_get(tools, index);
-}
-
 /* False if any text will do. */
 bool reply_grammar_is_needed(const struct reply_style *style, const troupe_request *request,
                              const json_t *tools);

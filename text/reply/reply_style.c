@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "runtime/integer.h"
-#include "text/chat/conversation.h"
+#include "text/chat/request_text.h"
 #include "text/reply/reply_grammar.h"
 
 enum {
@@ -69,7 +69,7 @@ static bool names_read(struct reply_style *style, const json_t *tools, const cha
 static bool tools_read(struct reply_style *style, const troupe_request *request,
                        const json_t *tools, struct arena *arena, struct error *error)
 {
-    bool is_forced = request->tool_choice == TROUPE_TOOLS_REQUIRED || request->tool_name;
+    bool is_forced = request_forces_call(request);
     if (json_array_size(tools) == 0 || request->tool_choice == TROUPE_TOOLS_NONE)
         return !is_forced ||
                error_invalid(error, "tool_choice", "a call is required, but no tool may be called");

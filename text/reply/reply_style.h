@@ -22,6 +22,11 @@ struct reply_style {
     bool needs_grammar; /* reply_grammar_make must be called */
 };
 
+static inline bool request_forces_call(const troupe_request *request)
+{
+    return request->tool_choice == TROUPE_TOOLS_REQUIRED || request->tool_name;
+}
+
 /* The request must have passed its checks, and `prompt` holds its tokens. The style points into the
  * codec and the arena. */
 bool reply_style_make(struct reply_style *style, const struct codec *codec,

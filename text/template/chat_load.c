@@ -36,11 +36,6 @@ static struct str str_of_json(const json_t *string)
     return (struct str){.bytes = json_string_value(string), .size = json_string_length(string)};
 }
 
-static bool json_open(json_t **json, const char *folder, const char *name, struct error *error)
-{
-    return !file_exists(folder, name) || (*json = json_file_load(folder, name, error)) != NULL;
-}
-
 static bool files_open(struct sources *sources, struct error *error)
 {
     for (int use = 0; use < TEMPLATE_USE_COUNT; use++) {
@@ -93,7 +88,7 @@ static bool sources_open(struct sources *sources, const char *given, struct erro
     sources->has_template = given;
     if (given)
         sources->texts[TEMPLATE_DEFAULT] = str_of(given);
-    if (!json_open(&sources->config, sources->folder, CONFIG_FILE, error) ||
+    if (!json_file_load_optional(&sources->config, sources->folder, CONFIG_FILE, error) ||
         (!given && !files_open(sources, error)))
         return false;
     if (!sources->has_template && !config_templates_read(sources, error))
@@ -102,7 +97,7 @@ static bool sources_open(struct sources *sources, const char *given, struct erro
      * complete. */
     if (!sources->has_template || json_object_get(sources->config, "added_tokens_decoder"))
         return true;
-    return json_open(&sources->tokens, sources->folder, TOKENS_FILE, error);
+    return json_file_load_optional(&sources->tokens, sources->folder, TOKENS_FILE, error);
 }
 
 static void sources_close(struct sources *sources)

@@ -36,10 +36,7 @@ static uint32_t part_add(struct sandbox *box, struct chat_parts *parts, struct c
 {
     if (parts->count == parts->capacity) {
         parts->capacity = MAX(2 * parts->capacity, 8);
-        struct chat_part *list = sandbox_new(box, parts->capacity, sizeof *list);
-        if (parts->count)
-            memcpy(list, parts->list, parts->count * sizeof *list);
-        parts->list = list;
+        parts->list = sandbox_grow(box, parts->list, parts->count, parts->capacity, sizeof part);
     }
     parts->list[parts->count] = part;
     return FIRST_MARK + (uint32_t)parts->count++;

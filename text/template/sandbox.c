@@ -2,6 +2,7 @@
 #include "text/template/sandbox.h"
 
 #include <stdarg.h>
+#include <string.h>
 
 #include "runtime/byte_size.h"
 #include "runtime/c_locale.h"
@@ -49,4 +50,10 @@ void *sandbox_new(struct sandbox *box, size_t count, size_t size)
         sandbox_abandon(box);
     }
     return memory;
+}
+
+void *sandbox_grow(struct sandbox *box, const void *old, size_t count, size_t capacity, size_t size)
+{
+    void *grown = sandbox_new(box, capacity, size);
+    return count ? memcpy(grown, old, count * size) : grown;
 }

@@ -46,6 +46,10 @@ _Noreturn void sandbox_abandon(struct sandbox *box);
 /* Zeroed, and never NULL. */
 __attribute__((returns_nonnull)) void *sandbox_new(struct sandbox *box, size_t count, size_t size);
 
+/* A new array with room for `capacity` elements, which starts with the first `count` of `old`. */
+__attribute__((returns_nonnull)) void *sandbox_grow(struct sandbox *box, const void *old,
+                                                    size_t count, size_t capacity, size_t size);
+
 /* Ends the work if there is a render_limit, and `used` is over `per_byte` times its text_bytes. */
 static inline void sandbox_limit_check(struct sandbox *box, uint64_t used, uint64_t per_byte)
 {

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 
 #include "runtime/buffer.h"
-#include "runtime/file.h"
 #include "runtime/integer.h"
 #include "runtime/json_file.h"
 #include "text/tokenizer/fields.h"
@@ -240,24 +239,20 @@ static bool numbered_add(struct merger *m)
 
 /* ---- Merging the files ---- */
 
-static bool side_file_read(json_t **json, const char *folder, const char *name, struct error *error)
-{
-    return !file_exists(folder, name) || (*json = json_file_load(folder, name, error)) != NULL;
-}
-
 static bool files_merge(struct merger *m, const char *folder)
 {
     json_t *config = NULL;
     json_t *map = NULL;
     json_t *added = NULL;
-    bool is_merged = side_file_read(&config, folder, CONFIG_FILE, m->error);
+    bool is_merged = json_file_load_optional(&config, folder, CONFIG_FILE, m->error);
     if (json_is_true(json_object_get(config, "split_special_tokens")))
         is_merged = error_set(
             m->error, TROUPE_UNSUPPORTED,
             "%s: split_special_tokens in " CONFIG_FILE " is not supported. Remove it", folder);
     json_t *decoder = json_object_get(config, DECODER_KEY);
-    is_merged = is_merged && (decoder || (side_file_read(&map, folder, MAP_FILE, m->error) &&
-                                          side_file_read(&added, folder, ADDED_FILE, m->error)));
+    is_merged =
+        is_merged && (decoder || (json_file_load_optional(&map, folder, MAP_FILE, m->error) &&
+                                  json_file_load_optional(&added, folder, ADDED_FILE, m->error)));
     if (is_merged) {
         specials_read(m, config, map);
         is_merged = ((decoder ? decoder_read(m, decoder) : added_file_read(m, added)) &&

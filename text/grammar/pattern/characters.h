@@ -2,7 +2,7 @@
  * Printable ASCII may be spelt with \u only in an open-ended set, such as a negated class. */
 #pragma once
 
-#include "text/grammar/grammar.h"
+#include "text/grammar/builder.h"
 
 enum {
     LAST_CHARACTER = 0x10FFFF,

@@ -1,7 +1,7 @@
 /* A JSON string that matches a regular expression, and whose length is within a range. */
 #pragma once
 
-#include "text/grammar/grammar.h"
+#include "text/grammar/builder.h"
 
 struct string_form {
     const char *pattern; /* ECMAScript syntax, unanchored unless it has ^ or $; or NULL */

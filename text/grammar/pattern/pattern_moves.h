@@ -1,7 +1,7 @@
 /* A parsed pattern, and how it goes into a grammar with limits on its length. */
 #pragma once
 
-#include "text/grammar/grammar.h"
+#include "text/grammar/builder.h"
 
 enum {
     PATTERN_RETURN, /* the end of a counted repeat */

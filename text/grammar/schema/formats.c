@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "runtime/integer.h"
-#include "text/grammar/grammar.h"
+#include "text/grammar/builder.h"
 
 #define YEAR "(\\d{3}[1-9]|\\d\\d[1-9]0|\\d[1-9]00|[1-9]000)"
 #define FOURTH "(0[48]|[2468][048]|[13579][26])"

@@ -1,7 +1,7 @@
 /* JSON's own syntax in a grammar, whatever the schema: space, punctuation, strings and keys. */
 #pragma once
 
-#include "text/grammar/grammar.h"
+#include "text/grammar/builder.h"
 
 /* Rules that all the JSON in one grammar shares. */
 struct json_rules {

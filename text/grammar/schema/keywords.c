@@ -1,9 +1,7 @@
 /* The table of keywords. */
 #include "text/grammar/schema/keywords.h"
 
-#include <ctype.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "runtime/integer.h"
@@ -11,7 +9,6 @@
 enum {
     KIND_SCHEMA = KIND_OBJECT | KIND_BOOLEAN,
     KIND_NUMERIC = KIND_INTEGER | KIND_NUMBER,
-    POINTER_MAX_KEY_BYTES = 512,
 };
 
 enum keyword_role {
@@ -139,40 +136,4 @@ bool keywords_check(const json_t *schema, unsigned *kinds, struct error *error)
     *kinds = json_is_false(schema) ? 0 : subjects ? subjects : KIND_ANY;
     const json_t *type = json_object_get(schema, "type");
     return !type || types_read(type, kinds, error);
-}
-
-/* Reads up to the next slash of a JSON pointer in a URI. */
-static const char *key_read(const char *at, char key[POINTER_MAX_KEY_BYTES])
-{
-    size_t size = 0;
-    for (; *at && *at != '/' && size + 1 < POINTER_MAX_KEY_BYTES; at++) {
-        key[size++] = *at;
-        if (at[0] == '~' && (at[1] == '0' || at[1] == '1')) {
-            key[size - 1] = *++at == '0' ? '~' : '/';
-        } else if (at[0] == '%' && isxdigit((uint8_t)at[1]) && isxdigit((uint8_t)at[2])) {
-            key[size - 1] = (char)strtol((char[]){at[1], at[2], '\0'}, NULL, 16);
-            at += 2;
-        }
-    }
-    key[size] = '\0';
-    return at;
-}
-
-const json_t *reference_follow(const json_t *root, const char *reference, struct error *error)
-{
-    const json_t *found = reference[0] == '#' ? root : NULL;
-    const char *at = reference + (found != NULL);
-    while (found && *at == '/') {
-        char key[POINTER_MAX_KEY_BYTES];
-        at = key_read(at + 1, key);
-        found = json_is_array(found) && isdigit((uint8_t)key[0])
-                    ? json_array_get(found, strtoul(key, NULL, 10))
-                    : json_object_get(found, key);
-    }
-    if (found && *at == '\0')
-        return found;
-    error_format(error, TROUPE_INVALID, NULL,
-                 "$ref \"%.80s\" names nothing in this schema. It must be like \"#/$defs/NAME\"",
-                 reference);
-    return NULL;
 }

@@ -22,6 +22,3 @@ enum json_kind {
  * constrain. */
 bool keywords_check(const json_t *schema, unsigned *kinds, struct error *error);
 bool kinds_include(unsigned kinds, const json_t *value);
-
-/* NULL on failure. */
-const json_t *reference_follow(const json_t *root, const char *reference, struct error *error);

@@ -1,7 +1,7 @@
 /* A JSON number within bounds. Its digits are few enough that it always ends, and is finite. */
 #pragma once
 
-#include "text/grammar/grammar.h"
+#include "text/grammar/builder.h"
 
 struct number_form {
     bool is_integer;

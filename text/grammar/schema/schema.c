@@ -12,6 +12,7 @@
 #include "text/grammar/schema/literal.h"
 #include "text/grammar/schema/number.h"
 #include "text/grammar/schema/object.h"
+#include "text/grammar/schema/reference.h"
 
 enum {
     MAX_ALIASES = 64, /* the longest chain of $ref, anyOf and allOf */

@@ -19,8 +19,8 @@ static void pieces_add(struct pieces *pieces, struct str piece)
     struct list *list = pieces->list.list;
     if (list->count == pieces->capacity) {
         pieces->capacity *= 2;
-        struct value *items = sandbox_new(pieces->box, pieces->capacity, sizeof *items);
-        list->items = memcpy(items, list->items, list->count * sizeof *items);
+        list->items = sandbox_grow(pieces->box, list->items, list->count, pieces->capacity,
+                                   sizeof *list->items);
     }
     list_add(pieces->list, value_string(pieces->box, piece));
 }

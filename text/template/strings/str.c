@@ -148,10 +148,7 @@ void writer_reserve(struct writer *out, size_t count, size_t size)
 
     size_t doubled = MIN(MAX(2 * out->capacity, 32), SANDBOX_MAX_TEXT_BYTES);
     size_t capacity = MAX(out->size + more, doubled);
-    char *bytes = sandbox_new(out->box, 1, capacity);
-    if (out->size)
-        memcpy(bytes, out->bytes, out->size);
-    out->bytes = bytes;
+    out->bytes = sandbox_grow(out->box, out->bytes, out->size, capacity, 1);
     out->capacity = capacity;
 }
 
@@ -161,10 +158,8 @@ static void run_add(struct writer *out, size_t start, uint32_t mark)
         return;
     if (out->run_count == out->run_capacity) {
         out->run_capacity = MAX(2 * out->run_capacity, 4);
-        struct mark_run *runs = sandbox_new(out->box, out->run_capacity, sizeof *runs);
-        if (out->run_count)
-            memcpy(runs, out->runs, out->run_count * sizeof *runs);
-        out->runs = runs;
+        out->runs =
+            sandbox_grow(out->box, out->runs, out->run_count, out->run_capacity, sizeof *out->runs);
     }
     out->runs[out->run_count++] = (struct mark_run){(uint32_t)start, mark};
 }

@@ -119,8 +119,8 @@ void dict_set(struct sandbox *box, struct dict *dict, struct value key, struct v
     }
     if (dict->count == dict->capacity) {
         dict->capacity = 2 * dict->count + 2;
-        struct pair *pairs = sandbox_new(box, dict->capacity, sizeof *pairs);
-        dict->pairs = memcpy(pairs, dict->pairs, dict->count * sizeof *pairs);
+        dict->pairs =
+            sandbox_grow(box, dict->pairs, dict->count, dict->capacity, sizeof *dict->pairs);
     }
     dict->index = NULL;
     dict->pairs[dict->count++] = (struct pair){key, value};

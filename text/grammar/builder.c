@@ -1,5 +1,5 @@
 /* Collects a grammar's edges, trims its dead ends, and packs it. */
-#include "text/grammar/grammar.h"
+#include "text/grammar/builder.h"
 
 #include <string.h>
 #include <xxhash.h>
@@ -149,12 +149,6 @@ uint32_t builder_then_maybe(struct grammar_builder *builder, uint32_t from, uint
     uint32_t to = builder_then_call(builder, from, rule);
     builder_skip(builder, from, to);
     return to;
-}
-
-size_t grammar_bytes(const struct grammar *grammar)
-{
-    return offsetof(struct grammar, first_edges) + (grammar->node_count + 1) * sizeof(uint32_t) +
-           grammar->edge_count * sizeof(struct grammar_edge);
 }
 
 /* An edge that calls no rule has GRAMMAR_END as its rule, and that node is always live. */
