@@ -10,8 +10,9 @@ if(EXISTS ${staged}/share/man)
     file(RENAME ${staged}/share/zsh/site-functions ${staged}/share/zsh/vendor-completions)
 endif()
 
-# CPack's own call of dpkg-shlibdeps would fail without NVIDIA's driver, and depend on it otherwise.
-# This one sees copies of the binaries, which ask for neither NVIDIA's libraries nor our own.
+# CPack's own call of dpkg-shlibdeps would fail without NVIDIA's driver, and would add a
+# dependency on it otherwise. This call sees copies of the binaries, from which NVIDIA's libraries
+# and our own have been removed.
 set(scratch ${CPACK_TOPLEVEL_DIRECTORY}/shlibdeps)
 file(REMOVE_RECURSE ${scratch})
 file(WRITE ${scratch}/debian/control "")

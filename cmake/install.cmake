@@ -10,8 +10,8 @@ set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXE
     GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 
 file(RELATIVE_PATH bindir_to_libdir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-# One search path serves the build and the install. To leave room for another, CMake would pad it
-# with empty entries, and those mean the current folder.
+# The build and the install use the same search path. If they differed, CMake would pad the first
+# with empty entries, which mean the current folder.
 set_target_properties(troupe PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/${bindir_to_libdir}")
 set_target_properties(troupe libtroupe troupe-rank PROPERTIES BUILD_WITH_INSTALL_RPATH ON
     INSTALL_RPATH_USE_LINK_PATH ON)
@@ -25,7 +25,7 @@ install(DIRECTORY include/ TYPE INCLUDE)
 install(DIRECTORY docs examples TYPE DOC PATTERN __pycache__ EXCLUDE)
 install(FILES README.md CHANGELOG.md TYPE DOC)
 
-# The library's own dependencies are private, so neither of these files names any.
+# The library's own dependencies are private, so the CMake package and troupe.pc name none.
 set_target_properties(libtroupe PROPERTIES EXPORT_NAME troupe)
 install(EXPORT troupe NAMESPACE troupe:: FILE troupeConfig.cmake DESTINATION ${package_dir})
 write_basic_package_version_file(${generated}/troupeConfigVersion.cmake

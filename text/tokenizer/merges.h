@@ -13,10 +13,9 @@ struct merge {
 struct merges {
     struct merge *slots; /* an open-addressed table */
     size_t slot_mask;
-    uint64_t boundaries[256]
-                       /* Bit [a][b] is set if a rule merges a spelling that ends in byte a with one
-                        * that starts with byte b. */
-                       [4];
+    /* Bit [a][b] is set if a rule merges a spelling that ends in byte a with one that starts with
+     * byte b. */
+    uint64_t boundaries[256][4];
 };
 
 bool merges_load(struct merges *merges, const json_t *model, const struct vocabulary *vocabulary,
