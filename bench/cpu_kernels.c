@@ -1,14 +1,17 @@
 /* Usage: bench_cpu_kernels [KERNELS [THREADS [bfloat16|fp8|4-bit [float32|fp8]]]]
- * Times the CPU device's products and attention inside whole steps at the shape of SmolLM2-135M, so
- * that each finds the caches as it would in use. An operation's floor is the longer of reading its
- * weights or KV once and doing its multiplications, at the ceilings measured just before.
- * The last two arguments are the formats of the layers' matrices and of the KV cache. */
+ * Times the CPU device's matmuls and attention inside whole steps at the shape of SmolLM2-135M, so
+ * that each finds the processor's caches as it would in use. An operation's roofline is the longer
+ * of reading its weights or KV once and doing its multiplications, at ceilings measured just
+ * before. The last two arguments are the formats of the layers' matrices and of the KV cache. */
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "bench/samples.h"
 #include "kernels/cpu/cpu.h"
+#include "kernels/cpu/forward.h"
+#include "kernels/cpu/ops/tokens.h"
+#include "model/families/family.h"
+#include "model/weights.h"
 #include "runtime/allocator.h"
 #include "runtime/clock.h"
 #include "runtime/integer.h"
@@ -19,7 +22,6 @@ enum {
     HEADS = 9,
     KV_HEADS = 3,
     HEAD_SIZE = 64,
-    KV_WIDTH = KV_HEADS * HEAD_SIZE,
     MLP = 1536,
     VOCABULARY = 49152,
 
@@ -33,6 +35,7 @@ enum {
     GROUP_COLUMNS = 128, /* in 4 bits */
 };
 
+/* A layer's instructions, in their order, and then the head. */
 enum operation {
     QKV,
     ATTENTION,
@@ -43,19 +46,8 @@ enum operation {
     OPERATION_COUNT,
 };
 
-static const struct {
-    const char *name;
-    enum weight_kind kind;
-    uint32_t columns;
-    uint32_t rows[WEIGHT_MAX_PARTS];
-} operations[] = {
-    [QKV] = {"qkv", WEIGHT_QKV, HIDDEN, {HIDDEN, KV_WIDTH, KV_WIDTH}},
-    [ATTENTION] = {.name = "attention"},
-    [OUTPUT] = {"output", WEIGHT_MATRIX, HIDDEN, {HIDDEN}},
-    [GATE_UP] = {"gate, up", WEIGHT_GATE_UP, HIDDEN, {MLP, MLP}},
-    [DOWN] = {"down", WEIGHT_MATRIX, MLP, {HIDDEN}},
-    [HEAD] = {"head", WEIGHT_MATRIX, HIDDEN, {VOCABULARY}},
-};
+static const char *const operation_names[] = {"qkv",      "attention", "output",
+                                              "gate, up", "down",      "head"};
 
 struct format {
     const char *name;
@@ -82,14 +74,12 @@ struct step {
 struct timings {
     uint64_t samples_ns[OPERATION_COUNT][MAX_STEPS * LAYERS];
     size_t counts[OPERATION_COUNT];
-    uint64_t since_ns;
+    double weights[OPERATION_COUNT]; /* in the operation's matrix */
 };
 
 struct model {
     const struct format *format;
     bool kv_is_fp8;
-    const struct weight *norm;
-    const struct weight *weights[LAYERS][OPERATION_COUNT]; /* only the first layer has a head */
     struct timings *timings;
 };
 
@@ -101,83 +91,57 @@ static void check(bool ok, const struct error *error)
     exit(1);
 }
 
-static const struct weight *weight_make(struct device *device, const struct weight_source *source)
-{
-    struct error error;
-    const struct weight *weight = device->ops->weight_load(device, source, &error);
-    check(weight, &error);
-    return weight;
-}
-
 /* The head is also the embedding, which is never quantized. */
 static const struct format *operation_format(const struct model *model, enum operation op)
 {
     return op == HEAD ? &formats[0] : model->format;
 }
 
-static struct tensor matrix_draw(enum packing packing, uint32_t rows, uint32_t columns,
-                                 uint64_t seed)
+static struct program program_make(const struct model *model, struct arena *arena)
 {
-    struct tensor matrix = {.rows = rows, .columns = columns, .seed = seed, .spread = 0.03F};
-    if (packing_is_4_bit(packing))
-        matrix.quantized = (struct quantized){
-            packing, rows, columns, 1, GROUP_COLUMNS, .seed = seed, .spread = matrix.spread};
-    return matrix;
+    static const float frequencies[HEAD_SIZE / 2] = {1}; /* they make no difference to the time */
+    struct model_config config = {
+        .family = &llama_family,
+        .shape = {LAYERS, HIDDEN, HEADS, KV_HEADS, HEAD_SIZE, MLP, VOCABULARY},
+        .norm_epsilon = 1e-5F,
+        .rope = {frequencies, 1},
+        .dtype = DTYPE_BFLOAT16,
+        .quantization = {model->format->packing, 1, .group_columns = GROUP_COLUMNS},
+        .tied_head = true,
+    };
+    struct program program;
+    struct error error;
+    check(builder_run(&program, &config, NULL, arena, &error) &&
+              weights_bind(&program, &config, NULL, &error),
+          &error);
+    return program;
 }
 
-static void model_load(struct model *model, struct device *device)
+/* On this thread, in place of the device's own. The last layer is not counted, as it drops the rows
+ * that are not sampled. */
+static void forward_time(struct cpu *cpu, struct timings *timings)
 {
-    struct tensor ones = {.rows = 1, .columns = HIDDEN, .center = 1};
-    model->norm = weight_make(device, &(struct weight_source){WEIGHT_NORM, 1, .parts = {ones}});
-    uint64_t seed = 0;
-    for (uint32_t layer = 0; layer < LAYERS; layer++) {
-        for (uint32_t op = 0; op < (layer ? HEAD : OPERATION_COUNT); op++) {
-            enum packing packing = operation_format(model, op)->packing;
-            struct weight_source source = {operations[op].kind,
-                                           .rounds_to_fp8 = packing == PACKING_FP8};
-            for (uint32_t i = 0; i < WEIGHT_MAX_PARTS && operations[op].rows[i]; i++) {
-                source.parts[source.part_count++] =
-                    matrix_draw(packing, operations[op].rows[i], operations[op].columns, ++seed);
-            }
-            model->weights[layer][op] = weight_make(device, &source);
-        }
+    const struct compiled *compiled = &cpu->compiled;
+    uint32_t counted = 0;
+    tokens_list(cpu);
+    for (uint32_t i = 0; i < compiled->instruction_count; i++) {
+        const struct instruction *instruction = &compiled->instructions[i];
+        const struct op *op = instruction->op;
+        uint64_t start_ns = clock_now_ns();
+        forward_run_instruction(cpu, instruction);
+        uint64_t duration_ns = clock_now_ns() - start_ns;
+
+        bool is_head = instruction_ends_in(instruction, OP_SAMPLE);
+        bool is_in_layer = op->kind == OP_LINEAR || op->kind == OP_ATTEND;
+        if (!is_head && (!is_in_layer || counted == (LAYERS - 1) * HEAD))
+            continue;
+        enum operation operation = is_head ? HEAD : counted++ % HEAD;
+        timings->samples_ns[operation][timings->counts[operation]++] = duration_ns;
+        timings->weights[operation] = (double)cpu_width(cpu, op->in[0]) * cpu_width(cpu, op->out);
     }
 }
 
-static void lap(struct timings *timings, enum operation op, bool counts)
-{
-    uint64_t now_ns = clock_now_ns();
-    if (counts)
-        timings->samples_ns[op][timings->counts[op]++] = now_ns - timings->since_ns;
-    timings->since_ns = now_ns;
-}
-
-/* On the CPU, an operation has ended when its call returns. */
-static void model_forward(const void *context, struct device *device)
-{
-    const struct model *model = context;
-    const struct device_ops *ops = device->ops;
-    ops->embed(device, model->weights[0][HEAD]);
-    model->timings->since_ns = clock_now_ns();
-    for (uint32_t layer = 0; layer < LAYERS; layer++) {
-        const struct weight *const *weights = model->weights[layer];
-        bool counts = layer + 1 < LAYERS; /* the last one drops the rows that are not sampled */
-        ops->project_qkv(device, layer, (struct qkv_weights){model->norm, .matrix = weights[QKV]});
-        lap(model->timings, QKV, counts);
-        ops->attend(device, layer, WINDOW_WHOLE);
-        lap(model->timings, ATTENTION, counts);
-        ops->project_residual(device, weights[OUTPUT]);
-        lap(model->timings, OUTPUT, counts);
-        ops->project_gated(device, model->norm, weights[GATE_UP]);
-        lap(model->timings, GATE_UP, counts);
-        ops->project_residual(device, weights[DOWN]);
-        lap(model->timings, DOWN, counts);
-    }
-    ops->sample(device, model->norm, model->weights[0][HEAD]);
-    lap(model->timings, HEAD, true);
-}
-
-static void step_run(struct device *device, struct step step)
+static void step_run(struct device *device, struct step step, struct timings *timings)
 {
     struct plan_span spans[MAX_BATCH];
     struct plan_sample samples[MAX_BATCH];
@@ -204,12 +168,8 @@ static void step_run(struct device *device, struct step step)
         .block_count = step.sequences * TABLE_BLOCKS,
         .sample_count = step.sequences,
     };
-    struct error error;
-    enum device_poll state;
-    device->ops->launch(device, &plan, results);
-    while ((state = device->ops->poll(device, &error)) == DEVICE_RUNNING)
-        usleep(2000);
-    check(state == DEVICE_DONE, &error);
+    cpu_of(device)->step = (struct cpu_step){&plan, results};
+    forward_time(cpu_of(device), timings);
 }
 
 struct work {
@@ -227,8 +187,7 @@ static struct work work_count(const struct model *model, enum operation op, stru
             model->kv_is_fp8 ? HEAD_SIZE + sizeof(float) : HEAD_SIZE * sizeof(float);
         return (struct work){keys * 2 * KV_HEADS * head_bytes, pairs * 4 * HEADS * HEAD_SIZE};
     }
-    const uint32_t *rows = operations[op].rows;
-    double weights = (double)(rows[0] + rows[1] + rows[2]) * operations[op].columns;
+    double weights = model->timings->weights[op];
     double uses = op == HEAD ? step.sequences : tokens;
     return (struct work){weights * operation_format(model, op)->weight_bytes, 2 * uses * weights};
 }
@@ -239,15 +198,15 @@ static void step_report(struct device *device, const struct model *model, struct
     struct timings *timings = model->timings;
     memset(timings->counts, 0, sizeof timings->counts);
     for (uint32_t i = 0; i < step.repeats; i++)
-        step_run(device, step);
-    printf("\n%-20s %9s %9s %9s\n", step.name, "median us", "floor us", "reached");
+        step_run(device, step, timings);
+    printf("\n%-20s %9s %9s %9s\n", step.name, "median us", "roofline", "reached");
     for (uint32_t op = 0; op < OPERATION_COUNT; op++) {
         struct work work = work_count(model, op, step);
         double read_us = 1e6 * work.bytes / ceilings.read_bytes_per_s;
         double multiply_us = 1e6 * work.flops / ceilings.flops_per_s;
         double roofline_us = MAX(read_us, multiply_us);
         double median_us = samples_percentile_us(timings->samples_ns[op], timings->counts[op], 50);
-        printf("  %-18s %9.1f %9.1f %8.0f%% of %s\n", operations[op].name, median_us, roofline_us,
+        printf("  %-18s %9.1f %9.1f %8.0f%% of %s\n", operation_names[op], median_us, roofline_us,
                100 * roofline_us / median_us, read_us > multiply_us ? "memory" : "arithmetic");
     }
 }
@@ -270,11 +229,11 @@ int main(int argc, char **argv)
         fprintf(stderr, "Weights are bfloat16, fp8 or 4-bit, and KV is float32 or fp8.\n");
         return 1;
     }
-    static const float frequencies[HEAD_SIZE / 2] = {1}; /* they make no difference to the time */
+    struct arena arena = {.allocator = &allocator_system};
+    struct program program = program_make(&model, &arena);
     struct device_config config = {
         .ordinal = DEVICE_CPU,
-        .shape = {LAYERS, HIDDEN, HEADS, KV_HEADS, HEAD_SIZE, MLP, VOCABULARY, 1e-5F,
-                  .rope_frequencies = frequencies, .score_gain = 1},
+        .program = &program,
         .limits = {BLOCK_SIZE, CONTEXT, MAX_BATCH, PROMPT_TOKENS, .max_samples = MAX_BATCH},
         .drawable_tokens = VOCABULARY,
         .dtype = DTYPE_BFLOAT16,
@@ -288,14 +247,13 @@ int main(int argc, char **argv)
     struct error error;
     struct device *device = ops->open(&config, &error);
     check(device, &error);
-    model_load(&model, device);
-    check(ops->kv_allocate(device, MAX_BATCH * TABLE_BLOCKS, 0, &error) &&
-              ops->warm_up(device, (struct forward){model_forward, &model}, &error),
-          &error);
+    for (weight_id i = 0; i < program.weight_count; i++)
+        check(ops->weight_load(device, i, program_source(&program, i), &error), &error);
+    check(ops->kv_allocate(device, MAX_BATCH * TABLE_BLOCKS, 0, &error), &error);
     /* Fills the cache that the timed steps will read. */
     uint32_t chunk = PROMPT_TOKENS / MAX_BATCH;
     for (uint32_t position = 0; position < DECODE_POSITION; position += chunk)
-        step_run(device, (struct step){"", MAX_BATCH, position, chunk, 1});
+        step_run(device, (struct step){"", MAX_BATCH, position, chunk, 1}, &timings);
 
     struct device_ceilings ceilings;
     check(ops->ceilings_measure(&config, &ceilings, &error), &error);
@@ -309,5 +267,6 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < COUNT_OF(steps); i++)
         step_report(device, &model, steps[i], ceilings);
     ops->close(device);
+    arena_free(&arena);
     return 0;
 }

@@ -2,8 +2,8 @@
 
 # The library refuses a module that was built against other versions of the headers they share.
 set(shared_headers include/troupe.h kernels/collective.h kernels/cuda/module.h kernels/device.h
-    kernels/dtype.h kernels/plan.h kernels/quantized.h kernels/range.h kernels/window.h
-    runtime/error.h runtime/log.h)
+    kernels/dtype.h kernels/plan.h kernels/program.h kernels/quantized.h kernels/range.h
+    kernels/tensor.h kernels/window.h runtime/arena.h runtime/error.h runtime/log.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${shared_headers})
 set(interface_hash "")
 foreach(header ${shared_headers})
@@ -44,10 +44,12 @@ endif()
 enable_language(CUDA)
 find_package(CUDAToolkit REQUIRED)
 
-file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS kernels/cuda/*.c kernels/cuda/*.cu)
+file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+    kernels/cuda/*.c kernels/cuda/*.cu)
+list(REMOVE_ITEM cuda_sources ${cuda_free_sources})
 # Apart from the module, so that the kernels' benchmark can link it too.
 add_library(troupe_cuda OBJECT ${cuda_sources})
-target_link_libraries(troupe_cuda PUBLIC troupe_runtime CUDA::cublasLt CUDA::cuda_driver
+target_link_libraries(troupe_cuda PUBLIC troupe_compiler CUDA::cublasLt CUDA::cuda_driver
     CUDA::cudart_static ${CMAKE_DL_LIBS})
 
 # Without contraction, one formula rounds alike in every kernel that holds it.

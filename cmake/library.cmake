@@ -14,8 +14,12 @@ endfunction()
 troupe_layer(runtime FOLDERS runtime
     USES PkgConfig::ck PkgConfig::jansson PkgConfig::libutf8proc Threads::Threads m)
 troupe_layer(memory FOLDERS memory USES troupe_runtime PkgConfig::libxxhash)
+# Programs, their compiler and a GPU's sizes. Both the library and the CUDA module link these.
+set(cuda_free_sources kernels/cuda/host/sizes.c kernels/cuda/host/staging.c)
+troupe_layer(compiler FOLDERS kernels/program USES troupe_runtime)
+target_sources(troupe_compiler PRIVATE ${cuda_free_sources})
 troupe_layer(kernels FOLDERS kernels kernels/cpu kernels/cpu/*
-    USES troupe_runtime ${CMAKE_DL_LIBS})
+    USES troupe_compiler ${CMAKE_DL_LIBS})
 troupe_layer(model FOLDERS model model/* USES troupe_kernels PkgConfig::libxxhash)
 troupe_layer(template FOLDERS text/template text/template/* USES troupe_runtime)
 troupe_layer(tokenizer FOLDERS text/tokenizer

@@ -81,7 +81,7 @@ static bool ceilings_measure(const troupe_engine *engine, troupe_ceilings *ceili
         return error_set(error, TROUPE_UNSUPPORTED,
                          "ceilings are measured only for a lone rank in this process");
     struct device_ceilings measured;
-    if (!rank->device->ops->ceilings_measure(&rank->config, &measured, error))
+    if (!rank->device->ops->ceilings_measure(&rank->device_config, &measured, error))
         return error_wrap(error, "measuring the ceilings of %s", engine->info.device);
     bool multiplies_in_fp8 = model_packing(engine->model) == PACKING_FP8 &&
                              !model_config(engine->model)->quantization.keeps_inputs;

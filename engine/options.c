@@ -180,13 +180,11 @@ uint64_t options_silence_ns(const troupe_options *options)
 struct resume_costs options_resume_costs(const troupe_options *options, const struct model *model,
                                          const struct device_info *device)
 {
-    const struct device_shape *shape = &model_config(model)->shape;
     double parameters = (double)model_size(model, device).step_parameters;
-    double attention_width = (double)shape->layers * shape->heads * shape->head_size;
     struct resume_costs costs = {
         .swap_per_token = 2 * (double)device->kv_token_bytes / device->swap_bytes_per_s,
         .recompute_per_token = 2 * parameters / device->flops_per_s,
-        .recompute_per_token_pair = 2 * attention_width / device->flops_per_s,
+        .recompute_per_token_pair = (double)model_flops(model).attention / 2 / device->flops_per_s,
     };
     if (!option_is_auto(options->preempt))
         costs.swap_per_token = option_is(options->preempt, "swap") ? 0 : INFINITY;

@@ -34,15 +34,15 @@ static const struct rank_report *single_rank_startup(troupe_engine *engine,
                                                      const char *device, struct error *error)
 {
     struct rank *rank = &engine->rank;
-    *rank = (struct rank){
-        .rank_config = rank_config_of(engine, options),
-        .device_name = device,
-        .model = engine->model,
-        .allocator = &engine->allocator,
-        .log = engine->config.log,
-        .progress = {options->progress, options->callback_context},
-        .doorbell = &wiring_thread(&engine->wiring, ROLE_EXECUTOR)->doorbell,
-    };
+    *rank = (struct rank){.setup = {
+                              .config = rank_config_of(engine, options),
+                              .device_name = device,
+                              .model = engine->model,
+                              .allocator = &engine->allocator,
+                              .log = engine->config.log,
+                              .progress = {options->progress, options->callback_context},
+                              .doorbell = &wiring_thread(&engine->wiring, ROLE_EXECUTOR)->doorbell,
+                          }};
     for (enum phase phase = 0; phase < PHASES; phase++) {
         if (!rank_prepare(rank, phase, rank->report.pool, error) ||
             (phase == PHASE_LOAD &&
@@ -227,7 +227,7 @@ static const struct rank_report *group_startup(troupe_engine *engine, const trou
     if (!placement_check_shared_memory(placement, &(uint64_t){0}, &shortage))
         log_write(&engine->config.log, TROUPE_LOG_WARNING, "%s", shortage.message);
     uint64_t digests[GROUP_MAX_RANKS] = {0};
-    if (!shard_check(&model_config(engine->model)->shape, placement->ranks, error) ||
+    if (!shard_check(model_program(engine->model), placement->ranks, error) ||
         !placement_check_host_memory(placement, options, engine->model, error) ||
         !rank_proxy_start(engine, options, placement, error) ||
         !worker_shards_digest(engine, options, placement, digests, error))

@@ -5,12 +5,26 @@
 
 #include <troupe.h>
 
+#include "kernels/window.h"
+
 enum {
     PLAN_TOKEN_FROM_SLOT = -1,  /* in `tokens`: whatever this span's slot sampled last */
     PLAN_TOKEN_DRAWN = -1,      /* in `given_token`: none is given, so draw one */
     PLAN_TOKEN_NOT_FINITE = -2, /* in a result: the row's logits held NaN or infinity */
     PLAN_TOKEN_REJECTED = -3,   /* in a result: the row follows a wrong draft, and has no other */
     PLAN_MAX_DRAFTS = 16,       /* in one span */
+};
+
+/* Bounds on every plan, from which a device sizes its workspace. */
+struct device_limits {
+    uint32_t block_size; /* a power of two from 4 to 256 */
+    uint32_t max_context;
+    uint32_t max_batch;
+    uint32_t step_tokens;
+    uint32_t max_samples;
+    uint32_t max_biases;
+    uint32_t mask_words; /* of one mask: enough for the vocabulary */
+    struct cache_set caches;
 };
 
 /* Consecutive tokens of one sequence: one and any drafts when it decodes, a chunk when it prefills.
@@ -98,6 +112,12 @@ struct plan {
     uint32_t mask_word_count;
     uint32_t history_count;
 };
+
+static inline const uint32_t *plan_table(const struct plan *plan, const struct plan_span *span,
+                                         uint32_t cache)
+{
+    return plan->blocks + (size_t)cache * plan->block_count + span->first_block;
+}
 
 /* What one plan_sample gave. */
 struct plan_result {

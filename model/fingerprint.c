@@ -1,10 +1,10 @@
-/* Tells models apart without reading them: by their shape, and a few bytes of every tensor. */
-#include "model/fingerprint.h"
+/* Tells models apart without reading them: by their program, and a few bytes of every tensor. */
+#include "model/model.h"
 
 #include <stdio.h>
 #include <xxhash.h>
 
-#include "model/weights.h"
+#include "model/checkpoint/checkpoint.h"
 #include "runtime/integer.h"
 
 enum {
@@ -40,28 +40,33 @@ static bool tensor_hash(const struct tensor *tensor, uint64_t *hash, struct erro
            samples_hash(q->scales, hash, error) && samples_hash(q->zeros, hash, error);
 }
 
-bool fingerprint_take(struct fingerprint *print, const struct model_config *config,
-                      const struct weight_source *sources, struct error *error)
+static uint64_t program_hash(const struct program *program)
 {
-    const struct device_shape *shape = &config->shape;
-    *print = (struct fingerprint){0};
+    uint64_t hash = XXH64(program->ops, program->op_count * sizeof *program->ops, 0);
+    hash = XXH64(program->values, program->value_count * sizeof *program->values, hash);
+    hash = XXH64(program->kv_layers, program->kv_layer_count * sizeof *program->kv_layers, hash);
+    return XXH64(program->frequencies, program->frequency_count * sizeof(float), hash);
+}
+
+bool model_fingerprint(const struct model *model, struct fingerprint *print, struct error *error)
+{
+    const struct model_config *config = model_config(model);
+    const struct model_shape *shape = &config->shape;
+    const struct program *program = model_program(model);
+    *print = (struct fingerprint){
+        .settings = program_hash(program) + config->quantization.keeps_inputs,
+        /* Random weights in FP8 show nowhere else, as rounds_to_fp8 may come from --quantize. */
+        .weights = config->quantization.packing,
+    };
     snprintf(print->shape, sizeof print->shape,
              "%s (%u layers of %u, %u and %u heads of %u, MLP %u, %u tokens)", config->architecture,
              shape->layers, shape->hidden, shape->heads, shape->kv_heads, shape->head_size,
              shape->mlp, shape->vocabulary);
-    const float numbers[] = {shape->norm_epsilon, shape->score_gain};
-    print->settings = XXH64(numbers, sizeof numbers, 0);
-    print->settings =
-        XXH64(shape->rope_frequencies, shape->head_size / 2 * sizeof(float), print->settings);
-    print->settings = XXH64(config->windows, shape->layers * sizeof(uint32_t), print->settings);
-    print->settings += config->quantization.keeps_inputs;
-    /* Random weights in FP8 show nowhere else: rounds_to_fp8 may be the leader's doing. */
-    print->weights = config->quantization.packing;
-    for (size_t i = 0; i < weights_of_layer(shape->layers); i++) {
-        for (uint32_t part = 0; part < sources[i].part_count; part++) {
-            if (!tensor_hash(&sources[i].parts[part], &print->weights, error) ||
-                (sources[i].has_bias &&
-                 !tensor_hash(&sources[i].biases[part], &print->weights, error)))
+    for (weight_id i = 0; i < program->weight_count; i++) {
+        const struct weight_source *source = program_source(program, i);
+        for (uint32_t part = 0; part < source->part_count; part++) {
+            if (!tensor_hash(&source->parts[part], &print->weights, error) ||
+                (source->has_bias && !tensor_hash(&source->biases[part], &print->weights, error)))
                 return false;
         }
     }

@@ -2,45 +2,7 @@
 #pragma once
 
 #include "kernels/device.h"
-
-enum {
-    MODEL_MAX_END_TOKENS = 16,
-    MODEL_MAX_CONTEXT = 1 << 24, /* beyond this a float32 cannot tell positions apart */
-};
-
-/* What a checkpoint's settings say of its quantized matrices. Its tensors say which those are. */
-struct quantization {
-    enum packing packing;
-    uint32_t group_rows; /* that share a scale, like the next; 0 for all */
-    uint32_t group_columns;
-    uint32_t zero_offset;
-    bool is_reordered; /* GPTQ's activation order, so g_idx cannot be left out */
-    bool keeps_inputs; /* FP8 in the weights alone */
-};
-
-/* config.json and generation_config.json. */
-struct model_config {
-    const char *architecture;
-    struct device_shape shape;
-    uint32_t max_context;
-    enum dtype dtype; /* of what is not quantized; for random weights, as config.json names it */
-    struct quantization quantization;
-    bool tied_head;
-    bool qkv_bias;
-    bool output_bias;
-    bool mlp_bias;
-    bool head_norms;                          /* on queries and keys */
-    const uint32_t *windows;                  /* of each layer */
-    bool has_dynamic_rope;                    /* which would have let the context grow */
-    int32_t end_tokens[MODEL_MAX_END_TOKENS]; /* from both files, distinct, all in the vocabulary */
-    uint32_t end_token_count;
-    /* Suggested sampling, in troupe_request's terms. */
-    float temperature;
-    uint32_t top_k;
-    float top_p;
-    float min_p;
-    float repetition_penalty;
-};
+#include "model/config/model_config.h"
 
 struct model_size {
     uint64_t parameters;
@@ -61,7 +23,7 @@ struct model_flops {
 /* Plain data, since it may cross a link. */
 struct fingerprint {
     char shape[128];   /* in words */
-    uint64_t settings; /* a hash of the rest of the mathematics */
+    uint64_t settings; /* a hash of the program */
     uint64_t weights;  /* a hash of samples from every tensor */
 };
 
@@ -92,6 +54,8 @@ bool model_export(struct model *model, struct snapshot_export *exported, struct 
 void model_close_files(struct model *model);
 
 const struct model_config *model_config(const struct model *model);
+/* It lives as long as the model, and only model_shard and model_round_to_fp8 change it. */
+const struct program *model_program(const struct model *model);
 /* What the weights will take on this device. */
 struct model_size model_size(const struct model *model, const struct device_info *device);
 struct model_flops model_flops(const struct model *model);
@@ -102,7 +66,7 @@ enum packing model_packing(const struct model *model);
 /* Has the layers' matrices rounded to FP8 as they load. A model that is in FP8 already stays as it
  * is, with whatever its publisher left wider, and one in 4 bits is refused. */
 bool model_round_to_fp8(struct model *model, struct error *error);
-/* Makes the model one rank's shard of itself: its shape, size and weights are then the shard's. */
+/* Makes the model one rank's shard of itself: its program and size are then the shard's. */
 bool model_shard(struct model *model, uint32_t rank, uint32_t ranks, struct error *error);
 
 /* A digest is a hash of every stored byte that a load reads, and is never 0. A load fails if a file
@@ -114,7 +78,7 @@ uint64_t model_digest(const struct model *model);
 /* Of a load of one rank's shard of a whole model. It reads that shard, and keeps nothing. */
 bool model_digest_shard(const struct model *model, uint32_t rank, uint32_t ranks,
                         struct progress progress, uint64_t *digest, struct error *error);
-/* Loads every weight, and gives the forward pass over them, which lives as long as the model.
- * Each device needs its own call, and calls on one model must not overlap. */
+/* Loads every weight onto a device that was opened with the model's program. Calls on one model
+ * must not overlap. */
 bool model_load(struct model *model, struct device *device, struct progress progress,
-                struct forward *forward, struct error *error);
+                struct error *error);

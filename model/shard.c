@@ -1,18 +1,33 @@
-/* A projection out of the residual stream is cut by its outputs, and one back into it by its
- * inputs, so that a layer needs two sums over the ranks and nothing else. */
+/* Each matrix is cut according to its place in the program:
+ * - If its input is whole, it is cut by outputs: by heads before attention, and otherwise evenly.
+ * - If its input is a shard, it is cut by the same inputs, and an all-reduce follows.
+ * - The embedding is cut by tokens, and an all-reduce follows.
+ * So a layer needs two all-reduces, and the logits one all-gather. */
 #include "model/shard.h"
 
-#include "model/weights.h"
 #include "runtime/integer.h"
 
-bool shard_check(const struct device_shape *shape, uint32_t ranks, struct error *error)
+struct sharding {
+    struct rewrite rewrite;
+    uint32_t rank;
+    uint32_t ranks;
+    /* For each value of the whole program, the columns that this rank has; none if it has all. */
+    struct range *columns;
+};
+
+bool shard_check(const struct program *whole, uint32_t ranks, struct error *error)
 {
-    uint32_t most = MIN(shape->heads, MIN(shape->mlp, shape->vocabulary));
+    uint32_t heads = program_heads(whole).query;
+    uint32_t most = MIN(heads, program_vocabulary(whole));
+    for (const struct op *op = whole->ops; op < whole->ops + whole->op_count; op++) {
+        if (op->kind == OP_GATE)
+            most = MIN(most, whole->values[op->out].width);
+    }
     return ranks <= most ||
            error_invalid(error, "tensor_parallel",
                          "this model has %u attention heads, so it can be spread over %u ranks at "
                          "most, and not %u. Use fewer",
-                         shape->heads, most, ranks);
+                         heads, most, ranks);
 }
 
 static struct range range_scale(struct range range, uint32_t factor)
@@ -20,28 +35,22 @@ static struct range range_scale(struct range range, uint32_t factor)
     return (struct range){range.first * factor, range.count * factor};
 }
 
-struct shard shard_of(const struct device_shape *shape, uint32_t rank, uint32_t ranks)
+struct head_shard shard_heads(struct heads heads, uint32_t rank, uint32_t ranks)
 {
-    uint32_t group = shape->heads / shape->kv_heads;
-    struct shard shard = {
-        .mlp = range_part(shape->mlp, rank, ranks),
-        .tokens = range_part(shape->vocabulary, rank, ranks),
-    };
-    if (ranks <= shape->kv_heads) {
-        shard.kv_heads = range_part(shape->kv_heads, rank, ranks);
-        shard.heads = range_scale(shard.kv_heads, group);
-        return shard;
+    uint32_t group = heads.query / heads.kv;
+    if (ranks <= heads.kv) {
+        struct range kv = range_part(heads.kv, rank, ranks);
+        return (struct head_shard){range_scale(kv, group), kv};
     }
-    struct range holders;
-    for (shard.kv_heads.count = 1;; shard.kv_heads.first++) {
-        holders = range_part(ranks, shard.kv_heads.first, shape->kv_heads);
-        if (rank < holders.first + holders.count)
-            break;
-    }
-    shard.heads = range_part(group, rank - holders.first, holders.count);
-    shard.heads.first += shard.kv_heads.first * group;
-    return shard;
+    uint32_t kv_head = 0;
+    struct range holders = range_part(ranks, kv_head, heads.kv);
+    while (rank >= holders.first + holders.count)
+        holders = range_part(ranks, ++kv_head, heads.kv);
+    struct range query = range_part(group, rank - holders.first, holders.count);
+    return (struct head_shard){{kv_head * group + query.first, query.count}, {kv_head, 1}};
 }
+
+/* ---- Weights ---- */
 
 static void columns_keep(struct tensor *tensor, struct range range)
 {
@@ -52,8 +61,6 @@ static void columns_keep(struct tensor *tensor, struct range range)
 
 static void outputs_keep(struct weight_source *source, uint32_t part, struct range range)
 {
-    if (part >= source->part_count)
-        return;
     struct tensor *matrix = &source->parts[part];
     matrix->rows = range.count;
     matrix->first += (uint64_t)range.first * matrix->columns;
@@ -68,24 +75,88 @@ static void inputs_keep(struct weight_source *source, struct range range)
     source->has_bias &= range.first == 0;
 }
 
-void shard_apply(struct shard shard, struct weight_source *sources, struct device_shape *shape)
+/* A fresh copy of the whole weight, to be cut. A tied table is cut twice, in the same way. */
+static struct weight_source *weight_copy(const struct sharding *sharding, const struct op *op)
 {
-    struct range queries = range_scale(shard.heads, shape->head_size);
-    struct range keys = range_scale(shard.kv_heads, shape->head_size);
-    outputs_keep(&sources[MODEL_EMBEDDING], 0, shard.tokens);
-    outputs_keep(&sources[MODEL_HEAD], 0, shard.tokens);
-    for (uint32_t i = 0; i < shape->layers; i++) {
-        struct weight_source *layer = &sources[weights_of_layer(i)];
-        outputs_keep(&layer[LAYER_QKV], 0, queries);
-        outputs_keep(&layer[LAYER_QKV], 1, keys);
-        outputs_keep(&layer[LAYER_QKV], 2, keys);
-        inputs_keep(&layer[LAYER_OUTPUT], queries);
-        outputs_keep(&layer[LAYER_GATE_UP], 0, shard.mlp);
-        outputs_keep(&layer[LAYER_GATE_UP], 1, shard.mlp);
-        inputs_keep(&layer[LAYER_DOWN], shard.mlp);
+    struct weight_source *source = &sharding->rewrite.to->weights[op->weights[0]].source;
+    *source = *program_source(sharding->rewrite.from, op->weights[0]);
+    return source;
+}
+
+/* These two return the outputs of the first part that the rank keeps. */
+static struct range cut_evenly(const struct sharding *sharding, const struct op *op)
+{
+    struct weight_source *source = weight_copy(sharding, op);
+    struct range outputs = range_part(source->parts[0].rows, sharding->rank, sharding->ranks);
+    for (uint32_t part = 0; part < source->part_count; part++)
+        outputs_keep(source, part, outputs);
+    return outputs;
+}
+
+static struct range cut_by_heads(const struct sharding *sharding, const struct op *op,
+                                 uint32_t kv_layer)
+{
+    struct heads heads = sharding->rewrite.from->kv_layers[kv_layer].heads;
+    struct head_shard own = shard_heads(heads, sharding->rank, sharding->ranks);
+    sharding->rewrite.to->kv_layers[kv_layer].heads =
+        (struct heads){own.query.count, own.kv.count, heads.size};
+    struct weight_source *qkv = weight_copy(sharding, op);
+    for (uint32_t part = 0; part < qkv->part_count; part++)
+        outputs_keep(qkv, part, range_scale(part == 0 ? own.query : own.kv, heads.size));
+    return range_scale(own.query, heads.size);
+}
+
+/* ---- Operations ---- */
+
+/* Returns whether the result is then a partial sum. */
+static bool linear_cut(const struct sharding *sharding, const struct op *op)
+{
+    struct range inputs = sharding->columns[op->in[0]];
+    if (inputs.count) {
+        inputs_keep(weight_copy(sharding, op), inputs);
+        return true;
     }
-    shape->heads = shard.heads.count;
-    shape->kv_heads = shard.kv_heads.count;
-    shape->mlp = shard.mlp.count;
-    shape->first_token = shard.tokens.first;
+    const struct op *reader = program_reader(sharding->rewrite.from, op);
+    sharding->columns[op->out] = reader->kind == OP_ROPE_STORE
+                                     ? cut_by_heads(sharding, op, reader->kv_layer)
+                                     : cut_evenly(sharding, op);
+    return false;
+}
+
+static void op_shard(struct sharding *sharding, const struct op *op)
+{
+    struct rewrite *rewrite = &sharding->rewrite;
+    bool is_partial_sum = op->kind == OP_EMBED;
+    if (op->kind == OP_EMBED)
+        cut_evenly(sharding, op);
+    else if (op->kind == OP_LINEAR)
+        is_partial_sum = linear_cut(sharding, op);
+    else if (op->kind == OP_GATE || op->kind == OP_ROPE_STORE || op->kind == OP_ATTEND)
+        sharding->columns[op->out] = sharding->columns[op->in[0]];
+    else if (op->kind == OP_SAMPLE)
+        rewrite->values[op->in[0]] = program_all_gather(rewrite->to, rewrite->values[op->in[0]],
+                                                        program_vocabulary(rewrite->from));
+    rewrite_op(rewrite, op);
+    if (is_partial_sum)
+        program_all_reduce(rewrite->to, rewrite->values[op->out]);
+}
+
+bool shard_make(struct program *shard, const struct program *whole, uint32_t rank, uint32_t ranks,
+                struct arena *arena, struct error *error)
+{
+    *shard = *whole;
+    if (ranks == 1)
+        return true;
+    if (!shard_check(whole, ranks, error))
+        return false;
+    struct sharding sharding = {.rank = rank, .ranks = ranks};
+    rewrite_begin(&sharding.rewrite, shard, whole, arena);
+    sharding.columns = arena_new(arena, whole->value_count, sizeof *sharding.columns);
+    shard->weights =
+        arena_copy(arena, whole->weights, whole->weight_count * sizeof *whole->weights);
+    shard->kv_layers =
+        arena_copy(arena, whole->kv_layers, whole->kv_layer_count * sizeof *whole->kv_layers);
+    for (uint32_t i = 0; i < whole->op_count && !arena->failed; i++)
+        op_shard(&sharding, &whole->ops[i]);
+    return !arena->failed || error_no_memory(error);
 }

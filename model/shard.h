@@ -1,19 +1,20 @@
-/* Tensor parallelism: which part of each weight a rank holds. */
+/* Tensor parallelism: rewrites a program as one rank's shard of it. */
 #pragma once
 
+#include "kernels/program.h"
 #include "kernels/range.h"
-#include "model/model.h"
 
-struct shard {
-    struct range heads;
-    struct range kv_heads;
-    struct range mlp;
-    struct range tokens;
+struct head_shard {
+    struct range query;
+    struct range kv;
 };
 
-bool shard_check(const struct device_shape *shape, uint32_t ranks, struct error *error);
-/* Each rank's query heads fall evenly on its KV heads, as devices require. So with few ranks each
- * takes whole KV heads, and with many, several hold the same one and share out its query heads. */
-struct shard shard_of(const struct device_shape *shape, uint32_t rank, uint32_t ranks);
-/* Narrows a list of weights, and their shape, to a shard. */
-void shard_apply(struct shard shard, struct weight_source *sources, struct device_shape *shape);
+/* A rank's query heads fall evenly on its KV heads, as devices require. So with few ranks, each
+ * takes whole KV heads. With many, several hold the same KV head and divide its query heads. */
+struct head_shard shard_heads(struct heads heads, uint32_t rank, uint32_t ranks);
+
+/* Fails if some rank would get nothing. */
+bool shard_check(const struct program *whole, uint32_t ranks, struct error *error);
+/* `shard` lives in the arena, and refers to `whole`. A lone rank's has no collectives. */
+bool shard_make(struct program *shard, const struct program *whole, uint32_t rank, uint32_t ranks,
+                struct arena *arena, struct error *error);

@@ -1,8 +1,11 @@
-/* A device that maps weights reads them as they are stored. Any other has its own copy, in which a
+/* Counts a program's bytes and flops.
+ *
+ * A device that maps weights reads them as they are stored. Any other has its own copy, in which a
  * quantized row has 4 bytes for each of its groups: a scale in FP8, a scale and a zero in 4 bits.
  */
 #include "model/size.h"
 
+#include "model/weights.h"
 #include "runtime/integer.h"
 
 enum {
@@ -48,17 +51,60 @@ static uint64_t scratch_bytes(const struct weight_source *source, const struct d
     return is_unpacked && !device->maps_weights ? elements * dtype_bytes(DTYPE_FLOAT16) : 0;
 }
 
-void source_size_add(struct model_size *size, const struct weight_source *source,
-                     const struct device_info *device)
+struct model_size weight_size(const struct weight_source *source, const struct device_info *device)
 {
-    size->scratch_bytes = MAX(size->scratch_bytes, scratch_bytes(source, device));
+    struct model_size size = {.scratch_bytes = scratch_bytes(source, device)};
     for (uint32_t i = 0; i < source->part_count; i++) {
         const struct tensor *part = &source->parts[i];
-        size->parameters += (uint64_t)part->rows * part->columns;
-        size->bytes += tensor_bytes(part, source->rounds_to_fp8, device);
+        size.parameters += (uint64_t)part->rows * part->columns;
+        size.bytes += tensor_bytes(part, source->rounds_to_fp8, device);
         if (!source->has_bias)
             continue;
-        size->parameters += source->biases[i].columns;
-        size->bytes += tensor_bytes(&source->biases[i], false, device);
+        size.parameters += source->biases[i].columns;
+        size.bytes += tensor_bytes(&source->biases[i], false, device);
     }
+    return size;
+}
+
+struct model_size model_size(const struct model *model, const struct device_info *device)
+{
+    const struct program *program = model_program(model);
+    bool can_round = model_packing(model) == PACKING_NONE;
+    struct model_size total = {0};
+    for (weight_id i = 0; i < program->weight_count; i++) {
+        struct weight_source source = *program_source(program, i);
+        struct model_size size = weight_size(&source, device);
+        total.parameters += size.parameters;
+        total.bytes += size.bytes;
+        total.scratch_bytes = MAX(total.scratch_bytes, size.scratch_bytes);
+        source.rounds_to_fp8 |= can_round && weight_is_layer_matrix(&program->weights[i]);
+        total.rounded_bytes += weight_size(&source, device).bytes;
+    }
+    for (const struct op *op = program->ops; op < program->ops + program->op_count; op++) {
+        for (int i = 0; op->kind != OP_EMBED && i < 2 && op->weights[i] != NO_WEIGHT; i++) {
+            struct model_size size = weight_size(program_source(program, op->weights[i]), device);
+            total.step_parameters += size.parameters;
+            total.step_bytes += size.bytes;
+        }
+    }
+    return total;
+}
+
+struct model_flops model_flops(const struct model *model)
+{
+    const struct program *program = model_program(model);
+    struct model_flops flops = {0};
+    for (const struct op *op = program->ops; op < program->ops + program->op_count; op++) {
+        if (op->kind != OP_LINEAR && op->kind != OP_ATTEND)
+            continue;
+        uint64_t inputs = program->values[op->in[0]].width;
+        uint64_t outputs = program->values[op->out].width;
+        if (op->kind == OP_ATTEND)
+            flops.attention += 2 * (inputs + outputs); /* with a key, and with its value */
+        else if (program->weights[op->weights[0]].layer == NO_LAYER)
+            flops.logits += 2 * inputs * outputs;
+        else
+            flops.token += 2 * inputs * outputs;
+    }
+    return flops;
 }

@@ -1,8 +1,7 @@
-/* What weights take on a device. */
+/* What one weight takes on a device. */
 #pragma once
 
 #include "model/model.h"
 
-/* Adds to the parameters and bytes, and makes the scratch enough for this source too. */
-void source_size_add(struct model_size *size, const struct weight_source *source,
-                     const struct device_info *device);
+/* Sets the parameters, the bytes and the scratch. */
+struct model_size weight_size(const struct weight_source *source, const struct device_info *device);

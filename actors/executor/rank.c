@@ -1,5 +1,7 @@
-/* The work of each phase. */
+/* Does the work of each phase in which a group forms. */
 #include "actors/executor/rank.h"
+
+#include <string.h>
 
 #include "kernels/backend.h"
 #include "memory/budget.h"
@@ -19,40 +21,46 @@ static void doorbell_wake(void *doorbell)
     doorbell_ring(doorbell);
 }
 
-bool rank_model_fit(struct rank *rank, struct error *error)
+bool rank_configure(struct rank *rank, struct error *error)
 {
-    return model_shard(rank->model, rank->number, rank->rank_config.ranks, error) &&
-           (!rank->rank_config.rounds_to_fp8 || model_round_to_fp8(rank->model, error));
+    const struct rank_config *config = &rank->setup.config;
+    if (!model_shard(rank->setup.model, rank->setup.number, config->ranks, error) ||
+        (config->rounds_to_fp8 && !model_round_to_fp8(rank->setup.model, error)))
+        return false;
+    struct collective collective = rank->setup.collective;
+    collective.rank = rank->setup.number;
+    collective.ranks = config->ranks;
+    collective.transport = rank->report.transport = config->transport;
+    rank->device_config = (struct device_config){
+        .program = model_program(rank->setup.model),
+        .limits = config->limits,
+        .drawable_tokens = config->drawable_tokens,
+        .dtype = config->dtype,
+        .dtype_is_auto = config->dtype_is_auto,
+        .kv_is_fp8 = config->kv_is_fp8,
+        .kernels = config->kernels,
+        .threads = config->threads,
+        .allocator = rank->setup.allocator,
+        .log = rank->setup.log,
+        .wake = doorbell_wake,
+        .wake_context = rank->setup.doorbell,
+        .collective = config->ranks > 1 ? collective : (struct collective){0},
+    };
+    /* Plans are checked against the limits, and the device indexes them by the program. */
+    return memcmp(&config->limits.caches, &model_program(rank->setup.model)->caches,
+                  sizeof config->limits.caches) == 0 ||
+           error_set(error, TROUPE_CORRUPT, "the leader's model has other KV caches");
 }
 
 static bool device_open(struct rank *rank, struct error *error)
 {
-    const struct rank_config *rank_config = &rank->rank_config;
     struct backend backend;
-    if (!backend_find(&backend, rank->device_name, error) || !rank_model_fit(rank, error))
+    if (!backend_find(&backend, rank->setup.device_name, error) || !rank_configure(rank, error))
         return false;
-    if (rank->has_own_process)
-        backend_move_near(&backend, &rank->log);
-    rank->collective.rank = rank->number;
-    rank->collective.ranks = rank_config->ranks;
-    rank->collective.transport = rank->report.transport = rank_config->transport;
-    rank->config = (struct device_config){
-        .ordinal = backend.ordinal,
-        .shape = model_config(rank->model)->shape,
-        .limits = rank_config->limits,
-        .drawable_tokens = rank_config->drawable_tokens,
-        .dtype = rank_config->dtype,
-        .dtype_is_auto = rank_config->dtype_is_auto,
-        .kv_is_fp8 = rank_config->kv_is_fp8,
-        .kernels = rank_config->kernels,
-        .threads = rank_config->threads,
-        .allocator = rank->allocator,
-        .log = rank->log,
-        .wake = doorbell_wake,
-        .wake_context = rank->doorbell,
-        .collective = rank_config->ranks > 1 ? rank->collective : (struct collective){0},
-    };
-    rank->device = backend.ops->open(&rank->config, error);
+    if (rank->setup.has_own_process)
+        backend_move_near(&backend, &rank->setup.log);
+    rank->device_config.ordinal = backend.ordinal;
+    rank->device = backend.ops->open(&rank->device_config, error);
     if (rank->device)
         rank->report.device = rank->device->info;
     return rank->device;
@@ -60,16 +68,17 @@ static bool device_open(struct rank *rank, struct error *error)
 
 static bool is_in_group(const struct rank *rank)
 {
-    return rank->rank_config.ranks > 1;
+    return rank->setup.config.ranks > 1;
 }
 
-/* Each rank gives its own multiple of each place, so a sum shows whose part went where. One that is
- * cut short is ignored, and so is the complaint about it. */
-static bool sum_test(const struct rank *rank, float *values, size_t count, struct error *error)
+/* Each rank gives a different multiple of each index, so the sum shows whose part went where. If
+ * the group is lost meanwhile, the leader ignores the failure that this reports. */
+static bool all_reduce_test(const struct rank *rank, float *values, size_t count,
+                            struct error *error)
 {
-    uint32_t ranks = rank->rank_config.ranks;
+    uint32_t ranks = rank->setup.config.ranks;
     for (size_t i = 0; i < count; i++)
-        values[i] = (float)((i % PROBE_PERIOD + 1) * (rank->number + 1));
+        values[i] = (float)((i % PROBE_PERIOD + 1) * (rank->setup.number + 1));
     if (!rank->device->ops->all_reduce(rank->device, values, count, error))
         return false;
     for (size_t i = 0; i < count; i++) {
@@ -79,7 +88,7 @@ static bool sum_test(const struct rank *rank, float *values, size_t count, struc
                 error, TROUPE_DEVICE, NULL,
                 "a test sum gave %g in place of %u. Something between the ranks damages data",
                 values[i], expected);
-            rank->collective.fail(rank->collective.context, error);
+            rank->setup.collective.fail(rank->setup.collective.context, error);
             break;
         }
     }
@@ -89,21 +98,22 @@ static bool sum_test(const struct rank *rank, float *values, size_t count, struc
 /* NCCL takes other paths for a large sum than for a small one, and other memory. */
 static bool collective_test(const struct rank *rank, struct error *error)
 {
-    size_t most = (size_t)rank->rank_config.limits.step_tokens * rank->config.shape.hidden;
+    size_t most = (size_t)rank->setup.config.limits.step_tokens *
+                  program_all_reduce_width(rank->device_config.program);
     size_t small = MIN(most, PROBE_PERIOD);
     size_t large =
-        rank->rank_config.transport == TRANSPORT_HOST ? small : MIN(most, PROBE_MOST_VALUES);
-    float *values = allocator_new(rank->allocator, large, sizeof *values);
+        rank->setup.config.transport == TRANSPORT_HOST ? small : MIN(most, PROBE_MOST_VALUES);
+    float *values = allocator_new(rank->setup.allocator, large, sizeof *values);
     if (!values)
         return error_no_memory(error);
     uint64_t start_ns = clock_now_ns();
     rank->device->ops->connect(rank->device);
-    bool is_valid = sum_test(rank, values, small, error) &&
-                    (large == small || sum_test(rank, values, large, error));
-    allocator_free(rank->allocator, values);
-    if (is_valid && !rank->collective.is_lost(rank->collective.context, 0))
-        log_write(&rank->log, TROUPE_LOG_DEBUG, "connecting and testing sums %s took %.3f s",
-                  transport_name(rank->rank_config.transport),
+    bool is_valid = all_reduce_test(rank, values, small, error) &&
+                    (large == small || all_reduce_test(rank, values, large, error));
+    allocator_free(rank->setup.allocator, values);
+    if (is_valid && !rank->setup.collective.is_lost(rank->setup.collective.context, 0))
+        log_write(&rank->setup.log, TROUPE_LOG_DEBUG, "connecting and testing sums %s took %.3f s",
+                  transport_name(rank->setup.config.transport),
                   (double)(clock_now_ns() - start_ns) / NS_PER_S);
     return is_valid;
 }
@@ -111,12 +121,12 @@ static bool collective_test(const struct rank *rank, struct error *error)
 static struct budget budget_now(const struct rank *rank)
 {
     struct device_memory memory = rank->device->ops->memory(rank->device);
-    bool is_host = rank->config.ordinal == DEVICE_CPU;
-    uint32_t shares = is_host ? 1 : rank->rank_config.sharers;
+    bool is_host = rank->device_config.ordinal == DEVICE_CPU;
+    uint32_t shares = is_host ? 1 : rank->setup.config.sharers;
     return (struct budget){
         .device = rank->device->info.name,
         .is_host = is_host,
-        .fraction = rank->rank_config.memory_fraction,
+        .fraction = rank->setup.config.memory_fraction,
         .total_bytes = memory.total_bytes / shares,
         .free_bytes = memory.free_bytes / shares,
         .used_bytes = memory.used_bytes,
@@ -126,14 +136,14 @@ static struct budget budget_now(const struct rank *rank)
 static bool weights_load(struct rank *rank, struct error *error)
 {
     struct budget budget = budget_now(rank);
-    struct model_size size = model_size(rank->model, &rank->device->info);
-    model_expect_digest(rank->model, rank->rank_config.weights_digest);
+    struct model_size size = model_size(rank->setup.model, &rank->device->info);
+    model_expect_digest(rank->setup.model, rank->setup.config.weights_digest);
     if (!budget_check_weights(&budget, size.bytes + size.scratch_bytes,
                               size.rounded_bytes + size.scratch_bytes, error) ||
-        !model_load(rank->model, rank->device, rank->progress, &rank->forward, error))
+        !model_load(rank->setup.model, rank->device, rank->setup.progress, error))
         return false;
-    rank->report.weights_digest = model_digest(rank->model);
-    model_close_files(rank->model);
+    rank->report.weights_digest = model_digest(rank->setup.model);
+    model_close_files(rank->setup.model);
     return true;
 }
 
@@ -148,24 +158,23 @@ static bool blocks_in(uint64_t bytes, uint64_t block_bytes, const char *field, c
 
 static bool pool_propose(struct rank *rank, struct error *error)
 {
-    const struct rank_config *rank_config = &rank->rank_config;
+    const struct rank_config *config = &rank->setup.config;
     struct budget budget = budget_now(rank);
     struct pool_wish wish = {
-        .block_bytes = rank->device->info.kv_token_bytes * rank_config->limits.block_size,
-        .context_blocks =
-            divide_up(rank_config->limits.max_context, rank_config->limits.block_size),
-        .max_batch = rank_config->limits.max_batch,
+        .block_bytes = rank->device->info.kv_token_bytes * config->limits.block_size,
+        .context_blocks = divide_up(config->limits.max_context, config->limits.block_size),
+        .max_batch = config->limits.max_batch,
     };
     uint64_t swap_blocks;
-    if (!blocks_in(rank_config->kv_bytes, wish.block_bytes, "kv_bytes", "--kv-memory", &wish.blocks,
+    if (!blocks_in(config->kv_bytes, wish.block_bytes, "kv_bytes", "--kv-memory", &wish.blocks,
                    error) ||
-        !blocks_in(rank_config->swap_bytes, wish.block_bytes, "swap_bytes", "--swap-memory",
+        !blocks_in(config->swap_bytes, wish.block_bytes, "swap_bytes", "--swap-memory",
                    &swap_blocks, error))
         return false;
-    wish.blocks += rank_config->kv_blocks; /* at most one of the two is set */
+    wish.blocks += config->kv_blocks; /* at most one of the two is set */
     /* A pool takes host memory only as it fills, so the other ranks' pools still look free. */
     if (budget.is_host && wish.blocks == 0)
-        budget.free_bytes /= rank_config->sharers;
+        budget.free_bytes /= config->sharers;
     rank->report.pool.swap_blocks = (uint32_t)MIN(swap_blocks, SWAP_MAX_BLOCKS);
     return budget_size_pool(&budget, &wish, &rank->report.pool.kv_blocks, error);
 }
@@ -173,25 +182,27 @@ static bool pool_propose(struct rank *rank, struct error *error)
 static bool pool_allocate(struct rank *rank, struct pool_size pool, struct error *error)
 {
     struct device *device = rank->device;
-    /* The pool may be older than this rank, and from a time when there was more room. */
+    /* A rank that replaces a lost one must match the group's pool, though it may have less room. */
     if (pool.kv_blocks > rank->report.pool.kv_blocks) {
         struct budget budget = budget_now(rank);
-        struct pool_wish wish = {device->info.kv_token_bytes * rank->rank_config.limits.block_size,
+        struct pool_wish wish = {device->info.kv_token_bytes * rank->setup.config.limits.block_size,
                                  .blocks = pool.kv_blocks};
         if (!budget_size_pool(&budget, &wish, &pool.kv_blocks, error))
             return false;
     }
     rank->report.pool = pool;
-    return device->ops->kv_allocate(device, pool.kv_blocks, pool.swap_blocks, error);
+    /* A pool's size is in blocks of all layers, and each of those is a block in every cache. */
+    uint32_t caches = rank->device_config.program->caches.count;
+    return device->ops->kv_allocate(device, pool.kv_blocks * caches, pool.swap_blocks * caches,
+                                    error);
 }
 
-/* Warming up takes sums, so in a group all do it together, in each epoch. */
+/* Warming up runs all-reduces, so the ranks of a group do it together, in every epoch. */
 static bool device_start(struct rank *rank, struct pool_size pool, struct error *error)
 {
     bool is_first = rank->next_phase == PHASE_START;
     if ((is_first && !pool_allocate(rank, pool, error)) ||
-        ((is_first || is_in_group(rank)) &&
-         !rank->device->ops->warm_up(rank->device, rank->forward, error)))
+        ((is_first || is_in_group(rank)) && !rank->device->ops->warm_up(rank->device, error)))
         return false;
     rank->report.used_bytes = budget_now(rank).used_bytes;
     return true;

@@ -1,5 +1,5 @@
-/* One rank's device, from nothing to ready for steps. troupe_open takes a lone rank through the
- * phases itself; any other is in a process of its own, where its executor does. */
+/* Takes one rank's device from nothing to ready for steps. troupe_open does that itself for a lone
+ * rank. Any other rank has a process of its own, where its executor does it. */
 #pragma once
 
 #include "actors/messages/group.h"
@@ -17,38 +17,43 @@ struct rank_config {
     uint32_t kv_is_fp8;
     char kernels[16];
     uint32_t transport;
-    uint32_t sharers; /* the ranks among which its device's memory is shared out, itself included */
+    uint32_t sharers; /* how many ranks share its device's memory, itself included */
     uint32_t threads;
-    uint32_t kv_blocks; /* as in troupe_options, like the next three */
+    uint32_t kv_blocks; /* this and the next three are as in troupe_options */
     uint64_t kv_bytes;
     uint64_t swap_bytes;
     double memory_fraction;
-    uint64_t weights_digest; /* that the rank of this number first loaded, or 0 */
+    uint64_t weights_digest; /* of the shard that this rank first loaded, or 0 */
 };
 
-/* The fields above the gap are the owner's to set first. */
-struct rank {
-    struct rank_config rank_config;
+/* Who a rank is. The process that it runs in gives this. */
+struct rank_setup {
+    struct rank_config config;
     uint32_t number;
-    const char *device_name; /* as in --devices; needed only while it opens */
-    struct model *model;     /* which becomes this rank's shard */
+    const char *device_name; /* as in --devices; needed only while the device opens */
+    struct model *model;     /* it becomes this rank's shard */
     const troupe_allocator *allocator;
     struct log log;
     struct progress progress;
-    struct collective collective; /* its functions */
-    struct doorbell *doorbell;    /* its executor's */
+    struct collective collective; /* only its functions and their context */
+    struct doorbell *doorbell;    /* of the rank's executor */
     bool has_own_process;
+};
 
+/* Zero it but for `setup`. */
+struct rank {
+    struct rank_setup setup;
     enum phase next_phase;
-    struct device_config config;
+    struct device_config device_config;
     struct device *device;
-    struct forward forward;
     struct rank_report report;
 };
 
-/* Slices and rounds the model as the terms say. PHASE_OPEN does it for a rank with a device. */
-bool rank_model_fit(struct rank *rank, struct error *error);
-/* Work that is done already is not done again. Only PHASE_START reads `pool`. NULL on failure. */
+/* Shards and quantizes the model, and fills in device_config but for its ordinal. PHASE_OPEN does
+ * this for a rank that has a device. */
+bool rank_configure(struct rank *rank, struct error *error);
+/* Does the work of a phase, unless that is done already. Only PHASE_START reads `pool`. NULL on
+ * failure. */
 const struct rank_report *rank_prepare(struct rank *rank, enum phase phase, struct pool_size pool,
                                        struct error *error);
 /* Accepts a rank in any phase. */

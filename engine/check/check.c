@@ -1,10 +1,11 @@
-/* troupe_check: asks what troupe_open asks, of the same functions, but writes each answer down and
- * goes on wherever the next question still has a meaning. */
-#include "engine/check/check.h"
-
+/* troupe_check: runs the checks of troupe_open, through the same functions. It reports each result,
+ * and goes on past a failure to any check that does not depend on it. */
 #include <unistd.h>
 
 #include "actors/remote/wire/handshake.h"
+#include "engine/check/collective.h"
+#include "engine/check/machine.h"
+#include "engine/check/memory.h"
 #include "engine/options.h"
 #include "engine/sized.h"
 #include "model/checkpoint/model_files.h"
@@ -15,16 +16,6 @@
 #include "runtime/host_buffer.h"
 #include "runtime/integer.h"
 #include "text/codec.h"
-
-bool check_progress(void *check, const char *phase, uint64_t done, uint64_t total)
-{
-    (void)phase, (void)done, (void)total;
-    struct check *own = check;
-    const troupe_options *options = own->options;
-    if (options->progress && !options->progress(options->callback_context, "checking", 0, 0))
-        own->is_cancelled = true;
-    return !own->is_cancelled;
-}
 
 static bool settings_check(struct check *check)
 {
@@ -121,7 +112,7 @@ static bool model_check(struct check *check)
     if (!check->model)
         return report_fail(check->report, "model", &error);
     const struct model_config *config = model_config(check->model);
-    const struct device_shape *shape = &config->shape;
+    const struct model_shape *shape = &config->shape;
     report_ok(check->report, "model", "%s with %u layer%s, %u head%s and %u KV head%s",
               config->architecture, shape->layers, plural(shape->layers), shape->heads,
               plural(shape->heads), shape->kv_heads, plural(shape->kv_heads));
@@ -153,15 +144,15 @@ static bool quantization_check(struct check *check)
 
 static bool shards_check(struct check *check)
 {
-    const struct device_shape *shape = &model_config(check->model)->shape;
+    const struct program *program = model_program(check->model);
     uint32_t ranks = check->placement.ranks;
     struct error error;
-    if (!shard_check(shape, ranks, &error))
+    if (!shard_check(program, ranks, &error))
         return report_fail(check->report, "slices", &error);
     uint32_t least = UINT32_MAX;
     uint32_t most = 0;
     for (uint32_t rank = 0; rank < ranks; rank++) {
-        uint32_t heads = shard_of(shape, rank, ranks).heads.count;
+        uint32_t heads = shard_heads(program_heads(program), rank, ranks).query.count;
         least = MIN(least, heads);
         most = MAX(most, heads);
     }
@@ -184,7 +175,7 @@ static void checks_run(struct check *check, bool is_plan)
         return;
     bool is_placed = is_plan ? devices_plan(check) : devices_check(check);
     if (!is_plan) {
-        check_companions(check);
+        check_installed_files(check);
         check_shared_memory(check);
     }
     if (!is_plan && is_placed && options->listen)

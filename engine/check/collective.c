@@ -1,6 +1,7 @@
-/* Tries the local ranks for real, on a random model that is as wide as the user's and otherwise
- * next to nothing. Opening it checks a sum of known values, and its steps are little but sums. */
-#include "engine/check/check.h"
+/* Starts the local ranks on a random model that is as wide as the user's and otherwise tiny.
+ * Opening it checks an all-reduce of known values, and nearly all the time of its steps is
+ * all-reduces. */
+#include "engine/check/collective.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -9,21 +10,31 @@
 #include <unistd.h>
 
 #include "actors/limits.h"
+#include "model/shard.h"
 #include "runtime/clock.h"
 #include "runtime/file.h"
 #include "runtime/integer.h"
 
 enum {
     TRIAL_LAYERS = 4,
+    TRIAL_COLLECTIVES = 2 * TRIAL_LAYERS + 2, /* in each step */
     TRIAL_STEPS = 16,
     TRIAL_DEFAULT_WIDTH = 4096,
     TRIAL_LARGE_SUM_VALUES = 1 << 20,
     TRIAL_TIMEOUT_S = 60,
 };
 
-static uint32_t sums_in_step(uint32_t layers)
+/* In one step of the user's model. 0 if there is no model, or it cannot be sharded. */
+static uint32_t collectives_count(const struct check *check)
 {
-    return 2 * layers + 2;
+    struct program shard;
+    if (!check->model || !shard_make(&shard, model_program(check->model), 0, check->placement.ranks,
+                                     &check->report->arena, &(struct error){0}))
+        return 0;
+    uint32_t count = 0;
+    for (const struct op *op = shard.ops; op < shard.ops + shard.op_count; op++)
+        count += op->kind == OP_ALL_REDUCE || op->kind == OP_ALL_GATHER;
+    return count;
 }
 
 static uint32_t trial_width(const struct check *check)
@@ -72,11 +83,11 @@ static troupe_status steps_time(troupe_engine *engine, uint64_t *duration_ns, tr
 
 static void time_report(const struct check *check, const troupe_info *info, uint64_t duration_ns)
 {
-    unsigned sum_us = duration_ns / 1000 / TRIAL_STEPS / sums_in_step(TRIAL_LAYERS);
+    unsigned sum_us = duration_ns / 1000 / TRIAL_STEPS / TRIAL_COLLECTIVES;
+    uint32_t collectives = collectives_count(check);
     char step[64] = "";
-    if (check->model)
-        snprintf(step, sizeof step, ". A step of this model has %u",
-                 sums_in_step(model_config(check->model)->shape.layers));
+    if (collectives)
+        snprintf(step, sizeof step, ". A step of this model has %u", collectives);
     report_ok(
         check->report, "collective",
         "%u child processes sum correctly through %s, in about %u microseconds for %u values%s",
@@ -129,7 +140,7 @@ static void trial_run(struct check *check, const char *folder)
 }
 
 /* Children read their model from a folder, so even this one needs a folder. */
-static bool trial_stage(struct check *check, struct error *error)
+static bool trial_run_in_folder(struct check *check, struct error *error)
 {
     const char *parent = secure_getenv("TMPDIR");
     parent = parent && *parent ? parent : "/tmp";
@@ -151,7 +162,7 @@ static bool trial_stage(struct check *check, struct error *error)
 void check_collective(struct check *check)
 {
     struct error error;
-    if (!trial_stage(check, &error))
+    if (!trial_run_in_folder(check, &error))
         report_warn(check->report, "collective", "not tried: %s. Set TMPDIR to a writable folder",
                     error.message);
 }

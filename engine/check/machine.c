@@ -1,5 +1,5 @@
-/* What this machine and this install of Troupe have, whatever the model. */
-#include "engine/check/check.h"
+/* Counts CPUs and GPUs, and looks for what Troupe loads at run time. */
+#include "engine/check/machine.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 
@@ -119,7 +119,7 @@ static bool rank_process_check(struct path *path, struct error *error)
             error_set(error, TROUPE_SYSTEM, "%s cannot be run. Make it executable", path->text));
 }
 
-void check_companions(struct check *check)
+void check_installed_files(struct check *check)
 {
     cuda_check(check->report);
     nccl_check(check);

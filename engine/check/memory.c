@@ -1,7 +1,7 @@
-/* Rehearses each rank's start: it opens the real device if there is one, loads onto a memory
- * estimate, and proposes a pool. The smallest of those decides the context, as it does in a group.
+/* Makes a dry run of each rank's start: opens the real device if there is one, loads onto a memory
+ * estimate, and proposes a KV pool. The smallest pool decides the context, as it does in a group.
  */
-#include "engine/check/check.h"
+#include "engine/check/memory.h"
 
 #include <stdio.h>
 
@@ -12,8 +12,8 @@
 #include "runtime/byte_size.h"
 #include "runtime/integer.h"
 
-struct rehearsal {
-    struct memory_estimate memory_estimate;
+struct dry_run {
+    struct memory_estimate estimate;
     troupe_share share;
     uint32_t kv_blocks; /* that it proposes; 0 if its memory is unknown or too small */
     struct error error; /* TROUPE_OK if there was none */
@@ -29,91 +29,91 @@ static struct rank_config rank_config_make(const struct check *check, const stru
     return rank_config;
 }
 
-/* Never called, but a device that has a sum to call reserves room for it. */
-static bool sum_refuse(void *context, float *values, size_t count) /* NOLINT(*-non-const-*) */
+/* Never called. A device allocates room for collectives only if it is given this function. */
+static bool all_reduce_refuse(void *context, float *values,
+                              size_t count) /* NOLINT(*-non-const-*) */
 {
     (void)context, (void)values, (void)count;
     return false;
 }
 
 /* This machine's CPU can stand in for another's, but nothing stands in for a GPU. */
-static bool memory_estimate_open(const struct check *check, uint32_t index, struct rank *rank,
-                                 struct memory_estimate *memory_estimate, struct error *error)
+static bool estimate_open(const struct check *check, uint32_t index, struct rank *rank,
+                          struct memory_estimate *estimate, struct error *error)
 {
     bool is_here = index < check->placement.device_count;
     if (is_here || check->on_cpu) {
-        rank->device_name = is_here ? check->placement.devices[index] : "cpu";
+        rank->setup.device_name = is_here ? check->placement.devices[index] : "cpu";
         if (!rank_prepare(rank, PHASE_OPEN, (struct pool_size){0}, error))
             return false;
-        *memory_estimate = memory_estimate_copy(rank->device);
-        memory_estimate->memory.free_bytes -=
-            MIN(memory_estimate->memory.free_bytes, memory_estimate_nccl_bytes(&rank->rank_config));
+        *estimate = estimate_from_device(rank->device);
+        estimate->memory.free_bytes -=
+            MIN(estimate->memory.free_bytes, estimate_nccl_bytes(&rank->setup.config));
         rank_close(rank);
     } else {
-        if (!rank_model_fit(rank, error))
+        if (!rank_configure(rank, error) ||
+            !estimate_from_program(estimate, &rank->device_config, error))
             return false;
-        *memory_estimate =
-            memory_estimate_estimate_gpu(&model_config(rank->model)->shape, &rank->rank_config);
     }
-    struct device_info *info = &memory_estimate->device.info;
+    struct device_info *info = &estimate->device.info;
     if (!is_here) {
-        memory_estimate_resize(memory_estimate, check->planned_bytes,
-                               check->on_cpu ? 0
-                                             : memory_estimate_driver_bytes(&rank->rank_config));
+        estimate_resize(estimate, check->planned_bytes,
+                        check->on_cpu ? 0 : estimate_driver_bytes(&rank->setup.config));
         snprintf(info->name, sizeof info->name, "a %s elsewhere", check->on_cpu ? "CPU" : "GPU");
     }
     if (info->maps_weights && !check->options->random_weights)
-        info->dtype = model_config(rank->model)->dtype;
+        info->dtype = model_config(rank->setup.model)->dtype;
     return true;
 }
 
-static bool rank_rehearse(const struct check *check, uint32_t index, struct rank *rank,
-                          struct rehearsal *rehearsal)
+static bool rank_dry_run(const struct check *check, uint32_t index, struct rank *rank,
+                         struct dry_run *dry_run)
 {
-    struct memory_estimate *memory_estimate = &rehearsal->memory_estimate;
-    if (!memory_estimate_open(check, index, rank, memory_estimate, &rehearsal->error))
+    struct memory_estimate *estimate = &dry_run->estimate;
+    if (!estimate_open(check, index, rank, estimate, &dry_run->error))
         return false;
-    const struct device_shape *shape = &model_config(rank->model)->shape;
-    const struct device_memory *memory = &memory_estimate->memory;
-    struct model_size size = model_size(rank->model, &memory_estimate->device.info);
-    memory_estimate->unloaded_bytes = size.bytes + size.scratch_bytes;
-    rehearsal->share = (troupe_share){
-        .device = memory_estimate->device.info.name,
-        .heads = shape->heads,
-        .kv_heads = shape->kv_heads,
+    struct heads heads = program_heads(model_program(rank->setup.model));
+    const struct device_memory *memory = &estimate->memory;
+    struct model_size size = model_size(rank->setup.model, &estimate->device.info);
+    estimate->unloaded_bytes = size.bytes + size.scratch_bytes;
+    dry_run->share = (troupe_share){
+        .device = estimate->device.info.name,
+        .heads = heads.query,
+        .kv_heads = heads.kv,
         .weight_bytes = size.bytes,
         .workspace_bytes = memory->used_bytes + size.scratch_bytes,
         .free_bytes = MIN(memory->free_bytes + memory->used_bytes, memory->total_bytes),
         .is_gpu = !check->on_cpu,
         .is_estimate = index >= check->placement.device_count,
     };
-    rank->device = &memory_estimate->device;
+    rank->device = &estimate->device;
     rank->next_phase = PHASE_LOAD;
     if (memory->total_bytes &&
-        rank_prepare(rank, PHASE_LOAD, (struct pool_size){0}, &rehearsal->error))
-        rehearsal->kv_blocks = rank->report.pool.kv_blocks;
+        rank_prepare(rank, PHASE_LOAD, (struct pool_size){0}, &dry_run->error))
+        dry_run->kv_blocks = rank->report.pool.kv_blocks;
     return true;
 }
 
-/* False if a device would not even open. Slicing changes a model, so each rank reads its own. */
-static bool ranks_rehearse(struct check *check, const struct limits *limits,
-                           struct rehearsal *rehearsals)
+/* False if a device would not even open. Sharding changes a model, so each rank reads its own. */
+static bool ranks_dry_run(struct check *check, const struct limits *limits,
+                          struct dry_run *dry_runs)
 {
     const troupe_allocator *allocator = options_allocator(check->options);
     for (uint32_t i = 0;
          i < placement_all_ranks(&check->placement) && check_progress(check, NULL, 0, 0); i++) {
-        struct error *error = &rehearsals[i].error;
+        struct error *error = &dry_runs[i].error;
         struct rank rank = {
-            .rank_config = rank_config_make(check, limits),
-            .number = i % check->placement.ranks,
-            .model = model_open(check->options->model, !check->has_weights, allocator, error),
-            .allocator = allocator,
-            .collective.all_reduce = sum_refuse,
-        };
+            .setup = {
+                .config = rank_config_make(check, limits),
+                .number = i % check->placement.ranks,
+                .model = model_open(check->options->model, !check->has_weights, allocator, error),
+                .allocator = allocator,
+                .collective.all_reduce = all_reduce_refuse,
+            }};
         if (i < check->placement.device_count)
-            rank.rank_config.sharers = placement_sharers(&check->placement, i);
-        bool opened = rank.model && rank_rehearse(check, i, &rank, &rehearsals[i]);
-        model_close(rank.model);
+            rank.setup.config.sharers = placement_sharers(&check->placement, i);
+        bool opened = rank.setup.model && rank_dry_run(check, i, &rank, &dry_runs[i]);
+        model_close(rank.setup.model);
         if (!opened) {
             error_prepend(error, "rank %u", i);
             return report_fail(check->report, "opening", error);
@@ -170,7 +170,7 @@ static void share_report(struct report *report, uint32_t rank, const troupe_shar
 }
 
 /* Each rank checks its weights, and a pool of a given size, against the whole host. */
-static void host_report(const struct check *check, const struct rehearsal *rehearsals)
+static void host_report(const struct check *check, const struct dry_run *dry_runs)
 {
     struct error error;
     if (!placement_check_host_memory(&check->placement, check->options, check->model, &error)) {
@@ -179,10 +179,10 @@ static void host_report(const struct check *check, const struct rehearsal *rehea
     }
     uint64_t bytes = 0;
     for (uint32_t i = 0; i < check->placement.device_count; i++) {
-        const troupe_share *share = &rehearsals[i].share;
+        const troupe_share *share = &dry_runs[i].share;
         bytes += share->weight_bytes + share->workspace_bytes + share->kv_bytes;
     }
-    uint64_t free_bytes = rehearsals[0].share.free_bytes;
+    uint64_t free_bytes = dry_runs[0].share.free_bytes;
     report_add(check->report, bytes <= free_bytes ? TROUPE_VERDICT_OK : TROUPE_VERDICT_WARNING,
                "host memory", "the ranks here take up to %s together, of %s free%s",
                byte_size(bytes).text, byte_size(free_bytes).text,
@@ -213,40 +213,40 @@ static void context_report(const struct check *check, struct limits *limits)
 }
 
 /* 0 if a rank has failed, or none knows its memory. */
-static uint32_t pool_agree(const struct rehearsal *rehearsals, uint32_t ranks)
+static uint32_t pool_agree(const struct dry_run *dry_runs, uint32_t ranks)
 {
-    uint32_t blocks = rehearsals[0].kv_blocks;
+    uint32_t blocks = dry_runs[0].kv_blocks;
     for (uint32_t i = 0; i < ranks; i++) {
-        if (rehearsals[i].share.free_bytes)
-            blocks = MIN(blocks, rehearsals[i].kv_blocks);
+        if (dry_runs[i].share.free_bytes)
+            blocks = MIN(blocks, dry_runs[i].kv_blocks);
     }
     return blocks;
 }
 
-static void rehearsals_report(const struct check *check, struct limits *limits,
-                              struct rehearsal *rehearsals)
+static void dry_runs_report(const struct check *check, struct limits *limits,
+                            struct dry_run *dry_runs)
 {
     const struct placement *placement = &check->placement;
-    dtype_report(check, &rehearsals[0].memory_estimate.device.info);
+    dtype_report(check, &dry_runs[0].estimate.device.info);
     struct rank_config rank_config = rank_config_make(check, limits);
     if (!check->on_cpu && check->planned_bytes)
         report_ok(check->report, "estimate",
                   "each GPU has %s, less an allowance of %s for its driver and NCCL. Workspace is "
                   "calculated, not measured",
                   byte_size(check->planned_bytes).text,
-                  byte_size(memory_estimate_driver_bytes(&rank_config)).text);
-    limits->kv_blocks = pool_agree(rehearsals, placement_all_ranks(placement));
+                  byte_size(estimate_driver_bytes(&rank_config)).text);
+    limits->kv_blocks = pool_agree(dry_runs, placement_all_ranks(placement));
     for (uint32_t i = 0; i < placement_all_ranks(placement); i++) {
-        struct rehearsal *rehearsal = &rehearsals[i];
-        rehearsal->share.kv_bytes = rehearsal->memory_estimate.device.info.kv_token_bytes *
-                                    limits->step.block_size * limits->kv_blocks;
-        share_report(check->report, i, &rehearsal->share, &rehearsal->error);
+        struct dry_run *dry_run = &dry_runs[i];
+        dry_run->share.kv_bytes = dry_run->estimate.device.info.kv_token_bytes *
+                                  limits->step.block_size * limits->kv_blocks;
+        share_report(check->report, i, &dry_run->share, &dry_run->error);
     }
     if (check->on_cpu && placement->device_count > 1)
-        host_report(check, rehearsals);
+        host_report(check, dry_runs);
     if (limits->kv_blocks)
         context_report(check, limits);
-    else if (!rehearsals[0].share.free_bytes)
+    else if (!dry_runs[0].share.free_bytes)
         report_warn(check->report, "context",
                     "unknown, as the devices' memory is. Give it as --device-memory");
 }
@@ -260,8 +260,8 @@ void check_memory(struct check *check)
         report_fail(check->report, "context", &error);
         return;
     }
-    struct rehearsal *rehearsals = arena_new(
-        &check->report->arena, placement_all_ranks(&check->placement), sizeof *rehearsals);
-    if (rehearsals && ranks_rehearse(check, &limits, rehearsals))
-        rehearsals_report(check, &limits, rehearsals);
+    struct dry_run *dry_runs =
+        arena_new(&check->report->arena, placement_all_ranks(&check->placement), sizeof *dry_runs);
+    if (dry_runs && ranks_dry_run(check, &limits, dry_runs))
+        dry_runs_report(check, &limits, dry_runs);
 }

@@ -3,16 +3,12 @@
 #include "kernels/cpu/cpu.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #include "kernels/cpu/ceilings.h"
+#include "kernels/cpu/forward.h"
 #include "kernels/cpu/machine.h"
-#include "kernels/cpu/ops/attention.h"
-#include "kernels/cpu/ops/projection.h"
-#include "kernels/cpu/ops/sampler.h"
-#include "kernels/cpu/ops/tokens.h"
+#include "kernels/cpu/weight.h"
 #include "runtime/allocator.h"
-#include "runtime/byte_size.h"
 #include "runtime/clock.h"
 #include "runtime/integer.h"
 #include "runtime/thread.h"
@@ -28,7 +24,7 @@ static void step_run(struct cpu *cpu)
     for (uint32_t i = 0; i < plan->copy_count && !atomic_load(&cpu->queue.closing); i++)
         kv_store_copy(&cpu->store, &plan->copies[i]);
     if (plan->token_count)
-        cpu->forward.run(cpu->forward.model, &cpu->device);
+        forward_run(cpu);
 }
 
 static void *lead_run(void *argument)
@@ -86,31 +82,9 @@ static void cpu_close(struct device *device)
     }
     thread_pool_close(cpu->thread_pool);
     workspace_free(&cpu->workspace);
-    workspace_free(&cpu->weights);
+    workspace_free(&cpu->weight_memory);
+    arena_free(&cpu->arena);
     allocator_free(cpu->config.allocator, cpu);
-}
-
-static bool workspace_reserve(struct cpu *cpu, struct error *error)
-{
-    struct workspace *workspace = &cpu->workspace;
-    const struct device_shape *shape = &cpu->config.shape;
-    const struct device_limits *limits = &cpu->config.limits;
-    uint32_t inner_width = MAX(shape->heads * shape->head_size, shape->mlp);
-    cpu->residual = workspace_rows(workspace, limits->step_tokens, shape->hidden);
-    cpu->inner = workspace_rows(workspace, limits->step_tokens, inner_width);
-    cpu->last_tokens = workspace_new(workspace, limits->max_batch, sizeof *cpu->last_tokens);
-    cpu->tokens = tokens_new(cpu);
-    cpu->projection = projection_new(cpu);
-    cpu->attention = attention_new(cpu);
-    cpu->sampler = sampler_new(cpu);
-    if (workspace->failed) {
-        return error_set(error, TROUPE_NO_MEMORY,
-                         "out of host memory for %s of workspace. Use a smaller --step-tokens or "
-                         "--max-batch.",
-                         byte_size(workspace->bytes).text);
-    }
-    memset(cpu->last_tokens, 0, limits->max_batch * sizeof *cpu->last_tokens);
-    return true;
 }
 
 static void info_fill(struct cpu *cpu)
@@ -122,7 +96,8 @@ static void info_fill(struct cpu *cpu)
     snprintf(info->kind, sizeof info->kind, "a CPU with %s", cpu->simd->title);
     info->dtype = cpu->config.dtype;
     info->maps_weights = true;
-    info->kv_token_bytes = cpu->store.block_bytes / cpu->store.block_size;
+    info->kv_token_bytes =
+        cpu->config.program->caches.count * cpu->store.block_bytes / cpu->store.block_size;
     info->flops_per_s = LANE_FLOPS_PER_S * cpu->simd->lanes * threads;
     info->swap_bytes_per_s = SWAP_BYTES_PER_S;
 }
@@ -138,7 +113,7 @@ static bool cpu_start(struct cpu *cpu, struct error *error)
         return false;
     config->threads = thread_pool_size(cpu->thread_pool);
     kv_store_init(&cpu->store, config, cpu->simd);
-    if (!workspace_reserve(cpu, error))
+    if (!forward_prepare(cpu, error))
         return false;
     info_fill(cpu);
     cpu->queue.has_lead = thread_start(&cpu->queue.lead, "troupe-lead", lead_run, cpu, error);
@@ -157,7 +132,8 @@ static struct device *cpu_open(const struct device_config *config, struct error 
         .device.ops = &cpu_device_ops,
         .config = *config,
         .workspace = empty,
-        .weights = empty,
+        .weight_memory = empty,
+        .arena.allocator = config->allocator,
     };
     if (cpu_start(cpu, error))
         return &cpu->device;
@@ -174,7 +150,7 @@ static struct device_memory cpu_memory(struct device *device)
     return (struct device_memory){
         .total_bytes = machine.total_bytes,
         .free_bytes = machine.available_bytes - MIN(machine.available_bytes, unseen_bytes),
-        .used_bytes = unseen_bytes + cpu->weights.bytes,
+        .used_bytes = unseen_bytes + cpu->weight_memory.bytes,
     };
 }
 
@@ -186,10 +162,9 @@ static bool cpu_kv_allocate(struct device *device, uint32_t blocks, uint32_t swa
 }
 
 /* Loading has read the weights in, and there is nothing else to prepare. */
-static bool cpu_warm_up(struct device *device, struct forward forward, struct error *error)
+static bool cpu_warm_up(struct device *device, struct error *error)
 {
-    (void)error;
-    cpu_of(device)->forward = forward;
+    (void)device, (void)error;
     return true;
 }
 
@@ -221,10 +196,4 @@ const struct device_ops cpu_device_ops = {
     .launch = cpu_launch,
     .poll = cpu_poll,
     .abandon = cpu_abandon,
-    .embed = tokens_embed,
-    .project_qkv = tokens_project_qkv,
-    .attend = attention_attend,
-    .project_gated = projection_gated,
-    .project_residual = projection_residual,
-    .sample = sampler_sample,
 };

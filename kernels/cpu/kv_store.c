@@ -14,19 +14,18 @@ enum {
 void kv_store_init(struct kv_store *store, const struct device_config *config,
                    const struct simd *simd)
 {
-    const struct device_shape *shape = &config->shape;
+    struct heads heads = program_heads(config->program);
     uint32_t block_size = config->limits.block_size;
-    size_t head_bytes =
-        config->kv_is_fp8 ? shape->head_size + sizeof(float) : shape->head_size * sizeof(float);
+    size_t head_bytes = config->kv_is_fp8 ? heads.size + sizeof(float) : heads.size * sizeof(float);
     *store = (struct kv_store){
         .simd = simd,
         .is_fp8 = config->kv_is_fp8,
         .block_size = block_size,
         .panel_keys = MIN(block_size, PANEL_KEYS),
-        .kv_heads = shape->kv_heads,
-        .head_size = shape->head_size,
+        .kv_heads = heads.kv,
+        .head_size = heads.size,
         .token_bytes = 2 * head_bytes,
-        .block_bytes = 2 * head_bytes * shape->layers * shape->kv_heads * block_size,
+        .block_bytes = 2 * head_bytes * config->program->block_layers * heads.kv * block_size,
     };
 }
 
@@ -82,7 +81,7 @@ static void *panel_find(const struct kv_store *store, struct kv_head head, uint3
 {
     size_t block = head.table[position >> __builtin_ctz(store->block_size)];
     size_t first_key = position & (store->block_size - store->panel_keys);
-    size_t plane = (size_t)head.layer * store->kv_heads + head.head;
+    size_t plane = (size_t)head.block_layer * store->kv_heads + head.head;
     return slice_find(store, plane, block) + first_key * store->token_bytes;
 }
 

@@ -1,9 +1,9 @@
 /* The KV pool and its swap.
  *
- * The pool has a plane for each layer and KV head, and a plane is [block][panel][keys, values],
- * with panels as in struct segment. Attention reads one plane at a time, so it finds neighbouring
- * blocks side by side. A block of fewer than PANEL_KEYS tokens holds one narrower panel. In swap, a
- * block's slices of all planes lie together.
+ * The pool has a plane for each KV head of each layer of a block, and a plane is
+ * [block][panel][keys, values], with panels as in struct segment. Attention reads one plane at a
+ * time, so it finds neighbouring blocks side by side. A block of fewer than PANEL_KEYS tokens holds
+ * one narrower panel. In swap, a block's slices of all planes lie together.
  *
  * In FP8 a panel holds codes, and after them a float32 scale for each key and then for each value.
  * Attention reads a segment that has been widened, and that stays in the second cache. */
@@ -29,7 +29,7 @@ struct kv_store {
 /* One KV head of one layer of one sequence. */
 struct kv_head {
     const uint32_t *table;
-    uint32_t layer;
+    uint32_t block_layer;
     uint32_t head;
 };
 

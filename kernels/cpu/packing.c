@@ -24,8 +24,8 @@ static uint32_t tensor_group(const struct tensor *tensor, uint32_t column)
 static void columns_sort(struct cpu *cpu, const struct tensor *tensor, struct packed *packed)
 {
     uint32_t groups = quantized_group_count(&tensor->quantized);
-    uint32_t *order = workspace_new(&cpu->weights, tensor->columns, sizeof *order);
-    uint32_t *counts = workspace_new(&cpu->weights, groups + (size_t)1, sizeof *counts);
+    uint32_t *order = workspace_new(&cpu->weight_memory, tensor->columns, sizeof *order);
+    uint32_t *counts = workspace_new(&cpu->weight_memory, groups + (size_t)1, sizeof *counts);
     if (!order || !counts)
         return;
     memset(counts, 0, (groups + (size_t)1) * sizeof *counts);
@@ -142,8 +142,8 @@ static struct packed slabs_fill(struct cpu *cpu, const struct tensor *tensor,
     columns_sort(cpu, tensor, packed);
     packed->slab_bytes = packed->group_count * slab_header_bytes(packed->is_fp8, slab_rows) +
                          tensor->columns * slab_column_bytes(packed->is_fp8, slab_rows);
-    packed->bytes = job.bytes = workspace_new(&cpu->weights, slabs, packed->slab_bytes);
-    if (!cpu->weights.failed)
+    packed->bytes = job.bytes = workspace_new(&cpu->weight_memory, slabs, packed->slab_bytes);
+    if (!cpu->weight_memory.failed)
         thread_pool_run(cpu->thread_pool, fill, &job, slabs);
     return *packed;
 }
@@ -166,7 +166,7 @@ struct packed packing_round(struct cpu *cpu, const struct matrix *matrix)
     job.values = workspace_rows(&scratch, cpu->config.threads, matrix->columns);
     job.codes =
         workspace_rows(&scratch, cpu->config.threads, divide_up(matrix->columns, sizeof(float)));
-    cpu->weights.failed |= scratch.failed;
+    cpu->weight_memory.failed |= scratch.failed;
     struct packed packed = slabs_fill(cpu, &rounded, job, round_task);
     workspace_free(&scratch);
     return packed;

@@ -1,5 +1,5 @@
 /* Lays quantized matrices out as struct packed, in the device's own memory.
- * Failure shows in the device's `weights`. */
+ * Failure shows in the device's `weight_memory`. */
 #pragma once
 
 #include "kernels/cpu/state.h"

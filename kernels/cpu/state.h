@@ -7,6 +7,7 @@
 
 #include "kernels/cpu/kv_store.h"
 #include "kernels/cpu/thread_pool.h"
+#include "kernels/program/compiler.h"
 #include "runtime/doorbell.h"
 
 struct cpu_step {
@@ -30,27 +31,39 @@ struct cpu {
     struct device device;
     struct device_config config; /* with the default thread count resolved */
     const struct simd *simd;
-    struct forward forward;
     struct cpu_queue queue;
     struct thread_pool *thread_pool;
     struct kv_store store;
 
+    struct arena arena;
+    struct compiled compiled;
+    struct rows *values;    /* where each value of the compiled program lies */
+    struct weight *weights; /* by weight_id */
+
     struct workspace workspace; /* what steps will touch */
-    struct workspace weights;
+    struct workspace weight_memory;
 
     struct cpu_step step;
-    /* One row for each of the step's tokens, or for each of its samples once `narrowed`. */
-    struct rows residual;
-    struct rows inner;
-    uint32_t row_count;
-    bool narrowed;
     int32_t *last_tokens; /* of each slot */
 
-    struct tokens *tokens;
-    struct projection *projection;
+    struct token *tokens; /* one for each row of the step */
+    struct linear *linear;
     struct attention *attention;
     struct sampler *sampler;
 };
+
+/* How many rows the value has in the running step. */
+static inline uint32_t cpu_row_count(const struct cpu *cpu, value_id value)
+{
+    const struct plan *plan = cpu->step.plan;
+    return cpu->compiled.program.values[value].rows == ROWS_TOKENS ? plan->token_count
+                                                                   : plan->sample_count;
+}
+
+static inline uint32_t cpu_width(const struct cpu *cpu, value_id value)
+{
+    return cpu->compiled.program.values[value].width;
+}
 
 /* Asking for a 16-bit format asks for a GPU's rounding of the inputs to FP8 products. */
 static inline bool cpu_rounds_inputs(const struct cpu *cpu)

@@ -84,9 +84,10 @@ static struct matrix matrix_find(struct cpu *cpu, const struct tensor *tensor,
 
 static struct matrix matrix_load(struct cpu *cpu, const struct tensor *tensor)
 {
-    struct matrix matrix = matrix_find(cpu, tensor, &cpu->weights);
+    struct matrix matrix = matrix_find(cpu, tensor, &cpu->weight_memory);
     if (tensor->data) /* the model holds these bytes, but for this device alone */
-        cpu->weights.bytes += (uint64_t)matrix.rows * matrix.columns * dtype_bytes(matrix.dtype);
+        cpu->weight_memory.bytes +=
+            (uint64_t)matrix.rows * matrix.columns * dtype_bytes(matrix.dtype);
     return matrix;
 }
 
@@ -94,7 +95,7 @@ static struct packed matrix_round(struct cpu *cpu, const struct tensor *tensor)
 {
     struct workspace scratch = {.allocator = cpu->config.allocator};
     struct matrix matrix = matrix_find(cpu, tensor, &scratch);
-    cpu->weights.failed |= scratch.failed;
+    cpu->weight_memory.failed |= scratch.failed;
     struct packed packed = packing_round(cpu, &matrix);
     workspace_free(&scratch);
     return packed;
@@ -115,19 +116,19 @@ static bool source_is_fp8(const struct weight_source *source)
 static const float *vector_load(struct cpu *cpu, const struct tensor *tensor)
 {
     struct matrix stored = matrix_load(cpu, tensor);
-    float *values = workspace_new(&cpu->weights, stored.columns, sizeof *values);
+    float *values = workspace_new(&cpu->weight_memory, stored.columns, sizeof *values);
     if (values && stored.bytes)
         cpu->simd->widen(values, &stored, 0);
     return values;
 }
 
-const struct weight *weight_load(struct device *device, const struct weight_source *source,
-                                 struct error *error)
+bool weight_load(struct device *device, weight_id id, const struct weight_source *source,
+                 struct error *error)
 {
     struct cpu *cpu = cpu_of(device);
     bool rounds_inputs = cpu_rounds_inputs(cpu) && !source->parts[0].quantized.keeps_inputs;
     struct weight loaded = {.takes_fp8 = rounds_inputs && source_is_fp8(source)};
-    if (source->kind == WEIGHT_NORM)
+    if (source->kind == WEIGHT_VECTOR)
         loaded.scales = vector_load(cpu, &source->parts[0]);
     else
         loaded.part_count = source->part_count;
@@ -143,13 +144,9 @@ const struct weight *weight_load(struct device *device, const struct weight_sour
         if (source->has_bias)
             loaded.biases[i] = vector_load(cpu, &source->biases[i]);
     }
-    struct weight *weight = workspace_new(&cpu->weights, 1, sizeof *weight);
-    if (cpu->weights.failed) {
-        error_format(error, TROUPE_NO_MEMORY, NULL,
+    cpu->weights[id] = loaded;
+    return !cpu->weight_memory.failed ||
+           error_set(error, TROUPE_NO_MEMORY,
                      "out of host memory at %s of weights. Free some, or use a smaller model.",
-                     byte_size(cpu->weights.bytes).text);
-        return NULL;
-    }
-    *weight = loaded;
-    return weight;
+                     byte_size(cpu->weight_memory.bytes).text);
 }

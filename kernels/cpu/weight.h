@@ -13,5 +13,6 @@ struct weight {
     const float *scales;                    /* of a norm, which has no parts */
 };
 
-const struct weight *weight_load(struct device *device, const struct weight_source *source,
-                                 struct error *error);
+/* As in device_ops. */
+bool weight_load(struct device *device, weight_id id, const struct weight_source *source,
+                 struct error *error);

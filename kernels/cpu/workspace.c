@@ -27,12 +27,16 @@ void *workspace_new(struct workspace *workspace, size_t count, size_t size)
 }
 
 /* An odd number of lines from row to row spreads a tile's rows over the cache's sets. */
+size_t workspace_row_stride(size_t width)
+{
+    size_t lines = divide_up(width * sizeof(float), CACHE_LINE_BYTES) | 1;
+    return lines * CACHE_LINE_BYTES / sizeof(float);
+}
+
 struct rows workspace_rows(struct workspace *workspace, size_t count, size_t width)
 {
-    size_t stride_bytes =
-        (divide_up(width * sizeof(float), CACHE_LINE_BYTES) | 1) * CACHE_LINE_BYTES;
-    return (struct rows){workspace_new(workspace, count, stride_bytes),
-                         stride_bytes / sizeof(float)};
+    size_t stride = workspace_row_stride(width);
+    return (struct rows){workspace_new(workspace, count, stride * sizeof(float)), stride};
 }
 
 void workspace_free(struct workspace *workspace)

@@ -15,6 +15,7 @@ struct workspace {
 
 /* On a cache line; NULL on failure. */
 void *workspace_new(struct workspace *workspace, size_t count, size_t size);
-/* Each row starts on a cache line and is a whole number of vectors. */
+/* In floats. Each row starts on a cache line and is a whole number of vectors. */
+size_t workspace_row_stride(size_t width);
 struct rows workspace_rows(struct workspace *workspace, size_t count, size_t width);
 void workspace_free(struct workspace *workspace);

@@ -5,6 +5,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include "kernels/cuda/sample/scratch.h"
 #include "kernels/cuda/step.h"
 #include "kernels/dtype.h"
 #include "kernels/range.h"
@@ -36,6 +37,7 @@ struct embedding {
     float *residual;
     uint32_t width;
     struct range tokens; /* those in the table; any other gives zeros */
+    float scale;
 };
 
 struct rms_norm {
@@ -46,6 +48,7 @@ struct rms_norm {
     uint32_t hidden;
     uint32_t width;
     float epsilon;
+    float scale;
 };
 
 /* target[i] = source[samples[i].row] */
@@ -118,6 +121,7 @@ void probe_compare(const struct stream *stream, struct gemm gemm, const void *ex
  * part of a block ends with its scales: [keys, values][token]. */
 struct cache {
     void *base;
+    const uint32_t *tables; /* the step's block tables for this cache */
     uint32_t kv_heads;
     uint32_t head_size;
     uint32_t block_shift; /* log2 of the tokens in a block */
@@ -171,34 +175,6 @@ void attention_portable_launch(const struct stream *stream, struct attention att
 
 /* ---- sample.cu, guess.cu, filter.cu --------------------------------------------------------- */
 
-enum {
-    SLICE_TOKENS = 4096, /* the logits that one thread block takes */
-    FILTER_DIGIT_BITS = 11,
-    FILTER_BINS = 1 << FILTER_DIGIT_BITS,
-};
-
-/* What one slice of one row gave. A rank orders tokens by value, and then by lower id. */
-struct slice_summary {
-    float max; /* of the raw logits */
-    float sum; /* of exp(logit - max); NaN if a logit is not finite */
-    uint64_t best_rank;
-    uint64_t drawn_rank;
-    float drawn_value; /* without its noise */
-    float weight;      /* of the values, where the row's best weighs 1 */
-    float weight_above_guess;
-    uint64_t top_ranks[TROUPE_MAX_TOP_LOGPROBS];
-};
-
-/* One row's search for the least value that a filter keeps. */
-struct filter_search {
-    unsigned long long bins[FILTER_BINS]; /* zeros between kernels */
-    uint64_t need;                        /* the weight still to find, among keys with `prefix` */
-    uint32_t prefix;
-    uint32_t arrivals; /* 0 between kernels */
-    uint32_t least_key;
-    bool is_settled; /* the row needs no search, and no further draw */
-};
-
 struct sampler {
     const struct plan_sample *samples;
     const struct step_row *rows;
@@ -233,12 +209,14 @@ void filter_launch(const struct stream *stream, struct sampler sampler, enum fil
 
 /* ---- parts.cu ------------------------------------------------------------------------------- */
 
-/* target = parts[0] + parts[1] + ..., from the left, where each part is `count` values. */
+/* target = (parts[0] + parts[1] + ...) * scale, added from the left, where each part is `count`
+ * values. */
 struct part_sum {
     const float *parts;
     float *target;
     size_t count;
     uint32_t part_count;
+    float scale;
 };
 
 /* Each rank's part is `count` values long, and starts with its padded rows of its own tokens. */
@@ -252,6 +230,9 @@ struct logit_join {
 
 /* If it `adds`, the sum is added to what the target holds. */
 void part_sum_launch(const struct stream *stream, struct part_sum sum, bool adds);
+/* target += addends * scale, where this stream's last kernel wrote the addends. */
+void add_launch(const struct stream *stream, float *target, const float *addends, size_t count,
+                float scale);
 void logit_join_launch(const struct stream *stream, struct logit_join join, uint32_t rows);
 
 /* ---- transfer.cu ---------------------------------------------------------------------------- */
@@ -274,7 +255,7 @@ struct conversion {
 };
 
 struct kv_pool {
-    char *blocks; /* [layer][block] */
+    char *blocks; /* [layer of a block][block] */
     char *swap;   /* [swap block][layer], in pinned host memory */
     uint64_t layer_bytes;
     uint64_t block_bytes; /* of one layer */

@@ -11,6 +11,11 @@ enum {
     WIDTH_MULTIPLE = 64,
 };
 
+EVERYWHERE uint32_t padded(uint32_t width)
+{
+    return (width + WIDTH_MULTIPLE - 1) / WIDTH_MULTIPLE * WIDTH_MULTIPLE;
+}
+
 /* Attention cuts keys into segments at fixed positions. Short ones come first, so that one short
  * context still spreads over many SMs. Changing these changes the bits. */
 enum {
@@ -87,7 +92,7 @@ struct step {
     const struct plan_sample *samples;
     const struct step_row *rows;
     const struct step_fold *folds;
-    const uint32_t *blocks; /* the tiles follow them */
+    const uint32_t *blocks; /* the first cache's tables, which the tiles follow */
     const struct step_tile *wide_tiles;
     const troupe_logit_bias *biases;
     const uint32_t *masks;

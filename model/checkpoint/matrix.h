@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/checkpoint/checkpoint.h"
-#include "model/model.h"
+#include "model/config/model_config.h"
 
 bool matrix_is_stored(const struct checkpoint *checkpoint, const char *module);
 /* Sets the data and dtype, or else `quantized`, of a tensor that has its rows and columns. */

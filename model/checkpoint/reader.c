@@ -120,7 +120,7 @@ static struct window codes_window(const struct tensor *tensor)
 
 static void source_plan(struct read_plan *plan, struct weight_source *source, bool keeps_matrices)
 {
-    bool is_kept = keeps_matrices && source->kind != WEIGHT_NORM && !source->rounds_to_fp8;
+    bool is_kept = keeps_matrices && source->kind != WEIGHT_VECTOR && !source->rounds_to_fp8;
     plan->read_count = 0;
     plan->staging.used_bytes = 0;
     for (uint32_t i = 0; i < source->part_count; i++) {
@@ -142,8 +142,8 @@ bool reader_open(struct reader *reader, struct reader_config config, struct erro
     *reader = (struct reader){config, .threads = backend_cpu_count(), .digest = 1};
     struct read_plan plan = {0};
     size_t staging_bytes = 0;
-    for (size_t i = 0; i < config.source_count; i++) {
-        struct weight_source source = config.sources[i];
+    for (size_t i = 0; i < config.weight_count; i++) {
+        struct weight_source source = config.weights[i].source;
         source_plan(&plan, &source, config.kept);
         staging_bytes = MAX(staging_bytes, plan.staging.used_bytes);
     }
@@ -163,7 +163,7 @@ bool reader_read(struct reader *reader, size_t index, struct weight_source *sour
     struct read_plan plan = {
         .kept = {config->kept ? config->kept->bytes : NULL, reader->kept_bytes},
         .staging.start = reader->staging.bytes};
-    *source = config->sources[index];
+    *source = config->weights[index].source;
     source_plan(&plan, source, config->kept);
     reader->kept_bytes = plan.kept.used_bytes;
     for (const struct strided_read *read = plan.reads; read < plan.reads + plan.read_count;

@@ -8,8 +8,8 @@
 #include "runtime/pages.h"
 
 struct reader_config {
-    const struct weight_source *sources; /* as they were listed, and perhaps sliced */
-    size_t source_count;
+    const struct program_weight *weights;
+    size_t weight_count;
     struct pages *kept; /* for the reader to allocate and the caller to free; NULL to keep none */
     bool checks_stamps; /* a read fails if its file has changed in any way since it was opened */
 };

@@ -240,3 +240,9 @@ bool snapshot_import(struct snapshot *snapshot, const char *bytes, size_t size, 
     }
     return true;
 }
+
+bool snapshot_wrap_error(const struct snapshot *snapshot, const char *name, struct error *error)
+{
+    struct path path;
+    return path_join(&path, snapshot->folder, name, error) && error_wrap(error, "%s", path.text);
+}

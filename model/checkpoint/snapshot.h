@@ -60,3 +60,6 @@ bool snapshot_export(struct snapshot *snapshot, struct snapshot_export *exported
 /* Into a new snapshot, from an export's bytes. */
 bool snapshot_import(struct snapshot *snapshot, const char *bytes, size_t size,
                      struct error *error);
+
+/* Puts the path of one of the folder's files before an error's message. False, as error_set is. */
+bool snapshot_wrap_error(const struct snapshot *snapshot, const char *name, struct error *error);

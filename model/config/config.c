@@ -9,7 +9,6 @@
 #include "model/config/quantization.h"
 #include "model/config/rope.h"
 #include "model/config/setting.h"
-#include "model/config/windows.h"
 #include "model/families/family.h"
 #include "runtime/integer.h"
 
@@ -25,15 +24,15 @@ enum {
     MAX_VOCABULARY = 1 << 21,
 };
 
-static bool heads_read(struct device_shape *shape, const struct family *family, const json_t *file,
+static bool heads_read(struct model_shape *shape, const struct family *family, const json_t *file,
                        struct error *error)
 {
     if (!setting_count(file, "num_attention_heads", 1, MAX_HEADS, &shape->heads, error))
         return false;
-    bool takes_default = family->default_kv_heads && !json_object_get(file, "num_key_value_heads");
-    shape->kv_heads = takes_default ? family->default_kv_heads : shape->heads;
+    bool takes_default = family->defaults.kv_heads && !json_object_get(file, "num_key_value_heads");
+    shape->kv_heads = takes_default ? family->defaults.kv_heads : shape->heads;
     shape->head_size =
-        family->default_head_size ? family->default_head_size : shape->hidden / shape->heads;
+        family->defaults.head_size ? family->defaults.head_size : shape->hidden / shape->heads;
     if (!setting_count(file, "num_key_value_heads", 1, MAX_HEADS, &shape->kv_heads, error) ||
         !setting_count(file, "head_dim", 2, MAX_HEAD_SIZE, &shape->head_size, error))
         return false;
@@ -47,18 +46,14 @@ static bool heads_read(struct device_shape *shape, const struct family *family, 
     return true;
 }
 
-static bool shape_read(struct device_shape *shape, const struct family *family, const json_t *file,
+static bool shape_read(struct model_shape *shape, const struct family *family, const json_t *file,
                        struct error *error)
 {
-    double epsilon = 1e-6;
-    if (!setting_count(file, "num_hidden_layers", 1, MAX_LAYERS, &shape->layers, error) ||
-        !setting_count(file, "hidden_size", 1, MAX_HIDDEN, &shape->hidden, error) ||
-        !setting_count(file, "intermediate_size", 1, MAX_MLP, &shape->mlp, error) ||
-        !setting_count(file, "vocab_size", 1, MAX_VOCABULARY, &shape->vocabulary, error) ||
-        !setting_up_to(file, "rms_norm_eps", 1, &epsilon, error))
-        return false;
-    shape->norm_epsilon = (float)epsilon;
-    return heads_read(shape, family, file, error);
+    return setting_count(file, "num_hidden_layers", 1, MAX_LAYERS, &shape->layers, error) &&
+           setting_count(file, "hidden_size", 1, MAX_HIDDEN, &shape->hidden, error) &&
+           setting_count(file, "intermediate_size", 1, MAX_MLP, &shape->mlp, error) &&
+           setting_count(file, "vocab_size", 1, MAX_VOCABULARY, &shape->vocabulary, error) &&
+           heads_read(shape, family, file, error);
 }
 
 static bool config_dtype_read(enum dtype *dtype, const json_t *file, struct error *error)
@@ -120,24 +115,26 @@ static bool variants_refuse(const json_t *file, struct error *error)
     return true;
 }
 
-static bool features_read(struct model_config *config, const struct family *family,
-                          const json_t *file, struct error *error)
+static bool common_settings_read(struct model_config *config, const struct family *family,
+                                 const json_t *file, struct error *error)
 {
+    config->family = family;
     config->architecture = family->architecture;
-    config->head_norms = family->head_norms;
-    config->max_context = family->default_context;
-    return setting_count(file, "max_position_embeddings", 2, MODEL_MAX_CONTEXT,
-                         &config->max_context, error) &&
-           setting_flag(file, "tie_word_embeddings", &config->tied_head, error) &&
-           feature_read(family->qkv_bias, file, &config->qkv_bias, error) &&
-           feature_read(family->output_bias, file, &config->output_bias, error) &&
-           feature_read(family->mlp_bias, file, &config->mlp_bias, error);
+    config->max_context = family->defaults.context;
+    config->tied_head = family->defaults.tied_head;
+    double epsilon = 1e-6;
+    bool is_read = setting_up_to(file, "rms_norm_eps", 1, &epsilon, error) &&
+                   setting_count(file, "max_position_embeddings", 2, MODEL_MAX_CONTEXT,
+                                 &config->max_context, error) &&
+                   setting_flag(file, "tie_word_embeddings", &config->tied_head, error);
+    config->norm_epsilon = (float)epsilon;
+    return is_read;
 }
 
 static bool end_tokens_read(struct model_config *config, const struct family *family,
                             const json_t *file, struct error *error)
 {
-    int32_t fallback = family->default_end_token;
+    int32_t fallback = family->defaults.end_token;
     if (!json_object_get(file, "eos_token_id") && fallback >= 0 &&
         (uint32_t)fallback < config->shape.vocabulary)
         config->end_tokens[config->end_token_count++] = fallback;
@@ -151,17 +148,10 @@ static bool config_parse(struct model_config *config, const json_t *file, struct
     if (!family || !quantization_config_read(config, file, error) ||
         !activation_check(file, error) || !variants_refuse(file, error) ||
         !shape_read(&config->shape, family, file, error) ||
-        !features_read(config, family, file, error) ||
+        !common_settings_read(config, family, file, error) ||
         !end_tokens_read(config, family, file, error))
         return false;
-    return rope_read(config, file, arena, error) &&
-           windows_read(config, family, file, arena, error);
-}
-
-static bool error_in_file(const char *folder, const char *name, struct error *error)
-{
-    struct path path;
-    return path_join(&path, folder, name, error) && error_wrap(error, "%s", path.text);
+    return rope_read(config, file, arena, error);
 }
 
 static bool generation_file_read(struct model_config *config, struct snapshot *snapshot,
@@ -172,7 +162,7 @@ static bool generation_file_read(struct model_config *config, struct snapshot *s
         return false;
     return (generation_end_tokens_read(config, file, error) &&
             generation_sampling_read(config, file, error)) ||
-           error_in_file(snapshot->folder, GENERATION_CONFIG, error);
+           snapshot_wrap_error(snapshot, GENERATION_CONFIG, error);
 }
 
 /* An old GPTQ or AWQ checkpoint has its settings beside config.json. */
@@ -185,7 +175,7 @@ static bool side_file_read(struct model_config *config, struct snapshot *snapsho
             continue;
         const json_t *file = snapshot_json(snapshot, names[i], error);
         return file && (quantization_read(&config->quantization, file, names[i], error) ||
-                        error_in_file(snapshot->folder, names[i], error));
+                        snapshot_wrap_error(snapshot, names[i], error));
     }
     return true;
 }
@@ -203,7 +193,7 @@ bool config_read(struct model_config *config, struct snapshot *snapshot, bool ra
                    (!random_weights || config_dtype_read(&config->dtype, file, error)) &&
                    (has_generation_file || generation_sampling_read(config, file, error));
     if (!is_read)
-        return error_in_file(snapshot->folder, MODEL_FILE_CONFIG, error);
+        return snapshot_wrap_error(snapshot, MODEL_FILE_CONFIG, error);
     if (config->quantization.packing == PACKING_NONE && !side_file_read(config, snapshot, error))
         return false;
     return !has_generation_file || generation_file_read(config, snapshot, error);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/checkpoint/snapshot.h"
-#include "model/model.h"
+#include "model/config/model_config.h"
 
 /* What the config points to is static or in the snapshot's arena. Its dtype is read only for random
  * weights, since a checkpoint knows its own. */

@@ -3,7 +3,8 @@
 
 #include <jansson.h>
 
-#include "model/model.h"
+#include "model/config/model_config.h"
+#include "runtime/error.h"
 
 /* Each adds to a config whose vocabulary is known, from either file. */
 bool generation_end_tokens_read(struct model_config *config, const json_t *file,

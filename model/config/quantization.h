@@ -3,7 +3,8 @@
 
 #include <jansson.h>
 
-#include "model/model.h"
+#include "model/config/model_config.h"
+#include "runtime/error.h"
 
 #define QUANTIZATION_ADVICE \
     "Use the model's unquantized release, or one in FP8 (E4M3) or in 4-bit AWQ (GEMM) or GPTQ"

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "model/config/setting.h"
+#include "model/families/family.h"
 #include "runtime/integer.h"
 
 enum {
@@ -96,8 +97,8 @@ static bool yarn_gain_read(const struct rope *rope, double factor, struct error 
         own > 0 && all > 0 ? yarn_gain(factor, own) / yarn_gain(factor, all) : yarn_gain(factor, 1);
     if (!setting_positive(rope->settings, "attention_factor", &gain, error))
         return false;
-    rope->model->shape.score_gain = (float)(gain * gain);
-    return isnormal(rope->model->shape.score_gain) ||
+    rope->model->rope.score_gain = (float)(gain * gain);
+    return isnormal(rope->model->rope.score_gain) ||
            error_set(error, TROUPE_CORRUPT, "attention_factor is out of range");
 }
 
@@ -215,10 +216,10 @@ bool rope_read(struct model_config *model, const json_t *config, struct arena *a
     float *frequencies = arena_new(arena, count, sizeof *frequencies);
     if (!frequencies)
         return error_no_memory(error);
-    model->shape.rope_frequencies = frequencies;
-    model->shape.score_gain = 1;
-    struct rope rope = {config,        is_scaling ? scaling : parameters, model, count, frequencies,
-                        .theta = 10000};
+    model->rope.frequencies = frequencies;
+    model->rope.score_gain = 1;
+    struct rope rope = {config,      is_scaling ? scaling : parameters,          model, count,
+                        frequencies, .theta = model->family->defaults.rope_theta};
     if (!rope_unscaled(&rope, error))
         return false;
     if (!rope_scale(&rope, error))

@@ -3,8 +3,9 @@
 
 #include <jansson.h>
 
-#include "model/model.h"
+#include "model/config/model_config.h"
 #include "runtime/arena.h"
+#include "runtime/error.h"
 
 /* Sets the frequencies, score_gain and has_dynamic_rope. Head size and context must be known,
  * and the context may grow. */

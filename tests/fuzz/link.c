@@ -27,7 +27,7 @@ static void receiver_open(struct receiver *receiver)
     REQUIRE(model);
     struct device_config config = {
         .ordinal = DEVICE_CPU,
-        .shape = model_config(model)->shape,
+        .program = model_program(model),
         .limits = limits.step,
         .drawable_tokens = TINY_MODEL_TOKENS,
         .kernels = "portable",
@@ -36,10 +36,9 @@ static void receiver_open(struct receiver *receiver)
     };
     const struct device_ops *ops = &cpu_device_ops;
     struct device *device = receiver->device = ops->open(&config, &error);
-    struct forward forward;
-    REQUIRE(device && model_load(model, device, (struct progress){0}, &forward, &error));
+    REQUIRE(device && model_load(model, device, (struct progress){0}, &error));
     REQUIRE(ops->kv_allocate(device, limits.kv_blocks, limits.swap_blocks, &error));
-    REQUIRE(ops->warm_up(device, forward, &error));
+    REQUIRE(ops->warm_up(device, &error));
     receiver->step = step_new(&limits, &allocator_system);
     REQUIRE(identity_make(&receiver->identity, model, NULL, &error));
 }

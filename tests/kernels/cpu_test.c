@@ -184,8 +184,8 @@ static size_t resident_bytes(const struct large_block *large)
 
 Test(cpu_device, the_kv_pool_is_counted_but_costs_nothing_until_used)
 {
-    struct large_block thread_pool = {0};
-    troupe_allocator allocator = {large_reallocate, large_release, &thread_pool};
+    struct large_block pool = {0};
+    troupe_allocator allocator = {large_reallocate, large_release, &pool};
     struct toy *toy = rig_toy(&cpu, &small);
     struct rig rig;
     rig_open(&rig, &cpu, toy,
@@ -193,9 +193,10 @@ Test(cpu_device, the_kv_pool_is_counted_but_costs_nothing_until_used)
     struct script script = script_new(&cpu, toy, 2);
     script_run(&script, &rig, in_chunks);
 
-    uint64_t kv_bytes = rig.device->info.kv_token_bytes * 16384 * 128;
-    cr_assert(thread_pool.size >= kv_bytes && thread_pool.size < kv_bytes + 4096);
-    cr_expect_lt(resident_bytes(&thread_pool), kv_bytes / 16);
+    uint64_t kv_bytes =
+        rig.device->info.kv_token_bytes * (16384 * 128 + 256); /* and the spare block */
+    cr_assert(pool.size >= kv_bytes && pool.size < kv_bytes + 4096);
+    cr_expect_lt(resident_bytes(&pool), kv_bytes / 16);
     struct device_memory memory = rig.device->ops->memory(rig.device);
     cr_expect_gt(memory.used_bytes, kv_bytes);
     cr_expect_leq(memory.free_bytes + kv_bytes, memory.total_bytes);
@@ -204,13 +205,11 @@ Test(cpu_device, the_kv_pool_is_counted_but_costs_nothing_until_used)
     toy_free(toy);
 }
 
-/* Far more work than the test has time for, unless the device gives it up. */
-static void long_forward(const void *model, struct device *device)
+static void wait_until_computing(void)
 {
-    const struct rig *rig = model;
-    doorbell_ring(rig->config.wake_context);
-    for (int i = 0; i < 20000; i++)
-        toy_forward(&rig->loaded, device);
+    clock_t start = clock();
+    while (clock() - start < CLOCKS_PER_SEC / 10)
+        nanosleep(&(struct timespec){.tv_nsec = NS_PER_MS}, NULL);
 }
 
 Test(cpu_device, close_abandons_the_steps_in_flight)
@@ -220,20 +219,19 @@ Test(cpu_device, close_abandons_the_steps_in_flight)
     };
     struct toy_design design = toy_designs[3];
     design.heads = 1;
+    design.repeats = 20000; /* far more work than the test has time for */
     struct toy *toy = rig_toy(&cpu, &design);
     int32_t *tokens = toy_tokens(toy, TOKENS, 0);
     struct rig rig;
     struct error error;
     rig_open(&rig, &cpu, toy, (struct rig_options){TOKENS, 1, TOKENS, .threads = 3});
-    cr_assert(rig.device->ops->warm_up(rig.device, (struct forward){long_forward, &rig}, &error));
-    uint32_t seen = doorbell_count(&rig.woken);
     for (int step = 0; step < DEVICE_STEPS_IN_FLIGHT; step++) {
         rig_begin(&rig);
         rig_add_span(&rig, 0, 0, tokens, TOKENS);
         rig_add_sample(&rig, TOKENS - 1);
         rig_launch(&rig);
     }
-    doorbell_wait(&rig.woken, seen, CLOCK_NEVER);
+    wait_until_computing();
     cr_expect_eq(rig.device->ops->poll(rig.device, &error), DEVICE_RUNNING);
     rig_close(&rig);
     free(tokens);

@@ -333,7 +333,7 @@ void format_apply_to_all(const struct toy_format *format, struct toy *toy)
 {
     for (enum toy_role role = 0; role < TOY_WEIGHTS; role++) {
         const struct toy_weight *weight = &toy->weights[role];
-        if (weight->part_count && weight->kind != WEIGHT_NORM && role != TOY_EMBEDDING)
+        if (weight->part_count && weight->kind != WEIGHT_VECTOR && role != TOY_EMBEDDING)
             format_apply(format, toy, role);
     }
 }

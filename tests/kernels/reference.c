@@ -1,4 +1,4 @@
-/* The formulas of kernels/device.h, one token at a time. */
+/* The formulas of kernels/program.h, one token at a time. */
 #include "tests/kernels/reference.h"
 
 #include <criterion/criterion.h>
@@ -50,7 +50,7 @@ static void run_round_to_fp8(double *values, size_t count)
 
 static void heads_store(const struct reference *reference, double *heads)
 {
-    const struct device_shape *shape = &reference->toy->shape;
+    const struct toy_shape *shape = &reference->toy->shape;
     for (size_t i = 0; i < (size_t)shape->kv_heads * shape->head_size; i++)
         heads[i] = rounded(reference, heads[i]);
     for (size_t head = 0; reference->rounding.fp8_kv && head < shape->kv_heads; head++) {
@@ -116,19 +116,21 @@ static void residual_add(const struct reference *reference, const struct toy_wei
 {
     multiply(reference, reference->other, reference->inner, weight, 0);
     for (uint32_t i = 0; i < reference->toy->shape.hidden; i++)
-        reference->residual[i] = rounded(reference, reference->residual[i] + reference->other[i]);
+        reference->residual[i] =
+            rounded(reference, reference->residual[i] +
+                                   reference->toy->shape.residual_scale * reference->other[i]);
 }
 
 static void rotate(const struct reference *reference, double *heads, uint32_t count,
-                   const struct toy_weight *norm)
+                   const struct toy_weight *norm, const float *frequencies)
 {
-    const struct device_shape *shape = &reference->toy->shape;
+    const struct toy_shape *shape = &reference->toy->shape;
     for (size_t at = 0; norm->part_count && at < (size_t)count * shape->head_size;
          at += shape->head_size)
         vector_normalize(reference, heads + at, heads + at, norm);
     uint32_t half = shape->head_size / 2;
-    for (uint32_t i = 0; i < half; i++) {
-        double angle = (float)reference->position * shape->rope_frequencies[i];
+    for (uint32_t i = 0; frequencies && i < half; i++) {
+        double angle = (float)reference->position * frequencies[i];
         double cosine = cos(angle);
         double sine = sin(angle);
         for (size_t head = 0; head < count; head++) {
@@ -169,19 +171,21 @@ static void head_attend(const struct reference *reference, double *query, const 
 
 static void layer_run(const struct reference *reference, uint32_t layer)
 {
-    const struct device_shape *shape = &reference->toy->shape;
+    const struct toy_shape *shape = &reference->toy->shape;
     const struct toy_weight *weights = reference->toy->weights + layer * TOY_ROLES;
     size_t size = shape->head_size;
     double *keys = reference->keys[layer];
     double *values = reference->values[layer];
     size_t newest = size * shape->kv_heads * reference->position;
+    bool skips_rope = reference->toy->design.skips_rope && layer == 1;
+    const float *frequencies = skips_rope ? NULL : reference->toy->frequencies;
 
     normalize(reference, &weights[TOY_ATTENTION_NORM]);
     multiply(reference, reference->inner, reference->normalized, &weights[TOY_QKV], 0);
     multiply(reference, keys + newest, reference->normalized, &weights[TOY_QKV], 1);
     multiply(reference, values + newest, reference->normalized, &weights[TOY_QKV], 2);
-    rotate(reference, reference->inner, shape->heads, &weights[TOY_QUERY_NORM]);
-    rotate(reference, keys + newest, shape->kv_heads, &weights[TOY_KEY_NORM]);
+    rotate(reference, reference->inner, shape->heads, &weights[TOY_QUERY_NORM], frequencies);
+    rotate(reference, keys + newest, shape->kv_heads, &weights[TOY_KEY_NORM], frequencies);
     heads_store(reference, keys + newest);
     heads_store(reference, values + newest);
     for (size_t head = 0; head < shape->heads; head++) {
@@ -204,7 +208,7 @@ static void layer_run(const struct reference *reference, uint32_t layer)
 double *reference_logprobs(const struct toy *toy, const int32_t *tokens, uint32_t count,
                            struct rounding rounding)
 {
-    const struct device_shape *shape = &toy->shape;
+    const struct toy_shape *shape = &toy->shape;
     size_t width = shape->hidden + shape->mlp + shape->heads * shape->head_size;
     size_t cached = (size_t)count * shape->kv_heads * shape->head_size;
     double *memory = doubles_new(5 * width + count + cached * 2 * TOY_LAYERS);
@@ -228,12 +232,15 @@ double *reference_logprobs(const struct toy *toy, const int32_t *tokens, uint32_
     double *logprobs = doubles_new((size_t)count * shape->vocabulary);
     for (; reference.position < count; reference.position++) {
         for (uint32_t i = 0; i < shape->hidden; i++)
-            reference.residual[i] = table[(size_t)tokens[reference.position] * shape->hidden + i];
+            reference.residual[i] = shape->embedding_scale *
+                                    table[(size_t)tokens[reference.position] * shape->hidden + i];
         for (uint32_t layer = 0; layer < TOY_LAYERS; layer++)
             layer_run(&reference, layer);
         double *row = logprobs + (size_t)reference.position * shape->vocabulary;
         normalize(&reference, &toy->weights[TOY_FINAL_NORM]);
         multiply(&reference, row, reference.normalized, head, 0);
+        for (uint32_t i = 0; i < shape->vocabulary; i++)
+            row[i] *= shape->logit_scale;
         reference_log_softmax(row, shape->vocabulary);
     }
     free(memory);

@@ -45,17 +45,24 @@ static void warning_show(void *context, troupe_log_level level, const char *mess
         cr_log_warn("the device says: %s", message);
 }
 
+/* No slot has it. */
+static uint32_t spare_block(const struct rig *rig)
+{
+    return rig->table_blocks * rig->config.limits.max_batch;
+}
+
 static void plans_allocate(struct rig *rig)
 {
     const struct device_limits *limits = &rig->config.limits;
     struct arena *arena = &rig->arena;
-    uint32_t blocks = rig->table_blocks * limits->max_batch;
+    uint32_t blocks = spare_block(rig);
+    size_t caches = limits->caches.count;
     for (struct rig_step *step = rig->steps; step < rig->steps + DEVICE_STEPS_IN_FLIGHT; step++) {
         struct plan *plan = &step->plan;
-        plan->copies = arena_new(arena, RIG_MAX_COPIES, sizeof *plan->copies);
+        plan->copies = arena_new(arena, caches * RIG_MAX_COPIES, sizeof *plan->copies);
         plan->spans = arena_new(arena, limits->max_batch, sizeof *plan->spans);
         plan->tokens = arena_new(arena, limits->step_tokens, sizeof *plan->tokens);
-        plan->blocks = arena_new(arena, blocks, sizeof *plan->blocks);
+        plan->blocks = arena_new(arena, caches * blocks, sizeof *plan->blocks);
         plan->samples = arena_new(arena, limits->max_samples, sizeof *plan->samples);
         plan->biases = arena_new(arena, limits->max_biases, sizeof *plan->biases);
         plan->masks =
@@ -77,16 +84,18 @@ bool rig_try_open(struct rig *rig, const struct target *target, const struct toy
 {
     struct backend backend = target_backend(target);
     *rig = (struct rig){.toy = toy, .arena.allocator = &allocator_system};
+    rig->program = toy_program(toy, &rig->arena);
     rig->config = (struct device_config){
         .ordinal = backend.ordinal,
-        .shape = toy->shape,
+        .program = &rig->program,
         .limits = {.block_size = options.block_size ? options.block_size : 16,
                    .max_context = options.max_context,
                    .max_batch = options.max_batch,
                    .step_tokens = options.step_tokens,
                    .max_samples = options.step_tokens,
                    .max_biases = RIG_MAX_BIASES,
-                   .mask_words = (toy->shape.vocabulary + 31) / 32},
+                   .mask_words = (toy->shape.vocabulary + 31) / 32,
+                   .caches = rig->program.caches},
         .drawable_tokens =
             options.drawable_tokens ? options.drawable_tokens : toy->shape.vocabulary,
         .dtype = target->dtype,
@@ -102,11 +111,15 @@ bool rig_try_open(struct rig *rig, const struct target *target, const struct toy
     plans_allocate(rig);
 
     const struct device_ops *ops = backend.ops;
-    uint32_t blocks = rig->table_blocks * options.max_batch;
+    uint32_t caches = rig->program.caches.count;
     rig->device = ops->open(&rig->config, error);
-    return rig->device && toy_load(toy, rig->device, &rig->loaded, error) &&
-           ops->kv_allocate(rig->device, blocks, rig->table_blocks, error) &&
-           ops->warm_up(rig->device, (struct forward){toy_forward, &rig->loaded}, error);
+    bool is_open = rig->device;
+    for (weight_id i = 0; is_open && i < rig->program.weight_count; i++)
+        is_open = ops->weight_load(rig->device, i, program_source(&rig->program, i), error);
+    return is_open &&
+           ops->kv_allocate(rig->device, caches * (spare_block(rig) + 1),
+                            caches * rig->table_blocks, error) &&
+           ops->warm_up(rig->device, error);
 }
 
 void rig_open(struct rig *rig, const struct target *target, const struct toy *toy,
@@ -172,8 +185,33 @@ void rig_add_copy(struct rig *rig, uint32_t block, uint32_t swap_block, bool to_
     plan->copies[plan->copy_count++] = (struct plan_copy){block, swap_block, to_swap};
 }
 
+/* Cache 0 goes last, as its entries take the place of the test's. */
+static void blocks_expand(const struct rig *rig, struct plan *plan)
+{
+    const struct cache_set *caches = &rig->program.caches;
+    for (uint32_t cache = caches->count; cache-- > 0;) {
+        uint32_t *blocks = plan->blocks + (size_t)cache * plan->block_count;
+        for (uint32_t i = 0; i < plan->block_count; i++)
+            blocks[i] = plan->blocks[i] * caches->count + cache;
+        for (const struct plan_span *span = plan->spans; span < plan->spans + plan->span_count;
+             span++) {
+            uint32_t start = window_start(span->position, caches->windows[cache]);
+            for (uint32_t i = 0; i < start / rig->config.limits.block_size; i++)
+                blocks[span->first_block + i] = spare_block(rig) * caches->count;
+        }
+        for (uint32_t i = 0; i < plan->copy_count; i++) {
+            struct plan_copy copy = plan->copies[i];
+            plan->copies[cache * plan->copy_count + i] =
+                (struct plan_copy){copy.block * caches->count + cache,
+                                   copy.swap_block * caches->count + cache, copy.to_swap};
+        }
+    }
+    plan->copy_count *= caches->count;
+}
+
 void rig_launch(struct rig *rig)
 {
+    blocks_expand(rig, &rig->step->plan);
     rig->device->ops->launch(rig->device, &rig->step->plan, rig->step->results);
     rig->launched++;
 }
@@ -212,7 +250,7 @@ void rig_poison(struct rig *rig)
     }
     struct plan *plan = rig_begin(rig);
     rig_add_copy(rig, rig->tables[0], 0, true);
-    for (uint32_t block = 0; block < rig->table_blocks * limits->max_batch; block++) {
+    for (uint32_t block = 0; block <= spare_block(rig); block++) {
         if (plan->copy_count == RIG_MAX_COPIES) {
             rig_run(rig);
             plan = rig_begin(rig);

@@ -1,4 +1,7 @@
-/* A toy on an open device, and the plans to drive it with. Any failure fails the test. */
+/* A toy on an open device, and the plans to drive it with. Any failure fails the test.
+ *
+ * A test names blocks of all layers. At launch, the rig turns each into one block of every cache,
+ * and lists a spare block in place of those that have left a window. */
 #pragma once
 
 #include "runtime/arena.h"
@@ -30,7 +33,7 @@ struct rig {
     const struct toy *toy;
     struct device *device;
     struct device_config config;
-    struct toy_loaded loaded;
+    struct program program;
     struct doorbell woken;
     struct arena arena;
     uint32_t table_blocks; /* also the number of swap blocks */

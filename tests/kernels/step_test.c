@@ -13,13 +13,13 @@ enum {
     OUTPUT_TOKENS = 24,
 };
 
-struct actor_thread {
+struct stage {
     struct toy *toy;
     struct rig rig;
     int32_t *prompt;
 };
 
-static void stage_open(struct actor_thread *stage, const struct target *target,
+static void stage_open(struct stage *stage, const struct target *target,
                        const struct toy_design *design)
 {
     stage->toy = rig_toy(target, design);
@@ -28,7 +28,7 @@ static void stage_open(struct actor_thread *stage, const struct target *target,
              (struct rig_options){.max_context = 64, .max_batch = SLOTS, .step_tokens = 128});
 }
 
-static void stage_close(struct actor_thread *stage)
+static void stage_close(struct stage *stage)
 {
     rig_close(&stage->rig);
     toy_free(stage->toy);
@@ -42,8 +42,7 @@ static uint32_t slot_at(uint32_t step, uint32_t row)
 }
 
 /* `before` is the previous step's results, or NULL to leave the tokens to the device. */
-static void generation_launch(struct actor_thread *stage, uint32_t step,
-                              const struct plan_result *before)
+static void generation_launch(struct stage *stage, uint32_t step, const struct plan_result *before)
 {
     struct rig *rig = &stage->rig;
     rig_begin(rig);
@@ -64,7 +63,7 @@ static void generation_launch(struct actor_thread *stage, uint32_t step,
     rig_launch(rig);
 }
 
-static void overlap_check(struct actor_thread *stage)
+static void overlap_check(struct stage *stage)
 {
     struct plan_result expected[OUTPUT_TOKENS][SLOTS];
     for (uint32_t step = 0; step < OUTPUT_TOKENS; step++) {
@@ -93,13 +92,13 @@ static void overlap_check(struct actor_thread *stage)
 
 TARGET_TEST(two_steps_in_flight_pass_tokens_through_slots)
 {
-    struct actor_thread stage;
+    struct stage stage;
     stage_open(&stage, target, &toy_designs[2]);
     overlap_check(&stage);
     stage_close(&stage);
 }
 
-static void last_token_add(struct actor_thread *stage, uint32_t slot)
+static void last_token_add(struct stage *stage, uint32_t slot)
 {
     rig_add_span(&stage->rig, slot, PROMPT_TOKENS, stage->prompt + PROMPT_TOKENS, 1);
     rig_add_sample(&stage->rig, 0)->top_logprobs = TROUPE_MAX_TOP_LOGPROBS;
@@ -111,7 +110,7 @@ static void swap_add(struct rig *rig, uint32_t slot, bool to_swap)
         rig_add_copy(rig, rig_table(rig, slot)[i], PROMPT_BLOCKS - i, to_swap);
 }
 
-static void last_token_expect(struct actor_thread *stage, uint32_t slot,
+static void last_token_expect(struct stage *stage, uint32_t slot,
                               const struct plan_result *expected, const char *when)
 {
     last_token_add(stage, slot);
@@ -123,7 +122,7 @@ static void last_token_expect(struct actor_thread *stage, uint32_t slot,
 
 static void swap_check(const struct target *target, const struct toy_design *design)
 {
-    struct actor_thread stage;
+    struct stage stage;
     stage_open(&stage, target, design);
     struct rig *rig = &stage.rig;
 
@@ -180,7 +179,7 @@ TARGET_TEST(quantized_kv_comes_back_from_swap_with_the_same_bits)
 
 static void neighbours_check(const struct target *target, const struct toy_design *design)
 {
-    struct actor_thread stage;
+    struct stage stage;
     stage_open(&stage, target, design);
     const char *name = design->name;
     struct rig *rig = &stage.rig;

@@ -23,6 +23,8 @@ const struct toy_design toy_designs[] = {
     {"head 64, windows", 64, 1, 1, 64, 64, 200, DTYPE_FLOAT16, 300, 1700, .windows = {1, 37}},
     {"head 40, norms, a window", 48, 2, 1, 40, 64, 99, DTYPE_FLOAT16, 290, 600, .qkv_bias = true,
      .head_norms = true, .windows = {0, 256}},
+    {"scales, a layer without RoPE", 72, 3, 1, 64, 80, 99, DTYPE_BFLOAT16, 70, 600,
+     .other_biases = true, .is_scaled = true, .skips_rope = true},
     {"wide", 1576, 2, 1, 64, 40, 64, DTYPE_FLOAT16, 19, 140, .other_biases = true},
     {"vocabulary 32,001", 32, 1, 1, 64, 808, 32001, DTYPE_BFLOAT16, 15, 70, .qkv_bias = false},
 };
@@ -116,14 +118,14 @@ static void norm_add(struct toy *toy, uint32_t index, uint32_t columns)
 {
     struct tensor tensor = {
         .rows = 1, .columns = columns, .seed = index, .center = 1, .spread = 0.5F};
-    toy->weights[index] = (struct toy_weight){.kind = WEIGHT_NORM, .part_count = 1};
+    toy->weights[index] = (struct toy_weight){.kind = WEIGHT_VECTOR, .part_count = 1};
     toy->weights[index].parts[0] = toy_tensor_new(toy, tensor, toy->design.weights);
 }
 
 /* Its outputs are about 1.3 times as large as its inputs. */
 static void part_add(struct toy *toy, uint32_t index, uint32_t rows, uint32_t columns, bool biased)
 {
-    static const enum weight_kind kinds[] = {WEIGHT_MATRIX, WEIGHT_GATE_UP, WEIGHT_QKV};
+    static const enum weight_kind kinds[] = {WEIGHT_MATRIX, WEIGHT_GATE_UP, WEIGHT_MATRIX};
     struct toy_weight *weight = &toy->weights[index];
     uint32_t part = weight->part_count++;
     uint64_t seed = draw_bits(index, part);
@@ -162,8 +164,7 @@ struct toy *toy_new(const struct toy_design *design, enum dtype held)
     cr_assert(toy);
     toy->design = *design;
     toy->held = held;
-    toy->shape = (struct device_shape){
-        .layers = TOY_LAYERS,
+    toy->shape = (struct toy_shape){
         .hidden = design->hidden,
         .heads = design->heads,
         .kv_heads = design->kv_heads,
@@ -171,7 +172,9 @@ struct toy *toy_new(const struct toy_design *design, enum dtype held)
         .mlp = design->mlp,
         .vocabulary = design->vocabulary,
         .norm_epsilon = 1e-3F, /* large enough to miss */
-        .rope_frequencies = toy->frequencies,
+        .embedding_scale = design->is_scaled ? 3 : 1,
+        .residual_scale = design->is_scaled ? 0.4F : 1,
+        .logit_scale = design->is_scaled ? 0.7F : 1,
         .score_gain = design->score_gain   ? design->score_gain
                       : design->head_norms ? 1.3F
                                            : 1,
@@ -220,48 +223,61 @@ int32_t *toy_tokens(const struct toy *toy, uint32_t count, uint64_t seed)
     return tokens;
 }
 
-bool toy_load(const struct toy *toy, struct device *device, struct toy_loaded *loaded,
-              struct error *error)
+static weight_id weight_declare(struct program *program, const struct toy *toy, uint32_t role)
 {
-    *loaded = (struct toy_loaded){.windows = toy->windows};
-    for (uint32_t i = 0; i < TOY_WEIGHTS; i++) {
-        const struct toy_weight *weight = &toy->weights[i];
-        struct weight_source source = {
-            .kind = weight->kind,
-            .part_count = weight->part_count,
-            .has_bias = weight->biases[0].values != NULL,
-            .rounds_to_fp8 = weight->rounds_to_fp8,
-        };
-        for (uint32_t part = 0; part < weight->part_count; part++) {
-            source.parts[part] = weight->parts[part].tensor;
-            source.biases[part] = weight->biases[part].tensor;
-        }
-        if (weight->part_count == 0)
-            continue;
-        loaded->weights[i] = device->ops->weight_load(device, &source, error);
-        if (!loaded->weights[i])
-            return false;
+    const struct toy_weight *weight = &toy->weights[role];
+    struct program_weight declared = {
+        .source = {weight->kind, weight->part_count, weight->biases[0].values != NULL,
+                   .rounds_to_fp8 = weight->rounds_to_fp8},
+        .layer = role < TOY_EMBEDDING ? role / TOY_ROLES : NO_LAYER,
+    };
+    for (uint32_t part = 0; part < weight->part_count; part++) {
+        declared.source.parts[part] = weight->parts[part].tensor;
+        declared.source.biases[part] = weight->biases[part].tensor;
     }
-    if (toy->design.tied_head)
-        loaded->weights[TOY_HEAD] = loaded->weights[TOY_EMBEDDING];
-    return true;
+    return weight->part_count ? program_add_weight(program, &declared) : NO_WEIGHT;
 }
 
-void toy_forward(const void *model, struct device *device)
+static void layer_append(struct program *p, const struct toy_shape *shape, uint32_t layer,
+                         const weight_id *ids, value_id residual, value_id table)
 {
-    const struct device_ops *ops = device->ops;
-    const struct toy_loaded *loaded = model;
-    const struct weight *const *weights = loaded->weights;
-    ops->embed(device, weights[TOY_EMBEDDING]);
-    for (uint32_t i = 0; i < TOY_LAYERS; i++) {
-        const struct weight *const *layer = weights + i * TOY_ROLES;
-        struct qkv_weights qkv = {layer[TOY_ATTENTION_NORM], layer[TOY_QKV], layer[TOY_QUERY_NORM],
-                                  layer[TOY_KEY_NORM]};
-        ops->project_qkv(device, i, qkv);
-        ops->attend(device, i, loaded->windows[i]);
-        ops->project_residual(device, layer[TOY_OUTPUT]);
-        ops->project_gated(device, layer[TOY_MLP_NORM], layer[TOY_GATE_UP]);
-        ops->project_residual(device, layer[TOY_DOWN]);
+    float epsilon = shape->norm_epsilon;
+    struct head_norms norms = {ids[TOY_QUERY_NORM], ids[TOY_KEY_NORM], epsilon};
+    value_id x = program_norm(p, residual, ids[TOY_ATTENTION_NORM], epsilon, 1);
+    x = program_linear(p, x, ids[TOY_QKV], VALUE_ACTIVATION);
+    x = program_attend(p, program_rope_store(p, x, table, layer, norms), layer, shape->score_gain);
+    x = program_linear(p, x, ids[TOY_OUTPUT], VALUE_FLOAT32);
+    program_add(p, residual, x, shape->residual_scale);
+    x = program_norm(p, residual, ids[TOY_MLP_NORM], epsilon, 1);
+    x = program_gate(p, program_linear(p, x, ids[TOY_GATE_UP], VALUE_ACTIVATION));
+    x = program_linear(p, x, ids[TOY_DOWN], VALUE_FLOAT32);
+    program_add(p, residual, x, shape->residual_scale);
+}
+
+struct program toy_program(const struct toy *toy, struct arena *arena)
+{
+    const struct toy_shape *shape = &toy->shape;
+    struct program program = {.arena = arena};
+    weight_id ids[TOY_WEIGHTS];
+    for (uint32_t role = 0; role < TOY_WEIGHTS; role++)
+        ids[role] = weight_declare(&program, toy, role);
+    struct heads heads = {shape->heads, shape->kv_heads, shape->head_size};
+    for (uint32_t layer = 0; layer < TOY_LAYERS; layer++)
+        program_add_kv_layer(&program, heads, toy->windows[layer]);
+
+    value_id residual = program_embed(&program, ids[TOY_EMBEDDING], shape->embedding_scale);
+    value_id tables[TOY_LAYERS];
+    tables[0] = program_rope_table(&program, toy->frequencies, heads.size);
+    tables[1] = toy->design.skips_rope ? program_rope_table(&program, NULL, heads.size) : tables[0];
+    for (uint32_t i = 0; i < (1 + toy->design.repeats) * TOY_LAYERS; i++) {
+        uint32_t layer = i % TOY_LAYERS;
+        layer_append(&program, shape, layer, ids + layer * TOY_ROLES, residual, tables[layer]);
     }
-    ops->sample(device, weights[TOY_FINAL_NORM], weights[TOY_HEAD]);
+    value_id normed = program_norm(&program, residual, ids[TOY_FINAL_NORM], shape->norm_epsilon,
+                                   shape->logit_scale);
+    weight_id head = ids[toy->design.tied_head ? TOY_EMBEDDING : TOY_HEAD];
+    program_sample(&program, program_linear(&program, normed, head, VALUE_FLOAT32));
+    struct error error;
+    cr_assert(!arena->failed && program_assign_caches(&program, &error));
+    return program;
 }

@@ -35,6 +35,9 @@ struct toy_design {
     bool kv_is_fp8;
     float score_gain;                /* 0 for the usual */
     const struct toy_format *format; /* of every matrix but the embedding; NULL for plain ones */
+    bool is_scaled;   /* the embedding, what joins the residual and the logits each have a scale */
+    bool skips_rope;  /* in the second layer */
+    uint32_t repeats; /* how many more times the program runs its layers */
 };
 
 struct toy_columns {
@@ -75,19 +78,27 @@ enum toy_role {
     TOY_WEIGHTS,
 };
 
+struct toy_shape {
+    uint32_t hidden;
+    uint32_t heads;
+    uint32_t kv_heads;
+    uint32_t head_size;
+    uint32_t mlp;
+    uint32_t vocabulary;
+    float norm_epsilon;
+    float score_gain;
+    float embedding_scale;
+    float residual_scale;
+    float logit_scale;
+};
+
 struct toy {
     struct toy_design design;
-    struct device_shape shape;
+    struct toy_shape shape;
     enum dtype held; /* the format that the device converts weights to */
     float frequencies[TOY_MAX_HEAD_SIZE / 2];
     uint32_t windows[TOY_LAYERS];
     struct toy_weight weights[TOY_WEIGHTS];
-};
-
-/* A toy's weights on one device. */
-struct toy_loaded {
-    const struct weight *weights[TOY_WEIGHTS];
-    const uint32_t *windows;
 };
 
 /* Between them: MHA and GQA ratios, head sizes, odd widths, biases, windows and stored formats. */
@@ -113,7 +124,5 @@ void toy_set(struct toy *toy, enum toy_role role, uint32_t row, uint32_t column,
 /* Seeded tokens, none of them TOY_POISON, for the caller to free. */
 int32_t *toy_tokens(const struct toy *toy, uint32_t count, uint64_t seed);
 
-bool toy_load(const struct toy *toy, struct device *device, struct toy_loaded *loaded,
-              struct error *error);
-/* A forward pass over a struct toy_loaded. */
-void toy_forward(const void *model, struct device *device);
+/* Its weights point at the toy's, as those are now. */
+struct program toy_program(const struct toy *toy, struct arena *arena);

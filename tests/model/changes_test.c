@@ -27,19 +27,19 @@ static const struct tiny_model smallest = {.layers = 1,
 static struct error error;
 static struct tensor last_tensor;
 
-static const struct weight *weight_note(struct device *device, const struct weight_source *source,
-                                        struct error *unused)
+static bool weight_note(struct device *device, weight_id id, const struct weight_source *source,
+                        struct error *unused)
 {
-    (void)unused;
+    (void)device, (void)id, (void)unused;
     last_tensor = source->parts[0];
-    return (const struct weight *)device;
+    return true;
 }
 
 static bool load(struct model *opened, struct progress progress)
 {
     static const struct device_ops ops = {.weight_load = weight_note};
     struct device device = {&ops, {.maps_weights = true}};
-    return model_load(opened, &device, progress, &(struct forward){0}, &error);
+    return model_load(opened, &device, progress, &error);
 }
 
 static uint64_t weights_size(void)

@@ -37,19 +37,32 @@ Test(config, absent_settings_take_the_defaults_of_transformers)
     const struct model_config *config = expect_opened(true);
     cr_assert_str_eq(config->architecture, "LlamaForCausalLM");
     cr_assert(config->shape.kv_heads == 4 && config->shape.head_size == 16);
-    cr_assert(config->max_context == 2048 && config->shape.norm_epsilon == 1e-6F);
+    cr_assert(config->max_context == 2048 && config->norm_epsilon == 1e-6F);
     cr_assert(config->end_token_count == 1 && config->end_tokens[0] == 2);
     cr_assert_eq(config->dtype, DTYPE_FLOAT32);
 }
 
+/* Those of the first layer's matrices that have a bias. */
+static const char *biases_with(const char *changes)
+{
+    static char names[256];
+    config_with(changes);
+    const struct program *program = model_program(model);
+    size_t size = names[0] = 0;
+    for (weight_id i = 0; i < program->weight_count; i++) {
+        const struct program_weight *weight = &program->weights[i];
+        if (weight->layer == 0 && weight->source.has_bias)
+            size +=
+                snprintf(names + size, sizeof names - size, "%s", strrchr(weight->modules[0], '.'));
+    }
+    return names;
+}
+
 Test(config, each_family_has_its_own_biases)
 {
-    const struct model_config *config = config_with("'attention_bias': true");
-    cr_assert(config->qkv_bias && config->output_bias && !config->mlp_bias);
-    config = config_with("'mlp_bias': true");
-    cr_assert(!config->qkv_bias && !config->output_bias && config->mlp_bias);
-    config = config_with(QWEN2 ", 'attention_bias': false, 'mlp_bias': true");
-    cr_assert(config->qkv_bias && !config->output_bias && !config->mlp_bias);
+    cr_assert_str_eq(biases_with("'attention_bias': true"), ".q_proj.o_proj");
+    cr_assert_str_eq(biases_with("'mlp_bias': true"), ".gate_proj.down_proj");
+    cr_assert_str_eq(biases_with(QWEN2 ", 'attention_bias': false, 'mlp_bias': true"), ".q_proj");
 }
 
 Test(config, each_family_has_its_own_switches_for_a_window)
@@ -95,7 +108,7 @@ Test(config, every_form_of_rope_settings_gives_the_same_frequencies)
          "'rope_parameters': {'rope_type': 'linear', 'factor': 2, 'rope_theta': 256}"),
     };
     for (size_t i = 0; i < COUNT_OF(forms); i++) {
-        const float *frequencies = config_with(forms[i])->shape.rope_frequencies;
+        const float *frequencies = config_with(forms[i])->rope.frequencies;
         for (int j = 0; j < 4; j++)
             cr_assert_eq(frequencies[j], ldexpf(0.5F, -2 * j), "%s", forms[i]);
     }
@@ -107,7 +120,7 @@ Test(config, llama3_frequencies_have_the_bits_of_transformers)
     const float *frequencies =
         config_with("'head_dim': 128, 'rope_theta': 500000, 'rope_scaling': {" LLAMA3_BANDS
                     ", 'high_freq_factor': 4, 'original_max_position_embeddings': 8192}")
-            ->shape.rope_frequencies;
+            ->rope.frequencies;
     const struct {
         int index;
         float frequency;

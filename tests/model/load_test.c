@@ -1,4 +1,4 @@
-/* Loading and the forward pass, on a device that only records what it is asked. */
+/* Loading, on a device that only records the weights that it is given. */
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -8,87 +8,33 @@
 
 TestSuite(load, .timeout = 60, .fini = opening_reset);
 
-struct weight {
-    struct weight_source source;
-    size_t number; /* in the order of loading */
-};
-
 struct recorder {
     struct device device;
-    struct weight weights[256];
+    struct weight_source weights[256];
     size_t weight_count;
     size_t capacity; /* loads fail beyond this many */
-    char calls[512];
 };
 
-static const struct weight *weight_load(struct device *device, const struct weight_source *source,
-                                        struct error *error)
+static bool weight_load(struct device *device, weight_id id, const struct weight_source *source,
+                        struct error *error)
 {
     struct recorder *recorder = (struct recorder *)device;
-    if (recorder->weight_count == recorder->capacity) {
-        error_set(error, TROUPE_NO_MEMORY, "the device is full");
-        return NULL;
-    }
-    struct weight *weight = &recorder->weights[recorder->weight_count];
-    *weight = (struct weight){*source, recorder->weight_count++};
-    return weight;
+    if (recorder->weight_count == recorder->capacity)
+        return error_set(error, TROUPE_NO_MEMORY, "the device is full");
+    cr_assert_eq(id, recorder->weight_count);
+    recorder->weights[recorder->weight_count++] = *source;
+    return true;
 }
 
-#define record(device, ...)                                                \
-    do {                                                                   \
-        char *calls = ((struct recorder *)(device))->calls;                \
-        snprintf(calls + strlen(calls), 512 - strlen(calls), __VA_ARGS__); \
-    } while (0)
-
-static void embed(struct device *device, const struct weight *table)
-{
-    record(device, "embed(%zu) ", table->number);
-}
-
-static void project_qkv(struct device *device, uint32_t layer, struct qkv_weights weights)
-{
-    record(device, "qkv%u(%zu,%zu) ", layer, weights.norm->number, weights.matrix->number);
-}
-
-static void attend(struct device *device, uint32_t layer, uint32_t window)
-{
-    record(device, "attend%u%s ", layer, window == WINDOW_WHOLE ? "" : " in a window");
-}
-
-static void project_gated(struct device *device, const struct weight *norm,
-                          const struct weight *gate_up)
-{
-    record(device, "gated(%zu,%zu) ", norm->number, gate_up->number);
-}
-
-static void project_residual(struct device *device, const struct weight *matrix)
-{
-    record(device, "add(%zu) ", matrix->number);
-}
-
-static void sample(struct device *device, const struct weight *norm, const struct weight *head)
-{
-    record(device, "sample(%zu,%zu)", norm->number, head->number);
-}
-
-static const struct device_ops recorder_ops = {
-    .weight_load = weight_load,
-    .embed = embed,
-    .project_qkv = project_qkv,
-    .attend = attend,
-    .project_gated = project_gated,
-    .project_residual = project_residual,
-    .sample = sample,
-};
+static const struct device_ops recorder_ops = {.weight_load = weight_load};
 
 static struct recorder recorder;
-static struct forward forward;
 static struct error error;
 
 static bool load(struct model *opened, size_t capacity, struct progress progress)
 {
     recorder = (struct recorder){{&recorder_ops, {.dtype = DTYPE_FLOAT16}}, .capacity = capacity};
-    return model_load(opened, &recorder.device, progress, &forward, &error);
+    return model_load(opened, &recorder.device, progress, &error);
 }
 
 static void expect_loaded(struct tiny_model shape, bool random_weights)
@@ -98,27 +44,19 @@ static void expect_loaded(struct tiny_model shape, bool random_weights)
     cr_assert(load(model, 256, (struct progress){0}), "%s", error.message);
 }
 
-Test(load, the_forward_pass_uses_each_weight_in_its_place)
-{
-    expect_loaded((struct tiny_model){0}, false);
-    forward.run(forward.model, &recorder.device);
-    cr_assert_str_eq(recorder.calls, "embed(0) qkv0(3,4) attend0 add(5) gated(6,7) add(8) "
-                                     "qkv1(9,10) attend1 add(11) gated(12,13) add(14) sample(1,2)");
-}
-
 Test(load, a_tied_head_is_loaded_once)
 {
+    expect_loaded((struct tiny_model){.layers = 1}, false);
+    cr_assert_eq(recorder.weight_count, 9);
     expect_loaded((struct tiny_model){.layers = 1, .tied_head = true}, false);
-    forward.run(forward.model, &recorder.device);
-    cr_assert_str_eq(recorder.calls,
-                     "embed(0) qkv0(2,3) attend0 add(4) gated(5,6) add(7) sample(1,0)");
+    cr_assert_eq(recorder.weight_count, 8);
 }
 
 Test(load, a_merged_weight_comes_with_every_part_and_bias)
 {
     expect_loaded((struct tiny_model){.head_size = 16, .biases = true, .shards = 2}, false);
-    const struct weight_source *qkv = &recorder.weights[4].source;
-    cr_assert(qkv->kind == WEIGHT_QKV && qkv->part_count == 3 && qkv->has_bias);
+    const struct weight_source *qkv = &recorder.weights[2];
+    cr_assert(qkv->kind == WEIGHT_MATRIX && qkv->part_count == 3 && qkv->has_bias);
     for (size_t i = 0; i < 3; i++) {
         uint32_t outputs = i == 0 ? 64 : 32;
         cr_assert(qkv->parts[i].data && qkv->biases[i].data);
@@ -152,15 +90,15 @@ Test(load, random_weights_are_distinct_and_keep_the_variance_of_activations)
     expect_loaded((struct tiny_model){.layers = 40}, true);
     double residual_variance = 0;
     for (size_t i = 0; i < recorder.weight_count; i++) {
-        const struct weight_source *source = &recorder.weights[i].source;
+        const struct weight_source *source = &recorder.weights[i];
         const struct tensor *tensor = source->parts;
         cr_assert(!tensor->data && tensor->spread > 0);
         for (size_t j = 0; j < i; j++)
-            cr_assert_neq(tensor->seed, recorder.weights[j].source.parts[0].seed);
+            cr_assert_neq(tensor->seed, recorder.weights[j].parts[0].seed);
         double gain = tensor->spread * tensor->spread / 3 * (double)tensor->columns;
-        if (source->kind == WEIGHT_NORM)
+        if (source->kind == WEIGHT_VECTOR)
             cr_assert_eq(tensor->center, 1);
-        else if (source->kind == WEIGHT_MATRIX && tensor->rows == 32)
+        else if (source->kind == WEIGHT_MATRIX && source->part_count == 1 && tensor->rows == 32)
             residual_variance += gain;
         else
             cr_assert(fabs(gain - 1) < 1e-5);
@@ -175,18 +113,18 @@ Test(load, random_weights_take_the_format_that_the_config_names)
                   "'quantization_config': {'quant_method': 'awq', 'group_size': 16}");
     expect_opened(true);
     cr_assert(load(model, 256, (struct progress){0}), "%s", error.message);
-    const struct tensor *up = &recorder.weights[7].source.parts[1];
+    const struct tensor *up = &recorder.weights[5].parts[1];
     cr_assert(up->quantized.packing == PACKING_AWQ && !up->quantized.codes);
     cr_assert(up->quantized.rows == 48 && quantized_group_count(&up->quantized) == 2);
     cr_assert(up->quantized.seed == up->seed && up->quantized.spread == up->spread);
-    cr_assert_eq(recorder.weights[2].source.parts[0].quantized.packing, PACKING_NONE, "the head");
+    cr_assert_eq(recorder.weights[8].parts[0].quantized.packing, PACKING_NONE, "the head");
 
     opening_patch("config.json", "'quantization_config': {'quant_method': 'fp8'}");
     expect_opened(true);
     cr_assert(load(model, 256, (struct progress){0}), "%s", error.message);
     for (size_t i = 0; i < recorder.weight_count; i++) {
-        const struct weight_source *source = &recorder.weights[i].source;
-        cr_assert_eq(source->rounds_to_fp8, i >= 3 && source->kind != WEIGHT_NORM);
+        const struct weight_source *source = &recorder.weights[i];
+        cr_assert_eq(source->rounds_to_fp8, i > 0 && i < 8 && source->kind != WEIGHT_VECTOR);
     }
 }
 
@@ -227,9 +165,9 @@ Test(load, a_failure_on_the_device_keeps_its_cause_and_names_the_weight)
     expect_opened(false);
     cr_assert_not(load(model, 9, (struct progress){0}));
     cr_assert_eq(error.status, TROUPE_NO_MEMORY);
-    cr_assert_str_eq(error.message, "loading layer 1: the device is full");
-    cr_assert_not(load(model, 2, (struct progress){0}));
-    cr_assert_str_eq(error.message, "loading the output head: the device is full");
+    cr_assert_str_eq(error.message, "loading model.layers.1.self_attn.o_proj: the device is full");
+    cr_assert_not(load(model, 14, (struct progress){0}));
+    cr_assert_str_eq(error.message, "loading lm_head: the device is full");
 }
 
 Test(load, any_one_allocation_may_fail)

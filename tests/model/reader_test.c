@@ -49,9 +49,9 @@ static struct tensor shard_draw(uint64_t seed)
 
 static struct tensor tensor_read(struct reader *reader, struct tensor tensor, uint32_t threads)
 {
-    struct weight_source listed = {WEIGHT_MATRIX, 1, .parts = {tensor}};
+    struct program_weight listed = {.source = {WEIGHT_MATRIX, 1, .parts = {tensor}}};
     struct weight_source source;
-    cr_assert(reader_open(reader, (struct reader_config){&listed, .source_count = 1}, &error));
+    cr_assert(reader_open(reader, (struct reader_config){&listed, .weight_count = 1}, &error));
     reader->threads = threads;
     cr_assert(reader_read(reader, 0, &source, &error), "%s", error.message);
     return source.parts[0];

@@ -1,61 +1,86 @@
-/* Slices cover a model exactly once, in a form that every device takes. */
-#include <criterion/criterion.h>
-
+/* Shards cover a model exactly once, in a form that every device takes. */
 #include "model/shard.h"
+#include "runtime/allocator.h"
+#include "tests/model/opening.h"
 
-TestSuite(shard, .timeout = 60);
+TestSuite(shard, .timeout = 60, .fini = opening_reset);
 
-static void range_follows(struct range range, uint32_t *next)
+static void heads_check(struct heads heads, uint32_t ranks)
 {
-    cr_assert(range.first == *next && range.count > 0);
-    *next += range.count;
-}
-
-static void shards_check(const struct device_shape *shape, uint32_t ranks)
-{
-    uint32_t group = shape->heads / shape->kv_heads;
-    uint32_t heads = 0;
-    uint32_t mlp = 0;
-    uint32_t tokens = 0;
+    uint32_t group = heads.query / heads.kv;
+    uint32_t next = 0;
     for (uint32_t rank = 0; rank < ranks; rank++) {
-        struct shard shard = shard_of(shape, rank, ranks);
-        range_follows(shard.heads, &heads);
-        range_follows(shard.mlp, &mlp);
-        range_follows(shard.tokens, &tokens);
-        cr_assert(shard.kv_heads.count > 0 && shard.heads.count % shard.kv_heads.count == 0);
+        struct head_shard own = shard_heads(heads, rank, ranks);
+        cr_assert(own.query.first == next && own.query.count > 0);
+        next += own.query.count;
+        cr_assert(own.kv.count > 0 && own.query.count % own.kv.count == 0);
         /* The KV head that a device pairs with a query head is the model's. */
-        uint32_t own_group = shard.heads.count / shard.kv_heads.count;
-        for (uint32_t i = 0; i < shard.heads.count; i++)
-            cr_assert_eq(shard.kv_heads.first + i / own_group, (shard.heads.first + i) / group,
-                         "%u and %u heads on %u ranks", shape->heads, shape->kv_heads, ranks);
+        uint32_t own_group = own.query.count / own.kv.count;
+        for (uint32_t i = 0; i < own.query.count; i++)
+            cr_assert_eq(own.kv.first + i / own_group, (own.query.first + i) / group,
+                         "%u and %u heads on %u ranks", heads.query, heads.kv, ranks);
     }
-    cr_assert(heads == shape->heads && mlp == shape->mlp && tokens == shape->vocabulary);
+    cr_assert_eq(next, heads.query);
 }
 
-Test(shard, every_rank_count_up_to_the_heads_covers_the_model_once)
+Test(shard, every_rank_count_up_to_the_heads_covers_them_once)
 {
-    for (uint32_t kv_heads = 1; kv_heads <= 9; kv_heads++) {
+    for (uint32_t kv = 1; kv <= 9; kv++) {
         for (uint32_t group = 1; group <= 7; group++) {
-            struct device_shape shape = {
-                .heads = kv_heads * group, .kv_heads = kv_heads, .mlp = 173, .vocabulary = 32001};
-            struct error error;
-            for (uint32_t ranks = 1; ranks <= shape.heads; ranks++) {
-                cr_assert(shard_check(&shape, ranks, &error));
-                shards_check(&shape, ranks);
-            }
-            cr_assert_not(shard_check(&shape, shape.heads + 1, &error));
+            for (uint32_t ranks = 1; ranks <= kv * group; ranks++)
+                heads_check((struct heads){kv * group, kv, 2}, ranks);
         }
     }
 }
 
 Test(shard, kv_heads_are_replicated_only_when_there_are_more_ranks)
 {
-    struct device_shape qwen = {.heads = 28, .kv_heads = 4, .mlp = 18944, .vocabulary = 152064};
+    struct heads qwen = {28, 4, 128};
     static const uint32_t of_three[] = {7, 7, 14};
     for (uint32_t rank = 0; rank < 3; rank++)
-        cr_expect_eq(shard_of(&qwen, rank, 3).heads.count, of_three[rank]);
+        cr_expect_eq(shard_heads(qwen, rank, 3).query.count, of_three[rank]);
     for (uint32_t rank = 0; rank < 8; rank++) {
-        struct shard shard = shard_of(&qwen, rank, 8);
-        cr_expect(shard.heads.count == 3 + rank % 2 && shard.kv_heads.first == rank / 2);
+        struct head_shard own = shard_heads(qwen, rank, 8);
+        cr_expect(own.query.count == 3 + rank % 2 && own.kv.first == rank / 2);
+    }
+}
+
+/* The first part of each matrix is cut by outputs or by inputs, and the cuts follow each other. */
+static void cuts_check(const struct program *whole, const struct program *shards, uint32_t ranks)
+{
+    for (weight_id id = 0; id < whole->weight_count; id++) {
+        const struct weight_source *all = program_source(whole, id);
+        bool is_cut_by_inputs = program_source(shards, id)->parts->columns < all->parts->columns;
+        uint32_t next = 0;
+        for (uint32_t rank = 0; all->kind != WEIGHT_VECTOR && rank < ranks; rank++) {
+            const struct tensor *own = program_source(&shards[rank], id)->parts;
+            cr_assert_eq(is_cut_by_inputs ? tensor_first_column(own) : tensor_first_row(own), next);
+            next += is_cut_by_inputs ? own->columns : own->rows;
+        }
+        uint32_t total = is_cut_by_inputs ? all->parts->columns : all->parts->rows;
+        cr_assert_eq(next, all->kind == WEIGHT_VECTOR ? 0 : total, "%s",
+                     whole->weights[id].modules[0]);
+    }
+}
+
+Test(shard, the_ranks_cover_every_matrix_once_and_keep_whole_logits)
+{
+    for (int is_tied = 0; is_tied < 2; is_tied++) {
+        opening_create((struct tiny_model){.tied_head = is_tied});
+        uint32_t heads = expect_opened(false)->shape.heads;
+        const struct program *whole = model_program(model);
+        struct arena arena = {.allocator = &allocator_system};
+        struct program *shards = arena_new(&arena, heads, sizeof *shards);
+        struct error error;
+        for (uint32_t ranks = 1; ranks <= heads; ranks++) {
+            for (uint32_t rank = 0; rank < ranks; rank++) {
+                cr_assert(shard_make(&shards[rank], whole, rank, ranks, &arena, &error));
+                cr_assert_eq(program_vocabulary(&shards[rank]), program_vocabulary(whole));
+            }
+            cuts_check(whole, shards, ranks);
+        }
+        cr_assert_not(shard_make(shards, whole, 0, heads + 1, &arena, &error));
+        cr_assert_eq(error.status, TROUPE_INVALID);
+        arena_free(&arena);
     }
 }

@@ -227,19 +227,20 @@ static bool service_wire(struct service *service, const char *device, struct mod
                                           .preparer = {rank_run, service}};
     service->thread.name = "executor";
     actor_thread_add(&service->thread, (struct actor){executor_run_once, &service->executor});
-    service->rank = (struct rank){
-        .rank_config = welcome->rank_config,
-        .number = welcome->rank % welcome->rank_config.ranks,
-        .device_name = device,
-        .model = model,
-        .allocator = &allocator_system,
-        .log = {log_queue, service},
-        .progress = {loading_note, service},
-        .collective = reduce_client_collective(&service->reduce_client),
-        .doorbell = &service->thread.doorbell,
-        .has_own_process = true,
-    };
-    frame_text_clean(service->rank.rank_config.kernels, sizeof service->rank.rank_config.kernels);
+    service->rank =
+        (struct rank){.setup = {
+                          .config = welcome->rank_config,
+                          .number = welcome->rank % welcome->rank_config.ranks,
+                          .device_name = device,
+                          .model = model,
+                          .allocator = &allocator_system,
+                          .log = {log_queue, service},
+                          .progress = {loading_note, service},
+                          .collective = reduce_client_collective(&service->reduce_client),
+                          .doorbell = &service->thread.doorbell,
+                          .has_own_process = true,
+                      }};
+    frame_text_clean(service->rank.setup.config.kernels, sizeof service->rank.setup.config.kernels);
     struct arena *arena = &service->arena;
     return message_ring_init(&service->to_executor.ring, arena, EXECUTOR_MAX_MESSAGES) &&
            message_ring_init(&service->from_executor.ring, arena, 2 * EXECUTOR_MAX_MESSAGES) &&

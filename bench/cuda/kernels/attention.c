@@ -7,10 +7,17 @@ enum {
     PORTABLE_MOST_PAIRS = 4 << 20, /* of a query and a key; more would take it seconds */
 };
 
+static struct attention attention_of(const struct bench *bench, uint32_t turn)
+{
+    struct attention attention =
+        forward_attention(bench->gpu, instruction_find(bench, OP_ATTEND, turn)->op);
+    attention.queries = bench->scratch;
+    return attention;
+}
+
 static void attention_start(struct bench *bench, uint32_t turn)
 {
-    bench->gpu->inner = bench->scratch;
-    layers_attend(&bench->gpu->device, turn % COPIES, WINDOW_WHOLE);
+    forward_attend(bench->gpu, attention_of(bench, turn));
 }
 
 static void portable_start(struct bench *bench, uint32_t turn)
@@ -24,12 +31,12 @@ static void portable_start(struct bench *bench, uint32_t turn)
 
 static void fold_start(struct bench *bench, uint32_t turn)
 {
-    attention_fold_launch(bench->stream, layers_attention(bench->gpu, turn % COPIES, WINDOW_WHOLE));
+    attention_fold_launch(bench->stream, attention_of(bench, turn));
 }
 
 static uint16_t *attention_fetch(struct bench *bench, size_t count)
 {
-    void *attended = bench->gpu->activations.attended;
+    void *attended = attention_of(bench, 0).output;
     uint16_t *output = malloc(2 * count);
     bench_check(bench, output || error_no_memory(&bench->error));
     cudaMemsetAsync(attended, 0xFF, 2 * count, bench->stream->handle);
@@ -43,7 +50,7 @@ static uint16_t *attention_fetch(struct bench *bench, size_t count)
 static void wide_tiles_time(struct bench *bench, struct cost cost)
 {
     struct plan_span span = bench->plan.spans[0];
-    size_t count = (size_t)bench->plan.token_count * bench->gpu->widths.query;
+    size_t count = (size_t)bench->plan.token_count * bench->widths.query;
     uint16_t *expected = attention_fetch(bench, count);
     bench->gpu->stager.cuts_wide_tiles = true;
     rows_stage(bench, bench->plan.span_count, span.token_count, span.position);
@@ -61,7 +68,7 @@ static void wide_tiles_time(struct bench *bench, struct cost cost)
 
 static void case_time(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t position)
 {
-    const struct device_shape *shape = bench->shape;
+    const struct model_shape *shape = &bench->shape;
     double pairs = (double)spans * tokens * (position + tokens / 2.0);
     struct cost cost = {
         .bytes = 2.0 * 2 * spans * (position + tokens) * shape->kv_heads * shape->head_size,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cuda/host/gpu.h"
+#include "model/config/model_config.h"
 #include "runtime/integer.h"
 
 enum {
@@ -17,15 +18,37 @@ enum {
 
 #define SCRATCH_BYTES (UINT64_C(3) << 30)
 
+/* The model's sizes, padded. */
+struct widths {
+    uint32_t hidden;
+    uint32_t qkv;
+    uint32_t query;
+    uint32_t mlp;
+    uint32_t vocabulary;
+};
+
+/* Where the GPU keeps some values of its program. Those that never live at once may overlap. */
+struct activations {
+    float *residual;
+    float2 *rope_table;
+    void *normed;
+    void *projected; /* gates and ups */
+    void *gated;
+    float *logits;
+};
+
 struct bench {
     struct gpu *gpu;
     const struct stream *stream;
-    const struct device_shape *shape;
+    struct program program;
+    struct model_shape shape;
+    struct widths widths;
+    struct activations activations;
     char *scratch; /* random numbers, for weights */
     struct plan plan;
     struct gemm gemm;
     struct projection projection;
-    const struct weight *weights[WEIGHT_COPIES];
+    struct weight weights[WEIGHT_COPIES];
     struct error error;
 
     struct device_ceilings ceilings;
@@ -55,6 +78,9 @@ void rooflines_measure(struct bench *bench);
 void report(struct bench *bench, const char *name, launch_fn *launch, struct cost cost);
 
 /* main.c */
+/* The instruction that holds an operation of this kind, in one of the first COPIES layers. */
+const struct instruction *instruction_find(const struct bench *bench, enum op_kind kind,
+                                           uint32_t turn);
 /* Stages `spans` sequences that each add `tokens` to `position`, and draw as `sample` says. */
 void plan_stage(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t position,
                 struct plan_sample sample);

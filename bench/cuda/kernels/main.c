@@ -10,10 +10,22 @@
 #include "bench/cuda/kernels/bench.h"
 #include "kernels/cuda/module.h"
 #include "kernels/draw.h"
+#include "model/builder/builder.h"
 #include "model/config/config.h"
 #include "runtime/allocator.h"
 
 extern const struct cuda_module troupe_cuda_module;
+
+const struct instruction *instruction_find(const struct bench *bench, enum op_kind kind,
+                                           uint32_t turn)
+{
+    const struct instruction *instruction = bench->gpu->compiled.instructions;
+    for (uint32_t skipped = 0;; instruction++) {
+        bool has_kind = instruction->op->kind == kind || instruction_ends_in(instruction, kind);
+        if (has_kind && skipped++ == turn % COPIES)
+            return instruction;
+    }
+}
 
 void plan_stage(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t position,
                 struct plan_sample sample)
@@ -32,8 +44,10 @@ void plan_stage(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t p
         plan->samples[i].draft_count = i % (sample.draft_count + 1);
     }
     char *pinned = gpu->queued_steps[0].staged;
-    size_t bytes = stager_write(&gpu->stager, plan, 0, pinned, gpu->staged, &gpu->step);
-    cudaMemcpyAsync(gpu->staged, pinned, bytes, cudaMemcpyHostToDevice, bench->stream->handle);
+    size_t bytes =
+        stager_write(&gpu->stager, plan, 0, pinned, gpu->regions[REGION_STAGED], &gpu->step);
+    cudaMemcpyAsync(gpu->regions[REGION_STAGED], pinned, bytes, cudaMemcpyHostToDevice,
+                    bench->stream->handle);
     bench_finish(bench);
 }
 
@@ -52,7 +66,7 @@ static void plan_make(struct bench *bench, struct arena *arena)
     plan->blocks = arena_new(arena, BLOCKS, sizeof *plan->blocks);
     bench_check(bench, !arena->failed || error_no_memory(&bench->error));
     for (uint32_t i = 0; i < MAX_ROWS; i++)
-        plan->tokens[i] = (int32_t)(draw_bits(1, i) % bench->shape->vocabulary);
+        plan->tokens[i] = (int32_t)(draw_bits(1, i) % bench->shape.vocabulary);
     for (uint32_t i = 0; i < BLOCKS; i++) {
         uint32_t other = draw_bits(0, i) % (i + 1);
         plan->blocks[i] = plan->blocks[other];
@@ -72,9 +86,10 @@ static void device_open(struct bench *bench, const char *folder, struct arena *a
     bench_check(bench, config_read(&model, &snapshot, true, error));
     snapshot_close(&snapshot);
     model.shape.layers = COPIES + 1; /* the last does less, and is not timed */
+    bench_check(bench, builder_run(&bench->program, &model, NULL, arena, error));
     struct device_config config = {
-        .shape = model.shape,
-        .limits = {BLOCK_SIZE, MAX_CONTEXT, MAX_BATCH, MAX_ROWS, MAX_BATCH, 0, 0},
+        .program = &bench->program,
+        .limits = {BLOCK_SIZE, MAX_CONTEXT, MAX_BATCH, MAX_ROWS, .max_samples = MAX_BATCH},
         .drawable_tokens = model.shape.vocabulary,
         .dtype = model.dtype == DTYPE_FLOAT16 ? DTYPE_FLOAT16 : DTYPE_BFLOAT16,
         .kernels = "auto",
@@ -86,7 +101,30 @@ static void device_open(struct bench *bench, const char *folder, struct arena *a
     printf("%s on %s\n", folder, device->info.name);
     bench->gpu = gpu_of(device);
     bench->stream = &bench->gpu->context.stream;
-    bench->shape = &bench->gpu->config.shape;
+    bench->shape = model.shape;
+}
+
+static void values_find(struct bench *bench)
+{
+    const struct model_shape *shape = &bench->shape;
+    const struct program *program = &bench->gpu->compiled.program;
+    const struct instruction *mlp = instruction_find(bench, OP_GATE, 0);
+    void **values = bench->gpu->values;
+    bench->widths = (struct widths){
+        .hidden = padded(shape->hidden),
+        .qkv = padded((shape->heads + 2 * shape->kv_heads) * shape->head_size),
+        .query = padded(shape->heads * shape->head_size),
+        .mlp = padded(shape->mlp),
+        .vocabulary = padded(shape->vocabulary),
+    };
+    bench->activations = (struct activations){
+        .residual = values[mlp->norm->in[0]],
+        .rope_table = values[instruction_find(bench, OP_ROPE_TABLE, 0)->op->out],
+        .normed = values[mlp->norm->out],
+        .projected = values[mlp->op->out],
+        .gated = values[mlp->epilogue->out],
+        .logits = values[program_logits(program)],
+    };
 }
 
 static void memory_fill(struct bench *bench)
@@ -120,6 +158,7 @@ int main(int argc, char **argv)
     struct bench bench = {0};
     device_open(&bench, argv[1], &arena);
     context_enter(&bench.gpu->context);
+    values_find(&bench);
     memory_fill(&bench);
     plan_make(&bench, &arena);
     rooflines_measure(&bench);

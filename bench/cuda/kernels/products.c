@@ -14,7 +14,7 @@ static void chosen_start(struct bench *bench, uint32_t turn)
 {
     struct gemm gemm = gemm_in_turn(bench, turn);
     const struct gpu *gpu = bench->gpu;
-    if (gemm.shape.outputs == 2 * gpu->widths.mlp &&
+    if (gemm.shape.outputs == 2 * bench->widths.mlp &&
         gemm_dispatch_is_narrow(&gpu->gemm_dispatch, gemm.rows))
         gemm_gated_launch(bench->stream, gemm, NULL);
     else
@@ -59,9 +59,9 @@ static void compare_start(struct bench *bench, uint32_t turn)
 
 static void probe_time(struct bench *bench)
 {
-    const struct widths *w = &bench->gpu->widths;
+    const struct widths *w = &bench->widths;
     struct gemm_shape shape = {2 * w->mlp, w->hidden, GEMM_STORE_DTYPE};
-    bench->gemm = (struct gemm){shape, NULL, NULL, bench->gpu->activations.projected, MAX_ROWS};
+    bench->gemm = (struct gemm){shape, NULL, NULL, bench->activations.projected, MAX_ROWS};
     struct cost cost = {.bytes = 2.0 * MAX_ROWS * shape.outputs};
     rows_stage(bench, 1, MAX_ROWS, 0);
     report(bench, "probe's pattern", pattern_start, cost);
@@ -71,8 +71,8 @@ static void probe_time(struct bench *bench)
 void gemms_time(struct bench *bench)
 {
     static const uint32_t row_counts[] = {1, GEMM_NARROW_ROWS, 64, MAX_BATCH, 2048};
-    const struct widths *w = &bench->gpu->widths;
-    const struct activations *a = &bench->gpu->activations;
+    const struct widths *w = &bench->widths;
+    const struct activations *a = &bench->activations;
     const struct {
         const char *name;
         struct gemm_shape shape;

@@ -20,20 +20,19 @@ static struct tensor matrix_random(const struct bench *bench, enum format format
 static void projection_start(struct bench *bench, uint32_t turn)
 {
     struct projection projection = bench->projection;
-    projection.weight = bench->weights[turn % WEIGHT_COPIES];
-    bench->gpu->inner = bench->scratch;
-    bench->gpu->residual = (float *)bench->scratch; /* pairs of random numbers are random too */
+    projection.weight = &bench->weights[turn % WEIGHT_COPIES];
+    projection.input = bench->scratch;
+    projection.gate_up = bench->activations.projected;
     projection_launch(bench->gpu, projection);
 }
 
 static void weight_time(struct bench *bench, const char *name, const struct weight_source *source)
 {
     static const uint32_t row_counts[] = {1, 8, 16, 32, 64, 128, MAX_BATCH, 2048};
-    for (uint32_t i = 0; i < WEIGHT_COPIES; i++) {
-        bench->weights[i] = weight_upload(bench->gpu, source, &bench->error);
-        bench_check(bench, bench->weights[i]);
-    }
-    const struct packed *m = &bench->weights[0]->matrix;
+    for (uint32_t i = 0; i < WEIGHT_COPIES; i++)
+        bench_check(bench, weight_upload(bench->gpu, &bench->weights[i], source,
+                                         bench->projection.kind, &bench->error));
+    const struct packed *m = &bench->weights[0].matrix;
     double count = (double)m->outputs * m->inputs;
     double bytes = m->format == FORMAT_FP8 ? count : count * (0.5 + 4.0 / GROUP_COLUMNS);
     for (size_t i = 0; i < COUNT_OF(row_counts); i++) {
@@ -45,23 +44,25 @@ static void weight_time(struct bench *bench, const char *name, const struct weig
                                        : (struct cost){bytes, .flops = flops});
     }
     for (uint32_t i = 0; i < WEIGHT_COPIES; i++)
-        context_free(&bench->gpu->context, bench->weights[i]->matrix.codes);
+        context_free(&bench->gpu->context, bench->weights[i].matrix.codes);
 }
 
 static void format_time(struct bench *bench, enum format format, const char *const names[4])
 {
-    const struct widths *w = &bench->gpu->widths;
-    const struct activations *a = &bench->gpu->activations;
-    struct weight norm = {.vector = (float *)bench->scratch};
+    const struct widths *w = &bench->widths;
+    const struct activations *a = &bench->activations;
+    const float *floats = (float *)bench->scratch; /* pairs of random numbers are random too */
+    struct rms_norm norm = {floats,    floats, NULL, a->normed, bench->shape.hidden,
+                            w->hidden, 1e-5F,  1};
     const struct {
         enum weight_kind kind;
         uint32_t rows;
         uint32_t columns;
         struct projection projection;
     } gemms[] = {
-        {WEIGHT_QKV, w->qkv, w->hidden, {&norm, .output = a->projected}},
+        {WEIGHT_MATRIX, w->qkv, w->hidden, {norm, .output = a->projected}},
         {WEIGHT_MATRIX, w->hidden, w->query, {.kind = GEMM_ADD_TO_FLOAT, .output = a->residual}},
-        {WEIGHT_GATE_UP, w->mlp, w->hidden, {&norm, .output = a->gated}},
+        {WEIGHT_GATE_UP, w->mlp, w->hidden, {norm, .output = a->gated}},
         {WEIGHT_MATRIX, w->hidden, w->mlp, {.kind = GEMM_ADD_TO_FLOAT, .output = a->residual}},
     };
     for (size_t i = 0; i < COUNT_OF(gemms); i++) {
@@ -79,7 +80,7 @@ static void format_time(struct bench *bench, enum format format, const char *con
 /* A square matrix in GPTQ's form, from the scratch into the activations. */
 static struct pack_job job_of(const struct bench *bench, enum format format)
 {
-    uint32_t side = bench->gpu->widths.hidden;
+    uint32_t side = bench->widths.hidden;
     uint8_t *source = (uint8_t *)bench->scratch;
     struct quantized stored = {PACKING_GPTQ,
                                side,
@@ -90,7 +91,7 @@ static struct pack_job job_of(const struct bench *bench, enum format format)
                                source,
                                source,
                                .scale_dtype = DTYPE_FLOAT16};
-    const struct activations *a = &bench->gpu->activations;
+    const struct activations *a = &bench->activations;
     return (struct pack_job){
         .target = {format, side, side, CHUNK_SHIFT, .codes = a->projected, .scales = a->residual},
         .rows = {0, side},
@@ -124,7 +125,7 @@ static void round_start(struct bench *bench, uint32_t turn)
 static void reorder_start(struct bench *bench, uint32_t turn)
 {
     (void)turn;
-    struct reordering reordering = {bench->scratch, bench->gpu->activations.projected,
+    struct reordering reordering = {bench->scratch, bench->activations.projected,
                                     (const int32_t *)bench->gpu->step.blocks, BLOCKS,
                                     bench->plan.block_count};
     reorder_launch(bench->stream, reordering, MAX_BATCH);
@@ -138,7 +139,7 @@ void quantized_time(struct bench *bench)
     format_time(bench, FORMAT_4_BIT,
                 (const char *[]){"4-bit norm, QKV", "4-bit output", "4-bit norm, gate and up",
                                  "4-bit down"});
-    double count = (double)bench->gpu->widths.hidden * bench->gpu->widths.hidden;
+    double count = (double)bench->widths.hidden * bench->widths.hidden;
     rows_stage(bench, MAX_BATCH, 1, BLOCKS / MAX_BATCH * BLOCK_SIZE - 1);
     report(bench, "reordering", reorder_start, (struct cost){.bytes = 4.0 * MAX_BATCH * BLOCKS});
     report(bench, "packing 4 bits", pack_start, (struct cost){.bytes = count});

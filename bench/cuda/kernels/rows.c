@@ -7,9 +7,10 @@ static void embedding_start(struct bench *bench, uint32_t turn)
     const struct gpu *gpu = bench->gpu;
     struct embedding embedding = {.rows = gpu->step.rows,
                                   .table = bench->scratch,
-                                  .residual = gpu->activations.residual,
-                                  .width = gpu->widths.hidden,
-                                  .tokens = gpu->tokens};
+                                  .residual = bench->activations.residual,
+                                  .width = bench->widths.hidden,
+                                  .tokens = {0, bench->shape.vocabulary},
+                                  .scale = 1};
     embedding_launch(bench->stream, embedding, bench->plan.token_count);
 }
 
@@ -17,65 +18,66 @@ static void rope_table_start(struct bench *bench, uint32_t turn)
 {
     (void)turn;
     const struct gpu *gpu = bench->gpu;
-    rope_table_launch(bench->stream, &gpu->step, gpu->rope_frequencies, bench->shape->head_size / 2,
-                      gpu->activations.rope_table);
+    rope_table_launch(bench->stream, &gpu->step, gpu->regions[REGION_FREQUENCIES],
+                      bench->shape.head_size / 2, bench->activations.rope_table);
 }
 
 static void norm_start(struct bench *bench, uint32_t turn)
 {
     (void)turn;
-    const struct activations *a = &bench->gpu->activations;
+    const struct activations *a = &bench->activations;
     struct rms_norm norm = {.residual = a->residual,
                             .weight = a->logits,
                             .output = a->normed,
-                            .hidden = bench->shape->hidden,
-                            .width = bench->gpu->widths.hidden,
-                            .epsilon = 1};
+                            .hidden = bench->shape.hidden,
+                            .width = bench->widths.hidden,
+                            .epsilon = 1,
+                            .scale = 1};
     norm_launch(bench->stream, norm, bench->plan.token_count);
 }
 
 static void rope_start(struct bench *bench, uint32_t turn)
 {
-    layers_rope_store(bench->gpu, turn % COPIES,
-                      (struct qkv_weights){.matrix = &(struct weight){0}});
+    rope_launch(bench->stream,
+                forward_rope(bench->gpu, instruction_find(bench, OP_ROPE_STORE, turn)));
 }
 
 static void activation_start(struct bench *bench, uint32_t turn)
 {
     (void)turn;
-    const struct activations *a = &bench->gpu->activations;
-    struct activation activation = {a->projected, NULL, a->gated, bench->gpu->widths.mlp};
+    const struct activations *a = &bench->activations;
+    struct activation activation = {a->projected, NULL, a->gated, bench->widths.mlp};
     activation_launch(bench->stream, activation, bench->plan.token_count);
 }
 
 static void bias_start(struct bench *bench, uint32_t turn)
 {
     (void)turn;
-    const struct activations *a = &bench->gpu->activations;
-    bias_launch(bench->stream, a->residual, a->logits, bench->gpu->widths.hidden,
+    const struct activations *a = &bench->activations;
+    bias_launch(bench->stream, a->residual, a->logits, bench->widths.hidden,
                 bench->plan.token_count);
 }
 
 static void gather_start(struct bench *bench, uint32_t turn)
 {
     const struct gpu *gpu = bench->gpu;
-    uint32_t row_bytes = gpu->widths.hidden * sizeof(float);
+    uint32_t row_bytes = bench->widths.hidden * sizeof(float);
     struct gather gather = {gpu->step.samples,
                             bench->scratch + (size_t)turn * MAX_BATCH * row_bytes,
-                            gpu->activations.kept, row_bytes};
+                            bench->activations.residual, row_bytes};
     gather_launch(bench->stream, gather, bench->plan.sample_count);
 }
 
 void rows_time(struct bench *bench)
 {
-    const struct widths *w = &bench->gpu->widths;
+    const struct widths *w = &bench->widths;
     const struct {
         const char *name;
         launch_fn *launch;
         uint32_t row_bytes; /* read and written */
     } kernels[] = {
         {"embedding", embedding_start, w->hidden * (2 + 4)},
-        {"turns", rope_table_start, bench->shape->head_size * 4},
+        {"RoPE table", rope_table_start, bench->shape.head_size * 4},
         {"norm", norm_start, w->hidden * (4 + 2)},
         {"RoPE", rope_start, w->qkv * (2 + 2)},
         {"activation", activation_start, w->mlp * 3 * 2},

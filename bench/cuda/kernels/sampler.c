@@ -23,7 +23,7 @@ static void history_time(struct bench *bench)
     bench->plan.history_count = MAX_ROWS;
     rows_stage(bench, 1, 1, MAX_ROWS - 1);
     report(bench, "history", history_start,
-           (struct cost){.bytes = 4.0 * (bench->shape->vocabulary + 3 * MAX_ROWS)});
+           (struct cost){.bytes = 4.0 * (bench->shape.vocabulary + 3 * MAX_ROWS)});
     bench->plan.history_count = 0;
 }
 
@@ -39,10 +39,10 @@ void sampler_time(struct bench *bench)
         {"top-p 0.9", {.temperature = 0.8F, .top_p = 0.9F}},
         {"top-k 50", {.temperature = 0.8F, .top_k = 50, .top_p = 1}},
     };
-    uint32_t logits = MAX_BATCH * bench->gpu->widths.vocabulary;
+    uint32_t logits = MAX_BATCH * bench->widths.vocabulary;
     struct stream floats = *bench->stream;
     floats.dtype = DTYPE_FLOAT32;
-    random_launch(&floats, bench->gpu->activations.logits, logits, 2);
+    random_launch(&floats, bench->activations.logits, logits, 2);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct plan_sample sample = cases[i].sample;
         sample.given_token = PLAN_TOKEN_DRAWN;

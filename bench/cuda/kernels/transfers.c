@@ -1,7 +1,7 @@
 /* The kernels that move data, and those that combine what the ranks have moved. */
 #include "bench/cuda/kernels/bench.h"
 
-#include "kernels/cuda/host/reserve.h"
+#include "kernels/cuda/host/sizes.h"
 
 enum {
     PIECE_BYTES = 64 << 20, /* as weights are uploaded */
@@ -28,8 +28,8 @@ static void conversion_start(struct bench *bench, uint32_t turn)
         .source_dtype = bench->stream->dtype,
         .target_dtype = bench->stream->dtype,
         .count = PIECE_BYTES / 2,
-        .columns = bench->gpu->widths.hidden,
-        .width = bench->gpu->widths.hidden,
+        .columns = bench->widths.hidden,
+        .width = bench->widths.hidden,
     };
     conversion_launch(bench->stream, conversion);
 }
@@ -54,16 +54,16 @@ static void swap_in_start(struct bench *bench, uint32_t turn)
 
 static void sum_start(struct bench *bench, uint32_t turn)
 {
-    size_t count = (size_t)bench->plan.token_count * bench->gpu->widths.hidden;
-    struct part_sum sum = {(float *)piece_of(bench, turn), bench->gpu->activations.residual, count,
-                           RANKS};
+    size_t count = (size_t)bench->plan.token_count * bench->widths.hidden;
+    struct part_sum sum = {(float *)piece_of(bench, turn), bench->activations.residual, count,
+                           RANKS, 1};
     part_sum_launch(bench->stream, sum, true);
 }
 
 static void join_start(struct bench *bench, uint32_t turn)
 {
-    uint32_t vocabulary = bench->shape->vocabulary;
-    struct logit_join join = {(float *)piece_of(bench, turn), bench->gpu->activations.logits,
+    uint32_t vocabulary = bench->shape.vocabulary;
+    struct logit_join join = {(float *)piece_of(bench, turn), bench->activations.logits,
                               MAX_BATCH * logit_part_width(vocabulary, RANKS), RANKS, vocabulary};
     logit_join_launch(bench->stream, join, MAX_BATCH);
 }
@@ -72,10 +72,10 @@ static void parts_time(struct bench *bench)
 {
     rows_stage(bench, 1, MAX_ROWS, 0);
     report(bench, "sum of 4 ranks' parts", sum_start,
-           (struct cost){.bytes = 4.0 * (RANKS + 2) * MAX_ROWS * bench->gpu->widths.hidden});
+           (struct cost){.bytes = 4.0 * (RANKS + 2) * MAX_ROWS * bench->widths.hidden});
     rows_stage(bench, MAX_BATCH, 1, 0);
     report(bench, "join of 4 ranks' logits", join_start,
-           (struct cost){.bytes = 4.0 * 2 * MAX_BATCH * bench->shape->vocabulary});
+           (struct cost){.bytes = 4.0 * 2 * MAX_BATCH * bench->shape.vocabulary});
 }
 
 void transfers_time(struct bench *bench)

@@ -9,7 +9,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "kernels/cpu/ops/tokens.h"
 #include "runtime/integer.h"
 
 enum {
@@ -41,6 +40,8 @@ struct attention_scratch {
 };
 
 struct attention {
+    const struct op *op; /* the one that is running */
+    uint32_t head_size;
     uint32_t group; /* query heads for each KV head */
     uint32_t band_tokens;
     struct band *bands;
@@ -60,19 +61,20 @@ struct attention_job {
 struct attention *attention_new(struct cpu *cpu)
 {
     struct workspace *workspace = &cpu->workspace;
-    const struct device_shape *shape = &cpu->config.shape;
+    struct heads heads = program_heads(cpu->config.program);
     const struct device_limits *limits = &cpu->config.limits;
     struct attention *attention = workspace_new(workspace, 1, sizeof *attention);
     if (!attention)
         return NULL;
-    attention->group = shape->heads / shape->kv_heads;
+    attention->head_size = heads.size;
+    attention->group = heads.query / heads.kv;
     attention->band_tokens = MAX(BAND_QUERIES / attention->group, 1);
     size_t bands = limits->max_batch + limits->step_tokens / attention->band_tokens;
-    attention->bands = workspace_new(workspace, bands * shape->kv_heads, sizeof(struct band));
+    attention->bands = workspace_new(workspace, bands * heads.kv, sizeof(struct band));
 
-    size_t partial_floats = sizeof(struct partial) / sizeof(float) + shape->head_size;
+    size_t partial_floats = sizeof(struct partial) / sizeof(float) + heads.size;
     attention->split_capacity =
-        divide_up(limits->max_context, SEGMENT_KEYS) * shape->heads * SPLIT_CONTEXTS;
+        divide_up(limits->max_context, SEGMENT_KEYS) * heads.query * SPLIT_CONTEXTS;
     attention->split = workspace_rows(workspace, attention->split_capacity, partial_floats);
 
     uint32_t threads = cpu->config.threads;
@@ -80,7 +82,7 @@ struct attention *attention_new(struct cpu *cpu)
     attention->scratch = workspace_new(workspace, threads, sizeof *attention->scratch);
     for (uint32_t i = 0; attention->scratch && i < threads; i++) {
         struct attention_scratch *scratch = &attention->scratch[i];
-        scratch->queries = workspace_rows(workspace, queries, shape->head_size);
+        scratch->queries = workspace_rows(workspace, queries, heads.size);
         scratch->totals = workspace_rows(workspace, queries, partial_floats);
         scratch->partials = workspace_rows(workspace, queries, partial_floats);
         scratch->seen = workspace_new(workspace, queries, sizeof *scratch->seen);
@@ -111,23 +113,24 @@ static uint32_t band_end_segment(const struct band *band)
     return divide_up(band->position + band->tokens, SEGMENT_KEYS);
 }
 
-/* Where a query lies in `inner`, and where its output goes. */
-static float *band_query(const struct cpu *cpu, const struct band *band, uint32_t query)
+/* Where a query lies in the input, or its result in the output. */
+static float *band_query(const struct cpu *cpu, const struct band *band, uint32_t query,
+                         value_id value)
 {
     uint32_t group = cpu->attention->group;
     size_t head = band->head.head * group + query % group;
-    return rows_at(cpu->inner, band->first_row + query / group) +
-           head * cpu->config.shape.head_size;
+    return rows_at(cpu->values[value], band->first_row + query / group) +
+           head * cpu->attention->head_size;
 }
 
 static void band_begin(const struct cpu *cpu, const struct band *band,
                        const struct attention_scratch *scratch)
 {
-    uint32_t size = cpu->config.shape.head_size;
-    float scale = cpu->config.shape.score_gain / sqrtf((float)size);
+    uint32_t size = cpu->attention->head_size;
+    float scale = cpu->attention->op->scale / sqrtf((float)size);
     for (uint32_t query = 0; query < band_queries(cpu, band); query++)
-        cpu->simd->scale(rows_at(scratch->queries, query), band_query(cpu, band, query), scale,
-                         size);
+        cpu->simd->scale(rows_at(scratch->queries, query),
+                         band_query(cpu, band, query, cpu->attention->op->in[0]), scale, size);
 }
 
 /* The queries that see any of the segment. */
@@ -192,7 +195,7 @@ static void band_fold(const struct cpu *cpu, const struct band *band, uint32_t s
             memcpy(rows_at(totals, i), rows_at(partials, i), totals.stride * sizeof(float));
         else
             cpu->simd->fold(partial_at(totals, i), partial_at(partials, i),
-                            cpu->config.shape.head_size);
+                            cpu->attention->head_size);
     }
 }
 
@@ -200,8 +203,8 @@ static void band_end(const struct cpu *cpu, const struct band *band, struct rows
 {
     for (uint32_t query = 0; query < band_queries(cpu, band); query++) {
         const struct partial *total = partial_at(totals, query);
-        cpu->simd->scale(band_query(cpu, band, query), total->values, 1 / total->sum,
-                         cpu->config.shape.head_size);
+        cpu->simd->scale(band_query(cpu, band, query, cpu->attention->op->out), total->values,
+                         1 / total->sum, cpu->attention->head_size);
     }
 }
 
@@ -290,16 +293,17 @@ static bool job_should_split(const struct attention_job *job)
            partials <= job->cpu->attention->split_capacity;
 }
 
-void attention_attend(struct device *device, uint32_t layer, uint32_t window)
+void attention_run(struct cpu *cpu, const struct op *op)
 {
-    struct cpu *cpu = cpu_of(device);
     const struct plan *plan = cpu->step.plan;
-    struct attention_job job = {.cpu = cpu, .window = window};
+    const struct kv_layer *layer = &cpu->compiled.program.kv_layers[op->kv_layer];
+    struct attention_job job = {.cpu = cpu, .window = layer->window};
+    cpu->attention->op = op;
     for (const struct plan_span *span = plan->spans; span < plan->spans + plan->span_count;
          span++) {
-        const uint32_t *table = plan->blocks + span->first_block;
-        for (uint32_t head = 0; head < cpu->config.shape.kv_heads; head++)
-            span_list_bands(&job, span, (struct kv_head){table, layer, head});
+        const uint32_t *table = plan_table(plan, span, layer->cache);
+        for (uint32_t head = 0; head < layer->heads.kv; head++)
+            span_list_bands(&job, span, (struct kv_head){table, layer->block_layer, head});
     }
     if (job_should_split(&job)) {
         thread_pool_run(cpu->thread_pool, split_attend_task, &job,
@@ -308,6 +312,4 @@ void attention_attend(struct device *device, uint32_t layer, uint32_t window)
     } else {
         thread_pool_run(cpu->thread_pool, band_task, &job, job.band_count);
     }
-    if (layer + 1 == cpu->config.shape.layers)
-        tokens_narrow(cpu);
 }

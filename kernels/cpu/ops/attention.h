@@ -6,5 +6,4 @@
 /* Failure shows in the device's workspace. */
 struct attention *attention_new(struct cpu *cpu);
 
-/* As `attend` in device_ops. */
-void attention_attend(struct device *device, uint32_t layer, uint32_t window);
+void attention_run(struct cpu *cpu, const struct op *op);

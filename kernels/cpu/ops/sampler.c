@@ -1,33 +1,26 @@
-/* Makes logits a slice of samples at a time, so that their memory does not grow with the plan, and
- * gives each row to one thread. */
+/* Gives each row of logits to one thread. */
 #include "kernels/cpu/ops/sampler.h"
 
 #include <math.h>
 #include <string.h>
 
 #include "kernels/cpu/ops/choice.h"
-#include "kernels/cpu/ops/group.h"
-#include "kernels/cpu/ops/projection.h"
-#include "kernels/cpu/ops/tokens.h"
 #include "runtime/integer.h"
-
-enum {
-    SLICE_SAMPLES = 48,
-};
 
 /* In a count, whose other bits say how often the token is in the output. */
 #define IN_PROMPT (UINT32_C(1) << 31)
 
 struct sampler {
-    struct rows logits;
+    uint32_t vocabulary;
     struct rows values;           /* for each thread, the logits as a draw sees them */
     struct candidate *candidates; /* for each thread, one for each drawable token */
     uint32_t *counts;             /* for each slot, one for each token */
     bool *has_counts;             /* a slot's are not touched until it needs them */
 };
 
-struct slice {
+struct sample_job {
     const struct cpu *cpu;
+    struct rows logits;
     const struct plan_sample *samples;
     struct plan_result *results;
     uint32_t count;
@@ -37,14 +30,13 @@ struct sampler *sampler_new(struct cpu *cpu)
 {
     struct workspace *workspace = &cpu->workspace;
     const struct device_limits *limits = &cpu->config.limits;
-    size_t vocabulary = cpu->config.shape.vocabulary;
+    size_t vocabulary = program_vocabulary(cpu->config.program);
     size_t drawable = cpu->config.drawable_tokens;
     size_t threads = cpu->config.threads;
-    size_t rows = MIN(limits->max_samples, SLICE_SAMPLES);
     struct sampler *sampler = workspace_new(workspace, 1, sizeof *sampler);
     if (!sampler)
         return NULL;
-    sampler->logits = workspace_rows(workspace, rows, vocabulary);
+    sampler->vocabulary = vocabulary;
     sampler->values = workspace_rows(workspace, threads, drawable);
     sampler->candidates = workspace_new(workspace, threads * drawable, sizeof(struct candidate));
     sampler->counts = workspace_new(workspace, limits->max_batch * vocabulary, sizeof(uint32_t));
@@ -58,7 +50,7 @@ struct sampler *sampler_new(struct cpu *cpu)
 static uint32_t *counts_prepare(const struct cpu *cpu, const struct plan_sample *sample)
 {
     const struct sampler *sampler = cpu->sampler;
-    size_t vocabulary = cpu->config.shape.vocabulary;
+    size_t vocabulary = cpu->sampler->vocabulary;
     uint32_t *counts = sampler->counts + sample->slot * vocabulary;
     if (sample->history_count || !sampler->has_counts[sample->slot])
         memset(counts, 0, vocabulary * sizeof *counts);
@@ -136,18 +128,18 @@ static bool sample_draws(const struct plan_sample *sample)
     return sample->given_token == PLAN_TOKEN_DRAWN;
 }
 
-static void sample_run(const struct slice *slice, uint32_t index, uint32_t thread)
+static void sample_run(const struct sample_job *job, uint32_t index, uint32_t thread)
 {
-    const struct cpu *cpu = slice->cpu;
+    const struct cpu *cpu = job->cpu;
     const struct simd *simd = cpu->simd;
-    const struct plan_sample *sample = &slice->samples[index];
-    struct plan_result *result = &slice->results[index];
-    const float *logits = rows_at(cpu->sampler->logits, index);
+    const struct plan_sample *sample = &job->samples[index];
+    struct plan_result *result = &job->results[index];
+    const float *logits = rows_at(job->logits, index);
     if (sample->draft_count && result[-1].token != cpu->step.plan->tokens[sample->row]) {
         *result = (struct plan_result){.token = PLAN_TOKEN_REJECTED};
         return;
     }
-    uint32_t vocabulary = cpu->config.shape.vocabulary;
+    uint32_t vocabulary = cpu->sampler->vocabulary;
     bool draws = sample_draws(sample);
     uint32_t *counts = draws && sample->penalized ? counts_prepare(cpu, sample) : NULL;
 
@@ -175,36 +167,25 @@ static void sample_run(const struct slice *slice, uint32_t index, uint32_t threa
  * are consecutive. */
 static void sample_task(const void *context, uint32_t task, uint32_t thread)
 {
-    const struct slice *slice = context;
-    const struct plan_sample *samples = slice->samples;
+    const struct sample_job *job = context;
+    const struct plan_sample *samples = job->samples;
     if (!sample_draws(&samples[task])) {
-        sample_run(slice, task, thread);
+        sample_run(job, task, thread);
         return;
     }
     for (uint32_t i = task; i > 0 && samples[i - 1].slot == samples[task].slot; i--) {
         if (sample_draws(&samples[i - 1]))
             return;
     }
-    for (uint32_t i = task; i < slice->count && samples[i].slot == samples[task].slot; i++) {
+    for (uint32_t i = task; i < job->count && samples[i].slot == samples[task].slot; i++) {
         if (sample_draws(&samples[i]))
-            sample_run(slice, i, thread);
+            sample_run(job, i, thread);
     }
 }
 
-void sampler_sample(struct device *device, const struct weight *norm, const struct weight *head)
+void sampler_run(struct cpu *cpu, const struct op *op, struct range samples)
 {
-    struct cpu *cpu = cpu_of(device);
-    const struct plan *plan = cpu->step.plan;
-    tokens_narrow(cpu);
-    for (uint32_t first = 0; first < plan->sample_count; first += SLICE_SAMPLES) {
-        uint32_t count = MIN(plan->sample_count - first, SLICE_SAMPLES);
-        struct rows inputs = projection_normalize(cpu, norm, first, count);
-        struct rows logits = cpu->sampler->logits;
-        struct rows own = {logits.values + cpu->config.shape.first_token, logits.stride};
-        group_rows_clear(cpu, logits, count);
-        projection_store(cpu, head, inputs, count, &own);
-        group_rows_all_reduce(cpu, logits, count);
-        struct slice slice = {cpu, plan->samples + first, cpu->step.results + first, count};
-        thread_pool_run(cpu->thread_pool, sample_task, &slice, count);
-    }
+    struct sample_job job = {cpu, cpu->values[op->in[0]], cpu->step.plan->samples + samples.first,
+                             cpu->step.results + samples.first, samples.count};
+    thread_pool_run(cpu->thread_pool, sample_task, &job, samples.count);
 }

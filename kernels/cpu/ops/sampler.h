@@ -1,10 +1,11 @@
-/* From the last residual stream to a plan's results, and the penalty counts that slots keep. */
+/* From logits to a plan's results, and the penalty counts that slots keep. */
 #pragma once
 
-#include "kernels/cpu/weight.h"
+#include "kernels/cpu/state.h"
+#include "kernels/range.h"
 
 /* Failure shows in the device's workspace. */
 struct sampler *sampler_new(struct cpu *cpu);
 
-/* As `sample` in device_ops. */
-void sampler_sample(struct device *device, const struct weight *norm, const struct weight *head);
+/* Gives the results of these samples, whose logits start at row 0 of the operation's input. */
+void sampler_run(struct cpu *cpu, const struct op *op, struct range samples);

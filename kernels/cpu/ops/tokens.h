@@ -1,16 +1,15 @@
-/* The step's tokens as rows of activations: where each one belongs, and how it enters the residual
- * stream and the KV cache. */
+/* The operations that work on one token at a time. */
 #pragma once
 
 #include "kernels/cpu/weight.h"
 
-/* Failure shows in the device's workspace. */
-struct tokens *tokens_new(struct cpu *cpu);
+/* Room for tokens_list. Failure shows in the device's workspace. */
+struct token *tokens_new(struct cpu *cpu);
+/* Before a step's first instruction: finds each row's token and position. */
+void tokens_list(struct cpu *cpu);
 
-/* As in device_ops. */
-void tokens_embed(struct device *device, const struct weight *table);
-void tokens_project_qkv(struct device *device, uint32_t layer, struct qkv_weights weights);
-
-/* Keeps only the rows that are sampled, in their order. Once the last layer has attended, nothing
- * reads the others again. A second call does nothing. */
-void tokens_narrow(struct cpu *cpu);
+/* With its collective, if it has one. */
+void tokens_embed(struct cpu *cpu, const struct instruction *instruction);
+void tokens_rope_table(struct cpu *cpu, const struct op *op);
+void tokens_rope_store(struct cpu *cpu, const struct op *op);
+void tokens_select(struct cpu *cpu, const struct op *op);

@@ -140,7 +140,7 @@ static __device__ void tile_prefetch(const attention &a, const step_tile &tile, 
     uint32_t head_bytes = a.cache.is_fp8 ? size + sizeof(float) : size * sizeof(T);
     if (key < min(tile.end_key, start + SEGMENT_SHORT_KEYS))
         prefetch_start(
-            cache_page(a.cache, a.step.blocks + tile.first_block, kv_head, key, head_bytes),
+            cache_page(a.cache, a.cache.tables + tile.first_block, kv_head, key, head_bytes),
             2 * head_bytes << shift);
 }
 

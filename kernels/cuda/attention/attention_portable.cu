@@ -67,7 +67,7 @@ static __global__ void __launch_bounds__(THREADS) portable_attention_kernel(atte
         uint32_t count = min(row.position + 1 - first, uint32_t{THREADS});
         float score = -INFINITY;
         if (threadIdx.x < count) {
-            const uint32_t *table = a.step.blocks + row.first_block;
+            const uint32_t *table = a.cache.tables + row.first_block;
             stored_head<T> key = head_find<T>(a.cache, table, kv_head, first + threadIdx.x, 0);
             score = key_score(static_cast<const T *>(a.queries) + offset, key, size) * a.scale;
             values[threadIdx.x] = head_find<T>(a.cache, table, kv_head, first + threadIdx.x, 1);

@@ -75,7 +75,7 @@ static __device__ void chunk_fetch(panel (&stage)[2][SIZE / PANEL_SIDE], const a
 #pragma unroll
     for (int run = 0; run < share.ROWS; run += RUN) {
         uint32_t key = first_key + share.first_row + run;
-        const T *keys = cache_key<T>(a.cache, a.step.blocks + tile.first_block, kv_head,
+        const T *keys = cache_key<T>(a.cache, a.cache.tables + tile.first_block, kv_head,
                                      key < tile.end_key ? key : 0);
         const T *values = cache_value(a.cache, keys);
 #pragma unroll

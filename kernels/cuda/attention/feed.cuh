@@ -22,7 +22,7 @@ struct key_run {
 
     __device__ const uint32_t *table() const
     {
-        return a.step.blocks + tile.first_block;
+        return a.cache.tables + tile.first_block;
     }
 
     __device__ eviction policy() const

@@ -205,7 +205,7 @@ static __global__ void rope_kernel(const __grid_constant__ rope r)
         return;
 
     pack<halves<N>, 2> entry = task.entry(x, first);
-    const uint32_t *table = r.step.blocks + row.first_block;
+    const uint32_t *table = r.cache.tables + row.first_block;
     if constexpr (IS_FP8) {
         entry_store_fp8(task, entry, cache_slot(r.cache, table, head - r.heads, row.position),
                         first);

@@ -4,8 +4,9 @@
  * adds up a slice of the parts and the slices are gathered, which takes two but moves less. */
 #include "kernels/cuda/collective/group.h"
 
-#include "kernels/cuda/host/reserve.h"
+#include "kernels/cuda/host/sizes.h"
 #include "runtime/clock.h"
+#include "runtime/integer.h"
 
 #define AWAIT_PAUSE_NS (100 * 1000)
 
@@ -60,10 +61,10 @@ bool group_reserve(struct group *group, struct context *context, const struct de
         .context = context,
         .collective = collective,
         .communicator = {.context = context, .collective = collective},
-        .width = round_up(config->shape.hidden, WIDTH_MULTIPLE),
-        .vocabulary = config->shape.vocabulary,
+        .width = padded(program_all_reduce_width(config->program)),
+        .vocabulary = program_vocabulary(config->program),
     };
-    uint64_t bytes = parts_bytes(&config->shape, limits, collective->ranks);
+    uint64_t bytes = parts_bytes(config);
     group->parts = context_allocate(context, PLACE_GPU, bytes, purpose, remedy, error);
     if (!group->parts)
         return false;
@@ -133,12 +134,13 @@ static void slices_sum(struct group *group, size_t count)
     size_t slice = round_up(divide_up(count, ranks), WIDTH_MULTIPLE);
     float *received = group->parts + ranks * slice;
     communicator_trade(&group->communicator, group->parts, received, slice);
-    struct part_sum sum = {received, group->parts + group->collective->rank * slice, slice, ranks};
+    struct part_sum sum = {received, group->parts + group->collective->rank * slice, slice, ranks,
+                           1};
     part_sum_launch(&group->context->stream, sum, false);
     communicator_gather(&group->communicator, group->parts, slice);
 }
 
-void group_all_reduce(struct group *group, float *target, uint32_t rows, bool adds)
+void group_all_reduce(struct group *group, float *target, uint32_t rows, const struct op *add)
 {
     size_t count = (size_t)rows * group->width;
     bool is_whole = sum_is_whole(group, count);
@@ -148,8 +150,9 @@ void group_all_reduce(struct group *group, float *target, uint32_t rows, bool ad
         exchange_launch(group, &group->sum_exchanges[rows]);
     else
         slices_sum(group, count);
-    struct part_sum sum = {group->parts, target, count, is_whole ? group->collective->ranks : 1};
-    part_sum_launch(&group->context->stream, sum, adds);
+    struct part_sum sum = {group->parts, target, count, is_whole ? group->collective->ranks : 1,
+                           add ? add->scale : 1};
+    part_sum_launch(&group->context->stream, sum, add != NULL);
 }
 
 void group_all_reduce_values(struct group *group, float *values, size_t count, float *scratch)
@@ -158,7 +161,7 @@ void group_all_reduce_values(struct group *group, float *values, size_t count, f
     uint32_t rows = divide_up(count, group->width);
     cudaMemcpyAsync(group_all_reduce_input(group, rows), values, count * sizeof *values,
                     cudaMemcpyHostToDevice, stream);
-    group_all_reduce(group, scratch, rows, false);
+    group_all_reduce(group, scratch, rows, NULL);
     group_await(group);
     cudaMemcpyAsync(values, scratch, count * sizeof *values, cudaMemcpyDeviceToHost, stream);
 }

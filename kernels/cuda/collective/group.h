@@ -40,8 +40,8 @@ void group_watch(struct group *group);
 void group_await(struct group *group);
 
 float *group_all_reduce_input(const struct group *group, uint32_t rows);
-/* The sum is added to the target, or else replaces it. */
-void group_all_reduce(struct group *group, float *target, uint32_t rows, bool adds);
+/* With an OP_ADD, the sum is scaled and added to the target. With NULL, it replaces the target. */
+void group_all_reduce(struct group *group, float *target, uint32_t rows, const struct op *add);
 /* Sums values from the host in the same way, and waits. It overwrites `scratch`. */
 void group_all_reduce_values(struct group *group, float *values, size_t count, float *scratch);
 

@@ -30,29 +30,37 @@ static __global__ void part_sum_kernel(part_sum s, bool adds)
     pack<float, SUM_PACK> sum = pack_load<SUM_PACK>(s.parts + at);
     for (uint32_t part = 1; part < s.part_count; part++)
         pack_add(sum, s.parts + part * s.count + at);
+#pragma unroll
+    for (int i = 0; i < SUM_PACK; i++)
+        sum.at[i] *= s.scale;
     if (adds)
         pack_add(sum, s.target + at);
     pack_store(s.target + at, sum);
 }
 
-void part_sum_launch(const stream *stream, part_sum sum, bool adds)
+static void sum_launch(const stream &stream, part_sum sum, bool adds)
 {
-    struct stream plain = without_overlap(*stream);
-    launch(&plain, part_sum_kernel, {blocks_for(sum.count, THREADS * SUM_PACK), THREADS}, sum,
+    launch(&stream, part_sum_kernel, {blocks_for(sum.count, THREADS * SUM_PACK), THREADS}, sum,
            adds);
 }
 
-static __device__ size_t width_of(uint32_t count)
+void part_sum_launch(const stream *stream, part_sum sum, bool adds)
 {
-    return blocks_for(count, WIDTH_MULTIPLE) * WIDTH_MULTIPLE;
+    sum_launch(without_overlap(*stream), sum, adds);
+}
+
+void add_launch(const stream *stream, float *target, const float *addends, size_t count,
+                float scale)
+{
+    sum_launch(*stream, {addends, target, count, 1, scale}, true);
 }
 
 static __global__ void logit_join_kernel(logit_join j)
 {
     kernel_begin();
     range tokens = range_part(j.vocabulary, blockIdx.z, j.ranks);
-    const float *part = j.parts + blockIdx.z * j.count + blockIdx.x * width_of(tokens.count);
-    float *row = j.logits + blockIdx.x * width_of(j.vocabulary) + tokens.first;
+    const float *part = j.parts + blockIdx.z * j.count + size_t{blockIdx.x} * padded(tokens.count);
+    float *row = j.logits + size_t{blockIdx.x} * padded(j.vocabulary) + tokens.first;
     uint32_t first = blockIdx.y * THREADS * THREAD_LOGITS + threadIdx.x;
     float values[THREAD_LOGITS];
 #pragma unroll

@@ -25,7 +25,7 @@ struct form {
     using batons = float4[STRIPS][ROWS / 8][WARP]; /* the sums, between a relay's turns */
 
     /* Only the live rows take room, which leaves some for the next kernel to start early. */
-    struct actor_thread {
+    struct stage {
         uint4 codes[STRIPS][DEPTH / LANE_INPUTS * WARP];
         float2 scales[STRIPS][DEPTH / GROUP * STRIP_LINES / 2];
         T inputs[ROWS][DEPTH + PACK]; /* the extra pack spreads a fragment over the banks */

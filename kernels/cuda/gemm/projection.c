@@ -31,11 +31,6 @@ static uint32_t input_width(const struct weight *weight)
     return weight->order ? weight->matrix.inputs : weight->width;
 }
 
-enum gemm_output projection_joining(const struct gpu *gpu)
-{
-    return gpu_is_in_group(gpu) ? GEMM_STORE_FLOAT : GEMM_ADD_TO_FLOAT;
-}
-
 /* ---- At load -------------------------------------------------------------------------------- */
 
 static bool spare_grow(struct gpu *gpu, struct spare *spare, uint64_t bytes, struct error *error)
@@ -52,7 +47,7 @@ static bool spare_grow(struct gpu *gpu, struct spare *spare, uint64_t bytes, str
     return spare->memory;
 }
 
-bool projection_prepare(struct gpu *gpu, const struct weight *weight, enum weight_kind kind,
+bool projection_prepare(struct gpu *gpu, const struct weight *weight, enum gemm_output kind,
                         struct error *error)
 {
     struct spares *s = &gpu->spares;
@@ -65,9 +60,8 @@ bool projection_prepare(struct gpu *gpu, const struct weight *weight, enum weigh
                spare_grow(gpu, &s->input_scales, rows * sizeof(float), error);
     if (!unpacks_first(gpu, weight, gpu->config.limits.step_tokens))
         return true;
-    /* Padding can make a shape that layers_prepare did not foresee. */
-    struct gemm_shape shape = {weight->matrix.outputs, input_width(weight),
-                               kind == WEIGHT_MATRIX ? projection_joining(gpu) : GEMM_STORE_DTYPE};
+    /* Padding can make a shape that the program does not have. */
+    struct gemm_shape shape = {weight->matrix.outputs, input_width(weight), kind};
     return spare_grow(gpu, &s->unpacked, shape.outputs * row_bytes, error) &&
            (shape.inputs == weight->width ||
             gemm_dispatch_prepare(&gpu->gemm_dispatch, shape, gpu->config.limits.step_tokens,
@@ -76,27 +70,14 @@ bool projection_prepare(struct gpu *gpu, const struct weight *weight, enum weigh
 
 /* ---- In a step ------------------------------------------------------------------------------ */
 
-static struct rms_norm norm_of(const struct gpu *gpu, const struct projection *p)
-{
-    return (struct rms_norm){
-        .residual = gpu->residual,
-        .weight = p->norm->vector,
-        .samples = p->samples,
-        .output = gpu->activations.normed,
-        .hidden = gpu->config.shape.hidden,
-        .width = gpu->widths.hidden,
-        .epsilon = gpu->config.shape.norm_epsilon,
-    };
-}
-
 /* Returns the rows to multiply, in the stream's dtype and the weight's order. */
 static const void *inputs_make(struct gpu *gpu, const struct projection *p)
 {
     const struct stream *stream = &gpu->context.stream;
     const struct weight *weight = p->weight;
-    const void *inputs = p->norm ? gpu->activations.normed : gpu->inner;
-    if (p->norm)
-        norm_launch(stream, norm_of(gpu, p), p->rows);
+    const void *inputs = p->norm.weight ? p->norm.output : p->input;
+    if (p->norm.weight)
+        norm_launch(stream, p->norm, p->rows);
     if (!weight->order)
         return inputs;
     struct reordering reordering = {inputs, gpu->spares.reordered.memory, weight->order,
@@ -110,8 +91,8 @@ static void fp8_multiply(struct gpu *gpu, const struct projection *p, struct pac
     const struct stream *stream = &gpu->context.stream;
     gemm.inputs = (struct fp8_inputs){gpu->spares.input_codes.memory,
                                       gpu->spares.input_scales.memory, gemm.matrix.inputs, p->rows};
-    if (p->norm && !p->weight->order)
-        norm_round_launch(stream, norm_of(gpu, p), gemm.inputs);
+    if (p->norm.weight && !p->weight->order)
+        norm_round_launch(stream, p->norm, gemm.inputs);
     else
         inputs_round_launch(stream, inputs_make(gpu, p), input_width(p->weight), gemm.inputs);
     if (stream->is_hopper)
@@ -126,7 +107,7 @@ static void multiply_in_steps(struct gpu *gpu, const struct projection *p, struc
     const struct stream *stream = &gpu->context.stream;
     struct gemm *plain = &gemm.gemm;
     if (gemm.matrix.is_gated)
-        plain->output = gpu->activations.projected;
+        plain->output = p->gate_up;
     if (unpacks_first(gpu, p->weight, p->rows)) {
         unpack_launch(stream, gemm.matrix, gpu->spares.unpacked.memory, plain->shape.inputs);
         plain->matrix = gpu->spares.unpacked.memory;
@@ -135,7 +116,8 @@ static void multiply_in_steps(struct gpu *gpu, const struct projection *p, struc
         gemm_dispatch_launch(&gpu->gemm_dispatch, *plain);
     else
         gemm_portable_launch(stream, gemm);
-    struct activation activation = {plain->output, gemm.gate_bias, p->output, gpu->widths.mlp};
+    struct activation activation = {plain->output, gemm.gate_bias, p->output,
+                                    plain->shape.outputs / 2};
     if (gemm.matrix.is_gated)
         activation_launch(stream, activation, p->rows);
 }

@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "kernels/cuda/host/capability.h"
-#include "kernels/cuda/host/reserve.h"
 #include "kernels/cuda/module.h"
 #include "runtime/integer.h"
 
@@ -70,19 +69,23 @@ static bool kernels_choose(struct gpu *gpu, const struct cudaDeviceProp *propert
     stream->uses_tensor_cores = has_tensor_cores && !is_portable && stream->dtype != DTYPE_FLOAT32;
     gpu->gemm_dispatch.uses_library = stream->uses_tensor_cores && is_auto;
     stream->overlaps = architecture >= FIRST_WITH_OVERLAP && !is_portable;
+    stream->is_hopper = attention_wide_exists();
+    return true;
+}
 
-    uint32_t head_size = config->shape.head_size;
+static void attention_choose(struct gpu *gpu)
+{
+    const struct device_config *config = &gpu->config;
+    const struct stream *stream = &gpu->context.stream;
+    uint32_t head_size = program_heads(config->program).size;
     bool takes_tiles = stream->uses_tensor_cores && (head_size == 64 || head_size == 128);
     stager_init(&gpu->stager, config,
                 takes_tiles ? ATTENTION_BLOCKS_PER_SM * stream->multiprocessors : 0);
-    stream->is_hopper = attention_wide_exists();
     gpu->stager.cuts_wide_tiles = takes_tiles && stream->is_hopper && !config->kv_is_fp8;
-    return true;
 }
 
 static void info_fill(struct gpu *gpu, const struct cudaDeviceProp *properties)
 {
-    const struct device_shape *shape = &gpu->config.shape;
     const struct stream *stream = &gpu->context.stream;
     struct device_info *info = &gpu->device.info;
     snprintf(info->name, sizeof info->name, "GPU %d (%.100s)", gpu->config.ordinal,
@@ -93,23 +96,11 @@ static void info_fill(struct gpu *gpu, const struct cudaDeviceProp *properties)
     uint64_t uuid[2];
     memcpy(uuid, properties->uuid.bytes, sizeof uuid);
     info->identity = uuid[0] ^ uuid[1];
-    info->kv_token_bytes = kv_token_bytes(shape, stream->dtype, gpu->config.kv_is_fp8);
     info->poll_interval_ns = POLL_INTERVAL_NS;
     double tensor_flops_per_s = properties->major == 8 ? 1.5e12 : 4.5e12;
     info->flops_per_s =
         properties->multiProcessorCount * (stream->uses_tensor_cores ? tensor_flops_per_s : 5e10);
     info->swap_bytes_per_s = 2e10;
-}
-
-static struct widths widths_of(const struct device_shape *shape)
-{
-    return (struct widths){
-        .hidden = round_up(shape->hidden, WIDTH_MULTIPLE),
-        .qkv = round_up((shape->heads + 2 * shape->kv_heads) * shape->head_size, WIDTH_MULTIPLE),
-        .query = round_up(shape->heads * shape->head_size, WIDTH_MULTIPLE),
-        .mlp = round_up(shape->mlp, WIDTH_MULTIPLE),
-        .vocabulary = round_up(shape->vocabulary, WIDTH_MULTIPLE),
-    };
 }
 
 static bool gpu_describe(struct gpu *gpu, struct error *error)
@@ -169,9 +160,6 @@ static struct gpu *gpu_new(const struct device_config *config, struct error *err
     }
     gpu->device.ops = &gpu_ops;
     gpu->config = *config;
-    gpu->widths = widths_of(&config->shape);
-    gpu->tokens = range_part(config->shape.vocabulary, config->collective.rank,
-                             MAX(config->collective.ranks, 1));
     gpu->context.arena = arena;
     gpu->gemm_dispatch = (struct gemm_dispatch){.context = &gpu->context, .log = &gpu->config.log};
 
@@ -195,7 +183,9 @@ static struct device *gpu_open(const struct device_config *config, struct error 
         return NULL;
     if (!gpu_enter(gpu, error))
         return NULL;
-    bool opened = layers_prepare(gpu, error) && workspace_reserve(gpu, error);
+    attention_choose(gpu);
+    gpu->device.info.kv_token_bytes = kv_token_bytes(config, gpu->device.info.dtype);
+    bool opened = forward_prepare(gpu, error) && workspace_reserve(gpu, error);
     gpu_leave(gpu);
     if (opened)
         return &gpu->device;
@@ -232,15 +222,16 @@ static struct device_memory gpu_memory(struct device *device)
     };
 }
 
-static const struct weight *gpu_weight_load(struct device *device,
-                                            const struct weight_source *source, struct error *error)
+static bool gpu_weight_load(struct device *device, weight_id id, const struct weight_source *source,
+                            struct error *error)
 {
     struct gpu *gpu = gpu_of(device);
     if (!gpu_enter(gpu, error))
-        return NULL;
-    const struct weight *weight = weight_upload(gpu, source, error);
+        return false;
+    bool loaded =
+        weight_upload(gpu, &gpu->weights[id], source, forward_gemm_output(gpu, id), error);
     gpu_leave(gpu);
-    return weight;
+    return loaded;
 }
 
 static bool gpu_kv_allocate(struct device *device, uint32_t blocks, uint32_t swap_blocks,
@@ -254,10 +245,9 @@ static bool gpu_kv_allocate(struct device *device, uint32_t blocks, uint32_t swa
     return allocated;
 }
 
-static bool gpu_warm_up(struct device *device, struct forward forward, struct error *error)
+static bool gpu_warm_up(struct device *device, struct error *error)
 {
     struct gpu *gpu = gpu_of(device);
-    gpu->forward = forward;
     if (!gpu_enter(gpu, error))
         return false;
     /* NCCL's abort can spoil a recording, which is then no fault of this GPU's. */
@@ -291,7 +281,8 @@ static bool gpu_all_reduce(struct device *device, float *values, size_t count, s
     struct gpu *gpu = gpu_of(device);
     if (!gpu_enter(gpu, error))
         return false;
-    group_all_reduce_values(&gpu->group, values, count, gpu->activations.residual);
+    /* The first value is the embedding, which every group sums, and so is large enough. */
+    group_all_reduce_values(&gpu->group, values, count, gpu->values[0]);
     bool summed = context_finish(&gpu->context, "taking a test sum", error);
     gpu_leave(gpu);
     return summed;
@@ -329,12 +320,6 @@ static const struct device_ops gpu_ops = {
     .all_reduce = gpu_all_reduce,
     .launch = gpu_launch,
     .poll = gpu_poll,
-    .embed = layers_embed,
-    .project_qkv = layers_project_qkv,
-    .attend = layers_attend,
-    .project_gated = layers_project_gated,
-    .project_residual = layers_project_residual,
-    .sample = layers_project_logits,
 };
 
 TROUPE_API const struct cuda_module troupe_cuda_module = {

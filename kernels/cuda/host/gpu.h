@@ -5,7 +5,7 @@
 #include "kernels/cuda/collective/group.h"
 #include "kernels/cuda/gemm/gemm_dispatch.h"
 #include "kernels/cuda/host/exit_gate.h"
-#include "kernels/cuda/host/staging.h"
+#include "kernels/cuda/host/sizes.h"
 #include "kernels/cuda/weights/packed.h"
 #include "kernels/cuda/weights/upload.h"
 #include "kernels/device.h"
@@ -16,30 +16,6 @@ struct weight {
     float *bias;    /* may be NULL */
     int32_t *order; /* as in a pack_job */
     uint32_t width; /* of the rows that it is applied to */
-};
-
-/* The shape's sizes, padded. */
-struct widths {
-    uint32_t hidden;
-    uint32_t qkv;
-    uint32_t query;
-    uint32_t mlp;
-    uint32_t vocabulary;
-};
-
-/* On the GPU, with a row for each token. Nothing but zeros is ever read from a row's padding. */
-struct activations {
-    float *residual;
-    float2 *rope_table;
-    void *normed;
-    void *projected; /* the merged QKV, or gate and up */
-    void *queries;
-    void *attended;
-    void *gated;
-    float *kept;         /* the residual of each sample, once the other rows are dropped */
-    float *logits;       /* a row for each sample */
-    float *partials;     /* a row for each segment that is computed apart */
-    uint32_t *next_tile; /* one counter, by which blocks share out wide tiles */
 };
 
 /* Workspace that only some formats need. It grows as their weights load. */
@@ -67,27 +43,24 @@ struct queued_step {
 struct gpu {
     struct device device;
     struct device_config config;
-    struct widths widths;
-    struct range tokens; /* this rank's rows of the embedding and the head */
     struct context context;
     struct exit_gate gate;
     struct gemm_dispatch gemm_dispatch;
     struct group group;
     struct stager stager;
     struct upload upload;
-    struct activations activations;
+    void *regions[REGION_COUNT];
     struct spares spares;
     struct sampler sampler;
     struct kv_pool kv_pool;
-    float *rope_frequencies;
     bool has_widened; /* a quantized weight, and has warned of it */
-    char *staged;     /* the running step's plan; the stream keeps the next one behind it */
 
-    struct forward forward;
-    struct step step;  /* the one that the forward pass is launching or recording */
-    const void *inner; /* whichever activation its last operation wrote */
-    float *residual;   /* with `rows` rows: the step's, or its samples' after rows_drop */
-    uint32_t rows;
+    struct compiled compiled;
+    struct weight *weights; /* by weight_id */
+    void **buffers;         /* of the compiled program */
+    /* Where each value lies, with a row for each token or sample. Only an OP_SELECT changes one. */
+    void **values;
+    struct step step; /* the one that is being launched or recorded */
 
     cudaGraphExec_t *graphs; /* for each bucket of rows */
     uint32_t graph_count;
@@ -103,19 +76,15 @@ static inline struct gpu *gpu_of(struct device *device)
     return (struct gpu *)device;
 }
 
-static inline bool gpu_is_in_group(const struct gpu *gpu)
-{
-    return gpu->config.collective.all_reduce;
-}
-
-/* output = input * weight. A gated weight gives its activation. Any other's bias is added only to
- * float32; otherwise the next kernel adds it, without rounding. */
+/* output = input * weight. A gated weight gives its activation. Any other weight's bias is added
+ * only to float32 output; otherwise the next kernel adds it, without rounding. */
 struct projection {
-    const struct weight *norm;         /* the input is the residual under this, or else `inner` */
-    const struct plan_sample *samples; /* the residual's rows to take; NULL for all */
+    struct rms_norm norm; /* makes the input, if it has a weight */
+    const void *input;    /* if there is no norm */
     const struct weight *weight;
     enum gemm_output kind;
     void *output;
+    void *gate_up; /* for a gated weight: where some kernels store the gates and ups on the way */
     uint32_t rows;
 };
 
@@ -127,35 +96,32 @@ bool workspace_add_pool(struct gpu *gpu, uint32_t blocks, uint32_t swap_blocks,
 void workspace_release(struct gpu *gpu);
 
 /* weight.c */
-const struct weight *weight_upload(struct gpu *gpu, const struct weight_source *source,
-                                   struct error *error);
+/* `kind` is how its products will end. */
+bool weight_upload(struct gpu *gpu, struct weight *weight, const struct weight_source *source,
+                   enum gemm_output kind, struct error *error);
 
 /* ceilings.c, which needs no workspace */
 bool ceilings_time(struct gpu *gpu, struct device_ceilings *ceilings, struct error *error);
 
 /* projection.c */
-/* How a product for the residual ends. */
-enum gemm_output projection_joining(const struct gpu *gpu);
 /* Readies the workspace and the multiplier for a weight that has just been loaded. */
-bool projection_prepare(struct gpu *gpu, const struct weight *weight, enum weight_kind kind,
+bool projection_prepare(struct gpu *gpu, const struct weight *weight, enum gemm_output kind,
                         struct error *error);
 void projection_launch(struct gpu *gpu, struct projection projection);
 
-/* layers.c */
-bool layers_prepare(struct gpu *gpu, struct error *error);
-void layers_embed(struct device *device, const struct weight *table);
-/* The end of project_qkv: from `projected` to the queries and the cache. */
-void layers_rope_store(struct gpu *gpu, uint32_t layer, struct qkv_weights weights);
-void layers_project_qkv(struct device *device, uint32_t layer, struct qkv_weights weights);
-struct attention layers_attention(const struct gpu *gpu, uint32_t layer, uint32_t window);
-void layers_attend(struct device *device, uint32_t layer, uint32_t window);
-void layers_project_gated(struct device *device, const struct weight *norm,
-                          const struct weight *gate_up);
-void layers_project_residual(struct device *device, const struct weight *matrix);
-void layers_project_logits(struct device *device, const struct weight *norm,
-                           const struct weight *head);
+/* forward.c */
+/* Compiles the program, and chooses a kernel for each of its matmuls. */
+bool forward_prepare(struct gpu *gpu, struct error *error);
+/* How the products of this weight end. */
+enum gemm_output forward_gemm_output(const struct gpu *gpu, weight_id weight);
+/* Launches the program over gpu->step, but for its OP_SAMPLE. */
+void forward_launch(struct gpu *gpu);
+/* The arguments of the kernels of one operation. */
+struct rope forward_rope(const struct gpu *gpu, const struct instruction *instruction);
+struct attention forward_attention(const struct gpu *gpu, const struct op *op);
+void forward_attend(const struct gpu *gpu, struct attention attention);
 
-/* flight.c */
+/* step_queue.c */
 /* What the driver will yet take for graphs and code. */
 uint64_t step_queue_reserve_bytes(const struct gpu *gpu);
 bool step_queue_warm_up(struct gpu *gpu, struct error *error);

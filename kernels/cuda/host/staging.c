@@ -3,11 +3,11 @@
 
 #include <string.h>
 
-#include "kernels/cuda/host/reserve.h"
 #include "runtime/integer.h"
 
 enum {
     DECODING_MAX_TOKENS = 1 + PLAN_MAX_DRAFTS, /* of one span */
+    MAX_PARTIALS = 2048,                       /* a million keys; rows beyond that are not split */
 };
 
 /* Byte offsets. The header is at 0. */
@@ -70,13 +70,15 @@ static struct layout layout_of(struct step_size size, const struct plan *plan, s
 void stager_init(struct stager *stager, const struct device_config *config, uint32_t wave_blocks)
 {
     const struct device_limits *limits = &config->limits;
+    struct heads heads = program_heads(config->program);
     uint64_t rows = (uint64_t)limits->max_batch * DECODING_MAX_TOKENS;
     uint64_t partials = rows * segment_count(limits->max_context);
     *stager = (struct stager){
         .limits = *limits,
-        .group = config->shape.heads / config->shape.kv_heads,
-        .wave_tiles = divide_up(wave_blocks, config->shape.kv_heads),
+        .group = heads.query / heads.kv,
+        .wave_tiles = divide_up(wave_blocks, heads.kv),
         .max_partials = wave_blocks ? MIN(partials, MAX_PARTIALS) : 0,
+        .cache_count = config->program->caches.count,
     };
 }
 
@@ -91,7 +93,7 @@ static struct step_size graph_size(const struct stager *stager, uint32_t rows)
     };
 }
 
-size_t stager_max_bytes(const struct stager *stager)
+struct later_tables stager_later_tables(const struct stager *stager)
 {
     const struct device_limits *limits = &stager->limits;
     struct plan largest = {
@@ -102,7 +104,17 @@ size_t stager_max_bytes(const struct stager *stager)
     };
     size_t tiles = tile_count(stager, limits->step_tokens) + limits->max_batch +
                    stager->max_partials * tile_count(stager, 1);
-    return layout_of(graph_size(stager, limits->step_tokens), &largest, tiles).end;
+    return (struct later_tables){
+        .offset = layout_of(graph_size(stager, limits->step_tokens), &largest, tiles).end,
+        .stride = largest.block_count * sizeof *largest.blocks,
+        .count = stager->cache_count - 1,
+    };
+}
+
+size_t stager_max_bytes(const struct stager *stager)
+{
+    struct later_tables tables = stager_later_tables(stager);
+    return tables.offset + tables.count * tables.stride;
 }
 
 /* Tiles for all of a span's queries over a range of keys. The last are the longest, so go first. */
@@ -208,6 +220,14 @@ static void array_write(char *target, const void *source, size_t count, size_t s
         memcpy(target, source, count * size);
 }
 
+static void later_tables_write(const struct stager *stager, const struct plan *plan, char *host)
+{
+    struct later_tables tables = stager_later_tables(stager);
+    for (size_t i = 0; i < tables.count && plan->block_count; i++)
+        memcpy(host + tables.offset + i * tables.stride, plan->blocks + (i + 1) * plan->block_count,
+               plan->block_count * sizeof *plan->blocks);
+}
+
 size_t stager_write(const struct stager *stager, const struct plan *plan, uint32_t graph_rows,
                     char *host, const char *device, struct step *step)
 {
@@ -238,6 +258,7 @@ size_t stager_write(const struct stager *stager, const struct plan *plan, uint32
     array_write(host + at.biases, plan->biases, plan->bias_count, sizeof *plan->biases);
     array_write(host + at.masks, plan->masks, plan->mask_word_count, sizeof *plan->masks);
     array_write(host + at.history, plan->history, plan->history_count, sizeof *plan->history);
+    later_tables_write(stager, plan, host);
 
     *step = (struct step){
         .size = size,

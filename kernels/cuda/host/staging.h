@@ -13,6 +13,7 @@ struct stager {
     uint32_t group;      /* query heads for each KV head */
     uint32_t wave_tiles; /* as many as the GPU runs at once; 0 if attention takes no tiles */
     uint32_t max_partials;
+    uint32_t cache_count;
     bool cuts_wide_tiles; /* for prefill, where attention_wide.cu can run */
 };
 
@@ -20,7 +21,17 @@ void stager_init(struct stager *stager, const struct device_config *config, uint
 /* What the largest plan takes. */
 size_t stager_max_bytes(const struct stager *stager);
 
-/* Fills `host` and returns how much of it, and describes it as it will be once copied to `device`.
- * With `graph_rows` of 0 the step has the plan's own size. */
+/* Fills `host`, and describes it as it will be once copied to `device`. With `graph_rows` of 0 the
+ * step has the plan's own size. Returns how many bytes to copy, beside the later tables. */
 size_t stager_write(const struct stager *stager, const struct plan *plan, uint32_t graph_rows,
                     char *host, const char *device, struct step *step);
+
+/* The block tables of every cache but the first. They lie at fixed places at the end of the buffer,
+ * so a graph's kernels know their addresses. */
+struct later_tables {
+    size_t offset;
+    size_t stride; /* in bytes, from one cache's tables to the next's */
+    uint32_t count;
+};
+
+struct later_tables stager_later_tables(const struct stager *stager);

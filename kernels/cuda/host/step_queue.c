@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "kernels/cuda/host/reserve.h"
+#include "kernels/cuda/host/bucket.h"
 
 /* The rows of the graph that takes this many tokens, or 0 if none does. */
 static uint32_t graph_rows(const struct gpu *gpu, uint32_t tokens)
@@ -16,7 +16,7 @@ static uint32_t graph_rows(const struct gpu *gpu, uint32_t tokens)
 uint64_t step_queue_reserve_bytes(const struct gpu *gpu)
 {
     uint64_t graphs = graphs_needed(&gpu->config.limits) - gpu->graph_count;
-    return driver_reserve_bytes(graphs, gpu->config.shape.layers);
+    return driver_reserve_bytes(&gpu->compiled.program, graphs);
 }
 
 /* Records the forward pass over gpu->step. */
@@ -26,7 +26,7 @@ static bool graph_record(struct gpu *gpu, struct error *error)
     cudaStream_t stream = gpu->context.stream.handle;
     if (!cuda_check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), doing, error))
         return false;
-    gpu->forward.run(gpu->forward.model, &gpu->device);
+    forward_launch(gpu);
     cudaError_t launched = cudaGetLastError();
     cudaGraph_t graph = NULL;
     cudaError_t captured = cudaStreamEndCapture(stream, &graph);
@@ -41,8 +41,15 @@ static bool graph_record(struct gpu *gpu, struct error *error)
 
 static void plan_send(struct gpu *gpu, const struct plan *plan, uint32_t rows, char *pinned)
 {
-    size_t bytes = stager_write(&gpu->stager, plan, rows, pinned, gpu->staged, &gpu->step);
-    cudaMemcpyAsync(gpu->staged, pinned, bytes, cudaMemcpyHostToDevice, gpu->context.stream.handle);
+    cudaStream_t stream = gpu->context.stream.handle;
+    char *staged = gpu->regions[REGION_STAGED];
+    size_t bytes = stager_write(&gpu->stager, plan, rows, pinned, staged, &gpu->step);
+    cudaMemcpyAsync(staged, pinned, bytes, cudaMemcpyHostToDevice, stream);
+    struct later_tables later = stager_later_tables(&gpu->stager);
+    if (later.count && plan->block_count)
+        cudaMemcpy2DAsync(staged + later.offset, later.stride, pinned + later.offset, later.stride,
+                          plan->block_count * sizeof *plan->blocks, later.count,
+                          cudaMemcpyHostToDevice, stream);
 }
 
 /* A draw changes its slot, so a slot's second draw must wait for another round. The draw after a
@@ -94,14 +101,14 @@ bool step_queue_warm_up(struct gpu *gpu, struct error *error)
     struct plan plan = {.samples = &sample, .sample_count = 1};
     char *pinned = gpu->queued_steps[0].staged;
     plan_send(gpu, &plan, 1, pinned);
-    gpu->forward.run(gpu->forward.model, &gpu->device);
+    forward_launch(gpu);
     samples_draw(gpu, &plan);
     group_await(&gpu->group);
     if (!context_finish(context, "running its first step", error))
         return false;
 
     for (uint32_t rows = 0; (rows = graph_rows(gpu, rows + 1));) {
-        stager_write(&gpu->stager, &plan, rows, pinned, gpu->staged, &gpu->step);
+        stager_write(&gpu->stager, &plan, rows, pinned, gpu->regions[REGION_STAGED], &gpu->step);
         if (!graph_record(gpu, error))
             return false;
     }
@@ -125,7 +132,7 @@ void step_queue_launch(struct gpu *gpu, const struct plan *plan, struct plan_res
         if (rows)
             cudaGraphLaunch(gpu->graphs[bucket_index(rows)], stream);
         else
-            gpu->forward.run(gpu->forward.model, &gpu->device);
+            forward_launch(gpu);
     }
     if (plan->sample_count) {
         samples_draw(gpu, plan);

@@ -1,17 +1,16 @@
-/* Reserves all the memory that steps need, from the shape and the limits. */
+/* Allocates all the memory that steps need, at the sizes of sizes.h. */
 #include "kernels/cuda/host/gpu.h"
 
-#include "kernels/cuda/host/reserve.h"
 #include "runtime/integer.h"
 
 /* Allocates until one fails, and then does nothing. */
-struct allocation {
+struct allocations {
     struct context *context;
     struct error *error;
     bool failed;
 };
 
-static void *reserve_in(struct allocation *r, enum place place, uint64_t bytes)
+static void *reserve_in(struct allocations *r, enum place place, uint64_t bytes)
 {
     if (r->failed)
         return NULL;
@@ -22,16 +21,15 @@ static void *reserve_in(struct allocation *r, enum place place, uint64_t bytes)
     return memory;
 }
 
-/* Zeroed. */
-static void *reserve(struct allocation *r, uint64_t rows, uint64_t width, size_t size)
+static void *reserve_zeroed(struct allocations *r, uint64_t bytes)
 {
-    void *memory = reserve_in(r, PLACE_GPU, rows * width * size);
+    void *memory = reserve_in(r, PLACE_GPU, bytes);
     if (memory)
-        cudaMemsetAsync(memory, 0, rows * width * size, r->context->stream.handle);
+        cudaMemsetAsync(memory, 0, bytes, r->context->stream.handle);
     return memory;
 }
 
-static cudaEvent_t reserve_event(struct allocation *r)
+static cudaEvent_t reserve_event(struct allocations *r)
 {
     cudaEvent_t event = NULL;
     if (!r->failed)
@@ -40,55 +38,46 @@ static cudaEvent_t reserve_event(struct allocation *r)
     return event;
 }
 
-static void activations_reserve(struct gpu *gpu, struct allocation *r)
+static void values_reserve(struct gpu *gpu, struct allocations *r)
 {
-    const struct device_shape *shape = &gpu->config.shape;
-    const struct widths *widths = &gpu->widths;
-    struct activations *a = &gpu->activations;
-    uint32_t rows = gpu->config.limits.step_tokens;
-    size_t size = dtype_bytes(gpu->device.info.dtype);
-    a->residual = reserve(r, rows, widths->hidden, sizeof(float));
-    a->rope_table = reserve(r, rows, shape->head_size / 2, sizeof(float2));
-    a->normed = reserve(r, rows, widths->hidden, size);
-    a->projected = reserve(r, rows, MAX(widths->qkv, 2 * widths->mlp), size);
-    a->queries = reserve(r, rows, widths->query, size);
-    a->attended = reserve(r, rows, widths->query, size);
-    a->gated = reserve(r, rows, widths->mlp, size);
-    a->kept = reserve(r, gpu->config.limits.max_samples, widths->hidden, sizeof(float));
-    a->logits = reserve(r, gpu->config.limits.max_samples, widths->vocabulary, sizeof(float));
-    a->partials = reserve(r, gpu->stager.max_partials,
-                          shape->heads * (shape->head_size + PARTIAL_EXTRAS), sizeof(float));
-    a->next_tile = reserve(r, 1, 1, sizeof *a->next_tile);
+    const struct compiled *compiled = &gpu->compiled;
+    for (uint32_t i = 0; i < compiled->buffer_count; i++)
+        gpu->buffers[i] = reserve_zeroed(r, compiled->buffers[i].bytes);
+    for (value_id value = 0; value < compiled->program.value_count; value++) {
+        uint32_t buffer = compiled->value_buffers[value];
+        gpu->values[value] = buffer == NO_BUFFER ? NULL : gpu->buffers[buffer];
+    }
 }
 
-static void sampler_reserve(struct gpu *gpu, struct allocation *r)
+static struct sampler sampler_of(const struct gpu *gpu)
 {
-    const struct device_limits *limits = &gpu->config.limits;
-    struct sampler *s = &gpu->sampler;
-    s->vocabulary = gpu->config.shape.vocabulary;
-    s->drawable_tokens = gpu->config.drawable_tokens;
-    s->width = gpu->widths.vocabulary;
-    s->slice_count = divide_up(s->vocabulary, SLICE_TOKENS);
-    s->logits = gpu->activations.logits;
-    s->counts = reserve(r, limits->max_batch, s->vocabulary, sizeof *s->counts);
-    s->last_tokens = reserve(r, limits->max_batch, 1, sizeof *s->last_tokens);
-    s->slices = reserve(r, limits->max_samples, s->slice_count, sizeof *s->slices);
-    s->searches = reserve(r, limits->max_samples, 1, sizeof *s->searches);
-    s->results = reserve(r, limits->max_samples, 1, sizeof *s->results);
+    const struct program *program = &gpu->compiled.program;
+    uint32_t vocabulary = program_vocabulary(program);
+    return (struct sampler){
+        .logits = gpu->values[program_logits(program)],
+        .counts = gpu->regions[REGION_COUNTS],
+        .last_tokens = gpu->regions[REGION_LAST_TOKENS],
+        .slices = gpu->regions[REGION_SLICES],
+        .searches = gpu->regions[REGION_SEARCHES],
+        .results = gpu->regions[REGION_RESULTS],
+        .vocabulary = vocabulary,
+        .drawable_tokens = gpu->config.drawable_tokens,
+        .width = padded(vocabulary),
+        .slice_count = divide_up(vocabulary, SLICE_TOKENS),
+    };
 }
 
-static void transfers_reserve(struct gpu *gpu, struct allocation *r)
+/* The pinned ends of the copies to and from the GPU's regions. */
+static void transfers_reserve(struct gpu *gpu, const struct region_sizes *sizes,
+                              struct allocations *r)
 {
-    size_t staged_bytes = stager_max_bytes(&gpu->stager);
-    size_t result_bytes = gpu->config.limits.max_samples * sizeof(struct plan_result);
-    gpu->staged = reserve_in(r, PLACE_GPU, staged_bytes);
     for (int i = 0; i < DEVICE_STEPS_IN_FLIGHT; i++) {
-        gpu->queued_steps[i].staged = reserve_in(r, PLACE_PINNED, staged_bytes);
-        gpu->queued_steps[i].landed = reserve_in(r, PLACE_PINNED, result_bytes);
+        gpu->queued_steps[i].staged = reserve_in(r, PLACE_PINNED, sizes->bytes[REGION_STAGED]);
+        gpu->queued_steps[i].landed = reserve_in(r, PLACE_PINNED, sizes->bytes[REGION_RESULTS]);
         gpu->queued_steps[i].done = reserve_event(r);
     }
-    gpu->upload.bytes = upload_buffer_bytes(gpu->widths.hidden, gpu->widths.mlp);
-    gpu->upload.landing = reserve_in(r, PLACE_GPU, gpu->upload.bytes);
+    gpu->upload.bytes = sizes->bytes[REGION_UPLOAD];
+    gpu->upload.landing = gpu->regions[REGION_UPLOAD];
     for (int i = 0; i < UPLOAD_BUFFERS; i++) {
         gpu->upload.pinned[i] = reserve_in(r, PLACE_PINNED, gpu->upload.bytes);
         gpu->upload.copied[i] = reserve_event(r);
@@ -97,20 +86,26 @@ static void transfers_reserve(struct gpu *gpu, struct allocation *r)
 
 bool workspace_reserve(struct gpu *gpu, struct error *error)
 {
-    const struct device_shape *shape = &gpu->config.shape;
-    struct allocation r = {.context = &gpu->context, .error = error};
-    activations_reserve(gpu, &r);
-    sampler_reserve(gpu, &r);
-    transfers_reserve(gpu, &r);
-    gpu->rope_frequencies = reserve(&r, 1, shape->head_size / 2, sizeof(float));
+    const struct program *program = &gpu->compiled.program;
+    struct arena *arena = &gpu->context.arena;
+    gpu->weights = arena_new(arena, program->weight_count, sizeof *gpu->weights);
+    gpu->buffers = arena_new(arena, gpu->compiled.buffer_count, sizeof *gpu->buffers);
+    gpu->values = arena_new(arena, program->value_count, sizeof *gpu->values);
+    gpu->graphs = arena_new(arena, graphs_needed(&gpu->config.limits), sizeof *gpu->graphs);
+    if (arena->failed)
+        return error_no_memory(error);
+
+    struct allocations r = {.context = &gpu->context, .error = error};
+    struct region_sizes sizes = region_sizes(program, &gpu->stager);
+    values_reserve(gpu, &r);
+    for (int region = 0; region < REGION_COUNT; region++)
+        gpu->regions[region] = reserve_zeroed(&r, sizes.bytes[region]);
+    transfers_reserve(gpu, &sizes, &r);
     if (r.failed || !group_reserve(&gpu->group, &gpu->context, &gpu->config, error))
         return false;
-    gpu->graphs =
-        arena_new(&gpu->context.arena, graphs_needed(&gpu->config.limits), sizeof *gpu->graphs);
-    if (!gpu->graphs)
-        return error_no_memory(error);
-    cudaMemcpyAsync(gpu->rope_frequencies, shape->rope_frequencies,
-                    shape->head_size / 2 * sizeof(float), cudaMemcpyHostToDevice,
+    gpu->sampler = sampler_of(gpu);
+    cudaMemcpyAsync(gpu->regions[REGION_FREQUENCIES], program->frequencies,
+                    sizes.bytes[REGION_FREQUENCIES], cudaMemcpyHostToDevice,
                     gpu->context.stream.handle);
     return context_finish(&gpu->context, "clearing the workspace", error);
 }
@@ -118,9 +113,10 @@ bool workspace_reserve(struct gpu *gpu, struct error *error)
 bool workspace_add_pool(struct gpu *gpu, uint32_t blocks, uint32_t swap_blocks, struct error *error)
 {
     struct kv_pool *kv_pool = &gpu->kv_pool;
-    uint64_t bytes = gpu->device.info.kv_token_bytes * gpu->config.limits.block_size;
-    kv_pool->layers = gpu->config.shape.layers;
-    kv_pool->block_bytes = bytes / kv_pool->layers;
+    kv_pool->layers = gpu->compiled.program.block_layers;
+    kv_pool->block_bytes =
+        kv_layer_bytes(&gpu->config, gpu->device.info.dtype) * gpu->config.limits.block_size;
+    uint64_t bytes = kv_pool->block_bytes * kv_pool->layers;
     kv_pool->layer_bytes = kv_pool->block_bytes * blocks;
     kv_pool->blocks = context_allocate(&gpu->context, PLACE_GPU, blocks * bytes, "the KV pool",
                                        "Ask for a smaller pool, or lower --memory-fraction", error);

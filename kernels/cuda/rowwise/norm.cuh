@@ -17,5 +17,5 @@ __device__ inline const float *norm_begin(const rms_norm &n)
 /* Squares that overflow would scale the row to zeros, which look like a result. */
 __device__ inline float norm_factor(const rms_norm &n, float squares)
 {
-    return isfinite(squares) ? 1 / sqrtf(squares / n.hidden + n.epsilon) : NAN;
+    return isfinite(squares) ? n.scale / sqrtf(squares / n.hidden + n.epsilon) : NAN;
 }

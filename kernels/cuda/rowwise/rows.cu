@@ -28,6 +28,9 @@ template <typename T> static __global__ void embedding_kernel(embedding e)
     pack<float, PACK> values = {};
     if (table_row < e.tokens.count)
         values = pack_load<PACK>(static_cast<const T *>(e.table) + table_row * e.width + column);
+#pragma unroll
+    for (int i = 0; i < PACK; i++)
+        values.at[i] *= e.scale;
     pack_store(e.residual + size_t{blockIdx.x} * e.width + column, values);
 }
 

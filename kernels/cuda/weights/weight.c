@@ -24,7 +24,7 @@ static void *weight_allocate(struct gpu *gpu, uint64_t bytes, struct error *erro
 static uint32_t part_outputs(const struct weight_source *source, uint32_t part)
 {
     uint32_t rows = source->parts[part].rows;
-    return source->kind == WEIGHT_GATE_UP ? round_up(rows, WIDTH_MULTIPLE) : rows;
+    return source->kind == WEIGHT_GATE_UP ? padded(rows) : rows;
 }
 
 /* One allocation holds its codes, scales, order and bias, as the driver rounds each one up. */
@@ -77,7 +77,7 @@ static void widening_warn(struct gpu *gpu)
 }
 
 static bool matrix_load(struct gpu *gpu, struct weight *weight, const struct weight_source *source,
-                        struct arena *arena, struct error *error)
+                        enum gemm_output kind, struct arena *arena, struct error *error)
 {
     struct weight_format layout;
     if (!weight_format_choose(&layout, source, arena, error))
@@ -89,15 +89,14 @@ static bool matrix_load(struct gpu *gpu, struct weight *weight, const struct wei
         outputs += part_outputs(source, part);
     weight->matrix = (struct packed){
         .format = layout.format,
-        .outputs = round_up(outputs, WIDTH_MULTIPLE),
+        .outputs = padded(outputs),
         .inputs = layout.inputs,
         .group_shift = layout.group_shift,
         .is_gated = source->kind == WEIGHT_GATE_UP,
         .keeps_inputs = source->parts[0].quantized.keeps_inputs,
     };
     return matrix_allocate(gpu, weight, &layout, source->has_bias, error) &&
-           matrix_fill(gpu, weight, source, error) &&
-           projection_prepare(gpu, weight, source->kind, error);
+           matrix_fill(gpu, weight, source, error) && projection_prepare(gpu, weight, kind, error);
 }
 
 static bool vector_load(struct gpu *gpu, struct weight *weight, const struct tensor *tensor,
@@ -109,18 +108,14 @@ static bool vector_load(struct gpu *gpu, struct weight *weight, const struct ten
     return weight->vector;
 }
 
-const struct weight *weight_upload(struct gpu *gpu, const struct weight_source *source,
-                                   struct error *error)
+bool weight_upload(struct gpu *gpu, struct weight *weight, const struct weight_source *source,
+                   enum gemm_output kind, struct error *error)
 {
-    struct weight *weight = arena_new(&gpu->context.arena, 1, sizeof *weight);
-    if (!weight) {
-        (void)error_no_memory(error);
-        return NULL;
-    }
     struct arena arena = {.allocator = gpu->config.allocator};
-    weight->width = round_up(source->parts[0].columns, WIDTH_MULTIPLE);
-    bool started = source->kind == WEIGHT_NORM ? vector_load(gpu, weight, source->parts, error)
-                                               : matrix_load(gpu, weight, source, &arena, error);
+    weight->width = padded(source->parts[0].columns);
+    bool started = source->kind == WEIGHT_VECTOR
+                       ? vector_load(gpu, weight, source->parts, error)
+                       : matrix_load(gpu, weight, source, kind, &arena, error);
     arena_free(&arena);
-    return started && cuda_check(cudaGetLastError(), "loading a weight", error) ? weight : NULL;
+    return started && cuda_check(cudaGetLastError(), "loading a weight", error);
 }

@@ -16,15 +16,5 @@ struct check {
     bool is_cancelled;
 };
 
-/* These three judge this machine, and need only the placement. */
-void check_build(struct check *check);
-void check_companions(struct check *check);
-void check_shared_memory(struct check *check);
-
-/* The dtype, each rank's share, and the context. */
-void check_memory(struct check *check);
-/* For two or more ranks on this machine. */
-void check_collective(struct check *check);
-
-/* Passes on the host's progress callback, and remembers if that cancels. */
+/* A troupe_progress_fn. It calls the host's callback, and remembers if that cancels. */
 bool check_progress(void *check, const char *phase, uint64_t done, uint64_t total);

@@ -1,11 +1,11 @@
 /* Cuts a product into tasks of some weight rows by some tokens. A task multiplies into its thread's
  * scratch, and finishes the job from there while that is still in the first cache. No sum is ever
  * split between tasks, so the cut cannot change a bit. */
-#include "kernels/cpu/ops/projection.h"
+#include "kernels/cpu/ops/linear.h"
 
 #include <string.h>
 
-#include "kernels/cpu/ops/group.h"
+#include "kernels/cpu/ops/all_reduce.h"
 #include "runtime/integer.h"
 
 enum {
@@ -16,15 +16,14 @@ enum {
     ROW_TASK_TOKENS = 16,
 };
 
-struct projection_scratch {
+struct linear_scratch {
     float products[2][TASK_MAX_TOKENS][GEMM_MAX_ROWS];
 };
 
-struct projection {
-    struct rows normalized;
-    struct rows rounded;                /* inputs, in pairs or as FP8 holds them */
-    struct rows codes;                  /* a row of FP8 for each thread */
-    struct projection_scratch *scratch; /* for each thread */
+struct linear {
+    struct rows rounded;            /* inputs, in pairs or as FP8 holds them */
+    struct rows codes;              /* a row of FP8 for each thread */
+    struct linear_scratch *scratch; /* for each thread */
 };
 
 enum finish {
@@ -38,8 +37,9 @@ struct gemm_job {
     const struct weight *weight;
     struct rows inputs;
     uint32_t tokens;
-    const struct rows *outputs;
+    struct rows outputs; /* the outputs of the weight's parts lie side by side */
     enum finish finish;
+    float scale; /* of FINISH_ADD */
     bool in_pairs;
     uint32_t task_tokens;
     uint32_t task_rows;
@@ -48,28 +48,35 @@ struct gemm_job {
 
 struct norm_job {
     const struct cpu *cpu;
-    const struct weight *norm;
-    struct rows inputs;
-    uint32_t count;
+    const struct op *op;
+    struct range rows;
 };
 
-struct projection *projection_new(struct cpu *cpu)
+static uint32_t widest_input(const struct cpu *cpu)
+{
+    const struct program *program = &cpu->compiled.program;
+    uint32_t width = 0;
+    for (const struct op *op = program->ops; op < program->ops + program->op_count; op++) {
+        if (op->kind == OP_LINEAR)
+            width = MAX(width, cpu_width(cpu, op->in[0]));
+    }
+    return width;
+}
+
+struct linear *linear_new(struct cpu *cpu)
 {
     struct workspace *workspace = &cpu->workspace;
-    struct projection *projection = workspace_new(workspace, 1, sizeof *projection);
-    if (!projection)
+    struct linear *linear = workspace_new(workspace, 1, sizeof *linear);
+    if (!linear)
         return NULL;
-    projection->normalized =
-        workspace_rows(workspace, cpu->config.limits.step_tokens, cpu->config.shape.hidden);
-    size_t width = MAX(cpu->config.shape.hidden, cpu->inner.stride);
+    size_t width = workspace_row_stride(widest_input(cpu));
     if (cpu->simd->round_to_pairs || cpu_rounds_inputs(cpu)) {
-        projection->rounded = workspace_rows(workspace, cpu->config.limits.step_tokens, width);
-        projection->codes = workspace_rows(workspace, cpu->config.threads,
-                                           divide_up(width + FP8_OVERREAD_BYTES, sizeof(float)));
+        linear->rounded = workspace_rows(workspace, cpu->config.limits.step_tokens, width);
+        linear->codes = workspace_rows(workspace, cpu->config.threads,
+                                       divide_up(width + FP8_OVERREAD_BYTES, sizeof(float)));
     }
-    projection->scratch =
-        workspace_new(workspace, cpu->config.threads, sizeof *projection->scratch);
-    return projection;
+    linear->scratch = workspace_new(workspace, cpu->config.threads, sizeof *linear->scratch);
+    return linear;
 }
 
 static void norm_task(const void *context, uint32_t task, uint32_t thread)
@@ -77,20 +84,32 @@ static void norm_task(const void *context, uint32_t task, uint32_t thread)
     (void)thread;
     const struct norm_job *job = context;
     const struct cpu *cpu = job->cpu;
-    uint32_t end = MIN((task + 1) * ROW_TASK_TOKENS, job->count);
+    const struct op *op = job->op;
+    uint32_t width = cpu_width(cpu, op->out);
+    uint32_t end = MIN((task + 1) * ROW_TASK_TOKENS, job->rows.count);
     for (uint32_t row = task * ROW_TASK_TOKENS; row < end; row++) {
-        cpu->simd->normalize(rows_at(cpu->projection->normalized, row), rows_at(job->inputs, row),
-                             job->norm->scales, cpu->config.shape.hidden,
-                             cpu->config.shape.norm_epsilon);
+        float *output = rows_at(cpu->values[op->out], row);
+        cpu->simd->normalize(output, rows_at(cpu->values[op->in[0]], job->rows.first + row),
+                             cpu->weights[op->weights[0]].scales, width, op->epsilon);
+        if (op->scale != 1)
+            cpu->simd->scale(output, output, op->scale, width);
     }
 }
 
-struct rows projection_normalize(struct cpu *cpu, const struct weight *norm, uint32_t first,
-                                 uint32_t count)
+static struct rows norm_run(struct cpu *cpu, const struct op *op, struct range rows)
 {
-    struct norm_job job = {cpu, norm, rows_from(cpu->residual, first), count};
-    thread_pool_run(cpu->thread_pool, norm_task, &job, divide_up(count, ROW_TASK_TOKENS));
-    return cpu->projection->normalized;
+    struct norm_job job = {cpu, op, rows};
+    thread_pool_run(cpu->thread_pool, norm_task, &job, divide_up(rows.count, ROW_TASK_TOKENS));
+    return cpu->values[op->out];
+}
+
+/* Overwrites `addends`. */
+static void scaled_add(const struct simd *simd, float *sums, float *addends, float scale,
+                       uint32_t count)
+{
+    if (scale != 1)
+        simd->scale(addends, addends, scale, count);
+    simd->add(sums, addends, count);
 }
 
 /* A task's share of one part of the weight. */
@@ -154,9 +173,11 @@ static void block_multiply(const struct gemm_job *job, struct gemm_block block,
 static void gemm_task(const void *context, uint32_t task, uint32_t thread)
 {
     const struct gemm_job *job = context;
-    struct projection_scratch *scratch = &job->cpu->projection->scratch[thread];
+    struct linear_scratch *scratch = &job->cpu->linear->scratch[thread];
     struct gemm_block block = block_find(job, task);
-    struct rows outputs = rows_from(job->outputs[block.part], block.first_token);
+    struct rows outputs = rows_from(job->outputs, block.first_token);
+    for (uint32_t part = 0; part < block.part; part++)
+        outputs.values += job->weight->parts[part].rows;
     block_multiply(job, block, scratch->products[0]);
     if (job->finish == FINISH_GATE) {
         block.part = 1;
@@ -164,13 +185,13 @@ static void gemm_task(const void *context, uint32_t task, uint32_t thread)
     }
     for (uint32_t token = 0; token < block.tokens; token++) {
         float *output = rows_at(outputs, token) + block.first_row;
-        const float *gemm = scratch->products[0][token];
+        float *product = scratch->products[0][token];
         if (job->finish == FINISH_STORE)
-            memcpy(output, gemm, block.rows * sizeof *output);
+            memcpy(output, product, block.rows * sizeof *output);
         else if (job->finish == FINISH_ADD)
-            job->cpu->simd->add(output, gemm, block.rows);
+            scaled_add(job->cpu->simd, output, product, job->scale, block.rows);
         else
-            job->cpu->simd->gate(output, gemm, scratch->products[1][token], block.rows);
+            job->cpu->simd->gate(output, product, scratch->products[1][token], block.rows);
     }
 }
 
@@ -205,12 +226,12 @@ static void round_task(const void *context, uint32_t task, uint32_t thread)
 {
     const struct gemm_job *job = context;
     const struct simd *simd = job->cpu->simd;
-    uint8_t *codes = (uint8_t *)rows_at(job->cpu->projection->codes, thread);
+    uint8_t *codes = (uint8_t *)rows_at(job->cpu->linear->codes, thread);
     uint32_t columns = job->weight->parts[0].columns;
     uint32_t end = MIN((task + 1) * ROW_TASK_TOKENS, job->tokens);
     for (uint32_t row = task * ROW_TASK_TOKENS; row < end; row++) {
         const float *inputs = rows_at(job->inputs, row);
-        float *rounded = rows_at(job->cpu->projection->rounded, row);
+        float *rounded = rows_at(job->cpu->linear->rounded, row);
         if (job->in_pairs)
             simd->round_to_pairs(rounded, inputs, columns);
         else
@@ -218,60 +239,78 @@ static void round_task(const void *context, uint32_t task, uint32_t thread)
     }
 }
 
-static void gemm_run(struct cpu *cpu, const struct weight *weight, struct rows inputs,
-                     uint32_t tokens, const struct rows *outputs, enum finish finish)
+/* The caller sets the job's fields up to `scale`. */
+static void gemm_run(struct gemm_job job)
 {
-    if (tokens == 0)
-        return;
-    uint32_t token_tasks = divide_up(tokens, TASK_MAX_TOKENS);
-    struct gemm_job job = {
-        .cpu = cpu,
-        .weight = weight,
-        .inputs = inputs,
-        .tokens = tokens,
-        .outputs = outputs,
-        .finish = finish,
-        .in_pairs = weight_takes_pairs(cpu, weight),
-        .task_tokens = round_up(divide_up(tokens, token_tasks), TASK_TOKEN_STEP),
-        .task_rows = GEMM_MAX_ROWS,
-    };
-    if (job.in_pairs || weight->takes_fp8) {
-        thread_pool_run(cpu->thread_pool, round_task, &job, divide_up(tokens, ROW_TASK_TOKENS));
-        job.inputs = cpu->projection->rounded;
+    const struct cpu *cpu = job.cpu;
+    uint32_t token_tasks = divide_up(job.tokens, TASK_MAX_TOKENS);
+    job.in_pairs = weight_takes_pairs(cpu, job.weight);
+    job.task_tokens = round_up(divide_up(job.tokens, token_tasks), TASK_TOKEN_STEP);
+    job.task_rows = GEMM_MAX_ROWS;
+    if (job.in_pairs || job.weight->takes_fp8) {
+        thread_pool_run(cpu->thread_pool, round_task, &job, divide_up(job.tokens, ROW_TASK_TOKENS));
+        job.inputs = cpu->linear->rounded;
     }
     uint32_t wanted = TASKS_PER_THREAD * cpu->config.threads;
-    uint32_t min_rows = weight_min_task_rows(cpu, weight);
+    uint32_t min_rows = weight_min_task_rows(cpu, job.weight);
     while (job.task_rows > min_rows && row_tasks_count(&job) * token_tasks < wanted)
         job.task_rows /= 2;
     job.row_tasks = row_tasks_count(&job);
     thread_pool_run(cpu->thread_pool, gemm_task, &job, job.row_tasks * token_tasks);
 }
 
-void projection_store(struct cpu *cpu, const struct weight *weight, struct rows inputs,
-                      uint32_t count, const struct rows *outputs)
+static enum finish finish_of(const struct instruction *instruction)
 {
-    gemm_run(cpu, weight, inputs, count, outputs, FINISH_STORE);
+    if (instruction_ends_in(instruction, OP_GATE))
+        return FINISH_GATE;
+    return instruction_ends_in(instruction, OP_ADD) && !instruction->collective ? FINISH_ADD
+                                                                                : FINISH_STORE;
 }
 
-void projection_gated(struct device *device, const struct weight *norm,
-                      const struct weight *gate_up)
+bool linear_stores_product(const struct instruction *instruction)
 {
-    struct cpu *cpu = cpu_of(device);
-    struct rows inputs = projection_normalize(cpu, norm, 0, cpu->row_count);
-    gemm_run(cpu, gate_up, inputs, cpu->row_count, &cpu->inner, FINISH_GATE);
+    return finish_of(instruction) == FINISH_STORE &&
+           instruction_result(instruction) == instruction->op->out;
 }
 
-void projection_residual(struct device *device, const struct weight *matrix)
+/* The host can only add. To gather, each rank fills its own columns and gives zeros for the rest.
+ */
+static void group_gemm_run(struct gemm_job job, const struct instruction *instruction)
 {
-    struct cpu *cpu = cpu_of(device);
-    if (!cpu_is_in_group(cpu)) {
-        gemm_run(cpu, matrix, cpu->inner, cpu->row_count, &cpu->residual, FINISH_ADD);
+    const struct cpu *cpu = job.cpu;
+    struct rows result = job.outputs;
+    if (instruction->collective->kind == OP_ALL_GATHER)
+        job.outputs.values += tensor_first_row(
+            program_source(&cpu->compiled.program, instruction->op->weights[0])->parts);
+    rows_clear(result, job.tokens);
+    gemm_run(job);
+    rows_all_reduce(cpu, result, job.tokens);
+    if (!instruction_ends_in(instruction, OP_ADD))
         return;
-    }
-    struct rows part = cpu->projection->normalized; /* which has been used by now */
-    group_rows_clear(cpu, part, cpu->row_count);
-    gemm_run(cpu, matrix, cpu->inner, cpu->row_count, &part, FINISH_STORE);
-    group_rows_all_reduce(cpu, part, cpu->row_count);
-    for (uint32_t row = 0; row < cpu->row_count; row++)
-        cpu->simd->add(rows_at(cpu->residual, row), rows_at(part, row), cpu->config.shape.hidden);
+    value_id sum = instruction->epilogue->out;
+    for (uint32_t row = 0; row < job.tokens; row++)
+        scaled_add(cpu->simd, rows_at(cpu->values[sum], row), rows_at(result, row), job.scale,
+                   cpu_width(cpu, sum));
+}
+
+void linear_run(struct cpu *cpu, const struct instruction *instruction, struct range rows)
+{
+    const struct op *op = instruction->op;
+    enum finish finish = finish_of(instruction);
+    value_id output =
+        finish == FINISH_STORE ? instruction_result(instruction) : instruction->epilogue->out;
+    struct gemm_job job = {
+        .cpu = cpu,
+        .weight = &cpu->weights[op->weights[0]],
+        .inputs = instruction->norm ? norm_run(cpu, instruction->norm, rows)
+                                    : rows_from(cpu->values[op->in[0]], rows.first),
+        .tokens = rows.count,
+        .outputs = cpu->values[output],
+        .finish = finish,
+        .scale = instruction->epilogue->scale,
+    };
+    if (instruction->collective)
+        group_gemm_run(job, instruction);
+    else
+        gemm_run(job);
 }

@@ -1,0 +1,13 @@
+/* An OP_LINEAR with its norm, its collective, and an OP_GATE or OP_ADD after it. */
+#pragma once
+
+#include "kernels/cpu/weight.h"
+#include "kernels/range.h"
+
+/* Failure shows in the device's workspace. */
+struct linear *linear_new(struct cpu *cpu);
+
+/* Whether the OP_LINEAR's own result needs a buffer. */
+bool linear_stores_product(const struct instruction *instruction);
+/* Takes these rows of the instruction's input, and writes each result from row 0. */
+void linear_run(struct cpu *cpu, const struct instruction *instruction, struct range rows);

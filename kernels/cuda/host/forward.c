@@ -1,0 +1,271 @@
+/* Turns each instruction of the compiled program into a few launches. Those depend on the size of
+ * the step and never on its contents, so they can be recorded in a graph. */
+#include "kernels/cuda/host/gpu.h"
+
+#include <math.h>
+
+#include "runtime/integer.h"
+
+static const struct value *value_of(const struct gpu *gpu, value_id value)
+{
+    return &gpu->compiled.program.values[value];
+}
+
+static uint32_t row_count(const struct gpu *gpu, value_id value)
+{
+    return value_of(gpu, value)->rows == ROWS_TOKENS ? gpu->step.size.rows : gpu->step.size.samples;
+}
+
+static uint32_t row_width(const struct gpu *gpu, value_id value)
+{
+    return padded(value_of(gpu, value)->width);
+}
+
+static const float *vector_of(const struct gpu *gpu, weight_id weight)
+{
+    return weight == NO_WEIGHT ? NULL : gpu->weights[weight].vector;
+}
+
+/* ---- At open -------------------------------------------------------------------------------- */
+
+static enum gemm_output gemm_output_of(const struct gpu *gpu, const struct instruction *instruction)
+{
+    if (value_of(gpu, instruction->op->out)->type == VALUE_ACTIVATION)
+        return GEMM_STORE_DTYPE;
+    return gemm_adds(instruction) ? GEMM_ADD_TO_FLOAT : GEMM_STORE_FLOAT;
+}
+
+enum gemm_output forward_gemm_output(const struct gpu *gpu, weight_id weight)
+{
+    for (uint32_t i = 0; i < gpu->compiled.instruction_count; i++) {
+        const struct instruction *instruction = &gpu->compiled.instructions[i];
+        if (instruction->op->kind == OP_LINEAR && instruction->op->weights[0] == weight)
+            return gemm_output_of(gpu, instruction);
+    }
+    return GEMM_STORE_DTYPE;
+}
+
+bool forward_prepare(struct gpu *gpu, struct error *error)
+{
+    const struct device_limits *limits = &gpu->config.limits;
+    struct compiled *compiled = &gpu->compiled;
+    if (!gpu_compile(compiled, &gpu->config, gpu->device.info.dtype, &gpu->context.arena, error))
+        return false;
+    for (uint32_t i = 0; i < compiled->instruction_count; i++) {
+        const struct instruction *instruction = &compiled->instructions[i];
+        const struct op *op = instruction->op;
+        if (op->kind != OP_LINEAR)
+            continue;
+        struct gemm_shape shape = {gemm_outputs(&compiled->program, instruction),
+                                   row_width(gpu, op->in[0]), gemm_output_of(gpu, instruction)};
+        bool is_per_token = value_of(gpu, op->out)->rows == ROWS_TOKENS;
+        if (!gemm_dispatch_prepare(&gpu->gemm_dispatch, shape,
+                                   is_per_token ? limits->step_tokens : limits->max_samples, error))
+            return false;
+    }
+    return true;
+}
+
+/* ---- Attention ------------------------------------------------------------------------------ */
+
+static struct cache cache_of(const struct gpu *gpu, const struct kv_layer *layer)
+{
+    const uint32_t *tables = gpu->step.blocks;
+    if (layer->cache > 0) {
+        struct later_tables later = stager_later_tables(&gpu->stager);
+        const char *staged = gpu->regions[REGION_STAGED];
+        tables = (const uint32_t *)(staged + later.offset + (layer->cache - 1) * later.stride);
+    }
+    return (struct cache){
+        .base = gpu->kv_pool.blocks + layer->block_layer * gpu->kv_pool.layer_bytes,
+        .tables = tables,
+        .kv_heads = layer->heads.kv,
+        .head_size = layer->heads.size,
+        .block_shift = __builtin_ctz(gpu->config.limits.block_size),
+        .is_fp8 = gpu->config.kv_is_fp8,
+    };
+}
+
+struct rope forward_rope(const struct gpu *gpu, const struct instruction *instruction)
+{
+    const struct op *op = instruction->epilogue;
+    const struct kv_layer *layer = &gpu->compiled.program.kv_layers[op->kv_layer];
+    return (struct rope){
+        .step = gpu->step,
+        .cache = cache_of(gpu, layer),
+        .qkv = gpu->values[op->in[0]],
+        .bias = gpu->weights[instruction->op->weights[0]].bias,
+        .query_norm = vector_of(gpu, op->weights[0]),
+        .key_norm = vector_of(gpu, op->weights[1]),
+        .epsilon = op->epsilon,
+        .rope_table = gpu->values[op->in[1]],
+        .queries = gpu->values[op->out],
+        .heads = layer->heads.query,
+        .qkv_width = row_width(gpu, op->in[0]),
+        .query_width = row_width(gpu, op->out),
+    };
+}
+
+struct attention forward_attention(const struct gpu *gpu, const struct op *op)
+{
+    const struct kv_layer *layer = &gpu->compiled.program.kv_layers[op->kv_layer];
+    return (struct attention){
+        .step = gpu->step,
+        .cache = cache_of(gpu, layer),
+        .queries = gpu->values[op->in[0]],
+        .output = gpu->values[op->out],
+        .partials = gpu->regions[REGION_PARTIALS],
+        .next_tile = gpu->regions[REGION_NEXT_TILE],
+        .heads = layer->heads.query,
+        .width = row_width(gpu, op->out),
+        .scale = (float)(M_LOG2E * op->scale / sqrt(layer->heads.size)),
+        .window = layer->window,
+    };
+}
+
+void forward_attend(const struct gpu *gpu, struct attention attention)
+{
+    const struct stream *stream = &gpu->context.stream;
+    if (gpu->stager.wave_tiles) {
+        attention_launch(stream, attention);
+        attention_fold_launch(stream, attention);
+        attention_wide_launch(stream, attention);
+    } else {
+        attention_portable_launch(stream, attention);
+    }
+}
+
+/* ---- The other instructions ----------------------------------------------------------------- */
+
+static void embed_launch(struct gpu *gpu, const struct instruction *instruction, uint32_t rows)
+{
+    const struct op *op = instruction->op;
+    const struct tensor *shard = program_source(&gpu->compiled.program, op->weights[0])->parts;
+    float *output = gpu->values[op->out];
+    struct embedding embedding = {
+        .rows = gpu->step.rows,
+        .last_tokens = gpu->sampler.last_tokens,
+        .table = gpu->weights[op->weights[0]].matrix.codes,
+        .residual = instruction->collective ? group_all_reduce_input(&gpu->group, rows) : output,
+        .width = row_width(gpu, op->out),
+        .tokens = {tensor_first_row(shard), shard->rows},
+        .scale = op->scale,
+    };
+    embedding_launch(&gpu->context.stream, embedding, rows);
+    if (instruction->collective)
+        group_all_reduce(&gpu->group, output, rows, NULL);
+}
+
+/* With as many samples as rows, as in a graph, dropping rows would save nothing. OP_SELECT then
+ * passes its input on, and the norm before the logits puts the rows in the samples' order. */
+static bool keeps_all_rows(const struct gpu *gpu)
+{
+    return gpu->step.size.samples == gpu->step.size.rows;
+}
+
+static void select_launch(struct gpu *gpu, const struct op *op, uint32_t rows)
+{
+    void *input = gpu->values[op->in[0]];
+    if (keeps_all_rows(gpu)) {
+        gpu->values[op->out] = input;
+        return;
+    }
+    const struct stream *stream = &gpu->context.stream;
+    bool is_float = value_of(gpu, op->out)->type == VALUE_FLOAT32;
+    uint32_t size = is_float ? sizeof(float) : dtype_bytes(stream->dtype);
+    struct gather gather = {gpu->step.samples, input,
+                            gpu->buffers[gpu->compiled.value_buffers[op->out]],
+                            row_width(gpu, op->out) * size};
+    gather_launch(stream, gather, rows);
+    gpu->values[op->out] = gather.target;
+}
+
+static struct rms_norm norm_of(const struct gpu *gpu, const struct instruction *instruction)
+{
+    const struct op *op = instruction->norm;
+    if (!op)
+        return (struct rms_norm){0};
+    bool takes_samples = instruction_ends_in(instruction, OP_SAMPLE) && keeps_all_rows(gpu);
+    return (struct rms_norm){
+        .residual = gpu->values[op->in[0]],
+        .weight = vector_of(gpu, op->weights[0]),
+        .samples = takes_samples ? gpu->step.samples : NULL,
+        .output = gpu->values[op->out],
+        .hidden = value_of(gpu, op->out)->width,
+        .width = row_width(gpu, op->out),
+        .epsilon = op->epsilon,
+        .scale = op->scale,
+    };
+}
+
+/* Where the matmul kernel writes. */
+static void *gemm_target(const struct gpu *gpu, const struct instruction *instruction,
+                         uint32_t rows)
+{
+    const struct op *collective = instruction->collective;
+    if (collective && collective->kind == OP_ALL_REDUCE)
+        return group_all_reduce_input(&gpu->group, rows);
+    if (collective)
+        return group_logit_part(&gpu->group, rows);
+    bool is_fused = gemm_adds(instruction) || instruction_ends_in(instruction, OP_GATE);
+    return gpu->values[is_fused ? instruction->epilogue->out : instruction->op->out];
+}
+
+static void linear_launch(struct gpu *gpu, const struct instruction *instruction, uint32_t rows)
+{
+    const struct op *op = instruction->op;
+    const struct op *epilogue = instruction->epilogue;
+    struct projection projection = {
+        .norm = norm_of(gpu, instruction),
+        .input = gpu->values[op->in[0]],
+        .weight = &gpu->weights[op->weights[0]],
+        .kind = gemm_output_of(gpu, instruction),
+        .output = gemm_target(gpu, instruction, rows),
+        .gate_up = gpu->values[op->out],
+        .rows = rows,
+    };
+    projection_launch(gpu, projection);
+
+    const struct stream *stream = &gpu->context.stream;
+    if (epilogue->kind == OP_ROPE_STORE)
+        rope_launch(stream, forward_rope(gpu, instruction));
+    else if (epilogue->kind == OP_SAMPLE && instruction->collective)
+        group_join_logits(&gpu->group, gpu->values[epilogue->in[0]], rows);
+    else if (epilogue->kind == OP_ADD && instruction->collective)
+        group_all_reduce(&gpu->group, gpu->values[epilogue->out], rows, epilogue);
+    else if (epilogue->kind == OP_ADD && !gemm_adds(instruction))
+        add_launch(stream, gpu->values[epilogue->out], projection.output,
+                   (size_t)rows * row_width(gpu, op->out), epilogue->scale);
+}
+
+static void instruction_launch(struct gpu *gpu, const struct instruction *instruction)
+{
+    const struct op *op = instruction->op;
+    const float *frequencies = gpu->regions[REGION_FREQUENCIES];
+    uint32_t rows = row_count(gpu, op->out);
+    if (rows == 0)
+        return;
+    switch (op->kind) {
+    case OP_EMBED:
+        embed_launch(gpu, instruction, rows);
+        break;
+    case OP_ROPE_TABLE:
+        rope_table_launch(&gpu->context.stream, &gpu->step, frequencies + op->first_frequency,
+                          op->width / 2, gpu->values[op->out]);
+        break;
+    case OP_ATTEND:
+        forward_attend(gpu, forward_attention(gpu, op));
+        break;
+    case OP_SELECT:
+        select_launch(gpu, op, rows);
+        break;
+    default:
+        linear_launch(gpu, instruction, rows);
+    }
+}
+
+void forward_launch(struct gpu *gpu)
+{
+    for (uint32_t i = 0; i < gpu->compiled.instruction_count; i++)
+        instruction_launch(gpu, &gpu->compiled.instructions[i]);
+}

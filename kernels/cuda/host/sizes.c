@@ -1,0 +1,164 @@
+/* Derives each size from the program and the limits. */
+#include "kernels/cuda/host/sizes.h"
+
+#include "kernels/cuda/host/bucket.h"
+#include "kernels/cuda/sample/scratch.h"
+
+enum {
+    GRAPH_MAX_ROWS = 512, /* beyond this, launching costs little beside the work */
+    GRAPH_LAYER_BYTES = 128 << 10,
+    DRIVER_SLACK_BYTES = 128 << 20, /* code that loads on first use, and kernels' stacks */
+    UPLOAD_MAX_BYTES = 64 << 20,
+};
+
+struct value_format {
+    const struct device_limits *limits;
+    enum dtype dtype;
+};
+
+bool gemm_adds(const struct instruction *instruction)
+{
+    return instruction_ends_in(instruction, OP_ADD) && instruction->epilogue->scale == 1 &&
+           !instruction->collective;
+}
+
+/* Gates and ups are padded apart, so that their columns line up. */
+uint32_t gemm_outputs(const struct program *program, const struct instruction *instruction)
+{
+    uint32_t width = program->values[instruction->op->out].width;
+    return instruction_ends_in(instruction, OP_GATE) ? 2 * padded(width / 2) : padded(width);
+}
+
+/* Kernels read the padding of a row, which must be zeros. These operations do not write it. */
+static bool skips_padding(const struct op *op)
+{
+    return op->kind == OP_ATTEND || op->kind == OP_ALL_GATHER;
+}
+
+static struct storage value_storage(const void *context, const struct program *program,
+                                    const struct instruction *instruction, const struct op *op)
+{
+    const struct value_format *format = context;
+    const struct value *value = &program->values[op->out];
+    /* A rank's part of a collective goes to the group's own buffer. */
+    if (op->kind == OP_LINEAR && (instruction->collective || gemm_adds(instruction)))
+        return (struct storage){0};
+    uint64_t width =
+        op->kind == OP_LINEAR ? gemm_outputs(program, instruction) : padded(value->width);
+    uint64_t rows =
+        value->rows == ROWS_TOKENS ? format->limits->step_tokens : format->limits->max_samples;
+    size_t size = value->type == VALUE_FLOAT32 ? sizeof(float) : dtype_bytes(format->dtype);
+    bool keeps_zeros = skips_padding(op) && width > value->width;
+    return (struct storage){rows * width * size, keeps_zeros ? value->width * size : 0};
+}
+
+bool gpu_compile(struct compiled *compiled, const struct device_config *config, enum dtype dtype,
+                 struct arena *arena, struct error *error)
+{
+    struct value_format format = {&config->limits, dtype};
+    return compile(compiled, config->program, (struct storage_rule){value_storage, &format}, arena,
+                   error);
+}
+
+/* Enough for any one tensor of a layer, within a limit. A larger tensor goes up in pieces. */
+static uint64_t upload_bytes(const struct program *program)
+{
+    uint64_t elements = 0;
+    for (weight_id i = 0; i < program->weight_count; i++) {
+        const struct tensor *tensor = program->weights[i].source.parts;
+        if (program->weights[i].layer != NO_LAYER)
+            elements = MAX(elements, (uint64_t)padded(tensor->rows) * padded(tensor->columns));
+    }
+    return MIN(elements * sizeof(float), UPLOAD_MAX_BYTES);
+}
+
+struct region_sizes region_sizes(const struct program *program, const struct stager *stager)
+{
+    struct heads heads = program_heads(program);
+    uint64_t vocabulary = program_vocabulary(program);
+    uint64_t partial_bytes = sizeof(float) * heads.query * (heads.size + PARTIAL_EXTRAS);
+    uint64_t slots = stager->limits.max_batch;
+    uint64_t samples = stager->limits.max_samples;
+    return (struct region_sizes){{
+        [REGION_FREQUENCIES] = program->frequency_count * sizeof(float),
+        [REGION_PARTIALS] = stager->max_partials * partial_bytes,
+        [REGION_NEXT_TILE] = sizeof(uint32_t),
+        [REGION_COUNTS] = slots * vocabulary * sizeof(uint32_t),
+        [REGION_LAST_TOKENS] = slots * sizeof(int32_t),
+        [REGION_SLICES] =
+            samples * divide_up(vocabulary, SLICE_TOKENS) * sizeof(struct slice_summary),
+        [REGION_SEARCHES] = samples * sizeof(struct filter_search),
+        [REGION_RESULTS] = samples * sizeof(struct plan_result),
+        [REGION_STAGED] = stager_max_bytes(stager),
+        [REGION_UPLOAD] = upload_bytes(program),
+    }};
+}
+
+uint64_t logit_part_width(uint32_t vocabulary, uint32_t ranks)
+{
+    return padded(divide_up(vocabulary, ranks));
+}
+
+uint64_t parts_bytes(const struct device_config *config)
+{
+    const struct device_limits *limits = &config->limits;
+    uint64_t ranks = config->collective.ranks;
+    if (ranks <= 1)
+        return 0;
+    uint64_t sum =
+        (uint64_t)limits->step_tokens * padded(program_all_reduce_width(config->program));
+    uint64_t whole = MIN(ranks * sum, WHOLE_SUM_VALUES);
+    uint64_t sliced = 2 * (sum + ranks * WIDTH_MULTIPLE);
+    uint64_t logits =
+        ranks * limits->max_samples * logit_part_width(program_vocabulary(config->program), ranks);
+    return MAX(MAX(whole, sliced), logits) * sizeof(float);
+}
+
+uint32_t graph_max_rows(const struct device_limits *limits)
+{
+    return MIN(MIN(bucket_end(limits->max_batch), limits->step_tokens), GRAPH_MAX_ROWS);
+}
+
+uint32_t graphs_needed(const struct device_limits *limits)
+{
+    return bucket_index(graph_max_rows(limits)) + 1;
+}
+
+uint64_t driver_reserve_bytes(const struct program *program, uint64_t graphs)
+{
+    return DRIVER_SLACK_BYTES + graphs * program->kv_layer_count * GRAPH_LAYER_BYTES;
+}
+
+uint64_t kv_layer_bytes(const struct device_config *config, enum dtype dtype)
+{
+    struct heads heads = program_heads(config->program);
+    uint64_t head_bytes =
+        config->kv_is_fp8 ? heads.size + sizeof(float) : heads.size * dtype_bytes(dtype);
+    return 2 * head_bytes * heads.kv;
+}
+
+uint64_t kv_token_bytes(const struct device_config *config, enum dtype dtype)
+{
+    const struct program *program = config->program;
+    return kv_layer_bytes(config, dtype) * program->block_layers * program->caches.count;
+}
+
+bool gpu_estimate_used_bytes(const struct device_config *config, uint64_t *bytes,
+                             struct error *error)
+{
+    struct stager stager;
+    stager_init(&stager, config, 1);
+    struct region_sizes sizes = region_sizes(config->program, &stager);
+    *bytes =
+        parts_bytes(config) + driver_reserve_bytes(config->program, graphs_needed(&config->limits));
+    for (int region = 0; region < REGION_COUNT; region++)
+        *bytes += sizes.bytes[region];
+
+    struct arena arena = {.allocator = config->allocator};
+    struct compiled compiled;
+    bool is_compiled = gpu_compile(&compiled, config, config->dtype, &arena, error);
+    for (uint32_t i = 0; is_compiled && i < compiled.buffer_count; i++)
+        *bytes += compiled.buffers[i].bytes;
+    arena_free(&arena);
+    return is_compiled;
+}

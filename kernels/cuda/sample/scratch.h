@@ -1,0 +1,32 @@
+/* What the sampler's kernels pass to each other. It needs no CUDA, so any build knows its size. */
+#pragma once
+
+#include <troupe.h>
+
+enum {
+    SLICE_TOKENS = 4096, /* the logits that one thread block takes */
+    FILTER_DIGIT_BITS = 11,
+    FILTER_BINS = 1 << FILTER_DIGIT_BITS,
+};
+
+/* What one slice of one row gave. A rank orders tokens by value, and then by lower id. */
+struct slice_summary {
+    float max; /* of the raw logits */
+    float sum; /* of exp(logit - max); NaN if a logit is not finite */
+    uint64_t best_rank;
+    uint64_t drawn_rank;
+    float drawn_value; /* without its noise */
+    float weight;      /* of the values, where the row's best weighs 1 */
+    float weight_above_guess;
+    uint64_t top_ranks[TROUPE_MAX_TOP_LOGPROBS];
+};
+
+/* One row's search for the least value that a filter keeps. */
+struct filter_search {
+    unsigned long long bins[FILTER_BINS]; /* zeros between kernels */
+    uint64_t need;                        /* the weight still to find, among keys with `prefix` */
+    uint32_t prefix;
+    uint32_t arrivals; /* 0 between kernels */
+    uint32_t least_key;
+    bool is_settled; /* the row needs no search, and no further draw */
+};

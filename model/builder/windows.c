@@ -1,0 +1,57 @@
+/* Many configs carry a window that is switched off, reaches no layer, or spans the context. */
+#include "model/builder/windows.h"
+
+#include <string.h>
+
+#include "model/config/setting.h"
+
+uint32_t window_read(struct builder *builder, uint32_t usual)
+{
+    bool is_absent = !json_object_get(builder->file, "sliding_window");
+    return builder_count(builder, "sliding_window", 1, is_absent ? usual : WINDOW_WHOLE);
+}
+
+/* For such a family, transformers ignores the setting in a prompt, and obeys it in its cache. */
+uint32_t window_refuse(struct builder *builder)
+{
+    uint32_t window = window_read(builder, WINDOW_WHOLE);
+    if (window < builder->config->max_context) {
+        struct error error;
+        error_set(&error, TROUPE_UNSUPPORTED,
+                  "a sliding_window (%u tokens) is not supported in %s, where transformers "
+                  "applies it only in part. Remove it, or use MistralForCausalLM",
+                  window, builder->config->architecture);
+        builder_fail(builder, &error);
+    }
+    return window;
+}
+
+static bool type_read(const struct builder *builder, const json_t *types, uint32_t window,
+                      bool *slides, struct error *error)
+{
+    uint32_t layers = builder->config->shape.layers;
+    if (json_array_size(types) != layers)
+        return error_set(error, TROUPE_CORRUPT,
+                         "layer_types must be a list of %u, one for each layer", layers);
+    const char *type = json_string_value(json_array_get(types, builder->layer));
+    *slides = type && strcmp(type, "sliding_attention") == 0;
+    if (!*slides && !(type && strcmp(type, "full_attention") == 0))
+        return error_set(error, TROUPE_UNSUPPORTED,
+                         "layer_types gives layer %u %.80s, which is not supported. Use a model "
+                         "with full_attention or sliding_attention in every layer",
+                         builder->layer, type ? type : "a type that is not a string");
+    return !*slides || window != WINDOW_WHOLE ||
+           error_set(error, TROUPE_CORRUPT,
+                     "layer_types gives layer %u sliding_attention, but no sliding_window is in "
+                     "use",
+                     builder->layer);
+}
+
+uint32_t window_of_layer(struct builder *builder, uint32_t window, bool slides)
+{
+    const json_t *types = setting_find(builder->file, "layer_types");
+    struct error error;
+    if (types && !type_read(builder, types, window, &slides, &error))
+        builder_fail(builder, &error);
+    return slides && window < builder->config->max_context ? window : WINDOW_WHOLE;
+}
