@@ -20,7 +20,7 @@ struct family {
     void (*build)(struct builder *builder);
 };
 
-#define FAMILIES(X) X(llama) X(mistral) X(qwen2) X(qwen3)
+#define FAMILIES(X) X(llama) X(mistral) X(qwen2) X(qwen3) X(smollm3) X(granite)
 
 #define X(name) extern const struct family name##_family;
 FAMILIES(X)

@@ -18,6 +18,21 @@ LLAMA3 = {
 }
 YARN = {"rope_type": "yarn", "factor": 8.0, "original_max_position_embeddings": 64}
 QWEN3 = {"model_type": "qwen3", "head_dim": 64}
+SMOLLM3 = {
+    "model_type": "smollm3",
+    "num_hidden_layers": 4,
+    "head_dim": 64,
+    "pad_token_id": None,
+    "bos_token_id": None,
+    "eos_token_id": None,
+}
+GRANITE = {
+    "model_type": "granite",
+    "embedding_multiplier": 3.0,
+    "attention_multiplier": 0.15,
+    "residual_multiplier": 0.4,
+    "logits_scaling": 0.6,
+}
 WINDOW = {"use_sliding_window": True, "sliding_window": 70}
 NO_WINDOW = {"use_sliding_window": False, "sliding_window": None, "layer_types": None}
 PLAIN_ROPE = {"rope_parameters": None, "rope_scaling": None, "rope_theta": 10000.0}
@@ -126,6 +141,30 @@ CASES = {
         | WINDOW
         | {"layer_types": ["sliding_attention", "full_attention"], "rope_parameters": YARN},
         misreading=NO_WINDOW,
+    ),
+    "smollm3": Case(SMOLLM3, misreading={"no_rope_layers": [1, 1, 1, 1]}),
+    "smollm3 with its defaults": Case(
+        SMOLLM3 | {"no_rope_layer_interval": 2},
+        edit={"no_rope_layers": None, "layer_types": None, "rope_parameters": None},
+        misreading={"rope_theta": 10000.0},
+    ),
+    "smollm3 yarn, biases and a window where there is no rope": Case(
+        SMOLLM3
+        | WINDOW
+        | {"no_rope_layers": [0, 1, 0, 1], "rope_parameters": YARN}
+        | {"attention_bias": True, "mlp_bias": True},
+        edit={"layer_types": None},
+        misreading=NO_WINDOW,
+    ),
+    **{
+        f"granite {name}": Case(GRANITE, misreading={name: 1.0})
+        for name in GRANITE
+        if name != "model_type"
+    },
+    "granite tied, biases, bfloat16": Case(
+        GRANITE
+        | {"tie_word_embeddings": True, "attention_bias": True, "mlp_bias": True}
+        | {"dtype": "bfloat16", "hidden_size": 384}
     ),
 }
 
