@@ -1,4 +1,4 @@
-/* Moves messages, rings doorbells, and draws both in the trace. */
+/* Sends and receives messages, and records both in the trace. */
 #include "actors/channel.h"
 
 #include <inttypes.h>
@@ -31,8 +31,8 @@ static void message_trace(struct channel *channel, struct channel_end *end,
 void channel_send(struct channel *channel, struct message message)
 {
     message_trace(channel, &channel->sender, &message);
-    /* Only a host thread that stalls in the middle of troupe_cancel can take a ring past its bound,
-     * and the scheduler and the tokenizer empty theirs whatever else happens. */
+    /* A ring can be full only if a host thread stalls in the middle of troupe_cancel. The wait is
+     * then short, because the scheduler and the tokenizer always read their CANCELs. */
     while (
         !(channel->from_host ? message_ring_put_shared : message_ring_put)(&channel->ring, message))
         sched_yield();

@@ -1,6 +1,7 @@
-/* An edge: the ring that carries messages from one actor, or from the host's threads, to another.
- * Sending never waits and never fails, because the protocol bounds what can be unread on each edge
- * and the ring is made that large. wiring.c has the bounds, and the simulator checks them. */
+/* A channel: the ring that carries messages to one actor, from another actor or the host's threads.
+ * Sending never waits and never fails, because the protocol bounds the unread messages on each
+ * channel and the ring is that large. wiring.c derives the bounds, and the simulator checks them.
+ */
 #pragma once
 
 #include "actors/protocol.h"
@@ -10,15 +11,15 @@
 
 RING_DEFINE(message)
 
-/* One actor's end of an edge. */
+/* How one end of a channel appears in the trace. */
 struct channel_end {
     struct trace_track *track; /* NULL unless tracing */
-    uint64_t next_arrow;       /* both ends count messages, so they agree on each one's arrow */
+    uint64_t next_arrow;       /* both ends count messages, so they agree on each arrow's id */
 };
 
 struct channel {
     struct message_ring ring;
-    struct doorbell *doorbell; /* the receiver's */
+    struct doorbell *doorbell; /* wakes the receiver */
     uint32_t bound;
     bool from_host;
     char name[64];
@@ -27,6 +28,7 @@ struct channel {
 };
 
 void channel_send(struct channel *channel, struct message message);
+/* False if no message is unread. */
 bool channel_receive(struct channel *channel, struct message *message);
 
 static inline uint32_t channel_depth(const struct channel *channel)

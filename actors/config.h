@@ -1,4 +1,5 @@
-/* What every actor is given at open. None of it changes afterwards. */
+/* The configuration that every actor is given when the engine opens. It never changes afterwards.
+ */
 #pragma once
 
 #include "actors/messages/group.h"
@@ -6,11 +7,11 @@
 #include "actors/stats.h"
 #include "runtime/log.h"
 
-/* Seconds that a preempted sequence costs by each way of getting its KV back. */
+/* What it costs, in seconds, to get a preempted sequence's KV back in each way. */
 struct resume_costs {
     double swap_per_token;
     double recompute_per_token;
-    double recompute_per_token_pair; /* attention's part, which grows with the square */
+    double recompute_per_token_pair; /* for attention, which grows with the square of the length */
 };
 
 struct actor_config {

@@ -4,10 +4,10 @@
 #include "kernels/device.h"
 
 enum {
-    /* The model's end tokens, the tokenizer's, and a request's own. */
+    /* The model's end tokens, the tokenizer's, and a request's stop tokens. */
     LIMITS_MAX_END_TOKENS = 32 + TROUPE_MAX_STOPS,
     LIMITS_MAX_BIASES = TROUPE_MAX_LOGIT_BIASES + LIMITS_MAX_END_TOKENS,
-    /* Those in flight, and as many again with the detokenizer. */
+    /* Step buffers: those in flight, and as many again for the detokenizer to read. */
     LIMITS_STEPS = 2 * DEVICE_STEPS_IN_FLIGHT,
     LIMITS_MAX_BATCH = 4096,
     LIMITS_MAX_STEP_TOKENS = 65536,
@@ -15,15 +15,15 @@ enum {
 
 struct limits {
     /* max_batch <= step_tokens, so every running sequence can decode in every step.
-     * max_batch < max_samples, so a prompt can always be scored.
-     * max_context fits in kv_blocks, so any sequence can finish once it is alone. */
+     * max_batch < max_samples, so a step always has a row for prompt logprobs.
+     * A sequence of max_context fits in kv_blocks, so any sequence can finish once it is alone. */
     struct device_limits step;
     uint32_t kv_blocks;
     uint32_t swap_blocks;
     uint32_t max_drafts;     /* of one sequence in one step */
-    uint32_t step_cost_rows; /* what a step takes beside its rows, as so many more of them */
+    uint32_t step_cost_rows; /* a step's fixed cost, as the number of rows that take as long */
     uint32_t max_queue;
-    uint32_t ranks; /* of one replica, like all of the above but max_queue */
+    uint32_t ranks; /* of each replica; so is every limit above, except max_queue */
     uint32_t replicas;
     bool prefix_cache;
     const char *context_remedy; /* a sentence on how to raise max_context */
@@ -40,13 +40,13 @@ static inline bool limits_block_size_is_valid(uint32_t size)
 }
 
 /* For limits that came over a link. */
-static inline bool limits_are_valid(const struct device_limits *most)
+static inline bool limits_are_valid(const struct device_limits *limits)
 {
-    return limits_block_size_is_valid(most->block_size) && most->max_batch > 0 &&
-           most->max_batch <= LIMITS_MAX_BATCH && most->step_tokens >= most->max_batch &&
-           most->step_tokens <= LIMITS_MAX_STEP_TOKENS && most->max_samples > most->max_batch &&
-           most->max_samples <= 2 * LIMITS_MAX_BATCH &&
-           most->max_biases <= most->max_batch * LIMITS_MAX_BIASES;
+    return limits_block_size_is_valid(limits->block_size) && limits->max_batch > 0 &&
+           limits->max_batch <= LIMITS_MAX_BATCH && limits->step_tokens >= limits->max_batch &&
+           limits->step_tokens <= LIMITS_MAX_STEP_TOKENS &&
+           limits->max_samples > limits->max_batch && limits->max_samples <= 2 * LIMITS_MAX_BATCH &&
+           limits->max_biases <= limits->max_batch * LIMITS_MAX_BIASES;
 }
 
 static inline uint32_t limits_table_blocks(const struct limits *limits)
@@ -54,7 +54,8 @@ static inline uint32_t limits_table_blocks(const struct limits *limits)
     return (limits->step.max_context + limits->step.block_size - 1) / limits->step.block_size;
 }
 
-/* Ids are dealt so that no two requests in flight have the same place. */
+/* A request's index in every table of max_queue entries. Ids are issued so that no two requests in
+ * flight have the same index. */
 static inline uint32_t limits_request_index(const struct limits *limits, troupe_id id)
 {
     return (uint32_t)(id % limits->max_queue);

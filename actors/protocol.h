@@ -1,74 +1,81 @@
-/* Every message that the actors exchange. They know nothing else of each other.
+/* Every message that the actors exchange. An actor knows nothing else about the others.
  *
  *  host -SUBMIT-> tokenizer -ADMIT-> scheduler -START, TOKENS, FINISH-> detokenizer -events-> host
  *                                     |     |
  *                   RESERVE, PREEMPT  v     v  STEP
  *                             KV manager   coordinator -STEP-> executor 0 ... executor N-1
  *
- * Each replica has a KV manager, a coordinator and executors of its own. The tokenizer hands its
- * long tasks to a worker. For structured output, the scheduler also sends MASK to the grammar
- * actor.
+ * Each replica has its own KV manager, coordinator and executors. The tokenizer sends its long
+ * tasks to the tokenizer worker. For structured output, the scheduler sends MASK to the grammar
+ * actor. scheduler/replica.h lists the messages of a step, of a full pool and of a lost rank.
  *
- * A handle in a message goes with it: the sender may not touch it until a message brings it back.
- * An id is never reused, so a message about a request that has finished is simply ignored. */
+ * A pointer to mutable data passes ownership: the sender may not touch the data until a later
+ * message returns it. Request ids are never reused, so the receiver ignores a message about a
+ * request that has finished. */
 #pragma once
 
+#include "actors/messages/block_request.h"
 #include "actors/messages/group.h"
+#include "actors/messages/mask_request.h"
 #include "actors/messages/request.h"
 #include "actors/messages/step.h"
-#include "actors/tokenizer/grammar_store.h"
-#include "text/grammar/mask_cache.h"
+#include "actors/messages/tokenizer_task.h"
 
+/* The payload of kind NAME is the member `name` of struct message. Some kinds need none. */
 #define MESSAGE_KINDS(X)                                                                           \
-    /* host to tokenizer */                                                                        \
-    X(SUBMIT) /* request */                                                                        \
-    /* tokenizer to its worker, one at a time, and the reply */                                    \
-    X(TASK)      /* task */                                                                        \
-    X(TASK_DONE) /* the same, with its outcome */                                                  \
-    /* tokenizer to scheduler, and back */                                                         \
-    X(ADMIT)   /* request, now immutable; error if it cannot be served */                          \
-    X(RELEASE) /* grammar: the request that had it is finishing */                                 \
-    /* host to tokenizer, and to scheduler */                                                      \
-    X(CANCEL) /* id; at most once for each, and it may overtake the SUBMIT or the ADMIT */         \
-    /* scheduler to grammar actor, and the reply, which may overtake another */                    \
-    X(MASK)   /* mask request; its request's FINISH waits for the reply */                         \
-    X(MASKED) /* mask request, with its mask or unfinished; or error */                            \
-    /* scheduler to KV manager, one at a time, and the replies */                                  \
-    X(RESERVE)       /* block batch; no step in flight has drafts */                               \
-    X(GRANTED)       /* block batch: the step has its block tables and copies, and must be sent */ \
-    X(DENIED)        /* block batch: releases were made, but someone has to give way */            \
-    X(PREEMPT)       /* claim: release it, by way of swap if its `swap` asks and there is room */  \
-    X(PREEMPTED)     /* claim: its `swap` says what was saved */                                   \
-    X(KV_INVALIDATE) /* every block is void: empty the tables, the prefix index and swap */        \
-    X(KV_INVALIDATED) /* the scheduler passes it on, as its reply to GROUP_LOST, with number (1 if \
-                       */                                                                          \
-                      /* the loss is put down to requests, and so not held against the group) */   \
-    /* scheduler to coordinator to every executor, and the reply */                                \
-    X(STEP)      /* step; to an executor, epoch too */                                             \
-    X(STEP_DONE) /* the same, with its results; in the order sent */                               \
-    /* coordinator to scheduler */                                                                 \
-    X(GROUP_LOST)   /* error: the KV is gone, and the steps in flight never land; send no more */  \
-    X(GROUP_READY)  /* report; those steps are free again */                                       \
-    X(GROUP_FAILED) /* error: it is given up. Beside other replicas, it may yet be ready again */  \
-    /* scheduler to every coordinator */                                                           \
-    X(ENGINE_FAILED) /* all are given up: stop the ranks for good */                               \
-    /* coordinator to executor, and back */                                                        \
-    X(PREPARE)  /* epoch, number (of the phase), pool; it replaces any that is unanswered */       \
-    X(PREPARED) /* epoch, report */                                                                \
-    X(TRANSPORT_FAILED) /* epoch, error: its transport has failed; what it says next is void */    \
-    X(RANK_STOP)   /* number (of the next one's transport); with an error, there is no next */     \
-    X(RANK_FAILED) /* error; its last word */                                                      \
-    X(RANK_JOINED) /* the first word of a new one in its place */                                  \
-    /* scheduler to detokenizer */                                                                 \
-    X(START)  /* request, which both may read until FINISH */                                      \
-    X(TOKENS) /* step, with its labels */                                                          \
-    X(FINISH) /* request, number (of cached tokens), error or NULL; exactly one for each ADMIT */  \
-    /* detokenizer to scheduler */                                                                 \
-    X(STOP)    /* id, number (of the choice): its text reached a stop string */                    \
-    X(ABORT)   /* id: the request has failed */                                                    \
-    X(RECYCLE) /* step: the reply to TOKENS */                                                     \
-    /* host to detokenizer */                                                                      \
-    X(READ) /* id: its event was taken, so the next may be posted */
+    /* ---- From the host's threads ---- */                                                        \
+    X(SUBMIT) /* To the tokenizer: a new request. */                                               \
+    X(CANCEL) /* To the tokenizer and the scheduler, once. It may overtake SUBMIT or ADMIT. */     \
+    X(READ)   /* To the detokenizer: the request's event was read, so post its next one. */        \
+                                                                                                   \
+    /* ---- Tokenizer to its worker, one at a time, and the reply ---- */                          \
+    X(TASK)                                                                                        \
+    X(TASK_DONE)                                                                                   \
+                                                                                                   \
+    /* ---- Tokenizer to scheduler, and back ---- */                                               \
+    X(ADMIT)           /* The request is tokenized, and is immutable until FINISH. */              \
+    X(GRAMMAR_RELEASE) /* The request no longer needs its grammar. */                              \
+                                                                                                   \
+    /* ---- Scheduler to grammar actor, and the reply, in any order ---- */                        \
+    X(MASK) /* Compute the tokens that a sequence may draw next. FINISH waits for the reply. */    \
+    X(MASKED)                                                                                      \
+                                                                                                   \
+    /* ---- Scheduler to KV manager, one at a time, each with its replies ---- */                  \
+    X(RESERVE) /* Free and allocate the blocks for the next step. */                               \
+    X(GRANTED) /* The step has its block tables and swap copies, and must be sent. */              \
+    X(DENIED)  /* The pool is full. Blocks were freed, but a sequence must be preempted. */        \
+    X(PREEMPT) /* Free the blocks of a running sequence. No step is in flight. */                  \
+    X(PREEMPTED)                                                                                   \
+    X(KV_INVALIDATE) /* The devices' KV is lost: empty the tables, the prefix cache and swap. */   \
+    X(KV_INVALIDATED)                                                                              \
+                                                                                                   \
+    /* ---- Scheduler to coordinator to every executor, and the reply, in order ---- */            \
+    X(STEP)                                                                                        \
+    X(STEP_DONE)                                                                                   \
+                                                                                                   \
+    /* ---- Coordinator to scheduler, and back ---- */                                             \
+    X(GROUP_LOST)     /* A rank is lost. The steps in flight will not finish; send no more. */     \
+    X(GROUP_LOST_ACK) /* The reply. The scheduler has dropped its steps and invalidated the KV. */ \
+    X(GROUP_READY)    /* The ranks accept steps, and no longer read the dropped ones. */           \
+    X(GROUP_FAILED)   /* The group is given up. One of several replicas may still come back. */    \
+    X(ENGINE_FAILED)  /* To every coordinator: all groups are given up, so stop the ranks. */      \
+                                                                                                   \
+    /* ---- Coordinator to executor, and back ---- */                                              \
+    X(PREPARE) /* Run one phase of forming the group. It replaces an unanswered PREPARE. */        \
+    X(PREPARED)                                                                                    \
+    X(RANK_RESTART)     /* End this rank's process. A new one may join in its place. */            \
+    X(RANK_STOP)        /* End this rank for good. */                                              \
+    X(RANK_JOINED)      /* The first message of a new rank. */                                     \
+    X(RANK_FAILED)      /* The last message of a rank. */                                          \
+    X(TRANSPORT_FAILED) /* An all-reduce failed. Ignore this rank's later replies in the epoch. */ \
+                                                                                                   \
+    /* ---- Scheduler to detokenizer, and back ---- */                                             \
+    X(START)   /* The request is accepted. Both actors may read it until FINISH. */                \
+    X(TOKENS)  /* The results of a step. */                                                        \
+    X(FINISH)  /* The detokenizer now owns the request. There is exactly one for each ADMIT. */    \
+    X(STOP)    /* The text of one choice has reached a stop string. */                             \
+    X(ABORT)   /* The request has failed in the detokenizer. */                                    \
+    X(RECYCLE) /* The reply to TOKENS: the step's buffer may be used again. */
 
 enum message_kind {
 #define X(name) MESSAGE_##name,
@@ -76,89 +83,107 @@ enum message_kind {
 #undef X
 };
 
-/* One piece of the tokenizer's work on a request: one try at its prompt, or at its grammar. */
-struct tokenizer_task {
+struct request_payload {
     struct request *request;
-    enum grammar_class class;
-    uint32_t max_edges;         /* 0 for the prompt */
-    struct render_limit *limit; /* on the prompt's render, or NULL */
-
-    /* In the reply. */
-    bool has_failed;   /* with the request's error */
-    bool is_too_large; /* it failed at its limit, and may succeed under a higher one */
-    const struct grammar *grammar;
-    struct arena arena; /* the grammar's */
 };
 
-/* Where the KV of a preempted sequence waits in host memory. */
-struct swap {
-    uint32_t tokens; /* 0 if nothing does */
-    uint32_t first_block;
+struct admit_payload {
+    struct request *request;
+    const struct error *error; /* why the request cannot be served, or NULL */
 };
 
-enum block_request_kind {
-    BLOCKS_RELEASE, /* commit, then give up the slot's blocks; no step in flight uses them */
-    BLOCKS_DISCARD, /* give up `swap` */
-    BLOCKS_GROW,    /* commit, then cover `wanted` */
-    BLOCKS_ADMIT,   /* start a table from the prefix cache and `swap`, and cover `wanted` */
+struct finish_payload {
+    struct request *request;
+    const struct error *error; /* NULL on success */
+    uint32_t cached_tokens;
 };
 
-/* What one sequence asks of the KV manager. Counts but `drafts` are of tokens from position 0. */
-struct block_request {
-    enum block_request_kind kind;
-    uint32_t slot;
-    const int32_t *history;
-    uint32_t committed; /* complete and finite, so fit for the prefix cache */
-    uint32_t reusable;  /* the most that the prefix cache may supply */
-    uint32_t wanted;
-    bool is_long;         /* it takes those blocks a step at a time; see backfill.h */
-    bool may_overcommit;  /* it may be admitted into blocks that long sequences will need later */
-    uint32_t drafts;      /* after those, if blocks are idle; the reply may lower it */
-    uint32_t planned;     /* those with KV written or under way; the reply may raise it */
-    uint32_t first_block; /* in the reply: where its table starts in the plan */
-    struct swap swap;
-    struct prefix salt;
+struct stop_payload {
+    uint32_t choice;
 };
 
-/* All that the scheduler has to say to the KV manager before one step. */
-struct block_batch {
+struct task_payload {
+    struct tokenizer_task *task;
+};
+
+struct mask_payload {
+    struct mask_request *request;
+};
+
+struct masked_payload {
+    struct mask_request *request;
+    enum mask_outcome outcome; /* if unfinished, another MASK continues the work */
+};
+
+struct batch_payload {
+    struct block_batch *batch;
+};
+
+struct preempt_payload {
+    struct block_request *request;
+    bool prefers_swap; /* copy the KV to swap first, if swap has room */
+};
+
+struct preempted_payload {
+    struct swap swap; /* what was copied */
+};
+
+struct step_payload {
     struct step *step;
-    struct block_request
-        *requests; /* releases and discards, then growth, then admissions; seniors first */
-    uint32_t request_count;
-    uint32_t met_count;   /* in the reply: admissions stop at the first that does not fit */
-    bool needs_admission; /* deny, rather than grant with nobody admitted */
 };
 
-/* The tokens that one sequence may draw next. Each slot has one. */
-struct mask_request {
-    struct mask_query query;
-    struct owner owner;
-    /* In MASKED: the mask is not made yet. The work so far is kept, and another MASK resumes it. */
-    bool is_unfinished;
-    struct sequence *sequence; /* whose it is while it is out, and otherwise NULL */
-    uint32_t replica;
-    struct mask_request *next; /* in the grammar actor's queue */
-    struct error error;
+/* A rank's error lasts as long as the rank. A coordinator's lasts until the next GROUP_LOST_ACK. */
+struct failure_payload {
+    const struct error *error;
+};
+
+struct group_lost_ack_payload {
+    bool is_caused_by_request; /* so the loss does not count towards giving up the group */
+};
+
+struct group_ready_payload {
+    const struct rank_report *report;
+};
+
+struct prepare_payload {
+    enum phase phase;
+    struct pool_size pool; /* for PHASE_START */
+};
+
+struct prepared_payload {
+    enum phase phase;
+    const struct rank_report *report;
+};
+
+struct rank_restart_payload {
+    enum transport transport; /* for the new rank */
 };
 
 struct message {
     enum message_kind kind;
-    uint32_t number;
-    troupe_id id; /* set whenever the message is about one request */
-    union {
-        struct request *request;
-        struct tokenizer_task *task;
-        struct stored_grammar *grammar;
-        struct block_batch *batch;
-        struct block_request *block_request;
-        struct mask_request *mask_request;
-        struct step *step;
-        const struct pool_size *pool;
-        const struct rank_report *report;
-    };
-    /* It lives as long as the request or rank that it is about. A coordinator's lasts until the
-     * scheduler next replies KV_INVALIDATED. */
-    const struct error *error;
+    /* Between a coordinator and its ranks. The epoch rises each time that the group starts to form,
+     * and a reply from an earlier epoch is ignored. */
     uint32_t epoch;
+    troupe_id id; /* of the request, if the message is about one */
+    union {
+        struct request_payload submit, start;
+        struct admit_payload admit;
+        struct finish_payload finish;
+        struct stop_payload stop;
+        struct task_payload task, task_done;
+        struct mask_payload mask;
+        struct masked_payload masked;
+        struct batch_payload reserve, granted, denied;
+        struct preempt_payload preempt;
+        struct preempted_payload preempted;
+        struct step_payload step, step_done, tokens, recycle;
+        struct failure_payload group_lost, group_failed, rank_stop, rank_failed, transport_failed;
+        struct group_lost_ack_payload group_lost_ack;
+        struct group_ready_payload group_ready;
+        struct prepare_payload prepare;
+        struct prepared_payload prepared;
+        struct rank_restart_payload rank_restart;
+    };
 };
+
+_Static_assert(sizeof(struct message) <= 40, "messages are copied by value; pass bulk by pointer");

@@ -1,5 +1,5 @@
-/* Figures that actors publish for the host to read. Each is written by one thread, and no actor
- * reads one to decide anything. They are totals over the replicas. */
+/* Statistics that the actors publish for the host to read, as totals over the replicas. Each is
+ * written by one thread, and no actor reads one to make a decision. */
 #pragma once
 
 #include <stdatomic.h>

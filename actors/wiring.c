@@ -1,14 +1,8 @@
-/* Builds the system that protocol.h describes, and says why no ring can fill. */
+/* Builds the system that protocol.h describes, and derives the bound of every channel. */
 #include "actors/wiring.h"
 
 #include <stdio.h>
 #include <string.h>
-
-struct builder {
-    struct wiring *wiring;
-    struct arena *arena;
-    struct trace_track **tracks; /* by role */
-};
 
 struct name {
     char text[24];
@@ -20,7 +14,7 @@ static const char *const role_names[] = {
     [ROLE_KV_MANAGER] = "KV manager",
     [ROLE_COORDINATOR] = "coordinator",
     [ROLE_DETOKENIZER] = "detokenizer",
-    [ROLE_GRAMMAR] = "masker",
+    [ROLE_GRAMMAR] = "grammar actor",
     [ROLE_TOKENIZE_WORKER] = "tokenizer worker",
     [ROLE_EXECUTOR] = "executor",
 };
@@ -37,12 +31,14 @@ static struct name role_name(int role)
     return name;
 }
 
-bool wiring_init(struct wiring *wiring, struct arena *arena, const struct limits *limits,
+bool wiring_init(struct wiring *wiring, struct arena *arena, const struct actor_config *config,
                  enum thread_layout thread_layout)
 {
-    uint32_t ranks = limits_all_ranks(limits);
-    uint32_t replicas = limits->replicas;
-    wiring->scheduler.replicas = arena_new(arena, replicas, sizeof *wiring->scheduler.replicas);
+    uint32_t ranks = limits_all_ranks(&config->limits);
+    uint32_t replicas = config->limits.replicas;
+    wiring->config = config;
+    wiring->replica_channels = arena_new(arena, replicas, sizeof *wiring->replica_channels);
+    wiring->tracks = arena_new(arena, ROLE_EXECUTOR + ranks, sizeof *wiring->tracks);
     wiring->kv_managers = arena_new(arena, replicas, sizeof *wiring->kv_managers);
     wiring->coordinators = arena_new(arena, replicas, sizeof *wiring->coordinators);
     wiring->executors = arena_new(arena, ranks, sizeof *wiring->executors);
@@ -68,122 +64,131 @@ struct actor_thread *wiring_thread(const struct wiring *wiring, int role)
     return &wiring->threads[role];
 }
 
-static struct channel *channel_add(struct builder *builder, int from, int to, uint32_t bound)
+/* ---- Channels ---- */
+
+struct channel_spec {
+    int from;
+    int to;
+    uint32_t bound;
+};
+
+static struct channel *channel_add(struct wiring *wiring, struct arena *arena,
+                                   struct channel_spec spec)
 {
-    struct wiring *wiring = builder->wiring;
     struct channel *channel = &wiring->channels[wiring->channel_count++];
     uint64_t first_arrow = (uint64_t)wiring->channel_count << 40;
     *channel = (struct channel){
-        .doorbell = &wiring_thread(wiring, to)->doorbell,
-        .bound = bound,
-        .from_host = from == ROLE_HOST,
-        .sender = {from == ROLE_HOST ? NULL : builder->tracks[from], first_arrow},
-        .receiver = {builder->tracks[to], first_arrow},
+        .doorbell = &wiring_thread(wiring, spec.to)->doorbell,
+        .bound = spec.bound,
+        .from_host = spec.from == ROLE_HOST,
+        .sender = {spec.from == ROLE_HOST ? NULL : wiring->tracks[spec.from], first_arrow},
+        .receiver = {wiring->tracks[spec.to], first_arrow},
     };
-    snprintf(channel->name, sizeof channel->name, "%s to %s", role_name(from).text,
-             role_name(to).text);
-    message_ring_init(&channel->ring, builder->arena, bound);
+    snprintf(channel->name, sizeof channel->name, "%s to %s", role_name(spec.from).text,
+             role_name(spec.to).text);
+    message_ring_init(&channel->ring, arena, spec.bound);
     return channel;
 }
 
-enum {
-    SHARED_EDGES = 11,
-    EDGES_PER_REPLICA = 4,
-    EDGES_PER_RANK = 2,
-};
-
-static void shared_edges_add(struct builder *b, const struct limits *limits)
+static void shared_channels_add(struct wiring *wiring, struct arena *arena)
 {
-    struct wiring *w = b->wiring;
+    const struct limits *limits = &wiring->config->limits;
     uint32_t requests = limits->max_queue;
     uint32_t steps = limits->replicas * LIMITS_STEPS;
-
-    /* For each request in flight: its SUBMIT and CANCEL, and a late CANCEL for the request that had
-     * its place before it. */
-    w->tokenizer.from_host = channel_add(b, ROLE_HOST, ROLE_TOKENIZER, 3 * requests);
-    /* One ADMIT, RELEASE and READ at a time. */
-    w->scheduler.to_tokenizer = channel_add(b, ROLE_SCHEDULER, ROLE_TOKENIZER, requests);
-    w->tokenizer.to_scheduler = channel_add(b, ROLE_TOKENIZER, ROLE_SCHEDULER, requests);
-    w->detokenizer.from_host = channel_add(b, ROLE_HOST, ROLE_DETOKENIZER, requests);
-    /* Its CANCEL, and a late one for the request that had its place before it. */
-    w->scheduler.from_host = channel_add(b, ROLE_HOST, ROLE_SCHEDULER, 2 * requests);
-    /* Its START and FINISH, and TOKENS for each step. */
-    w->scheduler.to_detokenizer =
-        channel_add(b, ROLE_SCHEDULER, ROLE_DETOKENIZER, 2 * requests + steps);
-    /* For each step: a STOP or ABORT for each sample, then the RECYCLE that lets it be used again.
-     */
-    w->detokenizer.to_scheduler =
-        channel_add(b, ROLE_DETOKENIZER, ROLE_SCHEDULER, steps * (limits->step.max_samples + 1));
-    /* One mask request for each slot. */
     uint32_t slots = limits->replicas * limits->step.max_batch;
-    w->grammar_actor.from_scheduler = channel_add(b, ROLE_SCHEDULER, ROLE_GRAMMAR, slots);
-    w->grammar_actor.to_scheduler = channel_add(b, ROLE_GRAMMAR, ROLE_SCHEDULER, slots);
-    /* One task, and then its outcome. */
-    w->tokenizer.to_worker = channel_add(b, ROLE_TOKENIZER, ROLE_TOKENIZE_WORKER, 1);
-    w->tokenizer.from_worker = channel_add(b, ROLE_TOKENIZE_WORKER, ROLE_TOKENIZER, 1);
-
-    w->tokenize_worker.from_tokenizer = w->tokenizer.to_worker;
-    w->tokenize_worker.to_tokenizer = w->tokenizer.from_worker;
-    w->tokenizer.from_scheduler = w->scheduler.to_tokenizer;
-    w->scheduler.from_grammar_actor = w->grammar_actor.to_scheduler;
-    w->scheduler.from_tokenizer = w->tokenizer.to_scheduler;
-    w->scheduler.from_detokenizer = w->detokenizer.to_scheduler;
-    w->detokenizer.from_scheduler = w->scheduler.to_detokenizer;
+    const struct channel_spec specs[SHARED_CHANNELS] = {
+        /* For each request: SUBMIT, CANCEL, and a late CANCEL of the last one with its index. */
+        [HOST_TO_TOKENIZER] = {ROLE_HOST, ROLE_TOKENIZER, 3 * requests},
+        /* For each request: one GRAMMAR_RELEASE, one ADMIT, and one READ at a time. */
+        [SCHEDULER_TO_TOKENIZER] = {ROLE_SCHEDULER, ROLE_TOKENIZER, requests},
+        [TOKENIZER_TO_SCHEDULER] = {ROLE_TOKENIZER, ROLE_SCHEDULER, requests},
+        [HOST_TO_DETOKENIZER] = {ROLE_HOST, ROLE_DETOKENIZER, requests},
+        /* For each request: CANCEL, and a late CANCEL of the last one with its index. */
+        [HOST_TO_SCHEDULER] = {ROLE_HOST, ROLE_SCHEDULER, 2 * requests},
+        /* START and FINISH for each request, and TOKENS for each step. */
+        [SCHEDULER_TO_DETOKENIZER] = {ROLE_SCHEDULER, ROLE_DETOKENIZER, 2 * requests + steps},
+        /* For each step: a STOP or ABORT for each sample, and then RECYCLE. */
+        [DETOKENIZER_TO_SCHEDULER] = {ROLE_DETOKENIZER, ROLE_SCHEDULER,
+                                      steps * (limits->step.max_samples + 1)},
+        /* One MASK or MASKED for each slot. */
+        [SCHEDULER_TO_GRAMMAR] = {ROLE_SCHEDULER, ROLE_GRAMMAR, slots},
+        [GRAMMAR_TO_SCHEDULER] = {ROLE_GRAMMAR, ROLE_SCHEDULER, slots},
+        /* One TASK or TASK_DONE. */
+        [TOKENIZER_TO_WORKER] = {ROLE_TOKENIZER, ROLE_TOKENIZE_WORKER, 1},
+        [WORKER_TO_TOKENIZER] = {ROLE_TOKENIZE_WORKER, ROLE_TOKENIZER, 1},
+    };
+    for (size_t i = 0; i < COUNT_OF(specs); i++)
+        channel_add(wiring, arena, specs[i]);
 }
 
-static void replica_connect(struct builder *b, const struct actor_config *config, uint32_t number)
+enum {
+    CHANNELS_PER_REPLICA = 4,
+    CHANNELS_PER_RANK = 2,
+};
+
+static struct replica_channels replica_channels_add(struct wiring *wiring, struct arena *arena,
+                                                    uint32_t replica)
 {
-    struct wiring *w = b->wiring;
-    uint32_t ranks = config->limits.ranks;
-    struct replica *replica = &w->scheduler.replicas[number];
-    struct kv_manager *manager = &w->kv_managers[number];
-    struct coordinator *coordinator = &w->coordinators[number];
-    *replica = (struct replica){config, number, .to_detokenizer = w->scheduler.to_detokenizer,
-                                .to_grammar_actor = w->grammar_actor.from_scheduler};
-    *manager = (struct kv_manager){config, .track = b->tracks[ROLE_KV_MANAGER]};
-    *coordinator = (struct coordinator){config, number, .first_rank = number * ranks};
-
-    /* One question, and then its answer. */
-    replica->to_kv_manager = manager->from_scheduler =
-        channel_add(b, ROLE_SCHEDULER, ROLE_KV_MANAGER, 1);
-    manager->to_scheduler = replica->from_kv_manager =
-        channel_add(b, ROLE_KV_MANAGER, ROLE_SCHEDULER, 1);
-    /* One message for each step in flight, then KV_INVALIDATED and ENGINE_FAILED; or GROUP_LOST and
-     * GROUP_FAILED. With no step in flight: GROUP_FAILED, GROUP_READY and GROUP_LOST. */
-    uint32_t steps = DEVICE_STEPS_IN_FLIGHT;
-    replica->to_coordinator = coordinator->from_scheduler =
-        channel_add(b, ROLE_SCHEDULER, ROLE_COORDINATOR, steps + 2);
-    coordinator->to_scheduler = replica->from_coordinator =
-        channel_add(b, ROLE_COORDINATOR, ROLE_SCHEDULER, steps + 2);
-
-    for (struct channel *channel = replica->to_kv_manager;
-         w->replica_count > 1 && channel < w->channels + w->channel_count; channel++) {
+    const struct channel_spec specs[CHANNELS_PER_REPLICA] = {
+        /* The scheduler waits for the reply to each message before it sends the next. */
+        {ROLE_SCHEDULER, ROLE_KV_MANAGER, 1},
+        {ROLE_KV_MANAGER, ROLE_SCHEDULER, 1},
+        /* A STEP for each step in flight, then GROUP_LOST_ACK and ENGINE_FAILED. */
+        {ROLE_SCHEDULER, ROLE_COORDINATOR, DEVICE_STEPS_IN_FLIGHT + 2},
+        /* A STEP_DONE for each step in flight, then GROUP_LOST and GROUP_FAILED. With no step in
+         * flight: GROUP_FAILED, GROUP_READY and GROUP_LOST. */
+        {ROLE_COORDINATOR, ROLE_SCHEDULER, DEVICE_STEPS_IN_FLIGHT + 2},
+    };
+    struct channel *added = &wiring->channels[wiring->channel_count];
+    for (size_t i = 0; i < COUNT_OF(specs); i++) {
+        struct channel *channel = channel_add(wiring, arena, specs[i]);
         size_t size = strlen(channel->name);
-        snprintf(channel->name + size, sizeof channel->name - size, ", replica %u", number);
+        if (wiring->replica_count > 1)
+            snprintf(channel->name + size, sizeof channel->name - size, ", replica %u", replica);
     }
-
-    int first = (int)coordinator->first_rank;
-    coordinator->to_ranks = &w->channels[w->channel_count];
-    for (int rank = first; rank < first + (int)ranks; rank++)
-        w->executors[rank].from_coordinator =
-            channel_add(b, ROLE_COORDINATOR, ROLE_EXECUTOR + rank, EXECUTOR_MAX_MESSAGES);
-    coordinator->from_ranks = &w->channels[w->channel_count];
-    for (int rank = first; rank < first + (int)ranks; rank++)
-        w->executors[rank].to_coordinator =
-            channel_add(b, ROLE_EXECUTOR + rank, ROLE_COORDINATOR, EXECUTOR_MAX_MESSAGES);
+    return (struct replica_channels){
+        .to_kv_manager = &added[0],
+        .from_kv_manager = &added[1],
+        .to_coordinator = &added[2],
+        .from_coordinator = &added[3],
+        .to_detokenizer = &wiring->channels[SCHEDULER_TO_DETOKENIZER],
+        .to_grammar_actor = &wiring->channels[SCHEDULER_TO_GRAMMAR],
+    };
 }
 
-static uint64_t kv_managers_run_once(void *state, uint64_t now_ns)
+static struct coordinator_channels rank_channels_add(struct wiring *wiring, struct arena *arena,
+                                                     uint32_t replica)
 {
-    struct wiring *wiring = state;
+    int ranks = (int)wiring->config->limits.ranks;
+    int first = ROLE_EXECUTOR + (int)replica * ranks;
+    struct channel *added = &wiring->channels[wiring->channel_count];
+    for (int role = first; role < first + ranks; role++)
+        channel_add(wiring, arena,
+                    (struct channel_spec){ROLE_COORDINATOR, role, EXECUTOR_MAX_MESSAGES});
+    for (int role = first; role < first + ranks; role++)
+        channel_add(wiring, arena,
+                    (struct channel_spec){role, ROLE_COORDINATOR, EXECUTOR_MAX_MESSAGES});
+    return (struct coordinator_channels){
+        .from_scheduler = wiring->replica_channels[replica].to_coordinator,
+        .to_scheduler = wiring->replica_channels[replica].from_coordinator,
+        .to_ranks = added,
+        .from_ranks = added + ranks,
+    };
+}
+
+/* ---- Actors ---- */
+
+static uint64_t kv_managers_run_once(void *actor, uint64_t now_ns)
+{
+    struct wiring *wiring = actor;
     for (uint32_t i = 0; i < wiring->replica_count; i++)
         kv_manager_run_once(&wiring->kv_managers[i], now_ns);
     return ACTOR_IDLE;
 }
 
-static uint64_t coordinators_run_once(void *state, uint64_t now_ns)
+static uint64_t coordinators_run_once(void *actor, uint64_t now_ns)
 {
-    struct wiring *wiring = state;
+    struct wiring *wiring = actor;
     uint64_t soonest_ns = ACTOR_IDLE;
     for (uint32_t i = 0; i < wiring->replica_count; i++) {
         uint64_t due_ns = coordinator_run_once(&wiring->coordinators[i], now_ns);
@@ -192,14 +197,8 @@ static uint64_t coordinators_run_once(void *state, uint64_t now_ns)
     return soonest_ns;
 }
 
-static void actors_place(struct wiring *wiring, const struct actor_config *config,
-                         struct trace *trace)
+static void actors_assign_threads(struct wiring *wiring)
 {
-    wiring->tokenizer.config = config;
-    wiring->tokenize_worker.config = config;
-    wiring->scheduler.config = config;
-    wiring->detokenizer.config = config;
-    wiring->grammar_actor.config = config;
     const struct actor actors[] = {
         [ROLE_TOKENIZER] = {tokenizer_actor_run_once, &wiring->tokenizer},
         [ROLE_SCHEDULER] = {scheduler_run_once, &wiring->scheduler},
@@ -211,52 +210,99 @@ static void actors_place(struct wiring *wiring, const struct actor_config *confi
     };
     for (int role = 0; role < ROLE_EXECUTOR; role++)
         actor_thread_add(wiring_thread(wiring, role), actors[role]);
+}
 
-    const struct limits *limits = &config->limits;
-    uint32_t executors =
-        wiring->thread_layout == THREAD_LAYOUT_REMOTE ? 0 : limits_all_ranks(limits);
-    for (uint32_t rank = 0; rank < executors; rank++) {
-        struct executor *executor = &wiring->executors[rank];
+/* Each gets its device once that is open. */
+static void executors_add(struct wiring *wiring, struct trace *trace)
+{
+    const struct limits *limits = &wiring->config->limits;
+    for (uint32_t rank = 0; rank < limits_all_ranks(limits); rank++) {
+        const struct coordinator *coordinator = &wiring->coordinators[rank / limits->ranks];
+        uint32_t member = rank % limits->ranks;
         struct name name;
         snprintf(name.text, sizeof name.text, "device %u", rank);
-        executor->first_result = (size_t)(rank % limits->ranks) * limits->step.max_samples;
-        executor->device_track = trace_track_new(trace, name.text);
+        struct executor_config config = {
+            .from_coordinator = &coordinator->channels.to_ranks[member],
+            .to_coordinator = &coordinator->channels.from_ranks[member],
+            .device_track = trace_track_new(trace, name.text),
+            .first_result = (size_t)member * limits->step.max_samples,
+        };
+        executor_init(&wiring->executors[rank], config, NULL);
         actor_thread_add(wiring_thread(wiring, ROLE_EXECUTOR + (int)rank),
-                         (struct actor){executor_run_once, executor});
+                         (struct actor){executor_run_once, &wiring->executors[rank]});
     }
 }
 
-bool wiring_connect(struct wiring *wiring, struct arena *arena, const struct actor_config *config,
-                    struct trace *trace)
+bool wiring_connect(struct wiring *wiring, struct arena *arena, struct trace *trace)
 {
-    struct builder builder = {wiring, arena, arena_new(arena, wiring->role_count, sizeof(void *))};
-    uint32_t channels = SHARED_EDGES + EDGES_PER_REPLICA * wiring->replica_count +
-                        EDGES_PER_RANK * limits_all_ranks(&config->limits);
-    wiring->channels = arena_new(arena, channels, sizeof *wiring->channels);
+    uint32_t count = SHARED_CHANNELS + CHANNELS_PER_REPLICA * wiring->replica_count +
+                     CHANNELS_PER_RANK * limits_all_ranks(&wiring->config->limits);
+    wiring->channels = arena_new(arena, count, sizeof *wiring->channels);
     if (arena->failed)
         return false;
     for (int role = 0; role < (int)wiring->role_count; role++)
-        builder.tracks[role] = trace_track_new(trace, role_name(role).text);
-    shared_edges_add(&builder, &config->limits);
+        wiring->tracks[role] = trace_track_new(trace, role_name(role).text);
+    shared_channels_add(wiring, arena);
+    bool is_local = wiring->thread_layout != THREAD_LAYOUT_REMOTE;
     for (uint32_t i = 0; i < wiring->replica_count; i++) {
-        replica_connect(&builder, config, i);
-        coordinator_init(&wiring->coordinators[i], arena,
-                         wiring->thread_layout != THREAD_LAYOUT_REMOTE);
+        wiring->replica_channels[i] = replica_channels_add(wiring, arena, i);
+        if (!coordinator_init(&wiring->coordinators[i], wiring->config, i,
+                              rank_channels_add(wiring, arena, i), is_local, arena))
+            return false;
     }
-    actors_place(wiring, config, trace);
+    actors_assign_threads(wiring);
+    if (is_local)
+        executors_add(wiring, trace);
     return !arena->failed;
+}
+
+static bool kv_managers_init(struct wiring *wiring, struct arena *arena)
+{
+    for (uint32_t i = 0; i < wiring->replica_count; i++) {
+        struct kv_manager_channels channels = {
+            .from_scheduler = wiring->replica_channels[i].to_kv_manager,
+            .to_scheduler = wiring->replica_channels[i].from_kv_manager,
+        };
+        if (!kv_manager_init(&wiring->kv_managers[i], wiring->config, channels,
+                             wiring->tracks[ROLE_KV_MANAGER], arena))
+            return false;
+    }
+    return true;
 }
 
 bool wiring_allocate(struct wiring *wiring, struct arena *arena)
 {
-    for (uint32_t i = 0; i < wiring->replica_count; i++) {
-        if (!kv_manager_init(&wiring->kv_managers[i], arena))
-            return false;
-    }
-    grammar_actor_init(&wiring->grammar_actor);
-    return tokenizer_actor_init(&wiring->tokenizer, arena) &&
-           scheduler_init(&wiring->scheduler, arena) &&
-           detokenizer_init(&wiring->detokenizer, arena);
+    const struct actor_config *config = wiring->config;
+    struct channel *all = wiring->channels;
+    struct tokenizer_channels tokenizer = {
+        .from_host = &all[HOST_TO_TOKENIZER],
+        .from_scheduler = &all[SCHEDULER_TO_TOKENIZER],
+        .from_worker = &all[WORKER_TO_TOKENIZER],
+        .to_scheduler = &all[TOKENIZER_TO_SCHEDULER],
+        .to_worker = &all[TOKENIZER_TO_WORKER],
+    };
+    struct scheduler_channels scheduler = {
+        .from_host = &all[HOST_TO_SCHEDULER],
+        .from_tokenizer = &all[TOKENIZER_TO_SCHEDULER],
+        .from_detokenizer = &all[DETOKENIZER_TO_SCHEDULER],
+        .from_grammar_actor = &all[GRAMMAR_TO_SCHEDULER],
+        .to_tokenizer = &all[SCHEDULER_TO_TOKENIZER],
+        .to_detokenizer = &all[SCHEDULER_TO_DETOKENIZER],
+    };
+    struct detokenizer_channels detokenizer = {
+        .from_scheduler = &all[SCHEDULER_TO_DETOKENIZER],
+        .from_host = &all[HOST_TO_DETOKENIZER],
+        .to_scheduler = &all[DETOKENIZER_TO_SCHEDULER],
+    };
+    struct grammar_actor_channels grammar = {&all[SCHEDULER_TO_GRAMMAR],
+                                             &all[GRAMMAR_TO_SCHEDULER]};
+    grammar_actor_init(&wiring->grammar_actor, config, grammar);
+    wiring->tokenize_worker =
+        (struct tokenize_worker){config, tokenizer.to_worker, tokenizer.from_worker};
+    return kv_managers_init(wiring, arena) &&
+           tokenizer_actor_init(&wiring->tokenizer, config, tokenizer, arena) &&
+           scheduler_init(&wiring->scheduler, config, scheduler, wiring->replica_channels, arena) &&
+           detokenizer_init(&wiring->detokenizer, config, detokenizer, arena);
 }
 
 bool wiring_start(struct wiring *wiring, struct error *error)

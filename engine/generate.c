@@ -1,19 +1,19 @@
 /* The blocking, one-call form: a queue of its own, and its events joined into one result. */
-#include "engine/engine.h"
+#include "engine/queue.h"
 #include "engine/result_builder.h"
 #include "engine/sized.h"
 #include "runtime/host_buffer.h"
 
-static bool events_gather(struct result_builder *builder, troupe_queue *queue, struct error *error)
+static bool events_collect(struct result_builder *builder, troupe_queue *queue, struct error *error)
 {
     for (;;) {
         troupe_event *event;
         troupe_next(queue, -1, &event);
         bool is_last = event->kind == TROUPE_EVENT_FINISHED;
-        bool gathered = result_builder_add(builder, event, error);
+        bool is_added = result_builder_add(builder, event, error);
         troupe_event_release(event);
-        if (is_last || !gathered)
-            return gathered;
+        if (is_last || !is_added)
+            return is_added;
     }
 }
 
@@ -27,7 +27,7 @@ static bool generate(troupe_engine *engine, const troupe_request *given, troupe_
     struct result_builder builder = {0};
     if (queue && queue_submit(queue, &params, NULL, error) &&
         result_builder_open(&builder, &engine->allocator, &params, error) &&
-        events_gather(&builder, queue, error))
+        events_collect(&builder, queue, error))
         *result = result_builder_finish(&builder, error);
     troupe_queue_close(queue);
     result_builder_close(&builder);

@@ -1,28 +1,7 @@
-/* Lists: prompts that share their other fields, and one share of the engine. */
-#include <sodium.h>
-#include <string.h>
-
-#include "engine/engine.h"
+/* Lists of prompts, which have their other fields and their fair share of the engine in common. */
+#include "engine/queue.h"
 #include "engine/sized.h"
 #include "runtime/host_buffer.h"
-
-/* Keyed, so that nobody can choose a name that collides with another's. */
-static uint64_t name_hash(const troupe_engine *engine, const char *name)
-{
-    const uint64_t key[crypto_shorthash_KEYBYTES / sizeof(uint64_t)] = {engine->seed};
-    uint64_t hash;
-    crypto_shorthash((unsigned char *)&hash, (const unsigned char *)name, strlen(name),
-                     (const unsigned char *)key);
-    return hash;
-}
-
-void list_identify(troupe_list *list, troupe_engine *engine)
-{
-    list->engine = engine;
-    list->owner = (struct owner){name_hash(engine, list->params.tenant), ++engine->flows};
-    list->salt = prefix_from_salt(list->owner.tenant, name_hash(engine, list->params.cache_salt));
-    list->opened_ns = engine->now_ns(engine->clock_context);
-}
 
 static bool list_open(troupe_engine *engine, const troupe_request *given, troupe_list **list,
                       struct error *error)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "engine/options.h"
+#include "engine/shutdown.h"
 #include "engine/sized.h"
 #include "engine/startup.h"
 #include "runtime/byte_size.h"

@@ -16,7 +16,7 @@ enum {
     DEFAULT_GPU_STEP_TOKENS = 4096,
     DEFAULT_CPU_MAX_BATCH = 64,
     DEFAULT_GPU_MAX_BATCH = 256,
-    /* Rows of logits beyond one for each sequence: the least shard in which a prompt is scored. */
+    /* Rows of logits beyond one for each sequence, which a step has for prompt logprobs. */
     SCORE_SAMPLES = 64,
     /* Roughly the rows that a device multiplies in the time that it takes to read the weights. */
     CPU_STEP_COST_ROWS = 3,

@@ -1,4 +1,4 @@
-/* From what a host asked for to the engine's limits: checks first, then defaults. */
+/* Turns a host's options into the engine's limits and settings. */
 #pragma once
 
 #include <string.h>
@@ -24,14 +24,15 @@ bool options_check(const troupe_options *options, struct error *error);
 /* The limits that are known before the device is opened. */
 bool options_resolve_limits(struct limits *limits, const troupe_options *options,
                             const struct model_config *model, bool on_cpu, struct error *error);
-/* And the rest, once limits->kv_blocks is. */
+/* Once limits->kv_blocks is known: lowers max_context to what the pool can serve, or fails if the
+ * host asked for more. */
 bool options_fit_context(struct limits *limits, const troupe_options *options, struct error *error);
 
-/* What every rank is told. It may draw any token of the model's. */
+/* The configuration of every rank. Its drawable_tokens is the model's whole vocabulary. */
 struct rank_config options_rank_config(const troupe_options *options,
                                        const struct model_config *model,
                                        const struct device_limits *limits, uint32_t ranks);
-/* For each of so many ranks on this host. */
+/* The threads for each of `local_ranks` ranks on this host. */
 uint32_t options_thread_share(const troupe_options *options, uint32_t local_ranks);
 
 struct timeouts options_timeouts(const troupe_options *options, bool on_cpu);

@@ -70,7 +70,7 @@ bool options_check(const troupe_options *options, struct error *error)
         const char *field;
         const char *flag;
         uint32_t value;
-        uint32_t most;
+        uint32_t max;
     } counts[] = {
         {"max_batch", "--max-batch", options->max_batch, LIMITS_MAX_BATCH},
         {"step_tokens", "--step-tokens", options->step_tokens, LIMITS_MAX_STEP_TOKENS},
@@ -82,9 +82,9 @@ bool options_check(const troupe_options *options, struct error *error)
         {"rank", "--rank", options->rank, GROUP_MAX_RANKS - 1},
     };
     for (size_t i = 0; i < COUNT_OF(counts); i++) {
-        if (counts[i].value > counts[i].most)
+        if (counts[i].value > counts[i].max)
             return error_invalid(error, counts[i].field, "%s is %u; the most is %u", counts[i].flag,
-                                 counts[i].value, counts[i].most);
+                                 counts[i].value, counts[i].max);
     }
     uint32_t size = options->block_size;
     if (size && !limits_block_size_is_valid(size))

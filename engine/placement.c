@@ -1,4 +1,4 @@
-/* Reads --devices, and sets it against --tensor-parallel, --replicas and --listen. */
+/* Reads --devices, and checks it against --tensor-parallel, --replicas and --listen. */
 #include "engine/placement.h"
 
 #include <stdio.h>

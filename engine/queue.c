@@ -1,5 +1,9 @@
-/* Queues: how requests go in and events come out. */
-#include "engine/engine.h"
+/* Submits requests to the actors, and hands their events to the host. */
+#include "engine/queue.h"
+
+#include <sodium.h>
+#include <string.h>
+
 #include "engine/sized.h"
 #include "kernels/draw.h"
 #include "runtime/host_buffer.h"
@@ -85,22 +89,40 @@ void queue_close_for_stage(troupe_queue *queue)
 {
     troupe_engine *engine = queue->engine;
     troupe_queue_close(queue);
-    /* Last, since the engine may then go at once. */
+    /* This comes last, since the engine may then be freed at once. */
     engine->stage_queues--;
 }
 
 void queue_seal_if_drained(troupe_queue *queue)
 {
-    /* A submit counts itself in before it looks at `stopped`, and this looks in the other order, so
-     * no request can be accepted by a sealed queue. */
+    /* A submit raises `in_flight` before it reads `stopped`, and this reads them in the other
+     * order. So a sealed queue never accepts a request. */
     if (queue->engine->stopped && queue->in_flight == 0)
         inbox_seal(&queue->inbox);
 }
 
-static void queue_count_out(troupe_queue *queue)
+static void in_flight_decrement(troupe_queue *queue)
 {
     queue->in_flight--;
     queue_seal_if_drained(queue);
+}
+
+/* Keyed, so that nobody can choose a name that collides with another's. */
+static uint64_t name_hash(const troupe_engine *engine, const char *name)
+{
+    const uint64_t key[crypto_shorthash_KEYBYTES / sizeof(uint64_t)] = {engine->seed};
+    uint64_t hash;
+    crypto_shorthash((unsigned char *)&hash, (const unsigned char *)name, strlen(name),
+                     (const unsigned char *)key);
+    return hash;
+}
+
+void list_identify(troupe_list *list, troupe_engine *engine)
+{
+    list->engine = engine;
+    list->owner = (struct owner){name_hash(engine, list->params.tenant), ++engine->flows};
+    list->salt = prefix_from_salt(list->owner.tenant, name_hash(engine, list->params.cache_salt));
+    list->opened_ns = engine->now_ns(engine->clock_context);
 }
 
 static void request_identify(struct request *request, troupe_queue *queue, troupe_id id)
@@ -132,23 +154,23 @@ static bool request_send(troupe_queue *queue, troupe_list *list, const troupe_re
                          troupe_id *id, struct error *error)
 {
     troupe_engine *engine = queue->engine;
-    troupe_id ticket = request_ids_take(&engine->request_ids, queue);
-    if (!ticket)
+    troupe_id new_id = request_ids_take(&engine->request_ids, queue);
+    if (!new_id)
         return error_set(error, TROUPE_BUSY,
                          "%u requests are already in flight. Try again when one has finished, or "
                          "raise --max-queue.",
                          engine->request_ids.count);
     struct request *request = request_copy(engine, list, params);
     if (!request) {
-        request_ids_release(&engine->request_ids, ticket);
+        request_ids_release(&engine->request_ids, new_id);
         return error_no_memory(error);
     }
-    request_identify(request, queue, ticket);
+    request_identify(request, queue, new_id);
     /* Before the send, since another thread may read its first event at once. */
     if (id)
-        *id = ticket;
-    channel_send(engine->wiring.tokenizer.from_host,
-                 (struct message){MESSAGE_SUBMIT, .id = ticket, .request = request});
+        *id = new_id;
+    channel_send(&engine->wiring.channels[HOST_TO_TOKENIZER],
+                 (struct message){MESSAGE_SUBMIT, .id = new_id, .submit = {request}});
     return true;
 }
 
@@ -165,7 +187,7 @@ bool queue_submit_checked(troupe_queue *queue, troupe_list *list, const troupe_r
         request_send(queue, list, params, id, error))
         return true;
     engine->submitted--;
-    queue_count_out(queue);
+    in_flight_decrement(queue);
     return false;
 }
 
@@ -209,9 +231,9 @@ troupe_status troupe_next(troupe_queue *queue, int64_t timeout_ms, troupe_event 
     troupe_id id = (*event)->id;
     if ((*event)->kind == TROUPE_EVENT_FINISHED) {
         request_ids_release(&engine->request_ids, id);
-        queue_count_out(queue);
+        in_flight_decrement(queue);
     } else {
-        channel_send(engine->wiring.detokenizer.from_host,
+        channel_send(&engine->wiring.channels[HOST_TO_DETOKENIZER],
                      (struct message){MESSAGE_READ, .id = id});
     }
     return TROUPE_OK;

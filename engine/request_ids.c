@@ -1,45 +1,44 @@
-/* A ticket comes back with its id raised by the ticket count, so it keeps its place for ever and no
- * id is used twice. */
+/* A released id is raised by `count`, so the next request has the same index but a new id. */
 #include "engine/request_ids.h"
 
-bool request_ids_init(struct request_ids *request_ids, struct arena *arena, uint32_t count)
+bool request_ids_init(struct request_ids *ids, struct arena *arena, uint32_t count)
 {
-    request_ids->places = arena_new(arena, count, sizeof *request_ids->places);
-    if (!request_ids->places || !ticket_ring_init(&request_ids->free, arena, count))
+    ids->in_use = arena_new(arena, count, sizeof *ids->in_use);
+    if (!ids->in_use || !free_id_ring_init(&ids->free, arena, count))
         return false;
-    request_ids->count = count;
+    ids->count = count;
     for (troupe_id id = 1; id <= count; id++)
-        ticket_ring_put_shared(&request_ids->free, (struct ticket){id});
+        free_id_ring_put_shared(&ids->free, (struct free_id){id});
     return true;
 }
 
-troupe_id request_ids_take(struct request_ids *request_ids, const troupe_queue *queue)
+troupe_id request_ids_take(struct request_ids *ids, const troupe_queue *queue)
 {
-    struct ticket ticket;
-    if (!ticket_ring_take_shared(&request_ids->free, &ticket))
+    struct free_id next;
+    if (!free_id_ring_take_shared(&ids->free, &next))
         return 0;
-    struct place *place = &request_ids->places[ticket.id % request_ids->count];
-    place->queue = queue;
-    place->cancellable = ticket.id;
-    return ticket.id;
+    struct id_in_use *entry = &ids->in_use[next.id % ids->count];
+    entry->queue = queue;
+    entry->cancellable = next.id;
+    return next.id;
 }
 
-void request_ids_release(struct request_ids *request_ids, troupe_id id)
+void request_ids_release(struct request_ids *ids, troupe_id id)
 {
-    request_ids->places[id % request_ids->count].cancellable = 0;
-    ticket_ring_put_shared(&request_ids->free, (struct ticket){id + request_ids->count});
+    ids->in_use[id % ids->count].cancellable = 0;
+    free_id_ring_put_shared(&ids->free, (struct free_id){id + ids->count});
 }
 
-bool request_ids_mark_cancelled(struct request_ids *request_ids, troupe_id id)
+bool request_ids_mark_cancelled(struct request_ids *ids, troupe_id id)
 {
-    struct place *place = &request_ids->places[id % request_ids->count];
-    return id != 0 && atomic_compare_exchange_strong(&place->cancellable, &id, 0);
+    struct id_in_use *entry = &ids->in_use[id % ids->count];
+    return id != 0 && atomic_compare_exchange_strong(&entry->cancellable, &id, 0);
 }
 
-troupe_id request_ids_cancellable(const struct request_ids *request_ids, uint32_t place,
+troupe_id request_ids_cancellable(const struct request_ids *ids, uint32_t index,
                                   const troupe_queue *queue)
 {
-    /* In this order: if the place changes hands in between, the id is stale, and so harmless. */
-    troupe_id id = request_ids->places[place].cancellable;
-    return !queue || request_ids->places[place].queue == queue ? id : 0;
+    /* In this order: if the index is reused in between, the id is stale, and so harmless. */
+    troupe_id id = ids->in_use[index].cancellable;
+    return !queue || ids->in_use[index].queue == queue ? id : 0;
 }

@@ -6,7 +6,7 @@
 #include "runtime/host_buffer.h"
 
 struct result {
-    troupe_result shown;
+    troupe_result public;
     troupe_usage usage;
     troupe_allocator allocator;
     struct arena arena;
@@ -57,9 +57,9 @@ bool result_builder_add(struct result_builder *builder, const troupe_event *even
     if (event->usage)
         result->usage = *event->usage;
     if (event->prompt_tokens) {
-        result->shown.prompt_token_count = event->prompt_token_count;
-        result->shown.prompt_tokens = arena_copy(&result->arena, event->prompt_tokens,
-                                                 event->prompt_token_count * sizeof(int32_t));
+        result->public.prompt_token_count = event->prompt_token_count;
+        result->public.prompt_tokens = arena_copy(&result->arena, event->prompt_tokens,
+                                                  event->prompt_token_count * sizeof(int32_t));
     }
     if (!event->output)
         return true;
@@ -76,18 +76,18 @@ static const troupe_output *output_keep(struct arena *arena, const struct output
 static bool result_complete(struct result_builder *builder, struct error *error)
 {
     struct arena *arena = &builder->result->arena;
-    troupe_result *shown = &builder->result->shown;
+    troupe_result *public = &builder->result->public;
     const troupe_output **choices = arena_new(arena, builder->choices, sizeof *choices);
     for (uint32_t i = 0; choices && i < builder->choices; i++)
         choices[i] = output_keep(arena, &builder->outputs[i]);
     if (builder->has_scores)
-        shown->prompt_scores = output_keep(arena, &builder->outputs[builder->choices]);
+    public->prompt_scores = output_keep(arena, &builder->outputs[builder->choices]);
     if (!choices || !choices[0] || arena->failed)
         return error_no_memory(error);
-    shown->text = choices[0]->text;
-    shown->choices = choices;
-    shown->choice_count = builder->choices;
-    shown->usage = &builder->result->usage;
+    public->text = choices[0]->text;
+    public->choices = choices;
+    public->choice_count = builder->choices;
+    public->usage = &builder->result->usage;
     return true;
 }
 
@@ -97,7 +97,7 @@ troupe_result *result_builder_finish(struct result_builder *builder, struct erro
         result_builder_close(builder);
         return NULL;
     }
-    troupe_result *result = &builder->result->shown;
+    troupe_result *result = &builder->result->public;
     outputs_free(builder);
     *builder = (struct result_builder){0};
     return result;

@@ -1,4 +1,4 @@
-/* A gathering: one request's events, joined into a troupe_result. */
+/* Joins one request's events into a troupe_result. */
 #pragma once
 
 #include "runtime/error.h"
@@ -17,6 +17,6 @@ bool result_builder_open(struct result_builder *builder, const troupe_allocator 
 /* Fails with the event's error, if it has one. */
 bool result_builder_add(struct result_builder *builder, const troupe_event *event,
                         struct error *error);
-/* After FINISHED: closes it, and gives the caller the result. NULL on failure. */
+/* After FINISHED: closes the builder, and returns the result. NULL on failure. */
 troupe_result *result_builder_finish(struct result_builder *builder, struct error *error);
 void result_builder_close(struct result_builder *builder);

@@ -1,5 +1,5 @@
-/* A lone rank is prepared right here. For any others the coordinators start early, and this thread
- * waits in the scheduler's place for the first word of each. */
+/* A rank in this process is prepared on this thread. For ranks in other processes, the coordinators
+ * start early, and this thread reads each one's first message in the scheduler's place. */
 #include "engine/startup.h"
 
 #include "actors/remote/leader/rank_proxy.h"
@@ -104,7 +104,7 @@ struct opening {
     const troupe_options *options;
 };
 
-/* Shows how the ranks load, in place of how this thread reads. */
+/* Reports the ranks' progress in loading, and not this thread's in hashing. */
 static bool digest_progress_report(void *context, const char *phase, uint64_t done, uint64_t total)
 {
     (void)phase, (void)done, (void)total;
@@ -112,8 +112,8 @@ static bool digest_progress_report(void *context, const char *phase, uint64_t do
     return ranks_progress_report(opening->engine, opening->options);
 }
 
-/* A worker has files of its own. So while the ranks load, this reads the shards that no child has.
- */
+/* A worker loads its own copy of the model. So while the ranks load, this hashes the shards that no
+ * child loads, to compare with the workers'. */
 static bool worker_shards_digest(const troupe_engine *engine, const troupe_options *options,
                                  const struct placement *placement, uint64_t *digests,
                                  struct error *error)
@@ -146,7 +146,7 @@ static bool worker_weights_check(const troupe_engine *engine, const struct place
     return true;
 }
 
-/* Hears one of the replicas that have no report yet, and gives it one unless it has failed. */
+/* Waits for a message from a replica that has no report yet. GROUP_READY gives it one. */
 static bool coordinator_await(troupe_engine *engine, const troupe_options *options,
                               struct rank_report *reports, struct message *message,
                               struct error *error)
@@ -157,10 +157,10 @@ static bool coordinator_await(troupe_engine *engine, const troupe_options *optio
         uint32_t seen = doorbell_count(doorbell);
         for (uint32_t i = 0; i < wiring->replica_count; i++) {
             if (reports[i].pool.kv_blocks ||
-                !channel_receive(wiring->coordinators[i].to_scheduler, message))
+                !channel_receive(wiring->replica_channels[i].from_coordinator, message))
                 continue;
             if (message->kind == MESSAGE_GROUP_READY)
-                reports[i] = *message->report;
+                reports[i] = *message->group_ready.report;
             return true;
         }
         if (!ranks_progress_report(engine, options))
@@ -169,7 +169,7 @@ static bool coordinator_await(troupe_engine *engine, const troupe_options *optio
     }
 }
 
-/* A worker that never came may well have tried. */
+/* A worker that never joined may have tried, and been refused. */
 static void failure_explain(troupe_engine *engine, const troupe_options *options,
                             const struct error *cause, struct error *error)
 {
@@ -200,8 +200,7 @@ static void fallback_announce(const struct actor_config *config, enum transport 
               is_host ? "--collective host" : transport_settings(transport));
 }
 
-/* A sequence may move between replicas, so they must draw alike, and each must be able to hold it.
- */
+/* A sequence may move between replicas, so all must give the same bits and be able to hold it. */
 static bool replicas_accept(troupe_engine *engine, const troupe_options *options,
                             const struct rank_report *reports, struct error *error)
 {
@@ -238,7 +237,7 @@ static const struct rank_report *group_startup(troupe_engine *engine, const trou
         if (!coordinator_await(engine, options, reports, &message, error))
             return NULL;
         if (message.kind == MESSAGE_GROUP_FAILED) {
-            failure_explain(engine, options, message.error, error);
+            failure_explain(engine, options, message.group_failed.error, error);
             return NULL;
         }
     }

@@ -7,7 +7,7 @@
 
 #include <poll.h>
 
-#include "engine/engine.h"
+#include "engine/queue.h"
 #include "engine/result_builder.h"
 #include "pipeline/item.h"
 

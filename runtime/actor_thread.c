@@ -1,4 +1,4 @@
-/* The loop of an actor thread: take a turn, then park until mail or a deadline. */
+/* The loop of an actor thread: run the actors, then park until a message or a deadline. */
 #include "runtime/actor_thread.h"
 
 #include "runtime/integer.h"
@@ -18,7 +18,7 @@ static void *thread_main(void *argument)
 {
     struct actor_thread *thread = argument;
     for (;;) {
-        /* Read before the turn, so that mail sent during it ends the wait at once. */
+        /* Read first, so that a message sent while the actors run ends the wait at once. */
         uint32_t seen = doorbell_count(&thread->doorbell);
         if (!thread->running)
             return NULL;

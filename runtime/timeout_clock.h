@@ -1,5 +1,5 @@
-/* A clock for judging others, which runs only while its owner does. Time in which the whole process
- * was stopped, by Ctrl-Z or a debugger, is then held against nobody. */
+/* A clock for timeouts, which runs only while its owner does. So if the whole process is suspended,
+ * by Ctrl-Z or a debugger, that time does not make anything time out. */
 #pragma once
 
 #include "runtime/clock.h"
@@ -10,27 +10,28 @@
 
 /* Ready when zeroed. */
 struct timeout_clock {
-    uint64_t now_ns; /* by this watch */
-    uint64_t real_ns;
-    uint64_t shortest_timeout_ns; /* of the timeouts that it measures, or 0 */
+    uint64_t now_ns;              /* on this clock */
+    uint64_t real_ns;             /* the real time of the last update */
+    uint64_t shortest_timeout_ns; /* of those measured on this clock, or 0 */
 };
 
-/* A stop of any length counts for two ticks, which must leave every timeout time to spare. */
+/* The owner updates the clock at least once a tick. A suspension of any length counts as two ticks,
+ * which must be well short of every timeout. */
 static inline uint64_t timeout_clock_tick_ns(const struct timeout_clock *clock)
 {
     return clock->shortest_timeout_ns ? MIN(clock->shortest_timeout_ns / 8, TIMEOUT_CLOCK_TICK_NS)
                                       : TIMEOUT_CLOCK_TICK_NS;
 }
 
-/* Call it at the start of each turn. */
+/* Call it each time that the owner wakes. */
 static inline void timeout_clock_update(struct timeout_clock *clock, uint64_t clock_ns)
 {
     clock->now_ns += MIN(clock_ns - clock->real_ns, 2 * timeout_clock_tick_ns(clock));
     clock->real_ns = clock_ns;
 }
 
-/* For a thread with nothing to wake it: sleeps for a moment, unless the watch has reached its
- * shortest timeout. */
+/* For a thread that polls: sleeps briefly. False once the clock has reached its shortest timeout.
+ */
 static inline bool timeout_clock_sleep(struct timeout_clock *clock)
 {
     timeout_clock_update(clock, clock_now_ns());
@@ -41,7 +42,7 @@ static inline bool timeout_clock_sleep(struct timeout_clock *clock)
     return true;
 }
 
-/* When, by the clock, to take the next turn, for the sake of a deadline by the watch. */
+/* The real time at which to wake next, for a deadline on this clock. */
 static inline uint64_t timeout_clock_next_wake_ns(const struct timeout_clock *clock,
                                                   uint64_t deadline_ns)
 {

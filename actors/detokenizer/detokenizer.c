@@ -1,13 +1,14 @@
-/* The detokenizer actor. delivery.c does the work for each request. */
+/* The detokenizer actor. request_output.c does the work for each request. */
 #include "actors/detokenizer/detokenizer.h"
 
 #include "runtime/actor_thread.h"
 #include "runtime/inbox.h"
 
-bool detokenizer_init(struct detokenizer *detokenizer, struct arena *arena)
+bool detokenizer_init(struct detokenizer *detokenizer, const struct actor_config *config,
+                      struct detokenizer_channels channels, struct arena *arena)
 {
-    uint32_t places = detokenizer->config->limits.max_queue;
-    detokenizer->outputs = arena_new(arena, places, sizeof *detokenizer->outputs);
+    *detokenizer = (struct detokenizer){.config = config, .channels = channels};
+    detokenizer->outputs = arena_new(arena, config->limits.max_queue, sizeof *detokenizer->outputs);
     return detokenizer->outputs != NULL;
 }
 
@@ -30,49 +31,50 @@ static void event_offer(struct request_output *output)
 
 static void tokens_deliver(struct detokenizer *detokenizer, struct step *step)
 {
+    struct channel *to_scheduler = detokenizer->channels.to_scheduler;
     for (uint32_t i = 0; i < step->plan.sample_count; i++) {
         struct result_info info = step->result_infos[i];
         if (info.kind == RESULT_SKIP)
             continue;
         struct request_output *output = request_output_of(detokenizer, info.id);
         enum output_action action = request_output_add(output, info, &step->results[i]);
-        if (action != ACTION_NONE)
-            channel_send(detokenizer->to_scheduler,
-                         (struct message){action == ACTION_STOP ? MESSAGE_STOP : MESSAGE_ABORT,
-                                          info.choice, .id = info.id});
+        if (action == ACTION_STOP)
+            channel_send(to_scheduler,
+                         (struct message){MESSAGE_STOP, .id = info.id, .stop = {info.choice}});
+        else if (action == ACTION_ABORT)
+            channel_send(to_scheduler, (struct message){MESSAGE_ABORT, .id = info.id});
         event_offer(output);
     }
-    channel_send(detokenizer->to_scheduler, (struct message){MESSAGE_RECYCLE, .step = step});
+    channel_send(to_scheduler, (struct message){MESSAGE_RECYCLE, .recycle = {step}});
 }
 
 static void scheduler_handle(struct detokenizer *detokenizer, struct message message)
 {
     if (message.kind == MESSAGE_TOKENS) {
-        tokens_deliver(detokenizer, message.step);
+        tokens_deliver(detokenizer, message.tokens.step);
         return;
     }
     struct request_output *output = request_output_of(detokenizer, message.id);
     if (message.kind == MESSAGE_START) {
-        request_output_start(output, detokenizer->config, message.request);
+        request_output_start(output, detokenizer->config, message.start.request);
     } else {
-        request_output_finish(output, message.request, message.number, message.error);
+        request_output_finish(output, message.finish);
         stat_add(&detokenizer->config->stats->requests_finished, 1);
     }
     event_offer(output);
 }
 
-uint64_t detokenizer_run_once(void *state, uint64_t now_ns)
+uint64_t detokenizer_run_once(void *actor, uint64_t now_ns)
 {
     (void)now_ns;
-    struct detokenizer *detokenizer = state;
-    /* Each sender gets a bounded turn, so that neither a busy engine nor a busy reader starves the
-     * other. */
+    struct detokenizer *detokenizer = actor;
+    /* Read a bounded amount from each sender, so that neither can starve the other. */
     struct message message;
-    bool has_received = channel_receive(detokenizer->from_scheduler, &message);
+    bool has_received = channel_receive(detokenizer->channels.from_scheduler, &message);
     if (has_received)
         scheduler_handle(detokenizer, message);
-    for (uint32_t reads = channel_depth(detokenizer->from_host); reads > 0; reads--) {
-        if (!channel_receive(detokenizer->from_host, &message))
+    for (uint32_t reads = channel_depth(detokenizer->channels.from_host); reads > 0; reads--) {
+        if (!channel_receive(detokenizer->channels.from_host, &message))
             break;
         struct request_output *output = request_output_of(detokenizer, message.id);
         output->has_unread = false;

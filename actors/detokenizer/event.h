@@ -1,5 +1,5 @@
-/* Makes the events that the host reads, each a single host buffer. All give NULL if memory ran out,
- * and leave the id and user_data to the caller. */
+/* Makes the events that the host reads, each in one allocation. These return NULL if memory ran
+ * out, and leave the id and user_data for the caller to set. */
 #pragma once
 
 #include "actors/detokenizer/output_buffer.h"
@@ -10,5 +10,5 @@ troupe_event *event_new_output(const troupe_allocator *allocator, troupe_event_k
                                const struct output_buffer *output);
 
 troupe_event *event_new_finished(const troupe_allocator *allocator);
-/* Completes one of those, which cannot fail. `error` may be NULL. */
+/* Fills a FINISHED event, which cannot fail. `error` may be NULL. */
 void event_finish(troupe_event *event, troupe_usage usage, const struct error *error);

@@ -1,4 +1,4 @@
-/* Gathers tokens and text, and packs them for the host. */
+/* Buffers tokens and text, and packs them for the host. */
 #include "actors/detokenizer/output_buffer.h"
 
 #include <string.h>

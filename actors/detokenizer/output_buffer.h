@@ -21,7 +21,7 @@ void output_buffer_free(struct output_buffer *output);
 
 /* False if memory has run out for any of it, now or earlier. */
 bool output_buffer_append(struct output_buffer *output, const troupe_output *more);
-/* Forgets all but the choice, keeping the memory. */
+/* Empties the buffer, but keeps its choice and its memory. */
 void output_buffer_clear(struct output_buffer *output);
 
 static inline size_t output_buffer_token_count(const struct output_buffer *output)
@@ -40,6 +40,6 @@ static inline bool output_buffer_has_failed(const struct output_buffer *output)
     return output->text.failed || output->reasoning.failed || output->calls.failed;
 }
 
-/* Copies it all into one block of output_buffer_packed_bytes. */
+/* Packing copies all of the output into one allocation of output_buffer_packed_bytes. */
 size_t output_buffer_packed_bytes(const struct output_buffer *output);
 const troupe_output *output_buffer_pack(const struct output_buffer *output, void *block);

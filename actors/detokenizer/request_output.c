@@ -1,4 +1,4 @@
-/* Turns labelled results into text, usage and events. */
+/* Turns a request's results into text, usage and events. */
 #include "actors/detokenizer/request_output.h"
 
 #include "actors/detokenizer/event.h"
@@ -53,7 +53,7 @@ static void buffers_free(struct request_output *output)
     output->choices = NULL;
 }
 
-/* What has gathered may now have a gap in it, so none of it is sent. */
+/* The buffered output may now have a gap, so none of it is sent. */
 static enum output_action memory_fail(struct request_output *output)
 {
     buffers_free(output);
@@ -76,10 +76,10 @@ static bool text_open(const struct request_output *output, struct choice_output 
     const troupe_request *params = &output->request->params;
     const struct reply_style *style = &output->request->style;
     bool has_markup = style->reasoning || style->tool_names;
-    /* The prompt's length tells one turn's calls from another's, under the same seed. */
+    /* The prompt's length gives each turn of a chat different call ids, even with the same seed. */
     uint64_t id_seed =
         draw_key(params->seed, choice->unsent.choice, (uint32_t)output->usage.prompt_tokens);
-    /* Stop strings apply to the content, so a reader that takes out the rest looks for them. */
+    /* Stop strings apply only to the content. So if a parser separates that, it looks for them. */
     bool has_reader = has_markup && !params->keep_markup;
     if (has_reader) {
         choice->parser = reply_parser_new(style, id_seed, output->config->allocator);
@@ -148,7 +148,7 @@ enum output_action request_output_add(struct request_output *output, struct resu
     if (output->error)
         return ACTION_ABORT;
     struct choice_output *choice = &output->choices[info.choice];
-    /* How far a choice runs past its stop string depends on timing, so none of that may show. */
+    /* How far a choice runs past its stop string depends on timing, so those tokens are dropped. */
     if (choice->has_ended)
         return ACTION_NONE;
     if (info.kind == RESULT_NOT_FINITE) {
@@ -172,16 +172,15 @@ static void held_text_release(struct request_output *output)
     }
 }
 
-void request_output_finish(struct request_output *output, struct request *request,
-                           uint32_t cached_tokens, const struct error *error)
+void request_output_finish(struct request_output *output, struct finish_payload finish)
 {
-    output->request = request;
-    output->usage.cached_tokens = cached_tokens;
+    output->request = finish.request;
+    output->usage.cached_tokens = finish.cached_tokens;
     output->has_finished = true;
     held_text_release(output);
-    /* An error that came after every choice had its whole answer came too late to matter. */
-    if (!output->error && output->ended_count < request->params.choices)
-        output->error = error;
+    /* An error is ignored if every choice was already complete. */
+    if (!output->error && output->ended_count < finish.request->params.choices)
+        output->error = finish.error;
 }
 
 static struct output_buffer *output_due(struct request_output *output)

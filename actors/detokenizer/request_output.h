@@ -1,17 +1,16 @@
-/* One request's results on their way to the host: what has gathered, and which event is next.
- * It knows nothing of rings. What it holds is bounded by the request's max_tokens and choices. */
+/* One request's output on its way to the host: what is buffered, and which event comes next. Its
+ * size is bounded by the request's max_tokens and choices. */
 #pragma once
 
 #include "actors/config.h"
 #include "actors/detokenizer/output_buffer.h"
-#include "actors/messages/step.h"
+#include "actors/protocol.h"
 #include "text/reply/reply_parser.h"
 
-/* One choice. */
 struct choice_output {
     struct output_buffer unsent;
     struct text_stream *text;   /* from its first token to its last */
-    struct reply_parser parser; /* likewise, if there is markup to look for */
+    struct reply_parser parser; /* likewise, if the output has markup to parse */
     uint32_t token_count;
     bool has_ended;
 };
@@ -29,7 +28,7 @@ struct request_output {
     uint32_t next_choice; /* choices take turns, so a slow reader sees all of them advance */
     bool needs_started_event;
     bool needs_scores_event;
-    bool has_finished; /* nothing more will gather */
+    bool has_finished; /* FINISH has come */
     bool has_unread;
 };
 
@@ -44,10 +43,9 @@ void request_output_start(struct request_output *output, const struct actor_conf
                           struct request *request);
 enum output_action request_output_add(struct request_output *output, struct result_info info,
                                       const struct plan_result *result);
-/* With or without a start. `error` may be NULL. */
-void request_output_finish(struct request_output *output, struct request *request,
-                           uint32_t cached_tokens, const struct error *error);
+/* For FINISH, whether or not there was a START. */
+void request_output_finish(struct request_output *output, struct finish_payload finish);
 
-/* The next event, or NULL if none is ready. With FINISHED it frees the request and zeroes itself.
- */
+/* The next event, or NULL if none is ready. With FINISHED, it frees the request and zeroes
+ * `output`. */
 troupe_event *request_output_next(struct request_output *output);

@@ -1,4 +1,4 @@
-/* The executor actor: launch, then poll, reading mail all the while. */
+/* The executor actor. It launches each step at once, and then polls the device without waiting. */
 #include "actors/executor/executor.h"
 
 #include <inttypes.h>
@@ -6,11 +6,16 @@
 
 #include "runtime/actor_thread.h"
 
+void executor_init(struct executor *executor, struct executor_config config, struct device *device)
+{
+    *executor = (struct executor){.config = config, .device = device};
+}
+
 static void step_launch(struct executor *executor, struct message message, uint64_t now_ns)
 {
-    struct step *step = message.step;
+    struct step *step = message.step.step;
     executor->device->ops->launch(executor->device, &step->plan,
-                                  step->results + executor->first_result);
+                                  step->results + executor->config.first_result);
     if (executor->running_count == 0)
         executor->oldest_since_ns = now_ns;
     executor->running[executor->running_count++] = message;
@@ -19,37 +24,38 @@ static void step_launch(struct executor *executor, struct message message, uint6
 static void step_report(struct executor *executor, uint64_t now_ns)
 {
     struct message message = executor->running[0];
-    const struct step *step = message.step;
+    struct step *step = message.step.step;
     executor->running_count--;
     memmove(executor->running, executor->running + 1,
             executor->running_count * sizeof *executor->running);
 
-    struct trace_slice shard = {"step", executor->oldest_since_ns, .end_ns = now_ns};
-    trace_slice(executor->device_track, shard,
+    struct trace_slice slice = {"step", executor->oldest_since_ns, .end_ns = now_ns};
+    trace_slice(executor->config.device_track, slice,
                 "\"number\":%" PRIu64 ",\"sequences\":%u,\"tokens\":%u,\"copies\":%u", step->number,
                 step->plan.span_count, step->plan.token_count, step->plan.copy_count);
     executor->oldest_since_ns = now_ns;
-    message.kind = MESSAGE_STEP_DONE;
-    channel_send(executor->to_coordinator, message);
+    channel_send(executor->config.to_coordinator,
+                 (struct message){MESSAGE_STEP_DONE, message.epoch, .step_done = {step}});
 }
 
 static void failure_report(struct executor *executor)
 {
-    executor->is_gone = true;
-    channel_send(executor->to_coordinator,
-                 (struct message){MESSAGE_RANK_FAILED, .error = &executor->error});
+    executor->has_ended = true;
+    channel_send(executor->config.to_coordinator,
+                 (struct message){MESSAGE_RANK_FAILED, .rank_failed = {&executor->error}});
 }
 
-static void order_obey(struct executor *executor)
+static void phase_run(struct executor *executor)
 {
-    struct message message = executor->order;
-    struct pool_size pool = message.number == PHASE_START ? *message.pool : (struct pool_size){0};
-    executor->has_order = false;
-    message.kind = MESSAGE_PREPARED;
-    message.report =
-        executor->preparer.run(executor->preparer.context, message.number, pool, &executor->error);
-    if (message.report)
-        channel_send(executor->to_coordinator, message);
+    const struct executor_config *config = &executor->config;
+    struct message message = executor->last_prepare;
+    executor->must_prepare = false;
+    const struct rank_report *report = config->prepare(config->prepare_context, message.prepare,
+                                                       &executor->device, &executor->error);
+    if (report)
+        channel_send(config->to_coordinator,
+                     (struct message){MESSAGE_PREPARED, message.epoch,
+                                      .prepared = {message.prepare.phase, report}});
     else
         failure_report(executor);
 }
@@ -59,23 +65,23 @@ static void coordinator_handle(struct executor *executor, struct message message
     if (message.kind == MESSAGE_STEP) {
         step_launch(executor, message, now_ns);
     } else if (message.kind == MESSAGE_PREPARE) {
-        executor->order = message;
-        executor->has_order = true;
+        executor->last_prepare = message;
+        executor->must_prepare = true;
     } else {
-        executor->is_gone = true;
+        executor->has_ended = true;
     }
 }
 
-uint64_t executor_run_once(void *state, uint64_t now_ns)
+uint64_t executor_run_once(void *actor, uint64_t now_ns)
 {
-    struct executor *executor = state;
+    struct executor *executor = actor;
     struct device *device = executor->device;
     struct message message;
-    while (channel_receive(executor->from_coordinator, &message)) {
-        if (!executor->is_gone)
+    while (channel_receive(executor->config.from_coordinator, &message)) {
+        if (!executor->has_ended)
             coordinator_handle(executor, message, now_ns);
     }
-    while (!executor->is_gone && executor->running_count > 0) {
+    while (!executor->has_ended && executor->running_count > 0) {
         enum device_poll status = device->ops->poll(device, &executor->error);
         if (status == DEVICE_RUNNING)
             return device->info.poll_interval_ns ? now_ns + device->info.poll_interval_ns
@@ -84,12 +90,12 @@ uint64_t executor_run_once(void *state, uint64_t now_ns)
             step_report(executor, now_ns);
         } else {
             error_prepend(&executor->error, "%s, step %" PRIu64, device->info.name,
-                          executor->running[0].step->number);
+                          executor->running[0].step.step->number);
             failure_report(executor);
         }
     }
-    if (!executor->is_gone && executor->has_order)
-        order_obey(executor);
+    if (!executor->has_ended && executor->must_prepare)
+        phase_run(executor);
     return ACTOR_IDLE;
 }
 

@@ -1,43 +1,51 @@
-/* Executor: sole user of one device. It decides nothing.
- * In: PREPARE, STEP, RANK_STOP.
- * Out: a PREPARED for the latest PREPARE and a STEP_DONE for each STEP, until a RANK_FAILED. */
+/* Executor: sole user of one device. It makes no decisions.
+ *
+ * In:     PREPARE, STEP, RANK_RESTART, RANK_STOP.
+ * Out:    PREPARED, STEP_DONE, RANK_FAILED.
+ * Always: the latest PREPARE and every STEP get a reply, until the rank fails or is stopped. */
 #pragma once
 
 #include "actors/channel.h"
 #include "runtime/timeout_clock.h"
 
 enum {
-    /* The most that can be unread either way: a message for each step in flight, or one PREPARE; a
-     * PREPARE for each loss, as no epoch is ready until it has answered; a TRANSPORT_FAILED; and
-     * two last words. */
+    /* The most that can be unread between a coordinator and a rank, in either direction:
+     *  - one message for each step in flight, or else one PREPARE;
+     *  - one PREPARE for each loss, since no epoch becomes ready until the rank has replied;
+     *  - one TRANSPORT_FAILED, and two messages that start or end the rank. */
     EXECUTOR_MAX_MESSAGES = DEVICE_STEPS_IN_FLIGHT + GROUP_MAX_LOSSES + 3,
 };
 
-/* Does a phase's work, however long that takes. What it returns lasts; NULL is failure. */
-struct preparer {
-    const struct rank_report *(*run)(void *context, enum phase phase, struct pool_size pool,
-                                     struct error *error);
-    void *context;
-};
+/* Does the work of one phase, however long that takes, and sets `*device` once that is open. The
+ * report stays valid after the call. NULL on failure. */
+typedef const struct rank_report *prepare_fn(void *context, struct prepare_payload prepare,
+                                             struct device **device, struct error *error);
 
-struct executor {
+struct executor_config {
     struct channel *from_coordinator;
     struct channel *to_coordinator;
     struct trace_track *device_track;
-    struct preparer preparer;
-    struct device *device; /* the preparer sets it */
-    size_t first_result;   /* where its own start, among a step's */
+    size_t first_result; /* where this rank's results start among a step's */
+    prepare_fn *prepare; /* NULL for a rank that troupe_open prepares */
+    void *prepare_context;
+};
 
-    struct message running[DEVICE_STEPS_IN_FLIGHT]; /* oldest first */
+struct executor {
+    struct executor_config config;
+    struct device *device;
+
+    struct message running[DEVICE_STEPS_IN_FLIGHT]; /* the STEP messages, oldest first */
     uint32_t running_count;
-    uint64_t oldest_since_ns; /* when the device could start on the oldest */
-    struct message order;     /* a PREPARE, which waits for the running steps */
-    bool has_order;
-    bool is_gone; /* failed or dismissed */
+    uint64_t oldest_since_ns;    /* when the device could start on the oldest */
+    struct message last_prepare; /* which waits for the running steps */
+    bool must_prepare;
+    bool has_ended; /* it has failed or was stopped */
     struct error error;
 };
 
-uint64_t executor_run_once(void *state, uint64_t now_ns);
+/* `device` is NULL if config.prepare will open it. */
+void executor_init(struct executor *executor, struct executor_config config, struct device *device);
+uint64_t executor_run_once(void *actor, uint64_t now_ns);
 
-/* Once its stage has stopped: false if the device is still at work when the watch runs out. */
+/* Once its thread has stopped: waits for the running steps. False if the clock times out first. */
 bool executor_drain(struct executor *executor, struct timeout_clock *clock);

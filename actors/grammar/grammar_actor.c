@@ -1,21 +1,25 @@
-/* The grammar actor actor. text/grammar/ does the work. */
+/* The grammar actor, which divides its time among the mask requests. text/grammar/ does the work.
+ */
 #include "actors/grammar/grammar_actor.h"
 
 #include "runtime/actor_thread.h"
 #include "runtime/integer.h"
 
-/* Unfinished mask requests go back together, as each new MASK makes the scheduler wait a moment. */
+/* Unfinished requests are returned together, since each new MASK makes the scheduler wait briefly.
+ */
 #define EXPIRY_INTERVAL_NS (20 * NS_PER_MS)
 
 enum {
     CACHE_BYTES = 128 << 20,
-    /* In the cache's units of work, which take a few nanoseconds each. */
+    /* In the mask cache's units of work, which take a few nanoseconds each. */
     QUANTUM_WORK = 1 << 16,
-    QUICK_WORK = 1 << 12, /* what a mask request gets on arrival, without queueing */
+    QUICK_WORK = 1 << 12, /* for a new request, before it has to queue */
 };
 
-void grammar_actor_init(struct grammar_actor *actor)
+void grammar_actor_init(struct grammar_actor *actor, const struct actor_config *config,
+                        struct grammar_actor_channels channels)
 {
+    *actor = (struct grammar_actor){.config = config, .channels = channels};
     const struct vocabulary *vocabulary = &actor->config->vocabulary;
     struct mask_cache *cache = &actor->cache;
     cache->arena.allocator = actor->config->allocator;
@@ -30,12 +34,10 @@ void grammar_actor_init(struct grammar_actor *actor)
 static void mask_request_return(struct grammar_actor *actor, struct mask_request *request,
                                 enum mask_outcome outcome)
 {
-    request->is_unfinished = outcome == MASK_UNFINISHED;
-    if (!request->is_unfinished)
+    if (outcome != MASK_UNFINISHED)
         request->query.cursor_ref.work = 0;
-    const struct error *error = outcome == MASK_FAILED ? &request->error : NULL;
-    channel_send(actor->to_scheduler,
-                 (struct message){MESSAGE_MASKED, .mask_request = request, .error = error});
+    channel_send(actor->channels.to_scheduler,
+                 (struct message){MESSAGE_MASKED, .masked = {request, outcome}});
 }
 
 static enum mask_outcome mask_request_work(struct grammar_actor *actor,
@@ -52,14 +54,14 @@ static enum mask_outcome mask_request_work(struct grammar_actor *actor,
     return outcome;
 }
 
-/* Returns how far the work went past what a mask request may have without queueing. */
+/* Returns how much more work was done than a request may have without queueing. */
 static uint64_t mask_request_admit(struct grammar_actor *actor, struct mask_request *request,
                                    bool may_try, uint64_t now_ns)
 {
-    const struct cursor_ref *mark = &request->query.cursor_ref;
+    const struct cursor_ref *cursor = &request->query.cursor_ref;
     uint64_t work = 0;
     enum mask_outcome outcome = MASK_UNFINISHED;
-    if (may_try && mark->work == 0 && !mark->has_slow_moves)
+    if (may_try && cursor->work == 0 && !cursor->has_slow_moves)
         outcome = mask_request_work(actor, request, QUICK_WORK, &work);
     uint64_t excess = work - MIN(work, 2 * (uint64_t)QUICK_WORK);
     if (outcome == MASK_UNFINISHED || excess > 0) {
@@ -109,12 +111,12 @@ static void mask_requests_expire(struct grammar_actor *actor, uint64_t now_ns)
 uint64_t grammar_actor_run_once(void *state, uint64_t now_ns)
 {
     struct grammar_actor *actor = state;
-    /* No more than were there at first, or warm ones could keep a cold one waiting for ever. */
+    /* Read only what has come so far, or cached masks could keep the queue waiting for ever. */
     struct message message;
     uint64_t excess = 0;
-    for (uint32_t count = channel_depth(actor->from_scheduler);
-         count > 0 && channel_receive(actor->from_scheduler, &message); count--)
-        excess += mask_request_admit(actor, message.mask_request, excess < QUANTUM_WORK, now_ns);
+    for (uint32_t count = channel_depth(actor->channels.from_scheduler);
+         count > 0 && channel_receive(actor->channels.from_scheduler, &message); count--)
+        excess += mask_request_admit(actor, message.mask.request, excess < QUANTUM_WORK, now_ns);
     quantum_run(actor, now_ns);
     mask_requests_expire(actor, now_ns);
     return actor->queue.root.waiting ? ACTOR_AGAIN : ACTOR_IDLE;

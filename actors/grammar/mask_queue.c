@@ -7,9 +7,9 @@
 #define ACCOUNT_IDLE_NS (1000 * NS_PER_MS)
 
 enum {
-    NEWCOMER_CREDIT = 8 << 20, /* in work: enough for the cold masks of an ordinary reply */
-    /* A level rises by this part of a fair share even while only newcomers are served, so that a
-     * stream of them cannot hold up the others for ever. */
+    NEWCOMER_CREDIT = 8 << 20, /* in work: enough for the uncached masks of an ordinary reply */
+    /* Virtual time advances by this fraction of a fair share even while only new accounts are
+     * served, so that a stream of them cannot starve the others. */
     VIRTUAL_TIME_DRIFT_ONE_IN = 4,
 };
 

@@ -8,10 +8,14 @@
 #include "memory/kv_cache.h"
 #include "memory/swap_pool.h"
 
-struct kv_manager {
-    const struct actor_config *config;
+struct kv_manager_channels {
     struct channel *from_scheduler;
     struct channel *to_scheduler;
+};
+
+struct kv_manager {
+    const struct actor_config *config;
+    struct kv_manager_channels channels;
     struct trace_track *track;
 
     struct kv_cache cache;
@@ -29,6 +33,7 @@ struct kv_manager {
     } published; /* its share of the stats */
 };
 
-/* The fields above the gap are the caller's to set first, here and in the other actors. */
-bool kv_manager_init(struct kv_manager *manager, struct arena *arena);
-uint64_t kv_manager_run_once(void *state, uint64_t now_ns);
+bool kv_manager_init(struct kv_manager *manager, const struct actor_config *config,
+                     struct kv_manager_channels channels, struct trace_track *track,
+                     struct arena *arena);
+uint64_t kv_manager_run_once(void *actor, uint64_t now_ns);

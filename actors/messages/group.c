@@ -1,4 +1,4 @@
-/* Names for ranks, phases and transports, and the sums over a group's reports. */
+/* Names ranks, phases and transports, and combines the ranks' reports. */
 #include "actors/messages/group.h"
 
 #include <stdio.h>
@@ -27,7 +27,8 @@ const char *phase_name(enum phase phase)
     return names[phase];
 }
 
-/* NCCL then shares memory through /dev/shm, so every later transport can afford to keep it. */
+/* With this, NCCL shares memory through /dev/shm. That costs little, so later transports keep it.
+ */
 #define NO_CUMEM_HOST "NCCL_CUMEM_HOST_ENABLE=0"
 
 static const struct {

@@ -1,22 +1,23 @@
-/* What the coordinator and its ranks say of a group while it forms. It is all plain data, since it
- * may cross a link. */
+/* What a coordinator and its ranks tell each other while their group forms. A group is the ranks of
+ * one replica. All of this is plain data, since it may be sent to another process. */
 #pragma once
 
 #include "kernels/device.h"
 
 enum {
     GROUP_MAX_RANKS = 64,
-    /* A group that is lost this often, and never stays up for a recovery window, is given up. */
+    /* A group is given up if it is lost more often than this, without working for a whole recovery
+     * window in between. */
     GROUP_MAX_LOSSES = 8,
 };
 
-/* Every rank finishes a phase before any starts the next. When a group forms again, those that
- * survived pass through them all, and find most of the work done. */
+/* Every rank finishes a phase before any starts the next. When a group forms again, the surviving
+ * ranks go through all phases too, and skip the work that they have done. */
 enum phase {
-    PHASE_OPEN,    /* let go of the last epoch's steps; open the device */
-    PHASE_CONNECT, /* connect to the other ranks, and sum known values with them */
-    PHASE_LOAD,    /* load its slice of the weights, and say what pool would fit */
-    PHASE_START,   /* allocate the pool that all can hold, and warm up */
+    PHASE_OPEN,    /* drop the last epoch's steps, and open the device */
+    PHASE_CONNECT, /* connect to the other ranks, and test an all-reduce */
+    PHASE_LOAD,    /* load the rank's shard of the weights, and report what KV pool would fit */
+    PHASE_START,   /* allocate the largest pool that fits on every rank, and warm up */
     PHASES,
 };
 
@@ -25,23 +26,23 @@ struct pool_size {
     uint32_t swap_blocks;
 };
 
-/* What a rank, or a whole group, is known to be. Each phase fills in more. */
+/* What is known about a rank, or about a whole group. Each phase fills in more. */
 struct rank_report {
     struct device_info device;
     struct pool_size pool;
     uint64_t used_bytes;
-    uint64_t weights_digest; /* of one rank's slice */
+    uint64_t weights_digest; /* of one rank's shard */
     uint32_t transport;
 };
 
 /* How long the coordinator waits. */
 struct timeouts {
-    uint64_t join_ns;     /* for ranks to come at first, and for each to load or start */
+    uint64_t join_ns;     /* for ranks to join at first, and for each to load or warm up */
     uint64_t recovery_ns; /* for a lost rank to come back; 0 if none can */
     uint64_t step_ns;
 };
 
-/* Those that a group may try, until one passes its test. */
+/* The range of transports that a group tries, until one passes its test. */
 struct transports {
     enum transport first;
     enum transport last;
@@ -53,11 +54,11 @@ struct rank_list {
 
 /* "rank 1" or "ranks 0, 2", from a mask with a bit for each. */
 struct rank_list rank_list(uint64_t mask);
-/* Completes "while". */
+/* A phrase to follow "while". */
 const char *phase_name(enum phase phase);
-/* Completes "sums go". */
+/* A phrase such as "through NCCL". */
 const char *transport_name(enum transport transport);
-/* NCCL's, as one would put them before a command. */
+/* NCCL's environment variables, as one would put them before a command. */
 const char *transport_settings(enum transport transport);
 
 /* Fails if two ranks would not draw the same token from the same logits. */

@@ -73,7 +73,7 @@ static size_t input_measure(const troupe_request *params)
 }
 
 /* Each text is hashed after its size, and NULL differs from "". */
-static void form_text_hash(troupe_list *list, crypto_generichash_state *state, const char *text)
+static void grammar_text_hash(troupe_list *list, crypto_generichash_state *state, const char *text)
 {
     size_t size = text ? strlen(text) + 1 : 0;
     crypto_generichash_update(state, (const unsigned char *)&size, sizeof size);
@@ -81,17 +81,17 @@ static void form_text_hash(troupe_list *list, crypto_generichash_state *state, c
     list->grammar_bytes += size;
 }
 
-static void form_hash(troupe_list *list)
+static void grammar_fields_hash(troupe_list *list)
 {
     const troupe_request *params = &list->params;
     crypto_generichash_state state;
     crypto_generichash_init(&state, NULL, 0, sizeof list->grammar_digest.bytes);
     crypto_generichash_update(&state, &(unsigned char){(unsigned char)params->tool_choice}, 1);
-    form_text_hash(list, &state, params->json_schema);
-    form_text_hash(list, &state, params->tools_json);
-    form_text_hash(list, &state, params->tool_name);
+    grammar_text_hash(list, &state, params->json_schema);
+    grammar_text_hash(list, &state, params->tools_json);
+    grammar_text_hash(list, &state, params->tool_name);
     for (size_t i = 0; i < params->one_of_count; i++)
-        form_text_hash(list, &state, params->one_of[i]);
+        grammar_text_hash(list, &state, params->one_of[i]);
     crypto_generichash_final(&state, list->grammar_digest.bytes, sizeof list->grammar_digest.bytes);
 }
 
@@ -148,10 +148,10 @@ static void end_tokens_add(troupe_list *list, const int32_t *tokens, size_t coun
 static void endings_resolve(troupe_list *list, const struct vocabulary *vocabulary)
 {
     const troupe_request *params = &list->params;
-    size_t most = params->stop_token_count + vocabulary->end_token_count;
-    list->end_tokens = arena_new(&list->arena, most, sizeof *list->end_tokens);
+    size_t capacity = params->stop_token_count + vocabulary->end_token_count;
+    list->end_tokens = arena_new(&list->arena, capacity, sizeof *list->end_tokens);
     list->early_biases =
-        arena_new(&list->arena, most + params->logit_bias_count, sizeof *list->early_biases);
+        arena_new(&list->arena, capacity + params->logit_bias_count, sizeof *list->early_biases);
     if (list->arena.failed)
         return;
 
@@ -179,7 +179,7 @@ troupe_list *list_new(const troupe_request *params, const struct vocabulary *voc
     list->allocator = *allocator;
     list->arena = arena;
     list->arena.allocator = &list->allocator;
-    list->holders = 1;
+    list->references = 1;
     list->params = *params;
     shared_fields_copy(&list->params, &list->arena);
     defaults_resolve(&list->params);
@@ -189,13 +189,13 @@ troupe_list *list_new(const troupe_request *params, const struct vocabulary *voc
         list_release(list);
         return NULL;
     }
-    form_hash(list);
+    grammar_fields_hash(list);
     return list;
 }
 
 void list_release(troupe_list *list)
 {
-    if (list && --list->holders == 0)
+    if (list && --list->references == 0)
         arena_free(&list->arena);
 }
 
@@ -206,7 +206,7 @@ struct request *request_new_item(troupe_list *list, const troupe_request *params
     struct request *request = arena_new(&arena, 1, sizeof *request);
     if (!request)
         return NULL;
-    list->holders++;
+    list->references++;
     request->list = list;
     request->arena = arena;
     request->params = list->params;

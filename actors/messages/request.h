@@ -1,6 +1,6 @@
-/* A request inside the engine: the host's, checked, copied and with its defaults resolved.
- * The tokenizer adds the prompt, the style and the grammar, after which it is immutable; the
- * detokenizer frees it. */
+/* The engine's copy of a host's request: checked, and with its defaults resolved. The tokenizer
+ * adds the prompt, the reply style and the grammar. From ADMIT until FINISH the request is
+ * immutable, and after that the detokenizer frees it. */
 #pragma once
 
 #include <stdatomic.h>
@@ -12,7 +12,7 @@
 #include "text/reply/reply_style.h"
 #include "text/reply/stop_strings.h"
 
-/* The bounds of sampling's numbers. Penalties and biases may be as far below 0. */
+/* The bounds of the sampling parameters. Penalties and biases may be equally far below 0. */
 enum {
     REQUEST_MAX_TEMPERATURE = 1000,
     REQUEST_MAX_PENALTY = 2,
@@ -21,7 +21,7 @@ enum {
 };
 #define REQUEST_MIN_REPETITION 0.01F
 
-/* What a request is checked against and completed from. */
+/* What a request is checked against, and takes its end tokens from. */
 struct vocabulary {
     const struct codec *codec; /* NULL if the model has no tokenizer */
     uint32_t size;
@@ -29,7 +29,7 @@ struct vocabulary {
     uint32_t end_token_count;
 };
 
-/* Whose share of the engine a request uses. */
+/* Whose fair share of the engine a request uses. */
 struct owner {
     uint64_t tenant; /* a hash of its name */
     uint64_t flow;   /* the same for the prompts of one list, and otherwise unique */
@@ -39,50 +39,50 @@ struct digest {
     uint8_t bytes[32];
 };
 
-/* All of a request but its input. The prompts of a list share one, and any other request has its
- * own. It is immutable once the engine has stamped it, and its last holder frees it. */
+/* All of a request except its input. The prompts of a list share one, and any other request has its
+ * own. It is immutable after list_identify, and its last reference frees it. */
 struct troupe_list {
     troupe_request params;
     int32_t *end_tokens; /* the stop tokens, and the model's unless ignore_eos */
     uint32_t end_token_count;
-    troupe_logit_bias *early_biases; /* until min_tokens: the biases, and a ban on end tokens */
+    troupe_logit_bias *early_biases; /* used below min_tokens: the biases, and bans on end tokens */
     uint32_t early_bias_count;
     struct stop_table stops;
     struct digest grammar_digest; /* of the fields that a grammar is compiled from */
-    size_t grammar_bytes;         /* of those */
+    size_t grammar_bytes;         /* the size of those fields */
 
-    /* The engine's stamp. */
+    /* Set by list_identify. */
     const troupe_engine *engine;
     struct owner owner;
     struct prefix salt;
     uint64_t opened_ns; /* from which timeout_ms counts */
 
-    atomic_uint holders;
+    atomic_uint references;
     troupe_allocator allocator; /* a copy, as the host may hold the list after the engine closes */
     struct arena arena;
 };
 
 struct request {
-    troupe_request params; /* no "off" or "default" is left for its readers to interpret */
+    troupe_request params; /* with every default resolved */
     troupe_list *list;
     troupe_id id;
     struct inbox *inbox;
     uint64_t arrival_ns;
     struct prefix salt;
 
-    size_t input_bytes;   /* of all that its prompt is made from */
+    size_t input_bytes;   /* the size of all that the prompt is made from */
     struct buffer prompt; /* of int32_t */
     struct reply_style style;
-    struct stored_grammar *grammar; /* or NULL; the scheduler gives it back with RELEASE */
-    struct error error;             /* why the tokenizer or the scheduler gave it up */
-    troupe_event *finished; /* made at submit, so that no later failure can keep it from the host */
+    const struct grammar *grammar; /* or NULL; the tokenizer keeps it until GRAMMAR_RELEASE */
+    struct error error;            /* why the tokenizer refused the request */
+    troupe_event *finished;        /* allocated at submit, so that it can always be delivered */
     struct arena arena;
 };
 
 extern const struct error request_cancelled;
 extern const struct error request_timed_out;
 
-/* Checks that there is one input, and that it is whole. */
+/* Checks that there is exactly one input, and that it is valid. */
 bool request_check_input(const troupe_request *params, const struct vocabulary *vocabulary,
                          struct error *error);
 /* Checks every field but the input. */
@@ -92,14 +92,14 @@ bool request_check_shared(const troupe_request *params, const struct vocabulary 
 bool request_check(const troupe_request *params, const struct vocabulary *vocabulary,
                    struct error *error);
 
-/* These copy what has been checked, and give NULL if memory ran out. A list takes all of `asked`
- * but its input and user_data, and an item takes those. */
+/* These copy checked parameters, and return NULL if memory ran out. A list takes all of `params`
+ * except the input and user_data, and an item takes only those. */
 troupe_list *list_new(const troupe_request *params, const struct vocabulary *vocabulary,
                       const troupe_allocator *allocator);
 void list_release(troupe_list *list);
 struct request *request_new_item(troupe_list *list, const troupe_request *params,
                                  const troupe_allocator *allocator);
-/* With a list of its own. */
+/* A request with a list of its own. */
 struct request *request_new(const troupe_request *params, const struct vocabulary *vocabulary,
                             const troupe_allocator *allocator);
 void request_free(struct request *request);
@@ -126,7 +126,8 @@ static inline bool request_is_penalized(const struct request *request)
            params->frequency_penalty != 0;
 }
 
-/* Priority counts as lateness, which ages every request: in time it outranks any newcomer. */
+/* A request counts as arriving one second later for each unit of priority. So every request ages,
+ * and in time goes before any new one. */
 static inline int64_t request_delay_ns(const struct request *request)
 {
     return request->params.priority * (int64_t)NS_PER_S;

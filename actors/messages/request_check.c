@@ -1,4 +1,4 @@
-/* Checks a request's fields on the caller's thread, so that no actor meets a bad one. */
+/* Checks a request's fields on the caller's thread, so that no actor sees an invalid one. */
 #include "actors/messages/request.h"
 
 #include <string.h>
@@ -11,14 +11,14 @@ enum {
     MAX_ONE_OF = 4096,
 };
 
-static bool list_check(const char *field, const void *items, size_t count, size_t most,
+static bool list_check(const char *field, const void *items, size_t count, size_t max,
                        struct error *error)
 {
     if (count > 0 && !items)
         return error_invalid(error, field, "%s is NULL, but its count is %zu", field, count);
-    if (count > most)
+    if (count > max)
         return error_invalid(error, field, "%s has %zu entries; the limit is %zu", field, count,
-                             most);
+                             max);
     return true;
 }
 
@@ -31,10 +31,10 @@ static bool token_check(const char *field, int32_t token, const struct vocabular
     return true;
 }
 
-static bool tokens_check(const char *field, const int32_t *tokens, size_t count, size_t most,
+static bool tokens_check(const char *field, const int32_t *tokens, size_t count, size_t max,
                          const struct vocabulary *vocabulary, struct error *error)
 {
-    if (!list_check(field, tokens, count, most, error))
+    if (!list_check(field, tokens, count, max, error))
         return false;
     for (size_t i = 0; i < count; i++) {
         if (!token_check(field, tokens[i], vocabulary, error))
@@ -114,8 +114,8 @@ static bool biases_check(const troupe_request *params, const struct vocabulary *
     return true;
 }
 
-static bool form_check(const troupe_request *params, const struct vocabulary *vocabulary,
-                       struct error *error)
+static bool structured_output_check(const troupe_request *params,
+                                    const struct vocabulary *vocabulary, struct error *error)
 {
     if (!list_check("one_of", params->one_of, params->one_of_count, MAX_ONE_OF, error))
         return false;
@@ -128,9 +128,9 @@ static bool form_check(const troupe_request *params, const struct vocabulary *vo
     }
     if ((unsigned)params->tool_choice > TROUPE_TOOLS_REQUIRED)
         return error_invalid(error, "tool_choice", "tool_choice is not one of troupe_tool_choice");
-    bool has_form = params->json_schema || params->one_of || params->tool_name ||
-                    params->tool_choice == TROUPE_TOOLS_REQUIRED;
-    if (has_form && !vocabulary->codec)
+    bool is_structured = params->json_schema || params->one_of || params->tool_name ||
+                         params->tool_choice == TROUPE_TOOLS_REQUIRED;
+    if (is_structured && !vocabulary->codec)
         return error_invalid(error, params->one_of ? "one_of" : "json_schema",
                              "structured output needs a model with a tokenizer.json");
     return true;
@@ -141,8 +141,8 @@ static bool numbers_check(const troupe_request *params, struct error *error)
     const struct {
         const char *field;
         double value;
-        int least;
-        int most;
+        int min;
+        int max;
     } ranges[] = {
         {"temperature", params->temperature, 0, REQUEST_MAX_TEMPERATURE},
         {"top_p", params->top_p, 0, 1},
@@ -154,9 +154,9 @@ static bool numbers_check(const troupe_request *params, struct error *error)
     };
     for (size_t i = 0; i < COUNT_OF(ranges); i++) {
         /* Written so that NaN fails. */
-        if (!(ranges[i].value >= ranges[i].least && ranges[i].value <= ranges[i].most))
+        if (!(ranges[i].value >= ranges[i].min && ranges[i].value <= ranges[i].max))
             return error_invalid(error, ranges[i].field, "%s must be from %d to %d",
-                                 ranges[i].field, ranges[i].least, ranges[i].most);
+                                 ranges[i].field, ranges[i].min, ranges[i].max);
     }
     if (params->seed && !params->has_seed)
         return error_invalid(error, "seed",
@@ -173,9 +173,9 @@ bool request_check_shared(const troupe_request *params, const struct vocabulary 
                           struct error *error)
 {
     fenv_t mode = float_mode_enter();
-    bool is_valid = endings_check(params, vocabulary, error) &&
-                    biases_check(params, vocabulary, error) &&
-                    form_check(params, vocabulary, error) && numbers_check(params, error);
+    bool is_valid =
+        endings_check(params, vocabulary, error) && biases_check(params, vocabulary, error) &&
+        structured_output_check(params, vocabulary, error) && numbers_check(params, error);
     float_mode_leave(&mode);
     return is_valid;
 }

@@ -1,11 +1,11 @@
-/* The helper's place, and its command line. */
+/* Finds troupe-rank, and builds its command line. */
 #include "actors/remote/rank_process.h"
 
 #include "actors/remote/wire/frames.h"
 #include "runtime/installed_file.h"
 
 enum {
-    ENDING_WAIT_MS = 200,
+    EXIT_WAIT_MS = 200,
 };
 
 bool rank_process_find(struct path *program, struct error *error)
@@ -38,6 +38,6 @@ bool rank_process_start(struct rank_process *process, char *device, struct child
 
 void rank_process_explain_exit(struct child *child, const struct link *link, struct error *error)
 {
-    if (link->has_closed && child_await(child, ENDING_WAIT_MS) && child->ending[0])
+    if (link->has_closed && child_await(child, EXIT_WAIT_MS) && child->ending[0])
         error_format(error, TROUPE_DEVICE, NULL, "it %s", child->ending);
 }

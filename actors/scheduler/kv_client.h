@@ -1,34 +1,34 @@
-/* The scheduler's side of its dealings with the KV manager: what to ask, and what the answers mean
- * for the run queue. Between a question and its answer nothing else may change the run queue. */
+/* The scheduler's side of its exchanges with a KV manager: it writes each message from the run
+ * queue, and applies the reply to the run queue. Nothing else may change the queue in between. */
 #pragma once
 
 #include "actors/config.h"
+#include "actors/protocol.h"
 #include "actors/scheduler/run_queue.h"
 
 struct kv_client {
     const struct actor_config *config;
-    struct run_queue *run_queue;
+    struct run_queue *queue;
     struct block_batch batch;
-    struct sequence **requesters; /* whose each claim is */
-    uint32_t most_admissions;     /* to offer at once: few while the pool keeps refusing them */
-    bool was_refused;             /* the pool had no room for the last admission offered */
-    bool left_leavers;            /* more could have left than one block batch holds */
-    struct sequence *victim; /* who gives way if the block batch is denied, once that is known */
-    struct request_state
-        *unseatable; /* memory ran out for its history; it fails once the answer is in */
+    struct sequence **requesters; /* the sequence of each request in the batch */
+    uint32_t max_admissions;      /* in one batch; few while the pool is full */
+    bool pool_is_full;            /* the last batch had an admission that did not fit */
+    bool has_more_to_free;        /* the batch had no room for some finished sequences */
+    struct sequence *victim;      /* to preempt if the batch is denied; NULL until it is chosen */
+    /* A request whose history could not be allocated. It fails once the reply has come. */
+    struct request_state *out_of_memory;
 };
 
-bool kv_client_init(struct kv_client *kv_client, struct arena *arena,
-                    const struct actor_config *config, struct run_queue *run_queue);
-/* Frees the leavers of a block batch that was never answered. */
-void kv_client_free(struct kv_client *kv_client);
+bool kv_client_init(struct kv_client *client, struct arena *arena,
+                    const struct actor_config *config, struct run_queue *queue);
+/* Frees the finished sequences of a batch that got no reply. */
+void kv_client_free(struct kv_client *client);
 
-/* Releases whoever can leave, grows whoever runs, and offers the free slots to whoever waits. */
-struct block_batch *kv_client_compose(struct kv_client *kv_client, struct step *step);
-/* After GRANTED or DENIED. True if there is more to release already, so it is worth asking again.
- */
-bool kv_client_settle(struct kv_client *kv_client);
+/* Frees the finished sequences, grows the running ones, and admits waiting ones to free slots. */
+struct message kv_client_compose_reserve(struct kv_client *client, struct step *step);
+/* For the reply to RESERVE. True if another RESERVE could get further at once. */
+bool kv_client_apply_batch(struct kv_client *client, struct block_batch *batch);
 
-/* After DENIED, with the run queue unchanged since. No step may be in flight. */
-struct block_request *kv_client_compose_preemption(struct kv_client *kv_client);
-void kv_client_settle_preemption(struct kv_client *kv_client);
+/* After DENIED. No step may be in flight. */
+struct message kv_client_compose_preempt(struct kv_client *client);
+void kv_client_apply_preemption(struct kv_client *client, struct swap swap);

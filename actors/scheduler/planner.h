@@ -1,4 +1,4 @@
-/* Writes a step's plan from the run queue, and that step's results back into it. */
+/* Writes a step's tokens and samples into its plan, from the running sequences. */
 #pragma once
 
 #include "actors/config.h"
@@ -6,18 +6,15 @@
 
 struct planner {
     const struct actor_config *config;
-    struct run_queue *run_queue;
-    uint32_t *wants; /* for each running sequence */
-    uint32_t *shares;
-    uint32_t drafts_in_flight;
+    struct run_queue *queue;
+    /* Scratch, with an entry for each running sequence: first in rows of logits, then in tokens. */
+    uint32_t *wanted;
+    uint32_t *given;
+    bool last_step_has_drafts;
 };
 
 bool planner_init(struct planner *planner, struct arena *arena, const struct actor_config *config,
-                  struct run_queue *run_queue);
+                  struct run_queue *queue);
 
-/* Completes a plan that the KV manager has granted. It may come out with no tokens. */
+/* Completes a plan that the KV manager has granted. The plan may come out with no tokens. */
 void planner_fill(struct planner *planner, struct plan *plan, bool is_device_idle);
-/* Appends a finished step's tokens to their histories, ends what they end, and labels them. */
-void planner_land(struct planner *planner, struct step *step);
-/* Takes back what was planned, for a step that will never land. */
-void planner_abandon(struct planner *planner, const struct plan *plan);

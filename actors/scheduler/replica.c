@@ -1,17 +1,9 @@
-/* claims.c and planner.c write the messages. Each step goes:
- *
- *   RESERVE -> GRANTED -> STEP -> STEP_DONE -> TOKENS -> RECYCLE
- *           \> DENIED  -> (let the steps in flight land) -> PREEMPT -> PREEMPTED -> RESERVE again
- *
- * A lost rank costs the KV and nothing else, so it is met as if everyone had been preempted:
- *
- *   GROUP_LOST -> KV_INVALIDATE -> KV_INVALIDATED -> GROUP_READY -> RESERVE again
- *                                     \> GROUP_FAILED -> GROUP_READY, if its ranks come back
- */
+/* Sends one replica's messages in the right order. kv_client.c and planner.c write them. */
 #include "actors/scheduler/replica.h"
 
 #include "actors/scheduler/policy/crash_isolation.h"
 #include "actors/scheduler/policy/drafts.h"
+#include "actors/scheduler/step_results.h"
 #include "runtime/actor_thread.h"
 
 void replica_recycle(struct replica *replica, struct step *step)
@@ -19,52 +11,62 @@ void replica_recycle(struct replica *replica, struct step *step)
     replica->spare_steps[replica->spare_step_count++] = step;
 }
 
-bool replica_init(struct replica *replica, struct arena *arena, struct request_table *request_table)
+bool replica_init(struct replica *replica, const struct actor_config *config, uint32_t number,
+                  struct replica_channels channels, struct request_table *table,
+                  struct arena *arena)
 {
-    const struct actor_config *config = replica->config;
+    *replica = (struct replica){.config = config, .number = number, .channels = channels};
     for (uint32_t i = 0; i < LIMITS_STEPS; i++) {
         replica->steps[i] = step_new(&config->limits, config->allocator);
         if (!replica->steps[i])
             return false;
-        replica->steps[i]->replica = replica->number;
+        replica->steps[i]->replica = number;
         replica_recycle(replica, replica->steps[i]);
     }
-    replica->mask_client = (struct mask_client){&replica->run_queue, replica->to_grammar_actor,
-                                                .replica = replica->number};
-    return run_queue_init(&replica->run_queue, arena, request_table) &&
-           mask_client_init(&replica->mask_client, arena) &&
-           kv_client_init(&replica->kv_client, arena, config, &replica->run_queue) &&
-           planner_init(&replica->planner, arena, config, &replica->run_queue);
+    struct run_queue *queue = &replica->queue;
+    return run_queue_init(queue, arena, table) &&
+           mask_client_init(&replica->mask_client, arena, queue, number,
+                            channels.to_grammar_actor) &&
+           kv_client_init(&replica->kv_client, arena, config, queue) &&
+           planner_init(&replica->planner, arena, config, queue);
 }
 
 void replica_free(struct replica *replica)
 {
     kv_client_free(&replica->kv_client);
-    run_queue_free(&replica->run_queue);
+    run_queue_free(&replica->queue);
     for (uint32_t i = 0; i < LIMITS_STEPS && replica->steps[i]; i++)
         step_free(replica->steps[i], replica->config->allocator);
 }
 
+static void kv_manager_ask(struct replica *replica, struct message message)
+{
+    replica->awaits_kv_manager = true;
+    channel_send(replica->channels.to_kv_manager, message);
+}
+
 /* ---- Steps ---- */
+
+static bool has_drafts_in_flight(const struct replica *replica)
+{
+    return replica->steps_sent > replica->steps_done && replica->planner.last_step_has_drafts;
+}
 
 uint64_t replica_reserve(struct replica *replica, uint64_t now_ns)
 {
-    const struct run_queue *run_queue = &replica->run_queue;
-    bool has_work =
-        run_queue->running_count > 0 || run_queue->waiting_count > 0 || run_queue->leaving;
-    bool has_room = replica->spare_step_count > 0 && replica->planner.drafts_in_flight == 0 &&
+    const struct run_queue *queue = &replica->queue;
+    bool has_work = queue->running_count > 0 || queue->waiting_count > 0 || queue->finished;
+    bool has_room = replica->spare_step_count > 0 && !has_drafts_in_flight(replica) &&
                     replica->steps_sent - replica->steps_done < DEVICE_STEPS_IN_FLIGHT;
-    uint64_t due_ns = mask_client_ask(&replica->mask_client, now_ns);
+    uint64_t due_ns = mask_client_send(&replica->mask_client, now_ns);
     if (!replica->is_dirty || !has_work || !has_room || replica->is_lost)
         return ACTOR_IDLE;
     if (due_ns > now_ns)
         return due_ns;
     struct step *step = replica->spare_steps[replica->spare_step_count - 1];
-    drafts_choose(run_queue);
-    struct block_batch *batch = kv_client_compose(&replica->kv_client, step);
+    drafts_choose(queue);
     replica->is_dirty = false;
-    replica->awaits_kv_manager = true;
-    channel_send(replica->to_kv_manager, (struct message){MESSAGE_RESERVE, .batch = batch});
+    kv_manager_ask(replica, kv_client_compose_reserve(&replica->kv_client, step));
     return ACTOR_IDLE;
 }
 
@@ -77,80 +79,80 @@ static void step_send(struct replica *replica, struct step *step)
     replica->spare_step_count--;
     replica->in_flight[step->number % DEVICE_STEPS_IN_FLIGHT] = step;
     replica->is_dirty = true;
-    channel_send(replica->to_coordinator, (struct message){MESSAGE_STEP, .step = step});
+    channel_send(replica->channels.to_coordinator, (struct message){MESSAGE_STEP, .step = {step}});
 }
 
-static void room_make(struct replica *replica)
+/* A step in flight may be using the victim's blocks, and its results may free other blocks. So the
+ * scheduler preempts only when it was denied with nothing in flight and nothing left to try. */
+static void preempt_if_idle(struct replica *replica)
 {
-    /* A step in flight may be using the victim's blocks, and may end others when it lands. */
-    if (replica->steps_sent > replica->steps_done || replica->is_dirty)
-        return;
-    struct block_request *block_request = kv_client_compose_preemption(&replica->kv_client);
-    const struct sequence *victim = replica->kv_client.victim;
-    replica->awaits_kv_manager = true;
-    channel_send(replica->to_kv_manager,
-                 (struct message){MESSAGE_PREEMPT, .id = victim->request_state->request->id,
-                                  .block_request = block_request});
+    if (replica->steps_sent == replica->steps_done && !replica->is_dirty)
+        kv_manager_ask(replica, kv_client_compose_preempt(&replica->kv_client));
 }
 
 void replica_handle_kv_manager(struct replica *replica, struct message message)
 {
     replica->awaits_kv_manager = false;
-    if (message.kind == MESSAGE_KV_INVALIDATED) {
-        message.number = replica->blames_requests;
-        channel_send(replica->to_coordinator, message);
-        return;
-    }
-    if (message.kind == MESSAGE_PREEMPTED) {
-        kv_client_settle_preemption(&replica->kv_client);
+    struct kv_client *client = &replica->kv_client;
+    switch (message.kind) {
+    case MESSAGE_GRANTED:
+        replica->is_dirty = kv_client_apply_batch(client, message.granted.batch);
+        step_send(replica, message.granted.batch->step);
+        break;
+    case MESSAGE_DENIED:
+        replica->is_dirty = kv_client_apply_batch(client, message.denied.batch);
+        preempt_if_idle(replica);
+        break;
+    case MESSAGE_PREEMPTED:
+        kv_client_apply_preemption(client, message.preempted.swap);
         replica->is_dirty = true;
-        return;
+        break;
+    default: /* KV_INVALIDATED */
+        channel_send(replica->channels.to_coordinator,
+                     (struct message){MESSAGE_GROUP_LOST_ACK,
+                                      .group_lost_ack = {replica->loss_is_caused_by_request}});
     }
-    replica->is_dirty = kv_client_settle(&replica->kv_client);
-    if (message.kind == MESSAGE_GRANTED)
-        step_send(replica, message.batch->step);
-    else
-        room_make(replica);
 }
 
-static void step_land(struct replica *replica, struct step *step)
+static void step_complete(struct replica *replica, struct step *step)
 {
     replica->steps_done++;
     stat_add(&replica->config->stats->steps, 1);
-    planner_land(&replica->planner, step);
-    channel_send(replica->to_detokenizer, (struct message){MESSAGE_TOKENS, .step = step});
+    step_results_apply(&replica->queue, step, replica->config->stats);
+    channel_send(replica->channels.to_detokenizer,
+                 (struct message){MESSAGE_TOKENS, .tokens = {step}});
 }
 
-/* ---- The group ---- */
+/* ---- Losing a rank ---- */
 
-static void steps_abandon(struct replica *replica)
+static void steps_drop(struct replica *replica)
 {
     while (replica->steps_done < replica->steps_sent) {
         struct step *step = replica->in_flight[replica->steps_done++ % DEVICE_STEPS_IN_FLIGHT];
-        planner_abandon(&replica->planner, &step->plan);
-        replica->abandoned[replica->abandoned_count++] = step;
+        step_results_drop(&replica->queue, &step->plan);
+        replica->dropped[replica->dropped_count++] = step;
     }
 }
 
-/* Requests leave a lost replica for the others, so their first losses say more of the replica. But
- * to give up the last one that serves would let any request end the engine. */
-static void group_lose(struct replica *replica, const struct error *cause, bool is_last)
+/* A loss of unknown cause counts against the replica, whose requests go on elsewhere. But it does
+ * not count against the last replica that is ready, or one bad request could end the engine. */
+static void group_lose(struct replica *replica, const struct error *error, bool is_last)
 {
-    enum blame blame = suspects_blame(&replica->run_queue, cause);
-    replica->blames_requests = blame == BLAME_SUSPECT || (blame == BLAME_EITHER && is_last);
-    steps_abandon(replica);
-    run_queue_lose_kv(&replica->run_queue);
-    replica->kv_client.was_refused = false;
+    enum loss_cause cause = isolation_count_crash(&replica->queue, error);
+    replica->loss_is_caused_by_request =
+        cause == LOSS_BY_REQUEST || (cause == LOSS_BY_UNKNOWN && is_last);
+    steps_drop(replica);
+    run_queue_lose_kv(&replica->queue);
+    replica->kv_client.pool_is_full = false;
     replica->is_lost = true;
-    replica->awaits_kv_manager = true;
-    channel_send(replica->to_kv_manager, (struct message){.kind = MESSAGE_KV_INVALIDATE});
+    kv_manager_ask(replica, (struct message){.kind = MESSAGE_KV_INVALIDATE});
 }
 
 static void group_resume(struct replica *replica)
 {
     replica->is_lost = replica->is_given_up = false;
-    while (replica->abandoned_count > 0)
-        replica_recycle(replica, replica->abandoned[--replica->abandoned_count]);
+    while (replica->dropped_count > 0)
+        replica_recycle(replica, replica->dropped[--replica->dropped_count]);
 }
 
 static void group_fail(struct replica *replica, const struct error *error)
@@ -164,11 +166,11 @@ void replica_handle_coordinator(struct replica *replica, struct message message,
 {
     replica->is_dirty = true;
     if (message.kind == MESSAGE_STEP_DONE)
-        step_land(replica, message.step);
+        step_complete(replica, message.step_done.step);
     else if (message.kind == MESSAGE_GROUP_LOST)
-        group_lose(replica, message.error, is_last);
+        group_lose(replica, message.group_lost.error, is_last);
     else if (message.kind == MESSAGE_GROUP_READY)
         group_resume(replica);
     else
-        group_fail(replica, message.error);
+        group_fail(replica, message.group_failed.error);
 }

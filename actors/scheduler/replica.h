@@ -1,22 +1,42 @@
-/* The scheduler's dealings with one replica's KV manager and coordinator. */
+/* The scheduler's exchanges with one replica's KV manager and coordinator.
+ *
+ * A step:
+ *
+ *   RESERVE -> GRANTED -> STEP -> STEP_DONE -> TOKENS -> RECYCLE
+ *
+ * A full pool. The scheduler lets the steps in flight finish and asks again. If it is still denied,
+ * it preempts one sequence (victims.h), which keeps its history and waits:
+ *
+ *   RESERVE -> DENIED -> PREEMPT -> PREEMPTED -> RESERVE again
+ *
+ * A lost rank. Only the KV is lost, so every running sequence keeps its history and waits, as if it
+ * had been preempted. If another replica is ready, the requests move there (router.h).
+ *
+ *   GROUP_LOST -> KV_INVALIDATE -> KV_INVALIDATED -> GROUP_LOST_ACK -> GROUP_READY -> RESERVE again
+ *
+ * If the ranks do not come back in time, GROUP_FAILED comes in place of GROUP_READY. The requests
+ * fail only when that has happened to every replica. */
 #pragma once
 
 #include "actors/scheduler/kv_client.h"
 #include "actors/scheduler/mask_client.h"
 #include "actors/scheduler/planner.h"
 
-/* The fields above the gap are the caller's to set first. */
-struct replica {
-    const struct actor_config *config;
-    uint32_t number;
+struct replica_channels {
     struct channel *from_kv_manager;
     struct channel *from_coordinator;
     struct channel *to_kv_manager;
     struct channel *to_coordinator;
     struct channel *to_detokenizer;
     struct channel *to_grammar_actor;
+};
 
-    struct run_queue run_queue;
+struct replica {
+    const struct actor_config *config;
+    uint32_t number;
+    struct replica_channels channels;
+
+    struct run_queue queue;
     struct kv_client kv_client;
     struct planner planner;
     struct mask_client mask_client;
@@ -27,29 +47,30 @@ struct replica {
     struct step *in_flight[DEVICE_STEPS_IN_FLIGHT]; /* by number, modulo their count */
     uint64_t steps_sent;
     uint64_t steps_done;
-    struct step *abandoned[DEVICE_STEPS_IN_FLIGHT]; /* a rank may read these until GROUP_READY */
-    uint32_t abandoned_count;
+    struct step *dropped[DEVICE_STEPS_IN_FLIGHT]; /* a rank may read these until GROUP_READY */
+    uint32_t dropped_count;
 
     bool awaits_kv_manager;
-    bool is_lost;         /* until its group is ready again */
-    bool is_given_up;     /* likewise, but nobody counts on that */
-    bool blames_requests; /* for its last loss */
-    bool is_dirty; /* something has changed since the last RESERVE, so another may get further */
+    bool is_lost;                   /* from GROUP_LOST until GROUP_READY */
+    bool is_given_up;               /* from GROUP_FAILED until GROUP_READY, which may never come */
+    bool loss_is_caused_by_request; /* for GROUP_LOST_ACK */
+    bool is_dirty; /* something has changed since the last RESERVE, so send another */
 };
 
-bool replica_init(struct replica *replica, struct arena *arena,
-                  struct request_table *request_table);
-/* Accepts one that is zeroed below the gap. */
+bool replica_init(struct replica *replica, const struct actor_config *config, uint32_t number,
+                  struct replica_channels channels, struct request_table *table,
+                  struct arena *arena);
+/* Accepts a zeroed replica. */
 void replica_free(struct replica *replica);
 
+/* Sends RESERVE if there is work and room for another step. Returns when to call it again. */
+uint64_t replica_reserve(struct replica *replica, uint64_t now_ns);
 void replica_handle_kv_manager(struct replica *replica, struct message message);
-/* `is_last` if no other replica is ready. */
+/* `is_last` says that no other replica is ready. */
 void replica_handle_coordinator(struct replica *replica, struct message message, bool is_last);
 void replica_recycle(struct replica *replica, struct step *step);
-/* Starts on another step, if there is reason to and room for it. Returns when to try again. */
-uint64_t replica_reserve(struct replica *replica, uint64_t now_ns);
 
-static inline struct replica *replica_of(const struct request_state *request_state)
+static inline struct replica *replica_of(const struct request_state *state)
 {
-    return OWNER_OF(request_state->run_queue, struct replica, run_queue);
+    return OWNER_OF(state->queue, struct replica, queue);
 }

@@ -1,227 +1,155 @@
-/* Every change of a sequence's state. */
+/* Every change of a sequence's status. */
 #include "actors/scheduler/run_queue.h"
 
 #include <string.h>
 
-#include "actors/scheduler/history.h"
-#include "runtime/allocator.h"
 #include "runtime/clock.h"
 #include "runtime/integer.h"
 
 enum {
-    /* A flow of up to this part of max_batch is small. Its sequences run side by side, as they
-     * share their prompt's KV, and the queue does not weigh them. */
+    /* A flow is small if it has at most this fraction of max_batch sequences. They share their
+     * prompt's KV, so they run side by side, and do not count as load in the fair queue. */
     SMALL_FLOW_ONE_IN = 8,
 };
 
-bool request_table_init(struct request_table *request_table, struct arena *arena,
-                        const struct limits *limits)
+bool run_queue_init(struct run_queue *queue, struct arena *arena, struct request_table *table)
 {
-    *request_table = (struct request_table){.allocator = arena->allocator, .limits = limits};
-    request_table->requests = arena_new(arena, limits->max_queue, sizeof *request_table->requests);
-    return request_table->requests &&
-           share_table_init(&request_table->shares, arena, limits->max_queue);
-}
-
-struct request_state *request_table_find(const struct request_table *request_table, troupe_id id)
-{
-    struct request_state *request_state =
-        request_table->requests[limits_request_index(request_table->limits, id)];
-    return request_state && request_state->request->id == id ? request_state : NULL;
-}
-
-static void request_state_drop(const struct request_table *request_table,
-                               struct request_state *request_state)
-{
-    if (--request_state->holders == 0)
-        allocator_free(request_table->allocator, request_state);
-}
-
-void request_table_close(struct request_table *request_table, struct request_state *request_state)
-{
-    request_table
-        ->requests[limits_request_index(request_table->limits, request_state->request->id)] = NULL;
-    request_state->request = NULL;
-    request_state_drop(request_table, request_state);
-}
-
-bool run_queue_init(struct run_queue *run_queue, struct arena *arena,
-                    struct request_table *request_table)
-{
-    uint32_t slots = request_table->limits->step.max_batch;
-    *run_queue = (struct run_queue){.request_table = request_table};
-    run_queue->running = arena_new(arena, slots, sizeof *run_queue->running);
-    run_queue->in_slot = arena_new(arena, slots, sizeof *run_queue->in_slot);
-    run_queue->free_slots = arena_new(arena, slots, sizeof *run_queue->free_slots);
+    uint32_t slots = table->limits->step.max_batch;
+    *queue = (struct run_queue){.table = table, .limits = table->limits};
+    queue->running = arena_new(arena, slots, sizeof *queue->running);
+    queue->in_slot = arena_new(arena, slots, sizeof *queue->in_slot);
+    queue->free_slots = arena_new(arena, slots, sizeof *queue->free_slots);
     if (arena->failed)
         return false;
     while (slots > 0)
-        run_queue->free_slots[run_queue->free_slot_count++] = --slots;
+        queue->free_slots[queue->free_slot_count++] = --slots;
     return true;
 }
 
-void run_queue_free(struct run_queue *run_queue)
+void run_queue_free(struct run_queue *queue)
 {
-    while (run_queue->leaving) {
-        struct sequence *sequence = run_queue->leaving;
-        run_queue->leaving = sequence->next_finished;
-        run_queue_forget(run_queue, sequence);
+    while (queue->finished) {
+        struct sequence *sequence = queue->finished;
+        queue->finished = sequence->next_finished;
+        run_queue_free_sequence(sequence);
     }
 }
 
-static void sequence_wait(struct run_queue *run_queue, struct sequence *sequence)
+/* ---- Waiting ---- */
+
+static void waiting_add(struct run_queue *queue, struct sequence *sequence)
 {
-    sequence->state = SEQUENCE_WAITING;
-    run_queue->waiting_count++;
-    if (sequence != run_queue->blocked)
-        fair_queue_add(sequence->request_state->flow, &sequence->entry);
+    sequence->status = SEQUENCE_WAITING;
+    queue->waiting_count++;
+    if (sequence != queue->blocked)
+        fair_queue_add(sequence->parent->flow, &sequence->entry);
 }
 
-static void waiting_remove(struct run_queue *run_queue, struct sequence *sequence)
+static void waiting_remove(struct run_queue *queue, struct sequence *sequence)
 {
-    run_queue->waiting_count--;
+    queue->waiting_count--;
     if (sequence->is_skipped)
-        heap_remove(&run_queue->skipped, &sequence->entry.node);
-    else if (sequence != run_queue->blocked)
-        fair_queue_remove(sequence->request_state->flow, &sequence->entry);
+        heap_remove(&queue->skipped, &sequence->entry.node);
+    else if (sequence != queue->blocked)
+        fair_queue_remove(sequence->parent->flow, &sequence->entry);
     sequence->is_skipped = false;
 }
 
-void run_queue_skip(struct run_queue *run_queue, struct sequence *sequence)
+void run_queue_skip(struct run_queue *queue, struct sequence *sequence)
 {
-    fair_queue_remove(sequence->request_state->flow, &sequence->entry);
-    sequence->is_skipped = run_queue->blocked != NULL;
+    fair_queue_remove(sequence->parent->flow, &sequence->entry);
+    sequence->is_skipped = queue->blocked != NULL;
     if (sequence->is_skipped)
-        heap_insert(&run_queue->skipped, &sequence->entry.node);
+        heap_insert(&queue->skipped, &sequence->entry.node);
     else
-        run_queue->blocked = sequence;
+        queue->blocked = sequence;
 }
 
-static void run_queue_unblock(struct run_queue *run_queue)
+static void unblock(struct run_queue *queue)
 {
-    if (run_queue->blocked->state == SEQUENCE_WAITING)
-        fair_queue_add(run_queue->blocked->request_state->flow, &run_queue->blocked->entry);
-    run_queue->blocked = NULL;
-    run_queue->blocked_goes_first = false;
-    while (run_queue->skipped.first) {
-        struct sequence *sequence = OWNER_OF(run_queue->skipped.first, struct sequence, entry.node);
-        waiting_remove(run_queue, sequence);
-        sequence_wait(run_queue, sequence);
+    if (queue->blocked->status == SEQUENCE_WAITING)
+        fair_queue_add(queue->blocked->parent->flow, &queue->blocked->entry);
+    queue->blocked = NULL;
+    queue->blocked_goes_first = false;
+    while (queue->skipped.first) {
+        struct sequence *sequence = OWNER_OF(queue->skipped.first, struct sequence, entry.node);
+        waiting_remove(queue, sequence);
+        waiting_add(queue, sequence);
     }
-    for (uint32_t i = 0; i < run_queue->running_count; i++)
-        run_queue->running[i]->is_backfilled = false;
+    for (uint32_t i = 0; i < queue->running_count; i++)
+        queue->running[i]->is_backfilled = false;
 }
 
-static uint32_t small_flow_size(const struct request_table *request_table)
+static uint32_t small_flow_size(const struct run_queue *queue)
 {
-    return MAX(request_table->limits->step.max_batch / SMALL_FLOW_ONE_IN, 1);
+    return MAX(queue->limits->step.max_batch / SMALL_FLOW_ONE_IN, 1);
 }
 
 /* A negative priority lets a flow take more than a fair share of its tenant's slots. */
-static void flow_join(struct run_queue *run_queue, struct request_state *request_state)
+static void flow_join(struct run_queue *queue, struct request_state *state)
 {
-    request_state->run_queue = run_queue;
-    run_queue->live += request_state->live;
-    request_state->flow = share_join(&run_queue->request_table->shares, &run_queue->waiting,
-                                     request_state->request->list->owner);
-    request_state->flow->sequences_added += request_state->live;
-    if (request_state->flow->sequences_added > small_flow_size(run_queue->request_table) &&
-        request_state->request->params.priority >= 0)
-        share_count_load(request_state->flow);
+    state->queue = queue;
+    queue->unfinished += state->unfinished;
+    state->flow = share_join(&queue->table->shares, &queue->waiting, state->request->list->owner);
+    state->flow->sequences_added += state->unfinished;
+    if (state->flow->sequences_added > small_flow_size(queue) &&
+        state->request->params.priority >= 0)
+        share_count_load(state->flow);
 }
 
-static void deadline_start(struct request_table *request_table, struct request_state *request_state,
-                           uint64_t from_ns)
+void run_queue_add(struct run_queue *queue, struct request_state *state)
 {
-    if (!request_state->request->params.timeout_ms || request_state->has_deadline)
-        return;
-    request_state->has_deadline = true;
-    request_state->deadline.key.major = request_deadline_ns(request_state->request, from_ns);
-    heap_insert(&request_table->deadlines, &request_state->deadline);
+    flow_join(queue, state);
+    waiting_add(queue, &state->sequences[0]);
 }
 
-/* With the cache off, the prompt is still offered to the request's own later choices. */
-static uint32_t tokens_shareable(const struct limits *limits, const struct request *request)
+void run_queue_add_later_choices(struct run_queue *queue, struct request_state *state)
 {
-    if (limits->prefix_cache)
-        return UINT32_MAX;
-    return request->params.choices > 1 ? (uint32_t)request_prompt_count(request) : 0;
-}
-
-struct request_state *run_queue_add(struct run_queue *run_queue, struct request *request)
-{
-    struct request_table *request_table = run_queue->request_table;
-    const troupe_request *params = &request->params;
-    struct request_state *request_state =
-        allocator_new(request_table->allocator, 1,
-                      sizeof *request_state + params->choices * sizeof *request_state->sequences);
-    if (!request_state)
-        return NULL;
-    uint32_t prompt_count = (uint32_t)request_prompt_count(request);
-    *request_state = (struct request_state){
-        .request = request,
-        .tenant = request->list->owner.tenant,
-        .prompt_count = prompt_count,
-        .limit = prompt_count +
-                 MIN(params->max_tokens, request_table->limits->step.max_context - prompt_count),
-        .scored = params->prompt_logprobs ? 0 : prompt_count - 1,
-        .shareable = tokens_shareable(request_table->limits, request),
-        .has_grammar = request->grammar != NULL,
-        .choices = params->choices,
-        .live = params->choices,
-        .holders = params->choices + 1,
-    };
-    flow_join(run_queue, request_state);
-    int64_t delay_ns = request_delay_ns(request);
-    for (uint32_t choice = 0; choice < request_state->choices; choice++) {
-        request_state->sequences[choice] = (struct sequence){
-            .request_state = request_state,
-            .choice = choice,
-            .state = SEQUENCE_AWAITING_PROMPT,
-            .entry = {.node.key.minor = request_table->sequences_added++,
-                      .due_ns = (int64_t)request->arrival_ns + delay_ns,
-                      .delay_ns = delay_ns},
-            .length = prompt_count,
-            .slot = SLOT_NONE,
-        };
-        if (choice == 0)
-            sequence_wait(run_queue, &request_state->sequences[choice]);
+    for (uint32_t choice = 1; choice < state->choices; choice++) {
+        if (state->sequences[choice].status == SEQUENCE_AWAITING_PROMPT)
+            waiting_add(queue, &state->sequences[choice]);
     }
-    if (!params->timeout_from_start)
-        deadline_start(request_table, request_state, request->list->opened_ns);
-    request_table->requests[limits_request_index(request_table->limits, request->id)] =
-        request_state;
-    return request_state;
 }
 
-bool request_state_can_move(const struct request_state *request_state)
+bool run_queue_can_move(const struct request_state *state)
 {
-    for (const struct sequence *each = request_state->sequences;
-         each < request_state->sequences + request_state->choices; each++) {
-        if (each->state != SEQUENCE_FREED && (each->slot != SLOT_NONE || each->swap.tokens > 0))
+    const struct sequence *end = state->sequences + state->choices;
+    for (const struct sequence *each = state->sequences; each < end; each++) {
+        if (each->status != SEQUENCE_FREED && (each->slot != SLOT_NONE || each->swap.tokens > 0))
             return false;
     }
     return true;
 }
 
-void run_queue_adopt(struct run_queue *run_queue, struct request_state *request_state)
+void run_queue_move(struct request_state *state, struct run_queue *to)
 {
-    struct sequence *end = request_state->sequences + request_state->choices;
-    if (request_state->run_queue->blocked &&
-        request_state->run_queue->blocked->request_state == request_state)
-        run_queue_unblock(request_state->run_queue);
-    for (struct sequence *each = request_state->sequences; each < end; each++) {
-        if (each->state == SEQUENCE_WAITING)
-            waiting_remove(request_state->run_queue, each);
+    struct run_queue *from = state->queue;
+    struct sequence *end = state->sequences + state->choices;
+    if (from->blocked && from->blocked->parent == state)
+        unblock(from);
+    for (struct sequence *each = state->sequences; each < end; each++) {
+        if (each->status == SEQUENCE_WAITING)
+            waiting_remove(from, each);
     }
-    request_state->run_queue->live -= request_state->live;
-    share_leave(&run_queue->request_table->shares, request_state->flow);
-    flow_join(run_queue, request_state);
-    for (struct sequence *each = request_state->sequences; each < end; each++) {
-        if (each->state == SEQUENCE_WAITING)
-            sequence_wait(run_queue, each);
+    from->unfinished -= state->unfinished;
+    share_leave(&from->table->shares, state->flow);
+    flow_join(to, state);
+    for (struct sequence *each = state->sequences; each < end; each++) {
+        if (each->status == SEQUENCE_WAITING)
+            waiting_add(to, each);
     }
 }
+
+uint64_t run_queue_start_next_timeout(struct run_queue *queue)
+{
+    const struct sequence *first = run_queue_first_waiting(queue);
+    if (!first)
+        return CLOCK_NEVER;
+    request_state_start_timeout(first->parent, queue->table->now_ns);
+    return first->parent->has_deadline ? (uint64_t)first->parent->deadline.key.major : CLOCK_NEVER;
+}
+
+/* ---- Running ---- */
 
 static bool is_older(const struct sequence *sequence, const struct sequence *other)
 {
@@ -230,174 +158,137 @@ static bool is_older(const struct sequence *sequence, const struct sequence *oth
     return sequence->entry.node.key.minor < other->entry.node.key.minor;
 }
 
-bool run_queue_assign_slot(struct run_queue *run_queue, struct sequence *sequence)
+bool run_queue_assign_slot(struct run_queue *queue, struct sequence *sequence)
 {
-    if (!history_restore(sequence))
+    if (!sequence_restore_history(sequence))
         return false;
     sequence->is_backfilled = false;
-    if (sequence != run_queue->blocked) {
-        sequence->entry.due_ns = share_due_ns(sequence->request_state->flow);
-        sequence->is_backfilled = run_queue->blocked && is_older(run_queue->blocked, sequence);
+    if (sequence != queue->blocked) {
+        sequence->entry.due_ns = share_due_ns(sequence->parent->flow);
+        sequence->is_backfilled = queue->blocked && is_older(queue->blocked, sequence);
     }
-    waiting_remove(run_queue, sequence);
-    share_count_running(sequence->request_state->flow, 1);
-    sequence->state = SEQUENCE_RUNNING;
-    sequence->slot = run_queue->free_slots[--run_queue->free_slot_count];
-    run_queue->in_slot[sequence->slot] = sequence;
+    waiting_remove(queue, sequence);
+    share_count_running(sequence->parent->flow, 1);
+    sequence->status = SEQUENCE_RUNNING;
+    sequence->slot = queue->free_slots[--queue->free_slot_count];
+    queue->in_slot[sequence->slot] = sequence;
 
-    uint32_t at = run_queue->running_count++;
-    for (; at > 0 && is_older(sequence, run_queue->running[at - 1]); at--)
-        run_queue->running[at] = run_queue->running[at - 1];
-    run_queue->running[at] = sequence;
+    uint32_t at = queue->running_count++;
+    for (; at > 0 && is_older(sequence, queue->running[at - 1]); at--)
+        queue->running[at] = queue->running[at - 1];
+    queue->running[at] = sequence;
     return true;
 }
 
-/* A flow's turn is one prompt, or as many of its choices as a small flow may have. */
-void run_queue_admit(struct run_queue *run_queue, struct sequence *sequence)
+/* A flow's turn is one prompt, or as many of that prompt's choices as a small flow may have. */
+void run_queue_admit(struct run_queue *queue, struct sequence *sequence)
 {
-    struct request_table *request_table = run_queue->request_table;
-    struct request_state *request_state = sequence->request_state;
+    struct request_state *parent = sequence->parent;
+    uint64_t now_ns = queue->table->now_ns;
     uint32_t choices_begun = sequence->choice + 1;
-    bool ends_turn = choices_begun == request_state->choices ||
-                     choices_begun % small_flow_size(request_table) == 0;
-    if (ends_turn && request_state->flow->counts_load && !sequence->entry.is_resuming)
-        share_take_turn(request_state->flow, request_table->now_ns);
-    share_take_turn(request_state->flow->parent, request_table->now_ns);
+    bool ends_turn =
+        choices_begun == parent->choices || choices_begun % small_flow_size(queue) == 0;
+    if (ends_turn && parent->flow->counts_load && !sequence->entry.is_resuming)
+        share_take_turn(parent->flow, now_ns);
+    share_take_turn(parent->flow->parent, now_ns);
     sequence->entry.is_resuming = true;
-    deadline_start(request_table, request_state, request_table->now_ns);
-    history_index(sequence);
-    if (sequence == run_queue->blocked)
-        run_queue_unblock(run_queue);
+    request_state_start_timeout(parent, now_ns);
+    sequence_start_drafter(sequence);
+    if (sequence == queue->blocked)
+        unblock(queue);
 }
 
-uint64_t run_queue_time_first_waiting(struct run_queue *run_queue)
+static void running_remove(struct run_queue *queue, const struct sequence *sequence)
 {
-    const struct sequence *first = run_queue_first_waiting(run_queue);
-    if (!first)
-        return CLOCK_NEVER;
-    deadline_start(run_queue->request_table, first->request_state,
-                   run_queue->request_table->now_ns);
-    return first->request_state->has_deadline ? (uint64_t)first->request_state->deadline.key.major
-                                              : CLOCK_NEVER;
-}
-
-static void running_remove(struct run_queue *run_queue, const struct sequence *sequence)
-{
-    share_count_running(sequence->request_state->flow, -1);
-    uint32_t at = --run_queue->running_count;
-    while (run_queue->running[at] != sequence)
+    share_count_running(sequence->parent->flow, -1);
+    uint32_t at = --queue->running_count;
+    while (queue->running[at] != sequence)
         at--;
-    memmove(run_queue->running + at, run_queue->running + at + 1,
-            (run_queue->running_count - at) * sizeof *run_queue->running);
+    memmove(queue->running + at, queue->running + at + 1,
+            (queue->running_count - at) * sizeof *queue->running);
 }
 
-void run_queue_free_slot(struct run_queue *run_queue, struct sequence *sequence)
+void run_queue_return_to_waiting(struct run_queue *queue, struct sequence *sequence)
 {
-    run_queue->in_slot[sequence->slot] = NULL;
-    run_queue->free_slots[run_queue->free_slot_count++] = sequence->slot;
+    running_remove(queue, sequence);
+    run_queue_free_slot(queue, sequence);
+    sequence->max_planned = MAX(sequence->max_planned, sequence->planned);
+    sequence->planned = 0;
+    sequence->committed = 0;
+    sequence->counts_loaded = false;
+    sequence_shrink_history(sequence);
+    waiting_add(queue, sequence);
+}
+
+void run_queue_lose_kv(struct run_queue *queue)
+{
+    if (queue->blocked)
+        unblock(queue);
+    for (struct sequence *sequence; (sequence = run_queue_newest_running(queue));) {
+        sequence->has_lost_kv = true;
+        run_queue_return_to_waiting(queue, sequence);
+    }
+    for (struct sequence *each = queue->finished; each; each = each->next_finished) {
+        if (each->slot != SLOT_NONE)
+            run_queue_free_slot(queue, each);
+    }
+    run_queue_free(queue);
+    for (uint32_t index = 0; index < queue->limits->max_queue; index++) {
+        struct request_state *state = queue->table->requests[index];
+        for (uint32_t i = 0; state && state->queue == queue && i < state->choices; i++)
+            state->sequences[i].swap.tokens = 0;
+    }
+}
+
+/* ---- Ending ---- */
+
+void run_queue_finish(struct sequence *sequence)
+{
+    struct request_state *parent = sequence->parent;
+    struct run_queue *queue = parent->queue;
+    if (sequence->status >= SEQUENCE_FINISHED)
+        return;
+    if (sequence == queue->blocked)
+        unblock(queue);
+    if (sequence->status == SEQUENCE_WAITING)
+        waiting_remove(queue, sequence);
+    else if (sequence->status == SEQUENCE_RUNNING)
+        running_remove(queue, sequence);
+    queue->unfinished--;
+    if (--parent->unfinished == 0) {
+        share_leave(&queue->table->shares, parent->flow);
+        request_table_end(parent);
+    }
+
+    sequence->status = SEQUENCE_FINISHED;
+    if (sequence->slot == SLOT_NONE && sequence->swap.tokens == 0) {
+        run_queue_free_sequence(sequence);
+    } else {
+        sequence->next_finished = queue->finished;
+        queue->finished = sequence;
+    }
+}
+
+void run_queue_fail(struct request_state *state, const struct error *error)
+{
+    if (state->unfinished > 0)
+        state->error = error;
+    for (uint32_t choice = 0; choice < state->choices; choice++)
+        run_queue_finish(&state->sequences[choice]);
+}
+
+void run_queue_free_slot(struct run_queue *queue, struct sequence *sequence)
+{
+    queue->in_slot[sequence->slot] = NULL;
+    queue->free_slots[queue->free_slot_count++] = sequence->slot;
     sequence->slot = SLOT_NONE;
     sequence->mask = NULL;
     sequence->draft_count = 0;
 }
 
-void run_queue_return_to_waiting(struct run_queue *run_queue, struct sequence *sequence)
+void run_queue_free_sequence(struct sequence *sequence)
 {
-    running_remove(run_queue, sequence);
-    run_queue_free_slot(run_queue, sequence);
-    sequence->furthest = MAX(sequence->furthest, sequence->planned);
-    sequence->planned = 0;
-    sequence->committed = 0;
-    sequence->counts_loaded = false;
-    history_shrink(sequence);
-    sequence_wait(run_queue, sequence);
-}
-
-void run_queue_free_followers(struct run_queue *run_queue, struct request_state *request_state)
-{
-    for (uint32_t choice = 1; choice < request_state->choices; choice++) {
-        if (request_state->sequences[choice].state == SEQUENCE_AWAITING_PROMPT)
-            sequence_wait(run_queue, &request_state->sequences[choice]);
-    }
-}
-
-void run_queue_forget(struct run_queue *run_queue, struct sequence *sequence)
-{
-    history_free(sequence);
-    sequence->state = SEQUENCE_FREED;
-    request_state_drop(run_queue->request_table, sequence->request_state);
-}
-
-void sequence_leave_grammar_actor(struct sequence *sequence)
-{
-    sequence->is_with_grammar_actor = false;
-    sequence->request_state->masks_out--;
-    if (sequence->state == SEQUENCE_FREED)
-        history_free(sequence);
-    else if (sequence->state == SEQUENCE_WAITING)
-        history_shrink(sequence);
-}
-
-void run_queue_lose_kv(struct run_queue *run_queue)
-{
-    if (run_queue->blocked)
-        run_queue_unblock(run_queue);
-    for (struct sequence *sequence; (sequence = run_queue_last_running(run_queue));) {
-        sequence->has_lost_kv = true;
-        run_queue_return_to_waiting(run_queue, sequence);
-    }
-    for (struct sequence *sequence = run_queue->leaving; sequence;
-         sequence = sequence->next_finished) {
-        if (sequence->slot != SLOT_NONE)
-            run_queue_free_slot(run_queue, sequence);
-    }
-    run_queue_free(run_queue);
-    for (uint32_t place = 0; place < run_queue->request_table->limits->max_queue; place++) {
-        struct request_state *request_state = run_queue->request_table->requests[place];
-        for (uint32_t choice = 0; request_state && request_state->run_queue == run_queue &&
-                                  choice < request_state->choices;
-             choice++)
-            request_state->sequences[choice].swap.tokens = 0;
-    }
-}
-
-static void request_state_end(struct request_table *request_table,
-                              struct request_state *request_state)
-{
-    if (request_state->has_deadline)
-        heap_remove(&request_table->deadlines, &request_state->deadline);
-    share_leave(&request_table->shares, request_state->flow);
-    request_state->next_ended = request_table->ended;
-    request_table->ended = request_state;
-}
-
-void sequence_end(struct sequence *sequence)
-{
-    struct run_queue *run_queue = sequence->request_state->run_queue;
-    if (sequence->state >= SEQUENCE_FINISHED)
-        return;
-    if (sequence == run_queue->blocked)
-        run_queue_unblock(run_queue);
-    if (sequence->state == SEQUENCE_WAITING)
-        waiting_remove(run_queue, sequence);
-    else if (sequence->state == SEQUENCE_RUNNING)
-        running_remove(run_queue, sequence);
-    run_queue->live--;
-    if (--sequence->request_state->live == 0)
-        request_state_end(run_queue->request_table, sequence->request_state);
-
-    sequence->state = SEQUENCE_FINISHED;
-    if (sequence->slot == SLOT_NONE && sequence->swap.tokens == 0) {
-        run_queue_forget(run_queue, sequence);
-    } else {
-        sequence->next_finished = run_queue->leaving;
-        run_queue->leaving = sequence;
-    }
-}
-
-void request_state_fail(struct request_state *request_state, const struct error *error)
-{
-    if (request_state->live > 0)
-        request_state->error = error;
-    for (uint32_t choice = 0; choice < request_state->choices; choice++)
-        sequence_end(&request_state->sequences[choice]);
+    sequence_free_history(sequence);
+    sequence->status = SEQUENCE_FREED;
+    request_state_unref(sequence->parent);
 }

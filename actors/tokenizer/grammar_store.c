@@ -1,4 +1,5 @@
-/* A chained hash table. Its keys are cryptographic, so no request can get another's grammar. */
+/* A chained hash table. Its keys are cryptographic hashes, so no request can get a wrong grammar.
+ */
 #include "actors/tokenizer/grammar_store.h"
 
 #include <sodium.h>
@@ -28,7 +29,7 @@ void grammar_store_free(struct grammar_store *store)
     }
 }
 
-/* Of all that the grammar depends on: the request's fields, and the style that its prompt gave. */
+/* Hashes all that a grammar depends on: the request's fields, and its reply style. */
 static struct digest key_of(const struct request *request)
 {
     const struct reply_style *style = &request->style;
@@ -41,7 +42,7 @@ static struct digest key_of(const struct request *request)
     return key;
 }
 
-/* What points to the grammar, or to NULL if it is not stored. */
+/* The pointer that leads to the entry. That pointer is NULL if there is no such entry. */
 static struct stored_grammar **link_find(const struct grammar_store *store,
                                          const struct digest *key)
 {
@@ -110,7 +111,7 @@ void grammar_store_hold(struct grammar_store *store, struct stored_grammar *stor
             &store->counts, tenant, &store->bytes[stored->class], stored->arena.total_bytes);
 }
 
-/* Waiters do not keep a grammar, since they may be waiting for the room that it takes. */
+/* Waiters do not keep a grammar alive, since they may be waiting for the room that it takes. */
 void grammar_store_release(struct grammar_store *store, struct stored_grammar *stored,
                            uint64_t tenant)
 {

@@ -1,17 +1,10 @@
-/* The grammars of the requests in flight. Each is stored once, however many use it, and its bytes
- * count in full for each tenant that does. A request waits for its entry, and then holds it. */
+/* The grammars of the requests in flight. Each is stored once, however many requests use it, but
+ * its bytes count in full for each tenant that does. A request is first a waiter of its entry, and
+ * then a holder, once the grammar is compiled. */
 #pragma once
 
-#include "actors/messages/request.h"
+#include "actors/messages/tokenizer_task.h"
 #include "actors/tokenizer/tenant_counts.h"
-
-/* A grammar is compiled under the limit of each class in turn, until one allows it. */
-enum grammar_class {
-    GRAMMAR_SMALL,
-    GRAMMAR_MEDIUM,
-    GRAMMAR_LARGE,
-    GRAMMAR_CLASSES,
-};
 
 struct stored_grammar {
     struct digest key;
@@ -33,14 +26,15 @@ struct grammar_store {
     uint32_t bucket_count;
     struct stored_grammar *free;
     size_t bytes[GRAMMAR_CLASSES];
-    uint32_t tenants[GRAMMAR_CLASSES]; /* that hold any */
-    /* A tenant's holders of each stored grammar, and its bytes under each element of `bytes`. */
+    uint32_t tenants[GRAMMAR_CLASSES]; /* how many hold a grammar of each class */
+    /* For each tenant: its holders of each stored grammar, and its bytes in each class. The key of
+     * the latter is the address of the class's element of `bytes`. */
     struct tenant_counts counts;
 };
 
 /* At most `max_requests` may wait or hold at once. */
 bool grammar_store_init(struct grammar_store *store, struct arena *arena, uint32_t max_requests);
-/* Accepts one that is zeroed. */
+/* Accepts a zeroed store. */
 void grammar_store_free(struct grammar_store *store);
 
 /* Makes the request a waiter of its grammar's entry, which may be new. */
@@ -48,7 +42,8 @@ struct stored_grammar *grammar_store_join(struct grammar_store *store,
                                           const struct request *request);
 void grammar_store_leave(struct grammar_store *store, struct stored_grammar *stored);
 
-/* Takes the arena, and frees it if the entry has its grammar already. A holder must follow. */
+/* Takes over the arena, and frees it if the entry has a grammar already. The caller must then call
+ * grammar_store_hold. */
 void grammar_store_put(struct grammar_store *store, struct stored_grammar *stored,
                        enum grammar_class class, const struct grammar *grammar, struct arena arena);
 /* Keeps a copy of the error, if there is memory for one. */

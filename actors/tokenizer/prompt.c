@@ -4,7 +4,8 @@
 #include "runtime/integer.h"
 
 enum {
-    /* A prompt that is too long by less than this is still counted, to say by how much. */
+    /* A prompt that is too long by less than this is still counted, so the error can give its size.
+     */
     COUNTED_EXCESS_TOKENS = 1 << 16,
 };
 
@@ -44,14 +45,14 @@ static bool prompt_check(const struct actor_config *config, struct request *requ
 static bool prompt_make(const struct actor_config *config, struct request *request,
                         struct render_limit *limit)
 {
-    /* Other long prompts wait while this one is encoded, so a hopeless one must end soon. */
-    size_t most = (size_t)config->limits.step.max_context + COUNTED_EXCESS_TOKENS;
+    /* Other long prompts wait for this one, so stop early if it is far too long. */
+    size_t max_tokens = (size_t)config->limits.step.max_context + COUNTED_EXCESS_TOKENS;
     if (request->params.prompt_tokens ||
-        codec_encode_limited(config->vocabulary.codec, &request->params, most, limit,
+        codec_encode_limited(config->vocabulary.codec, &request->params, max_tokens, limit,
                              &request->prompt, NULL, &request->error))
         return prompt_check(config, request);
     if (request->error.status == TROUPE_TOO_LONG)
-        length_refuse(config, request, "over ", most);
+        length_refuse(config, request, "over ", max_tokens);
     return false;
 }
 
@@ -70,7 +71,7 @@ static bool context_narrow(struct request *request)
     return true;
 }
 
-/* An output with a grammar must be free to end exactly where that does. */
+/* Structured output must be free to end exactly where its grammar ends. */
 static bool style_make(const struct actor_config *config, struct request *request)
 {
     const troupe_request *params = &request->params;

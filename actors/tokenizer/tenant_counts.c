@@ -1,21 +1,21 @@
-/* A chained hash table. */
+/* A chained hash table over a fixed array of entries. */
 #include "actors/tokenizer/tenant_counts.h"
 
-bool tenant_counts_init(struct tenant_counts *counts, struct arena *arena, size_t most)
+bool tenant_counts_init(struct tenant_counts *counts, struct arena *arena, size_t capacity)
 {
-    struct tenant_count *entries = arena_new(arena, most, sizeof *entries);
-    *counts = (struct tenant_counts){arena_new(arena, most, sizeof *counts->buckets),
-                                     .bucket_count = most};
+    struct tenant_count *entries = arena_new(arena, capacity, sizeof *entries);
+    *counts = (struct tenant_counts){arena_new(arena, capacity, sizeof *counts->buckets),
+                                     .bucket_count = capacity};
     if (arena->failed)
         return false;
-    while (most-- > 0) {
-        entries[most].next = counts->free;
-        counts->free = &entries[most];
+    while (capacity-- > 0) {
+        entries[capacity].next = counts->free;
+        counts->free = &entries[capacity];
     }
     return true;
 }
 
-/* What points to the count, or to NULL if it is 0. */
+/* The pointer that leads to the count. That pointer is NULL if the count is 0. */
 static struct tenant_count **link_find(const struct tenant_counts *counts, uint64_t tenant,
                                        const void *subject)
 {

@@ -17,8 +17,8 @@ struct tenant_counts {
     struct tenant_count *free;
 };
 
-/* At most `most` counts may be above 0 at once. */
-bool tenant_counts_init(struct tenant_counts *counts, struct arena *arena, size_t most);
+/* At most `capacity` counts may be above 0 at once. */
+bool tenant_counts_init(struct tenant_counts *counts, struct arena *arena, size_t capacity);
 size_t tenant_counts_get(const struct tenant_counts *counts, uint64_t tenant, const void *subject);
 /* True if the count was 0. */
 bool tenant_counts_add(struct tenant_counts *counts, uint64_t tenant, const void *subject,

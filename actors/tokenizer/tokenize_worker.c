@@ -1,4 +1,4 @@
-/* The tokenizer's worker actor. */
+/* The tokenizer worker, and the tasks that it shares with the tokenizer. */
 #include "actors/tokenizer/tokenize_worker.h"
 
 #include "actors/tokenizer/prompt.h"
@@ -21,15 +21,16 @@ void tokenizer_task_run(const struct actor_config *config, struct tokenizer_task
         arena_free(&task->arena);
 }
 
-uint64_t tokenize_worker_run_once(void *state, uint64_t now_ns)
+uint64_t tokenize_worker_run_once(void *actor, uint64_t now_ns)
 {
     (void)now_ns;
-    struct tokenize_worker *worker = state;
+    struct tokenize_worker *worker = actor;
     struct message message;
     if (channel_receive(worker->from_tokenizer, &message)) {
-        tokenizer_task_run(worker->config, message.task);
-        message.kind = MESSAGE_TASK_DONE;
-        channel_send(worker->to_tokenizer, message);
+        struct tokenizer_task *task = message.task.task;
+        tokenizer_task_run(worker->config, task);
+        channel_send(worker->to_tokenizer,
+                     (struct message){MESSAGE_TASK_DONE, .id = message.id, .task_done = {task}});
     }
     return ACTOR_IDLE;
 }

@@ -1,6 +1,9 @@
-/* Tokenizer's worker: does the tokenizer's long tasks on a thread of its own, one at a time, so
- * that short ones never wait for them. It decides nothing.
- * In: TASK.  Out: one TASK_DONE for each. */
+/* Tokenizer worker: does the tokenizer's long tasks on its own thread, so that short tasks never
+ * wait for them. It makes no decisions.
+ *
+ * In:     TASK.
+ * Out:    TASK_DONE.
+ * Always: one TASK_DONE for each TASK. */
 #pragma once
 
 #include "actors/channel.h"
@@ -12,6 +15,6 @@ struct tokenize_worker {
     struct channel *to_tokenizer;
 };
 
-/* Does a task on the caller's thread. A failure is in the request's error. */
+/* Does a task on the caller's thread. On failure it fills the request's error. */
 void tokenizer_task_run(const struct actor_config *config, struct tokenizer_task *task);
-uint64_t tokenize_worker_run_once(void *state, uint64_t now_ns);
+uint64_t tokenize_worker_run_once(void *actor, uint64_t now_ns);

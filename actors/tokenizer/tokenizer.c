@@ -1,6 +1,6 @@
-/* The tokenizer actor. A request has up to two tasks, its prompt and then its grammar. The cost of
- * a chat's render or of a grammar is not known beforehand, so each is tried under a small limit
- * here, and then under larger ones by the worker. */
+/* The tokenizer actor. A request has up to two tasks: its prompt, and then its grammar. The cost of
+ * rendering a chat or compiling a grammar is not known beforehand. So the tokenizer tries each
+ * under a small limit, and the worker tries again under larger ones. */
 #include "actors/tokenizer/tokenizer.h"
 
 #include "actors/tokenizer/tokenize_worker.h"
@@ -9,20 +9,23 @@
 #include "text/template/render_limit.h"
 
 enum {
-    /* A long task counts as arriving later, so that shorter ones pass it, but only for so long. */
+    /* A long task counts as arriving later, so shorter tasks overtake it for a bounded time. */
     DELAY_NS_PER_BYTE = 1000,
     DELAY_NS_PER_EDGE = 4000,
-    SHORT_RENDER_GROWTH = 2, /* a short render may make this many times short_bytes */
-    /* Multiples of class_bytes. At the first, no tenant adds to a class. Below the second, a tenant
-     * with no room may still add a small grammar of 1/SPARE_EDGES_DIVISOR of that class's edges. */
+    SHORT_RENDER_GROWTH = 2, /* a short task may render this many times short_bytes */
+    /* Multiples of class_bytes. No tenant may add to a class that has reached the ceiling. While
+     * the small class is below the spare multiple, a tenant that has used its part may still add a
+     * grammar of up to 1/SPARE_EDGES_DIVISOR of the class's edges. */
     CEILING_MULTIPLE = 4,
     SPARE_MULTIPLE = 3,
     SPARE_EDGES_DIVISOR = 4,
 };
 
-bool tokenizer_actor_init(struct tokenizer_actor *tokenizer, struct arena *arena)
+bool tokenizer_actor_init(struct tokenizer_actor *tokenizer, const struct actor_config *config,
+                          struct tokenizer_channels channels, struct arena *arena)
 {
-    uint32_t max_requests = tokenizer->config->limits.max_queue;
+    uint32_t max_requests = config->limits.max_queue;
+    *tokenizer = (struct tokenizer_actor){.config = config, .channels = channels};
     tokenizer->limits = (struct tokenizer_limits){
         .short_bytes = 32 << 10,
         .class_edges = {1 << 14, 1 << 17, GRAMMAR_MAX_EDGES},
@@ -30,7 +33,7 @@ bool tokenizer_actor_init(struct tokenizer_actor *tokenizer, struct arena *arena
         .tiny_edges = 1 << 10,
     };
     tokenizer->pending = arena_new(arena, max_requests, sizeof *tokenizer->pending);
-    tokenizer->holder_tenants = arena_new(arena, max_requests, sizeof *tokenizer->holder_tenants);
+    tokenizer->grammar_uses = arena_new(arena, max_requests, sizeof *tokenizer->grammar_uses);
     return !arena->failed && share_table_init(&tokenizer->shares, arena, max_requests) &&
            grammar_store_init(&tokenizer->grammars, arena, max_requests);
 }
@@ -40,7 +43,7 @@ void tokenizer_actor_free(struct tokenizer_actor *tokenizer)
     grammar_store_free(&tokenizer->grammars);
 }
 
-/* ---- Waiting and leaving ---- */
+/* ---- Queues ---- */
 
 static struct pending_request *pending_of(const struct tokenizer_actor *tokenizer, troupe_id id)
 {
@@ -86,7 +89,7 @@ static void task_queue_leave(struct tokenizer_actor *tokenizer, struct pending_r
     pending->flow = NULL;
 }
 
-/* Of a lane, or of a tenant in a lane. */
+/* The first request of a queue, or of one tenant in a queue. */
 static struct pending_request *first_of(const struct share *share)
 {
     return share->first ? OWNER_OF(share->first, struct pending_request, entry) : NULL;
@@ -120,8 +123,8 @@ static void admit_send(struct tokenizer_actor *tokenizer, struct pending_request
     if (pending->stored)
         grammar_store_leave(&tokenizer->grammars, pending->stored);
     pending->request = NULL;
-    channel_send(tokenizer->to_scheduler, (struct message){MESSAGE_ADMIT, .id = request->id,
-                                                           .request = request, .error = error});
+    channel_send(tokenizer->channels.to_scheduler,
+                 (struct message){MESSAGE_ADMIT, .id = request->id, .admit = {request, error}});
 }
 
 static void pending_refuse(struct tokenizer_actor *tokenizer, struct pending_request *pending,
@@ -143,8 +146,8 @@ static bool class_is_at_ceiling(const struct tokenizer_actor *tokenizer, enum gr
     return tokenizer->grammars.bytes[class] >= CEILING_MULTIPLE * tokenizer->limits.class_bytes;
 }
 
-/* Any tenant has room in a class that is not full. In a full class, only those have room that hold
- * less than an equal part of it. */
+/* Every tenant has room in a class that is not full. In a full class, a tenant has room only if it
+ * holds less than an equal part. */
 static bool tenant_has_room(const struct tokenizer_actor *tokenizer, enum grammar_class class,
                             uint64_t tenant)
 {
@@ -155,8 +158,8 @@ static bool tenant_has_room(const struct tokenizer_actor *tokenizer, enum gramma
             grammar_store_tenant_bytes(store, class, tenant) * store->tenants[class] < class_bytes);
 }
 
-/* The limit on a compile by the tokenizer itself. Where there is no room it is lower, but ordinary
- * schemas still fit, so that they do not wait for others of their tenant. */
+/* The limit on a grammar that the tokenizer compiles itself. It is lower for a tenant with no room,
+ * but still fits ordinary schemas, so that those never wait for the tenant's large ones. */
 static uint32_t short_compile_edges(const struct tokenizer_actor *tokenizer, uint64_t tenant)
 {
     const struct tokenizer_limits *limits = &tokenizer->limits;
@@ -170,7 +173,7 @@ static uint32_t short_compile_edges(const struct tokenizer_actor *tokenizer, uin
 
 /* ---- Grammars ---- */
 
-/* With the grammar or the error that its entry has. */
+/* Admits a request with the grammar, or the error, of its entry in the store. */
 static void grammar_admit(struct tokenizer_actor *tokenizer, struct pending_request *pending)
 {
     struct request *request = pending->request;
@@ -179,14 +182,15 @@ static void grammar_admit(struct tokenizer_actor *tokenizer, struct pending_requ
         admit_send(tokenizer, pending, &request->error);
         return;
     }
-    request->grammar = pending->stored;
-    tokenizer->holder_tenants[pending - tokenizer->pending] = tenant_of(pending);
+    request->grammar = pending->stored->grammar;
+    tokenizer->grammar_uses[pending - tokenizer->pending] =
+        (struct grammar_use){pending->stored, tenant_of(pending)};
     grammar_store_hold(&tokenizer->grammars, pending->stored, tenant_of(pending));
     admit_send(tokenizer, pending, pending->refusal);
 }
 
-/* The lane to wait in, or TASK_QUEUES if there is no need. A request with no room waits its turn
- * even for a stored grammar, or the grammars of that class might never be released. */
+/* The queue to wait in, or TASK_QUEUES for none. A request whose tenant has no room waits even for
+ * a grammar that is stored already. Otherwise that class's grammars might never be released. */
 static enum task_queue grammar_queue(const struct tokenizer_actor *tokenizer,
                                      const struct pending_request *pending)
 {
@@ -248,8 +252,8 @@ static void grammar_begin(struct tokenizer_actor *tokenizer, struct pending_requ
     compile_finish(tokenizer, pending, &task);
 }
 
-/* Moves on one tenant's first request, if a compile for another request has settled its grammar or
- * shown it to be larger. False if there is no such request. */
+/* Moves one tenant's first request out of this queue, if another request's task has compiled the
+ * same grammar or found it too large. False if there is no such request. */
 static bool task_queue_advance(struct tokenizer_actor *tokenizer, enum task_queue queue)
 {
     const struct share *root = &tokenizer->queues[queue];
@@ -283,7 +287,7 @@ static void prompt_finish(struct tokenizer_actor *tokenizer, struct pending_requ
         admit_send(tokenizer, pending, NULL);
 }
 
-/* False if there was none. */
+/* False if no short task was waiting. */
 static bool short_task_run(struct tokenizer_actor *tokenizer, uint64_t now_ns)
 {
     struct pending_request *pending = first_of(&tokenizer->queues[QUEUE_SHORT]);
@@ -300,7 +304,7 @@ static bool short_task_run(struct tokenizer_actor *tokenizer, uint64_t now_ns)
     return true;
 }
 
-/* The request that is due first. A tenant with no room for its grammar is passed over. */
+/* The request that is due first, among the tenants that have room for their grammar. */
 static struct pending_request *long_task_choose(const struct tokenizer_actor *tokenizer)
 {
     const struct share *chosen = share_first_child(&tokenizer->queues[QUEUE_LONG_INPUT]);
@@ -329,11 +333,11 @@ static void long_task_send(struct tokenizer_actor *tokenizer, uint64_t now_ns)
     *task = (struct tokenizer_task){pending->request, .class = class_of(pending->queue)};
     if (pending->queue != QUEUE_LONG_INPUT)
         task->max_edges = tokenizer->limits.class_edges[task->class];
-    channel_send(tokenizer->to_worker,
-                 (struct message){MESSAGE_TASK, .id = task->request->id, .task = task});
+    channel_send(tokenizer->channels.to_worker,
+                 (struct message){MESSAGE_TASK, .id = task->request->id, .task = {task}});
 }
 
-/* ---- Mail ---- */
+/* ---- Messages ---- */
 
 static void submit_handle(struct tokenizer_actor *tokenizer, struct request *request)
 {
@@ -353,20 +357,21 @@ static void host_handle(struct tokenizer_actor *tokenizer, struct message messag
 {
     struct pending_request *pending = pending_of(tokenizer, message.id);
     if (message.kind == MESSAGE_SUBMIT)
-        submit_handle(tokenizer, message.request);
+        submit_handle(tokenizer, message.submit.request);
     else if (pending->request && pending->request->id == message.id)
         pending_refuse(tokenizer, pending, &request_cancelled);
 }
 
 static void release_handle(struct tokenizer_actor *tokenizer, struct message message)
 {
-    uint32_t place = limits_request_index(&tokenizer->config->limits, message.id);
-    grammar_store_release(&tokenizer->grammars, message.grammar, tokenizer->holder_tenants[place]);
+    struct grammar_use use =
+        tokenizer->grammar_uses[limits_request_index(&tokenizer->config->limits, message.id)];
+    grammar_store_release(&tokenizer->grammars, use.stored, use.tenant);
 }
 
 static void worker_handle(struct tokenizer_actor *tokenizer, struct message message)
 {
-    struct tokenizer_task task = *message.task;
+    struct tokenizer_task task = *message.task_done.task;
     tokenizer->worker_task.request = NULL;
     struct pending_request *pending = pending_of(tokenizer, message.id);
     (task.max_edges ? compile_finish : prompt_finish)(tokenizer, pending, &task);
@@ -384,17 +389,17 @@ static uint64_t deadlines_enforce(struct tokenizer_actor *tokenizer, uint64_t no
     return ACTOR_IDLE;
 }
 
-uint64_t tokenizer_actor_run_once(void *state, uint64_t now_ns)
+uint64_t tokenizer_actor_run_once(void *actor, uint64_t now_ns)
 {
-    struct tokenizer_actor *tokenizer = state;
+    struct tokenizer_actor *tokenizer = actor;
     struct message message;
-    while (channel_receive(tokenizer->from_host, &message))
+    while (channel_receive(tokenizer->channels.from_host, &message))
         host_handle(tokenizer, message);
-    /* After the SUBMITs, so that a place's last RELEASE is read before its next ADMIT is sent. */
-    while (channel_receive(tokenizer->from_scheduler, &message))
+    /* After the SUBMITs, so that a GRAMMAR_RELEASE is read before the next ADMIT with its index. */
+    while (channel_receive(tokenizer->channels.from_scheduler, &message))
         release_handle(tokenizer, message);
     uint64_t deadline_ns = deadlines_enforce(tokenizer, now_ns);
-    if (channel_receive(tokenizer->from_worker, &message))
+    if (channel_receive(tokenizer->channels.from_worker, &message))
         worker_handle(tokenizer, message);
     long_task_send(tokenizer, now_ns);
     return short_task_run(tokenizer, now_ns) ? ACTOR_AGAIN : deadline_ns;

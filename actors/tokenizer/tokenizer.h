@@ -1,13 +1,16 @@
-/* Tokenizer: turns each request's input into tokens and any schema into a grammar, and refuses
- * those that can never run. Sole owner of the compiled grammars.
- * In: SUBMIT, CANCEL, TASK_DONE, RELEASE.  Out: TASK; one ADMIT for each SUBMIT.
- * Always: it does only short tasks itself, tenants and flows take turns, and no task is begun for a
- * request that it knows to be cancelled or out of time. */
+/* Tokenizer: turns each request's input into tokens and its schema into a grammar, and refuses
+ * requests that can never run. It is the sole owner of the compiled grammars.
+ *
+ * In:     SUBMIT, CANCEL, TASK_DONE, GRAMMAR_RELEASE.
+ * Out:    ADMIT, TASK.
+ * Always: one ADMIT for each SUBMIT. The tokenizer does only short tasks itself. Tenants and flows
+ *         take turns, and no task begins for a request known to be cancelled or timed out. */
 #pragma once
 
 #include "actors/channel.h"
 #include "actors/config.h"
 #include "actors/scheduler/policy/fair_queue.h"
+#include "actors/tokenizer/grammar_store.h"
 
 /* The queues that a request may wait in. The worker serves all but the first. */
 enum task_queue {
@@ -19,35 +22,44 @@ enum task_queue {
 };
 
 struct tokenizer_limits {
-    size_t short_bytes; /* of input or schema, that the tokenizer reads itself */
+    size_t short_bytes; /* the largest input or schema that the tokenizer does itself */
     uint32_t class_edges[GRAMMAR_CLASSES];
-    size_t class_bytes;  /* which the tenants that hold grammars of a class share */
+    size_t class_bytes;  /* the memory for the grammars of one class */
     uint32_t tiny_edges; /* of a grammar that is compiled however full the store is */
 };
 
 /* A request between its SUBMIT and its ADMIT. */
 struct pending_request {
     struct request *request; /* or NULL */
-    struct share *flow;      /* in the lane where it waits; NULL while its task runs */
+    struct share *flow;      /* in the queue where it waits; NULL while its task runs */
     enum task_queue queue;
-    struct stored_grammar *stored; /* that it waits for, once it has its prompt; or NULL */
+    struct stored_grammar *stored; /* the grammar that it waits for, or NULL */
     struct fair_entry entry;
     struct heap_node deadline;
-    const struct error *refusal; /* that came while the worker had it */
-    bool has_deadline;           /* in the heap */
+    const struct error *refusal; /* a cancel or timeout that came while the worker had it */
+    bool has_deadline;           /* `deadline` is in the heap */
 };
 
-struct tokenizer_actor {
-    const struct actor_config *config;
+/* A request's use of a grammar, from its ADMIT until its GRAMMAR_RELEASE. */
+struct grammar_use {
+    struct stored_grammar *stored;
+    uint64_t tenant;
+};
+
+struct tokenizer_channels {
     struct channel *from_host;
     struct channel *from_scheduler;
     struct channel *from_worker;
     struct channel *to_scheduler;
     struct channel *to_worker;
+};
 
+struct tokenizer_actor {
+    const struct actor_config *config;
+    struct tokenizer_channels channels;
     struct tokenizer_limits limits;
-    struct pending_request *pending; /* by place */
-    uint64_t *holder_tenants;        /* by place, from an ADMIT with a grammar until its RELEASE */
+    struct pending_request *pending; /* by request index, like the next */
+    struct grammar_use *grammar_uses;
     struct share queues[TASK_QUEUES];
     struct share_table shares;
     struct heap deadlines;
@@ -56,7 +68,8 @@ struct tokenizer_actor {
     struct grammar_store grammars;
 };
 
-bool tokenizer_actor_init(struct tokenizer_actor *tokenizer, struct arena *arena);
-/* Once the threads have stopped. Accepts one that is zeroed. */
+bool tokenizer_actor_init(struct tokenizer_actor *tokenizer, const struct actor_config *config,
+                          struct tokenizer_channels channels, struct arena *arena);
+/* Call it once the threads have stopped. Accepts a zeroed tokenizer. */
 void tokenizer_actor_free(struct tokenizer_actor *tokenizer);
-uint64_t tokenizer_actor_run_once(void *state, uint64_t now_ns);
+uint64_t tokenizer_actor_run_once(void *actor, uint64_t now_ns);

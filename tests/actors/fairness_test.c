@@ -105,7 +105,7 @@ static void neighbour_await(uint32_t most_rounds)
     cr_assert_eq(neighbour.status, TROUPE_OK);
 }
 
-/* Once things have settled, both get the same number of tokens, and nobody is preempted. */
+/* In the steady state, both get the same number of tokens, and nobody is preempted. */
 static void equal_rates_expect(void)
 {
     rounds_run(50);
@@ -157,7 +157,7 @@ Test(fairness, tenants_get_equal_slots_however_many_requests_they_have)
     equal_rates_expect();
 }
 
-Test(fairness, a_tenants_own_list_gives_way_while_another_tenant_is_next)
+Test(fairness, a_tenants_own_list_is_preempted_while_another_tenant_is_next)
 {
     engine_open(7, 64, 1 << 14);
     list_submit(ASK(hog, 4, .tenant = "first"), 20);
@@ -180,7 +180,7 @@ Test(fairness, a_request_gets_blocks_from_choices_that_fill_the_pool_and_keeps_t
     cr_assert_lt(engine->stats.recomputed_tokens - recomputed, 1000);
 }
 
-Test(fairness, short_prompts_pass_any_number_that_wait_for_the_whole_pool)
+Test(fairness, short_prompts_are_backfilled_past_any_number_that_wait_for_the_whole_pool)
 {
     engine_open(8, 256, 128);
     submit(ASK(hog, 400), 1);
@@ -192,7 +192,7 @@ Test(fairness, short_prompts_pass_any_number_that_wait_for_the_whole_pool)
     cr_assert_eq(engine->stats.preemptions, 0);
 }
 
-Test(fairness, those_that_pass_a_long_prompt_do_not_delay_it)
+Test(fairness, backfilled_sequences_do_not_delay_a_long_prompt)
 {
     engine_open(8, 256, 128);
     submit(ASK(hog, 400, .max_tokens = 100), 1);
@@ -273,10 +273,9 @@ Test(fairness, only_sequences_with_slots_have_room_for_a_whole_context)
     }
     cr_assert_gt(engine->stats.preemptions, 50);
     uint32_t histories = 0;
-    for (uint32_t place = 0; place < engine->config.limits.max_queue; place++) {
-        const struct request_state *request_state =
-            engine->wiring.scheduler.request_table.requests[place];
-        histories += request_state && request_state->sequences[0].history;
+    for (uint32_t index = 0; index < engine->config.limits.max_queue; index++) {
+        const struct request_state *state = engine->wiring.scheduler.table.requests[index];
+        histories += state && state->sequences[0].history;
     }
     cr_assert_eq(histories, 8);
 }
@@ -298,7 +297,7 @@ static void given_expect(void (*share)(struct token_demand *, uint32_t), const u
 
 #define THREE(...) ((uint32_t[]){__VA_ARGS__})
 
-Test(policy, tenants_get_equal_tokens_and_none_is_wasted)
+Test(token_demand, tenants_get_equal_tokens_and_none_is_wasted)
 {
     given_expect(token_demands_split_equally, THREE(5000, 4000, 3000), 99, THREE(33, 33, 33));
     given_expect(token_demands_split_equally, THREE(5000, 10, 3000), 100, THREE(45, 10, 45));
@@ -306,7 +305,7 @@ Test(policy, tenants_get_equal_tokens_and_none_is_wasted)
     given_expect(token_demands_split_equally, THREE(7, 0, 9), 100, THREE(7, 0, 9));
 }
 
-Test(policy, flows_get_half_by_turn_and_half_by_shortness)
+Test(token_demand, flows_get_half_by_turn_and_half_by_shortness)
 {
     given_expect(token_demands_split_by_turn_and_size, THREE(5000, 4000, 20), 100,
                  THREE(50, 30, 20));
@@ -370,7 +369,7 @@ static void short_prompts_refill(void)
 }
 
 /* Six flows take turns at half of the tokens. */
-Test(fairness, a_prompt_gets_its_turns_between_a_longer_senior_and_shorter_juniors)
+Test(fairness, a_prompt_gets_its_turns_between_a_longer_older_one_and_shorter_newer_ones)
 {
     engine_open(64, 64, 1 << 14);
     submit(ASK(hog, CONTEXT - 1, .max_tokens = 1), 1);

@@ -1,4 +1,4 @@
-/* How the grammar actor shares its work. The test plays the scheduler, and a step takes a
+/* How the grammar actor shares its work. The test plays the scheduler, and each run takes a
  * millisecond. */
 #include "actors/grammar/grammar_actor.h"
 
@@ -34,8 +34,8 @@ static void begin(void)
         channels[i].doorbell = &doorbell;
         cr_assert(message_ring_init(&channels[i].ring, &test_codec.arena, MAX_MASK_REQUESTS));
     }
-    grammar_actor = (struct grammar_actor){&config, &channels[0], .to_scheduler = &channels[1]};
-    grammar_actor_init(&grammar_actor);
+    grammar_actor_init(&grammar_actor, &config,
+                       (struct grammar_actor_channels){&channels[0], &channels[1]});
     mask_requests = arena_new(&test_codec.arena, MAX_MASK_REQUESTS, sizeof *mask_requests);
     endless = query_after(&test_codec, schema_grammar(&test_codec, "{'type': 'string'}"),
                           text_repeated(&test_codec, "'", "a", ENDLESS_BYTES, ""));
@@ -52,8 +52,8 @@ TestSuite(grammar_actor, .timeout = 120, .init = begin, .fini = finish);
 static void mask_request_send(struct mask_request *mask_request)
 {
     sent_ns[mask_request - mask_requests] = now_ns;
-    channel_send(grammar_actor.from_scheduler,
-                 (struct message){MESSAGE_MASK, .mask_request = mask_request});
+    channel_send(grammar_actor.channels.from_scheduler,
+                 (struct message){MESSAGE_MASK, .mask = {mask_request}});
 }
 
 static uint32_t mask_request_add(struct mask_query query, uint64_t tenant, uint64_t flow)
@@ -63,19 +63,19 @@ static uint32_t mask_request_add(struct mask_query query, uint64_t tenant, uint6
     return mask_request_count++;
 }
 
-static void steps_take(uint32_t count)
+static void actor_run(uint32_t count)
 {
     while (count-- > 0) {
         grammar_actor_run_once(&grammar_actor, now_ns += NS_PER_MS);
-        for (struct message reply; channel_receive(grammar_actor.to_scheduler, &reply);) {
-            if (reply.error)
-                cr_assert_fail("%s", reply.error->message);
+        for (struct message reply; channel_receive(grammar_actor.channels.to_scheduler, &reply);) {
+            if (reply.masked.outcome == MASK_FAILED)
+                cr_assert_fail("%s", reply.masked.request->error.message);
             longest_away_ns =
-                MAX(longest_away_ns, now_ns - sent_ns[reply.mask_request - mask_requests]);
-            if (reply.mask_request->is_unfinished)
-                mask_request_send(reply.mask_request);
+                MAX(longest_away_ns, now_ns - sent_ns[reply.masked.request - mask_requests]);
+            if (reply.masked.outcome == MASK_UNFINISHED)
+                mask_request_send(reply.masked.request);
             else
-                is_made[reply.mask_request - mask_requests] = true;
+                is_made[reply.masked.request - mask_requests] = true;
         }
     }
 }
@@ -94,7 +94,7 @@ Test(grammar_actor, work_is_shared_between_tenants_and_then_flows_however_many_s
     mask_request_add(endless, 2, 2);
     while (mask_request_count < 22)
         mask_request_add(endless, 2, 3);
-    steps_take(400);
+    actor_run(400);
     cr_expect_float_eq(work_of(0, 1) / work_of(1, 22), 1, 0.05);
     cr_expect_float_eq(work_of(1, 2) / work_of(2, 22), 1, 0.05);
     cr_expect_lt(longest_away_ns, 50 * NS_PER_MS);
@@ -104,20 +104,20 @@ Test(grammar_actor, a_newcomer_goes_before_hundreds_of_slow_masks_which_all_come
 {
     while (mask_request_count < 300)
         mask_request_add(endless, 1, mask_request_count);
-    steps_take(700);
+    actor_run(700);
     const struct grammar *grammar = schema_grammar(&test_codec, "{'type': 'object'}");
     uint32_t cold = mask_request_add(query_after(&test_codec, grammar, "{'a': [1, 'b"), 1, 1000);
-    steps_take(2);
+    actor_run(2);
     cr_expect(is_made[cold]);
     uint32_t warm = mask_request_add(query_after(&test_codec, grammar, "{'a': [1, 'b"), 1, 0);
-    steps_take(1);
+    actor_run(1);
     cr_expect(is_made[warm], "even in a flow that has had its share");
     cr_expect_lt(longest_away_ns, 50 * NS_PER_MS);
     for (uint32_t i = 0; i < 300; i++)
         cr_assert_lt(now_ns - sent_ns[i], 50 * NS_PER_MS);
 }
 
-Test(grammar_actor, a_guide_that_keeps_going_back_unfinished_loses_no_work)
+Test(grammar_actor, a_request_that_keeps_going_back_unfinished_loses_no_work)
 {
     struct mask_query query = endless;
     query.output_count = 20000;
@@ -128,7 +128,7 @@ Test(grammar_actor, a_guide_that_keeps_going_back_unfinished_loses_no_work)
     uint32_t returns = 0;
     for (; !is_made[0]; returns += sent_ns[0] == now_ns) {
         now_ns += 20 * NS_PER_MS;
-        steps_take(1);
+        actor_run(1);
     }
     cr_expect_gt(returns, 10);
     cr_expect_lt(grammar_actor.cache.work, whole.work + whole.work / 100);

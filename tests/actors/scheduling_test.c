@@ -1,7 +1,7 @@
 /* Who runs when, and what is reused, on the real engine. The simulator explores the orderings. */
 #include <unistd.h>
 
-#include "actors/scheduler/policy/token_demand.h"
+#include "actors/scheduler/policy/swap_or_recompute.h"
 #include "runtime/integer.h"
 #include "tests/actors/fixture.h"
 
@@ -11,8 +11,8 @@ Test(scheduling, swap_is_chosen_where_it_is_the_cheaper)
 {
     struct resume_costs costs = {
         .swap_per_token = 65e-6, .recompute_per_token = 43e-6, .recompute_per_token_pair = 1e-9};
-    cr_assert_not(policy_swaps(&costs, 2000));
-    cr_assert(policy_swaps(&costs, 30000));
+    cr_assert_not(swap_is_cheaper(&costs, 2000));
+    cr_assert(swap_is_cheaper(&costs, 30000));
 }
 
 Test(scheduling, a_short_prompt_does_not_wait_for_a_long_prefill_or_its_scoring)

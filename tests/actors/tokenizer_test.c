@@ -72,13 +72,14 @@ static void tokenizer_run(void)
     struct tokenizer_actor *tokenizer = &engine->wiring.tokenizer;
     while (tokenizer_actor_run_once(tokenizer, 0) == ACTOR_AGAIN)
         continue;
-    for (struct message message; channel_receive(tokenizer->to_scheduler, &message);)
-        outcomes[message.id - 1] = (struct outcome){true, message.error};
+    for (struct message message; channel_receive(tokenizer->channels.to_scheduler, &message);)
+        outcomes[message.id - 1] = (struct outcome){true, message.admit.error};
 }
 
 static void both_run(void)
 {
-    for (tokenizer_run(); channel_depth(engine->wiring.tokenizer.to_worker) > 0; tokenizer_run()) {
+    for (tokenizer_run(); channel_depth(engine->wiring.tokenizer.channels.to_worker) > 0;
+         tokenizer_run()) {
         tokenize_worker_run_once(&engine->wiring.tokenize_worker, 0);
         worker_tasks++;
     }
@@ -92,8 +93,8 @@ static uint32_t submit(uint64_t tenant, troupe_request params)
     requests[request_count++] = request;
     request->id = request_count;
     request->list->owner = (struct owner){tenant, request->id};
-    channel_send(engine->wiring.tokenizer.from_host,
-                 (struct message){MESSAGE_SUBMIT, .id = request->id, .request = request});
+    channel_send(engine->wiring.tokenizer.channels.from_host,
+                 (struct message){MESSAGE_SUBMIT, .id = request->id, .submit = {request}});
     return request_count - 1;
 }
 
@@ -116,9 +117,8 @@ static uint32_t chat_submit(const char *text)
 
 static void release(uint32_t number)
 {
-    channel_send(
-        engine->wiring.tokenizer.from_scheduler,
-        (struct message){MESSAGE_RELEASE, .id = number + 1, .grammar = requests[number]->grammar});
+    channel_send(engine->wiring.tokenizer.channels.from_scheduler,
+                 (struct message){MESSAGE_GRAMMAR_RELEASE, .id = number + 1});
 }
 
 static bool is_served(uint32_t number)

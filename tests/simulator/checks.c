@@ -25,20 +25,18 @@ static void replica_print(const struct wiring *wiring, uint32_t number)
                replica->steps_done);
     if (replica->spare_step_count == 0)
         printf("  the scheduler waits for the detokenizer to recycle a step\n");
-    const struct sequence *first = run_queue_first_waiting(&replica->run_queue);
+    const struct sequence *first = run_queue_first_waiting(&replica->queue);
     if (first)
         printf("  request %" PRIu64
                " and %u behind it wait for %u running, with %u of %u blocks idle\n",
-               first->request_state->request->id, replica->run_queue.waiting_count - 1,
-               replica->run_queue.running_count, block_pool_idle(pool), pool->total);
-    for (uint32_t place = 0; place < replica->config->limits.max_queue; place++) {
-        const struct request_state *request_state =
-            replica->run_queue.request_table->requests[place];
-        if (request_state && request_state->live > 0 && replica_of(request_state) == replica)
+               first->parent->request->id, replica->queue.waiting_count - 1,
+               replica->queue.running_count, block_pool_idle(pool), pool->total);
+    for (uint32_t index = 0; index < replica->config->limits.max_queue; index++) {
+        const struct request_state *state = replica->queue.table->requests[index];
+        if (state && state->unfinished > 0 && replica_of(state) == replica)
             printf("  request %" PRIu64 " is due at %.3f s; its flow runs %u, and its tenant %u\n",
-                   request_state->request->id,
-                   (double)request_state->sequences[0].entry.due_ns / NS_PER_S,
-                   request_state->flow->running, request_state->flow->parent->running);
+                   state->request->id, (double)state->sequences[0].entry.due_ns / NS_PER_S,
+                   state->flow->running, state->flow->parent->running);
     }
 }
 
@@ -154,62 +152,61 @@ static void steps_check(struct world *world, const struct replica *replica)
             span_check(world, manager, plan, &plan->spans[i]);
     }
     for (uint32_t slot = 0; slot < replica->config->limits.step.max_batch; slot++) {
-        const struct sequence *sequence = replica->run_queue.in_slot[slot];
-        if (!sequence || sequence->state != SEQUENCE_FINISHED)
+        const struct sequence *sequence = replica->queue.in_slot[slot];
+        if (!sequence || sequence->status != SEQUENCE_FINISHED)
             running_at_step[slot] = replica->steps_sent;
         require(world, replica->steps_sent - running_at_step[slot] <= 2,
                 "a sequence still holds blocks two steps after it ended");
     }
 }
 
-static void landings_check(const struct world *world, const struct replica *replica)
+static void step_replies_check(const struct world *world, const struct replica *replica)
 {
     uint64_t awaited = replica->steps_sent - replica->steps_done;
-    for (uint32_t i = 0; i < channel_depth(replica->from_coordinator); i++) {
-        enum message_kind kind = unread_kind(replica->from_coordinator, i);
-        require(world, kind != MESSAGE_STEP_DONE || awaited > 0, "an abandoned step landed");
+    for (uint32_t i = 0; i < channel_depth(replica->channels.from_coordinator); i++) {
+        enum message_kind kind = unread_kind(replica->channels.from_coordinator, i);
+        require(world, kind != MESSAGE_STEP_DONE || awaited > 0, "a dropped step finished");
         awaited = kind == MESSAGE_STEP_DONE ? awaited - 1 : 0;
     }
 }
 
 /* A sequence that has ended gives its blocks back in the first block batch after its last step. */
-static void leavers_check(const struct world *world, const struct replica *replica)
+static void releases_check(const struct world *world, const struct replica *replica)
 {
-    const struct channel *channel = replica->to_kv_manager;
+    const struct channel *channel = replica->channels.to_kv_manager;
     if (channel_depth(channel) == 0 || unread_kind(channel, 0) != MESSAGE_RESERVE)
         return;
-    for (const struct sequence *each = replica->run_queue.leaving; each; each = each->next_finished)
+    for (const struct sequence *each = replica->queue.finished; each; each = each->next_finished)
         require(world, each->slot == SLOT_NONE || each->steps_in_flight > 0,
-                "a sequence still holds blocks that a reservation could have released");
+                "a sequence still holds blocks that a RESERVE could have released");
 }
 
 /* When the pool runs out, nobody holds more than admission would give: its history and a block. */
 static void denial_check(const struct world *world, const struct replica *replica)
 {
-    const struct channel *channel = replica->from_kv_manager;
+    const struct channel *channel = replica->channels.from_kv_manager;
     if (channel_depth(channel) == 0 || unread_kind(channel, 0) != MESSAGE_DENIED)
         return;
     const struct kv_manager *manager = &world->engine->wiring.kv_managers[replica->number];
-    for (uint32_t i = 0; i < replica->run_queue.running_count; i++) {
-        const struct sequence *sequence = replica->run_queue.running[i];
+    for (uint32_t i = 0; i < replica->queue.running_count; i++) {
+        const struct sequence *sequence = replica->queue.running[i];
         uint32_t needed = kv_cache_blocks_for(&manager->cache, sequence_planned_length(sequence));
         const struct block_table *table = &manager->tables[sequence->slot];
         require(world, table->borrowed == 0 && table->count <= needed + 1,
-                "hoarded: a claim is denied while drafts hold blocks");
+                "hoarded: RESERVE is denied while drafts hold blocks");
     }
 }
 
-static void stops_check(const struct world *world, const struct run_queue *run_queue)
+static void stops_check(const struct world *world, const struct run_queue *queue)
 {
     const struct wiring *wiring = &world->engine->wiring;
-    for (uint32_t i = 0; i < run_queue->running_count; i++) {
-        const struct sequence *sequence = run_queue->running[i];
-        const struct request *request = sequence->request_state->request;
-        const struct request_output *delivery =
-            &wiring->detokenizer
-                 .outputs[limits_request_index(run_queue->request_table->limits, request->id)];
-        bool has_ended = delivery->choices && delivery->choices[sequence->choice].has_ended;
-        require(world, !has_ended || channel_depth(wiring->detokenizer.to_scheduler) > 0,
+    for (uint32_t i = 0; i < queue->running_count; i++) {
+        const struct sequence *sequence = queue->running[i];
+        const struct request *request = sequence->parent->request;
+        const struct request_output *output =
+            &wiring->detokenizer.outputs[limits_request_index(queue->table->limits, request->id)];
+        bool has_ended = output->choices && output->choices[sequence->choice].has_ended;
+        require(world, !has_ended || channel_depth(wiring->detokenizer.channels.to_scheduler) > 0,
                 "ignored: a sequence goes on after its stop string");
     }
 }
@@ -222,15 +219,15 @@ static void moves_check(const struct world *world)
     for (uint32_t i = 0; i < scheduler->config->limits.replicas; i++) {
         const struct replica *replica = &scheduler->replicas[i];
         is_any_ready |= !replica->is_lost;
-        stranded += replica->is_lost ? replica->run_queue.live : 0;
+        stranded += replica->is_lost ? replica->queue.unfinished : 0;
     }
     require(world, !is_any_ready || stranded == 0,
             "stranded: %u sequences wait on a lost replica, beside one that is ready", stranded);
 }
 
-static uint64_t tenant_of(const struct request_state *request_state)
+static uint64_t tenant_of(const struct request_state *state)
 {
-    return request_state->request->list->owner.tenant;
+    return state->request->list->owner.tenant;
 }
 
 /* Those that ran before the block batch was made. */
@@ -239,7 +236,7 @@ static uint32_t tenant_running(const struct kv_client *kv_client, uint64_t tenan
     uint32_t count = 0;
     for (uint32_t i = 0; i < kv_client->batch.request_count; i++)
         count += kv_client->batch.requests[i].kind == BLOCKS_GROW &&
-                 tenant_of(kv_client->requesters[i]->request_state) == tenant;
+                 tenant_of(kv_client->requesters[i]->parent) == tenant;
     return count;
 }
 
@@ -248,9 +245,9 @@ static void fairness_check(const struct world *world, const struct replica *repl
 {
     const struct kv_client *kv_client = &replica->kv_client;
     const struct block_batch *batch = &kv_client->batch;
-    const struct channel *channel = replica->from_kv_manager;
+    const struct channel *channel = replica->channels.from_kv_manager;
     if (channel_depth(channel) == 0 || unread_kind(channel, 0) != MESSAGE_GRANTED ||
-        replica->run_queue.blocked_goes_first)
+        replica->queue.blocked_goes_first)
         return;
     uint32_t most = 0;
     uint32_t least = UINT32_MAX - 2;
@@ -259,43 +256,42 @@ static void fairness_check(const struct world *world, const struct replica *repl
         if (kind == BLOCKS_ADMIT && i < batch->met_count)
             return;
         if (kind == BLOCKS_GROW)
-            most = MAX(most, tenant_running(kv_client,
-                                            tenant_of(kv_client->requesters[i]->request_state)));
+            most =
+                MAX(most, tenant_running(kv_client, tenant_of(kv_client->requesters[i]->parent)));
         if (kind == BLOCKS_ADMIT)
-            least = MIN(least, tenant_running(kv_client,
-                                              tenant_of(kv_client->requesters[i]->request_state)));
+            least =
+                MIN(least, tenant_running(kv_client, tenant_of(kv_client->requesters[i]->parent)));
     }
-    for (uint32_t place = 0; place < replica->config->limits.max_queue; place++) {
-        const struct request_state *request_state =
-            replica->run_queue.request_table->requests[place];
-        if (request_state && replica_of(request_state) == replica &&
-            request_state->sequences[0].state == SEQUENCE_WAITING &&
-            !request_state->sequences[0].is_skipped &&
-            request_state->sequences != replica->run_queue.blocked)
-            least = MIN(least, tenant_running(kv_client, tenant_of(request_state)));
+    for (uint32_t index = 0; index < replica->config->limits.max_queue; index++) {
+        const struct request_state *state = replica->queue.table->requests[index];
+        if (state && replica_of(state) == replica &&
+            state->sequences[0].status == SEQUENCE_WAITING && !state->sequences[0].is_skipped &&
+            state->sequences != replica->queue.blocked)
+            least = MIN(least, tenant_running(kv_client, tenant_of(state)));
     }
     require(world, most < least + 2, "unfair: one tenant runs %u, and another waits with %u", most,
             least);
 }
 
-/* The blocked sequence is not left waiting when only those that passed it are running. */
-static void passing_check(const struct world *world, const struct replica *replica)
+/* The blocked sequence is not left waiting when only backfilled sequences are running. */
+static void backfill_check(const struct world *world, const struct replica *replica)
 {
     const struct kv_client *kv_client = &replica->kv_client;
-    const struct channel *channel = replica->from_kv_manager;
-    if (!replica->run_queue.blocked || channel_depth(channel) == 0 ||
+    const struct channel *channel = replica->channels.from_kv_manager;
+    if (!replica->queue.blocked || channel_depth(channel) == 0 ||
         unread_kind(channel, 0) != MESSAGE_GRANTED)
         return;
     world->tally->moves_while_blocked++;
-    uint32_t passers = 0;
+    uint32_t backfilled = 0;
     for (uint32_t i = 0; i < kv_client->batch.met_count; i++) {
         enum block_request_kind kind = kv_client->batch.requests[i].kind;
-        if (kv_client->requesters[i] == replica->run_queue.blocked ||
+        if (kv_client->requesters[i] == replica->queue.blocked ||
             (kind == BLOCKS_GROW && !kv_client->requesters[i]->is_backfilled))
             return;
-        passers += kind == BLOCKS_GROW;
+        backfilled += kind == BLOCKS_GROW;
     }
-    require(world, passers == 0, "passed: a long sequence waits for %u of its juniors", passers);
+    require(world, backfilled == 0, "overtaken: a long sequence waits for %u newer ones",
+            backfilled);
 }
 
 /* A replica may be given up only for a rank that came too late, or for too many accidents. */
@@ -321,14 +317,14 @@ void checks_run(struct world *world)
     rings_check(world);
     const struct wiring *wiring = &world->engine->wiring;
     for (uint32_t i = 0; i < wiring->replica_count; i++) {
-        stops_check(world, &wiring->scheduler.replicas[i].run_queue);
+        stops_check(world, &wiring->scheduler.replicas[i].queue);
         blocks_check(world, &wiring->kv_managers[i]);
         steps_check(world, &wiring->scheduler.replicas[i]);
-        landings_check(world, &wiring->scheduler.replicas[i]);
-        leavers_check(world, &wiring->scheduler.replicas[i]);
+        step_replies_check(world, &wiring->scheduler.replicas[i]);
+        releases_check(world, &wiring->scheduler.replicas[i]);
         denial_check(world, &wiring->scheduler.replicas[i]);
         fairness_check(world, &wiring->scheduler.replicas[i]);
-        passing_check(world, &wiring->scheduler.replicas[i]);
+        backfill_check(world, &wiring->scheduler.replicas[i]);
         giving_up_check(world, &wiring->scheduler.replicas[i]);
     }
     moves_check(world);
@@ -341,7 +337,7 @@ static void return_check(const struct world *world, const struct replica *replic
     uint32_t ranks = replica->config->limits.ranks;
     bool is_whole = !wiring->scheduler.failure;
     for (uint32_t rank = 0; rank < ranks; rank++)
-        is_whole &= !wiring->executors[replica->number * ranks + rank].is_gone;
+        is_whole &= !wiring->executors[replica->number * ranks + rank].has_ended;
     require(world, !is_whole || !replica->is_lost,
             "stuck: replica %u has all its ranks, and does not serve", replica->number);
     require(world,
@@ -365,5 +361,6 @@ void checks_run_at_rest(const struct world *world)
                 "stuck: every request has finished, but a grammar is held");
     for (const struct channel *channel = wiring->channels;
          channel < wiring->channels + wiring->channel_count; channel++)
-        require(world, channel_depth(channel) == 0, "stuck: nobody is awake, and mail is unread");
+        require(world, channel_depth(channel) == 0,
+                "stuck: nobody is awake, and a message is unread");
 }

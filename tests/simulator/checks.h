@@ -3,7 +3,7 @@
 
 #include "tests/simulator/world.h"
 
-/* Prints the complaint, who waits for whom and how to replay the seed, then exits. */
+/* Prints the failure, who waits for whom and how to replay the seed, then exits. */
 PRINTF_LIKE(2) _Noreturn void world_fail(const struct world *world, const char *format, ...);
 #define require(world, condition, ...) ((condition) ? (void)0 : world_fail(world, __VA_ARGS__))
 

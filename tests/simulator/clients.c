@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "engine/queue.h"
+#include "engine/shutdown.h"
 #include "tests/simulator/checks.h"
 #include "tests/simulator/scenario.h"
 
@@ -41,15 +43,15 @@ struct clients {
     uint64_t shutdown_ns;
 };
 
-enum deed {
-    DEED_SUBMIT,
-    DEED_CANCEL,
-    DEED_READ,
-    DEED_SHUT_DOWN,
+enum action {
+    CLIENT_SUBMIT,
+    CLIENT_CANCEL,
+    CLIENT_READ,
+    CLIENT_SHUT_DOWN,
 };
 
 struct intent {
-    enum deed deed;
+    enum action action;
     uint32_t who;
     uint64_t due_ns;
 };
@@ -126,32 +128,32 @@ void clients_free(struct clients *clients)
     free(clients);
 }
 
-static void intent_offer(struct intent *first, enum deed deed, uint32_t who, uint64_t due_ns)
+static void intent_offer(struct intent *first, enum action action, uint32_t who, uint64_t due_ns)
 {
     if (due_ns < first->due_ns)
-        *first = (struct intent){deed, who, due_ns};
+        *first = (struct intent){action, who, due_ns};
 }
 
-static bool reader_has_news(const struct clients *clients, const struct reader *reader)
+static bool reader_has_event(const struct clients *clients, const struct reader *reader)
 {
     bool is_sealed = clients->world->engine->stopped && reader->queue->in_flight == 0;
     return ck_ring_size(&reader->queue->inbox.ring.ck) > 0 || (is_sealed && !reader->has_seen_stop);
 }
 
-/* The deed that has been due the longest, so that no client starves another. */
+/* The action that has been due the longest, so that no client starves another. */
 static struct intent intent_first(const struct clients *clients)
 {
-    struct intent first = {DEED_SHUT_DOWN, .due_ns = clients->shutdown_ns};
+    struct intent first = {CLIENT_SHUT_DOWN, .due_ns = clients->shutdown_ns};
     for (uint32_t i = 0; i < QUEUES; i++) {
-        if (reader_has_news(clients, &clients->readers[i]))
-            intent_offer(&first, DEED_READ, i, clients->readers[i].stalled_until_ns);
+        if (reader_has_event(clients, &clients->readers[i]))
+            intent_offer(&first, CLIENT_READ, i, clients->readers[i].stalled_until_ns);
     }
     for (uint32_t i = 0; i < clients->count; i++) {
         const struct client *client = &clients->all[i];
         if (client->scenario.id)
-            intent_offer(&first, DEED_CANCEL, i, client->cancel_ns);
+            intent_offer(&first, CLIENT_CANCEL, i, client->cancel_ns);
         else if (!clients->was_told_busy)
-            intent_offer(&first, DEED_SUBMIT, i, client->submit_ns);
+            intent_offer(&first, CLIENT_SUBMIT, i, client->submit_ns);
     }
     return first;
 }
@@ -212,7 +214,7 @@ static void reader_read(struct clients *clients, struct reader *reader)
     troupe_event *event;
     troupe_status status = troupe_next(reader->queue, 0, &event);
     require(world, status != TROUPE_TIMEOUT,
-            "stuck: a queue has news, but its reader is not woken");
+            "stuck: a queue has an event, but its reader is not woken");
     reader->has_seen_stop = status == TROUPE_STOPPED;
     reader->stalled_until_ns = world->now_ns;
     if (world->now_ns < CLIENTS_CALM_NS / 2 && rng_chance(&world->rng, 5))
@@ -237,20 +239,20 @@ void clients_move(struct clients *clients)
     troupe_engine *engine = clients->world->engine;
     struct intent intent = intent_first(clients);
     struct client *client = &clients->all[intent.who];
-    switch (intent.deed) {
-    case DEED_SUBMIT:
+    switch (intent.action) {
+    case CLIENT_SUBMIT:
         client_submit(clients, client);
         break;
-    case DEED_CANCEL:
-        /* Perhaps long after it finished, when another request has its place. */
+    case CLIENT_CANCEL:
+        /* Perhaps long after it finished, when another request has its index. */
         client->cancel_ns = CLOCK_NEVER;
         client->scenario.is_cancelled = true;
         troupe_cancel(engine, client->scenario.id);
         break;
-    case DEED_READ:
+    case CLIENT_READ:
         reader_read(clients, &clients->readers[intent.who]);
         break;
-    case DEED_SHUT_DOWN:
+    case CLIENT_SHUT_DOWN:
         clients->shutdown_ns = CLOCK_NEVER;
         clients->world->tally->shutdowns++;
         engine_refuse_requests(engine);
@@ -268,7 +270,7 @@ static void tokenizer_check(const struct world *world, const struct scenario *sc
         &tokenizer->pending[limits_request_index(&tokenizer->config->limits, scenario->id)];
     if (!pending->request || pending->request->id != scenario->id || !pending->flow)
         return;
-    require(world, !scenario->is_cancelled || channel_depth(tokenizer->from_host) > 0,
+    require(world, !scenario->is_cancelled || channel_depth(tokenizer->channels.from_host) > 0,
             "ignored: a cancelled request waits to be tokenized");
     require(world, scenario->request.timeout_from_start || due_ns <= scenario->deadline_ns,
             "ignored: the tokenizer would sleep through a deadline");
@@ -284,11 +286,12 @@ void clients_check_endings(const struct clients *clients, uint64_t scheduler_due
     for (uint32_t i = 0; i < clients->count; i++) {
         const struct scenario *scenario = &clients->all[i].scenario;
         tokenizer_check(clients->world, scenario, tokenizer_due_ns);
-        const struct request_state *request_state =
-            scenario->id ? request_table_find(&scheduler->request_table, scenario->id) : NULL;
-        if (!request_state || (request_state->live == 0 && request_state->masks_out > 0))
+        const struct request_state *state =
+            scenario->id ? request_table_find(&scheduler->table, scenario->id) : NULL;
+        if (!state || (state->unfinished == 0 && state->masks_in_flight > 0))
             continue;
-        require(clients->world, !scenario->is_cancelled || channel_depth(scheduler->from_host) > 0,
+        require(clients->world,
+                !scenario->is_cancelled || channel_depth(scheduler->channels.from_host) > 0,
                 "ignored: a request goes on after its cancel was read");
         bool is_timed = !scenario->request.timeout_from_start;
         require(clients->world,

@@ -16,10 +16,11 @@ static bool fault_chance(struct world *world, uint32_t percent)
     return world->now_ns < CLIENTS_CALM_NS && rng_chance(&world->rng, percent);
 }
 
-static const struct rank_report *phase_run(void *context, enum phase phase, struct pool_size pool,
-                                           struct error *error)
+static const struct rank_report *phase_run(void *context, struct prepare_payload prepare,
+                                           struct device **device, struct error *error)
 {
-    (void)pool;
+    (void)device;
+    enum phase phase = prepare.phase;
     struct supervisor *supervisor = context;
     struct world *world = supervisor->world;
     require(world, supervisor->toy->reported == supervisor->toy->launched,
@@ -46,13 +47,10 @@ static void rank_make(struct supervisor *supervisor)
     supervisor->kill_at_move = fault_chance(world, world->can_recover ? 25 : 1)
                                    ? world->moves + rng_between(&world->rng, 0, 1500)
                                    : UINT64_MAX;
-    *executor = (struct executor){
-        .from_coordinator = executor->from_coordinator,
-        .to_coordinator = executor->to_coordinator,
-        .preparer = {phase_run, supervisor},
-        .device = &supervisor->toy->device,
-        .first_result = executor->first_result,
-    };
+    struct executor_config config = executor->config;
+    config.prepare = phase_run;
+    config.prepare_context = supervisor;
+    executor_init(executor, config, &supervisor->toy->device);
 }
 
 struct supervisor *supervisor_new(struct world *world, uint32_t rank)
@@ -72,14 +70,14 @@ void supervisor_free(struct supervisor *supervisor)
 uint64_t supervisor_due_ns(const struct supervisor *supervisor)
 {
     const struct executor *executor = executor_of(supervisor);
-    if (!executor->is_gone)
+    if (!executor->has_ended)
         return supervisor->world->moves >= supervisor->kill_at_move
                    ? 0
                    : toy_device_due_ns(supervisor->toy);
-    /* As at the rank proxy, a seat is filled only once the mail to and from it has gone. */
-    bool has_mail =
-        channel_depth(executor->from_coordinator) + channel_depth(executor->to_coordinator);
-    return has_mail && supervisor->return_ns ? CLOCK_NEVER : supervisor->return_ns;
+    /* As at the rank proxy, a new rank joins only once the old one's messages have been read. */
+    bool has_messages = channel_depth(executor->config.from_coordinator) +
+                        channel_depth(executor->config.to_coordinator);
+    return has_messages && supervisor->return_ns ? CLOCK_NEVER : supervisor->return_ns;
 }
 
 static void return_plan(struct supervisor *supervisor)
@@ -87,7 +85,7 @@ static void return_plan(struct supervisor *supervisor)
     struct world *world = supervisor->world;
     bool is_late = !world->can_recover || rng_chance(&world->rng, 8);
     uint32_t most_ms = rng_chance(&world->rng, 50) ? 1 : 2000;
-    world_doom(world, supervisor->rank, is_late);
+    world_allow_failure(world, supervisor->rank, is_late);
     supervisor->return_ns = world->now_ns + rng_between(&world->rng, 1, most_ms) * NS_PER_MS;
     if (is_late)
         supervisor->return_ns += world->engine->config.timeouts.recovery_ns;
@@ -96,15 +94,15 @@ static void return_plan(struct supervisor *supervisor)
         supervisor->return_ns = CLOCK_NEVER;
 }
 
-/* As at the rank proxy, a complaint is of the epoch that the rank last heard of. */
+/* As at the rank proxy, the message has the epoch of the rank's last PREPARE. */
 static void transport_failure_send(struct supervisor *supervisor)
 {
     static const struct error broken = {TROUPE_DEVICE, .message = "the toy transport broke"};
     struct executor *executor = executor_of(supervisor);
     supervisor->kill_at_move = UINT64_MAX;
-    channel_send(executor->to_coordinator,
-                 (struct message){MESSAGE_TRANSPORT_FAILED, .error = &broken,
-                                  .epoch = executor->order.epoch});
+    channel_send(executor->config.to_coordinator,
+                 (struct message){MESSAGE_TRANSPORT_FAILED, executor->last_prepare.epoch,
+                                  .transport_failed = {&broken}});
 }
 
 void supervisor_move(struct supervisor *supervisor)
@@ -112,19 +110,20 @@ void supervisor_move(struct supervisor *supervisor)
     static const struct error killed = {TROUPE_DEVICE, .message = "the toy rank was killed"};
     struct world *world = supervisor->world;
     struct executor *executor = executor_of(supervisor);
-    if (executor->is_gone && !supervisor->return_ns) {
+    if (executor->has_ended && !supervisor->return_ns) {
         return_plan(supervisor);
-    } else if (executor->is_gone) {
+    } else if (executor->has_ended) {
         toy_device_free(supervisor->toy);
         rank_make(supervisor);
-        channel_send(executor->to_coordinator, (struct message){.kind = MESSAGE_RANK_JOINED});
+        channel_send(executor->config.to_coordinator,
+                     (struct message){.kind = MESSAGE_RANK_JOINED});
     } else if (world->moves >= supervisor->kill_at_move) {
-        world_doom(world, supervisor->rank, !world->can_recover);
+        world_allow_failure(world, supervisor->rank, !world->can_recover);
         world->accidents++;
-        executor->is_gone = rng_chance(&world->rng, 80);
-        if (executor->is_gone)
-            channel_send(executor->to_coordinator,
-                         (struct message){MESSAGE_RANK_FAILED, .error = &killed});
+        executor->has_ended = rng_chance(&world->rng, 80);
+        if (executor->has_ended)
+            channel_send(executor->config.to_coordinator,
+                         (struct message){MESSAGE_RANK_FAILED, .rank_failed = {&killed}});
         else
             transport_failure_send(supervisor);
     } else {

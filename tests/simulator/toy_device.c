@@ -38,7 +38,7 @@ static void overlap_check(const struct toy_device *toy, const struct plan *plan)
     if (toy->launched == toy->reported || limits_of(toy)->max_drafts == 0)
         return;
     require(toy->world, !has_drafts(toy->steps[toy->reported % DEVICE_STEPS_IN_FLIGHT].plan),
-            "planned blind: a step follows one whose drafts have not landed");
+            "planned blind: a step follows one whose drafts are in flight");
     toy->world->tally->ahead_with_drafts += has_drafts(plan);
     toy->world->tally->ahead_without_drafts += !has_drafts(plan);
 }
@@ -71,7 +71,7 @@ static void toy_launch(struct device *device, const struct plan *plan, struct pl
     }
     if (toy->launched == toy->hangs_at) {
         toy->world->tally->hung_steps++;
-        world_doom(toy->world, toy->rank, !toy->world->can_recover);
+        world_allow_failure(toy->world, toy->rank, !toy->world->can_recover);
     }
     uint64_t delay_ns = rng_between(&toy->world->rng, 0, toy->slowest_ms) * NS_PER_MS;
     toy->steps[toy->launched++ % DEVICE_STEPS_IN_FLIGHT] =
@@ -85,7 +85,7 @@ static enum device_poll toy_poll(struct device *device, struct error *error)
         return DEVICE_RUNNING;
     if (toy->reported++ < toy->fails_at)
         return DEVICE_DONE;
-    world_doom(toy->world, toy->rank, !toy->world->can_recover);
+    world_allow_failure(toy->world, toy->rank, !toy->world->can_recover);
     error_set(error, TROUPE_DEVICE, "the toy device broke");
     return DEVICE_FAILED;
 }

@@ -6,7 +6,7 @@
 #include "tests/simulator/supervisor.h"
 
 enum {
-    MOVER_CLIENTS = WORLD_MAX_STAGES,
+    MOVER_CLIENTS = WORLD_MAX_THREADS,
     MOVER_RANKS,
     MOVERS = MOVER_RANKS + WORLD_MAX_RANKS,
     /* Counted from when the faults stop. */
@@ -98,7 +98,7 @@ static void world_open(struct world *world, const struct codec *codec)
         world->allocator.fail_at = world->allocator.requests + rng_between(rng, 1, 400);
 }
 
-/* When a mover can next move. A stage can only if its doorbell rang or it asked for that time. */
+/* When a mover can next move. A thread can only if its doorbell rang or it asked for that time. */
 static uint64_t mover_due_ns(const struct world *world, const struct mover *mover, uint32_t index)
 {
     const struct wiring *wiring = &world->engine->wiring;

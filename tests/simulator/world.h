@@ -13,7 +13,7 @@
 enum {
     WORLD_MAX_REPLICAS = 3,
     WORLD_MAX_RANKS = 4, /* in all */
-    WORLD_MAX_STAGES = ROLE_EXECUTOR + WORLD_MAX_RANKS,
+    WORLD_MAX_THREADS = ROLE_EXECUTOR + WORLD_MAX_RANKS,
     WORLD_MAX_BATCH = 8,
 };
 
@@ -58,10 +58,10 @@ struct tally {
 #undef X
 };
 
-/* Something that can move: a stage, a rank's supervisor or the clients. */
+/* Something that can move: an actor thread, a rank's supervisor or the clients. */
 struct mover {
     uint32_t weight; /* how likely it is to move next, if it can */
-    uint32_t seen;   /* a stage's doorbell, before its last turn */
+    uint32_t seen;   /* a thread's doorbell, before it last ran */
     uint64_t due_ns; /* when it asked to */
 };
 
@@ -82,14 +82,14 @@ struct world {
     uint32_t accidents;                /* faults of ranks for which no request is to blame */
     bool may_fail[WORLD_MAX_REPLICAS]; /* it may have been given up with good reason */
     bool was_given_up[WORLD_MAX_REPLICAS];
-    /* For each slot: steps sent when last not leaving. */
+    /* For each slot: steps sent when last not finished. */
     uint64_t running_at_step[WORLD_MAX_REPLICAS][WORLD_MAX_BATCH];
 };
 
 /* Returns the digest. If a promise is broken, it says which and how to replay it, and exits. */
 uint64_t world_run(uint64_t seed, const struct codec *codec, struct tally *tally);
 
-static inline void world_doom(struct world *world, uint32_t rank, bool is_for_good)
+static inline void world_allow_failure(struct world *world, uint32_t rank, bool is_for_good)
 {
     world->may_fail[rank / world->engine->config.limits.ranks] |= is_for_good;
 }

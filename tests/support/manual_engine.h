@@ -1,8 +1,9 @@
-/* The production actors with no threads, over a device that answers at once. The caller gives each
- * stage its turns. The device draws a token from its key, and never ends a sequence. */
+/* The production actors with no threads, over a device that finishes each step at once. The caller
+ * runs each thread's actors. The device draws a token from its key, and never ends a sequence. */
 #pragma once
 
-#include "engine/engine.h"
+#include "engine/queue.h"
+#include "engine/shutdown.h"
 #include "runtime/allocator.h"
 
 enum {
@@ -32,19 +33,21 @@ static inline troupe_engine *manual_engine_new(struct limits limits)
     troupe_engine *engine = engine_new(&allocator_system, 1, 1, THREAD_LAYOUT_LOCAL);
     if (!engine)
         return NULL;
-    engine->wiring.executors[0].device = &device;
     engine->config.timeouts.step_ns = 60 * NS_PER_S;
     engine->config.vocabulary.size = MANUAL_VOCABULARY;
     limits.ranks = limits.replicas = 1;
     engine->config.limits = limits;
     struct error error;
-    if (engine_connect(engine, &error) && engine_allocate(engine, &error))
+    if (engine_connect(engine, &error) && engine_allocate(engine, &error)) {
+        engine->wiring.executors[0].device = &device;
         return engine;
+    }
     troupe_close(engine);
     return NULL;
 }
 
-/* The scheduler, KV manager and coordinator, until they have nothing more to tell each other. */
+/* Runs the scheduler, KV manager and coordinator, until they have no more messages for each other.
+ */
 static inline void manual_engine_schedule(troupe_engine *engine, uint64_t now_ns)
 {
     struct actor_thread *thread = wiring_thread(&engine->wiring, ROLE_SCHEDULER);
@@ -55,7 +58,7 @@ static inline void manual_engine_schedule(troupe_engine *engine, uint64_t now_ns
     }
 }
 
-/* Every other actor that a prompt of tokens meets. */
+/* Runs every other actor that a prompt of tokens needs. */
 static inline void manual_engine_work(troupe_engine *engine, uint64_t now_ns)
 {
     const int roles[] = {ROLE_TOKENIZER, ROLE_TOKENIZE_WORKER, ROLE_EXECUTOR, ROLE_DETOKENIZER};

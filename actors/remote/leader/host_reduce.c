@@ -1,4 +1,4 @@
-/* Sums into rank 0's part. */
+/* Adds the other ranks' partial sums into rank 0's. */
 #include "actors/remote/leader/host_reduce.h"
 
 #include <string.h>

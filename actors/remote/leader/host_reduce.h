@@ -1,5 +1,5 @@
-/* The leader's half of the host collective: it gathers each rank's part of a sum, and adds them in
- * rank order, whatever order they came in. */
+/* The leader's half of the all-reduce through the host. It collects each rank's partial sum, and
+ * adds them in rank order, whatever order they arrived in. */
 #pragma once
 
 #include "actors/remote/wire/frames.h"
@@ -7,14 +7,14 @@
 
 struct host_reduce {
     uint32_t ranks;
-    float *parts;     /* FRAME_SUM_VALUES for each rank */
-    uint64_t missing; /* a bit for each */
-    uint32_t bytes;   /* of each part of this sum */
+    float *parts;     /* FRAME_ALL_REDUCE_VALUES for each rank */
+    uint64_t missing; /* a bit for each rank whose partial sum has not arrived */
+    uint32_t bytes;   /* of each partial sum in this all-reduce */
 };
 
 bool host_reduce_init(struct host_reduce *reduce, struct arena *arena, uint32_t ranks);
-/* Drops the sum that is under way. */
+/* Drops the all-reduce that is under way. */
 void host_reduce_reset(struct host_reduce *reduce);
-/* After the last part, `*sum` is set, until the next call. It is as long as the frame. */
+/* After the last rank's frame, `*sum` has as many values as that frame, until the next call. */
 bool host_reduce_add(struct host_reduce *reduce, uint32_t rank, const struct frame *frame,
                      const float **sum, struct error *error);

@@ -1,4 +1,4 @@
-/* Accepts, greets and examines. A guest gets one small frame and a few seconds. */
+/* Accepts connections and checks their handshakes. Each gets one small frame and a few seconds. */
 #include "actors/remote/leader/listener.h"
 
 #include <errno.h>
@@ -7,9 +7,10 @@
 
 #define JOIN_TIMEOUT_NS (5 * NS_PER_S)
 
-bool listener_open(struct listener *listener, const char *address, struct error *error)
+bool listener_open(struct listener *listener, struct listener_config config, struct error *error)
 {
-    listener->is_open = address_listen(address, !listener->key.is_set, &listener->listener, error);
+    listener->config = config;
+    listener->is_open = address_listen(config.address, !config.key.is_set, &listener->fd, error);
     if (listener->is_open)
         return true;
     struct error cause = *error;
@@ -27,9 +28,9 @@ void listener_close(struct listener *listener)
     for (int i = 0; i < LISTENER_CONNECTIONS; i++)
         link_close(&listener->connections[i].link);
     if (listener->is_open) {
-        /* Or a child that the host has forked would keep the port. */
-        shutdown(listener->listener, SHUT_RDWR);
-        close(listener->listener);
+        /* Otherwise a child that the host has forked would keep the port open. */
+        shutdown(listener->fd, SHUT_RDWR);
+        close(listener->fd);
     }
     listener->is_open = false;
 }
@@ -41,17 +42,17 @@ void listener_refuse(struct listener *listener, struct connection *connection,
     bool is_routine = connection->link.received_bytes == 0 || error->status == TROUPE_BUSY;
     struct error refusal = *error;
     error_prepend(&refusal, "a connection from %s was refused", connection->peer.text);
-    log_write(&listener->log, is_routine ? TROUPE_LOG_DEBUG : TROUPE_LOG_WARNING, "%s",
+    log_write(&listener->config.log, is_routine ? TROUPE_LOG_DEBUG : TROUPE_LOG_WARNING, "%s",
               refusal.message);
     if (!is_routine && error->status != TROUPE_CORRUPT)
         listener->refusal = refusal;
-    /* One that was only slow may try again, so it is told nothing. */
+    /* A worker that was only slow may try again, so it gets no error. */
     if (error->status != TROUPE_TIMEOUT)
         close_frame_post(&connection->link, error);
     link_close(&connection->link);
 }
 
-/* A free place, or else that of whoever has waited longest. */
+/* Returns a free entry, or else closes the connection that has waited longest. */
 static struct connection *connection_allocate(struct listener *listener)
 {
     struct connection *oldest = listener->connections;
@@ -68,16 +69,16 @@ static struct connection *connection_allocate(struct listener *listener)
 static void connection_greet(struct listener *listener)
 {
     struct address_text peer;
-    int fd = address_accept(listener->listener, &peer);
+    int fd = address_accept(listener->fd, &peer);
     if (fd < 0) {
         if (errno != EAGAIN && errno != ECONNABORTED)
-            listener->paused_until_ns = listener->clock->now_ns + TIMEOUT_CLOCK_TICK_NS;
+            listener->paused_until_ns = listener->config.clock->now_ns + TIMEOUT_CLOCK_TICK_NS;
         return;
     }
     struct connection *connection = connection_allocate(listener);
-    *connection =
-        (struct connection){.peer = peer, .due_ns = listener->clock->now_ns + JOIN_TIMEOUT_NS};
-    link_open(&connection->link, fd, listener->allocator);
+    *connection = (struct connection){.peer = peer,
+                                      .due_ns = listener->config.clock->now_ns + JOIN_TIMEOUT_NS};
+    link_open(&connection->link, fd, listener->config.allocator);
     struct error error;
     if (handshake_greet(&connection->handshake, &connection->link, &error))
         link_flush(&connection->link);
@@ -89,12 +90,12 @@ static bool join_check(const struct listener *listener, struct connection *conne
                        const struct frame *frame, struct error *error)
 {
     struct join *join = &connection->join;
-    if (!handshake_accept(&connection->handshake, &listener->key, &connection->link, frame, join,
-                          error))
+    if (!handshake_accept(&connection->handshake, &listener->config.key, &connection->link, frame,
+                          join, error))
         return false;
     frame_text_clean(join->host, sizeof join->host);
     frame_text_clean(join->device, sizeof join->device);
-    return identity_check(listener->identity, join->identity, error);
+    return identity_check(listener->config.identity, join->identity, error);
 }
 
 static bool connection_handle(struct listener *listener, struct connection *connection)
@@ -104,7 +105,7 @@ static bool connection_handle(struct listener *listener, struct connection *conn
     enum link_status status = link_take(&connection->link, FRAME_SMALL_BYTES, &frame, &error);
     if (status == LINK_FRAME && join_check(listener, connection, &frame, &error))
         return true;
-    if (status == LINK_NO_FRAME && connection->due_ns > listener->clock->now_ns)
+    if (status == LINK_NO_FRAME && connection->due_ns > listener->config.clock->now_ns)
         return false;
     if (status == LINK_NO_FRAME)
         error_format(&error, TROUPE_TIMEOUT, NULL, "it did not ask to join");
@@ -116,7 +117,7 @@ static bool connection_handle(struct listener *listener, struct connection *conn
 
 static bool is_listening(const struct listener *listener)
 {
-    return listener->is_open && listener->paused_until_ns <= listener->clock->now_ns;
+    return listener->is_open && listener->paused_until_ns <= listener->config.clock->now_ns;
 }
 
 struct connection *listener_next(struct listener *listener)
@@ -131,12 +132,12 @@ struct connection *listener_next(struct listener *listener)
     return NULL;
 }
 
-void listener_interests(const struct listener *listener, struct pollfd *descriptors)
+void listener_pollfds(const struct listener *listener, struct pollfd *descriptors)
 {
     for (int i = 0; i < LISTENER_CONNECTIONS; i++)
         descriptors[i] = link_pollfd(&listener->connections[i].link);
     descriptors[LISTENER_CONNECTIONS] =
-        (struct pollfd){is_listening(listener) ? listener->listener : -1, POLLIN, 0};
+        (struct pollfd){is_listening(listener) ? listener->fd : -1, POLLIN, 0};
 }
 
 uint64_t listener_due_ns(const struct listener *listener)

@@ -1,5 +1,5 @@
-/* The leader's port. Whoever connects is a guest until it has proved the key and the model, and no
- * guest can hold up another or harm the group. */
+/* Listens on the leader's port for workers. A connection is untrusted until it has proved that it
+ * has the cluster key and the model. Until then it cannot delay another or affect the group. */
 #pragma once
 
 #include "actors/remote/wire/handshake.h"
@@ -19,31 +19,35 @@ struct connection {
     struct join join;
 };
 
-/* Closed when zeroed. The fields above the gap are the owner's to set first. */
-struct listener {
+struct listener_config {
+    const char *address;
     const troupe_allocator *allocator;
     struct log log;
     const struct timeout_clock *clock;
     struct cluster_key key;
     struct identity identity;
-
-    bool is_open;
-    int listener;
-    uint64_t paused_until_ns; /* after running out of descriptors */
-    struct connection connections[LISTENER_CONNECTIONS];
-    struct error refusal; /* the last of a guest that was a worker */
 };
 
-bool listener_open(struct listener *listener, const char *address, struct error *error);
+/* Closed when zeroed. */
+struct listener {
+    struct listener_config config;
+    bool is_open;
+    int fd;
+    uint64_t paused_until_ns; /* after running out of descriptors */
+    struct connection connections[LISTENER_CONNECTIONS];
+    struct error refusal; /* why a real worker was last refused */
+};
+
+bool listener_open(struct listener *listener, struct listener_config config, struct error *error);
 void listener_close(struct listener *listener);
 
-/* Hears the guests, until one has proved itself or none can. The caller must take that one's link,
- * or refuse it. */
+/* Advances the handshakes, and returns a connection that has completed one, or NULL. The caller
+ * must take over that connection's link, or refuse it. */
 struct connection *listener_next(struct listener *listener);
 void listener_refuse(struct listener *listener, struct connection *connection,
                      const struct error *error);
 
-/* Fills LOBBY_DESCRIPTORS of them. */
-void listener_interests(const struct listener *listener, struct pollfd *descriptors);
-/* By the watch. */
+/* Fills LISTENER_DESCRIPTORS entries for poll. */
+void listener_pollfds(const struct listener *listener, struct pollfd *descriptors);
+/* On the timeout clock. */
 uint64_t listener_due_ns(const struct listener *listener);

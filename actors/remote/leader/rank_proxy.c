@@ -1,5 +1,5 @@
-/* The rank proxy actor. A turn passes on the coordinator's mail, then fills empty seats, and then
- * hears the links. So mail for a rank that has gone is dropped before another can take its seat. */
+/* The rank proxy actor. It first forwards the coordinators' messages, then attaches new processes,
+ * and then reads the links. So a message for a rank that has gone never reaches its replacement. */
 #include "actors/remote/leader/rank_proxy.h"
 
 #include <errno.h>
@@ -26,29 +26,29 @@ struct frame_source {
     struct remote_rank *remote;
 };
 
-static void remote_rank_name(struct remote_rank *remote, const char *place, const char *device)
+static void remote_rank_name(struct remote_rank *remote, const char *location, const char *device)
 {
     bool is_cpu = strcmp(device, "cpu") == 0;
-    snprintf(remote->name, sizeof remote->name, "rank %u (%.80s, %s%.15s)", remote->rank, place,
-             is_cpu ? "CPU" : "GPU ", is_cpu ? "" : device);
+    snprintf(remote->name, sizeof remote->name, "rank %u (%.80s, %s%.15s)", remote->config.rank,
+             location, is_cpu ? "CPU" : "GPU ", is_cpu ? "" : device);
 }
 
 static struct remote_rank_group *group_of(const struct rank_proxy *proxy,
                                           const struct remote_rank *remote)
 {
-    return &proxy->groups[remote->rank / proxy->welcome.rank_config.ranks];
+    return &proxy->groups[remote->config.rank / proxy->welcome.rank_config.ranks];
 }
 
 static struct welcome welcome_for(const struct rank_proxy *proxy, const struct remote_rank *remote)
 {
     struct welcome welcome = proxy->welcome;
-    welcome.rank = remote->rank;
+    welcome.rank = remote->config.rank;
     welcome.rank_config.transport = group_of(proxy, remote)->transport;
     welcome.rank_config.weights_digest = remote->weights_digest;
     return welcome;
 }
 
-/* Of one group, or with NULL of all. */
+/* Stops the ranks of one group for good, or of all groups if `only` is NULL. */
 static void groups_end(struct rank_proxy *proxy, const struct remote_rank_group *only,
                        const struct error *why)
 {
@@ -68,15 +68,15 @@ static void groups_end(struct rank_proxy *proxy, const struct remote_rank_group 
     FOR_EACH_REMOTE_RANK (remote, proxy) {
         if (!group_of(proxy, remote)->has_ended)
             continue;
-        if (remote->link.is_open && !remote->device)
+        if (remote->link.is_open && !remote->config.device)
             link_linger(&remote->link, deadline_ns);
         remote_rank_detach(remote);
     }
 }
 
-/* ---- The coordinator's mail ---- */
+/* ---- The coordinators' messages ---- */
 
-/* The ranks of this host use the interface by which others have reached it. */
+/* The leader's child ranks use the network interface by which the workers reached it. */
 static struct nccl_hints nccl_hints_find(const struct remote_rank_group *group,
                                          const struct remote_rank *remote)
 {
@@ -95,11 +95,11 @@ static void coordinator_handle(struct rank_proxy *proxy, struct remote_rank *rem
                                struct message message)
 {
     struct remote_rank_group *group = group_of(proxy, remote);
-    if (message.kind == MESSAGE_RANK_STOP && message.error) {
-        groups_end(proxy, group, message.error);
-    } else if (message.kind == MESSAGE_RANK_STOP) {
-        remote->is_stopped = true;
-        group->transport = message.number;
+    if (message.kind == MESSAGE_RANK_STOP) {
+        groups_end(proxy, group, message.rank_stop.error);
+    } else if (message.kind == MESSAGE_RANK_RESTART) {
+        remote->must_restart = true;
+        group->transport = message.rank_restart.transport;
     } else if (remote->link.is_open) {
         if (message.epoch > group->epoch)
             host_reduce_reset(&group->host_reduce);
@@ -110,33 +110,32 @@ static void coordinator_handle(struct rank_proxy *proxy, struct remote_rank *rem
     }
 }
 
-/* Seats are cleared last, so that a rank which the group ends with is still there to be told why.
- */
+/* Ranks are detached last, so that if a RANK_STOP follows, they can still be told its error. */
 static void messages_forward(struct rank_proxy *proxy)
 {
     FOR_EACH_REMOTE_RANK (remote, proxy) {
-        for (struct message message; channel_receive(remote->from_coordinator, &message);)
+        for (struct message message; channel_receive(remote->config.from_coordinator, &message);)
             coordinator_handle(proxy, remote, message);
     }
     FOR_EACH_REMOTE_RANK (remote, proxy) {
-        if (remote->is_stopped)
+        if (remote->must_restart)
             remote_rank_detach(remote);
-        remote->is_stopped = false;
+        remote->must_restart = false;
     }
 }
 
-/* ---- Empty seats ---- */
+/* ---- Attaching processes ---- */
 
 static void child_attach(struct rank_proxy *proxy, struct remote_rank *remote)
 {
-    bool started = rank_process_start(&proxy->rank_process, remote->device, &remote->child,
+    bool started = rank_process_start(&proxy->rank_process, remote->config.device, &remote->child,
                                       &remote->link, proxy->config->allocator, &remote->error);
     remote->next_start_ns = proxy->clock.now_ns + RESTART_PAUSE_NS;
-    char place[32];
-    snprintf(place, sizeof place, "process %d", (int)remote->child.pid);
-    remote_rank_name(remote, started ? place : "not started", remote->device);
+    char location[32];
+    snprintf(location, sizeof location, "process %d", (int)remote->child.pid);
+    remote_rank_name(remote, started ? location : "not started", remote->config.device);
     if (!started) {
-        channel_send(remote->to_coordinator, (struct message){.kind = MESSAGE_RANK_JOINED});
+        channel_send(remote->config.to_coordinator, (struct message){.kind = MESSAGE_RANK_JOINED});
         remote->phase = PHASES;
         remote_rank_fail(remote);
         return;
@@ -144,11 +143,11 @@ static void child_attach(struct rank_proxy *proxy, struct remote_rank *remote)
     log_write(&proxy->config->log, TROUPE_LOG_DEBUG, "%s has started", remote->name);
     struct welcome welcome = welcome_for(proxy, remote);
     welcome.rank_config.threads = proxy->child_threads;
-    welcome.rank_config.sharers = remote->sharers;
+    welcome.rank_config.sharers = remote->config.sharers;
     remote_rank_attach(remote, &welcome, &proxy->clock);
 }
 
-/* The one before must have ended first, or it would still hold the device's memory. */
+/* The previous process must have exited first, or it would still hold the device's memory. */
 static uint64_t child_restart(struct rank_proxy *proxy, struct remote_rank *remote)
 {
     if (!child_await(&remote->child, 0))
@@ -164,7 +163,7 @@ static struct remote_rank *remote_rank_find(struct rank_proxy *proxy, uint32_t w
                                             struct error *error)
 {
     uint32_t ranks = proxy->welcome.all_ranks;
-    if (wanted >= ranks || (wanted > 0 && proxy->remote_ranks[wanted].device)) {
+    if (wanted >= ranks || (wanted > 0 && proxy->remote_ranks[wanted].config.device)) {
         error_format(error, TROUPE_INVALID, NULL,
                      "rank %u is not one that this leader, with %u in all, waits for", wanted,
                      ranks);
@@ -172,8 +171,8 @@ static struct remote_rank *remote_rank_find(struct rank_proxy *proxy, uint32_t w
     }
     bool may_come_free = false;
     FOR_EACH_REMOTE_RANK (remote, proxy) {
-        if (remote->device || group_of(proxy, remote)->has_ended ||
-            (wanted && wanted != remote->rank))
+        if (remote->config.device || group_of(proxy, remote)->has_ended ||
+            (wanted && wanted != remote->config.rank))
             continue;
         if (!remote->link.is_open)
             return remote;
@@ -198,9 +197,9 @@ static void connection_attach(struct rank_proxy *proxy, struct connection *conne
         listener_refuse(&proxy->listener, connection, &error);
         return;
     }
-    char place[80];
-    snprintf(place, sizeof place, "host %s", join->host);
-    remote_rank_name(remote, place, join->device);
+    char location[80];
+    snprintf(location, sizeof location, "host %s", join->host);
+    remote_rank_name(remote, location, join->device);
     log_write(&proxy->config->log, TROUPE_LOG_INFO, "%s has joined from %s", remote->name,
               connection->peer.text);
     struct welcome welcome = welcome_for(proxy, remote);
@@ -256,16 +255,17 @@ static void loading_publish(const struct rank_proxy *proxy)
     stat_set(&proxy->config->stats->total_load_bytes, sum.total_bytes);
 }
 
-static uint64_t rank_proxy_run_once(void *state, uint64_t now_ns)
+static uint64_t rank_proxy_run_once(void *actor, uint64_t now_ns)
 {
-    struct rank_proxy *proxy = state;
+    struct rank_proxy *proxy = actor;
     timeout_clock_update(&proxy->clock, now_ns);
     messages_forward(proxy);
 
     uint64_t due_ns = CLOCK_NEVER;
     FOR_EACH_REMOTE_RANK (remote, proxy) {
-        uint64_t restart_ns =
-            remote->device && !remote->link.is_open ? child_restart(proxy, remote) : CLOCK_NEVER;
+        uint64_t restart_ns = remote->config.device && !remote->link.is_open
+                                  ? child_restart(proxy, remote)
+                                  : CLOCK_NEVER;
         due_ns = MIN(due_ns, restart_ns);
     }
     struct connection *connection = listener_next(&proxy->listener);
@@ -287,14 +287,14 @@ static uint64_t rank_proxy_run_once(void *state, uint64_t now_ns)
                                       MIN(due_ns, listener_due_ns(&proxy->listener)));
 }
 
-static void rank_proxy_park(void *state, uint64_t deadline_ns)
+static void rank_proxy_park(void *actor, uint64_t deadline_ns)
 {
-    struct rank_proxy *proxy = state;
+    struct rank_proxy *proxy = actor;
     struct pollfd *next = proxy->descriptors;
     *next++ = (struct pollfd){proxy->event_fd, POLLIN, 0};
     FOR_EACH_REMOTE_RANK (remote, proxy)
         *next++ = link_pollfd(&remote->link);
-    listener_interests(&proxy->listener, next);
+    listener_pollfds(&proxy->listener, next);
     descriptors_wait(proxy->descriptors, (size_t)(next - proxy->descriptors) + LISTENER_DESCRIPTORS,
                      deadline_ns);
     if (proxy->descriptors[0].revents)
@@ -311,10 +311,10 @@ static void group_make(struct remote_rank_group *group,
     for (uint32_t member = 0; member < rank_config->ranks; member++) {
         uint32_t rank = coordinator->first_rank + member;
         const char *device = rank < proxy_config->device_count ? proxy_config->devices[rank] : NULL;
-        group->remote_ranks[member] = (struct remote_rank){
+        group->remote_ranks[member].config = (struct remote_rank_config){
             .rank = rank,
-            .from_coordinator = &coordinator->to_ranks[member],
-            .to_coordinator = &coordinator->from_ranks[member],
+            .from_coordinator = &coordinator->channels.to_ranks[member],
+            .to_coordinator = &coordinator->channels.from_ranks[member],
             .first_result = (size_t)member * rank_config->limits.max_samples,
             .device = device ? arena_copy(arena, device, strlen(device)) : NULL,
             .sharers = device ? proxy_config->sharers[rank] : 1,
@@ -344,9 +344,17 @@ static bool remote_ranks_make(struct rank_proxy *proxy,
 static bool rank_proxy_fill(struct rank_proxy *proxy, const struct rank_proxy_config *proxy_config,
                             struct error *error)
 {
+    struct listener_config listener = {
+        .address = proxy_config->listen,
+        .allocator = proxy->config->allocator,
+        .log = proxy->config->log,
+        .clock = &proxy->clock,
+        .key = proxy_config->key,
+        .identity = proxy_config->welcome.identity,
+    };
     if (!rank_process_init(&proxy->rank_process, proxy_config->model, proxy_config->folder,
                            proxy_config->random_weights, error) ||
-        (proxy_config->listen && !listener_open(&proxy->listener, proxy_config->listen, error)))
+        (proxy_config->listen && !listener_open(&proxy->listener, listener, error)))
         return false;
     proxy->event_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     if (proxy->event_fd >= 0)
@@ -359,7 +367,7 @@ static bool rank_proxy_fill(struct rank_proxy *proxy, const struct rank_proxy_co
 struct rank_proxy *rank_proxy_open(const struct rank_proxy_config *proxy_config,
                                    struct wiring *wiring, struct arena *arena, struct error *error)
 {
-    const struct actor_config *config = wiring->scheduler.config;
+    const struct actor_config *config = wiring->config;
     struct rank_proxy *proxy = arena_new(arena, 1, sizeof *proxy);
     if (!proxy || !remote_ranks_make(proxy, proxy_config, wiring, arena)) {
         (void)error_no_memory(error);
@@ -369,9 +377,6 @@ struct rank_proxy *rank_proxy_open(const struct rank_proxy_config *proxy_config,
     proxy->welcome = proxy_config->welcome;
     proxy->clock.shortest_timeout_ns = proxy_config->welcome.silence_ns;
     proxy->child_threads = proxy_config->child_threads;
-    proxy->listener =
-        (struct listener){config->allocator, config->log, &proxy->clock, proxy_config->key,
-                          .identity = proxy_config->welcome.identity};
     if (!rank_proxy_fill(proxy, proxy_config, error))
         return NULL;
     struct actor_thread *thread = wiring_thread(wiring, ROLE_COORDINATOR);

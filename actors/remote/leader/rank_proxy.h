@@ -1,7 +1,11 @@
 /* Rank proxy: stands in for the executors when they are in other processes. It starts the leader's
- * own, admits the rest, carries their mail, adds up their sums, and notices when one is gone.
- * In and out: an executor's messages, for each rank, and RANK_JOINED.
- * It shares the coordinators' stage, so they take strict turns. */
+ * child ranks, accepts workers, forwards messages as frames, does the all-reduce through the host,
+ * and notices when a rank is gone.
+ *
+ * In:     an executor's messages, for each rank.
+ * Out:    an executor's messages, and RANK_JOINED and TRANSPORT_FAILED.
+ * Always: it shares the coordinators' thread, so each reads all that the other sent before it runs
+ *         again. */
 #pragma once
 
 #include "actors/remote/leader/host_reduce.h"
@@ -13,16 +17,16 @@ struct rank_proxy_config {
     struct model *model; /* outlives the rank proxy */
     const char *folder;
     const char *const *devices; /* of the first ranks, which are children */
-    const uint32_t *sharers;    /* for each of those, as in rank_terms */
+    const uint32_t *sharers;    /* for each child, as in rank_config */
     uint32_t device_count;
-    const char *listen; /* for the rest */
+    const char *listen; /* the address at which the other ranks join */
     struct cluster_key key;
-    struct welcome welcome; /* but for its rank */
+    struct welcome welcome; /* complete except for `rank` */
     uint32_t child_threads;
     bool random_weights;
 };
 
-/* One replica's seats. */
+/* The ranks of one replica. */
 struct remote_rank_group {
     struct remote_rank *remote_ranks;
     struct host_reduce host_reduce;
@@ -45,9 +49,9 @@ struct rank_proxy {
     struct pollfd *descriptors;
 };
 
-/* Puts one on the coordinator's stage, which has yet to start. NULL on failure. */
+/* Adds a rank proxy to the coordinators' thread, which must not be running. NULL on failure. */
 struct rank_proxy *rank_proxy_open(const struct rank_proxy_config *proxy_config,
                                    struct wiring *wiring, struct arena *arena, struct error *error);
-/* After that stage has stopped: tells the workers, and waits for the children to end. Accepts NULL.
- */
+/* Call it once that thread has stopped. It tells the workers why, and waits for the children to
+ * exit. Accepts NULL. */
 void rank_proxy_close(struct rank_proxy *proxy, const struct error *why);

@@ -1,4 +1,4 @@
-/* Keeps what a rank has been asked, to know an answer from noise. */
+/* Tracks what a rank has been asked, so that an unexpected frame can be rejected. */
 #include "actors/remote/leader/remote_rank.h"
 
 #include <string.h>
@@ -10,12 +10,12 @@ void remote_rank_attach(struct remote_rank *remote, const struct welcome *welcom
 {
     link_post(&remote->link, FRAME_WELCOME, 0, welcome, sizeof *welcome);
     remote->heartbeat = heartbeat_start(welcome->silence_ns, clock);
-    if (remote->device)
+    if (remote->config.device)
         remote->heartbeat.received_at_ns += RANK_PROCESS_START_NS;
     remote->phase = PHASES;
     remote->step_count = 0;
     remote->has_transport_failed = false;
-    channel_send(remote->to_coordinator, (struct message){.kind = MESSAGE_RANK_JOINED});
+    channel_send(remote->config.to_coordinator, (struct message){.kind = MESSAGE_RANK_JOINED});
 }
 
 void remote_rank_detach(struct remote_rank *remote)
@@ -36,8 +36,8 @@ void remote_rank_fail(struct remote_rank *remote)
 {
     name_prepend(remote, &remote->error);
     remote_rank_detach(remote);
-    channel_send(remote->to_coordinator,
-                 (struct message){MESSAGE_RANK_FAILED, .error = &remote->error});
+    channel_send(remote->config.to_coordinator,
+                 (struct message){MESSAGE_RANK_FAILED, .rank_failed = {&remote->error}});
 }
 
 void remote_rank_forward(struct remote_rank *remote, struct message message,
@@ -46,13 +46,13 @@ void remote_rank_forward(struct remote_rank *remote, struct message message,
     remote->has_transport_failed &= message.epoch == remote->epoch;
     remote->epoch = message.epoch;
     if (message.kind == MESSAGE_STEP) {
-        remote->steps[remote->step_count++] = message.step;
-        plan_post(&remote->link, message.epoch, &message.step->plan);
+        remote->steps[remote->step_count++] = message.step.step;
+        plan_post(&remote->link, message.epoch, &message.step.step->plan);
         return;
     }
     remote->step_count = 0;
-    remote->phase = message.number;
-    struct prepare_frame prepare = {message.number, *message.pool, hints};
+    remote->phase = message.prepare.phase;
+    struct prepare_frame prepare = {message.prepare.phase, message.prepare.pool, hints};
     link_post(&remote->link, FRAME_PREPARE, message.epoch, &prepare, sizeof prepare);
 }
 
@@ -73,9 +73,9 @@ static bool prepared_handle(struct remote_rank *remote, const struct frame *fram
     if (!remote->weights_digest)
         remote->weights_digest = prepared.report.weights_digest;
     remote->phase = PHASES;
-    channel_send(
-        remote->to_coordinator,
-        (struct message){MESSAGE_PREPARED, .report = &remote->report, .epoch = remote->epoch});
+    channel_send(remote->config.to_coordinator,
+                 (struct message){MESSAGE_PREPARED, remote->epoch,
+                                  .prepared = {prepared.phase, &remote->report}});
     return true;
 }
 
@@ -85,12 +85,12 @@ static bool results_handle(struct remote_rank *remote, const struct frame *frame
     if (remote->step_count == 0)
         return frame_reject(frame, error);
     struct step *step = remote->steps[0];
-    if (!frame_read(frame, step->results + remote->first_result,
+    if (!frame_read(frame, step->results + remote->config.first_result,
                     step->plan.sample_count * sizeof *step->results, error))
         return false;
     memmove(remote->steps, remote->steps + 1, --remote->step_count * sizeof *remote->steps);
-    channel_send(remote->to_coordinator,
-                 (struct message){MESSAGE_STEP_DONE, .step = step, .epoch = remote->epoch});
+    channel_send(remote->config.to_coordinator,
+                 (struct message){MESSAGE_STEP_DONE, remote->epoch, .step_done = {step}});
     return true;
 }
 
@@ -103,9 +103,9 @@ static bool transport_failure_handle(struct remote_rank *remote, const struct fr
         return false;
     remote->has_transport_failed = true;
     name_prepend(remote, &remote->transport_failure);
-    channel_send(remote->to_coordinator,
-                 (struct message){MESSAGE_TRANSPORT_FAILED, .error = &remote->transport_failure,
-                                  .epoch = remote->epoch});
+    channel_send(remote->config.to_coordinator,
+                 (struct message){MESSAGE_TRANSPORT_FAILED, remote->epoch,
+                                  .transport_failed = {&remote->transport_failure}});
     return true;
 }
 
@@ -129,7 +129,7 @@ bool remote_rank_handle(struct remote_rank *remote, const struct frame *frame,
         return true;
     case FRAME_CLOSE:
         close_frame_read(frame, error);
-        /* Whoever stopped the worker, it was not the leader's host. */
+        /* The leader's host did not stop this worker, so to that host it is a failure. */
         if (error->status == TROUPE_OK || error->status == TROUPE_CANCELLED)
             error->status = TROUPE_DEVICE;
         return false;

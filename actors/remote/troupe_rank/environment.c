@@ -1,5 +1,5 @@
-/* Sets only what is needed, and leaves the rest of NCCL's settings to the user. NCCL prefers the
- * environment to its files, so a default of ours must not be set if one of those files has it. */
+/* Sets only what is needed, and leaves NCCL's other settings to the user. NCCL prefers the
+ * environment to its configuration files, so a default is set only if neither file has it. */
 #include "actors/remote/troupe_rank/environment.h"
 
 #include <pwd.h>
@@ -43,7 +43,7 @@ static void default_set(const char *name, const char *value)
         setenv(name, value, false);
 }
 
-/* These are set over the user's, as NCCL has failed with those. */
+/* These override the user's settings, since NCCL has already failed with those. */
 static void fallback_settings_set(enum transport transport)
 {
     char name[32];
@@ -64,14 +64,14 @@ void environment_prepare(const struct welcome *welcome, const struct nccl_hints 
      * set-up fails on only some ranks. */
     default_set("NCCL_NVLS_ENABLE", "0");
 
-    /* Without the sign, NCCL would take any interface whose name starts so. */
+    /* Without the "=", NCCL would take any interface whose name has this prefix. */
     char text[32];
     const struct interface *interface =
         welcome->interface.name[0] ? &welcome->interface : &hints->interface;
     snprintf(text, sizeof text, "=%.*s", (int)sizeof interface->name, interface->name);
     default_set("NCCL_SOCKET_IFNAME", text);
 
-    /* NCCL refuses two ranks on one GPU, unless it takes them for two hosts. */
+    /* NCCL refuses two ranks on one GPU, unless they appear to be on different hosts. */
     snprintf(text, sizeof text, "troupe-rank-%u", welcome->rank);
     if (hints->shares_gpu)
         default_set("NCCL_HOSTID", text);

@@ -1,4 +1,5 @@
-/* NCCL's settings. It takes them from the environment, once, which is why a rank has a process. */
+/* Sets NCCL's environment variables. NCCL reads them only once, so each rank needs its own process.
+ */
 #pragma once
 
 #include "actors/remote/wire/frames.h"

@@ -1,4 +1,4 @@
-/* One part is out at a time, so each ring holds at most one. */
+/* One partial sum is in flight at a time, so each ring holds at most one. */
 #include "actors/remote/troupe_rank/host_reduce_client.h"
 
 #include "runtime/clock.h"
@@ -47,7 +47,7 @@ static bool loss_await(void *context, uint64_t deadline_ns)
     }
 }
 
-/* Whatever fails once the group is lost is only an echo of that. */
+/* A failure after the group is lost is only a consequence, and is not reported. */
 static void transport_failure_make(void *context, const struct error *cause)
 {
     struct host_reduce_client *client = context;

@@ -1,9 +1,9 @@
-/* troupe-rank: one rank. The library starts it, for a leader or a worker, with its link and the
- * model's files open.
+/* troupe-rank runs one rank. The library starts it for a leader or a worker, with its link and the
+ * model's files already open.
  *
  *   troupe-rank MODEL_FOLDER DEVICE stored|random
  *
- * It ends the moment the link does, whatever its device is doing, and frees nothing. */
+ * It exits as soon as the link closes, whatever its device is doing, and frees nothing. */
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -17,7 +17,7 @@
 #include "runtime/child.h"
 #include "runtime/integer.h"
 
-/* Closes what the host left open, and keeps the model's files. */
+/* Closes the descriptors inherited from the host, except the model's files. */
 static bool other_descriptors_close(struct model *model, struct error *error)
 {
     struct snapshot_export own;
@@ -62,7 +62,7 @@ int main(int count, char **arguments)
         fprintf(stderr, "troupe-rank is started by libtroupe. To add a rank, use troupe worker.\n");
         return 2;
     }
-    signal(SIGTTOU, SIG_IGN);           /* or a driver's warning could stop it */
+    signal(SIGTTOU, SIG_IGN); /* otherwise a driver's warning could suspend this process */
     dup2(STDERR_FILENO, STDOUT_FILENO); /* where NCCL_DEBUG writes */
 
     struct link link;

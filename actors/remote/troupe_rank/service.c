@@ -1,4 +1,4 @@
-/* The link's side of a rank. */
+/* Turns the leader's frames into messages for the executor, and its replies into frames. */
 #include "actors/remote/troupe_rank/service.h"
 
 #include <errno.h>
@@ -46,9 +46,8 @@ struct service {
     _Atomic uint64_t total_load_bytes;
 
     uint32_t vocabulary;
-    struct limits limits; /* whole once it has been told to start */
-    struct pool_size pool;
-    bool is_started; /* in this epoch */
+    struct limits limits; /* complete from PHASE_START */
+    bool is_started;      /* in this epoch */
     struct step *steps[DEVICE_STEPS_IN_FLIGHT];
     uint64_t steps_sent;
     uint64_t steps_done;
@@ -56,12 +55,12 @@ struct service {
 
 /* ---- On the executor's thread, or the device's ---- */
 
-static const struct rank_report *rank_run(void *context, enum phase phase, struct pool_size pool,
-                                          struct error *error)
+static const struct rank_report *phase_run(void *context, struct prepare_payload prepare,
+                                           struct device **device, struct error *error)
 {
-    struct service *service = context;
-    const struct rank_report *report = rank_prepare(&service->rank, phase, pool, error);
-    service->executor.device = service->rank.device;
+    struct rank *rank = context;
+    const struct rank_report *report = rank_prepare(rank, prepare.phase, prepare.pool, error);
+    *device = rank->device;
     return report;
 }
 
@@ -87,7 +86,6 @@ static void log_queue(void *context, troupe_log_level level, const char *message
 
 static bool steps_make(struct service *service, struct pool_size pool, struct error *error)
 {
-    service->pool = pool;
     service->limits.kv_blocks = pool.kv_blocks;
     service->limits.swap_blocks = pool.swap_blocks;
     for (int i = 0; i < DEVICE_STEPS_IN_FLIGHT; i++) {
@@ -114,9 +112,9 @@ static bool prepare_handle(struct service *service, const struct frame *frame, s
     if (prepare.phase == PHASE_START && !service->steps[0] &&
         !steps_make(service, prepare.pool, error))
         return false;
-    channel_send(&service->to_executor,
-                 (struct message){MESSAGE_PREPARE, prepare.phase, .pool = &service->pool,
-                                  .epoch = frame->header.tag});
+    struct pool_size pool = {service->limits.kv_blocks, service->limits.swap_blocks};
+    channel_send(&service->to_executor, (struct message){MESSAGE_PREPARE, frame->header.tag,
+                                                         .prepare = {prepare.phase, pool}});
     return true;
 }
 
@@ -128,10 +126,10 @@ static bool step_handle(struct service *service, const struct frame *frame, stru
     if (!plan_read(frame, &service->limits, service->vocabulary, &step->plan, error))
         return false;
     step->number = service->steps_sent++;
-    /* A device fills only what was asked for, and the rest would cross the link as it lay. */
+    /* A device fills only the fields that were asked for. The rest must not leak onto the link. */
     memset(step->results, 0, step->plan.sample_count * sizeof *step->results);
     channel_send(&service->to_executor,
-                 (struct message){MESSAGE_STEP, .step = step, .epoch = frame->header.tag});
+                 (struct message){MESSAGE_STEP, frame->header.tag, .step = {step}});
     return true;
 }
 
@@ -182,16 +180,17 @@ static bool executor_handle(struct service *service)
     for (struct message message; channel_receive(&service->from_executor, &message);) {
         reduce_client_send(&service->reduce_client, link);
         if (message.kind == MESSAGE_RANK_FAILED) {
-            close_frame_post(link, message.error);
+            close_frame_post(link, message.rank_failed.error);
             return false;
         }
         if (message.kind == MESSAGE_STEP_DONE) {
+            const struct step *step = message.step_done.step;
             service->steps_done++;
-            link_post(link, FRAME_STEP_DONE, message.epoch, message.step->results,
-                      message.step->plan.sample_count * sizeof *message.step->results);
+            link_post(link, FRAME_STEP_DONE, message.epoch, step->results,
+                      step->plan.sample_count * sizeof *step->results);
         } else {
-            struct prepared_frame prepared = {message.number, *message.report};
-            service->is_started = message.number == PHASE_START;
+            struct prepared_frame prepared = {message.prepared.phase, *message.prepared.report};
+            service->is_started = message.prepared.phase == PHASE_START;
             link_post(link, FRAME_PREPARED, message.epoch, &prepared, sizeof prepared);
         }
     }
@@ -223,8 +222,13 @@ static bool service_wire(struct service *service, const char *device, struct mod
     service->doorbell.event_fd = &service->event_fd;
     service->to_executor.doorbell = &service->thread.doorbell;
     service->from_executor.doorbell = &service->doorbell;
-    service->executor = (struct executor){&service->to_executor, &service->from_executor,
-                                          .preparer = {rank_run, service}};
+    struct executor_config config = {
+        .from_coordinator = &service->to_executor,
+        .to_coordinator = &service->from_executor,
+        .prepare = phase_run,
+        .prepare_context = &service->rank,
+    };
+    executor_init(&service->executor, config, NULL);
     service->thread.name = "executor";
     actor_thread_add(&service->thread, (struct actor){executor_run_once, &service->executor});
     service->rank =

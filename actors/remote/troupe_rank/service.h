@@ -1,12 +1,12 @@
-/* A rank in a process of its own: an executor on its thread, and on the caller's a stand-in for the
- * coordinator, which turns frames into messages and back. That one is never held up by the device,
- * so heartbeats go on through a long load or step. */
+/* Runs a rank in its own process, on two threads. One has the executor. The caller's thread stands
+ * in for the coordinator, and turns frames into messages and back. The device never blocks that
+ * thread, so heartbeats continue through a long load or step. */
 #pragma once
 
 #include "actors/remote/wire/frames.h"
 
-/* Serves the other end of the link, and is true if that has finished with the group. Otherwise it
- * has posted its last words. Either way the device may still be busy, so the process must exit.
- * The model gets sliced. */
+/* Serves the other end of the link. Returns true if that end closed normally, and otherwise has
+ * posted a CLOSE with the error. Either way the device may still be busy, so the process must exit.
+ * The model becomes this rank's shard. */
 bool service_run(struct link *link, const struct welcome *welcome, const char *device,
                  struct model *model);

@@ -1,4 +1,4 @@
-/* Reads frames with no trust in their size or their text. */
+/* Reads and writes the small frames, trusting neither their size nor their text. */
 #include "actors/remote/wire/frames.h"
 
 #include <string.h>
@@ -16,7 +16,7 @@ _Static_assert(sizeof(struct join) <= FRAME_SMALL_BYTES &&
 
 bool frame_reject(const struct frame *frame, struct error *error)
 {
-    return error_set(error, TROUPE_CORRUPT, "a frame of kind %u and %u bytes came out of place",
+    return error_set(error, TROUPE_CORRUPT, "a frame of kind %u and %u bytes was not expected",
                      frame->header.kind, frame->header.size);
 }
 
@@ -89,7 +89,7 @@ bool welcome_check(const struct welcome *welcome, struct error *error)
             rank_config->sharers > 0 && rank_config->drawable_tokens > 0 &&
             rank_config->limits.max_context > 0 && welcome->silence_ns > 0 &&
             limits_are_valid(&rank_config->limits)) ||
-           error_set(error, TROUPE_CORRUPT, "the leader's terms are out of bounds");
+           error_set(error, TROUPE_CORRUPT, "the leader's settings are out of bounds");
 }
 
 size_t rank_frame_max_bytes(const struct device_limits *limits)

@@ -1,4 +1,4 @@
-/* Everything that crosses the link between a leader and a rank in another process.
+/* The frames on the link between a leader and a rank in another process.
  *
  *   worker                    leader
  *          <-- GREETING ----
@@ -6,9 +6,9 @@
  *          <-- PROOF -------            or CLOSE
  *          <== WELCOME =====            or CLOSE
  *
- * Then come the executor's messages, with their epoch as the tag, and the parts of each sum. The
- * first three frames prove the cluster key both ways and agree on this connection's keys. All that
- * follows them is encrypted and authenticated.
+ * The first three frames prove the cluster key both ways, and agree on this connection's keys. All
+ * later frames are encrypted and authenticated. They carry the executor's messages and the
+ * all-reduces through the host, with the epoch as their tag.
  *
  * A child's link is a socket pair, which needs no keys. It starts with SNAPSHOT and WELCOME. */
 #pragma once
@@ -22,27 +22,27 @@
 
 enum {
     FRAME_VERSION = 2,
-    FRAME_SMALL_BYTES = 2048, /* holds any frame but a step, its results or a sum */
+    FRAME_SMALL_BYTES = 2048, /* fits any frame except a step, its results or an all-reduce */
     FRAME_ALL_REDUCE_VALUES = 1 << 18,
     FRAME_TOKEN_BYTES = 32, /* of a public key or a proof */
 };
 
-/* Up to CLOSE, these and their first fields stay as they are in every version. */
+/* The first three kinds, and their first fields, are the same in every version. */
 enum frame_kind {
-    FRAME_GREETING = 1,     /* greeting */
-    FRAME_JOIN,             /* join */
+    FRAME_GREETING = 1,     /* struct greeting */
+    FRAME_JOIN,             /* struct join */
     FRAME_CLOSE,            /* text, and a status as the tag; the last frame, either way */
-    FRAME_WELCOME,          /* welcome */
-    FRAME_HEARTBEAT,        /* heartbeat, either way */
+    FRAME_WELCOME,          /* struct welcome */
+    FRAME_HEARTBEAT,        /* struct load_progress, in either direction */
     FRAME_LOG,              /* text, and a level as the tag */
-    FRAME_PREPARE,          /* order */
-    FRAME_PREPARED,         /* prepared */
+    FRAME_PREPARE,          /* struct prepare_frame */
+    FRAME_PREPARED,         /* struct prepared_frame */
     FRAME_STEP,             /* a plan's counts, and then its arrays */
     FRAME_STEP_DONE,        /* a result for each sample */
-    FRAME_PARTIAL_SUM,      /* floats */
-    FRAME_ALL_REDUCE,       /* as many */
+    FRAME_PARTIAL_SUM,      /* one rank's floats */
+    FRAME_ALL_REDUCE,       /* the sum of every rank's floats */
     FRAME_TRANSPORT_FAILED, /* a status, and then text */
-    FRAME_PROOF,            /* the leader's */
+    FRAME_PROOF,            /* the leader's proof of the cluster key */
     FRAME_SNAPSHOT,         /* a model's export, from a child's parent */
 };
 
@@ -74,17 +74,17 @@ struct welcome {
     uint32_t rank; /* among those of all the replicas */
     uint32_t all_ranks;
     struct interface interface; /* by which a worker reached the leader, unless that is loopback */
-    uint64_t silence_ns;        /* after which either side takes the other for lost */
-    uint64_t recovery_ns;       /* for which the leader will wait for it to come back */
+    uint64_t silence_ns;        /* after this much silence, either side is considered lost */
+    uint64_t recovery_ns;       /* how long the leader waits for a lost rank */
 };
 
-/* From a rank it also says how loading goes. */
+/* The body of a heartbeat. It is zero except from a rank. */
 struct load_progress {
     uint64_t loaded_bytes;
     uint64_t total_bytes;
 };
 
-/* What NCCL must be told, which only the leader knows, and only once every rank has opened. */
+/* Settings for NCCL that only the leader knows, and only once every rank has opened its device. */
 struct nccl_hints {
     struct interface interface; /* of the leader's host */
     uint32_t shares_gpu;
@@ -101,15 +101,15 @@ struct prepared_frame {
     struct rank_report report;
 };
 
-/* A frame that should not have come. It is false, like error_set. */
+/* Fills `error` for an unexpected frame, and returns false. */
 bool frame_reject(const struct frame *frame, struct error *error);
 /* For a frame that is exactly one struct. */
 bool frame_read(const struct frame *frame, void *into, size_t size, struct error *error);
-/* Ends a string from the other side, and makes it fit to print. */
+/* Terminates a string from the other side, and makes it safe to print. */
 void frame_text_clean(char *text, size_t size);
 
 void close_frame_post(struct link *link, const struct error *error);
-/* A leader that was only stopped will wake, and would otherwise blame the rank that left. */
+/* The leader may only be suspended. When it wakes, this tells it that the rank was not at fault. */
 void close_frame_post_to_lost_leader(struct link *link, const struct error *error);
 void close_frame_read(const struct frame *frame, struct error *error);
 
@@ -122,7 +122,7 @@ bool welcome_check(const struct welcome *welcome, struct error *error);
 /* The longest frame that a rank may send. */
 size_t rank_frame_max_bytes(const struct device_limits *limits);
 
-/* Frames one after another, until the link is quiet, or has had its share of a turn. */
+/* Handles frames until none is left, or until it is time to serve other links. */
 typedef bool frame_fn(void *context, const struct frame *frame, struct error *error);
 bool frames_handle(struct link *link, size_t max_bytes, frame_fn *handle, void *context,
                    struct error *error);

@@ -1,6 +1,6 @@
-/* An X25519 exchange between keys that are drawn for one connection. Both proofs and both of the
- * link's keys are HMACs of the whole handshake under the cluster key. The link's keys take in the
- * exchange's secret too, so a cluster key that leaks later opens no recorded traffic. */
+/* An X25519 exchange with ephemeral keys. Both proofs and both of the link's keys are HMACs of the
+ * whole handshake under the cluster key. The link's keys also cover the exchange's secret, so a
+ * cluster key that leaks later cannot decrypt recorded traffic. */
 #include "actors/remote/wire/handshake.h"
 
 #include <errno.h>
@@ -67,7 +67,7 @@ static bool handshake_start(struct handshake *handshake, bool is_leader, struct 
     return true;
 }
 
-/* Takes in every byte of both frames but the proof. */
+/* Hashes every byte of both frames except the proof. */
 static void transcript_hash(struct handshake *handshake, const struct greeting *leader,
                             const struct join *join)
 {

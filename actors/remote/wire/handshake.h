@@ -1,4 +1,5 @@
-/* What two sides prove and compare before one becomes the other's rank. */
+/* The handshake by which a worker joins a leader: both prove the cluster key, and compare their
+ * builds and models. */
 #pragma once
 
 #include "actors/remote/wire/frames.h"
@@ -7,7 +8,7 @@ enum {
     CLUSTER_KEY_MIN_BYTES = 16,
 };
 
-/* A hash of the shared secret. Having none is a key too. */
+/* A hash of the shared secret. Without a secret the bytes are zero, and still serve as a key. */
 struct cluster_key {
     unsigned char bytes[FRAME_TOKEN_BYTES];
     bool is_set;
@@ -15,7 +16,7 @@ struct cluster_key {
 
 /* Accepts NULL. */
 struct cluster_key cluster_key_make(const char *secret);
-/* Makes the refusal of an address beyond loopback say what is missing. */
+/* Adds the remedy to the error for an address that is not loopback, and so needs a key. */
 void cluster_key_explain(struct error *error);
 
 /* One side's part in the key exchange of one connection. */
@@ -27,12 +28,12 @@ struct handshake {
     unsigned char transcript[FRAME_TOKEN_BYTES]; /* a hash of the GREETING and the JOIN */
 };
 
-/* From the front of a GREETING or a JOIN. Its errors complete "the other side". */
+/* Reads the start of a GREETING or a JOIN. In its errors, "it" is the other side. */
 bool greeting_read(const struct frame *frame, enum frame_kind kind, struct greeting *greeting,
                    struct error *error);
 
-/* The four moves, in order. Each of the first three posts a frame, and after each of the last two
- * that side's link is encrypted. */
+/* The four calls of a handshake, in order. Each of the first three posts a frame. After each of the
+ * last two, that side's link is encrypted. */
 bool handshake_greet(struct handshake *leader, struct link *link, struct error *error);
 /* `join` lacks only its greeting and proof. */
 bool handshake_join(struct handshake *worker, const struct cluster_key *key, struct link *link,
@@ -42,10 +43,10 @@ bool handshake_accept(struct handshake *leader, const struct cluster_key *key, s
 bool handshake_finish(struct handshake *worker, const struct cluster_key *key, struct link *link,
                       const struct frame *proof, struct error *error);
 
-/* Before the model is sliced. `dtype` may be NULL. */
+/* Call it before the model is sharded. `dtype` may be NULL. */
 bool identity_make(struct identity *identity, const struct model *model, const char *dtype,
                    struct error *error);
-/* For a child: that its leader is of this build. */
+/* For a child: checks that its leader is the same build. */
 bool identity_check_build(struct identity leader, struct error *error);
-/* Names the first difference. One of the two may have come over a link. */
+/* Fails with the first difference. Either identity may be untrusted input. */
 bool identity_check(struct identity leader, struct identity worker, struct error *error);

@@ -1,15 +1,15 @@
-/* Heartbeats: how each end of a link shows that it lives, and judges whether the other does. Each
- * record counts, so a long frame is not taken for silence. One that lost bytes on the way is. */
+/* Heartbeats show each end of a link that the other is alive. Every record received counts, so a
+ * long frame is not mistaken for silence. A frame that lost bytes on the way does time out. */
 #pragma once
 
 #include "actors/remote/wire/frames.h"
 #include "runtime/timeout_clock.h"
 
-/* Its times are by its owner's watch. */
+/* Times are on the owner's timeout clock. */
 struct heartbeat {
     uint64_t silence_ns;
     uint64_t beat_due_ns;
-    uint64_t received_at_ns; /* ahead of the watch, to allow longer for the first byte */
+    uint64_t received_at_ns; /* may start in the future, to allow longer for the first byte */
     uint64_t received_bytes;
 };
 

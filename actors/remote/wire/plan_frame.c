@@ -64,7 +64,7 @@ size_t leader_frame_max_bytes(const struct limits *limits)
 static bool arrays_read(const struct frame *frame, const struct limits *limits, struct plan *plan)
 {
     struct plan largest = step_largest_plan(limits);
-    struct arrays most = arrays_of(&largest);
+    struct arrays capacity = arrays_of(&largest);
     struct arrays arrays = arrays_of(plan);
     uint32_t counts[PLAN_ARRAYS];
     size_t at = sizeof counts;
@@ -73,7 +73,7 @@ static bool arrays_read(const struct frame *frame, const struct limits *limits, 
     memcpy(counts, frame->bytes, sizeof counts);
     for (int i = 0; i < PLAN_ARRAYS; i++) {
         size_t bytes = counts[i] * arrays.at[i].item_bytes;
-        if (counts[i] > *most.at[i].count || bytes > frame->header.size - at)
+        if (counts[i] > *capacity.at[i].count || bytes > frame->header.size - at)
             return false;
         *arrays.at[i].count = counts[i];
         memcpy(arrays.at[i].items, frame->bytes + at, bytes);
@@ -87,29 +87,29 @@ static bool fits(uint64_t first, uint64_t count, uint64_t total)
     return first + count <= total;
 }
 
-static bool spans_are_valid(const struct plan *plan, const struct device_limits *most)
+static bool spans_are_valid(const struct plan *plan, const struct device_limits *limits)
 {
     uint64_t tokens = 0;
     for (const struct plan_span *span = plan->spans; span < plan->spans + plan->span_count;
          span++) {
         uint64_t end = (uint64_t)span->position + span->token_count;
-        if (span->slot >= most->max_batch || span->first_token != tokens ||
-            span->token_count == 0 || end > most->max_context ||
-            !fits(span->first_block, divide_up(end, most->block_size), plan->block_count))
+        if (span->slot >= limits->max_batch || span->first_token != tokens ||
+            span->token_count == 0 || end > limits->max_context ||
+            !fits(span->first_block, divide_up(end, limits->block_size), plan->block_count))
             return false;
         tokens += span->token_count;
     }
     return tokens == plan->token_count;
 }
 
-/* NaN is within nothing. */
-static bool is_within(float value, float least, float most)
+/* False for NaN. */
+static bool is_within(float value, float min, float max)
 {
-    return value >= least && value <= most;
+    return value >= min && value <= max;
 }
 
-/* As a request's must be. */
-static bool controls_are_valid(const struct plan_sample *s)
+/* The same bounds as on a request. */
+static bool sampling_is_valid(const struct plan_sample *s)
 {
     return is_within(s->temperature, 0, REQUEST_MAX_TEMPERATURE) && is_within(s->top_p, 0, 1) &&
            is_within(s->min_p, 0, 1) &&
@@ -119,7 +119,7 @@ static bool controls_are_valid(const struct plan_sample *s)
              fabsf(s->frequency_penalty) <= REQUEST_MAX_PENALTY));
 }
 
-/* A draft's draw follows one of the same slot, from the row before. */
+/* A draft's sample must follow a sample of the same slot, on the row before. */
 static bool draft_is_valid(const struct plan *plan, const struct plan_sample *s)
 {
     if (s->draft_count == 0)
@@ -136,7 +136,7 @@ static bool samples_are_valid(const struct plan *plan, uint32_t slots, uint32_t 
         const struct plan_sample *s = &plan->samples[i];
         if (s->row >= plan->token_count || (i > 0 && s->row <= s[-1].row) || s->slot >= slots ||
             (s->given_token != PLAN_TOKEN_DRAWN && (uint32_t)s->given_token >= vocabulary) ||
-            s->top_logprobs > TROUPE_MAX_TOP_LOGPROBS || !controls_are_valid(s) ||
+            s->top_logprobs > TROUPE_MAX_TOP_LOGPROBS || !sampling_is_valid(s) ||
             !fits(s->first_bias, s->bias_count, plan->bias_count) ||
             (s->is_masked &&
              !fits(s->first_mask_word, divide_up(vocabulary, 32), plan->mask_word_count)) ||

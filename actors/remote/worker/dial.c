@@ -16,7 +16,7 @@ bool dial_check_cancel(const struct progress *progress, struct error *error)
            error_set(error, TROUPE_CANCELLED, "the worker was stopped");
 }
 
-/* A CLOSE is an error. */
+/* Fails if the frame is a CLOSE. */
 static bool frame_await(struct link *link, size_t max_bytes, const struct progress *progress,
                         struct frame *frame, struct error *error)
 {
@@ -99,6 +99,6 @@ enum dial_outcome dial_try(const struct dial *dial, struct link *link, struct we
     link_close(link);
     error_prepend(error, "joining %s", dial->leader);
     enum dial_outcome outcome = outcome_of(error->status);
-    bool may_be_damage = !has_keys && error->status != TROUPE_CANCELLED;
-    return outcome == DIAL_REFUSED && may_be_damage ? DIAL_UNPROVEN : outcome;
+    bool is_in_handshake = !has_keys && error->status != TROUPE_CANCELLED;
+    return outcome == DIAL_REFUSED && is_in_handshake ? DIAL_BAD_HANDSHAKE : outcome;
 }

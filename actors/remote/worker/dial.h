@@ -1,4 +1,4 @@
-/* A worker's side of joining. */
+/* A worker's side of joining a leader. */
 #pragma once
 
 #include "actors/remote/wire/handshake.h"
@@ -6,25 +6,25 @@
 struct dial {
     const char *leader;
     struct cluster_key key;
-    struct join join; /* but for its greeting and proof */
+    struct join join; /* complete except for its greeting and proof */
     const troupe_allocator *allocator;
-    struct progress progress; /* which can stop it */
+    struct progress progress; /* the host can cancel through it */
 };
 
 enum dial_outcome {
     DIAL_WELCOMED,
-    DIAL_REFUSED,    /* and would be again; or stopped */
-    DIAL_UNPROVEN,   /* another key, version or protocol; or else the handshake was damaged */
-    DIAL_NO_LEADER,  /* its host is there, but nothing listens */
-    DIAL_UNANSWERED, /* for any reason that may pass */
+    DIAL_REFUSED,       /* trying again would not help, or the host cancelled */
+    DIAL_BAD_HANDSHAKE, /* a different key, version or protocol, or a corrupted handshake */
+    DIAL_NO_LEADER,     /* its host is there, but nothing listens */
+    DIAL_UNANSWERED,    /* a failure that may be temporary */
 };
 
-/* One try, of a few seconds at most. The link is open only if it was welcomed. */
+/* One attempt, of a few seconds at most. The link stays open only after DIAL_WELCOMED. */
 enum dial_outcome dial_try(const struct dial *dial, struct link *link, struct welcome *welcome,
                            struct error *error);
 /* Fails if the host wants the worker to stop. */
 bool dial_check_cancel(const struct progress *progress, struct error *error);
-/* All that a child has to do, in this order, as its link is there from the start. */
+/* A child's link is open from the start, so it only waits for these two, in this order. */
 bool snapshot_await(struct link *link, struct buffer *snapshot, struct error *error);
 bool welcome_await(struct link *link, const struct progress *progress, struct welcome *welcome,
                    struct error *error);

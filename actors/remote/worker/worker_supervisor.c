@@ -1,4 +1,4 @@
-/* The child checks each frame in full, so here a frame's size is all that is. */
+/* Forwards frames after checking only their size, since the child checks each one in full. */
 #include "actors/remote/worker/worker_supervisor.h"
 
 #include "actors/remote/wire/heartbeat.h"
@@ -28,8 +28,8 @@ static void frame_forward(struct link *link, const struct frame *frame)
     link_post(link, frame->header.kind, frame->header.tag, frame->bytes, frame->header.size);
 }
 
-static bool worker_supervisor_leave(struct worker_supervisor *supervisor,
-                                    enum worker_exit exit_reason, const struct error *error)
+static bool leader_leave(struct worker_supervisor *supervisor, enum worker_exit exit_reason,
+                         const struct error *error)
 {
     supervisor->exit_reason = exit_reason;
     close_frame_post(supervisor->config->leader, error);
@@ -68,7 +68,7 @@ static bool leader_handle(struct worker_supervisor *supervisor, struct error *er
                            supervisor->loading, error))
         return true;
     if (supervisor->exit_reason == WORKER_DISCONNECTED && error->status == TROUPE_NO_MEMORY)
-        return worker_supervisor_leave(supervisor, WORKER_FAILED, error);
+        return leader_leave(supervisor, WORKER_FAILED, error);
     if (supervisor->exit_reason == WORKER_DISCONNECTED)
         close_frame_post_to_lost_leader(leader, error);
     return error_wrap(error, "the leader");
@@ -95,8 +95,8 @@ static bool child_frame_handle(void *context, const struct frame *frame, struct 
     }
 }
 
-/* A child that has worked is worth starting again. One that never did would only fail again,
- * unless it is with another transport. */
+/* A child that has once worked is worth restarting. One that never did would only fail again,
+ * unless the next attempt uses another transport. */
 static bool child_handle(struct worker_supervisor *supervisor, struct error *error)
 {
     size_t max_bytes = rank_frame_max_bytes(&supervisor->limits.step);
@@ -107,8 +107,8 @@ static bool child_handle(struct worker_supervisor *supervisor, struct error *err
     rank_process_explain_exit(&supervisor->child, &supervisor->link, error);
     error_prepend(error, "the rank's process");
     bool is_worth_restarting = supervisor->has_started || supervisor->is_trying_nccl;
-    return worker_supervisor_leave(
-        supervisor, is_worth_restarting ? WORKER_DISCONNECTED : WORKER_FAILED, error);
+    return leader_leave(supervisor, is_worth_restarting ? WORKER_DISCONNECTED : WORKER_FAILED,
+                        error);
 }
 
 static bool progress_report(struct worker_supervisor *supervisor, struct error *error)
@@ -123,7 +123,7 @@ static bool progress_report(struct worker_supervisor *supervisor, struct error *
                          shown.total_bytes))
         return true;
     error_format(error, TROUPE_CANCELLED, NULL, "the worker was stopped");
-    return worker_supervisor_leave(supervisor, WORKER_FAILED, error);
+    return leader_leave(supervisor, WORKER_FAILED, error);
 }
 
 static void frames_forward(struct worker_supervisor *supervisor, struct error *error)
@@ -159,7 +159,7 @@ enum worker_exit worker_supervisor_run(const struct worker_supervisor_config *co
     if (!welcome_check(welcome, error) ||
         !rank_process_start(config->rank_process, config->device, &supervisor.child,
                             &supervisor.link, config->allocator, error)) {
-        worker_supervisor_leave(&supervisor, WORKER_FAILED, error);
+        leader_leave(&supervisor, WORKER_FAILED, error);
         return supervisor.exit_reason;
     }
     log_write(&config->log, TROUPE_LOG_DEBUG, "the rank is process %d", (int)supervisor.child.pid);

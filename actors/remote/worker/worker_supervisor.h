@@ -1,14 +1,14 @@
-/* Worker supervisor: a worker's own process. Its rank is a child, as the leader's are, so that it
- * can have its own environment and can be started afresh. The worker supervisor passes frames
- * between that child and the leader, and keeps a heartbeat with each. */
+/* The main loop of `troupe worker`. Its rank is a child process, so that the rank can have its own
+ * environment and can be restarted. The supervisor forwards frames between that child and the
+ * leader, and exchanges heartbeats with each. */
 #pragma once
 
 #include "actors/remote/rank_process.h"
 #include "actors/remote/wire/frames.h"
 
 enum worker_exit {
-    WORKER_DONE,         /* the leader has finished with the group */
-    WORKER_FAILED,       /* this rank or the group has, or the host cancelled */
+    WORKER_DONE,         /* the leader closed normally */
+    WORKER_FAILED,       /* this rank or its group failed, or the host cancelled */
     WORKER_DISCONNECTED, /* the link or the child is gone, and it is worth joining again */
 };
 
@@ -22,7 +22,7 @@ struct worker_supervisor_config {
     struct progress progress; /* called several times a second */
 };
 
-/* Fills `error` unless it is done. If the fault is on this side, it has told the leader. The child
- * has ended, and the leader's link is the caller's to close. */
+/* Fills `error` unless it returns WORKER_DONE. If the fault is on this side, the leader has been
+ * told. On return the child has exited, and the caller must close the leader's link. */
 enum worker_exit worker_supervisor_run(const struct worker_supervisor_config *config,
                                        struct error *error);

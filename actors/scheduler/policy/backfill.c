@@ -1,99 +1,96 @@
-/* Blocks are estimated from lengths alone. Sharing only lowers the true count. */
+/* Blocks are estimated from lengths alone. Shared prefixes only make the true count lower. */
 #include "actors/scheduler/policy/backfill.h"
 
 #include "actors/scheduler/policy/victims.h"
 #include "runtime/integer.h"
 
 enum {
-    LONG_ONE_IN = 8, /* a sequence is long if it needs over this part of the pool */
+    LONG_ONE_IN = 8, /* of the pool */
 };
 
-static uint32_t blocks_of(const struct run_queue *run_queue, const struct sequence *sequence)
+static uint32_t blocks_of(const struct run_queue *queue, const struct sequence *sequence)
 {
-    uint32_t size = run_queue->request_table->limits->step.block_size;
-    return divide_up(MIN(sequence_planned_length(sequence) + size, sequence->request_state->limit),
+    uint32_t size = queue->limits->step.block_size;
+    return divide_up(MIN(sequence_planned_length(sequence) + size, sequence->parent->max_length),
                      size);
 }
 
-bool backfill_is_long(const struct run_queue *run_queue, const struct sequence *sequence)
+bool backfill_is_long(const struct run_queue *queue, const struct sequence *sequence)
 {
-    return blocks_of(run_queue, sequence) >
-           run_queue->request_table->limits->kv_blocks / LONG_ONE_IN;
+    return blocks_of(queue, sequence) > queue->limits->kv_blocks / LONG_ONE_IN;
 }
 
-/* A large flow gets only one such sequence. More would fill the blocks, only to be preempted. */
+/* A large flow may overcommit with only one sequence. More would only be preempted later. */
 bool backfill_may_overcommit(const struct sequence *sequence)
 {
-    return !sequence->is_long && share_load(sequence->request_state->flow) <= 1;
+    return !sequence->is_long && share_load(sequence->parent->flow) <= 1;
 }
 
-static uint64_t blocks_running(const struct run_queue *run_queue, bool counts_passers)
+static uint64_t blocks_running(const struct run_queue *queue, bool counts_backfilled)
 {
     uint64_t blocks = 0;
-    for (uint32_t i = 0; i < run_queue->running_count; i++) {
-        if (counts_passers || !run_queue->running[i]->is_backfilled)
-            blocks += blocks_of(run_queue, run_queue->running[i]);
+    for (uint32_t i = 0; i < queue->running_count; i++) {
+        if (counts_backfilled || !queue->running[i]->is_backfilled)
+            blocks += blocks_of(queue, queue->running[i]);
     }
     return blocks;
 }
 
-static bool fits_beside(const struct run_queue *run_queue, const struct sequence *sequence,
+static bool fits_beside(const struct run_queue *queue, const struct sequence *sequence,
                         uint64_t blocks)
 {
-    return blocks == 0 ||
-           blocks + blocks_of(run_queue, sequence) <= run_queue->request_table->limits->kv_blocks;
+    return blocks == 0 || blocks + blocks_of(queue, sequence) <= queue->limits->kv_blocks;
 }
 
-static struct sequence *junior_passer(const struct run_queue *run_queue)
+static struct sequence *newest_backfilled(const struct run_queue *queue)
 {
-    for (uint32_t i = run_queue->running_count; i-- > 0;) {
-        if (run_queue->running[i]->is_backfilled)
-            return run_queue->running[i];
+    for (uint32_t i = queue->running_count; i-- > 0;) {
+        if (queue->running[i]->is_backfilled)
+            return queue->running[i];
     }
     return NULL;
 }
 
-bool backfill_passes_freely(const struct run_queue *run_queue, const struct sequence *sequence)
+bool backfill_always_allows(const struct run_queue *queue, const struct sequence *sequence)
 {
-    return !run_queue->blocked ||
-           (sequence->request_state->flow != run_queue->blocked->request_state->flow &&
-            !backfill_is_long(run_queue, sequence));
+    return !queue->blocked || (sequence->parent->flow != queue->blocked->parent->flow &&
+                               !backfill_is_long(queue, sequence));
 }
 
-static bool may_pass(const struct run_queue *run_queue, const struct sequence *first,
-                     uint64_t blocks)
+static bool may_backfill(const struct run_queue *queue, const struct sequence *first,
+                         uint64_t blocks)
 {
-    if (first->request_state->flow == run_queue->blocked->request_state->flow)
+    if (first->parent->flow == queue->blocked->parent->flow)
         return false;
-    return !backfill_is_long(run_queue, first) || fits_beside(run_queue, first, blocks) ||
-           victim_for_admission(run_queue);
+    return !backfill_is_long(queue, first) || fits_beside(queue, first, blocks) ||
+           victim_for_admission(queue);
 }
 
-struct sequence *backfill_choose_victim(struct run_queue *run_queue)
+struct sequence *backfill_choose_victim(struct run_queue *queue)
 {
-    bool went_first = run_queue->blocked_goes_first;
-    run_queue->blocked_goes_first = false;
-    if (!run_queue->blocked)
-        return victim_for_admission(run_queue);
-    if (fits_beside(run_queue, run_queue->blocked, blocks_running(run_queue, false))) {
-        run_queue->blocked_goes_first = true;
-        return junior_passer(run_queue);
+    bool went_first = queue->blocked_goes_first;
+    queue->blocked_goes_first = false;
+    if (!queue->blocked)
+        return victim_for_admission(queue);
+    if (fits_beside(queue, queue->blocked, blocks_running(queue, false))) {
+        queue->blocked_goes_first = true;
+        return newest_backfilled(queue);
     }
-    uint64_t blocks = blocks_running(run_queue, true);
+    uint64_t blocks = blocks_running(queue, true);
     struct sequence *first;
-    while ((first = run_queue_first_waiting(run_queue)) && !may_pass(run_queue, first, blocks))
-        run_queue_skip(run_queue, first);
-    /* It may fit all the same, by sharing blocks, so it has every other block batch. */
-    run_queue->blocked_goes_first = !first || !went_first;
-    return run_queue->blocked_goes_first ? NULL : victim_for_admission(run_queue);
+    while ((first = run_queue_first_waiting(queue)) && !may_backfill(queue, first, blocks))
+        run_queue_skip(queue, first);
+    /* The blocked sequence may still fit by sharing blocks, so every second batch tries it. */
+    queue->blocked_goes_first = !first || !went_first;
+    return queue->blocked_goes_first ? NULL : victim_for_admission(queue);
 }
 
-bool backfill_note_refusal(struct run_queue *run_queue, struct sequence *sequence)
+bool backfill_note_refusal(struct run_queue *queue, struct sequence *sequence)
 {
-    if (!run_queue->blocked && backfill_is_long(run_queue, sequence))
-        run_queue_skip(run_queue, sequence);
-    else if (sequence != run_queue->blocked ||
-             fits_beside(run_queue, sequence, blocks_running(run_queue, false)))
+    if (!queue->blocked && backfill_is_long(queue, sequence))
+        run_queue_skip(queue, sequence);
+    else if (sequence != queue->blocked ||
+             fits_beside(queue, sequence, blocks_running(queue, false)))
         return false;
-    return run_queue->waiting.first != NULL;
+    return queue->waiting.first != NULL;
 }

@@ -1,24 +1,26 @@
-/* Lets shorter sequences use the KV blocks that a long one cannot use yet, without delaying it.
+/* Backfill lets short sequences use the KV blocks that a long one cannot use yet, without delaying
+ * the long one. A sequence is long if it needs over an eighth of the pool.
  *
- * A long sequence that is refused its blocks, and can preempt nobody, becomes the run queue's
- * blocked one. The rest of its flow, and other long ones that do not fit, are set aside behind it,
- * and all others are admitted as usual. Once it would fit beside the sequences that were running
- * before it, it preempts those that passed it.
+ * A long sequence that does not fit, and may preempt nobody, becomes the run queue's blocked
+ * sequence. The rest of its flow is skipped, and so are other long sequences that do not fit. All
+ * other sequences are admitted as usual, and count as backfilled. Once the blocked sequence would
+ * fit without the backfilled ones, it preempts them.
  *
- * A long sequence is admitted only if all its history fits, but takes its blocks as its prefill
- * reaches them. Until then, shorter sequences may be admitted into those blocks. */
+ * A long sequence is admitted only if all the blocks that it will need are idle, but it allocates
+ * them as its prefill reaches them. Until then, short sequences may be admitted into those blocks.
+ */
 #pragma once
 
 #include "actors/scheduler/run_queue.h"
 
-bool backfill_is_long(const struct run_queue *run_queue, const struct sequence *sequence);
-/* For a sequence that has just been seated. */
+bool backfill_is_long(const struct run_queue *queue, const struct sequence *sequence);
+/* For a sequence that has just been given a slot. */
 bool backfill_may_overcommit(const struct sequence *sequence);
-/* Before a block batch: decides whether the blocked sequence goes first in it. Returns whom to
- * preempt if the first waiting sequence is not admitted, or NULL. */
-struct sequence *backfill_choose_victim(struct run_queue *run_queue);
-/* Whether it may be admitted in any place of a block batch. */
-bool backfill_passes_freely(const struct run_queue *run_queue, const struct sequence *sequence);
+/* Before a block batch: decides whether the blocked sequence goes first in it. Returns the sequence
+ * to preempt if the first waiting one is not admitted, or NULL. */
+struct sequence *backfill_choose_victim(struct run_queue *queue);
+/* Whether a sequence may be admitted at any position of a block batch, and not only first. */
+bool backfill_always_allows(const struct run_queue *queue, const struct sequence *sequence);
 /* For the first sequence that a block batch left waiting, if there was no victim. Returns whether
- * others may now get further. */
-bool backfill_note_refusal(struct run_queue *run_queue, struct sequence *sequence);
+ * other sequences may now be admitted ahead of it. */
+bool backfill_note_refusal(struct run_queue *queue, struct sequence *sequence);

@@ -1,95 +1,98 @@
-/* Counts losses against sequences. */
+/* Counts crashes against sequences, and picks the sequences that may run. */
 #include "actors/scheduler/policy/crash_isolation.h"
 
+#include "actors/messages/group.h"
 #include "runtime/integer.h"
 
 enum {
-    SUSPECT_LOSSES = 2,
-    CULPRIT_LOSSES = 4,
+    CRASHES_TO_ISOLATE = 2,
+    CRASHES_TO_FAIL = 4,
 };
 
-static bool is_searching(const struct run_queue *run_queue)
+static bool runs_one_at_a_time(const struct run_queue *queue)
 {
-    return run_queue->losses_since_landing < GROUP_MAX_LOSSES;
+    return queue->crashes_since_last_step < GROUP_MAX_LOSSES;
 }
 
-static bool is_suspect(const struct sequence *sequence)
+static bool is_isolated(const struct sequence *sequence)
 {
-    return sequence->losses >= SUSPECT_LOSSES;
+    return sequence->crashes >= CRASHES_TO_ISOLATE;
 }
 
 static uint64_t tenant_of(const struct sequence *sequence)
 {
-    return sequence->request_state->tenant;
+    return sequence->parent->tenant;
 }
 
-/* Tenants take turns, and then the shortest goes first, as the likeliest to be cleared. */
-static bool is_tried_before(const struct run_queue *run_queue, const struct sequence *sequence,
+/* Tenants take turns. Then the shortest sequence goes first, since it is the least likely cause. */
+static bool is_tried_before(const struct run_queue *queue, const struct sequence *sequence,
                             const struct sequence *other)
 {
-    bool had_turn = tenant_of(sequence) == run_queue->blamed_tenant;
-    bool other_had_turn = tenant_of(other) == run_queue->blamed_tenant;
-    return had_turn == other_had_turn ? sequence->lost_at < other->lost_at : other_had_turn;
+    bool had_turn = tenant_of(sequence) == queue->last_isolated_tenant;
+    bool other_had_turn = tenant_of(other) == queue->last_isolated_tenant;
+    return had_turn == other_had_turn ? sequence->crash_position < other->crash_position
+                                      : other_had_turn;
 }
 
-struct isolation suspects_isolate(const struct run_queue *run_queue)
+struct isolation isolation_choose(const struct run_queue *queue)
 {
     const struct sequence *first = NULL;
     bool has_others = false;
-    for (uint32_t i = 0; i < run_queue->running_count; i++) {
-        const struct sequence *sequence = run_queue->running[i];
-        has_others |= !is_suspect(sequence);
-        if (is_suspect(sequence) && (!first || is_tried_before(run_queue, sequence, first)))
+    for (uint32_t i = 0; i < queue->running_count; i++) {
+        const struct sequence *sequence = queue->running[i];
+        has_others |= !is_isolated(sequence);
+        if (is_isolated(sequence) && (!first || is_tried_before(queue, sequence, first)))
             first = sequence;
     }
-    if (!first || (has_others && run_queue->losses_since_landing % 2 == 1))
-        return (struct isolation){.runs_suspects = false};
-    return (struct isolation){.runs_suspects = true, is_searching(run_queue) ? first : NULL};
+    if (!first || (has_others && queue->crashes_since_last_step % 2 == 1))
+        return (struct isolation){.runs_isolated = false};
+    return (struct isolation){.runs_isolated = true, runs_one_at_a_time(queue) ? first : NULL};
 }
 
 bool isolation_allows(struct isolation isolation, const struct sequence *sequence,
                       bool is_device_idle)
 {
-    if (!isolation.runs_suspects)
-        return !is_suspect(sequence);
-    return is_device_idle && (isolation.alone ? sequence == isolation.alone : is_suspect(sequence));
+    if (!isolation.runs_isolated)
+        return !is_isolated(sequence);
+    return is_device_idle &&
+           (isolation.alone ? sequence == isolation.alone : is_isolated(sequence));
 }
 
-void suspects_clear(struct run_queue *run_queue, const struct plan *plan)
+void isolation_count_step(struct run_queue *queue, const struct plan *plan)
 {
-    run_queue->losses_since_landing = 0;
+    queue->crashes_since_last_step = 0;
     for (uint32_t i = 0; i < plan->span_count; i++) {
         const struct plan_span *span = &plan->spans[i];
-        struct sequence *sequence = run_queue->in_slot[span->slot];
-        if (span->position + span->token_count >= sequence->lost_at)
-            sequence->losses = 0;
+        struct sequence *sequence = queue->in_slot[span->slot];
+        if (span->position + span->token_count >= sequence->crash_position)
+            sequence->crashes = 0;
     }
 }
 
-static void culprit_fail(const struct sequence *sequence, const struct error *cause)
+static void request_fail(const struct sequence *sequence, const struct error *cause)
 {
-    struct error *error = &sequence->request_state->request->error;
+    struct error *error = &sequence->parent->request->error;
     error_format(error, TROUPE_DEVICE, NULL,
                  "a rank was lost %u times in a row while it ran this request: %s",
-                 sequence->losses, cause->message);
-    request_state_fail(sequence->request_state, error);
+                 sequence->crashes, cause->message);
+    run_queue_fail(sequence->parent, error);
 }
 
-enum blame suspects_blame(struct run_queue *run_queue, const struct error *cause)
+enum loss_cause isolation_count_crash(struct run_queue *queue, const struct error *error)
 {
-    uint32_t fatal_losses = is_searching(run_queue) ? CULPRIT_LOSSES : SUSPECT_LOSSES;
-    enum blame blame = BLAME_GROUP;
-    for (uint32_t slot = 0; slot < run_queue->request_table->limits->step.max_batch; slot++) {
-        struct sequence *sequence = run_queue->in_slot[slot];
+    uint32_t fatal_crashes = runs_one_at_a_time(queue) ? CRASHES_TO_FAIL : CRASHES_TO_ISOLATE;
+    enum loss_cause cause = LOSS_BY_GROUP;
+    for (uint32_t slot = 0; slot < queue->limits->step.max_batch; slot++) {
+        struct sequence *sequence = queue->in_slot[slot];
         if (!sequence || sequence->steps_in_flight == 0)
             continue;
-        blame = MAX(blame, is_suspect(sequence) ? BLAME_SUSPECT : BLAME_EITHER);
-        if (is_suspect(sequence))
-            run_queue->blamed_tenant = tenant_of(sequence);
-        sequence->lost_at = MAX(sequence->lost_at, sequence->planned);
-        if (++sequence->losses >= fatal_losses && sequence->state == SEQUENCE_RUNNING)
-            culprit_fail(sequence, cause);
+        cause = MAX(cause, is_isolated(sequence) ? LOSS_BY_REQUEST : LOSS_BY_UNKNOWN);
+        if (is_isolated(sequence))
+            queue->last_isolated_tenant = tenant_of(sequence);
+        sequence->crash_position = MAX(sequence->crash_position, sequence->planned);
+        if (++sequence->crashes >= fatal_crashes && sequence->status == SEQUENCE_RUNNING)
+            request_fail(sequence, error);
     }
-    run_queue->losses_since_landing += blame != BLAME_GROUP;
-    return blame;
+    queue->crashes_since_last_step += cause != LOSS_BY_GROUP;
+    return cause;
 }

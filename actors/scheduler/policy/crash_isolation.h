@@ -1,35 +1,32 @@
-/* Finds a request that kills its group, so that it fails alone.
+/* Finds a request that crashes its group, so that only that request fails.
  *
- * Each loss counts against the sequences in the steps that were in flight, until a sequence has got
- * past the tokens that it had there. One with two losses is a suspect, and runs in steps of its
- * own. If the group is lost twice more, the suspect's request fails. After every other loss the
- * sequences that are not suspects have a step, which shows that the group still works.
+ * A crash here is a loss of the group with a step in flight. It counts against each sequence in the
+ * steps in flight, until that sequence has computed the tokens that it had in them. A sequence with
+ * two crashes is isolated: it runs in steps of its own. After two more, its request fails. After
+ * every second crash the other sequences get a step, which shows that the group still works.
  *
- * That search ends once GROUP_MAX_LOSSES losses have come with no step landing between them.
- * Suspects then share their steps, and two losses fail a request, so a step that always fails ends
- * all of its requests together. */
+ * After GROUP_MAX_LOSSES crashes with no step finishing in between, the isolated sequences share
+ * their steps, and two crashes fail a request. So if every step crashes, all requests end soon. */
 #pragma once
 
 #include "actors/scheduler/run_queue.h"
 
-/* Who may be in the next step. */
+/* Which sequences may be in the next step. */
 struct isolation {
-    bool runs_suspects;           /* or else all the others */
-    const struct sequence *alone; /* the one suspect; NULL for all of them */
+    bool runs_isolated;           /* or else all the sequences that are not isolated */
+    const struct sequence *alone; /* the one isolated sequence to run; NULL for all of them */
 };
 
-/* What a loss may be put down to. */
-enum blame {
-    BLAME_GROUP,   /* no step was in flight */
-    BLAME_EITHER,  /* a step with no suspect in it */
-    BLAME_SUSPECT, /* a step of suspects */
+enum loss_cause {
+    LOSS_BY_GROUP,   /* no step was in flight */
+    LOSS_BY_UNKNOWN, /* an ordinary step was */
+    LOSS_BY_REQUEST, /* a step of isolated sequences was */
 };
 
-struct isolation suspects_isolate(const struct run_queue *run_queue);
+struct isolation isolation_choose(const struct run_queue *queue);
 bool isolation_allows(struct isolation isolation, const struct sequence *sequence,
                       bool is_device_idle);
-/* For a step that has landed. */
-void suspects_clear(struct run_queue *run_queue, const struct plan *plan);
-/* For a loss, before the steps in flight are abandoned. Fails the requests that have had too many.
- */
-enum blame suspects_blame(struct run_queue *run_queue, const struct error *cause);
+/* For a step that has finished. */
+void isolation_count_step(struct run_queue *queue, const struct plan *plan);
+/* For GROUP_LOST, before the steps in flight are dropped. Fails requests with too many crashes. */
+enum loss_cause isolation_count_crash(struct run_queue *queue, const struct error *error);

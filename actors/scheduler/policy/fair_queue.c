@@ -1,16 +1,16 @@
-/* Each change to a share puts it, and then its parent, back in order. */
+/* Each change to a share re-sorts that share among its siblings, and then its parent. */
 #include "actors/scheduler/policy/fair_queue.h"
 
 #include "runtime/integer.h"
 
 /* ---- Finding shares ---- */
 
-bool share_table_init(struct share_table *table, struct arena *arena, uint32_t holders)
+bool share_table_init(struct share_table *table, struct arena *arena, uint32_t max_members)
 {
-    size_t count = 2 * (size_t)holders; /* a tenant and a flow for each */
+    size_t count = 2 * (size_t)max_members; /* a tenant and a flow for each */
     struct share *shares = arena_new(arena, count, sizeof *shares);
-    *table = (struct share_table){arena_new(arena, holders, sizeof *table->buckets),
-                                  .bucket_count = holders};
+    *table = (struct share_table){arena_new(arena, max_members, sizeof *table->buckets),
+                                  .bucket_count = max_members};
     if (arena->failed)
         return false;
     while (count-- > 0) {
@@ -20,7 +20,7 @@ bool share_table_init(struct share_table *table, struct arena *arena, uint32_t h
     return true;
 }
 
-/* What points to the share, or to NULL if there is none. */
+/* The pointer that leads to the share. That pointer is NULL if there is no such share. */
 static struct share **link_find(const struct share_table *table, const struct share *parent,
                                 uint64_t id)
 {
@@ -30,7 +30,7 @@ static struct share **link_find(const struct share_table *table, const struct sh
     return link;
 }
 
-static struct share *share_hold(struct share_table *table, struct share *parent, uint64_t id)
+static struct share *share_ref(struct share_table *table, struct share *parent, uint64_t id)
 {
     struct share **link = link_find(table, parent, id);
     if (!*link) {
@@ -38,13 +38,13 @@ static struct share *share_hold(struct share_table *table, struct share *parent,
         table->free = table->free->next;
         **link = (struct share){parent, .counts_load = !parent->parent, .id = id};
     }
-    (*link)->holders++;
+    (*link)->references++;
     return *link;
 }
 
-static void share_release(struct share_table *table, struct share *share)
+static void share_unref(struct share_table *table, struct share *share)
 {
-    if (--share->holders > 0)
+    if (--share->references > 0)
         return;
     *link_find(table, share->parent, share->id) = share->next;
     share->next = table->free;
@@ -53,14 +53,14 @@ static void share_release(struct share_table *table, struct share *share)
 
 struct share *share_join(struct share_table *table, struct share *root, struct owner owner)
 {
-    return share_hold(table, share_hold(table, root, owner.tenant), owner.flow);
+    return share_ref(table, share_ref(table, root, owner.tenant), owner.flow);
 }
 
 void share_leave(struct share_table *table, struct share *flow)
 {
     struct share *tenant = flow->parent;
-    share_release(table, flow);
-    share_release(table, tenant);
+    share_unref(table, flow);
+    share_unref(table, tenant);
 }
 
 /* ---- Their order ---- */

@@ -1,11 +1,11 @@
 /* A queue that is fair between tenants, and between the flows of each tenant. A flow is one
- * request, or one list of prompts. The queue is a tree of shares:
+ * request, or one list of prompts. The queue is a tree in which each node is a share:
  *
  *   root -> tenants -> flows -> entries
  *
- * At each level the share with the least load goes first, and then the one that is due first. A
- * share that has just had a turn is due again after those that were already waiting. The entries of
- * a flow keep their order. Nothing here allocates after share_table_init. */
+ * At each level the share with the fewest running entries goes first, and among equals the one that
+ * is due first. A share that has just had its turn is due after those that were already waiting.
+ * The entries of a flow keep their order. Nothing here allocates after share_table_init. */
 #pragma once
 
 #include "actors/messages/request.h"
@@ -16,7 +16,7 @@ struct fair_entry {
     struct heap_node node; /* key.minor is its serial number */
     int64_t due_ns;        /* its arrival, plus delay_ns */
     int64_t delay_ns;      /* how much later it counts as arriving; may be negative */
-    bool is_resuming;      /* it has had its turn, and does not wait for its flow's next one */
+    bool is_resuming;      /* it was admitted before, so it does not wait for its flow's turn */
 };
 
 /* A root is ready when zeroed. */
@@ -24,19 +24,19 @@ struct share {
     struct share *parent; /* NULL for a root */
     struct heap waiting;  /* of entries for a flow, and otherwise of shares */
     struct heap_node node;
-    struct fair_entry *first; /* NULL if nothing waits, and it is then not in its parent's heap */
+    struct fair_entry *first; /* if NULL, the share is not in its parent's heap */
     int64_t turn_ns;          /* when it last had a turn */
     uint32_t running;
-    bool counts_load; /* its running entries count as load. Always so for a tenant */
+    bool counts_load; /* `running` affects its order; always true of a tenant */
 
-    /* The scheduler's. */
+    /* Only the scheduler uses these. */
     uint64_t sequences_added;
     struct token_demand demand;
     int64_t prefill_turn_ns;
 
-    /* The table's. */
+    /* Only the share table uses these. */
     uint64_t id;
-    uint32_t holders;
+    uint32_t references;
     struct share *next; /* in its bucket, or among the free */
 };
 
@@ -47,9 +47,9 @@ struct share_table {
     struct share *free;
 };
 
-/* At most `holders` may have joined at once. */
-bool share_table_init(struct share_table *table, struct arena *arena, uint32_t holders);
-/* Returns the owner's flow under this root, which lasts until each holder has left it. */
+/* At most `max_members` may have joined at once. */
+bool share_table_init(struct share_table *table, struct arena *arena, uint32_t max_members);
+/* Returns the owner's flow under this root. The flow lasts until all that joined it have left. */
 struct share *share_join(struct share_table *table, struct share *root, struct owner owner);
 void share_leave(struct share_table *table, struct share *flow);
 

@@ -11,11 +11,11 @@ enum {
     /* These two bound a search, however long the history. */
     MAX_CANDIDATES = 64,
     MAX_COMPARED = 32,
-    /* With no record to go by, a match of this many tokens is as likely to end as to go on. */
+    /* With no past guesses, a match of this many tokens is as likely to end as to continue. */
     EVEN_ODDS_MATCH = 2,
 };
 
-#define RECORD_KEPT (31.0F / 32) /* from one guess to the next */
+#define DECAY (31.0F / 32) /* of `hits` and `misses`, at each guess */
 
 struct ngram_drafter *ngram_drafter_new(const troupe_allocator *allocator, const int32_t *history,
                                         uint32_t limit)
@@ -35,7 +35,7 @@ struct ngram_drafter *ngram_drafter_new(const troupe_allocator *allocator, const
     return drafter;
 }
 
-/* Of the n-gram before `position`. */
+/* The bucket of the n-gram that ends before `position`. */
 static uint32_t *bucket_find(const struct ngram_drafter *drafter, uint32_t position)
 {
     uint64_t hash = 0;
@@ -47,8 +47,8 @@ static uint32_t *bucket_find(const struct ngram_drafter *drafter, uint32_t posit
 static void source_follow(struct ngram_drafter *drafter, int32_t token)
 {
     bool is_hit = drafter->history[drafter->source] == token;
-    drafter->hits = drafter->hits * RECORD_KEPT + (float)is_hit;
-    drafter->misses = drafter->misses * RECORD_KEPT + (float)!is_hit;
+    drafter->hits = drafter->hits * DECAY + (float)is_hit;
+    drafter->misses = drafter->misses * DECAY + (float)!is_hit;
     drafter->source = is_hit ? drafter->source + 1 : 0;
     drafter->matched = is_hit ? drafter->matched + 1 : 0;
 }
@@ -63,7 +63,7 @@ static uint32_t match_measure(const struct ngram_drafter *drafter, uint32_t sour
     return count;
 }
 
-/* The longest match among the candidates, and the latest of those. */
+/* Picks the longest match among the candidates, and the latest of equals. */
 static void source_search(struct ngram_drafter *drafter)
 {
     uint32_t candidate = *bucket_find(drafter, drafter->length);
@@ -93,7 +93,8 @@ void ngram_drafter_advance(struct ngram_drafter *drafter, uint32_t length)
         source_search(drafter);
 }
 
-/* A long match is trusted whatever the record, and a short one as far as the record goes. */
+/* A long match has good odds in any case. A short one has them only if recent guesses were right.
+ */
 float ngram_drafter_odds(const struct ngram_drafter *drafter, uint32_t ahead)
 {
     if (!drafter->source)
@@ -102,7 +103,7 @@ float ngram_drafter_odds(const struct ngram_drafter *drafter, uint32_t ahead)
     return in_favour / (in_favour + drafter->misses + EVEN_ODDS_MATCH);
 }
 
-/* A copy that reaches the end of the history goes on from what it has itself added. */
+/* Guesses that run past the end of the history repeat from the source. */
 int32_t ngram_drafter_guess(const struct ngram_drafter *drafter, uint32_t ahead)
 {
     return drafter->history[drafter->source + ahead % (drafter->length - drafter->source)];

@@ -1,19 +1,19 @@
-/* Sums the sequences' wants by flow and by tenant, for policy.c to divide. */
+/* Sums what the sequences want by flow and by tenant, for token_demand.c to divide. */
 #include "actors/scheduler/policy/step_budget.h"
 
 #include "runtime/integer.h"
 
-/* Lists the tenants and flows that want more than `shares`. Their demands are zero beforehand. */
-static struct token_demand *demands_collect(const struct run_queue *run_queue,
-                                            const uint32_t *wants, const uint32_t *shares)
+/* Lists the tenants and flows that want more than they were given. Their demands start as zero. */
+static struct token_demand *demands_collect(const struct run_queue *queue, const uint32_t *wanted,
+                                            const uint32_t *given)
 {
     struct token_demand *tenants = NULL;
-    /* Juniors first, so that the seniors end up in front, and set their flows' due_ns. */
-    for (uint32_t i = run_queue->running_count; i-- > 0;) {
-        if (wants[i] == shares[i])
+    /* Newest first, so that the oldest end up in front, and set their flows' due_ns. */
+    for (uint32_t i = queue->running_count; i-- > 0;) {
+        if (wanted[i] == given[i])
             continue;
-        const struct fair_entry *entry = &run_queue->running[i]->entry;
-        struct share *flow = run_queue->running[i]->request_state->flow;
+        const struct fair_entry *entry = &queue->running[i]->entry;
+        struct share *flow = queue->running[i]->parent->flow;
         struct token_demand *tenant = &flow->parent->demand;
         if (tenant->wanted == 0) {
             tenant->next = tenants;
@@ -24,8 +24,8 @@ static struct token_demand *demands_collect(const struct run_queue *run_queue,
             tenant->flows = &flow->demand;
         }
         flow->demand.due_ns = MAX(entry->due_ns, flow->prefill_turn_ns + entry->delay_ns);
-        flow->demand.wanted += wants[i] - shares[i];
-        tenant->wanted += wants[i] - shares[i];
+        flow->demand.wanted += wanted[i] - given[i];
+        tenant->wanted += wanted[i] - given[i];
     }
     return tenants;
 }
@@ -41,46 +41,46 @@ static void demands_clear(struct token_demand *demands)
 }
 
 /* Returns the demands, which the caller must clear. */
-static struct token_demand *shares_raise(const struct run_queue *run_queue, const uint32_t *wants,
-                                         uint32_t budget, uint32_t *shares)
+static struct token_demand *budget_divide(const struct run_queue *queue, const uint32_t *wanted,
+                                          uint32_t budget, uint32_t *given)
 {
-    struct token_demand *tenants = demands_collect(run_queue, wants, shares);
+    struct token_demand *tenants = demands_collect(queue, wanted, given);
     token_demands_split_equally(tenants, budget);
     for (struct token_demand *tenant = tenants; tenant; tenant = tenant->next)
         token_demands_split_by_turn_and_size(tenant->flows, tenant->given);
-    for (uint32_t i = 0; tenants && i < run_queue->running_count; i++) {
-        if (wants[i] == shares[i])
+    for (uint32_t i = 0; tenants && i < queue->running_count; i++) {
+        if (wanted[i] == given[i])
             continue;
-        struct token_demand *flow = &run_queue->running[i]->request_state->flow->demand;
-        uint32_t given = MIN(wants[i] - shares[i], flow->given);
-        shares[i] += given;
-        flow->given -= given;
+        struct token_demand *flow = &queue->running[i]->parent->flow->demand;
+        uint32_t more = MIN(wanted[i] - given[i], flow->given);
+        given[i] += more;
+        flow->given -= more;
     }
     return tenants;
 }
 
-void step_budget_share_rows(struct run_queue *run_queue, const uint32_t *wants, uint32_t budget,
-                            uint32_t *shares)
+void step_budget_divide_rows(struct run_queue *queue, const uint32_t *wanted, uint32_t budget,
+                             uint32_t *given)
 {
-    for (uint32_t i = 0; i < run_queue->running_count; i++)
-        shares[i] = 0;
-    demands_clear(shares_raise(run_queue, wants, budget, shares));
+    for (uint32_t i = 0; i < queue->running_count; i++)
+        given[i] = 0;
+    demands_clear(budget_divide(queue, wanted, budget, given));
 }
 
-/* Only tokens spend a turn, so a flow that is first for rows stays first until it can use them. */
-void step_budget_share_tokens(struct run_queue *run_queue, const uint32_t *wants, uint32_t budget,
-                              uint32_t *shares)
+/* Only tokens use up a turn, so a flow that is first for rows stays first until it can use them. */
+void step_budget_divide_tokens(struct run_queue *queue, const uint32_t *wanted, uint32_t budget,
+                               uint32_t *given)
 {
-    for (uint32_t i = 0; i < run_queue->running_count; i++) {
-        shares[i] = wants[i] == 1;
-        budget -= shares[i];
+    for (uint32_t i = 0; i < queue->running_count; i++) {
+        given[i] = wanted[i] == 1;
+        budget -= given[i];
     }
-    struct token_demand *tenants = shares_raise(run_queue, wants, budget, shares);
+    struct token_demand *tenants = budget_divide(queue, wanted, budget, given);
     for (struct token_demand *tenant = tenants; tenant; tenant = tenant->next) {
         for (struct token_demand *flow = tenant->flows; flow; flow = flow->next) {
             if (flow->has_spent_turn)
                 OWNER_OF(flow, struct share, demand)->prefill_turn_ns =
-                    (int64_t)run_queue->request_table->now_ns;
+                    (int64_t)queue->table->now_ns;
         }
     }
     demands_clear(tenants);

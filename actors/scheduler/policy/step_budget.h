@@ -1,13 +1,13 @@
-/* Divides one step's tokens, or its rows for scoring prompts, among the running sequences. Both
- * functions take an entry for each of those, in the run queue's order, and set `shares`. */
+/* Divides one step's tokens, or its rows for prompt logprobs, among the running sequences. `wanted`
+ * and `given` have an entry for each running sequence, in the run queue's order. */
 #pragma once
 
 #include "actors/scheduler/run_queue.h"
 
-/* First among tenants, then among each tenant's flows, and within a flow by seniority. */
-void step_budget_share_rows(struct run_queue *run_queue, const uint32_t *wants, uint32_t budget,
-                            uint32_t *shares);
-/* Likewise, after each decoding sequence has its token, so that no stream stalls behind a prefill.
- * The budget is at least one token for each sequence. */
-void step_budget_share_tokens(struct run_queue *run_queue, const uint32_t *wants, uint32_t budget,
-                              uint32_t *shares);
+/* Divides first among tenants, then among each tenant's flows, and within a flow oldest first. */
+void step_budget_divide_rows(struct run_queue *queue, const uint32_t *wanted, uint32_t budget,
+                             uint32_t *given);
+/* The same, but each decoding sequence first gets its token, so that no stream stalls behind a
+ * prefill. The budget must be at least one token for each sequence. */
+void step_budget_divide_tokens(struct run_queue *queue, const uint32_t *wanted, uint32_t budget,
+                               uint32_t *given);

@@ -1,4 +1,4 @@
-/* How a step's tokens are divided, and how a preempted sequence gets its KV back. */
+/* Pure arithmetic on lists of demands. */
 #include "actors/scheduler/policy/token_demand.h"
 
 #include "runtime/integer.h"
@@ -9,9 +9,9 @@ static uint64_t unmet(const struct token_demand *demand)
 }
 
 /* Returns how much it took. */
-static uint32_t demand_meet(struct token_demand *demand, uint32_t most)
+static uint32_t demand_meet(struct token_demand *demand, uint32_t limit)
 {
-    uint32_t given = (uint32_t)MIN(unmet(demand), most);
+    uint32_t given = (uint32_t)MIN(unmet(demand), limit);
     demand->given += given;
     return given;
 }
@@ -30,8 +30,8 @@ void token_demands_split_equally(struct token_demand *demands, uint32_t budget)
     }
 }
 
-/* Of the demands that are not met, these give the senior of equals, or NULL if there is none. */
-static struct token_demand *senior(struct token_demand *demands)
+/* These three pick among the unmet demands, and prefer the oldest. NULL if all are met. */
+static struct token_demand *oldest(struct token_demand *demands)
 {
     while (demands && unmet(demands) == 0)
         demands = demands->next;
@@ -62,17 +62,11 @@ void token_demands_split_by_turn_and_size(struct token_demand *demands, uint32_t
 {
     uint32_t for_shortest = budget / 2;
     for (struct token_demand *next; budget > for_shortest && (next = first_due(demands));) {
-        /* One that is both the senior and the shortest keeps its turn. So prompts of one length run
-         * in order, and the later ones find a common prefix in the cache. */
-        next->has_spent_turn = next != senior(demands) || next != shortest(demands);
+        /* A flow that is both the oldest and the shortest keeps its turn. So prompts of equal
+         * length run in order, and the later ones find their common prefix in the cache. */
+        next->has_spent_turn = next != oldest(demands) || next != shortest(demands);
         budget -= demand_meet(next, budget - for_shortest);
     }
     for (struct token_demand *next; budget > 0 && (next = shortest(demands));)
         budget -= demand_meet(next, budget);
-}
-
-bool policy_swaps(const struct resume_costs *costs, uint32_t tokens)
-{
-    return costs->swap_per_token <
-           costs->recompute_per_token + costs->recompute_per_token_pair * tokens;
 }

@@ -1,23 +1,21 @@
-/* The scheduler's arithmetic, as pure functions. None of them can change a request's output. */
+/* Splits a budget of tokens among tenants or flows. The split never changes a request's output. */
 #pragma once
 
-#include "actors/config.h"
+#include <stdbool.h>
+#include <stdint.h>
 
-/* What a tenant or a flow wants of one step's budget. They form lists, seniors first. */
+/* What a tenant or a flow wants of one step's budget. Demands form lists, oldest first. */
 struct token_demand {
     uint64_t wanted;
     uint32_t given;
-    int64_t due_ns;      /* a flow's place in the order of turns */
-    bool has_spent_turn; /* it goes to the back of that order */
+    int64_t due_ns;      /* orders the flows' turns */
+    bool has_spent_turn; /* the flow now goes to the back of that order */
     struct token_demand *next;
     struct token_demand *flows; /* a tenant's */
 };
 
-/* Between tenants: equal parts, and what one does not want goes to the others. */
+/* For tenants: equal parts. What one does not want goes to the others. */
 void token_demands_split_equally(struct token_demand *demands, uint32_t budget);
-/* Between flows. Half goes by turns, so that a long prompt is never starved, and half to the
- * shortest, so that a short one never waits for a long one to end. */
+/* For flows. Half of the budget goes round-robin, so that a long prompt never starves. Half goes to
+ * the shortest, so that a short prompt never waits for a long one to end. */
 void token_demands_split_by_turn_and_size(struct token_demand *demands, uint32_t budget);
-
-/* Whether KV for this many tokens comes back sooner by swap than by recompute. */
-bool policy_swaps(const struct resume_costs *costs, uint32_t tokens);

@@ -1,5 +1,5 @@
-/* A share gives way to another only if it has at least two more sequences running, so the other
- * can never claim the slot back. */
+/* A tenant or flow is preempted for another only if it runs at least two more sequences. So it can
+ * never preempt the other in return. */
 #include "actors/scheduler/policy/victims.h"
 
 #include "runtime/integer.h"
@@ -9,7 +9,7 @@ static bool is_over_its_share(const struct share *share, const struct share *oth
     return share_load(share) >= share_load(other) + 2;
 }
 
-/* A flow's only sequence counts like those of a flow that is not weighed. */
+/* A flow with one sequence has the same size as one that counts as no load. */
 static uint32_t flow_size(const struct share *flow)
 {
     return MAX(share_load(flow), 1);
@@ -22,15 +22,15 @@ static bool is_larger(const struct share *flow, const struct share *other)
     return flow_size(flow) > flow_size(other);
 }
 
-/* Of the sequences whose flow passes the test, the junior of the largest flow. */
-static struct sequence *victim_find(const struct run_queue *run_queue,
-                                    bool (*passes)(const struct share *flow))
+/* Among the flows that match, the newest sequence of the largest flow. */
+static struct sequence *victim_find(const struct run_queue *queue,
+                                    bool (*matches)(const struct share *flow))
 {
     struct sequence *victim = NULL;
-    for (uint32_t i = run_queue->running_count; i-- > 0;) {
-        const struct share *flow = run_queue->running[i]->request_state->flow;
-        if (passes(flow) && (!victim || is_larger(flow, victim->request_state->flow)))
-            victim = run_queue->running[i];
+    for (uint32_t i = queue->running_count; i-- > 0;) {
+        const struct share *flow = queue->running[i]->parent->flow;
+        if (matches(flow) && (!victim || is_larger(flow, victim->parent->flow)))
+            victim = queue->running[i];
     }
     return victim;
 }
@@ -41,13 +41,13 @@ static bool is_any_flow(const struct share *flow)
     return true;
 }
 
-struct sequence *victim_for_growth(const struct run_queue *run_queue)
+struct sequence *victim_for_growth(const struct run_queue *queue)
 {
-    return victim_find(run_queue, is_any_flow);
+    return victim_find(queue, is_any_flow);
 }
 
-/* Whether its tenant keeps the next tenant waiting, or it keeps its tenant's next flow waiting. */
-static bool is_crowding(const struct share *flow)
+/* Whether the flow's tenant keeps another tenant waiting, or the flow keeps a sibling waiting. */
+static bool is_keeping_others_waiting(const struct share *flow)
 {
     const struct share *tenant = flow->parent;
     const struct share *next_flow = share_first_child(tenant);
@@ -55,11 +55,11 @@ static bool is_crowding(const struct share *flow)
            (next_flow && is_over_its_share(flow, next_flow));
 }
 
-/* Between equal priorities, waiting for room wastes less than making it. */
+/* Between equal priorities, waiting for room wastes less work than preempting. */
 static bool is_more_urgent(const struct sequence *waiting, const struct sequence *running)
 {
-    const struct share *flow = waiting->request_state->flow;
-    const struct share *other = running->request_state->flow;
+    const struct share *flow = waiting->parent->flow;
+    const struct share *other = running->parent->flow;
     bool stays_fair = flow->parent == other->parent
                           ? share_load(flow) < flow_size(other)
                           : flow->parent->running < other->parent->running;
@@ -67,12 +67,12 @@ static bool is_more_urgent(const struct sequence *waiting, const struct sequence
            share_due_ns(flow) < running->entry.due_ns;
 }
 
-struct sequence *victim_for_admission(const struct run_queue *run_queue)
+struct sequence *victim_for_admission(const struct run_queue *queue)
 {
-    const struct sequence *waiting = run_queue_first_waiting(run_queue);
-    struct sequence *junior = run_queue_last_running(run_queue);
-    if (!waiting || !junior)
+    const struct sequence *waiting = run_queue_first_waiting(queue);
+    struct sequence *newest = run_queue_newest_running(queue);
+    if (!waiting || !newest)
         return NULL;
-    struct sequence *victim = victim_find(run_queue, is_crowding);
-    return victim || !is_more_urgent(waiting, junior) ? victim : junior;
+    struct sequence *victim = victim_find(queue, is_keeping_others_waiting);
+    return victim || !is_more_urgent(waiting, newest) ? victim : newest;
 }

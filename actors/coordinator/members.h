@@ -1,0 +1,25 @@
+/* Questions about a coordinator's ranks. A set of ranks is a mask with a bit for each. */
+#pragma once
+
+#include "actors/coordinator/coordinator.h"
+
+typedef bool member_test(const struct coordinator *c, const struct member *member);
+
+static inline uint64_t members_where(const struct coordinator *c, member_test *test)
+{
+    uint64_t mask = 0;
+    for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++)
+        mask |= (uint64_t)test(c, &c->members[rank]) << rank;
+    return mask;
+}
+
+/* A rank that waits in an all-reduce is late only because of the others. */
+static inline uint64_t members_at_fault(const struct coordinator *c, uint64_t late)
+{
+    return c->missing_parts && (late & *c->missing_parts) ? late & *c->missing_parts : late;
+}
+
+static inline struct rank_list members_name(const struct coordinator *c, uint64_t mask)
+{
+    return rank_list(mask << c->first_rank);
+}

@@ -1,0 +1,44 @@
+/* What the scheduler asks of the KV manager, for one sequence and for one step. */
+#pragma once
+
+#include "actors/messages/step.h"
+#include "memory/prefix_index.h"
+
+/* The KV of a preempted sequence, in host memory. */
+struct swap {
+    uint32_t tokens; /* 0 if nothing is swapped out */
+    uint32_t first_block;
+};
+
+enum block_request_kind {
+    BLOCKS_RELEASE,   /* free the slot's blocks, which no step in flight uses */
+    BLOCKS_FREE_SWAP, /* free `swap` */
+    BLOCKS_GROW,      /* give a running sequence the blocks for its next step */
+    BLOCKS_ADMIT,     /* start a table from the prefix cache and `swap`, and grow it */
+};
+
+/* All token counts but `drafts` are from position 0. */
+struct block_request {
+    enum block_request_kind kind;
+    uint32_t slot;
+    const int32_t *history; /* the sequence's tokens */
+    uint32_t committed;     /* tokens that may now enter the prefix cache */
+    uint32_t reusable;      /* the most tokens that the prefix cache may supply */
+    uint32_t wanted;        /* tokens to have blocks for */
+    bool is_long;           /* allocate those blocks a step at a time; see backfill.h */
+    bool may_overcommit;    /* admit it even into blocks that long sequences will need later */
+    uint32_t drafts;        /* tokens after `wanted`, if blocks are idle; the reply may lower it */
+    uint32_t planned;       /* tokens with KV written or in flight; a prefix hit raises it */
+    uint32_t first_block;   /* in the reply: where the sequence's table starts in the plan */
+    struct swap swap;
+    struct prefix salt;
+};
+
+/* The block requests of one step. The KV manager takes them in order, until one does not fit. */
+struct block_batch {
+    struct step *step;
+    struct block_request *requests; /* releases, then growth from the oldest, then admissions */
+    uint32_t request_count;
+    uint32_t met_count;   /* in the reply */
+    bool needs_admission; /* reply DENIED unless a sequence is admitted */
+};

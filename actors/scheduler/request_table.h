@@ -1,0 +1,56 @@
+/* The scheduler's table of the requests between ADMIT and FINISH, on all replicas. */
+#pragma once
+
+#include "actors/scheduler/sequence.h"
+
+struct request_state {
+    struct request *request; /* NULL once FINISH is sent */
+    struct request_table *table;
+    struct run_queue *queue; /* of the replica that has all of its sequences */
+    struct share *flow;      /* in that queue, while any sequence is unfinished */
+    bool was_rebalanced;     /* moved off a full replica; only once, so that it cannot starve */
+    uint64_t tenant;
+    uint32_t prompt_count;
+    uint32_t max_length; /* of a history */
+    uint32_t scored;     /* prompt positions whose logprobs are planned, or are not wanted */
+    uint32_t cacheable;  /* how many tokens of a history may enter the prefix cache */
+    uint32_t cached_tokens;
+    uint32_t choices;
+    uint32_t unfinished; /* sequences */
+    uint32_t references; /* one for each sequence that is not freed, and one until FINISH */
+    bool has_grammar;
+    uint32_t masks_in_flight; /* the grammar actor may be reading the request, so FINISH waits */
+    const struct error *error;
+    struct heap_node deadline;
+    bool has_deadline; /* `deadline` is in the table's heap */
+    struct request_state *next_ended;
+    struct sequence sequences[];
+};
+
+struct request_table {
+    const troupe_allocator *allocator;
+    const struct limits *limits;
+    struct request_state **requests; /* by request index */
+    struct heap deadlines;
+    struct share_table shares;
+    uint64_t now_ns;             /* when the scheduler last woke */
+    struct request_state *ended; /* requests whose sequences have all finished, until FINISH */
+    uint64_t sequences_added;
+};
+
+bool request_table_init(struct request_table *table, struct arena *arena,
+                        const struct limits *limits);
+
+/* The new request must then be added to a run queue. NULL if memory ran out. */
+struct request_state *request_table_add(struct request_table *table, struct request *request);
+/* NULL if the request has finished, or has not arrived yet. */
+struct request_state *request_table_find(const struct request_table *table, troupe_id id);
+/* Puts a request in `ended`, once its last sequence has finished. */
+void request_table_end(struct request_state *state);
+/* Removes a request that was taken from `ended`. */
+void request_table_remove(struct request_state *state);
+
+/* Does nothing if the request has no timeout, or if its timeout has started. */
+void request_state_start_timeout(struct request_state *state, uint64_t from_ns);
+/* The last reference frees the state. */
+void request_state_unref(struct request_state *state);

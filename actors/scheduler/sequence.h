@@ -1,0 +1,82 @@
+/* A sequence: one choice of a request, with its token history. The history is the source of truth,
+ * and the KV on the devices is only a cache of it. run_queue.c makes every change of status:
+ *
+ *   AWAITING_PROMPT --> WAITING <--> RUNNING
+ *           \______________\____________\____> FINISHED --> FREED
+ */
+#pragma once
+
+#include "actors/messages/block_request.h"
+#include "actors/messages/mask_request.h"
+#include "actors/scheduler/policy/fair_queue.h"
+#include "actors/scheduler/policy/ngram_drafter.h"
+
+/* A slot is a sequence's index in the running batch, below max_batch. */
+#define SLOT_NONE UINT32_MAX
+
+enum sequence_status {
+    SEQUENCE_AWAITING_PROMPT, /* a later choice, until choice 0 has computed their shared prompt */
+    SEQUENCE_WAITING,         /* new or preempted; it holds no device blocks */
+    SEQUENCE_RUNNING,         /* it has a slot and device blocks */
+    SEQUENCE_FINISHED,        /* it has ended, but still holds a slot or swap */
+    SEQUENCE_FREED,
+};
+
+/* Always: committed <= planned <= length + draws_in_flight <= the request's max_length. */
+struct sequence {
+    struct request_state *parent;
+    uint32_t choice;
+    enum sequence_status status;
+    struct fair_entry entry; /* has its due time, and queues it while it waits */
+    struct sequence *next_finished;
+
+    /* See backfill.h. */
+    bool is_skipped;    /* it is out of the fair queue until the blocked sequence is admitted */
+    bool is_backfilled; /* it was admitted ahead of the blocked sequence, which is older */
+    bool is_long;       /* as of its last admission */
+
+    int32_t *history; /* append-only; NULL while it waits, unless the grammar actor is reading it */
+    int32_t *output;  /* while there is no history: the tokens after the prompt, if any */
+    uint32_t length;
+    uint32_t planned;     /* tokens whose KV is written, or will be by a step in flight */
+    uint32_t committed;   /* tokens whose KV is written, and has given finite logits */
+    uint32_t max_planned; /* the most that `planned` was when the sequence lost its KV */
+    uint32_t steps_in_flight;
+    uint32_t draws_in_flight; /* tokens that those steps will sample, one more for each draft */
+
+    uint32_t slot;
+    uint32_t first_block; /* of its table in the step being planned */
+    bool counts_loaded;   /* the device has the token counts for its penalties */
+    bool was_preempted;
+    bool has_lost_kv; /* by a preemption or with a rank */
+    struct swap swap;
+
+    /* See crash_isolation.h. */
+    uint32_t crashes;
+    uint32_t crash_position; /* the most that `planned` was at one of those */
+
+    struct ngram_drafter *drafter; /* NULL unless it is running and can speculate */
+    uint32_t draft_count;          /* in the step being planned */
+
+    /* Only with a grammar. */
+    const uint32_t *mask; /* for its next draw; NULL until MASKED */
+    struct cursor_ref cursor_ref;
+    bool awaits_mask; /* the grammar actor may be reading its history */
+};
+
+/* Its length once the steps in flight have finished. */
+static inline uint32_t sequence_planned_length(const struct sequence *sequence)
+{
+    return sequence->length + sequence->draws_in_flight;
+}
+
+/* Only a sequence with a slot has room for its whole context. A waiting one keeps just its output,
+ * since the request has the prompt. Restoring the history fails if memory runs out. */
+bool sequence_restore_history(struct sequence *sequence);
+/* While the sequence awaits a mask, these two do nothing, and sequence_mask_returned does it. */
+void sequence_shrink_history(struct sequence *sequence);
+void sequence_free_history(struct sequence *sequence);
+void sequence_mask_returned(struct sequence *sequence);
+
+/* If memory runs out, the sequence runs without drafts. */
+void sequence_start_drafter(struct sequence *sequence);
