@@ -67,6 +67,7 @@
     X(RANK_STOP)        /* End this rank for good. */                                              \
     X(RANK_JOINED)      /* The first message of a new rank. */                                     \
     X(RANK_FAILED)      /* The last message of a rank. */                                          \
+    X(RANK_WAITING)     /* The rank has begun, or ceased, to wait long in an all-reduce. */        \
     X(TRANSPORT_FAILED) /* An all-reduce failed. Ignore this rank's later replies in the epoch. */ \
                                                                                                    \
     /* ---- Scheduler to detokenizer, and back ---- */                                             \
@@ -96,6 +97,7 @@ struct finish_payload {
     struct request *request;
     const struct error *error; /* NULL on success */
     uint32_t cached_tokens;
+    bool owns_error; /* the scheduler allocated the error, and the detokenizer frees it */
 };
 
 struct stop_payload {
@@ -141,8 +143,10 @@ struct group_lost_ack_payload {
     bool is_caused_by_request; /* so the loss does not count towards giving up the group */
 };
 
+/* Both describe the group as it first formed, and never change. */
 struct group_ready_payload {
     const struct rank_report *report;
+    const uint64_t *weights_digests; /* one for each rank */
 };
 
 struct prepare_payload {
@@ -157,6 +161,10 @@ struct prepared_payload {
 
 struct rank_restart_payload {
     enum transport transport; /* for the new rank */
+};
+
+struct rank_waiting_payload {
+    bool is_waiting; /* for other ranks, so a timeout is not this rank's fault */
 };
 
 struct message {
@@ -183,6 +191,7 @@ struct message {
         struct prepare_payload prepare;
         struct prepared_payload prepared;
         struct rank_restart_payload rank_restart;
+        struct rank_waiting_payload rank_waiting;
     };
 };
 

@@ -128,15 +128,15 @@ static bool worker_shards_digest(const troupe_engine *engine, const troupe_optio
 }
 
 /* Once every replica is ready. */
-static bool worker_weights_check(const troupe_engine *engine, const struct placement *placement,
-                                 const uint64_t *digests, struct error *error)
+static bool worker_weights_check(const struct placement *placement,
+                                 const struct group_ready_payload *groups, const uint64_t *digests,
+                                 struct error *error)
 {
-    const struct remote_rank *remote_ranks = engine->rank_proxy->remote_ranks;
     for (uint32_t rank = placement->device_count; rank < placement_all_ranks(placement); rank++) {
         uint32_t shard = rank % placement->ranks;
         uint64_t own =
-            shard < placement->device_count ? remote_ranks[shard].weights_digest : digests[shard];
-        if (remote_ranks[rank].weights_digest != own)
+            shard < placement->device_count ? groups[0].weights_digests[shard] : digests[shard];
+        if (groups[rank / placement->ranks].weights_digests[shard] != own)
             return error_set(
                 error, TROUPE_UNSUPPORTED,
                 "rank %u: the worker's model has the leader's shape, but other weights. "
@@ -148,7 +148,7 @@ static bool worker_weights_check(const troupe_engine *engine, const struct place
 
 /* Waits for a message from a replica that has no report yet. GROUP_READY gives it one. */
 static bool coordinator_await(troupe_engine *engine, const troupe_options *options,
-                              struct rank_report *reports, struct message *message,
+                              struct group_ready_payload *groups, struct message *message,
                               struct error *error)
 {
     struct wiring *wiring = &engine->wiring;
@@ -156,11 +156,11 @@ static bool coordinator_await(troupe_engine *engine, const troupe_options *optio
     for (;;) {
         uint32_t seen = doorbell_count(doorbell);
         for (uint32_t i = 0; i < wiring->replica_count; i++) {
-            if (reports[i].pool.kv_blocks ||
+            if (groups[i].report ||
                 !channel_receive(wiring->replica_channels[i].from_coordinator, message))
                 continue;
             if (message->kind == MESSAGE_GROUP_READY)
-                reports[i] = *message->group_ready.report;
+                groups[i] = message->group_ready;
             return true;
         }
         if (!ranks_progress_report(engine, options))
@@ -202,19 +202,19 @@ static void fallback_announce(const struct actor_config *config, enum transport 
 
 /* A sequence may move between replicas, so all must give the same bits and be able to hold it. */
 static bool replicas_accept(troupe_engine *engine, const troupe_options *options,
-                            const struct rank_report *reports, struct error *error)
+                            const struct group_ready_payload *groups, struct error *error)
 {
     struct limits *limits = &engine->config.limits;
     struct rank_report all = {0};
-    struct rank_report *shown = &engine->report;
-    *shown = reports[0];
+    struct rank_report *first = &engine->report;
+    *first = *groups[0].report;
     for (uint32_t i = 0; i < limits->replicas; i++) {
-        if (!rank_report_check(&reports[i], i * limits->ranks, &reports[0], 0, error))
+        if (!rank_report_check(groups[i].report, i * limits->ranks, groups[0].report, 0, error))
             return false;
-        rank_report_add(&all, &reports[i]);
-        shown->transport = MAX(shown->transport, reports[i].transport);
+        rank_report_add(&all, groups[i].report);
+        first->transport = MAX(first->transport, groups[i].report->transport);
     }
-    fallback_announce(&engine->config, shown->transport);
+    fallback_announce(&engine->config, first->transport);
     return pool_accept(limits, all.pool, options, error);
 }
 
@@ -231,18 +231,18 @@ static const struct rank_report *group_startup(troupe_engine *engine, const trou
         !rank_proxy_start(engine, options, placement, error) ||
         !worker_shards_digest(engine, options, placement, digests, error))
         return NULL;
-    struct rank_report reports[GROUP_MAX_RANKS] = {0};
+    struct group_ready_payload groups[GROUP_MAX_RANKS] = {0};
     for (uint32_t i = 0; i < placement->replicas; i++) {
         struct message message;
-        if (!coordinator_await(engine, options, reports, &message, error))
+        if (!coordinator_await(engine, options, groups, &message, error))
             return NULL;
         if (message.kind == MESSAGE_GROUP_FAILED) {
             failure_explain(engine, options, message.group_failed.error, error);
             return NULL;
         }
     }
-    bool is_accepted = worker_weights_check(engine, placement, digests, error) &&
-                       replicas_accept(engine, options, reports, error);
+    bool is_accepted = worker_weights_check(placement, groups, digests, error) &&
+                       replicas_accept(engine, options, groups, error);
     return is_accepted ? &engine->report : NULL;
 }
 

@@ -64,6 +64,8 @@ static void rank_handle(struct coordinator *c, uint32_t rank, struct message mes
     } else if (message.kind == MESSAGE_TRANSPORT_FAILED) {
         c->transport_failure = *message.transport_failed.error;
         c->transport_failure_due_ns = c->clock.now_ns + TRANSPORT_FAILURE_DELAY_NS;
+    } else if (message.kind == MESSAGE_RANK_WAITING) {
+        member->is_waiting = message.rank_waiting.is_waiting;
     } else if (message.kind == MESSAGE_PREPARED) {
         member->report = *message.prepared.report;
         member->reply_due_ns = CLOCK_NEVER;

@@ -2,7 +2,8 @@
  * is lost.
  *
  * In:     STEP, GROUP_LOST_ACK, ENGINE_FAILED.
- *         From a rank: RANK_JOINED, PREPARED, STEP_DONE, TRANSPORT_FAILED, RANK_FAILED.
+ *         From a rank: RANK_JOINED, PREPARED, STEP_DONE, RANK_WAITING, TRANSPORT_FAILED,
+ *         RANK_FAILED.
  * Out:    STEP_DONE, GROUP_READY, GROUP_LOST, GROUP_FAILED.
  *         To a rank: PREPARE, STEP, RANK_RESTART, RANK_STOP.
  * Always: every rank gets the same steps in the same order, a step is done only when it is done on
@@ -32,6 +33,7 @@ struct member {
     bool is_present;
     uint64_t reply_due_ns; /* for PREPARED; CLOCK_NEVER once that has come */
     uint64_t steps_done;   /* in this epoch */
+    bool is_waiting;       /* in an all-reduce, by its last RANK_WAITING in this epoch */
     struct rank_report report;
 };
 
@@ -48,7 +50,6 @@ struct coordinator {
     struct coordinator_channels channels;
     uint32_t first_rank; /* in messages to the user, ranks are numbered across all replicas */
     char name[24];       /* "the group" or "replica 1" */
-    const uint64_t *missing_parts;
 
     struct timeout_clock clock;
     struct member *members;
@@ -70,9 +71,10 @@ struct coordinator {
     bool is_failure_unsent; /* GROUP_FAILED waits for the ack */
     struct restart_backoff backoff;
     struct pool_size pool;
-    struct rank_report report; /* of the group as it first formed */
-    struct error cause;        /* the first error since the group was last ready */
-    struct error lost_error;   /* the copies of `cause` in GROUP_LOST and GROUP_FAILED */
+    struct rank_report report;                 /* of the group as it first formed */
+    uint64_t weights_digests[GROUP_MAX_RANKS]; /* likewise, of each rank */
+    struct error cause;                        /* the first error since the group was last ready */
+    struct error lost_error; /* the copies of `cause` in GROUP_LOST and GROUP_FAILED */
     struct error failed_error;
 };
 

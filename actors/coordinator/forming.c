@@ -53,7 +53,6 @@ static void phase_begin(struct coordinator *c, enum phase phase)
 {
     c->phase = phase;
     for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++) {
-        c->members[rank].steps_done = 0;
         if (c->members[rank].is_present)
             prepare_send(c, rank);
     }
@@ -66,6 +65,10 @@ static void epoch_begin(struct coordinator *c, uint64_t due_ns)
     c->steps_sent = c->steps_done = 0;
     c->due_ns = due_ns;
     c->transport_failure_due_ns = CLOCK_NEVER;
+    for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++) {
+        c->members[rank].steps_done = 0;
+        c->members[rank].is_waiting = false;
+    }
     phase_begin(c, PHASE_OPEN);
 }
 
@@ -242,14 +245,17 @@ static void group_ready(struct coordinator *c)
         log_write(&c->config->log, TROUPE_LOG_INFO, "%s has formed again", c->name);
     } else {
         c->report = reports_add(c);
+        for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++)
+            c->weights_digests[rank] = c->members[rank].report.weights_digest;
     }
     c->state = GROUP_READY;
     c->has_been_ready = true;
     c->is_given_up = false;
     backoff_note_ready(&c->backoff, c->clock.real_ns);
     c->due_ns = CLOCK_NEVER;
-    channel_send(c->channels.to_scheduler,
-                 (struct message){MESSAGE_GROUP_READY, .group_ready = {&c->report}});
+    channel_send(
+        c->channels.to_scheduler,
+        (struct message){MESSAGE_GROUP_READY, .group_ready = {&c->report, c->weights_digests}});
 }
 
 static void phase_end(struct coordinator *c)

@@ -13,10 +13,17 @@ static inline uint64_t members_where(const struct coordinator *c, member_test *t
     return mask;
 }
 
+static inline bool member_is_waiting(const struct coordinator *c, const struct member *member)
+{
+    (void)c;
+    return member->is_waiting;
+}
+
 /* A rank that waits in an all-reduce is late only because of the others. */
 static inline uint64_t members_at_fault(const struct coordinator *c, uint64_t late)
 {
-    return c->missing_parts && (late & *c->missing_parts) ? late & *c->missing_parts : late;
+    uint64_t at_fault = late & ~members_where(c, member_is_waiting);
+    return at_fault ? at_fault : late;
 }
 
 static inline struct rank_list members_name(const struct coordinator *c, uint64_t mask)

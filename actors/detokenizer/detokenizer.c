@@ -58,7 +58,7 @@ static void scheduler_handle(struct detokenizer *detokenizer, struct message mes
     if (message.kind == MESSAGE_START) {
         request_output_start(output, detokenizer->config, message.start.request);
     } else {
-        request_output_finish(output, message.finish);
+        request_output_finish(output, detokenizer->config, message.finish);
         stat_add(&detokenizer->config->stats->requests_finished, 1);
     }
     event_offer(output);

@@ -172,9 +172,12 @@ static void held_text_release(struct request_output *output)
     }
 }
 
-void request_output_finish(struct request_output *output, struct finish_payload finish)
+void request_output_finish(struct request_output *output, const struct actor_config *config,
+                           struct finish_payload finish)
 {
+    output->config = config;
     output->request = finish.request;
+    output->owned_error = finish.owns_error ? finish.error : NULL;
     output->usage.cached_tokens = finish.cached_tokens;
     output->has_finished = true;
     held_text_release(output);
@@ -237,6 +240,7 @@ troupe_event *request_output_next(struct request_output *output)
     }
     if (is_last) {
         buffers_free(output);
+        allocator_free(output->config->allocator, (void *)output->owned_error);
         request_free(request);
         *output = (struct request_output){0};
     }

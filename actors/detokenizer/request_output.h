@@ -23,6 +23,7 @@ struct request_output {
     struct output_buffer scores;
     troupe_usage usage;
     const struct error *error;
+    const struct error *owned_error; /* from FINISH, to free with the request */
     uint32_t event_count;
     uint32_t ended_count;
     uint32_t next_choice; /* choices take turns, so a slow reader sees all of them advance */
@@ -44,7 +45,8 @@ void request_output_start(struct request_output *output, const struct actor_conf
 enum output_action request_output_add(struct request_output *output, struct result_info info,
                                       const struct plan_result *result);
 /* For FINISH, whether or not there was a START. */
-void request_output_finish(struct request_output *output, struct finish_payload finish);
+void request_output_finish(struct request_output *output, const struct actor_config *config,
+                           struct finish_payload finish);
 
 /* The next event, or NULL if none is ready. With FINISHED, it frees the request and zeroes
  * `output`. */

@@ -81,8 +81,6 @@ void mask_client_handle(struct mask_client *client, struct masked_payload masked
     bool has_same_slot = client->queue->in_slot[mask - client->by_slot] == sequence;
     sequence->mask = has_same_slot && masked.outcome == MASK_MADE ? mask->query.mask : NULL;
     sequence_mask_returned(sequence);
-    if (masked.outcome == MASK_FAILED && sequence->status < SEQUENCE_FINISHED) {
-        sequence->parent->request->error = mask->error;
-        run_queue_fail(sequence->parent, &sequence->parent->request->error);
-    }
+    if (masked.outcome == MASK_FAILED && sequence->status < SEQUENCE_FINISHED)
+        run_queue_fail_with_copy(sequence->parent, &mask->error);
 }

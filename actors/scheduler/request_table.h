@@ -21,6 +21,7 @@ struct request_state {
     bool has_grammar;
     uint32_t masks_in_flight; /* the grammar actor may be reading the request, so FINISH waits */
     const struct error *error;
+    bool owns_error; /* it is allocated, and goes to the detokenizer with FINISH */
     struct heap_node deadline;
     bool has_deadline; /* `deadline` is in the table's heap */
     struct request_state *next_ended;

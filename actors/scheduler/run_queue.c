@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "runtime/allocator.h"
 #include "runtime/clock.h"
 #include "runtime/integer.h"
 
@@ -275,6 +276,17 @@ void run_queue_fail(struct request_state *state, const struct error *error)
         state->error = error;
     for (uint32_t choice = 0; choice < state->choices; choice++)
         run_queue_finish(&state->sequences[choice]);
+}
+
+void run_queue_fail_with_copy(struct request_state *state, const struct error *error)
+{
+    if (state->unfinished == 0)
+        return;
+    struct error *copy = allocator_new(state->table->allocator, 1, sizeof *copy);
+    if (copy)
+        *copy = *error;
+    state->owns_error = copy != NULL;
+    run_queue_fail(state, copy ? copy : &error_out_of_memory);
 }
 
 void run_queue_free_slot(struct run_queue *queue, struct sequence *sequence)

@@ -78,9 +78,11 @@ void run_queue_lose_kv(struct run_queue *queue);
 
 /* ---- Ending ---- */
 
-/* These two do nothing to a sequence that has already finished. */
+/* These three do nothing to a sequence that has already finished. */
 void run_queue_finish(struct sequence *sequence);
 void run_queue_fail(struct request_state *state, const struct error *error);
+/* For an error that will not outlive the request. */
+void run_queue_fail_with_copy(struct request_state *state, const struct error *error);
 /* A finished sequence frees its slot when RESERVE is sent, and is freed itself at the reply. */
 void run_queue_free_slot(struct run_queue *queue, struct sequence *sequence);
 void run_queue_free_sequence(struct sequence *sequence);

@@ -72,8 +72,8 @@ static void ended_requests_finish(struct scheduler *scheduler)
         }
         *link = state->next_ended;
         replica_of(state)->is_dirty = true;
-        struct finish_payload finish = {state->request, state->error,
-                                        .cached_tokens = state->cached_tokens};
+        struct finish_payload finish = {state->request, state->error, state->cached_tokens,
+                                        state->owns_error};
         request_table_remove(state);
         finish_send(scheduler, finish);
     }

@@ -22,6 +22,11 @@ void host_reduce_reset(struct host_reduce *reduce)
     reduce->missing = all_ranks_mask(reduce);
 }
 
+uint64_t host_reduce_waiting(const struct host_reduce *reduce)
+{
+    return all_ranks_mask(reduce) & ~reduce->missing;
+}
+
 bool host_reduce_add(struct host_reduce *reduce, uint32_t rank, const struct frame *frame,
                      const float **sum, struct error *error)
 {

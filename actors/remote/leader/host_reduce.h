@@ -15,6 +15,8 @@ struct host_reduce {
 bool host_reduce_init(struct host_reduce *reduce, struct arena *arena, uint32_t ranks);
 /* Drops the all-reduce that is under way. */
 void host_reduce_reset(struct host_reduce *reduce);
+/* A bit for each rank whose partial sum has arrived, and which now waits for the others'. */
+uint64_t host_reduce_waiting(const struct host_reduce *reduce);
 /* After the last rank's frame, `*sum` has as many values as that frame, until the next call. */
 bool host_reduce_add(struct host_reduce *reduce, uint32_t rank, const struct frame *frame,
                      const float **sum, struct error *error);

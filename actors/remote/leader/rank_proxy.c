@@ -11,6 +11,8 @@
 #define RESTART_PAUSE_NS (500 * NS_PER_MS)
 #define REAP_PAUSE_NS (20 * NS_PER_MS)
 #define CLOSE_TIMEOUT_NS (2 * NS_PER_S)
+/* Longer than most all-reduces, which then cost no message, and well short of any timeout. */
+#define LONG_WAIT_NS (20 * NS_PER_MS)
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `each` is a name to declare */
 #define FOR_EACH_REMOTE_RANK(each, proxy)                  \
@@ -220,6 +222,8 @@ static bool frame_handle(void *context, const struct frame *frame, struct error 
     struct remote_rank_group *group = group_of(proxy, from);
     if (frame->header.tag != group->epoch)
         return true;
+    if (!host_reduce_waiting(&group->host_reduce))
+        group->reduce_started_ns = proxy->clock.now_ns;
     const float *sum;
     if (!host_reduce_add(&group->host_reduce, (uint32_t)(from - group->remote_ranks), frame, &sum,
                          error))
@@ -242,6 +246,17 @@ static void remote_rank_listen(struct rank_proxy *proxy, struct remote_rank *rem
         return;
     rank_process_explain_exit(&remote->child, &remote->link, error);
     remote_rank_fail(remote);
+}
+
+/* Tells the coordinator whether a rank waits long in an all-reduce. Returns when to check again. */
+static uint64_t waiting_report(const struct rank_proxy *proxy, struct remote_rank *remote)
+{
+    const struct remote_rank_group *group = group_of(proxy, remote);
+    bool is_waiting =
+        host_reduce_waiting(&group->host_reduce) >> (remote - group->remote_ranks) & 1;
+    uint64_t due_ns = is_waiting ? group->reduce_started_ns + LONG_WAIT_NS : CLOCK_NEVER;
+    remote_rank_set_waiting(remote, due_ns <= proxy->clock.now_ns);
+    return remote->is_waiting ? CLOCK_NEVER : due_ns;
 }
 
 static void loading_publish(const struct rank_proxy *proxy)
@@ -279,7 +294,8 @@ static uint64_t rank_proxy_run_once(void *actor, uint64_t now_ns)
     FOR_EACH_REMOTE_RANK (remote, proxy) {
         if (remote->link.is_open) {
             link_flush(&remote->link);
-            due_ns = MIN(due_ns, heartbeat_due_ns(&remote->heartbeat));
+            uint64_t waiting_due_ns = waiting_report(proxy, remote);
+            due_ns = MIN(due_ns, MIN(waiting_due_ns, heartbeat_due_ns(&remote->heartbeat)));
         }
     }
     loading_publish(proxy);
@@ -322,7 +338,6 @@ static void group_make(struct remote_rank_group *group,
     }
     group->transport = rank_config->transport;
     host_reduce_init(&group->host_reduce, arena, rank_config->ranks);
-    coordinator->missing_parts = &group->host_reduce.missing;
 }
 
 static bool remote_ranks_make(struct rank_proxy *proxy,

@@ -3,7 +3,7 @@
  * and notices when a rank is gone.
  *
  * In:     an executor's messages, for each rank.
- * Out:    an executor's messages, and RANK_JOINED and TRANSPORT_FAILED.
+ * Out:    an executor's messages, and RANK_JOINED, RANK_WAITING and TRANSPORT_FAILED.
  * Always: it shares the coordinators' thread, so each reads all that the other sent before it runs
  *         again. */
 #pragma once
@@ -30,6 +30,7 @@ struct rank_proxy_config {
 struct remote_rank_group {
     struct remote_rank *remote_ranks;
     struct host_reduce host_reduce;
+    uint64_t reduce_started_ns; /* when the first partial sum of that all-reduce arrived */
     uint32_t epoch;
     enum transport transport;
     bool has_ended;

@@ -15,6 +15,7 @@ void remote_rank_attach(struct remote_rank *remote, const struct welcome *welcom
     remote->phase = PHASES;
     remote->step_count = 0;
     remote->has_transport_failed = false;
+    remote->is_waiting = false;
     channel_send(remote->config.to_coordinator, (struct message){.kind = MESSAGE_RANK_JOINED});
 }
 
@@ -38,6 +39,15 @@ void remote_rank_fail(struct remote_rank *remote)
     remote_rank_detach(remote);
     channel_send(remote->config.to_coordinator,
                  (struct message){MESSAGE_RANK_FAILED, .rank_failed = {&remote->error}});
+}
+
+void remote_rank_set_waiting(struct remote_rank *remote, bool is_waiting)
+{
+    if (is_waiting != remote->is_waiting)
+        channel_send(
+            remote->config.to_coordinator,
+            (struct message){MESSAGE_RANK_WAITING, remote->epoch, .rank_waiting = {is_waiting}});
+    remote->is_waiting = is_waiting;
 }
 
 void remote_rank_forward(struct remote_rank *remote, struct message message,

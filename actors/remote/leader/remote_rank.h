@@ -30,6 +30,7 @@ struct remote_rank {
     enum phase phase;                           /* of an unanswered PREPARE, or else PHASES */
     struct step *steps[DEVICE_STEPS_IN_FLIGHT]; /* in flight, oldest first */
     uint32_t step_count;
+    bool is_waiting; /* as the coordinator was last told */
     struct load_progress loading;
     struct rank_report report;
     uint64_t weights_digest; /* from its first load; a restarted rank must match it */
@@ -45,6 +46,9 @@ void remote_rank_attach(struct remote_rank *remote, const struct welcome *welcom
 void remote_rank_detach(struct remote_rank *remote);
 /* Detaches the rank and sends RANK_FAILED, with the rank's name before `remote->error`. */
 void remote_rank_fail(struct remote_rank *remote);
+
+/* Sends RANK_WAITING if that has changed. */
+void remote_rank_set_waiting(struct remote_rank *remote, bool is_waiting);
 
 /* For PREPARE and STEP. */
 void remote_rank_forward(struct remote_rank *remote, struct message message,

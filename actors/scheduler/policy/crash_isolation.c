@@ -71,11 +71,11 @@ void isolation_count_step(struct run_queue *queue, const struct plan *plan)
 
 static void request_fail(const struct sequence *sequence, const struct error *cause)
 {
-    struct error *error = &sequence->parent->request->error;
-    error_format(error, TROUPE_DEVICE, NULL,
+    struct error error;
+    error_format(&error, TROUPE_DEVICE, NULL,
                  "a rank was lost %u times in a row while it ran this request: %s",
                  sequence->crashes, cause->message);
-    run_queue_fail(sequence->parent, error);
+    run_queue_fail_with_copy(sequence->parent, &error);
 }
 
 enum loss_cause isolation_count_crash(struct run_queue *queue, const struct error *error)
