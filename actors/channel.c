@@ -15,6 +15,19 @@ const char *message_name(enum message_kind kind)
     return names[kind];
 }
 
+/* NULL for a kind of message that has no reason. */
+static const char *reason_name(const struct message *message)
+{
+    static const char *const names[] = {
+        [RESUME_PREEMPTED] = "preempted",
+        [RESUME_RANK_LOST] = "rank lost",
+        [RESUME_MOVED] = "moved",
+    };
+    if (message->kind == MESSAGE_RECOMPUTE)
+        return names[message->recompute.reason];
+    return message->kind == MESSAGE_SWAP_IN ? names[message->swap_in.reason] : NULL;
+}
+
 static void message_trace(struct channel *channel, struct channel_end *end,
                           const struct message *message)
 {
@@ -25,7 +38,12 @@ static void message_trace(struct channel *channel, struct channel_end *end,
         slice.arrow = (struct trace_arrow){end->next_arrow++, .arrives = end == &channel->receiver};
     trace_counter(end->track, channel->name, channel_depth(channel) + (end == &channel->sender));
     slice.end_ns = clock_now_ns();
-    trace_slice(end->track, slice, "\"request\":%" PRIu64, message->id);
+    const char *reason = reason_name(message);
+    if (reason)
+        trace_slice(end->track, slice, "\"request\":%" PRIu64 ",\"reason\":\"%s\"", message->id,
+                    reason);
+    else
+        trace_slice(end->track, slice, "\"request\":%" PRIu64, message->id);
 }
 
 void channel_send(struct channel *channel, struct message message)

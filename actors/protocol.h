@@ -1,8 +1,8 @@
 /* Every message that the actors exchange. An actor knows nothing else about the others.
  *
  *  host -SUBMIT-> tokenizer -ADMIT-> scheduler -START, TOKENS, FINISH-> detokenizer -events-> host
- *                                     |     |
- *                   RESERVE, PREEMPT  v     v  STEP
+ *                   RESERVE, PREEMPT, |     |
+ *                 RECOMPUTE, SWAP_IN  v     v  STEP
  *                             KV manager   coordinator -STEP-> executor 0 ... executor N-1
  *
  * Each replica has its own KV manager, coordinator and executors. The tokenizer sends its long
@@ -41,11 +41,15 @@
     X(MASKED)                                                                                      \
                                                                                                    \
     /* ---- Scheduler to KV manager, one at a time, each with its replies ---- */                  \
-    X(RESERVE) /* Free and allocate the blocks for the next step. */                               \
-    X(GRANTED) /* The step has its block tables and swap copies, and must be sent. */              \
-    X(DENIED)  /* The pool is full. Blocks were freed, but a sequence must be preempted. */        \
-    X(PREEMPT) /* Free the blocks of a running sequence. No step is in flight. */                  \
+    X(RESERVE)   /* Free and allocate the blocks for the next step. */                             \
+    X(GRANTED)   /* The step has its block tables and swap copies, and must be sent. */            \
+    X(DENIED)    /* The pool is full. Blocks were freed, but a sequence must be preempted. */      \
+    X(RESUMABLE) /* A sequence that lost its KV fits now. Resume it, then RESERVE again. */        \
+    X(PREEMPT)   /* Free the blocks of a running sequence. No step is in flight. */                \
     X(PREEMPTED)                                                                                   \
+    X(RECOMPUTE) /* Rebuild a sequence's tables from the prefix cache. Steps compute the rest. */  \
+    X(SWAP_IN)   /* Rebuild a sequence's tables from the prefix cache and from swap. */            \
+    X(RESUMED)                                                                                     \
     X(KV_INVALIDATE) /* The devices' KV is lost: empty the tables, the prefix cache and swap. */   \
     X(KV_INVALIDATED)                                                                              \
                                                                                                    \
@@ -130,6 +134,24 @@ struct preempted_payload {
     struct swap swap; /* what was copied */
 };
 
+/* Why a sequence has to get its KV back. If several apply, this is the latest. */
+enum resume_reason {
+    RESUME_NONE, /* it has never lost its KV */
+    RESUME_PREEMPTED,
+    RESUME_RANK_LOST,
+    RESUME_MOVED, /* it had its KV on another replica */
+};
+
+/* A sequence that has lost its KV can run again only after one of these messages. */
+struct resume_payload {
+    const struct block_request *request;
+    enum resume_reason reason;
+};
+
+struct resumed_payload {
+    uint32_t restored_tokens; /* from position 0; the sequence goes on from here */
+};
+
 struct step_payload {
     struct step *step;
 };
@@ -181,9 +203,11 @@ struct message {
         struct task_payload task, task_done;
         struct mask_payload mask;
         struct masked_payload masked;
-        struct batch_payload reserve, granted, denied;
+        struct batch_payload reserve, granted, denied, resumable;
         struct preempt_payload preempt;
         struct preempted_payload preempted;
+        struct resume_payload recompute, swap_in;
+        struct resumed_payload resumed;
         struct step_payload step, step_done, tokens, recycle;
         struct failure_payload group_lost, group_failed, rank_stop, rank_failed, transport_failed;
         struct group_lost_ack_payload group_lost_ack;

@@ -130,7 +130,8 @@ static struct replica_channels replica_channels_add(struct wiring *wiring, struc
                                                     uint32_t replica)
 {
     const struct channel_spec specs[CHANNELS_PER_REPLICA] = {
-        /* The scheduler waits for the reply to each message before it sends the next. */
+        /* The scheduler waits for the reply to each message before it sends the next. That holds
+           for RECOMPUTE and SWAP_IN too, so sequences resume one at a time. */
         {ROLE_SCHEDULER, ROLE_KV_MANAGER, 1},
         {ROLE_KV_MANAGER, ROLE_SCHEDULER, 1},
         /* A STEP for each step in flight, then GROUP_LOST_ACK and ENGINE_FAILED. */

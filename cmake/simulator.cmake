@@ -4,7 +4,7 @@
 file(GLOB simulator_sources CONFIGURE_DEPENDS tests/simulator/*.c)
 add_library(simulator_core OBJECT ${simulator_sources})
 target_link_libraries(simulator_core PUBLIC test_support troupe_actors)
-target_link_options(simulator_core INTERFACE LINKER:--wrap=sched_yield)
+target_link_options(simulator_core INTERFACE LINKER:--wrap=sched_yield,--wrap=channel_send)
 
 add_executable(simulator)
 target_link_libraries(simulator PRIVATE simulator_core)
@@ -92,6 +92,19 @@ plant_bug(cached_nan actors/scheduler/kv_client.c
     "MIN(sequence->committed,"
     "MIN(sequence->steps_in_flight ? sequence->committed : sequence->planned,"
     "KV that gave non-finite logits")
+
+# ---- RECOMPUTE and SWAP_IN ----
+plant_bug(silent_recompute actors/scheduler/kv_client.c
+    "== RESUME_NONE ? BLOCKS_ADMIT" "== RESUME_NONE || !sequence->swap.tokens ? BLOCKS_ADMIT"
+    "unannounced: request [0-9]+ computes")
+plant_bug(silent_recompute_after_loss actors/scheduler/run_queue.c
+    "RESUME_RANK_LOST;\n        run_queue_return" "RESUME_NONE;\n        run_queue_return"
+    "unannounced: request [0-9]+ computes")
+plant_bug(silent_swap_in actors/kv_manager/kv_manager.c
+    "request->swap, 0, true);" "request->swap, 0, true), manager->copies[0].to_swap = false;"
+    "unannounced: swap block")
+plant_bug(unreported_move actors/scheduler/run_queue.c
+    "each->resume_reason = RESUME_MOVED" "(void)0" "wrong reason")
 
 # ---- Lost ranks and replicas ----
 plant_bug(stale_cache_after_loss actors/kv_manager/kv_manager.c

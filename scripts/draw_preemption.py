@@ -1,4 +1,4 @@
-"""Draws the messages around a trace's first preemption as an SVG sequence diagram.
+"""Draws a trace's first preemption, and the resumption that follows, as an SVG sequence diagram.
 
 python scripts/draw_preemption.py trace.json > docs/preemption.svg
 """
@@ -11,8 +11,9 @@ from typing import Any
 
 ACTORS = ["detokenizer", "KV manager", "scheduler", "coordinator", "executor 0"]
 COUNTERS = {"KV blocks held": "pool", "swap blocks held": "swap"}
-HIGHLIGHTED = {"DENIED", "PREEMPT", "PREEMPTED"}
-LEFT, COLUMN, TOP, ROW = 130, 135, 62, 21
+RESUMES = {"RECOMPUTE", "SWAP_IN"}
+HIGHLIGHTED = {"DENIED", "PREEMPT", "PREEMPTED", "RESUMABLE", "RESUMED"} | RESUMES
+LEFT, COLUMN, TOP, ROW = 130, 160, 62, 21
 
 
 @dataclass
@@ -22,28 +23,52 @@ class Message:
     receiver: str
     sent_us: float
     request: int
+    reason: str | None
 
 
 def messages_read(events: list[dict[str, Any]]) -> list[Message]:
     tracks = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
     receivers = {e["bind_id"]: tracks[e["tid"]] for e in events if e.get("flow_in")}
     messages = [
-        Message(e["name"], tracks[e["tid"]], receivers[e["bind_id"]], e["ts"], e["args"]["request"])
+        Message(
+            e["name"],
+            tracks[e["tid"]],
+            receivers[e["bind_id"]],
+            e["ts"],
+            e["args"]["request"],
+            e["args"].get("reason"),
+        )
         for e in events
         if e.get("flow_out") and e["bind_id"] in receivers and tracks[e["tid"]] in ACTORS
     ]
     return sorted(messages, key=lambda message: message.sent_us)
 
 
-def episode(messages: list[Message]) -> list[Message]:
-    """From the last grant before the first PREEMPT until the next step reaches an executor."""
+def next_launch(messages: list[Message], start: int) -> int:
+    """The index of the first message from `start` on that reaches an executor."""
+    return next(i for i in range(start, len(messages)) if messages[i].receiver == ACTORS[-1])
+
+
+def episode(messages: list[Message]) -> list[Message | int]:
+    """The messages to draw, with the number of steps that are left out between the two parts.
+
+    One part runs from the last grant before the first PREEMPT, and the other from the RESERVE that
+    leads to the first resumption. Each ends when the next step reaches an executor.
+    """
     names = [message.name for message in messages]
     if "PREEMPT" not in names:
         sys.exit("The trace holds no preemption. Record one with a smaller --kv-blocks.")
-    middle = names.index("PREEMPT")
-    first = max(i for i in range(middle) if names[i] == "GRANTED")
-    last = next(i for i in range(middle, len(names)) if messages[i].receiver == ACTORS[-1])
-    return messages[first : last + 1]
+    preempt = names.index("PREEMPT")
+    resume = next((i for i in range(preempt, len(names)) if names[i] in RESUMES), None)
+    if resume is None:
+        sys.exit("The trace ends before a preempted sequence resumes. Let the requests finish.")
+    first = max(i for i in range(preempt) if names[i] == "GRANTED")
+    pause = next_launch(messages, preempt) + 1
+    again = max(i for i in range(resume) if names[i] == "RESERVE")
+    end = next_launch(messages, resume) + 1
+    if again <= pause:
+        return [*messages[first:end]]
+    return [*messages[first:pause], names[pause:again].count("TOKENS"), *messages[again:end]]
 
 
 def text(x: float, y: float, words: str, style: str = "") -> str:
@@ -55,6 +80,7 @@ def row(message: Message, y: int) -> list[str]:
     back = 7 if end < start else -7
     colour = "#c0392b" if message.name in HIGHLIGHTED else "#333"
     label = message.name + (f" #{message.request}" if message.request else "")
+    label += f", {message.reason}" if message.reason else ""
     middle = end + (COLUMN / 2 if end < start else -COLUMN / 2)
     arrow = f"M{start} {y}H{end}m{back} -3l{-back} 3l{back} 3"
     return [
@@ -65,6 +91,7 @@ def row(message: Message, y: int) -> list[str]:
 
 def draw(events: list[dict[str, Any]]) -> str:
     messages = episode(messages_read(events))
+    start_us = min(message.sent_us for message in messages if isinstance(message, Message))
     right = LEFT + COLUMN * (len(ACTORS) - 1)
     width, height = right + 190, TOP + ROW * len(messages)
     parts = [
@@ -82,8 +109,12 @@ def draw(events: list[dict[str, Any]]) -> str:
 
     for i, message in enumerate(messages):
         y = TOP + ROW * i
+        if isinstance(message, int):
+            parts.append(f'<rect y="{y - 14}" width="{width}" height="{ROW - 4}" fill="#eee"/>')
+            parts.append(text(width / 2, y - 1, f"{message} steps later", 'fill="#555"'))
+            continue
         parts += row(message, y)
-        parts.append(text(45, y, f"{message.sent_us - messages[0].sent_us:,.0f}", 'fill="#777"'))
+        parts.append(text(45, y, f"{message.sent_us - start_us:,.0f}", 'fill="#777"'))
         for k, counter in enumerate(COUNTERS if message.sender == "KV manager" else ()):
             known = [e for e in events if e["name"] == counter and e["ts"] <= message.sent_us]
             parts.append(text(right + 90 + 60 * k, y, known[-1]["args"]["value"], 'fill="#777"'))

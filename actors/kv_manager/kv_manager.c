@@ -84,23 +84,40 @@ static bool request_grow(struct kv_manager *manager, struct block_request *reque
     return table_grow(manager, request, request->planned);
 }
 
+/* Starts the slot's table from the prefix cache, and returns the tokens that it supplied. */
+static uint32_t table_open(struct kv_manager *manager, const struct block_request *request)
+{
+    struct block_table *table = &manager->tables[request->slot];
+    table->prefix = request->salt;
+    return kv_cache_match(&manager->cache, table, request->history, request->reusable);
+}
+
 static bool request_admit(struct kv_manager *manager, struct block_request *request)
 {
     struct kv_cache *cache = &manager->cache;
     struct block_table *table = &manager->tables[request->slot];
-    table->prefix = request->salt;
-    uint32_t matched = kv_cache_match(cache, table, request->history, request->reusable);
-    uint32_t planned = MAX(matched, request->swap.tokens);
+    uint32_t planned = table_open(manager, request);
     uint64_t needed = kv_cache_blocks_for(cache, request->wanted) - table->count;
     needed += request->may_overcommit ? 0 : manager->deferred_blocks;
-    if (needed > block_pool_idle(&cache->pool) || !table_grow(manager, request, planned)) {
+    bool fits = needed <= block_pool_idle(&cache->pool);
+    if (!fits || request->kind == BLOCKS_PROBE) {
         kv_cache_release(cache, table);
-        return false;
+        return fits;
     }
-    copies_add(manager, table, request->swap, table->settled, false);
-    swap_discard(manager, request->swap);
     request->planned = planned;
-    return true;
+    return table_grow(manager, request, planned);
+}
+
+static struct message resume(struct kv_manager *manager, troupe_id id,
+                             const struct block_request *request, struct swap swap)
+{
+    struct block_table *table = &manager->tables[request->slot];
+    uint32_t matched = table_open(manager, request);
+    uint32_t restored = MAX(matched, swap.tokens);
+    table_grow(manager, request, restored);
+    copies_add(manager, table, swap, table->settled, false);
+    swap_discard(manager, swap);
+    return (struct message){MESSAGE_RESUMED, .id = id, .resumed = {restored}};
 }
 
 static bool request_meet(struct kv_manager *manager, struct block_request *request)
@@ -115,6 +132,7 @@ static bool request_meet(struct kv_manager *manager, struct block_request *reque
     case BLOCKS_GROW:
         return request_grow(manager, request);
     case BLOCKS_ADMIT:
+    case BLOCKS_PROBE:
         return request_admit(manager, request);
     }
     return false;
@@ -173,6 +191,8 @@ static struct message reserve(struct kv_manager *manager, struct block_batch *ba
         met++;
     batch->met_count = met;
 
+    if (met > 0 && requests[met - 1].kind == BLOCKS_PROBE)
+        return (struct message){MESSAGE_RESUMABLE, .resumable = {batch}};
     bool starved = met < batch->request_count && requests[met].kind == BLOCKS_GROW;
     bool admitted = met > 0 && requests[met - 1].kind == BLOCKS_ADMIT;
     if (starved || (batch->needs_admission && !admitted))
@@ -232,6 +252,11 @@ uint64_t kv_manager_run_once(void *actor, uint64_t now_ns)
             message = reserve(manager, message.reserve.batch);
         else if (message.kind == MESSAGE_PREEMPT)
             message = preempt(manager, message.id, message.preempt);
+        else if (message.kind == MESSAGE_RECOMPUTE)
+            message = resume(manager, message.id, message.recompute.request, (struct swap){0});
+        else if (message.kind == MESSAGE_SWAP_IN)
+            message =
+                resume(manager, message.id, message.swap_in.request, message.swap_in.request->swap);
         else
             message = kv_invalidate(manager);
         stats_publish(manager);

@@ -1,6 +1,9 @@
-/* KV manager: sole owner of the block pool, the prefix index and swap.
- * In: RESERVE, PREEMPT, KV_INVALIDATE.  Out: GRANTED or DENIED, PREEMPTED, KV_INVALIDATED.
- * Always: a block is held by exactly the tables that list it. */
+/* KV manager: sole owner of one replica's block pool, prefix cache and swap.
+ *
+ * In:     RESERVE, PREEMPT, RECOMPUTE, SWAP_IN, KV_INVALIDATE.
+ * Out:    GRANTED, DENIED, RESUMABLE, PREEMPTED, RESUMED, KV_INVALIDATED.
+ * Always: one reply to each message, at once. A block is held by exactly the tables that list it.
+ */
 #pragma once
 
 #include "actors/channel.h"

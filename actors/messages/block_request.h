@@ -14,7 +14,8 @@ enum block_request_kind {
     BLOCKS_RELEASE,   /* free the slot's blocks, which no step in flight uses */
     BLOCKS_FREE_SWAP, /* free `swap` */
     BLOCKS_GROW,      /* give a running sequence the blocks for its next step */
-    BLOCKS_ADMIT,     /* start a table from the prefix cache and `swap`, and grow it */
+    BLOCKS_ADMIT,     /* give a new sequence its tables, from the prefix cache if it can */
+    BLOCKS_PROBE,     /* only say whether a sequence that lost its KV would fit; last in a batch */
 };
 
 /* All token counts but `drafts` are from position 0. */
@@ -40,5 +41,5 @@ struct block_batch {
     struct block_request *requests; /* releases, then growth from the oldest, then admissions */
     uint32_t request_count;
     uint32_t met_count;   /* in the reply */
-    bool needs_admission; /* reply DENIED unless a sequence is admitted */
+    bool needs_admission; /* reply DENIED unless an admission or a probe fits */
 };

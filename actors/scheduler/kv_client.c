@@ -95,10 +95,14 @@ static void admissions_add(struct kv_client *client)
             break;
         }
         sequence->is_long = backfill_is_long(queue, sequence);
+        enum block_request_kind kind =
+            sequence->resume_reason == RESUME_NONE ? BLOCKS_ADMIT : BLOCKS_PROBE;
         struct block_request *request =
-            request_add(client, sequence, BLOCKS_ADMIT, sequence->length + headroom);
+            request_add(client, sequence, kind, sequence->length + headroom);
         request->may_overcommit = backfill_may_overcommit(sequence);
         request->salt = sequence->parent->request->salt;
+        if (kind == BLOCKS_PROBE)
+            break;
     }
 }
 
@@ -107,7 +111,8 @@ struct message kv_client_compose_reserve(struct kv_client *client, struct step *
     struct run_queue *queue = client->queue;
     client->victim = backfill_choose_victim(queue);
     client->batch.step = step;
-    client->batch.needs_admission = client->victim != NULL;
+    /* A step runs between any two admissions that preempt, so they can never starve the steps. */
+    client->batch.needs_admission = client->victim && !client->has_resumed;
 
     /* Releases come first and always fit in the batch, so device blocks never wait behind swap. */
     finished_add(client, BLOCKS_RELEASE);
@@ -120,20 +125,33 @@ struct message kv_client_compose_reserve(struct kv_client *client, struct step *
     return (struct message){MESSAGE_RESERVE, .reserve = {&client->batch}};
 }
 
-static void grant_apply(struct kv_client *client, struct sequence *sequence,
-                        const struct block_request *request)
+/* Moves a sequence on to `planned`, past the tokens that the prefix cache or swap has supplied. */
+static void sequence_skip_to(struct kv_client *client, struct sequence *sequence, uint32_t planned)
 {
     struct stats *stats = client->config->stats;
-    uint32_t reused = request->planned - MAX(sequence->planned, sequence->swap.tokens);
+    uint32_t reused = planned - MAX(sequence->planned, sequence->swap.tokens);
     bool is_shared = sequence->choice > 0 || !client->config->limits.prefix_cache;
     stat_add(is_shared ? &stats->shared_prompt_tokens : &stats->prefix_hit_tokens, reused);
     /* A sequence that finds its own blocks again does not report them as cached tokens. */
-    if (!is_shared && !sequence->has_lost_kv)
+    if (!is_shared && sequence->resume_reason == RESUME_NONE)
         sequence->parent->cached_tokens += reused;
-    sequence->planned = request->planned;
+    sequence->planned = planned;
+    sequence->swap.tokens = 0;
+}
+
+static void met_request_apply(struct kv_client *client, struct sequence *sequence,
+                              const struct block_request *request)
+{
+    if (request->kind == BLOCKS_PROBE) {
+        client->resuming = sequence;
+        client->resume_request = *request;
+        return;
+    }
+    sequence_skip_to(client, sequence, request->planned);
     sequence->draft_count = request->drafts;
     sequence->first_block = request->first_block;
-    sequence->swap.tokens = 0;
+    if (request->kind == BLOCKS_ADMIT)
+        run_queue_admit(client->queue, sequence);
 }
 
 bool kv_client_apply_batch(struct kv_client *client, struct block_batch *batch)
@@ -146,11 +164,12 @@ bool kv_client_apply_batch(struct kv_client *client, struct block_batch *batch)
         if (is_for_finished(request)) {
             run_queue_free_sequence(sequence);
         } else if (i < batch->met_count) {
-            grant_apply(client, sequence, request);
-            admitted += request->kind == BLOCKS_ADMIT;
-            if (request->kind == BLOCKS_ADMIT)
-                run_queue_admit(client->queue, sequence);
-        } else if (request->kind == BLOCKS_ADMIT) {
+            met_request_apply(client, sequence, request);
+            admitted += request->kind != BLOCKS_GROW;
+        } else if (request->kind == BLOCKS_GROW) {
+            /* It may have had a prefix hit before the pool ran out. */
+            sequence_skip_to(client, sequence, request->planned);
+        } else {
             run_queue_return_to_waiting(client->queue, sequence);
             refused = sequence;
         }
@@ -190,5 +209,26 @@ void kv_client_apply_preemption(struct kv_client *client, struct swap swap)
     run_queue_return_to_waiting(client->queue, victim);
     stat_add(&client->config->stats->preemptions, 1);
     stat_add(&client->config->stats->preempted_sequences, !victim->was_preempted);
-    victim->was_preempted = victim->has_lost_kv = true;
+    victim->was_preempted = true;
+    victim->resume_reason = RESUME_PREEMPTED;
+}
+
+/* ---- RECOMPUTE and SWAP_IN ---- */
+
+struct message kv_client_compose_resume(struct kv_client *client)
+{
+    const struct sequence *sequence = client->resuming;
+    troupe_id id = sequence->parent->request->id;
+    struct resume_payload resume = {&client->resume_request, sequence->resume_reason};
+    if (sequence->swap.tokens > 0)
+        return (struct message){MESSAGE_SWAP_IN, .id = id, .swap_in = resume};
+    return (struct message){MESSAGE_RECOMPUTE, .id = id, .recompute = resume};
+}
+
+void kv_client_apply_resume(struct kv_client *client, uint32_t restored_tokens)
+{
+    sequence_skip_to(client, client->resuming, restored_tokens);
+    run_queue_admit(client->queue, client->resuming);
+    client->resuming = NULL;
+    client->has_resumed = true;
 }

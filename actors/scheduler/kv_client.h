@@ -15,6 +15,9 @@ struct kv_client {
     bool pool_is_full;            /* the last batch had an admission that did not fit */
     bool has_more_to_free;        /* the batch had no room for some finished sequences */
     struct sequence *victim;      /* to preempt if the batch is denied; NULL until it is chosen */
+    struct sequence *resuming;    /* from RESUMABLE until RESUMED */
+    struct block_request resume_request;
+    bool has_resumed; /* since the last GRANTED */
     /* A request whose history could not be allocated. It fails once the reply has come. */
     struct request_state *out_of_memory;
 };
@@ -32,3 +35,7 @@ bool kv_client_apply_batch(struct kv_client *client, struct block_batch *batch);
 /* After DENIED. No step may be in flight. */
 struct message kv_client_compose_preempt(struct kv_client *client);
 void kv_client_apply_preemption(struct kv_client *client, struct swap swap);
+
+/* After RESUMABLE. */
+struct message kv_client_compose_resume(struct kv_client *client);
+void kv_client_apply_resume(struct kv_client *client, uint32_t restored_tokens);

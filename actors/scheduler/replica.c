@@ -96,12 +96,21 @@ void replica_handle_kv_manager(struct replica *replica, struct message message)
     struct kv_client *client = &replica->kv_client;
     switch (message.kind) {
     case MESSAGE_GRANTED:
+        client->has_resumed = false;
         replica->is_dirty = kv_client_apply_batch(client, message.granted.batch);
         step_send(replica, message.granted.batch->step);
         break;
     case MESSAGE_DENIED:
         replica->is_dirty = kv_client_apply_batch(client, message.denied.batch);
         preempt_if_idle(replica);
+        break;
+    case MESSAGE_RESUMABLE:
+        kv_client_apply_batch(client, message.resumable.batch);
+        kv_manager_ask(replica, kv_client_compose_resume(client));
+        break;
+    case MESSAGE_RESUMED:
+        kv_client_apply_resume(client, message.resumed.restored_tokens);
+        replica->is_dirty = true;
         break;
     case MESSAGE_PREEMPTED:
         kv_client_apply_preemption(client, message.preempted.swap);

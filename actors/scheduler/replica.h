@@ -12,10 +12,15 @@
  * A lost rank. Only the KV is lost, so every running sequence keeps its history and waits, as if it
  * had been preempted. If another replica is ready, the requests move there (router.h).
  *
- *   GROUP_LOST -> KV_INVALIDATE -> KV_INVALIDATED -> GROUP_LOST_ACK -> GROUP_READY -> RESERVE again
+ *   GROUP_LOST -> KV_INVALIDATE -> KV_INVALIDATED -> GROUP_LOST_ACK -> GROUP_READY
  *
  * If the ranks do not come back in time, GROUP_FAILED comes in place of GROUP_READY. The requests
- * fail only when that has happened to every replica. */
+ * fail only when that has happened to every replica.
+ *
+ * Resuming, after any of those. A RESERVE never admits a sequence that has lost its KV, and only
+ * probes whether it fits. SWAP_IN is for one whose KV is in swap, and RECOMPUTE for any other:
+ *
+ *   RESERVE -> RESUMABLE -> RECOMPUTE or SWAP_IN -> RESUMED -> RESERVE again */
 #pragma once
 
 #include "actors/scheduler/kv_client.h"

@@ -138,6 +138,8 @@ void run_queue_move(struct request_state *state, struct run_queue *to)
     for (struct sequence *each = state->sequences; each < end; each++) {
         if (each->status == SEQUENCE_WAITING)
             waiting_add(to, each);
+        if (each->resume_reason != RESUME_NONE)
+            each->resume_reason = RESUME_MOVED;
     }
 }
 
@@ -221,12 +223,23 @@ void run_queue_return_to_waiting(struct run_queue *queue, struct sequence *seque
     waiting_add(queue, sequence);
 }
 
+/* Swap is in the ranks' memory, and so is lost with the KV. */
+static void swap_lose(struct request_state *state)
+{
+    for (uint32_t choice = 0; choice < state->choices; choice++) {
+        struct sequence *sequence = &state->sequences[choice];
+        if (sequence->swap.tokens > 0)
+            sequence->resume_reason = RESUME_RANK_LOST;
+        sequence->swap.tokens = 0;
+    }
+}
+
 void run_queue_lose_kv(struct run_queue *queue)
 {
     if (queue->blocked)
         unblock(queue);
     for (struct sequence *sequence; (sequence = run_queue_newest_running(queue));) {
-        sequence->has_lost_kv = true;
+        sequence->resume_reason = RESUME_RANK_LOST;
         run_queue_return_to_waiting(queue, sequence);
     }
     for (struct sequence *each = queue->finished; each; each = each->next_finished) {
@@ -236,8 +249,8 @@ void run_queue_lose_kv(struct run_queue *queue)
     run_queue_free(queue);
     for (uint32_t index = 0; index < queue->limits->max_queue; index++) {
         struct request_state *state = queue->table->requests[index];
-        for (uint32_t i = 0; state && state->queue == queue && i < state->choices; i++)
-            state->sequences[i].swap.tokens = 0;
+        if (state && state->queue == queue)
+            swap_lose(state);
     }
 }
 

@@ -1,10 +1,10 @@
 /* Scheduler: sole owner of every sequence's token history. It decides which sequences run.
  *
  * In:     ADMIT, CANCEL, MASKED, STOP, ABORT, RECYCLE.
- *         From a KV manager: GRANTED, DENIED, PREEMPTED, KV_INVALIDATED.
+ *         From a KV manager: GRANTED, DENIED, RESUMABLE, PREEMPTED, RESUMED, KV_INVALIDATED.
  *         From a coordinator: STEP_DONE, GROUP_LOST, GROUP_READY, GROUP_FAILED.
  * Out:    START, TOKENS, FINISH, MASK, GRAMMAR_RELEASE.
- *         To a KV manager: RESERVE, PREEMPT, KV_INVALIDATE.
+ *         To a KV manager: RESERVE, PREEMPT, RECOMPUTE, SWAP_IN, KV_INVALIDATE.
  *         To a coordinator: STEP, GROUP_LOST_ACK, ENGINE_FAILED.
  * Always: one FINISH for each ADMIT. */
 #pragma once

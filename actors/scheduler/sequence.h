@@ -6,8 +6,7 @@
  */
 #pragma once
 
-#include "actors/messages/block_request.h"
-#include "actors/messages/mask_request.h"
+#include "actors/protocol.h"
 #include "actors/scheduler/policy/fair_queue.h"
 #include "actors/scheduler/policy/ngram_drafter.h"
 
@@ -48,7 +47,7 @@ struct sequence {
     uint32_t first_block; /* of its table in the step being planned */
     bool counts_loaded;   /* the device has the token counts for its penalties */
     bool was_preempted;
-    bool has_lost_kv; /* by a preemption or with a rank */
+    enum resume_reason resume_reason; /* for the last time that it lost its KV */
     struct swap swap;
 
     /* See crash_isolation.h. */

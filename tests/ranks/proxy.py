@@ -1,7 +1,7 @@
 """Stands between a worker and its leader, and brings a fault at an exact frame.
 
-The frames are those of actors/remote/wire/frames.h. The proxy holds the cluster key, and agrees on keys
-with each side by itself, so it can read and alter frames as a faulty rank would."""
+The frames are those of actors/remote/wire/frames.h. The proxy holds the cluster key, and agrees on
+keys with each side by itself, so it can read and alter frames as a faulty rank would."""
 
 import contextlib
 import socket

@@ -7,10 +7,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum {
-    MAX_BLOCKS = 5 * TOY_MAX_CONTEXT / 4 + 2,
-};
-
 static const struct world *watched;
 
 static void replica_print(const struct wiring *wiring, uint32_t number)
@@ -97,7 +93,7 @@ static void blocks_check(const struct world *world, const struct kv_manager *man
 {
     const struct kv_cache *cache = &manager->cache;
     const struct block_pool *pool = &cache->pool;
-    uint32_t listed[MAX_BLOCKS] = {0};
+    uint32_t listed[WORLD_MAX_BLOCKS] = {0};
     for (uint32_t slot = 0; slot < manager->config->limits.step.max_batch; slot++) {
         for (uint32_t i = 0; i < manager->tables[slot].count; i++)
             listed[manager->tables[slot].blocks[i]]++;
@@ -240,14 +236,14 @@ static uint32_t tenant_running(const struct kv_client *kv_client, uint64_t tenan
     return count;
 }
 
-/* No step admits nobody while a tenant waits, and another runs at least two more sequences. */
+/* Each step admits or resumes somebody if a tenant waits while another runs two more sequences. */
 static void fairness_check(const struct world *world, const struct replica *replica)
 {
     const struct kv_client *kv_client = &replica->kv_client;
     const struct block_batch *batch = &kv_client->batch;
     const struct channel *channel = replica->channels.from_kv_manager;
     if (channel_depth(channel) == 0 || unread_kind(channel, 0) != MESSAGE_GRANTED ||
-        replica->queue.blocked_goes_first)
+        replica->queue.blocked_goes_first || kv_client->has_resumed)
         return;
     uint32_t most = 0;
     uint32_t least = UINT32_MAX - 2;
@@ -258,7 +254,7 @@ static void fairness_check(const struct world *world, const struct replica *repl
         if (kind == BLOCKS_GROW)
             most =
                 MAX(most, tenant_running(kv_client, tenant_of(kv_client->requesters[i]->parent)));
-        if (kind == BLOCKS_ADMIT)
+        if (kind == BLOCKS_ADMIT || kind == BLOCKS_PROBE)
             least =
                 MIN(least, tenant_running(kv_client, tenant_of(kv_client->requesters[i]->parent)));
     }
@@ -278,7 +274,7 @@ static void backfill_check(const struct world *world, const struct replica *repl
 {
     const struct kv_client *kv_client = &replica->kv_client;
     const struct channel *channel = replica->channels.from_kv_manager;
-    if (!replica->queue.blocked || channel_depth(channel) == 0 ||
+    if (!replica->queue.blocked || kv_client->has_resumed || channel_depth(channel) == 0 ||
         unread_kind(channel, 0) != MESSAGE_GRANTED)
         return;
     world->tally->moves_while_blocked++;

@@ -34,7 +34,7 @@ static bool tally_print(const struct tally *tally)
 {
     bool is_full = true;
 #define X(name)                                       \
-    printf("%22s %" PRIu64 "\n", #name, tally->name); \
+    printf("%24s %" PRIu64 "\n", #name, tally->name); \
     is_full &= tally->name > 0;
     TALLIES(X)
 #undef X

@@ -3,6 +3,7 @@
 
 #include "tests/simulator/checks.h"
 #include "tests/simulator/clients.h"
+#include "tests/simulator/resume_checks.h"
 #include "tests/simulator/supervisor.h"
 
 enum {
@@ -34,7 +35,7 @@ static void limits_pick(struct limits *limits, struct rng *rng)
     uint32_t least = limits_table_blocks(limits);
     limits->kv_blocks = least + rng_between(rng, 0, rng_chance(rng, 60) ? 2 : 4 * least);
     limits->swap_blocks = rng_chance(rng, 60) ? rng_between(rng, 1, 3 * least) : 0;
-    limits->max_queue = rng_between(rng, 1, rng_chance(rng, 25) ? 3 : 24);
+    limits->max_queue = rng_between(rng, 1, rng_chance(rng, 25) ? 3 : WORLD_MAX_QUEUE);
     limits->prefix_cache = rng_chance(rng, 75);
     limits->context_remedy = "";
 }
@@ -189,6 +190,7 @@ uint64_t world_run(uint64_t seed, const struct codec *codec, struct tally *tally
     struct world world = {
         .rng.seed = seed, .draft_rng.seed = seed + (UINT64_C(1) << 63), .tally = tally};
     checks_watch(&world);
+    resume_checks_watch(&world);
     world_open(&world, codec);
     world_play(&world);
 

@@ -15,41 +15,47 @@ enum {
     WORLD_MAX_RANKS = 4, /* in all */
     WORLD_MAX_THREADS = ROLE_EXECUTOR + WORLD_MAX_RANKS,
     WORLD_MAX_BATCH = 8,
+    WORLD_MAX_QUEUE = 24,
+    WORLD_MAX_BLOCKS = 5 * TOY_MAX_CONTEXT / 4 + 2, /* in a pool, or in swap */
 };
 
 /* What happened, summed over runs, to show that the runs reach every path. */
-#define TALLIES(X)           \
-    X(requests)              \
-    X(steps)                 \
-    X(preemptions)           \
-    X(swapped_blocks)        \
-    X(recomputed_tokens)     \
-    X(prefix_hit_tokens)     \
-    X(shared_prompt_tokens)  \
-    X(draft_tokens)          \
-    X(draft_tokens_accepted) \
-    X(ahead_with_drafts)     \
-    X(ahead_without_drafts)  \
-    X(masked_requests)       \
-    X(stop_strings)          \
-    X(busy)                  \
-    X(too_long)              \
-    X(cancelled)             \
-    X(timed_out)             \
-    X(not_finite)            \
-    X(out_of_memory)         \
-    X(lost_with_device)      \
-    X(group_restarts)        \
-    X(lost_while_forming)    \
-    X(moved_requests)        \
-    X(replicas_outlived)     \
-    X(replicas_returned)     \
-    X(lethal_requests)       \
-    X(moves_while_blocked)   \
-    X(list_items)            \
-    X(worker_tasks)          \
-    X(shared_grammars)       \
-    X(hung_steps)            \
+#define TALLIES(X)             \
+    X(requests)                \
+    X(steps)                   \
+    X(preemptions)             \
+    X(recomputes_if_preempted) \
+    X(recomputes_if_rank_lost) \
+    X(recomputes_if_moved)     \
+    X(swap_ins)                \
+    X(swapped_blocks)          \
+    X(recomputed_tokens)       \
+    X(prefix_hit_tokens)       \
+    X(shared_prompt_tokens)    \
+    X(draft_tokens)            \
+    X(draft_tokens_accepted)   \
+    X(ahead_with_drafts)       \
+    X(ahead_without_drafts)    \
+    X(masked_requests)         \
+    X(stop_strings)            \
+    X(busy)                    \
+    X(too_long)                \
+    X(cancelled)               \
+    X(timed_out)               \
+    X(not_finite)              \
+    X(out_of_memory)           \
+    X(lost_with_device)        \
+    X(group_restarts)          \
+    X(lost_while_forming)      \
+    X(moved_requests)          \
+    X(replicas_outlived)       \
+    X(replicas_returned)       \
+    X(lethal_requests)         \
+    X(moves_while_blocked)     \
+    X(list_items)              \
+    X(worker_tasks)            \
+    X(shared_grammars)         \
+    X(hung_steps)              \
     X(shutdowns)
 
 struct tally {

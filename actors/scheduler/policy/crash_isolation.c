@@ -1,7 +1,6 @@
 /* Counts crashes against sequences, and picks the sequences that may run. */
 #include "actors/scheduler/policy/crash_isolation.h"
 
-#include "actors/messages/group.h"
 #include "runtime/integer.h"
 
 enum {
