@@ -1,4 +1,5 @@
 /* Shards cover a model exactly once, in a form that every device takes. */
+#include "kernels/cuda/host/sizes.h"
 #include "model/shard.h"
 #include "runtime/allocator.h"
 #include "tests/model/opening.h"
@@ -83,4 +84,29 @@ Test(shard, the_ranks_cover_every_matrix_once_and_keep_whole_logits)
         cr_assert_eq(error.status, TROUPE_INVALID);
         arena_free(&arena);
     }
+}
+
+/* A GPU's attention leaves the padding of its rows unwritten, and the next matmul reads it. Here a
+ * row of a rank's attention takes as many bytes as a row of logits, but is padded to fewer. */
+Test(shard, on_a_gpu_nothing_else_writes_to_the_padding_of_attention)
+{
+    opening_create((struct tiny_model){.heads = 4, .head_size = 80, .vocabulary = 80});
+    expect_opened(true);
+    struct error error;
+    cr_assert(model_shard(model, 0, 2, &error));
+    struct device_config config = {.program = model_program(model),
+                                   .limits = {.step_tokens = 8, .max_samples = 8}};
+    struct arena arena = {.allocator = &allocator_system};
+    struct compiled compiled;
+    cr_assert(gpu_compile(&compiled, &config, DTYPE_BFLOAT16, &arena, &error));
+
+    const struct op *ops = compiled.program.ops;
+    const struct op *attention = ops;
+    while (attention->kind != OP_ATTEND)
+        attention++;
+    for (const struct op *op = ops; op->kind != OP_SAMPLE; op++) {
+        bool shares = compiled.value_buffers[op->out] == compiled.value_buffers[attention->out];
+        cr_expect_eq(shares, op->kind == OP_ATTEND, "operation %td", op - ops);
+    }
+    arena_free(&arena);
 }

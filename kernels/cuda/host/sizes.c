@@ -29,12 +29,6 @@ uint32_t gemm_outputs(const struct program *program, const struct instruction *i
     return instruction_ends_in(instruction, OP_GATE) ? 2 * padded(width / 2) : padded(width);
 }
 
-/* Kernels read the padding of a row, which must be zeros. These operations do not write it. */
-static bool skips_padding(const struct op *op)
-{
-    return op->kind == OP_ATTEND || op->kind == OP_ALL_GATHER;
-}
-
 static struct storage value_storage(const void *context, const struct program *program,
                                     const struct instruction *instruction, const struct op *op)
 {
@@ -48,8 +42,10 @@ static struct storage value_storage(const void *context, const struct program *p
     uint64_t rows =
         value->rows == ROWS_TOKENS ? format->limits->step_tokens : format->limits->max_samples;
     size_t size = value->type == VALUE_FLOAT32 ? sizeof(float) : dtype_bytes(format->dtype);
-    bool keeps_zeros = skips_padding(op) && width > value->width;
-    return (struct storage){rows * width * size, keeps_zeros ? value->width * size : 0};
+    /* A matmul reads the padding of its input, which must be zeros. Attention does not write its
+     * padding, so it shares a buffer only with attention of the same width. */
+    bool needs_zeros = op->kind == OP_ATTEND && width > value->width;
+    return (struct storage){rows * width * size, needs_zeros ? value->width : 0};
 }
 
 bool gpu_compile(struct compiled *compiled, const struct device_config *config, enum dtype dtype,
