@@ -8,7 +8,7 @@
 /* Returns the array with room for one more element. Its capacity is the next power of two. */
 static void *array_grow(struct arena *arena, void *array, uint32_t count, size_t size)
 {
-    if (count & (count - 1))
+    if (arena->failed || count & (count - 1))
         return array;
     void *larger = arena_new(arena, MAX(2 * (size_t)count, 1), size);
     if (larger && count)

@@ -105,11 +105,20 @@ static value_id rope_table(struct builder *builder, bool skips_rope)
 }
 
 /* As OP_ATTEND takes it. YaRN's gain belongs to the rotation, so a layer without RoPE has none. */
-static float score_scale(const struct model_config *config, struct attention_options options)
+static float score_scale(struct builder *builder, struct attention_options options)
 {
+    const struct model_config *config = builder->config;
     float gain = options.skips_rope ? 1 : config->rope.score_gain;
-    return options.score_scale ? gain * options.score_scale * sqrtf((float)config->shape.head_size)
-                               : gain;
+    if (!options.score_scale)
+        return gain;
+    float scale = gain * options.score_scale * sqrtf((float)config->shape.head_size);
+    if (!isnormal(scale)) {
+        struct error error;
+        error_set(&error, TROUPE_CORRUPT,
+                  "the multiplier on attention's scores (%g) is out of range", options.score_scale);
+        builder_fail(builder, &error);
+    }
+    return scale;
 }
 
 static value_id attention(struct builder *builder, value_id normed, value_id table,
@@ -135,7 +144,7 @@ static value_id attention(struct builder *builder, value_id normed, value_id tab
     config->windows[builder->layer] = window;
     uint32_t kv_layer = program_add_kv_layer(program, heads, window);
     value_id queries = program_rope_store(program, qkv, table, kv_layer, norms);
-    value_id attended = program_attend(program, queries, kv_layer, score_scale(config, options));
+    value_id attended = program_attend(program, queries, kv_layer, score_scale(builder, options));
     return projection_down(builder, attended, heads.query * heads.size, "self_attn.o_proj",
                            options.has_output_bias);
 }
