@@ -29,9 +29,11 @@ static void projection_start(struct bench *bench, uint32_t turn)
 static void weight_time(struct bench *bench, const char *name, const struct weight_source *source)
 {
     static const uint32_t row_counts[] = {1, 8, 16, 32, 64, 128, MAX_BATCH, 2048};
-    for (uint32_t i = 0; i < WEIGHT_COPIES; i++)
-        bench_check(bench, weight_upload(bench->gpu, &bench->weights[i], source,
-                                         bench->projection.kind, &bench->error));
+    for (uint32_t i = 0; i < WEIGHT_COPIES; i++) {
+        bench->weights[i].output =
+            bench->projection.norm.weight ? GEMM_STORE_DTYPE : GEMM_ADD_TO_FLOAT;
+        bench_check(bench, weight_upload(bench->gpu, &bench->weights[i], source, &bench->error));
+    }
     const struct packed *m = &bench->weights[0].matrix;
     double count = (double)m->outputs * m->inputs;
     double bytes = m->format == FORMAT_FP8 ? count : count * (0.5 + 4.0 / GROUP_COLUMNS);
@@ -61,9 +63,9 @@ static void format_time(struct bench *bench, enum format format, const char *con
         struct projection projection;
     } gemms[] = {
         {WEIGHT_MATRIX, w->qkv, w->hidden, {norm, .output = a->projected}},
-        {WEIGHT_MATRIX, w->hidden, w->query, {.kind = GEMM_ADD_TO_FLOAT, .output = a->residual}},
+        {WEIGHT_MATRIX, w->hidden, w->query, {.output = a->residual}},
         {WEIGHT_GATE_UP, w->mlp, w->hidden, {norm, .output = a->gated}},
-        {WEIGHT_MATRIX, w->hidden, w->mlp, {.kind = GEMM_ADD_TO_FLOAT, .output = a->residual}},
+        {WEIGHT_MATRIX, w->hidden, w->mlp, {.output = a->residual}},
     };
     for (size_t i = 0; i < COUNT_OF(gemms); i++) {
         struct tensor part = matrix_random(bench, format, gemms[i].rows, gemms[i].columns);

@@ -47,8 +47,7 @@ static bool spare_grow(struct gpu *gpu, struct spare *spare, uint64_t bytes, str
     return spare->memory;
 }
 
-bool projection_prepare(struct gpu *gpu, const struct weight *weight, enum gemm_output kind,
-                        struct error *error)
+bool projection_prepare(struct gpu *gpu, const struct weight *weight, struct error *error)
 {
     struct spares *s = &gpu->spares;
     uint64_t rows = round_up(gpu->config.limits.step_tokens, FP8_ROW_MULTIPLE);
@@ -61,7 +60,7 @@ bool projection_prepare(struct gpu *gpu, const struct weight *weight, enum gemm_
     if (!unpacks_first(gpu, weight, gpu->config.limits.step_tokens))
         return true;
     /* Padding can make a shape that the program does not have. */
-    struct gemm_shape shape = {weight->matrix.outputs, input_width(weight), kind};
+    struct gemm_shape shape = {weight->matrix.outputs, input_width(weight), weight->output};
     return spare_grow(gpu, &s->unpacked, shape.outputs * row_bytes, error) &&
            (shape.inputs == weight->width ||
             gemm_dispatch_prepare(&gpu->gemm_dispatch, shape, gpu->config.limits.step_tokens,
@@ -144,13 +143,14 @@ void projection_launch(struct gpu *gpu, struct projection p)
     const struct packed *m = &weight->matrix;
     struct packed_gemm gemm = {
         .matrix = *m,
-        .gemm = {{m->outputs, input_width(weight), p.kind}, m->codes, NULL, p.output, p.rows},
+        .gemm =
+            {{m->outputs, input_width(weight), weight->output}, m->codes, NULL, p.output, p.rows},
         .gate_bias = weight->bias,
     };
     if (rounds_inputs(gpu, weight))
         fp8_multiply(gpu, &p, gemm);
     else
         dtype_multiply(gpu, &p, gemm);
-    if (weight->bias && p.kind != GEMM_STORE_DTYPE)
+    if (weight->bias && weight->output != GEMM_STORE_DTYPE)
         bias_launch(&gpu->context.stream, p.output, weight->bias, m->outputs, p.rows);
 }

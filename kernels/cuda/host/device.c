@@ -228,8 +228,7 @@ static bool gpu_weight_load(struct device *device, weight_id id, const struct we
     struct gpu *gpu = gpu_of(device);
     if (!gpu_enter(gpu, error))
         return false;
-    bool loaded =
-        weight_upload(gpu, &gpu->weights[id], source, forward_gemm_output(gpu, id), error);
+    bool loaded = weight_upload(gpu, &gpu->weights[id], source, error);
     gpu_leave(gpu);
     return loaded;
 }

@@ -35,22 +35,16 @@ static enum gemm_output gemm_output_of(const struct gpu *gpu, const struct instr
     return gemm_adds(instruction) ? GEMM_ADD_TO_FLOAT : GEMM_STORE_FLOAT;
 }
 
-enum gemm_output forward_gemm_output(const struct gpu *gpu, weight_id weight)
-{
-    for (uint32_t i = 0; i < gpu->compiled.instruction_count; i++) {
-        const struct instruction *instruction = &gpu->compiled.instructions[i];
-        if (instruction->op->kind == OP_LINEAR && instruction->op->weights[0] == weight)
-            return gemm_output_of(gpu, instruction);
-    }
-    return GEMM_STORE_DTYPE;
-}
-
 bool forward_prepare(struct gpu *gpu, struct error *error)
 {
     const struct device_limits *limits = &gpu->config.limits;
     struct compiled *compiled = &gpu->compiled;
     if (!gpu_compile(compiled, &gpu->config, gpu->device.info.dtype, &gpu->context.arena, error))
         return false;
+    gpu->weights =
+        arena_new(&gpu->context.arena, compiled->program.weight_count, sizeof *gpu->weights);
+    if (!gpu->weights)
+        return error_no_memory(error);
     for (uint32_t i = 0; i < compiled->instruction_count; i++) {
         const struct instruction *instruction = &compiled->instructions[i];
         const struct op *op = instruction->op;
@@ -58,9 +52,11 @@ bool forward_prepare(struct gpu *gpu, struct error *error)
             continue;
         struct gemm_shape shape = {gemm_outputs(&compiled->program, instruction),
                                    row_width(gpu, op->in[0]), gemm_output_of(gpu, instruction)};
-        bool is_per_token = value_of(gpu, op->out)->rows == ROWS_TOKENS;
+        gpu->weights[op->weights[0]].output = shape.output;
+        /* The last layer runs on the sampled rows only, but shares the others' choices. */
+        bool is_head = instruction_ends_in(instruction, OP_SAMPLE);
         if (!gemm_dispatch_prepare(&gpu->gemm_dispatch, shape,
-                                   is_per_token ? limits->step_tokens : limits->max_samples, error))
+                                   is_head ? limits->max_samples : limits->step_tokens, error))
             return false;
     }
     return true;
@@ -219,7 +215,6 @@ static void linear_launch(struct gpu *gpu, const struct instruction *instruction
         .norm = norm_of(gpu, instruction),
         .input = gpu->values[op->in[0]],
         .weight = &gpu->weights[op->weights[0]],
-        .kind = gemm_output_of(gpu, instruction),
         .output = gemm_target(gpu, instruction, rows),
         .gate_up = gpu->values[op->out],
         .rows = rows,

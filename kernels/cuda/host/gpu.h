@@ -13,9 +13,10 @@
 struct weight {
     float *vector; /* a norm has this, and any other weight the rest */
     struct packed matrix;
-    float *bias;    /* may be NULL */
-    int32_t *order; /* as in a pack_job */
-    uint32_t width; /* of the rows that it is applied to */
+    float *bias;             /* may be NULL */
+    int32_t *order;          /* as in a pack_job */
+    uint32_t width;          /* of the rows that it is applied to */
+    enum gemm_output output; /* set before the weight is loaded */
 };
 
 /* Workspace that only some formats need. It grows as their weights load. */
@@ -82,7 +83,6 @@ struct projection {
     struct rms_norm norm; /* makes the input, if it has a weight */
     const void *input;    /* if there is no norm */
     const struct weight *weight;
-    enum gemm_output kind;
     void *output;
     void *gate_up; /* for a gated weight: where some kernels store the gates and ups on the way */
     uint32_t rows;
@@ -96,24 +96,20 @@ bool workspace_add_pool(struct gpu *gpu, uint32_t blocks, uint32_t swap_blocks,
 void workspace_release(struct gpu *gpu);
 
 /* weight.c */
-/* `kind` is how its products will end. */
 bool weight_upload(struct gpu *gpu, struct weight *weight, const struct weight_source *source,
-                   enum gemm_output kind, struct error *error);
+                   struct error *error);
 
 /* ceilings.c, which needs no workspace */
 bool ceilings_time(struct gpu *gpu, struct device_ceilings *ceilings, struct error *error);
 
 /* projection.c */
 /* Readies the workspace and the multiplier for a weight that has just been loaded. */
-bool projection_prepare(struct gpu *gpu, const struct weight *weight, enum gemm_output kind,
-                        struct error *error);
+bool projection_prepare(struct gpu *gpu, const struct weight *weight, struct error *error);
 void projection_launch(struct gpu *gpu, struct projection projection);
 
 /* forward.c */
 /* Compiles the program, and chooses a kernel for each of its matmuls. */
 bool forward_prepare(struct gpu *gpu, struct error *error);
-/* How the products of this weight end. */
-enum gemm_output forward_gemm_output(const struct gpu *gpu, weight_id weight);
 /* Launches the program over gpu->step, but for its OP_SAMPLE. */
 void forward_launch(struct gpu *gpu);
 /* The arguments of the kernels of one operation. */

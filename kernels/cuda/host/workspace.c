@@ -88,7 +88,6 @@ bool workspace_reserve(struct gpu *gpu, struct error *error)
 {
     const struct program *program = &gpu->compiled.program;
     struct arena *arena = &gpu->context.arena;
-    gpu->weights = arena_new(arena, program->weight_count, sizeof *gpu->weights);
     gpu->buffers = arena_new(arena, gpu->compiled.buffer_count, sizeof *gpu->buffers);
     gpu->values = arena_new(arena, program->value_count, sizeof *gpu->values);
     gpu->graphs = arena_new(arena, graphs_needed(&gpu->config.limits), sizeof *gpu->graphs);

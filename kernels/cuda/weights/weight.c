@@ -77,7 +77,7 @@ static void widening_warn(struct gpu *gpu)
 }
 
 static bool matrix_load(struct gpu *gpu, struct weight *weight, const struct weight_source *source,
-                        enum gemm_output kind, struct arena *arena, struct error *error)
+                        struct arena *arena, struct error *error)
 {
     struct weight_format layout;
     if (!weight_format_choose(&layout, source, arena, error))
@@ -96,7 +96,7 @@ static bool matrix_load(struct gpu *gpu, struct weight *weight, const struct wei
         .keeps_inputs = source->parts[0].quantized.keeps_inputs,
     };
     return matrix_allocate(gpu, weight, &layout, source->has_bias, error) &&
-           matrix_fill(gpu, weight, source, error) && projection_prepare(gpu, weight, kind, error);
+           matrix_fill(gpu, weight, source, error) && projection_prepare(gpu, weight, error);
 }
 
 static bool vector_load(struct gpu *gpu, struct weight *weight, const struct tensor *tensor,
@@ -109,13 +109,12 @@ static bool vector_load(struct gpu *gpu, struct weight *weight, const struct ten
 }
 
 bool weight_upload(struct gpu *gpu, struct weight *weight, const struct weight_source *source,
-                   enum gemm_output kind, struct error *error)
+                   struct error *error)
 {
     struct arena arena = {.allocator = gpu->config.allocator};
     weight->width = padded(source->parts[0].columns);
-    bool started = source->kind == WEIGHT_VECTOR
-                       ? vector_load(gpu, weight, source->parts, error)
-                       : matrix_load(gpu, weight, source, kind, &arena, error);
+    bool started = source->kind == WEIGHT_VECTOR ? vector_load(gpu, weight, source->parts, error)
+                                                 : matrix_load(gpu, weight, source, &arena, error);
     arena_free(&arena);
     return started && cuda_check(cudaGetLastError(), "loading a weight", error);
 }
