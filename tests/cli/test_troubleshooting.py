@@ -7,7 +7,17 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_every_quoted_message_is_in_the_source():
-    folders = ("actors", "cli", "kernels", "memory", "model", "runtime", "text")
+    folders = (
+        "actors",
+        "cli",
+        "engine",
+        "kernels",
+        "memory",
+        "model",
+        "pipeline",
+        "runtime",
+        "text",
+    )
     source = "".join(path.read_text() for name in folders for path in (ROOT / name).rglob("*.[ch]"))
     literals = re.sub(r'"[\s\\]+"', "", source)
     symptoms = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/troubleshooting.md").read_text(), re.M)
