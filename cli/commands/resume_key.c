@@ -1,4 +1,4 @@
-/* Each digest is the first 8 bytes of a SHA-256. docs/cli.md describes what goes into them. */
+/* Each digest is the first 8 bytes of a SHA-256. docs/batch.md describes what goes into them. */
 #include "cli/commands/resume_key.h"
 
 #include <dirent.h>
