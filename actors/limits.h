@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/device.h"
+#include "memory/cache_layout.h"
 
 enum {
     /* The model's end tokens, the tokenizer's, and a request's stop tokens. */
@@ -18,6 +19,7 @@ struct limits {
      * max_batch < max_samples, so a step always has a row for prompt logprobs.
      * A sequence of max_context fits in kv_blocks, so any sequence can finish once it is alone. */
     struct device_limits step;
+    /* In the user's unit, a block of every layer, which is one pool block for each cache. */
     uint32_t kv_blocks;
     uint32_t swap_blocks;
     uint32_t max_drafts;     /* of one sequence in one step */
@@ -39,16 +41,46 @@ static inline bool limits_block_size_is_valid(uint32_t size)
     return size >= 4 && size <= 256 && (size & (size - 1)) == 0;
 }
 
+static inline bool limits_caches_are_valid(const struct cache_set *caches)
+{
+    bool is_valid = caches->count > 0 && caches->count <= MAX_CACHES;
+    for (uint32_t cache = 0; is_valid && cache < caches->count; cache++)
+        is_valid = caches->windows[cache] > 0;
+    return is_valid;
+}
+
 /* For limits that came over a link. */
 static inline bool limits_are_valid(const struct device_limits *limits)
 {
-    return limits_block_size_is_valid(limits->block_size) && limits->max_batch > 0 &&
+    return limits_block_size_is_valid(limits->block_size) &&
+           limits_caches_are_valid(&limits->caches) && limits->max_batch > 0 &&
            limits->max_batch <= LIMITS_MAX_BATCH && limits->step_tokens >= limits->max_batch &&
            limits->step_tokens <= LIMITS_MAX_STEP_TOKENS &&
            limits->max_samples > limits->max_batch && limits->max_samples <= 2 * LIMITS_MAX_BATCH &&
            limits->max_biases <= limits->max_batch * LIMITS_MAX_BIASES;
 }
 
+static inline struct cache_layout limits_cache_layout(const struct device_limits *limits)
+{
+    _Static_assert((int)MAX_CACHES <= CACHE_LAYOUT_MAX_CACHES, "a layout holds any model's caches");
+    struct cache_layout layout = {limits->block_size, .count = limits->caches.count};
+    for (uint32_t cache = 0; cache < layout.count; cache++)
+        layout.caches[cache].lookback = limits->caches.windows[cache] - 1;
+    return layout;
+}
+
+/* The blocks that the device pool, and the swap pool, really have. */
+static inline uint32_t limits_pool_blocks(const struct limits *limits)
+{
+    return limits->kv_blocks * limits->step.caches.count;
+}
+
+static inline uint32_t limits_swap_pool_blocks(const struct limits *limits)
+{
+    return limits->swap_blocks * limits->step.caches.count;
+}
+
+/* The entries in a block table of the longest context. */
 static inline uint32_t limits_table_blocks(const struct limits *limits)
 {
     return (limits->step.max_context + limits->step.block_size - 1) / limits->step.block_size;

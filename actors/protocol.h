@@ -126,7 +126,7 @@ struct batch_payload {
 };
 
 struct preempt_payload {
-    struct block_request *request;
+    const struct block_request *request;
     bool prefers_swap; /* copy the KV to swap first, if swap has room */
 };
 

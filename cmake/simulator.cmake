@@ -14,19 +14,9 @@ else()
     add_test(NAME simulator COMMAND simulator 5000)
 endif()
 set_tests_properties(simulator PROPERTIES TIMEOUT 600)
-# Too rare for those seeds: a rank's answer from before a loss reaches the group that formed after
-# it, and a replica is lost when it has only later choices, none of which waits yet. A bug is
-# planted for each below, so a change that takes either seed elsewhere shows.
-add_test(NAME simulator_stale_epoch COMMAND simulator 1 5015)
-add_test(NAME simulator_stranded_later_choices COMMAND simulator 1 137337)
 
 # The altered file is linked ahead of the library, and so takes the place of the real one.
-# A last argument names the one seed that must catch it.
 function(plant_bug name file right wrong diagnosis)
-    set(seeds 5000)
-    if(ARGN)
-        set(seeds 1 ${ARGN})
-    endif()
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
     file(READ ${file} source)
     string(REPLACE "${right}" "${wrong}" altered "${source}")
@@ -38,7 +28,7 @@ function(plant_bug name file right wrong diagnosis)
     target_link_libraries(planted_${name} PRIVATE simulator_core)
     set_target_properties(planted_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY planted
         EXPORT_COMPILE_COMMANDS OFF)
-    add_test(NAME simulator_catches_${name} COMMAND planted_${name} ${seeds})
+    add_test(NAME simulator_catches_${name} COMMAND planted_${name} 5000)
     set_tests_properties(simulator_catches_${name} PROPERTIES TIMEOUT 600
         PASS_REGULAR_EXPRESSION "FAILED at move [0-9]+: ${diagnosis}")
 endfunction()
@@ -76,22 +66,59 @@ plant_bug(endless_backfill actors/scheduler/policy/backfill.c
 
 # ---- Blocks, the prefix cache and swap ----
 plant_bug(leaked_block memory/kv_cache.c
-    "block_drop(cache, table->blocks[table->settled])" "(void)0" "blocks do not add up")
+    "block_drop(kv, table->blocks[--table->held.end])" "table->held.end--" "blocks do not add up")
 plant_bug(early_free actors/scheduler/kv_client.c
     "sequence->steps_in_flight > 0" "sequence->steps_in_flight > 1" "early free")
 plant_bug(late_free actors/scheduler/kv_client.c "finished_add(client, BLOCKS_RELEASE)"
     "finished_add(client, BLOCKS_FREE_SWAP), finished_add(client, BLOCKS_RELEASE)"
     "a sequence still holds blocks")
-plant_bug(stale_prefix memory/prefix_index.c
-    "entry->parent.low == prefix->low" "true" "wrong output")
+plant_bug(stale_prefix memory/kv_cache.c
+    "prefix_set(kv, sequence, prefix_from_node(node))"
+    "if (i > 0) prefix_set(kv, sequence, prefix_from_node(node))" "wrong output")
+plant_bug(matched_by_hash memory/prefix_index.c
+    "tokens, token_bytes(index)) == 0" "tokens, 0) == 0" "wrong output")
+plant_bug(shared_across_salts memory/prefix_index.c "entry->parent.low == parent.low"
+    "(parent.high || entry->parent.low == parent.low)" "request [0-9]+ has the wrong usage")
 plant_bug(stale_penalties actors/scheduler/run_queue.c
     "sequence->counts_loaded = false" "(void)0" "wrong output")
-plant_bug(lost_swap_block actors/kv_manager/kv_manager.c
-    "i >= skipped" "i > skipped" "wrong output")
+plant_bug(lost_swap_block actors/kv_manager/swap_space.c
+    "sequence->published, false" "sequence->published + 1, false" "wrong output")
 plant_bug(cached_nan actors/scheduler/kv_client.c
-    "MIN(sequence->committed,"
-    "MIN(sequence->steps_in_flight ? sequence->committed : sequence->planned,"
+    ".committed = sequence->committed"
+    ".committed = sequence->steps_in_flight ? sequence->committed : sequence->planned"
     "KV that gave non-finite logits")
+
+# ---- Windows and several caches ----
+plant_bug(freed_inside_window actors/kv_manager/reserve.c
+    "sequence, request->planned);" "sequence, MIN(request->planned + 1, request->wanted));"
+    "(early free|wrong output|a running step writes to shared)")
+plant_bug(window_slides_late actors/kv_manager/reserve.c
+    "kv_cache_advance(r->kv, sequence, request->planned)"
+    "if (request->committed) kv_cache_advance(r->kv, sequence, request->planned)"
+    "behind its window")
+plant_bug(chunk_past_its_blocks actors/scheduler/planner.c
+    "MIN(wanted, room)" "MIN(wanted, room + 1)" "early free")
+plant_bug(window_a_block_short memory/kv_cache.c
+    "held.first + cache_peak_blocks(&kv->layout, cache, token_count)"
+    "held.first + cache_peak_blocks(&kv->layout, cache, token_count) - (held.first > 0)" "stalled")
+plant_bug(published_on_leaving actors/kv_manager/reserve.c
+    "(r->kv, sequence, request->history, request->committed)"
+    "(r->kv, sequence, request->history,
+        MAX(request->committed, sequence->tables[0].held.first * r->kv->layout.block_size))"
+    "(KV that gave non-finite logits|a running step writes to shared)")
+plant_bug(published_after_eviction memory/kv_cache.c
+    "*kv->unpublished[block] = BLOCK_NONE" "(void)0" "blocks do not add up")
+plant_bug(hit_from_another_cache memory/kv_cache.c
+    "prefix_index_add_block(&kv->index, node, cache, block)"
+    "prefix_index_add_block(&kv->index, node, kv->layout.count - 1 - cache, block)" "wrong output")
+plant_bug(tables_of_one_cache actors/kv_manager/reserve.c
+    "[request->slot].tables[cache]" "[request->slot].tables[cache * (end > 1)]" "early free")
+plant_bug(whole_history_swapped actors/kv_manager/swap_space.c
+    "cache_layout_kept_blocks(space->layout, position)"
+    "space->layout->count * cache_blocks_for(space->layout, position)" "wasted swap")
+plant_bug(leaked_node memory/kv_cache.c
+    "prefix_set(kv, sequence, prefix_from_salt(0, 0))" "sequence->prefix = prefix_from_salt(0, 0)"
+    "leaked node")
 
 # ---- RECOMPUTE and SWAP_IN ----
 plant_bug(silent_recompute actors/scheduler/kv_client.c
@@ -100,17 +127,16 @@ plant_bug(silent_recompute actors/scheduler/kv_client.c
 plant_bug(silent_recompute_after_loss actors/scheduler/run_queue.c
     "RESUME_RANK_LOST;\n        run_queue_return" "RESUME_NONE;\n        run_queue_return"
     "unannounced: request [0-9]+ computes")
-plant_bug(silent_swap_in actors/kv_manager/kv_manager.c
-    "request->swap, 0, true);" "request->swap, 0, true), manager->copies[0].to_swap = false;"
-    "unannounced: swap block")
+plant_bug(silent_swap_in actors/kv_manager/swap_space.c
+    "swap, 0, true)" "swap, 0, false)" "unannounced: swap block")
 plant_bug(unreported_move actors/scheduler/run_queue.c
     "each->resume_reason = RESUME_MOVED" "(void)0" "wrong reason")
 
 # ---- Lost ranks and replicas ----
-plant_bug(stale_cache_after_loss actors/kv_manager/kv_manager.c
-    "kv_cache_invalidate(&manager->cache)" "(void)0" "wrong output")
+plant_bug(stale_cache_after_loss memory/kv_cache.c
+    "while (kv->pool.cached > 0)" "while (false)" "wrong output")
 plant_bug(stale_epoch actors/coordinator/coordinator.c " || message.epoch != c->epoch" ""
-    "(a phase was skipped|a dropped step finished)" 5015)
+    "(a phase was skipped|a dropped step finished|stale reply)")
 plant_bug(unwatched_step actors/coordinator/coordinator.c
     "c->state == GROUP_READY ? c->due_ns" "c->state == GROUP_READY ? CLOCK_NEVER"
     "(stuck|starved)")
@@ -119,7 +145,7 @@ plant_bug(stranded_request actors/scheduler/scheduler.c
 plant_bug(moved_swap actors/scheduler/run_queue.c
     " || each->swap.tokens > 0" "" "(wrong output|stuck|a copy)")
 plant_bug(stranded_later_choices actors/scheduler/policy/router.c
-    "unfinished > 0; to++" "waiting_count > 0; to++" "stranded" 137337)
+    "unfinished > 0; to++" "waiting_count > 0; to++" "stranded")
 plant_bug(endless_retry actors/scheduler/policy/crash_isolation.c
     "request_fail(sequence, error)" "(void)request_fail, (void)error" "retried")
 plant_bug(isolated_together actors/scheduler/policy/crash_isolation.c
@@ -133,8 +159,8 @@ plant_bug(cached_draft actors/scheduler/step_results.c
     "sequence->planned -= token == PLAN_TOKEN_REJECTED"
     "if (token == PLAN_TOKEN_REJECTED) sequence->planned--, sequence->committed = sequence->length"
     "(wrong output|a running step writes to shared)")
-plant_bug(hoarded_block actors/kv_manager/kv_manager.c
-    "drafts_recall(manager, batch)" "(void)drafts_recall" "hoarded")
+plant_bug(hoarded_block memory/kv_cache.c
+    "table->spare > 0 &&" "table->spare > 1 &&" "hoarded")
 plant_bug(step_behind_drafts actors/scheduler/replica.c
     "!has_drafts_in_flight(replica)" "(has_drafts_in_flight(replica), true)" "planned blind")
 plant_bug(stale_draw_key actors/scheduler/planner.c

@@ -99,9 +99,11 @@ bool options_resolve_limits(struct limits *limits, const troupe_options *options
 
 bool options_fit_context(struct limits *limits, const troupe_options *options, struct error *error)
 {
-    if (limits_table_blocks(limits) <= limits->kv_blocks)
+    struct cache_layout layout = limits_cache_layout(&limits->step);
+    uint32_t pool_tokens =
+        cache_layout_longest_context(&layout, limits_pool_blocks(limits), limits->step.max_context);
+    if (pool_tokens == limits->step.max_context)
         return true;
-    uint32_t pool_tokens = limits->kv_blocks * limits->step.block_size;
     if (options->max_context) {
         error_format(error, TROUPE_NO_MEMORY, "max_context",
                      "--max-context is %u, but the KV pool holds %u tokens. Lower it, or enlarge "

@@ -1,4 +1,4 @@
-/* A chain is a piece cut from the front of the free list. */
+/* Allocation takes blocks from the front of the free list, which are already linked. */
 #include "memory/swap_pool.h"
 
 bool swap_pool_init(struct swap_pool *pool, struct arena *arena, uint32_t total)

@@ -23,16 +23,22 @@ struct block_request {
     enum block_request_kind kind;
     uint32_t slot;
     const int32_t *history; /* the sequence's tokens */
-    uint32_t committed;     /* tokens that may now enter the prefix cache */
-    uint32_t reusable;      /* the most tokens that the prefix cache may supply */
-    uint32_t wanted;        /* tokens to have blocks for */
-    bool is_long;           /* allocate those blocks a step at a time; see backfill.h */
-    bool may_overcommit;    /* admit it even into blocks that long sequences will need later */
-    uint32_t drafts;        /* tokens after `wanted`, if blocks are idle; the reply may lower it */
     uint32_t planned;       /* tokens with KV written or in flight; a prefix hit raises it */
-    uint32_t first_block;   /* in the reply: where the sequence's table starts in the plan */
+    uint32_t committed;     /* tokens whose KV has given finite logits */
+    uint32_t reusable;      /* the most tokens that the prefix cache may supply */
+    uint32_t wanted;        /* tokens that the sequence must be able to reach */
+    uint32_t drafts;        /* tokens after `wanted`, if blocks are idle; the reply may lower it */
+    bool is_long;           /* allocate blocks a step at a time; see backfill.h */
     struct swap swap;
+
+    /* For a sequence that has no tables yet. */
+    bool may_overcommit; /* admit it even into blocks that long sequences will need later */
+    uint32_t cacheable;  /* the most tokens that may ever enter the prefix cache */
     struct prefix salt;
+
+    /* In GRANTED. */
+    uint32_t covered;     /* tokens that the tables cover; the step may not go beyond them */
+    uint32_t first_block; /* where the tables start in the plan */
 };
 
 /* The block requests of one step. The KV manager takes them in order, until one does not fit. */

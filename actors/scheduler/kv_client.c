@@ -43,7 +43,7 @@ static struct block_request request_for(const struct sequence *sequence,
         .kind = kind,
         .slot = sequence->slot,
         .history = sequence->history,
-        .committed = MIN(sequence->committed, parent->cacheable),
+        .committed = sequence->committed,
         .reusable = is_scoring ? parent->scored : sequence->length - 1,
         .is_long = sequence->is_long,
         .drafts = sequence->draft_count,
@@ -100,6 +100,7 @@ static void admissions_add(struct kv_client *client)
         struct block_request *request =
             request_add(client, sequence, kind, sequence->length + headroom);
         request->may_overcommit = backfill_may_overcommit(sequence);
+        request->cacheable = sequence->parent->cacheable;
         request->salt = sequence->parent->request->salt;
         if (kind == BLOCKS_PROBE)
             break;
@@ -149,6 +150,7 @@ static void met_request_apply(struct kv_client *client, struct sequence *sequenc
     }
     sequence_skip_to(client, sequence, request->planned);
     sequence->draft_count = request->drafts;
+    sequence->covered = request->covered;
     sequence->first_block = request->first_block;
     if (request->kind == BLOCKS_ADMIT)
         run_queue_admit(client->queue, sequence);
@@ -197,7 +199,8 @@ struct message kv_client_compose_preempt(struct kv_client *client)
     const struct sequence *victim = client->victim;
     struct block_request *request = client->batch.requests;
     *request = request_for(victim, BLOCKS_RELEASE);
-    bool prefers_swap = swap_is_cheaper(&client->config->costs, victim->planned);
+    bool prefers_swap =
+        swap_is_cheaper(&client->config->costs, &client->queue->layout, victim->planned);
     return (struct message){MESSAGE_PREEMPT, .id = victim->parent->request->id,
                             .preempt = {request, prefers_swap}};
 }

@@ -50,6 +50,16 @@ static uint32_t tokens_wanted(const struct sequence *sequence, uint32_t scores, 
     return rest;
 }
 
+/* The same, but a prefill chunk shrinks to the blocks that the sequence was given. */
+static uint32_t tokens_possible(const struct sequence *sequence, uint32_t scores,
+                                uint32_t step_tokens, uint32_t *history_room)
+{
+    uint32_t room = sequence->covered - sequence->planned;
+    uint32_t wanted = tokens_wanted(sequence, scores, MIN(room, step_tokens), history_room);
+    /* With blocks for a whole step, the budget is shared by how much each sequence has left. */
+    return room < step_tokens ? MIN(wanted, room) : wanted;
+}
+
 static uint32_t given_total(const struct planner *planner)
 {
     uint32_t total = 0;
@@ -86,7 +96,7 @@ static void tokens_divide(struct planner *planner, bool is_device_idle)
     for (uint32_t i = 0; i < count; i++) {
         if (isolation_allows(isolation, running[i], is_device_idle))
             planner->wanted[i] =
-                tokens_wanted(running[i], planner->given[i], limits->step_tokens, &history_room);
+                tokens_possible(running[i], planner->given[i], limits->step_tokens, &history_room);
     }
     step_budget_divide_tokens(queue, planner->wanted, limits->step_tokens, planner->given);
     drafts_fit(planner, MIN(spare_samples, limits->step_tokens - given_total(planner)));

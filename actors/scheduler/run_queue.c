@@ -17,6 +17,7 @@ bool run_queue_init(struct run_queue *queue, struct arena *arena, struct request
 {
     uint32_t slots = table->limits->step.max_batch;
     *queue = (struct run_queue){.table = table, .limits = table->limits};
+    queue->layout = limits_cache_layout(&table->limits->step);
     queue->running = arena_new(arena, slots, sizeof *queue->running);
     queue->in_slot = arena_new(arena, slots, sizeof *queue->in_slot);
     queue->free_slots = arena_new(arena, slots, sizeof *queue->free_slots);

@@ -10,6 +10,7 @@
 struct run_queue {
     struct request_table *table;
     const struct limits *limits;
+    struct cache_layout layout;
     uint32_t unfinished;  /* sequences */
     struct share waiting; /* the root of the fair queue */
     uint32_t waiting_count;

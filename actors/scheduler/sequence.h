@@ -44,7 +44,8 @@ struct sequence {
     uint32_t draws_in_flight; /* tokens that those steps will sample, one more for each draft */
 
     uint32_t slot;
-    uint32_t first_block; /* of its table in the step being planned */
+    uint32_t first_block; /* of its tables in the step being planned */
+    uint32_t covered;     /* tokens that those tables cover */
     bool counts_loaded;   /* the device has the token counts for its penalties */
     bool was_preempted;
     enum resume_reason resume_reason; /* for the last time that it lost its KV */

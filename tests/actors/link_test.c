@@ -80,7 +80,7 @@ Test(link, last_words_are_read_even_after_a_send_to_the_dead)
 static struct frame example_frame(void)
 {
     struct frame frame;
-    plan_post(&near, 0, &example);
+    plan_post(&near, 0, &example, 1);
     link_flush(&near);
     cr_assert_eq(link_take(&far, leader_frame_max_bytes(&limits), &frame, &error), LINK_FRAME);
     return frame;
@@ -91,11 +91,55 @@ Test(link, a_plan_comes_out_as_it_went_in)
     struct frame frame = example_frame();
     struct step *step = step_new(&limits, &allocator_system);
     cr_assert(plan_read(&frame, &limits, VOCABULARY, &step->plan, &error));
-    plan_post(&near, 0, &step->plan);
+    plan_post(&near, 0, &step->plan, 1);
     cr_assert_eq(near.unsent.size, sizeof frame.header + frame.header.size);
     cr_assert_arr_eq(near.unsent.bytes + sizeof frame.header, frame.bytes, frame.header.size);
     cr_assert_eq(step->plan.tokens[3], 49);
     step_free(step, &allocator_system);
+}
+
+/* Posts a plan with `cache_count` caches, and reads it under other limits. */
+static bool is_accepted(const struct plan *plan, uint32_t cache_count, const struct limits *reader)
+{
+    struct frame frame;
+    plan_post(&near, 0, plan, cache_count);
+    link_flush(&near);
+    cr_assert_eq(link_take(&far, leader_frame_max_bytes(reader), &frame, &error), LINK_FRAME);
+    struct step *step = step_new(reader, &allocator_system);
+    bool is_read = plan_read(&frame, reader, VOCABULARY, &step->plan, &error);
+    if (is_read)
+        cr_assert_arr_eq(step->plan.blocks, plan->blocks,
+                         cache_count * plan->block_count * sizeof *plan->blocks);
+    step_free(step, &allocator_system);
+    return is_read;
+}
+
+Test(link, every_caches_table_crosses_and_is_checked_against_the_whole_pool)
+{
+    struct limits two = limits;
+    two.step.caches = (struct cache_set){2, {WINDOW_WHOLE, 4}};
+    struct plan plan = example;
+    plan.blocks = (uint32_t[]){3, 0, 4, 1, 2, 11};
+    plan.copies = (struct plan_copy[]){{11, 1, true}};
+    cr_assert(is_accepted(&plan, 2, &two));
+    cr_assert_not(is_accepted(&plan, 1, &two));
+    plan.copies[0].swap_block = 2;
+    cr_assert_not(is_accepted(&plan, 2, &two));
+    plan.copies[0].swap_block = 1;
+    plan.blocks[5] = 12;
+    cr_assert_not(is_accepted(&plan, 2, &two));
+}
+
+Test(link, limits_with_an_impossible_set_of_caches_are_refused)
+{
+    static const struct cache_set impossible[] = {
+        {0, {4}}, {MAX_CACHES + 1, {4, 4, 4, 4, 4, 4, 4, 4}}, {2, {4, 0}}};
+    struct device_limits given = limits.step;
+    cr_assert(limits_are_valid(&given));
+    for (size_t i = 0; i < COUNT_OF(impossible); i++) {
+        given.caches = impossible[i];
+        cr_assert_not(limits_are_valid(&given));
+    }
 }
 
 /* Follows every index as a device would. */

@@ -11,8 +11,13 @@ Test(scheduling, swap_is_chosen_where_it_is_the_cheaper)
 {
     struct resume_costs costs = {
         .swap_per_token = 65e-6, .recompute_per_token = 43e-6, .recompute_per_token_pair = 1e-9};
-    cr_assert_not(swap_is_cheaper(&costs, 2000));
-    cr_assert(swap_is_cheaper(&costs, 30000));
+    struct cache_layout whole = {16, 1, {{UINT32_MAX}}};
+    cr_assert_not(swap_is_cheaper(&costs, &whole, 8000));
+    cr_assert(swap_is_cheaper(&costs, &whole, 30000));
+    /* With a window, swap copies less, but recomputing still starts from the first token. */
+    struct cache_layout window = {16, 1, {{4095}}};
+    cr_assert_not(swap_is_cheaper(&costs, &window, 4000));
+    cr_assert(swap_is_cheaper(&costs, &window, 8000));
 }
 
 Test(scheduling, a_short_prompt_does_not_wait_for_a_long_prefill_or_its_scoring)

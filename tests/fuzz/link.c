@@ -1,4 +1,4 @@
-/* The input flips bits in a sound run of frames, and may add more, so the empty one is a seed. A
+/* The input flips bits in a valid run of frames, and may add more, so the empty one is a seed. A
  * plan that is accepted then runs on a real device, where the sanitizers see any index that was let
  * by. */
 #include <sched.h>
@@ -81,7 +81,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     struct error error = {TROUPE_DEVICE, .message = "goodbye"};
     struct join join = {{FRAME_MAGIC, FRAME_VERSION, {0}}, .identity = receiver.identity};
-    plan_post(&near, 0, &example);
+    plan_post(&near, 0, &example, limits.step.caches.count);
     link_post(&near, FRAME_JOIN, 0, &join, sizeof join);
     transport_failure_post(&near, 0, &error);
     struct welcome welcome = {

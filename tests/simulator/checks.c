@@ -12,7 +12,7 @@ static const struct world *watched;
 static void replica_print(const struct wiring *wiring, uint32_t number)
 {
     const struct replica *replica = &wiring->scheduler.replicas[number];
-    const struct block_pool *pool = &wiring->kv_managers[number].cache.pool;
+    const struct block_pool *pool = &wiring->kv_managers[number].kv.pool;
     printf("Replica %u%s\n", number, replica->is_lost ? " is lost" : "");
     if (replica->awaits_kv_manager)
         printf("  the scheduler waits for the KV manager\n");
@@ -39,6 +39,11 @@ static void replica_print(const struct wiring *wiring, uint32_t number)
 static enum message_kind unread_kind(const struct channel *channel, uint32_t index)
 {
     return channel->ring.slots[(channel->ring.ck.c_head + index) & channel->ring.ck.mask].kind;
+}
+
+bool next_unread_is(const struct channel *channel, enum message_kind kind)
+{
+    return channel_depth(channel) > 0 && unread_kind(channel, 0) == kind;
 }
 
 static void waits_print(const struct wiring *wiring)
@@ -89,73 +94,6 @@ static void rings_check(const struct world *world)
                 channel->name);
 }
 
-static void blocks_check(const struct world *world, const struct kv_manager *manager)
-{
-    const struct kv_cache *cache = &manager->cache;
-    const struct block_pool *pool = &cache->pool;
-    uint32_t listed[WORLD_MAX_BLOCKS] = {0};
-    for (uint32_t slot = 0; slot < manager->config->limits.step.max_batch; slot++) {
-        for (uint32_t i = 0; i < manager->tables[slot].count; i++)
-            listed[manager->tables[slot].blocks[i]]++;
-    }
-    uint32_t held = 0;
-    uint32_t cached = 0;
-    for (uint32_t block = 0; block < pool->total; block++) {
-        require(world, listed[block] == pool->blocks[block].holders,
-                "blocks do not add up: block %u has %u holders, but %u tables list it", block,
-                pool->blocks[block].holders, listed[block]);
-        bool is_indexed = prefix_index_has(&cache->index, block);
-        held += listed[block] > 0;
-        cached += listed[block] == 0 && is_indexed;
-        for (uint32_t i = 0; is_indexed && i < cache->block_size; i++)
-            require(world, cache->index.tokens[block * cache->block_size + i] != TOY_POISON,
-                    "KV that gave non-finite logits is in the prefix cache");
-    }
-    uint32_t idle = 0;
-    for (uint32_t at = pool->blocks[pool->total].next; at != pool->total;
-         at = pool->blocks[at].next)
-        idle++;
-    require(world, held == pool->held && cached == pool->cached && held + idle == pool->total,
-            "blocks do not add up: %u held and %u idle (%u cached) of %u", held, idle, cached,
-            pool->total);
-}
-
-static void span_check(const struct world *world, const struct kv_manager *manager,
-                       const struct plan *plan, const struct plan_span *span)
-{
-    const struct kv_cache *cache = &manager->cache;
-    const struct block_table *table = &manager->tables[span->slot];
-    for (uint32_t i = 0; i < kv_cache_blocks_for(cache, span->position + span->token_count); i++) {
-        uint32_t block = plan->blocks[span->first_block + i];
-        require(world, i < table->count && table->blocks[i] == block,
-                "early free: a running step uses block %u, which its sequence does not hold",
-                block);
-        bool is_written = i >= span->position / cache->block_size;
-        bool is_shared =
-            cache->pool.blocks[block].holders > 1 || prefix_index_has(&cache->index, block);
-        require(world, !(is_written && is_shared), "a running step writes to shared block %u",
-                block);
-    }
-}
-
-static void steps_check(struct world *world, const struct replica *replica)
-{
-    const struct kv_manager *manager = &world->engine->wiring.kv_managers[replica->number];
-    uint64_t *running_at_step = world->running_at_step[replica->number];
-    for (uint64_t number = replica->steps_done; number < replica->steps_sent; number++) {
-        const struct plan *plan = &replica->in_flight[number % DEVICE_STEPS_IN_FLIGHT]->plan;
-        for (uint32_t i = 0; i < plan->span_count; i++)
-            span_check(world, manager, plan, &plan->spans[i]);
-    }
-    for (uint32_t slot = 0; slot < replica->config->limits.step.max_batch; slot++) {
-        const struct sequence *sequence = replica->queue.in_slot[slot];
-        if (!sequence || sequence->status != SEQUENCE_FINISHED)
-            running_at_step[slot] = replica->steps_sent;
-        require(world, replica->steps_sent - running_at_step[slot] <= 2,
-                "a sequence still holds blocks two steps after it ended");
-    }
-}
-
 static void step_replies_check(const struct world *world, const struct replica *replica)
 {
     uint64_t awaited = replica->steps_sent - replica->steps_done;
@@ -166,31 +104,11 @@ static void step_replies_check(const struct world *world, const struct replica *
     }
 }
 
-/* A sequence that has ended gives its blocks back in the first block batch after its last step. */
-static void releases_check(const struct world *world, const struct replica *replica)
+static void epoch_check(const struct world *world, const struct coordinator *coordinator)
 {
-    const struct channel *channel = replica->channels.to_kv_manager;
-    if (channel_depth(channel) == 0 || unread_kind(channel, 0) != MESSAGE_RESERVE)
-        return;
-    for (const struct sequence *each = replica->queue.finished; each; each = each->next_finished)
-        require(world, each->slot == SLOT_NONE || each->steps_in_flight > 0,
-                "a sequence still holds blocks that a RESERVE could have released");
-}
-
-/* When the pool runs out, nobody holds more than admission would give: its history and a block. */
-static void denial_check(const struct world *world, const struct replica *replica)
-{
-    const struct channel *channel = replica->channels.from_kv_manager;
-    if (channel_depth(channel) == 0 || unread_kind(channel, 0) != MESSAGE_DENIED)
-        return;
-    const struct kv_manager *manager = &world->engine->wiring.kv_managers[replica->number];
-    for (uint32_t i = 0; i < replica->queue.running_count; i++) {
-        const struct sequence *sequence = replica->queue.running[i];
-        uint32_t needed = kv_cache_blocks_for(&manager->cache, sequence_planned_length(sequence));
-        const struct block_table *table = &manager->tables[sequence->slot];
-        require(world, table->borrowed == 0 && table->count <= needed + 1,
-                "hoarded: RESERVE is denied while drafts hold blocks");
-    }
+    for (uint32_t rank = 0; rank < coordinator->config->limits.ranks; rank++)
+        require(world, coordinator->members[rank].steps_done <= coordinator->steps_sent,
+                "stale reply: a rank has finished a step that was not sent in this epoch");
 }
 
 static void stops_check(const struct world *world, const struct run_queue *queue)
@@ -242,8 +160,8 @@ static void fairness_check(const struct world *world, const struct replica *repl
     const struct kv_client *kv_client = &replica->kv_client;
     const struct block_batch *batch = &kv_client->batch;
     const struct channel *channel = replica->channels.from_kv_manager;
-    if (channel_depth(channel) == 0 || unread_kind(channel, 0) != MESSAGE_GRANTED ||
-        replica->queue.blocked_goes_first || kv_client->has_resumed)
+    if (!next_unread_is(channel, MESSAGE_GRANTED) || replica->queue.blocked_goes_first ||
+        kv_client->has_resumed)
         return;
     uint32_t most = 0;
     uint32_t least = UINT32_MAX - 2;
@@ -274,8 +192,8 @@ static void backfill_check(const struct world *world, const struct replica *repl
 {
     const struct kv_client *kv_client = &replica->kv_client;
     const struct channel *channel = replica->channels.from_kv_manager;
-    if (!replica->queue.blocked || kv_client->has_resumed || channel_depth(channel) == 0 ||
-        unread_kind(channel, 0) != MESSAGE_GRANTED)
+    if (!replica->queue.blocked || kv_client->has_resumed ||
+        !next_unread_is(channel, MESSAGE_GRANTED))
         return;
     world->tally->moves_while_blocked++;
     uint32_t backfilled = 0;
@@ -314,11 +232,8 @@ void checks_run(struct world *world)
     const struct wiring *wiring = &world->engine->wiring;
     for (uint32_t i = 0; i < wiring->replica_count; i++) {
         stops_check(world, &wiring->scheduler.replicas[i].queue);
-        blocks_check(world, &wiring->kv_managers[i]);
-        steps_check(world, &wiring->scheduler.replicas[i]);
+        epoch_check(world, &wiring->coordinators[i]);
         step_replies_check(world, &wiring->scheduler.replicas[i]);
-        releases_check(world, &wiring->scheduler.replicas[i]);
-        denial_check(world, &wiring->scheduler.replicas[i]);
         fairness_check(world, &wiring->scheduler.replicas[i]);
         backfill_check(world, &wiring->scheduler.replicas[i]);
         giving_up_check(world, &wiring->scheduler.replicas[i]);
@@ -345,13 +260,8 @@ static void return_check(const struct world *world, const struct replica *replic
 void checks_run_at_rest(const struct world *world)
 {
     const struct wiring *wiring = &world->engine->wiring;
-    for (uint32_t i = 0; i < wiring->replica_count; i++) {
-        const struct kv_manager *manager = &wiring->kv_managers[i];
-        require(world, manager->cache.pool.held + manager->swap.held == 0,
-                "stuck: every request has finished, but %u blocks and %u of swap are held",
-                manager->cache.pool.held, manager->swap.held);
+    for (uint32_t i = 0; i < wiring->replica_count; i++)
         return_check(world, &wiring->scheduler.replicas[i]);
-    }
     for (int class = 0; class < GRAMMAR_CLASSES; class ++)
         require(world, wiring->tokenizer.grammars.bytes[class] == 0,
                 "stuck: every request has finished, but a grammar is held");

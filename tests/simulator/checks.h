@@ -11,6 +11,9 @@ PRINTF_LIKE(2) _Noreturn void world_fail(const struct world *world, const char *
  */
 void checks_watch(const struct world *world);
 
+/* Whether the next message to be read from a channel is of this kind. */
+bool next_unread_is(const struct channel *channel, enum message_kind kind);
+
 void checks_run(struct world *world);
 /* When nothing is left to move. */
 void checks_run_at_rest(const struct world *world);

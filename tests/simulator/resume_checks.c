@@ -18,6 +18,7 @@ struct sequence_record {
 static struct {
     struct world *world;
     struct sequence_record sequences[WORLD_MAX_QUEUE][SCENARIO_MAX_CHOICES];
+    uint32_t swap_held[WORLD_MAX_REPLICAS];                 /* at the last PREEMPT */
     bool may_copy_in[WORLD_MAX_REPLICAS][WORLD_MAX_BLOCKS]; /* by swap block, until the next step */
 } record;
 
@@ -86,16 +87,47 @@ static void recompute_check(const struct replica *replica, struct resume_payload
     tally->recomputes_if_moved += resume.reason == RESUME_MOVED;
 }
 
+static const struct swap_pool *swap_pool_of(const struct replica *replica)
+{
+    return &record.world->engine->wiring.kv_managers[replica->number].swap.pool;
+}
+
+/* The blocks with earlier tokens that the token at `position` reads, in all caches. */
+static uint32_t blocks_read(const struct device_limits *limits, uint32_t position)
+{
+    uint32_t blocks = 0;
+    for (uint32_t cache = 0; cache < limits->caches.count; cache++)
+        blocks += divide_up(position, limits->block_size) -
+                  window_start(position, limits->caches.windows[cache]) / limits->block_size;
+    return blocks;
+}
+
+static void preempt_note(const struct replica *replica, struct preempt_payload preempt)
+{
+    sequence_in(replica, preempt.request->slot)->was_preempted = true;
+    record.swap_held[replica->number] = swap_pool_of(replica)->held;
+}
+
+static void swap_out_check(const struct replica *replica, struct swap swap)
+{
+    const struct device_limits *limits = &replica->config->limits.step;
+    uint32_t taken = swap_pool_of(replica)->held - record.swap_held[replica->number];
+    require(record.world, taken == blocks_read(limits, swap.tokens),
+            "wasted swap: %u blocks were taken for %u tokens", taken, swap.tokens);
+    record.world->tally->swaps_past_a_window +=
+        taken < limits->caches.count * divide_up(swap.tokens, limits->block_size);
+}
+
 static void swap_in_check(const struct replica *replica, struct resume_payload resume)
 {
     resume_check(replica, resume);
     record.world->tally->swap_ins++;
-    const struct kv_manager *manager = &record.world->engine->wiring.kv_managers[replica->number];
     struct swap swap = resume.request->swap;
     uint32_t block = swap.first_block;
-    for (uint32_t i = 0; i < kv_cache_blocks_for(&manager->cache, swap.tokens); i++) {
+    for (uint32_t left = blocks_read(&replica->config->limits.step, swap.tokens); left > 0;
+         left--) {
         record.may_copy_in[replica->number][block] = true;
-        block = manager->swap.next[block];
+        block = swap_pool_of(replica)->next[block];
     }
 }
 
@@ -131,7 +163,9 @@ static void message_check(const struct replica *replica, struct message message)
     if (message.kind == MESSAGE_GRANTED || message.kind == MESSAGE_RESUMABLE)
         reserve_note(replica, &replica->kv_client.batch);
     else if (message.kind == MESSAGE_PREEMPT)
-        sequence_in(replica, message.preempt.request->slot)->was_preempted = true;
+        preempt_note(replica, message.preempt);
+    else if (message.kind == MESSAGE_PREEMPTED)
+        swap_out_check(replica, message.preempted.swap);
     else if (message.kind == MESSAGE_KV_INVALIDATE)
         invalidate_note(replica);
     else if (message.kind == MESSAGE_RECOMPUTE)

@@ -118,8 +118,8 @@ static bool text_add(struct expectation *expected, const struct scenario *scenar
     return true;
 }
 
-static void choice_expect(struct scenario *scenario, uint32_t choice, uint64_t state,
-                          uint64_t counts, uint32_t context)
+static void choice_expect(struct scenario *scenario, uint32_t choice, struct toy_context seen,
+                          uint64_t state, uint64_t counts, uint32_t context)
 {
     const troupe_request *request = &scenario->request;
     struct expectation *expected = &scenario->choices[choice];
@@ -151,32 +151,36 @@ static void choice_expect(struct scenario *scenario, uint32_t choice, uint64_t s
             expected->finish_reason = TROUPE_FINISH_STOP;
         else if (expected->token_count == request->max_tokens || position + 1 == context)
             expected->finish_reason = TROUPE_FINISH_LENGTH;
-        state = toy_fold(state, toy_cell(state, result.token));
+        state = toy_forward(&seen, position, result.token, (uint64_t[MAX_CACHES]){0});
         counts += toy_count(result.token, false);
     }
 }
 
-static void outcome_expect(struct scenario *scenario, uint32_t context)
+static void outcome_expect(struct scenario *scenario, const struct world *world)
 {
+    const struct device_limits *limits = &world->engine->config.limits.step;
+    uint32_t context = limits->max_context;
     memset(scenario->choices, 0, sizeof scenario->choices);
     scenario->scores = (struct expectation){0};
     scenario->meets_poison = false;
     scenario->is_too_long = scenario->request.prompt_token_count >= context;
 
+    struct toy_context seen;
+    toy_context_start(&seen, &limits->caches, 0);
     uint64_t state = 0;
     uint64_t counts = 0;
-    for (size_t i = 0; i < scenario->request.prompt_token_count; i++) {
+    for (uint32_t i = 0; i < scenario->request.prompt_token_count; i++) {
         int32_t token = scenario->prompt[i];
         if (i > 0)
             expectation_add(
                 &scenario->scores,
                 toy_sample(state, 0, &(struct plan_sample){.given_token = token}, NULL));
-        state = toy_fold(state, toy_cell(state, token));
+        state = toy_forward(&seen, i, token, (uint64_t[MAX_CACHES]){0});
         counts += toy_count(token, true);
     }
     for (uint32_t choice = 0; choice < scenario->request.choices && !scenario->is_too_long;
          choice++)
-        choice_expect(scenario, choice, state, counts, context);
+        choice_expect(scenario, choice, seen, state, counts, context);
 }
 
 void scenario_pick(struct scenario *scenario, struct world *world, const struct scenario *earlier)
@@ -192,7 +196,7 @@ void scenario_pick(struct scenario *scenario, struct world *world, const struct 
         words_pick(scenario, &world->rng);
     if (world->engine->config.limits.max_drafts && rng_chance(&world->draft_rng, 70))
         favourite_pick(scenario, &world->draft_rng);
-    outcome_expect(scenario, context);
+    outcome_expect(scenario, world);
 }
 
 void scenario_pick_item(struct scenario *scenario, struct world *world,
@@ -203,7 +207,7 @@ void scenario_pick_item(struct scenario *scenario, struct world *world,
     scenario->request.user_data = scenario;
     scenario->has_own_salt = false; /* the other items have it too */
     prompt_pick(scenario, &world->rng, NULL, context);
-    outcome_expect(scenario, context);
+    outcome_expect(scenario, world);
 }
 
 void scenario_make_lethal(struct scenario *scenario, struct world *world)
@@ -211,7 +215,7 @@ void scenario_make_lethal(struct scenario *scenario, struct world *world)
     uint32_t last = (uint32_t)scenario->request.prompt_token_count - 1;
     scenario->prompt[rng_between(&world->rng, 0, last)] = TOY_LETHAL;
     scenario->is_lethal = true;
-    outcome_expect(scenario, world->engine->config.limits.step.max_context);
+    outcome_expect(scenario, world);
 }
 
 static bool output_matches(struct expectation *expected, const troupe_output *output)

@@ -47,6 +47,7 @@ static void rank_make(struct supervisor *supervisor)
     supervisor->kill_at_move = fault_chance(world, world->can_recover ? 25 : 1)
                                    ? world->moves + rng_between(&world->rng, 0, 1500)
                                    : UINT64_MAX;
+    supervisor->kills_between_choices = world->can_recover && fault_chance(world, 50);
     struct executor_config config = executor->config;
     config.prepare = phase_run;
     config.prepare_context = supervisor;
@@ -67,13 +68,24 @@ void supervisor_free(struct supervisor *supervisor)
     free(supervisor);
 }
 
+/* Chance alone would seldom kill a rank while its replica has only later choices, of a request
+ * whose first choice has failed. */
+static bool is_time_to_kill(const struct supervisor *supervisor)
+{
+    const struct world *world = supervisor->world;
+    uint32_t replica = supervisor->rank / world->engine->config.limits.ranks;
+    const struct run_queue *queue = &world->engine->wiring.scheduler.replicas[replica].queue;
+    bool is_between_choices =
+        queue->unfinished > 0 && queue->waiting_count + queue->running_count == 0;
+    return world->moves >= supervisor->kill_at_move ||
+           (supervisor->kills_between_choices && is_between_choices);
+}
+
 uint64_t supervisor_due_ns(const struct supervisor *supervisor)
 {
     const struct executor *executor = executor_of(supervisor);
     if (!executor->has_ended)
-        return supervisor->world->moves >= supervisor->kill_at_move
-                   ? 0
-                   : toy_device_due_ns(supervisor->toy);
+        return is_time_to_kill(supervisor) ? 0 : toy_device_due_ns(supervisor->toy);
     /* As at the rank proxy, a new rank joins only once the old one's messages have been read. */
     bool has_messages = channel_depth(executor->config.from_coordinator) +
                         channel_depth(executor->config.to_coordinator);
@@ -100,6 +112,7 @@ static void transport_failure_send(struct supervisor *supervisor)
     static const struct error broken = {TROUPE_DEVICE, .message = "the toy transport broke"};
     struct executor *executor = executor_of(supervisor);
     supervisor->kill_at_move = UINT64_MAX;
+    supervisor->kills_between_choices = false;
     channel_send(executor->config.to_coordinator,
                  (struct message){MESSAGE_TRANSPORT_FAILED, executor->last_prepare.epoch,
                                   .transport_failed = {&broken}});
@@ -117,7 +130,7 @@ void supervisor_move(struct supervisor *supervisor)
         rank_make(supervisor);
         channel_send(executor->config.to_coordinator,
                      (struct message){.kind = MESSAGE_RANK_JOINED});
-    } else if (world->moves >= supervisor->kill_at_move) {
+    } else if (is_time_to_kill(supervisor)) {
         world_allow_failure(world, supervisor->rank, !world->can_recover);
         world->accidents++;
         executor->has_ended = rng_chance(&world->rng, 80);

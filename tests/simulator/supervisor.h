@@ -9,6 +9,7 @@ struct supervisor {
     uint32_t rank;
     struct toy_device *toy;
     uint64_t kill_at_move;
+    bool kills_between_choices;
     uint64_t return_ns; /* 0 while the rank is there */
     enum phase next_phase;
     struct rank_report report;

@@ -19,7 +19,8 @@ static void plan_check(const struct toy_device *toy, const struct plan *plan)
                 plan->sample_count <= most->max_samples && plan->bias_count <= most->max_biases &&
                 plan->history_count <= most->max_context &&
                 plan->mask_word_count <= most->max_batch * most->mask_words &&
-                plan->copy_count <= 2 * limits_of(toy)->swap_blocks,
+                plan->copy_count <= 2 * limits_swap_pool_blocks(limits_of(toy)) &&
+                plan->block_count <= most->max_batch * limits_table_blocks(limits_of(toy)),
             "a plan is larger than the limits");
 }
 
@@ -99,7 +100,8 @@ void toy_device_free(struct toy_device *toy)
 static size_t cell_count(const struct toy_device *toy)
 {
     const struct limits *limits = limits_of(toy);
-    return (size_t)(limits->kv_blocks + limits->swap_blocks) * limits->step.block_size;
+    return (size_t)(limits_pool_blocks(limits) + limits_swap_pool_blocks(limits)) *
+           limits->step.block_size;
 }
 
 void toy_device_spoil(struct toy_device *toy)
@@ -137,11 +139,13 @@ uint64_t toy_device_due_ns(const struct toy_device *toy)
 static void copy_run(struct toy_device *toy, struct plan_copy copy)
 {
     const struct limits *limits = limits_of(toy);
-    require(toy->world, copy.block < limits->kv_blocks && copy.swap_block < limits->swap_blocks,
+    require(toy->world,
+            copy.block < limits_pool_blocks(limits) &&
+                copy.swap_block < limits_swap_pool_blocks(limits),
             "a copy names a block that does not exist");
     size_t size = limits->step.block_size;
     uint64_t *pool = toy->cells + copy.block * size;
-    uint64_t *swap = toy->cells + (limits->kv_blocks + copy.swap_block) * size;
+    uint64_t *swap = toy->cells + (limits_pool_blocks(limits) + copy.swap_block) * size;
     memcpy(copy.to_swap ? swap : pool, copy.to_swap ? pool : swap, size * sizeof *pool);
 }
 
@@ -163,31 +167,81 @@ static struct plan_result sample_run(struct toy_device *toy, const struct plan *
     return result;
 }
 
+static uint64_t *cell_find(const struct toy_device *toy, const struct plan *plan,
+                           const struct plan_span *span, uint32_t cache, uint32_t position)
+{
+    const struct limits *limits = limits_of(toy);
+    uint32_t size = limits->step.block_size;
+    uint32_t block = plan->blocks[cache * plan->block_count + span->first_block + position / size];
+    require(toy->world, block < limits_pool_blocks(limits), "a table lists no block");
+    return &toy->cells[block * size + position % size];
+}
+
+/* Reads each cache through its table, and gives the state after each of the span's tokens. */
+static void span_forward(struct toy_device *toy, const struct plan *plan,
+                         const struct plan_span *span, uint64_t *states)
+{
+    const struct cache_set *caches = &limits_of(toy)->step.caches;
+    struct toy_context context;
+    toy_context_start(&context, caches, span->position);
+    for (uint32_t cache = 0; cache < caches->count; cache++) {
+        for (uint32_t at = window_start(span->position, caches->windows[cache]);
+             at < span->position; at++)
+            toy_context_add(&context, cache, at, *cell_find(toy, plan, span, cache, at));
+    }
+    for (uint32_t i = 0; i < span->token_count; i++) {
+        int32_t token = plan->tokens[span->first_token + i];
+        token = token == PLAN_TOKEN_FROM_SLOT ? toy->last_token[span->slot] : token;
+        uint64_t cells[MAX_CACHES];
+        states[i] = toy_forward(&context, span->position + i, token, cells);
+        for (uint32_t cache = 0; cache < caches->count; cache++)
+            *cell_find(toy, plan, span, cache, span->position + i) = cells[cache];
+    }
+}
+
 static void span_run(struct toy_device *toy, struct toy_step step, const struct plan_span *span,
                      uint32_t *next_sample)
 {
     const struct plan *plan = step.plan;
-    uint32_t size = limits_of(toy)->step.block_size;
-    uint64_t state = 0;
-    for (uint32_t position = 0; position < span->position + span->token_count; position++) {
-        uint32_t block = plan->blocks[span->first_block + position / size];
-        uint64_t *cell = &toy->cells[block * size + position % size];
-        uint32_t row = span->first_token + position - span->position;
-        bool is_new = position >= span->position;
-        if (is_new) {
-            int32_t token = plan->tokens[row];
-            *cell = toy_cell(state,
-                             token == PLAN_TOKEN_FROM_SLOT ? toy->last_token[span->slot] : token);
-        }
-        state = toy_fold(state, *cell);
-        if (!is_new || *next_sample == plan->sample_count || plan->samples[*next_sample].row != row)
+    uint64_t states[TOY_MAX_CONTEXT];
+    span_forward(toy, plan, span, states);
+    for (uint32_t i = 0; i < span->token_count; i++) {
+        uint32_t row = span->first_token + i;
+        if (*next_sample == plan->sample_count || plan->samples[*next_sample].row != row)
             continue;
         const struct plan_sample *sample = &plan->samples[*next_sample];
         struct plan_result *result = &step.results[(*next_sample)++];
         if (sample->draft_count && result[-1].token != plan->tokens[row])
             *result = (struct plan_result){.token = PLAN_TOKEN_REJECTED};
         else
-            *result = sample_run(toy, plan, sample, state);
+            *result = sample_run(toy, plan, sample, states[i]);
+    }
+}
+
+/* A real device runs a step's tokens in any order, so no block that one span writes may appear
+ * anywhere else among those that the step uses. */
+static void overlaps_check(const struct toy_device *toy, const struct plan *plan)
+{
+    const struct device_limits *limits = &limits_of(toy)->step;
+    enum {
+        UNUSED,
+        READ,
+        WRITTEN
+    };
+    uint8_t uses[WORLD_MAX_BLOCKS] = {UNUSED};
+    for (const struct plan_span *span = plan->spans; span < plan->spans + plan->span_count;
+         span++) {
+        for (uint32_t cache = 0; cache < limits->caches.count; cache++) {
+            const uint32_t *table = plan->blocks + cache * plan->block_count + span->first_block;
+            uint32_t first = window_start(span->position, limits->caches.windows[cache]);
+            uint32_t last = span->position + span->token_count - 1;
+            for (uint32_t i = first / limits->block_size; i <= last / limits->block_size; i++) {
+                uint8_t use = i >= span->position / limits->block_size ? WRITTEN : READ;
+                require(toy->world, uses[table[i]] == UNUSED || MAX(uses[table[i]], use) == READ,
+                        "a running step writes to shared block %u", table[i]);
+                uses[table[i]] = use;
+            }
+        }
     }
 }
 
@@ -196,6 +250,7 @@ void toy_device_move(struct toy_device *toy)
     struct toy_step step = toy->steps[toy->finished++ % DEVICE_STEPS_IN_FLIGHT];
     for (uint32_t i = 0; i < step.plan->copy_count; i++)
         copy_run(toy, step.plan->copies[i]);
+    overlaps_check(toy, step.plan);
     uint32_t samples = 0;
     for (uint32_t i = 0; i < step.plan->span_count; i++)
         span_run(toy, step, &step.plan->spans[i], &samples);

@@ -3,14 +3,37 @@
 
 #include "kernels/draw.h"
 
-uint64_t toy_cell(uint64_t state, int32_t token)
+void toy_context_start(struct toy_context *context, const struct cache_set *caches,
+                       uint32_t position)
 {
-    return draw_bits(state, (uint64_t)token) << 1 | (token == TOY_POISON);
+    context->caches = caches;
+    context->is_poisoned = false;
+    for (uint32_t cache = 0; cache < caches->count; cache++)
+        context->sums[cache][window_start(position, caches->windows[cache])] = 0;
 }
 
-uint64_t toy_fold(uint64_t state, uint64_t cell)
+/* The weight makes a sum depend on the order of its cells. */
+void toy_context_add(struct toy_context *context, uint32_t cache, uint32_t position, uint64_t cell)
 {
-    return draw_bits(state, cell) << 1 | ((state | cell) & 1);
+    context->sums[cache][position + 1] = context->sums[cache][position] + cell * (2 * position + 1);
+    context->is_poisoned |= cell & 1;
+}
+
+uint64_t toy_forward(struct toy_context *context, uint32_t position, int32_t token,
+                     uint64_t cells[MAX_CACHES])
+{
+    const struct cache_set *caches = context->caches;
+    uint64_t key = (uint64_t)token;
+    for (uint32_t cache = 0; cache < caches->count; cache++) {
+        const uint64_t *sums = context->sums[cache];
+        key = draw_bits(key, sums[position] - sums[window_start(position, caches->windows[cache])]);
+    }
+    bool is_poisoned = context->is_poisoned || token == TOY_POISON;
+    for (uint32_t cache = 0; cache < caches->count; cache++) {
+        cells[cache] = draw_bits(key, cache) << 1 | is_poisoned;
+        toy_context_add(context, cache, position, cells[cache]);
+    }
+    return key << 1 | is_poisoned;
 }
 
 uint64_t toy_count(int32_t token, bool is_prompt)

@@ -1,6 +1,7 @@
 /* Builds a world from a seed, and moves whatever has been woken until nothing is left to do. */
 #include "tests/simulator/world.h"
 
+#include "tests/simulator/block_checks.h"
 #include "tests/simulator/checks.h"
 #include "tests/simulator/clients.h"
 #include "tests/simulator/resume_checks.h"
@@ -20,6 +21,21 @@ static uint64_t world_now_ns(void *world)
     return ((struct world *)world)->now_ns;
 }
 
+/* One cache with no window, caches that all have windows, or a mix of the two kinds. */
+static struct cache_set caches_pick(struct rng *rng)
+{
+    uint32_t kind = rng_between(rng, 0, 2);
+    if (kind == 0)
+        return (struct cache_set){1, {WINDOW_WHOLE}};
+    struct cache_set caches = {.count = kind + (rng_chance(rng, 30) ? rng_between(rng, 1, 2) : 0)};
+    caches.count = rng_chance(rng, 2) ? MAX_CACHES : caches.count;
+    for (uint32_t cache = 0; cache < caches.count; cache++)
+        caches.windows[cache] = rng_between(rng, TOY_MIN_WINDOW, rng_chance(rng, 70) ? 12 : 48);
+    if (kind == 2)
+        caches.windows[rng_between(rng, 0, caches.count - 1)] = WINDOW_WHOLE;
+    return caches;
+}
+
 static void limits_pick(struct limits *limits, struct rng *rng)
 {
     struct device_limits *step = &limits->step;
@@ -30,10 +46,16 @@ static void limits_pick(struct limits *limits, struct rng *rng)
     step->max_samples = step->max_batch + rng_between(rng, 1, 8);
     step->max_biases = step->max_batch * LIMITS_MAX_BIASES;
     step->mask_words = TOY_MASK_WORDS;
-    step->caches = (struct cache_set){1, {WINDOW_WHOLE}};
+    step->caches = caches_pick(rng);
     /* From the least that is allowed: one sequence of the longest context. */
-    uint32_t least = limits_table_blocks(limits);
-    limits->kv_blocks = least + rng_between(rng, 0, rng_chance(rng, 60) ? 2 : 4 * least);
+    struct cache_layout layout = limits_cache_layout(step);
+    uint32_t least =
+        (uint32_t)divide_up(cache_layout_peak_blocks(&layout, step->max_context), layout.count);
+    limits->kv_blocks =
+        least + rng_between(rng, 0,
+                            rng_chance(rng, 60)
+                                ? 2
+                                : 4 * (rng_chance(rng, 50) ? least : limits_table_blocks(limits)));
     limits->swap_blocks = rng_chance(rng, 60) ? rng_between(rng, 1, 3 * least) : 0;
     limits->max_queue = rng_between(rng, 1, rng_chance(rng, 25) ? 3 : WORLD_MAX_QUEUE);
     limits->prefix_cache = rng_chance(rng, 75);
@@ -151,6 +173,7 @@ static bool world_move(struct world *world, struct mover *movers)
     mover_move(world, &movers[chosen], chosen);
     world->now_ns += rng_between(&world->rng, 0, 10) * NS_PER_MS;
     checks_run(world);
+    block_checks_run(world);
     clients_check_endings(world->clients,
                           mover_due_ns(world, &movers[ROLE_SCHEDULER], ROLE_SCHEDULER),
                           mover_due_ns(world, &movers[ROLE_TOKENIZER], ROLE_TOKENIZER));
@@ -181,6 +204,7 @@ static void world_play(struct world *world)
     if (!clients_have_shut_down(world->clients)) {
         require(world, clients_are_done(world->clients),
                 "stuck: nobody is awake, and work remains");
+        block_checks_run_at_rest(world);
         checks_run_at_rest(world);
     }
 }

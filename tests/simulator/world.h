@@ -16,7 +16,7 @@ enum {
     WORLD_MAX_THREADS = ROLE_EXECUTOR + WORLD_MAX_RANKS,
     WORLD_MAX_BATCH = 8,
     WORLD_MAX_QUEUE = 24,
-    WORLD_MAX_BLOCKS = 5 * TOY_MAX_CONTEXT / 4 + 2, /* in a pool, or in swap */
+    WORLD_MAX_BLOCKS = MAX_CACHES * (5 * TOY_MAX_CONTEXT / 4 + 2), /* in a pool, or in swap */
 };
 
 /* What happened, summed over runs, to show that the runs reach every path. */
@@ -31,6 +31,11 @@ enum {
     X(swapped_blocks)          \
     X(recomputed_tokens)       \
     X(prefix_hit_tokens)       \
+    X(hits_past_a_window)      \
+    X(unpublished_blocks)      \
+    X(shrunken_chunks)         \
+    X(swaps_past_a_window)     \
+    X(moves_with_a_full_index) \
     X(shared_prompt_tokens)    \
     X(draft_tokens)            \
     X(draft_tokens_accepted)   \

@@ -25,7 +25,7 @@ static inline enum device_poll instant_poll(struct device *device, struct error 
     return DEVICE_DONE;
 }
 
-/* For one rank. NULL on failure. */
+/* For one rank, and by default one cache with no window. NULL on failure. */
 static inline troupe_engine *manual_engine_new(struct limits limits)
 {
     static const struct device_ops ops = {.launch = instant_launch, .poll = instant_poll};
@@ -36,6 +36,8 @@ static inline troupe_engine *manual_engine_new(struct limits limits)
     engine->config.timeouts.step_ns = 60 * NS_PER_S;
     engine->config.vocabulary.size = MANUAL_VOCABULARY;
     limits.ranks = limits.replicas = 1;
+    if (limits.step.caches.count == 0)
+        limits.step.caches = (struct cache_set){1, {WINDOW_WHOLE}};
     engine->config.limits = limits;
     struct error error;
     if (engine_connect(engine, &error) && engine_allocate(engine, &error)) {

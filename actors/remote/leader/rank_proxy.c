@@ -332,6 +332,7 @@ static void group_make(struct remote_rank_group *group,
             .from_coordinator = &coordinator->channels.to_ranks[member],
             .to_coordinator = &coordinator->channels.from_ranks[member],
             .first_result = (size_t)member * rank_config->limits.max_samples,
+            .cache_count = rank_config->limits.caches.count,
             .device = device ? arena_copy(arena, device, strlen(device)) : NULL,
             .sharers = device ? proxy_config->sharers[rank] : 1,
         };

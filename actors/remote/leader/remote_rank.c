@@ -57,7 +57,8 @@ void remote_rank_forward(struct remote_rank *remote, struct message message,
     remote->epoch = message.epoch;
     if (message.kind == MESSAGE_STEP) {
         remote->steps[remote->step_count++] = message.step.step;
-        plan_post(&remote->link, message.epoch, &message.step.step->plan);
+        plan_post(&remote->link, message.epoch, &message.step.step->plan,
+                  remote->config.cache_count);
         return;
     }
     remote->step_count = 0;

@@ -24,13 +24,14 @@ struct arrays {
         plan->items, &plan->count, sizeof *plan->items \
     }
 
-static struct arrays arrays_of(struct plan *plan)
+/* An item of `blocks` is counted as one entry in each cache. */
+static struct arrays arrays_of(struct plan *plan, uint32_t cache_count)
 {
     return (struct arrays){{
         ARRAY(copies, copy_count),
         ARRAY(spans, span_count),
         ARRAY(tokens, token_count),
-        ARRAY(blocks, block_count),
+        {plan->blocks, &plan->block_count, cache_count * sizeof *plan->blocks},
         ARRAY(samples, sample_count),
         ARRAY(biases, bias_count),
         ARRAY(masks, mask_word_count),
@@ -38,10 +39,10 @@ static struct arrays arrays_of(struct plan *plan)
     }};
 }
 
-void plan_post(struct link *link, uint32_t epoch, const struct plan *plan)
+void plan_post(struct link *link, uint32_t epoch, const struct plan *plan, uint32_t cache_count)
 {
     struct plan copy = *plan;
-    struct arrays arrays = arrays_of(&copy);
+    struct arrays arrays = arrays_of(&copy, cache_count);
     uint32_t counts[PLAN_ARRAYS];
     struct iovec parts[1 + PLAN_ARRAYS] = {{counts, sizeof counts}};
     for (int i = 0; i < PLAN_ARRAYS; i++) {
@@ -54,7 +55,7 @@ void plan_post(struct link *link, uint32_t epoch, const struct plan *plan)
 size_t leader_frame_max_bytes(const struct limits *limits)
 {
     struct plan largest = step_largest_plan(limits);
-    struct arrays arrays = arrays_of(&largest);
+    struct arrays arrays = arrays_of(&largest, limits->step.caches.count);
     size_t bytes = PLAN_ARRAYS * sizeof(uint32_t);
     for (int i = 0; i < PLAN_ARRAYS; i++)
         bytes += *arrays.at[i].count * arrays.at[i].item_bytes;
@@ -64,8 +65,8 @@ size_t leader_frame_max_bytes(const struct limits *limits)
 static bool arrays_read(const struct frame *frame, const struct limits *limits, struct plan *plan)
 {
     struct plan largest = step_largest_plan(limits);
-    struct arrays capacity = arrays_of(&largest);
-    struct arrays arrays = arrays_of(plan);
+    struct arrays capacity = arrays_of(&largest, limits->step.caches.count);
+    struct arrays arrays = arrays_of(plan, limits->step.caches.count);
     uint32_t counts[PLAN_ARRAYS];
     size_t at = sizeof counts;
     if (frame->header.size < at)
@@ -152,10 +153,10 @@ static bool numbers_are_valid(const struct plan *plan, const struct limits *limi
 {
     bool is_valid = true;
     for (uint32_t i = 0; i < plan->copy_count; i++)
-        is_valid &= plan->copies[i].block < limits->kv_blocks &&
-                    plan->copies[i].swap_block < limits->swap_blocks;
-    for (uint32_t i = 0; i < plan->block_count; i++)
-        is_valid &= plan->blocks[i] < limits->kv_blocks;
+        is_valid &= plan->copies[i].block < limits_pool_blocks(limits) &&
+                    plan->copies[i].swap_block < limits_swap_pool_blocks(limits);
+    for (size_t i = 0; i < (size_t)plan->block_count * limits->step.caches.count; i++)
+        is_valid &= plan->blocks[i] < limits_pool_blocks(limits);
     for (uint32_t i = 0; i < plan->token_count; i++)
         is_valid &=
             plan->tokens[i] == PLAN_TOKEN_FROM_SLOT || (uint32_t)plan->tokens[i] < vocabulary;

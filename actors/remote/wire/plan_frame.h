@@ -3,7 +3,7 @@
 
 #include "actors/remote/wire/frames.h"
 
-void plan_post(struct link *link, uint32_t epoch, const struct plan *plan);
+void plan_post(struct link *link, uint32_t epoch, const struct plan *plan, uint32_t cache_count);
 /* The longest frame that a leader may send. */
 size_t leader_frame_max_bytes(const struct limits *limits);
 /* Reads into the arrays of a step that was made for these limits. */

@@ -8,16 +8,16 @@ enum {
     LONG_ONE_IN = 8, /* of the pool */
 };
 
-static uint32_t blocks_of(const struct run_queue *queue, const struct sequence *sequence)
+/* The most that it will hold, until it is a block longer than it is now. */
+static uint64_t blocks_of(const struct run_queue *queue, const struct sequence *sequence)
 {
-    uint32_t size = queue->limits->step.block_size;
-    return divide_up(MIN(sequence_planned_length(sequence) + size, sequence->parent->max_length),
-                     size);
+    uint32_t tokens = sequence_planned_length(sequence) + queue->layout.block_size;
+    return cache_layout_peak_blocks(&queue->layout, MIN(tokens, sequence->parent->max_length));
 }
 
 bool backfill_is_long(const struct run_queue *queue, const struct sequence *sequence)
 {
-    return blocks_of(queue, sequence) > queue->limits->kv_blocks / LONG_ONE_IN;
+    return blocks_of(queue, sequence) > limits_pool_blocks(queue->limits) / LONG_ONE_IN;
 }
 
 /* A large flow may overcommit with only one sequence. More would only be preempted later. */
@@ -39,7 +39,7 @@ static uint64_t blocks_running(const struct run_queue *queue, bool counts_backfi
 static bool fits_beside(const struct run_queue *queue, const struct sequence *sequence,
                         uint64_t blocks)
 {
-    return blocks == 0 || blocks + blocks_of(queue, sequence) <= queue->limits->kv_blocks;
+    return blocks == 0 || blocks + blocks_of(queue, sequence) <= limits_pool_blocks(queue->limits);
 }
 
 static struct sequence *newest_backfilled(const struct run_queue *queue)
