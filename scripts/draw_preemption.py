@@ -1,4 +1,4 @@
-"""Draws a trace's first preemption, and the resumption that follows, as an SVG sequence diagram.
+"""Draws a trace's first preemption, SWAP_IN and RECOMPUTE as an SVG sequence diagram.
 
 python scripts/draw_preemption.py trace.json > docs/preemption.svg
 """
@@ -13,7 +13,7 @@ ACTORS = ["detokenizer", "KV manager", "scheduler", "coordinator", "executor 0"]
 COUNTERS = {"KV blocks held": "pool", "swap blocks held": "swap"}
 RESUMES = {"RECOMPUTE", "SWAP_IN"}
 HIGHLIGHTED = {"DENIED", "PREEMPT", "PREEMPTED", "RESUMABLE", "RESUMED"} | RESUMES
-LEFT, COLUMN, TOP, ROW = 130, 160, 62, 21
+LEFT, COLUMN, TOP, ROW = 130, 190, 62, 21
 
 
 @dataclass
@@ -50,25 +50,24 @@ def next_launch(messages: list[Message], start: int) -> int:
 
 
 def episode(messages: list[Message]) -> list[Message | int]:
-    """The messages to draw, with the number of steps that are left out between the two parts.
+    """The messages to draw, with the number of steps that are left out between any two parts.
 
-    One part runs from the last grant before the first PREEMPT, and the other from the RESERVE that
-    leads to the first resumption. Each ends when the next step reaches an executor.
+    One part runs from the last grant before the first PREEMPT. The others run from the RESERVE
+    before the first SWAP_IN, and the first RECOMPUTE. Each ends when a step reaches an executor.
     """
     names = [message.name for message in messages]
     if "PREEMPT" not in names:
         sys.exit("The trace holds no preemption. Record one with a smaller --kv-blocks.")
-    preempt = names.index("PREEMPT")
-    resume = next((i for i in range(preempt, len(names)) if names[i] in RESUMES), None)
-    if resume is None:
-        sys.exit("The trace ends before a preempted sequence resumes. Let the requests finish.")
-    first = max(i for i in range(preempt) if names[i] == "GRANTED")
-    pause = next_launch(messages, preempt) + 1
-    again = max(i for i in range(resume) if names[i] == "RESERVE")
-    end = next_launch(messages, resume) + 1
-    if again <= pause:
-        return [*messages[first:end]]
-    return [*messages[first:pause], names[pause:again].count("TOKENS"), *messages[again:end]]
+    starts = {"PREEMPT": "GRANTED"} | dict.fromkeys(RESUMES, "RESERVE")
+    shown: list[Message | int] = []
+    end = 0
+    for middle in sorted(names.index(name) for name in starts if name in names):
+        start = max(i for i in range(middle) if names[i] == starts[names[middle]])
+        if shown and start > end:
+            shown.append(names[end:start].count("TOKENS"))
+        start, end = max(start, end), next_launch(messages, middle) + 1
+        shown += messages[start:end]
+    return shown
 
 
 def text(x: float, y: float, words: str, style: str = "") -> str:
