@@ -5,10 +5,10 @@
 #include <math.h>
 #include <stdint.h>
 
-#include "kernels/everywhere.h"
+#include "kernels/host_device.h"
 
 /* The index-th output of the SplitMix64 stream that starts at `key`. */
-EVERYWHERE uint64_t draw_bits(uint64_t key, uint64_t index)
+HOST_DEVICE uint64_t draw_bits(uint64_t key, uint64_t index)
 {
     uint64_t bits = key + (index + 1) * UINT64_C(0x9E3779B97F4A7C15);
     bits = (bits ^ (bits >> 30)) * UINT64_C(0xBF58476D1CE4E5B9);
@@ -16,13 +16,13 @@ EVERYWHERE uint64_t draw_bits(uint64_t key, uint64_t index)
     return bits ^ (bits >> 31);
 }
 
-EVERYWHERE uint64_t draw_key(uint64_t seed, uint32_t choice, uint32_t position)
+HOST_DEVICE uint64_t draw_key(uint64_t seed, uint32_t choice, uint32_t position)
 {
     return draw_bits(draw_bits(draw_bits(seed, 0), choice), position);
 }
 
 /* In (0, 1]. */
-EVERYWHERE float draw_uniform(uint64_t key, uint32_t token)
+HOST_DEVICE float draw_uniform(uint64_t key, uint32_t token)
 {
     return ((float)(uint32_t)(draw_bits(key, token) >> 32) + 0.5F) * 0x1p-32F;
 }
@@ -30,13 +30,13 @@ EVERYWHERE float draw_uniform(uint64_t key, uint32_t token)
 /* Adding this to each logit and taking the largest draws from their softmax, with no sort or sum.
  * Large noise comes from a uniform near 0, where floats are dense, so rare tokens keep their odds.
  */
-EVERYWHERE float draw_gumbel(uint64_t key, uint32_t token)
+HOST_DEVICE float draw_gumbel(uint64_t key, uint32_t token)
 {
     return -logf(-log1pf(-fminf(draw_uniform(key, token), 0x1.fffffep-1F)));
 }
 
 /* Uniform in (-1, 1) and never 0, for random weights. */
-EVERYWHERE float draw_signed(uint64_t key, uint64_t index)
+HOST_DEVICE float draw_signed(uint64_t key, uint64_t index)
 {
     return ((float)(uint32_t)(draw_bits(key, index) >> 41) + 0.5F) * 0x1p-22F - 1.0F;
 }

@@ -5,7 +5,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "kernels/everywhere.h"
+#include "kernels/host_device.h"
 
 enum dtype {
     DTYPE_FLOAT32,
@@ -14,7 +14,7 @@ enum dtype {
     DTYPE_LAST = DTYPE_BFLOAT16,
 };
 
-EVERYWHERE size_t dtype_bytes(enum dtype dtype)
+HOST_DEVICE size_t dtype_bytes(enum dtype dtype)
 {
     return dtype == DTYPE_FLOAT32 ? 4 : 2;
 }
@@ -27,7 +27,7 @@ static inline const char *dtype_name(enum dtype dtype)
 }
 
 /* One element of an array at any alignment. It is for loading, and too slow for a kernel. */
-EVERYWHERE float dtype_read(enum dtype dtype, const uint8_t *array, uint64_t index)
+HOST_DEVICE float dtype_read(enum dtype dtype, const uint8_t *array, uint64_t index)
 {
     const uint8_t *at = array + index * dtype_bytes(dtype);
     uint32_t bits = at[0] | (uint32_t)at[1] << 8;

@@ -11,7 +11,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "kernels/everywhere.h"
+#include "kernels/host_device.h"
 
 #define FP8_MAX 448.0F
 
@@ -21,13 +21,13 @@ enum {
 };
 
 /* NaN if `largest` is not finite, so that no code can hide a fault. */
-EVERYWHERE float fp8_scale(float largest)
+HOST_DEVICE float fp8_scale(float largest)
 {
     return isfinite(largest) ? fmaxf(largest, 0x1p-100F) / FP8_MAX : NAN;
 }
 
 /* To the nearest, ties to even, and no further than FP8_MAX. */
-EVERYWHERE uint8_t fp8_round(float value)
+HOST_DEVICE uint8_t fp8_round(float value)
 {
     if (isnan(value))
         return FP8_NAN;
@@ -41,7 +41,7 @@ EVERYWHERE uint8_t fp8_round(float value)
     return (uint8_t)(sign | ((bits >> 20) - ((127 - 7) << 3)));
 }
 
-EVERYWHERE float fp8_value(uint8_t code)
+HOST_DEVICE float fp8_value(uint8_t code)
 {
     uint32_t magnitude = code & 0x7F;
     uint32_t bits = (magnitude + ((127 - 7) << 3)) << 20;
@@ -55,26 +55,27 @@ EVERYWHERE float fp8_value(uint8_t code)
 }
 
 /* Each fit gives the largest magnitude a code of its own, which holds it exactly. */
-EVERYWHERE float fp8_fit_top(uint32_t fit)
+HOST_DEVICE float fp8_fit_top(uint32_t fit)
 {
     return fp8_value((uint8_t)(FP8_NAN - 1 - fit));
 }
 
-EVERYWHERE float fp8_fit_scale(float largest, uint32_t fit)
+HOST_DEVICE float fp8_fit_scale(float largest, uint32_t fit)
 {
     return isfinite(largest) ? fmaxf(largest, 0x1p-100F) / fp8_fit_top(fit) : NAN;
 }
 
 /* The square of what rounding value * (1 / scale) loses. It is a whole number, so that a row's sum
  * is the same in any order. */
-EVERYWHERE uint32_t fp8_miss(float scaled)
+HOST_DEVICE uint32_t fp8_squared_error(float scaled)
 {
     float magnitude = fminf(fabsf(scaled), FP8_MAX);
-    int32_t miss = (int32_t)(fp8_value(fp8_round(magnitude)) * 64) - (int32_t)(magnitude * 64);
-    return (uint32_t)(miss * miss);
+    int32_t difference =
+        (int32_t)(fp8_value(fp8_round(magnitude)) * 64) - (int32_t)(magnitude * 64);
+    return (uint32_t)(difference * difference);
 }
 
-EVERYWHERE double fp8_fit_cost(uint64_t misses, uint32_t fit)
+HOST_DEVICE double fp8_fit_cost(uint64_t squared_errors, uint32_t fit)
 {
-    return (double)misses / (fp8_fit_top(fit) * fp8_fit_top(fit));
+    return (double)squared_errors / (fp8_fit_top(fit) * fp8_fit_top(fit));
 }

@@ -46,22 +46,22 @@ static inline const char *packing_name(enum packing packing)
     return names[packing];
 }
 
-EVERYWHERE bool packing_is_4_bit(enum packing packing)
+HOST_DEVICE bool packing_is_4_bit(enum packing packing)
 {
     return packing == PACKING_AWQ || packing == PACKING_GPTQ;
 }
 
-EVERYWHERE uint32_t quantized_group_count(const struct quantized *q)
+HOST_DEVICE uint32_t quantized_group_count(const struct quantized *q)
 {
     return (q->columns - 1) / q->group_columns + 1;
 }
 
-EVERYWHERE uint64_t quantized_scale_count(const struct quantized *q)
+HOST_DEVICE uint64_t quantized_scale_count(const struct quantized *q)
 {
     return (uint64_t)((q->rows - 1) / q->group_rows + 1) * quantized_group_count(q);
 }
 
-EVERYWHERE uint32_t quantized_group(const struct quantized *q, uint32_t column)
+HOST_DEVICE uint32_t quantized_group(const struct quantized *q, uint32_t column)
 {
     uint32_t group = column / q->group_columns;
     if (q->groups)
@@ -70,14 +70,14 @@ EVERYWHERE uint32_t quantized_group(const struct quantized *q, uint32_t column)
 }
 
 /* The low half of a byte comes first. Of each eight neighbours, AWQ puts the even ones first. */
-EVERYWHERE uint32_t quantized_nibble(const struct quantized *q, const uint8_t *bytes, uint64_t at)
+HOST_DEVICE uint32_t quantized_nibble(const struct quantized *q, const uint8_t *bytes, uint64_t at)
 {
     if (q->packing == PACKING_AWQ)
         at = at / 8 * 8 + at % 2 * 4 + at % 8 / 2;
     return bytes[at / 2] >> (at % 2 * 4) & 15;
 }
 
-EVERYWHERE uint32_t quantized_code(const struct quantized *q, uint32_t row, uint32_t column)
+HOST_DEVICE uint32_t quantized_code(const struct quantized *q, uint32_t row, uint32_t column)
 {
     if (!q->codes)
         return 1 + (uint32_t)(draw_bits(q->seed, (uint64_t)row * q->columns + column) >> 32) % 15;
@@ -90,7 +90,7 @@ EVERYWHERE uint32_t quantized_code(const struct quantized *q, uint32_t row, uint
 
 /* In 4 bits. From 0 to 15. GPTQModel takes the offset from a whole word of eight zeros at once, so
  * that a zero of 0 borrows from its neighbour. It is therefore given back in the same way. */
-EVERYWHERE uint32_t quantized_zero(const struct quantized *q, uint32_t row, uint32_t group)
+HOST_DEVICE uint32_t quantized_zero(const struct quantized *q, uint32_t row, uint32_t group)
 {
     if (!q->codes)
         return 8;
@@ -102,14 +102,14 @@ EVERYWHERE uint32_t quantized_zero(const struct quantized *q, uint32_t row, uint
 }
 
 /* With 8 significant bits, so that like a stored one it is a 16-bit number. */
-EVERYWHERE float quantized_random_scale(const struct quantized *q)
+HOST_DEVICE float quantized_random_scale(const struct quantized *q)
 {
     int exponent;
     float fraction = frexpf(q->spread / 7.5F, &exponent);
     return ldexpf(rintf(fraction * 0x1p8F), exponent - 8);
 }
 
-EVERYWHERE float quantized_scale(const struct quantized *q, uint32_t row, uint32_t group)
+HOST_DEVICE float quantized_scale(const struct quantized *q, uint32_t row, uint32_t group)
 {
     if (!q->codes)
         return quantized_random_scale(q);
@@ -119,7 +119,7 @@ EVERYWHERE float quantized_scale(const struct quantized *q, uint32_t row, uint32
     return dtype_read(q->scale_dtype, q->scales, at);
 }
 
-EVERYWHERE float quantized_weight(const struct quantized *q, uint32_t row, uint32_t column)
+HOST_DEVICE float quantized_weight(const struct quantized *q, uint32_t row, uint32_t column)
 {
     uint32_t group = quantized_group(q, column);
     uint32_t code = quantized_code(q, row, column);

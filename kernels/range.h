@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "kernels/everywhere.h"
+#include "kernels/host_device.h"
 
 struct range {
     uint32_t first;
@@ -11,7 +11,7 @@ struct range {
 };
 
 /* One of so many nearly equal parts. */
-EVERYWHERE struct range range_part(uint32_t total, uint32_t part, uint32_t parts)
+HOST_DEVICE struct range range_part(uint32_t total, uint32_t part, uint32_t parts)
 {
     uint32_t first = (uint32_t)((uint64_t)total * part / parts);
     struct range range = {first, (uint32_t)((uint64_t)total * (part + 1) / parts) - first};

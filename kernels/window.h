@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "kernels/everywhere.h"
+#include "kernels/host_device.h"
 
 #define WINDOW_WHOLE UINT32_MAX
 
@@ -20,7 +20,7 @@ struct cache_set {
 };
 
 /* The first key that the token at `position` sees. A window includes the token's own key. */
-EVERYWHERE uint32_t window_start(uint32_t position, uint32_t window)
+HOST_DEVICE uint32_t window_start(uint32_t position, uint32_t window)
 {
     return position < window ? 0 : position + 1 - window;
 }

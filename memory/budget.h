@@ -12,7 +12,7 @@ struct budget {
     uint64_t used_bytes; /* by this engine */
 };
 
-struct pool_wish {
+struct pool_request {
     uint64_t block_bytes;
     uint64_t blocks;         /* as asked for; 0 to size the pool from the budget */
     uint32_t context_blocks; /* for one sequence of the longest context */
@@ -23,5 +23,5 @@ struct pool_wish {
 bool budget_check_weights(const struct budget *budget, uint64_t weight_bytes,
                           uint64_t rounded_bytes, struct error *error);
 /* After loading. */
-bool budget_size_pool(const struct budget *budget, const struct pool_wish *wish, uint32_t *blocks,
-                      struct error *error);
+bool budget_size_pool(const struct budget *budget, const struct pool_request *request,
+                      uint32_t *blocks, struct error *error);

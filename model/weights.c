@@ -90,17 +90,17 @@ static bool tensors_are_equal(const struct tensor *a, const struct tensor *b)
     const struct stored_tensor *stored[] = {a->data, b->data};
     if (!stored[0] || !stored[1] || a->dtype != b->dtype)
         return false;
-    char pieces[2][COMPARED_BYTES];
+    char chunks[2][COMPARED_BYTES];
     struct error ignored;
     uint64_t bytes = stored[0]->end - stored[0]->begin;
     for (uint64_t done = 0; done < bytes; done += COMPARED_BYTES) {
         size_t size = MIN(bytes - done, COMPARED_BYTES);
         for (size_t i = 0; i < COUNT_OF(stored); i++) {
-            if (!file_read(&stored[i]->entry->file, pieces[i], stored[i]->begin + done, size,
+            if (!file_read(&stored[i]->entry->file, chunks[i], stored[i]->begin + done, size,
                            &ignored))
                 return false;
         }
-        if (memcmp(pieces[0], pieces[1], size) != 0)
+        if (memcmp(chunks[0], chunks[1], size) != 0)
             return false;
     }
     return true;
@@ -136,7 +136,7 @@ static void head_tie(struct program *program, weight_id embedding)
 
 /* Norms and tables are sometimes stored in a wider type than the layers' matrices, so those decide.
  * Where they are quantized, the embedding does. */
-static void dtype_settle(struct program *program, struct model_config *config)
+static void dtype_choose(struct program *program, struct model_config *config)
 {
     const struct program_weight *mlp = program->weights;
     while (mlp->source.kind != WEIGHT_GATE_UP)
@@ -166,6 +166,6 @@ bool weights_bind(struct program *program, struct model_config *config,
     }
     if (config->tied_head)
         head_tie(program, 0);
-    dtype_settle(program, config);
+    dtype_choose(program, config);
     return true;
 }

@@ -160,23 +160,23 @@ static bool pool_propose(struct rank *rank, struct error *error)
 {
     const struct rank_config *config = &rank->setup.config;
     struct budget budget = budget_now(rank);
-    struct pool_wish wish = {
+    struct pool_request request = {
         .block_bytes = rank->device->info.kv_token_bytes * config->limits.block_size,
         .context_blocks = divide_up(config->limits.max_context, config->limits.block_size),
         .max_batch = config->limits.max_batch,
     };
     uint64_t swap_blocks;
-    if (!blocks_in(config->kv_bytes, wish.block_bytes, "kv_bytes", "--kv-memory", &wish.blocks,
-                   error) ||
-        !blocks_in(config->swap_bytes, wish.block_bytes, "swap_bytes", "--swap-memory",
+    if (!blocks_in(config->kv_bytes, request.block_bytes, "kv_bytes", "--kv-memory",
+                   &request.blocks, error) ||
+        !blocks_in(config->swap_bytes, request.block_bytes, "swap_bytes", "--swap-memory",
                    &swap_blocks, error))
         return false;
-    wish.blocks += config->kv_blocks; /* at most one of the two is set */
+    request.blocks += config->kv_blocks; /* at most one of the two is set */
     /* A pool takes host memory only as it fills, so the other ranks' pools still look free. */
-    if (budget.is_host && wish.blocks == 0)
+    if (budget.is_host && request.blocks == 0)
         budget.free_bytes /= config->sharers;
     rank->report.pool.swap_blocks = (uint32_t)MIN(swap_blocks, SWAP_MAX_BLOCKS);
-    return budget_size_pool(&budget, &wish, &rank->report.pool.kv_blocks, error);
+    return budget_size_pool(&budget, &request, &rank->report.pool.kv_blocks, error);
 }
 
 static bool pool_allocate(struct rank *rank, struct pool_size pool, struct error *error)
@@ -185,9 +185,10 @@ static bool pool_allocate(struct rank *rank, struct pool_size pool, struct error
     /* A rank that replaces a lost one must match the group's pool, though it may have less room. */
     if (pool.kv_blocks > rank->report.pool.kv_blocks) {
         struct budget budget = budget_now(rank);
-        struct pool_wish wish = {device->info.kv_token_bytes * rank->setup.config.limits.block_size,
-                                 .blocks = pool.kv_blocks};
-        if (!budget_size_pool(&budget, &wish, &pool.kv_blocks, error))
+        struct pool_request request = {device->info.kv_token_bytes *
+                                           rank->setup.config.limits.block_size,
+                                       .blocks = pool.kv_blocks};
+        if (!budget_size_pool(&budget, &request, &pool.kv_blocks, error))
             return false;
     }
     rank->report.pool = pool;

@@ -57,12 +57,12 @@ static void multiply_task(const void *context, uint32_t task, uint32_t thread)
     (void)kept;
 }
 
-static double best_tasks_per_s(struct thread_pool *thread_pool, thread_pool_task_fn *run,
+static double best_tasks_per_s(struct thread_pool *pool, thread_pool_task_fn *run,
                                const struct probe_job *job, uint32_t tasks)
 {
     uint64_t best_ns = UINT64_MAX;
     for (uint64_t start_ns = clock_now_ns(), end_ns = start_ns + PROBE_NS; start_ns < end_ns;) {
-        thread_pool_run(thread_pool, run, job, tasks);
+        thread_pool_run(pool, run, job, tasks);
         uint64_t now_ns = clock_now_ns();
         best_ns = MIN(best_ns, now_ns - start_ns);
         start_ns = now_ns;
@@ -92,15 +92,15 @@ static void clocked_task(const void *context, uint32_t task, uint32_t thread)
 }
 
 /* The passes in CPU time come apart from the others, which reading that clock would slow. */
-static double most_tasks_per_s(struct thread_pool *thread_pool, thread_pool_task_fn *run,
+static double most_tasks_per_s(struct thread_pool *pool, thread_pool_task_fn *run,
                                const struct probe_job *job, uint32_t tasks, uint32_t cpus)
 {
     _Atomic uint64_t cpu_ns = 0;
     double done = 0;
     for (uint64_t end_ns = clock_now_ns() + PROBE_NS / 3; clock_now_ns() < end_ns; done += tasks)
-        thread_pool_run(thread_pool, clocked_task, &(struct clocked_job){run, job, &cpu_ns}, tasks);
+        thread_pool_run(pool, clocked_task, &(struct clocked_job){run, job, &cpu_ns}, tasks);
     double clocked_per_s = cpu_ns ? done * cpus * NS_PER_S / (double)cpu_ns : 0;
-    return fmax(clocked_per_s, best_tasks_per_s(thread_pool, run, job, tasks));
+    return fmax(clocked_per_s, best_tasks_per_s(pool, run, job, tasks));
 }
 
 struct cache_field {
@@ -138,12 +138,12 @@ static uint64_t cache_bytes(uint32_t cpus)
     }
 }
 
-static bool probes_run(struct thread_pool *thread_pool, const struct simd *simd,
+static bool probes_run(struct thread_pool *pool, const struct simd *simd,
                        struct workspace *workspace, struct device_ceilings *ceilings,
                        struct error *error)
 {
     uint32_t cpus = machine_cpus("");
-    cpus = MIN(cpus, thread_pool_size(thread_pool));
+    cpus = MIN(cpus, thread_pool_size(pool));
     uint32_t read_tasks = MIN(MAX(cpus * READ_TASKS_PER_THREAD, READ_MIN_TASKS), READ_MAX_TASKS);
     uint64_t read_bytes = (uint64_t)read_tasks * TASK_BYTES;
     /* Under a control group's limit the allocation succeeds, and touching it is fatal. */
@@ -154,10 +154,10 @@ static bool probes_run(struct thread_pool *thread_pool, const struct simd *simd,
                          "out of host memory for the %s that timing its bandwidth takes.",
                          byte_size(read_bytes).text);
     }
-    thread_pool_run(thread_pool, fill_task, &job, read_tasks);
-    double reads_per_s = most_tasks_per_s(thread_pool, read_task, &job, read_tasks, cpus);
+    thread_pool_run(pool, fill_task, &job, read_tasks);
+    double reads_per_s = most_tasks_per_s(pool, read_task, &job, read_tasks, cpus);
     double multiplies_per_s =
-        most_tasks_per_s(thread_pool, multiply_task, &job, cpus * MULTIPLY_TASKS_PER_CPU, cpus);
+        most_tasks_per_s(pool, multiply_task, &job, cpus * MULTIPLY_TASKS_PER_CPU, cpus);
     *ceilings = (struct device_ceilings){
         .read_bytes_per_s = TASK_BYTES * reads_per_s,
         .flops_per_s = TASK_FLOPS * multiplies_per_s,
@@ -173,10 +173,10 @@ bool ceilings_measure(const struct device_config *config, struct device_ceilings
     if (!simd)
         return false;
     struct workspace workspace = {.allocator = config->allocator};
-    struct thread_pool *thread_pool =
+    struct thread_pool *pool =
         thread_pool_open(config->threads, machine_cpus(""), &workspace, error);
-    bool measured = thread_pool && probes_run(thread_pool, simd, &workspace, ceilings, error);
-    thread_pool_close(thread_pool);
+    bool measured = pool && probes_run(pool, simd, &workspace, ceilings, error);
+    thread_pool_close(pool);
     workspace_free(&workspace);
     return measured;
 }

@@ -27,7 +27,7 @@ static void step_run(struct cpu *cpu)
         forward_run(cpu);
 }
 
-static void *lead_run(void *argument)
+static void *step_thread_run(void *argument)
 {
     struct cpu *cpu = argument;
     struct cpu_queue *queue = &cpu->queue;
@@ -74,11 +74,11 @@ static void cpu_abandon(struct device *device)
 static void cpu_close(struct device *device)
 {
     struct cpu *cpu = cpu_of(device);
-    if (cpu->queue.has_lead) {
+    if (cpu->queue.has_thread) {
         atomic_store(&cpu->queue.closing, true);
         thread_pool_abandon(cpu->thread_pool);
         doorbell_ring(&cpu->queue.changed);
-        pthread_join(cpu->queue.lead, NULL);
+        pthread_join(cpu->queue.thread, NULL);
     }
     thread_pool_close(cpu->thread_pool);
     workspace_free(&cpu->workspace);
@@ -116,8 +116,9 @@ static bool cpu_start(struct cpu *cpu, struct error *error)
     if (!forward_prepare(cpu, error))
         return false;
     info_fill(cpu);
-    cpu->queue.has_lead = thread_start(&cpu->queue.lead, "troupe-lead", lead_run, cpu, error);
-    return cpu->queue.has_lead;
+    cpu->queue.has_thread =
+        thread_start(&cpu->queue.thread, "troupe-step", step_thread_run, cpu, error);
+    return cpu->queue.has_thread;
 }
 
 static struct device *cpu_open(const struct device_config *config, struct error *error)

@@ -13,7 +13,7 @@ static struct storage value_storage(const void *context, const struct program *p
 {
     const struct device_limits *limits = context;
     const struct value *value = &program->values[op->out];
-    if (op->kind == OP_LINEAR && !linear_stores_product(instruction))
+    if (op->kind == OP_LINEAR && !linear_stores_result(instruction))
         return (struct storage){0};
     uint64_t rows = value->rows == ROWS_TOKENS ? limits->step_tokens : limits->max_samples;
     if (instruction_ends_in(instruction, OP_SAMPLE))

@@ -8,7 +8,7 @@
 
 enum {
     NARROWEST_KEYS = 4,
-    FP8_LEAD_PANELS = 2, /* from the one being widened to the one being fetched */
+    FP8_PREFETCH_PANELS = 2, /* from the one being widened to the one being fetched */
 };
 
 void kv_store_init(struct kv_store *store, const struct device_config *config,
@@ -51,23 +51,23 @@ bool kv_store_allocate(struct kv_store *store, uint32_t blocks, uint32_t swap_bl
 }
 
 /* Of one block's share of a plane. */
-static size_t slice_bytes(const struct kv_store *store)
+static size_t page_bytes(const struct kv_store *store)
 {
     return store->block_size * store->token_bytes;
 }
 
-static uint8_t *slice_find(const struct kv_store *store, size_t plane, size_t block)
+static uint8_t *page_find(const struct kv_store *store, size_t plane, size_t block)
 {
-    return store->blocks + (plane * store->block_count + block) * slice_bytes(store);
+    return store->blocks + (plane * store->block_count + block) * page_bytes(store);
 }
 
 void kv_store_copy(const struct kv_store *store, const struct plan_copy *copy)
 {
     uint8_t *swapped = store->swap_blocks + copy->swap_block * store->block_bytes;
-    size_t bytes = slice_bytes(store);
+    size_t bytes = page_bytes(store);
     for (size_t plane = 0; plane * bytes < store->block_bytes; plane++, swapped += bytes) {
-        uint8_t *slice = slice_find(store, plane, copy->block);
-        memcpy(copy->to_swap ? swapped : slice, copy->to_swap ? slice : swapped, bytes);
+        uint8_t *page = page_find(store, plane, copy->block);
+        memcpy(copy->to_swap ? swapped : page, copy->to_swap ? page : swapped, bytes);
     }
 }
 
@@ -82,7 +82,7 @@ static void *panel_find(const struct kv_store *store, struct kv_head head, uint3
     size_t block = head.table[position >> __builtin_ctz(store->block_size)];
     size_t first_key = position & (store->block_size - store->panel_keys);
     size_t plane = (size_t)head.block_layer * store->kv_heads + head.head;
-    return slice_find(store, plane, block) + first_key * store->token_bytes;
+    return page_find(store, plane, block) + first_key * store->token_bytes;
 }
 
 static void float32_write(const struct kv_store *store, float *panel, size_t index,
@@ -178,7 +178,7 @@ static const float *panel_read(const struct kv_store *store, struct kv_head head
         return panel_find(store, head, first + key);
     float *whole = scratch + key / PANEL_KEYS * whole_floats(store);
     if (store->panel_keys == PANEL_KEYS) {
-        uint32_t next = MIN(key + FP8_LEAD_PANELS * PANEL_KEYS, count - 1);
+        uint32_t next = MIN(key + FP8_PREFETCH_PANELS * PANEL_KEYS, count - 1);
         store->simd->decode_fp8_panel(whole, panel_find(store, head, first + key), store->head_size,
                                       panel_find(store, head, first + next));
         return whole;
@@ -205,8 +205,8 @@ void kv_store_read(const struct kv_store *store, struct kv_head head, uint32_t f
     }
 }
 
-void kv_store_foresee(const struct kv_store *store, struct kv_head head, uint32_t first,
-                      uint32_t count, struct segment *segment)
+void kv_store_set_upcoming(const struct kv_store *store, struct kv_head head, uint32_t first,
+                           uint32_t count, struct segment *segment)
 {
     /* Narrow panels are gathered by copying, which is over before attention begins. */
     if (store->panel_keys < PANEL_KEYS)

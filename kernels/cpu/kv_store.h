@@ -48,5 +48,5 @@ size_t kv_store_scratch_floats(const struct kv_store *store);
 void kv_store_read(const struct kv_store *store, struct kv_head head, uint32_t first,
                    uint32_t count, float *scratch, struct segment *segment);
 /* Tells a segment that has been read which positions will be read after it. */
-void kv_store_foresee(const struct kv_store *store, struct kv_head head, uint32_t first,
-                      uint32_t count, struct segment *segment);
+void kv_store_set_upcoming(const struct kv_store *store, struct kv_head head, uint32_t first,
+                           uint32_t count, struct segment *segment);

@@ -25,7 +25,7 @@ struct text {
 };
 
 /* One level of the process's control group. */
-struct group {
+struct cgroup {
     struct path folder;
     size_t mount_size; /* how much of `folder` is the top level */
     bool is_v2;
@@ -83,48 +83,48 @@ static bool list_has(char *list, const char *word)
 
 /* Lines read "id:controllers:path". Version 2 lists no controllers, and has those that no version 1
  * line claims. */
-static struct group group_find(const char *root, const char *controller)
+static struct cgroup cgroup_find(const char *root, const char *controller)
 {
     struct text text;
-    struct group group = {.is_v2 = true};
+    struct cgroup cgroup = {.is_v2 = true};
     const char *path = "";
     char *lines = text_read(&text, root, "proc/self/cgroup");
-    for (char *line; group.is_v2 && (line = strsep(&lines, "\n"));) {
+    for (char *line; cgroup.is_v2 && (line = strsep(&lines, "\n"));) {
         strsep(&line, ":");
         char *controllers = strsep(&line, ":");
         if (line && (!*controllers || list_has(controllers, controller))) {
-            group.is_v2 = !*controllers;
+            cgroup.is_v2 = !*controllers;
             path = line;
         }
     }
-    char *folder = group.folder.text;
-    snprintf(folder, sizeof group.folder.text, "%s/sys/fs/cgroup/%s", root,
-             group.is_v2 ? "." : controller);
-    group.mount_size = strlen(folder);
-    snprintf(folder + group.mount_size, sizeof group.folder.text - group.mount_size, "%s", path);
-    return group;
+    char *folder = cgroup.folder.text;
+    snprintf(folder, sizeof cgroup.folder.text, "%s/sys/fs/cgroup/%s", root,
+             cgroup.is_v2 ? "." : controller);
+    cgroup.mount_size = strlen(folder);
+    snprintf(folder + cgroup.mount_size, sizeof cgroup.folder.text - cgroup.mount_size, "%s", path);
+    return cgroup;
 }
 
-static bool group_ascend(struct group *group)
+static bool cgroup_ascend(struct cgroup *cgroup)
 {
-    char *slash = strrchr(group->folder.text + group->mount_size, '/');
+    char *slash = strrchr(cgroup->folder.text + cgroup->mount_size, '/');
     if (slash)
         *slash = '\0';
     return slash != NULL;
 }
 
-static uint64_t group_cpus(const struct group *group)
+static uint64_t cgroup_cpus(const struct cgroup *cgroup)
 {
     uint64_t quota;
     uint64_t period;
-    if (group->is_v2) {
+    if (cgroup->is_v2) {
         struct text text;
-        const char *line = text_read(&text, group->folder.text, "cpu.max");
+        const char *line = text_read(&text, cgroup->folder.text, "cpu.max");
         quota = number_parse(line, UNLIMITED);
         period = number_parse(line + strcspn(line, " "), 0);
     } else {
-        quota = number_read(group->folder.text, "cpu.cfs_quota_us", UNLIMITED);
-        period = number_read(group->folder.text, "cpu.cfs_period_us", 0);
+        quota = number_read(cgroup->folder.text, "cpu.cfs_quota_us", UNLIMITED);
+        period = number_read(cgroup->folder.text, "cpu.cfs_period_us", 0);
     }
     return quota == UNLIMITED || period == 0 ? UNLIMITED : divide_up(quota, period);
 }
@@ -136,18 +136,18 @@ uint32_t machine_cpus(const char *root)
                      ? CPU_COUNT_S(sizeof allowed, allowed)
                      : sysconf(_SC_NPROCESSORS_ONLN);
     uint64_t cpus = MAX(count, 1);
-    struct group group = group_find(root, "cpu");
+    struct cgroup cgroup = cgroup_find(root, "cpu");
     do {
-        uint64_t quota = group_cpus(&group);
+        uint64_t quota = cgroup_cpus(&cgroup);
         cpus = MIN(cpus, quota);
-    } while (group_ascend(&group));
+    } while (cgroup_ascend(&cgroup));
     return MAX(cpus, 1);
 }
 
-static void group_limit_memory(const struct group *group, struct machine_memory *memory)
+static void cgroup_limit_memory(const struct cgroup *cgroup, struct machine_memory *memory)
 {
-    const char *folder = group->folder.text;
-    bool v2 = group->is_v2;
+    const char *folder = cgroup->folder.text;
+    bool v2 = cgroup->is_v2;
     uint64_t limit = number_read(folder, v2 ? "memory.max" : "memory.limit_in_bytes", UNLIMITED);
     uint64_t throttle = v2 ? number_read(folder, "memory.high", UNLIMITED) : UNLIMITED;
     limit = MIN(limit, throttle);
@@ -172,10 +172,10 @@ struct machine_memory machine_memory(const char *root)
         1024 * field_parse(info, "MemTotal:", page_kib * (uint64_t)sysconf(_SC_PHYS_PAGES)),
         1024 * field_parse(info, "MemAvailable:", page_kib * (uint64_t)sysconf(_SC_AVPHYS_PAGES)),
     };
-    struct group group = group_find(root, "memory");
+    struct cgroup cgroup = cgroup_find(root, "memory");
     do
-        group_limit_memory(&group, &memory);
-    while (group_ascend(&group));
+        cgroup_limit_memory(&cgroup, &memory);
+    while (cgroup_ascend(&cgroup));
     return memory;
 }
 

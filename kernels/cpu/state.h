@@ -23,8 +23,8 @@ struct cpu_queue {
     unsigned reported;
     atomic_bool closing;
     struct doorbell changed;
-    pthread_t lead;
-    bool has_lead;
+    pthread_t thread;
+    bool has_thread;
 };
 
 struct cpu {

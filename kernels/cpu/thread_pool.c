@@ -19,7 +19,7 @@ enum {
 struct pool_thread {
     /* Its unclaimed tasks: the first in the low half, and one past the last in the high half. */
     _Alignas(CACHE_LINE_BYTES) _Atomic uint64_t range;
-    struct thread_pool *thread_pool;
+    struct thread_pool *pool;
     pthread_t handle;
 };
 
@@ -40,10 +40,10 @@ struct thread_pool {
     atomic_uint unfinished;
 };
 
-static void thread_pool_wait(const struct thread_pool *thread_pool, struct doorbell *doorbell,
+static void thread_pool_wait(const struct thread_pool *pool, struct doorbell *doorbell,
                              uint32_t seen)
 {
-    uint64_t deadline_ns = clock_now_ns() + thread_pool->spin_ns;
+    uint64_t deadline_ns = clock_now_ns() + pool->spin_ns;
     do {
         for (int i = 0; i < SPINS_PER_CLOCK_READ; i++) {
             if (doorbell_count(doorbell) != seen)
@@ -71,22 +71,22 @@ static bool task_claim(struct pool_thread *owner, bool is_own, uint32_t *task)
     }
 }
 
-static void task_run(struct thread_pool *thread_pool, thread_pool_task_fn *run, const void *job,
+static void task_run(struct thread_pool *pool, thread_pool_task_fn *run, const void *job,
                      uint32_t task, uint32_t thread)
 {
-    if (!atomic_load_explicit(&thread_pool->abandoned, memory_order_relaxed))
+    if (!atomic_load_explicit(&pool->abandoned, memory_order_relaxed))
         run(job, task, thread);
 }
 
-static void tasks_drain(struct thread_pool *thread_pool, uint32_t thread)
+static void tasks_drain(struct thread_pool *pool, uint32_t thread)
 {
-    for (uint32_t i = 0; i < thread_pool->thread_count; i++) {
-        struct pool_thread *owner = &thread_pool->threads[(thread + i) % thread_pool->thread_count];
+    for (uint32_t i = 0; i < pool->thread_count; i++) {
+        struct pool_thread *owner = &pool->threads[(thread + i) % pool->thread_count];
         uint32_t done = 0;
         for (uint32_t task; task_claim(owner, i == 0, &task); done++)
-            task_run(thread_pool, thread_pool->run, thread_pool->job, task, thread);
-        if (done && atomic_fetch_sub(&thread_pool->unfinished, done) == done) {
-            doorbell_ring(&thread_pool->job_finished);
+            task_run(pool, pool->run, pool->job, task, thread);
+        if (done && atomic_fetch_sub(&pool->unfinished, done) == done) {
+            doorbell_ring(&pool->job_finished);
             return;
         }
     }
@@ -95,13 +95,13 @@ static void tasks_drain(struct thread_pool *thread_pool, uint32_t thread)
 static void *worker_run(void *argument)
 {
     struct pool_thread *self = argument;
-    struct thread_pool *thread_pool = self->thread_pool;
+    struct thread_pool *pool = self->pool;
     for (;;) {
-        uint32_t seen = doorbell_count(&thread_pool->job_posted);
-        if (atomic_load(&thread_pool->closing))
+        uint32_t seen = doorbell_count(&pool->job_posted);
+        if (atomic_load(&pool->closing))
             return NULL;
-        tasks_drain(thread_pool, (uint32_t)(self - thread_pool->threads));
-        thread_pool_wait(thread_pool, &thread_pool->job_posted, seen);
+        tasks_drain(pool, (uint32_t)(self - pool->threads));
+        thread_pool_wait(pool, &pool->job_posted, seen);
     }
 }
 
@@ -115,82 +115,80 @@ struct thread_pool *thread_pool_open(uint32_t threads, uint32_t cpus, struct wor
     }
     if (threads == 0)
         threads = MIN(cpus, MAX_THREADS);
-    struct thread_pool *thread_pool = workspace_new(workspace, 1, sizeof *thread_pool);
+    struct thread_pool *pool = workspace_new(workspace, 1, sizeof *pool);
     struct pool_thread *members = workspace_new(workspace, threads, sizeof *members);
-    if (!thread_pool || !members) {
+    if (!pool || !members) {
         (void)error_no_memory(error);
         return NULL;
     }
-    *thread_pool = (struct thread_pool){
+    *pool = (struct thread_pool){
         .threads = members,
         .thread_count = threads,
         .spin_ns = threads <= cpus ? SPIN_NS : 0,
     };
     for (uint32_t i = 0; i < threads; i++)
-        members[i] = (struct pool_thread){.thread_pool = thread_pool};
+        members[i] = (struct pool_thread){.pool = pool};
     for (uint32_t i = 1; i < threads; i++) {
         if (!thread_start(&members[i].handle, "troupe-compute", worker_run, &members[i], error)) {
             error_prepend(error, "%u threads are too many (use a lower --threads)", threads);
-            thread_pool_close(thread_pool);
+            thread_pool_close(pool);
             return NULL;
         }
-        thread_pool->started_count++;
+        pool->started_count++;
     }
-    return thread_pool;
+    return pool;
 }
 
-void thread_pool_close(struct thread_pool *thread_pool)
+void thread_pool_close(struct thread_pool *pool)
 {
-    if (!thread_pool)
+    if (!pool)
         return;
-    atomic_store(&thread_pool->closing, true);
-    doorbell_ring(&thread_pool->job_posted);
-    for (uint32_t i = 1; i <= thread_pool->started_count; i++)
-        pthread_join(thread_pool->threads[i].handle, NULL);
+    atomic_store(&pool->closing, true);
+    doorbell_ring(&pool->job_posted);
+    for (uint32_t i = 1; i <= pool->started_count; i++)
+        pthread_join(pool->threads[i].handle, NULL);
 }
 
-uint32_t thread_pool_size(const struct thread_pool *thread_pool)
+uint32_t thread_pool_size(const struct thread_pool *pool)
 {
-    return thread_pool->thread_count;
+    return pool->thread_count;
 }
 
-void thread_pool_run(struct thread_pool *thread_pool, thread_pool_task_fn *run, const void *job,
+void thread_pool_run(struct thread_pool *pool, thread_pool_task_fn *run, const void *job,
                      uint32_t task_count)
 {
     if (task_count <= 1) {
         if (task_count)
-            task_run(thread_pool, run, job, 0, 0);
+            task_run(pool, run, job, 0, 0);
         return;
     }
-    thread_pool->run = run;
-    thread_pool->job = job;
-    atomic_store_explicit(&thread_pool->unfinished, task_count, memory_order_relaxed);
-    for (uint64_t i = 0; i < thread_pool->thread_count; i++) {
-        uint64_t first = i * task_count / thread_pool->thread_count;
-        uint64_t end = (i + 1) * task_count / thread_pool->thread_count;
-        atomic_store_explicit(&thread_pool->threads[i].range, end << 32 | first,
-                              memory_order_release);
+    pool->run = run;
+    pool->job = job;
+    atomic_store_explicit(&pool->unfinished, task_count, memory_order_relaxed);
+    for (uint64_t i = 0; i < pool->thread_count; i++) {
+        uint64_t first = i * task_count / pool->thread_count;
+        uint64_t end = (i + 1) * task_count / pool->thread_count;
+        atomic_store_explicit(&pool->threads[i].range, end << 32 | first, memory_order_release);
     }
-    doorbell_ring(&thread_pool->job_posted);
+    doorbell_ring(&pool->job_posted);
 
-    tasks_drain(thread_pool, 0);
+    tasks_drain(pool, 0);
     for (;;) {
-        uint32_t seen = doorbell_count(&thread_pool->job_finished);
-        if (atomic_load(&thread_pool->unfinished) == 0)
+        uint32_t seen = doorbell_count(&pool->job_finished);
+        if (atomic_load(&pool->unfinished) == 0)
             return;
-        thread_pool_wait(thread_pool, &thread_pool->job_finished, seen);
+        thread_pool_wait(pool, &pool->job_finished, seen);
     }
 }
 
-bool thread_pool_next_task(const struct thread_pool *thread_pool, uint32_t thread, uint32_t *task)
+bool thread_pool_next_task(const struct thread_pool *pool, uint32_t thread, uint32_t *task)
 {
-    uint64_t range =
-        atomic_load_explicit(&thread_pool->threads[thread].range, memory_order_relaxed);
+    uint64_t range = atomic_load_explicit(&pool->threads[thread].range, memory_order_relaxed);
     *task = (uint32_t)range;
     return *task != range >> 32;
 }
 
-void thread_pool_abandon(struct thread_pool *thread_pool)
+void thread_pool_abandon(struct thread_pool *pool)
 {
-    atomic_store(&thread_pool->abandoned, true);
+    atomic_store(&pool->abandoned, true);
 }

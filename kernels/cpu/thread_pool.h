@@ -18,14 +18,14 @@ struct thread_pool;
 struct thread_pool *thread_pool_open(uint32_t threads, uint32_t cpus, struct workspace *workspace,
                                      struct error *error);
 /* Before its workspace is freed. Accepts NULL. */
-void thread_pool_close(struct thread_pool *thread_pool);
-uint32_t thread_pool_size(const struct thread_pool *thread_pool);
+void thread_pool_close(struct thread_pool *pool);
+uint32_t thread_pool_size(const struct thread_pool *pool);
 
 /* Returns when every task has run. Each thread tends to get consecutive tasks, in rising order. */
-void thread_pool_run(struct thread_pool *thread_pool, thread_pool_task_fn *run, const void *job,
+void thread_pool_run(struct thread_pool *pool, thread_pool_task_fn *run, const void *job,
                      uint32_t task_count);
 /* From a task: the one that its thread will run next, unless another thread takes it first. False
  * if that is not known. */
-bool thread_pool_next_task(const struct thread_pool *thread_pool, uint32_t thread, uint32_t *task);
+bool thread_pool_next_task(const struct thread_pool *pool, uint32_t thread, uint32_t *task);
 /* From any thread: skips every task, of this job and all later ones, that has not begun. */
-void thread_pool_abandon(struct thread_pool *thread_pool);
+void thread_pool_abandon(struct thread_pool *pool);

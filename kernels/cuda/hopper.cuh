@@ -28,7 +28,7 @@ template <int COUNT> __device__ inline void registers_grow()
 /* ---- Barriers ------------------------------------------------------------------------------- */
 
 /* Like __syncthreads for THREADS of a block's threads, under a number from 1 to 15. */
-template <int THREADS> __device__ inline void meeting_wait(uint32_t number)
+template <int THREADS> __device__ inline void named_barrier_sync(uint32_t number)
 {
     PTX_SM90A("bar.sync %0, %1;" ::"r"(number), "n"(THREADS) : "memory");
 }
@@ -75,23 +75,23 @@ __device__ inline void barrier_wait(barrier &b, uint32_t parity)
 }
 
 /* A place in a ring of stages. Loaders and workers each pass every stage, in the same order. */
-template <int STAGES> struct cursor {
+template <int STAGES> struct pipeline_state {
     uint32_t stage = 0;
-    uint32_t lap = 0; /* only whether it is odd */
+    uint32_t phase = 0; /* only whether it is odd */
 
     __device__ void advance()
     {
         if (++stage < STAGES)
             return;
         stage = 0;
-        lap ^= 1;
+        phase ^= 1;
     }
 };
 
 /* ---- Clusters and bulk copies --------------------------------------------------------------- */
 
 /* For every thread of a cluster's blocks. It also publishes barriers that were just made. */
-__device__ inline void cluster_wait()
+__device__ inline void cluster_sync()
 {
     PTX_SM90A(
         "fence.mbarrier_init.release.cluster; barrier.cluster.arrive; barrier.cluster.wait;" ::
@@ -127,8 +127,8 @@ __device__ inline void bulk_copy_start(void *target, const void *source, uint32_
 }
 
 /* Reads once, and writes to the same place in each of the cluster's blocks. */
-__device__ inline void bulk_share_start(void *target, const void *source, uint32_t bytes,
-                                        barrier &b, uint32_t cluster_blocks)
+__device__ inline void bulk_multicast_start(void *target, const void *source, uint32_t bytes,
+                                            barrier &b, uint32_t cluster_blocks)
 {
     PTX_SM90A(PTX_BULK_COPY
               ".multicast::cluster [%0], [%1], %2, [%3], %4;" ::"r"(shared_address(target)),
@@ -153,48 +153,48 @@ struct alignas(1024) panel {
 };
 
 /* Where an operand starts, counted in packs. All of a warp's lanes must ask for the same panel. */
-template <typename Panel> __device__ inline uint32_t panel_place(const Panel &p)
+template <typename Panel> __device__ inline uint32_t panel_offset(const Panel &p)
 {
     return warp_uniform(shared_address(&p) / sizeof(uint4) % (1 << 14));
 }
 
-__device__ inline uint64_t panel_descriptor(uint32_t place)
+__device__ inline uint64_t panel_descriptor(uint32_t offset)
 {
     constexpr uint64_t SWIZZLE_128_BYTES = uint64_t{1} << 62;
     constexpr uint64_t EIGHT_ROWS_APART = uint64_t{8 * 8} << 32;
-    return SWIZZLE_128_BYTES | EIGHT_ROWS_APART | place;
+    return SWIZZLE_128_BYTES | EIGHT_ROWS_APART | offset;
 }
 
 /* wgmma reads shared memory by another path, which sees what was copied there only after this. */
-__device__ inline void panels_acquire()
+__device__ inline void async_proxy_fence()
 {
     PTX_SM90A("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
 /* Stops the compiler from moving a use of these across the lines that start or finish a product. */
-template <int N> __device__ inline void sums_pin(float (&sums)[N][4])
+template <int N> __device__ inline void accumulators_fence(float (&sums)[N][4])
 {
 #pragma unroll
     for (int i = 0; i < 4 * N; i++)
         asm volatile("" : "+f"(sums[i / 4][i % 4]) : : "memory");
 }
 
-template <int N> __device__ inline void gemms_open(float (&sums)[N][4])
+template <int N> __device__ inline void wgmma_fence(float (&sums)[N][4])
 {
-    sums_pin(sums);
+    accumulators_fence(sums);
     PTX_SM90A("wgmma.fence.sync.aligned;" ::: "memory");
 }
 
-__device__ inline void gemms_close()
+__device__ inline void wgmma_commit()
 {
     PTX_SM90A("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
 /* Waits for all groups of products but the last PENDING, after which `sums` may be read. */
-template <int PENDING, int N> __device__ inline void gemms_wait(float (&sums)[N][4])
+template <int PENDING, int N> __device__ inline void wgmma_wait(float (&sums)[N][4])
 {
     PTX_SM90A("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
-    sums_pin(sums);
+    accumulators_fence(sums);
 }
 
 #define PTX_SUMS(n) "+f"(c[n][0]), "+f"(c[n][1]), "+f"(c[n][2]), "+f"(c[n][3])
@@ -213,7 +213,7 @@ template <int PENDING, int N> __device__ inline void gemms_wait(float (&sums)[N]
  * and a, as it would for eight calls of mma, and gets the same bits. The sum runs over 16 columns
  * of the panel from place b, or with SUMS_ROWS over 16 of its rows. */
 template <typename T, bool SUMS_ROWS>
-__device__ inline void gemm_start(float (*c)[4], const uint32_t (&a)[4], uint32_t b, bool adds)
+__device__ inline void wgmma_start(float (*c)[4], const uint32_t (&a)[4], uint32_t b, bool adds)
 {
     if constexpr (std::is_same_v<T, __half>)
         PTX_WGMMA("f16");
@@ -240,7 +240,7 @@ __device__ inline void gemm_start(float (*c)[4], const uint32_t (&a)[4], uint32_
 
 /* The same in FP8, for c (64 x 8N) and 32 columns of each operand, both in shared memory. */
 template <int N>
-__device__ inline void fp8_gemm_start(float (&c)[N][4], uint32_t a, uint32_t b, bool adds)
+__device__ inline void wgmma_fp8_start(float (&c)[N][4], uint32_t a, uint32_t b, bool adds)
 {
     static_assert(N % 4 == 0 && N <= 16);
     if constexpr (N == 4)

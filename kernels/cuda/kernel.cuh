@@ -31,7 +31,7 @@ void launch(const stream *stream, void (*kernel)(Parameters...), grid grid, Argu
                              grid.shared_limit);
     cudaLaunchAttribute attributes[2] = {};
     cudaLaunchConfig_t config = {};
-    if (stream->overlaps) {
+    if (stream->uses_pdl) {
         cudaLaunchAttribute &overlap = attributes[config.numAttrs++];
         overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
         overlap.val.programmaticStreamSerializationAllowed = 1;
@@ -52,8 +52,8 @@ void launch(const stream *stream, void (*kernel)(Parameters...), grid grid, Argu
 /* The first line of a kernel that has no weights to fetch early. */
 __device__ inline void kernel_begin()
 {
-    next_kernel_release();
-    previous_kernel_wait();
+    pdl_launch_dependents();
+    pdl_wait();
 }
 
 /* Calls `use` with a value of the C++ type that stands for `dtype`. */
@@ -121,7 +121,7 @@ __device__ inline uint32_t warp_uniform(uint32_t value)
 
 /* Keeps a warp's pointer to shared memory in a register. Otherwise ptxas makes it anew at each use,
  * from a special register that is slow to read. */
-template <typename T> __device__ inline T *shared_held(T *pointer)
+template <typename T> __device__ inline T *shared_pointer_in_register(T *pointer)
 {
     return shared_pointer<T>(warp_uniform(shared_address(pointer)));
 }

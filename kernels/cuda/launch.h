@@ -22,7 +22,7 @@ struct stream {
     uint32_t shared_bytes; /* the most that a block may have */
     bool uses_tensor_cores;
     bool is_hopper; /* the code for this GPU has wgmma, which is sm_90a's alone */
-    bool overlaps;  /* a kernel may start, and fetch weights, while the one before it ends */
+    bool uses_pdl;  /* a kernel may start, and fetch weights, while the one before it ends */
 };
 
 /* The architecture that the code for the current GPU was compiled for: 90 for sm_90. */
@@ -34,18 +34,18 @@ struct embedding {
     const struct step_row *rows;
     const int32_t *last_tokens;
     const void *table;
-    float *residual;
+    float *output;
     uint32_t width;
     struct range tokens; /* those in the table; any other gives zeros */
     float scale;
 };
 
 struct rms_norm {
-    const float *residual;
+    const float *input;
     const float *weight;
     const struct plan_sample *samples; /* the rows to take; NULL for all */
     void *output;
-    uint32_t hidden;
+    uint32_t size;
     uint32_t width;
     float epsilon;
     float scale;
@@ -167,7 +167,7 @@ void rope_launch(const struct stream *stream, struct rope rope);
 /* For head sizes 64 and 128, on tensor cores. */
 void attention_launch(const struct stream *stream, struct attention attention);
 /* Ends the rows whose segments that one computed apart. */
-void attention_fold_launch(const struct stream *stream, struct attention attention);
+void attention_merge_launch(const struct stream *stream, struct attention attention);
 /* Whether the code for the current GPU has the kernel for wide tiles, which is Hopper's alone. */
 bool attention_wide_exists(void);
 void attention_wide_launch(const struct stream *stream, struct attention attention);
@@ -183,13 +183,13 @@ struct sampler {
     const float *logits;
     uint32_t *counts; /* [slot][vocabulary]: times in the output, and a top bit for the prompt */
     int32_t *last_tokens;
-    struct slice_summary *slices;
+    struct split_summary *splits;
     struct filter_search *searches;
     struct plan_result *results;
     uint32_t vocabulary;
     uint32_t drawable_tokens;
     uint32_t width;
-    uint32_t slice_count;
+    uint32_t split_count;
 };
 
 enum filter {
@@ -203,7 +203,7 @@ void history_launch(const struct stream *stream, struct sampler sampler, const i
 /* `samples` is the host's copy, from which it sees which kernels no row needs. */
 void sampler_launch(const struct stream *stream, struct sampler sampler,
                     const struct plan_sample *samples, uint32_t count);
-void guess_launch(const struct stream *stream, struct sampler sampler, uint32_t count);
+void top_p_shortcut_launch(const struct stream *stream, struct sampler sampler, uint32_t count);
 void filter_launch(const struct stream *stream, struct sampler sampler, enum filter filter,
                    uint32_t count);
 
@@ -211,7 +211,7 @@ void filter_launch(const struct stream *stream, struct sampler sampler, enum fil
 
 /* target = (parts[0] + parts[1] + ...) * scale, added from the left, where each part is `count`
  * values. */
-struct part_sum {
+struct reduction {
     const float *parts;
     float *target;
     size_t count;
@@ -220,7 +220,7 @@ struct part_sum {
 };
 
 /* Each rank's part is `count` values long, and starts with its padded rows of its own tokens. */
-struct logit_join {
+struct logit_concat {
     const float *parts;
     float *logits;
     size_t count;
@@ -229,11 +229,11 @@ struct logit_join {
 };
 
 /* If it `adds`, the sum is added to what the target holds. */
-void part_sum_launch(const struct stream *stream, struct part_sum sum, bool adds);
+void reduce_launch(const struct stream *stream, struct reduction sum, bool adds);
 /* target += addends * scale, where this stream's last kernel wrote the addends. */
 void add_launch(const struct stream *stream, float *target, const float *addends, size_t count,
                 float scale);
-void logit_join_launch(const struct stream *stream, struct logit_join join, uint32_t rows);
+void logit_concat_launch(const struct stream *stream, struct logit_concat concat, uint32_t rows);
 
 /* ---- transfer.cu ---------------------------------------------------------------------------- */
 
@@ -267,8 +267,8 @@ void read_launch(const struct stream *stream, void *memory, uint64_t bytes);
 void conversion_launch(const struct stream *stream, struct conversion conversion);
 /* Fills `count` numbers, evenly between -spread and spread. */
 void random_launch(const struct stream *stream, void *target, uint32_t count, float spread);
-void swap_launch(const struct stream *stream, struct kv_pool kv_pool,
-                 const struct plan_copy *copies, uint32_t count);
+void swap_launch(const struct stream *stream, struct kv_pool pool, const struct plan_copy *copies,
+                 uint32_t count);
 
 #ifdef __cplusplus
 }

@@ -14,8 +14,8 @@
 #define PTX_SM80(...) __trap()
 #endif
 
-/* Lets the next kernel start, as far as its previous_kernel_wait. */
-__device__ inline void next_kernel_release()
+/* Lets the next kernel start, as far as its pdl_wait. */
+__device__ inline void pdl_launch_dependents()
 {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.launch_dependents;");
@@ -25,7 +25,7 @@ __device__ inline void next_kernel_release()
 /* Until this returns, a kernel may read only weights and the staged plan. Every kernel must call
  * it, or the one after could overtake the one before. No pointer is __restrict__, which would let a
  * load cross it. */
-__device__ inline void previous_kernel_wait()
+__device__ inline void pdl_wait()
 {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -33,7 +33,7 @@ __device__ inline void previous_kernel_wait()
 }
 
 /* __syncthreads for warps that reach it from different places in the code. */
-__device__ inline void block_meet()
+__device__ inline void block_sync()
 {
     asm volatile("barrier.sync 0;" ::: "memory");
 }
@@ -136,7 +136,7 @@ __device__ inline void prefetch_start([[maybe_unused]] const void *source,
 #endif
 }
 
-__device__ inline void copy_group_close()
+__device__ inline void copy_group_commit()
 {
     PTX_SM80("cp.async.commit_group;" ::: "memory");
 }

@@ -11,7 +11,7 @@ enum {
     WIDTH_MULTIPLE = 64,
 };
 
-EVERYWHERE uint32_t padded(uint32_t width)
+HOST_DEVICE uint32_t padded(uint32_t width)
 {
     return (width + WIDTH_MULTIPLE - 1) / WIDTH_MULTIPLE * WIDTH_MULTIPLE;
 }
@@ -33,7 +33,7 @@ enum {
 };
 
 /* The first key of the segment after the one that holds `key`. */
-EVERYWHERE uint32_t segment_end(uint32_t key)
+HOST_DEVICE uint32_t segment_end(uint32_t key)
 {
     return (key | ((key < SEGMENT_LONG_START ? SEGMENT_SHORT_KEYS : SEGMENT_LONG_KEYS) - 1)) + 1;
 }
@@ -63,7 +63,7 @@ struct step_tile {
 };
 
 /* A row whose segments were computed apart. Spare ones are all zeros. */
-struct step_fold {
+struct step_merge {
     uint32_t row;
     uint32_t first_partial;
     uint32_t partial_count;
@@ -80,7 +80,7 @@ struct step_header {
 struct step_size {
     uint32_t rows;
     uint32_t samples;
-    uint32_t folds;
+    uint32_t merges;
     uint32_t tiles;      /* sizes a grid, which takes any number */
     uint32_t wide_tiles; /* a graph has none */
 };
@@ -91,7 +91,7 @@ struct step {
     const struct step_header *header;
     const struct plan_sample *samples;
     const struct step_row *rows;
-    const struct step_fold *folds;
+    const struct step_merge *merges;
     const uint32_t *blocks; /* the first cache's tables, which the tiles follow */
     const struct step_tile *wide_tiles;
     const troupe_logit_bias *biases;

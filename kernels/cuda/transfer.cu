@@ -70,19 +70,19 @@ struct copy_list {
 };
 
 /* A thread moves the same 16 bytes of every block, so copies that share a block stay in order. */
-static __global__ void swap_kernel(kv_pool kv_pool, const __grid_constant__ copy_list copies)
+static __global__ void swap_kernel(kv_pool pool, const __grid_constant__ copy_list copies)
 {
     kernel_begin();
     uint64_t offset = (blockIdx.x * THREADS + threadIdx.x) * sizeof(uint4);
-    if (offset >= kv_pool.block_bytes)
+    if (offset >= pool.block_bytes)
         return;
-    char *blocks = kv_pool.blocks + blockIdx.y * kv_pool.layer_bytes + offset;
-    char *swap = kv_pool.swap + blockIdx.y * kv_pool.block_bytes + offset;
+    char *blocks = pool.blocks + blockIdx.y * pool.layer_bytes + offset;
+    char *swap = pool.swap + blockIdx.y * pool.block_bytes + offset;
     for (uint32_t i = 0; i < copies.count; i++) {
         plan_copy copy = copies.at[i];
-        auto *device = reinterpret_cast<uint4 *>(blocks + copy.block * kv_pool.block_bytes);
-        auto *host = reinterpret_cast<uint4 *>(swap + copy.swap_block * kv_pool.block_bytes *
-                                                          kv_pool.layers);
+        auto *device = reinterpret_cast<uint4 *>(blocks + copy.block * pool.block_bytes);
+        auto *host =
+            reinterpret_cast<uint4 *>(swap + copy.swap_block * pool.block_bytes * pool.layers);
         if (copy.to_swap)
             *host = *device;
         else
@@ -90,13 +90,13 @@ static __global__ void swap_kernel(kv_pool kv_pool, const __grid_constant__ copy
     }
 }
 
-void swap_launch(const stream *stream, kv_pool kv_pool, const plan_copy *copies, uint32_t count)
+void swap_launch(const stream *stream, kv_pool pool, const plan_copy *copies, uint32_t count)
 {
-    dim3 blocks(blocks_for(kv_pool.block_bytes, THREADS * sizeof(uint4)), kv_pool.layers);
+    dim3 blocks(blocks_for(pool.block_bytes, THREADS * sizeof(uint4)), pool.layers);
     for (uint32_t first = 0; first < count; first += COPIES_AT_ONCE) {
         copy_list list = {};
         list.count = std::min(count - first, COPIES_AT_ONCE);
         std::copy_n(copies + first, list.count, list.at);
-        launch(stream, swap_kernel, {blocks, THREADS}, kv_pool, list);
+        launch(stream, swap_kernel, {blocks, THREADS}, pool, list);
     }
 }

@@ -20,12 +20,12 @@
     "AutoModelForCausalLM.from_pretrained(FOLDER, dtype=\"auto\").save_pretrained(FOLDER)"
 
 /* The first row that matches any file speaks. */
-static const struct stand_in {
+static const struct hint {
     const char *pattern;
     bool explains_config; /* as well as the lack of weights */
     troupe_status status;
     const char *advice;
-} stand_ins[] = {
+} hints[] = {
     {"model-*-of-*.safetensors", false, TROUPE_NOT_FOUND,
      "Download " MODEL_FILE_INDEX " too, which lists the shards"},
     {"pytorch_model*.bin", false, TROUPE_UNSUPPORTED, PICKLE_ADVICE},
@@ -40,11 +40,11 @@ static const struct stand_in {
      "If that file holds the whole model, rename it to " MODEL_FILE_WEIGHTS},
 };
 
-static bool stand_in_report(DIR *listing, const char *folder, const char *missing, bool is_config,
-                            struct error *error)
+static bool hint_report(DIR *listing, const char *folder, const char *missing, bool is_config,
+                        struct error *error)
 {
-    for (size_t i = 0; listing && i < COUNT_OF(stand_ins); i++) {
-        const struct stand_in *row = &stand_ins[i];
+    for (size_t i = 0; listing && i < COUNT_OF(hints); i++) {
+        const struct hint *row = &hints[i];
         if (is_config && !row->explains_config)
             continue;
         rewinddir(listing);
@@ -64,8 +64,8 @@ static bool absence_report(const char *folder, bool is_config, struct error *err
     DIR *listing = opendir(folder);
     if (!listing && errno == EACCES)
         return error_errno(error, errno, "cannot read the model folder %s", folder);
-    stand_in_report(listing, folder, is_config ? MODEL_FILE_CONFIG : MODEL_FILE_WEIGHTS, is_config,
-                    error);
+    hint_report(listing, folder, is_config ? MODEL_FILE_CONFIG : MODEL_FILE_WEIGHTS, is_config,
+                error);
     if (listing)
         closedir(listing);
     return false;

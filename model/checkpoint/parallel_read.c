@@ -12,7 +12,7 @@
 enum {
     MAX_THREADS = 16,
     TASK_BYTES = 2 << 20,    /* one huge page; less does not pay for a thread */
-    PIECE_BYTES = 256 << 10, /* stays in a core's cache until it is hashed */
+    CHUNK_BYTES = 256 << 10, /* stays in a core's cache until it is hashed */
 };
 
 struct job {
@@ -32,7 +32,7 @@ static bool task_run(struct job *job, size_t first, size_t end, struct error *er
     for (size_t done = first, size; done < end; done += size) {
         size_t run = done / read->run_bytes;
         size_t at = done % read->run_bytes;
-        size = MIN(MIN(read->run_bytes - at, end - done), PIECE_BYTES);
+        size = MIN(MIN(read->run_bytes - at, end - done), CHUNK_BYTES);
         char *target = read->target + run * read->target_stride_bytes + at;
         if (!file_read(read->file, target, read->offset + run * read->stride_bytes + at, size,
                        error))

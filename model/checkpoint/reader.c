@@ -59,30 +59,30 @@ static void plain_plan(struct read_plan *plan, struct tensor *tensor, struct spa
 }
 
 /* Some bytes of each of some lines of a stored tensor. */
-struct window {
+struct rectangle {
     size_t line_bytes;
     struct range lines;
     size_t first_byte;
     size_t bytes;
 };
 
-/* Makes room for the whole tensor, since devices index it so, but reads only the window. */
-static const uint8_t *window_plan(struct read_plan *plan, const uint8_t *handle,
-                                  struct window window)
+/* Makes room for the whole tensor, since devices index it so, but reads only the part. */
+static const uint8_t *rectangle_plan(struct read_plan *plan, const uint8_t *handle,
+                                     struct rectangle part)
 {
     const struct stored_tensor *stored = (const void *)handle;
-    if (window.line_bytes - window.bytes < LEAST_GAP_BYTES)
-        window = (struct window){window.line_bytes, window.lines, 0, window.line_bytes};
-    size_t first = window.lines.first * window.line_bytes + window.first_byte;
+    if (part.line_bytes - part.bytes < LEAST_GAP_BYTES)
+        part = (struct rectangle){part.line_bytes, part.lines, 0, part.line_bytes};
+    size_t first = part.lines.first * part.line_bytes + part.first_byte;
     char *whole = space_take(&plan->staging, stored->end - stored->begin);
     plan->reads[plan->read_count++] = (struct strided_read){
         .file = &stored->entry->file,
         .offset = stored->begin + first,
-        .stride_bytes = window.line_bytes,
+        .stride_bytes = part.line_bytes,
         .target = whole ? whole + first : NULL,
-        .target_stride_bytes = window.line_bytes,
-        .run_bytes = window.bytes,
-        .runs = window.lines.count,
+        .target_stride_bytes = part.line_bytes,
+        .run_bytes = part.bytes,
+        .runs = part.lines.count,
     };
     return (const uint8_t *)whole;
 }
@@ -93,7 +93,7 @@ static const uint8_t *whole_plan(struct read_plan *plan, const uint8_t *handle)
     if (!stored)
         return NULL;
     size_t bytes = stored->end - stored->begin;
-    return window_plan(plan, handle, (struct window){bytes, {0, 1}, 0, bytes});
+    return rectangle_plan(plan, handle, (struct rectangle){bytes, {0, 1}, 0, bytes});
 }
 
 static struct range words_of(struct range codes)
@@ -103,19 +103,19 @@ static struct range words_of(struct range codes)
 }
 
 /* By the layouts in kernels/quantized.h. */
-static struct window codes_window(const struct tensor *tensor)
+static struct rectangle codes_rectangle(const struct tensor *tensor)
 {
     const struct quantized *q = &tensor->quantized;
     const size_t word = sizeof(uint32_t);
     struct range rows = {tensor_first_row(tensor), tensor->rows};
     struct range columns = {tensor_first_column(tensor), tensor->columns};
     if (q->packing == PACKING_FP8)
-        return (struct window){q->columns, rows, columns.first, columns.count};
+        return (struct rectangle){q->columns, rows, columns.first, columns.count};
     if (q->packing == PACKING_GPTQ)
-        return (struct window){q->rows * word, words_of(columns), rows.first * word,
-                               rows.count * word};
-    return (struct window){q->rows / WORD_CODES * word, columns, words_of(rows).first * word,
-                           words_of(rows).count * word};
+        return (struct rectangle){q->rows * word, words_of(columns), rows.first * word,
+                                  rows.count * word};
+    return (struct rectangle){q->rows / WORD_CODES * word, columns, words_of(rows).first * word,
+                              words_of(rows).count * word};
 }
 
 static void source_plan(struct read_plan *plan, struct weight_source *source, bool keeps_matrices)
@@ -128,7 +128,7 @@ static void source_plan(struct read_plan *plan, struct weight_source *source, bo
         struct quantized *q = &part->quantized;
         plain_plan(plan, part, is_kept ? &plan->kept : &plan->staging);
         if (q->codes) {
-            q->codes = window_plan(plan, q->codes, codes_window(part));
+            q->codes = rectangle_plan(plan, q->codes, codes_rectangle(part));
             q->scales = whole_plan(plan, q->scales);
             q->zeros = whole_plan(plan, q->zeros);
         }

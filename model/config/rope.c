@@ -103,14 +103,14 @@ static bool yarn_gain_read(const struct rope *rope, double factor, struct error 
 }
 
 /* The index, as a real number, of the wave that turns so many times in the original context. */
-static bool yarn_index_read(const struct rope *rope, const char *name, double usual_turns,
+static bool yarn_index_read(const struct rope *rope, const char *name, double default_rotations,
                             double context, double *index, struct error *error)
 {
-    double turns = 0;
-    if (!setting_up_to(rope->settings, name, YARN_MOST, &turns, error))
+    double rotations = 0;
+    if (!setting_up_to(rope->settings, name, YARN_MOST, &rotations, error))
         return false;
-    turns = turns > 0 ? turns : usual_turns;
-    *index = 2 * rope->count * log(context / (turns * 2 * M_PI)) / (2 * log(rope->theta));
+    rotations = rotations > 0 ? rotations : default_rotations;
+    *index = 2 * rope->count * log(context / (rotations * 2 * M_PI)) / (2 * log(rope->theta));
     return true;
 }
 
@@ -177,13 +177,13 @@ static bool rope_scale(const struct rope *rope, struct error *error)
 /* Settings inside the object win over those beside it. */
 static bool rope_unscaled(struct rope *rope, struct error *error)
 {
-    double turned = 1;
+    double rotary_fraction = 1;
     if (!setting_positive(rope->config, "rope_theta", &rope->theta, error) ||
         !setting_positive(rope->settings, "rope_theta", &rope->theta, error) ||
-        !setting_positive(rope->config, "partial_rotary_factor", &turned, error) ||
-        !setting_positive(rope->settings, "partial_rotary_factor", &turned, error))
+        !setting_positive(rope->config, "partial_rotary_factor", &rotary_fraction, error) ||
+        !setting_positive(rope->settings, "partial_rotary_factor", &rotary_fraction, error))
         return false;
-    if (turned != 1)
+    if (rotary_fraction != 1)
         return error_set(error, TROUPE_UNSUPPORTED,
                          "partial_rotary_factor is not supported: RoPE must turn the whole head");
     for (uint32_t i = 0; i < rope->count; i++)

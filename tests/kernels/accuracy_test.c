@@ -5,39 +5,40 @@
 #include "runtime/integer.h"
 #include "tests/kernels/errors.h"
 #include "tests/kernels/format.h"
-#include "tests/kernels/script.h"
+#include "tests/kernels/sequences.h"
 
 static double logprob_error(const double *expected, uint32_t vocabulary, int32_t token, float got)
 {
     return (uint32_t)token < vocabulary ? got - expected[token] : NAN;
 }
 
-static struct errors rounding_errors(const struct toy *toy, const struct script *script,
+static struct errors rounding_errors(const struct toy *toy, const struct sequences *sequences,
                                      const double *expected, struct rounding rounding)
 {
     struct errors errors = {0};
     if (rounding.activations == DTYPE_FLOAT32 && !rounding.fp8_inputs && !rounding.fp8_kv)
         return errors;
-    double *rounded = reference_logprobs(toy, script->tokens[0], script->lengths[0], rounding);
-    for (size_t i = 0; i < (size_t)script->lengths[0] * toy->shape.vocabulary; i++)
+    double *rounded =
+        reference_logprobs(toy, sequences->tokens[0], sequences->lengths[0], rounding);
+    for (size_t i = 0; i < (size_t)sequences->lengths[0] * toy->shape.vocabulary; i++)
         errors_add(&errors, rounded[i] - expected[i], 0);
     free(rounded);
     return errors;
 }
 
-static void results_check(const struct toy *toy, const struct script *script,
+static void results_check(const struct toy *toy, const struct sequences *sequences,
                           const double *expected, const struct errors *rounding, const char *how)
 {
     uint32_t vocabulary = toy->shape.vocabulary;
     struct tolerance allowed = tolerance_of(rounding);
     struct errors errors = {0};
     uint32_t right = 0;
-    for (uint32_t at = 0; at < script->lengths[0]; at++) {
-        const struct plan_result *result = &script->results[0][at];
+    for (uint32_t at = 0; at < sequences->lengths[0]; at++) {
+        const struct plan_result *result = &sequences->results[0][at];
         const double *row = expected + (size_t)at * vocabulary;
-        int32_t given = result->token == script->tokens[0][at + 1] ? result->token : -1;
+        int32_t given = result->token == sequences->tokens[0][at + 1] ? result->token : -1;
         errors_add(&errors, logprob_error(row, vocabulary, given, result->logprob), at);
-        for (const troupe_logprob *top = result->top; top < result->top + SCRIPT_TOP_LOGPROBS;
+        for (const troupe_logprob *top = result->top; top < result->top + SEQUENCE_TOP_LOGPROBS;
              top++)
             errors_add(&errors, logprob_error(row, vocabulary, top->token, top->logprob), at);
         right += errors.largest <= allowed.largest;
@@ -48,7 +49,7 @@ static void results_check(const struct toy *toy, const struct script *script,
     cr_expect(errors_are_within(&errors, allowed),
               "%s, stored as %s, %s: the first %u of %u positions are right; the largest error is "
               "%.3g at position %u (%.3g allowed), and the rms is %.3g (%.3g allowed)",
-              toy->design.name, stored, how, right, script->lengths[0], errors.largest,
+              toy->design.name, stored, how, right, sequences->lengths[0], errors.largest,
               errors.largest_at, allowed.largest, errors_rms(&errors), allowed.rms);
 }
 
@@ -58,24 +59,26 @@ static void design_check(const struct target *target, const struct toy_design *d
         {"prefill", UINT32_MAX, 1, 1},
         {"decode", 1, 1, 1},
     };
-    struct toy *toy = rig_toy(target, design);
-    struct script script = script_new(target, toy, 1);
-    uint32_t length = script.lengths[0];
-    struct rig rig;
-    rig_open(&rig, target, toy,
-             (struct rig_options){.max_context = length, .max_batch = 2, .step_tokens = length});
+    struct toy *toy = harness_toy(target, design);
+    struct sequences sequences = sequences_new(target, toy, 1);
+    uint32_t length = sequences.lengths[0];
+    struct harness harness;
+    harness_open(
+        &harness, target, toy,
+        (struct harness_options){.max_context = length, .max_batch = 2, .step_tokens = length});
 
-    double *expected = reference_logprobs(toy, script.tokens[0], length, (struct rounding){0});
-    struct errors rounding = rounding_errors(toy, &script, expected, rig_rounding(target, toy));
+    double *expected = reference_logprobs(toy, sequences.tokens[0], length, (struct rounding){0});
+    struct errors rounding =
+        rounding_errors(toy, &sequences, expected, harness_rounding(target, toy));
     for (size_t i = 0; i < COUNT_OF(schedules); i++) {
         if (design->weights == TOY_STORED)
-            rig_poison(&rig);
-        script_run(&script, &rig, schedules[i]);
-        results_check(toy, &script, expected, &rounding, schedules[i].name);
+            harness_poison(&harness);
+        sequences_run(&sequences, &harness, schedules[i]);
+        results_check(toy, &sequences, expected, &rounding, schedules[i].name);
     }
     free(expected);
-    rig_close(&rig);
-    script_free(&script);
+    harness_close(&harness);
+    sequences_free(&sequences);
     toy_free(toy);
 }
 

@@ -9,7 +9,7 @@
 #include "runtime/allocator.h"
 #include "runtime/clock.h"
 #include "runtime/integer.h"
-#include "tests/kernels/script.h"
+#include "tests/kernels/sequences.h"
 #include "tests/support/test_allocator.h"
 
 TestSuite(cpu_device, .timeout = 300);
@@ -18,19 +18,19 @@ static const struct target cpu = {"cpu", "auto", DTYPE_BFLOAT16};
 static const struct toy_design small = {
     "small", 16, 2, 1, 8, 20, 30, DTYPE_BFLOAT16, .cpu_length = 20, .qkv_bias = true,
 };
-static const struct rig_options roomy = {.max_context = 20, .max_batch = 2, .step_tokens = 20};
+static const struct harness_options roomy = {.max_context = 20, .max_batch = 2, .step_tokens = 20};
 static const struct schedule in_chunks = {"chunks", 7, 2, 1};
 
 static struct error open_error(const char *kernels, uint32_t threads)
 {
-    struct toy *toy = rig_toy(&cpu, &small);
-    struct rig_options options = roomy;
+    struct toy *toy = harness_toy(&cpu, &small);
+    struct harness_options options = roomy;
     options.threads = threads;
-    struct rig rig;
+    struct harness harness;
     struct error error;
-    cr_assert_not(
-        rig_try_open(&rig, &(struct target){"cpu", kernels, DTYPE_FLOAT32}, toy, options, &error));
-    rig_close(&rig);
+    cr_assert_not(harness_try_open(&harness, &(struct target){"cpu", kernels, DTYPE_FLOAT32}, toy,
+                                   options, &error));
+    harness_close(&harness);
     toy_free(toy);
     return error;
 }
@@ -89,24 +89,24 @@ Test(cpu_device, ceilings_use_the_hosts_allocator_which_may_fail)
 }
 
 /* Returns whether the allocation that was to fail ever came. */
-static bool open_and_run(const struct toy *toy, struct script *script, size_t fail_at)
+static bool open_and_run(const struct toy *toy, struct sequences *sequences, size_t fail_at)
 {
     struct test_allocator test;
     test_allocator_init(&test, fail_at);
-    struct rig_options options = roomy;
+    struct harness_options options = roomy;
     options.allocator = &test.allocator;
-    struct rig rig;
+    struct harness harness;
     struct error error;
-    bool opened = rig_try_open(&rig, &cpu, toy, options, &error);
+    bool opened = harness_try_open(&harness, &cpu, toy, options, &error);
     cr_assert_neq(opened, test_allocator_has_failed(&test), "allocation %zu", fail_at);
     if (opened) {
         size_t requests = test.requests;
-        script_run(script, &rig, in_chunks);
+        sequences_run(sequences, &harness, in_chunks);
         cr_expect_eq(test.requests, requests, "a step allocated");
     } else {
         cr_assert_eq(error.status, TROUPE_NO_MEMORY, "allocation %zu: %s", fail_at, error.message);
     }
-    rig_close(&rig);
+    harness_close(&harness);
     cr_assert_eq(test.live, 0, "allocation %zu leaked", fail_at);
     return !opened;
 }
@@ -115,32 +115,32 @@ Test(cpu_device, any_allocation_may_fail_and_steps_make_none)
 {
     struct toy_design design = small;
     for (design.weights = TOY_STORED; design.weights <= TOY_RANDOM; design.weights++) {
-        struct toy *toy = rig_toy(&cpu, &design);
-        struct script script = script_new(&cpu, toy, 2);
+        struct toy *toy = harness_toy(&cpu, &design);
+        struct sequences sequences = sequences_new(&cpu, toy, 2);
         size_t fail_at = 1;
-        while (open_and_run(toy, &script, fail_at))
+        while (open_and_run(toy, &sequences, fail_at))
             fail_at++;
         cr_expect_gt(fail_at, 20);
-        script_free(&script);
+        sequences_free(&sequences);
         toy_free(toy);
     }
 }
 
 Test(cpu_device, the_hosts_rounding_mode_changes_nothing)
 {
-    struct toy *toy = rig_toy(&cpu, &small);
-    struct script nearest = script_new(&cpu, toy, 1);
-    struct script upward = script_new(&cpu, toy, 1);
+    struct toy *toy = harness_toy(&cpu, &small);
+    struct sequences nearest = sequences_new(&cpu, toy, 1);
+    struct sequences upward = sequences_new(&cpu, toy, 1);
     open_and_run(toy, &nearest, 0);
     fesetround(FE_UPWARD);
     open_and_run(toy, &upward, 0);
     fesetround(FE_TONEAREST);
     for (uint32_t at = 0; at < nearest.lengths[0]; at++) {
         cr_expect(results_identical(&nearest.results[0][at], &upward.results[0][at],
-                                    SCRIPT_TOP_LOGPROBS));
+                                    SEQUENCE_TOP_LOGPROBS));
     }
-    script_free(&nearest);
-    script_free(&upward);
+    sequences_free(&nearest);
+    sequences_free(&upward);
     toy_free(toy);
 }
 
@@ -186,22 +186,23 @@ Test(cpu_device, the_kv_pool_is_counted_but_costs_nothing_until_used)
 {
     struct large_block pool = {0};
     troupe_allocator allocator = {large_reallocate, large_release, &pool};
-    struct toy *toy = rig_toy(&cpu, &small);
-    struct rig rig;
-    rig_open(&rig, &cpu, toy,
-             (struct rig_options){16384, 128, 20, .block_size = 256, .allocator = &allocator});
-    struct script script = script_new(&cpu, toy, 2);
-    script_run(&script, &rig, in_chunks);
+    struct toy *toy = harness_toy(&cpu, &small);
+    struct harness harness;
+    harness_open(
+        &harness, &cpu, toy,
+        (struct harness_options){16384, 128, 20, .block_size = 256, .allocator = &allocator});
+    struct sequences sequences = sequences_new(&cpu, toy, 2);
+    sequences_run(&sequences, &harness, in_chunks);
 
     uint64_t kv_bytes =
-        rig.device->info.kv_token_bytes * (16384 * 128 + 256); /* and the spare block */
+        harness.device->info.kv_token_bytes * (16384 * 128 + 256); /* and the spare block */
     cr_assert(pool.size >= kv_bytes && pool.size < kv_bytes + 4096);
     cr_expect_lt(resident_bytes(&pool), kv_bytes / 16);
-    struct device_memory memory = rig.device->ops->memory(rig.device);
+    struct device_memory memory = harness.device->ops->memory(harness.device);
     cr_expect_gt(memory.used_bytes, kv_bytes);
     cr_expect_leq(memory.free_bytes + kv_bytes, memory.total_bytes);
-    script_free(&script);
-    rig_close(&rig);
+    sequences_free(&sequences);
+    harness_close(&harness);
     toy_free(toy);
 }
 
@@ -220,20 +221,20 @@ Test(cpu_device, close_abandons_the_steps_in_flight)
     struct toy_design design = toy_designs[3];
     design.heads = 1;
     design.repeats = 20000; /* far more work than the test has time for */
-    struct toy *toy = rig_toy(&cpu, &design);
+    struct toy *toy = harness_toy(&cpu, &design);
     int32_t *tokens = toy_tokens(toy, TOKENS, 0);
-    struct rig rig;
+    struct harness harness;
     struct error error;
-    rig_open(&rig, &cpu, toy, (struct rig_options){TOKENS, 1, TOKENS, .threads = 3});
+    harness_open(&harness, &cpu, toy, (struct harness_options){TOKENS, 1, TOKENS, .threads = 3});
     for (int step = 0; step < DEVICE_STEPS_IN_FLIGHT; step++) {
-        rig_begin(&rig);
-        rig_add_span(&rig, 0, 0, tokens, TOKENS);
-        rig_add_sample(&rig, TOKENS - 1);
-        rig_launch(&rig);
+        harness_begin(&harness);
+        harness_add_span(&harness, 0, 0, tokens, TOKENS);
+        harness_add_sample(&harness, TOKENS - 1);
+        harness_launch(&harness);
     }
     wait_until_computing();
-    cr_expect_eq(rig.device->ops->poll(rig.device, &error), DEVICE_RUNNING);
-    rig_close(&rig);
+    cr_expect_eq(harness.device->ops->poll(harness.device, &error), DEVICE_RUNNING);
+    harness_close(&harness);
     free(tokens);
     toy_free(toy);
 }

@@ -3,8 +3,8 @@
 
 #include "kernels/draw.h"
 #include "runtime/integer.h"
-#include "tests/kernels/dice.h"
-#include "tests/kernels/script.h"
+#include "tests/kernels/fixed_logits.h"
+#include "tests/kernels/sequences.h"
 
 enum {
     SLOTS = 6,
@@ -25,34 +25,34 @@ static const struct plan_sample controls[SLOTS] = {
 };
 
 /* One slot's sequence. Its results come from decoding it plainly. */
-struct track {
+struct sequence {
     int32_t *prompt;
     uint32_t prompt_count;
     struct plan_result results[DRAWS];
     uint32_t drawn;
 };
 
-struct trial {
-    struct rig *rig;
-    struct track tracks[SLOTS];
+struct fixture {
+    struct harness *harness;
+    struct sequence sequences[SLOTS];
     uint32_t slots; /* in use */
     uint32_t accepted;
     uint32_t rejected;
 };
 
 /* The span ends with the drafts. The first has the prompt too, and the rest go on from the slot. */
-static void span_add(struct trial *trial, uint32_t slot, const int32_t *drafts, uint32_t count)
+static void span_add(struct fixture *fixture, uint32_t slot, const int32_t *drafts, uint32_t count)
 {
-    const struct track *track = &trial->tracks[slot];
-    struct plan *plan = &trial->rig->step->plan;
-    uint32_t position = track->prompt_count + track->drawn - 1;
-    int32_t tokens[1 + PLAN_MAX_DRAFTS] = {track->drawn ? PLAN_TOKEN_FROM_SLOT
-                                                        : track->prompt[position]};
+    const struct sequence *sequence = &fixture->sequences[slot];
+    struct plan *plan = &fixture->harness->step->plan;
+    uint32_t position = sequence->prompt_count + sequence->drawn - 1;
+    int32_t tokens[1 + PLAN_MAX_DRAFTS] = {sequence->drawn ? PLAN_TOKEN_FROM_SLOT
+                                                           : sequence->prompt[position]};
     for (uint32_t i = 0; i < count; i++)
         tokens[1 + i] = drafts[i];
-    rig_add_span(trial->rig, slot, position, tokens, 1 + count);
+    harness_add_span(fixture->harness, slot, position, tokens, 1 + count);
     for (uint32_t i = 0; i <= count; i++) {
-        struct plan_sample *sample = rig_add_sample(trial->rig, i);
+        struct plan_sample *sample = harness_add_sample(fixture->harness, i);
         uint32_t row = sample->row;
         *sample = controls[slot];
         sample->draw_key = draw_key(5, slot, position + i);
@@ -62,7 +62,7 @@ static void span_add(struct trial *trial, uint32_t slot, const int32_t *drafts, 
         sample->top_logprobs = TOP_LOGPROBS;
         sample->bias_count = 1;
         sample->draft_count = i;
-        if (track->drawn + i == 0) {
+        if (sequence->drawn + i == 0) {
             sample->first_history = plan->history_count;
             sample->history_count = sample->history_prompt_count = 1;
             plan->history[plan->history_count++] = tokens[0];
@@ -70,112 +70,112 @@ static void span_add(struct trial *trial, uint32_t slot, const int32_t *drafts, 
     }
 }
 
-static const struct plan *step_begin(struct trial *trial)
+static const struct plan *step_begin(struct fixture *fixture)
 {
-    struct plan *plan = rig_begin(trial->rig);
+    struct plan *plan = harness_begin(fixture->harness);
     plan->biases[plan->bias_count++] = (troupe_logit_bias){TOY_POISON, -INFINITY};
     return plan;
 }
 
-static void prompts_run(struct trial *trial)
+static void prompts_run(struct fixture *fixture)
 {
-    for (uint32_t slot = 0; slot < trial->slots; slot++) {
-        struct track *track = &trial->tracks[slot];
-        track->drawn = 0;
-        for (uint32_t at = 0; at + 1 < track->prompt_count; at += DICE_SLOTS) {
-            rig_begin(trial->rig);
-            rig_add_span(trial->rig, slot, at, track->prompt + at,
-                         MIN(DICE_SLOTS, track->prompt_count - 1 - at));
-            rig_run(trial->rig);
+    for (uint32_t slot = 0; slot < fixture->slots; slot++) {
+        struct sequence *sequence = &fixture->sequences[slot];
+        sequence->drawn = 0;
+        for (uint32_t at = 0; at + 1 < sequence->prompt_count; at += FIXED_SLOTS) {
+            harness_begin(fixture->harness);
+            harness_add_span(fixture->harness, slot, at, sequence->prompt + at,
+                             MIN(FIXED_SLOTS, sequence->prompt_count - 1 - at));
+            harness_run(fixture->harness);
         }
     }
 }
 
-static void decode_plainly(struct trial *trial)
+static void decode_plainly(struct fixture *fixture)
 {
-    prompts_run(trial);
+    prompts_run(fixture);
     for (uint32_t i = 0; i < DRAWS; i++) {
-        step_begin(trial);
-        for (uint32_t slot = 0; slot < trial->slots; slot++)
-            span_add(trial, slot, NULL, 0);
-        const struct plan_result *results = rig_run(trial->rig);
-        for (uint32_t slot = 0; slot < trial->slots; slot++)
-            trial->tracks[slot].results[trial->tracks[slot].drawn++] = results[slot];
+        step_begin(fixture);
+        for (uint32_t slot = 0; slot < fixture->slots; slot++)
+            span_add(fixture, slot, NULL, 0);
+        const struct plan_result *results = harness_run(fixture->harness);
+        for (uint32_t slot = 0; slot < fixture->slots; slot++)
+            fixture->sequences[slot].results[fixture->sequences[slot].drawn++] = results[slot];
     }
 }
 
 /* Adds a span in which at most one draft is wrong, and returns how many come before that. Even one
  * that gives NaN must leave no trace. */
-static uint32_t drafts_add(struct trial *trial, uint32_t slot)
+static uint32_t drafts_add(struct fixture *fixture, uint32_t slot)
 {
-    const struct track *track = &trial->tracks[slot];
-    uint64_t bits = draw_bits(trial->rig->launched, slot);
+    const struct sequence *sequence = &fixture->sequences[slot];
+    uint64_t bits = draw_bits(fixture->harness->launched, slot);
     uint32_t count = bits % (1 + (slot ? MOST_STEP_DRAFTS : PLAN_MAX_DRAFTS));
-    count = MIN(count, DRAWS - 1 - track->drawn);
+    count = MIN(count, DRAWS - 1 - sequence->drawn);
     int32_t drafts[PLAN_MAX_DRAFTS];
     for (uint32_t i = 0; i < count; i++)
-        drafts[i] = track->results[track->drawn + i].token;
+        drafts[i] = sequence->results[sequence->drawn + i].token;
     uint32_t right = MIN((bits >> 32) % 8, count);
     if (right < count)
         drafts[right] = bits >> 63 ? TOY_POISON : drafts[right] == 0 ? 2 : 0;
-    span_add(trial, slot, drafts, count);
+    span_add(fixture, slot, drafts, count);
     return right;
 }
 
-static void decode_with_drafts(struct trial *trial)
+static void decode_with_drafts(struct fixture *fixture)
 {
-    prompts_run(trial);
+    prompts_run(fixture);
     for (;;) {
         uint32_t right[SLOTS] = {0};
-        const struct plan *plan = step_begin(trial);
-        for (uint32_t slot = 0; slot < trial->slots; slot++) {
-            if (trial->tracks[slot].drawn < DRAWS)
-                right[slot] = drafts_add(trial, slot);
+        const struct plan *plan = step_begin(fixture);
+        for (uint32_t slot = 0; slot < fixture->slots; slot++) {
+            if (fixture->sequences[slot].drawn < DRAWS)
+                right[slot] = drafts_add(fixture, slot);
         }
         if (plan->span_count == 0)
             return;
-        const struct plan_result *results = rig_run(trial->rig);
+        const struct plan_result *results = harness_run(fixture->harness);
         for (uint32_t i = 0; i < plan->sample_count; i++) {
             const struct plan_sample *sample = &plan->samples[i];
-            struct track *track = &trial->tracks[sample->slot];
+            struct sequence *sequence = &fixture->sequences[sample->slot];
             if (sample->draft_count > right[sample->slot]) {
                 cr_assert_eq(results[i].token, PLAN_TOKEN_REJECTED);
-                trial->rejected++;
+                fixture->rejected++;
                 continue;
             }
-            const struct plan_result *plain = &track->results[track->drawn++];
+            const struct plan_result *plain = &sequence->results[sequence->drawn++];
             cr_assert(results_identical(plain, &results[i], TOP_LOGPROBS),
                       "slot %u, draw %u, after %u drafts: %d at %.9g for %d at %.9g", sample->slot,
-                      track->drawn, sample->draft_count, results[i].token, results[i].logprob,
+                      sequence->drawn, sample->draft_count, results[i].token, results[i].logprob,
                       plain->token, plain->logprob);
-            trial->accepted += sample->draft_count > 0;
+            fixture->accepted += sample->draft_count > 0;
         }
     }
 }
 
-static void trial_run(struct rig *rig, const uint32_t *prompt_counts, uint32_t slots)
+static void fixture_run(struct harness *harness, const uint32_t *prompt_counts, uint32_t slots)
 {
-    struct trial trial = {rig, .slots = slots};
+    struct fixture fixture = {harness, .slots = slots};
     for (uint32_t slot = 0; slot < slots; slot++) {
-        trial.tracks[slot].prompt = toy_tokens(rig->toy, prompt_counts[slot], slot);
-        trial.tracks[slot].prompt_count = prompt_counts[slot];
+        fixture.sequences[slot].prompt = toy_tokens(harness->toy, prompt_counts[slot], slot);
+        fixture.sequences[slot].prompt_count = prompt_counts[slot];
     }
-    decode_plainly(&trial);
-    rig_poison(rig);
-    decode_with_drafts(&trial);
-    cr_assert(trial.accepted > 0 && trial.rejected > 0);
+    decode_plainly(&fixture);
+    harness_poison(harness);
+    decode_with_drafts(&fixture);
+    cr_assert(fixture.accepted > 0 && fixture.rejected > 0);
     for (uint32_t slot = 0; slot < slots; slot++)
-        free(trial.tracks[slot].prompt);
+        free(fixture.sequences[slot].prompt);
 }
 
 /* Few tokens, so that they repeat among the drafts of one step. */
 TARGET_TEST(drafts_keep_the_penalties_and_the_last_token)
 {
-    struct dice dice;
-    dice_make(&dice, target, 16);
-    dice_open(&dice, target);
-    trial_run(&dice.rig, (uint32_t[SLOTS]){1, 2, 3, 4, 5, 6}, SLOTS);
-    dice_close(&dice);
+    struct fixed_logits fixed;
+    fixed_logits_make(&fixed, target, 16);
+    fixed_logits_open(&fixed, target);
+    fixture_run(&fixed.harness, (uint32_t[SLOTS]){1, 2, 3, 4, 5, 6}, SLOTS);
+    fixed_logits_close(&fixed);
 }
 
 /* Each sequence crosses from one segment of keys to the next. A GPU also takes the first alone. */
@@ -186,16 +186,17 @@ TARGET_TEST(drafts_keep_the_bits_at_any_context)
     };
     static const uint32_t on_cpu[] = {240, 3};
     static const uint32_t on_gpu[SLOTS] = {1510, 1000, 240, 110, 100, 3};
-    struct toy *toy = rig_toy(target, &design);
+    struct toy *toy = harness_toy(target, &design);
     bool is_gpu = target_is_gpu(target);
     const uint32_t *counts = is_gpu ? on_gpu : on_cpu;
-    struct rig rig;
-    rig_open(&rig, target, toy,
-             (struct rig_options){
-                 .max_context = counts[0] + DRAWS, .max_batch = SLOTS, .step_tokens = STEP_TOKENS});
-    trial_run(&rig, counts, is_gpu ? COUNT_OF(on_gpu) : COUNT_OF(on_cpu));
+    struct harness harness;
+    harness_open(&harness, target, toy,
+                 (struct harness_options){.max_context = counts[0] + DRAWS,
+                                          .max_batch = SLOTS,
+                                          .step_tokens = STEP_TOKENS});
+    fixture_run(&harness, counts, is_gpu ? COUNT_OF(on_gpu) : COUNT_OF(on_cpu));
     if (is_gpu)
-        trial_run(&rig, counts, 1);
-    rig_close(&rig);
+        fixture_run(&harness, counts, 1);
+    harness_close(&harness);
     toy_free(toy);
 }

@@ -4,7 +4,7 @@
 
 #include "kernels/draw.h"
 #include "runtime/integer.h"
-#include "tests/kernels/rule.h"
+#include "tests/kernels/distribution.h"
 
 enum {
     SMALL_VOCABULARY = 41,
@@ -45,49 +45,49 @@ static const struct controls all_controls[] = {
 };
 
 /* Bans the likeliest token, lifts two others, and favours one that may never be drawn. */
-static void biases_add(struct dice *dice, enum dice_row row)
+static void biases_add(struct fixed_logits *fixed, enum logit_row row)
 {
     int32_t likeliest = 0;
-    for (int32_t token = 0; token < (int32_t)dice->drawable; token++) {
-        if (dice_logit(dice, row, token) > dice_logit(dice, row, likeliest))
+    for (int32_t token = 0; token < (int32_t)fixed->drawable; token++) {
+        if (fixed_logits_at(fixed, row, token) > fixed_logits_at(fixed, row, likeliest))
             likeliest = token;
     }
     const troupe_logit_bias biases[] = {
         {likeliest, 100}, /* belongs to no sample */
         {likeliest < 7 ? likeliest + 7 : likeliest - 7, 2.5F},
         {likeliest, -INFINITY},
-        {(int32_t)dice->drawable, 100},
+        {(int32_t)fixed->drawable, 100},
         {likeliest == 0 ? 1 : likeliest - 1, 1.25F},
     };
-    memcpy(dice->rig.step->plan.biases, biases, sizeof biases);
-    dice->rig.step->plan.bias_count = COUNT_OF(biases);
+    memcpy(fixed->harness.step->plan.biases, biases, sizeof biases);
+    fixed->harness.step->plan.bias_count = COUNT_OF(biases);
 }
 
 /* It follows a word that belongs to no sample, and allows one token in so many, and the last. */
-static void mask_add(struct dice *dice, uint32_t one_in)
+static void mask_add(struct fixed_logits *fixed, uint32_t one_in)
 {
-    struct plan *plan = &dice->rig.step->plan;
-    plan->mask_word_count = 1 + dice->rig.config.limits.mask_words;
+    struct plan *plan = &fixed->harness.step->plan;
+    plan->mask_word_count = 1 + fixed->harness.config.limits.mask_words;
     memset(plan->masks, 0, plan->mask_word_count * sizeof *plan->masks);
     plan->masks[0] = UINT32_MAX;
-    for (uint32_t token = 0; token < dice->drawable; token++) {
-        bool is_allowed = draw_bits(one_in, token) % one_in == 0 || token + 1 == dice->drawable;
+    for (uint32_t token = 0; token < fixed->drawable; token++) {
+        bool is_allowed = draw_bits(one_in, token) % one_in == 0 || token + 1 == fixed->drawable;
         plan->masks[1 + token / 32] |= (uint32_t)is_allowed << token % 32;
     }
 }
 
-static const struct plan *draws_add(struct dice *dice, enum dice_row row, struct controls controls,
-                                    uint32_t count)
+static const struct plan *draws_add(struct fixed_logits *fixed, enum logit_row row,
+                                    struct controls controls, uint32_t count)
 {
-    const struct plan *plan = rig_begin(&dice->rig);
+    const struct plan *plan = harness_begin(&fixed->harness);
     if (controls.biased)
-        biases_add(dice, row);
+        biases_add(fixed, row);
     if (controls.mask_one_in)
-        mask_add(dice, controls.mask_one_in);
+        mask_add(fixed, controls.mask_one_in);
     for (uint32_t slot = 0; slot < count; slot++) {
-        struct plan_sample *sample = dice_add(dice, slot, row);
+        struct plan_sample *sample = fixed_logits_add(fixed, slot, row);
         sample->is_masked = sample->first_mask_word = controls.mask_one_in > 0;
-        sample->draw_key = draw_key(dice->vocabulary, slot, dice->rig.launched);
+        sample->draw_key = draw_key(fixed->vocabulary, slot, fixed->harness.launched);
         sample->temperature = controls.temperature;
         sample->top_k = controls.top_k;
         sample->top_p = controls.top_p;
@@ -98,47 +98,49 @@ static const struct plan *draws_add(struct dice *dice, enum dice_row row, struct
     return plan;
 }
 
-static void draws_check(struct dice *dice, enum dice_row row, struct controls controls,
+static void draws_check(struct fixed_logits *fixed, enum logit_row row, struct controls controls,
                         uint32_t count)
 {
-    const struct plan *plan = draws_add(dice, row, controls, count);
-    struct rule rule = rule_apply(dice, row, plan->samples, plan->biases, NULL);
-    const struct plan_result *results = rig_run(&dice->rig);
+    const struct plan *plan = draws_add(fixed, row, controls, count);
+    struct distribution distribution =
+        distribution_of(fixed, row, plan->samples, plan->biases, NULL);
+    const struct plan_result *results = harness_run(&fixed->harness);
     uint32_t wrong = 0;
     uint32_t last = 0;
     for (uint32_t i = 0; i < count; i++) {
-        if (!rule_allows(&rule, plan->samples[i].draw_key, results[i].token)) {
+        if (!distribution_allows(&distribution, plan->samples[i].draw_key, results[i].token)) {
             wrong++;
             last = i;
         }
     }
-    cr_expect(wrong == 0,
-              "vocabulary %u, dice row %d, temperature %g, top_k %u, top_p %g, min_p %g, %s: %u of "
-              "%u draws are wrong, such as %d for %d",
-              dice->vocabulary, row, controls.temperature, controls.top_k, controls.top_p,
-              controls.min_p, controls.biased ? "biased" : "unbiased", wrong, count,
-              results[last].token, rule_draw(&rule, plan->samples[last].draw_key, rule.floor));
-    free(rule.values);
+    cr_expect(
+        wrong == 0,
+        "vocabulary %u, dice row %d, temperature %g, top_k %u, top_p %g, min_p %g, %s: %u of "
+        "%u draws are wrong, such as %d for %d",
+        fixed->vocabulary, row, controls.temperature, controls.top_k, controls.top_p,
+        controls.min_p, controls.biased ? "biased" : "unbiased", wrong, count, results[last].token,
+        distribution_draw(&distribution, plan->samples[last].draw_key, distribution.threshold));
+    free(distribution.values);
 }
 
 static void vocabulary_check(const struct target *target, uint32_t vocabulary, size_t controls,
-                             enum dice_row last_row, uint32_t draws)
+                             enum logit_row last_row, uint32_t draws)
 {
-    struct dice dice;
-    dice_make(&dice, target, vocabulary);
-    dice_open(&dice, target);
-    for (enum dice_row row = 0; row <= last_row; row++) {
-        for (size_t i = 0; row != DICE_POISONED && i < controls; i++)
-            draws_check(&dice, row, all_controls[i], draws);
+    struct fixed_logits fixed;
+    fixed_logits_make(&fixed, target, vocabulary);
+    fixed_logits_open(&fixed, target);
+    for (enum logit_row row = 0; row <= last_row; row++) {
+        for (size_t i = 0; row != LOGITS_POISONED && i < controls; i++)
+            draws_check(&fixed, row, all_controls[i], draws);
     }
-    dice_close(&dice);
+    fixed_logits_close(&fixed);
 }
 
-TARGET_TEST(every_control_draws_the_token_that_the_rule_gives)
+TARGET_TEST(every_setting_draws_the_token_that_the_reference_gives)
 {
-    vocabulary_check(target, SMALL_VOCABULARY, COUNT_OF(all_controls), DICE_EXTREME, DICE_SLOTS);
-    vocabulary_check(target, 1031, COUNT_OF(all_controls), DICE_EXTREME, DICE_SLOTS / 2);
-    vocabulary_check(target, 152064, 7, target_is_gpu(target) ? DICE_EXTREME : DICE_PEAKED, 8);
+    vocabulary_check(target, SMALL_VOCABULARY, COUNT_OF(all_controls), LOGITS_EXTREME, FIXED_SLOTS);
+    vocabulary_check(target, 1031, COUNT_OF(all_controls), LOGITS_EXTREME, FIXED_SLOTS / 2);
+    vocabulary_check(target, 152064, 7, target_is_gpu(target) ? LOGITS_EXTREME : LOGITS_PEAKED, 8);
 }
 
 TARGET_TEST(a_mask_bans_tokens_before_any_filter)
@@ -146,61 +148,65 @@ TARGET_TEST(a_mask_bans_tokens_before_any_filter)
     static const uint32_t vocabularies[] = {SMALL_VOCABULARY, 20011};
     static const uint32_t rarities[] = {2, 50, 9000};
     for (size_t v = 0; v < COUNT_OF(vocabularies); v++) {
-        struct dice dice;
-        dice_make(&dice, target, vocabularies[v]);
-        dice_open(&dice, target);
+        struct fixed_logits fixed;
+        fixed_logits_make(&fixed, target, vocabularies[v]);
+        fixed_logits_open(&fixed, target);
         for (size_t i = 0; i < 7 * COUNT_OF(rarities); i++) {
             struct controls controls = all_controls[i % 7];
             controls.biased = false;
             controls.mask_one_in = rarities[i / 7];
-            draws_check(&dice, DICE_BROAD, controls, 8);
-            draws_check(&dice, DICE_PEAKED, controls, 8);
+            draws_check(&fixed, LOGITS_BROAD, controls, 8);
+            draws_check(&fixed, LOGITS_PEAKED, controls, 8);
         }
-        dice_close(&dice);
+        fixed_logits_close(&fixed);
     }
 }
 
 /* Unlike the tests above, this does not take draw_gumbel's word for anything. */
-static void distribution_check(struct dice *dice, struct controls controls)
+static void distribution_check(struct fixed_logits *fixed, struct controls controls)
 {
     enum {
         STEPS = 250,
-        DRAWS = STEPS * DICE_SLOTS
+        DRAWS = STEPS * FIXED_SLOTS
     };
     uint32_t seen[SMALL_VOCABULARY] = {0};
     for (int step = 0; step < STEPS; step++) {
-        draws_add(dice, DICE_BROAD, controls, DICE_SLOTS);
-        const struct plan_result *results = rig_run(&dice->rig);
-        for (uint32_t i = 0; i < DICE_SLOTS; i++)
-            seen[MIN((uint32_t)results[i].token, dice->drawable)]++;
+        draws_add(fixed, LOGITS_BROAD, controls, FIXED_SLOTS);
+        const struct plan_result *results = harness_run(&fixed->harness);
+        for (uint32_t i = 0; i < FIXED_SLOTS; i++)
+            seen[MIN((uint32_t)results[i].token, fixed->drawable)]++;
     }
-    struct rule rule = rule_apply(dice, DICE_BROAD, dice->rig.step->plan.samples, NULL, NULL);
+    struct distribution distribution =
+        distribution_of(fixed, LOGITS_BROAD, fixed->harness.step->plan.samples, NULL, NULL);
     double total = 0;
-    for (uint32_t token = 0; token < rule.count; token++)
-        total += rule.values[token] >= rule.floor ? exp(rule.values[token]) : 0;
-    for (uint32_t token = 0; token <= rule.count; token++) {
-        bool kept = token < rule.count && rule.values[token] >= rule.floor;
-        double expected = kept ? DRAWS * exp(rule.values[token]) / total : 0;
+    for (uint32_t token = 0; token < distribution.count; token++)
+        total += distribution.values[token] >= distribution.threshold
+                     ? exp(distribution.values[token])
+                     : 0;
+    for (uint32_t token = 0; token <= distribution.count; token++) {
+        bool kept =
+            token < distribution.count && distribution.values[token] >= distribution.threshold;
+        double expected = kept ? DRAWS * exp(distribution.values[token]) / total : 0;
         cr_expect(fabs(seen[token] - expected) <= 4.5 * sqrt(expected),
                   "top_p %g: token %u came %u times in %d, not about %.0f", controls.top_p, token,
                   seen[token], DRAWS, expected);
     }
-    free(rule.values);
+    free(distribution.values);
 }
 
 TARGET_TEST(draws_come_as_often_as_their_probability)
 {
-    struct dice dice;
-    dice_make(&dice, target, SMALL_VOCABULARY);
-    dice_open(&dice, target);
-    distribution_check(&dice, (struct controls){1, 0, 1, 0, false, 0});
-    distribution_check(&dice, (struct controls){0.7F, 20, 0.8F, 0, false, 0});
+    struct fixed_logits fixed;
+    fixed_logits_make(&fixed, target, SMALL_VOCABULARY);
+    fixed_logits_open(&fixed, target);
+    distribution_check(&fixed, (struct controls){1, 0, 1, 0, false, 0});
+    distribution_check(&fixed, (struct controls){0.7F, 20, 0.8F, 0, false, 0});
 
     /* So cold that a logit divided by it overflows. */
-    draws_add(&dice, DICE_PEAKED, (struct controls){1.2e-38F, 0, 1, 0, false, 0}, 2);
-    dice.rig.step->plan.samples[1].temperature = 0;
-    const struct plan_result *results = rig_run(&dice.rig);
+    draws_add(&fixed, LOGITS_PEAKED, (struct controls){1.2e-38F, 0, 1, 0, false, 0}, 2);
+    fixed.harness.step->plan.samples[1].temperature = 0;
+    const struct plan_result *results = harness_run(&fixed.harness);
     cr_expect(results[0].token == results[1].token, "near temperature 0 drew %d, and greedy %d",
               results[0].token, results[1].token);
-    dice_close(&dice);
+    fixed_logits_close(&fixed);
 }

@@ -3,7 +3,7 @@
 
 #include "runtime/integer.h"
 #include "tests/kernels/format.h"
-#include "tests/kernels/script.h"
+#include "tests/kernels/sequences.h"
 
 enum {
     CPU_SEQUENCES = 7,
@@ -25,8 +25,8 @@ static const struct variant variants[] = {
     {{"chunks of 5, block 8, 3 threads", 5, UINT32_MAX, 2}, 8, 3, 512},
 };
 
-static void scripts_compare(const struct toy *toy, const struct script *expected,
-                            const struct script *got, struct schedule schedule)
+static void sequences_compare(const struct toy *toy, const struct sequences *expected,
+                              const struct sequences *got, struct schedule schedule)
 {
     uint32_t differing = 0;
     uint32_t first_slot = 0;
@@ -34,7 +34,7 @@ static void scripts_compare(const struct toy *toy, const struct script *expected
     for (uint32_t slot = 0; slot < got->count; slot++) {
         for (uint32_t at = 0; at < got->lengths[slot]; at += schedule.sample_every) {
             if (results_identical(&expected->results[slot][at], &got->results[slot][at],
-                                  SCRIPT_TOP_LOGPROBS))
+                                  SEQUENCE_TOP_LOGPROBS))
                 continue;
             if (differing++ == 0) {
                 first_slot = slot;
@@ -54,40 +54,40 @@ static void scripts_compare(const struct toy *toy, const struct script *expected
 
 static void design_check(const struct target *target, const struct toy_design *design)
 {
-    struct toy *toy = rig_toy(target, design);
-    uint32_t count = target_is_gpu(target) ? SCRIPT_MAX_SEQUENCES : CPU_SEQUENCES;
-    struct script whole = script_new(target, toy, count);
-    struct script cut = script_new(target, toy, count);
-    struct rig_options options = {
+    struct toy *toy = harness_toy(target, design);
+    uint32_t count = target_is_gpu(target) ? MAX_SEQUENCES : CPU_SEQUENCES;
+    struct sequences whole = sequences_new(target, toy, count);
+    struct sequences cut = sequences_new(target, toy, count);
+    struct harness_options options = {
         .max_context = whole.lengths[0],
         .max_batch = count,
         .step_tokens = MAX(whole.lengths[0], count),
     };
-    struct rig rig;
-    rig_open(&rig, target, toy, options);
-    script_run(&whole, &rig, (struct schedule){"whole", UINT32_MAX, 1, 1});
+    struct harness harness;
+    harness_open(&harness, target, toy, options);
+    sequences_run(&whole, &harness, (struct schedule){"whole", UINT32_MAX, 1, 1});
 
     for (const struct variant *variant = variants; variant < variants + COUNT_OF(variants);
          variant++) {
         if (variant->block_size) {
-            rig_close(&rig);
+            harness_close(&harness);
             options.max_context += 300;
             options.block_size = variant->block_size;
             options.threads = variant->threads;
             options.step_tokens = variant->step_tokens;
-            rig_open(&rig, target, toy, options);
+            harness_open(&harness, target, toy, options);
         }
         if (!design->format) /* which leaves the cache as it is in other designs */
-            rig_poison(&rig);
+            harness_poison(&harness);
         /* One sequence is enough to decode alone. */
         cut.count = variant->schedule.batch == 1 ? 1 : count;
-        script_run(&cut, &rig, variant->schedule);
-        scripts_compare(toy, &whole, &cut, variant->schedule);
+        sequences_run(&cut, &harness, variant->schedule);
+        sequences_compare(toy, &whole, &cut, variant->schedule);
     }
-    rig_close(&rig);
+    harness_close(&harness);
     cut.count = count;
-    script_free(&cut);
-    script_free(&whole);
+    sequences_free(&cut);
+    sequences_free(&whole);
     toy_free(toy);
 }
 

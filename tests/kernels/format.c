@@ -8,9 +8,9 @@
 #include "runtime/integer.h"
 
 enum {
-    SLICE_FIRST_ROW = 45,
-    SLICE_FIRST_COLUMN = 77,
-    SLICE_MARGIN = 24, /* rows and columns after it */
+    SHARD_FIRST_ROW = 45,
+    SHARD_FIRST_COLUMN = 77,
+    SHARD_MARGIN = 24, /* rows and columns after it */
 };
 
 #define FP8_TENSOR                                                            \
@@ -38,17 +38,17 @@ const struct toy_format toy_formats[] = {
     {"FP8 per tensor", FORMAT_FP8, .parts = {FP8_TENSOR}},
     {"FP8 per channel", FORMAT_FP8, .parts = {FP8_CHANNEL}},
     {"FP8 in blocks", FORMAT_FP8, .parts = {FP8_BLOCKS}},
-    {"FP8 in blocks, sliced", FORMAT_FP8, {FP8_BLOCKS}, .is_sliced = true},
-    {"rounded to FP8, sliced", FORMAT_ROUNDED, .is_sliced = true},
-    {"rounded to FP8, random", FORMAT_ROUNDED, .is_sliced = true, .is_random = true},
+    {"FP8 in blocks, sliced", FORMAT_FP8, {FP8_BLOCKS}, .is_shard = true},
+    {"rounded to FP8, sliced", FORMAT_ROUNDED, .is_shard = true},
+    {"rounded to FP8, random", FORMAT_ROUNDED, .is_shard = true, .is_random = true},
     {"AWQ by 128", FORMAT_AWQ, .parts = {AWQ(128)}},
-    {"AWQ by 64, sliced", FORMAT_AWQ, {AWQ(64)}, .is_sliced = true},
-    {"AWQ by 128, random", FORMAT_AWQ, {AWQ(128)}, .is_sliced = true, .is_random = true},
+    {"AWQ by 64, sliced", FORMAT_AWQ, {AWQ(64)}, .is_shard = true},
+    {"AWQ by 128, random", FORMAT_AWQ, {AWQ(128)}, .is_shard = true, .is_random = true},
     {"GPTQ by 32", FORMAT_GPTQ, .parts = {GPTQ(32, 0, 1)}},
-    {"GPTQ by 128, sliced", FORMAT_GPTQ, {GPTQ(128, 0, 0)}, .is_sliced = true},
+    {"GPTQ by 128, sliced", FORMAT_GPTQ, {GPTQ(128, 0, 0)}, .is_shard = true},
     {"GPTQ by whole rows", FORMAT_GPTQ, .parts = {GPTQ(FORMAT_WHOLE, 0, 1)}},
     {"GPTQ by 128 in activation order", FORMAT_GPTQ, .parts = {GPTQ(128, 1, 1)}},
-    {"GPTQ by 32 in activation order, sliced", FORMAT_GPTQ, {GPTQ(32, 1, 0)}, .is_sliced = true},
+    {"GPTQ by 32 in activation order, sliced", FORMAT_GPTQ, {GPTQ(32, 1, 0)}, .is_shard = true},
     {"mixed formats", FORMAT_MIXED, .parts = {FP8_CHANNEL, AWQ(32), {.packing = PACKING_NONE}}},
     {"mixed FP8 groups", FORMAT_MIXED, .parts = {FP8_BLOCKS, FP8_CHANNEL, FP8_TENSOR}},
     {"mixed orders", FORMAT_MIXED, .parts = {GPTQ(32, 1, 1), GPTQ(32, 2, 1), GPTQ(32, 0, 1)}},
@@ -56,7 +56,7 @@ const struct toy_format toy_formats[] = {
     {"FP8 weights alone, in blocks, sliced",
      FORMAT_FP8,
      {FP8_BLOCKS},
-     .is_sliced = true,
+     .is_shard = true,
      .keeps_inputs = true},
 };
 const size_t toy_format_count = COUNT_OF(toy_formats);
@@ -252,9 +252,9 @@ static void part_replace(const struct toy *toy, struct toy_tensor *part,
                          const struct toy_format *format, struct part_format part_format)
 {
     struct tensor old = part->tensor;
-    size_t first_row = format->is_sliced ? SLICE_FIRST_ROW : 0;
-    size_t first_column = format->is_sliced ? SLICE_FIRST_COLUMN : 0;
-    uint32_t margin = format->is_sliced ? SLICE_MARGIN : 0;
+    size_t first_row = format->is_shard ? SHARD_FIRST_ROW : 0;
+    size_t first_column = format->is_shard ? SHARD_FIRST_COLUMN : 0;
+    uint32_t margin = format->is_shard ? SHARD_MARGIN : 0;
     uint32_t multiple = packing_is_4_bit(part_format.packing) ? 8 : 1;
     struct tensor whole = {
         .dtype = old.dtype,
@@ -294,10 +294,10 @@ float format_fp8_row_scale(const float *values, uint32_t count)
     double costs[FP8_FITS];
     for (uint32_t fit = 0; fit < FP8_FITS; fit++) {
         float inverse = 1 / fp8_fit_scale(largest, fit);
-        uint64_t misses = 0;
+        uint64_t squared_errors = 0;
         for (uint32_t i = 0; i < count; i++)
-            misses += fp8_miss(values[i] * inverse);
-        costs[fit] = fp8_fit_cost(misses, fit);
+            squared_errors += fp8_squared_error(values[i] * inverse);
+        costs[fit] = fp8_fit_cost(squared_errors, fit);
         if (costs[fit] < costs[best])
             best = fit;
     }

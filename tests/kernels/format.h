@@ -29,7 +29,7 @@ struct toy_format {
     const char *name;
     enum format_family family;
     struct part_format parts[WEIGHT_MAX_PARTS];
-    bool is_sliced;    /* from a larger matrix, across its groups */
+    bool is_shard;     /* from a larger matrix, across its groups */
     bool is_random;    /* left for the device to make */
     bool keeps_inputs; /* FP8 in the weights alone */
 };

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "runtime/integer.h"
-#include "tests/kernels/dice.h"
+#include "tests/kernels/fixed_logits.h"
 #include "tests/kernels/reference.h"
-#include "tests/kernels/script.h"
+#include "tests/kernels/sequences.h"
 
 static bool logprob_is_close(float got, double expected)
 {
@@ -25,49 +25,50 @@ static int32_t next_likeliest(const double *logprobs, uint32_t drawable, int32_t
     return best;
 }
 
-static void result_check(const struct dice *dice, enum dice_row row, const double *logprobs,
-                         const struct plan_sample *sample, const struct plan_result *result)
+static void result_check(const struct fixed_logits *fixed, enum logit_row row,
+                         const double *logprobs, const struct plan_sample *sample,
+                         const struct plan_result *result)
 {
     int32_t token = sample->given_token == PLAN_TOKEN_DRAWN ? 3 : sample->given_token;
     cr_expect(result->token == token && logprob_is_close(result->logprob, logprobs[token]),
-              "vocabulary %u, dice row %d: token %d at %.7g, not %d at %.7g", dice->vocabulary, row,
-              result->token, result->logprob, token, logprobs[token]);
+              "vocabulary %u, dice row %d: token %d at %.7g, not %d at %.7g", fixed->vocabulary,
+              row, result->token, result->logprob, token, logprobs[token]);
     token = -1;
     for (uint32_t i = 0; i < sample->top_logprobs; i++) {
-        token = next_likeliest(logprobs, dice->drawable, token);
+        token = next_likeliest(logprobs, fixed->drawable, token);
         troupe_logprob top = result->top[i];
         if (top.token != token || !logprob_is_close(top.logprob, logprobs[token])) {
             cr_expect_fail("vocabulary %u, dice row %d, top %u of %u: %d at %.7g, not %d at %.7g",
-                           dice->vocabulary, row, i + 1, sample->top_logprobs, top.token,
+                           fixed->vocabulary, row, i + 1, sample->top_logprobs, top.token,
                            top.logprob, token, logprobs[token]);
             return;
         }
     }
 }
 
-static void row_check(struct dice *dice, enum dice_row row)
+static void row_check(struct fixed_logits *fixed, enum logit_row row)
 {
-    double *logprobs = calloc(dice->vocabulary, sizeof *logprobs);
+    double *logprobs = calloc(fixed->vocabulary, sizeof *logprobs);
     cr_assert(logprobs);
-    for (uint32_t token = 0; token < dice->vocabulary; token++)
-        logprobs[token] = dice_logit(dice, row, token);
-    reference_log_softmax(logprobs, dice->vocabulary);
+    for (uint32_t token = 0; token < fixed->vocabulary; token++)
+        logprobs[token] = fixed_logits_at(fixed, row, token);
+    reference_log_softmax(logprobs, fixed->vocabulary);
 
     /* A bias forces the draw, and neither it nor the temperature may show in the logprobs. */
-    struct plan *plan = rig_begin(&dice->rig);
+    struct plan *plan = harness_begin(&fixed->harness);
     plan->biases[plan->bias_count++] = (troupe_logit_bias){3, 2000};
-    struct plan_sample *sample = dice_add(dice, 0, row);
+    struct plan_sample *sample = fixed_logits_add(fixed, 0, row);
     sample->bias_count = 1;
     sample->temperature = 0.5F;
     sample->top_logprobs = TROUPE_MAX_TOP_LOGPROBS;
-    sample = dice_add(dice, 1, row);
-    sample->given_token = (int32_t)dice->vocabulary - 1;
+    sample = fixed_logits_add(fixed, 1, row);
+    sample->given_token = (int32_t)fixed->vocabulary - 1;
     sample->top_logprobs = 1;
-    dice_add(dice, 2, row)->given_token = 0;
+    fixed_logits_add(fixed, 2, row)->given_token = 0;
 
-    const struct plan_result *results = rig_run(&dice->rig);
+    const struct plan_result *results = harness_run(&fixed->harness);
     for (uint32_t i = 0; i < plan->sample_count; i++)
-        result_check(dice, row, logprobs, &plan->samples[i], &results[i]);
+        result_check(fixed, row, logprobs, &plan->samples[i], &results[i]);
     free(logprobs);
 }
 
@@ -75,61 +76,61 @@ TARGET_TEST(logprobs_come_from_the_raw_logits)
 {
     static const uint32_t vocabularies[] = {25, 50021};
     for (size_t i = 0; i < COUNT_OF(vocabularies); i++) {
-        struct dice dice;
-        dice_make(&dice, target, vocabularies[i]);
-        dice_open(&dice, target);
-        for (enum dice_row row = 0; row < DICE_ROWS; row++) {
-            if (row != DICE_POISONED)
-                row_check(&dice, row);
+        struct fixed_logits fixed;
+        fixed_logits_make(&fixed, target, vocabularies[i]);
+        fixed_logits_open(&fixed, target);
+        for (enum logit_row row = 0; row < LOGIT_ROW_COUNT; row++) {
+            if (row != LOGITS_POISONED)
+                row_check(&fixed, row);
         }
-        dice_close(&dice);
+        fixed_logits_close(&fixed);
     }
 }
 
 /* The last token shows in which row of logits it leads to. */
-static void last_token_expect(struct dice *dice, int32_t token, const char *when)
+static void last_token_expect(struct fixed_logits *fixed, int32_t token, const char *when)
 {
-    rig_begin(&dice->rig);
-    dice_add(dice, 0, PLAN_TOKEN_FROM_SLOT)->given_token = 0;
-    dice_add(dice, 1, token)->given_token = 0;
-    const struct plan_result *results = rig_run(&dice->rig);
+    harness_begin(&fixed->harness);
+    fixed_logits_add(fixed, 0, PLAN_TOKEN_FROM_SLOT)->given_token = 0;
+    fixed_logits_add(fixed, 1, token)->given_token = 0;
+    const struct plan_result *results = harness_run(&fixed->harness);
     cr_expect(results_identical(&results[0], &results[1], 0), "%s, the slot's last token is not %d",
               when, token);
 }
 
 static void last_token_check(const struct target *target)
 {
-    struct dice dice;
-    dice_make(&dice, target, 41);
-    dice_open(&dice, target);
-    struct plan *plan = rig_begin(&dice.rig);
-    plan->biases[plan->bias_count++] = (troupe_logit_bias){DICE_TIED, 100};
-    dice_add(&dice, 0, DICE_FLAT)->bias_count = 1;
-    rig_run(&dice.rig);
-    last_token_expect(&dice, DICE_TIED, "after a draw");
-    last_token_expect(&dice, DICE_TIED, "after a given token");
+    struct fixed_logits fixed;
+    fixed_logits_make(&fixed, target, 41);
+    fixed_logits_open(&fixed, target);
+    struct plan *plan = harness_begin(&fixed.harness);
+    plan->biases[plan->bias_count++] = (troupe_logit_bias){LOGITS_TIED, 100};
+    fixed_logits_add(&fixed, 0, LOGITS_FLAT)->bias_count = 1;
+    harness_run(&fixed.harness);
+    last_token_expect(&fixed, LOGITS_TIED, "after a draw");
+    last_token_expect(&fixed, LOGITS_TIED, "after a given token");
 
-    rig_begin(&dice.rig);
-    dice_add(&dice, 0, TOY_POISON)->temperature = 1;
-    dice_add(&dice, 1, TOY_POISON)->given_token = 2;
-    const struct plan_result *results = rig_run(&dice.rig);
+    harness_begin(&fixed.harness);
+    fixed_logits_add(&fixed, 0, TOY_POISON)->temperature = 1;
+    fixed_logits_add(&fixed, 1, TOY_POISON)->given_token = 2;
+    const struct plan_result *results = harness_run(&fixed.harness);
     cr_expect(results[0].token == PLAN_TOKEN_NOT_FINITE, "NaN drew %d", results[0].token);
     cr_expect(results[1].token == PLAN_TOKEN_NOT_FINITE, "NaN scored %d", results[1].token);
-    last_token_expect(&dice, 0, "after NaN");
-    dice_close(&dice);
+    last_token_expect(&fixed, 0, "after NaN");
+    fixed_logits_close(&fixed);
 }
 
 static void one_bad_logit_check(const struct target *target, uint32_t token, float logit)
 {
-    struct dice dice;
-    dice_make(&dice, target, 1031);
-    toy_set(dice.toy, TOY_HEAD, token, DICE_BROAD, logit);
-    dice_open(&dice, target);
-    rig_begin(&dice.rig);
-    dice_add(&dice, 0, DICE_BROAD);
-    int32_t drawn = rig_run(&dice.rig)->token;
+    struct fixed_logits fixed;
+    fixed_logits_make(&fixed, target, 1031);
+    toy_set(fixed.toy, TOY_HEAD, token, LOGITS_BROAD, logit);
+    fixed_logits_open(&fixed, target);
+    harness_begin(&fixed.harness);
+    fixed_logits_add(&fixed, 0, LOGITS_BROAD);
+    int32_t drawn = harness_run(&fixed.harness)->token;
     cr_expect(drawn == PLAN_TOKEN_NOT_FINITE, "with %g at %u, drew %d", logit, token, drawn);
-    dice_close(&dice);
+    fixed_logits_close(&fixed);
 }
 
 TARGET_TEST(only_finite_draws_reach_the_slot)

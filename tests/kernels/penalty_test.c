@@ -4,7 +4,7 @@
 
 #include "kernels/draw.h"
 #include "runtime/integer.h"
-#include "tests/kernels/rule.h"
+#include "tests/kernels/distribution.h"
 
 enum {
     VOCABULARY = 29,
@@ -25,7 +25,7 @@ static const struct {
 };
 
 /* A new sequence, with repeats in both its prompt and its output. */
-static void history_add(struct plan *plan, struct plan_sample *sample, struct rule_count *counts,
+static void history_add(struct plan *plan, struct plan_sample *sample, struct token_history *counts,
                         uint64_t seed)
 {
     memset(counts, 0, VOCABULARY * sizeof *counts);
@@ -43,10 +43,10 @@ static void history_add(struct plan *plan, struct plan_sample *sample, struct ru
 }
 
 /* Among the draws that count come given tokens and draws without penalties, which do not. */
-static void sample_add(struct dice *dice, uint32_t step, uint32_t slot, enum dice_row row,
-                       struct rule_count *counts)
+static void sample_add(struct fixed_logits *fixed, uint32_t step, uint32_t slot, enum logit_row row,
+                       struct token_history *counts)
 {
-    struct plan_sample *sample = dice_add(dice, slot, row);
+    struct plan_sample *sample = fixed_logits_add(fixed, slot, row);
     sample->draw_key = draw_key(3, slot, step);
     sample->temperature = penalties[slot].temperature;
     sample->repetition_penalty = penalties[slot].repetition;
@@ -55,7 +55,7 @@ static void sample_add(struct dice *dice, uint32_t step, uint32_t slot, enum dic
     sample->bias_count = slot % 2;
     sample->penalized = true;
     if (step == 0 || step % REBUILD_EVERY == slot)
-        history_add(&dice->rig.step->plan, sample, counts, step / REBUILD_EVERY * 7 + slot);
+        history_add(&fixed->harness.step->plan, sample, counts, step / REBUILD_EVERY * 7 + slot);
     else if (step % 7 == 3)
         sample->penalized = false;
     else if (step % 7 == 5)
@@ -64,30 +64,33 @@ static void sample_add(struct dice *dice, uint32_t step, uint32_t slot, enum dic
 
 TARGET_TEST(penalties_count_draws_and_rebuild_from_history)
 {
-    struct dice dice;
-    dice_make(&dice, target, VOCABULARY);
-    dice_open(&dice, target);
-    struct rule_count counts[SLOTS][VOCABULARY] = {0};
+    struct fixed_logits fixed;
+    fixed_logits_make(&fixed, target, VOCABULARY);
+    fixed_logits_open(&fixed, target);
+    struct token_history counts[SLOTS][VOCABULARY] = {0};
     for (uint32_t step = 0; step < STEPS; step++) {
-        enum dice_row row = step % 3 == 0 ? DICE_FLAT : step % 3 == 1 ? DICE_BROAD : DICE_PEAKED;
-        struct plan *plan = rig_begin(&dice.rig);
+        enum logit_row row = step % 3 == 0   ? LOGITS_FLAT
+                             : step % 3 == 1 ? LOGITS_BROAD
+                                             : LOGITS_PEAKED;
+        struct plan *plan = harness_begin(&fixed.harness);
         plan->biases[plan->bias_count++] = (troupe_logit_bias){(int32_t)(step % 5), 3};
         for (uint32_t i = 0; i < SLOTS; i++)
-            sample_add(&dice, step, (step + i) % SLOTS, row, counts[(step + i) % SLOTS]);
-        const struct plan_result *results = rig_run(&dice.rig);
+            sample_add(&fixed, step, (step + i) % SLOTS, row, counts[(step + i) % SLOTS]);
+        const struct plan_result *results = harness_run(&fixed.harness);
 
         for (uint32_t i = 0; i < SLOTS; i++) {
             const struct plan_sample *sample = &plan->samples[i];
             if (sample->given_token != PLAN_TOKEN_DRAWN)
                 continue;
-            struct rule rule = rule_apply(&dice, row, sample, plan->biases, counts[sample->slot]);
-            cr_assert(rule_allows(&rule, sample->draw_key, results[i].token),
+            struct distribution distribution =
+                distribution_of(&fixed, row, sample, plan->biases, counts[sample->slot]);
+            cr_assert(distribution_allows(&distribution, sample->draw_key, results[i].token),
                       "step %u, slot %u, %u tokens of history: drew %d for %d", step, sample->slot,
                       sample->history_count, results[i].token,
-                      rule_draw(&rule, sample->draw_key, rule.floor));
+                      distribution_draw(&distribution, sample->draw_key, distribution.threshold));
             counts[sample->slot][results[i].token].in_output += sample->penalized;
-            free(rule.values);
+            free(distribution.values);
         }
     }
-    dice_close(&dice);
+    fixed_logits_close(&fixed);
 }

@@ -5,9 +5,9 @@
 
 #include "runtime/integer.h"
 #include "tests/kernels/errors.h"
-#include "tests/kernels/probe.h"
+#include "tests/kernels/isolate.h"
 #include "tests/kernels/reference.h"
-#include "tests/kernels/script.h"
+#include "tests/kernels/sequences.h"
 
 enum {
     GPU_ROWS = 600,
@@ -18,9 +18,9 @@ static const uint32_t gpu_row_counts[] = {1,  2,  7,  8,   9,   15,  16,  17,  3
                                           64, 65, 97, 127, 128, 129, 255, 256, 257, 385, 512, 513};
 static const uint32_t cpu_row_counts[] = {1, 2, 3};
 
-struct trial {
+struct fixture {
     char name[128];
-    struct rig rig;
+    struct harness harness;
     int32_t *tokens;
     uint32_t length;
     uint32_t rows; /* of the largest step */
@@ -28,41 +28,43 @@ struct trial {
 };
 
 /* Scores a different token at each position and, if `shift` says so, in each slot. */
-static const struct plan_result *step_run(struct trial *trial, uint32_t rows, uint32_t first,
+static const struct plan_result *step_run(struct fixture *fixture, uint32_t rows, uint32_t first,
                                           uint32_t shift)
 {
-    rig_begin(&trial->rig);
+    harness_begin(&fixture->harness);
     for (uint32_t row = 0; row < rows; row++) {
-        uint32_t slot = row / trial->length;
-        uint32_t position = row % trial->length;
+        uint32_t slot = row / fixture->length;
+        uint32_t position = row % fixture->length;
         if (position == 0)
-            rig_add_span(&trial->rig, slot, 0, trial->tokens, MIN(trial->length, rows - row));
-        struct plan_sample *sample = rig_add_sample(&trial->rig, position);
-        sample->given_token = (int32_t)((first + 17 * position + slot * shift) % trial->vocabulary);
-        sample->top_logprobs = SCRIPT_TOP_LOGPROBS;
+            harness_add_span(&fixture->harness, slot, 0, fixture->tokens,
+                             MIN(fixture->length, rows - row));
+        struct plan_sample *sample = harness_add_sample(&fixture->harness, position);
+        sample->given_token =
+            (int32_t)((first + 17 * position + slot * shift) % fixture->vocabulary);
+        sample->top_logprobs = SEQUENCE_TOP_LOGPROBS;
     }
-    return rig_run(&trial->rig);
+    return harness_run(&fixture->harness);
 }
 
 /* A GPU's every logprob is read. The CPU's tolerance is so tight that a wrong output shows in all
  * the others, through the norm and the softmax, so one step is enough. */
-static void accuracy_check(struct trial *trial, const struct target *target)
+static void accuracy_check(struct fixture *fixture, const struct target *target)
 {
-    const struct toy *toy = trial->rig.toy;
-    struct rounding rounding = rig_rounding(target, toy);
+    const struct toy *toy = fixture->harness.toy;
+    struct rounding rounding = harness_rounding(target, toy);
     struct rounding only_fp8 = {DTYPE_FLOAT32, rounding.fp8_inputs, rounding.fp8_kv};
-    double *expected = reference_logprobs(toy, trial->tokens, trial->length, only_fp8);
+    double *expected = reference_logprobs(toy, fixture->tokens, fixture->length, only_fp8);
     double *rounded = rounding.activations == DTYPE_FLOAT32
                           ? NULL
-                          : reference_logprobs(toy, trial->tokens, trial->length, rounding);
+                          : reference_logprobs(toy, fixture->tokens, fixture->length, rounding);
     struct errors errors = {0};
     struct errors explained = {0};
-    uint32_t end = target_is_gpu(target) ? trial->vocabulary : 1;
-    for (uint32_t first = 0; first < end; first += trial->rows / trial->length) {
-        const struct plan_result *results = step_run(trial, trial->rows, first, 1);
-        for (uint32_t row = 0; row < trial->rows; row++) {
-            int32_t token = trial->rig.step->plan.samples[row].given_token;
-            uint32_t at = row % trial->length * trial->vocabulary + token;
+    uint32_t end = target_is_gpu(target) ? fixture->vocabulary : 1;
+    for (uint32_t first = 0; first < end; first += fixture->rows / fixture->length) {
+        const struct plan_result *results = step_run(fixture, fixture->rows, first, 1);
+        for (uint32_t row = 0; row < fixture->rows; row++) {
+            int32_t token = fixture->harness.step->plan.samples[row].given_token;
+            uint32_t at = row % fixture->length * fixture->vocabulary + token;
             double got = results[row].token == token ? results[row].logprob : NAN;
             errors_add(&errors, got - expected[at], at);
             if (rounded)
@@ -70,25 +72,26 @@ static void accuracy_check(struct trial *trial, const struct target *target)
         }
     }
     struct tolerance allowed = tolerance_of(&explained);
-    cr_log_info("%s: largest error %.3g of %.3g, rms %.3g of %.3g", trial->name, errors.largest,
+    cr_log_info("%s: largest error %.3g of %.3g, rms %.3g of %.3g", fixture->name, errors.largest,
                 allowed.largest, errors_rms(&errors), allowed.rms);
     cr_expect(errors_are_within(&errors, allowed),
               "%s, %u rows: the largest error is %.3g, in output %u at position %u (%.3g allowed), "
               "and the rms is %.3g (%.3g allowed)",
-              trial->name, trial->rows, errors.largest, errors.largest_at % trial->vocabulary,
-              errors.largest_at / trial->vocabulary, allowed.largest, errors_rms(&errors),
+              fixture->name, fixture->rows, errors.largest, errors.largest_at % fixture->vocabulary,
+              errors.largest_at / fixture->vocabulary, allowed.largest, errors_rms(&errors),
               allowed.rms);
     free(rounded);
     free(expected);
 }
 
-static void rows_check(struct trial *trial, const struct plan_result *expected, uint32_t rows)
+static void rows_check(struct fixture *fixture, const struct plan_result *expected, uint32_t rows)
 {
-    const struct plan_result *got = step_run(trial, rows, 0, 0);
+    const struct plan_result *got = step_run(fixture, rows, 0, 0);
     uint32_t differing = 0;
     uint32_t first = 0;
     for (uint32_t row = rows; row-- > 0;) {
-        if (!results_identical(&got[row], &expected[row % trial->length], SCRIPT_TOP_LOGPROBS)) {
+        if (!results_identical(&got[row], &expected[row % fixture->length],
+                               SEQUENCE_TOP_LOGPROBS)) {
             differing++;
             first = row;
         }
@@ -96,42 +99,42 @@ static void rows_check(struct trial *trial, const struct plan_result *expected, 
     cr_expect(differing == 0,
               "%s, %u rows: %u differ from the start of a step of %u. The first is row %u, with "
               "%.9g against %.9g",
-              trial->name, rows, differing, trial->rows, first, got[first].logprob,
-              expected[first % trial->length].logprob);
+              fixture->name, rows, differing, fixture->rows, first, got[first].logprob,
+              expected[first % fixture->length].logprob);
 }
 
-static void exactness_check(struct trial *trial, const struct target *target)
+static void exactness_check(struct fixture *fixture, const struct target *target)
 {
-    struct plan_result *expected = calloc(trial->length, sizeof *expected);
+    struct plan_result *expected = calloc(fixture->length, sizeof *expected);
     cr_assert(expected);
-    memcpy(expected, step_run(trial, trial->rows, 0, 0), trial->length * sizeof *expected);
+    memcpy(expected, step_run(fixture, fixture->rows, 0, 0), fixture->length * sizeof *expected);
     bool is_gpu = target_is_gpu(target);
     for (size_t i = 0; i < (is_gpu ? COUNT_OF(gpu_row_counts) : COUNT_OF(cpu_row_counts)); i++)
-        rows_check(trial, expected, is_gpu ? gpu_row_counts[i] : cpu_row_counts[i]);
-    if (trial->rows > trial->length)
-        rows_check(trial, expected, trial->rows);
+        rows_check(fixture, expected, is_gpu ? gpu_row_counts[i] : cpu_row_counts[i]);
+    if (fixture->rows > fixture->length)
+        rows_check(fixture, expected, fixture->rows);
     free(expected);
 }
 
 /* Frees the toy. */
-static void probe_check(const struct target *target, struct toy *toy, const char *format,
-                        const char *operation)
+static void operation_check(const struct target *target, struct toy *toy, const char *format,
+                            const char *operation)
 {
-    struct trial trial = {
+    struct fixture fixture = {
         .length = target_length(target, &toy->design),
         .vocabulary = toy->shape.vocabulary,
     };
-    snprintf(trial.name, sizeof trial.name, "%s, %s, %s", format, operation, toy->design.name);
-    trial.tokens = toy_tokens(toy, trial.length, 0);
-    trial.rows = target_is_gpu(target) ? MAX(GPU_ROWS, trial.length) : trial.length;
-    rig_open(&trial.rig, target, toy,
-             (struct rig_options){.max_context = trial.length,
-                                  .max_batch = divide_up(trial.rows, trial.length),
-                                  .step_tokens = trial.rows});
-    accuracy_check(&trial, target);
-    exactness_check(&trial, target);
-    rig_close(&trial.rig);
-    free(trial.tokens);
+    snprintf(fixture.name, sizeof fixture.name, "%s, %s, %s", format, operation, toy->design.name);
+    fixture.tokens = toy_tokens(toy, fixture.length, 0);
+    fixture.rows = target_is_gpu(target) ? MAX(GPU_ROWS, fixture.length) : fixture.length;
+    harness_open(&fixture.harness, target, toy,
+                 (struct harness_options){.max_context = fixture.length,
+                                          .max_batch = divide_up(fixture.rows, fixture.length),
+                                          .step_tokens = fixture.rows});
+    accuracy_check(&fixture, target);
+    exactness_check(&fixture, target);
+    harness_close(&fixture.harness);
+    free(fixture.tokens);
     toy_free(toy);
 }
 
@@ -156,8 +159,8 @@ static void format_check(const struct target *target, const struct toy_format *f
          design++) {
         for (size_t i = 0; i < COUNT_OF(operations) && target_length(target, design); i++) {
             if (operations[i].has_parts || format->family != FORMAT_MIXED)
-                probe_check(target, probe_product(target, *design, format, operations[i].role),
-                            format->name, operations[i].name);
+                operation_check(target, isolate_matmul(target, *design, format, operations[i].role),
+                                format->name, operations[i].name);
         }
     }
 }
@@ -170,27 +173,27 @@ static void family_check(const struct target *target, enum format_family family)
     }
 }
 
-TARGET_TEST(quantized_fp8_products_are_right_at_any_rows)
+TARGET_TEST(quantized_fp8_matmuls_are_right_at_any_rows)
 {
     family_check(target, FORMAT_FP8);
 }
 
-TARGET_TEST(quantized_at_load_products_are_right_at_any_rows)
+TARGET_TEST(quantized_at_load_matmuls_are_right_at_any_rows)
 {
     family_check(target, FORMAT_ROUNDED);
 }
 
-TARGET_TEST(quantized_awq_products_are_right_at_any_rows)
+TARGET_TEST(quantized_awq_matmuls_are_right_at_any_rows)
 {
     family_check(target, FORMAT_AWQ);
 }
 
-TARGET_TEST(quantized_gptq_products_are_right_at_any_rows)
+TARGET_TEST(quantized_gptq_matmuls_are_right_at_any_rows)
 {
     family_check(target, FORMAT_GPTQ);
 }
 
-TARGET_TEST(quantized_mixed_products_are_right_at_any_rows)
+TARGET_TEST(quantized_mixed_matmuls_are_right_at_any_rows)
 {
     family_check(target, FORMAT_MIXED);
 }
@@ -208,6 +211,6 @@ TARGET_TEST(quantized_kv_attention_is_right_at_any_rows)
     };
     for (size_t i = 0; i < COUNT_OF(designs); i++) {
         if (target_length(target, &designs[i]))
-            probe_check(target, probe_attention(target, designs[i]), "FP8 KV", "attention");
+            operation_check(target, isolate_attention(target, designs[i]), "FP8 KV", "attention");
     }
 }

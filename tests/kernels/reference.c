@@ -43,8 +43,8 @@ static void run_round_to_fp8(double *values, size_t count)
     for (size_t i = 0; scale > 0 && i < count; i++) {
         int exponent;
         frexp(values[i] / scale, &exponent);
-        double step = ldexp(scale, MAX(exponent - 4, -9));
-        values[i] = nearbyint(values[i] / step) * step;
+        double spacing = ldexp(scale, MAX(exponent - 4, -9));
+        values[i] = nearbyint(values[i] / spacing) * spacing;
     }
 }
 

@@ -88,7 +88,7 @@ def test_the_load_launches_every_kernel(load, timeline):
         load(form, **timeline.environment(form))
     # The first only serves timing, which so small a model is spared. The others serve groups, and
     # under a sanitizer NCCL's ranks would wait for each other.
-    assert timeline.unlaunched_kernels() == {"read_kernel", "part_sum_kernel", "logit_join_kernel"}
+    assert timeline.unlaunched_kernels() == {"read_kernel", "reduce_kernel", "logit_concat_kernel"}
 
 
 @pytest.mark.parametrize("form", FORMS)

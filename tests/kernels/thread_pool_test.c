@@ -6,7 +6,7 @@
 #include "kernels/cpu/thread_pool.h"
 #include "runtime/allocator.h"
 
-TestSuite(cpu_pool, .timeout = 300);
+TestSuite(cpu_thread_pool, .timeout = 300);
 
 enum {
     MAX_TASKS = 67,
@@ -32,29 +32,29 @@ static void jobs_check(uint32_t threads, uint32_t cpus)
 {
     struct workspace workspace = {.allocator = &allocator_system};
     struct error error;
-    struct thread_pool *thread_pool = thread_pool_open(threads, cpus, &workspace, &error);
-    cr_assert(thread_pool, "%s", error.message);
+    struct thread_pool *pool = thread_pool_open(threads, cpus, &workspace, &error);
+    cr_assert(pool, "%s", error.message);
     uint32_t wrong = 0;
     for (uint32_t job = 0; job < 10000; job++) {
         struct tally tally = {0};
         uint32_t count = job % MAX_TASKS;
-        thread_pool_run(thread_pool, tally_task, &tally, count);
+        thread_pool_run(pool, tally_task, &tally, count);
         for (uint32_t task = 0; task < MAX_TASKS; task++)
             wrong += tally.runs[task] != (task < count) || tally.shared;
     }
     cr_expect_eq(wrong, 0, "%u threads", threads);
-    thread_pool_close(thread_pool);
+    thread_pool_close(pool);
     workspace_free(&workspace);
 }
 
-Test(cpu_pool, every_task_runs_once_whether_threads_spin_or_park)
+Test(cpu_thread_pool, every_task_runs_once_whether_threads_spin_or_park)
 {
     jobs_check(1, 1);
     jobs_check(2, 2);
     jobs_check(MAX_THREADS, 1);
 }
 
-static void meeting_task(const void *job, uint32_t task, uint32_t thread)
+static void barrier_task(const void *job, uint32_t task, uint32_t thread)
 {
     (void)task;
     (void)thread;
@@ -62,7 +62,7 @@ static void meeting_task(const void *job, uint32_t task, uint32_t thread)
 }
 
 /* No task can end until all have begun, so a thread that missed its wake-up hangs the test. */
-Test(cpu_pool, every_parked_thread_wakes_for_a_job)
+Test(cpu_thread_pool, every_parked_thread_wakes_for_a_job)
 {
     enum {
         THREADS = 4
@@ -71,46 +71,46 @@ Test(cpu_pool, every_parked_thread_wakes_for_a_job)
     struct error error;
     pthread_barrier_t barrier;
     cr_assert_eq(pthread_barrier_init(&barrier, NULL, THREADS), 0);
-    struct thread_pool *thread_pool = thread_pool_open(THREADS, 1, &workspace, &error);
-    cr_assert(thread_pool, "%s", error.message);
+    struct thread_pool *pool = thread_pool_open(THREADS, 1, &workspace, &error);
+    cr_assert(pool, "%s", error.message);
     for (int job = 0; job < 500; job++)
-        thread_pool_run(thread_pool, meeting_task, &barrier, THREADS);
-    thread_pool_close(thread_pool);
+        thread_pool_run(pool, barrier_task, &barrier, THREADS);
+    thread_pool_close(pool);
     pthread_barrier_destroy(&barrier);
     workspace_free(&workspace);
 }
 
-struct forecast {
-    const struct thread_pool *thread_pool;
+struct predictions {
+    const struct thread_pool *pool;
     uint32_t next[MAX_TASKS]; /* as each task was told; 0 if it was not */
 };
 
-static void forecast_task(const void *job, uint32_t task, uint32_t thread)
+static void prediction_task(const void *job, uint32_t task, uint32_t thread)
 {
-    struct forecast *forecast = (struct forecast *)job;
+    struct predictions *predictions = (struct predictions *)job;
     uint32_t next;
-    forecast->next[task] = thread_pool_next_task(forecast->thread_pool, thread, &next) ? next : 0;
+    predictions->next[task] = thread_pool_next_task(predictions->pool, thread, &next) ? next : 0;
 }
 
-Test(cpu_pool, the_next_task_is_always_one_of_this_job)
+Test(cpu_thread_pool, the_next_task_is_always_one_of_this_job)
 {
     for (uint32_t threads = 1; threads <= 3; threads++) {
         struct workspace workspace = {.allocator = &allocator_system};
         struct error error;
-        struct thread_pool *thread_pool = thread_pool_open(threads, threads, &workspace, &error);
-        cr_assert(thread_pool, "%s", error.message);
+        struct thread_pool *pool = thread_pool_open(threads, threads, &workspace, &error);
+        cr_assert(pool, "%s", error.message);
         uint32_t wrong = 0;
         for (uint32_t job = 0; job < 2000; job++) {
-            struct forecast forecast = {.thread_pool = thread_pool};
+            struct predictions predictions = {.pool = pool};
             uint32_t count = job % MAX_TASKS;
-            thread_pool_run(thread_pool, forecast_task, &forecast, count);
+            thread_pool_run(pool, prediction_task, &predictions, count);
             for (uint32_t task = 0; task < count; task++) {
-                wrong += forecast.next[task] >= count;
-                wrong += threads == 1 && forecast.next[task] != (task + 1) % count;
+                wrong += predictions.next[task] >= count;
+                wrong += threads == 1 && predictions.next[task] != (task + 1) % count;
             }
         }
         cr_expect_eq(wrong, 0, "%u threads", threads);
-        thread_pool_close(thread_pool);
+        thread_pool_close(pool);
         workspace_free(&workspace);
     }
 }

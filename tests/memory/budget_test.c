@@ -11,13 +11,13 @@ TestSuite(budget, .timeout = 60);
 
 static const struct budget loaded = {"GPU 0", .total_bytes = 80 * GIB, .free_bytes = 50 * GIB,
                                      .used_bytes = 30 * GIB};
-static const struct pool_wish large = {MIB, .context_blocks = 2048, .max_batch = 256};
+static const struct pool_request large = {MIB, .context_blocks = 2048, .max_batch = 256};
 
-static uint32_t blocks_for(struct budget budget, struct pool_wish wish)
+static uint32_t blocks_for(struct budget budget, struct pool_request request)
 {
     uint32_t blocks;
     struct error error;
-    cr_assert(budget_size_pool(&budget, &wish, &blocks, &error), "%s", error.message);
+    cr_assert(budget_size_pool(&budget, &request, &blocks, &error), "%s", error.message);
     return blocks;
 }
 
@@ -33,8 +33,8 @@ Test(budget, the_pool_gets_what_is_left_of_the_engines_share)
 
 Test(budget, by_default_it_takes_no_more_than_is_useful)
 {
-    cr_assert_eq(blocks_for(loaded, (struct pool_wish){MIB, .context_blocks = 32, .max_batch = 8}),
-                 256);
+    cr_assert_eq(
+        blocks_for(loaded, (struct pool_request){MIB, .context_blocks = 32, .max_batch = 8}), 256);
     struct budget host = loaded;
     host.is_host = true;
     cr_assert_eq(blocks_for(host, large), 4 * 1024);
@@ -51,8 +51,8 @@ Test(budget, what_does_not_fit_is_told_with_figures_and_a_way_out)
     cr_assert(strstr(error.message, "Raise --memory-fraction"));
 
     uint32_t blocks;
-    struct pool_wish wish = {MIB, .blocks = UINT64_MAX / 2};
-    cr_assert_not(budget_size_pool(&loaded, &wish, &blocks, &error));
+    struct pool_request request = {MIB, .blocks = UINT64_MAX / 2};
+    cr_assert_not(budget_size_pool(&loaded, &request, &blocks, &error));
     cr_assert(strstr(error.message, "--kv-memory"));
 }
 

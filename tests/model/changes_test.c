@@ -9,9 +9,9 @@
 #include "model/checkpoint/snapshot.h"
 #include "runtime/allocator.h"
 #include "runtime/integer.h"
-#include "tests/model/opening.h"
+#include "tests/model/fixture.h"
 
-TestSuite(changes, .timeout = 60, .fini = opening_reset);
+TestSuite(changes, .timeout = 60, .fini = fixture_reset);
 
 #define WEIGHTS "model.safetensors"
 
@@ -44,7 +44,7 @@ static bool load(struct model *opened, struct progress progress)
 
 static uint64_t weights_size(void)
 {
-    struct path path = opening_path(WEIGHTS);
+    struct path path = fixture_path(WEIGHTS);
     return file_stamp_at(path.text).size;
 }
 
@@ -52,7 +52,7 @@ static uint64_t weights_size(void)
  * that is put back until the change time has moved. */
 static void byte_flip(const char *name, uint64_t offset)
 {
-    struct path path = opening_path(name);
+    struct path path = fixture_path(name);
     uint64_t changed_ns = file_stamp_at(path.text).changed_ns;
     int fd = open(path.text, O_RDWR);
     struct stat before;
@@ -68,7 +68,7 @@ static void byte_flip(const char *name, uint64_t offset)
 
 static void weights_truncate(void)
 {
-    struct path path = opening_path(WEIGHTS);
+    struct path path = fixture_path(WEIGHTS);
     cr_assert_eq(truncate(path.text, 0), 0);
 }
 
@@ -81,7 +81,7 @@ static void expect_change_named(const char *name)
 
 Test(changes, loaded_weights_outlive_their_file)
 {
-    opening_create(smallest);
+    fixture_create(smallest);
     expect_opened(false);
     cr_assert(load(model, (struct progress){0}));
     char before[sizeof(float[2][2])];
@@ -93,18 +93,18 @@ Test(changes, loaded_weights_outlive_their_file)
     cr_assert_arr_eq(last_tensor.data, before, sizeof before);
 }
 
-struct saboteur {
+struct file_changer {
     unsigned reports_left;
     bool truncates;
 };
 
-static bool sabotage(void *context, const char *phase, uint64_t done, uint64_t total)
+static bool file_change(void *context, const char *phase, uint64_t done, uint64_t total)
 {
     (void)phase, (void)done, (void)total;
-    struct saboteur *saboteur = context;
-    if (saboteur->reports_left-- != 0)
+    struct file_changer *changer = context;
+    if (changer->reports_left-- != 0)
         return true;
-    if (saboteur->truncates)
+    if (changer->truncates)
         weights_truncate();
     else
         byte_flip(WEIGHTS, weights_size() - 1);
@@ -115,9 +115,10 @@ Test(changes, a_change_before_any_weight_fails_the_load)
 {
     const unsigned weights = 9;
     for (unsigned i = 0; i < 2 * weights; i++) {
-        opening_create(smallest);
+        fixture_create(smallest);
         expect_opened(false);
-        cr_assert_not(load(model, (struct progress){sabotage, &(struct saboteur){i / 2, i % 2}}));
+        cr_assert_not(
+            load(model, (struct progress){file_change, &(struct file_changer){i / 2, i % 2}}));
         expect_change_named(WEIGHTS);
     }
 }
@@ -127,12 +128,12 @@ Test(changes, a_folder_that_changes_while_it_is_opened_is_found_out)
     const char *const names[] = {"config.json",         "generation_config.json", "tokenizer.json",
                                  "chat_template.jinja", "adapter_config.json",    WEIGHTS};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        opening_create(smallest);
+        fixture_create(smallest);
         expect_opened(false);
         folder_write_text(&folder, "notes.json", "{}");
         cr_assert(model_check_folder(model, &error));
-        struct path from = opening_path("notes.json");
-        struct path to = opening_path(names[i]);
+        struct path from = fixture_path("notes.json");
+        struct path to = fixture_path(names[i]);
         cr_assert_eq(rename(from.text, to.text), 0);
         cr_assert_not(model_check_folder(model, &error));
         expect_change_named(names[i]);
@@ -141,7 +142,7 @@ Test(changes, a_folder_that_changes_while_it_is_opened_is_found_out)
 
 Test(changes, a_digest_covers_every_byte_of_every_tensor)
 {
-    opening_create(smallest);
+    fixture_create(smallest);
     expect_opened(false);
     cr_assert(load(model, (struct progress){0}));
     uint64_t digest = model_digest(model);
@@ -156,9 +157,9 @@ Test(changes, a_digest_covers_every_byte_of_every_tensor)
     cr_assert(load(model, (struct progress){0}) && model_digest(model) == digest);
 }
 
-Test(changes, a_slices_digest_is_that_of_its_load)
+Test(changes, a_shards_digest_is_that_of_its_load)
 {
-    opening_create((struct tiny_model){.biases = true, .shards = 2});
+    fixture_create((struct tiny_model){.biases = true, .shards = 2});
     uint64_t digests[3];
     for (uint32_t rank = 0; rank < COUNT_OF(digests); rank++) {
         expect_opened(false);
@@ -171,8 +172,8 @@ Test(changes, a_slices_digest_is_that_of_its_load)
 
 Test(changes, an_inherited_model_needs_no_folder)
 {
-    opening_create((struct tiny_model){.shards = 3});
-    opening_patch("generation_config.json", "'do_sample': true, 'temperature': 0.3");
+    fixture_create((struct tiny_model){.shards = 3});
+    fixture_patch("generation_config.json", "'do_sample': true, 'temperature': 0.3");
     expect_opened(false);
     struct snapshot_export exported;
     cr_assert(load(model, (struct progress){0}) && model_export(model, &exported, &error));
@@ -193,8 +194,8 @@ Test(changes, an_inherited_model_needs_no_folder)
 
 Test(changes, a_huge_text_file_is_refused_unread)
 {
-    opening_create(smallest);
-    struct path path = opening_path("config.json");
+    fixture_create(smallest);
+    struct path path = fixture_path("config.json");
     cr_assert_eq(truncate(path.text, (off_t)2 << 30), 0);
     expect_refused(false, TROUPE_CORRUPT, "config.json has 2.0 GiB, where 1.0 GiB is the most");
 }

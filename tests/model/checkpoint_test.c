@@ -9,9 +9,9 @@
 #include "runtime/allocator.h"
 #include "runtime/buffer.h"
 #include "runtime/integer.h"
-#include "tests/model/opening.h"
+#include "tests/model/fixture.h"
 
-TestSuite(checkpoint, .timeout = 60, .fini = opening_reset);
+TestSuite(checkpoint, .timeout = 60, .fini = fixture_reset);
 
 #define WEIGHTS "model.safetensors"
 #define INDEX "model.safetensors.index.json"
@@ -55,8 +55,8 @@ static void header_edit(const char *old, const char *new)
 Test(checkpoint, the_stored_dtype_wins_over_the_config)
 {
     for (enum dtype dtype = DTYPE_FLOAT32; dtype <= DTYPE_BFLOAT16; dtype++) {
-        opening_create((struct tiny_model){.dtype = dtype});
-        opening_patch("config.json", "'dtype': 'auto'");
+        fixture_create((struct tiny_model){.dtype = dtype});
+        fixture_patch("config.json", "'dtype': 'auto'");
         cr_assert_eq(expect_opened(false)->dtype, dtype);
     }
 }
@@ -66,7 +66,7 @@ static void weights_add(enum dtype dtype, const char *name)
 {
     struct path other = tiny_model_create((struct tiny_model){.dtype = dtype});
     struct path from;
-    struct path to = opening_path(name);
+    struct path to = fixture_path(name);
     cr_assert(path_join(&from, other.text, WEIGHTS, &(struct error){0}));
     cr_assert_eq(rename(from.text, to.text), 0);
     folder_remove(&other);
@@ -74,7 +74,7 @@ static void weights_add(enum dtype dtype, const char *name)
 
 Test(checkpoint, the_index_is_followed_and_stray_weights_are_ignored)
 {
-    opening_create((struct tiny_model){.shards = 3, .dtype = DTYPE_FLOAT16});
+    fixture_create((struct tiny_model){.shards = 3, .dtype = DTYPE_FLOAT16});
     weights_add(DTYPE_FLOAT32, "model-00004-of-00004.safetensors");
     folder_write_text(&folder, "pytorch_model.bin", "stray");
     cr_assert_eq(expect_opened(false)->dtype, DTYPE_FLOAT16);
@@ -82,7 +82,7 @@ Test(checkpoint, the_index_is_followed_and_stray_weights_are_ignored)
 
 Test(checkpoint, a_single_file_wins_over_an_index)
 {
-    opening_create((struct tiny_model){.shards = 3, .dtype = DTYPE_FLOAT16});
+    fixture_create((struct tiny_model){.shards = 3, .dtype = DTYPE_FLOAT16});
     weights_add(DTYPE_BFLOAT16, WEIGHTS);
     cr_assert_eq(expect_opened(false)->dtype, DTYPE_BFLOAT16);
     folder_write_text(&folder, INDEX, "stale");
@@ -91,32 +91,32 @@ Test(checkpoint, a_single_file_wins_over_an_index)
 
 Test(checkpoint, an_index_only_lists_files_and_the_last_by_name_wins)
 {
-    opening_create((struct tiny_model){0});
-    opening_delete(WEIGHTS);
+    fixture_create((struct tiny_model){0});
+    fixture_delete(WEIGHTS);
     weights_add(DTYPE_FLOAT16, "a.safetensors");
     weights_add(DTYPE_BFLOAT16, "b.safetensors");
-    opening_patch(INDEX, "'weight_map': {'unused': 'b.safetensors', "
+    fixture_patch(INDEX, "'weight_map': {'unused': 'b.safetensors', "
                          "'model.layers.0.mlp.gate_proj.weight': 'a.safetensors'}");
-    opening_patch("config.json", "'tie_word_embeddings': true");
+    fixture_patch("config.json", "'tie_word_embeddings': true");
     cr_assert_eq(expect_opened(false)->dtype, DTYPE_BFLOAT16);
     cr_assert_not(model_config(model)->tied_head, "the head is stored, though it is not listed");
 }
 
 Test(checkpoint, the_config_may_name_the_weights)
 {
-    opening_create((struct tiny_model){.shards = 3, .dtype = DTYPE_FLOAT16});
-    struct path inner = opening_path("tuned");
+    fixture_create((struct tiny_model){.shards = 3, .dtype = DTYPE_FLOAT16});
+    struct path inner = fixture_path("tuned");
     cr_assert_eq(mkdir(inner.text, 0700), 0);
     weights_add(DTYPE_FLOAT32, WEIGHTS);
     weights_add(DTYPE_BFLOAT16, "tuned/last.safetensors");
-    opening_patch("config.json", "'transformers_weights': 'tuned/last.safetensors'");
+    fixture_patch("config.json", "'transformers_weights': 'tuned/last.safetensors'");
     cr_assert_eq(expect_opened(false)->dtype, DTYPE_BFLOAT16);
-    opening_patch("config.json", "'transformers_weights': '" INDEX "'");
+    fixture_patch("config.json", "'transformers_weights': '" INDEX "'");
     cr_assert_eq(expect_opened(false)->dtype, DTYPE_FLOAT16);
-    opening_patch("config.json", "'transformers_weights': null");
+    fixture_patch("config.json", "'transformers_weights': null");
     cr_assert_eq(expect_opened(false)->dtype, DTYPE_FLOAT32);
 
-    opening_patch("config.json", "'transformers_weights': 'absent.safetensors'");
+    fixture_patch("config.json", "'transformers_weights': 'absent.safetensors'");
     expect_refused(false, TROUPE_NOT_FOUND, "lacks absent.safetensors, which transformers_weights");
     const char *const bad[] = {"7",
                                "'weights.bin'",
@@ -127,45 +127,45 @@ Test(checkpoint, the_config_may_name_the_weights)
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
         char change[128];
         snprintf(change, sizeof change, "'transformers_weights': %s", bad[i]);
-        opening_patch("config.json", change);
+        fixture_patch("config.json", change);
         expect_refused(false, TROUPE_CORRUPT, "transformers_weights in config.json must name");
     }
 }
 
 Test(checkpoint, what_transformers_would_load_besides_is_refused_by_name)
 {
-    opening_create(smallest);
+    fixture_create(smallest);
     folder_write_text(&folder, "adapter_config.json", "{}");
     expect_refused(false, TROUPE_UNSUPPORTED, "has adapter_config.json*Merge it");
-    opening_create(smallest);
-    opening_patch("config.json", "'configuration_files': ['config.4.0.0.json']");
+    fixture_create(smallest);
+    fixture_patch("config.json", "'configuration_files': ['config.4.0.0.json']");
     expect_refused(false, TROUPE_UNSUPPORTED, "configuration_files");
 }
 
 Test(checkpoint, a_missing_folder_or_file_is_named)
 {
-    opening_create(smallest);
-    opening_delete(WEIGHTS);
+    fixture_create(smallest);
+    fixture_delete(WEIGHTS);
     expect_refused(false, TROUPE_NOT_FOUND, "has no model.safetensors. Give the folder");
     expect_opened(true);
 
-    struct path link = opening_path(WEIGHTS);
+    struct path link = fixture_path(WEIGHTS);
     cr_assert_eq(symlink("gone", link.text), 0);
     expect_refused(false, TROUPE_NOT_FOUND, "cannot open*model.safetensors");
 
-    opening_delete("config.json");
+    fixture_delete("config.json");
     expect_refused(false, TROUPE_NOT_FOUND, "has no config.json");
 
     struct path parent = folder;
-    folder = opening_path("tokenizer.json");
+    folder = fixture_path("tokenizer.json");
     expect_refused(false, TROUPE_NOT_FOUND, "is a file. Give the folder");
     folder = parent;
-    folder = opening_path("absent");
+    folder = fixture_path("absent");
     expect_refused(false, TROUPE_NOT_FOUND, "cannot open the model folder");
     folder = parent;
 }
 
-Test(checkpoint, a_folder_in_another_format_gets_the_way_out)
+Test(checkpoint, a_folder_in_another_format_gets_a_remedy)
 {
     const struct {
         const char *name;
@@ -184,10 +184,10 @@ Test(checkpoint, a_folder_in_another_format_gets_the_way_out)
         {"mine.safetensors", false, TROUPE_NOT_FOUND, "has no config.json. Give"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        opening_create(smallest);
-        opening_delete(WEIGHTS);
+        fixture_create(smallest);
+        fixture_delete(WEIGHTS);
         if (!cases[i].has_config)
-            opening_delete("config.json");
+            fixture_delete("config.json");
         folder_write_text(&folder, cases[i].name, "");
         expect_refused(false, cases[i].status, cases[i].words);
     }
@@ -195,7 +195,7 @@ Test(checkpoint, a_folder_in_another_format_gets_the_way_out)
 
 Test(checkpoint, a_file_that_is_not_safetensors_is_recognised)
 {
-    opening_create(smallest);
+    fixture_create(smallest);
     folder_write_text(&folder, WEIGHTS, "version https://git-lfs.github.com/spec/v1\nsize 1\n");
     expect_refused(false, TROUPE_CORRUPT, "Git LFS pointer*git lfs pull");
     folder_write_text(&folder, WEIGHTS, "<html>Not found</html>");
@@ -204,8 +204,8 @@ Test(checkpoint, a_file_that_is_not_safetensors_is_recognised)
 
 Test(checkpoint, a_faulty_index_or_missing_shard_is_named)
 {
-    opening_create((struct tiny_model){.shards = 3});
-    opening_delete("model-00002-of-00003.safetensors");
+    fixture_create((struct tiny_model){.shards = 3});
+    fixture_delete("model-00002-of-00003.safetensors");
     expect_refused(false, TROUPE_NOT_FOUND, "lacks the shard model-00002-of-00003*Download");
 
     const char *const cases[][2] = {
@@ -218,16 +218,16 @@ Test(checkpoint, a_faulty_index_or_missing_shard_is_named)
          "00003-of-00003*no tensor*embed_tokens"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        opening_patch(INDEX, cases[i][0]);
+        fixture_patch(INDEX, cases[i][0]);
         expect_refused(false, TROUPE_CORRUPT, cases[i][1]);
     }
 }
 
 Test(checkpoint, truncation_at_any_byte_is_called_truncation)
 {
-    opening_create(smallest);
+    fixture_create(smallest);
     struct buffer file = weights_read();
-    struct path path = opening_path(WEIGHTS);
+    struct path path = fixture_path(WEIGHTS);
     for (size_t size = file.size; size-- > 0;) {
         cr_assert_eq(truncate(path.text, (off_t)size), 0);
         expect_refused(false, TROUPE_CORRUPT, WEIGHTS ": the file is truncated*download it again");
@@ -237,7 +237,7 @@ Test(checkpoint, truncation_at_any_byte_is_called_truncation)
     buffer_free(&file);
 }
 
-Test(checkpoint, a_header_that_lies_is_refused)
+Test(checkpoint, an_inconsistent_header_is_refused)
 {
     const char *const cases[][3] = {
         {"{", "[", "not a JSON object"},
@@ -256,11 +256,11 @@ Test(checkpoint, a_header_that_lies_is_refused)
         {"[2,2]", "[4294967298,2]", "shape \\[4294967298, 2]"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        opening_create(smallest);
+        fixture_create(smallest);
         header_edit(cases[i][0], cases[i][1]);
         expect_refused(false, TROUPE_CORRUPT, cases[i][2]);
     }
-    opening_create(smallest);
+    fixture_create(smallest);
     header_edit("F32", "I32");
     expect_refused(false, TROUPE_UNSUPPORTED, "embed_tokens.weight is stored as I32");
 }
@@ -275,16 +275,16 @@ Test(checkpoint, tensors_must_agree_with_the_config)
         {"'tie_word_embeddings': false", "no tensor lm_head.weight"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        opening_create((struct tiny_model){.tied_head = true});
-        opening_patch("config.json", cases[i][0]);
+        fixture_create((struct tiny_model){.tied_head = true});
+        fixture_patch("config.json", cases[i][0]);
         expect_refused(false, TROUPE_CORRUPT, cases[i][1]);
     }
 }
 
 Test(checkpoint, a_stored_head_is_tied_only_if_it_equals_the_embedding)
 {
-    opening_create(smallest);
-    opening_patch("config.json", "'tie_word_embeddings': true");
+    fixture_create(smallest);
+    fixture_patch("config.json", "'tie_word_embeddings': true");
     cr_assert_not(expect_opened(false)->tied_head);
 
     /* The embedding is the first tensor, and the head the last. */
@@ -303,7 +303,7 @@ Test(checkpoint, a_stored_head_is_tied_only_if_it_equals_the_embedding)
 
 Test(checkpoint, a_header_with_random_damage_opens_or_is_refused)
 {
-    opening_create(smallest);
+    fixture_create(smallest);
     struct buffer file = weights_read();
     static const char alphabet[] = "0123456789-,[]{}\":e\0\xFF";
     unsigned refusals = 0;

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "runtime/integer.h"
-#include "tests/model/opening.h"
+#include "tests/model/fixture.h"
 
-TestSuite(config, .timeout = 60, .fini = opening_reset);
+TestSuite(config, .timeout = 60, .fini = fixture_reset);
 
 #define QWEN2 "'architectures': ['Qwen2ForCausalLM'], 'model_type': 'qwen2'"
 #define MISTRAL "'architectures': ['MistralForCausalLM'], 'model_type': 'mistral'"
@@ -15,25 +15,25 @@ TestSuite(config, .timeout = 60, .fini = opening_reset);
 
 static const struct model_config *config_with(const char *changes)
 {
-    opening_create((struct tiny_model){0});
-    opening_patch("config.json", changes);
+    fixture_create((struct tiny_model){0});
+    fixture_patch("config.json", changes);
     return expect_opened(true);
 }
 
 static const struct model_config *generation_with(const char *settings)
 {
-    opening_create((struct tiny_model){0});
-    opening_patch("generation_config.json", settings);
+    fixture_create((struct tiny_model){0});
+    fixture_patch("generation_config.json", settings);
     return expect_opened(true);
 }
 
 Test(config, absent_settings_take_the_defaults_of_transformers)
 {
-    opening_create((struct tiny_model){.hidden = 64});
+    fixture_create((struct tiny_model){.hidden = 64});
     const char *absent[] = {"num_key_value_heads", "head_dim",     "max_position_embeddings",
                             "architectures",       "eos_token_id", "dtype"};
     for (size_t i = 0; i < COUNT_OF(absent); i++)
-        opening_unset(absent[i]);
+        fixture_unset(absent[i]);
     const struct model_config *config = expect_opened(true);
     cr_assert_str_eq(config->architecture, "LlamaForCausalLM");
     cr_assert(config->shape.kv_heads == 4 && config->shape.head_size == 16);
@@ -90,7 +90,7 @@ Test(config, each_family_has_its_own_switches_for_a_window)
     }
 }
 
-Test(config, yarn_stretches_the_context_and_so_wakes_a_window)
+Test(config, yarn_lengthens_the_context_so_that_a_window_applies)
 {
     const struct model_config *config = config_with(
         MISTRAL ", 'sliding_window': 512, 'rope_scaling': {'type': 'yarn', 'factor': 4, "
@@ -136,8 +136,8 @@ Test(config, llama3_frequencies_have_the_bits_of_transformers)
 static void expect_each_refused(const char *const (*cases)[2], size_t count, troupe_status status)
 {
     for (size_t i = 0; i < count; i++) {
-        opening_create((struct tiny_model){0});
-        opening_patch("config.json", cases[i][0]);
+        fixture_create((struct tiny_model){0});
+        fixture_patch("config.json", cases[i][0]);
         expect_refused(true, status, cases[i][1]);
     }
 }
@@ -223,14 +223,14 @@ Test(config, sampling_is_suggested_only_with_do_sample)
     cr_assert(config->top_p == 0.9F && config->min_p == 0.1F);
     cr_assert_eq(generation_with("'do_sample': true, 'top_p': 0")->temperature, 0);
 
-    opening_patch("generation_config.json", "'top_p': 2");
+    fixture_patch("generation_config.json", "'top_p': 2");
     expect_refused(true, TROUPE_CORRUPT, "generation_config.json: top_p");
 }
 
 Test(config, sampling_in_config_json_counts_only_without_a_generation_config)
 {
     cr_assert_eq(config_with("'do_sample': true, 'temperature': 0.5")->temperature, 0.5F);
-    opening_patch("generation_config.json", "");
+    fixture_patch("generation_config.json", "");
     cr_assert_eq(expect_opened(true)->temperature, 0);
 }
 
@@ -242,7 +242,7 @@ static void real_config_copy(const char *name)
     struct file_contents text;
     struct error error;
     cr_assert(file_contents_read(&text, configs.text, name, &error), "%s", error.message);
-    opening_reset();
+    fixture_reset();
     folder = folder_create();
     folder_write(&folder, "config.json", text.bytes, text.size);
     file_contents_free(&text);

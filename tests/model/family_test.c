@@ -3,19 +3,19 @@
 #include <string.h>
 
 #include "runtime/integer.h"
-#include "tests/model/opening.h"
+#include "tests/model/fixture.h"
 #include "tests/support/test_allocator.h"
 
-TestSuite(family, .timeout = 60, .fini = opening_reset);
+TestSuite(family, .timeout = 60, .fini = fixture_reset);
 
 #define GRANITE "'architectures': ['GraniteForCausalLM'], 'model_type': 'granite'"
 #define SMOLLM3 "'architectures': ['SmolLM3ForCausalLM'], 'model_type': 'smollm3'"
 
 static void config_write(const char *family, const char *changes)
 {
-    opening_create((struct tiny_model){0});
-    opening_patch("config.json", family);
-    opening_patch("config.json", changes);
+    fixture_create((struct tiny_model){0});
+    fixture_patch("config.json", family);
+    fixture_patch("config.json", changes);
 }
 
 Test(family, granite_refuses_a_multiplier_that_is_not_a_positive_float)

@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "tests/model/opening.h"
+#include "tests/model/fixture.h"
 #include "tests/support/test_allocator.h"
 
-TestSuite(load, .timeout = 60, .fini = opening_reset);
+TestSuite(load, .timeout = 60, .fini = fixture_reset);
 
 struct recorder {
     struct device device;
@@ -39,7 +39,7 @@ static bool load(struct model *opened, size_t capacity, struct progress progress
 
 static void expect_loaded(struct tiny_model shape, bool random_weights)
 {
-    opening_create(shape);
+    fixture_create(shape);
     expect_opened(random_weights);
     cr_assert(load(model, 256, (struct progress){0}), "%s", error.message);
 }
@@ -67,7 +67,7 @@ Test(load, a_merged_weight_comes_with_every_part_and_bias)
 
 Test(load, size_counts_the_format_that_the_device_will_hold)
 {
-    opening_create((struct tiny_model){.layers = 1, .vocabulary = 300});
+    fixture_create((struct tiny_model){.layers = 1, .vocabulary = 300});
     const uint64_t table = 300 * 32;
     const uint64_t all = 2 * table + (32 + 16 + 16 + 32 + 3 * 48) * 32 + 3 * 32;
     struct device_info copying = {.dtype = DTYPE_FLOAT16};
@@ -79,7 +79,7 @@ Test(load, size_counts_the_format_that_the_device_will_hold)
     cr_assert(size.step_parameters == all - table && size.step_bytes == 2 * (all - table));
     cr_assert_eq(model_size(model, &mapping).bytes, 4 * all);
 
-    opening_patch("config.json", "'tie_word_embeddings': true");
+    fixture_patch("config.json", "'tie_word_embeddings': true");
     expect_opened(true);
     size = model_size(model, &mapping);
     cr_assert(size.bytes == 2 * (all - table) && size.step_bytes == size.bytes);
@@ -108,8 +108,8 @@ Test(load, random_weights_are_distinct_and_keep_the_variance_of_activations)
 
 Test(load, random_weights_take_the_format_that_the_config_names)
 {
-    opening_create((struct tiny_model){.layers = 1});
-    opening_patch("config.json",
+    fixture_create((struct tiny_model){.layers = 1});
+    fixture_patch("config.json",
                   "'quantization_config': {'quant_method': 'awq', 'group_size': 16}");
     expect_opened(true);
     cr_assert(load(model, 256, (struct progress){0}), "%s", error.message);
@@ -119,7 +119,7 @@ Test(load, random_weights_take_the_format_that_the_config_names)
     cr_assert(up->quantized.seed == up->seed && up->quantized.spread == up->spread);
     cr_assert_eq(recorder.weights[8].parts[0].quantized.packing, PACKING_NONE, "the head");
 
-    opening_patch("config.json", "'quantization_config': {'quant_method': 'fp8'}");
+    fixture_patch("config.json", "'quantization_config': {'quant_method': 'fp8'}");
     expect_opened(true);
     cr_assert(load(model, 256, (struct progress){0}), "%s", error.message);
     for (size_t i = 0; i < recorder.weight_count; i++) {
@@ -146,7 +146,7 @@ static bool watch(void *context, const char *phase, uint64_t done, uint64_t tota
 
 Test(load, progress_runs_to_its_total_and_can_cancel_at_every_report)
 {
-    opening_create((struct tiny_model){.tied_head = true});
+    fixture_create((struct tiny_model){.tied_head = true});
     expect_opened(false);
     struct watcher whole = {0};
     cr_assert(load(model, 256, (struct progress){watch, &whole}));
@@ -161,7 +161,7 @@ Test(load, progress_runs_to_its_total_and_can_cancel_at_every_report)
 
 Test(load, a_failure_on_the_device_keeps_its_cause_and_names_the_weight)
 {
-    opening_create((struct tiny_model){0});
+    fixture_create((struct tiny_model){0});
     expect_opened(false);
     cr_assert_not(load(model, 9, (struct progress){0}));
     cr_assert_eq(error.status, TROUPE_NO_MEMORY);
@@ -172,7 +172,7 @@ Test(load, a_failure_on_the_device_keeps_its_cause_and_names_the_weight)
 
 Test(load, any_one_allocation_may_fail)
 {
-    opening_create((struct tiny_model){.layers = 40, .shards = 3});
+    fixture_create((struct tiny_model){.layers = 40, .shards = 3});
     bool has_failed = true;
     for (size_t fail_at = 1; has_failed; fail_at++) {
         struct test_allocator failing;

@@ -2,9 +2,9 @@
 #include <stdio.h>
 
 #include "runtime/integer.h"
-#include "tests/model/opening.h"
+#include "tests/model/fixture.h"
 
-TestSuite(quantization, .timeout = 60, .fini = opening_reset);
+TestSuite(quantization, .timeout = 60, .fini = fixture_reset);
 
 #define AWQ "'quant_method': 'awq'"
 #define GPTQ "'quant_method': 'gptq'"
@@ -18,7 +18,7 @@ static void settings_write(const char *settings)
 {
     char changes[512];
     snprintf(changes, sizeof changes, "'quantization_config': {%s}", settings);
-    opening_patch("config.json", changes);
+    fixture_patch("config.json", changes);
 }
 
 static void expect_read(struct quantization expected, const char *settings)
@@ -34,7 +34,7 @@ static void expect_read(struct quantization expected, const char *settings)
 
 static void expect_each_refused(const char *const cases[][2], size_t count, troupe_status status)
 {
-    opening_create((struct tiny_model){0});
+    fixture_create((struct tiny_model){0});
     for (size_t i = 0; i < count; i++) {
         settings_write(cases[i][0]);
         expect_refused(true, status, cases[i][1]);
@@ -66,7 +66,7 @@ Test(quantization, each_library_s_settings_and_defaults_are_read)
          {PACKING_FP8, 0, 0, 0, false, true}},
         {COMPRESSED_WITH(BLOCK("[128, 64]")), {PACKING_FP8, 128, 64, 0, false, true}},
     };
-    opening_create((struct tiny_model){0});
+    fixture_create((struct tiny_model){0});
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         settings_write(cases[i].settings);
         expect_read(cases[i].read, cases[i].settings);
@@ -91,7 +91,7 @@ Test(quantization, fp8_inputs_are_rounded_only_if_every_group_asks_for_it)
         {INPUTS("a", "{'type': 'float', 'num_bits': 16}"), true},
         {INPUTS("a", "{'type': 'int', 'num_bits': 8}"), true},
     };
-    opening_create((struct tiny_model){0});
+    fixture_create((struct tiny_model){0});
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         char settings[400];
         snprintf(settings, sizeof settings, COMPRESSED ", 'config_groups': {%s}", cases[i].groups);
@@ -101,18 +101,18 @@ Test(quantization, fp8_inputs_are_rounded_only_if_every_group_asks_for_it)
     }
 }
 
-Test(quantization, a_side_file_speaks_only_when_config_json_does_not)
+Test(quantization, a_side_file_is_read_only_if_config_json_has_no_settings)
 {
-    opening_create((struct tiny_model){0});
-    opening_patch("quant_config.json", "'w_bit': 4, 'q_group_size': 64");
+    fixture_create((struct tiny_model){0});
+    fixture_patch("quant_config.json", "'w_bit': 4, 'q_group_size': 64");
     expect_read((struct quantization){PACKING_AWQ, 1, 64, 0, false, false}, "quant_config.json");
-    opening_patch("quantize_config.json", "'bits': 4, 'group_size': 32");
+    fixture_patch("quantize_config.json", "'bits': 4, 'group_size': 32");
     expect_read((struct quantization){PACKING_GPTQ, 1, 32, 1, false, false},
                 "quantize_config.json");
-    opening_patch("quantize_config.json", AWQ);
+    fixture_patch("quantize_config.json", AWQ);
     expect_read((struct quantization){PACKING_AWQ, 1, 32, 0, false, false}, "with a method");
 
-    opening_patch("quantize_config.json", "'bits': 8");
+    fixture_patch("quantize_config.json", "'bits': 8");
     expect_refused(true, TROUPE_UNSUPPORTED, "quantize_config.json*8 bits");
     folder_write(&folder, "quantize_config.json", "{", 1);
     expect_refused(true, TROUPE_CORRUPT, "quantize_config.json");

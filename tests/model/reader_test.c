@@ -7,7 +7,7 @@
 #include "model/checkpoint/reader.h"
 #include "model/checkpoint/safetensors.h"
 #include "runtime/integer.h"
-#include "tests/model/opening.h"
+#include "tests/model/fixture.h"
 
 enum {
     FILE_BYTES = 5 << 20, /* several threads' worth */
@@ -27,11 +27,11 @@ static void file_make(void)
         memcpy(bytes + i, &(uint64_t){draw_bits(1, i)}, sizeof(uint64_t));
     folder = folder_create();
     folder_write(&folder, "tensor", bytes, sizeof bytes);
-    path = opening_path("tensor");
+    path = fixture_path("tensor");
     cr_assert(file_open(&entry.file, path.text, &error));
 }
 
-TestSuite(reader, .timeout = 60, .init = file_make, .fini = opening_reset);
+TestSuite(reader, .timeout = 60, .init = file_make, .fini = fixture_reset);
 
 static struct tensor shard_draw(uint64_t seed)
 {
@@ -57,7 +57,7 @@ static struct tensor tensor_read(struct reader *reader, struct tensor tensor, ui
     return source.parts[0];
 }
 
-Test(reader, a_plain_slice_has_its_rows_and_one_digest)
+Test(reader, a_plain_shard_has_its_rows_and_one_digest)
 {
     struct stored_tensor stored = {&entry, START, .end = START + 4 * LONG_SIDE * SHORT_SIDE};
     for (uint64_t seed = 0; seed < 20; seed++) {
@@ -78,7 +78,7 @@ Test(reader, a_plain_slice_has_its_rows_and_one_digest)
     }
 }
 
-Test(reader, a_quantized_slice_has_all_its_codes)
+Test(reader, a_quantized_shard_has_all_its_codes)
 {
     for (uint64_t seed = 0; seed < 60; seed++) {
         enum packing packing = PACKING_FP8 + seed % 3;

@@ -2,9 +2,9 @@
 #include "kernels/cuda/host/sizes.h"
 #include "model/shard.h"
 #include "runtime/allocator.h"
-#include "tests/model/opening.h"
+#include "tests/model/fixture.h"
 
-TestSuite(shard, .timeout = 60, .fini = opening_reset);
+TestSuite(shard, .timeout = 60, .fini = fixture_reset);
 
 static void heads_check(struct heads heads, uint32_t ranks)
 {
@@ -67,7 +67,7 @@ static void cuts_check(const struct program *whole, const struct program *shards
 Test(shard, the_ranks_cover_every_matrix_once_and_keep_whole_logits)
 {
     for (int is_tied = 0; is_tied < 2; is_tied++) {
-        opening_create((struct tiny_model){.tied_head = is_tied});
+        fixture_create((struct tiny_model){.tied_head = is_tied});
         uint32_t heads = expect_opened(false)->shape.heads;
         const struct program *whole = model_program(model);
         struct arena arena = {.allocator = &allocator_system};
@@ -90,7 +90,7 @@ Test(shard, the_ranks_cover_every_matrix_once_and_keep_whole_logits)
  * row of a rank's attention takes as many bytes as a row of logits, but is padded to fewer. */
 Test(shard, on_a_gpu_nothing_else_writes_to_the_padding_of_attention)
 {
-    opening_create((struct tiny_model){.heads = 4, .head_size = 80, .vocabulary = 80});
+    fixture_create((struct tiny_model){.heads = 4, .head_size = 80, .vocabulary = 80});
     expect_opened(true);
     struct error error;
     cr_assert(model_shard(model, 0, 2, &error));

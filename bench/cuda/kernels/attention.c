@@ -7,31 +7,31 @@ enum {
     PORTABLE_MOST_PAIRS = 4 << 20, /* of a query and a key; more would take it seconds */
 };
 
-static struct attention attention_of(const struct bench *bench, uint32_t turn)
+static struct attention attention_of(const struct bench *bench, uint32_t iteration)
 {
     struct attention attention =
-        forward_attention(bench->gpu, instruction_find(bench, OP_ATTEND, turn)->op);
+        forward_attention(bench->gpu, instruction_find(bench, OP_ATTEND, iteration)->op);
     attention.queries = bench->scratch;
     return attention;
 }
 
-static void attention_start(struct bench *bench, uint32_t turn)
+static void attention_start(struct bench *bench, uint32_t iteration)
 {
-    forward_attend(bench->gpu, attention_of(bench, turn));
+    forward_attend(bench->gpu, attention_of(bench, iteration));
 }
 
-static void portable_start(struct bench *bench, uint32_t turn)
+static void portable_start(struct bench *bench, uint32_t iteration)
 {
-    struct stager *stager = &bench->gpu->stager;
-    uint32_t wave_tiles = stager->wave_tiles;
-    stager->wave_tiles = 0;
-    attention_start(bench, turn);
-    stager->wave_tiles = wave_tiles;
+    struct step_builder *step_builder = &bench->gpu->step_builder;
+    uint32_t wave_tiles = step_builder->wave_tiles;
+    step_builder->wave_tiles = 0;
+    attention_start(bench, iteration);
+    step_builder->wave_tiles = wave_tiles;
 }
 
-static void fold_start(struct bench *bench, uint32_t turn)
+static void merge_start(struct bench *bench, uint32_t iteration)
 {
-    attention_fold_launch(bench->stream, attention_of(bench, turn));
+    attention_merge_launch(bench->stream, attention_of(bench, iteration));
 }
 
 static uint16_t *attention_fetch(struct bench *bench, size_t count)
@@ -52,8 +52,8 @@ static void wide_tiles_time(struct bench *bench, struct cost cost)
     struct plan_span span = bench->plan.spans[0];
     size_t count = (size_t)bench->plan.token_count * bench->widths.query;
     uint16_t *expected = attention_fetch(bench, count);
-    bench->gpu->stager.cuts_wide_tiles = true;
-    rows_stage(bench, bench->plan.span_count, span.token_count, span.position);
+    bench->gpu->step_builder.uses_wide_tiles = true;
+    rows_upload(bench, bench->plan.span_count, span.token_count, span.position);
     uint16_t *got = attention_fetch(bench, count);
     size_t differing = 0;
     for (size_t i = 0; i < count; i++)
@@ -74,12 +74,12 @@ static void case_time(struct bench *bench, uint32_t spans, uint32_t tokens, uint
         .bytes = 2.0 * 2 * spans * (position + tokens) * shape->kv_heads * shape->head_size,
         .flops = 4 * pairs * shape->heads * shape->head_size,
     };
-    bench->gpu->stager.cuts_wide_tiles = false;
-    rows_stage(bench, spans, tokens, position);
+    bench->gpu->step_builder.uses_wide_tiles = false;
+    rows_upload(bench, spans, tokens, position);
     report(bench, "attention", attention_start, cost);
-    if (bench->gpu->step.size.folds) {
+    if (bench->gpu->step.size.merges) {
         double partials = bench->gpu->step.size.tiles;
-        report(bench, "  its fold alone", fold_start,
+        report(bench, "  its fold alone", merge_start,
                (struct cost){.bytes = 4 * partials * shape->heads * shape->head_size});
     }
     if (pairs <= PORTABLE_MOST_PAIRS)

@@ -47,7 +47,7 @@ struct bench {
     char *scratch; /* random numbers, for weights */
     struct plan plan;
     struct gemm gemm;
-    struct projection projection;
+    struct linear linear;
     struct weight weights[WEIGHT_COPIES];
     struct error error;
 
@@ -66,8 +66,8 @@ struct cost {
     double bus_bytes;
 };
 
-/* `turn` counts the launches, so that they can go round several copies of their data. */
-typedef void launch_fn(struct bench *bench, uint32_t turn);
+/* `iteration` counts the launches, so that they can go round several copies of their data. */
+typedef void launch_fn(struct bench *bench, uint32_t iteration);
 
 /* stopwatch.c */
 /* Exits with the bench's error unless it succeeded. */
@@ -80,11 +80,11 @@ void report(struct bench *bench, const char *name, launch_fn *launch, struct cos
 /* main.c */
 /* The instruction that holds an operation of this kind, in one of the first COPIES layers. */
 const struct instruction *instruction_find(const struct bench *bench, enum op_kind kind,
-                                           uint32_t turn);
+                                           uint32_t iteration);
 /* Stages `spans` sequences that each add `tokens` to `position`, and draw as `sample` says. */
-void plan_stage(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t position,
-                struct plan_sample sample);
-void rows_stage(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t position);
+void plan_upload(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t position,
+                 struct plan_sample sample);
+void rows_upload(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t position);
 
 /* One for each of the other files. */
 void attention_time(struct bench *bench);

@@ -17,18 +17,18 @@
 extern const struct cuda_module troupe_cuda_module;
 
 const struct instruction *instruction_find(const struct bench *bench, enum op_kind kind,
-                                           uint32_t turn)
+                                           uint32_t iteration)
 {
     const struct instruction *instruction = bench->gpu->compiled.instructions;
     for (uint32_t skipped = 0;; instruction++) {
         bool has_kind = instruction->op->kind == kind || instruction_ends_in(instruction, kind);
-        if (has_kind && skipped++ == turn % COPIES)
+        if (has_kind && skipped++ == iteration % COPIES)
             return instruction;
     }
 }
 
-void plan_stage(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t position,
-                struct plan_sample sample)
+void plan_upload(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t position,
+                 struct plan_sample sample)
 {
     struct gpu *gpu = bench->gpu;
     struct plan *plan = &bench->plan;
@@ -43,17 +43,17 @@ void plan_stage(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t p
         plan->samples[i] = sample;
         plan->samples[i].draft_count = i % (sample.draft_count + 1);
     }
-    char *pinned = gpu->queued_steps[0].staged;
-    size_t bytes =
-        stager_write(&gpu->stager, plan, 0, pinned, gpu->regions[REGION_STAGED], &gpu->step);
-    cudaMemcpyAsync(gpu->regions[REGION_STAGED], pinned, bytes, cudaMemcpyHostToDevice,
+    char *pinned = gpu->queued_steps[0].pinned_step;
+    size_t bytes = step_builder_write(&gpu->step_builder, plan, 0, pinned,
+                                      gpu->regions[REGION_STEP], &gpu->step);
+    cudaMemcpyAsync(gpu->regions[REGION_STEP], pinned, bytes, cudaMemcpyHostToDevice,
                     bench->stream->handle);
     bench_finish(bench);
 }
 
-void rows_stage(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t position)
+void rows_upload(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t position)
 {
-    plan_stage(bench, spans, tokens, position, (struct plan_sample){0});
+    plan_upload(bench, spans, tokens, position, (struct plan_sample){0});
 }
 
 /* With random tokens, and the blocks in a random order. */
@@ -130,7 +130,7 @@ static void values_find(struct bench *bench)
 static void memory_fill(struct bench *bench)
 {
     struct gpu *gpu = bench->gpu;
-    bench->scratch = context_allocate(&gpu->context, PLACE_GPU, SCRATCH_BYTES, "the weights",
+    bench->scratch = context_allocate(&gpu->context, MEMORY_GPU, SCRATCH_BYTES, "the weights",
                                       "Use a larger GPU", &bench->error);
     bench_check(bench, bench->scratch);
     random_launch(bench->stream, bench->scratch, SCRATCH_BYTES / 2, 2);

@@ -17,21 +17,20 @@ static struct tensor matrix_random(const struct bench *bench, enum format format
     return tensor;
 }
 
-static void projection_start(struct bench *bench, uint32_t turn)
+static void linear_start(struct bench *bench, uint32_t iteration)
 {
-    struct projection projection = bench->projection;
-    projection.weight = &bench->weights[turn % WEIGHT_COPIES];
-    projection.input = bench->scratch;
-    projection.gate_up = bench->activations.projected;
-    projection_launch(bench->gpu, projection);
+    struct linear linear = bench->linear;
+    linear.weight = &bench->weights[iteration % WEIGHT_COPIES];
+    linear.input = bench->scratch;
+    linear.gate_up = bench->activations.projected;
+    linear_launch(bench->gpu, linear);
 }
 
 static void weight_time(struct bench *bench, const char *name, const struct weight_source *source)
 {
     static const uint32_t row_counts[] = {1, 8, 16, 32, 64, 128, MAX_BATCH, 2048};
     for (uint32_t i = 0; i < WEIGHT_COPIES; i++) {
-        bench->weights[i].output =
-            bench->projection.norm.weight ? GEMM_STORE_DTYPE : GEMM_ADD_TO_FLOAT;
+        bench->weights[i].output = bench->linear.norm.weight ? GEMM_STORE_DTYPE : GEMM_ADD_TO_FLOAT;
         bench_check(bench, weight_upload(bench->gpu, &bench->weights[i], source, &bench->error));
     }
     const struct packed *m = &bench->weights[0].matrix;
@@ -39,9 +38,9 @@ static void weight_time(struct bench *bench, const char *name, const struct weig
     double bytes = m->format == FORMAT_FP8 ? count : count * (0.5 + 4.0 / GROUP_COLUMNS);
     for (size_t i = 0; i < COUNT_OF(row_counts); i++) {
         double flops = 2 * count * row_counts[i];
-        bench->projection.rows = row_counts[i];
-        rows_stage(bench, 1, row_counts[i], 0);
-        report(bench, name, projection_start,
+        bench->linear.rows = row_counts[i];
+        rows_upload(bench, 1, row_counts[i], 0);
+        report(bench, name, linear_start,
                m->format == FORMAT_FP8 ? (struct cost){bytes, .fp8_flops = flops}
                                        : (struct cost){bytes, .flops = flops});
     }
@@ -60,7 +59,7 @@ static void format_time(struct bench *bench, enum format format, const char *con
         enum weight_kind kind;
         uint32_t rows;
         uint32_t columns;
-        struct projection projection;
+        struct linear linear;
     } gemms[] = {
         {WEIGHT_MATRIX, w->qkv, w->hidden, {norm, .output = a->projected}},
         {WEIGHT_MATRIX, w->hidden, w->query, {.output = a->residual}},
@@ -72,7 +71,7 @@ static void format_time(struct bench *bench, enum format format, const char *con
         struct weight_source source = {gemms[i].kind, gemms[i].kind == WEIGHT_GATE_UP ? 2 : 1,
                                        .rounds_to_fp8 = format == FORMAT_FP8,
                                        .parts = {part, part}};
-        bench->projection = gemms[i].projection;
+        bench->linear = gemms[i].linear;
         weight_time(bench, names[i], &source);
     }
 }
@@ -99,34 +98,34 @@ static struct pack_job job_of(const struct bench *bench, enum format format)
         .rows = {0, side},
         .columns = {0, side},
         .stored = stored,
-        .window = stored,
+        .submatrix = stored,
     };
 }
 
-static void pack_start(struct bench *bench, uint32_t turn)
+static void pack_start(struct bench *bench, uint32_t iteration)
 {
-    (void)turn;
+    (void)iteration;
     pack_launch(bench->stream, job_of(bench, FORMAT_4_BIT));
 }
 
-static void widen_start(struct bench *bench, uint32_t turn)
+static void widen_start(struct bench *bench, uint32_t iteration)
 {
-    (void)turn;
+    (void)iteration;
     widen_launch(bench->stream, job_of(bench, FORMAT_DTYPE));
 }
 
-static void round_start(struct bench *bench, uint32_t turn)
+static void round_start(struct bench *bench, uint32_t iteration)
 {
-    (void)turn;
+    (void)iteration;
     struct packed m = job_of(bench, FORMAT_FP8).target;
     weights_round_launch(bench->stream, bench->scratch, bench->stream->dtype, m.scales, m.codes,
                          m.outputs, m.inputs);
 }
 
 /* The plan's blocks are a shuffled run of numbers. */
-static void reorder_start(struct bench *bench, uint32_t turn)
+static void reorder_start(struct bench *bench, uint32_t iteration)
 {
-    (void)turn;
+    (void)iteration;
     struct reordering reordering = {bench->scratch, bench->activations.projected,
                                     (const int32_t *)bench->gpu->step.blocks, BLOCKS,
                                     bench->plan.block_count};
@@ -142,7 +141,7 @@ void quantized_time(struct bench *bench)
                 (const char *[]){"4-bit norm, QKV", "4-bit output", "4-bit norm, gate and up",
                                  "4-bit down"});
     double count = (double)bench->widths.hidden * bench->widths.hidden;
-    rows_stage(bench, MAX_BATCH, 1, BLOCKS / MAX_BATCH * BLOCK_SIZE - 1);
+    rows_upload(bench, MAX_BATCH, 1, BLOCKS / MAX_BATCH * BLOCK_SIZE - 1);
     report(bench, "reordering", reorder_start, (struct cost){.bytes = 4.0 * MAX_BATCH * BLOCKS});
     report(bench, "packing 4 bits", pack_start, (struct cost){.bytes = count});
     report(bench, "widening 4 bits", widen_start, (struct cost){.bytes = 2.5 * count});

@@ -1,69 +1,69 @@
 /* The kernels that treat each row alone. Most run at the most rows, which outgrow the cache. */
 #include "bench/cuda/kernels/bench.h"
 
-static void embedding_start(struct bench *bench, uint32_t turn)
+static void embedding_start(struct bench *bench, uint32_t iteration)
 {
-    (void)turn;
+    (void)iteration;
     const struct gpu *gpu = bench->gpu;
     struct embedding embedding = {.rows = gpu->step.rows,
                                   .table = bench->scratch,
-                                  .residual = bench->activations.residual,
+                                  .output = bench->activations.residual,
                                   .width = bench->widths.hidden,
                                   .tokens = {0, bench->shape.vocabulary},
                                   .scale = 1};
     embedding_launch(bench->stream, embedding, bench->plan.token_count);
 }
 
-static void rope_table_start(struct bench *bench, uint32_t turn)
+static void rope_table_start(struct bench *bench, uint32_t iteration)
 {
-    (void)turn;
+    (void)iteration;
     const struct gpu *gpu = bench->gpu;
     rope_table_launch(bench->stream, &gpu->step, gpu->regions[REGION_FREQUENCIES],
                       bench->shape.head_size / 2, bench->activations.rope_table);
 }
 
-static void norm_start(struct bench *bench, uint32_t turn)
+static void norm_start(struct bench *bench, uint32_t iteration)
 {
-    (void)turn;
+    (void)iteration;
     const struct activations *a = &bench->activations;
-    struct rms_norm norm = {.residual = a->residual,
+    struct rms_norm norm = {.input = a->residual,
                             .weight = a->logits,
                             .output = a->normed,
-                            .hidden = bench->shape.hidden,
+                            .size = bench->shape.hidden,
                             .width = bench->widths.hidden,
                             .epsilon = 1,
                             .scale = 1};
     norm_launch(bench->stream, norm, bench->plan.token_count);
 }
 
-static void rope_start(struct bench *bench, uint32_t turn)
+static void rope_start(struct bench *bench, uint32_t iteration)
 {
     rope_launch(bench->stream,
-                forward_rope(bench->gpu, instruction_find(bench, OP_ROPE_STORE, turn)));
+                forward_rope(bench->gpu, instruction_find(bench, OP_ROPE_STORE, iteration)));
 }
 
-static void activation_start(struct bench *bench, uint32_t turn)
+static void activation_start(struct bench *bench, uint32_t iteration)
 {
-    (void)turn;
+    (void)iteration;
     const struct activations *a = &bench->activations;
     struct activation activation = {a->projected, NULL, a->gated, bench->widths.mlp};
     activation_launch(bench->stream, activation, bench->plan.token_count);
 }
 
-static void bias_start(struct bench *bench, uint32_t turn)
+static void bias_start(struct bench *bench, uint32_t iteration)
 {
-    (void)turn;
+    (void)iteration;
     const struct activations *a = &bench->activations;
     bias_launch(bench->stream, a->residual, a->logits, bench->widths.hidden,
                 bench->plan.token_count);
 }
 
-static void gather_start(struct bench *bench, uint32_t turn)
+static void gather_start(struct bench *bench, uint32_t iteration)
 {
     const struct gpu *gpu = bench->gpu;
     uint32_t row_bytes = bench->widths.hidden * sizeof(float);
     struct gather gather = {gpu->step.samples,
-                            bench->scratch + (size_t)turn * MAX_BATCH * row_bytes,
+                            bench->scratch + (size_t)iteration * MAX_BATCH * row_bytes,
                             bench->activations.residual, row_bytes};
     gather_launch(bench->stream, gather, bench->plan.sample_count);
 }
@@ -83,10 +83,10 @@ void rows_time(struct bench *bench)
         {"activation", activation_start, w->mlp * 3 * 2},
         {"bias", bias_start, w->hidden * (4 + 4)},
     };
-    rows_stage(bench, 1, MAX_ROWS, 0);
+    rows_upload(bench, 1, MAX_ROWS, 0);
     for (size_t i = 0; i < COUNT_OF(kernels); i++)
         report(bench, kernels[i].name, kernels[i].launch,
                (struct cost){.bytes = (double)MAX_ROWS * kernels[i].row_bytes});
-    rows_stage(bench, MAX_BATCH, 1, 0);
+    rows_upload(bench, MAX_BATCH, 1, 0);
     report(bench, "gather", gather_start, (struct cost){.bytes = MAX_BATCH * w->hidden * 8.0});
 }

@@ -2,18 +2,18 @@
  * over the logits. */
 #include "bench/cuda/kernels/bench.h"
 
-static void sampler_start(struct bench *bench, uint32_t turn)
+static void sampler_start(struct bench *bench, uint32_t iteration)
 {
-    (void)turn;
+    (void)iteration;
     struct sampler sampler = bench->gpu->sampler;
     sampler.samples = bench->gpu->step.samples;
     sampler.rows = bench->gpu->step.rows;
     sampler_launch(bench->stream, sampler, bench->plan.samples, bench->plan.sample_count);
 }
 
-static void history_start(struct bench *bench, uint32_t turn)
+static void history_start(struct bench *bench, uint32_t iteration)
 {
-    struct plan_sample sample = {.slot = turn, .history_count = bench->plan.history_count};
+    struct plan_sample sample = {.slot = iteration, .history_count = bench->plan.history_count};
     history_launch(bench->stream, bench->gpu->sampler, bench->gpu->step.history, &sample);
 }
 
@@ -21,7 +21,7 @@ static void history_start(struct bench *bench, uint32_t turn)
 static void history_time(struct bench *bench)
 {
     bench->plan.history_count = MAX_ROWS;
-    rows_stage(bench, 1, 1, MAX_ROWS - 1);
+    rows_upload(bench, 1, 1, MAX_ROWS - 1);
     report(bench, "history", history_start,
            (struct cost){.bytes = 4.0 * (bench->shape.vocabulary + 3 * MAX_ROWS)});
     bench->plan.history_count = 0;
@@ -46,7 +46,7 @@ void sampler_time(struct bench *bench)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct plan_sample sample = cases[i].sample;
         sample.given_token = PLAN_TOKEN_DRAWN;
-        plan_stage(bench, MAX_BATCH, 1, 0, sample);
+        plan_upload(bench, MAX_BATCH, 1, 0, sample);
         report(bench, cases[i].name, sampler_start, (struct cost){.bytes = 4.0 * logits});
     }
     history_time(bench);

@@ -9,15 +9,15 @@
 #include "runtime/integer.h"
 
 enum {
-    TASK_TOKEN_STEP = 12, /* whole tiles, in every kernel set */
-    TASK_MAX_TOKENS = 8 * TASK_TOKEN_STEP,
+    TASK_TOKEN_MULTIPLE = 12, /* whole tiles, in every kernel set */
+    TASK_MAX_TOKENS = 8 * TASK_TOKEN_MULTIPLE,
     TASK_MIN_ROWS = CACHE_LINE_BYTES / sizeof(float), /* so that tasks write to different lines */
     TASKS_PER_THREAD = 16,                            /* so that threads end close together */
     ROW_TASK_TOKENS = 16,
 };
 
 struct linear_scratch {
-    float products[2][TASK_MAX_TOKENS][GEMM_MAX_ROWS];
+    float results[2][TASK_MAX_TOKENS][GEMM_MAX_ROWS];
 };
 
 struct linear {
@@ -26,10 +26,10 @@ struct linear {
     struct linear_scratch *scratch; /* for each thread */
 };
 
-enum finish {
-    FINISH_STORE,
-    FINISH_ADD,
-    FINISH_GATE, /* one output from both parts */
+enum epilogue {
+    EPILOGUE_STORE,
+    EPILOGUE_ADD,
+    EPILOGUE_GATE, /* one output from both parts */
 };
 
 struct gemm_job {
@@ -38,8 +38,8 @@ struct gemm_job {
     struct rows inputs;
     uint32_t tokens;
     struct rows outputs; /* the outputs of the weight's parts lie side by side */
-    enum finish finish;
-    float scale; /* of FINISH_ADD */
+    enum epilogue epilogue;
+    float scale; /* of EPILOGUE_ADD */
     bool in_pairs;
     uint32_t task_tokens;
     uint32_t task_rows;
@@ -135,39 +135,39 @@ static struct gemm_block block_find(const struct gemm_job *job, uint32_t task)
 }
 
 static void block_multiply_plain(const struct gemm_job *job, struct gemm_block block,
-                                 float (*products)[GEMM_MAX_ROWS])
+                                 float (*results)[GEMM_MAX_ROWS])
 {
-    struct matrix slice = job->weight->parts[block.part];
-    slice.bytes += block.first_row * slice.row_bytes;
-    slice.rows = block.rows;
+    struct matrix submatrix = job->weight->parts[block.part];
+    submatrix.bytes += block.first_row * submatrix.row_bytes;
+    submatrix.rows = block.rows;
     if (job->in_pairs)
-        slice = (struct matrix){slice.bytes,       DTYPE_FLOAT32,   slice.rows,
-                                slice.columns / 2, slice.row_bytes, true};
-    job->cpu->simd->multiply(&slice, rows_from(job->inputs, block.first_token), block.tokens,
-                             products);
+        submatrix = (struct matrix){submatrix.bytes,       DTYPE_FLOAT32,       submatrix.rows,
+                                    submatrix.columns / 2, submatrix.row_bytes, true};
+    job->cpu->simd->multiply(&submatrix, rows_from(job->inputs, block.first_token), block.tokens,
+                             results);
 }
 
 static void block_multiply_packed(const struct gemm_job *job, struct gemm_block block,
-                                  float (*products)[GEMM_MAX_ROWS])
+                                  float (*results)[GEMM_MAX_ROWS])
 {
     const struct simd *simd = job->cpu->simd;
-    struct packed slice = job->weight->packed[block.part];
-    slice.bytes += block.first_row / simd_slab_rows(simd) * slice.slab_bytes;
-    slice.rows = block.rows;
-    simd->multiply_packed(&slice, rows_from(job->inputs, block.first_token), block.tokens,
-                          products);
+    struct packed submatrix = job->weight->packed[block.part];
+    submatrix.bytes += block.first_row / simd_slab_rows(simd) * submatrix.slab_bytes;
+    submatrix.rows = block.rows;
+    simd->multiply_packed(&submatrix, rows_from(job->inputs, block.first_token), block.tokens,
+                          results);
 }
 
 static void block_multiply(const struct gemm_job *job, struct gemm_block block,
-                           float (*products)[GEMM_MAX_ROWS])
+                           float (*results)[GEMM_MAX_ROWS])
 {
     if (job->weight->packed[block.part].bytes)
-        block_multiply_packed(job, block, products);
+        block_multiply_packed(job, block, results);
     else
-        block_multiply_plain(job, block, products);
+        block_multiply_plain(job, block, results);
     const float *bias = job->weight->biases[block.part];
     for (uint32_t token = 0; bias && token < block.tokens; token++)
-        job->cpu->simd->add(products[token], bias + block.first_row, block.rows);
+        job->cpu->simd->add(results[token], bias + block.first_row, block.rows);
 }
 
 static void gemm_task(const void *context, uint32_t task, uint32_t thread)
@@ -178,26 +178,26 @@ static void gemm_task(const void *context, uint32_t task, uint32_t thread)
     struct rows outputs = rows_from(job->outputs, block.first_token);
     for (uint32_t part = 0; part < block.part; part++)
         outputs.values += job->weight->parts[part].rows;
-    block_multiply(job, block, scratch->products[0]);
-    if (job->finish == FINISH_GATE) {
+    block_multiply(job, block, scratch->results[0]);
+    if (job->epilogue == EPILOGUE_GATE) {
         block.part = 1;
-        block_multiply(job, block, scratch->products[1]);
+        block_multiply(job, block, scratch->results[1]);
     }
     for (uint32_t token = 0; token < block.tokens; token++) {
         float *output = rows_at(outputs, token) + block.first_row;
-        float *product = scratch->products[0][token];
-        if (job->finish == FINISH_STORE)
-            memcpy(output, product, block.rows * sizeof *output);
-        else if (job->finish == FINISH_ADD)
-            scaled_add(job->cpu->simd, output, product, job->scale, block.rows);
+        float *result = scratch->results[0][token];
+        if (job->epilogue == EPILOGUE_STORE)
+            memcpy(output, result, block.rows * sizeof *output);
+        else if (job->epilogue == EPILOGUE_ADD)
+            scaled_add(job->cpu->simd, output, result, job->scale, block.rows);
         else
-            job->cpu->simd->gate(output, product, scratch->products[1][token], block.rows);
+            job->cpu->simd->gate(output, result, scratch->results[1][token], block.rows);
     }
 }
 
 static uint32_t row_tasks_count(const struct gemm_job *job)
 {
-    uint32_t outputs = job->finish == FINISH_GATE ? 1 : job->weight->part_count;
+    uint32_t outputs = job->epilogue == EPILOGUE_GATE ? 1 : job->weight->part_count;
     uint32_t tasks = 0;
     for (uint32_t part = 0; part < outputs; part++)
         tasks += divide_up(job->weight->parts[part].rows, job->task_rows);
@@ -245,7 +245,7 @@ static void gemm_run(struct gemm_job job)
     const struct cpu *cpu = job.cpu;
     uint32_t token_tasks = divide_up(job.tokens, TASK_MAX_TOKENS);
     job.in_pairs = weight_takes_pairs(cpu, job.weight);
-    job.task_tokens = round_up(divide_up(job.tokens, token_tasks), TASK_TOKEN_STEP);
+    job.task_tokens = round_up(divide_up(job.tokens, token_tasks), TASK_TOKEN_MULTIPLE);
     job.task_rows = GEMM_MAX_ROWS;
     if (job.in_pairs || job.weight->takes_fp8) {
         thread_pool_run(cpu->thread_pool, round_task, &job, divide_up(job.tokens, ROW_TASK_TOKENS));
@@ -259,17 +259,17 @@ static void gemm_run(struct gemm_job job)
     thread_pool_run(cpu->thread_pool, gemm_task, &job, job.row_tasks * token_tasks);
 }
 
-static enum finish finish_of(const struct instruction *instruction)
+static enum epilogue epilogue_of(const struct instruction *instruction)
 {
     if (instruction_ends_in(instruction, OP_GATE))
-        return FINISH_GATE;
-    return instruction_ends_in(instruction, OP_ADD) && !instruction->collective ? FINISH_ADD
-                                                                                : FINISH_STORE;
+        return EPILOGUE_GATE;
+    return instruction_ends_in(instruction, OP_ADD) && !instruction->collective ? EPILOGUE_ADD
+                                                                                : EPILOGUE_STORE;
 }
 
-bool linear_stores_product(const struct instruction *instruction)
+bool linear_stores_result(const struct instruction *instruction)
 {
-    return finish_of(instruction) == FINISH_STORE &&
+    return epilogue_of(instruction) == EPILOGUE_STORE &&
            instruction_result(instruction) == instruction->op->out;
 }
 
@@ -296,9 +296,9 @@ static void group_gemm_run(struct gemm_job job, const struct instruction *instru
 void linear_run(struct cpu *cpu, const struct instruction *instruction, struct range rows)
 {
     const struct op *op = instruction->op;
-    enum finish finish = finish_of(instruction);
+    enum epilogue epilogue = epilogue_of(instruction);
     value_id output =
-        finish == FINISH_STORE ? instruction_result(instruction) : instruction->epilogue->out;
+        epilogue == EPILOGUE_STORE ? instruction_result(instruction) : instruction->epilogue->out;
     struct gemm_job job = {
         .cpu = cpu,
         .weight = &cpu->weights[op->weights[0]],
@@ -306,7 +306,7 @@ void linear_run(struct cpu *cpu, const struct instruction *instruction, struct r
                                     : rows_from(cpu->values[op->in[0]], rows.first),
         .tokens = rows.count,
         .outputs = cpu->values[output],
-        .finish = finish,
+        .epilogue = epilogue,
         .scale = instruction->epilogue->scale,
     };
     if (instruction->collective)

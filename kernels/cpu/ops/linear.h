@@ -8,6 +8,6 @@
 struct linear *linear_new(struct cpu *cpu);
 
 /* Whether the OP_LINEAR's own result needs a buffer. */
-bool linear_stores_product(const struct instruction *instruction);
+bool linear_stores_result(const struct instruction *instruction);
 /* Takes these rows of the instruction's input, and writes each result from row 0. */
 void linear_run(struct cpu *cpu, const struct instruction *instruction, struct range rows);

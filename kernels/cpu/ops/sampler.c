@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "kernels/cpu/ops/choice.h"
+#include "kernels/cpu/ops/filters.h"
 #include "runtime/integer.h"
 
 /* In a count, whose other bits say how often the token is in the output. */
@@ -120,7 +120,7 @@ static int32_t token_draw(const struct cpu *cpu, const struct plan_sample *sampl
     if (counts)
         logits_penalize(values, counts, drawable, sample);
     struct candidate *candidates = cpu->sampler->candidates + (size_t)thread * drawable;
-    return choice_make(cpu->simd, sample, values, drawable, candidates);
+    return filter_and_draw(cpu->simd, sample, values, drawable, candidates);
 }
 
 static bool sample_draws(const struct plan_sample *sample)

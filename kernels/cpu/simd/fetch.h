@@ -6,7 +6,7 @@
 #include "kernels/cpu/simd/vector.h"
 
 enum {
-    FETCH_LEAD_PANELS = 4, /* the most that a tile of scores reads side by side */
+    FETCH_DISTANCE_PANELS = 4, /* the most that a tile of scores reads side by side */
     FETCH_MAX_PANELS = 2 * SEGMENT_PANELS,
 };
 
@@ -24,12 +24,12 @@ SIMD_INLINE struct fetch fetch_begin(const struct segment *segment, uint32_t key
 {
     size_t panel_bytes = sizeof(float) * PANEL_KEYS * segment->head_size;
     const void **listed = panels;
-    for (uint32_t i = FETCH_LEAD_PANELS; i * PANEL_KEYS < keys; i++)
+    for (uint32_t i = FETCH_DISTANCE_PANELS; i * PANEL_KEYS < keys; i++)
         *listed++ = segment->keys[i];
     for (uint32_t i = 0; i * PANEL_KEYS < keys; i++)
         *listed++ = segment->values[i];
     for (uint32_t i = 0; i < segment->upcoming_count; i++) {
-        if (i < FETCH_LEAD_PANELS)
+        if (i < FETCH_DISTANCE_PANELS)
             *listed++ = segment->upcoming[i];
         prefetch_pages((uintptr_t)segment->upcoming[i], 2 * panel_bytes);
     }

@@ -32,8 +32,8 @@ SIMD_INLINE vec_bits fp8_codes(vec values)
     return codes | ((vec_bits)values >> 24 & 0x80);
 }
 
-/* The sum of fp8_miss. */
-SIMD_INLINE uint64_t fp8_misses(const float *values, uint32_t count, float scale)
+/* The sum of fp8_squared_error. */
+SIMD_INLINE uint64_t fp8_squared_errors(const float *values, uint32_t count, float scale)
 {
     enum {
         RUN_VALUES = 1024 * LANES /* a miss is at most 2^20, so a lane holds their sum */
@@ -47,9 +47,9 @@ SIMD_INLINE uint64_t fp8_misses(const float *values, uint32_t count, float scale
             /* Adding a power of two, whose last place is the code's, rounds as fp8_round does. */
             vec rounder = vec_max((vec)((vec_bits)magnitude & 0x7F800000), vec_splat(0x1p-6F));
             vec rounded = magnitude + rounder * 0x1p20F - rounder * 0x1p20F;
-            vec_mask miss = __builtin_convertvector(rounded * 64, vec_mask) -
-                            __builtin_convertvector(magnitude * 64, vec_mask);
-            sums += miss * miss;
+            vec_mask difference = __builtin_convertvector(rounded * 64, vec_mask) -
+                                  __builtin_convertvector(magnitude * 64, vec_mask);
+            sums += difference * difference;
         }
         foreach (lane, LANES)
             total += sums[lane];
@@ -83,7 +83,8 @@ SIMD_FUNCTION float fp8_encode_fitted(uint8_t *codes, const float *values, uint3
     uint32_t best = 0;
     double least = INFINITY;
     for (uint32_t fit = 0; fit < FP8_FITS; fit++) {
-        double cost = fp8_fit_cost(fp8_misses(values, count, fp8_fit_scale(largest, fit)), fit);
+        double cost =
+            fp8_fit_cost(fp8_squared_errors(values, count, fp8_fit_scale(largest, fit)), fit);
         if (cost < least) {
             least = cost;
             best = fit;

@@ -27,14 +27,14 @@ struct gemm_strip {
 };
 
 /* Enough to fetch as many bytes as a tile reads. */
-SIMD_INLINE uint32_t gemm_prefetches_per_step(enum dtype dtype)
+SIMD_INLINE uint32_t gemm_prefetches_per_vector(enum dtype dtype)
 {
     return divide_up(dtype_bytes(dtype) * TILE_WIDTH * LANES, CACHE_LINE_BYTES);
 }
 
-SIMD_INLINE void gemm_step(uint32_t height, uint32_t width, enum dtype dtype, bool in_pairs,
-                           const char *const *rows, struct rows tokens, size_t column,
-                           uint32_t count, vec sums[][TILE_WIDTH])
+SIMD_INLINE void gemm_accumulate(uint32_t height, uint32_t width, enum dtype dtype, bool in_pairs,
+                                 const char *const *rows, struct rows tokens, size_t column,
+                                 uint32_t count, vec sums[][TILE_WIDTH])
 {
     vec inputs[TILE_HEIGHT];
     foreach (t, height)
@@ -61,16 +61,17 @@ SIMD_INLINE void gemm_tile(uint32_t height, enum dtype dtype, bool in_pairs,
     size_t column = 0;
     uintptr_t ahead = strip->ahead;
     for (; column + LANES <= weights->columns; column += LANES) {
-        foreach (i, gemm_prefetches_per_step(dtype)) {
+        foreach (i, gemm_prefetches_per_vector(dtype)) {
             prefetch(ahead);
             ahead += strip->ahead_stride;
         }
-        gemm_step(height, TILE_WIDTH, dtype, in_pairs, rows, strip->inputs, column, LANES, sums);
+        gemm_accumulate(height, TILE_WIDTH, dtype, in_pairs, rows, strip->inputs, column, LANES,
+                        sums);
     }
     if (column < weights->columns)
-        gemm_step(height, TILE_WIDTH, dtype, in_pairs, rows, strip->inputs, column,
-                  weights->columns - column, sums);
-    prefetch_pages(strip->ahead + PREFETCH_PAGES_LEAD_BYTES, ahead - strip->ahead);
+        gemm_accumulate(height, TILE_WIDTH, dtype, in_pairs, rows, strip->inputs, column,
+                        weights->columns - column, sums);
+    prefetch_pages(strip->ahead + PREFETCH_PAGES_DISTANCE_BYTES, ahead - strip->ahead);
     strip->ahead = ahead;
 
     foreach (t, height) {
@@ -85,10 +86,10 @@ SIMD_INLINE void gemm_tile(uint32_t height, enum dtype dtype, bool in_pairs,
 SIMD_INLINE void gemm_strip_run(uint32_t height, enum dtype dtype, bool in_pairs,
                                 struct gemm_strip *strip)
 {
-    struct gemm_strip held = *strip; /* or every store of an output might have changed it */
-    for (uint32_t row = 0; row < held.weights.rows; row += TILE_WIDTH)
-        gemm_tile(height, dtype, in_pairs, &held, row);
-    strip->ahead = held.ahead;
+    struct gemm_strip local = *strip; /* or every store of an output might have changed it */
+    for (uint32_t row = 0; row < local.weights.rows; row += TILE_WIDTH)
+        gemm_tile(height, dtype, in_pairs, &local, row);
+    strip->ahead = local.ahead;
 }
 
 /* Calls function(h, dtype, in_pairs, ...) with constants for the height and the weights' form. */
@@ -116,7 +117,7 @@ SIMD_INLINE void gemm_stream(uint32_t height, enum dtype dtype, bool in_pairs,
 {
     for (uint32_t row = 0; row < weights.rows; row++) {
         const char *bytes = weights.bytes + row * weights.row_bytes;
-        prefetch_pages((uintptr_t)bytes + PREFETCH_PAGES_LEAD_BYTES, weights.row_bytes);
+        prefetch_pages((uintptr_t)bytes + PREFETCH_PAGES_DISTANCE_BYTES, weights.row_bytes);
         for (uint32_t first = 0; first < weights.columns; first += chunk_columns) {
             uint32_t end = MIN(first + chunk_columns, weights.columns);
             vec sums[TILE_HEIGHT][TILE_WIDTH];
@@ -124,11 +125,12 @@ SIMD_INLINE void gemm_stream(uint32_t height, enum dtype dtype, bool in_pairs,
                 sums[t][0] = (vec){0};
             size_t column = first;
             for (; column + LANES <= end; column += LANES) {
-                prefetch((uintptr_t)bytes + column * dtype_bytes(dtype) + PREFETCH_LEAD_BYTES);
-                gemm_step(height, 1, dtype, in_pairs, &bytes, inputs, column, LANES, sums);
+                prefetch((uintptr_t)bytes + column * dtype_bytes(dtype) + PREFETCH_DISTANCE_BYTES);
+                gemm_accumulate(height, 1, dtype, in_pairs, &bytes, inputs, column, LANES, sums);
             }
             if (column < end)
-                gemm_step(height, 1, dtype, in_pairs, &bytes, inputs, column, end - column, sums);
+                gemm_accumulate(height, 1, dtype, in_pairs, &bytes, inputs, column, end - column,
+                                sums);
             foreach (t, height)
                 outputs[t][row] =
                     first ? vec_sum(sums[t][0]) + outputs[t][row] : vec_sum(sums[t][0]);
@@ -151,15 +153,15 @@ SIMD_FUNCTION void gemm_multiply(const struct matrix *weights, struct rows input
 
     /* A group is read once for each tile of tokens, and the next is fetched evenly meanwhile. */
     struct gemm_strip strip = {.weights = *weights};
-    size_t step_bytes = dtype_bytes(dtype) * TILE_WIDTH * LANES;
+    size_t vector_bytes = dtype_bytes(dtype) * TILE_WIDTH * LANES;
     strip.ahead_stride =
-        divide_up(step_bytes / gemm_prefetches_per_step(dtype), divide_up(tokens, TILE_HEIGHT));
+        divide_up(vector_bytes / gemm_prefetches_per_vector(dtype), divide_up(tokens, TILE_HEIGHT));
 
     for (uint32_t row = 0; row < weights->rows; row += group_rows) {
         const char *group = weights->bytes + row * weights->row_bytes;
         strip.weights.rows = MIN(group_rows, weights->rows - row);
         strip.ahead =
-            (uintptr_t)group + strip.weights.rows * weights->row_bytes + PREFETCH_LEAD_BYTES;
+            (uintptr_t)group + strip.weights.rows * weights->row_bytes + PREFETCH_DISTANCE_BYTES;
         for (uint32_t column = 0; column < weights->columns; column += chunk_columns) {
             strip.weights.bytes = group + column * dtype_bytes(dtype);
             strip.weights.columns = MIN(chunk_columns, weights->columns - column);

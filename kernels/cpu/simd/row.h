@@ -112,17 +112,19 @@ SIMD_FUNCTION bool row_all_finite(const float *values, uint32_t count)
     return vec_sum((vec)bits) == 0;
 }
 
-SIMD_FUNCTION uint32_t row_find(const float *values, uint32_t start, uint32_t count, float floor)
+SIMD_FUNCTION uint32_t row_find(const float *values, uint32_t start, uint32_t count,
+                                float threshold)
 {
     uint32_t i = start;
-    while (i + LANES <= count && !vec_any_at_least(vec_load(values + i), vec_splat(floor)))
+    while (i + LANES <= count && !vec_any_at_least(vec_load(values + i), vec_splat(threshold)))
         i += LANES;
-    while (i < count && values[i] < floor)
+    while (i < count && values[i] < threshold)
         i++;
     return i;
 }
 
-SIMD_FUNCTION void row_temper(float *values, uint32_t count, float maximum, float temperature)
+SIMD_FUNCTION void row_apply_temperature(float *values, uint32_t count, float maximum,
+                                         float temperature)
 {
     for (uint32_t i = 0; i < count; i += LANES) {
         vec value = vec_load_up_to(values + i, count - i, 0);

@@ -13,9 +13,9 @@ SIMD_INLINE void segment_accumulate(uint32_t height, uint32_t width, vec sums[][
                                     struct rows factors, const float *const *vectors, size_t stride,
                                     uint32_t count, struct fetch *fetch)
 {
-    struct fetch held = *fetch; /* in registers */
+    struct fetch local = *fetch; /* in registers */
     for (size_t i = 0; i < count; i++) {
-        fetch_advance(&held, divide_up(width * sizeof(vec), CACHE_LINE_BYTES));
+        fetch_advance(&local, divide_up(width * sizeof(vec), CACHE_LINE_BYTES));
         vec splats[TILE_HEIGHT];
         foreach (t, height)
             splats[t] = vec_splat(rows_at(factors, t)[i]);
@@ -25,7 +25,7 @@ SIMD_INLINE void segment_accumulate(uint32_t height, uint32_t width, vec sums[][
                 sums[t][c] = vec_fma(splats[t], vector, sums[t][c]);
         }
     }
-    *fetch = held;
+    *fetch = local;
 }
 
 /* Scores at least the first `keys` keys. */
@@ -51,24 +51,24 @@ SIMD_INLINE void segment_score(uint32_t height, const struct segment *segment, s
 }
 
 /* Turns one query's scores into weights, and starts its partial. */
-SIMD_INLINE void segment_weigh(float *scores, struct interval seen, struct partial *partial,
-                               uint32_t head_size)
+SIMD_INLINE void segment_softmax(float *scores, struct interval visible, struct partial *partial,
+                                 uint32_t head_size)
 {
-    uint32_t first = seen.first - seen.first % LANES;
-    for (uint32_t key = first; key < seen.first; key++)
+    uint32_t first = visible.first - visible.first % LANES;
+    for (uint32_t key = first; key < visible.first; key++)
         scores[key] = -INFINITY;
-    for (uint32_t key = seen.end; key % LANES; key++)
+    for (uint32_t key = visible.end; key % LANES; key++)
         scores[key] = -INFINITY;
     vec largest = vec_load(scores + first);
-    for (uint32_t key = first + LANES; key < seen.end; key += LANES)
+    for (uint32_t key = first + LANES; key < visible.end; key += LANES)
         largest = vec_max(largest, vec_load(scores + key));
     float maximum = vec_largest(largest);
 
     vec sum = {0};
-    for (uint32_t key = first; key < seen.end; key += LANES) {
-        vec weights = vec_exp(vec_load(scores + key) - maximum);
-        vec_store(scores + key, weights);
-        sum += weights;
+    for (uint32_t key = first; key < visible.end; key += LANES) {
+        vec probabilities = vec_exp(vec_load(scores + key) - maximum);
+        vec_store(scores + key, probabilities);
+        sum += probabilities;
     }
     partial->maximum = maximum;
     partial->sum = vec_sum(sum);
@@ -77,9 +77,9 @@ SIMD_INLINE void segment_weigh(float *scores, struct interval seen, struct parti
 }
 
 /* Some queries' weights for the keys from `first` to `end`, and where their sums go. */
-struct segment_mix {
+struct weighted_sum {
     const struct segment *segment;
-    float (*weights)[SEGMENT_KEYS];
+    float (*probabilities)[SEGMENT_KEYS];
     struct rows partials;
     uint32_t first;
     uint32_t end;
@@ -87,83 +87,85 @@ struct segment_mix {
 };
 
 /* Adds the weighted values' `width` vectors that start at `element`. */
-SIMD_INLINE void segment_mix_tile(uint32_t height, uint32_t width, const struct segment_mix *mix,
-                                  uint32_t element)
+SIMD_INLINE void weighted_sum_tile(uint32_t height, uint32_t width, const struct weighted_sum *sum,
+                                   uint32_t element)
 {
-    size_t head_size = mix->segment->head_size;
+    size_t head_size = sum->segment->head_size;
     vec sums[TILE_HEIGHT][TILE_WIDTH];
     foreach (t, height) {
         foreach (c, width)
-            sums[t][c] = vec_load(partial_at(mix->partials, t)->values + element + c * LANES);
+            sums[t][c] = vec_load(partial_at(sum->partials, t)->values + element + c * LANES);
     }
-    for (uint32_t key = mix->first, count; key < mix->end; key += count) {
-        count = MIN(mix->end - key, PANEL_KEYS - key % PANEL_KEYS);
-        const float *value = mix->segment->values[key / PANEL_KEYS] + key % PANEL_KEYS * head_size;
+    for (uint32_t key = sum->first, count; key < sum->end; key += count) {
+        count = MIN(sum->end - key, PANEL_KEYS - key % PANEL_KEYS);
+        const float *value = sum->segment->values[key / PANEL_KEYS] + key % PANEL_KEYS * head_size;
         const float *vectors[TILE_WIDTH];
         foreach (c, width)
             vectors[c] = value + element + c * LANES;
-        struct rows weights = {(float *)mix->weights + key, SEGMENT_KEYS};
-        segment_accumulate(height, width, sums, weights, vectors, head_size, count, mix->fetch);
+        struct rows probabilities = {(float *)sum->probabilities + key, SEGMENT_KEYS};
+        segment_accumulate(height, width, sums, probabilities, vectors, head_size, count,
+                           sum->fetch);
     }
     foreach (t, height) {
         foreach (c, width)
-            vec_store(partial_at(mix->partials, t)->values + element + c * LANES, sums[t][c]);
+            vec_store(partial_at(sum->partials, t)->values + element + c * LANES, sums[t][c]);
     }
 }
 
-SIMD_FUNCTION void segment_mix(uint32_t height, const struct segment_mix *mix)
+SIMD_FUNCTION void weighted_sum_add(uint32_t height, const struct weighted_sum *sum)
 {
-    uint32_t head_size = mix->segment->head_size;
+    uint32_t head_size = sum->segment->head_size;
     uint32_t element = 0;
     for (; element + TILE_WIDTH * LANES <= head_size; element += TILE_WIDTH * LANES)
-        TILE_CALL(height, segment_mix_tile, TILE_WIDTH, mix, element);
+        TILE_CALL(height, weighted_sum_tile, TILE_WIDTH, sum, element);
     for (; element < head_size; element += LANES)
-        TILE_CALL(height, segment_mix_tile, 1, mix, element);
+        TILE_CALL(height, weighted_sum_tile, 1, sum, element);
 }
 
 /* A later query starts and ends no sooner, so those that see any one key are neighbours. */
-SIMD_FUNCTION void segment_mix_seen(uint32_t height, const struct interval *seen,
-                                    const struct segment_mix *all)
+SIMD_FUNCTION void weighted_sum_visible(uint32_t height, const struct interval *visible,
+                                        const struct weighted_sum *all)
 {
-    struct segment_mix mix = *all;
-    mix.end = seen[0].first;
-    for (struct interval seeing = {0}; seeing.first < height;) {
-        mix.first = mix.end;
-        while (seeing.end < height && seen[seeing.end].first <= mix.first)
-            seeing.end++;
-        mix.end = seen[seeing.first].end;
-        if (seeing.end < height)
-            mix.end = MIN(mix.end, seen[seeing.end].first);
-        mix.weights = all->weights + seeing.first;
-        mix.partials = rows_from(all->partials, seeing.first);
-        if (seeing.first < seeing.end)
-            segment_mix(seeing.end - seeing.first, &mix);
-        while (seeing.first < height && seen[seeing.first].end <= mix.end)
-            seeing.first++;
+    struct weighted_sum sum = *all;
+    sum.end = visible[0].first;
+    for (struct interval active = {0}; active.first < height;) {
+        sum.first = sum.end;
+        while (active.end < height && visible[active.end].first <= sum.first)
+            active.end++;
+        sum.end = visible[active.first].end;
+        if (active.end < height)
+            sum.end = MIN(sum.end, visible[active.end].first);
+        sum.probabilities = all->probabilities + active.first;
+        sum.partials = rows_from(all->partials, active.first);
+        if (active.first < active.end)
+            weighted_sum_add(active.end - active.first, &sum);
+        while (active.first < height && visible[active.first].end <= sum.end)
+            active.first++;
     }
 }
 
 SIMD_FUNCTION void segment_attend(const struct segment *segment, struct rows queries,
-                                  const struct interval *seen, uint32_t count, struct rows partials)
+                                  const struct interval *visible, uint32_t count,
+                                  struct rows partials)
 {
     _Alignas(vec) float scores[TILE_HEIGHT][SEGMENT_KEYS];
     const void *panels[FETCH_MAX_PANELS];
-    struct fetch fetch = fetch_begin(segment, seen[count - 1].end, panels);
+    struct fetch fetch = fetch_begin(segment, visible[count - 1].end, panels);
     for (uint32_t first = 0, height; first < count; first += height) {
         height = tile_height(count - first);
-        const struct interval *keys = seen + first;
+        const struct interval *keys = visible + first;
         struct rows outputs = rows_from(partials, first);
         TILE_CALL(height, segment_score, segment, rows_from(queries, first), keys[height - 1].end,
                   scores, &fetch);
         for (uint32_t t = 0; t < height; t++)
-            segment_weigh(scores[t], keys[t], partial_at(outputs, t), segment->head_size);
-        segment_mix_seen(height, keys,
-                         &(struct segment_mix){segment, scores, outputs, .fetch = &fetch});
+            segment_softmax(scores[t], keys[t], partial_at(outputs, t), segment->head_size);
+        weighted_sum_visible(height, keys,
+                             &(struct weighted_sum){segment, scores, outputs, .fetch = &fetch});
     }
 }
 
-SIMD_FUNCTION void segment_fold(struct partial *total, const struct partial *next,
-                                uint32_t head_size)
+SIMD_FUNCTION void segment_merge(struct partial *total, const struct partial *next,
+                                 uint32_t head_size)
 {
     float maximum = MAX(total->maximum, next->maximum);
     vec scales = vec_exp((vec){total->maximum - maximum, next->maximum - maximum});

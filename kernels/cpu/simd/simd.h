@@ -117,10 +117,10 @@ struct simd {
     void (*round_to_pairs)(float *pairs, const float *inputs, uint32_t count);
     /* Query i sees the keys seen[i]: at least 1, which start and end no sooner than query i - 1's.
      */
-    void (*attend)(const struct segment *segment, struct rows queries, const struct interval *seen,
-                   uint32_t count, struct rows partials);
+    void (*attend)(const struct segment *segment, struct rows queries,
+                   const struct interval *visible, uint32_t count, struct rows partials);
     /* Extends `total` by the keys of `next`. */
-    void (*fold)(struct partial *total, const struct partial *next, uint32_t head_size);
+    void (*merge)(struct partial *total, const struct partial *next, uint32_t head_size);
 
     /* Returns the scale. If that is NaN the codes are any numbers, and no code is ever NaN. */
     float (*encode_fp8)(uint8_t *codes, const float *values, uint32_t count);
@@ -150,10 +150,10 @@ struct simd {
     /* The sum of exp(value - maximum). */
     double (*exp_sum)(const float *values, uint32_t count, float maximum);
     bool (*all_finite)(const float *values, uint32_t count);
-    /* The first index from `start` whose value is at least `floor`, or else `count`. */
-    uint32_t (*find)(const float *values, uint32_t start, uint32_t count, float floor);
+    /* The first index from `start` whose value is at least `threshold`, or else `count`. */
+    uint32_t (*find)(const float *values, uint32_t start, uint32_t count, float threshold);
     /* value = (value - maximum) / temperature */
-    void (*temper)(float *values, uint32_t count, float maximum, float temperature);
+    void (*apply_temperature)(float *values, uint32_t count, float maximum, float temperature);
 
     /* For timing. What they return means nothing, but keeps the work from being optimized away. */
     float (*probe_read)(const char *bytes, size_t size); /* whole pages */

@@ -130,8 +130,8 @@ SIMD_FUNCTION __attribute__((noinline)) void slab_run_widened(bool is_fp8, struc
 SIMD_INLINE void slab_run(bool is_fp8, struct slab_run run, struct rows inputs, uint32_t tokens,
                           float *outputs)
 {
-    run.ahead = (uintptr_t)run.codes + PREFETCH_LEAD_BYTES;
-    prefetch((uintptr_t)run.codes + PREFETCH_PAGES_LEAD_BYTES);
+    run.ahead = (uintptr_t)run.codes + PREFETCH_DISTANCE_BYTES;
+    prefetch((uintptr_t)run.codes + PREFETCH_PAGES_DISTANCE_BYTES);
     if (tokens > DIRECT_MAX_TOKENS)
         slab_run_widened(is_fp8, run, inputs, tokens, outputs);
     else if (is_fp8)
@@ -156,7 +156,7 @@ SIMD_FUNCTION void slab_multiply(const struct packed *weights, struct rows input
             run.group = run.codes;
             run.codes += header_bytes;
             for (size_t at = 0; at < header_bytes; at += CACHE_LINE_BYTES)
-                prefetch((uintptr_t)run.group + at + PREFETCH_LEAD_BYTES);
+                prefetch((uintptr_t)run.group + at + PREFETCH_DISTANCE_BYTES);
             for (uint32_t left = weights->group_sizes[group]; left > 0; left -= run.count) {
                 run.count = MIN(left, RUN_COLUMNS);
                 slab_run(weights->is_fp8, run, inputs, tokens, &outputs[0][row]);

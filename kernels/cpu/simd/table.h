@@ -17,7 +17,7 @@ const struct simd SIMD_TABLE = {
     .round_to_pairs = row_round_to_pairs,
 #endif
     .attend = segment_attend,
-    .fold = segment_fold,
+    .merge = segment_merge,
     .encode_fp8 = fp8_encode,
     .encode_fp8_fitted = fp8_encode_fitted,
     .decode_fp8 = fp8_decode,
@@ -32,7 +32,7 @@ const struct simd SIMD_TABLE = {
     .exp_sum = row_exp_sum,
     .all_finite = row_all_finite,
     .find = row_find,
-    .temper = row_temper,
+    .apply_temperature = row_apply_temperature,
     .probe_read = probe_read,
     .probe_multiply = probe_multiply,
 };

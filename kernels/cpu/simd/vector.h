@@ -33,8 +33,8 @@
 #define TILE_CALL(...) TILE_CALL_UP_TO(TILE_HEIGHT, __VA_ARGS__)
 
 enum {
-    PREFETCH_LEAD_BYTES = 4096, /* about what a core reads while memory answers */
-    PREFETCH_PAGES_LEAD_BYTES = 8 * PAGE_BYTES,
+    PREFETCH_DISTANCE_BYTES = 4096, /* about what a core reads while memory answers */
+    PREFETCH_PAGES_DISTANCE_BYTES = 8 * PAGE_BYTES,
 };
 
 typedef float vec __attribute__((vector_size(LANES * sizeof(float))));

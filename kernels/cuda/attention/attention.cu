@@ -1,6 +1,6 @@
 /* Paged causal attention on tensor cores, for any tile of up to 64 queries. A row's segments fold
- * in the block that computed them, or in fold_kernel if the host spread them over several. */
-#include "kernels/cuda/attention/feed.cuh"
+ * in the block that computed them, or in merge_kernel if the host spread them over several. */
+#include "kernels/cuda/attention/kv_loader.cuh"
 
 template <typename T, int SIZE>
 static __device__ void queries_load(uint32_t (&fragments)[SIZE / 16][4], const attention &a,
@@ -35,7 +35,7 @@ static __device__ void scores_compute(chunk_scores &scores, const uint32_t (&que
 }
 
 template <typename T, int SIZE>
-static __device__ void values_add(softmax<SIZE> &part, const chunk_weights &weights,
+static __device__ void values_add(softmax<SIZE> &part, const chunk_probabilities &probabilities,
                                   const kv_chunk<T, SIZE> &chunk)
 {
     uint32_t lane = threadIdx.x % WARP;
@@ -46,8 +46,8 @@ static __device__ void values_add(softmax<SIZE> &part, const chunk_weights &weig
             uint32_t values[4];
             fragments_load_transposed(values,
                                       &chunk.values[16 * k + lane % 16][16 * n + lane / 16 * 8]);
-            mma<T>(part.values[2 * n], weights[k], values[0], values[1]);
-            mma<T>(part.values[2 * n + 1], weights[k], values[2], values[3]);
+            mma<T>(part.values[2 * n], probabilities[k], values[0], values[1]);
+            mma<T>(part.values[2 * n + 1], probabilities[k], values[2], values[3]);
         }
     }
 }
@@ -77,16 +77,16 @@ static __device__ void partial_store(const softmax<SIZE> &total, const attention
     }
 }
 
-template <typename Feed, bool SLIDES>
+template <typename Loader, bool SLIDES>
 static __device__ void tile_attend(const attention &a, const step_tile &tile, uint32_t kv_head)
 {
-    using T = typename Feed::T;
-    constexpr int SIZE = Feed::SIZE;
-    Feed &feed = *dynamic_shared<Feed>();
-    key_run run = {a, tile, kv_head};
+    using T = typename Loader::T;
+    constexpr int SIZE = Loader::SIZE;
+    Loader &loader = *dynamic_shared<Loader>();
+    kv_source source = {a, tile, kv_head};
     uint32_t start = tile_start<SLIDES>(a, tile);
     if (!SLIDES || start < tile.end_key)
-        feed.start(run, start);
+        loader.start(source, start);
 
     uint32_t first_query = threadIdx.x / WARP * WARP_QUERIES;
     uint32_t own_query = first_query + threadIdx.x % WARP / 4;
@@ -101,22 +101,22 @@ static __device__ void tile_attend(const attention &a, const step_tile &tile, ui
     softmax<SIZE> part;
     for (uint32_t key = start, stage = 0; key < tile.end_key; key += CHUNK_KEYS) {
         uint32_t next_key = key + CHUNK_KEYS;
-        const kv_chunk<T, SIZE> &chunk = feed.take(run, key, stage);
+        const kv_chunk<T, SIZE> &chunk = loader.take(source, key, stage);
         if (warp_first.is_live && key <= warp_last.position) {
             chunk_scores scores = {};
             scores_compute(scores, fragments, chunk);
             if (next_key - 1 > warp_first.position)
                 scores_mask(scores, queries, key);
             if (SLIDES && key < window_start(warp_last.position, a.window))
-                scores_mask_old(scores, queries, key, a.window);
-            float kept[2];
-            scores_weigh(scores, part, a.scale, kept);
-            values_rescale(part, kept);
-            chunk_weights weights;
-            weights_round<T>(weights, scores);
-            values_add(part, weights, chunk);
+                scores_mask_window(scores, queries, key, a.window);
+            float rescale[2];
+            softmax_update(scores, part, a.scale, rescale);
+            values_rescale(part, rescale);
+            chunk_probabilities probabilities;
+            probabilities_round<T>(probabilities, scores);
+            values_add(part, probabilities, chunk);
             if (next_key == segment_end(key) || next_key > warp_last.position) {
-                segment_fold(total, part);
+                segment_merge(total, part);
                 part = {};
             }
         }
@@ -144,30 +144,30 @@ static __device__ void tile_prefetch(const attention &a, const step_tile &tile, 
             2 * head_bytes << shift);
 }
 
-template <typename Feed, bool SLIDES>
+template <typename Loader, bool SLIDES>
 static __global__ void __launch_bounds__(TILE_THREADS, ATTENTION_BLOCKS_PER_SM)
     attention_kernel(attention a)
 {
-    next_kernel_release();
+    pdl_launch_dependents();
     step_header header = *a.step.header;
     auto *tiles = reinterpret_cast<const step_tile *>(a.step.blocks + header.block_count);
     uint32_t kv_heads = a.cache.kv_heads;
     uint32_t items = header.tile_count * kv_heads;
     if (blockIdx.x < items)
-        tile_prefetch<typename Feed::T, SLIDES>(a, tiles[blockIdx.x / kv_heads],
-                                                blockIdx.x % kv_heads);
-    previous_kernel_wait();
+        tile_prefetch<typename Loader::T, SLIDES>(a, tiles[blockIdx.x / kv_heads],
+                                                  blockIdx.x % kv_heads);
+    pdl_wait();
     for (uint32_t item = blockIdx.x; item < items; item += gridDim.x) {
         step_tile tile = tiles[item / kv_heads];
-        tile_attend<Feed, SLIDES>(a, tile, item % kv_heads);
+        tile_attend<Loader, SLIDES>(a, tile, item % kv_heads);
     }
 }
 
 /* One thread for each output of one head of one row. */
-template <typename T, int SIZE> static __global__ void fold_kernel(attention a)
+template <typename T, int SIZE> static __global__ void merge_kernel(attention a)
 {
     kernel_begin();
-    step_fold row = a.step.folds[blockIdx.x];
+    step_merge row = a.step.merges[blockIdx.x];
     if (row.partial_count == 0)
         return;
     float value = 0;
@@ -177,44 +177,44 @@ template <typename T, int SIZE> static __global__ void fold_kernel(attention a)
     for (uint32_t i = 0; i < row.partial_count; i++) {
         const float *partial =
             partial_find<SIZE>(a, row.first_partial + i * row.partial_stride, blockIdx.y);
-        fold_weights weights = fold_maxima(max, partial[SIZE]);
-        sum = fold(sum, partial[SIZE + 1], weights);
-        value = fold(value, partial[threadIdx.x], weights);
+        merge_factors factors = merge_maxima(max, partial[SIZE]);
+        sum = merge(sum, partial[SIZE + 1], factors);
+        value = merge(value, partial[threadIdx.x], factors);
     }
     T *output = static_cast<T *>(a.output) + size_t{row.row} * a.width + blockIdx.y * SIZE;
     output[threadIdx.x] = static_cast<T>(softmax_finish(value, sum));
 }
 
-template <typename Feed, bool SLIDES>
-static void feed_launch(const stream *stream, const attention &a)
+template <typename Loader, bool SLIDES>
+static void loader_launch(const stream *stream, const attention &a)
 {
-    launch(stream, attention_kernel<Feed, SLIDES>,
-           {a.step.size.tiles * a.cache.kv_heads, TILE_THREADS, sizeof(Feed)}, a);
+    launch(stream, attention_kernel<Loader, SLIDES>,
+           {a.step.size.tiles * a.cache.kv_heads, TILE_THREADS, sizeof(Loader)}, a);
 }
 
 void attention_launch(const stream *stream, attention a)
 {
     if (a.step.size.tiles == 0)
         return;
-    with_tile_form(stream->dtype, a.cache.head_size, [&](auto type, auto size) {
+    with_type_and_head_size(stream->dtype, a.cache.head_size, [&](auto type, auto size) {
         using T = decltype(type);
         constexpr int SIZE = decltype(size)::value;
         if (a.cache.is_fp8)
-            feed_launch<fp8_feed<T, SIZE>, true>(stream, a);
+            loader_launch<fp8_loader<T, SIZE>, true>(stream, a);
         else if (a.window != WINDOW_WHOLE)
-            feed_launch<plain_feed<T, SIZE>, true>(stream, a);
+            loader_launch<plain_loader<T, SIZE>, true>(stream, a);
         else
-            feed_launch<plain_feed<T, SIZE>, false>(stream, a);
+            loader_launch<plain_loader<T, SIZE>, false>(stream, a);
     });
 }
 
-void attention_fold_launch(const stream *stream, attention a)
+void attention_merge_launch(const stream *stream, attention a)
 {
-    if (a.step.size.folds == 0)
+    if (a.step.size.merges == 0)
         return;
-    with_tile_form(stream->dtype, a.cache.head_size, [&](auto type, auto size) {
+    with_type_and_head_size(stream->dtype, a.cache.head_size, [&](auto type, auto size) {
         constexpr int SIZE = decltype(size)::value;
-        launch(stream, fold_kernel<decltype(type), SIZE>, {dim3(a.step.size.folds, a.heads), SIZE},
-               a);
+        launch(stream, merge_kernel<decltype(type), SIZE>,
+               {dim3(a.step.size.merges, a.heads), SIZE}, a);
     });
 }

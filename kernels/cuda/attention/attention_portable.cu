@@ -47,7 +47,7 @@ static __device__ float key_score(const T *query, stored_head<T> key, uint32_t s
 template <typename T>
 static __global__ void __launch_bounds__(THREADS) portable_attention_kernel(attention a)
 {
-    __shared__ float weights[THREADS];
+    __shared__ float probabilities[THREADS];
     __shared__ stored_head<T> values[THREADS];
     float *totals = dynamic_shared<float>(); /* each is one thread's alone */
     kernel_begin();
@@ -73,14 +73,14 @@ static __global__ void __launch_bounds__(THREADS) portable_attention_kernel(atte
             values[threadIdx.x] = head_find<T>(a.cache, table, kv_head, first + threadIdx.x, 1);
         }
         float chunk_max = fmaxf(block_reduce<THREADS>(score, max_of()), NO_MAX);
-        weights[threadIdx.x] = exp2_fast(score - chunk_max);
-        fold_weights folding = fold_maxima(max, chunk_max);
-        sum = fold(sum, block_reduce<THREADS>(weights[threadIdx.x], sum_of()), folding);
+        probabilities[threadIdx.x] = exp2_fast(score - chunk_max);
+        merge_factors factors = merge_maxima(max, chunk_max);
+        sum = merge(sum, block_reduce<THREADS>(probabilities[threadIdx.x], sum_of()), factors);
         for (uint32_t i = threadIdx.x; i < size; i += THREADS) {
             float part = 0;
             for (uint32_t key = 0; key < count; key++)
-                part = fmaf(weights[key], values[key][i], part);
-            totals[i] = fold(totals[i], part, folding);
+                part = fmaf(probabilities[key], values[key][i], part);
+            totals[i] = merge(totals[i], part, factors);
         }
         __syncthreads();
     }

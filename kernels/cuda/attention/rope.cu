@@ -11,9 +11,9 @@ static __global__ void rope_table_kernel(const step_row *rows, const float *freq
     kernel_begin();
     float position = rows[blockIdx.x].position;
     for (uint32_t i = threadIdx.x; i < count; i += THREADS) {
-        float2 turn;
-        sincosf(position * frequencies[i], &turn.y, &turn.x);
-        rope_table[size_t{blockIdx.x} * count + i] = turn;
+        float2 cos_sin;
+        sincosf(position * frequencies[i], &cos_sin.y, &cos_sin.x);
+        rope_table[size_t{blockIdx.x} * count + i] = cos_sin;
     }
 }
 
@@ -55,16 +55,16 @@ template <int N> static __device__ float halves_square(const halves<N> &x)
 }
 
 /* Combines a number from each thread of a head. They pool their `own` if a warp holds whole heads.
- * Else each makes them all, with share_of(that thread's first element). */
+ * Else each makes them all, with value_of(that thread's first element). */
 template <int N, typename Combine, typename Share>
-static __device__ float head_reduce(const rope &r, float own, Combine combine, Share share_of)
+static __device__ float head_reduce(const rope &r, float own, Combine combine, Share value_of)
 {
     uint32_t lanes = r.cache.head_size / 2 / N;
     if (WARP % lanes != 0) {
         float result = 0;
 #pragma unroll 1
         for (uint32_t lane = 0; lane < lanes; lane++)
-            result = combine(result, share_of(lane * N));
+            result = combine(result, value_of(lane * N));
         return result;
     }
     uint32_t mask = ALL_LANES >> (WARP - lanes) << (threadIdx.x % WARP / lanes * lanes);
@@ -88,15 +88,15 @@ static __device__ void halves_normalize(halves<N> &x, const rope &r, const float
     }
 }
 
-template <int N> static __device__ void halves_turn(halves<N> &x, const float2 *first_turn)
+template <int N> static __device__ void halves_rotate(halves<N> &x, const float2 *table)
 {
-    pack<float2, N> rope_table = *reinterpret_cast<const pack<float2, N> *>(first_turn);
+    pack<float2, N> cos_sin = *reinterpret_cast<const pack<float2, N> *>(table);
 #pragma unroll
     for (int i = 0; i < N; i++) {
         float low = x.low.at[i];
         float high = x.high.at[i];
-        x.low.at[i] = fmaf(low, rope_table.at[i].x, -high * rope_table.at[i].y);
-        x.high.at[i] = fmaf(high, rope_table.at[i].x, low * rope_table.at[i].y);
+        x.low.at[i] = fmaf(low, cos_sin.at[i].x, -high * cos_sin.at[i].y);
+        x.high.at[i] = fmaf(high, cos_sin.at[i].x, low * cos_sin.at[i].y);
     }
 }
 
@@ -119,11 +119,11 @@ template <typename T, int N> struct head_task {
     uint32_t head;
     float squares; /* of the whole head, if it has a norm */
 
-    __device__ halves<N> turned(halves<N> x, uint32_t first) const
+    __device__ halves<N> rotated(halves<N> x, uint32_t first) const
     {
         if (r.query_norm)
             halves_normalize(x, r, (head < r.heads ? r.query_norm : r.key_norm) + first, squares);
-        halves_turn(x, r.rope_table + size_t{blockIdx.x} * (r.cache.head_size / 2) + first);
+        halves_rotate(x, r.rope_table + size_t{blockIdx.x} * (r.cache.head_size / 2) + first);
         return x;
     }
 
@@ -164,12 +164,12 @@ static __device__ void entry_store_fp8(const head_task<T, N> &task, const pack<h
 {
 #pragma unroll
     for (int half = 0; half < 2; half++) {
-        auto share_of = [&](uint32_t at) {
-            halves<N> key = task.turned(halves_load<N>(task.r, task.qkv, task.head, at), at);
+        auto value_of = [&](uint32_t at) {
+            halves<N> key = task.rotated(halves_load<N>(task.r, task.qkv, task.head, at), at);
             return halves_largest(task.entry(key, at).at[half]);
         };
         const halves<N> &x = entry.at[half];
-        float scale = fp8_scale(head_reduce<N>(task.r, halves_largest(x), largest_of(), share_of));
+        float scale = fp8_scale(head_reduce<N>(task.r, halves_largest(x), largest_of(), value_of));
         codes_store(slot.codes(half) + first, x.low, scale);
         codes_store(slot.codes(half) + slot.head_size / 2 + first, x.high, scale);
         if (first == 0)
@@ -195,7 +195,7 @@ static __global__ void rope_kernel(const __grid_constant__ rope r)
         task.squares = head_reduce<N>(r, halves_square(x), sum_of(), [&](uint32_t at) {
             return halves_square(halves_load<N>(r, task.qkv, head, at));
         });
-    x = task.turned(x, first);
+    x = task.rotated(x, first);
     if (head < r.heads) {
         T *queries = static_cast<T *>(r.queries) + index * r.query_width;
         halves_store(r, queries + head * r.cache.head_size + first, x);

@@ -8,22 +8,22 @@
 constexpr float NO_MAX = -1e30F;
 
 /* What a total and a part are each worth under their joint maximum. */
-struct fold_weights {
+struct merge_factors {
     float total;
     float part;
 };
 
-__device__ inline fold_weights fold_maxima(float &total_max, float part_max)
+__device__ inline merge_factors merge_maxima(float &total_max, float part_max)
 {
     float max = fmaxf(total_max, part_max);
-    fold_weights weights = {exp2_fast(total_max - max), exp2_fast(part_max - max)};
+    merge_factors factors = {exp2_fast(total_max - max), exp2_fast(part_max - max)};
     total_max = max;
-    return weights;
+    return factors;
 }
 
-__device__ inline float fold(float total, float part, fold_weights weights)
+__device__ inline float merge(float total, float part, merge_factors factors)
 {
-    return fmaf(total, weights.total, part * weights.part);
+    return fmaf(total, factors.total, part * factors.part);
 }
 
 /* Adding 0 turns -0 into 0: a masked segment may flip the sign of a zero, and nothing else. */

@@ -31,10 +31,10 @@ template <int SIZE> struct softmax {
 };
 
 using chunk_scores = float[CHUNK_KEYS / 8][4];
-using chunk_weights = uint32_t[CHUNK_KEYS / 16][4];
+using chunk_probabilities = uint32_t[CHUNK_KEYS / 16][4];
 
 /* Calls use(T(), SIZE), with the head size as a type. */
-template <typename Use> void with_tile_form(dtype dtype, uint32_t head_size, Use use)
+template <typename Use> void with_type_and_head_size(dtype dtype, uint32_t head_size, Use use)
 {
     with_16_bit_type(dtype, [&](auto type) {
         if (head_size == 64)
@@ -93,8 +93,8 @@ __device__ inline void scores_mask(chunk_scores &scores, const query (&queries)[
 }
 
 /* The same for keys that have left the window. */
-__device__ inline void scores_mask_old(chunk_scores &scores, const query (&queries)[2],
-                                       uint32_t first_key, uint32_t window)
+__device__ inline void scores_mask_window(chunk_scores &scores, const query (&queries)[2],
+                                          uint32_t first_key, uint32_t window)
 {
 #pragma unroll
     for (int side = 0; side < 2; side++) {
@@ -107,11 +107,11 @@ __device__ inline void scores_mask_old(chunk_scores &scores, const query (&queri
     }
 }
 
-/* Turns scores into weights under the segment's new maximum. `kept` is what the values so far are
- * worth under it. */
+/* Turns scores into weights under the segment's new maximum. `rescale` is what the values so far
+ * are worth under it. */
 template <int SIZE>
-__device__ inline void scores_weigh(chunk_scores &scores, softmax<SIZE> &part, float scale,
-                                    float (&kept)[2])
+__device__ inline void softmax_update(chunk_scores &scores, softmax<SIZE> &part, float scale,
+                                      float (&rescale)[2])
 {
 #pragma unroll
     for (int side = 0; side < 2; side++) {
@@ -119,7 +119,7 @@ __device__ inline void scores_weigh(chunk_scores &scores, softmax<SIZE> &part, f
 #pragma unroll
         for (int n = 0; n < CHUNK_KEYS / 8; n++)
             max = fmaxf(max, fmaxf(scores[n][2 * side], scores[n][2 * side + 1]));
-        kept[side] = fold_maxima(part.max[side], lanes_reduce<4>(max, max_of()) * scale).total;
+        rescale[side] = merge_maxima(part.max[side], lanes_reduce<4>(max, max_of()) * scale).total;
 
         float sum = 0;
 #pragma unroll
@@ -128,39 +128,41 @@ __device__ inline void scores_weigh(chunk_scores &scores, softmax<SIZE> &part, f
             score = exp2_fast(fmaf(score, scale, -part.max[side]));
             sum += score;
         }
-        part.sum[side] = fmaf(part.sum[side], kept[side], sum);
+        part.sum[side] = fmaf(part.sum[side], rescale[side], sum);
     }
 }
 
 template <typename T>
-__device__ inline void weights_round(chunk_weights &weights, const chunk_scores &scores)
+__device__ inline void probabilities_round(chunk_probabilities &probabilities,
+                                           const chunk_scores &scores)
 {
 #pragma unroll
     for (int i = 0; i < CHUNK_KEYS / 4; i++)
-        weights[i / 4][i % 4] =
+        probabilities[i / 4][i % 4] =
             pair_round<T>(scores[i / 2][i % 2 * 2], scores[i / 2][i % 2 * 2 + 1]);
 }
 
 template <int SIZE>
-__device__ inline void values_rescale(softmax<SIZE> &part, const float (&kept)[2])
+__device__ inline void values_rescale(softmax<SIZE> &part, const float (&rescale)[2])
 {
 #pragma unroll
     for (int i = 0; i < SIZE / 2; i++)
-        part.values[i / 4][i % 4] *= kept[i % 4 / 2];
+        part.values[i / 4][i % 4] *= rescale[i % 4 / 2];
 }
 
 /* Folds a finished segment into the total. Folding into an empty total is exact. */
 template <int SIZE>
-__device__ inline void segment_fold(softmax<SIZE> &total, const softmax<SIZE> &part)
+__device__ inline void segment_merge(softmax<SIZE> &total, const softmax<SIZE> &part)
 {
 #pragma unroll
     for (int side = 0; side < 2; side++) {
-        fold_weights weights = fold_maxima(total.max[side], part.max[side]);
-        total.sum[side] = fold(total.sum[side], lanes_reduce<4>(part.sum[side], sum_of()), weights);
+        merge_factors factors = merge_maxima(total.max[side], part.max[side]);
+        total.sum[side] =
+            merge(total.sum[side], lanes_reduce<4>(part.sum[side], sum_of()), factors);
 #pragma unroll
         for (int i = 0; i < SIZE / 4; i++) {
             float &value = total.values[i / 2][2 * side + i % 2];
-            value = fold(value, part.values[i / 2][2 * side + i % 2], weights);
+            value = merge(value, part.values[i / 2][2 * side + i % 2], factors);
         }
     }
 }

@@ -15,7 +15,7 @@ static bool is_lost(const struct communicator *c, uint64_t deadline_ns)
     return c->collective->is_lost(c->collective->context, deadline_ns);
 }
 
-static void *warden_run(void *argument)
+static void *watchdog_run(void *argument)
 {
     struct communicator *c = argument;
     is_lost(c, CLOCK_NEVER);
@@ -38,7 +38,7 @@ static void fault_report(const struct communicator *c, int status)
 }
 
 /* If it is true, the caller has the lock. */
-static bool comm_take(struct communicator *c)
+static bool comm_lock(struct communicator *c)
 {
     if (!c->is_open || is_lost(c, 0))
         return false;
@@ -50,7 +50,7 @@ static bool comm_take(struct communicator *c)
 }
 
 /* Gives back the lock, and waits for the call that returned `status` to end. */
-static void comm_give(struct communicator *c, int status)
+static void comm_unlock_and_wait(struct communicator *c, int status)
 {
     pthread_mutex_unlock(&c->lock);
     for (uint64_t start_ns = clock_now_ns(); status == NCCL_IN_PROGRESS;) {
@@ -59,7 +59,7 @@ static void comm_give(struct communicator *c, int status)
             sched_yield();
         else
             is_lost(c, now_ns + SPIN_NS);
-        if (!comm_take(c))
+        if (!comm_lock(c))
             return;
         c->nccl.CommGetAsyncError(c->comm, &status);
         pthread_mutex_unlock(&c->lock);
@@ -70,11 +70,11 @@ static void comm_give(struct communicator *c, int status)
 
 void communicator_watch(struct communicator *c)
 {
-    if (!comm_take(c))
+    if (!comm_lock(c))
         return;
     int status = NCCL_SUCCESS;
     c->nccl.CommGetAsyncError(c->comm, &status);
-    comm_give(c, status);
+    comm_unlock_and_wait(c, status);
 }
 
 /* Rank 0 makes the name by which the ranks find each other, and a sum brings it to all. */
@@ -96,10 +96,10 @@ static bool id_share(const struct communicator *c, struct nccl_id *id)
     return true;
 }
 
-static bool warden_start(struct communicator *c, struct error *error)
+static bool watchdog_start(struct communicator *c, struct error *error)
 {
     pthread_mutex_init(&c->lock, NULL);
-    c->is_open = thread_start(&c->warden, "troupe-warden", warden_run, c, error);
+    c->is_open = thread_start(&c->watchdog, "troupe-watchdog", watchdog_run, c, error);
     if (!c->is_open)
         pthread_mutex_destroy(&c->lock);
     return c->is_open;
@@ -109,7 +109,7 @@ void communicator_open(struct communicator *c)
 {
     const struct collective *collective = c->collective;
     struct error error;
-    if (!nccl_load(&c->nccl, &error) || !warden_start(c, &error)) {
+    if (!nccl_load(&c->nccl, &error) || !watchdog_start(c, &error)) {
         collective->fail(collective->context, &error);
         return;
     }
@@ -118,32 +118,34 @@ void communicator_open(struct communicator *c)
         return;
     /* The warden comes only once, so there must be no communicator after it has. */
     pthread_mutex_lock(&c->lock);
-    comm_give(c, is_lost(c, 0)
-                     ? NCCL_SUCCESS
-                     : c->nccl.CommInitRankConfig(&c->comm, (int)collective->ranks, id,
-                                                  (int)collective->rank, &NCCL_NONBLOCKING_CONFIG));
+    comm_unlock_and_wait(c, is_lost(c, 0) ? NCCL_SUCCESS
+                                          : c->nccl.CommInitRankConfig(
+                                                &c->comm, (int)collective->ranks, id,
+                                                (int)collective->rank, &NCCL_NONBLOCKING_CONFIG));
 }
 
 void communicator_close(struct communicator *c)
 {
     if (!c->is_open)
         return;
-    pthread_join(c->warden, NULL);
+    pthread_join(c->watchdog, NULL);
     pthread_mutex_destroy(&c->lock);
     c->is_open = false;
 }
 
-void communicator_gather(struct communicator *c, float *parts, size_t count)
+void communicator_all_gather(struct communicator *c, float *parts, size_t count)
 {
-    if (comm_take(c))
-        comm_give(c, c->nccl.AllGather(parts + c->collective->rank * count, parts, count,
-                                       NCCL_FLOAT32, c->comm, c->context->stream.handle));
+    if (comm_lock(c))
+        comm_unlock_and_wait(c,
+                             c->nccl.AllGather(parts + c->collective->rank * count, parts, count,
+                                               NCCL_FLOAT32, c->comm, c->context->stream.handle));
 }
 
 /* A call that fails inside a group makes the group's end fail. */
-void communicator_trade(struct communicator *c, const float *parts, float *received, size_t count)
+void communicator_all_to_all(struct communicator *c, const float *parts, float *received,
+                             size_t count)
 {
-    if (!comm_take(c))
+    if (!comm_lock(c))
         return;
     cudaStream_t stream = c->context->stream.handle;
     c->nccl.GroupStart();
@@ -151,5 +153,5 @@ void communicator_trade(struct communicator *c, const float *parts, float *recei
         c->nccl.Send(parts + peer * count, count, NCCL_FLOAT32, (int)peer, c->comm, stream);
         c->nccl.Recv(received + peer * count, count, NCCL_FLOAT32, (int)peer, c->comm, stream);
     }
-    comm_give(c, c->nccl.GroupEnd());
+    comm_unlock_and_wait(c, c->nccl.GroupEnd());
 }

@@ -17,7 +17,7 @@ struct communicator {
 
     struct nccl_api nccl;
     bool is_open;
-    pthread_t warden;       /* aborts it when the group is lost */
+    pthread_t watchdog;     /* aborts it when the group is lost */
     pthread_mutex_t lock;   /* held for each call, so that none meets an aborted communicator */
     struct nccl_comm *comm; /* NULL once the warden has it */
 };
@@ -29,7 +29,7 @@ void communicator_close(struct communicator *communicator);
 void communicator_watch(struct communicator *communicator);
 
 /* `parts` has `count` values for each rank. This fills in the others' from this rank's own. */
-void communicator_gather(struct communicator *communicator, float *parts, size_t count);
+void communicator_all_gather(struct communicator *communicator, float *parts, size_t count);
 /* Sends each rank its part of `parts`, and puts what each sends into `received`. */
-void communicator_trade(struct communicator *communicator, const float *parts, float *received,
-                        size_t count);
+void communicator_all_to_all(struct communicator *communicator, const float *parts, float *received,
+                             size_t count);

@@ -22,28 +22,28 @@ static size_t logit_part_count(const struct group *group, uint32_t rows)
 
 /* ---- Through the host ---- */
 
-static void exchange_run(void *argument)
+static void host_call_run(void *argument)
 {
-    const struct exchange *exchange = argument;
-    const struct collective *collective = exchange->group->collective;
-    collective->all_reduce(collective->context, exchange->group->pinned, exchange->count);
+    const struct host_call *call = argument;
+    const struct collective *collective = call->group->collective;
+    collective->all_reduce(collective->context, call->group->pinned, call->count);
 }
 
-static void exchange_launch(const struct group *group, struct exchange *exchange)
+static void host_call_launch(const struct group *group, struct host_call *call)
 {
     cudaStream_t stream = group->context->stream.handle;
-    size_t bytes = exchange->count * sizeof(float);
+    size_t bytes = call->count * sizeof(float);
     cudaMemcpyAsync(group->pinned, group->parts, bytes, cudaMemcpyDeviceToHost, stream);
-    cudaLaunchHostFunc(stream, exchange_run, exchange);
+    cudaLaunchHostFunc(stream, host_call_run, call);
     cudaMemcpyAsync(group->parts, group->pinned, bytes, cudaMemcpyHostToDevice, stream);
 }
 
-static struct exchange *exchanges_new(struct group *group, uint32_t max_rows, size_t row_count)
+static struct host_call *host_calls_new(struct group *group, uint32_t max_rows, size_t row_count)
 {
-    struct exchange *exchanges = arena_new(&group->context->arena, max_rows + 1, sizeof *exchanges);
-    for (uint32_t rows = 0; exchanges && rows <= max_rows; rows++)
-        exchanges[rows] = (struct exchange){group, rows * row_count};
-    return exchanges;
+    struct host_call *calls = arena_new(&group->context->arena, max_rows + 1, sizeof *calls);
+    for (uint32_t rows = 0; calls && rows <= max_rows; rows++)
+        calls[rows] = (struct host_call){group, rows * row_count};
+    return calls;
 }
 
 /* ---- Its life ---- */
@@ -65,18 +65,18 @@ bool group_reserve(struct group *group, struct context *context, const struct de
         .vocabulary = program_vocabulary(config->program),
     };
     uint64_t bytes = parts_bytes(config);
-    group->parts = context_allocate(context, PLACE_GPU, bytes, purpose, remedy, error);
+    group->parts = context_allocate(context, MEMORY_GPU, bytes, purpose, remedy, error);
     if (!group->parts)
         return false;
     cudaMemsetAsync(group->parts, 0, bytes, context->stream.handle);
     if (!uses_host(group))
         return true;
-    group->sum_exchanges = exchanges_new(group, limits->step_tokens, group->width);
-    group->logit_exchanges =
-        exchanges_new(group, limits->max_samples, collective->ranks * logit_part_count(group, 1));
+    group->all_reduce_calls = host_calls_new(group, limits->step_tokens, group->width);
+    group->logit_calls =
+        host_calls_new(group, limits->max_samples, collective->ranks * logit_part_count(group, 1));
     if (context->arena.failed)
         return error_no_memory(error);
-    group->pinned = context_allocate(context, PLACE_PINNED, bytes, purpose, remedy, error);
+    group->pinned = context_allocate(context, MEMORY_PINNED, bytes, purpose, remedy, error);
     return group->pinned;
 }
 
@@ -115,44 +115,44 @@ void group_await(struct group *group)
 /* ---- Sums ---- */
 
 /* With two ranks, slices would move just as much. */
-static bool sum_is_whole(const struct group *group, size_t count)
+static bool uses_one_shot(const struct group *group, size_t count)
 {
     uint32_t ranks = group->collective->ranks;
-    return !uses_host(group) && (ranks == 2 || ranks * count <= WHOLE_SUM_VALUES);
+    return !uses_host(group) && (ranks == 2 || ranks * count <= ONE_SHOT_MAX_VALUES);
 }
 
 float *group_all_reduce_input(const struct group *group, uint32_t rows)
 {
     size_t count = (size_t)rows * group->width;
-    return group->parts + (sum_is_whole(group, count) ? group->collective->rank * count : 0);
+    return group->parts + (uses_one_shot(group, count) ? group->collective->rank * count : 0);
 }
 
 /* Leaves the sum where this rank's part was. */
-static void slices_sum(struct group *group, size_t count)
+static void two_shot_all_reduce(struct group *group, size_t count)
 {
     uint32_t ranks = group->collective->ranks;
-    size_t slice = round_up(divide_up(count, ranks), WIDTH_MULTIPLE);
-    float *received = group->parts + ranks * slice;
-    communicator_trade(&group->communicator, group->parts, received, slice);
-    struct part_sum sum = {received, group->parts + group->collective->rank * slice, slice, ranks,
-                           1};
-    part_sum_launch(&group->context->stream, sum, false);
-    communicator_gather(&group->communicator, group->parts, slice);
+    size_t chunk = round_up(divide_up(count, ranks), WIDTH_MULTIPLE);
+    float *received = group->parts + ranks * chunk;
+    communicator_all_to_all(&group->communicator, group->parts, received, chunk);
+    struct reduction sum = {received, group->parts + group->collective->rank * chunk, chunk, ranks,
+                            1};
+    reduce_launch(&group->context->stream, sum, false);
+    communicator_all_gather(&group->communicator, group->parts, chunk);
 }
 
 void group_all_reduce(struct group *group, float *target, uint32_t rows, const struct op *add)
 {
     size_t count = (size_t)rows * group->width;
-    bool is_whole = sum_is_whole(group, count);
-    if (is_whole)
-        communicator_gather(&group->communicator, group->parts, count);
+    bool is_one_shot = uses_one_shot(group, count);
+    if (is_one_shot)
+        communicator_all_gather(&group->communicator, group->parts, count);
     else if (uses_host(group))
-        exchange_launch(group, &group->sum_exchanges[rows]);
+        host_call_launch(group, &group->all_reduce_calls[rows]);
     else
-        slices_sum(group, count);
-    struct part_sum sum = {group->parts, target, count, is_whole ? group->collective->ranks : 1,
-                           add ? add->scale : 1};
-    part_sum_launch(&group->context->stream, sum, add != NULL);
+        two_shot_all_reduce(group, count);
+    struct reduction sum = {group->parts, target, count, is_one_shot ? group->collective->ranks : 1,
+                            add ? add->scale : 1};
+    reduce_launch(&group->context->stream, sum, add != NULL);
 }
 
 void group_all_reduce_values(struct group *group, float *values, size_t count, float *scratch)
@@ -182,17 +182,17 @@ static void parts_gather_on_host(const struct group *group, uint32_t rows)
             cudaMemsetAsync(group->parts + rank * count, 0, count * sizeof(float),
                             group->context->stream.handle);
     }
-    exchange_launch(group, &group->logit_exchanges[rows]);
+    host_call_launch(group, &group->logit_calls[rows]);
 }
 
-void group_join_logits(struct group *group, float *logits, uint32_t rows)
+void group_all_gather_logits(struct group *group, float *logits, uint32_t rows)
 {
     size_t count = logit_part_count(group, rows);
     if (uses_host(group))
         parts_gather_on_host(group, rows);
     else
-        communicator_gather(&group->communicator, group->parts, count);
-    struct logit_join join = {group->parts, logits, count, group->collective->ranks,
-                              group->vocabulary};
-    logit_join_launch(&group->context->stream, join, rows);
+        communicator_all_gather(&group->communicator, group->parts, count);
+    struct logit_concat concat = {group->parts, logits, count, group->collective->ranks,
+                                  group->vocabulary};
+    logit_concat_launch(&group->context->stream, concat, rows);
 }

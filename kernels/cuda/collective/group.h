@@ -8,7 +8,7 @@
 #include "kernels/device.h"
 
 /* A sum that the stream asks of the host. */
-struct exchange {
+struct host_call {
     const struct group *group;
     size_t count;
 };
@@ -24,8 +24,8 @@ struct group {
 
     /* For the host's transport. A graph keeps pointing at its errand, so each size has its own. */
     float *pinned;
-    struct exchange *sum_exchanges; /* by rows */
-    struct exchange *logit_exchanges;
+    struct host_call *all_reduce_calls; /* by rows */
+    struct host_call *logit_calls;
 };
 
 bool group_reserve(struct group *group, struct context *context, const struct device_config *config,
@@ -46,4 +46,4 @@ void group_all_reduce(struct group *group, float *target, uint32_t rows, const s
 void group_all_reduce_values(struct group *group, float *values, size_t count, float *scratch);
 
 float *group_logit_part(const struct group *group, uint32_t rows);
-void group_join_logits(struct group *group, float *logits, uint32_t rows);
+void group_all_gather_logits(struct group *group, float *logits, uint32_t rows);

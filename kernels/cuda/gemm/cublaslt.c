@@ -24,21 +24,21 @@ static void gemm_describe(struct description *description, enum dtype dtype, str
                              shape.outputs);
 }
 
-bool library_launch(cublasLtHandle_t library, const struct stream *stream, struct gemm gemm,
-                    const cublasLtMatmulAlgo_t *algorithm)
+bool cublaslt_launch(cublasLtHandle_t cublaslt, const struct stream *stream, struct gemm gemm,
+                     const cublasLtMatmulAlgo_t *algorithm)
 {
     struct description d;
     gemm_describe(&d, stream->dtype, gemm);
     float alpha = 1;
     float beta = gemm.shape.output == GEMM_ADD_TO_FLOAT ? 1 : 0;
-    return cublasLtMatmul(library, &d.operation, &alpha, gemm.matrix, &d.matrix, gemm.input,
+    return cublasLtMatmul(cublaslt, &d.operation, &alpha, gemm.matrix, &d.matrix, gemm.input,
                           &d.input, &beta, gemm.output, &d.output, gemm.output, &d.output,
                           algorithm, NULL, 0, stream->handle) == CUBLAS_STATUS_SUCCESS;
 }
 
 /* With no workspace and no reduction scheme, none of them splits a sum. */
-int library_suggest(cublasLtHandle_t library, const struct stream *stream, struct gemm gemm,
-                    cublasLtMatmulHeuristicResult_t candidates[LIBRARY_CANDIDATES])
+int cublaslt_heuristics(cublasLtHandle_t cublaslt, const struct stream *stream, struct gemm gemm,
+                        cublasLtMatmulHeuristicResult_t candidates[MAX_ALGORITHMS])
 {
     struct description d;
     gemm_describe(&d, stream->dtype, gemm);
@@ -48,8 +48,8 @@ int library_suggest(cublasLtHandle_t library, const struct stream *stream, struc
     cublasLtMatmulPreferenceSetAttribute(&preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
                                          &schemes, sizeof schemes);
     int count = 0;
-    cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
-        library, &d.operation, &d.matrix, &d.input, &d.output, &d.output, &preference,
-        LIBRARY_CANDIDATES, candidates, &count);
+    cublasStatus_t status =
+        cublasLtMatmulAlgoGetHeuristic(cublaslt, &d.operation, &d.matrix, &d.input, &d.output,
+                                       &d.output, &preference, MAX_ALGORITHMS, candidates, &count);
     return status == CUBLAS_STATUS_SUCCESS ? count : 0;
 }

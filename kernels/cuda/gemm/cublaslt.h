@@ -6,12 +6,12 @@
 #include "kernels/cuda/launch.h"
 
 enum {
-    LIBRARY_CANDIDATES = 8,
+    MAX_ALGORITHMS = 8,
 };
 
 /* Returns how many algorithms it suggests, its favourite first. */
-int library_suggest(cublasLtHandle_t library, const struct stream *stream, struct gemm gemm,
-                    cublasLtMatmulHeuristicResult_t candidates[LIBRARY_CANDIDATES]);
+int cublaslt_heuristics(cublasLtHandle_t cublaslt, const struct stream *stream, struct gemm gemm,
+                        cublasLtMatmulHeuristicResult_t candidates[MAX_ALGORITHMS]);
 /* False if the algorithm does not take this product. */
-bool library_launch(cublasLtHandle_t library, const struct stream *stream, struct gemm gemm,
-                    const cublasLtMatmulAlgo_t *algorithm);
+bool cublaslt_launch(cublasLtHandle_t cublaslt, const struct stream *stream, struct gemm gemm,
+                     const cublasLtMatmulAlgo_t *algorithm);

@@ -3,7 +3,7 @@
  *
  * A block computes a square of outputs by rows, and each of its warps a quarter of that. Inputs
  * arrive a square at a time, through a ring of stages. */
-#include "kernels/cuda/gemm/gemm.cuh"
+#include "kernels/cuda/gemm/epilogue.cuh"
 
 constexpr int SIDE = 64;
 constexpr int WARP_SIDE = SIDE / 2;
@@ -94,7 +94,7 @@ template <typename T> static __global__ void __launch_bounds__(THREADS, 2) gemm_
             chunk_fetch(stages[chunk % STAGES].matrix, matrix, SIDE, width, chunk);
             chunk_fetch(stages[chunk % STAGES].input, input, p.rows - first_row, width, chunk);
         }
-        copy_group_close();
+        copy_group_commit();
     };
 
     for (uint32_t chunk = 0; chunk < STAGES - 1; chunk++)

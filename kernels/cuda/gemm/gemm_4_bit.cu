@@ -4,30 +4,31 @@
  * A strip's sums are one chain of dependent instructions, so the warp that runs it is spared the
  * loading, which others do through a ring of stages. Where strips are too few to keep an SM busy,
  * two warps take each as a relay: one unpacks a stage while the other multiplies the one before. */
-#include "kernels/cuda/gemm/gemm.cuh"
+#include "kernels/cuda/gemm/epilogue.cuh"
 #include "kernels/cuda/rowwise/activation.cuh"
 #include "kernels/cuda/weights/packed.cuh"
 
-constexpr int LOADERS = 128;
+constexpr int PRODUCERS = 128;
 constexpr int LEAST_GROUP = 1 << LEAST_GROUP_SHIFT;
-constexpr int STEP_INPUTS = 32; /* two mma, which one ldmatrix feeds */
+constexpr int FRAGMENT_INPUTS = 32; /* two mma, which one ldmatrix feeds */
 
-/* A block takes ROWS by STRIPS, with RUNNERS warps for each strip. A stage holds DEPTH inputs, and
- * a scale serves at least GROUP. */
-template <typename T_, int ROWS_, int STRIPS_, int RUNNERS_, int DEPTH_, int STAGES_, int GROUP_>
-struct form {
+/* A block takes ROWS by STRIPS, with STRIP_WARPS warps for each strip. A stage holds DEPTH inputs,
+ * and a scale serves at least GROUP. */
+template <typename T_, int ROWS_, int STRIPS_, int STRIP_WARPS_, int DEPTH_, int STAGES_,
+          int GROUP_>
+struct config {
     using T = T_;
-    static constexpr int ROWS = ROWS_, STRIPS = STRIPS_, RUNNERS = RUNNERS_, DEPTH = DEPTH_;
+    static constexpr int ROWS = ROWS_, STRIPS = STRIPS_, STRIP_WARPS = STRIP_WARPS_, DEPTH = DEPTH_;
     static constexpr int STAGES = STAGES_, GROUP = GROUP_;
-    static constexpr int WORKERS = STRIPS * RUNNERS * WARP;
-    static constexpr int LEAD = STAGES - RUNNERS; /* stages on their way */
+    static constexpr int CONSUMERS = STRIPS * STRIP_WARPS * WARP;
+    static constexpr int PREFETCH_STAGES = STAGES - STRIP_WARPS; /* stages on their way */
     using sums = float[ROWS / 8][4];
-    using batons = float4[STRIPS][ROWS / 8][WARP]; /* the sums, between a relay's turns */
+    using shared_sums = float4[STRIPS][ROWS / 8][WARP]; /* the sums, between a relay's turns */
 
     /* Only the live rows take room, which leaves some for the next kernel to start early. */
     struct stage {
         uint4 codes[STRIPS][DEPTH / LANE_INPUTS * WARP];
-        float2 scales[STRIPS][DEPTH / GROUP * STRIP_LINES / 2];
+        float2 scales[STRIPS][DEPTH / GROUP * INT4_STRIP_CHANNELS / 2];
         T inputs[ROWS][DEPTH + PACK]; /* the extra pack spreads a fragment over the banks */
     };
 
@@ -37,14 +38,14 @@ struct form {
     }
 };
 
-template <typename F> struct ring {
+template <typename C> struct stage_buffers {
     uint32_t rows; /* the block's live ones */
-    char *start = shared_held(dynamic_shared<char>());
+    char *start = shared_pointer_in_register(dynamic_shared<char>());
 
-    __device__ typename F::stage &operator[](uint32_t index) const
+    __device__ typename C::stage &operator[](uint32_t index) const
     {
-        return *reinterpret_cast<typename F::stage *>(start +
-                                                      index % F::STAGES * F::stage_bytes(rows));
+        return *reinterpret_cast<typename C::stage *>(start +
+                                                      index % C::STAGES * C::stage_bytes(rows));
     }
 };
 
@@ -52,20 +53,20 @@ template <typename F> struct ring {
 
 /* One thread's share of every stage. Past the matrix's end, scales and inputs load as zeros, and
  * then the codes do not matter. */
-template <typename F> struct loader {
-    static constexpr uint32_t STRIP_LOADERS = LOADERS / F::STRIPS;
-    static constexpr uint32_t CODE_PACKS = sizeof(F::stage::codes[0]) / sizeof(uint4);
-    static constexpr uint32_t ROWS_AT_ONCE = LOADERS * PACK / F::DEPTH;
+template <typename C> struct producer {
+    static constexpr uint32_t STRIP_PRODUCERS = PRODUCERS / C::STRIPS;
+    static constexpr uint32_t CODE_PACKS = sizeof(C::stage::codes[0]) / sizeof(uint4);
+    static constexpr uint32_t ROWS_AT_ONCE = PRODUCERS * PACK / C::DEPTH;
 
     const packed_gemm &p;
     uint32_t rows;
-    ring<F> stages = {rows};
-    uint32_t thread = threadIdx.x - F::WORKERS;
-    uint32_t strip = thread / STRIP_LOADERS;
-    uint32_t first = thread % STRIP_LOADERS;
+    stage_buffers<C> stages = {rows};
+    uint32_t thread = threadIdx.x - C::CONSUMERS;
+    uint32_t strip = thread / STRIP_PRODUCERS;
+    uint32_t first = thread % STRIP_PRODUCERS;
     uint32_t code_packs = p.matrix.inputs / LANE_INPUTS * WARP; /* of a whole strip */
-    uint32_t scale_packs = packed_group_count(&p.matrix) * STRIP_LINES / 4;
-    size_t whole_strip = blockIdx.y * F::STRIPS + strip;
+    uint32_t scale_packs = packed_group_count(&p.matrix) * INT4_STRIP_CHANNELS / 4;
+    size_t whole_strip = blockIdx.y * C::STRIPS + strip;
     const uint4 *codes = reinterpret_cast<uint4 *>(p.matrix.codes) + whole_strip * code_packs;
     const uint4 *scales = reinterpret_cast<uint4 *>(p.matrix.scales) + whole_strip * scale_packs;
     eviction e = eviction_for(gridDim.x == 1);
@@ -75,39 +76,39 @@ template <typename F> struct loader {
      * eviction policy if a part of its target is the same in all lanes, so each keeps its own. */
     __device__ void weights_fetch(uint32_t index)
     {
-        constexpr uint32_t SCALE_PACKS = sizeof(F::stage::scales[0]) / sizeof(uint4);
+        constexpr uint32_t SCALE_PACKS = sizeof(C::stage::scales[0]) / sizeof(uint4);
         uint4 *place = shared_pointer<uint4>(target);
         uint32_t at = index * CODE_PACKS + first;
 #pragma unroll
-        for (uint32_t i = 0; i < CODE_PACKS; i += STRIP_LOADERS) {
+        for (uint32_t i = 0; i < CODE_PACKS; i += STRIP_PRODUCERS) {
             if (at + i < code_packs)
                 copy_start(place + i, &codes[at] + i, true, e);
         }
-        place += (F::STRIPS - strip) * CODE_PACKS + strip * SCALE_PACKS;
-        uint32_t count = (F::DEPTH >> p.matrix.group_shift) * STRIP_LINES / 4;
+        place += (C::STRIPS - strip) * CODE_PACKS + strip * SCALE_PACKS;
+        uint32_t count = (C::DEPTH >> p.matrix.group_shift) * INT4_STRIP_CHANNELS / 4;
 #pragma unroll
-        for (uint32_t i = 0; i < SCALE_PACKS; i += STRIP_LOADERS) {
+        for (uint32_t i = 0; i < SCALE_PACKS; i += STRIP_PRODUCERS) {
             at = index * count + first + i;
             if (first + i < count)
                 copy_start(place + i, scales + min(at, scale_packs - 1), at < scale_packs, e);
         }
-        target += F::stage_bytes(rows);
-        if (target >= shared_address(stages.start) + F::STAGES * F::stage_bytes(rows))
-            target -= F::STAGES * F::stage_bytes(rows);
+        target += C::stage_bytes(rows);
+        if (target >= shared_address(stages.start) + C::STAGES * C::stage_bytes(rows))
+            target -= C::STAGES * C::stage_bytes(rows);
     }
 
     __device__ void inputs_fetch(uint32_t index) const
     {
         uint32_t width = p.gemm.shape.inputs;
-        uint32_t first_row = thread * PACK / F::DEPTH;
-        uint32_t column = thread * PACK % F::DEPTH;
-        uint32_t input = index * F::DEPTH + column;
-        const auto *source = static_cast<const typename F::T *>(p.gemm.input) +
-                             size_t{blockIdx.x * F::ROWS + first_row} * width +
+        uint32_t first_row = thread * PACK / C::DEPTH;
+        uint32_t column = thread * PACK % C::DEPTH;
+        uint32_t input = index * C::DEPTH + column;
+        const auto *source = static_cast<const typename C::T *>(p.gemm.input) +
+                             size_t{blockIdx.x * C::ROWS + first_row} * width +
                              min(input, width - PACK);
         auto *target = &stages[index].inputs[first_row];
 #pragma unroll
-        for (uint32_t i = 0; i < F::ROWS; i += ROWS_AT_ONCE) {
+        for (uint32_t i = 0; i < C::ROWS; i += ROWS_AT_ONCE) {
             if (first_row + i < rows)
                 copy_start_through_l1(target[i] + column, source + i * width, input < width);
         }
@@ -117,20 +118,20 @@ template <typename F> struct loader {
     __device__ void run(uint32_t count)
     {
 #pragma unroll 1
-        for (uint32_t index = 0; index < min(count, F::LEAD); index++)
+        for (uint32_t index = 0; index < min(count, C::PREFETCH_STAGES); index++)
             weights_fetch(index);
-        previous_kernel_wait();
+        pdl_wait();
 #pragma unroll 1
-        for (uint32_t index = 0; index < count + F::STAGES - 1; index++) {
-            if (index >= F::LEAD) {
-                copy_group_wait<F::LEAD - 1>();
-                block_meet();
+        for (uint32_t index = 0; index < count + C::STAGES - 1; index++) {
+            if (index >= C::PREFETCH_STAGES) {
+                copy_group_wait<C::PREFETCH_STAGES - 1>();
+                block_sync();
             }
-            if (index >= F::LEAD && index < count)
+            if (index >= C::PREFETCH_STAGES && index < count)
                 weights_fetch(index);
             if (index < count)
                 inputs_fetch(index);
-            copy_group_close();
+            copy_group_commit();
         }
     }
 };
@@ -154,31 +155,32 @@ template <typename T> struct unpacker {
 
     __device__ uint32_t operator()(uint32_t codes) const
     {
-        uint32_t steps = pair_subtract<T>(bits_merge(codes, 0x000F000F, BASE), zero);
+        uint32_t centered = pair_subtract<T>(bits_merge(codes, 0x000F000F, BASE), zero);
         if constexpr (split_scale<T>::HAS_REST)
-            return pair_multiply_add<T>(steps, scale, pair_multiply<T>(steps, rest));
-        return pair_multiply<T>(steps, scale);
+            return pair_multiply_add<T>(centered, scale, pair_multiply<T>(centered, rest));
+        return pair_multiply<T>(centered, scale);
     }
 };
 
-using step_weights = uint32_t[2][4];
+using weight_fragments = uint32_t[2][4];
 
-template <typename F> struct worker {
-    using T = typename F::T;
-    using step_inputs = uint32_t[F::ROWS / 8][4];
-    static constexpr int STEPS = F::DEPTH / STEP_INPUTS;
+template <typename C> struct consumer {
+    using T = typename C::T;
+    using input_fragments = uint32_t[C::ROWS / 8][4];
+    static constexpr int FRAGMENTS = C::DEPTH / FRAGMENT_INPUTS;
 
     const packed_gemm &p;
     uint32_t rows;
-    ring<F> stages = {rows};
+    stage_buffers<C> stages = {rows};
     uint32_t lane = threadIdx.x % WARP;
-    uint32_t strip = threadIdx.x / WARP % F::STRIPS;
-    alignas(float4) typename F::sums sums = {};
+    uint32_t strip = threadIdx.x / WARP % C::STRIPS;
+    alignas(float4) typename C::sums sums = {};
 
-    __device__ void unpack(step_weights &weights, const typename F::stage &stage, int step) const
+    __device__ void unpack(weight_fragments &weights, const typename C::stage &stage,
+                           int fragment) const
     {
-        int k = step * STEP_INPUTS;
-        uint32_t group = F::GROUP == CHUNK_INPUTS ? k / CHUNK_INPUTS : k >> p.matrix.group_shift;
+        int k = fragment * FRAGMENT_INPUTS;
+        uint32_t group = C::GROUP == CHUNK_INPUTS ? k / CHUNK_INPUTS : k >> p.matrix.group_shift;
         float2 both = stage.scales[strip][group * 8 + lane / 4];
         unpacker<T> low(both.x);
         unpacker<T> high(both.y);
@@ -191,40 +193,41 @@ template <typename F> struct worker {
         }
     }
 
-    __device__ void inputs_load(step_inputs &inputs, const typename F::stage &stage, int step) const
+    __device__ void inputs_load(input_fragments &inputs, const typename C::stage &stage,
+                                int fragment) const
     {
 #pragma unroll
-        for (int n = 0; n < F::ROWS / 8; n++) {
+        for (int n = 0; n < C::ROWS / 8; n++) {
             uint32_t row =
                 shared_address(stage.inputs[min(8 * n + lane % 8, rows - 1)] + lane / 8 * 8);
-            fragments_load_at(inputs[n], row + step * STEP_INPUTS * sizeof(T));
+            fragments_load_at(inputs[n], row + fragment * FRAGMENT_INPUTS * sizeof(T));
         }
     }
 
-    __device__ void multiply(const step_weights &weights, const step_inputs &inputs)
+    __device__ void multiply(const weight_fragments &weights, const input_fragments &inputs)
     {
 #pragma unroll
-        for (int i = 0; i < F::ROWS / 4; i++) {
-            int half = i / (F::ROWS / 8);
-            int n = i % (F::ROWS / 8);
+        for (int i = 0; i < C::ROWS / 4; i++) {
+            int half = i / (C::ROWS / 8);
+            int n = i % (C::ROWS / 8);
             mma<T>(sums[n], weights[half], inputs[n][2 * half], inputs[n][2 * half + 1]);
         }
     }
 
     __device__ void store() const
     {
-        uint32_t whole_strip = blockIdx.y * F::STRIPS + strip;
-        uint32_t line = whole_strip * STRIP_LINES + lane / 4;
+        uint32_t whole_strip = blockIdx.y * C::STRIPS + strip;
+        uint32_t channel = whole_strip * INT4_STRIP_CHANNELS + lane / 4;
         uint32_t width = p.matrix.outputs / 2;
-        uint32_t gate = whole_strip * STRIP_LINES / 2 + lane / 4;
+        uint32_t gate = whole_strip * INT4_STRIP_CHANNELS / 2 + lane / 4;
 #pragma unroll
-        for (int i = 0; i < F::ROWS / 4; i++) {
-            uint32_t row = blockIdx.x * F::ROWS + i / 2 * 8 + lane % 4 * 2 + i % 2;
+        for (int i = 0; i < C::ROWS / 4; i++) {
+            uint32_t row = blockIdx.x * C::ROWS + i / 2 * 8 + lane % 4 * 2 + i % 2;
             float low = sums[i / 2][i % 2];
             float high = sums[i / 2][2 + i % 2];
             if (!p.matrix.is_gated) {
-                gemm_store<T>(p.gemm, row, line, low);
-                gemm_store<T>(p.gemm, row, line + 8, high);
+                gemm_store<T>(p.gemm, row, channel, low);
+                gemm_store<T>(p.gemm, row, channel + 8, high);
             } else if (row < p.gemm.rows) {
                 static_cast<T *>(p.gemm.output)[size_t{row} * width + gate] =
                     activation_of_sums<T>(low, high, p.gate_bias, gate, width);
@@ -235,13 +238,13 @@ template <typename F> struct worker {
     __device__ void run_alone(uint32_t count)
     {
         for (uint32_t index = 0; index < count; index++) {
-            block_meet();
+            block_sync();
 #pragma unroll
-            for (int step = 0; step < STEPS; step++) {
-                step_weights weights;
-                step_inputs inputs;
-                inputs_load(inputs, stages[index], step);
-                unpack(weights, stages[index], step);
+            for (int fragment = 0; fragment < FRAGMENTS; fragment++) {
+                weight_fragments weights;
+                input_fragments inputs;
+                inputs_load(inputs, stages[index], fragment);
+                unpack(weights, stages[index], fragment);
                 multiply(weights, inputs);
             }
         }
@@ -250,121 +253,124 @@ template <typename F> struct worker {
 
     /* Of count + 1 meetings, a warp unpacks after every other one and multiplies after the next.
      * Those are two turns of one loop, or ptxas would put off the unpacking until its use. */
-    __device__ void run_in_relay(uint32_t count)
+    __device__ void run_pingpong(uint32_t count)
     {
-        constexpr int EARLY_STEPS = F::ROWS == 8 ? 8 : 2; /* whose inputs wait in registers */
-        __shared__ typename F::batons batons;
-        float4 *baton = shared_held(batons[strip][0]) + lane;
-        uint32_t runner = warp_uniform(threadIdx.x / WARP / F::STRIPS);
-        step_weights weights[STEPS] = {};
-        step_inputs inputs[STEPS] = {};
+        constexpr int EARLY_FRAGMENTS = C::ROWS == 8 ? 8 : 2; /* whose inputs wait in registers */
+        __shared__ typename C::shared_sums shared_sums;
+        float4 *strip_sums = shared_pointer_in_register(shared_sums[strip][0]) + lane;
+        uint32_t parity = warp_uniform(threadIdx.x / WARP / C::STRIPS);
+        weight_fragments weights[FRAGMENTS] = {};
+        input_fragments inputs[FRAGMENTS] = {};
 #pragma unroll 1
-        for (uint32_t turn = 0; turn <= count; turn++) {
-            block_meet();
-            if (turn % 2 == runner) {
+        for (uint32_t phase = 0; phase <= count; phase++) {
+            block_sync();
+            if (phase % 2 == parity) {
 #pragma unroll
-                for (int step = 0; step < STEPS && turn < count; step++) {
-                    unpack(weights[step], stages[turn], step);
-                    if (step < EARLY_STEPS)
-                        inputs_load(inputs[step], stages[turn], step);
+                for (int fragment = 0; fragment < FRAGMENTS && phase < count; fragment++) {
+                    unpack(weights[fragment], stages[phase], fragment);
+                    if (fragment < EARLY_FRAGMENTS)
+                        inputs_load(inputs[fragment], stages[phase], fragment);
                 }
-            } else if (turn > 0) {
+            } else if (phase > 0) {
 #pragma unroll
-                for (int n = 0; n < F::ROWS / 8; n++)
-                    *reinterpret_cast<float4 *>(sums[n]) = turn > 1 ? baton[n * WARP] : float4{};
+                for (int n = 0; n < C::ROWS / 8; n++)
+                    *reinterpret_cast<float4 *>(sums[n]) =
+                        phase > 1 ? strip_sums[n * WARP] : float4{};
 #pragma unroll
-                for (int step = 0; step < STEPS; step++) {
-                    multiply(weights[step], inputs[step]);
-                    if (int later = step + EARLY_STEPS; later < STEPS)
-                        inputs_load(inputs[later], stages[turn - 1], later);
+                for (int fragment = 0; fragment < FRAGMENTS; fragment++) {
+                    multiply(weights[fragment], inputs[fragment]);
+                    if (int later = fragment + EARLY_FRAGMENTS; later < FRAGMENTS)
+                        inputs_load(inputs[later], stages[phase - 1], later);
                 }
 #pragma unroll
-                for (int n = 0; n < F::ROWS / 8; n++)
-                    baton[n * WARP] = *reinterpret_cast<float4 *>(sums[n]);
+                for (int n = 0; n < C::ROWS / 8; n++)
+                    strip_sums[n * WARP] = *reinterpret_cast<float4 *>(sums[n]);
             }
         }
-        if (count % 2 != runner)
+        if (count % 2 != parity)
             store();
     }
 };
 
-template <typename F>
-static __global__ void __launch_bounds__(F::WORKERS + LOADERS)
+template <typename C>
+static __global__ void __launch_bounds__(C::CONSUMERS + PRODUCERS)
     four_bit_kernel(const __grid_constant__ packed_gemm p)
 {
-    uint32_t rows = min(F::ROWS, p.gemm.rows - blockIdx.x * F::ROWS);
-    uint32_t count = blocks_for(p.matrix.inputs, F::DEPTH);
-    next_kernel_release();
-    if (warp_uniform(threadIdx.x) >= F::WORKERS) {
-        loader<F>{p, rows}.run(count);
+    uint32_t rows = min(C::ROWS, p.gemm.rows - blockIdx.x * C::ROWS);
+    uint32_t count = blocks_for(p.matrix.inputs, C::DEPTH);
+    pdl_launch_dependents();
+    if (warp_uniform(threadIdx.x) >= C::CONSUMERS) {
+        producer<C>{p, rows}.run(count);
         return;
     }
-    previous_kernel_wait();
-    if constexpr (F::RUNNERS == 2)
-        worker<F>{p, rows}.run_in_relay(count);
+    pdl_wait();
+    if constexpr (C::STRIP_WARPS == 2)
+        consumer<C>{p, rows}.run_pingpong(count);
     else
-        worker<F>{p, rows}.run_alone(count);
+        consumer<C>{p, rows}.run_alone(count);
 }
 
 /* ---- Choosing a form ------------------------------------------------------------------------ */
 
-template <typename F> static dim3 blocks_of(const packed_gemm &p)
+template <typename C> static dim3 blocks_of(const packed_gemm &p)
 {
-    static_assert(WIDTH_MULTIPLE % (F::STRIPS * STRIP_LINES) == 0);
-    return {blocks_for(p.gemm.rows, F::ROWS), p.matrix.outputs / (F::STRIPS * STRIP_LINES)};
+    static_assert(WIDTH_MULTIPLE % (C::STRIPS * INT4_STRIP_CHANNELS) == 0);
+    return {blocks_for(p.gemm.rows, C::ROWS), p.matrix.outputs / (C::STRIPS * INT4_STRIP_CHANNELS)};
 }
 
 /* Whether each block can have an SM to itself. */
-template <typename F> static bool form_spreads(const stream *stream, const packed_gemm &p)
+template <typename C> static bool has_sm_per_block(const stream *stream, const packed_gemm &p)
 {
-    dim3 blocks = blocks_of<F>(p);
+    dim3 blocks = blocks_of<C>(p);
     return blocks.x * blocks.y <= stream->multiprocessors &&
-           F::STAGES * F::stage_bytes(F::ROWS) + sizeof(typename F::batons) <= stream->shared_bytes;
+           C::STAGES * C::stage_bytes(C::ROWS) + sizeof(typename C::shared_sums) <=
+               stream->shared_bytes;
 }
 
 /* Blocks that start early crowd onto the first SMs to fall idle, and then slow each other's chains.
  * So where they could spread, each takes too much shared memory to have company. */
-template <typename F> static void form_launch(const stream *stream, const packed_gemm &p)
+template <typename C> static void config_launch(const stream *stream, const packed_gemm &p)
 {
     uint32_t over_half = stream->shared_bytes / 2 + 1024;
-    uint32_t bytes = F::STAGES * F::stage_bytes(p.gemm.rows);
-    launch(stream, four_bit_kernel<F>,
-           {blocks_of<F>(p), F::WORKERS + LOADERS,
-            form_spreads<F>(stream, p) ? max(bytes, over_half) : bytes,
-            max(F::STAGES * F::stage_bytes(F::ROWS), over_half)},
+    uint32_t bytes = C::STAGES * C::stage_bytes(p.gemm.rows);
+    launch(stream, four_bit_kernel<C>,
+           {blocks_of<C>(p), C::CONSUMERS + PRODUCERS,
+            has_sm_per_block<C>(stream, p) ? max(bytes, over_half) : bytes,
+            max(C::STAGES * C::stage_bytes(C::ROWS), over_half)},
            p);
 }
 
 /* Takes the first form that spreads, or else the last. */
-template <typename F, typename... Others>
-static void forms_launch(const stream *stream, const packed_gemm &p)
+template <typename C, typename... Others>
+static void best_config_launch(const stream *stream, const packed_gemm &p)
 {
     if constexpr (sizeof...(Others) > 0) {
-        if (!form_spreads<F>(stream, p))
-            return forms_launch<Others...>(stream, p);
+        if (!has_sm_per_block<C>(stream, p))
+            return best_config_launch<Others...>(stream, p);
     }
-    form_launch<F>(stream, p);
+    config_launch<C>(stream, p);
 }
 
 template <typename T, int GROUP>
 static void narrow_launch(const stream *stream, const packed_gemm &p)
 {
-    forms_launch<form<T, 8, 2, 2, 512, 5, GROUP>, form<T, 8, 4, 1, 512, 3, GROUP>>(stream, p);
+    best_config_launch<config<T, 8, 2, 2, 512, 5, GROUP>, config<T, 8, 4, 1, 512, 3, GROUP>>(stream,
+                                                                                             p);
 }
 
 void gemm_4_bit_launch(const stream *stream, packed_gemm p)
 {
     with_16_bit_type(stream->dtype, [&](auto type) {
         using T = decltype(type);
-        using relay_16 = form<T, 16, 2, 2, 256, 7, LEAST_GROUP>;
-        using relay_32 = form<T, 32, 4, 2, 256, 5, LEAST_GROUP>;
+        using pingpong_16 = config<T, 16, 2, 2, 256, 7, LEAST_GROUP>;
+        using pingpong_32 = config<T, 32, 4, 2, 256, 5, LEAST_GROUP>;
         if (p.gemm.rows <= 8 && p.matrix.group_shift == CHUNK_SHIFT)
             narrow_launch<T, CHUNK_INPUTS>(stream, p);
         else if (p.gemm.rows <= 8)
             narrow_launch<T, LEAST_GROUP>(stream, p);
         else if (p.gemm.rows <= 16)
-            forms_launch<relay_16, form<T, 16, 4, 1, 256, 3, LEAST_GROUP>>(stream, p);
+            best_config_launch<pingpong_16, config<T, 16, 4, 1, 256, 3, LEAST_GROUP>>(stream, p);
         else
-            forms_launch<relay_32, form<T, 32, 4, 1, 256, 3, LEAST_GROUP>>(stream, p);
+            best_config_launch<pingpong_32, config<T, 32, 4, 1, 256, 3, LEAST_GROUP>>(stream, p);
     });
 }

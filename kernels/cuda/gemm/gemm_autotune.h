@@ -7,23 +7,22 @@
 
 struct gemm_autotune {
     struct context *context;
-    cublasLtHandle_t library;
+    cublasLtHandle_t cublaslt;
     struct gemm gemm;
     bool is_timed; /* or else the first match wins */
 
     void *expected;    /* PROBE_ROWS rows from our own kernel */
     uint32_t *differs; /* on the GPU */
-    void *filler;      /* reading it drives the matrix out of the L2 cache */
+    void *l2_flush;    /* reading it drives the matrix out of the L2 cache */
     cudaEvent_t start;
     cudaEvent_t end;
 };
 
 /* The caller sets the first four members, of the product only its shape. It borrows as much memory
  * as a product of `max_rows` touches. If it opens, close it. */
-bool gemm_autotune_open(struct gemm_autotune *gemm_autotune, uint32_t max_rows,
-                        struct error *error);
+bool gemm_autotune_open(struct gemm_autotune *tuner, uint32_t max_rows, struct error *error);
 /* False if no algorithm matches at both ends of the range of rows. */
-bool gemm_autotune_choose(const struct gemm_autotune *gemm_autotune, uint32_t least_rows,
+bool gemm_autotune_choose(const struct gemm_autotune *tuner, uint32_t least_rows,
                           uint32_t most_rows, cublasLtMatmulAlgo_t *algorithm);
 /* A failure of the GPU, which until now has read as a mismatch, shows here. */
-bool gemm_autotune_close(struct gemm_autotune *gemm_autotune, struct error *error);
+bool gemm_autotune_close(struct gemm_autotune *tuner, struct error *error);

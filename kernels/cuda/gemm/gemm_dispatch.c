@@ -10,7 +10,7 @@ enum {
 
 struct choice {
     cublasLtMatmulAlgo_t algorithm;
-    bool uses_library;
+    bool uses_cublaslt;
 };
 
 struct shape_choices {
@@ -21,46 +21,46 @@ struct shape_choices {
 };
 
 /* Overlap lets our kernel fetch weights early, which cuBLASLt cannot make up for. */
-bool gemm_dispatch_is_narrow(const struct gemm_dispatch *gemm_dispatch, uint32_t rows)
+bool gemm_dispatch_is_narrow(const struct gemm_dispatch *dispatch, uint32_t rows)
 {
-    const struct stream *stream = &gemm_dispatch->context->stream;
-    return stream->uses_tensor_cores && stream->overlaps && rows <= GEMM_NARROW_ROWS;
+    const struct stream *stream = &dispatch->context->stream;
+    return stream->uses_tensor_cores && stream->uses_pdl && rows <= GEMM_NARROW_ROWS;
 }
 
-static bool choices_make(struct gemm_dispatch *gemm_dispatch, struct shape_choices *choices,
+static bool choices_make(struct gemm_dispatch *dispatch, struct shape_choices *choices,
                          struct error *error)
 {
     struct gemm_shape shape = choices->shape;
-    struct gemm_autotune gemm_autotune = {
-        .context = gemm_dispatch->context,
-        .library = gemm_dispatch->library,
+    struct gemm_autotune tuner = {
+        .context = dispatch->context,
+        .cublaslt = dispatch->cublaslt,
         .gemm.shape = shape,
-        .is_timed = !gemm_dispatch->takes_first_match &&
+        .is_timed = !dispatch->takes_first_match &&
                     (uint64_t)shape.outputs * shape.inputs >= LEAST_TIMED_WEIGHTS,
     };
-    if (!gemm_autotune_open(&gemm_autotune, choices->max_rows, error))
+    if (!gemm_autotune_open(&tuner, choices->max_rows, error))
         return false;
     for (uint32_t most_rows = 0; most_rows < choices->max_rows;) {
         uint32_t least_rows = most_rows + 1;
         most_rows = MIN(bucket_end(least_rows), choices->max_rows);
-        if (gemm_dispatch_is_narrow(gemm_dispatch, most_rows))
+        if (gemm_dispatch_is_narrow(dispatch, most_rows))
             continue;
         struct choice *choice = &choices->buckets[bucket_index(most_rows)];
-        choice->uses_library =
-            gemm_autotune_choose(&gemm_autotune, least_rows, most_rows, &choice->algorithm);
-        if (!choice->uses_library)
-            log_write(gemm_dispatch->log, TROUPE_LOG_DEBUG,
+        choice->uses_cublaslt =
+            gemm_autotune_choose(&tuner, least_rows, most_rows, &choice->algorithm);
+        if (!choice->uses_cublaslt)
+            log_write(dispatch->log, TROUPE_LOG_DEBUG,
                       "cuBLASLt sums a %u x %u product of %u to %u rows in another order, so "
                       "Troupe's own kernel runs it",
                       shape.outputs, shape.inputs, least_rows, most_rows);
     }
-    return gemm_autotune_close(&gemm_autotune, error);
+    return gemm_autotune_close(&tuner, error);
 }
 
-static const struct shape_choices *choices_find(const struct gemm_dispatch *gemm_dispatch,
+static const struct shape_choices *choices_find(const struct gemm_dispatch *dispatch,
                                                 struct gemm_shape shape, uint32_t rows)
 {
-    for (const struct shape_choices *at = gemm_dispatch->shapes; at; at = at->next) {
+    for (const struct shape_choices *at = dispatch->shapes; at; at = at->next) {
         if (at->shape.outputs == shape.outputs && at->shape.inputs == shape.inputs &&
             at->shape.output == shape.output && at->max_rows >= rows)
             return at;
@@ -68,15 +68,15 @@ static const struct shape_choices *choices_find(const struct gemm_dispatch *gemm
     return NULL;
 }
 
-bool gemm_dispatch_prepare(struct gemm_dispatch *gemm_dispatch, struct gemm_shape shape,
+bool gemm_dispatch_prepare(struct gemm_dispatch *dispatch, struct gemm_shape shape,
                            uint32_t max_rows, struct error *error)
 {
-    struct context *context = gemm_dispatch->context;
-    if (!gemm_dispatch->uses_library || choices_find(gemm_dispatch, shape, max_rows))
+    struct context *context = dispatch->context;
+    if (!dispatch->uses_cublaslt || choices_find(dispatch, shape, max_rows))
         return true;
     cublasStatus_t status = CUBLAS_STATUS_SUCCESS;
-    if (!gemm_dispatch->library)
-        status = cublasLtCreate(&gemm_dispatch->library);
+    if (!dispatch->cublaslt)
+        status = cublasLtCreate(&dispatch->cublaslt);
     if (status != CUBLAS_STATUS_SUCCESS)
         return error_set(error, TROUPE_DEVICE,
                          "cuBLASLt did not start: %s. Use --kernels own, which does without it",
@@ -87,24 +87,24 @@ bool gemm_dispatch_prepare(struct gemm_dispatch *gemm_dispatch, struct gemm_shap
         arena_new(&context->arena, 1, sizeof *choices + buckets * sizeof(struct choice));
     if (!choices)
         return error_no_memory(error);
-    *choices = (struct shape_choices){gemm_dispatch->shapes, shape, max_rows};
-    gemm_dispatch->shapes = choices;
-    return choices_make(gemm_dispatch, choices, error);
+    *choices = (struct shape_choices){dispatch->shapes, shape, max_rows};
+    dispatch->shapes = choices;
+    return choices_make(dispatch, choices, error);
 }
 
-void gemm_dispatch_close(struct gemm_dispatch *gemm_dispatch)
+void gemm_dispatch_close(struct gemm_dispatch *dispatch)
 {
-    if (gemm_dispatch->library)
-        cublasLtDestroy(gemm_dispatch->library);
+    if (dispatch->cublaslt)
+        cublasLtDestroy(dispatch->cublaslt);
 }
 
-void gemm_dispatch_launch(const struct gemm_dispatch *gemm_dispatch, struct gemm gemm)
+void gemm_dispatch_launch(const struct gemm_dispatch *dispatch, struct gemm gemm)
 {
-    const struct stream *stream = &gemm_dispatch->context->stream;
-    const struct shape_choices *choices = choices_find(gemm_dispatch, gemm.shape, gemm.rows);
+    const struct stream *stream = &dispatch->context->stream;
+    const struct shape_choices *choices = choices_find(dispatch, gemm.shape, gemm.rows);
     const struct choice *choice = choices ? &choices->buckets[bucket_index(gemm.rows)] : NULL;
-    if (choice && choice->uses_library &&
-        library_launch(gemm_dispatch->library, stream, gemm, &choice->algorithm))
+    if (choice && choice->uses_cublaslt &&
+        cublaslt_launch(dispatch->cublaslt, stream, gemm, &choice->algorithm))
         return;
     if (gemm.rows <= GEMM_NARROW_ROWS)
         gemm_narrow_launch(stream, gemm);

@@ -11,19 +11,19 @@
 struct gemm_dispatch {
     struct context *context;
     const struct log *log;
-    cublasLtHandle_t library;
+    cublasLtHandle_t cublaslt;
     struct shape_choices *shapes;
-    bool uses_library;
+    bool uses_cublaslt;
     bool takes_first_match; /* and times none */
 };
 
 /* Tests cuBLASLt on one shape, at up to `max_rows`. It borrows as much memory as such a product
  * touches, so call it before the weights are loaded. */
-bool gemm_dispatch_prepare(struct gemm_dispatch *gemm_dispatch, struct gemm_shape shape,
+bool gemm_dispatch_prepare(struct gemm_dispatch *dispatch, struct gemm_shape shape,
                            uint32_t max_rows, struct error *error);
-void gemm_dispatch_close(struct gemm_dispatch *gemm_dispatch);
+void gemm_dispatch_close(struct gemm_dispatch *dispatch);
 
 /* Whether product_narrow.cu is the fastest at so few rows, whatever the shape. */
-bool gemm_dispatch_is_narrow(const struct gemm_dispatch *gemm_dispatch, uint32_t rows);
+bool gemm_dispatch_is_narrow(const struct gemm_dispatch *dispatch, uint32_t rows);
 /* Takes any shape, prepared or not, on tensor cores. */
-void gemm_dispatch_launch(const struct gemm_dispatch *gemm_dispatch, struct gemm gemm);
+void gemm_dispatch_launch(const struct gemm_dispatch *dispatch, struct gemm gemm);

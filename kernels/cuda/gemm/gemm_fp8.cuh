@@ -12,20 +12,20 @@
 
 constexpr int WARP_ROWS = 16;
 
-template <int SHEETS> struct fp8_sums {
-    float at[4 * SHEETS][4] = {};
+template <int STRIPS> struct fp8_sums {
+    float at[4 * STRIPS][4] = {};
 
-    __device__ float &of(int side, int sheet, int line)
+    __device__ float &of(int side, int strip, int channel)
     {
-        return at[4 * sheet + line / 2][2 * side + line % 2];
+        return at[4 * strip + channel / 2][2 * side + channel % 2];
     }
 
-    __device__ pack<float, THREAD_LINES> lines(int side, int sheet)
+    __device__ pack<float, THREAD_CHANNELS> channels(int side, int strip)
     {
-        pack<float, THREAD_LINES> values;
+        pack<float, THREAD_CHANNELS> values;
 #pragma unroll
-        for (int i = 0; i < THREAD_LINES; i++)
-            values.at[i] = of(side, sheet, i);
+        for (int i = 0; i < THREAD_CHANNELS; i++)
+            values.at[i] = of(side, strip, i);
         return values;
     }
 
@@ -33,14 +33,14 @@ template <int SHEETS> struct fp8_sums {
     template <typename Visit> static __device__ void each(Visit visit)
     {
 #pragma unroll
-        for (int i = 0; i < 2 * SHEETS; i++)
+        for (int i = 0; i < 2 * STRIPS; i++)
             visit(i % 2, i / 2);
     }
 };
 
-__device__ inline uint32_t own_lines(uint32_t sheet)
+__device__ inline uint32_t own_channels(uint32_t strip)
 {
-    return sheet * SHEET_LINES + threadIdx.x % 4 * THREAD_LINES;
+    return strip * FP8_STRIP_CHANNELS + threadIdx.x % 4 * THREAD_CHANNELS;
 }
 
 __host__ __device__ inline bool scales_chunks(const packed &m)
@@ -49,22 +49,22 @@ __host__ __device__ inline bool scales_chunks(const packed &m)
 }
 
 /* `scales` are the chunk's, from the first of these sheets on. */
-template <int SHEETS>
-__device__ inline void chunk_add(fp8_sums<SHEETS> &total, fp8_sums<SHEETS> &chunk, bool is_scaled,
+template <int STRIPS>
+__device__ inline void chunk_add(fp8_sums<STRIPS> &total, fp8_sums<STRIPS> &chunk, bool is_scaled,
                                  const float *scales)
 {
     if (!is_scaled) {
 #pragma unroll
-        for (int i = 0; i < 16 * SHEETS; i++)
+        for (int i = 0; i < 16 * STRIPS; i++)
             total.at[i / 4][i % 4] += chunk.at[i / 4][i % 4];
         return;
     }
-    total.each([&](int side, int sheet) {
-        auto scale = pack_load<THREAD_LINES>(scales + own_lines(sheet));
+    total.each([&](int side, int strip) {
+        auto scale = pack_load<THREAD_CHANNELS>(scales + own_channels(strip));
 #pragma unroll
-        for (int i = 0; i < THREAD_LINES; i++) {
-            float &sum = total.of(side, sheet, i);
-            sum = fmaf(chunk.of(side, sheet, i), scale.at[i], sum);
+        for (int i = 0; i < THREAD_CHANNELS; i++) {
+            float &sum = total.of(side, strip, i);
+            sum = fmaf(chunk.of(side, strip, i), scale.at[i], sum);
         }
     });
 }
@@ -83,30 +83,30 @@ __device__ inline void rounded_store(uint16_t *target, const float (&values)[N],
 }
 
 /* The end of a warp's sums. Rows and sheets past the end read the last one's, and store nothing. */
-template <int SHEETS> struct fp8_ending {
-    static constexpr int GATES = THREAD_LINES / 2;
-    fp8_sums<SHEETS> &sums;
+template <int STRIPS> struct fp8_epilogue {
+    static constexpr int GATES = THREAD_CHANNELS / 2;
+    fp8_sums<STRIPS> &sums;
     const packed_gemm &p;
     uint32_t first_row;
-    uint32_t first_sheet;
+    uint32_t first_strip;
 
     __device__ uint32_t row(int side) const
     {
         return first_row + threadIdx.x % WARP / 4 + 8 * side;
     }
 
-    __device__ uint32_t line(int sheet) const
+    __device__ uint32_t channel(int strip) const
     {
-        return own_lines(min(first_sheet + sheet, p.matrix.outputs / SHEET_LINES - 1));
+        return own_channels(min(first_strip + strip, p.matrix.outputs / FP8_STRIP_CHANNELS - 1));
     }
 
     /* Calls visit(side, sheet, where its lines are in a plain output) for those that exist. */
     template <typename Visit> __device__ void each_live(Visit visit) const
     {
-        sums.each([&](int side, int sheet) {
-            uint32_t first_line = own_lines(first_sheet + sheet);
-            if (row(side) < p.inputs.rows && first_line < p.matrix.outputs)
-                visit(side, sheet, size_t{row(side)} * p.matrix.outputs + first_line);
+        sums.each([&](int side, int strip) {
+            uint32_t first_channel = own_channels(first_strip + strip);
+            if (row(side) < p.inputs.rows && first_channel < p.matrix.outputs)
+                visit(side, strip, size_t{row(side)} * p.matrix.outputs + first_channel);
         });
     }
 
@@ -117,14 +117,14 @@ template <int SHEETS> struct fp8_ending {
         for (int side = 0; side < 2; side++)
             row_scales[side] = p.inputs.scales[min(row(side), p.inputs.rows - 1)];
         if (!scales_chunks(p.matrix))
-            sums.each([&](int side, int sheet) {
-                auto scales = pack_load<THREAD_LINES>(p.matrix.scales + line(sheet));
+            sums.each([&](int side, int strip) {
+                auto scales = pack_load<THREAD_CHANNELS>(p.matrix.scales + channel(strip));
 #pragma unroll
-                for (int i = 0; i < THREAD_LINES; i++)
-                    sums.of(side, sheet, i) *= scales.at[i];
+                for (int i = 0; i < THREAD_CHANNELS; i++)
+                    sums.of(side, strip, i) *= scales.at[i];
             });
 #pragma unroll
-        for (int i = 0; i < 16 * SHEETS; i++)
+        for (int i = 0; i < 16 * STRIPS; i++)
             sums.at[i / 4][i % 4] *= row_scales[i % 4 / 2];
     }
 
@@ -133,35 +133,35 @@ template <int SHEETS> struct fp8_ending {
     {
         float *output = static_cast<float *>(p.gemm.output);
         if (p.gemm.shape.output == GEMM_ADD_TO_FLOAT) {
-            pack<float, THREAD_LINES> old[2][SHEETS] = {};
-            each_live([&](int side, int sheet, size_t at) {
-                old[side][sheet] = pack_load<THREAD_LINES>(output + at);
+            pack<float, THREAD_CHANNELS> old[2][STRIPS] = {};
+            each_live([&](int side, int strip, size_t at) {
+                old[side][strip] = pack_load<THREAD_CHANNELS>(output + at);
             });
-            sums.each([&](int side, int sheet) {
+            sums.each([&](int side, int strip) {
 #pragma unroll
-                for (int i = 0; i < THREAD_LINES; i++)
-                    sums.of(side, sheet, i) += old[side][sheet].at[i];
+                for (int i = 0; i < THREAD_CHANNELS; i++)
+                    sums.of(side, strip, i) += old[side][strip].at[i];
             });
         }
-        each_live([&](int side, int sheet, size_t at) {
-            pack_store(output + at, sums.lines(side, sheet));
+        each_live([&](int side, int strip, size_t at) {
+            pack_store(output + at, sums.channels(side, strip));
         });
     }
 
     __device__ void store_activation(dtype dtype)
     {
         if (p.gate_bias)
-            sums.each([&](int side, int sheet) {
-                const float *bias = p.gate_bias + line(sheet) / 2;
+            sums.each([&](int side, int strip) {
+                const float *bias = p.gate_bias + channel(strip) / 2;
 #pragma unroll
-                for (int i = 0; i < THREAD_LINES; i++)
-                    sums.of(side, sheet, i) += bias[i / GATES * (p.matrix.outputs / 2) + i % GATES];
+                for (int i = 0; i < THREAD_CHANNELS; i++)
+                    sums.of(side, strip, i) += bias[i / GATES * (p.matrix.outputs / 2) + i % GATES];
             });
-        each_live([&](int side, int sheet, size_t at) {
+        each_live([&](int side, int strip, size_t at) {
             float values[GATES];
 #pragma unroll
             for (int i = 0; i < GATES; i++)
-                values[i] = activation_of(sums.of(side, sheet, i), sums.of(side, sheet, GATES + i));
+                values[i] = activation_of(sums.of(side, strip, i), sums.of(side, strip, GATES + i));
             rounded_store(static_cast<uint16_t *>(p.gemm.output) + at / 2, values, dtype);
         });
     }
@@ -174,9 +174,9 @@ template <int SHEETS> struct fp8_ending {
         else if (p.matrix.is_gated)
             store_activation(dtype);
         else
-            each_live([&](int side, int sheet, size_t at) {
+            each_live([&](int side, int strip, size_t at) {
                 rounded_store(static_cast<uint16_t *>(p.gemm.output) + at,
-                              sums.lines(side, sheet).at, dtype);
+                              sums.channels(side, strip).at, dtype);
             });
     }
 };

@@ -4,7 +4,7 @@
  *
  * A block takes 16 rows of the matrix. Their sums are one chain of dependent instructions, so the
  * warp that runs it is spared the loading, which the others do through a ring of stages. */
-#include "kernels/cuda/gemm/gemm.cuh"
+#include "kernels/cuda/gemm/epilogue.cuh"
 #include "kernels/cuda/rowwise/activation.cuh"
 #include "kernels/cuda/weights/packed.cuh"
 
@@ -12,17 +12,17 @@ constexpr int OUTPUTS = 16;
 constexpr int HALF_OUTPUTS = OUTPUTS / 2;
 constexpr int DEPTH = 512; /* the inputs in a stage */
 constexpr int STAGES = 4;
-constexpr int LOADERS = 128;
-constexpr int THREADS = LOADERS + WARP;
-constexpr int LINES_AT_ONCE = LOADERS * PACK / DEPTH;
+constexpr int PRODUCERS = 128;
+constexpr int THREADS = PRODUCERS + WARP;
+constexpr int ROWS_AT_ONCE = PRODUCERS * PACK / DEPTH;
 static_assert(WIDTH_MULTIPLE % OUTPUTS == 0 && GEMM_NARROW_ROWS <= 8);
 
 /* A stage has a line for each of the block's rows of the matrix, and then for each row of input.
  * The extra pack puts the eight lines of a fragment in different banks. */
-template <typename T> using line = T[DEPTH + PACK];
+template <typename T> using stage_row = T[DEPTH + PACK];
 
 template <typename T>
-static __device__ void stage_multiply(float (&sums)[4], const line<T> *stage, uint32_t rows)
+static __device__ void stage_multiply(float (&sums)[4], const stage_row<T> *stage, uint32_t rows)
 {
     uint32_t lane = threadIdx.x % WARP;
     const T *matrix = stage[lane % 16] + lane / 16 * 8;
@@ -45,29 +45,28 @@ struct unpacked {
 };
 
 /* The row of the matrix that a stage's line holds. */
-static __device__ uint32_t row_of(uint32_t line, uint32_t low, uint32_t high)
+static __device__ uint32_t row_of(uint32_t index, uint32_t low, uint32_t high)
 {
-    return (line < HALF_OUTPUTS ? low : high - HALF_OUTPUTS) + line;
+    return (index < HALF_OUTPUTS ? low : high - HALF_OUTPUTS) + index;
 }
 
 /* A loader's share of one stage. All its loads start before any is used, so that they overlap. */
 template <typename T>
-static __device__ void stage_widen(line<T> *stage, const packed &m, uint32_t low, uint32_t high,
-                                   uint32_t first_input, uint32_t width)
+static __device__ void stage_widen(stage_row<T> *stage, const packed &m, uint32_t low,
+                                   uint32_t high, uint32_t first_input, uint32_t width)
 {
-    uint32_t first_line = threadIdx.x * PACK / DEPTH;
+    uint32_t first_row = threadIdx.x * PACK / DEPTH;
     uint32_t column = threadIdx.x * PACK % DEPTH;
-    fp8_pack codes[OUTPUTS / LINES_AT_ONCE] = {};
+    fp8_pack codes[OUTPUTS / ROWS_AT_ONCE] = {};
     if (first_input + column < width) {
 #pragma unroll
-        for (int pass = 0; pass < OUTPUTS; pass += LINES_AT_ONCE)
-            codes[pass / LINES_AT_ONCE] =
-                fp8_pack_load(m, row_of(pass, low, high) + first_line, first_input + column);
+        for (int pass = 0; pass < OUTPUTS; pass += ROWS_AT_ONCE)
+            codes[pass / ROWS_AT_ONCE] =
+                fp8_pack_load(m, row_of(pass, low, high) + first_row, first_input + column);
     }
 #pragma unroll
-    for (int pass = 0; pass < OUTPUTS; pass += LINES_AT_ONCE)
-        pack_store(stage[pass + first_line] + column,
-                   fp8_pack_weights(codes[pass / LINES_AT_ONCE]));
+    for (int pass = 0; pass < OUTPUTS; pass += ROWS_AT_ONCE)
+        pack_store(stage[pass + first_row] + column, fp8_pack_weights(codes[pass / ROWS_AT_ONCE]));
 }
 
 /* Multiplies eight rows of the matrix from `low`, and eight from `high`. Returns true in the warp
@@ -76,14 +75,14 @@ template <typename T, typename Matrix>
 static __device__ bool sums_compute(float (&sums)[4], const gemm &p, const Matrix &matrix,
                                     uint32_t low, uint32_t high)
 {
-    bool loads = threadIdx.x < LOADERS;
+    bool loads = threadIdx.x < PRODUCERS;
     uint32_t width = p.shape.inputs;
     uint32_t chunks = blocks_for(width, DEPTH);
-    uint32_t first_line = threadIdx.x * PACK / DEPTH;
+    uint32_t first_row = threadIdx.x * PACK / DEPTH;
     uint32_t column = threadIdx.x * PACK % DEPTH;
     [[maybe_unused]] eviction soon = eviction_for(true);
     auto stage = [&](uint32_t chunk) {
-        return dynamic_shared<line<T>>() + chunk % STAGES * (OUTPUTS + p.rows);
+        return dynamic_shared<stage_row<T>>() + chunk % STAGES * (OUTPUTS + p.rows);
     };
     /* Columns past the width load as zeros. */
     auto source = [&](const void *rows, uint32_t row, uint32_t chunk) {
@@ -97,25 +96,25 @@ static __device__ bool sums_compute(float (&sums)[4], const gemm &p, const Matri
             stage_widen<T>(stage(chunk), matrix, low, high, chunk * DEPTH, width);
         } else {
 #pragma unroll
-            for (int pass = 0; pass < OUTPUTS; pass += LINES_AT_ONCE) {
-                uint32_t row = row_of(pass, low, high) + first_line;
-                copy_start(stage(chunk)[pass + first_line] + column, source(p.matrix, row, chunk),
+            for (int pass = 0; pass < OUTPUTS; pass += ROWS_AT_ONCE) {
+                uint32_t row = row_of(pass, low, high) + first_row;
+                copy_start(stage(chunk)[pass + first_row] + column, source(p.matrix, row, chunk),
                            chunk * DEPTH + column < width, soon);
             }
         }
     };
     auto input_fetch = [&](uint32_t chunk) {
         uint32_t rows = loads && chunk < chunks ? p.rows : 0;
-        for (uint32_t row = first_line; row < rows; row += LINES_AT_ONCE)
+        for (uint32_t row = first_row; row < rows; row += ROWS_AT_ONCE)
             copy_start_through_l1(stage(chunk)[OUTPUTS + row] + column, source(p.input, row, chunk),
                                   chunk * DEPTH + column < width);
-        copy_group_close();
+        copy_group_commit();
     };
 
-    next_kernel_release();
+    pdl_launch_dependents();
     for (uint32_t chunk = 0; chunk < STAGES - 1; chunk++)
         matrix_fetch(chunk);
-    previous_kernel_wait();
+    pdl_wait();
     for (uint32_t chunk = 0; chunk < STAGES - 1; chunk++)
         input_fetch(chunk);
     for (uint32_t chunk = 0; chunk < chunks; chunk++) {
@@ -166,7 +165,9 @@ static __global__ void __launch_bounds__(THREADS)
 /* Fewer rows take less shared memory, which leaves room for the next kernel to start early. */
 template <typename T> static grid grid_for(const gemm &p)
 {
-    auto ring_bytes = [](uint32_t rows) { return STAGES * (OUTPUTS + rows) * sizeof(line<T>); };
+    auto ring_bytes = [](uint32_t rows) {
+        return STAGES * (OUTPUTS + rows) * sizeof(stage_row<T>);
+    };
     return {p.shape.outputs / OUTPUTS, THREADS, ring_bytes(p.rows), ring_bytes(GEMM_NARROW_ROWS)};
 }
 

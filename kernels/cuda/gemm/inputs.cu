@@ -8,9 +8,9 @@ constexpr int THREADS = 512;
 template <typename T> static __global__ void reorder_kernel(reordering r)
 {
     uint32_t input = blockIdx.y * THREADS + threadIdx.x;
-    next_kernel_release();
+    pdl_launch_dependents();
     int32_t column = input < r.target_width ? r.order[input] : NO_COLUMN;
-    previous_kernel_wait();
+    pdl_wait();
     const T *source = static_cast<const T *>(r.source) + size_t{blockIdx.x} * r.source_width;
     T *target = static_cast<T *>(r.target) + size_t{blockIdx.x} * r.target_width;
     if (input < r.target_width)

@@ -7,7 +7,7 @@ enum {
     FIRST_SUPPORTED = 70,
     FIRST_IN_CUDA_13 = 75,
     FIRST_WITH_TENSOR_CORES = 80, /* of the kind that we use, and with bfloat16 */
-    FIRST_WITH_OVERLAP = 90,
+    FIRST_WITH_PDL = 90,
 };
 
 static inline enum dtype capability_dtype(int capability, const struct device_config *config)

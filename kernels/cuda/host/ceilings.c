@@ -14,44 +14,45 @@ enum {
     TRIES = 4,
 };
 
-struct trial {
+struct benchmark {
     struct gpu *gpu;
     void *memory;
     struct gemm gemm;
     struct packed_gemm fp8;
 };
 
-static void read_start(const struct trial *trial)
+static void read_start(const struct benchmark *benchmark)
 {
-    read_launch(&trial->gpu->context.stream, trial->memory, READ_BYTES);
+    read_launch(&benchmark->gpu->context.stream, benchmark->memory, READ_BYTES);
 }
 
-static void gemm_start(const struct trial *trial)
+static void gemm_start(const struct benchmark *benchmark)
 {
-    gemm_dispatch_launch(&trial->gpu->gemm_dispatch, trial->gemm);
+    gemm_dispatch_launch(&benchmark->gpu->gemm_dispatch, benchmark->gemm);
 }
 
-static void fp8_gemm_start(const struct trial *trial)
+static void fp8_gemm_start(const struct benchmark *benchmark)
 {
-    const struct stream *stream = &trial->gpu->context.stream;
+    const struct stream *stream = &benchmark->gpu->context.stream;
     if (stream->is_hopper)
-        gemm_fp8_hopper_launch(stream, trial->fp8);
+        gemm_fp8_hopper_launch(stream, benchmark->fp8);
     else
-        gemm_fp8_launch(stream, trial->fp8);
+        gemm_fp8_launch(stream, benchmark->fp8);
 }
 
-/* Rounds the product's operands into `spare`. The codes are random, so their order is no matter. */
+/* Rounds the product's operands into `memory`. The codes are random, so their order is no matter.
+ */
 static struct packed_gemm fp8_gemm_make(const struct stream *stream, struct gemm gemm,
-                                        uint8_t *spare)
+                                        uint8_t *memory)
 {
     size_t count = (size_t)SIDE * SIDE;
-    float *scales = (float *)(spare + 2 * count);
+    float *scales = (float *)(memory + 2 * count);
     struct packed_gemm fp8 = {
-        .matrix = {FORMAT_FP8, SIDE, SIDE, WHOLE_ROW_SHIFT, .codes = spare, .scales = scales},
+        .matrix = {FORMAT_FP8, SIDE, SIDE, WHOLE_ROW_SHIFT, .codes = memory, .scales = scales},
         .gemm = gemm,
-        .inputs = {spare + count, scales + SIDE, SIDE, SIDE},
+        .inputs = {memory + count, scales + SIDE, SIDE, SIDE},
     };
-    weights_round_launch(stream, gemm.matrix, stream->dtype, scales, spare, SIDE, SIDE);
+    weights_round_launch(stream, gemm.matrix, stream->dtype, scales, memory, SIDE, SIDE);
     inputs_round_launch(stream, gemm.input, SIDE, fp8.inputs);
     return fp8;
 }
@@ -64,15 +65,16 @@ static uint64_t cache_bytes(const struct gpu *gpu)
 }
 
 /* Of one launch, in the best try. A failure shows when the stream finishes. */
-static double trial_time_s(const struct trial *trial, void (*start)(const struct trial *))
+static double launch_time_s(const struct benchmark *benchmark,
+                            void (*start)(const struct benchmark *))
 {
-    cudaStream_t stream = trial->gpu->context.stream.handle;
+    cudaStream_t stream = benchmark->gpu->context.stream.handle;
     double best_ns = INFINITY;
     cudaStreamSynchronize(stream);
     for (int i = 0; i < TRIES; i++) {
         uint64_t start_ns = clock_now_ns();
         for (int launch = 0; launch < LAUNCHES; launch++)
-            start(trial);
+            start(benchmark);
         cudaStreamSynchronize(stream);
         best_ns = fmin(best_ns, (double)(clock_now_ns() - start_ns));
     }
@@ -89,27 +91,27 @@ bool ceilings_time(struct gpu *gpu, struct device_ceilings *ceilings, struct err
     gpu->gemm_dispatch.takes_first_match = true;
     if (!gemm_dispatch_prepare(&gpu->gemm_dispatch, shape, side, error))
         return false;
-    char *memory = context_allocate(&gpu->context, PLACE_GPU, READ_BYTES, doing,
+    char *memory = context_allocate(&gpu->context, MEMORY_GPU, READ_BYTES, doing,
                                     "Lower --memory-fraction", error);
     if (!memory)
         return false;
     size_t size = dtype_bytes(stream->dtype);
     size_t square_bytes = size * side * side;
-    struct trial trial = {
+    struct benchmark benchmark = {
         gpu, memory,
         .gemm = {shape, memory, memory + square_bytes, memory + 2 * square_bytes, side}};
     random_launch(stream, memory, READ_BYTES / size, 1);
     if (stream->uses_tensor_cores)
-        trial.fp8 = fp8_gemm_make(stream, trial.gemm, (uint8_t *)memory + 3 * square_bytes);
+        benchmark.fp8 = fp8_gemm_make(stream, benchmark.gemm, (uint8_t *)memory + 3 * square_bytes);
     /* A product reads its matrix early, so that must be complete. */
-    if (!context_finish(&gpu->context, doing, error))
+    if (!context_synchronize(&gpu->context, doing, error))
         return false;
 
     double flops = 2 * pow(side, 3);
     *ceilings = (struct device_ceilings){.cache_bytes = cache_bytes(gpu)};
-    ceilings->read_bytes_per_s = READ_BYTES / trial_time_s(&trial, read_start);
-    ceilings->flops_per_s = flops / trial_time_s(&trial, gemm_start);
+    ceilings->read_bytes_per_s = READ_BYTES / launch_time_s(&benchmark, read_start);
+    ceilings->flops_per_s = flops / launch_time_s(&benchmark, gemm_start);
     if (stream->uses_tensor_cores)
-        ceilings->fp8_flops_per_s = flops / trial_time_s(&trial, fp8_gemm_start);
-    return context_finish(&gpu->context, doing, error);
+        ceilings->fp8_flops_per_s = flops / launch_time_s(&benchmark, fp8_gemm_start);
+    return context_synchronize(&gpu->context, doing, error);
 }

@@ -12,7 +12,7 @@ struct allocation {
     struct allocation *previous;
     void *pointer;
     uint64_t gpu_bytes;
-    enum place place;
+    enum memory_kind kind;
 };
 
 bool cuda_check(cudaError_t status, const char *doing, struct error *error)
@@ -28,7 +28,7 @@ bool cuda_check(cudaError_t status, const char *doing, struct error *error)
                      cudaGetErrorString(status), cudaGetErrorName(status));
 }
 
-bool context_finish(struct context *context, const char *doing, struct error *error)
+bool context_synchronize(struct context *context, const char *doing, struct error *error)
 {
     return cuda_check(cudaGetLastError(), doing, error) &&
            cuda_check(cudaStreamSynchronize(context->stream.handle), doing, error);
@@ -85,13 +85,13 @@ void context_close(struct context *context)
     cuDevicePrimaryCtxRelease(context->device);
 }
 
-static void shortage_explain(enum place place, uint64_t bytes, const char *purpose,
+static void shortage_explain(enum memory_kind kind, uint64_t bytes, const char *purpose,
                              const char *remedy, struct error *error)
 {
     size_t free_bytes = 0;
     size_t total_bytes = 0;
     cudaMemGetInfo(&free_bytes, &total_bytes);
-    if (place == PLACE_PINNED)
+    if (kind == MEMORY_PINNED)
         error_format(error, TROUPE_NO_MEMORY, NULL, "out of pinned host memory: %s needs %s. %s",
                      purpose, byte_size(bytes).text, remedy);
     else
@@ -101,7 +101,7 @@ static void shortage_explain(enum place place, uint64_t bytes, const char *purpo
                      remedy);
 }
 
-void *context_allocate(struct context *context, enum place place, uint64_t bytes,
+void *context_allocate(struct context *context, enum memory_kind kind, uint64_t bytes,
                        const char *purpose, const char *remedy, struct error *error)
 {
     struct allocation *allocation = arena_new(&context->arena, 1, sizeof *allocation);
@@ -110,17 +110,17 @@ void *context_allocate(struct context *context, enum place place, uint64_t bytes
         return NULL;
     }
     bytes = MAX(bytes, 1);
-    cudaError_t status = place == PLACE_GPU ? cudaMalloc(&allocation->pointer, bytes)
+    cudaError_t status = kind == MEMORY_GPU ? cudaMalloc(&allocation->pointer, bytes)
                                             : cudaMallocHost(&allocation->pointer, bytes);
     if (!cuda_check(status, "allocating memory", error)) {
         if (status == cudaErrorMemoryAllocation)
-            shortage_explain(place, bytes, purpose, remedy, error);
+            shortage_explain(kind, bytes, purpose, remedy, error);
         return NULL;
     }
-    if (place == PLACE_GPU)
+    if (kind == MEMORY_GPU)
         allocation->gpu_bytes =
             bytes > GPU_PAGE_BYTES / 2 ? round_up(bytes, GPU_PAGE_BYTES) : bytes;
-    allocation->place = place;
+    allocation->kind = kind;
     allocation->previous = context->allocations;
     context->allocations = allocation;
     context->used_bytes += allocation->gpu_bytes;
@@ -133,7 +133,7 @@ void context_free(struct context *context, void *memory)
     while ((*link)->pointer != memory)
         link = &(*link)->previous;
     const struct allocation *allocation = *link;
-    if (allocation->place == PLACE_GPU)
+    if (allocation->kind == MEMORY_GPU)
         cudaFree(memory);
     else
         cudaFreeHost(memory);

@@ -9,9 +9,9 @@
 #include "runtime/arena.h"
 #include "runtime/error.h"
 
-enum place {
-    PLACE_GPU,
-    PLACE_PINNED,
+enum memory_kind {
+    MEMORY_GPU,
+    MEMORY_PINNED,
 };
 
 struct context {
@@ -32,7 +32,7 @@ void context_enter(struct context *context);
 void context_leave(struct context *context);
 
 /* Not zeroed, and freed with the context. An error says what `purpose` needed, and the remedy. */
-void *context_allocate(struct context *context, enum place place, uint64_t bytes,
+void *context_allocate(struct context *context, enum memory_kind kind, uint64_t bytes,
                        const char *purpose, const char *remedy, struct error *error);
 /* Frees an allocation before the context ends. */
 void context_free(struct context *context, void *memory);
@@ -40,4 +40,4 @@ void context_free(struct context *context, void *memory);
 /* False unless the status is success. `doing` completes "the GPU failed while". */
 bool cuda_check(cudaError_t status, const char *doing, struct error *error);
 /* Waits for the stream, and checks that every launch on it succeeded. */
-bool context_finish(struct context *context, const char *doing, struct error *error);
+bool context_synchronize(struct context *context, const char *doing, struct error *error);

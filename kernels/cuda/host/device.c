@@ -67,8 +67,8 @@ static bool kernels_choose(struct gpu *gpu, const struct cudaDeviceProp *propert
     stream->shared_bytes = properties->sharedMemPerBlockOptin;
     stream->dtype = capability_dtype(architecture, config);
     stream->uses_tensor_cores = has_tensor_cores && !is_portable && stream->dtype != DTYPE_FLOAT32;
-    gpu->gemm_dispatch.uses_library = stream->uses_tensor_cores && is_auto;
-    stream->overlaps = architecture >= FIRST_WITH_OVERLAP && !is_portable;
+    gpu->gemm_dispatch.uses_cublaslt = stream->uses_tensor_cores && is_auto;
+    stream->uses_pdl = architecture >= FIRST_WITH_PDL && !is_portable;
     stream->is_hopper = attention_wide_exists();
     return true;
 }
@@ -79,9 +79,9 @@ static void attention_choose(struct gpu *gpu)
     const struct stream *stream = &gpu->context.stream;
     uint32_t head_size = program_heads(config->program).size;
     bool takes_tiles = stream->uses_tensor_cores && (head_size == 64 || head_size == 128);
-    stager_init(&gpu->stager, config,
-                takes_tiles ? ATTENTION_BLOCKS_PER_SM * stream->multiprocessors : 0);
-    gpu->stager.cuts_wide_tiles = takes_tiles && stream->is_hopper && !config->kv_is_fp8;
+    step_builder_init(&gpu->step_builder, config,
+                      takes_tiles ? ATTENTION_BLOCKS_PER_SM * stream->multiprocessors : 0);
+    gpu->step_builder.uses_wide_tiles = takes_tiles && stream->is_hopper && !config->kv_is_fp8;
 }
 
 static void info_fill(struct gpu *gpu, const struct cudaDeviceProp *properties)
@@ -116,7 +116,7 @@ static bool gpu_describe(struct gpu *gpu, struct error *error)
 
 static bool gpu_enter(struct gpu *gpu, struct error *error)
 {
-    if (!exit_gate_enter(&gpu->gate))
+    if (!exit_guard_enter(&gpu->guard))
         return error_set(error, TROUPE_DEVICE,
                          "the process is exiting, and CUDA with it. To finish requests, close the "
                          "engine before exit");
@@ -127,13 +127,13 @@ static bool gpu_enter(struct gpu *gpu, struct error *error)
 static void gpu_leave(struct gpu *gpu)
 {
     context_leave(&gpu->context);
-    exit_gate_leave(&gpu->gate);
+    exit_guard_leave(&gpu->guard);
 }
 
 static void gpu_close(struct device *device)
 {
     struct gpu *gpu = gpu_of(device);
-    if (!exit_gate_enter(&gpu->gate))
+    if (!exit_guard_enter(&gpu->guard))
         return;
     if (gpu->context.stream.handle) {
         context_enter(&gpu->context);
@@ -144,8 +144,8 @@ static void gpu_close(struct device *device)
         context_leave(&gpu->context);
     }
     context_close(&gpu->context);
-    exit_gate_leave(&gpu->gate);
-    exit_gate_remove(&gpu->gate);
+    exit_guard_leave(&gpu->guard);
+    exit_guard_remove(&gpu->guard);
     arena_free(&gpu->context.arena);
 }
 
@@ -168,7 +168,7 @@ static struct gpu *gpu_new(const struct device_config *config, struct error *err
         context_enter(&gpu->context);
         opened = gpu_describe(gpu, error);
         context_leave(&gpu->context);
-        exit_gate_arm(&gpu->gate);
+        exit_guard_arm(&gpu->guard);
     }
     if (opened)
         return gpu;
@@ -251,7 +251,7 @@ static bool gpu_warm_up(struct device *device, struct error *error)
         return false;
     /* NCCL's abort can spoil a recording, which is then no fault of this GPU's. */
     bool warm = step_queue_warm_up(gpu, error) || group_is_lost(&gpu->group);
-    exit_gate_arm(&gpu->gate); /* libraries add their handlers when they are first used */
+    exit_guard_arm(&gpu->guard); /* libraries add their handlers when they are first used */
     gpu_leave(gpu);
     return warm;
 }
@@ -282,7 +282,7 @@ static bool gpu_all_reduce(struct device *device, float *values, size_t count, s
         return false;
     /* The first value is the embedding, which every group sums, and so is large enough. */
     group_all_reduce_values(&gpu->group, values, count, gpu->values[0]);
-    bool summed = context_finish(&gpu->context, "taking a test sum", error);
+    bool summed = context_synchronize(&gpu->context, "taking a test sum", error);
     gpu_leave(gpu);
     return summed;
 }

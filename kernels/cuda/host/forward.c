@@ -68,9 +68,9 @@ static struct cache cache_of(const struct gpu *gpu, const struct kv_layer *layer
 {
     const uint32_t *tables = gpu->step.blocks;
     if (layer->cache > 0) {
-        struct later_tables later = stager_later_tables(&gpu->stager);
-        const char *staged = gpu->regions[REGION_STAGED];
-        tables = (const uint32_t *)(staged + later.offset + (layer->cache - 1) * later.stride);
+        struct later_tables later = step_builder_later_tables(&gpu->step_builder);
+        const char *on_gpu = gpu->regions[REGION_STEP];
+        tables = (const uint32_t *)(on_gpu + later.offset + (layer->cache - 1) * later.stride);
     }
     return (struct cache){
         .base = gpu->kv_pool.blocks + layer->block_layer * gpu->kv_pool.layer_bytes,
@@ -122,9 +122,9 @@ struct attention forward_attention(const struct gpu *gpu, const struct op *op)
 void forward_attend(const struct gpu *gpu, struct attention attention)
 {
     const struct stream *stream = &gpu->context.stream;
-    if (gpu->stager.wave_tiles) {
+    if (gpu->step_builder.wave_tiles) {
         attention_launch(stream, attention);
-        attention_fold_launch(stream, attention);
+        attention_merge_launch(stream, attention);
         attention_wide_launch(stream, attention);
     } else {
         attention_portable_launch(stream, attention);
@@ -142,7 +142,7 @@ static void embed_launch(struct gpu *gpu, const struct instruction *instruction,
         .rows = gpu->step.rows,
         .last_tokens = gpu->sampler.last_tokens,
         .table = gpu->weights[op->weights[0]].matrix.codes,
-        .residual = instruction->collective ? group_all_reduce_input(&gpu->group, rows) : output,
+        .output = instruction->collective ? group_all_reduce_input(&gpu->group, rows) : output,
         .width = row_width(gpu, op->out),
         .tokens = {tensor_first_row(shard), shard->rows},
         .scale = op->scale,
@@ -183,11 +183,11 @@ static struct rms_norm norm_of(const struct gpu *gpu, const struct instruction *
         return (struct rms_norm){0};
     bool takes_samples = instruction_ends_in(instruction, OP_SAMPLE) && keeps_all_rows(gpu);
     return (struct rms_norm){
-        .residual = gpu->values[op->in[0]],
+        .input = gpu->values[op->in[0]],
         .weight = vector_of(gpu, op->weights[0]),
         .samples = takes_samples ? gpu->step.samples : NULL,
         .output = gpu->values[op->out],
-        .hidden = value_of(gpu, op->out)->width,
+        .size = value_of(gpu, op->out)->width,
         .width = row_width(gpu, op->out),
         .epsilon = op->epsilon,
         .scale = op->scale,
@@ -207,11 +207,12 @@ static void *gemm_target(const struct gpu *gpu, const struct instruction *instru
     return gpu->values[is_fused ? instruction->epilogue->out : instruction->op->out];
 }
 
-static void linear_launch(struct gpu *gpu, const struct instruction *instruction, uint32_t rows)
+static void linear_instruction_launch(struct gpu *gpu, const struct instruction *instruction,
+                                      uint32_t rows)
 {
     const struct op *op = instruction->op;
     const struct op *epilogue = instruction->epilogue;
-    struct projection projection = {
+    struct linear linear = {
         .norm = norm_of(gpu, instruction),
         .input = gpu->values[op->in[0]],
         .weight = &gpu->weights[op->weights[0]],
@@ -219,17 +220,17 @@ static void linear_launch(struct gpu *gpu, const struct instruction *instruction
         .gate_up = gpu->values[op->out],
         .rows = rows,
     };
-    projection_launch(gpu, projection);
+    linear_launch(gpu, linear);
 
     const struct stream *stream = &gpu->context.stream;
     if (epilogue->kind == OP_ROPE_STORE)
         rope_launch(stream, forward_rope(gpu, instruction));
     else if (epilogue->kind == OP_SAMPLE && instruction->collective)
-        group_join_logits(&gpu->group, gpu->values[epilogue->in[0]], rows);
+        group_all_gather_logits(&gpu->group, gpu->values[epilogue->in[0]], rows);
     else if (epilogue->kind == OP_ADD && instruction->collective)
         group_all_reduce(&gpu->group, gpu->values[epilogue->out], rows, epilogue);
     else if (epilogue->kind == OP_ADD && !gemm_adds(instruction))
-        add_launch(stream, gpu->values[epilogue->out], projection.output,
+        add_launch(stream, gpu->values[epilogue->out], linear.output,
                    (size_t)rows * row_width(gpu, op->out), epilogue->scale);
 }
 
@@ -255,7 +256,7 @@ static void instruction_launch(struct gpu *gpu, const struct instruction *instru
         select_launch(gpu, op, rows);
         break;
     default:
-        linear_launch(gpu, instruction, rows);
+        linear_instruction_launch(gpu, instruction, rows);
     }
 }
 

@@ -4,7 +4,7 @@
 
 #include "kernels/cuda/collective/group.h"
 #include "kernels/cuda/gemm/gemm_dispatch.h"
-#include "kernels/cuda/host/exit_gate.h"
+#include "kernels/cuda/host/exit_guard.h"
 #include "kernels/cuda/host/sizes.h"
 #include "kernels/cuda/weights/packed.h"
 #include "kernels/cuda/weights/upload.h"
@@ -20,22 +20,22 @@ struct weight {
 };
 
 /* Workspace that only some formats need. It grows as their weights load. */
-struct spare {
+struct scratch_buffer {
     void *memory;
     uint64_t bytes;
 };
 
-struct spares {
-    struct spare reordered;
-    struct spare input_codes;
-    struct spare input_scales;
-    struct spare unpacked;
+struct format_scratch {
+    struct scratch_buffer reordered;
+    struct scratch_buffer input_codes;
+    struct scratch_buffer input_scales;
+    struct scratch_buffer unpacked;
 };
 
 /* One step on its way through the GPU. */
 struct queued_step {
-    char *staged;               /* pinned */
-    struct plan_result *landed; /* pinned */
+    char *pinned_step;
+    struct plan_result *pinned_results;
     struct plan_result *results;
     uint32_t result_count;
     cudaEvent_t done;
@@ -45,13 +45,13 @@ struct gpu {
     struct device device;
     struct device_config config;
     struct context context;
-    struct exit_gate gate;
+    struct exit_guard guard;
     struct gemm_dispatch gemm_dispatch;
     struct group group;
-    struct stager stager;
+    struct step_builder step_builder;
     struct upload upload;
     void *regions[REGION_COUNT];
-    struct spares spares;
+    struct format_scratch scratch;
     struct sampler sampler;
     struct kv_pool kv_pool;
     bool has_widened; /* a quantized weight, and has warned of it */
@@ -79,7 +79,7 @@ static inline struct gpu *gpu_of(struct device *device)
 
 /* output = input * weight. A gated weight gives its activation. Any other weight's bias is added
  * only to float32 output; otherwise the next kernel adds it, without rounding. */
-struct projection {
+struct linear {
     struct rms_norm norm; /* makes the input, if it has a weight */
     const void *input;    /* if there is no norm */
     const struct weight *weight;
@@ -104,8 +104,8 @@ bool ceilings_time(struct gpu *gpu, struct device_ceilings *ceilings, struct err
 
 /* projection.c */
 /* Readies the workspace and the multiplier for a weight that has just been loaded. */
-bool projection_prepare(struct gpu *gpu, const struct weight *weight, struct error *error);
-void projection_launch(struct gpu *gpu, struct projection projection);
+bool linear_prepare(struct gpu *gpu, const struct weight *weight, struct error *error);
+void linear_launch(struct gpu *gpu, struct linear linear);
 
 /* forward.c */
 /* Compiles the program, and chooses a kernel for each of its matmuls. */

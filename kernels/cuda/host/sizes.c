@@ -68,24 +68,25 @@ static uint64_t upload_bytes(const struct program *program)
     return MIN(elements * sizeof(float), UPLOAD_MAX_BYTES);
 }
 
-struct region_sizes region_sizes(const struct program *program, const struct stager *stager)
+struct region_sizes region_sizes(const struct program *program,
+                                 const struct step_builder *step_builder)
 {
     struct heads heads = program_heads(program);
     uint64_t vocabulary = program_vocabulary(program);
     uint64_t partial_bytes = sizeof(float) * heads.query * (heads.size + PARTIAL_EXTRAS);
-    uint64_t slots = stager->limits.max_batch;
-    uint64_t samples = stager->limits.max_samples;
+    uint64_t slots = step_builder->limits.max_batch;
+    uint64_t samples = step_builder->limits.max_samples;
     return (struct region_sizes){{
         [REGION_FREQUENCIES] = program->frequency_count * sizeof(float),
-        [REGION_PARTIALS] = stager->max_partials * partial_bytes,
+        [REGION_PARTIALS] = step_builder->max_partials * partial_bytes,
         [REGION_NEXT_TILE] = sizeof(uint32_t),
         [REGION_COUNTS] = slots * vocabulary * sizeof(uint32_t),
         [REGION_LAST_TOKENS] = slots * sizeof(int32_t),
-        [REGION_SLICES] =
-            samples * divide_up(vocabulary, SLICE_TOKENS) * sizeof(struct slice_summary),
+        [REGION_SPLITS] =
+            samples * divide_up(vocabulary, SPLIT_TOKENS) * sizeof(struct split_summary),
         [REGION_SEARCHES] = samples * sizeof(struct filter_search),
         [REGION_RESULTS] = samples * sizeof(struct plan_result),
-        [REGION_STAGED] = stager_max_bytes(stager),
+        [REGION_STEP] = step_builder_max_bytes(step_builder),
         [REGION_UPLOAD] = upload_bytes(program),
     }};
 }
@@ -101,13 +102,13 @@ uint64_t parts_bytes(const struct device_config *config)
     uint64_t ranks = config->collective.ranks;
     if (ranks <= 1)
         return 0;
-    uint64_t sum =
+    uint64_t values =
         (uint64_t)limits->step_tokens * padded(program_all_reduce_width(config->program));
-    uint64_t whole = MIN(ranks * sum, WHOLE_SUM_VALUES);
-    uint64_t sliced = 2 * (sum + ranks * WIDTH_MULTIPLE);
+    uint64_t one_shot = MIN(ranks * values, ONE_SHOT_MAX_VALUES);
+    uint64_t two_shot = 2 * (values + ranks * WIDTH_MULTIPLE);
     uint64_t logits =
         ranks * limits->max_samples * logit_part_width(program_vocabulary(config->program), ranks);
-    return MAX(MAX(whole, sliced), logits) * sizeof(float);
+    return MAX(MAX(one_shot, two_shot), logits) * sizeof(float);
 }
 
 uint32_t graph_max_rows(const struct device_limits *limits)
@@ -142,9 +143,9 @@ uint64_t kv_token_bytes(const struct device_config *config, enum dtype dtype)
 bool gpu_estimate_used_bytes(const struct device_config *config, uint64_t *bytes,
                              struct error *error)
 {
-    struct stager stager;
-    stager_init(&stager, config, 1);
-    struct region_sizes sizes = region_sizes(config->program, &stager);
+    struct step_builder step_builder;
+    step_builder_init(&step_builder, config, 1);
+    struct region_sizes sizes = region_sizes(config->program, &step_builder);
     *bytes =
         parts_bytes(config) + driver_reserve_bytes(config->program, graphs_needed(&config->limits));
     for (int region = 0; region < REGION_COUNT; region++)

@@ -2,11 +2,11 @@
  * that is not here can be planned by the code that sizes one that is. */
 #pragma once
 
-#include "kernels/cuda/host/staging.h"
+#include "kernels/cuda/host/step_builder.h"
 #include "kernels/program/compiler.h"
 
 enum {
-    WHOLE_SUM_VALUES = 1 << 19, /* over all ranks; a larger all-reduce goes in slices */
+    ONE_SHOT_MAX_VALUES = 1 << 19, /* over all ranks; a larger all-reduce goes in slices */
 };
 
 /* The workspace, beside the buffers of the compiled program and the ranks' parts. */
@@ -16,10 +16,10 @@ enum region {
     REGION_NEXT_TILE, /* a counter, by which thread blocks share out wide tiles */
     REGION_COUNTS,    /* this and the next four are the sampler's */
     REGION_LAST_TOKENS,
-    REGION_SLICES,
+    REGION_SPLITS,
     REGION_SEARCHES,
     REGION_RESULTS,
-    REGION_STAGED, /* the running step's plan */
+    REGION_STEP, /* the running step's plan */
     REGION_UPLOAD,
     REGION_COUNT,
 };
@@ -35,7 +35,8 @@ uint32_t gemm_outputs(const struct program *program, const struct instruction *i
 /* Sizes each value as the kernels store it, in rows that are padded to WIDTH_MULTIPLE. */
 bool gpu_compile(struct compiled *compiled, const struct device_config *config, enum dtype dtype,
                  struct arena *arena, struct error *error);
-struct region_sizes region_sizes(const struct program *program, const struct stager *stager);
+struct region_sizes region_sizes(const struct program *program,
+                                 const struct step_builder *step_builder);
 
 /* The widest rank's share of a row of logits. */
 uint64_t logit_part_width(uint32_t vocabulary, uint32_t ranks);

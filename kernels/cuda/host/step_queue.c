@@ -42,12 +42,12 @@ static bool graph_record(struct gpu *gpu, struct error *error)
 static void plan_send(struct gpu *gpu, const struct plan *plan, uint32_t rows, char *pinned)
 {
     cudaStream_t stream = gpu->context.stream.handle;
-    char *staged = gpu->regions[REGION_STAGED];
-    size_t bytes = stager_write(&gpu->stager, plan, rows, pinned, staged, &gpu->step);
-    cudaMemcpyAsync(staged, pinned, bytes, cudaMemcpyHostToDevice, stream);
-    struct later_tables later = stager_later_tables(&gpu->stager);
+    char *on_gpu = gpu->regions[REGION_STEP];
+    size_t bytes = step_builder_write(&gpu->step_builder, plan, rows, pinned, on_gpu, &gpu->step);
+    cudaMemcpyAsync(on_gpu, pinned, bytes, cudaMemcpyHostToDevice, stream);
+    struct later_tables later = step_builder_later_tables(&gpu->step_builder);
     if (later.count && plan->block_count)
-        cudaMemcpy2DAsync(staged + later.offset, later.stride, pinned + later.offset, later.stride,
+        cudaMemcpy2DAsync(on_gpu + later.offset, later.stride, pinned + later.offset, later.stride,
                           plan->block_count * sizeof *plan->blocks, later.count,
                           cudaMemcpyHostToDevice, stream);
 }
@@ -93,42 +93,43 @@ static void samples_draw(struct gpu *gpu, const struct plan *plan)
 bool step_queue_warm_up(struct gpu *gpu, struct error *error)
 {
     struct context *context = &gpu->context;
-    if (!context_finish(context, "loading the weights", error))
+    if (!context_synchronize(context, "loading the weights", error))
         return false;
 
     /* With no spans every row is spare, so this leaves the cache alone. */
     struct plan_sample sample = {.given_token = 0};
     struct plan plan = {.samples = &sample, .sample_count = 1};
-    char *pinned = gpu->queued_steps[0].staged;
+    char *pinned = gpu->queued_steps[0].pinned_step;
     plan_send(gpu, &plan, 1, pinned);
     forward_launch(gpu);
     samples_draw(gpu, &plan);
     group_await(&gpu->group);
-    if (!context_finish(context, "running its first step", error))
+    if (!context_synchronize(context, "running its first step", error))
         return false;
 
     for (uint32_t rows = 0; (rows = graph_rows(gpu, rows + 1));) {
-        stager_write(&gpu->stager, &plan, rows, pinned, gpu->regions[REGION_STAGED], &gpu->step);
+        step_builder_write(&gpu->step_builder, &plan, rows, pinned, gpu->regions[REGION_STEP],
+                           &gpu->step);
         if (!graph_record(gpu, error))
             return false;
     }
-    return context_finish(context, "recording a graph", error);
+    return context_synchronize(context, "recording a graph", error);
 }
 
 void step_queue_launch(struct gpu *gpu, const struct plan *plan, struct plan_result *results)
 {
     static const struct plan nothing;
-    struct queued_step *queued_step = &gpu->queued_steps[gpu->launched++ % DEVICE_STEPS_IN_FLIGHT];
+    struct queued_step *queued = &gpu->queued_steps[gpu->launched++ % DEVICE_STEPS_IN_FLIGHT];
     cudaStream_t stream = gpu->context.stream.handle;
-    queued_step->results = results;
-    queued_step->result_count = plan->sample_count;
+    queued->results = results;
+    queued->result_count = plan->sample_count;
     if (group_is_lost(&gpu->group))
         plan = &nothing;
 
     swap_launch(&gpu->context.stream, gpu->kv_pool, plan->copies, plan->copy_count);
     if (plan->token_count) {
         uint32_t rows = graph_rows(gpu, plan->token_count);
-        plan_send(gpu, plan, rows, queued_step->staged);
+        plan_send(gpu, plan, rows, queued->pinned_step);
         if (rows)
             cudaGraphLaunch(gpu->graphs[bucket_index(rows)], stream);
         else
@@ -136,28 +137,28 @@ void step_queue_launch(struct gpu *gpu, const struct plan *plan, struct plan_res
     }
     if (plan->sample_count) {
         samples_draw(gpu, plan);
-        cudaMemcpyAsync(queued_step->landed, gpu->sampler.results,
+        cudaMemcpyAsync(queued->pinned_results, gpu->sampler.results,
                         plan->sample_count * sizeof *results, cudaMemcpyDeviceToHost, stream);
     }
-    cudaEventRecord(queued_step->done, stream);
+    cudaEventRecord(queued->done, stream);
     if (gpu->launch_status == cudaSuccess)
         gpu->launch_status = cudaGetLastError();
 }
 
 enum device_poll step_queue_poll(struct gpu *gpu, struct error *error)
 {
-    struct queued_step *queued_step = &gpu->queued_steps[gpu->reported % DEVICE_STEPS_IN_FLIGHT];
+    struct queued_step *queued = &gpu->queued_steps[gpu->reported % DEVICE_STEPS_IN_FLIGHT];
     if (!cuda_check(gpu->launch_status, "launching a step", error))
         return DEVICE_FAILED;
-    cudaError_t status = cudaEventQuery(queued_step->done);
+    cudaError_t status = cudaEventQuery(queued->done);
     group_watch(&gpu->group);
     if (status == cudaErrorNotReady)
         return DEVICE_RUNNING;
     if (!cuda_check(status, "running a step", error))
         return DEVICE_FAILED;
-    if (queued_step->result_count)
-        memcpy(queued_step->results, queued_step->landed,
-               queued_step->result_count * sizeof *queued_step->results);
+    if (queued->result_count)
+        memcpy(queued->results, queued->pinned_results,
+               queued->result_count * sizeof *queued->results);
     gpu->reported++;
     return DEVICE_DONE;
 }

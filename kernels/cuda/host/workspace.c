@@ -10,39 +10,39 @@ struct allocations {
     bool failed;
 };
 
-static void *reserve_in(struct allocations *r, enum place place, uint64_t bytes)
+static void *reserve_in(struct allocations *allocations, enum memory_kind kind, uint64_t bytes)
 {
-    if (r->failed)
+    if (allocations->failed)
         return NULL;
-    void *memory =
-        context_allocate(r->context, place, bytes, "the workspace",
-                         "Lower --step-tokens or --max-batch, or use a smaller model", r->error);
-    r->failed = !memory;
+    void *memory = context_allocate(allocations->context, kind, bytes, "the workspace",
+                                    "Lower --step-tokens or --max-batch, or use a smaller model",
+                                    allocations->error);
+    allocations->failed = !memory;
     return memory;
 }
 
-static void *reserve_zeroed(struct allocations *r, uint64_t bytes)
+static void *reserve_zeroed(struct allocations *allocations, uint64_t bytes)
 {
-    void *memory = reserve_in(r, PLACE_GPU, bytes);
+    void *memory = reserve_in(allocations, MEMORY_GPU, bytes);
     if (memory)
-        cudaMemsetAsync(memory, 0, bytes, r->context->stream.handle);
+        cudaMemsetAsync(memory, 0, bytes, allocations->context->stream.handle);
     return memory;
 }
 
-static cudaEvent_t reserve_event(struct allocations *r)
+static cudaEvent_t reserve_event(struct allocations *allocations)
 {
     cudaEvent_t event = NULL;
-    if (!r->failed)
-        r->failed = !cuda_check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming),
-                                "creating an event", r->error);
+    if (!allocations->failed)
+        allocations->failed = !cuda_check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming),
+                                          "creating an event", allocations->error);
     return event;
 }
 
-static void values_reserve(struct gpu *gpu, struct allocations *r)
+static void values_reserve(struct gpu *gpu, struct allocations *allocations)
 {
     const struct compiled *compiled = &gpu->compiled;
     for (uint32_t i = 0; i < compiled->buffer_count; i++)
-        gpu->buffers[i] = reserve_zeroed(r, compiled->buffers[i].bytes);
+        gpu->buffers[i] = reserve_zeroed(allocations, compiled->buffers[i].bytes);
     for (value_id value = 0; value < compiled->program.value_count; value++) {
         uint32_t buffer = compiled->value_buffers[value];
         gpu->values[value] = buffer == NO_BUFFER ? NULL : gpu->buffers[buffer];
@@ -57,30 +57,32 @@ static struct sampler sampler_of(const struct gpu *gpu)
         .logits = gpu->values[program_logits(program)],
         .counts = gpu->regions[REGION_COUNTS],
         .last_tokens = gpu->regions[REGION_LAST_TOKENS],
-        .slices = gpu->regions[REGION_SLICES],
+        .splits = gpu->regions[REGION_SPLITS],
         .searches = gpu->regions[REGION_SEARCHES],
         .results = gpu->regions[REGION_RESULTS],
         .vocabulary = vocabulary,
         .drawable_tokens = gpu->config.drawable_tokens,
         .width = padded(vocabulary),
-        .slice_count = divide_up(vocabulary, SLICE_TOKENS),
+        .split_count = divide_up(vocabulary, SPLIT_TOKENS),
     };
 }
 
 /* The pinned ends of the copies to and from the GPU's regions. */
 static void transfers_reserve(struct gpu *gpu, const struct region_sizes *sizes,
-                              struct allocations *r)
+                              struct allocations *allocations)
 {
     for (int i = 0; i < DEVICE_STEPS_IN_FLIGHT; i++) {
-        gpu->queued_steps[i].staged = reserve_in(r, PLACE_PINNED, sizes->bytes[REGION_STAGED]);
-        gpu->queued_steps[i].landed = reserve_in(r, PLACE_PINNED, sizes->bytes[REGION_RESULTS]);
-        gpu->queued_steps[i].done = reserve_event(r);
+        gpu->queued_steps[i].pinned_step =
+            reserve_in(allocations, MEMORY_PINNED, sizes->bytes[REGION_STEP]);
+        gpu->queued_steps[i].pinned_results =
+            reserve_in(allocations, MEMORY_PINNED, sizes->bytes[REGION_RESULTS]);
+        gpu->queued_steps[i].done = reserve_event(allocations);
     }
     gpu->upload.bytes = sizes->bytes[REGION_UPLOAD];
-    gpu->upload.landing = gpu->regions[REGION_UPLOAD];
+    gpu->upload.device_buffer = gpu->regions[REGION_UPLOAD];
     for (int i = 0; i < UPLOAD_BUFFERS; i++) {
-        gpu->upload.pinned[i] = reserve_in(r, PLACE_PINNED, gpu->upload.bytes);
-        gpu->upload.copied[i] = reserve_event(r);
+        gpu->upload.pinned[i] = reserve_in(allocations, MEMORY_PINNED, gpu->upload.bytes);
+        gpu->upload.copied[i] = reserve_event(allocations);
     }
 }
 
@@ -94,39 +96,39 @@ bool workspace_reserve(struct gpu *gpu, struct error *error)
     if (arena->failed)
         return error_no_memory(error);
 
-    struct allocations r = {.context = &gpu->context, .error = error};
-    struct region_sizes sizes = region_sizes(program, &gpu->stager);
-    values_reserve(gpu, &r);
+    struct allocations allocations = {.context = &gpu->context, .error = error};
+    struct region_sizes sizes = region_sizes(program, &gpu->step_builder);
+    values_reserve(gpu, &allocations);
     for (int region = 0; region < REGION_COUNT; region++)
-        gpu->regions[region] = reserve_zeroed(&r, sizes.bytes[region]);
-    transfers_reserve(gpu, &sizes, &r);
-    if (r.failed || !group_reserve(&gpu->group, &gpu->context, &gpu->config, error))
+        gpu->regions[region] = reserve_zeroed(&allocations, sizes.bytes[region]);
+    transfers_reserve(gpu, &sizes, &allocations);
+    if (allocations.failed || !group_reserve(&gpu->group, &gpu->context, &gpu->config, error))
         return false;
     gpu->sampler = sampler_of(gpu);
     cudaMemcpyAsync(gpu->regions[REGION_FREQUENCIES], program->frequencies,
                     sizes.bytes[REGION_FREQUENCIES], cudaMemcpyHostToDevice,
                     gpu->context.stream.handle);
-    return context_finish(&gpu->context, "clearing the workspace", error);
+    return context_synchronize(&gpu->context, "clearing the workspace", error);
 }
 
 bool workspace_add_pool(struct gpu *gpu, uint32_t blocks, uint32_t swap_blocks, struct error *error)
 {
-    struct kv_pool *kv_pool = &gpu->kv_pool;
-    kv_pool->layers = gpu->compiled.program.block_layers;
-    kv_pool->block_bytes =
+    struct kv_pool *pool = &gpu->kv_pool;
+    pool->layers = gpu->compiled.program.block_layers;
+    pool->block_bytes =
         kv_layer_bytes(&gpu->config, gpu->device.info.dtype) * gpu->config.limits.block_size;
-    uint64_t bytes = kv_pool->block_bytes * kv_pool->layers;
-    kv_pool->layer_bytes = kv_pool->block_bytes * blocks;
-    kv_pool->blocks = context_allocate(&gpu->context, PLACE_GPU, blocks * bytes, "the KV pool",
-                                       "Ask for a smaller pool, or lower --memory-fraction", error);
+    uint64_t bytes = pool->block_bytes * pool->layers;
+    pool->layer_bytes = pool->block_bytes * blocks;
+    pool->blocks = context_allocate(&gpu->context, MEMORY_GPU, blocks * bytes, "the KV pool",
+                                    "Ask for a smaller pool, or lower --memory-fraction", error);
     /* Swap copies whole blocks, with any slots that were never written. */
-    if (kv_pool->blocks)
-        cudaMemsetAsync(kv_pool->blocks, 0, blocks * bytes, gpu->context.stream.handle);
-    if (!kv_pool->blocks || swap_blocks == 0)
-        return kv_pool->blocks;
-    kv_pool->swap = context_allocate(&gpu->context, PLACE_PINNED, swap_blocks * bytes, "swap",
-                                     "Ask for less swap", error);
-    return kv_pool->swap;
+    if (pool->blocks)
+        cudaMemsetAsync(pool->blocks, 0, blocks * bytes, gpu->context.stream.handle);
+    if (!pool->blocks || swap_blocks == 0)
+        return pool->blocks;
+    pool->swap = context_allocate(&gpu->context, MEMORY_PINNED, swap_blocks * bytes, "swap",
+                                  "Ask for less swap", error);
+    return pool->swap;
 }
 
 void workspace_release(struct gpu *gpu)

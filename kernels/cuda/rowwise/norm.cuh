@@ -6,16 +6,16 @@
 /* In place of kernel_begin. Returns the block's row. */
 __device__ inline const float *norm_begin(const rms_norm &n)
 {
-    next_kernel_release();
+    pdl_launch_dependents();
     if (blockIdx.x == 0 && threadIdx.x == 0)
         prefetch_start(n.weight, n.width * sizeof(float));
-    previous_kernel_wait();
+    pdl_wait();
     size_t row = n.samples ? n.samples[blockIdx.x].row : blockIdx.x;
-    return n.residual + row * n.width;
+    return n.input + row * n.width;
 }
 
 /* Squares that overflow would scale the row to zeros, which look like a result. */
 __device__ inline float norm_factor(const rms_norm &n, float squares)
 {
-    return isfinite(squares) ? n.scale / sqrtf(squares / n.hidden + n.epsilon) : NAN;
+    return isfinite(squares) ? n.scale / sqrtf(squares / n.size + n.epsilon) : NAN;
 }

@@ -1,16 +1,16 @@
 /* Top-k and top-p without a sort. Both ask for the largest value such that those no less than it
  * weigh enough, where a token weighs 1 or its probability. A radix search finds that value's key in
  * three passes. Weights are integers, so the order of the atomic additions cannot matter. */
-#include "kernels/cuda/sample/slice.cuh"
+#include "kernels/cuda/sample/split.cuh"
 
 constexpr int KEY_BITS = 32;
-constexpr int THREAD_BINS = FILTER_BINS / SLICE_THREADS;
+constexpr int THREAD_BINS = FILTER_BINS / SPLIT_THREADS;
 
 /* Shared memory adds 32 bits at a time, so a weight goes in two limbs that a slice cannot overflow.
  */
 constexpr int LIMB_BITS = 19;
 constexpr float PROBABILITY_UNIT = uint64_t{1} << 2 * LIMB_BITS;
-static_assert((uint64_t{SLICE_TOKENS} << LIMB_BITS) <= UINT32_MAX);
+static_assert((uint64_t{SPLIT_TOKENS} << LIMB_BITS) <= UINT32_MAX);
 
 /* A pass looks at a key's bits from `low` up to `high`, among keys that match above them. */
 struct pass {
@@ -19,20 +19,20 @@ struct pass {
     int low;
 };
 
-static __device__ void slice_weigh(const sampler &s, const plan_sample &sample, pass pass,
+static __device__ void split_weigh(const sampler &s, const plan_sample &sample, pass pass,
                                    filter_search &search)
 {
     __shared__ uint32_t limbs[2][FILTER_BINS];
-    for (int bin = threadIdx.x; bin < FILTER_BINS; bin += SLICE_THREADS)
+    for (int bin = threadIdx.x; bin < FILTER_BINS; bin += SPLIT_THREADS)
         limbs[0][bin] = limbs[1][bin] = 0;
-    share values;
-    share_load(values, s);
-    share_adjust(values, s, sample);
-    float best = rank_value(row_best_rank(s));
+    thread_values values;
+    values_load(values, s);
+    values_adjust(values, s, sample);
+    float best = candidate_value(row_best(s));
     uint32_t least_key = search.least_key;
     uint32_t prefix = search.prefix;
 #pragma unroll
-    for (int i = 0; i < SHARE; i++) {
+    for (int i = 0; i < THREAD_TOKENS; i++) {
         uint32_t key = key_of(values[i]);
         if (isnan(values[i]) || key < least_key ||
             (pass.high < KEY_BITS && key >> pass.high != prefix))
@@ -46,7 +46,7 @@ static __device__ void slice_weigh(const sampler &s, const plan_sample &sample, 
             atomicAdd(&limbs[1][bin], static_cast<uint32_t>(weight >> LIMB_BITS));
     }
     __syncthreads();
-    for (int bin = threadIdx.x; bin < FILTER_BINS; bin += SLICE_THREADS) {
+    for (int bin = threadIdx.x; bin < FILTER_BINS; bin += SPLIT_THREADS) {
         unsigned long long weight = (uint64_t{limbs[1][bin]} << LIMB_BITS) + limbs[0][bin];
         if (weight)
             atomicAdd(&search.bins[bin], weight);
@@ -54,13 +54,13 @@ static __device__ void slice_weigh(const sampler &s, const plan_sample &sample, 
 }
 
 /* True in the one block of a row that gets here last, which then sees what all have added. */
-static __device__ bool slice_is_last(const sampler &s, filter_search &search)
+static __device__ bool split_is_last(const sampler &s, filter_search &search)
 {
     __shared__ bool is_last;
     __threadfence();
     __syncthreads();
     if (threadIdx.x == 0) {
-        is_last = atomicInc(&search.arrivals, s.slice_count - 1) == s.slice_count - 1;
+        is_last = atomicInc(&search.arrivals, s.split_count - 1) == s.split_count - 1;
         __threadfence();
     }
     __syncthreads();
@@ -78,7 +78,7 @@ static __device__ uint64_t weight_needed(const plan_sample &sample, filter filte
 /* Walks the bins from the top, emptying them, to the one in which the weight becomes enough. */
 static __device__ void digit_choose(const plan_sample &sample, pass pass, filter_search &search)
 {
-    __shared__ uint64_t thread_weights[SLICE_THREADS];
+    __shared__ uint64_t thread_weights[SPLIT_THREADS];
     uint32_t top_bin = FILTER_BINS - 1 - threadIdx.x * THREAD_BINS;
     uint64_t weights[THREAD_BINS];
     uint64_t own = 0;
@@ -90,7 +90,7 @@ static __device__ void digit_choose(const plan_sample &sample, pass pass, filter
     thread_weights[threadIdx.x] = own;
     uint64_t need = search.need;
     uint32_t prefix = search.prefix;
-    uint64_t total = block_reduce<SLICE_THREADS>(own, sum_of());
+    uint64_t total = block_reduce<SPLIT_THREADS>(own, sum_of());
     if (pass.high == KEY_BITS) {
         need = weight_needed(sample, pass.filter, total);
         prefix = 0;
@@ -113,15 +113,15 @@ static __device__ void digit_choose(const plan_sample &sample, pass pass, filter
     }
 }
 
-static __global__ void __launch_bounds__(SLICE_THREADS) filter_kernel(sampler s, pass pass)
+static __global__ void __launch_bounds__(SPLIT_THREADS) filter_kernel(sampler s, pass pass)
 {
     kernel_begin();
     filter_search &search = s.searches[blockIdx.x];
     plan_sample sample = s.samples[blockIdx.x];
-    if (search.is_settled || !sample_uses(sample, pass.filter))
+    if (search.is_done || !sample_uses(sample, pass.filter))
         return;
-    slice_weigh(s, sample, pass, search);
-    if (slice_is_last(s, search))
+    split_weigh(s, sample, pass, search);
+    if (split_is_last(s, search))
         digit_choose(sample, pass, search);
 }
 
@@ -129,7 +129,7 @@ void filter_launch(const stream *stream, sampler sampler, filter filter, uint32_
 {
     for (int high = KEY_BITS; high > 0; high -= FILTER_DIGIT_BITS) {
         int low = high > FILTER_DIGIT_BITS ? high - FILTER_DIGIT_BITS : 0;
-        launch(stream, filter_kernel, grid_over_slices(sampler, count), sampler,
+        launch(stream, filter_kernel, grid_over_splits(sampler, count), sampler,
                pass{filter, high, low});
     }
 }

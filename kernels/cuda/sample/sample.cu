@@ -3,14 +3,14 @@
  * drawn from at once, as if they were right, and verified afterwards. */
 #include <algorithm>
 
-#include "kernels/cuda/sample/slice.cuh"
+#include "kernels/cuda/sample/split.cuh"
 #include "kernels/draw.h"
 
 static __global__ void history_kernel(uint32_t *counts, const int32_t *tokens, uint32_t count,
                                       uint32_t prompt_count)
 {
     kernel_begin();
-    uint32_t i = blockIdx.x * SLICE_THREADS + threadIdx.x;
+    uint32_t i = blockIdx.x * SPLIT_THREADS + threadIdx.x;
     if (i >= count)
         return;
     if (i < prompt_count)
@@ -25,145 +25,146 @@ void history_launch(const stream *stream, sampler sampler, const int32_t *histor
     uint32_t *counts = sampler.counts + size_t{sample->slot} * sampler.vocabulary;
     cudaMemsetAsync(counts, 0, sampler.vocabulary * sizeof *counts, stream->handle);
     launch(stream, history_kernel,
-           {blocks_for(sample->history_count, SLICE_THREADS), SLICE_THREADS}, counts,
+           {blocks_for(sample->history_count, SPLIT_THREADS), SPLIT_THREADS}, counts,
            history + sample->first_history, sample->history_count, sample->history_prompt_count);
 }
 
 /* The slice's best rank. A share's tokens rise, and those that are out come last. */
-static __device__ uint64_t slice_best_rank(const share &values)
+static __device__ uint64_t split_best_candidate(const thread_values &values)
 {
     float best = values[0];
-    uint32_t token = share_token(0);
+    uint32_t token = thread_token(0);
 #pragma unroll
-    for (int i = 1; i < SHARE; i++) {
-        token = values[i] > best ? share_token(i) : token;
+    for (int i = 1; i < THREAD_TOKENS; i++) {
+        token = values[i] > best ? thread_token(i) : token;
         best = values[i] > best ? values[i] : best;
     }
-    return block_reduce<SLICE_THREADS>(isnan(best) ? 0 : rank_of(best, token), max_of());
+    return block_reduce<SPLIT_THREADS>(isnan(best) ? 0 : candidate_of(best, token), max_of());
 }
 
 /* The slice's best rank below `limit`, among tokens that may be drawn. */
-static __device__ uint64_t slice_next_rank(const share &values, const sampler &s, uint64_t limit)
+static __device__ uint64_t split_next_candidate(const thread_values &values, const sampler &s,
+                                                uint64_t limit)
 {
     uint64_t best = 0;
 #pragma unroll
-    for (int i = 0; i < SHARE; i++) {
-        uint64_t rank = rank_of(values[i], share_token(i));
-        if (share_token(i) < s.drawable_tokens && rank < limit)
-            best = max_of()(best, rank);
+    for (int i = 0; i < THREAD_TOKENS; i++) {
+        uint64_t candidate = candidate_of(values[i], thread_token(i));
+        if (thread_token(i) < s.drawable_tokens && candidate < limit)
+            best = max_of()(best, candidate);
     }
-    return block_reduce<SLICE_THREADS>(best, max_of());
+    return block_reduce<SPLIT_THREADS>(best, max_of());
 }
 
-static __device__ void slice_sum(slice_summary &summary, const share &logits)
+static __device__ void split_sum(split_summary &summary, const thread_values &logits)
 {
     float max = -INFINITY;
 #pragma unroll
-    for (int i = 0; i < SHARE; i++)
+    for (int i = 0; i < THREAD_TOKENS; i++)
         max = fmaxf(max, logits[i]);
-    max = block_reduce<SLICE_THREADS>(max, max_of());
+    max = block_reduce<SPLIT_THREADS>(max, max_of());
     float sum = 0;
     /* Times 0, a logit adds nothing if it is finite, and otherwise NaN. */
 #pragma unroll
-    for (int i = 0; i < SHARE; i++)
+    for (int i = 0; i < THREAD_TOKENS; i++)
         sum += fmaf(logits[i], 0, exp_fast(logits[i] - max));
-    sum = block_reduce<SLICE_THREADS>(sum, sum_of());
+    sum = block_reduce<SPLIT_THREADS>(sum, sum_of());
     if (threadIdx.x == 0) {
         summary.max = max;
         summary.sum = sum;
     }
 }
 
-static __device__ __noinline__ uint64_t noisy_rank(float value, uint64_t key, uint32_t token)
+static __device__ __noinline__ uint64_t noisy_candidate(float value, uint64_t key, uint32_t token)
 {
-    return rank_of(value + draw_gumbel(key, token), token);
+    return candidate_of(value + draw_gumbel(key, token), token);
 }
 
 /* Gumbel noise is dear, and -log(uniform) is a close, cheap bound on it. So a warp works out the
  * noise for its highest bound, and then for any other bound that reaches the result. */
-static __device__ void slice_draw(slice_summary &summary, const share &values, uint64_t key)
+static __device__ void split_draw(split_summary &summary, const thread_values &values, uint64_t key)
 {
     constexpr float SLACK = 1e-3F; /* far more than either side's rounding */
-    share bounds;
-    float floor = -INFINITY;
+    thread_values bounds;
+    float threshold = -INFINITY;
 #pragma unroll
-    for (int i = 0; i < SHARE; i++) {
-        float log2_uniform = log2_fast(draw_uniform(key, share_token(i)));
+    for (int i = 0; i < THREAD_TOKENS; i++) {
+        float log2_uniform = log2_fast(draw_uniform(key, thread_token(i)));
         bounds[i] = values[i] + fmaf(log2_uniform, static_cast<float>(-M_LN2), SLACK);
-        floor = fmaxf(floor, bounds[i]);
+        threshold = fmaxf(threshold, bounds[i]);
     }
-    floor = lanes_reduce<WARP>(floor, max_of());
+    threshold = lanes_reduce<WARP>(threshold, max_of());
 
     uint64_t drawn = 0;
 #pragma unroll 1
     for (int round = 0; round < 2; round++) {
 #pragma unroll
-        for (int i = 0; i < SHARE; i++) {
-            if (bounds[i] >= floor) {
-                drawn = max_of()(drawn, noisy_rank(values[i], key, share_token(i)));
+        for (int i = 0; i < THREAD_TOKENS; i++) {
+            if (bounds[i] >= threshold) {
+                drawn = max_of()(drawn, noisy_candidate(values[i], key, thread_token(i)));
                 bounds[i] = NAN;
             }
         }
-        floor = rank_value(lanes_reduce<WARP>(drawn, max_of()));
+        threshold = candidate_value(lanes_reduce<WARP>(drawn, max_of()));
     }
-    drawn = block_reduce<SLICE_THREADS>(drawn, max_of());
+    drawn = block_reduce<SPLIT_THREADS>(drawn, max_of());
     if (threadIdx.x == 0)
-        summary.drawn_rank = drawn;
+        summary.drawn = drawn;
 #pragma unroll
-    for (int i = 0; i < SHARE; i++) {
-        if (share_token(i) == static_cast<uint32_t>(rank_token(drawn)))
+    for (int i = 0; i < THREAD_TOKENS; i++) {
+        if (thread_token(i) == static_cast<uint32_t>(candidate_token(drawn)))
             summary.drawn_value = values[i];
     }
 }
 
-static __global__ void __launch_bounds__(SLICE_THREADS, 4) survey_kernel(sampler s)
+static __global__ void __launch_bounds__(SPLIT_THREADS, 4) summarize_kernel(sampler s)
 {
     kernel_begin();
     const plan_sample &sample = s.samples[blockIdx.x];
-    slice_summary &summary = row_slices(s)[blockIdx.y];
-    share values;
-    share_load(values, s);
-    slice_sum(summary, values);
-    uint64_t rank = UINT64_MAX;
+    split_summary &summary = row_splits(s)[blockIdx.y];
+    thread_values values;
+    values_load(values, s);
+    split_sum(summary, values);
+    uint64_t candidate = UINT64_MAX;
     for (uint32_t i = 0; i < sample.top_logprobs; i++) {
-        rank = slice_next_rank(values, s, rank);
+        candidate = split_next_candidate(values, s, candidate);
         if (threadIdx.x == 0)
-            summary.top_ranks[i] = rank;
+            summary.top[i] = candidate;
     }
     if (threadIdx.x == 0 && blockIdx.y == 0) {
         s.searches[blockIdx.x].least_key = 0;
-        s.searches[blockIdx.x].is_settled = !sample_is_filtered(sample);
+        s.searches[blockIdx.x].is_done = !sample_is_filtered(sample);
     }
     if (!sample_is_drawn(sample))
         return;
 
-    share_adjust(values, s, sample);
-    rank = slice_best_rank(values);
+    values_adjust(values, s, sample);
+    candidate = split_best_candidate(values);
     if (threadIdx.x == 0)
-        summary.best_rank = rank;
-    if (sample_is_guessed(sample))
-        slice_draw(summary, values, sample.draw_key);
+        summary.best = candidate;
+    if (sample_is_drawn_early(sample))
+        split_draw(summary, values, sample.draw_key);
 }
 
 /* Draws among what the filters kept. */
-static __global__ void __launch_bounds__(SLICE_THREADS, 4) draw_kernel(sampler s)
+static __global__ void __launch_bounds__(SPLIT_THREADS, 4) draw_kernel(sampler s)
 {
     kernel_begin();
-    if (s.searches[blockIdx.x].is_settled)
+    if (s.searches[blockIdx.x].is_done)
         return;
     plan_sample sample = s.samples[blockIdx.x];
-    share values;
-    share_load(values, s);
-    share_adjust(values, s, sample);
-    float best = rank_value(row_best_rank(s));
+    thread_values values;
+    values_load(values, s);
+    values_adjust(values, s, sample);
+    float best = candidate_value(row_best(s));
     uint32_t least_key = s.searches[blockIdx.x].least_key;
 #pragma unroll
-    for (int i = 0; i < SHARE; i++) {
+    for (int i = 0; i < THREAD_TOKENS; i++) {
         if (key_of(values[i]) < least_key ||
             (sample.min_p > 0 && relative_probability(values[i], best) < sample.min_p))
             values[i] = NAN;
     }
-    slice_draw(row_slices(s)[blockIdx.y], values, sample.draw_key);
+    split_draw(row_splits(s)[blockIdx.y], values, sample.draw_key);
 }
 
 struct log_softmax {
@@ -176,31 +177,32 @@ struct log_softmax {
     }
 };
 
-static __device__ log_softmax slices_join(const sampler &s)
+static __device__ log_softmax splits_merge(const sampler &s)
 {
-    const slice_summary *slices = row_slices(s);
+    const split_summary *splits = row_splits(s);
     float max = -INFINITY;
-    for (uint32_t i = threadIdx.x; i < s.slice_count; i += SLICE_THREADS)
-        max = fmaxf(max, slices[i].max);
-    max = block_reduce<SLICE_THREADS>(max, max_of());
+    for (uint32_t i = threadIdx.x; i < s.split_count; i += SPLIT_THREADS)
+        max = fmaxf(max, splits[i].max);
+    max = block_reduce<SPLIT_THREADS>(max, max_of());
     float sum = 0;
-    for (uint32_t i = threadIdx.x; i < s.slice_count; i += SLICE_THREADS)
-        sum = fmaf(slices[i].sum, expf(slices[i].max - max), sum);
-    return {max, logf(block_reduce<SLICE_THREADS>(sum, sum_of()))};
+    for (uint32_t i = threadIdx.x; i < s.split_count; i += SPLIT_THREADS)
+        sum = fmaf(splits[i].sum, expf(splits[i].max - max), sum);
+    return {max, logf(block_reduce<SPLIT_THREADS>(sum, sum_of()))};
 }
 
-static __device__ void top_join(plan_result &result, const sampler &s, uint32_t count,
-                                log_softmax logprob)
+static __device__ void top_merge(plan_result &result, const sampler &s, uint32_t count,
+                                 log_softmax logprob)
 {
-    uint64_t rank = UINT64_MAX;
+    uint64_t candidate = UINT64_MAX;
     for (uint32_t place = 0; place < count; place++) {
-        uint64_t limit = rank;
-        rank = rank_max(s.slice_count * count, [&](uint32_t i) {
-            uint64_t candidate = row_slices(s)[i / count].top_ranks[i % count];
-            return candidate < limit ? candidate : 0;
+        uint64_t limit = candidate;
+        candidate = candidate_max(s.split_count * count, [&](uint32_t i) {
+            uint64_t other = row_splits(s)[i / count].top[i % count];
+            return other < limit ? other : 0;
         });
-        if (threadIdx.x == 0 && rank)
-            result.top[place] = {rank_token(rank), logprob.of(rank_value(rank))};
+        if (threadIdx.x == 0 && candidate)
+            result.top[place] = {candidate_token(candidate),
+                                 logprob.of(candidate_value(candidate))};
         else if (threadIdx.x == 0)
             result.top[place] = {0, -INFINITY};
     }
@@ -214,13 +216,13 @@ static __device__ void slot_advance(const sampler &s, const plan_sample &sample,
         s.counts[size_t{sample.slot} * s.vocabulary + token]++;
 }
 
-static __global__ void __launch_bounds__(SLICE_THREADS) join_kernel(sampler s)
+static __global__ void __launch_bounds__(SPLIT_THREADS) result_kernel(sampler s)
 {
     kernel_begin();
     plan_sample sample = s.samples[blockIdx.x];
     plan_result &result = s.results[blockIdx.x];
     bool is_certain = sample_is_drawn(sample) && sample.draft_count == 0;
-    log_softmax logprob = slices_join(s);
+    log_softmax logprob = splits_merge(s);
     if (isnan(logprob.log_sum)) {
         if (threadIdx.x != 0)
             return;
@@ -229,12 +231,12 @@ static __global__ void __launch_bounds__(SLICE_THREADS) join_kernel(sampler s)
             slot_advance(s, sample, PLAN_TOKEN_NOT_FINITE);
         return;
     }
-    top_join(result, s, sample.top_logprobs, logprob);
+    top_merge(result, s, sample.top_logprobs, logprob);
     int32_t token = sample.given_token;
     if (sample_is_random(sample))
-        token = rank_token(row_drawn_rank(s));
+        token = candidate_token(row_drawn(s));
     else if (sample_is_drawn(sample))
-        token = rank_token(row_best_rank(s));
+        token = candidate_token(row_best(s));
     if (threadIdx.x != 0)
         return;
 
@@ -262,17 +264,17 @@ static __global__ void __launch_bounds__(WARP) verify_kernel(sampler s, uint32_t
 void sampler_launch(const stream *stream, sampler sampler, const plan_sample *samples,
                     uint32_t count)
 {
-    launch(stream, survey_kernel, grid_over_slices(sampler, count), sampler);
+    launch(stream, summarize_kernel, grid_over_splits(sampler, count), sampler);
     auto any = [=](auto test) { return std::any_of(samples, samples + count, test); };
-    if (any([](const plan_sample &s) { return sample_is_guessed(s) && sample_is_filtered(s); }))
-        guess_launch(stream, sampler, count);
+    if (any([](const plan_sample &s) { return sample_is_drawn_early(s) && sample_is_filtered(s); }))
+        top_p_shortcut_launch(stream, sampler, count);
     for (filter filter : {FILTER_TOP_K, FILTER_TOP_P}) {
         if (any([=](const plan_sample &s) { return sample_uses(s, filter); }))
             filter_launch(stream, sampler, filter, count);
     }
     if (any(sample_is_filtered))
-        launch(stream, draw_kernel, grid_over_slices(sampler, count), sampler);
-    launch(stream, join_kernel, {count, SLICE_THREADS}, sampler);
+        launch(stream, draw_kernel, grid_over_splits(sampler, count), sampler);
+    launch(stream, result_kernel, {count, SPLIT_THREADS}, sampler);
     if (any([](const plan_sample &s) { return s.draft_count > 0; }))
         launch(stream, verify_kernel, {blocks_for(count, WARP), WARP}, sampler, count);
 }

@@ -4,21 +4,21 @@
 #include <troupe.h>
 
 enum {
-    SLICE_TOKENS = 4096, /* the logits that one thread block takes */
+    SPLIT_TOKENS = 4096, /* the logits that one thread block takes */
     FILTER_DIGIT_BITS = 11,
     FILTER_BINS = 1 << FILTER_DIGIT_BITS,
 };
 
 /* What one slice of one row gave. A rank orders tokens by value, and then by lower id. */
-struct slice_summary {
+struct split_summary {
     float max; /* of the raw logits */
     float sum; /* of exp(logit - max); NaN if a logit is not finite */
-    uint64_t best_rank;
-    uint64_t drawn_rank;
+    uint64_t best;
+    uint64_t drawn;
     float drawn_value; /* without its noise */
     float weight;      /* of the values, where the row's best weighs 1 */
-    float weight_above_guess;
-    uint64_t top_ranks[TROUPE_MAX_TOP_LOGPROBS];
+    float weight_above_drawn;
+    uint64_t top[TROUPE_MAX_TOP_LOGPROBS];
 };
 
 /* One row's search for the least value that a filter keeps. */
@@ -28,5 +28,5 @@ struct filter_search {
     uint32_t prefix;
     uint32_t arrivals; /* 0 between kernels */
     uint32_t least_key;
-    bool is_settled; /* the row needs no search, and no further draw */
+    bool is_done; /* the row needs no search, and no further draw */
 };

@@ -27,7 +27,7 @@ static __device__ uint32_t code_of(const pack_job &job, uint32_t row, int32_t co
 {
     if (column == NO_COLUMN)
         return 0;
-    return quantized_code(&job.window, row - job.window_row, column - job.window_column);
+    return quantized_code(&job.submatrix, row - job.submatrix_row, column - job.submatrix_column);
 }
 
 static __global__ void pack_kernel(const __grid_constant__ pack_job job)
@@ -38,12 +38,12 @@ static __global__ void pack_kernel(const __grid_constant__ pack_job job)
     if (input >= m.inputs)
         return;
     uint32_t row = job.rows.first + blockIdx.x;
-    uint32_t line = line_of(m, job.first_output + blockIdx.x);
+    uint32_t channel = channel_of(m, job.first_output + blockIdx.x);
     int32_t column = column_of(job, input);
     if (m.format == FORMAT_FP8)
-        m.codes[fp8_code_at(m, line, input)] = code_of(job, row, column);
+        m.codes[fp8_code_at(m, channel, input)] = code_of(job, row, column);
     else if (input % 16 < 8)
-        m.codes[nibbles_at(m, line, input)] =
+        m.codes[nibbles_at(m, channel, input)] =
             code_of(job, row, column) | code_of(job, row, column_of(job, input + 8)) << 4;
 
     /* Padding comes last in a group, so its first input speaks for it. */
@@ -53,7 +53,7 @@ static __global__ void pack_kernel(const __grid_constant__ pack_job job)
     float scale = quantized_scale(&job.stored, row, group);
     if (m.format == FORMAT_4_BIT)
         scale = scale_with_zero(scale, quantized_zero(&job.stored, row, group));
-    m.scales[scale_at(m, line, input >> m.group_shift)] = scale;
+    m.scales[scale_at(m, channel, input >> m.group_shift)] = scale;
 }
 
 void pack_launch(const stream *stream, pack_job job)
@@ -96,10 +96,10 @@ template <typename T> static __device__ float scale_fit(const T *row, uint32_t c
     double least = INFINITY;
     for (uint32_t fit = 0; fit < FP8_FITS; fit++) {
         float inverse = 1 / fp8_fit_scale(largest, fit);
-        uint64_t misses = 0;
+        uint64_t squared_errors = 0;
         for (uint32_t i = threadIdx.x; i < columns; i += THREADS)
-            misses += fp8_miss(static_cast<float>(row[i]) * inverse);
-        double cost = fp8_fit_cost(block_reduce<THREADS>(misses, sum_of()), fit);
+            squared_errors += fp8_squared_error(static_cast<float>(row[i]) * inverse);
+        double cost = fp8_fit_cost(block_reduce<THREADS>(squared_errors, sum_of()), fit);
         best = cost < least ? fit : best;
         least = fmin(cost, least);
     }

@@ -8,11 +8,12 @@
 #include "kernels/cuda/fp8.cuh"
 #include "kernels/cuda/weights/packed.h"
 
-/* ---- FP8: codes [sheet][chunk][SHEET_LINES][CHUNK_INPUTS], scales [group][line] ------------- */
+/* ---- FP8: codes [sheet][chunk][FP8_STRIP_CHANNELS][CHUNK_INPUTS], scales [group][line]
+ * ------------- */
 
-constexpr int SHEET_LINES = 32;
-constexpr int SHEET_BYTES = SHEET_LINES * CHUNK_INPUTS;
-constexpr int THREAD_LINES = SHEET_LINES / 4;
+constexpr int FP8_STRIP_CHANNELS = 32;
+constexpr int FP8_STRIP_BYTES = FP8_STRIP_CHANNELS * CHUNK_INPUTS;
+constexpr int THREAD_CHANNELS = FP8_STRIP_CHANNELS / 4;
 
 /* Of a code among rows of one chunk. This is wgmma's 128-byte swizzle, which suits ldmatrix too. */
 __device__ inline uint32_t swizzled(uint32_t row, uint32_t input)
@@ -22,12 +23,13 @@ __device__ inline uint32_t swizzled(uint32_t row, uint32_t input)
 
 /* A product leaves a thread with two of every eight columns. A sheet's lines are dealt so that
  * those are eight neighbours, which it stores at once. */
-__device__ inline size_t fp8_code_at(const packed &m, uint32_t line, uint32_t input)
+__device__ inline size_t fp8_code_at(const packed &m, uint32_t channel, uint32_t input)
 {
-    uint32_t column =
-        line % THREAD_LINES / 2 * 8 + line % SHEET_LINES / THREAD_LINES * 2 + line % 2;
-    size_t sheet = size_t{line / SHEET_LINES} * (m.inputs / CHUNK_INPUTS) + input / CHUNK_INPUTS;
-    return sheet * SHEET_BYTES + swizzled(column, input);
+    uint32_t column = channel % THREAD_CHANNELS / 2 * 8 +
+                      channel % FP8_STRIP_CHANNELS / THREAD_CHANNELS * 2 + channel % 2;
+    size_t strip =
+        size_t{channel / FP8_STRIP_CHANNELS} * (m.inputs / CHUNK_INPUTS) + input / CHUNK_INPUTS;
+    return strip * FP8_STRIP_BYTES + swizzled(column, input);
 }
 
 /* Inputs are [chunk][row][CHUNK_INPUTS], with this many rows. */
@@ -43,17 +45,18 @@ __device__ inline uint8_t *fp8_input_rows(const fp8_inputs &inputs, uint32_t chu
 
 /* ---- 4 bits: codes [strip][input / 64][lane][4 words], scales [strip][group][8][2] ---------- */
 
-constexpr int STRIP_LINES = 16;
+constexpr int INT4_STRIP_CHANNELS = 16;
 constexpr int LANE_INPUTS = 64; /* that one 16-byte load of every lane brings */
 
 /* A word is one lane's share of an mma fragment, 16 lines by 16 inputs. A byte of it holds inputs k
  * and k + 8 of one line, and inputs k and k + 1 are 16 bits apart, as they are in the fragment. */
-__device__ inline size_t nibbles_at(const packed &m, uint32_t line, uint32_t input)
+__device__ inline size_t nibbles_at(const packed &m, uint32_t channel, uint32_t input)
 {
-    size_t load = size_t{line / STRIP_LINES} * (m.inputs / LANE_INPUTS) + input / LANE_INPUTS;
-    uint32_t lane = line % 8 * 4 + input % 8 / 2;
+    size_t load =
+        size_t{channel / INT4_STRIP_CHANNELS} * (m.inputs / LANE_INPUTS) + input / LANE_INPUTS;
+    uint32_t lane = channel % 8 * 4 + input % 8 / 2;
     return (load * WARP + lane) * sizeof(uint4) + input % LANE_INPUTS / 16 * 4 + input % 2 * 2 +
-           line % STRIP_LINES / 8;
+           channel % INT4_STRIP_CHANNELS / 8;
 }
 
 /* The zero point takes the scale's last four bits, which a 16-bit scale does not reach. */
@@ -86,22 +89,23 @@ __device__ inline uint32_t zero_of(float both)
 
 /* ---- Either --------------------------------------------------------------------------------- */
 
-__device__ inline uint32_t line_of(const packed &m, uint32_t output)
+__device__ inline uint32_t channel_of(const packed &m, uint32_t output)
 {
     if (!m.is_gated)
         return output;
-    uint32_t run = m.format == FORMAT_FP8 ? THREAD_LINES / 2 : STRIP_LINES / 2;
+    uint32_t run = m.format == FORMAT_FP8 ? THREAD_CHANNELS / 2 : INT4_STRIP_CHANNELS / 2;
     bool is_up = output >= m.outputs / 2;
     uint32_t gate = is_up ? output - m.outputs / 2 : output;
     return 2 * (gate & -run) + (is_up ? run : 0) + (gate & (run - 1));
 }
 
-__device__ inline size_t scale_at(const packed &m, uint32_t line, uint32_t group)
+__device__ inline size_t scale_at(const packed &m, uint32_t channel, uint32_t group)
 {
     if (m.format == FORMAT_FP8)
-        return size_t{group} * m.outputs + line;
-    return (size_t{line / STRIP_LINES} * packed_group_count(&m) + group) * STRIP_LINES +
-           line % 8 * 2 + line % STRIP_LINES / 8;
+        return size_t{group} * m.outputs + channel;
+    return (size_t{channel / INT4_STRIP_CHANNELS} * packed_group_count(&m) + group) *
+               INT4_STRIP_CHANNELS +
+           channel % 8 * 2 + channel % INT4_STRIP_CHANNELS / 8;
 }
 
 /* PACK codes from an input that is a multiple of that, and their scale. */
@@ -112,9 +116,9 @@ struct fp8_pack {
 
 __device__ inline fp8_pack fp8_pack_load(const packed &m, uint32_t output, uint32_t input)
 {
-    uint32_t line = line_of(m, output);
-    return {*reinterpret_cast<pack<uint16_t, PACK / 2> *>(m.codes + fp8_code_at(m, line, input)),
-            m.scales[scale_at(m, line, input >> m.group_shift)]};
+    uint32_t channel = channel_of(m, output);
+    return {*reinterpret_cast<pack<uint16_t, PACK / 2> *>(m.codes + fp8_code_at(m, channel, input)),
+            m.scales[scale_at(m, channel, input >> m.group_shift)]};
 }
 
 __device__ inline pack<float, PACK> fp8_pack_weights(fp8_pack codes)
@@ -139,27 +143,28 @@ __device__ inline pack<float, PACK> fp8_pack_weights(fp8_pack codes)
 template <typename T>
 __device__ inline pack<float, PACK> packed_load(const packed &m, uint32_t output, uint32_t input)
 {
-    auto held = [](float value) { return static_cast<float>(static_cast<T>(value)); };
+    auto rounded = [](float value) { return static_cast<float>(static_cast<T>(value)); };
     pack<float, PACK> weights;
     if (m.format == FORMAT_FP8) {
         weights = fp8_pack_weights(fp8_pack_load(m, output, input));
 #pragma unroll
         for (int i = 0; i < PACK; i++)
-            weights.at[i] = m.keeps_inputs ? held(weights.at[i]) : weights.at[i];
+            weights.at[i] = m.keeps_inputs ? rounded(weights.at[i]) : weights.at[i];
         return weights;
     }
-    uint32_t line = line_of(m, output);
-    float scale = m.scales[scale_at(m, line, input >> m.group_shift)];
+    uint32_t channel = channel_of(m, output);
+    float scale = m.scales[scale_at(m, channel, input >> m.group_shift)];
     int zero = zero_of(scale);
     split_scale<T> split(scale);
-    size_t at = nibbles_at(m, line, input);
+    size_t at = nibbles_at(m, channel, input);
 #pragma unroll
     for (int i = 0; i < PACK; i++) {
         uint32_t word = reinterpret_cast<const uint32_t *>(m.codes)[at / 4 + i / 2 * 4];
         int code = word >> (i % 2 * 16 + at % 2 * 8 + input / 8 % 2 * 4) & 15;
-        float steps = code - zero;
-        float weight = steps * held(split.most);
-        weights.at[i] = held(split.HAS_REST ? weight + held(steps * held(split.rest)) : weight);
+        float centered = code - zero;
+        float weight = centered * rounded(split.most);
+        weights.at[i] =
+            rounded(split.HAS_REST ? weight + rounded(centered * rounded(split.rest)) : weight);
     }
     return weights;
 }

@@ -37,7 +37,7 @@ struct packed {
     bool keeps_inputs;
 };
 
-EVERYWHERE uint32_t packed_group_count(const struct packed *matrix)
+HOST_DEVICE uint32_t packed_group_count(const struct packed *matrix)
 {
     return ((matrix->inputs - 1) >> matrix->group_shift) + 1;
 }
@@ -53,9 +53,9 @@ struct pack_job {
     struct range columns;
     struct quantized stored;
     /* The part of `stored` that holds the tensor's codes. No others are on the GPU. */
-    struct quantized window;
-    uint32_t window_row;
-    uint32_t window_column;
+    struct quantized submatrix;
+    uint32_t submatrix_row;
+    uint32_t submatrix_column;
 };
 
 void pack_launch(const struct stream *stream, struct pack_job job);

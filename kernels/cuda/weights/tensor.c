@@ -5,7 +5,7 @@
 #include "runtime/integer.h"
 
 enum {
-    PIECE_ALIGNMENT = 256,
+    ARRAY_ALIGNMENT = 256,
     WORD_CODES = 8, /* both 4-bit formats pack this many into a word, which no window may cut */
 };
 
@@ -30,26 +30,26 @@ void tensor_convert(struct uploader uploader, const struct tensor *tensor, void 
     size_t row_bytes = (c.stride == c.columns ? elements : c.columns) * size;
     for (; c.first < elements; c.first += c.count) {
         c.count = MIN(elements - c.first, uploader.upload->bytes / size);
-        struct stretch stretch = {tensor->data, row_bytes, c.stride * size, c.first * size,
-                                  c.count * size};
+        struct strided_bytes source = {tensor->data, row_bytes, c.stride * size, c.first * size,
+                                       c.count * size};
         if (tensor->data) {
-            upload_send(uploader.upload, stream->handle, uploader.upload->landing, stretch);
-            c.source = uploader.upload->landing;
+            upload_send(uploader.upload, stream->handle, uploader.upload->device_buffer, source);
+            c.source = uploader.upload->device_buffer;
         }
         conversion_launch(stream, c);
     }
 }
 
-static uint8_t *memory_borrow(struct uploader uploader, uint64_t bytes, struct error *error)
+static uint8_t *temporary_allocate(struct uploader uploader, uint64_t bytes, struct error *error)
 {
-    return context_allocate(uploader.context, PLACE_GPU, bytes, "packing a weight",
+    return context_allocate(uploader.context, MEMORY_GPU, bytes, "packing a weight",
                             "Use a smaller model or a larger GPU", error);
 }
 
 /* Waits for the kernels that use it. */
-static bool memory_return(struct uploader uploader, void *memory, struct error *error)
+static bool temporary_free(struct uploader uploader, void *memory, struct error *error)
 {
-    bool finished = context_finish(uploader.context, "packing a weight", error);
+    bool finished = context_synchronize(uploader.context, "packing a weight", error);
     context_free(uploader.context, memory);
     return finished;
 }
@@ -59,9 +59,9 @@ static bool tensor_round(struct uploader uploader, const struct tensor *tensor, 
 {
     const struct stream *stream = &uploader.context->stream;
     uint64_t elements = (uint64_t)tensor->rows * tensor->columns;
-    uint64_t scales_at = round_up(elements * dtype_bytes(tensor->dtype), PIECE_ALIGNMENT);
+    uint64_t scales_at = round_up(elements * dtype_bytes(tensor->dtype), ARRAY_ALIGNMENT);
     uint64_t codes_at = scales_at + tensor->rows * sizeof(float);
-    uint8_t *memory = memory_borrow(uploader, codes_at + elements, error);
+    uint8_t *memory = temporary_allocate(uploader, codes_at + elements, error);
     if (!memory)
         return false;
     tensor_convert(uploader, tensor, memory, tensor->dtype, tensor->columns);
@@ -69,7 +69,7 @@ static bool tensor_round(struct uploader uploader, const struct tensor *tensor, 
                          memory + codes_at, tensor->rows, tensor->columns);
     job.rows = (struct range){0, tensor->rows};
     job.columns = (struct range){0, tensor->columns};
-    job.stored = job.window = (struct quantized){
+    job.stored = job.submatrix = (struct quantized){
         .packing = PACKING_FP8,
         .rows = tensor->rows,
         .columns = tensor->columns,
@@ -80,7 +80,7 @@ static bool tensor_round(struct uploader uploader, const struct tensor *tensor, 
         .scale_dtype = DTYPE_FLOAT32,
     };
     pack_launch(stream, job);
-    return memory_return(uploader, memory, error);
+    return temporary_free(uploader, memory, error);
 }
 
 static struct range range_of_words(struct range range)
@@ -90,37 +90,37 @@ static struct range range_of_words(struct range range)
 }
 
 /* Some bytes of each of some lines. */
-static struct stretch stretch_across(const uint8_t *start, size_t line_bytes, struct range lines,
-                                     struct range bytes)
+static struct strided_bytes bytes_of_rectangle(const uint8_t *start, size_t row_bytes,
+                                               struct range rows, struct range bytes)
 {
-    return (struct stretch){(const char *)start + lines.first * line_bytes + bytes.first,
-                            bytes.count, line_bytes, 0, (size_t)lines.count * bytes.count};
+    return (struct strided_bytes){(const char *)start + rows.first * row_bytes + bytes.first,
+                                  bytes.count, row_bytes, 0, (size_t)rows.count * bytes.count};
 }
 
 /* Narrows the job's window to its tensor, and returns the codes in it. */
-static struct stretch window_cut(struct pack_job *job)
+static struct strided_bytes submatrix_select(struct pack_job *job)
 {
     const struct quantized *q = &job->stored;
     struct range rows = q->packing == PACKING_AWQ ? range_of_words(job->rows) : job->rows;
     struct range columns = q->packing == PACKING_GPTQ ? range_of_words(job->columns) : job->columns;
-    job->window_row = rows.first;
-    job->window_column = columns.first;
-    job->window.rows = rows.count;
-    job->window.columns = columns.count;
+    job->submatrix_row = rows.first;
+    job->submatrix_column = columns.first;
+    job->submatrix.rows = rows.count;
+    job->submatrix.columns = columns.count;
     if (q->packing == PACKING_FP8)
-        return stretch_across(q->codes, q->columns, rows, columns);
+        return bytes_of_rectangle(q->codes, q->columns, rows, columns);
     if (q->packing == PACKING_AWQ)
-        return stretch_across(q->codes, q->rows / 2, columns,
-                              (struct range){rows.first / 2, rows.count / 2});
-    return stretch_across(
+        return bytes_of_rectangle(q->codes, q->rows / 2, columns,
+                                  (struct range){rows.first / 2, rows.count / 2});
+    return bytes_of_rectangle(
         q->codes, q->rows * sizeof(uint32_t),
         (struct range){columns.first / WORD_CODES, columns.count / WORD_CODES},
         (struct range){rows.first * sizeof(uint32_t), rows.count * sizeof(uint32_t)});
 }
 
-static struct stretch stretch_whole(const uint8_t *start, size_t bytes)
+static struct strided_bytes bytes_of_array(const uint8_t *start, size_t bytes)
 {
-    return (struct stretch){(const char *)start, bytes, bytes, 0, start ? bytes : 0};
+    return (struct strided_bytes){(const char *)start, bytes, bytes, 0, start ? bytes : 0};
 }
 
 /* Points the job at copies on the GPU, and returns the memory that holds them. */
@@ -130,22 +130,22 @@ static uint8_t *stored_send(struct uploader uploader, struct pack_job *job, stru
     uint64_t scale_count = quantized_scale_count(q);
     const struct {
         const uint8_t **pointer;
-        struct stretch source;
-    } pieces[] = {
-        {&job->window.codes, window_cut(job)},
-        {&q->scales, stretch_whole(q->scales, scale_count * dtype_bytes(q->scale_dtype))},
-        {&q->zeros, stretch_whole(q->zeros, scale_count / 2)},
-        {&q->groups, stretch_whole(q->groups, q->columns * sizeof(int32_t))},
+        struct strided_bytes source;
+    } arrays[] = {
+        {&job->submatrix.codes, submatrix_select(job)},
+        {&q->scales, bytes_of_array(q->scales, scale_count * dtype_bytes(q->scale_dtype))},
+        {&q->zeros, bytes_of_array(q->zeros, scale_count / 2)},
+        {&q->groups, bytes_of_array(q->groups, q->columns * sizeof(int32_t))},
     };
     uint64_t bytes = 0;
-    for (size_t i = 0; i < COUNT_OF(pieces); i++)
-        bytes += round_up(pieces[i].source.bytes, PIECE_ALIGNMENT);
-    uint8_t *memory = memory_borrow(uploader, bytes, error);
+    for (size_t i = 0; i < COUNT_OF(arrays); i++)
+        bytes += round_up(arrays[i].source.bytes, ARRAY_ALIGNMENT);
+    uint8_t *memory = temporary_allocate(uploader, bytes, error);
     uint8_t *at = memory;
-    for (size_t i = 0; memory && i < COUNT_OF(pieces); i++) {
-        upload_send(uploader.upload, uploader.context->stream.handle, at, pieces[i].source);
-        *pieces[i].pointer = pieces[i].source.bytes ? at : NULL;
-        at += round_up(pieces[i].source.bytes, PIECE_ALIGNMENT);
+    for (size_t i = 0; memory && i < COUNT_OF(arrays); i++) {
+        upload_send(uploader.upload, uploader.context->stream.handle, at, arrays[i].source);
+        *arrays[i].pointer = arrays[i].source.bytes ? at : NULL;
+        at += round_up(arrays[i].source.bytes, ARRAY_ALIGNMENT);
     }
     return memory;
 }
@@ -155,7 +155,7 @@ static bool tensor_pack(struct uploader uploader, const struct tensor *tensor, s
 {
     job.rows = (struct range){tensor_first_row(tensor), tensor->rows};
     job.columns = (struct range){tensor_first_column(tensor), tensor->columns};
-    job.stored = job.window = tensor->quantized;
+    job.stored = job.submatrix = tensor->quantized;
     bool is_random = !job.stored.codes;
     uint8_t *memory = is_random ? NULL : stored_send(uploader, &job, error);
     if (!is_random && !memory)
@@ -164,7 +164,7 @@ static bool tensor_pack(struct uploader uploader, const struct tensor *tensor, s
         widen_launch(&uploader.context->stream, job);
     else
         pack_launch(&uploader.context->stream, job);
-    return is_random || memory_return(uploader, memory, error);
+    return is_random || temporary_free(uploader, memory, error);
 }
 
 bool tensor_place(struct uploader uploader, const struct tensor *tensor, struct pack_job job,

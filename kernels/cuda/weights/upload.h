@@ -13,12 +13,12 @@ struct upload {
     size_t bytes; /* of each buffer */
     char *pinned[UPLOAD_BUFFERS];
     cudaEvent_t copied[UPLOAD_BUFFERS];
-    char *landing; /* a buffer on the GPU, for numbers that are yet to be converted */
+    char *device_buffer; /* a buffer on the GPU, for numbers that are yet to be converted */
     uint32_t count;
 };
 
 /* A stretch of some rows, counted as if there were no gaps between them. */
-struct stretch {
+struct strided_bytes {
     const char *rows;
     size_t row_bytes;
     size_t stride_bytes;
@@ -27,4 +27,5 @@ struct stretch {
 };
 
 /* Starts to move a stretch to the GPU. Its source is free again on return. */
-void upload_send(struct upload *upload, cudaStream_t stream, void *target, struct stretch stretch);
+void upload_send(struct upload *upload, cudaStream_t stream, void *target,
+                 struct strided_bytes source);

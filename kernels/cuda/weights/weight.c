@@ -13,7 +13,7 @@ static struct uploader uploader_of(struct gpu *gpu)
 /* Zeroed, for the sake of its padding. */
 static void *weight_allocate(struct gpu *gpu, uint64_t bytes, struct error *error)
 {
-    void *memory = context_allocate(&gpu->context, PLACE_GPU, bytes, "a weight",
+    void *memory = context_allocate(&gpu->context, MEMORY_GPU, bytes, "a weight",
                                     "Use a smaller model or a larger GPU", error);
     if (memory)
         cudaMemsetAsync(memory, 0, bytes, gpu->context.stream.handle);
@@ -29,14 +29,14 @@ static uint32_t part_outputs(const struct weight_source *source, uint32_t part)
 
 /* One allocation holds its codes, scales, order and bias, as the driver rounds each one up. */
 static bool matrix_allocate(struct gpu *gpu, struct weight *weight,
-                            const struct weight_format *layout, bool has_bias, struct error *error)
+                            const struct weight_format *chosen, bool has_bias, struct error *error)
 {
     struct packed *m = &weight->matrix;
     uint64_t bits = m->format == FORMAT_DTYPE ? 8 * dtype_bytes(gpu->device.info.dtype)
                     : m->format == FORMAT_FP8 ? 8
                                               : 4;
     uint64_t groups = m->format == FORMAT_DTYPE ? 0 : packed_group_count(m);
-    uint64_t order_bytes = layout->order ? m->inputs * sizeof *layout->order : 0;
+    uint64_t order_bytes = chosen->order ? m->inputs * sizeof *chosen->order : 0;
     uint64_t scales_at = (uint64_t)m->outputs * m->inputs * bits / 8;
     uint64_t order_at = scales_at + groups * m->outputs * sizeof(float);
     uint64_t bias_at = order_at + order_bytes;
@@ -45,9 +45,10 @@ static bool matrix_allocate(struct gpu *gpu, struct weight *weight,
         return false;
     m->scales = (float *)(m->codes + scales_at);
     weight->bias = has_bias ? (float *)(m->codes + bias_at) : NULL;
-    weight->order = layout->order ? (int32_t *)(m->codes + order_at) : NULL;
-    upload_send(&gpu->upload, gpu->context.stream.handle, weight->order,
-                (struct stretch){(char *)layout->order, order_bytes, order_bytes, 0, order_bytes});
+    weight->order = chosen->order ? (int32_t *)(m->codes + order_at) : NULL;
+    upload_send(
+        &gpu->upload, gpu->context.stream.handle, weight->order,
+        (struct strided_bytes){(char *)chosen->order, order_bytes, order_bytes, 0, order_bytes});
     return true;
 }
 
@@ -79,24 +80,24 @@ static void widening_warn(struct gpu *gpu)
 static bool matrix_load(struct gpu *gpu, struct weight *weight, const struct weight_source *source,
                         struct arena *arena, struct error *error)
 {
-    struct weight_format layout;
-    if (!weight_format_choose(&layout, source, arena, error))
+    struct weight_format chosen;
+    if (!weight_format_choose(&chosen, source, arena, error))
         return false;
-    if (layout.is_widened)
+    if (chosen.is_widened)
         widening_warn(gpu);
     uint32_t outputs = 0;
     for (uint32_t part = 0; part < source->part_count; part++)
         outputs += part_outputs(source, part);
     weight->matrix = (struct packed){
-        .format = layout.format,
+        .format = chosen.format,
         .outputs = padded(outputs),
-        .inputs = layout.inputs,
-        .group_shift = layout.group_shift,
+        .inputs = chosen.inputs,
+        .group_shift = chosen.group_shift,
         .is_gated = source->kind == WEIGHT_GATE_UP,
         .keeps_inputs = source->parts[0].quantized.keeps_inputs,
     };
-    return matrix_allocate(gpu, weight, &layout, source->has_bias, error) &&
-           matrix_fill(gpu, weight, source, error) && projection_prepare(gpu, weight, error);
+    return matrix_allocate(gpu, weight, &chosen, source->has_bias, error) &&
+           matrix_fill(gpu, weight, source, error) && linear_prepare(gpu, weight, error);
 }
 
 static bool vector_load(struct gpu *gpu, struct weight *weight, const struct tensor *tensor,

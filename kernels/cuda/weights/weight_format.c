@@ -7,7 +7,7 @@
 
 enum {
     /* Padded widths differ from layer to layer, and each has to be tried on cuBLASLt. */
-    PADDED_WIDTH_STEPS = 16, /* to each doubling */
+    WIDTHS_PER_DOUBLING = 16, /* to each doubling */
 };
 
 static enum format format_of(const struct tensor *tensor)
@@ -48,14 +48,14 @@ static uint32_t least_shift(enum format format)
 }
 
 /* Takes the longest runs that the stored order allows, if it allows any. */
-static bool order_keep(struct weight_format *layout, const struct tensor *tensor)
+static bool order_keep(struct weight_format *chosen, const struct tensor *tensor)
 {
-    layout->inputs = round_up(tensor->columns, CHUNK_INPUTS);
-    layout->group_shift = WHOLE_ROW_SHIFT;
-    if (layout->format == FORMAT_FP8 && runs_are_whole(tensor, WHOLE_ROW_SHIFT))
+    chosen->inputs = round_up(tensor->columns, CHUNK_INPUTS);
+    chosen->group_shift = WHOLE_ROW_SHIFT;
+    if (chosen->format == FORMAT_FP8 && runs_are_whole(tensor, WHOLE_ROW_SHIFT))
         return true;
-    for (uint32_t shift = CHUNK_SHIFT; shift >= least_shift(layout->format); shift--) {
-        layout->group_shift = shift;
+    for (uint32_t shift = CHUNK_SHIFT; shift >= least_shift(chosen->format); shift--) {
+        chosen->group_shift = shift;
         if (runs_are_whole(tensor, shift))
             return true;
     }
@@ -84,7 +84,7 @@ static uint32_t shift_choose(enum format format, const uint32_t *sizes, uint32_t
     return best;
 }
 
-static bool order_sort(struct weight_format *layout, const struct tensor *tensor,
+static bool order_sort(struct weight_format *chosen, const struct tensor *tensor,
                        struct arena *arena)
 {
     uint32_t group_count = quantized_group_count(&tensor->quantized);
@@ -94,38 +94,39 @@ static bool order_sort(struct weight_format *layout, const struct tensor *tensor
         return false;
     for (uint32_t i = 0; i < tensor->columns; i++)
         sizes[group_of(tensor, i)]++;
-    layout->group_shift = shift_choose(layout->format, sizes, group_count);
+    chosen->group_shift = shift_choose(chosen->format, sizes, group_count);
     for (uint32_t group = 1; group < group_count; group++)
-        places[group] = places[group - 1] + round_up(sizes[group - 1], 1U << layout->group_shift);
+        places[group] = places[group - 1] + round_up(sizes[group - 1], 1U << chosen->group_shift);
 
-    uint64_t width = padded_width(sizes, group_count, layout->group_shift);
-    uint64_t step = width > layout->inputs ? power_of_two_at_least(width) / PADDED_WIDTH_STEPS : 0;
-    layout->inputs = round_up(width, MAX(step, CHUNK_INPUTS));
-    layout->order = arena_new(arena, layout->inputs, sizeof *layout->order);
-    if (!layout->order)
+    uint64_t width = padded_width(sizes, group_count, chosen->group_shift);
+    uint64_t multiple =
+        width > chosen->inputs ? power_of_two_at_least(width) / WIDTHS_PER_DOUBLING : 0;
+    chosen->inputs = round_up(width, MAX(multiple, CHUNK_INPUTS));
+    chosen->order = arena_new(arena, chosen->inputs, sizeof *chosen->order);
+    if (!chosen->order)
         return false;
-    for (uint32_t i = 0; i < layout->inputs; i++)
-        layout->order[i] = NO_COLUMN;
+    for (uint32_t i = 0; i < chosen->inputs; i++)
+        chosen->order[i] = NO_COLUMN;
     for (uint32_t i = 0; i < tensor->columns; i++)
-        layout->order[places[group_of(tensor, i)]++] = (int32_t)i;
+        chosen->order[places[group_of(tensor, i)]++] = (int32_t)i;
     return true;
 }
 
-bool weight_format_choose(struct weight_format *layout, const struct weight_source *source,
+bool weight_format_choose(struct weight_format *chosen, const struct weight_source *source,
                           struct arena *arena, struct error *error)
 {
     const struct tensor *first = source->parts;
-    *layout =
+    *chosen =
         (struct weight_format){FORMAT_DTYPE, .inputs = round_up(first->columns, WIDTH_MULTIPLE)};
     if (source->rounds_to_fp8) {
-        *layout = (struct weight_format){FORMAT_FP8, round_up(first->columns, CHUNK_INPUTS),
+        *chosen = (struct weight_format){FORMAT_FP8, round_up(first->columns, CHUNK_INPUTS),
                                          .group_shift = WHOLE_ROW_SHIFT};
         return true;
     }
     for (uint32_t part = 1; part < source->part_count; part++)
-        layout->is_widened |= !parts_agree(first, &source->parts[part]);
-    if (layout->is_widened || format_of(first) == FORMAT_DTYPE)
+        chosen->is_widened |= !parts_agree(first, &source->parts[part]);
+    if (chosen->is_widened || format_of(first) == FORMAT_DTYPE)
         return true;
-    layout->format = format_of(first);
-    return order_keep(layout, first) || order_sort(layout, first, arena) || error_no_memory(error);
+    chosen->format = format_of(first);
+    return order_keep(chosen, first) || order_sort(chosen, first, arena) || error_no_memory(error);
 }

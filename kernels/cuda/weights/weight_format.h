@@ -15,5 +15,5 @@ struct weight_format {
 };
 
 /* The order is the arena's. */
-bool weight_format_choose(struct weight_format *layout, const struct weight_source *source,
+bool weight_format_choose(struct weight_format *chosen, const struct weight_source *source,
                           struct arena *arena, struct error *error);

@@ -6,13 +6,13 @@
 
 #include "kernels/cuda/kernel.cuh"
 
-constexpr int SLICE_THREADS = 256;
-constexpr int SHARE = SLICE_TOKENS / SLICE_THREADS;
-constexpr int RUN = 4;             /* neighbours in a share, which load as one */
+constexpr int SPLIT_THREADS = 256;
+constexpr int THREAD_TOKENS = SPLIT_TOKENS / SPLIT_THREADS;
+constexpr int VECTOR_TOKENS = 4;   /* neighbours in a share, which load as one */
 constexpr float MAX_SCALE = 1e30F; /* as good as greedy, and sends no logit to infinity */
 constexpr uint32_t COUNT_IN_PROMPT = 1U << 31;
 
-using share = float[SHARE];
+using thread_values = float[THREAD_TOKENS];
 
 __host__ __device__ inline bool sample_is_drawn(const plan_sample &sample)
 {
@@ -36,14 +36,14 @@ __host__ __device__ inline bool sample_is_filtered(const plan_sample &sample)
 }
 
 /* Whether the survey draws for it, as if it had no filter: see guess.cu. */
-__host__ __device__ inline bool sample_is_guessed(const plan_sample &sample)
+__host__ __device__ inline bool sample_is_drawn_early(const plan_sample &sample)
 {
     return sample_is_random(sample) && sample.top_k == 0 && sample.min_p == 0;
 }
 
-inline grid grid_over_slices(const sampler &sampler, uint32_t samples)
+inline grid grid_over_splits(const sampler &sampler, uint32_t samples)
 {
-    return {dim3(samples, sampler.slice_count), SLICE_THREADS};
+    return {dim3(samples, sampler.split_count), SPLIT_THREADS};
 }
 
 /* An integer that sorts as the value does. Adding 0 makes the two zeros one. */
@@ -54,20 +54,20 @@ __device__ inline uint32_t key_of(float value)
 }
 
 /* Never 0, which stands for no token. */
-__device__ inline uint64_t rank_of(float value, uint32_t token)
+__device__ inline uint64_t candidate_of(float value, uint32_t token)
 {
     return uint64_t{key_of(value)} << 32 | ~token;
 }
 
-__device__ inline float rank_value(uint64_t rank)
+__device__ inline float candidate_value(uint64_t candidate)
 {
-    uint32_t key = rank >> 32;
+    uint32_t key = candidate >> 32;
     return __uint_as_float(key >> 31 ? key << 1 >> 1 : ~key);
 }
 
-__device__ inline int32_t rank_token(uint64_t rank)
+__device__ inline int32_t candidate_token(uint64_t candidate)
 {
-    return ~static_cast<uint32_t>(rank);
+    return ~static_cast<uint32_t>(candidate);
 }
 
 /* A token's probability over that of the likeliest, which is 1 even if it is infinite. */
@@ -76,85 +76,88 @@ __device__ inline float relative_probability(float value, float best)
     return value == best ? 1 : expf(value - best);
 }
 
-__device__ inline uint32_t share_token(int i)
+__device__ inline uint32_t thread_token(int i)
 {
-    return blockIdx.y * SLICE_TOKENS + (i / RUN * SLICE_THREADS + threadIdx.x) * RUN + i % RUN;
+    return blockIdx.y * SPLIT_TOKENS +
+           (i / VECTOR_TOKENS * SPLIT_THREADS + threadIdx.x) * VECTOR_TOKENS + i % VECTOR_TOKENS;
 }
 
 /* Gives `value` to the tokens from `end` up. */
-__device__ inline void share_cut(share &values, uint32_t end, float value)
+__device__ inline void values_fill_from(thread_values &values, uint32_t end, float value)
 {
-    if ((blockIdx.y + 1) * SLICE_TOKENS <= end)
+    if ((blockIdx.y + 1) * SPLIT_TOKENS <= end)
         return;
 #pragma unroll
-    for (int i = 0; i < SHARE; i++)
-        values[i] = share_token(i) < end ? values[i] : value;
+    for (int i = 0; i < THREAD_TOKENS; i++)
+        values[i] = thread_token(i) < end ? values[i] : value;
 }
 
-__device__ inline slice_summary *row_slices(const sampler &s)
+__device__ inline split_summary *row_splits(const sampler &s)
 {
-    return s.slices + size_t{blockIdx.x} * s.slice_count;
+    return s.splits + size_t{blockIdx.x} * s.split_count;
 }
 
-/* The largest of what `rank` gives for each index below `count`. Every thread gets it. */
-template <typename Rank> __device__ inline uint64_t rank_max(uint32_t count, Rank rank)
+/* The largest of what `candidate` gives for each index below `count`. Every thread gets it. */
+template <typename Candidate>
+__device__ inline uint64_t candidate_max(uint32_t count, Candidate candidate)
 {
     uint64_t best = 0;
-    for (uint32_t i = threadIdx.x; i < count; i += SLICE_THREADS)
-        best = max_of()(best, rank(i));
-    return block_reduce<SLICE_THREADS>(best, max_of());
+    for (uint32_t i = threadIdx.x; i < count; i += SPLIT_THREADS)
+        best = max_of()(best, candidate(i));
+    return block_reduce<SPLIT_THREADS>(best, max_of());
 }
 
-__device__ inline uint64_t row_best_rank(const sampler &s)
+__device__ inline uint64_t row_best(const sampler &s)
 {
-    return rank_max(s.slice_count, [&](uint32_t i) { return row_slices(s)[i].best_rank; });
+    return candidate_max(s.split_count, [&](uint32_t i) { return row_splits(s)[i].best; });
 }
 
-__device__ inline uint64_t row_drawn_rank(const sampler &s)
+__device__ inline uint64_t row_drawn(const sampler &s)
 {
-    return rank_max(s.slice_count, [&](uint32_t i) { return row_slices(s)[i].drawn_rank; });
+    return candidate_max(s.split_count, [&](uint32_t i) { return row_splits(s)[i].drawn; });
 }
 
 /* Past the vocabulary, the logits are finite and weigh nothing. */
-__device__ inline void share_load(share &values, const sampler &s)
+__device__ inline void values_load(thread_values &values, const sampler &s)
 {
     const float *logits = s.logits + size_t{blockIdx.x} * s.width;
 #pragma unroll
-    for (int first = 0; first < SHARE; first += RUN) {
-        pack<float, RUN> run = pack_load<RUN>(logits + min(share_token(first), s.width - RUN));
+    for (int first = 0; first < THREAD_TOKENS; first += VECTOR_TOKENS) {
+        pack<float, VECTOR_TOKENS> vector =
+            pack_load<VECTOR_TOKENS>(logits + min(thread_token(first), s.width - VECTOR_TOKENS));
 #pragma unroll
-        for (int i = 0; i < RUN; i++)
-            values[first + i] = run.at[i];
+        for (int i = 0; i < VECTOR_TOKENS; i++)
+            values[first + i] = vector.at[i];
     }
-    share_cut(values, s.vocabulary, -FLT_MAX);
+    values_fill_from(values, s.vocabulary, -FLT_MAX);
 }
 
-__device__ inline void share_add_biases(share &values, const troupe_logit_bias *biases,
-                                        uint32_t count)
+__device__ inline void values_add_biases(thread_values &values, const troupe_logit_bias *biases,
+                                         uint32_t count)
 {
-    __shared__ float slice_biases[SLICE_TOKENS];
-    for (uint32_t i = threadIdx.x; i < SLICE_TOKENS; i += SLICE_THREADS)
-        slice_biases[i] = 0;
+    __shared__ float split_biases[SPLIT_TOKENS];
+    for (uint32_t i = threadIdx.x; i < SPLIT_TOKENS; i += SPLIT_THREADS)
+        split_biases[i] = 0;
     __syncthreads();
-    for (uint32_t i = threadIdx.x; i < count; i += SLICE_THREADS) {
+    for (uint32_t i = threadIdx.x; i < count; i += SPLIT_THREADS) {
         uint32_t token = biases[i].token;
-        if (token / SLICE_TOKENS == blockIdx.y)
-            slice_biases[token % SLICE_TOKENS] = biases[i].bias;
+        if (token / SPLIT_TOKENS == blockIdx.y)
+            split_biases[token % SPLIT_TOKENS] = biases[i].bias;
     }
     __syncthreads();
 #pragma unroll
-    for (int i = 0; i < SHARE; i++)
-        values[i] += slice_biases[share_token(i) % SLICE_TOKENS];
+    for (int i = 0; i < THREAD_TOKENS; i++)
+        values[i] += split_biases[thread_token(i) % SPLIT_TOKENS];
 }
 
-__device__ inline void share_mask(share &values, const uint32_t *mask, uint32_t tokens)
+__device__ inline void values_mask(thread_values &values, const uint32_t *mask, uint32_t tokens)
 {
 #pragma unroll
-    for (int first = 0; first < SHARE; first += RUN) {
-        uint32_t token = share_token(first);
+    for (int first = 0; first < THREAD_TOKENS; first += VECTOR_TOKENS) {
+        uint32_t token = thread_token(first);
         uint32_t bits = token < tokens ? mask[token / 32] >> token % 32 : 0;
 #pragma unroll
-        for (int i = 0; i < RUN; i++)
+        for (int i = 0; i < VECTOR_TOKENS; i++)
             values[first + i] = bits >> i & 1 ? values[first + i] : -INFINITY;
     }
 }
@@ -182,12 +185,13 @@ __device__ inline uint32_t count_in_drafts(const sampler &s, const plan_sample &
 }
 
 template <bool AFTER_DRAFTS>
-__device__ inline void share_penalize(share &values, const sampler &s, const plan_sample &sample)
+__device__ inline void values_penalize(thread_values &values, const sampler &s,
+                                       const plan_sample &sample)
 {
     const uint32_t *counts = s.counts + size_t{sample.slot} * s.vocabulary;
 #pragma unroll
-    for (int i = 0; i < SHARE; i++) {
-        uint32_t token = share_token(i);
+    for (int i = 0; i < THREAD_TOKENS; i++) {
+        uint32_t token = thread_token(i);
         uint32_t drafted = AFTER_DRAFTS ? count_in_drafts(s, sample, token) : 0;
         if (token < s.drawable_tokens)
             values[i] = value_penalize(values[i], counts[token] + drafted, sample);
@@ -195,21 +199,22 @@ __device__ inline void share_penalize(share &values, const sampler &s, const pla
 }
 
 /* From raw logits to the values that filters and the draw see. NaN is a token that is out. */
-__device__ inline void share_adjust(share &values, const sampler &s, const plan_sample &sample)
+__device__ inline void values_adjust(thread_values &values, const sampler &s,
+                                     const plan_sample &sample)
 {
     if (sample.bias_count)
-        share_add_biases(values, s.biases + sample.first_bias, sample.bias_count);
+        values_add_biases(values, s.biases + sample.first_bias, sample.bias_count);
     if (sample.is_masked)
-        share_mask(values, s.masks + sample.first_mask_word, s.drawable_tokens);
+        values_mask(values, s.masks + sample.first_mask_word, s.drawable_tokens);
     if (sample.penalized && sample.draft_count)
-        share_penalize<true>(values, s, sample);
+        values_penalize<true>(values, s, sample);
     else if (sample.penalized)
-        share_penalize<false>(values, s, sample);
+        values_penalize<false>(values, s, sample);
     if (sample.temperature > 0) {
         float scale = fminf(1 / sample.temperature, MAX_SCALE);
 #pragma unroll
-        for (int i = 0; i < SHARE; i++)
+        for (int i = 0; i < THREAD_TOKENS; i++)
             values[i] *= scale;
     }
-    share_cut(values, s.drawable_tokens, NAN);
+    values_fill_from(values, s.drawable_tokens, NAN);
 }

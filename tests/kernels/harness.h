@@ -10,11 +10,11 @@
 #include "tests/kernels/target.h"
 
 enum {
-    RIG_MAX_COPIES = 64,
-    RIG_MAX_BIASES = 1024,
+    HARNESS_MAX_COPIES = 64,
+    HARNESS_MAX_BIASES = 1024,
 };
 
-struct rig_options {
+struct harness_options {
     uint32_t max_context;
     uint32_t max_batch;
     uint32_t step_tokens;     /* and as many samples */
@@ -24,12 +24,12 @@ struct rig_options {
     const troupe_allocator *allocator;
 };
 
-struct rig_step {
+struct harness_step {
     struct plan plan;
     struct plan_result *results;
 };
 
-struct rig {
+struct harness {
     const struct toy *toy;
     struct device *device;
     struct device_config config;
@@ -38,47 +38,47 @@ struct rig {
     struct arena arena;
     uint32_t table_blocks; /* also the number of swap blocks */
     uint32_t *tables;      /* one for each slot, shuffled over the whole pool */
-    struct rig_step steps[DEVICE_STEPS_IN_FLIGHT];
-    struct rig_step *step; /* the one being written */
+    struct harness_step steps[DEVICE_STEPS_IN_FLIGHT];
+    struct harness_step *step; /* the one being written */
     uint32_t launched;
     uint32_t finished;
 };
 
 /* The toy as this target will hold it. Skips the test if the target is absent. */
-struct toy *rig_toy(const struct target *target, const struct toy_design *design);
+struct toy *harness_toy(const struct target *target, const struct toy_design *design);
 /* What this target rounds when it runs the toy. */
-struct rounding rig_rounding(const struct target *target, const struct toy *toy);
+struct rounding harness_rounding(const struct target *target, const struct toy *toy);
 
 static inline uint32_t target_length(const struct target *target, const struct toy_design *design)
 {
     return target_is_gpu(target) ? design->gpu_length : design->cpu_length;
 }
 
-void rig_open(struct rig *rig, const struct target *target, const struct toy *toy,
-              struct rig_options options);
+void harness_open(struct harness *harness, const struct target *target, const struct toy *toy,
+                  struct harness_options options);
 /* For a test that expects failure. Close the rig either way. */
-bool rig_try_open(struct rig *rig, const struct target *target, const struct toy *toy,
-                  struct rig_options options, struct error *error);
-void rig_close(struct rig *rig);
+bool harness_try_open(struct harness *harness, const struct target *target, const struct toy *toy,
+                      struct harness_options options, struct error *error);
+void harness_close(struct harness *harness);
 
-static inline uint32_t *rig_table(const struct rig *rig, uint32_t slot)
+static inline uint32_t *harness_table(const struct harness *harness, uint32_t slot)
 {
-    return rig->tables + (size_t)slot * rig->table_blocks;
+    return harness->tables + (size_t)slot * harness->table_blocks;
 }
 
 /* Starts an empty plan, which the calls below add to. */
-struct plan *rig_begin(struct rig *rig);
-void rig_add_span(struct rig *rig, uint32_t slot, uint32_t position, const int32_t *tokens,
-                  uint32_t count);
+struct plan *harness_begin(struct harness *harness);
+void harness_add_span(struct harness *harness, uint32_t slot, uint32_t position,
+                      const int32_t *tokens, uint32_t count);
 /* A greedy draw after the latest span's token at `offset`, for the caller to change. */
-struct plan_sample *rig_add_sample(struct rig *rig, uint32_t offset);
-void rig_add_copy(struct rig *rig, uint32_t block, uint32_t swap_block, bool to_swap);
-void rig_launch(struct rig *rig);
+struct plan_sample *harness_add_sample(struct harness *harness, uint32_t offset);
+void harness_add_copy(struct harness *harness, uint32_t block, uint32_t swap_block, bool to_swap);
+void harness_launch(struct harness *harness);
 
-/* The oldest step's results, which last until the second rig_begin after its own. */
-const struct plan_result *rig_wait(struct rig *rig);
+/* The oldest step's results, which last until the second harness_begin after its own. */
+const struct plan_result *harness_wait(struct harness *harness);
 /* Launches and waits. */
-const struct plan_result *rig_run(struct rig *rig);
+const struct plan_result *harness_run(struct harness *harness);
 
 /* Fills the whole KV pool with NaN, if the toy has a TOY_POISON. It overwrites swap block 0. */
-void rig_poison(struct rig *rig);
+void harness_poison(struct harness *harness);

@@ -1,7 +1,7 @@
 /* Sampling without a sort. Every filter keeps the values that reach some floor, so the work is to
  * find the highest floor: a vector pass drops what surely lies below it, and a radix selection
  * finds it among the rest. Values here are (logit - largest) / temperature, so none is above 0. */
-#include "kernels/cpu/ops/choice.h"
+#include "kernels/cpu/ops/filters.h"
 
 #include <float.h>
 #include <string.h>
@@ -20,21 +20,21 @@ enum {
 /* draw_gumbel gives no more than this. */
 #define NOISE_MAX 23.0F
 
-struct choice {
+struct row {
     const struct simd *simd;
     const float *values;
     uint32_t count;
     struct candidate *candidates;
 };
 
-static uint32_t candidates_list(const struct choice *choice, float floor)
+static uint32_t candidates_list(const struct row *row, float threshold)
 {
     uint32_t listed = 0;
     for (uint32_t token = 0;; token++) {
-        token = choice->simd->find(choice->values, token, choice->count, floor);
-        if (token == choice->count)
+        token = row->simd->find(row->values, token, row->count, threshold);
+        if (token == row->count)
             return listed;
-        choice->candidates[listed++] = (struct candidate){choice->values[token], 1};
+        row->candidates[listed++] = (struct candidate){row->values[token], 1};
     }
 }
 
@@ -74,15 +74,15 @@ static float candidates_select(struct candidate *candidates, uint32_t count, uin
 }
 
 /* Each of k parts of the row has a largest value, so k values reach the smallest of those. */
-static float top_k_floor(const struct choice *choice, uint32_t k)
+static float top_k_threshold(const struct row *row, uint32_t k)
 {
-    uint32_t part = choice->count / k;
+    uint32_t part = row->count / k;
     float bound = 0;
     for (uint32_t i = 0; i < k; i++) {
-        float largest = choice->simd->maximum(choice->values + (size_t)i * part, part);
+        float largest = row->simd->maximum(row->values + (size_t)i * part, part);
         bound = MIN(bound, largest);
     }
-    return candidates_select(choice->candidates, candidates_list(choice, MAX(bound, -FLT_MAX)), k);
+    return candidates_select(row->candidates, candidates_list(row, MAX(bound, -FLT_MAX)), k);
 }
 
 static double candidates_weigh(struct candidate *candidates, uint32_t count)
@@ -95,22 +95,22 @@ static double candidates_weigh(struct candidate *candidates, uint32_t count)
     return (double)total;
 }
 
-static float top_p_floor(const struct choice *choice, float p, float floor)
+static float top_p_threshold(const struct row *row, float p, float threshold)
 {
     uint32_t listed;
     double total;
-    if (floor > -FLT_MAX) {
-        listed = candidates_list(choice, floor);
-        total = candidates_weigh(choice->candidates, listed);
+    if (threshold > -FLT_MAX) {
+        listed = candidates_list(row, threshold);
+        total = candidates_weigh(row->candidates, listed);
     } else {
         /* Values below the bound hold less than 1 - p between them, even if all are. */
-        double sum = choice->simd->exp_sum(choice->values, choice->count, 0);
-        float bound = (float)log((1.0 - p) * sum / choice->count / 2);
-        listed = candidates_list(choice, bound);
-        candidates_weigh(choice->candidates, listed);
+        double sum = row->simd->exp_sum(row->values, row->count, 0);
+        float bound = (float)log((1.0 - p) * sum / row->count / 2);
+        listed = candidates_list(row, bound);
+        candidates_weigh(row->candidates, listed);
         total = sum * MASS_OF_LARGEST;
     }
-    return candidates_select(choice->candidates, listed, (uint64_t)fmax(ceil(p * total), 1));
+    return candidates_select(row->candidates, listed, (uint64_t)fmax(ceil(p * total), 1));
 }
 
 /* No less than draw_gumbel, without its two logarithms: that noise is below -ln(uniform), and
@@ -121,18 +121,18 @@ static float noise_bound(uint64_t key, uint32_t token)
 }
 
 /* Starting from the likeliest token leaves few others with a chance. */
-static uint32_t noisy_largest(const struct choice *choice, uint64_t key, float floor,
+static uint32_t noisy_largest(const struct row *row, uint64_t key, float threshold,
                               uint32_t likeliest)
 {
     uint32_t best = likeliest;
     float best_score = draw_gumbel(key, best);
-    floor = MAX(floor, best_score - NOISE_MAX);
-    for (uint32_t token = 0; token < choice->count; token++) {
-        if (choice->values[token] < floor)
-            token = choice->simd->find(choice->values, token, choice->count, floor);
-        if (token == choice->count)
+    threshold = MAX(threshold, best_score - NOISE_MAX);
+    for (uint32_t token = 0; token < row->count; token++) {
+        if (row->values[token] < threshold)
+            token = row->simd->find(row->values, token, row->count, threshold);
+        if (token == row->count)
             break;
-        float value = choice->values[token];
+        float value = row->values[token];
         if (value + noise_bound(key, token) < best_score)
             continue;
         float score = value + draw_gumbel(key, token);
@@ -144,8 +144,8 @@ static uint32_t noisy_largest(const struct choice *choice, uint64_t key, float f
     return best;
 }
 
-int32_t choice_make(const struct simd *simd, const struct plan_sample *sample, float *logits,
-                    uint32_t count, struct candidate *candidates)
+int32_t filter_and_draw(const struct simd *simd, const struct plan_sample *sample, float *logits,
+                        uint32_t count, struct candidate *candidates)
 {
     float largest = simd->maximum(logits, count);
     uint32_t likeliest = simd->find(logits, 0, count, largest);
@@ -153,14 +153,14 @@ int32_t choice_make(const struct simd *simd, const struct plan_sample *sample, f
         return (int32_t)likeliest;
 
     /* Subtracting first keeps a tiny temperature from sending several values to infinity. */
-    simd->temper(logits, count, largest, sample->temperature);
-    struct choice choice = {simd, logits, count, candidates};
-    float floor = -FLT_MAX;
+    simd->apply_temperature(logits, count, largest, sample->temperature);
+    struct row row = {simd, logits, count, candidates};
+    float threshold = -FLT_MAX;
     if (sample->top_k && sample->top_k < count)
-        floor = top_k_floor(&choice, sample->top_k);
+        threshold = top_k_threshold(&row, sample->top_k);
     if (sample->top_p < 1)
-        floor = top_p_floor(&choice, sample->top_p, floor);
+        threshold = top_p_threshold(&row, sample->top_p, threshold);
     if (sample->min_p > 0)
-        floor = fmaxf(floor, logf(sample->min_p));
-    return (int32_t)noisy_largest(&choice, sample->draw_key, floor, likeliest);
+        threshold = fmaxf(threshold, logf(sample->min_p));
+    return (int32_t)noisy_largest(&row, sample->draw_key, threshold, likeliest);
 }

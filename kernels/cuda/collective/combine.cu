@@ -7,9 +7,9 @@ constexpr int SUM_PACK = 4;
 constexpr int THREAD_LOGITS = 4;
 
 /* These follow a copy or another library's kernel, with which nothing may overlap. */
-static stream without_overlap(stream plain)
+static stream without_pdl(stream plain)
 {
-    plain.overlaps = false;
+    plain.uses_pdl = false;
     return plain;
 }
 
@@ -21,7 +21,7 @@ static __device__ void pack_add(pack<float, SUM_PACK> &sum, const float *source)
         sum.at[i] += values.at[i];
 }
 
-static __global__ void part_sum_kernel(part_sum s, bool adds)
+static __global__ void reduce_kernel(reduction s, bool adds)
 {
     kernel_begin();
     size_t at = (size_t{blockIdx.x} * THREADS + threadIdx.x) * SUM_PACK;
@@ -38,15 +38,14 @@ static __global__ void part_sum_kernel(part_sum s, bool adds)
     pack_store(s.target + at, sum);
 }
 
-static void sum_launch(const stream &stream, part_sum sum, bool adds)
+static void sum_launch(const stream &stream, reduction sum, bool adds)
 {
-    launch(&stream, part_sum_kernel, {blocks_for(sum.count, THREADS * SUM_PACK), THREADS}, sum,
-           adds);
+    launch(&stream, reduce_kernel, {blocks_for(sum.count, THREADS * SUM_PACK), THREADS}, sum, adds);
 }
 
-void part_sum_launch(const stream *stream, part_sum sum, bool adds)
+void reduce_launch(const stream *stream, reduction sum, bool adds)
 {
-    sum_launch(without_overlap(*stream), sum, adds);
+    sum_launch(without_pdl(*stream), sum, adds);
 }
 
 void add_launch(const stream *stream, float *target, const float *addends, size_t count,
@@ -55,7 +54,7 @@ void add_launch(const stream *stream, float *target, const float *addends, size_
     sum_launch(*stream, {addends, target, count, 1, scale}, true);
 }
 
-static __global__ void logit_join_kernel(logit_join j)
+static __global__ void logit_concat_kernel(logit_concat j)
 {
     kernel_begin();
     range tokens = range_part(j.vocabulary, blockIdx.z, j.ranks);
@@ -73,9 +72,9 @@ static __global__ void logit_join_kernel(logit_join j)
     }
 }
 
-void logit_join_launch(const stream *stream, logit_join join, uint32_t rows)
+void logit_concat_launch(const stream *stream, logit_concat concat, uint32_t rows)
 {
-    struct stream plain = without_overlap(*stream);
-    dim3 blocks(rows, blocks_for(join.count / rows, THREADS * THREAD_LOGITS), join.ranks);
-    launch(&plain, logit_join_kernel, {blocks, THREADS}, join);
+    struct stream plain = without_pdl(*stream);
+    dim3 blocks(rows, blocks_for(concat.count / rows, THREADS * THREAD_LOGITS), concat.ranks);
+    launch(&plain, logit_concat_kernel, {blocks, THREADS}, concat);
 }

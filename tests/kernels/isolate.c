@@ -1,5 +1,5 @@
 /* Wires a toy of zeros up as a probe. */
-#include "tests/kernels/probe.h"
+#include "tests/kernels/isolate.h"
 
 #include <stdlib.h>
 
@@ -60,7 +60,7 @@ static struct toy *blank_new(const struct target *target, struct toy_design desi
     design.stored = target->dtype;
     design.weights = TOY_ZERO;
     design.windows[1] = 1;
-    struct toy *toy = rig_toy(target, &design);
+    struct toy *toy = harness_toy(target, &design);
     for (size_t i = 0; i < COUNT_OF(norms); i++) {
         for (uint32_t column = 0; column < design.hidden; column++)
             toy_set(toy, norms[i], 0, column, 1);
@@ -76,8 +76,8 @@ static void gate_open(struct toy *toy)
     part_pass(toy, TOY_GATE_UP, 1, 0, 1 / OPEN_GATE);
 }
 
-struct toy *probe_product(const struct target *target, struct toy_design design,
-                          const struct toy_format *format, enum toy_role role)
+struct toy *isolate_matmul(const struct target *target, struct toy_design design,
+                           const struct toy_format *format, enum toy_role role)
 {
     /* Queries and keys show only if there is a choice of keys, and values pass only if not. */
     design.windows[0] = role == TOY_QKV ? 3 : 1;
@@ -101,7 +101,7 @@ struct toy *probe_product(const struct target *target, struct toy_design design,
     return toy;
 }
 
-struct toy *probe_attention(const struct target *target, struct toy_design design)
+struct toy *isolate_attention(const struct target *target, struct toy_design design)
 {
     uint32_t keys = design.kv_heads * design.head_size;
     design.hidden = design.vocabulary = MAX(design.heads * design.head_size, 2 * keys);

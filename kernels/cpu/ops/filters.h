@@ -11,5 +11,5 @@ struct candidate {
 };
 
 /* Overwrites `logits`, which hold no NaN. `candidates` is scratch for `count` of them. */
-int32_t choice_make(const struct simd *simd, const struct plan_sample *sample, float *logits,
-                    uint32_t count, struct candidate *candidates);
+int32_t filter_and_draw(const struct simd *simd, const struct plan_sample *sample, float *logits,
+                        uint32_t count, struct candidate *candidates);

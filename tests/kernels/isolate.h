@@ -7,12 +7,12 @@
 #pragma once
 
 #include "tests/kernels/format.h"
-#include "tests/kernels/rig.h"
+#include "tests/kernels/harness.h"
 
 /* The product with the weight in `role`: of the first layer, or the head. The design's vocabulary
  * is its hidden size, which no other width exceeds. */
-struct toy *probe_product(const struct target *target, struct toy_design design,
-                          const struct toy_format *format, enum toy_role role);
+struct toy *isolate_matmul(const struct target *target, struct toy_design design,
+                           const struct toy_format *format, enum toy_role role);
 
 /* The first layer's attention over an FP8 cache. The design's widths are derived from its heads. */
-struct toy *probe_attention(const struct target *target, struct toy_design design);
+struct toy *isolate_attention(const struct target *target, struct toy_design design);

@@ -2,7 +2,7 @@
 #pragma once
 
 #ifdef __CUDACC__
-#define EVERYWHERE static inline __host__ __device__
+#define HOST_DEVICE static inline __host__ __device__
 #else
-#define EVERYWHERE static inline
+#define HOST_DEVICE static inline
 #endif

@@ -1,5 +1,5 @@
 /* Writes a plan's staged form. */
-#include "kernels/cuda/host/staging.h"
+#include "kernels/cuda/host/step_builder.h"
 
 #include <string.h>
 
@@ -14,7 +14,7 @@ enum {
 struct layout {
     size_t samples;
     size_t rows;
-    size_t folds;
+    size_t merges;
     size_t blocks;
     size_t tiles;
     size_t biases;
@@ -32,12 +32,12 @@ struct tiling {
 
 /* Attention's work, as it is cut up. With no arrays it is only counted. */
 struct work {
-    const struct stager *stager;
+    const struct step_builder *step_builder;
     bool may_be_wide;
     struct tiling narrow;
     struct tiling wide;
-    struct step_fold *folds;
-    uint32_t fold_count;
+    struct step_merge *merges;
+    uint32_t merge_count;
     uint32_t partial_count;
 };
 
@@ -48,17 +48,17 @@ static uint32_t segment_count(uint32_t keys)
     return SEGMENT_SHORT_COUNT + divide_up(keys - SEGMENT_LONG_START, SEGMENT_LONG_KEYS);
 }
 
-static uint64_t tile_count(const struct stager *stager, uint64_t tokens)
+static uint64_t tile_count(const struct step_builder *step_builder, uint64_t tokens)
 {
-    return divide_up(tokens * stager->group, TILE_QUERIES);
+    return divide_up(tokens * step_builder->group, TILE_QUERIES);
 }
 
 static struct layout layout_of(struct step_size size, const struct plan *plan, size_t tiles)
 {
     struct layout at = {.samples = sizeof(struct step_header)};
     at.rows = at.samples + size.samples * sizeof(struct plan_sample);
-    at.folds = at.rows + size.rows * sizeof(struct step_row);
-    at.blocks = at.folds + size.folds * sizeof(struct step_fold);
+    at.merges = at.rows + size.rows * sizeof(struct step_row);
+    at.blocks = at.merges + size.merges * sizeof(struct step_merge);
     at.tiles = at.blocks + plan->block_count * sizeof *plan->blocks;
     at.biases = at.tiles + tiles * sizeof(struct step_tile);
     at.masks = at.biases + plan->bias_count * sizeof *plan->biases;
@@ -67,13 +67,14 @@ static struct layout layout_of(struct step_size size, const struct plan *plan, s
     return at;
 }
 
-void stager_init(struct stager *stager, const struct device_config *config, uint32_t wave_blocks)
+void step_builder_init(struct step_builder *step_builder, const struct device_config *config,
+                       uint32_t wave_blocks)
 {
     const struct device_limits *limits = &config->limits;
     struct heads heads = program_heads(config->program);
     uint64_t rows = (uint64_t)limits->max_batch * DECODING_MAX_TOKENS;
     uint64_t partials = rows * segment_count(limits->max_context);
-    *stager = (struct stager){
+    *step_builder = (struct step_builder){
         .limits = *limits,
         .group = heads.query / heads.kv,
         .wave_tiles = divide_up(wave_blocks, heads.kv),
@@ -83,37 +84,37 @@ void stager_init(struct stager *stager, const struct device_config *config, uint
 }
 
 /* A size that holds every plan of up to `rows` tokens. */
-static struct step_size graph_size(const struct stager *stager, uint32_t rows)
+static struct step_size graph_size(const struct step_builder *step_builder, uint32_t rows)
 {
     return (struct step_size){
         .rows = rows,
-        .samples = MIN(rows, stager->limits.max_samples),
-        .folds = MIN(rows, stager->wave_tiles),
-        .tiles = MAX(rows, stager->wave_tiles),
+        .samples = MIN(rows, step_builder->limits.max_samples),
+        .merges = MIN(rows, step_builder->wave_tiles),
+        .tiles = MAX(rows, step_builder->wave_tiles),
     };
 }
 
-struct later_tables stager_later_tables(const struct stager *stager)
+struct later_tables step_builder_later_tables(const struct step_builder *step_builder)
 {
-    const struct device_limits *limits = &stager->limits;
+    const struct device_limits *limits = &step_builder->limits;
     struct plan largest = {
         .block_count = limits->max_batch * divide_up(limits->max_context, limits->block_size),
         .bias_count = limits->max_biases,
         .mask_word_count = limits->max_batch * limits->mask_words,
         .history_count = limits->max_context,
     };
-    size_t tiles = tile_count(stager, limits->step_tokens) + limits->max_batch +
-                   stager->max_partials * tile_count(stager, 1);
+    size_t tiles = tile_count(step_builder, limits->step_tokens) + limits->max_batch +
+                   step_builder->max_partials * tile_count(step_builder, 1);
     return (struct later_tables){
-        .offset = layout_of(graph_size(stager, limits->step_tokens), &largest, tiles).end,
+        .offset = layout_of(graph_size(step_builder, limits->step_tokens), &largest, tiles).end,
         .stride = largest.block_count * sizeof *largest.blocks,
-        .count = stager->cache_count - 1,
+        .count = step_builder->cache_count - 1,
     };
 }
 
-size_t stager_max_bytes(const struct stager *stager)
+size_t step_builder_max_bytes(const struct step_builder *step_builder)
 {
-    struct later_tables tables = stager_later_tables(stager);
+    struct later_tables tables = step_builder_later_tables(step_builder);
     return tables.offset + tables.count * tables.stride;
 }
 
@@ -121,7 +122,7 @@ size_t stager_max_bytes(const struct stager *stager)
 static void work_add(const struct work *work, struct tiling *tiling, const struct plan_span *span,
                      uint32_t first_key, uint32_t end_key, int32_t partial)
 {
-    uint32_t group = work->stager->group;
+    uint32_t group = work->step_builder->group;
     uint32_t queries = span->token_count * group;
     for (uint32_t left = divide_up(queries, tiling->queries); left > 0; left--, tiling->count++) {
         uint32_t first = (left - 1) * tiling->queries;
@@ -148,11 +149,11 @@ static void work_add(const struct work *work, struct tiling *tiling, const struc
 static void work_add_split(struct work *work, const struct plan_span *span)
 {
     uint32_t rows = span->token_count;
-    for (uint32_t i = 0; work->folds && i < rows; i++)
-        work->folds[work->fold_count + i] =
-            (struct step_fold){span->first_token + i, work->partial_count + i,
-                               segment_count(span->position + i + 1), rows};
-    work->fold_count += rows;
+    for (uint32_t i = 0; work->merges && i < rows; i++)
+        work->merges[work->merge_count + i] =
+            (struct step_merge){span->first_token + i, work->partial_count + i,
+                                segment_count(span->position + i + 1), rows};
+    work->merge_count += rows;
     for (uint32_t key = 0; key < span->position + rows; key = segment_end(key)) {
         work_add(work, &work->narrow, span, key, segment_end(key), (int32_t)work->partial_count);
         work->partial_count += rows;
@@ -162,7 +163,7 @@ static void work_add_split(struct work *work, const struct plan_span *span)
 static bool span_is_wide(const struct work *work, const struct plan_span *span)
 {
     return work->may_be_wide && span->token_count > DECODING_MAX_TOKENS &&
-           tile_count(work->stager, span->token_count) > 1;
+           tile_count(work->step_builder, span->token_count) > 1;
 }
 
 /* A decoding span is split if it alone is more than one block's fair share of the step. Past a wave
@@ -170,26 +171,27 @@ static bool span_is_wide(const struct work *work, const struct plan_span *span)
 static bool span_is_split(const struct work *work, const struct plan_span *span,
                           uint64_t total_keys)
 {
-    const struct stager *stager = work->stager;
+    const struct step_builder *step_builder = work->step_builder;
     uint32_t rows = span->token_count;
     uint32_t keys = span->position + rows;
     uint32_t segments = segment_count(keys);
-    return rows <= DECODING_MAX_TOKENS && segments > 1 && keys > total_keys / stager->wave_tiles &&
-           rows <= stager->wave_tiles - work->fold_count &&
-           rows * segments <= stager->max_partials - work->partial_count;
+    return rows <= DECODING_MAX_TOKENS && segments > 1 &&
+           keys > total_keys / step_builder->wave_tiles &&
+           rows <= step_builder->wave_tiles - work->merge_count &&
+           rows * segments <= step_builder->max_partials - work->partial_count;
 }
 
 static void work_cut(struct work *work, const struct plan *plan)
 {
-    const struct stager *stager = work->stager;
-    if (stager->wave_tiles == 0)
+    const struct step_builder *step_builder = work->step_builder;
+    if (step_builder->wave_tiles == 0)
         return;
     uint64_t total_keys = 0;
     for (uint32_t i = 0; i < plan->span_count; i++) {
         const struct plan_span *span = &plan->spans[i];
         if (!span_is_wide(work, span))
             total_keys +=
-                tile_count(stager, span->token_count) * (span->position + span->token_count);
+                tile_count(step_builder, span->token_count) * (span->position + span->token_count);
     }
     for (uint32_t i = 0; i < plan->span_count; i++) {
         const struct plan_span *span = &plan->spans[i];
@@ -220,30 +222,31 @@ static void array_write(char *target, const void *source, size_t count, size_t s
         memcpy(target, source, count * size);
 }
 
-static void later_tables_write(const struct stager *stager, const struct plan *plan, char *host)
+static void later_tables_write(const struct step_builder *step_builder, const struct plan *plan,
+                               char *host)
 {
-    struct later_tables tables = stager_later_tables(stager);
+    struct later_tables tables = step_builder_later_tables(step_builder);
     for (size_t i = 0; i < tables.count && plan->block_count; i++)
         memcpy(host + tables.offset + i * tables.stride, plan->blocks + (i + 1) * plan->block_count,
                plan->block_count * sizeof *plan->blocks);
 }
 
-size_t stager_write(const struct stager *stager, const struct plan *plan, uint32_t graph_rows,
-                    char *host, const char *device, struct step *step)
+size_t step_builder_write(const struct step_builder *step_builder, const struct plan *plan,
+                          uint32_t graph_rows, char *host, const char *device, struct step *step)
 {
     struct work work = {
-        .stager = stager,
-        .may_be_wide = stager->cuts_wide_tiles && graph_rows == 0,
+        .step_builder = step_builder,
+        .may_be_wide = step_builder->uses_wide_tiles && graph_rows == 0,
         .narrow.queries = TILE_QUERIES,
         .wide.queries = WIDE_TILE_QUERIES,
     };
     struct work counted = work;
     work_cut(&counted, plan);
     uint32_t tiles = counted.narrow.count;
-    struct step_size size = {plan->token_count, plan->sample_count, counted.fold_count, tiles,
+    struct step_size size = {plan->token_count, plan->sample_count, counted.merge_count, tiles,
                              counted.wide.count};
     if (graph_rows)
-        size = graph_size(stager, graph_rows);
+        size = graph_size(step_builder, graph_rows);
     struct layout at = layout_of(size, plan, tiles + size.wide_tiles);
 
     memset(host, 0, at.blocks);
@@ -251,21 +254,21 @@ size_t stager_write(const struct stager *stager, const struct plan *plan, uint32
     rows_write((struct step_row *)(host + at.rows), plan);
     work.narrow.tiles = (struct step_tile *)(host + at.tiles);
     work.wide.tiles = work.narrow.tiles + tiles;
-    work.folds = (struct step_fold *)(host + at.folds);
+    work.merges = (struct step_merge *)(host + at.merges);
     work_cut(&work, plan);
     array_write(host + at.samples, plan->samples, plan->sample_count, sizeof *plan->samples);
     array_write(host + at.blocks, plan->blocks, plan->block_count, sizeof *plan->blocks);
     array_write(host + at.biases, plan->biases, plan->bias_count, sizeof *plan->biases);
     array_write(host + at.masks, plan->masks, plan->mask_word_count, sizeof *plan->masks);
     array_write(host + at.history, plan->history, plan->history_count, sizeof *plan->history);
-    later_tables_write(stager, plan, host);
+    later_tables_write(step_builder, plan, host);
 
     *step = (struct step){
         .size = size,
         .header = (const struct step_header *)device,
         .samples = (const struct plan_sample *)(device + at.samples),
         .rows = (const struct step_row *)(device + at.rows),
-        .folds = (const struct step_fold *)(device + at.folds),
+        .merges = (const struct step_merge *)(device + at.merges),
         .blocks = (const uint32_t *)(device + at.blocks),
         .wide_tiles = (const struct step_tile *)(device + at.tiles) + tiles,
         .biases = (const troupe_logit_bias *)(device + at.biases),

@@ -8,17 +8,17 @@
 #include <sys/types.h>
 
 /* Starts zeroed. One thread at a time passes it. */
-struct exit_gate {
+struct exit_guard {
     atomic_bool is_entered;
-    atomic_bool is_shut;
+    atomic_bool is_closed;
     pid_t process;
 };
 
 /* Has exit shut the gate before it runs any handler that exists by now. It may be armed again. */
-void exit_gate_arm(struct exit_gate *gate);
+void exit_guard_arm(struct exit_guard *guard);
 /* Shuts it, after which its memory may be freed. */
-void exit_gate_remove(struct exit_gate *gate);
+void exit_guard_remove(struct exit_guard *guard);
 
-/* False if it is shut. Otherwise exit waits a little for exit_gate_leave. */
-bool exit_gate_enter(struct exit_gate *gate);
-void exit_gate_leave(struct exit_gate *gate);
+/* False if it is shut. Otherwise exit waits a little for exit_guard_leave. */
+bool exit_guard_enter(struct exit_guard *guard);
+void exit_guard_leave(struct exit_guard *guard);

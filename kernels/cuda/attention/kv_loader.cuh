@@ -15,7 +15,7 @@ template <typename T, int SIZE> struct kv_chunk {
 };
 
 /* One KV head's keys, as a tile sees them. */
-struct key_run {
+struct kv_source {
     const attention &a;
     const step_tile &tile;
     uint32_t kv_head;
@@ -33,45 +33,46 @@ struct key_run {
     }
 };
 
-template <typename T_, int SIZE_> struct plain_feed {
+template <typename T_, int SIZE_> struct plain_loader {
     using T = T_;
     static constexpr int SIZE = SIZE_;
     kv_chunk<T, SIZE> chunks[2];
 
-    __device__ void fetch(const key_run &run, uint32_t first_key, uint32_t stage)
+    __device__ void fetch(const kv_source &source, uint32_t first_key, uint32_t stage)
     {
         constexpr int KEYS_AT_ONCE = TILE_THREADS * PACK / SIZE;
         constexpr int PASSES = CHUNK_KEYS / KEYS_AT_ONCE;
         uint32_t column = threadIdx.x * PACK % SIZE;
         uint32_t first_row = threadIdx.x * PACK / SIZE;
-        eviction e = run.policy();
+        eviction e = source.policy();
         const T *sources[PASSES];
 #pragma unroll
         for (int pass = 0; pass < PASSES; pass++) {
-            uint32_t key = min(first_key + first_row + pass * KEYS_AT_ONCE, run.tile.end_key - 1);
-            sources[pass] = cache_key<T>(run.a.cache, run.table(), run.kv_head, key);
+            uint32_t key =
+                min(first_key + first_row + pass * KEYS_AT_ONCE, source.tile.end_key - 1);
+            sources[pass] = cache_key<T>(source.a.cache, source.table(), source.kv_head, key);
         }
 #pragma unroll
         for (int pass = 0; pass < PASSES; pass++) {
             uint32_t row = first_row + pass * KEYS_AT_ONCE;
-            bool is_live = first_key + row < run.tile.end_key;
+            bool is_live = first_key + row < source.tile.end_key;
             copy_start(&chunks[stage].keys[row][column], sources[pass] + column, is_live, e);
             copy_start(&chunks[stage].values[row][column],
-                       cache_value(run.a.cache, sources[pass]) + column, is_live, e);
+                       cache_value(source.a.cache, sources[pass]) + column, is_live, e);
         }
     }
 
-    __device__ void start(const key_run &run, uint32_t key)
+    __device__ void start(const kv_source &source, uint32_t key)
     {
-        fetch(run, key, 0);
-        copy_group_close();
+        fetch(source, key, 0);
+        copy_group_commit();
     }
 
-    __device__ const kv_chunk<T, SIZE> &take(const key_run &run, uint32_t key, uint32_t stage)
+    __device__ const kv_chunk<T, SIZE> &take(const kv_source &source, uint32_t key, uint32_t stage)
     {
-        if (key + CHUNK_KEYS < run.tile.end_key)
-            fetch(run, key + CHUNK_KEYS, stage ^ 1);
-        copy_group_close();
+        if (key + CHUNK_KEYS < source.tile.end_key)
+            fetch(source, key + CHUNK_KEYS, stage ^ 1);
+        copy_group_commit();
         copy_group_wait<1>();
         __syncthreads();
         return chunks[stage];
@@ -79,21 +80,21 @@ template <typename T_, int SIZE_> struct plain_feed {
 };
 
 /* Two chunks of codes are on their way while the tensor cores work on a widened one. */
-template <typename T_, int SIZE_> struct fp8_feed {
+template <typename T_, int SIZE_> struct fp8_loader {
     using T = T_;
     static constexpr int SIZE = SIZE_;
     kv_chunk<T, SIZE> chunk;
     uint8_t codes[2][2][CHUNK_KEYS][SIZE]; /* [stage][keys, values] */
     float scales[2][2][CHUNK_KEYS];
 
-    __device__ void fetch(const key_run &run, uint32_t first_key, uint32_t stage)
+    __device__ void fetch(const kv_source &source, uint32_t first_key, uint32_t stage)
     {
         constexpr int KEYS_AT_ONCE = TILE_THREADS * sizeof(uint4) / SIZE;
         uint32_t column = threadIdx.x * sizeof(uint4) % SIZE;
-        uint32_t end_key = run.tile.end_key;
-        eviction e = run.policy();
+        uint32_t end_key = source.tile.end_key;
+        eviction e = source.policy();
         auto slot_of = [&](uint32_t row) {
-            return cache_slot(run.a.cache, run.table(), run.kv_head,
+            return cache_slot(source.a.cache, source.table(), source.kv_head,
                               min(first_key + row, end_key - 1));
         };
         if (first_key < end_key) {
@@ -111,7 +112,7 @@ template <typename T_, int SIZE_> struct fp8_feed {
             copy_word_start(&scales[stage][half][row], slot_of(row).scale(half),
                             first_key + row < end_key);
         }
-        copy_group_close();
+        copy_group_commit();
     }
 
     /* Every load comes before the first store, or each would have to wait for the one before. */
@@ -143,20 +144,20 @@ template <typename T_, int SIZE_> struct fp8_feed {
         }
     }
 
-    __device__ void start(const key_run &run, uint32_t key)
+    __device__ void start(const kv_source &source, uint32_t key)
     {
-        fetch(run, key, 0);
-        fetch(run, key + CHUNK_KEYS, 1);
+        fetch(source, key, 0);
+        fetch(source, key + CHUNK_KEYS, 1);
     }
 
-    __device__ const kv_chunk<T, SIZE> &take(const key_run &run, uint32_t key, uint32_t stage)
+    __device__ const kv_chunk<T, SIZE> &take(const kv_source &source, uint32_t key, uint32_t stage)
     {
         copy_group_wait<1>();
         __syncthreads();
         widen(chunk.keys, stage, 0);
         widen(chunk.values, stage, 1);
         __syncthreads();
-        fetch(run, key + 2 * CHUNK_KEYS, stage);
+        fetch(source, key + 2 * CHUNK_KEYS, stage);
         return chunk;
     }
 };

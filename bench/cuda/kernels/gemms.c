@@ -2,17 +2,17 @@
  * Then the kernels that test cuBLASLt. */
 #include "bench/cuda/kernels/bench.h"
 
-static struct gemm gemm_in_turn(const struct bench *bench, uint32_t turn)
+static struct gemm gemm_of(const struct bench *bench, uint32_t iteration)
 {
     struct gemm gemm = bench->gemm;
     uint64_t bytes = UINT64_C(2) * gemm.shape.outputs * gemm.shape.inputs;
-    gemm.matrix = bench->scratch + turn % (SCRATCH_BYTES / bytes) * bytes;
+    gemm.matrix = bench->scratch + iteration % (SCRATCH_BYTES / bytes) * bytes;
     return gemm;
 }
 
-static void chosen_start(struct bench *bench, uint32_t turn)
+static void chosen_start(struct bench *bench, uint32_t iteration)
 {
-    struct gemm gemm = gemm_in_turn(bench, turn);
+    struct gemm gemm = gemm_of(bench, iteration);
     const struct gpu *gpu = bench->gpu;
     if (gemm.shape.outputs == 2 * bench->widths.mlp &&
         gemm_dispatch_is_narrow(&gpu->gemm_dispatch, gemm.rows))
@@ -21,14 +21,14 @@ static void chosen_start(struct bench *bench, uint32_t turn)
         gemm_dispatch_launch(&gpu->gemm_dispatch, gemm);
 }
 
-static void own_start(struct bench *bench, uint32_t turn)
+static void own_start(struct bench *bench, uint32_t iteration)
 {
-    gemm_launch(bench->stream, gemm_in_turn(bench, turn));
+    gemm_launch(bench->stream, gemm_of(bench, iteration));
 }
 
-static void portable_start(struct bench *bench, uint32_t turn)
+static void portable_start(struct bench *bench, uint32_t iteration)
 {
-    gemm_portable_launch(bench->stream, (struct packed_gemm){.gemm = gemm_in_turn(bench, turn)});
+    gemm_portable_launch(bench->stream, (struct packed_gemm){.gemm = gemm_of(bench, iteration)});
 }
 
 static void shape_time(struct bench *bench, const char *name)
@@ -44,15 +44,15 @@ static void shape_time(struct bench *bench, const char *name)
                (struct cost){.bytes = cost.bytes, .plain_flops = cost.flops});
 }
 
-static void pattern_start(struct bench *bench, uint32_t turn)
+static void pattern_start(struct bench *bench, uint32_t iteration)
 {
-    (void)turn;
+    (void)iteration;
     probe_fill_output(bench->stream, bench->gemm);
 }
 
-static void compare_start(struct bench *bench, uint32_t turn)
+static void compare_start(struct bench *bench, uint32_t iteration)
 {
-    (void)turn;
+    (void)iteration;
     probe_compare(bench->stream, bench->gemm, bench->gemm.output,
                   (uint32_t *)bench->gpu->sampler.last_tokens);
 }
@@ -63,7 +63,7 @@ static void probe_time(struct bench *bench)
     struct gemm_shape shape = {2 * w->mlp, w->hidden, GEMM_STORE_DTYPE};
     bench->gemm = (struct gemm){shape, NULL, NULL, bench->activations.projected, MAX_ROWS};
     struct cost cost = {.bytes = 2.0 * MAX_ROWS * shape.outputs};
-    rows_stage(bench, 1, MAX_ROWS, 0);
+    rows_upload(bench, 1, MAX_ROWS, 0);
     report(bench, "probe's pattern", pattern_start, cost);
     report(bench, "probe's comparison", compare_start, cost);
 }
@@ -86,7 +86,7 @@ void gemms_time(struct bench *bench)
     };
     for (size_t r = 0; r < COUNT_OF(row_counts); r++) {
         uint32_t rows = row_counts[r];
-        rows_stage(bench, 1, rows, 0);
+        rows_upload(bench, 1, rows, 0);
         for (size_t i = 0; i < COUNT_OF(gemms) - (rows > MAX_BATCH); i++) {
             bench->gemm =
                 (struct gemm){gemms[i].shape, NULL, bench->scratch, gemms[i].output, rows};

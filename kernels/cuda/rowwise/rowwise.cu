@@ -31,7 +31,7 @@ template <typename T> static __global__ void embedding_kernel(embedding e)
 #pragma unroll
     for (int i = 0; i < PACK; i++)
         values.at[i] *= e.scale;
-    pack_store(e.residual + size_t{blockIdx.x} * e.width + column, values);
+    pack_store(e.output + size_t{blockIdx.x} * e.width + column, values);
 }
 
 void embedding_launch(const stream *stream, embedding embedding, uint32_t rows)

@@ -12,16 +12,16 @@ extern struct path folder;
 extern struct model *model;
 
 /* A suite's `.fini`. */
-void opening_reset(void);
+void fixture_reset(void);
 /* Replaces the folder. */
-void opening_create(struct tiny_model shape);
+void fixture_create(struct tiny_model shape);
 
-struct path opening_path(const char *name);
-void opening_delete(const char *name);
+struct path fixture_path(const char *name);
+void fixture_delete(const char *name);
 /* Sets the members of `changes`, JSON with ' for ", in a file that need not exist. */
-void opening_patch(const char *name, const char *changes);
+void fixture_patch(const char *name, const char *changes);
 /* Removes a member from config.json. */
-void opening_unset(const char *setting);
+void fixture_unset(const char *setting);
 
 const struct model_config *expect_opened(bool random_weights);
 /* `words` is an fnmatch pattern that some part of the message must match. */

@@ -23,7 +23,8 @@ void bench_check(const struct bench *bench, bool succeeded)
 
 void bench_finish(struct bench *bench)
 {
-    bench_check(bench, context_finish(&bench->gpu->context, "running a kernel", &bench->error));
+    bench_check(bench,
+                context_synchronize(&bench->gpu->context, "running a kernel", &bench->error));
 }
 
 /* The median of several replays of a graph, which leaves no gaps for the host. */
@@ -34,8 +35,8 @@ static double launch_time_s(struct bench *bench, launch_fn *launch)
     cudaGraphExec_t executable;
     cudaEvent_t events[TRIES + 1];
     cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal);
-    for (uint32_t turn = 0; turn < LAUNCHES; turn++)
-        launch(bench, turn);
+    for (uint32_t iteration = 0; iteration < LAUNCHES; iteration++)
+        launch(bench, iteration);
     cudaError_t status = cudaStreamEndCapture(stream, &graph);
     if (status == cudaSuccess)
         status = cudaGraphInstantiate(&executable, graph, 0);
@@ -64,16 +65,16 @@ static size_t swap_bytes(const struct bench *bench)
     return SWAP_BLOCKS * bench->gpu->kv_pool.block_bytes * bench->gpu->kv_pool.layers;
 }
 
-static void copy_start(struct bench *bench, uint32_t turn)
+static void copy_start(struct bench *bench, uint32_t iteration)
 {
-    (void)turn;
+    (void)iteration;
     cudaMemcpyAsync(bench->gpu->kv_pool.swap, bench->scratch, swap_bytes(bench),
                     cudaMemcpyDeviceToHost, bench->stream->handle);
 }
 
-static void nothing_start(struct bench *bench, uint32_t turn)
+static void nothing_start(struct bench *bench, uint32_t iteration)
 {
-    (void)turn;
+    (void)iteration;
     read_launch(bench->stream, bench->scratch, 16);
 }
 

@@ -33,35 +33,36 @@ static uint32_t input_width(const struct weight *weight)
 
 /* ---- At load -------------------------------------------------------------------------------- */
 
-static bool spare_grow(struct gpu *gpu, struct spare *spare, uint64_t bytes, struct error *error)
+static bool scratch_grow(struct gpu *gpu, struct scratch_buffer *buffer, uint64_t bytes,
+                         struct error *error)
 {
-    if (bytes <= spare->bytes)
+    if (bytes <= buffer->bytes)
         return true;
-    if (spare->memory)
-        context_free(&gpu->context, spare->memory);
-    spare->memory = context_allocate(&gpu->context, PLACE_GPU, bytes, "the workspace",
-                                     "Lower --step-tokens, or use a smaller model", error);
-    spare->bytes = spare->memory ? bytes : 0;
-    if (spare->memory)
-        cudaMemsetAsync(spare->memory, 0, bytes, gpu->context.stream.handle);
-    return spare->memory;
+    if (buffer->memory)
+        context_free(&gpu->context, buffer->memory);
+    buffer->memory = context_allocate(&gpu->context, MEMORY_GPU, bytes, "the workspace",
+                                      "Lower --step-tokens, or use a smaller model", error);
+    buffer->bytes = buffer->memory ? bytes : 0;
+    if (buffer->memory)
+        cudaMemsetAsync(buffer->memory, 0, bytes, gpu->context.stream.handle);
+    return buffer->memory;
 }
 
-bool projection_prepare(struct gpu *gpu, const struct weight *weight, struct error *error)
+bool linear_prepare(struct gpu *gpu, const struct weight *weight, struct error *error)
 {
-    struct spares *s = &gpu->spares;
+    struct format_scratch *s = &gpu->scratch;
     uint64_t rows = round_up(gpu->config.limits.step_tokens, FP8_ROW_MULTIPLE);
     uint64_t row_bytes = input_width(weight) * dtype_bytes(gpu->device.info.dtype);
-    if (weight->order && !spare_grow(gpu, &s->reordered, rows * row_bytes, error))
+    if (weight->order && !scratch_grow(gpu, &s->reordered, rows * row_bytes, error))
         return false;
     if (rounds_inputs(gpu, weight))
-        return spare_grow(gpu, &s->input_codes, rows * weight->matrix.inputs, error) &&
-               spare_grow(gpu, &s->input_scales, rows * sizeof(float), error);
+        return scratch_grow(gpu, &s->input_codes, rows * weight->matrix.inputs, error) &&
+               scratch_grow(gpu, &s->input_scales, rows * sizeof(float), error);
     if (!unpacks_first(gpu, weight, gpu->config.limits.step_tokens))
         return true;
     /* Padding can make a shape that the program does not have. */
     struct gemm_shape shape = {weight->matrix.outputs, input_width(weight), weight->output};
-    return spare_grow(gpu, &s->unpacked, shape.outputs * row_bytes, error) &&
+    return scratch_grow(gpu, &s->unpacked, shape.outputs * row_bytes, error) &&
            (shape.inputs == weight->width ||
             gemm_dispatch_prepare(&gpu->gemm_dispatch, shape, gpu->config.limits.step_tokens,
                                   error));
@@ -70,7 +71,7 @@ bool projection_prepare(struct gpu *gpu, const struct weight *weight, struct err
 /* ---- In a step ------------------------------------------------------------------------------ */
 
 /* Returns the rows to multiply, in the stream's dtype and the weight's order. */
-static const void *inputs_make(struct gpu *gpu, const struct projection *p)
+static const void *inputs_make(struct gpu *gpu, const struct linear *p)
 {
     const struct stream *stream = &gpu->context.stream;
     const struct weight *weight = p->weight;
@@ -79,17 +80,18 @@ static const void *inputs_make(struct gpu *gpu, const struct projection *p)
         norm_launch(stream, p->norm, p->rows);
     if (!weight->order)
         return inputs;
-    struct reordering reordering = {inputs, gpu->spares.reordered.memory, weight->order,
+    struct reordering reordering = {inputs, gpu->scratch.reordered.memory, weight->order,
                                     weight->width, weight->matrix.inputs};
     reorder_launch(stream, reordering, p->rows);
     return reordering.target;
 }
 
-static void fp8_multiply(struct gpu *gpu, const struct projection *p, struct packed_gemm gemm)
+static void fp8_multiply(struct gpu *gpu, const struct linear *p, struct packed_gemm gemm)
 {
     const struct stream *stream = &gpu->context.stream;
-    gemm.inputs = (struct fp8_inputs){gpu->spares.input_codes.memory,
-                                      gpu->spares.input_scales.memory, gemm.matrix.inputs, p->rows};
+    gemm.inputs =
+        (struct fp8_inputs){gpu->scratch.input_codes.memory, gpu->scratch.input_scales.memory,
+                            gemm.matrix.inputs, p->rows};
     if (p->norm.weight && !p->weight->order)
         norm_round_launch(stream, p->norm, gemm.inputs);
     else
@@ -101,15 +103,15 @@ static void fp8_multiply(struct gpu *gpu, const struct projection *p, struct pac
 }
 
 /* On kernels that store gates and ups as they are, and leave their activation to another. */
-static void multiply_in_steps(struct gpu *gpu, const struct projection *p, struct packed_gemm gemm)
+static void multiply_unfused(struct gpu *gpu, const struct linear *p, struct packed_gemm gemm)
 {
     const struct stream *stream = &gpu->context.stream;
     struct gemm *plain = &gemm.gemm;
     if (gemm.matrix.is_gated)
         plain->output = p->gate_up;
     if (unpacks_first(gpu, p->weight, p->rows)) {
-        unpack_launch(stream, gemm.matrix, gpu->spares.unpacked.memory, plain->shape.inputs);
-        plain->matrix = gpu->spares.unpacked.memory;
+        unpack_launch(stream, gemm.matrix, gpu->scratch.unpacked.memory, plain->shape.inputs);
+        plain->matrix = gpu->scratch.unpacked.memory;
     }
     if (stream->uses_tensor_cores)
         gemm_dispatch_launch(&gpu->gemm_dispatch, *plain);
@@ -121,7 +123,7 @@ static void multiply_in_steps(struct gpu *gpu, const struct projection *p, struc
         activation_launch(stream, activation, p->rows);
 }
 
-static void dtype_multiply(struct gpu *gpu, const struct projection *p, struct packed_gemm gemm)
+static void dtype_multiply(struct gpu *gpu, const struct linear *p, struct packed_gemm gemm)
 {
     const struct stream *stream = &gpu->context.stream;
     const struct packed *m = &gemm.matrix;
@@ -134,10 +136,10 @@ static void dtype_multiply(struct gpu *gpu, const struct projection *p, struct p
     else if (m->is_gated && gemm_dispatch_is_narrow(&gpu->gemm_dispatch, p->rows))
         gemm_gated_launch(stream, gemm.gemm, gemm.gate_bias);
     else
-        multiply_in_steps(gpu, p, gemm);
+        multiply_unfused(gpu, p, gemm);
 }
 
-void projection_launch(struct gpu *gpu, struct projection p)
+void linear_launch(struct gpu *gpu, struct linear p)
 {
     const struct weight *weight = p.weight;
     const struct packed *m = &weight->matrix;

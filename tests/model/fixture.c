@@ -1,5 +1,5 @@
 /* Edits and opens the running test's folder. */
-#include "tests/model/opening.h"
+#include "tests/model/fixture.h"
 
 #include <fnmatch.h>
 #include <jansson.h>
@@ -12,7 +12,7 @@
 struct path folder;
 struct model *model;
 
-void opening_reset(void)
+void fixture_reset(void)
 {
     model_close(model);
     model = NULL;
@@ -21,13 +21,13 @@ void opening_reset(void)
     folder.text[0] = '\0';
 }
 
-void opening_create(struct tiny_model shape)
+void fixture_create(struct tiny_model shape)
 {
-    opening_reset();
+    fixture_reset();
     folder = tiny_model_create(shape);
 }
 
-struct path opening_path(const char *name)
+struct path fixture_path(const char *name)
 {
     struct path path;
     struct error error;
@@ -35,19 +35,19 @@ struct path opening_path(const char *name)
     return path;
 }
 
-void opening_delete(const char *name)
+void fixture_delete(const char *name)
 {
-    struct path path = opening_path(name);
+    struct path path = fixture_path(name);
     cr_assert_eq(remove(path.text), 0);
 }
 
-void opening_patch(const char *name, const char *changes)
+void fixture_patch(const char *name, const char *changes)
 {
     char text[1024];
     snprintf(text, sizeof text, "{%s}", changes);
     for (char *quote = strchr(text, '\''); quote; quote = strchr(quote, '\''))
         *quote = '"';
-    struct path path = opening_path(name);
+    struct path path = fixture_path(name);
     json_t *root =
         file_exists(folder.text, name) ? json_load_file(path.text, 0, NULL) : json_object();
     cr_assert_eq(json_object_update_new(root, json_loads(text, JSON_ALLOW_NUL, NULL)), 0, "%s",
@@ -56,9 +56,9 @@ void opening_patch(const char *name, const char *changes)
     json_decref(root);
 }
 
-void opening_unset(const char *setting)
+void fixture_unset(const char *setting)
 {
-    struct path path = opening_path("config.json");
+    struct path path = fixture_path("config.json");
     json_t *root = json_load_file(path.text, 0, NULL);
     cr_assert_eq(json_object_del(root, setting), 0);
     cr_assert_eq(json_dump_file(root, path.text, 0), 0);

@@ -1,20 +1,20 @@
 /* Sequences with known tokens, and the many ways to cut them into steps. */
 #pragma once
 
-#include "tests/kernels/rig.h"
+#include "tests/kernels/harness.h"
 
 enum {
-    SCRIPT_MAX_SEQUENCES = 72,
-    SCRIPT_TOP_LOGPROBS = 5,
+    MAX_SEQUENCES = 72,
+    SEQUENCE_TOP_LOGPROBS = 5,
 };
 
 /* Sequence i runs in slot i. */
-struct script {
+struct sequences {
     uint32_t count;
-    uint32_t lengths[SCRIPT_MAX_SEQUENCES];
-    int32_t *tokens[SCRIPT_MAX_SEQUENCES]; /* one more than the length: the last is only scored */
+    uint32_t lengths[MAX_SEQUENCES];
+    int32_t *tokens[MAX_SEQUENCES]; /* one more than the length: the last is only scored */
     /* After each token: the next one's logprob, and the top ones. */
-    struct plan_result *results[SCRIPT_MAX_SEQUENCES];
+    struct plan_result *results[MAX_SEQUENCES];
 };
 
 struct schedule {
@@ -25,9 +25,9 @@ struct schedule {
 };
 
 /* The design's longest sequence for the target, and then shorter ones, `count` in all. */
-struct script script_new(const struct target *target, const struct toy *toy, uint32_t count);
-void script_free(struct script *script);
-void script_run(struct script *script, struct rig *rig, struct schedule schedule);
+struct sequences sequences_new(const struct target *target, const struct toy *toy, uint32_t count);
+void sequences_free(struct sequences *sequences);
+void sequences_run(struct sequences *sequences, struct harness *harness, struct schedule schedule);
 
 /* Whether the token, its logprob and the first `top_count` of the top ones have the same bits. */
 bool results_identical(const struct plan_result *a, const struct plan_result *b,
