@@ -2,8 +2,8 @@
  * The module is compiled without contraction, so a fused multiply-add is always spelt fmaf. */
 #pragma once
 
-#include "kernels/cuda/launch.h"
 #include "kernels/cuda/ptx.cuh"
+#include "kernels/cuda/stream.h"
 
 constexpr int WARP = 32;
 constexpr unsigned ALL_LANES = 0xFFFFFFFF;

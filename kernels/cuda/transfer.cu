@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/cuda/kernel.cuh"
+#include "kernels/cuda/transfer.h"
 #include "kernels/draw.h"
 
 constexpr int THREADS = 256;

@@ -22,11 +22,11 @@ static void attention_start(struct bench *bench, uint32_t iteration)
 
 static void portable_start(struct bench *bench, uint32_t iteration)
 {
-    struct step_builder *step_builder = &bench->gpu->step_builder;
-    uint32_t wave_tiles = step_builder->wave_tiles;
-    step_builder->wave_tiles = 0;
+    struct tile_scheduler *scheduler = &bench->gpu->step_builder.attention;
+    uint32_t wave_tiles = scheduler->wave_tiles;
+    scheduler->wave_tiles = 0;
     attention_start(bench, iteration);
-    step_builder->wave_tiles = wave_tiles;
+    scheduler->wave_tiles = wave_tiles;
 }
 
 static void merge_start(struct bench *bench, uint32_t iteration)
@@ -52,7 +52,7 @@ static void wide_tiles_time(struct bench *bench, struct cost cost)
     struct plan_span span = bench->plan.spans[0];
     size_t count = (size_t)bench->plan.token_count * bench->widths.query;
     uint16_t *expected = attention_fetch(bench, count);
-    bench->gpu->step_builder.uses_wide_tiles = true;
+    bench->gpu->step_builder.attention.uses_wide_tiles = true;
     rows_upload(bench, bench->plan.span_count, span.token_count, span.position);
     uint16_t *got = attention_fetch(bench, count);
     size_t differing = 0;
@@ -74,7 +74,7 @@ static void case_time(struct bench *bench, uint32_t spans, uint32_t tokens, uint
         .bytes = 2.0 * 2 * spans * (position + tokens) * shape->kv_heads * shape->head_size,
         .flops = 4 * pairs * shape->heads * shape->head_size,
     };
-    bench->gpu->step_builder.uses_wide_tiles = false;
+    bench->gpu->step_builder.attention.uses_wide_tiles = false;
     rows_upload(bench, spans, tokens, position);
     report(bench, "attention", attention_start, cost);
     if (bench->gpu->step.size.merges) {

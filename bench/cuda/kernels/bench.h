@@ -1,7 +1,8 @@
 /* What the benchmarks of the CUDA kernels share: an open GPU, a staged plan, and a stopwatch. */
 #pragma once
 
-#include "kernels/cuda/host/gpu.h"
+#include "kernels/cuda/gemm/linear.h"
+#include "kernels/cuda/host/forward.h"
 #include "model/config/model_config.h"
 #include "runtime/integer.h"
 

@@ -2,6 +2,9 @@
  * Then the kernels that test cuBLASLt. */
 #include "bench/cuda/kernels/bench.h"
 
+#include "kernels/cuda/gemm/gemm_packed.h"
+#include "kernels/cuda/gemm/probe.h"
+
 static struct gemm gemm_of(const struct bench *bench, uint32_t iteration)
 {
     struct gemm gemm = bench->gemm;

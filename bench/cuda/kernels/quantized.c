@@ -2,6 +2,10 @@
  * lay such matrices out. */
 #include "bench/cuda/kernels/bench.h"
 
+#include "kernels/cuda/gemm/inputs.h"
+#include "kernels/cuda/weights/pack.h"
+#include "kernels/cuda/weights/weight.h"
+
 enum {
     GROUP_COLUMNS = 128,
 };

@@ -1,6 +1,7 @@
 /* The kernels that move data, and those that combine what the ranks have moved. */
 #include "bench/cuda/kernels/bench.h"
 
+#include "kernels/cuda/collective/combine.h"
 #include "kernels/cuda/host/sizes.h"
 
 enum {

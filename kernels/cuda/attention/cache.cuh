@@ -1,6 +1,7 @@
 /* Where a token's key and value lie in the paged cache. Offsets are 64-bit. */
 #pragma once
 
+#include "kernels/cuda/attention/attention.h"
 #include "kernels/cuda/kernel.cuh"
 
 /* One KV head's part of the block that holds `position`. A key takes `head_bytes`. */

@@ -1,4 +1,5 @@
 /* Combines the ranks' parts, once they have all been brought to this GPU. */
+#include "kernels/cuda/collective/combine.h"
 #include "kernels/cuda/kernel.cuh"
 #include "kernels/range.h"
 

@@ -4,6 +4,7 @@
  * adds up a slice of the parts and the slices are gathered, which takes two but moves less. */
 #include "kernels/cuda/collective/group.h"
 
+#include "kernels/cuda/collective/combine.h"
 #include "kernels/cuda/host/sizes.h"
 #include "runtime/clock.h"
 #include "runtime/integer.h"

@@ -3,7 +3,7 @@
 
 #include <cublasLt.h>
 
-#include "kernels/cuda/launch.h"
+#include "kernels/cuda/gemm/gemm.h"
 
 enum {
     MAX_ALGORITHMS = 8,

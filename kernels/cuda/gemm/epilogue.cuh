@@ -1,6 +1,7 @@
 /* How every product kernel ends. */
 #pragma once
 
+#include "kernels/cuda/gemm/gemm.h"
 #include "kernels/cuda/kernel.cuh"
 
 template <typename T>

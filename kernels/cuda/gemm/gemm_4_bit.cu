@@ -5,6 +5,7 @@
  * loading, which others do through a ring of stages. Where strips are too few to keep an SM busy,
  * two warps take each as a relay: one unpacks a stage while the other multiplies the one before. */
 #include "kernels/cuda/gemm/epilogue.cuh"
+#include "kernels/cuda/gemm/gemm_packed.h"
 #include "kernels/cuda/rowwise/activation.cuh"
 #include "kernels/cuda/weights/packed.cuh"
 

@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "kernels/cuda/gemm/probe.h"
+#include "kernels/cuda/transfer.h"
 #include "runtime/integer.h"
 
 enum {

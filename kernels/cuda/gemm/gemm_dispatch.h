@@ -5,6 +5,7 @@
 
 #include <cublasLt.h>
 
+#include "kernels/cuda/gemm/gemm.h"
 #include "kernels/cuda/host/context.h"
 #include "runtime/log.h"
 

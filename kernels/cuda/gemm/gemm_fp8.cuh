@@ -7,6 +7,7 @@
  * two "sides". Of each sheet it has lines 8p to 8p + 7. */
 #pragma once
 
+#include "kernels/cuda/gemm/gemm_packed.h"
 #include "kernels/cuda/rowwise/activation.cuh"
 #include "kernels/cuda/weights/packed.cuh"
 

@@ -5,6 +5,7 @@
  * A block takes 16 rows of the matrix. Their sums are one chain of dependent instructions, so the
  * warp that runs it is spared the loading, which the others do through a ring of stages. */
 #include "kernels/cuda/gemm/epilogue.cuh"
+#include "kernels/cuda/gemm/gemm_packed.h"
 #include "kernels/cuda/rowwise/activation.cuh"
 #include "kernels/cuda/weights/packed.cuh"
 

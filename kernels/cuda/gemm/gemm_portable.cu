@@ -1,6 +1,7 @@
 /* The matrix product for any GPU, type and format. Each run of 64 inputs is summed first to last,
  * and then so are the runs. */
 #include "kernels/cuda/gemm/epilogue.cuh"
+#include "kernels/cuda/gemm/gemm_packed.h"
 #include "kernels/cuda/weights/packed.cuh"
 
 constexpr int THREADS = 256;

@@ -1,8 +1,10 @@
 /* Multiplies a step's rows by a weight of any format. This is the only file of the forward pass
  * that knows of formats. What it does to a row follows from the weight alone; the number of rows
  * only chooses among kernels that give the same bits. */
-#include "kernels/cuda/host/gpu.h"
+#include "kernels/cuda/gemm/linear.h"
 
+#include "kernels/cuda/gemm/gemm_packed.h"
+#include "kernels/cuda/weights/pack.h"
 #include "runtime/integer.h"
 
 static bool rounds_inputs(const struct gpu *gpu, const struct weight *weight)

@@ -1,9 +1,11 @@
 /* Times the GPU at reading and at multiplying, on random numbers: zeros would draw less power, and
  * run faster than any model can. */
-#include "kernels/cuda/host/gpu.h"
+#include "kernels/cuda/host/ceilings.h"
 
 #include <math.h>
 
+#include "kernels/cuda/gemm/gemm_packed.h"
+#include "kernels/cuda/weights/pack.h"
 #include "runtime/clock.h"
 
 enum {

@@ -5,7 +5,7 @@
 
 #include <cuda.h>
 
-#include "kernels/cuda/launch.h"
+#include "kernels/cuda/stream.h"
 #include "runtime/arena.h"
 #include "runtime/error.h"
 

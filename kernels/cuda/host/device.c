@@ -6,7 +6,12 @@
 #include <string.h>
 
 #include "kernels/cuda/host/capability.h"
+#include "kernels/cuda/host/ceilings.h"
+#include "kernels/cuda/host/forward.h"
+#include "kernels/cuda/host/step_queue.h"
+#include "kernels/cuda/host/workspace.h"
 #include "kernels/cuda/module.h"
+#include "kernels/cuda/weights/weight.h"
 #include "runtime/integer.h"
 
 enum {
@@ -81,7 +86,8 @@ static void attention_choose(struct gpu *gpu)
     bool takes_tiles = stream->uses_tensor_cores && (head_size == 64 || head_size == 128);
     step_builder_init(&gpu->step_builder, config,
                       takes_tiles ? ATTENTION_BLOCKS_PER_SM * stream->multiprocessors : 0);
-    gpu->step_builder.uses_wide_tiles = takes_tiles && stream->is_hopper && !config->kv_is_fp8;
+    gpu->step_builder.attention.uses_wide_tiles =
+        takes_tiles && stream->is_hopper && !config->kv_is_fp8;
 }
 
 static void info_fill(struct gpu *gpu, const struct cudaDeviceProp *properties)

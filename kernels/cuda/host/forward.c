@@ -1,9 +1,11 @@
 /* Turns each instruction of the compiled program into a few launches. Those depend on the size of
  * the step and never on its contents, so they can be recorded in a graph. */
-#include "kernels/cuda/host/gpu.h"
+#include "kernels/cuda/host/forward.h"
 
 #include <math.h>
 
+#include "kernels/cuda/collective/combine.h"
+#include "kernels/cuda/gemm/linear.h"
 #include "runtime/integer.h"
 
 static const struct value *value_of(const struct gpu *gpu, value_id value)
@@ -122,7 +124,7 @@ struct attention forward_attention(const struct gpu *gpu, const struct op *op)
 void forward_attend(const struct gpu *gpu, struct attention attention)
 {
     const struct stream *stream = &gpu->context.stream;
-    if (gpu->step_builder.wave_tiles) {
+    if (gpu->step_builder.attention.wave_tiles) {
         attention_launch(stream, attention);
         attention_merge_launch(stream, attention);
         attention_wide_launch(stream, attention);

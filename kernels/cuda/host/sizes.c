@@ -68,17 +68,16 @@ static uint64_t upload_bytes(const struct program *program)
     return MIN(elements * sizeof(float), UPLOAD_MAX_BYTES);
 }
 
-struct region_sizes region_sizes(const struct program *program,
-                                 const struct step_builder *step_builder)
+struct region_sizes region_sizes(const struct program *program, const struct step_builder *builder)
 {
     struct heads heads = program_heads(program);
     uint64_t vocabulary = program_vocabulary(program);
     uint64_t partial_bytes = sizeof(float) * heads.query * (heads.size + PARTIAL_EXTRAS);
-    uint64_t slots = step_builder->limits.max_batch;
-    uint64_t samples = step_builder->limits.max_samples;
+    uint64_t slots = builder->limits.max_batch;
+    uint64_t samples = builder->limits.max_samples;
     return (struct region_sizes){{
         [REGION_FREQUENCIES] = program->frequency_count * sizeof(float),
-        [REGION_PARTIALS] = step_builder->max_partials * partial_bytes,
+        [REGION_PARTIALS] = builder->attention.max_partials * partial_bytes,
         [REGION_NEXT_TILE] = sizeof(uint32_t),
         [REGION_COUNTS] = slots * vocabulary * sizeof(uint32_t),
         [REGION_LAST_TOKENS] = slots * sizeof(int32_t),
@@ -86,7 +85,7 @@ struct region_sizes region_sizes(const struct program *program,
             samples * divide_up(vocabulary, SPLIT_TOKENS) * sizeof(struct split_summary),
         [REGION_SEARCHES] = samples * sizeof(struct filter_search),
         [REGION_RESULTS] = samples * sizeof(struct plan_result),
-        [REGION_STEP] = step_builder_max_bytes(step_builder),
+        [REGION_STEP] = step_builder_max_bytes(builder),
         [REGION_UPLOAD] = upload_bytes(program),
     }};
 }
@@ -143,9 +142,9 @@ uint64_t kv_token_bytes(const struct device_config *config, enum dtype dtype)
 bool gpu_estimate_used_bytes(const struct device_config *config, uint64_t *bytes,
                              struct error *error)
 {
-    struct step_builder step_builder;
-    step_builder_init(&step_builder, config, 1);
-    struct region_sizes sizes = region_sizes(config->program, &step_builder);
+    struct step_builder builder;
+    step_builder_init(&builder, config, 1);
+    struct region_sizes sizes = region_sizes(config->program, &builder);
     *bytes =
         parts_bytes(config) + driver_reserve_bytes(config->program, graphs_needed(&config->limits));
     for (int region = 0; region < REGION_COUNT; region++)

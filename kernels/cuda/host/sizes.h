@@ -35,8 +35,7 @@ uint32_t gemm_outputs(const struct program *program, const struct instruction *i
 /* Sizes each value as the kernels store it, in rows that are padded to WIDTH_MULTIPLE. */
 bool gpu_compile(struct compiled *compiled, const struct device_config *config, enum dtype dtype,
                  struct arena *arena, struct error *error);
-struct region_sizes region_sizes(const struct program *program,
-                                 const struct step_builder *step_builder);
+struct region_sizes region_sizes(const struct program *program, const struct step_builder *builder);
 
 /* The widest rank's share of a row of logits. */
 uint64_t logit_part_width(uint32_t vocabulary, uint32_t ranks);

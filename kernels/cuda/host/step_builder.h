@@ -3,28 +3,22 @@
  * Nothing here calls CUDA. */
 #pragma once
 
-#include <stddef.h>
-
-#include "kernels/cuda/step.h"
-#include "kernels/device.h"
+#include "kernels/cuda/attention/tile_scheduler.h"
 
 struct step_builder {
     struct device_limits limits;
-    uint32_t group;      /* query heads for each KV head */
-    uint32_t wave_tiles; /* as many as the GPU runs at once; 0 if attention takes no tiles */
-    uint32_t max_partials;
+    struct tile_scheduler attention;
     uint32_t cache_count;
-    bool uses_wide_tiles; /* for prefill, where attention_wide.cu can run */
 };
 
-void step_builder_init(struct step_builder *step_builder, const struct device_config *config,
+void step_builder_init(struct step_builder *builder, const struct device_config *config,
                        uint32_t wave_blocks);
 /* What the largest plan takes. */
-size_t step_builder_max_bytes(const struct step_builder *step_builder);
+size_t step_builder_max_bytes(const struct step_builder *builder);
 
 /* Fills `host`, and describes it as it will be once copied to `device`. With `graph_rows` of 0 the
  * step has the plan's own size. Returns how many bytes to copy, beside the later tables. */
-size_t step_builder_write(const struct step_builder *step_builder, const struct plan *plan,
+size_t step_builder_write(const struct step_builder *builder, const struct plan *plan,
                           uint32_t graph_rows, char *host, const char *device, struct step *step);
 
 /* The block tables of every cache but the first. They lie at fixed places at the end of the buffer,
@@ -35,4 +29,4 @@ struct later_tables {
     uint32_t count;
 };
 
-struct later_tables step_builder_later_tables(const struct step_builder *step_builder);
+struct later_tables step_builder_later_tables(const struct step_builder *builder);

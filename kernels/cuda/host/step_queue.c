@@ -1,10 +1,11 @@
 /* Takes steps through the GPU. One stream carries, for each: its swap copies, its staged plan, the
  * forward pass, the draw, its results and an event. The host never waits between two steps. */
-#include "kernels/cuda/host/gpu.h"
+#include "kernels/cuda/host/step_queue.h"
 
 #include <string.h>
 
 #include "kernels/cuda/host/bucket.h"
+#include "kernels/cuda/host/forward.h"
 
 /* The rows of the graph that takes this many tokens, or 0 if none does. */
 static uint32_t graph_rows(const struct gpu *gpu, uint32_t tokens)

@@ -1,5 +1,5 @@
 /* Allocates all the memory that steps need, at the sizes of sizes.h. */
-#include "kernels/cuda/host/gpu.h"
+#include "kernels/cuda/host/workspace.h"
 
 #include "runtime/integer.h"
 

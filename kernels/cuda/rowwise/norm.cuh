@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cuda/kernel.cuh"
+#include "kernels/cuda/rowwise/rowwise.h"
 
 /* In place of kernel_begin. Returns the block's row. */
 __device__ inline const float *norm_begin(const rms_norm &n)

@@ -5,6 +5,7 @@
 #include <float.h>
 
 #include "kernels/cuda/kernel.cuh"
+#include "kernels/cuda/sample/sample.h"
 
 constexpr int SPLIT_THREADS = 256;
 constexpr int THREAD_TOKENS = SPLIT_TOKENS / SPLIT_THREADS;

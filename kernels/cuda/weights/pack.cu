@@ -1,5 +1,6 @@
 /* Into the layouts of packed.cuh, at load, and out of them for a product that wants plain rows. */
 #include "kernels/cuda/fp8.cuh"
+#include "kernels/cuda/weights/pack.h"
 #include "kernels/cuda/weights/packed.cuh"
 
 constexpr int THREADS = 256;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "kernels/cuda/fp8.cuh"
+#include "kernels/cuda/gemm/inputs.h"
 #include "kernels/cuda/weights/packed.h"
 
 /* ---- FP8: codes [sheet][chunk][FP8_STRIP_CHANNELS][CHUNK_INPUTS], scales [group][line]

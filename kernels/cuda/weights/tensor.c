@@ -2,6 +2,7 @@
  * borrowed memory, and is packed from there. */
 #include "kernels/cuda/weights/tensor.h"
 
+#include "kernels/cuda/transfer.h"
 #include "runtime/integer.h"
 
 enum {

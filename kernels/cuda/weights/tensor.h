@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/cuda/host/context.h"
-#include "kernels/cuda/weights/packed.h"
+#include "kernels/cuda/weights/pack.h"
 #include "kernels/cuda/weights/upload.h"
 #include "kernels/device.h"
 

@@ -1,6 +1,7 @@
 /* Loads a weight: its parts are stacked into one padded matrix, in the layout that suits them. */
-#include "kernels/cuda/host/gpu.h"
+#include "kernels/cuda/weights/weight.h"
 
+#include "kernels/cuda/gemm/linear.h"
 #include "kernels/cuda/weights/tensor.h"
 #include "kernels/cuda/weights/weight_format.h"
 #include "runtime/integer.h"

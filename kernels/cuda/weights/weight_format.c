@@ -3,6 +3,7 @@
  * group, and each group is padded to whole runs. */
 #include "kernels/cuda/weights/weight_format.h"
 
+#include "kernels/cuda/step.h"
 #include "runtime/integer.h"
 
 enum {

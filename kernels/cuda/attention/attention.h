@@ -1,0 +1,64 @@
+/* Launchers of RoPE, the write to the KV cache, and attention. */
+#pragma once
+
+#include "kernels/cuda/stream.h"
+
+EXTERN_C_BEGIN
+
+/* One layer's cache: [block][KV head][keys, values][token][head_size]. In FP8, each KV head's
+ * part of a block ends with its scales: [keys, values][token]. */
+struct cache {
+    void *base;
+    const uint32_t *tables; /* the step's block tables for this cache */
+    uint32_t kv_heads;
+    uint32_t head_size;
+    uint32_t block_shift; /* log2 of the tokens in a block */
+    bool is_fp8;
+};
+
+struct rope {
+    struct step step;
+    struct cache cache;
+    const void *qkv;
+    const float *bias; /* may be NULL, and so may both norms */
+    const float *query_norm;
+    const float *key_norm;
+    float epsilon;
+    const float2 *rope_table;
+    void *queries;
+    uint32_t heads;
+    uint32_t qkv_width;
+    uint32_t query_width;
+};
+
+struct attention {
+    struct step step;
+    struct cache cache;
+    const void *queries;
+    void *output;
+    float *partials;     /* [partial][head][head_size + PARTIAL_EXTRAS] */
+    uint32_t *next_tile; /* of wide tiles; 0 between kernels */
+    uint32_t heads;
+    uint32_t width;
+    float scale; /* of scores, with log2(e) */
+    uint32_t window;
+};
+
+enum {
+    ATTENTION_BLOCKS_PER_SM = 2,
+};
+
+/* The cosine and sine of each row's angles, which every layer then shares. */
+void rope_table_launch(const struct stream *stream, const struct step *step,
+                       const float *frequencies, uint32_t frequency_count, float2 *rope_table);
+void rope_launch(const struct stream *stream, struct rope rope);
+/* For head sizes 64 and 128, on tensor cores. */
+void attention_launch(const struct stream *stream, struct attention attention);
+/* Ends the rows whose segments that one computed apart. */
+void attention_merge_launch(const struct stream *stream, struct attention attention);
+/* Whether the code for the current GPU has the kernel for wide tiles, which is Hopper's alone. */
+bool attention_wide_exists(void);
+void attention_wide_launch(const struct stream *stream, struct attention attention);
+void attention_portable_launch(const struct stream *stream, struct attention attention);
+
+EXTERN_C_END

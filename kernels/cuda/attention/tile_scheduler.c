@@ -1,0 +1,128 @@
+/* Gives each span whole tiles, or splits a long decoding span as FlashDecoding does. */
+#include "kernels/cuda/attention/tile_scheduler.h"
+
+#include "runtime/integer.h"
+
+enum {
+    DECODING_MAX_TOKENS = 1 + PLAN_MAX_DRAFTS, /* of one span */
+    MAX_PARTIALS = 2048,                       /* a million keys; rows beyond that are not split */
+};
+
+static uint32_t segment_count(uint32_t keys)
+{
+    if (keys <= SEGMENT_LONG_START)
+        return divide_up(keys, SEGMENT_SHORT_KEYS);
+    return SEGMENT_SHORT_COUNT + divide_up(keys - SEGMENT_LONG_START, SEGMENT_LONG_KEYS);
+}
+
+static uint64_t tile_count(const struct tile_scheduler *scheduler, uint64_t tokens)
+{
+    return divide_up(tokens * scheduler->group, TILE_QUERIES);
+}
+
+void tile_scheduler_init(struct tile_scheduler *scheduler, const struct device_config *config,
+                         uint32_t wave_blocks)
+{
+    struct heads heads = program_heads(config->program);
+    uint64_t rows = (uint64_t)config->limits.max_batch * DECODING_MAX_TOKENS;
+    uint64_t partials = rows * segment_count(config->limits.max_context);
+    *scheduler = (struct tile_scheduler){
+        .group = heads.query / heads.kv,
+        .wave_tiles = divide_up(wave_blocks, heads.kv),
+        .max_partials = wave_blocks ? MIN(partials, MAX_PARTIALS) : 0,
+    };
+}
+
+size_t tile_scheduler_max_tiles(const struct tile_scheduler *scheduler,
+                                const struct device_limits *limits)
+{
+    return tile_count(scheduler, limits->step_tokens) + limits->max_batch +
+           scheduler->max_partials * tile_count(scheduler, 1);
+}
+
+/* Tiles for all of a span's queries over a range of keys. The last are the longest, so go first. */
+static void tiles_add(const struct tile_schedule *schedule, struct tile_list *list,
+                      const struct plan_span *span, uint32_t first_key, uint32_t end_key,
+                      int32_t partial)
+{
+    uint32_t group = schedule->scheduler->group;
+    uint32_t queries = span->token_count * group;
+    for (uint32_t left = divide_up(queries, list->queries); left > 0; left--, list->count++) {
+        uint32_t first = (left - 1) * list->queries;
+        uint32_t end = MIN(first + list->queries, queries);
+        uint32_t seen_keys = span->position + (end - 1) / group + 1;
+        if (seen_keys <= first_key)
+            break;
+        if (!list->tiles)
+            continue;
+        list->tiles[list->count] = (struct step_tile){
+            .first_row = span->first_token,
+            .position = span->position,
+            .first_block = span->first_block,
+            .first_query = first,
+            .query_count = end - first,
+            .first_key = first_key,
+            .end_key = MIN(end_key, seen_keys),
+            .partial = partial,
+        };
+    }
+}
+
+/* Each segment is read once, and leaves a partial result for every row. */
+static void split_tiles_add(struct tile_schedule *schedule, const struct plan_span *span)
+{
+    uint32_t rows = span->token_count;
+    for (uint32_t i = 0; schedule->merges && i < rows; i++)
+        schedule->merges[schedule->merge_count + i] =
+            (struct step_merge){span->first_token + i, schedule->partial_count + i,
+                                segment_count(span->position + i + 1), rows};
+    schedule->merge_count += rows;
+    for (uint32_t key = 0; key < span->position + rows; key = segment_end(key)) {
+        tiles_add(schedule, &schedule->narrow, span, key, segment_end(key),
+                  (int32_t)schedule->partial_count);
+        schedule->partial_count += rows;
+    }
+}
+
+static bool span_is_wide(const struct tile_schedule *schedule, const struct plan_span *span)
+{
+    return schedule->may_be_wide && span->token_count > DECODING_MAX_TOKENS &&
+           tile_count(schedule->scheduler, span->token_count) > 1;
+}
+
+/* A decoding span is split if it alone is more than one block's fair share of the step. Past a wave
+ * of rows that gains nothing, which bounds the folds. */
+static bool span_is_split(const struct tile_schedule *schedule, const struct plan_span *span,
+                          uint64_t total_keys)
+{
+    const struct tile_scheduler *scheduler = schedule->scheduler;
+    uint32_t rows = span->token_count;
+    uint32_t keys = span->position + rows;
+    uint32_t segments = segment_count(keys);
+    return rows <= DECODING_MAX_TOKENS && segments > 1 &&
+           keys > total_keys / scheduler->wave_tiles &&
+           rows <= scheduler->wave_tiles - schedule->merge_count &&
+           rows * segments <= scheduler->max_partials - schedule->partial_count;
+}
+
+void tile_schedule_fill(struct tile_schedule *schedule, const struct plan *plan)
+{
+    const struct tile_scheduler *scheduler = schedule->scheduler;
+    if (scheduler->wave_tiles == 0)
+        return;
+    uint64_t total_keys = 0;
+    for (uint32_t i = 0; i < plan->span_count; i++) {
+        const struct plan_span *span = &plan->spans[i];
+        if (!span_is_wide(schedule, span))
+            total_keys +=
+                tile_count(scheduler, span->token_count) * (span->position + span->token_count);
+    }
+    for (uint32_t i = 0; i < plan->span_count; i++) {
+        const struct plan_span *span = &plan->spans[i];
+        if (span_is_split(schedule, span, total_keys))
+            split_tiles_add(schedule, span);
+        else
+            tiles_add(schedule, span_is_wide(schedule, span) ? &schedule->wide : &schedule->narrow,
+                      span, 0, span->position + span->token_count, TILE_WHOLE);
+    }
+}

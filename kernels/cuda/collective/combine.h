@@ -1,0 +1,34 @@
+/* Launchers of the kernels that combine the ranks' parts of a collective. */
+#pragma once
+
+#include "kernels/cuda/stream.h"
+
+EXTERN_C_BEGIN
+
+/* target = (parts[0] + parts[1] + ...) * scale, added from the left, where each part is `count`
+ * values. */
+struct reduction {
+    const float *parts;
+    float *target;
+    size_t count;
+    uint32_t part_count;
+    float scale;
+};
+
+/* Each rank's part is `count` values long, and starts with its padded rows of its own tokens. */
+struct logit_concat {
+    const float *parts;
+    float *logits;
+    size_t count;
+    uint32_t ranks;
+    uint32_t vocabulary;
+};
+
+/* If it `adds`, the sum is added to what the target holds. */
+void reduce_launch(const struct stream *stream, struct reduction sum, bool adds);
+/* target += addends * scale, where this stream's last kernel wrote the addends. */
+void add_launch(const struct stream *stream, float *target, const float *addends, size_t count,
+                float scale);
+void logit_concat_launch(const struct stream *stream, struct logit_concat concat, uint32_t rows);
+
+EXTERN_C_END

@@ -1,0 +1,20 @@
+/* Multiplies a step's rows by a weight of any format. */
+#pragma once
+
+#include "kernels/cuda/host/gpu.h"
+#include "kernels/cuda/rowwise/rowwise.h"
+
+/* output = input * weight. A gated weight gives its activation. Any other weight's bias is added
+ * only to float32 output; otherwise the next kernel adds it, without rounding. */
+struct linear {
+    struct rms_norm norm; /* makes the input, if it has a weight */
+    const void *input;    /* if there is no norm */
+    const struct weight *weight;
+    void *output;
+    void *gate_up; /* for a gated weight: where some kernels store the gates and ups on the way */
+    uint32_t rows;
+};
+
+/* Readies the workspace and the multiplier for a weight that has just been loaded. */
+bool linear_prepare(struct gpu *gpu, const struct weight *weight, struct error *error);
+void linear_launch(struct gpu *gpu, struct linear linear);

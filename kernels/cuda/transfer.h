@@ -1,0 +1,41 @@
+/* Launchers of the kernels that only move data. */
+#pragma once
+
+#include "kernels/cuda/stream.h"
+
+EXTERN_C_BEGIN
+
+/* Elements `first` to `first + count` of a tensor, on their way into a padded matrix. */
+struct conversion {
+    const void *source; /* starts at element `first`; NULL to make random ones */
+    void *target;
+    enum dtype source_dtype;
+    enum dtype target_dtype;
+    uint64_t first;
+    uint32_t count;
+    uint32_t columns;
+    uint32_t width;
+    uint64_t seed;
+    float center;
+    float spread;
+    uint32_t stride; /* these two place random ones in a larger matrix, as in struct tensor */
+    uint64_t origin;
+};
+
+struct kv_pool {
+    char *blocks; /* [layer of a block][block] */
+    char *swap;   /* [swap block][layer], in pinned host memory */
+    uint64_t layer_bytes;
+    uint64_t block_bytes; /* of one layer */
+    uint32_t layers;
+};
+
+/* Reads `bytes`, a multiple of 16, and does as little else as it can. */
+void read_launch(const struct stream *stream, void *memory, uint64_t bytes);
+void conversion_launch(const struct stream *stream, struct conversion conversion);
+/* Fills `count` numbers, evenly between -spread and spread. */
+void random_launch(const struct stream *stream, void *target, uint32_t count, float spread);
+void swap_launch(const struct stream *stream, struct kv_pool pool, const struct plan_copy *copies,
+                 uint32_t count);
+
+EXTERN_C_END
