@@ -117,8 +117,8 @@ static struct program program_make(const struct model *model, struct arena *aren
     return program;
 }
 
-/* On this thread, in place of the device's own. The last layer is not counted, as it drops the rows
- * that are not sampled. */
+/* Runs the forward pass on this thread, in place of the device's step thread. The last layer is not
+ * counted, because it drops the rows that are not sampled. */
 static void forward_time(struct cpu *cpu, struct timings *timings)
 {
     const struct compiled *compiled = &cpu->compiled;

@@ -12,7 +12,7 @@
 #include "kernels/cuda/module.h"
 #include "runtime/installed_file.h"
 
-/* The driver's own numbers, spelt here because this file builds without CUDA. */
+/* The CUDA driver's status codes, repeated here because this file builds without CUDA. */
 enum {
     DRIVER_SUCCESS = 0,
     DRIVER_NOT_INITIALIZED = 3,
@@ -80,7 +80,8 @@ static bool gpus_are_hidden(void)
     return visible && (visible[0] == '\0' || visible[0] == '-');
 }
 
-/* For a machine with neither a GPU nor a driver that works. `error` says what the driver lacks. */
+/* Reports a machine with no GPU and no working driver. On entry, `error` holds the driver's
+ * failure. */
 static bool gpu_absent(int ordinal, struct error *error)
 {
     struct error cause = *error;

@@ -10,13 +10,13 @@ struct backend {
     const struct cuda_module *module; /* NULL for a CPU */
 };
 
-/* `devices` names one, as in troupe_options. With NULL, it takes GPU 0 if the machine shows one and
- * the CPU if not. A GPU that is present but unusable is an error, which names --devices cpu. */
+/* `devices` names one device, as in troupe_options. NULL means GPU 0 if the machine has one, and
+ * otherwise the CPU. A GPU that is present but unusable is an error, which names --devices cpu. */
 bool backend_find(struct backend *backend, const char *devices, struct error *error);
-/* For a GPU: keeps the calling thread, and those that it starts, on the CPUs of the GPU's NUMA node
- * that it may use, if there are any. Its memory then comes from that node too. */
+/* Binds the calling thread, and the threads that it starts, to the allowed CPUs of the GPU's NUMA
+ * node, if there are any. The thread's memory then comes from that node too. */
 void backend_move_near(const struct backend *backend, const struct log *log);
-/* For a GPU. As 10000 * major + 100 * minor + patch. */
+/* Only for a GPU. The version is 10000 * major + 100 * minor + patch. */
 bool backend_nccl_version(const struct backend *backend, int *version, struct error *error);
 /* The CPUs that this process may use. */
 uint32_t backend_cpu_count(void);

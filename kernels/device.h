@@ -24,7 +24,7 @@ enum {
 /* Everything that this points to must outlive the device. */
 struct device_config {
     int ordinal;
-    const struct program *program; /* of this rank; ceilings_measure does not read it */
+    const struct program *program; /* this rank's shard; ceilings_measure does not read it */
     struct device_limits limits;
     uint32_t drawable_tokens; /* ids from here up are padding that the tokenizer lacks */
     enum dtype dtype;         /* the format asked for, or else the checkpoint's */
@@ -34,7 +34,7 @@ struct device_config {
     uint32_t threads;         /* 0 for the default */
     const troupe_allocator *allocator;
     struct log log;
-    /* For a device that can tell when a step ends. Any thread may call it. */
+    /* A device that can tell when a step ends calls this, from any thread. */
     void (*wake)(void *context);
     void *wake_context;
     struct collective collective; /* zeroed for a rank that is alone */
@@ -43,9 +43,9 @@ struct device_config {
 struct device_info {
     char name[128];    /* "GPU 0 (NVIDIA H100 80GB HBM3)", "CPU (2 threads, AVX-512)" */
     char kind[32];     /* equal between devices that give the same bits: "a CPU with AVX2" */
-    enum dtype dtype;  /* of its copies of weights; a CPU reads stored ones where they lie */
+    enum dtype dtype;  /* of the weights that it copies; a CPU reads stored ones in place */
     bool maps_weights; /* it computes on plain matrices in host memory, in their stored format */
-    bool reads_no_weights;     /* it only counts them, so their tensors need point at no bytes */
+    bool reads_no_weights;     /* it only counts weights, so tensors may have no data */
     uint64_t identity;         /* equal between ranks that share a GPU; 0 for a CPU */
     uint64_t kv_token_bytes;   /* in all caches together */
     uint64_t poll_interval_ns; /* how often to poll a running step; 0 if it calls `wake` instead */
@@ -60,12 +60,12 @@ struct device_memory {
     uint64_t used_bytes; /* by this device, that reserve included */
 };
 
-/* The most that a device can do, as timed just now. */
+/* A device's peak rates, as just measured. */
 struct device_ceilings {
-    double read_bytes_per_s; /* by a kernel that only reads, far more than any cache holds */
-    double flops_per_s;      /* in a large product, in the arithmetic that its own products use */
-    double fp8_flops_per_s;  /* the same in FP8; 0 if it has no such arithmetic */
-    uint64_t cache_bytes;    /* of the caches before its memory; 0 if it is not known */
+    double read_bytes_per_s; /* of a kernel that only reads, far more than any cache holds */
+    double flops_per_s;     /* of a large matmul, in the arithmetic that the device's matmuls use */
+    double fp8_flops_per_s; /* the same in FP8; 0 if it has no such arithmetic */
+    uint64_t cache_bytes;   /* of the hardware caches in front of its memory; 0 if unknown */
 };
 
 /* The first member of each back end's state. */
@@ -83,8 +83,8 @@ enum device_poll {
 struct device_ops {
     /* Compiles the program, and allocates all workspace. NULL on failure. */
     struct device *(*open)(const struct device_config *config, struct error *error);
-    /* Takes under a second. It uses its own memory and threads, so a device may be open meanwhile.
-     */
+    /* Takes under a second. It has its own memory and threads, so a device may be open
+     * meanwhile. */
     bool (*ceilings_measure)(const struct device_config *config, struct device_ceilings *ceilings,
                              struct error *error);
     /* Waits for, or abandons, any step in flight. */
@@ -93,17 +93,18 @@ struct device_ops {
     /* `source` has the shape that the program declares for this weight, and points at its bytes. */
     bool (*weight_load)(struct device *device, weight_id id, const struct weight_source *source,
                         struct error *error);
-    /* The counts are of the blocks that plans name, each of which belongs to one cache. */
+    /* The counts are in the blocks that plans name. Each such block belongs to one cache. */
     bool (*kv_allocate)(struct device *device, uint32_t blocks, uint32_t swap_blocks,
                         struct error *error);
     /* Does whatever makes the first step as fast as later ones. */
     bool (*warm_up)(struct device *device, struct error *error);
 
-    /* In a group. These report a fault of the transport to the collective, and do not fail. */
+    /* Only for a rank in a group. These two never fail: they report a fault of the transport to the
+     * collective. */
     void (*connect)(struct device *device);
     void (*disconnect)(struct device *device);
-    /* Adds up values over the ranks as a step would, and waits. `count` is at most step_tokens
-     * times program_all_reduce_width. */
+    /* All-reduces the values as a step would, and waits. `count` is at most step_tokens times
+     * program_all_reduce_width. */
     bool (*all_reduce)(struct device *device, float *values, size_t count, struct error *error);
 
     /* Queues a step without waiting or allocating; a failure shows in poll. The plan and the
@@ -111,6 +112,7 @@ struct device_ops {
     void (*launch)(struct device *device, const struct plan *plan, struct plan_result *results);
     /* Reports on the oldest step in flight, without waiting. */
     enum device_poll (*poll)(struct device *device, struct error *error);
-    /* Before close: makes the steps in flight end soon, with any results. May be NULL. */
+    /* Makes the steps in flight end soon, with arbitrary results. Only close may follow. A back end
+     * may leave this NULL. */
     void (*abandon)(struct device *device);
 };

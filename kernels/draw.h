@@ -21,15 +21,15 @@ HOST_DEVICE uint64_t draw_key(uint64_t seed, uint32_t choice, uint32_t position)
     return draw_bits(draw_bits(draw_bits(seed, 0), choice), position);
 }
 
-/* In (0, 1]. */
+/* A uniform number in (0, 1]. */
 HOST_DEVICE float draw_uniform(uint64_t key, uint32_t token)
 {
     return ((float)(uint32_t)(draw_bits(key, token) >> 32) + 0.5F) * 0x1p-32F;
 }
 
-/* Adding this to each logit and taking the largest draws from their softmax, with no sort or sum.
- * Large noise comes from a uniform near 0, where floats are dense, so rare tokens keep their odds.
- */
+/* Gumbel noise. Adding it to each logit and taking the largest samples from their softmax, with no
+ * sort or sum. Large noise comes from a uniform near 0, where floats are dense, so rare tokens keep
+ * their probability. */
 HOST_DEVICE float draw_gumbel(uint64_t key, uint32_t token)
 {
     return -logf(-log1pf(-fminf(draw_uniform(key, token), 0x1.fffffep-1F)));

@@ -2,9 +2,8 @@
  * Every back end rounds a run of values in one way: code = fp8_round(value * (1 / scale)), where
  * scale = fp8_scale(the largest magnitude in the run). The code then stands for its value * scale.
  *
- * A row of weights is rounded only once, so it can try FP8_FITS scales. It takes the one with the
- * least fp8_fit_cost, and the first of equals.
- */
+ * A row of weights is rounded only once, so there is time to try FP8_FITS scales. The row takes the
+ * scale with the least fp8_fit_cost, or the first of several that tie. */
 #pragma once
 
 #include <math.h>
@@ -20,13 +19,13 @@ enum {
     FP8_FITS = 8,
 };
 
-/* NaN if `largest` is not finite, so that no code can hide a fault. */
+/* Returns NaN if `largest` is not finite, so that saturated codes cannot hide an overflow. */
 HOST_DEVICE float fp8_scale(float largest)
 {
     return isfinite(largest) ? fmaxf(largest, 0x1p-100F) / FP8_MAX : NAN;
 }
 
-/* To the nearest, ties to even, and no further than FP8_MAX. */
+/* Rounds to the nearest code, with ties to even, and saturates at FP8_MAX. */
 HOST_DEVICE uint8_t fp8_round(float value)
 {
     if (isnan(value))
@@ -54,7 +53,8 @@ HOST_DEVICE float fp8_value(uint8_t code)
     return code & 0x80 ? -value : value;
 }
 
-/* Each fit gives the largest magnitude a code of its own, which holds it exactly. */
+/* The value that a fit maps the row's largest magnitude to. Each fit uses a different code, and
+ * holds that magnitude exactly. */
 HOST_DEVICE float fp8_fit_top(uint32_t fit)
 {
     return fp8_value((uint8_t)(FP8_NAN - 1 - fit));
@@ -65,8 +65,8 @@ HOST_DEVICE float fp8_fit_scale(float largest, uint32_t fit)
     return isfinite(largest) ? fmaxf(largest, 0x1p-100F) / fp8_fit_top(fit) : NAN;
 }
 
-/* The square of what rounding value * (1 / scale) loses. It is a whole number, so that a row's sum
- * is the same in any order. */
+/* The squared error of rounding `scaled`, which is value * (1 / scale). The error is an integer, so
+ * that a row's sum is the same in any order. */
 HOST_DEVICE uint32_t fp8_squared_error(float scaled)
 {
     float magnitude = fminf(fabsf(scaled), FP8_MAX);

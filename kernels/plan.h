@@ -23,7 +23,7 @@ struct device_limits {
     uint32_t step_tokens;
     uint32_t max_samples;
     uint32_t max_biases;
-    uint32_t mask_words; /* of one mask: enough for the vocabulary */
+    uint32_t mask_words; /* in one mask, which has a bit for each token */
     struct cache_set caches;
 };
 
@@ -44,23 +44,26 @@ struct plan_span {
 
 /* One row of logits, and how to turn it into a token.
  *
- * Logprobs are the log-softmax of the raw logits, over the model's whole vocabulary. A draw sees
- * only ids below the device's `drawable_tokens`, as do the top logprobs, and goes:
- *  1. add the biases, whose tokens are distinct; -infinity bans one, and so does a 0 in the mask;
- *  2. for a token in the prompt or output, divide a positive logit by repetition_penalty and
- *     multiply any other; then subtract frequency_penalty * count + presence_penalty * (count > 0),
- *     counting in the output alone;
- *  3. at temperature 0 take the largest, or else divide by the temperature and keep: what is no
- *     less than the top_k-th largest; of those, the fewest of the largest that hold top_p of their
- *     probability, with any that tie with the last; of those, what has min_p of the largest's;
- *  4. take the largest of value + draw_gumbel(draw_key, token).
- * The lower id wins every tie. A drawn token becomes the slot's last, and is counted if
+ * Logprobs are the log-softmax of the raw logits, over the model's whole vocabulary. A draw and the
+ * top logprobs see only ids below the device's `drawable_tokens`. A draw goes in this order:
+ *  1. Add the biases, whose tokens are distinct. A bias of -infinity bans a token, and so does a 0
+ *     in the mask.
+ *  2. For a token in the prompt or output, divide a positive logit by repetition_penalty and
+ *     multiply any other. Then subtract frequency_penalty * count + presence_penalty * (count > 0),
+ *     where count is how often the token is in the output.
+ *  3. At temperature 0, take the largest value. Otherwise divide by the temperature, and filter:
+ *     - top_k keeps the values that are no less than the top_k-th largest;
+ *     - top_p keeps the fewest of the largest that hold top_p of the remaining probability, and any
+ *       that tie with the last of them;
+ *     - min_p keeps the tokens that have at least min_p times the largest probability.
+ *  4. Take the largest of value + draw_gumbel(draw_key, token).
+ * The lower id wins every tie. A drawn token becomes the slot's last token, and is counted if
  * `penalized`. After PLAN_TOKEN_NOT_FINITE the slot's last token is 0.
  *
- * A draft is a token that guesses what the row before it will draw. Its own row has a draw too,
- * with the same penalties and no history. If the guess is right, that draw goes as it would in the
- * next step. If not, it gives PLAN_TOKEN_REJECTED and leaves the slot alone, and so do all after
- * it. */
+ * A draft is a token that predicts what the row before it will draw. The draft's own row has a draw
+ * too, with the same penalties and no history. If the draft is right, that draw goes as it would in
+ * the next step. If not, that draw and the span's later ones give PLAN_TOKEN_REJECTED, and leave
+ * the slot alone. */
 struct plan_sample {
     uint64_t draw_key;
     uint32_t row; /* index into `tokens`; rises from one sample to the next */
@@ -93,7 +96,8 @@ struct plan_copy {
     uint32_t to_swap; /* or else from it */
 };
 
-/* Copies run first, in order, after all of the step before. Any count may be 0. */
+/* The copies run in order, after all of the previous step and before the rest of this one. Any
+ * count may be 0. */
 struct plan {
     struct plan_copy *copies;
     struct plan_span *spans; /* at most max_batch */
@@ -119,7 +123,7 @@ static inline const uint32_t *plan_table(const struct plan *plan, const struct p
     return plan->blocks + (size_t)cache * plan->block_count + span->first_block;
 }
 
-/* What one plan_sample gave. */
+/* The result of one plan_sample. */
 struct plan_result {
     int32_t token;
     float logprob;

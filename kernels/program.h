@@ -33,7 +33,7 @@ struct value {
     enum value_rows rows;
 };
 
-/* Below, rms(x) is x / sqrt(mean(x * x) + epsilon). Each operation makes a new value, but for the
+/* Below, rms(x) is x / sqrt(mean(x * x) + epsilon). Each operation makes a new value, except the
  * two that update `out` in place. */
 enum op_kind {
     /* out = weights[0][token] * scale. A token that a shard of the table lacks gives zeros. */
@@ -101,8 +101,8 @@ struct program_weight {
     uint32_t layer;                        /* or NO_LAYER */
 };
 
-/* Zero it but for the arena. If memory runs out, the arena remembers, and later calls do nothing.
- */
+/* Start with every field zeroed except the arena. If memory runs out, the arena records the
+ * failure, and later calls do nothing. */
 struct program {
     struct arena *arena;
     struct op *ops; /* the last is the only OP_SAMPLE */
@@ -124,7 +124,7 @@ struct program {
 /* ---- Building ---- */
 
 weight_id program_add_weight(struct program *program, const struct program_weight *weight);
-/* Returns its index. */
+/* Returns the layer's index in `kv_layers`. */
 uint32_t program_add_kv_layer(struct program *program, struct heads heads, uint32_t window);
 
 struct head_norms {
@@ -151,7 +151,7 @@ void program_all_reduce(struct program *program, value_id value);
 value_id program_all_gather(struct program *program, value_id in, uint32_t width);
 value_id program_select(struct program *program, value_id in);
 
-/* The last step of building: shares the KV layers out among caches whose blocks are of one size. */
+/* Ends the building: divides the KV layers among caches whose blocks are all of one size. */
 bool program_assign_caches(struct program *program, struct error *error);
 
 /* ---- Rewriting ---- */
@@ -159,7 +159,7 @@ bool program_assign_caches(struct program *program, struct error *error);
 /* Copies a program an operation at a time, so that a pass can change it on the way. */
 struct rewrite {
     const struct program *from;
-    struct program *to; /* it starts with no operations, and shares the other arrays of `from` */
+    struct program *to; /* starts with no operations, and shares the other arrays of `from` */
     value_id *values;   /* for each value of `from`, the one that stands for it in `to` */
 };
 
@@ -189,5 +189,5 @@ struct heads program_heads(const struct program *program);
 value_id program_logits(const struct program *program);
 /* The width of the logits. */
 uint32_t program_vocabulary(const struct program *program);
-/* The widest value that is summed over the ranks; 0 if none is. */
+/* The width of the widest value that is all-reduced, or 0 if none is. */
 uint32_t program_all_reduce_width(const struct program *program);

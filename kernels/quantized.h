@@ -21,21 +21,22 @@ enum packing {
     PACKING_GPTQ, /* codes [column / 8][row][column % 8], zeros and scales [group][row] */
 };
 
-/* A whole stored matrix. With no `codes` it is a random one in 4 bits, evenly within `spread`. */
+/* A whole stored matrix. If `codes` is NULL, the matrix is random, in 4 bits, and uniform within
+ * `spread`. */
 struct quantized {
     enum packing packing;
     uint32_t rows;
     uint32_t columns;
-    uint32_t group_rows;    /* that share a scale: 1 in 4 bits. The last group may be short */
-    uint32_t group_columns; /* likewise */
+    uint32_t group_rows;    /* rows that share a scale: 1 in 4 bits. The last group may be short */
+    uint32_t group_columns; /* columns that share a scale */
     const uint8_t *codes;
-    const uint8_t *zeros; /* in 4 bits */
+    const uint8_t *zeros; /* only in 4 bits */
     const uint8_t *scales;
     enum dtype scale_dtype;
     /* GPTQ's activation order: each column's group as an int32, all in range. NULL if in order. */
     const uint8_t *groups;
-    uint32_t zero_offset; /* that was taken from each zero: 1 in GPTQ's first format */
-    bool keeps_inputs;    /* in FP8: the inputs of its products are not rounded to FP8 */
+    uint32_t zero_offset; /* was subtracted from each stored zero: 1 in GPTQ's first format */
+    bool keeps_inputs;    /* in FP8: the inputs of its matmuls are not rounded to FP8 */
     uint64_t seed;
     float spread;
 };
@@ -88,8 +89,9 @@ HOST_DEVICE uint32_t quantized_code(const struct quantized *q, uint32_t row, uin
     return quantized_nibble(q, q->codes, ((uint64_t)(column / 8) * q->rows + row) * 8 + column % 8);
 }
 
-/* In 4 bits. From 0 to 15. GPTQModel takes the offset from a whole word of eight zeros at once, so
- * that a zero of 0 borrows from its neighbour. It is therefore given back in the same way. */
+/* The zero point of a 4-bit group, from 0 to 15. GPTQModel subtracts the offset from a whole word
+ * of eight zeros at once, so a zero of 0 borrows from its neighbour. The offset is therefore added
+ * back to the whole word too. */
 HOST_DEVICE uint32_t quantized_zero(const struct quantized *q, uint32_t row, uint32_t group)
 {
     if (!q->codes)
@@ -101,7 +103,7 @@ HOST_DEVICE uint32_t quantized_zero(const struct quantized *q, uint32_t row, uin
     return quantized_nibble(q, (const uint8_t *)&word, at % 8);
 }
 
-/* With 8 significant bits, so that like a stored one it is a 16-bit number. */
+/* The scale has 8 significant bits, so that it fits a 16-bit number as a stored scale does. */
 HOST_DEVICE float quantized_random_scale(const struct quantized *q)
 {
     int exponent;

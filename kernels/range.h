@@ -1,4 +1,4 @@
-/* Runs of heads, rows or tokens, as ranks share them out. It compiles as C and as CUDA C++. */
+/* Ranges of heads, rows or tokens, as ranks divide them. This compiles as C and as CUDA C++. */
 #pragma once
 
 #include <stdint.h>
@@ -10,7 +10,7 @@ struct range {
     uint32_t count;
 };
 
-/* One of so many nearly equal parts. */
+/* Divides `total` into `parts` nearly equal ranges, and returns one of them. */
 HOST_DEVICE struct range range_part(uint32_t total, uint32_t part, uint32_t parts)
 {
     uint32_t first = (uint32_t)((uint64_t)total * part / parts);

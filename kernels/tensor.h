@@ -47,7 +47,7 @@ static inline uint32_t tensor_first_column(const struct tensor *tensor)
 
 enum weight_kind {
     WEIGHT_VECTOR,
-    WEIGHT_MATRIX,  /* outputs by inputs; the outputs of several parts follow each other */
+    WEIGHT_MATRIX,  /* [outputs][inputs]; the outputs of several parts follow each other */
     WEIGHT_GATE_UP, /* a matrix of two equal parts, whose outputs go to OP_GATE */
 };
 

@@ -75,8 +75,7 @@ bool budget_size_pool(const struct budget *budget, const struct pool_request *re
     uint64_t bytes;
     if (__builtin_mul_overflow(request->blocks, request->block_bytes, &bytes))
         bytes = UINT64_MAX;
-    /* A size that was asked for answers to the default fraction no more than to the default caps.
-     */
+    /* Neither the default fraction nor the default caps limit a size that the user asked for. */
     if (!fit_check(budget, budget->fraction > 0 ? budget->fraction : 1, "the KV pool", bytes,
                    "Lower --kv-memory or --kv-blocks.", error))
         return false;

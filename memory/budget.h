@@ -19,9 +19,9 @@ struct pool_request {
     uint32_t max_batch;
 };
 
-/* Before loading. `rounded_bytes` is what they would take with --quantize fp8. */
+/* Call this before loading. `rounded_bytes` is what the weights would take with --quantize fp8. */
 bool budget_check_weights(const struct budget *budget, uint64_t weight_bytes,
                           uint64_t rounded_bytes, struct error *error);
-/* After loading. */
+/* Call this after loading the weights. */
 bool budget_size_pool(const struct budget *budget, const struct pool_request *request,
                       uint32_t *blocks, struct error *error);

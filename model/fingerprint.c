@@ -55,7 +55,8 @@ bool model_fingerprint(const struct model *model, struct fingerprint *print, str
     const struct program *program = model_program(model);
     *print = (struct fingerprint){
         .settings = program_hash(program) + config->quantization.keeps_inputs,
-        /* Random weights in FP8 show nowhere else, as rounds_to_fp8 may come from --quantize. */
+        /* Only this shows that random weights are in FP8. rounds_to_fp8 is not hashed, because it
+         * may come from --quantize. */
         .weights = config->quantization.packing,
     };
     snprintf(print->shape, sizeof print->shape,

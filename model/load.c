@@ -49,7 +49,7 @@ bool model_digest_shard(const struct model *model, uint32_t rank, uint32_t ranks
     return is_read;
 }
 
-/* Names the file that changed, if one has. */
+/* If the digest is not the expected one, the error names the file that changed, if one has. */
 static bool digest_check(const struct model *model, struct error *error)
 {
     if (!model->expected_digest || model->digest == model->expected_digest)

@@ -7,13 +7,14 @@
 struct model_size {
     uint64_t parameters;
     uint64_t bytes;
-    uint64_t step_parameters; /* those that one step multiplies by: all but an untied embedding */
+    uint64_t step_parameters; /* what one step multiplies by: all but an untied embedding */
     uint64_t step_bytes;
-    uint64_t scratch_bytes; /* beside `bytes`: where the device unpacks one matrix at a time */
+    /* In addition to `bytes`: where the device unpacks one matrix at a time. */
+    uint64_t scratch_bytes;
     uint64_t rounded_bytes; /* what `bytes` would be after model_round_to_fp8 */
 };
 
-/* As in troupe_info. Only matrix products count. */
+/* As in troupe_info. Only matmuls count. */
 struct model_flops {
     uint64_t token;
     uint64_t attention;
@@ -42,40 +43,42 @@ struct model *model_open(const char *folder, bool random_weights, const troupe_a
 /* The same in a child process, from the bytes of its parent's export. It opens no file. */
 struct model *model_inherit(const char *folder, bool random_weights, const char *bytes, size_t size,
                             const troupe_allocator *allocator, struct error *error);
-/* After every device that it was loaded on has closed. Accepts NULL. */
+/* Call this after every device that the model was loaded on has closed. Accepts NULL. */
 void model_close(struct model *model);
 
-/* Fails if a file of the model, its tokenizer or its template has changed since model_open began.
- */
+/* Fails if a file of the model, its tokenizer or its template has changed since model_open
+ * began. */
 bool model_check_folder(const struct model *model, struct error *error);
 /* What a child needs for model_inherit. It lives as long as the model. */
 bool model_export(struct model *model, struct snapshot_export *exported, struct error *error);
-/* After the last load. The disk can then free a checkpoint that has been deleted. */
+/* Call this after the last load. The disk can then free a checkpoint that has been deleted. */
 void model_close_files(struct model *model);
 
 const struct model_config *model_config(const struct model *model);
-/* It lives as long as the model, and only model_shard and model_round_to_fp8 change it. */
+/* The program lives as long as the model, and only model_shard and model_round_to_fp8 change it. */
 const struct program *model_program(const struct model *model);
 /* What the weights will take on this device. */
 struct model_size model_size(const struct model *model, const struct device_info *device);
 struct model_flops model_flops(const struct model *model);
 bool model_fingerprint(const struct model *model, struct fingerprint *print, struct error *error);
-/* Of its quantized matrices, those to be rounded included. */
+/* The format of the model's quantized matrices, including those that will be rounded to FP8. */
 enum packing model_packing(const struct model *model);
 
-/* Has the layers' matrices rounded to FP8 as they load. A model that is in FP8 already stays as it
- * is, with whatever its publisher left wider, and one in 4 bits is refused. */
+/* Makes a load round the layers' matrices to FP8. A model that is already in FP8 stays as it is,
+ * including any matrices that its publisher left wider. A model in 4 bits is refused. */
 bool model_round_to_fp8(struct model *model, struct error *error);
 /* Makes the model one rank's shard of itself: its program and size are then the shard's. */
 bool model_shard(struct model *model, uint32_t rank, uint32_t ranks, struct error *error);
 
-/* A digest is a hash of every stored byte that a load reads, and is never 0. A load fails if a file
- * has changed in any way since it was opened. But once a digest is expected, a load fails only if
- * its own differs, so a file may have been renamed or deleted. 0 expects none. */
+/* A digest is a hash of every stored byte that a load reads, and is never 0. Normally a load fails
+ * if a file has changed in any way since it was opened. Once a digest is expected, a load fails
+ * only if its own digest differs, so a file may have been renamed or deleted. Pass 0 to expect
+ * none. */
 void model_expect_digest(struct model *model, uint64_t digest);
-/* Of the last load. */
+/* The digest of the last load. */
 uint64_t model_digest(const struct model *model);
-/* Of a load of one rank's shard of a whole model. It reads that shard, and keeps nothing. */
+/* The digest that one rank's load would have. `model` is the whole model. This reads the rank's
+ * shard, and keeps nothing. */
 bool model_digest_shard(const struct model *model, uint32_t rank, uint32_t ranks,
                         struct progress progress, uint64_t *digest, struct error *error);
 /* Loads every weight onto a device that was opened with the model's program. Calls on one model

@@ -11,7 +11,8 @@ struct sharding {
     struct rewrite rewrite;
     uint32_t rank;
     uint32_t ranks;
-    /* For each value of the whole program, the columns that this rank has; none if it has all. */
+    /* For each value of the whole program, the columns that this rank has. The range is empty if
+     * the rank has them all. */
     struct range *columns;
 };
 
@@ -68,7 +69,7 @@ static void outputs_keep(struct weight_source *source, uint32_t part, struct ran
         columns_keep(&source->biases[part], range);
 }
 
-/* The bias must enter the sum once, so it stays with the first inputs. */
+/* The bias must enter the all-reduce once, so only the rank with the first inputs keeps it. */
 static void inputs_keep(struct weight_source *source, struct range range)
 {
     columns_keep(&source->parts[0], range);

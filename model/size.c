@@ -1,8 +1,8 @@
 /* Counts a program's bytes and flops.
  *
- * A device that maps weights reads them as they are stored. Any other has its own copy, in which a
- * quantized row has 4 bytes for each of its groups: a scale in FP8, a scale and a zero in 4 bits.
- */
+ * A device that maps weights reads them as they are stored. Any other device has its own copy, in
+ * which a quantized row has 4 bytes for each of its groups: a scale in FP8, a scale and a zero in 4
+ * bits. */
 #include "model/size.h"
 
 #include "model/weights.h"
@@ -12,7 +12,7 @@ enum {
     GROUP_BYTES = 4,
 };
 
-/* Those that a shard has columns of. */
+/* The number of quantization groups in which a shard has columns. */
 static uint64_t group_count(const struct tensor *tensor)
 {
     const struct quantized *quantized = &tensor->quantized;
@@ -37,7 +37,7 @@ static uint64_t tensor_bytes(const struct tensor *tensor, bool rounds_to_fp8,
     return rows * tensor->columns * dtype_bytes(is_mapped ? tensor->dtype : device->dtype);
 }
 
-/* For a large product, a GPU first unpacks a merged matrix into 16 bits, unless it multiplies in
+/* For a large matmul, a GPU first unpacks a merged matrix into 16 bits, unless it multiplies in
  * FP8. */
 static uint64_t scratch_bytes(const struct weight_source *source, const struct device_info *device)
 {

@@ -5,7 +5,7 @@
 #include "model/model.h"
 #include "runtime/pages.h"
 
-/* The matrices of one load that its device computes on where they were read to. */
+/* The memory that one load read its matrices into, for a device that computes on them in place. */
 struct kept_weights {
     struct kept_weights *next;
     struct pages pages;

@@ -17,7 +17,7 @@ struct binder {
     struct model_config *config;
     const struct checkpoint *checkpoint;
     struct error *error;
-    uint64_t tensor_count; /* so far; it gives each random tensor its seed */
+    uint64_t tensor_count; /* so far; the count seeds each random tensor */
 };
 
 static bool vector_bind(struct binder *binder, struct tensor *tensor, const char *module,
@@ -46,7 +46,7 @@ static void tensor_seed(struct binder *binder, struct tensor *tensor)
     tensor->seed = draw_bits(0, binder->tensor_count++);
 }
 
-/* Quantizers leave the tables alone, and so do random weights. */
+/* Quantizers leave the embedding and the head unquantized, and so do random weights. */
 static void part_draw(struct binder *binder, struct program_weight *weight, uint32_t part)
 {
     const struct quantization *quantization = &binder->config->quantization;
@@ -84,7 +84,8 @@ static bool embedding_bind(struct binder *binder, struct program_weight *embeddi
                      binder->checkpoint->folder, embedding->modules[0]);
 }
 
-/* False too if they cannot be read. Both are then loaded, which meets the fault and reports it. */
+/* Also returns false if the tensors cannot be read. Both are then loaded, and the load reports the
+ * fault. */
 static bool tensors_are_equal(const struct tensor *a, const struct tensor *b)
 {
     const struct stored_tensor *stored[] = {a->data, b->data};
@@ -134,8 +135,8 @@ static void head_tie(struct program *program, weight_id embedding)
     }
 }
 
-/* Norms and tables are sometimes stored in a wider type than the layers' matrices, so those decide.
- * Where they are quantized, the embedding does. */
+/* Norms and tables are sometimes stored in a wider type than the layers' matrices, so the matrices
+ * decide the dtype. If they are quantized, the embedding decides. */
 static void dtype_choose(struct program *program, struct model_config *config)
 {
     const struct program_weight *mlp = program->weights;

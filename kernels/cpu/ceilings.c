@@ -1,6 +1,6 @@
-/* Runs the kernel set's probes on a pool of its own. Whatever else the machine is doing can only
- * slow a pass down, so a ceiling is the best of many short ones. On a busy machine no pass has the
- * CPUs to itself, so the rate in the threads' own CPU time counts too. */
+/* Runs the kernel set's probes on a thread pool of their own. Other work on the machine can only
+ * slow a pass down, so a ceiling is the best of many short passes. On a busy machine no pass has
+ * the CPUs to itself, so the rate over the threads' own CPU time counts too. */
 #include "kernels/cpu/ceilings.h"
 
 #include <fcntl.h>
@@ -33,7 +33,7 @@ struct probe_job {
     char *bytes;
 };
 
-/* A page that was never written is the system's one page of zeros, which any cache holds. */
+/* Every page that was never written maps to one page of zeros, which would stay in the cache. */
 static void fill_task(const void *context, uint32_t task, uint32_t thread)
 {
     (void)thread;
@@ -91,7 +91,7 @@ static void clocked_task(const void *context, uint32_t task, uint32_t thread)
     *clocked->cpu_ns += thread_cpu_ns() - start_ns;
 }
 
-/* The passes in CPU time come apart from the others, which reading that clock would slow. */
+/* Reading the CPU clock is slow, so the passes that read it are separate from the others. */
 static double most_tasks_per_s(struct thread_pool *pool, thread_pool_task_fn *run,
                                const struct probe_job *job, uint32_t tasks, uint32_t cpus)
 {
@@ -107,7 +107,8 @@ struct cache_field {
     char text[2400]; /* enough for a mask of 8,192 CPUs */
 };
 
-/* Of one of the first CPU's caches. Empty if the system does not say. */
+/* Reads one field of one of the first CPU's caches. The text is empty if the system lacks the
+ * field. */
 static struct cache_field cache_field_read(uint32_t index, const char *name)
 {
     char path[96];
@@ -121,7 +122,7 @@ static struct cache_field cache_field_read(uint32_t index, const char *name)
     return field;
 }
 
-/* The most that `cpus` threads can have between them, if they spread over the machine. */
+/* The most cache that `cpus` threads can have between them, if they spread over the machine. */
 static uint64_t cache_bytes(uint32_t cpus)
 {
     uint64_t online = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);

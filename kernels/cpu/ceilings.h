@@ -1,4 +1,4 @@
-/* Times the most that this machine's memory and multipliers can do. */
+/* Measures this machine's peak memory bandwidth and arithmetic rate. */
 #pragma once
 
 #include "kernels/device.h"

@@ -1,5 +1,5 @@
-/* The CPU device's life: its memory, its lead thread, and the queue of steps between the two.
- * The lead runs each step's forward pass, and shares the work of every operation with the pool. */
+/* Opens and closes the CPU device, and queues steps for its step thread. That thread runs each
+ * forward pass, and shares the work of every operation with the thread pool. */
 #include "kernels/cpu/cpu.h"
 
 #include <stdio.h>
@@ -17,7 +17,7 @@
 #define LANE_FLOPS_PER_S 5e9
 #define SWAP_BYTES_PER_S 8e9
 
-/* Copies may depend on each other, so the lead does them alone. */
+/* Copies may depend on each other, so the step thread does them alone. */
 static void step_run(struct cpu *cpu)
 {
     const struct plan *plan = cpu->step.plan;
@@ -169,7 +169,7 @@ static bool cpu_warm_up(struct device *device, struct error *error)
     return true;
 }
 
-/* The host's collective is all that it uses, and that connects by itself. */
+/* The CPU uses only the host's transport, which connects by itself. */
 static void cpu_connection_keep(struct device *device)
 {
     (void)device;

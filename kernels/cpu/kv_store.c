@@ -1,4 +1,4 @@
-/* Addresses in the KV pool, and the way into and out of its format. */
+/* Finds keys and values in the KV pool, and converts them to and from its format. */
 #include "kernels/cpu/kv_store.h"
 
 #include <string.h>
@@ -8,7 +8,7 @@
 
 enum {
     NARROWEST_KEYS = 4,
-    FP8_PREFETCH_PANELS = 2, /* from the one being widened to the one being fetched */
+    FP8_PREFETCH_PANELS = 2, /* how far prefetching runs ahead of widening */
 };
 
 void kv_store_init(struct kv_store *store, const struct device_config *config,
@@ -50,7 +50,7 @@ bool kv_store_allocate(struct kv_store *store, uint32_t blocks, uint32_t swap_bl
     return true;
 }
 
-/* Of one block's share of a plane. */
+/* A page is one block's part of one plane. */
 static size_t page_bytes(const struct kv_store *store)
 {
     return store->block_size * store->token_bytes;
@@ -71,7 +71,7 @@ void kv_store_copy(const struct kv_store *store, const struct plan_copy *copy)
     }
 }
 
-/* Of a panel's keys, which its values follow. */
+/* The elements in a panel's keys. Its values follow them. */
 static size_t panel_elements(const struct kv_store *store)
 {
     return (size_t)store->panel_keys * store->head_size;
@@ -94,7 +94,7 @@ static void float32_write(const struct kv_store *store, float *panel, size_t ind
            store->head_size * sizeof *value);
 }
 
-/* The key's codes pass through the value's place, on the way to being transposed. */
+/* The value's place serves as scratch for the key's codes, which are then transposed. */
 static void fp8_write(const struct kv_store *store, uint8_t *panel, size_t index, const float *key,
                       const float *value)
 {
@@ -125,19 +125,20 @@ static bool store_is_direct(const struct kv_store *store)
     return store->panel_keys == PANEL_KEYS && !store->is_fp8;
 }
 
-/* Of a whole panel of keys and values, as attention reads it. */
+/* The size of a whole panel of keys and values, as attention reads it. */
 static size_t whole_floats(const struct kv_store *store)
 {
     return (size_t)2 * PANEL_KEYS * store->head_size;
 }
 
-/* A segment, and room for one more panel to be gathered in, or for a vector to be read. */
+/* The scratch holds a segment and one more panel. That panel is room to gather in, and for a vector
+ * that is read past the end. */
 size_t kv_store_scratch_floats(const struct kv_store *store)
 {
     return store_is_direct(store) ? 0 : (SEGMENT_PANELS + 1) * whole_floats(store);
 }
 
-/* Copies a narrow panel's rows, which have an element for each key, into a whole one's. */
+/* Copies the rows of a narrow panel into a whole panel. A row has an element for each key. */
 static inline void rows_spread(uint8_t *whole, const uint8_t *narrow, size_t keys, size_t rows,
                                size_t element_bytes)
 {
@@ -170,7 +171,8 @@ static void panel_gather(const struct kv_store *store, struct kv_head head, uint
     }
 }
 
-/* The whole float32 panel at `key`, of the `count` positions from `first`. */
+/* Returns the whole float32 panel at position first + key. Only `count` positions from `first`
+ * exist. */
 static const float *panel_read(const struct kv_store *store, struct kv_head head, uint32_t first,
                                uint32_t count, uint32_t key, float *scratch)
 {
@@ -196,7 +198,7 @@ void kv_store_read(const struct kv_store *store, struct kv_head head, uint32_t f
     const float *panel = NULL;
     segment->head_size = store->head_size;
     segment->upcoming_count = 0;
-    /* The table may end with the last position, so later panels repeat that one's. */
+    /* The block table may end at the last position, so later panels repeat the last panel. */
     for (uint32_t i = 0, key = 0; i < SEGMENT_PANELS; i++, key += PANEL_KEYS) {
         if (i == 0 || key < count)
             panel = panel_read(store, head, first, count, key, scratch);

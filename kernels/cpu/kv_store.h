@@ -3,10 +3,10 @@
  * The pool has a plane for each KV head of each layer of a block, and a plane is
  * [block][panel][keys, values], with panels as in struct segment. Attention reads one plane at a
  * time, so it finds neighbouring blocks side by side. A block of fewer than PANEL_KEYS tokens holds
- * one narrower panel. In swap, a block's slices of all planes lie together.
+ * one narrower panel. In swap, a block's pages from all planes lie together.
  *
  * In FP8 a panel holds codes, and after them a float32 scale for each key and then for each value.
- * Attention reads a segment that has been widened, and that stays in the second cache. */
+ * Attention reads a segment after it has been widened to float32, while it is still in L2. */
 #pragma once
 
 #include "kernels/cpu/workspace.h"
@@ -44,9 +44,10 @@ void kv_store_write(const struct kv_store *store, struct kv_head head, uint32_t 
 
 /* How many floats kv_store_read needs in `scratch`. */
 size_t kv_store_scratch_floats(const struct kv_store *store);
-/* The segment that holds the `count` positions from `first`, a multiple of SEGMENT_KEYS. */
+/* Fills in the segment of `count` positions from `first`, which is a multiple of SEGMENT_KEYS. */
 void kv_store_read(const struct kv_store *store, struct kv_head head, uint32_t first,
                    uint32_t count, float *scratch, struct segment *segment);
-/* Tells a segment that has been read which positions will be read after it. */
+/* After kv_store_read: records which positions will be read next, so that attention can prefetch
+ * them. */
 void kv_store_set_upcoming(const struct kv_store *store, struct kv_head head, uint32_t first,
                            uint32_t count, struct segment *segment);

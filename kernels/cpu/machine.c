@@ -1,4 +1,4 @@
-/* Reads limits from /proc and from both versions of control groups. A group is bound by its
+/* Reads limits from /proc and from both versions of control groups. A control group is bound by its
  * ancestors' limits too, and a container may show only the top of its path, so every level counts
  * and one that is missing is skipped. */
 #include "kernels/cpu/machine.h"
@@ -31,7 +31,8 @@ struct cgroup {
     bool is_v2;
 };
 
-/* These files have no size, so they cannot be mapped. One that cannot be read is empty. */
+/* These files report no size, so they cannot be mapped. A file that cannot be read gives an empty
+ * text. */
 static char *text_read(struct text *text, const char *folder, const char *name)
 {
     struct path path;
@@ -81,8 +82,8 @@ static bool list_has(char *list, const char *word)
     return false;
 }
 
-/* Lines read "id:controllers:path". Version 2 lists no controllers, and has those that no version 1
- * line claims. */
+/* Lines read "id:controllers:path". A version 2 line lists no controllers, and applies to every
+ * controller that no version 1 line names. */
 static struct cgroup cgroup_find(const char *root, const char *controller)
 {
     struct text text;

@@ -1,4 +1,4 @@
-/* Sorts a slice's columns by group, and then fills one slab in each task. */
+/* Sorts a shard's columns by group, and then fills one slab in each task. */
 #include "kernels/cpu/packing.h"
 
 #include <string.h>
@@ -9,9 +9,9 @@ struct packing_job {
     const struct cpu *cpu;
     struct packed packed;
     uint8_t *bytes;
-    const struct tensor *tensor; /* to copy, or else */
-    const struct matrix *matrix; /* to round, */
-    struct rows values;          /* through a row of each for each thread */
+    const struct tensor *tensor; /* the quantized tensor to copy, or NULL */
+    const struct matrix *matrix; /* the plain matrix to round to FP8, or NULL */
+    struct rows values; /* for rounding, this and `codes` have a scratch row for each thread */
     struct rows codes;
 };
 
@@ -20,7 +20,8 @@ static uint32_t tensor_group(const struct tensor *tensor, uint32_t column)
     return quantized_group(&tensor->quantized, tensor_first_column(tensor) + column);
 }
 
-/* A counting sort, which keeps a group's columns in order. It leaves out groups that have none. */
+/* A counting sort, which keeps a group's columns in order. Groups with no columns in this shard are
+ * left out. */
 static void columns_sort(struct cpu *cpu, const struct tensor *tensor, struct packed *packed)
 {
     uint32_t groups = quantized_group_count(&tensor->quantized);
@@ -65,7 +66,7 @@ static inline void nibbles_copy(uint8_t *bytes, const struct stored_slab *slab, 
     memcpy(bytes, words, slab->lanes * sizeof *words);
 }
 
-/* The kernels know no NaN among codes, so one spoils its scale instead. */
+/* The kernels do not recognize NaN codes, so a NaN code makes its scale NaN instead. */
 static void fp8_copy(uint8_t *bytes, const struct stored_slab *slab, uint32_t column, float *scales)
 {
     for (uint32_t row = 0; row < slab->rows; row++) {

@@ -4,7 +4,7 @@
 
 #include "kernels/cpu/state.h"
 
-/* Of a quantized tensor. */
+/* Packs a tensor that is already quantized. */
 struct packed packing_copy(struct cpu *cpu, const struct tensor *tensor);
 /* Rounds a matrix to FP8, with a scale for each row. */
 struct packed packing_round(struct cpu *cpu, const struct matrix *matrix);

@@ -1,5 +1,5 @@
-/* The CPU device's state, which its files share. During a step, all of it but the step queue
- * belongs to the lead thread and to the tasks that the lead hands out. */
+/* The CPU device's state, which its files share. During a step, everything but the step queue
+ * belongs to the step thread and to the tasks that it hands out. */
 #pragma once
 
 #include <pthread.h>
@@ -65,7 +65,7 @@ static inline uint32_t cpu_width(const struct cpu *cpu, value_id value)
     return cpu->compiled.program.values[value].width;
 }
 
-/* Asking for a 16-bit format asks for a GPU's rounding of the inputs to FP8 products. */
+/* An explicit 16-bit dtype makes the CPU round the inputs of FP8 matmuls, as a GPU does. */
 static inline bool cpu_rounds_inputs(const struct cpu *cpu)
 {
     return !cpu->config.dtype_is_auto && cpu->config.dtype != DTYPE_FLOAT32;

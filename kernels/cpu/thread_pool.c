@@ -17,19 +17,21 @@ enum {
 };
 
 struct pool_thread {
-    /* Its unclaimed tasks: the first in the low half, and one past the last in the high half. */
+    /* The thread's unclaimed tasks: the first in the low half, and one past the last in the high
+     * half. */
     _Alignas(CACHE_LINE_BYTES) _Atomic uint64_t range;
     struct thread_pool *pool;
     pthread_t handle;
 };
 
-/* The lead writes the first cache line, and every thread the second. */
+/* Only the caller of thread_pool_run writes the first cache line. Every thread writes the
+ * second. */
 struct thread_pool {
     _Alignas(CACHE_LINE_BYTES) struct doorbell job_posted;
     /* A thread reads these two only while it holds an unfinished task. */
     thread_pool_task_fn *run;
     const void *job;
-    struct pool_thread *threads; /* the first stands for the lead */
+    struct pool_thread *threads; /* the first stands for the caller */
     uint32_t thread_count;
     uint32_t started_count;
     uint64_t spin_ns;
@@ -54,8 +56,9 @@ static void thread_pool_wait(const struct thread_pool *pool, struct doorbell *do
     doorbell_wait(doorbell, seen, CLOCK_NEVER);
 }
 
-/* An owner takes from the front and thieves from the back, so the owner reads memory in order.
- * A thread that is late for one job may claim a task of the next, which does no harm. */
+/* The owner takes tasks from the front and other threads steal from the back, so the owner reads
+ * memory in order. A thread that is late for one job may claim a task of the next, which does no
+ * harm. */
 static bool task_claim(struct pool_thread *owner, bool is_own, uint32_t *task)
 {
     uint64_t range = atomic_load_explicit(&owner->range, memory_order_relaxed);

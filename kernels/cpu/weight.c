@@ -63,7 +63,7 @@ static void fill_task(const void *context, uint32_t task, uint32_t thread)
     }
 }
 
-/* Where it lies, or else made in `workspace`. */
+/* A stored tensor is used in place. A random one is generated in `workspace`. */
 static struct matrix matrix_find(struct cpu *cpu, const struct tensor *tensor,
                                  struct workspace *workspace)
 {
@@ -101,7 +101,8 @@ static struct packed matrix_round(struct cpu *cpu, const struct tensor *tensor)
     return packed;
 }
 
-/* Whether a GPU would multiply it as FP8, and not widen it for its parts' differences. */
+/* Whether a GPU would multiply this weight in FP8. A GPU widens a weight whose parts differ in
+ * format. */
 static bool source_is_fp8(const struct weight_source *source)
 {
     bool is_fp8 = true;

@@ -6,9 +6,9 @@
 
 struct weight {
     uint32_t part_count;
-    bool takes_fp8;                         /* its inputs are rounded to that */
-    struct matrix parts[WEIGHT_MAX_PARTS];  /* one with no bytes is only the shape of */
-    struct packed packed[WEIGHT_MAX_PARTS]; /* this */
+    bool takes_fp8;                         /* its inputs are rounded to FP8 */
+    struct matrix parts[WEIGHT_MAX_PARTS];  /* a packed part has only its shape here */
+    struct packed packed[WEIGHT_MAX_PARTS]; /* zeroed for a plain part */
     const float *biases[WEIGHT_MAX_PARTS];  /* NULL for none */
     const float *scales;                    /* of a norm, which has no parts */
 };

@@ -26,8 +26,8 @@ __device__ inline uint16_t fp8_pair_round(float low, float high)
 /* What fp8_pair_shift divides by. */
 constexpr float FP8_SHIFT_FACTOR = 0x1p8F;
 
-/* Turns the codes in bytes 1 and 3 into two float16, exactly, by moving their bits. A NaN becomes a
- * number, but whatever Troupe rounds has its faults in the scale. */
+/* Turns the codes in bytes 1 and 3 into two float16, exactly, by moving their bits. A NaN code
+ * becomes a number. That hides nothing, because Troupe's own rounding puts any NaN in the scale. */
 __device__ inline uint32_t fp8_pair_shift(uint32_t codes)
 {
     return (codes & 0x80008000) | (codes & 0x7F007F00) >> 1;

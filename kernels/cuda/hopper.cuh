@@ -1,5 +1,5 @@
-/* The assembly that only sm_90a has: products by a warpgroup, which is four warps that act as one,
- * and the barriers between warps that load and warps that multiply. */
+/* The inline PTX that only sm_90a has: wgmma, in which a warpgroup of four warps multiplies as one,
+ * bulk copies, and the barriers between producer and consumer warps. */
 #pragma once
 
 #include "kernels/cuda/kernel.cuh"
@@ -25,15 +25,16 @@ template <int COUNT> __device__ inline void registers_grow()
     PTX_SM90A("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(COUNT));
 }
 
-/* ---- Barriers ------------------------------------------------------------------------------- */
+/* ---- Barriers -------------------------------------------------------------------------------- */
 
-/* Like __syncthreads for THREADS of a block's threads, under a number from 1 to 15. */
+/* Like __syncthreads for THREADS of a block's threads, on a barrier numbered from 1 to 15. */
 template <int THREADS> __device__ inline void named_barrier_sync(uint32_t number)
 {
     PTX_SM90A("bar.sync %0, %1;" ::"r"(number), "n"(THREADS) : "memory");
 }
 
-/* In shared memory. Each time enough have arrived, it ends a phase and starts the next. */
+/* An mbarrier in shared memory. Each time enough threads have arrived, it ends a phase and starts
+ * the next. */
 struct barrier {
     uint64_t state;
 };
@@ -55,16 +56,16 @@ template <int THREADS> __device__ inline void barrier_arrive_for(barrier &b)
               : "memory");
 }
 
-/* Arrives once the copies that this thread has started are done, and publishes nothing else. The
- * form without .noinc, which needs a plain arrival after it, fails compute-sanitizer's synccheck.
- */
+/* Arrives once the copies that this thread has started are done, and publishes nothing else.
+ * Without .noinc it would need a plain arrival too, and that fails compute-sanitizer's
+ * synccheck. */
 __device__ inline void barrier_arrive_after_copies(barrier &b)
 {
     PTX_SM90A("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(&b))
               : "memory");
 }
 
-/* Waits for the end of the phase with this parity. The one before the first counts as odd. */
+/* Waits for the end of the phase with this parity. The phase before the first counts as odd. */
 __device__ inline void barrier_wait(barrier &b, uint32_t parity)
 {
     PTX_SM90A("{ .reg .pred ended;\n"
@@ -74,10 +75,11 @@ __device__ inline void barrier_wait(barrier &b, uint32_t parity)
               : "memory");
 }
 
-/* A place in a ring of stages. Loaders and workers each pass every stage, in the same order. */
+/* A position in a circular buffer of stages. Producers and consumers each pass every stage, in the
+ * same order. */
 template <int STAGES> struct pipeline_state {
     uint32_t stage = 0;
-    uint32_t phase = 0; /* only whether it is odd */
+    uint32_t phase = 0; /* flips at each wrap-around */
 
     __device__ void advance()
     {
@@ -88,9 +90,10 @@ template <int STAGES> struct pipeline_state {
     }
 };
 
-/* ---- Clusters and bulk copies --------------------------------------------------------------- */
+/* ---- Clusters and bulk copies ---------------------------------------------------------------- */
 
-/* For every thread of a cluster's blocks. It also publishes barriers that were just made. */
+/* Synchronizes every thread of a cluster's blocks. It also publishes barriers that were just
+ * initialized. */
 __device__ inline void cluster_sync()
 {
     PTX_SM90A(
@@ -107,7 +110,7 @@ __device__ inline void barrier_arrive_in(barrier &b, uint32_t block)
               : "memory");
 }
 
-/* Arrives, and keeps the phase open until bulk copies have brought so many bytes. */
+/* Arrives, and keeps the phase open until bulk copies have delivered `bytes`. */
 __device__ inline void barrier_expect(barrier &b, uint32_t bytes)
 {
     PTX_SM90A("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(&b)),
@@ -137,12 +140,12 @@ __device__ inline void bulk_multicast_start(void *target, const void *source, ui
               : "memory");
 }
 
-/* ---- Warpgroup products --------------------------------------------------------------------- */
+/* ---- wgmma ----------------------------------------------------------------------------------- */
 
 constexpr int PANEL_SIDE = 64;
 
 /* A square of 16-bit numbers in shared memory, as wgmma reads one with its 128-byte swizzle: the
- * eight packs of a row change places by the row's number. */
+ * eight 16-byte packs of a row are permuted by the row's number. */
 struct alignas(1024) panel {
     uint4 packs[PANEL_SIDE][8];
 
@@ -165,13 +168,15 @@ __device__ inline uint64_t panel_descriptor(uint32_t offset)
     return SWIZZLE_128_BYTES | EIGHT_ROWS_APART | offset;
 }
 
-/* wgmma reads shared memory by another path, which sees what was copied there only after this. */
+/* wgmma reads shared memory through the async proxy, which sees earlier copies only after this
+ * fence. */
 __device__ inline void async_proxy_fence()
 {
     PTX_SM90A("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-/* Stops the compiler from moving a use of these across the lines that start or finish a product. */
+/* Stops the compiler from moving a use of the accumulators across the start or the end of a
+ * wgmma. */
 template <int N> __device__ inline void accumulators_fence(float (&sums)[N][4])
 {
 #pragma unroll
@@ -190,7 +195,7 @@ __device__ inline void wgmma_commit()
     PTX_SM90A("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
-/* Waits for all groups of products but the last PENDING, after which `sums` may be read. */
+/* Waits for all wgmma groups except the last PENDING, after which `sums` may be read. */
 template <int PENDING, int N> __device__ inline void wgmma_wait(float (&sums)[N][4])
 {
     PTX_SM90A("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
@@ -211,7 +216,7 @@ template <int PENDING, int N> __device__ inline void wgmma_wait(float (&sums)[N]
 
 /* Starts c (64 x 64) = a (64 x 16) * b (16 x 64), plus c if it `adds`. Each warp holds 16 rows of c
  * and a, as it would for eight calls of mma, and gets the same bits. The sum runs over 16 columns
- * of the panel from place b, or with SUMS_ROWS over 16 of its rows. */
+ * of the panel at offset b, or with SUMS_ROWS over 16 of its rows. */
 template <typename T, bool SUMS_ROWS>
 __device__ inline void wgmma_start(float (*c)[4], const uint32_t (&a)[4], uint32_t b, bool adds)
 {

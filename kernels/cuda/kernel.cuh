@@ -1,5 +1,5 @@
-/* What every kernel is made of: a way to launch, wide loads, and reductions in one fixed order.
- * The module is compiled without contraction, so a fused multiply-add is always spelt fmaf. */
+/* What every kernel uses: a way to launch, wide loads, and reductions in one fixed order. The
+ * module is compiled without contraction, so a fused multiply-add is always spelt fmaf. */
 #pragma once
 
 #include "kernels/cuda/ptx.cuh"
@@ -18,9 +18,10 @@ struct grid {
     dim3 blocks;
     uint32_t threads;
     size_t shared_bytes = 0;
-    /* The same at every launch of a kernel, since other threads and graphs rely on it. */
+    /* The kernel's limit. It must be the same at every launch, since other threads and graphs rely
+     * on it. */
     size_t shared_limit = shared_bytes;
-    uint32_t cluster_blocks = 1; /* neighbours in x that run at once, from Hopper on */
+    uint32_t cluster_blocks = 1; /* blocks in a cluster along x, from Hopper on */
 };
 
 template <typename... Parameters, typename... Arguments>
@@ -73,7 +74,7 @@ template <typename Use> void with_type(dtype dtype, Use use)
         with_16_bit_type(dtype, use);
 }
 
-/* N neighbours, which move in one or two instructions. */
+/* A vector of N elements, which loads or stores in one or two instructions. */
 template <typename T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) pack {
     T at[N];
 };
@@ -119,7 +120,7 @@ __device__ inline uint32_t warp_uniform(uint32_t value)
     return __shfl_sync(ALL_LANES, value, 0);
 }
 
-/* Keeps a warp's pointer to shared memory in a register. Otherwise ptxas makes it anew at each use,
+/* Keeps a warp's pointer to shared memory in a register. Otherwise ptxas recomputes it at each use,
  * from a special register that is slow to read. */
 template <typename T> __device__ inline T *shared_pointer_in_register(T *pointer)
 {
@@ -144,7 +145,8 @@ struct max_of {
     }
 };
 
-/* A butterfly over each LANES neighbours, all of which get the result. */
+/* A butterfly reduction over each group of LANES neighbouring lanes, all of which get the
+ * result. */
 template <int LANES, typename T, typename Combine>
 __device__ inline T lanes_reduce(T value, Combine combine)
 {
@@ -154,7 +156,8 @@ __device__ inline T lanes_reduce(T value, Combine combine)
     return value;
 }
 
-/* A butterfly in each warp, then the warps in order. Every thread gets the result. */
+/* A butterfly reduction in each warp, and then over the warps in order. Every thread gets the
+ * result. */
 template <int THREADS, typename T, typename Combine>
 __device__ inline T block_reduce(T value, Combine combine)
 {

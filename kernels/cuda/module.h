@@ -7,13 +7,14 @@
 #define CUDA_MODULE_SYMBOL "troupe_cuda_module"
 
 struct cuda_module {
-    /* The version, and a hash of the headers that both sides share. First in every version. */
+    /* The version, and a hash of the headers that both sides share. This is the first member in
+     * every version. */
     const char *interface;
     /* Whether the driver is new enough for the toolkit that built the module. */
     bool (*driver_check)(struct error *error);
-    /* As "0000:3B:00.0". False if the driver does not say. */
+    /* Writes an address such as "0000:3B:00.0". Returns false if the driver does not know it. */
     bool (*pci_address)(int ordinal, char *address, int size);
-    /* As 10000 * major + 100 * minor + patch. */
+    /* The version is 10000 * major + 100 * minor + patch. */
     bool (*nccl_version)(int *version, struct error *error);
     const struct device_ops *ops;
 };

@@ -1,5 +1,5 @@
-/* This back end's assembly, but for what only Hopper has. Tensor-core forms trap before sm_80,
- * where the host never launches them. */
+/* The inline PTX of this back end, except what only Hopper has. Tensor-core instructions trap
+ * before sm_80, where the host never launches them. */
 #pragma once
 
 #include <cuda_bf16.h>
@@ -14,7 +14,7 @@
 #define PTX_SM80(...) __trap()
 #endif
 
-/* Lets the next kernel start, as far as its pdl_wait. */
+/* Programmatic dependent launch: lets the next kernel run as far as its pdl_wait. */
 __device__ inline void pdl_launch_dependents()
 {
 #if __CUDA_ARCH__ >= 900
@@ -22,9 +22,9 @@ __device__ inline void pdl_launch_dependents()
 #endif
 }
 
-/* Until this returns, a kernel may read only weights and the staged plan. Every kernel must call
- * it, or the one after could overtake the one before. No pointer is __restrict__, which would let a
- * load cross it. */
+/* Waits for the previous kernel to end. Until then, a kernel may read only weights and the step's
+ * plan. Every kernel must call this, or the next kernel could overtake the previous one. No pointer
+ * is __restrict__, which would let a load move above the wait. */
 __device__ inline void pdl_wait()
 {
 #if __CUDA_ARCH__ >= 900
@@ -73,7 +73,7 @@ template <typename T> __device__ inline T *shared_pointer(uint32_t address)
     return static_cast<T *>(__cvta_shared_to_generic(address));
 }
 
-/* For a type aligned beyond 16 bytes. The launch adds its alignment to its size. */
+/* For a type aligned beyond 16 bytes. The launch must ask for its size plus its alignment. */
 template <typename T> __device__ inline T *dynamic_shared_aligned()
 {
     char *start = dynamic_shared<char>();
@@ -93,7 +93,8 @@ struct eviction {
     uint64_t policy;
 };
 
-/* What a step reads once goes first, so that code, tables and norms outlast a layer's weights. */
+/* Data that a step reads only once is evicted first, so that code, tables and norms stay in L2
+ * while the weights stream through. */
 __device__ inline eviction eviction_for(bool is_read_once)
 {
     eviction e = {};
@@ -112,7 +113,7 @@ __device__ inline void copy_start(void *target, const void *source, bool is_live
              : "memory");
 }
 
-/* For what every block on the SM reads. */
+/* The same, for data that every block on the SM reads. */
 __device__ inline void copy_start_through_l1(void *target, const void *source, bool is_live)
 {
     PTX_SM80("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(target)),
@@ -127,7 +128,7 @@ __device__ inline void copy_word_start(void *target, const void *source, bool is
              : "memory");
 }
 
-/* Asks the L2 cache for a multiple of 16 bytes. Another kernel may still be writing them. */
+/* Prefetches a multiple of 16 bytes into L2. Another kernel may still be writing them. */
 __device__ inline void prefetch_start([[maybe_unused]] const void *source,
                                       [[maybe_unused]] uint32_t bytes)
 {
@@ -141,7 +142,7 @@ __device__ inline void copy_group_commit()
     PTX_SM80("cp.async.commit_group;" ::: "memory");
 }
 
-/* Waits for all of this thread's groups but the last PENDING. */
+/* Waits for all of this thread's groups of copies, except the last PENDING. */
 template <int PENDING> __device__ inline void copy_group_wait()
 {
     PTX_SM80("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");

@@ -1,13 +1,13 @@
-/* A plan as kernels read it. stage.c writes this form; nothing else on the device changes from one
- * step to the next, which is what lets a graph be replayed. */
+/* A plan as kernels read it, which step_builder.c writes. No other input of a kernel changes from
+ * one step to the next, and so a CUDA graph can be replayed. */
 #pragma once
 
 #include "kernels/plan.h"
 #include "kernels/window.h"
 
 enum {
-    /* Every matrix and activation is padded with zeros to a multiple of this, in both directions
-     * for weights, so that no kernel meets a ragged or unaligned row. */
+    /* Rows of activations, and both sides of a weight matrix, are padded to a multiple of this, so
+     * that no kernel meets a ragged or unaligned row. Padding that a GEMM reads holds zeros. */
     WIDTH_MULTIPLE = 64,
 };
 
@@ -16,8 +16,8 @@ HOST_DEVICE uint32_t padded(uint32_t width)
     return (width + WIDTH_MULTIPLE - 1) / WIDTH_MULTIPLE * WIDTH_MULTIPLE;
 }
 
-/* Attention cuts keys into segments at fixed positions. Short ones come first, so that one short
- * context still spreads over many SMs. Changing these changes the bits. */
+/* Attention cuts keys into segments at fixed positions. Short segments come first, so that one
+ * short context still spreads over many SMs. Changing these changes the bits. */
 enum {
     SEGMENT_SHORT_KEYS = 128,
     SEGMENT_SHORT_COUNT = 8,
@@ -38,7 +38,7 @@ HOST_DEVICE uint32_t segment_end(uint32_t key)
     return (key | ((key < SEGMENT_LONG_START ? SEGMENT_SHORT_KEYS : SEGMENT_LONG_KEYS) - 1)) + 1;
 }
 
-/* One token. A graph has more rows than its plan, and the spare ones are all zeros. */
+/* One token. A graph may have more rows than its plan, and those padding rows are all zeros. */
 struct step_row {
     int32_t token;
     uint32_t slot;
@@ -50,19 +50,20 @@ struct step_row {
 /* Attention's unit of work, done once for each KV head. A span's queries for one KV head are
  * numbered token by token, and within a token head by head. */
 struct step_tile {
-    uint32_t first_row; /* the span's */
-    uint32_t position;  /* likewise */
+    uint32_t first_row; /* the span's first row */
+    uint32_t position;  /* the span's position */
     uint32_t first_block;
     uint32_t first_query;
     uint32_t query_count;
     uint32_t first_key;
     uint32_t end_key;
-    /* If the keys are only one segment of those needed, where the span's first row's result goes.
-     * Those of its other rows follow. */
+    /* TILE_WHOLE, unless the tile covers only one segment of its keys. Then it is the index of the
+     * partial result for the span's first row, and those of the other rows follow. */
     int32_t partial;
 };
 
-/* A row whose segments were computed apart. Spare ones are all zeros. */
+/* A row whose segments were computed separately, and must be merged. Unused entries are all
+ * zeros. */
 struct step_merge {
     uint32_t row;
     uint32_t first_partial;
@@ -81,11 +82,11 @@ struct step_size {
     uint32_t rows;
     uint32_t samples;
     uint32_t merges;
-    uint32_t tiles;      /* sizes a grid, which takes any number */
+    uint32_t tiles;      /* sizes the grid; its blocks loop over any number of tiles */
     uint32_t wide_tiles; /* a graph has none */
 };
 
-/* Device addresses. Up to `blocks` they depend on the size alone. */
+/* Addresses on the GPU. Up to and including `blocks`, they depend on the size alone. */
 struct step {
     struct step_size size;
     const struct step_header *header;

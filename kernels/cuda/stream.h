@@ -20,15 +20,17 @@
 
 EXTERN_C_BEGIN
 
-/* Where kernels run, and which of their forms. */
+/* Where kernels run, and which of their variants the GPU supports. */
 struct stream {
     cudaStream_t handle;
     enum dtype dtype;
     uint32_t multiprocessors;
     uint32_t shared_bytes; /* the most that a block may have */
     bool uses_tensor_cores;
-    bool is_hopper; /* the code for this GPU has wgmma, which is sm_90a's alone */
-    bool uses_pdl;  /* a kernel may start, and fetch weights, while the one before it ends */
+    bool is_hopper; /* the code for this GPU has wgmma, which only sm_90a has */
+    /* Programmatic dependent launch: a kernel may start, and fetch weights, while the one before it
+     * ends. */
+    bool uses_pdl;
 };
 
 /* The architecture that the code for the current GPU was compiled for: 90 for sm_90. */

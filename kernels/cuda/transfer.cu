@@ -1,5 +1,5 @@
-/* Moving data: weights into their padded matrices, KV blocks to and from swap, and for the sake of
- * timing it, memory to nowhere. */
+/* Kernels that only move data: weights into their padded matrices, KV blocks to and from swap, and
+ * a plain read for timing. */
 #include <algorithm>
 
 #include "kernels/cuda/kernel.cuh"
@@ -11,7 +11,7 @@ constexpr uint32_t COPIES_AT_ONCE = 64;
 constexpr int READS_AT_ONCE = 8;
 constexpr uint32_t RARE_BITS = 0x9E3779B9;
 
-/* The write, which changes nothing, is there to keep the loads. */
+/* The write changes nothing, but stops the compiler from removing the loads. */
 static __global__ void __launch_bounds__(THREADS) read_kernel(uint4 *memory, uint64_t count)
 {
     kernel_begin();

@@ -5,9 +5,9 @@
 
 EXTERN_C_BEGIN
 
-/* Elements `first` to `first + count` of a tensor, on their way into a padded matrix. */
+/* Converts `count` elements of a tensor, from element `first`, into a padded matrix. */
 struct conversion {
-    const void *source; /* starts at element `first`; NULL to make random ones */
+    const void *source; /* starts at element `first`; NULL for a random tensor */
     void *target;
     enum dtype source_dtype;
     enum dtype target_dtype;
@@ -18,7 +18,8 @@ struct conversion {
     uint64_t seed;
     float center;
     float spread;
-    uint32_t stride; /* these two place random ones in a larger matrix, as in struct tensor */
+    /* These two locate a random shard, like `stride` and `first` in struct tensor. */
+    uint32_t stride;
     uint64_t origin;
 };
 
@@ -33,7 +34,7 @@ struct kv_pool {
 /* Reads `bytes`, a multiple of 16, and does as little else as it can. */
 void read_launch(const struct stream *stream, void *memory, uint64_t bytes);
 void conversion_launch(const struct stream *stream, struct conversion conversion);
-/* Fills `count` numbers, evenly between -spread and spread. */
+/* Fills `count` random numbers, uniform between -spread and spread. */
 void random_launch(const struct stream *stream, void *target, uint32_t count, float spread);
 void swap_launch(const struct stream *stream, struct kv_pool pool, const struct plan_copy *copies,
                  uint32_t count);

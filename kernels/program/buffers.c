@@ -18,8 +18,7 @@ static void last_uses_find(const struct assignment *assignment)
         const struct instruction *instruction = &compiled->instructions[i];
         for (const struct op *op = instruction_first(instruction);
              op <= instruction_last(instruction); op++) {
-            /* A back end that finds no rows to drop may use the input of OP_SELECT as its result.
-             */
+            /* A back end with no rows to drop may use the input of OP_SELECT as its result. */
             uint32_t use = op->kind == OP_SELECT ? MAX(i, last_uses[op->out]) : i;
             const value_id used[] = {op->in[0], op->in[1], op->out};
             for (size_t j = 0; j < COUNT_OF(used); j++) {

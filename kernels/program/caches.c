@@ -1,9 +1,9 @@
-/* Shares a program's KV layers out among caches.
+/* Divides a program's KV layers among caches.
  *
  * Layers with different windows free their blocks at different times, so they cannot share a cache.
- * Every block has room for the same number of layers, so that any cache can use any block. With 8
- * whole layers and 24 windowed ones, a block holds 8, and there are 1 whole and 3 windowed caches.
- */
+ * Every block has room for the same number of layers, so that any cache can use any block. For
+ * example, with 8 layers of full attention and 24 with a sliding window, a block holds 8 layers.
+ * There is then one cache for full attention, and three for the window. */
 #include "kernels/program.h"
 
 #include <string.h>
@@ -14,7 +14,7 @@ enum {
     TYPICAL_CONTEXT = 32768,
 };
 
-/* The layers that have one window. */
+/* The layers that share one window size. */
 struct kind {
     uint32_t window;
     uint32_t layers;
@@ -55,8 +55,8 @@ static uint32_t caches_needed(const struct kinds *kinds, uint32_t block_layers)
     return caches;
 }
 
-/* What a typical sequence holds, as tokens times layers. The last cache of a kind may leave some
- * layers of its blocks unused, and those count too. */
+/* The KV that a typical sequence holds, in tokens times layers. The last cache of a kind may leave
+ * some layers of its blocks unused, and those count too. */
 static uint64_t sequence_size(const struct kinds *kinds, uint32_t block_layers)
 {
     uint64_t size = 0;

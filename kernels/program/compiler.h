@@ -12,7 +12,7 @@
 /* Consecutive operations that a back end runs as one, with as few kernels as it can. Only an
  * OP_LINEAR has a norm or an epilogue. Any member but `op` may be NULL. */
 struct instruction {
-    const struct op *norm; /* of its input */
+    const struct op *norm; /* normalizes the input of `op` */
     const struct op *op;   /* OP_EMBED, OP_ROPE_TABLE, OP_LINEAR, OP_ATTEND or OP_SELECT */
     const struct op *collective;
     const struct op *epilogue; /* OP_GATE, OP_ADD, OP_ROPE_STORE or OP_SAMPLE */
@@ -25,7 +25,7 @@ struct storage {
 };
 
 struct storage_rule {
-    /* For the result of `op`, which is one of the instruction's operations. */
+    /* Returns the storage for the result of `op`, which is one of the instruction's operations. */
     struct storage (*of)(const void *context, const struct program *program,
                          const struct instruction *instruction, const struct op *op);
     const void *context;

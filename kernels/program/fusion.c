@@ -24,8 +24,8 @@ static bool runs_alone(enum op_kind kind)
     return kind == OP_EMBED || kind == OP_ROPE_TABLE || kind == OP_ATTEND || kind == OP_SELECT;
 }
 
-/* False if the next operations make no instruction. The program's OP_SAMPLE ends every look ahead.
- */
+/* Returns false if the next operations make no instruction. Looking ahead is safe, because every
+ * program ends in OP_SAMPLE. */
 static bool instruction_take(struct cursor *cursor, struct instruction *instruction)
 {
     const struct op *op = cursor->next;

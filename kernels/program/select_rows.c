@@ -27,7 +27,7 @@ bool rows_select(struct compiled *compiled, const struct program *program, struc
     const struct op *attention = last_attention(program);
     for (const struct op *op = program->ops; op < program->ops + program->op_count; op++) {
         rewrite_op(&rewrite, op);
-        /* Values are numbered in the order of their making. */
+        /* Values are numbered in the order in which they are made. */
         for (value_id value = 0; op == attention && value <= op->out; value++) {
             if (is_used_after(program, op, value))
                 rewrite.values[value] = program_select(rewrite.to, rewrite.values[value]);

@@ -39,8 +39,8 @@ static weight_id vector_declare(const struct builder *builder, const char *modul
 }
 
 /* A uniform in (-s, s) has the variance s * s / 3, so this keeps the variance of a normalized
- * input. All that joins the residual stream shares one unit of variance, which keeps activations
- * near 1 at any depth, far inside the range of float16. */
+ * input. All outputs that are added to the residual stream share one unit of variance, which keeps
+ * activations near 1 at any depth, far inside the range of float16. */
 static float random_spread(const struct builder *builder, const struct matrix_declaration *matrix)
 {
     float shares = matrix->joins_residual ? 2.0F * (float)builder->config->shape.layers : 1.0F;
@@ -81,7 +81,7 @@ static value_id norm(const struct builder *builder, value_id residual, const cha
     return program_norm(builder->program, residual, weight, builder->config->norm_epsilon, scale);
 }
 
-/* Back to the width of the residual stream. */
+/* A projection back to the width of the residual stream. */
 static value_id projection_down(const struct builder *builder, value_id in, uint32_t width,
                                 const char *module, bool has_bias)
 {
@@ -104,7 +104,8 @@ static value_id rope_table(struct builder *builder, bool skips_rope)
     return *table;
 }
 
-/* As OP_ATTEND takes it. YaRN's gain belongs to the rotation, so a layer without RoPE has none. */
+/* Returns the scale of OP_ATTEND. YaRN's gain belongs to the rotation, so a layer without RoPE has
+ * none. */
 static float score_scale(struct builder *builder, struct attention_options options)
 {
     const struct model_config *config = builder->config;

@@ -11,7 +11,7 @@ struct attention_options {
     bool has_head_norms; /* q_norm and k_norm */
     bool skips_rope;
     float score_scale; /* 0 for 1 / sqrt(head size) */
-    /* As window_of_layer takes them. */
+    /* These two are the arguments of window_of_layer. */
     uint32_t window;
     bool slides;
 };

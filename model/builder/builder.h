@@ -29,7 +29,7 @@ bool builder_run(struct program *program, struct model_config *config, const jso
 bool builder_flag(struct builder *builder, const char *name, bool usual);
 uint32_t builder_count(struct builder *builder, const char *name, uint32_t least, uint32_t usual);
 float builder_positive(struct builder *builder, const char *name, float usual);
-/* From a list of a 0 or a 1 for each layer. */
+/* The same for one layer's entry in a list that has a 0 or a 1 for each layer. */
 bool builder_layer_flag(struct builder *builder, const char *name, uint32_t layer, bool usual);
 
 /* Keeps `cause` if it is the first failure. */

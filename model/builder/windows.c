@@ -1,4 +1,5 @@
-/* Many configs carry a window that is switched off, reaches no layer, or spans the context. */
+/* Reads the settings for sliding windows. Many configs have a window that is switched off, applies
+ * to no layer, or spans the whole context. */
 #include "model/builder/windows.h"
 
 #include <string.h>
@@ -11,7 +12,8 @@ uint32_t window_read(struct builder *builder, uint32_t usual)
     return builder_count(builder, "sliding_window", 1, is_absent ? usual : WINDOW_WHOLE);
 }
 
-/* For such a family, transformers ignores the setting in a prompt, and obeys it in its cache. */
+/* In a family with no windows, transformers ignores the setting in a prompt, but obeys it in its KV
+ * cache. */
 uint32_t window_refuse(struct builder *builder)
 {
     uint32_t window = window_read(builder, WINDOW_WHOLE);

@@ -1,6 +1,6 @@
-/* As in transformers, an index says only which files to open. Every tensor in those counts, and of
- * two with one name, that in the last file by name. Other files are ignored: folders often hold
- * stray weights. */
+/* As in transformers, an index says only which files to open, and every tensor in those files
+ * counts. If two tensors have one name, the one in the last file by name wins. Other files are
+ * ignored, because folders often hold stray weights. */
 #include "model/checkpoint/checkpoint.h"
 
 #include <stdlib.h>

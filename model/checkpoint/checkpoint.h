@@ -7,12 +7,13 @@ struct checkpoint {
     const char *folder;
     struct snapshot *snapshot;
     const char *name;           /* of the one file, or of the index */
-    const json_t *weight_map;   /* the index's. NULL for a single file */
+    const json_t *weight_map;   /* from the index; NULL for a single file */
     struct safetensors *shards; /* sorted by name */
     size_t shard_count;
 };
 
-/* `name` is from layout_weights_find. Close it even if this fails, and before the snapshot. */
+/* `name` comes from model_files_weights_find. Close the checkpoint even if this fails, and before
+ * closing the snapshot. */
 bool checkpoint_open(struct checkpoint *checkpoint, struct snapshot *snapshot, const char *name,
                      struct error *error);
 /* Accepts a zeroed checkpoint. */

@@ -80,7 +80,8 @@ static const char *fp8_scale_role(struct module module)
     return module_has(module, "weight_scale_inv") ? "weight_scale_inv" : "weight_scale";
 }
 
-/* One scale for the tensor, or for each row, shows in its shape. Any other shape is for blocks. */
+/* The shape of the scales shows whether there is one for the tensor or one for each row. Any other
+ * shape means blocks. */
 static bool fp8_get(struct quantized *q, struct module module, struct error *error)
 {
     const struct {
@@ -165,7 +166,8 @@ static bool error_unexplained(struct module module, const char *role, struct err
                      module.checkpoint->folder, name_of(module, role).text);
 }
 
-/* By either of its tensors, so that the error for a missing one is about that one. */
+/* Either of the module's two tensors is enough, so that the error for a missing tensor names that
+ * tensor. */
 static bool module_is_fp8(struct module module, const struct tensor *tensor)
 {
     const uint8_t *codes;

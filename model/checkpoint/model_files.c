@@ -19,10 +19,10 @@
     "Troupe does not read PyTorch pickles. Convert the model with transformers: " \
     "AutoModelForCausalLM.from_pretrained(FOLDER, dtype=\"auto\").save_pretrained(FOLDER)"
 
-/* The first row that matches any file speaks. */
+/* The first row that matches any file gives the advice. */
 static const struct hint {
     const char *pattern;
-    bool explains_config; /* as well as the lack of weights */
+    bool explains_config; /* it explains a missing config.json as well as missing weights */
     troupe_status status;
     const char *advice;
 } hints[] = {

@@ -7,7 +7,7 @@
 #define MODEL_FILE_WEIGHTS "model.safetensors"
 #define MODEL_FILE_INDEX "model.safetensors.index.json"
 
-/* Checks that `folder` is one, and has config.json. */
+/* Checks that `folder` is a folder, and has config.json. */
 bool model_files_config_check(const char *folder, struct error *error);
 /* Makes the snapshot watch the files that the tokenizer and the chat template come from. */
 void model_files_watch_text_files(struct snapshot *snapshot);
@@ -15,10 +15,11 @@ void model_files_watch_text_files(struct snapshot *snapshot);
 /* The safetensors file or the index that transformers would load. NULL on failure, which is
  * TROUPE_NOT_FOUND if the folder has no weights. */
 const char *model_files_weights_find(struct snapshot *snapshot, struct error *error);
-/* The same question, of a folder that is not open. */
+/* Checks that a folder which is not open has such weights. */
 bool model_files_weights_check(const char *folder, const troupe_allocator *allocator,
                                struct error *error);
 
 bool model_files_is_index(const char *name);
-/* Whether it is a string that cannot lead out of the folder, as a downloaded file must not. */
+/* Whether `name` is a path that stays inside the folder. Names from a downloaded file must pass
+ * this. */
 bool model_files_is_inner_path(const json_t *name);

@@ -1,6 +1,6 @@
-/* One thread alone would copy out of the page cache far slower than a GPU's bus can take it. Each
- * piece is hashed with its position as the seed, and the hashes are added, so their order is free.
- */
+/* One thread alone would copy out of the page cache far slower than a GPU's bus can take the data.
+ * Each chunk is hashed with its position as the seed, and the hashes are added, so the order of the
+ * chunks does not matter. */
 #include "model/checkpoint/parallel_read.h"
 
 #include <stdatomic.h>

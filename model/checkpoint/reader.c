@@ -13,7 +13,7 @@ enum {
     MAX_READS = 4 * WEIGHT_MAX_PARTS, /* codes, scales, zeros and a bias */
     ALIGNMENT = 64,
     WORD_CODES = 8,         /* of 4 bits, in an int32 */
-    LEAST_GAP_BYTES = 4096, /* a smaller one costs less to read than to skip */
+    LEAST_GAP_BYTES = 4096, /* a smaller gap costs less to read than to skip */
 };
 
 struct space {
@@ -58,7 +58,7 @@ static void plain_plan(struct read_plan *plan, struct tensor *tensor, struct spa
     tensor->first = 0;
 }
 
-/* Some bytes of each of some lines of a stored tensor. */
+/* The same range of bytes from each of some lines of a stored tensor. */
 struct rectangle {
     size_t line_bytes;
     struct range lines;
@@ -66,7 +66,7 @@ struct rectangle {
     size_t bytes;
 };
 
-/* Makes room for the whole tensor, since devices index it so, but reads only the part. */
+/* Reads only `part`, but makes room for the whole tensor, because devices index it as a whole. */
 static const uint8_t *rectangle_plan(struct read_plan *plan, const uint8_t *handle,
                                      struct rectangle part)
 {
@@ -102,7 +102,7 @@ static struct range words_of(struct range codes)
     return (struct range){first, divide_up(codes.first + codes.count, WORD_CODES) - first};
 }
 
-/* By the layouts in kernels/quantized.h. */
+/* The part of the stored codes that a shard needs, by the layouts in kernels/quantized.h. */
 static struct rectangle codes_rectangle(const struct tensor *tensor)
 {
     const struct quantized *q = &tensor->quantized;

@@ -1,7 +1,7 @@
 /* Reads weights from their files into memory, one at a time, for a device to take.
  *
- * A device that computes on plain matrices as they are stored gets those in memory that is kept.
- * All else passes through a staging buffer, which holds one weight. */
+ * A device that computes on plain matrices as they are stored gets them in memory that outlasts the
+ * load. Everything else passes through a staging buffer, which holds one weight. */
 #pragma once
 
 #include "kernels/device.h"
@@ -25,6 +25,6 @@ struct reader {
 bool reader_open(struct reader *reader, struct reader_config config, struct error *error);
 /* Accepts a zeroed reader. */
 void reader_close(struct reader *reader);
-/* Gives a source whose tensors point at their bytes. Once for each source, in order. */
+/* Gives a source whose tensors point at their bytes. Call it once for each weight, in order. */
 bool reader_read(struct reader *reader, size_t index, struct weight_source *source,
                  struct error *error);

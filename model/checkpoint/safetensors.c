@@ -13,7 +13,7 @@
 
 enum {
     PREFIX_BYTES = 8,
-    START_BYTES = 32,                     /* enough to know a file of another kind by */
+    START_BYTES = 32,                     /* enough to recognize a file of another kind */
     MAX_HEADER_BYTES = 100 * 1000 * 1000, /* the format's own limit */
 };
 

@@ -32,8 +32,8 @@ struct safetensors {
     struct stored_tensor *tensors; /* one for each member of the header, in the file's order */
 };
 
-/* Reads the header, and checks that its tensors tile the data. Leaves nothing to close on failure.
- */
+/* Reads the header, and checks that its tensors tile the data. A failure leaves nothing to
+ * close. */
 bool safetensors_open(struct safetensors *file, struct snapshot *snapshot, const char *name,
                       struct error *error);
 /* Accepts a zeroed file. */
@@ -41,7 +41,7 @@ void safetensors_close(struct safetensors *file);
 
 bool safetensors_has(const struct safetensors *file, const char *name);
 bool safetensors_has_shape(const struct safetensors *file, const char *name, struct extent extent);
-/* Points the data of a tensor that the file has at its stored_tensor, if it is of these elements in
- * this shape, and the dtype if they have one. */
+/* The file must have the tensor. This checks its element type and shape, points `data` at its
+ * stored_tensor, and sets the dtype of a float tensor. */
 bool safetensors_get(const struct safetensors *file, const char *name, enum element element,
                      struct extent extent, struct tensor *tensor, struct error *error);

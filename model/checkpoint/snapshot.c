@@ -42,7 +42,7 @@ void snapshot_close(struct snapshot *snapshot)
     *snapshot = (struct snapshot){0};
 }
 
-/* Adds it if it is new. NULL on failure. */
+/* Adds an entry if the name is new. Returns NULL on failure. */
 static struct snapshot_entry *entry_find(struct snapshot *snapshot, const char *name,
                                          struct error *error)
 {
@@ -65,7 +65,7 @@ static struct snapshot_entry *entry_find(struct snapshot *snapshot, const char *
     return *link = entry;
 }
 
-/* A lack of memory here stays in the arena, where snapshot_check_folder finds it. */
+/* The arena records a failed allocation here, and snapshot_check_folder reports it. */
 bool snapshot_has(struct snapshot *snapshot, const char *name)
 {
     const struct snapshot_entry *entry = entry_find(snapshot, name, &(struct error){0});
@@ -82,7 +82,8 @@ json_t *snapshot_json(struct snapshot *snapshot, const char *name, struct error 
     return entry ? entry->json : NULL;
 }
 
-/* A child inherits it under the same number, which must not be that of its socket or of stdio. */
+/* A child inherits the descriptor under the same number, which must not be that of the child's
+ * socket or of stdio. */
 static bool descriptor_raise(struct file *file, struct error *error)
 {
     int low = file->fd;
@@ -152,7 +153,7 @@ bool snapshot_check_files(const struct snapshot *snapshot, struct error *error)
 
 /* ---- For a child ---- */
 
-/* An export is a run of these. After each come a name with its NUL, and `size` bytes. */
+/* An export is a sequence of records. After each come a name with its NUL, and `size` bytes. */
 struct record {
     int64_t fd; /* -1 if the bytes are JSON; otherwise they are a kept range of that file */
     struct file_stamp stamp;

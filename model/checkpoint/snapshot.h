@@ -1,6 +1,6 @@
 /* A model folder as it was when the model was opened: its JSON files parsed, its weight files open,
- * and the few bytes kept that say how to read those. A child process that inherits a snapshot opens
- * the same model, whatever has become of the folder. */
+ * and the few bytes that say how to read the weights, kept in memory. A child process that inherits
+ * a snapshot opens the same model, whatever has become of the folder. */
 #pragma once
 
 #include <jansson.h>
@@ -12,7 +12,7 @@
 struct snapshot_entry {
     struct snapshot_entry *next;
     const char *name;
-    struct file_stamp first_seen; /* by its path */
+    struct file_stamp first_seen; /* what the path led to at first */
     json_t *json;                 /* if it was parsed */
     struct file file;             /* whose fd is -1 unless it is open */
     struct kept_range *kept;
@@ -35,21 +35,21 @@ struct snapshot_export {
 
 bool snapshot_init(struct snapshot *snapshot, const char *folder, struct arena *arena,
                    struct error *error);
-/* Before the arena is freed. Accepts a zeroed snapshot. */
+/* Call this before the arena is freed. Accepts a zeroed snapshot. */
 void snapshot_close(struct snapshot *snapshot);
 void snapshot_close_files(struct snapshot *snapshot);
 
 /* Also makes snapshot_check_folder watch the name. */
 bool snapshot_has(struct snapshot *snapshot, const char *name);
-/* What these three give is the snapshot's. NULL on failure. */
+/* The snapshot owns what these three return. They return NULL on failure. */
 json_t *snapshot_json(struct snapshot *snapshot, const char *name, struct error *error);
 struct snapshot_entry *snapshot_open(struct snapshot *snapshot, const char *name,
                                      struct error *error);
 const char *snapshot_keep(struct snapshot *snapshot, struct snapshot_entry *entry, uint64_t offset,
                           size_t size, struct error *error);
 
-/* Fails unless every name still leads to what it first did. Otherwise what was read may be from two
- * models. */
+/* Fails unless every name still leads to the file that it first did. If one does not, what was read
+ * may come from two models. */
 bool snapshot_check_folder(const struct snapshot *snapshot, struct error *error);
 /* Fails if an open file has changed. */
 bool snapshot_check_files(const struct snapshot *snapshot, struct error *error);
@@ -57,9 +57,10 @@ bool snapshot_check_files(const struct snapshot *snapshot, struct error *error);
 /* The result lives in the arena. */
 bool snapshot_export(struct snapshot *snapshot, struct snapshot_export *exported,
                      struct error *error);
-/* Into a new snapshot, from an export's bytes. */
+/* Fills a new snapshot from an export's bytes. */
 bool snapshot_import(struct snapshot *snapshot, const char *bytes, size_t size,
                      struct error *error);
 
-/* Puts the path of one of the folder's files before an error's message. False, as error_set is. */
+/* Puts the path of one of the folder's files before an error's message. Returns false, like
+ * error_set. */
 bool snapshot_wrap_error(const struct snapshot *snapshot, const char *name, struct error *error);

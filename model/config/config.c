@@ -14,7 +14,7 @@
 
 #define GENERATION_CONFIG "generation_config.json"
 
-/* Far above any real model, and low enough that no product of them overflows. */
+/* These limits are far above any real model, and low enough that no product of them overflows. */
 enum {
     MAX_LAYERS = 1 << 10,
     MAX_HEADS = 1 << 10,
@@ -42,7 +42,7 @@ static bool heads_read(struct model_shape *shape, const struct family *family, c
                          shape->heads, shape->kv_heads);
     if (shape->head_size % 2 != 0)
         return error_set(error, TROUPE_CORRUPT,
-                         "head_dim is %u, but must be even: RoPE turns pairs", shape->head_size);
+                         "head_dim is %u, but must be even: RoPE rotates pairs", shape->head_size);
     return true;
 }
 

@@ -54,7 +54,7 @@ static bool draw_settings_read(struct model_config *config, const json_t *file, 
         !setting_up_to(file, "min_p", 1, &min_p, error))
         return false;
 
-    /* A top_p of 0 keeps one token there, but in a request it would keep all. */
+    /* A top_p of 0 keeps one token in transformers, but in a request it would keep all. */
     if (temperature == 0 || top_p == 0)
         return true;
     config->temperature = (float)temperature;

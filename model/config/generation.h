@@ -6,7 +6,7 @@
 #include "model/config/model_config.h"
 #include "runtime/error.h"
 
-/* Each adds to a config whose vocabulary is known, from either file. */
+/* Each reads config.json or generation_config.json into a config whose vocabulary is known. */
 bool generation_end_tokens_read(struct model_config *config, const json_t *file,
                                 struct error *error);
 bool generation_sampling_read(struct model_config *config, const json_t *file, struct error *error);

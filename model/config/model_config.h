@@ -12,11 +12,11 @@ enum {
 /* What a checkpoint's settings say of its quantized matrices. Its tensors say which those are. */
 struct quantization {
     enum packing packing;
-    uint32_t group_rows; /* that share a scale, like the next; 0 for all */
+    uint32_t group_rows; /* rows that share a scale; 0 for all. Likewise for columns */
     uint32_t group_columns;
     uint32_t zero_offset;
     bool is_reordered; /* GPTQ's activation order, so g_idx cannot be left out */
-    bool keeps_inputs; /* FP8 in the weights alone */
+    bool keeps_inputs; /* only the weights are FP8, and activations are not rounded */
 };
 
 struct model_shape {
@@ -41,11 +41,11 @@ struct model_config {
     float norm_epsilon;
     struct rope_config rope;
     uint32_t max_context;
-    enum dtype dtype; /* of what is not quantized; for random weights, as config.json names it */
+    enum dtype dtype; /* of unquantized weights; for random weights, as config.json names it */
     struct quantization quantization;
     bool tied_head;
     uint32_t *windows;     /* of each layer; building the program fills them in */
-    bool has_dynamic_rope; /* which would have let the context grow */
+    bool has_dynamic_rope; /* transformers would let the context grow; Troupe does not */
     int32_t end_tokens[MODEL_MAX_END_TOKENS]; /* from both files, distinct, all in the vocabulary */
     uint32_t end_token_count;
     /* Suggested sampling, in troupe_request's terms. */

@@ -18,13 +18,13 @@ enum {
     DEFAULT_GROUP = 128,
 };
 
-/* Libraries have renamed settings. This is `name`, unless only `old_name` is there. */
+/* Libraries have renamed settings. Returns `name`, unless only `old_name` is present. */
 static const char *name_in_use(const json_t *settings, const char *name, const char *old_name)
 {
     return !setting_find(settings, name) && setting_find(settings, old_name) ? old_name : name;
 }
 
-/* In any case, by the rules of no language: in Turkish, "I" is not a capital "i". */
+/* Ignores case, in the C locale: in Turkish, "I" is not a capital "i". */
 static bool is_word(const char *text, const char *word)
 {
     locale_t before = c_locale_enter();
@@ -77,7 +77,8 @@ static bool group_size_read(struct quantization *quantization, const json_t *set
     return setting_count(settings, name, 1, MAX_GROUP, &quantization->group_columns, error);
 }
 
-/* GPTQModel's settings for single modules. Leaving one out shows in its tensors. */
+/* Checks GPTQModel's overrides for single modules. A module that is left unquantized needs no
+ * check, as its tensors show that. */
 static bool overrides_check(const struct quantization *quantization, const json_t *settings,
                             struct error *error)
 {
@@ -167,8 +168,8 @@ static bool fp8_read(struct quantization *quantization, const json_t *settings, 
            block_read(quantization, settings, "weight_block_size", error);
 }
 
-/* Inputs that a group does not quantize, or quantizes to another type than FP8, are left alone. One
- * such group decides for all, which only makes the others more exact. */
+/* If a config group does not quantize its inputs to FP8, they are not rounded. One such group
+ * decides for all groups, which only makes the others more exact. */
 static bool inputs_read(struct quantization *quantization, const json_t *group, struct error *error)
 {
     const json_t *inputs = setting_find(group, "input_activations");

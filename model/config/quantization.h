@@ -9,7 +9,7 @@
 #define QUANTIZATION_ADVICE \
     "Use the model's unquantized release, or one in FP8 (E4M3) or in 4-bit AWQ (GEMM) or GPTQ"
 
-/* Beside config.json, where an old GPTQ or AWQ checkpoint has its settings. */
+/* The side files beside config.json, in which an old GPTQ or AWQ checkpoint has its settings. */
 #define GPTQ_FILE "quantize_config.json"
 #define AWQ_FILE "quant_config.json"
 

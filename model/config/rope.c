@@ -1,5 +1,5 @@
-/* Computes each kind of RoPE. Positions multiply a frequency's error, so every step here rounds to
- * float32 where transformers does: the model was trained with those roundings. */
+/* Computes each kind of RoPE. Positions multiply a frequency's error, so every operation here
+ * rounds to float32 where transformers does: the model was trained with those roundings. */
 #include "model/config/rope.h"
 
 #include <math.h>
@@ -28,7 +28,7 @@ static float torch_divide(double number, float tensor)
     return (1.0F / tensor) * (float)number;
 }
 
-/* The positions in which a wave turns by one radian, before any scaling. */
+/* The number of positions in which a pair rotates by one radian, before any scaling. */
 static float wave_period(const struct rope *rope, uint32_t index)
 {
     double exponent = (float)index / (float)rope->count;
@@ -51,8 +51,8 @@ static bool linear_scale(const struct rope *rope, struct error *error)
     return true;
 }
 
-/* Slows the waves that are longer than the original context allows, keeps the short ones, and
- * blends those between. */
+/* Lowers the frequencies whose wavelength is long for the original context, keeps those whose
+ * wavelength is short, and blends those between. */
 static bool llama3_scale(const struct rope *rope, struct error *error)
 {
     double factor = 0;
@@ -102,7 +102,8 @@ static bool yarn_gain_read(const struct rope *rope, double factor, struct error 
            error_set(error, TROUPE_CORRUPT, "attention_factor is out of range");
 }
 
-/* The index, as a real number, of the wave that turns so many times in the original context. */
+/* Finds the index, as a real number, of the frequency that makes the setting's number of rotations
+ * in the original context. */
 static bool yarn_index_read(const struct rope *rope, const char *name, double default_rotations,
                             double context, double *index, struct error *error)
 {
@@ -114,7 +115,7 @@ static bool yarn_index_read(const struct rope *rope, const char *name, double de
     return true;
 }
 
-/* Like llama3's, but the blend is linear in a wave's index. */
+/* Like llama3_scale, but the blend is linear in the frequency's index. */
 static bool yarn_scale(const struct rope *rope, struct error *error)
 {
     double context = rope->model->max_context;
@@ -143,7 +144,8 @@ static bool yarn_scale(const struct rope *rope, struct error *error)
     return yarn_gain_read(rope, factor, error);
 }
 
-/* It scales only sequences that are longer than max_position_embeddings, and none is. */
+/* Dynamic RoPE scales only sequences that are longer than max_position_embeddings, and Troupe runs
+ * none. */
 static bool dynamic_scale(const struct rope *rope, struct error *error)
 {
     (void)error;
@@ -185,7 +187,7 @@ static bool rope_unscaled(struct rope *rope, struct error *error)
         return false;
     if (rotary_fraction != 1)
         return error_set(error, TROUPE_UNSUPPORTED,
-                         "partial_rotary_factor is not supported: RoPE must turn the whole head");
+                         "partial_rotary_factor is not supported: RoPE must rotate the whole head");
     for (uint32_t i = 0; i < rope->count; i++)
         rope->frequencies[i] = 1 / wave_period(rope, i);
     return true;

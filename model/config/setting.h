@@ -1,6 +1,6 @@
-/* Typed, range-checked reads of one setting in a model's JSON files, where numbers are reals.
- * A setting that is absent or null leaves `value` as it was: the caller's default. If that is out
- * of range, the setting is required. Errors name the setting; the caller adds the file. */
+/* Typed, range-checked reads of one setting in a model's JSON files, where numbers are reals. A
+ * setting that is absent or null leaves `value` as it was: the caller's default. If the default is
+ * out of range, the setting is required. Errors name the setting; the caller adds the file. */
 #pragma once
 
 #include <jansson.h>

@@ -1,5 +1,5 @@
-/* Dense Granite: a Llama with a scale on the embedding, on attention's scores, on what joins the
- * residual stream, and on the logits. */
+/* Dense Granite: a Llama with a scale on the embedding, on attention's scores, on what is added to
+ * the residual stream, and on the logits. */
 #include "model/families/family.h"
 
 static void granite_build(struct builder *builder)

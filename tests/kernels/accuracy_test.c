@@ -1,4 +1,4 @@
-/* Every back end computes the model that kernels/device.h describes. */
+/* Every back end computes the model that kernels/program.h describes. */
 #include <math.h>
 #include <stdlib.h>
 

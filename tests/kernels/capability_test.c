@@ -25,7 +25,7 @@ static void words_expect(int capability, int toolkit, const char *words)
     cr_expect(strstr(error.message, words), "%s", error.message);
 }
 
-Test(capability, a_gpu_without_code_is_told_the_way_out)
+Test(capability, a_gpu_without_code_gets_a_remedy)
 {
     words_expect(
         70, 13,

@@ -21,7 +21,7 @@ static void all_free(void)
 
 TestSuite(compiler, .timeout = 60, .fini = all_free);
 
-/* Attention's results keep to themselves, as they do on a GPU. */
+/* Attention's results share buffers only with each other, as they may on a GPU. */
 static struct storage every_value_stored(const void *context, const struct program *program,
                                          const struct instruction *instruction, const struct op *op)
 {

@@ -1,4 +1,4 @@
-/* What the CPU device promises beyond the table's contract. */
+/* What the CPU device promises beyond the contract of device.h. */
 #include <fenv.h>
 #include <math.h>
 #include <stdlib.h>
@@ -195,7 +195,8 @@ Test(cpu_device, the_kv_pool_is_counted_but_costs_nothing_until_used)
     sequences_run(&sequences, &harness, in_chunks);
 
     uint64_t kv_bytes =
-        harness.device->info.kv_token_bytes * (16384 * 128 + 256); /* and the spare block */
+        /* And the harness's unused block. */
+        harness.device->info.kv_token_bytes * (16384 * 128 + 256);
     cr_assert(pool.size >= kv_bytes && pool.size < kv_bytes + 4096);
     cr_expect_lt(resident_bytes(&pool), kv_bytes / 16);
     struct device_memory memory = harness.device->ops->memory(harness.device);

@@ -1,4 +1,5 @@
-/* What only a GPU can get wrong: its errors, its manners, and the corners of its attention. */
+/* What only a GPU can get wrong: its errors, the state that it leaves the host's threads in, and
+ * the corners of its attention. */
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>

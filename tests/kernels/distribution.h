@@ -13,13 +13,13 @@ struct distribution {
     double *values; /* after biases, penalties and temperature */
     uint32_t count;
     bool is_greedy;
-    /* Values that reach the floor are kept. Rounding may move it as far as the other two. */
+    /* Values that reach the threshold are kept. Rounding may move it as far as the other two. */
     double threshold;
     double lowest_threshold;
     double highest_threshold;
 };
 
-/* `counts` is read only if the sample is penalized. Free the rule's values. */
+/* `counts` is read only if the sample is penalized. The caller frees the result's values. */
 struct distribution distribution_of(const struct fixed_logits *fixed, enum logit_row row,
                                     const struct plan_sample *sample,
                                     const troupe_logit_bias *biases,

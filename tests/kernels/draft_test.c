@@ -9,7 +9,7 @@
 enum {
     SLOTS = 6,
     DRAWS = 48,
-    MOST_STEP_DRAFTS = 7, /* but in one slot */
+    MOST_STEP_DRAFTS = 7, /* except in slot 0 */
     STEP_TOKENS = 128,
     TOP_LOGPROBS = 3,
 };
@@ -40,7 +40,8 @@ struct fixture {
     uint32_t rejected;
 };
 
-/* The span ends with the drafts. The first has the prompt too, and the rest go on from the slot. */
+/* The span ends with the drafts. A slot's first span starts with the prompt's last token, and later
+ * spans with the slot's last token. */
 static void span_add(struct fixture *fixture, uint32_t slot, const int32_t *drafts, uint32_t count)
 {
     const struct sequence *sequence = &fixture->sequences[slot];
@@ -104,8 +105,8 @@ static void decode_plainly(struct fixture *fixture)
     }
 }
 
-/* Adds a span in which at most one draft is wrong, and returns how many come before that. Even one
- * that gives NaN must leave no trace. */
+/* Adds a span in which at most one draft is wrong, and returns how many come before that. Even a
+ * draft that gives NaN must leave no trace. */
 static uint32_t drafts_add(struct fixture *fixture, uint32_t slot)
 {
     const struct sequence *sequence = &fixture->sequences[slot];

@@ -63,7 +63,8 @@ static void biases_add(struct fixed_logits *fixed, enum logit_row row)
     fixed->harness.step->plan.bias_count = COUNT_OF(biases);
 }
 
-/* It follows a word that belongs to no sample, and allows one token in so many, and the last. */
+/* The mask allows about one token in `one_in`, and the last drawable token. It comes after a word
+ * that belongs to no sample. */
 static void mask_add(struct fixed_logits *fixed, uint32_t one_in)
 {
     struct plan *plan = &fixed->harness.step->plan;
@@ -115,7 +116,7 @@ static void draws_check(struct fixed_logits *fixed, enum logit_row row, struct c
     }
     cr_expect(
         wrong == 0,
-        "vocabulary %u, dice row %d, temperature %g, top_k %u, top_p %g, min_p %g, %s: %u of "
+        "vocabulary %u, logit row %d, temperature %g, top_k %u, top_p %g, min_p %g, %s: %u of "
         "%u draws are wrong, such as %d for %d",
         fixed->vocabulary, row, controls.temperature, controls.top_k, controls.top_p,
         controls.min_p, controls.biased ? "biased" : "unbiased", wrong, count, results[last].token,
@@ -162,7 +163,7 @@ TARGET_TEST(a_mask_bans_tokens_before_any_filter)
     }
 }
 
-/* Unlike the tests above, this does not take draw_gumbel's word for anything. */
+/* Unlike the tests above, this does not rely on draw_gumbel. */
 static void distribution_check(struct fixed_logits *fixed, struct controls controls)
 {
     enum {

@@ -6,9 +6,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* With float32 activations, the error of any one logprob. */
+/* With float32 activations, the largest error allowed in any logprob. */
 #define FLOAT32_TOLERANCE 1e-4
-/* With coarser ones, a multiple of the error that rounding the reference likewise causes. */
+/* With coarser activations, the error allowed is this multiple of the error that the same rounding
+ * causes in the reference. */
 #define ROUNDING_TOLERANCE 2.0
 
 struct errors {

@@ -77,7 +77,7 @@ static void design_check(const struct target *target, const struct toy_design *d
             options.step_tokens = variant->step_tokens;
             harness_open(&harness, target, toy, options);
         }
-        if (!design->format) /* which leaves the cache as it is in other designs */
+        if (!design->format) /* a weight format does not affect the KV cache */
             harness_poison(&harness);
         /* One sequence is enough to decode alone. */
         cut.count = variant->schedule.batch == 1 ? 1 : count;

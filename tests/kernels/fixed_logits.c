@@ -1,5 +1,5 @@
-/* The embedding is one-hot, the last norm turns it into exactly 1, and the head holds the logits,
- * in values that every format has. */
+/* The embedding is one-hot, and the last norm scales that one element to exactly 1. The head then
+ * holds the logits, in values that every dtype has exactly. */
 #include "tests/kernels/fixed_logits.h"
 
 #include "kernels/draw.h"
@@ -29,7 +29,7 @@ static double logit_make(enum logit_row row, uint32_t token)
 void fixed_logits_make(struct fixed_logits *fixed, const struct target *target, uint32_t vocabulary)
 {
     struct toy_design design = {
-        "dice", HIDDEN, 1, 1, 64, 16, vocabulary, DTYPE_BFLOAT16, .weights = TOY_ZERO,
+        "fixed logits", HIDDEN, 1, 1, 64, 16, vocabulary, DTYPE_BFLOAT16, .weights = TOY_ZERO,
     };
     struct toy *toy = harness_toy(target, &design);
     *fixed = (struct fixed_logits){toy, .vocabulary = vocabulary,

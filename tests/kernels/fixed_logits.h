@@ -1,7 +1,6 @@
 /* A toy whose logits the test dictates, so that sampling can be checked exactly on any back end.
- * Its layers add nothing, and token t gives row t % LOGIT_ROW_COUNT of the logits, whatever came
- * before.
- */
+ * Its layers add nothing. Token t gives row t % LOGIT_ROW_COUNT of the logits, whatever came before
+ * it. */
 #pragma once
 
 #include "tests/kernels/harness.h"

@@ -38,22 +38,22 @@ const struct toy_format toy_formats[] = {
     {"FP8 per tensor", FORMAT_FP8, .parts = {FP8_TENSOR}},
     {"FP8 per channel", FORMAT_FP8, .parts = {FP8_CHANNEL}},
     {"FP8 in blocks", FORMAT_FP8, .parts = {FP8_BLOCKS}},
-    {"FP8 in blocks, sliced", FORMAT_FP8, {FP8_BLOCKS}, .is_shard = true},
-    {"rounded to FP8, sliced", FORMAT_ROUNDED, .is_shard = true},
+    {"FP8 in blocks, a shard", FORMAT_FP8, {FP8_BLOCKS}, .is_shard = true},
+    {"rounded to FP8, a shard", FORMAT_ROUNDED, .is_shard = true},
     {"rounded to FP8, random", FORMAT_ROUNDED, .is_shard = true, .is_random = true},
     {"AWQ by 128", FORMAT_AWQ, .parts = {AWQ(128)}},
-    {"AWQ by 64, sliced", FORMAT_AWQ, {AWQ(64)}, .is_shard = true},
+    {"AWQ by 64, a shard", FORMAT_AWQ, {AWQ(64)}, .is_shard = true},
     {"AWQ by 128, random", FORMAT_AWQ, {AWQ(128)}, .is_shard = true, .is_random = true},
     {"GPTQ by 32", FORMAT_GPTQ, .parts = {GPTQ(32, 0, 1)}},
-    {"GPTQ by 128, sliced", FORMAT_GPTQ, {GPTQ(128, 0, 0)}, .is_shard = true},
+    {"GPTQ by 128, a shard", FORMAT_GPTQ, {GPTQ(128, 0, 0)}, .is_shard = true},
     {"GPTQ by whole rows", FORMAT_GPTQ, .parts = {GPTQ(FORMAT_WHOLE, 0, 1)}},
     {"GPTQ by 128 in activation order", FORMAT_GPTQ, .parts = {GPTQ(128, 1, 1)}},
-    {"GPTQ by 32 in activation order, sliced", FORMAT_GPTQ, {GPTQ(32, 1, 0)}, .is_shard = true},
+    {"GPTQ by 32 in activation order, a shard", FORMAT_GPTQ, {GPTQ(32, 1, 0)}, .is_shard = true},
     {"mixed formats", FORMAT_MIXED, .parts = {FP8_CHANNEL, AWQ(32), {.packing = PACKING_NONE}}},
     {"mixed FP8 groups", FORMAT_MIXED, .parts = {FP8_BLOCKS, FP8_CHANNEL, FP8_TENSOR}},
     {"mixed orders", FORMAT_MIXED, .parts = {GPTQ(32, 1, 1), GPTQ(32, 2, 1), GPTQ(32, 0, 1)}},
     {"FP8 weights alone, per channel", FORMAT_FP8, {FP8_CHANNEL}, .keeps_inputs = true},
-    {"FP8 weights alone, in blocks, sliced",
+    {"FP8 weights alone, in blocks, a shard",
      FORMAT_FP8,
      {FP8_BLOCKS},
      .is_shard = true,
@@ -99,7 +99,7 @@ struct block {
     float code_spread; /* in FP8 */
 };
 
-/* Its arrays lie in one allocation, at odd addresses. */
+/* The matrix's arrays lie in one allocation, at odd addresses. */
 static char *writer_allocate(struct writer *writer)
 {
     size_t codes = (size_t)writer->matrix.rows * writer->matrix.columns;
@@ -136,9 +136,9 @@ static void nibble_write(const struct writer *writer, uint8_t *words, size_t wor
     words[4 * word + place / 2] |= nibble << 4 * (place % 2);
 }
 
-/* One block in eight is odd: in FP8 it has only the smallest codes, subnormals among them, and in 4
- * bits any zero. If most zeros were off centre, all outputs would follow the sum of the inputs, and
- * the few tokens with a large sum would set the tolerance for the rest. */
+/* One block in eight is unusual: in FP8 it has only the smallest codes, subnormals among them, and
+ * in 4 bits any zero. If most zeros were off centre, all outputs would follow the sum of the
+ * inputs, and the few tokens with a large sum would set the tolerance for the rest. */
 static struct block block_write(const struct writer *writer, uint32_t row, uint32_t group)
 {
     const struct quantized *matrix = &writer->matrix;
@@ -156,7 +156,7 @@ static struct block block_write(const struct writer *writer, uint32_t row, uint3
     return block;
 }
 
-/* Returns the weight that it stands for. */
+/* Returns the weight that the code stands for. */
 static float code_write(const struct writer *writer, size_t row, size_t column, struct block block)
 {
     const struct quantized *matrix = &writer->matrix;
@@ -173,7 +173,7 @@ static float code_write(const struct writer *writer, size_t row, size_t column, 
     return ((float)code - (float)block.zero) * block.scale;
 }
 
-/* From a whole word at once, so a zero of 0 borrows from its neighbour. */
+/* Subtracts the offset from a whole word at once, so a zero of 0 borrows from its neighbour. */
 static void zeros_offset(const struct writer *writer)
 {
     for (size_t i = 0; i < (size_t)writer->matrix.rows / 8 * writer->group_count; i++) {
@@ -204,7 +204,7 @@ static float *matrix_write(struct writer *writer, uint32_t order)
     return values;
 }
 
-/* Only the device's own definition can say what a random one holds. */
+/* Only the device's own definition can say what a random matrix holds. */
 static float *matrix_draw(const struct quantized *matrix)
 {
     float *values = calloc((size_t)matrix->rows * matrix->columns, sizeof *values);

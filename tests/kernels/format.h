@@ -12,24 +12,24 @@ struct part_format {
     uint32_t group_rows; /* in FP8 */
     uint32_t group_columns;
     enum dtype scale_dtype;
-    uint32_t order; /* parts with the same one, if it is not 0, share an activation order */
+    uint32_t order; /* parts with the same nonzero number share an activation order */
     uint32_t zero_offset;
 };
 
-/* What a back end is likely to have one kernel, or one way of loading, for. */
+/* Formats that a back end is likely to run with one kernel, or load in one way. */
 enum format_family {
     FORMAT_FP8,
     FORMAT_ROUNDED, /* to FP8, by the device */
     FORMAT_AWQ,
     FORMAT_GPTQ,
-    FORMAT_MIXED, /* the only one whose later parts do not follow the first */
+    FORMAT_MIXED, /* the only family in which parts differ in format */
 };
 
 struct toy_format {
     const char *name;
     enum format_family family;
     struct part_format parts[WEIGHT_MAX_PARTS];
-    bool is_shard;     /* from a larger matrix, across its groups */
+    bool is_shard;     /* cut from a larger matrix, across its groups */
     bool is_random;    /* left for the device to make */
     bool keeps_inputs; /* FP8 in the weights alone */
 };
@@ -42,8 +42,8 @@ struct toy_design format_design(const struct toy_format *format);
 
 /* Replaces a weight's matrices with seeded ones in the format. */
 void format_apply(const struct toy_format *format, struct toy *toy, enum toy_role role);
-/* Of every matrix but the embedding. */
+/* Applies the format to every matrix but the embedding. */
 void format_apply_to_all(const struct toy_format *format, struct toy *toy);
 
-/* That a row of weights takes when a device rounds it. */
+/* The scale that a row of weights takes when a device rounds it. */
 float format_fp8_row_scale(const float *values, uint32_t count);

@@ -45,7 +45,7 @@ static void warning_show(void *context, troupe_log_level level, const char *mess
         cr_log_warn("the device says: %s", message);
 }
 
-/* No slot has it. */
+/* A block that is in no slot's table. */
 static uint32_t unused_block(const struct harness *harness)
 {
     return harness->table_blocks * harness->config.limits.max_batch;
@@ -188,7 +188,7 @@ void harness_add_copy(struct harness *harness, uint32_t block, uint32_t swap_blo
     plan->copies[plan->copy_count++] = (struct plan_copy){block, swap_block, to_swap};
 }
 
-/* Cache 0 goes last, as its entries take the place of the test's. */
+/* Cache 0 goes last, as its entries overwrite the test's own entries. */
 static void blocks_expand(const struct harness *harness, struct plan *plan)
 {
     const struct cache_set *caches = &harness->program.caches;

@@ -1,7 +1,7 @@
 /* A toy on an open device, and the plans to drive it with. Any failure fails the test.
  *
- * A test names blocks of all layers. At launch, the rig turns each into one block of every cache,
- * and lists a spare block in place of those that have left a window. */
+ * A test names blocks as if there were one cache. At launch, the harness turns each into one block
+ * of every cache, and lists an unused block in place of the blocks that have left a window. */
 #pragma once
 
 #include "runtime/arena.h"
@@ -56,7 +56,7 @@ static inline uint32_t target_length(const struct target *target, const struct t
 
 void harness_open(struct harness *harness, const struct target *target, const struct toy *toy,
                   struct harness_options options);
-/* For a test that expects failure. Close the rig either way. */
+/* For a test that expects failure. Close the harness either way. */
 bool harness_try_open(struct harness *harness, const struct target *target, const struct toy *toy,
                       struct harness_options options, struct error *error);
 void harness_close(struct harness *harness);

@@ -1,4 +1,4 @@
-/* Wires a toy of zeros up as a probe. */
+/* Sets the weights of a toy of zeros, so that one operation's outputs become the logits. */
 #include "tests/kernels/isolate.h"
 
 #include <stdlib.h>
@@ -15,7 +15,7 @@
  * that scales differ even after a norm. */
 static void run_embed(struct toy *toy, uint32_t token, uint32_t first, uint32_t count)
 {
-    uint64_t seed = draw_bits(TOY_WEIGHTS + token, first); /* no weight's */
+    uint64_t seed = draw_bits(TOY_WEIGHTS + token, first); /* no weight has this seed */
     uint32_t peak = draw_bits(~seed, 0) % count;
     float bulk = 260 + 150 * draw_signed(~seed, 1);
     float scale = (1 + draw_signed(~seed, 2) / 2) / (4 * bulk);
@@ -79,7 +79,8 @@ static void gate_open(struct toy *toy)
 struct toy *isolate_matmul(const struct target *target, struct toy_design design,
                            const struct toy_format *format, enum toy_role role)
 {
-    /* Queries and keys show only if there is a choice of keys, and values pass only if not. */
+    /* Queries and keys affect the result only if there are several keys to choose from. Values pass
+     * through unchanged only if there is one. */
     design.windows[0] = role == TOY_QKV ? 3 : 1;
     design.kv_heads = role == TOY_OUTPUT ? design.heads : design.kv_heads;
     design.other_biases |= role == TOY_DOWN;
@@ -108,7 +109,7 @@ struct toy *isolate_attention(const struct target *target, struct toy_design des
     design.mlp = 8;
     design.kv_is_fp8 = true;
     struct toy *toy = blank_new(target, design);
-    memset(toy->frequencies, 0, sizeof toy->frequencies); /* a turn would move keys near ties */
+    memset(toy->frequencies, 0, sizeof toy->frequencies); /* a rotation would move keys near ties */
     tensor_seed(toy, &toy->weights[TOY_QKV].parts[0]);
     part_pass(toy, TOY_QKV, 1, 0, 2); /* for a sharper softmax */
     part_pass(toy, TOY_QKV, 2, keys, 1);

@@ -31,14 +31,14 @@ static void result_check(const struct fixed_logits *fixed, enum logit_row row,
 {
     int32_t token = sample->given_token == PLAN_TOKEN_DRAWN ? 3 : sample->given_token;
     cr_expect(result->token == token && logprob_is_close(result->logprob, logprobs[token]),
-              "vocabulary %u, dice row %d: token %d at %.7g, not %d at %.7g", fixed->vocabulary,
+              "vocabulary %u, logit row %d: token %d at %.7g, not %d at %.7g", fixed->vocabulary,
               row, result->token, result->logprob, token, logprobs[token]);
     token = -1;
     for (uint32_t i = 0; i < sample->top_logprobs; i++) {
         token = next_likeliest(logprobs, fixed->drawable, token);
         troupe_logprob top = result->top[i];
         if (top.token != token || !logprob_is_close(top.logprob, logprobs[token])) {
-            cr_expect_fail("vocabulary %u, dice row %d, top %u of %u: %d at %.7g, not %d at %.7g",
+            cr_expect_fail("vocabulary %u, logit row %d, top %u of %u: %d at %.7g, not %d at %.7g",
                            fixed->vocabulary, row, i + 1, sample->top_logprobs, top.token,
                            top.logprob, token, logprobs[token]);
             return;

@@ -46,7 +46,7 @@ static const struct plan_result *step_run(struct fixture *fixture, uint32_t rows
     return harness_run(&fixture->harness);
 }
 
-/* A GPU's every logprob is read. The CPU's tolerance is so tight that a wrong output shows in all
+/* On a GPU, every logprob is read. The CPU's tolerance is so tight that a wrong output shows in all
  * the others, through the norm and the softmax, so one step is enough. */
 static void accuracy_check(struct fixture *fixture, const struct target *target)
 {

@@ -34,7 +34,7 @@ static double rounded(const struct reference *reference, double value)
     return dtype == DTYPE_FLOAT32 ? value : number_round(value, dtype);
 }
 
-/* With one scale, which takes the largest to 448. */
+/* The values share one scale, which takes the largest to 448. */
 static void run_round_to_fp8(double *values, size_t count)
 {
     double scale = 0;

@@ -6,7 +6,7 @@
 /* What to round on the way, which shows how much error that explains. Zeroed for nothing. */
 struct rounding {
     enum dtype activations; /* every result, if this has 16 bits */
-    bool fp8_inputs;        /* of each product with a weight in FP8 */
+    bool fp8_inputs;        /* of each matmul with a weight in FP8 */
     bool fp8_kv;
 };
 

@@ -36,7 +36,7 @@ static void fixture_close(struct fixture *fixture)
     free(fixture->prompt);
 }
 
-/* The slots trade places from step to step, so a row is no guide to a slot. */
+/* The slots change rows from step to step, so a device cannot take a row for a slot. */
 static uint32_t slot_at(uint32_t step, uint32_t row)
 {
     return (step + row) % SLOTS;
@@ -149,7 +149,8 @@ static void swap_check(const struct target *target, const struct toy_design *des
     swap_add(harness, 1, false);
     last_token_expect(&fixture, 1, &expected, "swapped in by the step that reads it");
 
-    /* Copies run in order: swap is spoilt, filled again, and read, and their source is spoilt. */
+    /* Copies run in order. These overwrite swap, fill it again and read it, and then overwrite
+     * their source. */
     harness_begin(harness);
     swap_add(harness, 0, true);
     swap_add(harness, 1, true);
@@ -157,7 +158,7 @@ static void swap_check(const struct target *target, const struct toy_design *des
     harness_add_copy(harness, harness_table(harness, 1)[0], 0, false);
     last_token_expect(&fixture, 2, &expected, "moved through swap within one step");
 
-    /* And before the step's own writes. */
+    /* Copies also run before the step's own writes. */
     harness_begin(harness);
     swap_add(harness, 2, true);
     harness_add_span(harness, 2, 0, fixture.prompt + 1, PROMPT_TOKENS);

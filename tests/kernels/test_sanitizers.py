@@ -13,7 +13,7 @@ import pytest
 from tests.oracle import checkpoints, quantizers, scores
 from tests.oracle.quantizers import Format, Fp8, Gptq
 
-# Racecheck takes seconds for each million weights in each step, so each form is large in one way.
+# Racecheck takes seconds for each million weights in each step, so each model is large in one way.
 SMALL = {"num_hidden_layers": 1, "num_attention_heads": 2, "num_key_value_heads": 1}
 BIASED = {"attention_bias": True, "mlp_bias": True, "head_dim": 128, "dtype": "float16"}
 WINDOW = {"use_sliding_window": True, "sliding_window": 200, "max_window_layers": 0}
@@ -45,7 +45,7 @@ SAMPLING = [
     {"temperature": 1.2, "min_p": 0.05, "repetition_penalty": 1.3, "seed": 2},
     {"temperature": 0.7, "top_p": 0.2, "logit_bias": {"300": 4}, "seed": 3},
 ]
-PROMPT_TOKENS = [12, 458, 30, 44]  # the longest laps the wide attention kernel's ring
+PROMPT_TOKENS = [12, 458, 30, 44]  # the longest wraps wide attention's pipeline
 # All four are admitted, and then outgrow the pool.
 POOL = "--block-size 4 --kv-blocks 141 --swap-memory 8M --preempt swap --no-prefix-cache"
 # A fifth waits for a slot, and then drafts, with keys enough to split its attention.
@@ -86,7 +86,7 @@ def load(troupe, gpu, tmp_path_factory):
 def test_the_load_launches_every_kernel(load, timeline):
     for form in FORMS:
         load(form, **timeline.environment(form))
-    # The first only serves timing, which so small a model is spared. The others serve groups, and
+    # The first only serves timing, which so small a model skips. The others serve groups, and
     # under a sanitizer NCCL's ranks would wait for each other.
     assert timeline.unlaunched_kernels() == {"read_kernel", "reduce_kernel", "logit_concat_kernel"}
 

@@ -51,7 +51,7 @@ double number_round(double value, enum dtype dtype)
     return ldexp(nearbyint(ldexp(value, -last_place)), last_place);
 }
 
-/* Of a value that the format holds exactly. */
+/* The value must be one that float16 holds exactly. */
 static uint16_t float16_bits(float value)
 {
     unsigned sign = signbit(value) ? 0x8000 : 0;
@@ -122,7 +122,7 @@ static void norm_add(struct toy *toy, uint32_t index, uint32_t columns)
     toy->weights[index].parts[0] = toy_tensor_new(toy, tensor, toy->design.weights);
 }
 
-/* Its outputs are about 1.3 times as large as its inputs. */
+/* The part's outputs are about 1.3 times as large as its inputs. */
 static void part_add(struct toy *toy, uint32_t index, uint32_t rows, uint32_t columns, bool biased)
 {
     static const enum weight_kind kinds[] = {WEIGHT_MATRIX, WEIGHT_GATE_UP, WEIGHT_MATRIX};

@@ -35,7 +35,7 @@ struct toy_design {
     bool kv_is_fp8;
     float score_gain;                /* 0 for the usual */
     const struct toy_format *format; /* of every matrix but the embedding; NULL for plain ones */
-    bool is_scaled;   /* the embedding, what joins the residual and the logits each have a scale */
+    bool is_scaled;   /* the embedding, each residual add and the logits each have a scale */
     bool skips_rope;  /* in the second layer */
     uint32_t repeats; /* how many more times the program runs its layers */
 };
@@ -49,7 +49,8 @@ struct toy_tensor {
     struct tensor tensor;
     char *storage;
     float *values; /* as the device will hold them; NULL for a bias that is absent */
-    /* If it began as zeros: for each row, the columns outside which it still is. */
+    /* If the tensor began as zeros: for each row, a range outside which the columns are still
+     * zero. */
     struct toy_columns *filled;
 };
 
@@ -57,7 +58,7 @@ struct toy_weight {
     enum weight_kind kind;
     uint32_t part_count;
     bool rounds_to_fp8;
-    bool is_fp8; /* in all of its parts alike, and its inputs may be rounded too */
+    bool is_fp8; /* all parts are FP8 alike, so inputs may be rounded too */
     struct toy_tensor parts[WEIGHT_MAX_PARTS];
     struct toy_tensor biases[WEIGHT_MAX_PARTS];
 };
@@ -107,9 +108,9 @@ extern const size_t toy_design_count;
 extern const struct toy_design toy_fp8_kv_designs[];
 extern const size_t toy_fp8_kv_design_count;
 
-/* To the nearest value of the format. */
+/* Rounds to the nearest value of the format. */
 double number_round(double value, enum dtype dtype);
-/* Rounds it into an array of the format, at any alignment, and returns what that holds. */
+/* Rounds the value into an array of the format, at any alignment, and returns the rounded value. */
 float number_write(void *array, size_t index, float value, enum dtype dtype);
 
 struct toy_tensor toy_tensor_new(const struct toy *toy, struct tensor tensor, enum toy_weights how);
@@ -119,10 +120,10 @@ void toy_tensor_set(const struct toy *toy, struct toy_tensor *tensor, uint32_t r
 
 struct toy *toy_new(const struct toy_design *design, enum dtype held);
 void toy_free(struct toy *toy);
-/* In the weight's first part. */
+/* Sets an element of the weight's first part. */
 void toy_set(struct toy *toy, enum toy_role role, uint32_t row, uint32_t column, float value);
 /* Seeded tokens, none of them TOY_POISON, for the caller to free. */
 int32_t *toy_tokens(const struct toy *toy, uint32_t count, uint64_t seed);
 
-/* Its weights point at the toy's, as those are now. */
+/* The program's weights point at the toy's current tensors. */
 struct program toy_program(const struct toy *toy, struct arena *arena);

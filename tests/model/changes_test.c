@@ -1,5 +1,5 @@
-/* Whatever is done to a model's files, a load gives the bytes that were opened, or names the file.
- */
+/* Whatever is done to a model's files, a load gives the original bytes or names the changed
+ * file. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -48,8 +48,8 @@ static uint64_t weights_size(void)
     return file_stamp_at(path.text).size;
 }
 
-/* In place, and with the modification time put back. Some kernels stamp files by a coarse clock, so
- * that is put back until the change time has moved. */
+/* Flips a bit in place, and restores the modification time. Some kernels stamp files by a coarse
+ * clock, so the restoring is repeated until the change time has moved. */
 static void byte_flip(const char *name, uint64_t offset)
 {
     struct path path = fixture_path(name);

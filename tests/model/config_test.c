@@ -42,7 +42,7 @@ Test(config, absent_settings_take_the_defaults_of_transformers)
     cr_assert_eq(config->dtype, DTYPE_FLOAT32);
 }
 
-/* Those of the first layer's matrices that have a bias. */
+/* Lists the first layer's matrices that have a bias. */
 static const char *biases_with(const char *changes)
 {
     static char names[256];

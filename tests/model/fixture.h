@@ -1,5 +1,4 @@
-/* What the model tests share: a scratch folder, ways to spoil it, and opening it as a user would.
- */
+/* What the model tests share: a scratch folder, ways to damage it, and checks on opening it. */
 #pragma once
 
 #include <criterion/criterion.h>
@@ -18,7 +17,8 @@ void fixture_create(struct tiny_model shape);
 
 struct path fixture_path(const char *name);
 void fixture_delete(const char *name);
-/* Sets the members of `changes`, JSON with ' for ", in a file that need not exist. */
+/* Merges `changes` into a JSON file, which need not exist. `changes` is an object's members, with '
+ * for ". */
 void fixture_patch(const char *name, const char *changes);
 /* Removes a member from config.json. */
 void fixture_unset(const char *setting);

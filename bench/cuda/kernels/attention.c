@@ -1,10 +1,10 @@
-/* Attention: in narrow tiles with the fold that may follow them, in wide tiles, and portable. */
+/* Attention: in narrow tiles with the merge that may follow them, in wide tiles, and portable. */
 #include "bench/cuda/kernels/bench.h"
 
 #include <stdlib.h>
 
 enum {
-    PORTABLE_MOST_PAIRS = 4 << 20, /* of a query and a key; more would take it seconds */
+    PORTABLE_MOST_PAIRS = 4 << 20, /* query-key pairs; more would take seconds */
 };
 
 static struct attention attention_of(const struct bench *bench, uint32_t iteration)
@@ -46,7 +46,8 @@ static uint16_t *attention_fetch(struct bench *bench, size_t count)
     return output;
 }
 
-/* A time is worth nothing unless wide tiles give the bits of the narrow ones, which are staged. */
+/* First checks that wide tiles give the bits of narrow ones. On entry, the uploaded plan has narrow
+ * tiles. */
 static void wide_tiles_time(struct bench *bench, struct cost cost)
 {
     struct plan_span span = bench->plan.spans[0];
@@ -79,7 +80,7 @@ static void case_time(struct bench *bench, uint32_t spans, uint32_t tokens, uint
     report(bench, "attention", attention_start, cost);
     if (bench->gpu->step.size.merges) {
         double partials = bench->gpu->step.size.tiles;
-        report(bench, "  its fold alone", merge_start,
+        report(bench, "  its merge alone", merge_start,
                (struct cost){.bytes = 4 * partials * shape->heads * shape->head_size});
     }
     if (pairs <= PORTABLE_MOST_PAIRS)

@@ -1,4 +1,4 @@
-/* What the benchmarks of the CUDA kernels share: an open GPU, a staged plan, and a stopwatch. */
+/* What the benchmarks of the CUDA kernels share: an open GPU, an uploaded plan, and a timer. */
 #pragma once
 
 #include "kernels/cuda/gemm/linear.h"
@@ -28,7 +28,7 @@ struct widths {
     uint32_t vocabulary;
 };
 
-/* Where the GPU keeps some values of its program. Those that never live at once may overlap. */
+/* Where the GPU keeps some values of its program. Values that never live at once may overlap. */
 struct activations {
     float *residual;
     float2 *rope_table;
@@ -67,14 +67,14 @@ struct cost {
     double bus_bytes;
 };
 
-/* `iteration` counts the launches, so that they can go round several copies of their data. */
+/* `iteration` counts the launches, so that they can cycle through several copies of their data. */
 typedef void launch_fn(struct bench *bench, uint32_t iteration);
 
-/* stopwatch.c */
-/* Exits with the bench's error unless it succeeded. */
+/* timing.c */
+/* Prints the bench's error and exits, unless `succeeded`. */
 void bench_check(const struct bench *bench, bool succeeded);
 void bench_finish(struct bench *bench);
-/* Those beyond the device's own two. */
+/* Measures the rates that device_ceilings lacks. */
 void rooflines_measure(struct bench *bench);
 void report(struct bench *bench, const char *name, launch_fn *launch, struct cost cost);
 
@@ -82,7 +82,8 @@ void report(struct bench *bench, const char *name, launch_fn *launch, struct cos
 /* The instruction that holds an operation of this kind, in one of the first COPIES layers. */
 const struct instruction *instruction_find(const struct bench *bench, enum op_kind kind,
                                            uint32_t iteration);
-/* Stages `spans` sequences that each add `tokens` to `position`, and draw as `sample` says. */
+/* Uploads a plan of `spans` sequences that each add `tokens` to `position`, and draw as `sample`
+ * says. */
 void plan_upload(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t position,
                  struct plan_sample sample);
 void rows_upload(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t position);

@@ -1,5 +1,5 @@
-/* The matrix products: as the engine chooses them, on Troupe's own kernel, and on the portable one.
- * Then the kernels that test cuBLASLt. */
+/* Times the GEMMs: as the engine chooses them, on Troupe's own kernel, and on the portable one.
+ * Then it times the kernels that test cuBLASLt. */
 #include "bench/cuda/kernels/bench.h"
 
 #include "kernels/cuda/gemm/gemm_packed.h"
@@ -81,10 +81,10 @@ void gemms_time(struct bench *bench)
         struct gemm_shape shape;
         void *output;
     } gemms[] = {
-        {"QKV product", {w->qkv, w->hidden, GEMM_STORE_DTYPE}, a->projected},
-        {"output product", {w->hidden, w->query, GEMM_ADD_TO_FLOAT}, a->residual},
+        {"QKV GEMM", {w->qkv, w->hidden, GEMM_STORE_DTYPE}, a->projected},
+        {"output GEMM", {w->hidden, w->query, GEMM_ADD_TO_FLOAT}, a->residual},
         {"gate and up", {2 * w->mlp, w->hidden, GEMM_STORE_DTYPE}, a->projected},
-        {"down product", {w->hidden, w->mlp, GEMM_ADD_TO_FLOAT}, a->residual},
+        {"down GEMM", {w->hidden, w->mlp, GEMM_ADD_TO_FLOAT}, a->residual},
         {"head", {w->vocabulary, w->hidden, GEMM_STORE_FLOAT}, a->logits},
     };
     for (size_t r = 0; r < COUNT_OF(row_counts); r++) {

@@ -1,4 +1,4 @@
-/* Times each kernel of the CUDA back end at a model's shape, against its own floor.
+/* Times each kernel of the CUDA back end at a model's shape, against its roofline.
  *
  *   cuda_kernels SHAPE_FOLDER [attention|sampler|products|quantized|rows|transfers ...]
  *
@@ -56,7 +56,7 @@ void rows_upload(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t 
     plan_upload(bench, spans, tokens, position, (struct plan_sample){0});
 }
 
-/* With random tokens, and the blocks in a random order. */
+/* The plan has random tokens, and its blocks are in a random order. */
 static void plan_make(struct bench *bench, struct arena *arena)
 {
     struct plan *plan = &bench->plan;

@@ -1,5 +1,5 @@
-/* The products of quantized matrices, each with whatever prepares its inputs. Then the kernels that
- * lay such matrices out. */
+/* Times the GEMMs with quantized matrices, each with whatever prepares its inputs. Then it times
+ * the kernels that pack such matrices. */
 #include "bench/cuda/kernels/bench.h"
 
 #include "kernels/cuda/gemm/inputs.h"
@@ -80,7 +80,7 @@ static void format_time(struct bench *bench, enum format format, const char *con
     }
 }
 
-/* ---- Laying out ----------------------------------------------------------------------------- */
+/* ---- Packing --------------------------------------------------------------------------------- */
 
 /* A square matrix in GPTQ's form, from the scratch into the activations. */
 static struct pack_job job_of(const struct bench *bench, enum format format)

@@ -1,5 +1,5 @@
-/* The sampler. Its kernels feed each other, so each kind of draw is timed whole, against one pass
- * over the logits. */
+/* The sampler. Its kernels depend on each other, so each kind of draw is timed whole, against one
+ * pass over the logits. */
 #include "bench/cuda/kernels/bench.h"
 
 static void sampler_start(struct bench *bench, uint32_t iteration)
@@ -17,7 +17,7 @@ static void history_start(struct bench *bench, uint32_t iteration)
     history_launch(bench->stream, bench->gpu->sampler, bench->gpu->step.history, &sample);
 }
 
-/* It clears a row of counts, and then adds to one for each token. */
+/* The history kernel clears a row of counts, and then adds to one count for each token. */
 static void history_time(struct bench *bench)
 {
     bench->plan.history_count = MAX_ROWS;

@@ -1,5 +1,5 @@
-/* Times a kernel, and sets that against its floor: the longest of one launch and each part of its
- * cost over the rate that bounds it. */
+/* Times a kernel, and compares the time with its roofline. The roofline is the longest of one
+ * launch's overhead and each part of the kernel's cost at its peak rate. */
 #include "bench/cuda/kernels/bench.h"
 
 #include <math.h>
@@ -116,8 +116,8 @@ void report(struct bench *bench, const char *name, launch_fn *launch, struct cos
         roofline_s = fmax(roofline_s, rooflines_s[i]);
     double time_s = launch_time_s(bench, launch);
     const struct plan_span *span = bench->plan.spans;
-    printf("%-24s %3u x %4u after %5u %9.1f us %4.0f%% of floor %6.3f TB/s %6.1f TFLOP/s\n", name,
-           bench->plan.span_count, span->token_count, span->position, time_s * 1e6,
+    printf("%-24s %3u x %4u after %5u %9.1f us %4.0f%% of roofline %6.3f TB/s %6.1f TFLOP/s\n",
+           name, bench->plan.span_count, span->token_count, span->position, time_s * 1e6,
            100 * roofline_s / time_s, (cost.bytes + cost.bus_bytes) / time_s / 1e12,
            (cost.flops + cost.fp8_flops + cost.plain_flops) / time_s / 1e12);
     fflush(stdout);

@@ -73,10 +73,10 @@ static void concat_start(struct bench *bench, uint32_t iteration)
 static void parts_time(struct bench *bench)
 {
     rows_upload(bench, 1, MAX_ROWS, 0);
-    report(bench, "sum of 4 ranks' parts", reduce_start,
+    report(bench, "reduce 4 ranks' parts", reduce_start,
            (struct cost){.bytes = 4.0 * (RANKS + 2) * MAX_ROWS * bench->widths.hidden});
     rows_upload(bench, MAX_BATCH, 1, 0);
-    report(bench, "join of 4 ranks' logits", concat_start,
+    report(bench, "concat 4 ranks' logits", concat_start,
            (struct cost){.bytes = 4.0 * 2 * MAX_BATCH * bench->shape.vocabulary});
 }
 

@@ -1,5 +1,5 @@
-/* Sums rows over the ranks of a group. Rows are summed whole, so a rank first clears them: what it
- * does not fill, padding included, must be zero. */
+/* All-reduces rows over the ranks of a group. Whole rows are summed, padding included, so a rank
+ * clears its rows before it fills its own columns. */
 #pragma once
 
 #include <string.h>

@@ -1,9 +1,10 @@
 /* Keys are cut into segments at fixed positions. Each segment has its own softmax, and a query's
- * segments fold in order, so prefill, decode and every way of sharing the work give the same bits.
+ * segments are merged in order. So prefill, decode and every way of sharing the work give the same
+ * bits.
  *
- * The unit of work is a band: the query heads of one KV head, for a few consecutive tokens of one
- * sequence. A task walks one band through its segments. When there are too few bands to occupy the
- * threads, a task takes one segment of a band, and a second job folds them. */
+ * The unit of work is a query tile: the query heads of one KV head, for a few consecutive tokens of
+ * one sequence. A task takes one tile through its segments. When there are too few tiles to occupy
+ * the threads, a task takes one segment of a tile, and a second job merges the segments. */
 #include "kernels/cpu/ops/attention.h"
 
 #include <math.h>
@@ -25,7 +26,7 @@ struct query_tile {
     uint32_t window;
 };
 
-/* One band over one segment. */
+/* One query tile over one segment. */
 struct work_item {
     const struct query_tile *tile;
     uint32_t segment;
@@ -46,7 +47,7 @@ struct attention {
     uint32_t tile_tokens;
     struct query_tile *tiles;
     struct attention_scratch *scratch; /* for each thread */
-    struct rows split;                 /* partials, by band, then segment, then query */
+    struct rows split;                 /* partials, as [tile][segment][query] */
     size_t split_capacity;
 };
 
@@ -54,8 +55,8 @@ struct attention_job {
     const struct cpu *cpu;
     uint32_t window;
     uint32_t tile_count;
-    uint32_t max_segments; /* of any band */
-    uint32_t max_queries;  /* likewise */
+    uint32_t max_segments; /* of any tile */
+    uint32_t max_queries;  /* of any tile */
 };
 
 struct attention *attention_new(struct cpu *cpu)
@@ -154,14 +155,14 @@ static bool item_exists(struct work_item item)
     return item.tile && item.segment < tile_end_segment(item.tile);
 }
 
-/* How many of the segment's keys its last token sees. */
+/* How many of the segment's keys the tile's last token sees. */
 static uint32_t item_keys(struct work_item item)
 {
     uint32_t keys = item.tile->position + item.tile->tokens;
     return MIN(keys - item.segment * SEGMENT_KEYS, SEGMENT_KEYS);
 }
 
-/* Fetches the keys and values of `next` meanwhile, if there is such a piece. */
+/* Meanwhile this prefetches the keys and values of `next`, if that item exists. */
 static void item_attend(const struct cpu *cpu, struct work_item item, struct work_item next,
                         const struct attention_scratch *scratch, struct rows partials)
 {
@@ -268,7 +269,8 @@ static void split_merge_task(const void *context, uint32_t task, uint32_t thread
     tile_end(job->cpu, tile, totals);
 }
 
-/* A span's late bands are its longest. They come first, which leaves the short ones to steal. */
+/* A span's last tiles have the most keys. They are listed first, which leaves the short ones to be
+ * stolen. */
 static void span_list_tiles(struct attention_job *job, const struct plan_span *span,
                             struct kv_head head)
 {

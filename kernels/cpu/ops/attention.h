@@ -1,4 +1,4 @@
-/* Causal attention over the paged cache, spread over the pool. */
+/* Causal attention over the paged cache, spread over the thread pool. */
 #pragma once
 
 #include "kernels/cpu/state.h"

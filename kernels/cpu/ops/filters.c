@@ -1,6 +1,7 @@
-/* Sampling without a sort. Every filter keeps the values that reach some floor, so the work is to
- * find the highest floor: a vector pass drops what surely lies below it, and a radix selection
- * finds it among the rest. Values here are (logit - largest) / temperature, so none is above 0. */
+/* Sampling without a sort. Every filter keeps the values that reach some threshold, so the work is
+ * to find the highest threshold. A vector pass drops the values that are surely below it, and a
+ * radix selection finds it among the rest. Values here are (logit - largest) / temperature, so none
+ * is above 0. */
 #include "kernels/cpu/ops/filters.h"
 
 #include <float.h>
@@ -14,8 +15,8 @@ enum {
     DIGITS = 1 << DIGIT_BITS,
 };
 
-/* Probabilities are added as integers, whose sum has no order, in units this far below the
- * largest. */
+/* Probabilities are added as integers, so the order of the sum does not matter. The likeliest token
+ * has this mass. */
 #define MASS_OF_LARGEST 0x1p40F
 /* draw_gumbel gives no more than this. */
 #define NOISE_MAX 23.0F
@@ -46,8 +47,8 @@ static uint32_t candidate_digit(struct candidate candidate, int shift)
     return (bits << 1 >> shift) % DIGITS;
 }
 
-/* The value at which the candidates' weights, added from the largest value down, reach `target`;
- * or the smallest if they never do. Consumes the list. */
+/* Adds the candidates' weights from the largest value down, and returns the value at which they
+ * reach `target`. If they never do, it returns the smallest value. It overwrites the list. */
 static float candidates_select(struct candidate *candidates, uint32_t count, uint64_t target)
 {
     for (int shift = 32 - DIGIT_BITS; shift >= 0 && count > 1; shift -= DIGIT_BITS) {
@@ -73,7 +74,8 @@ static float candidates_select(struct candidate *candidates, uint32_t count, uin
     return candidates[0].value;
 }
 
-/* Each of k parts of the row has a largest value, so k values reach the smallest of those. */
+/* Each of k parts of the row has a maximum, so at least k values reach the smallest of those
+ * maxima. */
 static float top_k_threshold(const struct row *row, uint32_t k)
 {
     uint32_t part = row->count / k;
@@ -103,7 +105,8 @@ static float top_p_threshold(const struct row *row, float p, float threshold)
         listed = candidates_list(row, threshold);
         total = candidates_weigh(row->candidates, listed);
     } else {
-        /* Values below the bound hold less than 1 - p between them, even if all are. */
+        /* Even if every value were just below the bound, together they would hold less than 1 -
+         * p. */
         double sum = row->simd->exp_sum(row->values, row->count, 0);
         float bound = (float)log((1.0 - p) * sum / row->count / 2);
         listed = candidates_list(row, bound);
@@ -113,8 +116,8 @@ static float top_p_threshold(const struct row *row, float p, float threshold)
     return candidates_select(row->candidates, listed, (uint64_t)fmax(ceil(p * total), 1));
 }
 
-/* No less than draw_gumbel, without its two logarithms: that noise is below -ln(uniform), and
- * leading zeros bound the uniform. */
+/* An upper bound on draw_gumbel that needs no logarithm. The noise is below -ln(uniform), and the
+ * leading zeros of the uniform's bits bound that. */
 static float noise_bound(uint64_t key, uint32_t token)
 {
     return (float)(__builtin_clzll(draw_bits(key, token) | 1) + 1) * 0.7F;

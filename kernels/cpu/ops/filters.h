@@ -1,4 +1,5 @@
-/* Chooses a token from one row of logits: steps 3 and 4 of the rule in kernels/plan.h. */
+/* Filters one row of logits and draws a token, which are parts 3 and 4 of the rule in
+ * kernels/plan.h. */
 #pragma once
 
 #include "kernels/cpu/simd/simd.h"
@@ -7,7 +8,7 @@
 /* A token that the filters have not yet dropped. */
 struct candidate {
     float value;
-    uint64_t weight; /* what it counts for: 1 towards top_k, its probability towards top_p */
+    uint64_t weight; /* 1 for top_k, and its probability for top_p */
 };
 
 /* Overwrites `logits`, which hold no NaN. `candidates` is scratch for `count` of them. */

@@ -1,6 +1,6 @@
-/* Cuts a product into tasks of some weight rows by some tokens. A task multiplies into its thread's
- * scratch, and finishes the job from there while that is still in the first cache. No sum is ever
- * split between tasks, so the cut cannot change a bit. */
+/* Cuts a matmul into tasks of some weight rows by some tokens. A task multiplies into its thread's
+ * scratch, and runs the epilogue from there while the results are still in L1. No sum is ever split
+ * between tasks, so the cut cannot change a bit. */
 #include "kernels/cpu/ops/linear.h"
 
 #include <string.h>
@@ -21,7 +21,7 @@ struct linear_scratch {
 };
 
 struct linear {
-    struct rows rounded;            /* inputs, in pairs or as FP8 holds them */
+    struct rows rounded;            /* the inputs, rounded to bfloat16 pairs or to FP8 */
     struct rows codes;              /* a row of FP8 for each thread */
     struct linear_scratch *scratch; /* for each thread */
 };
@@ -273,8 +273,8 @@ bool linear_stores_result(const struct instruction *instruction)
            instruction_result(instruction) == instruction->op->out;
 }
 
-/* The host can only add. To gather, each rank fills its own columns and gives zeros for the rest.
- */
+/* The host's transport can only add. For an all-gather, each rank fills its own columns and leaves
+ * zeros in the rest. */
 static void group_gemm_run(struct gemm_job job, const struct instruction *instruction)
 {
     const struct cpu *cpu = job.cpu;

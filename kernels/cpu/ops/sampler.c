@@ -7,7 +7,8 @@
 #include "kernels/cpu/ops/filters.h"
 #include "runtime/integer.h"
 
-/* In a count, whose other bits say how often the token is in the output. */
+/* This bit of a count marks a token of the prompt. The other bits say how often the token is in the
+ * output. */
 #define IN_PROMPT (UINT32_C(1) << 31)
 
 struct sampler {
@@ -15,7 +16,7 @@ struct sampler {
     struct rows values;           /* for each thread, the logits as a draw sees them */
     struct candidate *candidates; /* for each thread, one for each drawable token */
     uint32_t *counts;             /* for each slot, one for each token */
-    bool *has_counts;             /* a slot's are not touched until it needs them */
+    bool *has_counts;             /* a slot's counts stay untouched until it needs them */
 };
 
 struct sample_job {
@@ -86,7 +87,8 @@ static void logits_mask(float *logits, const uint32_t *mask, uint32_t tokens)
         logits[token] = mask[token / 32] >> token % 32 & 1 ? logits[token] : -INFINITY;
 }
 
-/* Lists logits, not yet logprobs. Only one that beats the last of a full list is looked at. */
+/* Lists the largest logits, which the caller turns into logprobs. The search skips every logit that
+ * does not beat the last in the list. */
 static void top_list(const struct simd *simd, const float *logits, uint32_t tokens,
                      troupe_logprob *top, uint32_t count)
 {
@@ -103,7 +105,7 @@ static void top_list(const struct simd *simd, const float *logits, uint32_t toke
     }
 }
 
-/* Changes a copy of the logits, as the result needs the raw one of the token that is drawn. */
+/* Works on a copy of the logits, because the result needs the raw logit of the drawn token. */
 static int32_t token_draw(const struct cpu *cpu, const struct plan_sample *sample,
                           const float *logits, const uint32_t *counts, uint32_t thread)
 {
@@ -163,8 +165,8 @@ static void sample_run(const struct sample_job *job, uint32_t index, uint32_t th
         result->top[i].logprob = (float)(result->top[i].logprob - log_total);
 }
 
-/* Draws change their slot, so the first one's task does all of a slot's, in order. A slot's samples
- * are consecutive. */
+/* A draw changes its slot, so the task of a slot's first draw does all of that slot's draws, in
+ * order. A slot's samples are consecutive. */
 static void sample_task(const void *context, uint32_t task, uint32_t thread)
 {
     const struct sample_job *job = context;

@@ -108,7 +108,7 @@ static void heads_rotate(const struct cpu *cpu, const struct op *op, uint32_t ro
     }
 }
 
-/* It rotates the keys where they lie, as nothing else reads the input. */
+/* Rotates the keys in place, because nothing else reads the input. */
 static void token_rope_store(const struct cpu *cpu, const struct op *op, uint32_t row)
 {
     const struct kv_layer *layer = &cpu->compiled.program.kv_layers[op->kv_layer];

@@ -3,12 +3,12 @@
 
 #include "kernels/cpu/weight.h"
 
-/* Room for tokens_list. Failure shows in the device's workspace. */
+/* Allocates the array that tokens_list fills. Failure shows in the device's workspace. */
 struct token *tokens_new(struct cpu *cpu);
 /* Before a step's first instruction: finds each row's token and position. */
 void tokens_list(struct cpu *cpu);
 
-/* With its collective, if it has one. */
+/* Also runs the instruction's collective, if it has one. */
 void tokens_embed(struct cpu *cpu, const struct instruction *instruction);
 void tokens_rope_table(struct cpu *cpu, const struct op *op);
 void tokens_rope_store(struct cpu *cpu, const struct op *op);

@@ -1,6 +1,6 @@
 /* Prefetches a segment's panels in the order in which attention reads them, and at its pace: keys,
- * values, and then the first keys of the next segment. It stays a few panels ahead, so memory works
- * while the multipliers do, and what arrives is still in the first cache when it is read. */
+ * values, and then the first keys of the next segment. Prefetching stays a few panels ahead, so
+ * loads overlap the arithmetic, and the data is still in L1 when it is read. */
 #pragma once
 
 #include "kernels/cpu/simd/vector.h"
@@ -13,7 +13,7 @@ enum {
 struct fetch {
     uintptr_t at; /* in the panel that is under way */
     uintptr_t end;
-    const void *const *panel; /* the next */
+    const void *const *panel; /* the next panel */
     const void *const *panels_end;
     size_t panel_bytes;
 };

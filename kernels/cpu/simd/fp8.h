@@ -14,14 +14,14 @@ SIMD_INLINE float fp8_largest(const float *values, uint32_t count)
     return vec_sum((vec)largest * 0.0F) + vec_largest((vec)largest);
 }
 
-/* At most FP8_MAX, which NaN gives too. */
+/* The magnitude, clamped to FP8_MAX. NaN gives FP8_MAX too. */
 SIMD_INLINE vec fp8_magnitude(vec values)
 {
     vec magnitude = (vec)((vec_bits)values & INT32_MAX);
     return vec_select(magnitude < FP8_MAX, magnitude, vec_splat(FP8_MAX));
 }
 
-/* fp8_round, but for NaN, whose code is left to chance. */
+/* The same as fp8_round, except that NaN gets an arbitrary code. */
 SIMD_INLINE vec_bits fp8_codes(vec values)
 {
     vec magnitude = fp8_magnitude(values);
@@ -36,7 +36,7 @@ SIMD_INLINE vec_bits fp8_codes(vec values)
 SIMD_INLINE uint64_t fp8_squared_errors(const float *values, uint32_t count, float scale)
 {
     enum {
-        RUN_VALUES = 1024 * LANES /* a miss is at most 2^20, so a lane holds their sum */
+        RUN_VALUES = 1024 * LANES /* an error is at most 2^20, so a lane holds their sum */
     };
     float inverse = 1 / scale;
     uint64_t total = 0;

@@ -1,11 +1,12 @@
-/* The matrix product, straight from weights in their stored format.
+/* The matmul, straight from weights in their stored format.
  *
- * The order of one output's sum: its columns are cut into chunks, by their number alone; in a
- * chunk, each lane adds every LANES-th product in turn; the lanes are added as a tree; and the
- * chunks are added in turn. Tiles of every shape do just that, so they agree bit for bit.
+ * One output is summed in this order. Its columns are cut into chunks, whose size depends only on
+ * the number of columns. In a chunk, each lane adds every LANES-th product in turn. The lanes are
+ * added as a tree, and the chunks are added in turn. Tiles of every shape do just that, so they
+ * agree bit for bit.
  *
- * A tile keeps its sums in registers, a chunk of its inputs stays in the first cache while a group
- * of weight rows passes by from the second, and meanwhile the next group arrives from memory. */
+ * A tile keeps its sums in registers. A chunk of its inputs stays in L1 while a group of weight
+ * rows streams from L2, and meanwhile the next group is prefetched from memory. */
 #pragma once
 
 #include "kernels/cpu/simd/vector.h"
@@ -86,7 +87,7 @@ SIMD_INLINE void gemm_tile(uint32_t height, enum dtype dtype, bool in_pairs,
 SIMD_INLINE void gemm_strip_run(uint32_t height, enum dtype dtype, bool in_pairs,
                                 struct gemm_strip *strip)
 {
-    struct gemm_strip local = *strip; /* or every store of an output might have changed it */
+    struct gemm_strip local = *strip; /* a copy, which no store of an output can alias */
     for (uint32_t row = 0; row < local.weights.rows; row += TILE_WIDTH)
         gemm_tile(height, dtype, in_pairs, &local, row);
     strip->ahead = local.ahead;

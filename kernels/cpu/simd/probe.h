@@ -1,4 +1,4 @@
-/* Loops that do one thing only, so that no kernel can do that thing sooner. */
+/* Loops that only read or only multiply, so their rates bound those of any kernel. */
 #pragma once
 
 #include "kernels/cpu/simd/vector.h"

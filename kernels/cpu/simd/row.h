@@ -4,7 +4,8 @@
 #include "kernels/cpu/simd/vector.h"
 
 enum {
-    /* Float32 sums run for this many values, so that a long row's small terms still count. */
+    /* A float32 sum covers at most this many values, so that a long row's small terms still
+     * count. */
     ROW_RUN_VALUES = 32 * LANES,
 };
 
@@ -103,7 +104,7 @@ SIMD_FUNCTION double row_exp_sum(const float *values, uint32_t count, float maxi
     return total;
 }
 
-/* Zero times a number is zero, and times anything else is NaN, whose bits outlive an OR. */
+/* Zero times a finite number is zero. Zero times anything else is NaN, whose bits survive an OR. */
 SIMD_FUNCTION bool row_all_finite(const float *values, uint32_t count)
 {
     vec_bits bits = {0};

@@ -2,8 +2,8 @@
  *
  * A score adds its head_size products in turn, and an output adds its keys' values in turn: lanes
  * hold different scores, or different outputs, and never parts of one sum. So a query gets the same
- * bits in a tile of any height. It reads no value of a key that it does not see, and drops the
- * score, so whatever lies there is harmless. */
+ * bits in a tile of any height. For a key that a query does not see, the value is never read and
+ * the score is dropped, so whatever lies there is harmless. */
 #pragma once
 
 #include "kernels/cpu/simd/fetch.h"
@@ -50,7 +50,7 @@ SIMD_INLINE void segment_score(uint32_t height, const struct segment *segment, s
     }
 }
 
-/* Turns one query's scores into weights, and starts its partial. */
+/* Turns one query's scores into unnormalized probabilities, and starts its partial. */
 SIMD_INLINE void segment_softmax(float *scores, struct interval visible, struct partial *partial,
                                  uint32_t head_size)
 {
@@ -76,7 +76,7 @@ SIMD_INLINE void segment_softmax(float *scores, struct interval visible, struct 
         vec_store(partial->values + i, (vec){0});
 }
 
-/* Some queries' weights for the keys from `first` to `end`, and where their sums go. */
+/* Some queries' probabilities for the keys from `first` to `end`, and where their sums go. */
 struct weighted_sum {
     const struct segment *segment;
     float (*probabilities)[SEGMENT_KEYS];
@@ -86,7 +86,7 @@ struct weighted_sum {
     struct fetch *fetch;
 };
 
-/* Adds the weighted values' `width` vectors that start at `element`. */
+/* Adds `width` vectors of the weighted values, starting at `element`. */
 SIMD_INLINE void weighted_sum_tile(uint32_t height, uint32_t width, const struct weighted_sum *sum,
                                    uint32_t element)
 {
@@ -122,7 +122,8 @@ SIMD_FUNCTION void weighted_sum_add(uint32_t height, const struct weighted_sum *
         TILE_CALL(height, weighted_sum_tile, 1, sum, element);
 }
 
-/* A later query starts and ends no sooner, so those that see any one key are neighbours. */
+/* A later query's keys start and end no sooner, so the queries that see any one key are
+ * neighbours. */
 SIMD_FUNCTION void weighted_sum_visible(uint32_t height, const struct interval *visible,
                                         const struct weighted_sum *all)
 {

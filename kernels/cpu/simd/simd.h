@@ -1,5 +1,5 @@
-/* The inner loops of the CPU back end, as one table for each instruction set.
- * They are written once, in simd/, over the few primitives that each simd_*.c supplies.
+/* The inner loops of the CPU back end, as one table for each instruction set. They are written
+ * once, in this folder's headers, over the few primitives that each simd_*.c supplies.
  *
  * Always: within one table, each output is summed in an order that depends on its own inputs'
  * length alone, whatever else the call computes. */
@@ -12,9 +12,9 @@ enum {
     PAGE_BYTES = 4096, /* the smallest */
     SIMD_MAX_LANES = 16,
     GEMM_MAX_ROWS = 64,
-    GEMM_FEW_TOKENS = 12, /* up to here, a product is bound by reading its weights */
+    GEMM_FEW_TOKENS = 12, /* up to here, a matmul is bound by reading its weights */
     SLAB_VECTORS = 4,
-    FP8_LOAD_DIVISOR = 256, /* an FP8 code's bits, moved into a float16, stand for this much less */
+    FP8_LOAD_DIVISOR = 256, /* an FP8 code, moved into a float16, is too small by this factor */
     FP8_OVERREAD_BYTES = 2 * SIMD_MAX_LANES,
     PANEL_KEYS = SIMD_MAX_LANES,
     SEGMENT_KEYS = 256,
@@ -52,7 +52,7 @@ static inline size_t slab_column_bytes(bool is_fp8, size_t slab_rows)
     return is_fp8 ? slab_rows : slab_rows / 2;
 }
 
-/* Before each group's columns. */
+/* The size of the scales and zeros that come before each group's columns. */
 static inline size_t slab_header_bytes(bool is_fp8, size_t slab_rows)
 {
     return slab_rows * sizeof(float) + (is_fp8 ? 0 : slab_column_bytes(false, slab_rows));
@@ -86,7 +86,7 @@ struct segment {
     uint32_t upcoming_count; /* 0 if that is not known */
 };
 
-/* Some neighbouring keys of a segment, or queries of a band. */
+/* Some neighbouring keys of a segment, or queries of a tile. */
 struct interval {
     uint32_t first;
     uint32_t end;
@@ -96,7 +96,7 @@ struct interval {
 struct partial {
     float maximum;                             /* of the scores */
     float sum;                                 /* of exp(score - maximum) */
-    _Alignas(CACHE_LINE_BYTES) float values[]; /* weighted likewise; whole vectors */
+    _Alignas(CACHE_LINE_BYTES) float values[]; /* weighted by exp(score - maximum); whole vectors */
 };
 
 static inline struct partial *partial_at(struct rows partials, size_t index)
@@ -105,31 +105,32 @@ static inline struct partial *partial_at(struct rows partials, size_t index)
 }
 
 struct simd {
-    const char *title; /* for people */
+    const char *title; /* for messages */
     uint32_t lanes;
 
-    /* outputs[token][row] = inputs[token] . weights[row], for at most PRODUCT_MAX_ROWS rows. */
+    /* outputs[token][row] = inputs[token] . weights[row], for at most GEMM_MAX_ROWS rows. */
     void (*multiply)(const struct matrix *weights, struct rows inputs, uint32_t tokens,
                      float (*outputs)[GEMM_MAX_ROWS]);
     void (*multiply_packed)(const struct packed *weights, struct rows inputs, uint32_t tokens,
                             float (*outputs)[GEMM_MAX_ROWS]);
-    /* Rounds an even count of inputs for a matrix `in_pairs`. NULL in a set that takes none. */
+    /* Rounds an even count of inputs for a matrix `in_pairs`. NULL in a kernel set without
+     * pairs. */
     void (*round_to_pairs)(float *pairs, const float *inputs, uint32_t count);
-    /* Query i sees the keys seen[i]: at least 1, which start and end no sooner than query i - 1's.
-     */
+    /* Query i sees the keys in visible[i], which is not empty, and starts and ends no sooner than
+     * visible[i - 1]. */
     void (*attend)(const struct segment *segment, struct rows queries,
                    const struct interval *visible, uint32_t count, struct rows partials);
-    /* Extends `total` by the keys of `next`. */
+    /* Merges the partial result `next` into `total`. */
     void (*merge)(struct partial *total, const struct partial *next, uint32_t head_size);
 
-    /* Returns the scale. If that is NaN the codes are any numbers, and no code is ever NaN. */
+    /* Returns the scale. If the scale is NaN, the codes are arbitrary. No code is ever NaN. */
     float (*encode_fp8)(uint8_t *codes, const float *values, uint32_t count);
-    /* Likewise, with the best of the scales that a row of weights tries. */
+    /* The same, with the best of the FP8_FITS scales. */
     float (*encode_fp8_fitted)(uint8_t *codes, const float *values, uint32_t count);
-    /* Of such codes. It may read FP8_OVERREAD_BYTES past them. */
+    /* Decodes what those two encode. It may read FP8_OVERREAD_BYTES past the codes. */
     void (*decode_fp8)(float *values, const uint8_t *codes, float scale, uint32_t count);
-    /* A key panel and a value panel, from the codes of both and then the scales of both. Meanwhile
-     * it fetches as many bytes at `next`. */
+    /* Decodes a key panel and a value panel. The input is the codes of both, and then the scales of
+     * both. Meanwhile it prefetches as many bytes at `next`. */
     void (*decode_fp8_panel)(float *panel, const uint8_t *codes, uint32_t head_size,
                              const uint8_t *next);
 
@@ -145,7 +146,7 @@ struct simd {
     /* outputs = silu(gates) * ups */
     void (*gate)(float *outputs, const float *gates, const float *ups, uint32_t count);
 
-    /* Of values that hold no NaN. */
+    /* The values must hold no NaN. */
     float (*maximum)(const float *values, uint32_t count);
     /* The sum of exp(value - maximum). */
     double (*exp_sum)(const float *values, uint32_t count, float maximum);

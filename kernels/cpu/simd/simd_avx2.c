@@ -31,7 +31,7 @@ SIMD_INLINE vec vec_load_float16(const char *bytes)
     return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i_u *)bytes));
 }
 
-/* One shuffle, where widening and then shifting would take two turns from the multipliers. */
+/* This is one shuffle. Widening and then shifting would take two issue slots from the FMA units. */
 SIMD_INLINE vec vec_load_bfloat16(const char *bytes)
 {
     const vec_bits to_high_halves = {0x01008080, 0x03028080, 0x05048080, 0x07068080,

@@ -1,5 +1,4 @@
-/* The inner loops for any processor, in vectors of 4 floats that the compiler maps to what it has.
- */
+/* The inner loops for any processor, in generic vectors of 4 floats. */
 #include "kernels/cpu/simd/simd.h"
 
 #ifdef __aarch64__

@@ -1,11 +1,11 @@
-/* The matrix product from packed weights. Lanes hold different outputs, so a group may be any
- * columns at all, and a scale or a zero is one vector.
+/* The matmul with packed weights. Lanes hold different outputs, so a group may be any columns at
+ * all, and a scale or a zero is one vector.
  *
  * The order of one output's sum: each group is cut into runs of RUN_COLUMNS; a run adds its
  * unscaled products in turn; and each run, times its scale, is added in turn.
  *
  * A few tokens take the codes straight from memory, through registers. For more, a run is widened
- * once, into the first cache. Widening is exact, so the two agree bit for bit. */
+ * once, into L1. Widening is exact, so the two agree bit for bit. */
 #pragma once
 
 #include "kernels/cpu/simd/vector.h"
@@ -38,7 +38,8 @@ SIMD_INLINE size_t slab_form_bytes(enum slab_form form)
     return slab_column_bytes(form == SLAB_FP8, SLAB_ROWS);
 }
 
-/* Each code plus a power of two, under whose exponent the nibble counts ones where it lies. */
+/* Gives each code plus a power of two. That power is chosen so that the nibble's lowest bit is
+ * worth 1 where it lies, which saves a shift. */
 SIMD_INLINE void slab_load_nibbles(vec *raised, const uint8_t *codes)
 {
     vec_bits words = vec_load_halves((const char *)codes);

@@ -33,7 +33,7 @@
 #define TILE_CALL(...) TILE_CALL_UP_TO(TILE_HEIGHT, __VA_ARGS__)
 
 enum {
-    PREFETCH_DISTANCE_BYTES = 4096, /* about what a core reads while memory answers */
+    PREFETCH_DISTANCE_BYTES = 4096, /* about what a core reads in one memory latency */
     PREFETCH_PAGES_DISTANCE_BYTES = 8 * PAGE_BYTES,
 };
 
@@ -52,9 +52,9 @@ SIMD_INLINE vec vec_load_float16(const char *bytes);
 SIMD_INLINE vec vec_load_bfloat16(const char *bytes);
 /* Each lane is 16 bits of `bytes`. */
 SIMD_INLINE vec_bits vec_load_halves(const char *bytes);
-/* Two vectors of values over FP8_LOAD_DIVISOR. It takes the NaN codes for 480. */
+/* Loads two vectors of FP8 values, divided by FP8_LOAD_DIVISOR. A NaN code reads as 480. */
 SIMD_INLINE void vec_load_fp8(vec *two, const uint8_t *codes);
-/* The sum of each one's lanes, all four in the same order. */
+/* The sum of each vector's lanes. All four are summed in the same order. */
 SIMD_INLINE quad vec_sum_each(vec a, vec b, vec c, vec d);
 SIMD_INLINE float vec_largest(vec a);
 
@@ -156,7 +156,7 @@ SIMD_INLINE float vec_sum(vec a)
     return vec_sum_each(a, a, a, a)[0];
 }
 
-/* For x <= 0, to about one unit in the last place. NaN stays NaN, and results that would be
+/* exp(x) for x <= 0, to about one unit in the last place. NaN stays NaN, and results that would be
  * subnormal are 0. With x = n ln 2 + r, it is 2^n times the Taylor series of r. */
 SIMD_INLINE vec vec_exp(vec x)
 {

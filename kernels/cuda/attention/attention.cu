@@ -1,5 +1,6 @@
-/* Paged causal attention on tensor cores, for any tile of up to 64 queries. A row's segments fold
- * in the block that computed them, or in merge_kernel if the host spread them over several. */
+/* Paged causal attention on tensor cores, for any tile of up to 64 queries. A row's segments are
+ * merged by the block that computed them, or by merge_kernel if the host spread them over several
+ * blocks. */
 #include "kernels/cuda/attention/kv_loader.cuh"
 
 template <typename T, int SIZE>
@@ -129,7 +130,8 @@ static __device__ void tile_attend(const attention &a, const step_tile &tile, ui
         partial_store(total, a, tile, queries);
 }
 
-/* Asks for the tile's first short segment, which in a small step is all of it. */
+/* Prefetches the tile's first SEGMENT_SHORT_KEYS keys, which in a small step are all of its
+ * keys. */
 template <typename T, bool SLIDES>
 static __device__ void tile_prefetch(const attention &a, const step_tile &tile, uint32_t kv_head)
 {

@@ -37,10 +37,10 @@ struct attention {
     const void *queries;
     void *output;
     float *partials;     /* [partial][head][head_size + PARTIAL_EXTRAS] */
-    uint32_t *next_tile; /* of wide tiles; 0 between kernels */
+    uint32_t *next_tile; /* the counter of wide tiles; 0 between kernels */
     uint32_t heads;
     uint32_t width;
-    float scale; /* of scores, with log2(e) */
+    float scale; /* on the scores, times log2(e) */
     uint32_t window;
 };
 
@@ -54,9 +54,9 @@ void rope_table_launch(const struct stream *stream, const struct step *step,
 void rope_launch(const struct stream *stream, struct rope rope);
 /* For head sizes 64 and 128, on tensor cores. */
 void attention_launch(const struct stream *stream, struct attention attention);
-/* Ends the rows whose segments that one computed apart. */
+/* Merges the partial results of the rows that attention_launch split into segments. */
 void attention_merge_launch(const struct stream *stream, struct attention attention);
-/* Whether the code for the current GPU has the kernel for wide tiles, which is Hopper's alone. */
+/* Whether the code for the current GPU has the kernel for wide tiles, which only Hopper has. */
 bool attention_wide_exists(void);
 void attention_wide_launch(const struct stream *stream, struct attention attention);
 void attention_portable_launch(const struct stream *stream, struct attention attention);

@@ -1,5 +1,5 @@
 /* Paged causal attention for any GPU, type and head size. A block takes one head of one token, so
- * prefill and decode are the same work: chunks of 128 keys, folded first to last. */
+ * prefill and decode are the same work: chunks of 128 keys, merged first to last. */
 #include "kernels/cuda/attention/cache.cuh"
 #include "kernels/cuda/attention/softmax.cuh"
 #include "kernels/fp8.h"
@@ -49,7 +49,7 @@ static __global__ void __launch_bounds__(THREADS) portable_attention_kernel(atte
 {
     __shared__ float probabilities[THREADS];
     __shared__ stored_head<T> values[THREADS];
-    float *totals = dynamic_shared<float>(); /* each is one thread's alone */
+    float *totals = dynamic_shared<float>(); /* each element belongs to one thread */
     kernel_begin();
     step_row row = a.step.rows[blockIdx.x];
     if (!row.is_live)

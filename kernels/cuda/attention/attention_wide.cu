@@ -1,9 +1,9 @@
-/* Prefill attention on Hopper, for tiles of 128 queries. It gives the bits of attention.cu.
+/* Prefill attention on Hopper, for tiles of 128 queries. It gives the same bits as attention.cu.
  *
- * One block stays on each SM, and claims tiles until none is left. Its first warpgroup only loads:
- * into a ring of stages it puts a tile's queries, and then each chunk of its keys and values. The
- * other two take 64 queries each. They do not wait for each other, so one's softmax runs beside the
- * other's products. */
+ * The kernel is persistent: one block stays on each SM, and claims tiles until none is left. The
+ * first warpgroup is the producer. It loads a tile's queries into a pipeline of stages, and then
+ * each chunk of the tile's keys and values. The other two warpgroups are consumers, with 64 queries
+ * each. They do not wait for each other, so the softmax of one overlaps the GEMMs of the other. */
 #include "kernels/cuda/attention/tile.cuh"
 #include "kernels/cuda/hopper.cuh"
 
@@ -23,7 +23,7 @@ enum half_of_stage {
 
 template <int SIZE> struct shared_storage {
     panel stages[STAGES][2][SIZE / PANEL_SIDE];
-    uint32_t items[STAGES]; /* beside queries: tile * KV heads + KV head */
+    uint32_t items[STAGES]; /* for a stage of queries: tile * KV heads + KV head */
     barrier full[STAGES];
     barrier empty[STAGES];
 };
@@ -33,9 +33,9 @@ static __device__ uint32_t item_count(const attention &a)
     return a.step.size.wide_tiles * a.cache.kv_heads;
 }
 
-/* ---- Loaders -------------------------------------------------------------------------------- */
+/* ---- Producers ------------------------------------------------------------------------------- */
 
-/* A loader takes one pack from each of a few neighbouring rows. */
+/* A producer thread takes one pack from each of a few neighbouring rows. */
 template <int SIZE> struct producer_rows {
     static constexpr int ROW_PACKS = SIZE / PACK;
     static constexpr int ROWS = PANEL_SIDE * ROW_PACKS / WARPGROUP;
@@ -65,12 +65,12 @@ static __device__ void queries_fetch(panel (&stage)[2][SIZE / PANEL_SIDE], const
     }
 }
 
-/* Slots past the tile's last key may hold anything, so they load as zeros. */
+/* Positions past the tile's last key may hold anything, so they load as zeros. */
 template <typename T, int SIZE>
 static __device__ void chunk_fetch(panel (&stage)[2][SIZE / PANEL_SIDE], const attention &a,
                                    const step_tile &tile, uint32_t kv_head, uint32_t first_key)
 {
-    constexpr int RUN = 4; /* keys that no block size parts */
+    constexpr int RUN = 4; /* keys that share a block at every block size */
     producer_rows<SIZE> rows;
 #pragma unroll
     for (int run = 0; run < rows.ROWS; run += RUN) {
@@ -125,7 +125,7 @@ static __device__ void producer_run(shared_storage<SIZE> &shared, const attentio
     copy_group_wait<0>();
 }
 
-/* ---- Workers -------------------------------------------------------------------------------- */
+/* ---- Consumers ------------------------------------------------------------------------------- */
 
 template <typename T, int SIZE, bool SLIDES> struct consumer {
     static constexpr int PANELS = SIZE / PANEL_SIDE;
@@ -147,7 +147,8 @@ template <typename T, int SIZE, bool SLIDES> struct consumer {
         return stage;
     }
 
-    /* For a stage that only wgmma has read. One lane speaks for all, which is faster. */
+    /* Releases a stage that only wgmma has read. One lane arrives for the whole warp, which is
+     * faster. */
     __device__ void stage_release(uint32_t stage)
     {
         __syncwarp();
@@ -205,8 +206,8 @@ template <typename T, int SIZE, bool SLIDES> struct consumer {
         softmax_update(scores, part, a.scale, rescale);
     }
 
-    /* Each chunk's softmax runs while the values of the chunk before are added. The wait for those
-     * is on the far side of a branch, or the assembler would lift it over the softmax. */
+    /* Each chunk's softmax overlaps the GEMM with the previous chunk's values. The wait for that
+     * GEMM comes after a branch, or else the assembler would move it above the softmax. */
     __device__ void segment_attend(softmax<SIZE> &total, uint32_t key, uint32_t end_key)
     {
         softmax<SIZE> part;
@@ -265,7 +266,8 @@ template <typename T, int SIZE, bool SLIDES> struct consumer {
     }
 };
 
-/* Elsewhere than on Hopper it takes no block of this size, which is how the host can tell. */
+/* On other GPUs the launch bounds allow only one warp, which is how the host detects Hopper's
+ * code. */
 template <typename T, int SIZE, bool SLIDES>
 static __global__ void __launch_bounds__(IS_HOPPER ? THREADS : WARP, 1)
     attention_wide_kernel(const __grid_constant__ attention a)

@@ -4,7 +4,8 @@
 #include "kernels/cuda/attention/attention.h"
 #include "kernels/cuda/kernel.cuh"
 
-/* One KV head's part of the block that holds `position`. A key takes `head_bytes`. */
+/* Returns a page: one KV head's part of the block that holds `position`. A key takes
+ * `head_bytes`. */
 __device__ inline uint8_t *cache_page(const cache &cache, const uint32_t *table, uint32_t kv_head,
                                       uint32_t position, uint32_t head_bytes)
 {

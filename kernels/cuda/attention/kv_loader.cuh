@@ -1,6 +1,7 @@
-/* How a block of attention.cu gets a tile's keys and values into shared memory, a chunk at a time.
- * All its threads call `start`, and then `take` for each chunk in turn, with a __syncthreads after
- * they have used it. Slots past the tile's last key may hold anything, so they load as zeros. */
+/* How a block of attention.cu loads a tile's keys and values into shared memory, a chunk at a time.
+ * All threads call `start`, and then `take` for each chunk in turn, with a __syncthreads after they
+ * have used the chunk. Positions past the tile's last key may hold anything, so they load as
+ * zeros. */
 #pragma once
 
 #include "kernels/cuda/attention/tile.cuh"
@@ -79,7 +80,7 @@ template <typename T_, int SIZE_> struct plain_loader {
     }
 };
 
-/* Two chunks of codes are on their way while the tensor cores work on a widened one. */
+/* Two chunks of codes are being loaded while the tensor cores work on a widened chunk. */
 template <typename T_, int SIZE_> struct fp8_loader {
     using T = T_;
     static constexpr int SIZE = SIZE_;
@@ -115,7 +116,8 @@ template <typename T_, int SIZE_> struct fp8_loader {
         copy_group_commit();
     }
 
-    /* Every load comes before the first store, or each would have to wait for the one before. */
+    /* All loads come before the first store, or else each load would wait for the store before
+     * it. */
     __device__ void widen(T (*target)[SIZE + PACK], uint32_t stage, int half)
     {
         constexpr int KEYS_AT_ONCE = TILE_THREADS * PACK / SIZE;

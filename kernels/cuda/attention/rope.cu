@@ -1,5 +1,5 @@
-/* From the merged QKV product to attention's inputs: adds the bias, normalizes and turns queries
- * and keys, and writes keys and values to the cache. */
+/* Turns the result of the QKV GEMM into attention's inputs. It adds the bias, normalizes and
+ * rotates queries and keys, and writes keys and values to the cache. */
 #include "kernels/cuda/attention/cache.cuh"
 #include "kernels/cuda/fp8.cuh"
 
@@ -54,8 +54,9 @@ template <int N> static __device__ float halves_square(const halves<N> &x)
     return sum;
 }
 
-/* Combines a number from each thread of a head. They pool their `own` if a warp holds whole heads.
- * Else each makes them all, with value_of(that thread's first element). */
+/* Reduces one number from each thread of a head. If a warp holds whole heads, the threads exchange
+ * their `own` by shuffles. Otherwise each thread computes all the numbers itself, by calling
+ * value_of with each thread's first element. */
 template <int N, typename Combine, typename Share>
 static __device__ float head_reduce(const rope &r, float own, Combine combine, Share value_of)
 {
@@ -73,7 +74,8 @@ static __device__ float head_reduce(const rope &r, float own, Combine combine, S
     return own;
 }
 
-/* Squares that overflow would scale the head to zeros, which look like a result. */
+/* A sum of squares that overflows would scale the head to zeros and hide the fault, so it gives
+ * NaN. */
 template <int N>
 static __device__ void halves_normalize(halves<N> &x, const rope &r, const float *weights,
                                         float squares)
@@ -101,7 +103,8 @@ template <int N> static __device__ void halves_rotate(halves<N> &x, const float2
 }
 
 /* Attention masks a later token by multiplying its value by 0, so a value that is not finite would
- * spoil earlier tokens, if they shared its chunk. In the key it spoils only those that see it. */
+ * corrupt earlier tokens in its chunk. The NaN is moved to the key, where it affects only the
+ * queries that see it. */
 template <typename T> static __device__ void entry_round(float &key, float &value)
 {
     key = static_cast<T>(key);
@@ -127,7 +130,7 @@ template <typename T, int N> struct head_task {
         return x;
     }
 
-    /* The key and the value, as T holds them. */
+    /* Returns the key and the value, rounded to T. */
     __device__ pack<halves<N>, 2> entry(const halves<N> &key, uint32_t first) const
     {
         pack<halves<N>, 2> both = {key, halves_load<N>(r, qkv, head + r.cache.kv_heads, first)};

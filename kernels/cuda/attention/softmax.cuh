@@ -1,5 +1,5 @@
-/* The arithmetic of an online softmax, in powers of two. Every attention kernel goes through these,
- * so a result is the same whichever of them, or how many, computed it. */
+/* The arithmetic of an online softmax, in base 2. Every attention kernel uses these functions, so a
+ * result is the same whichever kernels computed its parts. */
 #pragma once
 
 #include "kernels/cuda/kernel.cuh"
@@ -7,7 +7,7 @@
 /* The maximum of no scores. It is finite, so that keys that are all masked never give inf - inf. */
 constexpr float NO_MAX = -1e30F;
 
-/* What a total and a part are each worth under their joint maximum. */
+/* The factors that rescale a total and a part to their joint maximum. */
 struct merge_factors {
     float total;
     float part;

@@ -1,12 +1,12 @@
-/* One warp's part in a tile of attention: everything but the two products and the loading. Both
- * tensor-core kernels are made of this, and so give the same bits.
+/* One warp's work on a tile of attention, except the two GEMMs and the loads. Both tensor-core
+ * kernels use this code, and so give the same bits.
  *
  * Keys come in chunks of 64 at fixed positions. Each segment runs its own online softmax over its
- * chunks, and segments fold first to last. Masked keys change nothing, so a query's bits do not
- * depend on the queries that share its tile.
+ * chunks, and segments are merged first to last. Masked keys change nothing, so a query's bits do
+ * not depend on the queries that share its tile.
  *
- * A warp takes 16 queries. As in an mma fragment, lane 4r + p has queries r and r + 8, its two
- * "sides", and of every 8 columns has 2p and 2p + 1. */
+ * A warp takes 16 queries. As in an mma fragment, lane 4r + p has queries r and r + 8, which are
+ * its sides 0 and 1. Of every 8 columns it has 2p and 2p + 1. */
 #pragma once
 
 #include "kernels/cuda/attention/cache.cuh"
@@ -44,7 +44,7 @@ template <typename Use> void with_type_and_head_size(dtype dtype, uint32_t head_
     });
 }
 
-/* A tile's spare queries repeat its last, and are not stored. */
+/* An index past the tile's last query repeats that query, and its result is not stored. */
 __device__ inline query query_find(const attention &a, const step_tile &tile, uint32_t kv_head,
                                    uint32_t index)
 {
@@ -55,8 +55,8 @@ __device__ inline query query_find(const attention &a, const step_tile &tile, ui
             index < tile.query_count};
 }
 
-/* The start of the first chunk that any of the tile's queries sees. It may be past the last key.
- * Registers are too scarce for a window that is not used, so each kernel has a form that SLIDES. */
+/* The start of the first chunk that any of the tile's queries sees. It may be past the last key. A
+ * window costs scarce registers, so each kernel is compiled with and without SLIDES. */
 template <bool SLIDES>
 __device__ inline uint32_t tile_start(const attention &a, const step_tile &tile)
 {
@@ -92,7 +92,7 @@ __device__ inline void scores_mask(chunk_scores &scores, const query (&queries)[
     }
 }
 
-/* The same for keys that have left the window. */
+/* Masks the keys that have left the sliding window. */
 __device__ inline void scores_mask_window(chunk_scores &scores, const query (&queries)[2],
                                           uint32_t first_key, uint32_t window)
 {
@@ -107,8 +107,8 @@ __device__ inline void scores_mask_window(chunk_scores &scores, const query (&qu
     }
 }
 
-/* Turns scores into weights under the segment's new maximum. `rescale` is what the values so far
- * are worth under it. */
+/* Turns scores into unnormalized probabilities under the segment's new maximum. `rescale` gets the
+ * factors that bring the values so far to that maximum. */
 template <int SIZE>
 __device__ inline void softmax_update(chunk_scores &scores, softmax<SIZE> &part, float scale,
                                       float (&rescale)[2])
@@ -150,7 +150,7 @@ __device__ inline void values_rescale(softmax<SIZE> &part, const float (&rescale
         part.values[i / 4][i % 4] *= rescale[i % 4 / 2];
 }
 
-/* Folds a finished segment into the total. Folding into an empty total is exact. */
+/* Merges a finished segment into the total. Merging into an empty total is exact. */
 template <int SIZE>
 __device__ inline void segment_merge(softmax<SIZE> &total, const softmax<SIZE> &part)
 {

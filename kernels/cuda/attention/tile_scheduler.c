@@ -40,7 +40,8 @@ size_t tile_scheduler_max_tiles(const struct tile_scheduler *scheduler,
            scheduler->max_partials * tile_count(scheduler, 1);
 }
 
-/* Tiles for all of a span's queries over a range of keys. The last are the longest, so go first. */
+/* Adds tiles for all of a span's queries over a range of keys. The last queries see the most keys,
+ * so their tiles go first. */
 static void tiles_add(const struct tile_schedule *schedule, struct tile_list *list,
                       const struct plan_span *span, uint32_t first_key, uint32_t end_key,
                       int32_t partial)
@@ -90,8 +91,8 @@ static bool span_is_wide(const struct tile_schedule *schedule, const struct plan
            tile_count(schedule->scheduler, span->token_count) > 1;
 }
 
-/* A decoding span is split if it alone is more than one block's fair share of the step. Past a wave
- * of rows that gains nothing, which bounds the folds. */
+/* A decoding span is split if it has more keys than one thread block's even share of the step.
+ * Splitting more than one wave of rows gains nothing, and that bounds the number of merges. */
 static bool span_is_split(const struct tile_schedule *schedule, const struct plan_span *span,
                           uint64_t total_keys)
 {

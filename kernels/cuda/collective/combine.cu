@@ -7,7 +7,7 @@ constexpr int THREADS = 256;
 constexpr int SUM_PACK = 4;
 constexpr int THREAD_LOGITS = 4;
 
-/* These follow a copy or another library's kernel, with which nothing may overlap. */
+/* A kernel that follows a copy or an NCCL kernel must not start early. */
 static stream without_pdl(stream plain)
 {
     plain.uses_pdl = false;

@@ -15,7 +15,8 @@ struct reduction {
     float scale;
 };
 
-/* Each rank's part is `count` values long, and starts with its padded rows of its own tokens. */
+/* Each rank's part is `count` values long. It starts with the padded rows of the logits for that
+ * rank's share of the vocabulary. */
 struct logit_concat {
     const float *parts;
     float *logits;
@@ -24,7 +25,7 @@ struct logit_concat {
     uint32_t vocabulary;
 };
 
-/* If it `adds`, the sum is added to what the target holds. */
+/* With `adds`, the sum is added to the target. Otherwise it replaces the target. */
 void reduce_launch(const struct stream *stream, struct reduction sum, bool adds);
 /* target += addends * scale, where this stream's last kernel wrote the addends. */
 void add_launch(const struct stream *stream, float *target, const float *addends, size_t count,

@@ -1,6 +1,6 @@
 /* The communicator is non-blocking, so NCCL works on threads of its own while the caller waits
- * here. The abort needs a thread too: behind a stuck kernel the stream fills up, and the caller may
- * then be held in any launch. */
+ * here. A watchdog thread does the abort, because the stream fills up behind a stuck kernel, and
+ * the caller may then block in any launch. */
 #include "kernels/cuda/collective/communicator.h"
 
 #include <sched.h>
@@ -37,7 +37,7 @@ static void fault_report(const struct communicator *c, int status)
     c->collective->fail(c->collective->context, &error);
 }
 
-/* If it is true, the caller has the lock. */
+/* If this returns true, the caller holds the lock. */
 static bool comm_lock(struct communicator *c)
 {
     if (!c->is_open || is_lost(c, 0))
@@ -49,7 +49,7 @@ static bool comm_lock(struct communicator *c)
     return false;
 }
 
-/* Gives back the lock, and waits for the call that returned `status` to end. */
+/* Releases the lock, and waits for the call that returned `status` to end. */
 static void comm_unlock_and_wait(struct communicator *c, int status)
 {
     pthread_mutex_unlock(&c->lock);
@@ -77,7 +77,7 @@ void communicator_watch(struct communicator *c)
     comm_unlock_and_wait(c, status);
 }
 
-/* Rank 0 makes the name by which the ranks find each other, and a sum brings it to all. */
+/* Rank 0 makes NCCL's unique id, and an all-reduce through the host broadcasts it. */
 static bool id_share(const struct communicator *c, struct nccl_id *id)
 {
     *id = (struct nccl_id){0};
@@ -116,7 +116,7 @@ void communicator_open(struct communicator *c)
     struct nccl_id id;
     if (!id_share(c, &id))
         return;
-    /* The warden comes only once, so there must be no communicator after it has. */
+    /* The watchdog aborts only once, so no communicator may be created after the group is lost. */
     pthread_mutex_lock(&c->lock);
     comm_unlock_and_wait(c, is_lost(c, 0) ? NCCL_SUCCESS
                                           : c->nccl.CommInitRankConfig(
@@ -141,7 +141,7 @@ void communicator_all_gather(struct communicator *c, float *parts, size_t count)
                                                NCCL_FLOAT32, c->comm, c->context->stream.handle));
 }
 
-/* A call that fails inside a group makes the group's end fail. */
+/* If a call between GroupStart and GroupEnd fails, GroupEnd fails too. */
 void communicator_all_to_all(struct communicator *c, const float *parts, float *received,
                              size_t count)
 {

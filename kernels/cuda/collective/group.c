@@ -1,7 +1,8 @@
-/* Moves the parts, by NCCL or through the host, and has parts.cu combine them.
+/* Moves the ranks' parts, by NCCL or through the host, and has combine.cu combine them.
  *
- * In a small sum each rank gets every part whole, which takes one exchange. In a large one each
- * adds up a slice of the parts and the slices are gathered, which takes two but moves less. */
+ * A small all-reduce is one-shot: every rank gathers all parts whole, and adds them. A large one is
+ * two-shot: each rank adds up one chunk of the parts, and the chunks are then gathered. That takes
+ * two exchanges, but moves less data. */
 #include "kernels/cuda/collective/group.h"
 
 #include "kernels/cuda/collective/combine.h"
@@ -47,12 +48,12 @@ static struct host_call *host_calls_new(struct group *group, uint32_t max_rows, 
     return calls;
 }
 
-/* ---- Its life ---- */
+/* ---- Opening and closing ---- */
 
 bool group_reserve(struct group *group, struct context *context, const struct device_config *config,
                    struct error *error)
 {
-    static const char purpose[] = "the sums over the ranks";
+    static const char purpose[] = "the all-reduces";
     static const char remedy[] = "Lower --step-tokens or --max-batch";
     const struct collective *collective = &config->collective;
     const struct device_limits *limits = &config->limits;
@@ -113,9 +114,9 @@ void group_await(struct group *group)
     group_watch(group);
 }
 
-/* ---- Sums ---- */
+/* ---- All-reduce ---- */
 
-/* With two ranks, slices would move just as much. */
+/* With two ranks, two-shot would move just as much data. */
 static bool uses_one_shot(const struct group *group, size_t count)
 {
     uint32_t ranks = group->collective->ranks;
@@ -174,7 +175,7 @@ float *group_logit_part(const struct group *group, uint32_t rows)
     return group->parts + group->collective->rank * logit_part_count(group, rows);
 }
 
-/* The host can only add, so each rank gives zeros for the others' parts. */
+/* The host's transport can only add, so each rank gives zeros for the others' parts. */
 static void parts_gather_on_host(const struct group *group, uint32_t rows)
 {
     size_t count = logit_part_count(group, rows);

@@ -1,13 +1,15 @@
-/* A GPU's part in a group: sums of rows of the residual stream, and the joining of the logits. Each
- * is launched in two moves: write this rank's part where it belongs, and then combine.
+/* A GPU's collectives: the all-reduce of the residual stream, and the all-gather of the logits. For
+ * each, a kernel first writes this rank's part to the address given here, and a second call
+ * combines the parts.
  *
- * Always: a sum is taken in rank order, so every transport and size of step gives the same bits. */
+ * Always: parts are added in rank order, so every transport and size of step gives the same
+ * bits. */
 #pragma once
 
 #include "kernels/cuda/collective/communicator.h"
 #include "kernels/device.h"
 
-/* A sum that the stream asks of the host. */
+/* An all-reduce that the stream runs as a host function. */
 struct host_call {
     const struct group *group;
     size_t count;
@@ -22,7 +24,8 @@ struct group {
     uint32_t vocabulary;
     float *parts;
 
-    /* For the host's transport. A graph keeps pointing at its errand, so each size has its own. */
+    /* These three are for the host's transport. A graph keeps a pointer to its host_call, so each
+     * number of rows has its own. */
     float *pinned;
     struct host_call *all_reduce_calls; /* by rows */
     struct host_call *logit_calls;
@@ -31,18 +34,18 @@ struct group {
 bool group_reserve(struct group *group, struct context *context, const struct device_config *config,
                    struct error *error);
 void group_connect(struct group *group);
-/* Once the stream is empty, and its graphs are destroyed. */
+/* Call this once the stream is empty and its graphs are destroyed. */
 void group_disconnect(struct group *group);
 bool group_is_lost(const struct group *group);
-/* Looks for a fault of the transport's. */
+/* Checks for an error in the transport. */
 void group_watch(struct group *group);
-/* The same until the stream is empty. */
+/* Waits for the stream to empty, and checks the transport meanwhile. */
 void group_await(struct group *group);
 
 float *group_all_reduce_input(const struct group *group, uint32_t rows);
 /* With an OP_ADD, the sum is scaled and added to the target. With NULL, it replaces the target. */
 void group_all_reduce(struct group *group, float *target, uint32_t rows, const struct op *add);
-/* Sums values from the host in the same way, and waits. It overwrites `scratch`. */
+/* All-reduces values from the host in the same way, and waits. It overwrites `scratch`. */
 void group_all_reduce_values(struct group *group, float *values, size_t count, float *scratch);
 
 float *group_logit_part(const struct group *group, uint32_t rows);

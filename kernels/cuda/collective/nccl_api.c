@@ -18,7 +18,7 @@ bool nccl_version(int *version, struct error *error)
            error_set(error, TROUPE_NOT_FOUND, NCCL_FILE " is too old. " REMEDY);
 }
 
-/* By global name, so that LD_PRELOAD can put a profiler in between. */
+/* Functions are looked up by their global names, so that LD_PRELOAD can interpose a profiler. */
 bool nccl_load(struct nccl_api *api, struct error *error)
 {
 #define FUNCTION(name)                    \

@@ -50,7 +50,7 @@ struct nccl_api {
     const char *(*GetLastError)(struct nccl_comm *comm);
 };
 
-/* Both fail with TROUPE_NOT_FOUND if there is no NCCL that will do. Neither unloads it. */
+/* Both fail with TROUPE_NOT_FOUND if NCCL is missing or too old. Neither unloads it. */
 bool nccl_version(int *version, struct error *error);
-/* For a rank's own process, as it makes NCCL's names global. */
+/* Call this only in a rank's own process, because it makes NCCL's symbols global. */
 bool nccl_load(struct nccl_api *api, struct error *error);

@@ -1,4 +1,4 @@
-/* Puts a product in cuBLASLt's terms. */
+/* Describes a GEMM to cuBLASLt. */
 #include "kernels/cuda/gemm/cublaslt.h"
 
 /* In column-major order, output = transpose(matrix) * input. */
@@ -36,7 +36,7 @@ bool cublaslt_launch(cublasLtHandle_t cublaslt, const struct stream *stream, str
                           algorithm, NULL, 0, stream->handle) == CUBLAS_STATUS_SUCCESS;
 }
 
-/* With no workspace and no reduction scheme, none of them splits a sum. */
+/* With no workspace and no reduction scheme, no algorithm uses split-K. */
 int cublaslt_heuristics(cublasLtHandle_t cublaslt, const struct stream *stream, struct gemm gemm,
                         cublasLtMatmulHeuristicResult_t candidates[MAX_ALGORITHMS])
 {

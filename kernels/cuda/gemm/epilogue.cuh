@@ -1,4 +1,4 @@
-/* How every product kernel ends. */
+/* The epilogue that stores one sum of a GEMM. */
 #pragma once
 
 #include "kernels/cuda/gemm/gemm.h"

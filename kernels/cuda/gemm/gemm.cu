@@ -1,8 +1,8 @@
-/* The matrix product on tensor cores. One accumulator takes an output's inputs 16 at a time, first
- * to last, whatever the tiling. That order defines the bits, and cuBLASLt is held to it.
+/* The GEMM on tensor cores. One accumulator takes an output's inputs 16 at a time, first to last,
+ * whatever the tiling. That order defines the bits, and cuBLASLt is held to it.
  *
  * A block computes a square of outputs by rows, and each of its warps a quarter of that. Inputs
- * arrive a square at a time, through a ring of stages. */
+ * arrive a square at a time, through a pipeline of stages. */
 #include "kernels/cuda/gemm/epilogue.cuh"
 
 constexpr int SIDE = 64;
@@ -21,7 +21,7 @@ template <typename T> struct gemm_stage {
 
 using warp_sums = float[WARP_SIDE / 16][WARP_SIDE / 8][4];
 
-/* Starts to copy the `chunk`-th SIDE columns of some rows. Those past `rows` are zeros. */
+/* Starts to copy the `chunk`-th SIDE columns of some rows. Rows past `rows` are zeros. */
 template <typename T>
 static __device__ void chunk_fetch(square<T> &target, const T *source, uint32_t rows,
                                    uint32_t width, uint32_t chunk)

@@ -31,8 +31,8 @@ enum {
 };
 
 void gemm_launch(const struct stream *stream, struct gemm gemm);
-/* These two take up to PRODUCT_NARROW_ROWS. The second's matrix is gates and then ups, and it
- * stores their activation, which is half as wide. Its bias may be NULL. */
+/* These two take up to GEMM_NARROW_ROWS rows. For the gated one, the matrix is gates and then ups,
+ * and the output is their activation, which is half as wide. `bias` may be NULL. */
 void gemm_narrow_launch(const struct stream *stream, struct gemm gemm);
 void gemm_gated_launch(const struct stream *stream, struct gemm gemm, const float *bias);
 

@@ -1,9 +1,10 @@
-/* The product of a 4-bit matrix, which is unpacked in registers on its way to the tensor cores. It
- * gives the bits that product.cu gives for the unpacked matrix, which runs larger steps.
+/* The GEMM with a 4-bit matrix, which is dequantized in registers. It gives the same bits as
+ * gemm.cu does with the unpacked matrix, which is how larger steps run.
  *
- * A strip's sums are one chain of dependent instructions, so the warp that runs it is spared the
- * loading, which others do through a ring of stages. Where strips are too few to keep an SM busy,
- * two warps take each as a relay: one unpacks a stage while the other multiplies the one before. */
+ * A strip's sums are one chain of dependent instructions. So the consumer warp that runs the chain
+ * loads nothing, and producer warps fill a pipeline of stages for it. Where strips are too few to
+ * keep an SM busy, two warps take each strip in ping-pong: one unpacks a stage while the other
+ * multiplies the stage before. */
 #include "kernels/cuda/gemm/epilogue.cuh"
 #include "kernels/cuda/gemm/gemm_packed.h"
 #include "kernels/cuda/rowwise/activation.cuh"
@@ -11,10 +12,10 @@
 
 constexpr int PRODUCERS = 128;
 constexpr int LEAST_GROUP = 1 << LEAST_GROUP_SHIFT;
-constexpr int FRAGMENT_INPUTS = 32; /* two mma, which one ldmatrix feeds */
+constexpr int FRAGMENT_INPUTS = 32; /* the inputs of two mma, which one ldmatrix loads */
 
-/* A block takes ROWS by STRIPS, with STRIP_WARPS warps for each strip. A stage holds DEPTH inputs,
- * and a scale serves at least GROUP. */
+/* A block takes ROWS rows by STRIPS strips, with STRIP_WARPS warps for each strip. A stage holds
+ * DEPTH inputs, and at least GROUP inputs share a scale. */
 template <typename T_, int ROWS_, int STRIPS_, int STRIP_WARPS_, int DEPTH_, int STAGES_,
           int GROUP_>
 struct config {
@@ -22,9 +23,9 @@ struct config {
     static constexpr int ROWS = ROWS_, STRIPS = STRIPS_, STRIP_WARPS = STRIP_WARPS_, DEPTH = DEPTH_;
     static constexpr int STAGES = STAGES_, GROUP = GROUP_;
     static constexpr int CONSUMERS = STRIPS * STRIP_WARPS * WARP;
-    static constexpr int PREFETCH_STAGES = STAGES - STRIP_WARPS; /* stages on their way */
+    static constexpr int PREFETCH_STAGES = STAGES - STRIP_WARPS; /* stages being loaded */
     using sums = float[ROWS / 8][4];
-    using shared_sums = float4[STRIPS][ROWS / 8][WARP]; /* the sums, between a relay's turns */
+    using shared_sums = float4[STRIPS][ROWS / 8][WARP]; /* where ping-pong warps pass the sums */
 
     /* Only the live rows take room, which leaves some for the next kernel to start early. */
     struct stage {
@@ -40,7 +41,7 @@ struct config {
 };
 
 template <typename C> struct stage_buffers {
-    uint32_t rows; /* the block's live ones */
+    uint32_t rows; /* the block's live rows */
     char *start = shared_pointer_in_register(dynamic_shared<char>());
 
     __device__ typename C::stage &operator[](uint32_t index) const
@@ -50,7 +51,7 @@ template <typename C> struct stage_buffers {
     }
 };
 
-/* ---- Loaders -------------------------------------------------------------------------------- */
+/* ---- Producers ------------------------------------------------------------------------------- */
 
 /* One thread's share of every stage. Past the matrix's end, scales and inputs load as zeros, and
  * then the codes do not matter. */
@@ -73,8 +74,9 @@ template <typename C> struct producer {
     eviction e = eviction_for(gridDim.x == 1);
     uint32_t target = shared_address(&stages[0].codes[strip][first]);
 
-    /* For one stage after another. ptxas 13.0 can make an illegal instruction of a copy with an
-     * eviction policy if a part of its target is the same in all lanes, so each keeps its own. */
+    /* Call this for each stage in order. Each lane keeps its own target address, because ptxas 13.0
+     * can emit an illegal instruction for a copy with an eviction policy if part of the address is
+     * the same in all lanes. */
     __device__ void weights_fetch(uint32_t index)
     {
         constexpr uint32_t SCALE_PACKS = sizeof(C::stage::scales[0]) / sizeof(uint4);
@@ -115,7 +117,7 @@ template <typename C> struct producer {
         }
     }
 
-    /* Each meeting hands a stage to the workers, and frees the oldest that they had. */
+    /* Each barrier hands a stage to the consumers, and frees the oldest stage that they had. */
     __device__ void run(uint32_t count)
     {
 #pragma unroll 1
@@ -137,10 +139,10 @@ template <typename C> struct producer {
     }
 };
 
-/* ---- Workers -------------------------------------------------------------------------------- */
+/* ---- Consumers ------------------------------------------------------------------------------- */
 
-/* Turns two codes, 16 bits apart, into two weights of one line. A code in the fraction of BASE adds
- * itself to that, so a subtraction gives code - zero exactly. */
+/* Turns two codes, 16 bits apart, into two weights of one channel. Putting a code in the fraction
+ * bits of BASE gives BASE + code, so one subtraction gives code - zero exactly. */
 template <typename T> struct unpacker {
     static constexpr uint32_t BASE = std::is_same_v<T, __half> ? 0x64006400 : 0x43004300;
     uint32_t scale;
@@ -252,8 +254,9 @@ template <typename C> struct consumer {
         store();
     }
 
-    /* Of count + 1 meetings, a warp unpacks after every other one and multiplies after the next.
-     * Those are two turns of one loop, or ptxas would put off the unpacking until its use. */
+    /* There are count + 1 barriers. A warp unpacks after every other barrier, and multiplies after
+     * the next. The two must be separate iterations of one loop, or ptxas would delay the unpacking
+     * until its use. */
     __device__ void run_pingpong(uint32_t count)
     {
         constexpr int EARLY_FRAGMENTS = C::ROWS == 8 ? 8 : 2; /* whose inputs wait in registers */
@@ -311,7 +314,7 @@ static __global__ void __launch_bounds__(C::CONSUMERS + PRODUCERS)
         consumer<C>{p, rows}.run_alone(count);
 }
 
-/* ---- Choosing a form ------------------------------------------------------------------------ */
+/* ---- Choosing a config ----------------------------------------------------------------------- */
 
 template <typename C> static dim3 blocks_of(const packed_gemm &p)
 {
@@ -328,8 +331,9 @@ template <typename C> static bool has_sm_per_block(const stream *stream, const p
                stream->shared_bytes;
 }
 
-/* Blocks that start early crowd onto the first SMs to fall idle, and then slow each other's chains.
- * So where they could spread, each takes too much shared memory to have company. */
+/* Blocks that start early go to the first SMs that fall idle, and then slow each other down. So if
+ * each block could have its own SM, each asks for over half the shared memory, which keeps them
+ * apart. */
 template <typename C> static void config_launch(const stream *stream, const packed_gemm &p)
 {
     uint32_t over_half = stream->shared_bytes / 2 + 1024;
@@ -341,7 +345,7 @@ template <typename C> static void config_launch(const stream *stream, const pack
            p);
 }
 
-/* Takes the first form that spreads, or else the last. */
+/* Launches the first config in which each block has its own SM, or else the last config. */
 template <typename C, typename... Others>
 static void best_config_launch(const stream *stream, const packed_gemm &p)
 {

@@ -38,8 +38,8 @@ static bool algorithm_matches(const struct gemm_autotune *tuner,
     return cudaStreamSynchronize(stream->handle) == cudaSuccess && !differs;
 }
 
-/* The best of a few tries, each with the matrix as cold as a step finds it. It gives up on an
- * algorithm that is far behind `to_beat_ms`. */
+/* Returns the best of a few tries, each with the matrix out of L2, as it is in a step. It stops
+ * early for an algorithm that is far behind `to_beat_ms`. */
 static float algorithm_time_ms(const struct gemm_autotune *tuner,
                                const cublasLtMatmulAlgo_t *algorithm, uint32_t rows,
                                float to_beat_ms)
@@ -91,10 +91,9 @@ static bool operands_allocate(struct gemm_autotune *tuner, uint64_t rows, struct
     uint64_t expected_at = output_at + rows * output_row_bytes;
     uint64_t input_at = expected_at + PROBE_ROWS * output_row_bytes;
     uint64_t differs_at = input_at + rows * input_row_bytes;
-    char *memory =
-        context_allocate(tuner->context, MEMORY_GPU, differs_at + sizeof(uint32_t),
-                         "one matrix product of this model",
-                         "Lower --step-tokens, or use a smaller model or a larger GPU", error);
+    char *memory = context_allocate(
+        tuner->context, MEMORY_GPU, differs_at + sizeof(uint32_t), "one matmul of this model",
+        "Lower --step-tokens, or use a smaller model or a larger GPU", error);
     if (!memory)
         return false;
     tuner->gemm =

@@ -9,7 +9,7 @@ struct gemm_autotune {
     struct context *context;
     cublasLtHandle_t cublaslt;
     struct gemm gemm;
-    bool is_timed; /* or else the first match wins */
+    bool is_timed; /* if false, the first match wins */
 
     void *expected;    /* PROBE_ROWS rows from our own kernel */
     uint32_t *differs; /* on the GPU */
@@ -18,11 +18,11 @@ struct gemm_autotune {
     cudaEvent_t end;
 };
 
-/* The caller sets the first four members, of the product only its shape. It borrows as much memory
- * as a product of `max_rows` touches. If it opens, close it. */
+/* The caller sets `context`, `cublaslt`, `gemm.shape` and `is_timed`. This allocates the operands
+ * of a GEMM of `max_rows`. If it succeeds, gemm_autotune_close must follow. */
 bool gemm_autotune_open(struct gemm_autotune *tuner, uint32_t max_rows, struct error *error);
-/* False if no algorithm matches at both ends of the range of rows. */
+/* Returns false if no algorithm matches at both ends of the range of rows. */
 bool gemm_autotune_choose(const struct gemm_autotune *tuner, uint32_t least_rows,
                           uint32_t most_rows, cublasLtMatmulAlgo_t *algorithm);
-/* A failure of the GPU, which until now has read as a mismatch, shows here. */
+/* Reports any failure of the GPU, which until now has only looked like a mismatch. */
 bool gemm_autotune_close(struct gemm_autotune *tuner, struct error *error);

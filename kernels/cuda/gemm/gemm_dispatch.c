@@ -20,7 +20,8 @@ struct shape_choices {
     struct choice buckets[];
 };
 
-/* Overlap lets our kernel fetch weights early, which cuBLASLt cannot make up for. */
+/* Programmatic dependent launch lets our kernel fetch weights early, which cuBLASLt cannot make up
+ * for. */
 bool gemm_dispatch_is_narrow(const struct gemm_dispatch *dispatch, uint32_t rows)
 {
     const struct stream *stream = &dispatch->context->stream;
@@ -50,7 +51,7 @@ static bool choices_make(struct gemm_dispatch *dispatch, struct shape_choices *c
             gemm_autotune_choose(&tuner, least_rows, most_rows, &choice->algorithm);
         if (!choice->uses_cublaslt)
             log_write(dispatch->log, TROUPE_LOG_DEBUG,
-                      "cuBLASLt sums a %u x %u product of %u to %u rows in another order, so "
+                      "cuBLASLt sums a %u x %u matmul of %u to %u rows in another order, so "
                       "Troupe's own kernel runs it",
                       shape.outputs, shape.inputs, least_rows, most_rows);
     }

@@ -1,5 +1,6 @@
-/* The FP8 product on any tensor cores but Hopper's. Before sm_89 they have no FP8, so the codes are
- * widened in registers. A block takes some rows by some sheets, and a warp one of the sheets. */
+/* The FP8 GEMM on any tensor cores except Hopper's. Before sm_89 they have no FP8, so the codes are
+ * widened in registers. A block takes some rows by some strips, and a warp takes one of the
+ * strips. */
 #include "kernels/cuda/fp8.cuh"
 #include "kernels/cuda/gemm/gemm_fp8.cuh"
 
@@ -56,7 +57,7 @@ static __device__ void chunk_multiply(fp8_sums<1> &sums, const uint8_t *rows, co
         sums.at[i / 4][i % 4] *= SUM_FACTOR;
 }
 
-/* Starts to copy a stretch, of which all past `live_bytes` are zeros. */
+/* Starts to fill `target` from `source`. Bytes past `live_bytes` become zeros. */
 template <typename Target>
 static __device__ void bytes_fetch(Target &target, const void *source, uint32_t live_bytes)
 {

@@ -1,10 +1,11 @@
-/* The sums of an FP8 product, and how they end, in both of its kernels.
+/* The accumulators and the epilogue that both FP8 GEMM kernels share.
  *
  * FP8 tensor cores add in fewer bits than a float32 has. So they sum one chunk of inputs at a time,
- * and the chunks are added in float32, first to last, each by its scale if it has its own.
+ * and the chunks are added in float32, first to last. A chunk that has its own scale is multiplied
+ * by it first.
  *
- * A warp has 16 rows of some sheets. As in an mma fragment, lane 4r + p has rows r and r + 8, its
- * two "sides". Of each sheet it has lines 8p to 8p + 7. */
+ * A warp has 16 rows of some strips. As in an mma fragment, lane 4r + p has rows r and r + 8, which
+ * are its sides 0 and 1. Of each strip it has channels 8p to 8p + 7. */
 #pragma once
 
 #include "kernels/cuda/gemm/gemm_packed.h"
@@ -30,7 +31,7 @@ template <int STRIPS> struct fp8_sums {
         return values;
     }
 
-    /* Calls visit(side, sheet), unrolled. */
+    /* Calls visit(side, strip), unrolled. */
     template <typename Visit> static __device__ void each(Visit visit)
     {
 #pragma unroll
@@ -49,7 +50,7 @@ __host__ __device__ inline bool scales_chunks(const packed &m)
     return m.group_shift == CHUNK_SHIFT;
 }
 
-/* `scales` are the chunk's, from the first of these sheets on. */
+/* `scales` points at the chunk's scales for the first of these strips. */
 template <int STRIPS>
 __device__ inline void chunk_add(fp8_sums<STRIPS> &total, fp8_sums<STRIPS> &chunk, bool is_scaled,
                                  const float *scales)
@@ -83,7 +84,8 @@ __device__ inline void rounded_store(uint16_t *target, const float (&values)[N],
     *reinterpret_cast<decltype(pairs) *>(target) = pairs;
 }
 
-/* The end of a warp's sums. Rows and sheets past the end read the last one's, and store nothing. */
+/* Scales and stores a warp's sums. A row or strip past the end reads the last one's scales, and
+ * stores nothing. */
 template <int STRIPS> struct fp8_epilogue {
     static constexpr int GATES = THREAD_CHANNELS / 2;
     fp8_sums<STRIPS> &sums;
@@ -101,7 +103,7 @@ template <int STRIPS> struct fp8_epilogue {
         return own_channels(min(first_strip + strip, p.matrix.outputs / FP8_STRIP_CHANNELS - 1));
     }
 
-    /* Calls visit(side, sheet, where its lines are in a plain output) for those that exist. */
+    /* Calls visit(side, strip, offset in an ungated output) for the rows and strips that exist. */
     template <typename Visit> __device__ void each_live(Visit visit) const
     {
         sums.each([&](int side, int strip) {
@@ -129,7 +131,8 @@ template <int STRIPS> struct fp8_epilogue {
             sums.at[i / 4][i % 4] *= row_scales[i % 4 / 2];
     }
 
-    /* Every load comes before the first store, or each would have to wait for the one before. */
+    /* All loads come before the first store, or else each load would wait for the store before
+     * it. */
     __device__ void store_floats()
     {
         float *output = static_cast<float *>(p.gemm.output);

@@ -1,8 +1,9 @@
-/* The FP8 product on Hopper, for any number of rows. Every form of tile gives the same bits.
+/* The FP8 GEMM on Hopper, for any number of rows. Every tile config gives the same bits.
  *
- * A block stays on its SM, and takes every so many tiles of rows by sheets. One warp fills a ring
- * of stages with weights, and starts before the previous kernel has ended. Another fills it with
- * inputs. The blocks of a cluster have the same rows, so each reads a share of those for all. */
+ * The kernel is persistent: a block stays on its SM, and strides over tiles of rows by strips. One
+ * producer warp fills a pipeline of stages with weights, and starts before the previous kernel has
+ * ended. Another fills it with inputs. The blocks of a cluster have the same rows, so each block
+ * reads a share of the inputs and multicasts it. */
 #include <algorithm>
 #include <iterator>
 
@@ -15,13 +16,13 @@ constexpr int CONSUMER_REGISTERS = 232;
 /* A tile is ROWS by STRIPS, and a stage holds DEPTH chunks of it. */
 template <int ROWS_, int STRIPS_, int DEPTH_, int STAGES_> struct config {
     static constexpr int ROWS = ROWS_, STRIPS = STRIPS_, DEPTH = DEPTH_, STAGES = STAGES_;
-    static constexpr int GROUPS = ROWS > PANEL_SIDE ? 2 : 1;            /* of workers */
+    static constexpr int GROUPS = ROWS > PANEL_SIDE ? 2 : 1;            /* consumer warpgroups */
     static constexpr int PASSES = blocks_for(ROWS, GROUPS *PANEL_SIDE); /* each takes 64 rows */
     static constexpr int CONSUMERS = GROUPS * WARPGROUP;
     static constexpr int THREADS = CONSUMERS + (GROUPS == 2 ? WARPGROUP : 2 * WARP);
     static constexpr int SM_BLOCKS = ROWS < PANEL_SIDE ? 2 : 1;
 
-    /* wgmma always reads 64 rows. Any beyond ROWS are whatever follows, and give unused sums. */
+    /* wgmma always reads 64 rows. Rows beyond ROWS read whatever follows, and give unused sums. */
     struct alignas(panel) stage {
         uint8_t inputs[DEPTH][ROWS * CHUNK_INPUTS];
         uint8_t weights[DEPTH][STRIPS][FP8_STRIP_BYTES];
@@ -36,7 +37,7 @@ template <int ROWS_, int STRIPS_, int DEPTH_, int STAGES_> struct config {
     };
 };
 
-/* The grid's tiles. A cluster takes neighbouring sheets, and those past the end are spare. */
+/* The grid's tiles. A cluster takes neighbouring strips, and those past the end store nothing. */
 struct tiling {
     uint32_t row_tiles;
     uint32_t cluster_columns;
@@ -52,7 +53,8 @@ struct tile {
 template <typename C, typename Visit>
 static __device__ void tiles_visit(const tiling &t, Visit visit)
 {
-    constexpr int RASTER_ROW_TILES = 8; /* whose inputs stay in L2 while the weights go by */
+    /* Row tiles whose inputs stay in L2 while the weights stream. */
+    constexpr int RASTER_ROW_TILES = 8;
     uint32_t raster_items = RASTER_ROW_TILES * t.cluster_columns;
     for (uint32_t item = blockIdx.x / t.cluster_blocks; item < t.row_tiles * t.cluster_columns;
          item += gridDim.x / t.cluster_blocks) {
@@ -64,7 +66,7 @@ static __device__ void tiles_visit(const tiling &t, Visit visit)
     }
 }
 
-/* ---- Loaders -------------------------------------------------------------------------------- */
+/* ---- Producers ------------------------------------------------------------------------------- */
 
 /* For each stage of a tile, calls fill(stage, its first chunk) once it is empty. */
 template <typename C, typename Fill>
@@ -81,7 +83,7 @@ static __device__ void stages_fill(typename C::shared_storage &shared,
     }
 }
 
-/* A lane takes one sheet of one chunk. */
+/* A lane takes one strip of one chunk. */
 template <typename C>
 static __device__ void weights_load(typename C::shared_storage &shared, const packed_gemm &p,
                                     const tiling &t)
@@ -144,9 +146,10 @@ static __device__ void inputs_load(typename C::shared_storage &shared, const fp8
     });
 }
 
-/* ---- Workers -------------------------------------------------------------------------------- */
+/* ---- Consumers ------------------------------------------------------------------------------- */
 
-/* Sums each chunk of a stage alone, for the 64 rows at `inputs`. Both are places of panels. */
+/* Sums each chunk of a stage separately, for the 64 rows at `inputs`. `inputs` and `weights` are
+ * panel offsets. */
 template <typename C>
 static __device__ void stage_multiply(fp8_sums<C::STRIPS> (&chunks)[C::DEPTH], uint32_t inputs,
                                       uint32_t weights)
@@ -243,7 +246,7 @@ static __global__ void __launch_bounds__(C::THREADS, C::SM_BLOCKS)
     }
 }
 
-/* ---- Choosing a form ------------------------------------------------------------------------ */
+/* ---- Choosing a config ----------------------------------------------------------------------- */
 
 struct choice {
     void (*kernel)(packed_gemm, tiling);
@@ -257,7 +260,7 @@ template <typename C>
 static choice choice_of(const stream *stream, const packed_gemm &p, uint32_t tile_cost,
                         uint32_t cluster_blocks)
 {
-    /* A cluster lies within one of the GPU's groups of SMs, which four does not divide. */
+    /* A cluster lies within one GPC, whose number of SMs four may not divide. */
     uint32_t multiprocessors = stream->multiprocessors * (cluster_blocks == 4 ? 7 : 8) / 8;
     tiling t = {blocks_for(p.inputs.rows, C::ROWS),
                 blocks_for(p.matrix.outputs, cluster_blocks * C::STRIPS * FP8_STRIP_CHANNELS),
@@ -282,7 +285,7 @@ static choice choice_of(const stream *stream, const packed_gemm &p, uint32_t til
 
 static choice choose(const stream *stream, const packed_gemm &p)
 {
-    /* A long row gains from a deeper ring, which also keeps two blocks from sharing an SM. */
+    /* A long row gains from a deeper pipeline, which also keeps two blocks from sharing an SM. */
     bool is_long = p.matrix.inputs > 2 * p.matrix.outputs &&
                    p.matrix.outputs <= stream->multiprocessors * FP8_STRIP_CHANNELS;
     if (p.inputs.rows <= 8 && is_long)

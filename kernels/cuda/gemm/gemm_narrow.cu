@@ -1,9 +1,10 @@
-/* The product of a few rows, which streams weights at the speed of memory. It gives the bits of
- * product.cu. FP8 weights that keep their inputs are widened as they load, to the numbers that
+/* The GEMM for a few rows, which streams weights at the speed of memory. It gives the same bits as
+ * gemm.cu. FP8 weights that keep their inputs are widened as they load, to the numbers that
  * unpack_launch gives for a larger step.
  *
- * A block takes 16 rows of the matrix. Their sums are one chain of dependent instructions, so the
- * warp that runs it is spared the loading, which the others do through a ring of stages. */
+ * A block takes 16 rows of the matrix. Their sums are one chain of dependent instructions. So the
+ * consumer warp that runs the chain loads nothing, and producer warps fill a pipeline of stages for
+ * it. */
 #include "kernels/cuda/gemm/epilogue.cuh"
 #include "kernels/cuda/gemm/gemm_packed.h"
 #include "kernels/cuda/rowwise/activation.cuh"
@@ -18,8 +19,8 @@ constexpr int THREADS = PRODUCERS + WARP;
 constexpr int ROWS_AT_ONCE = PRODUCERS * PACK / DEPTH;
 static_assert(WIDTH_MULTIPLE % OUTPUTS == 0 && GEMM_NARROW_ROWS <= 8);
 
-/* A stage has a line for each of the block's rows of the matrix, and then for each row of input.
- * The extra pack puts the eight lines of a fragment in different banks. */
+/* A stage holds the block's rows of the matrix, and then the rows of the input. The extra pack puts
+ * the eight rows of a fragment in different banks. */
 template <typename T> using stage_row = T[DEPTH + PACK];
 
 template <typename T>
@@ -41,17 +42,18 @@ static __device__ void stage_multiply(float (&sums)[4], const stage_row<T> *stag
     }
 }
 
-/* In place of a packed matrix: the product's own, in the stream's dtype. */
+/* Stands in for a packed matrix when the GEMM's own matrix is used, in the stream's dtype. */
 struct unpacked {
 };
 
-/* The row of the matrix that a stage's line holds. */
+/* The row of the matrix that a stage holds at `index`. */
 static __device__ uint32_t row_of(uint32_t index, uint32_t low, uint32_t high)
 {
     return (index < HALF_OUTPUTS ? low : high - HALF_OUTPUTS) + index;
 }
 
-/* A loader's share of one stage. All its loads start before any is used, so that they overlap. */
+/* A producer thread's share of one stage. All its loads start before any is used, so that they
+ * overlap. */
 template <typename T>
 static __device__ void stage_widen(stage_row<T> *stage, const packed &m, uint32_t low,
                                    uint32_t high, uint32_t first_input, uint32_t width)

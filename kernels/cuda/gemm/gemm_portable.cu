@@ -1,5 +1,5 @@
-/* The matrix product for any GPU, type and format. Each run of 64 inputs is summed first to last,
- * and then so are the runs. */
+/* The GEMM for any GPU, dtype and format. Each run of 64 inputs is summed first to last, and then
+ * the runs are summed first to last. */
 #include "kernels/cuda/gemm/epilogue.cuh"
 #include "kernels/cuda/gemm/gemm_packed.h"
 #include "kernels/cuda/weights/packed.cuh"
@@ -24,7 +24,7 @@ static __device__ pack<float, PACK> panel_fetch(const T *source, uint32_t rows, 
     return pack_load<PACK>(source + row * width + first + threadIdx.x * PACK % DEPTH);
 }
 
-/* The same of the block's outputs. */
+/* The same for the block's rows of the matrix. */
 template <typename T>
 static __device__ pack<float, PACK> weights_fetch(const packed_gemm &p, uint32_t first)
 {

@@ -1,4 +1,4 @@
-/* A step's rows as a packed matrix wants them: in its order of inputs, or rounded to FP8. */
+/* Prepares a step's rows for a packed matrix: reorders their columns, or rounds them to FP8. */
 #include "kernels/cuda/fp8.cuh"
 #include "kernels/cuda/rowwise/norm.cuh"
 #include "kernels/cuda/weights/packed.cuh"
@@ -80,7 +80,8 @@ void inputs_round_launch(const stream *stream, const void *source, uint32_t widt
     });
 }
 
-/* The norm's factor is one number for the row, so it joins the row's scale and not its codes. */
+/* The norm's factor is one number for the row, so it goes into the row's scale and not into its
+ * codes. */
 static __global__ void __launch_bounds__(THREADS) norm_round_kernel(rms_norm n, fp8_inputs target)
 {
     const float *row = norm_begin(n);

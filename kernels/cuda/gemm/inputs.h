@@ -5,7 +5,7 @@
 
 EXTERN_C_BEGIN
 
-/* A step's rows as an FP8 product takes them, each with its own scale. */
+/* A step's rows as an FP8 GEMM takes them, each with its own scale. */
 struct fp8_inputs {
     uint8_t *codes; /* for a multiple of FP8_ROW_MULTIPLE rows */
     float *scales;
@@ -25,7 +25,7 @@ struct reordering {
 void reorder_launch(const struct stream *stream, struct reordering reordering, uint32_t rows);
 void inputs_round_launch(const struct stream *stream, const void *source, uint32_t width,
                          struct fp8_inputs target);
-/* In place of norm_launch and then that. It leaves the norm's own output alone. */
+/* Fuses norm_launch and inputs_round_launch. It does not write the norm's own output. */
 void norm_round_launch(const struct stream *stream, struct rms_norm norm, struct fp8_inputs target);
 
 EXTERN_C_END

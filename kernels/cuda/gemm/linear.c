@@ -1,6 +1,6 @@
-/* Multiplies a step's rows by a weight of any format. This is the only file of the forward pass
- * that knows of formats. What it does to a row follows from the weight alone; the number of rows
- * only chooses among kernels that give the same bits. */
+/* Picks the kernels for a weight's format. No other file of the forward pass knows of formats. The
+ * arithmetic on a row follows from the weight alone, and the number of rows only chooses among
+ * kernels that give the same bits. */
 #include "kernels/cuda/gemm/linear.h"
 
 #include "kernels/cuda/gemm/gemm_packed.h"
@@ -13,27 +13,27 @@ static bool rounds_inputs(const struct gpu *gpu, const struct weight *weight)
            gpu->context.stream.uses_tensor_cores;
 }
 
-/* Whether the tensor cores multiply its quantized weights in the stream's dtype. */
+/* Whether the weight is quantized, and the tensor cores multiply it in the stream's dtype. */
 static bool widens(const struct gpu *gpu, const struct weight *weight)
 {
     return weight->matrix.format != FORMAT_DTYPE && !rounds_inputs(gpu, weight) &&
            gpu->context.stream.uses_tensor_cores;
 }
 
-/* No narrow kernel may take an unpacked matrix, since those read theirs before it is written. */
+/* An unpacked matrix must never go to a narrow kernel, which reads its matrix before pdl_wait. */
 static bool unpacks_first(const struct gpu *gpu, const struct weight *weight, uint32_t rows)
 {
     bool is_4_bit = weight->matrix.format == FORMAT_4_BIT;
     return widens(gpu, weight) && rows > (is_4_bit ? GEMM_4_BIT_ROWS : GEMM_NARROW_ROWS);
 }
 
-/* Of a row, once it is in the weight's order. */
+/* The width of an input row, once its columns are in the weight's order. */
 static uint32_t input_width(const struct weight *weight)
 {
     return weight->order ? weight->matrix.inputs : weight->width;
 }
 
-/* ---- At load -------------------------------------------------------------------------------- */
+/* ---- At load --------------------------------------------------------------------------------- */
 
 static bool scratch_grow(struct gpu *gpu, struct scratch_buffer *buffer, uint64_t bytes,
                          struct error *error)
@@ -70,7 +70,7 @@ bool linear_prepare(struct gpu *gpu, const struct weight *weight, struct error *
                                   error));
 }
 
-/* ---- In a step ------------------------------------------------------------------------------ */
+/* ---- In a step ------------------------------------------------------------------------------- */
 
 /* Returns the rows to multiply, in the stream's dtype and the weight's order. */
 static const void *inputs_make(struct gpu *gpu, const struct linear *p)
@@ -104,7 +104,8 @@ static void fp8_multiply(struct gpu *gpu, const struct linear *p, struct packed_
         gemm_fp8_launch(stream, gemm);
 }
 
-/* On kernels that store gates and ups as they are, and leave their activation to another. */
+/* Uses a GEMM kernel that stores gates and ups as they are, and then a kernel for their
+ * activation. */
 static void multiply_unfused(struct gpu *gpu, const struct linear *p, struct packed_gemm gemm)
 {
     const struct stream *stream = &gpu->context.stream;

@@ -4,8 +4,9 @@
 #include "kernels/cuda/host/gpu.h"
 #include "kernels/cuda/rowwise/rowwise.h"
 
-/* output = input * weight. A gated weight gives its activation. Any other weight's bias is added
- * only to float32 output; otherwise the next kernel adds it, without rounding. */
+/* output = input * weight. For a gated weight, the output is the activation. For any other, the
+ * bias is added only if the output is float32. Otherwise the next kernel adds the bias, which saves
+ * a rounding. */
 struct linear {
     struct rms_norm norm; /* makes the input, if it has a weight */
     const void *input;    /* if there is no norm */
@@ -15,6 +16,6 @@ struct linear {
     uint32_t rows;
 };
 
-/* Readies the workspace and the multiplier for a weight that has just been loaded. */
+/* Grows the scratch, and tunes any new GEMM shape, for a weight that has just been loaded. */
 bool linear_prepare(struct gpu *gpu, const struct weight *weight, struct error *error);
 void linear_launch(struct gpu *gpu, struct linear linear);

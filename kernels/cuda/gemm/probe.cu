@@ -1,5 +1,5 @@
-/* Data that exposes the order of a product's sums. Rounding to 16 bits hides most changes of order,
- * so here the second half of every sum cancels the first, and leaves only its rounding errors. */
+/* Data that exposes the order of a GEMM's sums. Rounding to 16 bits hides most changes of order, so
+ * here the second half of every sum cancels the first, and leaves only its rounding errors. */
 #include "kernels/cuda/gemm/probe.h"
 #include "kernels/cuda/kernel.cuh"
 #include "kernels/draw.h"

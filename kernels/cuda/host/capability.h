@@ -6,7 +6,7 @@
 enum {
     FIRST_SUPPORTED = 70,
     FIRST_IN_CUDA_13 = 75,
-    FIRST_WITH_TENSOR_CORES = 80, /* of the kind that we use, and with bfloat16 */
+    FIRST_WITH_TENSOR_CORES = 80, /* with the mma shapes that this back end uses, and bfloat16 */
     FIRST_WITH_PDL = 90,
 };
 
@@ -16,7 +16,7 @@ static inline enum dtype capability_dtype(int capability, const struct device_co
     return config->dtype_is_auto && is_unfit ? DTYPE_FLOAT16 : config->dtype;
 }
 
-/* Why a build has no code for a GPU. `toolkit` is the major version of its CUDA. */
+/* Explains why a build has no code for a GPU. `toolkit` is the major version of its CUDA. */
 static inline void capability_explain(int capability, int toolkit, struct error *error)
 {
     int major = capability / 10;

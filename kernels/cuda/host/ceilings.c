@@ -42,8 +42,8 @@ static void fp8_gemm_start(const struct benchmark *benchmark)
         gemm_fp8_launch(stream, benchmark->fp8);
 }
 
-/* Rounds the product's operands into `memory`. The codes are random, so their order is no matter.
- */
+/* Rounds the GEMM's operands to FP8, into `memory`. The codes are random, so their layout does not
+ * matter. */
 static struct packed_gemm fp8_gemm_make(const struct stream *stream, struct gemm gemm,
                                         uint8_t *memory)
 {
@@ -66,7 +66,8 @@ static uint64_t cache_bytes(const struct gpu *gpu)
     return (uint64_t)bytes;
 }
 
-/* Of one launch, in the best try. A failure shows when the stream finishes. */
+/* Returns the time of one launch, in the best try. A failure shows when the stream is
+ * synchronized. */
 static double launch_time_s(const struct benchmark *benchmark,
                             void (*start)(const struct benchmark *))
 {
@@ -89,7 +90,7 @@ bool ceilings_time(struct gpu *gpu, struct device_ceilings *ceilings, struct err
     const struct stream *stream = &gpu->context.stream;
     uint32_t side = stream->uses_tensor_cores ? SIDE : PORTABLE_SIDE;
     struct gemm_shape shape = {side, side, GEMM_STORE_DTYPE};
-    /* Racing the algorithms would leave the GPU at its power limit, and lower the ceiling. */
+    /* Timing the algorithms would leave the GPU at its power limit, and lower the ceiling. */
     gpu->gemm_dispatch.takes_first_match = true;
     if (!gemm_dispatch_prepare(&gpu->gemm_dispatch, shape, side, error))
         return false;
@@ -105,7 +106,7 @@ bool ceilings_time(struct gpu *gpu, struct device_ceilings *ceilings, struct err
     random_launch(stream, memory, READ_BYTES / size, 1);
     if (stream->uses_tensor_cores)
         benchmark.fp8 = fp8_gemm_make(stream, benchmark.gemm, (uint8_t *)memory + 3 * square_bytes);
-    /* A product reads its matrix early, so that must be complete. */
+    /* A GEMM reads its matrix before pdl_wait, so the matrix must be complete. */
     if (!context_synchronize(&gpu->context, doing, error))
         return false;
 

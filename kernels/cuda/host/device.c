@@ -1,5 +1,5 @@
-/* The module's face: opens a GPU, picks its number format and kernels, and fills the table of
- * operations. Each of them enters the context, and leaves it before returning. */
+/* The module's entry points. They open a GPU, pick its dtype and kernels, and implement device_ops.
+ * Each one enters the context, and leaves it before returning. */
 #include "kernels/cuda/host/gpu.h"
 
 #include <stdio.h>
@@ -155,7 +155,7 @@ static void gpu_close(struct device *device)
     arena_free(&gpu->context.arena);
 }
 
-/* With its kernels chosen, and no memory on the GPU yet. */
+/* Returns a GPU whose kernels are chosen, and which has allocated no GPU memory yet. */
 static struct gpu *gpu_new(const struct device_config *config, struct error *error)
 {
     struct arena arena = {.allocator = config->allocator};
@@ -255,9 +255,9 @@ static bool gpu_warm_up(struct device *device, struct error *error)
     struct gpu *gpu = gpu_of(device);
     if (!gpu_enter(gpu, error))
         return false;
-    /* NCCL's abort can spoil a recording, which is then no fault of this GPU's. */
+    /* An abort of NCCL can break a graph's capture, which is then no fault of this GPU. */
     bool warm = step_queue_warm_up(gpu, error) || group_is_lost(&gpu->group);
-    exit_guard_arm(&gpu->guard); /* libraries add their handlers when they are first used */
+    exit_guard_arm(&gpu->guard); /* libraries add exit handlers at first use */
     gpu_leave(gpu);
     return warm;
 }
@@ -286,11 +286,11 @@ static bool gpu_all_reduce(struct device *device, float *values, size_t count, s
     struct gpu *gpu = gpu_of(device);
     if (!gpu_enter(gpu, error))
         return false;
-    /* The first value is the embedding, which every group sums, and so is large enough. */
+    /* The first value is the embedding, which every group all-reduces, and so is large enough. */
     group_all_reduce_values(&gpu->group, values, count, gpu->values[0]);
-    bool summed = context_synchronize(&gpu->context, "taking a test sum", error);
+    bool reduced = context_synchronize(&gpu->context, "testing an all-reduce", error);
     gpu_leave(gpu);
-    return summed;
+    return reduced;
 }
 
 static void gpu_launch(struct device *device, const struct plan *plan, struct plan_result *results)

@@ -1,4 +1,4 @@
-/* It uses the C++ ABI's form of atexit, whose handlers take an argument and can be removed. */
+/* Uses the C++ ABI's form of atexit, whose handlers take an argument and can be removed. */
 #include "kernels/cuda/host/exit_guard.h"
 
 #include <time.h>
@@ -16,7 +16,7 @@ static void guard_close(void *argument)
 {
     struct exit_guard *guard = argument;
     guard->is_closed = true;
-    bool is_forked = getpid() != guard->process; /* and so has no thread to wait for */
+    bool is_forked = getpid() != guard->process; /* a child has no thread to wait for */
     for (int i = 0; i < MAX_POLLS && guard->is_entered && !is_forked; i++)
         nanosleep(&(struct timespec){.tv_nsec = POLL_NS}, NULL);
 }

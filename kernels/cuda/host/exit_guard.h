@@ -7,18 +7,19 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* Starts zeroed. One thread at a time passes it. */
+/* Starts zeroed. One thread at a time enters it. */
 struct exit_guard {
     atomic_bool is_entered;
     atomic_bool is_closed;
     pid_t process;
 };
 
-/* Has exit shut the gate before it runs any handler that exists by now. It may be armed again. */
+/* Makes exit close the guard before it runs any handler that is registered so far. A guard may be
+ * armed again. */
 void exit_guard_arm(struct exit_guard *guard);
-/* Shuts it, after which its memory may be freed. */
+/* Closes the guard, after which its memory may be freed. */
 void exit_guard_remove(struct exit_guard *guard);
 
-/* False if it is shut. Otherwise exit waits a little for exit_guard_leave. */
+/* Returns false if the guard is closed. Otherwise exit will wait a little for exit_guard_leave. */
 bool exit_guard_enter(struct exit_guard *guard);
 void exit_guard_leave(struct exit_guard *guard);

@@ -1,5 +1,5 @@
-/* Turns each instruction of the compiled program into a few launches. Those depend on the size of
- * the step and never on its contents, so they can be recorded in a graph. */
+/* Turns each instruction of the compiled program into a few launches. The launches depend on the
+ * size of the step and never on its contents, so they can be recorded in a graph. */
 #include "kernels/cuda/host/forward.h"
 
 #include <math.h>
@@ -28,7 +28,7 @@ static const float *vector_of(const struct gpu *gpu, weight_id weight)
     return weight == NO_WEIGHT ? NULL : gpu->weights[weight].vector;
 }
 
-/* ---- At open -------------------------------------------------------------------------------- */
+/* ---- At open --------------------------------------------------------------------------------- */
 
 static enum gemm_output gemm_output_of(const struct gpu *gpu, const struct instruction *instruction)
 {
@@ -64,7 +64,7 @@ bool forward_prepare(struct gpu *gpu, struct error *error)
     return true;
 }
 
-/* ---- Attention ------------------------------------------------------------------------------ */
+/* ---- Attention ------------------------------------------------------------------------------- */
 
 static struct cache cache_of(const struct gpu *gpu, const struct kv_layer *layer)
 {
@@ -133,7 +133,7 @@ void forward_attend(const struct gpu *gpu, struct attention attention)
     }
 }
 
-/* ---- The other instructions ----------------------------------------------------------------- */
+/* ---- The other instructions ------------------------------------------------------------------ */
 
 static void embed_launch(struct gpu *gpu, const struct instruction *instruction, uint32_t rows)
 {

@@ -6,7 +6,7 @@
 
 /* Compiles the program, and chooses a kernel for each of its matmuls. */
 bool forward_prepare(struct gpu *gpu, struct error *error);
-/* Launches the program over gpu->step, but for its OP_SAMPLE. */
+/* Launches the program over gpu->step, except its OP_SAMPLE. */
 void forward_launch(struct gpu *gpu);
 /* The arguments of the kernels of one operation. */
 struct rope forward_rope(const struct gpu *gpu, const struct instruction *instruction);

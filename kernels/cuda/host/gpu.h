@@ -1,4 +1,4 @@
-/* The CUDA back end's state, and the files that work on it. All but device.c expect the context to
+/* The CUDA back end's state. Outside device.c, every function that takes it expects the context to
  * have been entered. */
 #pragma once
 
@@ -13,11 +13,11 @@
 #include "kernels/device.h"
 
 struct weight {
-    float *vector; /* a norm has this, and any other weight the rest */
+    float *vector; /* a norm has only this and `width` */
     struct packed matrix;
     float *bias;             /* may be NULL */
     int32_t *order;          /* as in a pack_job */
-    uint32_t width;          /* of the rows that it is applied to */
+    uint32_t width;          /* of its input rows, padded */
     enum gemm_output output; /* set before the weight is loaded */
 };
 

@@ -22,7 +22,7 @@ bool gemm_adds(const struct instruction *instruction)
            !instruction->collective;
 }
 
-/* Gates and ups are padded apart, so that their columns line up. */
+/* Gates and ups are padded separately, so that their columns line up. */
 uint32_t gemm_outputs(const struct program *program, const struct instruction *instruction)
 {
     uint32_t width = program->values[instruction->op->out].width;
@@ -34,7 +34,8 @@ static struct storage value_storage(const void *context, const struct program *p
 {
     const struct value_format *format = context;
     const struct value *value = &program->values[op->out];
-    /* A rank's part of a collective goes to the group's own buffer. */
+    /* A rank's part of a collective goes to the group's buffer, and a fused add goes straight to
+     * the residual. */
     if (op->kind == OP_LINEAR && (instruction->collective || gemm_adds(instruction)))
         return (struct storage){0};
     uint64_t width =
@@ -56,7 +57,7 @@ bool gpu_compile(struct compiled *compiled, const struct device_config *config, 
                    error);
 }
 
-/* Enough for any one tensor of a layer, within a limit. A larger tensor goes up in pieces. */
+/* Enough for any one tensor of a layer, within a limit. A larger tensor is uploaded in chunks. */
 static uint64_t upload_bytes(const struct program *program)
 {
     uint64_t elements = 0;

@@ -1,18 +1,18 @@
-/* The size of everything that this back end allocates for a program. It needs no CUDA, so a GPU
- * that is not here can be planned by the code that sizes one that is. */
+/* The size of everything that this back end allocates for a program. This needs no CUDA, so the
+ * same code can plan for a GPU that the machine does not have. */
 #pragma once
 
 #include "kernels/cuda/host/step_builder.h"
 #include "kernels/program/compiler.h"
 
 enum {
-    ONE_SHOT_MAX_VALUES = 1 << 19, /* over all ranks; a larger all-reduce goes in slices */
+    ONE_SHOT_MAX_VALUES = 1 << 19, /* over all ranks; a larger all-reduce is two-shot */
 };
 
 /* The workspace, beside the buffers of the compiled program and the ranks' parts. */
 enum region {
     REGION_FREQUENCIES,
-    REGION_PARTIALS,  /* attention's result for each segment that is computed apart */
+    REGION_PARTIALS,  /* attention's result for each segment that is computed separately */
     REGION_NEXT_TILE, /* a counter, by which thread blocks share out wide tiles */
     REGION_COUNTS,    /* this and the next four are the sampler's */
     REGION_LAST_TOKENS,
@@ -45,12 +45,12 @@ uint64_t parts_bytes(const struct device_config *config);
 /* Any plan of up to this many tokens replays a graph, whether it decodes or not. */
 uint32_t graph_max_rows(const struct device_limits *limits);
 uint32_t graphs_needed(const struct device_limits *limits);
-/* What the driver will still take, with so many graphs yet to be recorded. */
+/* The memory that the driver will still take, when `graphs` are yet to be recorded. */
 uint64_t driver_reserve_bytes(const struct program *program, uint64_t graphs);
 
-/* Of one token in one layer. */
+/* The KV of one token in one layer. */
 uint64_t kv_layer_bytes(const struct device_config *config, enum dtype dtype);
-/* Of one token in all caches. */
+/* The KV of one token in all caches. */
 uint64_t kv_token_bytes(const struct device_config *config, enum dtype dtype);
 
 /* What a GPU that had just opened would report as used, if attention ran on its tensor cores. */

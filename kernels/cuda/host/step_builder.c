@@ -1,4 +1,4 @@
-/* Writes a plan's staged form. */
+/* Computes where each array of a step lies, and writes the arrays. */
 #include "kernels/cuda/host/step_builder.h"
 
 #include <string.h>

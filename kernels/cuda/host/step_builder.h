@@ -1,6 +1,5 @@
-/* Lays a plan out as step.h describes, in one buffer that goes to the GPU in one copy. It also cuts
- * attention into tiles, which decides how the work is shared and never what it gives.
- * Nothing here calls CUDA. */
+/* Lays a plan out as step.h describes, in one buffer that is then copied to the GPU. Nothing here
+ * calls CUDA. */
 #pragma once
 
 #include "kernels/cuda/attention/tile_scheduler.h"
@@ -13,11 +12,12 @@ struct step_builder {
 
 void step_builder_init(struct step_builder *builder, const struct device_config *config,
                        uint32_t wave_blocks);
-/* What the largest plan takes. */
+/* The size of the buffer that holds the largest plan. */
 size_t step_builder_max_bytes(const struct step_builder *builder);
 
-/* Fills `host`, and describes it as it will be once copied to `device`. With `graph_rows` of 0 the
- * step has the plan's own size. Returns how many bytes to copy, beside the later tables. */
+/* Fills `host`, and sets `step` to the addresses that its arrays will have once copied to `device`.
+ * If `graph_rows` is 0, the step has the plan's own size. Returns how many bytes to copy, not
+ * counting the later tables. */
 size_t step_builder_write(const struct step_builder *builder, const struct plan *plan,
                           uint32_t graph_rows, char *host, const char *device, struct step *step);
 

@@ -1,5 +1,6 @@
-/* Takes steps through the GPU. One stream carries, for each: its swap copies, its staged plan, the
- * forward pass, the draw, its results and an event. The host never waits between two steps. */
+/* Runs steps on one stream. For each step, the stream gets the swap copies, the plan, the forward
+ * pass, the sampler, the copy of the results and an event. The host never waits between two
+ * steps. */
 #include "kernels/cuda/host/step_queue.h"
 
 #include <string.h>
@@ -53,8 +54,9 @@ static void plan_send(struct gpu *gpu, const struct plan *plan, uint32_t rows, c
                           cudaMemcpyHostToDevice, stream);
 }
 
-/* A draw changes its slot, so a slot's second draw must wait for another round. The draw after a
- * draft need not: all that it would wait to learn is the draft. */
+/* The sampler runs in rounds. A draw changes its slot, so a slot's second draw must wait for the
+ * next round. A draw after a draft need not wait, because it matters only if the draw before it
+ * gave the draft. */
 static uint32_t round_end(const struct plan *plan, uint32_t first)
 {
     const struct plan_sample *last_draw = NULL;
@@ -97,7 +99,7 @@ bool step_queue_warm_up(struct gpu *gpu, struct error *error)
     if (!context_synchronize(context, "loading the weights", error))
         return false;
 
-    /* With no spans every row is spare, so this leaves the cache alone. */
+    /* With no spans every row is padding, so this leaves the KV cache alone. */
     struct plan_sample sample = {.given_token = 0};
     struct plan plan = {.samples = &sample, .sample_count = 1};
     char *pinned = gpu->queued_steps[0].pinned_step;

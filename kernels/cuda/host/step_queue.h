@@ -3,7 +3,7 @@
 
 #include "kernels/cuda/host/gpu.h"
 
-/* What the driver will yet take for graphs and code. */
+/* The memory that the driver will still take for graphs and code. */
 uint64_t step_queue_reserve_bytes(const struct gpu *gpu);
 bool step_queue_warm_up(struct gpu *gpu, struct error *error);
 void step_queue_launch(struct gpu *gpu, const struct plan *plan, struct plan_result *results);

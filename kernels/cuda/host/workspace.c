@@ -67,7 +67,7 @@ static struct sampler sampler_of(const struct gpu *gpu)
     };
 }
 
-/* The pinned ends of the copies to and from the GPU's regions. */
+/* Allocates the pinned host buffers for copies to and from the GPU's regions. */
 static void transfers_reserve(struct gpu *gpu, const struct region_sizes *sizes,
                               struct allocations *allocations)
 {
@@ -121,7 +121,7 @@ bool workspace_add_pool(struct gpu *gpu, uint32_t blocks, uint32_t swap_blocks, 
     pool->layer_bytes = pool->block_bytes * blocks;
     pool->blocks = context_allocate(&gpu->context, MEMORY_GPU, blocks * bytes, "the KV pool",
                                     "Ask for a smaller pool, or lower --memory-fraction", error);
-    /* Swap copies whole blocks, with any slots that were never written. */
+    /* Swap copies whole blocks, including positions that were never written. */
     if (pool->blocks)
         cudaMemsetAsync(pool->blocks, 0, blocks * bytes, gpu->context.stream.handle);
     if (!pool->blocks || swap_blocks == 0)

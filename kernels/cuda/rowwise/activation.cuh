@@ -1,4 +1,4 @@
-/* The MLP's activation, for the kernel that does nothing else and the product that ends with it. */
+/* The MLP's activation, for its own kernel and for the GEMM epilogues that fuse it. */
 #pragma once
 
 #include "kernels/cuda/kernel.cuh"
@@ -9,8 +9,8 @@ __device__ inline float activation_of(float gate, float up)
     return up * __fdividef(gate, 1 + exp_fast(-gate));
 }
 
-/* The same from a product's sums, which are rounded as if they had been stored. The bias, which may
- * be NULL, has `width` gates and then their ups. */
+/* The same from a GEMM's sums, which are rounded as if they had been stored. The bias, which may be
+ * NULL, has `width` gates and then their ups. */
 template <typename T>
 __device__ inline float activation_of_sums(float gate, float up, const float *bias, uint32_t output,
                                            uint32_t width)

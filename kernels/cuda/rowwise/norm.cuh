@@ -4,7 +4,7 @@
 #include "kernels/cuda/kernel.cuh"
 #include "kernels/cuda/rowwise/rowwise.h"
 
-/* In place of kernel_begin. Returns the block's row. */
+/* Call this in place of kernel_begin. Returns the block's row. */
 __device__ inline const float *norm_begin(const rms_norm &n)
 {
     pdl_launch_dependents();
@@ -15,7 +15,8 @@ __device__ inline const float *norm_begin(const rms_norm &n)
     return n.input + row * n.width;
 }
 
-/* Squares that overflow would scale the row to zeros, which look like a result. */
+/* A sum of squares that overflows would scale the row to zeros and hide the fault, so it gives
+ * NaN. */
 __device__ inline float norm_factor(const rms_norm &n, float squares)
 {
     return isfinite(squares) ? n.scale / sqrtf(squares / n.size + n.epsilon) : NAN;

@@ -12,7 +12,7 @@ struct embedding {
     const void *table;
     float *output;
     uint32_t width;
-    struct range tokens; /* those in the table; any other gives zeros */
+    struct range tokens; /* the token ids in this rank's table; any other gives zeros */
     float scale;
 };
 

@@ -1,13 +1,14 @@
-/* Top-k and top-p without a sort. Both ask for the largest value such that those no less than it
- * weigh enough, where a token weighs 1 or its probability. A radix search finds that value's key in
- * three passes. Weights are integers, so the order of the atomic additions cannot matter. */
+/* Top-k and top-p without a sort. Each looks for the largest threshold such that the tokens which
+ * reach it weigh enough. A token weighs 1 for top-k, and its probability for top-p. A radix search
+ * finds the threshold's key in three passes. Weights are integers, so the order of the atomic
+ * additions cannot matter. */
 #include "kernels/cuda/sample/split.cuh"
 
 constexpr int KEY_BITS = 32;
 constexpr int THREAD_BINS = FILTER_BINS / SPLIT_THREADS;
 
-/* Shared memory adds 32 bits at a time, so a weight goes in two limbs that a slice cannot overflow.
- */
+/* Atomics in shared memory add 32 bits, so a weight goes in two limbs that a split cannot
+ * overflow. */
 constexpr int LIMB_BITS = 19;
 constexpr float PROBABILITY_UNIT = uint64_t{1} << 2 * LIMB_BITS;
 static_assert((uint64_t{SPLIT_TOKENS} << LIMB_BITS) <= UINT32_MAX);
@@ -53,7 +54,8 @@ static __device__ void split_weigh(const sampler &s, const plan_sample &sample, 
     }
 }
 
-/* True in the one block of a row that gets here last, which then sees what all have added. */
+/* Returns true in the last of a row's blocks to arrive, which then sees what all of them have
+ * added. */
 static __device__ bool split_is_last(const sampler &s, filter_search &search)
 {
     __shared__ bool is_last;
@@ -75,7 +77,8 @@ static __device__ uint64_t weight_needed(const plan_sample &sample, filter filte
     return max_of()(need < total ? need : total, uint64_t{1});
 }
 
-/* Walks the bins from the top, emptying them, to the one in which the weight becomes enough. */
+/* Walks the bins from the top and clears them. The next digit is the bin in which the weight
+ * becomes enough. */
 static __device__ void digit_choose(const plan_sample &sample, pass pass, filter_search &search)
 {
     __shared__ uint64_t thread_weights[SPLIT_THREADS];

@@ -1,6 +1,7 @@
-/* From logits to results, as plan.h defines them: survey each slice, filter, draw in each slice,
- * and then join the slices. A row with no filter needs only the first and the last. Drafts are all
- * drawn from at once, as if they were right, and verified afterwards. */
+/* Turns logits into results, as plan.h defines them. The kernels summarize each split of a row,
+ * filter, draw in each split, and merge the splits. A row with no filter needs only the first and
+ * the last kernel. The rows of all drafts draw at once, as if the drafts were right, and are
+ * verified afterwards. */
 #include <algorithm>
 
 #include "kernels/cuda/sample/split.cuh"
@@ -29,7 +30,8 @@ void history_launch(const stream *stream, sampler sampler, const int32_t *histor
            history + sample->first_history, sample->history_count, sample->history_prompt_count);
 }
 
-/* The slice's best rank. A share's tokens rise, and those that are out come last. */
+/* The split's best candidate. A thread's token ids rise, and the ones that cannot be drawn come
+ * last. */
 static __device__ uint64_t split_best_candidate(const thread_values &values)
 {
     float best = values[0];
@@ -42,7 +44,7 @@ static __device__ uint64_t split_best_candidate(const thread_values &values)
     return block_reduce<SPLIT_THREADS>(isnan(best) ? 0 : candidate_of(best, token), max_of());
 }
 
-/* The slice's best rank below `limit`, among tokens that may be drawn. */
+/* The split's best candidate below `limit`, among tokens that may be drawn. */
 static __device__ uint64_t split_next_candidate(const thread_values &values, const sampler &s,
                                                 uint64_t limit)
 {
@@ -80,8 +82,9 @@ static __device__ __noinline__ uint64_t noisy_candidate(float value, uint64_t ke
     return candidate_of(value + draw_gumbel(key, token), token);
 }
 
-/* Gumbel noise is dear, and -log(uniform) is a close, cheap bound on it. So a warp works out the
- * noise for its highest bound, and then for any other bound that reaches the result. */
+/* Gumbel noise is costly, and -log(uniform) is a cheap and close upper bound on it. So a warp
+ * computes the noise for the token with the highest bound, and then for any other token whose bound
+ * reaches that result. */
 static __device__ void split_draw(split_summary &summary, const thread_values &values, uint64_t key)
 {
     constexpr float SLACK = 1e-3F; /* far more than either side's rounding */
@@ -246,7 +249,7 @@ static __global__ void __launch_bounds__(SPLIT_THREADS) result_kernel(sampler s)
         slot_advance(s, sample, token);
 }
 
-/* The thread of a span's first draft takes them all, in order. */
+/* The thread of a span's first draft verifies all of that span's drafts, in order. */
 static __global__ void __launch_bounds__(WARP) verify_kernel(sampler s, uint32_t count)
 {
     kernel_begin();

@@ -31,7 +31,7 @@ enum filter {
 /* Rebuilds one slot's counts. */
 void history_launch(const struct stream *stream, struct sampler sampler, const int32_t *history,
                     const struct plan_sample *sample);
-/* `samples` is the host's copy, from which it sees which kernels no row needs. */
+/* `samples` is the host's copy, which shows which kernels can be skipped. */
 void sampler_launch(const struct stream *stream, struct sampler sampler,
                     const struct plan_sample *samples, uint32_t count);
 void top_p_shortcut_launch(const struct stream *stream, struct sampler sampler, uint32_t count);

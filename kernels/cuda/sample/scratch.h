@@ -9,14 +9,15 @@ enum {
     FILTER_BINS = 1 << FILTER_DIGIT_BITS,
 };
 
-/* What one slice of one row gave. A rank orders tokens by value, and then by lower id. */
+/* The summary of one split of one row. A candidate packs a value and a token into an integer, which
+ * sorts by value and then by lower id. */
 struct split_summary {
     float max; /* of the raw logits */
     float sum; /* of exp(logit - max); NaN if a logit is not finite */
     uint64_t best;
     uint64_t drawn;
     float drawn_value; /* without its noise */
-    float weight;      /* of the values, where the row's best weighs 1 */
+    float weight;      /* the sum of the probabilities, relative to the row's best */
     float weight_above_drawn;
     uint64_t top[TROUPE_MAX_TOP_LOGPROBS];
 };

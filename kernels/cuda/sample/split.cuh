@@ -1,5 +1,6 @@
-/* One block's slice of one row of logits. The grid is slices by samples, and a thread holds its
- * share in registers. Each kernel redoes biases, masks and penalties, so the logits stay raw. */
+/* A row of logits is cut into splits, and a block takes one. The grid is samples by splits, and a
+ * thread holds its logits in registers. Each kernel applies biases, masks and penalties again, so
+ * the stored logits stay raw. */
 #pragma once
 
 #include <float.h>
@@ -9,7 +10,7 @@
 
 constexpr int SPLIT_THREADS = 256;
 constexpr int THREAD_TOKENS = SPLIT_TOKENS / SPLIT_THREADS;
-constexpr int VECTOR_TOKENS = 4;   /* neighbours in a share, which load as one */
+constexpr int VECTOR_TOKENS = 4;   /* neighbours that a thread loads at once */
 constexpr float MAX_SCALE = 1e30F; /* as good as greedy, and sends no logit to infinity */
 constexpr uint32_t COUNT_IN_PROMPT = 1U << 31;
 
@@ -36,7 +37,7 @@ __host__ __device__ inline bool sample_is_filtered(const plan_sample &sample)
     return sample_is_random(sample) && (sample.top_k > 0 || sample.top_p < 1 || sample.min_p > 0);
 }
 
-/* Whether the survey draws for it, as if it had no filter: see guess.cu. */
+/* Whether summarize_kernel draws for the sample, as if it had no filter. See top_p_shortcut.cu. */
 __host__ __device__ inline bool sample_is_drawn_early(const plan_sample &sample)
 {
     return sample_is_random(sample) && sample.top_k == 0 && sample.min_p == 0;
@@ -47,14 +48,14 @@ inline grid grid_over_splits(const sampler &sampler, uint32_t samples)
     return {dim3(samples, sampler.split_count), SPLIT_THREADS};
 }
 
-/* An integer that sorts as the value does. Adding 0 makes the two zeros one. */
+/* An integer that sorts as the value does. Adding 0 turns -0 into 0. */
 __device__ inline uint32_t key_of(float value)
 {
     uint32_t bits = __float_as_uint(value + 0.0F);
     return bits >> 31 ? ~bits : bits | 1U << 31;
 }
 
-/* Never 0, which stands for no token. */
+/* A candidate is never 0, so 0 stands for no token. */
 __device__ inline uint64_t candidate_of(float value, uint32_t token)
 {
     return uint64_t{key_of(value)} << 32 | ~token;
@@ -71,7 +72,8 @@ __device__ inline int32_t candidate_token(uint64_t candidate)
     return ~static_cast<uint32_t>(candidate);
 }
 
-/* A token's probability over that of the likeliest, which is 1 even if it is infinite. */
+/* A token's probability relative to the likeliest. The likeliest gets 1 even if its value is
+ * infinite. */
 __device__ inline float relative_probability(float value, float best)
 {
     return value == best ? 1 : expf(value - best);
@@ -98,7 +100,7 @@ __device__ inline split_summary *row_splits(const sampler &s)
     return s.splits + size_t{blockIdx.x} * s.split_count;
 }
 
-/* The largest of what `candidate` gives for each index below `count`. Every thread gets it. */
+/* Returns the largest candidate(i) for i below `count`, in every thread. */
 template <typename Candidate>
 __device__ inline uint64_t candidate_max(uint32_t count, Candidate candidate)
 {
@@ -174,7 +176,8 @@ __device__ inline float value_penalize(float value, uint32_t count, const plan_s
     return value - (sample.frequency_penalty * count + sample.presence_penalty);
 }
 
-/* The slot's counts do not have the drafts yet, and the draw matters only if all are right. */
+/* The slot's counts do not include the drafts yet. The draw matters only if all drafts are right,
+ * so all are counted. */
 __device__ inline uint32_t count_in_drafts(const sampler &s, const plan_sample &sample,
                                            uint32_t token)
 {
@@ -199,7 +202,8 @@ __device__ inline void values_penalize(thread_values &values, const sampler &s,
     }
 }
 
-/* From raw logits to the values that filters and the draw see. NaN is a token that is out. */
+/* From raw logits to the values that filters and the draw see. NaN marks a token that cannot be
+ * drawn. */
 __device__ inline void values_adjust(thread_values &values, const sampler &s,
                                      const plan_sample &sample)
 {

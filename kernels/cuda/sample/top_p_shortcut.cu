@@ -1,7 +1,8 @@
-/* Spares most top-p rows their search. A draw is the token with the largest value plus noise, so if
- * top-p keeps the token that wins with no filter, that guess is the answer: as it is in a share
- * top_p of draws. It is kept if the tokens above it hold less than top_p. This weighs them roughly,
- * and leaves a close call to filter.cu, so the result is always the search's own. */
+/* Lets most top-p rows skip their search. A draw is the token with the largest value plus noise. So
+ * if top-p keeps the token that wins with no filter, that token is the answer, which happens with
+ * probability top_p. Top-p keeps a token if the tokens above it hold less than top_p. This file
+ * weighs those tokens roughly, and leaves close cases to filter.cu, so the result is always what
+ * the search would give. */
 #include "kernels/cuda/sample/split.cuh"
 
 constexpr float MARGIN = 1e-3F; /* far more than the rounding here or in the search */
@@ -16,7 +17,7 @@ static __global__ void __launch_bounds__(SPLIT_THREADS) shortcut_weigh_kernel(sa
     values_load(values, s);
     split_summary *splits = row_splits(s);
     float best = candidate_value(row_best(s));
-    /* A row that is not finite may have no guess. */
+    /* A row that is not finite may have no drawn token. */
     uint32_t token = candidate_token(row_drawn(s));
     float drawn_value = splits[min(token / SPLIT_TOKENS, s.split_count - 1)].drawn_value;
     values_adjust(values, s, sample);

@@ -1,11 +1,12 @@
-/* Into the layouts of packed.cuh, at load, and out of them for a product that wants plain rows. */
+/* Packs matrices into the layouts of packed.cuh at load, and unpacks them for a GEMM that needs
+ * plain rows. */
 #include "kernels/cuda/fp8.cuh"
 #include "kernels/cuda/weights/pack.h"
 #include "kernels/cuda/weights/packed.cuh"
 
 constexpr int THREADS = 256;
 
-/* A block takes a stretch of one row, and a thread one input. */
+/* A block takes part of one row, and a thread one input. */
 static grid grid_over_inputs(uint32_t rows, uint32_t inputs)
 {
     return {dim3(rows, blocks_for(inputs, THREADS)), THREADS};
@@ -16,7 +17,7 @@ static __device__ uint32_t own_input()
     return blockIdx.y * THREADS + threadIdx.x;
 }
 
-/* In the stored matrix. */
+/* Returns the stored matrix's column for this input, or NO_COLUMN. */
 static __device__ int32_t column_of(const pack_job &job, uint32_t input)
 {
     uint32_t column = job.order ? job.order[input] : input; /* NO_COLUMN is past any count */
@@ -47,7 +48,7 @@ static __global__ void pack_kernel(const __grid_constant__ pack_job job)
         m.codes[nibbles_at(m, channel, input)] =
             code_of(job, row, column) | code_of(job, row, column_of(job, input + 8)) << 4;
 
-    /* Padding comes last in a group, so its first input speaks for it. */
+    /* Padding comes last in a group, so the thread of the group's first input writes the scale. */
     if (column == NO_COLUMN || input % (1U << m.group_shift) != 0)
         return;
     uint32_t group = quantized_group(&job.stored, column);

@@ -1,29 +1,30 @@
-/* Where each number of a packed matrix lies. Both layouts are what the tensor cores take, so that a
- * kernel copies stretches of bytes and moves nothing about.
+/* Where each number of a packed matrix lies. Both layouts are what the tensor cores take, so a
+ * kernel copies contiguous bytes and rearranges nothing.
  *
- * Each output has a *line*. They are the same, unless the matrix is gated: then short runs of gates
- * alternate with their ups, so that the thread that ends with a gate has its up too. */
+ * A channel is an output's index in the packed order, and a strip is a run of channels. Output i is
+ * channel i, unless the matrix is gated. Then short runs of gates alternate with their ups, so that
+ * the thread that ends with a gate has its up too. */
 #pragma once
 
 #include "kernels/cuda/fp8.cuh"
 #include "kernels/cuda/gemm/inputs.h"
 #include "kernels/cuda/weights/packed.h"
 
-/* ---- FP8: codes [sheet][chunk][FP8_STRIP_CHANNELS][CHUNK_INPUTS], scales [group][line]
- * ------------- */
+/* ---- FP8: codes [strip][chunk][channel][input], scales [group][channel] ---------------------- */
 
 constexpr int FP8_STRIP_CHANNELS = 32;
 constexpr int FP8_STRIP_BYTES = FP8_STRIP_CHANNELS * CHUNK_INPUTS;
 constexpr int THREAD_CHANNELS = FP8_STRIP_CHANNELS / 4;
 
-/* Of a code among rows of one chunk. This is wgmma's 128-byte swizzle, which suits ldmatrix too. */
+/* The offset of a code among the rows of one chunk. This is wgmma's 128-byte swizzle, which suits
+ * ldmatrix too. */
 __device__ inline uint32_t swizzled(uint32_t row, uint32_t input)
 {
     return row * CHUNK_INPUTS + (input % CHUNK_INPUTS ^ row % 8 * 16);
 }
 
-/* A product leaves a thread with two of every eight columns. A sheet's lines are dealt so that
- * those are eight neighbours, which it stores at once. */
+/* A GEMM leaves a thread with two of every eight columns. A strip's channels are permuted so that a
+ * thread's columns are eight neighbouring channels, which it stores at once. */
 __device__ inline size_t fp8_code_at(const packed &m, uint32_t channel, uint32_t input)
 {
     uint32_t column = channel % THREAD_CHANNELS / 2 * 8 +
@@ -44,13 +45,13 @@ __device__ inline uint8_t *fp8_input_rows(const fp8_inputs &inputs, uint32_t chu
     return inputs.codes + (size_t{chunk} * fp8_padded_rows(inputs) + row) * CHUNK_INPUTS;
 }
 
-/* ---- 4 bits: codes [strip][input / 64][lane][4 words], scales [strip][group][8][2] ---------- */
+/* ---- 4 bits: codes [strip][input / 64][lane][4 words], scales [strip][group][8][2] ----------- */
 
 constexpr int INT4_STRIP_CHANNELS = 16;
-constexpr int LANE_INPUTS = 64; /* that one 16-byte load of every lane brings */
+constexpr int LANE_INPUTS = 64; /* the inputs that a warp gets from one 16-byte load in each lane */
 
-/* A word is one lane's share of an mma fragment, 16 lines by 16 inputs. A byte of it holds inputs k
- * and k + 8 of one line, and inputs k and k + 1 are 16 bits apart, as they are in the fragment. */
+/* A word is one lane's share of an mma fragment of 16 channels by 16 inputs. A byte holds inputs k
+ * and k + 8 of one channel. Inputs k and k + 1 are 16 bits apart, as they are in the fragment. */
 __device__ inline size_t nibbles_at(const packed &m, uint32_t channel, uint32_t input)
 {
     size_t load =
@@ -68,8 +69,8 @@ __device__ inline float scale_with_zero(float scale, uint32_t zero)
     return __uint_as_float((__float_as_uint(scale) & ~ZERO_BITS) | zero);
 }
 
-/* A scale as T can hold it. bfloat16 is too coarse for a float16 one, so there it is the sum of
- * two, and a weight is still rounded only once. */
+/* A scale in type T. bfloat16 is too coarse for a float16 scale, so there the scale is the sum of
+ * two numbers, and a weight is still rounded only once. */
 template <typename T> struct split_scale {
     static constexpr bool HAS_REST = std::is_same_v<T, __nv_bfloat16>;
     float most;
@@ -88,7 +89,7 @@ __device__ inline uint32_t zero_of(float both)
     return __float_as_uint(both) & ZERO_BITS;
 }
 
-/* ---- Either --------------------------------------------------------------------------------- */
+/* ---- Either ---------------------------------------------------------------------------------- */
 
 __device__ inline uint32_t channel_of(const packed &m, uint32_t output)
 {
@@ -109,7 +110,7 @@ __device__ inline size_t scale_at(const packed &m, uint32_t channel, uint32_t gr
            channel % 8 * 2 + channel % INT4_STRIP_CHANNELS / 8;
 }
 
-/* PACK codes from an input that is a multiple of that, and their scale. */
+/* PACK codes and their scale. The first input is a multiple of PACK. */
 struct fp8_pack {
     pack<uint16_t, PACK / 2> pairs;
     float scale;
@@ -139,8 +140,8 @@ __device__ inline pack<float, PACK> fp8_pack_weights(fp8_pack codes)
     return weights;
 }
 
-/* PACK weights from an input that is a multiple of that. In 4 bits they are rounded to T as they
- * are in product_4_bit.cu, and in FP8 that keeps its inputs as they are in product_narrow.cu. */
+/* Loads PACK weights, from an input that is a multiple of PACK. They are rounded to T as
+ * gemm_4_bit.cu rounds them, or for FP8 that keeps its inputs, as gemm_narrow.cu does. */
 template <typename T>
 __device__ inline pack<float, PACK> packed_load(const packed &m, uint32_t output, uint32_t input)
 {

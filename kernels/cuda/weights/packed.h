@@ -17,9 +17,9 @@ enum {
     CHUNK_INPUTS = 1 << CHUNK_SHIFT, /* a packed matrix has whole chunks of inputs */
     LEAST_GROUP_SHIFT = 5,           /* in 4 bits */
     WHOLE_ROW_SHIFT = 31,            /* in FP8 */
-    NO_COLUMN = -1,                  /* in an order: padding */
+    NO_COLUMN = -1,                  /* marks padding in an order of inputs */
     FP8_ROW_MULTIPLE = 8,
-    GEMM_4_BIT_ROWS = 160, /* for more, it is faster to unpack the matrix first */
+    GEMM_4_BIT_ROWS = 160, /* with more rows, it is faster to unpack the matrix first */
 };
 
 struct packed {

@@ -1,5 +1,5 @@
-/* Plain numbers are converted as they arrive. A quantized tensor goes up as it is stored, into
- * borrowed memory, and is packed from there. */
+/* Plain numbers are converted as they arrive. A quantized tensor is uploaded as it is stored, into
+ * temporary memory, and is packed from there. */
 #include "kernels/cuda/weights/tensor.h"
 
 #include "kernels/cuda/transfer.h"
@@ -7,7 +7,7 @@
 
 enum {
     ARRAY_ALIGNMENT = 256,
-    WORD_CODES = 8, /* both 4-bit formats pack this many into a word, which no window may cut */
+    WORD_CODES = 8, /* the codes in a word of either 4-bit format; a submatrix has whole words */
 };
 
 void tensor_convert(struct uploader uploader, const struct tensor *tensor, void *target,
@@ -47,7 +47,7 @@ static uint8_t *temporary_allocate(struct uploader uploader, uint64_t bytes, str
                             "Use a smaller model or a larger GPU", error);
 }
 
-/* Waits for the kernels that use it. */
+/* First waits for the kernels that use the memory. */
 static bool temporary_free(struct uploader uploader, void *memory, struct error *error)
 {
     bool finished = context_synchronize(uploader.context, "packing a weight", error);
@@ -90,7 +90,7 @@ static struct range range_of_words(struct range range)
     return (struct range){first, round_up(range.first + range.count, WORD_CODES) - first};
 }
 
-/* Some bytes of each of some lines. */
+/* The same range of bytes from each of some rows. */
 static struct strided_bytes bytes_of_rectangle(const uint8_t *start, size_t row_bytes,
                                                struct range rows, struct range bytes)
 {
@@ -98,7 +98,7 @@ static struct strided_bytes bytes_of_rectangle(const uint8_t *start, size_t row_
                                   bytes.count, row_bytes, 0, (size_t)rows.count * bytes.count};
 }
 
-/* Narrows the job's window to its tensor, and returns the codes in it. */
+/* Narrows the job's submatrix to its tensor, and returns the submatrix's codes. */
 static struct strided_bytes submatrix_select(struct pack_job *job)
 {
     const struct quantized *q = &job->stored;

@@ -11,10 +11,11 @@ struct uploader {
     struct upload *upload;
 };
 
-/* For one that is not quantized: into rows of `dtype` that lie `width` apart. */
+/* Converts a tensor that is not quantized into rows of `dtype` that lie `width` apart. */
 void tensor_convert(struct uploader uploader, const struct tensor *tensor, void *target,
                     enum dtype dtype, uint32_t width);
-/* For any: into the job's target, whatever its format. Of the job, only that, `first_output` and
- * `order` are given. It may borrow GPU memory, for up to three times what the tensor takes. */
+/* Puts any tensor into the job's target, whatever its format. The caller sets only the job's
+ * `target`, `first_output` and `order`. This may temporarily take GPU memory of up to three times
+ * the tensor's size. */
 bool tensor_place(struct uploader uploader, const struct tensor *tensor, struct pack_job job,
                   struct error *error);

@@ -31,7 +31,7 @@ static void *task_run(void *argument)
     return NULL;
 }
 
-/* The caller copies the last piece, and any for which no thread can be had. */
+/* The caller copies the last task's bytes, and those of any task whose thread fails to start. */
 static void parallel_copy(char *target, struct strided_bytes source)
 {
     size_t size = source.bytes;

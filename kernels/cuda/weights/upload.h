@@ -1,5 +1,5 @@
-/* The way from host memory to the GPU: through pinned buffers, which the host fills by
- * turns while the GPU reads the other. */
+/* Copies host memory to the GPU through two pinned buffers. The host fills one while the GPU reads
+ * the other. */
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -13,11 +13,12 @@ struct upload {
     size_t bytes; /* of each buffer */
     char *pinned[UPLOAD_BUFFERS];
     cudaEvent_t copied[UPLOAD_BUFFERS];
-    char *device_buffer; /* a buffer on the GPU, for numbers that are yet to be converted */
+    char *device_buffer; /* holds numbers that are yet to be converted */
     uint32_t count;
 };
 
-/* A stretch of some rows, counted as if there were no gaps between them. */
+/* A range of bytes in strided rows. `first_byte` and `bytes` count as if the rows had no gaps
+ * between them. */
 struct strided_bytes {
     const char *rows;
     size_t row_bytes;
@@ -26,6 +27,6 @@ struct strided_bytes {
     size_t bytes;
 };
 
-/* Starts to move a stretch to the GPU. Its source is free again on return. */
+/* Starts to copy the bytes to the GPU. The source may be reused as soon as this returns. */
 void upload_send(struct upload *upload, cudaStream_t stream, void *target,
                  struct strided_bytes source);

@@ -21,14 +21,15 @@ static void *weight_allocate(struct gpu *gpu, uint64_t bytes, struct error *erro
     return memory;
 }
 
-/* Gate and up are padded each alone, so that their columns line up. Heads need no gaps. */
+/* Gates and ups are padded separately, so that their columns line up. Heads need no gaps. */
 static uint32_t part_outputs(const struct weight_source *source, uint32_t part)
 {
     uint32_t rows = source->parts[part].rows;
     return source->kind == WEIGHT_GATE_UP ? padded(rows) : rows;
 }
 
-/* One allocation holds its codes, scales, order and bias, as the driver rounds each one up. */
+/* One allocation holds the codes, scales, order and bias, because the driver rounds each allocation
+ * up. */
 static bool matrix_allocate(struct gpu *gpu, struct weight *weight,
                             const struct weight_format *chosen, bool has_bias, struct error *error)
 {

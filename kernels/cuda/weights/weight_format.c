@@ -1,5 +1,5 @@
 /* Kernels take a scale for each aligned run of 32, 64 or 128 inputs. Where a checkpoint's groups
- * are not such runs, under activation order or in a slice that cuts them, the inputs are sorted by
+ * are not such runs, under activation order or in a shard that cuts them, the inputs are sorted by
  * group, and each group is padded to whole runs. */
 #include "kernels/cuda/weights/weight_format.h"
 

@@ -11,9 +11,9 @@ struct weight_format {
     uint32_t group_shift;
     /* The parts' column for each input, or NO_COLUMN. NULL if they lie as they are stored. */
     int32_t *order;
-    bool is_widened; /* some part is quantized, but they share no format */
+    bool is_widened; /* some part is quantized, but the parts share no format */
 };
 
-/* The order is the arena's. */
+/* `order` is allocated in the arena. */
 bool weight_format_choose(struct weight_format *chosen, const struct weight_source *source,
                           struct arena *arena, struct error *error);
