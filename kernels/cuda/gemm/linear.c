@@ -73,31 +73,32 @@ bool linear_prepare(struct gpu *gpu, const struct weight *weight, struct error *
 /* ---- In a step ------------------------------------------------------------------------------- */
 
 /* Returns the rows to multiply, in the stream's dtype and the weight's order. */
-static const void *inputs_make(struct gpu *gpu, const struct linear *p)
+static const void *inputs_make(struct gpu *gpu, const struct linear *linear)
 {
     const struct stream *stream = &gpu->context.stream;
-    const struct weight *weight = p->weight;
-    const void *inputs = p->norm.weight ? p->norm.output : p->input;
-    if (p->norm.weight)
-        norm_launch(stream, p->norm, p->rows);
+    const struct weight *weight = linear->weight;
+    const void *inputs = linear->norm.weight ? linear->norm.output : linear->input;
+    if (linear->norm.weight)
+        norm_launch(stream, linear->norm, linear->rows);
     if (!weight->order)
         return inputs;
     struct reordering reordering = {inputs, gpu->scratch.reordered.memory, weight->order,
                                     weight->width, weight->matrix.inputs};
-    reorder_launch(stream, reordering, p->rows);
+    reorder_launch(stream, reordering, linear->rows);
     return reordering.target;
 }
 
-static void fp8_multiply(struct gpu *gpu, const struct linear *p, struct packed_gemm gemm)
+static void fp8_multiply(struct gpu *gpu, const struct linear *linear, struct packed_gemm gemm)
 {
     const struct stream *stream = &gpu->context.stream;
     gemm.inputs =
         (struct fp8_inputs){gpu->scratch.input_codes.memory, gpu->scratch.input_scales.memory,
-                            gemm.matrix.inputs, p->rows};
-    if (p->norm.weight && !p->weight->order)
-        norm_round_launch(stream, p->norm, gemm.inputs);
+                            gemm.matrix.inputs, linear->rows};
+    if (linear->norm.weight && !linear->weight->order)
+        norm_round_launch(stream, linear->norm, gemm.inputs);
     else
-        inputs_round_launch(stream, inputs_make(gpu, p), input_width(p->weight), gemm.inputs);
+        inputs_round_launch(stream, inputs_make(gpu, linear), input_width(linear->weight),
+                            gemm.inputs);
     if (stream->is_hopper)
         gemm_fp8_hopper_launch(stream, gemm);
     else
@@ -106,13 +107,13 @@ static void fp8_multiply(struct gpu *gpu, const struct linear *p, struct packed_
 
 /* Uses a GEMM kernel that stores gates and ups as they are, and then a kernel for their
  * activation. */
-static void multiply_unfused(struct gpu *gpu, const struct linear *p, struct packed_gemm gemm)
+static void multiply_unfused(struct gpu *gpu, const struct linear *linear, struct packed_gemm gemm)
 {
     const struct stream *stream = &gpu->context.stream;
     struct gemm *plain = &gemm.gemm;
     if (gemm.matrix.is_gated)
-        plain->output = p->gate_up;
-    if (unpacks_first(gpu, p->weight, p->rows)) {
+        plain->output = linear->gate_up;
+    if (unpacks_first(gpu, linear->weight, linear->rows)) {
         unpack_launch(stream, gemm.matrix, gpu->scratch.unpacked.memory, plain->shape.inputs);
         plain->matrix = gpu->scratch.unpacked.memory;
     }
@@ -120,42 +121,46 @@ static void multiply_unfused(struct gpu *gpu, const struct linear *p, struct pac
         gemm_dispatch_launch(&gpu->gemm_dispatch, *plain);
     else
         gemm_portable_launch(stream, gemm);
-    struct activation activation = {plain->output, gemm.gate_bias, p->output,
+    struct activation activation = {plain->output, gemm.gate_bias, linear->output,
                                     plain->shape.outputs / 2};
     if (gemm.matrix.is_gated)
-        activation_launch(stream, activation, p->rows);
+        activation_launch(stream, activation, linear->rows);
 }
 
-static void dtype_multiply(struct gpu *gpu, const struct linear *p, struct packed_gemm gemm)
+static void dtype_multiply(struct gpu *gpu, const struct linear *linear, struct packed_gemm gemm)
 {
     const struct stream *stream = &gpu->context.stream;
     const struct packed *m = &gemm.matrix;
-    gemm.gemm.input = inputs_make(gpu, p);
-    bool widens_as_it_goes = widens(gpu, p->weight) && !unpacks_first(gpu, p->weight, p->rows);
+    gemm.gemm.input = inputs_make(gpu, linear);
+    bool widens_as_it_goes =
+        widens(gpu, linear->weight) && !unpacks_first(gpu, linear->weight, linear->rows);
     if (widens_as_it_goes && m->format == FORMAT_4_BIT)
         gemm_4_bit_launch(stream, gemm);
     else if (widens_as_it_goes)
         gemm_widening_launch(stream, gemm);
-    else if (m->is_gated && gemm_dispatch_is_narrow(&gpu->gemm_dispatch, p->rows))
+    else if (m->is_gated && gemm_dispatch_is_narrow(&gpu->gemm_dispatch, linear->rows))
         gemm_gated_launch(stream, gemm.gemm, gemm.gate_bias);
     else
-        multiply_unfused(gpu, p, gemm);
+        multiply_unfused(gpu, linear, gemm);
 }
 
-void linear_launch(struct gpu *gpu, struct linear p)
+void linear_launch(struct gpu *gpu, struct linear linear)
 {
-    const struct weight *weight = p.weight;
+    const struct weight *weight = linear.weight;
     const struct packed *m = &weight->matrix;
     struct packed_gemm gemm = {
         .matrix = *m,
-        .gemm =
-            {{m->outputs, input_width(weight), weight->output}, m->codes, NULL, p.output, p.rows},
+        .gemm = {{m->outputs, input_width(weight), weight->output},
+                 m->codes,
+                 NULL,
+                 linear.output,
+                 linear.rows},
         .gate_bias = weight->bias,
     };
     if (rounds_inputs(gpu, weight))
-        fp8_multiply(gpu, &p, gemm);
+        fp8_multiply(gpu, &linear, gemm);
     else
-        dtype_multiply(gpu, &p, gemm);
+        dtype_multiply(gpu, &linear, gemm);
     if (weight->bias && weight->output != GEMM_STORE_DTYPE)
-        bias_launch(&gpu->context.stream, p.output, weight->bias, m->outputs, p.rows);
+        bias_launch(&gpu->context.stream, linear.output, weight->bias, m->outputs, linear.rows);
 }
