@@ -220,3 +220,12 @@ def test_dynamic_rope_says_where_it_stops(troupe, tmp_path):
     done = subprocess.run(command, input=request, capture_output=True, text=True)
     assert "dynamic RoPE scaling is served up to its unscaled length, 512 tokens" in done.stderr
     assert json.loads(done.stdout)["error"]["code"] == "context_length_exceeded"
+
+
+def test_a_norm_that_overflows_fails_the_request(troupe, devices, tmp_path):
+    folder = checkpoints.write(
+        tmp_path, checkpoints.TINY | GRANITE | {"embedding_multiplier": 1e25}
+    )
+    command = [troupe, "batch", folder, "--devices", devices, "--kv-blocks", "8", "-q"]
+    done = subprocess.run(command, input='{"prompt": [1, 2]}', capture_output=True, text=True)
+    assert json.loads(done.stdout)["error"]["code"] == "not_finite"

@@ -39,7 +39,9 @@ SIMD_FUNCTION void row_normalize(float *outputs, const float *inputs, const floa
         vec input = vec_load_up_to(inputs + i, count - i, 0);
         squares = vec_fma(input, input, squares);
     }
-    float scale = 1 / sqrtf(vec_sum(squares) / (float)count + epsilon);
+    /* Squares that overflow would scale the row to zeros, which look like a result. */
+    float total = vec_sum(squares);
+    float scale = isfinite(total) ? 1 / sqrtf(total / (float)count + epsilon) : NAN;
     for (uint32_t i = 0; i < count; i += LANES) {
         vec scaled = vec_load_up_to(inputs + i, count - i, 0) * scale;
         vec_store_up_to(outputs + i, count - i, scaled * vec_load_up_to(weights + i, count - i, 0));
