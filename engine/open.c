@@ -101,7 +101,7 @@ static bool config_fill(troupe_engine *engine, const troupe_options *options,
         if (!engine->trace)
             return false;
     }
-    return options_resolve_limits(&config->limits, options, model, on_cpu, error);
+    return options_resolve_limits(&config->limits, options, engine->model, on_cpu, error);
 }
 
 static void dtype_announce(const troupe_engine *engine, const troupe_options *options,

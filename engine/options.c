@@ -66,12 +66,13 @@ static uint32_t or_default(uint32_t value, uint32_t fallback)
 }
 
 bool options_resolve_limits(struct limits *limits, const troupe_options *options,
-                            const struct model_config *model, bool on_cpu, struct error *error)
+                            const struct model *model, bool on_cpu, struct error *error)
 {
-    if (options->max_context > model->max_context)
+    const struct model_config *config = model_config(model);
+    if (options->max_context > config->max_context)
         return error_invalid(error, "max_context",
                              "--max-context is %u, but this model's context ends at %u",
-                             options->max_context, model->max_context);
+                             options->max_context, config->max_context);
     uint32_t batch =
         or_default(options->max_batch, on_cpu ? DEFAULT_CPU_MAX_BATCH : DEFAULT_GPU_MAX_BATCH);
     uint32_t tokens = on_cpu ? DEFAULT_CPU_STEP_TOKENS : DEFAULT_GPU_STEP_TOKENS;
@@ -79,19 +80,19 @@ bool options_resolve_limits(struct limits *limits, const troupe_options *options
     batch = MIN(batch, tokens);
     limits->step = (struct device_limits){
         .block_size = or_default(options->block_size, DEFAULT_BLOCK_SIZE),
-        .max_context = or_default(options->max_context, model->max_context),
+        .max_context = or_default(options->max_context, config->max_context),
         .max_batch = batch,
         .step_tokens = tokens,
         .max_samples = batch + SCORE_SAMPLES,
         .max_biases = batch * LIMITS_MAX_BIASES,
-        .mask_words = divide_up(model->shape.vocabulary, 32),
-        .caches = {1, {WINDOW_WHOLE}},
+        .mask_words = divide_up(config->shape.vocabulary, 32),
+        .caches = model_program(model)->caches,
     };
     limits->max_drafts = options->speculate;
     limits->step_cost_rows = on_cpu ? CPU_STEP_COST_ROWS : GPU_STEP_COST_ROWS;
     limits->max_queue = or_default(options->max_queue, DEFAULT_MAX_QUEUE);
     limits->prefix_cache = !options->no_prefix_cache;
-    limits->context_remedy = limits->step.max_context < model->max_context
+    limits->context_remedy = limits->step.max_context < config->max_context
                                  ? "Shorten it, or raise --max-context."
                                  : "Shorten it: that is the model's own limit.";
     return true;

@@ -23,7 +23,7 @@ bool options_check(const troupe_options *options, struct error *error);
 
 /* The limits that are known before the device is opened. */
 bool options_resolve_limits(struct limits *limits, const troupe_options *options,
-                            const struct model_config *model, bool on_cpu, struct error *error);
+                            const struct model *model, bool on_cpu, struct error *error);
 /* Once limits->kv_blocks is known: lowers max_context to what the pool can serve, or fails if the
  * host asked for more. */
 bool options_fit_context(struct limits *limits, const troupe_options *options, struct error *error);

@@ -255,8 +255,7 @@ void check_memory(struct check *check)
 {
     struct limits limits = {0};
     struct error error;
-    if (!options_resolve_limits(&limits, check->options, model_config(check->model), check->on_cpu,
-                                &error)) {
+    if (!options_resolve_limits(&limits, check->options, check->model, check->on_cpu, &error)) {
         report_fail(check->report, "context", &error);
         return;
     }

@@ -63,12 +63,5 @@ bool builder_run(struct program *program, struct model_config *config, const jso
     config->family->build(&builder);
     if (builder.has_failed)
         return false;
-    if (arena->failed)
-        return error_no_memory(error);
-    /* The KV manager fills one table for each sequence, so all layers share one cache. */
-    program->caches = (struct cache_set){1, {WINDOW_WHOLE}};
-    program->block_layers = program->kv_layer_count;
-    for (uint32_t i = 0; i < program->kv_layer_count; i++)
-        program->kv_layers[i].block_layer = i;
-    return true;
+    return arena->failed ? error_no_memory(error) : program_assign_caches(program, error);
 }
