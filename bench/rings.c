@@ -1,4 +1,4 @@
-/* An echo actor behind two edges, beside the same echo on queues with a mutex and a condition
+/* An echo actor behind two channels, beside the same echo on queues with a mutex and a condition
  * variable: round trips one at a time, both busy and after a pause, and a full window of messages.
  */
 #include <stdio.h>

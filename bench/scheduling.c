@@ -44,7 +44,7 @@ static void request_submit(troupe_queue *queue)
     troupe_submit(queue, &request, NULL, NULL);
 }
 
-/* Gives every actor a turn, and replaces each request that finishes. Returns the scheduling time.
+/* Runs every actor, and replaces each request that finishes. Returns the scheduling time.
  */
 static uint64_t round_run(troupe_engine *engine, troupe_queue *queue)
 {

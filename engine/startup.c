@@ -2,6 +2,8 @@
  * start early, and this thread reads each one's first message in the scheduler's place. */
 #include "engine/startup.h"
 
+#include <string.h>
+
 #include "actors/remote/leader/rank_proxy.h"
 #include "engine/options.h"
 #include "model/shard.h"
@@ -127,16 +129,22 @@ static bool worker_shards_digest(const troupe_engine *engine, const troupe_optio
     return true;
 }
 
+/* What the coordinators have said in GROUP_READY. */
+struct ready_groups {
+    struct rank_report reports[GROUP_MAX_RANKS]; /* by replica; with no pool until it is ready */
+    uint64_t weights_digests[GROUP_MAX_RANKS];   /* by rank, across all replicas */
+};
+
 /* Once every replica is ready. */
 static bool worker_weights_check(const struct placement *placement,
-                                 const struct group_ready_payload *groups, const uint64_t *digests,
+                                 const struct ready_groups *groups, const uint64_t *digests,
                                  struct error *error)
 {
     for (uint32_t rank = placement->device_count; rank < placement_all_ranks(placement); rank++) {
         uint32_t shard = rank % placement->ranks;
         uint64_t own =
-            shard < placement->device_count ? groups[0].weights_digests[shard] : digests[shard];
-        if (groups[rank / placement->ranks].weights_digests[shard] != own)
+            shard < placement->device_count ? groups->weights_digests[shard] : digests[shard];
+        if (groups->weights_digests[rank] != own)
             return error_set(
                 error, TROUPE_UNSUPPORTED,
                 "rank %u: the worker's model has the leader's shape, but other weights. "
@@ -148,19 +156,24 @@ static bool worker_weights_check(const struct placement *placement,
 
 /* Waits for a message from a replica that has no report yet. GROUP_READY gives it one. */
 static bool coordinator_await(troupe_engine *engine, const troupe_options *options,
-                              struct group_ready_payload *groups, struct message *message,
+                              struct ready_groups *groups, struct message *message,
                               struct error *error)
 {
     struct wiring *wiring = &engine->wiring;
+    uint32_t ranks = engine->config.limits.ranks;
     struct doorbell *doorbell = &wiring_thread(wiring, ROLE_SCHEDULER)->doorbell;
     for (;;) {
         uint32_t seen = doorbell_count(doorbell);
         for (uint32_t i = 0; i < wiring->replica_count; i++) {
-            if (groups[i].report ||
+            if (groups->reports[i].pool.kv_blocks ||
                 !channel_receive(wiring->replica_channels[i].from_coordinator, message))
                 continue;
-            if (message->kind == MESSAGE_GROUP_READY)
-                groups[i] = message->group_ready;
+            if (message->kind == MESSAGE_GROUP_READY) {
+                groups->reports[i] = *message->group_ready.report;
+                memcpy(groups->weights_digests + (size_t)i * ranks,
+                       message->group_ready.weights_digests,
+                       ranks * sizeof *groups->weights_digests);
+            }
             return true;
         }
         if (!ranks_progress_report(engine, options))
@@ -202,17 +215,18 @@ static void fallback_announce(const struct actor_config *config, enum transport 
 
 /* A sequence may move between replicas, so all must give the same bits and be able to hold it. */
 static bool replicas_accept(troupe_engine *engine, const troupe_options *options,
-                            const struct group_ready_payload *groups, struct error *error)
+                            const struct ready_groups *groups, struct error *error)
 {
     struct limits *limits = &engine->config.limits;
     struct rank_report all = {0};
     struct rank_report *first = &engine->report;
-    *first = *groups[0].report;
+    *first = groups->reports[0];
     for (uint32_t i = 0; i < limits->replicas; i++) {
-        if (!rank_report_check(groups[i].report, i * limits->ranks, groups[0].report, 0, error))
+        if (!rank_report_check(&groups->reports[i], i * limits->ranks, &groups->reports[0], 0,
+                               error))
             return false;
-        rank_report_add(&all, groups[i].report);
-        first->transport = MAX(first->transport, groups[i].report->transport);
+        rank_report_add(&all, &groups->reports[i]);
+        first->transport = MAX(first->transport, groups->reports[i].transport);
     }
     fallback_announce(&engine->config, first->transport);
     return pool_accept(limits, all.pool, options, error);
@@ -231,18 +245,18 @@ static const struct rank_report *group_startup(troupe_engine *engine, const trou
         !rank_proxy_start(engine, options, placement, error) ||
         !worker_shards_digest(engine, options, placement, digests, error))
         return NULL;
-    struct group_ready_payload groups[GROUP_MAX_RANKS] = {0};
+    struct ready_groups groups = {0};
     for (uint32_t i = 0; i < placement->replicas; i++) {
         struct message message;
-        if (!coordinator_await(engine, options, groups, &message, error))
+        if (!coordinator_await(engine, options, &groups, &message, error))
             return NULL;
         if (message.kind == MESSAGE_GROUP_FAILED) {
             failure_explain(engine, options, message.group_failed.error, error);
             return NULL;
         }
     }
-    bool is_accepted = worker_weights_check(placement, groups, digests, error) &&
-                       replicas_accept(engine, options, groups, error);
+    bool is_accepted = worker_weights_check(placement, &groups, digests, error) &&
+                       replicas_accept(engine, options, &groups, error);
     return is_accepted ? &engine->report : NULL;
 }
 

@@ -1,4 +1,4 @@
-/* The trie's edges are a chained hash table, keyed by a node's parent and its tokens. */
+/* A chained hash table finds a node by its parent and its tokens. */
 #include "memory/prefix_index.h"
 
 #include <stdalign.h>

@@ -135,7 +135,7 @@ static bool is_in_step(const struct block_request *request)
     return request->kind == BLOCKS_GROW || request->kind == BLOCKS_ADMIT;
 }
 
-/* Settles how far each sequence's tables reach, and so where they lie in the plan. */
+/* Decides how far each sequence's tables reach, and so where they lie in the plan. */
 static void spare_blocks_add(const struct reservation *r, struct plan *plan)
 {
     plan->block_count = 0;

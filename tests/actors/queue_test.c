@@ -101,7 +101,7 @@ Test(queue, a_reader_that_stops_holds_no_blocks_and_later_gets_everything_in_one
     OPEN(.kv_blocks = 32);
     troupe_request request = REQUEST(.prompt = "a", .ignore_eos = true);
     submit(request);
-    /* This needs the whole pool too, and is junior. */
+    /* This needs the whole pool too, and is newer. */
     const troupe_result *other = generate(request);
     troupe_event_release(next());
     troupe_event *event = next();

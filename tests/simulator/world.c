@@ -49,8 +49,9 @@ static void limits_pick(struct limits *limits, struct rng *rng)
     step->caches = caches_pick(rng);
     /* From the least that is allowed: one sequence of the longest context. */
     struct cache_layout layout = limits_cache_layout(step);
-    uint32_t least =
-        (uint32_t)divide_up(cache_layout_peak_blocks(&layout, step->max_context), layout.count);
+    uint32_t least = 1;
+    while ((uint64_t)least * layout.count < cache_layout_peak_blocks(&layout, step->max_context))
+        least++;
     limits->kv_blocks =
         least + rng_between(rng, 0,
                             rng_chance(rng, 60)

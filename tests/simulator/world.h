@@ -78,7 +78,7 @@ struct mover {
 
 struct world {
     struct rng rng;
-    struct rng draft_rng; /* apart, so that a run without drafts owes nothing to them */
+    struct rng draft_rng; /* separate, so that drafts change no other choice of a run */
     uint64_t now_ns;
     uint64_t moves;
     uint64_t digest; /* of every move and event */
@@ -90,7 +90,7 @@ struct world {
     bool can_recover;
     bool has_tenants;
     uint32_t lethal_steps;             /* that have been launched */
-    uint32_t accidents;                /* faults of ranks for which no request is to blame */
+    uint32_t accidents;                /* faults of ranks that no request caused */
     bool may_fail[WORLD_MAX_REPLICAS]; /* it may have been given up with good reason */
     bool was_given_up[WORLD_MAX_REPLICAS];
     /* For each slot: steps sent when last not finished. */
