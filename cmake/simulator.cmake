@@ -138,7 +138,7 @@ plant_bug(stale_cache_after_loss memory/kv_cache.c
 plant_bug(stale_epoch actors/coordinator/coordinator.c " || message.epoch != c->epoch" ""
     "(a phase was skipped|a dropped step finished|stale reply)")
 plant_bug(unwatched_step actors/coordinator/coordinator.c
-    "c->state == GROUP_READY ? c->due_ns" "c->state == GROUP_READY ? CLOCK_NEVER"
+    "c->state == GROUP_READY ? c->step_due_ns" "c->state == GROUP_READY ? CLOCK_NEVER"
     "(stuck|starved)")
 plant_bug(stranded_request actors/scheduler/scheduler.c
     "router_balance(&scheduler->router)" "(void)0" "stranded")

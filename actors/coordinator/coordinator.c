@@ -34,13 +34,14 @@ bool coordinator_init(struct coordinator *c, const struct actor_config *config, 
         .state = is_ready ? GROUP_READY : GROUP_FORMING,
         .has_been_ready = is_ready,
         .transport = config->transports.first,
-        .due_ns = CLOCK_NEVER,
+        .step_due_ns = CLOCK_NEVER,
         .transport_failure_due_ns = CLOCK_NEVER,
     };
     if (!c->members)
         return false;
     for (uint32_t rank = 0; rank < config->limits.ranks; rank++)
-        c->members[rank] = (struct member){is_ready, .reply_due_ns = CLOCK_NEVER};
+        c->members[rank] =
+            (struct member){is_ready, .join_due_ns = CLOCK_NEVER, .reply_due_ns = CLOCK_NEVER};
     snprintf(c->name, sizeof c->name, config->limits.replicas > 1 ? "replica %u" : "the group",
              replica);
     rank_states_publish(c);
@@ -103,7 +104,7 @@ static uint64_t next_due_ns(const struct coordinator *c)
         return c->transport_failure_due_ns;
     if (c->state == GROUP_FORMING)
         return forming_due_ns(c);
-    return c->state == GROUP_READY ? c->due_ns : CLOCK_NEVER;
+    return c->state == GROUP_READY ? c->step_due_ns : CLOCK_NEVER;
 }
 
 uint64_t coordinator_run_once(void *actor, uint64_t now_ns)

@@ -31,6 +31,7 @@ enum group_state {
 /* One rank of the group. */
 struct member {
     bool is_present;
+    uint64_t join_due_ns;  /* set when the rank is first absent in an epoch, and not extended */
     uint64_t reply_due_ns; /* for PREPARED; CLOCK_NEVER once that has come */
     uint64_t steps_done;   /* in this epoch */
     bool is_waiting;       /* in an all-reduce, by its last RANK_WAITING in this epoch */
@@ -58,8 +59,8 @@ struct coordinator {
     enum phase phase;
     enum transport transport;
     uint32_t epoch;
-    uint64_t due_ns;     /* while forming, for the absent ranks; while ready, for the oldest step */
-    uint64_t steps_sent; /* in this epoch */
+    uint64_t step_due_ns; /* for the oldest step in flight */
+    uint64_t steps_sent;  /* in this epoch */
     uint64_t steps_done;
 
     /* A TRANSPORT_FAILED takes effect after a delay, in case a RANK_FAILED explains it. */

@@ -21,6 +21,11 @@ static bool is_late(const struct coordinator *c, const struct member *member)
     return member->reply_due_ns <= c->clock.now_ns;
 }
 
+static bool is_absent_too_long(const struct coordinator *c, const struct member *member)
+{
+    return is_absent(c, member) && member->join_due_ns <= c->clock.now_ns;
+}
+
 static double seconds(uint64_t ns)
 {
     return (double)ns / NS_PER_S;
@@ -58,17 +63,36 @@ static void phase_begin(struct coordinator *c, enum phase phase)
     }
 }
 
-static void epoch_begin(struct coordinator *c, uint64_t due_ns)
+static void member_leave(struct member *member)
+{
+    *member = (struct member){.join_due_ns = member->join_due_ns, .reply_due_ns = CLOCK_NEVER};
+}
+
+/* Each rank has its own deadline, so a rank that is lost late in an epoch still has its full time.
+ * A group that is given up waits with no deadline. */
+static void join_deadlines_start(struct coordinator *c)
+{
+    const struct timeouts *timeouts = &c->config->timeouts;
+    uint64_t timeout_ns = c->has_been_ready ? timeouts->recovery_ns : timeouts->join_ns;
+    for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++) {
+        struct member *member = &c->members[rank];
+        if (!member->is_present && member->join_due_ns == CLOCK_NEVER && !c->is_given_up)
+            member->join_due_ns = c->clock.now_ns + timeout_ns;
+    }
+}
+
+static void epoch_begin(struct coordinator *c)
 {
     c->state = GROUP_FORMING;
     c->epoch++;
     c->steps_sent = c->steps_done = 0;
-    c->due_ns = due_ns;
     c->transport_failure_due_ns = CLOCK_NEVER;
     for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++) {
         c->members[rank].steps_done = 0;
         c->members[rank].is_waiting = false;
+        c->members[rank].join_due_ns = CLOCK_NEVER;
     }
+    join_deadlines_start(c);
     phase_begin(c, PHASE_OPEN);
 }
 
@@ -76,7 +100,7 @@ static void ranks_restart(struct coordinator *c, uint64_t mask)
 {
     for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++) {
         if (mask >> rank & c->members[rank].is_present) {
-            c->members[rank] = (struct member){.reply_due_ns = CLOCK_NEVER};
+            member_leave(&c->members[rank]);
             channel_send(&c->channels.to_ranks[rank],
                          (struct message){MESSAGE_RANK_RESTART, .rank_restart = {c->transport}});
         }
@@ -126,7 +150,7 @@ void forming_give_up(struct coordinator *c)
     c->is_given_up = c->is_failure_unsent = true;
     if (!c->awaits_ack)
         group_failed_send(c);
-    epoch_begin(c, CLOCK_NEVER);
+    epoch_begin(c);
 }
 
 void forming_lose_group(struct coordinator *c, const struct error *error)
@@ -137,7 +161,7 @@ void forming_lose_group(struct coordinator *c, const struct error *error)
     bool is_too_often = backoff_count_loss(&c->backoff, timeouts, c->clock.real_ns);
     if (c->is_given_up) {
         log_write(&c->config->log, TROUPE_LOG_WARNING, "%s", error->message);
-        epoch_begin(c, CLOCK_NEVER);
+        epoch_begin(c);
         return;
     }
     /* While the group forms again, the first error stays the cause, unless a model file changed. */
@@ -154,7 +178,7 @@ void forming_lose_group(struct coordinator *c, const struct error *error)
     log_write(&c->config->log, TROUPE_LOG_WARNING, "%.*s. Waiting up to %g s for %s to form",
               error_sentence_size(error), error->message, seconds(timeouts->recovery_ns), c->name);
     group_lost_send(c);
-    epoch_begin(c, c->clock.now_ns + timeouts->recovery_ns);
+    epoch_begin(c);
 }
 
 /* A transport is kept once it has passed its test. Until then, each failure restarts every rank
@@ -169,7 +193,7 @@ static bool transport_fall_back(struct coordinator *c, const struct error *error
               error_sentence_size(error), error->message, transport_name(next));
     c->transport = next;
     ranks_restart(c, UINT64_MAX);
-    epoch_begin(c, CLOCK_NEVER);
+    epoch_begin(c);
     return true;
 }
 
@@ -181,7 +205,7 @@ void forming_handle_transport_failure(struct coordinator *c, const struct error 
 
 void forming_handle_rank_failure(struct coordinator *c, uint32_t rank, const struct error *error)
 {
-    c->members[rank] = (struct member){.reply_due_ns = CLOCK_NEVER};
+    member_leave(&c->members[rank]);
     /* Ranks do not depend on each other until they connect. So when a host dies, all of its ranks
      * count as one loss. */
     if (c->state == GROUP_FORMING && c->phase == PHASE_OPEN && c->has_been_ready)
@@ -199,7 +223,6 @@ static void loss_discount(struct coordinator *c)
         log_write(&c->config->log, TROUPE_LOG_WARNING,
                   "%s is kept, since a request may be the cause", c->name);
         c->is_given_up = c->is_failure_unsent = false;
-        c->due_ns = c->clock.now_ns + recovery_ns;
     }
     backoff_reset(&c->backoff);
 }
@@ -252,7 +275,7 @@ static void group_ready(struct coordinator *c)
     c->has_been_ready = true;
     c->is_given_up = false;
     backoff_note_ready(&c->backoff, c->clock.real_ns);
-    c->due_ns = CLOCK_NEVER;
+    c->step_due_ns = CLOCK_NEVER;
     channel_send(
         c->channels.to_scheduler,
         (struct message){MESSAGE_GROUP_READY, .group_ready = {&c->report, c->weights_digests}});
@@ -304,12 +327,10 @@ static bool is_backing_off(const struct coordinator *c)
 
 void forming_advance(struct coordinator *c)
 {
-    uint64_t absent = members_where(c, is_absent);
+    join_deadlines_start(c);
     uint64_t late = members_at_fault(c, members_where(c, is_late));
-    if (absent && c->due_ns == CLOCK_NEVER && !c->is_given_up)
-        c->due_ns = c->clock.now_ns + c->config->timeouts.join_ns;
-    if (absent && c->due_ns <= c->clock.now_ns)
-        absent_ranks_time_out(c, absent);
+    if (members_where(c, is_absent_too_long))
+        absent_ranks_time_out(c, members_where(c, is_absent));
     else if (late)
         late_ranks_time_out(c, late);
     else if (!members_where(c, is_awaited) && !is_backing_off(c))
@@ -318,9 +339,11 @@ void forming_advance(struct coordinator *c)
 
 uint64_t forming_due_ns(const struct coordinator *c)
 {
-    uint64_t due_ns = members_where(c, is_absent) ? c->due_ns : CLOCK_NEVER;
-    for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++)
-        due_ns = MIN(due_ns, c->members[rank].reply_due_ns);
+    uint64_t due_ns = CLOCK_NEVER;
+    for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++) {
+        const struct member *member = &c->members[rank];
+        due_ns = MIN(due_ns, member->is_present ? member->reply_due_ns : member->join_due_ns);
+    }
     if (is_backing_off(c))
         due_ns = MIN(due_ns, c->clock.now_ns + (c->backoff.retry_ns - c->clock.real_ns));
     return due_ns;

@@ -12,7 +12,7 @@ static bool is_on_oldest_step(const struct coordinator *c, const struct member *
 void steps_send(struct coordinator *c, struct step *step)
 {
     if (c->steps_sent++ == c->steps_done)
-        c->due_ns = c->clock.now_ns + c->config->timeouts.step_ns;
+        c->step_due_ns = c->clock.now_ns + c->config->timeouts.step_ns;
     for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++)
         channel_send(&c->channels.to_ranks[rank],
                      (struct message){MESSAGE_STEP, c->epoch, .step = {step}});
@@ -47,7 +47,7 @@ void steps_handle_done(struct coordinator *c, uint32_t rank, struct step *step)
     }
     c->steps_done++;
     backoff_note_working(&c->backoff, c->clock.real_ns);
-    c->due_ns =
+    c->step_due_ns =
         c->steps_done < c->steps_sent ? c->clock.now_ns + c->config->timeouts.step_ns : CLOCK_NEVER;
     channel_send(c->channels.to_scheduler,
                  (struct message){MESSAGE_STEP_DONE, .step_done = {step}});
@@ -57,7 +57,7 @@ void steps_handle_done(struct coordinator *c, uint32_t rank, struct step *step)
  * that is really stuck will miss the deadline of PHASE_OPEN, and is restarted then. */
 void steps_enforce_timeout(struct coordinator *c)
 {
-    if (c->due_ns > c->clock.now_ns)
+    if (c->step_due_ns > c->clock.now_ns)
         return;
     uint64_t late = members_at_fault(c, members_where(c, is_on_oldest_step));
     struct error error;

@@ -165,16 +165,30 @@ static void engine_fail_if_all_given_up(struct scheduler *scheduler, const struc
 static void coordinator_handle(struct scheduler *scheduler, struct replica *replica,
                                struct message message)
 {
-    if (scheduler->failure)
-        return;
     bool is_last = true;
     FOR_EACH_REPLICA (other, scheduler)
         is_last &= other == replica || other->is_lost;
     replica_handle_coordinator(replica, message, is_last);
     if (message.kind == MESSAGE_GROUP_READY)
         router_clear_prefixes(&scheduler->router, replica);
-    else if (message.kind == MESSAGE_GROUP_FAILED)
-        engine_fail_if_all_given_up(scheduler, message.group_failed.error);
+}
+
+/* All messages are read before the engine fails, since a later one may be a GROUP_READY. */
+static void coordinators_read(struct scheduler *scheduler)
+{
+    const struct error *cause = NULL;
+    FOR_EACH_REPLICA (replica, scheduler) {
+        struct message message;
+        while (channel_receive(replica->channels.from_coordinator, &message)) {
+            if (scheduler->failure)
+                continue;
+            coordinator_handle(scheduler, replica, message);
+            if (message.kind == MESSAGE_GROUP_FAILED)
+                cause = message.group_failed.error;
+        }
+    }
+    if (cause)
+        engine_fail_if_all_given_up(scheduler, cause);
 }
 
 /* The sequence may have moved since its MASK, so two replicas may have been waiting for this. */
@@ -206,11 +220,8 @@ uint64_t scheduler_run_once(void *actor, uint64_t now_ns)
     if (!kv_managers_have_replied(scheduler))
         return ACTOR_IDLE;
 
+    coordinators_read(scheduler);
     struct message message;
-    FOR_EACH_REPLICA (replica, scheduler) {
-        while (channel_receive(replica->channels.from_coordinator, &message))
-            coordinator_handle(scheduler, replica, message);
-    }
     while (channel_receive(scheduler->channels.from_grammar_actor, &message))
         masked_handle(scheduler, message.masked);
     while (channel_receive(scheduler->channels.from_detokenizer, &message))

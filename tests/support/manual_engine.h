@@ -25,23 +25,26 @@ static inline enum device_poll instant_poll(struct device *device, struct error 
     return DEVICE_DONE;
 }
 
-/* For one rank, and by default one cache with no window. NULL on failure. */
+/* By default there is one rank, and one cache with no window. NULL on failure. */
 static inline troupe_engine *manual_engine_new(struct limits limits)
 {
     static const struct device_ops ops = {.launch = instant_launch, .poll = instant_poll};
     static struct device device = {.ops = &ops};
-    troupe_engine *engine = engine_new(&allocator_system, 1, 1, THREAD_LAYOUT_LOCAL);
+    limits.ranks = MAX(limits.ranks, 1);
+    limits.replicas = MAX(limits.replicas, 1);
+    troupe_engine *engine =
+        engine_new(&allocator_system, limits.ranks, limits.replicas, THREAD_LAYOUT_LOCAL);
     if (!engine)
         return NULL;
     engine->config.timeouts.step_ns = 60 * NS_PER_S;
     engine->config.vocabulary.size = MANUAL_VOCABULARY;
-    limits.ranks = limits.replicas = 1;
     if (limits.step.caches.count == 0)
         limits.step.caches = (struct cache_set){1, {WINDOW_WHOLE}};
     engine->config.limits = limits;
     struct error error;
     if (engine_connect(engine, &error) && engine_allocate(engine, &error)) {
-        engine->wiring.executors[0].device = &device;
+        for (uint32_t rank = 0; rank < limits_all_ranks(&limits); rank++)
+            engine->wiring.executors[rank].device = &device;
         return engine;
     }
     troupe_close(engine);
