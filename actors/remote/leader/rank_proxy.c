@@ -333,6 +333,7 @@ static void group_make(struct remote_rank_group *group,
             .to_coordinator = &coordinator->channels.from_ranks[member],
             .first_result = (size_t)member * rank_config->limits.max_samples,
             .cache_count = rank_config->limits.caches.count,
+            .drawable_tokens = rank_config->drawable_tokens,
             .device = device ? arena_copy(arena, device, strlen(device)) : NULL,
             .sharers = device ? proxy_config->sharers[rank] : 1,
         };

@@ -96,8 +96,12 @@ static bool results_handle(struct remote_rank *remote, const struct frame *frame
     if (remote->step_count == 0)
         return frame_reject(frame, error);
     struct step *step = remote->steps[0];
-    if (!frame_read(frame, step->results + remote->config.first_result,
-                    step->plan.sample_count * sizeof *step->results, error))
+    struct plan_result *results = step->results + remote->config.first_result;
+    if (!frame_read(frame, results, step->plan.sample_count * sizeof *results, error))
+        return false;
+    /* After a transport failure the results may be anything, and the coordinator ignores them. */
+    if (!remote->has_transport_failed &&
+        !plan_results_check(&step->plan, results, remote->config.drawable_tokens, error))
         return false;
     memmove(remote->steps, remote->steps + 1, --remote->step_count * sizeof *remote->steps);
     channel_send(remote->config.to_coordinator,

@@ -12,6 +12,7 @@ struct remote_rank_config {
     struct channel *to_coordinator;
     size_t first_result;
     uint32_t cache_count;
+    uint32_t drawable_tokens;
     char *device;     /* for a child process; NULL for a worker that connects */
     uint32_t sharers; /* as in rank_config */
 };

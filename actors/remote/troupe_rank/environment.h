@@ -4,5 +4,5 @@
 
 #include "actors/remote/wire/frames.h"
 
-/* Before the first connect, and while no other thread reads the environment. */
+/* Call it once, before the first connect. From then on, NCCL's threads may read the environment. */
 void environment_prepare(const struct welcome *welcome, const struct nccl_hints *hints);

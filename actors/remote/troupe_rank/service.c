@@ -34,6 +34,7 @@ struct service {
     struct timeout_clock clock;
     struct heartbeat heartbeat;
     bool is_done;
+    bool has_set_environment;
 
     struct actor_thread thread;
     struct executor executor;
@@ -106,7 +107,9 @@ static bool prepare_handle(struct service *service, const struct frame *frame, s
     if (prepare.phase == PHASE_OPEN)
         reduce_client_disconnect(&service->reduce_client);
     if (prepare.phase == PHASE_CONNECT) {
-        environment_prepare(&service->welcome, &prepare.hints);
+        if (!service->has_set_environment)
+            environment_prepare(&service->welcome, &prepare.hints);
+        service->has_set_environment = true;
         reduce_client_connect(&service->reduce_client, frame->header.tag);
     }
     if (prepare.phase == PHASE_START && !service->steps[0] &&

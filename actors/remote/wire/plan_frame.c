@@ -177,3 +177,28 @@ bool plan_read(const struct frame *frame, const struct limits *limits, uint32_t 
             numbers_are_valid(plan, limits, vocabulary)) ||
            error_set(error, TROUPE_CORRUPT, "a step came that is out of bounds");
 }
+
+static bool result_is_valid(const struct plan_sample *sample, const struct plan_result *result,
+                            uint32_t drawable_tokens)
+{
+    if (result->token == PLAN_TOKEN_NOT_FINITE)
+        return true;
+    if (result->token == PLAN_TOKEN_REJECTED)
+        return sample->draft_count > 0;
+    bool is_valid = sample->given_token == PLAN_TOKEN_DRAWN
+                        ? (uint32_t)result->token < drawable_tokens
+                        : result->token == sample->given_token;
+    for (uint32_t i = 0; i < sample->top_logprobs; i++)
+        is_valid &= (uint32_t)result->top[i].token < drawable_tokens;
+    return is_valid;
+}
+
+bool plan_results_check(const struct plan *plan, const struct plan_result *results,
+                        uint32_t drawable_tokens, struct error *error)
+{
+    for (uint32_t i = 0; i < plan->sample_count; i++) {
+        if (!result_is_valid(&plan->samples[i], &results[i], drawable_tokens))
+            return error_set(error, TROUPE_CORRUPT, "it sent a result that its step cannot have");
+    }
+    return true;
+}
