@@ -1,28 +1,111 @@
-"""Fixtures for every Python test: the built program, the models to run it on, and a GPU."""
+"""Fixtures for every Python test: the built program, models, a GPU, and what parallel tests must
+not race for."""
 
+import contextlib
 import ctypes
+import fcntl
 import json
 import os
+import re
+import shutil
+import socket
 import subprocess
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("TROUPE_BUILD") or ROOT / "build").resolve()
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+IS_PARALLEL = "PYTEST_XDIST_WORKER" in os.environ
+
+# PyTorch's threads spin at every small operation, which takes the cores from other tests.
+os.environ["OMP_NUM_THREADS"] = "1"
+
+
+def build_is_sanitized():
+    cache = BUILD / "CMakeCache.txt"
+    return cache.exists() and bool(re.search(r"^TROUPE_SANITIZE:\w+=.", cache.read_text(), re.M))
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    is_sanitized = build_is_sanitized()
     for item in items:
         for fixture, marker in (("gpu", "gpu"), ("default_model", "hub")):
             if fixture in item.fixturenames:
                 item.add_marker(marker)
+        if is_sanitized and (marker := item.get_closest_marker("unsanitized")):
+            item.add_marker(pytest.mark.skip(f"not for a sanitized build: {marker.args[0]}"))
+        if IS_PARALLEL and item.get_closest_marker("whole_gpu") and item.get_closest_marker("gpu"):
+            item.add_marker(pytest.mark.skip("it needs a GPU to itself: run scripts/check-gpu"))
+
+
+def pytest_terminal_summary(terminalreporter):
+    lines = [
+        f"{report.nodeid.split('::')[-1]}: {value}"
+        for outcome in ("passed", "failed")
+        for report in terminalreporter.getreports(outcome)
+        for name, value in report.user_properties
+        if name == "figure"
+    ]
+    if lines:
+        terminalreporter.section("measured")
+        terminalreporter.line("\n".join(sorted(lines)))
+
+
+@pytest.fixture
+def figure(record_property):
+    """figure(text) reports a measurement, whether the test then passes or fails."""
+    return lambda text: record_property("figure", text)
+
+
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory):
+    """shared_folder(name, fill) gives a folder that all of this run's processes share. The first
+    to ask calls fill(folder), and the others wait. Tests must not change the folder."""
+    base = tmp_path_factory.getbasetemp()
+    parent = (base.parent if IS_PARALLEL else base) / "shared"
+    parent.mkdir(exist_ok=True)
+
+    def get(name, fill):
+        folder = parent / name
+        with open(parent / f"{name}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not folder.exists():
+                partial = parent / f"{name}.partial"
+                shutil.rmtree(partial, ignore_errors=True)
+                partial.mkdir()
+                fill(partial)
+                partial.rename(folder)
+        return folder
+
+    return get
+
+
+@pytest.fixture
+def reserve_port():
+    """reserve_port() gives a port on loopback that stays bound until the test ends. A program can
+    still listen on it, but the kernel gives it to no other test."""
+    with contextlib.ExitStack() as stack:
+
+        def reserve():
+            holder = stack.enter_context(socket.socket())
+            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            holder.bind(("127.0.0.1", 0))
+            return holder.getsockname()[1]
+
+        yield reserve
+
+
+@pytest.fixture
+def address(reserve_port):
+    return f"127.0.0.1:{reserve_port()}"
 
 
 @pytest.fixture(scope="session")
 def build_dir():
-    return Path(os.environ.get("TROUPE_BUILD") or ROOT / "build").resolve()
+    return BUILD
 
 
 @pytest.fixture(scope="session")
@@ -74,17 +157,6 @@ def device(request):
     """What each rank runs on. Ranks on a GPU all share the first, and meet through NCCL."""
     is_gpu = getattr(request, "param", "cpu") == "gpu"
     return request.getfixturevalue("gpu") if is_gpu else "cpu"
-
-
-@pytest.fixture(scope="module")
-def one_torch_thread():
-    """For many small operations, at each of which a busy machine's threads would spin."""
-    import torch
-
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
 
 
 @pytest.fixture(scope="session")

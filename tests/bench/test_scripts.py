@@ -54,7 +54,6 @@ def on_cpu(troupe):
     return ["--troupe", troupe, "--devices", "cpu"]
 
 
-@pytest.mark.slow
 def test_targets_run_a_shared_work_once(on_cpu, shape, tmp_path):
     saved = tmp_path / "reports.json"
     flags = ["--rows", "qwen-256", "qwen-top-p", "--runs", 1, "--save", saved]
@@ -121,7 +120,6 @@ def test_the_attention_peer_times_prefill_and_decode(shape):
     assert re.findall(r"default .* (\S+/s)", output) == ["TFLOP/s", "TB/s"]
 
 
-@pytest.mark.slow
 def test_the_transformers_peer_is_printed_beside_troupe(troupe, slow_shape, monkeypatch):
     # Compiling would take a minute, and a C++ compiler.
     monkeypatch.setenv("TORCH_COMPILE_DISABLE", "1")

@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import subprocess
 
 import pytest
@@ -50,18 +49,11 @@ def environment(tmp_path):
 
 
 @pytest.fixture
-def hub(environment):
-    with MockHub() as mock:
+def hub(environment, reserve_port):
+    with MockHub(reserve_port(), reserve_port()) as mock:
         del environment["HF_HUB_OFFLINE"]
         environment["HF_ENDPOINT"] = mock.url
         yield mock
-
-
-@pytest.fixture
-def address():
-    """A port on loopback that was free a moment ago."""
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return f"127.0.0.1:{server.getsockname()[1]}"
 
 
 @pytest.fixture

@@ -113,7 +113,7 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class MockHub:
-    def __init__(self):
+    def __init__(self, port, cdn_port):
         self.files = {}
         self.commit = "a" * 40
         self.branches = ["main"]
@@ -131,10 +131,10 @@ class MockHub:
         self.stalls = False  # instead of closing that connection
         self.released = threading.Event()
 
-        self.front, self.url = self.serve("127.0.0.1")
-        self.cdn, self.cdn_url = self.serve("localhost")
+        self.front, self.url = self.serve("127.0.0.1", port)
+        self.cdn, self.cdn_url = self.serve("localhost", cdn_port)
 
-    def serve(self, host, port=0):
+    def serve(self, host, port):
         server = ThreadingHTTPServer(("127.0.0.1", port), Handler)
         server.hub = self
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

@@ -90,7 +90,7 @@ def test_a_filter_without_a_temperature_draws_a_warning(cli, shape):
     assert "give --temperature" in cli("bench", shape, "--random-weights", "--top-p", 0.9).stderr
 
 
-@pytest.mark.slow  # a sanitizer reserves far more than the limit
+@pytest.mark.unsanitized("a sanitizer reserves far more memory than the limit")
 def test_without_memory_for_the_ceilings_there_are_rates_but_no_shares(cli, shape):
     def limit_memory():
         resource.setrlimit(resource.RLIMIT_DATA, (200 << 20, 200 << 20))
@@ -103,7 +103,7 @@ def test_without_memory_for_the_ceilings_there_are_rates_but_no_shares(cli, shap
     assert [report[f"{kind}_share"] for kind in ("prefill", "decode", "output")] == [None] * 3
 
 
-@pytest.mark.slow  # a sanitizer's own memory hides the weights'
+@pytest.mark.unsanitized("a sanitizer's own memory hides that of the weights")
 def test_weights_count_in_the_memory_beyond_files(cli, shape, tmp_path):
     config = config_read(shape) | {"intermediate_size": 32768}
     (shape / "config.json").write_text(json.dumps(config))

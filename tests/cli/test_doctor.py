@@ -107,9 +107,10 @@ def test_it_fails_where_opening_would_and_in_its_words(cli, start, model, addres
     assert finding["message"].endswith(refusal.split("troupe: error: ")[1].strip())
 
 
-def test_a_port_that_is_taken_fails(doctor, model):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        flags = ["--tensor-parallel", 2, "--listen", f"127.0.0.1:{server.getsockname()[1]}"]
+def test_a_port_that_is_taken_fails(doctor, model, reserve_port):
+    port = reserve_port()
+    flags = ["--tensor-parallel", 2, "--listen", f"127.0.0.1:{port}"]
+    with socket.create_server(("127.0.0.1", port)):
         taken = doctor(model, "--devices", "cpu", *flags, status=1)
     assert "Give --listen a free port" in taken["listen"]["message"]
     assert doctor(model, "--devices", "cpu", *flags)["listen"]["verdict"] == "ok"

@@ -129,7 +129,6 @@ def test_refused_connections_are_outlasted(hub, start):
     assert Path(process.stdout.read().decode().strip(), WEIGHTS).read_bytes() == CONTENT
 
 
-@pytest.mark.slow  # a sanitizer must be the first library to load
 def test_failed_look_ups_are_outlasted(hub, pull, tmp_path):
     resolver = tmp_path / "resolver.so"
     command = ["cc", "-shared", "-fPIC", "-xc", "-", "-ldl", "-o", resolver]

@@ -320,9 +320,7 @@ def test_a_passing_server_error_is_retried(hub, pull):
     assert pull() == NEEDED
 
 
-@pytest.mark.parametrize(
-    "trouble", ["closed", "failing", pytest.param("silent", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("trouble", ["closed", "failing", "silent"])
 def test_a_hub_out_of_reach_names_the_ways_out(hub, cli, environment, trouble):
     environment["HF_HUB_DOWNLOAD_TIMEOUT"] = "1000"
     hub.is_silent = trouble == "silent"

@@ -74,7 +74,6 @@ def test_ctrl_c_leaves_nothing_behind(cluster, command, moment):
     assert moment != "working" or (files["trace.json"] and "steps" in files["stats.json"])
 
 
-@pytest.mark.slow
 def test_a_second_ctrl_c_does_not_wait_for_a_frozen_rank_and_keeps_the_statistics(cluster):
     process = cluster.run("run", "Hi", "--raw", "--max-tokens", 30000, *TWO_RANKS, *FILES[:2])
     rank = process.child(1)

@@ -103,9 +103,6 @@ def bench(cli, fixed_ceilings):
     return run
 
 
-preloads = pytest.mark.slow  # a sanitizer must be the first library to load
-
-
 @pytest.mark.parametrize(
     ("shape", "input_tokens", "batch", "kind", "expected"),
     [
@@ -124,7 +121,6 @@ def test_the_formula_gives_the_limits_of_an_h100(shape, input_tokens, batch, kin
     assert found[kind] == pytest.approx(expected, rel=0.005)
 
 
-@preloads
 @pytest.mark.parametrize(
     ("flags", "batch", "ceilings"),
     [
@@ -143,7 +139,6 @@ def test_each_share_is_a_rate_over_the_formula(bench, model, flags, batch, ceili
     shares_check(report, model, batch)
 
 
-@preloads
 def test_a_sliding_window_bounds_what_attention_must_do(bench, model, tmp_path):
     windowed = {"model_type": "mistral", "architectures": ["MistralForCausalLM"]}
     config = config_read(model) | windowed | {"sliding_window": 8}
@@ -151,7 +146,6 @@ def test_a_sliding_window_bounds_what_attention_must_do(bench, model, tmp_path):
     shares_check(bench(tmp_path), tmp_path, 1)
 
 
-@preloads
 def test_accepted_drafts_save_steps_in_the_limit_too(bench, model):
     def least_s(report):
         return report["output_share"] * report["duration_s"]
@@ -163,7 +157,6 @@ def test_accepted_drafts_save_steps_in_the_limit_too(bench, model):
     assert least_s(plain) / 5 < least_s(drafted) < least_s(plain) * steps * 1.05
 
 
-@preloads
 def test_ceilings_that_a_run_beats_are_measured_again(bench, model):
     report = bench(model, speeds="1e-9 1 2")
     assert report["ceiling_bytes_per_s"] == 1e12
@@ -181,6 +174,7 @@ def test_the_measured_ceilings_bound_a_model_that_fits_in_a_cache(cli, model):
     assert 0 < report["output_share"] <= 1
 
 
+@pytest.mark.whole_gpu
 @pytest.mark.parametrize("flags", [[], ["--quantize", "fp8"]])
 def test_a_gpu_s_ceilings_bound_a_long_prefill(cli, gpu, flags):
     work = ["--input", 2048, "--output", 2, "--requests", 4, "--kv-memory", "2G", *flags]

@@ -8,7 +8,6 @@ import re
 import resource
 import shutil
 import signal
-import socket
 
 import pytest
 
@@ -150,9 +149,7 @@ def test_requests_that_the_engine_failed_are_left_for_the_next_run(run, unfinish
     run(as_lines(REQUESTS))
 
 
-def test_a_timeout_while_the_ranks_are_away_is_left_for_the_next_run(start, model, out):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
+def test_a_timeout_while_the_ranks_are_away_is_left_for_the_next_run(start, model, out, address):
     flags = ["--output-file", out, *QUICK, "--tensor-parallel", 2, "--listen", address]
     leader, worker = start("batch", model, *flags), start("worker", model, "--leader", address)
     leader.stdin.write(as_lines(REQUESTS[:1]).encode())

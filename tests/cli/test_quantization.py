@@ -12,8 +12,6 @@ from tests.cli.test_doctor import by_check
 from tests.oracle import quantizers
 from tests.oracle.quantizers import Format, Gptq
 
-pytestmark = pytest.mark.usefixtures("one_torch_thread")
-
 SHAPES = Path(__file__).parents[2] / "bench" / "shapes"
 FP8_FLAGS = ("--quantize", "fp8", "--kv-dtype", "fp8")
 

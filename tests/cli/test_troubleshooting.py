@@ -4,21 +4,11 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+FOLDERS = ("actors", "cli", "engine", "kernels", "memory", "model", "pipeline", "runtime", "text")
 
 
 def test_every_quoted_message_is_in_the_source():
-    folders = (
-        "actors",
-        "cli",
-        "engine",
-        "kernels",
-        "memory",
-        "model",
-        "pipeline",
-        "runtime",
-        "text",
-    )
-    source = "".join(path.read_text() for name in folders for path in (ROOT / name).rglob("*.[ch]"))
+    source = "".join(path.read_text() for name in FOLDERS for path in (ROOT / name).rglob("*.[ch]"))
     literals = re.sub(r'"[\s\\]+"', "", source)
     symptoms = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/troubleshooting.md").read_text(), re.M)
     quotes = re.findall(r"`(.*?)`", "\n".join(symptoms))

@@ -41,8 +41,8 @@ def models(tmp_path_factory):
 
 
 @pytest.fixture
-def shell(tmp_path, build_dir, models):
-    shell = Shell(tmp_path, build_dir, models)
+def shell(tmp_path, build_dir, models, reserve_port):
+    shell = Shell(tmp_path, build_dir, models, reserve_port)
     yield shell
     shell.close()
 

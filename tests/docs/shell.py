@@ -9,7 +9,6 @@ import http.client
 import os
 import re
 import signal
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -21,16 +20,8 @@ from tests.ranks.processes import TIMEOUT_S, wait_for
 SHOWN = ("CMakeLists.txt", "README.md", "bench", "docs", "examples", "include", "scripts")
 
 
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        servers = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [server.getsockname()[1] for server in servers]
-
-
 class Shell:
-    def __init__(self, home, build_dir, models):
+    def __init__(self, home, build_dir, models, reserve_port):
         """`models` has a folder for each placeholder, and a hub cache in `hub`."""
         self.home = home
         self.folder = home / "troupe"
@@ -40,7 +31,7 @@ class Shell:
             (self.folder / name).symlink_to(target)
         (home / ".curlrc").write_text("fail\nsilent\nshow-error\n")
         (home / "state").touch()
-        self.http_port, self.rank_port, store_port = free_ports(3)
+        self.http_port, self.rank_port, store_port = (reserve_port() for _ in range(3))
         self.running = []
         foreign = (*FOREIGN_VARIABLES, "TROUPE_", "XDG_", "OPENAI_", "CURL_HOME", "DESTDIR")
         self.environment = {

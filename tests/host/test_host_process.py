@@ -4,7 +4,6 @@ a program that links the shipped library and must exit with 0 and print nothing.
 import os
 import re
 import shutil
-import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -20,11 +19,6 @@ on_each_device = pytest.mark.parametrize(
     "device", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True
 )
 with_and_without_children = pytest.mark.parametrize("ranks", [1, 2])
-
-
-def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return f"127.0.0.1:{probe.getsockname()[1]}"
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +54,7 @@ def test_two_models_run_side_by_side_as_each_does_alone(scenario):
     scenario("two_engines")
 
 
-@pytest.mark.slow
+@pytest.mark.whole_gpu
 @on_each_device
 def test_a_hundred_opens_and_closes_across_threads_leak_nothing(scenario):
     scenario("many_lives", 100, GLIBC_TUNABLES=NO_CACHES)
@@ -118,8 +112,8 @@ def test_nor_does_a_decimal_point_of_two_bytes(scenario):
 
 
 @on_each_device
-def test_the_hosts_rounding_and_traps_change_no_answer(scenario):
-    scenario("float_modes", free_address())
+def test_the_hosts_rounding_and_traps_change_no_answer(scenario, address):
+    scenario("float_modes", address)
 
 
 @on_each_device
@@ -147,8 +141,8 @@ def test_after_a_fork_the_childs_calls_fail_and_the_parent_goes_on(scenario, ran
     scenario("fork_in_mid_stream", ranks=ranks)
 
 
-def test_a_forked_child_does_not_keep_a_closed_leaders_port(scenario):
-    scenario("fork_keeps_no_port", free_address())
+def test_a_forked_child_does_not_keep_a_closed_leaders_port(scenario, address):
+    scenario("fork_keeps_no_port", address)
 
 
 @pytest.fixture
@@ -159,7 +153,7 @@ def symbols(build_dir):
     return re.findall(r"^[0-9a-f]+ .{7} (\S+)\t.* ([^@ \n]+)\S*$", table, re.MULTILINE)
 
 
-@pytest.mark.slow  # a sanitizer adds its own
+@pytest.mark.unsanitized("a sanitizer adds globals of its own")
 def test_the_library_has_no_mutable_globals(symbols):
     compilers = re.compile(r"__cpu_|__dso_handle|__TMC_END__|completed\.|__aarch64_|\.")
     written = {name for section, name in symbols if re.fullmatch(r"\.t?(data|bss)", section)}

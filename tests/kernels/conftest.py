@@ -3,7 +3,6 @@
 import re
 
 import pytest
-import torch
 
 from tests.conftest import ROOT
 
@@ -18,6 +17,8 @@ class Timeline:
 
     def unlaunched_kernels(self):
         """Of those in the source that this GPU can run."""
+        import torch
+
         launched = "".join(path.read_text() for path in self.folder.iterdir())
         source = "".join(path.read_text() for path in (ROOT / "kernels/cuda").rglob("*.cu"))
         kernels = set(re.findall(r"\w+_kernel\b", source))

@@ -1,7 +1,6 @@
-"""Fixtures for comparing Troupe with transformers, and the table of figures that ends a run."""
+"""Fixtures for comparing Troupe with transformers."""
 
 import json
-import shutil
 import subprocess
 
 import pytest
@@ -13,32 +12,31 @@ def devices(request):
     return request.getfixturevalue("gpu") if request.param == "gpu" else "cpu"
 
 
-@pytest.fixture
-def figure(record_property):
-    """figure(text) reports a measurement, whether the test then passes or fails."""
-    return lambda text: record_property("figure", text)
-
-
 @pytest.fixture(scope="session")
-def shaped_model(pytestconfig, tmp_path_factory):
+def shaped_model(pytestconfig, shared_folder):
     """shaped_model(name, devices) writes, once, a checkpoint with the layers of a real model."""
     from tests.oracle import checkpoints
 
-    parent = tmp_path_factory.mktemp("shapes")
-
     def write(name, devices):
-        folder = parent / f"{name}-{devices}"
-        if not folder.exists():
-            shape, changes = checkpoints.SHAPES[name]
-            path = pytestconfig.rootpath / "bench/shapes" / shape / "config.json"
-            settings = json.loads(path.read_text()) | checkpoints.SHALLOW | changes
-            if devices == "cpu":
-                settings = checkpoints.shrink(settings)
-            checkpoints.write(folder, settings, devices=devices)
-        return folder
+        shape, changes = checkpoints.SHAPES[name]
+        path = pytestconfig.rootpath / "bench/shapes" / shape / "config.json"
+        settings = json.loads(path.read_text()) | checkpoints.SHALLOW | changes
+        if devices == "cpu":
+            settings = checkpoints.shrink(settings)
+        return shared_folder(
+            f"{name} on {devices}", lambda folder: checkpoints.write(folder, settings, devices)
+        )
 
-    yield write
-    shutil.rmtree(parent)  # gigabytes, which pytest would keep
+    return write
+
+
+@pytest.fixture(autouse=True)
+def gpu_memory_release():
+    """PyTorch would keep gigabytes of a GPU that other tests are using."""
+    yield
+    import torch
+
+    torch.cuda.empty_cache()
 
 
 @pytest.fixture
@@ -59,16 +57,3 @@ def refusal(troupe, folder, figure):
         return errors[0]
 
     return run
-
-
-def pytest_terminal_summary(terminalreporter):
-    lines = [
-        f"{report.nodeid.split('::')[-1]}: {value}"
-        for outcome in ("passed", "failed")
-        for report in terminalreporter.getreports(outcome)
-        for name, value in report.user_properties
-        if name == "figure"
-    ]
-    if lines:
-        terminalreporter.section("measured")
-        terminalreporter.line("\n".join(lines))

@@ -51,7 +51,8 @@ def ask(port, body):
 
 @pytest.fixture(scope="module")
 def port(gpu, troupe, default_model):
-    with serving(Troupe(str(troupe), [], 120), default_model, "--devices", gpu) as port:
+    flags = ("--devices", gpu, "--kv-memory", "8G")  # holds all 200 chats, and leaves the rest
+    with serving(Troupe(str(troupe), [], 120), default_model, *flags) as port:
         yield port
 
 

@@ -1,7 +1,6 @@
 """Each quantized format gives the logprobs of transformers on the weights that it stands for, on
 any number of ranks, and the same bits however a request is scheduled."""
 
-import functools
 import json
 import random
 from types import SimpleNamespace
@@ -13,8 +12,6 @@ from safetensors import safe_open
 
 from tests.oracle import checkpoints, quantizers, rounding, scores
 from tests.oracle.quantizers import Awq, Format, Fp8, Gptq, OldGptq
-
-pytestmark = pytest.mark.usefixtures("one_torch_thread")
 
 FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic"}
 AWQ = {"quant_method": "awq", "bits": 4, "group_size": 128, "version": "gemm", "zero_point": True}
@@ -78,11 +75,11 @@ SMALL = ("--kv-memory", "64M", "--max-batch", 8, *SHARING)
 
 
 @pytest.fixture(scope="module")
-def written(tmp_path_factory):
-    @functools.cache
+def written(shared_folder):
     def write(name):
-        folder, plain = quantizers.write(tmp_path_factory.mktemp("quantized"), FORMATS[name])
-        return SimpleNamespace(folder=folder, plain=plain, format=FORMATS[name])
+        format = FORMATS[name]
+        parent = shared_folder(f"format {name}", lambda folder: quantizers.write(folder, format))
+        return SimpleNamespace(folder=parent / "quantized", plain=parent / "plain", format=format)
 
     return write
 
@@ -151,9 +148,8 @@ def test_float32_matches_the_dequantized_weights(compare, devices, name):
     compare(name, devices, "float32")
 
 
-@pytest.mark.parametrize(
-    ("name", "ranks"), [*((name, 3) for name in MAIN_FORMATS), ("gptq reordered", 2)]
-)
+@pytest.mark.parametrize("ranks", [2, 3])
+@pytest.mark.parametrize("name", MAIN_FORMATS)
 def test_shards_may_cut_groups_anywhere(compare, devices, name, ranks):
     compare(name, devices, "float32", ranks)
 
@@ -198,9 +194,9 @@ def test_a_rank_in_its_own_process_rounds_as_the_leader_asks(batch, written, dev
     assert isolated not in (without_weights, without_cache)
 
 
-def pressing_requests(folder, longest, count):
+def pressing_requests(folder, longest):
     draw = random.Random(0)
-    *prompts, common = checkpoints.random_prompts(folder, [longest, *range(1, count), 21])
+    *prompts, common = checkpoints.random_prompts(folder, [longest, *range(1, 12), 21])
     return [
         scores.request(common + it, draw.randint(12, 24), seed=seed, temperature=1.0, logprobs=2)
         for seed, it in enumerate(prompts)
@@ -215,7 +211,7 @@ def test_batching_caching_and_preempting_change_no_bit(
     batch, written, tmp_path, devices, name, ranks
 ):
     case = written(name)
-    requests = pressing_requests(case.folder, *((20, 5) if devices == "cpu" else (400, 12)))
+    requests = pressing_requests(case.folder, 20 if devices == "cpu" else 400)
     stats = tmp_path / "stats.json"
 
     def run(*flags):

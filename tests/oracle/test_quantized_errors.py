@@ -11,8 +11,6 @@ from safetensors.torch import load_file, save_file
 from tests.oracle import checkpoints, quantizers, scores
 from tests.oracle.quantizers import Awq, Format, Fp8, Gptq
 
-pytestmark = pytest.mark.usefixtures("one_torch_thread")
-
 UP = "model.layers.1.mlp.up_proj"
 SMALL = checkpoints.TINY | {"head_dim": 16, "vocab_size": 336}
 FORMATS = {

@@ -18,8 +18,6 @@ from transformers import FineGrainedFP8Config
 from tests.oracle import checkpoints, quantizers, scores
 from tests.oracle.quantizers import Awq, Format, Fp8, Gptq
 
-pytestmark = pytest.mark.usefixtures("one_torch_thread")
-
 FOUR_BIT_PACKAGES = {"autoawq": "0.2.9", "auto_gptq": "0.7.1", "gptqmodel": "7.7.0"}
 
 

@@ -38,7 +38,7 @@ def mixed_requests(folder, longest, outputs):
 
 
 @pytest.fixture(scope="module", params=["head-size-64", "qwen2-7b"])
-def load(request, batch, shaped_model, tmp_path_factory, devices):
+def load(request, batch, shaped_model, shared_folder, tmp_path_factory, devices):
     if devices == "cpu" and request.param != "head-size-64":
         pytest.skip("the CPU has one attention kernel for every head size")
     folder = shaped_model(request.param, devices)
@@ -53,7 +53,11 @@ def load(request, batch, shaped_model, tmp_path_factory, devices):
         assert stats["kv_blocks_held"] == stats["swap_blocks_held"] == 0
         return replies, stats
 
-    alone, stats = run("--max-batch", 1, "--no-prefix-cache")
+    def alone_save(shared):
+        (shared / "run.json").write_text(json.dumps(run("--max-batch", 1, "--no-prefix-cache")))
+
+    saved = shared_folder(f"{request.param} on {devices}, alone", alone_save) / "run.json"
+    alone, stats = json.loads(saved.read_text())
     longest = max(len(request["prompt"]) + request["max_tokens"] for request in requests)
     return SimpleNamespace(run=run, alone=alone, steps_alone=stats["steps"], longest=longest)
 

@@ -14,7 +14,8 @@ PUBLIC_KEY = slice(12, 44)  # of a greeting
 PROOF = slice(44, 76)  # of a join
 WORKER_PROOF, LEADER_PROOF, TO_LEADER, TO_WORKER = range(1, 5)
 
-sodium = ctypes.CDLL(ctypes.util.find_library("sodium"))
+# find_library misses a library that only LD_LIBRARY_PATH leads to.
+sodium = ctypes.CDLL(ctypes.util.find_library("sodium") or "libsodium.so.23")
 assert sodium.sodium_init() >= 0
 
 

@@ -1,10 +1,9 @@
 """A tiny model, a cluster that must leave nothing behind, and a proxy for its link."""
 
 import contextlib
-import functools
+import json
 import re
 import shutil
-import socket
 import subprocess
 
 import pytest
@@ -12,6 +11,10 @@ import pytest
 from tests.ranks.processes import Cluster, wait_for
 from tests.ranks.proxy import Proxy
 from tests.ranks.streams import STREAMS, TOKENS, bits
+
+# Processes take turns on a GPU. This still ends before the default --step-timeout and
+# --recovery-window, so neither can make a hung group pass.
+SHARED_GPU_TIMEOUT_S = 55
 
 on_each_device = pytest.mark.parametrize(
     "device", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True
@@ -41,15 +44,18 @@ def model(checkpoint):
 
 
 @pytest.fixture(scope="session")
-def bits_on_two_ranks(batch, model):
-    @functools.cache
-    def run(device):
+def bits_on_two_ranks(batch, model, shared_folder):
+    def save(folder, device):
         replies = batch(model, STREAMS, "--threads", 1, devices=f"{device},{device}")
         lengths = {len(choice["token_ids"]) for each in replies for choice in each["choices"]}
         assert lengths == {TOKENS}
-        return bits(replies)
+        (folder / "bits.json").write_text(json.dumps(bits(replies)))
 
-    return run
+    def get(device):
+        folder = shared_folder(f"two ranks on {device}", lambda it: save(it, device))
+        return json.loads((folder / "bits.json").read_text())
+
+    return get
 
 
 @pytest.fixture
@@ -59,15 +65,13 @@ def undisturbed(bits_on_two_ranks, device):
 
 
 @pytest.fixture
-def cluster(troupe, model, tmp_path, device):
-    """Fails the test if a process outlives it, or a sanitizer spoke in any of them."""
-    # While this is bound and not listening, the leader can have the port but nobody is dealt it.
-    with socket.socket() as reservation:
-        reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        reservation.bind(("127.0.0.1", 0))
-        cluster = Cluster(troupe, model, tmp_path, reservation.getsockname()[1], device)
-        yield cluster
-        assert cluster.close() == [], "processes were left behind"
+def cluster(troupe, model, tmp_path, reserve_port, monkeypatch, device):
+    """Fails the test if a process outlives it, or a sanitizer reports a fault in any process."""
+    if device != "cpu":
+        monkeypatch.setattr("tests.ranks.processes.TIMEOUT_S", SHARED_GPU_TIMEOUT_S)
+    cluster = Cluster(troupe, model, tmp_path, reserve_port(), device)
+    yield cluster
+    assert cluster.close() == [], "processes were left behind"
     for process in cluster.processes:
         assert not re.search("Sanitizer|runtime error", process.log), process.log
 
@@ -150,7 +154,7 @@ def nccl(cluster, build_dir, installation):
     else:
         (installation / "libtroupe-cuda.so").symlink_to(build_dir / "libtroupe-cuda.so")
         cluster.variables = {"LD_PRELOAD": str(build_dir / "libfaulty_nccl.so")}
-        step_timeout_s = 8
+        step_timeout_s = 15
     cluster.device = "0"
 
     def fault_set(fault="none", cure="NOTHING"):

@@ -91,7 +91,6 @@ def test_a_rank_that_dies_while_warming_up_is_the_one_cause(cluster, proxy):
     fails_once(cluster.leader(), f"{WORKER}, while warming up: the link closed")
 
 
-@pytest.mark.slow
 def test_a_collective_that_never_returns_names_its_rank_and_tells_it(cluster, proxy):
     proxy.alter = lambda frame: None if frame.kind == Kind.PARTIAL_SUM else frame
     leader, worker = cluster.leader("--step-timeout", 3), cluster.worker(through=proxy)
@@ -171,7 +170,6 @@ def test_a_worker_that_never_comes_is_named_with_its_command(cluster):
     )
 
 
-@pytest.mark.slow
 def test_a_worker_that_only_came_to_be_refused_is_remembered(cluster):
     worker = cluster.worker(key="somebody else's key")
     worker.says("Trying again")

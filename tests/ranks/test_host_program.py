@@ -5,8 +5,6 @@ import signal
 import sys
 from pathlib import Path
 
-import pytest
-
 from tests.ranks.streams import bits
 
 
@@ -31,7 +29,6 @@ def test_a_rank_program_that_exits_at_once_is_named(cluster, installation):
     cluster.batch("--isolate").fails(r"rank 0 \(process \d+, CPU\).*: it exited with status 7")
 
 
-@pytest.mark.slow
 def test_a_rank_program_that_is_slow_to_start_is_not_taken_for_frozen(
     cluster, installation, build_dir
 ):
@@ -59,7 +56,6 @@ def test_a_host_that_ignores_sigchld_loses_only_the_words_on_how_a_child_ended(
     worker.ends()
 
 
-@pytest.mark.slow
 def test_a_host_that_reaps_children_does_no_harm(cluster, build_dir, model):
     script = Path(__file__).with_name("reaping_host.py")
     host = cluster.start(sys.executable, script, build_dir / "libtroupe.so", model)

@@ -16,14 +16,13 @@ SILENT = "silent for --rank-timeout, 2 s: it is frozen, or the link is cut"
 
 
 @pytest.fixture
-def reported(capsys):
-    """reported(leader, cause, what) waits for the warning, and prints how long that took."""
+def reported(figure):
+    """reported(leader, cause, what) waits for the warning, and reports how long that took."""
 
     def wait(leader, cause, what):
         start = time.monotonic()
         leader.says(rf"{cause}\. Waiting up to 60 s for the group to form")
-        with capsys.disabled():
-            print(f"\n{what} was reported after {time.monotonic() - start:.3f} s")
+        figure(f"{what} was reported after {time.monotonic() - start:.3f} s")
 
     return wait
 
@@ -63,7 +62,7 @@ def test_a_killed_worker_may_be_started_again(cluster, in_mid_stream, reported, 
     ("number", "cause"),
     [
         (signal.SIGKILL, "it was killed by signal 9"),
-        pytest.param(signal.SIGSTOP, SILENT, marks=pytest.mark.slow),
+        (signal.SIGSTOP, SILENT),
     ],
     ids=["killed", "frozen"],
 )
@@ -76,9 +75,7 @@ def test_a_worker_replaces_its_own_child(in_mid_stream, proxy, nothing_is_lost, 
 
 
 @on_each_device
-@pytest.mark.parametrize(
-    "number", [signal.SIGKILL, pytest.param(signal.SIGSTOP, marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_survivor_gets_out_of_an_all_reduce_and_keeps_its_weights(
     cluster, proxy, nothing_is_lost, number
 ):
@@ -119,7 +116,6 @@ def test_a_spare_worker_takes_the_rank_of_one_that_is_stopped(
     nothing_is_lost(leader, spare)
 
 
-@pytest.mark.slow
 @on_each_device
 def test_a_frozen_child_is_replaced(in_mid_stream, proxy, reported, nothing_is_lost):
     leader, worker = in_mid_stream("--rank-timeout", 2)
@@ -129,7 +125,6 @@ def test_a_frozen_child_is_replaced(in_mid_stream, proxy, reported, nothing_is_l
     nothing_is_lost(leader, worker)
 
 
-@pytest.mark.slow
 @on_each_device
 def test_a_frozen_worker_joins_again_when_it_wakes(in_mid_stream, proxy, reported, nothing_is_lost):
     leader, worker = in_mid_stream("--rank-timeout", 2)
@@ -150,7 +145,6 @@ def test_a_link_that_closes_is_made_again(in_mid_stream, proxy, nothing_is_lost)
     nothing_is_lost(leader, worker)
 
 
-@pytest.mark.slow
 @on_each_device
 def test_a_link_that_goes_silent_is_made_again(in_mid_stream, proxy, nothing_is_lost):
     leader, worker = in_mid_stream("--rank-timeout", 2)
@@ -217,7 +211,6 @@ def test_a_request_times_out_while_a_rank_is_missing(cluster):
     assert "the request ran out of time" in leader.ends(1).replies[0]["error"]["message"]
 
 
-@pytest.mark.slow
 def test_an_all_reduce_that_never_returns_is_blamed_on_the_rank_whose_part_is_missing(
     in_mid_stream, proxy
 ):
@@ -229,7 +222,6 @@ def test_an_all_reduce_that_never_returns_is_blamed_on_the_rank_whose_part_is_mi
     worker.fails(f"the leader: {cause}")
 
 
-@pytest.mark.slow
 def test_an_all_reduce_that_is_lost_once_costs_no_rank(in_mid_stream, proxy, nothing_is_lost):
     leader, worker = in_mid_stream("--step-timeout", 3)
     proxy.alter = lambda frame: None if frame.kind == Kind.ALL_REDUCE and frame.tag == 0 else frame
@@ -269,7 +261,6 @@ def test_a_request_that_kills_its_rank_fails_alone(cluster, nccl, undisturbed):
     assert bits(replies) == undisturbed
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("replicas", [1, 2])
 def test_many_requests_that_kill_ranks_fail_no_other_and_end_no_engine(
     cluster, nccl, batch, model, replicas

@@ -6,8 +6,6 @@ import socket
 import threading
 import time
 
-import pytest
-
 from tests.ranks.processes import TIMEOUT_S, wait_for
 from tests.ranks.proxy import Frame, Kind
 from tests.ranks.streams import bits
@@ -21,7 +19,6 @@ def test_a_killed_leader_leaves_no_child(cluster):
     wait_for(lambda: cluster.living() == [])
 
 
-@pytest.mark.slow
 def test_a_worker_leaves_long_before_the_recovery_window_if_the_port_is_closed(cluster):
     leader, worker = cluster.leader("--recovery-window", 600), cluster.worker()
     leader.is_ready()
@@ -37,7 +34,6 @@ def test_a_leader_that_is_killed_in_mid_stream_leaves_nobody(cluster, in_mid_str
     wait_for(lambda: cluster.living() == [])
 
 
-@pytest.mark.slow
 def test_a_frozen_leader_leaves_nobody(cluster, in_mid_stream):
     leader, worker = in_mid_stream("--rank-timeout", 2, "--recovery-window", 0.3)
     leader.signal(signal.SIGSTOP)
@@ -48,7 +44,6 @@ def test_a_frozen_leader_leaves_nobody(cluster, in_mid_stream):
     leader.ends(-signal.SIGKILL)
 
 
-@pytest.mark.slow
 def test_a_leader_that_is_stopped_alone_forms_its_group_again_and_knows_why_they_left(
     cluster, proxy, in_mid_stream, undisturbed
 ):
@@ -65,7 +60,6 @@ def test_a_leader_that_is_stopped_alone_forms_its_group_again_and_knows_why_they
     worker.ends()
 
 
-@pytest.mark.slow
 def test_time_in_which_every_process_is_stopped_counts_against_nobody(
     proxy, in_mid_stream, undisturbed
 ):

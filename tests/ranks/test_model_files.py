@@ -100,7 +100,6 @@ def test_restarted_children_load_what_was_opened(cluster, folder, undisturbed, c
     worker.ends()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [lambda folder: flip_a_bit(folder, 0), overwrite, truncate],

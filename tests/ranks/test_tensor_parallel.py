@@ -70,13 +70,11 @@ def test_random_weights_are_the_same_model_on_any_number_of_ranks(
     agreement_check(batch, tmp_path, ranks, [1, 17, 90], "--random-weights")
 
 
-@pytest.mark.slow
 def test_all_reduces_longer_than_a_frame_agree_with_one_rank(batch, checkpoint):
     """A frame holds 2**18 values, and 16 rows of these logits are more."""
     agreement_check(batch, checkpoint(vocab_size=40001), 3, [90])
 
 
-@pytest.mark.slow
 @on_each_device
 def test_prompts_of_512_1024_and_1536_tokens_pass_at_two_ranks(batch, model, device):
     """One after another, in a pool that cannot hold two of the longer ones."""
@@ -86,11 +84,7 @@ def test_prompts_of_512_1024_and_1536_tokens_pass_at_two_ranks(batch, model, dev
 
 @pytest.mark.parametrize(
     ("name", "ranks"),
-    [("plain", 2)]
-    + [
-        pytest.param(*case, marks=pytest.mark.slow)
-        for case in [("biases", 3), ("tied", 4), ("qwen3", 2), ("28-heads", 3), ("28-heads", 8)]
-    ],
+    [("plain", 2), ("biases", 3), ("tied", 4), ("qwen3", 2), ("28-heads", 3), ("28-heads", 8)],
 )
 def test_batching_chunking_and_preemption_change_no_bit(batch, checkpoint, tmp_path, name, ranks):
     def run(*flags):

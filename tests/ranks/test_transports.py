@@ -51,14 +51,13 @@ def reads(process, rank=""):
         ("error", CUMEM, FALLBACKS[:1], f"{CUMEM}=0"),
         ("crash", "NCCL_IB_DISABLE", FALLBACKS[:2], f"NCCL_IB_DISABLE=1 {CUMEM}=0"),
         ("damage", "NCCL_P2P_DISABLE", FALLBACKS[:3], f"NCCL_P2P_DISABLE=1 {CUMEM}=0"),
-        pytest.param(
+        (
             "error",
             "NCCL_SHM_DISABLE",
             FALLBACKS[:4],
             f"NCCL_P2P_DISABLE=1 NCCL_SHM_DISABLE=1 NCCL_IB_DISABLE=1 {CUMEM}=0",
-            marks=pytest.mark.slow,
         ),
-        pytest.param("damage", "NOTHING", FALLBACKS, "", marks=pytest.mark.slow),
+        ("damage", "NOTHING", FALLBACKS, ""),
     ],
     ids=["working", "no-cumem", "no-infiniband", "no-p2p", "sockets", "host"],
 )
@@ -79,7 +78,6 @@ def test_each_transport_is_tried_in_turn_and_gives_the_same_bits(
         leader.says(f"sums go {fallbacks[-1]}{cost}. To start that way at once, {remedy}\n")
 
 
-@pytest.mark.slow
 @on_each_nccl
 def test_a_host_program_gets_past_a_hang_and_keeps_its_environment(cluster, nccl, build_dir, model):
     step_timeout_s = nccl("hang", CUMEM)
@@ -88,7 +86,6 @@ def test_a_host_program_gets_past_a_hang_and_keeps_its_environment(cluster, nccl
     assert f"set {CUMEM}=0" in host.log
 
 
-@pytest.mark.slow
 def test_a_hang_that_nothing_cures_ends_a_group_that_must_use_nccl(cluster, nccl):
     step_timeout_s = nccl("hang")
     leader = cluster.batch(

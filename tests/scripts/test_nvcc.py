@@ -6,8 +6,6 @@ import subprocess
 
 import pytest
 
-pytestmark = pytest.mark.slow  # they run nothing that a sanitizer could check
-
 REJECTION = "host_config.h:143:2: error: #error -- unsupported GNU version! gcc 99 is too new"
 
 

@@ -27,9 +27,8 @@ def text_of(response):
 
 
 @pytest.fixture
-def listen_flags():
-    with socket.create_server(("127.0.0.1", 0)) as reserved:
-        return ["--listen", f"127.0.0.1:{reserved.getsockname()[1]}", "-v"]
+def listen_flags(address):
+    return ["--listen", address, "-v"]
 
 
 @pytest.fixture
@@ -164,10 +163,9 @@ def test_the_log_has_a_line_for_each_request_and_nothing_of_the_clients(serve):
     assert "Secret" not in server.log and "hush" not in server.log
 
 
-def test_a_full_log_is_set_aside_and_the_oldest_goes(serve, tmp_path):
+def test_a_full_log_is_set_aside_and_the_oldest_goes(serve, tmp_path, reserve_port):
     flags = ("--log-file", tmp_path / "log", "--log-file-size", 300, "--log-files", 2)
-    with socket.create_server(("127.0.0.1", 0)) as reserved:
-        port = reserved.getsockname()[1]
+    port = reserve_port()
     server = serve(*flags, "--port", port, waits=False)
     wait_for(lambda: any("serving " in path.read_text() for path in tmp_path.iterdir()))
     for number in range(30):

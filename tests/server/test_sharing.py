@@ -6,7 +6,6 @@ import os
 import resource
 import select
 import signal
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -159,9 +158,8 @@ class Unlogged(Server):
 
     port = None
 
-    def __init__(self, troupe, model, *flags, **options):
-        with socket.create_server(("127.0.0.1", 0)) as reserved:
-            self.port = reserved.getsockname()[1]
+    def __init__(self, troupe, model, port, *flags, **options):
+        self.port = port
         usual = ["--devices=cpu", "--threads=1", f"--port={self.port}", "--verbose"]
         self.popen = subprocess.Popen([troupe, "serve", model, *usual, *flags], **options)
 
@@ -171,12 +169,14 @@ class Unlogged(Server):
 
 
 @pytest.mark.parametrize("is_file", [False, True], ids=["stderr", "file"])
-def test_a_blocked_log_drops_lines_and_says_so(troupe, model, tmp_path, clients, is_file):
+def test_a_blocked_log_drops_lines_and_says_so(
+    troupe, model, tmp_path, clients, reserve_port, is_file
+):
     os.mkfifo(pipe := tmp_path / "pipe")
     log = clients.enter_context(pipe.open("r+b", buffering=0))
     fcntl.fcntl(log, fcntl.F_SETPIPE_SZ, 4096)
     flags = [f"--log-file={pipe}"] * is_file
-    server = Unlogged(troupe, model, *flags, stderr=None if is_file else log)
+    server = Unlogged(troupe, model, reserve_port(), *flags, stderr=None if is_file else log)
     clients.callback(server.popen.kill)
     wait_for(server.is_ready)
 
