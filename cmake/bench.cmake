@@ -7,7 +7,10 @@ foreach(source ${benchmarks})
     target_link_libraries(bench_${name} PRIVATE troupe_actors test_support)
 endforeach()
 
-add_test(NAME bench_scheduling_runs COMMAND bench_scheduling 1)
+# Under TSan it takes a minute, and the stress program covers the same threads.
+if(NOT TROUPE_SANITIZE MATCHES thread)
+    add_test(NAME bench_scheduling_runs COMMAND bench_scheduling 1)
+endif()
 add_dependencies(bench_stress troupe-rank)
 add_test(NAME stress COMMAND bench_stress 5)
 add_test(NAME stress_on_two_ranks COMMAND bench_stress 4 - cpu,cpu)

@@ -1,6 +1,11 @@
 # The deterministic simulator, and the proof that it can fail: copies of it with a bug planted in
 # the engine, each of which must be caught for the right reason.
 
+# It has one thread, in which TSan can find nothing.
+if(TROUPE_SANITIZE MATCHES thread)
+    return()
+endif()
+
 file(GLOB simulator_sources CONFIGURE_DEPENDS tests/simulator/*.c)
 add_library(simulator_core OBJECT ${simulator_sources})
 target_link_libraries(simulator_core PUBLIC test_support troupe_actors)
@@ -8,11 +13,7 @@ target_link_options(simulator_core INTERFACE LINKER:--wrap=sched_yield,--wrap=ch
 
 add_executable(simulator)
 target_link_libraries(simulator PRIVATE simulator_core)
-if(TROUPE_SANITIZE)
-    add_test(NAME simulator COMMAND simulator 1000)
-else()
-    add_test(NAME simulator COMMAND simulator 5000)
-endif()
+add_test(NAME simulator COMMAND simulator 5000)
 set_tests_properties(simulator PROPERTIES TIMEOUT 600)
 
 # The altered file is linked ahead of the library, and so takes the place of the real one.

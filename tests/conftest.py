@@ -17,26 +17,36 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("TROUPE_BUILD") or ROOT / "build").resolve()
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SANITIZED_TIMEOUT_S = 900  # sanitized kernels are many times slower
 IS_PARALLEL = "PYTEST_XDIST_WORKER" in os.environ
 
 # PyTorch's threads spin at every small operation, which takes the cores from other tests.
 os.environ["OMP_NUM_THREADS"] = "1"
 
 
-def build_is_sanitized():
+def sanitizers_read():
+    """The build's TROUPE_SANITIZE, such as "address,undefined"."""
     cache = BUILD / "CMakeCache.txt"
-    return cache.exists() and bool(re.search(r"^TROUPE_SANITIZE:\w+=.", cache.read_text(), re.M))
+    setting = cache.exists() and re.search(r"^TROUPE_SANITIZE:\w+=(.*)", cache.read_text(), re.M)
+    return setting[1] if setting else ""
+
+
+def sanitizer_marks_add(item, sanitizers):
+    item.add_marker(pytest.mark.timeout(SANITIZED_TIMEOUT_S))
+    marker = item.get_closest_marker("unsanitized")
+    if marker and marker.kwargs.get("sanitizer", "") in sanitizers:
+        item.add_marker(pytest.mark.skip(f"not under this sanitizer: {marker.args[0]}"))
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    is_sanitized = build_is_sanitized()
+    sanitizers = sanitizers_read()
     for item in items:
         for fixture, marker in (("gpu", "gpu"), ("default_model", "hub")):
             if fixture in item.fixturenames:
                 item.add_marker(marker)
-        if is_sanitized and (marker := item.get_closest_marker("unsanitized")):
-            item.add_marker(pytest.mark.skip(f"not for a sanitized build: {marker.args[0]}"))
+        if sanitizers:
+            sanitizer_marks_add(item, sanitizers)
         if IS_PARALLEL and item.get_closest_marker("whole_gpu") and item.get_closest_marker("gpu"):
             item.add_marker(pytest.mark.skip("it needs a GPU to itself: run scripts/check-gpu"))
 

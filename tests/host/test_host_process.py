@@ -18,6 +18,7 @@ NO_CACHES = "glibc.malloc.tcache_count=0:glibc.malloc.arena_max=1:glibc.pthread.
 on_each_device = pytest.mark.parametrize(
     "device", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True
 )
+counts_threads = pytest.mark.unsanitized("TSan starts a thread of its own", sanitizer="thread")
 with_and_without_children = pytest.mark.parametrize("ranks", [1, 2])
 
 
@@ -54,12 +55,14 @@ def test_two_models_run_side_by_side_as_each_does_alone(scenario):
     scenario("two_engines")
 
 
+@counts_threads
 @pytest.mark.whole_gpu
 @on_each_device
 def test_a_hundred_opens_and_closes_across_threads_leak_nothing(scenario):
     scenario("many_lives", 100, GLIBC_TUNABLES=NO_CACHES)
 
 
+@counts_threads
 def test_opens_and_closes_with_child_ranks_leak_nothing(scenario):
     scenario("many_lives", 10, ranks=2, GLIBC_TUNABLES=NO_CACHES)
 
@@ -135,6 +138,7 @@ def test_a_trace_whose_reader_has_gone_raises_no_sigpipe(scenario):
     scenario("broken_pipe")
 
 
+@pytest.mark.unsanitized("TSan allows no new thread after a fork", sanitizer="thread")
 @on_each_device
 @with_and_without_children
 def test_after_a_fork_the_childs_calls_fail_and_the_parent_goes_on(scenario, ranks):

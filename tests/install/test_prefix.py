@@ -90,6 +90,7 @@ def test_without_a_driver_a_request_for_a_gpu_says_what_is_missing(prefix, tmp_p
     assert re.search(r"libcuda\.so\.1.*Install the driver, or use --devices cpu", done.stderr)
 
 
+@pytest.mark.unsanitized("the package would depend on a sanitizer in place of jemalloc")
 @pytest.mark.skipif(not shutil.which("dpkg-shlibdeps"), reason="a .deb needs dpkg-dev")
 def test_the_deb_depends_on_our_libraries_and_none_of_nvidias(build_dir, tmp_path):
     flags = ["-G", "DEB", "-B", tmp_path, "-D", "CPACK_DEBIAN_COMPRESSION_TYPE=gzip"]

@@ -9,8 +9,10 @@ import subprocess
 import time
 from pathlib import Path
 
-# Far beyond what anything takes, and well short of the timeouts that a hang would run into.
-TIMEOUT_S = 30
+from tests.conftest import sanitizers_read
+
+# Without sanitizers, this ends well before the program's own timeouts would end a hang.
+TIMEOUT_S = 120 if sanitizers_read() else 30
 MARK = "TROUPE_TEST_CLUSTER"
 # How the log names a rank, whatever it computes on.
 DEVICE = r"(?:CPU|GPU \d+)"
@@ -43,7 +45,11 @@ class Process:
                 **options,
             )
         self.pid = self.popen.pid
-        self.signal = self.popen.send_signal
+        self.was_killed = False
+
+    def signal(self, number):
+        self.was_killed |= number == signal.SIGKILL
+        self.popen.send_signal(number)
 
     @property
     def log(self):
@@ -136,6 +142,10 @@ class Cluster:
 
     def close(self):
         """Gives the processes that were still there."""
+        # A killed process cannot wait for its children, which leave when they notice.
+        if any(process.was_killed for process in self.processes):
+            with contextlib.suppress(AssertionError):
+                wait_for(lambda: not self.living())
         left = self.living()
         for pid in left:
             with contextlib.suppress(ProcessLookupError):

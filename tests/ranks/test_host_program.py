@@ -5,6 +5,8 @@ import signal
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.ranks.streams import bits
 
 
@@ -56,6 +58,7 @@ def test_a_host_that_ignores_sigchld_loses_only_the_words_on_how_a_child_ended(
     worker.ends()
 
 
+@pytest.mark.unsanitized("Python cannot load TSan's runtime", sanitizer="thread")
 def test_a_host_that_reaps_children_does_no_harm(cluster, build_dir, model):
     script = Path(__file__).with_name("reaping_host.py")
     host = cluster.start(sys.executable, script, build_dir / "libtroupe.so", model)

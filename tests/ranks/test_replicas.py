@@ -61,7 +61,7 @@ def test_a_conversation_stays_with_its_cache(cluster):
 
 
 def test_a_full_replica_hands_its_queue_to_one_with_room(cluster):
-    """They are dealt in turn, so one replica gets all the long ones."""
+    """Requests go to the replicas in turn, so one replica gets all the long ones."""
     leader = cluster.batch("--devices", "cpu,cpu", "--replicas", 2, "--max-batch", 1)
     leader.ask([STREAMS[0] | {"max_tokens": tokens} for tokens in [1500, 200] * 4])
     long = bits(leader.ends().replies[::2])
