@@ -103,5 +103,5 @@ def test_a_flag_by_itself_is_one_of_ours_or_a_launchers(page, flags_of):
 def test_calls_constants_and_variables_exist(page):
     names = set(found(page, r"(?:\b|(?<=-D))(?:troupe|TROUPE)_\w*[a-zA-Z0-9]\b"))
     code = sources("include/*", "CMakeLists.txt", "cmake/*", "cli/**/*.c", "tests/**/conftest.py")
-    code += sources("scripts/*.sh", "tests/text/*.py", "tests/oracle/*.py")
+    code += sources("scripts/*.sh", "scripts/check-gpu", "tests/text/*.py", "tests/oracle/*.py")
     assert names - set(re.findall(r"\w+", code)) == set()
