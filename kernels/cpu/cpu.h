@@ -1,5 +1,5 @@
-/* The CPU back end. It reads weights where they are mapped, in their stored type, and keeps
- * activations and KV in float32. */
+/* The CPU back end. It reads weights in place, in their stored type, and keeps activations and KV
+ * in float32. */
 #pragma once
 
 #include "kernels/device.h"

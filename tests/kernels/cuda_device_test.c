@@ -1,6 +1,7 @@
 /* What only a GPU can get wrong: its errors, the state that it leaves the host's threads in, and
  * the corners of its attention. */
-#include <dlfcn.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,8 +18,7 @@ static const struct toy_design plain = {
 
 static void *current_context(void)
 {
-    void *driver = dlopen("libcuda.so.1", RTLD_NOW);
-    int (*get_current)(void **) = (int (*)(void **))dlsym(driver, "cuCtxGetCurrent");
+    int (*get_current)(void **) = (int (*)(void **))cuda_driver_function("cuCtxGetCurrent");
     void *context = &context;
     cr_assert(get_current(&context) == 0);
     return context;
@@ -37,6 +37,45 @@ Test(gpu_device, the_calling_thread_keeps_its_context)
     cr_expect_null(current_context(), "after a step");
     harness_close(&harness);
     cr_expect_null(current_context(), "after closing");
+    toy_free(toy);
+}
+
+static void *synchronize_until(void *stop)
+{
+    int (*retain)(void **, int) =
+        (int (*)(void **, int))cuda_driver_function("cuDevicePrimaryCtxRetain");
+    int (*set_current)(void *) = (int (*)(void *))cuda_driver_function("cuCtxSetCurrent");
+    int (*synchronize)(void) = (int (*)(void))cuda_driver_function("cuCtxSynchronize");
+    void *context;
+    cr_assert(retain(&context, 0) == 0 && set_current(context) == 0);
+    while (!atomic_load((atomic_bool *)stop))
+        synchronize();
+    return NULL;
+}
+
+static struct plan_result first_result(struct toy *toy)
+{
+    struct harness harness;
+    harness_open(&harness, &tuned, toy, small);
+    harness_begin(&harness);
+    harness_add_span(&harness, 0, 0, &(int32_t){2}, 1);
+    harness_add_sample(&harness, 0);
+    struct plan_result result = *harness_run(&harness);
+    harness_close(&harness);
+    return result;
+}
+
+Test(gpu_device, a_host_may_synchronize_the_gpu_while_a_device_opens)
+{
+    struct toy *toy = harness_toy(&tuned, &plain);
+    struct plan_result expected = first_result(toy);
+    atomic_bool stop = false;
+    pthread_t host;
+    cr_assert(pthread_create(&host, NULL, synchronize_until, &stop) == 0);
+    struct plan_result result = first_result(toy);
+    atomic_store(&stop, true);
+    pthread_join(host, NULL);
+    cr_expect(result.token >= 0 && results_identical(&result, &expected, 0));
     toy_free(toy);
 }
 

@@ -1,5 +1,9 @@
-/* Declares the targets' suites, and finds their devices. */
+/* Declares the targets' suites, finds their devices, and runs checks on them. */
 #include "tests/kernels/target.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdlib.h>
 
 TestSuite(cpu_portable, .timeout = 300);
 TestSuite(cpu_avx2, .timeout = 300);
@@ -19,4 +23,51 @@ struct backend target_backend(const struct target *target)
         cr_skip_test("%s", error.message);
     }
     return backend;
+}
+
+void *cuda_driver_function(const char *name)
+{
+    void *function = dlsym(dlopen("libcuda.so.1", RTLD_NOW), name);
+    cr_assert(function, "the driver has no %s", name);
+    return function;
+}
+
+struct call {
+    const struct target *target;
+    target_check_fn *check;
+    size_t index;
+    pthread_t thread;
+};
+
+static void *call_run(void *argument)
+{
+    const struct call *call = argument;
+    call->check(call->target, call->index);
+    return NULL;
+}
+
+void target_check_each(const struct target *target, target_check_fn *check, size_t first,
+                       size_t end)
+{
+    struct backend backend = target_backend(target); /* only the test's own thread may skip */
+    if (!target_is_gpu(target)) {
+        for (size_t i = first; i < end; i++)
+            check(target, i);
+        return;
+    }
+    /* Otherwise closing the last device destroys the context, and the next open builds another. */
+    int (*retain)(void **, int) =
+        (int (*)(void **, int))cuda_driver_function("cuDevicePrimaryCtxRetain");
+    void *context;
+    cr_assert(retain(&context, backend.ordinal) == 0);
+
+    struct call *calls = calloc(end, sizeof *calls);
+    cr_assert(calls);
+    for (size_t i = first; i < end; i++) {
+        calls[i] = (struct call){target, check, .index = i};
+        cr_assert(pthread_create(&calls[i].thread, NULL, call_run, &calls[i]) == 0);
+    }
+    for (size_t i = first; i < end; i++)
+        pthread_join(calls[i].thread, NULL);
+    free(calls);
 }

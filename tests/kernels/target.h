@@ -20,6 +20,16 @@ static inline bool target_is_gpu(const struct target *target)
 /* Skips the test if the machine has no such device. One that is there but broken fails it. */
 struct backend target_backend(const struct target *target);
 
+/* A function of NVIDIA's driver, which the tests do not link. */
+void *cuda_driver_function(const char *name);
+
+typedef void target_check_fn(const struct target *target, size_t index);
+
+/* Calls `check` with each index from `first` to `end - 1`. On a GPU each call has its own thread:
+ * the streams of one process share the GPU, whereas processes take turns on it. */
+void target_check_each(const struct target *target, target_check_fn *check, size_t first,
+                       size_t end);
+
 #define TARGET_CASE(suite, name, ...)        \
     Test(suite, name)                        \
     {                                        \
