@@ -33,7 +33,7 @@ class Group:
 # Groups start in this order, as workers become free. The most valuable come first, except that the
 # ranks' timeouts need the GPU to be less busy. A file belongs to the first group that matches it.
 GROUPS = [
-    Group("kernels", 7),
+    Group("kernels", 4),
     Group("families", 8, ("oracle/test_families.py", "oracle/test_quantized*.py")),
     Group("shapes", 2, ("oracle/test_real_shapes.py", "oracle/test_float16_range.py")),
     Group("published", 1, ("oracle/test_published_model.py", "oracle/test_trained_models.py")),

@@ -91,22 +91,33 @@ static void design_check(const struct target *target, const struct toy_design *d
     toy_free(toy);
 }
 
+static void plain_check(const struct target *target, size_t index)
+{
+    design_check(target, &toy_designs[index]);
+}
+
 TARGET_TEST(bits_ignore_batch_chunk_block_size_and_threads)
 {
-    for (size_t i = 0; i < toy_design_count; i++)
-        design_check(target, &toy_designs[i]);
+    target_check_each(target, plain_check, 0, toy_design_count);
+}
+
+static void format_check(const struct target *target, size_t index)
+{
+    struct toy_design design = format_design(&toy_formats[index]);
+    design_check(target, &design);
 }
 
 TARGET_TEST(quantized_weights_keep_their_bits_in_any_batch)
 {
-    for (size_t i = 0; i < toy_format_count; i++) {
-        struct toy_design design = format_design(&toy_formats[i]);
-        design_check(target, &design);
-    }
+    target_check_each(target, format_check, 0, toy_format_count);
+}
+
+static void fp8_kv_check(const struct target *target, size_t index)
+{
+    design_check(target, &toy_fp8_kv_designs[index]);
 }
 
 TARGET_TEST(quantized_kv_keeps_its_bits_in_any_batch_and_block)
 {
-    for (size_t i = 0; i < toy_fp8_kv_design_count; i++)
-        design_check(target, &toy_fp8_kv_designs[i]);
+    target_check_each(target, fp8_kv_check, 0, toy_fp8_kv_design_count);
 }

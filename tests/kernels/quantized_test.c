@@ -138,8 +138,9 @@ static void operation_check(const struct target *target, struct toy *toy, const 
     toy_free(toy);
 }
 
-static void format_check(const struct target *target, const struct toy_format *format)
+static void format_check(const struct target *target, size_t index)
 {
+    const struct toy_format *format = &toy_formats[index];
     static const struct toy_design designs[] = {
         /* name, hidden, heads, KV heads, head size, MLP, vocabulary */
         {"139 wide", 139, 2, 1, 66, 133, 139, .cpu_length = 9, .gpu_length = 40, .qkv_bias = true,
@@ -165,12 +166,16 @@ static void format_check(const struct target *target, const struct toy_format *f
     }
 }
 
+/* The formats of a family are next to each other in toy_formats. */
 static void family_check(const struct target *target, enum format_family family)
 {
-    for (size_t i = 0; i < toy_format_count; i++) {
-        if (toy_formats[i].family == family)
-            format_check(target, &toy_formats[i]);
-    }
+    size_t first = 0;
+    size_t end = toy_format_count;
+    while (toy_formats[first].family != family)
+        first++;
+    while (toy_formats[end - 1].family != family)
+        end--;
+    target_check_each(target, format_check, first, end);
 }
 
 TARGET_TEST(quantized_fp8_matmuls_are_right_at_any_rows)
