@@ -188,3 +188,10 @@ def test_the_page_needs_nothing_from_outside_and_never_parses_output(server):
     assert "default-src 'none'" in page.headers["Content-Security-Policy"]
     assert b"textContent" in page.body
     assert b"innerHTML" not in page.body and b"://" not in page.body
+
+
+def test_escapes_in_a_path_are_decoded(server):
+    assert server.get("/v1/models/t%69ny")["id"] == "tiny"
+    assert server.get("/%68ealth")["status"] == "serving"
+    server.ask("/health%00x").error(404)
+    assert '"a%zz+"' in server.ask("/v1/models/a%zz+").error(404)["message"]
