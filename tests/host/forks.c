@@ -1,4 +1,4 @@
-/* Scenes of a host that forks while an engine is open. */
+/* Scenarios of a host that forks while an engine is open. */
 #include <pthread.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -12,7 +12,7 @@ enum {
 };
 
 struct heirlooms {
-    struct ledger ledger;
+    struct counters counters;
     troupe_engine *engine;
     troupe_queue *queue;
     troupe_tokenizer *tokenizer;
@@ -28,7 +28,7 @@ static void refusal_check(troupe_status status, troupe_error **error)
 
 static void every_call_make(struct heirlooms *h)
 {
-    size_t calls = h->ledger.calls;
+    size_t calls = h->counters.calls;
     troupe_request request = short_request();
     troupe_ceilings ceilings = {.size = sizeof ceilings};
     troupe_error *error;
@@ -54,21 +54,21 @@ static void every_call_make(struct heirlooms *h)
     troupe_tokenizer_close(h->tokenizer);
     REQUIRE(troupe_close(h->engine) == TROUPE_FORKED);
     /* Another thread may have held the allocator's lock at the fork. */
-    REQUIRE(h->ledger.calls == calls);
+    REQUIRE(h->counters.calls == calls);
 }
 
 /* A child may open an engine of its own, but CUDA does not survive a fork. */
-static void new_engine_try(const struct scene *scene, uint64_t digest)
+static void new_engine_try(const struct scenario *scenario, uint64_t digest)
 {
-    struct ledger ledger;
-    troupe_options options = ledger_options(&ledger, scene->model, scene->devices);
+    struct counters counters;
+    troupe_options options = counters_options(&counters, scenario->model, scenario->devices);
     troupe_engine *engine;
     troupe_error *error;
     troupe_status status = troupe_open(&options, &engine, &error);
-    if (scene->on_gpu && status == TROUPE_DEVICE && strstr(error->message, "Fork first"))
+    if (scenario->on_gpu && status == TROUPE_DEVICE && strstr(error->message, "Fork first"))
         return;
     error_forbid(error);
-    REQUIRE(!scene->on_gpu && answer_digest(engine, short_request()) == digest);
+    REQUIRE(!scenario->on_gpu && answer_digest(engine, short_request()) == digest);
     REQUIRE(troupe_close(engine) == TROUPE_OK);
 }
 
@@ -79,10 +79,10 @@ static void child_await(pid_t child)
     REQUIRE(WIFEXITED(status) && WEXITSTATUS(status) == 0);
 }
 
-void fork_in_mid_stream(const struct scene *scene)
+void fork_in_mid_stream(const struct scenario *scenario)
 {
     struct heirlooms h;
-    troupe_options options = ledger_options(&h.ledger, scene->model, scene->devices);
+    troupe_options options = counters_options(&h.counters, scenario->model, scenario->devices);
     h.engine = engine_open(&options);
     REQUIRE(troupe_tokenizer_open(&options, &h.tokenizer, NULL) == TROUPE_OK);
     uint64_t short_digest = answer_digest(h.engine, short_request());
@@ -93,7 +93,7 @@ void fork_in_mid_stream(const struct scene *scene)
     pid_t opener = fork();
     if (opener == 0) {
         alarm(CHILD_PATIENCE_S);
-        new_engine_try(scene, short_digest);
+        new_engine_try(scenario, short_digest);
         _exit(0);
     }
     child_await(opener);
@@ -112,7 +112,7 @@ void fork_in_mid_stream(const struct scene *scene)
     REQUIRE(answer_digest(h.engine, short_request()) == short_digest);
     REQUIRE(troupe_stat(h.engine, "group_restarts") == 0);
     troupe_tokenizer_close(h.tokenizer);
-    REQUIRE(troupe_close(h.engine) == TROUPE_OK && h.ledger.blocks == 0);
+    REQUIRE(troupe_close(h.engine) == TROUPE_OK && h.counters.blocks == 0);
 }
 
 static void *worker_run(void *options)
@@ -124,12 +124,12 @@ static void *worker_run(void *options)
 }
 
 /* The argument is a free address. A child that only sleeps holds copies of all the sockets. */
-void fork_keeps_no_port(const struct scene *scene)
+void fork_keeps_no_port(const struct scenario *scenario)
 {
-    struct ledger ledger;
-    troupe_options options = ledger_options(&ledger, scene->model, scene->devices);
+    struct counters counters;
+    troupe_options options = counters_options(&counters, scenario->model, scenario->devices);
     troupe_options worker_options = options;
-    worker_options.leader = options.listen = scene->argument;
+    worker_options.leader = options.listen = scenario->argument;
     options.tensor_parallel = 2;
     pthread_t worker;
     REQUIRE(pthread_create(&worker, NULL, worker_run, &worker_options) == 0);

@@ -1,4 +1,4 @@
-/* What the scenes share: a ledger, requests, and ways to compare answers. */
+/* What the scenarios share: counters, requests, and ways to compare answers. */
 #include "tests/host/host.h"
 
 #include <stdalign.h>
@@ -36,60 +36,60 @@ uint64_t now_ms(void)
     return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
 }
 
-/* ---- The ledger ---- */
+/* ---- The counters ---- */
 
 struct block {
-    const struct ledger *owner;
+    const struct counters *owner;
     size_t size;
     alignas(max_align_t) char bytes[];
 };
 
-static struct block *block_take(struct ledger *ledger, void *pointer)
+static struct block *block_take(struct counters *counters, void *pointer)
 {
     struct block *block = (struct block *)((char *)pointer - offsetof(struct block, bytes));
-    REQUIRE(block->owner == ledger);
-    ledger->blocks--;
-    ledger->bytes -= block->size;
+    REQUIRE(block->owner == counters);
+    counters->blocks--;
+    counters->bytes -= block->size;
     return block;
 }
 
-static void *ledger_reallocate(void *context, void *pointer, size_t size)
+static void *counters_reallocate(void *context, void *pointer, size_t size)
 {
-    struct ledger *ledger = context;
+    struct counters *counters = context;
     REQUIRE(size > 0);
-    struct block *block = pointer ? block_take(ledger, pointer) : NULL;
+    struct block *block = pointer ? block_take(counters, pointer) : NULL;
     size_t old_size = block ? block->size : 0;
     block = realloc(block, sizeof *block + size);
     REQUIRE(block);
     if (size > old_size)
         memset(block->bytes + old_size, 0xFF, size - old_size);
-    block->owner = ledger;
+    block->owner = counters;
     block->size = size;
-    ledger->calls++;
-    ledger->blocks++;
-    ledger->bytes += size;
+    counters->calls++;
+    counters->blocks++;
+    counters->bytes += size;
     return block->bytes;
 }
 
-static void ledger_release(void *context, void *pointer)
+static void counters_release(void *context, void *pointer)
 {
-    struct ledger *ledger = context;
+    struct counters *counters = context;
     REQUIRE(pointer);
-    ledger->calls++;
-    free(block_take(ledger, pointer));
+    counters->calls++;
+    free(block_take(counters, pointer));
 }
 
-static void ledger_log(void *context, troupe_log_level level, const char *message)
+static void counters_log(void *context, troupe_log_level level, const char *message)
 {
-    struct ledger *ledger = context;
+    struct counters *counters = context;
     REQUIRE(level <= TROUPE_LOG_DEBUG && *message && message[strlen(message) - 1] != '\n');
-    ledger->calls++;
-    ledger->lines[level]++;
+    counters->calls++;
+    counters->lines[level]++;
 }
 
-troupe_options ledger_options(struct ledger *ledger, const char *model, const char *devices)
+troupe_options counters_options(struct counters *counters, const char *model, const char *devices)
 {
-    *ledger = (struct ledger){.allocator = {ledger_reallocate, ledger_release, ledger}};
+    *counters = (struct counters){.allocator = {counters_reallocate, counters_release, counters}};
     return (troupe_options){
         .size = sizeof(troupe_options),
         .model = model,
@@ -99,9 +99,9 @@ troupe_options ledger_options(struct ledger *ledger, const char *model, const ch
         .step_tokens = 32,
         .max_queue = 16,
         .threads = 2,
-        .log = ledger_log,
-        .callback_context = ledger,
-        .allocator = &ledger->allocator,
+        .log = counters_log,
+        .callback_context = counters,
+        .allocator = &counters->allocator,
     };
 }
 

@@ -1,4 +1,4 @@
-/* A program that embeds the shipped library, and plays one scene of a host's life. A scene that
+/* A program that embeds the shipped library, and runs one scenario. A scenario that
  * passes prints nothing, so anything on stdout or stderr is the library's. */
 #pragma once
 
@@ -7,7 +7,7 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
-struct scene {
+struct scenario {
     const char *devices;
     const char *model; /* with no end token, and a chat template that prints `x` */
     const char *other_model;
@@ -15,25 +15,25 @@ struct scene {
     bool on_gpu;
 };
 
-/* lives.c */
-void two_engines(const struct scene *scene);
-void many_lives(const struct scene *scene);
-void work_in_flight(const struct scene *scene);
-void exit_without_close(const struct scene *scene);
-void stuck_device(const struct scene *scene);
-/* manners.c */
-void callbacks(const struct scene *scene);
-void failures(const struct scene *scene);
-void foreign_locale(const struct scene *scene);
-void float_modes(const struct scene *scene);
-void idleness(const struct scene *scene);
+/* open_close.c */
+void two_engines(const struct scenario *scenario);
+void many_opens(const struct scenario *scenario);
+void work_in_flight(const struct scenario *scenario);
+void exit_without_close(const struct scenario *scenario);
+void stuck_device(const struct scenario *scenario);
+/* process_state.c */
+void callbacks(const struct scenario *scenario);
+void failures(const struct scenario *scenario);
+void foreign_locale(const struct scenario *scenario);
+void float_modes(const struct scenario *scenario);
+void idleness(const struct scenario *scenario);
 /* signals.c */
-void signal_storm(const struct scene *scene);
-void crash_handler(const struct scene *scene);
-void broken_pipe(const struct scene *scene);
+void signal_storm(const struct scenario *scenario);
+void crash_handler(const struct scenario *scenario);
+void broken_pipe(const struct scenario *scenario);
 /* forks.c */
-void fork_in_mid_stream(const struct scene *scene);
-void fork_keeps_no_port(const struct scene *scene);
+void fork_in_mid_stream(const struct scenario *scenario);
+void fork_keeps_no_port(const struct scenario *scenario);
 
 _Noreturn void host_fail(const char *file, int line, const char *condition);
 #define REQUIRE(condition) ((condition) ? (void)0 : host_fail(__FILE__, __LINE__, #condition))
@@ -44,7 +44,7 @@ void pause_ms(uint32_t ms);
 uint64_t now_ms(void);
 
 /* An allocator and a log that count. Its blocks are dirty, and cannot pass for malloc's. */
-struct ledger {
+struct counters {
     troupe_allocator allocator;
     atomic_size_t calls; /* of either */
     atomic_size_t blocks;
@@ -52,8 +52,8 @@ struct ledger {
     atomic_size_t lines[TROUPE_LOG_DEBUG + 1];
 };
 
-/* Options for a small engine that reports to the ledger. */
-troupe_options ledger_options(struct ledger *ledger, const char *model, const char *devices);
+/* Options for a small engine that reports to the counters. */
+troupe_options counters_options(struct counters *counters, const char *model, const char *devices);
 troupe_engine *engine_open(const troupe_options *options);
 
 /* A seeded chat with reals in its JSON, its template and its schema. */

@@ -1,4 +1,4 @@
-/* Scenes of a host with signal handlers of its own. */
+/* Scenarios of a host with signal handlers of its own. */
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
@@ -20,7 +20,7 @@ static void signal_note(int number)
     prctl(PR_GET_NAME, name);
     caught++;
     /* The driver's threads have names of their own, or keep the program's. */
-    strays += strcmp(name, "scene_host") != 0 && strncmp(name, "cuda", 4) != 0;
+    strays += strcmp(name, "host_scenarios") != 0 && strncmp(name, "cuda", 4) != 0;
 }
 
 static bool is_for_hosts(int number)
@@ -51,10 +51,10 @@ static void handlers_check(void)
     }
 }
 
-void signal_storm(const struct scene *scene)
+void signal_storm(const struct scenario *scenario)
 {
-    struct ledger ledger;
-    troupe_options options = ledger_options(&ledger, scene->model, scene->devices);
+    struct counters counters;
+    troupe_options options = counters_options(&counters, scenario->model, scenario->devices);
     troupe_engine *engine = engine_open(&options);
     uint64_t digest = answer_digest(engine, short_request());
     troupe_close(engine);
@@ -81,7 +81,7 @@ void signal_storm(const struct scene *scene)
 
     handlers_check();
     troupe_stop(engine, 5);
-    REQUIRE(troupe_close(engine) == TROUPE_OK && ledger.blocks == 0);
+    REQUIRE(troupe_close(engine) == TROUPE_OK && counters.blocks == 0);
     setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
     handlers_check();
     REQUIRE(caught > 0 && strays == 0);
@@ -102,29 +102,29 @@ static void *crashing_reallocate(void *context, void *pointer, size_t size)
 }
 
 /* The host's own callback crashes on one of the library's threads. */
-void crash_handler(const struct scene *scene)
+void crash_handler(const struct scenario *scenario)
 {
-    struct ledger ledger;
-    troupe_options options = ledger_options(&ledger, scene->model, scene->devices);
-    sound = ledger.allocator;
-    ledger.allocator.reallocate = crashing_reallocate;
+    struct counters counters;
+    troupe_options options = counters_options(&counters, scenario->model, scenario->devices);
+    sound = counters.allocator;
+    counters.allocator.reallocate = crashing_reallocate;
     sigaction(SIGSEGV, &(struct sigaction){.sa_handler = crash_report}, NULL);
     answer_digest(engine_open(&options), short_request());
     host_fail(__FILE__, __LINE__, "the host's handler ran");
 }
 
-void broken_pipe(const struct scene *scene)
+void broken_pipe(const struct scenario *scenario)
 {
     int ends[2];
     char path[32];
     REQUIRE(signal(SIGPIPE, SIG_DFL) != SIG_ERR && pipe2(ends, O_CLOEXEC) == 0);
     snprintf(path, sizeof path, "/proc/self/fd/%d", ends[1]);
-    struct ledger ledger;
-    troupe_options options = ledger_options(&ledger, scene->model, scene->devices);
+    struct counters counters;
+    troupe_options options = counters_options(&counters, scenario->model, scenario->devices);
     options.trace_path = path;
     troupe_engine *engine = engine_open(&options);
     close(ends[0]);
-    size_t warnings = ledger.lines[TROUPE_LOG_WARNING];
+    size_t warnings = counters.lines[TROUPE_LOG_WARNING];
     REQUIRE(troupe_close(engine) == TROUPE_OK);
-    REQUIRE(ledger.lines[TROUPE_LOG_WARNING] == warnings + 1);
+    REQUIRE(counters.lines[TROUPE_LOG_WARNING] == warnings + 1);
 }

@@ -39,7 +39,7 @@ def scenario(build_dir, models, device):
     def run(name, *argument, ranks=1, devices=None, **variables):
         devices = devices or ",".join([device] * ranks)
         done = subprocess.run(
-            [build_dir / "scene_host", name, devices, *models, *map(str, argument)],
+            [build_dir / "host_scenarios", name, devices, *models, *map(str, argument)],
             env={key: os.environ[key] for key in os.environ.keys() - {"NCCL_DEBUG"}} | variables,
             capture_output=True,
             timeout=280,
@@ -59,12 +59,12 @@ def test_two_models_run_side_by_side_as_each_does_alone(scenario):
 @pytest.mark.whole_gpu
 @on_each_device
 def test_a_hundred_opens_and_closes_across_threads_leak_nothing(scenario):
-    scenario("many_lives", 100, GLIBC_TUNABLES=NO_CACHES)
+    scenario("many_opens", 100, GLIBC_TUNABLES=NO_CACHES)
 
 
 @counts_threads
 def test_opens_and_closes_with_child_ranks_leak_nothing(scenario):
-    scenario("many_lives", 10, ranks=2, GLIBC_TUNABLES=NO_CACHES)
+    scenario("many_opens", 10, ranks=2, GLIBC_TUNABLES=NO_CACHES)
 
 
 @on_each_device
@@ -83,7 +83,7 @@ def test_close_leaves_a_stuck_device_which_may_wake_later(scenario, build_dir, t
     for library in build_dir.glob("libtroupe.so*"):
         shutil.copy(library, tmp_path, follow_symlinks=False)
     for name in ("libcuda.so.1", "libtroupe-cuda.so"):
-        shutil.copy(build_dir / "libpretend_gpu.so", tmp_path / name)
+        shutil.copy(build_dir / "libfake_gpu.so", tmp_path / name)
     fake_gpu = {"LD_LIBRARY_PATH": str(tmp_path), "CUDA_VISIBLE_DEVICES": "0"}
     with ThreadPoolExecutor() as pool:
         runs = [

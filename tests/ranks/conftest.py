@@ -148,7 +148,7 @@ def nccl(cluster, build_dir, installation):
     shutil.copy(build_dir / "troupe-rank", installation)
     if cluster.device == "cpu":
         for name in ("libcuda.so.1", "libtroupe-cuda.so"):
-            shutil.copy(build_dir / "libpretend_gpu.so", installation / name)
+            shutil.copy(build_dir / "libfake_gpu.so", installation / name)
         cluster.variables = {"LD_LIBRARY_PATH": str(installation), "CUDA_VISIBLE_DEVICES": "0,1"}
         step_timeout_s = 3
     else:

@@ -1,4 +1,4 @@
-"""A group finds a transport that works, and says which. A pretend GPU stands in for NCCL where
+"""A group finds a transport that works, and says which. A fake GPU stands in for NCCL where
 there is none."""
 
 import json
@@ -30,7 +30,7 @@ SYMPTOMS = {
 on_each_nccl = pytest.mark.parametrize(
     "device",
     ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)],
-    ids=["pretend", "real"],
+    ids=["fake", "real"],
     indirect=True,
 )
 

@@ -2,7 +2,7 @@
 #include <dlfcn.h>
 
 #include "include/troupe.h"
-#include "tests/ranks/pretend/fault.h"
+#include "tests/ranks/fakes/fault.h"
 
 enum {
     SYSTEM_ERROR = 2,

@@ -5,7 +5,7 @@
 
 #include "kernels/cpu/cpu.h"
 #include "kernels/cuda/module.h"
-#include "tests/ranks/pretend/fault.h"
+#include "tests/ranks/fakes/fault.h"
 
 enum {
     LETHAL_FIRST_TOKEN = 330,
@@ -41,13 +41,13 @@ static bool uses_nccl(void)
     return config.collective.transport != TRANSPORT_HOST;
 }
 
-static bool pretend_nccl_version(int *version, struct error *error)
+static bool fake_nccl_version(int *version, struct error *error)
 {
     *version = 22800;
     return !fault_is("missing") || error_set(error, TROUPE_NOT_FOUND, "NCCL did not load");
 }
 
-static void pretend_connect(struct device *device)
+static void fake_connect(struct device *device)
 {
     (void)device;
     if (!uses_nccl())
@@ -57,12 +57,11 @@ static void pretend_connect(struct device *device)
             log_write(&config.log, TROUPE_LOG_INFO, "NCCL reads %s", *variable);
     }
     struct error error = {TROUPE_DEVICE, .message = "NCCL failed: unhandled system error"};
-    if (fault_is("error") || !pretend_nccl_version(&(int){0}, &error))
+    if (fault_is("error") || !fake_nccl_version(&(int){0}, &error))
         config.collective.fail(config.collective.context, &error);
 }
 
-static bool pretend_all_reduce(struct device *device, float *values, size_t count,
-                               struct error *error)
+static bool fake_all_reduce(struct device *device, float *values, size_t count, struct error *error)
 {
     if (uses_nccl())
         fault_strike();
@@ -78,8 +77,7 @@ static bool is_stuck(const char *fault, int timeout_ms)
     return fault_is(fault) && poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, timeout_ms) == 0;
 }
 
-static void pretend_launch(struct device *device, const struct plan *plan,
-                           struct plan_result *results)
+static void fake_launch(struct device *device, const struct plan *plan, struct plan_result *results)
 {
     is_stuck("endless_launch", -1);
     for (uint32_t i = 0; fault_is("lethal_prompt") && i < plan->span_count; i++) {
@@ -90,43 +88,43 @@ static void pretend_launch(struct device *device, const struct plan *plan,
     cpu_device_ops.launch(device, plan, results);
 }
 
-static enum device_poll pretend_poll(struct device *device, struct error *error)
+static enum device_poll fake_poll(struct device *device, struct error *error)
 {
     return is_stuck("endless_step", 0) ? DEVICE_RUNNING : cpu_device_ops.poll(device, error);
 }
 
-static struct device *pretend_open(const struct device_config *asked, struct error *error)
+static struct device *fake_open(const struct device_config *asked, struct error *error)
 {
     config = *asked;
     ops = cpu_device_ops;
-    ops.connect = pretend_connect;
-    ops.all_reduce = pretend_all_reduce;
-    ops.launch = pretend_launch;
-    ops.poll = pretend_poll;
+    ops.connect = fake_connect;
+    ops.all_reduce = fake_all_reduce;
+    ops.launch = fake_launch;
+    ops.poll = fake_poll;
     struct device *device = ops.open(asked, error);
     if (!device)
         return NULL;
     device->ops = &ops;
     device->info.identity = (uint64_t)asked->ordinal + 1;
-    snprintf(device->info.name, sizeof device->info.name, "GPU %d (pretend)", asked->ordinal);
+    snprintf(device->info.name, sizeof device->info.name, "GPU %d (fake)", asked->ordinal);
     return device;
 }
 
-static bool pretend_driver_check(struct error *error)
+static bool fake_driver_check(struct error *error)
 {
     (void)error;
     return true;
 }
 
-static bool pretend_pci_address(int ordinal, char *address, int size)
+static bool fake_pci_address(int ordinal, char *address, int size)
 {
     return snprintf(address, (size_t)size, "FFFF:%02X:00.0", ordinal) < size;
 }
 
 TROUPE_API const struct cuda_module troupe_cuda_module = {
     .interface = TROUPE_INTERFACE,
-    .driver_check = pretend_driver_check,
-    .pci_address = pretend_pci_address,
-    .nccl_version = pretend_nccl_version,
-    .ops = &(struct device_ops){.open = pretend_open},
+    .driver_check = fake_driver_check,
+    .pci_address = fake_pci_address,
+    .nccl_version = fake_nccl_version,
+    .ops = &(struct device_ops){.open = fake_open},
 };

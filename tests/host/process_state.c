@@ -1,4 +1,5 @@
-/* Scenes of a host with habits of its own, which the library must neither feel nor change. */
+/* Scenarios of a host that sets process-wide state, which the library must neither depend on nor
+ * change. */
 #include <fenv.h>
 #include <float.h>
 #include <locale.h>
@@ -13,11 +14,11 @@
 
 #include "tests/host/host.h"
 
-/* Of a whole life, with the prompt as the calling thread renders it. */
-static uint64_t life_digest(const struct scene *scene)
+/* Of a new engine, with the prompt as the calling thread renders it. */
+static uint64_t engine_digest(const struct scenario *scenario)
 {
-    struct ledger ledger;
-    troupe_options options = ledger_options(&ledger, scene->model, scene->devices);
+    struct counters counters;
+    troupe_options options = counters_options(&counters, scenario->model, scenario->devices);
     troupe_engine *engine = engine_open(&options);
     troupe_request request = short_request();
     troupe_prompt *prompt;
@@ -30,7 +31,7 @@ static uint64_t life_digest(const struct scene *scene)
 }
 
 struct witness {
-    struct ledger ledger;
+    struct counters counters;
     pthread_t caller;
     int progress_count;
 };
@@ -44,21 +45,21 @@ static bool progress_note(void *context, const char *phase, uint64_t done, uint6
 }
 
 /* All that the library gives out comes from the host's allocator, and may outlive the engine. */
-void callbacks(const struct scene *scene)
+void callbacks(const struct scenario *scenario)
 {
     struct witness witness = {.caller = pthread_self()};
-    struct ledger *ledger = &witness.ledger;
-    troupe_options options = ledger_options(ledger, scene->model, scene->devices);
+    struct counters *counters = &witness.counters;
+    troupe_options options = counters_options(counters, scenario->model, scenario->devices);
     options.progress = progress_note;
-    troupe_allocator lent = ledger->allocator;
+    troupe_allocator lent = counters->allocator;
     options.allocator = &lent;
     troupe_engine *engine = engine_open(&options);
     lent = (troupe_allocator){0};
-    options.allocator = &ledger->allocator;
+    options.allocator = &counters->allocator;
     const troupe_info *info = troupe_engine_info(engine);
-    REQUIRE(witness.progress_count > 0 && ledger->lines[TROUPE_LOG_INFO] > 0);
-    REQUIRE(scene->on_gpu ||
-            ledger->bytes > info->kv_token_bytes * info->block_size * info->kv_blocks);
+    REQUIRE(witness.progress_count > 0 && counters->lines[TROUPE_LOG_INFO] > 0);
+    REQUIRE(scenario->on_gpu ||
+            counters->bytes > info->kv_token_bytes * info->block_size * info->kv_blocks);
 
     troupe_request request = short_request();
     troupe_result *result;
@@ -75,10 +76,10 @@ void callbacks(const struct scene *scene)
     REQUIRE(result->text[0] == '[' && report->finding_count > 0);
     troupe_result_release(result);
     troupe_report_release(report);
-    REQUIRE(ledger->blocks == 2 && prompt->token_count > 0 && error->status == TROUPE_STOPPED);
+    REQUIRE(counters->blocks == 2 && prompt->token_count > 0 && error->status == TROUPE_STOPPED);
     troupe_prompt_release(prompt);
     troupe_error_release(error);
-    REQUIRE(ledger->blocks == 0);
+    REQUIRE(counters->blocks == 0);
 }
 
 static void open_fails(troupe_options options, troupe_status status, const char *words)
@@ -102,10 +103,10 @@ static void request_fails(troupe_engine *engine, troupe_request request, const c
 }
 
 /* With no log to write to, the library has most to say. */
-void failures(const struct scene *scene)
+void failures(const struct scenario *scenario)
 {
-    struct ledger ledger;
-    troupe_options sound = ledger_options(&ledger, scene->model, scene->devices);
+    struct counters counters;
+    troupe_options sound = counters_options(&counters, scenario->model, scenario->devices);
     sound.log = NULL;
     troupe_options options = sound;
     options.model = "/";
@@ -130,7 +131,7 @@ void failures(const struct scene *scene)
     request.template_kwargs_json = "{\"x\": []}";
     request_fails(engine, request, "template");
     troupe_close(engine);
-    REQUIRE(ledger.blocks == 0);
+    REQUIRE(counters.blocks == 0);
 }
 
 static bool writes_a_point(void)
@@ -141,28 +142,28 @@ static bool writes_a_point(void)
 }
 
 /* First for the whole process, then for this thread alone. */
-void foreign_locale(const struct scene *scene)
+void foreign_locale(const struct scenario *scenario)
 {
-    uint64_t digest = life_digest(scene);
-    bool locales_all_is_installed = setlocale(LC_ALL, scene->argument);
+    uint64_t digest = engine_digest(scenario);
+    bool locales_all_is_installed = setlocale(LC_ALL, scenario->argument);
     REQUIRE(locales_all_is_installed && !writes_a_point());
-    REQUIRE(life_digest(scene) == digest);
-    failures(scene);
-    REQUIRE(strcmp(setlocale(LC_ALL, NULL), scene->argument) == 0 && !writes_a_point());
+    REQUIRE(engine_digest(scenario) == digest);
+    failures(scenario);
+    REQUIRE(strcmp(setlocale(LC_ALL, NULL), scenario->argument) == 0 && !writes_a_point());
 
     locale_t own = duplocale(LC_GLOBAL_LOCALE);
     REQUIRE(own && uselocale(own) == LC_GLOBAL_LOCALE && setlocale(LC_ALL, "C"));
-    REQUIRE(life_digest(scene) == digest);
-    failures(scene);
+    REQUIRE(engine_digest(scenario) == digest);
+    failures(scenario);
     REQUIRE(!writes_a_point() && uselocale(LC_GLOBAL_LOCALE) == own);
     freelocale(own);
 }
 
 /* Comparing a NaN springs a trap, and a flushed top_p would be 0, which turns it off. */
-static void odd_numbers_submit(const struct scene *scene)
+static void odd_numbers_submit(const struct scenario *scenario)
 {
-    struct ledger ledger;
-    troupe_options options = ledger_options(&ledger, scene->model, scene->devices);
+    struct counters counters;
+    troupe_options options = counters_options(&counters, scenario->model, scenario->devices);
     troupe_engine *engine = engine_open(&options);
     troupe_request request = medium_request();
     request.temperature = NAN;
@@ -182,12 +183,12 @@ static void *leader_run(void *options)
 }
 
 /* A worker is refused unless it computes the model's constants as its leader does. */
-static void worker_join(const struct scene *scene)
+static void worker_join(const struct scenario *scenario)
 {
-    struct ledger ledger;
-    troupe_options options = ledger_options(&ledger, scene->model, "cpu");
+    struct counters counters;
+    troupe_options options = counters_options(&counters, scenario->model, "cpu");
     troupe_options leader_options = options;
-    options.leader = leader_options.listen = scene->argument;
+    options.leader = leader_options.listen = scenario->argument;
     leader_options.tensor_parallel = 2;
     pthread_t leader;
     REQUIRE(pthread_create(&leader, NULL, leader_run, &leader_options) == 0);
@@ -198,9 +199,9 @@ static void worker_join(const struct scene *scene)
 }
 
 /* The argument is a free address. */
-void float_modes(const struct scene *scene)
+void float_modes(const struct scenario *scenario)
 {
-    uint64_t digest = life_digest(scene);
+    uint64_t digest = engine_digest(scenario);
     fesetround(FE_DOWNWARD);
     feenableexcept(FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW | FE_UNDERFLOW);
 #ifdef __x86_64__
@@ -208,9 +209,9 @@ void float_modes(const struct scene *scene)
     _MM_SET_DENORMALS_ZERO_MODE(_MM_DENORMALS_ZERO_ON);
 #endif
     int traps = fegetexcept();
-    REQUIRE(life_digest(scene) == digest);
-    odd_numbers_submit(scene);
-    worker_join(scene);
+    REQUIRE(engine_digest(scenario) == digest);
+    odd_numbers_submit(scenario);
+    worker_join(scenario);
     REQUIRE(fegetround() == FE_DOWNWARD && fegetexcept() == traps);
 }
 
@@ -222,10 +223,10 @@ static uint64_t cpu_us(void)
 }
 
 /* However busy the machine, a thread that spins or polls never leaves a quiet spell. */
-void idleness(const struct scene *scene)
+void idleness(const struct scenario *scenario)
 {
-    struct ledger ledger;
-    troupe_options options = ledger_options(&ledger, scene->model, scene->devices);
+    struct counters counters;
+    troupe_options options = counters_options(&counters, scenario->model, scenario->devices);
     troupe_engine *engine = engine_open(&options);
     answer_digest(engine, short_request());
     bool is_quiet = false;

@@ -1,5 +1,5 @@
 /* Reads /proc, malloc's own figures and the NVIDIA driver's. */
-#include "tests/host/census.h"
+#include "tests/host/resources.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
@@ -60,26 +60,26 @@ static uint64_t gpu_bytes(void)
     return total_bytes - free_bytes;
 }
 
-struct census census_take(bool on_gpu)
+struct resources resources_count(bool on_gpu)
 {
-    struct census census = {.counts[HOLDING_GPU_BYTES] = on_gpu ? gpu_bytes() : 0};
-    census.counts[HOLDING_THREADS] = entry_count("/proc/self/task");
-    census.counts[HOLDING_DESCRIPTORS] = entry_count("/proc/self/fd");
-    census.counts[HOLDING_CHILDREN] = waitpid(-1, NULL, WNOHANG) >= 0;
+    struct resources resources = {.counts[RESOURCE_GPU_BYTES] = on_gpu ? gpu_bytes() : 0};
+    resources.counts[RESOURCE_THREADS] = entry_count("/proc/self/task");
+    resources.counts[RESOURCE_DESCRIPTORS] = entry_count("/proc/self/fd");
+    resources.counts[RESOURCE_CHILDREN] = waitpid(-1, NULL, WNOHANG) >= 0;
     if (sees_memory) {
         struct mallinfo2 heap = mallinfo2();
-        census.counts[HOLDING_HEAP_BYTES] = heap.uordblks + heap.hblkhd;
-        census.counts[HOLDING_MAPPED_BYTES] = mapped_bytes();
+        resources.counts[RESOURCE_HEAP_BYTES] = heap.uordblks + heap.hblkhd;
+        resources.counts[RESOURCE_MAPPED_BYTES] = mapped_bytes();
     }
-    return census;
+    return resources;
 }
 
-void census_require_within(struct census later, struct census earlier, enum holding end)
+void resources_require_within(struct resources later, struct resources earlier, enum resource end)
 {
     static const char *const names[] = {"threads",    "descriptors",  "children",
                                         "heap bytes", "mapped bytes", "GPU bytes"};
     bool has_grown = false;
-    for (enum holding i = 0; i < end; i++) {
+    for (enum resource i = 0; i < end; i++) {
         if (later.counts[i] <= earlier.counts[i])
             continue;
         fprintf(stderr, "%s went from %" PRIu64 " to %" PRIu64 "\n", names[i], earlier.counts[i],
