@@ -35,7 +35,8 @@ static void message_trace(struct channel *channel, struct channel_end *end,
         return;
     struct trace_slice slice = {.name = message_name(message->kind), .start_ns = clock_now_ns()};
     if (!channel->from_host)
-        slice.arrow = (struct trace_arrow){end->next_arrow++, .arrives = end == &channel->receiver};
+        slice.arrow =
+            (struct trace_arrow){end->next_trace_id++, .arrives = end == &channel->receiver};
     trace_counter(end->track, channel->name, channel_depth(channel) + (end == &channel->sender));
     slice.end_ns = clock_now_ns();
     const char *reason = reason_name(message);

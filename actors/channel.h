@@ -14,7 +14,7 @@ RING_DEFINE(message)
 /* How one end of a channel appears in the trace. */
 struct channel_end {
     struct trace_track *track; /* NULL unless tracing */
-    uint64_t next_arrow;       /* both ends count messages, so they agree on each arrow's id */
+    uint64_t next_trace_id;    /* both ends count messages, so they agree on each arrow's id */
 };
 
 struct channel {

@@ -9,7 +9,7 @@ enum {
     LIMITS_MAX_END_TOKENS = 32 + TROUPE_MAX_STOPS,
     LIMITS_MAX_BIASES = TROUPE_MAX_LOGIT_BIASES + LIMITS_MAX_END_TOKENS,
     /* Step buffers: those in flight, and as many again for the detokenizer to read. */
-    LIMITS_STEPS = 2 * DEVICE_STEPS_IN_FLIGHT,
+    LIMITS_STEP_BUFFERS = 2 * DEVICE_STEPS_IN_FLIGHT,
     LIMITS_MAX_BATCH = 4096,
     LIMITS_MAX_STEP_TOKENS = 65536,
 };
@@ -18,7 +18,7 @@ struct limits {
     /* max_batch <= step_tokens, so every running sequence can decode in every step.
      * max_batch < max_samples, so a step always has a row for prompt logprobs.
      * A sequence of max_context fits in kv_blocks, so any sequence can finish once it is alone. */
-    struct device_limits step;
+    struct device_limits device;
     /* In the user's unit, a block of every layer, which is one pool block for each cache. */
     uint32_t kv_blocks;
     uint32_t swap_blocks;
@@ -72,18 +72,18 @@ static inline struct cache_layout limits_cache_layout(const struct device_limits
 /* The blocks that the device pool, and the swap pool, really have. */
 static inline uint32_t limits_pool_blocks(const struct limits *limits)
 {
-    return limits->kv_blocks * limits->step.caches.count;
+    return limits->kv_blocks * limits->device.caches.count;
 }
 
 static inline uint32_t limits_swap_pool_blocks(const struct limits *limits)
 {
-    return limits->swap_blocks * limits->step.caches.count;
+    return limits->swap_blocks * limits->device.caches.count;
 }
 
 /* The entries in a block table of the longest context. */
 static inline uint32_t limits_table_blocks(const struct limits *limits)
 {
-    return (limits->step.max_context + limits->step.block_size - 1) / limits->step.block_size;
+    return (limits->device.max_context + limits->device.block_size - 1) / limits->device.block_size;
 }
 
 /* A request's index in every table of max_queue entries. Ids are issued so that no two requests in

@@ -1,12 +1,12 @@
 /* Every message that the actors exchange. An actor knows nothing else about the others.
  *
- *  host -SUBMIT-> tokenizer -ADMIT-> scheduler -START, TOKENS, FINISH-> detokenizer -events-> host
- *                   RESERVE, PREEMPT, |     |
- *                 RECOMPUTE, SWAP_IN  v     v  STEP
- *                             KV manager   coordinator -STEP-> executor 0 ... executor N-1
+ *  host -SUBMIT-> tokenizer -TOKENIZED-> scheduler -START, TOKENS, FINISH-> detokenizer -> host
+ *                       RESERVE, PREEMPT, |     |
+ *                     RECOMPUTE, SWAP_IN  v     v  STEP
+ *                                 KV manager   coordinator -STEP-> executor 0 ... executor N-1
  *
  * Each replica has its own KV manager, coordinator and executors. The tokenizer sends its long
- * tasks to the tokenizer worker. For structured output, the scheduler sends MASK to the grammar
+ * tasks to the tokenize worker. For structured output, the scheduler sends MASK to the grammar
  * actor. scheduler/replica.h lists the messages of a step, of a full pool and of a lost rank.
  *
  * A pointer to mutable data passes ownership: the sender may not touch the data until a later
@@ -25,7 +25,7 @@
 #define MESSAGE_KINDS(X)                                                                           \
     /* ---- From the host's threads ---- */                                                        \
     X(SUBMIT) /* To the tokenizer: a new request. */                                               \
-    X(CANCEL) /* To the tokenizer and the scheduler, once. It may overtake SUBMIT or ADMIT. */     \
+    X(CANCEL) /* To the tokenizer and the scheduler, once. It may overtake SUBMIT or TOKENIZED. */ \
     X(READ)   /* To the detokenizer: the request's event was read, so post its next one. */        \
                                                                                                    \
     /* ---- Tokenizer to its worker, one at a time, and the reply ---- */                          \
@@ -33,7 +33,7 @@
     X(TASK_DONE)                                                                                   \
                                                                                                    \
     /* ---- Tokenizer to scheduler, and back ---- */                                               \
-    X(ADMIT)           /* The request is tokenized, and is immutable until FINISH. */              \
+    X(TOKENIZED)       /* The request is tokenized, and is immutable until FINISH. */              \
     X(GRAMMAR_RELEASE) /* The request no longer needs its grammar. */                              \
                                                                                                    \
     /* ---- Scheduler to grammar actor, and the reply, in any order ---- */                        \
@@ -61,25 +61,25 @@
     X(GROUP_LOST)     /* A rank is lost. The steps in flight will not finish; send no more. */     \
     X(GROUP_LOST_ACK) /* The reply. The scheduler has dropped its steps and invalidated the KV. */ \
     X(GROUP_READY)    /* The ranks accept steps, and no longer read the dropped ones. */           \
-    X(GROUP_FAILED)   /* The group is given up. One of several replicas may still come back. */    \
+    X(GROUP_GIVEN_UP) /* The group is given up. One of several replicas may still come back. */    \
     X(ENGINE_FAILED)  /* To every coordinator: all groups are given up, so stop the ranks. */      \
                                                                                                    \
     /* ---- Coordinator to executor, and back ---- */                                              \
     X(PREPARE) /* Run one phase of forming the group. It replaces an unanswered PREPARE. */        \
     X(PREPARED)                                                                                    \
-    X(RANK_RESTART)     /* End this rank's process. A new one may join in its place. */            \
-    X(RANK_STOP)        /* End this rank for good. */                                              \
-    X(RANK_JOINED)      /* The first message of a new rank. */                                     \
-    X(RANK_FAILED)      /* The last message of a rank. */                                          \
-    X(RANK_WAITING)     /* The rank has begun, or ceased, to wait long in an all-reduce. */        \
+    X(RANK_RESTART)       /* End this rank's process. A new one may join in its place. */          \
+    X(RANK_STOP)          /* End this rank for good. */                                            \
+    X(RANK_JOINED)        /* The first message of a new rank. */                                   \
+    X(RANK_FAILED)        /* The last message of a rank. */                                        \
+    X(RANK_IN_ALL_REDUCE) /* The rank has begun, or ceased, to wait long in an all-reduce. */      \
     X(TRANSPORT_FAILED) /* An all-reduce failed. Ignore this rank's later replies in the epoch. */ \
                                                                                                    \
     /* ---- Scheduler to detokenizer, and back ---- */                                             \
-    X(START)   /* The request is accepted. Both actors may read it until FINISH. */                \
-    X(TOKENS)  /* The results of a step. */                                                        \
-    X(FINISH)  /* The detokenizer now owns the request. There is exactly one for each ADMIT. */    \
-    X(STOP)    /* The text of one choice has reached a stop string. */                             \
-    X(ABORT)   /* The request has failed in the detokenizer. */                                    \
+    X(START)  /* The request is accepted. Both actors may read it until FINISH. */                 \
+    X(TOKENS) /* The results of a step. */                                                         \
+    X(FINISH) /* The detokenizer now owns the request. There is exactly one for each TOKENIZED. */ \
+    X(STOP)   /* The text of one choice has reached a stop string. */                              \
+    X(ABORT)  /* The request has failed in the detokenizer. */                                     \
     X(RECYCLE) /* The reply to TOKENS: the step's buffer may be used again. */
 
 enum message_kind {
@@ -92,7 +92,7 @@ struct request_payload {
     struct request *request;
 };
 
-struct admit_payload {
+struct tokenized_payload {
     struct request *request;
     const struct error *error; /* why the request cannot be served, or NULL */
 };
@@ -162,7 +162,7 @@ struct failure_payload {
 };
 
 struct group_lost_ack_payload {
-    bool is_caused_by_request; /* so the loss does not count towards giving up the group */
+    bool is_excused; /* so the loss does not count towards giving up the group */
 };
 
 /* Both describe the group as it first formed, and never change. */
@@ -173,7 +173,7 @@ struct group_ready_payload {
 
 struct prepare_payload {
     enum phase phase;
-    struct pool_size pool; /* for PHASE_START */
+    struct pool_size pool; /* for PHASE_WARM_UP */
 };
 
 struct prepared_payload {
@@ -185,8 +185,8 @@ struct rank_restart_payload {
     enum transport transport; /* for the new rank */
 };
 
-struct rank_waiting_payload {
-    bool is_waiting; /* for other ranks, so a timeout is not this rank's fault */
+struct rank_in_all_reduce_payload {
+    bool is_in_all_reduce; /* for other ranks, so a timeout is not this rank's fault */
 };
 
 struct message {
@@ -197,7 +197,7 @@ struct message {
     troupe_id id; /* of the request, if the message is about one */
     union {
         struct request_payload submit, start;
-        struct admit_payload admit;
+        struct tokenized_payload tokenized;
         struct finish_payload finish;
         struct stop_payload stop;
         struct task_payload task, task_done;
@@ -209,13 +209,13 @@ struct message {
         struct resume_payload recompute, swap_in;
         struct resumed_payload resumed;
         struct step_payload step, step_done, tokens, recycle;
-        struct failure_payload group_lost, group_failed, rank_stop, rank_failed, transport_failed;
+        struct failure_payload group_lost, group_given_up, rank_stop, rank_failed, transport_failed;
         struct group_lost_ack_payload group_lost_ack;
         struct group_ready_payload group_ready;
         struct prepare_payload prepare;
         struct prepared_payload prepared;
         struct rank_restart_payload rank_restart;
-        struct rank_waiting_payload rank_waiting;
+        struct rank_in_all_reduce_payload rank_in_all_reduce;
     };
 };
 

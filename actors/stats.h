@@ -40,8 +40,8 @@ struct stats {
     /* The rank proxy's, for the progress of troupe_open. */
     _Atomic uint64_t loaded_bytes;
     _Atomic uint64_t total_load_bytes;
-    const char *_Atomic rank_states[GROUP_MAX_RANKS]; /* the coordinators' */
-    const struct error *_Atomic failure;              /* what broke the engine, if anything has */
+    const char *_Atomic rank_states[ENGINE_MAX_RANKS]; /* the coordinators' */
+    const struct error *_Atomic failure;               /* what broke the engine, if anything has */
 };
 
 static inline void stat_set(_Atomic uint64_t *stat, uint64_t value)

@@ -15,7 +15,7 @@ static const char *const role_names[] = {
     [ROLE_COORDINATOR] = "coordinator",
     [ROLE_DETOKENIZER] = "detokenizer",
     [ROLE_GRAMMAR] = "grammar actor",
-    [ROLE_TOKENIZE_WORKER] = "tokenizer worker",
+    [ROLE_TOKENIZE_WORKER] = "tokenize worker",
     [ROLE_EXECUTOR] = "executor",
 };
 
@@ -76,13 +76,13 @@ static struct channel *channel_add(struct wiring *wiring, struct arena *arena,
                                    struct channel_spec spec)
 {
     struct channel *channel = &wiring->channels[wiring->channel_count++];
-    uint64_t first_arrow = (uint64_t)wiring->channel_count << 40;
+    uint64_t first_trace_id = (uint64_t)wiring->channel_count << 40;
     *channel = (struct channel){
         .doorbell = &wiring_thread(wiring, spec.to)->doorbell,
         .bound = spec.bound,
         .from_host = spec.from == ROLE_HOST,
-        .sender = {spec.from == ROLE_HOST ? NULL : wiring->tracks[spec.from], first_arrow},
-        .receiver = {wiring->tracks[spec.to], first_arrow},
+        .sender = {spec.from == ROLE_HOST ? NULL : wiring->tracks[spec.from], first_trace_id},
+        .receiver = {wiring->tracks[spec.to], first_trace_id},
     };
     snprintf(channel->name, sizeof channel->name, "%s to %s", role_name(spec.from).text,
              role_name(spec.to).text);
@@ -94,12 +94,12 @@ static void shared_channels_add(struct wiring *wiring, struct arena *arena)
 {
     const struct limits *limits = &wiring->config->limits;
     uint32_t requests = limits->max_queue;
-    uint32_t steps = limits->replicas * LIMITS_STEPS;
-    uint32_t slots = limits->replicas * limits->step.max_batch;
+    uint32_t steps = limits->replicas * LIMITS_STEP_BUFFERS;
+    uint32_t slots = limits->replicas * limits->device.max_batch;
     const struct channel_spec specs[SHARED_CHANNELS] = {
         /* For each request: SUBMIT, CANCEL, and a late CANCEL of the last one with its index. */
         [HOST_TO_TOKENIZER] = {ROLE_HOST, ROLE_TOKENIZER, 3 * requests},
-        /* For each request: one GRAMMAR_RELEASE, one ADMIT, and one READ at a time. */
+        /* For each request: one GRAMMAR_RELEASE, one TOKENIZED, and one READ at a time. */
         [SCHEDULER_TO_TOKENIZER] = {ROLE_SCHEDULER, ROLE_TOKENIZER, requests},
         [TOKENIZER_TO_SCHEDULER] = {ROLE_TOKENIZER, ROLE_SCHEDULER, requests},
         [HOST_TO_DETOKENIZER] = {ROLE_HOST, ROLE_DETOKENIZER, requests},
@@ -109,13 +109,13 @@ static void shared_channels_add(struct wiring *wiring, struct arena *arena)
         [SCHEDULER_TO_DETOKENIZER] = {ROLE_SCHEDULER, ROLE_DETOKENIZER, 2 * requests + steps},
         /* For each step: a STOP or ABORT for each sample, and then RECYCLE. */
         [DETOKENIZER_TO_SCHEDULER] = {ROLE_DETOKENIZER, ROLE_SCHEDULER,
-                                      steps * (limits->step.max_samples + 1)},
+                                      steps * (limits->device.max_samples + 1)},
         /* One MASK or MASKED for each slot. */
         [SCHEDULER_TO_GRAMMAR] = {ROLE_SCHEDULER, ROLE_GRAMMAR, slots},
         [GRAMMAR_TO_SCHEDULER] = {ROLE_GRAMMAR, ROLE_SCHEDULER, slots},
         /* One TASK or TASK_DONE. */
-        [TOKENIZER_TO_WORKER] = {ROLE_TOKENIZER, ROLE_TOKENIZE_WORKER, 1},
-        [WORKER_TO_TOKENIZER] = {ROLE_TOKENIZE_WORKER, ROLE_TOKENIZER, 1},
+        [TOKENIZER_TO_TOKENIZE_WORKER] = {ROLE_TOKENIZER, ROLE_TOKENIZE_WORKER, 1},
+        [TOKENIZE_WORKER_TO_TOKENIZER] = {ROLE_TOKENIZE_WORKER, ROLE_TOKENIZER, 1},
     };
     for (size_t i = 0; i < COUNT_OF(specs); i++)
         channel_add(wiring, arena, specs[i]);
@@ -136,8 +136,8 @@ static struct replica_channels replica_channels_add(struct wiring *wiring, struc
         {ROLE_KV_MANAGER, ROLE_SCHEDULER, 1},
         /* A STEP for each step in flight, then GROUP_LOST_ACK and ENGINE_FAILED. */
         {ROLE_SCHEDULER, ROLE_COORDINATOR, DEVICE_STEPS_IN_FLIGHT + 2},
-        /* A STEP_DONE for each step in flight, then GROUP_LOST and GROUP_FAILED. With no step in
-         * flight: GROUP_FAILED, GROUP_READY and GROUP_LOST. */
+        /* A STEP_DONE for each step in flight, then GROUP_LOST and GROUP_GIVEN_UP. With no step in
+         * flight: GROUP_GIVEN_UP, GROUP_READY and GROUP_LOST. */
         {ROLE_COORDINATOR, ROLE_SCHEDULER, DEVICE_STEPS_IN_FLIGHT + 2},
     };
     struct channel *added = &wiring->channels[wiring->channel_count];
@@ -219,14 +219,14 @@ static void executors_add(struct wiring *wiring, struct trace *trace)
     const struct limits *limits = &wiring->config->limits;
     for (uint32_t rank = 0; rank < limits_all_ranks(limits); rank++) {
         const struct coordinator *coordinator = &wiring->coordinators[rank / limits->ranks];
-        uint32_t member = rank % limits->ranks;
+        uint32_t tp_rank = rank % limits->ranks;
         struct name name;
         snprintf(name.text, sizeof name.text, "device %u", rank);
         struct executor_config config = {
-            .from_coordinator = &coordinator->channels.to_ranks[member],
-            .to_coordinator = &coordinator->channels.from_ranks[member],
+            .from_coordinator = &coordinator->channels.to_ranks[tp_rank],
+            .to_coordinator = &coordinator->channels.from_ranks[tp_rank],
             .device_track = trace_track_new(trace, name.text),
-            .first_result = (size_t)member * limits->step.max_samples,
+            .first_result = (size_t)tp_rank * limits->device.max_samples,
         };
         executor_init(&wiring->executors[rank], config, NULL);
         actor_thread_add(wiring_thread(wiring, ROLE_EXECUTOR + (int)rank),
@@ -278,9 +278,9 @@ bool wiring_allocate(struct wiring *wiring, struct arena *arena)
     struct tokenizer_channels tokenizer = {
         .from_host = &all[HOST_TO_TOKENIZER],
         .from_scheduler = &all[SCHEDULER_TO_TOKENIZER],
-        .from_worker = &all[WORKER_TO_TOKENIZER],
+        .from_tokenize_worker = &all[TOKENIZE_WORKER_TO_TOKENIZER],
         .to_scheduler = &all[TOKENIZER_TO_SCHEDULER],
-        .to_worker = &all[TOKENIZER_TO_WORKER],
+        .to_tokenize_worker = &all[TOKENIZER_TO_TOKENIZE_WORKER],
     };
     struct scheduler_channels scheduler = {
         .from_host = &all[HOST_TO_SCHEDULER],
@@ -298,8 +298,8 @@ bool wiring_allocate(struct wiring *wiring, struct arena *arena)
     struct grammar_actor_channels grammar = {&all[SCHEDULER_TO_GRAMMAR],
                                              &all[GRAMMAR_TO_SCHEDULER]};
     grammar_actor_init(&wiring->grammar_actor, config, grammar);
-    wiring->tokenize_worker =
-        (struct tokenize_worker){config, tokenizer.to_worker, tokenizer.from_worker};
+    wiring->tokenize_worker = (struct tokenize_worker){config, tokenizer.to_tokenize_worker,
+                                                       tokenizer.from_tokenize_worker};
     return kv_managers_init(wiring, arena) &&
            tokenizer_actor_init(&wiring->tokenizer, config, tokenizer, arena) &&
            scheduler_init(&wiring->scheduler, config, scheduler, wiring->replica_channels, arena) &&

@@ -44,7 +44,7 @@ plant_bug(missed_wake_up actors/channel.c
 plant_bug(full_ring_wait actors/wiring.c "2 * requests + steps" "requests + steps" "full ring")
 plant_bug(lost_cancel actors/scheduler/scheduler.c "error = &request_cancelled" "(void)0" "ignored")
 plant_bug(lost_stop actors/scheduler/scheduler.c
-    "run_queue_finish(&state->sequences[message.stop.choice])" "(void)0" "ignored")
+    "run_queue_end(&state->sequences[message.stop.choice])" "(void)0" "ignored")
 plant_bug(missed_deadline actors/scheduler/scheduler.c
     "return deadline_ns" "return deadline_ns | ACTOR_IDLE" "ignored")
 plant_bug(early_deadline actors/scheduler/request_table.c
@@ -61,7 +61,7 @@ plant_bug(stale_mask actors/scheduler/run_queue.c
 plant_bug(starved_request actors/scheduler/request_table.c
     "(int64_t)state->request->arrival_ns + delay_ns" "delay_ns" "starved")
 plant_bug(crowded_tenant actors/scheduler/policy/victims.c
-    "share_load(other) + 2" "share_load(other) + 3" "unfair")
+    "fair_node_load(other) + 2" "fair_node_load(other) + 3" "unfair")
 plant_bug(endless_backfill actors/scheduler/policy/backfill.c
     "return newest_backfilled(queue)" "return (void)newest_backfilled, NULL" "overtaken")
 
@@ -70,8 +70,8 @@ plant_bug(leaked_block memory/kv_cache.c
     "block_drop(kv, table->blocks[--table->held.end])" "table->held.end--" "blocks do not add up")
 plant_bug(early_free actors/scheduler/kv_client.c
     "sequence->steps_in_flight > 0" "sequence->steps_in_flight > 1" "early free")
-plant_bug(late_free actors/scheduler/kv_client.c "finished_add(client, BLOCKS_RELEASE)"
-    "finished_add(client, BLOCKS_FREE_SWAP), finished_add(client, BLOCKS_RELEASE)"
+plant_bug(late_free actors/scheduler/kv_client.c "ended_add(client, BLOCKS_RELEASE)"
+    "ended_add(client, BLOCKS_FREE_SWAP), ended_add(client, BLOCKS_RELEASE)"
     "a sequence still holds blocks")
 plant_bug(stale_prefix memory/kv_cache.c
     "prefix_set(kv, sequence, prefix_from_node(node))"
@@ -81,7 +81,7 @@ plant_bug(matched_by_hash memory/prefix_index.c
 plant_bug(shared_across_salts memory/prefix_index.c "entry->parent.low == parent.low"
     "(parent.high || entry->parent.low == parent.low)" "request [0-9]+ has the wrong usage")
 plant_bug(stale_penalties actors/scheduler/run_queue.c
-    "sequence->counts_loaded = false" "(void)0" "wrong output")
+    "sequence->penalty_counts_uploaded = false" "(void)0" "wrong output")
 plant_bug(lost_swap_block actors/kv_manager/swap_space.c
     "sequence->published, false" "sequence->published + 1, false" "wrong output")
 plant_bug(cached_nan actors/scheduler/kv_client.c
@@ -91,7 +91,7 @@ plant_bug(cached_nan actors/scheduler/kv_client.c
 
 # ---- Windows and several caches ----
 plant_bug(freed_inside_window actors/kv_manager/reserve.c
-    "sequence, request->planned);" "sequence, MIN(request->planned + 1, request->wanted));"
+    "sequence, request->planned);" "sequence, MIN(request->planned + 1, request->target_length));"
     "(early free|wrong output|a running step writes to shared)")
 plant_bug(window_slides_late actors/kv_manager/reserve.c
     "kv_cache_advance(r->kv, sequence, request->planned)"
@@ -139,14 +139,14 @@ plant_bug(stale_cache_after_loss memory/kv_cache.c
 plant_bug(stale_epoch actors/coordinator/coordinator.c " || message.epoch != c->epoch" ""
     "(a phase was skipped|a dropped step finished|stale reply)")
 plant_bug(unwatched_step actors/coordinator/coordinator.c
-    "c->state == GROUP_READY ? c->step_due_ns" "c->state == GROUP_READY ? CLOCK_NEVER"
+    "c->state == STATE_READY ? c->step_due_ns" "c->state == STATE_READY ? CLOCK_NEVER"
     "(stuck|starved)")
 plant_bug(stranded_request actors/scheduler/scheduler.c
     "router_balance(&scheduler->router)" "(void)0" "stranded")
 plant_bug(moved_swap actors/scheduler/run_queue.c
     " || each->swap.tokens > 0" "" "(wrong output|stuck|a copy)")
 plant_bug(stranded_later_choices actors/scheduler/policy/router.c
-    "unfinished > 0; to++" "waiting_count > 0; to++" "stranded")
+    "end && from->queue.live_sequences > 0" "end && from->queue.waiting_count > 0" "stranded")
 plant_bug(endless_retry actors/scheduler/policy/crash_isolation.c
     "request_fail(sequence, error)" "(void)request_fail, (void)error" "retried")
 plant_bug(isolated_together actors/scheduler/policy/crash_isolation.c

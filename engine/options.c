@@ -78,7 +78,7 @@ bool options_resolve_limits(struct limits *limits, const troupe_options *options
     uint32_t tokens = on_cpu ? DEFAULT_CPU_STEP_TOKENS : DEFAULT_GPU_STEP_TOKENS;
     tokens = or_default(options->step_tokens, MAX(tokens, batch));
     batch = MIN(batch, tokens);
-    limits->step = (struct device_limits){
+    limits->device = (struct device_limits){
         .block_size = or_default(options->block_size, DEFAULT_BLOCK_SIZE),
         .max_context = or_default(options->max_context, config->max_context),
         .max_batch = batch,
@@ -92,7 +92,7 @@ bool options_resolve_limits(struct limits *limits, const troupe_options *options
     limits->step_cost_rows = on_cpu ? CPU_STEP_COST_ROWS : GPU_STEP_COST_ROWS;
     limits->max_queue = or_default(options->max_queue, DEFAULT_MAX_QUEUE);
     limits->prefix_cache = !options->no_prefix_cache;
-    limits->context_remedy = limits->step.max_context < config->max_context
+    limits->context_remedy = limits->device.max_context < config->max_context
                                  ? "Shorten it, or raise --max-context."
                                  : "Shorten it: that is the model's own limit.";
     return true;
@@ -100,10 +100,10 @@ bool options_resolve_limits(struct limits *limits, const troupe_options *options
 
 bool options_fit_context(struct limits *limits, const troupe_options *options, struct error *error)
 {
-    struct cache_layout layout = limits_cache_layout(&limits->step);
-    uint32_t pool_tokens =
-        cache_layout_longest_context(&layout, limits_pool_blocks(limits), limits->step.max_context);
-    if (pool_tokens == limits->step.max_context)
+    struct cache_layout layout = limits_cache_layout(&limits->device);
+    uint32_t pool_tokens = cache_layout_longest_context(&layout, limits_pool_blocks(limits),
+                                                        limits->device.max_context);
+    if (pool_tokens == limits->device.max_context)
         return true;
     if (options->max_context) {
         error_format(error, TROUPE_NO_MEMORY, "max_context",
@@ -112,7 +112,7 @@ bool options_fit_context(struct limits *limits, const troupe_options *options, s
                      options->max_context, pool_tokens);
         return false;
     }
-    limits->step.max_context = pool_tokens;
+    limits->device.max_context = pool_tokens;
     limits->context_remedy = "Shorten it, or enlarge the KV pool with --kv-memory, --kv-blocks or "
                              "--memory-fraction.";
     return true;
@@ -138,7 +138,7 @@ struct rank_config options_rank_config(const troupe_options *options,
         .rounds_to_fp8 = options_round_to_fp8(options),
         .kv_is_fp8 = options_kv_is_fp8(options),
         .transport = TRANSPORT_HOST,
-        .sharers = 1,
+        .ranks_per_device = 1,
         .threads = options->threads,
         .kv_blocks = options->kv_blocks,
         .kv_bytes = options->kv_bytes,

@@ -77,9 +77,9 @@ bool options_check(const troupe_options *options, struct error *error)
         {"max_queue", "--max-queue", options->max_queue, 1 << 20},
         {"speculate", "--speculate", options->speculate, PLAN_MAX_DRAFTS},
         {"threads", "--threads", options->threads, 1024},
-        {"tensor_parallel", "--tensor-parallel", options->tensor_parallel, GROUP_MAX_RANKS},
-        {"replicas", "--replicas", options->replicas, GROUP_MAX_RANKS},
-        {"rank", "--rank", options->rank, GROUP_MAX_RANKS - 1},
+        {"tensor_parallel", "--tensor-parallel", options->tensor_parallel, ENGINE_MAX_RANKS},
+        {"replicas", "--replicas", options->replicas, ENGINE_MAX_RANKS},
+        {"rank", "--rank", options->rank, ENGINE_MAX_RANKS - 1},
     };
     for (size_t i = 0; i < COUNT_OF(counts); i++) {
         if (counts[i].value > counts[i].max)

@@ -33,8 +33,9 @@ bool placement_read_devices(struct placement *placement, const char *list, struc
                                  "--devices is \"%s\", but must list \"cpu\" or GPUs' numbers, "
                                  "such as 0,2",
                                  list);
-        if (placement->device_count == GROUP_MAX_RANKS)
-            return error_invalid(error, "devices", "--devices lists more than %d", GROUP_MAX_RANKS);
+        if (placement->device_count == ENGINE_MAX_RANKS)
+            return error_invalid(error, "devices", "--devices lists more than %d",
+                                 ENGINE_MAX_RANKS);
         snprintf(placement->devices[placement->device_count++], sizeof *placement->devices, "%.*s",
                  (int)size, at);
         at = next;
@@ -44,7 +45,7 @@ bool placement_read_devices(struct placement *placement, const char *list, struc
 
 bool placement_check_devices(const struct placement *placement, struct error *error)
 {
-    struct backend backends[GROUP_MAX_RANKS];
+    struct backend backends[ENGINE_MAX_RANKS];
     for (uint32_t i = 0; i < placement->device_count; i++) {
         if (!backend_find(&backends[i], placement->devices[i], error))
             return false;
@@ -74,10 +75,10 @@ bool placement_count_ranks(struct placement *placement, const troupe_options *op
     placement->ranks = options->tensor_parallel;
     if (placement->ranks == 0)
         placement->ranks = MAX(placement->device_count / placement->replicas, 1);
-    return placement_all_ranks(placement) <= GROUP_MAX_RANKS ||
+    return placement_all_ranks(placement) <= ENGINE_MAX_RANKS ||
            error_invalid(error, "replicas",
                          "%u replicas of %u ranks are more than the most, %d in all",
-                         placement->replicas, placement->ranks, GROUP_MAX_RANKS);
+                         placement->replicas, placement->ranks, ENGINE_MAX_RANKS);
 }
 
 static bool ranks_check(const struct placement *placement, const char *listen, struct error *error)
@@ -156,11 +157,11 @@ bool placement_is_on_cpu(const struct placement *placement)
     return strcmp(placement->devices[0], "cpu") == 0;
 }
 
-uint32_t placement_sharers(const struct placement *placement, uint32_t index)
+uint32_t placement_ranks_per_device(const struct placement *placement, uint32_t index)
 {
     long ordinal = strtol(placement->devices[index], NULL, 10);
-    uint32_t sharers = 0;
+    uint32_t ranks_per_device = 0;
     for (uint32_t i = 0; i < placement->device_count; i++)
-        sharers += strtol(placement->devices[i], NULL, 10) == ordinal;
-    return sharers;
+        ranks_per_device += strtol(placement->devices[i], NULL, 10) == ordinal;
+    return ranks_per_device;
 }

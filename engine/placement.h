@@ -5,7 +5,7 @@
 #include "model/model.h"
 
 struct placement {
-    char devices[GROUP_MAX_RANKS][8]; /* this process's ranks, which are the first */
+    char devices[ENGINE_MAX_RANKS][8]; /* this process's ranks, which are the first */
     uint32_t device_count;
     uint32_t ranks; /* in each replica */
     uint32_t replicas;
@@ -37,4 +37,4 @@ bool placement_check_host_memory(const struct placement *placement, const troupe
 
 bool placement_is_on_cpu(const struct placement *placement);
 /* How many of this process's ranks are on the same device as the one at `index`. */
-uint32_t placement_sharers(const struct placement *placement, uint32_t index);
+uint32_t placement_ranks_per_device(const struct placement *placement, uint32_t index);

@@ -143,7 +143,7 @@ static struct request *request_copy(troupe_engine *engine, troupe_list *list,
                                     const troupe_request *params)
 {
     if (list)
-        return request_new_item(list, params, &engine->allocator);
+        return request_new_in_list(list, params, &engine->allocator);
     struct request *request = request_new(params, &engine->config.vocabulary, &engine->allocator);
     if (request)
         list_identify(request->list, engine);

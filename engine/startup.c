@@ -16,7 +16,7 @@ static struct rank_config rank_config_of(const troupe_engine *engine, const trou
     const struct limits *limits = &engine->config.limits;
     const struct codec *codec = engine->tokenizer.codec;
     struct rank_config rank_config =
-        options_rank_config(options, model_config(engine->model), &limits->step, limits->ranks);
+        options_rank_config(options, model_config(engine->model), &limits->device, limits->ranks);
     rank_config.transport = engine->config.transports.first;
     if (codec)
         rank_config.drawable_tokens = MIN(rank_config.drawable_tokens, codec_token_count(codec));
@@ -58,11 +58,11 @@ static const struct rank_report *single_rank_startup(troupe_engine *engine,
 static bool rank_proxy_start(troupe_engine *engine, const troupe_options *options,
                              const struct placement *placement, struct error *error)
 {
-    const char *devices[GROUP_MAX_RANKS];
-    uint32_t sharers[GROUP_MAX_RANKS];
+    const char *devices[ENGINE_MAX_RANKS];
+    uint32_t ranks_per_device[ENGINE_MAX_RANKS];
     for (uint32_t i = 0; i < placement->device_count; i++) {
         devices[i] = placement->devices[i];
-        sharers[i] = placement_sharers(placement, i);
+        ranks_per_device[i] = placement_ranks_per_device(placement, i);
     }
     struct rank_config rank_config = rank_config_of(engine, options);
     uint32_t all_ranks = placement_all_ranks(placement);
@@ -70,7 +70,7 @@ static bool rank_proxy_start(troupe_engine *engine, const troupe_options *option
         .model = engine->model,
         .folder = options->model,
         .devices = devices,
-        .sharers = sharers,
+        .ranks_per_device = ranks_per_device,
         .device_count = placement->device_count,
         .listen = options->listen,
         .key = cluster_key_make(options->cluster_key),
@@ -131,8 +131,8 @@ static bool worker_shards_digest(const troupe_engine *engine, const troupe_optio
 
 /* What the coordinators have said in GROUP_READY. */
 struct ready_groups {
-    struct rank_report reports[GROUP_MAX_RANKS]; /* by replica; with no pool until it is ready */
-    uint64_t weights_digests[GROUP_MAX_RANKS];   /* by rank, across all replicas */
+    struct rank_report reports[ENGINE_MAX_RANKS]; /* by replica; with no pool until it is ready */
+    uint64_t weights_digests[ENGINE_MAX_RANKS];   /* by rank, across all replicas */
 };
 
 /* Once every replica is ready. */
@@ -205,12 +205,12 @@ static void fallback_announce(const struct actor_config *config, enum transport 
 {
     if (transport == config->transports.first)
         return;
-    bool is_host = transport == TRANSPORT_HOST;
+    bool uses_host_reduce = transport == TRANSPORT_HOST;
     bool is_slower = transport > TRANSPORT_NCCL_WITHOUT_CUMEM_HOST;
     log_write(&config->log, TROUPE_LOG_WARNING, "sums go %s%s. To start that way at once, %s %s",
               transport_name(transport), is_slower ? ", which is slower" : "",
-              is_host ? "give" : "set",
-              is_host ? "--collective host" : transport_settings(transport));
+              uses_host_reduce ? "give" : "set",
+              uses_host_reduce ? "--collective host" : transport_settings(transport));
 }
 
 /* A sequence may move between replicas, so all must give the same bits and be able to hold it. */
@@ -239,7 +239,7 @@ static const struct rank_report *group_startup(troupe_engine *engine, const trou
     struct error shortage;
     if (!placement_check_shared_memory(placement, &(uint64_t){0}, &shortage))
         log_write(&engine->config.log, TROUPE_LOG_WARNING, "%s", shortage.message);
-    uint64_t digests[GROUP_MAX_RANKS] = {0};
+    uint64_t digests[ENGINE_MAX_RANKS] = {0};
     if (!shard_check(model_program(engine->model), placement->ranks, error) ||
         !placement_check_host_memory(placement, options, engine->model, error) ||
         !rank_proxy_start(engine, options, placement, error) ||
@@ -250,8 +250,8 @@ static const struct rank_report *group_startup(troupe_engine *engine, const trou
         struct message message;
         if (!coordinator_await(engine, options, &groups, &message, error))
             return NULL;
-        if (message.kind == MESSAGE_GROUP_FAILED) {
-            failure_explain(engine, options, message.group_failed.error, error);
+        if (message.kind == MESSAGE_GROUP_GIVEN_UP) {
+            failure_explain(engine, options, message.group_given_up.error, error);
             return NULL;
         }
     }

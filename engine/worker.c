@@ -55,9 +55,9 @@ static void worker_describe(struct worker *worker)
         .log = {options->log, options->callback_context},
         .progress = {options->progress, options->callback_context},
     };
-    worker->dial = (struct dial){options->leader, cluster_key_make(options->cluster_key),
-                                 .join.rank = options->rank, .allocator = worker->config.allocator,
-                                 .progress = worker->config.progress};
+    worker->dial = (struct dial){
+        options->leader, cluster_key_make(options->cluster_key), .join.global_rank = options->rank,
+        .allocator = worker->config.allocator, .progress = worker->config.progress};
     struct join *join = &worker->dial.join;
     gethostname(join->host, sizeof join->host - 1);
     snprintf(join->device, sizeof join->device, "%s", worker->config.device);
@@ -119,7 +119,7 @@ static enum worker_exit leader_serve(struct worker *worker, struct error *error)
     worker->has_joined = true;
     struct rank_config *rank_config = &config->welcome.rank_config;
     log_write(&config->log, TROUPE_LOG_INFO, "joined %s as rank %u of %u", options->leader,
-              config->welcome.rank, config->welcome.all_ranks);
+              config->welcome.global_rank, config->welcome.all_ranks);
     /* The worker's own options decide what depends on this machine. */
     config->welcome.interface = address_interface(worker->link.fd);
     rank_config->threads = options->threads ? options->threads : rank_config->threads;

@@ -25,7 +25,7 @@ struct collective {
      * false if the group was lost. One thread at a time may call it. */
     bool (*all_reduce)(void *context, float *values, size_t count);
     /* Waits until the group is lost, or the clock reaches the deadline. Any thread may call it. */
-    bool (*is_lost)(void *context, uint64_t deadline_ns);
+    bool (*await_loss)(void *context, uint64_t deadline_ns);
     /* Reports that the transport has failed, though the device works. The group is then lost. */
     void (*fail)(void *context, const struct error *cause);
     void *context;

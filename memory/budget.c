@@ -57,7 +57,7 @@ static uint64_t default_blocks(const struct budget *budget, const struct pool_re
     if (budget->fraction > 0)
         return blocks;
     /* The prefix cache fills whatever it is given, so unless told, take no more than is useful. */
-    if (budget->is_host)
+    if (budget->is_cpu)
         blocks = MIN(blocks / 2,
                      MAX(HOST_DEFAULT_POOL_BYTES / request->block_bytes, request->context_blocks));
     return MIN(blocks, (uint64_t)request->context_blocks * request->max_batch);

@@ -5,7 +5,7 @@
 
 struct budget {
     const char *device; /* its name, for messages */
-    bool is_host;       /* the host program lives in this memory too */
+    bool is_cpu;        /* the host program lives in this memory too */
     double fraction;    /* 0 for the default */
     uint64_t total_bytes;
     uint64_t free_bytes;

@@ -2,18 +2,18 @@
  * is lost.
  *
  * In:     STEP, GROUP_LOST_ACK, ENGINE_FAILED.
- *         From a rank: RANK_JOINED, PREPARED, STEP_DONE, RANK_WAITING, TRANSPORT_FAILED,
+ *         From a rank: RANK_JOINED, PREPARED, STEP_DONE, RANK_IN_ALL_REDUCE, TRANSPORT_FAILED,
  *         RANK_FAILED.
- * Out:    STEP_DONE, GROUP_READY, GROUP_LOST, GROUP_FAILED.
+ * Out:    STEP_DONE, GROUP_READY, GROUP_LOST, GROUP_GIVEN_UP.
  *         To a rank: PREPARE, STEP, RANK_RESTART, RANK_STOP.
  * Always: every rank gets the same steps in the same order, a step is done only when it is done on
  *         all ranks, and every wait for a rank has a deadline.
  *
  *   FORMING <--> READY
- *       \__________\____> FAILED
+ *       \__________\____> STOPPED
  *
  * The group is lost when a rank fails, an all-reduce fails or a step times out. It then forms again
- * (forming.h), unless it is given up. The only replica of an engine is then FAILED. One of several
+ * (forming.h), unless it is given up. The only replica of an engine is then STOPPED. One of several
  * replicas keeps FORMING with no deadline, until it is ready or the whole engine has failed. */
 #pragma once
 
@@ -23,9 +23,9 @@
 #include "runtime/timeout_clock.h"
 
 enum group_state {
-    GROUP_FORMING,
-    GROUP_READY,
-    GROUP_FAILED,
+    STATE_FORMING,
+    STATE_READY,
+    STATE_STOPPED,
 };
 
 /* One rank of the group. */
@@ -34,7 +34,7 @@ struct member {
     uint64_t join_due_ns;  /* set when the rank is first absent in an epoch, and not extended */
     uint64_t reply_due_ns; /* for PREPARED; CLOCK_NEVER once that has come */
     uint64_t steps_done;   /* in this epoch */
-    bool is_waiting;       /* in an all-reduce, by its last RANK_WAITING in this epoch */
+    bool is_in_all_reduce; /* in an all-reduce, by its last RANK_IN_ALL_REDUCE in this epoch */
     struct rank_report report;
 };
 
@@ -49,8 +49,9 @@ struct coordinator_channels {
 struct coordinator {
     const struct actor_config *config;
     struct coordinator_channels channels;
-    uint32_t first_rank; /* in messages to the user, ranks are numbered across all replicas */
-    char name[24];       /* "the group" or "replica 1" */
+    uint32_t
+        first_global_rank; /* in messages to the user, ranks are numbered across all replicas */
+    char name[24];         /* "the group" or "replica 1" */
 
     struct timeout_clock clock;
     struct member *members;
@@ -69,14 +70,14 @@ struct coordinator {
 
     bool awaits_ack; /* GROUP_LOST_ACK */
     bool is_given_up;
-    bool is_failure_unsent; /* GROUP_FAILED waits for the ack */
+    bool must_send_given_up; /* GROUP_GIVEN_UP waits for the ack */
     struct restart_backoff backoff;
     struct pool_size pool;
-    struct rank_report report;                 /* of the group as it first formed */
-    uint64_t weights_digests[GROUP_MAX_RANKS]; /* likewise, of each rank */
-    struct error cause;                        /* the first error since the group was last ready */
-    struct error lost_error; /* the copies of `cause` in GROUP_LOST and GROUP_FAILED */
-    struct error failed_error;
+    struct rank_report report;                  /* of the group as it first formed */
+    uint64_t weights_digests[ENGINE_MAX_RANKS]; /* likewise, of each rank */
+    struct error cause;                         /* the first error since the group was last ready */
+    struct error lost_error; /* the copies of `cause` in GROUP_LOST and GROUP_GIVEN_UP */
+    struct error given_up_error;
 };
 
 /* A rank in the host's process is prepared by troupe_open, so its group `is_ready` at once. */

@@ -41,25 +41,25 @@ static uint64_t phase_timeout_ns(const struct coordinator *c)
     return c->phase == PHASE_OPEN ? MIN(timeouts->step_ns, timeouts->join_ns) : timeouts->join_ns;
 }
 
-static void prepare_send(struct coordinator *c, uint32_t rank)
+static void prepare_send(struct coordinator *c, uint32_t tp_rank)
 {
-    c->members[rank].reply_due_ns = c->clock.now_ns + phase_timeout_ns(c);
-    channel_send(&c->channels.to_ranks[rank],
+    c->members[tp_rank].reply_due_ns = c->clock.now_ns + phase_timeout_ns(c);
+    channel_send(&c->channels.to_ranks[tp_rank],
                  (struct message){MESSAGE_PREPARE, c->epoch, .prepare = {c->phase, c->pool}});
 }
 
-void forming_handle_joined(struct coordinator *c, uint32_t rank)
+void forming_handle_joined(struct coordinator *c, uint32_t tp_rank)
 {
-    c->members[rank].is_present = true;
-    prepare_send(c, rank);
+    c->members[tp_rank].is_present = true;
+    prepare_send(c, tp_rank);
 }
 
 static void phase_begin(struct coordinator *c, enum phase phase)
 {
     c->phase = phase;
-    for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++) {
-        if (c->members[rank].is_present)
-            prepare_send(c, rank);
+    for (uint32_t tp_rank = 0; tp_rank < c->config->limits.ranks; tp_rank++) {
+        if (c->members[tp_rank].is_present)
+            prepare_send(c, tp_rank);
     }
 }
 
@@ -74,8 +74,8 @@ static void join_deadlines_start(struct coordinator *c)
 {
     const struct timeouts *timeouts = &c->config->timeouts;
     uint64_t timeout_ns = c->has_been_ready ? timeouts->recovery_ns : timeouts->join_ns;
-    for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++) {
-        struct member *member = &c->members[rank];
+    for (uint32_t tp_rank = 0; tp_rank < c->config->limits.ranks; tp_rank++) {
+        struct member *member = &c->members[tp_rank];
         if (!member->is_present && member->join_due_ns == CLOCK_NEVER && !c->is_given_up)
             member->join_due_ns = c->clock.now_ns + timeout_ns;
     }
@@ -83,14 +83,14 @@ static void join_deadlines_start(struct coordinator *c)
 
 static void epoch_begin(struct coordinator *c)
 {
-    c->state = GROUP_FORMING;
+    c->state = STATE_FORMING;
     c->epoch++;
     c->steps_sent = c->steps_done = 0;
     c->transport_failure_due_ns = CLOCK_NEVER;
-    for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++) {
-        c->members[rank].steps_done = 0;
-        c->members[rank].is_waiting = false;
-        c->members[rank].join_due_ns = CLOCK_NEVER;
+    for (uint32_t tp_rank = 0; tp_rank < c->config->limits.ranks; tp_rank++) {
+        c->members[tp_rank].steps_done = 0;
+        c->members[tp_rank].is_in_all_reduce = false;
+        c->members[tp_rank].join_due_ns = CLOCK_NEVER;
     }
     join_deadlines_start(c);
     phase_begin(c, PHASE_OPEN);
@@ -98,10 +98,10 @@ static void epoch_begin(struct coordinator *c)
 
 static void ranks_restart(struct coordinator *c, uint64_t mask)
 {
-    for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++) {
-        if (mask >> rank & c->members[rank].is_present) {
-            member_leave(&c->members[rank]);
-            channel_send(&c->channels.to_ranks[rank],
+    for (uint32_t tp_rank = 0; tp_rank < c->config->limits.ranks; tp_rank++) {
+        if (mask >> tp_rank & c->members[tp_rank].is_present) {
+            member_leave(&c->members[tp_rank]);
+            channel_send(&c->channels.to_ranks[tp_rank],
                          (struct message){MESSAGE_RANK_RESTART, .rank_restart = {c->transport}});
         }
     }
@@ -109,9 +109,9 @@ static void ranks_restart(struct coordinator *c, uint64_t mask)
 
 void forming_stop_ranks(struct coordinator *c)
 {
-    c->state = GROUP_FAILED;
-    for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++)
-        channel_send(&c->channels.to_ranks[rank],
+    c->state = STATE_STOPPED;
+    for (uint32_t tp_rank = 0; tp_rank < c->config->limits.ranks; tp_rank++)
+        channel_send(&c->channels.to_ranks[tp_rank],
                      (struct message){MESSAGE_RANK_STOP, .rank_stop = {&c->cause}});
 }
 
@@ -119,7 +119,7 @@ void forming_stop_ranks(struct coordinator *c)
 
 static void group_lost_send(struct coordinator *c)
 {
-    if (c->state != GROUP_READY)
+    if (c->state != STATE_READY)
         return;
     c->lost_error = c->cause;
     c->awaits_ack = true;
@@ -127,12 +127,12 @@ static void group_lost_send(struct coordinator *c)
                  (struct message){MESSAGE_GROUP_LOST, .group_lost = {&c->lost_error}});
 }
 
-static void group_failed_send(struct coordinator *c)
+static void group_given_up_send(struct coordinator *c)
 {
-    c->is_failure_unsent = false;
-    c->failed_error = c->cause;
+    c->must_send_given_up = false;
+    c->given_up_error = c->cause;
     channel_send(c->channels.to_scheduler,
-                 (struct message){MESSAGE_GROUP_FAILED, .group_failed = {&c->failed_error}});
+                 (struct message){MESSAGE_GROUP_GIVEN_UP, .group_given_up = {&c->given_up_error}});
 }
 
 void forming_give_up(struct coordinator *c)
@@ -142,21 +142,21 @@ void forming_give_up(struct coordinator *c)
         log_write(&c->config->log, TROUPE_LOG_ERROR, "%s", c->cause.message);
     }
     if (!c->has_been_ready || c->config->limits.replicas == 1) {
-        group_failed_send(c);
+        group_given_up_send(c);
         forming_stop_ranks(c);
         return;
     }
     group_lost_send(c);
-    c->is_given_up = c->is_failure_unsent = true;
+    c->is_given_up = c->must_send_given_up = true;
     if (!c->awaits_ack)
-        group_failed_send(c);
+        group_given_up_send(c);
     epoch_begin(c);
 }
 
 void forming_lose_group(struct coordinator *c, const struct error *error)
 {
     const struct timeouts *timeouts = &c->config->timeouts;
-    if (c->state == GROUP_READY && c->steps_sent == c->steps_done)
+    if (c->state == STATE_READY && c->steps_sent == c->steps_done)
         backoff_note_working(&c->backoff, c->clock.real_ns);
     bool is_too_often = backoff_count_loss(&c->backoff, timeouts, c->clock.real_ns);
     if (c->is_given_up) {
@@ -165,7 +165,7 @@ void forming_lose_group(struct coordinator *c, const struct error *error)
         return;
     }
     /* While the group forms again, the first error stays the cause, unless a model file changed. */
-    if (c->state == GROUP_READY || !c->has_been_ready || is_too_often ||
+    if (c->state == STATE_READY || !c->has_been_ready || is_too_often ||
         error->status == TROUPE_CORRUPT)
         c->cause = *error;
     if (is_too_often)
@@ -203,12 +203,12 @@ void forming_handle_transport_failure(struct coordinator *c, const struct error 
         forming_lose_group(c, error);
 }
 
-void forming_handle_rank_failure(struct coordinator *c, uint32_t rank, const struct error *error)
+void forming_handle_rank_failure(struct coordinator *c, uint32_t tp_rank, const struct error *error)
 {
-    member_leave(&c->members[rank]);
+    member_leave(&c->members[tp_rank]);
     /* Ranks do not depend on each other until they connect. So when a host dies, all of its ranks
      * count as one loss. */
-    if (c->state == GROUP_FORMING && c->phase == PHASE_OPEN && c->has_been_ready)
+    if (c->state == STATE_FORMING && c->phase == PHASE_OPEN && c->has_been_ready)
         log_write(&c->config->log, c->is_given_up ? TROUPE_LOG_INFO : TROUPE_LOG_WARNING, "%s",
                   error->message);
     else
@@ -216,13 +216,13 @@ void forming_handle_rank_failure(struct coordinator *c, uint32_t rank, const str
 }
 
 /* If the group was about to be given up for this loss, it now keeps trying. */
-static void loss_discount(struct coordinator *c)
+static void loss_count_reset(struct coordinator *c)
 {
     uint64_t recovery_ns = c->config->timeouts.recovery_ns;
-    if (c->is_failure_unsent && c->backoff.losses_in_a_row > GROUP_MAX_LOSSES && recovery_ns > 0) {
+    if (c->must_send_given_up && c->backoff.losses_in_a_row > GROUP_MAX_LOSSES && recovery_ns > 0) {
         log_write(&c->config->log, TROUPE_LOG_WARNING,
                   "%s is kept, since a request may be the cause", c->name);
-        c->is_given_up = c->is_failure_unsent = false;
+        c->is_given_up = c->must_send_given_up = false;
     }
     backoff_reset(&c->backoff);
 }
@@ -230,10 +230,10 @@ static void loss_discount(struct coordinator *c)
 void forming_handle_ack(struct coordinator *c, struct group_lost_ack_payload ack)
 {
     c->awaits_ack = false;
-    if (ack.is_caused_by_request)
-        loss_discount(c);
-    if (c->is_failure_unsent)
-        group_failed_send(c);
+    if (ack.is_excused)
+        loss_count_reset(c);
+    if (c->must_send_given_up)
+        group_given_up_send(c);
 }
 
 /* ---- Advancing through the phases ---- */
@@ -241,19 +241,19 @@ void forming_handle_ack(struct coordinator *c, struct group_lost_ack_payload ack
 static struct rank_report reports_add(const struct coordinator *c)
 {
     struct rank_report sum = {0};
-    for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++)
-        rank_report_add(&sum, &c->members[rank].report);
+    for (uint32_t tp_rank = 0; tp_rank < c->config->limits.ranks; tp_rank++)
+        rank_report_add(&sum, &c->members[tp_rank].report);
     return sum;
 }
 
 static bool reports_agree(struct coordinator *c)
 {
     const struct rank_report *first = c->report.device.kind[0] ? &c->report : &c->members[0].report;
-    for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++) {
+    for (uint32_t tp_rank = 0; tp_rank < c->config->limits.ranks; tp_rank++) {
         struct error error;
-        if (!rank_report_check(&c->members[rank].report, c->first_rank + rank, first, c->first_rank,
-                               &error)) {
-            ranks_restart(c, UINT64_C(1) << rank);
+        if (!rank_report_check(&c->members[tp_rank].report, c->first_global_rank + tp_rank, first,
+                               c->first_global_rank, &error)) {
+            ranks_restart(c, UINT64_C(1) << tp_rank);
             forming_lose_group(c, &error);
             return false;
         }
@@ -268,10 +268,10 @@ static void group_ready(struct coordinator *c)
         log_write(&c->config->log, TROUPE_LOG_INFO, "%s has formed again", c->name);
     } else {
         c->report = reports_add(c);
-        for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++)
-            c->weights_digests[rank] = c->members[rank].report.weights_digest;
+        for (uint32_t tp_rank = 0; tp_rank < c->config->limits.ranks; tp_rank++)
+            c->weights_digests[tp_rank] = c->members[tp_rank].report.weights_digest;
     }
-    c->state = GROUP_READY;
+    c->state = STATE_READY;
     c->has_been_ready = true;
     c->is_given_up = false;
     backoff_note_ready(&c->backoff, c->clock.real_ns);
@@ -287,7 +287,7 @@ static void phase_end(struct coordinator *c)
         return;
     if (c->phase == PHASE_LOAD && !c->has_been_ready)
         c->pool = reports_add(c).pool;
-    if (c->phase < PHASE_START)
+    if (c->phase < PHASE_WARM_UP)
         phase_begin(c, c->phase + 1);
     else if (!c->awaits_ack)
         group_ready(c);
@@ -340,8 +340,8 @@ void forming_advance(struct coordinator *c)
 uint64_t forming_due_ns(const struct coordinator *c)
 {
     uint64_t due_ns = CLOCK_NEVER;
-    for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++) {
-        const struct member *member = &c->members[rank];
+    for (uint32_t tp_rank = 0; tp_rank < c->config->limits.ranks; tp_rank++) {
+        const struct member *member = &c->members[tp_rank];
         due_ns = MIN(due_ns, member->is_present ? member->reply_due_ns : member->join_due_ns);
     }
     if (is_backing_off(c))

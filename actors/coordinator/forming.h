@@ -12,8 +12,9 @@ void forming_give_up(struct coordinator *c);
 /* Ends every rank for good. */
 void forming_stop_ranks(struct coordinator *c);
 
-void forming_handle_joined(struct coordinator *c, uint32_t rank);
-void forming_handle_rank_failure(struct coordinator *c, uint32_t rank, const struct error *error);
+void forming_handle_joined(struct coordinator *c, uint32_t tp_rank);
+void forming_handle_rank_failure(struct coordinator *c, uint32_t tp_rank,
+                                 const struct error *error);
 /* For a failure that may be the transport's: tries the next transport, or else loses the group. */
 void forming_handle_transport_failure(struct coordinator *c, const struct error *error);
 void forming_handle_ack(struct coordinator *c, struct group_lost_ack_payload ack);

@@ -13,8 +13,8 @@ void steps_send(struct coordinator *c, struct step *step)
 {
     if (c->steps_sent++ == c->steps_done)
         c->step_due_ns = c->clock.now_ns + c->config->timeouts.step_ns;
-    for (uint32_t rank = 0; rank < c->config->limits.ranks; rank++)
-        channel_send(&c->channels.to_ranks[rank],
+    for (uint32_t tp_rank = 0; tp_rank < c->config->limits.ranks; tp_rank++)
+        channel_send(&c->channels.to_ranks[tp_rank],
                      (struct message){MESSAGE_STEP, c->epoch, .step = {step}});
 }
 
@@ -22,22 +22,23 @@ void steps_send(struct coordinator *c, struct step *step)
 static bool draws_agree(struct coordinator *c, const struct step *step)
 {
     const struct limits *limits = &c->config->limits;
-    for (uint32_t rank = 1; rank < limits->ranks; rank++) {
-        const struct plan_result *results = step->results + (size_t)rank * limits->step.max_samples;
+    for (uint32_t tp_rank = 1; tp_rank < limits->ranks; tp_rank++) {
+        const struct plan_result *results =
+            step->results + (size_t)tp_rank * limits->device.max_samples;
         for (uint32_t i = 0; i < step->plan.sample_count; i++) {
             if (results[i].token != step->results[i].token)
                 return error_set(&c->cause, TROUPE_DEVICE,
                                  "ranks %u and %u drew different tokens from the same logits. Run "
                                  "every rank on the same system libraries",
-                                 c->first_rank, c->first_rank + rank);
+                                 c->first_global_rank, c->first_global_rank + tp_rank);
         }
     }
     return true;
 }
 
-void steps_handle_done(struct coordinator *c, uint32_t rank, struct step *step)
+void steps_handle_done(struct coordinator *c, uint32_t tp_rank, struct step *step)
 {
-    c->members[rank].steps_done++;
+    c->members[tp_rank].steps_done++;
     if (members_where(c, is_on_oldest_step))
         return;
     if (!draws_agree(c, step)) {

@@ -19,10 +19,10 @@ void request_output_start(struct request_output *output, const struct actor_conf
         .config = config,
         .request = request,
         .choices = allocator_new(config->allocator, params->choices, sizeof *output->choices),
-        .scores = output_buffer_empty(config->allocator, 0, params->top_logprobs),
+        .prompt_logprobs = output_buffer_empty(config->allocator, 0, params->top_logprobs),
         .usage.prompt_tokens = request_prompt_count(request),
         .needs_started_event = true,
-        .needs_scores_event = params->prompt_logprobs,
+        .needs_prompt_logprobs_event = params->prompt_logprobs,
     };
     if (!output->choices) {
         output->error = &error_out_of_memory;
@@ -48,7 +48,7 @@ static void buffers_free(struct request_output *output)
         output_buffer_free(&output->choices[i].unsent);
         text_close(&output->choices[i]);
     }
-    output_buffer_free(&output->scores);
+    output_buffer_free(&output->prompt_logprobs);
     allocator_free(output->config->allocator, output->choices);
     output->choices = NULL;
 }
@@ -80,8 +80,8 @@ static bool text_open(const struct request_output *output, struct choice_output 
     uint64_t id_seed =
         draw_key(params->seed, choice->unsent.choice, (uint32_t)output->usage.prompt_tokens);
     /* Stop strings apply only to the content. So if a parser separates that, it looks for them. */
-    bool has_reader = has_markup && !params->keep_markup;
-    if (has_reader) {
+    bool has_parser = has_markup && !params->keep_markup;
+    if (has_parser) {
         choice->parser = reply_parser_new(style, id_seed, output->config->allocator);
         if (!reply_parser_set_stops(&choice->parser, output->request->list->stops))
             return false;
@@ -92,7 +92,7 @@ static bool text_open(const struct request_output *output, struct choice_output 
         .codec = output->config->vocabulary.codec,
         .context = request_prompt(output->request),
         .context_count = is_chat ? 0 : request_prompt_count(output->request),
-        .stops = has_reader ? (struct stop_table){0} : output->request->list->stops,
+        .stops = has_parser ? (struct stop_table){0} : output->request->list->stops,
         .min_tokens = params->min_tokens,
         .keep_special_tokens = params->keep_special_tokens,
         .keep_markers = has_markup,
@@ -156,7 +156,7 @@ enum output_action request_output_add(struct request_output *output, struct resu
         return ACTION_ABORT;
     }
     if (info.kind == RESULT_PROMPT_LOGPROB)
-        return result_append(&output->scores, result) ? ACTION_NONE : memory_fail(output);
+        return result_append(&output->prompt_logprobs, result) ? ACTION_NONE : memory_fail(output);
     return token_add(output, choice, info.kind, result);
 }
 
@@ -186,7 +186,7 @@ void request_output_finish(struct request_output *output, const struct actor_con
         output->error = finish.error;
 }
 
-static struct output_buffer *output_due(struct request_output *output)
+static struct output_buffer *next_buffer_to_send(struct request_output *output)
 {
     uint32_t choices = output->request->params.choices;
     for (uint32_t i = 0; i < choices; i++) {
@@ -205,14 +205,14 @@ static troupe_event *buffered_event_next(struct request_output *output)
     if (output->needs_started_event) {
         event = event_new_started(allocator, &output->request->prompt);
         output->needs_started_event = false;
-    } else if (output->needs_scores_event) {
-        if (output_buffer_token_count(&output->scores) + 1 < output->usage.prompt_tokens)
+    } else if (output->needs_prompt_logprobs_event) {
+        if (output_buffer_token_count(&output->prompt_logprobs) + 1 < output->usage.prompt_tokens)
             return NULL;
-        event = event_new_output(allocator, TROUPE_EVENT_PROMPT_SCORED, &output->scores);
-        output_buffer_free(&output->scores);
-        output->needs_scores_event = false;
+        event = event_new_output(allocator, TROUPE_EVENT_PROMPT_SCORED, &output->prompt_logprobs);
+        output_buffer_free(&output->prompt_logprobs);
+        output->needs_prompt_logprobs_event = false;
     } else {
-        struct output_buffer *buffer = output_due(output);
+        struct output_buffer *buffer = next_buffer_to_send(output);
         if (!buffer)
             return NULL;
         event = event_new_output(allocator, TROUPE_EVENT_OUTPUT, buffer);

@@ -20,7 +20,7 @@ struct request_output {
     const struct actor_config *config;
     struct request *request;
     struct choice_output *choices; /* NULL unless started */
-    struct output_buffer scores;
+    struct output_buffer prompt_logprobs;
     troupe_usage usage;
     const struct error *error;
     const struct error *owned_error; /* from FINISH, to free with the request */
@@ -28,7 +28,7 @@ struct request_output {
     uint32_t ended_count;
     uint32_t next_choice; /* choices take turns, so a slow reader sees all of them advance */
     bool needs_started_event;
-    bool needs_scores_event;
+    bool needs_prompt_logprobs_event;
     bool has_finished; /* FINISH has come */
     bool has_unread;
 };

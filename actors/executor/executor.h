@@ -12,7 +12,8 @@ enum {
     /* The most that can be unread between a coordinator and a rank, in either direction:
      *  - one message for each step in flight, or else one PREPARE;
      *  - one PREPARE for each loss, since no epoch becomes ready until the rank has replied;
-     *  - one RANK_WAITING, which the rank proxy sends at most once before the coordinator runs;
+     *  - one RANK_IN_ALL_REDUCE, which the rank proxy sends at most once before the coordinator
+     * runs;
      *  - one TRANSPORT_FAILED, and two messages that start or end the rank. */
     EXECUTOR_MAX_MESSAGES = DEVICE_STEPS_IN_FLIGHT + GROUP_MAX_LOSSES + 4,
 };

@@ -12,8 +12,8 @@
 
 enum {
     SWAP_MAX_BLOCKS = 1 << 24,
-    PROBE_PERIOD = 4093, /* a prime, so that no two shards of a sum look alike */
-    PROBE_MOST_VALUES = 1 << 20,
+    TEST_SUM_PERIOD = 4093, /* a prime, so that no two shards of a sum look alike */
+    TEST_SUM_MAX_VALUES = 1 << 20,
 };
 
 static void doorbell_wake(void *doorbell)
@@ -24,11 +24,11 @@ static void doorbell_wake(void *doorbell)
 bool rank_configure(struct rank *rank, struct error *error)
 {
     const struct rank_config *config = &rank->setup.config;
-    if (!model_shard(rank->setup.model, rank->setup.number, config->ranks, error) ||
+    if (!model_shard(rank->setup.model, rank->setup.tp_rank, config->ranks, error) ||
         (config->rounds_to_fp8 && !model_round_to_fp8(rank->setup.model, error)))
         return false;
     struct collective collective = rank->setup.collective;
-    collective.rank = rank->setup.number;
+    collective.rank = rank->setup.tp_rank;
     collective.ranks = config->ranks;
     collective.transport = rank->report.transport = config->transport;
     rank->device_config = (struct device_config){
@@ -78,11 +78,11 @@ static bool all_reduce_test(const struct rank *rank, float *values, size_t count
 {
     uint32_t ranks = rank->setup.config.ranks;
     for (size_t i = 0; i < count; i++)
-        values[i] = (float)((i % PROBE_PERIOD + 1) * (rank->setup.number + 1));
+        values[i] = (float)((i % TEST_SUM_PERIOD + 1) * (rank->setup.tp_rank + 1));
     if (!rank->device->ops->all_reduce(rank->device, values, count, error))
         return false;
     for (size_t i = 0; i < count; i++) {
-        uint32_t expected = (i % PROBE_PERIOD + 1) * (ranks * (ranks + 1) / 2);
+        uint32_t expected = (i % TEST_SUM_PERIOD + 1) * (ranks * (ranks + 1) / 2);
         if (values[i] != (float)expected) {
             error_format(
                 error, TROUPE_DEVICE, NULL,
@@ -100,9 +100,9 @@ static bool collective_test(const struct rank *rank, struct error *error)
 {
     size_t most = (size_t)rank->setup.config.limits.step_tokens *
                   program_all_reduce_width(rank->device_config.program);
-    size_t small = MIN(most, PROBE_PERIOD);
+    size_t small = MIN(most, TEST_SUM_PERIOD);
     size_t large =
-        rank->setup.config.transport == TRANSPORT_HOST ? small : MIN(most, PROBE_MOST_VALUES);
+        rank->setup.config.transport == TRANSPORT_HOST ? small : MIN(most, TEST_SUM_MAX_VALUES);
     float *values = allocator_new(rank->setup.allocator, large, sizeof *values);
     if (!values)
         return error_no_memory(error);
@@ -111,7 +111,7 @@ static bool collective_test(const struct rank *rank, struct error *error)
     bool is_valid = all_reduce_test(rank, values, small, error) &&
                     (large == small || all_reduce_test(rank, values, large, error));
     allocator_free(rank->setup.allocator, values);
-    if (is_valid && !rank->setup.collective.is_lost(rank->setup.collective.context, 0))
+    if (is_valid && !rank->setup.collective.await_loss(rank->setup.collective.context, 0))
         log_write(&rank->setup.log, TROUPE_LOG_DEBUG, "connecting and testing sums %s took %.3f s",
                   transport_name(rank->setup.config.transport),
                   (double)(clock_now_ns() - start_ns) / NS_PER_S);
@@ -121,14 +121,14 @@ static bool collective_test(const struct rank *rank, struct error *error)
 static struct budget budget_now(const struct rank *rank)
 {
     struct device_memory memory = rank->device->ops->memory(rank->device);
-    bool is_host = rank->device_config.ordinal == DEVICE_CPU;
-    uint32_t shares = is_host ? 1 : rank->setup.config.sharers;
+    bool is_cpu = rank->device_config.ordinal == DEVICE_CPU;
+    uint32_t ranks = is_cpu ? 1 : rank->setup.config.ranks_per_device;
     return (struct budget){
         .device = rank->device->info.name,
-        .is_host = is_host,
+        .is_cpu = is_cpu,
         .fraction = rank->setup.config.memory_fraction,
-        .total_bytes = memory.total_bytes / shares,
-        .free_bytes = memory.free_bytes / shares,
+        .total_bytes = memory.total_bytes / ranks,
+        .free_bytes = memory.free_bytes / ranks,
         .used_bytes = memory.used_bytes,
     };
 }
@@ -173,8 +173,8 @@ static bool pool_propose(struct rank *rank, struct error *error)
         return false;
     request.blocks += config->kv_blocks; /* at most one of the two is set */
     /* A pool takes host memory only as it fills, so the other ranks' pools still look free. */
-    if (budget.is_host && request.blocks == 0)
-        budget.free_bytes /= config->sharers;
+    if (budget.is_cpu && request.blocks == 0)
+        budget.free_bytes /= config->ranks_per_device;
     rank->report.pool.swap_blocks = (uint32_t)MIN(swap_blocks, SWAP_MAX_BLOCKS);
     return budget_size_pool(&budget, &request, &rank->report.pool.kv_blocks, error);
 }
@@ -199,9 +199,9 @@ static bool pool_allocate(struct rank *rank, struct pool_size pool, struct error
 }
 
 /* Warming up runs all-reduces, so the ranks of a group do it together, in every epoch. */
-static bool device_start(struct rank *rank, struct pool_size pool, struct error *error)
+static bool device_warm_up(struct rank *rank, struct pool_size pool, struct error *error)
 {
-    bool is_first = rank->next_phase == PHASE_START;
+    bool is_first = rank->next_phase == PHASE_WARM_UP;
     if ((is_first && !pool_allocate(rank, pool, error)) ||
         ((is_first || is_in_group(rank)) && !rank->device->ops->warm_up(rank->device, error)))
         return false;
@@ -225,7 +225,7 @@ static bool phase_run(struct rank *rank, enum phase phase, struct pool_size pool
     case PHASE_LOAD:
         return !is_new || (weights_load(rank, error) && pool_propose(rank, error));
     default:
-        return device_start(rank, pool, error);
+        return device_warm_up(rank, pool, error);
     }
 }
 

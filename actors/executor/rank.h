@@ -17,7 +17,7 @@ struct rank_config {
     uint32_t kv_is_fp8;
     char kernels[16];
     uint32_t transport;
-    uint32_t sharers; /* how many ranks share its device's memory, itself included */
+    uint32_t ranks_per_device; /* how many ranks share its device's memory, itself included */
     uint32_t threads;
     uint32_t kv_blocks; /* this and the next three are as in troupe_options */
     uint64_t kv_bytes;
@@ -29,7 +29,7 @@ struct rank_config {
 /* Who a rank is. The process that it runs in gives this. */
 struct rank_setup {
     struct rank_config config;
-    uint32_t number;
+    uint32_t tp_rank;
     const char *device_name; /* as in --devices; needed only while the device opens */
     struct model *model;     /* it becomes this rank's shard */
     const troupe_allocator *allocator;
@@ -52,7 +52,7 @@ struct rank {
 /* Shards and quantizes the model, and fills in device_config but for its ordinal. PHASE_OPEN does
  * this for a rank that has a device. */
 bool rank_configure(struct rank *rank, struct error *error);
-/* Does the work of a phase, unless that is done already. Only PHASE_START reads `pool`. NULL on
+/* Does the work of a phase, unless that is done already. Only PHASE_WARM_UP reads `pool`. NULL on
  * failure. */
 const struct rank_report *rank_prepare(struct rank *rank, enum phase phase, struct pool_size pool,
                                        struct error *error);

@@ -55,8 +55,8 @@ static enum mask_outcome mask_request_work(struct grammar_actor *actor,
 }
 
 /* Returns how much more work was done than a request may have without queueing. */
-static uint64_t mask_request_admit(struct grammar_actor *actor, struct mask_request *request,
-                                   bool may_try, uint64_t now_ns)
+static uint64_t mask_request_receive(struct grammar_actor *actor, struct mask_request *request,
+                                     bool may_try, uint64_t now_ns)
 {
     const struct cursor_ref *cursor = &request->query.cursor_ref;
     uint64_t work = 0;
@@ -116,7 +116,7 @@ uint64_t grammar_actor_run_once(void *state, uint64_t now_ns)
     uint64_t excess = 0;
     for (uint32_t count = channel_depth(actor->channels.from_scheduler);
          count > 0 && channel_receive(actor->channels.from_scheduler, &message); count--)
-        excess += mask_request_admit(actor, message.mask.request, excess < QUANTUM_WORK, now_ns);
+        excess += mask_request_receive(actor, message.mask.request, excess < QUANTUM_WORK, now_ns);
     quantum_run(actor, now_ns);
     mask_requests_expire(actor, now_ns);
     return actor->queue.root.waiting ? ACTOR_AGAIN : ACTOR_IDLE;

@@ -10,7 +10,7 @@ enum {
     NEWCOMER_CREDIT = 8 << 20, /* in work: enough for the uncached masks of an ordinary reply */
     /* Virtual time advances by this fraction of a fair share even while only new accounts are
      * served, so that a stream of them cannot starve the others. */
-    VIRTUAL_TIME_DRIFT_ONE_IN = 4,
+    VIRTUAL_TIME_DRIFT_DIVISOR = 4,
 };
 
 static void account_catch_up(struct mask_account *account)
@@ -27,10 +27,11 @@ static struct mask_account *child_prepare(struct mask_queue *queue, struct mask_
     while (child && child->key != key)
         child = child->next;
     if (!child) {
-        child = queue->spare ? queue->spare : arena_new(queue->arena, 1, sizeof *child);
+        child =
+            queue->free_accounts ? queue->free_accounts : arena_new(queue->arena, 1, sizeof *child);
         if (!child)
             return NULL;
-        queue->spare = child->next;
+        queue->free_accounts = child->next;
         *child = (struct mask_account){key, .parent = parent, .next = parent->children};
         parent->children = child;
     }
@@ -62,7 +63,7 @@ void mask_queue_charge(struct mask_account *flow, uint64_t work)
     for (struct mask_account *each = flow; each->parent; each = each->parent) {
         each->work += work;
         each->parent->virtual_time +=
-            work / VIRTUAL_TIME_DRIFT_ONE_IN / MAX(each->parent->waiting, 1);
+            work / VIRTUAL_TIME_DRIFT_DIVISOR / MAX(each->parent->waiting, 1);
     }
 }
 
@@ -91,10 +92,10 @@ struct queued_mask mask_queue_next(struct mask_queue *queue)
 
 void mask_queue_remove(struct queued_mask queued, uint64_t now_ns)
 {
-    struct mask_request **link = &queued.flow->requests;
-    while (*link != queued.request)
-        link = &(*link)->next;
-    *link = queued.request->next;
+    struct mask_request **pointer = &queued.flow->requests;
+    while (*pointer != queued.request)
+        pointer = &(*pointer)->next;
+    *pointer = queued.request->next;
     for (struct mask_account *each = queued.flow; each; each = each->parent) {
         if (--each->waiting == 0)
             each->since_ns = now_ns;
@@ -104,14 +105,14 @@ void mask_queue_remove(struct queued_mask queued, uint64_t now_ns)
 static void idle_children_forget(struct mask_queue *queue, struct mask_account *parent,
                                  uint64_t now_ns)
 {
-    for (struct mask_account **link = &parent->children, *child; (child = *link);) {
+    for (struct mask_account **pointer = &parent->children, *child; (child = *pointer);) {
         if (child->waiting || child->children || now_ns - child->since_ns < ACCOUNT_IDLE_NS) {
-            link = &child->next;
+            pointer = &child->next;
             continue;
         }
-        *link = child->next;
-        child->next = queue->spare;
-        queue->spare = child;
+        *pointer = child->next;
+        child->next = queue->free_accounts;
+        queue->free_accounts = child;
     }
 }
 

@@ -22,7 +22,7 @@ struct mask_account {
 struct mask_queue {
     struct arena *arena; /* for new accounts */
     struct mask_account root;
-    struct mask_account *spare;
+    struct mask_account *free_accounts;
 };
 
 /* A mask request in the queue, and its flow. */

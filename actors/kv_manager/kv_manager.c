@@ -11,10 +11,10 @@ bool kv_manager_init(struct kv_manager *manager, const struct actor_config *conf
     const struct limits *limits = &config->limits;
     *manager = (struct kv_manager){.config = config, .channels = channels, .track = track};
     struct kv_cache_config kv = {
-        .layout = limits_cache_layout(&limits->step),
+        .layout = limits_cache_layout(&limits->device),
         .blocks = limits_pool_blocks(limits),
-        .max_sequences = limits->step.max_batch,
-        .max_tokens = limits->step.max_context,
+        .max_sequences = limits->device.max_batch,
+        .max_tokens = limits->device.max_context,
     };
     return kv_cache_init(&manager->kv, arena, &kv) &&
            swap_space_init(&manager->swap, arena, &manager->kv.layout,
@@ -30,7 +30,7 @@ static uint32_t user_blocks(const struct kv_manager *manager, uint64_t blocks)
 static struct message reserve_handle(struct kv_manager *manager, struct block_batch *batch)
 {
     switch (reserve_batch(&manager->kv, &manager->swap, batch,
-                          manager->config->limits.step.step_tokens)) {
+                          manager->config->limits.device.step_tokens)) {
     case RESERVE_GRANTED:
         return (struct message){MESSAGE_GRANTED, .granted = {batch}};
     case RESERVE_RESUMABLE:
@@ -50,7 +50,7 @@ static struct message preempt_handle(struct kv_manager *manager, struct preempt_
                                    request->planned);
     stat_add(&manager->config->stats->swapped_blocks,
              user_blocks(manager, manager->swap.pool.held - held));
-    reserve_release(&manager->kv, request);
+    block_tables_release(&manager->kv, request);
     return (struct message){MESSAGE_PREEMPTED, .preempted = {swap}};
 }
 
@@ -61,9 +61,10 @@ static struct message resume(struct kv_manager *manager, const struct block_requ
 {
     struct kv_cache *kv = &manager->kv;
     struct kv_sequence *sequence = &kv->sequences[request->slot];
-    uint32_t restored = reserve_open(kv, request, swap);
-    kv_cache_grow(kv, sequence,
-                  reserve_goal(request, restored, manager->config->limits.step.step_tokens));
+    uint32_t restored = block_tables_open(kv, request, swap);
+    kv_cache_grow(
+        kv, sequence,
+        length_to_allocate_now(request, restored, manager->config->limits.device.step_tokens));
     swap_space_copy_in(&manager->swap, sequence, swap);
     return (struct message){MESSAGE_RESUMED, .resumed = {restored}};
 }

@@ -21,8 +21,10 @@ enum reserve_outcome reserve_batch(struct kv_cache *kv, struct swap_space *swap,
 
 /* Starts a sequence's tables from the prefix cache, and returns the position that it goes on from.
  * That is the end of `swap`, if the hit is shorter. */
-uint32_t reserve_open(struct kv_cache *kv, const struct block_request *request, struct swap swap);
+uint32_t block_tables_open(struct kv_cache *kv, const struct block_request *request,
+                           struct swap swap);
 /* The tokens that a sequence at `position` must now have blocks for. */
-uint32_t reserve_goal(const struct block_request *request, uint32_t position, uint32_t step_tokens);
+uint32_t length_to_allocate_now(const struct block_request *request, uint32_t position,
+                                uint32_t step_tokens);
 /* Frees a sequence's blocks, and leaves its committed ones in the prefix cache. */
-void reserve_release(struct kv_cache *kv, const struct block_request *request);
+void block_tables_release(struct kv_cache *kv, const struct block_request *request);

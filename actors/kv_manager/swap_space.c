@@ -21,7 +21,7 @@ void swap_space_reset(struct swap_space *space)
 static void copies_add(struct swap_space *space, const struct kv_sequence *sequence,
                        struct swap swap, uint32_t from, bool to_swap)
 {
-    uint32_t swap_block = swap.first_block;
+    uint32_t swap_block = swap.chain_head;
     for (uint32_t cache = 0; cache < space->layout->count; cache++) {
         struct block_range kept =
             cache_blocks_needed(space->layout, cache, swap.tokens, swap.tokens);
@@ -56,7 +56,7 @@ void swap_space_copy_in(struct swap_space *space, const struct kv_sequence *sequ
 
 void swap_space_free(struct swap_space *space, struct swap swap)
 {
-    swap_pool_free(&space->pool, swap.first_block,
+    swap_pool_free(&space->pool, swap.chain_head,
                    (uint32_t)cache_layout_kept_blocks(space->layout, swap.tokens));
 }
 

@@ -7,7 +7,7 @@
 /* The KV of a preempted sequence, in host memory. */
 struct swap {
     uint32_t tokens; /* 0 if nothing is swapped out */
-    uint32_t first_block;
+    uint32_t chain_head;
 };
 
 enum block_request_kind {
@@ -22,23 +22,23 @@ enum block_request_kind {
 struct block_request {
     enum block_request_kind kind;
     uint32_t slot;
-    const int32_t *history; /* the sequence's tokens */
-    uint32_t planned;       /* tokens with KV written or in flight; a prefix hit raises it */
-    uint32_t committed;     /* tokens whose KV has given finite logits */
-    uint32_t reusable;      /* the most tokens that the prefix cache may supply */
-    uint32_t wanted;        /* tokens that the sequence must be able to reach */
-    uint32_t drafts;        /* tokens after `wanted`, if blocks are idle; the reply may lower it */
-    bool is_long;           /* allocate blocks a step at a time; see backfill.h */
+    const int32_t *history;  /* the sequence's tokens */
+    uint32_t planned;        /* tokens with KV written or in flight; a prefix hit raises it */
+    uint32_t committed;      /* tokens whose KV has given finite logits */
+    uint32_t max_prefix_hit; /* the most tokens that the prefix cache may supply */
+    uint32_t target_length;  /* tokens that the sequence must be able to reach */
+    uint32_t drafts; /* tokens after `target_length`, if blocks are idle; the reply may lower it */
+    bool is_long;    /* allocate blocks a step at a time; see backfill.h */
     struct swap swap;
 
     /* For a sequence that has no tables yet. */
     bool may_overcommit; /* admit it even into blocks that long sequences will need later */
-    uint32_t cacheable;  /* the most tokens that may ever enter the prefix cache */
+    uint32_t max_cached; /* the most tokens that may ever enter the prefix cache */
     struct prefix salt;
 
     /* In GRANTED. */
-    uint32_t covered;     /* tokens that the tables cover; the step may not go beyond them */
-    uint32_t first_block; /* where the tables start in the plan */
+    uint32_t table_capacity; /* tokens that the tables cover; the step may not go beyond them */
+    uint32_t table_offset;   /* where the tables start in the plan */
 };
 
 /* The block requests of one step. The KV manager takes them in order, until one does not fit. */
@@ -46,6 +46,6 @@ struct block_batch {
     struct step *step;
     struct block_request *requests; /* releases, then growth from the oldest, then admissions */
     uint32_t request_count;
-    uint32_t met_count;   /* in the reply */
-    bool needs_admission; /* reply DENIED unless an admission or a probe fits */
+    uint32_t met_count;        /* in the reply */
+    bool deny_unless_admitted; /* reply DENIED unless an admission or a probe fits */
 };

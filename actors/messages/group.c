@@ -22,7 +22,7 @@ const char *phase_name(enum phase phase)
         [PHASE_OPEN] = "opening",
         [PHASE_CONNECT] = "testing the collective",
         [PHASE_LOAD] = "loading",
-        [PHASE_START] = "warming up",
+        [PHASE_WARM_UP] = "warming up",
     };
     return names[phase];
 }

@@ -5,7 +5,7 @@
 #include "kernels/device.h"
 
 enum {
-    GROUP_MAX_RANKS = 64,
+    ENGINE_MAX_RANKS = 64,
     /* A group is given up if it is lost more often than this, without working for a whole recovery
      * window in between. */
     GROUP_MAX_LOSSES = 8,
@@ -17,8 +17,9 @@ enum phase {
     PHASE_OPEN,    /* drop the last epoch's steps, and open the device */
     PHASE_CONNECT, /* connect to the other ranks, and test an all-reduce */
     PHASE_LOAD,    /* load the rank's shard of the weights, and report what KV pool would fit */
-    PHASE_START,   /* allocate the largest pool that fits on every rank, and warm up */
+    PHASE_WARM_UP, /* allocate the largest pool that fits on every rank, and warm up */
     PHASES,
+    PHASE_NONE = PHASES,
 };
 
 struct pool_size {
@@ -49,7 +50,7 @@ struct transports {
 };
 
 struct rank_list {
-    char text[5 * GROUP_MAX_RANKS];
+    char text[5 * ENGINE_MAX_RANKS];
 };
 
 /* "rank 1" or "ranks 0, 2", from a mask with a bit for each. */

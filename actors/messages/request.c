@@ -199,8 +199,8 @@ void list_release(troupe_list *list)
         arena_free(&list->arena);
 }
 
-struct request *request_new_item(troupe_list *list, const troupe_request *params,
-                                 const troupe_allocator *allocator)
+struct request *request_new_in_list(troupe_list *list, const troupe_request *params,
+                                    const troupe_allocator *allocator)
 {
     struct arena arena = {.allocator = allocator};
     struct request *request = arena_new(&arena, 1, sizeof *request);
@@ -225,7 +225,7 @@ struct request *request_new(const troupe_request *params, const struct vocabular
                             const troupe_allocator *allocator)
 {
     troupe_list *list = list_new(params, vocabulary, allocator);
-    struct request *request = list ? request_new_item(list, params, allocator) : NULL;
+    struct request *request = list ? request_new_in_list(list, params, allocator) : NULL;
     list_release(list);
     return request;
 }

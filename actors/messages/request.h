@@ -1,5 +1,5 @@
 /* The engine's copy of a host's request: checked, and with its defaults resolved. The tokenizer
- * adds the prompt, the reply style and the grammar. From ADMIT until FINISH the request is
+ * adds the prompt, the reply style and the grammar. From TOKENIZED until FINISH the request is
  * immutable, and after that the detokenizer frees it. */
 #pragma once
 
@@ -97,8 +97,8 @@ bool request_check(const troupe_request *params, const struct vocabulary *vocabu
 troupe_list *list_new(const troupe_request *params, const struct vocabulary *vocabulary,
                       const troupe_allocator *allocator);
 void list_release(troupe_list *list);
-struct request *request_new_item(troupe_list *list, const troupe_request *params,
-                                 const troupe_allocator *allocator);
+struct request *request_new_in_list(troupe_list *list, const troupe_request *params,
+                                    const troupe_allocator *allocator);
 /* A request with a list of its own. */
 struct request *request_new(const troupe_request *params, const struct vocabulary *vocabulary,
                             const troupe_allocator *allocator);

@@ -11,8 +11,8 @@ enum {
     MAX_ONE_OF = 4096,
 };
 
-static bool list_check(const char *field, const void *items, size_t count, size_t max,
-                       struct error *error)
+static bool array_check(const char *field, const void *items, size_t count, size_t max,
+                        struct error *error)
 {
     if (count > 0 && !items)
         return error_invalid(error, field, "%s is NULL, but its count is %zu", field, count);
@@ -34,7 +34,7 @@ static bool token_check(const char *field, int32_t token, const struct vocabular
 static bool tokens_check(const char *field, const int32_t *tokens, size_t count, size_t max,
                          const struct vocabulary *vocabulary, struct error *error)
 {
-    if (!list_check(field, tokens, count, max, error))
+    if (!array_check(field, tokens, count, max, error))
         return false;
     for (size_t i = 0; i < count; i++) {
         if (!token_check(field, tokens[i], vocabulary, error))
@@ -77,7 +77,7 @@ static bool endings_check(const troupe_request *params, const struct vocabulary 
     if (params->max_tokens && params->min_tokens > params->max_tokens)
         return error_invalid(error, "min_tokens", "min_tokens (%u) is more than max_tokens (%u)",
                              params->min_tokens, params->max_tokens);
-    if (!list_check("stop", params->stop, params->stop_count, TROUPE_MAX_STOPS, error))
+    if (!array_check("stop", params->stop, params->stop_count, TROUPE_MAX_STOPS, error))
         return false;
     if (params->stop_count > 0 && !vocabulary->codec)
         return error_invalid(error, "stop", "stop strings need a model with a tokenizer.json");
@@ -98,7 +98,7 @@ static bool biases_check(const troupe_request *params, const struct vocabulary *
 {
     const char *field = "logit_biases";
     const troupe_logit_bias *biases = params->logit_biases;
-    if (!list_check(field, biases, params->logit_bias_count, TROUPE_MAX_LOGIT_BIASES, error))
+    if (!array_check(field, biases, params->logit_bias_count, TROUPE_MAX_LOGIT_BIASES, error))
         return false;
     for (size_t i = 0; i < params->logit_bias_count; i++) {
         if (!token_check(field, biases[i].token, vocabulary, error))
@@ -117,7 +117,7 @@ static bool biases_check(const troupe_request *params, const struct vocabulary *
 static bool structured_output_check(const troupe_request *params,
                                     const struct vocabulary *vocabulary, struct error *error)
 {
-    if (!list_check("one_of", params->one_of, params->one_of_count, MAX_ONE_OF, error))
+    if (!array_check("one_of", params->one_of, params->one_of_count, MAX_ONE_OF, error))
         return false;
     if (params->one_of && (params->one_of_count == 0 || params->json_schema))
         return error_invalid(error, "one_of", "give either a schema, or at least one choice");

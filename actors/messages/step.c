@@ -20,7 +20,7 @@ static void *bump_allocate(struct bump_allocator *bump, size_t count, size_t siz
 
 struct plan step_largest_plan(const struct limits *limits)
 {
-    const struct device_limits *largest = &limits->step;
+    const struct device_limits *largest = &limits->device;
     return (struct plan){
         /* Swap can be filled once, and emptied once, between two steps. */
         .copy_count = 2 * limits_swap_pool_blocks(limits),
@@ -42,8 +42,8 @@ static struct step step_arrays_allocate(struct bump_allocator *bump, const struc
     step.plan.copies = bump_allocate(bump, largest.copy_count, sizeof *step.plan.copies);
     step.plan.spans = bump_allocate(bump, largest.span_count, sizeof *step.plan.spans);
     step.plan.tokens = bump_allocate(bump, largest.token_count, sizeof *step.plan.tokens);
-    step.plan.blocks = bump_allocate(bump, (size_t)largest.block_count * limits->step.caches.count,
-                                     sizeof *step.plan.blocks);
+    step.plan.blocks = bump_allocate(
+        bump, (size_t)largest.block_count * limits->device.caches.count, sizeof *step.plan.blocks);
     step.plan.samples = bump_allocate(bump, largest.sample_count, sizeof *step.plan.samples);
     step.plan.biases = bump_allocate(bump, largest.bias_count, sizeof *step.plan.biases);
     step.plan.masks = bump_allocate(bump, largest.mask_word_count, sizeof *step.plan.masks);

@@ -9,7 +9,7 @@
 bool kv_client_init(struct kv_client *client, struct arena *arena,
                     const struct actor_config *config, struct run_queue *queue)
 {
-    uint32_t slots = config->limits.step.max_batch;
+    uint32_t slots = config->limits.device.max_batch;
     *client = (struct kv_client){.config = config, .queue = queue, .max_admissions = slots};
     /* Each slot may be freed and filled again in one batch. */
     client->batch.requests = arena_new(arena, 2 * slots, sizeof *client->batch.requests);
@@ -17,7 +17,7 @@ bool kv_client_init(struct kv_client *client, struct arena *arena,
     return !arena->failed;
 }
 
-static bool is_for_finished(const struct block_request *request)
+static bool is_for_ended(const struct block_request *request)
 {
     return request->kind == BLOCKS_RELEASE || request->kind == BLOCKS_FREE_SWAP;
 }
@@ -25,26 +25,27 @@ static bool is_for_finished(const struct block_request *request)
 void kv_client_free(struct kv_client *client)
 {
     for (uint32_t i = 0; i < client->batch.request_count; i++) {
-        if (is_for_finished(&client->batch.requests[i]))
+        if (is_for_ended(&client->batch.requests[i]))
             run_queue_free_sequence(client->requesters[i]);
     }
 }
 
 /* ---- RESERVE ---- */
 
-static struct block_request request_for(const struct sequence *sequence,
-                                        enum block_request_kind kind)
+static struct block_request block_request_for(const struct sequence *sequence,
+                                              enum block_request_kind kind)
 {
     const struct request_state *parent = sequence->parent;
     /* A cached token gives no logits. So the last token is always computed, and so is each prompt
      * token whose logits are still needed for prompt logprobs. */
-    bool is_scoring = parent->scored < parent->prompt_count - 1;
+    bool needs_prompt_logprobs = parent->prompt_logprobs_planned < parent->prompt_count - 1;
     return (struct block_request){
         .kind = kind,
         .slot = sequence->slot,
         .history = sequence->history,
         .committed = sequence->committed,
-        .reusable = is_scoring ? parent->scored : sequence->length - 1,
+        .max_prefix_hit =
+            needs_prompt_logprobs ? parent->prompt_logprobs_planned : sequence->length - 1,
         .is_long = sequence->is_long,
         .drafts = sequence->draft_count,
         .planned = sequence->planned,
@@ -52,43 +53,44 @@ static struct block_request request_for(const struct sequence *sequence,
     };
 }
 
-static struct block_request *request_add(struct kv_client *client, struct sequence *sequence,
-                                         enum block_request_kind kind, uint32_t wanted)
+static struct block_request *block_request_add(struct kv_client *client, struct sequence *sequence,
+                                               enum block_request_kind kind, uint32_t target_length)
 {
     uint32_t i = client->batch.request_count++;
     client->requesters[i] = sequence;
     struct block_request *request = &client->batch.requests[i];
-    *request = request_for(sequence, kind);
-    request->wanted = MIN(wanted, sequence->parent->max_length - 1); /* the last needs no KV */
+    *request = block_request_for(sequence, kind);
+    request->target_length =
+        MIN(target_length, sequence->parent->max_length - 1); /* the last needs no KV */
     return request;
 }
 
-static void finished_add(struct kv_client *client, enum block_request_kind kind)
+static void ended_add(struct kv_client *client, enum block_request_kind kind)
 {
-    struct sequence **link = &client->queue->finished;
-    while (*link && client->batch.request_count < client->config->limits.step.max_batch) {
-        struct sequence *sequence = *link;
+    struct sequence **pointer = &client->queue->ended;
+    while (*pointer && client->batch.request_count < client->config->limits.device.max_batch) {
+        struct sequence *sequence = *pointer;
         bool has_slot = sequence->slot != SLOT_NONE;
         if (sequence->steps_in_flight > 0 || has_slot != (kind == BLOCKS_RELEASE)) {
-            link = &sequence->next_finished;
+            pointer = &sequence->next_ended;
             continue;
         }
-        *link = sequence->next_finished;
-        request_add(client, sequence, kind, 0);
+        *pointer = sequence->next_ended;
+        block_request_add(client, sequence, kind, 0);
         if (has_slot)
             run_queue_free_slot(client->queue, sequence);
     }
-    client->has_more_to_free = *link != NULL;
+    client->has_more_to_free = *pointer != NULL;
 }
 
 static void admissions_add(struct kv_client *client)
 {
     struct run_queue *queue = client->queue;
     /* One block beyond its history, so that a sequence is not preempted for its own next token. */
-    uint32_t headroom = client->config->limits.step.block_size;
+    uint32_t headroom = client->config->limits.device.block_size;
     for (uint32_t i = 0; i < client->max_admissions && queue->free_slot_count > 0; i++) {
         struct sequence *sequence = run_queue_first_waiting(queue);
-        if (!sequence || (i > 0 && !backfill_always_allows(queue, sequence)))
+        if (!sequence || (i > 0 && !backfill_may_follow_in_batch(queue, sequence)))
             break;
         if (!run_queue_assign_slot(queue, sequence)) {
             client->out_of_memory = sequence->parent;
@@ -98,9 +100,9 @@ static void admissions_add(struct kv_client *client)
         enum block_request_kind kind =
             sequence->resume_reason == RESUME_NONE ? BLOCKS_ADMIT : BLOCKS_PROBE;
         struct block_request *request =
-            request_add(client, sequence, kind, sequence->length + headroom);
+            block_request_add(client, sequence, kind, sequence->length + headroom);
         request->may_overcommit = backfill_may_overcommit(sequence);
-        request->cacheable = sequence->parent->cacheable;
+        request->max_cached = sequence->parent->max_cached;
         request->salt = sequence->parent->request->salt;
         if (kind == BLOCKS_PROBE)
             break;
@@ -110,17 +112,17 @@ static void admissions_add(struct kv_client *client)
 struct message kv_client_compose_reserve(struct kv_client *client, struct step *step)
 {
     struct run_queue *queue = client->queue;
-    client->victim = backfill_choose_victim(queue);
+    client->victim = backfill_reorder_and_choose_victim(queue);
     client->batch.step = step;
     /* A step runs between any two admissions that preempt, so they can never starve the steps. */
-    client->batch.needs_admission = client->victim && !client->has_resumed;
+    client->batch.deny_unless_admitted = client->victim && !client->has_resumed_since_granted;
 
     /* Releases come first and always fit in the batch, so device blocks never wait behind swap. */
-    finished_add(client, BLOCKS_RELEASE);
-    finished_add(client, BLOCKS_FREE_SWAP);
+    ended_add(client, BLOCKS_RELEASE);
+    ended_add(client, BLOCKS_FREE_SWAP);
     for (uint32_t i = 0; i < queue->running_count; i++) {
         struct sequence *sequence = queue->running[i];
-        request_add(client, sequence, BLOCKS_GROW, sequence_planned_length(sequence));
+        block_request_add(client, sequence, BLOCKS_GROW, sequence_length_with_in_flight(sequence));
     }
     admissions_add(client);
     return (struct message){MESSAGE_RESERVE, .reserve = {&client->batch}};
@@ -140,8 +142,8 @@ static void sequence_skip_to(struct kv_client *client, struct sequence *sequence
     sequence->swap.tokens = 0;
 }
 
-static void met_request_apply(struct kv_client *client, struct sequence *sequence,
-                              const struct block_request *request)
+static void block_request_apply(struct kv_client *client, struct sequence *sequence,
+                                const struct block_request *request)
 {
     if (request->kind == BLOCKS_PROBE) {
         client->resuming = sequence;
@@ -150,10 +152,10 @@ static void met_request_apply(struct kv_client *client, struct sequence *sequenc
     }
     sequence_skip_to(client, sequence, request->planned);
     sequence->draft_count = request->drafts;
-    sequence->covered = request->covered;
-    sequence->first_block = request->first_block;
+    sequence->table_capacity = request->table_capacity;
+    sequence->table_offset = request->table_offset;
     if (request->kind == BLOCKS_ADMIT)
-        run_queue_admit(client->queue, sequence);
+        run_queue_confirm_admission(client->queue, sequence);
 }
 
 bool kv_client_apply_batch(struct kv_client *client, struct block_batch *batch)
@@ -163,10 +165,10 @@ bool kv_client_apply_batch(struct kv_client *client, struct block_batch *batch)
     for (uint32_t i = batch->request_count; i-- > 0;) {
         const struct block_request *request = &batch->requests[i];
         struct sequence *sequence = client->requesters[i];
-        if (is_for_finished(request)) {
+        if (is_for_ended(request)) {
             run_queue_free_sequence(sequence);
         } else if (i < batch->met_count) {
-            met_request_apply(client, sequence, request);
+            block_request_apply(client, sequence, request);
             admitted += request->kind != BLOCKS_GROW;
         } else if (request->kind == BLOCKS_GROW) {
             /* It may have had a prefix hit before the pool ran out. */
@@ -181,8 +183,8 @@ bool kv_client_apply_batch(struct kv_client *client, struct block_batch *batch)
     bool may_backfill = refused && have_all_grown && admitted == 0 && !client->victim &&
                         backfill_note_refusal(client->queue, refused);
     batch->request_count = 0;
-    client->pool_is_full = refused != NULL;
-    client->max_admissions = refused ? 2 * admitted + 2 : client->config->limits.step.max_batch;
+    client->admission_was_refused = refused != NULL;
+    client->max_admissions = refused ? 2 * admitted + 2 : client->config->limits.device.max_batch;
     if (!client->out_of_memory)
         return client->has_more_to_free || may_backfill;
     run_queue_fail(client->out_of_memory, &error_out_of_memory);
@@ -198,7 +200,7 @@ struct message kv_client_compose_preempt(struct kv_client *client)
         client->victim = victim_for_growth(client->queue);
     const struct sequence *victim = client->victim;
     struct block_request *request = client->batch.requests;
-    *request = request_for(victim, BLOCKS_RELEASE);
+    *request = block_request_for(victim, BLOCKS_RELEASE);
     bool prefers_swap =
         swap_is_cheaper(&client->config->costs, &client->queue->layout, victim->planned);
     return (struct message){MESSAGE_PREEMPT, .id = victim->parent->request->id,
@@ -231,7 +233,7 @@ struct message kv_client_compose_resume(struct kv_client *client)
 void kv_client_apply_resume(struct kv_client *client, uint32_t restored_tokens)
 {
     sequence_skip_to(client, client->resuming, restored_tokens);
-    run_queue_admit(client->queue, client->resuming);
+    run_queue_confirm_admission(client->queue, client->resuming);
     client->resuming = NULL;
-    client->has_resumed = true;
+    client->has_resumed_since_granted = true;
 }

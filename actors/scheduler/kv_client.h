@@ -12,12 +12,12 @@ struct kv_client {
     struct block_batch batch;
     struct sequence **requesters; /* the sequence of each request in the batch */
     uint32_t max_admissions;      /* in one batch; few while the pool is full */
-    bool pool_is_full;            /* the last batch had an admission that did not fit */
+    bool admission_was_refused;   /* the last batch had an admission that did not fit */
     bool has_more_to_free;        /* the batch had no room for some finished sequences */
     struct sequence *victim;      /* to preempt if the batch is denied; NULL until it is chosen */
     struct sequence *resuming;    /* from RESUMABLE until RESUMED */
     struct block_request resume_request;
-    bool has_resumed; /* since the last GRANTED */
+    bool has_resumed_since_granted; /* since the last GRANTED */
     /* A request whose history could not be allocated. It fails once the reply has come. */
     struct request_state *out_of_memory;
 };

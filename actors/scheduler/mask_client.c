@@ -3,18 +3,16 @@
  * do, planning goes ahead, and a sequence with no mask yet is left out of the step. */
 #include "actors/scheduler/mask_client.h"
 
-#include "runtime/actor_thread.h"
-
 #define MASK_TIMEOUT_NS (NS_PER_MS / 2)
 
 enum {
-    WORTH_WAITING_FOR_ONE_IN = 16, /* of the running sequences */
+    WORTH_WAITING_DIVISOR = 16, /* of the running sequences */
 };
 
 bool mask_client_init(struct mask_client *client, struct arena *arena, struct run_queue *queue,
                       uint32_t replica, struct channel *to_grammar_actor)
 {
-    const struct device_limits *limits = &queue->limits->step;
+    const struct device_limits *limits = &queue->limits->device;
     *client = (struct mask_client){.queue = queue, .to_grammar_actor = to_grammar_actor};
     client->by_slot = arena_new(arena, limits->max_batch, sizeof *client->by_slot);
     uint32_t *words =
@@ -67,9 +65,9 @@ uint64_t mask_client_send(struct mask_client *client, uint64_t now_ns)
         awaits_step |= sequence->draws_in_flight > 0;
         awaits_mask |= sequence->awaits_mask;
     }
-    if (with_grammar * WORTH_WAITING_FOR_ONE_IN < queue->running_count)
-        return ACTOR_AGAIN;
-    return awaits_step ? ACTOR_IDLE : awaits_mask ? client->due_ns : ACTOR_AGAIN;
+    if (with_grammar * WORTH_WAITING_DIVISOR < queue->running_count)
+        return PLAN_NOW;
+    return awaits_step ? PLAN_AFTER_STEP : awaits_mask ? client->due_ns : PLAN_NOW;
 }
 
 void mask_client_handle(struct mask_client *client, struct masked_payload masked)
@@ -81,6 +79,6 @@ void mask_client_handle(struct mask_client *client, struct masked_payload masked
     bool has_same_slot = client->queue->in_slot[mask - client->by_slot] == sequence;
     sequence->mask = has_same_slot && masked.outcome == MASK_MADE ? mask->query.mask : NULL;
     sequence_mask_returned(sequence);
-    if (masked.outcome == MASK_FAILED && sequence->status < SEQUENCE_FINISHED)
+    if (masked.outcome == MASK_FAILED && sequence->status < SEQUENCE_ENDED)
         run_queue_fail_with_copy(sequence->parent, &mask->error);
 }

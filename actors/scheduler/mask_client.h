@@ -5,6 +5,9 @@
 #include "actors/channel.h"
 #include "actors/scheduler/run_queue.h"
 
+#define PLAN_NOW UINT64_C(0)
+#define PLAN_AFTER_STEP CLOCK_NEVER
+
 struct mask_client {
     struct run_queue *queue;
     struct channel *to_grammar_actor;
@@ -15,7 +18,7 @@ struct mask_client {
 bool mask_client_init(struct mask_client *client, struct arena *arena, struct run_queue *queue,
                       uint32_t replica, struct channel *to_grammar_actor);
 
-/* Requests every mask that can be computed now. Returns when to plan the next step: ACTOR_AGAIN for
- * now, ACTOR_IDLE for after the next STEP_DONE, or else a deadline for the masks to come. */
+/* Requests every mask that can be computed now. Returns when to plan the next step: PLAN_NOW,
+ * PLAN_AFTER_STEP, or else a deadline for the masks to come. */
 uint64_t mask_client_send(struct mask_client *client, uint64_t now_ns);
 void mask_client_handle(struct mask_client *client, struct masked_payload masked);

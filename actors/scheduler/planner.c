@@ -13,36 +13,36 @@ bool planner_init(struct planner *planner, struct arena *arena, const struct act
                   struct run_queue *queue)
 {
     *planner = (struct planner){.config = config, .queue = queue};
-    planner->wanted = arena_new(arena, config->limits.step.max_batch, sizeof *planner->wanted);
-    planner->given = arena_new(arena, config->limits.step.max_batch, sizeof *planner->given);
+    planner->wanted = arena_new(arena, config->limits.device.max_batch, sizeof *planner->wanted);
+    planner->given = arena_new(arena, config->limits.device.max_batch, sizeof *planner->given);
     return !arena->failed;
 }
 
-static bool needs_counts(const struct sequence *sequence)
+static bool needs_penalty_counts(const struct sequence *sequence)
 {
-    return !sequence->counts_loaded && request_is_penalized(sequence->parent->request);
+    return !sequence->penalty_counts_uploaded && request_is_penalized(sequence->parent->request);
 }
 
-static uint32_t scores_wanted(const struct sequence *sequence)
+static uint32_t prompt_logprobs_wanted(const struct sequence *sequence)
 {
-    return sequence->parent->prompt_count - 1 - sequence->parent->scored;
+    return sequence->parent->prompt_count - 1 - sequence->parent->prompt_logprobs_planned;
 }
 
-/* How many tokens a sequence could use, given `scores` rows for its prompt logprobs. If it would
+/* How many tokens a sequence could use, given `samples` rows for its prompt logprobs. If it would
  * reach a draw that must send its history for penalties, that takes from `history_room`. */
-static uint32_t tokens_wanted(const struct sequence *sequence, uint32_t scores, uint32_t budget,
+static uint32_t tokens_wanted(const struct sequence *sequence, uint32_t samples, uint32_t budget,
                               uint32_t *history_room)
 {
     const struct request_state *parent = sequence->parent;
-    if (sequence_planned_length(sequence) == parent->max_length)
+    if (sequence_length_with_in_flight(sequence) == parent->max_length)
         return 0;
-    if (scores < scores_wanted(sequence))
-        return parent->scored + scores - sequence->planned;
+    if (samples < prompt_logprobs_wanted(sequence))
+        return parent->prompt_logprobs_planned + samples - sequence->planned;
 
-    uint32_t rest = sequence_planned_length(sequence) - sequence->planned;
+    uint32_t rest = sequence_length_with_in_flight(sequence) - sequence->planned;
     if (parent->has_grammar && !sequence->mask)
         return rest ? rest - 1 : 0;
-    if (rest > budget || !needs_counts(sequence))
+    if (rest > budget || !needs_penalty_counts(sequence))
         return rest;
     if (sequence->length > *history_room)
         return rest - 1;
@@ -51,11 +51,11 @@ static uint32_t tokens_wanted(const struct sequence *sequence, uint32_t scores, 
 }
 
 /* The same, but a prefill chunk shrinks to the blocks that the sequence was given. */
-static uint32_t tokens_possible(const struct sequence *sequence, uint32_t scores,
+static uint32_t tokens_possible(const struct sequence *sequence, uint32_t samples,
                                 uint32_t step_tokens, uint32_t *history_room)
 {
-    uint32_t room = sequence->covered - sequence->planned;
-    uint32_t wanted = tokens_wanted(sequence, scores, MIN(room, step_tokens), history_room);
+    uint32_t room = sequence->table_capacity - sequence->planned;
+    uint32_t wanted = tokens_wanted(sequence, samples, MIN(room, step_tokens), history_room);
     /* With blocks for a whole step, the budget is shared by how much each sequence has left. */
     return room < step_tokens ? MIN(wanted, room) : wanted;
 }
@@ -81,16 +81,17 @@ static void drafts_fit(const struct planner *planner, uint32_t room)
 /* Decides how many tokens each running sequence gets. */
 static void tokens_divide(struct planner *planner, bool is_device_idle)
 {
-    const struct device_limits *limits = &planner->config->limits.step;
+    const struct device_limits *limits = &planner->config->limits.device;
     struct run_queue *queue = planner->queue;
     struct sequence **running = queue->running;
     uint32_t count = queue->running_count;
     struct isolation isolation = isolation_choose(queue);
     for (uint32_t i = 0; i < count; i++)
-        planner->wanted[i] =
-            isolation_allows(isolation, running[i], is_device_idle) ? scores_wanted(running[i]) : 0;
-    step_budget_divide_rows(queue, planner->wanted, limits->max_samples - count, planner->given);
-    uint32_t spare_samples = limits->max_samples - count - given_total(planner);
+        planner->wanted[i] = isolation_allows(isolation, running[i], is_device_idle)
+                                 ? prompt_logprobs_wanted(running[i])
+                                 : 0;
+    step_budget_divide_samples(queue, planner->wanted, limits->max_samples - count, planner->given);
+    uint32_t samples_left = limits->max_samples - count - given_total(planner);
 
     uint32_t history_room = limits->max_context;
     for (uint32_t i = 0; i < count; i++) {
@@ -99,7 +100,7 @@ static void tokens_divide(struct planner *planner, bool is_device_idle)
                 tokens_possible(running[i], planner->given[i], limits->step_tokens, &history_room);
     }
     step_budget_divide_tokens(queue, planner->wanted, limits->step_tokens, planner->given);
-    drafts_fit(planner, MIN(spare_samples, limits->step_tokens - given_total(planner)));
+    drafts_fit(planner, MIN(samples_left, limits->step_tokens - given_total(planner)));
 }
 
 static void penalties_add(struct plan *plan, struct plan_sample *sample, struct sequence *sequence)
@@ -109,7 +110,7 @@ static void penalties_add(struct plan *plan, struct plan_sample *sample, struct 
     sample->repetition_penalty = params->repetition_penalty;
     sample->presence_penalty = params->presence_penalty;
     sample->frequency_penalty = params->frequency_penalty;
-    if (sequence->counts_loaded)
+    if (sequence->penalty_counts_uploaded)
         return;
     /* This is the sequence's first draw in this slot, so no draw is in flight and its history is
      * complete. */
@@ -119,12 +120,12 @@ static void penalties_add(struct plan *plan, struct plan_sample *sample, struct 
     memcpy(plan->history + plan->history_count, sequence->history,
            sequence->length * sizeof *plan->history);
     plan->history_count += sequence->length;
-    sequence->counts_loaded = true;
+    sequence->penalty_counts_uploaded = true;
 }
 
 static void mask_add(struct plan *plan, struct plan_sample *sample, struct sequence *sequence)
 {
-    uint32_t words = sequence->parent->table->limits->step.mask_words;
+    uint32_t words = sequence->parent->table->limits->device.mask_words;
     sample->is_masked = true;
     sample->first_mask_word = plan->mask_word_count;
     memcpy(plan->masks + plan->mask_word_count, sequence->mask, words * sizeof *plan->masks);
@@ -136,7 +137,7 @@ static void draw_add(struct plan *plan, struct sequence *sequence)
 {
     const struct request *request = sequence->parent->request;
     const troupe_request *params = &request->params;
-    uint32_t position = sequence_planned_length(sequence);
+    uint32_t position = sequence_length_with_in_flight(sequence);
     bool is_below_min = position - sequence->parent->prompt_count < params->min_tokens;
 
     struct plan_sample *sample = &plan->samples[plan->sample_count++];
@@ -174,7 +175,8 @@ static void drafts_add(struct plan *plan, struct plan_span *span, struct sequenc
             ngram_drafter_guess(sequence->drafter, sequence->draws_in_flight - 1);
         struct plan_sample *sample = &plan->samples[plan->sample_count++];
         *sample = sample[-1];
-        sample->draw_key = draw_key(seed, sequence->choice, sequence_planned_length(sequence));
+        sample->draw_key =
+            draw_key(seed, sequence->choice, sequence_length_with_in_flight(sequence));
         sample->row = plan->token_count++;
         sample->history_count = 0;
         sample->draft_count++;
@@ -184,14 +186,16 @@ static void drafts_add(struct plan *plan, struct plan_span *span, struct sequenc
     }
 }
 
-static void scores_add(struct plan *plan, const struct plan_span *span, struct sequence *sequence)
+static void prompt_logprobs_add(struct plan *plan, const struct plan_span *span,
+                                struct sequence *sequence)
 {
     struct request_state *parent = sequence->parent;
-    for (; parent->scored < MIN(sequence->planned, parent->prompt_count - 1); parent->scored++) {
+    for (; parent->prompt_logprobs_planned < MIN(sequence->planned, parent->prompt_count - 1);
+         parent->prompt_logprobs_planned++) {
         plan->samples[plan->sample_count++] = (struct plan_sample){
-            .row = span->first_token + parent->scored - span->position,
+            .row = span->first_token + parent->prompt_logprobs_planned - span->position,
             .slot = sequence->slot,
-            .given_token = sequence->history[parent->scored + 1],
+            .given_token = sequence->history[parent->prompt_logprobs_planned + 1],
             .top_logprobs = parent->request->params.top_logprobs,
             .top_p = 1,
         };
@@ -206,7 +210,7 @@ static void span_add(struct plan *plan, struct sequence *sequence, uint32_t toke
         .position = sequence->planned,
         .first_token = plan->token_count,
         .token_count = token_count,
-        .first_block = sequence->first_block,
+        .first_block = sequence->table_offset,
     };
     if (sequence->planned == sequence->length)
         plan->tokens[plan->token_count] = PLAN_TOKEN_FROM_SLOT;
@@ -217,8 +221,8 @@ static void span_add(struct plan *plan, struct sequence *sequence, uint32_t toke
     sequence->planned += token_count;
     sequence->steps_in_flight++;
 
-    scores_add(plan, span, sequence);
-    if (sequence->planned < sequence_planned_length(sequence))
+    prompt_logprobs_add(plan, span, sequence);
+    if (sequence->planned < sequence_length_with_in_flight(sequence))
         return;
     draw_add(plan, sequence);
     drafts_add(plan, span, sequence);
@@ -239,8 +243,8 @@ void planner_fill(struct planner *planner, struct plan *plan, bool is_device_idl
         struct sequence *sequence = planner->queue->running[i];
         if (planner->given[i] == 0)
             continue;
-        if (sequence->planned < sequence->max_planned)
-            recomputed += MIN(planner->given[i], sequence->max_planned - sequence->planned);
+        if (sequence->planned < sequence->recompute_until)
+            recomputed += MIN(planner->given[i], sequence->recompute_until - sequence->planned);
         span_add(plan, sequence, planner->given[i]);
         drafts += sequence->draft_count;
     }

@@ -8,7 +8,7 @@
 
 void replica_recycle(struct replica *replica, struct step *step)
 {
-    replica->spare_steps[replica->spare_step_count++] = step;
+    replica->free_steps[replica->free_step_count++] = step;
 }
 
 bool replica_init(struct replica *replica, const struct actor_config *config, uint32_t number,
@@ -16,7 +16,7 @@ bool replica_init(struct replica *replica, const struct actor_config *config, ui
                   struct arena *arena)
 {
     *replica = (struct replica){.config = config, .number = number, .channels = channels};
-    for (uint32_t i = 0; i < LIMITS_STEPS; i++) {
+    for (uint32_t i = 0; i < LIMITS_STEP_BUFFERS; i++) {
         replica->steps[i] = step_new(&config->limits, config->allocator);
         if (!replica->steps[i])
             return false;
@@ -35,7 +35,7 @@ void replica_free(struct replica *replica)
 {
     kv_client_free(&replica->kv_client);
     run_queue_free(&replica->queue);
-    for (uint32_t i = 0; i < LIMITS_STEPS && replica->steps[i]; i++)
+    for (uint32_t i = 0; i < LIMITS_STEP_BUFFERS && replica->steps[i]; i++)
         step_free(replica->steps[i], replica->config->allocator);
 }
 
@@ -55,15 +55,15 @@ static bool has_drafts_in_flight(const struct replica *replica)
 uint64_t replica_reserve(struct replica *replica, uint64_t now_ns)
 {
     const struct run_queue *queue = &replica->queue;
-    bool has_work = queue->running_count > 0 || queue->waiting_count > 0 || queue->finished;
-    bool has_room = replica->spare_step_count > 0 && !has_drafts_in_flight(replica) &&
+    bool has_work = queue->running_count > 0 || queue->waiting_count > 0 || queue->ended;
+    bool has_room = replica->free_step_count > 0 && !has_drafts_in_flight(replica) &&
                     replica->steps_sent - replica->steps_done < DEVICE_STEPS_IN_FLIGHT;
     uint64_t due_ns = mask_client_send(&replica->mask_client, now_ns);
     if (!replica->is_dirty || !has_work || !has_room || replica->is_lost)
         return ACTOR_IDLE;
     if (due_ns > now_ns)
         return due_ns;
-    struct step *step = replica->spare_steps[replica->spare_step_count - 1];
+    struct step *step = replica->free_steps[replica->free_step_count - 1];
     drafts_choose(queue);
     replica->is_dirty = false;
     kv_manager_ask(replica, kv_client_compose_reserve(&replica->kv_client, step));
@@ -76,7 +76,7 @@ static void step_send(struct replica *replica, struct step *step)
     if (step->plan.token_count + step->plan.copy_count == 0)
         return;
     step->number = replica->steps_sent++;
-    replica->spare_step_count--;
+    replica->free_step_count--;
     replica->in_flight[step->number % DEVICE_STEPS_IN_FLIGHT] = step;
     replica->is_dirty = true;
     channel_send(replica->channels.to_coordinator, (struct message){MESSAGE_STEP, .step = {step}});
@@ -96,7 +96,7 @@ void replica_handle_kv_manager(struct replica *replica, struct message message)
     struct kv_client *client = &replica->kv_client;
     switch (message.kind) {
     case MESSAGE_GRANTED:
-        client->has_resumed = false;
+        client->has_resumed_since_granted = false;
         replica->is_dirty = kv_client_apply_batch(client, message.granted.batch);
         step_send(replica, message.granted.batch->step);
         break;
@@ -117,9 +117,9 @@ void replica_handle_kv_manager(struct replica *replica, struct message message)
         replica->is_dirty = true;
         break;
     default: /* KV_INVALIDATED */
-        channel_send(replica->channels.to_coordinator,
-                     (struct message){MESSAGE_GROUP_LOST_ACK,
-                                      .group_lost_ack = {replica->loss_is_caused_by_request}});
+        channel_send(
+            replica->channels.to_coordinator,
+            (struct message){MESSAGE_GROUP_LOST_ACK, .group_lost_ack = {replica->loss_is_excused}});
     }
 }
 
@@ -145,41 +145,43 @@ static void steps_drop(struct replica *replica)
 
 /* A loss of unknown cause counts against the replica, whose requests go on elsewhere. But it does
  * not count against the last replica that is ready, or one bad request could end the engine. */
-static void group_lose(struct replica *replica, const struct error *error, bool is_last)
+static void group_lost_handle(struct replica *replica, const struct error *error,
+                              bool is_only_ready_replica)
 {
     enum loss_cause cause = isolation_count_crash(&replica->queue, error);
-    replica->loss_is_caused_by_request =
-        cause == LOSS_BY_REQUEST || (cause == LOSS_BY_UNKNOWN && is_last);
+    replica->loss_is_excused =
+        cause == LOSS_BY_REQUEST || (cause == LOSS_BY_UNKNOWN && is_only_ready_replica);
     steps_drop(replica);
     run_queue_lose_kv(&replica->queue);
-    replica->kv_client.pool_is_full = false;
+    replica->kv_client.admission_was_refused = false;
     replica->is_lost = true;
     kv_manager_ask(replica, (struct message){.kind = MESSAGE_KV_INVALIDATE});
 }
 
-static void group_resume(struct replica *replica)
+static void group_ready_handle(struct replica *replica)
 {
     replica->is_lost = replica->is_given_up = false;
     while (replica->dropped_count > 0)
         replica_recycle(replica, replica->dropped[--replica->dropped_count]);
 }
 
-static void group_fail(struct replica *replica, const struct error *error)
+static void group_given_up_handle(struct replica *replica, const struct error *error)
 {
     replica->is_given_up = true;
     if (!replica->is_lost)
-        group_lose(replica, error, false);
+        group_lost_handle(replica, error, false);
 }
 
-void replica_handle_coordinator(struct replica *replica, struct message message, bool is_last)
+void replica_handle_coordinator(struct replica *replica, struct message message,
+                                bool is_only_ready_replica)
 {
     replica->is_dirty = true;
     if (message.kind == MESSAGE_STEP_DONE)
         step_complete(replica, message.step_done.step);
     else if (message.kind == MESSAGE_GROUP_LOST)
-        group_lose(replica, message.group_lost.error, is_last);
+        group_lost_handle(replica, message.group_lost.error, is_only_ready_replica);
     else if (message.kind == MESSAGE_GROUP_READY)
-        group_resume(replica);
+        group_ready_handle(replica);
     else
-        group_fail(replica, message.group_failed.error);
+        group_given_up_handle(replica, message.group_given_up.error);
 }

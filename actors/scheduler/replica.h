@@ -14,7 +14,7 @@
  *
  *   GROUP_LOST -> KV_INVALIDATE -> KV_INVALIDATED -> GROUP_LOST_ACK -> GROUP_READY
  *
- * If the ranks do not come back in time, GROUP_FAILED comes in place of GROUP_READY. The requests
+ * If the ranks do not come back in time, GROUP_GIVEN_UP comes in place of GROUP_READY. The requests
  * fail only when that has happened to every replica.
  *
  * Resuming, after any of those. A RESERVE never admits a sequence that has lost its KV, and only
@@ -46,9 +46,9 @@ struct replica {
     struct planner planner;
     struct mask_client mask_client;
 
-    struct step *steps[LIMITS_STEPS];
-    struct step *spare_steps[LIMITS_STEPS];
-    uint32_t spare_step_count;
+    struct step *steps[LIMITS_STEP_BUFFERS];
+    struct step *free_steps[LIMITS_STEP_BUFFERS];
+    uint32_t free_step_count;
     struct step *in_flight[DEVICE_STEPS_IN_FLIGHT]; /* by number, modulo their count */
     uint64_t steps_sent;
     uint64_t steps_done;
@@ -56,10 +56,10 @@ struct replica {
     uint32_t dropped_count;
 
     bool awaits_kv_manager;
-    bool is_lost;                   /* from GROUP_LOST until GROUP_READY */
-    bool is_given_up;               /* from GROUP_FAILED until GROUP_READY, which may never come */
-    bool loss_is_caused_by_request; /* for GROUP_LOST_ACK */
-    bool is_dirty; /* something has changed since the last RESERVE, so send another */
+    bool is_lost;         /* from GROUP_LOST until GROUP_READY */
+    bool is_given_up;     /* from GROUP_GIVEN_UP until GROUP_READY, which may never come */
+    bool loss_is_excused; /* for GROUP_LOST_ACK */
+    bool is_dirty;        /* something has changed since the last RESERVE, so send another */
 };
 
 bool replica_init(struct replica *replica, const struct actor_config *config, uint32_t number,
@@ -71,8 +71,9 @@ void replica_free(struct replica *replica);
 /* Sends RESERVE if there is work and room for another step. Returns when to call it again. */
 uint64_t replica_reserve(struct replica *replica, uint64_t now_ns);
 void replica_handle_kv_manager(struct replica *replica, struct message message);
-/* `is_last` says that no other replica is ready. */
-void replica_handle_coordinator(struct replica *replica, struct message message, bool is_last);
+/* `is_only_ready_replica` says that no other replica is ready. */
+void replica_handle_coordinator(struct replica *replica, struct message message,
+                                bool is_only_ready_replica);
 void replica_recycle(struct replica *replica, struct step *step);
 
 static inline struct replica *replica_of(const struct request_state *state)

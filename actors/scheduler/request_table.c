@@ -9,11 +9,11 @@ bool request_table_init(struct request_table *table, struct arena *arena,
 {
     *table = (struct request_table){.allocator = arena->allocator, .limits = limits};
     table->requests = arena_new(arena, limits->max_queue, sizeof *table->requests);
-    return table->requests && share_table_init(&table->shares, arena, limits->max_queue);
+    return table->requests && fair_node_table_init(&table->fair_nodes, arena, limits->max_queue);
 }
 
 /* With the prefix cache off, the prompt is still cached for the request's own later choices. */
-static uint32_t cacheable_tokens(const struct limits *limits, const struct request *request)
+static uint32_t max_cached_tokens(const struct limits *limits, const struct request *request)
 {
     if (limits->prefix_cache)
         return UINT32_MAX;
@@ -29,7 +29,7 @@ static void sequences_init(struct request_state *state)
             .choice = choice,
             .status = SEQUENCE_AWAITING_PROMPT,
             .entry = {.node.key.minor = state->table->sequences_added++,
-                      .due_ns = (int64_t)state->request->arrival_ns + delay_ns,
+                      .virtual_arrival_ns = (int64_t)state->request->arrival_ns + delay_ns,
                       .delay_ns = delay_ns},
             .length = state->prompt_count,
             .slot = SLOT_NONE,
@@ -45,18 +45,18 @@ struct request_state *request_table_add(struct request_table *table, struct requ
     if (!state)
         return NULL;
     uint32_t prompt_count = (uint32_t)request_prompt_count(request);
-    uint32_t max_output = MIN(params->max_tokens, table->limits->step.max_context - prompt_count);
+    uint32_t max_output = MIN(params->max_tokens, table->limits->device.max_context - prompt_count);
     *state = (struct request_state){
         .request = request,
         .table = table,
         .tenant = request->list->owner.tenant,
         .prompt_count = prompt_count,
         .max_length = prompt_count + max_output,
-        .scored = params->prompt_logprobs ? 0 : prompt_count - 1,
-        .cacheable = cacheable_tokens(table->limits, request),
+        .prompt_logprobs_planned = params->prompt_logprobs ? 0 : prompt_count - 1,
+        .max_cached = max_cached_tokens(table->limits, request),
         .has_grammar = request->grammar != NULL,
         .choices = params->choices,
-        .unfinished = params->choices,
+        .live_sequences = params->choices,
         .references = params->choices + 1,
     };
     sequences_init(state);
@@ -72,13 +72,13 @@ struct request_state *request_table_find(const struct request_table *table, trou
     return state && state->request->id == id ? state : NULL;
 }
 
-void request_table_end(struct request_state *state)
+void request_table_begin_finish(struct request_state *state)
 {
     struct request_table *table = state->table;
     if (state->has_deadline)
         heap_remove(&table->deadlines, &state->deadline);
-    state->next_ended = table->ended;
-    table->ended = state;
+    state->next_finishing = table->finishing;
+    table->finishing = state;
 }
 
 void request_table_remove(struct request_state *state)

@@ -1,4 +1,4 @@
-/* The scheduler's table of the requests between ADMIT and FINISH, on all replicas. */
+/* The scheduler's table of the requests between TOKENIZED and FINISH, on all replicas. */
 #pragma once
 
 #include "actors/scheduler/sequence.h"
@@ -7,24 +7,25 @@ struct request_state {
     struct request *request; /* NULL once FINISH is sent */
     struct request_table *table;
     struct run_queue *queue; /* of the replica that has all of its sequences */
-    struct share *flow;      /* in that queue, while any sequence is unfinished */
+    struct fair_node *flow;  /* in that queue, while any sequence is unfinished */
     bool was_rebalanced;     /* moved off a full replica; only once, so that it cannot starve */
     uint64_t tenant;
     uint32_t prompt_count;
-    uint32_t max_length; /* of a history */
-    uint32_t scored;     /* prompt positions whose logprobs are planned, or are not wanted */
-    uint32_t cacheable;  /* how many tokens of a history may enter the prefix cache */
+    uint32_t max_length;              /* of a history */
+    uint32_t prompt_logprobs_planned; /* prompt positions whose logprobs are planned, or are not
+                                         wanted */
+    uint32_t max_cached;              /* how many tokens of a history may enter the prefix cache */
     uint32_t cached_tokens;
     uint32_t choices;
-    uint32_t unfinished; /* sequences */
-    uint32_t references; /* one for each sequence that is not freed, and one until FINISH */
+    uint32_t live_sequences; /* sequences */
+    uint32_t references;     /* one for each sequence that is not freed, and one until FINISH */
     bool has_grammar;
     uint32_t masks_in_flight; /* the grammar actor may be reading the request, so FINISH waits */
     const struct error *error;
     bool owns_error; /* it is allocated, and goes to the detokenizer with FINISH */
     struct heap_node deadline;
     bool has_deadline; /* `deadline` is in the table's heap */
-    struct request_state *next_ended;
+    struct request_state *next_finishing;
     struct sequence sequences[];
 };
 
@@ -33,9 +34,9 @@ struct request_table {
     const struct limits *limits;
     struct request_state **requests; /* by request index */
     struct heap deadlines;
-    struct share_table shares;
-    uint64_t now_ns;             /* when the scheduler last woke */
-    struct request_state *ended; /* requests whose sequences have all finished, until FINISH */
+    struct fair_node_table fair_nodes;
+    uint64_t now_ns;                 /* when the scheduler last woke */
+    struct request_state *finishing; /* requests whose sequences have all finished, until FINISH */
     uint64_t sequences_added;
 };
 
@@ -46,9 +47,9 @@ bool request_table_init(struct request_table *table, struct arena *arena,
 struct request_state *request_table_add(struct request_table *table, struct request *request);
 /* NULL if the request has finished, or has not arrived yet. */
 struct request_state *request_table_find(const struct request_table *table, troupe_id id);
-/* Puts a request in `ended`, once its last sequence has finished. */
-void request_table_end(struct request_state *state);
-/* Removes a request that was taken from `ended`. */
+/* Puts a request in `finishing`, once its last sequence has finished. */
+void request_table_begin_finish(struct request_state *state);
+/* Removes a request that was taken from `finishing`. */
 void request_table_remove(struct request_state *state);
 
 /* Does nothing if the request has no timeout, or if its timeout has started. */

@@ -10,14 +10,14 @@
 enum {
     /* A flow is small if it has at most this fraction of max_batch sequences. They share their
      * prompt's KV, so they run side by side, and do not count as load in the fair queue. */
-    SMALL_FLOW_ONE_IN = 8,
+    SMALL_FLOW_DIVISOR = 8,
 };
 
 bool run_queue_init(struct run_queue *queue, struct arena *arena, struct request_table *table)
 {
-    uint32_t slots = table->limits->step.max_batch;
+    uint32_t slots = table->limits->device.max_batch;
     *queue = (struct run_queue){.table = table, .limits = table->limits};
-    queue->layout = limits_cache_layout(&table->limits->step);
+    queue->layout = limits_cache_layout(&table->limits->device);
     queue->running = arena_new(arena, slots, sizeof *queue->running);
     queue->in_slot = arena_new(arena, slots, sizeof *queue->in_slot);
     queue->free_slots = arena_new(arena, slots, sizeof *queue->free_slots);
@@ -30,9 +30,9 @@ bool run_queue_init(struct run_queue *queue, struct arena *arena, struct request
 
 void run_queue_free(struct run_queue *queue)
 {
-    while (queue->finished) {
-        struct sequence *sequence = queue->finished;
-        queue->finished = sequence->next_finished;
+    while (queue->ended) {
+        struct sequence *sequence = queue->ended;
+        queue->ended = sequence->next_ended;
         run_queue_free_sequence(sequence);
     }
 }
@@ -43,38 +43,38 @@ static void waiting_add(struct run_queue *queue, struct sequence *sequence)
 {
     sequence->status = SEQUENCE_WAITING;
     queue->waiting_count++;
-    if (sequence != queue->blocked)
+    if (sequence != queue->stalled_head)
         fair_queue_add(sequence->parent->flow, &sequence->entry);
 }
 
 static void waiting_remove(struct run_queue *queue, struct sequence *sequence)
 {
     queue->waiting_count--;
-    if (sequence->is_skipped)
-        heap_remove(&queue->skipped, &sequence->entry.node);
-    else if (sequence != queue->blocked)
+    if (sequence->is_deferred)
+        heap_remove(&queue->deferred, &sequence->entry.node);
+    else if (sequence != queue->stalled_head)
         fair_queue_remove(sequence->parent->flow, &sequence->entry);
-    sequence->is_skipped = false;
+    sequence->is_deferred = false;
 }
 
-void run_queue_skip(struct run_queue *queue, struct sequence *sequence)
+void run_queue_defer(struct run_queue *queue, struct sequence *sequence)
 {
     fair_queue_remove(sequence->parent->flow, &sequence->entry);
-    sequence->is_skipped = queue->blocked != NULL;
-    if (sequence->is_skipped)
-        heap_insert(&queue->skipped, &sequence->entry.node);
+    sequence->is_deferred = queue->stalled_head != NULL;
+    if (sequence->is_deferred)
+        heap_insert(&queue->deferred, &sequence->entry.node);
     else
-        queue->blocked = sequence;
+        queue->stalled_head = sequence;
 }
 
-static void unblock(struct run_queue *queue)
+static void stall_end(struct run_queue *queue)
 {
-    if (queue->blocked->status == SEQUENCE_WAITING)
-        fair_queue_add(queue->blocked->parent->flow, &queue->blocked->entry);
-    queue->blocked = NULL;
-    queue->blocked_goes_first = false;
-    while (queue->skipped.first) {
-        struct sequence *sequence = OWNER_OF(queue->skipped.first, struct sequence, entry.node);
+    if (queue->stalled_head->status == SEQUENCE_WAITING)
+        fair_queue_add(queue->stalled_head->parent->flow, &queue->stalled_head->entry);
+    queue->stalled_head = NULL;
+    queue->stalled_head_goes_first = false;
+    while (queue->deferred.first) {
+        struct sequence *sequence = OWNER_OF(queue->deferred.first, struct sequence, entry.node);
         waiting_remove(queue, sequence);
         waiting_add(queue, sequence);
     }
@@ -84,19 +84,20 @@ static void unblock(struct run_queue *queue)
 
 static uint32_t small_flow_size(const struct run_queue *queue)
 {
-    return MAX(queue->limits->step.max_batch / SMALL_FLOW_ONE_IN, 1);
+    return MAX(queue->limits->device.max_batch / SMALL_FLOW_DIVISOR, 1);
 }
 
 /* A negative priority lets a flow take more than a fair share of its tenant's slots. */
 static void flow_join(struct run_queue *queue, struct request_state *state)
 {
     state->queue = queue;
-    queue->unfinished += state->unfinished;
-    state->flow = share_join(&queue->table->shares, &queue->waiting, state->request->list->owner);
-    state->flow->sequences_added += state->unfinished;
+    queue->live_sequences += state->live_sequences;
+    state->flow =
+        fair_queue_join(&queue->table->fair_nodes, &queue->waiting, state->request->list->owner);
+    state->flow->sequences_added += state->live_sequences;
     if (state->flow->sequences_added > small_flow_size(queue) &&
         state->request->params.priority >= 0)
-        share_count_load(state->flow);
+        fair_node_order_by_running(state->flow);
 }
 
 void run_queue_add(struct run_queue *queue, struct request_state *state)
@@ -127,14 +128,14 @@ void run_queue_move(struct request_state *state, struct run_queue *to)
 {
     struct run_queue *from = state->queue;
     struct sequence *end = state->sequences + state->choices;
-    if (from->blocked && from->blocked->parent == state)
-        unblock(from);
+    if (from->stalled_head && from->stalled_head->parent == state)
+        stall_end(from);
     for (struct sequence *each = state->sequences; each < end; each++) {
         if (each->status == SEQUENCE_WAITING)
             waiting_remove(from, each);
     }
-    from->unfinished -= state->unfinished;
-    share_leave(&from->table->shares, state->flow);
+    from->live_sequences -= state->live_sequences;
+    fair_queue_leave(&from->table->fair_nodes, state->flow);
     flow_join(to, state);
     for (struct sequence *each = state->sequences; each < end; each++) {
         if (each->status == SEQUENCE_WAITING)
@@ -157,8 +158,8 @@ uint64_t run_queue_start_next_timeout(struct run_queue *queue)
 
 static bool is_older(const struct sequence *sequence, const struct sequence *other)
 {
-    if (sequence->entry.due_ns != other->entry.due_ns)
-        return sequence->entry.due_ns < other->entry.due_ns;
+    if (sequence->entry.virtual_arrival_ns != other->entry.virtual_arrival_ns)
+        return sequence->entry.virtual_arrival_ns < other->entry.virtual_arrival_ns;
     return sequence->entry.node.key.minor < other->entry.node.key.minor;
 }
 
@@ -167,12 +168,12 @@ bool run_queue_assign_slot(struct run_queue *queue, struct sequence *sequence)
     if (!sequence_restore_history(sequence))
         return false;
     sequence->is_backfilled = false;
-    if (sequence != queue->blocked) {
-        sequence->entry.due_ns = share_due_ns(sequence->parent->flow);
-        sequence->is_backfilled = queue->blocked && is_older(queue->blocked, sequence);
+    if (sequence != queue->stalled_head) {
+        sequence->entry.virtual_arrival_ns = fair_node_virtual_arrival_ns(sequence->parent->flow);
+        sequence->is_backfilled = queue->stalled_head && is_older(queue->stalled_head, sequence);
     }
     waiting_remove(queue, sequence);
-    share_count_running(sequence->parent->flow, 1);
+    fair_node_count_running(sequence->parent->flow, 1);
     sequence->status = SEQUENCE_RUNNING;
     sequence->slot = queue->free_slots[--queue->free_slot_count];
     queue->in_slot[sequence->slot] = sequence;
@@ -185,26 +186,26 @@ bool run_queue_assign_slot(struct run_queue *queue, struct sequence *sequence)
 }
 
 /* A flow's turn is one prompt, or as many of that prompt's choices as a small flow may have. */
-void run_queue_admit(struct run_queue *queue, struct sequence *sequence)
+void run_queue_confirm_admission(struct run_queue *queue, struct sequence *sequence)
 {
     struct request_state *parent = sequence->parent;
     uint64_t now_ns = queue->table->now_ns;
     uint32_t choices_begun = sequence->choice + 1;
     bool ends_turn =
         choices_begun == parent->choices || choices_begun % small_flow_size(queue) == 0;
-    if (ends_turn && parent->flow->counts_load && !sequence->entry.is_resuming)
-        share_take_turn(parent->flow, now_ns);
-    share_take_turn(parent->flow->parent, now_ns);
-    sequence->entry.is_resuming = true;
+    if (ends_turn && parent->flow->is_ordered_by_running && !sequence->entry.was_admitted)
+        fair_node_take_turn(parent->flow, now_ns);
+    fair_node_take_turn(parent->flow->parent, now_ns);
+    sequence->entry.was_admitted = true;
     request_state_start_timeout(parent, now_ns);
     sequence_start_drafter(sequence);
-    if (sequence == queue->blocked)
-        unblock(queue);
+    if (sequence == queue->stalled_head)
+        stall_end(queue);
 }
 
 static void running_remove(struct run_queue *queue, const struct sequence *sequence)
 {
-    share_count_running(sequence->parent->flow, -1);
+    fair_node_count_running(sequence->parent->flow, -1);
     uint32_t at = --queue->running_count;
     while (queue->running[at] != sequence)
         at--;
@@ -216,10 +217,10 @@ void run_queue_return_to_waiting(struct run_queue *queue, struct sequence *seque
 {
     running_remove(queue, sequence);
     run_queue_free_slot(queue, sequence);
-    sequence->max_planned = MAX(sequence->max_planned, sequence->planned);
+    sequence->recompute_until = MAX(sequence->recompute_until, sequence->planned);
     sequence->planned = 0;
     sequence->committed = 0;
-    sequence->counts_loaded = false;
+    sequence->penalty_counts_uploaded = false;
     sequence_shrink_history(sequence);
     waiting_add(queue, sequence);
 }
@@ -237,13 +238,13 @@ static void swap_lose(struct request_state *state)
 
 void run_queue_lose_kv(struct run_queue *queue)
 {
-    if (queue->blocked)
-        unblock(queue);
+    if (queue->stalled_head)
+        stall_end(queue);
     for (struct sequence *sequence; (sequence = run_queue_newest_running(queue));) {
         sequence->resume_reason = RESUME_RANK_LOST;
         run_queue_return_to_waiting(queue, sequence);
     }
-    for (struct sequence *each = queue->finished; each; each = each->next_finished) {
+    for (struct sequence *each = queue->ended; each; each = each->next_ended) {
         if (each->slot != SLOT_NONE)
             run_queue_free_slot(queue, each);
     }
@@ -257,44 +258,44 @@ void run_queue_lose_kv(struct run_queue *queue)
 
 /* ---- Ending ---- */
 
-void run_queue_finish(struct sequence *sequence)
+void run_queue_end(struct sequence *sequence)
 {
     struct request_state *parent = sequence->parent;
     struct run_queue *queue = parent->queue;
-    if (sequence->status >= SEQUENCE_FINISHED)
+    if (sequence->status >= SEQUENCE_ENDED)
         return;
-    if (sequence == queue->blocked)
-        unblock(queue);
+    if (sequence == queue->stalled_head)
+        stall_end(queue);
     if (sequence->status == SEQUENCE_WAITING)
         waiting_remove(queue, sequence);
     else if (sequence->status == SEQUENCE_RUNNING)
         running_remove(queue, sequence);
-    queue->unfinished--;
-    if (--parent->unfinished == 0) {
-        share_leave(&queue->table->shares, parent->flow);
-        request_table_end(parent);
+    queue->live_sequences--;
+    if (--parent->live_sequences == 0) {
+        fair_queue_leave(&queue->table->fair_nodes, parent->flow);
+        request_table_begin_finish(parent);
     }
 
-    sequence->status = SEQUENCE_FINISHED;
+    sequence->status = SEQUENCE_ENDED;
     if (sequence->slot == SLOT_NONE && sequence->swap.tokens == 0) {
         run_queue_free_sequence(sequence);
     } else {
-        sequence->next_finished = queue->finished;
-        queue->finished = sequence;
+        sequence->next_ended = queue->ended;
+        queue->ended = sequence;
     }
 }
 
 void run_queue_fail(struct request_state *state, const struct error *error)
 {
-    if (state->unfinished > 0)
+    if (state->live_sequences > 0)
         state->error = error;
     for (uint32_t choice = 0; choice < state->choices; choice++)
-        run_queue_finish(&state->sequences[choice]);
+        run_queue_end(&state->sequences[choice]);
 }
 
 void run_queue_fail_with_copy(struct request_state *state, const struct error *error)
 {
-    if (state->unfinished == 0)
+    if (state->live_sequences == 0)
         return;
     struct error *copy = allocator_new(state->table->allocator, 1, sizeof *copy);
     if (copy)

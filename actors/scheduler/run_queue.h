@@ -11,21 +11,21 @@ struct run_queue {
     struct request_table *table;
     const struct limits *limits;
     struct cache_layout layout;
-    uint32_t unfinished;  /* sequences */
-    struct share waiting; /* the root of the fair queue */
+    uint32_t live_sequences;  /* sequences */
+    struct fair_node waiting; /* the root of the fair queue */
     uint32_t waiting_count;
 
     /* Waiting sequences that are out of the fair queue; see backfill.h. */
-    struct sequence *blocked;
-    bool blocked_goes_first; /* in the next block batch */
-    struct heap skipped;
+    struct sequence *stalled_head;
+    bool stalled_head_goes_first; /* in the next block batch */
+    struct heap deferred;
 
     struct sequence **running; /* oldest first */
     uint32_t running_count;
     struct sequence **in_slot;
     uint32_t *free_slots;
     uint32_t free_slot_count;
-    struct sequence *finished; /* those that still hold a slot or swap */
+    struct sequence *ended; /* those that still hold a slot or swap */
 
     /* See crash_isolation.h. */
     uint32_t crashes_since_last_step;
@@ -38,8 +38,8 @@ void run_queue_free(struct run_queue *queue);
 
 static inline struct sequence *run_queue_first_waiting(const struct run_queue *queue)
 {
-    if (queue->blocked_goes_first && queue->blocked->status == SEQUENCE_WAITING)
-        return queue->blocked;
+    if (queue->stalled_head_goes_first && queue->stalled_head->status == SEQUENCE_WAITING)
+        return queue->stalled_head;
     struct fair_entry *first = queue->waiting.first;
     return first ? OWNER_OF(first, struct sequence, entry) : NULL;
 }
@@ -60,7 +60,7 @@ bool run_queue_can_move(const struct request_state *state);
 void run_queue_move(struct request_state *state, struct run_queue *to);
 /* Takes a waiting sequence out of the fair queue. The first one skipped becomes the blocked
  * sequence, and all return to the fair queue when that one is admitted or ends. */
-void run_queue_skip(struct run_queue *queue, struct sequence *sequence);
+void run_queue_defer(struct run_queue *queue, struct sequence *sequence);
 /* For a replica that is lost: starts the timeout of the request that would run next, and returns
  * its deadline. */
 uint64_t run_queue_start_next_timeout(struct run_queue *queue);
@@ -70,7 +70,7 @@ uint64_t run_queue_start_next_timeout(struct run_queue *queue);
 /* Makes a waiting sequence run, pending the KV manager's reply. False if memory ran out. */
 bool run_queue_assign_slot(struct run_queue *queue, struct sequence *sequence);
 /* Confirms that, once the sequence has its blocks. */
-void run_queue_admit(struct run_queue *queue, struct sequence *sequence);
+void run_queue_confirm_admission(struct run_queue *queue, struct sequence *sequence);
 /* Makes a running sequence wait again. It must hold no blocks, and be in no step. */
 void run_queue_return_to_waiting(struct run_queue *queue, struct sequence *sequence);
 /* For a lost rank: every running sequence waits again, and no sequence has a slot or swap. No step
@@ -80,7 +80,7 @@ void run_queue_lose_kv(struct run_queue *queue);
 /* ---- Ending ---- */
 
 /* These three do nothing to a sequence that has already finished. */
-void run_queue_finish(struct sequence *sequence);
+void run_queue_end(struct sequence *sequence);
 void run_queue_fail(struct request_state *state, const struct error *error);
 /* For an error that will not outlive the request. */
 void run_queue_fail_with_copy(struct request_state *state, const struct error *error);

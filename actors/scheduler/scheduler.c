@@ -63,14 +63,15 @@ static void finish_send(struct scheduler *scheduler, struct finish_payload finis
                  (struct message){MESSAGE_FINISH, .id = id, .finish = finish});
 }
 
-static void ended_requests_finish(struct scheduler *scheduler)
+static void requests_finish(struct scheduler *scheduler)
 {
-    for (struct request_state **link = &scheduler->table.ended, *state; (state = *link);) {
+    for (struct request_state **pointer = &scheduler->table.finishing, *state;
+         (state = *pointer);) {
         if (state->masks_in_flight > 0) {
-            link = &state->next_ended;
+            pointer = &state->next_finishing;
             continue;
         }
-        *link = state->next_ended;
+        *pointer = state->next_finishing;
         replica_of(state)->is_dirty = true;
         struct finish_payload finish = {state->request, state->error, state->cached_tokens,
                                         state->owns_error};
@@ -92,26 +93,27 @@ static void cancels_read(struct scheduler *scheduler)
     }
 }
 
-static void admit_handle(struct scheduler *scheduler, struct admit_payload admit)
+static void tokenized_handle(struct scheduler *scheduler, struct tokenized_payload tokenized)
 {
     /* This bounds the host's ring: a CANCEL is read before the next request with its index. */
     cancels_read(scheduler);
-    troupe_id id = admit.request->id;
-    const struct error *error = admit.error ? admit.error : scheduler->failure;
+    troupe_id id = tokenized.request->id;
+    const struct error *error = tokenized.error ? tokenized.error : scheduler->failure;
     if (scheduler->cancelled[limits_request_index(&scheduler->config->limits, id)] == id)
         error = &request_cancelled;
-    struct replica *replica = error ? NULL : router_choose(&scheduler->router, admit.request);
+    struct replica *replica = error ? NULL : router_choose(&scheduler->router, tokenized.request);
     struct request_state *state =
-        replica ? request_table_add(&scheduler->table, admit.request) : NULL;
+        replica ? request_table_add(&scheduler->table, tokenized.request) : NULL;
     if (!state) {
-        finish_send(scheduler, (struct finish_payload){
-                                   admit.request, .error = error ? error : &error_out_of_memory});
+        finish_send(scheduler,
+                    (struct finish_payload){tokenized.request,
+                                            .error = error ? error : &error_out_of_memory});
         return;
     }
     run_queue_add(&replica->queue, state);
     replica->is_dirty = true;
     channel_send(scheduler->channels.to_detokenizer,
-                 (struct message){MESSAGE_START, .id = id, .start = {admit.request}});
+                 (struct message){MESSAGE_START, .id = id, .start = {tokenized.request}});
 }
 
 /* Returns the next deadline. */
@@ -137,7 +139,7 @@ static void detokenizer_handle(struct scheduler *scheduler, struct message messa
         return;
     replica_of(state)->is_dirty = true;
     if (message.kind == MESSAGE_STOP)
-        run_queue_finish(&state->sequences[message.stop.choice]);
+        run_queue_end(&state->sequences[message.stop.choice]);
     else
         run_queue_fail(state, &request_cancelled); /* the detokenizer reports the real cause */
 }
@@ -165,10 +167,10 @@ static void engine_fail_if_all_given_up(struct scheduler *scheduler, const struc
 static void coordinator_handle(struct scheduler *scheduler, struct replica *replica,
                                struct message message)
 {
-    bool is_last = true;
+    bool is_only_ready_replica = true;
     FOR_EACH_REPLICA (other, scheduler)
-        is_last &= other == replica || other->is_lost;
-    replica_handle_coordinator(replica, message, is_last);
+        is_only_ready_replica &= other == replica || other->is_lost;
+    replica_handle_coordinator(replica, message, is_only_ready_replica);
     if (message.kind == MESSAGE_GROUP_READY)
         router_clear_prefixes(&scheduler->router, replica);
 }
@@ -183,8 +185,8 @@ static void coordinators_read(struct scheduler *scheduler)
             if (scheduler->failure)
                 continue;
             coordinator_handle(scheduler, replica, message);
-            if (message.kind == MESSAGE_GROUP_FAILED)
-                cause = message.group_failed.error;
+            if (message.kind == MESSAGE_GROUP_GIVEN_UP)
+                cause = message.group_given_up.error;
         }
     }
     if (cause)
@@ -227,13 +229,13 @@ uint64_t scheduler_run_once(void *actor, uint64_t now_ns)
     while (channel_receive(scheduler->channels.from_detokenizer, &message))
         detokenizer_handle(scheduler, message);
     while (channel_receive(scheduler->channels.from_tokenizer, &message))
-        admit_handle(scheduler, message.admit);
+        tokenized_handle(scheduler, message.tokenized);
     cancels_read(scheduler);
     uint64_t deadline_ns = deadlines_enforce(&scheduler->table, now_ns);
 
     router_balance(&scheduler->router);
     stats_publish(scheduler);
-    ended_requests_finish(scheduler);
+    requests_finish(scheduler);
     FOR_EACH_REPLICA (replica, scheduler) {
         uint64_t due_ns = replica_reserve(replica, now_ns);
         if (replica->is_lost)

@@ -1,12 +1,12 @@
 /* Scheduler: sole owner of every sequence's token history. It decides which sequences run.
  *
- * In:     ADMIT, CANCEL, MASKED, STOP, ABORT, RECYCLE.
+ * In:     TOKENIZED, CANCEL, MASKED, STOP, ABORT, RECYCLE.
  *         From a KV manager: GRANTED, DENIED, RESUMABLE, PREEMPTED, RESUMED, KV_INVALIDATED.
- *         From a coordinator: STEP_DONE, GROUP_LOST, GROUP_READY, GROUP_FAILED.
+ *         From a coordinator: STEP_DONE, GROUP_LOST, GROUP_READY, GROUP_GIVEN_UP.
  * Out:    START, TOKENS, FINISH, MASK, GRAMMAR_RELEASE.
  *         To a KV manager: RESERVE, PREEMPT, RECOMPUTE, SWAP_IN, KV_INVALIDATE.
  *         To a coordinator: STEP, GROUP_LOST_ACK, ENGINE_FAILED.
- * Always: one FINISH for each ADMIT. */
+ * Always: one FINISH for each TOKENIZED. */
 #pragma once
 
 #include "actors/scheduler/policy/router.h"

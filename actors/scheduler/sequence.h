@@ -17,7 +17,7 @@ enum sequence_status {
     SEQUENCE_AWAITING_PROMPT, /* a later choice, until choice 0 has computed their shared prompt */
     SEQUENCE_WAITING,         /* new or preempted; it holds no device blocks */
     SEQUENCE_RUNNING,         /* it has a slot and device blocks */
-    SEQUENCE_FINISHED,        /* it has ended, but still holds a slot or swap */
+    SEQUENCE_ENDED,           /* it has ended, but still holds a slot or swap */
     SEQUENCE_FREED,
 };
 
@@ -27,26 +27,26 @@ struct sequence {
     uint32_t choice;
     enum sequence_status status;
     struct fair_entry entry; /* has its due time, and queues it while it waits */
-    struct sequence *next_finished;
+    struct sequence *next_ended;
 
     /* See backfill.h. */
-    bool is_skipped;    /* it is out of the fair queue until the blocked sequence is admitted */
+    bool is_deferred;   /* it is out of the fair queue until the blocked sequence is admitted */
     bool is_backfilled; /* it was admitted ahead of the blocked sequence, which is older */
     bool is_long;       /* as of its last admission */
 
     int32_t *history; /* append-only; NULL while it waits, unless the grammar actor is reading it */
     int32_t *output;  /* while there is no history: the tokens after the prompt, if any */
     uint32_t length;
-    uint32_t planned;     /* tokens whose KV is written, or will be by a step in flight */
-    uint32_t committed;   /* tokens whose KV is written, and has given finite logits */
-    uint32_t max_planned; /* the most that `planned` was when the sequence lost its KV */
+    uint32_t planned;         /* tokens whose KV is written, or will be by a step in flight */
+    uint32_t committed;       /* tokens whose KV is written, and has given finite logits */
+    uint32_t recompute_until; /* the most that `planned` was when the sequence lost its KV */
     uint32_t steps_in_flight;
     uint32_t draws_in_flight; /* tokens that those steps will sample, one more for each draft */
 
     uint32_t slot;
-    uint32_t first_block; /* of its tables in the step being planned */
-    uint32_t covered;     /* tokens that those tables cover */
-    bool counts_loaded;   /* the device has the token counts for its penalties */
+    uint32_t table_offset;        /* of its tables in the step being planned */
+    uint32_t table_capacity;      /* tokens that those tables cover */
+    bool penalty_counts_uploaded; /* the device has the token counts for its penalties */
     bool was_preempted;
     enum resume_reason resume_reason; /* for the last time that it lost its KV */
     struct swap swap;
@@ -65,7 +65,7 @@ struct sequence {
 };
 
 /* Its length once the steps in flight have finished. */
-static inline uint32_t sequence_planned_length(const struct sequence *sequence)
+static inline uint32_t sequence_length_with_in_flight(const struct sequence *sequence)
 {
     return sequence->length + sequence->draws_in_flight;
 }

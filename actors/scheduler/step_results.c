@@ -18,7 +18,7 @@ static enum result_kind token_append(struct run_queue *queue, struct sequence *s
     bool is_end = request_ends_at(parent->request, token);
     if (!is_end && sequence->length < parent->max_length)
         return RESULT_TOKEN;
-    run_queue_finish(sequence);
+    run_queue_end(sequence);
     return is_end ? RESULT_END_TOKEN : RESULT_LAST_TOKEN;
 }
 
@@ -38,7 +38,7 @@ static struct result_info result_apply(struct run_queue *queue, const struct pla
         /* The detokenizer decides whether the request fails, because a stop string may have ended
          * this choice a token or two ago. */
         info.kind = RESULT_NOT_FINITE;
-        run_queue_finish(sequence);
+        run_queue_end(sequence);
     } else if (is_draw) {
         info.kind = token_append(queue, sequence, token);
     }
@@ -71,7 +71,7 @@ void step_results_drop(struct run_queue *queue, const struct plan *plan)
         if (plan->samples[i].given_token == PLAN_TOKEN_DRAWN)
             sequence->draws_in_flight--;
         else
-            sequence->parent->scored--;
+            sequence->parent->prompt_logprobs_planned--;
         sequence->planned -= plan->samples[i].draft_count > 0;
     }
     spans_retire(queue, plan);

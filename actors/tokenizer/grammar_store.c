@@ -43,36 +43,36 @@ static struct digest key_of(const struct request *request)
 }
 
 /* The pointer that leads to the entry. That pointer is NULL if there is no such entry. */
-static struct stored_grammar **link_find(const struct grammar_store *store,
-                                         const struct digest *key)
+static struct stored_grammar **pointer_find(const struct grammar_store *store,
+                                            const struct digest *key)
 {
     uint32_t hash;
     memcpy(&hash, key->bytes, sizeof hash);
-    struct stored_grammar **link = &store->buckets[hash % store->bucket_count];
-    while (*link && memcmp(&(*link)->key, key, sizeof *key) != 0)
-        link = &(*link)->next;
-    return link;
+    struct stored_grammar **pointer = &store->buckets[hash % store->bucket_count];
+    while (*pointer && memcmp(&(*pointer)->key, key, sizeof *key) != 0)
+        pointer = &(*pointer)->next;
+    return pointer;
 }
 
 struct stored_grammar *grammar_store_join(struct grammar_store *store,
                                           const struct request *request)
 {
     struct digest key = key_of(request);
-    struct stored_grammar **link = link_find(store, &key);
-    if (!*link) {
-        *link = store->free;
+    struct stored_grammar **pointer = pointer_find(store, &key);
+    if (!*pointer) {
+        *pointer = store->free;
         store->free = store->free->next;
-        **link = (struct stored_grammar){key, .arena.allocator = request->arena.allocator};
+        **pointer = (struct stored_grammar){key, .arena.allocator = request->arena.allocator};
     }
-    (*link)->waiters++;
-    return *link;
+    (*pointer)->waiters++;
+    return *pointer;
 }
 
 static void entry_drop_if_unused(struct grammar_store *store, struct stored_grammar *stored)
 {
     if (stored->waiters > 0 || stored->holders > 0)
         return;
-    *link_find(store, &stored->key) = stored->next;
+    *pointer_find(store, &stored->key) = stored->next;
     arena_free(&stored->arena);
     stored->next = store->free;
     store->free = stored;

@@ -19,7 +19,7 @@ static bool length_refuse(const struct actor_config *config, struct request *req
 {
     error_format(&request->error, TROUPE_TOO_LONG, input_field(request),
                  "the prompt has %s%zu tokens, but the context holds %u, answer included. %s", over,
-                 count, config->limits.step.max_context, config->limits.context_remedy);
+                 count, config->limits.device.max_context, config->limits.context_remedy);
     return false;
 }
 
@@ -29,7 +29,7 @@ static bool prompt_check(const struct actor_config *config, struct request *requ
     if (count == 0)
         return error_invalid(&request->error, input_field(request),
                              "the prompt is empty; the model needs a token to start from");
-    if (count >= config->limits.step.max_context)
+    if (count >= config->limits.device.max_context)
         return length_refuse(config, request, "", count);
     for (size_t i = 0; i < count; i++) {
         int32_t token = request_prompt(request)[i];
@@ -46,7 +46,7 @@ static bool prompt_make(const struct actor_config *config, struct request *reque
                         struct render_limit *limit)
 {
     /* Other long prompts wait for this one, so stop early if it is far too long. */
-    size_t max_tokens = (size_t)config->limits.step.max_context + COUNTED_EXCESS_TOKENS;
+    size_t max_tokens = (size_t)config->limits.device.max_context + COUNTED_EXCESS_TOKENS;
     if (request->params.prompt_tokens ||
         codec_encode_limited(config->vocabulary.codec, &request->params, max_tokens, limit,
                              &request->prompt, NULL, &request->error))

@@ -16,45 +16,45 @@ bool tenant_counts_init(struct tenant_counts *counts, struct arena *arena, size_
 }
 
 /* The pointer that leads to the count. That pointer is NULL if the count is 0. */
-static struct tenant_count **link_find(const struct tenant_counts *counts, uint64_t tenant,
-                                       const void *subject)
+static struct tenant_count **pointer_find(const struct tenant_counts *counts, uint64_t tenant,
+                                          const void *subject)
 {
     uint64_t hash = tenant + (uintptr_t)subject / sizeof(void *);
-    struct tenant_count **link = &counts->buckets[hash % counts->bucket_count];
-    while (*link && ((*link)->tenant != tenant || (*link)->subject != subject))
-        link = &(*link)->next;
-    return link;
+    struct tenant_count **pointer = &counts->buckets[hash % counts->bucket_count];
+    while (*pointer && ((*pointer)->tenant != tenant || (*pointer)->subject != subject))
+        pointer = &(*pointer)->next;
+    return pointer;
 }
 
 size_t tenant_counts_get(const struct tenant_counts *counts, uint64_t tenant, const void *subject)
 {
-    const struct tenant_count *entry = *link_find(counts, tenant, subject);
+    const struct tenant_count *entry = *pointer_find(counts, tenant, subject);
     return entry ? entry->count : 0;
 }
 
 bool tenant_counts_add(struct tenant_counts *counts, uint64_t tenant, const void *subject,
                        size_t amount)
 {
-    struct tenant_count **link = link_find(counts, tenant, subject);
-    bool is_new = !*link;
+    struct tenant_count **pointer = pointer_find(counts, tenant, subject);
+    bool is_new = !*pointer;
     if (is_new) {
-        *link = counts->free;
+        *pointer = counts->free;
         counts->free = counts->free->next;
-        **link = (struct tenant_count){.tenant = tenant, .subject = subject};
+        **pointer = (struct tenant_count){.tenant = tenant, .subject = subject};
     }
-    (*link)->count += amount;
+    (*pointer)->count += amount;
     return is_new;
 }
 
 bool tenant_counts_subtract(struct tenant_counts *counts, uint64_t tenant, const void *subject,
                             size_t amount)
 {
-    struct tenant_count **link = link_find(counts, tenant, subject);
-    struct tenant_count *entry = *link;
+    struct tenant_count **pointer = pointer_find(counts, tenant, subject);
+    struct tenant_count *entry = *pointer;
     entry->count -= amount; /* NOLINT(clang-analyzer-core.NullDereference) */
     if (entry->count > 0)
         return false;
-    *link = entry->next;
+    *pointer = entry->next;
     entry->next = counts->free;
     counts->free = entry;
     return true;

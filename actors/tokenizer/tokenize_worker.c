@@ -1,4 +1,4 @@
-/* The tokenizer worker, and the tasks that it shares with the tokenizer. */
+/* The tokenize worker, and the tasks that it shares with the tokenizer. */
 #include "actors/tokenizer/tokenize_worker.h"
 
 #include "actors/tokenizer/prompt.h"

@@ -1,4 +1,4 @@
-/* Tokenizer worker: does the tokenizer's long tasks on its own thread, so that short tasks never
+/* Tokenize worker: does the tokenizer's long tasks on its own thread, so that short tasks never
  * wait for them. It makes no decisions.
  *
  * In:     TASK.

@@ -15,10 +15,10 @@ enum {
     SHORT_RENDER_GROWTH = 2, /* a short task may render this many times short_bytes */
     /* Multiples of class_bytes. No tenant may add to a class that has reached the ceiling. While
      * the small class is below the spare multiple, a tenant that has used its part may still add a
-     * grammar of up to 1/SPARE_EDGES_DIVISOR of the class's edges. */
-    CEILING_MULTIPLE = 4,
-    SPARE_MULTIPLE = 3,
-    SPARE_EDGES_DIVISOR = 4,
+     * grammar of up to 1/REDUCED_EDGES_DIVISOR of the class's edges. */
+    HARD_LIMIT_MULTIPLE = 4,
+    SOFT_LIMIT_MULTIPLE = 3,
+    REDUCED_EDGES_DIVISOR = 4,
 };
 
 bool tokenizer_actor_init(struct tokenizer_actor *tokenizer, const struct actor_config *config,
@@ -34,7 +34,7 @@ bool tokenizer_actor_init(struct tokenizer_actor *tokenizer, const struct actor_
     };
     tokenizer->pending = arena_new(arena, max_requests, sizeof *tokenizer->pending);
     tokenizer->grammar_uses = arena_new(arena, max_requests, sizeof *tokenizer->grammar_uses);
-    return !arena->failed && share_table_init(&tokenizer->shares, arena, max_requests) &&
+    return !arena->failed && fair_node_table_init(&tokenizer->fair_nodes, arena, max_requests) &&
            grammar_store_init(&tokenizer->grammars, arena, max_requests);
 }
 
@@ -77,22 +77,23 @@ static void task_queue_enter(struct tokenizer_actor *tokenizer, struct pending_r
     const struct request *request = pending->request;
     pending->queue = queue;
     pending->entry.delay_ns = request_delay_ns(request) + task_delay_ns(tokenizer, request, queue);
-    pending->entry.due_ns = (int64_t)request->arrival_ns + pending->entry.delay_ns;
-    pending->flow = share_join(&tokenizer->shares, &tokenizer->queues[queue], request->list->owner);
+    pending->entry.virtual_arrival_ns = (int64_t)request->arrival_ns + pending->entry.delay_ns;
+    pending->flow =
+        fair_queue_join(&tokenizer->fair_nodes, &tokenizer->queues[queue], request->list->owner);
     fair_queue_add(pending->flow, &pending->entry);
 }
 
 static void task_queue_leave(struct tokenizer_actor *tokenizer, struct pending_request *pending)
 {
     fair_queue_remove(pending->flow, &pending->entry);
-    share_leave(&tokenizer->shares, pending->flow);
+    fair_queue_leave(&tokenizer->fair_nodes, pending->flow);
     pending->flow = NULL;
 }
 
 /* The first request of a queue, or of one tenant in a queue. */
-static struct pending_request *first_of(const struct share *share)
+static struct pending_request *first_of(const struct fair_node *node)
 {
-    return share->first ? OWNER_OF(share->first, struct pending_request, entry) : NULL;
+    return node->first ? OWNER_OF(node->first, struct pending_request, entry) : NULL;
 }
 
 static uint64_t tenant_of(const struct pending_request *pending)
@@ -103,8 +104,8 @@ static uint64_t tenant_of(const struct pending_request *pending)
 static void turn_take(struct tokenizer_actor *tokenizer, struct pending_request *pending,
                       uint64_t now_ns)
 {
-    share_take_turn(pending->flow, now_ns);
-    share_take_turn(pending->flow->parent, now_ns);
+    fair_node_take_turn(pending->flow, now_ns);
+    fair_node_take_turn(pending->flow->parent, now_ns);
     task_queue_leave(tokenizer, pending);
 }
 
@@ -115,16 +116,17 @@ static void deadline_drop(struct tokenizer_actor *tokenizer, struct pending_requ
     pending->has_deadline = false;
 }
 
-static void admit_send(struct tokenizer_actor *tokenizer, struct pending_request *pending,
-                       const struct error *error)
+static void tokenized_send(struct tokenizer_actor *tokenizer, struct pending_request *pending,
+                           const struct error *error)
 {
     struct request *request = pending->request;
     deadline_drop(tokenizer, pending);
     if (pending->stored)
         grammar_store_leave(&tokenizer->grammars, pending->stored);
     pending->request = NULL;
-    channel_send(tokenizer->channels.to_scheduler,
-                 (struct message){MESSAGE_ADMIT, .id = request->id, .admit = {request, error}});
+    channel_send(
+        tokenizer->channels.to_scheduler,
+        (struct message){MESSAGE_TOKENIZED, .id = request->id, .tokenized = {request, error}});
 }
 
 static void pending_refuse(struct tokenizer_actor *tokenizer, struct pending_request *pending,
@@ -132,7 +134,7 @@ static void pending_refuse(struct tokenizer_actor *tokenizer, struct pending_req
 {
     if (pending->flow) {
         task_queue_leave(tokenizer, pending);
-        admit_send(tokenizer, pending, error);
+        tokenized_send(tokenizer, pending, error);
     } else {
         deadline_drop(tokenizer, pending);
         pending->refusal = error;
@@ -141,9 +143,10 @@ static void pending_refuse(struct tokenizer_actor *tokenizer, struct pending_req
 
 /* ---- Room for grammars ---- */
 
-static bool class_is_at_ceiling(const struct tokenizer_actor *tokenizer, enum grammar_class class)
+static bool class_is_at_hard_limit(const struct tokenizer_actor *tokenizer,
+                                   enum grammar_class class)
 {
-    return tokenizer->grammars.bytes[class] >= CEILING_MULTIPLE * tokenizer->limits.class_bytes;
+    return tokenizer->grammars.bytes[class] >= HARD_LIMIT_MULTIPLE * tokenizer->limits.class_bytes;
 }
 
 /* Every tenant has room in a class that is not full. In a full class, a tenant has room only if it
@@ -154,7 +157,7 @@ static bool tenant_has_room(const struct tokenizer_actor *tokenizer, enum gramma
     const struct grammar_store *store = &tokenizer->grammars;
     size_t class_bytes = tokenizer->limits.class_bytes;
     return store->bytes[class] < class_bytes ||
-           (!class_is_at_ceiling(tokenizer, class) &&
+           (!class_is_at_hard_limit(tokenizer, class) &&
             grammar_store_tenant_bytes(store, class, tenant) * store->tenants[class] < class_bytes);
 }
 
@@ -166,51 +169,52 @@ static uint32_t short_compile_edges(const struct tokenizer_actor *tokenizer, uin
     uint32_t edges = limits->class_edges[GRAMMAR_SMALL];
     if (tenant_has_room(tokenizer, GRAMMAR_SMALL, tenant))
         return edges;
-    if (tokenizer->grammars.bytes[GRAMMAR_SMALL] < SPARE_MULTIPLE * limits->class_bytes)
-        return MAX(edges / SPARE_EDGES_DIVISOR, limits->tiny_edges);
+    if (tokenizer->grammars.bytes[GRAMMAR_SMALL] < SOFT_LIMIT_MULTIPLE * limits->class_bytes)
+        return MAX(edges / REDUCED_EDGES_DIVISOR, limits->tiny_edges);
     return limits->tiny_edges;
 }
 
 /* ---- Grammars ---- */
 
 /* Admits a request with the grammar, or the error, of its entry in the store. */
-static void grammar_admit(struct tokenizer_actor *tokenizer, struct pending_request *pending)
+static void tokenized_send_with_grammar(struct tokenizer_actor *tokenizer,
+                                        struct pending_request *pending)
 {
     struct request *request = pending->request;
     if (pending->stored->error) {
         request->error = *pending->stored->error;
-        admit_send(tokenizer, pending, &request->error);
+        tokenized_send(tokenizer, pending, &request->error);
         return;
     }
     request->grammar = pending->stored->grammar;
     tokenizer->grammar_uses[pending - tokenizer->pending] =
         (struct grammar_use){pending->stored, tenant_of(pending)};
     grammar_store_hold(&tokenizer->grammars, pending->stored, tenant_of(pending));
-    admit_send(tokenizer, pending, pending->refusal);
+    tokenized_send(tokenizer, pending, pending->refusal);
 }
 
-/* The queue to wait in, or TASK_QUEUES for none. A request whose tenant has no room waits even for
+/* The queue to wait in, or QUEUE_NONE. A request whose tenant has no room waits even for
  * a grammar that is stored already. Otherwise that class's grammars might never be released. */
 static enum task_queue grammar_queue(const struct tokenizer_actor *tokenizer,
                                      const struct pending_request *pending)
 {
     const struct stored_grammar *stored = pending->stored;
     if (stored->error)
-        return TASK_QUEUES;
+        return QUEUE_NONE;
     if (!stored->grammar)
         return stored->too_few_edges < tokenizer->limits.class_edges[GRAMMAR_MEDIUM]
                    ? QUEUE_MEDIUM_GRAMMAR
                    : QUEUE_LARGE_GRAMMAR;
     bool has_room = stored->class == GRAMMAR_SMALL ||
                     tenant_has_room(tokenizer, stored->class, tenant_of(pending));
-    return has_room ? TASK_QUEUES : task_queue_of(stored->class);
+    return has_room ? QUEUE_NONE : task_queue_of(stored->class);
 }
 
 static void grammar_route(struct tokenizer_actor *tokenizer, struct pending_request *pending,
                           enum task_queue queue)
 {
-    if (queue == TASK_QUEUES)
-        grammar_admit(tokenizer, pending);
+    if (queue == QUEUE_NONE)
+        tokenized_send_with_grammar(tokenizer, pending);
     else
         task_queue_enter(tokenizer, pending, queue);
 }
@@ -222,7 +226,7 @@ static void compile_finish(struct tokenizer_actor *tokenizer, struct pending_req
     const struct error *error = &pending->request->error;
     if (task->grammar) {
         grammar_store_put(&tokenizer->grammars, stored, task->class, task->grammar, task->arena);
-        grammar_admit(tokenizer, pending);
+        tokenized_send_with_grammar(tokenizer, pending);
         return;
     }
     bool is_out_of_memory = error->status == TROUPE_NO_MEMORY;
@@ -232,7 +236,7 @@ static void compile_finish(struct tokenizer_actor *tokenizer, struct pending_req
     else if (!is_out_of_memory)
         stored_grammar_fail(stored, error);
     if (pending->refusal || !may_retry)
-        admit_send(tokenizer, pending, pending->refusal ? pending->refusal : error);
+        tokenized_send(tokenizer, pending, pending->refusal ? pending->refusal : error);
     else
         grammar_route(tokenizer, pending, grammar_queue(tokenizer, pending));
 }
@@ -256,15 +260,15 @@ static void grammar_begin(struct tokenizer_actor *tokenizer, struct pending_requ
  * same grammar or found it too large. False if there is no such request. */
 static bool task_queue_advance(struct tokenizer_actor *tokenizer, enum task_queue queue)
 {
-    const struct share *root = &tokenizer->queues[queue];
+    const struct fair_node *root = &tokenizer->queues[queue];
     for (struct heap_node *node = root->waiting.first; node;
          node = heap_next(&root->waiting, node)) {
-        struct pending_request *pending = first_of(OWNER_OF(node, struct share, node));
+        struct pending_request *pending = first_of(OWNER_OF(node, struct fair_node, in_parent));
         enum task_queue next = grammar_queue(tokenizer, pending);
         bool has_turn =
-            pending == first_of(root) || !class_is_at_ceiling(tokenizer, class_of(queue));
+            pending == first_of(root) || !class_is_at_hard_limit(tokenizer, class_of(queue));
         if (next == queue && pending->stored->grammar && has_turn)
-            next = TASK_QUEUES;
+            next = QUEUE_NONE;
         if (next != queue) {
             task_queue_leave(tokenizer, pending);
             grammar_route(tokenizer, pending, next);
@@ -280,11 +284,12 @@ static void prompt_finish(struct tokenizer_actor *tokenizer, struct pending_requ
                           const struct tokenizer_task *task)
 {
     if (pending->refusal || task->has_failed)
-        admit_send(tokenizer, pending, pending->refusal ? pending->refusal : &task->request->error);
+        tokenized_send(tokenizer, pending,
+                       pending->refusal ? pending->refusal : &task->request->error);
     else if (task->request->style.needs_grammar)
         grammar_begin(tokenizer, pending);
     else
-        admit_send(tokenizer, pending, NULL);
+        tokenized_send(tokenizer, pending, NULL);
 }
 
 /* False if no short task was waiting. */
@@ -307,12 +312,12 @@ static bool short_task_run(struct tokenizer_actor *tokenizer, uint64_t now_ns)
 /* The request that is due first, among the tenants that have room for their grammar. */
 static struct pending_request *long_task_choose(const struct tokenizer_actor *tokenizer)
 {
-    const struct share *chosen = share_first_child(&tokenizer->queues[QUEUE_LONG_INPUT]);
+    const struct fair_node *chosen = fair_node_first_child(&tokenizer->queues[QUEUE_LONG_INPUT]);
     for (enum task_queue queue = QUEUE_MEDIUM_GRAMMAR; queue < TASK_QUEUES; queue++) {
         const struct heap *tenants = &tokenizer->queues[queue].waiting;
         for (struct heap_node *node = tenants->first; node; node = heap_next(tenants, node)) {
-            const struct share *tenant = OWNER_OF(node, struct share, node);
-            if ((!chosen || heap_key_less(node->key, chosen->node.key)) &&
+            const struct fair_node *tenant = OWNER_OF(node, struct fair_node, in_parent);
+            if ((!chosen || heap_key_less(node->key, chosen->in_parent.key)) &&
                 tenant_has_room(tokenizer, class_of(queue), tenant->id))
                 chosen = tenant;
         }
@@ -325,7 +330,7 @@ static void long_task_send(struct tokenizer_actor *tokenizer, uint64_t now_ns)
     while (task_queue_advance(tokenizer, QUEUE_MEDIUM_GRAMMAR) ||
            task_queue_advance(tokenizer, QUEUE_LARGE_GRAMMAR))
         continue;
-    struct tokenizer_task *task = &tokenizer->worker_task;
+    struct tokenizer_task *task = &tokenizer->long_task;
     struct pending_request *pending = task->request ? NULL : long_task_choose(tokenizer);
     if (!pending)
         return;
@@ -333,7 +338,7 @@ static void long_task_send(struct tokenizer_actor *tokenizer, uint64_t now_ns)
     *task = (struct tokenizer_task){pending->request, .class = class_of(pending->queue)};
     if (pending->queue != QUEUE_LONG_INPUT)
         task->max_edges = tokenizer->limits.class_edges[task->class];
-    channel_send(tokenizer->channels.to_worker,
+    channel_send(tokenizer->channels.to_tokenize_worker,
                  (struct message){MESSAGE_TASK, .id = task->request->id, .task = {task}});
 }
 
@@ -369,10 +374,10 @@ static void release_handle(struct tokenizer_actor *tokenizer, struct message mes
     grammar_store_release(&tokenizer->grammars, use.stored, use.tenant);
 }
 
-static void worker_handle(struct tokenizer_actor *tokenizer, struct message message)
+static void task_done_handle(struct tokenizer_actor *tokenizer, struct message message)
 {
     struct tokenizer_task task = *message.task_done.task;
-    tokenizer->worker_task.request = NULL;
+    tokenizer->long_task.request = NULL;
     struct pending_request *pending = pending_of(tokenizer, message.id);
     (task.max_edges ? compile_finish : prompt_finish)(tokenizer, pending, &task);
 }
@@ -395,12 +400,13 @@ uint64_t tokenizer_actor_run_once(void *actor, uint64_t now_ns)
     struct message message;
     while (channel_receive(tokenizer->channels.from_host, &message))
         host_handle(tokenizer, message);
-    /* After the SUBMITs, so that a GRAMMAR_RELEASE is read before the next ADMIT with its index. */
+    /* After the SUBMITs, so that a GRAMMAR_RELEASE is read before the next TOKENIZED with its
+     * index. */
     while (channel_receive(tokenizer->channels.from_scheduler, &message))
         release_handle(tokenizer, message);
     uint64_t deadline_ns = deadlines_enforce(tokenizer, now_ns);
-    if (channel_receive(tokenizer->channels.from_worker, &message))
-        worker_handle(tokenizer, message);
+    if (channel_receive(tokenizer->channels.from_tokenize_worker, &message))
+        task_done_handle(tokenizer, message);
     long_task_send(tokenizer, now_ns);
     return short_task_run(tokenizer, now_ns) ? ACTOR_AGAIN : deadline_ns;
 }

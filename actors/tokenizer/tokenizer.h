@@ -2,9 +2,9 @@
  * requests that can never run. It is the sole owner of the compiled grammars.
  *
  * In:     SUBMIT, CANCEL, TASK_DONE, GRAMMAR_RELEASE.
- * Out:    ADMIT, TASK.
- * Always: one ADMIT for each SUBMIT. The tokenizer does only short tasks itself. Tenants and flows
- *         take turns, and no task begins for a request known to be cancelled or timed out. */
+ * Out:    TOKENIZED, TASK.
+ * Always: one TOKENIZED for each SUBMIT. The tokenizer does only short tasks itself. Tenants and
+ *         flows take turns, and no task begins for a request known to be cancelled or timed out. */
 #pragma once
 
 #include "actors/channel.h"
@@ -19,6 +19,7 @@ enum task_queue {
     QUEUE_MEDIUM_GRAMMAR,
     QUEUE_LARGE_GRAMMAR,
     TASK_QUEUES,
+    QUEUE_NONE = TASK_QUEUES,
 };
 
 struct tokenizer_limits {
@@ -28,10 +29,10 @@ struct tokenizer_limits {
     uint32_t tiny_edges; /* of a grammar that is compiled however full the store is */
 };
 
-/* A request between its SUBMIT and its ADMIT. */
+/* A request between its SUBMIT and its TOKENIZED. */
 struct pending_request {
     struct request *request; /* or NULL */
-    struct share *flow;      /* in the queue where it waits; NULL while its task runs */
+    struct fair_node *flow;  /* in the queue where it waits; NULL while its task runs */
     enum task_queue queue;
     struct stored_grammar *stored; /* the grammar that it waits for, or NULL */
     struct fair_entry entry;
@@ -40,7 +41,7 @@ struct pending_request {
     bool has_deadline;           /* `deadline` is in the heap */
 };
 
-/* A request's use of a grammar, from its ADMIT until its GRAMMAR_RELEASE. */
+/* A request's use of a grammar, from its TOKENIZED until its GRAMMAR_RELEASE. */
 struct grammar_use {
     struct stored_grammar *stored;
     uint64_t tenant;
@@ -49,9 +50,9 @@ struct grammar_use {
 struct tokenizer_channels {
     struct channel *from_host;
     struct channel *from_scheduler;
-    struct channel *from_worker;
+    struct channel *from_tokenize_worker;
     struct channel *to_scheduler;
-    struct channel *to_worker;
+    struct channel *to_tokenize_worker;
 };
 
 struct tokenizer_actor {
@@ -60,11 +61,11 @@ struct tokenizer_actor {
     struct tokenizer_limits limits;
     struct pending_request *pending; /* by request index, like the next */
     struct grammar_use *grammar_uses;
-    struct share queues[TASK_QUEUES];
-    struct share_table shares;
+    struct fair_node queues[TASK_QUEUES];
+    struct fair_node_table fair_nodes;
     struct heap deadlines;
     uint64_t submits;
-    struct tokenizer_task worker_task; /* its request is NULL while the worker is idle */
+    struct tokenizer_task long_task; /* its request is NULL while the worker is idle */
     struct grammar_store grammars;
 };
 

@@ -23,7 +23,7 @@ static struct rank_config rank_config_make(const struct check *check, const stru
 {
     const struct placement *placement = &check->placement;
     struct rank_config rank_config = options_rank_config(check->options, model_config(check->model),
-                                                         &limits->step, placement->ranks);
+                                                         &limits->device, placement->ranks);
     rank_config.transport = options_transports(check->options, check->on_cpu).first;
     rank_config.threads = options_thread_share(check->options, placement->device_count);
     return rank_config;
@@ -105,13 +105,13 @@ static bool ranks_dry_run(struct check *check, const struct limits *limits,
         struct rank rank = {
             .setup = {
                 .config = rank_config_make(check, limits),
-                .number = i % check->placement.ranks,
+                .tp_rank = i % check->placement.ranks,
                 .model = model_open(check->options->model, !check->has_weights, allocator, error),
                 .allocator = allocator,
                 .collective.all_reduce = all_reduce_refuse,
             }};
         if (i < check->placement.device_count)
-            rank.setup.config.sharers = placement_sharers(&check->placement, i);
+            rank.setup.config.ranks_per_device = placement_ranks_per_device(&check->placement, i);
         bool opened = rank.setup.model && rank_dry_run(check, i, &rank, &dry_runs[i]);
         model_close(rank.setup.model);
         if (!opened) {
@@ -192,14 +192,14 @@ static void host_report(const struct check *check, const struct dry_run *dry_run
 static void context_report(const struct check *check, struct limits *limits)
 {
     struct report *report = check->report;
-    uint32_t wanted = limits->step.max_context;
+    uint32_t wanted = limits->device.max_context;
     struct error error;
-    report->shown.kv_tokens = (uint64_t)limits->kv_blocks * limits->step.block_size;
+    report->shown.kv_tokens = (uint64_t)limits->kv_blocks * limits->device.block_size;
     if (!options_fit_context(limits, check->options, &error)) {
         report_fail(report, "context", &error);
         return;
     }
-    uint32_t context = report->shown.max_context = limits->step.max_context;
+    uint32_t context = report->shown.max_context = limits->device.max_context;
     bool has_workers = check->options->listen && check->placement.device_count;
     const char *proviso = has_workers ? ", if the workers have as much room" : "";
     if (context < wanted)
@@ -239,7 +239,7 @@ static void dry_runs_report(const struct check *check, struct limits *limits,
     for (uint32_t i = 0; i < placement_all_ranks(placement); i++) {
         struct dry_run *dry_run = &dry_runs[i];
         dry_run->share.kv_bytes = dry_run->estimate.device.info.kv_token_bytes *
-                                  limits->step.block_size * limits->kv_blocks;
+                                  limits->device.block_size * limits->kv_blocks;
         share_report(check->report, i, &dry_run->share, &dry_run->error);
     }
     if (check->on_cpu && placement->device_count > 1)

@@ -5,7 +5,7 @@
 #include "runtime/arena.h"
 
 enum {
-    REPORT_MAX_FINDINGS = GROUP_MAX_RANKS + 32,
+    REPORT_MAX_FINDINGS = ENGINE_MAX_RANKS + 32,
 };
 
 /* A lack of memory is remembered in the arena, so a writer can check once. */
@@ -14,7 +14,7 @@ struct report {
     troupe_allocator allocator;
     struct arena arena;
     const troupe_finding *findings[REPORT_MAX_FINDINGS];
-    const troupe_share *shares[GROUP_MAX_RANKS];
+    const troupe_share *shares[ENGINE_MAX_RANKS];
 };
 
 /* NULL on failure. */

@@ -286,9 +286,9 @@ static void given_expect(void (*share)(struct token_demand *, uint32_t), const u
                          uint32_t budget, const uint32_t expected[3])
 {
     struct token_demand demands[3] = {
-        {wanted[0], .due_ns = 1, .next = &demands[1]},
-        {wanted[1], .due_ns = 2, .next = &demands[2]},
-        {wanted[2], .due_ns = 3},
+        {wanted[0], .virtual_arrival_ns = 1, .next = &demands[1]},
+        {wanted[1], .virtual_arrival_ns = 2, .next = &demands[2]},
+        {wanted[2], .virtual_arrival_ns = 3},
     };
     share(demands, budget);
     for (size_t i = 0; i < 3; i++)

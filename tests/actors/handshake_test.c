@@ -49,7 +49,7 @@ static bool links_join(const char *leader_secret, const char *worker_secret, lon
     link_open(&worker, ends[1], &allocator_system);
     struct cluster_key keys[] = {cluster_key_make(leader_secret), cluster_key_make(worker_secret)};
     struct handshake sides[2];
-    struct join join = {.rank = 1};
+    struct join join = {.global_rank = 1};
     return handshake_greet(&sides[0], &leader, &error) &&
            frame_forward(&leader, &worker, &damage) &&
            handshake_join(&sides[1], &keys[1], &worker, &frame, join, &error) &&
@@ -90,7 +90,7 @@ Test(handshake, only_equal_cluster_keys_agree)
 
 Test(handshake, every_byte_of_its_three_frames_is_bound_in)
 {
-    const long sizes[] = {sizeof(struct greeting), sizeof(struct join), FRAME_TOKEN_BYTES};
+    const long sizes[] = {sizeof(struct greeting), sizeof(struct join), FRAME_KEY_BYTES};
     long start = 0;
     for (size_t i = 0; i < COUNT_OF(sizes); start += sizes[i++]) {
         start += sizeof(struct frame_header);

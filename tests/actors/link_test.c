@@ -117,7 +117,7 @@ static bool is_accepted(const struct plan *plan, uint32_t cache_count, const str
 Test(link, every_caches_table_crosses_and_is_checked_against_the_whole_pool)
 {
     struct limits two = limits;
-    two.step.caches = (struct cache_set){2, {WINDOW_WHOLE, 4}};
+    two.device.caches = (struct cache_set){2, {WINDOW_WHOLE, 4}};
     struct plan plan = example;
     plan.blocks = (uint32_t[]){3, 0, 4, 1, 2, 11};
     plan.copies = (struct plan_copy[]){{11, 1, true}};
@@ -134,7 +134,7 @@ Test(link, limits_with_an_impossible_set_of_caches_are_refused)
 {
     static const struct cache_set impossible[] = {
         {0, {4}}, {MAX_CACHES + 1, {4, 4, 4, 4, 4, 4, 4, 4}}, {2, {4, 0}}};
-    struct device_limits given = limits.step;
+    struct device_limits given = limits.device;
     cr_assert(limits_are_valid(&given));
     for (size_t i = 0; i < COUNT_OF(impossible); i++) {
         given.caches = impossible[i];
@@ -152,8 +152,9 @@ static void plan_walk(const struct plan *plan)
     for (uint32_t i = 0; i < plan->span_count; i++) {
         const struct plan_span *span = &plan->spans[i];
         for (uint64_t token = 0; token < span->token_count; token++) {
-            uint64_t entry = span->first_block + (span->position + token) / limits.step.block_size;
-            cr_assert(span->slot < limits.step.max_batch && entry < plan->block_count &&
+            uint64_t entry =
+                span->first_block + (span->position + token) / limits.device.block_size;
+            cr_assert(span->slot < limits.device.max_batch && entry < plan->block_count &&
                       plan->blocks[entry] < limits.kv_blocks);
             cr_assert_lt(span->first_token + token, plan->token_count);
             int32_t id = plan->tokens[span->first_token + token];
@@ -162,7 +163,7 @@ static void plan_walk(const struct plan *plan)
     }
     for (uint32_t i = 0; i < plan->sample_count; i++) {
         const struct plan_sample *sample = &plan->samples[i];
-        cr_assert(sample->row < plan->token_count && sample->slot < limits.step.max_batch);
+        cr_assert(sample->row < plan->token_count && sample->slot < limits.device.max_batch);
         cr_assert(sample->given_token >= PLAN_TOKEN_DRAWN && sample->given_token < VOCABULARY);
         cr_assert(sample->temperature >= 0 && sample->top_p <= 1 && sample->min_p <= 1);
         cr_assert_leq(sample->top_logprobs, TROUPE_MAX_TOP_LOGPROBS);

@@ -21,7 +21,7 @@ static void worker_hold(void)
 {
     char name[16];
     pthread_getname_np(pthread_self(), name, sizeof name);
-    if (strncmp(name, "tokenizer w", strlen("tokenizer w")) != 0)
+    if (strcmp(name, "tokenize worker") != 0)
         return;
     heap.worker_requests++;
     for (heap.has_worker = true; heap.holds_worker;)

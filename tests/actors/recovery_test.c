@@ -61,9 +61,9 @@ static void rank_sends(uint32_t rank, enum message_kind kind)
 static void expect_given_up_after(int seconds)
 {
     seconds_pass(seconds - 1);
-    cr_assert_eq(coordinator->state, GROUP_FORMING);
+    cr_assert_eq(coordinator->state, STATE_FORMING);
     seconds_pass(1);
-    cr_assert_eq(coordinator->state, GROUP_FAILED);
+    cr_assert_eq(coordinator->state, STATE_STOPPED);
 }
 
 Test(recovery, a_hung_rank_that_is_killed_long_after_the_step_timed_out_has_a_whole_window)
@@ -98,7 +98,7 @@ Test(recovery, a_rank_that_comes_back_and_fails_to_open_gains_no_time)
 static void coordinator_sends(uint32_t replica, enum message_kind kind)
 {
     channel_send(engine->wiring.replica_channels[replica].from_coordinator,
-                 (struct message){kind, .group_failed = {&killed}});
+                 (struct message){kind, .group_given_up = {&killed}});
 }
 
 Test(recovery, the_engine_outlives_its_last_replica_if_another_has_just_come_back)
@@ -106,17 +106,17 @@ Test(recovery, the_engine_outlives_its_last_replica_if_another_has_just_come_bac
     engine_make(1, 2);
     coordinator_sends(0, MESSAGE_GROUP_LOST);
     coordinator_sends(1, MESSAGE_GROUP_LOST);
-    coordinator_sends(1, MESSAGE_GROUP_FAILED);
+    coordinator_sends(1, MESSAGE_GROUP_GIVEN_UP);
     manual_engine_schedule(engine, 0);
 
     coordinator_sends(1, MESSAGE_GROUP_READY);
-    coordinator_sends(0, MESSAGE_GROUP_FAILED);
+    coordinator_sends(0, MESSAGE_GROUP_GIVEN_UP);
     manual_engine_schedule(engine, 0);
     cr_assert_null(engine->stats.failure);
     cr_assert_eq(engine->stats.replicas_ready, 1);
 
     coordinator_sends(1, MESSAGE_GROUP_LOST);
-    coordinator_sends(1, MESSAGE_GROUP_FAILED);
+    coordinator_sends(1, MESSAGE_GROUP_GIVEN_UP);
     manual_engine_schedule(engine, 0);
     cr_assert_not_null(engine->stats.failure);
 }

@@ -48,11 +48,11 @@ def test_each_actor_has_a_track_whose_slices_do_not_overlap(recording):
     events, _ = recording
     tracks = {e["args"]["name"]: e["tid"] for e in events if e["name"] == "thread_name"}
     actors = {"tokenizer", "scheduler", "KV manager", "coordinator", "executor 0", "detokenizer"}
-    assert set(tracks) == actors | {"grammar actor", "tokenizer worker", "device 0"}
+    assert set(tracks) == actors | {"grammar actor", "tokenize worker", "device 0"}
     for name, track in tracks.items():
         slices = [e for e in events if e["ph"] == "X" and e["tid"] == track]
         # No request here is long, or asks for structure.
-        assert bool(slices) == (name not in ("grammar actor", "tokenizer worker"))
+        assert bool(slices) == (name not in ("grammar actor", "tokenize worker"))
         for earlier, later in zip(slices, slices[1:], strict=False):
             assert round(earlier["ts"] + earlier["dur"], 3) <= later["ts"]
 

@@ -73,12 +73,12 @@ static void tokenizer_run(void)
     while (tokenizer_actor_run_once(tokenizer, 0) == ACTOR_AGAIN)
         continue;
     for (struct message message; channel_receive(tokenizer->channels.to_scheduler, &message);)
-        outcomes[message.id - 1] = (struct outcome){true, message.admit.error};
+        outcomes[message.id - 1] = (struct outcome){true, message.tokenized.error};
 }
 
 static void both_run(void)
 {
-    for (tokenizer_run(); channel_depth(engine->wiring.tokenizer.channels.to_worker) > 0;
+    for (tokenizer_run(); channel_depth(engine->wiring.tokenizer.channels.to_tokenize_worker) > 0;
          tokenizer_run()) {
         tokenize_worker_run_once(&engine->wiring.tokenize_worker, 0);
         worker_tasks++;

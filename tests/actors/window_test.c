@@ -136,14 +136,14 @@ Test(window, the_context_is_fitted_to_what_the_windows_need)
     struct error error;
     struct limits limits = limits_of(all_windowed, 512, SMALL_POOL);
     cr_assert(options_fit_context(&limits, &(troupe_options){.max_context = CONTEXT}, &error));
-    cr_assert_eq(limits.step.max_context, CONTEXT);
+    cr_assert_eq(limits.device.max_context, CONTEXT);
 
     limits = limits_of(one_full_in_four, 512, SMALL_POOL);
     cr_assert_not(options_fit_context(&limits, &(troupe_options){.max_context = CONTEXT}, &error));
     cr_assert(options_fit_context(&limits, &(troupe_options){0}, &error));
-    cr_assert_eq(limits.step.max_context, (4 * SMALL_POOL - 3 * WINDOW_BLOCKS) * BLOCK_SIZE);
+    cr_assert_eq(limits.device.max_context, (4 * SMALL_POOL - 3 * WINDOW_BLOCKS) * BLOCK_SIZE);
     engine_start(limits);
-    text_write(&first, 0, limits.step.max_context - 100, 1);
+    text_write(&first, 0, limits.device.max_context - 100, 1);
     generate(&first, (troupe_request){0});
     cr_assert_eq(first.usage.output_tokens, 100);
 }
@@ -195,7 +195,7 @@ Test(window, the_common_prefix_hits_are_as_long_as_with_no_window)
 /* An urgent request takes the only slot from a sequence that is decoding. */
 static void preemption_cause(struct limits limits)
 {
-    limits.step.max_batch = 1;
+    limits.device.max_batch = 1;
     engine_start(limits);
     text_write(&first, 0, PROMPT, 1);
     text_write(&second, 0, WINDOW, 2);

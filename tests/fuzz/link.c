@@ -28,7 +28,7 @@ static void receiver_open(struct receiver *receiver)
     struct device_config config = {
         .ordinal = DEVICE_CPU,
         .program = model_program(model),
-        .limits = limits.step,
+        .limits = limits.device,
         .drawable_tokens = TINY_MODEL_TOKENS,
         .kernels = "portable",
         .threads = 1,
@@ -49,7 +49,7 @@ static bool frame_handle(void *context, const struct frame *frame, struct error 
     struct device *device = receiver->device;
     struct join join;
     if (frame->header.kind == FRAME_CLOSE) {
-        close_frame_read(frame, error);
+        text_frame_read(frame, error);
     } else if (frame->header.kind == FRAME_TRANSPORT_FAILED) {
         transport_failure_read(frame, &(struct error){0}, error);
     } else if (frame->header.kind == FRAME_WELCOME) {
@@ -81,13 +81,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     struct error error = {TROUPE_DEVICE, .message = "goodbye"};
     struct join join = {{FRAME_MAGIC, FRAME_VERSION, {0}}, .identity = receiver.identity};
-    plan_post(&near, 0, &example, limits.step.caches.count);
+    plan_post(&near, 0, &example, limits.device.caches.count);
     link_post(&near, FRAME_JOIN, 0, &join, sizeof join);
     transport_failure_post(&near, 0, &error);
     struct welcome welcome = {
         .all_ranks = 1,
         .silence_ns = 1,
-        .rank_config = {.ranks = 1, .sharers = 1, .drawable_tokens = 1, .limits = limits.step}};
+        .rank_config = {
+            .ranks = 1, .ranks_per_device = 1, .drawable_tokens = 1, .limits = limits.device}};
     link_post(&near, FRAME_WELCOME, 0, &welcome, sizeof welcome);
     close_frame_post(&near, &error);
     for (size_t i = 0; i < size; i++) {

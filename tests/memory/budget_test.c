@@ -36,7 +36,7 @@ Test(budget, by_default_it_takes_no_more_than_is_useful)
     cr_assert_eq(
         blocks_for(loaded, (struct pool_request){MIB, .context_blocks = 32, .max_batch = 8}), 256);
     struct budget host = loaded;
-    host.is_host = true;
+    host.is_cpu = true;
     cr_assert_eq(blocks_for(host, large), 4 * 1024);
 }
 

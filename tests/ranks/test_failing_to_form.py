@@ -13,7 +13,7 @@ from tests.ranks.processes import TIMEOUT_S, WORKER
 from tests.ranks.proxy import Frame, Kind
 from tests.ranks.streams import STREAMS, bits
 
-PHASE_START = struct.pack("=I", 3)
+PHASE_WARM_UP = struct.pack("=I", 3)
 
 
 @pytest.mark.parametrize(
@@ -68,8 +68,8 @@ def test_a_rank_that_fails_to_load_is_the_one_cause(cluster):
 
 def test_a_rank_that_fails_to_warm_up_is_the_one_cause(cluster, proxy):
     def pool_inflate(frame):
-        if frame.kind == Kind.PREPARE and frame.body.startswith(PHASE_START):
-            frame.body = PHASE_START + struct.pack("=2I", 1 << 30, 0) + frame.body[12:]
+        if frame.kind == Kind.PREPARE and frame.body.startswith(PHASE_WARM_UP):
+            frame.body = PHASE_WARM_UP + struct.pack("=2I", 1 << 30, 0) + frame.body[12:]
         return frame
 
     proxy.alter = pool_inflate
@@ -81,7 +81,7 @@ def test_a_rank_that_fails_to_warm_up_is_the_one_cause(cluster, proxy):
 @on_each_device
 def test_a_rank_that_dies_while_warming_up_is_the_one_cause(cluster, proxy):
     def die(frame):
-        if frame.kind == Kind.PREPARE and frame.body.startswith(PHASE_START):
+        if frame.kind == Kind.PREPARE and frame.body.startswith(PHASE_WARM_UP):
             worker.signal(signal.SIGKILL)
             return None
         return frame

@@ -13,7 +13,7 @@ static const struct kv_cache *kv_of(const struct world *world, const struct repl
 /* The index of the first block that the token at `position` reads. */
 static uint32_t first_read(const struct replica *replica, uint32_t cache, uint32_t position)
 {
-    const struct device_limits *limits = &replica->config->limits.step;
+    const struct device_limits *limits = &replica->config->limits.device;
     return window_start(position, limits->caches.windows[cache]) / limits->block_size;
 }
 
@@ -111,7 +111,7 @@ static void span_check(const struct world *world, const struct replica *replica,
 
 static void steps_check(struct world *world, const struct replica *replica)
 {
-    const struct device_limits *limits = &replica->config->limits.step;
+    const struct device_limits *limits = &replica->config->limits.device;
     for (uint64_t number = replica->steps_done; number < replica->steps_sent; number++) {
         const struct plan *plan = &replica->in_flight[number % DEVICE_STEPS_IN_FLIGHT]->plan;
         for (uint32_t i = 0; i < plan->span_count; i++) {
@@ -124,7 +124,7 @@ static void steps_check(struct world *world, const struct replica *replica)
     uint64_t *running_at_step = world->running_at_step[replica->number];
     for (uint32_t slot = 0; slot < limits->max_batch; slot++) {
         const struct sequence *sequence = replica->queue.in_slot[slot];
-        if (!sequence || sequence->status != SEQUENCE_FINISHED)
+        if (!sequence || sequence->status != SEQUENCE_ENDED)
             running_at_step[slot] = replica->steps_sent;
         require(world, replica->steps_sent - running_at_step[slot] <= 2,
                 "a sequence still holds blocks two steps after it ended");
@@ -136,7 +136,7 @@ static void steps_check(struct world *world, const struct replica *replica)
 /* A sequence that has ended gives its blocks back in the first block batch after its last step. */
 static void releases_check(const struct world *world, const struct replica *replica)
 {
-    for (const struct sequence *each = replica->queue.finished; each; each = each->next_finished)
+    for (const struct sequence *each = replica->queue.ended; each; each = each->next_ended)
         require(world, each->slot == SLOT_NONE || each->steps_in_flight > 0,
                 "a sequence still holds blocks that a RESERVE could have released");
 }
@@ -145,14 +145,14 @@ static void releases_check(const struct world *world, const struct replica *repl
  * a window and the two blocks that it may end in. */
 static void denial_check(const struct world *world, const struct replica *replica)
 {
-    const struct device_limits *limits = &replica->config->limits.step;
+    const struct device_limits *limits = &replica->config->limits.device;
     for (uint32_t i = 0; i < replica->queue.running_count; i++) {
         const struct sequence *sequence = replica->queue.running[i];
         for (uint32_t cache = 0; cache < limits->caches.count; cache++) {
             const struct block_table *table =
                 &kv_of(world, replica)->sequences[sequence->slot].tables[cache];
             uint32_t tokens =
-                MIN(sequence_planned_length(sequence), limits->caches.windows[cache] - 1);
+                MIN(sequence_length_with_in_flight(sequence), limits->caches.windows[cache] - 1);
             require(world,
                     table->spare == 0 && table->held.end - table->held.first <=
                                              divide_up(tokens, limits->block_size) + 1,
@@ -179,11 +179,12 @@ static void windows_check(const struct world *world, const struct replica *repli
             is_past_a_window |= first > 0;
         }
         world->tally->hits_past_a_window += is_admitted && is_past_a_window;
-        uint32_t reach = request->planned + replica->config->limits.step.step_tokens;
+        uint32_t reach = request->planned + replica->config->limits.device.step_tokens;
         world->tally->shrunken_chunks +=
-            is_granted && request->covered < MIN(request->wanted, reach);
+            is_granted && request->table_capacity < MIN(request->target_length, reach);
         require(world,
-                !is_granted || request->covered >= MIN(request->wanted, request->planned + 1),
+                !is_granted ||
+                    request->table_capacity >= MIN(request->target_length, request->planned + 1),
                 "stalled: a running sequence has no block for its next token");
     }
 }

@@ -19,7 +19,7 @@ static void replica_print(const struct wiring *wiring, uint32_t number)
     if (replica->steps_sent > replica->steps_done)
         printf("  the scheduler waits for the coordinator, for step %" PRIu64 "\n",
                replica->steps_done);
-    if (replica->spare_step_count == 0)
+    if (replica->free_step_count == 0)
         printf("  the scheduler waits for the detokenizer to recycle a step\n");
     const struct sequence *first = run_queue_first_waiting(&replica->queue);
     if (first)
@@ -29,9 +29,10 @@ static void replica_print(const struct wiring *wiring, uint32_t number)
                replica->queue.running_count, block_pool_idle(pool), pool->total);
     for (uint32_t index = 0; index < replica->config->limits.max_queue; index++) {
         const struct request_state *state = replica->queue.table->requests[index];
-        if (state && state->unfinished > 0 && replica_of(state) == replica)
+        if (state && state->live_sequences > 0 && replica_of(state) == replica)
             printf("  request %" PRIu64 " is due at %.3f s; its flow runs %u, and its tenant %u\n",
-                   state->request->id, (double)state->sequences[0].entry.due_ns / NS_PER_S,
+                   state->request->id,
+                   (double)state->sequences[0].entry.virtual_arrival_ns / NS_PER_S,
                    state->flow->running, state->flow->parent->running);
     }
 }
@@ -133,7 +134,7 @@ static void moves_check(const struct world *world)
     for (uint32_t i = 0; i < scheduler->config->limits.replicas; i++) {
         const struct replica *replica = &scheduler->replicas[i];
         is_any_ready |= !replica->is_lost;
-        stranded += replica->is_lost ? replica->queue.unfinished : 0;
+        stranded += replica->is_lost ? replica->queue.live_sequences : 0;
     }
     require(world, !is_any_ready || stranded == 0,
             "stranded: %u sequences wait on a lost replica, beside one that is ready", stranded);
@@ -160,8 +161,8 @@ static void fairness_check(const struct world *world, const struct replica *repl
     const struct kv_client *kv_client = &replica->kv_client;
     const struct block_batch *batch = &kv_client->batch;
     const struct channel *channel = replica->channels.from_kv_manager;
-    if (!next_unread_is(channel, MESSAGE_GRANTED) || replica->queue.blocked_goes_first ||
-        kv_client->has_resumed)
+    if (!next_unread_is(channel, MESSAGE_GRANTED) || replica->queue.stalled_head_goes_first ||
+        kv_client->has_resumed_since_granted)
         return;
     uint32_t most = 0;
     uint32_t least = UINT32_MAX - 2;
@@ -179,8 +180,8 @@ static void fairness_check(const struct world *world, const struct replica *repl
     for (uint32_t index = 0; index < replica->config->limits.max_queue; index++) {
         const struct request_state *state = replica->queue.table->requests[index];
         if (state && replica_of(state) == replica &&
-            state->sequences[0].status == SEQUENCE_WAITING && !state->sequences[0].is_skipped &&
-            state->sequences != replica->queue.blocked)
+            state->sequences[0].status == SEQUENCE_WAITING && !state->sequences[0].is_deferred &&
+            state->sequences != replica->queue.stalled_head)
             least = MIN(least, tenant_running(kv_client, tenant_of(state)));
     }
     require(world, most < least + 2, "unfair: one tenant runs %u, and another waits with %u", most,
@@ -192,14 +193,14 @@ static void backfill_check(const struct world *world, const struct replica *repl
 {
     const struct kv_client *kv_client = &replica->kv_client;
     const struct channel *channel = replica->channels.from_kv_manager;
-    if (!replica->queue.blocked || kv_client->has_resumed ||
+    if (!replica->queue.stalled_head || kv_client->has_resumed_since_granted ||
         !next_unread_is(channel, MESSAGE_GRANTED))
         return;
-    world->tally->moves_while_blocked++;
+    world->tally->moves_while_stalled++;
     uint32_t backfilled = 0;
     for (uint32_t i = 0; i < kv_client->batch.met_count; i++) {
         enum block_request_kind kind = kv_client->batch.requests[i].kind;
-        if (kv_client->requesters[i] == replica->queue.blocked ||
+        if (kv_client->requesters[i] == replica->queue.stalled_head ||
             (kind == BLOCKS_GROW && !kv_client->requesters[i]->is_backfilled))
             return;
         backfilled += kind == BLOCKS_GROW;
@@ -253,7 +254,7 @@ static void return_check(const struct world *world, const struct replica *replic
             "stuck: replica %u has all its ranks, and does not serve", replica->number);
     require(world,
             !wiring->scheduler.failure ||
-                wiring->coordinators[replica->number].state == GROUP_FAILED,
+                wiring->coordinators[replica->number].state == STATE_STOPPED,
             "stuck: the engine has failed, and its ranks were not stopped");
 }
 

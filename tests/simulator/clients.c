@@ -288,7 +288,7 @@ void clients_check_endings(const struct clients *clients, uint64_t scheduler_due
         tokenizer_check(clients->world, scenario, tokenizer_due_ns);
         const struct request_state *state =
             scenario->id ? request_table_find(&scheduler->table, scenario->id) : NULL;
-        if (!state || (state->unfinished == 0 && state->masks_in_flight > 0))
+        if (!state || (state->live_sequences == 0 && state->masks_in_flight > 0))
             continue;
         require(clients->world,
                 !scenario->is_cancelled || channel_depth(scheduler->channels.from_host) > 0,

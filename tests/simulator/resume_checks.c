@@ -110,7 +110,7 @@ static void preempt_note(const struct replica *replica, struct preempt_payload p
 
 static void swap_out_check(const struct replica *replica, struct swap swap)
 {
-    const struct device_limits *limits = &replica->config->limits.step;
+    const struct device_limits *limits = &replica->config->limits.device;
     uint32_t taken = swap_pool_of(replica)->held - record.swap_held[replica->number];
     require(record.world, taken == blocks_read(limits, swap.tokens),
             "wasted swap: %u blocks were taken for %u tokens", taken, swap.tokens);
@@ -123,8 +123,8 @@ static void swap_in_check(const struct replica *replica, struct resume_payload r
     resume_check(replica, resume);
     record.world->tally->swap_ins++;
     struct swap swap = resume.request->swap;
-    uint32_t block = swap.first_block;
-    for (uint32_t left = blocks_read(&replica->config->limits.step, swap.tokens); left > 0;
+    uint32_t block = swap.chain_head;
+    for (uint32_t left = blocks_read(&replica->config->limits.device, swap.tokens); left > 0;
          left--) {
         record.may_copy_in[replica->number][block] = true;
         block = swap_pool_of(replica)->next[block];

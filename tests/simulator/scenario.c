@@ -158,7 +158,7 @@ static void choice_expect(struct scenario *scenario, uint32_t choice, struct toy
 
 static void outcome_expect(struct scenario *scenario, const struct world *world)
 {
-    const struct device_limits *limits = &world->engine->config.limits.step;
+    const struct device_limits *limits = &world->engine->config.limits.device;
     uint32_t context = limits->max_context;
     memset(scenario->choices, 0, sizeof scenario->choices);
     scenario->scores = (struct expectation){0};
@@ -186,7 +186,7 @@ static void outcome_expect(struct scenario *scenario, const struct world *world)
 void scenario_pick(struct scenario *scenario, struct world *world, const struct scenario *earlier)
 {
     static const char *const tenants[] = {NULL, "one", "two"};
-    uint32_t context = world->engine->config.limits.step.max_context;
+    uint32_t context = world->engine->config.limits.device.max_context;
     *scenario = (struct scenario){.request = {sizeof scenario->request, .user_data = scenario}};
     prompt_pick(scenario, &world->rng, earlier, context);
     settings_pick(scenario, &world->rng);
@@ -202,7 +202,7 @@ void scenario_pick(struct scenario *scenario, struct world *world, const struct 
 void scenario_pick_item(struct scenario *scenario, struct world *world,
                         const struct scenario *shared)
 {
-    uint32_t context = world->engine->config.limits.step.max_context;
+    uint32_t context = world->engine->config.limits.device.max_context;
     *scenario = *shared;
     scenario->request.user_data = scenario;
     scenario->has_own_salt = false; /* the other items have it too */

@@ -76,7 +76,7 @@ static bool is_time_to_kill(const struct supervisor *supervisor)
     uint32_t replica = supervisor->rank / world->engine->config.limits.ranks;
     const struct run_queue *queue = &world->engine->wiring.scheduler.replicas[replica].queue;
     bool is_between_choices =
-        queue->unfinished > 0 && queue->waiting_count + queue->running_count == 0;
+        queue->live_sequences > 0 && queue->waiting_count + queue->running_count == 0;
     return world->moves >= supervisor->kill_at_move ||
            (supervisor->kills_between_choices && is_between_choices);
 }

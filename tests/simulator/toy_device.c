@@ -13,7 +13,7 @@ static const struct limits *limits_of(const struct toy_device *toy)
 
 static void plan_check(const struct toy_device *toy, const struct plan *plan)
 {
-    const struct device_limits *most = &limits_of(toy)->step;
+    const struct device_limits *most = &limits_of(toy)->device;
     require(toy->world,
             plan->span_count <= most->max_batch && plan->token_count <= most->step_tokens &&
                 plan->sample_count <= most->max_samples && plan->bias_count <= most->max_biases &&
@@ -101,7 +101,7 @@ static size_t cell_count(const struct toy_device *toy)
 {
     const struct limits *limits = limits_of(toy);
     return (size_t)(limits_pool_blocks(limits) + limits_swap_pool_blocks(limits)) *
-           limits->step.block_size;
+           limits->device.block_size;
 }
 
 void toy_device_spoil(struct toy_device *toy)
@@ -143,7 +143,7 @@ static void copy_run(struct toy_device *toy, struct plan_copy copy)
             copy.block < limits_pool_blocks(limits) &&
                 copy.swap_block < limits_swap_pool_blocks(limits),
             "a copy names a block that does not exist");
-    size_t size = limits->step.block_size;
+    size_t size = limits->device.block_size;
     uint64_t *pool = toy->cells + copy.block * size;
     uint64_t *swap = toy->cells + (limits_pool_blocks(limits) + copy.swap_block) * size;
     memcpy(copy.to_swap ? swap : pool, copy.to_swap ? pool : swap, size * sizeof *pool);
@@ -171,7 +171,7 @@ static uint64_t *cell_find(const struct toy_device *toy, const struct plan *plan
                            const struct plan_span *span, uint32_t cache, uint32_t position)
 {
     const struct limits *limits = limits_of(toy);
-    uint32_t size = limits->step.block_size;
+    uint32_t size = limits->device.block_size;
     uint32_t block = plan->blocks[cache * plan->block_count + span->first_block + position / size];
     require(toy->world, block < limits_pool_blocks(limits), "a table lists no block");
     return &toy->cells[block * size + position % size];
@@ -181,7 +181,7 @@ static uint64_t *cell_find(const struct toy_device *toy, const struct plan *plan
 static void span_forward(struct toy_device *toy, const struct plan *plan,
                          const struct plan_span *span, uint64_t *states)
 {
-    const struct cache_set *caches = &limits_of(toy)->step.caches;
+    const struct cache_set *caches = &limits_of(toy)->device.caches;
     struct toy_context context;
     toy_context_start(&context, caches, span->position);
     for (uint32_t cache = 0; cache < caches->count; cache++) {
@@ -222,7 +222,7 @@ static void span_run(struct toy_device *toy, struct toy_step step, const struct 
  * anywhere else among those that the step uses. */
 static void overlaps_check(const struct toy_device *toy, const struct plan *plan)
 {
-    const struct device_limits *limits = &limits_of(toy)->step;
+    const struct device_limits *limits = &limits_of(toy)->device;
     enum {
         UNUSED,
         READ,

@@ -38,7 +38,7 @@ static struct cache_set caches_pick(struct rng *rng)
 
 static void limits_pick(struct limits *limits, struct rng *rng)
 {
-    struct device_limits *step = &limits->step;
+    struct device_limits *step = &limits->device;
     step->block_size = 4U << rng_between(rng, 0, 2);
     step->max_context = rng_between(rng, 2, TOY_MAX_CONTEXT);
     step->max_batch = rng_between(rng, 1, WORLD_MAX_BATCH);

@@ -56,7 +56,7 @@ enum {
     X(replicas_outlived)       \
     X(replicas_returned)       \
     X(lethal_requests)         \
-    X(moves_while_blocked)     \
+    X(moves_while_stalled)     \
     X(list_items)              \
     X(worker_tasks)            \
     X(shared_grammars)         \

@@ -38,8 +38,8 @@ static inline troupe_engine *manual_engine_new(struct limits limits)
         return NULL;
     engine->config.timeouts.step_ns = 60 * NS_PER_S;
     engine->config.vocabulary.size = MANUAL_VOCABULARY;
-    if (limits.step.caches.count == 0)
-        limits.step.caches = (struct cache_set){1, {WINDOW_WHOLE}};
+    if (limits.device.caches.count == 0)
+        limits.device.caches = (struct cache_set){1, {WINDOW_WHOLE}};
     engine->config.limits = limits;
     struct error error;
     if (engine_connect(engine, &error) && engine_allocate(engine, &error)) {

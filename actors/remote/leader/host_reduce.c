@@ -22,23 +22,24 @@ void host_reduce_reset(struct host_reduce *reduce)
     reduce->missing = all_ranks_mask(reduce);
 }
 
-uint64_t host_reduce_waiting(const struct host_reduce *reduce)
+uint64_t host_reduce_arrived(const struct host_reduce *reduce)
 {
     return all_ranks_mask(reduce) & ~reduce->missing;
 }
 
-bool host_reduce_add(struct host_reduce *reduce, uint32_t rank, const struct frame *frame,
+bool host_reduce_add(struct host_reduce *reduce, uint32_t tp_rank, const struct frame *frame,
                      const float **sum, struct error *error)
 {
     *sum = NULL;
     if (reduce->missing == all_ranks_mask(reduce))
         reduce->bytes = frame->header.size;
-    if (!(reduce->missing >> rank & 1) || reduce->bytes > FRAME_ALL_REDUCE_VALUES * sizeof(float))
+    if (!(reduce->missing >> tp_rank & 1) ||
+        reduce->bytes > FRAME_ALL_REDUCE_VALUES * sizeof(float))
         return frame_reject(frame, error);
-    if (!frame_read(frame, reduce->parts + (size_t)rank * FRAME_ALL_REDUCE_VALUES, reduce->bytes,
+    if (!frame_read(frame, reduce->parts + (size_t)tp_rank * FRAME_ALL_REDUCE_VALUES, reduce->bytes,
                     error))
         return false;
-    reduce->missing ^= UINT64_C(1) << rank;
+    reduce->missing ^= UINT64_C(1) << tp_rank;
     if (reduce->missing)
         return true;
 

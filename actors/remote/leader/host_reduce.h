@@ -16,7 +16,7 @@ bool host_reduce_init(struct host_reduce *reduce, struct arena *arena, uint32_t 
 /* Drops the all-reduce that is under way. */
 void host_reduce_reset(struct host_reduce *reduce);
 /* A bit for each rank whose partial sum has arrived, and which now waits for the others'. */
-uint64_t host_reduce_waiting(const struct host_reduce *reduce);
+uint64_t host_reduce_arrived(const struct host_reduce *reduce);
 /* After the last rank's frame, `*sum` has as many values as that frame, until the next call. */
-bool host_reduce_add(struct host_reduce *reduce, uint32_t rank, const struct frame *frame,
+bool host_reduce_add(struct host_reduce *reduce, uint32_t tp_rank, const struct frame *frame,
                      const float **sum, struct error *error);

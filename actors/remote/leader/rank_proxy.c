@@ -31,20 +31,20 @@ struct frame_source {
 static void remote_rank_name(struct remote_rank *remote, const char *location, const char *device)
 {
     bool is_cpu = strcmp(device, "cpu") == 0;
-    snprintf(remote->name, sizeof remote->name, "rank %u (%.80s, %s%.15s)", remote->config.rank,
-             location, is_cpu ? "CPU" : "GPU ", is_cpu ? "" : device);
+    snprintf(remote->name, sizeof remote->name, "rank %u (%.80s, %s%.15s)",
+             remote->config.global_rank, location, is_cpu ? "CPU" : "GPU ", is_cpu ? "" : device);
 }
 
 static struct remote_rank_group *group_of(const struct rank_proxy *proxy,
                                           const struct remote_rank *remote)
 {
-    return &proxy->groups[remote->config.rank / proxy->welcome.rank_config.ranks];
+    return &proxy->groups[remote->config.global_rank / proxy->welcome.rank_config.ranks];
 }
 
 static struct welcome welcome_for(const struct rank_proxy *proxy, const struct remote_rank *remote)
 {
     struct welcome welcome = proxy->welcome;
-    welcome.rank = remote->config.rank;
+    welcome.global_rank = remote->config.global_rank;
     welcome.rank_config.transport = group_of(proxy, remote)->transport;
     welcome.rank_config.weights_digest = remote->weights_digest;
     return welcome;
@@ -54,23 +54,23 @@ static struct welcome welcome_for(const struct rank_proxy *proxy, const struct r
 static void groups_end(struct rank_proxy *proxy, const struct remote_rank_group *only,
                        const struct error *why)
 {
-    bool is_last = true;
+    bool have_all_ended = true;
     FOR_EACH_REMOTE_RANK (remote, proxy) {
         struct remote_rank_group *group = group_of(proxy, remote);
         group->has_ended |= !only || group == only;
-        is_last &= group->has_ended;
+        have_all_ended &= group->has_ended;
         if (group->has_ended && remote->link.is_open) {
             close_frame_post(&remote->link, why);
             link_flush(&remote->link);
         }
     }
-    if (is_last)
+    if (have_all_ended)
         listener_close(&proxy->listener);
     uint64_t deadline_ns = clock_now_ns() + CLOSE_TIMEOUT_NS;
     FOR_EACH_REMOTE_RANK (remote, proxy) {
         if (!group_of(proxy, remote)->has_ended)
             continue;
-        if (remote->link.is_open && !remote->config.device)
+        if (remote->link.is_open && !remote->config.child_device)
             link_linger(&remote->link, deadline_ns);
         remote_rank_detach(remote);
     }
@@ -83,12 +83,11 @@ static struct nccl_hints nccl_hints_find(const struct remote_rank_group *group,
                                          const struct remote_rank *remote)
 {
     struct nccl_hints hints = {{"lo"}, false};
-    uint64_t identity = remote->report.device.identity;
+    uint64_t gpu_id = remote->report.device.identity;
     FOR_EACH_MEMBER (other, group) {
         if (other->interface.name[0])
             hints.interface = other->interface;
-        hints.shares_gpu |=
-            other != remote && identity && other->report.device.identity == identity;
+        hints.shares_gpu |= other != remote && gpu_id && other->report.device.identity == gpu_id;
     }
     return hints;
 }
@@ -130,22 +129,23 @@ static void messages_forward(struct rank_proxy *proxy)
 
 static void child_attach(struct rank_proxy *proxy, struct remote_rank *remote)
 {
-    bool started = rank_process_start(&proxy->rank_process, remote->config.device, &remote->child,
-                                      &remote->link, proxy->config->allocator, &remote->error);
+    bool started =
+        rank_process_start(&proxy->rank_process, remote->config.child_device, &remote->child,
+                           &remote->link, proxy->config->allocator, &remote->error);
     remote->next_start_ns = proxy->clock.now_ns + RESTART_PAUSE_NS;
     char location[32];
     snprintf(location, sizeof location, "process %d", (int)remote->child.pid);
-    remote_rank_name(remote, started ? location : "not started", remote->config.device);
+    remote_rank_name(remote, started ? location : "not started", remote->config.child_device);
     if (!started) {
         channel_send(remote->config.to_coordinator, (struct message){.kind = MESSAGE_RANK_JOINED});
-        remote->phase = PHASES;
+        remote->phase = PHASE_NONE;
         remote_rank_fail(remote);
         return;
     }
     log_write(&proxy->config->log, TROUPE_LOG_DEBUG, "%s has started", remote->name);
     struct welcome welcome = welcome_for(proxy, remote);
     welcome.rank_config.threads = proxy->child_threads;
-    welcome.rank_config.sharers = remote->config.sharers;
+    welcome.rank_config.ranks_per_device = remote->config.ranks_per_device;
     remote_rank_attach(remote, &welcome, &proxy->clock);
 }
 
@@ -161,20 +161,21 @@ static uint64_t child_restart(struct rank_proxy *proxy, struct remote_rank *remo
     return remote->next_start_ns;
 }
 
-static struct remote_rank *remote_rank_find(struct rank_proxy *proxy, uint32_t wanted,
+static struct remote_rank *remote_rank_find(struct rank_proxy *proxy, uint32_t asked_rank,
                                             struct error *error)
 {
     uint32_t ranks = proxy->welcome.all_ranks;
-    if (wanted >= ranks || (wanted > 0 && proxy->remote_ranks[wanted].config.device)) {
+    if (asked_rank >= ranks ||
+        (asked_rank > 0 && proxy->remote_ranks[asked_rank].config.child_device)) {
         error_format(error, TROUPE_INVALID, NULL,
-                     "rank %u is not one that this leader, with %u in all, waits for", wanted,
+                     "rank %u is not one that this leader, with %u in all, waits for", asked_rank,
                      ranks);
         return NULL;
     }
     bool may_come_free = false;
     FOR_EACH_REMOTE_RANK (remote, proxy) {
-        if (remote->config.device || group_of(proxy, remote)->has_ended ||
-            (wanted && wanted != remote->config.rank))
+        if (remote->config.child_device || group_of(proxy, remote)->has_ended ||
+            (asked_rank && asked_rank != remote->config.global_rank))
             continue;
         if (!remote->link.is_open)
             return remote;
@@ -186,7 +187,7 @@ static struct remote_rank *remote_rank_find(struct rank_proxy *proxy, uint32_t w
         return NULL;
     }
     error_format(error, TROUPE_BUSY, NULL, "the leader has a worker for %s already",
-                 wanted ? "that rank" : "every rank");
+                 asked_rank ? "that rank" : "every rank");
     return NULL;
 }
 
@@ -194,7 +195,7 @@ static void connection_attach(struct rank_proxy *proxy, struct connection *conne
 {
     const struct join *join = &connection->join;
     struct error error;
-    struct remote_rank *remote = remote_rank_find(proxy, join->rank, &error);
+    struct remote_rank *remote = remote_rank_find(proxy, join->global_rank, &error);
     if (!remote) {
         listener_refuse(&proxy->listener, connection, &error);
         return;
@@ -222,7 +223,7 @@ static bool frame_handle(void *context, const struct frame *frame, struct error 
     struct remote_rank_group *group = group_of(proxy, from);
     if (frame->header.tag != group->epoch)
         return true;
-    if (!host_reduce_waiting(&group->host_reduce))
+    if (!host_reduce_arrived(&group->host_reduce))
         group->reduce_started_ns = proxy->clock.now_ns;
     const float *sum;
     if (!host_reduce_add(&group->host_reduce, (uint32_t)(from - group->remote_ranks), frame, &sum,
@@ -249,14 +250,14 @@ static void remote_rank_listen(struct rank_proxy *proxy, struct remote_rank *rem
 }
 
 /* Tells the coordinator whether a rank waits long in an all-reduce. Returns when to check again. */
-static uint64_t waiting_report(const struct rank_proxy *proxy, struct remote_rank *remote)
+static uint64_t long_all_reduce_report(const struct rank_proxy *proxy, struct remote_rank *remote)
 {
     const struct remote_rank_group *group = group_of(proxy, remote);
-    bool is_waiting =
-        host_reduce_waiting(&group->host_reduce) >> (remote - group->remote_ranks) & 1;
-    uint64_t due_ns = is_waiting ? group->reduce_started_ns + LONG_WAIT_NS : CLOCK_NEVER;
-    remote_rank_set_waiting(remote, due_ns <= proxy->clock.now_ns);
-    return remote->is_waiting ? CLOCK_NEVER : due_ns;
+    bool is_in_all_reduce =
+        host_reduce_arrived(&group->host_reduce) >> (remote - group->remote_ranks) & 1;
+    uint64_t due_ns = is_in_all_reduce ? group->reduce_started_ns + LONG_WAIT_NS : CLOCK_NEVER;
+    remote_rank_set_in_all_reduce(remote, due_ns <= proxy->clock.now_ns);
+    return remote->is_in_all_reduce ? CLOCK_NEVER : due_ns;
 }
 
 static void loading_publish(const struct rank_proxy *proxy)
@@ -278,7 +279,7 @@ static uint64_t rank_proxy_run_once(void *actor, uint64_t now_ns)
 
     uint64_t due_ns = CLOCK_NEVER;
     FOR_EACH_REMOTE_RANK (remote, proxy) {
-        uint64_t restart_ns = remote->config.device && !remote->link.is_open
+        uint64_t restart_ns = remote->config.child_device && !remote->link.is_open
                                   ? child_restart(proxy, remote)
                                   : CLOCK_NEVER;
         due_ns = MIN(due_ns, restart_ns);
@@ -294,8 +295,8 @@ static uint64_t rank_proxy_run_once(void *actor, uint64_t now_ns)
     FOR_EACH_REMOTE_RANK (remote, proxy) {
         if (remote->link.is_open) {
             link_flush(&remote->link);
-            uint64_t waiting_due_ns = waiting_report(proxy, remote);
-            due_ns = MIN(due_ns, MIN(waiting_due_ns, heartbeat_due_ns(&remote->heartbeat)));
+            uint64_t report_due_ns = long_all_reduce_report(proxy, remote);
+            due_ns = MIN(due_ns, MIN(report_due_ns, heartbeat_due_ns(&remote->heartbeat)));
         }
     }
     loading_publish(proxy);
@@ -324,18 +325,18 @@ static void group_make(struct remote_rank_group *group,
                        struct coordinator *coordinator, struct arena *arena)
 {
     const struct rank_config *rank_config = &proxy_config->welcome.rank_config;
-    for (uint32_t member = 0; member < rank_config->ranks; member++) {
-        uint32_t rank = coordinator->first_rank + member;
+    for (uint32_t tp_rank = 0; tp_rank < rank_config->ranks; tp_rank++) {
+        uint32_t rank = coordinator->first_global_rank + tp_rank;
         const char *device = rank < proxy_config->device_count ? proxy_config->devices[rank] : NULL;
-        group->remote_ranks[member].config = (struct remote_rank_config){
-            .rank = rank,
-            .from_coordinator = &coordinator->channels.to_ranks[member],
-            .to_coordinator = &coordinator->channels.from_ranks[member],
-            .first_result = (size_t)member * rank_config->limits.max_samples,
+        group->remote_ranks[tp_rank].config = (struct remote_rank_config){
+            .global_rank = rank,
+            .from_coordinator = &coordinator->channels.to_ranks[tp_rank],
+            .to_coordinator = &coordinator->channels.from_ranks[tp_rank],
+            .first_result = (size_t)tp_rank * rank_config->limits.max_samples,
             .cache_count = rank_config->limits.caches.count,
             .drawable_tokens = rank_config->drawable_tokens,
-            .device = device ? arena_copy(arena, device, strlen(device)) : NULL,
-            .sharers = device ? proxy_config->sharers[rank] : 1,
+            .child_device = device ? arena_copy(arena, device, strlen(device)) : NULL,
+            .ranks_per_device = device ? proxy_config->ranks_per_device[rank] : 1,
         };
     }
     group->transport = rank_config->transport;
@@ -352,7 +353,8 @@ static bool remote_ranks_make(struct rank_proxy *proxy,
     proxy->descriptors =
         arena_new(arena, 1 + ranks + LISTENER_DESCRIPTORS, sizeof *proxy->descriptors);
     for (uint32_t i = 0; !arena->failed && i < wiring->replica_count; i++) {
-        proxy->groups[i].remote_ranks = proxy->remote_ranks + wiring->coordinators[i].first_rank;
+        proxy->groups[i].remote_ranks =
+            proxy->remote_ranks + wiring->coordinators[i].first_global_rank;
         group_make(&proxy->groups[i], proxy_config, &wiring->coordinators[i], arena);
     }
     return !arena->failed;

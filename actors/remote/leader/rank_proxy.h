@@ -3,7 +3,7 @@
  * and notices when a rank is gone.
  *
  * In:     an executor's messages, for each rank.
- * Out:    an executor's messages, and RANK_JOINED, RANK_WAITING and TRANSPORT_FAILED.
+ * Out:    an executor's messages, and RANK_JOINED, RANK_IN_ALL_REDUCE and TRANSPORT_FAILED.
  * Always: it shares the coordinators' thread, so each reads all that the other sent before it runs
  *         again. */
 #pragma once
@@ -16,12 +16,12 @@
 struct rank_proxy_config {
     struct model *model; /* outlives the rank proxy */
     const char *folder;
-    const char *const *devices; /* of the first ranks, which are children */
-    const uint32_t *sharers;    /* for each child, as in rank_config */
+    const char *const *devices;       /* of the first ranks, which are children */
+    const uint32_t *ranks_per_device; /* for each child, as in rank_config */
     uint32_t device_count;
     const char *listen; /* the address at which the other ranks join */
     struct cluster_key key;
-    struct welcome welcome; /* complete except for `rank` */
+    struct welcome welcome; /* complete except for `global_rank` */
     uint32_t child_threads;
     bool random_weights;
 };

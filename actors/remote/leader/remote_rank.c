@@ -10,12 +10,12 @@ void remote_rank_attach(struct remote_rank *remote, const struct welcome *welcom
 {
     link_post(&remote->link, FRAME_WELCOME, 0, welcome, sizeof *welcome);
     remote->heartbeat = heartbeat_start(welcome->silence_ns, clock);
-    if (remote->config.device)
+    if (remote->config.child_device)
         remote->heartbeat.received_at_ns += RANK_PROCESS_START_NS;
-    remote->phase = PHASES;
+    remote->phase = PHASE_NONE;
     remote->step_count = 0;
     remote->has_transport_failed = false;
-    remote->is_waiting = false;
+    remote->is_in_all_reduce = false;
     channel_send(remote->config.to_coordinator, (struct message){.kind = MESSAGE_RANK_JOINED});
 }
 
@@ -27,7 +27,7 @@ void remote_rank_detach(struct remote_rank *remote)
 
 static void name_prepend(const struct remote_rank *remote, struct error *error)
 {
-    if (remote->phase < PHASES)
+    if (remote->phase != PHASE_NONE)
         error_prepend(error, "%s, while %s", remote->name, phase_name(remote->phase));
     else
         error_prepend(error, "%s", remote->name);
@@ -41,13 +41,13 @@ void remote_rank_fail(struct remote_rank *remote)
                  (struct message){MESSAGE_RANK_FAILED, .rank_failed = {&remote->error}});
 }
 
-void remote_rank_set_waiting(struct remote_rank *remote, bool is_waiting)
+void remote_rank_set_in_all_reduce(struct remote_rank *remote, bool is_in_all_reduce)
 {
-    if (is_waiting != remote->is_waiting)
-        channel_send(
-            remote->config.to_coordinator,
-            (struct message){MESSAGE_RANK_WAITING, remote->epoch, .rank_waiting = {is_waiting}});
-    remote->is_waiting = is_waiting;
+    if (is_in_all_reduce != remote->is_in_all_reduce)
+        channel_send(remote->config.to_coordinator,
+                     (struct message){MESSAGE_RANK_IN_ALL_REDUCE, remote->epoch,
+                                      .rank_in_all_reduce = {is_in_all_reduce}});
+    remote->is_in_all_reduce = is_in_all_reduce;
 }
 
 void remote_rank_forward(struct remote_rank *remote, struct message message,
@@ -74,8 +74,8 @@ static bool prepared_handle(struct remote_rank *remote, const struct frame *fram
     if (!frame_read(frame, &prepared, sizeof prepared, error))
         return false;
     struct device_info *device = &prepared.report.device;
-    if (remote->phase == PHASES || prepared.phase != remote->phase || device->dtype > DTYPE_LAST ||
-        prepared.report.transport > TRANSPORT_HOST ||
+    if (remote->phase == PHASE_NONE || prepared.phase != remote->phase ||
+        device->dtype > DTYPE_LAST || prepared.report.transport > TRANSPORT_HOST ||
         (prepared.phase >= PHASE_LOAD && prepared.report.pool.kv_blocks == 0))
         return frame_reject(frame, error);
     frame_text_clean(device->name, sizeof device->name);
@@ -83,7 +83,7 @@ static bool prepared_handle(struct remote_rank *remote, const struct frame *fram
     remote->report = prepared.report;
     if (!remote->weights_digest)
         remote->weights_digest = prepared.report.weights_digest;
-    remote->phase = PHASES;
+    remote->phase = PHASE_NONE;
     channel_send(remote->config.to_coordinator,
                  (struct message){MESSAGE_PREPARED, remote->epoch,
                                   .prepared = {prepared.phase, &remote->report}});
@@ -138,12 +138,12 @@ bool remote_rank_handle(struct remote_rank *remote, const struct frame *frame,
     case FRAME_TRANSPORT_FAILED:
         return is_stale || transport_failure_handle(remote, frame, error);
     case FRAME_LOG:
-        close_frame_read(frame, error);
+        text_frame_read(frame, error);
         log_write(log, MIN(frame->header.tag, TROUPE_LOG_DEBUG), "%s: %s", remote->name,
                   error->message);
         return true;
     case FRAME_CLOSE:
-        close_frame_read(frame, error);
+        text_frame_read(frame, error);
         /* The leader's host did not stop this worker, so to that host it is a failure. */
         if (error->status == TROUPE_OK || error->status == TROUPE_CANCELLED)
             error->status = TROUPE_DEVICE;

@@ -7,14 +7,14 @@
 #include "actors/remote/wire/heartbeat.h"
 
 struct remote_rank_config {
-    uint32_t rank;
+    uint32_t global_rank;
     struct channel *from_coordinator;
     struct channel *to_coordinator;
     size_t first_result;
     uint32_t cache_count;
     uint32_t drawable_tokens;
-    char *device;     /* for a child process; NULL for a worker that connects */
-    uint32_t sharers; /* as in rank_config */
+    char *child_device;        /* for a child process; NULL for a worker that connects */
+    uint32_t ranks_per_device; /* as in rank_config */
 };
 
 /* A process is attached while the link is open. */
@@ -29,10 +29,10 @@ struct remote_rank {
     bool must_restart; /* RANK_RESTART has come, and the process is not yet detached */
 
     uint32_t epoch;
-    enum phase phase;                           /* of an unanswered PREPARE, or else PHASES */
+    enum phase phase;                           /* of an unanswered PREPARE, or else PHASE_NONE */
     struct step *steps[DEVICE_STEPS_IN_FLIGHT]; /* in flight, oldest first */
     uint32_t step_count;
-    bool is_waiting; /* as the coordinator was last told */
+    bool is_in_all_reduce; /* as the coordinator was last told */
     struct load_progress loading;
     struct rank_report report;
     uint64_t weights_digest; /* from its first load; a restarted rank must match it */
@@ -49,8 +49,8 @@ void remote_rank_detach(struct remote_rank *remote);
 /* Detaches the rank and sends RANK_FAILED, with the rank's name before `remote->error`. */
 void remote_rank_fail(struct remote_rank *remote);
 
-/* Sends RANK_WAITING if that has changed. */
-void remote_rank_set_waiting(struct remote_rank *remote, bool is_waiting);
+/* Sends RANK_IN_ALL_REDUCE if that has changed. */
+void remote_rank_set_in_all_reduce(struct remote_rank *remote, bool is_in_all_reduce);
 
 /* For PREPARE and STEP. */
 void remote_rank_forward(struct remote_rank *remote, struct message message,

@@ -72,7 +72,7 @@ void environment_prepare(const struct welcome *welcome, const struct nccl_hints 
     default_set("NCCL_SOCKET_IFNAME", text);
 
     /* NCCL refuses two ranks on one GPU, unless they appear to be on different hosts. */
-    snprintf(text, sizeof text, "troupe-rank-%u", welcome->rank);
+    snprintf(text, sizeof text, "troupe-rank-%u", welcome->global_rank);
     if (hints->shares_gpu)
         default_set("NCCL_HOSTID", text);
 }

@@ -48,7 +48,7 @@ static bool loss_await(void *context, uint64_t deadline_ns)
 }
 
 /* A failure after the group is lost is only a consequence, and is not reported. */
-static void transport_failure_make(void *context, const struct error *cause)
+static void transport_failure_report(void *context, const struct error *cause)
 {
     struct host_reduce_client *client = context;
     if (!atomic_exchange(&client->is_connected, false))
@@ -62,16 +62,16 @@ static void transport_failure_make(void *context, const struct error *cause)
 struct collective reduce_client_collective(struct host_reduce_client *client)
 {
     return (struct collective){.all_reduce = values_sum,
-                               .is_lost = loss_await,
-                               .fail = transport_failure_make,
+                               .await_loss = loss_await,
+                               .fail = transport_failure_report,
                                .context = client};
 }
 
 static void part_return(struct host_reduce_client *client, bool is_summed)
 {
-    client->waiting.is_summed = is_summed;
-    partial_sum_ring_put(&client->back, client->waiting);
-    client->waiting.values = NULL;
+    client->in_flight.is_summed = is_summed;
+    partial_sum_ring_put(&client->back, client->in_flight);
+    client->in_flight.values = NULL;
     doorbell_ring(&client->changed);
 }
 
@@ -84,7 +84,7 @@ void reduce_client_connect(struct host_reduce_client *client, uint32_t epoch)
 void reduce_client_disconnect(struct host_reduce_client *client)
 {
     client->is_connected = false;
-    if (client->waiting.values)
+    if (client->in_flight.values)
         part_return(client, false);
     doorbell_ring(&client->changed);
 }
@@ -93,7 +93,7 @@ void reduce_client_send(struct host_reduce_client *client, struct link *link)
 {
     if (atomic_exchange(&client->has_transport_failure, false))
         transport_failure_post(link, client->epoch, &client->transport_failure);
-    struct partial_sum *part = &client->waiting;
+    struct partial_sum *part = &client->in_flight;
     if (!partial_sum_ring_take(&client->outward, part))
         return;
     if (client->is_connected)
@@ -106,7 +106,7 @@ void reduce_client_send(struct host_reduce_client *client, struct link *link)
 bool reduce_client_handle(struct host_reduce_client *client, const struct frame *frame,
                           struct error *error)
 {
-    const struct partial_sum *part = &client->waiting;
+    const struct partial_sum *part = &client->in_flight;
     if (!part->values || frame->header.tag != client->epoch)
         return frame_reject(frame, error);
     if (!frame_read(frame, part->values, part->count * sizeof(float), error))

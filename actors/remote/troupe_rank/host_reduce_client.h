@@ -26,7 +26,7 @@ struct host_reduce_client {
     struct error transport_failure;
 
     /* Only the link's thread uses these. */
-    struct partial_sum waiting; /* sent to the leader, unless `values` is NULL */
+    struct partial_sum in_flight; /* sent to the leader, unless `values` is NULL */
     uint32_t epoch;
 };
 

@@ -47,8 +47,8 @@ struct service {
     _Atomic uint64_t total_load_bytes;
 
     uint32_t vocabulary;
-    struct limits limits; /* complete from PHASE_START */
-    bool is_started;      /* in this epoch */
+    struct limits limits; /* complete from PHASE_WARM_UP */
+    bool is_warmed_up;    /* in this epoch */
     struct step *steps[DEVICE_STEPS_IN_FLIGHT];
     uint64_t steps_sent;
     uint64_t steps_done;
@@ -112,7 +112,7 @@ static bool prepare_handle(struct service *service, const struct frame *frame, s
         service->has_set_environment = true;
         reduce_client_connect(&service->reduce_client, frame->header.tag);
     }
-    if (prepare.phase == PHASE_START && !service->steps[0] &&
+    if (prepare.phase == PHASE_WARM_UP && !service->steps[0] &&
         !steps_make(service, prepare.pool, error))
         return false;
     struct pool_size pool = {service->limits.kv_blocks, service->limits.swap_blocks};
@@ -123,7 +123,8 @@ static bool prepare_handle(struct service *service, const struct frame *frame, s
 
 static bool step_handle(struct service *service, const struct frame *frame, struct error *error)
 {
-    if (!service->is_started || service->steps_sent - service->steps_done == DEVICE_STEPS_IN_FLIGHT)
+    if (!service->is_warmed_up ||
+        service->steps_sent - service->steps_done == DEVICE_STEPS_IN_FLIGHT)
         return frame_reject(frame, error);
     struct step *step = service->steps[service->steps_sent % DEVICE_STEPS_IN_FLIGHT];
     if (!plan_read(frame, &service->limits, service->vocabulary, &step->plan, error))
@@ -149,7 +150,7 @@ static bool frame_handle(void *context, const struct frame *frame, struct error 
     case FRAME_ALL_REDUCE:
         return reduce_client_handle(&service->reduce_client, frame, error);
     case FRAME_CLOSE:
-        close_frame_read(frame, error);
+        text_frame_read(frame, error);
         service->is_done = error->status == TROUPE_OK;
         return false;
     default:
@@ -193,7 +194,7 @@ static bool executor_handle(struct service *service)
                       step->plan.sample_count * sizeof *step->results);
         } else {
             struct prepared_frame prepared = {message.prepared.phase, *message.prepared.report};
-            service->is_started = message.prepared.phase == PHASE_START;
+            service->is_warmed_up = message.prepared.phase == PHASE_WARM_UP;
             link_post(link, FRAME_PREPARED, message.epoch, &prepared, sizeof prepared);
         }
     }
@@ -237,7 +238,7 @@ static bool service_wire(struct service *service, const char *device, struct mod
     service->rank =
         (struct rank){.setup = {
                           .config = welcome->rank_config,
-                          .number = welcome->rank % welcome->rank_config.ranks,
+                          .tp_rank = welcome->global_rank % welcome->rank_config.ranks,
                           .device_name = device,
                           .model = model,
                           .allocator = &allocator_system,
@@ -264,7 +265,7 @@ static bool service_start(struct service *service, const char *device, struct mo
     if (service->welcome.rank_config.drawable_tokens > service->vocabulary)
         return error_set(error, TROUPE_CORRUPT,
                          "the leader would draw tokens that the model lacks");
-    if (service->limits.step.mask_words != divide_up(service->vocabulary, 32))
+    if (service->limits.device.mask_words != divide_up(service->vocabulary, 32))
         return error_set(error, TROUPE_CORRUPT, "the leader's masks do not fit the model");
     return welcome_check(&service->welcome, error) &&
            (service_wire(service, device, model) || error_no_memory(error)) &&

@@ -49,7 +49,7 @@ void close_frame_post_to_lost_leader(struct link *link, const struct error *erro
     close_frame_post(link, &reason);
 }
 
-void close_frame_read(const struct frame *frame, struct error *error)
+void text_frame_read(const struct frame *frame, struct error *error)
 {
     error_format(error, MIN(frame->header.tag, TROUPE_SYSTEM), NULL, "%.*s",
                  (int)MIN(frame->header.size, ERROR_MESSAGE_BYTES), frame->bytes);
@@ -77,16 +77,16 @@ bool transport_failure_read(const struct frame *frame, struct error *transport_f
                           status == TROUPE_NOT_FOUND ? status : TROUPE_DEVICE,
                           frame->header.size - sizeof status},
                          frame->bytes + sizeof status};
-    close_frame_read(&text, transport_failure);
+    text_frame_read(&text, transport_failure);
     return true;
 }
 
 bool welcome_check(const struct welcome *welcome, struct error *error)
 {
     const struct rank_config *rank_config = &welcome->rank_config;
-    return (welcome->rank < GROUP_MAX_RANKS && rank_config->ranks - 1 < GROUP_MAX_RANKS &&
+    return (welcome->global_rank < ENGINE_MAX_RANKS && rank_config->ranks - 1 < ENGINE_MAX_RANKS &&
             rank_config->dtype <= DTYPE_LAST && rank_config->transport <= TRANSPORT_HOST &&
-            rank_config->sharers > 0 && rank_config->drawable_tokens > 0 &&
+            rank_config->ranks_per_device > 0 && rank_config->drawable_tokens > 0 &&
             rank_config->limits.max_context > 0 && welcome->silence_ns > 0 &&
             limits_are_valid(&rank_config->limits)) ||
            error_set(error, TROUPE_CORRUPT, "the leader's settings are out of bounds");

@@ -24,7 +24,7 @@ enum {
     FRAME_VERSION = 2,
     FRAME_SMALL_BYTES = 2048, /* fits any frame except a step, its results or an all-reduce */
     FRAME_ALL_REDUCE_VALUES = 1 << 18,
-    FRAME_TOKEN_BYTES = 32, /* of a public key or a proof */
+    FRAME_KEY_BYTES = 32, /* of a public key or a proof */
 };
 
 /* The first three kinds, and their first fields, are the same in every version. */
@@ -56,14 +56,14 @@ struct identity {
 struct greeting {
     char magic[8];
     uint32_t version;
-    unsigned char public_key[FRAME_TOKEN_BYTES]; /* for this connection alone */
+    unsigned char public_key[FRAME_KEY_BYTES]; /* for this connection alone */
 };
 
 struct join {
     struct greeting greeting;
-    unsigned char proof[FRAME_TOKEN_BYTES];
+    unsigned char proof[FRAME_KEY_BYTES];
     struct identity identity;
-    uint32_t rank; /* 0 for any */
+    uint32_t global_rank; /* 0 for any */
     char host[64];
     char device[16];
 };
@@ -71,7 +71,7 @@ struct join {
 struct welcome {
     struct identity identity;
     struct rank_config rank_config;
-    uint32_t rank; /* among those of all the replicas */
+    uint32_t global_rank; /* among those of all the replicas */
     uint32_t all_ranks;
     struct interface interface; /* by which a worker reached the leader, unless that is loopback */
     uint64_t silence_ns;        /* after this much silence, either side is considered lost */
@@ -111,7 +111,7 @@ void frame_text_clean(char *text, size_t size);
 void close_frame_post(struct link *link, const struct error *error);
 /* The leader may only be suspended. When it wakes, this tells it that the rank was not at fault. */
 void close_frame_post_to_lost_leader(struct link *link, const struct error *error);
-void close_frame_read(const struct frame *frame, struct error *error);
+void text_frame_read(const struct frame *frame, struct error *error);
 
 void transport_failure_post(struct link *link, uint32_t epoch,
                             const struct error *transport_failure);

@@ -14,9 +14,9 @@
 
 #define BUILD TROUPE_VERSION "+" TROUPE_BUILD_ID
 
-_Static_assert(FRAME_TOKEN_BYTES == crypto_auth_hmacsha256_BYTES, "a proof is one HMAC");
+_Static_assert(FRAME_KEY_BYTES == crypto_auth_hmacsha256_BYTES, "a proof is one HMAC");
 _Static_assert(LINK_KEY_BYTES == crypto_auth_hmacsha256_BYTES, "and so is a link's key");
-_Static_assert(FRAME_TOKEN_BYTES == crypto_scalarmult_BYTES, "a public key is one point");
+_Static_assert(FRAME_KEY_BYTES == crypto_scalarmult_BYTES, "a public key is one point");
 
 /* No value that is derived for one purpose serves for another. */
 enum purpose {
@@ -61,7 +61,7 @@ static bool handshake_start(struct handshake *handshake, bool is_leader, struct 
     *handshake = (struct handshake){is_leader, .greeting = {FRAME_MAGIC, FRAME_VERSION, {0}}};
     if (sodium_init() < 0)
         return error_set(error, TROUPE_SYSTEM, "libsodium did not start");
-    if (getrandom(handshake->secret_key, FRAME_TOKEN_BYTES, 0) != FRAME_TOKEN_BYTES)
+    if (getrandom(handshake->secret_key, FRAME_KEY_BYTES, 0) != FRAME_KEY_BYTES)
         return error_errno(error, errno, "drawing a key");
     crypto_scalarmult_base(handshake->greeting.public_key, handshake->secret_key);
     return true;
@@ -84,10 +84,10 @@ static void transcript_hash(struct handshake *handshake, const struct greeting *
 static void derive(unsigned char *derived, const struct handshake *handshake,
                    const struct cluster_key *key, enum purpose purpose, const unsigned char *secret)
 {
-    unsigned char message[1 + 2 * FRAME_TOKEN_BYTES] = {purpose};
-    memcpy(message + 1, handshake->transcript, FRAME_TOKEN_BYTES);
+    unsigned char message[1 + 2 * FRAME_KEY_BYTES] = {purpose};
+    memcpy(message + 1, handshake->transcript, FRAME_KEY_BYTES);
     if (secret)
-        memcpy(message + 1 + FRAME_TOKEN_BYTES, secret, FRAME_TOKEN_BYTES);
+        memcpy(message + 1 + FRAME_KEY_BYTES, secret, FRAME_KEY_BYTES);
     crypto_auth_hmacsha256(derived, message, sizeof message, key->bytes);
     sodium_memzero(message, sizeof message);
 }
@@ -95,7 +95,7 @@ static void derive(unsigned char *derived, const struct handshake *handshake,
 static bool proof_is_valid(const unsigned char *proof, const struct handshake *handshake,
                            const struct cluster_key *key, enum purpose purpose)
 {
-    unsigned char expected[FRAME_TOKEN_BYTES];
+    unsigned char expected[FRAME_KEY_BYTES];
     derive(expected, handshake, key, purpose, NULL);
     return crypto_verify_32(expected, proof) == 0;
 }
@@ -107,9 +107,10 @@ static bool link_keys_derive(struct link *link, struct handshake *handshake,
     if (crypto_scalarmult(secret, handshake->secret_key, handshake->peer_key) != 0)
         return error_set(error, TROUPE_CORRUPT, "its public key is not valid");
     struct link_key *to_leader = handshake->is_leader ? &link->receive_key : &link->send_key;
-    struct link_key *to_worker = handshake->is_leader ? &link->send_key : &link->receive_key;
+    struct link_key *to_tokenize_worker =
+        handshake->is_leader ? &link->send_key : &link->receive_key;
     derive(to_leader->bytes, handshake, key, PURPOSE_KEY_TO_LEADER, secret);
-    derive(to_worker->bytes, handshake, key, PURPOSE_KEY_TO_WORKER, secret);
+    derive(to_tokenize_worker->bytes, handshake, key, PURPOSE_KEY_TO_WORKER, secret);
     sodium_memzero(secret, sizeof secret);
     sodium_memzero(handshake->secret_key, sizeof handshake->secret_key);
     return true;
@@ -150,7 +151,7 @@ bool handshake_accept(struct handshake *leader, const struct cluster_key *key, s
                          "--cluster-key-file or TROUPE_CLUSTER_KEY");
     if (!link_keys_derive(link, leader, key, error))
         return false;
-    unsigned char proof[FRAME_TOKEN_BYTES];
+    unsigned char proof[FRAME_KEY_BYTES];
     derive(proof, leader, key, PURPOSE_LEADER_PROOF, NULL);
     link_post(link, FRAME_PROOF, 0, proof, sizeof proof);
     link->cipher = &cipher_chacha20_poly1305;
@@ -160,7 +161,7 @@ bool handshake_accept(struct handshake *leader, const struct cluster_key *key, s
 bool handshake_finish(struct handshake *worker, const struct cluster_key *key, struct link *link,
                       const struct frame *proof, struct error *error)
 {
-    if (proof->header.kind != FRAME_PROOF || proof->header.size != FRAME_TOKEN_BYTES)
+    if (proof->header.kind != FRAME_PROOF || proof->header.size != FRAME_KEY_BYTES)
         return frame_reject(proof, error);
     if (!proof_is_valid((const unsigned char *)proof->bytes, worker, key, PURPOSE_LEADER_PROOF))
         return error_set(error, TROUPE_INVALID, "it does not have this worker's cluster key");

@@ -10,7 +10,7 @@ enum {
 
 /* A hash of the shared secret. Without a secret the bytes are zero, and still serve as a key. */
 struct cluster_key {
-    unsigned char bytes[FRAME_TOKEN_BYTES];
+    unsigned char bytes[FRAME_KEY_BYTES];
     bool is_set;
 };
 
@@ -23,9 +23,9 @@ void cluster_key_explain(struct error *error);
 struct handshake {
     bool is_leader;
     struct greeting greeting; /* this side's */
-    unsigned char secret_key[FRAME_TOKEN_BYTES];
-    unsigned char peer_key[FRAME_TOKEN_BYTES];
-    unsigned char transcript[FRAME_TOKEN_BYTES]; /* a hash of the GREETING and the JOIN */
+    unsigned char secret_key[FRAME_KEY_BYTES];
+    unsigned char peer_key[FRAME_KEY_BYTES];
+    unsigned char transcript[FRAME_KEY_BYTES]; /* a hash of the GREETING and the JOIN */
 };
 
 /* Reads the start of a GREETING or a JOIN. In its errors, "it" is the other side. */

@@ -55,7 +55,7 @@ void plan_post(struct link *link, uint32_t epoch, const struct plan *plan, uint3
 size_t leader_frame_max_bytes(const struct limits *limits)
 {
     struct plan largest = step_largest_plan(limits);
-    struct arrays arrays = arrays_of(&largest, limits->step.caches.count);
+    struct arrays arrays = arrays_of(&largest, limits->device.caches.count);
     size_t bytes = PLAN_ARRAYS * sizeof(uint32_t);
     for (int i = 0; i < PLAN_ARRAYS; i++)
         bytes += *arrays.at[i].count * arrays.at[i].item_bytes;
@@ -65,8 +65,8 @@ size_t leader_frame_max_bytes(const struct limits *limits)
 static bool arrays_read(const struct frame *frame, const struct limits *limits, struct plan *plan)
 {
     struct plan largest = step_largest_plan(limits);
-    struct arrays capacity = arrays_of(&largest, limits->step.caches.count);
-    struct arrays arrays = arrays_of(plan, limits->step.caches.count);
+    struct arrays capacity = arrays_of(&largest, limits->device.caches.count);
+    struct arrays arrays = arrays_of(plan, limits->device.caches.count);
     uint32_t counts[PLAN_ARRAYS];
     size_t at = sizeof counts;
     if (frame->header.size < at)
@@ -155,7 +155,7 @@ static bool numbers_are_valid(const struct plan *plan, const struct limits *limi
     for (uint32_t i = 0; i < plan->copy_count; i++)
         is_valid &= plan->copies[i].block < limits_pool_blocks(limits) &&
                     plan->copies[i].swap_block < limits_swap_pool_blocks(limits);
-    for (size_t i = 0; i < (size_t)plan->block_count * limits->step.caches.count; i++)
+    for (size_t i = 0; i < (size_t)plan->block_count * limits->device.caches.count; i++)
         is_valid &= plan->blocks[i] < limits_pool_blocks(limits);
     for (uint32_t i = 0; i < plan->token_count; i++)
         is_valid &=
@@ -172,8 +172,8 @@ static bool numbers_are_valid(const struct plan *plan, const struct limits *limi
 bool plan_read(const struct frame *frame, const struct limits *limits, uint32_t vocabulary,
                struct plan *plan, struct error *error)
 {
-    return (arrays_read(frame, limits, plan) && spans_are_valid(plan, &limits->step) &&
-            samples_are_valid(plan, limits->step.max_batch, vocabulary) &&
+    return (arrays_read(frame, limits, plan) && spans_are_valid(plan, &limits->device) &&
+            samples_are_valid(plan, limits->device.max_batch, vocabulary) &&
             numbers_are_valid(plan, limits, vocabulary)) ||
            error_set(error, TROUPE_CORRUPT, "a step came that is out of bounds");
 }

@@ -33,7 +33,7 @@ static bool frame_await(struct link *link, size_t max_bytes, const struct progre
     }
     if (frame->header.kind != FRAME_CLOSE)
         return true;
-    close_frame_read(frame, error);
+    text_frame_read(frame, error);
     if (error->status == TROUPE_OK || error->status == TROUPE_CANCELLED)
         error->status = TROUPE_STOPPED;
     return false;

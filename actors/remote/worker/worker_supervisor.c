@@ -40,7 +40,7 @@ static bool leader_frame_handle(void *context, const struct frame *frame, struct
 {
     struct worker_supervisor *supervisor = context;
     if (frame->header.kind == FRAME_CLOSE) {
-        close_frame_read(frame, error);
+        text_frame_read(frame, error);
         supervisor->exit_reason = error->status == TROUPE_OK ? WORKER_DONE : WORKER_FAILED;
         return false;
     }
@@ -51,7 +51,7 @@ static bool leader_frame_handle(void *context, const struct frame *frame, struct
         supervisor->is_trying_nccl =
             prepare.phase == PHASE_CONNECT &&
             supervisor->config->welcome.rank_config.transport != TRANSPORT_HOST;
-        supervisor->is_starting = prepare.phase == PHASE_START;
+        supervisor->is_starting = prepare.phase == PHASE_WARM_UP;
         supervisor->limits.swap_blocks = prepare.pool.swap_blocks; /* which bounds a plan */
     }
     if (frame->header.kind != FRAME_HEARTBEAT)
@@ -81,12 +81,12 @@ static bool child_frame_handle(void *context, const struct frame *frame, struct 
     case FRAME_HEARTBEAT:
         return frame_read(frame, &supervisor->loading, sizeof supervisor->loading, error);
     case FRAME_LOG:
-        close_frame_read(frame, error);
+        text_frame_read(frame, error);
         log_write(&supervisor->config->log, MIN(frame->header.tag, TROUPE_LOG_DEBUG), "%s",
                   error->message);
         return true;
     case FRAME_CLOSE:
-        close_frame_read(frame, error);
+        text_frame_read(frame, error);
         return false;
     default:
         supervisor->has_started |= supervisor->is_starting && frame->header.kind == FRAME_PREPARED;
@@ -99,7 +99,7 @@ static bool child_frame_handle(void *context, const struct frame *frame, struct 
  * unless the next attempt uses another transport. */
 static bool child_handle(struct worker_supervisor *supervisor, struct error *error)
 {
-    size_t max_bytes = rank_frame_max_bytes(&supervisor->limits.step);
+    size_t max_bytes = rank_frame_max_bytes(&supervisor->limits.device);
     if (frames_handle(&supervisor->link, max_bytes, child_frame_handle, supervisor, error) &&
         heartbeat_exchange(&supervisor->heartbeat, &supervisor->link, &supervisor->clock,
                            (struct load_progress){0}, error))
@@ -154,7 +154,7 @@ enum worker_exit worker_supervisor_run(const struct worker_supervisor_config *co
         .clock = {.real_ns = clock_now_ns(), .shortest_timeout_ns = welcome->silence_ns},
         .progress_due_ns = config->progress.report ? 0 : CLOCK_NEVER,
         .exit_reason = WORKER_DISCONNECTED,
-        .limits.step = welcome->rank_config.limits,
+        .limits.device = welcome->rank_config.limits,
     };
     if (!welcome_check(welcome, error) ||
         !rank_process_start(config->rank_process, config->device, &supervisor.child,

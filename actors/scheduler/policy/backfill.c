@@ -5,25 +5,25 @@
 #include "runtime/integer.h"
 
 enum {
-    LONG_ONE_IN = 8, /* of the pool */
+    LONG_SEQUENCE_DIVISOR = 8, /* of the pool */
 };
 
 /* The most that it will hold, until it is a block longer than it is now. */
 static uint64_t blocks_of(const struct run_queue *queue, const struct sequence *sequence)
 {
-    uint32_t tokens = sequence_planned_length(sequence) + queue->layout.block_size;
+    uint32_t tokens = sequence_length_with_in_flight(sequence) + queue->layout.block_size;
     return cache_layout_peak_blocks(&queue->layout, MIN(tokens, sequence->parent->max_length));
 }
 
 bool backfill_is_long(const struct run_queue *queue, const struct sequence *sequence)
 {
-    return blocks_of(queue, sequence) > limits_pool_blocks(queue->limits) / LONG_ONE_IN;
+    return blocks_of(queue, sequence) > limits_pool_blocks(queue->limits) / LONG_SEQUENCE_DIVISOR;
 }
 
 /* A large flow may overcommit with only one sequence. More would only be preempted later. */
 bool backfill_may_overcommit(const struct sequence *sequence)
 {
-    return !sequence->is_long && share_load(sequence->parent->flow) <= 1;
+    return !sequence->is_long && fair_node_load(sequence->parent->flow) <= 1;
 }
 
 static uint64_t blocks_running(const struct run_queue *queue, bool counts_backfilled)
@@ -51,45 +51,45 @@ static struct sequence *newest_backfilled(const struct run_queue *queue)
     return NULL;
 }
 
-bool backfill_always_allows(const struct run_queue *queue, const struct sequence *sequence)
+bool backfill_may_follow_in_batch(const struct run_queue *queue, const struct sequence *sequence)
 {
-    return !queue->blocked || (sequence->parent->flow != queue->blocked->parent->flow &&
-                               !backfill_is_long(queue, sequence));
+    return !queue->stalled_head || (sequence->parent->flow != queue->stalled_head->parent->flow &&
+                                    !backfill_is_long(queue, sequence));
 }
 
 static bool may_backfill(const struct run_queue *queue, const struct sequence *first,
                          uint64_t blocks)
 {
-    if (first->parent->flow == queue->blocked->parent->flow)
+    if (first->parent->flow == queue->stalled_head->parent->flow)
         return false;
     return !backfill_is_long(queue, first) || fits_beside(queue, first, blocks) ||
            victim_for_admission(queue);
 }
 
-struct sequence *backfill_choose_victim(struct run_queue *queue)
+struct sequence *backfill_reorder_and_choose_victim(struct run_queue *queue)
 {
-    bool went_first = queue->blocked_goes_first;
-    queue->blocked_goes_first = false;
-    if (!queue->blocked)
+    bool went_first = queue->stalled_head_goes_first;
+    queue->stalled_head_goes_first = false;
+    if (!queue->stalled_head)
         return victim_for_admission(queue);
-    if (fits_beside(queue, queue->blocked, blocks_running(queue, false))) {
-        queue->blocked_goes_first = true;
+    if (fits_beside(queue, queue->stalled_head, blocks_running(queue, false))) {
+        queue->stalled_head_goes_first = true;
         return newest_backfilled(queue);
     }
     uint64_t blocks = blocks_running(queue, true);
     struct sequence *first;
     while ((first = run_queue_first_waiting(queue)) && !may_backfill(queue, first, blocks))
-        run_queue_skip(queue, first);
+        run_queue_defer(queue, first);
     /* The blocked sequence may still fit by sharing blocks, so every second batch tries it. */
-    queue->blocked_goes_first = !first || !went_first;
-    return queue->blocked_goes_first ? NULL : victim_for_admission(queue);
+    queue->stalled_head_goes_first = !first || !went_first;
+    return queue->stalled_head_goes_first ? NULL : victim_for_admission(queue);
 }
 
 bool backfill_note_refusal(struct run_queue *queue, struct sequence *sequence)
 {
-    if (!queue->blocked && backfill_is_long(queue, sequence))
-        run_queue_skip(queue, sequence);
-    else if (sequence != queue->blocked ||
+    if (!queue->stalled_head && backfill_is_long(queue, sequence))
+        run_queue_defer(queue, sequence);
+    else if (sequence != queue->stalled_head ||
              fits_beside(queue, sequence, blocks_running(queue, false)))
         return false;
     return queue->waiting.first != NULL;

@@ -18,9 +18,9 @@ bool backfill_is_long(const struct run_queue *queue, const struct sequence *sequ
 bool backfill_may_overcommit(const struct sequence *sequence);
 /* Before a block batch: decides whether the blocked sequence goes first in it. Returns the sequence
  * to preempt if the first waiting one is not admitted, or NULL. */
-struct sequence *backfill_choose_victim(struct run_queue *queue);
+struct sequence *backfill_reorder_and_choose_victim(struct run_queue *queue);
 /* Whether a sequence may be admitted at any position of a block batch, and not only first. */
-bool backfill_always_allows(const struct run_queue *queue, const struct sequence *sequence);
+bool backfill_may_follow_in_batch(const struct run_queue *queue, const struct sequence *sequence);
 /* For the first sequence that a block batch left waiting, if there was no victim. Returns whether
  * other sequences may now be admitted ahead of it. */
 bool backfill_note_refusal(struct run_queue *queue, struct sequence *sequence);

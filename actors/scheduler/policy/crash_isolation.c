@@ -27,10 +27,10 @@ static uint64_t tenant_of(const struct sequence *sequence)
 static bool is_tried_before(const struct run_queue *queue, const struct sequence *sequence,
                             const struct sequence *other)
 {
-    bool had_turn = tenant_of(sequence) == queue->last_isolated_tenant;
-    bool other_had_turn = tenant_of(other) == queue->last_isolated_tenant;
-    return had_turn == other_had_turn ? sequence->crash_position < other->crash_position
-                                      : other_had_turn;
+    bool ran_last = tenant_of(sequence) == queue->last_isolated_tenant;
+    bool other_ran_last = tenant_of(other) == queue->last_isolated_tenant;
+    return ran_last == other_ran_last ? sequence->crash_position < other->crash_position
+                                      : other_ran_last;
 }
 
 struct isolation isolation_choose(const struct run_queue *queue)
@@ -80,8 +80,8 @@ static void request_fail(const struct sequence *sequence, const struct error *ca
 enum loss_cause isolation_count_crash(struct run_queue *queue, const struct error *error)
 {
     uint32_t fatal_crashes = runs_one_at_a_time(queue) ? CRASHES_TO_FAIL : CRASHES_TO_ISOLATE;
-    enum loss_cause cause = LOSS_BY_GROUP;
-    for (uint32_t slot = 0; slot < queue->limits->step.max_batch; slot++) {
+    enum loss_cause cause = LOSS_WHILE_IDLE;
+    for (uint32_t slot = 0; slot < queue->limits->device.max_batch; slot++) {
         struct sequence *sequence = queue->in_slot[slot];
         if (!sequence || sequence->steps_in_flight == 0)
             continue;
@@ -92,6 +92,6 @@ enum loss_cause isolation_count_crash(struct run_queue *queue, const struct erro
         if (++sequence->crashes >= fatal_crashes && sequence->status == SEQUENCE_RUNNING)
             request_fail(sequence, error);
     }
-    queue->crashes_since_last_step += cause != LOSS_BY_GROUP;
+    queue->crashes_since_last_step += cause != LOSS_WHILE_IDLE;
     return cause;
 }

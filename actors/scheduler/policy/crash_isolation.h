@@ -18,7 +18,7 @@ struct isolation {
 };
 
 enum loss_cause {
-    LOSS_BY_GROUP,   /* no step was in flight */
+    LOSS_WHILE_IDLE, /* no step was in flight */
     LOSS_BY_UNKNOWN, /* an ordinary step was */
     LOSS_BY_REQUEST, /* a step of isolated sequences was */
 };

@@ -21,7 +21,8 @@ static float forecast_rate(struct forecast forecast)
 static uint32_t drafts_allowed(const struct sequence *sequence, uint32_t limit)
 {
     const struct request_state *parent = sequence->parent;
-    uint32_t position = sequence_planned_length(sequence); /* of the token that it draws next */
+    uint32_t position =
+        sequence_length_with_in_flight(sequence); /* of the token that it draws next */
     if (!sequence->drafter || sequence->planned + 1 != position || position == parent->max_length)
         return 0;
     /* A span's draws share their biases, which change at min_tokens. */
@@ -55,7 +56,7 @@ void drafts_choose(const struct run_queue *queue)
         return;
     struct forecast plain = {(float)count, (float)(count + limits->step_cost_rows)};
     struct forecast forecast = plain;
-    uint32_t room = MIN(limits->step.step_tokens, limits->step.max_samples) - count;
+    uint32_t room = MIN(limits->device.step_tokens, limits->device.max_samples) - count;
     for (uint32_t i = 0; i < count; i++) {
         struct sequence *sequence = queue->running[i];
         uint32_t limit = drafts_allowed(sequence, MIN(limits->max_drafts, room));

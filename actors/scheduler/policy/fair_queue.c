@@ -5,129 +5,134 @@
 
 /* ---- Finding shares ---- */
 
-bool share_table_init(struct share_table *table, struct arena *arena, uint32_t max_members)
+bool fair_node_table_init(struct fair_node_table *table, struct arena *arena, uint32_t max_members)
 {
     size_t count = 2 * (size_t)max_members; /* a tenant and a flow for each */
-    struct share *shares = arena_new(arena, count, sizeof *shares);
-    *table = (struct share_table){arena_new(arena, max_members, sizeof *table->buckets),
-                                  .bucket_count = max_members};
+    struct fair_node *fair_nodes = arena_new(arena, count, sizeof *fair_nodes);
+    *table = (struct fair_node_table){arena_new(arena, max_members, sizeof *table->buckets),
+                                      .bucket_count = max_members};
     if (arena->failed)
         return false;
     while (count-- > 0) {
-        shares[count].next = table->free;
-        table->free = &shares[count];
+        fair_nodes[count].next = table->free;
+        table->free = &fair_nodes[count];
     }
     return true;
 }
 
 /* The pointer that leads to the share. That pointer is NULL if there is no such share. */
-static struct share **link_find(const struct share_table *table, const struct share *parent,
-                                uint64_t id)
+static struct fair_node **pointer_find(const struct fair_node_table *table,
+                                       const struct fair_node *parent, uint64_t id)
 {
-    struct share **link = &table->buckets[id % table->bucket_count];
-    while (*link && ((*link)->id != id || (*link)->parent != parent))
-        link = &(*link)->next;
-    return link;
+    struct fair_node **pointer = &table->buckets[id % table->bucket_count];
+    while (*pointer && ((*pointer)->id != id || (*pointer)->parent != parent))
+        pointer = &(*pointer)->next;
+    return pointer;
 }
 
-static struct share *share_ref(struct share_table *table, struct share *parent, uint64_t id)
+static struct fair_node *node_ref(struct fair_node_table *table, struct fair_node *parent,
+                                  uint64_t id)
 {
-    struct share **link = link_find(table, parent, id);
-    if (!*link) {
-        *link = table->free;
+    struct fair_node **pointer = pointer_find(table, parent, id);
+    if (!*pointer) {
+        *pointer = table->free;
         table->free = table->free->next;
-        **link = (struct share){parent, .counts_load = !parent->parent, .id = id};
+        **pointer = (struct fair_node){parent, .is_ordered_by_running = !parent->parent, .id = id};
     }
-    (*link)->references++;
-    return *link;
+    (*pointer)->references++;
+    return *pointer;
 }
 
-static void share_unref(struct share_table *table, struct share *share)
+static void node_unref(struct fair_node_table *table, struct fair_node *node)
 {
-    if (--share->references > 0)
+    if (--node->references > 0)
         return;
-    *link_find(table, share->parent, share->id) = share->next;
-    share->next = table->free;
-    table->free = share;
+    *pointer_find(table, node->parent, node->id) = node->next;
+    node->next = table->free;
+    table->free = node;
 }
 
-struct share *share_join(struct share_table *table, struct share *root, struct owner owner)
+struct fair_node *fair_queue_join(struct fair_node_table *table, struct fair_node *root,
+                                  struct owner owner)
 {
-    return share_ref(table, share_ref(table, root, owner.tenant), owner.flow);
+    return node_ref(table, node_ref(table, root, owner.tenant), owner.flow);
 }
 
-void share_leave(struct share_table *table, struct share *flow)
+void fair_queue_leave(struct fair_node_table *table, struct fair_node *flow)
 {
-    struct share *tenant = flow->parent;
-    share_unref(table, flow);
-    share_unref(table, tenant);
+    struct fair_node *tenant = flow->parent;
+    node_unref(table, flow);
+    node_unref(table, tenant);
 }
 
 /* ---- Their order ---- */
 
-static bool is_flow(const struct share *share)
+static bool is_flow(const struct fair_node *node)
 {
-    return share->parent && share->parent->parent;
+    return node->parent && node->parent->parent;
 }
 
-static struct fair_entry *first_entry(const struct share *share)
+static struct fair_entry *first_entry(const struct fair_node *node)
 {
-    if (!share->waiting.first)
+    if (!node->waiting.first)
         return NULL;
-    return is_flow(share) ? OWNER_OF(share->waiting.first, struct fair_entry, node)
-                          : share_first_child(share)->first;
+    return is_flow(node) ? OWNER_OF(node->waiting.first, struct fair_entry, node)
+                         : fair_node_first_child(node)->first;
 }
 
-static struct heap_key key_of(const struct share *share)
+static struct heap_key key_of(const struct fair_node *node)
 {
-    const struct fair_entry *first = share->first;
-    int64_t due_ns = is_flow(share) ? first->due_ns : share_due_ns(share_first_child(share));
-    if (!is_flow(share) || !first->is_resuming)
-        due_ns = MAX(due_ns, share->turn_ns + first->delay_ns);
-    return (struct heap_key){due_ns, first->node.key.minor, .tier = share_load(share)};
+    const struct fair_entry *first = node->first;
+    int64_t virtual_arrival_ns = is_flow(node)
+                                     ? first->virtual_arrival_ns
+                                     : fair_node_virtual_arrival_ns(fair_node_first_child(node));
+    if (!is_flow(node) || !first->was_admitted)
+        virtual_arrival_ns = MAX(virtual_arrival_ns, node->last_turn_ns + first->delay_ns);
+    return (struct heap_key){virtual_arrival_ns, first->node.key.minor,
+                             .tier = fair_node_load(node)};
 }
 
-static void share_reorder(struct share *share)
+static void node_reorder(struct fair_node *node)
 {
-    for (; share->parent; share = share->parent) {
-        if (share->first)
-            heap_remove(&share->parent->waiting, &share->node);
-        share->first = first_entry(share);
-        if (share->first) {
-            share->node.key = key_of(share);
-            heap_insert(&share->parent->waiting, &share->node);
+    for (; node->parent; node = node->parent) {
+        if (node->first)
+            heap_remove(&node->parent->waiting, &node->in_parent);
+        node->first = first_entry(node);
+        if (node->first) {
+            node->in_parent.key = key_of(node);
+            heap_insert(&node->parent->waiting, &node->in_parent);
         }
     }
-    share->first = first_entry(share);
+    node->first = first_entry(node);
 }
 
-void fair_queue_add(struct share *flow, struct fair_entry *entry)
+void fair_queue_add(struct fair_node *flow, struct fair_entry *entry)
 {
     heap_insert(&flow->waiting, &entry->node);
-    share_reorder(flow);
+    node_reorder(flow);
 }
 
-void fair_queue_remove(struct share *flow, struct fair_entry *entry)
+void fair_queue_remove(struct fair_node *flow, struct fair_entry *entry)
 {
     heap_remove(&flow->waiting, &entry->node);
-    share_reorder(flow);
+    node_reorder(flow);
 }
 
-void share_count_running(struct share *flow, int change)
+void fair_node_count_running(struct fair_node *flow, int change)
 {
     flow->running += change;
     flow->parent->running += change;
-    share_reorder(flow);
+    node_reorder(flow);
 }
 
-void share_count_load(struct share *flow)
+void fair_node_order_by_running(struct fair_node *flow)
 {
-    flow->counts_load = true;
-    share_reorder(flow);
+    flow->is_ordered_by_running = true;
+    node_reorder(flow);
 }
 
-void share_take_turn(struct share *share, uint64_t now_ns)
+void fair_node_take_turn(struct fair_node *node, uint64_t now_ns)
 {
-    share->turn_ns = (int64_t)now_ns;
-    share_reorder(share);
+    node->last_turn_ns = (int64_t)now_ns;
+    node_reorder(node);
 }

@@ -5,7 +5,7 @@
  *
  * At each level the share with the fewest running entries goes first, and among equals the one that
  * is due first. A share that has just had its turn is due after those that were already waiting.
- * The entries of a flow keep their order. Nothing here allocates after share_table_init. */
+ * The entries of a flow keep their order. Nothing here allocates after fair_node_table_init. */
 #pragma once
 
 #include "actors/messages/request.h"
@@ -13,66 +13,67 @@
 #include "runtime/heap.h"
 
 struct fair_entry {
-    struct heap_node node; /* key.minor is its serial number */
-    int64_t due_ns;        /* its arrival, plus delay_ns */
-    int64_t delay_ns;      /* how much later it counts as arriving; may be negative */
-    bool is_resuming;      /* it was admitted before, so it does not wait for its flow's turn */
+    struct heap_node node;      /* key.minor is its serial number */
+    int64_t virtual_arrival_ns; /* its arrival, plus delay_ns */
+    int64_t delay_ns;           /* how much later it counts as arriving; may be negative */
+    bool was_admitted; /* it was admitted before, so it does not wait for its flow's turn */
 };
 
 /* A root is ready when zeroed. */
-struct share {
-    struct share *parent; /* NULL for a root */
-    struct heap waiting;  /* of entries for a flow, and otherwise of shares */
-    struct heap_node node;
+struct fair_node {
+    struct fair_node *parent; /* NULL for a root */
+    struct heap waiting;      /* of entries for a flow, and otherwise of shares */
+    struct heap_node in_parent;
     struct fair_entry *first; /* if NULL, the share is not in its parent's heap */
-    int64_t turn_ns;          /* when it last had a turn */
+    int64_t last_turn_ns;     /* when it last had a turn */
     uint32_t running;
-    bool counts_load; /* `running` affects its order; always true of a tenant */
+    bool is_ordered_by_running; /* `running` affects its order; always true of a tenant */
 
     /* Only the scheduler uses these. */
     uint64_t sequences_added;
     struct token_demand demand;
-    int64_t prefill_turn_ns;
+    int64_t last_prefill_turn_ns;
 
     /* Only the share table uses these. */
     uint64_t id;
     uint32_t references;
-    struct share *next; /* in its bucket, or among the free */
+    struct fair_node *next; /* in its bucket, or among the free */
 };
 
 /* The shares of any number of queues. */
-struct share_table {
-    struct share **buckets;
+struct fair_node_table {
+    struct fair_node **buckets;
     uint32_t bucket_count;
-    struct share *free;
+    struct fair_node *free;
 };
 
 /* At most `max_members` may have joined at once. */
-bool share_table_init(struct share_table *table, struct arena *arena, uint32_t max_members);
+bool fair_node_table_init(struct fair_node_table *table, struct arena *arena, uint32_t max_members);
 /* Returns the owner's flow under this root. The flow lasts until all that joined it have left. */
-struct share *share_join(struct share_table *table, struct share *root, struct owner owner);
-void share_leave(struct share_table *table, struct share *flow);
+struct fair_node *fair_queue_join(struct fair_node_table *table, struct fair_node *root,
+                                  struct owner owner);
+void fair_queue_leave(struct fair_node_table *table, struct fair_node *flow);
 
-void fair_queue_add(struct share *flow, struct fair_entry *entry);
-void fair_queue_remove(struct share *flow, struct fair_entry *entry);
+void fair_queue_add(struct fair_node *flow, struct fair_entry *entry);
+void fair_queue_remove(struct fair_node *flow, struct fair_entry *entry);
 
 /* These change the order. */
-void share_count_running(struct share *flow, int change);
-void share_count_load(struct share *flow);
-void share_take_turn(struct share *share, uint64_t now_ns);
+void fair_node_count_running(struct fair_node *flow, int change);
+void fair_node_order_by_running(struct fair_node *flow);
+void fair_node_take_turn(struct fair_node *node, uint64_t now_ns);
 
-static inline uint32_t share_load(const struct share *share)
+static inline uint32_t fair_node_load(const struct fair_node *node)
 {
-    return share->counts_load ? share->running : 0;
+    return node->is_ordered_by_running ? node->running : 0;
 }
 
 /* When the share's first entry is due, which may be after the entry's own due_ns. */
-static inline int64_t share_due_ns(const struct share *share)
+static inline int64_t fair_node_virtual_arrival_ns(const struct fair_node *node)
 {
-    return share->node.key.major;
+    return node->in_parent.key.major;
 }
 
-static inline struct share *share_first_child(const struct share *share)
+static inline struct fair_node *fair_node_first_child(const struct fair_node *node)
 {
-    return share->waiting.first ? OWNER_OF(share->waiting.first, struct share, node) : NULL;
+    return node->waiting.first ? OWNER_OF(node->waiting.first, struct fair_node, in_parent) : NULL;
 }

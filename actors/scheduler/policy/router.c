@@ -41,7 +41,7 @@ static struct prefix_cursor cursor_start(const struct request *request)
 /* The last token is always computed, so its block does not count. */
 static bool cursor_advance(struct prefix_cursor *cursor, const struct router *router)
 {
-    uint32_t size = router->config->limits.step.block_size;
+    uint32_t size = router->config->limits.device.block_size;
     if (router->cells == 0 || cursor->tokens + size >= request_prompt_count(cursor->request))
         return false;
     cursor->hash = XXH64(request_prompt(cursor->request) + cursor->tokens, size * sizeof(int32_t),
@@ -59,14 +59,14 @@ static uint32_t *cursor_cell(const struct prefix_cursor *cursor, const struct ro
 
 static uint64_t replica_cost(const struct replica *replica, uint64_t uncached_tokens)
 {
-    uint64_t cost = uncached_tokens + (uint64_t)TOKENS_PER_SEQUENCE * replica->queue.unfinished;
+    uint64_t cost = uncached_tokens + (uint64_t)TOKENS_PER_SEQUENCE * replica->queue.live_sequences;
     return replica->is_lost ? UINT64_MAX : cost;
 }
 
 struct replica *router_choose(struct router *router, const struct request *request)
 {
     uint32_t count = router->config->limits.replicas;
-    uint32_t cached[GROUP_MAX_RANKS] = {0};
+    uint32_t cached[ENGINE_MAX_RANKS] = {0};
     for (struct prefix_cursor cursor = cursor_start(request); cursor_advance(&cursor, router);) {
         for (uint32_t i = 0; i < count; i++) {
             if (*cursor_cell(&cursor, router, i) == (uint32_t)cursor.hash)
@@ -76,8 +76,8 @@ struct replica *router_choose(struct router *router, const struct request *reque
     uint32_t best = 0;
     uint64_t least = UINT64_MAX;
     /* Ties rotate, or a lightly loaded engine would use only its first replica's cache. */
-    for (uint32_t turn = 0; turn < count; turn++) {
-        uint32_t i = (router->table->sequences_added + turn) % count;
+    for (uint32_t offset = 0; offset < count; offset++) {
+        uint32_t i = (router->table->sequences_added + offset) % count;
         uint64_t cost =
             replica_cost(&router->replicas[i], request_prompt_count(request) - cached[i]);
         best = cost < least ? i : best;
@@ -105,22 +105,22 @@ static void request_move(const struct router *router, struct request_state *stat
 
 static void replica_move_all(struct router *router, const struct replica *replica)
 {
-    for (uint32_t index = 0; replica->queue.unfinished > 0; index++) {
+    for (uint32_t index = 0; replica->queue.live_sequences > 0; index++) {
         struct request_state *state = router->table->requests[index];
-        if (state && state->unfinished > 0 && replica_of(state) == replica)
+        if (state && state->live_sequences > 0 && replica_of(state) == replica)
             request_move(router, state, router_choose(router, state->request));
     }
 }
 
 static bool replica_is_full(const struct replica *replica)
 {
-    return replica->queue.free_slot_count == 0 || replica->kv_client.pool_is_full;
+    return replica->queue.free_slot_count == 0 || replica->kv_client.admission_was_refused;
 }
 
 static bool replica_has_room(const struct replica *replica)
 {
     return !replica->is_lost && !replica_is_full(replica) &&
-           replica->queue.unfinished < replica->config->limits.step.max_batch;
+           replica->queue.live_sequences < replica->config->limits.device.max_batch;
 }
 
 /* Each move leaves the two replicas' loads more even than before. */
@@ -131,7 +131,7 @@ static void replica_rebalance(const struct router *router, struct replica *full,
          replica_has_room(other) && (first = run_queue_first_waiting(&full->queue));) {
         struct request_state *state = first->parent;
         if (state->was_rebalanced || !run_queue_can_move(state) ||
-            other->queue.unfinished + state->unfinished >= full->queue.unfinished)
+            other->queue.live_sequences + state->live_sequences >= full->queue.live_sequences)
             return;
         state->was_rebalanced = true;
         request_move(router, state, other);
@@ -142,7 +142,8 @@ void router_balance(struct router *router)
 {
     struct replica *end = router->replicas + router->config->limits.replicas;
     for (struct replica *from = router->replicas; from < end; from++) {
-        for (struct replica *to = router->replicas; to < end && from->queue.unfinished > 0; to++) {
+        for (struct replica *to = router->replicas; to < end && from->queue.live_sequences > 0;
+             to++) {
             if (from->is_lost && !to->is_lost)
                 replica_move_all(router, from);
             else if (replica_is_full(from))

@@ -13,7 +13,7 @@ static struct token_demand *demands_collect(const struct run_queue *queue, const
         if (wanted[i] == given[i])
             continue;
         const struct fair_entry *entry = &queue->running[i]->entry;
-        struct share *flow = queue->running[i]->parent->flow;
+        struct fair_node *flow = queue->running[i]->parent->flow;
         struct token_demand *tenant = &flow->parent->demand;
         if (tenant->wanted == 0) {
             tenant->next = tenants;
@@ -23,7 +23,8 @@ static struct token_demand *demands_collect(const struct run_queue *queue, const
             flow->demand.next = tenant->flows;
             tenant->flows = &flow->demand;
         }
-        flow->demand.due_ns = MAX(entry->due_ns, flow->prefill_turn_ns + entry->delay_ns);
+        flow->demand.virtual_arrival_ns =
+            MAX(entry->virtual_arrival_ns, flow->last_prefill_turn_ns + entry->delay_ns);
         flow->demand.wanted += wanted[i] - given[i];
         tenant->wanted += wanted[i] - given[i];
     }
@@ -59,8 +60,8 @@ static struct token_demand *budget_divide(const struct run_queue *queue, const u
     return tenants;
 }
 
-void step_budget_divide_rows(struct run_queue *queue, const uint32_t *wanted, uint32_t budget,
-                             uint32_t *given)
+void step_budget_divide_samples(struct run_queue *queue, const uint32_t *wanted, uint32_t budget,
+                                uint32_t *given)
 {
     for (uint32_t i = 0; i < queue->running_count; i++)
         given[i] = 0;
@@ -79,7 +80,7 @@ void step_budget_divide_tokens(struct run_queue *queue, const uint32_t *wanted, 
     for (struct token_demand *tenant = tenants; tenant; tenant = tenant->next) {
         for (struct token_demand *flow = tenant->flows; flow; flow = flow->next) {
             if (flow->has_spent_turn)
-                OWNER_OF(flow, struct share, demand)->prefill_turn_ns =
+                OWNER_OF(flow, struct fair_node, demand)->last_prefill_turn_ns =
                     (int64_t)queue->table->now_ns;
         }
     }

@@ -48,11 +48,11 @@ static struct token_demand *shortest(struct token_demand *demands)
     return best;
 }
 
-static struct token_demand *first_due(struct token_demand *demands)
+static struct token_demand *first_in_turn(struct token_demand *demands)
 {
     struct token_demand *best = NULL;
     for (struct token_demand *each = demands; each; each = each->next) {
-        if (unmet(each) > 0 && (!best || each->due_ns < best->due_ns))
+        if (unmet(each) > 0 && (!best || each->virtual_arrival_ns < best->virtual_arrival_ns))
             best = each;
     }
     return best;
@@ -61,7 +61,7 @@ static struct token_demand *first_due(struct token_demand *demands)
 void token_demands_split_by_turn_and_size(struct token_demand *demands, uint32_t budget)
 {
     uint32_t for_shortest = budget / 2;
-    for (struct token_demand *next; budget > for_shortest && (next = first_due(demands));) {
+    for (struct token_demand *next; budget > for_shortest && (next = first_in_turn(demands));) {
         /* A flow that is both the oldest and the shortest keeps its turn. So prompts of equal
          * length run in order, and the later ones find their common prefix in the cache. */
         next->has_spent_turn = next != oldest(demands) || next != shortest(demands);

@@ -8,8 +8,8 @@
 struct token_demand {
     uint64_t wanted;
     uint32_t given;
-    int64_t due_ns;      /* orders the flows' turns */
-    bool has_spent_turn; /* the flow now goes to the back of that order */
+    int64_t virtual_arrival_ns; /* orders the flows' turns */
+    bool has_spent_turn;        /* the flow now goes to the back of that order */
     struct token_demand *next;
     struct token_demand *flows; /* a tenant's */
 };

@@ -12,7 +12,7 @@
 
 static bool is_lost(const struct communicator *c, uint64_t deadline_ns)
 {
-    return c->collective->is_lost(c->collective->context, deadline_ns);
+    return c->collective->await_loss(c->collective->context, deadline_ns);
 }
 
 static void *watchdog_run(void *argument)

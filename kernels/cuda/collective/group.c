@@ -95,7 +95,7 @@ void group_disconnect(struct group *group)
 
 bool group_is_lost(const struct group *group)
 {
-    return group->collective && group->collective->is_lost(group->collective->context, 0);
+    return group->collective && group->collective->await_loss(group->collective->context, 0);
 }
 
 void group_watch(struct group *group)
