@@ -1,7 +1,7 @@
-/* A channel: the ring that carries messages to one actor, from another actor or the host's threads.
- * Sending never waits and never fails, because the protocol bounds the unread messages on each
- * channel and the ring is that large. wiring.c derives the bounds, and the simulator checks them.
- */
+/* A channel: the ring that carries messages to one actor, from another actor or from the host
+ * program's threads. Sending never fails, and an actor never waits to send: the protocol bounds the
+ * unread messages on each channel, and the ring is that large. wiring.c derives the bounds, and
+ * tests/simulator/ checks them. Only a host thread can find a ring full, and then only briefly. */
 #pragma once
 
 #include "actors/protocol.h"
@@ -14,7 +14,9 @@ RING_DEFINE(message)
 /* How one end of a channel appears in the trace. */
 struct channel_end {
     struct trace_track *track; /* NULL unless tracing */
-    uint64_t next_trace_id;    /* both ends count messages, so they agree on each arrow's id */
+    /* A trace draws an arrow from each send to its receipt. Both ends count the messages, and so
+     * agree on the arrow's id. */
+    uint64_t next_trace_id;
 };
 
 struct channel {

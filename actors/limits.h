@@ -16,14 +16,16 @@ enum {
 
 struct limits {
     /* max_batch <= step_tokens, so every running sequence can decode in every step.
-     * max_batch < max_samples, so a step always has a row for prompt logprobs.
-     * A sequence of max_context fits in kv_blocks, so any sequence can finish once it is alone. */
+     * max_batch < max_samples, so a step always has a sample left for prompt logprobs.
+     * A sequence of max_context fits in kv_blocks, so any sequence can end once it is alone. */
     struct device_limits device;
-    /* In the user's unit, a block of every layer, which is one pool block for each cache. */
+    /* These two count as --kv-blocks does: a block holds block_size tokens of all layers. The
+     * layers are divided into caches, by attention window, and a block of the pool holds the layers
+     * of one cache. So each of these blocks is `device.caches.count` blocks of the pool. */
     uint32_t kv_blocks;
     uint32_t swap_blocks;
     uint32_t max_drafts;     /* of one sequence in one step */
-    uint32_t step_cost_rows; /* a step's fixed cost, as the number of rows that take as long */
+    uint32_t step_cost_rows; /* a step's fixed cost, in batch tokens that take as long */
     uint32_t max_queue;
     uint32_t ranks; /* of each replica; so is every limit above, except max_queue */
     uint32_t replicas;

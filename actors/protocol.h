@@ -1,4 +1,5 @@
-/* Every message that the actors exchange. An actor knows nothing else about the others.
+/* Every message that the actors exchange. An actor knows nothing else about the others. README.md,
+ * in this folder, defines the terms.
  *
  *  host -SUBMIT-> tokenizer -TOKENIZED-> scheduler -START, TOKENS, FINISH-> detokenizer -> host
  *                       RESERVE, PREEMPT, |     |
@@ -23,17 +24,17 @@
 
 /* The payload of kind NAME is the member `name` of struct message. Some kinds need none. */
 #define MESSAGE_KINDS(X)                                                                           \
-    /* ---- From the host's threads ---- */                                                        \
+    /* ---- From the host program's threads ---- */                                                \
     X(SUBMIT) /* To the tokenizer: a new request. */                                               \
     X(CANCEL) /* To the tokenizer and the scheduler, once. It may overtake SUBMIT or TOKENIZED. */ \
     X(READ)   /* To the detokenizer: the request's event was read, so post its next one. */        \
                                                                                                    \
-    /* ---- Tokenizer to its worker, one at a time, and the reply ---- */                          \
+    /* ---- Tokenizer to tokenize worker, one at a time, and the reply ---- */                     \
     X(TASK)                                                                                        \
     X(TASK_DONE)                                                                                   \
                                                                                                    \
     /* ---- Tokenizer to scheduler, and back ---- */                                               \
-    X(TOKENIZED)       /* The request is tokenized, and is immutable until FINISH. */              \
+    X(TOKENIZED)       /* The request is ready, or refused. It is immutable until FINISH. */       \
     X(GRAMMAR_RELEASE) /* The request no longer needs its grammar. */                              \
                                                                                                    \
     /* ---- Scheduler to grammar actor, and the reply, in any order ---- */                        \
@@ -42,8 +43,8 @@
                                                                                                    \
     /* ---- Scheduler to KV manager, one at a time, each with its replies ---- */                  \
     X(RESERVE)   /* Free and allocate the blocks for the next step. */                             \
-    X(GRANTED)   /* The step has its block tables and swap copies, and must be sent. */            \
-    X(DENIED)    /* The pool is full. Blocks were freed, but a sequence must be preempted. */      \
+    X(GRANTED)   /* The step has its tables and swap copies. Some sequences may still wait. */     \
+    X(DENIED)    /* No step: a running sequence lacks a block, or one that may preempt waits. */   \
     X(RESUMABLE) /* A sequence that lost its KV fits now. Resume it, then RESERVE again. */        \
     X(PREEMPT)   /* Free the blocks of a running sequence. No step is in flight. */                \
     X(PREEMPTED)                                                                                   \
@@ -71,14 +72,14 @@
     X(RANK_STOP)          /* End this rank for good. */                                            \
     X(RANK_JOINED)        /* The first message of a new rank. */                                   \
     X(RANK_FAILED)        /* The last message of a rank. */                                        \
-    X(RANK_IN_ALL_REDUCE) /* The rank has begun, or ceased, to wait long in an all-reduce. */      \
-    X(TRANSPORT_FAILED) /* An all-reduce failed. Ignore this rank's later replies in the epoch. */ \
+    X(RANK_IN_ALL_REDUCE) /* The rank has begun, or ceased, to wait long in a host reduce. */      \
+    X(TRANSPORT_FAILED)   /* An all-reduce failed. Ignore all later replies in the epoch. */       \
                                                                                                    \
     /* ---- Scheduler to detokenizer, and back ---- */                                             \
     X(START)  /* The request is accepted. Both actors may read it until FINISH. */                 \
     X(TOKENS) /* The results of a step. */                                                         \
     X(FINISH) /* The detokenizer now owns the request. There is exactly one for each TOKENIZED. */ \
-    X(STOP)   /* The text of one choice has reached a stop string. */                              \
+    X(STOP)   /* One choice has reached a stop string, or made its only tool call. */              \
     X(ABORT)  /* The request has failed in the detokenizer. */                                     \
     X(RECYCLE) /* The reply to TOKENS: the step's buffer may be used again. */
 
@@ -156,16 +157,18 @@ struct step_payload {
     struct step *step;
 };
 
-/* A rank's error lasts as long as the rank. A coordinator's lasts until the next GROUP_LOST_ACK. */
+/* The receiver copies the error. A rank's stays valid until a new process takes the rank's place,
+ * and a coordinator's until the next GROUP_LOST_ACK. */
 struct failure_payload {
     const struct error *error;
 };
 
 struct group_lost_ack_payload {
-    bool is_excused; /* so the loss does not count towards giving up the group */
+    /* A request may have caused the loss, so the coordinator restarts its count of losses. */
+    bool is_excused;
 };
 
-/* Both describe the group as it first formed, and never change. */
+/* The report and the digests describe the group as it first formed, and never change. */
 struct group_ready_payload {
     const struct rank_report *report;
     const uint64_t *weights_digests; /* one for each rank */
@@ -186,7 +189,10 @@ struct rank_restart_payload {
 };
 
 struct rank_in_all_reduce_payload {
-    bool is_in_all_reduce; /* for other ranks, so a timeout is not this rank's fault */
+    /* The rank is waiting for other ranks, so a timeout is not its fault. Only a host reduce sends
+     * this. Under NCCL the leader cannot see which ranks wait, so a timeout names every late
+     * rank. */
+    bool is_in_all_reduce;
 };
 
 struct message {

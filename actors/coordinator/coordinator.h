@@ -28,7 +28,7 @@ enum group_state {
     STATE_STOPPED,
 };
 
-/* One rank of the group. */
+/* What the coordinator knows about one rank of its group. */
 struct member {
     bool is_present;
     uint64_t join_due_ns;  /* set when the rank is first absent in an epoch, and not extended */

@@ -206,8 +206,8 @@ void forming_handle_transport_failure(struct coordinator *c, const struct error 
 void forming_handle_rank_failure(struct coordinator *c, uint32_t tp_rank, const struct error *error)
 {
     member_leave(&c->members[tp_rank]);
-    /* Ranks do not depend on each other until they connect. So when a host dies, all of its ranks
-     * count as one loss. */
+    /* Ranks do not depend on each other until they connect. So when a machine dies, all of its
+     * ranks count as one loss. */
     if (c->state == STATE_FORMING && c->phase == PHASE_OPEN && c->has_been_ready)
         log_write(&c->config->log, c->is_given_up ? TROUPE_LOG_INFO : TROUPE_LOG_WARNING, "%s",
                   error->message);
@@ -215,7 +215,7 @@ void forming_handle_rank_failure(struct coordinator *c, uint32_t tp_rank, const 
         forming_handle_transport_failure(c, error); /* a bad transport can crash a rank too */
 }
 
-/* If the group was about to be given up for this loss, it now keeps trying. */
+/* For an excused loss. If the group was about to be given up for that loss, it now keeps trying. */
 static void loss_count_reset(struct coordinator *c)
 {
     uint64_t recovery_ns = c->config->timeouts.recovery_ns;

@@ -19,7 +19,8 @@ static inline bool member_is_in_all_reduce(const struct coordinator *c, const st
     return member->is_in_all_reduce;
 }
 
-/* A rank that waits in an all-reduce is late only because of the others. */
+/* A rank that waits in an all-reduce is late only because of the others. That is known only for a
+ * host reduce. Under NCCL, every late rank counts as at fault. */
 static inline uint64_t members_at_fault(const struct coordinator *c, uint64_t late)
 {
     uint64_t at_fault = late & ~members_where(c, member_is_in_all_reduce);

@@ -3,7 +3,8 @@
 
 #include "actors/messages/group.h"
 
-/* Times are real, not on a timeout clock. Ready when zeroed. */
+/* Times are real, and so include any time for which the process was suspended. Ready when
+ * zeroed. */
 struct restart_backoff {
     uint32_t losses_in_a_row;
     uint64_t ready_ns;   /* when the group last became ready */
@@ -23,7 +24,7 @@ static inline void backoff_note_working(struct restart_backoff *backoff, uint64_
     backoff->working_ns = now_ns;
 }
 
-/* For a loss that a request caused. */
+/* For a loss that a request may have caused. */
 static inline void backoff_reset(struct restart_backoff *backoff)
 {
     backoff->losses_in_a_row = 0;

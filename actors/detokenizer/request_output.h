@@ -26,7 +26,7 @@ struct request_output {
     const struct error *owned_error; /* from FINISH, to free with the request */
     uint32_t event_count;
     uint32_t ended_count;
-    uint32_t next_choice; /* choices take turns, so a slow reader sees all of them advance */
+    uint32_t next_choice; /* choices alternate, so a slow reader sees all of them advance */
     bool needs_started_event;
     bool needs_prompt_logprobs_event;
     bool has_finished; /* FINISH has come */

@@ -9,12 +9,13 @@
 #include "runtime/timeout_clock.h"
 
 enum {
-    /* The most that can be unread between a coordinator and a rank, in either direction:
-     *  - one message for each step in flight, or else one PREPARE;
-     *  - one PREPARE for each loss, since no epoch becomes ready until the rank has replied;
-     *  - one RANK_IN_ALL_REDUCE, which the rank proxy sends at most once before the coordinator
-     * runs;
-     *  - one TRANSPORT_FAILED, and two messages that start or end the rank. */
+    /* The most messages that can be unread between a coordinator and a rank, in either direction:
+     *  - a STEP or STEP_DONE for each step in flight, or else one PREPARE or PREPARED;
+     *  - another PREPARE for each loss, while the rank is too busy to read. A group cannot become
+     *    ready without this rank, so it is given up after GROUP_MAX_LOSSES of those;
+     *  - one RANK_IN_ALL_REDUCE, since the coordinator runs before the rank proxy sends another;
+     *  - one TRANSPORT_FAILED;
+     *  - two messages that start or end the rank. */
     EXECUTOR_MAX_MESSAGES = DEVICE_STEPS_IN_FLIGHT + GROUP_MAX_LOSSES + 4,
 };
 

@@ -71,8 +71,9 @@ static bool is_in_group(const struct rank *rank)
     return rank->setup.config.ranks > 1;
 }
 
-/* Each rank gives a different multiple of each index, so the sum shows whose part went where. If
- * the group is lost meanwhile, the leader ignores the failure that this reports. */
+/* Each rank gives a different multiple of each index, so the sum shows whose part went where. False
+ * only if the device fails. A wrong sum is the transport's fault, so it is reported as
+ * TRANSPORT_FAILED, and this rank lives on. */
 static bool all_reduce_test(const struct rank *rank, float *values, size_t count,
                             struct error *error)
 {
@@ -172,7 +173,7 @@ static bool pool_propose(struct rank *rank, struct error *error)
                    &swap_blocks, error))
         return false;
     request.blocks += config->kv_blocks; /* at most one of the two is set */
-    /* A pool takes host memory only as it fills, so the other ranks' pools still look free. */
+    /* A pool takes CPU memory only as it fills, so the other ranks' pools still look free. */
     if (budget.is_cpu && request.blocks == 0)
         budget.free_bytes /= config->ranks_per_device;
     rank->report.pool.swap_blocks = (uint32_t)MIN(swap_blocks, SWAP_MAX_BLOCKS);

@@ -8,8 +8,8 @@
 
 enum {
     NEWCOMER_CREDIT = 8 << 20, /* in work: enough for the uncached masks of an ordinary reply */
-    /* Virtual time advances by this fraction of a fair share even while only new accounts are
-     * served, so that a stream of them cannot starve the others. */
+    /* Virtual time advances by 1/this of a fair share even while only new accounts are served, so
+     * that a stream of them cannot starve the others. */
     VIRTUAL_TIME_DRIFT_DIVISOR = 4,
 };
 

@@ -21,7 +21,8 @@ bool kv_manager_init(struct kv_manager *manager, const struct actor_config *conf
                            limits_swap_pool_blocks(limits));
 }
 
-/* Converts pool blocks to the unit of the statistics. It rounds up, so one leaked block shows. */
+/* Converts pool blocks to the blocks of all layers that the statistics count. It rounds up, so one
+ * leaked block shows. */
 static uint32_t user_blocks(const struct kv_manager *manager, uint64_t blocks)
 {
     return (uint32_t)divide_up(blocks, manager->kv.layout.count);

@@ -20,7 +20,7 @@ struct kv_manager {
     struct kv_manager_channels channels;
     struct trace_track *track;
 
-    struct kv_cache kv; /* has a sequence for each slot */
+    struct kv_cache kv; /* the pool, the prefix cache, and the block tables of each slot */
     struct swap_space swap;
     struct {
         uint32_t held;

@@ -5,7 +5,7 @@
 #include <string.h>
 
 enum {
-    /* Admissions leave up to this fraction of the pool for the chunks of running prefills. */
+    /* Admissions leave up to 1/this of the pool for the chunks of running prefills. */
     CHUNK_HEADROOM_DIVISOR = 8,
 };
 
@@ -85,14 +85,15 @@ static bool tables_grow(struct reservation *r, const struct block_request *reque
 static bool sequence_grow(struct reservation *r, struct block_request *request)
 {
     struct kv_sequence *sequence = &r->kv->sequences[request->slot];
-    /* While this sequence waited for its turn, another may have computed the same prefix. */
+    /* While this sequence waited for its part of the token budget, another may have computed the
+     * same prefix. */
     if (request->planned == sequence->published * r->kv->layout.block_size)
         request->planned =
             kv_cache_match(r->kv, sequence, request->history, request->max_prefix_hit);
     return tables_grow(r, request);
 }
 
-/* The idle blocks that an admission may not take. */
+/* How many idle blocks, which no table holds, an admission must leave to others. */
 static uint64_t blocks_withheld(const struct reservation *r, const struct block_request *request)
 {
     uint64_t for_chunks = MIN(r->chunk_blocks, r->kv->pool.total / CHUNK_HEADROOM_DIVISOR);

@@ -1,4 +1,4 @@
-/* Shares out the pool for one step. Blocks go, in this order, to:
+/* Answers RESERVE, by dividing the pool for one step. Blocks go, in this order, to:
  *
  *  1. what each running sequence must have to advance, oldest first. In a cache with a window that
  *     is one window's worth, however long the sequence;

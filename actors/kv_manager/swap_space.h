@@ -1,6 +1,6 @@
-/* Swap: the host blocks of preempted sequences, and the copies that the next step must make.
- * Only the blocks that a sequence needs to go on are copied. A block may be reused as soon as its
- * copy is listed, because a step runs its copies first and in order. */
+/* Swap: the blocks of preempted sequences in CPU memory, and the copies that the next step must
+ * make. Only the blocks that a sequence needs to go on are copied. A block may be reused as soon as
+ * its copy is listed, because a step runs its copies first and in order. */
 #pragma once
 
 #include "actors/messages/block_request.h"

@@ -4,10 +4,10 @@
 #include "actors/messages/step.h"
 #include "memory/prefix_index.h"
 
-/* The KV of a preempted sequence, in host memory. */
+/* The KV of a preempted sequence, in CPU memory. */
 struct swap {
-    uint32_t tokens; /* 0 if nothing is swapped out */
-    uint32_t chain_head;
+    uint32_t tokens;     /* 0 if nothing is swapped out */
+    uint32_t chain_head; /* the first of its linked swap blocks */
 };
 
 enum block_request_kind {
@@ -26,18 +26,18 @@ struct block_request {
     uint32_t planned;        /* tokens with KV written or in flight; a prefix hit raises it */
     uint32_t committed;      /* tokens whose KV has given finite logits */
     uint32_t max_prefix_hit; /* the most tokens that the prefix cache may supply */
-    uint32_t target_length;  /* tokens that the sequence must be able to reach */
-    uint32_t drafts; /* tokens after `target_length`, if blocks are idle; the reply may lower it */
-    bool is_long;    /* allocate blocks a step at a time; see backfill.h */
+    uint32_t target_length;  /* the length that the sequence must be able to reach */
+    uint32_t drafts;         /* tokens after that, if blocks are idle; the reply may lower it */
+    bool is_long;            /* allocate blocks a step at a time; see backfill.h */
     struct swap swap;
 
     /* For a sequence that has no tables yet. */
     bool may_overcommit; /* admit it even into blocks that long sequences will need later */
     uint32_t max_cached; /* the most tokens that may ever enter the prefix cache */
-    struct prefix salt;
+    struct prefix salt;  /* the empty prefix, from which its lookups in the prefix cache start */
 
     /* In GRANTED. */
-    uint32_t table_capacity; /* tokens that the tables cover; the step may not go beyond them */
+    uint32_t table_capacity; /* in tokens; the step may not go beyond it */
     uint32_t table_offset;   /* where the tables start in the plan */
 };
 

@@ -5,16 +5,17 @@
 #include "kernels/device.h"
 
 enum {
-    ENGINE_MAX_RANKS = 64,
-    /* A group is given up if it is lost more often than this, without working for a whole recovery
-     * window in between. */
+    ENGINE_MAX_RANKS = 64, /* in all replicas together */
+    /* A group is given up if it is lost more often than this in a row. The count restarts when the
+     * group has worked for a whole recovery window, or when GROUP_LOST_ACK excuses a loss. */
     GROUP_MAX_LOSSES = 8,
 };
 
-/* Every rank finishes a phase before any starts the next. When a group forms again, the surviving
- * ranks go through all phases too, and skip the work that they have done. */
+/* Every rank finishes a phase before any starts the next. When a group forms again, a surviving
+ * rank goes through all phases too. It keeps its device, weights and pool, but connects again, and
+ * warms up again if it has partners. */
 enum phase {
-    PHASE_OPEN,    /* drop the last epoch's steps, and open the device */
+    PHASE_OPEN,    /* wait for the last epoch's steps to end, and open the device */
     PHASE_CONNECT, /* connect to the other ranks, and test an all-reduce */
     PHASE_LOAD,    /* load the rank's shard of the weights, and report what KV pool would fit */
     PHASE_WARM_UP, /* allocate the largest pool that fits on every rank, and warm up */

@@ -1,4 +1,5 @@
-/* A request for the tokens that one sequence may draw next. Each slot has one. */
+/* What the scheduler asks of the grammar actor: a mask of the tokens that one sequence may draw
+ * next. Each slot has one. */
 #pragma once
 
 #include "actors/messages/request.h"

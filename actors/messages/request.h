@@ -1,6 +1,6 @@
-/* The engine's copy of a host's request: checked, and with its defaults resolved. The tokenizer
- * adds the prompt, the reply style and the grammar. From TOKENIZED until FINISH the request is
- * immutable, and after that the detokenizer frees it. */
+/* The engine's copy of the host program's request: checked, and with its defaults resolved. The
+ * tokenizer adds the prompt, the reply style and the grammar. From TOKENIZED until FINISH the
+ * request is immutable, and after that the detokenizer frees it. */
 #pragma once
 
 #include <stdatomic.h>
@@ -32,15 +32,16 @@ struct vocabulary {
 /* Whose fair share of the engine a request uses. */
 struct owner {
     uint64_t tenant; /* a hash of its name */
-    uint64_t flow;   /* the same for the prompts of one list, and otherwise unique */
+    uint64_t flow;   /* the same for all requests of one list, and for no other */
 };
 
 struct digest {
     uint8_t bytes[32];
 };
 
-/* All of a request except its input. The prompts of a list share one, and any other request has its
- * own. It is immutable after list_identify, and its last reference frees it. */
+/* A list: the settings of a request, which are everything but its input. The host may submit many
+ * inputs under one list, and any other request has a list of its own. A list is immutable once its
+ * first request is submitted, and its last reference frees it. */
 struct troupe_list {
     troupe_request params;
     int32_t *end_tokens; /* the stop tokens, and the model's unless ignore_eos */
@@ -51,9 +52,10 @@ struct troupe_list {
     struct digest grammar_digest; /* of the fields that a grammar is compiled from */
     size_t grammar_bytes;         /* the size of those fields */
 
-    /* Set by list_identify. */
+    /* The engine sets these before the first request is submitted. */
     const troupe_engine *engine;
     struct owner owner;
+    /* Keeps its blocks in the prefix cache apart from those of other tenants and cache_salts. */
     struct prefix salt;
     uint64_t opened_ns; /* from which timeout_ms counts */
 
@@ -72,6 +74,7 @@ struct request {
 
     size_t input_bytes;   /* the size of all that the prompt is made from */
     struct buffer prompt; /* of int32_t */
+    /* How to parse the output for reasoning and tool calls, and whether it needs a grammar. */
     struct reply_style style;
     const struct grammar *grammar; /* or NULL; the tokenizer keeps it until GRAMMAR_RELEASE */
     struct error error;            /* why the tokenizer refused the request */
@@ -93,7 +96,7 @@ bool request_check(const troupe_request *params, const struct vocabulary *vocabu
                    struct error *error);
 
 /* These copy checked parameters, and return NULL if memory ran out. A list takes all of `params`
- * except the input and user_data, and an item takes only those. */
+ * except the input and user_data, and a request in that list takes only those two. */
 troupe_list *list_new(const troupe_request *params, const struct vocabulary *vocabulary,
                       const troupe_allocator *allocator);
 void list_release(troupe_list *list);

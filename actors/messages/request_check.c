@@ -120,11 +120,11 @@ static bool structured_output_check(const troupe_request *params,
     if (!array_check("one_of", params->one_of, params->one_of_count, MAX_ONE_OF, error))
         return false;
     if (params->one_of && (params->one_of_count == 0 || params->json_schema))
-        return error_invalid(error, "one_of", "give either a schema, or at least one choice");
+        return error_invalid(error, "one_of", "give either a schema, or at least one option");
     for (size_t i = 0; params->one_of && i < params->one_of_count; i++) {
         size_t size = params->one_of[i] ? strlen(params->one_of[i]) : 0;
         if (size == 0 || utf8_valid_prefix(params->one_of[i], size) != size)
-            return error_invalid(error, "one_of", "choice %zu is empty or not valid UTF-8", i);
+            return error_invalid(error, "one_of", "option %zu is empty or not valid UTF-8", i);
     }
     if ((unsigned)params->tool_choice > TROUPE_TOOLS_REQUIRED)
         return error_invalid(error, "tool_choice", "tool_choice is not one of troupe_tool_choice");

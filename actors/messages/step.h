@@ -6,7 +6,7 @@
 #include "actors/limits.h"
 
 enum result_kind {
-    RESULT_SKIP, /* its sequence finished while the step ran, or it follows a wrong draft */
+    RESULT_SKIP,           /* its sequence ended while the step ran, or it follows a wrong draft */
     RESULT_PROMPT_LOGPROB, /* the logprob of the next prompt token */
     RESULT_TOKEN,          /* an output token */
     RESULT_END_TOKEN,      /* an output token that ends the sequence */

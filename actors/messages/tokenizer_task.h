@@ -14,7 +14,9 @@ enum grammar_class {
 struct tokenizer_task {
     struct request *request;
     enum grammar_class class;
-    uint32_t max_edges;         /* of the grammar; 0 if the task is the prompt */
+    /* The limit on the grammar's size, in edges of its automata. It is 0 if the task is the
+     * prompt. */
+    uint32_t max_edges;
     struct render_limit *limit; /* on rendering the chat template, or NULL */
 
     /* The outcome. */

@@ -15,6 +15,8 @@ enum {
     RANK_PROCESS_CLOSING_WAIT_MS = 10000, /* for a killed child to release its device */
 };
 
+/* What is needed to start a child. A leader or a worker has one, and starts all its children from
+ * it. */
 struct rank_process {
     struct path program;
     struct path folder; /* only for error messages; a child opens no file in it */

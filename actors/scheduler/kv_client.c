@@ -114,7 +114,8 @@ struct message kv_client_compose_reserve(struct kv_client *client, struct step *
     struct run_queue *queue = client->queue;
     client->victim = backfill_reorder_and_choose_victim(queue);
     client->batch.step = step;
-    /* A step runs between any two admissions that preempt, so they can never starve the steps. */
+    /* Once a sequence has resumed, a step must run before the next admission may preempt. Otherwise
+     * sequences could preempt and resume each other, and never compute. */
     client->batch.deny_unless_admitted = client->victim && !client->has_resumed_since_granted;
 
     /* Releases come first and always fit in the batch, so device blocks never wait behind swap. */

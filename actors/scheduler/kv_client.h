@@ -12,22 +12,22 @@ struct kv_client {
     struct block_batch batch;
     struct sequence **requesters; /* the sequence of each request in the batch */
     uint32_t max_admissions;      /* in one batch; few while the pool is full */
-    bool admission_was_refused;   /* the last batch had an admission that did not fit */
-    bool has_more_to_free;        /* the batch had no room for some finished sequences */
+    bool admission_was_refused;   /* in the last batch, for lack of blocks */
+    bool has_more_to_free;        /* the batch had no room for some ended sequences */
     struct sequence *victim;      /* to preempt if the batch is denied; NULL until it is chosen */
     struct sequence *resuming;    /* from RESUMABLE until RESUMED */
     struct block_request resume_request;
-    bool has_resumed_since_granted; /* since the last GRANTED */
+    bool has_resumed_since_granted;
     /* A request whose history could not be allocated. It fails once the reply has come. */
     struct request_state *out_of_memory;
 };
 
 bool kv_client_init(struct kv_client *client, struct arena *arena,
                     const struct actor_config *config, struct run_queue *queue);
-/* Frees the finished sequences of a batch that got no reply. */
+/* Frees the ended sequences of a batch that got no reply. */
 void kv_client_free(struct kv_client *client);
 
-/* Frees the finished sequences, grows the running ones, and admits waiting ones to free slots. */
+/* Frees the ended sequences, grows the running ones, and admits waiting ones to free slots. */
 struct message kv_client_compose_reserve(struct kv_client *client, struct step *step);
 /* For the reply to RESERVE. True if another RESERVE could get further at once. */
 bool kv_client_apply_batch(struct kv_client *client, struct block_batch *batch);

@@ -6,7 +6,8 @@
 #define MASK_TIMEOUT_NS (NS_PER_MS / 2)
 
 enum {
-    WORTH_WAITING_DIVISOR = 16, /* of the running sequences */
+    /* Planning waits for masks if at least 1/this of the running sequences have a grammar. */
+    WORTH_WAITING_DIVISOR = 16,
 };
 
 bool mask_client_init(struct mask_client *client, struct arena *arena, struct run_queue *queue,

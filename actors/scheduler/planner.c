@@ -28,8 +28,9 @@ static uint32_t prompt_logprobs_wanted(const struct sequence *sequence)
     return sequence->parent->prompt_count - 1 - sequence->parent->prompt_logprobs_planned;
 }
 
-/* How many tokens a sequence could use, given `samples` rows for its prompt logprobs. If it would
- * reach a draw that must send its history for penalties, that takes from `history_room`. */
+/* How many tokens a sequence could compute in this step, if it has `samples` for its prompt
+ * logprobs. A sequence stops one token short of a draw that it cannot make yet. Its first draw with
+ * penalties puts its history in the plan, which uses up that much of `history_room`. */
 static uint32_t tokens_wanted(const struct sequence *sequence, uint32_t samples, uint32_t budget,
                               uint32_t *history_room)
 {
@@ -50,13 +51,14 @@ static uint32_t tokens_wanted(const struct sequence *sequence, uint32_t samples,
     return rest;
 }
 
-/* The same, but a prefill chunk shrinks to the blocks that the sequence was given. */
+/* What tokens_wanted returns, limited to the capacity of the sequence's block tables. */
 static uint32_t tokens_possible(const struct sequence *sequence, uint32_t samples,
                                 uint32_t step_tokens, uint32_t *history_room)
 {
     uint32_t room = sequence->table_capacity - sequence->planned;
     uint32_t wanted = tokens_wanted(sequence, samples, MIN(room, step_tokens), history_room);
-    /* With blocks for a whole step, the budget is shared by how much each sequence has left. */
+    /* If the tables can take a whole step, they are no limit. The full count is then returned,
+     * because the budget favours the prompts that have the fewest tokens left. */
     return room < step_tokens ? MIN(wanted, room) : wanted;
 }
 

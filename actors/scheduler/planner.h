@@ -7,7 +7,8 @@
 struct planner {
     const struct actor_config *config;
     struct run_queue *queue;
-    /* Scratch, with an entry for each running sequence: first in rows of logits, then in tokens. */
+    /* Scratch, with an entry for each running sequence. Both are used twice: to divide the step's
+     * samples for prompt logprobs, and then to divide its tokens. */
     uint32_t *wanted;
     uint32_t *given;
     bool last_step_has_drafts;

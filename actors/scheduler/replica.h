@@ -1,24 +1,40 @@
 /* The scheduler's exchanges with one replica's KV manager and coordinator.
  *
- * A step:
+ * A step. The next one is reserved while this one runs. A granted step that turns out to have no
+ * tokens and no swap copies is not sent.
  *
  *   RESERVE -> GRANTED -> STEP -> STEP_DONE -> TOKENS -> RECYCLE
  *
- * A full pool. The scheduler lets the steps in flight finish and asks again. If it is still denied,
- * it preempts one sequence (victims.h), which keeps its history and waits:
+ * A full pool. The reply to RESERVE depends on which sequence does not fit:
+ *
+ *  - A waiting sequence, which may preempt nobody: GRANTED. The step runs without it, and shorter
+ *    sequences may be admitted ahead of it (backfill.h).
+ *  - A waiting sequence that may preempt, for fairness or priority (victims.h), or because others
+ *    were admitted ahead of it (backfill.h): DENIED. So too if all that it lacks is a slot.
+ *  - A running sequence that needs another block: DENIED.
+ *
+ * A denied RESERVE still frees the blocks of ended sequences. The scheduler lets the steps in
+ * flight finish, and asks again. If it is denied with nothing in flight, it preempts one sequence,
+ * which keeps its history and waits. That sequence's KV goes to swap, if that is cheaper than
+ * recomputing and swap has room.
  *
  *   RESERVE -> DENIED -> PREEMPT -> PREEMPTED -> RESERVE again
  *
- * A lost rank. Only the KV is lost, so every running sequence keeps its history and waits, as if it
- * had been preempted. If another replica is ready, the requests move there (router.h).
+ * A lost rank, a failed all-reduce or a step that times out. The steps in flight are dropped, and
+ * all of the replica's KV is lost, with its prefix cache and swap. Every running sequence keeps its
+ * history and waits. If another replica is ready, the requests move there (router.h). A request
+ * fails only if it is in flight at several losses in a row (crash_isolation.h).
  *
  *   GROUP_LOST -> KV_INVALIDATE -> KV_INVALIDATED -> GROUP_LOST_ACK -> GROUP_READY
  *
- * If the ranks do not come back in time, GROUP_GIVEN_UP comes in place of GROUP_READY. The requests
- * fail only when that has happened to every replica.
+ * If a rank stays away for the recovery window, or the group is lost too often, GROUP_GIVEN_UP
+ * comes in place of GROUP_READY. An engine's only replica may get it with no GROUP_LOST first. One
+ * of several may still get GROUP_READY later. Once every replica is given up at the same time, all
+ * requests fail, and the scheduler sends ENGINE_FAILED.
  *
- * Resuming, after any of those. A RESERVE never admits a sequence that has lost its KV, and only
- * probes whether it fits. SWAP_IN is for one whose KV is in swap, and RECOMPUTE for any other:
+ * Resuming, after a preemption or a loss. A RESERVE never admits a sequence that has lost its KV,
+ * and only probes whether it fits. SWAP_IN is for one whose KV is in swap, and RECOMPUTE for any
+ * other:
  *
  *   RESERVE -> RESUMABLE -> RECOMPUTE or SWAP_IN -> RESUMED -> RESERVE again */
 #pragma once
@@ -71,7 +87,6 @@ void replica_free(struct replica *replica);
 /* Sends RESERVE if there is work and room for another step. Returns when to call it again. */
 uint64_t replica_reserve(struct replica *replica, uint64_t now_ns);
 void replica_handle_kv_manager(struct replica *replica, struct message message);
-/* `is_only_ready_replica` says that no other replica is ready. */
 void replica_handle_coordinator(struct replica *replica, struct message message,
                                 bool is_only_ready_replica);
 void replica_recycle(struct replica *replica, struct step *step);

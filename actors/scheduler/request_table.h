@@ -3,21 +3,21 @@
 
 #include "actors/scheduler/sequence.h"
 
+/* The scheduler's own, mutable state for one request, with its sequences. */
 struct request_state {
     struct request *request; /* NULL once FINISH is sent */
     struct request_table *table;
     struct run_queue *queue; /* of the replica that has all of its sequences */
-    struct fair_node *flow;  /* in that queue, while any sequence is unfinished */
+    struct fair_node *flow;  /* in that queue, until its last sequence ends */
     bool was_rebalanced;     /* moved off a full replica; only once, so that it cannot starve */
     uint64_t tenant;
     uint32_t prompt_count;
     uint32_t max_length;              /* of a history */
-    uint32_t prompt_logprobs_planned; /* prompt positions whose logprobs are planned, or are not
-                                         wanted */
+    uint32_t prompt_logprobs_planned; /* all of them, if none are wanted */
     uint32_t max_cached;              /* how many tokens of a history may enter the prefix cache */
     uint32_t cached_tokens;
     uint32_t choices;
-    uint32_t live_sequences; /* sequences */
+    uint32_t live_sequences; /* those that have not ended */
     uint32_t references;     /* one for each sequence that is not freed, and one until FINISH */
     bool has_grammar;
     uint32_t masks_in_flight; /* the grammar actor may be reading the request, so FINISH waits */
@@ -36,7 +36,7 @@ struct request_table {
     struct heap deadlines;
     struct fair_node_table fair_nodes;
     uint64_t now_ns;                 /* when the scheduler last woke */
-    struct request_state *finishing; /* requests whose sequences have all finished, until FINISH */
+    struct request_state *finishing; /* requests whose sequences have all ended, until FINISH */
     uint64_t sequences_added;
 };
 
@@ -47,7 +47,7 @@ bool request_table_init(struct request_table *table, struct arena *arena,
 struct request_state *request_table_add(struct request_table *table, struct request *request);
 /* NULL if the request has finished, or has not arrived yet. */
 struct request_state *request_table_find(const struct request_table *table, troupe_id id);
-/* Puts a request in `finishing`, once its last sequence has finished. */
+/* Puts a request in `finishing`, once its last sequence has ended. */
 void request_table_begin_finish(struct request_state *state);
 /* Removes a request that was taken from `finishing`. */
 void request_table_remove(struct request_state *state);

@@ -8,8 +8,8 @@
 #include "runtime/integer.h"
 
 enum {
-    /* A flow is small if it has at most this fraction of max_batch sequences. They share their
-     * prompt's KV, so they run side by side, and do not count as load in the fair queue. */
+    /* A flow is small if it has at most max_batch / this many sequences. Those share their prompt's
+     * KV, so they run side by side, and do not push the flow back in the fair queue. */
     SMALL_FLOW_DIVISOR = 8,
 };
 
@@ -185,7 +185,8 @@ bool run_queue_assign_slot(struct run_queue *queue, struct sequence *sequence)
     return true;
 }
 
-/* A flow's turn is one prompt, or as many of that prompt's choices as a small flow may have. */
+/* Each admission uses up the tenant's turn. A large flow keeps its turn until all choices of the
+ * prompt are admitted, or as many of them as a small flow may have. */
 void run_queue_confirm_admission(struct run_queue *queue, struct sequence *sequence)
 {
     struct request_state *parent = sequence->parent;

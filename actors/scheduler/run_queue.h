@@ -1,8 +1,8 @@
-/* The waiting, running and finished sequences of one replica.
+/* The waiting, running and ended sequences of one replica.
  *
- * Sequences wait in a fair queue. A sequence is "older" than another if it was due there earlier:
- * its due time is its arrival, shifted by its priority and by its flow's turn. The oldest running
- * sequence always advances, and every sequence becomes the oldest in time. */
+ * Sequences wait in a fair queue. A sequence is "older" than another if its virtual arrival is
+ * earlier (fair_queue.h). The oldest running sequence always advances, and every sequence becomes
+ * the oldest in time. */
 #pragma once
 
 #include "actors/scheduler/request_table.h"
@@ -11,14 +11,14 @@ struct run_queue {
     struct request_table *table;
     const struct limits *limits;
     struct cache_layout layout;
-    uint32_t live_sequences;  /* sequences */
+    uint32_t live_sequences;  /* those that have not ended */
     struct fair_node waiting; /* the root of the fair queue */
     uint32_t waiting_count;
 
     /* Waiting sequences that are out of the fair queue; see backfill.h. */
-    struct sequence *stalled_head;
-    bool stalled_head_goes_first; /* in the next block batch */
-    struct heap deferred;
+    struct sequence *stalled_head; /* a long sequence that was next, but did not fit */
+    bool stalled_head_goes_first;  /* in the next block batch */
+    struct heap deferred;          /* those that may not be admitted ahead of the stalled head */
 
     struct sequence **running; /* oldest first */
     uint32_t running_count;
@@ -33,7 +33,7 @@ struct run_queue {
 };
 
 bool run_queue_init(struct run_queue *queue, struct arena *arena, struct request_table *table);
-/* Frees the finished sequences. */
+/* Frees the ended sequences. */
 void run_queue_free(struct run_queue *queue);
 
 static inline struct sequence *run_queue_first_waiting(const struct run_queue *queue)
@@ -58,8 +58,9 @@ void run_queue_add_later_choices(struct run_queue *queue, struct request_state *
 /* A request can move to another replica while none of its sequences holds a slot or swap. */
 bool run_queue_can_move(const struct request_state *state);
 void run_queue_move(struct request_state *state, struct run_queue *to);
-/* Takes a waiting sequence out of the fair queue. The first one skipped becomes the blocked
- * sequence, and all return to the fair queue when that one is admitted or ends. */
+/* Takes a waiting sequence out of the fair queue. The first such sequence becomes the stalled head,
+ * and later ones are deferred. All return to the fair queue when the stalled head is admitted or
+ * ends. */
 void run_queue_defer(struct run_queue *queue, struct sequence *sequence);
 /* For a replica that is lost: starts the timeout of the request that would run next, and returns
  * its deadline. */
@@ -69,7 +70,7 @@ uint64_t run_queue_start_next_timeout(struct run_queue *queue);
 
 /* Makes a waiting sequence run, pending the KV manager's reply. False if memory ran out. */
 bool run_queue_assign_slot(struct run_queue *queue, struct sequence *sequence);
-/* Confirms that, once the sequence has its blocks. */
+/* For a sequence that was assigned a slot, once the KV manager has given it blocks. */
 void run_queue_confirm_admission(struct run_queue *queue, struct sequence *sequence);
 /* Makes a running sequence wait again. It must hold no blocks, and be in no step. */
 void run_queue_return_to_waiting(struct run_queue *queue, struct sequence *sequence);
@@ -79,11 +80,11 @@ void run_queue_lose_kv(struct run_queue *queue);
 
 /* ---- Ending ---- */
 
-/* These three do nothing to a sequence that has already finished. */
+/* These three do nothing to a sequence that has already ended. */
 void run_queue_end(struct sequence *sequence);
 void run_queue_fail(struct request_state *state, const struct error *error);
 /* For an error that will not outlive the request. */
 void run_queue_fail_with_copy(struct request_state *state, const struct error *error);
-/* A finished sequence frees its slot when RESERVE is sent, and is freed itself at the reply. */
+/* An ended sequence frees its slot when RESERVE is sent, and is freed itself at the reply. */
 void run_queue_free_slot(struct run_queue *queue, struct sequence *sequence);
 void run_queue_free_sequence(struct sequence *sequence);

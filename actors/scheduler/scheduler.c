@@ -201,8 +201,9 @@ static void masked_handle(struct scheduler *scheduler, struct masked_payload mas
     mask_client_handle(&replica->mask_client, masked);
 }
 
-/* A KV manager replies at once. The scheduler reads no other message until then, so the run queue
- * cannot change between a request and its reply. */
+/* A KV manager replies at once, and the scheduler does nothing else until then. So a run queue
+ * cannot change between a message that lists its sequences and the reply. KV_INVALIDATE lists none,
+ * and the pass that sends it goes on. */
 static bool kv_managers_have_replied(struct scheduler *scheduler)
 {
     bool have_all = true;

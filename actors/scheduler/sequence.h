@@ -1,8 +1,8 @@
 /* A sequence: one choice of a request, with its token history. The history is the source of truth,
- * and the KV on the devices is only a cache of it. run_queue.c makes every change of status:
+ * and the KV on the devices can be rebuilt from it. run_queue.c makes every change of status:
  *
  *   AWAITING_PROMPT --> WAITING <--> RUNNING
- *           \______________\____________\____> FINISHED --> FREED
+ *           \______________\____________\____> ENDED --> FREED
  */
 #pragma once
 
@@ -15,9 +15,9 @@
 
 enum sequence_status {
     SEQUENCE_AWAITING_PROMPT, /* a later choice, until choice 0 has computed their shared prompt */
-    SEQUENCE_WAITING,         /* new or preempted; it holds no device blocks */
+    SEQUENCE_WAITING,         /* it is new, or has lost its KV; it holds no device blocks */
     SEQUENCE_RUNNING,         /* it has a slot and device blocks */
-    SEQUENCE_ENDED,           /* it has ended, but still holds a slot or swap */
+    SEQUENCE_ENDED,           /* but it still holds a slot or swap */
     SEQUENCE_FREED,
 };
 
@@ -26,12 +26,12 @@ struct sequence {
     struct request_state *parent;
     uint32_t choice;
     enum sequence_status status;
-    struct fair_entry entry; /* has its due time, and queues it while it waits */
+    struct fair_entry entry; /* has its virtual arrival, and queues it while it waits */
     struct sequence *next_ended;
 
     /* See backfill.h. */
-    bool is_deferred;   /* it is out of the fair queue until the blocked sequence is admitted */
-    bool is_backfilled; /* it was admitted ahead of the blocked sequence, which is older */
+    bool is_deferred;   /* it is out of the fair queue until the stalled head is admitted */
+    bool is_backfilled; /* it was admitted ahead of the stalled head, which is older */
     bool is_long;       /* as of its last admission */
 
     int32_t *history; /* append-only; NULL while it waits, unless the grammar actor is reading it */
@@ -39,13 +39,13 @@ struct sequence {
     uint32_t length;
     uint32_t planned;         /* tokens whose KV is written, or will be by a step in flight */
     uint32_t committed;       /* tokens whose KV is written, and has given finite logits */
-    uint32_t recompute_until; /* the most that `planned` was when the sequence lost its KV */
+    uint32_t recompute_until; /* the furthest that it had got when it lost its KV */
     uint32_t steps_in_flight;
     uint32_t draws_in_flight; /* tokens that those steps will sample, one more for each draft */
 
     uint32_t slot;
-    uint32_t table_offset;        /* of its tables in the step being planned */
-    uint32_t table_capacity;      /* tokens that those tables cover */
+    uint32_t table_offset;        /* of its tables, in the next plan */
+    uint32_t table_capacity;      /* of those tables, in tokens */
     bool penalty_counts_uploaded; /* the device has the token counts for its penalties */
     bool was_preempted;
     enum resume_reason resume_reason; /* for the last time that it lost its KV */

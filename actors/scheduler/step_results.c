@@ -1,6 +1,6 @@
-/* A sequence may have finished while the step ran, and its result is then skipped. Drafts were
- * planned as if they were right, so each rejected draft is taken back. Its KV is never committed,
- * and the next step overwrites it. */
+/* A sequence may have ended while the step ran, and its result is then skipped. Drafts were planned
+ * as if they were right, so each rejected draft is taken back. Its KV is never committed, and the
+ * next step overwrites it. */
 #include "actors/scheduler/step_results.h"
 
 #include "actors/scheduler/policy/crash_isolation.h"

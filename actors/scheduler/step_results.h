@@ -4,7 +4,7 @@
 #include "actors/scheduler/run_queue.h"
 #include "actors/stats.h"
 
-/* Appends the step's tokens to their histories, finishes the sequences that end, and fills the
+/* Appends the step's tokens to their histories, ends the sequences that are complete, and fills the
  * step's result_infos for the detokenizer. */
 void step_results_apply(struct run_queue *queue, struct step *step, struct stats *stats);
 /* Undoes the planning of a step that was lost with a rank. */

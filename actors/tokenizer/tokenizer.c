@@ -1,6 +1,6 @@
 /* The tokenizer actor. A request has up to two tasks: its prompt, and then its grammar. The cost of
  * rendering a chat or compiling a grammar is not known beforehand. So the tokenizer tries each
- * under a small limit, and the worker tries again under larger ones. */
+ * under a small limit, and the tokenize worker tries again under larger ones. */
 #include "actors/tokenizer/tokenizer.h"
 
 #include "actors/tokenizer/tokenize_worker.h"
@@ -13,9 +13,10 @@ enum {
     DELAY_NS_PER_BYTE = 1000,
     DELAY_NS_PER_EDGE = 4000,
     SHORT_RENDER_GROWTH = 2, /* a short task may render this many times short_bytes */
-    /* Multiples of class_bytes. No tenant may add to a class that has reached the ceiling. While
-     * the small class is below the spare multiple, a tenant that has used its part may still add a
-     * grammar of up to 1/REDUCED_EDGES_DIVISOR of the class's edges. */
+    /* The first two are multiples of class_bytes, the memory meant for the grammars of one class.
+     *  - At the hard limit, no tenant has room in the class.
+     *  - Below the soft limit, a tenant with no room in the small class may still compile a grammar
+     *    of up to 1/REDUCED_EDGES_DIVISOR of that class's edges. */
     HARD_LIMIT_MULTIPLE = 4,
     SOFT_LIMIT_MULTIPLE = 3,
     REDUCED_EDGES_DIVISOR = 4,
@@ -176,7 +177,7 @@ static uint32_t short_compile_edges(const struct tokenizer_actor *tokenizer, uin
 
 /* ---- Grammars ---- */
 
-/* Admits a request with the grammar, or the error, of its entry in the store. */
+/* Sends TOKENIZED with the grammar, or the error, of its entry in the store. */
 static void tokenized_send_with_grammar(struct tokenizer_actor *tokenizer,
                                         struct pending_request *pending)
 {
@@ -193,8 +194,9 @@ static void tokenized_send_with_grammar(struct tokenizer_actor *tokenizer,
     tokenized_send(tokenizer, pending, pending->refusal);
 }
 
-/* The queue to wait in, or QUEUE_NONE. A request whose tenant has no room waits even for
- * a grammar that is stored already. Otherwise that class's grammars might never be released. */
+/* The queue to wait in, or QUEUE_NONE. A request whose tenant has no room joins a queue even if its
+ * grammar is compiled already. Otherwise a stream of such requests could hold that grammar for
+ * ever, while earlier requests wait for its memory. */
 static enum task_queue grammar_queue(const struct tokenizer_actor *tokenizer,
                                      const struct pending_request *pending)
 {
@@ -256,8 +258,9 @@ static void grammar_begin(struct tokenizer_actor *tokenizer, struct pending_requ
     compile_finish(tokenizer, pending, &task);
 }
 
-/* Moves one tenant's first request out of this queue, if another request's task has compiled the
- * same grammar or found it too large. False if there is no such request. */
+/* Looks at each tenant's first request in this queue, and takes out one that no longer needs it:
+ * another request's task has compiled the same grammar, or has failed to. False if there is no such
+ * request. */
 static bool task_queue_advance(struct tokenizer_actor *tokenizer, enum task_queue queue)
 {
     const struct fair_node *root = &tokenizer->queues[queue];
@@ -265,6 +268,8 @@ static bool task_queue_advance(struct tokenizer_actor *tokenizer, enum task_queu
          node = heap_next(&root->waiting, node)) {
         struct pending_request *pending = first_of(OWNER_OF(node, struct fair_node, in_parent));
         enum task_queue next = grammar_queue(tokenizer, pending);
+        /* A compiled grammar takes no more memory, so a request may use one though its tenant has
+         * no room. At the hard limit, only the first request of the whole queue may. */
         bool has_turn =
             pending == first_of(root) || !class_is_at_hard_limit(tokenizer, class_of(queue));
         if (next == queue && pending->stored->grammar && has_turn)
@@ -309,7 +314,8 @@ static bool short_task_run(struct tokenizer_actor *tokenizer, uint64_t now_ns)
     return true;
 }
 
-/* The request that is due first, among the tenants that have room for their grammar. */
+/* The request that is first in the fair queues, among the tenants that have room for their
+ * grammar. */
 static struct pending_request *long_task_choose(const struct tokenizer_actor *tokenizer)
 {
     const struct fair_node *chosen = fair_node_first_child(&tokenizer->queues[QUEUE_LONG_INPUT]);

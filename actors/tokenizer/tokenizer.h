@@ -12,7 +12,7 @@
 #include "actors/scheduler/policy/fair_queue.h"
 #include "actors/tokenizer/grammar_store.h"
 
-/* The queues that a request may wait in. The worker serves all but the first. */
+/* The queues that a request may wait in. The tokenize worker serves all but the first. */
 enum task_queue {
     QUEUE_SHORT,
     QUEUE_LONG_INPUT,
@@ -37,7 +37,7 @@ struct pending_request {
     struct stored_grammar *stored; /* the grammar that it waits for, or NULL */
     struct fair_entry entry;
     struct heap_node deadline;
-    const struct error *refusal; /* a cancel or timeout that came while the worker had it */
+    const struct error *refusal; /* a cancel or timeout that came during its long task */
     bool has_deadline;           /* `deadline` is in the heap */
 };
 
@@ -65,7 +65,7 @@ struct tokenizer_actor {
     struct fair_node_table fair_nodes;
     struct heap deadlines;
     uint64_t submits;
-    struct tokenizer_task long_task; /* its request is NULL while the worker is idle */
+    struct tokenizer_task long_task; /* its request is NULL while the tokenize worker is idle */
     struct grammar_store grammars;
 };
 

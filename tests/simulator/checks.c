@@ -188,7 +188,7 @@ static void fairness_check(const struct world *world, const struct replica *repl
             least);
 }
 
-/* The blocked sequence is not left waiting when only backfilled sequences are running. */
+/* The stalled head is not left waiting when only backfilled sequences are running. */
 static void backfill_check(const struct world *world, const struct replica *replica)
 {
     const struct kv_client *kv_client = &replica->kv_client;

@@ -1,5 +1,6 @@
-/* The leader's half of the all-reduce through the host. It collects each rank's partial sum, and
- * adds them in rank order, whatever order they arrived in. */
+/* The leader's half of the host reduce: the all-reduce without NCCL, which goes through the host
+ * program's process. The leader collects each rank's partial sum, and adds them in rank order,
+ * whatever order they arrived in. */
 #pragma once
 
 #include "actors/remote/wire/frames.h"

@@ -1,6 +1,6 @@
 /* Rank proxy: stands in for the executors when they are in other processes. It starts the leader's
- * child ranks, accepts workers, forwards messages as frames, does the all-reduce through the host,
- * and notices when a rank is gone.
+ * child ranks, accepts workers, forwards messages as frames, does the host reduce, and notices when
+ * a rank is gone.
  *
  * In:     an executor's messages, for each rank.
  * Out:    an executor's messages, and RANK_JOINED, RANK_IN_ALL_REDUCE and TRANSPORT_FAILED.

@@ -144,7 +144,7 @@ bool remote_rank_handle(struct remote_rank *remote, const struct frame *frame,
         return true;
     case FRAME_CLOSE:
         text_frame_read(frame, error);
-        /* The leader's host did not stop this worker, so to that host it is a failure. */
+        /* The host program did not ask for this rank to stop, so it must see a failure. */
         if (error->status == TROUPE_OK || error->status == TROUPE_CANCELLED)
             error->status = TROUPE_DEVICE;
         return false;

@@ -1,5 +1,6 @@
-/* The rank proxy's state for one rank. It turns the coordinator's messages into frames, and back.
- * Whatever the rank sends, the coordinator gets only what a local executor could have sent. */
+/* The rank proxy's state for one rank. It turns the coordinator's messages into frames, and back. A
+ * rank is lost if it sends a frame that was not asked for, or a result that its step cannot have. A
+ * wrong token that is within bounds shows only if another rank draws a different one. */
 #pragma once
 
 #include "actors/channel.h"
@@ -13,7 +14,8 @@ struct remote_rank_config {
     size_t first_result;
     uint32_t cache_count;
     uint32_t drawable_tokens;
-    char *child_device;        /* for a child process; NULL for a worker that connects */
+    /* NULL if the rank is a worker's, and so is no child of the leader */
+    char *child_device;
     uint32_t ranks_per_device; /* as in rank_config */
 };
 

@@ -1,5 +1,6 @@
-/* A rank's half of the all-reduce through the host. The device's thread passes its partial sum to
- * the link's thread, and parks until the total comes back or the group is lost. */
+/* A rank's half of the host reduce, the all-reduce that the leader adds up. The device's thread
+ * passes its partial sum to the link's thread, and parks until the total comes back or the group is
+ * lost. */
 #pragma once
 
 #include <stdatomic.h>

@@ -48,7 +48,7 @@ struct service {
 
     uint32_t vocabulary;
     struct limits limits; /* complete from PHASE_WARM_UP */
-    bool is_warmed_up;    /* in this epoch */
+    bool is_warmed_up;    /* the last phase that the executor reported was PHASE_WARM_UP */
     struct step *steps[DEVICE_STEPS_IN_FLIGHT];
     uint64_t steps_sent;
     uint64_t steps_done;

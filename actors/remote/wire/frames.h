@@ -8,7 +8,7 @@
  *
  * The first three frames prove the cluster key both ways, and agree on this connection's keys. All
  * later frames are encrypted and authenticated. They carry the executor's messages and the
- * all-reduces through the host, with the epoch as their tag.
+ * host reduces, with the epoch as their tag.
  *
  * A child's link is a socket pair, which needs no keys. It starts with SNAPSHOT and WELCOME. */
 #pragma once
@@ -46,7 +46,7 @@ enum frame_kind {
     FRAME_SNAPSHOT,         /* a model's export, from a child's parent */
 };
 
-/* What must be the same on both sides. */
+/* The build and the model, which must be the same on both sides of a link. */
 struct identity {
     char build[64];
     struct fingerprint model;
@@ -64,14 +64,14 @@ struct join {
     unsigned char proof[FRAME_KEY_BYTES];
     struct identity identity;
     uint32_t global_rank; /* 0 for any */
-    char host[64];
+    char host[64];        /* the name of the worker's machine */
     char device[16];
 };
 
 struct welcome {
     struct identity identity;
     struct rank_config rank_config;
-    uint32_t global_rank; /* among those of all the replicas */
+    uint32_t global_rank; /* below all_ranks */
     uint32_t all_ranks;
     struct interface interface; /* by which a worker reached the leader, unless that is loopback */
     uint64_t silence_ns;        /* after this much silence, either side is considered lost */
@@ -86,7 +86,7 @@ struct load_progress {
 
 /* Settings for NCCL that only the leader knows, and only once every rank has opened its device. */
 struct nccl_hints {
-    struct interface interface; /* of the leader's host */
+    struct interface interface; /* of the leader's machine */
     uint32_t shares_gpu;
 };
 
@@ -111,6 +111,7 @@ void frame_text_clean(char *text, size_t size);
 void close_frame_post(struct link *link, const struct error *error);
 /* The leader may only be suspended. When it wakes, this tells it that the rank was not at fault. */
 void close_frame_post_to_lost_leader(struct link *link, const struct error *error);
+/* Reads a frame of text, such as CLOSE or LOG, as an error with the frame's tag as its status. */
 void text_frame_read(const struct frame *frame, struct error *error);
 
 void transport_failure_post(struct link *link, uint32_t epoch,

@@ -5,7 +5,7 @@
 #include "runtime/integer.h"
 
 enum {
-    LONG_SEQUENCE_DIVISOR = 8, /* of the pool */
+    LONG_SEQUENCE_DIVISOR = 8, /* a long sequence needs more than 1/this of the pool */
 };
 
 /* The most that it will hold, until it is a block longer than it is now. */
@@ -80,7 +80,7 @@ struct sequence *backfill_reorder_and_choose_victim(struct run_queue *queue)
     struct sequence *first;
     while ((first = run_queue_first_waiting(queue)) && !may_backfill(queue, first, blocks))
         run_queue_defer(queue, first);
-    /* The blocked sequence may still fit by sharing blocks, so every second batch tries it. */
+    /* The stalled head may still fit by sharing blocks, so every second batch tries it. */
     queue->stalled_head_goes_first = !first || !went_first;
     return queue->stalled_head_goes_first ? NULL : victim_for_admission(queue);
 }

@@ -23,7 +23,8 @@ static uint64_t tenant_of(const struct sequence *sequence)
     return sequence->parent->tenant;
 }
 
-/* Tenants take turns. Then the shortest sequence goes first, since it is the least likely cause. */
+/* The tenant of the last isolated crash goes last. Among the rest the shortest sequence goes first,
+ * since it is the least likely cause. */
 static bool is_tried_before(const struct run_queue *queue, const struct sequence *sequence,
                             const struct sequence *other)
 {

@@ -2,11 +2,13 @@
  *
  * A crash here is a loss of the group with a step in flight. It counts against each sequence in the
  * steps in flight, until that sequence has computed the tokens that it had in them. A sequence with
- * two crashes is isolated: it runs in steps of its own. After two more, its request fails. After
- * every second crash the other sequences get a step, which shows that the group still works.
+ * two crashes is isolated: it runs in steps of its own. After two more, its request fails. When an
+ * isolated step crashes, the other sequences get the next step, which shows whether the group still
+ * works. The isolated sequences then go on.
  *
  * After GROUP_MAX_LOSSES crashes with no step finishing in between, the isolated sequences share
- * their steps, and two crashes fail a request. So if every step crashes, all requests end soon. */
+ * their steps, and two crashes fail a request. So if every step crashes, all requests finish
+ * soon. */
 #pragma once
 
 #include "actors/scheduler/run_queue.h"

@@ -1,9 +1,9 @@
-/* Each change to a share re-sorts that share among its siblings, and then its parent. */
+/* Each change to a node re-sorts that node among its siblings, and then its parent. */
 #include "actors/scheduler/policy/fair_queue.h"
 
 #include "runtime/integer.h"
 
-/* ---- Finding shares ---- */
+/* ---- Finding nodes ---- */
 
 bool fair_node_table_init(struct fair_node_table *table, struct arena *arena, uint32_t max_members)
 {
@@ -20,7 +20,7 @@ bool fair_node_table_init(struct fair_node_table *table, struct arena *arena, ui
     return true;
 }
 
-/* The pointer that leads to the share. That pointer is NULL if there is no such share. */
+/* The pointer that leads to the node. That pointer is NULL if there is no such node. */
 static struct fair_node **pointer_find(const struct fair_node_table *table,
                                        const struct fair_node *parent, uint64_t id)
 {

@@ -1,11 +1,12 @@
 /* A queue that is fair between tenants, and between the flows of each tenant. A flow is one
- * request, or one list of prompts. The queue is a tree in which each node is a share:
+ * request, or one list of prompts. The queue is a tree of nodes, with entries as its leaves:
  *
  *   root -> tenants -> flows -> entries
  *
- * At each level the share with the fewest running entries goes first, and among equals the one that
- * is due first. A share that has just had its turn is due after those that were already waiting.
- * The entries of a flow keep their order. Nothing here allocates after fair_node_table_init. */
+ * At each level the node with the least load goes first, and among equals the one with the earliest
+ * virtual arrival. A node has a turn when one of its entries is served. It then counts as arriving
+ * at that moment, behind the nodes that were already waiting. The entries of a flow keep their
+ * order. Nothing here allocates after fair_node_table_init. */
 #pragma once
 
 #include "actors/messages/request.h"
@@ -13,34 +14,36 @@
 #include "runtime/heap.h"
 
 struct fair_entry {
-    struct heap_node node;      /* key.minor is its serial number */
-    int64_t virtual_arrival_ns; /* its arrival, plus delay_ns */
-    int64_t delay_ns;           /* how much later it counts as arriving; may be negative */
-    bool was_admitted; /* it was admitted before, so it does not wait for its flow's turn */
+    struct heap_node node; /* key.minor is its serial number */
+    /* Its arrival plus delay_ns. When a sequence gets a slot, the run queue raises this to the
+     * virtual arrival of its flow. */
+    int64_t virtual_arrival_ns;
+    int64_t delay_ns;  /* how much later it counts as arriving; may be negative */
+    bool was_admitted; /* if so, it does not wait for its flow's turn */
 };
 
 /* A root is ready when zeroed. */
 struct fair_node {
     struct fair_node *parent; /* NULL for a root */
-    struct heap waiting;      /* of entries for a flow, and otherwise of shares */
+    struct heap waiting;      /* of entries for a flow, and otherwise of nodes */
     struct heap_node in_parent;
-    struct fair_entry *first; /* if NULL, the share is not in its parent's heap */
-    int64_t last_turn_ns;     /* when it last had a turn */
+    struct fair_entry *first; /* if NULL, the node is not in its parent's heap */
+    int64_t last_turn_ns;     /* 0 if it has had no turn */
     uint32_t running;
-    bool is_ordered_by_running; /* `running` affects its order; always true of a tenant */
+    bool is_ordered_by_running; /* true of a tenant, and of a large flow */
 
     /* Only the scheduler uses these. */
     uint64_t sequences_added;
     struct token_demand demand;
     int64_t last_prefill_turn_ns;
 
-    /* Only the share table uses these. */
+    /* Only the table of nodes uses these. */
     uint64_t id;
     uint32_t references;
     struct fair_node *next; /* in its bucket, or among the free */
 };
 
-/* The shares of any number of queues. */
+/* The nodes of any number of queues. */
 struct fair_node_table {
     struct fair_node **buckets;
     uint32_t bucket_count;
@@ -62,12 +65,13 @@ void fair_node_count_running(struct fair_node *flow, int change);
 void fair_node_order_by_running(struct fair_node *flow);
 void fair_node_take_turn(struct fair_node *node, uint64_t now_ns);
 
+/* A node's load is its number of running entries. A small flow counts as having none. */
 static inline uint32_t fair_node_load(const struct fair_node *node)
 {
     return node->is_ordered_by_running ? node->running : 0;
 }
 
-/* When the share's first entry is due, which may be after the entry's own due_ns. */
+/* The virtual arrival of the node's first entry, or the node's last turn if that is later. */
 static inline int64_t fair_node_virtual_arrival_ns(const struct fair_node *node)
 {
     return node->in_parent.key.major;

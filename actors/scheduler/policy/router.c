@@ -1,6 +1,6 @@
 /* A request goes to the replica where it costs least. The cost counts the prompt tokens to compute
- * there, and the sequences that it would share steps with. So a conversation stays with its cache
- * until that replica's load outweighs the saving. */
+ * there, and the sequences that it would share steps with. So a conversation stays with its prefix
+ * cache until that replica's load outweighs the saving. */
 #include "actors/scheduler/policy/router.h"
 
 #include <string.h>
@@ -75,7 +75,7 @@ struct replica *router_choose(struct router *router, const struct request *reque
     }
     uint32_t best = 0;
     uint64_t least = UINT64_MAX;
-    /* Ties rotate, or a lightly loaded engine would use only its first replica's cache. */
+    /* Ties rotate, or a lightly loaded engine would use only its first replica's prefix cache. */
     for (uint32_t offset = 0; offset < count; offset++) {
         uint32_t i = (router->table->sequences_added + offset) % count;
         uint64_t cost =

@@ -20,5 +20,5 @@ struct replica *router_choose(struct router *router, const struct request *reque
 /* For a replica that has lost its prefix cache. */
 void router_clear_prefixes(struct router *router, const struct replica *replica);
 /* Moves requests off lost replicas, and from full replicas to those with room. No replica may be
- * waiting for its KV manager. */
+ * waiting for its KV manager, except for KV_INVALIDATED. */
 void router_balance(struct router *router);

@@ -8,7 +8,7 @@ static struct token_demand *demands_collect(const struct run_queue *queue, const
                                             const uint32_t *given)
 {
     struct token_demand *tenants = NULL;
-    /* Newest first, so that the oldest end up in front, and set their flows' due_ns. */
+    /* Newest first, so that the oldest end up in front, and set their flows' virtual arrival. */
     for (uint32_t i = queue->running_count; i-- > 0;) {
         if (wanted[i] == given[i])
             continue;
@@ -68,7 +68,8 @@ void step_budget_divide_samples(struct run_queue *queue, const uint32_t *wanted,
     demands_clear(budget_divide(queue, wanted, budget, given));
 }
 
-/* Only tokens use up a turn, so a flow that is first for rows stays first until it can use them. */
+/* Only this division uses up a flow's turn at the budget, and the division of samples does not. So
+ * a flow that came first for samples also comes first for the tokens that those samples need. */
 void step_budget_divide_tokens(struct run_queue *queue, const uint32_t *wanted, uint32_t budget,
                                uint32_t *given)
 {

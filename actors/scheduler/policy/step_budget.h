@@ -1,5 +1,5 @@
-/* Divides one step's tokens, or its rows for prompt logprobs, among the running sequences. `wanted`
- * and `given` have an entry for each running sequence, in the run queue's order. */
+/* Divides one step's tokens, or its samples for prompt logprobs, among the running sequences.
+ * `wanted` and `given` have an entry for each running sequence, in the run queue's order. */
 #pragma once
 
 #include "actors/scheduler/run_queue.h"

@@ -63,7 +63,7 @@ void token_demands_split_by_turn_and_size(struct token_demand *demands, uint32_t
     uint32_t for_shortest = budget / 2;
     for (struct token_demand *next; budget > for_shortest && (next = first_in_turn(demands));) {
         /* A flow that is both the oldest and the shortest keeps its turn. So prompts of equal
-         * length run in order, and the later ones find their common prefix in the cache. */
+         * length run in order, and the later ones find their common prefix in the prefix cache. */
         next->has_spent_turn = next != oldest(demands) || next != shortest(demands);
         budget -= demand_meet(next, budget - for_shortest);
     }

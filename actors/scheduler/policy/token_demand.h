@@ -8,7 +8,7 @@
 struct token_demand {
     uint64_t wanted;
     uint32_t given;
-    int64_t virtual_arrival_ns; /* orders the flows' turns */
+    int64_t virtual_arrival_ns; /* orders the flows' turns at the budget */
     bool has_spent_turn;        /* the flow now goes to the back of that order */
     struct token_demand *next;
     struct token_demand *flows; /* a tenant's */

@@ -1,5 +1,6 @@
-/* Chooses the running sequence to preempt. The last one running is preempted only for an older
- * request with a more urgent priority, so some sequence always advances. */
+/* Chooses the running sequence to preempt. A sequence that runs alone is chosen only for an older
+ * request with a more urgent priority, so some sequence always advances. While there is a stalled
+ * head, backfill.h may choose a backfilled sequence instead. */
 #pragma once
 
 #include "actors/scheduler/run_queue.h"
