@@ -1,7 +1,5 @@
 /* What only a GPU can get wrong: its errors, the state that it leaves the host's threads in, and
  * the corners of its attention. */
-#include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -40,43 +38,26 @@ Test(gpu_device, the_calling_thread_keeps_its_context)
     toy_free(toy);
 }
 
-static void *synchronize_until(void *stop)
+static void open_and_close(const struct target *target, size_t index)
 {
-    int (*retain)(void **, int) =
-        (int (*)(void **, int))cuda_driver_function("cuDevicePrimaryCtxRetain");
-    int (*set_current)(void *) = (int (*)(void *))cuda_driver_function("cuCtxSetCurrent");
-    int (*synchronize)(void) = (int (*)(void))cuda_driver_function("cuCtxSynchronize");
-    void *context;
-    cr_assert(retain(&context, 0) == 0 && set_current(context) == 0);
-    while (!atomic_load((atomic_bool *)stop))
-        synchronize();
-    return NULL;
-}
-
-static struct plan_result first_result(struct toy *toy)
-{
-    struct harness harness;
-    harness_open(&harness, &tuned, toy, small);
-    harness_begin(&harness);
-    harness_add_span(&harness, 0, 0, &(int32_t){2}, 1);
-    harness_add_sample(&harness, 0);
-    struct plan_result result = *harness_run(&harness);
-    harness_close(&harness);
-    return result;
-}
-
-Test(gpu_device, a_host_may_synchronize_the_gpu_while_a_device_opens)
-{
-    struct toy *toy = harness_toy(&tuned, &plain);
-    struct plan_result expected = first_result(toy);
-    atomic_bool stop = false;
-    pthread_t host;
-    cr_assert(pthread_create(&host, NULL, synchronize_until, &stop) == 0);
-    struct plan_result result = first_result(toy);
-    atomic_store(&stop, true);
-    pthread_join(host, NULL);
-    cr_expect(result.token >= 0 && results_identical(&result, &expected, 0));
+    struct toy *toy = harness_toy(target, &plain);
+    struct harness_options options = small;
+    options.max_batch += index; /* each thread records a different number of graphs */
+    for (int round = 0; round < 5; round++) {
+        struct harness harness;
+        harness_open(&harness, target, toy, options);
+        harness_begin(&harness);
+        harness_add_span(&harness, 0, 0, &(int32_t){0}, 1);
+        harness_add_sample(&harness, 0);
+        cr_expect(harness_run(&harness)->token >= 0);
+        harness_close(&harness);
+    }
     toy_free(toy);
+}
+
+Test(gpu_device, one_device_may_close_while_another_records_its_graphs)
+{
+    target_check_each(&tuned, open_and_close, 0, 8);
 }
 
 Test(gpu_device, kernels_of_the_cpu_are_refused)

@@ -95,8 +95,11 @@ bool gemm_dispatch_prepare(struct gemm_dispatch *dispatch, struct gemm_shape sha
 
 void gemm_dispatch_close(struct gemm_dispatch *dispatch)
 {
-    if (dispatch->cublaslt)
-        cublasLtDestroy(dispatch->cublaslt);
+    if (!dispatch->cublaslt)
+        return;
+    context_capture_lock(dispatch->context);
+    cublasLtDestroy(dispatch->cublaslt); /* this synchronises the whole GPU */
+    context_capture_unlock(dispatch->context);
 }
 
 void gemm_dispatch_launch(const struct gemm_dispatch *dispatch, struct gemm gemm)

@@ -1,11 +1,18 @@
 /* Holds a GPU's primary context, and turns CUDA's statuses into errors. */
 #include "kernels/cuda/host/context.h"
 
+#include <pthread.h>
+
 #include "runtime/byte_size.h"
 #include "runtime/integer.h"
 
 enum {
     GPU_PAGE_BYTES = 2 << 20, /* the driver gives large allocations whole pages */
+    CAPTURE_LOCKS = 64,
+};
+
+static pthread_mutex_t capture_locks[CAPTURE_LOCKS] = {
+    [0 ... CAPTURE_LOCKS - 1] = PTHREAD_MUTEX_INITIALIZER,
 };
 
 struct allocation {
@@ -49,6 +56,16 @@ void context_leave(struct context *context)
     CUcontext popped;
     cudaThreadExchangeStreamCaptureMode(&context->capture_mode);
     cuCtxPopCurrent(&popped);
+}
+
+void context_capture_lock(const struct context *context)
+{
+    pthread_mutex_lock(&capture_locks[context->device % CAPTURE_LOCKS]);
+}
+
+void context_capture_unlock(const struct context *context)
+{
+    pthread_mutex_unlock(&capture_locks[context->device % CAPTURE_LOCKS]);
 }
 
 bool context_open(struct context *context, int ordinal, struct error *error)

@@ -31,6 +31,11 @@ void context_close(struct context *context);
 void context_enter(struct context *context);
 void context_leave(struct context *context);
 
+/* CUDA forbids synchronising a GPU while any thread captures a graph on it, and may crash if that
+ * happens. So every engine in the process holds the GPU's capture lock to do either. */
+void context_capture_lock(const struct context *context);
+void context_capture_unlock(const struct context *context);
+
 /* The memory is not zeroed, and is freed with the context. An error says how much `purpose` needed,
  * and gives the remedy. */
 void *context_allocate(struct context *context, enum memory_kind kind, uint64_t bytes,

@@ -65,7 +65,7 @@ struct gpu {
     void **values;
     struct step step; /* the one that is being launched or recorded */
 
-    cudaGraphExec_t *graphs; /* for each bucket of rows; one may be NULL */
+    cudaGraphExec_t *graphs; /* for each bucket of rows */
     uint32_t graph_count;
 
     struct queued_step queued_steps[DEVICE_STEPS_IN_FLIGHT];

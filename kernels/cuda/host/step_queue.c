@@ -4,15 +4,9 @@
 #include "kernels/cuda/host/step_queue.h"
 
 #include <string.h>
-#include <time.h>
 
 #include "kernels/cuda/host/bucket.h"
 #include "kernels/cuda/host/forward.h"
-
-enum {
-    CAPTURE_ATTEMPTS = 20,
-    CAPTURE_PAUSE_NS = 1000000,
-};
 
 /* The rows of the graph that takes this many tokens, or 0 if none does. */
 static uint32_t graph_rows(const struct gpu *gpu, uint32_t tokens)
@@ -27,60 +21,24 @@ uint64_t step_queue_reserve_bytes(const struct gpu *gpu)
     return driver_reserve_bytes(&gpu->compiled.program, graphs);
 }
 
-/* Captures the forward pass over gpu->step. On failure there is no graph. */
-static cudaError_t graph_capture(struct gpu *gpu, cudaGraph_t *graph)
-{
-    cudaStream_t stream = gpu->context.stream.handle;
-    cudaError_t status = cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal);
-    if (status != cudaSuccess)
-        return status;
-    forward_launch(gpu);
-    cudaError_t launched = cudaGetLastError();
-    status = cudaStreamEndCapture(stream, graph);
-    cudaGetLastError(); /* clears the same status */
-    if (status != cudaSuccess || launched == cudaSuccess)
-        return status;
-    cudaGraphDestroy(*graph);
-    return launched;
-}
-
-/* CUDA invalidates a capture when another thread synchronises the device, as a host may and as
- * cuBLASLt does when another engine closes. NCCL does not promise to survive a failed capture. */
-static bool capture_may_repeat(const struct gpu *gpu, cudaError_t status)
-{
-    const struct collective *collective = gpu->group.collective;
-    return status == cudaErrorStreamCaptureInvalidated &&
-           (!collective || collective->transport == TRANSPORT_HOST);
-}
-
-/* Adds the next bucket's graph, which is NULL if every capture was invalidated. */
+/* Records the forward pass over gpu->step. */
 static bool graph_record(struct gpu *gpu, struct error *error)
 {
     static const char doing[] = "recording a graph";
-    cudaGraph_t graph = NULL;
-    cudaError_t status = graph_capture(gpu, &graph);
-    for (int attempt = 1; attempt < CAPTURE_ATTEMPTS && capture_may_repeat(gpu, status);
-         attempt++) {
-        nanosleep(&(struct timespec){.tv_nsec = CAPTURE_PAUSE_NS}, NULL);
-        status = graph_capture(gpu, &graph);
-    }
-    cudaGraphExec_t *executable = &gpu->graphs[gpu->graph_count];
-    if (capture_may_repeat(gpu, status)) {
-        log_write(&gpu->config.log, TROUPE_LOG_WARNING,
-                  "another thread kept synchronising the GPU, so steps of %u rows have no CUDA "
-                  "graph and are slower",
-                  gpu->step.size.rows);
-        *executable = NULL;
-        gpu->graph_count++;
-        return true;
-    }
-    if (!cuda_check(status, doing, error))
+    cudaStream_t stream = gpu->context.stream.handle;
+    if (!cuda_check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), doing, error))
         return false;
-    status = cudaGraphInstantiate(executable, graph, 0);
-    cudaGraphDestroy(graph);
-    gpu->graph_count += status == cudaSuccess;
-    return cuda_check(status, doing, error) &&
-           cuda_check(cudaGraphUpload(*executable, gpu->context.stream.handle), doing, error);
+    forward_launch(gpu);
+    cudaError_t launched = cudaGetLastError();
+    cudaGraph_t graph = NULL;
+    cudaError_t captured = cudaStreamEndCapture(stream, &graph);
+    cudaGraphExec_t *executable = &gpu->graphs[gpu->graph_count];
+    bool recorded = cuda_check(launched, doing, error) && cuda_check(captured, doing, error) &&
+                    cuda_check(cudaGraphInstantiate(executable, graph, 0), doing, error);
+    if (graph)
+        cudaGraphDestroy(graph);
+    gpu->graph_count += recorded;
+    return recorded && cuda_check(cudaGraphUpload(*executable, stream), doing, error);
 }
 
 static void plan_send(struct gpu *gpu, const struct plan *plan, uint32_t rows, char *pinned)
@@ -155,7 +113,10 @@ bool step_queue_warm_up(struct gpu *gpu, struct error *error)
     for (uint32_t rows = 0; (rows = graph_rows(gpu, rows + 1));) {
         step_builder_write(&gpu->step_builder, &plan, rows, pinned, gpu->regions[REGION_STEP],
                            &gpu->step);
-        if (!graph_record(gpu, error))
+        context_capture_lock(context);
+        bool recorded = graph_record(gpu, error);
+        context_capture_unlock(context);
+        if (!recorded)
             return false;
     }
     return context_synchronize(context, "recording a graph", error);
@@ -175,9 +136,8 @@ void step_queue_launch(struct gpu *gpu, const struct plan *plan, struct plan_res
     if (plan->token_count) {
         uint32_t rows = graph_rows(gpu, plan->token_count);
         plan_send(gpu, plan, rows, queued->pinned_step);
-        cudaGraphExec_t graph = rows ? gpu->graphs[bucket_index(rows)] : NULL;
-        if (graph)
-            cudaGraphLaunch(graph, stream);
+        if (rows)
+            cudaGraphLaunch(gpu->graphs[bucket_index(rows)], stream);
         else
             forward_launch(gpu);
     }
@@ -212,9 +172,6 @@ enum device_poll step_queue_poll(struct gpu *gpu, struct error *error)
 void step_queue_drain(struct gpu *gpu)
 {
     cudaStreamSynchronize(gpu->context.stream.handle);
-    while (gpu->graph_count > 0) {
-        cudaGraphExec_t graph = gpu->graphs[--gpu->graph_count];
-        if (graph)
-            cudaGraphExecDestroy(graph);
-    }
+    while (gpu->graph_count > 0)
+        cudaGraphExecDestroy(gpu->graphs[--gpu->graph_count]);
 }
