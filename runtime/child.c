@@ -6,11 +6,20 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "runtime/clock.h"
+
+/* Fields of /proc/PID/stat, numbered as in proc(5). */
+enum {
+    STAT_FLAGS = 9,
+    STAT_EXIT_CODE = 52,
+    STAT_FLAG_EXITING = 0x4, /* the kernel's PF_EXITING */
+};
 
 static int spawn(pid_t *pid, char *const *arguments, const int *fds, size_t fd_count, int socket)
 {
@@ -59,18 +68,53 @@ bool child_start(struct child *child, char *const *arguments, const int *fds, si
     return true;
 }
 
+static void ending_describe(struct child *child, int status)
+{
+    if (WIFSIGNALED(status))
+        snprintf(child->ending, sizeof child->ending, "was killed by signal %d", WTERMSIG(status));
+    else
+        snprintf(child->ending, sizeof child->ending, "exited with status %d", WEXITSTATUS(status));
+}
+
 static bool child_has_ended(struct child *child)
 {
     int status;
     pid_t found = child->pid ? waitpid(child->pid, &status, WNOHANG) : -1;
     if (found == 0)
         return false;
-    if (found > 0 && WIFSIGNALED(status))
-        snprintf(child->ending, sizeof child->ending, "was killed by signal %d", WTERMSIG(status));
-    else if (found > 0)
-        snprintf(child->ending, sizeof child->ending, "exited with status %d", WEXITSTATUS(status));
+    if (found > 0)
+        ending_describe(child, status);
     child->pid = 0;
     return true;
+}
+
+/* waitpid says nothing until the GPU's driver has released the process, which can take seconds.
+ * /proc/PID/stat has the status from the moment that the process starts to exit. */
+static void exiting_status_read(struct child *child)
+{
+    char path[32];
+    char line[1024];
+    snprintf(path, sizeof path, "/proc/%d/stat", (int)child->pid);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return;
+    char *rest = fgets(line, sizeof line, file) ? strrchr(line, ')') : NULL; /* ends field 2 */
+    (void)fclose(file);
+    bool is_exiting = false;
+    for (int number = 2; rest; number++) {
+        const char *field = strsep(&rest, " ");
+        if (number == STAT_FLAGS)
+            is_exiting = strtoul(field, NULL, 10) & STAT_FLAG_EXITING;
+        if (number == STAT_EXIT_CODE && is_exiting)
+            ending_describe(child, (int)strtol(field, NULL, 10));
+    }
+}
+
+const char *child_ending(struct child *child)
+{
+    if (!child_has_ended(child))
+        exiting_status_read(child);
+    return child->ending[0] ? child->ending : NULL;
 }
 
 bool child_await(struct child *child, uint64_t timeout_ms)

@@ -4,10 +4,6 @@
 #include "actors/remote/wire/frames.h"
 #include "runtime/installed_file.h"
 
-enum {
-    EXIT_WAIT_MS = 200,
-};
-
 bool rank_process_find(struct path *program, struct error *error)
 {
     return installed_file_find(program, "troupe-rank", "Install it beside the library", error);
@@ -38,6 +34,7 @@ bool rank_process_start(struct rank_process *process, char *device, struct child
 
 void rank_process_explain_exit(struct child *child, const struct link *link, struct error *error)
 {
-    if (link->has_closed && child_await(child, EXIT_WAIT_MS) && child->ending[0])
-        error_format(error, TROUPE_DEVICE, NULL, "it %s", child->ending);
+    const char *ending = link->has_closed ? child_ending(child) : NULL;
+    if (ending)
+        error_format(error, TROUPE_DEVICE, NULL, "it %s", ending);
 }

@@ -42,7 +42,7 @@ def test_the_rank_program_explains_itself_when_run_by_hand(cluster, build_dir):
     cluster.start(build_dir / "troupe-rank").fails("is started by libtroupe", status=2)
 
 
-def test_a_host_that_ignores_sigchld_loses_only_the_words_on_how_a_child_ended(
+def test_a_host_that_ignores_sigchld_loses_at_most_the_words_on_how_a_child_ended(
     cluster, proxy, in_mid_stream, undisturbed
 ):
     usual = signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # which the leader inherits
@@ -51,7 +51,8 @@ def test_a_host_that_ignores_sigchld_loses_only_the_words_on_how_a_child_ended(
     finally:
         signal.signal(signal.SIGCHLD, usual)
     os.kill(leader.child(0), signal.SIGKILL)
-    leader.says(r"rank 0 \(process \d+, CPU\): the link closed")
+    # The kernel removes such a child at once, so the leader may be too late to see the signal.
+    leader.says(r"rank 0 \(process \d+, CPU\): (the link closed|it was killed by signal 9)")
     proxy.release()
     assert bits(leader.ends().replies) == undisturbed
     assert leader.stats["group_restarts"] == 1
