@@ -137,7 +137,9 @@ def hosts(cluster):
         attempt(*a, *f"ip link add wire type veth peer name wire netns {b_pid}".split())
         for number, inside in enumerate((a, b), 1):
             attempt(*inside, *f"ip address add 10.0.0.{number}/24 dev wire".split())
-            attempt(*inside, *("ip", "link", "set", "wire", "up"))
+            # NCCL connects to its host's own address, which is routed through the loopback.
+            for interface in ("wire", "lo"):
+                attempt(*inside, "ip", "link", "set", interface, "up")
         yield a, b
 
 

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from tests.ranks.conftest import on_each_device
-from tests.ranks.processes import CHILD, WORKER, wait_for
+from tests.ranks.processes import CHILD, TIMEOUT_S, WORKER, wait_for
 from tests.ranks.proxy import Kind
 from tests.ranks.streams import STREAMS, TOKENS, bits
 
@@ -247,8 +247,9 @@ def test_when_every_step_loses_a_rank_each_request_ends_with_the_cause(cluster, 
     assert len(replies) == len(STREAMS)
     assert all(re.search(f"{cause}$", reply["error"]["message"]) for reply in replies)
     assert leader.stats["output_tokens"] < TOKENS
+    # If the worker joined again before the leader closed, it was dismissed and is exiting already.
     worker.signal(signal.SIGINT)
-    worker.ends(130)
+    assert worker.popen.wait(TIMEOUT_S) in (0, 130), worker.log
 
 
 def test_a_request_that_kills_its_rank_fails_alone(cluster, nccl, undisturbed):
