@@ -33,11 +33,11 @@ class Group:
 # Groups start in this order, as workers become free. The most valuable come first, except that the
 # ranks' timeouts need the GPU to be less busy. A file belongs to the first group that matches it.
 GROUPS = [
-    Group("kernels", 4),
+    Group("kernels", 6),
     Group("families", 8, ("oracle/test_families.py", "oracle/test_quantized*.py")),
     Group("shapes", 2, ("oracle/test_real_shapes.py", "oracle/test_float16_range.py")),
     Group("published", 1, ("oracle/test_published_model.py", "oracle/test_trained_models.py")),
-    Group("same-bits", 4, ("oracle/test_same_bits*.py", "oracle/test_windows.py")),
+    Group("same-bits", 7, ("oracle/test_same_bits*.py", "oracle/test_windows.py")),
     Group("sanitizers", 5, ("kernels/test_sanitizers.py",)),
     Group("host", 2, ("host/test_*.py",)),
     Group("benchmark", 1, ("kernels/test_benchmark.py",)),
