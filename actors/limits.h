@@ -14,20 +14,20 @@ enum {
     LIMITS_MAX_STEP_TOKENS = 65536,
 };
 
+/* Each limit is for one replica, except max_queue and replicas. */
 struct limits {
     /* max_batch <= step_tokens, so every running sequence can decode in every step.
      * max_batch < max_samples, so a step always has a sample left for prompt logprobs.
      * A sequence of max_context fits in kv_blocks, so any sequence can end once it is alone. */
     struct device_limits device;
-    /* These two count as --kv-blocks does: a block holds block_size tokens of all layers. The
-     * layers are divided into caches, by attention window, and a block of the pool holds the layers
-     * of one cache. So each of these blocks is `device.caches.count` blocks of the pool. */
+    /* These two are in the units of --kv-blocks: block_size tokens of all layers. One unit is
+     * `device.caches.count` blocks of the pool, which each hold the layers of one cache. */
     uint32_t kv_blocks;
     uint32_t swap_blocks;
     uint32_t max_drafts;     /* of one sequence in one step */
     uint32_t step_cost_rows; /* a step's fixed cost, in batch tokens that take as long */
     uint32_t max_queue;
-    uint32_t ranks; /* of each replica; so is every limit above, except max_queue */
+    uint32_t ranks;
     uint32_t replicas;
     bool prefix_cache;
     const char *context_remedy; /* a sentence on how to raise max_context */

@@ -44,7 +44,7 @@
     /* ---- Scheduler to KV manager, one at a time, each with its replies ---- */                  \
     X(RESERVE)   /* Free and allocate the blocks for the next step. */                             \
     X(GRANTED)   /* The step has its tables and swap copies. Some sequences may still wait. */     \
-    X(DENIED)    /* No step: a running sequence lacks a block, or one that may preempt waits. */   \
+    X(DENIED)    /* No step: no room for a running sequence, or a waiting one that may preempt. */ \
     X(RESUMABLE) /* A sequence that lost its KV fits now. Resume it, then RESERVE again. */        \
     X(PREEMPT)   /* Free the blocks of a running sequence. No step is in flight. */                \
     X(PREEMPTED)                                                                                   \

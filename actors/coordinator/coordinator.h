@@ -7,7 +7,7 @@
  * Out:    STEP_DONE, GROUP_READY, GROUP_LOST, GROUP_GIVEN_UP.
  *         To a rank: PREPARE, STEP, RANK_RESTART, RANK_STOP.
  * Always: every rank gets the same steps in the same order, a step is done only when it is done on
- *         all ranks, and every wait for a rank has a deadline.
+ *         all ranks, and every wait for a rank has a deadline until the group is given up.
  *
  *   FORMING <--> READY
  *       \__________\____> STOPPED

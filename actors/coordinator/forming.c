@@ -164,7 +164,8 @@ void forming_lose_group(struct coordinator *c, const struct error *error)
         epoch_begin(c);
         return;
     }
-    /* While the group forms again, the first error stays the cause, unless a model file changed. */
+    /* While the group forms again, the first error stays the cause. A later one replaces it only if
+     * it reports corruption, such as a changed model file, or is one loss too many. */
     if (c->state == STATE_READY || !c->has_been_ready || is_too_often ||
         error->status == TROUPE_CORRUPT)
         c->cause = *error;
@@ -185,6 +186,7 @@ void forming_lose_group(struct coordinator *c, const struct error *error)
  * with the next transport, since NCCL reads its settings only once. False if there is no next. */
 static bool transport_fall_back(struct coordinator *c, const struct error *error)
 {
+    /* TROUPE_NOT_FOUND means that NCCL is not installed. */
     enum transport next = error->status == TROUPE_NOT_FOUND ? TRANSPORT_HOST : c->transport + 1;
     if (c->has_been_ready || c->phase != PHASE_CONNECT || next > c->config->transports.last ||
         next == c->transport)
@@ -329,8 +331,9 @@ void forming_advance(struct coordinator *c)
 {
     join_deadlines_start(c);
     uint64_t late = members_at_fault(c, members_where(c, is_late));
-    if (members_where(c, is_absent_too_long))
-        absent_ranks_time_out(c, members_where(c, is_absent));
+    uint64_t absent = members_where(c, is_absent_too_long);
+    if (absent)
+        absent_ranks_time_out(c, absent);
     else if (late)
         late_ranks_time_out(c, late);
     else if (!members_where(c, is_awaited) && !is_backing_off(c))

@@ -80,6 +80,7 @@ static bool text_open(const struct request_output *output, struct choice_output 
     uint64_t id_seed =
         draw_key(params->seed, choice->unsent.choice, (uint32_t)output->usage.prompt_tokens);
     /* Stop strings apply only to the content. So if a parser separates that, it looks for them. */
+    /* With keep_markup, the caller wants reasoning and calls left in the text, unparsed. */
     bool has_parser = has_markup && !params->keep_markup;
     if (has_parser) {
         choice->parser = reply_parser_new(style, id_seed, output->config->allocator);
@@ -95,7 +96,7 @@ static bool text_open(const struct request_output *output, struct choice_output 
         .stops = has_parser ? (struct stop_table){0} : output->request->list->stops,
         .min_tokens = params->min_tokens,
         .keep_special_tokens = params->keep_special_tokens,
-        .keep_markers = has_markup,
+        .keep_markers = has_markup, /* such as <think>, even if they are special tokens */
     };
     choice->text = text_stream_new(&config, output->config->allocator);
     return choice->text;
@@ -112,7 +113,7 @@ static bool text_advance(const struct request_output *output, struct choice_outp
     if (!choice->parser.style)
         return stopped;
     if (choice->token_count <= output->request->params.min_tokens)
-        reply_parser_exempt(&choice->parser);
+        reply_parser_skip_stops(&choice->parser);
     struct reply_parts parts = {&unsent->reasoning, &unsent->text, &unsent->calls};
     return reply_parser_advance(&choice->parser, kind != RESULT_TOKEN, parts);
 }

@@ -10,7 +10,7 @@
 struct rank_config {
     struct device_limits limits;
     uint32_t ranks;
-    uint32_t drawable_tokens;
+    uint32_t drawable_tokens; /* ids below this have text; the model may have more, as padding */
     uint32_t dtype;
     uint32_t dtype_is_auto;
     uint32_t rounds_to_fp8;

@@ -10,7 +10,7 @@
 struct mask_account {
     uint64_t key;
     uint64_t work;
-    uint64_t virtual_time; /* the `work` of the child that was served last */
+    uint64_t virtual_time; /* at least the `work` of the last child served; rises with charges */
     uint32_t waiting;      /* requests, including those of its children */
     uint64_t since_ns;     /* when `waiting` last left or reached 0 */
     struct mask_account *parent;

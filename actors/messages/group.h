@@ -40,7 +40,7 @@ struct rank_report {
 /* How long the coordinator waits. */
 struct timeouts {
     uint64_t join_ns;     /* for ranks to join at first, and for each to load or warm up */
-    uint64_t recovery_ns; /* for a lost rank to come back; 0 if none can */
+    uint64_t recovery_ns; /* for a lost rank to come back; 0 gives the group up at once */
     uint64_t step_ns;
 };
 

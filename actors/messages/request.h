@@ -70,7 +70,7 @@ struct request {
     troupe_id id;
     struct inbox *inbox;
     uint64_t arrival_ns;
-    struct prefix salt;
+    struct prefix salt; /* set at submit: the list's, or a unique one if the prefix cache is off */
 
     size_t input_bytes;   /* the size of all that the prompt is made from */
     struct buffer prompt; /* of int32_t */

@@ -60,7 +60,7 @@ struct request_state *request_table_add(struct request_table *table, struct requ
         .references = params->choices + 1,
     };
     sequences_init(state);
-    if (!params->timeout_from_start)
+    if (!params->timeout_from_start) /* otherwise the timeout starts when the request first runs */
         request_state_start_timeout(state, request->list->opened_ns);
     table->requests[limits_request_index(table->limits, request->id)] = state;
     return state;

@@ -1,8 +1,8 @@
 /* The waiting, running and ended sequences of one replica.
  *
  * Sequences wait in a fair queue. A sequence is "older" than another if its virtual arrival is
- * earlier (fair_queue.h). The oldest running sequence always advances, and every sequence becomes
- * the oldest in time. */
+ * earlier (fair_queue.h). The oldest running sequence is never preempted so that another can
+ * grow, and every sequence becomes the oldest in time. */
 #pragma once
 
 #include "actors/scheduler/request_table.h"

@@ -203,7 +203,7 @@ static void masked_handle(struct scheduler *scheduler, struct masked_payload mas
 
 /* A KV manager replies at once, and the scheduler does nothing else until then. So a run queue
  * cannot change between a message that lists its sequences and the reply. KV_INVALIDATE lists none,
- * and the pass that sends it goes on. */
+ * so the scheduler finishes its current run without waiting for that reply. */
 static bool kv_managers_have_replied(struct scheduler *scheduler)
 {
     bool have_all = true;

@@ -59,9 +59,9 @@ struct sequence {
     uint32_t draft_count;          /* in the step being planned */
 
     /* Only with a grammar. */
-    const uint32_t *mask; /* for its next draw; NULL until MASKED */
-    struct cursor_ref cursor_ref;
-    bool awaits_mask; /* the grammar actor may be reading its history */
+    const uint32_t *mask;         /* for its next draw; NULL until MASKED */
+    struct cursor_ref cursor_ref; /* its position in the grammar, kept by the grammar actor */
+    bool awaits_mask;             /* the grammar actor may be reading its history */
 };
 
 /* Its length once the steps in flight have finished. */

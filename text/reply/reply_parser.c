@@ -53,7 +53,7 @@ static size_t unread_size(const struct reply_parser *r)
     return r->held.size - r->taken_size;
 }
 
-void reply_parser_exempt(struct reply_parser *r)
+void reply_parser_skip_stops(struct reply_parser *r)
 {
     r->exempt_end = r->position + unread_size(r);
 }

@@ -54,7 +54,7 @@ void reply_parser_free(struct reply_parser *parser);
 /* Call it before any text. The strings must outlive the parser. False if memory ran out. */
 bool reply_parser_set_stops(struct reply_parser *parser, struct stop_table table);
 /* Makes any stop string that ends in the text appended so far count as plain text. */
-void reply_parser_exempt(struct reply_parser *parser);
+void reply_parser_skip_stops(struct reply_parser *parser);
 
 /* Appends the text that is now certain to `parts`; with `is_end`, that is all of it. True if the
  * reply ends here, at a stop string or after its only permitted call. */

@@ -43,7 +43,7 @@ enum frame_kind {
     FRAME_ALL_REDUCE,       /* the sum of every rank's floats */
     FRAME_TRANSPORT_FAILED, /* a status, and then text */
     FRAME_PROOF,            /* the leader's proof of the cluster key */
-    FRAME_SNAPSHOT,         /* a model's export, from a child's parent */
+    FRAME_SNAPSHOT,         /* to a child: the model's config, and its open files' descriptors */
 };
 
 /* The build and the model, which must be the same on both sides of a link. */

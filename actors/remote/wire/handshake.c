@@ -107,10 +107,9 @@ static bool link_keys_derive(struct link *link, struct handshake *handshake,
     if (crypto_scalarmult(secret, handshake->secret_key, handshake->peer_key) != 0)
         return error_set(error, TROUPE_CORRUPT, "its public key is not valid");
     struct link_key *to_leader = handshake->is_leader ? &link->receive_key : &link->send_key;
-    struct link_key *to_tokenize_worker =
-        handshake->is_leader ? &link->send_key : &link->receive_key;
+    struct link_key *to_worker = handshake->is_leader ? &link->send_key : &link->receive_key;
     derive(to_leader->bytes, handshake, key, PURPOSE_KEY_TO_LEADER, secret);
-    derive(to_tokenize_worker->bytes, handshake, key, PURPOSE_KEY_TO_WORKER, secret);
+    derive(to_worker->bytes, handshake, key, PURPOSE_KEY_TO_WORKER, secret);
     sodium_memzero(secret, sizeof secret);
     sodium_memzero(handshake->secret_key, sizeof handshake->secret_key);
     return true;

@@ -1,5 +1,6 @@
-/* Heartbeats show each end of a link that the other is alive. Every record received counts, so a
- * long frame is not mistaken for silence. A frame that lost bytes on the way does time out. */
+/* Heartbeats show each end of a link that the other is alive. A long frame travels in pieces,
+ * called records, and every record received counts, so the frame is not mistaken for silence. A
+ * frame that lost bytes on the way does time out. */
 #pragma once
 
 #include "actors/remote/wire/frames.h"

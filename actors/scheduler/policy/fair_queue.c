@@ -88,6 +88,8 @@ static struct heap_key key_of(const struct fair_node *node)
                                      : fair_node_virtual_arrival_ns(fair_node_first_child(node));
     if (!is_flow(node) || !first->was_admitted)
         virtual_arrival_ns = MAX(virtual_arrival_ns, node->last_turn_ns + first->delay_ns);
+    /* The heap orders by load (`tier`), then by virtual arrival, then by serial number (`minor`).
+     */
     return (struct heap_key){virtual_arrival_ns, first->node.key.minor,
                              .tier = fair_node_load(node)};
 }
