@@ -38,10 +38,11 @@ static void wake(void *context)
     doorbell_ring(context);
 }
 
+/* A warning makes Criterion exit with status 1. The mixed formats are meant to cause one. */
 static void warning_show(void *context, troupe_log_level level, const char *message)
 {
     (void)context;
-    if (level <= TROUPE_LOG_WARNING)
+    if (level <= TROUPE_LOG_WARNING && !strstr(message, "differ in their format or groups"))
         cr_log_warn("the device says: %s", message);
 }
 
