@@ -6,7 +6,7 @@
 #include "runtime/host_buffer.h"
 
 struct result {
-    troupe_result public;
+    troupe_result exposed;
     troupe_usage usage;
     troupe_allocator allocator;
     struct arena arena;
@@ -57,9 +57,9 @@ bool result_builder_add(struct result_builder *builder, const troupe_event *even
     if (event->usage)
         result->usage = *event->usage;
     if (event->prompt_tokens) {
-        result->public.prompt_token_count = event->prompt_token_count;
-        result->public.prompt_tokens = arena_copy(&result->arena, event->prompt_tokens,
-                                                  event->prompt_token_count * sizeof(int32_t));
+        result->exposed.prompt_token_count = event->prompt_token_count;
+        result->exposed.prompt_tokens = arena_copy(&result->arena, event->prompt_tokens,
+                                                   event->prompt_token_count * sizeof(int32_t));
     }
     if (!event->output)
         return true;
@@ -76,18 +76,18 @@ static const troupe_output *output_keep(struct arena *arena, const struct output
 static bool result_complete(struct result_builder *builder, struct error *error)
 {
     struct arena *arena = &builder->result->arena;
-    troupe_result *public = &builder->result->public;
+    troupe_result *exposed = &builder->result->exposed;
     const troupe_output **choices = arena_new(arena, builder->choices, sizeof *choices);
     for (uint32_t i = 0; choices && i < builder->choices; i++)
         choices[i] = output_keep(arena, &builder->outputs[i]);
     if (builder->has_scores)
-    public->prompt_scores = output_keep(arena, &builder->outputs[builder->choices]);
+        exposed->prompt_scores = output_keep(arena, &builder->outputs[builder->choices]);
     if (!choices || !choices[0] || arena->failed)
         return error_no_memory(error);
-    public->text = choices[0]->text;
-    public->choices = choices;
-    public->choice_count = builder->choices;
-    public->usage = &builder->result->usage;
+    exposed->text = choices[0]->text;
+    exposed->choices = choices;
+    exposed->choice_count = builder->choices;
+    exposed->usage = &builder->result->usage;
     return true;
 }
 
@@ -97,7 +97,7 @@ troupe_result *result_builder_finish(struct result_builder *builder, struct erro
         result_builder_close(builder);
         return NULL;
     }
-    troupe_result *result = &builder->result->public;
+    troupe_result *result = &builder->result->exposed;
     outputs_free(builder);
     *builder = (struct result_builder){0};
     return result;

@@ -77,7 +77,7 @@ static bool embedding_bind(struct binder *binder, struct program_weight *embeddi
 {
     if (!weight_bind(binder, embedding))
         return false;
-    return embedding->source.parts[0].quantized.packing == PACKING_NONE ||
+    return !binder->checkpoint || embedding->source.parts[0].quantized.packing == PACKING_NONE ||
            error_set(binder->error, TROUPE_UNSUPPORTED,
                      "%.400s: the embedding, %s, is quantized, which is not supported. Use a "
                      "release that leaves it in 16 bits",

@@ -27,7 +27,8 @@ static const char *module_name(const struct builder *builder, const char *module
         return module;
     char name[128];
     int size = snprintf(name, sizeof name, "model.layers.%u.%s", builder->layer, module);
-    return arena_copy(builder->program->arena, name, size);
+    struct arena *arena = builder->program->arena;
+    return arena->failed ? NULL : arena_copy(arena, name, size);
 }
 
 static weight_id vector_declare(const struct builder *builder, const char *module, uint32_t size)

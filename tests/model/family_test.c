@@ -140,7 +140,8 @@ Test(family, two_spellings_of_one_model_have_one_fingerprint)
 Test(family, building_stops_allocating_once_memory_has_run_out)
 {
     config_write(SMOLLM3, "'num_hidden_layers': 1024");
-    for (size_t fail_at = 1;; fail_at++) {
+    /* Under ASan an arena makes thousands of allocations, and later ones are sampled. */
+    for (size_t fail_at = 1;; fail_at += 1 + fail_at / 128) {
         struct test_allocator failing;
         test_allocator_init(&failing, fail_at);
         struct error error;
@@ -150,7 +151,6 @@ Test(family, building_stops_allocating_once_memory_has_run_out)
         if (opened)
             break;
         cr_assert_eq(error.status, TROUPE_NO_MEMORY, "%s", error.message);
-        /* The weights' names still take a few chunks of the arena. */
         cr_assert_lt(failing.requests, fail_at + 30, "after allocation %zu", fail_at);
     }
 }
