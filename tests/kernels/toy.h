@@ -30,11 +30,11 @@ struct toy_design {
     bool other_biases;
     bool tied_head;
     enum toy_weights weights;
-    bool head_norms;
-    uint32_t windows[TOY_LAYERS]; /* 0 for the whole context */
-    bool kv_is_fp8;
+    uint32_t windows[TOY_LAYERS];    /* 0 for the whole context */
     float score_gain;                /* 0 for the usual */
     const struct toy_format *format; /* of every matrix but the embedding; NULL for plain ones */
+    bool head_norms;
+    bool kv_is_fp8;
     bool is_scaled;   /* the embedding, each residual add and the logits each have a scale */
     bool skips_rope;  /* in the second layer */
     uint32_t repeats; /* how many more times the program runs its layers */

@@ -48,7 +48,8 @@ static const char *biases_with(const char *changes)
     static char names[256];
     config_with(changes);
     const struct program *program = model_program(model);
-    size_t size = names[0] = 0;
+    size_t size = 0;
+    names[0] = 0;
     for (weight_id i = 0; i < program->weight_count; i++) {
         const struct program_weight *weight = &program->weights[i];
         if (weight->layer == 0 && weight->source.has_bias)
