@@ -16,7 +16,8 @@ bool grammar_store_init(struct grammar_store *store, struct arena *arena, uint32
         entries[i].next = store->free;
         store->free = &entries[i];
     }
-    return tenant_counts_init(&store->counts, arena, 2 * (size_t)max_requests);
+    return count_table_init(&store->counts, arena, 2 * (size_t)max_requests,
+                            sizeof(struct count_entry));
 }
 
 void grammar_store_free(struct grammar_store *store)
@@ -106,9 +107,12 @@ void stored_grammar_fail(struct stored_grammar *stored, const struct error *erro
 void grammar_store_hold(struct grammar_store *store, struct stored_grammar *stored, uint64_t tenant)
 {
     stored->holders++;
-    if (tenant_counts_add(&store->counts, tenant, stored, 1))
-        store->tenants[stored->class] += tenant_counts_add(
-            &store->counts, tenant, &store->bytes[stored->class], stored->arena.total_bytes);
+    if (count_table_add(&store->counts, tenant, stored, 1)->count > 1)
+        return;
+    size_t bytes = stored->arena.total_bytes;
+    size_t *class_bytes = &store->bytes[stored->class];
+    bool is_new = count_table_add(&store->counts, tenant, class_bytes, bytes)->count == bytes;
+    store->tenants[stored->class] += is_new;
 }
 
 /* Waiters do not keep a grammar alive, since they may be waiting for the room that it takes. */
@@ -116,9 +120,9 @@ void grammar_store_release(struct grammar_store *store, struct stored_grammar *s
                            uint64_t tenant)
 {
     size_t *class_bytes = &store->bytes[stored->class];
-    if (tenant_counts_subtract(&store->counts, tenant, stored, 1))
+    if (count_table_subtract(&store->counts, tenant, stored, 1))
         store->tenants[stored->class] -=
-            tenant_counts_subtract(&store->counts, tenant, class_bytes, stored->arena.total_bytes);
+            count_table_subtract(&store->counts, tenant, class_bytes, stored->arena.total_bytes);
     if (--stored->holders > 0)
         return;
     *class_bytes -= stored->arena.total_bytes;
@@ -130,5 +134,5 @@ void grammar_store_release(struct grammar_store *store, struct stored_grammar *s
 size_t grammar_store_tenant_bytes(const struct grammar_store *store, enum grammar_class class,
                                   uint64_t tenant)
 {
-    return tenant_counts_get(&store->counts, tenant, &store->bytes[class]);
+    return count_table_get(&store->counts, tenant, &store->bytes[class]);
 }

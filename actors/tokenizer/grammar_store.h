@@ -4,7 +4,7 @@
 #pragma once
 
 #include "actors/messages/tokenizer_task.h"
-#include "actors/tokenizer/tenant_counts.h"
+#include "runtime/count_table.h"
 
 struct stored_grammar {
     struct digest key;
@@ -27,9 +27,9 @@ struct grammar_store {
     struct stored_grammar *free;
     size_t bytes[GRAMMAR_CLASSES];
     uint32_t tenants[GRAMMAR_CLASSES]; /* how many hold a grammar of each class */
-    /* For each tenant: its holders of each stored grammar, and its bytes in each class. The key of
-     * the latter is the address of the class's element of `bytes`. */
-    struct tenant_counts counts;
+    /* For each tenant: its holders of each stored grammar, and its bytes in each class. The scope
+     * of the latter is the address of the class's element of `bytes`. */
+    struct count_table counts;
 };
 
 /* At most `max_requests` may wait or hold at once. */

@@ -324,7 +324,7 @@ static struct pending_request *long_task_choose(const struct tokenizer_actor *to
         for (struct heap_node *node = tenants->first; node; node = heap_next(tenants, node)) {
             const struct fair_node *tenant = OWNER_OF(node, struct fair_node, in_parent);
             if ((!chosen || heap_key_less(node->key, chosen->in_parent.key)) &&
-                tenant_has_room(tokenizer, class_of(queue), tenant->id))
+                tenant_has_room(tokenizer, class_of(queue), tenant->entry.id))
                 chosen = tenant;
         }
     }

@@ -8,48 +8,23 @@
 bool fair_node_table_init(struct fair_node_table *table, struct arena *arena, uint32_t max_members)
 {
     size_t count = 2 * (size_t)max_members; /* a tenant and a flow for each */
-    struct fair_node *fair_nodes = arena_new(arena, count, sizeof *fair_nodes);
-    *table = (struct fair_node_table){arena_new(arena, max_members, sizeof *table->buckets),
-                                      .bucket_count = max_members};
-    if (arena->failed)
-        return false;
-    while (count-- > 0) {
-        fair_nodes[count].next = table->free;
-        table->free = &fair_nodes[count];
-    }
-    return true;
-}
-
-/* The pointer that leads to the node. That pointer is NULL if there is no such node. */
-static struct fair_node **pointer_find(const struct fair_node_table *table,
-                                       const struct fair_node *parent, uint64_t id)
-{
-    struct fair_node **pointer = &table->buckets[id % table->bucket_count];
-    while (*pointer && ((*pointer)->id != id || (*pointer)->parent != parent))
-        pointer = &(*pointer)->next;
-    return pointer;
+    return count_table_init(&table->nodes, arena, count, sizeof(struct fair_node));
 }
 
 static struct fair_node *node_ref(struct fair_node_table *table, struct fair_node *parent,
                                   uint64_t id)
 {
-    struct fair_node **pointer = pointer_find(table, parent, id);
-    if (!*pointer) {
-        *pointer = table->free;
-        table->free = table->free->next;
-        **pointer = (struct fair_node){parent, .is_ordered_by_running = !parent->parent, .id = id};
+    struct fair_node *node = (struct fair_node *)count_table_add(&table->nodes, id, parent, 1);
+    if (node->entry.count == 1) {
+        node->parent = parent;
+        node->is_ordered_by_running = !parent->parent;
     }
-    (*pointer)->references++;
-    return *pointer;
+    return node;
 }
 
 static void node_unref(struct fair_node_table *table, struct fair_node *node)
 {
-    if (--node->references > 0)
-        return;
-    *pointer_find(table, node->parent, node->id) = node->next;
-    node->next = table->free;
-    table->free = node;
+    count_table_subtract(&table->nodes, node->entry.id, node->parent, 1);
 }
 
 struct fair_node *fair_queue_join(struct fair_node_table *table, struct fair_node *root,

@@ -11,6 +11,7 @@
 
 #include "actors/messages/request.h"
 #include "actors/scheduler/policy/token_demand.h"
+#include "runtime/count_table.h"
 #include "runtime/heap.h"
 
 struct fair_entry {
@@ -24,6 +25,7 @@ struct fair_entry {
 
 /* A root is ready when zeroed. */
 struct fair_node {
+    struct count_entry entry; /* its tenant's or flow's id, and how many have joined it */
     struct fair_node *parent; /* NULL for a root */
     struct heap waiting;      /* of entries for a flow, and otherwise of nodes */
     struct heap_node in_parent;
@@ -36,18 +38,11 @@ struct fair_node {
     uint64_t sequences_added;
     struct token_demand demand;
     int64_t last_prefill_turn_ns;
-
-    /* Only the table of nodes uses these. */
-    uint64_t id;
-    uint32_t references;
-    struct fair_node *next; /* in its bucket, or among the free */
 };
 
 /* The nodes of any number of queues. */
 struct fair_node_table {
-    struct fair_node **buckets;
-    uint32_t bucket_count;
-    struct fair_node *free;
+    struct count_table nodes;
 };
 
 /* At most `max_members` may have joined at once. */
