@@ -72,6 +72,9 @@ struct device_ceilings {
 struct device {
     const struct device_ops *ops;
     struct device_info info;
+    /* For the step that poll last reported as done: the experts that at least one row picked,
+     * summed over the layers. */
+    uint32_t experts_read;
 };
 
 enum device_poll {

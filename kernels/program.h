@@ -4,6 +4,8 @@
  * caches, flops and the fingerprint are all derived from it. */
 #pragma once
 
+#include "kernels/activation.h"
+#include "kernels/routing.h"
 #include "kernels/tensor.h"
 #include "kernels/window.h"
 #include "runtime/arena.h"
@@ -19,6 +21,7 @@ typedef uint32_t weight_id;
 enum value_type {
     VALUE_FLOAT32,
     VALUE_ACTIVATION, /* a GPU's dtype; float32 on a CPU */
+    VALUE_ROUTES,     /* an expert and its weight for each column, laid out as a back end likes */
 };
 
 enum value_rows {
@@ -31,30 +34,46 @@ struct value {
     uint32_t width;
     enum value_type type;
     enum value_rows rows;
+    /* 1, except in the result of experts. There each token or sample has a row for every expert
+     * that it picked, and the back end chooses the order of all those rows. */
+    uint32_t picks;
 };
 
-/* Below, rms(x) is x / sqrt(mean(x * x) + epsilon). Each operation makes a new value, except the
- * two that update `out` in place. */
+/* Below, rms(x) is x / sqrt(mean(x * x) + epsilon). Each operation makes a new value, except those
+ * that update `out` in place. */
 enum op_kind {
     /* out = weights[0][token] * scale. A token that a shard of the table lacks gives zeros. */
     OP_EMBED,
-    /* out = the cosine and sine of position * frequency, for width / 2 frequencies. */
+    /* out = the cosine and sine of position * frequency, times scale, for width / 2 frequencies. */
     OP_ROPE_TABLE,
-    /* out = rms(in[0]) * weights[0] * scale */
+    /* out = rms(in[0]) * weights[0] * scale, from float32 */
     OP_NORM,
-    /* out = in[0] * weights[0] + its bias */
+    /* out = in[0] * weights[0] + its bias. If there are routes, in[1], each row of `out` belongs to
+     * one pick, and a pick of expert e uses the weight whose id is weights[0] + e. */
     OP_LINEAR,
-    /* gate, up = in[0]; out = silu(gate) * up */
+    /* gate, up = in[0]; out = activation(gate, up) */
     OP_GATE,
-    /* In place: out += in[0] * scale */
+    /* In place: out += in[0] * scale, in float32 */
     OP_ADD,
+    /* In place: out *= the one number in weights[0], in float32 */
+    OP_SCALE,
+    /* out = the routes that `routing` picks from the logits in[0] * weights[0] + its bias.
+     * weights[1] has the choice bias and weights[2] the experts' own scales. Both are optional. */
+    OP_ROUTE,
+    /* out = the sum of a row's results in[0], each times its weight in the routes in[1], from the
+     * first pick to the last. in[2] is then added, if there is one. All are float32. */
+    OP_COMBINE,
     /* q, k, v = in[0]. If there are weights, each head of q becomes rms(q) * weights[0], and each
-     * of k rms(k) * weights[1]. The table in[1] then rotates elements i and i + head size / 2 of
-     * each head of q and k. k and v go to the cache, and out = q. */
+     * of k rms(k) * weights[1]. The table in[1], which is w wide, then rotates elements i and
+     * i + w / 2 of each head of q and k, and leaves any elements from w on alone. `rope` has the
+     * variants. k and v go to the cache, and out = q. */
     OP_ROPE_STORE,
-    /* out = causal attention of the queries in[0], with scores times scale / sqrt(head size) */
+    /* out = causal attention of the queries in[0], with scores times scale / sqrt(head size), and
+     * then capped. If there is a weights[0], it has a sink for each head: one more score in the
+     * softmax, which is neither scaled nor capped, and whose value is zero. */
     OP_ATTEND,
-    /* The results of the plan's samples, from the logits in[0]. It has no `out`. */
+    /* The results of the plan's samples, from the logits in[0] once they are capped. It has no
+     * `out`. */
     OP_SAMPLE,
 
     /* Sharding adds these two. */
@@ -67,17 +86,35 @@ enum op_kind {
     OP_SELECT,
 };
 
+/* The variants of OP_ROPE_STORE. Zeros mean none. */
+struct rope_variant {
+    uint32_t values_are_keys;   /* in[0] has no v, and v is k as it was before its norm */
+    uint32_t normalizes_values; /* each head of v becomes rms(v) */
+    /* Once rotated, q is multiplied by 1 + query_gain * ln(1 + floor(position / gain_period)). */
+    float query_gain;
+    uint32_t gain_period;
+};
+
+enum {
+    OP_INPUTS = 3,
+    OP_WEIGHTS = 3,
+};
+
 /* It has no padding, so its bytes can be hashed. Fields that its kind does not use are unset. */
 struct op {
     enum op_kind kind;
-    value_id in[2];
+    value_id in[OP_INPUTS];
     value_id out;
-    weight_id weights[2];
+    weight_id weights[OP_WEIGHTS];
     float scale;
     float epsilon;
-    uint32_t width;           /* of OP_ROPE_TABLE and OP_ALL_GATHER */
-    uint32_t first_frequency; /* of OP_ROPE_TABLE: an index into the program's `frequencies` */
-    uint32_t kv_layer;        /* of OP_ROPE_STORE and OP_ATTEND: an index into `kv_layers` */
+    float soft_cap;             /* x is capped as soft_cap * tanh(x / soft_cap); 0 for no cap */
+    uint32_t width;             /* of OP_ROPE_TABLE and OP_ALL_GATHER */
+    uint32_t first_frequency;   /* of OP_ROPE_TABLE: an index into the program's `frequencies` */
+    uint32_t kv_layer;          /* of OP_ROPE_STORE and OP_ATTEND: an index into `kv_layers` */
+    enum activation activation; /* of OP_GATE */
+    struct routing routing;     /* of OP_ROUTE, and of every operation that reads its routes */
+    struct rope_variant rope;
 };
 
 struct heads {
@@ -95,10 +132,25 @@ struct kv_layer {
     uint32_t block_layer; /* which of a block's layers holds them */
 };
 
+/* A tensor that holds all the parts of a matrix, and perhaps those of every expert. */
+struct fused_tensor {
+    /* NULL if the parts are always stored apart. As in "model.layers.0.self_attn.qkv_proj", or
+     * "model.layers.0.mlp.experts.gate_up_proj". */
+    const char *module;
+    uint32_t experts; /* its first dimension; 0 if it is not a stack of experts */
+    uint32_t expert;
+    /* As in gpt-oss: the outputs of the parts alternate, and unless it is quantized an expert is
+     * stored as [inputs][outputs]. */
+    bool is_interleaved;
+};
+
 struct program_weight {
     struct weight_source source;
     const char *modules[WEIGHT_MAX_PARTS]; /* of each part, as in "model.layers.0.mlp.up_proj" */
     uint32_t layer;                        /* or NO_LAYER */
+    struct fused_tensor fused;             /* is read instead, if the checkpoint has it */
+    bool is_parameter;       /* a vector whose tensor is named modules[0], with no ".weight" */
+    bool is_stored_less_one; /* a vector that reaches the device with 1 added, in float32 */
 };
 
 /* Start with every field zeroed except the arena. If memory runs out, the arena records the
@@ -127,26 +179,52 @@ weight_id program_add_weight(struct program *program, const struct program_weigh
 /* Returns the layer's index in `kv_layers`. */
 uint32_t program_add_kv_layer(struct program *program, struct heads heads, uint32_t window);
 
-struct head_norms {
-    weight_id query; /* both are NO_WEIGHT in most models */
-    weight_id key;
+struct rope_store_options {
+    weight_id query_norm; /* both are NO_WEIGHT in most models */
+    weight_id key_norm;
     float epsilon;
+    struct rope_variant variant;
+};
+
+struct attend_options {
+    float scale;
+    float soft_cap;
+    weight_id sinks; /* or NO_WEIGHT */
+};
+
+struct route_options {
+    struct routing routing;
+    weight_id router;
+    weight_id choice_bias; /* each of these two may be NO_WEIGHT */
+    weight_id expert_scales;
+    float scale;
 };
 
 /* Each of these appends one operation, and returns its `out`. */
 value_id program_embed(struct program *program, weight_id table, float scale);
 /* With NULL for frequencies, they are all 0, and the table rotates nothing. */
-value_id program_rope_table(struct program *program, const float *frequencies, uint32_t head_size);
+value_id program_rope_table(struct program *program, const float *frequencies, uint32_t width,
+                            float scale);
+/* A matmul reads a VALUE_ACTIVATION, and anything else reads a VALUE_FLOAT32. */
 value_id program_norm(struct program *program, value_id in, weight_id weight, float epsilon,
-                      float scale);
+                      float scale, enum value_type type);
 value_id program_linear(struct program *program, value_id in, weight_id weight,
                         enum value_type type);
-value_id program_gate(struct program *program, value_id gate_up);
+/* The experts' weights have consecutive ids, and the same shape. */
+value_id program_experts(struct program *program, value_id in, value_id routes,
+                         weight_id first_expert, enum value_type type);
+value_id program_gate(struct program *program, value_id gate_up, enum activation activation);
 void program_add(struct program *program, value_id sum, value_id addend, float scale);
+void program_scale(struct program *program, value_id value, weight_id factor);
+value_id program_route(struct program *program, value_id in, struct route_options options);
+/* `addend` may be NO_VALUE. */
+value_id program_combine(struct program *program, value_id results, value_id routes,
+                         value_id addend);
 value_id program_rope_store(struct program *program, value_id qkv, value_id table,
-                            uint32_t kv_layer, struct head_norms norms);
-value_id program_attend(struct program *program, value_id queries, uint32_t kv_layer, float scale);
-void program_sample(struct program *program, value_id logits);
+                            uint32_t kv_layer, struct rope_store_options options);
+value_id program_attend(struct program *program, value_id queries, uint32_t kv_layer,
+                        struct attend_options options);
+void program_sample(struct program *program, value_id logits, float soft_cap);
 void program_all_reduce(struct program *program, value_id value);
 value_id program_all_gather(struct program *program, value_id in, uint32_t width);
 value_id program_select(struct program *program, value_id in);
@@ -179,7 +257,18 @@ static inline const struct weight_source *program_source(const struct program *p
 
 static inline bool op_is_in_place(const struct op *op)
 {
-    return op->kind == OP_ADD || op->kind == OP_ALL_REDUCE;
+    return op->kind == OP_ADD || op->kind == OP_SCALE || op->kind == OP_ALL_REDUCE;
+}
+
+/* Whether it multiplies by experts. */
+static inline bool op_is_routed(const struct op *op)
+{
+    return op->kind == OP_LINEAR && op->in[1] != NO_VALUE;
+}
+
+static inline bool op_reads(const struct op *op, value_id value)
+{
+    return op->in[0] == value || op->in[1] == value || op->in[2] == value;
 }
 
 /* The first operation after `op` that reads its result, or NULL. */

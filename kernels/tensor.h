@@ -49,6 +49,7 @@ enum weight_kind {
     WEIGHT_VECTOR,
     WEIGHT_MATRIX,  /* [outputs][inputs]; the outputs of several parts follow each other */
     WEIGHT_GATE_UP, /* a matrix of two equal parts, whose outputs go to OP_GATE */
+    WEIGHT_ROUTER,  /* a matrix of one part for OP_ROUTE, which reaches the device unquantized */
 };
 
 /* The tensors of one weight, which the device may merge and lay out as it likes. The parts may
@@ -57,6 +58,7 @@ struct weight_source {
     enum weight_kind kind;
     uint32_t part_count;
     bool has_bias;
+    bool is_expert;     /* a matrix whose inputs are never rounded to FP8 */
     bool rounds_to_fp8; /* the parts are plain, and the device rounds them with a scale per row */
     struct tensor parts[WEIGHT_MAX_PARTS];
     struct tensor biases[WEIGHT_MAX_PARTS];

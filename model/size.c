@@ -81,7 +81,8 @@ struct model_size model_size(const struct model *model, const struct device_info
         total.rounded_bytes += weight_size(&source, device).bytes;
     }
     for (const struct op *op = program->ops; op < program->ops + program->op_count; op++) {
-        for (int i = 0; op->kind != OP_EMBED && i < 2 && op->weights[i] != NO_WEIGHT; i++) {
+        for (int i = 0; op->kind != OP_EMBED && i < OP_WEIGHTS && op->weights[i] != NO_WEIGHT;
+             i++) {
             struct model_size size = weight_size(program_source(program, op->weights[i]), device);
             total.step_parameters += size.parameters;
             total.step_bytes += size.bytes;

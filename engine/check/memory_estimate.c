@@ -46,7 +46,7 @@ static const struct device_ops estimate_ops = {.memory = estimate_memory,
 
 struct memory_estimate estimate_from_device(struct device *device)
 {
-    struct memory_estimate estimate = {{&estimate_ops, device->info},
+    struct memory_estimate estimate = {{&estimate_ops, .info = device->info},
                                        .memory = device->ops->memory(device)};
     estimate.device.info.reads_no_weights = true;
     return estimate;

@@ -20,7 +20,7 @@ static void last_uses_find(const struct assignment *assignment)
              op <= instruction_last(instruction); op++) {
             /* A back end with no rows to drop may use the input of OP_SELECT as its result. */
             uint32_t use = op->kind == OP_SELECT ? MAX(i, last_uses[op->out]) : i;
-            const value_id used[] = {op->in[0], op->in[1], op->out};
+            const value_id used[] = {op->in[0], op->in[1], op->in[2], op->out};
             for (size_t j = 0; j < COUNT_OF(used); j++) {
                 if (used[j] != NO_VALUE)
                     last_uses[used[j]] = MAX(last_uses[used[j]], use);

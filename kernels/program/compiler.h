@@ -9,13 +9,21 @@
 
 #define NO_BUFFER UINT32_MAX
 
-/* Consecutive operations that a back end runs as one, with as few kernels as it can. Only an
- * OP_LINEAR has a norm or an epilogue. Any member but `op` may be NULL. */
+/* Consecutive operations that a back end runs as one, with as few kernels as it can. The forms are:
+ *
+ *     [NORM] LINEAR [collective] [GATE, ADD, ROPE_STORE or SAMPLE]
+ *     [NORM] ROUTE
+ *     LINEAR by experts [GATE]
+ *     COMBINE [ALL_REDUCE] [ADD]
+ *     EMBED [ALL_REDUCE]
+ *     ROPE_TABLE, NORM, ADD, SCALE, ATTEND or SELECT
+ *
+ * A LINEAR with no epilogue gives float32. Any member but `op` may be NULL. */
 struct instruction {
     const struct op *norm; /* normalizes the input of `op` */
-    const struct op *op;   /* OP_EMBED, OP_ROPE_TABLE, OP_LINEAR, OP_ATTEND or OP_SELECT */
+    const struct op *op;
     const struct op *collective;
-    const struct op *epilogue; /* OP_GATE, OP_ADD, OP_ROPE_STORE or OP_SAMPLE */
+    const struct op *epilogue;
 };
 
 /* What a back end needs to store one value. */

@@ -1,6 +1,6 @@
-/* Groups operations into instructions: [NORM] LINEAR [collective] [epilogue], or one other
- * operation. A value that passes from one operation to the next inside an instruction may never be
- * stored, so it must have no other reader. */
+/* Groups operations into the instructions that compiler.h lists. A value that passes from one
+ * operation to the next inside an instruction may never be stored, so it must have no other reader.
+ * The input of OP_ROUTE is the exception: it is always stored. */
 #include "kernels/program/passes.h"
 
 struct cursor {
@@ -14,14 +14,31 @@ static bool is_only_reader(const struct cursor *cursor, const struct op *op, val
     return op->in[0] == value && cursor->reader_counts[value] == 1;
 }
 
-static bool is_epilogue(enum op_kind kind)
+static bool takes_norm(const struct cursor *cursor, const struct op *op, const struct op *norm)
 {
-    return kind == OP_GATE || kind == OP_ADD || kind == OP_ROPE_STORE || kind == OP_SAMPLE;
+    if (op->kind == OP_ROUTE)
+        return op->in[0] == norm->out;
+    return op->kind == OP_LINEAR && !op_is_routed(op) && is_only_reader(cursor, op, norm->out);
 }
 
-static bool runs_alone(enum op_kind kind)
+/* These run only as the epilogue of a matmul. */
+static bool needs_matmul(enum op_kind kind)
 {
-    return kind == OP_EMBED || kind == OP_ROPE_TABLE || kind == OP_ATTEND || kind == OP_SELECT;
+    return kind == OP_GATE || kind == OP_ROPE_STORE || kind == OP_SAMPLE;
+}
+
+static bool takes_epilogue(const struct op *op, enum op_kind kind)
+{
+    if (op_is_routed(op))
+        return kind == OP_GATE;
+    if (op->kind == OP_LINEAR)
+        return needs_matmul(kind) || kind == OP_ADD;
+    return op->kind == OP_COMBINE && kind == OP_ADD;
+}
+
+static bool is_collective(enum op_kind kind)
+{
+    return kind == OP_ALL_REDUCE || kind == OP_ALL_GATHER;
 }
 
 /* Returns false if the next operations make no instruction. Looking ahead is safe, because every
@@ -29,18 +46,16 @@ static bool runs_alone(enum op_kind kind)
 static bool instruction_take(struct cursor *cursor, struct instruction *instruction)
 {
     const struct op *op = cursor->next;
-    if (op->kind == OP_NORM && op[1].kind == OP_LINEAR && is_only_reader(cursor, op + 1, op->out))
+    if (op->kind == OP_NORM && takes_norm(cursor, op + 1, op))
         instruction->norm = op++;
-    if (op->kind != OP_LINEAR && !runs_alone(op->kind))
+    if (needs_matmul(op->kind) || is_collective(op->kind))
         return false;
     instruction->op = op++;
-    if (op->kind == OP_ALL_REDUCE || op->kind == OP_ALL_GATHER)
+    if (is_collective(op->kind))
         instruction->collective = op++;
-    if (instruction->op->kind == OP_LINEAR) {
-        if (!is_epilogue(op->kind) || !is_only_reader(cursor, op, instruction_result(instruction)))
-            return false;
+    if (takes_epilogue(instruction->op, op->kind) &&
+        is_only_reader(cursor, op, instruction_result(instruction)))
         instruction->epilogue = op++;
-    }
     cursor->next = op;
     return true;
 }
@@ -54,7 +69,7 @@ bool instructions_fuse(struct compiled *compiled, struct arena *arena, struct er
     if (arena->failed)
         return error_no_memory(error);
     for (const struct op *op = program->ops; op < end; op++) {
-        for (int i = 0; i < 2 && op->in[i] != NO_VALUE; i++)
+        for (int i = 0; i < OP_INPUTS && op->in[i] != NO_VALUE; i++)
             reader_counts[op->in[i]]++;
     }
     for (struct cursor cursor = {program, reader_counts, program->ops}; cursor.next < end;) {

@@ -45,6 +45,8 @@ static uint32_t result_width(const struct program *program, const struct op *op)
         return weight_outputs(program_source(program, op->weights[0]));
     case OP_GATE:
         return program->values[op->in[0]].width / 2;
+    case OP_ROUTE:
+        return op->routing.picks;
     case OP_ROPE_STORE: {
         struct heads heads = program->kv_layers[op->kv_layer].heads;
         return heads.query * heads.size;
@@ -64,12 +66,20 @@ static enum value_rows result_rows(const struct program *program, const struct o
     return op->in[0] == NO_VALUE ? ROWS_TOKENS : program->values[op->in[0]].rows;
 }
 
+static uint32_t result_picks(const struct program *program, const struct op *op)
+{
+    if (op->kind == OP_GATE)
+        return program->values[op->in[0]].picks;
+    return op_is_routed(op) ? op->routing.picks : 1;
+}
+
 static value_id op_append(struct program *program, struct op op, enum value_type type)
 {
     if (program->arena->failed)
         return NO_VALUE;
     if (!op_is_in_place(&op) && op.kind != OP_SAMPLE) {
-        struct value result = {result_width(program, &op), type, result_rows(program, &op)};
+        struct value result = {result_width(program, &op), type, result_rows(program, &op),
+                               result_picks(program, &op)};
         op.out = program->value_count;
         APPEND(program, values, value_count, result);
     }
@@ -79,7 +89,21 @@ static value_id op_append(struct program *program, struct op op, enum value_type
 
 static struct op op_of(enum op_kind kind, value_id in, weight_id weight)
 {
-    return (struct op){kind, {in, NO_VALUE}, NO_VALUE, {weight, NO_WEIGHT}, .scale = 1};
+    return (struct op){
+        kind, {in, NO_VALUE, NO_VALUE}, NO_VALUE, {weight, NO_WEIGHT, NO_WEIGHT}, .scale = 1};
+}
+
+/* An operation that reads routes, and so shares the routing of the OP_ROUTE that made them. */
+static struct op routed_op_of(const struct program *program, enum op_kind kind, value_id in,
+                              value_id routes, weight_id weight)
+{
+    struct op op = op_of(kind, in, weight);
+    op.in[1] = routes;
+    for (uint32_t i = program->op_count; i-- > 0 && op.routing.experts == 0;) {
+        if (program->ops[i].out == routes)
+            op.routing = program->ops[i].routing;
+    }
+    return op;
 }
 
 value_id program_embed(struct program *program, weight_id table, float scale)
@@ -89,23 +113,25 @@ value_id program_embed(struct program *program, weight_id table, float scale)
     return op_append(program, op, VALUE_FLOAT32);
 }
 
-value_id program_rope_table(struct program *program, const float *frequencies, uint32_t head_size)
+value_id program_rope_table(struct program *program, const float *frequencies, uint32_t width,
+                            float scale)
 {
     struct op op = op_of(OP_ROPE_TABLE, NO_VALUE, NO_WEIGHT);
-    op.width = head_size;
+    op.width = width;
+    op.scale = scale;
     op.first_frequency = program->frequency_count;
-    for (uint32_t i = 0; i < head_size / 2; i++)
+    for (uint32_t i = 0; i < width / 2; i++)
         APPEND(program, frequencies, frequency_count, frequencies ? frequencies[i] : 0);
     return op_append(program, op, VALUE_FLOAT32);
 }
 
 value_id program_norm(struct program *program, value_id in, weight_id weight, float epsilon,
-                      float scale)
+                      float scale, enum value_type type)
 {
     struct op op = op_of(OP_NORM, in, weight);
     op.epsilon = epsilon;
     op.scale = scale;
-    return op_append(program, op, VALUE_ACTIVATION);
+    return op_append(program, op, type);
 }
 
 value_id program_linear(struct program *program, value_id in, weight_id weight,
@@ -114,9 +140,17 @@ value_id program_linear(struct program *program, value_id in, weight_id weight,
     return op_append(program, op_of(OP_LINEAR, in, weight), type);
 }
 
-value_id program_gate(struct program *program, value_id gate_up)
+value_id program_experts(struct program *program, value_id in, value_id routes,
+                         weight_id first_expert, enum value_type type)
 {
-    return op_append(program, op_of(OP_GATE, gate_up, NO_WEIGHT), VALUE_ACTIVATION);
+    return op_append(program, routed_op_of(program, OP_LINEAR, in, routes, first_expert), type);
+}
+
+value_id program_gate(struct program *program, value_id gate_up, enum activation activation)
+{
+    struct op op = op_of(OP_GATE, gate_up, NO_WEIGHT);
+    op.activation = activation;
+    return op_append(program, op, VALUE_ACTIVATION);
 }
 
 void program_add(struct program *program, value_id sum, value_id addend, float scale)
@@ -127,28 +161,58 @@ void program_add(struct program *program, value_id sum, value_id addend, float s
     op_append(program, op, VALUE_FLOAT32);
 }
 
+void program_scale(struct program *program, value_id value, weight_id factor)
+{
+    struct op op = op_of(OP_SCALE, NO_VALUE, factor);
+    op.out = value;
+    op_append(program, op, VALUE_FLOAT32);
+}
+
+value_id program_route(struct program *program, value_id in, struct route_options options)
+{
+    struct op op = op_of(OP_ROUTE, in, options.router);
+    op.weights[1] = options.choice_bias;
+    op.weights[2] = options.expert_scales;
+    op.scale = options.scale;
+    op.routing = options.routing;
+    return op_append(program, op, VALUE_ROUTES);
+}
+
+value_id program_combine(struct program *program, value_id results, value_id routes,
+                         value_id addend)
+{
+    struct op op = routed_op_of(program, OP_COMBINE, results, routes, NO_WEIGHT);
+    op.in[2] = addend;
+    return op_append(program, op, VALUE_FLOAT32);
+}
+
 value_id program_rope_store(struct program *program, value_id qkv, value_id table,
-                            uint32_t kv_layer, struct head_norms norms)
+                            uint32_t kv_layer, struct rope_store_options options)
 {
-    struct op op = op_of(OP_ROPE_STORE, qkv, norms.query);
+    struct op op = op_of(OP_ROPE_STORE, qkv, options.query_norm);
     op.in[1] = table;
-    op.weights[1] = norms.key;
-    op.epsilon = norms.epsilon;
+    op.weights[1] = options.key_norm;
+    op.epsilon = options.epsilon;
+    op.rope = options.variant;
     op.kv_layer = kv_layer;
     return op_append(program, op, VALUE_ACTIVATION);
 }
 
-value_id program_attend(struct program *program, value_id queries, uint32_t kv_layer, float scale)
+value_id program_attend(struct program *program, value_id queries, uint32_t kv_layer,
+                        struct attend_options options)
 {
-    struct op op = op_of(OP_ATTEND, queries, NO_WEIGHT);
+    struct op op = op_of(OP_ATTEND, queries, options.sinks);
     op.kv_layer = kv_layer;
-    op.scale = scale;
+    op.scale = options.scale;
+    op.soft_cap = options.soft_cap;
     return op_append(program, op, VALUE_ACTIVATION);
 }
 
-void program_sample(struct program *program, value_id logits)
+void program_sample(struct program *program, value_id logits, float soft_cap)
 {
-    op_append(program, op_of(OP_SAMPLE, logits, NO_WEIGHT), VALUE_FLOAT32);
+    struct op op = op_of(OP_SAMPLE, logits, NO_WEIGHT);
+    op.soft_cap = soft_cap;
+    op_append(program, op, VALUE_FLOAT32);
 }
 
 void program_all_reduce(struct program *program, value_id value)
@@ -190,8 +254,8 @@ static value_id value_map(const struct rewrite *rewrite, value_id value)
 void rewrite_op(struct rewrite *rewrite, const struct op *op)
 {
     struct op copy = *op;
-    copy.in[0] = value_map(rewrite, op->in[0]);
-    copy.in[1] = value_map(rewrite, op->in[1]);
+    for (int i = 0; i < OP_INPUTS; i++)
+        copy.in[i] = value_map(rewrite, op->in[i]);
     copy.out = value_map(rewrite, op->out);
     if (op->out == NO_VALUE)
         op_append(rewrite->to, copy, VALUE_FLOAT32);
@@ -203,7 +267,7 @@ void rewrite_op(struct rewrite *rewrite, const struct op *op)
 const struct op *program_reader(const struct program *program, const struct op *op)
 {
     for (const struct op *later = op + 1; later < program->ops + program->op_count; later++) {
-        if (later->in[0] == op->out || later->in[1] == op->out)
+        if (op_reads(later, op->out))
             return later;
     }
     return NULL;

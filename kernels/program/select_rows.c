@@ -13,7 +13,7 @@ static const struct op *last_attention(const struct program *program)
 static bool is_used_after(const struct program *program, const struct op *op, value_id value)
 {
     while (++op < program->ops + program->op_count) {
-        if (op->in[0] == value || op->in[1] == value || op->out == value)
+        if (op_reads(op, value) || op->out == value)
             return true;
     }
     return false;

@@ -34,8 +34,9 @@ static const char *module_name(const struct builder *builder, const char *module
 static weight_id vector_declare(const struct builder *builder, const char *module, uint32_t size)
 {
     struct tensor vector = {.rows = 1, .columns = size, .center = 1, .spread = RANDOM_NORM_SPREAD};
-    struct program_weight weight = {
-        {WEIGHT_VECTOR, 1, .parts = {vector}}, {module_name(builder, module)}, builder->layer};
+    struct program_weight weight = {{WEIGHT_VECTOR, 1, .parts = {vector}},
+                                    {module_name(builder, module)},
+                                    .layer = builder->layer};
     return program_add_weight(builder->program, &weight);
 }
 
@@ -79,7 +80,8 @@ static value_id norm(const struct builder *builder, value_id residual, const cha
                      float scale)
 {
     weight_id weight = vector_declare(builder, module, builder->config->shape.hidden);
-    return program_norm(builder->program, residual, weight, builder->config->norm_epsilon, scale);
+    return program_norm(builder->program, residual, weight, builder->config->norm_epsilon, scale,
+                        VALUE_ACTIVATION);
 }
 
 /* A projection back to the width of the residual stream. */
@@ -101,7 +103,7 @@ static value_id rope_table(struct builder *builder, bool skips_rope)
     value_id *table = skips_rope ? &builder->identity_table : &builder->rope_table;
     if (*table == NO_VALUE)
         *table = program_rope_table(builder->program, skips_rope ? NULL : config->rope.frequencies,
-                                    config->shape.head_size);
+                                    config->shape.head_size, 1);
     return *table;
 }
 
@@ -137,16 +139,18 @@ static value_id attention(struct builder *builder, value_id normed, value_id tab
                                         .has_bias = options.has_qkv_bias};
     value_id qkv =
         program_linear(program, normed, matrix_declare(builder, matrix), VALUE_ACTIVATION);
-    struct head_norms norms = {NO_WEIGHT, NO_WEIGHT, config->norm_epsilon};
+    struct rope_store_options norms = {NO_WEIGHT, NO_WEIGHT, .epsilon = config->norm_epsilon};
     if (options.has_head_norms) {
-        norms.query = vector_declare(builder, "self_attn.q_norm", heads.size);
-        norms.key = vector_declare(builder, "self_attn.k_norm", heads.size);
+        norms.query_norm = vector_declare(builder, "self_attn.q_norm", heads.size);
+        norms.key_norm = vector_declare(builder, "self_attn.k_norm", heads.size);
     }
     uint32_t window = window_of_layer(builder, options.window, options.slides);
     config->windows[builder->layer] = window;
     uint32_t kv_layer = program_add_kv_layer(program, heads, window);
     value_id queries = program_rope_store(program, qkv, table, kv_layer, norms);
-    value_id attended = program_attend(program, queries, kv_layer, score_scale(builder, options));
+    value_id attended =
+        program_attend(program, queries, kv_layer,
+                       (struct attend_options){score_scale(builder, options), .sinks = NO_WEIGHT});
     return projection_down(builder, attended, heads.query * heads.size, "self_attn.o_proj",
                            options.has_output_bias);
 }
@@ -161,8 +165,8 @@ static value_id gated_mlp(const struct builder *builder, value_id normed, bool h
         .has_bias = has_bias};
     value_id gate_up =
         program_linear(builder->program, normed, matrix_declare(builder, matrix), VALUE_ACTIVATION);
-    return projection_down(builder, program_gate(builder->program, gate_up), shape->mlp,
-                           "mlp.down_proj", has_bias);
+    return projection_down(builder, program_gate(builder->program, gate_up, ACTIVATION_SILU),
+                           shape->mlp, "mlp.down_proj", has_bias);
 }
 
 /* ---- Blocks ---- */
@@ -193,5 +197,5 @@ void block_head(struct builder *builder, value_id residual, float scale)
     struct program *program = builder->program;
     value_id normed = norm(builder, residual, "model.norm", scale);
     weight_id head = table_declare(builder, "lm_head");
-    program_sample(program, program_linear(program, normed, head, VALUE_FLOAT32));
+    program_sample(program, program_linear(program, normed, head, VALUE_FLOAT32), 0);
 }

@@ -242,14 +242,15 @@ static void layer_append(struct program *p, const struct toy_shape *shape, uint3
                          const weight_id *ids, value_id residual, value_id table)
 {
     float epsilon = shape->norm_epsilon;
-    struct head_norms norms = {ids[TOY_QUERY_NORM], ids[TOY_KEY_NORM], epsilon};
-    value_id x = program_norm(p, residual, ids[TOY_ATTENTION_NORM], epsilon, 1);
+    struct rope_store_options norms = {ids[TOY_QUERY_NORM], ids[TOY_KEY_NORM], .epsilon = epsilon};
+    value_id x = program_norm(p, residual, ids[TOY_ATTENTION_NORM], epsilon, 1, VALUE_ACTIVATION);
     x = program_linear(p, x, ids[TOY_QKV], VALUE_ACTIVATION);
-    x = program_attend(p, program_rope_store(p, x, table, layer, norms), layer, shape->score_gain);
+    x = program_attend(p, program_rope_store(p, x, table, layer, norms), layer,
+                       (struct attend_options){shape->score_gain, .sinks = NO_WEIGHT});
     x = program_linear(p, x, ids[TOY_OUTPUT], VALUE_FLOAT32);
     program_add(p, residual, x, shape->residual_scale);
-    x = program_norm(p, residual, ids[TOY_MLP_NORM], epsilon, 1);
-    x = program_gate(p, program_linear(p, x, ids[TOY_GATE_UP], VALUE_ACTIVATION));
+    x = program_norm(p, residual, ids[TOY_MLP_NORM], epsilon, 1, VALUE_ACTIVATION);
+    x = program_gate(p, program_linear(p, x, ids[TOY_GATE_UP], VALUE_ACTIVATION), ACTIVATION_SILU);
     x = program_linear(p, x, ids[TOY_DOWN], VALUE_FLOAT32);
     program_add(p, residual, x, shape->residual_scale);
 }
@@ -267,16 +268,17 @@ struct program toy_program(const struct toy *toy, struct arena *arena)
 
     value_id residual = program_embed(&program, ids[TOY_EMBEDDING], shape->embedding_scale);
     value_id tables[TOY_LAYERS];
-    tables[0] = program_rope_table(&program, toy->frequencies, heads.size);
-    tables[1] = toy->design.skips_rope ? program_rope_table(&program, NULL, heads.size) : tables[0];
+    tables[0] = program_rope_table(&program, toy->frequencies, heads.size, 1);
+    tables[1] =
+        toy->design.skips_rope ? program_rope_table(&program, NULL, heads.size, 1) : tables[0];
     for (uint32_t i = 0; i < (1 + toy->design.repeats) * TOY_LAYERS; i++) {
         uint32_t layer = i % TOY_LAYERS;
         layer_append(&program, shape, layer, ids + layer * TOY_ROLES, residual, tables[layer]);
     }
     value_id normed = program_norm(&program, residual, ids[TOY_FINAL_NORM], shape->norm_epsilon,
-                                   shape->logit_scale);
+                                   shape->logit_scale, VALUE_ACTIVATION);
     weight_id head = ids[toy->design.tied_head ? TOY_EMBEDDING : TOY_HEAD];
-    program_sample(&program, program_linear(&program, normed, head, VALUE_FLOAT32));
+    program_sample(&program, program_linear(&program, normed, head, VALUE_FLOAT32), 0);
     struct error error;
     cr_assert(!arena->failed && program_assign_caches(&program, &error));
     return program;

@@ -38,7 +38,7 @@ static bool weight_note(struct device *device, weight_id id, const struct weight
 static bool load(struct model *opened, struct progress progress)
 {
     static const struct device_ops ops = {.weight_load = weight_note};
-    struct device device = {&ops, {.maps_weights = true}};
+    struct device device = {&ops, .info = {.maps_weights = true}};
     return model_load(opened, &device, progress, &error);
 }
 

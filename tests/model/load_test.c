@@ -33,7 +33,8 @@ static struct error error;
 
 static bool load(struct model *opened, size_t capacity, struct progress progress)
 {
-    recorder = (struct recorder){{&recorder_ops, {.dtype = DTYPE_FLOAT16}}, .capacity = capacity};
+    recorder =
+        (struct recorder){{&recorder_ops, .info = {.dtype = DTYPE_FLOAT16}}, .capacity = capacity};
     return model_load(opened, &recorder.device, progress, &error);
 }
 

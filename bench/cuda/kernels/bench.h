@@ -3,6 +3,7 @@
 
 #include "kernels/cuda/gemm/linear.h"
 #include "kernels/cuda/host/forward.h"
+#include "kernels/cuda/host/forward_attention.h"
 #include "model/config/model_config.h"
 #include "runtime/integer.h"
 

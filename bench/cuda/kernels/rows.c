@@ -46,7 +46,7 @@ static void activation_start(struct bench *bench, uint32_t iteration)
 {
     (void)iteration;
     const struct activations *a = &bench->activations;
-    struct activation activation = {a->projected, NULL, a->gated, bench->widths.mlp};
+    struct gating activation = {a->projected, NULL, a->gated, bench->widths.mlp};
     activation_launch(bench->stream, activation, bench->plan.token_count);
 }
 

@@ -121,10 +121,10 @@ static void multiply_unfused(struct gpu *gpu, const struct linear *linear, struc
         gemm_dispatch_launch(&gpu->gemm_dispatch, *plain);
     else
         gemm_portable_launch(stream, gemm);
-    struct activation activation = {plain->output, gemm.gate_bias, linear->output,
-                                    plain->shape.outputs / 2};
+    struct gating gating = {plain->output, gemm.gate_bias, linear->output,
+                            plain->shape.outputs / 2};
     if (gemm.matrix.is_gated)
-        activation_launch(stream, activation, linear->rows);
+        activation_launch(stream, gating, linear->rows);
 }
 
 static void dtype_multiply(struct gpu *gpu, const struct linear *linear, struct packed_gemm gemm)

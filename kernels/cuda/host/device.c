@@ -8,6 +8,8 @@
 #include "kernels/cuda/host/capability.h"
 #include "kernels/cuda/host/ceilings.h"
 #include "kernels/cuda/host/forward.h"
+#include "kernels/cuda/host/forward_attention.h"
+#include "kernels/cuda/host/kv_pool.h"
 #include "kernels/cuda/host/step_queue.h"
 #include "kernels/cuda/host/workspace.h"
 #include "kernels/cuda/module.h"
@@ -76,18 +78,6 @@ static bool kernels_choose(struct gpu *gpu, const struct cudaDeviceProp *propert
     stream->uses_pdl = architecture >= FIRST_WITH_PDL && !is_portable;
     stream->is_hopper = attention_wide_exists();
     return true;
-}
-
-static void attention_choose(struct gpu *gpu)
-{
-    const struct device_config *config = &gpu->config;
-    const struct stream *stream = &gpu->context.stream;
-    uint32_t head_size = program_heads(config->program).size;
-    bool takes_tiles = stream->uses_tensor_cores && (head_size == 64 || head_size == 128);
-    step_builder_init(&gpu->step_builder, config,
-                      takes_tiles ? ATTENTION_BLOCKS_PER_SM * stream->multiprocessors : 0);
-    gpu->step_builder.attention.uses_wide_tiles =
-        takes_tiles && stream->is_hopper && !config->kv_is_fp8;
 }
 
 static void info_fill(struct gpu *gpu, const struct cudaDeviceProp *properties)
@@ -189,7 +179,7 @@ static struct device *gpu_open(const struct device_config *config, struct error 
         return NULL;
     if (!gpu_enter(gpu, error))
         return NULL;
-    attention_choose(gpu);
+    forward_attention_prepare(gpu);
     gpu->device.info.kv_token_bytes = kv_token_bytes(config, gpu->device.info.dtype);
     bool opened = forward_prepare(gpu, error) && workspace_reserve(gpu, error);
     gpu_leave(gpu);
@@ -245,7 +235,7 @@ static bool gpu_kv_allocate(struct device *device, uint32_t blocks, uint32_t swa
     struct gpu *gpu = gpu_of(device);
     if (!gpu_enter(gpu, error))
         return false;
-    bool allocated = workspace_add_pool(gpu, blocks, swap_blocks, error);
+    bool allocated = kv_pool_allocate(gpu, blocks, swap_blocks, error);
     gpu_leave(gpu);
     return allocated;
 }

@@ -2,31 +2,11 @@
  * size of the step and never on its contents, so they can be recorded in a graph. */
 #include "kernels/cuda/host/forward.h"
 
-#include <math.h>
-
 #include "kernels/cuda/collective/combine.h"
 #include "kernels/cuda/gemm/linear.h"
+#include "kernels/cuda/host/forward_attention.h"
+#include "kernels/cuda/host/values.h"
 #include "runtime/integer.h"
-
-static const struct value *value_of(const struct gpu *gpu, value_id value)
-{
-    return &gpu->compiled.program.values[value];
-}
-
-static uint32_t row_count(const struct gpu *gpu, value_id value)
-{
-    return value_of(gpu, value)->rows == ROWS_TOKENS ? gpu->step.size.rows : gpu->step.size.samples;
-}
-
-static uint32_t row_width(const struct gpu *gpu, value_id value)
-{
-    return padded(value_of(gpu, value)->width);
-}
-
-static const float *vector_of(const struct gpu *gpu, weight_id weight)
-{
-    return weight == NO_WEIGHT ? NULL : gpu->weights[weight].vector;
-}
 
 /* ---- At open --------------------------------------------------------------------------------- */
 
@@ -62,75 +42,6 @@ bool forward_prepare(struct gpu *gpu, struct error *error)
             return false;
     }
     return true;
-}
-
-/* ---- Attention ------------------------------------------------------------------------------- */
-
-static struct cache cache_of(const struct gpu *gpu, const struct kv_layer *layer)
-{
-    const uint32_t *tables = gpu->step.blocks;
-    if (layer->cache > 0) {
-        struct later_tables later = step_builder_later_tables(&gpu->step_builder);
-        const char *on_gpu = gpu->regions[REGION_STEP];
-        tables = (const uint32_t *)(on_gpu + later.offset + (layer->cache - 1) * later.stride);
-    }
-    return (struct cache){
-        .base = gpu->kv_pool.blocks + layer->block_layer * gpu->kv_pool.layer_bytes,
-        .tables = tables,
-        .kv_heads = layer->heads.kv,
-        .head_size = layer->heads.size,
-        .block_shift = __builtin_ctz(gpu->config.limits.block_size),
-        .is_fp8 = gpu->config.kv_is_fp8,
-    };
-}
-
-struct rope forward_rope(const struct gpu *gpu, const struct instruction *instruction)
-{
-    const struct op *op = instruction->epilogue;
-    const struct kv_layer *layer = &gpu->compiled.program.kv_layers[op->kv_layer];
-    return (struct rope){
-        .step = gpu->step,
-        .cache = cache_of(gpu, layer),
-        .qkv = gpu->values[op->in[0]],
-        .bias = gpu->weights[instruction->op->weights[0]].bias,
-        .query_norm = vector_of(gpu, op->weights[0]),
-        .key_norm = vector_of(gpu, op->weights[1]),
-        .epsilon = op->epsilon,
-        .rope_table = gpu->values[op->in[1]],
-        .queries = gpu->values[op->out],
-        .heads = layer->heads.query,
-        .qkv_width = row_width(gpu, op->in[0]),
-        .query_width = row_width(gpu, op->out),
-    };
-}
-
-struct attention forward_attention(const struct gpu *gpu, const struct op *op)
-{
-    const struct kv_layer *layer = &gpu->compiled.program.kv_layers[op->kv_layer];
-    return (struct attention){
-        .step = gpu->step,
-        .cache = cache_of(gpu, layer),
-        .queries = gpu->values[op->in[0]],
-        .output = gpu->values[op->out],
-        .partials = gpu->regions[REGION_PARTIALS],
-        .next_tile = gpu->regions[REGION_NEXT_TILE],
-        .heads = layer->heads.query,
-        .width = row_width(gpu, op->out),
-        .scale = (float)(M_LOG2E * op->scale / sqrt(layer->heads.size)),
-        .window = layer->window,
-    };
-}
-
-void forward_attend(const struct gpu *gpu, struct attention attention)
-{
-    const struct stream *stream = &gpu->context.stream;
-    if (gpu->step_builder.attention.wave_tiles) {
-        attention_launch(stream, attention);
-        attention_merge_launch(stream, attention);
-        attention_wide_launch(stream, attention);
-    } else {
-        attention_portable_launch(stream, attention);
-    }
 }
 
 /* ---- The other instructions ------------------------------------------------------------------ */
@@ -239,7 +150,6 @@ static void linear_instruction_launch(struct gpu *gpu, const struct instruction 
 static void instruction_launch(struct gpu *gpu, const struct instruction *instruction)
 {
     const struct op *op = instruction->op;
-    const float *frequencies = gpu->regions[REGION_FREQUENCIES];
     uint32_t rows = row_count(gpu, op->out);
     if (rows == 0)
         return;
@@ -248,8 +158,7 @@ static void instruction_launch(struct gpu *gpu, const struct instruction *instru
         embed_launch(gpu, instruction, rows);
         break;
     case OP_ROPE_TABLE:
-        rope_table_launch(&gpu->context.stream, &gpu->step, frequencies + op->first_frequency,
-                          op->width / 2, gpu->values[op->out]);
+        forward_rope_table(gpu, op);
         break;
     case OP_ATTEND:
         forward_attend(gpu, forward_attention(gpu, op));

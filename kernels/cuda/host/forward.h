@@ -1,14 +1,9 @@
 /* Compiles the device's program, and launches it over a step. */
 #pragma once
 
-#include "kernels/cuda/attention/attention.h"
 #include "kernels/cuda/host/gpu.h"
 
 /* Compiles the program, and chooses a kernel for each of its matmuls. */
 bool forward_prepare(struct gpu *gpu, struct error *error);
 /* Launches the program over gpu->step, except its OP_SAMPLE. */
 void forward_launch(struct gpu *gpu);
-/* The arguments of the kernels of one operation. */
-struct rope forward_rope(const struct gpu *gpu, const struct instruction *instruction);
-struct attention forward_attention(const struct gpu *gpu, const struct op *op);
-void forward_attend(const struct gpu *gpu, struct attention attention);

@@ -71,14 +71,12 @@ static uint64_t upload_bytes(const struct program *program)
 
 struct region_sizes region_sizes(const struct program *program, const struct step_builder *builder)
 {
-    struct heads heads = program_heads(program);
     uint64_t vocabulary = program_vocabulary(program);
-    uint64_t partial_bytes = sizeof(float) * heads.query * (heads.size + PARTIAL_EXTRAS);
     uint64_t slots = builder->limits.max_batch;
     uint64_t samples = builder->limits.max_samples;
     return (struct region_sizes){{
         [REGION_FREQUENCIES] = program->frequency_count * sizeof(float),
-        [REGION_PARTIALS] = builder->attention.max_partials * partial_bytes,
+        [REGION_PARTIALS] = partials_bytes(program, builder),
         [REGION_NEXT_TILE] = sizeof(uint32_t),
         [REGION_COUNTS] = slots * vocabulary * sizeof(uint32_t),
         [REGION_LAST_TOKENS] = slots * sizeof(int32_t),
@@ -124,20 +122,6 @@ uint32_t graphs_needed(const struct device_limits *limits)
 uint64_t driver_reserve_bytes(const struct program *program, uint64_t graphs)
 {
     return DRIVER_SLACK_BYTES + graphs * program->kv_layer_count * GRAPH_LAYER_BYTES;
-}
-
-uint64_t kv_layer_bytes(const struct device_config *config, enum dtype dtype)
-{
-    struct heads heads = program_heads(config->program);
-    uint64_t head_bytes =
-        config->kv_is_fp8 ? heads.size + sizeof(float) : heads.size * dtype_bytes(dtype);
-    return 2 * head_bytes * heads.kv;
-}
-
-uint64_t kv_token_bytes(const struct device_config *config, enum dtype dtype)
-{
-    const struct program *program = config->program;
-    return kv_layer_bytes(config, dtype) * program->block_layers * program->caches.count;
 }
 
 bool gpu_estimate_used_bytes(const struct device_config *config, uint64_t *bytes,

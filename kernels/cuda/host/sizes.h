@@ -2,7 +2,7 @@
  * same code can plan for a GPU that the machine does not have. */
 #pragma once
 
-#include "kernels/cuda/host/step_builder.h"
+#include "kernels/cuda/host/attention_sizes.h"
 #include "kernels/program/compiler.h"
 
 enum {
@@ -47,11 +47,6 @@ uint32_t graph_max_rows(const struct device_limits *limits);
 uint32_t graphs_needed(const struct device_limits *limits);
 /* The memory that the driver will still take, when `graphs` are yet to be recorded. */
 uint64_t driver_reserve_bytes(const struct program *program, uint64_t graphs);
-
-/* The KV of one token in one layer. */
-uint64_t kv_layer_bytes(const struct device_config *config, enum dtype dtype);
-/* The KV of one token in all caches. */
-uint64_t kv_token_bytes(const struct device_config *config, enum dtype dtype);
 
 /* What a GPU that had just opened would report as used, if attention ran on its tensor cores. */
 bool gpu_estimate_used_bytes(const struct device_config *config, uint64_t *bytes,

@@ -111,26 +111,6 @@ bool workspace_reserve(struct gpu *gpu, struct error *error)
     return context_synchronize(&gpu->context, "clearing the workspace", error);
 }
 
-bool workspace_add_pool(struct gpu *gpu, uint32_t blocks, uint32_t swap_blocks, struct error *error)
-{
-    struct kv_pool *pool = &gpu->kv_pool;
-    pool->layers = gpu->compiled.program.block_layers;
-    pool->block_bytes =
-        kv_layer_bytes(&gpu->config, gpu->device.info.dtype) * gpu->config.limits.block_size;
-    uint64_t bytes = pool->block_bytes * pool->layers;
-    pool->layer_bytes = pool->block_bytes * blocks;
-    pool->blocks = context_allocate(&gpu->context, MEMORY_GPU, blocks * bytes, "the KV pool",
-                                    "Ask for a smaller pool, or lower --memory-fraction", error);
-    /* Swap copies whole blocks, including positions that were never written. */
-    if (pool->blocks)
-        cudaMemsetAsync(pool->blocks, 0, blocks * bytes, gpu->context.stream.handle);
-    if (!pool->blocks || swap_blocks == 0)
-        return pool->blocks;
-    pool->swap = context_allocate(&gpu->context, MEMORY_PINNED, swap_blocks * bytes, "swap",
-                                  "Ask for less swap", error);
-    return pool->swap;
-}
-
 void workspace_release(struct gpu *gpu)
 {
     for (int i = 0; i < DEVICE_STEPS_IN_FLIGHT && gpu->queued_steps[i].done; i++)

@@ -88,7 +88,7 @@ void gather_launch(const stream *stream, gather gather, uint32_t count)
     launch(stream, gather_kernel, {count, THREADS}, gather);
 }
 
-template <typename T> static __global__ void activation_kernel(activation a)
+template <typename T> static __global__ void activation_kernel(gating a)
 {
     kernel_begin();
     uint32_t column = pack_column();
@@ -104,11 +104,11 @@ template <typename T> static __global__ void activation_kernel(activation a)
     pack_store(static_cast<T *>(a.output) + start + column, up);
 }
 
-void activation_launch(const stream *stream, activation activation, uint32_t rows)
+void activation_launch(const stream *stream, gating gating, uint32_t rows)
 {
     with_type(stream->dtype, [&](auto type) {
-        launch(stream, activation_kernel<decltype(type)>, grid_over_packs(rows, activation.width),
-               activation);
+        launch(stream, activation_kernel<decltype(type)>, grid_over_packs(rows, gating.width),
+               gating);
     });
 }
 

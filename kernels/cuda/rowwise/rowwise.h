@@ -35,7 +35,7 @@ struct gather {
     uint32_t row_bytes;
 };
 
-struct activation {
+struct gating {
     const void *gate_up; /* two widths a row */
     const float *bias;   /* may be NULL */
     void *output;
@@ -45,7 +45,7 @@ struct activation {
 void embedding_launch(const struct stream *stream, struct embedding embedding, uint32_t rows);
 void norm_launch(const struct stream *stream, struct rms_norm norm, uint32_t rows);
 void gather_launch(const struct stream *stream, struct gather gather, uint32_t count);
-void activation_launch(const struct stream *stream, struct activation activation, uint32_t rows);
+void activation_launch(const struct stream *stream, struct gating gating, uint32_t rows);
 void bias_launch(const struct stream *stream, float *output, const float *bias, uint32_t width,
                  uint32_t rows);
 
