@@ -40,7 +40,9 @@ static void *step_thread_run(void *argument)
             continue;
         }
         cpu->step = queue->steps[finished % DEVICE_STEPS_IN_FLIGHT];
+        cpu->experts_read = 0;
         step_run(cpu);
+        queue->experts_read[finished % DEVICE_STEPS_IN_FLIGHT] = cpu->experts_read;
         atomic_store(&queue->finished, ++finished);
         if (cpu->config.wake)
             cpu->config.wake(cpu->config.wake_context);
@@ -62,7 +64,7 @@ static enum device_poll cpu_poll(struct device *device, struct error *error)
     struct cpu_queue *queue = &cpu_of(device)->queue;
     if (atomic_load(&queue->finished) == queue->reported)
         return DEVICE_RUNNING;
-    queue->reported++;
+    device->experts_read = queue->experts_read[queue->reported++ % DEVICE_STEPS_IN_FLIGHT];
     return DEVICE_DONE;
 }
 

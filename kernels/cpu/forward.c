@@ -2,7 +2,10 @@
 #include "kernels/cpu/forward.h"
 
 #include "kernels/cpu/ops/attention.h"
+#include "kernels/cpu/ops/experts.h"
+#include "kernels/cpu/ops/gemm.h"
 #include "kernels/cpu/ops/linear.h"
+#include "kernels/cpu/ops/rowwise.h"
 #include "kernels/cpu/ops/sampler.h"
 #include "kernels/cpu/ops/tokens.h"
 #include "runtime/byte_size.h"
@@ -18,6 +21,9 @@ static struct storage value_storage(const void *context, const struct program *p
     uint64_t rows = value->rows == ROWS_TOKENS ? limits->step_tokens : limits->max_samples;
     if (instruction_ends_in(instruction, OP_SAMPLE))
         rows = MIN(rows, LOGIT_ROWS);
+    if (op->kind == OP_ROUTE)
+        return (struct storage){.bytes = experts_routes_bytes(&op->routing, rows)};
+    rows *= value->picks;
     return (struct storage){.bytes = rows * workspace_row_stride(value->width) * sizeof(float)};
 }
 
@@ -50,7 +56,8 @@ bool forward_prepare(struct cpu *cpu, struct error *error)
 
     values_allocate(cpu, buffers);
     cpu->tokens = tokens_new(cpu);
-    cpu->linear = linear_new(cpu);
+    cpu->gemm_memory = gemm_memory_new(cpu);
+    cpu->router_logits = experts_logits_new(cpu);
     cpu->attention = attention_new(cpu);
     cpu->sampler = sampler_new(cpu);
     return !cpu->workspace.failed ||
@@ -90,8 +97,26 @@ void forward_run_instruction(struct cpu *cpu, const struct instruction *instruct
     case OP_SELECT:
         tokens_select(cpu, op);
         break;
+    case OP_NORM:
+        rowwise_norm(cpu, op, rowwise_all(cpu, op));
+        break;
+    case OP_ADD:
+        rowwise_add(cpu, op);
+        break;
+    case OP_SCALE:
+        rowwise_scale(cpu, op);
+        break;
+    case OP_ROUTE:
+        experts_route(cpu, instruction);
+        break;
+    case OP_COMBINE:
+        experts_combine(cpu, instruction);
+        break;
     default:
-        linear_instruction_run(cpu, instruction);
+        if (op_is_routed(op))
+            experts_multiply(cpu, instruction);
+        else
+            linear_instruction_run(cpu, instruction);
     }
 }
 

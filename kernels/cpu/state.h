@@ -18,6 +18,7 @@ struct cpu_step {
 /* Step n waits in steps[n % DEVICE_STEPS_IN_FLIGHT]. */
 struct cpu_queue {
     struct cpu_step steps[DEVICE_STEPS_IN_FLIGHT];
+    uint32_t experts_read[DEVICE_STEPS_IN_FLIGHT]; /* by each step, once it has finished */
     atomic_uint launched;
     atomic_uint finished;
     unsigned reported;
@@ -44,15 +45,17 @@ struct cpu {
     struct workspace weight_memory;
 
     struct cpu_step step;
-    int32_t *last_tokens; /* of each slot */
+    uint32_t experts_read; /* so far in the step */
+    int32_t *last_tokens;  /* of each slot */
 
     struct token *tokens; /* one for each row of the step */
-    struct linear *linear;
+    struct gemm_memory *gemm_memory;
+    struct rows router_logits;
     struct attention *attention;
     struct sampler *sampler;
 };
 
-/* How many rows the value has in the running step. */
+/* How many rows the value has in the running step, not counting picks. */
 static inline uint32_t cpu_row_count(const struct cpu *cpu, value_id value)
 {
     const struct plan *plan = cpu->step.plan;

@@ -195,3 +195,8 @@ void thread_pool_abandon(struct thread_pool *pool)
 {
     atomic_store(&pool->abandoned, true);
 }
+
+bool thread_pool_is_abandoned(const struct thread_pool *pool)
+{
+    return atomic_load(&pool->abandoned);
+}

@@ -29,3 +29,5 @@ void thread_pool_run(struct thread_pool *pool, thread_pool_task_fn *run, const v
 bool thread_pool_next_task(const struct thread_pool *pool, uint32_t thread, uint32_t *task);
 /* Skips every task that has not begun, in this job and all later ones. Any thread may call it. */
 void thread_pool_abandon(struct thread_pool *pool);
+/* If this is false after a job, none of its tasks was skipped. */
+bool thread_pool_is_abandoned(const struct thread_pool *pool);

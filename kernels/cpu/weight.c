@@ -114,6 +114,14 @@ static bool source_is_fp8(const struct weight_source *source)
     return is_fp8 || source->rounds_to_fp8;
 }
 
+static bool weight_takes_pairs(const struct cpu *cpu, const struct weight *weight)
+{
+    bool takes = cpu->simd->round_to_pairs && weight->parts[0].columns % 2 == 0;
+    for (uint32_t part = 0; part < weight->part_count; part++)
+        takes &= weight->parts[part].bytes && weight->parts[part].dtype == DTYPE_BFLOAT16;
+    return takes;
+}
+
 static const float *vector_load(struct cpu *cpu, const struct tensor *tensor)
 {
     struct matrix stored = matrix_load(cpu, tensor);
@@ -127,7 +135,8 @@ bool weight_load(struct device *device, weight_id id, const struct weight_source
                  struct error *error)
 {
     struct cpu *cpu = cpu_of(device);
-    bool rounds_inputs = cpu_rounds_inputs(cpu) && !source->parts[0].quantized.keeps_inputs;
+    bool rounds_inputs =
+        cpu_rounds_inputs(cpu) && !source->is_expert && !source->parts[0].quantized.keeps_inputs;
     struct weight loaded = {.takes_fp8 = rounds_inputs && source_is_fp8(source)};
     if (source->kind == WEIGHT_VECTOR)
         loaded.scales = vector_load(cpu, &source->parts[0]);
@@ -145,6 +154,7 @@ bool weight_load(struct device *device, weight_id id, const struct weight_source
         if (source->has_bias)
             loaded.biases[i] = vector_load(cpu, &source->biases[i]);
     }
+    loaded.takes_pairs = weight_takes_pairs(cpu, &loaded);
     cpu->weights[id] = loaded;
     return !cpu->weight_memory.failed ||
            error_set(error, TROUPE_NO_MEMORY,

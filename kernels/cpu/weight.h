@@ -7,10 +7,11 @@
 struct weight {
     uint32_t part_count;
     bool takes_fp8;                         /* its inputs are rounded to FP8 */
+    bool takes_pairs;                       /* or to bfloat16 pairs */
     struct matrix parts[WEIGHT_MAX_PARTS];  /* a packed part has only its shape here */
     struct packed packed[WEIGHT_MAX_PARTS]; /* zeroed for a plain part */
     const float *biases[WEIGHT_MAX_PARTS];  /* NULL for none */
-    const float *scales;                    /* of a norm, which has no parts */
+    const float *scales;                    /* of a vector, which has no parts */
 };
 
 /* As in device_ops. */

@@ -22,6 +22,7 @@ struct sampler {
 struct sample_job {
     const struct cpu *cpu;
     struct rows logits;
+    float soft_cap;
     const struct plan_sample *samples;
     struct plan_result *results;
     uint32_t count;
@@ -136,7 +137,7 @@ static void sample_run(const struct sample_job *job, uint32_t index, uint32_t th
     const struct simd *simd = cpu->simd;
     const struct plan_sample *sample = &job->samples[index];
     struct plan_result *result = &job->results[index];
-    const float *logits = rows_at(job->logits, index);
+    float *logits = rows_at(job->logits, index);
     if (sample->draft_number && result[-1].token != cpu->step.plan->tokens[sample->row]) {
         *result = (struct plan_result){.token = PLAN_TOKEN_REJECTED};
         return;
@@ -145,6 +146,8 @@ static void sample_run(const struct sample_job *job, uint32_t index, uint32_t th
     bool draws = sample_draws(sample);
     uint32_t *counts = draws && sample->penalized ? counts_prepare(cpu, sample) : NULL;
 
+    if (job->soft_cap != 0)
+        simd->soft_cap(logits, job->soft_cap, vocabulary);
     if (!simd->all_finite(logits, vocabulary)) {
         *result = (struct plan_result){.token = PLAN_TOKEN_NOT_FINITE};
         if (draws)
@@ -187,7 +190,11 @@ static void sample_task(const void *context, uint32_t task, uint32_t thread)
 
 void sampler_run(struct cpu *cpu, const struct op *op, struct range samples)
 {
-    struct sample_job job = {cpu, cpu->values[op->in[0]], cpu->step.plan->samples + samples.first,
-                             cpu->step.results + samples.first, samples.count};
+    struct sample_job job = {cpu,
+                             cpu->values[op->in[0]],
+                             op->soft_cap,
+                             cpu->step.plan->samples + samples.first,
+                             cpu->step.results + samples.first,
+                             samples.count};
     thread_pool_run(cpu->thread_pool, sample_task, &job, samples.count);
 }

@@ -48,11 +48,12 @@ SIMD_FUNCTION void row_normalize(float *outputs, const float *inputs, const floa
     }
 }
 
-SIMD_FUNCTION void row_add(float *sums, const float *values, uint32_t count)
+SIMD_FUNCTION void row_add(float *sums, const float *values, float factor, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i += LANES) {
         vec sum = vec_load_up_to(sums + i, count - i, 0);
-        vec_store_up_to(sums + i, count - i, sum + vec_load_up_to(values + i, count - i, 0));
+        vec_store_up_to(sums + i, count - i,
+                        sum + vec_load_up_to(values + i, count - i, 0) * factor);
     }
 }
 
@@ -74,15 +75,43 @@ SIMD_FUNCTION void row_rotate(float *head, const float *rope_table, uint32_t hal
     }
 }
 
-SIMD_FUNCTION void row_gate(float *outputs, const float *gates, const float *ups, uint32_t count)
+/* value * sigmoid(x) */
+SIMD_INLINE vec vec_times_sigmoid(vec value, vec x)
+{
+    vec_mask is_negative = x < 0.0F;
+    vec small = vec_exp(vec_select(is_negative, x, -x));
+    return vec_select(is_negative, value * small, value) / (small + 1.0F);
+}
+
+SIMD_INLINE vec vec_gate(vec gate, vec up, enum activation activation)
+{
+    if (activation == ACTIVATION_SILU)
+        return vec_times_sigmoid(gate, gate) * up;
+    if (activation == ACTIVATION_GELU_TANH) { /* (1 + tanh(x)) / 2 is sigmoid(2x) */
+        vec twice = (gate + gate * gate * gate * 0.044715F) * (float)(M_2_SQRTPI * M_SQRT2);
+        return vec_times_sigmoid(gate, twice) * up;
+    }
+    vec limit = vec_splat(CLAMPED_SILU_LIMIT);
+    gate = vec_select(gate > limit, limit, gate);
+    up = vec_select(up > limit, limit, vec_select(up < -limit, -limit, up));
+    return vec_times_sigmoid(gate, gate * CLAMPED_SILU_SLOPE) * (up + 1.0F);
+}
+
+SIMD_FUNCTION void row_gate(float *outputs, const float *gates, const float *ups,
+                            enum activation activation, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i += LANES) {
         vec gate = vec_load_up_to(gates + i, count - i, 0);
-        vec_mask is_negative = gate < 0.0F;
-        vec small = vec_exp(vec_select(is_negative, gate, -gate));
-        vec silu = vec_select(is_negative, gate * small, gate) / (small + 1.0F);
-        vec_store_up_to(outputs + i, count - i, silu * vec_load_up_to(ups + i, count - i, 0));
+        vec up = vec_load_up_to(ups + i, count - i, 0);
+        vec_store_up_to(outputs + i, count - i, vec_gate(gate, up, activation));
     }
+}
+
+SIMD_FUNCTION void row_soft_cap(float *values, float cap, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i += LANES)
+        vec_store_up_to(values + i, count - i,
+                        vec_soft_cap(vec_load_up_to(values + i, count - i, 0), cap));
 }
 
 SIMD_FUNCTION float row_maximum(const float *values, uint32_t count)

@@ -137,14 +137,17 @@ struct simd {
     void (*widen)(float *outputs, const struct matrix *weights, uint32_t row);
     void (*normalize)(float *outputs, const float *inputs, const float *weights, uint32_t count,
                       float epsilon);
-    /* sums += values */
-    void (*add)(float *sums, const float *values, uint32_t count);
+    /* sums += values * factor, with the product rounded first */
+    void (*add)(float *sums, const float *values, float factor, uint32_t count);
     /* outputs = inputs * factor */
     void (*scale)(float *outputs, const float *inputs, float factor, uint32_t count);
     /* RoPE of one head, by `half` cosines and then as many sines. */
     void (*rotate)(float *head, const float *rope_table, uint32_t half);
-    /* outputs = silu(gates) * ups */
-    void (*gate)(float *outputs, const float *gates, const float *ups, uint32_t count);
+    /* outputs = activation(gates, ups) */
+    void (*gate)(float *outputs, const float *gates, const float *ups, enum activation activation,
+                 uint32_t count);
+    /* value = cap * tanh(value / cap) */
+    void (*soft_cap)(float *values, float cap, uint32_t count);
 
     /* The values must hold no NaN. */
     float (*maximum)(const float *values, uint32_t count);

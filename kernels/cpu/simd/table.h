@@ -28,6 +28,7 @@ const struct simd SIMD_TABLE = {
     .scale = row_scale,
     .rotate = row_rotate,
     .gate = row_gate,
+    .soft_cap = row_soft_cap,
     .maximum = row_maximum,
     .exp_sum = row_exp_sum,
     .all_finite = row_all_finite,

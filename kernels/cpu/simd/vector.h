@@ -176,3 +176,21 @@ SIMD_INLINE vec vec_exp(vec x)
     series = vec_fma(series, r, vec_splat(1));
     return vec_select(x < -87.0F, (vec){0}, series * (vec)((vec_bits)shifted << 23));
 }
+
+/* cap * tanh(value / cap). NaN stays NaN. Near 0, where 1 - exp(-2x) would lose its digits, tanh is
+ * its Taylor series. */
+SIMD_INLINE vec vec_soft_cap(vec value, float cap)
+{
+    vec x = value / cap;
+    vec square = x * x;
+    vec series = vec_splat(62.0F / 2835);
+    series = vec_fma(series, square, vec_splat(-17.0F / 315));
+    series = vec_fma(series, square, vec_splat(2.0F / 15));
+    series = vec_fma(series, square, vec_splat(-1.0F / 3));
+    series = vec_fma(series, square, vec_splat(1));
+
+    vec_mask is_negative = x < 0.0F;
+    vec small = vec_exp(vec_select(is_negative, x, -x) * 2.0F);
+    vec far = (1.0F - small) / (1.0F + small) * cap;
+    return vec_select(square < 0.0625F, value * series, vec_select(is_negative, -far, far));
+}
