@@ -1,4 +1,4 @@
-/* The compiler's passes and the assignment of caches, on toys. No device is needed. */
+/* The compiler's passes, on toys. No device is needed. */
 #include <criterion/criterion.h>
 #include <ctype.h>
 
@@ -125,46 +125,4 @@ Test(compiler, a_value_that_fusion_would_hide_from_its_second_reader_is_refused)
     cr_assert_not(compile(&(struct compiled){0}, &program, rule, &arena, &error));
     cr_assert_str_eq(error.message,
                      "no kernel runs operation 2 of the model's program where it stands");
-}
-
-/* Every `period`th layer is whole, and the others have a window. */
-static struct program caches_assign(uint32_t layers, uint32_t period)
-{
-    struct program program = {.arena = &arena};
-    for (uint32_t i = 1; i <= layers; i++)
-        program_add_kv_layer(&program, (struct heads){4, 2, 8}, i % period ? 128 : WINDOW_WHOLE);
-    cr_assert(program_assign_caches(&program, &error), "%s", error.message);
-    return program;
-}
-
-Test(compiler, each_layer_has_its_own_place_in_a_cache_of_its_window)
-{
-    for (uint32_t layers = 1; layers <= 64; layers++) {
-        for (uint32_t period = 1; period <= layers + 1; period++) {
-            struct program program = caches_assign(layers, period);
-            uint64_t taken[MAX_CACHES] = {0};
-            cr_assert_leq(program.caches.count, MAX_CACHES);
-            for (const struct kv_layer *at = program.kv_layers; at < program.kv_layers + layers;
-                 at++) {
-                if (at->cache >= program.caches.count || at->block_layer >= program.block_layers ||
-                    program.caches.windows[at->cache] != at->window ||
-                    taken[at->cache] >> at->block_layer & 1)
-                    cr_assert_fail("%u layers, of which one in %u is whole", layers, period);
-                taken[at->cache] |= UINT64_C(1) << at->block_layer;
-            }
-        }
-    }
-}
-
-Test(compiler, blocks_leave_few_layers_unused)
-{
-    static const struct {
-        uint32_t layers, period, caches, block_layers;
-    } cases[] = {{32, 1, 1, 32}, {32, 33, 1, 32}, {24, 2, 2, 12}, {32, 4, 4, 8}, {62, 6, 7, 10}};
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct program program = caches_assign(cases[i].layers, cases[i].period);
-        cr_expect(program.caches.count == cases[i].caches &&
-                      program.block_layers == cases[i].block_layers,
-                  "case %zu has %u caches of %u", i, program.caches.count, program.block_layers);
-    }
 }

@@ -44,7 +44,9 @@ SIMD_FUNCTION void row_normalize(float *outputs, const float *inputs, const floa
     float scale = isfinite(total) ? 1 / sqrtf(total / (float)count + epsilon) : NAN;
     for (uint32_t i = 0; i < count; i += LANES) {
         vec scaled = vec_load_up_to(inputs + i, count - i, 0) * scale;
-        vec_store_up_to(outputs + i, count - i, scaled * vec_load_up_to(weights + i, count - i, 0));
+        if (weights)
+            scaled *= vec_load_up_to(weights + i, count - i, 0);
+        vec_store_up_to(outputs + i, count - i, scaled);
     }
 }
 

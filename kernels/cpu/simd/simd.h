@@ -81,6 +81,7 @@ struct segment {
     const float *keys[SEGMENT_PANELS];
     const float *values[SEGMENT_PANELS];
     uint32_t head_size;
+    float soft_cap; /* on the scores; 0 for none */
     /* The key panels of the segment that will be read next, each followed by its values. */
     const void *upcoming[SEGMENT_PANELS];
     uint32_t upcoming_count; /* 0 if that is not known */
@@ -135,6 +136,7 @@ struct simd {
                              const uint8_t *next);
 
     void (*widen)(float *outputs, const struct matrix *weights, uint32_t row);
+    /* `weights` may be NULL. */
     void (*normalize)(float *outputs, const float *inputs, const float *weights, uint32_t count,
                       float epsilon);
     /* sums += values * factor, with the product rounded first */
