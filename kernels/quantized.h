@@ -27,6 +27,7 @@ enum packing {
 };
 
 enum {
+    CODES_PER_WORD = 8, /* of 4 bits, in an int32 */
     MXFP4_GROUP = 32,
     MXFP4_SCALE_BIAS = 127,
 };

@@ -3,6 +3,7 @@
 
 #include "kernels/dtype.h"
 #include "kernels/quantized.h"
+#include "kernels/range.h"
 
 enum {
     WEIGHT_MAX_PARTS = 3,
@@ -43,6 +44,48 @@ static inline uint32_t tensor_first_row(const struct tensor *tensor)
 static inline uint32_t tensor_first_column(const struct tensor *tensor)
 {
     return (uint32_t)(tensor->first % tensor_stride(tensor));
+}
+
+/* The rows and columns of a quantized matrix that cover a tensor in whole words of codes, and where
+ * their codes lie: in the same range of bytes of each of some lines of the stored array. With no
+ * gaps between those lines, they are the codes of a matrix of just these rows and columns. */
+struct code_rectangle {
+    struct range rows;
+    struct range columns;
+    size_t line_bytes;
+    struct range lines;
+    struct range bytes;
+};
+
+static inline struct range range_of_whole_words(struct range codes, uint32_t limit)
+{
+    uint32_t first = codes.first / CODES_PER_WORD * CODES_PER_WORD;
+    uint32_t end =
+        (codes.first + codes.count + CODES_PER_WORD - 1) / CODES_PER_WORD * CODES_PER_WORD;
+    return (struct range){first, (end < limit ? end : limit) - first};
+}
+
+static inline struct code_rectangle tensor_code_rectangle(const struct tensor *tensor)
+{
+    const struct quantized *q = &tensor->quantized;
+    const uint32_t word = sizeof(uint32_t);
+    struct range rows = {tensor_first_row(tensor), tensor->rows};
+    struct range columns = {tensor_first_column(tensor), tensor->columns};
+    if (q->packing == PACKING_FP8)
+        return (struct code_rectangle){rows, columns, q->columns, rows, columns};
+    if (q->packing == PACKING_AWQ) {
+        rows = range_of_whole_words(rows, q->rows);
+        return (struct code_rectangle){rows, columns, q->rows / 2, columns,
+                                       .bytes = {rows.first / 2, rows.count / 2}};
+    }
+    columns = range_of_whole_words(columns, q->columns);
+    if (q->packing == PACKING_GPTQ)
+        return (struct code_rectangle){
+            rows, columns, (size_t)q->rows * word,
+            .lines = {columns.first / CODES_PER_WORD, columns.count / CODES_PER_WORD},
+            .bytes = {rows.first * word, rows.count * word}};
+    return (struct code_rectangle){rows, columns, q->columns / 2, rows,
+                                   .bytes = {columns.first / 2, columns.count / 2}};
 }
 
 enum weight_kind {

@@ -76,7 +76,7 @@ static bool weights_load(const struct model *model, struct reader *reader, struc
             return false;
         if (!device->ops->weight_load(device, i, &source, error))
             return error_wrap(error, "loading %s", program->weights[i].modules[0]);
-        done_bytes += weight_size(program_source(program, i), &device->info).bytes;
+        done_bytes += weight_bytes(program_source(program, i), &device->info);
     }
     return progress_report(progress, done_bytes, total_bytes, error);
 }

@@ -7,8 +7,11 @@
 struct model_size {
     uint64_t parameters;
     uint64_t bytes;
-    uint64_t step_parameters; /* what one step multiplies by: all but an untied embedding */
+    /* What one token multiplies by: all but an untied embedding and the experts that it does not
+     * pick. These bytes leave out any padding, and so do expert_bytes. */
+    uint64_t step_parameters;
     uint64_t step_bytes;
+    uint64_t expert_bytes; /* of all the matrices of one expert in one layer, on average */
     /* In addition to `bytes`: where the device unpacks one matrix at a time. */
     uint64_t scratch_bytes;
     uint64_t rounded_bytes; /* what `bytes` would be after model_round_to_fp8 */

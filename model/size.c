@@ -2,7 +2,7 @@
  *
  * A device that maps weights reads them as they are stored. Any other device has its own copy, in
  * which a quantized row has 4 bytes for each of its groups: a scale in FP8, a scale and a zero in 4
- * bits. */
+ * bits. In MXFP4 it has one byte for each group. */
 #include "model/size.h"
 
 #include "model/weights.h"
@@ -10,6 +10,7 @@
 
 enum {
     GROUP_BYTES = 4,
+    GPU_INPUT_MULTIPLE = 128, /* a GPU pads the inputs of a quantized matrix to this */
 };
 
 /* The number of quantization groups in which a shard has columns. */
@@ -23,47 +24,82 @@ static uint64_t group_count(const struct tensor *tensor)
            first / quantized->group_columns;
 }
 
-static uint64_t tensor_bytes(const struct tensor *tensor, bool rounds_to_fp8,
-                             const struct device_info *device)
+static uint64_t row_bytes(const struct tensor *tensor, bool rounds_to_fp8,
+                          const struct device_info *device, uint32_t input_multiple)
 {
-    uint64_t rows = tensor->rows;
+    enum packing packing = tensor->quantized.packing;
+    uint64_t inputs = round_up(tensor->columns, input_multiple);
     if (rounds_to_fp8)
-        return rows * (tensor->columns + GROUP_BYTES);
-    if (tensor->quantized.packing == PACKING_FP8)
-        return rows * (tensor->columns + GROUP_BYTES * group_count(tensor));
-    if (packing_is_4_bit(tensor->quantized.packing))
-        return rows * (divide_up(tensor->columns, 2) + GROUP_BYTES * group_count(tensor));
-    bool is_mapped = device->maps_weights && tensor->data;
-    return rows * tensor->columns * dtype_bytes(is_mapped ? tensor->dtype : device->dtype);
+        return inputs + GROUP_BYTES;
+    if (packing == PACKING_NONE) {
+        bool is_mapped = device->maps_weights && tensor->data;
+        return tensor->columns * dtype_bytes(is_mapped ? tensor->dtype : device->dtype);
+    }
+    uint64_t groups =
+        group_count(tensor) + (inputs - tensor->columns) / tensor->quantized.group_columns;
+    return (packing == PACKING_FP8 ? inputs : divide_up(inputs, 2)) +
+           (packing == PACKING_MXFP4 ? groups : GROUP_BYTES * groups);
+}
+
+static uint64_t source_bytes(const struct weight_source *source, const struct device_info *device,
+                             uint32_t input_multiple)
+{
+    uint64_t bytes = 0;
+    for (uint32_t i = 0; i < source->part_count; i++) {
+        const struct tensor *part = &source->parts[i];
+        bytes += part->rows * row_bytes(part, source->rounds_to_fp8, device, input_multiple);
+        if (source->has_bias)
+            bytes += row_bytes(&source->biases[i], false, device, 1);
+    }
+    return bytes;
+}
+
+uint64_t weight_bytes(const struct weight_source *source, const struct device_info *device)
+{
+    return source_bytes(source, device, device->maps_weights ? 1 : GPU_INPUT_MULTIPLE);
+}
+
+static uint64_t source_parameters(const struct weight_source *source)
+{
+    return (uint64_t)weight_outputs(source) * (source->parts[0].columns + source->has_bias);
 }
 
 /* For a large matmul, a GPU first unpacks a merged matrix into 16 bits, unless it multiplies in
- * FP8. */
+ * FP8. It never unpacks an expert. */
 static uint64_t scratch_bytes(const struct weight_source *source, const struct device_info *device)
 {
-    uint64_t elements = 0;
     bool is_unpacked = false;
     for (uint32_t i = 0; i < source->part_count; i++) {
-        elements += (uint64_t)source->parts[i].rows * source->parts[i].columns;
         const struct quantized *quantized = &source->parts[i].quantized;
         is_unpacked |= packing_is_4_bit(quantized->packing) || quantized->keeps_inputs;
     }
-    return is_unpacked && !device->maps_weights ? elements * dtype_bytes(DTYPE_FLOAT16) : 0;
+    if (!is_unpacked || source->is_expert || device->maps_weights)
+        return 0;
+    return weight_outputs(source) * round_up(source->parts[0].columns, GPU_INPUT_MULTIPLE) *
+           dtype_bytes(DTYPE_FLOAT16);
 }
 
-struct model_size weight_size(const struct weight_source *source, const struct device_info *device)
+/* Adds what one token reads for an operation. Experts may differ in format, so a pick counts as
+ * the mean of them. The bytes of all the experts are added to expert_bytes. */
+static void step_add(struct model_size *total, const struct program *program, const struct op *op,
+                     const struct device_info *device)
 {
-    struct model_size size = {.scratch_bytes = scratch_bytes(source, device)};
-    for (uint32_t i = 0; i < source->part_count; i++) {
-        const struct tensor *part = &source->parts[i];
-        size.parameters += (uint64_t)part->rows * part->columns;
-        size.bytes += tensor_bytes(part, source->rounds_to_fp8, device);
-        if (!source->has_bias)
-            continue;
-        size.parameters += source->biases[i].columns;
-        size.bytes += tensor_bytes(&source->biases[i], false, device);
+    if (op_is_routed(op)) {
+        uint64_t bytes = 0;
+        for (uint32_t expert = 0; expert < op->routing.experts; expert++)
+            bytes += source_bytes(program_source(program, op->weights[0] + expert), device, 1);
+        total->expert_bytes += bytes;
+        total->step_bytes += bytes * op->routing.picks / op->routing.experts;
+        total->step_parameters +=
+            op->routing.picks * source_parameters(program_source(program, op->weights[0]));
+        return;
     }
-    return size;
+    for (int i = 0; op->kind != OP_EMBED && i < OP_WEIGHTS; i++) {
+        if (op->weights[i] == NO_WEIGHT)
+            continue;
+        total->step_parameters += source_parameters(program_source(program, op->weights[i]));
+        total->step_bytes += source_bytes(program_source(program, op->weights[i]), device, 1);
+    }
 }
 
 struct model_size model_size(const struct model *model, const struct device_info *device)
@@ -73,21 +109,19 @@ struct model_size model_size(const struct model *model, const struct device_info
     struct model_size total = {0};
     for (weight_id i = 0; i < program->weight_count; i++) {
         struct weight_source source = *program_source(program, i);
-        struct model_size size = weight_size(&source, device);
-        total.parameters += size.parameters;
-        total.bytes += size.bytes;
-        total.scratch_bytes = MAX(total.scratch_bytes, size.scratch_bytes);
+        total.parameters += source_parameters(&source);
+        total.bytes += weight_bytes(&source, device);
+        total.scratch_bytes = MAX(total.scratch_bytes, scratch_bytes(&source, device));
         source.rounds_to_fp8 |= can_round && weight_is_layer_matrix(&program->weights[i]);
-        total.rounded_bytes += weight_size(&source, device).bytes;
+        total.rounded_bytes += weight_bytes(&source, device);
     }
+    uint64_t experts = 0;
     for (const struct op *op = program->ops; op < program->ops + program->op_count; op++) {
-        for (int i = 0; op->kind != OP_EMBED && i < OP_WEIGHTS && op->weights[i] != NO_WEIGHT;
-             i++) {
-            struct model_size size = weight_size(program_source(program, op->weights[i]), device);
-            total.step_parameters += size.parameters;
-            total.step_bytes += size.bytes;
-        }
+        step_add(&total, program, op, device);
+        if (op->kind == OP_ROUTE)
+            experts += op->routing.experts;
     }
+    total.expert_bytes /= MAX(experts, 1);
     return total;
 }
 
@@ -96,16 +130,15 @@ struct model_flops model_flops(const struct model *model)
     const struct program *program = model_program(model);
     struct model_flops flops = {0};
     for (const struct op *op = program->ops; op < program->ops + program->op_count; op++) {
-        if (op->kind != OP_LINEAR && op->kind != OP_ATTEND)
-            continue;
-        uint64_t inputs = program->values[op->in[0]].width;
-        uint64_t outputs = program->values[op->out].width;
-        if (op->kind == OP_ATTEND)
-            flops.attention += 2 * (inputs + outputs); /* with a key, and with its value */
-        else if (program->weights[op->weights[0]].layer == NO_LAYER)
-            flops.logits += 2 * inputs * outputs;
-        else
-            flops.token += 2 * inputs * outputs;
+        if (op->kind == OP_ATTEND) { /* with a key, and with its value */
+            flops.attention +=
+                2 * ((uint64_t)program->values[op->in[0]].width + program->values[op->out].width);
+        } else if (op->kind == OP_LINEAR || op->kind == OP_ROUTE) {
+            const struct program_weight *weight = &program->weights[op->weights[0]];
+            uint64_t picks = op_is_routed(op) ? op->routing.picks : 1;
+            *(weight->layer == NO_LAYER ? &flops.logits : &flops.token) +=
+                2 * picks * weight_outputs(&weight->source) * weight->source.parts[0].columns;
+        }
     }
     return flops;
 }

@@ -3,5 +3,4 @@
 
 #include "model/model.h"
 
-/* Sets the parameters, the bytes and the scratch. */
-struct model_size weight_size(const struct weight_source *source, const struct device_info *device);
+uint64_t weight_bytes(const struct weight_source *source, const struct device_info *device);

@@ -46,7 +46,8 @@ static void tensor_seed(struct binder *binder, struct tensor *tensor)
     tensor->seed = draw_bits(0, binder->tensor_count++);
 }
 
-/* Quantizers leave the embedding and the head unquantized, and so do random weights. */
+/* Quantizers leave the embedding, the routers and the head unquantized, and so do random weights.
+ * MXFP4 is only for experts. */
 static void part_draw(struct binder *binder, struct program_weight *weight, uint32_t part)
 {
     const struct quantization *quantization = &binder->config->quantization;
@@ -54,7 +55,8 @@ static void part_draw(struct binder *binder, struct program_weight *weight, uint
     tensor_seed(binder, &source->parts[part]);
     if (source->has_bias)
         tensor_seed(binder, &source->biases[part]);
-    if (!weight_is_layer_matrix(weight))
+    if (!weight_is_layer_matrix(weight) ||
+        (quantization->packing == PACKING_MXFP4 && !source->is_expert))
         return;
     source->rounds_to_fp8 = quantization->packing == PACKING_FP8;
     source->parts[part].quantized.keeps_inputs = quantization->keeps_inputs;
@@ -135,15 +137,24 @@ static void head_tie(struct program *program, weight_id embedding)
     }
 }
 
-/* Norms and tables are sometimes stored in a wider type than the layers' matrices, so the matrices
- * decide the dtype. If they are quantized, the embedding decides. */
+/* Norms and tables are sometimes stored in a wider type than the layers' matrices, so the first MLP
+ * or expert decides the dtype. If that is quantized, the embedding decides. */
+static enum dtype dtype_find(const struct program *program)
+{
+    for (weight_id i = 0; i < program->weight_count; i++) {
+        const struct weight_source *source = program_source(program, i);
+        if (source->kind != WEIGHT_GATE_UP)
+            continue;
+        if (source->parts[0].quantized.packing == PACKING_NONE)
+            return source->parts[0].dtype;
+        break;
+    }
+    return program_source(program, 0)->parts[0].dtype;
+}
+
 static void dtype_choose(struct program *program, struct model_config *config)
 {
-    const struct program_weight *mlp = program->weights;
-    while (mlp->source.kind != WEIGHT_GATE_UP)
-        mlp++;
-    bool is_plain = mlp->source.parts[0].quantized.packing == PACKING_NONE;
-    config->dtype = (is_plain ? mlp : program->weights)->source.parts[0].dtype;
+    config->dtype = dtype_find(program);
     for (weight_id i = 0; i < program->weight_count; i++) {
         struct weight_source *source = &program->weights[i].source;
         for (uint32_t part = 0; part < source->part_count; part++)

@@ -13,5 +13,6 @@ bool weights_bind(struct program *program, struct model_config *config,
 /* These are the weights that get quantized. */
 static inline bool weight_is_layer_matrix(const struct program_weight *weight)
 {
-    return weight->layer != NO_LAYER && weight->source.kind != WEIGHT_VECTOR;
+    enum weight_kind kind = weight->source.kind;
+    return weight->layer != NO_LAYER && (kind == WEIGHT_MATRIX || kind == WEIGHT_GATE_UP);
 }

@@ -7,10 +7,6 @@
 #include "model/config/quantization.h"
 #include "runtime/integer.h"
 
-enum {
-    CODES_PER_WORD = 8, /* of 4 bits, in an int32 */
-};
-
 struct module {
     const struct checkpoint *checkpoint;
     const char *name;

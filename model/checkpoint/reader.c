@@ -12,7 +12,6 @@
 enum {
     MAX_READS = 4 * WEIGHT_MAX_PARTS, /* codes, scales, zeros and a bias */
     ALIGNMENT = 64,
-    WORD_CODES = 8,         /* of 4 bits, in an int32 */
     LEAST_GAP_BYTES = 4096, /* a smaller gap costs less to read than to skip */
 };
 
@@ -96,26 +95,10 @@ static const uint8_t *whole_plan(struct read_plan *plan, const uint8_t *handle)
     return rectangle_plan(plan, handle, (struct rectangle){bytes, {0, 1}, 0, bytes});
 }
 
-static struct range words_of(struct range codes)
-{
-    uint32_t first = codes.first / WORD_CODES;
-    return (struct range){first, divide_up(codes.first + codes.count, WORD_CODES) - first};
-}
-
-/* The part of the stored codes that a shard needs, by the layouts in kernels/quantized.h. */
 static struct rectangle codes_rectangle(const struct tensor *tensor)
 {
-    const struct quantized *q = &tensor->quantized;
-    const size_t word = sizeof(uint32_t);
-    struct range rows = {tensor_first_row(tensor), tensor->rows};
-    struct range columns = {tensor_first_column(tensor), tensor->columns};
-    if (q->packing == PACKING_FP8)
-        return (struct rectangle){q->columns, rows, columns.first, columns.count};
-    if (q->packing == PACKING_GPTQ)
-        return (struct rectangle){q->rows * word, words_of(columns), rows.first * word,
-                                  rows.count * word};
-    return (struct rectangle){q->rows / WORD_CODES * word, columns, words_of(rows).first * word,
-                              words_of(rows).count * word};
+    struct code_rectangle codes = tensor_code_rectangle(tensor);
+    return (struct rectangle){codes.line_bytes, codes.lines, codes.bytes.first, codes.bytes.count};
 }
 
 static void source_plan(struct read_plan *plan, struct weight_source *source, bool keeps_matrices)

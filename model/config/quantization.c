@@ -222,6 +222,17 @@ static bool compressed_tensors_read(struct quantization *quantization, const jso
     return true;
 }
 
+/* The format has no settings. The tensors show which modules are left unquantized. */
+static bool mxfp4_read(struct quantization *quantization, const json_t *settings,
+                       struct error *error)
+{
+    (void)settings;
+    (void)error;
+    quantization->group_rows = 1;
+    quantization->group_columns = MXFP4_GROUP;
+    return true;
+}
+
 static const struct method {
     const char *name;
     enum packing packing;
@@ -232,6 +243,7 @@ static const struct method {
     {"fp8", PACKING_FP8, fp8_read},
     {"fbgemm_fp8", PACKING_FP8, fp8_read},
     {"compressed-tensors", PACKING_FP8, compressed_tensors_read},
+    {"mxfp4", PACKING_MXFP4, mxfp4_read},
 };
 
 /* Files that are older than quant_method show their method in other ways. */
