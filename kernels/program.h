@@ -5,6 +5,7 @@
 #pragma once
 
 #include "kernels/activation.h"
+#include "kernels/rope.h"
 #include "kernels/routing.h"
 #include "kernels/tensor.h"
 #include "kernels/window.h"
@@ -86,15 +87,6 @@ enum op_kind {
     OP_SELECT,
 };
 
-/* The variants of OP_ROPE_STORE. Zeros mean none. */
-struct rope_variant {
-    uint32_t values_are_keys;   /* in[0] has no v, and v is k as it was before its norm */
-    uint32_t normalizes_values; /* each head of v becomes rms(v) */
-    /* Once rotated, q is multiplied by 1 + query_gain * ln(1 + floor(position / gain_period)). */
-    float query_gain;
-    uint32_t gain_period;
-};
-
 enum {
     OP_INPUTS = 3,
     OP_WEIGHTS = 3,
@@ -129,7 +121,7 @@ struct kv_layer {
     uint32_t window;
     /* program_assign_caches sets these two. */
     uint32_t cache;
-    uint32_t block_layer; /* which of a block's layers holds them */
+    uint32_t block_layer; /* its index among the layers of its cache */
 };
 
 /* A tensor that holds all the parts of a matrix, and perhaps those of every expert. */
@@ -170,7 +162,7 @@ struct program {
 
     /* program_assign_caches sets these two. */
     struct cache_set caches;
-    uint32_t block_layers; /* how many layers one block has room for */
+    uint32_t block_layers; /* the most layers in one cache */
 };
 
 /* ---- Building ---- */
@@ -229,7 +221,8 @@ void program_all_reduce(struct program *program, value_id value);
 value_id program_all_gather(struct program *program, value_id in, uint32_t width);
 value_id program_select(struct program *program, value_id in);
 
-/* Ends the building: divides the KV layers among caches whose blocks are all of one size. */
+/* Ends the building: divides the KV layers among caches whose blocks are all of one size.
+ * kernels/program/block_layout.h then says where a layer lies in a block. */
 bool program_assign_caches(struct program *program, struct error *error);
 
 /* ---- Rewriting ---- */
@@ -273,7 +266,7 @@ static inline bool op_reads(const struct op *op, value_id value)
 
 /* The first operation after `op` that reads its result, or NULL. */
 const struct op *program_reader(const struct program *program, const struct op *op);
-/* Every KV layer has the same heads. */
+/* The heads of the first KV layer. */
 struct heads program_heads(const struct program *program);
 value_id program_logits(const struct program *program);
 /* The width of the logits. */

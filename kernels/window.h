@@ -8,12 +8,12 @@
 #define WINDOW_WHOLE UINT32_MAX
 
 enum {
-    MAX_CACHES = 8,
+    MAX_CACHES = 16,
 };
 
-/* A model's KV caches. Each serves some of the layers, which all have the same window, and a
- * sequence has one block table in each. Blocks are all of one size, so every cache draws on the
- * same pool. A model whose layers all have the same window has one cache. */
+/* A model's KV caches. Each serves some of the layers, which all have the same window and
+ * heads, and a sequence has one block table in each. Blocks are all of one size, so every cache
+ * draws on the same pool. A model whose layers are all alike has one cache. */
 struct cache_set {
     uint32_t count;
     uint32_t windows[MAX_CACHES];

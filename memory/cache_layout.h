@@ -8,7 +8,7 @@
 #include "runtime/integer.h"
 
 enum {
-    CACHE_LAYOUT_MAX_CACHES = 8,
+    CACHE_LAYOUT_MAX_CACHES = 16,
 };
 
 /* What kind of cache it is. */

@@ -14,18 +14,16 @@ enum {
 void kv_store_init(struct kv_store *store, const struct device_config *config,
                    const struct simd *simd)
 {
-    struct heads heads = program_heads(config->program);
     uint32_t block_size = config->limits.block_size;
-    size_t head_bytes = config->kv_is_fp8 ? heads.size + sizeof(float) : heads.size * sizeof(float);
+    struct block_layout layout =
+        block_layout_of(config->program, BLOCK_UNIT_HEAD, config->kv_is_fp8 ? 1 : sizeof(float));
     *store = (struct kv_store){
         .simd = simd,
         .is_fp8 = config->kv_is_fp8,
         .block_size = block_size,
         .panel_keys = MIN(block_size, PANEL_KEYS),
-        .kv_heads = heads.kv,
-        .head_size = heads.size,
-        .token_bytes = 2 * head_bytes,
-        .block_bytes = 2 * head_bytes * config->program->block_layers * heads.kv * block_size,
+        .layout = layout,
+        .block_bytes = block_layout_bytes(&layout) * block_size,
     };
 }
 
@@ -50,55 +48,58 @@ bool kv_store_allocate(struct kv_store *store, uint32_t blocks, uint32_t swap_bl
     return true;
 }
 
-/* A page is one block's part of one plane. */
-static size_t page_bytes(const struct kv_store *store)
+static size_t cell_bytes(const struct kv_store *store)
 {
-    return store->block_size * store->token_bytes;
+    return store->block_size * store->layout.cell_bytes;
 }
 
-static uint8_t *page_find(const struct kv_store *store, size_t plane, size_t block)
+static uint8_t *cell_find(const struct kv_store *store, size_t plane, size_t block)
 {
-    return store->blocks + (plane * store->block_count + block) * page_bytes(store);
+    return store->blocks + (plane * store->block_count + block) * cell_bytes(store);
+}
+
+struct kv_head kv_store_head(const struct kv_store *store, const struct kv_layer *layer,
+                             uint32_t head, const uint32_t *table)
+{
+    struct block_place place = block_layout_find(&store->layout, layer->cache,
+                                                 layer->block_layer * layer->heads.kv + head);
+    return (struct kv_head){
+        .table = table,
+        .pages = cell_find(store, place.plane, 0) + place.offset * store->block_size,
+        .token_bytes = store->layout.unit_bytes[layer->cache],
+        .size = layer->heads.size,
+    };
 }
 
 void kv_store_copy(const struct kv_store *store, const struct plan_copy *copy)
 {
     uint8_t *swapped = store->swap_blocks + copy->swap_block * store->block_bytes;
-    size_t bytes = page_bytes(store);
-    for (size_t plane = 0; plane * bytes < store->block_bytes; plane++, swapped += bytes) {
-        uint8_t *page = page_find(store, plane, copy->block);
-        memcpy(copy->to_swap ? swapped : page, copy->to_swap ? page : swapped, bytes);
+    size_t bytes = cell_bytes(store);
+    for (size_t plane = 0; plane < store->layout.planes; plane++, swapped += bytes) {
+        uint8_t *cell = cell_find(store, plane, copy->block);
+        memcpy(copy->to_swap ? swapped : cell, copy->to_swap ? cell : swapped, bytes);
     }
-}
-
-/* The elements in a panel's keys. Its values follow them. */
-static size_t panel_elements(const struct kv_store *store)
-{
-    return (size_t)store->panel_keys * store->head_size;
 }
 
 static void *panel_find(const struct kv_store *store, struct kv_head head, uint32_t position)
 {
     size_t block = head.table[position >> __builtin_ctz(store->block_size)];
     size_t first_key = position & (store->block_size - store->panel_keys);
-    size_t plane = (size_t)head.block_layer * store->kv_heads + head.head;
-    return page_find(store, plane, block) + first_key * store->token_bytes;
+    return head.pages + block * cell_bytes(store) + first_key * head.token_bytes;
 }
 
-static void float32_write(const struct kv_store *store, float *panel, size_t index,
+static void float32_write(const struct kv_store *store, float *panel, size_t index, size_t size,
                           const float *key, const float *value)
 {
-    for (size_t i = 0; i < store->head_size; i++)
+    for (size_t i = 0; i < size; i++)
         panel[i * store->panel_keys + index] = key[i];
-    memcpy(panel + panel_elements(store) + index * store->head_size, value,
-           store->head_size * sizeof *value);
+    memcpy(panel + (store->panel_keys + index) * size, value, size * sizeof *value);
 }
 
 /* The value's place serves as scratch for the key's codes, which are then transposed. */
-static void fp8_write(const struct kv_store *store, uint8_t *panel, size_t index, const float *key,
-                      const float *value)
+static void fp8_write(const struct kv_store *store, uint8_t *panel, size_t index, size_t size,
+                      const float *key, const float *value)
 {
-    size_t size = store->head_size;
     size_t keys = store->panel_keys;
     uint8_t *codes = panel + (keys + index) * size;
     float *scales = (float *)(panel + 2 * keys * size);
@@ -114,9 +115,9 @@ void kv_store_write(const struct kv_store *store, struct kv_head head, uint32_t 
     void *panel = panel_find(store, head, position);
     size_t index = position & (store->panel_keys - 1);
     if (store->is_fp8)
-        fp8_write(store, panel, index, key, value);
+        fp8_write(store, panel, index, head.size, key, value);
     else
-        float32_write(store, panel, index, key, value);
+        float32_write(store, panel, index, head.size, key, value);
 }
 
 /* Whether attention can read panels where they lie. */
@@ -126,16 +127,16 @@ static bool store_is_direct(const struct kv_store *store)
 }
 
 /* The size of a whole panel of keys and values, as attention reads it. */
-static size_t whole_floats(const struct kv_store *store)
+static size_t whole_floats(uint32_t head_size)
 {
-    return (size_t)2 * PANEL_KEYS * store->head_size;
+    return (size_t)2 * PANEL_KEYS * head_size;
 }
 
 /* The scratch holds a segment and one more panel. That panel is room to gather in, and for a vector
  * that is read past the end. */
-size_t kv_store_scratch_floats(const struct kv_store *store)
+size_t kv_store_scratch_floats(const struct kv_store *store, uint32_t head_size)
 {
-    return store_is_direct(store) ? 0 : (SEGMENT_PANELS + 1) * whole_floats(store);
+    return store_is_direct(store) ? 0 : (SEGMENT_PANELS + 1) * whole_floats(head_size);
 }
 
 /* Copies the rows of a narrow panel into a whole panel. A row has an element for each key. */
@@ -154,7 +155,7 @@ static inline void rows_spread(uint8_t *whole, const uint8_t *narrow, size_t key
 static void panel_gather(const struct kv_store *store, struct kv_head head, uint32_t first,
                          uint32_t count, uint8_t *whole)
 {
-    size_t size = store->head_size;
+    size_t size = head.size;
     size_t keys = store->panel_keys;
     size_t head_bytes = store->is_fp8 ? size : size * sizeof(float);
     for (size_t key = 0; key < count; key += keys) {
@@ -178,17 +179,17 @@ static const float *panel_read(const struct kv_store *store, struct kv_head head
 {
     if (store_is_direct(store))
         return panel_find(store, head, first + key);
-    float *whole = scratch + key / PANEL_KEYS * whole_floats(store);
+    float *whole = scratch + key / PANEL_KEYS * whole_floats(head.size);
     if (store->panel_keys == PANEL_KEYS) {
         uint32_t next = MIN(key + FP8_PREFETCH_PANELS * PANEL_KEYS, count - 1);
-        store->simd->decode_fp8_panel(whole, panel_find(store, head, first + key), store->head_size,
+        store->simd->decode_fp8_panel(whole, panel_find(store, head, first + key), head.size,
                                       panel_find(store, head, first + next));
         return whole;
     }
-    uint8_t *gathered = (uint8_t *)(store->is_fp8 ? whole + whole_floats(store) : whole);
+    uint8_t *gathered = (uint8_t *)(store->is_fp8 ? whole + whole_floats(head.size) : whole);
     panel_gather(store, head, first + key, MIN(count - key, PANEL_KEYS), gathered);
     if (store->is_fp8)
-        store->simd->decode_fp8_panel(whole, gathered, store->head_size, gathered);
+        store->simd->decode_fp8_panel(whole, gathered, head.size, gathered);
     return whole;
 }
 
@@ -196,14 +197,14 @@ void kv_store_read(const struct kv_store *store, struct kv_head head, uint32_t f
                    uint32_t count, float *scratch, struct segment *segment)
 {
     const float *panel = NULL;
-    segment->head_size = store->head_size;
+    segment->head_size = head.size;
     segment->upcoming_count = 0;
     /* The block table may end at the last position, so later panels repeat the last panel. */
     for (uint32_t i = 0, key = 0; i < SEGMENT_PANELS; i++, key += PANEL_KEYS) {
         if (i == 0 || key < count)
             panel = panel_read(store, head, first, count, key, scratch);
         segment->keys[i] = panel;
-        segment->values[i] = panel + whole_floats(store) / 2;
+        segment->values[i] = panel + whole_floats(head.size) / 2;
     }
 }
 

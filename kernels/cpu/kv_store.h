@@ -1,9 +1,9 @@
 /* The KV pool and its swap.
  *
- * The pool has a plane for each KV head of each layer of a block, and a plane is
- * [block][panel][keys, values], with panels as in struct segment. Attention reads one plane at a
- * time, so it finds neighbouring blocks side by side. A block of fewer than PANEL_KEYS tokens holds
- * one narrower panel. In swap, a block's pages from all planes lie together.
+ * The pool is laid out as in block_layout.h, with a KV head as the unit. A head's part of a block
+ * is a page, which is [panel][keys, values], with panels as in struct segment. A block of fewer
+ * than PANEL_KEYS tokens holds one narrower panel. In swap, a block's cells from all planes lie
+ * together.
  *
  * In FP8 a panel holds codes, and after them a float32 scale for each key and then for each value.
  * Attention reads a segment after it has been widened to float32, while it is still in L2. */
@@ -11,6 +11,7 @@
 
 #include "kernels/cpu/workspace.h"
 #include "kernels/device.h"
+#include "kernels/program/block_layout.h"
 
 struct kv_store {
     const struct simd *simd;
@@ -20,17 +21,16 @@ struct kv_store {
     uint32_t block_count;
     uint32_t block_size;
     uint32_t panel_keys;
-    uint32_t kv_heads;
-    uint32_t head_size;
-    size_t token_bytes; /* in one plane */
+    struct block_layout layout;
     size_t block_bytes;
 };
 
 /* One KV head of one layer of one sequence. */
 struct kv_head {
     const uint32_t *table;
-    uint32_t block_layer;
-    uint32_t head;
+    uint8_t *pages; /* its page in block 0 */
+    uint32_t token_bytes;
+    uint32_t size;
 };
 
 void kv_store_init(struct kv_store *store, const struct device_config *config,
@@ -38,12 +38,15 @@ void kv_store_init(struct kv_store *store, const struct device_config *config,
 bool kv_store_allocate(struct kv_store *store, uint32_t blocks, uint32_t swap_blocks,
                        struct workspace *workspace, struct error *error);
 
+struct kv_head kv_store_head(const struct kv_store *store, const struct kv_layer *layer,
+                             uint32_t head, const uint32_t *table);
+
 void kv_store_copy(const struct kv_store *store, const struct plan_copy *copy);
 void kv_store_write(const struct kv_store *store, struct kv_head head, uint32_t position,
                     const float *key, const float *value);
 
 /* How many floats kv_store_read needs in `scratch`. */
-size_t kv_store_scratch_floats(const struct kv_store *store);
+size_t kv_store_scratch_floats(const struct kv_store *store, uint32_t head_size);
 /* Fills in the segment of `count` positions from `first`, which is a multiple of SEGMENT_KEYS. */
 void kv_store_read(const struct kv_store *store, struct kv_head head, uint32_t first,
                    uint32_t count, float *scratch, struct segment *segment);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cuda/stream.h"
+#include "kernels/program/block_layout.h"
 
 EXTERN_C_BEGIN
 
@@ -24,11 +25,12 @@ struct conversion {
 };
 
 struct kv_pool {
-    char *blocks; /* [layer of a block][block] */
-    char *swap;   /* [swap block][layer], in pinned host memory */
-    uint64_t layer_bytes;
-    uint64_t block_bytes; /* of one layer */
-    uint32_t layers;
+    struct block_layout layout; /* with a layer as the unit */
+    char *blocks;               /* [plane][block] */
+    char *swap;                 /* [swap block][plane], in pinned host memory */
+    uint64_t layer_bytes;       /* of a plane */
+    uint64_t block_bytes;       /* in one plane */
+    uint32_t layers;            /* how many planes */
 };
 
 /* Reads `bytes`, a multiple of 16, and does as little else as it can. */

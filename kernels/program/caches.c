@@ -1,9 +1,10 @@
 /* Divides a program's KV layers among caches.
  *
  * Layers with different windows free their blocks at different times, so they cannot share a cache.
- * Every block has room for the same number of layers, so that any cache can use any block. For
- * example, with 8 layers of full attention and 24 with a sliding window, a block holds 8 layers.
- * There is then one cache for full attention, and three for the window. */
+ * Nor do layers with different heads share one. All blocks have the same size, so that any cache
+ * can use any block. For example, with 8 layers of full attention and 24 of the same size with a
+ * sliding window, a block holds 8 layers. There is then one cache for full attention, and three for
+ * the window. */
 #include "kernels/program.h"
 
 #include <string.h>
@@ -11,12 +12,15 @@
 #include "runtime/integer.h"
 
 enum {
-    TYPICAL_CONTEXT = 32768,
+    LONG_CONTEXT = 32768,
 };
 
-/* The layers that share one window size. */
+/* Each cache adds block tables to every step, so it must save this share of the memory. */
+#define CACHE_COST 0.02
+
+/* The layers that have one window and the same heads. */
 struct kind {
-    uint32_t window;
+    const struct kv_layer *first;
     uint32_t layers;
 };
 
@@ -25,70 +29,85 @@ struct kinds {
     uint32_t count;
 };
 
+static bool kind_has(const struct kind *kind, const struct kv_layer *layer)
+{
+    return kind->first->window == layer->window &&
+           memcmp(&kind->first->heads, &layer->heads, sizeof layer->heads) == 0;
+}
+
+/* In this file, a size counts the elements of one token's keys. */
+static uint64_t kind_layer_size(const struct kind *kind)
+{
+    return (uint64_t)kind->first->heads.kv * kind->first->heads.size;
+}
+
 static bool kinds_find(struct kinds *kinds, const struct program *program, struct error *error)
 {
     *kinds = (struct kinds){0};
-    struct heads heads = program_heads(program);
     for (uint32_t i = 0; i < program->kv_layer_count; i++) {
         const struct kv_layer *layer = &program->kv_layers[i];
         uint32_t kind = 0;
-        while (kind < kinds->count && kinds->list[kind].window != layer->window)
+        while (kind < kinds->count && !kind_has(&kinds->list[kind], layer))
             kind++;
         if (kind == MAX_CACHES)
             return error_set(error, TROUPE_UNSUPPORTED,
-                             "the layers have more than %d different windows", MAX_CACHES);
-        if (memcmp(&layer->heads, &heads, sizeof heads) != 0)
-            return error_set(error, TROUPE_UNSUPPORTED,
-                             "attention layer %u has other heads than the first", i);
-        kinds->count = MAX(kinds->count, kind + 1);
-        kinds->list[kind].window = layer->window;
+                             "the layers have more than %d different windows or sizes of heads",
+                             MAX_CACHES);
+        if (kind == kinds->count)
+            kinds->list[kinds->count++].first = layer;
         kinds->list[kind].layers++;
     }
     return true;
 }
 
-static uint32_t caches_needed(const struct kinds *kinds, uint32_t block_layers)
+/* Multiplies the memory for a token of a short sequence by the memory for a long sequence, so that
+ * a saving in either counts alike. Room that a cache leaves unused in its blocks counts too. */
+static double capacity_cost(const struct kinds *kinds, uint64_t capacity)
 {
-    uint32_t caches = 0;
-    for (uint32_t kind = 0; kind < kinds->count; kind++)
-        caches += divide_up(kinds->list[kind].layers, block_layers);
-    return caches;
+    double caches = 0;
+    double long_tokens = 0;
+    for (const struct kind *kind = kinds->list; kind < kinds->list + kinds->count; kind++) {
+        if (capacity < kind_layer_size(kind))
+            return INFINITY;
+        double needed = (double)divide_up(kind->layers, capacity / kind_layer_size(kind));
+        caches += needed;
+        long_tokens += needed * MIN(kind->first->window, LONG_CONTEXT);
+    }
+    if (caches > MAX_CACHES)
+        return INFINITY;
+    double size = (double)capacity;
+    return caches * size * long_tokens * size * (1 + CACHE_COST * caches);
 }
 
-/* The KV that a typical sequence holds, in tokens times layers. The last cache of a kind may leave
- * some layers of its blocks unused, and those count too. */
-static uint64_t sequence_size(const struct kinds *kinds, uint32_t block_layers)
+/* The best block is exactly as large as some number of layers of one kind. */
+static uint64_t capacity_choose(const struct kinds *kinds)
 {
-    uint64_t size = 0;
-    for (const struct kind *kind = kinds->list; kind < kinds->list + kinds->count; kind++)
-        size += round_up(kind->layers, block_layers) * MIN(kind->window, TYPICAL_CONTEXT);
-    return size;
-}
-
-/* Of equally good sizes, the largest needs the fewest caches. */
-static uint32_t block_layers_choose(const struct kinds *kinds, uint32_t layers)
-{
-    uint32_t best = layers;
-    for (uint32_t size = layers; size > 0 && caches_needed(kinds, size) <= MAX_CACHES; size--) {
-        if (sequence_size(kinds, size) < sequence_size(kinds, best))
-            best = size;
+    uint64_t best = 0;
+    for (const struct kind *kind = kinds->list; kind < kinds->list + kinds->count; kind++) {
+        for (uint32_t layers = kind->layers; layers > 0; layers--) {
+            uint64_t size = layers * kind_layer_size(kind);
+            if (capacity_cost(kinds, size) < capacity_cost(kinds, best))
+                best = size;
+        }
     }
     return best;
 }
 
-static void kind_assign(struct program *program, uint32_t window)
+static void kind_assign(struct program *program, const struct kind *kind, uint64_t capacity)
 {
     struct cache_set *caches = &program->caches;
+    uint32_t block_layers = MIN(capacity / kind_layer_size(kind), kind->layers);
     uint32_t assigned = 0;
     for (uint32_t i = 0; i < program->kv_layer_count; i++) {
         struct kv_layer *layer = &program->kv_layers[i];
-        if (layer->window != window)
+        if (!kind_has(kind, layer))
             continue;
-        layer->block_layer = assigned++ % program->block_layers;
+        layer->block_layer = assigned++ % block_layers;
         if (layer->block_layer == 0)
-            caches->windows[caches->count++] = window;
+            caches->windows[caches->count++] = layer->window;
         layer->cache = caches->count - 1;
     }
+    program->block_layers = MAX(program->block_layers, block_layers);
 }
 
 bool program_assign_caches(struct program *program, struct error *error)
@@ -96,9 +115,10 @@ bool program_assign_caches(struct program *program, struct error *error)
     struct kinds kinds;
     if (!kinds_find(&kinds, program, error))
         return false;
-    program->block_layers = block_layers_choose(&kinds, program->kv_layer_count);
+    uint64_t capacity = capacity_choose(&kinds);
     program->caches = (struct cache_set){0};
+    program->block_layers = 0;
     for (uint32_t kind = 0; kind < kinds.count; kind++)
-        kind_assign(program, kinds.list[kind].window);
+        kind_assign(program, &kinds.list[kind], capacity);
     return true;
 }

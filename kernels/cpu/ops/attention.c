@@ -10,6 +10,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "kernels/cpu/weight.h"
 #include "runtime/integer.h"
 
 enum {
@@ -20,6 +21,7 @@ enum {
 
 struct query_tile {
     struct kv_head head;
+    uint32_t first_head; /* of its queries */
     uint32_t first_row;
     uint32_t position; /* of its first token */
     uint32_t tokens;
@@ -41,10 +43,12 @@ struct attention_scratch {
 };
 
 struct attention {
-    const struct op *op; /* the one that is running */
+    /* These four describe the operation that is running. */
+    const struct op *op;
     uint32_t head_size;
     uint32_t group; /* query heads for each KV head */
     uint32_t tile_tokens;
+
     struct query_tile *tiles;
     struct attention_scratch *scratch; /* for each thread */
     struct rows split;                 /* partials, as [tile][segment][query] */
@@ -59,36 +63,60 @@ struct attention_job {
     uint32_t max_queries;  /* of any tile */
 };
 
+/* The most that any layer needs. */
+struct attention_needs {
+    size_t tiles;
+    uint32_t tile_queries;
+    uint32_t query_heads;
+    uint32_t head_size;
+};
+
+static uint32_t tile_max_tokens(struct heads heads)
+{
+    return MAX(TILE_QUERIES / (heads.query / heads.kv), 1);
+}
+
+static struct attention_needs needs_find(const struct device_config *config)
+{
+    const struct device_limits *limits = &config->limits;
+    struct attention_needs needs = {0};
+    for (uint32_t i = 0; i < config->program->kv_layer_count; i++) {
+        struct heads heads = config->program->kv_layers[i].heads;
+        size_t tiles = limits->max_batch + limits->step_tokens / tile_max_tokens(heads);
+        needs.tiles = MAX(needs.tiles, tiles * heads.kv);
+        needs.tile_queries =
+            MAX(needs.tile_queries, tile_max_tokens(heads) * (heads.query / heads.kv));
+        needs.query_heads = MAX(needs.query_heads, heads.query);
+        needs.head_size = MAX(needs.head_size, heads.size);
+    }
+    return needs;
+}
+
 struct attention *attention_new(struct cpu *cpu)
 {
     struct workspace *workspace = &cpu->workspace;
-    struct heads heads = program_heads(cpu->config.program);
-    const struct device_limits *limits = &cpu->config.limits;
+    struct attention_needs needs = needs_find(&cpu->config);
     struct attention *attention = workspace_new(workspace, 1, sizeof *attention);
     if (!attention)
         return NULL;
-    attention->head_size = heads.size;
-    attention->group = heads.query / heads.kv;
-    attention->tile_tokens = MAX(TILE_QUERIES / attention->group, 1);
-    size_t tiles = limits->max_batch + limits->step_tokens / attention->tile_tokens;
-    attention->tiles = workspace_new(workspace, tiles * heads.kv, sizeof(struct query_tile));
+    attention->tiles = workspace_new(workspace, needs.tiles, sizeof(struct query_tile));
 
-    size_t partial_floats = sizeof(struct partial) / sizeof(float) + heads.size;
-    attention->split_capacity =
-        divide_up(limits->max_context, SEGMENT_KEYS) * heads.query * SPLIT_CONTEXTS;
+    size_t partial_floats = sizeof(struct partial) / sizeof(float) + needs.head_size;
+    attention->split_capacity = divide_up(cpu->config.limits.max_context, SEGMENT_KEYS) *
+                                needs.query_heads * SPLIT_CONTEXTS;
     attention->split = workspace_rows(workspace, attention->split_capacity, partial_floats);
 
     uint32_t threads = cpu->config.threads;
-    uint32_t queries = attention->tile_tokens * attention->group;
+    uint32_t queries = needs.tile_queries;
     attention->scratch = workspace_new(workspace, threads, sizeof *attention->scratch);
     for (uint32_t i = 0; attention->scratch && i < threads; i++) {
         struct attention_scratch *scratch = &attention->scratch[i];
-        scratch->queries = workspace_rows(workspace, queries, heads.size);
+        scratch->queries = workspace_rows(workspace, queries, needs.head_size);
         scratch->totals = workspace_rows(workspace, queries, partial_floats);
         scratch->partials = workspace_rows(workspace, queries, partial_floats);
         scratch->visible = workspace_new(workspace, queries, sizeof *scratch->visible);
-        scratch->panels =
-            workspace_new(workspace, kv_store_scratch_floats(&cpu->store), sizeof(float));
+        scratch->panels = workspace_new(
+            workspace, kv_store_scratch_floats(&cpu->store, needs.head_size), sizeof(float));
     }
     return attention;
 }
@@ -114,14 +142,17 @@ static uint32_t tile_end_segment(const struct query_tile *tile)
     return divide_up(tile->position + tile->tokens, SEGMENT_KEYS);
 }
 
+static uint32_t query_head(const struct cpu *cpu, const struct query_tile *tile, uint32_t query)
+{
+    return tile->first_head + query % cpu->attention->group;
+}
+
 /* Where a query lies in the input, or its result in the output. */
 static float *tile_query(const struct cpu *cpu, const struct query_tile *tile, uint32_t query,
                          value_id value)
 {
-    uint32_t group = cpu->attention->group;
-    size_t head = tile->head.head * group + query % group;
-    return rows_at(cpu->values[value], tile->first_row + query / group) +
-           head * cpu->attention->head_size;
+    return rows_at(cpu->values[value], tile->first_row + query / cpu->attention->group) +
+           (size_t)query_head(cpu, tile, query) * cpu->attention->head_size;
 }
 
 static void tile_begin(const struct cpu *cpu, const struct query_tile *tile,
@@ -179,6 +210,7 @@ static void item_attend(const struct cpu *cpu, struct work_item item, struct wor
     }
     struct segment segment;
     kv_store_read(&cpu->store, tile->head, first_key, item_keys(item), scratch->panels, &segment);
+    segment.soft_cap = cpu->attention->op->soft_cap;
     if (item_exists(next)) {
         kv_store_set_upcoming(&cpu->store, next.tile->head, next.segment * SEGMENT_KEYS,
                               item_keys(next), &segment);
@@ -200,12 +232,18 @@ static void tile_merge(const struct cpu *cpu, const struct query_tile *tile, uin
     }
 }
 
+/* A sink adds only to the sum. If that overflows, the result is rightly zero. */
 static void tile_end(const struct cpu *cpu, const struct query_tile *tile, struct rows totals)
 {
+    const struct op *op = cpu->attention->op;
+    const float *sinks = op->weights[0] == NO_WEIGHT ? NULL : cpu->weights[op->weights[0]].scales;
     for (uint32_t query = 0; query < tile_queries(cpu, tile); query++) {
         const struct partial *total = partial_at(totals, query);
-        cpu->simd->scale(tile_query(cpu, tile, query, cpu->attention->op->out), total->values,
-                         1 / total->sum, cpu->attention->head_size);
+        float sum = total->sum;
+        if (sinks)
+            sum += expf(sinks[query_head(cpu, tile, query)] - total->maximum);
+        cpu->simd->scale(tile_query(cpu, tile, query, op->out), total->values, 1 / sum,
+                         cpu->attention->head_size);
     }
 }
 
@@ -272,14 +310,14 @@ static void split_merge_task(const void *context, uint32_t task, uint32_t thread
 /* A span's last tiles have the most keys. They are listed first, which leaves the short ones to be
  * stolen. */
 static void span_list_tiles(struct attention_job *job, const struct plan_span *span,
-                            struct kv_head head)
+                            struct kv_head head, uint32_t first_head)
 {
     const struct attention *attention = job->cpu->attention;
     for (uint32_t end = span->token_count; end > 0;) {
         uint32_t tokens = MIN(end, attention->tile_tokens);
         end -= tokens;
-        struct query_tile tile = {head, span->first_token + end, span->position + end, tokens,
-                                  job->window};
+        struct query_tile tile = {head,   first_head, span->first_token + end, span->position + end,
+                                  tokens, job->window};
         attention->tiles[job->tile_count++] = tile;
         job->max_segments =
             MAX(job->max_segments, tile_end_segment(&tile) - tile_first_segment(&tile));
@@ -300,12 +338,17 @@ void attention_run(struct cpu *cpu, const struct op *op)
     const struct plan *plan = cpu->step.plan;
     const struct kv_layer *layer = &cpu->compiled.program.kv_layers[op->kv_layer];
     struct attention_job job = {.cpu = cpu, .window = layer->window};
-    cpu->attention->op = op;
+    struct attention *attention = cpu->attention;
+    attention->op = op;
+    attention->head_size = layer->heads.size;
+    attention->group = layer->heads.query / layer->heads.kv;
+    attention->tile_tokens = tile_max_tokens(layer->heads);
     for (const struct plan_span *span = plan->spans; span < plan->spans + plan->span_count;
          span++) {
         const uint32_t *table = plan_table(plan, span, layer->cache);
         for (uint32_t head = 0; head < layer->heads.kv; head++)
-            span_list_tiles(&job, span, (struct kv_head){table, layer->block_layer, head});
+            span_list_tiles(&job, span, kv_store_head(&cpu->store, layer, head, table),
+                            head * attention->group);
     }
     if (job_should_split(&job)) {
         thread_pool_run(cpu->thread_pool, split_attend_task, &job,

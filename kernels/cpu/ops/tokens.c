@@ -90,6 +90,8 @@ static void token_rope_table(const struct cpu *cpu, const struct op *op, uint32_
     uint32_t half = op->width / 2;
     for (uint32_t i = 0; i < half; i++)
         sincosf((float)cpu->tokens[row].position * frequencies[i], &table[half + i], &table[i]);
+    if (op->scale != 1)
+        cpu->simd->scale(table, table, op->scale, op->width);
 }
 
 void tokens_rope_table(struct cpu *cpu, const struct op *op)
@@ -104,28 +106,46 @@ static void heads_rotate(const struct cpu *cpu, const struct op *op, uint32_t ro
     for (float *head = heads; head < heads + count * size; head += size) {
         if (norm != NO_WEIGHT)
             cpu->simd->normalize(head, head, cpu->weights[norm].scales, size, op->epsilon);
-        cpu->simd->rotate(head, rows_at(cpu->values[op->in[1]], row), size / 2);
+        cpu->simd->rotate(head, rows_at(cpu->values[op->in[1]], row),
+                          cpu_width(cpu, op->in[1]) / 2);
     }
 }
 
-/* Rotates the keys in place, because nothing else reads the input. */
+static void queries_write(const struct cpu *cpu, const struct op *op, uint32_t row)
+{
+    struct heads heads = cpu->compiled.program.kv_layers[op->kv_layer].heads;
+    uint32_t width = cpu_width(cpu, op->out);
+    float *queries = rows_at(cpu->values[op->out], row);
+    memcpy(queries, rows_at(cpu->values[op->in[0]], row), width * sizeof *queries);
+    heads_rotate(cpu, op, row, op->weights[0], queries, heads.query);
+    if (op->rope.query_gain != 0)
+        cpu->simd->scale(queries, queries, rope_query_factor(op->rope, cpu->tokens[row].position),
+                         width);
+}
+
+/* Works in place, because nothing else reads the input. If the values are the keys, they are copied
+ * to where the queries were, which is at least as large. */
 static void token_rope_store(const struct cpu *cpu, const struct op *op, uint32_t row)
 {
     const struct kv_layer *layer = &cpu->compiled.program.kv_layers[op->kv_layer];
     const struct token *token = &cpu->tokens[row];
     size_t size = layer->heads.size;
     float *qkv = rows_at(cpu->values[op->in[0]], row);
-    float *queries = rows_at(cpu->values[op->out], row);
     float *keys = qkv + layer->heads.query * size;
-    float *values = keys + layer->heads.kv * size;
-    memcpy(queries, qkv, layer->heads.query * size * sizeof *queries);
-    heads_rotate(cpu, op, row, op->weights[0], queries, layer->heads.query);
+    float *values = op->rope.values_are_keys ? qkv : keys + layer->heads.kv * size;
+    queries_write(cpu, op, row);
+    if (op->rope.values_are_keys)
+        memcpy(values, keys, layer->heads.kv * size * sizeof *values);
     heads_rotate(cpu, op, row, op->weights[1], keys, layer->heads.kv);
 
     const uint32_t *table = plan_table(cpu->step.plan, token->span, layer->cache);
-    for (uint32_t head = 0; head < layer->heads.kv; head++)
-        kv_store_write(&cpu->store, (struct kv_head){table, layer->block_layer, head},
-                       token->position, keys + head * size, values + head * size);
+    for (uint32_t head = 0; head < layer->heads.kv; head++) {
+        float *value = values + head * size;
+        if (op->rope.normalizes_values)
+            cpu->simd->normalize(value, value, NULL, size, op->epsilon);
+        kv_store_write(&cpu->store, kv_store_head(&cpu->store, layer, head, table), token->position,
+                       keys + head * size, value);
+    }
 }
 
 void tokens_rope_store(struct cpu *cpu, const struct op *op)

@@ -50,6 +50,12 @@ SIMD_INLINE void segment_score(uint32_t height, const struct segment *segment, s
     }
 }
 
+SIMD_INLINE void segment_cap(float *scores, struct interval visible, float cap)
+{
+    for (uint32_t key = visible.first - visible.first % LANES; key < visible.end; key += LANES)
+        vec_store(scores + key, vec_soft_cap(vec_load(scores + key), cap));
+}
+
 /* Turns one query's scores into unnormalized probabilities, and starts its partial. */
 SIMD_INLINE void segment_softmax(float *scores, struct interval visible, struct partial *partial,
                                  uint32_t head_size)
@@ -158,8 +164,11 @@ SIMD_FUNCTION void segment_attend(const struct segment *segment, struct rows que
         struct rows outputs = rows_from(partials, first);
         TILE_CALL(height, segment_score, segment, rows_from(queries, first), keys[height - 1].end,
                   scores, &fetch);
-        for (uint32_t t = 0; t < height; t++)
+        for (uint32_t t = 0; t < height; t++) {
+            if (segment->soft_cap != 0)
+                segment_cap(scores[t], keys[t], segment->soft_cap);
             segment_softmax(scores[t], keys[t], partial_at(outputs, t), segment->head_size);
+        }
         weighted_sum_visible(height, keys,
                              &(struct weighted_sum){segment, scores, outputs, .fetch = &fetch});
     }

@@ -10,6 +10,7 @@ EXTERN_C_BEGIN
 struct cache {
     void *base;
     const uint32_t *tables; /* the step's block tables for this cache */
+    uint32_t block_stride;  /* in bytes; other layers may lie between its blocks */
     uint32_t kv_heads;
     uint32_t head_size;
     uint32_t block_shift; /* log2 of the tokens in a block */

@@ -4,23 +4,27 @@
 #include "kernels/cuda/attention/attention.h"
 #include "kernels/cuda/kernel.cuh"
 
+__device__ inline uint8_t *cache_block(const cache &cache, const uint32_t *table, uint32_t position)
+{
+    return static_cast<uint8_t *>(cache.base) +
+           uint64_t{table[position >> cache.block_shift]} * cache.block_stride;
+}
+
 /* Returns a page: one KV head's part of the block that holds `position`. A key takes
  * `head_bytes`. */
 __device__ inline uint8_t *cache_page(const cache &cache, const uint32_t *table, uint32_t kv_head,
                                       uint32_t position, uint32_t head_bytes)
 {
-    uint64_t page = uint64_t{table[position >> cache.block_shift]} * cache.kv_heads + kv_head;
-    return static_cast<uint8_t *>(cache.base) + page * (head_bytes << (cache.block_shift + 1));
+    return cache_block(cache, table, position) + (kv_head * head_bytes << (cache.block_shift + 1));
 }
 
 template <typename T>
 __device__ inline T *cache_key(const cache &cache, const uint32_t *table, uint32_t kv_head,
                                uint32_t position)
 {
-    uint64_t page = uint64_t{table[position >> cache.block_shift]} * cache.kv_heads + kv_head;
     uint32_t token = position & ((1U << cache.block_shift) - 1);
-    uint64_t vector = (page << (cache.block_shift + 1)) + token;
-    return static_cast<T *>(cache.base) + vector * cache.head_size;
+    uint32_t vector = (kv_head << (cache.block_shift + 1)) + token;
+    return reinterpret_cast<T *>(cache_block(cache, table, position)) + vector * cache.head_size;
 }
 
 template <typename T> __device__ inline T *cache_value(const cache &cache, T *key)

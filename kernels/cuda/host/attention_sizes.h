@@ -2,9 +2,9 @@
 #pragma once
 
 #include "kernels/cuda/host/step_builder.h"
+#include "kernels/program/block_layout.h"
 
-/* The KV of one token in one layer. */
-uint64_t kv_layer_bytes(const struct device_config *config, enum dtype dtype);
+struct block_layout kv_layout(const struct device_config *config, enum dtype dtype);
 /* The KV of one token in all caches. */
 uint64_t kv_token_bytes(const struct device_config *config, enum dtype dtype);
 

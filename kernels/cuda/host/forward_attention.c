@@ -32,9 +32,13 @@ static struct cache cache_of(const struct gpu *gpu, const struct kv_layer *layer
         const char *on_gpu = gpu->regions[REGION_STEP];
         tables = (const uint32_t *)(on_gpu + later.offset + (layer->cache - 1) * later.stride);
     }
+    const struct kv_pool *pool = &gpu->kv_pool;
+    struct block_place place = block_layout_find(&pool->layout, layer->cache, layer->block_layer);
     return (struct cache){
-        .base = gpu->kv_pool.blocks + layer->block_layer * gpu->kv_pool.layer_bytes,
+        .base = pool->blocks + place.plane * pool->layer_bytes +
+                place.offset * gpu->config.limits.block_size,
         .tables = tables,
+        .block_stride = pool->block_bytes,
         .kv_heads = layer->heads.kv,
         .head_size = layer->heads.size,
         .block_shift = __builtin_ctz(gpu->config.limits.block_size),

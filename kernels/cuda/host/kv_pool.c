@@ -4,9 +4,9 @@
 bool kv_pool_allocate(struct gpu *gpu, uint32_t blocks, uint32_t swap_blocks, struct error *error)
 {
     struct kv_pool *pool = &gpu->kv_pool;
-    pool->layers = gpu->compiled.program.block_layers;
-    pool->block_bytes =
-        kv_layer_bytes(&gpu->config, gpu->device.info.dtype) * gpu->config.limits.block_size;
+    pool->layout = kv_layout(&gpu->config, gpu->device.info.dtype);
+    pool->layers = pool->layout.planes;
+    pool->block_bytes = pool->layout.cell_bytes * gpu->config.limits.block_size;
     uint64_t bytes = pool->block_bytes * pool->layers;
     pool->layer_bytes = pool->block_bytes * blocks;
     pool->blocks = context_allocate(&gpu->context, MEMORY_GPU, blocks * bytes, "the KV pool",
