@@ -160,9 +160,7 @@ struct program {
     uint32_t kv_layer_count;
     uint32_t frequency_count;
 
-    /* program_assign_caches sets these two. */
-    struct cache_set caches;
-    uint32_t block_layers; /* the most layers in one cache */
+    struct cache_set caches; /* program_assign_caches sets them */
 };
 
 /* ---- Building ---- */

@@ -107,7 +107,6 @@ static void kind_assign(struct program *program, const struct kind *kind, uint64
             caches->windows[caches->count++] = layer->window;
         layer->cache = caches->count - 1;
     }
-    program->block_layers = MAX(program->block_layers, block_layers);
 }
 
 bool program_assign_caches(struct program *program, struct error *error)
@@ -117,7 +116,6 @@ bool program_assign_caches(struct program *program, struct error *error)
         return false;
     uint64_t capacity = capacity_choose(&kinds);
     program->caches = (struct cache_set){0};
-    program->block_layers = 0;
     for (uint32_t kind = 0; kind < kinds.count; kind++)
         kind_assign(program, &kinds.list[kind], capacity);
     return true;

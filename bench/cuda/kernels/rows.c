@@ -46,7 +46,8 @@ static void activation_start(struct bench *bench, uint32_t iteration)
 {
     (void)iteration;
     const struct activations *a = &bench->activations;
-    struct gating activation = {a->projected, NULL, a->gated, bench->widths.mlp};
+    struct gating activation = {
+        .gate_up = a->projected, .output = a->gated, .width = bench->widths.mlp};
     activation_launch(bench->stream, activation, bench->plan.token_count);
 }
 
