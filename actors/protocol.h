@@ -157,6 +157,11 @@ struct step_payload {
     struct step *step;
 };
 
+struct step_done_payload {
+    struct step *step;
+    uint32_t experts_read; /* as in struct device. It is the same on every rank */
+};
+
 /* The receiver copies the error. A rank's stays valid until a new process takes the rank's place,
  * and a coordinator's until the next GROUP_LOST_ACK. */
 struct failure_payload {
@@ -214,7 +219,8 @@ struct message {
         struct preempted_payload preempted;
         struct resume_payload recompute, swap_in;
         struct resumed_payload resumed;
-        struct step_payload step, step_done, tokens, recycle;
+        struct step_payload step, tokens, recycle;
+        struct step_done_payload step_done;
         struct failure_payload group_lost, group_given_up, rank_stop, rank_failed, transport_failed;
         struct group_lost_ack_payload group_lost_ack;
         struct group_ready_payload group_ready;

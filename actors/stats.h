@@ -9,6 +9,7 @@
 #define STATS(X)             \
     /* the scheduler's */    \
     X(steps)                 \
+    X(experts_read)          \
     X(computed_tokens)       \
     X(recomputed_tokens)     \
     X(prefix_hit_tokens)     \

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "engine/info.h"
 #include "engine/options.h"
 #include "engine/shutdown.h"
 #include "engine/sized.h"
@@ -34,55 +35,6 @@ static void vocabulary_fill(struct vocabulary *vocabulary, const struct model_co
     int32_t end = codec ? codec_end_token(codec) : -1;
     if (end >= 0 && (uint32_t)end < vocabulary->size)
         vocabulary->end_tokens[vocabulary->end_token_count++] = end;
-}
-
-static void info_fill(troupe_engine *engine, const troupe_options *options,
-                      const struct rank_report *report)
-{
-    const struct model_config *model = model_config(engine->model);
-    const struct device_info *device = &report->device;
-    const struct actor_config *config = &engine->config;
-    const struct codec *codec = config->vocabulary.codec;
-    struct model_size size = model_size(engine->model, device);
-    struct model_flops flops = model_flops(engine->model);
-    const char *collective = report->transport == TRANSPORT_HOST ? "host" : "nccl";
-    enum dtype activations = device->maps_weights ? DTYPE_FLOAT32 : device->dtype;
-    engine->info = (troupe_info){
-        .architecture = model->architecture,
-        .device = device->name,
-        .dtype = dtype_name(device->maps_weights && !options->random_weights ? model->dtype
-                                                                             : device->dtype),
-        .parameters = size.parameters,
-        .weight_bytes = size.bytes,
-        .step_weight_bytes = size.step_bytes,
-        .kv_token_bytes = device->kv_token_bytes,
-        .vocabulary = model->shape.vocabulary,
-        .max_context = config->limits.device.max_context,
-        .max_batch = config->limits.device.max_batch,
-        .step_tokens = config->limits.device.step_tokens,
-        .max_queue = config->limits.max_queue,
-        .block_size = config->limits.device.block_size,
-        .kv_blocks = config->limits.kv_blocks,
-        .swap_blocks = config->limits.swap_blocks,
-        .has_chat_template = codec && codec_has_template(codec),
-        .temperature = model->temperature,
-        .top_k = model->top_k,
-        .top_p = model->top_p,
-        .min_p = model->min_p,
-        .repetition_penalty = model->repetition_penalty,
-        .device_bytes = report->used_bytes,
-        .token_flops = flops.token,
-        .attention_flops = flops.attention,
-        .logits_flops = flops.logits,
-        .ranks = config->limits.ranks,
-        .replicas = config->limits.replicas,
-        .collective = config->limits.ranks > 1 ? collective : "none",
-        .collective_settings = transport_settings(report->transport),
-        .quantization = packing_name(model_packing(engine->model)),
-        .kv_dtype = options_kv_is_fp8(options) ? "fp8" : dtype_name(activations),
-        .windows = model->windows,
-        .layers = model->shape.layers,
-    };
 }
 
 static bool config_fill(troupe_engine *engine, const troupe_options *options,
@@ -125,9 +77,8 @@ static bool engine_fill(troupe_engine *engine, const troupe_options *options,
     if (!report)
         return false;
     engine->config.costs = options_resume_costs(options, engine->model, &report->device);
-    info_fill(engine, options, report);
     dtype_announce(engine, options, &report->device);
-    return engine_allocate(engine, error);
+    return info_fill(engine, options, report, error) && engine_allocate(engine, error);
 }
 
 static void engine_announce(const troupe_engine *engine)

@@ -510,7 +510,7 @@ typedef struct troupe_info {
     const char *dtype;
     uint64_t parameters;
     uint64_t weight_bytes;
-    uint64_t step_weight_bytes; /* the bytes of weights that one step reads */
+    uint64_t step_weight_bytes; /* the bytes of weights that a step of one token reads */
     uint64_t kv_token_bytes;
     uint32_t vocabulary; /* token ids are below this */
     uint32_t max_context;
@@ -552,6 +552,16 @@ typedef struct troupe_info {
      * UINT32_MAX. */
     const uint32_t *windows;
     uint32_t layers;
+    /* Each layer's part of attention_flops, and the bytes of a token's KV that the layer reads. */
+    const uint64_t *layer_attention_flops;
+    const uint64_t *layer_kv_bytes;
+
+    /* For a mixture of experts, or else 0. In each of `expert_layers` layers, a token picks
+     * `experts_per_token` of `experts`. step_weight_bytes and token_flops count only those. */
+    uint32_t expert_layers;
+    uint32_t experts;
+    uint32_t experts_per_token;
+    uint64_t expert_bytes; /* of one expert in one layer */
 } troupe_info;
 
 /* What was loaded, with every default resolved. It belongs to the engine. */

@@ -71,7 +71,7 @@ static void rank_handle(struct coordinator *c, uint32_t tp_rank, struct message 
         member->report = *message.prepared.report;
         member->reply_due_ns = CLOCK_NEVER;
     } else {
-        steps_handle_done(c, tp_rank, message.step_done.step);
+        steps_handle_done(c, tp_rank, message.step_done);
     }
 }
 

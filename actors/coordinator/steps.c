@@ -36,12 +36,12 @@ static bool draws_agree(struct coordinator *c, const struct step *step)
     return true;
 }
 
-void steps_handle_done(struct coordinator *c, uint32_t tp_rank, struct step *step)
+void steps_handle_done(struct coordinator *c, uint32_t tp_rank, struct step_done_payload done)
 {
     c->members[tp_rank].steps_done++;
     if (members_where(c, is_on_oldest_step))
         return;
-    if (!draws_agree(c, step)) {
+    if (!draws_agree(c, done.step)) {
         backoff_count_loss(&c->backoff, &c->config->timeouts, c->clock.real_ns);
         forming_give_up(c);
         return;
@@ -50,8 +50,7 @@ void steps_handle_done(struct coordinator *c, uint32_t tp_rank, struct step *ste
     backoff_note_working(&c->backoff, c->clock.real_ns);
     c->step_due_ns =
         c->steps_done < c->steps_sent ? c->clock.now_ns + c->config->timeouts.step_ns : CLOCK_NEVER;
-    channel_send(c->channels.to_scheduler,
-                 (struct message){MESSAGE_STEP_DONE, .step_done = {step}});
+    channel_send(c->channels.to_scheduler, (struct message){MESSAGE_STEP_DONE, .step_done = done});
 }
 
 /* No rank is restarted yet. The new epoch frees a rank that only waits in an all-reduce. A rank

@@ -35,7 +35,8 @@ static void step_report(struct executor *executor, uint64_t now_ns)
                 step->plan.span_count, step->plan.token_count, step->plan.copy_count);
     executor->oldest_since_ns = now_ns;
     channel_send(executor->config.to_coordinator,
-                 (struct message){MESSAGE_STEP_DONE, message.epoch, .step_done = {step}});
+                 (struct message){MESSAGE_STEP_DONE, message.epoch,
+                                  .step_done = {step, executor->device->experts_read}});
 }
 
 static void failure_report(struct executor *executor)

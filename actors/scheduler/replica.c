@@ -123,9 +123,11 @@ void replica_handle_kv_manager(struct replica *replica, struct message message)
     }
 }
 
-static void step_complete(struct replica *replica, struct step *step)
+static void step_complete(struct replica *replica, struct step_done_payload done)
 {
+    struct step *step = done.step;
     replica->steps_done++;
+    stat_add(&replica->config->stats->experts_read, done.experts_read);
     stat_add(&replica->config->stats->steps, 1);
     step_results_apply(&replica->queue, step, replica->config->stats);
     channel_send(replica->channels.to_detokenizer,
@@ -179,7 +181,7 @@ void replica_handle_coordinator(struct replica *replica, struct message message,
 {
     replica->is_dirty = true;
     if (message.kind == MESSAGE_STEP_DONE)
-        step_complete(replica, message.step_done.step);
+        step_complete(replica, message.step_done);
     else if (message.kind == MESSAGE_GROUP_LOST)
         group_lost_handle(replica, message.group_lost.error, is_only_ready_replica);
     else if (message.kind == MESSAGE_GROUP_READY)

@@ -30,6 +30,7 @@ struct load {
     double next_arrival_s;
     double counted_until_s;
     uint64_t counted_steps;
+    uint64_t counted_experts;
     uint64_t earlier_tokens; /* tokens that the engine had made before this run */
     uint64_t late_tokens;    /* tokens that were made during a prefill, and are still unread */
 };
@@ -102,12 +103,21 @@ static void digest_tokens(struct load *load, const struct stream *stream,
     }
 }
 
-double attended_tokens(const troupe_info *info, uint64_t context)
+struct attention token_attention(const troupe_info *info, uint64_t context)
 {
-    uint64_t sum = 0;
-    for (uint32_t layer = 0; layer < info->layers; layer++)
-        sum += MIN(context, info->windows[layer]);
-    return (double)sum / info->layers;
+    struct attention sum = {0};
+    for (uint32_t layer = 0; layer < info->layers; layer++) {
+        uint64_t attended = MIN(context, info->windows[layer]);
+        sum.flops += (double)(attended * info->layer_attention_flops[layer]);
+        sum.bytes += (double)(attended * info->layer_kv_bytes[layer]);
+    }
+    return sum;
+}
+
+void attention_add(struct attention *sum, struct attention part, double times)
+{
+    sum->flops += part.flops * times;
+    sum->bytes += part.bytes * times;
 }
 
 /* Tokens that arrive in one event split the time since the previous event equally. */
@@ -124,8 +134,8 @@ static void count_tokens(struct load *load, struct stream *stream, size_t count,
     for (size_t i = 0; i < count; i++) {
         if (stream->tokens)
             buffer_append(&measurement->between_tokens_s, &gap_s, sizeof gap_s);
-        work->kv_tokens +=
-            attended_tokens(load->session->info, load->workload->input_tokens + stream->tokens + i);
+        uint64_t context = load->workload->input_tokens + stream->tokens + i;
+        attention_add(&work->attention, token_attention(load->session->info, context), 1);
     }
     work->output_tokens += count;
     stream->tokens += count;
@@ -156,8 +166,9 @@ static void work_add(struct work *sum, const struct work *work)
 {
     sum->duration_s += work->duration_s;
     sum->steps += work->steps;
+    sum->experts_read += work->experts_read;
     sum->output_tokens += work->output_tokens;
-    sum->kv_tokens += work->kv_tokens;
+    attention_add(&sum->attention, work->attention, 1);
 }
 
 /* Tokens that were made before a stretch of decoding began would inflate its rate. */
@@ -165,7 +176,7 @@ static void decode_add(struct load *load, struct work work)
 {
     uint64_t late = MIN(load->late_tokens, work.output_tokens);
     if (late)
-        work.kv_tokens *= 1 - (double)late / (double)work.output_tokens;
+        attention_add(&work.attention, work.attention, -(double)late / (double)work.output_tokens);
     work.output_tokens -= late;
     load->late_tokens -= late;
     work_add(&load->measurement->decode, &work);
@@ -188,12 +199,14 @@ static bool handle_events(struct load *load, struct failure *failure)
     }
     work.duration_s = clock_now_s() - load->counted_until_s;
     work.steps = troupe_stat(load->session->engine, "steps") - load->counted_steps;
+    work.experts_read = troupe_stat(load->session->engine, "experts_read") - load->counted_experts;
+    load->counted_experts += work.experts_read;
     load->counted_until_s += work.duration_s;
     load->counted_steps += work.steps;
 
     work_add(&load->measurement->whole, &work);
     if (was_prefilling) {
-        load->measurement->prefill_s += work.duration_s;
+        work_add(&load->measurement->prefill, &work);
         uint64_t made = troupe_stat(load->session->engine, "output_tokens") - load->earlier_tokens;
         load->late_tokens = made - MIN(made, load->measurement->whole.output_tokens);
     } else if (was_running) {
@@ -205,6 +218,7 @@ static bool handle_events(struct load *load, struct failure *failure)
 static bool drive(struct load *load, struct failure *failure)
 {
     load->counted_steps = troupe_stat(load->session->engine, "steps");
+    load->counted_experts = troupe_stat(load->session->engine, "experts_read");
     load->earlier_tokens = troupe_stat(load->session->engine, "output_tokens");
     load->counted_until_s = load->next_arrival_s = clock_now_s();
     while (load->finished < load->workload->requests) {

@@ -4,18 +4,25 @@
 #include "cli/base/buffer.h"
 #include "cli/commands/session.h"
 
+/* The cost of attending to some tokens. */
+struct attention {
+    double flops;
+    double bytes; /* of KV */
+};
+
 /* The work done in some stretches of time. */
 struct work {
     double duration_s;
     uint64_t steps;
+    uint64_t experts_read; /* by those steps, summed over the layers */
     uint64_t output_tokens;
-    double kv_tokens; /* the KV entries that those output tokens attended to */
+    struct attention attention; /* of those output tokens */
 };
 
 struct measurement {
     struct work whole;
-    struct work decode; /* while every request in flight had its first token */
-    double prefill_s;   /* time in which some request awaited its first token */
+    struct work prefill; /* while some request awaited its first token */
+    struct work decode;  /* while every request in flight had its first token */
     uint64_t prompt_tokens;
     uint64_t cached_tokens;
     uint64_t accepted_drafts;
@@ -24,8 +31,10 @@ struct measurement {
     struct buffer between_tokens_s; /* array of double */
 };
 
-/* How many of `context` tokens the last one attends to, as a mean over the layers. */
-double attended_tokens(const troupe_info *info, uint64_t context);
+/* The attention of the last of `context` tokens, in all layers. */
+struct attention token_attention(const troupe_info *info, uint64_t context);
+/* sum += part * times */
+void attention_add(struct attention *sum, struct attention part, double times);
 
 /* Each prompt and seed is made from its index, counted from `first_index`. Free the measurement
  * even on failure. */

@@ -41,12 +41,18 @@ static double tokens_per_s(const struct work *work)
     return work->output_tokens ? (double)work->output_tokens / work->duration_s : NAN;
 }
 
-/* The least that had to be read: the weights once a step, and each token's context once. */
+/* The least that had to be read: each step's weights once, and each token's context once. */
 static double bytes_per_s(const struct work *work, const troupe_info *info)
 {
-    double bytes = (double)work->steps * (double)info->step_weight_bytes +
-                   work->kv_tokens * (double)info->kv_token_bytes;
+    double bytes = (double)work->steps * (double)unrouted_bytes(info) +
+                   (double)work->experts_read * (double)info->expert_bytes + work->attention.bytes;
     return work->output_tokens ? bytes / work->duration_s : NAN;
+}
+
+/* The experts that a step read in a layer, on average. Not finite if the model has none. */
+static double experts_per_layer(const struct work *work, const troupe_info *info)
+{
+    return (double)work->experts_read / ((double)work->steps * info->expert_layers);
 }
 
 static char *report_as_text(const struct session *session, const struct figure *figures)
@@ -118,7 +124,7 @@ bool report_print(const struct session *session, struct measurement *measured,
     const troupe_info *info = session->info;
     const struct work *whole = &measured->whole;
     double prompt = (double)measured->prompt_tokens / whole->duration_s;
-    double prefill = (double)measured->prompt_tokens / measured->prefill_s;
+    double prefill = (double)measured->prompt_tokens / measured->prefill.duration_s;
     double decode = tokens_per_s(&measured->decode);
     double output = tokens_per_s(whole);
     struct shares shares = shares_check(shares_of(session, measured, ceilings));
@@ -143,6 +149,10 @@ bool report_print(const struct session *session, struct measurement *measured,
         {"bytes_per_s", "Weights and KV read", bytes_per_s(whole, info), "GB/s", 1e9},
         {"decode_bytes_per_s", "The same, without prefill", bytes_per_s(&measured->decode, info),
          "GB/s", 1e9},
+        {"prefill_experts", "Experts a layer, prefill", experts_per_layer(&measured->prefill, info),
+         "a step", 1},
+        {"decode_experts", "Experts a layer, decode", experts_per_layer(&measured->decode, info),
+         "a step", 1},
         {"ceiling_bytes_per_s", "Ceiling of reading", ceilings->read_bytes_per_s, "GB/s", 1e9},
         {"ceiling_flops_per_s", "Ceiling of arithmetic", ceilings->flops_per_s, "GFLOP/s", 1e9},
         {"ceiling_fp8_flops_per_s", "The same, in FP8", fp8_flops_per_s, "GFLOP/s", 1e9},

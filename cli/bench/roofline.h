@@ -11,6 +11,9 @@ struct shares {
     double output;  /* for the whole run */
 };
 
+/* The bytes of the weights that every step reads, whichever experts it picks. */
+uint64_t unrouted_bytes(const troupe_info *info);
+
 struct shares shares_of(const struct session *session, const struct measurement *measured,
                         const troupe_ceilings *ceilings);
 

@@ -132,8 +132,9 @@ Test(link, every_caches_table_crosses_and_is_checked_against_the_whole_pool)
 
 Test(link, limits_with_an_impossible_set_of_caches_are_refused)
 {
-    static const struct cache_set impossible[] = {
-        {0, {4}}, {MAX_CACHES + 1, {4, 4, 4, 4, 4, 4, 4, 4}}, {2, {4, 0}}};
+    struct cache_set impossible[] = {{MAX_CACHES + 1, {0}}, {0, {4}}, {2, {4, 0}}};
+    for (int i = 0; i < MAX_CACHES; i++)
+        impossible[0].windows[i] = 4;
     struct device_limits given = limits.device;
     cr_assert(limits_are_valid(&given));
     for (size_t i = 0; i < COUNT_OF(impossible); i++) {

@@ -97,15 +97,19 @@ static bool results_handle(struct remote_rank *remote, const struct frame *frame
         return frame_reject(frame, error);
     struct step *step = remote->steps[0];
     struct plan_result *results = step->results + remote->config.first_result;
-    if (!frame_read(frame, results, step->plan.sample_count * sizeof *results, error))
-        return false;
+    size_t results_size = step->plan.sample_count * sizeof *results;
+    struct step_done_payload done = {.step = step};
+    if (frame->header.size != results_size + sizeof done.experts_read)
+        return frame_reject(frame, error);
+    memcpy(results, frame->bytes, results_size);
+    memcpy(&done.experts_read, frame->bytes + results_size, sizeof done.experts_read);
     /* After a transport failure the results may be anything, and the coordinator ignores them. */
     if (!remote->has_transport_failed &&
         !plan_results_check(&step->plan, results, remote->config.drawable_tokens, error))
         return false;
     memmove(remote->steps, remote->steps + 1, --remote->step_count * sizeof *remote->steps);
     channel_send(remote->config.to_coordinator,
-                 (struct message){MESSAGE_STEP_DONE, remote->epoch, .step_done = {step}});
+                 (struct message){MESSAGE_STEP_DONE, remote->epoch, .step_done = done});
     return true;
 }
 

@@ -190,8 +190,10 @@ static bool executor_handle(struct service *service)
         if (message.kind == MESSAGE_STEP_DONE) {
             const struct step *step = message.step_done.step;
             service->steps_done++;
-            link_post(link, FRAME_STEP_DONE, message.epoch, step->results,
-                      step->plan.sample_count * sizeof *step->results);
+            struct iovec parts[] = {
+                {step->results, step->plan.sample_count * sizeof *step->results},
+                {&message.step_done.experts_read, sizeof message.step_done.experts_read}};
+            link_post_parts(link, FRAME_STEP_DONE, message.epoch, parts, COUNT_OF(parts));
         } else {
             struct prepared_frame prepared = {message.prepared.phase, *message.prepared.report};
             service->is_warmed_up = message.prepared.phase == PHASE_WARM_UP;

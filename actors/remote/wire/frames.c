@@ -94,7 +94,7 @@ bool welcome_check(const struct welcome *welcome, struct error *error)
 
 size_t rank_frame_max_bytes(const struct device_limits *limits)
 {
-    return MAX(limits->max_samples * sizeof(struct plan_result),
+    return MAX(limits->max_samples * sizeof(struct plan_result) + sizeof(uint32_t),
                FRAME_ALL_REDUCE_VALUES * sizeof(float));
 }
 

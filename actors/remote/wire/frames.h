@@ -21,7 +21,7 @@
 #define FRAME_MAGIC "troupe\n"
 
 enum {
-    FRAME_VERSION = 2,
+    FRAME_VERSION = 3,
     FRAME_SMALL_BYTES = 2048, /* fits any frame except a step, its results or an all-reduce */
     FRAME_ALL_REDUCE_VALUES = 1 << 18,
     FRAME_KEY_BYTES = 32, /* of a public key or a proof */
@@ -38,7 +38,7 @@ enum frame_kind {
     FRAME_PREPARE,          /* struct prepare_frame */
     FRAME_PREPARED,         /* struct prepared_frame */
     FRAME_STEP,             /* a plan's counts, and then its arrays */
-    FRAME_STEP_DONE,        /* a result for each sample */
+    FRAME_STEP_DONE,        /* a result for each sample, and then the count of experts read */
     FRAME_PARTIAL_SUM,      /* one rank's floats */
     FRAME_ALL_REDUCE,       /* the sum of every rank's floats */
     FRAME_TRANSPORT_FAILED, /* a status, and then text */
