@@ -30,7 +30,9 @@ static bool samples_hash(const void *handle, uint64_t *hash, struct error *error
 
 static bool tensor_hash(const struct tensor *tensor, uint64_t *hash, struct error *error)
 {
-    const struct quantized *q = &tensor->quantized;
+    const struct stored_tensor *stored = tensor->data;
+    const struct quantized *q =
+        stored && stored->quantized ? stored->quantized : &tensor->quantized;
     const uint32_t form[] = {tensor->dtype,    q->packing,     q->group_rows,
                              q->group_columns, q->scale_dtype, q->zero_offset};
     *hash = XXH64(form, sizeof form, *hash);
@@ -64,7 +66,10 @@ bool model_fingerprint(const struct model *model, struct fingerprint *print, str
              shape->layers, shape->hidden, shape->heads, shape->kv_heads, shape->head_size,
              shape->mlp, shape->vocabulary);
     for (weight_id i = 0; i < program->weight_count; i++) {
-        const struct weight_source *source = program_source(program, i);
+        const struct program_weight *weight = &program->weights[i];
+        const struct weight_source *source = &weight->source;
+        const bool reading[] = {weight->is_stored_less_one, weight->fused.is_interleaved};
+        print->weights = XXH64(reading, sizeof reading, print->weights);
         for (uint32_t part = 0; part < source->part_count; part++) {
             if (!tensor_hash(&source->parts[part], &print->weights, error) ||
                 (source->has_bias && !tensor_hash(&source->biases[part], &print->weights, error)))

@@ -1,11 +1,12 @@
 /* Looks tensors up by the names of their modules, or seeds random ones. */
 #include "model/weights.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "kernels/draw.h"
+#include "model/checkpoint/binding.h"
 #include "model/checkpoint/matrix.h"
+#include "model/checkpoint/prefixes.h"
 #include "runtime/integer.h"
 
 enum {
@@ -19,26 +20,6 @@ struct binder {
     struct error *error;
     uint64_t tensor_count; /* so far; the count seeds each random tensor */
 };
-
-static bool vector_bind(struct binder *binder, struct tensor *tensor, const char *module,
-                        const char *role)
-{
-    char name[128];
-    snprintf(name, sizeof name, "%s.%s", module, role);
-    return checkpoint_get(binder->checkpoint, name, ELEMENT_FLOAT,
-                          (struct extent){0, tensor->columns}, tensor, binder->error);
-}
-
-static bool part_find(struct binder *binder, struct program_weight *weight, uint32_t part)
-{
-    struct weight_source *source = &weight->source;
-    const char *module = weight->modules[part];
-    if (source->kind == WEIGHT_VECTOR)
-        return vector_bind(binder, &source->parts[part], module, "weight");
-    return matrix_get(&source->parts[part], binder->checkpoint, &binder->config->quantization,
-                      module, binder->error) &&
-           (!source->has_bias || vector_bind(binder, &source->biases[part], module, "bias"));
-}
 
 static void tensor_seed(struct binder *binder, struct tensor *tensor)
 {
@@ -66,12 +47,11 @@ static void part_draw(struct binder *binder, struct program_weight *weight, uint
 
 static bool weight_bind(struct binder *binder, struct program_weight *weight)
 {
-    for (uint32_t part = 0; part < weight->source.part_count; part++) {
-        if (!binder->checkpoint)
-            part_draw(binder, weight, part);
-        else if (!part_find(binder, weight, part))
-            return false;
-    }
+    if (binder->checkpoint)
+        return binding_find(weight, binder->checkpoint, &binder->config->quantization,
+                            binder->error);
+    for (uint32_t part = 0; part < weight->source.part_count; part++)
+        part_draw(binder, weight, part);
     return true;
 }
 
@@ -109,6 +89,11 @@ static bool tensors_are_equal(const struct tensor *a, const struct tensor *b)
     return true;
 }
 
+static bool table_is_stored(const struct checkpoint *checkpoint, const struct program_weight *table)
+{
+    return matrix_is_stored((struct module){checkpoint, .name = table->modules[0]});
+}
+
 /* As in transformers, a tied table may be stored under either name, and two stored tables that
  * differ are both used, whatever the config says. */
 static bool tables_bind(struct binder *binder, struct program_weight *embedding,
@@ -116,9 +101,9 @@ static bool tables_bind(struct binder *binder, struct program_weight *embedding,
 {
     const struct checkpoint *checkpoint = binder->checkpoint;
     bool *is_tied = &binder->config->tied_head;
-    if (*is_tied && !(checkpoint && matrix_is_stored(checkpoint, head->modules[0])))
+    if (*is_tied && !(checkpoint && table_is_stored(checkpoint, head)))
         return embedding_bind(binder, embedding);
-    if (*is_tied && !matrix_is_stored(checkpoint, embedding->modules[0])) {
+    if (*is_tied && !table_is_stored(checkpoint, embedding)) {
         embedding->modules[0] = head->modules[0];
         return embedding_bind(binder, embedding);
     }
@@ -170,6 +155,8 @@ bool weights_bind(struct program *program, struct model_config *config,
     struct binder binder = {program, config, checkpoint, .error = error};
     struct program_weight *head = &program->weights[program->weight_count - 1];
     struct program_weight *final_norm = head - 1;
+    if (checkpoint && !prefixes_apply(program, checkpoint, error))
+        return false;
     if (!tables_bind(&binder, program->weights, head) || !weight_bind(&binder, final_norm))
         return false;
     for (struct program_weight *weight = program->weights + 1; weight < final_norm; weight++) {

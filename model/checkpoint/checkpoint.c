@@ -14,6 +14,11 @@ enum {
     MAX_SHARDS = 4096,
 };
 
+struct listed_tensor {
+    const char *name;
+    const struct safetensors *shard;
+};
+
 static bool shard_open(struct checkpoint *checkpoint, const char *name, struct error *error)
 {
     return safetensors_open(&checkpoint->shards[checkpoint->shard_count++], checkpoint->snapshot,
@@ -86,14 +91,56 @@ static bool index_follow(struct checkpoint *checkpoint, struct error *error)
     return is_open;
 }
 
+static int tensor_compare(const void *left, const void *right)
+{
+    const struct listed_tensor *a = left;
+    const struct listed_tensor *b = right;
+    return strcmp(a->name, b->name);
+}
+
+/* A model with experts may have a hundred shards and 100,000 tensors, so a look-up must not try
+ * each shard in turn. */
+static bool tensors_list(struct checkpoint *checkpoint, struct error *error)
+{
+    const struct safetensors *end = checkpoint->shards + checkpoint->shard_count;
+    size_t count = 0;
+    for (const struct safetensors *shard = checkpoint->shards; shard < end; shard++)
+        count += json_object_size(shard->header);
+    struct listed_tensor *tensors = arena_new(checkpoint->snapshot->arena, count, sizeof *tensors);
+    if (!tensors)
+        return error_no_memory(error);
+    count = 0;
+    for (const struct safetensors *shard = checkpoint->shards; shard < end; shard++) {
+        for (size_t i = 0; i < json_object_size(shard->header); i++)
+            tensors[count++] = (struct listed_tensor){shard->tensors[i].name, shard};
+    }
+    qsort(tensors, count, sizeof *tensors, tensor_compare);
+    size_t distinct = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (distinct == 0 || tensor_compare(&tensors[distinct - 1], &tensors[i]) != 0)
+            tensors[distinct++] = tensors[i];
+        else if (tensors[i].shard > tensors[distinct - 1].shard)
+            tensors[distinct - 1] = tensors[i];
+    }
+    checkpoint->tensors = tensors;
+    checkpoint->tensor_count = distinct;
+    return true;
+}
+
+static bool only_shard_open(struct checkpoint *checkpoint, struct error *error)
+{
+    checkpoint->shards = arena_new(checkpoint->snapshot->arena, 1, sizeof *checkpoint->shards);
+    return checkpoint->shards ? shard_open(checkpoint, checkpoint->name, error)
+                              : error_no_memory(error);
+}
+
 bool checkpoint_open(struct checkpoint *checkpoint, struct snapshot *snapshot, const char *name,
                      struct error *error)
 {
     *checkpoint = (struct checkpoint){snapshot->folder, snapshot, .name = name};
-    if (model_files_is_index(name))
-        return index_follow(checkpoint, error);
-    checkpoint->shards = arena_new(snapshot->arena, 1, sizeof *checkpoint->shards);
-    return checkpoint->shards ? shard_open(checkpoint, name, error) : error_no_memory(error);
+    bool is_open = model_files_is_index(name) ? index_follow(checkpoint, error)
+                                              : only_shard_open(checkpoint, error);
+    return is_open && tensors_list(checkpoint, error);
 }
 
 void checkpoint_close(struct checkpoint *checkpoint)
@@ -106,11 +153,10 @@ void checkpoint_close(struct checkpoint *checkpoint)
 /* NULL if no shard has the tensor. */
 static const struct safetensors *shard_of(const struct checkpoint *checkpoint, const char *tensor)
 {
-    for (size_t i = checkpoint->shard_count; i-- > 0;) {
-        if (safetensors_has(&checkpoint->shards[i], tensor))
-            return &checkpoint->shards[i];
-    }
-    return NULL;
+    struct listed_tensor key = {.name = tensor};
+    const struct listed_tensor *found =
+        bsearch(&key, checkpoint->tensors, checkpoint->tensor_count, sizeof key, tensor_compare);
+    return found ? found->shard : NULL;
 }
 
 bool checkpoint_has(const struct checkpoint *checkpoint, const char *name)

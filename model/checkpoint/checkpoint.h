@@ -10,6 +10,8 @@ struct checkpoint {
     const json_t *weight_map;   /* from the index; NULL for a single file */
     struct safetensors *shards; /* sorted by name */
     size_t shard_count;
+    struct listed_tensor *tensors; /* of every shard, sorted by name */
+    size_t tensor_count;
 };
 
 /* `name` comes from model_files_weights_find. Close the checkpoint even if this fails, and before

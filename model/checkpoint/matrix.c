@@ -2,40 +2,22 @@
  * Always: every read that kernels/quantized.h makes of the result lies inside those tensors. */
 #include "model/checkpoint/matrix.h"
 
-#include <stdio.h>
-
+#include "model/checkpoint/activation_order.h"
 #include "model/config/quantization.h"
 #include "runtime/integer.h"
 
-struct module {
-    const struct checkpoint *checkpoint;
-    const char *name;
-};
-
-struct tensor_name {
-    char text[160];
-};
-
-static struct tensor_name name_of(struct module module, const char *role)
+static struct extent extent_of(uint32_t rows, uint32_t columns)
 {
-    struct tensor_name name;
-    snprintf(name.text, sizeof name.text, "%s.%s", module.name, role);
-    return name;
+    return (struct extent){.rows = rows, .columns = columns};
 }
 
-static bool module_has(struct module module, const char *role)
-{
-    return checkpoint_has(module.checkpoint, name_of(module, role).text);
-}
-
-static bool module_get(struct module module, const char *role, enum element element,
-                       struct extent extent, const uint8_t **bytes, struct error *error)
+static bool handle_get(struct module module, const char *role, enum element element,
+                       struct extent extent, const uint8_t **handle, struct error *error)
 {
     struct tensor stored;
-    if (!checkpoint_get(module.checkpoint, name_of(module, role).text, element, extent, &stored,
-                        error))
+    if (!module_get(module, role, element, extent, &stored, error))
         return false;
-    *bytes = stored.data;
+    *handle = stored.data;
     return true;
 }
 
@@ -43,8 +25,7 @@ static bool scales_get(struct quantized *q, struct module module, const char *ro
                        struct extent extent, struct error *error)
 {
     struct tensor scales;
-    if (!checkpoint_get(module.checkpoint, name_of(module, role).text, ELEMENT_FLOAT, extent,
-                        &scales, error))
+    if (!module_get(module, role, ELEMENT_FLOAT, extent, &scales, error))
         return false;
     q->scales = scales.data;
     q->scale_dtype = scales.dtype;
@@ -76,90 +57,109 @@ static const char *fp8_scale_role(struct module module)
     return module_has(module, "weight_scale_inv") ? "weight_scale_inv" : "weight_scale";
 }
 
-/* The shape of the scales shows whether there is one for the tensor or one for each row. Any other
- * shape means blocks. */
+/* The shape of the scales shows whether there is one for the tensor or one for each row. Without
+ * blocks, a stack of experts may also have one for its gates and one for its ups. Any other shape
+ * means blocks. */
 static bool fp8_get(struct quantized *q, struct module module, struct error *error)
 {
-    const struct {
-        struct extent extent;
-        uint32_t group_rows;
-    } forms[] = {{{0, 1}, q->rows}, {{1, 1}, q->rows}, {{0, q->rows}, 1}, {{q->rows, 1}, 1}};
+    uint32_t halves = module.experts && q->group_rows == q->rows && q->rows % 2 == 0 ? 2 : 1;
+    const struct extent forms[] = {extent_of(0, 1), extent_of(1, 1), extent_of(halves, 1),
+                                   extent_of(0, q->rows), extent_of(q->rows, 1)};
     const char *role = fp8_scale_role(module);
-    struct extent extent = {divide_up(q->rows, q->group_rows), quantized_group_count(q)};
+    struct extent extent = extent_of(divide_up(q->rows, q->group_rows), quantized_group_count(q));
     for (size_t i = 0; i < COUNT_OF(forms); i++) {
-        if (checkpoint_has_shape(module.checkpoint, name_of(module, role).text, forms[i].extent)) {
-            extent = forms[i].extent;
-            q->group_rows = forms[i].group_rows;
+        if (module_has_shape(module, role, forms[i])) {
+            extent = forms[i];
+            q->group_rows = q->rows / (MAX(extent.rows, 1) * extent.columns);
             q->group_columns = q->columns;
         }
     }
-    return module_get(module, "weight", ELEMENT_FP8, (struct extent){q->rows, q->columns},
-                      &q->codes, error) &&
+    return handle_get(module, "weight", ELEMENT_FP8, extent_of(q->rows, q->columns), &q->codes,
+                      error) &&
            scales_get(q, module, role, extent, error);
 }
 
-static bool groups_get(struct quantized *q, struct module module, struct error *error)
+/* `size` is a side of the matrix, along which codes are packed into units of `codes`. */
+static bool side_check(const struct quantized *q, struct module module, uint32_t size,
+                       uint32_t codes, struct error *error)
 {
-    const uint8_t *handle;
-    if (!module_get(module, "g_idx", ELEMENT_INT32, (struct extent){0, q->columns}, &handle, error))
-        return false;
-    /* Devices index by these, so the bytes that are checked must be the bytes that they get. */
-    const struct stored_tensor *stored = (const void *)handle;
-    q->groups = (const uint8_t *)snapshot_keep(module.checkpoint->snapshot, stored->entry,
-                                               stored->begin, stored->end - stored->begin, error);
-    if (!q->groups)
-        return false;
-    bool is_in_order = true;
-    for (uint32_t column = 0; column < q->columns; column++) {
-        uint32_t group = quantized_group(q, column);
-        if (group >= quantized_group_count(q))
-            return error_set(error, TROUPE_CORRUPT,
-                             "%.400s: %s.g_idx puts column %u in group %d, but there are %u "
-                             "groups. Download the model again",
-                             module.checkpoint->folder, module.name, column, (int32_t)group,
-                             quantized_group_count(q));
-        is_in_order &= group == column / q->group_columns;
-    }
-    if (is_in_order)
-        q->groups = NULL;
-    return true;
+    return size % codes == 0 ||
+           error_set(error, TROUPE_UNSUPPORTED,
+                     "%.400s: %s is %u by %u, which does not pack into %s of %u codes. Leave that "
+                     "module unquantized",
+                     module.checkpoint->folder, module.name, q->rows, q->columns,
+                     codes == CODES_PER_WORD ? "words" : "blocks", codes);
 }
 
-static bool four_bit_get(struct quantized *q, struct module module, bool is_reordered,
-                         struct error *error)
+/* A checkpoint whose settings name an order must store it. */
+static bool order_get(struct quantized *q, struct module module, const char *role,
+                      const struct quantization *quantization, struct error *error)
+{
+    bool is_needed = quantization->is_reordered && quantized_group_count(q) > 1;
+    return !(is_needed || module_has(module, role)) || activation_order_get(q, module, role, error);
+}
+
+static bool awq_or_gptq_get(struct quantized *q, struct module module,
+                            const struct quantization *quantization, struct error *error)
 {
     bool is_gptq = q->packing == PACKING_GPTQ;
-    if (q->rows % CODES_PER_WORD || (is_gptq && q->columns % CODES_PER_WORD))
-        return error_set(error, TROUPE_UNSUPPORTED,
-                         "%.400s: %s is %u by %u, which does not pack into words of %d codes. "
-                         "Leave that module unquantized",
-                         module.checkpoint->folder, module.name, q->rows, q->columns,
-                         CODES_PER_WORD);
     uint32_t groups = quantized_group_count(q);
     uint32_t row_words = q->rows / CODES_PER_WORD;
-    struct extent codes = is_gptq ? (struct extent){q->columns / CODES_PER_WORD, q->rows}
-                                  : (struct extent){q->columns, row_words};
-    if (!module_get(module, "qweight", ELEMENT_INT32, codes, &q->codes, error) ||
-        !module_get(module, "qzeros", ELEMENT_INT32, (struct extent){groups, row_words}, &q->zeros,
-                    error) ||
-        !scales_get(q, module, "scales", (struct extent){groups, q->rows}, error))
-        return false;
-    bool has_order = is_gptq && (module_has(module, "g_idx") || (is_reordered && groups > 1));
-    return !has_order || groups_get(q, module, error);
+    struct extent codes = is_gptq ? extent_of(q->columns / CODES_PER_WORD, q->rows)
+                                  : extent_of(q->columns, row_words);
+    return side_check(q, module, q->rows, CODES_PER_WORD, error) &&
+           (!is_gptq || side_check(q, module, q->columns, CODES_PER_WORD, error)) &&
+           handle_get(module, "qweight", ELEMENT_INT32, codes, &q->codes, error) &&
+           handle_get(module, "qzeros", ELEMENT_INT32, extent_of(groups, row_words), &q->zeros,
+                      error) &&
+           scales_get(q, module, "scales", extent_of(groups, q->rows), error) &&
+           (!is_gptq || order_get(q, module, "g_idx", quantization, error));
 }
 
-bool matrix_is_stored(const struct checkpoint *checkpoint, const char *module)
+static bool int4_get(struct quantized *q, struct module module,
+                     const struct quantization *quantization, struct error *error)
 {
-    struct module stored = {checkpoint, module};
-    return module_has(stored, "weight") || module_has(stored, "qweight");
+    uint32_t groups = quantized_group_count(q);
+    struct extent zeros = extent_of(divide_up(q->rows, CODES_PER_WORD), groups);
+    return side_check(q, module, q->columns, CODES_PER_WORD, error) &&
+           handle_get(module, "weight_packed", ELEMENT_INT32,
+                      extent_of(q->rows, q->columns / CODES_PER_WORD), &q->codes, error) &&
+           scales_get(q, module, "weight_scale", extent_of(q->rows, groups), error) &&
+           (!module_has(module, "weight_zero_point") ||
+            handle_get(module, "weight_zero_point", ELEMENT_INT32, zeros, &q->zeros, error)) &&
+           order_get(q, module, "weight_g_idx", quantization, error);
 }
 
-static bool error_unexplained(struct module module, const char *role, struct error *error)
+static bool mxfp4_get(struct quantized *q, struct module module, struct error *error)
 {
-    return error_set(error, TROUPE_UNSUPPORTED,
-                     "%.400s has %s, but no quantization_config in config.json that explains "
-                     "it. " QUANTIZATION_ADVICE,
-                     module.checkpoint->folder, name_of(module, role).text);
+    struct extent scales = extent_of(q->rows, q->columns / MXFP4_GROUP);
+    struct extent codes = scales;
+    codes.block = MXFP4_GROUP / 2;
+    return side_check(q, module, q->columns, MXFP4_GROUP, error) &&
+           handle_get(module, "weight_blocks", ELEMENT_BYTE, codes, &q->codes, error) &&
+           handle_get(module, "weight_scales", ELEMENT_BYTE, scales, &q->scales, error);
+}
+
+/* ---- Telling the formats apart ---- */
+
+static const char *const codes_roles[] = {
+    [PACKING_NONE] = "weight",  [PACKING_FP8] = "weight",         [PACKING_AWQ] = "qweight",
+    [PACKING_GPTQ] = "qweight", [PACKING_INT4] = "weight_packed", [PACKING_MXFP4] = "weight_blocks",
+};
+
+/* The role of the module's 4-bit codes, or NULL if it has none. */
+static const char *four_bit_role(struct module module)
+{
+    for (enum packing packing = PACKING_AWQ; packing < COUNT_OF(codes_roles); packing++) {
+        if (module_has(module, codes_roles[packing]))
+            return codes_roles[packing];
+    }
+    return NULL;
+}
+
+bool matrix_is_stored(struct module module)
+{
+    return module_has(module, "weight") || four_bit_role(module);
 }
 
 /* Either of the module's two tensors is enough, so that the error for a missing tensor names that
@@ -169,28 +169,77 @@ static bool module_is_fp8(struct module module, const struct tensor *tensor)
     const uint8_t *codes;
     struct error ignored;
     return module_has(module, fp8_scale_role(module)) ||
-           module_get(module, "weight", ELEMENT_FP8, (struct extent){tensor->rows, tensor->columns},
+           handle_get(module, "weight", ELEMENT_FP8, extent_of(tensor->rows, tensor->columns),
                       &codes, &ignored);
 }
 
-bool matrix_get(struct tensor *tensor, const struct checkpoint *checkpoint,
-                const struct quantization *quantization, const char *module, struct error *error)
+static bool module_is_packed(struct module module, const struct tensor *tensor,
+                             enum packing packing)
 {
-    struct module stored = {checkpoint, module};
-    if (module_has(stored, "qweight")) {
-        if (!packing_is_4_bit(quantization->packing))
-            return error_unexplained(stored, "qweight", error);
-        tensor->quantized = quantized_make(tensor, quantization);
-        return four_bit_get(&tensor->quantized, stored, quantization->is_reordered, error);
-    }
-    if (quantization->packing == PACKING_FP8 && module_is_fp8(stored, tensor)) {
-        tensor->quantized = quantized_make(tensor, quantization);
-        return fp8_get(&tensor->quantized, stored, error);
-    }
-    if (module_has(stored, fp8_scale_role(stored)))
-        return error_unexplained(stored, fp8_scale_role(stored), error);
-    return checkpoint_get(checkpoint, name_of(stored, "weight").text, ELEMENT_FLOAT,
-                          (struct extent){tensor->rows, tensor->columns}, tensor, error);
+    if (packing == PACKING_FP8)
+        return module_is_fp8(module, tensor);
+    return packing != PACKING_NONE && module_has(module, codes_roles[packing]);
+}
+
+static bool plain_get(struct tensor *tensor, struct module module, bool is_transposed,
+                      struct error *error)
+{
+    const char *role = four_bit_role(module);
+    if (!role && module_has(module, fp8_scale_role(module)))
+        role = fp8_scale_role(module);
+    if (role)
+        return error_set(error, TROUPE_UNSUPPORTED,
+                         "%.400s has %s, but no quantization_config in config.json that explains "
+                         "it. " QUANTIZATION_ADVICE,
+                         module.checkpoint->folder, module_tensor_name(module, role).text);
+    struct extent extent = is_transposed ? extent_of(tensor->columns, tensor->rows)
+                                         : extent_of(tensor->rows, tensor->columns);
+    return module_get(module, "weight", ELEMENT_FLOAT, extent, tensor, error);
+}
+
+static bool packing_check(struct module module, struct matrix_options options, struct error *error)
+{
+    enum packing packing = options.quantization->packing;
+    if (packing == PACKING_MXFP4 && !options.is_expert)
+        return error_set(error, TROUPE_UNSUPPORTED,
+                         "%.400s: %s is in MXFP4, which is supported only for experts. Use a "
+                         "release that leaves the other matrices unquantized",
+                         module.checkpoint->folder, module.name);
+    if (packing != PACKING_MXFP4 && options.is_interleaved)
+        return error_set(error, TROUPE_UNSUPPORTED,
+                         "%.400s: %s is in %s, which is not supported for this model's stacked "
+                         "experts. Use a release that has them in MXFP4 or unquantized",
+                         module.checkpoint->folder, module.name, packing_name(packing));
+    return true;
+}
+
+bool matrix_get(struct tensor *tensor, struct module module, struct matrix_options options,
+                struct error *error)
+{
+    const struct quantization *quantization = options.quantization;
+    if (!module_is_packed(module, tensor, quantization->packing))
+        return plain_get(tensor, module, options.is_interleaved, error);
+    if (!packing_check(module, options, error))
+        return false;
+    struct quantized *q = &tensor->quantized;
+    *q = quantized_make(tensor, quantization);
+    if (q->packing == PACKING_FP8)
+        return fp8_get(q, module, error);
+    if (q->packing == PACKING_MXFP4)
+        return mxfp4_get(q, module, error);
+    return q->packing == PACKING_INT4 ? int4_get(q, module, quantization, error)
+                                      : awq_or_gptq_get(q, module, quantization, error);
+}
+
+bool matrix_dequantize(struct tensor *tensor, struct arena *arena, struct error *error)
+{
+    struct stored_tensor *stored = arena_copy(arena, tensor->quantized.codes, sizeof *stored);
+    const struct quantized *quantized = arena_copy(arena, &tensor->quantized, sizeof *quantized);
+    if (!stored || !quantized)
+        return error_no_memory(error);
+    stored->quantized = quantized;
+    *tensor = (struct tensor){stored, DTYPE_FLOAT32, tensor->rows, .columns = tensor->columns};
+    return true;
 }
 
 void matrix_draw_4_bit(struct tensor *tensor, const struct quantization *quantization)

@@ -1,18 +1,19 @@
 /* Works out which bytes of each tensor a shard needs, and where in memory they go. */
 #include "model/checkpoint/reader.h"
 
+#include <string.h>
 #include <xxhash.h>
 
 #include "kernels/backend.h"
 #include "kernels/range.h"
+#include "model/checkpoint/gather.h"
 #include "model/checkpoint/parallel_read.h"
 #include "model/checkpoint/safetensors.h"
 #include "runtime/integer.h"
 
 enum {
-    MAX_READS = 4 * WEIGHT_MAX_PARTS, /* codes, scales, zeros and a bias */
+    MAX_STAGED = 4 * WEIGHT_MAX_PARTS, /* codes, scales, zeros and a bias */
     ALIGNMENT = 64,
-    LEAST_GAP_BYTES = 4096, /* a smaller gap costs less to read than to skip */
 };
 
 struct space {
@@ -20,11 +21,36 @@ struct space {
     size_t used_bytes;
 };
 
-struct read_plan {
+/* The same range of bytes from each of some lines of a stored tensor. It has no padding. */
+struct rectangle {
+    size_t line_bytes;
+    struct range lines;
+    size_t first_byte;
+    size_t bytes;
+};
+
+/* A stored tensor that has room in the staging buffer, and the part of it that was read last. */
+struct staged {
+    const struct stored_tensor *stored;
+    char *whole;
+    struct rectangle last;
+};
+
+/* One weight's way into memory. It is run once to measure the spaces, and once to fill them. */
+struct pass {
+    struct reader *reader;
+    struct error *error;
+    bool is_reading; /* false while measuring, and once a read has failed */
     struct space kept;
     struct space staging;
-    struct strided_read reads[MAX_READS];
-    size_t read_count;
+    struct staged staged[MAX_STAGED];
+    size_t staged_count;
+};
+
+/* Which of the parts that alternate in a stored tensor to take. */
+struct interleaving {
+    uint32_t part;
+    uint32_t parts; /* 0 if the tensor is not interleaved */
 };
 
 static char *space_take(struct space *space, size_t bytes)
@@ -34,103 +60,224 @@ static char *space_take(struct space *space, size_t bytes)
     return space->start ? space->start + at : NULL;
 }
 
-/* The rows of a shard end up with no gaps between them. */
-static void plain_plan(struct read_plan *plan, struct tensor *tensor, struct space *space)
+static size_t stored_bytes(const void *handle)
+{
+    const struct stored_tensor *stored = handle;
+    return stored->end - stored->begin;
+}
+
+/* ---- Rectangles ---- */
+
+/* `target` is where the first byte of the rectangle goes. */
+static void rectangle_read(struct pass *pass, const struct stored_tensor *stored,
+                           struct rectangle part, char *target, size_t target_line_bytes)
+{
+    struct reader *reader = pass->reader;
+    struct strided_read read = {
+        .file = &stored->entry->file,
+        .offset = stored->begin + part.lines.first * part.line_bytes + part.first_byte,
+        .stride_bytes = part.line_bytes,
+        .target = target,
+        .target_stride_bytes = target_line_bytes,
+        .run_bytes = part.bytes,
+        .runs = part.lines.count,
+    };
+    pass->is_reading =
+        parallel_read(read, reader->threads, &reader->digest, pass->error) &&
+        (!reader->config.checks_stamps || file_check_unchanged(read.file, pass->error));
+}
+
+/* Reads only `part`, but makes room for the whole tensor, because devices index it as a whole. The
+ * parts of a fused tensor share that room, and a rectangle that they all need is read once. */
+static const char *rectangle_stage(struct pass *pass, const void *handle, struct rectangle part)
+{
+    struct staged *staged = pass->staged;
+    while (staged < pass->staged + pass->staged_count && staged->stored != handle)
+        staged++;
+    if (staged == pass->staged + pass->staged_count)
+        pass->staged[pass->staged_count++] =
+            (struct staged){handle, .whole = space_take(&pass->staging, stored_bytes(handle))};
+    if (pass->is_reading && memcmp(&staged->last, &part, sizeof part) != 0)
+        rectangle_read(pass, handle, part,
+                       staged->whole + part.lines.first * part.line_bytes + part.first_byte,
+                       part.line_bytes);
+    staged->last = part;
+    return staged->whole;
+}
+
+static const char *whole_stage(struct pass *pass, const void *handle)
+{
+    if (!handle)
+        return NULL;
+    size_t bytes = stored_bytes(handle);
+    return rectangle_stage(pass, handle, (struct rectangle){bytes, {0, 1}, 0, bytes});
+}
+
+/* Takes a rectangle of one part out of a tensor whose parts alternate line by line. The result has
+ * room for the whole part. */
+static const char *lines_separate(struct pass *pass, const void *handle, struct rectangle part,
+                                  struct interleaving interleaving)
+{
+    struct rectangle all = part;
+    all.lines.first *= interleaving.parts;
+    all.lines.count *= interleaving.parts;
+    const char *whole = rectangle_stage(pass, handle, all);
+    char *separate = space_take(&pass->staging, stored_bytes(handle) / interleaving.parts);
+    if (pass->is_reading) {
+        size_t first_line = all.lines.first + interleaving.part;
+        struct gather gather = {
+            .source = whole + first_line * part.line_bytes + part.first_byte,
+            .row_step_bytes = interleaving.parts * part.line_bytes,
+            .target = separate + part.lines.first * part.line_bytes + part.first_byte,
+            .target_row_bytes = part.line_bytes,
+            .element_bytes = part.bytes,
+            .rows = part.lines.count,
+            .columns = 1,
+        };
+        gather_run(gather, pass->reader->threads);
+    }
+    return separate;
+}
+
+/* ---- Quantized tensors ---- */
+
+/* Only MXFP4 may be interleaved. Its codes and its scales both have a line for each row. */
+static void quantized_read(struct pass *pass, struct tensor *tensor,
+                           struct interleaving interleaving)
+{
+    struct quantized *q = &tensor->quantized;
+    struct code_rectangle needed = tensor_code_rectangle(tensor);
+    struct rectangle codes = {needed.line_bytes, needed.lines, needed.bytes.first,
+                              needed.bytes.count};
+    if (interleaving.parts > 1) {
+        size_t groups = quantized_group_count(q);
+        struct rectangle scales = {groups, {0, q->rows}, 0, groups};
+        q->codes = (const uint8_t *)lines_separate(pass, q->codes, codes, interleaving);
+        q->scales = (const uint8_t *)lines_separate(pass, q->scales, scales, interleaving);
+        return;
+    }
+    q->codes = (const uint8_t *)rectangle_stage(pass, q->codes, codes);
+    q->scales = (const uint8_t *)whole_stage(pass, q->scales);
+    q->zeros = (const uint8_t *)whole_stage(pass, q->zeros);
+    if (pass->is_reading && q->groups)
+        pass->reader->digest =
+            XXH3_64bits_withSeed(q->groups, q->columns * sizeof(int32_t), pass->reader->digest);
+}
+
+/* ---- Plain tensors. Each of these leaves a shard's rows with no gaps between them. ---- */
+
+static void rows_read(struct pass *pass, const struct tensor *tensor, char *target)
+{
+    size_t element_bytes = dtype_bytes(tensor->dtype);
+    struct rectangle rows = {tensor_stride(tensor) * element_bytes,
+                             {tensor_first_row(tensor), tensor->rows},
+                             tensor_first_column(tensor) * element_bytes,
+                             tensor->columns * element_bytes};
+    if (pass->is_reading)
+        rectangle_read(pass, tensor->data, rows, target, rows.bytes);
+}
+
+/* The tensor is stored as [column][row][part]. A vector is so too, as it has one row. */
+static void transposed_read(struct pass *pass, const struct tensor *tensor, char *target,
+                            struct interleaving interleaving)
+{
+    size_t element_bytes = dtype_bytes(tensor->dtype);
+    size_t row_step_bytes = interleaving.parts * element_bytes;
+    struct rectangle all = {stored_bytes(tensor->data) / tensor_stride(tensor),
+                            {tensor_first_column(tensor), tensor->columns},
+                            tensor_first_row(tensor) * row_step_bytes,
+                            tensor->rows * row_step_bytes};
+    const char *whole = rectangle_stage(pass, tensor->data, all);
+    if (!pass->is_reading)
+        return;
+    struct gather gather = {
+        .source = whole + all.lines.first * all.line_bytes + all.first_byte +
+                  interleaving.part * element_bytes,
+        .row_step_bytes = row_step_bytes,
+        .column_step_bytes = all.line_bytes,
+        .target = target,
+        .target_row_bytes = tensor->columns * element_bytes,
+        .element_bytes = element_bytes,
+        .rows = tensor->rows,
+        .columns = tensor->columns,
+    };
+    gather_run(gather, pass->reader->threads);
+}
+
+static void dequantized_read(struct pass *pass, struct tensor tensor, float *target)
+{
+    tensor.quantized = *((const struct stored_tensor *)tensor.data)->quantized;
+    quantized_read(pass, &tensor, (struct interleaving){0});
+    uint32_t first_row = tensor_first_row(&tensor);
+    uint32_t first_column = tensor_first_column(&tensor);
+    for (uint32_t row = 0; pass->is_reading && row < tensor.rows; row++) {
+        for (uint32_t column = 0; column < tensor.columns; column++)
+            *target++ = quantized_weight(&tensor.quantized, first_row + row, first_column + column);
+    }
+}
+
+static void plain_read(struct pass *pass, struct tensor *tensor, struct space *space,
+                       struct interleaving interleaving)
 {
     const struct stored_tensor *stored = tensor->data;
-    if (!stored)
-        return;
-    size_t element_bytes = dtype_bytes(tensor->dtype);
-    size_t row_bytes = tensor->columns * element_bytes;
-    char *target = space_take(space, tensor->rows * row_bytes);
-    plan->reads[plan->read_count++] = (struct strided_read){
-        .file = &stored->entry->file,
-        .offset = stored->begin + tensor->first * element_bytes,
-        .stride_bytes = tensor_stride(tensor) * element_bytes,
-        .target = target,
-        .target_stride_bytes = row_bytes,
-        .run_bytes = row_bytes,
-        .runs = tensor->rows,
-    };
+    char *target = space_take(space, dtype_bytes(tensor->dtype) * tensor->rows * tensor->columns);
+    if (stored->quantized)
+        dequantized_read(pass, *tensor, (float *)target);
+    else if (interleaving.parts)
+        transposed_read(pass, tensor, target, interleaving);
+    else
+        rows_read(pass, tensor, target);
     tensor->data = target;
     tensor->stride = 0;
     tensor->first = 0;
 }
 
-/* The same range of bytes from each of some lines of a stored tensor. */
-struct rectangle {
-    size_t line_bytes;
-    struct range lines;
-    size_t first_byte;
-    size_t bytes;
-};
-
-/* Reads only `part`, but makes room for the whole tensor, because devices index it as a whole. */
-static const uint8_t *rectangle_plan(struct read_plan *plan, const uint8_t *handle,
-                                     struct rectangle part)
+static void one_add(struct pass *pass, struct tensor *vector)
 {
-    const struct stored_tensor *stored = (const void *)handle;
-    if (part.line_bytes - part.bytes < LEAST_GAP_BYTES)
-        part = (struct rectangle){part.line_bytes, part.lines, 0, part.line_bytes};
-    size_t first = part.lines.first * part.line_bytes + part.first_byte;
-    char *whole = space_take(&plan->staging, stored->end - stored->begin);
-    plan->reads[plan->read_count++] = (struct strided_read){
-        .file = &stored->entry->file,
-        .offset = stored->begin + first,
-        .stride_bytes = part.line_bytes,
-        .target = whole ? whole + first : NULL,
-        .target_stride_bytes = part.line_bytes,
-        .run_bytes = part.bytes,
-        .runs = part.lines.count,
-    };
-    return (const uint8_t *)whole;
+    float *sums = (float *)space_take(&pass->staging, vector->columns * sizeof *sums);
+    for (uint32_t i = 0; pass->is_reading && i < vector->columns; i++)
+        sums[i] = 1 + dtype_read(vector->dtype, vector->data, i);
+    vector->data = sums;
+    vector->dtype = DTYPE_FLOAT32;
 }
 
-static const uint8_t *whole_plan(struct read_plan *plan, const uint8_t *handle)
-{
-    const struct stored_tensor *stored = (const void *)handle;
-    if (!stored)
-        return NULL;
-    size_t bytes = stored->end - stored->begin;
-    return rectangle_plan(plan, handle, (struct rectangle){bytes, {0, 1}, 0, bytes});
-}
+/* ---- Weights ---- */
 
-static struct rectangle codes_rectangle(const struct tensor *tensor)
+/* A random tensor has neither data nor codes, and is left as it is. */
+static struct weight_source weight_read(struct pass *pass, const struct program_weight *weight)
 {
-    struct code_rectangle codes = tensor_code_rectangle(tensor);
-    return (struct rectangle){codes.line_bytes, codes.lines, codes.bytes.first, codes.bytes.count};
-}
-
-static void source_plan(struct read_plan *plan, struct weight_source *source, bool keeps_matrices)
-{
-    bool is_kept = keeps_matrices && source->kind != WEIGHT_VECTOR && !source->rounds_to_fp8;
-    plan->read_count = 0;
-    plan->staging.used_bytes = 0;
-    for (uint32_t i = 0; i < source->part_count; i++) {
-        struct tensor *part = &source->parts[i];
-        struct quantized *q = &part->quantized;
-        plain_plan(plan, part, is_kept ? &plan->kept : &plan->staging);
-        if (q->codes) {
-            q->codes = rectangle_plan(plan, q->codes, codes_rectangle(part));
-            q->scales = whole_plan(plan, q->scales);
-            q->zeros = whole_plan(plan, q->zeros);
+    struct weight_source source = weight->source;
+    bool is_kept =
+        pass->reader->config.kept && source.kind != WEIGHT_VECTOR && !source.rounds_to_fp8;
+    pass->staging.used_bytes = 0;
+    pass->staged_count = 0;
+    for (uint32_t i = 0; i < source.part_count; i++) {
+        struct tensor *part = &source.parts[i];
+        struct interleaving interleaving = {i,
+                                            weight->fused.is_interleaved ? source.part_count : 0};
+        if (part->data) {
+            plain_read(pass, part, is_kept ? &pass->kept : &pass->staging, interleaving);
+            if (weight->is_stored_less_one)
+                one_add(pass, part);
+        } else if (part->quantized.codes) {
+            quantized_read(pass, part, interleaving);
         }
-        if (source->has_bias)
-            plain_plan(plan, &source->biases[i], &plan->staging);
+        if (source.has_bias && source.biases[i].data)
+            plain_read(pass, &source.biases[i], &pass->staging, interleaving);
     }
+    return source;
 }
 
 bool reader_open(struct reader *reader, struct reader_config config, struct error *error)
 {
     *reader = (struct reader){config, .threads = backend_cpu_count(), .digest = 1};
-    struct read_plan plan = {0};
+    struct pass pass = {.reader = reader};
     size_t staging_bytes = 0;
     for (size_t i = 0; i < config.weight_count; i++) {
-        struct weight_source source = config.weights[i].source;
-        source_plan(&plan, &source, config.kept);
-        staging_bytes = MAX(staging_bytes, plan.staging.used_bytes);
+        weight_read(&pass, &config.weights[i]);
+        staging_bytes = MAX(staging_bytes, pass.staging.used_bytes);
     }
-    return (!config.kept || pages_allocate(config.kept, plan.kept.used_bytes, error)) &&
+    return (!config.kept || pages_allocate(config.kept, pass.kept.used_bytes, error)) &&
            pages_allocate(&reader->staging, staging_bytes, error);
 }
 
@@ -143,24 +290,11 @@ bool reader_read(struct reader *reader, size_t index, struct weight_source *sour
                  struct error *error)
 {
     const struct reader_config *config = &reader->config;
-    struct read_plan plan = {
-        .kept = {config->kept ? config->kept->bytes : NULL, reader->kept_bytes},
-        .staging.start = reader->staging.bytes};
-    *source = config->weights[index].source;
-    source_plan(&plan, source, config->kept);
-    reader->kept_bytes = plan.kept.used_bytes;
-    for (const struct strided_read *read = plan.reads; read < plan.reads + plan.read_count;
-         read++) {
-        if (!parallel_read(*read, reader->threads, &reader->digest, error) ||
-            (config->checks_stamps && !file_check_unchanged(read->file, error)))
-            return false;
-    }
-    for (uint32_t i = 0; i < source->part_count; i++) {
-        const struct quantized *q = &source->parts[i].quantized;
-        if (q->groups)
-            reader->digest =
-                XXH3_64bits_withSeed(q->groups, q->columns * sizeof(int32_t), reader->digest);
-    }
+    struct pass pass = {reader, error, .is_reading = true,
+                        .kept = {config->kept ? config->kept->bytes : NULL, reader->kept_bytes},
+                        .staging.start = reader->staging.bytes};
+    *source = weight_read(&pass, &config->weights[index]);
+    reader->kept_bytes = pass.kept.used_bytes;
     reader->digest |= 1;
-    return true;
+    return pass.is_reading;
 }

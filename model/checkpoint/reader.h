@@ -1,7 +1,10 @@
 /* Reads weights from their files into memory, one at a time, for a device to take.
  *
  * A device that computes on plain matrices as they are stored gets them in memory that outlasts the
- * load. Everything else passes through a staging buffer, which holds one weight. */
+ * load. Everything else passes through a staging buffer, which holds one weight.
+ *
+ * A device never sees how a fused tensor is arranged: interleaved parts are separated, and
+ * transposed ones are turned. */
 #pragma once
 
 #include "kernels/device.h"

@@ -15,6 +15,7 @@ enum {
     PREFIX_BYTES = 8,
     START_BYTES = 32,                     /* enough to recognize a file of another kind */
     MAX_HEADER_BYTES = 100 * 1000 * 1000, /* the format's own limit */
+    MAX_RANK = 8, /* more than any extent has. An error shows no more of a shape */
 };
 
 #define DOWNLOAD_AGAIN "Delete the file and download it again"
@@ -99,7 +100,7 @@ static struct stored_tensor entry_locate(const struct safetensors *file, const j
 {
     const json_t *offsets = json_object_get(entry, "data_offsets");
     return (struct stored_tensor){file->entry, file->data_offset + size_at(offsets, 0),
-                                  file->data_offset + size_at(offsets, 1), name};
+                                  file->data_offset + size_at(offsets, 1), .name = name};
 }
 
 static bool entry_is_well_formed(const json_t *entry)
@@ -174,11 +175,6 @@ void safetensors_close(struct safetensors *file)
     *file = (struct safetensors){0};
 }
 
-bool safetensors_has(const struct safetensors *file, const char *name)
-{
-    return json_object_get(file->header, name) != NULL;
-}
-
 static const struct stored_type {
     const char *name;
     enum element element;
@@ -187,7 +183,7 @@ static const struct stored_type {
 } stored_types[] = {
     {"F32", ELEMENT_FLOAT, 4, DTYPE_FLOAT32},   {"F16", ELEMENT_FLOAT, 2, DTYPE_FLOAT16},
     {"BF16", ELEMENT_FLOAT, 2, DTYPE_BFLOAT16}, {"F8_E4M3", ELEMENT_FP8, .bytes = 1},
-    {"I32", ELEMENT_INT32, .bytes = 4},
+    {"I32", ELEMENT_INT32, .bytes = 4},         {"U8", ELEMENT_BYTE, .bytes = 1},
 };
 
 static const struct stored_type *type_find(const json_t *entry, const char *name,
@@ -197,6 +193,7 @@ static const struct stored_type *type_find(const json_t *entry, const char *name
         [ELEMENT_FLOAT] = "bfloat16, float16 or float32",
         [ELEMENT_FP8] = "F8_E4M3",
         [ELEMENT_INT32] = "I32",
+        [ELEMENT_BYTE] = "U8",
     };
     const char *stored = json_string_value(json_object_get(entry, "dtype"));
     for (size_t i = 0; i < COUNT_OF(stored_types); i++)
@@ -209,12 +206,40 @@ static const struct stored_type *type_find(const json_t *entry, const char *name
     return NULL;
 }
 
-static bool shape_is(const json_t *shape, struct extent extent)
+struct shape {
+    size_t rank;
+    uint64_t sizes[MAX_RANK];
+};
+
+static struct shape shape_of_extent(struct extent extent)
 {
-    size_t rank = json_array_size(shape);
+    struct shape shape = {0};
+    if (extent.experts)
+        shape.sizes[shape.rank++] = extent.experts;
     if (extent.rows)
-        return rank == 2 && size_at(shape, 0) == extent.rows && size_at(shape, 1) == extent.columns;
-    return rank <= 1 && (rank ? size_at(shape, 0) : 1) == extent.columns;
+        shape.sizes[shape.rank++] = extent.rows;
+    shape.sizes[shape.rank++] = extent.columns;
+    if (extent.block)
+        shape.sizes[shape.rank++] = extent.block;
+    return shape;
+}
+
+static struct shape shape_of_list(const json_t *list)
+{
+    struct shape shape = {.rank = MIN(json_array_size(list), MAX_RANK)};
+    for (size_t i = 0; i < shape.rank; i++)
+        shape.sizes[i] = size_at(list, i);
+    return shape;
+}
+
+static bool shape_is(const json_t *list, struct extent extent)
+{
+    struct shape stored = shape_of_list(list);
+    struct shape wanted = shape_of_extent(extent);
+    if (!extent.rows && stored.rank + 1 == wanted.rank)
+        stored.sizes[stored.rank++] = 1;
+    return stored.rank == wanted.rank &&
+           memcmp(stored.sizes, wanted.sizes, sizeof stored.sizes) == 0;
 }
 
 bool safetensors_has_shape(const struct safetensors *file, const char *name, struct extent extent)
@@ -223,24 +248,28 @@ bool safetensors_has_shape(const struct safetensors *file, const char *name, str
     return entry && shape_is(json_object_get(entry, "shape"), extent);
 }
 
-static bool shape_check(const json_t *shape, struct extent extent, const char *name,
+struct shape_text {
+    char text[MAX_RANK * sizeof ", 18446744073709551615"];
+};
+
+static struct shape_text shape_print(struct shape shape)
+{
+    struct shape_text printed = {""};
+    for (size_t i = 0, size = 0; i < shape.rank; i++)
+        size += snprintf(printed.text + size, sizeof printed.text - size, "%s%" PRIu64,
+                         i ? ", " : "", shape.sizes[i]);
+    return printed;
+}
+
+static bool shape_check(const json_t *list, struct extent extent, const char *name,
                         struct error *error)
 {
-    if (shape_is(shape, extent))
-        return true;
-
-    size_t rank = json_array_size(shape);
-    char stored[128] = "";
-    for (size_t i = 0, size = 0; i < rank && size < sizeof stored; i++)
-        size += snprintf(stored + size, sizeof stored - size, "%s%" PRIu64, i ? ", " : "",
-                         size_at(shape, i));
-    char rows[16] = "";
-    if (extent.rows)
-        snprintf(rows, sizeof rows, "%u, ", extent.rows);
-    return error_set(error, TROUPE_CORRUPT,
-                     "%s has the shape [%s], but config.json implies [%s%u]. Take both files from "
+    return shape_is(list, extent) ||
+           error_set(error, TROUPE_CORRUPT,
+                     "%s has the shape [%s], but config.json implies [%s]. Take both files from "
                      "the same model",
-                     name, stored, rows, extent.columns);
+                     name, shape_print(shape_of_list(list)).text,
+                     shape_print(shape_of_extent(extent)).text);
 }
 
 bool safetensors_get(const struct safetensors *file, const char *name, enum element element,
@@ -252,7 +281,8 @@ bool safetensors_get(const struct safetensors *file, const char *name, enum elem
         return false;
 
     struct stored_tensor place = entry_locate(file, entry, name);
-    uint64_t bytes = (uint64_t)MAX(extent.rows, 1) * extent.columns * type->bytes;
+    uint64_t bytes = (uint64_t)MAX(extent.experts, 1) * MAX(extent.rows, 1) * extent.columns *
+                     MAX(extent.block, 1) * type->bytes;
     if (place.end - place.begin != bytes)
         return error_damaged(error, "%s has %" PRIu64 " bytes, but its shape needs %" PRIu64, name,
                              place.end - place.begin, bytes);

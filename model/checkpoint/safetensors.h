@@ -8,12 +8,16 @@ enum element {
     ELEMENT_FLOAT, /* of any dtype */
     ELEMENT_FP8,
     ELEMENT_INT32,
+    ELEMENT_BYTE,
 };
 
-/* A tensor's shape as PyTorch has it: a vector has no rows. A scalar counts as a vector of one. */
+/* A tensor's shape as PyTorch has it: [experts, rows, columns, block], without those that are 0. A
+ * scalar counts as a vector of one. */
 struct extent {
     uint32_t rows;
     uint32_t columns;
+    uint32_t block;
+    uint32_t experts;
 };
 
 /* Where a tensor lies. Until model/checkpoint/reader.c reads a tensor, its `data` points at one of
@@ -23,6 +27,8 @@ struct stored_tensor {
     uint64_t begin; /* in the file */
     uint64_t end;
     const char *name;
+    /* If it is not NULL, a plain tensor is stored as this matrix, and the reader dequantizes it. */
+    const struct quantized *quantized;
 };
 
 struct safetensors {
@@ -39,7 +45,6 @@ bool safetensors_open(struct safetensors *file, struct snapshot *snapshot, const
 /* Accepts a zeroed file. */
 void safetensors_close(struct safetensors *file);
 
-bool safetensors_has(const struct safetensors *file, const char *name);
 bool safetensors_has_shape(const struct safetensors *file, const char *name, struct extent extent);
 /* The file must have the tensor. This checks its element type and shape, points `data` at its
  * stored_tensor, and sets the dtype of a float tensor. */

@@ -5,14 +5,16 @@
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include "runtime/buffer.h"
 #include "runtime/child.h"
 #include "runtime/json_file.h"
 #include "runtime/json_text.h"
 
+/* A file's ranges form a tree, in which each bit of an offset's hash picks a child. */
 struct kept_range {
-    struct kept_range *next;
+    struct kept_range *children[2];
     uint64_t offset;
     size_t size;
     char bytes[];
@@ -105,6 +107,16 @@ struct snapshot_entry *snapshot_open(struct snapshot *snapshot, const char *name
     return file_open(file, file->path, error) && descriptor_raise(file, error) ? entry : NULL;
 }
 
+/* The link to a range, or else the empty link where it belongs. */
+static struct kept_range **range_link(struct snapshot_entry *entry, uint64_t offset, size_t size)
+{
+    struct kept_range **link = &entry->kept;
+    uint64_t hash = XXH64(&offset, sizeof offset, 0);
+    for (; *link && ((*link)->offset != offset || (*link)->size != size); hash >>= 1)
+        link = &(*link)->children[hash & 1];
+    return link;
+}
+
 static struct kept_range *range_add(struct snapshot *snapshot, struct snapshot_entry *entry,
                                     uint64_t offset, size_t size, struct error *error)
 {
@@ -113,18 +125,17 @@ static struct kept_range *range_add(struct snapshot *snapshot, struct snapshot_e
         (void)error_no_memory(error);
         return NULL;
     }
-    *range = (struct kept_range){entry->kept, offset, size};
-    return entry->kept = range;
+    *range = (struct kept_range){.offset = offset, size};
+    return *range_link(entry, offset, size) = range;
 }
 
 const char *snapshot_keep(struct snapshot *snapshot, struct snapshot_entry *entry, uint64_t offset,
                           size_t size, struct error *error)
 {
-    for (const struct kept_range *range = entry->kept; range; range = range->next) {
-        if (range->offset == offset && range->size == size)
-            return range->bytes;
-    }
-    struct kept_range *range = range_add(snapshot, entry, offset, size, error);
+    struct kept_range *range = *range_link(entry, offset, size);
+    if (range)
+        return range->bytes;
+    range = range_add(snapshot, entry, offset, size, error);
     return range && file_read(&entry->file, range->bytes, offset, size, error) ? range->bytes
                                                                                : NULL;
 }
@@ -175,10 +186,19 @@ static int text_add(const char *bytes, size_t size, void *text)
     return buffer_append(text, bytes, size) ? 0 : -1;
 }
 
+static void ranges_write(struct buffer *out, const struct snapshot_entry *entry,
+                         const struct kept_range *range)
+{
+    if (!range)
+        return;
+    record_write(out, entry, range->offset, range->bytes, range->size);
+    ranges_write(out, entry, range->children[0]);
+    ranges_write(out, entry, range->children[1]);
+}
+
 static void entry_write(struct buffer *out, const struct snapshot_entry *entry)
 {
-    for (const struct kept_range *range = entry->kept; range; range = range->next)
-        record_write(out, entry, range->offset, range->bytes, range->size);
+    ranges_write(out, entry, entry->kept);
     if (!entry->json)
         return;
     struct buffer text = {.allocator = out->allocator};

@@ -11,7 +11,7 @@ static void tensor_try(const struct safetensors *file, const char *name, const j
     };
     struct tensor tensor = {0};
     struct error error;
-    if (!safetensors_has(file, name) ||
+    if (!json_object_get(file->header, name) ||
         !safetensors_get(file, name, ELEMENT_FLOAT, extent, &tensor, &error))
         return;
     const struct stored_tensor *stored = tensor.data;
