@@ -125,7 +125,7 @@ static bool int4_get(struct quantized *q, struct module module,
            handle_get(module, "weight_packed", ELEMENT_INT32,
                       extent_of(q->rows, q->columns / CODES_PER_WORD), &q->codes, error) &&
            scales_get(q, module, "weight_scale", extent_of(q->rows, groups), error) &&
-           (!module_has(module, "weight_zero_point") ||
+           (!quantization->has_zero_points ||
             handle_get(module, "weight_zero_point", ELEMENT_INT32, zeros, &q->zeros, error)) &&
            order_get(q, module, "weight_g_idx", quantization, error);
 }

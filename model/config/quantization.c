@@ -184,19 +184,13 @@ static bool inputs_read(struct quantization *quantization, const json_t *group, 
     return true;
 }
 
-static bool config_group_read(struct quantization *quantization, const json_t *group,
-                              struct error *error)
+static bool fp8_group_read(struct quantization *quantization, const json_t *group,
+                           struct error *error)
 {
     const json_t *weights = setting_find(group, "weights");
-    const char *type = "int";
     bool is_symmetric = true;
-    if (!json_is_object(weights))
-        return error_set(error, TROUPE_CORRUPT, "each of config_groups must have weights");
-    if (!setting_text(weights, "type", &type, error) ||
-        !setting_flag(weights, "symmetric", &is_symmetric, error))
+    if (!setting_flag(weights, "symmetric", &is_symmetric, error))
         return false;
-    if (!is_word(type, "float"))
-        return error_refused(error, "compressed-tensors with weights of type \"%.80s\"", type);
     if (!is_symmetric)
         return error_refused(error, "FP8 with %s false", "symmetric");
     return width_check(weights, "num_bits", 8, error) &&
@@ -205,17 +199,88 @@ static bool config_group_read(struct quantization *quantization, const json_t *g
            inputs_read(quantization, group, error);
 }
 
+/* An order of "weight" or "static" only steers the quantizer, and leaves no trace. */
+static bool actorder_read(struct quantization *quantization, const json_t *weights,
+                          struct error *error)
+{
+    const json_t *order = setting_find(weights, "actorder");
+    const char *name = json_string_value(order);
+    quantization->is_reordered =
+        json_is_true(order) || (name && (is_word(name, "group") || is_word(name, "dynamic")));
+    return json_is_boolean(order) ||
+           choice_check(weights, "actorder", CHOICES("weight", "static", "group", "dynamic"),
+                        error);
+}
+
+static bool int4_weights_read(struct quantization *quantization, const json_t *weights,
+                              struct error *error)
+{
+    const char *strategy = "group";
+    bool is_symmetric = true;
+    uint32_t bits = 8;
+    if (!setting_count(weights, "num_bits", 1, 64, &bits, error) ||
+        !setting_flag(weights, "symmetric", &is_symmetric, error) ||
+        !setting_text(weights, "strategy", &strategy, error))
+        return false;
+    if (bits != 4)
+        return error_refused(error, "compressed-tensors in int%u (num_bits)", bits);
+    *quantization = (struct quantization){PACKING_INT4, 1, .has_zero_points = !is_symmetric};
+    return choice_check(weights, "strategy", CHOICES("group", "channel"), error) &&
+           actorder_read(quantization, weights, error) &&
+           (is_word(strategy, "channel") ||
+            group_size_read(quantization, weights, "group_size", error));
+}
+
+/* Inputs are never rounded for 4-bit weights, which only makes a scheme that asks for it more
+ * exact. */
+static bool int4_group_read(struct quantization *quantization, const json_t *group,
+                            struct error *error)
+{
+    struct quantization own;
+    if (!int4_weights_read(&own, setting_find(group, "weights"), error))
+        return false;
+    if (!quantization->group_rows) /* this is the first group */
+        *quantization = own;
+    if (own.group_columns != quantization->group_columns)
+        return error_refused(error, "a %s that differs by module", "group_size");
+    if (own.has_zero_points != quantization->has_zero_points)
+        return error_refused(error, "a setting of %s that differs by module", "symmetric");
+    quantization->is_reordered &= own.is_reordered;
+    return true;
+}
+
+static bool config_group_read(struct quantization *quantization, const json_t *group,
+                              struct error *error)
+{
+    const json_t *weights = setting_find(group, "weights");
+    const char *type = "int";
+    bool is_int4 = quantization->packing == PACKING_INT4;
+    if (!json_is_object(weights))
+        return error_set(error, TROUPE_CORRUPT, "each of config_groups must have weights");
+    if (!setting_text(weights, "type", &type, error))
+        return false;
+    if (!is_word(type, is_int4 ? "int" : "float"))
+        return error_refused(error, "compressed-tensors with %s weights of type \"%.80s\"",
+                             is_int4 ? "packed" : "unpacked", type);
+    return is_int4 ? int4_group_read(quantization, group, error)
+                   : fp8_group_read(quantization, group, error);
+}
+
 static bool compressed_tensors_read(struct quantization *quantization, const json_t *settings,
                                     struct error *error)
 {
     json_t *groups = json_object_get(settings, "config_groups");
-    if (!choice_check(settings, "format", CHOICES("float-quantized", "naive-quantized"), error) ||
+    if (!choice_check(settings, "format",
+                      CHOICES("float-quantized", "naive-quantized", "pack-quantized"), error) ||
         !choice_check(setting_find(settings, "sparsity_config"), "format", CHOICES("dense"),
                       error) ||
         !absence_check(settings, "transform_config", "rotated activations", error))
         return false;
     if (json_object_size(groups) == 0)
         return error_refused(error, "compressed-tensors with no %s", "config_groups");
+    const char *format = json_string_value(setting_find(settings, "format"));
+    if (format && is_word(format, "pack-quantized"))
+        quantization->packing = PACKING_INT4;
     for (void *at = json_object_iter(groups); at; at = json_object_iter_next(groups, at))
         if (!config_group_read(quantization, json_object_iter_value(at), error))
             return false;

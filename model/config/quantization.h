@@ -6,8 +6,9 @@
 #include "model/config/model_config.h"
 #include "runtime/error.h"
 
-#define QUANTIZATION_ADVICE \
-    "Use the model's unquantized release, or one in FP8 (E4M3) or in 4-bit AWQ (GEMM) or GPTQ"
+#define QUANTIZATION_ADVICE                                                                    \
+    "Use the model's unquantized release, or one in FP8 (E4M3) or in 4-bit AWQ (GEMM), GPTQ, " \
+    "compressed-tensors int4 or MXFP4"
 
 /* The side files beside config.json, in which an old GPTQ or AWQ checkpoint has its settings. */
 #define GPTQ_FILE "quantize_config.json"

@@ -12,6 +12,8 @@ TestSuite(quantization, .timeout = 60, .fini = fixture_reset);
 #define COMPRESSED "'quant_method': 'compressed-tensors'"
 #define GROUP(name, weights) "'" name "': {'weights': {'type': 'float', " weights "}}"
 #define COMPRESSED_WITH(weights) COMPRESSED ", 'config_groups': {" GROUP("a", weights) "}"
+#define INTEGERS(name, weights) "'" name "': {'weights': {'num_bits': 4, " weights "}}"
+#define PACKED(groups) COMPRESSED ", 'format': 'pack-quantized', 'config_groups': {" groups "}"
 #define BLOCK(sides) "'strategy': 'block', 'block_structure': " sides
 
 static void settings_write(const char *settings)
@@ -28,7 +30,8 @@ static void expect_read(struct quantization expected, const char *settings)
                   read->group_columns == expected.group_columns &&
                   read->zero_offset == expected.zero_offset &&
                   read->is_reordered == expected.is_reordered &&
-                  read->keeps_inputs == expected.keeps_inputs,
+                  read->keeps_inputs == expected.keeps_inputs &&
+                  read->has_zero_points == expected.has_zero_points,
               "%s", settings);
 }
 
@@ -47,24 +50,33 @@ Test(quantization, each_library_s_settings_and_defaults_are_read)
         const char *settings;
         struct quantization read;
     } cases[] = {
-        {AWQ, {PACKING_AWQ, 1, 128, 0, false, false}},
+        {AWQ, {PACKING_AWQ, 1, 128, 0, false, false, false}},
         {"'quant_method': 'AWQ', 'version': 'GEMM', 'w_bit': 4, 'q_group_size': 64",
-         {PACKING_AWQ, 1, 64, 0, false, false}},
+         {PACKING_AWQ, 1, 64, 0, false, false, false}},
         {AWQ ", 'zero_point': false, 'format': 'gemm', 'backend': 'auto', 'group_size': -1",
-         {PACKING_AWQ, 1, 0, 0, false, false}},
-        {GPTQ, {PACKING_GPTQ, 1, 128, 1, false, false}},
-        {GPTQ ", 'group_size': 32, 'desc_act': true", {PACKING_GPTQ, 1, 32, 1, true, false}},
-        {GPTQ ", 'checkpoint_format': 'gptq_v2'", {PACKING_GPTQ, 1, 128, 0, false, false}},
-        {GPTQ ", 'format': 'gptq_v2'", {PACKING_GPTQ, 1, 128, 0, false, false}},
+         {PACKING_AWQ, 1, 0, 0, false, false, false}},
+        {GPTQ, {PACKING_GPTQ, 1, 128, 1, false, false, false}},
+        {GPTQ ", 'group_size': 32, 'desc_act': true", {PACKING_GPTQ, 1, 32, 1, true, false, false}},
+        {GPTQ ", 'checkpoint_format': 'gptq_v2'", {PACKING_GPTQ, 1, 128, 0, false, false, false}},
+        {GPTQ ", 'format': 'gptq_v2'", {PACKING_GPTQ, 1, 128, 0, false, false, false}},
         {GPTQ ", 'is_marlin_format': false, 'rotation': null, 'pack_dtype': 'int32', "
               "'dynamic': {'-:.*mlp': {}, '+:.*q_proj': {'bits': 4, 'group_size': 128}}",
-         {PACKING_GPTQ, 1, 128, 1, false, false}},
-        {FP8, {PACKING_FP8, 128, 128, 0, false, false}},
-        {FP8 ", 'weight_block_size': [64, 32]", {PACKING_FP8, 64, 32, 0, false, false}},
-        {FP8 ", 'weight_block_size': null", {PACKING_FP8, 0, 0, 0, false, false}},
+         {PACKING_GPTQ, 1, 128, 1, false, false, false}},
+        {FP8, {PACKING_FP8, 128, 128, 0, false, false, false}},
+        {FP8 ", 'weight_block_size': [64, 32]", {PACKING_FP8, 64, 32, 0, false, false, false}},
+        {FP8 ", 'weight_block_size': null", {PACKING_FP8, 0, 0, 0, false, false, false}},
         {COMPRESSED_WITH("'strategy': 'channel'") ", 'sparsity_config': {}, 'transform_config': {}",
-         {PACKING_FP8, 0, 0, 0, false, true}},
-        {COMPRESSED_WITH(BLOCK("[128, 64]")), {PACKING_FP8, 128, 64, 0, false, true}},
+         {PACKING_FP8, 0, 0, 0, false, true, false}},
+        {COMPRESSED_WITH(BLOCK("[128, 64]")), {PACKING_FP8, 128, 64, 0, false, true, false}},
+        {"'quant_method': 'mxfp4'", {PACKING_MXFP4, 1, 32, 0, false, false, false}},
+        {PACKED(INTEGERS("a", "'type': 'int', 'group_size': 32, 'actorder': 'weight'")),
+         {PACKING_INT4, 1, 32, 0, false, false, false}},
+        {PACKED(INTEGERS("a", "'strategy': 'channel', 'group_size': null, 'symmetric': false")),
+         {PACKING_INT4, 1, 0, 0, false, false, true}},
+        {PACKED(INTEGERS("a", "'actorder': 'group'") ", " INTEGERS("b", "'actorder': true")),
+         {PACKING_INT4, 1, 128, 0, true, false, false}},
+        {PACKED(INTEGERS("a", "'actorder': 'group'") ", " INTEGERS("b", "'actorder': false")),
+         {PACKING_INT4, 1, 128, 0, false, false, false}},
     };
     fixture_create((struct tiny_model){0});
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -105,19 +117,20 @@ Test(quantization, a_side_file_is_read_only_if_config_json_has_no_settings)
 {
     fixture_create((struct tiny_model){0});
     fixture_patch("quant_config.json", "'w_bit': 4, 'q_group_size': 64");
-    expect_read((struct quantization){PACKING_AWQ, 1, 64, 0, false, false}, "quant_config.json");
+    expect_read((struct quantization){PACKING_AWQ, 1, 64, 0, false, false, false},
+                "quant_config.json");
     fixture_patch("quantize_config.json", "'bits': 4, 'group_size': 32");
-    expect_read((struct quantization){PACKING_GPTQ, 1, 32, 1, false, false},
+    expect_read((struct quantization){PACKING_GPTQ, 1, 32, 1, false, false, false},
                 "quantize_config.json");
     fixture_patch("quantize_config.json", AWQ);
-    expect_read((struct quantization){PACKING_AWQ, 1, 32, 0, false, false}, "with a method");
+    expect_read((struct quantization){PACKING_AWQ, 1, 32, 0, false, false, false}, "with a method");
 
     fixture_patch("quantize_config.json", "'bits': 8");
     expect_refused(true, TROUPE_UNSUPPORTED, "quantize_config.json*8 bits");
     folder_write(&folder, "quantize_config.json", "{", 1);
     expect_refused(true, TROUPE_CORRUPT, "quantize_config.json");
     settings_write(GPTQ);
-    expect_read((struct quantization){PACKING_GPTQ, 1, 128, 1, false, false}, "config.json");
+    expect_read((struct quantization){PACKING_GPTQ, 1, 128, 1, false, false, false}, "config.json");
 }
 
 Test(quantization, other_widths_layouts_and_methods_are_refused_by_name)
@@ -147,7 +160,17 @@ Test(quantization, other_widths_layouts_and_methods_are_refused_by_name)
         {FP8 ", 'weight_scale_semantics': 'inverse'", "weight_scale_semantics*division"},
         {COMPRESSED, "no config_groups"},
         {COMPRESSED ", 'config_groups': {'a': {'weights': {'num_bits': 8}}}", "type \"int\""},
-        {COMPRESSED ", 'format': 'pack-quantized'", "pack-quantized"},
+        {COMPRESSED ", 'format': 'nvfp4-pack-quantized'", "format \"nvfp4-pack-quantized\""},
+        {COMPRESSED ", 'format': 'int-quantized'", "format \"int-quantized\""},
+        {COMPRESSED ", 'format': 'mixed-precision'", "format \"mixed-precision\""},
+        {PACKED("'a': {'weights': {'num_bits': 8}}"), "int8"},
+        {PACKED(INTEGERS("a", "'type': 'float'")), "packed weights of type \"float\""},
+        {PACKED(INTEGERS("a", "'strategy': 'tensor'")), "strategy \"tensor\""},
+        {PACKED(INTEGERS("a", "'actorder': 'other'")), "actorder \"other\""},
+        {PACKED(INTEGERS("a", "'group_size': 32") ", " INTEGERS("b", "'group_size': 64")),
+         "group_size that differs by module"},
+        {PACKED(INTEGERS("a", "'symmetric': true") ", " INTEGERS("b", "'symmetric': false")),
+         "symmetric that differs by module"},
         {COMPRESSED ", 'sparsity_config': {'format': 'sparse-24-bitmask'}", "sparse-24-bitmask"},
         {COMPRESSED ", 'transform_config': {'config_groups': {}}", "transform_config"},
         {COMPRESSED_WITH("'num_bits': 4"), "4 bits (num_bits)"},
