@@ -104,6 +104,11 @@ static void engine_announce(const troupe_engine *engine)
             "dynamic RoPE scaling is served up to its unscaled length, %u tokens. Beyond that "
             "it changes with a sequence's length, which no KV cache can hold exactly",
             model->max_context);
+    if (info->max_context <= model->default_context && model->default_context < model->max_context)
+        log_write(&engine->config.log, TROUPE_LOG_WARNING,
+                  "LongRoPE is served with its short factors, up to %u tokens. A --max-context "
+                  "above that, up to %u, selects its long factors for every request",
+                  model->default_context, model->max_context);
 }
 
 static bool engine_open(const troupe_options *options, troupe_engine **out, struct error *error)

@@ -80,7 +80,7 @@ bool options_resolve_limits(struct limits *limits, const troupe_options *options
     batch = MIN(batch, tokens);
     limits->device = (struct device_limits){
         .block_size = or_default(options->block_size, DEFAULT_BLOCK_SIZE),
-        .max_context = or_default(options->max_context, config->max_context),
+        .max_context = or_default(options->max_context, config->default_context),
         .max_batch = batch,
         .step_tokens = tokens,
         .max_samples = batch + SCORE_SAMPLES,

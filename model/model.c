@@ -1,9 +1,12 @@
 /* Opens a model folder: reads its config, builds its program, and finds its weights. */
 #include "model/state.h"
 
+#include <string.h>
+
 #include "model/builder/builder.h"
 #include "model/checkpoint/model_files.h"
 #include "model/config/config.h"
+#include "model/families/renaming.h"
 #include "model/shard.h"
 #include "model/weights.h"
 
@@ -25,7 +28,8 @@ static bool model_read(struct model *model, bool random_weights, struct error *e
         return false;
     if (checkpoint) {
         const char *name = model_files_weights_find(snapshot, error);
-        if (!name || !checkpoint_open(checkpoint, snapshot, name, error))
+        if (!name || !checkpoint_open(checkpoint, snapshot, name, error) ||
+            !renamings_apply(&model->program, model->config.family, checkpoint, error))
             return false;
     }
     return weights_bind(&model->program, &model->config, checkpoint, error);
@@ -135,6 +139,14 @@ bool model_round_to_fp8(struct model *model, struct error *error)
     for (weight_id i = 0; packing == PACKING_NONE && i < model->program.weight_count; i++)
         weights[i].source.rounds_to_fp8 = weight_is_layer_matrix(&weights[i]);
     return true;
+}
+
+void model_set_context(struct model *model, uint32_t context)
+{
+    const struct rope_config *rope = &model->config.rope;
+    if (context > model->config.default_context && rope->long_frequencies && rope->has_table)
+        memcpy(model->program.frequencies + rope->first_frequency, rope->long_frequencies,
+               rope->width / 2 * sizeof(float));
 }
 
 bool model_shard(struct model *model, uint32_t rank, uint32_t ranks, struct error *error)

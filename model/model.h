@@ -58,7 +58,8 @@ bool model_export(struct model *model, struct snapshot_export *exported, struct 
 void model_close_files(struct model *model);
 
 const struct model_config *model_config(const struct model *model);
-/* The program lives as long as the model, and only model_shard and model_round_to_fp8 change it. */
+/* The program lives as long as the model, and only model_round_to_fp8, model_set_context and
+ * model_shard change it. */
 const struct program *model_program(const struct model *model);
 /* What the weights will take on this device. */
 struct model_size model_size(const struct model *model, const struct device_info *device);
@@ -70,6 +71,9 @@ enum packing model_packing(const struct model *model);
 /* Makes a load round the layers' matrices to FP8. A model that is already in FP8 stays as it is,
  * including any matrices that its publisher left wider. A model in 4 bits is refused. */
 bool model_round_to_fp8(struct model *model, struct error *error);
+/* Gives the longest context that the model will run, once, before a device opens. If that is above
+ * the default, LongRoPE takes its long factors at every position. */
+void model_set_context(struct model *model, uint32_t context);
 /* Makes the model one rank's shard of itself: its program and size are then the shard's. */
 bool model_shard(struct model *model, uint32_t rank, uint32_t ranks, struct error *error);
 

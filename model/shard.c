@@ -2,10 +2,16 @@
  * - If its input is whole, it is cut by outputs: by heads before attention, and otherwise evenly.
  * - If its input is a shard, it is cut by the same inputs, and an all-reduce follows.
  * - The embedding is cut by tokens, and an all-reduce follows.
+ * - Every rank has every expert, cut as a dense MLP is, and the whole router. The all-reduce comes
+ *   once the picks and any shared expert are combined.
  * So a layer needs two all-reduces, and the logits one all-gather. */
 #include "model/shard.h"
 
 #include "runtime/integer.h"
+
+enum {
+    EXPERT_CUT = 32, /* a multiple of this keeps MXFP4's groups whole */
+};
 
 struct sharding {
     struct rewrite rewrite;
@@ -18,7 +24,9 @@ struct sharding {
 
 bool shard_check(const struct program *whole, uint32_t ranks, struct error *error)
 {
-    uint32_t heads = program_heads(whole).query;
+    uint32_t heads = UINT32_MAX;
+    for (uint32_t layer = 0; layer < whole->kv_layer_count; layer++)
+        heads = MIN(heads, whole->kv_layers[layer].heads.query);
     uint32_t most = MIN(heads, program_vocabulary(whole));
     for (const struct op *op = whole->ops; op < whole->ops + whole->op_count; op++) {
         if (op->kind == OP_GATE)
@@ -77,20 +85,33 @@ static void inputs_keep(struct weight_source *source, struct range range)
 }
 
 /* A fresh copy of the whole weight, to be cut. A tied table is cut twice, in the same way. */
-static struct weight_source *weight_copy(const struct sharding *sharding, const struct op *op)
+static struct weight_source *weight_copy(const struct sharding *sharding, weight_id weight)
 {
-    struct weight_source *source = &sharding->rewrite.to->weights[op->weights[0]].source;
-    *source = *program_source(sharding->rewrite.from, op->weights[0]);
+    struct weight_source *source = &sharding->rewrite.to->weights[weight].source;
+    *source = *program_source(sharding->rewrite.from, weight);
     return source;
+}
+
+/* The end of the run of matrices that starts at the operation's weights[0]. */
+static weight_id matrices_end(const struct op *op)
+{
+    return op->weights[0] + (op_is_routed(op) ? op->routing.experts : 1);
 }
 
 /* These two return the outputs of the first part that the rank keeps. */
 static struct range cut_evenly(const struct sharding *sharding, const struct op *op)
 {
-    struct weight_source *source = weight_copy(sharding, op);
-    struct range outputs = range_part(source->parts[0].rows, sharding->rank, sharding->ranks);
-    for (uint32_t part = 0; part < source->part_count; part++)
-        outputs_keep(source, part, outputs);
+    uint32_t rows = program_source(sharding->rewrite.from, op->weights[0])->parts[0].rows;
+    bool is_in_groups =
+        op_is_routed(op) && rows % EXPERT_CUT == 0 && rows / EXPERT_CUT >= sharding->ranks;
+    uint32_t unit = is_in_groups ? EXPERT_CUT : 1;
+    struct range outputs =
+        range_scale(range_part(rows / unit, sharding->rank, sharding->ranks), unit);
+    for (weight_id weight = op->weights[0]; weight < matrices_end(op); weight++) {
+        struct weight_source *source = weight_copy(sharding, weight);
+        for (uint32_t part = 0; part < source->part_count; part++)
+            outputs_keep(source, part, outputs);
+    }
     return outputs;
 }
 
@@ -101,23 +122,31 @@ static struct range cut_by_heads(const struct sharding *sharding, const struct o
     struct head_shard own = shard_heads(heads, sharding->rank, sharding->ranks);
     sharding->rewrite.to->kv_layers[kv_layer].heads =
         (struct heads){own.query.count, own.kv.count, heads.size};
-    struct weight_source *qkv = weight_copy(sharding, op);
+    struct weight_source *qkv = weight_copy(sharding, op->weights[0]);
     for (uint32_t part = 0; part < qkv->part_count; part++)
         outputs_keep(qkv, part, range_scale(part == 0 ? own.query : own.kv, heads.size));
     return range_scale(own.query, heads.size);
 }
 
+static void sinks_cut(const struct sharding *sharding, const struct op *op)
+{
+    struct heads heads = sharding->rewrite.from->kv_layers[op->kv_layer].heads;
+    columns_keep(&weight_copy(sharding, op->weights[0])->parts[0],
+                 shard_heads(heads, sharding->rank, sharding->ranks).query);
+}
+
 /* ---- Operations ---- */
 
-/* Returns whether the result is then a partial sum. */
+/* Returns whether an all-reduce must follow. A partial sum that OP_COMBINE reads needs none. */
 static bool linear_cut(const struct sharding *sharding, const struct op *op)
 {
+    const struct op *reader = program_reader(sharding->rewrite.from, op);
     struct range inputs = sharding->columns[op->in[0]];
     if (inputs.count) {
-        inputs_keep(weight_copy(sharding, op), inputs);
-        return true;
+        for (weight_id weight = op->weights[0]; weight < matrices_end(op); weight++)
+            inputs_keep(weight_copy(sharding, weight), inputs);
+        return reader->kind != OP_COMBINE;
     }
-    const struct op *reader = program_reader(sharding->rewrite.from, op);
     sharding->columns[op->out] = reader->kind == OP_ROPE_STORE
                                      ? cut_by_heads(sharding, op, reader->kv_layer)
                                      : cut_evenly(sharding, op);
@@ -127,7 +156,9 @@ static bool linear_cut(const struct sharding *sharding, const struct op *op)
 static void op_shard(struct sharding *sharding, const struct op *op)
 {
     struct rewrite *rewrite = &sharding->rewrite;
-    bool is_partial_sum = op->kind == OP_EMBED;
+    bool is_partial_sum = op->kind == OP_EMBED || op->kind == OP_COMBINE;
+    if (op->kind == OP_ATTEND && op->weights[0] != NO_WEIGHT)
+        sinks_cut(sharding, op);
     if (op->kind == OP_EMBED)
         cut_evenly(sharding, op);
     else if (op->kind == OP_LINEAR)

@@ -24,6 +24,7 @@ static void doorbell_wake(void *doorbell)
 bool rank_configure(struct rank *rank, struct error *error)
 {
     const struct rank_config *config = &rank->setup.config;
+    model_set_context(rank->setup.model, config->limits.max_context);
     if (!model_shard(rank->setup.model, rank->setup.tp_rank, config->ranks, error) ||
         (config->rounds_to_fp8 && !model_round_to_fp8(rank->setup.model, error)))
         return false;

@@ -7,7 +7,11 @@
 uint32_t window_read(struct builder *builder, uint32_t usual);
 /* The same for a family with no windows. It refuses a window that is shorter than the context. */
 uint32_t window_refuse(struct builder *builder);
+/* Returns `window`, for a family in which every layer has it. It refuses layer_types that differ.
+ */
+uint32_t window_in_every_layer(struct builder *builder, uint32_t window);
 
-/* The window of the layer that is being built. The config's layer_types says whether that layer
- * slides, and `slides` decides if the config has no layer_types. */
+/* Whether layer_types gives a layer sliding_attention. `usual` if the config has no layer_types. */
+bool layer_slides(struct builder *builder, uint32_t layer, bool usual);
+/* The window of the layer that is being built. `slides` is the `usual` of layer_slides. */
 uint32_t window_of_layer(struct builder *builder, uint32_t window, bool slides);

@@ -14,27 +14,16 @@
 
 #define GENERATION_CONFIG "generation_config.json"
 
-/* These limits are far above any real model, and low enough that no product of them overflows. */
-enum {
-    MAX_LAYERS = 1 << 10,
-    MAX_HEADS = 1 << 10,
-    MAX_HEAD_SIZE = 1 << 9,
-    MAX_HIDDEN = 1 << 16,
-    MAX_MLP = 1 << 19,
-    MAX_VOCABULARY = 1 << 21,
-};
-
-static bool heads_read(struct model_shape *shape, const struct family *family, const json_t *file,
-                       struct error *error)
+static bool heads_read(struct model_shape *shape, const struct model_shape *usual,
+                       const json_t *file, struct error *error)
 {
-    if (!setting_count(file, "num_attention_heads", 1, MAX_HEADS, &shape->heads, error))
+    if (!setting_count(file, "num_attention_heads", 1, MODEL_MAX_HEADS, &shape->heads, error))
         return false;
-    bool takes_default = family->defaults.kv_heads && !json_object_get(file, "num_key_value_heads");
-    shape->kv_heads = takes_default ? family->defaults.kv_heads : shape->heads;
-    shape->head_size =
-        family->defaults.head_size ? family->defaults.head_size : shape->hidden / shape->heads;
-    if (!setting_count(file, "num_key_value_heads", 1, MAX_HEADS, &shape->kv_heads, error) ||
-        !setting_count(file, "head_dim", 2, MAX_HEAD_SIZE, &shape->head_size, error))
+    bool takes_default = usual->kv_heads && !json_object_get(file, "num_key_value_heads");
+    shape->kv_heads = takes_default ? usual->kv_heads : shape->heads;
+    shape->head_size = usual->head_size ? usual->head_size : shape->hidden / shape->heads;
+    if (!setting_count(file, "num_key_value_heads", 1, MODEL_MAX_HEADS, &shape->kv_heads, error) ||
+        !setting_count(file, "head_dim", 2, MODEL_MAX_HEAD_SIZE, &shape->head_size, error))
         return false;
     if (shape->heads % shape->kv_heads != 0)
         return error_set(error, TROUPE_CORRUPT,
@@ -46,22 +35,26 @@ static bool heads_read(struct model_shape *shape, const struct family *family, c
     return true;
 }
 
-static bool shape_read(struct model_shape *shape, const struct family *family, const json_t *file,
-                       struct error *error)
+static bool shape_read(struct model_shape *shape, const struct model_shape *usual,
+                       const json_t *file, struct error *error)
 {
-    return setting_count(file, "num_hidden_layers", 1, MAX_LAYERS, &shape->layers, error) &&
-           setting_count(file, "hidden_size", 1, MAX_HIDDEN, &shape->hidden, error) &&
-           setting_count(file, "intermediate_size", 1, MAX_MLP, &shape->mlp, error) &&
-           setting_count(file, "vocab_size", 1, MAX_VOCABULARY, &shape->vocabulary, error) &&
-           heads_read(shape, family, file, error);
+    *shape = *usual;
+    return setting_count(file, "num_hidden_layers", 1, MODEL_MAX_LAYERS, &shape->layers, error) &&
+           setting_count(file, "hidden_size", 1, MODEL_MAX_HIDDEN, &shape->hidden, error) &&
+           setting_count(file, "intermediate_size", 1, MODEL_MAX_MLP, &shape->mlp, error) &&
+           setting_count(file, "vocab_size", 1, MODEL_MAX_VOCABULARY, &shape->vocabulary, error) &&
+           heads_read(shape, usual, file, error);
 }
 
 static bool config_dtype_read(enum dtype *dtype, const json_t *file, struct error *error)
 {
     const char *name = "float32";
-    if (!setting_text(file, "torch_dtype", &name, error) ||
-        !setting_text(file, "dtype", &name, error))
-        return false;
+    const json_t *const sources[] = {setting_find(file, "text_config"), file};
+    for (size_t i = 0; i < COUNT_OF(sources); i++) {
+        if (!setting_text(sources[i], "torch_dtype", &name, error) ||
+            !setting_text(sources[i], "dtype", &name, error))
+            return false;
+    }
     for (*dtype = DTYPE_FLOAT32; *dtype <= DTYPE_BFLOAT16; (*dtype)++)
         if (strcmp(name, dtype_name(*dtype)) == 0)
             return true;
@@ -74,55 +67,51 @@ static bool quantization_config_read(struct model_config *config, const json_t *
                                      struct error *error)
 {
     const json_t *settings = setting_find(file, "quantization_config");
+    if (!settings)
+        settings = setting_find(setting_find(file, "text_config"), "quantization_config");
     return !settings || quantization_read(&config->quantization, settings, NULL, error) ||
            error_wrap(error, "quantization_config");
 }
 
-static bool activation_check(const json_t *file, struct error *error)
+static bool activation_check(const struct family *family, const json_t *file, struct error *error)
 {
-    const char *name = "silu";
-    if (!setting_text(file, "hidden_act", &name, error))
+    bool is_gelu = family->activation == ACTIVATION_GELU_TANH;
+    const char *setting = is_gelu ? "hidden_activation" : "hidden_act";
+    const char *usual = is_gelu ? "gelu_pytorch_tanh" : "silu";
+    const char *name = usual;
+    if (!setting_text(file, setting, &name, error))
         return false;
-    if (strcmp(name, "silu") == 0 || strcmp(name, "swish") == 0)
+    if (strcmp(name, usual) == 0 || strcmp(name, is_gelu ? "gelu_new" : "swish") == 0)
         return true;
     return error_set(error, TROUPE_UNSUPPORTED,
-                     "hidden_act \"%.80s\" is not supported. Use a model whose activation is silu",
-                     name);
+                     "%s \"%.80s\" is not supported. Use a model whose activation is %s", setting,
+                     name, usual);
 }
 
-/* Settings that are harmless only when absent, null, or of the JSON type given here. */
-static bool variants_refuse(const json_t *file, struct error *error)
+static bool variants_refuse(const struct family *family, const json_t *file, struct error *error)
 {
-    static const struct {
-        const char *name;
-        json_type harmless;
-        const char *meaning;
-    } variants[] = {
-        {"is_causal", JSON_TRUE, "attention to later tokens"},
-        {"rope_interleaved", JSON_FALSE, "RoPE on neighbouring pairs"},
-        {"use_mrope", JSON_FALSE, "RoPE over several axes"},
-        {"attention_chunk_size", JSON_NULL, "chunked attention"},
-        {"per_layer_config", JSON_NULL, "layers that differ"},
-        {"configuration_files", JSON_NULL, "another config in some versions of transformers"},
+    static const char *const variants[][2] = {
+        {"rope_interleaved", "RoPE on neighbouring pairs"},
+        {"use_mrope", "RoPE over several axes"},
+        {"attention_chunk_size", "chunked attention"},
+        {"configuration_files", "another config in some versions of transformers"},
     };
     for (size_t i = 0; i < COUNT_OF(variants); i++) {
-        const json_t *setting = setting_find(file, variants[i].name);
-        if (setting && json_typeof(setting) != variants[i].harmless)
-            return error_set(error, TROUPE_UNSUPPORTED,
-                             "%s asks for %s, which is not supported. Use a model without it",
-                             variants[i].name, variants[i].meaning);
+        if (setting_is_on(file, variants[i][0]))
+            return setting_refuse(variants[i][0], variants[i][1], error);
     }
-    return true;
+    const json_t *causal = setting_find(file, "is_causal");
+    if (causal && !json_is_true(causal))
+        return setting_refuse("is_causal", "attention to later tokens", error);
+    return family->reads_per_layer_config || !setting_is_on(file, "per_layer_config") ||
+           setting_refuse("per_layer_config", "layers that differ", error);
 }
 
 static bool common_settings_read(struct model_config *config, const struct family *family,
                                  const json_t *file, struct error *error)
 {
-    config->family = family;
-    config->architecture = family->architecture;
     config->max_context = family->defaults.context;
-    config->tied_head = family->defaults.tied_head;
-    double epsilon = 1e-6;
+    double epsilon = family->defaults.norm_epsilon ? family->defaults.norm_epsilon : 1e-6;
     bool is_read = setting_up_to(file, "rms_norm_eps", 1, &epsilon, error) &&
                    setting_count(file, "max_position_embeddings", 2, MODEL_MAX_CONTEXT,
                                  &config->max_context, error) &&
@@ -141,17 +130,33 @@ static bool end_tokens_read(struct model_config *config, const struct family *fa
     return generation_end_tokens_read(config, file, error);
 }
 
-static bool config_parse(struct model_config *config, const json_t *file, struct arena *arena,
-                         struct error *error)
+static bool text_model_read(struct model_config *config, const json_t *file, struct arena *arena,
+                            struct error *error)
 {
-    const struct family *family = family_find(file, error);
-    if (!family || !quantization_config_read(config, file, error) ||
-        !activation_check(file, error) || !variants_refuse(file, error) ||
-        !shape_read(&config->shape, family, file, error) ||
+    const struct family *family = config->family;
+    if (!activation_check(family, file, error) || !variants_refuse(family, file, error) ||
+        !shape_read(&config->shape, &family->defaults.shape, file, error) ||
         !common_settings_read(config, family, file, error) ||
         !end_tokens_read(config, family, file, error))
         return false;
-    return rope_read(config, file, arena, error);
+    struct rope_source source = {file, config->shape.head_size, .rules = family->rope};
+    return family->has_rope_by_layer_type || rope_read(&config->rope, config, source, arena, error);
+}
+
+static bool config_parse(struct model_config *config, const json_t *file, struct arena *arena,
+                         struct error *error)
+{
+    config->family = family_find(file, &config->architecture, error);
+    if (!config->family || !quantization_config_read(config, file, error))
+        return false;
+    const json_t *text = family_text_config(file);
+    config->tied_head = text != file || config->family->defaults.tied_head;
+    if (text == file)
+        return text_model_read(config, file, arena, error);
+    /* A multimodal release has these two settings at both levels. */
+    return (text_model_read(config, text, arena, error) || error_wrap(error, "text_config")) &&
+           setting_flag(file, "tie_word_embeddings", &config->tied_head, error) &&
+           generation_end_tokens_read(config, file, error);
 }
 
 static bool generation_file_read(struct model_config *config, struct snapshot *snapshot,

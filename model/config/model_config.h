@@ -6,6 +6,15 @@
 
 enum {
     MODEL_MAX_END_TOKENS = 16,
+    /* These limits are far above any real model, and low enough that no product of them
+     * overflows. */
+    MODEL_MAX_LAYERS = 1 << 10,
+    MODEL_MAX_HEADS = 1 << 10,
+    MODEL_MAX_HEAD_SIZE = 1 << 9,
+    MODEL_MAX_HIDDEN = 1 << 16,
+    MODEL_MAX_MLP = 1 << 19,
+    MODEL_MAX_VOCABULARY = 1 << 21,
+    MODEL_MAX_EXPERTS = 1 << 16, /* in all layers together */
     MODEL_MAX_CONTEXT = 1 << 24, /* beyond this a float32 cannot tell positions apart */
 };
 
@@ -20,6 +29,8 @@ struct quantization {
     bool has_zero_points; /* in PACKING_INT4: it is not symmetric */
 };
 
+/* Some layers of some families have other heads or another MLP. The program has each layer's own.
+ */
 struct model_shape {
     uint32_t layers;
     uint32_t hidden;
@@ -31,8 +42,19 @@ struct model_shape {
 };
 
 struct rope_config {
-    const float *frequencies; /* head_size / 2 of them */
-    float score_gain;         /* YaRN's factor on attention's scores */
+    uint32_t width;           /* how many elements of a head are rotated */
+    const float *frequencies; /* width / 2 of them */
+    /* LongRoPE's other frequencies, for a context above the default; NULL in other kinds */
+    const float *long_frequencies;
+    /* The gain of YaRN and LongRoPE is in one of these two, and the other is 1. */
+    float score_gain; /* on attention's scores, if the whole head is rotated */
+    float table_gain; /* on the cosines and sines otherwise */
+    float query_gain; /* this and the next are as in rope_variant */
+    uint32_t gain_period;
+    /* Building the program sets these, once a layer uses the RoPE. */
+    bool has_table;
+    uint32_t table; /* a value_id */
+    uint32_t first_frequency;
 };
 
 struct model_config {
@@ -40,8 +62,9 @@ struct model_config {
     const char *architecture;
     struct model_shape shape;
     float norm_epsilon;
-    struct rope_config rope;
+    struct rope_config rope; /* zeroed if each type of layer has its own */
     uint32_t max_context;
+    uint32_t default_context; /* less than max_context only with LongRoPE */
     enum dtype dtype; /* of unquantized weights; for random weights, as config.json names it */
     struct quantization quantization;
     bool tied_head;

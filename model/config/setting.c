@@ -11,6 +11,22 @@ const json_t *setting_find(const json_t *object, const char *name)
     return json_is_null(setting) ? NULL : setting;
 }
 
+bool setting_is_on(const json_t *object, const char *name)
+{
+    const json_t *setting = setting_find(object, name);
+    if (json_is_number(setting))
+        return json_number_value(setting) != 0;
+    return json_is_object(setting) ? json_object_size(setting) > 0
+                                   : setting && !json_is_false(setting);
+}
+
+bool setting_refuse(const char *name, const char *meaning, struct error *error)
+{
+    return error_set(error, TROUPE_UNSUPPORTED,
+                     "%s asks for %s, which is not supported. Use a model without it", name,
+                     meaning);
+}
+
 bool setting_flag(const json_t *object, const char *name, bool *value, struct error *error)
 {
     const json_t *setting = setting_find(object, name);

@@ -10,6 +10,11 @@
 /* NULL if it is absent or null. */
 const json_t *setting_find(const json_t *object, const char *name);
 
+/* Whether it is anything but absent, null, false, 0 or an empty object. */
+bool setting_is_on(const json_t *object, const char *name);
+/* Fails, because the setting asks for `meaning`. */
+bool setting_refuse(const char *name, const char *meaning, struct error *error);
+
 bool setting_flag(const json_t *object, const char *name, bool *value, struct error *error);
 bool setting_text(const json_t *object, const char *name, const char **value, struct error *error);
 /* A whole number from `least` to `most`. */

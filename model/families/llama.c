@@ -8,17 +8,15 @@ static void llama_build(struct builder *builder)
         .attention = {.has_qkv_bias = has_attention_bias,
                       .has_output_bias = has_attention_bias,
                       .window = window_refuse(builder)},
-        .has_mlp_bias = builder_flag(builder, "mlp_bias", false),
+        .mlp = {.has_bias = builder_flag(builder, "mlp_bias", false)},
     };
-    value_id residual = block_embedding(builder, 1);
-    for (uint32_t layer = 0; layer < builder->config->shape.layers; layer++)
-        block_decoder_layer(builder, layer, residual, options);
-    block_head(builder, residual, 1);
+    block_uniform_model(builder, options);
 }
 
 const struct family llama_family = {
     .architecture = "LlamaForCausalLM",
     .model_type = "llama",
-    .defaults = {.context = 2048, .rope_theta = 10000, .end_token = 2},
+    .defaults = {.context = 2048, .end_token = 2},
+    .rope = {.theta = 10000},
     .build = llama_build,
 };

@@ -10,7 +10,7 @@ static void smollm3_build(struct builder *builder)
         .attention = {.has_qkv_bias = has_attention_bias,
                       .has_output_bias = has_attention_bias,
                       .window = has_window ? window_read(builder, WINDOW_WHOLE) : WINDOW_WHOLE},
-        .has_mlp_bias = builder_flag(builder, "mlp_bias", false),
+        .mlp = {.has_bias = builder_flag(builder, "mlp_bias", false)},
     };
     value_id residual = block_embedding(builder, 1);
     for (uint32_t layer = 0; layer < builder->config->shape.layers; layer++) {
@@ -20,16 +20,16 @@ static void smollm3_build(struct builder *builder)
         options.attention.skips_rope = options.attention.slides = !has_rope;
         block_decoder_layer(builder, layer, residual, options);
     }
-    block_head(builder, residual, 1);
+    block_head(builder, residual, 1, 0);
 }
 
 const struct family smollm3_family = {
     .architecture = "SmolLM3ForCausalLM",
     .model_type = "smollm3",
-    .defaults = {.context = 32768,
-                 .kv_heads = 4,
-                 .rope_theta = 2e6,
+    .defaults = {.shape = {.kv_heads = 4},
+                 .context = 32768,
                  .end_token = 128001,
                  .tied_head = true},
+    .rope = {.theta = 2e6},
     .build = smollm3_build,
 };

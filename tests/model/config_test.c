@@ -147,12 +147,12 @@ Test(config, other_mathematics_is_refused_by_name)
 {
     const char *const cases[][2] = {
         {"'architectures': ['GPT2LMHeadModel'], 'model_type': 'gpt2'",
-         "config.json*GPT2LMHeadModel*LlamaForCausalLM, MistralForCausalLM, Qwen2ForCausalLM"},
+         "config.json*GPT2LMHeadModel*llama, mistral, *, mistral3"},
         {"'architectures': ['LlamaForSequenceClassification']", "LlamaForSequenceClassification"},
         {"'model_type': 'granite'", "granite"},
         {"'quantization_config': {'quant_method': 'hqq'}", "quantization_config*hqq*unquantized"},
         {"'hidden_act': 'gelu'", "hidden_act*gelu"},
-        {"'rope_parameters': {'rope_type': 'longrope'}", "rope_parameters*longrope"},
+        {"'rope_parameters': {'rope_type': 'axial'}", "rope_parameters*axial"},
         {"'rope_parameters': {'full_attention': {}}", "rope_parameters for each type"},
         {"'partial_rotary_factor': 0.5", "partial_rotary_factor"},
         {"'rope_parameters': {'partial_rotary_factor': 0.5}", "partial_rotary_factor"},
@@ -277,8 +277,4 @@ Test(config, real_configs_imply_the_published_parameter_counts)
     }
     real_config_copy("gptq-genz-70b.json");
     expect_refused(true, TROUPE_UNSUPPORTED, "quantization_config*3 bits");
-    real_config_copy("qwen3-30b-a3b.json");
-    expect_refused(true, TROUPE_UNSUPPORTED, "Qwen3MoeForCausalLM");
-    real_config_copy("mixtral-8x7b.json");
-    expect_refused(true, TROUPE_UNSUPPORTED, "MixtralForCausalLM");
 }
