@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "runtime/integer.h"
+#include "tests/kernels/designs.h"
 #include "tests/kernels/errors.h"
 #include "tests/kernels/format.h"
 #include "tests/kernels/sequences.h"
@@ -67,6 +68,7 @@ static void design_check(const struct target *target, const struct toy_design *d
         &harness, target, toy,
         (struct harness_options){.max_context = length, .max_batch = 2, .step_tokens = length});
 
+    reference_avoid_ties(toy, sequences.tokens[0], length, harness_rounding(target, toy));
     double *expected = reference_logprobs(toy, sequences.tokens[0], length, (struct rounding){0});
     struct errors rounding =
         rounding_errors(toy, &sequences, expected, harness_rounding(target, toy));
@@ -121,4 +123,46 @@ TARGET_TEST(random_weights_follow_their_seeds)
         .weights = TOY_RANDOM,
     };
     design_check(target, &design);
+}
+
+static void attention_check(const struct target *target, size_t index)
+{
+    design_check(target, &toy_attention_designs[index]);
+}
+
+TARGET_TEST(attention_variants_match_the_reference)
+{
+    target_check_each(target, attention_check, 0, toy_attention_design_count);
+}
+
+static void fp8_attention_check(const struct target *target, size_t index)
+{
+    struct toy_design design = toy_attention_designs[index];
+    design.kv_is_fp8 = true;
+    design_check(target, &design);
+}
+
+TARGET_TEST(attention_variants_in_fp8_match_the_reference)
+{
+    target_check_each(target, fp8_attention_check, 0, toy_attention_design_count);
+}
+
+static void dense_check(const struct target *target, size_t index)
+{
+    design_check(target, &toy_dense_designs[index]);
+}
+
+OWN_KERNELS_TEST(dense_activations_post_norms_and_caps_match_the_reference)
+{
+    target_check_each(target, dense_check, 0, toy_dense_design_count);
+}
+
+static void experts_check(const struct target *target, size_t index)
+{
+    design_check(target, &toy_expert_designs[index]);
+}
+
+TARGET_TEST(experts_of_each_routing_match_the_reference)
+{
+    target_check_each(target, experts_check, 0, toy_expert_design_count);
 }

@@ -9,6 +9,7 @@
 #include "runtime/allocator.h"
 #include "runtime/clock.h"
 #include "runtime/integer.h"
+#include "tests/kernels/designs.h"
 #include "tests/kernels/sequences.h"
 #include "tests/support/test_allocator.h"
 
@@ -114,6 +115,8 @@ static bool open_and_run(const struct toy *toy, struct sequences *sequences, siz
 Test(cpu_device, any_allocation_may_fail_and_steps_make_none)
 {
     struct toy_design design = small;
+    design.experts = (struct toy_experts){
+        {3, 2, SCORING_SOFTMAX, .normalizes = true}, 12, .skips = {true, false}};
     for (design.weights = TOY_STORED; design.weights <= TOY_RANDOM; design.weights++) {
         struct toy *toy = harness_toy(&cpu, &design);
         struct sequences sequences = sequences_new(&cpu, toy, 2);
@@ -221,7 +224,8 @@ Test(cpu_device, close_abandons_the_steps_in_flight)
     };
     struct toy_design design = toy_designs[3];
     design.heads = 1;
-    design.repeats = 20000; /* far more work than the test has time for */
+    design.experts = toy_expert_designs[0].experts; /* whose routes may be left half made */
+    design.repeats = 20000;                         /* far more work than the test has time for */
     struct toy *toy = harness_toy(&cpu, &design);
     int32_t *tokens = toy_tokens(toy, TOKENS, 0);
     struct harness harness;

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "runtime/integer.h"
+#include "tests/kernels/designs.h"
 #include "tests/kernels/format.h"
 #include "tests/kernels/sequences.h"
 
@@ -120,4 +121,46 @@ static void fp8_kv_check(const struct target *target, size_t index)
 TARGET_TEST(quantized_kv_keeps_its_bits_in_any_batch_and_block)
 {
     target_check_each(target, fp8_kv_check, 0, toy_fp8_kv_design_count);
+}
+
+static void attention_check(const struct target *target, size_t index)
+{
+    design_check(target, &toy_attention_designs[index]);
+}
+
+TARGET_TEST(attention_variants_keep_their_bits)
+{
+    target_check_each(target, attention_check, 0, toy_attention_design_count);
+}
+
+static void fp8_attention_check(const struct target *target, size_t index)
+{
+    struct toy_design design = toy_attention_designs[index];
+    design.kv_is_fp8 = true;
+    design_check(target, &design);
+}
+
+TARGET_TEST(attention_variants_in_fp8_keep_their_bits)
+{
+    target_check_each(target, fp8_attention_check, 0, toy_attention_design_count);
+}
+
+static void dense_check(const struct target *target, size_t index)
+{
+    design_check(target, &toy_dense_designs[index]);
+}
+
+OWN_KERNELS_TEST(dense_activations_post_norms_and_caps_keep_their_bits)
+{
+    target_check_each(target, dense_check, 0, toy_dense_design_count);
+}
+
+static void experts_check(const struct target *target, size_t index)
+{
+    design_check(target, &toy_expert_designs[index]);
+}
+
+TARGET_TEST(experts_of_each_routing_keep_their_bits)
+{
+    target_check_each(target, experts_check, 0, toy_expert_design_count);
 }

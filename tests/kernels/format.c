@@ -29,9 +29,17 @@ enum {
     {                                                       \
         PACKING_AWQ, 1, group, .scale_dtype = DTYPE_FLOAT16 \
     }
-#define GPTQ(group, order, zero_offset)                           \
-    {                                                             \
-        PACKING_GPTQ, 1, group, DTYPE_FLOAT16, order, zero_offset \
+#define GPTQ(group, order, zero_offset)                                  \
+    {                                                                    \
+        PACKING_GPTQ, 1, group, DTYPE_FLOAT16, order, zero_offset, false \
+    }
+#define INT4(group, order, is_symmetric)                               \
+    {                                                                  \
+        PACKING_INT4, 1, group, DTYPE_BFLOAT16, order, 0, is_symmetric \
+    }
+#define MXFP4                                 \
+    {                                         \
+        PACKING_MXFP4, 1, .group_columns = 32 \
     }
 
 const struct toy_format toy_formats[] = {
@@ -52,14 +60,24 @@ const struct toy_format toy_formats[] = {
     {"mixed formats", FORMAT_MIXED, .parts = {FP8_CHANNEL, AWQ(32), {.packing = PACKING_NONE}}},
     {"mixed FP8 groups", FORMAT_MIXED, .parts = {FP8_BLOCKS, FP8_CHANNEL, FP8_TENSOR}},
     {"mixed orders", FORMAT_MIXED, .parts = {GPTQ(32, 1, 1), GPTQ(32, 2, 1), GPTQ(32, 0, 1)}},
-    {"FP8 weights alone, per channel", FORMAT_FP8, {FP8_CHANNEL}, .keeps_inputs = true},
-    {"FP8 weights alone, in blocks, a shard",
-     FORMAT_FP8,
-     {FP8_BLOCKS},
-     .is_shard = true,
-     .keeps_inputs = true},
+    {"FP8 weights alone, per channel", FORMAT_FP8_WEIGHTS, .parts = {FP8_CHANNEL}},
+    {"FP8 weights alone, in blocks, a shard", FORMAT_FP8_WEIGHTS, {FP8_BLOCKS}, .is_shard = true},
+    {"INT4 by 32, symmetric", FORMAT_INT4, .parts = {INT4(32, 0, true)}},
+    {"INT4 by 128 with zeros, in activation order, a shard",
+     FORMAT_INT4,
+     {INT4(128, 1, false)},
+     .is_shard = true},
 };
 const size_t toy_format_count = COUNT_OF(toy_formats);
+
+const struct toy_format toy_expert_formats[] = {
+    {"MXFP4", FORMAT_MXFP4, .parts = {MXFP4}},
+    {"MXFP4, a shard", FORMAT_MXFP4, {MXFP4}, .is_shard = true},
+    {"MXFP4, random", FORMAT_MXFP4, {MXFP4}, .is_shard = true, .is_random = true},
+    {"plain, a shard", FORMAT_PLAIN, .is_shard = true},
+    {"plain, random", FORMAT_PLAIN, .is_shard = true, .is_random = true},
+};
+const size_t toy_expert_format_count = COUNT_OF(toy_expert_formats);
 
 struct toy_design format_design(const struct toy_format *format)
 {
@@ -86,6 +104,7 @@ struct toy_design format_design(const struct toy_format *format)
 struct writer {
     struct quantized matrix;
     uint32_t group_count;
+    bool is_symmetric;
     uint8_t *codes;
     uint8_t *zeros;
     uint8_t *scales;
@@ -127,7 +146,7 @@ static uint32_t *groups_write(struct writer *writer, uint32_t order)
     return groups;
 }
 
-/* Both formats keep eight neighbours in a little-endian 32-bit word. */
+/* Every format keeps eight neighbours in a little-endian 32-bit word. */
 static void nibble_write(const struct writer *writer, uint8_t *words, size_t word, uint32_t index,
                          uint32_t nibble)
 {
@@ -136,22 +155,38 @@ static void nibble_write(const struct writer *writer, uint8_t *words, size_t wor
     words[4 * word + place / 2] |= nibble << 4 * (place % 2);
 }
 
+static size_t scale_index(const struct writer *writer, uint32_t row, uint32_t group)
+{
+    const struct quantized *matrix = &writer->matrix;
+    if (matrix->packing == PACKING_AWQ || matrix->packing == PACKING_GPTQ)
+        return (size_t)group * matrix->rows + row;
+    return (size_t)(row / matrix->group_rows) * writer->group_count + group;
+}
+
 /* One block in eight is unusual: in FP8 it has only the smallest codes, subnormals among them, and
  * in 4 bits any zero. If most zeros were off centre, all outputs would follow the sum of the
  * inputs, and the few tokens with a large sum would set the tolerance for the rest. */
 static struct block block_write(const struct writer *writer, uint32_t row, uint32_t group)
 {
     const struct quantized *matrix = &writer->matrix;
-    bool is_fp8 = matrix->packing == PACKING_FP8;
-    size_t at = is_fp8 ? (size_t)(row / matrix->group_rows) * writer->group_count + group
-                       : (size_t)group * matrix->rows + row;
+    size_t at = scale_index(writer, row, group);
     uint64_t bits = draw_bits(~matrix->seed, at);
+    if (matrix->packing == PACKING_MXFP4) {
+        int exponent = ilogbf(matrix->spread / 8) + (int)(bits % 3);
+        writer->scales[at] = 127 + exponent;
+        return (struct block){.scale = ldexpf(1, exponent)};
+    }
     struct block block = {.zero = bits % 8 ? 6 + bits / 8 % 4 : bits / 8 % 16,
                           .code_spread = bits % 8 ? FP8_MAX : 0x1p-5F};
     float scale = matrix->spread * (1 + draw_signed(~matrix->seed, at) / 2);
-    scale /= is_fp8 ? block.code_spread : 11;
+    scale /= matrix->packing == PACKING_FP8 ? block.code_spread : 11;
     block.scale = number_write(writer->scales, at, scale, matrix->scale_dtype);
-    if (!is_fp8)
+    if (writer->is_symmetric)
+        block.zero = 8;
+    else if (matrix->packing == PACKING_INT4)
+        nibble_write(writer, writer->zeros, (size_t)(row / 8) * writer->group_count + group,
+                     row % 8, block.zero);
+    else if (matrix->packing != PACKING_FP8)
         nibble_write(writer, writer->zeros, at / 8, at % 8, block.zero);
     return block;
 }
@@ -168,8 +203,13 @@ static float code_write(const struct writer *writer, size_t row, size_t column, 
     uint32_t code = draw_bits(matrix->seed, at) % 16;
     if (matrix->packing == PACKING_AWQ)
         nibble_write(writer, writer->codes, column * (matrix->rows / 8) + row / 8, row % 8, code);
-    else
+    else if (matrix->packing == PACKING_GPTQ)
         nibble_write(writer, writer->codes, column / 8 * matrix->rows + row, column % 8, code);
+    else
+        nibble_write(writer, writer->codes, at / 8, at % 8, code);
+    static const float e2m1[] = {0, 0.5F, 1, 1.5F, 2, 3, 4, 6};
+    if (matrix->packing == PACKING_MXFP4)
+        return (code < 8 ? e2m1[code] : -e2m1[code - 8]) * block.scale;
     return ((float)code - (float)block.zero) * block.scale;
 }
 
@@ -235,11 +275,14 @@ static struct toy_tensor quantized_new(struct tensor whole, struct part_format f
         made.values = matrix_draw(&matrix);
     } else {
         struct writer writer = {matrix,
-                                .group_count = divide_up(whole.columns, matrix.group_columns)};
+                                .group_count = divide_up(whole.columns, matrix.group_columns),
+                                .is_symmetric = format.is_symmetric};
         made.storage = writer_allocate(&writer);
         made.values = matrix_write(&writer, format.order);
         matrix.codes = writer.codes;
-        matrix.zeros = packing_is_4_bit(format.packing) ? writer.zeros : NULL;
+        bool has_zeros = format.packing != PACKING_FP8 && format.packing != PACKING_MXFP4 &&
+                         !format.is_symmetric;
+        matrix.zeros = has_zeros ? writer.zeros : NULL;
         matrix.scales = writer.scales;
         matrix.groups = format.order ? writer.groups : NULL;
     }
@@ -256,10 +299,11 @@ static void part_replace(const struct toy *toy, struct toy_tensor *part,
     size_t first_column = format->is_shard ? SHARD_FIRST_COLUMN : 0;
     uint32_t margin = format->is_shard ? SHARD_MARGIN : 0;
     uint32_t multiple = packing_is_4_bit(part_format.packing) ? 8 : 1;
+    uint32_t column_multiple = part_format.packing == PACKING_MXFP4 ? 32 : multiple;
     struct tensor whole = {
         .dtype = old.dtype,
         .rows = round_up(first_row + old.rows + margin, multiple),
-        .columns = round_up(first_column + old.columns + margin, multiple),
+        .columns = round_up(first_column + old.columns + margin, column_multiple),
         .seed = old.seed,
         .spread = old.spread,
     };
@@ -272,7 +316,7 @@ static void part_replace(const struct toy *toy, struct toy_tensor *part,
         *part = quantized_new(whole, part_format, format->is_random);
 
     struct tensor *tensor = &part->tensor;
-    tensor->quantized.keeps_inputs = format->keeps_inputs;
+    tensor->quantized.keeps_inputs = format->family == FORMAT_FP8_WEIGHTS;
     tensor->rows = old.rows;
     tensor->columns = old.columns;
     tensor->stride = whole.columns;
@@ -311,16 +355,20 @@ static void row_round_to_fp8(float *values, uint32_t count)
         values[i] = fp8_value(fp8_round(values[i] * (1 / scale))) * scale;
 }
 
-void format_apply(const struct toy_format *format, struct toy *toy, enum toy_role role)
+void format_apply(const struct toy_format *format, struct toy *toy, uint32_t index)
 {
-    struct toy_weight *weight = &toy->weights[role];
+    struct toy_weight *weight = &toy->weights[index];
     bool is_mixed = format->family == FORMAT_MIXED && weight->part_count > 1;
     weight->rounds_to_fp8 = format->family == FORMAT_ROUNDED;
     bool is_stored_fp8 = !is_mixed && format->parts[0].packing == PACKING_FP8;
-    weight->is_fp8 = (weight->rounds_to_fp8 || is_stored_fp8) && !format->keeps_inputs;
+    weight->is_fp8 = (weight->rounds_to_fp8 || is_stored_fp8) &&
+                     format->family != FORMAT_FP8_WEIGHTS && !weight->is_expert;
     for (uint32_t i = 0; i < weight->part_count; i++) {
         struct toy_tensor *part = &weight->parts[i];
-        part_replace(toy, part, format, format->parts[is_mixed ? i : 0]);
+        struct part_format part_format = format->parts[is_mixed ? i : 0];
+        if (weight->is_expert && part_format.order)
+            part_format.order += WEIGHT_MAX_PARTS * index;
+        part_replace(toy, part, format, part_format);
         size_t columns = part->tensor.columns;
         for (size_t row = 0; weight->rounds_to_fp8 && row < part->tensor.rows; row++)
             row_round_to_fp8(part->values + row * columns, columns);
@@ -331,9 +379,9 @@ void format_apply(const struct toy_format *format, struct toy *toy, enum toy_rol
 
 void format_apply_to_all(const struct toy_format *format, struct toy *toy)
 {
-    for (enum toy_role role = 0; role < TOY_WEIGHTS; role++) {
-        const struct toy_weight *weight = &toy->weights[role];
-        if (weight->part_count && weight->kind != WEIGHT_VECTOR && role != TOY_EMBEDDING)
-            format_apply(format, toy, role);
+    for (uint32_t i = 0; i < toy->weight_count; i++) {
+        enum weight_kind kind = toy->weights[i].kind;
+        if ((kind == WEIGHT_MATRIX || kind == WEIGHT_GATE_UP) && i != TOY_EMBEDDING)
+            format_apply(format, toy, i);
     }
 }

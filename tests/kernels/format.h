@@ -14,6 +14,7 @@ struct part_format {
     enum dtype scale_dtype;
     uint32_t order; /* parts with the same nonzero number share an activation order */
     uint32_t zero_offset;
+    bool is_symmetric; /* every zero is 8, and none is stored */
 };
 
 /* Formats that a back end is likely to run with one kernel, or load in one way. */
@@ -22,27 +23,34 @@ enum format_family {
     FORMAT_ROUNDED, /* to FP8, by the device */
     FORMAT_AWQ,
     FORMAT_GPTQ,
-    FORMAT_MIXED, /* the only family in which parts differ in format */
+    FORMAT_MIXED,       /* the only family in which parts differ in format */
+    FORMAT_FP8_WEIGHTS, /* whose inputs are not rounded */
+    FORMAT_INT4,
+    FORMAT_MXFP4,
+    FORMAT_PLAIN,
 };
 
 struct toy_format {
     const char *name;
     enum format_family family;
     struct part_format parts[WEIGHT_MAX_PARTS];
-    bool is_shard;     /* cut from a larger matrix, across its groups */
-    bool is_random;    /* left for the device to make */
-    bool keeps_inputs; /* FP8 in the weights alone */
+    bool is_shard;  /* cut from a larger matrix, across its groups */
+    bool is_random; /* left for the device to make */
 };
 
 extern const struct toy_format toy_formats[];
 extern const size_t toy_format_count;
+/* More formats, which only experts are stored in. */
+extern const struct toy_format toy_expert_formats[];
+extern const size_t toy_expert_format_count;
 
 /* A small whole model in the format. */
 struct toy_design format_design(const struct toy_format *format);
 
-/* Replaces a weight's matrices with seeded ones in the format. */
-void format_apply(const struct toy_format *format, struct toy *toy, enum toy_role role);
-/* Applies the format to every matrix but the embedding. */
+/* Replaces a weight's matrices with seeded ones in the format. Each expert gets an activation order
+ * of its own. */
+void format_apply(const struct toy_format *format, struct toy *toy, uint32_t index);
+/* Applies the format to every matrix but the embedding and the routers. */
 void format_apply_to_all(const struct toy_format *format, struct toy *toy);
 
 /* The scale that a row of weights takes when a device rounds it. */

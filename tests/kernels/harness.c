@@ -24,7 +24,7 @@ struct rounding harness_rounding(const struct target *target, const struct toy *
         strcmp(target->kernels, "avx512bf16") == 0 && toy->design.stored == DTYPE_BFLOAT16;
     bool is_portable_gpu = target_is_gpu(target) && strcmp(target->kernels, "portable") == 0;
     bool has_fp8 = false;
-    for (size_t i = 0; i < TOY_WEIGHTS; i++)
+    for (size_t i = 0; i < toy->weight_count; i++)
         has_fp8 |= toy->weights[i].is_fp8;
     return (struct rounding){
         .activations = is_in_pairs ? DTYPE_BFLOAT16 : toy->held,

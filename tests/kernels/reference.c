@@ -1,41 +1,13 @@
-/* The formulas of kernels/program.h, one token at a time. */
-#include "tests/kernels/reference.h"
-
+/* Steps through the program, and has the formulas of kernels/program.h that are not about attention
+ * or experts. */
 #include <criterion/criterion.h>
-#include <math.h>
 #include <stdlib.h>
 
+#include "runtime/allocator.h"
 #include "runtime/integer.h"
+#include "tests/kernels/reference_ops.h"
 
-struct reference {
-    const struct toy *toy;
-    struct rounding rounding;
-    uint32_t position;
-    double *residual;
-    double *normalized;
-    double *inner;
-    double *other;
-    double *inputs;
-    double *scores;
-    double *keys[TOY_LAYERS];
-    double *values[TOY_LAYERS];
-};
-
-static double *doubles_new(size_t count)
-{
-    double *values = calloc(count, sizeof *values);
-    cr_assert(values);
-    return values;
-}
-
-static double rounded(const struct reference *reference, double value)
-{
-    enum dtype dtype = reference->rounding.activations;
-    return dtype == DTYPE_FLOAT32 ? value : number_round(value, dtype);
-}
-
-/* The values share one scale, which takes the largest to 448. */
-static void run_round_to_fp8(double *values, size_t count)
+void reference_round_to_fp8(double *values, size_t count)
 {
     double scale = 0;
     for (size_t i = 0; i < count; i++)
@@ -45,19 +17,6 @@ static void run_round_to_fp8(double *values, size_t count)
         frexp(values[i] / scale, &exponent);
         double spacing = ldexp(scale, MAX(exponent - 4, -9));
         values[i] = nearbyint(values[i] / spacing) * spacing;
-    }
-}
-
-static void heads_store(const struct reference *reference, double *heads)
-{
-    const struct toy_shape *shape = &reference->toy->shape;
-    for (size_t i = 0; i < (size_t)shape->kv_heads * shape->head_size; i++)
-        heads[i] = rounded(reference, heads[i]);
-    for (size_t head = 0; reference->rounding.fp8_kv && head < shape->kv_heads; head++) {
-        double *values = heads + head * shape->head_size;
-        run_round_to_fp8(values, shape->head_size);
-        for (size_t i = 0; i < shape->head_size; i++)
-            values[i] = rounded(reference, values[i]);
     }
 }
 
@@ -74,175 +33,182 @@ void reference_log_softmax(double *values, uint32_t count)
         values[i] -= log_total;
 }
 
-static void vector_normalize(const struct reference *reference, double *outputs,
-                             const double *inputs, const struct toy_weight *norm)
+void reference_normalize(const struct reference *reference, const struct op *op, double *outputs,
+                         const double *inputs, const float *weights, uint32_t count)
 {
-    uint32_t size = norm->parts[0].tensor.columns;
     double squares = 0;
-    for (uint32_t i = 0; i < size; i++)
+    for (uint32_t i = 0; i < count; i++)
         squares += inputs[i] * inputs[i];
-    double root = sqrt(squares / size + reference->toy->shape.norm_epsilon);
-    for (uint32_t i = 0; i < size; i++)
-        outputs[i] = rounded(reference, inputs[i] / root * norm->parts[0].values[i]);
+    double factor = op->scale / sqrt(squares / count + op->epsilon);
+    for (uint32_t i = 0; i < count; i++)
+        outputs[i] = rounded(reference, inputs[i] * factor * (weights ? weights[i] : 1));
 }
 
-static void normalize(const struct reference *reference, const struct toy_weight *norm)
+static double row_multiply(const struct toy_tensor *matrix, size_t row, const double *inputs)
 {
-    vector_normalize(reference, reference->normalized, reference->residual, norm);
+    uint32_t count = matrix->tensor.columns;
+    struct toy_columns columns =
+        matrix->filled ? matrix->filled[row] : (struct toy_columns){0, count};
+    const float *weights = matrix->values + row * count;
+    double sum = 0;
+    for (size_t i = columns.first; i < columns.end; i++)
+        sum += inputs[i] * weights[i];
+    return sum;
 }
 
-static void multiply(const struct reference *reference, double *outputs, const double *inputs,
-                     const struct toy_weight *weight, uint32_t part)
+/* A GPU adds the bias after it rounds the sum, and never rounds a router's logits. */
+void reference_multiply(const struct reference *reference, double *outputs, const double *inputs,
+                        weight_id id)
 {
-    const struct tensor *tensor = &weight->parts[part].tensor;
-    const float *bias = weight->biases[part].values;
-    const struct toy_columns *filled = weight->parts[part].filled;
+    const struct toy_weight *weight = reference->weights[id];
     if (weight->is_fp8 && reference->rounding.fp8_inputs) {
-        inputs = memcpy(reference->inputs, inputs, tensor->columns * sizeof *inputs);
-        run_round_to_fp8(reference->inputs, tensor->columns);
+        uint32_t columns = weight->parts[0].tensor.columns;
+        inputs = memcpy(reference->scratch, inputs, columns * sizeof *inputs);
+        reference_round_to_fp8(reference->scratch, columns);
     }
-    for (size_t row = 0; row < tensor->rows; row++) {
-        struct toy_columns columns =
-            filled ? filled[row] : (struct toy_columns){0, tensor->columns};
-        const float *weights = weight->parts[part].values + row * tensor->columns;
-        double sum = 0;
-        for (size_t i = columns.first; i < columns.end; i++)
-            sum += inputs[i] * weights[i];
-        outputs[row] = rounded(reference, sum) + (bias ? bias[row] : 0); /* as on a GPU */
-    }
-}
-
-static void residual_add(const struct reference *reference, const struct toy_weight *weight)
-{
-    multiply(reference, reference->other, reference->inner, weight, 0);
-    for (uint32_t i = 0; i < reference->toy->shape.hidden; i++)
-        reference->residual[i] =
-            rounded(reference, reference->residual[i] +
-                                   reference->toy->shape.residual_scale * reference->other[i]);
-}
-
-static void rotate(const struct reference *reference, double *heads, uint32_t count,
-                   const struct toy_weight *norm, const float *frequencies)
-{
-    const struct toy_shape *shape = &reference->toy->shape;
-    for (size_t at = 0; norm->part_count && at < (size_t)count * shape->head_size;
-         at += shape->head_size)
-        vector_normalize(reference, heads + at, heads + at, norm);
-    uint32_t half = shape->head_size / 2;
-    for (uint32_t i = 0; frequencies && i < half; i++) {
-        double angle = (float)reference->position * frequencies[i];
-        double cosine = cos(angle);
-        double sine = sin(angle);
-        for (size_t head = 0; head < count; head++) {
-            double *pair = heads + head * shape->head_size + i;
-            double low = pair[0];
-            pair[0] = rounded(reference, low * cosine - pair[half] * sine);
-            pair[half] = rounded(reference, pair[half] * cosine + low * sine);
+    for (uint32_t part = 0; part < weight->part_count; part++) {
+        const float *bias = weight->biases[part].values;
+        for (size_t row = 0; row < weight->parts[part].tensor.rows; row++) {
+            double sum = row_multiply(&weight->parts[part], row, inputs);
+            sum = weight->kind == WEIGHT_ROUTER ? sum : rounded(reference, sum);
+            *outputs++ = sum + (bias ? bias[row] : 0);
         }
     }
 }
 
-/* Replaces the query with the output. */
-static void head_attend(const struct reference *reference, double *query, const double *keys,
-                        const double *values, uint32_t window)
+static double activated(enum activation activation, double gate, double up)
 {
-    size_t size = reference->toy->shape.head_size;
-    size_t stride = reference->toy->shape.kv_heads * size;
-    double *scores = reference->scores;
-    uint32_t seen = MIN(reference->position + 1, window);
-    keys += (reference->position + 1 - seen) * stride;
-    values += (reference->position + 1 - seen) * stride;
-    for (size_t key = 0; key < seen; key++) {
-        double sum = 0;
-        for (size_t i = 0; i < size; i++)
-            sum += query[i] * keys[key * stride + i];
-        scores[key] = sum * reference->toy->shape.score_gain / sqrt((double)size);
-    }
-    reference_log_softmax(scores, seen);
-    double output[TOY_MAX_HEAD_SIZE] = {0};
-    for (size_t key = 0; key < seen; key++) {
-        double weight = rounded(reference, exp(scores[key]));
-        for (size_t i = 0; i < size; i++)
-            output[i] += weight * values[key * stride + i];
-    }
-    for (size_t i = 0; i < size; i++)
-        query[i] = rounded(reference, output[i]);
+    if (activation == ACTIVATION_SILU)
+        return gate * sigmoid(gate) * up;
+    if (activation == ACTIVATION_GELU_TANH)
+        return gate * (1 + tanh(sqrt(2 / M_PI) * (gate + 0.044715 * pow(gate, 3)))) / 2 * up;
+    gate = gate > 7 ? 7 : gate;
+    up = fabs(up) > 7 ? copysign(7, up) : up;
+    return gate * sigmoid(1.702 * gate) * (up + 1);
 }
 
-static void layer_run(const struct reference *reference, uint32_t layer)
+/* Element i of the result of an operation that works on each element by itself. */
+static double element(const struct reference *reference, const struct op *op, int32_t token,
+                      size_t i)
 {
-    const struct toy_shape *shape = &reference->toy->shape;
-    const struct toy_weight *weights = reference->toy->weights + layer * TOY_ROLES;
-    size_t size = shape->head_size;
-    double *keys = reference->keys[layer];
-    double *values = reference->values[layer];
-    size_t newest = size * shape->kv_heads * reference->position;
-    bool skips_rope = reference->toy->design.skips_rope && layer == 1;
-    const float *frequencies = skips_rope ? NULL : reference->toy->frequencies;
+    size_t width = reference->program.values[op->out].width;
+    const float *weights = reference_vector(reference, op->weights[0]);
+    if (op->kind == OP_EMBED)
+        return (double)weights[(size_t)token * width + i] * op->scale;
+    if (op->kind == OP_SCALE)
+        return rounded(reference, reference->values[op->out][i] * weights[0]);
+    const double *in = reference->values[op->in[0]];
+    if (op->kind == OP_ADD)
+        return rounded(reference, reference->values[op->out][i] + in[i] * op->scale);
+    const double *gate = in + i / width * 2 * width + i % width;
+    return rounded(reference, activated(op->activation, gate[0], gate[width]));
+}
 
-    normalize(reference, &weights[TOY_ATTENTION_NORM]);
-    multiply(reference, reference->inner, reference->normalized, &weights[TOY_QKV], 0);
-    multiply(reference, keys + newest, reference->normalized, &weights[TOY_QKV], 1);
-    multiply(reference, values + newest, reference->normalized, &weights[TOY_QKV], 2);
-    rotate(reference, reference->inner, shape->heads, &weights[TOY_QUERY_NORM], frequencies);
-    rotate(reference, keys + newest, shape->kv_heads, &weights[TOY_KEY_NORM], frequencies);
-    heads_store(reference, keys + newest);
-    heads_store(reference, values + newest);
-    for (size_t head = 0; head < shape->heads; head++) {
-        size_t shared = head * shape->kv_heads / shape->heads * size;
-        head_attend(reference, reference->inner + head * size, keys + shared, values + shared,
-                    reference->toy->windows[layer]);
+static void op_run(struct reference *reference, const struct op *op, int32_t token)
+{
+    const struct value *result = &reference->program.values[op->out];
+    double *out = reference->values[op->out];
+    switch (op->kind) {
+    case OP_EMBED:
+    case OP_GATE:
+    case OP_ADD:
+    case OP_SCALE:
+        for (size_t i = 0; i < (size_t)result->picks * result->width; i++)
+            out[i] = element(reference, op, token, i);
+        break;
+    case OP_NORM:
+        reference_normalize(reference, op, out, reference->values[op->in[0]],
+                            reference_vector(reference, op->weights[0]), result->width);
+        break;
+    case OP_LINEAR:
+        if (op_is_routed(op))
+            reference_experts(reference, op);
+        else
+            reference_multiply(reference, out, reference->values[op->in[0]], op->weights[0]);
+        break;
+    case OP_ROUTE:
+        reference_route(reference, op);
+        break;
+    case OP_COMBINE:
+        reference_combine(reference, op);
+        break;
+    case OP_ROPE_TABLE:
+        reference_rope_table(reference, op);
+        break;
+    case OP_ROPE_STORE:
+        reference_rope_store(reference, op);
+        break;
+    case OP_ATTEND:
+        reference_attend(reference, op);
+        break;
+    default:
+        cr_assert_fail("the reference has no operation of kind %d", op->kind);
     }
-    residual_add(reference, &weights[TOY_OUTPUT]);
+}
 
-    normalize(reference, &weights[TOY_MLP_NORM]);
-    multiply(reference, reference->inner, reference->normalized, &weights[TOY_GATE_UP], 0);
-    multiply(reference, reference->other, reference->normalized, &weights[TOY_GATE_UP], 1);
-    for (uint32_t i = 0; i < shape->mlp; i++) {
-        double gate = reference->inner[i];
-        reference->inner[i] = rounded(reference, gate / (1 + exp(-gate)) * reference->other[i]);
+const double *reference_step(struct reference *reference, uint32_t position, int32_t token)
+{
+    reference->position = position;
+    reference->route_count = 0;
+    const struct op *op = reference->program.ops;
+    for (; op->kind != OP_SAMPLE; op++)
+        op_run(reference, op, token);
+    double *logits = reference->values[op->in[0]];
+    uint32_t vocabulary = program_vocabulary(&reference->program);
+    for (uint32_t i = 0; i < vocabulary; i++)
+        logits[i] = capped(logits[i], op->soft_cap);
+    reference_log_softmax(logits, vocabulary);
+    return logits;
+}
+
+struct reference *reference_new(const struct toy *toy, uint32_t length, struct rounding rounding)
+{
+    struct reference *reference = calloc(1, sizeof *reference);
+    cr_assert(reference && toy->design.repeats == 0);
+    *reference = (struct reference){rounding, {.allocator = &allocator_system}, .length = length};
+    struct arena *arena = &reference->arena;
+    const struct program *program = &reference->program;
+    reference->program = toy_program(toy, arena);
+    reference->weights = arena_new(arena, program->weight_count, sizeof(void *));
+    reference->values = arena_new(arena, program->value_count, sizeof *reference->values);
+    cr_assert(!arena->failed);
+    for (uint32_t i = 0, id = 0; i < toy->weight_count; i++) {
+        if (toy->weights[i].part_count)
+            reference->weights[id++] = &toy->weights[i];
     }
-    residual_add(reference, &weights[TOY_DOWN]);
+    size_t widest = length + 1;
+    for (value_id id = 0; id < program->value_count; id++) {
+        const struct value *value = &program->values[id];
+        reference->values[id] = arena_new(arena, value->picks, value->width * sizeof(double));
+        widest = MAX(widest, value->width);
+    }
+    reference->scratch = arena_new(arena, widest, sizeof(double));
+    for (uint32_t i = 0; i < program->kv_layer_count; i++) {
+        struct heads heads = program->kv_layers[i].heads;
+        size_t count = (size_t)length * heads.kv * heads.size;
+        reference->keys[i] = arena_new(arena, count, sizeof(double));
+        reference->cached_values[i] = arena_new(arena, count, sizeof(double));
+    }
+    cr_assert(!arena->failed);
+    return reference;
+}
+
+void reference_free(struct reference *reference)
+{
+    arena_free(&reference->arena);
+    free(reference);
 }
 
 double *reference_logprobs(const struct toy *toy, const int32_t *tokens, uint32_t count,
                            struct rounding rounding)
 {
-    const struct toy_shape *shape = &toy->shape;
-    size_t width = shape->hidden + shape->mlp + shape->heads * shape->head_size;
-    size_t cached = (size_t)count * shape->kv_heads * shape->head_size;
-    double *memory = doubles_new(5 * width + count + cached * 2 * TOY_LAYERS);
-    struct reference reference = {
-        .toy = toy,
-        .rounding = rounding,
-        .residual = memory,
-        .normalized = memory + width,
-        .inner = memory + 2 * width,
-        .other = memory + 3 * width,
-        .inputs = memory + 4 * width,
-        .scores = memory + 5 * width,
-    };
-    for (size_t layer = 0; layer < TOY_LAYERS; layer++) {
-        reference.keys[layer] = reference.scores + count + 2 * layer * cached;
-        reference.values[layer] = reference.keys[layer] + cached;
-    }
-
-    const float *table = toy->weights[TOY_EMBEDDING].parts[0].values;
-    const struct toy_weight *head = &toy->weights[toy->design.tied_head ? TOY_EMBEDDING : TOY_HEAD];
-    double *logprobs = doubles_new((size_t)count * shape->vocabulary);
-    for (; reference.position < count; reference.position++) {
-        for (uint32_t i = 0; i < shape->hidden; i++)
-            reference.residual[i] = shape->embedding_scale *
-                                    table[(size_t)tokens[reference.position] * shape->hidden + i];
-        for (uint32_t layer = 0; layer < TOY_LAYERS; layer++)
-            layer_run(&reference, layer);
-        double *row = logprobs + (size_t)reference.position * shape->vocabulary;
-        normalize(&reference, &toy->weights[TOY_FINAL_NORM]);
-        multiply(&reference, row, reference.normalized, head, 0);
-        for (uint32_t i = 0; i < shape->vocabulary; i++)
-            row[i] *= shape->logit_scale;
-        reference_log_softmax(row, shape->vocabulary);
-    }
-    free(memory);
+    struct reference *reference = reference_new(toy, count, rounding);
+    size_t vocabulary = toy->shape.vocabulary;
+    double *logprobs = calloc(count * vocabulary, sizeof *logprobs);
+    cr_assert(logprobs);
+    for (uint32_t at = 0; at < count; at++)
+        memcpy(logprobs + at * vocabulary, reference_step(reference, at, tokens[at]),
+               vocabulary * sizeof *logprobs);
+    reference_free(reference);
     return logprobs;
 }

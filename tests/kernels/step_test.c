@@ -3,6 +3,7 @@
 
 #include "kernels/draw.h"
 #include "runtime/integer.h"
+#include "tests/kernels/designs.h"
 #include "tests/kernels/format.h"
 #include "tests/kernels/sequences.h"
 
@@ -180,6 +181,14 @@ TARGET_TEST(quantized_kv_comes_back_from_swap_with_the_same_bits)
         swap_check(target, &toy_fp8_kv_designs[i]);
 }
 
+TARGET_TEST(attention_layers_of_different_heads_come_back_from_swap)
+{
+    struct toy_design design = toy_attention_designs[3];
+    swap_check(target, &design);
+    design.kv_is_fp8 = true;
+    swap_check(target, &design);
+}
+
 static void neighbours_check(const struct target *target, const struct toy_design *design)
 {
     struct fixture fixture;
@@ -208,6 +217,12 @@ static void neighbours_check(const struct target *target, const struct toy_desig
 TARGET_TEST(nan_in_one_sequence_leaves_its_neighbours_alone)
 {
     neighbours_check(target, &toy_designs[2]);
+}
+
+TARGET_TEST(experts_keep_nan_in_one_sequence_from_its_neighbours)
+{
+    for (size_t i = 0; i < toy_expert_design_count; i++)
+        neighbours_check(target, &toy_expert_designs[i]);
 }
 
 TARGET_TEST(quantized_nan_in_one_sequence_leaves_its_neighbours_alone)

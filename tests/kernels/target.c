@@ -12,6 +12,8 @@ TestSuite(cpu_avx512bf16, .timeout = 300);
 TestSuite(gpu_bfloat16, .timeout = 300);
 TestSuite(gpu_float16, .timeout = 300);
 TestSuite(gpu_float32, .timeout = 300);
+TestSuite(gpu_own_bfloat16, .timeout = 300);
+TestSuite(gpu_own_float16, .timeout = 300);
 TestSuite(gpu_portable, .timeout = 300);
 
 struct backend target_backend(const struct target *target)

@@ -48,3 +48,10 @@ void target_check_each(const struct target *target, target_check_fn *check, size
     TARGET_CASE(gpu_float32, name, "0", "auto", DTYPE_FLOAT32)             \
     TARGET_CASE(gpu_portable, name, "0", "portable", DTYPE_FLOAT16)        \
     static void name(const struct target *target)
+
+/* The same, and also on a GPU with our own matmuls in place of cuBLASLt. */
+#define OWN_KERNELS_TEST(name)                                      \
+    static void name(const struct target *target);                  \
+    TARGET_CASE(gpu_own_bfloat16, name, "0", "own", DTYPE_BFLOAT16) \
+    TARGET_CASE(gpu_own_float16, name, "0", "own", DTYPE_FLOAT16)   \
+    TARGET_TEST(name)

@@ -9,38 +9,6 @@
 #include "kernels/draw.h"
 #include "runtime/integer.h"
 
-const struct toy_design toy_designs[] = {
-    /* name, hidden, heads, KV heads, head size, MLP, vocabulary, stored, CPU and GPU lengths */
-    {"head 8, ratio 2", 64, 8, 4, 8, 172, 301, DTYPE_FLOAT32, 530, 1100, .qkv_bias = false},
-    {"head 128, MHA", 128, 2, 2, 128, 128, 256, DTYPE_FLOAT16, 260, 3100, .qkv_bias = false},
-    {"head 64, ratio 3", 64, 6, 2, 64, 128, 256, DTYPE_BFLOAT16, 290, 1300, .qkv_bias = true},
-    {"head 128, ratio 7", 64, 7, 1, 128, 64, 200, DTYPE_BFLOAT16, 130, 1100, .qkv_bias = true},
-    {"head 64, ratio 8", 96, 8, 1, 64, 96, 256, DTYPE_FLOAT16, 67, 600, .tied_head = true},
-    {"head 80, biases", 75, 2, 2, 80, 101, 99, DTYPE_BFLOAT16, 270, 600, .qkv_bias = true,
-     .other_biases = true},
-    {"head 128, norms, windows", 64, 4, 1, 128, 64, 200, DTYPE_BFLOAT16, 580, 1900,
-     .head_norms = true, .windows = {300, 2}},
-    {"head 64, windows", 64, 1, 1, 64, 64, 200, DTYPE_FLOAT16, 300, 1700, .windows = {1, 37}},
-    {"head 40, norms, a window", 48, 2, 1, 40, 64, 99, DTYPE_FLOAT16, 290, 600, .qkv_bias = true,
-     .head_norms = true, .windows = {0, 256}},
-    {"scales, a layer without RoPE", 72, 3, 1, 64, 80, 99, DTYPE_BFLOAT16, 70, 600,
-     .other_biases = true, .is_scaled = true, .skips_rope = true},
-    {"wide", 1576, 2, 1, 64, 40, 64, DTYPE_FLOAT16, 19, 140, .other_biases = true},
-    {"vocabulary 32,001", 32, 1, 1, 64, 808, 32001, DTYPE_BFLOAT16, 15, 70, .qkv_bias = false},
-};
-const size_t toy_design_count = COUNT_OF(toy_designs);
-
-const struct toy_design toy_fp8_kv_designs[] = {
-    {"FP8 KV, head 64, ratio 3", 32, 6, 2, 64, 32, 64, DTYPE_BFLOAT16, 20, 1300, .qkv_bias = true,
-     .kv_is_fp8 = true},
-    {"FP8 KV, head 128, ratio 7", 32, 7, 1, 128, 32, 64, DTYPE_FLOAT16, 5, 1100, .kv_is_fp8 = true},
-    {"FP8 KV, head 128, norms, windows", 32, 1, 1, 128, 32, 64, DTYPE_BFLOAT16, 35, 1900,
-     .head_norms = true, .windows = {300, 2}, .kv_is_fp8 = true},
-    {"FP8 KV, head 24, a window", 24, 2, 2, 24, 24, 64, DTYPE_FLOAT16, 270, 600, .windows = {0, 37},
-     .kv_is_fp8 = true},
-};
-const size_t toy_fp8_kv_design_count = COUNT_OF(toy_fp8_kv_designs);
-
 double number_round(double value, enum dtype dtype)
 {
     if (dtype == DTYPE_FLOAT32 || !isfinite(value))
@@ -118,57 +86,131 @@ static void norm_add(struct toy *toy, uint32_t index, uint32_t columns)
 {
     struct tensor tensor = {
         .rows = 1, .columns = columns, .seed = index, .center = 1, .spread = 0.5F};
-    toy->weights[index] = (struct toy_weight){.kind = WEIGHT_VECTOR, .part_count = 1};
+    toy->weights[index].part_count = 1;
     toy->weights[index].parts[0] = toy_tensor_new(toy, tensor, toy->design.weights);
 }
 
-/* The part's outputs are about 1.3 times as large as its inputs. */
-static void part_add(struct toy *toy, uint32_t index, uint32_t rows, uint32_t columns, bool biased)
+/* Every format holds these values, so it does not matter whether a device rounds them. */
+static void exact_vector_add(struct toy *toy, uint32_t index, uint32_t columns, float center,
+                             float spread)
 {
-    static const enum weight_kind kinds[] = {WEIGHT_MATRIX, WEIGHT_GATE_UP, WEIGHT_MATRIX};
+    toy->weights[index].part_count = 1;
+    toy->weights[index].parts[0] =
+        toy_tensor_new(toy, (struct tensor){.rows = 1, .columns = columns}, TOY_ZERO);
+    for (uint32_t i = 0; i < columns; i++)
+        toy_set(toy, index, 0, i, roundf(32 * (center + spread * draw_signed(index, i))) / 32);
+}
+
+/* The part's outputs are about 1.3 times as large as its inputs, times the gain. */
+static void part_add(struct toy *toy, uint32_t index, uint32_t rows, uint32_t columns, bool biased,
+                     float gain)
+{
     struct toy_weight *weight = &toy->weights[index];
     uint32_t part = weight->part_count++;
     uint64_t seed = draw_bits(index, part);
-    weight->kind = kinds[part];
-    struct tensor matrix = {
-        .rows = rows, .columns = columns, .seed = seed, .spread = sqrtf(5.0F / (float)columns)};
+    weight->kind = WEIGHT_MATRIX;
+    struct tensor matrix = {.rows = rows,
+                            .columns = columns,
+                            .seed = seed,
+                            .spread = gain * sqrtf(5.0F / (float)columns)};
     weight->parts[part] = toy_tensor_new(toy, matrix, toy->design.weights);
     struct tensor bias = {.rows = 1, .columns = rows, .seed = ~seed, .spread = 0.5F};
     if (biased)
         weight->biases[part] = toy_tensor_new(toy, bias, toy->design.weights);
 }
 
-static void layer_add(struct toy *toy, uint32_t first)
+static void attention_add(struct toy *toy, uint32_t layer)
 {
     const struct toy_design *design = &toy->design;
-    uint32_t hidden = design->hidden;
-    uint32_t queries = design->heads * design->head_size;
-    uint32_t keys = design->kv_heads * design->head_size;
-    norm_add(toy, first + TOY_ATTENTION_NORM, hidden);
+    struct heads heads = toy->shape.heads[layer];
+    uint32_t first = layer * TOY_ROLES;
+    uint32_t queries = heads.query * heads.size;
+    norm_add(toy, first + TOY_ATTENTION_NORM, design->hidden);
     if (design->head_norms) {
-        norm_add(toy, first + TOY_QUERY_NORM, design->head_size);
-        norm_add(toy, first + TOY_KEY_NORM, design->head_size);
+        norm_add(toy, first + TOY_QUERY_NORM, heads.size);
+        norm_add(toy, first + TOY_KEY_NORM, heads.size);
     }
-    for (int part = 0; part < 3; part++)
-        part_add(toy, first + TOY_QKV, part == 0 ? queries : keys, hidden, design->qkv_bias);
-    part_add(toy, first + TOY_OUTPUT, hidden, queries, design->other_biases);
-    norm_add(toy, first + TOY_MLP_NORM, hidden);
-    for (int part = 0; part < 2; part++)
-        part_add(toy, first + TOY_GATE_UP, design->mlp, hidden, design->other_biases);
-    part_add(toy, first + TOY_DOWN, hidden, design->mlp, design->other_biases);
+    for (int part = 0; part < (design->ropes[layer].values_are_keys ? 2 : 3); part++)
+        part_add(toy, first + TOY_QKV, part == 0 ? queries : heads.kv * heads.size, design->hidden,
+                 design->qkv_bias, 1);
+    part_add(toy, first + TOY_OUTPUT, design->hidden, queries, design->other_biases, 1);
+    if (design->sinks)
+        exact_vector_add(toy, toy_extra(toy, layer, TOY_SINKS), heads.query, 3, 4);
+    uint32_t width = toy_rope_width(toy, layer);
+    for (uint32_t i = 0; i < width / 2; i++)
+        toy->frequencies[layer][i] = powf(10000, -2.0F * (float)i / (float)width);
 }
 
-struct toy *toy_new(const struct toy_design *design, enum dtype held)
+/* With a clamp, the gates and ups are large enough that many reach it. */
+static void mlp_add(struct toy *toy, uint32_t gate_up, uint32_t down, uint32_t width, bool biased)
 {
-    struct toy *toy = calloc(1, sizeof *toy);
-    cr_assert(toy);
-    toy->design = *design;
-    toy->held = held;
-    toy->shape = (struct toy_shape){
+    float gain = toy->design.activation == ACTIVATION_CLAMPED_SILU ? 5 : 1;
+    for (int part = 0; part < 2; part++)
+        part_add(toy, gate_up, width, toy->design.hidden, biased, gain);
+    toy->weights[gate_up].kind = WEIGHT_GATE_UP;
+    part_add(toy, down, toy->design.hidden, width, biased, 1 / (gain * gain));
+}
+
+static void router_add(struct toy *toy, uint32_t layer)
+{
+    const struct toy_experts *experts = &toy->design.experts;
+    uint32_t count = experts->routing.experts;
+    uint32_t levels = experts->logit_levels;
+    uint32_t router = toy_extra(toy, layer, TOY_ROUTER);
+    part_add(toy, router, count, toy->design.hidden, experts->router_bias || levels,
+             levels ? 0 : 1);
+    toy->weights[router].kind = WEIGHT_ROUTER;
+    for (uint32_t i = 0; levels && i < count; i++)
+        toy_tensor_set(toy, &toy->weights[router].biases[0], 0, i,
+                       (float)(draw_bits(router, i) % levels) - 1);
+    if (experts->choice_bias)
+        exact_vector_add(toy, toy_extra(toy, layer, TOY_CHOICE_BIAS), count, 0, 0.25F);
+    if (experts->own_scales)
+        exact_vector_add(toy, toy_extra(toy, layer, TOY_EXPERT_SCALES), count, 1, 0.75F);
+}
+
+static void experts_add(struct toy *toy, uint32_t layer)
+{
+    const struct toy_experts *experts = &toy->design.experts;
+    router_add(toy, layer);
+    for (uint32_t i = 0; i < experts->routing.experts; i++) {
+        uint32_t gate_up = toy_expert(toy, layer, TOY_GATE_UP, i);
+        uint32_t down = toy_expert(toy, layer, TOY_DOWN, i);
+        mlp_add(toy, gate_up, down, experts->width, experts->biases);
+        toy->weights[gate_up].is_expert = toy->weights[down].is_expert = true;
+    }
+    for (enum toy_extra norm = TOY_MLP_POST_NORM;
+         toy->design.post_norms && experts->keeps_mlp && norm <= TOY_EXPERTS_POST_NORM; norm++)
+        norm_add(toy, toy_extra(toy, layer, norm), toy->design.hidden);
+}
+
+static void layer_add(struct toy *toy, uint32_t layer)
+{
+    const struct toy_design *design = &toy->design;
+    uint32_t first = layer * TOY_ROLES;
+    attention_add(toy, layer);
+    norm_add(toy, first + TOY_MLP_NORM, design->hidden);
+    if (toy_has_experts(toy, layer))
+        experts_add(toy, layer);
+    if (!toy_has_experts(toy, layer) || design->experts.keeps_mlp)
+        mlp_add(toy, first + TOY_GATE_UP, first + TOY_DOWN, design->mlp, design->other_biases);
+    if (design->post_norms) {
+        norm_add(toy, toy_extra(toy, layer, TOY_ATTENTION_POST_NORM), design->hidden);
+        norm_add(toy, toy_extra(toy, layer, TOY_POST_NORM), design->hidden);
+        exact_vector_add(toy, toy_extra(toy, layer, TOY_LAYER_SCALE), 1, 0.5F, 0.125F);
+    }
+    for (uint32_t i = first; i < first + TOY_ROLES; i++)
+        toy->weights[i].layer = layer;
+    for (uint32_t i = toy_extra(toy, layer, 0); i < toy_extra(toy, layer + 1, 0); i++)
+        toy->weights[i].layer = layer;
+}
+
+static struct toy_shape shape_of(const struct toy_design *design)
+{
+    struct heads heads = {design->heads, design->kv_heads, design->head_size};
+    return (struct toy_shape){
         .hidden = design->hidden,
-        .heads = design->heads,
-        .kv_heads = design->kv_heads,
-        .head_size = design->head_size,
+        .heads = {heads, design->second_heads.size ? design->second_heads : heads},
         .mlp = design->mlp,
         .vocabulary = design->vocabulary,
         .norm_epsilon = 1e-3F, /* large enough to miss */
@@ -179,17 +221,25 @@ struct toy *toy_new(const struct toy_design *design, enum dtype held)
                       : design->head_norms ? 1.3F
                                            : 1,
     };
-    for (uint32_t i = 0; i < design->head_size / 2; i++)
-        toy->frequencies[i] = powf(10000, -2.0F * (float)i / (float)design->head_size);
+}
 
-    for (uint32_t layer = 0; layer < TOY_LAYERS; layer++) {
-        layer_add(toy, layer * TOY_ROLES);
-        toy->windows[layer] = design->windows[layer] ? design->windows[layer] : WINDOW_WHOLE;
-    }
-    part_add(toy, TOY_EMBEDDING, design->vocabulary, design->hidden, false);
+struct toy *toy_new(const struct toy_design *design, enum dtype held)
+{
+    struct toy *toy = calloc(1, sizeof *toy);
+    cr_assert(toy);
+    *toy = (struct toy){*design, shape_of(design), .held = held};
+    toy->weight_count = toy_extra(toy, TOY_LAYERS, 0);
+    toy->weights = calloc(toy->weight_count, sizeof *toy->weights);
+    cr_assert(toy->weights);
+    for (uint32_t i = 0; i < toy->weight_count; i++)
+        toy->weights[i] = (struct toy_weight){.kind = WEIGHT_VECTOR, .layer = NO_LAYER};
+
+    for (uint32_t layer = 0; layer < TOY_LAYERS; layer++)
+        layer_add(toy, layer);
+    part_add(toy, TOY_EMBEDDING, design->vocabulary, design->hidden, false, 1);
     norm_add(toy, TOY_FINAL_NORM, design->hidden);
     if (!design->tied_head) {
-        part_add(toy, TOY_HEAD, design->vocabulary, design->hidden, false);
+        part_add(toy, TOY_HEAD, design->vocabulary, design->hidden, false, 1);
         toy_set(toy, TOY_EMBEDDING, TOY_POISON, 0, NAN);
     }
     return toy;
@@ -197,18 +247,20 @@ struct toy *toy_new(const struct toy_design *design, enum dtype held)
 
 void toy_free(struct toy *toy)
 {
-    for (struct toy_weight *weight = toy->weights; weight < toy->weights + TOY_WEIGHTS; weight++) {
+    for (struct toy_weight *weight = toy->weights; weight < toy->weights + toy->weight_count;
+         weight++) {
         for (uint32_t i = 0; i < weight->part_count; i++) {
             toy_tensor_free(&weight->parts[i]);
             toy_tensor_free(&weight->biases[i]);
         }
     }
+    free(toy->weights);
     free(toy);
 }
 
-void toy_set(struct toy *toy, enum toy_role role, uint32_t row, uint32_t column, float value)
+void toy_set(struct toy *toy, uint32_t weight, uint32_t row, uint32_t column, float value)
 {
-    toy_tensor_set(toy, &toy->weights[role].parts[0], row, column, value);
+    toy_tensor_set(toy, &toy->weights[weight].parts[0], row, column, value);
 }
 
 int32_t *toy_tokens(const struct toy *toy, uint32_t count, uint64_t seed)
@@ -221,65 +273,4 @@ int32_t *toy_tokens(const struct toy *toy, uint32_t count, uint64_t seed)
             tokens[i] = (int32_t)toy->shape.vocabulary - 1;
     }
     return tokens;
-}
-
-static weight_id weight_declare(struct program *program, const struct toy *toy, uint32_t role)
-{
-    const struct toy_weight *weight = &toy->weights[role];
-    struct program_weight declared = {
-        .source = {weight->kind, weight->part_count, weight->biases[0].values != NULL,
-                   .rounds_to_fp8 = weight->rounds_to_fp8},
-        .layer = role < TOY_EMBEDDING ? role / TOY_ROLES : NO_LAYER,
-    };
-    for (uint32_t part = 0; part < weight->part_count; part++) {
-        declared.source.parts[part] = weight->parts[part].tensor;
-        declared.source.biases[part] = weight->biases[part].tensor;
-    }
-    return weight->part_count ? program_add_weight(program, &declared) : NO_WEIGHT;
-}
-
-static void layer_append(struct program *p, const struct toy_shape *shape, uint32_t layer,
-                         const weight_id *ids, value_id residual, value_id table)
-{
-    float epsilon = shape->norm_epsilon;
-    struct rope_store_options norms = {ids[TOY_QUERY_NORM], ids[TOY_KEY_NORM], .epsilon = epsilon};
-    value_id x = program_norm(p, residual, ids[TOY_ATTENTION_NORM], epsilon, 1, VALUE_ACTIVATION);
-    x = program_linear(p, x, ids[TOY_QKV], VALUE_ACTIVATION);
-    x = program_attend(p, program_rope_store(p, x, table, layer, norms), layer,
-                       (struct attend_options){shape->score_gain, .sinks = NO_WEIGHT});
-    x = program_linear(p, x, ids[TOY_OUTPUT], VALUE_FLOAT32);
-    program_add(p, residual, x, shape->residual_scale);
-    x = program_norm(p, residual, ids[TOY_MLP_NORM], epsilon, 1, VALUE_ACTIVATION);
-    x = program_gate(p, program_linear(p, x, ids[TOY_GATE_UP], VALUE_ACTIVATION), ACTIVATION_SILU);
-    x = program_linear(p, x, ids[TOY_DOWN], VALUE_FLOAT32);
-    program_add(p, residual, x, shape->residual_scale);
-}
-
-struct program toy_program(const struct toy *toy, struct arena *arena)
-{
-    const struct toy_shape *shape = &toy->shape;
-    struct program program = {.arena = arena};
-    weight_id ids[TOY_WEIGHTS];
-    for (uint32_t role = 0; role < TOY_WEIGHTS; role++)
-        ids[role] = weight_declare(&program, toy, role);
-    struct heads heads = {shape->heads, shape->kv_heads, shape->head_size};
-    for (uint32_t layer = 0; layer < TOY_LAYERS; layer++)
-        program_add_kv_layer(&program, heads, toy->windows[layer]);
-
-    value_id residual = program_embed(&program, ids[TOY_EMBEDDING], shape->embedding_scale);
-    value_id tables[TOY_LAYERS];
-    tables[0] = program_rope_table(&program, toy->frequencies, heads.size, 1);
-    tables[1] =
-        toy->design.skips_rope ? program_rope_table(&program, NULL, heads.size, 1) : tables[0];
-    for (uint32_t i = 0; i < (1 + toy->design.repeats) * TOY_LAYERS; i++) {
-        uint32_t layer = i % TOY_LAYERS;
-        layer_append(&program, shape, layer, ids + layer * TOY_ROLES, residual, tables[layer]);
-    }
-    value_id normed = program_norm(&program, residual, ids[TOY_FINAL_NORM], shape->norm_epsilon,
-                                   shape->logit_scale, VALUE_ACTIVATION);
-    weight_id head = ids[toy->design.tied_head ? TOY_EMBEDDING : TOY_HEAD];
-    program_sample(&program, program_linear(&program, normed, head, VALUE_FLOAT32), 0);
-    struct error error;
-    cr_assert(!arena->failed && program_assign_caches(&program, &error));
-    return program;
 }

@@ -1,11 +1,12 @@
-/* A little Llama with seeded weights, held both as a device takes them and as plain floats. */
+/* A little model with seeded weights, held both as a device takes them and as plain floats. It is
+ * a Llama, unless its design says otherwise. */
 #pragma once
 
 #include "kernels/device.h"
 
 enum {
     TOY_LAYERS = 2,
-    TOY_MAX_HEAD_SIZE = 128,
+    TOY_MAX_HEAD_SIZE = 512,
     TOY_POISON = 1, /* a token whose embedding is NaN, unless the head is tied */
 };
 
@@ -13,6 +14,22 @@ enum toy_weights {
     TOY_STORED, /* seeded, and passed at an odd address */
     TOY_RANDOM, /* seeded, and left for the device to make */
     TOY_ZERO,   /* for the test to set */
+};
+
+/* Experts take the place of each layer's MLP. */
+struct toy_experts {
+    struct routing routing; /* zeroed for none */
+    uint32_t width;
+    float scale; /* of the routes; 0 for 1 */
+    bool router_bias;
+    bool choice_bias;
+    bool own_scales;
+    bool biases;
+    bool keeps_mlp;         /* as a shared expert, or with post-norms as in Gemma 4 */
+    bool skips[TOY_LAYERS]; /* the layers that have only an MLP */
+    /* If this is not 0, the router's matrix is zero and its bias has this many different values. So
+     * every row picks the same experts, and ties decide which. */
+    uint32_t logit_levels;
 };
 
 struct toy_design {
@@ -38,6 +55,18 @@ struct toy_design {
     bool is_scaled;   /* the embedding, each residual add and the logits each have a scale */
     bool skips_rope;  /* in the second layer */
     uint32_t repeats; /* how many more times the program runs its layers */
+
+    struct heads second_heads; /* of the second layer; zeroed for the same as the first */
+    bool sinks;
+    float score_cap;
+    uint32_t rope_width; /* 0 for the whole head */
+    float rope_scale;    /* 0 for 1 */
+    struct rope_variant ropes[TOY_LAYERS];
+
+    enum activation activation;
+    bool post_norms; /* after attention and the MLP. Each layer's result is scaled too */
+    float logit_cap;
+    struct toy_experts experts;
 };
 
 struct toy_columns {
@@ -57,6 +86,8 @@ struct toy_tensor {
 struct toy_weight {
     enum weight_kind kind;
     uint32_t part_count;
+    uint32_t layer; /* or NO_LAYER */
+    bool is_expert;
     bool rounds_to_fp8;
     bool is_fp8; /* all parts are FP8 alike, so inputs may be rounded too */
     struct toy_tensor parts[WEIGHT_MAX_PARTS];
@@ -79,11 +110,26 @@ enum toy_role {
     TOY_WEIGHTS,
 };
 
+/* A layer's weights that a Llama lacks. They follow the first TOY_WEIGHTS. */
+enum toy_extra {
+    TOY_SINKS,
+    TOY_ATTENTION_POST_NORM,
+    TOY_POST_NORM,
+    TOY_LAYER_SCALE,
+    TOY_ROUTER,
+    TOY_CHOICE_BIAS,
+    TOY_EXPERT_SCALES,
+    /* These four are for experts beside an MLP with post-norms. */
+    TOY_MLP_POST_NORM,
+    TOY_ROUTER_NORM,
+    TOY_EXPERTS_NORM,
+    TOY_EXPERTS_POST_NORM,
+    TOY_EXPERTS, /* every expert's gate and up, and then every expert's down */
+};
+
 struct toy_shape {
     uint32_t hidden;
-    uint32_t heads;
-    uint32_t kv_heads;
-    uint32_t head_size;
+    struct heads heads[TOY_LAYERS];
     uint32_t mlp;
     uint32_t vocabulary;
     float norm_epsilon;
@@ -97,16 +143,34 @@ struct toy {
     struct toy_design design;
     struct toy_shape shape;
     enum dtype held; /* the format that the device converts weights to */
-    float frequencies[TOY_MAX_HEAD_SIZE / 2];
-    uint32_t windows[TOY_LAYERS];
-    struct toy_weight weights[TOY_WEIGHTS];
+    float frequencies[TOY_LAYERS][TOY_MAX_HEAD_SIZE / 2];
+    struct toy_weight *weights; /* one that the design lacks has no parts */
+    uint32_t weight_count;
 };
 
-/* Between them: MHA and GQA ratios, head sizes, odd widths, biases, windows and stored formats. */
-extern const struct toy_design toy_designs[];
-extern const size_t toy_design_count;
-extern const struct toy_design toy_fp8_kv_designs[];
-extern const size_t toy_fp8_kv_design_count;
+/* The index of a layer's extra weight in `weights`. */
+static inline uint32_t toy_extra(const struct toy *toy, uint32_t layer, enum toy_extra extra)
+{
+    return TOY_WEIGHTS + layer * (TOY_EXPERTS + 2 * toy->design.experts.routing.experts) + extra;
+}
+
+/* `role` is TOY_GATE_UP or TOY_DOWN. */
+static inline uint32_t toy_expert(const struct toy *toy, uint32_t layer, enum toy_role role,
+                                  uint32_t expert)
+{
+    uint32_t first = role == TOY_DOWN ? toy->design.experts.routing.experts : 0;
+    return toy_extra(toy, layer, TOY_EXPERTS) + first + expert;
+}
+
+static inline bool toy_has_experts(const struct toy *toy, uint32_t layer)
+{
+    return toy->design.experts.routing.experts && !toy->design.experts.skips[layer];
+}
+
+static inline uint32_t toy_rope_width(const struct toy *toy, uint32_t layer)
+{
+    return toy->design.rope_width ? toy->design.rope_width : toy->shape.heads[layer].size;
+}
 
 /* Rounds to the nearest value of the format. */
 double number_round(double value, enum dtype dtype);
@@ -121,9 +185,10 @@ void toy_tensor_set(const struct toy *toy, struct toy_tensor *tensor, uint32_t r
 struct toy *toy_new(const struct toy_design *design, enum dtype held);
 void toy_free(struct toy *toy);
 /* Sets an element of the weight's first part. */
-void toy_set(struct toy *toy, enum toy_role role, uint32_t row, uint32_t column, float value);
+void toy_set(struct toy *toy, uint32_t weight, uint32_t row, uint32_t column, float value);
 /* Seeded tokens, none of them TOY_POISON, for the caller to free. */
 int32_t *toy_tokens(const struct toy *toy, uint32_t count, uint64_t seed);
 
-/* The program's weights point at the toy's current tensors. */
+/* The program's weights are those of the toy that have parts, in order. They point at the toy's
+ * current tensors. */
 struct program toy_program(const struct toy *toy, struct arena *arena);

@@ -1,25 +1,19 @@
-/* Each quantized operation is right in every output, and has the same bits at any number of rows.
- * A step repeats one short sequence in as many slots as it takes. */
-#include <stdio.h>
+/* Every row of every step is sampled. */
+#include "tests/kernels/repeated.h"
+
 #include <stdlib.h>
 
 #include "runtime/integer.h"
 #include "tests/kernels/errors.h"
-#include "tests/kernels/isolate.h"
-#include "tests/kernels/reference.h"
 #include "tests/kernels/sequences.h"
-
-enum {
-    GPU_ROWS = 600,
-};
 
 /* On both sides of each size at which kernels change. */
 static const uint32_t gpu_row_counts[] = {1,  2,  7,  8,   9,   15,  16,  17,  31,  32,  33,  63,
                                           64, 65, 97, 127, 128, 129, 255, 256, 257, 385, 512, 513};
-static const uint32_t cpu_row_counts[] = {1, 2, 3};
+static const uint32_t cpu_row_counts[] = {1, 2, 3, 8, 9, 17, 100};
 
 struct fixture {
-    char name[128];
+    const char *name;
     struct harness harness;
     int32_t *tokens;
     uint32_t length;
@@ -109,24 +103,25 @@ static void exactness_check(struct fixture *fixture, const struct target *target
     cr_assert(expected);
     memcpy(expected, step_run(fixture, fixture->rows, 0, 0), fixture->length * sizeof *expected);
     bool is_gpu = target_is_gpu(target);
-    for (size_t i = 0; i < (is_gpu ? COUNT_OF(gpu_row_counts) : COUNT_OF(cpu_row_counts)); i++)
-        rows_check(fixture, expected, is_gpu ? gpu_row_counts[i] : cpu_row_counts[i]);
+    const uint32_t *counts = is_gpu ? gpu_row_counts : cpu_row_counts;
+    size_t end = is_gpu ? COUNT_OF(gpu_row_counts) : COUNT_OF(cpu_row_counts);
+    for (size_t i = 0; i < end && counts[i] < fixture->rows; i++)
+        rows_check(fixture, expected, counts[i]);
     if (fixture->rows > fixture->length)
         rows_check(fixture, expected, fixture->rows);
     free(expected);
 }
 
-/* Frees the toy. */
-static void operation_check(const struct target *target, struct toy *toy, const char *format,
-                            const char *operation)
+void repeated_check(const struct target *target, struct toy *toy, const char *name, uint32_t rows)
 {
     struct fixture fixture = {
+        .name = name,
         .length = target_length(target, &toy->design),
         .vocabulary = toy->shape.vocabulary,
     };
-    snprintf(fixture.name, sizeof fixture.name, "%s, %s, %s", format, operation, toy->design.name);
+    fixture.rows = MAX(rows, fixture.length);
     fixture.tokens = toy_tokens(toy, fixture.length, 0);
-    fixture.rows = target_is_gpu(target) ? MAX(GPU_ROWS, fixture.length) : fixture.length;
+    reference_avoid_ties(toy, fixture.tokens, fixture.length, harness_rounding(target, toy));
     harness_open(&fixture.harness, target, toy,
                  (struct harness_options){.max_context = fixture.length,
                                           .max_batch = divide_up(fixture.rows, fixture.length),
@@ -136,86 +131,4 @@ static void operation_check(const struct target *target, struct toy *toy, const 
     harness_close(&fixture.harness);
     free(fixture.tokens);
     toy_free(toy);
-}
-
-static void format_check(const struct target *target, size_t index)
-{
-    const struct toy_format *format = &toy_formats[index];
-    static const struct toy_design designs[] = {
-        /* name, hidden, heads, KV heads, head size, MLP, vocabulary */
-        {"139 wide", 139, 2, 1, 66, 133, 139, .cpu_length = 9, .gpu_length = 40, .qkv_bias = true,
-         .other_biases = true},
-        {"1,160 wide", 1160, 17, 1, 64, 1096, 1160, .gpu_length = 30, .qkv_bias = true},
-    };
-    static const struct {
-        const char *name;
-        enum toy_role role;
-        bool has_parts;
-    } operations[] = {
-        {"q, k and v", TOY_QKV, true},      {"output", TOY_OUTPUT, false},
-        {"gate and up", TOY_GATE_UP, true}, {"down", TOY_DOWN, false},
-        {"head", TOY_HEAD, false},
-    };
-    for (const struct toy_design *design = designs; design < designs + COUNT_OF(designs);
-         design++) {
-        for (size_t i = 0; i < COUNT_OF(operations) && target_length(target, design); i++) {
-            if (operations[i].has_parts || format->family != FORMAT_MIXED)
-                operation_check(target, isolate_matmul(target, *design, format, operations[i].role),
-                                format->name, operations[i].name);
-        }
-    }
-}
-
-/* The formats of a family are next to each other in toy_formats. */
-static void family_check(const struct target *target, enum format_family family)
-{
-    size_t first = 0;
-    size_t end = toy_format_count;
-    while (toy_formats[first].family != family)
-        first++;
-    while (toy_formats[end - 1].family != family)
-        end--;
-    target_check_each(target, format_check, first, end);
-}
-
-TARGET_TEST(quantized_fp8_matmuls_are_right_at_any_rows)
-{
-    family_check(target, FORMAT_FP8);
-}
-
-TARGET_TEST(quantized_at_load_matmuls_are_right_at_any_rows)
-{
-    family_check(target, FORMAT_ROUNDED);
-}
-
-TARGET_TEST(quantized_awq_matmuls_are_right_at_any_rows)
-{
-    family_check(target, FORMAT_AWQ);
-}
-
-TARGET_TEST(quantized_gptq_matmuls_are_right_at_any_rows)
-{
-    family_check(target, FORMAT_GPTQ);
-}
-
-TARGET_TEST(quantized_mixed_matmuls_are_right_at_any_rows)
-{
-    family_check(target, FORMAT_MIXED);
-}
-
-TARGET_TEST(quantized_kv_attention_is_right_at_any_rows)
-{
-    static const struct toy_design designs[] = {
-        {"head 64", .heads = 4, .kv_heads = 2, .head_size = 64, .cpu_length = 20,
-         .gpu_length = 1100},
-        {"head 128, a window", .heads = 3, .kv_heads = 1, .head_size = 128, .cpu_length = 20,
-         .gpu_length = 600, .windows = {13}},
-        {"head 128", .heads = 2, .kv_heads = 2, .head_size = 128, .gpu_length = 600},
-        {"head 24", .heads = 2, .kv_heads = 2, .head_size = 24, .cpu_length = 270,
-         .gpu_length = 300},
-    };
-    for (size_t i = 0; i < COUNT_OF(designs); i++) {
-        if (target_length(target, &designs[i]))
-            operation_check(target, isolate_attention(target, designs[i]), "FP8 KV", "attention");
-    }
 }
