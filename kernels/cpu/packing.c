@@ -81,6 +81,30 @@ static uint8_t *slab_clear(const struct packing_job *job, uint32_t slab)
     return memset(job->bytes + slab * job->packed.slab_bytes, 0, job->packed.slab_bytes);
 }
 
+/* The inverse of quantized_scale in MXFP4. The largest byte gives an infinite scale. */
+static uint8_t exponent_byte(float scale)
+{
+    uint32_t bits;
+    memcpy(&bits, &scale, sizeof bits);
+    return bits >> 23;
+}
+
+static void header_copy(uint8_t *bytes, const struct stored_slab *slab, enum slab_form form,
+                        uint32_t group)
+{
+    float *scales = (float *)bytes;
+    for (uint32_t row = 0; row < slab->rows; row++) {
+        float scale = quantized_scale(&slab->matrix, slab->first_row + row, group);
+        if (form == SLAB_MXFP4)
+            bytes[row % slab->lanes * SLAB_VECTORS + row / slab->lanes] = exponent_byte(scale);
+        else
+            scales[row] = scale * (form == SLAB_FP8 ? FP8_LOAD_DIVISOR : 1);
+    }
+    if (form == SLAB_4_BIT)
+        nibbles_copy((uint8_t *)(scales + (size_t)SLAB_VECTORS * slab->lanes), slab, group,
+                     quantized_zero);
+}
+
 static void copy_task(const void *context, uint32_t task, uint32_t thread)
 {
     (void)thread;
@@ -95,21 +119,15 @@ static void copy_task(const void *context, uint32_t task, uint32_t thread)
     uint8_t *bytes = slab_clear(job, task);
     const uint32_t *column = packed->order;
     for (uint32_t i = 0; i < packed->group_count; i++) {
-        uint32_t group = tensor_group(tensor, *column);
-        float *scales = (float *)bytes;
-        for (uint32_t row = 0; row < slab.rows; row++) {
-            scales[row] = quantized_scale(&slab.matrix, slab.first_row + row, group) *
-                          (packed->is_fp8 ? FP8_LOAD_DIVISOR : 1);
-        }
-        if (!packed->is_fp8)
-            nibbles_copy((uint8_t *)(scales + slab_rows), &slab, group, quantized_zero);
-        bytes += slab_header_bytes(packed->is_fp8, slab_rows);
+        uint8_t *header = bytes;
+        header_copy(header, &slab, packed->form, tensor_group(tensor, *column));
+        bytes += slab_header_bytes(packed->form, slab_rows);
         for (const uint32_t *end = column + packed->group_sizes[i]; column < end; column++) {
-            if (packed->is_fp8)
-                fp8_copy(bytes, &slab, first_column + *column, scales);
+            if (packed->form == SLAB_FP8)
+                fp8_copy(bytes, &slab, first_column + *column, (float *)header);
             else
                 nibbles_copy(bytes, &slab, first_column + *column, quantized_code);
-            bytes += slab_column_bytes(packed->is_fp8, slab_rows);
+            bytes += slab_column_bytes(packed->form, slab_rows);
         }
     }
 }
@@ -132,6 +150,13 @@ static void round_task(const void *context, uint32_t task, uint32_t thread)
     }
 }
 
+static enum slab_form slab_form_of(enum packing packing)
+{
+    if (packing == PACKING_FP8)
+        return SLAB_FP8;
+    return packing == PACKING_MXFP4 ? SLAB_MXFP4 : SLAB_4_BIT;
+}
+
 static struct packed slabs_fill(struct cpu *cpu, const struct tensor *tensor,
                                 struct packing_job job, thread_pool_task_fn *fill)
 {
@@ -139,10 +164,10 @@ static struct packed slabs_fill(struct cpu *cpu, const struct tensor *tensor,
     uint32_t slab_rows = simd_slab_rows(cpu->simd);
     uint32_t slabs = divide_up(tensor->rows, slab_rows);
     packed->rows = tensor->rows;
-    packed->is_fp8 = tensor->quantized.packing == PACKING_FP8;
+    packed->form = slab_form_of(tensor->quantized.packing);
     columns_sort(cpu, tensor, packed);
-    packed->slab_bytes = packed->group_count * slab_header_bytes(packed->is_fp8, slab_rows) +
-                         tensor->columns * slab_column_bytes(packed->is_fp8, slab_rows);
+    packed->slab_bytes = packed->group_count * slab_header_bytes(packed->form, slab_rows) +
+                         tensor->columns * slab_column_bytes(packed->form, slab_rows);
     packed->bytes = job.bytes = workspace_new(&cpu->weight_memory, slabs, packed->slab_bytes);
     if (!cpu->weight_memory.failed)
         thread_pool_run(cpu->thread_pool, fill, &job, slabs);

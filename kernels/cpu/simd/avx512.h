@@ -46,6 +46,12 @@ SIMD_INLINE void vec_load_fp8(vec *two, const uint8_t *codes)
     two[1] = _mm512_cvtph_ps(_mm512_extracti64x4_epi64(halves, 1));
 }
 
+SIMD_INLINE vec vec_from_fp4(vec_bits codes)
+{
+    const vec values = {0, 0.5F, 1, 1.5F, 2, 3, 4, 6, -0.0F, -0.5F, -1, -1.5F, -2, -3, -4, -6};
+    return _mm512_permutexvar_ps((__m512i)codes, values);
+}
+
 SIMD_INLINE quad vec_sum_each(vec a, vec b, vec c, vec d)
 {
     vec ab = _mm512_unpacklo_ps(a, b) + _mm512_unpackhi_ps(a, b);

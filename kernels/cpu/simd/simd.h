@@ -31,15 +31,23 @@ struct matrix {
     bool in_pairs; /* each "float32" is two bfloat16 neighbours, and so is each input */
 };
 
+enum slab_form {
+    SLAB_FP8,
+    SLAB_4_BIT,
+    SLAB_MXFP4,
+    SLAB_WIDENED, /* to float32, inside a kernel */
+};
+
 /* Quantized weights, in slabs of SLAB_VECTORS vectors' worth of rows. The last is padded with
- * zeros. For each group in turn, a slab holds a float32 scale for each row, then in 4 bits a column
- * of zeros, and then the group's columns.
+ * zeros. For each group in turn, a slab holds a scale for each row, then for 4-bit integers a
+ * column of zeros, and then the group's columns.
  *
  * An FP8 column is a code for each row, never NaN, and its scales are times FP8_LOAD_DIVISOR.
- * A 4-bit column is a 16-bit word for each lane, with a nibble for each vector. */
+ * A 4-bit column is a 16-bit word for each lane, with a nibble for each vector. Scales are float32,
+ * except in MXFP4, where each lane has a 32-bit word with a stored byte for each vector. */
 struct packed {
     const uint8_t *bytes;
-    bool is_fp8;
+    enum slab_form form;
     uint32_t rows;
     size_t slab_bytes;
     uint32_t group_count;
@@ -47,15 +55,19 @@ struct packed {
     const uint32_t *order;       /* the input that each column takes */
 };
 
-static inline size_t slab_column_bytes(bool is_fp8, size_t slab_rows)
+static inline size_t slab_column_bytes(enum slab_form form, size_t slab_rows)
 {
-    return is_fp8 ? slab_rows : slab_rows / 2;
+    if (form == SLAB_WIDENED)
+        return slab_rows * sizeof(float);
+    return form == SLAB_FP8 ? slab_rows : slab_rows / 2;
 }
 
 /* The size of the scales and zeros that come before each group's columns. */
-static inline size_t slab_header_bytes(bool is_fp8, size_t slab_rows)
+static inline size_t slab_header_bytes(enum slab_form form, size_t slab_rows)
 {
-    return slab_rows * sizeof(float) + (is_fp8 ? 0 : slab_column_bytes(false, slab_rows));
+    if (form == SLAB_MXFP4)
+        return slab_rows;
+    return slab_rows * sizeof(float) + (form == SLAB_FP8 ? 0 : slab_column_bytes(form, slab_rows));
 }
 
 /* Float32 rows, one for each token or query. */

@@ -54,6 +54,16 @@ SIMD_INLINE void vec_load_fp8(vec *two, const uint8_t *codes)
     two[1] = _mm256_cvtph_ps(_mm256_extracti128_si256(halves, 1));
 }
 
+/* Shifting a code's sign into place brings its other three bits along. Each entry of the table has
+ * those bits flipped already, so they cancel. */
+SIMD_INLINE vec vec_from_fp4(vec_bits codes)
+{
+    const vec magnitudes = {0, 0.5F, 1, 1.5F, 2, 3, 4, 6};
+    const vec_bits indices = {0, 1, 2, 3, 4, 5, 6, 7};
+    vec table = (vec)((vec_bits)magnitudes ^ indices << 28);
+    return (vec)((vec_bits)_mm256_permutevar8x32_ps(table, (__m256i)codes) ^ codes << 28);
+}
+
 SIMD_INLINE quad vec_sum_each(vec a, vec b, vec c, vec d)
 {
     vec ab = _mm256_unpacklo_ps(a, b) + _mm256_unpackhi_ps(a, b);

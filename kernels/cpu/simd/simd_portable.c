@@ -83,6 +83,15 @@ SIMD_INLINE float lanes_add(vec a)
     return (a[0] + a[2]) + (a[1] + a[3]);
 }
 
+/* Read as if every code were normal, the magnitudes are 0.5, 0.75, 1, 1.5, 2, 3, 4 and 6. Only the
+ * first two are then wrong. */
+SIMD_INLINE vec vec_from_fp4(vec_bits codes)
+{
+    vec normal = (vec)(((codes & 7) << 22) + (126U << 23));
+    vec magnitude = vec_select(normal < 1, normal + normal - 1, normal);
+    return (vec)((vec_bits)magnitude | (codes & 8) << 28);
+}
+
 SIMD_INLINE quad vec_sum_each(vec a, vec b, vec c, vec d)
 {
     return (quad){lanes_add(a), lanes_add(b), lanes_add(c), lanes_add(d)};

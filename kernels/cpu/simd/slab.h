@@ -16,27 +16,15 @@ enum {
     DIRECT_MAX_TOKENS = 2,
 };
 
-enum slab_form {
-    SLAB_FP8,
-    SLAB_4_BIT,
-    SLAB_WIDENED,
-};
-
 struct slab_run {
     const uint8_t *group; /* its scales and zeros */
+    const void *scales;   /* in float32 */
     const uint8_t *codes;
     const uint32_t *columns;
     uint32_t count;
     uintptr_t ahead;     /* the next address to prefetch, which may be past the matrix */
     size_t ahead_stride; /* how far each column moves it */
 };
-
-SIMD_INLINE size_t slab_form_bytes(enum slab_form form)
-{
-    if (form == SLAB_WIDENED)
-        return SLAB_ROWS * sizeof(float);
-    return slab_column_bytes(form == SLAB_FP8, SLAB_ROWS);
-}
 
 /* Gives each code plus a power of two. That power is chosen so that the nibble's lowest bit is
  * worth 1 where it lies, which saves a shift. */
@@ -53,6 +41,14 @@ SIMD_INLINE void slab_load_zeros(vec *zeros, enum slab_form form, const struct s
         slab_load_nibbles(zeros, run->group + SLAB_ROWS * sizeof(float));
 }
 
+/* A stored byte is the exponent of a float32. The smallest, 2^-127, becomes 0. */
+SIMD_INLINE void slab_load_exponents(vec *scales, const uint8_t *group)
+{
+    vec_bits words = (vec_bits)vec_load(group);
+    foreach (v, SLAB_VECTORS)
+        scales[v] = (vec)((words >> 8 * v & 255) << 23);
+}
+
 SIMD_INLINE void slab_load_column(vec *weights, enum slab_form form, const uint8_t *codes,
                                   const vec *zeros)
 {
@@ -61,6 +57,8 @@ SIMD_INLINE void slab_load_column(vec *weights, enum slab_form form, const uint8
     foreach (v, SLAB_VECTORS) {
         if (form == SLAB_4_BIT)
             weights[v] -= zeros[v];
+        else if (form == SLAB_MXFP4)
+            weights[v] = vec_from_fp4(vec_load_halves((const char *)codes) >> 4 * v);
         else if (form == SLAB_WIDENED)
             weights[v] = vec_load(codes + v * sizeof(vec));
         else if (v % 2 == 0)
@@ -85,14 +83,14 @@ SIMD_INLINE void slab_tile(uint32_t height, enum slab_form form, struct slab_run
         vec weights[SLAB_VECTORS];
         foreach (t, height)
             splats[t] = vec_splat(rows_at(inputs, t)[run->columns[i]]);
-        slab_load_column(weights, form, run->codes + i * slab_form_bytes(form), zeros);
+        slab_load_column(weights, form, run->codes + i * slab_column_bytes(form, SLAB_ROWS), zeros);
         foreach (v, SLAB_VECTORS) {
             foreach (t, height)
                 sums[t][v] = vec_fma(weights[v], splats[t], sums[t][v]);
         }
     }
     run->ahead = ahead;
-    const uint8_t *scales = run->group;
+    const uint8_t *scales = run->scales;
     foreach (v, SLAB_VECTORS) {
         vec scale = vec_load(scales + v * sizeof(vec));
         foreach (t, height) {
@@ -108,16 +106,20 @@ SIMD_INLINE void slab_widen(enum slab_form form, const struct slab_run *run,
     vec zeros[SLAB_VECTORS];
     slab_load_zeros(zeros, form, run);
     for (size_t i = 0; i < run->count; i++)
-        slab_load_column(widened[i], form, run->codes + i * slab_form_bytes(form), zeros);
+        slab_load_column(widened[i], form, run->codes + i * slab_column_bytes(form, SLAB_ROWS),
+                         zeros);
 }
 
-SIMD_FUNCTION __attribute__((noinline)) void slab_run_widened(bool is_fp8, struct slab_run run,
+SIMD_FUNCTION __attribute__((noinline)) void slab_run_widened(enum slab_form form,
+                                                              struct slab_run run,
                                                               struct rows inputs, uint32_t tokens,
                                                               float *outputs)
 {
     vec widened[RUN_COLUMNS][SLAB_VECTORS];
-    if (is_fp8)
+    if (form == SLAB_FP8)
         slab_widen(SLAB_FP8, &run, widened);
+    else if (form == SLAB_MXFP4)
+        slab_widen(SLAB_MXFP4, &run, widened);
     else
         slab_widen(SLAB_4_BIT, &run, widened);
     run.codes = (const uint8_t *)widened;
@@ -128,14 +130,16 @@ SIMD_FUNCTION __attribute__((noinline)) void slab_run_widened(bool is_fp8, struc
     }
 }
 
-SIMD_INLINE void slab_run(bool is_fp8, struct slab_run run, struct rows inputs, uint32_t tokens,
-                          float *outputs)
+SIMD_INLINE void slab_run(enum slab_form form, struct slab_run run, struct rows inputs,
+                          uint32_t tokens, float *outputs)
 {
     run.ahead = (uintptr_t)run.codes + PREFETCH_DISTANCE_BYTES;
     prefetch((uintptr_t)run.codes + PREFETCH_PAGES_DISTANCE_BYTES);
     if (tokens > DIRECT_MAX_TOKENS)
-        slab_run_widened(is_fp8, run, inputs, tokens, outputs);
-    else if (is_fp8)
+        slab_run_widened(form, run, inputs, tokens, outputs);
+    else if (form == SLAB_MXFP4)
+        TILE_CALL_UP_TO(DIRECT_MAX_TOKENS, tokens, slab_tile, SLAB_MXFP4, &run, inputs, outputs);
+    else if (form == SLAB_FP8)
         TILE_CALL_UP_TO(DIRECT_MAX_TOKENS, tokens, slab_tile, SLAB_FP8, &run, inputs, outputs);
     else
         TILE_CALL_UP_TO(DIRECT_MAX_TOKENS, tokens, slab_tile, SLAB_4_BIT, &run, inputs, outputs);
@@ -144,8 +148,8 @@ SIMD_INLINE void slab_run(bool is_fp8, struct slab_run run, struct rows inputs, 
 SIMD_FUNCTION void slab_multiply(const struct packed *weights, struct rows inputs, uint32_t tokens,
                                  float (*outputs)[GEMM_MAX_ROWS])
 {
-    size_t column_bytes = slab_column_bytes(weights->is_fp8, SLAB_ROWS);
-    size_t header_bytes = slab_header_bytes(weights->is_fp8, SLAB_ROWS);
+    size_t column_bytes = slab_column_bytes(weights->form, SLAB_ROWS);
+    size_t header_bytes = slab_header_bytes(weights->form, SLAB_ROWS);
     struct slab_run run = {
         .codes = weights->bytes,
         .ahead_stride = divide_up(column_bytes, divide_up(tokens, TILE_HEIGHT)),
@@ -154,13 +158,18 @@ SIMD_FUNCTION void slab_multiply(const struct packed *weights, struct rows input
     for (uint32_t row = 0; row < weights->rows; row += SLAB_ROWS) {
         run.columns = weights->order;
         for (uint32_t group = 0; group < weights->group_count; group++) {
-            run.group = run.codes;
+            vec exponents[SLAB_VECTORS];
+            run.scales = run.group = run.codes;
+            if (weights->form == SLAB_MXFP4) {
+                slab_load_exponents(exponents, run.group);
+                run.scales = exponents;
+            }
             run.codes += header_bytes;
             for (size_t at = 0; at < header_bytes; at += CACHE_LINE_BYTES)
                 prefetch((uintptr_t)run.group + at + PREFETCH_DISTANCE_BYTES);
             for (uint32_t left = weights->group_sizes[group]; left > 0; left -= run.count) {
                 run.count = MIN(left, RUN_COLUMNS);
-                slab_run(weights->is_fp8, run, inputs, tokens, &outputs[0][row]);
+                slab_run(weights->form, run, inputs, tokens, &outputs[0][row]);
                 run.codes += run.count * column_bytes;
                 run.columns += run.count;
             }

@@ -54,6 +54,8 @@ SIMD_INLINE vec vec_load_bfloat16(const char *bytes);
 SIMD_INLINE vec_bits vec_load_halves(const char *bytes);
 /* Loads two vectors of FP8 values, divided by FP8_LOAD_DIVISOR. A NaN code reads as 480. */
 SIMD_INLINE void vec_load_fp8(vec *two, const uint8_t *codes);
+/* The FP4 value of the lowest four bits of each lane. */
+SIMD_INLINE vec vec_from_fp4(vec_bits codes);
 /* The sum of each vector's lanes. All four are summed in the same order. */
 SIMD_INLINE quad vec_sum_each(vec a, vec b, vec c, vec d);
 SIMD_INLINE float vec_largest(vec a);
