@@ -8,7 +8,7 @@ import shutil
 import subprocess
 
 import pytest
-from tokenizers import Tokenizer, decoders, models
+from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
 
 from tests.text.tokenizer_cases import TRAINED, awkward_texts
 
@@ -104,3 +104,20 @@ def test_a_join_may_depend_on_text_that_is_many_windows_away(troupe, tmp_path):
     texts = ["".join(letters), "".join(letters[:-1])]
     for text, line in zip(texts, tokenize(troupe, tmp_path, texts), strict=True):
         assert line["tokens"] == oracle.encode(text).ids
+
+
+@pytest.mark.parametrize("invert", [False, True])
+@pytest.mark.parametrize(
+    "behavior", ["isolated", "removed", "merged_with_previous", "merged_with_next", "contiguous"]
+)
+def test_a_split_gives_the_librarys_words(troupe, tmp_path, behavior, invert):
+    """Every short text is a token, so each word is one token."""
+    texts = ["".join(text) for n in range(1, 7) for text in itertools.product("ab-", repeat=n)]
+    vocab = {text: i for i, text in enumerate(texts)}
+    oracle = Tokenizer(models.BPE(vocab, [], ignore_merges=True))
+    oracle.pre_tokenizer = pre_tokenizers.Split(Regex("-|bb"), behavior, invert)
+    oracle.decoder = decoders.Fuse()
+    oracle.save(str(tmp_path / "tokenizer.json"))
+    texts = [text for text in texts if oracle.encode(text).ids]
+    for text, line in zip(texts, tokenize(troupe, tmp_path, texts), strict=True):
+        assert line["tokens"] == oracle.encode(text).ids, text

@@ -2,6 +2,7 @@
  * ones, split the rest into words, and give each word to BPE. */
 #include "runtime/integer.h"
 #include "text/tokenizer/parts.h"
+#include "text/tokenizer/splitter.h"
 
 struct encoder {
     const struct tokenizer *tokenizer;
@@ -39,11 +40,10 @@ static bool words_encode(struct encoder *encoder, struct piece text, size_t tran
                                  encoder->error) &&
                words_encode(encoder, text, transform_index + 1);
 
-    size_t match[2];
-    for (size_t at = 0; at < text.size; at = match[1]) {
-        if (!regex_find(&transform->regex, &encoder->search, text, at, match, encoder->error) ||
-            !words_encode(encoder, piece_slice(text, at, match[0]), transform_index + 1) ||
-            !words_encode(encoder, piece_slice(text, match[0], match[1]), transform_index + 1))
+    struct splitter splitter = {.split = transform, .search = &encoder->search, .text = text};
+    for (struct piece word; splitter.at < text.size;) {
+        if (!splitter_next(&splitter, &word, encoder->error) ||
+            !words_encode(encoder, word, transform_index + 1))
             return false;
     }
     return true;

@@ -18,13 +18,24 @@ enum transform_kind {
     TRANSFORM_SPLIT, /* the others rewrite; only a pre-tokenizer splits */
 };
 
+/* What a split does with its delimiters. The text between two delimiters is a word. */
+enum split_behavior {
+    SPLIT_ISOLATED, /* each is a word too */
+    SPLIT_REMOVED,
+    SPLIT_MERGED_WITH_PREVIOUS, /* one that follows a word becomes its end */
+    SPLIT_MERGED_WITH_NEXT,     /* one that precedes a word becomes its start */
+    SPLIT_CONTIGUOUS,           /* neighbouring delimiters are one word */
+};
+
 struct transform {
     enum transform_kind kind;
-    struct piece pattern; /* REPLACE */
-    struct piece content; /* PREPEND, REPLACE */
-    bool unless_present;  /* PREPEND */
-    bool only_first;      /* PREPEND */
-    struct regex regex;   /* SPLIT: each match is a word, and so is each gap */
+    struct piece pattern;         /* REPLACE */
+    struct piece content;         /* PREPEND, REPLACE */
+    bool unless_present;          /* PREPEND */
+    bool only_first;              /* PREPEND */
+    struct regex regex;           /* SPLIT: its matches are the delimiters */
+    bool is_inverted;             /* SPLIT: the gaps between matches are the delimiters instead */
+    enum split_behavior behavior; /* SPLIT */
 };
 
 struct transforms {

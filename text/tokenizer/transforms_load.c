@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "runtime/integer.h"
 #include "text/tokenizer/fields.h"
 
 enum {
@@ -28,18 +29,18 @@ static bool transform_add(struct loader *loader, struct transform transform, str
     return true;
 }
 
-static bool split_add(struct loader *loader, struct piece pattern, bool is_literal,
-                      struct error *error)
+static bool split_add(struct loader *loader, struct transform split, struct piece pattern,
+                      bool is_literal, struct error *error)
 {
-    return transform_add(loader, (struct transform){.kind = TRANSFORM_SPLIT}, error) &&
+    return transform_add(loader, split, error) &&
            regex_compile(&loader->transforms->list[loader->transforms->count - 1].regex, pattern,
                          is_literal, loader->arena->allocator, error);
 }
 
 static bool own_split_add(struct loader *loader, const char *pattern, struct error *error)
 {
-    return split_add(loader, (struct piece){.bytes = pattern, .size = strlen(pattern)}, false,
-                     error);
+    return split_add(loader, (struct transform){.kind = TRANSFORM_SPLIT},
+                     (struct piece){.bytes = pattern, .size = strlen(pattern)}, false, error);
 }
 
 static bool content_load(const json_t *object, const char *key, struct piece *content,
@@ -131,16 +132,30 @@ static bool metaspace_load(struct loader *loader, const json_t *component, struc
            (!splits || own_split_add(loader, word, error));
 }
 
-/* "invert" is ignored: it swaps matches and gaps, which changes nothing when both are isolated. */
 static bool split_load(struct loader *loader, const json_t *component, struct error *error)
 {
-    if (!field_equals(component, "behavior", "Isolated"))
-        return field_refuse(component, "behavior", "a Split that is Isolated", error);
+    static const char *const behaviors[] = {
+        [SPLIT_ISOLATED] = "Isolated",
+        [SPLIT_REMOVED] = "Removed",
+        [SPLIT_MERGED_WITH_PREVIOUS] = "MergedWithPrevious",
+        [SPLIT_MERGED_WITH_NEXT] = "MergedWithNext",
+        [SPLIT_CONTIGUOUS] = "Contiguous",
+    };
+    size_t behavior = 0;
+    while (behavior < COUNT_OF(behaviors) &&
+           !field_equals(component, "behavior", behaviors[behavior]))
+        behavior++;
+    if (behavior == COUNT_OF(behaviors))
+        return field_refuse(component, "behavior",
+                            "Isolated, Removed, MergedWithPrevious, MergedWithNext and Contiguous",
+                            error);
+    struct transform split = {.kind = TRANSFORM_SPLIT, .behavior = behavior};
     const json_t *pattern = field_get(component, "pattern");
     bool is_literal = field_get(pattern, "String") != NULL;
     struct piece text;
-    return field_string(pattern, is_literal ? "String" : "Regex", &text, error) &&
-           split_add(loader, text, is_literal, error);
+    return field_flag(component, "invert", &split.is_inverted, error) &&
+           field_string(pattern, is_literal ? "String" : "Regex", &text, error) &&
+           split_add(loader, split, text, is_literal, error);
 }
 
 static bool pre_tokenizer_visit(void *context, const json_t *component, struct error *error)

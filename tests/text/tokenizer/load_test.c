@@ -29,7 +29,7 @@ Test(load, what_is_not_implemented_is_refused_by_name)
         {"{'normalizer': {'type': 'NFKC'}}", "normalizer: type \"NFKC\""},
         {"{'normalizer': {'type': 'Replace', 'pattern': {'Regex': ' +'}}}", "Regex"},
         {"{'pre_tokenizer': {'type': 'Whitespace'}}", "pre_tokenizer: type \"Whitespace\""},
-        {"{'pre_tokenizer': {'type': 'Split', 'behavior': 'Removed'}}", "Removed"},
+        {"{'pre_tokenizer': {'type': 'Split', 'behavior': 'Doubled'}}", "Doubled"},
         {"{'pre_tokenizer': {'type': 'Metaspace', 'replacement': '_', 'prepend_scheme': 'odd'}}",
          "prepend_scheme"},
         {"{'post_processor': {'type': 'BertProcessing'}}", "BertProcessing"},
