@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "runtime/allocator.h"
+#include "text/chat/content_form.h"
 #include "text/chat/conversation.h"
 #include "text/chat/conversation_fit.h"
 #include "text/chat/conversation_render.h"
@@ -29,7 +30,8 @@ static bool template_replace(struct codec *codec, const char *folder, const char
     chat_template_free(codec->template);
     return chat_template_load(&codec->template, folder, source, codec->allocator, error) &&
            (!codec->template ||
-            role_markers_find(codec->tokenizer, codec->template, codec->allocator, error));
+            (content_form_find(codec->template, codec->allocator, error) &&
+             role_markers_find(codec->tokenizer, codec->template, codec->allocator, error)));
 }
 
 static bool template_probe(struct codec *codec, struct error *error)

@@ -39,7 +39,7 @@ static int is_model_file(const struct dirent *entry)
         "added_tokens.json",       "chat_template.jinja", "config.json",
         "generation_config.json",  "quant_config.json",   "quantize_config.json",
         "special_tokens_map.json", "tokenizer.json",      "tokenizer_config.json",
-        "tool_use.jinja",
+        "tool_use.jinja",          "chat_template.json",  "processor_config.json",
     };
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         if (strcmp(entry->d_name, names[i]) == 0)

@@ -53,6 +53,26 @@ static bool prefer(struct walk *walk, const char *name, struct failure *failure)
     return true;
 }
 
+/* NULL if the cache lacks the file, or if it is not JSON. */
+static json_t *cached_json_load(const struct walk *walk, const char *name)
+{
+    SCOPED char *path = cache_file_path(&walk->repository->cache, name);
+    return json_load_file(path, JSON_DECODE_INT_AS_REAL, NULL);
+}
+
+/* A multimodal release may give its template only to the processor. */
+static bool walk_processor_files(struct walk *walk, struct failure *failure)
+{
+    json_t *config = cached_json_load(walk, "tokenizer_config.json");
+    const json_t *member = json_object_get(config, "chat_template");
+    bool has_template =
+        (member && !json_is_null(member)) ||
+        cache_presence(&walk->repository->cache, "chat_template.jinja") == PRESENCE_CACHED;
+    json_decref(config);
+    return has_template || (prefer(walk, "processor_config.json", failure) &&
+                            prefer(walk, "chat_template.json", failure));
+}
+
 /* The repository's owner chooses the name, and it becomes a path in the cache, so it is checked. */
 static bool is_file_name(const char *name, const char *suffix)
 {
@@ -69,8 +89,7 @@ static bool is_file_name(const char *name, const char *suffix)
 static bool list_shards(const struct walk *walk, const char *index_name, json_t *shards,
                         struct failure *failure)
 {
-    SCOPED char *index_path = cache_file_path(&walk->repository->cache, index_name);
-    json_t *index = json_load_file(index_path, JSON_DECODE_INT_AS_REAL, NULL);
+    json_t *index = cached_json_load(walk, index_name);
     json_t *map = json_object_get(index, "weight_map");
     bool ok = json_object_size(map) ||
               fail(failure, TROUPE_CORRUPT, "%s is not JSON with a weight_map", index_name);
@@ -127,8 +146,7 @@ static bool walk_usual_weights(struct walk *walk, struct failure *failure)
 
 static bool walk_weights(struct walk *walk, struct failure *failure)
 {
-    SCOPED char *path = cache_file_path(&walk->repository->cache, "config.json");
-    json_t *config = json_load_file(path, JSON_DECODE_INT_AS_REAL, NULL);
+    json_t *config = cached_json_load(walk, "config.json");
     const json_t *named = json_object_get(config, "transformers_weights");
     bool ok = json_is_string(named) ? walk_named_weights(walk, json_c_string(named), failure)
                                     : walk_usual_weights(walk, failure);
@@ -160,6 +178,8 @@ static bool walk_model(struct walk *walk, enum hub_need need, struct failure *fa
         if (!prefer(walk, *name, failure))
             return false;
     }
+    if (!walk_processor_files(walk, failure))
+        return false;
     if (need == NEED_TOKENIZER)
         return true;
     /* The loader must see an adapter, or it would run the base weights as the model. */

@@ -90,31 +90,17 @@ static bool join_content_parts(json_t *message, size_t index, struct failure *fa
     return true;
 }
 
-/* Refuses members that carry part of the conversation but that no text model's template reads. */
-static bool check_members(const json_t *message, size_t index, struct failure *failure)
-{
-    static const char *const unsupported[][2] = {
-        {"function_call", "Send it in tool_calls"},
-        {"audio", "Only text is"},
-        {"images", "Only text is"},
-    };
-    for (size_t i = 0; i < sizeof unsupported / sizeof *unsupported; i++) {
-        const json_t *value = json_object_get(message, unsupported[i][0]);
-        if (json_object_size(value) || json_array_size(value) || json_string_length(value))
-            return fail_field(failure, "messages", "messages[%zu].%s is not supported. %s", index,
-                              unsupported[i][0], unsupported[i][1]);
-    }
-    return true;
-}
-
 static bool read_message(json_t *message, size_t index, struct failure *failure)
 {
     const char *role = json_c_string(json_object_get(message, "role"));
     if (!role)
         return fail_field(failure, "messages",
                           "messages[%zu] must be an object whose role is a string", index);
-    if (!check_members(message, index, failure))
-        return false;
+    const json_t *call = json_object_get(message, "function_call");
+    if (json_object_size(call) || json_array_size(call) || json_string_length(call))
+        return fail_field(failure, "messages",
+                          "messages[%zu].function_call is not supported. Send it in tool_calls",
+                          index);
     const json_t *content = json_object_get(message, "content");
     if (json_string_length(json_object_get(message, "refusal")) > 0 &&
         (json_string_length(content) > 0 || json_array_size(content) > 0))

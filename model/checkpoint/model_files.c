@@ -88,8 +88,9 @@ bool model_files_config_check(const char *folder, struct error *error)
 void model_files_watch_text_files(struct snapshot *snapshot)
 {
     static const char *const names[] = {
-        "tokenizer.json",    "tokenizer_config.json", "special_tokens_map.json",
-        "added_tokens.json", "chat_template.jinja",   "additional_chat_templates/tool_use.jinja",
+        "tokenizer.json",     "tokenizer_config.json", "special_tokens_map.json",
+        "added_tokens.json",  "chat_template.jinja",   "additional_chat_templates/tool_use.jinja",
+        "chat_template.json", "processor_config.json",
     };
     for (size_t i = 0; i < COUNT_OF(names); i++)
         snapshot_has(snapshot, names[i]);

@@ -26,6 +26,7 @@ NEEDED = {
     WEIGHTS: random.Random(0).randbytes(300_000),
 }
 UNNEEDED = {"README.md": b"hello", "pytorch_model.bin": b"1", "consolidated.safetensors": b"2"}
+UNNEEDED |= {"original/model.safetensors": b"3", "metal/model.bin": b"4", "tekken.json": b"5"}
 
 
 @pytest.fixture(autouse=True)
@@ -250,6 +251,17 @@ def test_a_damaged_file_never_enters_the_cache(hub, cli, cache, name, size_chang
 def test_an_empty_file_is_a_file(hub, pull):
     hub.files["chat_template.jinja"] = b""
     assert pull() == NEEDED | {"chat_template.jinja": b""}
+
+
+@pytest.mark.parametrize("name", ["chat_template.json", "processor_config.json"])
+def test_a_processor_s_template_is_fetched_if_the_tokenizer_has_none(hub, pull, name):
+    own = {"tokenizer_config.json": b'{"chat_template": "own"}'}
+    processors = {name: b'{"chat_template": "other"}'}
+    hub.files |= own | processors
+    assert pull() == NEEDED | own
+    hub.commit = "b" * 40
+    hub.files |= NEEDED
+    assert pull() == NEEDED | processors
 
 
 def test_pull_repairs_a_truncated_blob(pull, cache):

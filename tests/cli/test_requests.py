@@ -202,7 +202,11 @@ BAD_CHAT_VALUES = {
         [*HELLO, {"role": "assistant", "function_call": {"name": "f", "arguments": "{}"}}],
         [*HELLO, {"role": "assistant", "content": "Yes", "refusal": "No"}],
         [HELLO[0] | {"images": ["AAAA"]}],
-        [{"role": "user", "content": [{"type": "image_url", "image_url": {}}]}],
+        [HELLO[0] | {"videos": ["AAAA"]}],
+        *(
+            [{"role": "user", "content": [{"type": "text", "text": "Hi"}, {"type": kind}]}]
+            for kind in ("image_url", "image", "input_audio", "video_url")
+        ),
     ],
     "max_tokens": [0],
     "logprobs": [3],

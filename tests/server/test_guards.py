@@ -82,6 +82,7 @@ BAD_BODIES = {
     "too many": chat_with(b"n", b"100000"),
     "NaN": chat_with(b"top_p", b"NaN"),
     "no such token": chat_with(b"logit_bias", b'{"99999": 1}'),
+    "attached audio": b'{"messages": [{"role": "user", "content": "Hi", "audio": {"id": "a"}}]}',
     "an image": b'{"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}',
     "a model that is no name": chat_with(b"model", b"5"),
     "unsupported": chat_with(b"best_of", b"2"),

@@ -189,6 +189,10 @@ Test(codec, faults_in_messages_json_are_named)
         {"[{'role': 'assistant', 'reasoning': 'a', 'reasoning_content': 'b'}]", "differ"},
         {"[{'role': 'assistant', 'content': 7}]", "messages[0].content"},
         {"[{'role': 'user', 'content': [{'type': 'image_url'}]}]", "image_url"},
+        {"[{'role': 'user', 'content': [{'type': 'input_audio'}]}]", "input_audio"},
+        {"[{'role': 'user', 'content': [{'type': 'video', 'text': 'a'}]}]", "video"},
+        {"[{'role': 'user', 'content': 'a', 'images': ['b']}]", "messages[0].images"},
+        {"[{'role': 'assistant', 'audio': {'id': 'b'}}]", "messages[0].audio"},
         {"[{'role': 'user', 'content': [{'type': 'text'}]}]", "content[0]"},
     };
     codec_make(SAMPLE_BYTE_LEVEL, turns_template);

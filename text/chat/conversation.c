@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "runtime/buffer.h"
+#include "runtime/integer.h"
 #include "text/chat/request_text.h"
 #include "text/json_scan.h"
 
@@ -92,6 +93,20 @@ static bool keys_check(json_t *message, size_t index, struct error *error)
     return true;
 }
 
+/* Some clients attach media beside the content, where no template for text would read them. */
+static bool media_check(const json_t *message, size_t index, struct error *error)
+{
+    static const char *const keys[] = {"audio", "audios", "image", "images", "video", "videos"};
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        const json_t *value = json_object_get(message, keys[i]);
+        if (json_object_size(value) || json_array_size(value) || json_string_length(value))
+            return error_invalid(error, "messages_json",
+                                 "messages[%zu].%s is not supported; send only text", index,
+                                 keys[i]);
+    }
+    return true;
+}
+
 static bool calls_check(const json_t *message, size_t index, struct error *error)
 {
     const json_t *calls = json_object_get(message, "tool_calls");
@@ -112,7 +127,7 @@ static bool message_check(json_t *message, size_t index, const troupe_allocator 
                              "messages[%zu] has no role; it must be like "
                              "{\"role\": \"user\", \"content\": \"...\"}",
                              index);
-    if (!calls_check(message, index, error))
+    if (!media_check(message, index, error) || !calls_check(message, index, error))
         return false;
     const json_t *content = json_object_get(message, "content");
     if (json_is_array(content))

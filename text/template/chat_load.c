@@ -25,6 +25,7 @@ struct sources {
     const char *folder;
     json_t *config;
     json_t *tokens;
+    json_t *processor;
     struct file_contents files[TEMPLATE_USE_COUNT];
     struct str texts[TEMPLATE_USE_COUNT]; /* `bytes` is NULL for an absent template */
     bool has_template;
@@ -66,9 +67,11 @@ static bool named_templates_read(struct sources *sources, const json_t *list)
     return true;
 }
 
-static bool config_templates_read(struct sources *sources, struct error *error)
+/* Reads the member chat_template of a JSON file, if it has one. */
+static bool member_templates_read(struct sources *sources, const json_t *file, const char *name,
+                                  struct error *error)
 {
-    const json_t *field = json_object_get(sources->config, "chat_template");
+    const json_t *field = json_object_get(file, "chat_template");
     if (json_is_string(field)) {
         sources->texts[TEMPLATE_DEFAULT] = str_of_json(field);
         sources->has_template = true;
@@ -78,9 +81,23 @@ static bool config_templates_read(struct sources *sources, struct error *error)
         (json_is_array(field) && named_templates_read(sources, field)))
         return true;
     return error_set(error, TROUPE_CORRUPT,
-                     CONFIG_FILE " in %s: chat_template must be a string, or a list of objects "
-                                 "with a name and a template",
-                     sources->folder);
+                     "%s in %s: chat_template must be a string, or a list of objects "
+                     "with a name and a template",
+                     name, sources->folder);
+}
+
+/* A multimodal release may give its template only to the processor. */
+static bool processor_templates_read(struct sources *sources, struct error *error)
+{
+    static const char *const names[] = {"processor_config.json", "chat_template.json"};
+    for (size_t i = 0; !sources->has_template && i < COUNT_OF(names); i++) {
+        json_decref(sources->processor);
+        sources->processor = NULL;
+        if (!json_file_load_optional(&sources->processor, sources->folder, names[i], error) ||
+            !member_templates_read(sources, sources->processor, names[i], error))
+            return false;
+    }
+    return true;
 }
 
 static bool sources_open(struct sources *sources, const char *given, struct error *error)
@@ -91,7 +108,9 @@ static bool sources_open(struct sources *sources, const char *given, struct erro
     if (!json_file_load_optional(&sources->config, sources->folder, CONFIG_FILE, error) ||
         (!given && !files_open(sources, error)))
         return false;
-    if (!sources->has_template && !config_templates_read(sources, error))
+    if (!sources->has_template &&
+        !(member_templates_read(sources, sources->config, CONFIG_FILE, error) &&
+          processor_templates_read(sources, error)))
         return false;
     /* A config that lists its added tokens is newer than special_tokens_map.json, and is
      * complete. */
@@ -104,6 +123,7 @@ static void sources_close(struct sources *sources)
 {
     json_decref(sources->config);
     json_decref(sources->tokens);
+    json_decref(sources->processor);
     for (int use = 0; use < TEMPLATE_USE_COUNT; use++)
         file_contents_free(&sources->files[use]);
 }
@@ -223,6 +243,11 @@ bool chat_template_load(struct chat_template **template, const char *folder, con
         chat_template_free(sources.into);
     *template = loaded ? sources.into : NULL;
     return loaded;
+}
+
+void chat_template_wrap_content(struct chat_template *template, enum chat_role role, bool wraps)
+{
+    template->wraps_content[role] = wraps;
 }
 
 bool chat_template_mentions(const struct chat_template *template, const char *text)

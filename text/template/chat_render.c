@@ -12,23 +12,47 @@ struct render_job {
     struct str result;
 };
 
-static const char *const standard_roles[] = {
-    "system", "user", "assistant", "tool", "developer", "ipython", "function",
+static const char *const standard_roles[CHAT_ROLE_COUNT] = {
+    [CHAT_ROLE_SYSTEM] = "system",       [CHAT_ROLE_USER] = "user",
+    [CHAT_ROLE_ASSISTANT] = "assistant", [CHAT_ROLE_TOOL] = "tool",
+    [CHAT_ROLE_DEVELOPER] = "developer", [CHAT_ROLE_IPYTHON] = "ipython",
+    [CHAT_ROLE_FUNCTION] = "function",
 };
+
+/* NULL unless `message` is a dict with a string under this key. */
+static struct value *string_find(struct sandbox *box, struct value message, const char *key)
+{
+    struct value *member = message.kind == VALUE_DICT
+                               ? dict_find(box, message.dict, value_string(box, str_of(key)))
+                               : NULL;
+    return member && member->kind == VALUE_STRING ? member : NULL;
+}
+
+static struct value text_wrap(struct sandbox *box, struct value text)
+{
+    struct value part = value_dict(box, VALUE_DICT, 2);
+    struct value text_word = value_string(box, str_of("text"));
+    dict_set(box, part.dict, value_string(box, str_of("type")), text_word);
+    dict_set(box, part.dict, text_word, text);
+    struct value parts = value_list(box, VALUE_LIST, 1);
+    list_add(parts, part);
+    return parts;
+}
 
 /* A standard role only selects one of the template's markers, and cannot spell anything else, so it
  * counts as the template's text. */
-static void roles_unmark(struct sandbox *box, const struct list *messages)
+static void message_prepare(struct sandbox *box, const struct chat_template *template,
+                            struct value message)
 {
-    struct value key = value_string(box, str_of("role"));
-    for (size_t i = 0; i < messages->count; i++) {
-        struct value message = messages->items[i];
-        struct value *role = message.kind == VALUE_DICT ? dict_find(box, message.dict, key) : NULL;
-        if (!role || role->kind != VALUE_STRING)
+    struct value *role = string_find(box, message, "role");
+    for (int r = 0; role && r < CHAT_ROLE_COUNT; r++) {
+        if (!str_is(role->string->str, standard_roles[r]))
             continue;
-        for (size_t r = 0; r < COUNT_OF(standard_roles); r++)
-            if (str_is(role->string->str, standard_roles[r]))
-                *role = value_string(box, str_of(standard_roles[r]));
+        *role = value_string(box, str_of(standard_roles[r]));
+        struct value *content =
+            template->wraps_content[r] ? string_find(box, message, "content") : NULL;
+        if (content)
+            *content = text_wrap(box, *content);
     }
 }
 
@@ -55,10 +79,11 @@ static void render_work(struct sandbox *box, void *argument)
 
     scope = scope_new(box, scope);
     struct value messages = json_value_import(box, chat->messages, "messages");
-    roles_unmark(box, messages.list);
     struct value tools =
         chat->tools ? json_value_import(box, chat->tools, "tools_json") : value_none();
     struct chat_parts parts = chat_parts_mark(box, messages, tools);
+    for (size_t i = 0; i < messages.list->count; i++)
+        message_prepare(box, job->template, messages.list->items[i]);
     variable_set(box, scope, "messages", messages);
     variable_set(box, scope, "tools", tools);
     job->result = interpret_body(box, scope, job->body).string->str;

@@ -1,5 +1,5 @@
-/* A model's chat template, rendered as transformers renders it. Immutable once loaded, so any
- * number of threads may render at once. */
+/* A model's chat template, rendered as transformers renders it. Rendering changes nothing in it, so
+ * any number of threads may render at once. */
 #pragma once
 
 #include <jansson.h>
@@ -10,6 +10,18 @@
 #include "text/template/render_limit.h"
 
 struct chat_template;
+
+/* The standard roles. */
+enum chat_role {
+    CHAT_ROLE_SYSTEM,
+    CHAT_ROLE_USER,
+    CHAT_ROLE_ASSISTANT,
+    CHAT_ROLE_TOOL,
+    CHAT_ROLE_DEVELOPER,
+    CHAT_ROLE_IPYTHON,
+    CHAT_ROLE_FUNCTION,
+    CHAT_ROLE_COUNT,
+};
 
 enum chat_part_kind {
     PART_CONTENT,   /* a message's content, unless it is blank */
@@ -38,14 +50,17 @@ struct chat {
     time_t now;              /* for strftime_now */
 };
 
-/* Loads from chat_template.jinja or tokenizer_config.json, which also supplies bos_token and the
- * like. Succeeds with NULL if the folder has no template. A template that does not parse fails only
- * when it is rendered, so the model can still serve raw prompts. `source`, unless NULL, replaces
- * the folder's templates, and must parse now. */
+/* Loads from chat_template.jinja, tokenizer_config.json or a processor's files. Succeeds with NULL
+ * if the folder has no template. A template that does not parse fails only when it is rendered, so
+ * the model can still serve raw prompts. `source`, unless NULL, replaces the folder's templates,
+ * and must parse now. */
 bool chat_template_load(struct chat_template **template, const char *folder, const char *source,
                         const troupe_allocator *allocator, struct error *error);
 /* Accepts NULL. */
 void chat_template_free(struct chat_template *template);
+
+/* Sets whether the template gets this role's text as [{"type": "text", "text": TEXT}]. */
+void chat_template_wrap_content(struct chat_template *template, enum chat_role role, bool wraps);
 
 /* Whether its source has this text anywhere. */
 bool chat_template_mentions(const struct chat_template *template, const char *text);

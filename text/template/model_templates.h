@@ -22,4 +22,5 @@ struct chat_template {
     struct arena arena; /* holds the fields below */
     struct parsed_template uses[TEMPLATE_USE_COUNT];
     struct dict *special_tokens; /* bos_token and the like */
+    bool wraps_content[CHAT_ROLE_COUNT];
 };

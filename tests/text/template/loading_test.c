@@ -64,6 +64,20 @@ Test(loading, the_file_wins_over_the_config_even_if_empty)
     output_expect(NULL, "");
 }
 
+Test(loading, a_processors_files_count_only_if_the_tokenizer_has_no_template)
+{
+    folder_write_text(&folder, "processor_config.json", "{\"image_seq_length\": 256}");
+    cr_assert_not(folder_has_template());
+    folder_write_text(&folder, "chat_template.json", "{\"chat_template\": 3}");
+    error_expect(TROUPE_CORRUPT, "chat_template.json");
+    folder_write_text(&folder, "chat_template.json", "{\"chat_template\": \"legacy\"}");
+    output_expect(NULL, "legacy");
+    folder_write_text(&folder, "processor_config.json", "{\"chat_template\": \"processor\"}");
+    output_expect(NULL, "processor");
+    config_write("{\"chat_template\": \"field\"}");
+    output_expect(NULL, "field");
+}
+
 Test(loading, tools_choose_the_template_named_tool_use)
 {
     config_write("{\"chat_template\": [{\"name\": \"tool_use\", \"template\": \"tools\"},"

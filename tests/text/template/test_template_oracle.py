@@ -215,15 +215,52 @@ def fitted(name, request):
     return request | {"messages": messages}
 
 
+FAMILY_TEMPLATES = [
+    *(f"families/chat_templates/{name}" for name in ("gemma-4", "glm-4.5", "qwen3-coder")),
+    "families/chat_templates/ministral-3-reasoning",
+    "agents/templates/ibm-granite-granite-3.3-2B-Instruct",
+    "agents/templates/trl-phi3",
+]
+
+
 def test_real_templates_render_as_in_transformers(compare, test_data):
     paths = sorted((test_data / "chat_templates").glob("*.jinja"))
     assert paths
-    for path in paths:
+    for path in [*paths, *(test_data / f"{name}.jinja" for name in FAMILY_TEMPLATES)]:
         print(path.name)  # shown if it fails
         untouched = [request | {"keep_markup": True} for request in CONVERSATIONS]
         files = {"chat_template.jinja": path.read_bytes().decode()}
         prompts = compare(files, untouched, functools.partial(fitted, path.stem))
         assert sum(prompt is not None for prompt in prompts) >= 4
+
+
+PARTS = "{% for part in m.content %}{{ part.text }}{% endfor %}"
+CONTENT_FORMS = {
+    "parts": (PARTS, {"system", "user", "assistant"}),
+    "first part": ("{{ m.content[0]['text'] | trim }}", {"system", "user", "assistant"}),
+    "parts of the user": (
+        "{% if m.role == 'user' %}" + PARTS + "{% else %}{{ m.content }}{% endif %}",
+        {"user"},
+    ),
+    "either": ("{{ m.content if m.content is string else m.content[0].text ~ '!' }}", set()),
+}
+
+
+@pytest.mark.parametrize(("content", "roles"), CONTENT_FORMS.values(), ids=CONTENT_FORMS)
+def test_a_template_that_reads_only_parts_gets_parts(troupe, compare, tmp_path, content, roles):
+    def wrap(message, roles):
+        parts = [{"type": "text", "text": message["content"]}]
+        return message | {"content": parts} if message["role"] in roles else message
+
+    template = "{% for m in messages %}<s>{{ m.role }}:" + content + "{% endfor %}"
+    turns = [("system", "Rule "), ("user", "Ask </s>"), ("assistant", "Reply"), ("user", "More")]
+    messages = [{"role": role, "content": text} for role, text in turns]
+    fit = {"messages": [wrap(message, roles) for message in messages]}
+    [expected] = compare({"chat_template.jinja": template}, [{"messages": messages}], lambda _: fit)
+    as_parts = {"messages": [wrap(message, dict(turns)) for message in messages]}
+    for reply in troupe_render(troupe, tmp_path, [{"messages": messages}, as_parts]):
+        assert reply["text"] == expected and "Ask </s>" in expected
+        assert 257 not in reply["tokens"]  # </s>, which only the user wrote
 
 
 def test_calls_in_openais_form_are_converted_if_the_format_is_known(
