@@ -1,6 +1,5 @@
 """Fixtures for comparing Troupe with transformers."""
 
-import json
 import subprocess
 
 import pytest
@@ -13,16 +12,12 @@ def devices(request):
 
 
 @pytest.fixture(scope="session")
-def shaped_model(pytestconfig, shared_folder):
+def shaped_model(shared_folder):
     """shaped_model(name, devices) writes, once, a checkpoint with the layers of a real model."""
-    from tests.oracle import checkpoints
+    from tests.oracle import checkpoints, shapes
 
     def write(name, devices):
-        shape, changes = checkpoints.SHAPES[name]
-        path = pytestconfig.rootpath / "bench/shapes" / shape / "config.json"
-        settings = json.loads(path.read_text()) | checkpoints.SHALLOW | changes
-        if devices == "cpu":
-            settings = checkpoints.shrink(settings)
+        settings = shapes.settings_of(name, devices)
         return shared_folder(
             f"{name} on {devices}", lambda folder: checkpoints.write(folder, settings, devices)
         )

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from transformers import AutoModelForCausalLM
+from transformers import AutoConfig
 
-from tests.oracle.checkpoints import torch_device
+from tests.oracle.checkpoints import model_class, torch_device
 
 FLOAT32_TOLERANCE = 1e-3
 
@@ -63,7 +63,15 @@ def from_troupe(batch, folder, prompts, max_tokens, *flags, devices="cpu"):
 
 
 def transformers_load(folder, dtype=torch.float32, devices="cpu"):
-    return AutoModelForCausalLM.from_pretrained(folder, dtype=dtype).to(torch_device(devices))
+    config = AutoConfig.from_pretrained(folder)
+    options = {"dtype": dtype, "experts_implementation": "eager"}
+    if getattr(config, "attn_logit_softcapping", None):
+        options["attn_implementation"] = "eager"  # the default leaves the cap out
+    return model_class(config).from_pretrained(folder, **options).to(torch_device(devices))
+
+
+def has_experts(model):
+    return any(".experts." in name for name, _ in model.named_parameters())
 
 
 @torch.no_grad()
@@ -89,3 +97,17 @@ def distances(ours, theirs):
 def errors(runs, references, part="logprobs"):
     pairs = zip(runs, references, strict=True)
     return np.concatenate([distances(getattr(a, part), getattr(b, part)) for a, b in pairs])
+
+
+def ratios_with_experts(ours, theirs):
+    """Compares two sets of errors in 16 bits. Each result should be at most 1.5.
+
+    Rounding makes a few tokens pick another expert, and their large errors would decide a mean or a
+    maximum by chance. So this compares the medians, and the numbers of outliers. transformers'
+    number first gains three standard deviations of a count."""
+    bound = 10 * np.median(theirs)
+    own, peer = (np.count_nonzero(~(side <= bound)) for side in (ours, theirs))
+    return {
+        "median": np.median(ours) / np.median(theirs),
+        "outliers": own / (peer + 3 * (peer + 1) ** 0.5),
+    }

@@ -1,172 +1,16 @@
 """Each family, config form and storage format gives the logprobs of transformers."""
 
+import copy
 import json
 import subprocess
-from dataclasses import dataclass, field
 
 import pytest
 
 from tests.oracle import checkpoints, scores
+from tests.oracle.cases import experts, gemma, llama, long_context
 
-LINEAR = {"rope_type": "linear", "factor": 3.0}
-LLAMA3 = {
-    "rope_type": "llama3",
-    "factor": 8.0,
-    "low_freq_factor": 1.0,
-    "high_freq_factor": 4.0,
-    "original_max_position_embeddings": 64,
-}
-YARN = {"rope_type": "yarn", "factor": 8.0, "original_max_position_embeddings": 64}
-QWEN3 = {"model_type": "qwen3", "head_dim": 64}
-SMOLLM3 = {
-    "model_type": "smollm3",
-    "num_hidden_layers": 4,
-    "head_dim": 64,
-    "pad_token_id": None,
-    "bos_token_id": None,
-    "eos_token_id": None,
-}
-GRANITE = {
-    "model_type": "granite",
-    "embedding_multiplier": 3.0,
-    "attention_multiplier": 0.15,
-    "residual_multiplier": 0.4,
-    "logits_scaling": 0.6,
-}
-WINDOW = {"use_sliding_window": True, "sliding_window": 70}
-NO_WINDOW = {"use_sliding_window": False, "sliding_window": None, "layer_types": None}
-PLAIN_ROPE = {"rope_parameters": None, "rope_scaling": None, "rope_theta": 10000.0}
-
-
-@dataclass
-class Case:
-    settings: dict = field(default_factory=dict)
-    edit: dict = field(default_factory=dict)  # to config.json, for forms that are no longer written
-    misreading: dict = field(default_factory=dict)  # an edit that must fail the comparison
-    shard_size: str = "1GB"
-
-
-CASES = {
-    "llama gqa": Case(),
-    "llama mha": Case({"num_key_value_heads": 6}, edit={"num_key_value_heads": None}),
-    "llama one kv head": Case({"num_key_value_heads": 1}),
-    "llama head_dim": Case({"head_dim": 40}),
-    "llama tied": Case({"tie_word_embeddings": True}),
-    "llama said to be tied": Case(edit={"tie_word_embeddings": True}),
-    "llama attention_bias": Case({"attention_bias": True}, misreading={"attention_bias": False}),
-    "llama mlp_bias": Case({"mlp_bias": True}, misreading={"mlp_bias": False}),
-    "llama epsilon": Case({"rms_norm_eps": 0.01}, misreading={"rms_norm_eps": 1e-6}),
-    "llama sharded": Case(shard_size="100KB"),
-    "llama float16": Case({"dtype": "float16"}),
-    "llama bfloat16": Case({"dtype": "bfloat16"}, edit={"dtype": "float16"}),
-    "rope theta": Case({"rope_theta": 500.0}, misreading=PLAIN_ROPE),
-    "rope linear": Case({"rope_parameters": LINEAR}, misreading=PLAIN_ROPE),
-    "rope llama3": Case({"rope_parameters": LLAMA3}, misreading=PLAIN_ROPE),
-    "old rope theta": Case(edit=PLAIN_ROPE | {"rope_theta": 500.0}, misreading=PLAIN_ROPE),
-    "old rope linear": Case(
-        edit=PLAIN_ROPE | {"rope_scaling": {"type": "linear", "factor": 3.0}}, misreading=PLAIN_ROPE
-    ),
-    "old rope llama3": Case(edit=PLAIN_ROPE | {"rope_scaling": LLAMA3}, misreading=PLAIN_ROPE),
-    "rope yarn": Case(
-        {"rope_parameters": YARN},
-        misreading={"rope_parameters": YARN | {"attention_factor": 1.0}},
-    ),
-    "old rope yarn": Case(
-        {"model_type": "qwen2"},
-        edit=PLAIN_ROPE | {"rope_scaling": {"type": "yarn", "factor": 4.0}},
-        misreading=PLAIN_ROPE,
-    ),
-    "rope yarn with every setting": Case(
-        {
-            "head_dim": 64,
-            "rope_parameters": YARN
-            | {
-                "beta_fast": 4,
-                "beta_slow": 0.5,
-                "mscale": 2,
-                "mscale_all_dim": 1,
-                "truncate": False,
-            },
-        },
-        misreading={"rope_parameters": YARN},
-    ),
-    "rope yarn with its own gain": Case(
-        {"rope_parameters": YARN | {"attention_factor": 0.8}}, misreading={"rope_parameters": YARN}
-    ),
-    "rope dynamic": Case({"rope_parameters": {"rope_type": "dynamic", "factor": 4.0}}),
-    "mistral": Case({"model_type": "mistral", "sliding_window": None, "head_dim": 32}),
-    "mistral window as long as the context": Case(
-        {"model_type": "mistral", "sliding_window": 512}, misreading={"sliding_window": 64}
-    ),
-    "mistral window": Case(
-        {"model_type": "mistral", "sliding_window": 33, "head_dim": 128},
-        misreading={"sliding_window": 34},
-    ),
-    "mistral window in some layers": Case(
-        {"model_type": "mistral", "sliding_window": 33, "head_dim": 16},
-        edit={"layer_types": ["sliding_attention", "full_attention"]},
-        misreading={"layer_types": ["sliding_attention"] * 2},
-    ),
-    "mistral has no biases, whatever it says": Case(
-        {"model_type": "mistral"}, edit={"attention_bias": True, "mlp_bias": True}
-    ),
-    "qwen2 gqa": Case(
-        {"model_type": "qwen2"},
-        misreading={"model_type": "llama", "architectures": ["LlamaForCausalLM"]},
-    ),
-    "qwen2 mha float16": Case(
-        {"model_type": "qwen2", "num_key_value_heads": 6, "dtype": "float16"}
-    ),
-    "qwen2 tied sharded bfloat16": Case(
-        {"model_type": "qwen2", "tie_word_embeddings": True, "dtype": "bfloat16"}, shard_size="50KB"
-    ),
-    "qwen2 window switched off": Case(
-        {"model_type": "qwen2"},
-        edit={"layer_types": None, "sliding_window": 8, "max_window_layers": 0},
-    ),
-    "qwen2 window in upper layers": Case(
-        {"model_type": "qwen2", "max_window_layers": 1} | WINDOW,
-        edit={"layer_types": None},
-        misreading={"max_window_layers": 0},
-    ),
-    "qwen3": Case(QWEN3),
-    "qwen3 default head_dim, tied, bfloat16": Case(
-        {"model_type": "qwen3", "tie_word_embeddings": True, "dtype": "bfloat16"}
-    ),
-    "qwen3 attention_bias": Case(
-        QWEN3 | {"attention_bias": True, "head_dim": 24}, misreading={"attention_bias": False}
-    ),
-    "qwen3 yarn and a window by layer_types": Case(
-        QWEN3
-        | WINDOW
-        | {"layer_types": ["sliding_attention", "full_attention"], "rope_parameters": YARN},
-        misreading=NO_WINDOW,
-    ),
-    "smollm3": Case(SMOLLM3, misreading={"no_rope_layers": [1, 1, 1, 1]}),
-    "smollm3 with its defaults": Case(
-        SMOLLM3 | {"no_rope_layer_interval": 2},
-        edit={"no_rope_layers": None, "layer_types": None, "rope_parameters": None},
-        misreading={"rope_theta": 10000.0},
-    ),
-    "smollm3 yarn, biases and a window where there is no rope": Case(
-        SMOLLM3
-        | WINDOW
-        | {"no_rope_layers": [0, 1, 0, 1], "rope_parameters": YARN}
-        | {"attention_bias": True, "mlp_bias": True},
-        edit={"layer_types": None},
-        misreading=NO_WINDOW,
-    ),
-    **{
-        f"granite {name}": Case(GRANITE, misreading={name: 1.0})
-        for name in GRANITE
-        if name != "model_type"
-    },
-    "granite tied, biases, bfloat16": Case(
-        GRANITE
-        | {"tie_word_embeddings": True, "attention_bias": True, "mlp_bias": True}
-        | {"dtype": "bfloat16", "hidden_size": 384}
-    ),
-}
+CASES = llama.CASES | experts.CASES | gemma.CASES | long_context.CASES
+LENGTHS = [2, 37, 300]
 
 
 @pytest.fixture(params=CASES.values(), ids=CASES)
@@ -176,41 +20,58 @@ def case(request):
 
 @pytest.fixture
 def folder(case, tmp_path):
-    checkpoints.write(tmp_path, checkpoints.TINY | case.settings, max_shard_size=case.shard_size)
-    assert (tmp_path / "model.safetensors.index.json").exists() == (case.shard_size != "1GB")
-    checkpoints.config_edit(tmp_path, case.edit)
-    return tmp_path
+    return case.write(tmp_path)
 
 
-def transformers_runs(folder, runs, dtype="float32"):
-    return scores.from_transformers(scores.transformers_load(folder, dtype), runs)
+def misread_errors(case, folder, model, runs):
+    """Gives each misreading, and how far `runs` are from transformers under it."""
+    config = (folder / "config.json").read_text()
+    for misreading in case.misreadings:
+        if callable(misreading):
+            misread = copy.deepcopy(model)
+            misreading(misread)
+        else:
+            checkpoints.config_edit(folder, misreading)
+            misread = scores.transformers_load(folder)
+            (folder / "config.json").write_text(config)
+        name = getattr(misreading, "__name__", misreading)
+        yield name, scores.errors(runs, scores.from_transformers(misread, runs))
 
 
 def test_logprobs_match_transformers(batch, folder, figure, case):
-    runs = scores.from_troupe(batch, folder, checkpoints.random_prompts(folder, [2, 37, 300]), 20)
-    error = scores.errors(runs, transformers_runs(folder, runs)).max()
-    figure(f"largest error {error:.1e}")
-    assert error < scores.FLOAT32_TOLERANCE
-    if case.misreading:
-        checkpoints.config_edit(folder, case.misreading)
-        misread = transformers_runs(folder, runs)
-        assert scores.errors(runs, misread).max() > 100 * scores.FLOAT32_TOLERANCE
+    model = scores.transformers_load(folder)
+    prompts = checkpoints.random_prompts(folder, LENGTHS)
+    for ranks in sorted({1, case.ranks}):
+        group = ",".join(["cpu"] * ranks)
+        flags = case.flags + (("--threads", 1) if ranks > 1 else ())
+        runs = scores.from_troupe(batch, folder, prompts, 20, *flags, devices=group)
+        error = scores.errors(runs, scores.from_transformers(model, runs)).max()
+        figure(f"largest error {error:.1e} on {group}")
+        assert error < scores.FLOAT32_TOLERANCE
+    for name, errors in misread_errors(case, folder, model, runs[-1:]):
+        assert errors.max() > 100 * scores.FLOAT32_TOLERANCE, name
 
 
 def test_a_gpu_is_as_near_as_transformers_in_16_bits(gpu, batch, folder, figure, case):
     dtype = "bfloat16" if case.settings.get("dtype") == "bfloat16" else "float16"
-    prompts = checkpoints.random_prompts(folder, [2, 37, 300])
-    flags = ("--dtype", dtype, "--max-batch", 4)
+    prompts = checkpoints.random_prompts(folder, LENGTHS)
+    flags = ("--dtype", dtype, "--max-batch", 4, "--kv-memory", "64M", *case.flags)
     runs = scores.from_troupe(batch, folder, prompts, 20, *flags, devices=gpu)
-    truth = transformers_runs(folder, runs)
-    ours, theirs = (
-        scores.errors(it, truth) for it in (runs, transformers_runs(folder, runs, dtype))
-    )
+    model = scores.transformers_load(folder)
+    truth = scores.from_transformers(model, runs)
+    peers = scores.from_transformers(scores.transformers_load(folder, dtype), runs)
+    ours, theirs = (scores.errors(it, truth) for it in (runs, peers))
     figure(f"mean error {ours.mean():.1e}, {ours.mean() / theirs.mean():.2f} of transformers'")
-    assert ours.mean() <= 1.5 * theirs.mean() and ours.max() <= 2 * theirs.max()
-    if case.misreading:
-        checkpoints.config_edit(folder, case.misreading)
-        assert scores.errors(runs, transformers_runs(folder, runs)).max() > 10 * theirs.max()
+    misread = misread_errors(case, folder, model, runs)
+    if scores.has_experts(model):
+        ratios = scores.ratios_with_experts(ours, theirs)
+        assert all(ratio <= 1.5 for ratio in ratios.values()), ratios
+        for name, errors in misread:
+            assert max(scores.ratios_with_experts(errors, theirs).values()) > 3, name
+    else:
+        assert ours.mean() <= 1.5 * theirs.mean() and ours.max() <= 2 * theirs.max()
+        for name, errors in misread:
+            assert errors.max() > 10 * theirs.max(), name
 
 
 def test_dynamic_rope_says_where_it_stops(troupe, tmp_path):
@@ -222,9 +83,23 @@ def test_dynamic_rope_says_where_it_stops(troupe, tmp_path):
     assert json.loads(done.stdout)["error"]["code"] == "context_length_exceeded"
 
 
+def test_longrope_says_how_to_go_beyond_the_original_context(troupe, tmp_path):
+    settings = checkpoints.TINY | long_context.phi3(400, long_context.longrope(8))
+    command = [troupe, "batch", checkpoints.write(tmp_path, settings), "--devices", "cpu", "-q"]
+    request = json.dumps({"prompt": [1] * 401, "max_tokens": 1})
+
+    def run(*flags):
+        return subprocess.run([*command, *flags], input=request, capture_output=True, text=True)
+
+    short, long = run(), run("--max-context", "402")
+    assert "short factors, up to 400 tokens. A --max-context above that, up to 4096" in short.stderr
+    assert "raise --max-context" in json.loads(short.stdout)["error"]["message"]
+    assert (long.returncode, long.stderr) == (0, "")
+
+
 def test_a_norm_that_overflows_fails_the_request(troupe, devices, tmp_path):
     folder = checkpoints.write(
-        tmp_path, checkpoints.TINY | GRANITE | {"embedding_multiplier": 1e25}
+        tmp_path, checkpoints.TINY | llama.GRANITE | {"embedding_multiplier": 1e25}
     )
     command = [troupe, "batch", folder, "--devices", devices, "--kv-blocks", "8", "-q"]
     done = subprocess.run(command, input='{"prompt": [1, 2]}', capture_output=True, text=True)

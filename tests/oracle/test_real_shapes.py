@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from tests.conftest import ROOT
-from tests.oracle import checkpoints, scores
+from tests.oracle import checkpoints, scores, shapes
 
 AWQ = {"quant_method": "awq", "bits": 4, "version": "gemm"}
 QUANTIZED = {
@@ -22,12 +22,43 @@ QUANTIZED = {
 ROW_COUNTS = [5, 13, 30, 60, 100, 150, 250, 380, 500, 1000, 2040]
 
 
-@pytest.mark.parametrize("shape", checkpoints.SHAPES)
+# Other tests use these too. Any other shape's gigabytes are removed once its test has passed.
+SHARED = ["llama-2-13b", "qwen2-7b", "head-size-64", "qwen3-30b-a3b", "gemma-4-26b-a4b"]
+
+
+def dense_ratios(runs, peers, references):
+    ratios = {}
+    for name, part, summary in [
+        ("mean in prefill", "prompt_logprobs", np.mean),
+        ("mean in decode", "output_logprobs", np.mean),
+        ("largest", "logprobs", np.max),
+    ]:
+        ours, theirs = (summary(scores.errors(side, references, part)) for side in (runs, peers))
+        ratios[name] = ours / theirs
+    return ratios
+
+
+def expert_ratios(runs, peers, references):
+    ratios = {}
+    for phase, part in [("prefill", "prompt_logprobs"), ("decode", "output_logprobs")]:
+        ours, theirs = (scores.errors(side, references, part) for side in (runs, peers))
+        for name, ratio in scores.ratios_with_experts(ours, theirs).items():
+            ratios[f"{name} in {phase}"] = ratio
+    return ratios
+
+
+@pytest.mark.parametrize("shape", shapes.SHAPES)
 def test_error_is_within_one_and_a_half_times_that_of_transformers(
-    batch, shaped_model, figure, devices, shape
+    batch, shaped_model, tmp_path, figure, devices, shape
 ):
-    folder = shaped_model(shape, devices)
-    lengths = [2, 33, 130] if devices == "cpu" else [2, 33, 255, 257, 1025, 4096]
+    if shape in SHARED:
+        folder = shaped_model(shape, devices)
+    elif devices == "cpu":
+        pytest.skip("test_families.py covers this family on the CPU")
+    else:
+        folder = checkpoints.write(tmp_path, shapes.settings_of(shape, devices), devices)
+    longest = 4096 if shape in SHARED else 2100  # transformers may hold every score at once
+    lengths = [2, 33, 130] if devices == "cpu" else [2, 33, 255, 257, 1025, longest]
     prompts = checkpoints.random_prompts(folder, lengths)
     runs = scores.from_troupe(batch, folder, prompts, 64, "--kv-memory", "1G", devices=devices)
 
@@ -36,16 +67,12 @@ def test_error_is_within_one_and_a_half_times_that_of_transformers(
     peers = scores.from_transformers(model, runs)
     references = scores.from_transformers(model.float(), runs)
 
-    ratios = []
-    for name, part, summary in [
-        ("mean in prefill", "prompt_logprobs", np.mean),
-        ("mean in decode", "output_logprobs", np.mean),
-        ("largest", "logprobs", np.max),
-    ]:
-        ours, theirs = (summary(scores.errors(side, references, part)) for side in (runs, peers))
-        figure(f"{name}: {ours:.1e} against transformers' {theirs:.1e}, ratio {ours / theirs:.2f}")
-        ratios.append(ours / theirs)
-    assert all(ratio <= 1.5 for ratio in ratios)
+    ratios = (expert_ratios if scores.has_experts(model) else dense_ratios)(runs, peers, references)
+    figure(
+        f"mean error {scores.errors(runs, references).mean():.1e}; against transformers': "
+        + ", ".join(f"{name} {ratio:.2f}" for name, ratio in ratios.items())
+    )
+    assert all(ratio <= 1.5 for ratio in ratios.values())
 
 
 @pytest.mark.parametrize("shape", ["qwen2-7b", "llama-2-13b"])

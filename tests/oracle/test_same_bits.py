@@ -5,8 +5,10 @@ import random
 
 import pytest
 
-from tests.oracle import checkpoints, scores
+from tests.oracle import checkpoints, scores, shapes
 
+# Gemma 4 also has layers with a window and layers without, whose heads differ in size.
+WITH_EXPERTS = ["qwen3-30b-a3b", "gemma-4-26b-a4b"]
 SAMPLING = [
     {},
     {"temperature": 1.0},
@@ -26,9 +28,33 @@ def mixed_requests(folder, longest):
     ]
 
 
-@pytest.mark.parametrize("shape", ["qwen2-7b", "head-size-64"])
+def first_experts_always(model):
+    """With routers of zeros all experts tie, and the first win. A token that read any other expert
+    would fail as not finite."""
+    config = model.config
+    picks = getattr(config, "top_k_experts", None) or config.num_experts_per_tok
+    for name, weight in model.named_parameters():
+        if name.endswith(("mlp.gate.weight", "router.proj.weight")):
+            weight.zero_()
+        elif ".experts." in name:
+            weight[picks:] = float("nan")
+
+
+@pytest.mark.parametrize("shape", ["qwen2-7b", "head-size-64", *WITH_EXPERTS])
 def test_a_batch_of_50_changes_no_bit(batch, shaped_model, tmp_path, figure, devices, shape):
-    folder = shaped_model(shape, devices)
+    same_bits_check(batch, shaped_model(shape, devices), tmp_path, figure, devices)
+
+
+@pytest.mark.parametrize("shape", WITH_EXPERTS)
+def test_no_bit_changes_when_all_tokens_pick_the_same_experts(
+    batch, tmp_path, figure, devices, shape
+):
+    settings = shapes.settings_of(shape, devices)
+    folder = checkpoints.write(tmp_path / "model", settings, devices, first_experts_always)
+    same_bits_check(batch, folder, tmp_path, figure, devices)
+
+
+def same_bits_check(batch, folder, tmp_path, figure, devices):
     requests = mixed_requests(folder, 300 if devices == "cpu" else 2500)
 
     def run(*flags):
