@@ -543,8 +543,8 @@ typedef struct troupe_info {
     /* Variables that NCCL needed, such as "NCCL_P2P_DISABLE=1", or "". */
     const char *collective_settings;
 
-    /* "none", "fp8", "awq" or "gptq". In a quantized model, `dtype` is the format of the weights
-     * that are not quantized. */
+    /* "none", "fp8", "awq", "gptq", "int4" or "mxfp4". In a quantized model, `dtype` is the format
+     * of the weights that are not quantized. */
     const char *quantization;
     const char *kv_dtype; /* "fp8", or the activations' format, which on a CPU is "float32" */
 

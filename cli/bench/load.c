@@ -182,6 +182,23 @@ static void decode_add(struct load *load, struct work work)
     work_add(&load->measurement->decode, &work);
 }
 
+/* Sets the steps since the last call, and their experts. It reads again if a step ends
+ * meanwhile. */
+static void steps_count(struct load *load, struct work *work)
+{
+    const troupe_engine *engine = load->session->engine;
+    uint64_t steps;
+    uint64_t experts;
+    do {
+        steps = troupe_stat(engine, "steps");
+        experts = troupe_stat(engine, "experts_read");
+    } while (steps != troupe_stat(engine, "steps"));
+    work->steps = steps - load->counted_steps;
+    work->experts_read = experts - load->counted_experts;
+    load->counted_steps = steps;
+    load->counted_experts = experts;
+}
+
 /* Reads the ready events. Their tokens, and the time since the last call, are counted as prefill,
  * decode or idle. */
 static bool handle_events(struct load *load, struct failure *failure)
@@ -198,11 +215,8 @@ static bool handle_events(struct load *load, struct failure *failure)
             return false;
     }
     work.duration_s = clock_now_s() - load->counted_until_s;
-    work.steps = troupe_stat(load->session->engine, "steps") - load->counted_steps;
-    work.experts_read = troupe_stat(load->session->engine, "experts_read") - load->counted_experts;
-    load->counted_experts += work.experts_read;
     load->counted_until_s += work.duration_s;
-    load->counted_steps += work.steps;
+    steps_count(load, &work);
 
     work_add(&load->measurement->whole, &work);
     if (was_prefilling) {
@@ -217,8 +231,7 @@ static bool handle_events(struct load *load, struct failure *failure)
 
 static bool drive(struct load *load, struct failure *failure)
 {
-    load->counted_steps = troupe_stat(load->session->engine, "steps");
-    load->counted_experts = troupe_stat(load->session->engine, "experts_read");
+    steps_count(load, &(struct work){0});
     load->earlier_tokens = troupe_stat(load->session->engine, "output_tokens");
     load->counted_until_s = load->next_arrival_s = clock_now_s();
     while (load->finished < load->workload->requests) {

@@ -1,9 +1,11 @@
 /* troupe_check: runs the checks of troupe_open, through the same functions. It reports each result,
  * and goes on past a failure to any check that does not depend on it. */
+#include <stdio.h>
 #include <unistd.h>
 
 #include "actors/remote/wire/handshake.h"
 #include "engine/check/collective.h"
+#include "engine/check/heads.h"
 #include "engine/check/machine.h"
 #include "engine/check/memory.h"
 #include "engine/options.h"
@@ -14,7 +16,6 @@
 #include "runtime/file.h"
 #include "runtime/float_mode.h"
 #include "runtime/host_buffer.h"
-#include "runtime/integer.h"
 #include "text/codec.h"
 
 static bool settings_check(struct check *check)
@@ -99,6 +100,25 @@ static void tokenizer_check(struct check *check)
     codec_free(codec);
 }
 
+static void model_report(const struct check *check)
+{
+    const struct program *program = model_program(check->model);
+    struct heads_range heads = heads_range(program);
+    char fewer_kv[24] = "";
+    if (heads.least.kv < heads.most.kv)
+        snprintf(fewer_kv, sizeof fewer_kv, "%u to ", heads.least.kv);
+    char experts[64] = "";
+    for (const struct op *op = program->ops; op < program->ops + program->op_count; op++) {
+        if (op->kind == OP_ROUTE)
+            snprintf(experts, sizeof experts, ". A token picks %u of %u experts", op->routing.picks,
+                     op->routing.experts);
+    }
+    report_ok(check->report, "model", "%s with %u layer%s, %u head%s and %s%u KV head%s%s",
+              model_config(check->model)->architecture, program->kv_layer_count,
+              plural(program->kv_layer_count), heads.most.query, plural(heads.most.query), fewer_kv,
+              heads.most.kv, plural(heads.most.kv), experts);
+}
+
 static bool model_check(struct check *check)
 {
     const troupe_options *options = check->options;
@@ -111,11 +131,7 @@ static bool model_check(struct check *check)
         model_open(options->model, !check->has_weights, options_allocator(options), &error);
     if (!check->model)
         return report_fail(check->report, "model", &error);
-    const struct model_config *config = model_config(check->model);
-    const struct model_shape *shape = &config->shape;
-    report_ok(check->report, "model", "%s with %u layer%s, %u head%s and %u KV head%s",
-              config->architecture, shape->layers, plural(shape->layers), shape->heads,
-              plural(shape->heads), shape->kv_heads, plural(shape->kv_heads));
+    model_report(check);
 
     /* Whether a model fits is worth knowing before it is downloaded. */
     if (check->has_weights)
@@ -149,21 +165,15 @@ static bool shards_check(struct check *check)
     struct error error;
     if (!shard_check(program, ranks, &error))
         return report_fail(check->report, "slices", &error);
-    uint32_t least = UINT32_MAX;
-    uint32_t most = 0;
-    for (uint32_t rank = 0; rank < ranks; rank++) {
-        uint32_t heads = shard_heads(program_heads(program), rank, ranks).query.count;
-        least = MIN(least, heads);
-        most = MAX(most, heads);
-    }
-    if (least < most)
+    struct heads_spread heads = heads_spread(program, ranks);
+    if (heads.least < heads.most)
         report_warn(check->report, "slices",
                     "ranks take from %u to %u heads, and the largest sets the pace. A count that "
                     "divides the KV heads is even",
-                    least, most);
+                    heads.least, heads.most);
     else if (ranks > 1)
-        report_ok(check->report, "slices", "each of %u ranks takes %u head%s", ranks, most,
-                  plural(most));
+        report_ok(check->report, "slices", "each of %u ranks takes %u head%s", ranks, heads.most,
+                  plural(heads.most));
     return true;
 }
 

@@ -1,122 +1,27 @@
-/* Makes a dry run of each rank's start: opens the real device if there is one, loads onto a memory
- * estimate, and proposes a KV pool. The smallest pool decides the context, as it does in a group.
- */
+/* Makes a dry run of each rank's start, and reports them. The smallest pool decides the context, as
+ * it does in a group. */
 #include "engine/check/memory.h"
 
 #include <stdio.h>
 
-#include "actors/executor/rank.h"
-#include "engine/check/memory_estimate.h"
+#include "engine/check/advice.h"
 #include "engine/options.h"
-#include "engine/sized.h"
 #include "runtime/byte_size.h"
 #include "runtime/integer.h"
 
-struct dry_run {
-    struct memory_estimate estimate;
-    troupe_share share;
-    uint32_t kv_blocks; /* that it proposes; 0 if its memory is unknown or too small */
-    struct error error; /* TROUPE_OK if there was none */
-};
-
-static struct rank_config rank_config_make(const struct check *check, const struct limits *limits)
-{
-    const struct placement *placement = &check->placement;
-    struct rank_config rank_config = options_rank_config(check->options, model_config(check->model),
-                                                         &limits->device, placement->ranks);
-    rank_config.transport = options_transports(check->options, check->on_cpu).first;
-    rank_config.threads = options_thread_share(check->options, placement->device_count);
-    return rank_config;
-}
-
-/* Never called. A device allocates room for collectives only if it is given this function. */
-static bool all_reduce_refuse(void *context, float *values,
-                              size_t count) /* NOLINT(*-non-const-*) */
-{
-    (void)context, (void)values, (void)count;
-    return false;
-}
-
-/* This machine's CPU can stand in for another's, but nothing stands in for a GPU. */
-static bool estimate_open(const struct check *check, uint32_t index, struct rank *rank,
-                          struct memory_estimate *estimate, struct error *error)
-{
-    bool is_here = index < check->placement.device_count;
-    if (is_here || check->on_cpu) {
-        rank->setup.device_name = is_here ? check->placement.devices[index] : "cpu";
-        if (!rank_prepare(rank, PHASE_OPEN, (struct pool_size){0}, error))
-            return false;
-        *estimate = estimate_from_device(rank->device);
-        estimate->memory.free_bytes -=
-            MIN(estimate->memory.free_bytes, estimate_nccl_bytes(&rank->setup.config));
-        rank_close(rank);
-    } else {
-        if (!rank_configure(rank, error) ||
-            !estimate_from_program(estimate, &rank->device_config, error))
-            return false;
-    }
-    struct device_info *info = &estimate->device.info;
-    if (!is_here) {
-        estimate_resize(estimate, check->planned_bytes,
-                        check->on_cpu ? 0 : estimate_driver_bytes(&rank->setup.config));
-        snprintf(info->name, sizeof info->name, "a %s elsewhere", check->on_cpu ? "CPU" : "GPU");
-    }
-    if (info->maps_weights && !check->options->random_weights)
-        info->dtype = model_config(rank->setup.model)->dtype;
-    return true;
-}
-
-static bool rank_dry_run(const struct check *check, uint32_t index, struct rank *rank,
-                         struct dry_run *dry_run)
-{
-    struct memory_estimate *estimate = &dry_run->estimate;
-    if (!estimate_open(check, index, rank, estimate, &dry_run->error))
-        return false;
-    struct heads heads = program_heads(model_program(rank->setup.model));
-    const struct device_memory *memory = &estimate->memory;
-    struct model_size size = model_size(rank->setup.model, &estimate->device.info);
-    estimate->unloaded_bytes = size.bytes + size.scratch_bytes;
-    dry_run->share = (troupe_share){
-        .device = estimate->device.info.name,
-        .heads = heads.query,
-        .kv_heads = heads.kv,
-        .weight_bytes = size.bytes,
-        .workspace_bytes = memory->used_bytes + size.scratch_bytes,
-        .free_bytes = MIN(memory->free_bytes + memory->used_bytes, memory->total_bytes),
-        .is_gpu = !check->on_cpu,
-        .is_estimate = index >= check->placement.device_count,
-    };
-    rank->device = &estimate->device;
-    rank->next_phase = PHASE_LOAD;
-    if (memory->total_bytes &&
-        rank_prepare(rank, PHASE_LOAD, (struct pool_size){0}, &dry_run->error))
-        dry_run->kv_blocks = rank->report.pool.kv_blocks;
-    return true;
-}
-
-/* False if a device would not even open. Sharding changes a model, so each rank reads its own. */
+/* False if a device would not even open. Devices elsewhere are all alike, so one replica of them
+ * stands for the rest. */
 static bool ranks_dry_run(struct check *check, const struct limits *limits,
                           struct dry_run *dry_runs)
 {
-    const troupe_allocator *allocator = options_allocator(check->options);
-    for (uint32_t i = 0;
-         i < placement_all_ranks(&check->placement) && check_progress(check, NULL, 0, 0); i++) {
-        struct error *error = &dry_runs[i].error;
-        struct rank rank = {
-            .setup = {
-                .config = rank_config_make(check, limits),
-                .tp_rank = i % check->placement.ranks,
-                .model = model_open(check->options->model, !check->has_weights, allocator, error),
-                .allocator = allocator,
-                .collective.all_reduce = all_reduce_refuse,
-            }};
-        if (i < check->placement.device_count)
-            rank.setup.config.ranks_per_device = placement_ranks_per_device(&check->placement, i);
-        bool opened = rank.setup.model && rank_dry_run(check, i, &rank, &dry_runs[i]);
-        model_close(rank.setup.model);
-        if (!opened) {
-            error_prepend(error, "rank %u", i);
-            return report_fail(check->report, "opening", error);
+    const struct placement *placement = &check->placement;
+    for (uint32_t i = 0; i < placement_all_ranks(placement) && check_progress(check, NULL, 0, 0);
+         i++) {
+        if (i >= placement->device_count + placement->ranks) {
+            dry_runs[i] = dry_runs[i - placement->ranks];
+        } else if (!dry_run_make(&dry_runs[i], check, limits, i)) {
+            error_prepend(&dry_runs[i].error, "rank %u", i);
+            return report_fail(check->report, "opening", &dry_runs[i].error);
         }
     }
     return !check->is_cancelled;
@@ -202,14 +107,17 @@ static void context_report(const struct check *check, struct limits *limits)
     uint32_t context = report->shown.max_context = limits->device.max_context;
     bool has_workers = check->options->listen && check->placement.device_count;
     const char *proviso = has_workers ? ", if the workers have as much room" : "";
+    const char *windows = context > report->shown.kv_tokens
+                              ? ", or more once they have left some layers' windows"
+                              : "";
     if (context < wanted)
         report_warn(report, "context",
                     "%u tokens fit, of the model's %u%s. For more, enlarge the KV pool with "
                     "--kv-memory or --memory-fraction, or use more ranks",
                     context, wanted, proviso);
     else
-        report_ok(report, "context", "%u tokens fit, and the KV pool holds %llu in all%s", context,
-                  (unsigned long long)report->shown.kv_tokens, proviso);
+        report_ok(report, "context", "%u tokens fit, and the KV pool holds %llu in all%s%s",
+                  context, (unsigned long long)report->shown.kv_tokens, windows, proviso);
 }
 
 /* 0 if a rank has failed, or none knows its memory. */
@@ -228,7 +136,7 @@ static void dry_runs_report(const struct check *check, struct limits *limits,
 {
     const struct placement *placement = &check->placement;
     dtype_report(check, &dry_runs[0].estimate.device.info);
-    struct rank_config rank_config = rank_config_make(check, limits);
+    struct rank_config rank_config = dry_run_rank_config(check, limits);
     if (!check->on_cpu && check->planned_bytes)
         report_ok(check->report, "estimate",
                   "each GPU has %s, less an allowance of %s for its driver and NCCL. Workspace is "
@@ -261,6 +169,8 @@ void check_memory(struct check *check)
     }
     struct dry_run *dry_runs =
         arena_new(&check->report->arena, placement_all_ranks(&check->placement), sizeof *dry_runs);
-    if (dry_runs && ranks_dry_run(check, &limits, dry_runs))
-        dry_runs_report(check, &limits, dry_runs);
+    if (!dry_runs || !ranks_dry_run(check, &limits, dry_runs))
+        return;
+    dry_runs_report(check, &limits, dry_runs);
+    advice_report(check, dry_runs);
 }

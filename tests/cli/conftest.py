@@ -38,6 +38,19 @@ def model(tmp_path_factory):
 
 
 @pytest.fixture
+def expert_shape(tmp_path):
+    """A folder with only config.json. In each of 3 layers, a token picks 2 of 16 experts."""
+    config = {"architectures": ["Qwen3MoeForCausalLM"], "model_type": "qwen3_moe"}
+    config |= {"dtype": "bfloat16", "vocab_size": 320, "max_position_embeddings": 512}
+    config |= {"num_hidden_layers": 3, "hidden_size": 64, "intermediate_size": 96}
+    config |= {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 16}
+    config |= {"num_experts": 16, "num_experts_per_tok": 2, "moe_intermediate_size": 64}
+    (tmp_path / "experts").mkdir()
+    (tmp_path / "experts" / "config.json").write_text(json.dumps(config))
+    return tmp_path / "experts"
+
+
+@pytest.fixture
 def environment(tmp_path):
     """Without the user's hub, proxy or launcher, and offline until a test asks for `hub`."""
     kept = {

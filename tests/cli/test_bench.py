@@ -115,3 +115,15 @@ def test_weights_count_in_the_memory_beyond_files(cli, shape, tmp_path):
     )
     assert all(run["host_beyond_files_bytes"] > 0.9 * size for run in (read, made))
     assert size < read["device_bytes"] < 1.5 * size
+
+
+@pytest.mark.parametrize("flags", [[], ["--isolate"], ["--devices", "cpu,cpu"]])
+def test_experts_are_counted_once_wherever_the_ranks_run(cli, expert_shape, flags):
+    work = ["--random-weights", "--input", 1, "--output", 30, "--kv-memory", "1M"]
+    stats = json.loads(cli("bench", expert_shape, "--json", *work, *flags).stdout)["stats"]
+    assert stats["experts_read"] == stats["steps"] * 3 * 2 > 0
+
+
+def test_only_a_model_with_experts_reports_them(cli, model, expert_shape):
+    assert "Experts a layer" in cli("bench", expert_shape, "--random-weights", "--input", 8).stdout
+    assert "Experts" not in cli("bench", model, "--input", 8, "--output", 8).stdout

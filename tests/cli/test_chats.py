@@ -66,3 +66,23 @@ def test_trusting_gives_the_tokens_of_the_rendered_text(tokenize, model):
     oracle = Tokenizer.from_file(str(model / "tokenizer.json"))
     assert trusted["tokens"] == oracle.encode(trusted["text"], add_special_tokens=False).ids
     assert trusted["tokens"].count(END) == 2
+
+
+def test_a_multimodal_release_chats_in_text_and_ends_at_its_turn_s_end(batch, model, tmp_path):
+    """As in Gemma 3, the outer config names the end token, and the processor has the template."""
+    text = {"model_type": "gemma3_text", "vocab_size": 336, "num_hidden_layers": 2}
+    text |= {"hidden_size": 32, "intermediate_size": 32, "head_dim": 16}
+    config = {"architectures": ["Gemma3ForConditionalGeneration"], "model_type": "gemma3"}
+    config |= {"text_config": text, "vision_config": {}, "eos_token_id": [1, END]}
+    template = "{% for m in messages %}{{ m.content[0].text }}<|end|>{% endfor %}"
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    (tmp_path / "chat_template.json").write_text(json.dumps({"chat_template": template}))
+    shutil.copy(model / "tokenizer.json", tmp_path)
+    ending = {"max_tokens": 9, "logit_bias": {END: 100}, "return_token_ids": True}
+    picture = chat([{"type": "text", "text": "Hi"}, {"type": "image_url", "image_url": {}}])
+    flags = ("--random-weights", "--max-context", 64)
+    answer, refusal = batch(tmp_path, [chat("Hi") | ending, picture], *flags, status=1)
+    [choice] = answer["choices"]
+    assert choice["prompt_token_ids"][2:] == choice["token_ids"] == [END]
+    assert (choice["finish_reason"], choice["message"]["content"]) == ("stop", "")
+    assert "only text" in refusal["error"]["message"]

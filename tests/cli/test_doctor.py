@@ -204,6 +204,53 @@ def test_a_plan_leaves_nccl_more_room_among_more_ranks(doctor, flags, allowance)
     assert {rank["free_bytes"] for rank in report["ranks"]} == {80 * GIB - allowance}
 
 
+def test_gpt_oss_120b_fits_one_80_gib_card_with_its_experts_in_4_bits(doctor):
+    report = doctor(LLAMA_13B.with_name("gpt-oss-120b"), "--device-memory", "80GiB")
+    [rank] = report["ranks"]
+    experts = 36 * 128 * 3 * 2880 * 2880 * 17 / 32  # 16 bytes and a scale for 32 weights
+    others = 2 * 2880 * (2 * 201088 + 36 * 64 * (2 * 64 + 2 * 8))
+    assert experts + others < rank["weight_bytes"] < 1.03 * (experts + others)
+    assert report["max_context"] == 131072 and "advice" not in report
+    assert "picks 4 of 128 experts" in report["model"]["message"]
+
+
+def test_window_layers_leave_room_for_a_longer_context_than_the_pool_s_tokens(doctor):
+    report = doctor(LLAMA_13B.with_name("gemma-4-26b-a4b"), "--device-memory", "64GiB")
+    assert "2 to 8 KV heads" in report["model"]["message"]
+    assert report["kv_tokens"] < report["max_context"] == 262144
+    assert "windows" in report["context"]["message"]
+    full_layers = 5 * 2 * 2 * 512 * 2 * report["max_context"]
+    assert full_layers < report["ranks"][0]["kv_bytes"]
+
+
+@pytest.mark.parametrize(("size", "plain", "rounded"), [("24GiB", 4, 2), ("40GiB", 2, 1)])
+def test_advice_names_the_fewest_gpus_that_fit(doctor, size, plain, rounded):
+    flags = [LLAMA_13B.with_name("qwen3-30b-a3b"), "--device-memory", size]
+    advice = doctor(*flags, status=1)["advice"]["message"]
+    for ranks, words, more in (
+        (plain, "--tensor-parallel", []),
+        (rounded, "--quantize fp8,", ["--quantize", "fp8"]),
+    ):
+        context = doctor(*flags, *more, "--tensor-parallel", ranks)["max_context"]
+        assert f"{words} {ranks} fits, with a context of {context}." in advice
+        if ranks > 1:
+            doctor(*flags, *more, "--tensor-parallel", ranks // 2, status=1)
+
+
+def test_advice_says_when_no_number_of_gpus_will_do(doctor):
+    advice = doctor(LLAMA_13B, "--device-memory", "1GiB", status=1)["advice"]
+    assert "no --tensor-parallel fits" in advice["message"]
+
+
+@pytest.mark.parametrize("devices", ["cpu", "cpu,cpu"])
+def test_it_predicts_the_memory_of_a_model_with_experts(cli, doctor, expert_shape, devices):
+    flags = [expert_shape, "--devices", devices, "--kv-memory", "1M", "--random-weights"]
+    parts = ("weight_bytes", "workspace_bytes", "kv_bytes")
+    total = sum(rank[part] for rank in doctor(*flags)["ranks"] for part in parts)
+    engine = json.loads(cli("bench", *flags, "--input", 2, "--output", 2, "--json").stdout)
+    assert total == pytest.approx(engine["device_bytes"], rel=0.02)
+
+
 def test_a_plan_divides_its_slots_into_replicas(doctor, hosts):
     flags = [LLAMA_13B, "--device-memory", "24GiB", *hosts("a slots=2\nb slots=2\n")]
     report = doctor(*flags, "--replicas", 2)

@@ -146,15 +146,64 @@ def test_a_sliding_window_bounds_what_attention_must_do(bench, model, tmp_path):
     shares_check(bench(tmp_path), tmp_path, 1)
 
 
-def test_accepted_drafts_save_steps_in_the_limit_too(bench, model):
-    def least_s(report):
-        return report["output_share"] * report["duration_s"]
+def least_s(report, kind):
+    """The least time for one token."""
+    return report[f"{kind}_share"] / report[f"{kind}_tokens_per_s"]
 
+
+@pytest.mark.parametrize("cache", [0, 140_000])
+def test_the_limit_counts_the_experts_that_steps_read(bench, expert_shape, cache):
+    """With arithmetic all but free, a limit is the time to read the weights and the KV."""
+    unrouted = 2 * (3 * (64 * (2 * 64 + 2 * 32 + 16) + 2 * 64 + 2 * 16) + 64 * 320 + 64)
+    expert = 2 * 3 * 64 * 64
+    assert unrouted < 140_000 < unrouted + expert
+    report = bench(expert_shape, "--input", 200, "--output", 300, fp8=1e30, cache=cache)
+    assert report["decode_experts"] in (2, None)  # null if every token was read at once
+    assert 2 < report["prefill_experts"] <= 16
+
+    kv_bytes = sum(range(201, 500)) * 3 * 2 * 32 * 4
+    attention_s = (2 * sum(range(201)) + 200) * 4 * 64 / 4e12
+    read = (least_s(report, "output") * 300 - attention_s) * 1e12 - kv_bytes
+    prompt_experts = (read - 300 * (unrouted - cache)) / expert - 299 * 3 * 2
+    assert prompt_experts == pytest.approx(round(prompt_experts), abs=1e-3)
+    assert 3 * 2 < round(prompt_experts) <= 2 * 16 + 2  # only one token reaches the last layer
+
+
+def test_a_batch_reads_more_experts_than_one_token_and_each_only_once(bench, expert_shape):
+    report = bench(expert_shape, "--requests", 16, "--output", 400, "--temperature", 1)
+    assert 2 < report["stats"]["experts_read"] / report["stats"]["steps"] / 3 <= 16
+    assert report["decode_experts"] is None or 2 <= report["decode_experts"] <= 16
+
+
+def test_the_limit_counts_the_flops_of_the_picked_experts(bench, expert_shape):
+    report = bench(expert_shape, "--input", 1, "--output", 1, cache=1 << 30)
+    layer = 64 * (2 * 64 + 2 * 32 + 16) + 2 * 3 * 64 * 64
+    flops = 2 * (3 * layer + 64 * 320) + 3 * 4 * 64
+    assert least_s(report, "prefill") == pytest.approx(flops / 4e12)
+
+
+def test_each_layer_s_attention_counts_with_its_own_heads(bench, tmp_path):
+    config = config_read(SHAPES / "gemma-4-26b-a4b") | {"enable_moe_block": False}
+    config |= {"num_hidden_layers": 6, "hidden_size": 32, "intermediate_size": 32}
+    config |= {"vocab_size": 64, "sliding_window": 8, "head_dim": 16, "global_head_dim": 128}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+
+    def later_tokens_s(first):
+        flags = ["--input", first, "--output", 41]
+        whole, prompt = bench(tmp_path, *flags), bench(tmp_path, *flags, "--output", 1)
+        return least_s(whole, "output") * 41 - least_s(prompt, "output")
+
+    # Both prompts fill the windows, so only the full layer reads more: 2 KV heads, in float32.
+    more_bytes = 40 * 100 * 2 * 2 * 128 * 4
+    assert later_tokens_s(124) - later_tokens_s(24) == pytest.approx(more_bytes / 1e12)
+
+
+def test_accepted_drafts_save_steps_in_the_limit_too(bench, model):
     flags = ["--output", 1000]
     plain, drafted = bench(model, *flags), bench(model, *flags, "--speculate", 4)
     assert drafted["stats"]["draft_tokens_accepted"] > 100
     steps = drafted["stats"]["steps"] / plain["stats"]["steps"]
-    assert least_s(plain) / 5 < least_s(drafted) < least_s(plain) * steps * 1.05
+    assert 1 / 5 < least_s(drafted, "output") / least_s(plain, "output") < steps * 1.05
 
 
 def test_ceilings_that_a_run_beats_are_measured_again(bench, model):
