@@ -61,6 +61,9 @@ bool model_fingerprint(const struct model *model, struct fingerprint *print, str
          * may come from --quantize. */
         .weights = config->quantization.packing,
     };
+    if (config->rope.long_frequencies) /* the program has these only at a long context */
+        print->settings = XXH64(config->rope.long_frequencies,
+                                config->rope.width / 2 * sizeof(float), print->settings);
     snprintf(print->shape, sizeof print->shape,
              "%s (%u layers of %u, %u and %u heads of %u, MLP %u, %u tokens)", config->architecture,
              shape->layers, shape->hidden, shape->heads, shape->kv_heads, shape->head_size,

@@ -4,8 +4,9 @@ A quantizer takes a float32 matrix, and gives its module's tensors and the matri
 test_quantizers.py holds the ones here against the formats' own libraries."""
 
 import json
+import re
 import shutil
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -14,7 +15,9 @@ from safetensors.torch import load_file, save_file
 from tests.oracle import checkpoints
 
 FP8_MAX = 448
+FP4_VALUES = [0, 0.5, 1, 1.5, 2, 3, 4, 6]
 AWQ_ORDER = [0, 2, 4, 6, 1, 3, 5, 7]
+ROUTERS = (".gate", ".router", ".router.proj", ".router.layer")
 
 # Neither the keys, nor any rank's share of the MLP, are whole blocks of 128.
 SETTINGS = checkpoints.TINY | {
@@ -71,13 +74,15 @@ class FourBit:
     group_size: int
     is_symmetric: bool = False
     is_reordered: bool = False
+    expert: int = field(default=0, kw_only=True)  # each has an order of its own
 
     def __call__(self, matrix):
         columns = matrix.shape[1]
         size = columns if self.group_size == -1 else self.group_size
         order = torch.arange(columns)
         if self.is_reordered:  # matrices that share their inputs share an order
-            order = torch.randperm(columns, generator=torch.Generator().manual_seed(columns))
+            generator = torch.Generator().manual_seed(columns + self.expert)
+            order = torch.randperm(columns, generator=generator)
         groups = order.argsort() // size
         high = blocks_reduce(matrix[:, order], (1, size)).clamp(min=0)
         low = blocks_reduce(matrix[:, order], (1, size), torch.amin).clamp(max=0)
@@ -126,13 +131,43 @@ class OldGptq(Gptq):
         return tensors | {"bias": torch.zeros(len(codes), dtype=torch.float16)}, weights
 
 
+class Int4(FourBit):
+    """As compressed-tensors has it."""
+
+    def pack(self, codes, zeros, scales, groups):
+        tensors = {
+            "weight_packed": words_pack(codes).int(),
+            "weight_scale": scales.half(),
+            "weight_shape": torch.tensor(codes.shape),
+        }
+        if not self.is_symmetric:
+            padded = torch.nn.functional.pad(zeros.T, (0, -len(zeros) % 8))
+            tensors["weight_zero_point"] = words_pack(padded).T.int()
+        if self.is_reordered:
+            tensors["weight_g_idx"] = groups.int()
+        return tensors, self.weights(codes, zeros, scales, groups)
+
+
+def mxfp4(matrix):
+    values = torch.tensor(FP4_VALUES)
+    blocks = matrix.unflatten(1, (-1, 32))
+    exponents = (blocks.abs().amax(-1, keepdim=True) / values[-1]).log2().ceil()
+    sizes = torch.bucketize(blocks.abs() / 2**exponents, (values[1:] + values[:-1]) / 2)
+    codes = (sizes + 8 * (blocks < 0)).byte()
+    tensors = {
+        "weight_blocks": codes[..., 0::2] | codes[..., 1::2] << 4,
+        "weight_scales": (exponents[..., 0] + 127).byte(),
+    }
+    return tensors, (values[sizes].copysign(blocks) * 2**exponents).flatten(1)
+
+
 @dataclass
 class Format:
     quantizer: Any = None
     config: dict | None = None
     dtype: str = "bfloat16"
     settings: dict = field(default_factory=dict)
-    left: tuple = ("lm_head",)  # the ends of the names of modules that are not quantized
+    left: tuple = ("lm_head", *ROUTERS)  # the ends of the names of modules that are not quantized
     file: str = "config.json"
     flags: tuple = ()
     keeps_inputs: bool = False  # in FP8
@@ -152,6 +187,17 @@ def weights_only(block, *inputs, **more):
     return Format(Fp8(block), config | {"config_groups": groups}, keeps_inputs=True, **more)
 
 
+def packed_integers(quantizer, **more):
+    """The settings that compressed-tensors gives an Int4."""
+    weights = {"type": "int", "num_bits": 4, "symmetric": quantizer.is_symmetric}
+    weights |= {"strategy": "channel", "actorder": "group" if quantizer.is_reordered else None}
+    if quantizer.group_size != -1:
+        weights |= {"strategy": "group", "group_size": quantizer.group_size}
+    config = {"quant_method": "compressed-tensors", "format": "pack-quantized"}
+    groups = {"group_0": {"targets": ["Linear"], "weights": weights}}
+    return Format(quantizer, config | {"config_groups": groups}, **more)
+
+
 def vary(matrix):
     """Gives rows and blocks sizes of their own, so that a scale from the wrong place shows. One
     row is positive, and so has zeros of 0."""
@@ -163,27 +209,73 @@ def vary(matrix):
     return matrix
 
 
-def write(parent, format):
-    """Gives the quantized folder, and the float32 one."""
-    plain = checkpoints.write(parent / "plain", SETTINGS | format.settings)
-    folder = shutil.copytree(plain, parent / "quantized")
-    dtype = getattr(torch, format.dtype)
+def matrix_quantize(matrix, module, format, expert=0):
+    """Gives the module's tensors by role, and the float32 matrix that they hold."""
+    matrix = vary(matrix).to(getattr(torch, format.dtype))
+    quantizer = format.quantizer
+    if not quantizer or module.endswith(format.left):
+        return {"weight": matrix}, matrix.float()
+    if isinstance(quantizer, FourBit):
+        quantizer = replace(quantizer, expert=expert)
+    return quantizer(matrix.float())
+
+
+def stack_quantize(stack, module, format):
+    """The same for experts that are stored together. gpt-oss transposes its unquantized ones."""
+    is_transposed = format.settings.get("model_type") == "gpt_oss"
+    matrices = stack.mT if is_transposed else stack
+    experts = [matrix_quantize(it, module, format, index) for index, it in enumerate(matrices)]
+    tensors = {role: torch.stack([it[role] for it, _ in experts]) for role in experts[0][0]}
+    meant = torch.stack([it for _, it in experts])
+    if is_transposed and len(tensors) == 1:
+        tensors["weight"] = tensors["weight"].mT
+    return tensors, meant.mT if is_transposed else meant
+
+
+def tensor_name(name, role):
+    """Beside "m.weight" lies "m.weight_scale", and beside a parameter "p" lies "p_scale"."""
+    if name.endswith(".weight"):
+        return name.removesuffix("weight") + role
+    return name + (role.removeprefix("weight") if role.startswith("weight") else f"_{role}")
+
+
+def tensors_quantize(tensors, format):
+    """Gives the tensors to store, and the float32 ones that they stand for."""
     stored, meant = {}, {}
-    for name, tensor in sorted(load_file(plain / "model.safetensors").items()):
+    for name, tensor in sorted(tensors.items()):
         module = name.removesuffix(".weight")
-        is_matrix = tensor.dim() == 2 and "embed" not in name
-        tensor = (vary(tensor) if is_matrix else tensor).to(dtype)
-        if is_matrix and format.quantizer and not module.endswith(format.left):
-            tensors, meant[name] = format.quantizer(tensor.float())
-            stored |= {f"{module}.{role}": it for role, it in tensors.items()}
+        is_text = not re.search("embed|vision|projector", name)
+        if is_text and tensor.dim() == 3:
+            roles, meant[name] = stack_quantize(tensor, module, format)
+        elif is_text and tensor.dim() == 2 and module != name:
+            expert = re.search(r"experts\.(\d+)|$", name)[1] or 0
+            roles, meant[name] = matrix_quantize(tensor, module, format, int(expert))
         else:
-            stored[name], meant[name] = tensor, tensor.float()
-    for tensors, path in (stored, folder), (meant, plain):
-        tensors = {name: tensor.contiguous() for name, tensor in tensors.items()}
-        save_file(tensors, path / "model.safetensors", {"format": "pt"})
+            roles = {"weight": tensor.to(getattr(torch, format.dtype))}
+            meant[name] = roles["weight"].float()
+        stored |= {tensor_name(name, role): it for role, it in roles.items()}
+    return stored, meant
+
+
+def tensors_save(folder, tensors):
+    tensors = {name: tensor.contiguous() for name, tensor in tensors.items()}
+    save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+
+
+def settings_save(folder, format):
     checkpoints.config_edit(folder, {"dtype": format.dtype})
     if format.file == "config.json":
         checkpoints.config_edit(folder, {"quantization_config": format.config})
     else:
         (folder / format.file).write_text(json.dumps(format.config))
+
+
+def write(parent, format):
+    """Gives the quantized folder, and the float32 one."""
+    plain = checkpoints.write(parent / "plain", SETTINGS | format.settings)
+    folder = shutil.copytree(plain, parent / "quantized")
+    stored, meant = tensors_quantize(load_file(plain / "model.safetensors"), format)
+    tensors_save(folder, stored)
+    tensors_save(plain, meant)
+    settings_save(folder, format)
     return folder, plain

@@ -46,7 +46,12 @@ def input_widths(config, name, ranks):
 
 @torch.no_grad()
 def weights_round(model, ranks):
-    """As --quantize fp8 does. Gives the modules' names."""
+    """As --quantize fp8 does. Gives the names of the modules, which leaves out the experts."""
+    for name, stack in model.named_parameters():
+        if stack.dim() == 3:
+            widths = shares(stack.shape[2], ranks) if name.endswith("down_proj") else None
+            for expert in stack:
+                expert.copy_(fitted(expert, widths))
     names = {name for name, _ in model.named_modules() if name.endswith("_proj")}
     for name in names:
         weight = model.get_submodule(name).weight

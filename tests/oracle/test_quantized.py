@@ -3,21 +3,14 @@ any number of ranks, and the same bits however a request is scheduled."""
 
 import json
 import random
-from types import SimpleNamespace
 
-import numpy as np
 import pytest
 import torch
-from safetensors import safe_open
 
-from tests.oracle import checkpoints, quantizers, rounding, scores
-from tests.oracle.quantizers import Awq, Format, Fp8, Gptq, OldGptq
+from tests.oracle import checkpoints, quantized_case, quantizers, scores
+from tests.oracle.quantized_case import AWQ, FP8, FP8_CACHE, GPTQ, QUANTIZE, SHARING, SMALL
+from tests.oracle.quantizers import Awq, Format, Fp8, Gptq, Int4, OldGptq
 
-FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic"}
-AWQ = {"quant_method": "awq", "bits": 4, "group_size": 128, "version": "gemm", "zero_point": True}
-GPTQ = {"quant_method": "gptq", "bits": 4, "group_size": 128, "sym": True, "desc_act": False}
-QUANTIZE = ("--quantize", "fp8")
-FP8_CACHE = ("--kv-dtype", "fp8")
 SHORT_GROUPS = {"hidden_size": 288, "intermediate_size": 600}
 
 MAIN_FORMATS = {
@@ -68,77 +61,29 @@ FORMATS = MAIN_FORMATS | {
         {"tie_word_embeddings": True},
         file="quantize_config.json",
     ),
+    "int4 by channel, with a head that fills no whole word of zeros": quantizers.packed_integers(
+        Int4(-1), settings={"vocab_size": 331}, left=()
+    ),
+    "int4 symmetric and reordered": quantizers.packed_integers(
+        Int4(32, is_symmetric=True, is_reordered=True)
+    ),
     "quantize and kv-dtype": Format(flags=QUANTIZE + FP8_CACHE, settings={"head_dim": 128}),
 }
-SHARING = ("--collective", "host", "--threads", 1)  # for ranks that share a GPU, or a few cores
-SMALL = ("--kv-memory", "64M", "--max-batch", 8, *SHARING)
 
 
 @pytest.fixture(scope="module")
 def written(shared_folder):
-    def write(name):
-        format = FORMATS[name]
-        parent = shared_folder(f"format {name}", lambda folder: quantizers.write(folder, format))
-        return SimpleNamespace(folder=parent / "quantized", plain=parent / "plain", format=format)
-
-    return write
-
-
-def fp8_modules(folder):
-    with safe_open(folder / "model.safetensors", "pt") as file:
-        names = list(file.keys())
-    return {name.rpartition(".")[0] for name in names if ".weight_scale" in name}
-
-
-def reference_load(case, ranks):
-    """Gives the float32 model, and the names of its modules that stand for FP8 ones."""
-    model = scores.transformers_load(case.plain)
-    is_rounded = QUANTIZE[0] in case.format.flags
-    return model, rounding.weights_round(model, ranks) if is_rounded else fp8_modules(case.folder)
-
-
-def reference_round(model, names, ranks, dtype, rounds_inputs, rounds_cache):
-    for parameter in model.parameters():  # `to` would round RoPE's frequencies as well
-        parameter.data = parameter.data.to(dtype)
-    if rounds_inputs:
-        rounding.inputs_round(model, names, ranks)
-    if rounds_cache:
-        rounding.cache_round(model)
+    return lambda name: quantized_case.write(shared_folder, name, FORMATS[name])
 
 
 @pytest.fixture
 def compare(batch, written, figure):
-    """compare(name, devices, dtype, ranks) holds Troupe to a reference that rounds as it does."""
+    """compare(name, devices, dtype, ranks) also limits the largest error."""
 
     def run(name, devices, dtype, ranks=1):
-        case = written(name)
-        # Few sequences are long, since a code that tips the other way moves all that follow it.
-        prompts = checkpoints.random_prompts(case.folder, [140, 37, 5, 4, 3, 2, 2, 2])
-        flags = (*case.format.flags, "--dtype", dtype, *SMALL)
-        everywhere = ",".join([devices] * ranks)
-        runs = scores.from_troupe(batch, case.folder, prompts, 8, *flags, devices=everywhere)
-        model, names = reference_load(case, ranks)
-        truth = scores.from_transformers(model, runs)
-        ours = scores.errors(runs, truth)
-        rounds_cache = FP8_CACHE[0] in flags
-        rounds_inputs = dtype != "float32" and not case.format.keeps_inputs
-        arithmetic = torch.float32 if devices == "cpu" else getattr(torch, dtype)
-        if arithmetic == torch.float32 and not rounds_inputs and not rounds_cache:
-            figure(f"largest error {ours.max():.1e}")
-            assert ours.max() < scores.FLOAT32_TOLERANCE
-            return
-
-        reference_round(model, names, ranks, arithmetic, rounds_inputs, rounds_cache)
-        alike = scores.from_transformers(model, runs)
-        theirs = scores.errors(alike, truth)
-        figure(
-            f"mean error {ours.mean():.1e}, {ours.mean() / theirs.mean():.2f} of the reference's"
-        )
-        assert ours.mean() <= 1.5 * theirs.mean() and ours.max() <= 2 * theirs.max()
-        if arithmetic == torch.float32:
-            apart = np.median(scores.errors(runs[2:], alike[2:]))
-            figure(f"median distance from that reference {apart:.1e}")
-            assert apart < scores.FLOAT32_TOLERANCE < np.median(theirs) / 5
+        if errors := quantized_case.compare(batch, figure, written(name), devices, dtype, ranks):
+            ours, theirs = errors
+            assert ours.max() <= 2 * theirs.max()
 
     return run
 

@@ -9,10 +9,11 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from tests.oracle import checkpoints, quantizers, scores
-from tests.oracle.quantizers import Awq, Format, Fp8, Gptq
+from tests.oracle.quantizers import Awq, Format, Fp8, Gptq, Int4
 
 UP = "model.layers.1.mlp.up_proj"
 SMALL = checkpoints.TINY | {"head_dim": 16, "vocab_size": 336}
+INT4 = Int4(32, is_reordered=True)
 FORMATS = {
     "fp8": (Fp8((32, 32)), {"quant_method": "fp8", "weight_block_size": [32, 32]}),
     "awq": (Awq(32), {"quant_method": "awq", "group_size": 32}),
@@ -20,6 +21,7 @@ FORMATS = {
         Gptq(32, is_reordered=True),
         {"quant_method": "gptq", "group_size": 32, "desc_act": True},
     ),
+    "int4": (INT4, quantizers.packed_integers(INT4).config),
 }
 
 
@@ -73,6 +75,9 @@ def with_last(value):
         ("gptq", "g_idx", lambda it: it[1:], r"g_idx .*\[95\].*\[96\]"),
         ("gptq", "g_idx", with_last(3), "g_idx puts column 95 in group 3, but there are 3"),
         ("gptq", "g_idx", with_last(-1), "g_idx puts column 95 in group -1"),
+        ("int4", "weight_zero_point", lambda _: None, "weight_zero_point, which config.json"),
+        ("int4", "weight_g_idx", lambda _: None, "weight_g_idx, which config.json implies"),
+        ("int4", "weight_packed", lambda it: it.byte(), "weight_packed is stored as U8.*I32"),
     ],
 )
 def test_a_wrong_or_missing_tensor_is_named(folder, refusal, role, change, words):
@@ -90,6 +95,8 @@ def test_a_wrong_or_missing_tensor_is_named(folder, refusal, role, change, words
         ("awq", {"quant_method": "gptq", "group_size": 32}, "qweight has the shape"),
         ("gptq", {"quant_method": "awq", "group_size": 32}, "qweight has the shape"),
         ("gptq", {"quant_method": "gptq", "group_size": 64}, "qzeros has the shape"),
+        ("int4", None, "weight_packed, but no quantization_config"),
+        ("int4", {"quant_method": "awq"}, "weight_packed, but no quantization_config"),
     ],
 )
 def test_settings_from_another_release_are_not_believed(folder, refusal, config, words):

@@ -16,7 +16,7 @@ from safetensors.torch import save_file
 from transformers import FineGrainedFP8Config
 
 from tests.oracle import checkpoints, quantizers, scores
-from tests.oracle.quantizers import Awq, Format, Fp8, Gptq
+from tests.oracle.quantizers import Awq, Format, Fp8, Gptq, Int4
 
 FOUR_BIT_PACKAGES = {"autoawq": "0.2.9", "auto_gptq": "0.7.1", "gptqmodel": "7.7.0"}
 
@@ -144,6 +144,42 @@ def test_weights_only_fp8_gives_what_transformers_gives_for_the_same_folder(
     error = scores.errors(runs, scores.from_transformers(scores.transformers_load(folder), runs))
     figure(f"largest error {error.max():.1e}")
     assert error.max() < scores.FLOAT32_TOLERANCE
+
+
+@pytest.mark.parametrize(
+    ("group_size", "is_symmetric"), [(128, True), (32, False), (-1, True), (-1, False)]
+)
+def test_int4_as_compressed_tensors_packs_it(compare, tmp_path, group_size, is_symmetric):
+    """Its codes and zeros are signed. The head's rows fill no whole word of zeros."""
+    from compressed_tensors.compressors import PackedQuantizationCompressor as Compressor
+    from compressed_tensors.quantization import QuantizationConfig
+
+    class Theirs(Int4):
+        def pack(self, codes, zeros, scales, groups):
+            ours, weights = super().pack(codes, zeros, scales, groups)
+            state = {"weight_scale": scales, "weight_zero_point": (zeros - 8).to(torch.int8)}
+            packed = Compressor.compress(state | {"weight": weights}, scheme)
+            same_bits_check(ours, packed | {"weight_scale": scales.half()})
+            return packed, Compressor.decompress(packed, scheme)["weight"]
+
+    settings = checkpoints.TINY | {"hidden_size": 384, "intermediate_size": 256}
+    format = quantizers.packed_integers(
+        Theirs(group_size, is_symmetric), settings=settings, left=()
+    )
+    config = QuantizationConfig.model_validate(format.config)
+    scheme = config.config_groups["group_0"]
+    format.config = config.model_dump(mode="json")
+    compare(*quantizers.write(tmp_path, format))
+
+
+def test_mxfp4_as_transformers_reads_it():
+    """Packing it needs Triton kernels."""
+    from transformers.integrations.mxfp4 import convert_moe_packed_tensors
+
+    ours, weights = quantizers.mxfp4(quantizers.vary(torch.randn(24, 96)))
+    assert len((ours["weight_blocks"] & 15).unique()) == 16
+    theirs = convert_moe_packed_tensors(ours["weight_blocks"][None], ours["weight_scales"][None])
+    assert torch.equal(theirs[0].T.float(), weights)
 
 
 def test_awq_as_compressed_tensors_reads_it():
