@@ -137,19 +137,15 @@ SIMD_INLINE void slab_run(enum slab_form form, struct slab_run run, struct rows 
     prefetch((uintptr_t)run.codes + PREFETCH_PAGES_DISTANCE_BYTES);
     if (tokens > DIRECT_MAX_TOKENS)
         slab_run_widened(form, run, inputs, tokens, outputs);
-    else if (form == SLAB_MXFP4)
-        TILE_CALL_UP_TO(DIRECT_MAX_TOKENS, tokens, slab_tile, SLAB_MXFP4, &run, inputs, outputs);
-    else if (form == SLAB_FP8)
-        TILE_CALL_UP_TO(DIRECT_MAX_TOKENS, tokens, slab_tile, SLAB_FP8, &run, inputs, outputs);
     else
-        TILE_CALL_UP_TO(DIRECT_MAX_TOKENS, tokens, slab_tile, SLAB_4_BIT, &run, inputs, outputs);
+        TILE_CALL_UP_TO(DIRECT_MAX_TOKENS, tokens, slab_tile, form, &run, inputs, outputs);
 }
 
-SIMD_FUNCTION void slab_multiply(const struct packed *weights, struct rows inputs, uint32_t tokens,
-                                 float (*outputs)[GEMM_MAX_ROWS])
+SIMD_INLINE void slabs_run(enum slab_form form, const struct packed *weights, struct rows inputs,
+                           uint32_t tokens, float (*outputs)[GEMM_MAX_ROWS])
 {
-    size_t column_bytes = slab_column_bytes(weights->form, SLAB_ROWS);
-    size_t header_bytes = slab_header_bytes(weights->form, SLAB_ROWS);
+    size_t column_bytes = slab_column_bytes(form, SLAB_ROWS);
+    size_t header_bytes = slab_header_bytes(form, SLAB_ROWS);
     struct slab_run run = {
         .codes = weights->bytes,
         .ahead_stride = divide_up(column_bytes, divide_up(tokens, TILE_HEIGHT)),
@@ -160,7 +156,7 @@ SIMD_FUNCTION void slab_multiply(const struct packed *weights, struct rows input
         for (uint32_t group = 0; group < weights->group_count; group++) {
             vec exponents[SLAB_VECTORS];
             run.scales = run.group = run.codes;
-            if (weights->form == SLAB_MXFP4) {
+            if (form == SLAB_MXFP4) {
                 slab_load_exponents(exponents, run.group);
                 run.scales = exponents;
             }
@@ -169,10 +165,22 @@ SIMD_FUNCTION void slab_multiply(const struct packed *weights, struct rows input
                 prefetch((uintptr_t)run.group + at + PREFETCH_DISTANCE_BYTES);
             for (uint32_t left = weights->group_sizes[group]; left > 0; left -= run.count) {
                 run.count = MIN(left, RUN_COLUMNS);
-                slab_run(weights->form, run, inputs, tokens, &outputs[0][row]);
+                slab_run(form, run, inputs, tokens, &outputs[0][row]);
                 run.codes += run.count * column_bytes;
                 run.columns += run.count;
             }
         }
     }
+}
+
+/* Each form gets loops of its own. */
+SIMD_FUNCTION void slab_multiply(const struct packed *weights, struct rows inputs, uint32_t tokens,
+                                 float (*outputs)[GEMM_MAX_ROWS])
+{
+    if (weights->form == SLAB_FP8)
+        slabs_run(SLAB_FP8, weights, inputs, tokens, outputs);
+    else if (weights->form == SLAB_MXFP4)
+        slabs_run(SLAB_MXFP4, weights, inputs, tokens, outputs);
+    else
+        slabs_run(SLAB_4_BIT, weights, inputs, tokens, outputs);
 }
