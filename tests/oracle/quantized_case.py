@@ -36,8 +36,8 @@ def write(shared_folder, name, format):
 def fp8_modules(model, folder):
     """The model's linear modules that the folder has in FP8. No expert or router is one."""
     with safe_open(folder / "model.safetensors", "pt") as file:
-        names = list(file.keys())
-    stored = {name.rpartition(".")[0] for name in names if ".weight_scale" in name}
+        types = {name: file.get_slice(name).get_dtype() for name in list(file.keys())}
+    stored = {name.removesuffix(".weight") for name, it in types.items() if it == "F8_E4M3"}
     return stored & {name for name, _ in model.named_modules() if name.endswith(("_proj", "_head"))}
 
 
@@ -62,8 +62,17 @@ def reference_round(model, names, ranks, dtype, rounds_inputs, rounds_cache):
         rounding.cache_round(model)
 
 
+def ratios_check(figure, model, ours, theirs):
+    figure(f"mean error {ours.mean():.1e}, {ours.mean() / theirs.mean():.2f} of the reference's")
+    if scores.has_experts(model):
+        ratios = scores.ratios_with_experts(ours, theirs)
+        figure(", ".join(f"{name} {ratio:.2f}" for name, ratio in ratios.items()))
+        assert all(ratio <= 1.5 for ratio in ratios.values())
+    else:
+        assert ours.mean() <= 1.5 * theirs.mean() and ours.max() <= 2 * theirs.max()
+
+
 def compare(batch, figure, case, devices, dtype, ranks, lengths=LENGTHS):
-    """Gives the errors of Troupe and of the rounding reference, or None if nothing is rounded."""
     prompts = checkpoints.random_prompts(case.plain, lengths)
     flags = (*case.format.flags, "--dtype", dtype, *SMALL)
     everywhere = ",".join([devices] * ranks)
@@ -77,15 +86,13 @@ def compare(batch, figure, case, devices, dtype, ranks, lengths=LENGTHS):
     if arithmetic == torch.float32 and not rounds_inputs and not rounds_cache:
         figure(f"largest error {ours.max():.1e}")
         assert ours.max() < scores.FLOAT32_TOLERANCE
-        return None
+        return
 
     reference_round(model, names, ranks, arithmetic, rounds_inputs, rounds_cache)
     alike = scores.from_transformers(model, runs)
     theirs = scores.errors(alike, truth)
-    figure(f"mean error {ours.mean():.1e}, {ours.mean() / theirs.mean():.2f} of the reference's")
-    assert ours.mean() <= 1.5 * theirs.mean()
+    ratios_check(figure, model, ours, theirs)
     if arithmetic == torch.float32:
         apart = np.median(scores.errors(runs[2:], alike[2:]))
         figure(f"median distance from that reference {apart:.1e}")
         assert apart < scores.FLOAT32_TOLERANCE < np.median(theirs) / 5
-    return ours, theirs

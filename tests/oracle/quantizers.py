@@ -150,7 +150,7 @@ class Int4(FourBit):
 
 def mxfp4(matrix):
     values = torch.tensor(FP4_VALUES)
-    blocks = matrix.unflatten(1, (-1, 32))
+    blocks = matrix.contiguous().unflatten(1, (-1, 32))
     exponents = (blocks.abs().amax(-1, keepdim=True) / values[-1]).log2().ceil()
     sizes = torch.bucketize(blocks.abs() / 2**exponents, (values[1:] + values[:-1]) / 2)
     codes = (sizes + 8 * (blocks < 0)).byte()

@@ -1,8 +1,5 @@
 """Quantized experts and fused matrices, stored as each family publishes them, give the logprobs of
-transformers on the weights that they stand for.
-
-In 16 bits only the mean error is limited, over many tokens. A router's near tie may fall either
-way, and the token at which it does has the largest error."""
+transformers on the weights that they stand for."""
 
 import json
 import shutil
@@ -14,8 +11,7 @@ from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModelForCausalLM, Mxfp4Config
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING
 
-from tests.conftest import ROOT
-from tests.oracle import checkpoints, quantized_case, quantizers, scores
+from tests.oracle import checkpoints, quantized_case, quantizers, scores, shapes
 from tests.oracle.quantized_case import AWQ, FP8, GPTQ, QUANTIZE, SMALL
 from tests.oracle.quantizers import Awq, Format, Fp8, Gptq, Int4, packed_integers
 
@@ -43,6 +39,7 @@ GEMMA = NARROW | {
     "top_k_experts": 2,
     "moe_intermediate_size": 192,
 }
+GRANITE = EXPERTS | {"model_type": "granitemoe", "attention_multiplier": 0.15}
 PHI = {"model_type": "phi3", "hidden_size": 192, "head_dim": 32, "intermediate_size": 160}
 PHI |= {"pad_token_id": None, "eos_token_id": 2}
 
@@ -69,9 +66,7 @@ EXPERT_FORMATS = {
         Gptq(32, is_reordered=True), REORDERED, "float16", QWEN, left=("lm_head",)
     ),
     "glm in int4": packed_integers(Int4(32, is_symmetric=True), settings=GLM),
-    "granite in stacked int4 with zeros": packed_integers(
-        Int4(64), settings=EXPERTS | {"model_type": "granitemoe"}
-    ),
+    "granite in stacked int4 with zeros": packed_integers(Int4(64), settings=GRANITE),
     "qwen3-moe with quantize": Format(
         flags=QUANTIZE, settings=QWEN | {"moe_intermediate_size": 192}
     ),
@@ -80,7 +75,7 @@ FORMATS = EXPERT_FORMATS | {
     "granite in fp8, with a scale for its gates and one for its ups": Format(
         Fp8((192, None), "weight_scale_inv"),
         FP8 | {"weight_block_size": None},
-        settings=EXPERTS | {"model_type": "granitemoe", "hidden_size": 192},
+        settings=GRANITE | {"hidden_size": 192},
     ),
     "phi in fp8 blocks that span parts": Format(BLOCKS, FP8_BLOCKS, settings=PHI),
     "phi in awq": Format(Awq(32), AWQ | {"group_size": 32}, "float16", PHI),
@@ -94,15 +89,6 @@ REAL_SHAPES = {
         "qwen3-30b-a3b",
         Format(Awq(128), AWQ, "float16", left=ALL_BUT_EXPERTS),
     ),
-}
-SHRUNKEN = {
-    "hidden_size": 128,
-    "intermediate_size": 128,
-    "moe_intermediate_size": 128,
-    "num_attention_heads": 8,
-    "num_key_value_heads": 1,
-    "num_local_experts": 8,
-    "num_experts": 8,
 }
 
 
@@ -200,11 +186,7 @@ def test_a_rank_in_its_own_process_has_each_expert_s_order(batch, written):
 def layer_write(shared_folder, folder, name, devices):
     """Quantizes one layer on the device, and gives the float32 model that it stands for."""
     shape, format = REAL_SHAPES[name]
-    settings = checkpoints.config_read(ROOT / "bench/shapes" / shape)
-    settings |= {"num_hidden_layers": 1, "vocab_size": 1000}
-    settings.pop("quantization_config", None)
-    if devices == "cpu":
-        settings |= {key: value for key, value in SHRUNKEN.items() if key in settings}
+    settings = shapes.settings_of(shape, devices) | {"num_hidden_layers": 1, "vocab_size": 1000}
     plain = shared_folder(
         f"a layer of {shape} on {devices}", lambda it: checkpoints.write(it, settings, devices)
     )
@@ -219,7 +201,13 @@ def layer_write(shared_folder, folder, name, devices):
     config = AutoConfig.from_pretrained(plain)
     return (
         MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
-        .from_pretrained(None, config=config, state_dict=meant, dtype=torch.float32)
+        .from_pretrained(
+            None,
+            config=config,
+            state_dict=meant,
+            dtype=torch.float32,
+            experts_implementation="eager",
+        )
         .to(device)
     )
 
@@ -228,18 +216,25 @@ def layer_write(shared_folder, folder, name, devices):
 def test_a_real_layer_is_as_near_as_transformers_in_16_bits(
     batch, shared_folder, tmp_path, figure, devices, name
 ):
-    """The CPU runs a shrunken layer, which keeps this test working where there is no GPU."""
+    """The CPU runs a shrunken layer in float32, which keeps this test working without a GPU."""
     folder = tmp_path / "model"
     model = layer_write(shared_folder, folder, name, devices)
     dtype = REAL_SHAPES[name][1].dtype
     lengths = [2, 130] if devices == "cpu" else [2, 3, 33, 130, 257, 2000]
     prompts = checkpoints.random_prompts(folder, lengths)
-    flags = ("--dtype", dtype, "--kv-memory", "256M", "--max-batch", 8)
+    flags = (
+        "--dtype",
+        "float32" if devices == "cpu" else dtype,
+        "--kv-memory",
+        "256M",
+        "--max-batch",
+        8,
+    )
     runs = scores.from_troupe(batch, folder, prompts, lengths[-1] // 8, *flags, devices=devices)
     truth = scores.from_transformers(model, runs)
     quantized_case.parameters_round(model, getattr(torch, dtype))
     peers = scores.from_transformers(model, runs)
-    for phase, part in ("prefill", "prompt_logprobs"), ("decode", "output_logprobs"):
-        ours, theirs = (scores.errors(side, truth, part).mean() for side in (runs, peers))
-        figure(f"mean in {phase}: {ours:.1e}, {ours / theirs:.2f} of the reference's")
-        assert ours <= (scores.FLOAT32_TOLERANCE if devices == "cpu" else 1.5 * theirs)
+    for part in "prompt_logprobs", "output_logprobs":
+        ours, theirs = (scores.errors(side, truth, part) for side in (runs, peers))
+        quantized_case.ratios_check(figure, model, ours, theirs)
+        assert devices != "cpu" or ours.max() < scores.FLOAT32_TOLERANCE
