@@ -1,8 +1,9 @@
-/* Usage: bench_cpu_kernels [KERNELS [THREADS [bfloat16|fp8|4-bit [float32|fp8]]]]
+/* Usage: bench_cpu_kernels [KERNELS [THREADS [WEIGHTS [KV [dense|experts]]]]]
  * Times the CPU device's matmuls and attention inside whole steps at the shape of SmolLM2-135M, so
  * that each finds the processor's caches as it would in use. An operation's roofline is the longer
  * of reading its weights or KV once and doing its multiplications, at ceilings measured just
- * before. The last two arguments are the formats of the layers' matrices and of the KV cache. */
+ * before. WEIGHTS and KV are the formats of the layers' matrices and of the KV cache. With
+ * experts, a token uses as many weights as in the dense MLP. */
 #include <stdio.h>
 #include <string.h>
 
@@ -24,6 +25,8 @@ enum {
     HEAD_SIZE = 64,
     MLP = 1536,
     VOCABULARY = 49152,
+    EXPERTS = 32,
+    PICKS = 4,
 
     MAX_BATCH = 8,
     PROMPT_TOKENS = 512,
@@ -32,7 +35,6 @@ enum {
     BLOCK_SIZE = 16,
     TABLE_BLOCKS = CONTEXT / BLOCK_SIZE,
     MAX_STEPS = 60,
-    GROUP_COLUMNS = 128, /* in 4 bits */
 };
 
 /* A layer's instructions, in their order, and then the head. */
@@ -40,25 +42,28 @@ enum operation {
     QKV,
     ATTENTION,
     OUTPUT,
+    ROUTE,
     GATE_UP,
     DOWN,
+    COMBINE,
     HEAD,
     OPERATION_COUNT,
 };
 
-static const char *const operation_names[] = {"qkv",      "attention", "output",
-                                              "gate, up", "down",      "head"};
+static const char *const operation_names[] = {"qkv",      "attention", "output",  "route",
+                                              "gate, up", "down",      "combine", "head"};
 
 struct format {
     const char *name;
     enum packing packing;
-    double weight_bytes; /* without the scales */
+    uint32_t group_columns;
 };
 
 static const struct format formats[] = {
-    {"bfloat16", PACKING_NONE, 2},
-    {"fp8", PACKING_FP8, 1},
-    {"4-bit", PACKING_GPTQ, 0.5},
+    {"bfloat16", PACKING_NONE, 0},
+    {"fp8", PACKING_FP8, 128},
+    {"4-bit", PACKING_GPTQ, 128},
+    {"mxfp4", PACKING_MXFP4, MXFP4_GROUP},
 };
 
 /* Each of `sequences` has `tokens` from `position` on. */
@@ -74,12 +79,16 @@ struct step {
 struct timings {
     uint64_t samples_ns[OPERATION_COUNT][MAX_STEPS * LAYERS];
     size_t counts[OPERATION_COUNT];
-    double weights[OPERATION_COUNT]; /* in the operation's matrix */
+    /* Summed over the calls: the bytes of weights that were read, and the products that were added.
+     */
+    double bytes[OPERATION_COUNT];
+    double products[OPERATION_COUNT];
 };
 
 struct model {
     const struct format *format;
     bool kv_is_fp8;
+    bool has_experts;
     struct timings *timings;
 };
 
@@ -91,53 +100,96 @@ static void check(bool ok, const struct error *error)
     exit(1);
 }
 
-/* The head is also the embedding, which is never quantized. */
-static const struct format *operation_format(const struct model *model, enum operation op)
+/* Not every matrix is quantized: the head and the routers never are, and in MXFP4 only experts. */
+static double weight_bytes(const struct weight_source *source)
 {
-    return op == HEAD ? &formats[0] : model->format;
+    enum packing packing = source->parts[0].quantized.packing;
+    if (packing == PACKING_FP8 || source->rounds_to_fp8)
+        return 1;
+    return packing_is_4_bit(packing) ? 0.5 : 2; /* without the scales */
 }
 
 static struct program program_make(const struct model *model, struct arena *arena)
 {
     static const float frequencies[HEAD_SIZE / 2] = {1}; /* they make no difference to the time */
     struct model_config config = {
-        .family = &llama_family,
-        .shape = {LAYERS, HIDDEN, HEADS, KV_HEADS, HEAD_SIZE, MLP, VOCABULARY},
+        .family = model->has_experts ? &mixtral_family : &llama_family,
+        .shape = {LAYERS, HIDDEN, HEADS, KV_HEADS, HEAD_SIZE,
+                  model->has_experts ? MLP / PICKS : MLP, VOCABULARY},
         .norm_epsilon = 1e-5F,
-        .rope = {frequencies, 1},
+        .rope = {HEAD_SIZE, frequencies, .score_gain = 1, .table_gain = 1},
         .dtype = DTYPE_BFLOAT16,
-        .quantization = {model->format->packing, 1, .group_columns = GROUP_COLUMNS},
+        .quantization = {model->format->packing, 1, .group_columns = model->format->group_columns},
         .tied_head = true,
     };
     struct program program;
     struct error error;
-    check(builder_run(&program, &config, NULL, arena, &error) &&
+    json_t *file = json_pack("{ss si si}", "model_type", config.family->model_type,
+                             "num_local_experts", EXPERTS, "num_experts_per_tok", PICKS);
+    check(builder_run(&program, &config, file, arena, &error) &&
               weights_bind(&program, &config, NULL, &error),
           &error);
+    json_decref(file);
     return program;
 }
 
-/* Runs the forward pass on this thread, in place of the device's step thread. The last layer is not
- * counted, because it drops the rows that are not sampled. */
+/* Gives OPERATION_COUNT for an instruction that is not timed. */
+static enum operation operation_of(const struct instruction *instruction)
+{
+    const struct op *op = instruction->op;
+    if (op->kind == OP_ATTEND)
+        return ATTENTION;
+    if (op->kind == OP_ROUTE || op->kind == OP_COMBINE)
+        return op->kind == OP_ROUTE ? ROUTE : COMBINE;
+    if (op->kind != OP_LINEAR)
+        return OPERATION_COUNT;
+    if (instruction_ends_in(instruction, OP_SAMPLE))
+        return HEAD;
+    if (instruction_ends_in(instruction, OP_ROPE_STORE))
+        return QKV;
+    if (instruction_ends_in(instruction, OP_GATE))
+        return GATE_UP;
+    return instruction_ends_in(instruction - 1, OP_GATE) ? DOWN : OUTPUT;
+}
+
+/* `experts` is how many the layer's rows picked. */
+static void call_count(struct timings *timings, enum operation operation, const struct cpu *cpu,
+                       const struct op *op, uint32_t experts)
+{
+    double rows = cpu_row_count(cpu, op->out);
+    double inputs = cpu_width(cpu, op->in[0]);
+    if (op->kind == OP_COMBINE) {
+        timings->products[operation] += rows * PICKS * inputs;
+        return;
+    }
+    const struct weight_source *source = program_source(cpu->config.program, op->weights[0]);
+    double weights = inputs * weight_outputs(source);
+    timings->bytes[operation] += weights * weight_bytes(source) * (op_is_routed(op) ? experts : 1);
+    timings->products[operation] += weights * rows * (op_is_routed(op) ? PICKS : 1);
+}
+
+/* Runs the forward pass on this thread, in place of the device's step thread. The end of the last
+ * layer is not counted, because it drops the rows that are not sampled. */
 static void forward_time(struct cpu *cpu, struct timings *timings)
 {
     const struct compiled *compiled = &cpu->compiled;
-    uint32_t counted = 0;
     tokens_list(cpu);
     for (uint32_t i = 0; i < compiled->instruction_count; i++) {
         const struct instruction *instruction = &compiled->instructions[i];
         const struct op *op = instruction->op;
+        if (op->kind == OP_ROUTE)
+            cpu->experts_read = 0;
         uint64_t start_ns = clock_now_ns();
         forward_run_instruction(cpu, instruction);
         uint64_t duration_ns = clock_now_ns() - start_ns;
 
-        bool is_head = instruction_ends_in(instruction, OP_SAMPLE);
-        bool is_in_layer = op->kind == OP_LINEAR || op->kind == OP_ATTEND;
-        if (!is_head && (!is_in_layer || counted == (LAYERS - 1) * HEAD))
+        enum operation operation = operation_of(instruction);
+        bool has_all_rows = compiled->program.values[op->out].rows == ROWS_TOKENS;
+        if (operation == OPERATION_COUNT || (operation != HEAD && !has_all_rows))
             continue;
-        enum operation operation = is_head ? HEAD : counted++ % HEAD;
         timings->samples_ns[operation][timings->counts[operation]++] = duration_ns;
-        timings->weights[operation] = (double)cpu_width(cpu, op->in[0]) * cpu_width(cpu, op->out);
+        if (operation != ATTENTION)
+            call_count(timings, operation, cpu, op, cpu->experts_read);
     }
 }
 
@@ -187,20 +239,22 @@ static struct work work_count(const struct model *model, enum operation op, stru
             model->kv_is_fp8 ? HEAD_SIZE + sizeof(float) : HEAD_SIZE * sizeof(float);
         return (struct work){keys * 2 * KV_HEADS * head_bytes, pairs * 4 * HEADS * HEAD_SIZE};
     }
-    double weights = model->timings->weights[op];
-    double uses = op == HEAD ? step.sequences : tokens;
-    return (struct work){weights * operation_format(model, op)->weight_bytes, 2 * uses * weights};
+    const struct timings *timings = model->timings;
+    double calls = (double)timings->counts[op];
+    return (struct work){timings->bytes[op] / calls, 2 * timings->products[op] / calls};
 }
 
 static void step_report(struct device *device, const struct model *model, struct step step,
                         struct device_ceilings ceilings)
 {
     struct timings *timings = model->timings;
-    memset(timings->counts, 0, sizeof timings->counts);
+    memset(timings, 0, sizeof *timings);
     for (uint32_t i = 0; i < step.repeats; i++)
         step_run(device, step, timings);
     printf("\n%-20s %9s %9s %9s\n", step.name, "median us", "roofline", "reached");
     for (uint32_t op = 0; op < OPERATION_COUNT; op++) {
+        if (timings->counts[op] == 0)
+            continue;
         struct work work = work_count(model, op, step);
         double read_us = 1e6 * work.bytes / ceilings.read_bytes_per_s;
         double multiply_us = 1e6 * work.flops / ceilings.flops_per_s;
@@ -211,22 +265,26 @@ static void step_report(struct device *device, const struct model *model, struct
     }
 }
 
-static bool formats_choose(struct model *model, const char *weights, const char *kv)
+static bool model_choose(struct model *model, const char *weights, const char *kv, const char *mlp)
 {
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
         if (strcmp(weights, formats[i].name) == 0)
             model->format = &formats[i];
     }
     model->kv_is_fp8 = strcmp(kv, "fp8") == 0;
-    return model->format && (model->kv_is_fp8 || strcmp(kv, "float32") == 0);
+    model->has_experts = strcmp(mlp, "experts") == 0;
+    return model->format && (model->kv_is_fp8 || strcmp(kv, "float32") == 0) &&
+           (model->has_experts || strcmp(mlp, "dense") == 0);
 }
 
 int main(int argc, char **argv)
 {
     static struct timings timings;
     struct model model = {.timings = &timings};
-    if (!formats_choose(&model, argc > 3 ? argv[3] : "bfloat16", argc > 4 ? argv[4] : "float32")) {
-        fprintf(stderr, "Weights are bfloat16, fp8 or 4-bit, and KV is float32 or fp8.\n");
+    if (!model_choose(&model, argc > 3 ? argv[3] : "bfloat16", argc > 4 ? argv[4] : "float32",
+                      argc > 5 ? argv[5] : "dense")) {
+        fprintf(stderr, "Weights are bfloat16, fp8, 4-bit or mxfp4, KV is float32 or fp8, and the "
+                        "MLP is dense or experts.\n");
         return 1;
     }
     struct arena arena = {.allocator = &allocator_system};

@@ -92,8 +92,8 @@ Test(compiler, experts_are_four_instructions_and_a_shared_one_is_two_more)
 
 Test(compiler, a_norm_stands_alone_before_experts)
 {
-    spelling_expect(toy_expert_designs[5], "E T NLR A L N P NLG L N NO N XG X C N P N P M "
-                                           "NLR A s s l n p nlg l n no n xg x c n p n p m nl.");
+    spelling_expect(toy_expert_designs[5], "E T NLR A L N P N NLG L NO XG X C N N P N P M "
+                                           "NLR A s s l n p n nlg l no xg x c n n p n p m nl.");
 }
 
 /* Runs the instructions, with each buffer holding the number of its value in place of data. */

@@ -22,7 +22,8 @@ class Timeline:
         launched = "".join(path.read_text() for path in self.folder.iterdir())
         source = "".join(path.read_text() for path in (ROOT / "kernels/cuda").rglob("*.cu"))
         kernels = set(re.findall(r"\w+_kernel\b", source))
-        hoppers = {"attention_wide_kernel", "fp8_hopper_kernel", "narrow_kernel", "gated_kernel"}
+        hoppers = {name for name in kernels if "hopper" in name}
+        hoppers |= {"attention_wide_kernel", "narrow_kernel", "gated_kernel"}
         kernels -= {"fp8_kernel"} if torch.cuda.get_device_capability() == (9, 0) else hoppers
         return {name for name in kernels if f"{len(name)}{name}" not in launched}
 

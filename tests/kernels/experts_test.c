@@ -70,15 +70,26 @@ TARGET_TEST(experts_of_mixed_formats_are_right_at_any_rows)
     repeated_check(target, toy, "mixed formats", target_is_gpu(target) ? MANY_ROWS : 100);
 }
 
-/* Long sums, which wrap a pipeline of loads and span the CPU's chunks. */
+/* Their sums wrap a GPU's pipeline of loads, and span a CPU's chunks. The second's rows are also
+ * too long for a GPU to route in one kernel. */
+static const struct toy_design wide_shapes[] = {
+    {"wide experts", 1160, 1, 1, 64, 8, 48, DTYPE_BFLOAT16, 0, 20, .score_gain = 0.25F,
+     .experts = {{3, 2, SCORING_SOFTMAX, .normalizes = true}, 712, .skips = {false, true}}},
+    {"wide rows", 5640, 1, 1, 8, 8, 48, DTYPE_BFLOAT16, 20, 20, .score_gain = 0.25F,
+     .experts = {{3, 2, SCORING_SOFTMAX, .normalizes = true}, 16, .skips = {false, true}}},
+};
+
+static void wide_check(const struct target *target, size_t index)
+{
+    const struct toy_design *design = &wide_shapes[index];
+    if (target_length(target, design))
+        repeated_check(target, harness_toy(target, design), design->name,
+                       target_is_gpu(target) ? MANY_ROWS : 0);
+}
+
 TARGET_TEST(experts_that_are_wide_are_right_at_any_rows)
 {
-    struct toy_design design = shapes[2];
-    design.hidden = target_is_gpu(target) ? 1160 : 776;
-    design.experts.width = target_is_gpu(target) ? 712 : 24;
-    design.cpu_length = design.gpu_length = 20;
-    repeated_check(target, harness_toy(target, &design), "wide",
-                   target_is_gpu(target) ? MANY_ROWS : 0);
+    target_check_each(target, wide_check, 0, COUNT_OF(wide_shapes));
 }
 
 /* A routing is its experts, picks, scoring, whether it normalizes, its groups and the best. */

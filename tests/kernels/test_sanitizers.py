@@ -18,6 +18,40 @@ SMALL = {"num_hidden_layers": 1, "num_attention_heads": 2, "num_key_value_heads"
 BIASED = {"attention_bias": True, "mlp_bias": True, "head_dim": 128, "dtype": "float16"}
 WINDOW = {"use_sliding_window": True, "sliding_window": 200, "max_window_layers": 0}
 AUTO = "--kernels auto"
+# A step of 200 rows gives each of these experts about 100, and a step of a few leaves some none.
+EXPERTS = {"hidden_size": 128, "intermediate_size": 96, "num_experts_per_tok": 2}
+GEMMA_4 = EXPERTS | {
+    "model_type": "gemma4_text",
+    "dtype": "bfloat16",
+    "num_hidden_layers": 2,
+    "layer_types": ["sliding_attention", "full_attention"],
+    "sliding_window": 200,
+    "head_dim": 256,
+    "global_head_dim": 512,
+    "num_global_key_value_heads": 1,
+    "attention_k_eq_v": True,
+    "hidden_size_per_layer_input": 0,
+    "final_logit_softcapping": 30.0,
+    "enable_moe_block": True,
+    "num_experts": 4,
+    "top_k_experts": 2,
+    "moe_intermediate_size": 72,
+}
+GPT_OSS = EXPERTS | {"model_type": "gpt_oss", "head_dim": 64, "num_local_experts": 4}
+GLM = EXPERTS | {
+    "model_type": "glm4_moe",
+    "head_dim": 96,
+    "first_k_dense_replace": 0,
+    "n_routed_experts": 4,
+    "n_group": 2,
+    "moe_intermediate_size": 136,
+}
+QWEN_3 = EXPERTS | {
+    "model_type": "qwen3_moe",
+    "head_dim": 256,
+    "num_experts": 4,
+    "moe_intermediate_size": 136,
+}
 FORMS = {
     "head-128": (BIASED | {"hidden_size": 576}, "--kernels own"),
     "head-64": ({"model_type": "qwen3", "head_dim": 64, "dtype": "bfloat16"} | WINDOW, AUTO),
@@ -26,7 +60,13 @@ FORMS = {
     "fp8-blocks": ({"head_dim": 64}, "--kernels own"),
     "fp8-weights": ({"head_dim": 64, "intermediate_size": 600}, "--kernels own"),
     "gptq": ({"head_dim": 64, "intermediate_size": 600}, "--kernels own"),
+    "experts": (GEMMA_4, "--kernels own"),
+    "experts-portable": (GEMMA_4, "--kernels portable"),
+    "experts-mxfp4": (GPT_OSS, "--kernels own"),
+    "experts-fp8-blocks": (GLM, "--kernels own"),
+    "experts-gptq": (QWEN_3, "--kernels own --kv-dtype fp8"),
 }
+PROJECTIONS = ("q_proj", "k_proj", "v_proj", "o_proj")
 STORED = {
     "fp8-blocks": Format(
         Fp8((128, 128), "weight_scale_inv"),
@@ -39,7 +79,12 @@ STORED = {
         {"quant_method": "gptq", "bits": 4, "group_size": 128, "desc_act": True},
         "float16",
     ),
+    "experts-mxfp4": Format(
+        quantizers.mxfp4, {"quant_method": "mxfp4"}, left=("lm_head", "router", *PROJECTIONS)
+    ),
 }
+STORED["experts-fp8-blocks"] = replace(STORED["fp8-blocks"], left=Format.left)
+STORED["experts-gptq"] = STORED["gptq"]
 SAMPLING = [
     {"logprobs": 3, "prompt_logprobs": 1},
     {"temperature": 0.8, "top_k": 40, "top_p": 0.9, "seed": 1},

@@ -88,23 +88,28 @@ static value_id experts_append(const struct layer *layer, value_id x, value_id r
     return program_combine(p, x, routes, addend);
 }
 
+/* In Gemma 4's order, which leaves norms and additions next to each other. */
+static value_id mlp_and_experts_append(const struct layer *layer)
+{
+    value_id x = pre_norm(layer, layer->extras[TOY_EXPERTS_NORM], 1);
+    value_id dense = mlp_append(layer, pre_norm(layer, layer->roles[TOY_MLP_NORM], 1));
+    value_id routes = route_append(layer, pre_norm(layer, layer->extras[TOY_ROUTER_NORM], 0.6F));
+    x = experts_append(layer, x, routes, NO_VALUE);
+    value_id sum = post_norm(layer, dense, TOY_MLP_POST_NORM);
+    program_add(layer->program, sum, post_norm(layer, x, TOY_EXPERTS_POST_NORM), 1);
+    return sum;
+}
+
 static value_id feed_forward_append(const struct layer *layer)
 {
-    const struct toy_design *design = &layer->toy->design;
+    if (layer->extras[TOY_EXPERTS_NORM] != NO_WEIGHT)
+        return mlp_and_experts_append(layer);
     value_id x = pre_norm(layer, layer->roles[TOY_MLP_NORM], 1);
     if (!toy_has_experts(layer->toy, layer->index))
         return mlp_append(layer, x);
-    if (!design->experts.keeps_mlp || !design->post_norms) {
-        value_id routes = route_append(layer, x);
-        value_id shared = design->experts.keeps_mlp ? mlp_append(layer, x) : NO_VALUE;
-        return experts_append(layer, x, routes, shared);
-    }
-    value_id sum = post_norm(layer, mlp_append(layer, x), TOY_MLP_POST_NORM);
-    value_id routes = route_append(layer, pre_norm(layer, layer->extras[TOY_ROUTER_NORM], 0.6F));
-    x = experts_append(layer, pre_norm(layer, layer->extras[TOY_EXPERTS_NORM], 1), routes,
-                       NO_VALUE);
-    program_add(layer->program, sum, post_norm(layer, x, TOY_EXPERTS_POST_NORM), 1);
-    return sum;
+    value_id routes = route_append(layer, x);
+    value_id shared = layer->toy->design.experts.keeps_mlp ? mlp_append(layer, x) : NO_VALUE;
+    return experts_append(layer, x, routes, shared);
 }
 
 static void layer_append(const struct layer *layer, value_id table)
