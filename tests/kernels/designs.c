@@ -73,7 +73,7 @@ const size_t toy_dense_design_count = COUNT_OF(toy_dense_designs);
 /* A routing is its experts, picks, scoring, whether it normalizes, its groups and the best. */
 const struct toy_design toy_expert_designs[] = {
     {"2 of 8, normalized", 128, 2, 1, 64, 0, 64, DTYPE_BFLOAT16, 20, 700, .score_gain = 0.5F,
-     .experts = {{8, 2, SCORING_SOFTMAX, .normalizes = true}, 64}},
+     .experts = {{8, 2, SCORING_SOFTMAX, .normalizes = true}, .width = 64}},
     {"1 of 3, not normalized, odd widths", 75, 2, 1, 64, 0, 64, DTYPE_FLOAT16, 20, 300,
      .score_gain = 0.5F, .is_scaled = true,
      .experts = {{3, 1, SCORING_SOFTMAX, .normalizes = false}, 37, .biases = true}},

@@ -53,8 +53,8 @@ static void accuracy_check(struct fixture *fixture, const struct target *target)
                           : reference_logprobs(toy, fixture->tokens, fixture->length, rounding);
     struct errors errors = {0};
     struct errors explained = {0};
-    uint32_t end = target_is_gpu(target) ? fixture->vocabulary : 1;
-    for (uint32_t first = 0; first < end; first += fixture->rows / fixture->length) {
+    for (uint32_t first = 0; first == 0 || (target_is_gpu(target) && first < fixture->vocabulary);
+         first += fixture->rows / fixture->length) {
         const struct plan_result *results = step_run(fixture, fixture->rows, first, 1);
         for (uint32_t row = 0; row < fixture->rows; row++) {
             int32_t token = fixture->harness.step->plan.samples[row].given_token;

@@ -57,14 +57,14 @@ struct toy_design {
     uint32_t repeats; /* how many more times the program runs its layers */
 
     struct heads second_heads; /* of the second layer; zeroed for the same as the first */
-    bool sinks;
     float score_cap;
     uint32_t rope_width; /* 0 for the whole head */
     float rope_scale;    /* 0 for 1 */
     struct rope_variant ropes[TOY_LAYERS];
+    bool sinks;
 
-    enum activation activation;
     bool post_norms; /* after attention and the MLP. Each layer's result is scaled too */
+    enum activation activation;
     float logit_cap;
     struct toy_experts experts;
 };
