@@ -44,7 +44,7 @@ struct quantized {
     const uint8_t *zeros; /* only for 4-bit integers; NULL if every zero is 8 */
     const uint8_t *scales;
     enum dtype scale_dtype; /* unused in MXFP4 */
-    /* GPTQ's activation order: each column's group as an int32, all in range. NULL if in order. */
+    /* Activation order: each column's group as an int32, all in range. NULL if in order. */
     const uint8_t *groups;
     uint32_t zero_offset; /* was subtracted from each stored zero: 1 in GPTQ's first format */
     bool keeps_inputs;    /* in FP8: the inputs of its matmuls are not rounded to FP8 */

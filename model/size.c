@@ -84,12 +84,13 @@ static uint64_t scratch_bytes(const struct weight_source *source, const struct d
 static void step_add(struct model_size *total, const struct program *program, const struct op *op,
                      const struct device_info *device)
 {
-    if (op_is_routed(op)) {
+    uint32_t experts = op_is_routed(op) ? op->routing.experts : 0;
+    if (experts > 0) {
         uint64_t bytes = 0;
-        for (uint32_t expert = 0; expert < op->routing.experts; expert++)
+        for (uint32_t expert = 0; expert < experts; expert++)
             bytes += source_bytes(program_source(program, op->weights[0] + expert), device, 1);
         total->expert_bytes += bytes;
-        total->step_bytes += bytes * op->routing.picks / op->routing.experts;
+        total->step_bytes += bytes * op->routing.picks / experts;
         total->step_parameters +=
             op->routing.picks * source_parameters(program_source(program, op->weights[0]));
         return;

@@ -208,9 +208,11 @@ static void dequantized_read(struct pass *pass, struct tensor tensor, float *tar
 {
     tensor.quantized = *((const struct stored_tensor *)tensor.data)->quantized;
     quantized_read(pass, &tensor, (struct interleaving){0});
+    if (!pass->is_reading || !target)
+        return;
     uint32_t first_row = tensor_first_row(&tensor);
     uint32_t first_column = tensor_first_column(&tensor);
-    for (uint32_t row = 0; pass->is_reading && row < tensor.rows; row++) {
+    for (uint32_t row = 0; row < tensor.rows; row++) {
         for (uint32_t column = 0; column < tensor.columns; column++)
             *target++ = quantized_weight(&tensor.quantized, first_row + row, first_column + column);
     }

@@ -24,7 +24,7 @@ struct quantization {
     uint32_t group_rows; /* rows that share a scale; 0 for all. Likewise for columns */
     uint32_t group_columns;
     uint32_t zero_offset;
-    bool is_reordered;    /* GPTQ's activation order, so g_idx cannot be left out */
+    bool is_reordered;    /* in activation order, so g_idx cannot be left out */
     bool keeps_inputs;    /* only the weights are FP8, and activations are not rounded */
     bool has_zero_points; /* in PACKING_INT4: it is not symmetric */
 };

@@ -7,6 +7,7 @@
 
 #include "model/checkpoint/binding.h"
 #include "model/checkpoint/reader.h"
+#include "model/state.h"
 #include "runtime/allocator.h"
 #include "runtime/integer.h"
 #include "tests/model/fixture.h"
@@ -346,33 +347,60 @@ Test(binding, a_large_expert_is_read_once_in_few_calls_through_a_small_buffer)
     }
 }
 
-Test(binding, the_digest_covers_the_codes_and_scales_of_one_expert_and_no_other)
+static struct sample router_add(enum packing packing)
 {
-    uint64_t digests[4];
-    for (size_t i = 0; i < COUNT_OF(digests); i++) {
-        struct sample sample = large_expert_add(PACKING_MXFP4);
-        const uint8_t *changed[] = {data + DATA_BYTES - 1, sample.quantized.codes - 1,
-                                    sample.quantized.codes + 999, sample.quantized.scales + 35};
-        data[changed[i] - data] ^= 1;
-        file_write_and_open();
-        struct program_weight weight = weight_find(sample.weight, PACKING_MXFP4);
-        struct reader reader;
-        weight_read(&reader, &weight, NULL);
-        digests[i] = reader.digest;
-        reader_close(&reader);
-        file_close();
+    return (struct sample){
+        .weight = {{WEIGHT_ROUTER, 1, .parts = {{.rows = 56, .columns = 96}}},
+                   .modules = {"router"}},
+        .quantized = quantized_add(&(struct fused_tensor){.module = "router"}, packing, 56, 96),
+    };
+}
+
+struct hashes {
+    uint64_t digest;
+    uint64_t fingerprint;
+};
+
+static struct hashes hashes_find(const struct sample *sample)
+{
+    file_write_and_open();
+    struct program_weight weight = weight_find(sample->weight, sample->quantized.packing);
+    struct model only = {.config.architecture = "",
+                         .program = {.weights = &weight, .weight_count = 1}};
+    struct fingerprint print;
+    cr_assert(model_fingerprint(&only, &print, &error));
+    struct reader reader;
+    weight_read(&reader, &weight, NULL);
+    reader_close(&reader);
+    file_close();
+    return (struct hashes){reader.digest, print.weights};
+}
+
+/* The byte after the codes belongs to the next expert, or to a router's scales. */
+Test(binding, the_digest_and_the_fingerprint_cover_a_weight_s_codes_and_scales)
+{
+    for (int is_router = 0; is_router <= 1; is_router++) {
+        struct hashes last = {0};
+        for (size_t i = 0; i < 4; i++) {
+            struct sample sample =
+                is_router ? router_add(PACKING_INT4) : large_expert_add(PACKING_MXFP4);
+            const struct quantized *q = &sample.quantized;
+            const uint8_t *changed[] = {q->codes, q->codes + 9, q->scales + 35,
+                                        q->codes + q->rows * q->columns / 2};
+            data[changed[i] - data] ^= 1;
+            struct hashes hashes = hashes_find(&sample);
+            bool is_covered = i < 3 || is_router;
+            cr_expect_eq(hashes.digest != last.digest, is_covered);
+            cr_expect_eq(hashes.fingerprint != last.fingerprint, is_covered);
+            last = hashes;
+        }
     }
-    cr_assert(digests[0] == digests[1] && digests[1] != digests[2] && digests[2] != digests[3]);
 }
 
 Test(binding, a_quantized_router_arrives_in_float32)
 {
     for (enum packing packing = PACKING_FP8; packing <= PACKING_INT4; packing++) {
-        struct sample sample = {
-            .weight = {{WEIGHT_ROUTER, 1, .parts = {{.rows = 56, .columns = 96}}},
-                       .modules = {"router"}},
-            .quantized = quantized_add(&(struct fused_tensor){.module = "router"}, packing, 56, 96),
-        };
+        struct sample sample = router_add(packing);
         file_write_and_open();
         struct program_weight weight = weight_find(sample.weight, packing);
         cr_assert_eq(weight.source.parts[0].quantized.packing, PACKING_NONE);
