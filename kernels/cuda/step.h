@@ -28,9 +28,23 @@ enum {
 enum {
     TILE_QUERIES = 64,
     WIDE_TILE_QUERIES = 128,
-    TILE_WHOLE = -1,    /* in `partial` */
+    LARGE_HEAD_TILE_QUERIES = 16,
+    LARGE_HEAD_WIDE_TILE_ELEMENTS = 16384, /* queries times the head size */
+    TILE_BLOCKS_PER_SM = 2,                /* for narrow tiles */
+    TILE_WHOLE = -1,                       /* in `partial` */
     PARTIAL_EXTRAS = 2, /* a partial result is head_size values, then their maximum and sum */
 };
+
+/* Tensor cores serve these sizes of heads. One warp holds all of a small head's result. */
+HOST_DEVICE bool head_is_small(uint32_t size)
+{
+    return size == 64 || size == 96 || size == 128;
+}
+
+HOST_DEVICE bool head_is_large(uint32_t size)
+{
+    return size == 256 || size == 512;
+}
 
 /* The first key of the segment after the one that holds `key`. */
 HOST_DEVICE uint32_t segment_end(uint32_t key)
@@ -55,7 +69,7 @@ struct step_tile {
     uint32_t first_block;
     uint32_t first_query;
     uint32_t query_count;
-    uint32_t first_key;
+    uint32_t first_key; /* no query sees an earlier one */
     uint32_t end_key;
     /* TILE_WHOLE, unless the tile covers only one segment of its keys. Then it is the index of the
      * partial result for the span's first row, and those of the other rows follow. */
@@ -71,30 +85,37 @@ struct step_merge {
     uint32_t partial_stride; /* the rows of its span */
 };
 
-/* The counts that may differ between replays of one graph. */
-struct step_header {
-    uint32_t block_count;
-    uint32_t tile_count;
+/* Where narrow tiles lie, which may differ between replays of one graph. */
+struct step_tile_range {
+    uint32_t offset; /* in bytes, from this struct */
+    uint32_t count;
+};
+
+/* Attention's work for one kind of layer: those with the same heads and window. The counts are what
+ * a launch or a graph is sized for. */
+struct step_attention {
+    const struct step_tile_range *tile_range; /* NULL if the portable kernel serves this kind */
+    const struct step_merge *merges;
+    const struct step_tile *wide_tiles;
+    uint32_t tile_count; /* sizes the grid; its blocks loop over any number of tiles */
+    uint32_t merge_count;
+    uint32_t wide_tile_count; /* a graph has none */
 };
 
 /* The counts that a launch or a graph is sized for. */
 struct step_size {
     uint32_t rows;
     uint32_t samples;
-    uint32_t merges;
-    uint32_t tiles;      /* sizes the grid; its blocks loop over any number of tiles */
-    uint32_t wide_tiles; /* a graph has none */
 };
 
-/* Addresses on the GPU. Up to and including `blocks`, they depend on the size alone. */
+/* Addresses on the GPU. Up to and including `blocks`, those that a graph uses depend on the size
+ * alone. */
 struct step {
     struct step_size size;
-    const struct step_header *header;
     const struct plan_sample *samples;
     const struct step_row *rows;
-    const struct step_merge *merges;
-    const uint32_t *blocks; /* the first cache's tables, which the tiles follow */
-    const struct step_tile *wide_tiles;
+    struct step_attention attention[MAX_CACHES]; /* for each kind of layer */
+    const uint32_t *blocks;                      /* the first cache's tables */
     const troupe_logit_bias *biases;
     const uint32_t *masks;
     const int32_t *history;

@@ -7,11 +7,17 @@ enum {
     PORTABLE_MOST_PAIRS = 4 << 20, /* query-key pairs; more would take seconds */
 };
 
+static const struct kv_layer *layer_of(const struct bench *bench)
+{
+    return bench->gpu->compiled.program.kv_layers;
+}
+
 static struct attention attention_of(const struct bench *bench, uint32_t iteration)
 {
-    struct attention attention =
-        forward_attention(bench->gpu, instruction_find(bench, OP_ATTEND, iteration)->op);
+    const struct op *op = instruction_find(bench, OP_ATTEND, iteration)->op;
+    struct attention attention = forward_attention(bench->gpu, op);
     attention.queries = bench->scratch;
+    attention.sinks = op->weights[0] == NO_WEIGHT ? NULL : (const float *)bench->scratch;
     return attention;
 }
 
@@ -20,13 +26,21 @@ static void attention_start(struct bench *bench, uint32_t iteration)
     forward_attend(bench->gpu, attention_of(bench, iteration));
 }
 
+static void rope_and_attention_start(struct bench *bench, uint32_t iteration)
+{
+    const struct instruction *instruction = instruction_find(bench, OP_ROPE_STORE, iteration);
+    struct rope rope = forward_rope(bench->gpu, instruction);
+    rope.qkv = bench->scratch;
+    rope.rope_table = (const float2 *)bench->scratch;
+    if (instruction->epilogue->weights[0] != NO_WEIGHT)
+        rope.query_norm = rope.key_norm = (const float *)bench->scratch;
+    rope_launch(bench->stream, rope);
+    attention_start(bench, iteration);
+}
+
 static void portable_start(struct bench *bench, uint32_t iteration)
 {
-    struct tile_scheduler *scheduler = &bench->gpu->step_builder.attention;
-    uint32_t wave_tiles = scheduler->wave_tiles;
-    scheduler->wave_tiles = 0;
-    attention_start(bench, iteration);
-    scheduler->wave_tiles = wave_tiles;
+    attention_portable_launch(bench->stream, attention_of(bench, iteration));
 }
 
 static void merge_start(struct bench *bench, uint32_t iteration)
@@ -48,12 +62,12 @@ static uint16_t *attention_fetch(struct bench *bench, size_t count)
 
 /* First checks that wide tiles give the bits of narrow ones. On entry, the uploaded plan has narrow
  * tiles. */
-static void wide_tiles_time(struct bench *bench, struct cost cost)
+static void wide_tiles_time(struct bench *bench, uint32_t wide_queries, struct cost cost)
 {
     struct plan_span span = bench->plan.spans[0];
-    size_t count = (size_t)bench->plan.token_count * bench->widths.query;
+    size_t count = (size_t)bench->plan.token_count * attention_of(bench, 0).width;
     uint16_t *expected = attention_fetch(bench, count);
-    bench->gpu->step_builder.attention.uses_wide_tiles = true;
+    bench->gpu->step_builder.kinds->wide_queries = wide_queries;
     rows_upload(bench, bench->plan.span_count, span.token_count, span.position);
     uint16_t *got = attention_fetch(bench, count);
     size_t differing = 0;
@@ -67,27 +81,46 @@ static void wide_tiles_time(struct bench *bench, struct cost cost)
     report(bench, "  in wide tiles", attention_start, cost);
 }
 
-static void case_time(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t position)
+/* The query-key pairs of one span. */
+static double pairs_count(uint32_t tokens, uint32_t position, uint32_t window)
 {
-    const struct model_shape *shape = &bench->shape;
-    double pairs = (double)spans * tokens * (position + tokens / 2.0);
+    double pairs = 0;
+    for (uint32_t at = position; at < position + tokens; at++)
+        pairs += at + 1 - window_start(at, window);
+    return pairs;
+}
+
+static void case_time(struct bench *bench, const uint32_t spans_tokens_position[3],
+                      bool times_portable)
+{
+    uint32_t spans = spans_tokens_position[0];
+    uint32_t tokens = spans_tokens_position[1];
+    uint32_t position = spans_tokens_position[2];
+    struct heads heads = layer_of(bench)->heads;
+    uint32_t window = layer_of(bench)->window;
+    double pairs = spans * pairs_count(tokens, position, window);
+    uint32_t keys = position + tokens - window_start(position, window);
     struct cost cost = {
-        .bytes = 2.0 * 2 * spans * (position + tokens) * shape->kv_heads * shape->head_size,
-        .flops = 4 * pairs * shape->heads * shape->head_size,
+        .bytes = 2.0 * 2 * spans * keys * heads.kv * heads.size,
+        .flops = 4 * pairs * heads.query * heads.size,
     };
-    bench->gpu->step_builder.attention.uses_wide_tiles = false;
+    struct tile_scheduler *scheduler = bench->gpu->step_builder.kinds;
+    uint32_t wide_queries = scheduler->wide_queries;
+    scheduler->wide_queries = 0;
     rows_upload(bench, spans, tokens, position);
     report(bench, "attention", attention_start, cost);
-    if (bench->gpu->step.size.merges) {
-        double partials = bench->gpu->step.size.tiles;
+    const struct step_attention *work = bench->gpu->step.attention;
+    if (work->merge_count)
         report(bench, "  its merge alone", merge_start,
-               (struct cost){.bytes = 4 * partials * shape->heads * shape->head_size});
-    }
-    if (pairs <= PORTABLE_MOST_PAIRS)
+               (struct cost){.bytes = 4.0 * work->tile_count * heads.query * heads.size});
+    if (spans * tokens == 1)
+        report(bench, "  with RoPE before it", rope_and_attention_start, cost);
+    if (times_portable && pairs <= PORTABLE_MOST_PAIRS)
         report(bench, "  portable", portable_start,
                (struct cost){.bytes = cost.bytes, .plain_flops = cost.flops});
-    if (tokens > 1 && attention_wide_exists())
-        wide_tiles_time(bench, cost);
+    if (tokens > 1 && wide_queries)
+        wide_tiles_time(bench, wide_queries, cost);
+    scheduler->wide_queries = wide_queries;
 }
 
 void attention_time(struct bench *bench)
@@ -96,6 +129,18 @@ void attention_time(struct bench *bench)
         {1, 1, 639}, {1, 1, 31999}, {64, 1, 2047}, {MAX_BATCH, 1, 639},
         {8, 512, 0}, {1, 2048, 0},  {1, 8192, 0},  {1, 1001, 20003},
     };
+    static const uint32_t other_cases[][3] = {
+        {1, 1, 639}, {1, 1, 31999}, {64, 1, 2047}, {MAX_BATCH, 1, 639}, {1, 2048, 0},
+    };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        case_time(bench, cases[i][0], cases[i][1], cases[i][2]);
+        case_time(bench, cases[i], true);
+    for (size_t layers = 0; layers < other_layers_count(); layers++) {
+        struct arena arena = {.allocator = bench->gpu->config.allocator};
+        struct bench other = *bench;
+        other_layers_open(&other, layers, &arena);
+        for (size_t i = 0; i < COUNT_OF(other_cases); i++)
+            case_time(&other, other_cases[i], false);
+        bench_close(&other);
+        arena_free(&arena);
+    }
 }

@@ -32,7 +32,6 @@ struct widths {
 /* Where the GPU keeps some values of its program. Values that never live at once may overlap. */
 struct activations {
     float *residual;
-    float2 *rope_table;
     void *normed;
     void *projected; /* gates and ups */
     void *gated;
@@ -81,6 +80,9 @@ void rooflines_measure(struct bench *bench);
 void report(struct bench *bench, const char *name, launch_fn *launch, struct cost cost);
 
 /* main.c */
+/* Opens a GPU with random numbers in its cache, and enters its context. */
+void bench_open(struct bench *bench, const struct device_config *config);
+void bench_close(struct bench *bench);
 /* The instruction that holds an operation of this kind, in one of the first COPIES layers. */
 const struct instruction *instruction_find(const struct bench *bench, enum op_kind kind,
                                            uint32_t iteration);
@@ -89,6 +91,11 @@ const struct instruction *instruction_find(const struct bench *bench, enum op_ki
 void plan_upload(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t position,
                  struct plan_sample sample);
 void rows_upload(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t position);
+
+/* other_layers.c */
+size_t other_layers_count(void);
+/* Opens a second GPU device in a copy of the bench, with a program that serves only attention. */
+void other_layers_open(struct bench *bench, size_t index, struct arena *arena);
 
 /* One for each of the other files. */
 void attention_time(struct bench *bench);

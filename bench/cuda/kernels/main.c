@@ -74,6 +74,25 @@ static void plan_make(struct bench *bench, struct arena *arena)
     }
 }
 
+void bench_open(struct bench *bench, const struct device_config *config)
+{
+    const struct device_ops *ops = troupe_cuda_module.ops;
+    struct device *device = ops->open(config, &bench->error);
+    bench_check(bench, device && ops->kv_allocate(device, BLOCKS, SWAP_BLOCKS, &bench->error));
+    struct gpu *gpu = bench->gpu = gpu_of(device);
+    bench->stream = &gpu->context.stream;
+    context_enter(&gpu->context);
+    for (uint32_t plane = 0; plane < gpu->kv_pool.layers; plane++)
+        random_launch(bench->stream, gpu->kv_pool.blocks + plane * gpu->kv_pool.layer_bytes,
+                      gpu->kv_pool.layer_bytes / 2, 2);
+}
+
+void bench_close(struct bench *bench)
+{
+    context_leave(&bench->gpu->context);
+    bench->gpu->device.ops->close(&bench->gpu->device);
+}
+
 static void device_open(struct bench *bench, const char *folder, struct arena *arena)
 {
     const struct device_ops *ops = troupe_cuda_module.ops;
@@ -96,11 +115,8 @@ static void device_open(struct bench *bench, const char *folder, struct arena *a
         .allocator = &allocator_system,
     };
     bench_check(bench, ops->ceilings_measure(&config, &bench->ceilings, error));
-    struct device *device = ops->open(&config, error);
-    bench_check(bench, device && ops->kv_allocate(device, BLOCKS, SWAP_BLOCKS, error));
-    printf("%s on %s\n", folder, device->info.name);
-    bench->gpu = gpu_of(device);
-    bench->stream = &bench->gpu->context.stream;
+    bench_open(bench, &config);
+    printf("%s on %s\n", folder, bench->gpu->device.info.name);
     bench->shape = model.shape;
 }
 
@@ -119,7 +135,6 @@ static void values_find(struct bench *bench)
     };
     bench->activations = (struct activations){
         .residual = values[mlp->norm->in[0]],
-        .rope_table = values[instruction_find(bench, OP_ROPE_TABLE, 0)->op->out],
         .normed = values[mlp->norm->out],
         .projected = values[mlp->op->out],
         .gated = values[mlp->epilogue->out],
@@ -127,16 +142,13 @@ static void values_find(struct bench *bench)
     };
 }
 
-static void memory_fill(struct bench *bench)
+static void scratch_fill(struct bench *bench)
 {
     struct gpu *gpu = bench->gpu;
     bench->scratch = context_allocate(&gpu->context, MEMORY_GPU, SCRATCH_BYTES, "the weights",
                                       "Use a larger GPU", &bench->error);
     bench_check(bench, bench->scratch);
     random_launch(bench->stream, bench->scratch, SCRATCH_BYTES / 2, 2);
-    for (uint32_t layer = 0; layer < COPIES; layer++)
-        random_launch(bench->stream, gpu->kv_pool.blocks + layer * gpu->kv_pool.layer_bytes,
-                      gpu->kv_pool.layer_bytes / 2, 2);
 }
 
 int main(int argc, char **argv)
@@ -159,9 +171,8 @@ int main(int argc, char **argv)
     }
     struct arena arena = {.allocator = &allocator_system};
     device_open(&bench, argv[1], &arena);
-    context_enter(&bench.gpu->context);
     values_find(&bench);
-    memory_fill(&bench);
+    scratch_fill(&bench);
     plan_make(&bench, &arena);
     rooflines_measure(&bench);
     for (size_t i = 0; i < COUNT_OF(groups); i++) {
@@ -171,8 +182,7 @@ int main(int argc, char **argv)
         if (is_wanted)
             groups[i].time(&bench);
     }
-    context_leave(&bench.gpu->context);
-    bench.gpu->device.ops->close(&bench.gpu->device);
+    bench_close(&bench);
     arena_free(&arena);
     return 0;
 }

@@ -17,9 +17,7 @@ static void embedding_start(struct bench *bench, uint32_t iteration)
 static void rope_table_start(struct bench *bench, uint32_t iteration)
 {
     (void)iteration;
-    const struct gpu *gpu = bench->gpu;
-    rope_table_launch(bench->stream, &gpu->step, gpu->regions[REGION_FREQUENCIES],
-                      bench->shape.head_size / 2, bench->activations.rope_table);
+    forward_rope_table(bench->gpu, instruction_find(bench, OP_ROPE_TABLE, 0)->op);
 }
 
 static void norm_start(struct bench *bench, uint32_t iteration)

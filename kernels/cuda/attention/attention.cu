@@ -1,6 +1,6 @@
-/* Paged causal attention on tensor cores, for any tile of up to 64 queries. A row's segments are
- * merged by the block that computed them, or by merge_kernel if the host spread them over several
- * blocks. */
+/* Paged causal attention on tensor cores, for small heads and any tile of up to 64 queries. A row's
+ * segments are merged by the block that computed them, or by merge.cu if the host spread them over
+ * several blocks. */
 #include "kernels/cuda/attention/kv_loader.cuh"
 
 template <typename T, int SIZE>
@@ -53,41 +53,16 @@ static __device__ void values_add(softmax<SIZE> &part, const chunk_probabilities
     }
 }
 
-template <int SIZE>
-static __device__ float *partial_find(const attention &a, uint32_t partial, uint32_t head)
-{
-    return a.partials + (size_t{partial} * a.heads + head) * (SIZE + PARTIAL_EXTRAS);
-}
-
-template <int SIZE>
-static __device__ void partial_store(const softmax<SIZE> &total, const attention &a,
-                                     const step_tile &tile, const query (&queries)[2])
-{
-#pragma unroll
-    for (int side = 0; side < 2; side++) {
-        if (!queries[side].is_live)
-            continue;
-        uint32_t index = tile.partial + queries[side].row - tile.first_row;
-        float *partial = partial_find<SIZE>(a, index, queries[side].head);
-#pragma unroll
-        for (int n = 0; n < SIZE / 8; n++)
-            pack_store<2>(partial + 8 * n + lane_column(),
-                          {total.values[n][2 * side], total.values[n][2 * side + 1]});
-        if (lane_column() == 0)
-            pack_store<2>(partial + SIZE, {total.max[side], total.sum[side]});
-    }
-}
-
-template <typename Loader, bool SLIDES>
+template <typename Loader>
 static __device__ void tile_attend(const attention &a, const step_tile &tile, uint32_t kv_head)
 {
     using T = typename Loader::T;
     constexpr int SIZE = Loader::SIZE;
+    constexpr bool GENERAL = Loader::GENERAL;
     Loader &loader = *dynamic_shared<Loader>();
-    kv_source source = {a, tile, kv_head};
-    uint32_t start = tile_start<SLIDES>(a, tile);
-    if (!SLIDES || start < tile.end_key)
-        loader.start(source, start);
+    kv_source<GENERAL> source = {a, tile, kv_head};
+    uint32_t start = tile_start<GENERAL>(tile);
+    loader.start(source, start);
 
     uint32_t first_query = threadIdx.x / WARP * WARP_QUERIES;
     uint32_t own_query = first_query + threadIdx.x % WARP / 4;
@@ -106,9 +81,11 @@ static __device__ void tile_attend(const attention &a, const step_tile &tile, ui
         if (warp_first.is_live && key <= warp_last.position) {
             chunk_scores scores = {};
             scores_compute(scores, fragments, chunk);
+            if (GENERAL && a.cap_scale != 0)
+                scores_cap(scores, a.cap_scale);
             if (next_key - 1 > warp_first.position)
                 scores_mask(scores, queries, key);
-            if (SLIDES && key < window_start(warp_last.position, a.window))
+            if (GENERAL && key < window_start(warp_last.position, a.window))
                 scores_mask_window(scores, queries, key, a.window);
             float rescale[2];
             softmax_update(scores, part, a.scale, rescale);
@@ -125,98 +102,49 @@ static __device__ void tile_attend(const attention &a, const step_tile &tile, ui
         stage ^= 1;
     }
     if (tile.partial == TILE_WHOLE)
-        output_store<T>(total, a, queries);
+        output_store<T>(total, a, queries, warp_columns<SIZE>());
     else
-        partial_store(total, a, tile, queries);
+        partial_store(total, a, tile, queries, warp_columns<SIZE>());
 }
 
-/* Prefetches the tile's first SEGMENT_SHORT_KEYS keys, which in a small step are all of its
- * keys. */
-template <typename T, bool SLIDES>
-static __device__ void tile_prefetch(const attention &a, const step_tile &tile, uint32_t kv_head)
-{
-    uint32_t shift = a.cache.block_shift;
-    uint32_t start = tile_start<SLIDES>(a, tile);
-    uint32_t key = ((start >> shift) + threadIdx.x) << shift;
-    uint32_t size = a.cache.head_size;
-    uint32_t head_bytes = a.cache.is_fp8 ? size + sizeof(float) : size * sizeof(T);
-    if (key < min(tile.end_key, start + SEGMENT_SHORT_KEYS))
-        prefetch_start(
-            cache_page(a.cache, a.cache.tables + tile.first_block, kv_head, key, head_bytes),
-            2 * head_bytes << shift);
-}
-
-template <typename Loader, bool SLIDES>
-static __global__ void __launch_bounds__(TILE_THREADS, ATTENTION_BLOCKS_PER_SM)
+template <typename Loader>
+static __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS_PER_SM)
     attention_kernel(attention a)
 {
     pdl_launch_dependents();
-    step_header header = *a.step.header;
-    auto *tiles = reinterpret_cast<const step_tile *>(a.step.blocks + header.block_count);
+    tile_array list = narrow_tiles(a);
     uint32_t kv_heads = a.cache.kv_heads;
-    uint32_t items = header.tile_count * kv_heads;
+    uint32_t items = list.count * kv_heads;
     if (blockIdx.x < items)
-        tile_prefetch<typename Loader::T, SLIDES>(a, tiles[blockIdx.x / kv_heads],
-                                                  blockIdx.x % kv_heads);
+        kv_source<true>{a, list.tiles[blockIdx.x / kv_heads], blockIdx.x % kv_heads}
+            .prefetch<typename Loader::T>();
     pdl_wait();
     for (uint32_t item = blockIdx.x; item < items; item += gridDim.x) {
-        step_tile tile = tiles[item / kv_heads];
-        tile_attend<Loader, SLIDES>(a, tile, item % kv_heads);
+        step_tile tile = list.tiles[item / kv_heads];
+        tile_attend<Loader>(a, tile, item % kv_heads);
     }
 }
 
-/* One thread for each output of one head of one row. */
-template <typename T, int SIZE> static __global__ void merge_kernel(attention a)
+template <typename Loader> static void loader_launch(const stream *stream, const attention &a)
 {
-    kernel_begin();
-    step_merge row = a.step.merges[blockIdx.x];
-    if (row.partial_count == 0)
-        return;
-    float value = 0;
-    float max = NO_MAX;
-    float sum = 0;
-#pragma unroll 8
-    for (uint32_t i = 0; i < row.partial_count; i++) {
-        const float *partial =
-            partial_find<SIZE>(a, row.first_partial + i * row.partial_stride, blockIdx.y);
-        merge_factors factors = merge_maxima(max, partial[SIZE]);
-        sum = merge(sum, partial[SIZE + 1], factors);
-        value = merge(value, partial[threadIdx.x], factors);
-    }
-    T *output = static_cast<T *>(a.output) + size_t{row.row} * a.width + blockIdx.y * SIZE;
-    output[threadIdx.x] = static_cast<T>(softmax_finish(value, sum));
-}
-
-template <typename Loader, bool SLIDES>
-static void loader_launch(const stream *stream, const attention &a)
-{
-    launch(stream, attention_kernel<Loader, SLIDES>,
-           {a.step.size.tiles * a.cache.kv_heads, TILE_THREADS, sizeof(Loader)}, a);
+    launch(stream, attention_kernel<Loader>,
+           {a.work.tile_count * a.cache.kv_heads, TILE_THREADS, sizeof(Loader)}, a);
 }
 
 void attention_launch(const stream *stream, attention a)
 {
-    if (a.step.size.tiles == 0)
+    if (a.work.tile_count == 0)
         return;
-    with_type_and_head_size(stream->dtype, a.cache.head_size, [&](auto type, auto size) {
-        using T = decltype(type);
-        constexpr int SIZE = decltype(size)::value;
-        if (a.cache.is_fp8)
-            loader_launch<fp8_loader<T, SIZE>, true>(stream, a);
-        else if (a.window != WINDOW_WHOLE)
-            loader_launch<plain_loader<T, SIZE>, true>(stream, a);
-        else
-            loader_launch<plain_loader<T, SIZE>, false>(stream, a);
-    });
-}
-
-void attention_merge_launch(const stream *stream, attention a)
-{
-    if (a.step.size.merges == 0)
-        return;
-    with_type_and_head_size(stream->dtype, a.cache.head_size, [&](auto type, auto size) {
-        constexpr int SIZE = decltype(size)::value;
-        launch(stream, merge_kernel<decltype(type), SIZE>,
-               {dim3(a.step.size.merges, a.heads), SIZE}, a);
-    });
+    with_type_and_head_size<64, 96, 128>(
+        stream->dtype, a.cache.head_size, [&](auto type, auto size) {
+            using T = decltype(type);
+            constexpr int SIZE = decltype(size)::value;
+            constexpr bool HAS_SPARE_REGISTERS = SIZE == 96;
+            if (a.cache.is_fp8)
+                loader_launch<fp8_loader<T, SIZE>>(stream, a);
+            else if (attention_is_general(a))
+                loader_launch<plain_loader<T, SIZE, true>>(stream, a);
+            else
+                loader_launch<plain_loader<T, SIZE, HAS_SPARE_REGISTERS>>(stream, a);
+        });
 }

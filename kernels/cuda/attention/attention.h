@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cuda/stream.h"
+#include "kernels/rope.h"
 
 EXTERN_C_BEGIN
 
@@ -17,15 +18,26 @@ struct cache {
     bool is_fp8;
 };
 
+struct rope_table {
+    const struct step_row *rows;
+    const float *frequencies;
+    float2 *output; /* [row][frequency]: the cosine and the sine */
+    uint32_t frequency_count;
+    float scale;
+};
+
 struct rope {
-    struct step step;
+    const struct step_row *rows;
+    uint32_t row_count;
     struct cache cache;
     const void *qkv;
     const float *bias; /* may be NULL, and so may both norms */
     const float *query_norm;
     const float *key_norm;
     float epsilon;
+    struct rope_variant variant;
     const float2 *rope_table;
+    uint32_t frequency_count;
     void *queries;
     uint32_t heads;
     uint32_t qkv_width;
@@ -33,7 +45,9 @@ struct rope {
 };
 
 struct attention {
-    struct step step;
+    const struct step_row *rows;
+    uint32_t row_count;
+    struct step_attention work;
     struct cache cache;
     const void *queries;
     void *output;
@@ -41,23 +55,23 @@ struct attention {
     uint32_t *next_tile; /* the counter of wide tiles; 0 between kernels */
     uint32_t heads;
     uint32_t width;
-    float scale; /* on the scores, times log2(e) */
+    const float *sinks; /* may be NULL */
+    float cap_scale;    /* if it is not 0, each score first becomes tanh(score * cap_scale) */
+    float scale;        /* on the scores, times log2(e) */
     uint32_t window;
 };
 
-enum {
-    ATTENTION_BLOCKS_PER_SM = 2,
-};
-
-/* The cosine and sine of each row's angles, which every layer then shares. */
-void rope_table_launch(const struct stream *stream, const struct step *step,
-                       const float *frequencies, uint32_t frequency_count, float2 *rope_table);
+/* The cosine and sine of each row's angles, which the layers then share. */
+void rope_table_launch(const struct stream *stream, struct rope_table table, uint32_t rows);
 void rope_launch(const struct stream *stream, struct rope rope);
-/* For head sizes 64 and 128, on tensor cores. */
+/* Narrow tiles of small heads, on tensor cores. */
 void attention_launch(const struct stream *stream, struct attention attention);
-/* Merges the partial results of the rows that attention_launch split into segments. */
+/* Narrow and wide tiles of large heads, on tensor cores. */
+void attention_large_launch(const struct stream *stream, struct attention attention);
+/* Merges the partial results of the rows that were split into segments. */
 void attention_merge_launch(const struct stream *stream, struct attention attention);
-/* Whether the code for the current GPU has the kernel for wide tiles, which only Hopper has. */
+/* Whether the code for the current GPU has the kernel for small heads' wide tiles, which only
+ * Hopper has. */
 bool attention_wide_exists(void);
 void attention_wide_launch(const struct stream *stream, struct attention attention);
 void attention_portable_launch(const struct stream *stream, struct attention attention);

@@ -61,7 +61,7 @@ static __global__ void __launch_bounds__(THREADS) portable_attention_kernel(atte
     __shared__ stored_head<T, IS_FP8> values[THREADS];
     float *totals = dynamic_shared<float>(); /* each element belongs to one thread */
     kernel_begin();
-    step_row row = a.step.rows[blockIdx.x];
+    step_row row = a.rows[blockIdx.x];
     if (!row.is_live)
         return;
     uint32_t size = a.cache.head_size;
@@ -80,7 +80,8 @@ static __global__ void __launch_bounds__(THREADS) portable_attention_kernel(atte
             const uint32_t *table = a.cache.tables + row.first_block;
             stored_head<T, IS_FP8> key =
                 head_find<T, IS_FP8>(a.cache, table, kv_head, first + threadIdx.x, 0);
-            score = key_score(static_cast<const T *>(a.queries) + offset, key, size) * a.scale;
+            score = key_score(static_cast<const T *>(a.queries) + offset, key, size);
+            score = (a.cap_scale != 0 ? tanhf(score * a.cap_scale) : score) * a.scale;
             values[threadIdx.x] =
                 head_find<T, IS_FP8>(a.cache, table, kv_head, first + threadIdx.x, 1);
         }
@@ -97,13 +98,14 @@ static __global__ void __launch_bounds__(THREADS) portable_attention_kernel(atte
         }
         __syncthreads();
     }
+    sum = sink_add(sum, max, sink_load(a.sinks, blockIdx.y));
     for (uint32_t i = threadIdx.x; i < size; i += THREADS)
         static_cast<T *>(a.output)[offset + i] = static_cast<T>(softmax_finish(totals[i], sum));
 }
 
 void attention_portable_launch(const stream *stream, attention attention)
 {
-    grid grid = {dim3(attention.step.size.rows, attention.heads), THREADS,
+    grid grid = {dim3(attention.row_count, attention.heads), THREADS,
                  attention.cache.head_size * sizeof(float)};
     with_type(stream->dtype, [&](auto type) {
         using T = decltype(type);

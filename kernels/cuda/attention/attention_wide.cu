@@ -30,7 +30,7 @@ template <int SIZE> struct shared_storage {
 
 static __device__ uint32_t item_count(const attention &a)
 {
-    return a.step.size.wide_tiles * a.cache.kv_heads;
+    return a.work.wide_tile_count * a.cache.kv_heads;
 }
 
 /* ---- Producers ------------------------------------------------------------------------------- */
@@ -65,8 +65,9 @@ static __device__ void queries_fetch(panel (&stage)[2][SIZE / PANEL_SIDE], const
     }
 }
 
-/* Positions past the tile's last key may hold anything, so they load as zeros. */
-template <typename T, int SIZE>
+/* Positions past the tile's last key may hold anything, and so may blocks before its first key.
+ * They load as zeros. */
+template <typename T, bool GENERAL, int SIZE>
 static __device__ void chunk_fetch(panel (&stage)[2][SIZE / PANEL_SIDE], const attention &a,
                                    const step_tile &tile, uint32_t kv_head, uint32_t first_key)
 {
@@ -75,6 +76,8 @@ static __device__ void chunk_fetch(panel (&stage)[2][SIZE / PANEL_SIDE], const a
 #pragma unroll
     for (int run = 0; run < rows.ROWS; run += RUN) {
         uint32_t key = first_key + rows.first_row + run;
+        if (GENERAL && key + RUN <= tile.first_key)
+            key = tile.end_key;
         const T *keys = cache_key<T>(a.cache, a.cache.tables + tile.first_block, kv_head,
                                      key < tile.end_key ? key : 0);
         const T *values = cache_value(a.cache, keys);
@@ -95,7 +98,7 @@ static __device__ uint32_t item_claim(const attention &a, uint32_t &item)
     return item;
 }
 
-template <typename T, bool SLIDES, int SIZE>
+template <typename T, bool GENERAL, int SIZE>
 static __device__ void producer_run(shared_storage<SIZE> &shared, const attention &a)
 {
     pipeline_state<STAGES> at;
@@ -110,13 +113,13 @@ static __device__ void producer_run(shared_storage<SIZE> &shared, const attentio
         barrier_wait(shared.empty[at.stage], at.phase ^ 1);
     };
     for (uint32_t item; (item = item_claim(a, shared.items[at.stage])) < item_count(a);) {
-        step_tile tile = a.step.wide_tiles[item / a.cache.kv_heads];
+        step_tile tile = a.work.wide_tiles[item / a.cache.kv_heads];
         uint32_t kv_head = item % a.cache.kv_heads;
         queries_fetch<T, SIZE>(shared.stages[at.stage], a, tile, kv_head);
         stage_advance();
-        for (uint32_t key = SLIDES ? tile_start<SLIDES>(a, tile) : 0; key < tile.end_key;
+        for (uint32_t key = GENERAL ? tile_start<GENERAL>(tile) : 0; key < tile.end_key;
              key += CHUNK_KEYS) {
-            chunk_fetch<T, SIZE>(shared.stages[at.stage], a, tile, kv_head, key);
+            chunk_fetch<T, GENERAL, SIZE>(shared.stages[at.stage], a, tile, kv_head, key);
             stage_advance();
         }
     }
@@ -127,7 +130,7 @@ static __device__ void producer_run(shared_storage<SIZE> &shared, const attentio
 
 /* ---- Consumers ------------------------------------------------------------------------------- */
 
-template <typename T, int SIZE, bool SLIDES> struct consumer {
+template <typename T, int SIZE, bool GENERAL> struct consumer {
     static constexpr int PANELS = SIZE / PANEL_SIDE;
     static constexpr int PANEL_PACKS = sizeof(panel) / sizeof(uint4);
 
@@ -199,9 +202,11 @@ template <typename T, int SIZE, bool SLIDES> struct consumer {
     __device__ void scores_finish(chunk_scores &scores, softmax<SIZE> &part, uint32_t key,
                                   float (&rescale)[2])
     {
+        if (GENERAL && a.cap_scale != 0)
+            scores_cap(scores, a.cap_scale);
         if (key + CHUNK_KEYS - 1 > queries[0].position)
             scores_mask(scores, queries, key);
-        if (SLIDES && key < window_start(queries[1].position, a.window))
+        if (GENERAL && key < window_start(queries[1].position, a.window))
             scores_mask_window(scores, queries, key, a.window);
         softmax_update(scores, part, a.scale, rescale);
     }
@@ -252,23 +257,23 @@ template <typename T, int SIZE, bool SLIDES> struct consumer {
             uint32_t item = warp_uniform(shared.items[stage]);
             if (item >= item_count(a))
                 return;
-            step_tile tile = a.step.wide_tiles[item / a.cache.kv_heads];
+            step_tile tile = a.work.wide_tiles[item / a.cache.kv_heads];
             queries_read(stage, tile, item % a.cache.kv_heads);
             barrier_arrive(shared.empty[stage]); /* each lane after its own reads */
 
             softmax<SIZE> total;
             uint32_t end_key = warp_uniform(tile.end_key);
-            uint32_t start = SLIDES ? warp_uniform(tile_start<SLIDES>(a, tile)) : 0;
+            uint32_t start = GENERAL ? warp_uniform(tile_start<GENERAL>(tile)) : 0;
             for (uint32_t key = start; key < end_key; key = segment_end(key))
                 segment_attend(total, key, min(segment_end(key), end_key));
-            output_store<T>(total, a, queries);
+            output_store<T>(total, a, queries, warp_columns<SIZE>());
         }
     }
 };
 
 /* On other GPUs the launch bounds allow only one warp, which is how the host detects Hopper's
  * code. */
-template <typename T, int SIZE, bool SLIDES>
+template <typename T, int SIZE, bool GENERAL>
 static __global__ void __launch_bounds__(IS_HOPPER ? THREADS : WARP, 1)
     attention_wide_kernel(const __grid_constant__ attention a)
 {
@@ -282,10 +287,10 @@ static __global__ void __launch_bounds__(IS_HOPPER ? THREADS : WARP, 1)
     uint32_t group = warp_uniform(threadIdx.x / WARPGROUP);
     if (group == 0) {
         registers_shrink<PRODUCER_REGISTERS>();
-        producer_run<T, SLIDES>(shared, a);
+        producer_run<T, GENERAL>(shared, a);
     } else {
         registers_grow<CONSUMER_REGISTERS>();
-        consumer<T, SIZE, SLIDES>{shared, a, group - 1}.run();
+        consumer<T, SIZE, GENERAL>{shared, a, group - 1}.run();
     }
 }
 
@@ -298,18 +303,19 @@ bool attention_wide_exists()
 
 template <typename T, int SIZE> static void size_launch(const stream *stream, const attention &a)
 {
-    uint32_t blocks = min(a.step.size.wide_tiles * a.cache.kv_heads, stream->multiprocessors);
+    uint32_t blocks = min(a.work.wide_tile_count * a.cache.kv_heads, stream->multiprocessors);
     launch(stream,
-           a.window == WINDOW_WHOLE ? attention_wide_kernel<T, SIZE, false>
-                                    : attention_wide_kernel<T, SIZE, true>,
+           attention_is_general(a) ? attention_wide_kernel<T, SIZE, true>
+                                   : attention_wide_kernel<T, SIZE, false>,
            {blocks, THREADS, sizeof(shared_storage<SIZE>) + alignof(shared_storage<SIZE>)}, a);
 }
 
 void attention_wide_launch(const stream *stream, attention attention)
 {
-    if (attention.step.size.wide_tiles == 0)
+    if (attention.work.wide_tile_count == 0)
         return;
-    with_type_and_head_size(stream->dtype, attention.cache.head_size, [&](auto type, auto size) {
-        size_launch<decltype(type), decltype(size)::value>(stream, attention);
-    });
+    with_type_and_head_size<64, 128>(
+        stream->dtype, attention.cache.head_size, [&](auto type, auto size) {
+            size_launch<decltype(type), decltype(size)::value>(stream, attention);
+        });
 }

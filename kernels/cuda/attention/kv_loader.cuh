@@ -1,11 +1,9 @@
 /* How a block of attention.cu loads a tile's keys and values into shared memory, a chunk at a time.
  * All threads call `start`, and then `take` for each chunk in turn, with a __syncthreads after they
- * have used the chunk. Positions past the tile's last key may hold anything, so they load as
- * zeros. */
+ * have used the chunk. */
 #pragma once
 
-#include "kernels/cuda/attention/tile.cuh"
-#include "kernels/cuda/fp8.cuh"
+#include "kernels/cuda/attention/kv_source.cuh"
 
 constexpr int TILE_THREADS = TILE_QUERIES / WARP_QUERIES * WARP;
 
@@ -15,36 +13,28 @@ template <typename T, int SIZE> struct kv_chunk {
     T values[CHUNK_KEYS][SIZE + PACK];
 };
 
-/* One KV head's keys, as a tile sees them. */
-struct kv_source {
-    const attention &a;
-    const step_tile &tile;
-    uint32_t kv_head;
+/* The threads cover a row as if it had this many elements, and those past its end are idle. */
+template <int SIZE> constexpr int COVERED = SIZE <= 64 ? 64 : 128;
 
-    __device__ const uint32_t *table() const
-    {
-        return a.cache.tables + tile.first_block;
-    }
+template <int SIZE> __device__ inline bool column_exists(uint32_t column)
+{
+    return COVERED<SIZE> == SIZE || column < SIZE;
+}
 
-    __device__ eviction policy() const
-    {
-        bool is_decoding =
-            tile.partial != TILE_WHOLE || tile.query_count <= a.heads / a.cache.kv_heads;
-        return eviction_for(is_decoding);
-    }
-};
-
-template <typename T_, int SIZE_> struct plain_loader {
+template <typename T_, int SIZE_, bool GENERAL_> struct plain_loader {
     using T = T_;
     static constexpr int SIZE = SIZE_;
+    static constexpr bool GENERAL = GENERAL_;
     kv_chunk<T, SIZE> chunks[2];
 
-    __device__ void fetch(const kv_source &source, uint32_t first_key, uint32_t stage)
+    __device__ void fetch(const kv_source<GENERAL> &source, uint32_t first_key, uint32_t stage)
     {
-        constexpr int KEYS_AT_ONCE = TILE_THREADS * PACK / SIZE;
+        constexpr int KEYS_AT_ONCE = TILE_THREADS * PACK / COVERED<SIZE>;
         constexpr int PASSES = CHUNK_KEYS / KEYS_AT_ONCE;
-        uint32_t column = threadIdx.x * PACK % SIZE;
-        uint32_t first_row = threadIdx.x * PACK / SIZE;
+        uint32_t column = threadIdx.x * PACK % COVERED<SIZE>;
+        uint32_t first_row = threadIdx.x * PACK / COVERED<SIZE>;
+        if (!column_exists<SIZE>(column))
+            return;
         eviction e = source.policy();
         const T *sources[PASSES];
 #pragma unroll
@@ -56,20 +46,21 @@ template <typename T_, int SIZE_> struct plain_loader {
 #pragma unroll
         for (int pass = 0; pass < PASSES; pass++) {
             uint32_t row = first_row + pass * KEYS_AT_ONCE;
-            bool is_live = first_key + row < source.tile.end_key;
+            bool is_live = source.has(first_key + row);
             copy_start(&chunks[stage].keys[row][column], sources[pass] + column, is_live, e);
             copy_start(&chunks[stage].values[row][column],
                        cache_value(source.a.cache, sources[pass]) + column, is_live, e);
         }
     }
 
-    __device__ void start(const kv_source &source, uint32_t key)
+    __device__ void start(const kv_source<GENERAL> &source, uint32_t key)
     {
         fetch(source, key, 0);
         copy_group_commit();
     }
 
-    __device__ const kv_chunk<T, SIZE> &take(const kv_source &source, uint32_t key, uint32_t stage)
+    __device__ const kv_chunk<T, SIZE> &take(const kv_source<GENERAL> &source, uint32_t key,
+                                             uint32_t stage)
     {
         if (key + CHUNK_KEYS < source.tile.end_key)
             fetch(source, key + CHUNK_KEYS, stage ^ 1);
@@ -84,14 +75,15 @@ template <typename T_, int SIZE_> struct plain_loader {
 template <typename T_, int SIZE_> struct fp8_loader {
     using T = T_;
     static constexpr int SIZE = SIZE_;
+    static constexpr bool GENERAL = true;
     kv_chunk<T, SIZE> chunk;
     uint8_t codes[2][2][CHUNK_KEYS][SIZE]; /* [stage][keys, values] */
     float scales[2][2][CHUNK_KEYS];
 
-    __device__ void fetch(const kv_source &source, uint32_t first_key, uint32_t stage)
+    __device__ void fetch(const kv_source<GENERAL> &source, uint32_t first_key, uint32_t stage)
     {
-        constexpr int KEYS_AT_ONCE = TILE_THREADS * sizeof(uint4) / SIZE;
-        uint32_t column = threadIdx.x * sizeof(uint4) % SIZE;
+        constexpr int KEYS_AT_ONCE = TILE_THREADS * sizeof(uint4) / COVERED<SIZE>;
+        uint32_t column = threadIdx.x * sizeof(uint4) % COVERED<SIZE>;
         uint32_t end_key = source.tile.end_key;
         eviction e = source.policy();
         auto slot_of = [&](uint32_t row) {
@@ -101,17 +93,17 @@ template <typename T_, int SIZE_> struct fp8_loader {
         if (first_key < end_key) {
 #pragma unroll
             for (int pass = 0; pass < CHUNK_KEYS; pass += KEYS_AT_ONCE) {
-                uint32_t row = pass + threadIdx.x * sizeof(uint4) / SIZE;
+                uint32_t row = pass + threadIdx.x * sizeof(uint4) / COVERED<SIZE>;
                 fp8_slot slot = slot_of(row);
-                for (int half = 0; half < 2; half++)
+                for (int half = 0; half < 2 && column_exists<SIZE>(column); half++)
                     copy_start(&codes[stage][half][row][column], slot.codes(half) + column,
-                               first_key + row < end_key, e);
+                               source.has(first_key + row), e);
             }
             static_assert(TILE_THREADS == 2 * CHUNK_KEYS);
             uint32_t row = threadIdx.x % CHUNK_KEYS;
             uint32_t half = threadIdx.x / CHUNK_KEYS;
             copy_word_start(&scales[stage][half][row], slot_of(row).scale(half),
-                            first_key + row < end_key);
+                            source.has(first_key + row));
         }
         copy_group_commit();
     }
@@ -120,39 +112,35 @@ template <typename T_, int SIZE_> struct fp8_loader {
      * it. */
     __device__ void widen(T (*target)[SIZE + PACK], uint32_t stage, int half)
     {
-        constexpr int KEYS_AT_ONCE = TILE_THREADS * PACK / SIZE;
+        constexpr int KEYS_AT_ONCE = TILE_THREADS * PACK / COVERED<SIZE>;
         constexpr int PASSES = CHUNK_KEYS / KEYS_AT_ONCE;
-        using pairs = pack<uint16_t, PACK / 2>;
-        uint32_t column = threadIdx.x * PACK % SIZE;
-        uint32_t first_row = threadIdx.x * PACK / SIZE;
-        pairs narrow[PASSES];
+        uint32_t column = threadIdx.x * PACK % COVERED<SIZE>;
+        uint32_t first_row = threadIdx.x * PACK / COVERED<SIZE>;
+        if (!column_exists<SIZE>(column))
+            return;
+        pack_codes narrow[PASSES];
         float factors[PASSES];
 #pragma unroll
         for (int pass = 0; pass < PASSES; pass++) {
             uint32_t row = first_row + pass * KEYS_AT_ONCE;
-            narrow[pass] = *reinterpret_cast<pairs *>(&codes[stage][half][row][column]);
+            narrow[pass] = *reinterpret_cast<pack_codes *>(&codes[stage][half][row][column]);
             factors[pass] = scales[stage][half][row];
         }
 #pragma unroll
         for (int pass = 0; pass < PASSES; pass++) {
-            pack<uint32_t, PACK / 2> wide;
-#pragma unroll
-            for (int i = 0; i < PACK / 2; i++) {
-                float2 pair = fp8_pair_value(narrow[pass].at[i]);
-                wide.at[i] = pair_round<T>(pair.x * factors[pass], pair.y * factors[pass]);
-            }
             T *row = target[first_row + pass * KEYS_AT_ONCE];
-            *reinterpret_cast<decltype(wide) *>(row + column) = wide;
+            *reinterpret_cast<uint4 *>(row + column) = codes_widen<T>(narrow[pass], factors[pass]);
         }
     }
 
-    __device__ void start(const kv_source &source, uint32_t key)
+    __device__ void start(const kv_source<GENERAL> &source, uint32_t key)
     {
         fetch(source, key, 0);
         fetch(source, key + CHUNK_KEYS, 1);
     }
 
-    __device__ const kv_chunk<T, SIZE> &take(const kv_source &source, uint32_t key, uint32_t stage)
+    __device__ const kv_chunk<T, SIZE> &take(const kv_source<GENERAL> &source, uint32_t key,
+                                             uint32_t stage)
     {
         copy_group_wait<1>();
         __syncthreads();

@@ -26,6 +26,18 @@ __device__ inline float merge(float total, float part, merge_factors factors)
     return fmaf(total, factors.total, part * factors.part);
 }
 
+/* A head's sink, in base 2. Minus infinity stands for none, and changes no sum. */
+__device__ inline float sink_load(const float *sinks, uint32_t head)
+{
+    return sinks ? sinks[head] * static_cast<float>(M_LOG2E) : -INFINITY;
+}
+
+/* A sink adds only to the sum. If that overflows, the result is rightly zero. */
+__device__ inline float sink_add(float sum, float max, float sink)
+{
+    return sum + exp2_fast(sink - max);
+}
+
 /* Adding 0 turns -0 into 0: a masked segment may flip the sign of a zero, and nothing else. */
 __device__ inline float softmax_finish(float total, float sum)
 {

@@ -1,4 +1,4 @@
-/* One warp's work on a tile of attention, except the two GEMMs and the loads. Both tensor-core
+/* One warp's work on a tile of attention, except the two GEMMs and the loads. All tensor-core
  * kernels use this code, and so give the same bits.
  *
  * Keys come in chunks of 64 at fixed positions. Each segment runs its own online softmax over its
@@ -33,15 +33,20 @@ template <int SIZE> struct softmax {
 using chunk_scores = float[CHUNK_KEYS / 8][4];
 using chunk_probabilities = uint32_t[CHUNK_KEYS / 16][4];
 
-/* Calls use(T(), SIZE), with the head size as a type. */
-template <typename Use> void with_type_and_head_size(dtype dtype, uint32_t head_size, Use use)
+/* Calls use(T(), SIZE) for the one of SIZES that is the head size, as a type. */
+template <int... SIZES, typename Use>
+void with_type_and_head_size(dtype dtype, uint32_t head_size, Use use)
 {
     with_16_bit_type(dtype, [&](auto type) {
-        if (head_size == 64)
-            use(type, std::integral_constant<int, 64>());
-        else
-            use(type, std::integral_constant<int, 128>());
+        ((head_size == SIZES ? use(type, std::integral_constant<int, SIZES>()) : void()), ...);
     });
+}
+
+/* Windows and soft caps cost scarce registers, so only a kernel that is compiled as GENERAL has
+ * them. */
+inline bool attention_is_general(const attention &a)
+{
+    return a.window != WINDOW_WHOLE || a.cap_scale != 0;
 }
 
 /* An index past the tile's last query repeats that query, and its result is not stored. */
@@ -55,15 +60,10 @@ __device__ inline query query_find(const attention &a, const step_tile &tile, ui
             index < tile.query_count};
 }
 
-/* The start of the first chunk that any of the tile's queries sees. It may be past the last key. A
- * window costs scarce registers, so each kernel is compiled with and without SLIDES. */
-template <bool SLIDES>
-__device__ inline uint32_t tile_start(const attention &a, const step_tile &tile)
+/* The start of the chunk that holds the tile's first key. */
+template <bool GENERAL> __device__ inline uint32_t tile_start(const step_tile &tile)
 {
-    if (!SLIDES)
-        return tile.first_key;
-    uint32_t start = window_start(query_find(a, tile, 0, 0).position, a.window);
-    return max(tile.first_key, start - start % CHUNK_KEYS);
+    return GENERAL ? tile.first_key - tile.first_key % CHUNK_KEYS : tile.first_key;
 }
 
 /* Where a query, or its output, starts. */
@@ -76,6 +76,35 @@ template <int SIZE> __device__ inline size_t query_offset(const attention &a, co
 __device__ inline uint32_t lane_column()
 {
     return threadIdx.x % 4 * 2;
+}
+
+/* The columns of a head's result that one warp holds: a run of RUN in every PERIOD. */
+template <int SIZE_, int RUN = SIZE_, int PERIOD = SIZE_> struct warp_columns {
+    static constexpr int SIZE = SIZE_;
+    static constexpr int COUNT = SIZE / PERIOD * RUN;
+    uint32_t first = 0;
+
+    __device__ uint32_t lane_first() const
+    {
+        return first + lane_column();
+    }
+
+    /* How far the warp's nth group of 8 columns lies from its first. */
+    static __device__ int offset(int n)
+    {
+        return 8 * n / RUN * PERIOD + 8 * n % RUN;
+    }
+};
+
+/* The hardware's own tanh has only 11 good bits, which a cap of 50 would magnify. */
+template <int N> __device__ inline void scores_cap(float (&scores)[N][4], float cap_scale)
+{
+    float factor = cap_scale * static_cast<float>(2 * M_LOG2E);
+#pragma unroll
+    for (int i = 0; i < 4 * N; i++) {
+        float &score = scores[i / 4][i % 4];
+        score = 1 - __fdividef(2, 1 + exp2_fast(score * factor));
+    }
 }
 
 __device__ inline void scores_mask(chunk_scores &scores, const query (&queries)[2],
@@ -167,19 +196,48 @@ __device__ inline void segment_merge(softmax<SIZE> &total, const softmax<SIZE> &
     }
 }
 
-template <typename T, int SIZE>
-__device__ inline void output_store(const softmax<SIZE> &total, const attention &a,
-                                    const query (&queries)[2])
+template <typename T, typename Columns>
+__device__ inline void output_store(const softmax<Columns::COUNT> &total, const attention &a,
+                                    const query (&queries)[2], Columns columns)
 {
 #pragma unroll
     for (int side = 0; side < 2; side++) {
         if (!queries[side].is_live)
             continue;
-        T *output = static_cast<T *>(a.output) + query_offset<SIZE>(a, queries[side]);
+        T *output = static_cast<T *>(a.output) + query_offset<Columns::SIZE>(a, queries[side]) +
+                    columns.lane_first();
+        float sum =
+            sink_add(total.sum[side], total.max[side], sink_load(a.sinks, queries[side].head));
 #pragma unroll
-        for (int n = 0; n < SIZE / 8; n++)
-            *reinterpret_cast<uint32_t *>(output + 8 * n + lane_column()) =
-                pair_round<T>(softmax_finish(total.values[n][2 * side], total.sum[side]),
-                              softmax_finish(total.values[n][2 * side + 1], total.sum[side]));
+        for (int n = 0; n < Columns::COUNT / 8; n++)
+            *reinterpret_cast<uint32_t *>(output + columns.offset(n)) =
+                pair_round<T>(softmax_finish(total.values[n][2 * side], sum),
+                              softmax_finish(total.values[n][2 * side + 1], sum));
+    }
+}
+
+__device__ inline float *partial_find(const attention &a, uint32_t partial, uint32_t head,
+                                      uint32_t head_size)
+{
+    return a.partials + (size_t{partial} * a.heads + head) * (head_size + PARTIAL_EXTRAS);
+}
+
+template <typename Columns>
+__device__ inline void partial_store(const softmax<Columns::COUNT> &total, const attention &a,
+                                     const step_tile &tile, const query (&queries)[2],
+                                     Columns columns)
+{
+#pragma unroll
+    for (int side = 0; side < 2; side++) {
+        if (!queries[side].is_live)
+            continue;
+        uint32_t index = tile.partial + queries[side].row - tile.first_row;
+        float *partial = partial_find(a, index, queries[side].head, Columns::SIZE);
+#pragma unroll
+        for (int n = 0; n < Columns::COUNT / 8; n++)
+            pack_store<2>(partial + columns.lane_first() + columns.offset(n),
+                          {total.values[n][2 * side], total.values[n][2 * side + 1]});
+        if (columns.lane_first() == 0)
+            pack_store<2>(partial + Columns::SIZE, {total.max[side], total.sum[side]});
     }
 }

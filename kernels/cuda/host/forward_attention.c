@@ -5,23 +5,37 @@
 
 #include "kernels/cuda/host/values.h"
 
+/* The queries in a wide tile, or 0 if no kernel takes such tiles. */
+static uint32_t wide_queries(const struct gpu *gpu, uint32_t head_size)
+{
+    if (head_is_large(head_size))
+        return LARGE_HEAD_WIDE_TILE_ELEMENTS / head_size;
+    bool has_kernel = gpu->context.stream.is_hopper && !gpu->config.kv_is_fp8 &&
+                      (head_size == 64 || head_size == 128);
+    return has_kernel ? WIDE_TILE_QUERIES : 0;
+}
+
 void forward_attention_prepare(struct gpu *gpu)
 {
-    const struct device_config *config = &gpu->config;
     const struct stream *stream = &gpu->context.stream;
-    uint32_t head_size = program_heads(config->program).size;
-    bool takes_tiles = stream->uses_tensor_cores && (head_size == 64 || head_size == 128);
-    step_builder_init(&gpu->step_builder, config,
-                      takes_tiles ? ATTENTION_BLOCKS_PER_SM * stream->multiprocessors : 0);
-    gpu->step_builder.attention.uses_wide_tiles =
-        takes_tiles && stream->is_hopper && !config->kv_is_fp8;
+    struct step_builder *builder = &gpu->step_builder;
+    step_builder_init(builder, &gpu->config,
+                      stream->uses_tensor_cores ? stream->multiprocessors : 0);
+    for (uint32_t kind = 0; kind < builder->kind_count; kind++)
+        builder->kinds[kind].wide_queries = wide_queries(gpu, builder->kinds[kind].heads.size);
 }
 
 void forward_rope_table(const struct gpu *gpu, const struct op *op)
 {
     const float *frequencies = gpu->regions[REGION_FREQUENCIES];
-    rope_table_launch(&gpu->context.stream, &gpu->step, frequencies + op->first_frequency,
-                      op->width / 2, gpu->values[op->out]);
+    struct rope_table table = {
+        .rows = gpu->step.rows,
+        .frequencies = frequencies + op->first_frequency,
+        .output = gpu->values[op->out],
+        .frequency_count = op->width / 2,
+        .scale = op->scale,
+    };
+    rope_table_launch(&gpu->context.stream, table, gpu->step.size.rows);
 }
 
 static struct cache cache_of(const struct gpu *gpu, const struct kv_layer *layer)
@@ -51,14 +65,17 @@ struct rope forward_rope(const struct gpu *gpu, const struct instruction *instru
     const struct op *op = instruction->epilogue;
     const struct kv_layer *layer = &gpu->compiled.program.kv_layers[op->kv_layer];
     return (struct rope){
-        .step = gpu->step,
+        .rows = gpu->step.rows,
+        .row_count = gpu->step.size.rows,
         .cache = cache_of(gpu, layer),
         .qkv = gpu->values[op->in[0]],
         .bias = gpu->weights[instruction->op->weights[0]].bias,
         .query_norm = vector_of(gpu, op->weights[0]),
         .key_norm = vector_of(gpu, op->weights[1]),
         .epsilon = op->epsilon,
+        .variant = op->rope,
         .rope_table = gpu->values[op->in[1]],
+        .frequency_count = value_of(gpu, op->in[1])->width / 2,
         .queries = gpu->values[op->out],
         .heads = layer->heads.query,
         .qkv_width = row_width(gpu, op->in[0]),
@@ -69,8 +86,12 @@ struct rope forward_rope(const struct gpu *gpu, const struct instruction *instru
 struct attention forward_attention(const struct gpu *gpu, const struct op *op)
 {
     const struct kv_layer *layer = &gpu->compiled.program.kv_layers[op->kv_layer];
+    double root = sqrt(layer->heads.size);
+    bool is_capped = op->soft_cap != 0;
     return (struct attention){
-        .step = gpu->step,
+        .rows = gpu->step.rows,
+        .row_count = gpu->step.size.rows,
+        .work = gpu->step.attention[step_builder_kind(&gpu->step_builder, layer)],
         .cache = cache_of(gpu, layer),
         .queries = gpu->values[op->in[0]],
         .output = gpu->values[op->out],
@@ -78,7 +99,9 @@ struct attention forward_attention(const struct gpu *gpu, const struct op *op)
         .next_tile = gpu->regions[REGION_NEXT_TILE],
         .heads = layer->heads.query,
         .width = row_width(gpu, op->out),
-        .scale = (float)(M_LOG2E * op->scale / sqrt(layer->heads.size)),
+        .sinks = vector_of(gpu, op->weights[0]),
+        .cap_scale = is_capped ? (float)(op->scale / root / op->soft_cap) : 0,
+        .scale = (float)(is_capped ? M_LOG2E * op->soft_cap : M_LOG2E * op->scale / root),
         .window = layer->window,
     };
 }
@@ -86,11 +109,14 @@ struct attention forward_attention(const struct gpu *gpu, const struct op *op)
 void forward_attend(const struct gpu *gpu, struct attention attention)
 {
     const struct stream *stream = &gpu->context.stream;
-    if (gpu->step_builder.attention.wave_tiles) {
+    if (!attention.work.tile_range) {
+        attention_portable_launch(stream, attention);
+    } else if (head_is_large(attention.cache.head_size)) {
+        attention_large_launch(stream, attention);
+        attention_merge_launch(stream, attention);
+    } else {
         attention_launch(stream, attention);
         attention_merge_launch(stream, attention);
         attention_wide_launch(stream, attention);
-    } else {
-        attention_portable_launch(stream, attention);
     }
 }

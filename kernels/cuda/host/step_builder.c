@@ -5,7 +5,7 @@
 
 #include "runtime/integer.h"
 
-/* Byte offsets. The header is at 0. */
+/* Byte offsets. The tile ranges are at 0. */
 struct layout {
     size_t samples;
     size_t rows;
@@ -18,37 +18,55 @@ struct layout {
     size_t end;
 };
 
-static struct layout layout_of(struct step_size size, const struct plan *plan, size_t tiles)
+/* Of all kinds together. */
+struct attention_counts {
+    size_t merges;
+    size_t tiles;
+};
+
+static struct layout layout_of(struct step_size size, const struct plan *plan,
+                               struct attention_counts counts)
 {
-    struct layout at = {.samples = sizeof(struct step_header)};
+    struct layout at = {.samples = MAX_CACHES * sizeof(struct step_tile_range)};
     at.rows = at.samples + size.samples * sizeof(struct plan_sample);
     at.merges = at.rows + size.rows * sizeof(struct step_row);
-    at.blocks = at.merges + size.merges * sizeof(struct step_merge);
+    at.blocks = at.merges + counts.merges * sizeof(struct step_merge);
     at.tiles = at.blocks + plan->block_count * sizeof *plan->blocks;
-    at.biases = at.tiles + tiles * sizeof(struct step_tile);
+    at.biases = at.tiles + counts.tiles * sizeof(struct step_tile);
     at.masks = at.biases + plan->bias_count * sizeof *plan->biases;
     at.history = at.masks + plan->mask_word_count * sizeof *plan->masks;
     at.end = at.history + plan->history_count * sizeof *plan->history;
     return at;
 }
 
-void step_builder_init(struct step_builder *builder, const struct device_config *config,
-                       uint32_t wave_blocks)
+uint32_t step_builder_kind(const struct step_builder *builder, const struct kv_layer *layer)
 {
-    *builder = (struct step_builder){.limits = config->limits,
-                                     .cache_count = config->program->caches.count};
-    tile_scheduler_init(&builder->attention, config, wave_blocks);
+    uint32_t kind = 0;
+    while (kind < builder->kind_count &&
+           (builder->kinds[kind].window != layer->window ||
+            memcmp(&builder->kinds[kind].heads, &layer->heads, sizeof layer->heads) != 0))
+        kind++;
+    return kind;
+}
+
+void step_builder_init(struct step_builder *builder, const struct device_config *config,
+                       uint32_t multiprocessors)
+{
+    const struct program *program = config->program;
+    *builder =
+        (struct step_builder){.limits = config->limits, .cache_count = program->caches.count};
+    for (uint32_t i = 0; i < program->kv_layer_count; i++) {
+        const struct kv_layer *layer = &program->kv_layers[i];
+        if (step_builder_kind(builder, layer) == builder->kind_count)
+            tile_scheduler_init(&builder->kinds[builder->kind_count++], layer, &config->limits,
+                                multiprocessors);
+    }
 }
 
 /* A size that holds every plan of up to `rows` tokens. */
 static struct step_size graph_size(const struct step_builder *builder, uint32_t rows)
 {
-    return (struct step_size){
-        .rows = rows,
-        .samples = MIN(rows, builder->limits.max_samples),
-        .merges = MIN(rows, builder->attention.wave_tiles),
-        .tiles = MAX(rows, builder->attention.wave_tiles),
-    };
+    return (struct step_size){rows, MIN(rows, builder->limits.max_samples)};
 }
 
 struct later_tables step_builder_later_tables(const struct step_builder *builder)
@@ -60,9 +78,13 @@ struct later_tables step_builder_later_tables(const struct step_builder *builder
         .mask_word_count = limits->max_batch * limits->mask_words,
         .history_count = limits->max_context,
     };
-    size_t tiles = tile_scheduler_max_tiles(&builder->attention, limits);
+    struct attention_counts counts = {0};
+    for (uint32_t kind = 0; kind < builder->kind_count; kind++) {
+        counts.merges += tile_scheduler_max_merges(&builder->kinds[kind], limits->step_tokens);
+        counts.tiles += tile_scheduler_max_tiles(&builder->kinds[kind], limits);
+    }
     return (struct later_tables){
-        .offset = layout_of(graph_size(builder, limits->step_tokens), &largest, tiles).end,
+        .offset = layout_of(graph_size(builder, limits->step_tokens), &largest, counts).end,
         .stride = largest.block_count * sizeof *largest.blocks,
         .count = builder->cache_count - 1,
     };
@@ -102,31 +124,66 @@ static void later_tables_write(const struct step_builder *builder, const struct 
                plan->block_count * sizeof *plan->blocks);
 }
 
+/* Sets the counts in the step's `attention`. */
+static struct attention_counts attention_count(const struct step_builder *builder,
+                                               const struct plan *plan, uint32_t graph_rows,
+                                               struct step *step)
+{
+    struct attention_counts counts = {0};
+    for (uint32_t kind = 0; kind < builder->kind_count; kind++) {
+        const struct tile_scheduler *scheduler = &builder->kinds[kind];
+        struct tile_schedule schedule = tile_schedule_of(scheduler, graph_rows == 0);
+        tile_schedule_fill(&schedule, plan);
+        step->attention[kind] = (struct step_attention){
+            .tile_count =
+                graph_rows ? MAX(graph_rows, scheduler->wave_tiles) : schedule.narrow.count,
+            .merge_count = graph_rows ? tile_scheduler_max_merges(scheduler, graph_rows)
+                                      : schedule.merge_count,
+            .wide_tile_count = schedule.wide.count,
+        };
+        counts.merges += step->attention[kind].merge_count;
+        counts.tiles += schedule.narrow.count + schedule.wide.count;
+    }
+    return counts;
+}
+
+/* Writes each kind's wide tiles, narrow tiles and merges, and sets their addresses. */
+static void attention_write(const struct step_builder *builder, const struct plan *plan,
+                            struct layout at, char *host, const char *device, struct step *step)
+{
+    for (uint32_t kind = 0; kind < builder->kind_count; kind++) {
+        if (builder->kinds[kind].wave_tiles == 0)
+            continue;
+        struct step_attention *work = &step->attention[kind];
+        size_t range = kind * sizeof(struct step_tile_range);
+        size_t narrow = at.tiles + work->wide_tile_count * sizeof(struct step_tile);
+        struct tile_schedule schedule =
+            tile_schedule_of(&builder->kinds[kind], work->wide_tile_count > 0);
+        schedule.wide.tiles = (struct step_tile *)(host + at.tiles);
+        schedule.narrow.tiles = (struct step_tile *)(host + narrow);
+        schedule.merges = (struct step_merge *)(host + at.merges);
+        tile_schedule_fill(&schedule, plan);
+        *(struct step_tile_range *)(host + range) =
+            (struct step_tile_range){narrow - range, schedule.narrow.count};
+        work->tile_range = (const struct step_tile_range *)(device + range);
+        work->wide_tiles = (const struct step_tile *)(device + at.tiles);
+        work->merges = (const struct step_merge *)(device + at.merges);
+        at.tiles = narrow + schedule.narrow.count * sizeof(struct step_tile);
+        at.merges += work->merge_count * sizeof(struct step_merge);
+    }
+}
+
 size_t step_builder_write(const struct step_builder *builder, const struct plan *plan,
                           uint32_t graph_rows, char *host, const char *device, struct step *step)
 {
-    struct tile_schedule schedule = {
-        .scheduler = &builder->attention,
-        .may_be_wide = builder->attention.uses_wide_tiles && graph_rows == 0,
-        .narrow.queries = TILE_QUERIES,
-        .wide.queries = WIDE_TILE_QUERIES,
-    };
-    struct tile_schedule counted = schedule;
-    tile_schedule_fill(&counted, plan);
-    uint32_t tiles = counted.narrow.count;
-    struct step_size size = {plan->token_count, plan->sample_count, counted.merge_count, tiles,
-                             counted.wide.count};
-    if (graph_rows)
-        size = graph_size(builder, graph_rows);
-    struct layout at = layout_of(size, plan, tiles + size.wide_tiles);
+    step->size = graph_rows ? graph_size(builder, graph_rows)
+                            : (struct step_size){plan->token_count, plan->sample_count};
+    struct layout at =
+        layout_of(step->size, plan, attention_count(builder, plan, graph_rows, step));
 
     memset(host, 0, at.blocks);
-    *(struct step_header *)host = (struct step_header){plan->block_count, tiles};
     rows_write((struct step_row *)(host + at.rows), plan);
-    schedule.narrow.tiles = (struct step_tile *)(host + at.tiles);
-    schedule.wide.tiles = schedule.narrow.tiles + tiles;
-    schedule.merges = (struct step_merge *)(host + at.merges);
-    tile_schedule_fill(&schedule, plan);
+    attention_write(builder, plan, at, host, device, step);
     array_write(host + at.samples, plan->samples, plan->sample_count, sizeof *plan->samples);
     array_write(host + at.blocks, plan->blocks, plan->block_count, sizeof *plan->blocks);
     array_write(host + at.biases, plan->biases, plan->bias_count, sizeof *plan->biases);
@@ -134,17 +191,11 @@ size_t step_builder_write(const struct step_builder *builder, const struct plan 
     array_write(host + at.history, plan->history, plan->history_count, sizeof *plan->history);
     later_tables_write(builder, plan, host);
 
-    *step = (struct step){
-        .size = size,
-        .header = (const struct step_header *)device,
-        .samples = (const struct plan_sample *)(device + at.samples),
-        .rows = (const struct step_row *)(device + at.rows),
-        .merges = (const struct step_merge *)(device + at.merges),
-        .blocks = (const uint32_t *)(device + at.blocks),
-        .wide_tiles = (const struct step_tile *)(device + at.tiles) + tiles,
-        .biases = (const troupe_logit_bias *)(device + at.biases),
-        .masks = (const uint32_t *)(device + at.masks),
-        .history = (const int32_t *)(device + at.history),
-    };
+    step->samples = (const struct plan_sample *)(device + at.samples);
+    step->rows = (const struct step_row *)(device + at.rows);
+    step->blocks = (const uint32_t *)(device + at.blocks);
+    step->biases = (const troupe_logit_bias *)(device + at.biases);
+    step->masks = (const uint32_t *)(device + at.masks);
+    step->history = (const int32_t *)(device + at.history);
     return at.end;
 }

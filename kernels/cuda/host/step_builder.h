@@ -6,12 +6,16 @@
 
 struct step_builder {
     struct device_limits limits;
-    struct tile_scheduler attention;
+    struct tile_scheduler kinds[MAX_CACHES]; /* of attention layers */
+    uint32_t kind_count;
     uint32_t cache_count;
 };
 
+/* `multiprocessors` is 0 if attention may not use tensor cores. */
 void step_builder_init(struct step_builder *builder, const struct device_config *config,
-                       uint32_t wave_blocks);
+                       uint32_t multiprocessors);
+/* The index of the layer's kind, in `kinds` and in a step's `attention`. */
+uint32_t step_builder_kind(const struct step_builder *builder, const struct kv_layer *layer);
 /* The size of the buffer that holds the largest plan. */
 size_t step_builder_max_bytes(const struct step_builder *builder);
 
