@@ -264,8 +264,6 @@ static inline bool op_reads(const struct op *op, value_id value)
 
 /* The first operation after `op` that reads its result, or NULL. */
 const struct op *program_reader(const struct program *program, const struct op *op);
-/* The heads of the first KV layer. */
-struct heads program_heads(const struct program *program);
 value_id program_logits(const struct program *program);
 /* The width of the logits. */
 uint32_t program_vocabulary(const struct program *program);

@@ -273,11 +273,6 @@ const struct op *program_reader(const struct program *program, const struct op *
     return NULL;
 }
 
-struct heads program_heads(const struct program *program)
-{
-    return program->kv_layers[0].heads;
-}
-
 value_id program_logits(const struct program *program)
 {
     return program->ops[program->op_count - 1].in[0];
