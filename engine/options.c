@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "kernels/backend.h"
+#include "model/shard.h"
 #include "runtime/clock.h"
 #include "runtime/integer.h"
 
@@ -86,7 +87,6 @@ bool options_resolve_limits(struct limits *limits, const troupe_options *options
         .max_samples = batch + SCORE_SAMPLES,
         .max_biases = batch * LIMITS_MAX_BIASES,
         .mask_words = divide_up(config->shape.vocabulary, 32),
-        .caches = model_program(model)->caches,
     };
     limits->max_drafts = options->speculate;
     limits->step_cost_rows = on_cpu ? CPU_STEP_COST_ROWS : GPU_STEP_COST_ROWS;
@@ -95,7 +95,7 @@ bool options_resolve_limits(struct limits *limits, const troupe_options *options
     limits->context_remedy = limits->device.max_context < config->max_context
                                  ? "Shorten it, or raise --max-context."
                                  : "Shorten it: that is the model's own limit.";
-    return true;
+    return shard_caches(&limits->device.caches, model_program(model), limits->ranks, error);
 }
 
 bool options_fit_context(struct limits *limits, const troupe_options *options, struct error *error)

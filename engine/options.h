@@ -21,7 +21,7 @@ static inline bool option_is_auto(const char *value)
 /* All that can be checked before a file is opened. */
 bool options_check(const troupe_options *options, struct error *error);
 
-/* The limits that are known before the device is opened. */
+/* The limits that are known before the device is opened. limits->ranks must be set already. */
 bool options_resolve_limits(struct limits *limits, const troupe_options *options,
                             const struct model *model, bool on_cpu, struct error *error);
 /* Once limits->kv_blocks is known: lowers max_context to what the pool can serve, or fails if the

@@ -59,6 +59,39 @@ struct head_shard shard_heads(struct heads heads, uint32_t rank, uint32_t ranks)
     return (struct head_shard){{kv_head * group + query.first, query.count}, {kv_head, 1}};
 }
 
+/* All ranks must have the same caches. Those are chosen for the most KV heads that a rank has,
+ * since layers' sizes change their ratio once ranks share a KV head. `shard` becomes the whole
+ * program, with KV layers of its own. */
+static bool caches_assign(struct program *shard, const struct program *whole, uint32_t ranks,
+                          struct arena *arena, struct error *error)
+{
+    *shard = *whole;
+    if (!shard_check(whole, ranks, error))
+        return false;
+    shard->kv_layers =
+        arena_copy(arena, whole->kv_layers, whole->kv_layer_count * sizeof *whole->kv_layers);
+    if (!shard->kv_layers)
+        return error_no_memory(error);
+    for (uint32_t layer = 0; layer < whole->kv_layer_count; layer++) {
+        struct heads *heads = &shard->kv_layers[layer].heads;
+        uint32_t kv = divide_up(heads->kv, ranks);
+        /* Keeping the group's size keeps layers with different heads in different caches. */
+        *heads = (struct heads){heads->query / heads->kv * kv, kv, heads->size};
+    }
+    return program_assign_caches(shard, error);
+}
+
+bool shard_caches(struct cache_set *caches, const struct program *whole, uint32_t ranks,
+                  struct error *error)
+{
+    struct arena arena = {.allocator = whole->arena->allocator};
+    struct program shard;
+    bool is_assigned = caches_assign(&shard, whole, ranks, &arena, error);
+    *caches = shard.caches;
+    arena_free(&arena);
+    return is_assigned;
+}
+
 /* ---- Weights ---- */
 
 static void columns_keep(struct tensor *tensor, struct range range)
@@ -179,15 +212,16 @@ bool shard_make(struct program *shard, const struct program *whole, uint32_t ran
     *shard = *whole;
     if (ranks == 1)
         return true;
-    if (!shard_check(whole, ranks, error))
+    struct program assigned;
+    if (!caches_assign(&assigned, whole, ranks, arena, error))
         return false;
     struct sharding sharding = {.rank = rank, .ranks = ranks};
     rewrite_begin(&sharding.rewrite, shard, whole, arena);
     sharding.columns = arena_new(arena, whole->value_count, sizeof *sharding.columns);
     shard->weights =
         arena_copy(arena, whole->weights, whole->weight_count * sizeof *whole->weights);
-    shard->kv_layers =
-        arena_copy(arena, whole->kv_layers, whole->kv_layer_count * sizeof *whole->kv_layers);
+    shard->kv_layers = assigned.kv_layers;
+    shard->caches = assigned.caches;
     for (uint32_t i = 0; i < whole->op_count && !arena->failed; i++)
         op_shard(&sharding, &whole->ops[i]);
     return !arena->failed || error_no_memory(error);

@@ -17,7 +17,7 @@ struct fit {
 /* 0 if the model does not fit. The last rank has the largest part of whatever is cut unevenly. */
 static uint32_t plan_context(const struct check *plan)
 {
-    struct limits limits = {0};
+    struct limits limits = {.ranks = plan->placement.ranks};
     struct error error;
     struct dry_run dry_run;
     if (!options_resolve_limits(&limits, plan->options, plan->model, false, &error) ||

@@ -161,7 +161,7 @@ static void dry_runs_report(const struct check *check, struct limits *limits,
 
 void check_memory(struct check *check)
 {
-    struct limits limits = {0};
+    struct limits limits = {.ranks = check->placement.ranks};
     struct error error;
     if (!options_resolve_limits(&limits, check->options, check->model, check->on_cpu, &error)) {
         report_fail(check->report, "context", &error);

@@ -75,10 +75,9 @@ value_id block_attention(struct builder *builder, value_id residual,
                          struct attention_options options)
 {
     struct program *program = builder->program;
-    struct model_config *config = builder->config;
-    const struct model_shape *shape = &config->shape;
+    const struct model_shape *shape = &builder->config->shape;
     if (!options.rope)
-        options.rope = &config->rope;
+        options.rope = &builder->config->rope;
     if (!options.heads.query)
         options.heads = (struct heads){shape->heads, shape->kv_heads, shape->head_size};
     struct heads heads = options.heads;
@@ -87,7 +86,6 @@ value_id block_attention(struct builder *builder, value_id residual,
     value_id normed = block_norm(builder, residual, "input_layernorm", VALUE_ACTIVATION);
     value_id qkv = qkv_project(builder, normed, &options);
     uint32_t window = window_of_layer(builder, options.window, options.slides);
-    config->windows[builder->layer] = window;
     uint32_t kv_layer = program_add_kv_layer(program, heads, window);
     value_id queries =
         program_rope_store(program, qkv, table, kv_layer, store_options(builder, &options));

@@ -105,9 +105,6 @@ bool builder_run(struct program *program, struct model_config *config, const jso
                  struct arena *arena, struct error *error)
 {
     *program = (struct program){.arena = arena};
-    config->windows = arena_new(arena, config->shape.layers, sizeof *config->windows);
-    if (!config->windows)
-        return error_no_memory(error);
     struct builder builder = {program,
                               config,
                               family_text_config(file),

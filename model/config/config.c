@@ -46,9 +46,10 @@ static bool shape_read(struct model_shape *shape, const struct model_shape *usua
            heads_read(shape, usual, file, error);
 }
 
-static bool config_dtype_read(enum dtype *dtype, const json_t *file, struct error *error)
+static bool config_dtype_read(struct model_config *config, const json_t *file, struct error *error)
 {
-    const char *name = "float32";
+    enum dtype *dtype = &config->dtype;
+    const char *name = dtype_name(config->family->defaults.dtype);
     const json_t *const sources[] = {setting_find(file, "text_config"), file};
     for (size_t i = 0; i < COUNT_OF(sources); i++) {
         if (!setting_text(sources[i], "torch_dtype", &name, error) ||
@@ -195,7 +196,7 @@ bool config_read(struct model_config *config, struct snapshot *snapshot, bool ra
     /* Models older than generation_config.json keep its settings in config.json. */
     bool has_generation_file = snapshot_has(snapshot, GENERATION_CONFIG);
     bool is_read = config_parse(config, file, snapshot->arena, error) &&
-                   (!random_weights || config_dtype_read(&config->dtype, file, error)) &&
+                   (!random_weights || config_dtype_read(config, file, error)) &&
                    (has_generation_file || generation_sampling_read(config, file, error));
     if (!is_read)
         return snapshot_wrap_error(snapshot, MODEL_FILE_CONFIG, error);

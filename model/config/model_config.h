@@ -68,7 +68,6 @@ struct model_config {
     enum dtype dtype; /* of unquantized weights; for random weights, as config.json names it */
     struct quantization quantization;
     bool tied_head;
-    uint32_t *windows;     /* of each layer; building the program fills them in */
     bool has_dynamic_rope; /* transformers would let the context grow; Troupe does not */
     int32_t end_tokens[MODEL_MAX_END_TOKENS]; /* from both files, distinct, all in the vocabulary */
     uint32_t end_token_count;

@@ -12,6 +12,7 @@ struct family_defaults {
     double norm_epsilon; /* 0 for 1e-6 */
     int32_t end_token;   /* -1 for none */
     bool tied_head;
+    enum dtype dtype; /* of random weights and of doctor's estimate; float32 in most families */
 };
 
 /* The end of a module's name as published, and as transformers saves it in its own layout. */

@@ -40,7 +40,8 @@ const struct family gpt_oss_family = {
     .defaults = {.shape = {.kv_heads = 8, .head_size = 64},
                  .context = 131072,
                  .norm_epsilon = 1e-5,
-                 .end_token = -1},
+                 .end_token = -1,
+ .dtype = DTYPE_BFLOAT16},
     .rope = {.theta = 150000,
              .parameters = "{\"rope_type\": \"yarn\", \"factor\": 32, \"truncate\": false, "
                            "\"original_max_position_embeddings\": 4096}"},

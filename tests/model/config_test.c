@@ -83,10 +83,11 @@ Test(config, each_family_has_its_own_switches_for_a_window)
         {QWEN2 ", " WINDOW_OF_8 ", 'layer_types': ['sliding_attention', 'full_attention']", {8, 0}},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        const uint32_t *windows = config_with(cases[i].changes)->windows;
+        config_with(cases[i].changes);
+        const struct kv_layer *layers = model_program(model)->kv_layers;
         for (size_t layer = 0; layer < 2; layer++) {
             uint32_t window = cases[i].windows[layer];
-            cr_expect_eq(windows[layer], window ? window : WINDOW_WHOLE, "%s", cases[i].changes);
+            cr_expect_eq(layers[layer].window, window ? window : WINDOW_WHOLE, "%s", cases[i].changes);
         }
     }
 }
@@ -96,7 +97,7 @@ Test(config, yarn_lengthens_the_context_so_that_a_window_applies)
     const struct model_config *config = config_with(
         MISTRAL ", 'sliding_window': 512, 'rope_scaling': {'type': 'yarn', 'factor': 4, "
                 "'original_max_position_embeddings': 400}");
-    cr_assert(config->max_context == 1600 && config->windows[0] == 512);
+    cr_assert(config->max_context == 1600 && model_program(model)->kv_layers[0].window == 512);
 }
 
 Test(config, every_form_of_rope_settings_gives_the_same_frequencies)
@@ -235,46 +236,3 @@ Test(config, sampling_in_config_json_counts_only_without_a_generation_config)
     cr_assert_eq(expect_opened(true)->temperature, 0);
 }
 
-static void real_config_copy(const char *name)
-{
-    struct path configs;
-    if (!folder_of_test_data(&configs, "configs"))
-        cr_skip_test("TROUPE_TEST_DATA is not set");
-    struct file_contents text;
-    struct error error;
-    cr_assert(file_contents_read(&text, configs.text, name, &error), "%s", error.message);
-    fixture_reset();
-    folder = folder_create();
-    folder_write(&folder, "config.json", text.bytes, text.size);
-    file_contents_free(&text);
-}
-
-Test(config, real_configs_imply_the_published_parameter_counts)
-{
-    const struct {
-        const char *name;
-        uint64_t parameters;
-        enum dtype dtype;
-    } reals[] = {
-        {"llama-2-7b-chat.json", 6738415616, DTYPE_FLOAT16},
-        {"llama-2-13b-chat.json", 13015864320, DTYPE_FLOAT16},
-        {"llama-3.1-8b.json", 8030261248, DTYPE_BFLOAT16},
-        {"llama-3.2-1b.json", 1235814400, DTYPE_BFLOAT16},
-        {"mistral-7b-instruct-v0.3.json", 7248023552, DTYPE_BFLOAT16},
-        {"mistral-7b-v0.1.json", 7241732096, DTYPE_BFLOAT16},
-        {"qwen3-0.6b.json", 596049920, DTYPE_BFLOAT16},
-        {"qwen3-8b.json", 8190735360, DTYPE_BFLOAT16},
-        {"qwen2.5-0.5b.json", 494032768, DTYPE_BFLOAT16},
-        {"qwen2.5-7b.json", 7615616512, DTYPE_BFLOAT16},
-        {"smollm2-135m-finetune.json", 134515008, DTYPE_FLOAT32},
-    };
-    for (size_t i = 0; i < COUNT_OF(reals); i++) {
-        real_config_copy(reals[i].name);
-        cr_assert_eq(expect_opened(true)->dtype, reals[i].dtype, "%s", reals[i].name);
-        struct device_info device = {.dtype = DTYPE_FLOAT16};
-        cr_assert_eq(model_size(model, &device).parameters, reals[i].parameters, "%s",
-                     reals[i].name);
-    }
-    real_config_copy("gptq-genz-70b.json");
-    expect_refused(true, TROUPE_UNSUPPORTED, "quantization_config*3 bits");
-}

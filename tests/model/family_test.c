@@ -8,15 +8,22 @@
 
 TestSuite(family, .timeout = 60, .fini = fixture_reset);
 
-#define GRANITE "'architectures': ['GraniteForCausalLM'], 'model_type': 'granite'"
-#define SMOLLM3 "'architectures': ['SmolLM3ForCausalLM'], 'model_type': 'smollm3'"
-
-static void config_write(const char *family, const char *changes)
-{
-    fixture_create((struct tiny_model){0});
-    fixture_patch("config.json", family);
-    fixture_patch("config.json", changes);
-}
+#define GRANITE FAMILY("GraniteForCausalLM", "granite")
+#define SMOLLM3 FAMILY("SmolLM3ForCausalLM", "smollm3")
+#define QWEN3_MOE FAMILY("Qwen3MoeForCausalLM", "qwen3_moe") ", 'num_experts': 8"
+#define MIXTRAL FAMILY("MixtralForCausalLM", "mixtral")
+#define GLM FAMILY("Glm4MoeForCausalLM", "glm4_moe") ", 'n_routed_experts': 12"
+#define GPT_OSS FAMILY("GptOssForCausalLM", "gpt_oss") ", 'num_local_experts': 4"
+#define GEMMA2 FAMILY("Gemma2ForCausalLM", "gemma2")
+#define GEMMA3 FAMILY("Gemma3ForCausalLM", "gemma3_text")
+#define GEMMA4 FAMILY("Gemma4ForCausalLM", "gemma4_text") ", 'hidden_size_per_layer_input': 0"
+#define PHI3 FAMILY("Phi3ForCausalLM", "phi3")
+#define MINISTRAL3 FAMILY("Ministral3ForCausalLM", "ministral3")
+#define GEMMA3_RELEASE FAMILY("Gemma3ForConditionalGeneration", "gemma3")
+#define MISTRAL3_RELEASE FAMILY("Mistral3ForConditionalGeneration", "mistral3")
+#define LONGROPE(long_factors)                                                         \
+    "'original_max_position_embeddings': 64, 'rope_scaling': {'type': 'su', 'short_factor': " \
+    "[1, 1, 1, 1], 'long_factor': " long_factors "}"
 
 Test(family, granite_refuses_a_multiplier_that_is_not_a_positive_float)
 {
@@ -27,7 +34,7 @@ Test(family, granite_refuses_a_multiplier_that_is_not_a_positive_float)
         for (size_t value = 0; value < COUNT_OF(values); value++) {
             char text[128];
             snprintf(text, sizeof text, "'%s': %s", names[name], values[value]);
-            config_write(GRANITE, text);
+            fixture_create_family(GRANITE, text);
             snprintf(text, sizeof text, "config.json: %s must be a number above 0", names[name]);
             expect_refused(true, TROUPE_CORRUPT, text);
         }
@@ -36,16 +43,16 @@ Test(family, granite_refuses_a_multiplier_that_is_not_a_positive_float)
 
 Test(family, a_scale_on_the_scores_that_float32_cannot_hold_is_refused)
 {
-    config_write(GRANITE, "'attention_multiplier': 3e38");
+    fixture_create_family(GRANITE, "'attention_multiplier': 3e38");
     expect_refused(true, TROUPE_CORRUPT, "multiplier on attention's scores (3e+38)");
-    config_write(GRANITE, "'attention_multiplier': 1e-30, "
+    fixture_create_family(GRANITE, "'attention_multiplier': 1e-30, "
                           "'rope_scaling': {'type': 'yarn', 'attention_factor': 1e-15}");
     expect_refused(true, TROUPE_CORRUPT, "multiplier on attention's scores (1e-30)");
 }
 
 Test(family, granite_refuses_a_sliding_window)
 {
-    config_write(GRANITE, "'sliding_window': 8");
+    fixture_create_family(GRANITE, "'sliding_window': 8");
     expect_refused(true, TROUPE_UNSUPPORTED, "sliding_window*GraniteForCausalLM");
 }
 
@@ -67,14 +74,111 @@ Test(family, smollm3_names_a_bad_setting)
          "layer 0 sliding_attention, but no sliding_window"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        config_write(SMOLLM3, cases[i][0]);
+        fixture_create_family(SMOLLM3, cases[i][0]);
         expect_refused(true, TROUPE_CORRUPT, cases[i][1]);
     }
 }
 
+/* Each case is a family, changes to its config, and words of the error. */
+static void expect_each_refused(const char *const (*cases)[3], size_t count, troupe_status status)
+{
+    for (size_t i = 0; i < count; i++) {
+        fixture_create_family(cases[i][0], cases[i][1]);
+        expect_refused(true, status, cases[i][2]);
+    }
+}
+
+Test(family, other_mathematics_is_refused_by_name)
+{
+    static const char *const cases[][3] = {
+        {QWEN3_MOE, "'num_experts': 513", "num_experts is 513*at most 32 of 512"},
+        {QWEN3_MOE, "'num_experts': 64, 'num_experts_per_tok': 33", "num_experts_per_tok is 33"},
+        {MIXTRAL, "'sliding_window': 8, 'layer_types': ['sliding_attention', 'full_attention']",
+         "layer_types is not supported in MixtralForCausalLM"},
+        {MIXTRAL, "'partial_rotary_factor': 0.5", "partial_rotary_factor*MixtralForCausalLM"},
+        {MIXTRAL, "'per_layer_config': {'1': {'head_dim': 4}}", "per_layer_config"},
+        {GLM, "'sliding_window': 8", "sliding_window*Glm4MoeForCausalLM"},
+        {GPT_OSS, "'swiglu_limit': 10", "swiglu_limit of 10"},
+        {GEMMA2, "'hidden_activation': 'gelu'", "hidden_activation*gelu_pytorch_tanh"},
+        {GEMMA3, "'attn_logit_softcapping': 50", "attn_logit_softcapping"},
+        {GEMMA3, "'use_bidirectional_attention': true", "use_bidirectional_attention"},
+        {GEMMA3, "'rope_scaling': {'rope_type': 'longrope'}", "longrope in one type of layer"},
+        {GEMMA4, "'hidden_size_per_layer_input': 256", "hidden_size_per_layer_input*E models"},
+        {GEMMA4, "'hidden_size_per_layer_input': null", "hidden_size_per_layer_input"},
+        {GEMMA4, "'num_kv_shared_layers': 1", "num_kv_shared_layers"},
+        {GEMMA4, "'use_bidirectional_attention': 'all'", "use_bidirectional_attention"},
+        {GEMMA4, "'rope_scaling': {'rope_type': 'linear', 'factor': 2}", "rope_scaling"},
+        {GEMMA4, "'per_layer_config': {'01': {'sliding_window': 4}}",
+         "per_layer_config: a layer's own sliding_window"},
+        {GEMMA4, "'num_hidden_layers': 3, 'per_layer_config': {'1': {'head_dim': 4}}",
+         "per_layer_config gives layer 1 other heads"},
+        {GEMMA3_RELEASE, "'text_config': {'final_logit_softcapping': 30}",
+         "text_config: final_logit_softcapping"},
+        {MISTRAL3_RELEASE, "'text_config': {'model_type': 'mistral4'}", "text_config*mistral4"},
+    };
+    expect_each_refused(cases, COUNT_OF(cases), TROUPE_UNSUPPORTED);
+}
+
+Test(family, a_setting_that_no_model_could_have_is_named)
+{
+    static const char *const cases[][3] = {
+        {QWEN3_MOE, "'num_experts_per_tok': 9", "num_experts_per_tok (9) is more than num_experts"},
+        {QWEN3_MOE, "'moe_intermediate_size': 0", "moe_intermediate_size"},
+        {QWEN3_MOE, "'decoder_sparse_step': 0", "decoder_sparse_step"},
+        {QWEN3_MOE, "'mlp_only_layers': ['0']", "mlp_only_layers must be a list of layer numbers"},
+        {QWEN3_MOE, "'mlp_only_layers': 0", "mlp_only_layers"},
+        {MIXTRAL, "'num_experts': 0", "num_experts must be"},
+        {GLM, "'n_group': 5", "n_group (5) must divide the 12 experts"},
+        {GLM, "'n_group': 12, 'topk_group': 8", "n_group (12)*at least 2"},
+        {GLM, "'n_group': 2, 'topk_group': 3", "topk_group must be a whole number from 1 to 2"},
+        {GLM, "'n_group': 2", "topk_group (1) leaves 6 experts, but each token picks 8"},
+        {GLM, "'n_shared_experts': 4000000", "n_shared_experts"},
+        {GLM, "'partial_rotary_factor': 0.4", "partial_rotary_factor leaves 3 elements"},
+        {GLM, "'partial_rotary_factor': 2", "partial_rotary_factor must be"},
+        {GEMMA2, "'attn_logit_softcapping': 0", "attn_logit_softcapping must be"},
+        {GEMMA3, "'rope_parameters': {'rope_theta': 9}", "rope_parameters must have an object for"},
+        {GEMMA3, "'sliding_window_pattern': 0", "sliding_window_pattern"},
+        {GEMMA4, "'enable_moe_block': true", "is missing"},
+        {GEMMA4, "'global_head_dim': 7", "full_attention have 2 KV heads of size 7"},
+        {GEMMA4, "'attention_k_eq_v': true, 'num_global_key_value_heads': 3", "have 3 KV heads"},
+        {GEMMA4, "'per_layer_config': {'1': {'head_dim': 514}}", "per_layer_config: head_dim"},
+        {GEMMA4, "'per_layer_config': [1]", "per_layer_config must be an object"},
+        {GEMMA4, "'layer_types': ['full_attention', 'sliding_attention']", "must end with full"},
+        {PHI3, LONGROPE("[1, 2, 3]"), "long_factor must be a list of 4 numbers above 0"},
+        {PHI3, LONGROPE("[1, 2, 3, 0]"), "long_factor"},
+        {PHI3, LONGROPE("[1, 2, 3, -4]"), "long_factor"},
+        {MINISTRAL3, "'rope_parameters': {'llama_4_scaling_beta': -1}", "llama_4_scaling_beta"},
+        {GEMMA3_RELEASE, "", "text_config must be an object"},
+        {GEMMA3_RELEASE, "'text_config': {'head_dim': 7}", "text_config: head_dim"},
+    };
+    expect_each_refused(cases, COUNT_OF(cases), TROUPE_CORRUPT);
+}
+
+Test(family, a_release_has_the_end_tokens_of_both_levels_and_the_tie_of_the_outer)
+{
+    fixture_create_family(GEMMA3_RELEASE, "'eos_token_id': [106], 'tie_word_embeddings': false, "
+                                          "'text_config': {'tie_word_embeddings': true}");
+    const struct model_config *config = expect_opened(true);
+    cr_assert_str_eq(config->architecture, "Gemma3ForConditionalGeneration");
+    cr_assert(config->end_token_count == 2 && config->end_tokens[0] == 1 &&
+              config->end_tokens[1] == 106);
+    cr_assert_not(config->tied_head);
+}
+
+Test(family, longrope_takes_its_long_factors_only_for_a_context_above_the_original)
+{
+    fixture_create_family(PHI3, LONGROPE("[4, 4, 4, 4]"));
+    const struct model_config *config = expect_opened(true);
+    cr_assert(config->default_context == 64 && config->max_context == 512);
+    model_set_context(model, 64);
+    cr_assert_eq(model_program(model)->frequencies[0], 1);
+    model_set_context(model, 65);
+    cr_assert_eq(model_program(model)->frequencies[0], 0.25F);
+}
+
 static struct fingerprint fingerprint_with(const char *family, const char *changes)
 {
-    config_write(family, changes);
+    fixture_create_family(family, changes);
     expect_opened(true);
     struct fingerprint print;
     struct error error;
@@ -131,15 +235,34 @@ Test(family, each_setting_of_smollm3_changes_the_fingerprint)
     expect_all_distinct(SMOLLM3, changes, COUNT_OF(changes));
 }
 
+Test(family, each_setting_of_routing_changes_the_fingerprint)
+{
+    static const char *const changes[] = {
+        "",
+        "'num_experts_per_tok': 7",
+        "'norm_topk_prob': false",
+        "'routed_scaling_factor': 2",
+        "'n_group': 3, 'topk_group': 2",
+        "'n_shared_experts': 0",
+        "'first_k_dense_replace': 0",
+    };
+    expect_all_distinct(GLM, changes, COUNT_OF(changes));
+}
+
+Test(family, the_long_factors_change_the_fingerprint)
+{
+    static const char *const changes[] = {LONGROPE("[1, 2, 3, 4]"), LONGROPE("[1, 2, 3, 5]")};
+    expect_all_distinct(PHI3, changes, COUNT_OF(changes));
+}
+
 Test(family, two_spellings_of_one_model_have_one_fingerprint)
 {
     cr_expect(fingerprints_equal(fingerprint_with(SMOLLM3, "'no_rope_layer_interval': 2"),
                                  fingerprint_with(SMOLLM3, "'no_rope_layers': [true, false]")));
 }
 
-Test(family, building_stops_allocating_once_memory_has_run_out)
+static void allocations_fail_in_turn(void)
 {
-    config_write(SMOLLM3, "'num_hidden_layers': 1024");
     /* Under ASan an arena makes thousands of allocations, and later ones are sampled. */
     for (size_t fail_at = 1;; fail_at += 1 + fail_at / 128) {
         struct test_allocator failing;
@@ -153,4 +276,13 @@ Test(family, building_stops_allocating_once_memory_has_run_out)
         cr_assert_eq(error.status, TROUPE_NO_MEMORY, "%s", error.message);
         cr_assert_lt(failing.requests, fail_at + 30, "after allocation %zu", fail_at);
     }
+}
+
+Test(family, building_stops_allocating_once_memory_has_run_out)
+{
+    fixture_create_family(SMOLLM3, "'num_hidden_layers': 1024");
+    allocations_fail_in_turn();
+    fixture_create_family(GEMMA4, "'enable_moe_block': true, 'num_experts': 64, 'top_k_experts': 2, "
+                                  "'moe_intermediate_size': 8");
+    allocations_fail_in_turn();
 }

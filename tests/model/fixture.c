@@ -27,6 +27,13 @@ void fixture_create(struct tiny_model shape)
     folder = tiny_model_create(shape);
 }
 
+void fixture_create_family(const char *family, const char *changes)
+{
+    fixture_create((struct tiny_model){0});
+    fixture_patch("config.json", family);
+    fixture_patch("config.json", changes);
+}
+
 struct path fixture_path(const char *name)
 {
     struct path path;

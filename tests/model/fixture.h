@@ -6,6 +6,9 @@
 #include "model/model.h"
 #include "tests/support/tiny_model.h"
 
+#define FAMILY(architecture, model_type) \
+    "'architectures': ['" architecture "'], 'model_type': '" model_type "'"
+
 /* The running test's folder and its model, if open. Criterion gives each test its own process. */
 extern struct path folder;
 extern struct model *model;
@@ -14,6 +17,8 @@ extern struct model *model;
 void fixture_reset(void);
 /* Replaces the folder. */
 void fixture_create(struct tiny_model shape);
+/* Replaces it with a tiny model whose config is patched with each of these in turn. */
+void fixture_create_family(const char *family, const char *changes);
 
 struct path fixture_path(const char *name);
 void fixture_delete(const char *name);

@@ -1,5 +1,6 @@
 /* Shards cover a model exactly once, in a form that every device takes. */
 #include "kernels/cuda/host/sizes.h"
+#include "kernels/program/block_layout.h"
 #include "model/shard.h"
 #include "runtime/allocator.h"
 #include "tests/model/fixture.h"
@@ -52,15 +53,15 @@ static void cuts_check(const struct program *whole, const struct program *shards
     for (weight_id id = 0; id < whole->weight_count; id++) {
         const struct weight_source *all = program_source(whole, id);
         bool is_cut_by_inputs = program_source(shards, id)->parts->columns < all->parts->columns;
+        bool is_cut = all->kind != WEIGHT_VECTOR && all->kind != WEIGHT_ROUTER;
         uint32_t next = 0;
-        for (uint32_t rank = 0; all->kind != WEIGHT_VECTOR && rank < ranks; rank++) {
+        for (uint32_t rank = 0; is_cut && rank < ranks; rank++) {
             const struct tensor *own = program_source(&shards[rank], id)->parts;
             cr_assert_eq(is_cut_by_inputs ? tensor_first_column(own) : tensor_first_row(own), next);
             next += is_cut_by_inputs ? own->columns : own->rows;
         }
         uint32_t total = is_cut_by_inputs ? all->parts->columns : all->parts->rows;
-        cr_assert_eq(next, all->kind == WEIGHT_VECTOR ? 0 : total, "%s",
-                     whole->weights[id].modules[0]);
+        cr_assert_eq(next, is_cut ? total : 0, "%s", whole->weights[id].modules[0]);
     }
 }
 
@@ -84,6 +85,63 @@ Test(shard, the_ranks_cover_every_matrix_once_and_keep_whole_logits)
         cr_assert_eq(error.status, TROUPE_INVALID);
         arena_free(&arena);
     }
+}
+
+static uint32_t all_reduce_count(const struct program *program)
+{
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < program->op_count; i++)
+        count += program->ops[i].kind == OP_ALL_REDUCE;
+    return count;
+}
+
+Test(shard, experts_are_cut_at_multiples_of_32_and_need_one_all_reduce_with_a_shared_one)
+{
+    fixture_create_family(FAMILY("Glm4MoeForCausalLM", "glm4_moe"),
+                          "'n_routed_experts': 9, 'moe_intermediate_size': 96");
+    expect_opened(true);
+    const struct program *whole = model_program(model);
+    static const uint32_t first_widths[] = {[2] = 32, [3] = 32, [4] = 24};
+    struct arena arena = {.allocator = &allocator_system};
+    struct program shards[4];
+    struct error error;
+    for (uint32_t ranks = 2; ranks <= 4; ranks++) {
+        for (uint32_t rank = 0; rank < ranks; rank++)
+            cr_assert(shard_make(&shards[rank], whole, rank, ranks, &arena, &error));
+        cuts_check(whole, shards, ranks);
+        cr_assert_eq(all_reduce_count(shards), 1 + 2 * whole->kv_layer_count);
+        for (weight_id id = 0; id < whole->weight_count; id++) {
+            const struct weight_source *own = program_source(shards, id);
+            if (own->is_expert && own->kind == WEIGHT_GATE_UP)
+                cr_assert_eq(own->parts->rows, first_widths[ranks]);
+        }
+    }
+    arena_free(&arena);
+}
+
+/* As in Gemma-4-26B. A sliding layer's KV is twice a full layer's, but on 4 ranks they are equal.
+ */
+Test(shard, all_ranks_have_the_caches_that_suit_their_own_heads)
+{
+    fixture_create_family(FAMILY("Gemma4ForCausalLM", "gemma4_text"),
+                          "'hidden_size_per_layer_input': 0, 'num_hidden_layers': 30, "
+                          "'num_attention_heads': 16, 'num_key_value_heads': 8, 'head_dim': 8, "
+                          "'attention_k_eq_v': true, 'num_global_key_value_heads': 2, "
+                          "'global_head_dim': 16, 'sliding_window': 16");
+    expect_opened(true);
+    struct arena arena = {.allocator = &allocator_system};
+    struct cache_set caches;
+    struct error error;
+    cr_assert(shard_caches(&caches, model_program(model), 4, &error));
+    for (uint32_t rank = 0; rank < 4; rank++) {
+        struct program shard;
+        cr_assert(shard_make(&shard, model_program(model), rank, 4, &arena, &error));
+        cr_assert_arr_eq(&shard.caches, &caches, sizeof caches);
+        struct block_layout layout = block_layout_of(&shard, BLOCK_UNIT_LAYER, 2);
+        uint64_t layer_bytes = 2 * 16 * 2; /* keys and values, of 16 elements in 2 bytes */
+        cr_assert_eq(caches.count * block_layout_bytes(&layout), 30 * layer_bytes);
+    }
+    arena_free(&arena);
 }
 
 /* A GPU's attention leaves the padding of its rows unwritten, and the next matmul reads it. Here a

@@ -6,9 +6,12 @@ import numpy as np
 import torch
 from transformers import AutoConfig
 
-from tests.oracle.checkpoints import model_class, torch_device
+from tests.oracle.checkpoints import config_read, model_class, torch_device
 
 FLOAT32_TOLERANCE = 1e-3
+# A token that picks another expert disturbs the rest of its sequence. So in 16 bits, a model with
+# experts is compared over these prompts too.
+LENGTHS_FOR_EXPERTS = list(range(10, 70, 2))
 
 
 @dataclass
@@ -70,8 +73,9 @@ def transformers_load(folder, dtype=torch.float32, devices="cpu"):
     return model_class(config).from_pretrained(folder, **options).to(torch_device(devices))
 
 
-def has_experts(model):
-    return any(".experts." in name for name, _ in model.named_parameters())
+def has_experts(folder):
+    config = config_read(folder)
+    return bool(config.get("num_experts_per_tok") or config.get("enable_moe_block"))
 
 
 @torch.no_grad()
@@ -103,11 +107,8 @@ def ratios_with_experts(ours, theirs):
     """Compares two sets of errors in 16 bits. Each result should be at most 1.5.
 
     Rounding makes a few tokens pick another expert, and their large errors would decide a mean or a
-    maximum by chance. So this compares the medians, and the numbers of outliers. transformers'
-    number first gains three standard deviations of a count."""
+    maximum by chance. So this compares the medians, and the shares of outliers. transformers' share
+    first gains 4% of all tokens, because it may by chance have almost none."""
     bound = 10 * np.median(theirs)
-    own, peer = (np.count_nonzero(~(side <= bound)) for side in (ours, theirs))
-    return {
-        "median": np.median(ours) / np.median(theirs),
-        "outliers": own / (peer + 3 * (peer + 1) ** 0.5),
-    }
+    own, peer = (np.mean(~(side <= bound)) for side in (ours, theirs))
+    return {"median": np.median(ours) / np.median(theirs), "outliers": own / (peer + 0.04)}

@@ -54,7 +54,8 @@ def test_logprobs_match_transformers(batch, folder, figure, case):
 
 def test_a_gpu_is_as_near_as_transformers_in_16_bits(gpu, batch, folder, figure, case):
     dtype = "bfloat16" if case.settings.get("dtype") == "bfloat16" else "float16"
-    prompts = checkpoints.random_prompts(folder, LENGTHS)
+    more = scores.LENGTHS_FOR_EXPERTS if scores.has_experts(folder) else []
+    prompts = checkpoints.random_prompts(folder, more + LENGTHS)
     flags = ("--dtype", dtype, "--max-batch", 4, "--kv-memory", "64M", *case.flags)
     runs = scores.from_troupe(batch, folder, prompts, 20, *flags, devices=gpu)
     model = scores.transformers_load(folder)
@@ -62,10 +63,11 @@ def test_a_gpu_is_as_near_as_transformers_in_16_bits(gpu, batch, folder, figure,
     peers = scores.from_transformers(scores.transformers_load(folder, dtype), runs)
     ours, theirs = (scores.errors(it, truth) for it in (runs, peers))
     figure(f"mean error {ours.mean():.1e}, {ours.mean() / theirs.mean():.2f} of transformers'")
-    misread = misread_errors(case, folder, model, runs)
-    if scores.has_experts(model):
+    misread = misread_errors(case, folder, model, runs[-len(LENGTHS) :])
+    if scores.has_experts(folder):
         ratios = scores.ratios_with_experts(ours, theirs)
-        assert all(ratio <= 1.5 for ratio in ratios.values()), ratios
+        figure(", ".join(f"{name} {ratio:.2f}" for name, ratio in ratios.items()))
+        assert all(ratio <= 1.5 for ratio in ratios.values())
         for name, errors in misread:
             assert max(scores.ratios_with_experts(errors, theirs).values()) > 3, name
     else:

@@ -59,6 +59,8 @@ def test_error_is_within_one_and_a_half_times_that_of_transformers(
         folder = checkpoints.write(tmp_path, shapes.settings_of(shape, devices), devices)
     longest = 4096 if shape in SHARED else 2100  # transformers may hold every score at once
     lengths = [2, 33, 130] if devices == "cpu" else [2, 33, 255, 257, 1025, longest]
+    if devices != "cpu" and scores.has_experts(folder):
+        lengths += scores.LENGTHS_FOR_EXPERTS
     prompts = checkpoints.random_prompts(folder, lengths)
     runs = scores.from_troupe(batch, folder, prompts, 64, "--kv-memory", "1G", devices=devices)
 
@@ -67,7 +69,9 @@ def test_error_is_within_one_and_a_half_times_that_of_transformers(
     peers = scores.from_transformers(model, runs)
     references = scores.from_transformers(model.float(), runs)
 
-    ratios = (expert_ratios if scores.has_experts(model) else dense_ratios)(runs, peers, references)
+    ratios = (expert_ratios if scores.has_experts(folder) else dense_ratios)(
+        runs, peers, references
+    )
     figure(
         f"mean error {scores.errors(runs, references).mean():.1e}; against transformers': "
         + ", ".join(f"{name} {ratio:.2f}" for name, ratio in ratios.items())

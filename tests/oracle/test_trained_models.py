@@ -1,6 +1,8 @@
 """Trained models say what transformers has them say."""
 
 import json
+import os
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,11 @@ from transformers import AutoTokenizer
 
 from tests.oracle import scores
 
+# Each has the settings of its chat template.
+LARGE_MODELS = {
+    "ibm-granite/granite-3.1-1b-a400m-instruct": {},
+    "HuggingFaceTB/SmolLM3-3B": {"enable_thinking": False},
+}
 CHATS = [
     [{"role": "user", "content": "What is the capital of France?"}],
     [
@@ -79,24 +86,45 @@ def test_stories_wide_tells_its_story(batch, test_data, figure, devices):
 
 
 def test_the_default_model_agrees_with_transformers(batch, default_model, figure):
-    tokenizer = AutoTokenizer.from_pretrained(default_model)
+    published_model_check(batch, default_model, figure)
+
+
+@pytest.mark.timeout(3600)
+@pytest.mark.skipif(
+    not os.environ.get("TROUPE_TEST_LARGE_MODELS"),
+    reason="it downloads gigabytes: set TROUPE_TEST_LARGE_MODELS=1",
+)
+@pytest.mark.parametrize("name", LARGE_MODELS)
+def test_a_larger_published_model_agrees_with_transformers(troupe, batch, figure, name):
+    pull = subprocess.run([troupe, "pull", name], capture_output=True, text=True)
+    assert pull.returncode == 0, pull.stderr
+    published_model_check(batch, Path(pull.stdout.strip()), figure, **LARGE_MODELS[name])
+
+
+def published_model_check(batch, folder, figure, **template_settings):
+    tokenizer = AutoTokenizer.from_pretrained(folder)
     text = "def fibonacci(n):\n    # 1, 1, 2, 3, 5, 8 …\n"
     chat = {"max_tokens": 24, "temperature": 0, "logprobs": True, "return_token_ids": True}
+    chat["chat_template_kwargs"] = template_settings
     requests = [chat | {"messages": messages} for messages in CHATS]
     requests.append(scores.request(text, 24, prompt_logprobs=0))
-    replies = batch(default_model, requests)
+    replies = batch(folder, requests)
     runs = [scores.from_reply(reply) for reply in replies]
 
-    prompts = tokenizer.apply_chat_template(CHATS, add_generation_prompt=True)["input_ids"]
+    prompts = tokenizer.apply_chat_template(CHATS, add_generation_prompt=True, **template_settings)[
+        "input_ids"
+    ]
     assert [run.prompt for run in runs] == [*prompts, tokenizer.encode(text)]
 
-    model = scores.transformers_load(default_model)
+    model = scores.transformers_load(folder)
     for run, reply in zip(runs[: len(CHATS)], replies, strict=False):
         expected = model.generate(torch.tensor([run.prompt]), do_sample=False, max_new_tokens=24)
         assert run.prompt + run.output == expected[0].tolist()
         answer = reply["choices"][0]["message"]["content"]
         assert answer == tokenizer.decode(run.output, skip_special_tokens=True)
-    assert "Paris" in replies[0]["choices"][0]["message"]["content"]
+    answer = replies[0]["choices"][0]["message"]["content"]
+    figure(f"it says {answer!r}")
+    assert "Paris" in answer
 
     references = scores.from_transformers(model, runs)
     decode = scores.errors(runs, references, "output_logprobs").max()

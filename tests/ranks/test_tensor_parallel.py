@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.oracle import checkpoints, scores
+from tests.oracle.cases import experts, gemma
 from tests.ranks.conftest import on_each_device
 from tests.ranks.streams import STREAMS, bits
 
@@ -31,6 +32,9 @@ MODELS = {
         "rope_parameters": {"rope_type": "yarn", "factor": 4.0},
     },
     "mistral": {"model_type": "mistral", "sliding_window": 9},
+    "glm": experts.GLM,
+    "gpt-oss": experts.GPT_OSS,
+    "gemma4": gemma.GEMMA4_EXPERTS,
 }
 
 
@@ -60,11 +64,20 @@ def test_a_group_agrees_with_one_rank(batch, checkpoint, name, ranks):
     agreement_check(batch, checkpoint(**MODELS[name]), ranks, [1, 17, 90])
 
 
-@pytest.mark.parametrize("ranks", [2, 3, 4])
+@pytest.mark.parametrize("name", ["glm", "gpt-oss", "gemma4"])
+def test_experts_on_two_gpu_ranks_agree_with_one(batch, checkpoint, gpu, name):
+    """On the CPU, test_families.py holds each family's ranks to transformers."""
+    folder = checkpoint(**MODELS[name])
+    agreement_check(batch, folder, 2, [1, 17, 90], "--kv-blocks", 64, "--max-batch", 4, device=gpu)
+
+
+@pytest.mark.parametrize(
+    ("name", "ranks"), [("biases", 2), ("biases", 3), ("biases", 4), ("gpt-oss", 3), ("gemma4", 2)]
+)
 def test_random_weights_are_the_same_model_on_any_number_of_ranks(
-    batch, checkpoint, tmp_path, ranks
+    batch, checkpoint, tmp_path, name, ranks
 ):
-    config = checkpoint(**MODELS["biases"]) / "config.json"
+    config = checkpoint(**MODELS[name]) / "config.json"
     for source in (config, config.with_name("tokenizer.json")):
         (tmp_path / source.name).write_bytes(source.read_bytes())
     agreement_check(batch, tmp_path, ranks, [1, 17, 90], "--random-weights")
@@ -84,7 +97,15 @@ def test_prompts_of_512_1024_and_1536_tokens_pass_at_two_ranks(batch, model, dev
 
 @pytest.mark.parametrize(
     ("name", "ranks"),
-    [("plain", 2), ("biases", 3), ("tied", 4), ("qwen3", 2), ("28-heads", 3), ("28-heads", 8)],
+    [
+        ("plain", 2),
+        ("biases", 3),
+        ("tied", 4),
+        ("qwen3", 2),
+        ("28-heads", 3),
+        ("28-heads", 8),
+        ("gemma4", 3),
+    ],
 )
 def test_batching_chunking_and_preemption_change_no_bit(batch, checkpoint, tmp_path, name, ranks):
     def run(*flags):
