@@ -41,7 +41,7 @@ const struct family gpt_oss_family = {
                  .context = 131072,
                  .norm_epsilon = 1e-5,
                  .end_token = -1,
- .dtype = DTYPE_BFLOAT16},
+                 .dtype = DTYPE_BFLOAT16},
     .rope = {.theta = 150000,
              .parameters = "{\"rope_type\": \"yarn\", \"factor\": 32, \"truncate\": false, "
                            "\"original_max_position_embeddings\": 4096}"},

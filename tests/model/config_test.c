@@ -87,7 +87,8 @@ Test(config, each_family_has_its_own_switches_for_a_window)
         const struct kv_layer *layers = model_program(model)->kv_layers;
         for (size_t layer = 0; layer < 2; layer++) {
             uint32_t window = cases[i].windows[layer];
-            cr_expect_eq(layers[layer].window, window ? window : WINDOW_WHOLE, "%s", cases[i].changes);
+            cr_expect_eq(layers[layer].window, window ? window : WINDOW_WHOLE, "%s",
+                         cases[i].changes);
         }
     }
 }
@@ -235,4 +236,3 @@ Test(config, sampling_in_config_json_counts_only_without_a_generation_config)
     fixture_patch("generation_config.json", "");
     cr_assert_eq(expect_opened(true)->temperature, 0);
 }
-

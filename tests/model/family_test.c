@@ -21,7 +21,7 @@ TestSuite(family, .timeout = 60, .fini = fixture_reset);
 #define MINISTRAL3 FAMILY("Ministral3ForCausalLM", "ministral3")
 #define GEMMA3_RELEASE FAMILY("Gemma3ForConditionalGeneration", "gemma3")
 #define MISTRAL3_RELEASE FAMILY("Mistral3ForConditionalGeneration", "mistral3")
-#define LONGROPE(long_factors)                                                         \
+#define LONGROPE(long_factors)                                                                \
     "'original_max_position_embeddings': 64, 'rope_scaling': {'type': 'su', 'short_factor': " \
     "[1, 1, 1, 1], 'long_factor': " long_factors "}"
 
@@ -46,7 +46,7 @@ Test(family, a_scale_on_the_scores_that_float32_cannot_hold_is_refused)
     fixture_create_family(GRANITE, "'attention_multiplier': 3e38");
     expect_refused(true, TROUPE_CORRUPT, "multiplier on attention's scores (3e+38)");
     fixture_create_family(GRANITE, "'attention_multiplier': 1e-30, "
-                          "'rope_scaling': {'type': 'yarn', 'attention_factor': 1e-15}");
+                                   "'rope_scaling': {'type': 'yarn', 'attention_factor': 1e-15}");
     expect_refused(true, TROUPE_CORRUPT, "multiplier on attention's scores (1e-30)");
 }
 
@@ -282,7 +282,8 @@ Test(family, building_stops_allocating_once_memory_has_run_out)
 {
     fixture_create_family(SMOLLM3, "'num_hidden_layers': 1024");
     allocations_fail_in_turn();
-    fixture_create_family(GEMMA4, "'enable_moe_block': true, 'num_experts': 64, 'top_k_experts': 2, "
-                                  "'moe_intermediate_size': 8");
+    fixture_create_family(GEMMA4,
+                          "'enable_moe_block': true, 'num_experts': 64, 'top_k_experts': 2, "
+                          "'moe_intermediate_size': 8");
     allocations_fail_in_turn();
 }
