@@ -33,7 +33,7 @@ def test_a_truncated_checkpoint_is_called_truncated(folder, refusal):
 
 def test_an_unknown_architecture_is_named_beside_the_known_ones(folder, refusal):
     checkpoints.config_edit(folder, {"architectures": ["MambaForCausalLM"], "model_type": "mamba"})
-    assert re.search("MambaForCausalLM.*not supported.*LlamaForCausalLM", refusal())
+    assert re.search("MambaForCausalLM.*not supported.*types: llama, mistral", refusal())
 
 
 def test_a_model_too_big_for_the_device_says_what_it_needs(folder, refusal, devices):
