@@ -2,6 +2,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "kernels/draw.h"
+#include "model/shard.h"
+#include "runtime/allocator.h"
 #include "runtime/integer.h"
 #include "tests/model/fixture.h"
 #include "tests/support/test_allocator.h"
@@ -152,6 +155,78 @@ Test(family, a_setting_that_no_model_could_have_is_named)
         {GEMMA3_RELEASE, "'text_config': {'head_dim': 7}", "text_config: head_dim"},
     };
     expect_each_refused(cases, COUNT_OF(cases), TROUPE_CORRUPT);
+}
+
+static void random_setting_patch(uint64_t bits)
+{
+    static const char *const names[] = {"num_experts",
+                                        "num_experts_per_tok",
+                                        "top_k_experts",
+                                        "n_routed_experts",
+                                        "n_group",
+                                        "topk_group",
+                                        "n_shared_experts",
+                                        "moe_intermediate_size",
+                                        "enable_moe_block",
+                                        "mlp_only_layers",
+                                        "decoder_sparse_step",
+                                        "head_dim",
+                                        "global_head_dim",
+                                        "num_global_key_value_heads",
+                                        "attention_k_eq_v",
+                                        "per_layer_config",
+                                        "layer_types",
+                                        "sliding_window",
+                                        "partial_rotary_factor",
+                                        "rope_scaling",
+                                        "rope_parameters",
+                                        "original_max_position_embeddings",
+                                        "num_hidden_layers"};
+    static const char *const values[] = {"0",
+                                         "1",
+                                         "2",
+                                         "3",
+                                         "8",
+                                         "0.5",
+                                         "-1",
+                                         "4294967295",
+                                         "null",
+                                         "true",
+                                         "'x'",
+                                         "[]",
+                                         "[1]",
+                                         "{}",
+                                         "{'0': {'head_dim': 2}}",
+                                         "{'type': 'yarn'}",
+                                         "{'type': 'proportional'}"};
+    char text[128];
+    snprintf(text, sizeof text, "'%s': %s", names[bits % COUNT_OF(names)],
+             values[(bits >> 32) % COUNT_OF(values)]);
+    fixture_patch("config.json", text);
+}
+
+Test(family, random_settings_give_an_error_or_a_program_that_can_be_sharded)
+{
+    static const char *const families[] = {QWEN3_MOE, MIXTRAL, GLM,  GPT_OSS,   GEMMA2,
+                                           GEMMA3,    GEMMA4,  PHI3, MINISTRAL3};
+    uint32_t accepted = 0;
+    uint32_t refused = 0;
+    for (uint64_t seed = 0; seed < 450; seed++) {
+        fixture_create_family(families[seed % COUNT_OF(families)], "");
+        for (uint64_t i = 0; i < 3; i++)
+            random_setting_patch(draw_bits(seed, i));
+        struct error error;
+        model = model_open(folder.text, true, &allocator_system, &error);
+        if (!model) {
+            refused++;
+            cr_assert(error.status == TROUPE_CORRUPT || error.status == TROUPE_UNSUPPORTED, "%s",
+                      error.message);
+        } else if (shard_check(model_program(model), 2, &error)) {
+            accepted++;
+            cr_assert(model_shard(model, 1, 2, &error), "%s", error.message);
+        }
+    }
+    cr_assert(accepted > 50 && refused > 50, "%u accepted, %u refused", accepted, refused);
 }
 
 Test(family, a_release_has_the_end_tokens_of_both_levels_and_the_tie_of_the_outer)
