@@ -1,7 +1,10 @@
 /* Paged causal attention on tensor cores, for small heads and any tile of up to 64 queries. A row's
  * segments are merged by the block that computed them, or by merge.cu if the host spread them over
  * several blocks. */
+#include <algorithm>
+
 #include "kernels/cuda/attention/kv_loader.cuh"
+#include "kernels/cuda/attention/team.cuh"
 
 template <typename T, int SIZE>
 static __device__ void queries_load(uint32_t (&fragments)[SIZE / 16][4], const attention &a,
@@ -107,6 +110,16 @@ static __device__ void tile_attend(const attention &a, const step_tile &tile, ui
         partial_store(total, a, tile, queries, warp_columns<SIZE>());
 }
 
+/* A tile with only one warp's queries goes faster if the block's warps share it as a team. A
+ * smaller head gains nothing, and nor does an FP8 cache, whose widening takes the time. */
+template <typename Loader> struct team_for {
+    using shape = single_team<PIECE_COLUMNS>;
+    using pieces = plain_pieces<typename Loader::T, shape>;
+    static constexpr bool EXISTS = Loader::SIZE == shape::SIZE && !Loader::IS_FP8;
+    static constexpr size_t SHARED_BYTES = EXISTS ? sizeof(team_storage<pieces, shape>) : 0;
+    static_assert(shape::THREADS == TILE_THREADS);
+};
+
 template <typename Loader>
 static __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS_PER_SM)
     attention_kernel(attention a)
@@ -121,14 +134,21 @@ static __global__ void __launch_bounds__(TILE_THREADS, TILE_BLOCKS_PER_SM)
     pdl_wait();
     for (uint32_t item = blockIdx.x; item < items; item += gridDim.x) {
         step_tile tile = list.tiles[item / kv_heads];
-        tile_attend<Loader>(a, tile, item % kv_heads);
+        using team = team_for<Loader>;
+        if (team::EXISTS && tile.query_count <= WARP_QUERIES)
+            team_attend<typename Loader::T, typename team::pieces, typename team::shape>(
+                a, tile, item % kv_heads);
+        else
+            tile_attend<Loader>(a, tile, item % kv_heads);
     }
 }
 
 template <typename Loader> static void loader_launch(const stream *stream, const attention &a)
 {
     launch(stream, attention_kernel<Loader>,
-           {a.work.tile_count * a.cache.kv_heads, TILE_THREADS, sizeof(Loader)}, a);
+           {a.work.tile_count * a.cache.kv_heads, TILE_THREADS,
+            std::max(sizeof(Loader), team_for<Loader>::SHARED_BYTES)},
+           a);
 }
 
 void attention_launch(const stream *stream, attention a)
@@ -139,12 +159,12 @@ void attention_launch(const stream *stream, attention a)
         stream->dtype, a.cache.head_size, [&](auto type, auto size) {
             using T = decltype(type);
             constexpr int SIZE = decltype(size)::value;
-            constexpr bool HAS_SPARE_REGISTERS = SIZE == 96;
+            constexpr bool IS_ALWAYS_GENERAL = SIZE == 96; /* which saves compiling it twice */
             if (a.cache.is_fp8)
                 loader_launch<fp8_loader<T, SIZE>>(stream, a);
             else if (attention_is_general(a))
                 loader_launch<plain_loader<T, SIZE, true>>(stream, a);
             else
-                loader_launch<plain_loader<T, SIZE, HAS_SPARE_REGISTERS>>(stream, a);
+                loader_launch<plain_loader<T, SIZE, IS_ALWAYS_GENERAL>>(stream, a);
         });
 }

@@ -25,6 +25,7 @@ template <typename T_, int SIZE_, bool GENERAL_> struct plain_loader {
     using T = T_;
     static constexpr int SIZE = SIZE_;
     static constexpr bool GENERAL = GENERAL_;
+    static constexpr bool IS_FP8 = false;
     kv_chunk<T, SIZE> chunks[2];
 
     __device__ void fetch(const kv_source<GENERAL> &source, uint32_t first_key, uint32_t stage)
@@ -76,6 +77,7 @@ template <typename T_, int SIZE_> struct fp8_loader {
     using T = T_;
     static constexpr int SIZE = SIZE_;
     static constexpr bool GENERAL = true;
+    static constexpr bool IS_FP8 = true;
     kv_chunk<T, SIZE> chunk;
     uint8_t codes[2][2][CHUNK_KEYS][SIZE]; /* [stage][keys, values] */
     float scales[2][2][CHUNK_KEYS];

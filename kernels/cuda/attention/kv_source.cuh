@@ -1,4 +1,4 @@
-/* What the two kernels that use `mma` share in finding and reading a tile's keys and values. */
+/* What every loader needs to find and read a tile's keys and values. */
 #pragma once
 
 #include "kernels/cuda/attention/tile.cuh"

@@ -1,10 +1,12 @@
-/* How a block of attention_large.cu loads a tile's keys and values into shared memory. A chunk of
+/* How a block in team.cuh loads a tile's keys and values into shared memory. A chunk of
  * a large head would not fit there twice, so it comes in *pieces* of some of its columns: first the
  * keys' pieces, and then the values'. All threads call `start`, and then `take` for each piece in
  * turn. `take` synchronizes the block, and ends the use of the previous piece. */
 #pragma once
 
 #include "kernels/cuda/attention/kv_source.cuh"
+
+constexpr int PIECE_COLUMNS = 128;
 
 /* A matrix of 16-bit numbers. The packs of a row are permuted by the row's number, which puts the
  * eight rows of a fragment in different banks. */
@@ -17,24 +19,26 @@ template <int ROWS, int COLUMNS> struct swizzled {
     }
 };
 
+using piece = swizzled<CHUNK_KEYS, PIECE_COLUMNS>;
+
 /* The pieces of one tile, numbered from 0. */
 template <typename Shape> struct piece_source : kv_source<true> {
-    static constexpr uint32_t HALF_PIECES = Shape::SIZE / Shape::PIECE_COLUMNS;
+    static constexpr uint32_t HALF_PIECES = Shape::SIZE / PIECE_COLUMNS;
 
-    __device__ uint32_t first_key(uint32_t piece) const
+    __device__ uint32_t first_key(uint32_t number) const
     {
-        return tile_start<true>(tile) + piece / (2 * HALF_PIECES) * CHUNK_KEYS;
+        return tile_start<true>(tile) + number / (2 * HALF_PIECES) * CHUNK_KEYS;
     }
 
     /* 0 for keys, and 1 for values. */
-    static __device__ uint32_t half(uint32_t piece)
+    static __device__ uint32_t half(uint32_t number)
     {
-        return piece / HALF_PIECES % 2;
+        return number / HALF_PIECES % 2;
     }
 
-    static __device__ uint32_t first_column(uint32_t piece)
+    static __device__ uint32_t first_column(uint32_t number)
     {
-        return piece % HALF_PIECES * Shape::PIECE_COLUMNS;
+        return number % HALF_PIECES * PIECE_COLUMNS;
     }
 
     /* A position that the block table covers. */
@@ -55,12 +59,11 @@ template <int THREADS, int ROW_BYTES> struct thread_rows {
 
 template <typename T, typename Shape> struct plain_pieces {
     static constexpr int STAGES = Shape::STAGES;
-    using piece = swizzled<CHUNK_KEYS, Shape::PIECE_COLUMNS>;
     piece stages[STAGES];
 
     __device__ void fetch(const piece_source<Shape> &source, uint32_t number, eviction e)
     {
-        thread_rows<Shape::THREADS, Shape::PIECE_COLUMNS * sizeof(T)> rows;
+        thread_rows<Shape::THREADS, PIECE_COLUMNS * sizeof(T)> rows;
         const cache &cache = source.a.cache;
         uint32_t first_key = source.first_key(number) + rows.first;
         uint32_t offset = (source.half(number) * Shape::SIZE << cache.block_shift) +
@@ -86,14 +89,13 @@ template <typename T, typename Shape> struct plain_pieces {
 /* A stage holds codes, which are widened when their turn comes. */
 template <typename T, typename Shape> struct fp8_pieces {
     static constexpr int STAGES = 2 * (Shape::STAGES - 1); /* in the same memory */
-    using piece = swizzled<CHUNK_KEYS, Shape::PIECE_COLUMNS>;
     piece widened;
-    uint8_t codes[STAGES][CHUNK_KEYS][Shape::PIECE_COLUMNS];
+    uint8_t codes[STAGES][CHUNK_KEYS][PIECE_COLUMNS];
     float scales[STAGES][CHUNK_KEYS];
 
     __device__ void fetch(const piece_source<Shape> &source, uint32_t number, eviction e)
     {
-        thread_rows<Shape::THREADS, Shape::PIECE_COLUMNS> rows;
+        thread_rows<Shape::THREADS, PIECE_COLUMNS> rows;
         uint32_t first_key = source.first_key(number);
         uint32_t half = source.half(number);
         uint32_t column = rows.index * sizeof(uint4);
@@ -119,7 +121,7 @@ template <typename T, typename Shape> struct fp8_pieces {
      * it. */
     __device__ piece &finish(uint32_t number)
     {
-        thread_rows<Shape::THREADS, Shape::PIECE_COLUMNS * sizeof(T)> rows;
+        thread_rows<Shape::THREADS, PIECE_COLUMNS * sizeof(T)> rows;
         pack_codes narrow[rows.COUNT];
         float factors[rows.COUNT];
 #pragma unroll
@@ -158,7 +160,7 @@ template <typename Pieces, typename Shape> struct piece_loader {
             fetch(number);
     }
 
-    __device__ typename Pieces::piece &take()
+    __device__ piece &take()
     {
         copy_group_wait<Pieces::STAGES - 2>();
         __syncthreads();

@@ -242,8 +242,9 @@ static __device__ auto entry_find(const rope &r, const step_row &row, uint32_t k
         return cache_key<T>(r.cache, table, kv_head, row.position);
 }
 
+/* It finds a key's place in the cache while the GEMM before it is still running. */
 template <typename T, int N, bool IS_FP8>
-static __global__ void __launch_bounds__(THREADS, IS_FP8 ? 4 : 8)
+static __global__ void __launch_bounds__(THREADS, IS_FP8 || sizeof(T) > 2 ? 4 : 8)
     rope_kernel(const __grid_constant__ rope r)
 {
     pdl_launch_dependents();
