@@ -67,9 +67,10 @@ static double capacity_cost(const struct kinds *kinds, uint64_t capacity)
     double caches = 0;
     double long_tokens = 0;
     for (const struct kind *kind = kinds->list; kind < kinds->list + kinds->count; kind++) {
-        if (capacity < kind_layer_size(kind))
+        uint64_t block_layers = capacity / kind_layer_size(kind);
+        if (block_layers == 0)
             return INFINITY;
-        double needed = (double)divide_up(kind->layers, capacity / kind_layer_size(kind));
+        double needed = (double)divide_up(kind->layers, block_layers);
         caches += needed;
         long_tokens += needed * MIN(kind->first->window, LONG_CONTEXT);
     }
@@ -96,16 +97,17 @@ static uint64_t capacity_choose(const struct kinds *kinds)
 static void kind_assign(struct program *program, const struct kind *kind, uint64_t capacity)
 {
     struct cache_set *caches = &program->caches;
-    uint32_t block_layers = MIN(capacity / kind_layer_size(kind), kind->layers);
-    uint32_t assigned = 0;
+    uint32_t next = 0;
     for (uint32_t i = 0; i < program->kv_layer_count; i++) {
         struct kv_layer *layer = &program->kv_layers[i];
         if (!kind_has(kind, layer))
             continue;
-        layer->block_layer = assigned++ % block_layers;
-        if (layer->block_layer == 0)
+        if (next == 0)
             caches->windows[caches->count++] = layer->window;
         layer->cache = caches->count - 1;
+        layer->block_layer = next++;
+        if (next == capacity / kind_layer_size(kind))
+            next = 0;
     }
 }
 

@@ -123,8 +123,9 @@ Test(tiles, each_query_meets_each_key_of_its_window_once)
         uint64_t state = seed;
         struct kv_layer layers[] = {layer_pick(&state), layer_pick(&state)};
         struct program program = {.kv_layers = layers, .kv_layer_count = 2, .caches.count = 1};
-        struct device_config config = {.program = &program,
-                                       .limits = {16, MAX_CONTEXT, MAX_BATCH, STEP_TOKENS}};
+        struct device_config config = {
+            .program = &program,
+            .limits = {16, MAX_CONTEXT, MAX_BATCH, .step_tokens = STEP_TOKENS}};
         struct step_builder builder;
         step_builder_init(&builder, &config, 1 + pick(&state, 132));
         builder.kinds[pick(&state, 2)].wide_queries = WIDE_TILE_QUERIES;

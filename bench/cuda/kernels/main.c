@@ -78,7 +78,8 @@ void bench_open(struct bench *bench, const struct device_config *config)
 {
     const struct device_ops *ops = troupe_cuda_module.ops;
     struct device *device = ops->open(config, &bench->error);
-    bench_check(bench, device && ops->kv_allocate(device, BLOCKS, SWAP_BLOCKS, &bench->error));
+    bench_check(bench, device);
+    bench_check(bench, ops->kv_allocate(device, BLOCKS, SWAP_BLOCKS, &bench->error));
     struct gpu *gpu = bench->gpu = gpu_of(device);
     bench->stream = &gpu->context.stream;
     context_enter(&gpu->context);

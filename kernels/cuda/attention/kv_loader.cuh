@@ -1,6 +1,6 @@
-/* How a block of attention.cu loads a tile's keys and values into shared memory, a chunk at a time.
- * All threads call `start`, and then `take` for each chunk in turn, with a __syncthreads after they
- * have used the chunk. */
+/* How tile_attend in attention.cu loads a tile's keys and values into shared memory, a chunk at a
+ * time. All threads call `start`, and then `take` for each chunk in turn, with a __syncthreads
+ * after they have used the chunk. */
 #pragma once
 
 #include "kernels/cuda/attention/kv_source.cuh"

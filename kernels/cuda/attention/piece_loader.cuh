@@ -1,7 +1,7 @@
-/* How a block in team.cuh loads a tile's keys and values into shared memory. A chunk of
- * a large head would not fit there twice, so it comes in *pieces* of some of its columns: first the
- * keys' pieces, and then the values'. All threads call `start`, and then `take` for each piece in
- * turn. `take` synchronizes the block, and ends the use of the previous piece. */
+/* How a block in team.cuh loads a tile's keys and values into shared memory. A chunk of a large
+ * head would not fit there twice, so it comes in *pieces* of some of its columns: first the keys'
+ * pieces, and then the values'. All threads call `start`, and then `take` for each piece in turn.
+ * `take` synchronizes the block, and ends the use of the previous piece. */
 #pragma once
 
 #include "kernels/cuda/attention/kv_source.cuh"
