@@ -57,6 +57,8 @@ FP8_KV = ("--kv-dtype=fp8",)
 QWEN_256 = Work("qwen2-7b", requests=256)
 LONG_CONTEXT = Work("llama-3.1-8b", input=32000, output=64)
 FULL_13B = Work("llama-2-13b-awq", input=3840, engine=("--max-context=4096", "--kv-memory=4GiB"))
+QWEN_MOE = Work("qwen3-30b-a3b")
+GPT_OSS = Work("gpt-oss-20b")
 ROWS = {
     "13b-decode": Row(Work("llama-2-13b"), DECODE, 103),
     "qwen-decode": Row(Work("qwen2-7b"), DECODE, 182),
@@ -77,6 +79,15 @@ ROWS = {
     "13b-awq-memory": Row(FULL_13B, MEMORY, 15),
     "qwen-fp8-kv-256": Row(replace(QWEN_256, engine=FP8_KV), OUTPUT, baseline="qwen-256"),
     "8b-fp8-kv-long": Row(replace(LONG_CONTEXT, engine=FP8_KV), DECODE, baseline="8b-long-context"),
+    "moe-decode": Row(QWEN_MOE, DECODE, 300),
+    "moe-first-token": Row(replace(QWEN_MOE, input=2048, output=1), FIRST_TOKEN, 50),
+    "moe-8": Row(replace(QWEN_MOE, requests=8), OUTPUT, 750),
+    "moe-128": Row(replace(QWEN_MOE, requests=128), OUTPUT, 4500),
+    "oss-decode": Row(GPT_OSS, DECODE, 450),
+    "oss-first-token": Row(replace(GPT_OSS, input=2048, output=1), FIRST_TOKEN, 48),
+    "oss-256": Row(replace(GPT_OSS, requests=256), OUTPUT, 11500),
+    "oss-120b-64": Row(Work("gpt-oss-120b", requests=64), OUTPUT),
+    "gemma-decode": Row(Work("gemma-4-26b-a4b"), DECODE, 250),
 }
 
 
@@ -93,6 +104,9 @@ def row_text(row: Row, reports_of: Callable[[Work], list[Report]]) -> str:
     if not math.isnan(share):
         limit = value * share if figure.is_cost else value / share
         parts.append(f"{share:.1%} of the limit of {limit:.1f}")
+    experts = reports[0].get("prefill_experts" if figure is FIRST_TOKEN else "decode_experts")
+    if experts:
+        parts.append(f"{experts:.1f} experts a layer")
     if row.baseline:
         value /= value_of(reports_of(ROWS[row.baseline].work))
         parts.append(f"{value:.3f} of {row.baseline}")

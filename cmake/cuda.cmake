@@ -3,8 +3,8 @@
 # The library refuses a module that was built against other versions of the headers they share.
 set(shared_headers include/troupe.h kernels/activation.h kernels/collective.h kernels/cuda/module.h
     kernels/device.h kernels/dtype.h kernels/plan.h kernels/program.h kernels/quantized.h
-    kernels/range.h kernels/routing.h kernels/tensor.h kernels/window.h runtime/arena.h
-    runtime/error.h runtime/log.h)
+    kernels/range.h kernels/rope.h kernels/routing.h kernels/tensor.h kernels/window.h
+    runtime/arena.h runtime/error.h runtime/log.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${shared_headers})
 set(interface_hash "")
 foreach(header ${shared_headers})

@@ -15,7 +15,8 @@ troupe_layer(runtime FOLDERS runtime
     USES PkgConfig::ck PkgConfig::jansson PkgConfig::libutf8proc Threads::Threads m)
 troupe_layer(memory FOLDERS memory USES troupe_runtime PkgConfig::libxxhash)
 # Programs, their compiler and a GPU's sizes. Both the library and the CUDA module link these.
-set(cuda_free_sources kernels/cuda/attention/tile_scheduler.c kernels/cuda/host/attention_sizes.c
+set(cuda_free_sources kernels/cuda/attention/tile_scheduler.c kernels/cuda/experts/routes.c
+    kernels/cuda/host/attention_sizes.c
     kernels/cuda/host/sizes.c kernels/cuda/host/step_builder.c)
 troupe_layer(compiler FOLDERS kernels/program USES troupe_runtime)
 target_sources(troupe_compiler PRIVATE ${cuda_free_sources})

@@ -81,14 +81,18 @@ template <typename T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N :
 
 constexpr int PACK = 8;
 
-template <int N, typename T> __device__ inline pack<float, N> pack_load(const T *source)
+template <int N, typename T> __device__ inline pack<float, N> pack_widen(pack<T, N> stored)
 {
-    pack<T, N> stored = *reinterpret_cast<const pack<T, N> *>(source);
     pack<float, N> values;
 #pragma unroll
     for (int i = 0; i < N; i++)
         values.at[i] = static_cast<float>(stored.at[i]);
     return values;
+}
+
+template <int N, typename T> __device__ inline pack<float, N> pack_load(const T *source)
+{
+    return pack_widen(*reinterpret_cast<const pack<T, N> *>(source));
 }
 
 /* source[at...] + bias[at...], where the bias may be NULL. */

@@ -38,6 +38,18 @@ __device__ inline void block_sync()
     asm volatile("barrier.sync 0;" ::: "memory");
 }
 
+/* atomicInc, which also publishes the block's earlier writes, and sees those of earlier arrivals.
+ */
+__device__ inline uint32_t arrival_count(uint32_t *counter, uint32_t most)
+{
+    uint32_t earlier;
+    asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
+                 : "=r"(earlier)
+                 : "l"(counter), "r"(most)
+                 : "memory");
+    return earlier;
+}
+
 template <typename T> __device__ inline T *dynamic_shared()
 {
     extern __shared__ uint4 dynamic_bytes[];
@@ -146,6 +158,23 @@ __device__ inline void copy_group_commit()
 template <int PENDING> __device__ inline void copy_group_wait()
 {
     PTX_SM80("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+}
+
+/* These two copy 16 bytes at a time on any GPU. Before sm_80, each copy is done at once. */
+__device__ inline void copy_start_anywhere(void *target, const void *source)
+{
+#if __CUDA_ARCH__ >= 800
+    copy_start(target, source, true);
+#else
+    *static_cast<uint4 *>(target) = *static_cast<const uint4 *>(source);
+#endif
+}
+
+__device__ inline void copies_finish()
+{
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
 }
 
 /* Loads four 8 x 8 matrices. Lane 8m + r points at row r of matrix m, and lane 4r + c receives

@@ -78,6 +78,9 @@ void bench_finish(struct bench *bench);
 /* Measures the rates that device_ceilings lacks. */
 void rooflines_measure(struct bench *bench);
 void report(struct bench *bench, const char *name, launch_fn *launch, struct cost cost);
+/* How many times as fast as the baseline it is. They take turns, because a GPU slows as it heats.
+ */
+double speed_ratio(struct bench *bench, launch_fn *launch, launch_fn *baseline);
 
 /* main.c */
 /* Opens a GPU with random numbers in its cache, and enters its context. */

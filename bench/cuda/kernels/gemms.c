@@ -1,6 +1,8 @@
-/* Times the GEMMs: as the engine chooses them, on Troupe's own kernel, and on the portable one.
+/* Times the GEMMs: as the engine chooses them, on Troupe's own kernels, and on the portable one.
  * Then it times the kernels that test cuBLASLt. */
 #include "bench/cuda/kernels/bench.h"
+
+#include <stdio.h>
 
 #include "kernels/cuda/gemm/gemm_packed.h"
 #include "kernels/cuda/gemm/probe.h"
@@ -13,18 +15,33 @@ static struct gemm gemm_of(const struct bench *bench, uint32_t iteration)
     return gemm;
 }
 
-static void chosen_start(struct bench *bench, uint32_t iteration)
+static struct packed_gemm packed_gemm_of(const struct bench *bench, uint32_t iteration)
 {
     struct gemm gemm = gemm_of(bench, iteration);
-    const struct gpu *gpu = bench->gpu;
-    if (gemm.shape.outputs == 2 * bench->widths.mlp &&
-        gemm_dispatch_is_narrow(&gpu->gemm_dispatch, gemm.rows))
-        gemm_gated_launch(bench->stream, gemm, NULL);
-    else
-        gemm_dispatch_launch(&gpu->gemm_dispatch, gemm);
+    struct packed matrix = {FORMAT_DTYPE, gemm.shape.outputs, gemm.shape.inputs,
+                            .is_gated = gemm.shape.outputs == 2 * bench->widths.mlp};
+    return (struct packed_gemm){matrix, .gemm = gemm};
 }
 
-static void own_start(struct bench *bench, uint32_t iteration)
+static void chosen_start(struct bench *bench, uint32_t iteration)
+{
+    struct packed_gemm gemm = packed_gemm_of(bench, iteration);
+    const struct gemm_dispatch *dispatch = &bench->gpu->gemm_dispatch;
+    if (gemm_dispatch_is_narrow(dispatch, gemm.gemm.rows))
+        gemm_narrow_packed_launch(bench->stream, gemm);
+    else if (gemm_dispatch_is_hopper(dispatch, gemm.gemm))
+        gemm_hopper_launch(bench->stream, gemm);
+    else
+        gemm_dispatch_launch(dispatch, gemm.gemm);
+}
+
+/* For gates and ups, this includes the activation. */
+static void wgmma_start(struct bench *bench, uint32_t iteration)
+{
+    gemm_hopper_launch(bench->stream, packed_gemm_of(bench, iteration));
+}
+
+static void mma_start(struct bench *bench, uint32_t iteration)
 {
     gemm_launch(bench->stream, gemm_of(bench, iteration));
 }
@@ -40,8 +57,14 @@ static void shape_time(struct bench *bench, const char *name)
     double weights = (double)bench->gemm.shape.outputs * bench->gemm.shape.inputs;
     struct cost cost = {.bytes = 2 * weights, .flops = 2 * weights * rows};
     report(bench, name, chosen_start, cost);
+    if (rows > GEMM_NARROW_ROWS && bench->stream->is_hopper)
+        report(bench, "  ours, on wgmma", wgmma_start, cost);
+    if (rows > MAX_BATCH && bench->stream->is_hopper &&
+        !gemm_dispatch_is_hopper(&bench->gpu->gemm_dispatch, bench->gemm))
+        printf("  in turns, ours has %.1f%% of cuBLASLt's speed\n",
+               100 * speed_ratio(bench, wgmma_start, chosen_start));
     if (rows > GEMM_NARROW_ROWS)
-        report(bench, "  on our own kernel", own_start, cost);
+        report(bench, "  ours, on mma", mma_start, cost);
     if (rows == 1 || rows == MAX_BATCH)
         report(bench, "  portable", portable_start,
                (struct cost){.bytes = cost.bytes, .plain_flops = cost.flops});

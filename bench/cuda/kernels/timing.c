@@ -11,6 +11,7 @@
 enum {
     LAUNCHES = 12,
     TRIES = 5,
+    TURNS = 3,
 };
 
 void bench_check(const struct bench *bench, bool succeeded)
@@ -60,6 +61,19 @@ static double launch_time_s(struct bench *bench, launch_fn *launch)
     cudaGraphExecDestroy(executable);
     cudaGraphDestroy(graph);
     return samples_percentile_us(times_ns, tries, 50) / 1e6 / launches;
+}
+
+double speed_ratio(struct bench *bench, launch_fn *launch, launch_fn *baseline)
+{
+    double time_s = 0;
+    double baseline_s = 0;
+    for (int turn = 0; turn < (bench->is_quick ? 1 : TURNS); turn++) {
+        time_s += launch_time_s(bench, launch);
+        baseline_s += launch_time_s(bench, baseline);
+        baseline_s += launch_time_s(bench, baseline);
+        time_s += launch_time_s(bench, launch);
+    }
+    return baseline_s / time_s;
 }
 
 static size_t swap_bytes(const struct bench *bench)

@@ -39,20 +39,10 @@ static __global__ void reduce_kernel(reduction s, bool adds)
     pack_store(s.target + at, sum);
 }
 
-static void sum_launch(const stream &stream, reduction sum, bool adds)
-{
-    launch(&stream, reduce_kernel, {blocks_for(sum.count, THREADS * SUM_PACK), THREADS}, sum, adds);
-}
-
 void reduce_launch(const stream *stream, reduction sum, bool adds)
 {
-    sum_launch(without_pdl(*stream), sum, adds);
-}
-
-void add_launch(const stream *stream, float *target, const float *addends, size_t count,
-                float scale)
-{
-    sum_launch(*stream, {addends, target, count, 1, scale}, true);
+    struct stream plain = without_pdl(*stream);
+    launch(&plain, reduce_kernel, {blocks_for(sum.count, THREADS * SUM_PACK), THREADS}, sum, adds);
 }
 
 static __global__ void logit_concat_kernel(logit_concat j)

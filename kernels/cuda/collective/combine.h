@@ -27,9 +27,6 @@ struct logit_concat {
 
 /* With `adds`, the sum is added to the target. Otherwise it replaces the target. */
 void reduce_launch(const struct stream *stream, struct reduction sum, bool adds);
-/* target += addends * scale, where this stream's last kernel wrote the addends. */
-void add_launch(const struct stream *stream, float *target, const float *addends, size_t count,
-                float scale);
 void logit_concat_launch(const struct stream *stream, struct logit_concat concat, uint32_t rows);
 
 EXTERN_C_END

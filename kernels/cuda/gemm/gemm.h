@@ -31,9 +31,7 @@ enum {
 };
 
 void gemm_launch(const struct stream *stream, struct gemm gemm);
-/* These two take up to GEMM_NARROW_ROWS rows. For the gated one, the matrix is gates and then ups,
- * and the output is their activation, which is half as wide. `bias` may be NULL. */
+/* Takes up to GEMM_NARROW_ROWS rows. */
 void gemm_narrow_launch(const struct stream *stream, struct gemm gemm);
-void gemm_gated_launch(const struct stream *stream, struct gemm gemm, const float *bias);
 
 EXTERN_C_END

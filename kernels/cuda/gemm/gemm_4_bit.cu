@@ -6,9 +6,7 @@
  * keep an SM busy, two warps take each strip in ping-pong: one unpacks a stage while the other
  * multiplies the stage before. */
 #include "kernels/cuda/gemm/epilogue.cuh"
-#include "kernels/cuda/gemm/gemm_packed.h"
-#include "kernels/cuda/rowwise/activation.cuh"
-#include "kernels/cuda/weights/packed.cuh"
+#include "kernels/cuda/gemm/strip.cuh"
 
 constexpr int PRODUCERS = 128;
 constexpr int LEAST_GROUP = 1 << LEAST_GROUP_SHIFT;
@@ -30,7 +28,7 @@ struct config {
     /* Only the live rows take room, which leaves some for the next kernel to start early. */
     struct stage {
         uint4 codes[STRIPS][DEPTH / LANE_INPUTS * WARP];
-        float2 scales[STRIPS][DEPTH / GROUP * INT4_STRIP_CHANNELS / 2];
+        float2 scales[STRIPS][DEPTH / GROUP * STRIP_CHANNELS / 2];
         T inputs[ROWS][DEPTH + PACK]; /* the extra pack spreads a fragment over the banks */
     };
 
@@ -67,7 +65,7 @@ template <typename C> struct producer {
     uint32_t strip = thread / STRIP_PRODUCERS;
     uint32_t first = thread % STRIP_PRODUCERS;
     uint32_t code_packs = p.matrix.inputs / LANE_INPUTS * WARP; /* of a whole strip */
-    uint32_t scale_packs = packed_group_count(&p.matrix) * INT4_STRIP_CHANNELS / 4;
+    uint32_t scale_packs = packed_group_count(&p.matrix) * STRIP_CHANNELS / 4;
     size_t whole_strip = blockIdx.y * C::STRIPS + strip;
     const uint4 *codes = reinterpret_cast<uint4 *>(p.matrix.codes) + whole_strip * code_packs;
     const uint4 *scales = reinterpret_cast<uint4 *>(p.matrix.scales) + whole_strip * scale_packs;
@@ -88,7 +86,7 @@ template <typename C> struct producer {
                 copy_start(place + i, &codes[at] + i, true, e);
         }
         place += (C::STRIPS - strip) * CODE_PACKS + strip * SCALE_PACKS;
-        uint32_t count = (C::DEPTH >> p.matrix.group_shift) * INT4_STRIP_CHANNELS / 4;
+        uint32_t count = (C::DEPTH >> p.matrix.group_shift) * STRIP_CHANNELS / 4;
 #pragma unroll
         for (uint32_t i = 0; i < SCALE_PACKS; i += STRIP_PRODUCERS) {
             at = index * count + first + i;
@@ -141,30 +139,6 @@ template <typename C> struct producer {
 
 /* ---- Consumers ------------------------------------------------------------------------------- */
 
-/* Turns two codes, 16 bits apart, into two weights of one channel. Putting a code in the fraction
- * bits of BASE gives BASE + code, so one subtraction gives code - zero exactly. */
-template <typename T> struct unpacker {
-    static constexpr uint32_t BASE = std::is_same_v<T, __half> ? 0x64006400 : 0x43004300;
-    uint32_t scale;
-    uint32_t rest;
-    uint32_t zero;
-
-    __device__ explicit unpacker(float both) : zero(zero_of(both) * 0x10001 + BASE)
-    {
-        split_scale<T> split(both);
-        scale = pair_round<T>(split.most, split.most);
-        rest = pair_round<T>(split.rest, split.rest);
-    }
-
-    __device__ uint32_t operator()(uint32_t codes) const
-    {
-        uint32_t centered = pair_subtract<T>(bits_merge(codes, 0x000F000F, BASE), zero);
-        if constexpr (split_scale<T>::HAS_REST)
-            return pair_multiply_add<T>(centered, scale, pair_multiply<T>(centered, rest));
-        return pair_multiply<T>(centered, scale);
-    }
-};
-
 using weight_fragments = uint32_t[2][4];
 
 template <typename C> struct consumer {
@@ -185,15 +159,9 @@ template <typename C> struct consumer {
         int k = fragment * FRAGMENT_INPUTS;
         uint32_t group = C::GROUP == CHUNK_INPUTS ? k / CHUNK_INPUTS : k >> p.matrix.group_shift;
         float2 both = stage.scales[strip][group * 8 + lane / 4];
-        unpacker<T> low(both.x);
-        unpacker<T> high(both.y);
         uint4 load = stage.codes[strip][k / LANE_INPUTS * WARP + lane];
-        uint32_t words[4] = {load.x, load.y, load.z, load.w};
-#pragma unroll
-        for (int i = 0; i < 8; i++) {
-            uint32_t word = words[k % LANE_INPUTS / 16 + i / 4];
-            weights[i / 4][i % 4] = (i % 2 ? high : low)(word >> (i % 2 * 8 + i % 4 / 2 * 4));
-        }
+        uint2 words = k % LANE_INPUTS ? uint2{load.z, load.w} : uint2{load.x, load.y};
+        int4_widen<T>(weights, words, both);
     }
 
     __device__ void inputs_load(input_fragments &inputs, const typename C::stage &stage,
@@ -217,25 +185,10 @@ template <typename C> struct consumer {
         }
     }
 
-    __device__ void store() const
+    __device__ void store()
     {
-        uint32_t whole_strip = blockIdx.y * C::STRIPS + strip;
-        uint32_t channel = whole_strip * INT4_STRIP_CHANNELS + lane / 4;
-        uint32_t width = p.matrix.outputs / 2;
-        uint32_t gate = whole_strip * INT4_STRIP_CHANNELS / 2 + lane / 4;
-#pragma unroll
-        for (int i = 0; i < C::ROWS / 4; i++) {
-            uint32_t row = blockIdx.x * C::ROWS + i / 2 * 8 + lane % 4 * 2 + i % 2;
-            float low = sums[i / 2][i % 2];
-            float high = sums[i / 2][2 + i % 2];
-            if (!p.matrix.is_gated) {
-                gemm_store<T>(p.gemm, row, channel, low);
-                gemm_store<T>(p.gemm, row, channel + 8, high);
-            } else if (row < p.gemm.rows) {
-                static_cast<T *>(p.gemm.output)[size_t{row} * width + gate] =
-                    activation_of_sums<T>(low, high, p.gate_bias, gate, width);
-            }
-        }
+        strip_epilogue<T>(p, {0, blockIdx.x * C::ROWS, rows}, blockIdx.y * C::STRIPS + strip)
+            .store(sums);
     }
 
     __device__ void run_alone(uint32_t count)
@@ -318,8 +271,8 @@ static __global__ void __launch_bounds__(C::CONSUMERS + PRODUCERS)
 
 template <typename C> static dim3 blocks_of(const packed_gemm &p)
 {
-    static_assert(WIDTH_MULTIPLE % (C::STRIPS * INT4_STRIP_CHANNELS) == 0);
-    return {blocks_for(p.gemm.rows, C::ROWS), p.matrix.outputs / (C::STRIPS * INT4_STRIP_CHANNELS)};
+    static_assert(WIDTH_MULTIPLE % (C::STRIPS * STRIP_CHANNELS) == 0);
+    return {blocks_for(p.gemm.rows, C::ROWS), p.matrix.outputs / (C::STRIPS * STRIP_CHANNELS)};
 }
 
 /* Whether each block can have an SM to itself. */

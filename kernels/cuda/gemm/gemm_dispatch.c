@@ -102,13 +102,27 @@ void gemm_dispatch_close(struct gemm_dispatch *dispatch)
     context_capture_unlock(dispatch->context);
 }
 
+/* NULL if cuBLASLt has none that gives the right bits. */
+static const cublasLtMatmulAlgo_t *algorithm_find(const struct gemm_dispatch *dispatch,
+                                                  struct gemm gemm)
+{
+    const struct shape_choices *choices = choices_find(dispatch, gemm.shape, gemm.rows);
+    const struct choice *choice = choices ? &choices->buckets[bucket_index(gemm.rows)] : NULL;
+    return choice && choice->uses_cublaslt ? &choice->algorithm : NULL;
+}
+
+bool gemm_dispatch_is_hopper(const struct gemm_dispatch *dispatch, struct gemm gemm)
+{
+    const struct stream *stream = &dispatch->context->stream;
+    return stream->uses_tensor_cores && stream->is_hopper && gemm.rows > GEMM_NARROW_ROWS &&
+           !algorithm_find(dispatch, gemm);
+}
+
 void gemm_dispatch_launch(const struct gemm_dispatch *dispatch, struct gemm gemm)
 {
     const struct stream *stream = &dispatch->context->stream;
-    const struct shape_choices *choices = choices_find(dispatch, gemm.shape, gemm.rows);
-    const struct choice *choice = choices ? &choices->buckets[bucket_index(gemm.rows)] : NULL;
-    if (choice && choice->uses_cublaslt &&
-        cublaslt_launch(dispatch->cublaslt, stream, gemm, &choice->algorithm))
+    const cublasLtMatmulAlgo_t *algorithm = algorithm_find(dispatch, gemm);
+    if (algorithm && cublaslt_launch(dispatch->cublaslt, stream, gemm, algorithm))
         return;
     if (gemm.rows <= GEMM_NARROW_ROWS)
         gemm_narrow_launch(stream, gemm);

@@ -26,5 +26,7 @@ void gemm_dispatch_close(struct gemm_dispatch *dispatch);
 
 /* Whether gemm_narrow.cu is the fastest at this number of rows, whatever the shape. */
 bool gemm_dispatch_is_narrow(const struct gemm_dispatch *dispatch, uint32_t rows);
-/* Takes any shape, prepared or not, on tensor cores. */
+/* Whether gemm_hopper.cu should run it, because cuBLASLt cannot. */
+bool gemm_dispatch_is_hopper(const struct gemm_dispatch *dispatch, struct gemm gemm);
+/* Takes any shape, prepared or not, on cuBLASLt or on mma. */
 void gemm_dispatch_launch(const struct gemm_dispatch *dispatch, struct gemm gemm);

@@ -154,9 +154,9 @@ template <int STRIPS> struct fp8_epilogue {
 
     __device__ void store_activation(dtype dtype)
     {
-        if (p.gate_bias)
+        if (p.bias)
             sums.each([&](int side, int strip) {
-                const float *bias = p.gate_bias + channel(strip) / 2;
+                const float *bias = p.bias + channel(strip) / 2;
 #pragma unroll
                 for (int i = 0; i < THREAD_CHANNELS; i++)
                     sums.of(side, strip, i) += bias[i / GATES * (p.matrix.outputs / 2) + i % GATES];
@@ -165,7 +165,8 @@ template <int STRIPS> struct fp8_epilogue {
             float values[GATES];
 #pragma unroll
             for (int i = 0; i < GATES; i++)
-                values[i] = activation_of(sums.of(side, strip, i), sums.of(side, strip, GATES + i));
+                values[i] = activation_of(p.matrix.activation, sums.of(side, strip, i),
+                                          sums.of(side, strip, GATES + i));
             rounded_store(static_cast<uint16_t *>(p.gemm.output) + at / 2, values, dtype);
         });
     }

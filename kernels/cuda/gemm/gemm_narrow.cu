@@ -6,9 +6,6 @@
  * consumer warp that runs the chain loads nothing, and producer warps fill a pipeline of stages for
  * it. */
 #include "kernels/cuda/gemm/epilogue.cuh"
-#include "kernels/cuda/gemm/gemm_packed.h"
-#include "kernels/cuda/rowwise/activation.cuh"
-#include "kernels/cuda/weights/packed.cuh"
 
 constexpr int OUTPUTS = 16;
 constexpr int HALF_OUTPUTS = OUTPUTS / 2;
@@ -45,6 +42,14 @@ static __device__ void stage_multiply(float (&sums)[4], const stage_row<T> *stag
 /* Stands in for a packed matrix when the GEMM's own matrix is used, in the stream's dtype. */
 struct unpacked {
 };
+
+template <bool WIDENS> static __device__ auto matrix_of(const packed_gemm &p)
+{
+    if constexpr (WIDENS)
+        return p.matrix;
+    else
+        return unpacked{};
+}
 
 /* The row of the matrix that a stage holds at `index`. */
 static __device__ uint32_t row_of(uint32_t index, uint32_t low, uint32_t high)
@@ -145,24 +150,16 @@ static __global__ void __launch_bounds__(THREADS) narrow_kernel(gemm p, Matrix m
 }
 
 /* A block takes eight gates and their ups, which puts each pair in one lane. */
-template <typename T, typename Matrix>
+template <typename T, bool WIDENS>
 static __global__ void __launch_bounds__(THREADS)
-    gated_kernel(gemm p, const float *bias, Matrix matrix)
+    gated_kernel(const __grid_constant__ packed_gemm p)
 {
     uint32_t first = blockIdx.x * HALF_OUTPUTS;
-    uint32_t width = p.shape.outputs / 2;
-    float sums[4] = {};
-    if (!sums_compute<T>(sums, p, matrix, first, width + first))
-        return;
-    uint32_t lane = threadIdx.x % WARP;
-    uint32_t output = first + lane / 4;
-#pragma unroll
-    for (int i = 0; i < 2; i++) {
-        uint32_t row = lane % 4 * 2 + i;
-        if (row < p.rows)
-            static_cast<T *>(p.output)[row * width + output] =
-                activation_of_sums<T>(sums[i], sums[2 + i], bias, output, width);
-    }
+    uint32_t high = p.gemm.shape.outputs / 2 + first;
+    strip_epilogue<T> epilogue(p, {0, 0, p.gemm.rows}, blockIdx.x);
+    float sums[1][4] = {};
+    if (sums_compute<T>(sums[0], p.gemm, matrix_of<WIDENS>(p), first, high))
+        epilogue.store(sums);
 }
 
 /* Fewer rows take less shared memory, which leaves room for the next kernel to start early. */
@@ -182,22 +179,17 @@ void gemm_narrow_launch(const stream *stream, gemm gemm)
     });
 }
 
-void gemm_gated_launch(const stream *stream, gemm gemm, const float *bias)
+void gemm_narrow_packed_launch(const stream *stream, packed_gemm p)
 {
-    with_16_bit_type(stream->dtype, [&](auto type) {
-        using T = decltype(type);
-        launch(stream, gated_kernel<T, unpacked>, grid_for<T>(gemm), gemm, bias, unpacked{});
-    });
-}
-
-void gemm_widening_launch(const stream *stream, packed_gemm p)
-{
+    bool widens = p.matrix.format != FORMAT_DTYPE;
     with_16_bit_type(stream->dtype, [&](auto type) {
         using T = decltype(type);
         grid grid = grid_for<T>(p.gemm);
         if (p.matrix.is_gated)
-            launch(stream, gated_kernel<T, packed>, grid, p.gemm, p.gate_bias, p.matrix);
-        else
+            launch(stream, widens ? gated_kernel<T, true> : gated_kernel<T, false>, grid, p);
+        else if (widens)
             launch(stream, narrow_kernel<T, packed>, grid, p.gemm, p.matrix);
+        else
+            gemm_narrow_launch(stream, p.gemm);
     });
 }

@@ -1,14 +1,12 @@
 /* The GEMM for any GPU, dtype and format. Each run of 64 inputs is summed first to last, and then
  * the runs are summed first to last. */
 #include "kernels/cuda/gemm/epilogue.cuh"
-#include "kernels/cuda/gemm/gemm_packed.h"
-#include "kernels/cuda/weights/packed.cuh"
 
 constexpr int THREADS = 256;
 constexpr int SIDE = WARP; /* a block computes SIDE outputs of SIDE rows */
 constexpr int DEPTH = WIDTH_MULTIPLE;
 constexpr int THREAD_ROWS = SIDE * SIDE / THREADS;
-static_assert(SIDE * DEPTH == THREADS * PACK);
+static_assert(SIDE * DEPTH == THREADS * PACK && SIDE == GEMM_PORTABLE_TILE_ROWS);
 
 /* The extra column puts each row in its own bank. */
 using panel = float[SIDE][DEPTH + 1];
@@ -59,17 +57,33 @@ static __device__ void panels_multiply(float (&sums)[THREAD_ROWS], const panel &
         sums[i] += runs[i];
 }
 
-template <typename T>
-static __global__ void __launch_bounds__(THREADS)
-    portable_gemm_kernel(const __grid_constant__ packed_gemm whole)
+/* The block's tile as a GEMM of its own, in which the rows before the tile still count. */
+static __device__ packed_gemm tile_select(packed_gemm p, row_tile tile)
 {
-    const gemm &p = whole.gemm;
+    p.gemm.rows = tile.first_row + tile.rows;
+    p.gemm.matrix = of_expert(p.gemm.matrix, p.groups, tile.expert);
+    p.matrix.codes = of_expert(p.matrix.codes, p.groups, tile.expert);
+    p.matrix.scales = of_expert(p.matrix.scales, p.groups, tile.expert);
+    p.bias = p.bias ? of_expert(p.bias, p.groups, tile.expert) : nullptr;
+    return p;
+}
+
+template <typename T>
+static __global__ void __launch_bounds__(THREADS) portable_gemm_kernel(packed_gemm all)
+{
     __shared__ panel weights;
     __shared__ panel inputs;
     kernel_begin();
-    uint32_t first_row = blockIdx.x * SIDE;
-    uint32_t first_output = blockIdx.y * SIDE;
-    uint32_t rows = p.rows - first_row;
+    row_tile tile = {0, blockIdx.x * SIDE, all.gemm.rows - blockIdx.x * SIDE};
+    if (all.groups.tiles)
+        tile = all.groups.tiles[blockIdx.x];
+    if (tile.rows == 0)
+        return;
+    const packed_gemm whole = tile_select(all, tile);
+    const gemm &p = whole.gemm;
+    uint32_t first_row = tile.first_row;
+    uint32_t output = blockIdx.y * SIDE + threadIdx.x % WARP;
+    uint32_t rows = tile.rows;
     uint32_t width = p.shape.inputs;
     const T *input = static_cast<const T *>(p.input) + size_t{first_row} * width;
 
@@ -89,12 +103,14 @@ static __global__ void __launch_bounds__(THREADS)
     }
 #pragma unroll
     for (int i = 0; i < THREAD_ROWS; i++)
-        gemm_store<T>(p, first_row + warp_row + i, first_output + threadIdx.x % WARP, sums[i]);
+        gemm_store<T>(p, first_row + warp_row + i, output,
+                      whole.bias ? sums[i] + whole.bias[output] : sums[i]);
 }
 
 void gemm_portable_launch(const stream *stream, packed_gemm p)
 {
-    dim3 blocks(blocks_for(p.gemm.rows, SIDE), p.gemm.shape.outputs / SIDE);
+    dim3 blocks(p.groups.tiles ? p.groups.max_tiles : blocks_for(p.gemm.rows, SIDE),
+                p.gemm.shape.outputs / SIDE);
     with_type(stream->dtype, [&](auto type) {
         launch(stream, portable_gemm_kernel<decltype(type)>, {blocks, THREADS}, p);
     });

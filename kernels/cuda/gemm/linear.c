@@ -3,7 +3,7 @@
  * kernels that give the same bits. */
 #include "kernels/cuda/gemm/linear.h"
 
-#include "kernels/cuda/gemm/gemm_packed.h"
+#include "kernels/cuda/host/forward_rows.h"
 #include "kernels/cuda/weights/pack.h"
 #include "runtime/integer.h"
 
@@ -55,6 +55,9 @@ bool linear_prepare(struct gpu *gpu, const struct weight *weight, struct error *
     struct format_scratch *s = &gpu->scratch;
     uint64_t rows = round_up(gpu->config.limits.step_tokens, FP8_ROW_MULTIPLE);
     uint64_t row_bytes = input_width(weight) * dtype_bytes(gpu->device.info.dtype);
+    if (weight->stack)
+        return !weight->order ||
+               scratch_grow(gpu, &s->reordered, rows * weight->stack->picks * row_bytes, error);
     if (weight->order && !scratch_grow(gpu, &s->reordered, rows * row_bytes, error))
         return false;
     if (rounds_inputs(gpu, weight))
@@ -79,7 +82,8 @@ static const void *inputs_make(struct gpu *gpu, const struct linear *linear)
     const struct weight *weight = linear->weight;
     const void *inputs = linear->norm.weight ? linear->norm.output : linear->input;
     if (linear->norm.weight)
-        norm_launch(stream, linear->norm, linear->rows);
+        forward_rows_queue_norm(gpu, linear->norm, linear->rows);
+    forward_rows_flush(gpu);
     if (!weight->order)
         return inputs;
     struct reordering reordering = {inputs, gpu->scratch.reordered.memory, weight->order,
@@ -94,6 +98,7 @@ static void fp8_multiply(struct gpu *gpu, const struct linear *linear, struct pa
     gemm.inputs =
         (struct fp8_inputs){gpu->scratch.input_codes.memory, gpu->scratch.input_scales.memory,
                             gemm.matrix.inputs, linear->rows};
+    forward_rows_flush(gpu);
     if (linear->norm.weight && !linear->weight->order)
         norm_round_launch(stream, linear->norm, gemm.inputs);
     else
@@ -110,57 +115,67 @@ static void fp8_multiply(struct gpu *gpu, const struct linear *linear, struct pa
 static void multiply_unfused(struct gpu *gpu, const struct linear *linear, struct packed_gemm gemm)
 {
     const struct stream *stream = &gpu->context.stream;
-    struct gemm *plain = &gemm.gemm;
+    struct gating gating = {linear->gate_up, gemm.bias, linear->output, gemm.matrix.outputs / 2,
+                            gemm.matrix.activation};
+    gemm.bias = NULL;
     if (gemm.matrix.is_gated)
-        plain->output = linear->gate_up;
-    if (unpacks_first(gpu, linear->weight, linear->rows)) {
-        unpack_launch(stream, gemm.matrix, gpu->scratch.unpacked.memory, plain->shape.inputs);
-        plain->matrix = gpu->scratch.unpacked.memory;
-    }
+        gemm.gemm.output = linear->gate_up;
     if (stream->uses_tensor_cores)
-        gemm_dispatch_launch(&gpu->gemm_dispatch, *plain);
+        gemm_dispatch_launch(&gpu->gemm_dispatch, gemm.gemm);
     else
         gemm_portable_launch(stream, gemm);
-    struct gating gating = {plain->output, gemm.gate_bias, linear->output,
-                            plain->shape.outputs / 2};
     if (gemm.matrix.is_gated)
         activation_launch(stream, gating, linear->rows);
+}
+
+static void matrix_unpack(const struct gpu *gpu, struct packed_gemm *gemm)
+{
+    unpack_launch(&gpu->context.stream, gemm->matrix, gpu->scratch.unpacked.memory,
+                  gemm->gemm.shape.inputs);
+    gemm->gemm.matrix = gpu->scratch.unpacked.memory;
+    gemm->matrix.format = FORMAT_DTYPE;
+    gemm->matrix.inputs = gemm->gemm.shape.inputs;
 }
 
 static void dtype_multiply(struct gpu *gpu, const struct linear *linear, struct packed_gemm gemm)
 {
     const struct stream *stream = &gpu->context.stream;
+    const struct gemm_dispatch *dispatch = &gpu->gemm_dispatch;
     const struct packed *m = &gemm.matrix;
     gemm.gemm.input = inputs_make(gpu, linear);
-    bool widens_as_it_goes =
-        widens(gpu, linear->weight) && !unpacks_first(gpu, linear->weight, linear->rows);
+    if (unpacks_first(gpu, linear->weight, linear->rows))
+        matrix_unpack(gpu, &gemm);
+    bool widens_as_it_goes = m->format != FORMAT_DTYPE && stream->uses_tensor_cores;
     if (widens_as_it_goes && m->format == FORMAT_4_BIT)
         gemm_4_bit_launch(stream, gemm);
-    else if (widens_as_it_goes)
-        gemm_widening_launch(stream, gemm);
-    else if (m->is_gated && gemm_dispatch_is_narrow(&gpu->gemm_dispatch, linear->rows))
-        gemm_gated_launch(stream, gemm.gemm, gemm.gate_bias);
+    else if (widens_as_it_goes || gemm_dispatch_is_narrow(dispatch, linear->rows))
+        gemm_narrow_packed_launch(stream, gemm);
+    else if (gemm_dispatch_is_hopper(dispatch, gemm.gemm))
+        gemm_hopper_launch(stream, gemm);
     else
         multiply_unfused(gpu, linear, gemm);
+}
+
+struct packed_gemm linear_gemm(const struct weight *weight, const void *input, void *output,
+                               uint32_t rows)
+{
+    const struct packed *m = &weight->matrix;
+    return (struct packed_gemm){
+        .matrix = *m,
+        .gemm = {{m->outputs, input_width(weight), weight->output}, m->codes, input, output, rows},
+        .bias = m->is_gated || weight->stack ? weight->bias : NULL,
+    };
 }
 
 void linear_launch(struct gpu *gpu, struct linear linear)
 {
     const struct weight *weight = linear.weight;
-    const struct packed *m = &weight->matrix;
-    struct packed_gemm gemm = {
-        .matrix = *m,
-        .gemm = {{m->outputs, input_width(weight), weight->output},
-                 m->codes,
-                 NULL,
-                 linear.output,
-                 linear.rows},
-        .gate_bias = weight->bias,
-    };
+    struct packed_gemm gemm = linear_gemm(weight, NULL, linear.output, linear.rows);
     if (rounds_inputs(gpu, weight))
         fp8_multiply(gpu, &linear, gemm);
     else
         dtype_multiply(gpu, &linear, gemm);
     if (weight->bias && weight->output != GEMM_STORE_DTYPE)
-        bias_launch(&gpu->context.stream, linear.output, weight->bias, m->outputs, linear.rows);
+        bias_launch(&gpu->context.stream, linear.output, weight->bias, gemm.matrix.outputs,
+                    linear.rows);
 }

@@ -1,6 +1,7 @@
 /* Multiplies a step's rows by a weight of any format. */
 #pragma once
 
+#include "kernels/cuda/gemm/gemm_packed.h"
 #include "kernels/cuda/host/gpu.h"
 #include "kernels/cuda/rowwise/rowwise.h"
 
@@ -18,4 +19,8 @@ struct linear {
 
 /* Grows the scratch, and tunes any new GEMM shape, for a weight that has just been loaded. */
 bool linear_prepare(struct gpu *gpu, const struct weight *weight, struct error *error);
+/* The arguments of a GEMM by this weight. */
+struct packed_gemm linear_gemm(const struct weight *weight, const void *input, void *output,
+                               uint32_t rows);
+/* Its norm joins any chain that is waiting, which it then launches. */
 void linear_launch(struct gpu *gpu, struct linear linear);

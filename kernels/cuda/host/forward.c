@@ -2,9 +2,10 @@
  * size of the step and never on its contents, so they can be recorded in a graph. */
 #include "kernels/cuda/host/forward.h"
 
-#include "kernels/cuda/collective/combine.h"
 #include "kernels/cuda/gemm/linear.h"
 #include "kernels/cuda/host/forward_attention.h"
+#include "kernels/cuda/host/forward_experts.h"
+#include "kernels/cuda/host/forward_rows.h"
 #include "kernels/cuda/host/values.h"
 #include "runtime/integer.h"
 
@@ -17,9 +18,26 @@ static enum gemm_output gemm_output_of(const struct gpu *gpu, const struct instr
     return gemm_adds(instruction) ? GEMM_ADD_TO_FLOAT : GEMM_STORE_FLOAT;
 }
 
-bool forward_prepare(struct gpu *gpu, struct error *error)
+static bool matmul_prepare(struct gpu *gpu, const struct instruction *instruction,
+                           struct error *error)
 {
     const struct device_limits *limits = &gpu->config.limits;
+    const struct op *op = instruction->op;
+    struct gemm_shape shape = {gemm_outputs(&gpu->compiled.program, instruction),
+                               row_width(gpu, op->in[0]), gemm_output_of(gpu, instruction)};
+    struct weight *weight = &gpu->weights[op->weights[0]];
+    weight->output = shape.output;
+    weight->activation = instruction_last(instruction)->activation;
+    if (op_is_routed(op))
+        return forward_experts_prepare(gpu, op, error);
+    /* The last layer runs on the sampled rows only, but shares the others' choices. */
+    bool is_head = instruction_ends_in(instruction, OP_SAMPLE);
+    return gemm_dispatch_prepare(&gpu->gemm_dispatch, shape,
+                                 is_head ? limits->max_samples : limits->step_tokens, error);
+}
+
+bool forward_prepare(struct gpu *gpu, struct error *error)
+{
     struct compiled *compiled = &gpu->compiled;
     if (!gpu_compile(compiled, &gpu->config, gpu->device.info.dtype, &gpu->context.arena, error))
         return false;
@@ -29,22 +47,13 @@ bool forward_prepare(struct gpu *gpu, struct error *error)
         return error_no_memory(error);
     for (uint32_t i = 0; i < compiled->instruction_count; i++) {
         const struct instruction *instruction = &compiled->instructions[i];
-        const struct op *op = instruction->op;
-        if (op->kind != OP_LINEAR)
-            continue;
-        struct gemm_shape shape = {gemm_outputs(&compiled->program, instruction),
-                                   row_width(gpu, op->in[0]), gemm_output_of(gpu, instruction)};
-        gpu->weights[op->weights[0]].output = shape.output;
-        /* The last layer runs on the sampled rows only, but shares the others' choices. */
-        bool is_head = instruction_ends_in(instruction, OP_SAMPLE);
-        if (!gemm_dispatch_prepare(&gpu->gemm_dispatch, shape,
-                                   is_head ? limits->max_samples : limits->step_tokens, error))
+        if (instruction->op->kind == OP_LINEAR && !matmul_prepare(gpu, instruction, error))
             return false;
     }
     return true;
 }
 
-/* ---- The other instructions ------------------------------------------------------------------ */
+/* ---- In a step ------------------------------------------------------------------------------- */
 
 static void embed_launch(struct gpu *gpu, const struct instruction *instruction, uint32_t rows)
 {
@@ -63,13 +72,6 @@ static void embed_launch(struct gpu *gpu, const struct instruction *instruction,
     embedding_launch(&gpu->context.stream, embedding, rows);
     if (instruction->collective)
         group_all_reduce(&gpu->group, output, rows, NULL);
-}
-
-/* With as many samples as rows, as in a graph, dropping rows would save nothing. OP_SELECT then
- * passes its input on, and the norm before the logits puts the rows in the samples' order. */
-static bool keeps_all_rows(const struct gpu *gpu)
-{
-    return gpu->step.size.samples == gpu->step.size.rows;
 }
 
 static void select_launch(struct gpu *gpu, const struct op *op, uint32_t rows)
@@ -91,25 +93,16 @@ static void select_launch(struct gpu *gpu, const struct op *op, uint32_t rows)
 
 static struct rms_norm norm_of(const struct gpu *gpu, const struct instruction *instruction)
 {
-    const struct op *op = instruction->norm;
-    if (!op)
+    if (!instruction->norm)
         return (struct rms_norm){0};
-    bool takes_samples = instruction_ends_in(instruction, OP_SAMPLE) && keeps_all_rows(gpu);
-    return (struct rms_norm){
-        .input = gpu->values[op->in[0]],
-        .weight = vector_of(gpu, op->weights[0]),
-        .samples = takes_samples ? gpu->step.samples : NULL,
-        .output = gpu->values[op->out],
-        .size = value_of(gpu, op->out)->width,
-        .width = row_width(gpu, op->out),
-        .epsilon = op->epsilon,
-        .scale = op->scale,
-    };
+    struct rms_norm norm = forward_norm(gpu, instruction->norm);
+    if (instruction_ends_in(instruction, OP_SAMPLE) && keeps_all_rows(gpu))
+        norm.samples = gpu->step.samples;
+    return norm;
 }
 
-/* Where the matmul kernel writes. */
-static void *gemm_target(const struct gpu *gpu, const struct instruction *instruction,
-                         uint32_t rows)
+/* Where the kernel of an OP_LINEAR or OP_COMBINE writes. */
+static void *target_of(const struct gpu *gpu, const struct instruction *instruction, uint32_t rows)
 {
     const struct op *collective = instruction->collective;
     if (collective && collective->kind == OP_ALL_REDUCE)
@@ -120,31 +113,64 @@ static void *gemm_target(const struct gpu *gpu, const struct instruction *instru
     return gpu->values[is_fused ? instruction->epilogue->out : instruction->op->out];
 }
 
+/* Launches an instruction's OP_ALL_REDUCE and OP_ADD, if it has them. */
+static void sum_finish(struct gpu *gpu, const struct instruction *instruction, uint32_t rows)
+{
+    const struct op *add = instruction->epilogue;
+    void *sum = gpu->values[instruction_last(instruction)->out];
+    if (instruction->collective) {
+        forward_rows_flush(gpu);
+        group_all_reduce(&gpu->group, sum, rows, add);
+    } else if (add && !gemm_adds(instruction)) {
+        forward_rows_queue(gpu, add, sum);
+    }
+}
+
+static void logits_finish(struct gpu *gpu, const struct instruction *instruction, uint32_t rows)
+{
+    const struct op *sample = instruction->epilogue;
+    float *logits = gpu->values[sample->in[0]];
+    if (instruction->collective)
+        group_all_gather_logits(&gpu->group, logits, rows);
+    if (sample->soft_cap > 0)
+        soft_cap_launch(&gpu->context.stream, logits, sample->soft_cap,
+                        row_width(gpu, sample->in[0]), rows);
+}
+
 static void linear_instruction_launch(struct gpu *gpu, const struct instruction *instruction,
                                       uint32_t rows)
 {
     const struct op *op = instruction->op;
-    const struct op *epilogue = instruction->epilogue;
     struct linear linear = {
         .norm = norm_of(gpu, instruction),
         .input = gpu->values[op->in[0]],
         .weight = &gpu->weights[op->weights[0]],
-        .output = gemm_target(gpu, instruction, rows),
+        .output = target_of(gpu, instruction, rows),
         .gate_up = gpu->values[op->out],
         .rows = rows,
     };
     linear_launch(gpu, linear);
+    if (instruction_ends_in(instruction, OP_ROPE_STORE))
+        rope_launch(&gpu->context.stream, forward_rope(gpu, instruction));
+    else if (instruction_ends_in(instruction, OP_SAMPLE))
+        logits_finish(gpu, instruction, rows);
+    else if (!instruction_ends_in(instruction, OP_GATE))
+        sum_finish(gpu, instruction, rows);
+}
 
-    const struct stream *stream = &gpu->context.stream;
-    if (epilogue->kind == OP_ROPE_STORE)
-        rope_launch(stream, forward_rope(gpu, instruction));
-    else if (epilogue->kind == OP_SAMPLE && instruction->collective)
-        group_all_gather_logits(&gpu->group, gpu->values[epilogue->in[0]], rows);
-    else if (epilogue->kind == OP_ADD && instruction->collective)
-        group_all_reduce(&gpu->group, gpu->values[epilogue->out], rows, epilogue);
-    else if (epilogue->kind == OP_ADD && !gemm_adds(instruction))
-        add_launch(stream, gpu->values[epilogue->out], linear.output,
-                   (size_t)rows * row_width(gpu, op->out), epilogue->scale);
+/* An instruction that cannot add to a chain. */
+static void lone_launch(struct gpu *gpu, const struct instruction *instruction, uint32_t rows)
+{
+    const struct op *op = instruction->op;
+    forward_rows_flush(gpu);
+    if (op->kind == OP_EMBED)
+        embed_launch(gpu, instruction, rows);
+    else if (op->kind == OP_ROPE_TABLE)
+        forward_rope_table(gpu, op);
+    else if (op->kind == OP_ATTEND)
+        forward_attend(gpu, forward_attention(gpu, op));
+    else
+        select_launch(gpu, op, rows);
 }
 
 static void instruction_launch(struct gpu *gpu, const struct instruction *instruction)
@@ -154,20 +180,24 @@ static void instruction_launch(struct gpu *gpu, const struct instruction *instru
     if (rows == 0)
         return;
     switch (op->kind) {
-    case OP_EMBED:
-        embed_launch(gpu, instruction, rows);
+    case OP_LINEAR:
+        if (op_is_routed(op))
+            forward_experts(gpu, instruction);
+        else
+            linear_instruction_launch(gpu, instruction, rows);
         break;
-    case OP_ROPE_TABLE:
-        forward_rope_table(gpu, op);
+    case OP_ROUTE:
+        forward_route(gpu, instruction);
         break;
-    case OP_ATTEND:
-        forward_attend(gpu, forward_attention(gpu, op));
-        break;
-    case OP_SELECT:
-        select_launch(gpu, op, rows);
+    case OP_NORM:
+    case OP_ADD:
+    case OP_SCALE:
+    case OP_COMBINE:
+        forward_rows_queue(gpu, op, target_of(gpu, instruction, rows));
+        sum_finish(gpu, instruction, rows);
         break;
     default:
-        linear_instruction_launch(gpu, instruction, rows);
+        lone_launch(gpu, instruction, rows);
     }
 }
 
@@ -175,4 +205,5 @@ void forward_launch(struct gpu *gpu)
 {
     for (uint32_t i = 0; i < gpu->compiled.instruction_count; i++)
         instruction_launch(gpu, &gpu->compiled.instructions[i]);
+    forward_rows_flush(gpu);
 }

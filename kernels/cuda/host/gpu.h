@@ -4,21 +4,34 @@
 
 #include "kernels/cuda/collective/group.h"
 #include "kernels/cuda/gemm/gemm_dispatch.h"
+#include "kernels/cuda/gemm/gemm_packed.h"
 #include "kernels/cuda/host/exit_guard.h"
 #include "kernels/cuda/host/sizes.h"
+#include "kernels/cuda/rowwise/chain.h"
 #include "kernels/cuda/sample/sample.h"
 #include "kernels/cuda/transfer.h"
 #include "kernels/cuda/weights/packed.h"
 #include "kernels/cuda/weights/upload.h"
 #include "kernels/device.h"
 
+/* The experts of one matmul. They have one format, and lie one after another in one allocation. */
+struct expert_stack {
+    weight_id first;
+    uint32_t count;
+    uint32_t picks;
+    uint64_t expert_bytes; /* 0 until one of them is loaded */
+};
+
 struct weight {
     float *vector; /* a norm has only this and `width` */
     struct packed matrix;
-    float *bias;             /* may be NULL */
-    int32_t *order;          /* as in a pack_job */
-    uint32_t width;          /* of its input rows, padded */
-    enum gemm_output output; /* set before the weight is loaded */
+    float *bias;    /* may be NULL */
+    int32_t *order; /* as in a pack_job */
+    uint32_t width; /* of its input rows, padded */
+    /* These three are set before the weight is loaded. */
+    enum gemm_output output;
+    enum activation activation;
+    struct expert_stack *stack; /* NULL unless it is an expert */
 };
 
 /* Workspace that only some formats need. It grows as their weights load. */
@@ -40,6 +53,7 @@ struct queued_step {
     struct plan_result *pinned_results;
     struct plan_result *results;
     uint32_t result_count;
+    uint32_t *pinned_experts_read; /* since the device opened, modulo 2^32 */
     cudaEvent_t done;
 };
 
@@ -63,7 +77,11 @@ struct gpu {
     void **buffers;         /* of the compiled program */
     /* Where each value lies, with a row for each token or sample. Only an OP_SELECT changes one. */
     void **values;
-    struct step step; /* the one that is being launched or recorded */
+    struct step step;   /* the one that is being launched or recorded */
+    struct chain chain; /* its operations on rows that wait to be launched together */
+    struct routes routes;
+    struct row_groups groups; /* of the latest OP_ROUTE */
+    uint32_t experts_read;    /* as in queued_step, up to the last step that was reported */
 
     cudaGraphExec_t *graphs; /* for each bucket of rows */
     uint32_t graph_count;

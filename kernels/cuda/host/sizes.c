@@ -1,6 +1,7 @@
 /* Derives each size from the program and the limits. */
 #include "kernels/cuda/host/sizes.h"
 
+#include "kernels/cuda/experts/routes.h"
 #include "kernels/cuda/host/bucket.h"
 #include "kernels/cuda/sample/scratch.h"
 
@@ -9,6 +10,8 @@ enum {
     GRAPH_LAYER_BYTES = 128 << 10,
     DRIVER_SLACK_BYTES = 128 << 20, /* code that loads on first use, and kernels' stacks */
     UPLOAD_MAX_BYTES = 64 << 20,
+    KEY_FLOAT_ROWS = 1 << 30, /* these two are above any width */
+    KEY_GROUPED_ROWS = 1 << 29,
 };
 
 struct value_format {
@@ -18,8 +21,8 @@ struct value_format {
 
 bool gemm_adds(const struct instruction *instruction)
 {
-    return instruction_ends_in(instruction, OP_ADD) && instruction->epilogue->scale == 1 &&
-           !instruction->collective;
+    return instruction->op->kind == OP_LINEAR && instruction_ends_in(instruction, OP_ADD) &&
+           instruction->epilogue->scale == 1 && !instruction->collective;
 }
 
 /* Gates and ups are padded separately, so that their columns line up. */
@@ -29,24 +32,45 @@ uint32_t gemm_outputs(const struct program *program, const struct instruction *i
     return instruction_ends_in(instruction, OP_GATE) ? 2 * padded(width / 2) : padded(width);
 }
 
+/* Two kinds of value share a buffer only with values of the same kind and width:
+ * - Attention's result, if it has padding. A matmul reads that as zeros, and attention never writes
+ * it.
+ * - Whatever a chain may read. A chain has no barrier between its rows. */
+static uint32_t sharing_key(const struct program *program, const struct instruction *instruction,
+                            const struct op *op)
+{
+    const struct value *value = &program->values[op->out];
+    if (op->kind == OP_ATTEND)
+        return padded(value->width) > value->width ? value->width : 0;
+    if (value->type != VALUE_FLOAT32 || op->kind == OP_ROPE_TABLE ||
+        instruction_ends_in(instruction, OP_SAMPLE))
+        return 0;
+    return value->width | (op_is_routed(op) ? KEY_GROUPED_ROWS : KEY_FLOAT_ROWS);
+}
+
+/* A rank's part of a collective goes to the group's buffer, a fused add goes straight to the
+ * residual, and routes have a region. */
+static bool is_stored(const struct instruction *instruction, const struct op *op)
+{
+    if (op->kind == OP_LINEAR || op->kind == OP_COMBINE)
+        return !gemm_adds(instruction) && (!instruction->collective || !instruction->epilogue);
+    return op->kind != OP_ROUTE;
+}
+
 static struct storage value_storage(const void *context, const struct program *program,
                                     const struct instruction *instruction, const struct op *op)
 {
     const struct value_format *format = context;
     const struct value *value = &program->values[op->out];
-    /* A rank's part of a collective goes to the group's buffer, and a fused add goes straight to
-     * the residual. */
-    if (op->kind == OP_LINEAR && (instruction->collective || gemm_adds(instruction)))
+    if (!is_stored(instruction, op))
         return (struct storage){0};
     uint64_t width =
         op->kind == OP_LINEAR ? gemm_outputs(program, instruction) : padded(value->width);
     uint64_t rows =
         value->rows == ROWS_TOKENS ? format->limits->step_tokens : format->limits->max_samples;
     size_t size = value->type == VALUE_FLOAT32 ? sizeof(float) : dtype_bytes(format->dtype);
-    /* A matmul reads the padding of its input, which must be zeros. Attention does not write its
-     * padding, so it shares a buffer only with attention of the same width. */
-    bool needs_zeros = op->kind == OP_ATTEND && width > value->width;
-    return (struct storage){rows * width * size, needs_zeros ? value->width : 0};
+    return (struct storage){rows * value->picks * width * size,
+                            sharing_key(program, instruction, op)};
 }
 
 bool gpu_compile(struct compiled *compiled, const struct device_config *config, enum dtype dtype,
@@ -69,8 +93,21 @@ static uint64_t upload_bytes(const struct program *program)
     return MIN(elements * sizeof(float), UPLOAD_MAX_BYTES);
 }
 
-struct region_sizes region_sizes(const struct program *program, const struct step_builder *builder)
+static uint64_t grouped_input_bytes(const struct program *program, uint64_t rows, enum dtype dtype)
 {
+    uint64_t elements = 0;
+    for (const struct op *op = program->ops; op < program->ops + program->op_count; op++) {
+        if (op->kind == OP_ROUTE)
+            elements =
+                MAX(elements, rows * op->routing.picks * padded(program->values[op->in[0]].width));
+    }
+    return elements * dtype_bytes(dtype);
+}
+
+struct region_sizes region_sizes(const struct program *program, const struct step_builder *builder,
+                                 enum dtype dtype)
+{
+    uint32_t rows = builder->limits.step_tokens;
     uint64_t vocabulary = program_vocabulary(program);
     uint64_t slots = builder->limits.max_batch;
     uint64_t samples = builder->limits.max_samples;
@@ -78,6 +115,8 @@ struct region_sizes region_sizes(const struct program *program, const struct ste
         [REGION_FREQUENCIES] = program->frequency_count * sizeof(float),
         [REGION_PARTIALS] = partials_bytes(program, builder),
         [REGION_NEXT_TILE] = sizeof(uint32_t),
+        [REGION_ROUTES] = routes_place(&(struct routes){0}, NULL, program, rows),
+        [REGION_GROUPED_INPUTS] = grouped_input_bytes(program, rows, dtype),
         [REGION_COUNTS] = slots * vocabulary * sizeof(uint32_t),
         [REGION_LAST_TOKENS] = slots * sizeof(int32_t),
         [REGION_SPLITS] =
@@ -129,7 +168,7 @@ bool gpu_estimate_used_bytes(const struct device_config *config, uint64_t *bytes
 {
     struct step_builder builder;
     step_builder_init(&builder, config, 1);
-    struct region_sizes sizes = region_sizes(config->program, &builder);
+    struct region_sizes sizes = region_sizes(config->program, &builder, config->dtype);
     *bytes =
         parts_bytes(config) + driver_reserve_bytes(config->program, graphs_needed(&config->limits));
     for (int region = 0; region < REGION_COUNT; region++)

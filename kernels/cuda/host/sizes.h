@@ -14,7 +14,9 @@ enum region {
     REGION_FREQUENCIES,
     REGION_PARTIALS,  /* attention's result for each segment that is computed separately */
     REGION_NEXT_TILE, /* a counter, by which thread blocks share out wide tiles */
-    REGION_COUNTS,    /* this and the next four are the sampler's */
+    REGION_ROUTES,
+    REGION_GROUPED_INPUTS, /* the inputs of experts, copied to their grouped rows */
+    REGION_COUNTS,         /* this and the next four are the sampler's */
     REGION_LAST_TOKENS,
     REGION_SPLITS,
     REGION_SEARCHES,
@@ -35,7 +37,8 @@ uint32_t gemm_outputs(const struct program *program, const struct instruction *i
 /* Sizes each value as the kernels store it, in rows that are padded to WIDTH_MULTIPLE. */
 bool gpu_compile(struct compiled *compiled, const struct device_config *config, enum dtype dtype,
                  struct arena *arena, struct error *error);
-struct region_sizes region_sizes(const struct program *program, const struct step_builder *builder);
+struct region_sizes region_sizes(const struct program *program, const struct step_builder *builder,
+                                 enum dtype dtype);
 
 /* The widest rank's share of a row of logits. */
 uint64_t logit_part_width(uint32_t vocabulary, uint32_t ranks);

@@ -146,6 +146,9 @@ void step_queue_launch(struct gpu *gpu, const struct plan *plan, struct plan_res
         cudaMemcpyAsync(queued->pinned_results, gpu->sampler.results,
                         plan->sample_count * sizeof *results, cudaMemcpyDeviceToHost, stream);
     }
+    if (gpu->routes.counts)
+        cudaMemcpyAsync(queued->pinned_experts_read, &gpu->routes.counts->experts_read,
+                        sizeof(uint32_t), cudaMemcpyDeviceToHost, stream);
     cudaEventRecord(queued->done, stream);
     if (gpu->launch_status == cudaSuccess)
         gpu->launch_status = cudaGetLastError();
@@ -165,6 +168,10 @@ enum device_poll step_queue_poll(struct gpu *gpu, struct error *error)
     if (queued->result_count)
         memcpy(queued->results, queued->pinned_results,
                queued->result_count * sizeof *queued->results);
+    if (gpu->routes.counts) {
+        gpu->device.experts_read = *queued->pinned_experts_read - gpu->experts_read;
+        gpu->experts_read = *queued->pinned_experts_read;
+    }
     gpu->reported++;
     return DEVICE_DONE;
 }

@@ -22,3 +22,10 @@ static inline const float *vector_of(const struct gpu *gpu, weight_id weight)
 {
     return weight == NO_WEIGHT ? NULL : gpu->weights[weight].vector;
 }
+
+/* With as many samples as rows, as in a graph, dropping rows would save nothing. OP_SELECT then
+ * passes its input on, and the norm before the logits puts the rows in the samples' order. */
+static inline bool keeps_all_rows(const struct gpu *gpu)
+{
+    return gpu->step.size.samples == gpu->step.size.rows;
+}

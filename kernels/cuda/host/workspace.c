@@ -76,6 +76,8 @@ static void transfers_reserve(struct gpu *gpu, const struct region_sizes *sizes,
             reserve_in(allocations, MEMORY_PINNED, sizes->bytes[REGION_STEP]);
         gpu->queued_steps[i].pinned_results =
             reserve_in(allocations, MEMORY_PINNED, sizes->bytes[REGION_RESULTS]);
+        gpu->queued_steps[i].pinned_experts_read =
+            reserve_in(allocations, MEMORY_PINNED, sizeof(uint32_t));
         gpu->queued_steps[i].done = reserve_event(allocations);
     }
     gpu->upload.bytes = sizes->bytes[REGION_UPLOAD];
@@ -97,7 +99,7 @@ bool workspace_reserve(struct gpu *gpu, struct error *error)
         return error_no_memory(error);
 
     struct allocations allocations = {.context = &gpu->context, .error = error};
-    struct region_sizes sizes = region_sizes(program, &gpu->step_builder);
+    struct region_sizes sizes = region_sizes(program, &gpu->step_builder, gpu->device.info.dtype);
     values_reserve(gpu, &allocations);
     for (int region = 0; region < REGION_COUNT; region++)
         gpu->regions[region] = reserve_zeroed(&allocations, sizes.bytes[region]);
@@ -105,6 +107,8 @@ bool workspace_reserve(struct gpu *gpu, struct error *error)
     if (allocations.failed || !group_reserve(&gpu->group, &gpu->context, &gpu->config, error))
         return false;
     gpu->sampler = sampler_of(gpu);
+    routes_place(&gpu->routes, gpu->regions[REGION_ROUTES], program,
+                 gpu->config.limits.step_tokens);
     cudaMemcpyAsync(gpu->regions[REGION_FREQUENCIES], program->frequencies,
                     sizes.bytes[REGION_FREQUENCIES], cudaMemcpyHostToDevice,
                     gpu->context.stream.handle);

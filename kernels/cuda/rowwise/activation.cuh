@@ -1,25 +1,22 @@
 /* The MLP's activation, for its own kernel and for the GEMM epilogues that fuse it. */
 #pragma once
 
+#include "kernels/activation.h"
 #include "kernels/cuda/kernel.cuh"
 
-/* silu(gate) * up */
-__device__ inline float activation_of(float gate, float up)
+/* Each activation is up * gate * sigmoid(z) for some z, because (1 + tanh(y)) / 2 = sigmoid(2 * y).
+ * The clamps are comparisons, which keep a NaN. */
+__device__ inline float activation_of(activation kind, float gate, float up)
 {
-    return up * __fdividef(gate, 1 + exp_fast(-gate));
-}
-
-/* The same from a GEMM's sums, which are rounded as if they had been stored. The bias, which may be
- * NULL, has `width` gates and then their ups. */
-template <typename T>
-__device__ inline float activation_of_sums(float gate, float up, const float *bias, uint32_t output,
-                                           uint32_t width)
-{
-    gate = static_cast<T>(gate);
-    up = static_cast<T>(up);
-    if (bias) {
-        gate += bias[output];
-        up += bias[width + output];
+    constexpr float GELU_SLOPE = 1.5957691216F; /* 2 * sqrt(2 / pi) */
+    constexpr float LIMIT = CLAMPED_SILU_LIMIT;
+    float z = gate;
+    if (kind == ACTIVATION_GELU_TANH) {
+        z = gate * fmaf(gate * gate, GELU_SLOPE * 0.044715F, GELU_SLOPE);
+    } else if (kind == ACTIVATION_CLAMPED_SILU) {
+        gate = gate > LIMIT ? LIMIT : gate;
+        up = (fabsf(up) > LIMIT ? copysignf(LIMIT, up) : up) + 1;
+        z = CLAMPED_SILU_SLOPE * gate;
     }
-    return activation_of(gate, up);
+    return up * __fdividef(gate, 1 + exp_fast(-z));
 }

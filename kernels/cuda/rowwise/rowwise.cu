@@ -1,9 +1,9 @@
-/* The operations that treat each row alone: embedding, norm, gather, activation and bias. */
+/* The operations that treat each row alone: embedding, norm, gather, activation, bias and soft cap.
+ */
 #include "kernels/cuda/rowwise/activation.cuh"
 #include "kernels/cuda/rowwise/norm.cuh"
 
 constexpr int THREADS = 256;
-constexpr int NORM_THREADS = 512;
 
 /* One thread for each pack of each row. */
 static grid grid_over_packs(uint32_t rows, uint32_t width)
@@ -42,28 +42,15 @@ void embedding_launch(const stream *stream, embedding embedding, uint32_t rows)
     });
 }
 
-/* output = x / sqrt(mean(x * x) + epsilon) * weight */
-template <typename T> static __global__ void __launch_bounds__(NORM_THREADS) norm_kernel(rms_norm n)
+template <typename T>
+static __global__ void __launch_bounds__(NORM_THREADS, 3) norm_kernel(rms_norm n)
 {
+    norm_weights weights(n);
     const float *input = norm_begin(n);
-    float squares = 0;
-    for (uint32_t column = threadIdx.x * PACK; column < n.width; column += NORM_THREADS * PACK) {
-        pack<float, PACK> x = pack_load<PACK>(input + column);
-#pragma unroll
-        for (int i = 0; i < PACK; i++)
-            squares = fmaf(x.at[i], x.at[i], squares);
-    }
-    float scale = norm_factor(n, block_reduce<NORM_THREADS>(squares, sum_of()));
-
     T *output = static_cast<T *>(n.output) + size_t{blockIdx.x} * n.width;
-    for (uint32_t column = threadIdx.x * PACK; column < n.width; column += NORM_THREADS * PACK) {
-        pack<float, PACK> x = pack_load<PACK>(input + column);
-        pack<float, PACK> weight = pack_load<PACK>(n.weight + column);
-#pragma unroll
-        for (int i = 0; i < PACK; i++)
-            x.at[i] = x.at[i] * scale * weight.at[i];
-        pack_store(output + column, x);
-    }
+    row_normalize(
+        n, weights, [&](uint32_t column) { return pack_load<PACK>(input + column); },
+        [&](uint32_t column, pack<float, PACK> x) { pack_store(output + column, x); });
 }
 
 void norm_launch(const stream *stream, rms_norm norm, uint32_t rows)
@@ -100,7 +87,7 @@ template <typename T> static __global__ void activation_kernel(gating a)
     pack<float, PACK> up = pack_load_biased<PACK>(input, a.bias, a.width + column);
 #pragma unroll
     for (int i = 0; i < PACK; i++)
-        up.at[i] = activation_of(gate.at[i], up.at[i]);
+        up.at[i] = activation_of(a.activation, gate.at[i], up.at[i]);
     pack_store(static_cast<T *>(a.output) + start + column, up);
 }
 
@@ -125,6 +112,24 @@ void bias_launch(const stream *stream, float *output, const float *bias, uint32_
                  uint32_t rows)
 {
     launch(stream, bias_kernel, grid_over_packs(rows, width), output, bias, width);
+}
+
+static __global__ void soft_cap_kernel(float *values, float cap, uint32_t width)
+{
+    kernel_begin();
+    if (pack_column() >= width)
+        return;
+    float *place = values + size_t{blockIdx.x} * width + pack_column();
+    pack<float, PACK> x = pack_load<PACK>(place);
+#pragma unroll
+    for (int i = 0; i < PACK; i++) /* an infinity is an overflow, which the sampler must see */
+        x.at[i] = isfinite(x.at[i]) ? cap * tanhf(x.at[i] / cap) : x.at[i];
+    pack_store(place, x);
+}
+
+void soft_cap_launch(const stream *stream, float *values, float cap, uint32_t width, uint32_t rows)
+{
+    launch(stream, soft_cap_kernel, grid_over_packs(rows, width), values, cap, width);
 }
 
 cudaError_t kernels_architecture(int *architecture)

@@ -1,6 +1,7 @@
 /* Launchers of the operations that treat each row alone. */
 #pragma once
 
+#include "kernels/activation.h"
 #include "kernels/cuda/stream.h"
 #include "kernels/range.h"
 
@@ -40,6 +41,7 @@ struct gating {
     const float *bias;   /* may be NULL */
     void *output;
     uint32_t width;
+    enum activation activation;
 };
 
 void embedding_launch(const struct stream *stream, struct embedding embedding, uint32_t rows);
@@ -48,5 +50,7 @@ void gather_launch(const struct stream *stream, struct gather gather, uint32_t c
 void activation_launch(const struct stream *stream, struct gating gating, uint32_t rows);
 void bias_launch(const struct stream *stream, float *output, const float *bias, uint32_t width,
                  uint32_t rows);
+void soft_cap_launch(const struct stream *stream, float *values, float cap, uint32_t width,
+                     uint32_t rows);
 
 EXTERN_C_END

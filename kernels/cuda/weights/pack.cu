@@ -32,6 +32,37 @@ static __device__ uint32_t code_of(const pack_job &job, uint32_t row, int32_t co
     return quantized_code(&job.submatrix, row - job.submatrix_row, column - job.submatrix_column);
 }
 
+/* The word of MXFP4 that starts with this input. */
+static __device__ uint32_t mxfp4_word(const pack_job &job, uint32_t row, uint32_t first)
+{
+    uint32_t word = 0;
+    for (uint32_t i = 0; i < 8; i++) {
+        uint32_t input = first + i / 2 * 8 + i % 2;
+        uint32_t code = code_of(job, row, column_of(job, input));
+        mxfp4_bits at(input);
+        word |= code >> 3 << at.sign | (code & 7) << at.magnitude;
+    }
+    return word;
+}
+
+/* Where several inputs share a byte or a word, the first one's thread writes it. */
+static __device__ void code_store(const pack_job &job, uint32_t row, uint32_t channel,
+                                  uint32_t input)
+{
+    const packed &m = job.target;
+    uint32_t code = code_of(job, row, column_of(job, input));
+    if (m.format == FORMAT_FP8)
+        m.codes[fp8_code_at(m, channel, input)] = code;
+    else if (m.format == FORMAT_8_BIT)
+        m.codes[byte_at(m, channel, input)] = code;
+    else if (m.format == FORMAT_4_BIT && input % 16 < 8)
+        m.codes[nibbles_at(m, channel, input)] = code | code_of(job, row, column_of(job, input + 8))
+                                                            << 4;
+    else if (m.format == FORMAT_MXFP4 && input % MXFP4_GROUP < 8 && input % 2 == 0)
+        reinterpret_cast<uint32_t *>(m.codes)[mxfp4_word_at(m, channel, input)] =
+            mxfp4_word(job, row, input);
+}
+
 static __global__ void pack_kernel(const __grid_constant__ pack_job job)
 {
     kernel_begin();
@@ -42,11 +73,7 @@ static __global__ void pack_kernel(const __grid_constant__ pack_job job)
     uint32_t row = job.rows.first + blockIdx.x;
     uint32_t channel = channel_of(m, job.first_output + blockIdx.x);
     int32_t column = column_of(job, input);
-    if (m.format == FORMAT_FP8)
-        m.codes[fp8_code_at(m, channel, input)] = code_of(job, row, column);
-    else if (input % 16 < 8)
-        m.codes[nibbles_at(m, channel, input)] =
-            code_of(job, row, column) | code_of(job, row, column_of(job, input + 8)) << 4;
+    code_store(job, row, channel, input);
 
     /* Padding comes last in a group, so the thread of the group's first input writes the scale. */
     if (column == NO_COLUMN || input % (1U << m.group_shift) != 0)
@@ -55,7 +82,11 @@ static __global__ void pack_kernel(const __grid_constant__ pack_job job)
     float scale = quantized_scale(&job.stored, row, group);
     if (m.format == FORMAT_4_BIT)
         scale = scale_with_zero(scale, quantized_zero(&job.stored, row, group));
-    m.scales[scale_at(m, channel, input >> m.group_shift)] = scale;
+    if (m.format == FORMAT_MXFP4)
+        reinterpret_cast<uint8_t *>(m.scales)[exponent_at(m, channel, input)] =
+            min(__float_as_uint(scale) >> FLOAT_FRACTION_BITS, INFINITE_EXPONENT);
+    else
+        m.scales[scale_at(m, channel, input >> m.group_shift)] = scale;
 }
 
 void pack_launch(const stream *stream, pack_job job)
@@ -71,12 +102,9 @@ template <typename T> static __global__ void widen_kernel(const __grid_constant_
         return;
     uint32_t row = job.rows.first + blockIdx.x;
     uint32_t group = quantized_group(&job.stored, column);
-    uint32_t code = code_of(job, row, column);
-    float value = job.stored.packing == PACKING_FP8
-                      ? fp8_value(code)
-                      : static_cast<float>(code) - quantized_zero(&job.stored, row, group);
     size_t at = size_t{job.first_output + blockIdx.x} * job.target.inputs + own_input();
-    reinterpret_cast<T *>(job.target.codes)[at] = value * quantized_scale(&job.stored, row, group);
+    reinterpret_cast<T *>(job.target.codes)[at] =
+        quantized_decode(&job.stored, code_of(job, row, column), row, group);
 }
 
 void widen_launch(const stream *stream, pack_job job)
@@ -136,6 +164,7 @@ template <typename T> static __global__ void unpack_kernel(packed m, T *target, 
     kernel_begin();
     uint32_t output = blockIdx.y * (THREADS / WARP) + threadIdx.x / WARP;
     uint32_t input = (blockIdx.x * WARP + threadIdx.x % WARP) * PACK;
+    __builtin_assume(m.format == FORMAT_FP8 || m.format == FORMAT_4_BIT);
     if (input < width)
         pack_store(target + size_t{output} * width + input, packed_load<T>(m, output, input));
 }

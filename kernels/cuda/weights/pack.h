@@ -28,7 +28,7 @@ void widen_launch(const struct stream *stream, struct pack_job job);
 /* Rounds a matrix with no padding to FP8 codes in the same order, and a scale for each row. */
 void weights_round_launch(const struct stream *stream, const void *source, enum dtype dtype,
                           float *scales, uint8_t *codes, uint32_t rows, uint32_t columns);
-/* Writes the first `width` inputs of each output in the stream's dtype. */
+/* Writes the first `width` inputs of each output in the stream's dtype. It takes no experts. */
 void unpack_launch(const struct stream *stream, struct packed matrix, void *target, uint32_t width);
 
 EXTERN_C_END

@@ -7,7 +7,6 @@
 
 enum {
     ARRAY_ALIGNMENT = 256,
-    WORD_CODES = 8, /* the codes in a word of either 4-bit format; a submatrix has whole words */
 };
 
 void tensor_convert(struct uploader uploader, const struct tensor *tensor, void *target,
@@ -41,17 +40,32 @@ void tensor_convert(struct uploader uploader, const struct tensor *tensor, void 
     }
 }
 
-static uint8_t *temporary_allocate(struct uploader uploader, uint64_t bytes, struct error *error)
+struct temporary {
+    uint8_t *memory;
+    bool is_allocated;
+};
+
+/* A model has thousands of experts, and allocating for each would take longer than loading it. So
+ * this uses the upload's buffer if it has room after its first `staged_bytes`. */
+static struct temporary temporary_take(struct uploader uploader, uint64_t bytes,
+                                       uint64_t staged_bytes, struct error *error)
 {
-    return context_allocate(uploader.context, MEMORY_GPU, bytes, "packing a weight",
-                            "Use a smaller model or a larger GPU", error);
+    if (staged_bytes + bytes <= uploader.upload->bytes)
+        return (struct temporary){(uint8_t *)uploader.upload->device_buffer + staged_bytes, false};
+    return (struct temporary){context_allocate(uploader.context, MEMORY_GPU, bytes,
+                                               "packing a weight",
+                                               "Use a smaller model or a larger GPU", error),
+                              true};
 }
 
-/* First waits for the kernels that use the memory. */
-static bool temporary_free(struct uploader uploader, void *memory, struct error *error)
+/* Before it frees memory, it waits for the kernels that use it. */
+static bool temporary_release(struct uploader uploader, struct temporary temporary,
+                              struct error *error)
 {
+    if (!temporary.is_allocated)
+        return true;
     bool finished = context_synchronize(uploader.context, "packing a weight", error);
-    context_free(uploader.context, memory);
+    context_free(uploader.context, temporary.memory);
     return finished;
 }
 
@@ -62,7 +76,8 @@ static bool tensor_round(struct uploader uploader, const struct tensor *tensor, 
     uint64_t elements = (uint64_t)tensor->rows * tensor->columns;
     uint64_t scales_at = round_up(elements * dtype_bytes(tensor->dtype), ARRAY_ALIGNMENT);
     uint64_t codes_at = scales_at + tensor->rows * sizeof(float);
-    uint8_t *memory = temporary_allocate(uploader, codes_at + elements, error);
+    struct temporary temporary = temporary_take(uploader, codes_at + elements, scales_at, error);
+    uint8_t *memory = temporary.memory;
     if (!memory)
         return false;
     tensor_convert(uploader, tensor, memory, tensor->dtype, tensor->columns);
@@ -81,42 +96,20 @@ static bool tensor_round(struct uploader uploader, const struct tensor *tensor, 
         .scale_dtype = DTYPE_FLOAT32,
     };
     pack_launch(stream, job);
-    return temporary_free(uploader, memory, error);
-}
-
-static struct range range_of_words(struct range range)
-{
-    uint32_t first = range.first / WORD_CODES * WORD_CODES;
-    return (struct range){first, round_up(range.first + range.count, WORD_CODES) - first};
-}
-
-/* The same range of bytes from each of some rows. */
-static struct strided_bytes bytes_of_rectangle(const uint8_t *start, size_t row_bytes,
-                                               struct range rows, struct range bytes)
-{
-    return (struct strided_bytes){(const char *)start + rows.first * row_bytes + bytes.first,
-                                  bytes.count, row_bytes, 0, (size_t)rows.count * bytes.count};
+    return temporary_release(uploader, temporary, error);
 }
 
 /* Narrows the job's submatrix to its tensor, and returns the submatrix's codes. */
-static struct strided_bytes submatrix_select(struct pack_job *job)
+static struct strided_bytes submatrix_select(struct pack_job *job, const struct tensor *tensor)
 {
-    const struct quantized *q = &job->stored;
-    struct range rows = q->packing == PACKING_AWQ ? range_of_words(job->rows) : job->rows;
-    struct range columns = q->packing == PACKING_GPTQ ? range_of_words(job->columns) : job->columns;
-    job->submatrix_row = rows.first;
-    job->submatrix_column = columns.first;
-    job->submatrix.rows = rows.count;
-    job->submatrix.columns = columns.count;
-    if (q->packing == PACKING_FP8)
-        return bytes_of_rectangle(q->codes, q->columns, rows, columns);
-    if (q->packing == PACKING_AWQ)
-        return bytes_of_rectangle(q->codes, q->rows / 2, columns,
-                                  (struct range){rows.first / 2, rows.count / 2});
-    return bytes_of_rectangle(
-        q->codes, q->rows * sizeof(uint32_t),
-        (struct range){columns.first / WORD_CODES, columns.count / WORD_CODES},
-        (struct range){rows.first * sizeof(uint32_t), rows.count * sizeof(uint32_t)});
+    struct code_rectangle r = tensor_code_rectangle(tensor);
+    job->submatrix_row = r.rows.first;
+    job->submatrix_column = r.columns.first;
+    job->submatrix.rows = r.rows.count;
+    job->submatrix.columns = r.columns.count;
+    const char *start = (const char *)job->stored.codes + r.lines.first * r.line_bytes;
+    return (struct strided_bytes){start + r.bytes.first, r.bytes.count, r.line_bytes, 0,
+                                  (size_t)r.lines.count * r.bytes.count};
 }
 
 static struct strided_bytes bytes_of_array(const uint8_t *start, size_t bytes)
@@ -125,30 +118,30 @@ static struct strided_bytes bytes_of_array(const uint8_t *start, size_t bytes)
 }
 
 /* Points the job at copies on the GPU, and returns the memory that holds them. */
-static uint8_t *stored_send(struct uploader uploader, struct pack_job *job, struct error *error)
+static struct temporary stored_send(struct uploader uploader, const struct tensor *tensor,
+                                    struct pack_job *job, struct error *error)
 {
     struct quantized *q = &job->stored;
-    uint64_t scale_count = quantized_scale_count(q);
     const struct {
         const uint8_t **pointer;
         struct strided_bytes source;
     } arrays[] = {
-        {&job->submatrix.codes, submatrix_select(job)},
-        {&q->scales, bytes_of_array(q->scales, scale_count * dtype_bytes(q->scale_dtype))},
-        {&q->zeros, bytes_of_array(q->zeros, scale_count / 2)},
+        {&job->submatrix.codes, submatrix_select(job, tensor)},
+        {&q->scales, bytes_of_array(q->scales, quantized_scale_bytes(q))},
+        {&q->zeros, bytes_of_array(q->zeros, quantized_zero_bytes(q))},
         {&q->groups, bytes_of_array(q->groups, q->columns * sizeof(int32_t))},
     };
     uint64_t bytes = 0;
     for (size_t i = 0; i < COUNT_OF(arrays); i++)
         bytes += round_up(arrays[i].source.bytes, ARRAY_ALIGNMENT);
-    uint8_t *memory = temporary_allocate(uploader, bytes, error);
-    uint8_t *at = memory;
-    for (size_t i = 0; memory && i < COUNT_OF(arrays); i++) {
+    struct temporary temporary = temporary_take(uploader, bytes, 0, error);
+    uint8_t *at = temporary.memory;
+    for (size_t i = 0; at && i < COUNT_OF(arrays); i++) {
         upload_send(uploader.upload, uploader.context->stream.handle, at, arrays[i].source);
         *arrays[i].pointer = arrays[i].source.bytes ? at : NULL;
         at += round_up(arrays[i].source.bytes, ARRAY_ALIGNMENT);
     }
-    return memory;
+    return temporary;
 }
 
 static bool tensor_pack(struct uploader uploader, const struct tensor *tensor, struct pack_job job,
@@ -158,14 +151,15 @@ static bool tensor_pack(struct uploader uploader, const struct tensor *tensor, s
     job.columns = (struct range){tensor_first_column(tensor), tensor->columns};
     job.stored = job.submatrix = tensor->quantized;
     bool is_random = !job.stored.codes;
-    uint8_t *memory = is_random ? NULL : stored_send(uploader, &job, error);
-    if (!is_random && !memory)
+    struct temporary temporary =
+        is_random ? (struct temporary){0} : stored_send(uploader, tensor, &job, error);
+    if (!is_random && !temporary.memory)
         return false;
     if (job.target.format == FORMAT_DTYPE)
         widen_launch(&uploader.context->stream, job);
     else
         pack_launch(&uploader.context->stream, job);
-    return is_random || temporary_free(uploader, memory, error);
+    return temporary_release(uploader, temporary, error);
 }
 
 bool tensor_place(struct uploader uploader, const struct tensor *tensor, struct pack_job job,
@@ -174,7 +168,7 @@ bool tensor_place(struct uploader uploader, const struct tensor *tensor, struct 
     const struct packed *target = &job.target;
     if (tensor->quantized.packing != PACKING_NONE)
         return tensor_pack(uploader, tensor, job, error);
-    if (target->format == FORMAT_FP8)
+    if (target->format != FORMAT_DTYPE)
         return tensor_round(uploader, tensor, job, error);
     enum dtype dtype = uploader.context->stream.dtype;
     uint64_t first = (uint64_t)job.first_output * target->inputs * dtype_bytes(dtype);

@@ -28,29 +28,70 @@ static uint32_t part_outputs(const struct weight_source *source, uint32_t part)
     return source->kind == WEIGHT_GATE_UP ? padded(rows) : rows;
 }
 
-/* One allocation holds the codes, scales, order and bias, because the driver rounds each allocation
- * up. */
-static bool matrix_allocate(struct gpu *gpu, struct weight *weight,
-                            const struct weight_format *chosen, bool has_bias, struct error *error)
+/* Where a matrix's arrays lie in its allocation. They share one, because the driver rounds each
+ * allocation up. */
+struct matrix_layout {
+    uint64_t scales;
+    uint64_t order;
+    uint64_t bias;
+    uint64_t bytes;
+};
+
+static struct matrix_layout layout_of(const struct gpu *gpu, const struct packed *m, bool has_order,
+                                      bool has_bias)
 {
-    struct packed *m = &weight->matrix;
-    uint64_t bits = m->format == FORMAT_DTYPE ? 8 * dtype_bytes(gpu->device.info.dtype)
-                    : m->format == FORMAT_FP8 ? 8
-                                              : 4;
-    uint64_t groups = m->format == FORMAT_DTYPE ? 0 : packed_group_count(m);
-    uint64_t order_bytes = chosen->order ? m->inputs * sizeof *chosen->order : 0;
-    uint64_t scales_at = (uint64_t)m->outputs * m->inputs * bits / 8;
-    uint64_t order_at = scales_at + groups * m->outputs * sizeof(float);
-    uint64_t bias_at = order_at + order_bytes;
-    m->codes = weight_allocate(gpu, bias_at + (has_bias ? m->outputs * sizeof(float) : 0), error);
-    if (!m->codes)
-        return false;
-    m->scales = (float *)(m->codes + scales_at);
-    weight->bias = has_bias ? (float *)(m->codes + bias_at) : NULL;
-    weight->order = chosen->order ? (int32_t *)(m->codes + order_at) : NULL;
-    upload_send(
-        &gpu->upload, gpu->context.stream.handle, weight->order,
-        (struct strided_bytes){(char *)chosen->order, order_bytes, order_bytes, 0, order_bytes});
+    bool is_plain = m->format == FORMAT_DTYPE;
+    uint64_t bits =
+        is_plain ? 8 * dtype_bytes(gpu->device.info.dtype) : format_code_bits(m->format);
+    struct matrix_layout at = {.scales = (uint64_t)m->outputs * m->inputs * bits / 8};
+    at.order = at.scales + (is_plain ? 0 : (uint64_t)m->outputs * packed_scale_bytes(m));
+    at.bias = at.order + (has_order ? m->inputs * sizeof(int32_t) : 0);
+    at.bytes = at.bias + (has_bias ? m->outputs * sizeof(float) : 0);
+    return at;
+}
+
+/* Allocates `count` matrices of one shape and format, for consecutive weights. Returns the bytes of
+ * each, or 0 on failure. */
+static uint64_t matrices_allocate(struct gpu *gpu, struct weight *weights, uint32_t count,
+                                  const struct weight_source *source,
+                                  const struct weight_format *chosen, struct error *error)
+{
+    uint32_t outputs = 0;
+    for (uint32_t part = 0; part < source->part_count; part++)
+        outputs += part_outputs(source, part);
+    struct packed m = {
+        .format = chosen->format,
+        .outputs = padded(outputs),
+        .inputs = chosen->inputs,
+        .group_shift = chosen->group_shift,
+        .is_gated = source->kind == WEIGHT_GATE_UP,
+        .activation = weights->activation,
+        .keeps_inputs = source->parts[0].quantized.keeps_inputs,
+    };
+    struct matrix_layout at = layout_of(gpu, &m, chosen->is_reordered, source->has_bias);
+    m.codes = weight_allocate(gpu, count * at.bytes, error);
+    if (!m.codes)
+        return 0;
+    for (struct weight *weight = weights; weight < weights + count; weight++, m.codes += at.bytes) {
+        m.scales = (float *)(m.codes + at.scales);
+        weight->matrix = m;
+        weight->bias = source->has_bias ? (float *)(m.codes + at.bias) : NULL;
+        weight->order = chosen->is_reordered ? (int32_t *)(m.codes + at.order) : NULL;
+    }
+    return at.bytes;
+}
+
+static bool order_send(struct gpu *gpu, const struct weight *weight, const struct tensor *tensor,
+                       struct arena *arena, struct error *error)
+{
+    const struct packed *m = &weight->matrix;
+    struct weight_format format = {m->format, m->inputs, .group_shift = m->group_shift};
+    const int32_t *order = weight_order_make(&format, tensor, arena);
+    if (!order)
+        return error_no_memory(error);
+    size_t bytes = m->inputs * sizeof *order;
+    upload_send(&gpu->upload, gpu->context.stream.handle, weight->order,
+                (struct strided_bytes){(const char *)order, bytes, bytes, 0, bytes});
     return true;
 }
 
@@ -73,32 +114,40 @@ static void widening_warn(struct gpu *gpu)
 {
     if (!gpu->has_widened)
         log_write(&gpu->config.log, TROUPE_LOG_WARNING,
-                  "a layer's q, k and v, or its gate and up, differ in their format or groups. A "
+                  "a layer's q, k and v, its gate and up, or its experts, differ in their format "
+                  "or groups. A "
                   "GPU multiplies by them at once, so it keeps such matrices in %s",
                   dtype_name(gpu->device.info.dtype));
     gpu->has_widened = true;
 }
 
+/* The first of a stack's experts to be loaded allocates them all. */
+static bool matrix_reserve(struct gpu *gpu, struct weight *weight,
+                           const struct weight_source *source, struct arena *arena,
+                           struct error *error)
+{
+    struct expert_stack *stack = weight->stack;
+    if (stack && stack->expert_bytes)
+        return true;
+    struct weight_format chosen;
+    const struct program_weight *declared = gpu->compiled.program.weights;
+    if (stack ? !experts_format_choose(&chosen, declared + stack->first, stack->count, arena)
+              : !weight_format_choose(&chosen, source, arena))
+        return error_no_memory(error);
+    if (chosen.is_widened)
+        widening_warn(gpu);
+    if (!stack)
+        return matrices_allocate(gpu, weight, 1, source, &chosen, error);
+    stack->expert_bytes =
+        matrices_allocate(gpu, gpu->weights + stack->first, stack->count, source, &chosen, error);
+    return stack->expert_bytes;
+}
+
 static bool matrix_load(struct gpu *gpu, struct weight *weight, const struct weight_source *source,
                         struct arena *arena, struct error *error)
 {
-    struct weight_format chosen;
-    if (!weight_format_choose(&chosen, source, arena, error))
-        return false;
-    if (chosen.is_widened)
-        widening_warn(gpu);
-    uint32_t outputs = 0;
-    for (uint32_t part = 0; part < source->part_count; part++)
-        outputs += part_outputs(source, part);
-    weight->matrix = (struct packed){
-        .format = chosen.format,
-        .outputs = padded(outputs),
-        .inputs = chosen.inputs,
-        .group_shift = chosen.group_shift,
-        .is_gated = source->kind == WEIGHT_GATE_UP,
-        .keeps_inputs = source->parts[0].quantized.keeps_inputs,
-    };
-    return matrix_allocate(gpu, weight, &chosen, source->has_bias, error) &&
+    return matrix_reserve(gpu, weight, source, arena, error) &&
+           (!weight->order || order_send(gpu, weight, source->parts, arena, error)) &&
            matrix_fill(gpu, weight, source, error) && linear_prepare(gpu, weight, error);
 }
 
