@@ -149,6 +149,12 @@ __device__ inline void prefetch_start([[maybe_unused]] const void *source,
 #endif
 }
 
+/* Prefetches one line into L1, for a load that depends on others. */
+__device__ inline void line_prefetch(const void *source)
+{
+    asm volatile("prefetch.global.L1 [%0];" ::"l"(source));
+}
+
 __device__ inline void copy_group_commit()
 {
     PTX_SM80("cp.async.commit_group;" ::: "memory");

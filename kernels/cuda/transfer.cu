@@ -77,13 +77,13 @@ static __global__ void swap_kernel(kv_pool pool, const __grid_constant__ copy_li
     uint64_t offset = (blockIdx.x * THREADS + threadIdx.x) * sizeof(uint4);
     if (offset >= pool.block_bytes)
         return;
-    char *blocks = pool.blocks + blockIdx.y * pool.layer_bytes + offset;
+    char *blocks = pool.blocks + blockIdx.y * pool.plane_bytes + offset;
     char *swap = pool.swap + blockIdx.y * pool.block_bytes + offset;
     for (uint32_t i = 0; i < copies.count; i++) {
         plan_copy copy = copies.at[i];
         auto *device = reinterpret_cast<uint4 *>(blocks + copy.block * pool.block_bytes);
-        auto *host =
-            reinterpret_cast<uint4 *>(swap + copy.swap_block * pool.block_bytes * pool.layers);
+        auto *host = reinterpret_cast<uint4 *>(swap + copy.swap_block * pool.block_bytes *
+                                                          pool.layout.planes);
         if (copy.to_swap)
             *host = *device;
         else
@@ -93,7 +93,7 @@ static __global__ void swap_kernel(kv_pool pool, const __grid_constant__ copy_li
 
 void swap_launch(const stream *stream, kv_pool pool, const plan_copy *copies, uint32_t count)
 {
-    dim3 blocks(blocks_for(pool.block_bytes, THREADS * sizeof(uint4)), pool.layers);
+    dim3 blocks(blocks_for(pool.block_bytes, THREADS * sizeof(uint4)), pool.layout.planes);
     for (uint32_t first = 0; first < count; first += COPIES_AT_ONCE) {
         copy_list list = {};
         list.count = std::min(count - first, COPIES_AT_ONCE);

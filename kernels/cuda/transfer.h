@@ -28,9 +28,8 @@ struct kv_pool {
     struct block_layout layout; /* with a layer as the unit */
     char *blocks;               /* [plane][block] */
     char *swap;                 /* [swap block][plane], in pinned host memory */
-    uint64_t layer_bytes;       /* of a plane */
-    uint64_t block_bytes;       /* in one plane */
-    uint32_t layers;            /* how many planes */
+    uint64_t plane_bytes;
+    uint64_t block_bytes; /* in one plane */
 };
 
 /* Reads `bytes`, a multiple of 16, and does as little else as it can. */

@@ -96,12 +96,20 @@ void plan_upload(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t 
 void rows_upload(struct bench *bench, uint32_t spans, uint32_t tokens, uint32_t position);
 
 /* other_layers.c */
+/* A random weight, which is not loaded. A WEIGHT_GATE_UP has twice `rows` outputs. */
+weight_id weight_declare(struct program *program, enum weight_kind kind, uint32_t rows,
+                         uint32_t columns);
+/* Starts the bench's program, and returns its residual stream. */
+value_id program_begin(struct bench *bench, uint32_t hidden, struct arena *arena);
+/* Appends COPIES layers of one kind of attention and a head, and opens the program on a GPU. */
+void program_end_and_open(struct bench *bench, value_id residual, size_t attention);
 size_t other_layers_count(void);
 /* Opens a second GPU device in a copy of the bench, with a program that serves only attention. */
 void other_layers_open(struct bench *bench, size_t index, struct arena *arena);
 
 /* One for each of the other files. */
 void attention_time(struct bench *bench);
+void experts_time(struct bench *bench);
 void gemms_time(struct bench *bench);
 void quantized_time(struct bench *bench);
 void rows_time(struct bench *bench);

@@ -1,6 +1,6 @@
 /* Times each kernel of the CUDA back end at a model's shape, against its roofline.
  *
- *   cuda_kernels [--quick] SHAPE_FOLDER [attention|sampler|products|quantized|rows|transfers ...]
+ *   cuda_kernels [--quick] SHAPE_FOLDER [GROUP...]
  *
  * Launches go round several copies of the weights and the KV, so that the L2 cache serves only the
  * smallest cases. --quick times one launch of each case, to show that all of them run. */
@@ -83,9 +83,9 @@ void bench_open(struct bench *bench, const struct device_config *config)
     struct gpu *gpu = bench->gpu = gpu_of(device);
     bench->stream = &gpu->context.stream;
     context_enter(&gpu->context);
-    for (uint32_t plane = 0; plane < gpu->kv_pool.layers; plane++)
-        random_launch(bench->stream, gpu->kv_pool.blocks + plane * gpu->kv_pool.layer_bytes,
-                      gpu->kv_pool.layer_bytes / 2, 2);
+    for (uint32_t plane = 0; plane < gpu->kv_pool.layout.planes; plane++)
+        random_launch(bench->stream, gpu->kv_pool.blocks + plane * gpu->kv_pool.plane_bytes,
+                      gpu->kv_pool.plane_bytes / 2, 2);
 }
 
 void bench_close(struct bench *bench)
@@ -160,14 +160,15 @@ int main(int argc, char **argv)
         void (*time)(struct bench *bench);
     } groups[] = {
         {"attention", attention_time}, {"sampler", sampler_time}, {"products", gemms_time},
-        {"quantized", quantized_time}, {"rows", rows_time},       {"transfers", transfers_time},
+        {"quantized", quantized_time}, {"experts", experts_time}, {"rows", rows_time},
+        {"transfers", transfers_time},
     };
     struct bench bench = {.is_quick = argc > 1 && strcmp(argv[1], "--quick") == 0};
     argc -= bench.is_quick;
     argv += bench.is_quick;
     if (argc < 2) {
         fprintf(stderr, "usage: cuda_kernels [--quick] SHAPE_FOLDER "
-                        "[attention|sampler|products|quantized|rows|transfers ...]\n");
+                        "[attention|sampler|products|quantized|experts|rows|transfers ...]\n");
         return 2;
     }
     struct arena arena = {.allocator = &allocator_system};

@@ -1,10 +1,11 @@
-/* Programs with nothing but attention layers, for the heads that differ most from a Llama's. */
+/* Small programs for layers that the shape lacks, such as the heads that differ most from a
+ * Llama's. */
 #include <stdio.h>
 
 #include "bench/cuda/kernels/bench.h"
 
 enum {
-    HIDDEN = 64,
+    VOCABULARY = 64,
 };
 
 static const struct design {
@@ -26,13 +27,16 @@ size_t other_layers_count(void)
     return COUNT_OF(designs);
 }
 
-/* No weight is ever loaded. */
-static weight_id weight_declare(struct program *program, enum weight_kind kind, uint32_t rows,
-                                uint32_t columns)
+weight_id weight_declare(struct program *program, enum weight_kind kind, uint32_t rows,
+                         uint32_t columns)
 {
+    struct tensor part = {.dtype = DTYPE_BFLOAT16,
+                          .rows = rows,
+                          .columns = columns,
+                          .seed = program->weight_count,
+                          .spread = 0.02F};
     struct program_weight weight = {
-        .source = {kind, 1,
-                   .parts = {{.dtype = DTYPE_BFLOAT16, .rows = rows, .columns = columns}}}};
+        .source = {kind, kind == WEIGHT_GATE_UP ? 2 : 1, .parts = {part, part}}};
     return program_add_weight(program, &weight);
 }
 
@@ -40,9 +44,10 @@ static weight_id weight_declare(struct program *program, enum weight_kind kind, 
 static value_id projection_append(struct program *program, value_id residual, uint32_t outputs,
                                   enum value_type type)
 {
-    weight_id norm = weight_declare(program, WEIGHT_VECTOR, 1, HIDDEN);
+    uint32_t hidden = program->values[residual].width;
+    weight_id norm = weight_declare(program, WEIGHT_VECTOR, 1, hidden);
     value_id normed = program_norm(program, residual, norm, 1e-6F, 1, VALUE_ACTIVATION);
-    return program_linear(program, normed, weight_declare(program, WEIGHT_MATRIX, outputs, HIDDEN),
+    return program_linear(program, normed, weight_declare(program, WEIGHT_MATRIX, outputs, hidden),
                           type);
 }
 
@@ -60,27 +65,37 @@ static void layer_append(struct program *program, const struct design *design, v
                                    VALUE_ACTIVATION);
     x = program_rope_store(program, x, table, layer, rope);
     x = program_attend(program, x, layer, (struct attend_options){.scale = 1, .sinks = sinks});
-    weight_id output = weight_declare(program, WEIGHT_MATRIX, HIDDEN, heads.query * heads.size);
+    weight_id output = weight_declare(program, WEIGHT_MATRIX, program->values[residual].width,
+                                      heads.query * heads.size);
     program_add(program, residual, program_linear(program, x, output, VALUE_FLOAT32), 1);
+}
+
+value_id program_begin(struct bench *bench, uint32_t hidden, struct arena *arena)
+{
+    struct program *program = &bench->program;
+    *program = (struct program){.arena = arena};
+    return program_embed(program, weight_declare(program, WEIGHT_MATRIX, VOCABULARY, hidden), 1);
+}
+
+void program_end_and_open(struct bench *bench, value_id residual, size_t attention)
+{
+    const struct design *design = &designs[attention];
+    struct program *program = &bench->program;
+    value_id table = program_rope_table(program, NULL, design->heads.size, 1);
+    for (uint32_t layer = 0; layer < COPIES; layer++)
+        layer_append(program, design, residual, table);
+    program_sample(program, projection_append(program, residual, VOCABULARY, VALUE_FLOAT32), 0);
+    bench_check(bench, !program->arena->failed || error_no_memory(&bench->error));
+    bench_check(bench, program_assign_caches(program, &bench->error));
+    struct device_config config = bench->gpu->config;
+    config.program = program;
+    config.drawable_tokens = VOCABULARY;
+    config.kernels = "own"; /* no plain matmul is timed, so none need be tuned */
+    bench_open(bench, &config);
 }
 
 void other_layers_open(struct bench *bench, size_t index, struct arena *arena)
 {
-    const struct design *design = &designs[index];
-    struct program *program = &bench->program;
-    *program = (struct program){.arena = arena};
-    value_id residual =
-        program_embed(program, weight_declare(program, WEIGHT_MATRIX, HIDDEN, HIDDEN), 1);
-    value_id table = program_rope_table(program, NULL, design->heads.size, 1);
-    for (uint32_t layer = 0; layer < COPIES; layer++)
-        layer_append(program, design, residual, table);
-    program_sample(program, projection_append(program, residual, HIDDEN, VALUE_FLOAT32), 0);
-    bench_check(bench, !arena->failed || error_no_memory(&bench->error));
-    bench_check(bench, program_assign_caches(program, &bench->error));
-
-    struct device_config config = bench->gpu->config;
-    config.program = program;
-    config.drawable_tokens = HIDDEN;
-    bench_open(bench, &config);
-    printf("%s\n", design->name);
+    program_end_and_open(bench, program_begin(bench, WIDTH_MULTIPLE, arena), index);
+    printf("%s\n", designs[index].name);
 }

@@ -57,6 +57,13 @@ static void bias_start(struct bench *bench, uint32_t iteration)
                 bench->plan.token_count);
 }
 
+static void soft_cap_start(struct bench *bench, uint32_t iteration)
+{
+    (void)iteration;
+    soft_cap_launch(bench->stream, bench->activations.logits, 30, bench->widths.vocabulary,
+                    bench->plan.sample_count);
+}
+
 static void gather_start(struct bench *bench, uint32_t iteration)
 {
     const struct gpu *gpu = bench->gpu;
@@ -88,4 +95,6 @@ void rows_time(struct bench *bench)
                (struct cost){.bytes = (double)MAX_ROWS * kernels[i].row_bytes});
     rows_upload(bench, MAX_BATCH, 1, 0);
     report(bench, "gather", gather_start, (struct cost){.bytes = MAX_BATCH * w->hidden * 8.0});
+    report(bench, "soft cap", soft_cap_start,
+           (struct cost){.bytes = MAX_BATCH * 8.0 * w->vocabulary});
 }

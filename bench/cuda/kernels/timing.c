@@ -78,7 +78,7 @@ double speed_ratio(struct bench *bench, launch_fn *launch, launch_fn *baseline)
 
 static size_t swap_bytes(const struct bench *bench)
 {
-    return SWAP_BLOCKS * bench->gpu->kv_pool.block_bytes * bench->gpu->kv_pool.layers;
+    return SWAP_BLOCKS * bench->gpu->kv_pool.block_bytes * bench->gpu->kv_pool.layout.planes;
 }
 
 static void copy_start(struct bench *bench, uint32_t iteration)

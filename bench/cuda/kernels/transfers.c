@@ -84,7 +84,7 @@ void transfers_time(struct bench *bench)
 {
     const struct kv_pool *pool = &bench->gpu->kv_pool;
     struct cost swap = {.bus_bytes =
-                            (double)SWAP_BLOCKS * (double)pool->block_bytes * pool->layers};
+                            (double)SWAP_BLOCKS * (double)pool->block_bytes * pool->layout.planes};
     rows_upload(bench, 1, SWAP_BLOCKS * BLOCK_SIZE, 0);
     report(bench, "swap out", swap_out_start, swap);
     report(bench, "swap in", swap_in_start, swap);

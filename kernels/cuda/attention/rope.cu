@@ -242,6 +242,37 @@ static __device__ auto entry_find(const rope &r, const step_row &row, uint32_t k
         return cache_key<T>(r.cache, table, kv_head, row.position);
 }
 
+/* In a small step the kernel's time is its chain of dependent loads, so all but the first are
+ * prefetched: the weights before pdl_wait, and the rest after it. */
+constexpr int PREFETCHED_ROWS = 32;
+
+template <typename T> static __device__ void pairs_prefetch(const T *head, pair_place at)
+{
+    line_prefetch(head + at.low);
+    line_prefetch(head + at.high);
+}
+
+static __device__ void weights_prefetch(const rope &r, uint32_t head, uint32_t first)
+{
+    pair_place at = pair_find(r, first);
+    if (r.query_norm)
+        pairs_prefetch(head < r.heads ? r.query_norm : r.key_norm, at);
+    if (r.bias)
+        pairs_prefetch(r.bias + head * r.cache.head_size, at);
+    if (r.bias && head >= r.heads && !r.variant.values_are_keys)
+        pairs_prefetch(r.bias + (head + r.cache.kv_heads) * r.cache.head_size, at);
+}
+
+template <typename T, int N>
+static __device__ void inputs_prefetch(const head_task<T, N> &task, uint32_t first)
+{
+    const rope &r = task.r;
+    if (first < r.frequency_count)
+        line_prefetch(r.rope_table + size_t{blockIdx.x} * r.frequency_count + first);
+    if (task.head >= r.heads)
+        pairs_prefetch(task.qkv + task.value_head() * r.cache.head_size, pair_find(r, first));
+}
+
 /* It finds a key's place in the cache while the GEMM before it is still running. */
 template <typename T, int N, bool IS_FP8>
 static __global__ void __launch_bounds__(THREADS, IS_FP8 || sizeof(T) > 2 ? 4 : 8)
@@ -262,11 +293,16 @@ static __global__ void __launch_bounds__(THREADS, IS_FP8 || sizeof(T) > 2 ? 4 : 
         if (is_key)
             place = entry_find<T, IS_FP8>(r, row, head - r.heads);
     }
+    bool prefetches = r.row_count <= PREFETCHED_ROWS && (is_query || is_key);
+    if (prefetches)
+        weights_prefetch(r, head, first);
     pdl_wait();
     if (!is_query && !is_key)
         return;
 
     head_task<T, N> task = {r, static_cast<const T *>(r.qkv) + index * r.qkv_width, head, 1, 1};
+    if (prefetches)
+        inputs_prefetch(task, first);
     halves<N> x = halves_load<N>(r, task.qkv, head, first);
     if (r.query_norm)
         task.rms_factor = head_rms_factor(r, task.qkv, head, x);

@@ -49,7 +49,7 @@ static struct cache cache_of(const struct gpu *gpu, const struct kv_layer *layer
     const struct kv_pool *pool = &gpu->kv_pool;
     struct block_place place = block_layout_find(&pool->layout, layer->cache, layer->block_layer);
     return (struct cache){
-        .base = pool->blocks + place.plane * pool->layer_bytes +
+        .base = pool->blocks + place.plane * pool->plane_bytes +
                 place.offset * gpu->config.limits.block_size,
         .tables = tables,
         .block_stride = pool->block_bytes,

@@ -5,10 +5,9 @@ bool kv_pool_allocate(struct gpu *gpu, uint32_t blocks, uint32_t swap_blocks, st
 {
     struct kv_pool *pool = &gpu->kv_pool;
     pool->layout = kv_layout(&gpu->config, gpu->device.info.dtype);
-    pool->layers = pool->layout.planes;
     pool->block_bytes = pool->layout.cell_bytes * gpu->config.limits.block_size;
-    uint64_t bytes = pool->block_bytes * pool->layers;
-    pool->layer_bytes = pool->block_bytes * blocks;
+    uint64_t bytes = pool->block_bytes * pool->layout.planes;
+    pool->plane_bytes = pool->block_bytes * blocks;
     pool->blocks = context_allocate(&gpu->context, MEMORY_GPU, blocks * bytes, "the KV pool",
                                     "Ask for a smaller pool, or lower --memory-fraction", error);
     /* Swap copies whole blocks, including positions that were never written. */

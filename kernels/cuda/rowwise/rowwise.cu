@@ -42,8 +42,8 @@ void embedding_launch(const stream *stream, embedding embedding, uint32_t rows)
     });
 }
 
-template <typename T>
-static __global__ void __launch_bounds__(NORM_THREADS, 3) norm_kernel(rms_norm n)
+/* With this few registers, three blocks share an SM. */
+template <typename T> static __global__ void __maxnreg__(40) norm_kernel(rms_norm n)
 {
     norm_weights weights(n);
     const float *input = norm_begin(n);
