@@ -1,6 +1,7 @@
 """Schemas, choices, tool calls and reasoning, from a model with random weights."""
 
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema
@@ -161,3 +162,28 @@ def test_reasoning_that_the_template_opened_comes_before_the_json(under, templat
     kept = server.get(CHAT, body | {"keep_markup": True})["choices"][0]["message"]
     assert "</think>" in kept["content"] and "reasoning_content" not in kept
     server.get(CHAT, {"messages": [*HELLO, message, *HELLO], "max_tokens": 1})
+
+
+def test_channels_of_special_tokens_become_reasoning_and_content(serve, model, tmp_path):
+    folder = shutil.copytree(model, tmp_path / "channels")
+    tokenizer = json.loads((folder / "tokenizer.json").read_text())
+    names = ["<|channel|>", "<|end|>", "<|start|>", "<|message|>", "<|call|>", "<|return|>"]
+    for token, name in zip(tokenizer["added_tokens"], names, strict=True):
+        token |= {"content": name, "special": True}
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    template = (
+        "{% for message in messages %}<|start|>{{ message.role }}"
+        "{% if message.role == 'assistant' %}<|channel|>final{% endif %}"
+        "<|message|>{{ message.content }}<|end|>{% endfor %}<|start|>assistant"
+    )
+    (folder / "tokenizer_config.json").write_text(json.dumps({"chat_template": template}))
+    server = serve(model=folder)
+    [final] = server.get("/tokenize", {"prompt": "f"})["tokens"]
+    body = {"messages": HELLO, "temperature": 1, "seed": 2} | form(FUNCTIONS["f"])
+    body |= {"logit_bias": {THINK_END: 2, final: -20}}
+    message = server.get(CHAT, body)["choices"][0]["message"]
+    jsonschema.validate(json.loads(message["content"]), FUNCTIONS["f"])
+    kept = server.get(CHAT, body | {"keep_markup": True})["choices"][0]["message"]["content"]
+    thought, answer = kept.split("<|end|><|start|>assistant<|channel|>final<|message|>")
+    assert thought.removeprefix("<|channel|>analysis<|message|>").strip() == message["reasoning"]
+    assert message["reasoning"] and answer == message["content"]

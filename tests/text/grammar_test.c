@@ -283,6 +283,19 @@ Test(grammar, reasoning_is_free_and_what_follows_is_not)
     }
 }
 
+Test(grammar, a_constrained_answer_comes_after_the_model_s_own_channels)
+{
+    for (int has_markers = 0; has_markers < 2; has_markers++) {
+        troupe_request request = {.json_schema = "{'type': 'null'}"};
+        begin(GEMMA_THINKS, has_markers);
+        expect(request, TEXTS("null", "<|channel>thought\nSo.<channel|>null"),
+               TEXTS("<|channel>So.<channel|>null"));
+        begin(HAS_CHANNELS, has_markers);
+        expect(request, TEXTS(FINAL "null", ANALYSIS("So.") FINAL "null"),
+               TEXTS("null", ANALYSIS("So.") "null", FINAL "x"));
+    }
+}
+
 #define F "{'name': 'f', 'arguments': {'x': 1}}"
 #define G "{'name': 'g', 'arguments': {}}"
 #define CALL(json) "<tool_call>\n" json "\n</tool_call>"

@@ -15,6 +15,11 @@
     CALLS_AS("{{ {'name': c.function.name, 'parameters': c.function.arguments} | tojson }}")
 #define THINKS "{{ '</think>' if false }}" HERMES
 #define OPENS_THINKING HERMES "<think>\n"
+#define MINISTRAL_THINKS "{{ '[/THINK]' if false }}" HERMES
+#define GEMMA_THINKS "{{ '<|channel>thought' if false }}" HERMES
+#define HAS_CHANNELS "{{ '<|channel|>final' if false }}" HERMES "<|start|>assistant"
+#define ANALYSIS(text) "<|channel|>analysis<|message|>" text "<|end|><|start|>assistant"
+#define FINAL "<|channel|>final<|message|>"
 
 #define TOOLS                                                                          \
     "[{'type': 'function', 'function': {'name': 'f', 'parameters': {'type': 'object'," \
@@ -39,6 +44,12 @@ static inline void test_codec_open(struct test_codec *s, const char *template, b
                      : "{'added_tokens': [{'content': '</s>', 'special': true},"
                        " {'content': '<think>'}, {'content': '</think>'},"
                        " {'content': '<tool_call>'}, {'content': '</tool_call>'},"
+                       " {'content': '<|channel>', 'special': true},"
+                       " {'content': '<channel|>', 'special': true},"
+                       " {'content': '<|channel|>', 'special': true},"
+                       " {'content': '<|message|>', 'special': true},"
+                       " {'content': '<|start|>', 'special': true},"
+                       " {'content': '<|end|>', 'special': true},"
                        " {'content': '[TOOL_CALLS]', 'special': true}]}");
     *s = (struct test_codec){.arena.allocator = &allocator_system};
     s->codec = codec_load(&(troupe_options){.model = folder.text, .chat_template = template},

@@ -157,6 +157,55 @@ Test(reply_parser, the_template_may_have_opened_the_block)
     expect("Never closed", "Never closed|");
 }
 
+Test(reply_parser, ministral_has_other_markers_for_the_block)
+{
+    begin(MINISTRAL_THINKS, (troupe_request){0});
+    expect("[THINK]Well [1].[/THINK]Yes.", "Well [1].|Yes.");
+}
+
+Test(reply_parser, gemma_s_block_starts_with_a_label)
+{
+    begin(GEMMA_THINKS, (troupe_request){0});
+    expect("<|channel>thought\nWell.\n<channel|>Yes.", "Well.|Yes.");
+    expect("<|channel>thought\n<channel|>Yes.", "|Yes.");
+    expect_content("thought");
+    test_codec_close(&test_codec);
+    begin(GEMMA_THINKS "<|channel>thought\n", (troupe_request){0});
+    expect("Well.<channel|>Yes.", "Well.|Yes.");
+}
+
+Test(reply_parser, only_the_final_channel_is_content)
+{
+    begin(HAS_CHANNELS, (troupe_request){0});
+    expect(ANALYSIS("The final word.") FINAL "Yes.", "The final word.|Yes.");
+    expect(FINAL " Yes.", "| Yes.");
+    expect(ANALYSIS("A") "<|channel|>commentary<|message|>B<|end|><|start|>assistant"
+                         "<|channel|>final <|constrain|>json<|message|>{}",
+           "AB|{}");
+    expect(ANALYSIS("Cut") "<|channel|>fin", "Cut|");
+    expect_content("No header");
+    char endless[200];
+    snprintf(endless, sizeof endless, "<|start|>%0150d<|message|>", 0);
+    cr_expect_str_eq(parted(endless, 1).text + 1, endless);
+    cr_expect_str_eq(parted(endless, sizeof endless).text + 1, endless);
+}
+
+Test(reply_parser, channels_are_split_alike_wherever_the_text_is_cut)
+{
+    static const char *const pieces[] = {
+        "<|channel|>", "<|message|>", "<|start|>", "<|end|>", "final", "analysis", "a", "\n", "<|",
+    };
+    begin(HAS_CHANNELS, (troupe_request){0});
+    for (unsigned seed = 0; seed < 3000; seed++) {
+        unsigned state = seed;
+        char text[512] = "<|channel|>";
+        size_t size = strlen(text);
+        for (int i = 0; i < 24; i++)
+            size += (size_t)sprintf(text + size, "%s", pieces[rand_r(&state) % COUNT_OF(pieces)]);
+        cr_assert_str_eq(parted(text, 1 + seed % 5).text, parted(text, size).text, "%s", text);
+    }
+}
+
 Test(reply_parser, stop_strings_are_sought_only_in_the_content)
 {
     begin(THINKS, (troupe_request){.tools_json = TOOLS});
@@ -231,6 +280,7 @@ Test(reply_parser, a_piece_costs_the_same_however_much_is_held)
         {HERMES, "", "<tool_call>{"},
         {HERMES, "<tool_call>{", "<tool_call>x"},
         {LLAMA, "", " "},
+        {HAS_CHANNELS, "<|channel|>", "a"},
     };
     const size_t count = 1 << 20;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

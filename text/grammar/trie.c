@@ -17,8 +17,10 @@ struct entry {
 
 const uint8_t *trie_spelling(const struct trie *trie, int32_t token, size_t *size)
 {
-    static const uint8_t symbols[MARKERS] = {GRAMMAR_FIRST_MARKER, GRAMMAR_FIRST_MARKER + 1,
-                                             GRAMMAR_FIRST_MARKER + 2, GRAMMAR_FIRST_MARKER + 3};
+    static const uint8_t symbols[] = {GRAMMAR_FIRST_MARKER,     GRAMMAR_FIRST_MARKER + 1,
+                                      GRAMMAR_FIRST_MARKER + 2, GRAMMAR_FIRST_MARKER + 3,
+                                      GRAMMAR_FIRST_MARKER + 4, GRAMMAR_FIRST_MARKER + 5};
+    _Static_assert(sizeof symbols == MARKERS, "each marker needs a symbol");
     *size = 1;
     enum marker marker = reply_markup_marker_of(trie->markup, token);
     if (marker < MARKERS)

@@ -65,13 +65,34 @@ static uint32_t then_text_through(struct writer *w, uint32_t from, enum marker m
     return first + size;
 }
 
+/* MARKER_THINK and a label, and the end of the header if the model has headers. */
+static uint32_t then_channel(struct writer *w, uint32_t from, const char *label)
+{
+    uint32_t named = builder_then_text(&w->builder, then_marker(w, from, MARKER_THINK), label);
+    return then_marker(w, named, MARKER_HEADER_END);
+}
+
+/* The answer needs a header of its own, even if no reasoning comes before it. */
+static uint32_t then_answer_header(struct writer *w, uint32_t start, uint32_t reasoned)
+{
+    uint32_t header = builder_node(&w->builder);
+    uint32_t marked = then_marker(w, reasoned, MARKER_HEADER);
+    builder_skip(&w->builder, builder_then_text(&w->builder, marked, "assistant"), header);
+    if (w->constraints->style->reasoning == REASONING_POSSIBLE)
+        builder_skip(&w->builder, start, header);
+    return then_channel(w, header, ANSWER_CHANNEL);
+}
+
 static uint32_t then_reasoning(struct writer *w, uint32_t start)
 {
     enum reasoning reasoning = w->constraints->style->reasoning;
     if (reasoning == REASONING_NONE)
         return start;
-    uint32_t opened = reasoning == REASONING_OPEN ? start : then_marker(w, start, MARKER_THINK);
+    uint32_t opened =
+        reasoning == REASONING_OPEN ? start : then_channel(w, start, w->markup->think_label);
     uint32_t node = then_text_through(w, opened, MARKER_THINK_END, false);
+    if (w->markup->markers[MARKER_HEADER])
+        return then_answer_header(w, start, node);
     uint32_t answer = builder_node(&w->builder);
     for (int lines = 0; lines <= 2; lines++) {
         builder_skip(&w->builder, node, answer);

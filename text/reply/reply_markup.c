@@ -16,6 +16,27 @@ static const struct call_format formats[] = {
     {.arguments_key = "parameters", .is_single = true},              /* Llama 3 */
 };
 
+static const struct reasoning_format {
+    const char *mention; /* shows that a template uses the format */
+    struct reply_markup markup;
+} reasoning_formats[] = {
+    {"think>", {.markers = {"<think>", "</think>"}, .think_label = ""}},
+    {"[/THINK]", {.markers = {"[THINK]", "[/THINK]"}, .think_label = ""}},
+    {"<|channel>thought", {.markers = {"<|channel>", "<channel|>"}, .think_label = "thought"}},
+    {"<|channel|>" ANSWER_CHANNEL,
+     {.markers = {"<|channel|>", "<|end|>", [MARKER_HEADER] = "<|start|>", "<|message|>"},
+      .think_label = "analysis"}},
+};
+
+static struct reply_markup reasoning_detect(const struct chat_template *template)
+{
+    for (size_t i = 0; template && i < COUNT_OF(reasoning_formats); i++) {
+        if (chat_template_mentions(template, reasoning_formats[i].mention))
+            return reasoning_formats[i].markup;
+    }
+    return (struct reply_markup){0};
+}
+
 static bool call_is_sample(const struct buffer *calls, struct probe *probe)
 {
     if (calls->size == 0 || calls->failed)
@@ -123,11 +144,7 @@ static struct reply_markup reply_markup_with_calls(struct reply_markup markup,
 struct reply_markup reply_markup_detect(struct probe *probe, const struct template_traits *traits,
                                         const struct tokenizer *tokenizer)
 {
-    struct reply_markup markup = {0};
-    if (probe->template && chat_template_mentions(probe->template, "think>")) {
-        markup.markers[MARKER_THINK] = "<think>";
-        markup.markers[MARKER_THINK_END] = "</think>";
-    }
+    struct reply_markup markup = reasoning_detect(probe->template);
     for (size_t i = 0; !markup.calls && i < COUNT_OF(formats); i++) {
         struct reply_markup tried = reply_markup_with_calls(markup, &formats[i]);
         if (traits->shows_calls ? template_writes(probe, traits, &tried)

@@ -9,8 +9,14 @@ enum marker {
     MARKER_THINK_END,
     MARKER_CALL,
     MARKER_CALL_END,
+    /* Only gpt-oss has these. Its reply is a series of messages, each with a header that names its
+     * channel: MARKER_THINK comes before that name, and MARKER_THINK_END ends a message. */
+    MARKER_HEADER, /* starts each header but the first, which the prompt has started */
+    MARKER_HEADER_END,
     MARKERS,
 };
+
+#define ANSWER_CHANNEL "final"
 
 /* A call is a JSON object with a name and arguments. */
 struct call_format {
@@ -27,6 +33,7 @@ struct reply_markup {
      * it. */
     const char *markers[MARKERS];
     int32_t tokens[MARKERS]; /* each marker's token, or -1 if it is not one token */
+    const char *think_label; /* the text between MARKER_THINK and the reasoning; may be "" */
 };
 
 /* `traits` must be those for a chat with tools, and the probe must have `has_tools` set. */

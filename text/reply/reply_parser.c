@@ -11,6 +11,7 @@
 
 enum {
     MAX_RESCANS = 8, /* limits re-reading, as a multiple of the reply's length so far */
+    MAX_HEADER_BYTES = 128,
 };
 
 struct reply_parser reply_parser_new(const struct reply_style *style, uint64_t id_seed,
@@ -155,13 +156,47 @@ static struct marker_search marker_search(struct reply_parser *r, const char *ma
 
 static bool start_read(struct reply_parser *r, bool is_end)
 {
-    const char *marker = r->style->markup->markers[MARKER_THINK];
+    const struct reply_markup *markup = r->style->markup;
     size_t space = space_skip(r, 0);
-    enum match match = match_at(r, space, marker, is_end);
+    size_t label = space + strlen(markup->markers[MARKER_THINK]);
+    enum match match = match_at(r, space, markup->markers[MARKER_THINK], is_end);
+    if (match == MATCH_YES)
+        match = match_at(r, label, markup->think_label, is_end);
     if (match != MATCH_YES)
         return match == MATCH_NO && state_enter(r, PARSER_ANSWER, false);
-    text_skip(r, space + strlen(marker));
+    text_skip(r, label + strlen(markup->think_label));
     return state_enter(r, PARSER_REASONING, true);
+}
+
+/* Where `text` ends in the first `size` unread bytes, or 0 if they do not have it. */
+static size_t text_find_end(const struct reply_parser *r, size_t size, const char *text)
+{
+    const char *found = memmem(unread(r), size, text, strlen(text));
+    return found ? (size_t)(found - unread(r)) + strlen(text) : 0;
+}
+
+/* A message on any channel but the answer's is reasoning. A header that the end of the reply cuts
+ * short is dropped, and text that is too long for a header is content. */
+static bool header_read(struct reply_parser *r, bool is_end)
+{
+    const char *const *markers = r->style->markup->markers;
+    enum match match = MAX(match_at(r, 0, markers[MARKER_THINK], is_end),
+                           match_at(r, 0, markers[MARKER_HEADER], is_end));
+    if (match != MATCH_YES)
+        return match == MATCH_NO && state_enter(r, PARSER_ANSWER, false);
+    size_t size = MIN(unread_size(r), MAX_HEADER_BYTES);
+    size_t end = text_find_end(r, size, markers[MARKER_HEADER_END]);
+    if (!end)
+        return size == MAX_HEADER_BYTES && state_enter(r, PARSER_ANSWER, false);
+    size_t channel = text_find_end(r, end, markers[MARKER_THINK]);
+    bool is_answer = match_at(r, channel, ANSWER_CHANNEL, true) == MATCH_YES;
+    text_skip(r, end);
+    return state_enter(r, is_answer ? PARSER_ANSWER : PARSER_REASONING, !is_answer);
+}
+
+static bool has_headers(const struct reply_parser *r)
+{
+    return r->style->markup->markers[MARKER_HEADER];
 }
 
 static bool reasoning_read(struct reply_parser *r, bool is_end, struct reply_parts parts)
@@ -170,7 +205,7 @@ static bool reasoning_read(struct reply_parser *r, bool is_end, struct reply_par
         marker_search(r, r->style->markup->markers[MARKER_THINK_END], is_end);
     buffer_append(parts.reasoning, unread(r), found.text_size);
     text_skip(r, found.marker_end ? found.marker_end : found.text_size);
-    return found.marker_end && state_enter(r, PARSER_ANSWER, true);
+    return found.marker_end && state_enter(r, has_headers(r) ? PARSER_START : PARSER_ANSWER, true);
 }
 
 static bool call_begin(struct reply_parser *r, size_t start)
@@ -248,7 +283,7 @@ static bool state_read(struct reply_parser *r, bool is_end, struct reply_parts p
     r->drops_space = false;
     switch (r->state) {
     case PARSER_START:
-        return start_read(r, is_end);
+        return has_headers(r) ? header_read(r, is_end) : start_read(r, is_end);
     case PARSER_REASONING:
         return reasoning_read(r, is_end, parts);
     case PARSER_ANSWER:

@@ -1,8 +1,8 @@
 /* Splits a reply's text, as it arrives, into reasoning, content and tool calls, and ends it at a
  * stop string in the content. Its time is proportional to the text.
  * Always: text that looks like a call but is not a complete one comes out as content. The only
- * things dropped are markers, the whitespace beside them, and a stop string with all that follows
- * it. */
+ * things dropped are markers and headers, the whitespace beside them, and a stop string with all
+ * that follows it. */
 #pragma once
 
 #include "text/json_scan.h"

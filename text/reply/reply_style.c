@@ -1,6 +1,7 @@
 /* Derives a reply's style from the request's tools and the end of its prompt. */
 #include "text/reply/reply_style.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "runtime/integer.h"
@@ -8,7 +9,7 @@
 #include "text/reply/reply_grammar.h"
 
 enum {
-    TAIL_TOKENS = 16,
+    TAIL_TOKENS = 32, /* enough for a marker and its label, even with a token for each byte */
 };
 
 static bool text_ends_with(const struct buffer *text, const char *ending)
@@ -35,7 +36,9 @@ static bool reasoning_read(struct reply_style *style, const struct codec *codec,
         const char *bytes = codec_token_bytes(codec, ((const int32_t *)prompt->bytes)[i], &size);
         buffer_append(&tail, bytes, size);
     }
-    if (text_ends_with(&tail, markers[MARKER_THINK]))
+    char opening[32];
+    snprintf(opening, sizeof opening, "%s%s", markers[MARKER_THINK], style->markup->think_label);
+    if (text_ends_with(&tail, opening))
         style->reasoning = REASONING_OPEN;
     else if (!text_ends_with(&tail, markers[MARKER_THINK_END]))
         style->reasoning = REASONING_POSSIBLE;
