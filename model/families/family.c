@@ -49,8 +49,28 @@ static const struct multimodal *multimodal_find(const json_t *config)
     return NULL;
 }
 
+/* NULL if the type is not supported. */
+static const char *architecture_of_type(const char *model_type)
+{
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        if (strcmp(model_type, families[i]->model_type) == 0)
+            return families[i]->architecture;
+    for (size_t i = 0; i < COUNT_OF(multimodals); i++)
+        if (strcmp(model_type, multimodals[i].model_type) == 0)
+            return multimodals[i].architecture;
+    return NULL;
+}
+
 static void unknown_family_report(const json_t *config, struct error *error)
 {
+    const char *usual = model_type_of(config) ? architecture_of_type(model_type_of(config)) : NULL;
+    if (usual) {
+        error_set(error, TROUPE_UNSUPPORTED,
+                  "the architecture %.80s is not supported with the model_type %s. Use a model "
+                  "whose architecture is %s",
+                  architecture_of(config), model_type_of(config), usual);
+        return;
+    }
     char known[512];
     size_t size = 0;
     for (size_t i = 0; i < COUNT_OF(families) && size < sizeof known; i++)

@@ -229,6 +229,13 @@ Test(family, random_settings_give_an_error_or_a_program_that_can_be_sharded)
     cr_assert(accepted > 50 && refused > 50, "%u accepted, %u refused", accepted, refused);
 }
 
+Test(family, a_known_type_under_another_architecture_names_its_own)
+{
+    fixture_create_family(FAMILY("Gemma3ForCausalLM", "gemma3"), "");
+    expect_refused(true, TROUPE_UNSUPPORTED,
+                   "Gemma3ForCausalLM*whose architecture is Gemma3ForConditionalGeneration");
+}
+
 Test(family, a_release_has_the_end_tokens_of_both_levels_and_the_tie_of_the_outer)
 {
     fixture_create_family(GEMMA3_RELEASE, "'eos_token_id': [106], 'tie_word_embeddings': false, "
@@ -322,6 +329,52 @@ Test(family, each_setting_of_routing_changes_the_fingerprint)
         "'first_k_dense_replace': 0",
     };
     expect_all_distinct(GLM, changes, COUNT_OF(changes));
+}
+
+Test(family, each_setting_of_gemma_changes_the_fingerprint)
+{
+    static const char *const second[] = {
+        "",
+        "'attn_logit_softcapping': null",
+        "'final_logit_softcapping': 20",
+        "'query_pre_attn_scalar': 64",
+        "'sliding_window': 8",
+    };
+    expect_all_distinct(GEMMA2, second, COUNT_OF(second));
+    static const char *const third[] = {
+        "",
+        "'rope_local_base_freq': 100",
+        "'sliding_window_pattern': 2",
+        "'sliding_window_pattern': 2, 'rope_scaling': {'rope_type': 'linear', 'factor': 8}",
+    };
+    expect_all_distinct(GEMMA3, third, COUNT_OF(third));
+    static const char *const fourth[] = {
+        "",
+        "'global_head_dim': 32",
+        "'attention_k_eq_v': true",
+        "'attention_k_eq_v': true, 'num_global_key_value_heads': 1",
+        "'enable_moe_block': true, 'num_experts': 4, 'top_k_experts': 2, "
+        "'moe_intermediate_size': 8",
+    };
+    expect_all_distinct(GEMMA4, fourth, COUNT_OF(fourth));
+}
+
+Test(family, each_variant_of_rope_changes_the_fingerprint)
+{
+    static const char *const gains[] = {
+        "'rope_parameters': {}",
+        "'rope_parameters': {'llama_4_scaling_beta': 0.1}",
+        "'rope_parameters': {'llama_4_scaling_beta': 0.2}",
+        "'rope_parameters': {'llama_4_scaling_beta': 0.2, 'original_max_position_embeddings': 8}",
+    };
+    expect_all_distinct(MINISTRAL3, gains, COUNT_OF(gains));
+    static const char *const parts[] = {
+        "",
+        "'partial_rotary_factor': 1",
+        "'rope_scaling': {'type': 'yarn', 'factor': 1, 'attention_factor': 2}",
+        "'rope_scaling': {'type': 'yarn', 'factor': 1, 'attention_factor': 3}",
+    };
+    expect_all_distinct(GLM, parts, COUNT_OF(parts));
 }
 
 Test(family, the_long_factors_change_the_fingerprint)
