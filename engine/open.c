@@ -97,18 +97,10 @@ static void engine_announce(const troupe_engine *engine)
     log_write(&engine->config.log, TROUPE_LOG_INFO, "%s on %s%s, %s%s, context %u, KV pool %s%s",
               info->architecture, ranks, info->device, info->dtype, weights, info->max_context,
               byte_size(pool_bytes).text, strcmp(info->kv_dtype, "fp8") == 0 ? " in fp8" : "");
-    const struct model_config *model = model_config(engine->model);
-    if (model->has_dynamic_rope)
-        log_write(
-            &engine->config.log, TROUPE_LOG_WARNING,
-            "dynamic RoPE scaling is served up to its unscaled length, %u tokens. Beyond that "
-            "it changes with a sequence's length, which no KV cache can hold exactly",
-            model->max_context);
-    if (info->max_context <= model->default_context && model->default_context < model->max_context)
-        log_write(&engine->config.log, TROUPE_LOG_WARNING,
-                  "LongRoPE is served with its short factors, up to %u tokens. A --max-context "
-                  "above that, up to %u, selects its long factors for every request",
-                  model->default_context, model->max_context);
+    struct rope_warning warning =
+        options_rope_warning(model_config(engine->model), info->max_context);
+    if (*warning.text)
+        log_write(&engine->config.log, TROUPE_LOG_WARNING, "%s", warning.text);
 }
 
 static bool engine_open(const troupe_options *options, troupe_engine **out, struct error *error)

@@ -118,6 +118,22 @@ bool options_fit_context(struct limits *limits, const troupe_options *options, s
     return true;
 }
 
+struct rope_warning options_rope_warning(const struct model_config *model, uint32_t context)
+{
+    struct rope_warning warning = {""};
+    if (model->has_dynamic_rope)
+        snprintf(warning.text, sizeof warning.text,
+                 "dynamic RoPE scaling is served up to its unscaled length, %u tokens. Beyond that "
+                 "it changes with a sequence's length, which no KV cache can hold exactly",
+                 model->max_context);
+    else if (context <= model->default_context && model->default_context < model->max_context)
+        snprintf(warning.text, sizeof warning.text,
+                 "LongRoPE is served with its short factors, up to %u tokens. A --max-context "
+                 "above that, up to %u, selects its long factors for every request",
+                 model->default_context, model->max_context);
+    return warning;
+}
+
 static uint64_t time_ns(double value_s, double default_s)
 {
     return value_s < 0 ? 0 : (uint64_t)((value_s > 0 ? value_s : default_s) * NS_PER_S);

@@ -28,6 +28,13 @@ bool options_resolve_limits(struct limits *limits, const troupe_options *options
  * host asked for more. */
 bool options_fit_context(struct limits *limits, const troupe_options *options, struct error *error);
 
+struct rope_warning {
+    char text[192]; /* empty if there is nothing to say */
+};
+
+/* Why the model's RoPE ends the context sooner than the model's card may say. */
+struct rope_warning options_rope_warning(const struct model_config *model, uint32_t context);
+
 /* The configuration of every rank. Its drawable_tokens is the model's whole vocabulary. */
 struct rank_config options_rank_config(const troupe_options *options,
                                        const struct model_config *model,

@@ -128,8 +128,8 @@ static bool model_check(const struct reader *reader, struct failure *failure)
     return head_agrees(reader, expected, REQUEST_KEY_AT) ||
            fail(failure, TROUPE_INVALID,
                 "%s holds the replies of another model, or of this one with another "
-                "--chat-template, --trust-control-tokens, --dtype, --quantize, --kv-dtype or "
-                "--random-weights" REMEDY,
+                "--chat-template, --trust-control-tokens, --dtype, --quantize, --kv-dtype, "
+                "--random-weights or, with LongRoPE, --max-context" REMEDY,
                 reader->output->path);
 }
 

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <inttypes.h>
 #include <jansson.h>
 #include <openssl/sha.h>
 #include <stdlib.h>
@@ -79,8 +80,18 @@ static bool file_append(struct buffer *contents, const char *folder, const char 
     return ok;
 }
 
+/* With LongRoPE, --max-context chooses between two sets of factors. */
+static bool has_longrope(const json_t *config)
+{
+    const json_t *text = json_object_get(config, "text_config");
+    config = json_is_object(text) ? text : config;
+    return json_object_get(json_object_get(config, "rope_scaling"), "long_factor") ||
+           json_object_get(json_object_get(config, "rope_parameters"), "long_factor");
+}
+
 /* An option at its default adds nothing, so that a new option changes no existing digest. */
-static void options_append(struct buffer *contents, const troupe_options *options)
+static void options_append(struct buffer *contents, const troupe_options *options,
+                           const json_t *config)
 {
     if (options->chat_template)
         buffer_format(contents, "--chat-template %s\n", options->chat_template);
@@ -88,6 +99,8 @@ static void options_append(struct buffer *contents, const troupe_options *option
         buffer_format(contents, "--dtype %s\n", options->dtype);
     if (options->kv_dtype && strcmp(options->kv_dtype, "auto") != 0)
         buffer_format(contents, "--kv-dtype %s\n", options->kv_dtype);
+    if (options->max_context && has_longrope(config))
+        buffer_format(contents, "--max-context %" PRIu32 "\n", options->max_context);
     if (options->quantize && strcmp(options->quantize, "none") != 0)
         buffer_format(contents, "--quantize %s\n", options->quantize);
     if (options->random_weights)
@@ -119,27 +132,26 @@ static bool subfolder_append(struct buffer *contents, const char *folder, const 
 }
 
 /* Covers the case where config.json puts the weights in a subfolder. */
-static bool named_weights_append(struct buffer *contents, const char *folder,
+static bool named_weights_append(struct buffer *contents, const char *folder, const json_t *config,
                                  struct failure *failure)
 {
-    SCOPED char *path = alloc_format("%s/config.json", folder);
-    json_t *config = json_load_file(path, JSON_DECODE_INT_AS_REAL, NULL);
     const char *name = json_string_value(json_object_get(config, "transformers_weights"));
     const char *end = name ? strrchr(name, '/') : NULL;
-    bool ok = !end || subfolder_append(contents, folder, name, (size_t)(end - name), failure);
-    json_decref(config);
-    return ok;
+    return !end || subfolder_append(contents, folder, name, (size_t)(end - name), failure);
 }
 
 bool resume_key_of_model(const char *folder, const troupe_options *options, uint64_t *key,
                          struct failure *failure)
 {
     static const char templates[] = "additional_chat_templates";
+    SCOPED char *path = alloc_format("%s/config.json", folder);
+    json_t *config = json_load_file(path, JSON_DECODE_INT_AS_REAL, NULL);
     struct buffer contents = {0};
     bool ok = folder_append(&contents, folder, failure) &&
               subfolder_append(&contents, folder, templates, strlen(templates), failure) &&
-              named_weights_append(&contents, folder, failure);
-    options_append(&contents, options);
+              named_weights_append(&contents, folder, config, failure);
+    options_append(&contents, options, config);
+    json_decref(config);
     *key = digest_of(contents.bytes, contents.size);
     buffer_free(&contents);
     return ok;

@@ -167,6 +167,10 @@ void check_memory(struct check *check)
         report_fail(check->report, "context", &error);
         return;
     }
+    struct rope_warning warning =
+        options_rope_warning(model_config(check->model), limits.device.max_context);
+    if (*warning.text)
+        report_warn(check->report, "rope", "%s", warning.text);
     struct dry_run *dry_runs =
         arena_new(&check->report->arena, placement_all_ranks(&check->placement), sizeof *dry_runs);
     if (!dry_runs || !ranks_dry_run(check, &limits, dry_runs))

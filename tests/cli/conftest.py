@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -34,6 +35,18 @@ def model(tmp_path_factory):
     tokenizer.save(str(folder / "tokenizer.json"))
     (folder / "tokenizer_config.json").write_text(json.dumps({"chat_template": TEMPLATE}))
     (folder / "generation_config.json").write_text('{"do_sample": false}')
+    return folder
+
+
+@pytest.fixture
+def longrope(model, tmp_path):
+    """The chat model with LongRoPE, whose original context is 2,048."""
+    from tests.oracle.cases import long_context
+
+    folder = shutil.copytree(model, tmp_path / "longrope")
+    config = json.loads((folder / "config.json").read_text())
+    config["rope_parameters"] = long_context.longrope(8, original_max_position_embeddings=2048)
+    (folder / "config.json").write_text(json.dumps(config))
     return folder
 
 

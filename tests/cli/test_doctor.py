@@ -267,6 +267,14 @@ def test_less_memory_leaves_less_context(doctor):
     assert doctor(*flags, "--max-context", 4096, status=1)["context"]["verdict"] == "failure"
 
 
+def test_it_says_how_to_get_the_longer_context_of_longrope(doctor, longrope):
+    flags = [longrope, "--devices", "cpu", "--kv-memory", "64M"]
+    report = doctor(*flags)
+    assert report["max_context"] == 2048
+    assert "A --max-context above that, up to 32768" in report["rope"]["message"]
+    assert "rope" not in doctor(*flags, "--max-context", 2049)
+
+
 def test_a_plan_without_memory_promises_no_context(doctor, hosts):
     report = doctor(LLAMA_13B, "--devices", "0", *hosts("a slots=2"))
     assert report["max_context"] is None

@@ -251,6 +251,15 @@ def test_another_model_is_refused(run, refused, model, tmp_path):
     assert "another model" in refused(text, model=own)
 
 
+def test_another_context_is_refused_only_with_longrope(run, refused, longrope, out):
+    text = as_lines(REQUESTS)
+    run(text)
+    run(text, "--max-context", 4000)
+    out.unlink()
+    run(text, model=longrope)
+    assert "with LongRoPE, --max-context" in refused(text, "--max-context", 4000, model=longrope)
+
+
 def test_other_weights_in_the_folder_that_the_config_names_are_refused(
     run, refused, model, tmp_path
 ):
