@@ -17,7 +17,7 @@ static bool words_check(const troupe_options *options, struct error *error)
     const char *quantize = options->quantize;
     if (quantize && !option_is(quantize, "none") && !option_is(quantize, "fp8"))
         return error_invalid(error, "quantize",
-                             "--quantize is \"%s\"; it must be none or fp8. An AWQ or GPTQ "
+                             "--quantize is \"%s\"; it must be none or fp8. A quantized "
                              "checkpoint needs no option",
                              quantize);
     if (!option_is_auto(options->kv_dtype) && !option_is(options->kv_dtype, "fp8"))

@@ -29,6 +29,11 @@ static bool heads_read(struct model_shape *shape, const struct model_shape *usua
         return error_set(error, TROUPE_CORRUPT,
                          "num_attention_heads (%u) must be a multiple of num_key_value_heads (%u)",
                          shape->heads, shape->kv_heads);
+    if (shape->head_size % 2 != 0 && !setting_find(file, "head_dim"))
+        return error_set(error, TROUPE_CORRUPT,
+                         "head_dim is missing, and hidden_size over num_attention_heads (%u) is "
+                         "not even. Add head_dim",
+                         shape->head_size);
     if (shape->head_size % 2 != 0)
         return error_set(error, TROUPE_CORRUPT,
                          "head_dim is %u, but must be even: RoPE rotates pairs", shape->head_size);

@@ -184,6 +184,7 @@ Test(config, a_setting_of_the_wrong_type_or_range_is_named)
         {"'max_position_embeddings': 1e300", "max_position_embeddings"},
         {"'num_key_value_heads': 3", "multiple of num_key_value_heads"},
         {"'head_dim': 7", "head_dim*even"},
+        {"'head_dim': null, 'hidden_size': 28", "head_dim is missing*(7) is not even"},
         {"'head_dim': null, 'hidden_size': 2", "head_dim"},
         {"'rms_norm_eps': -1", "rms_norm_eps"},
         {"'tie_word_embeddings': 'yes'", "tie_word_embeddings must be true or false"},

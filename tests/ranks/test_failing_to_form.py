@@ -138,7 +138,7 @@ def test_workers_that_differ_are_told_how_and_the_leader_goes_on_waiting(
             r"the worker's model is .*\(1 layers .*, but the leader's is .*\(2 layers",
         ),
         ((), {"model": retrained}, "has the leader's shape, but other weights"),
-        ((), {"model": checkpoint(rms_norm_eps=0.01)}, "has other RoPE, norm or window"),
+        ((), {"model": checkpoint(rms_norm_eps=0.01)}, "config.json differs from the leader's"),
         (("--dtype", "half"), {}, "the worker's --dtype is float16, but the leader's is float32"),
         ((), {"key": "somebody else's key"}, "the worker's cluster key is not the leader's"),
         ((), {"key": None}, "the worker's cluster key is not the leader's"),

@@ -209,7 +209,8 @@ bool identity_check(struct identity leader, struct identity worker, struct error
     if (leader.model.settings != worker.model.settings)
         return error_set(
             error, TROUPE_UNSUPPORTED,
-            "the worker's model has other RoPE, norm or window settings than the leader's. %s",
+            "the worker's config.json differs from the leader's in a setting, such as one of RoPE, "
+            "norms, windows or experts. %s",
             same_model);
     if (leader.model.weights != worker.model.weights)
         return error_set(error, TROUPE_UNSUPPORTED,
