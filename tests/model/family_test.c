@@ -353,8 +353,8 @@ Test(family, each_setting_of_gemma_changes_the_fingerprint)
         "'global_head_dim': 32",
         "'attention_k_eq_v': true",
         "'attention_k_eq_v': true, 'num_global_key_value_heads': 1",
-        "'enable_moe_block': true, 'num_experts': 4, 'top_k_experts': 2, "
-        "'moe_intermediate_size': 8",
+        ("'enable_moe_block': true, 'num_experts': 4, 'top_k_experts': 2, "
+         "'moe_intermediate_size': 8"),
     };
     expect_all_distinct(GEMMA4, fourth, COUNT_OF(fourth));
 }
