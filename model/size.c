@@ -11,6 +11,7 @@
 enum {
     GROUP_BYTES = 4,
     GPU_INPUT_MULTIPLE = 128, /* a GPU pads the inputs of a quantized matrix to this */
+    GPU_SIDE_MULTIPLE = 64,   /* and any other side of a matrix to this */
 };
 
 /* The number of quantization groups in which a shard has columns. */
@@ -25,15 +26,17 @@ static uint64_t group_count(const struct tensor *tensor)
 }
 
 static uint64_t row_bytes(const struct tensor *tensor, bool rounds_to_fp8,
-                          const struct device_info *device, uint32_t input_multiple)
+                          const struct device_info *device, bool is_padded)
 {
     enum packing packing = tensor->quantized.packing;
-    uint64_t inputs = round_up(tensor->columns, input_multiple);
+    bool is_plain = packing == PACKING_NONE && !rounds_to_fp8;
+    uint64_t multiple = is_plain ? GPU_SIDE_MULTIPLE : GPU_INPUT_MULTIPLE;
+    uint64_t inputs = is_padded ? round_up(tensor->columns, multiple) : tensor->columns;
     if (rounds_to_fp8)
         return inputs + GROUP_BYTES;
     if (packing == PACKING_NONE) {
         bool is_mapped = device->maps_weights && tensor->data;
-        return tensor->columns * dtype_bytes(is_mapped ? tensor->dtype : device->dtype);
+        return inputs * dtype_bytes(is_mapped ? tensor->dtype : device->dtype);
     }
     uint64_t groups =
         group_count(tensor) + (inputs - tensor->columns) / tensor->quantized.group_columns;
@@ -41,22 +44,32 @@ static uint64_t row_bytes(const struct tensor *tensor, bool rounds_to_fp8,
            (packing == PACKING_MXFP4 ? groups : GROUP_BYTES * groups);
 }
 
+/* A GPU pads gates and ups separately. Any other matrix is padded after its last part. */
+static uint64_t padding_rows(const struct weight_source *source, uint32_t part)
+{
+    bool is_apart = source->kind == WEIGHT_GATE_UP;
+    uint64_t rows = is_apart ? source->parts[part].rows : weight_outputs(source);
+    return is_apart || part + 1 == source->part_count ? round_up(rows, GPU_SIDE_MULTIPLE) - rows
+                                                      : 0;
+}
+
 static uint64_t source_bytes(const struct weight_source *source, const struct device_info *device,
-                             uint32_t input_multiple)
+                             bool is_padded)
 {
     uint64_t bytes = 0;
     for (uint32_t i = 0; i < source->part_count; i++) {
         const struct tensor *part = &source->parts[i];
-        bytes += part->rows * row_bytes(part, source->rounds_to_fp8, device, input_multiple);
+        uint64_t rows = part->rows + (is_padded ? padding_rows(source, i) : 0);
+        bytes += rows * row_bytes(part, source->rounds_to_fp8, device, is_padded);
         if (source->has_bias)
-            bytes += row_bytes(&source->biases[i], false, device, 1);
+            bytes += row_bytes(&source->biases[i], false, device, false);
     }
     return bytes;
 }
 
 uint64_t weight_bytes(const struct weight_source *source, const struct device_info *device)
 {
-    return source_bytes(source, device, device->maps_weights ? 1 : GPU_INPUT_MULTIPLE);
+    return source_bytes(source, device, !device->maps_weights && source->kind != WEIGHT_VECTOR);
 }
 
 static uint64_t source_parameters(const struct weight_source *source)
@@ -88,7 +101,7 @@ static void step_add(struct model_size *total, const struct program *program, co
     if (experts > 0) {
         uint64_t bytes = 0;
         for (uint32_t expert = 0; expert < experts; expert++)
-            bytes += source_bytes(program_source(program, op->weights[0] + expert), device, 1);
+            bytes += source_bytes(program_source(program, op->weights[0] + expert), device, false);
         total->expert_bytes += bytes;
         total->step_bytes += bytes * op->routing.picks / experts;
         total->step_parameters +=
@@ -99,7 +112,7 @@ static void step_add(struct model_size *total, const struct program *program, co
         if (op->weights[i] == NO_WEIGHT)
             continue;
         total->step_parameters += source_parameters(program_source(program, op->weights[i]));
-        total->step_bytes += source_bytes(program_source(program, op->weights[i]), device, 1);
+        total->step_bytes += source_bytes(program_source(program, op->weights[i]), device, false);
     }
 }
 

@@ -76,7 +76,8 @@ Test(load, size_counts_the_format_that_the_device_will_hold)
 
     expect_opened(false);
     struct model_size size = model_size(model, &copying);
-    cr_assert(size.parameters == all && size.bytes == 2 * all);
+    const uint64_t padded = (2 * 320 + 5 * 64) * 64 + 3 * 32; /* to 64 on each side of a matrix */
+    cr_assert(size.parameters == all && size.bytes == 2 * padded);
     cr_assert(size.step_parameters == all - table && size.step_bytes == 2 * (all - table));
     cr_assert_eq(model_size(model, &mapping).bytes, 4 * all);
 

@@ -6,7 +6,7 @@ TestSuite(size, .timeout = 60, .fini = fixture_reset);
 enum {
     LAYERS = 2,
     HIDDEN = 32,
-    WIDTH = 160, /* of an expert, which a GPU pads to 256 */
+    WIDTH = 160, /* of an expert, which a GPU pads to 192, or as quantized inputs to 256 */
     EXPERTS = 6,
     PICKS = 2,
     TABLE = 300 * HIDDEN,
@@ -15,6 +15,8 @@ enum {
     ROUTER = EXPERTS * HIDDEN,
     /* All that a token multiplies by, except the experts. */
     SHARED = LAYERS * (ATTENTION + ROUTER + 2 * HIDDEN) + HIDDEN + TABLE,
+    /* All but the experts, once a GPU has padded each side of a matrix to a multiple of 64. */
+    PADDED_PLAIN = 2 * 320 * 64 + LAYERS * (3 * 64 * 64 + 2 * HIDDEN) + HIDDEN,
 };
 
 static const struct device_info cpu = {.dtype = DTYPE_FLOAT16, .maps_weights = true};
@@ -34,7 +36,8 @@ Test(size, a_token_counts_only_the_experts_that_it_picks)
     mixtral_open("");
     struct model_size size = model_size(model, &gpu);
     cr_expect_eq(size.parameters, TABLE + SHARED + LAYERS * EXPERTS * EXPERT);
-    cr_expect_eq(size.bytes, 2 * size.parameters);
+    cr_expect_eq(model_size(model, &cpu).bytes, 2 * size.parameters);
+    cr_expect_eq(size.bytes, 2 * (PADDED_PLAIN + LAYERS * EXPERTS * 3 * 192 * 64));
     cr_expect_eq(size.step_parameters, SHARED + LAYERS * PICKS * EXPERT);
     cr_expect_eq(size.step_bytes, 2 * size.step_parameters);
     cr_expect_eq(size.expert_bytes, 2 * EXPERT);
@@ -45,10 +48,10 @@ Test(size, mxfp4_takes_17_bytes_for_32_weights_of_an_expert)
 {
     mixtral_open("'quantization_config': {'quant_method': 'mxfp4'}");
     const uint64_t plain_bytes = 2 * (TABLE + SHARED);
-    const uint64_t padded_expert = 2 * WIDTH * 128 + HIDDEN * 256;
+    const uint64_t padded_expert = 2 * 192 * 128 + 64 * 256;
     cr_expect_eq(model_size(model, &cpu).bytes, plain_bytes + LAYERS * EXPERTS * EXPERT / 32 * 17);
     struct model_size size = model_size(model, &gpu);
-    cr_expect_eq(size.bytes, plain_bytes + padded_expert * LAYERS * EXPERTS / 32 * 17);
+    cr_expect_eq(size.bytes, 2 * PADDED_PLAIN + padded_expert * LAYERS * EXPERTS / 32 * 17);
     cr_expect_eq(size.expert_bytes, EXPERT / 32 * 17);
     cr_expect_eq(size.scratch_bytes, 0);
 }
