@@ -22,9 +22,10 @@ __device__ inline void pdl_launch_dependents()
 #endif
 }
 
-/* Waits for the previous kernel to end. Until then, a kernel may read only weights and the step's
- * plan. Every kernel must call this, or the next kernel could overtake the previous one. No pointer
- * is __restrict__, which would let a load move above the wait. */
+/* Waits for the previous kernel to end. Until then, a kernel may read only weights, the step's
+ * plan, and routes that are known early. Every kernel must call this, or the next kernel could
+ * overtake the previous one. No pointer is __restrict__, which would let a load move above the
+ * wait. */
 __device__ inline void pdl_wait()
 {
 #if __CUDA_ARCH__ >= 900

@@ -52,6 +52,14 @@ QWEN_3 = EXPERTS | {
     "num_experts": 4,
     "moe_intermediate_size": 136,
 }
+# The router has other code for over 128 experts, and for over 32,768 logits in a step.
+MANY_EXPERTS = QWEN_3 | {
+    "hidden_size": 64,
+    "head_dim": 64,
+    "num_experts": 168,
+    "num_experts_per_tok": 1,
+    "moe_intermediate_size": 8,
+}
 FORMS = {
     "head-128": (BIASED | {"hidden_size": 576}, "--kernels own"),
     "head-64": ({"model_type": "qwen3", "head_dim": 64, "dtype": "bfloat16"} | WINDOW, AUTO),
@@ -61,6 +69,7 @@ FORMS = {
     "fp8-weights": ({"head_dim": 64, "intermediate_size": 600}, "--kernels own"),
     "gptq": ({"head_dim": 64, "intermediate_size": 600}, "--kernels own"),
     "experts": (GEMMA_4, "--kernels own"),
+    "experts-many": (MANY_EXPERTS, "--kernels own"),
     "experts-portable": (GEMMA_4, "--kernels portable"),
     "experts-mxfp4": (GPT_OSS, "--kernels own"),
     "experts-fp8-blocks": (GLM, "--kernels own"),

@@ -91,6 +91,9 @@ __device__ inline void bytes_widen(uint32_t (*fragments)[4], uint4 load, float2 
     for (int i = 0; i < 8; i++) {
         float2 values = fp8_pair_value(words[i / 4 * 2 + i % 2] >> (i % 4 / 2 * 16));
         float scale = i % 2 ? scales.y : scales.x;
+#if __CUDA_ARCH__ < 890 /* where fp8_pair_value turns a NaN into a number */
+        scale = ((words[i / 4 * 2 + i % 2] & 0x7F7F7F7F) + 0x01010101) & 0x80808080 ? NAN : scale;
+#endif
         fragments[i / 4][i % 4] = pair_round<T>(values.x * scale, values.y * scale);
     }
 }

@@ -96,8 +96,7 @@ static void inputs_gather(struct gpu *gpu, const struct op *op, struct packed_ge
         .routes = gpu->routes,
         .groups = gemm->groups,
         .source = gemm->gemm.input,
-        .target =
-            weight->order ? gpu->scratch.reordered.memory : gpu->regions[REGION_GROUPED_INPUTS],
+        .target = gpu->scratch.reordered.memory,
         .order = weight->order,
         .source_width = weight->width,
         .target_width = gemm->gemm.shape.inputs,
@@ -140,6 +139,7 @@ void forward_experts(struct gpu *gpu, const struct instruction *instruction)
         inputs_gather(gpu, op, &gemm, is_grouped);
     else if (!is_grouped)
         gemm.groups.sources = gpu->routes.sources;
+    /* The gates and ups came before, and let no kernel start until the router had ended. */
     gemm.groups.is_known_early = is_grouped;
     if (!stream->uses_tensor_cores)
         portable_multiply(gpu, op, gemm);

@@ -116,7 +116,7 @@ struct region_sizes region_sizes(const struct program *program, const struct ste
         [REGION_PARTIALS] = partials_bytes(program, builder),
         [REGION_NEXT_TILE] = sizeof(uint32_t),
         [REGION_ROUTES] = routes_place(&(struct routes){0}, NULL, program, rows),
-        [REGION_GROUPED_INPUTS] = grouped_input_bytes(program, rows, dtype),
+        [REGION_REORDERED] = grouped_input_bytes(program, rows, dtype),
         [REGION_COUNTS] = slots * vocabulary * sizeof(uint32_t),
         [REGION_LAST_TOKENS] = slots * sizeof(int32_t),
         [REGION_SPLITS] =

@@ -15,8 +15,8 @@ enum region {
     REGION_PARTIALS,  /* attention's result for each segment that is computed separately */
     REGION_NEXT_TILE, /* a counter, by which thread blocks share out wide tiles */
     REGION_ROUTES,
-    REGION_GROUPED_INPUTS, /* the inputs of experts, copied to their grouped rows */
-    REGION_COUNTS,         /* this and the next four are the sampler's */
+    REGION_REORDERED, /* the first size of that scratch: the inputs of experts, in grouped rows */
+    REGION_COUNTS,    /* this and the next four are the sampler's */
     REGION_LAST_TOKENS,
     REGION_SPLITS,
     REGION_SEARCHES,

@@ -107,6 +107,8 @@ bool workspace_reserve(struct gpu *gpu, struct error *error)
     if (allocations.failed || !group_reserve(&gpu->group, &gpu->context, &gpu->config, error))
         return false;
     gpu->sampler = sampler_of(gpu);
+    gpu->scratch.reordered =
+        (struct scratch_buffer){gpu->regions[REGION_REORDERED], sizes.bytes[REGION_REORDERED]};
     routes_place(&gpu->routes, gpu->regions[REGION_ROUTES], program,
                  gpu->config.limits.step_tokens);
     cudaMemcpyAsync(gpu->regions[REGION_FREQUENCIES], program->frequencies,

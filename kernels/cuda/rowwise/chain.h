@@ -22,7 +22,8 @@ struct row_op {
     enum row_op_kind kind;
     uint32_t picks;
     const float *addend;
-    struct rms_norm operands; /* every kind uses some of these, and only a lone norm `samples` */
+    /* Every kind uses some of these. `samples` is set only in a chain of one norm. */
+    struct rms_norm operands;
 };
 
 /* All the operations have the same width. A thread keeps to its own columns of one row, so values
