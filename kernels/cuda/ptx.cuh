@@ -167,23 +167,6 @@ template <int PENDING> __device__ inline void copy_group_wait()
     PTX_SM80("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 }
 
-/* These two copy 16 bytes at a time on any GPU. Before sm_80, each copy is done at once. */
-__device__ inline void copy_start_anywhere(void *target, const void *source)
-{
-#if __CUDA_ARCH__ >= 800
-    copy_start(target, source, true);
-#else
-    *static_cast<uint4 *>(target) = *static_cast<const uint4 *>(source);
-#endif
-}
-
-__device__ inline void copies_finish()
-{
-#if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.wait_all;" ::: "memory");
-#endif
-}
-
 /* Loads four 8 x 8 matrices. Lane 8m + r points at row r of matrix m, and lane 4r + c receives
  * columns 2c and 2c + 1 of row r of each. */
 __device__ inline void fragments_load_at(uint32_t (&f)[4], uint32_t row_address)

@@ -62,9 +62,9 @@ def reference_round(model, names, ranks, dtype, rounds_inputs, rounds_cache):
         rounding.cache_round(model)
 
 
-def ratios_check(figure, model, ours, theirs):
+def ratios_check(figure, folder, ours, theirs):
     figure(f"mean error {ours.mean():.1e}, {ours.mean() / theirs.mean():.2f} of the reference's")
-    if scores.has_experts(model):
+    if scores.has_experts(folder):
         ratios = scores.ratios_with_experts(ours, theirs)
         figure(", ".join(f"{name} {ratio:.2f}" for name, ratio in ratios.items()))
         assert all(ratio <= 1.5 for ratio in ratios.values())
@@ -91,7 +91,7 @@ def compare(batch, figure, case, devices, dtype, ranks, lengths=LENGTHS):
     reference_round(model, names, ranks, arithmetic, rounds_inputs, rounds_cache)
     alike = scores.from_transformers(model, runs)
     theirs = scores.errors(alike, truth)
-    ratios_check(figure, model, ours, theirs)
+    ratios_check(figure, case.plain, ours, theirs)
     if arithmetic == torch.float32:
         apart = np.median(scores.errors(runs[2:], alike[2:]))
         figure(f"median distance from that reference {apart:.1e}")

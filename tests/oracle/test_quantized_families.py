@@ -236,5 +236,5 @@ def test_a_real_layer_is_as_near_as_transformers_in_16_bits(
     peers = scores.from_transformers(model, runs)
     for part in "prompt_logprobs", "output_logprobs":
         ours, theirs = (scores.errors(side, truth, part) for side in (runs, peers))
-        quantized_case.ratios_check(figure, model, ours, theirs)
+        quantized_case.ratios_check(figure, folder, ours, theirs)
         assert devices != "cpu" or ours.max() < scores.FLOAT32_TOLERANCE
