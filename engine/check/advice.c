@@ -1,5 +1,4 @@
-/* Tries plans for more and more GPUs of the same size, in the numbers that divide the heads evenly.
- */
+/* Tries plans for more and more GPUs of one size, in numbers that divide the heads evenly. */
 #include "engine/check/advice.h"
 
 #include <stdio.h>

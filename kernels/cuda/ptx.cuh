@@ -39,8 +39,7 @@ __device__ inline void block_sync()
     asm volatile("barrier.sync 0;" ::: "memory");
 }
 
-/* atomicInc, which also publishes the block's earlier writes, and sees those of earlier arrivals.
- */
+/* atomicInc, which also publishes the block's writes, and sees those of earlier arrivals. */
 __device__ inline uint32_t arrival_count(uint32_t *counter, uint32_t most)
 {
     uint32_t earlier;

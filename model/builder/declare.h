@@ -1,6 +1,5 @@
 /* Declares weights, under the names that transformers gives them. Inside a layer, a name is
- * relative to that layer. A weight is declared with the distribution that it has if it is random.
- */
+ * relative to that layer. A weight is declared with its distribution for random weights. */
 #pragma once
 
 #include "model/builder/builder.h"

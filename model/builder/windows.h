@@ -7,8 +7,7 @@
 uint32_t window_read(struct builder *builder, uint32_t usual);
 /* The same for a family with no windows. It refuses a window that is shorter than the context. */
 uint32_t window_refuse(struct builder *builder);
-/* Returns `window`, for a family in which every layer has it. It refuses layer_types that differ.
- */
+/* Returns `window`, for a family whose layers all have it. It refuses layer_types that differ. */
 uint32_t window_in_every_layer(struct builder *builder, uint32_t window);
 
 /* Whether layer_types gives a layer sliding_attention. `usual` if the config has no layer_types. */

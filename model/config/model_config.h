@@ -29,8 +29,7 @@ struct quantization {
     bool has_zero_points; /* in PACKING_INT4: it is not symmetric */
 };
 
-/* Some layers of some families have other heads or another MLP. The program has each layer's own.
- */
+/* Layers may differ in their heads or their MLP. The program has each layer's own. */
 struct model_shape {
     uint32_t layers;
     uint32_t hidden;

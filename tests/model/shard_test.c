@@ -119,8 +119,7 @@ Test(shard, experts_are_cut_at_multiples_of_32_and_need_one_all_reduce_with_a_sh
     arena_free(&arena);
 }
 
-/* As in Gemma-4-26B. A sliding layer's KV is twice a full layer's, but on 4 ranks they are equal.
- */
+/* As in Gemma-4-26B. A sliding layer's KV is twice a full layer's, but equal on 4 ranks. */
 Test(shard, all_ranks_have_the_caches_that_suit_their_own_heads)
 {
     fixture_create_family(FAMILY("Gemma4ForCausalLM", "gemma4_text"),

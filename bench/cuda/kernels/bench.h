@@ -1,9 +1,9 @@
 /* What the benchmarks of the CUDA kernels share: an open GPU, an uploaded plan, and a timer. */
 #pragma once
 
+#include "kernels/cuda/forward/attention.h"
+#include "kernels/cuda/forward/forward.h"
 #include "kernels/cuda/gemm/linear.h"
-#include "kernels/cuda/host/forward.h"
-#include "kernels/cuda/host/forward_attention.h"
 #include "model/config/model_config.h"
 #include "runtime/integer.h"
 
@@ -78,8 +78,7 @@ void bench_finish(struct bench *bench);
 /* Measures the rates that device_ceilings lacks. */
 void rooflines_measure(struct bench *bench);
 void report(struct bench *bench, const char *name, launch_fn *launch, struct cost cost);
-/* How many times as fast as the baseline it is. They take turns, because a GPU slows as it heats.
- */
+/* Its speed over the baseline's. The two take turns, because a GPU slows as it heats. */
 double speed_ratio(struct bench *bench, launch_fn *launch, launch_fn *baseline);
 
 /* main.c */

@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "bench/cuda/kernels/bench.h"
-#include "kernels/cuda/host/forward_experts.h"
-#include "kernels/cuda/host/forward_rows.h"
+#include "kernels/cuda/forward/experts.h"
+#include "kernels/cuda/forward/rows.h"
 #include "kernels/cuda/weights/weight.h"
 
 static const struct design {

@@ -46,6 +46,13 @@ __device__ inline void picks_visit(const router &r, const uint32_t *experts, Use
     }
 }
 
+/* A tile of very few rows still reads all its weights, so an expert's tiles are about equal. */
+__device__ inline uint32_t tile_size(uint32_t rows, uint32_t tiles, uint32_t most_rows)
+{
+    constexpr uint32_t MULTIPLE = 32;
+    return tiles > 1 ? min(blocks_for(rows, tiles * MULTIPLE) * MULTIPLE, most_rows) : most_rows;
+}
+
 /* `experts` has each pick's expert. The block need not have synchronized since it wrote them. */
 __device__ inline void picks_group(const router &r, const uint32_t *experts)
 {
@@ -61,13 +68,14 @@ __device__ inline void picks_group(const router &r, const uint32_t *experts)
 
     /* One scan adds the rows in its low half, and the tiles in its high half. */
     uint32_t rows = counts[threadIdx.x];
+    uint32_t tiles = blocks_for(rows, r.tile_rows);
     uint64_t total;
-    uint64_t before =
-        block_scan(uint64_t{(rows + r.tile_rows - 1) / r.tile_rows} << 32 | rows, total);
+    uint64_t before = block_scan(uint64_t{tiles} << 32 | rows, total);
     uint32_t first_row = before;
     uint32_t tile_count = total >> 32;
-    for (uint32_t done = 0, tile = before >> 32; done < rows; done += r.tile_rows)
-        routes.tiles[tile++] = {threadIdx.x, first_row + done, min(r.tile_rows, rows - done)};
+    uint32_t size = tile_size(rows, tiles, r.tile_rows);
+    for (uint32_t done = 0, tile = before >> 32; done < rows; done += size)
+        routes.tiles[tile++] = {threadIdx.x, first_row + done, min(size, rows - done)};
     for (uint32_t tile = tile_count + threadIdx.x; tile < r.max_tiles; tile += GROUP_THREADS)
         routes.tiles[tile] = {};
     counts[threadIdx.x] = first_row;

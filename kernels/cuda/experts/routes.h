@@ -1,8 +1,7 @@
 /* One layer's routes, as the GPU keeps them. This needs no CUDA.
  *
  * Pick p of row r has the index r * picks + p. The experts work on grouped rows: a row for each
- * pick, sorted by expert. The order within an expert varies from run to run, and changes no result.
- */
+ * pick, sorted by expert. The order within an expert varies by run, and changes no result. */
 #pragma once
 
 #include <stddef.h>

@@ -3,7 +3,7 @@
  * kernels that give the same bits. */
 #include "kernels/cuda/gemm/linear.h"
 
-#include "kernels/cuda/host/forward_rows.h"
+#include "kernels/cuda/forward/rows.h"
 #include "kernels/cuda/weights/pack.h"
 #include "runtime/integer.h"
 

@@ -5,10 +5,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "kernels/cuda/forward/attention.h"
+#include "kernels/cuda/forward/forward.h"
 #include "kernels/cuda/host/capability.h"
 #include "kernels/cuda/host/ceilings.h"
-#include "kernels/cuda/host/forward.h"
-#include "kernels/cuda/host/forward_attention.h"
 #include "kernels/cuda/host/kv_pool.h"
 #include "kernels/cuda/host/step_queue.h"
 #include "kernels/cuda/host/workspace.h"

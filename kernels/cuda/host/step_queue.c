@@ -5,8 +5,8 @@
 
 #include <string.h>
 
+#include "kernels/cuda/forward/forward.h"
 #include "kernels/cuda/host/bucket.h"
-#include "kernels/cuda/host/forward.h"
 
 /* The rows of the graph that takes this many tokens, or 0 if none does. */
 static uint32_t graph_rows(const struct gpu *gpu, uint32_t tokens)

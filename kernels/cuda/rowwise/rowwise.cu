@@ -1,5 +1,4 @@
-/* The operations that treat each row alone: embedding, norm, gather, activation, bias and soft cap.
- */
+/* Kernels that treat each row alone: embedding, norm, gather, activation, bias and soft cap. */
 #include "kernels/cuda/rowwise/activation.cuh"
 #include "kernels/cuda/rowwise/norm.cuh"
 

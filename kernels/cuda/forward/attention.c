@@ -1,9 +1,9 @@
 /* Chooses attention's kernels, and gives them their arguments. */
-#include "kernels/cuda/host/forward_attention.h"
+#include "kernels/cuda/forward/attention.h"
 
 #include <math.h>
 
-#include "kernels/cuda/host/values.h"
+#include "kernels/cuda/forward/values.h"
 
 /* The queries in a wide tile, or 0 if no kernel takes such tiles. */
 static uint32_t wide_queries(const struct gpu *gpu, uint32_t head_size)

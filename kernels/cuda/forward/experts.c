@@ -1,11 +1,11 @@
 /* Chooses the experts' kernels by the number of rows. All of them give the same bits. How many rows
  * each expert has is known only on the GPU, so every launch allows for any routing. */
-#include "kernels/cuda/host/forward_experts.h"
+#include "kernels/cuda/forward/experts.h"
 
 #include "kernels/cuda/experts/experts.h"
+#include "kernels/cuda/forward/rows.h"
+#include "kernels/cuda/forward/values.h"
 #include "kernels/cuda/gemm/linear.h"
-#include "kernels/cuda/host/forward_rows.h"
-#include "kernels/cuda/host/values.h"
 #include "runtime/integer.h"
 
 bool forward_experts_prepare(struct gpu *gpu, const struct op *op, struct error *error)

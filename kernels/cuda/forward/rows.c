@@ -1,7 +1,7 @@
 /* Gathers operations on rows into chains. */
-#include "kernels/cuda/host/forward_rows.h"
+#include "kernels/cuda/forward/rows.h"
 
-#include "kernels/cuda/host/values.h"
+#include "kernels/cuda/forward/values.h"
 
 static const void *input_of(const struct gpu *gpu, value_id value)
 {

@@ -1,12 +1,12 @@
 /* Turns each instruction of the compiled program into a few launches. The launches depend on the
  * size of the step and never on its contents, so they can be recorded in a graph. */
-#include "kernels/cuda/host/forward.h"
+#include "kernels/cuda/forward/forward.h"
 
+#include "kernels/cuda/forward/attention.h"
+#include "kernels/cuda/forward/experts.h"
+#include "kernels/cuda/forward/rows.h"
+#include "kernels/cuda/forward/values.h"
 #include "kernels/cuda/gemm/linear.h"
-#include "kernels/cuda/host/forward_attention.h"
-#include "kernels/cuda/host/forward_experts.h"
-#include "kernels/cuda/host/forward_rows.h"
-#include "kernels/cuda/host/values.h"
 #include "runtime/integer.h"
 
 /* ---- At open --------------------------------------------------------------------------------- */
