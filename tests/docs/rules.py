@@ -10,7 +10,7 @@ MINUTES = "takes minutes"
 
 NOT_RUN = {
     r"scripts/run": MINUTES,  # it builds
-    r"scripts/test": MINUTES,  # and would run this test
+    r"(\w+=1 )?scripts/test": MINUTES,  # and would run this test
     r"scripts/(install|package)": MINUTES,  # they build
     r"python -m bench\.(perplexity|speculation)": MINUTES,
     r"CUDA_INJECTION64_PATH=": GPU,
