@@ -65,6 +65,6 @@ bool estimate_from_program(struct memory_estimate *estimate, const struct device
     struct device_info info = {.dtype = config->dtype,
                                .reads_no_weights = true,
                                .kv_token_bytes = kv_token_bytes(config, config->dtype)};
-    *estimate = (struct memory_estimate){.device = {&estimate_ops, info}};
+    *estimate = (struct memory_estimate){.device = {&estimate_ops, .info = info}};
     return gpu_estimate_used_bytes(config, &estimate->memory.used_bytes, error);
 }

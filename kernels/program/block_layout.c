@@ -16,7 +16,7 @@ static uint64_t cell_bytes(const struct block_layout *layout, uint32_t planes)
 struct block_layout block_layout_of(const struct program *program, enum block_unit unit,
                                     uint32_t element_bytes)
 {
-    struct block_layout layout = {0};
+    struct block_layout layout = {.planes = 1};
     for (uint32_t i = 0; i < program->kv_layer_count; i++) {
         const struct kv_layer *layer = &program->kv_layers[i];
         uint64_t scale_bytes = element_bytes == 1 ? sizeof(float) : 0;

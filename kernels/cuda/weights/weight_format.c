@@ -41,7 +41,8 @@ static bool parts_agree(const struct weight_source *source)
         const struct tensor *other = &source->parts[part];
         if (format_of(source, part) != format_of(source, 0))
             return false;
-        for (uint32_t i = 0; !groups_are_alike(first, other) && i < first->columns; i++) {
+        bool are_alike = groups_are_alike(first, other);
+        for (uint32_t i = 0; !are_alike && i < first->columns; i++) {
             if (group_of(first, i) != group_of(other, i))
                 return false;
         }
