@@ -41,6 +41,13 @@ static void wgmma_start(struct bench *bench, uint32_t iteration)
     gemm_hopper_launch(bench->stream, packed_gemm_of(bench, iteration));
 }
 
+static void plain_wgmma_start(struct bench *bench, uint32_t iteration)
+{
+    struct packed_gemm gemm = packed_gemm_of(bench, iteration);
+    gemm.matrix.is_gated = false;
+    gemm_hopper_launch(bench->stream, gemm);
+}
+
 static void mma_start(struct bench *bench, uint32_t iteration)
 {
     gemm_launch(bench->stream, gemm_of(bench, iteration));
@@ -62,7 +69,7 @@ static void shape_time(struct bench *bench, const char *name)
     if (rows > MAX_BATCH && bench->stream->is_hopper &&
         !gemm_dispatch_is_hopper(&bench->gpu->gemm_dispatch, bench->gemm))
         printf("  in turns, ours has %.1f%% of cuBLASLt's speed\n",
-               100 * speed_ratio(bench, wgmma_start, chosen_start));
+               100 * speed_ratio(bench, plain_wgmma_start, chosen_start));
     if (rows > GEMM_NARROW_ROWS)
         report(bench, "  ours, on mma", mma_start, cost);
     if (rows == 1 || rows == MAX_BATCH)

@@ -90,6 +90,12 @@ template <typename T> struct strip_epilogue {
         });
     }
 
+    template <int N> __device__ void activations_store(const float (&sums)[N][4]) const
+    {
+        each_row<T, N>(
+            [&](T *place, int n, int i) { *place = activated(p.matrix.activation, sums[n], i); });
+    }
+
     template <int N> __device__ void store(float (&sums)[N][4]) const
     {
         if (!is_live())
@@ -97,9 +103,7 @@ template <typename T> struct strip_epilogue {
         if (p.gemm.shape.output == GEMM_ADD_TO_FLOAT)
             outputs_add(sums);
         if (p.matrix.is_gated)
-            each_row<T, N>([&](T *place, int n, int i) {
-                *place = activated(p.matrix.activation, sums[n], i);
-            });
+            activations_store(sums);
         else if (p.gemm.shape.output == GEMM_STORE_DTYPE)
             each_row<uint32_t, N>(
                 [&](uint32_t *place, int n, int i) { *place = numbers(sums[n], i); });

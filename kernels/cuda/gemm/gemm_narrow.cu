@@ -159,7 +159,7 @@ static __global__ void __launch_bounds__(THREADS)
     strip_epilogue<T> epilogue(p, {0, 0, p.gemm.rows}, blockIdx.x);
     float sums[1][4] = {};
     if (sums_compute<T>(sums[0], p.gemm, matrix_of<WIDENS>(p), first, high))
-        epilogue.store(sums);
+        epilogue.activations_store(sums);
 }
 
 /* Fewer rows take less shared memory, which leaves room for the next kernel to start early. */

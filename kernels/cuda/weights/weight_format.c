@@ -26,24 +26,15 @@ static uint32_t group_of(const struct tensor *tensor, uint32_t column)
     return quantized_group(&tensor->quantized, tensor_first_column(tensor) + column);
 }
 
-/* A quick test, which may miss that two tensors have the same groups. */
-static bool groups_are_alike(const struct tensor *a, const struct tensor *b)
-{
-    return a->quantized.groups == b->quantized.groups &&
-           a->quantized.group_columns == b->quantized.group_columns &&
-           tensor_first_column(a) == tensor_first_column(b);
-}
-
 static bool parts_agree(const struct weight_source *source)
 {
     const struct tensor *first = source->parts;
+    bool has_groups = first->quantized.packing != PACKING_NONE;
     for (uint32_t part = 1; part < source->part_count; part++) {
-        const struct tensor *other = &source->parts[part];
         if (format_of(source, part) != format_of(source, 0))
             return false;
-        bool are_alike = groups_are_alike(first, other);
-        for (uint32_t i = 0; !are_alike && i < first->columns; i++) {
-            if (group_of(first, i) != group_of(other, i))
+        for (uint32_t i = 0; has_groups && i < first->columns; i++) {
+            if (group_of(first, i) != group_of(&source->parts[part], i))
                 return false;
         }
     }
@@ -169,11 +160,15 @@ bool weight_format_choose(struct weight_format *chosen, const struct weight_sour
            order_sort(chosen, source->parts, arena);
 }
 
-static bool sources_are_alike(const struct weight_source *a, const struct weight_source *b)
+/* A quick test of two experts, which may miss that their groups are equal. All experts of a shard
+ * have the same columns. */
+static bool experts_are_alike(const struct weight_source *a, const struct weight_source *b)
 {
     for (uint32_t part = 0; part < a->part_count; part++) {
-        if (format_of(a, part) != format_of(b, part) ||
-            !groups_are_alike(&a->parts[part], &b->parts[part]))
+        const struct quantized *own = &a->parts[part].quantized;
+        const struct quantized *other = &b->parts[part].quantized;
+        if (format_of(a, part) != format_of(b, part) || own->groups != other->groups ||
+            own->group_columns != other->group_columns)
             return false;
     }
     return true;
@@ -189,7 +184,7 @@ bool experts_format_choose(struct weight_format *chosen, const struct program_we
         return false;
     for (uint32_t i = 1; i < count && !chosen->is_widened; i++) {
         struct weight_format own;
-        if (sources_are_alike(first, &experts[i].source))
+        if (experts_are_alike(first, &experts[i].source))
             continue;
         if (!weight_format_choose(&own, &experts[i].source, arena))
             return false;
