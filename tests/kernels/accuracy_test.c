@@ -84,14 +84,9 @@ static void design_check(const struct target *target, const struct toy_design *d
     toy_free(toy);
 }
 
-static void plain_check(const struct target *target, size_t index)
-{
-    design_check(target, &toy_designs[index]);
-}
-
 TARGET_TEST(logprobs_match_the_reference_over_stale_nan)
 {
-    target_check_each(target, plain_check, 0, toy_design_count);
+    target_check_designs(target, design_check, toy_designs, toy_design_count);
 }
 
 static void format_check(const struct target *target, size_t index)
@@ -106,14 +101,9 @@ TARGET_TEST(quantized_weights_match_the_reference_in_a_whole_model)
     target_check_each(target, format_check, 0, toy_format_count);
 }
 
-static void fp8_kv_check(const struct target *target, size_t index)
-{
-    design_check(target, &toy_fp8_kv_designs[index]);
-}
-
 TARGET_TEST(quantized_kv_matches_the_reference_over_stale_nan)
 {
-    target_check_each(target, fp8_kv_check, 0, toy_fp8_kv_design_count);
+    target_check_designs(target, design_check, toy_fp8_kv_designs, toy_fp8_kv_design_count);
 }
 
 TARGET_TEST(random_weights_follow_their_seeds)
@@ -125,44 +115,29 @@ TARGET_TEST(random_weights_follow_their_seeds)
     design_check(target, &design);
 }
 
-static void attention_check(const struct target *target, size_t index)
-{
-    design_check(target, &toy_attention_designs[index]);
-}
-
 TARGET_TEST(attention_variants_match_the_reference)
 {
-    target_check_each(target, attention_check, 0, toy_attention_design_count);
+    target_check_designs(target, design_check, toy_attention_designs, toy_attention_design_count);
 }
 
-static void fp8_attention_check(const struct target *target, size_t index)
+static void fp8_kv_check(const struct target *target, const struct toy_design *plain)
 {
-    struct toy_design design = toy_attention_designs[index];
+    struct toy_design design = *plain;
     design.kv_is_fp8 = true;
     design_check(target, &design);
 }
 
 TARGET_TEST(attention_variants_in_fp8_match_the_reference)
 {
-    target_check_each(target, fp8_attention_check, 0, toy_attention_design_count);
-}
-
-static void dense_check(const struct target *target, size_t index)
-{
-    design_check(target, &toy_dense_designs[index]);
+    target_check_designs(target, fp8_kv_check, toy_attention_designs, toy_attention_design_count);
 }
 
 OWN_KERNELS_TEST(dense_activations_post_norms_and_caps_match_the_reference)
 {
-    target_check_each(target, dense_check, 0, toy_dense_design_count);
-}
-
-static void experts_check(const struct target *target, size_t index)
-{
-    design_check(target, &toy_expert_designs[index]);
+    target_check_designs(target, design_check, toy_dense_designs, toy_dense_design_count);
 }
 
 TARGET_TEST(experts_of_each_routing_match_the_reference)
 {
-    target_check_each(target, experts_check, 0, toy_expert_design_count);
+    target_check_designs(target, design_check, toy_expert_designs, toy_expert_design_count);
 }

@@ -92,14 +92,9 @@ static void design_check(const struct target *target, const struct toy_design *d
     toy_free(toy);
 }
 
-static void plain_check(const struct target *target, size_t index)
-{
-    design_check(target, &toy_designs[index]);
-}
-
 TARGET_TEST(bits_ignore_batch_chunk_block_size_and_threads)
 {
-    target_check_each(target, plain_check, 0, toy_design_count);
+    target_check_designs(target, design_check, toy_designs, toy_design_count);
 }
 
 static void format_check(const struct target *target, size_t index)
@@ -113,54 +108,34 @@ TARGET_TEST(quantized_weights_keep_their_bits_in_any_batch)
     target_check_each(target, format_check, 0, toy_format_count);
 }
 
-static void fp8_kv_check(const struct target *target, size_t index)
-{
-    design_check(target, &toy_fp8_kv_designs[index]);
-}
-
 TARGET_TEST(quantized_kv_keeps_its_bits_in_any_batch_and_block)
 {
-    target_check_each(target, fp8_kv_check, 0, toy_fp8_kv_design_count);
-}
-
-static void attention_check(const struct target *target, size_t index)
-{
-    design_check(target, &toy_attention_designs[index]);
+    target_check_designs(target, design_check, toy_fp8_kv_designs, toy_fp8_kv_design_count);
 }
 
 TARGET_TEST(attention_variants_keep_their_bits)
 {
-    target_check_each(target, attention_check, 0, toy_attention_design_count);
+    target_check_designs(target, design_check, toy_attention_designs, toy_attention_design_count);
 }
 
-static void fp8_attention_check(const struct target *target, size_t index)
+static void fp8_kv_check(const struct target *target, const struct toy_design *plain)
 {
-    struct toy_design design = toy_attention_designs[index];
+    struct toy_design design = *plain;
     design.kv_is_fp8 = true;
     design_check(target, &design);
 }
 
 TARGET_TEST(attention_variants_in_fp8_keep_their_bits)
 {
-    target_check_each(target, fp8_attention_check, 0, toy_attention_design_count);
-}
-
-static void dense_check(const struct target *target, size_t index)
-{
-    design_check(target, &toy_dense_designs[index]);
+    target_check_designs(target, fp8_kv_check, toy_attention_designs, toy_attention_design_count);
 }
 
 OWN_KERNELS_TEST(dense_activations_post_norms_and_caps_keep_their_bits)
 {
-    target_check_each(target, dense_check, 0, toy_dense_design_count);
-}
-
-static void experts_check(const struct target *target, size_t index)
-{
-    design_check(target, &toy_expert_designs[index]);
+    target_check_designs(target, design_check, toy_dense_designs, toy_dense_design_count);
 }
 
 TARGET_TEST(experts_of_each_routing_keep_their_bits)
 {
-    target_check_each(target, experts_check, 0, toy_expert_design_count);
+    target_check_designs(target, design_check, toy_expert_designs, toy_expert_design_count);
 }

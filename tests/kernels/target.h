@@ -30,6 +30,13 @@ typedef void target_check_fn(const struct target *target, size_t index);
 void target_check_each(const struct target *target, target_check_fn *check, size_t first,
                        size_t end);
 
+struct toy_design;
+typedef void design_check_fn(const struct target *target, const struct toy_design *design);
+
+/* The same for each of a list of designs. */
+void target_check_designs(const struct target *target, design_check_fn *check,
+                          const struct toy_design *designs, size_t count);
+
 #define TARGET_CASE(suite, name, ...)        \
     Test(suite, name)                        \
     {                                        \
