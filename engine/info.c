@@ -2,6 +2,7 @@
 #include "engine/info.h"
 
 #include "engine/options.h"
+#include "kernels/program/block_layout.h"
 #include "text/codec.h"
 
 static void experts_fill(troupe_info *info, const struct program *program)
@@ -27,11 +28,9 @@ static bool layers_fill(troupe_engine *engine, const struct program *program, en
         return false;
     for (uint32_t i = 0; i < count; i++) {
         struct heads heads = program->kv_layers[i].heads;
-        uint64_t head_bytes =
-            kv_is_fp8 ? heads.size + sizeof(float) : heads.size * dtype_bytes(kv_dtype);
         windows[i] = program->kv_layers[i].window;
         flops[i] = 4 * (uint64_t)heads.query * heads.size;
-        bytes[i] = 2 * head_bytes * heads.kv;
+        bytes[i] = heads.kv * kv_head_bytes(heads.size, kv_is_fp8 ? 1 : dtype_bytes(kv_dtype));
     }
     engine->info.layers = count;
     engine->info.windows = windows;

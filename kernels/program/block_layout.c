@@ -19,8 +19,7 @@ struct block_layout block_layout_of(const struct program *program, enum block_un
     struct block_layout layout = {.planes = 1};
     for (uint32_t i = 0; i < program->kv_layer_count; i++) {
         const struct kv_layer *layer = &program->kv_layers[i];
-        uint64_t scale_bytes = element_bytes == 1 ? sizeof(float) : 0;
-        uint64_t head_bytes = 2 * ((uint64_t)layer->heads.size * element_bytes + scale_bytes);
+        uint64_t head_bytes = kv_head_bytes(layer->heads.size, element_bytes);
         bool is_head = unit == BLOCK_UNIT_HEAD;
         layout.units[layer->cache] += is_head ? layer->heads.kv : 1;
         layout.unit_bytes[layer->cache] = is_head ? head_bytes : head_bytes * layer->heads.kv;

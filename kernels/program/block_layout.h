@@ -27,8 +27,14 @@ struct block_place {
     uint64_t offset; /* in the cell */
 };
 
-/* Makes a block as small as its largest cache allows. `element_bytes` is 1 for FP8, where each key
- * and each value also has a float32 scale. */
+/* One token's key and value in one KV head. `element_bytes` is 1 for FP8, where each of the two
+ * also has a float32 scale. */
+static inline uint64_t kv_head_bytes(uint32_t head_size, uint32_t element_bytes)
+{
+    return 2 * ((uint64_t)head_size * element_bytes + (element_bytes == 1 ? sizeof(float) : 0));
+}
+
+/* Makes a block as small as its largest cache allows. `element_bytes` is as in kv_head_bytes. */
 struct block_layout block_layout_of(const struct program *program, enum block_unit unit,
                                     uint32_t element_bytes);
 
