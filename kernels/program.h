@@ -30,14 +30,20 @@ enum value_rows {
     ROWS_SAMPLES, /* a row for each of its samples */
 };
 
+enum value_order {
+    ORDER_PLAIN,
+    /* The result of experts. Each token or sample has a row for every expert that it picked, and
+     * the back end chooses the order of all those rows. */
+    ORDER_GROUPED,
+};
+
 /* A matrix of activations. */
 struct value {
     uint32_t width;
     enum value_type type;
     enum value_rows rows;
-    /* 1, except in the result of experts. There each token or sample has a row for every expert
-     * that it picked, and the back end chooses the order of all those rows. */
-    uint32_t picks;
+    enum value_order order;
+    uint32_t picks; /* the rows of one token or sample: 1 unless they are grouped */
 };
 
 /* Below, rms(x) is x / sqrt(mean(x * x) + epsilon). Each operation makes a new value, except those

@@ -66,11 +66,19 @@ static enum value_rows result_rows(const struct program *program, const struct o
     return op->in[0] == NO_VALUE ? ROWS_TOKENS : program->values[op->in[0]].rows;
 }
 
-static uint32_t result_picks(const struct program *program, const struct op *op)
+static struct value result_of(const struct program *program, const struct op *op,
+                              enum value_type type)
 {
-    if (op->kind == OP_GATE)
-        return program->values[op->in[0]].picks;
-    return op_is_routed(op) ? op->routing.picks : 1;
+    struct value result = {result_width(program, op), type, result_rows(program, op), ORDER_PLAIN,
+                           1};
+    if (op_is_routed(op)) {
+        result.order = ORDER_GROUPED;
+        result.picks = op->routing.picks;
+    } else if (op->kind == OP_GATE) {
+        result.order = program->values[op->in[0]].order;
+        result.picks = program->values[op->in[0]].picks;
+    }
+    return result;
 }
 
 static value_id op_append(struct program *program, struct op op, enum value_type type)
@@ -78,8 +86,7 @@ static value_id op_append(struct program *program, struct op op, enum value_type
     if (program->arena->failed)
         return NO_VALUE;
     if (!op_is_in_place(&op) && op.kind != OP_SAMPLE) {
-        struct value result = {result_width(program, &op), type, result_rows(program, &op),
-                               result_picks(program, &op)};
+        struct value result = result_of(program, &op, type);
         op.out = program->value_count;
         APPEND(program, values, value_count, result);
     }

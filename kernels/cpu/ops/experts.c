@@ -86,25 +86,17 @@ void experts_route(struct cpu *cpu, const struct instruction *instruction)
     cpu->experts_read += routes_sort(routes_of(cpu, op), &op->routing, routed);
 }
 
-/* The value's `picks` cannot tell, because a row may pick just one expert. */
-static bool is_result_of_experts(const struct op *reader, value_id value)
-{
-    const struct op *maker = reader - 1;
-    while (maker->out != value)
-        maker--;
-    return op_is_routed(maker->kind == OP_GATE ? maker - 1 : maker);
-}
-
 void experts_multiply(struct cpu *cpu, const struct instruction *instruction)
 {
     const struct op *op = instruction->op;
     struct routes routes = routes_of(cpu, op);
+    bool is_grouped = cpu->compiled.program.values[op->in[0]].order == ORDER_GROUPED;
     struct gemm gemm = {
         .weights = &cpu->weights[op->weights[0]],
         .starts = routes.starts,
         .weight_count = op->routing.experts,
         .inputs = cpu->values[op->in[0]],
-        .sources = is_result_of_experts(op, op->in[0]) ? NULL : routes.sources,
+        .sources = is_grouped ? NULL : routes.sources,
         .outputs = cpu->values[instruction_last(instruction)->out],
         .epilogue = instruction->epilogue,
     };

@@ -107,18 +107,6 @@ static void inputs_gather(struct gpu *gpu, const struct op *op, struct packed_ge
     gemm->gemm.input = gather.target;
 }
 
-/* The portable GEMM has no activation of its own. */
-static void portable_multiply(const struct gpu *gpu, const struct op *op, struct packed_gemm gemm)
-{
-    const struct stream *stream = &gpu->context.stream;
-    struct gating gating = {gpu->values[op->out], NULL, gemm.gemm.output, gemm.matrix.outputs / 2,
-                            gemm.matrix.activation};
-    gemm.gemm.output = gpu->values[op->out];
-    gemm_portable_launch(stream, gemm);
-    if (gemm.matrix.is_gated)
-        activation_launch(stream, gating, gemm.gemm.rows);
-}
-
 void forward_experts(struct gpu *gpu, const struct instruction *instruction)
 {
     const struct stream *stream = &gpu->context.stream;
@@ -131,18 +119,17 @@ void forward_experts(struct gpu *gpu, const struct instruction *instruction)
     gemm.groups.expert_bytes = weight->stack->expert_bytes;
     bool uses_wgmma = stream->is_hopper && gemm.groups.tile_rows > GROUPED_FEW_TILE_ROWS;
     bool uses_mma = stream->uses_tensor_cores && !uses_wgmma;
-    /* The experts' gates and ups read the rows of tokens, and their downs read grouped rows. */
-    bool is_grouped = !gemm.matrix.is_gated;
+    bool is_grouped = value_of(gpu, op->in[0])->order == ORDER_GROUPED;
 
     forward_rows_flush(gpu);
     if (weight->order || (!is_grouped && !uses_mma))
         inputs_gather(gpu, op, &gemm, is_grouped);
     else if (!is_grouped)
         gemm.groups.sources = gpu->routes.sources;
-    /* The gates and ups came before, and let no kernel start until the router had ended. */
+    /* The GEMM that made a grouped input let no kernel start until the router had ended. */
     gemm.groups.is_known_early = is_grouped;
     if (!stream->uses_tensor_cores)
-        portable_multiply(gpu, op, gemm);
+        linear_unfused_launch(gpu, gemm, gpu->values[op->out]);
     else if (uses_wgmma)
         gemm_hopper_launch(stream, gemm);
     else

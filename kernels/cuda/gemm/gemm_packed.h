@@ -10,8 +10,7 @@ EXTERN_C_BEGIN
 
 /* What makes a GEMM grouped: its rows are sorted by expert, and each has its expert's matrix. */
 struct row_groups {
-    const struct row_tile
-        *tiles; /* `max_tiles` of them, of which any past the count have no rows */
+    const struct row_tile *tiles; /* `max_tiles` of them; any past the count have no rows */
     const uint32_t *tile_count;
     const uint32_t *sources; /* the row of the input that each row reads; NULL for its own */
     uint32_t max_tiles;

@@ -110,22 +110,24 @@ static void fp8_multiply(struct gpu *gpu, const struct linear *linear, struct pa
         gemm_fp8_launch(stream, gemm);
 }
 
-/* Uses a GEMM kernel that stores gates and ups as they are, and then a kernel for their
- * activation. */
-static void multiply_unfused(struct gpu *gpu, const struct linear *linear, struct packed_gemm gemm)
+void linear_unfused_launch(const struct gpu *gpu, struct packed_gemm gemm, void *gate_up)
 {
     const struct stream *stream = &gpu->context.stream;
-    struct gating gating = {linear->gate_up, gemm.bias, linear->output, gemm.matrix.outputs / 2,
+    struct gating gating = {gate_up, NULL, gemm.gemm.output, gemm.matrix.outputs / 2,
                             gemm.matrix.activation};
-    gemm.bias = NULL;
+    /* The activation adds the bias, unless only the GEMM knows each row's expert. */
+    if (!gemm.groups.tiles) {
+        gating.bias = gemm.bias;
+        gemm.bias = NULL;
+    }
     if (gemm.matrix.is_gated)
-        gemm.gemm.output = linear->gate_up;
+        gemm.gemm.output = gate_up;
     if (stream->uses_tensor_cores)
         gemm_dispatch_launch(&gpu->gemm_dispatch, gemm.gemm);
     else
         gemm_portable_launch(stream, gemm);
     if (gemm.matrix.is_gated)
-        activation_launch(stream, gating, linear->rows);
+        activation_launch(stream, gating, gemm.gemm.rows);
 }
 
 static void matrix_unpack(const struct gpu *gpu, struct packed_gemm *gemm)
@@ -153,7 +155,7 @@ static void dtype_multiply(struct gpu *gpu, const struct linear *linear, struct 
     else if (gemm_dispatch_is_hopper(dispatch, gemm.gemm))
         gemm_hopper_launch(stream, gemm);
     else
-        multiply_unfused(gpu, linear, gemm);
+        linear_unfused_launch(gpu, gemm, linear->gate_up);
 }
 
 struct packed_gemm linear_gemm(const struct weight *weight, const void *input, void *output,

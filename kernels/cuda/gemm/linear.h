@@ -22,5 +22,8 @@ bool linear_prepare(struct gpu *gpu, const struct weight *weight, struct error *
 /* The arguments of a GEMM by this weight. */
 struct packed_gemm linear_gemm(const struct weight *weight, const void *input, void *output,
                                uint32_t rows);
+/* Launches cuBLASLt, gemm.cu or the portable GEMM, of which only the last can be grouped. They
+ * store a gated matrix's gates and ups in `gate_up`, and a second kernel makes the activation. */
+void linear_unfused_launch(const struct gpu *gpu, struct packed_gemm gemm, void *gate_up);
 /* Its norm joins any chain that is waiting, which it then launches. */
 void linear_launch(struct gpu *gpu, struct linear linear);

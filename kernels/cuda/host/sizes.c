@@ -33,8 +33,8 @@ uint32_t gemm_outputs(const struct program *program, const struct instruction *i
 }
 
 /* Two kinds of value share a buffer only with values of the same kind and width:
- * - Attention's result, if it has padding. A matmul reads that as zeros, and attention never writes
- * it.
+ * - Attention's result, if it has padding. Attention never writes the padding, which a matmul
+ *   must read as zeros.
  * - Whatever a chain may read. A chain has no barrier between its rows. */
 static uint32_t sharing_key(const struct program *program, const struct instruction *instruction,
                             const struct op *op)
