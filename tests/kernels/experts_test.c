@@ -71,12 +71,14 @@ TARGET_TEST(experts_of_mixed_formats_are_right_at_any_rows)
 }
 
 /* Their sums wrap a GPU's pipeline of loads, and span a CPU's chunks. The second's rows are also
- * too long for a GPU to route in one kernel. */
+ * too long for a GPU to route in one kernel. The third gives each SM several tiles. */
 static const struct toy_design wide_shapes[] = {
     {"wide experts", 1160, 1, 1, 64, 8, 48, DTYPE_BFLOAT16, 0, 20, .score_gain = 0.25F,
      .experts = {{3, 2, SCORING_SOFTMAX, .normalizes = true}, 712, .skips = {false, true}}},
     {"wide rows", 5640, 1, 1, 8, 8, 48, DTYPE_BFLOAT16, 20, 20, .score_gain = 0.25F,
      .experts = {{3, 2, SCORING_SOFTMAX, .normalizes = true}, 16, .skips = {false, true}}},
+    {"many tiles", 896, 1, 1, 8, 8, 48, DTYPE_BFLOAT16, 0, 20, .score_gain = 0.25F,
+     .experts = {{40, 4, SCORING_SOFTMAX, .normalizes = true}, 264, .skips = {false, true}}},
 };
 
 static void wide_check(const struct target *target, size_t index)

@@ -8,6 +8,8 @@
 
 constexpr int PRODUCER_REGISTERS = 40;
 constexpr int CONSUMER_REGISTERS = 232;
+/* A packed format needs the spare registers for widening. */
+template <format FORMAT> using deferred_for = deferred_stores<FORMAT == FORMAT_DTYPE ? 12 : 0>;
 
 /* One thread's position in the pipeline, whose stages follow the shared_storage. */
 struct pipeline {
@@ -88,7 +90,7 @@ template <format FORMAT> static __device__ void producer_run(pipeline at)
 {
     constexpr uint32_t PANELS = stage_panels(FORMAT);
     const hopper_gemm &g = at.g;
-    eviction e = eviction_for(g.row_tiles <= 2);
+    eviction e = eviction_for(g.evicts_weights);
     for (tile_iterator tiles = {g}; tiles.next();) {
         row_tile tile = tiles.tile;
         uint32_t boxes = blocks_for(tile.rows, g.box_rows);
@@ -147,9 +149,11 @@ static __device__ __forceinline__ void panel_multiply(wgmma_sums &sums, const pi
     wgmma_commit();
 }
 
-/* One stage's wgmma runs while the next stage's starts. */
+/* One stage's wgmma runs while the next stage's starts. Each stage also stores one deferred pack of
+ * the previous tile. */
 template <typename T, int ROWS>
-static __device__ __forceinline__ void plain_stages_multiply(wgmma_sums &sums, pipeline &at)
+static __device__ __forceinline__ void
+plain_stages_multiply(wgmma_sums &sums, pipeline &at, const deferred_for<FORMAT_DTYPE> &deferred)
 {
     uint32_t previous = 0;
 #pragma unroll 1
@@ -160,6 +164,7 @@ static __device__ __forceinline__ void plain_stages_multiply(wgmma_sums &sums, p
         if (index > 0)
             stage_release(at, previous);
         previous = at.stage;
+        deferred.issue(index, index + 1);
     }
     wgmma_wait<0>(sums);
     stage_release(at, previous);
@@ -182,14 +187,15 @@ static __device__ __forceinline__ void packed_stages_multiply(wgmma_sums &sums, 
 
 /* Multiplies a tile, with the smallest wgmma that holds its rows. */
 template <typename T, format FORMAT, int ROWS = row_multiple(FORMAT)>
-static __device__ __forceinline__ void tile_multiply(wgmma_sums &sums, pipeline &at, uint32_t rows)
+static __device__ __forceinline__ void tile_multiply(wgmma_sums &sums, pipeline &at, uint32_t rows,
+                                                     const deferred_for<FORMAT> &deferred)
 {
     if constexpr (ROWS < WGMMA_MAX_ROWS) {
         if (rows > ROWS)
-            return tile_multiply<T, FORMAT, ROWS + row_multiple(FORMAT)>(sums, at, rows);
+            return tile_multiply<T, FORMAT, ROWS + row_multiple(FORMAT)>(sums, at, rows, deferred);
     }
     if constexpr (FORMAT == FORMAT_DTYPE)
-        plain_stages_multiply<T, ROWS>(sums, at);
+        plain_stages_multiply<T, ROWS>(sums, at, deferred);
     else
         packed_stages_multiply<T, FORMAT, ROWS>(sums, at);
 }
@@ -197,14 +203,18 @@ static __device__ __forceinline__ void tile_multiply(wgmma_sums &sums, pipeline 
 template <typename T, format FORMAT>
 static __device__ __forceinline__ void consumer_run(pipeline at)
 {
+    deferred_for<FORMAT> deferred = {};
     for (tile_iterator tiles = {at.g}; tiles.next();) {
         strip_epilogue<T> epilogue(at.g.p, tiles.tile, tiles.first_strip + threadIdx.x / WARP);
         wgmma_sums sums = {};
-        tile_multiply<T, FORMAT>(sums, at, warp_uniform(tiles.tile.rows));
+        tile_multiply<T, FORMAT>(sums, at, warp_uniform(tiles.tile.rows), deferred);
+        deferred.issue(at.g.tile_stages); /* those that no stage stored */
+        deferred = {};
         sums_restore<T, FORMAT>(sums);
         if (epilogue.is_live())
-            wgmma_store(epilogue, sums, at.shared->staged[threadIdx.x / WARPGROUP]);
+            wgmma_store(epilogue, sums, at.shared->staged[threadIdx.x / WARPGROUP], deferred);
     }
+    deferred.issue(0);
 }
 
 /* Nothing is read before pdl_wait, because the previous kernel may have unpacked the matrix. */
@@ -243,7 +253,8 @@ static __global__ void __launch_bounds__(THREADS, 1)
 /* Smaller tiles leave room for more stages of weights. Few experts have over twice the mean. */
 uint32_t gemm_hopper_tile_rows(const stream *stream, const packed *matrix, uint32_t expert_rows)
 {
-    return min(blocks_for(2 * expert_rows + 1, 64) * 64, max_tile_rows(stream, *matrix));
+    uint32_t rows = blocks_for(2 * expert_rows + 1, GROUPED_TILE_MULTIPLE) * GROUPED_TILE_MULTIPLE;
+    return min(rows, max_tile_rows(stream, *matrix));
 }
 
 void gemm_hopper_launch(const stream *stream, packed_gemm p)

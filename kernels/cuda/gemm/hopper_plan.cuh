@@ -11,6 +11,7 @@ constexpr int STRIPS = CONSUMERS / WARP;
 constexpr int CLUSTER_BLOCKS = 2;
 constexpr int MAX_STAGES = 16;
 constexpr int GROUPED_BOX_ROWS = 32;
+constexpr int GROUPED_TILE_MULTIPLE = 64;
 constexpr int ROW_BYTES = sizeof(panel) / PANEL_SIDE;
 
 /* A stage holds the matrix's codes, then any scales, and then this many panels of inputs. */
@@ -46,6 +47,7 @@ struct hopper_gemm {
     uint32_t stage_bytes;
     uint32_t scale_bytes; /* of one strip in a stage */
     uint32_t inputs_at;   /* in a stage */
+    bool evicts_weights;  /* L2 evicts them first */
 };
 
 struct alignas(panel) shared_storage {
@@ -96,6 +98,13 @@ inline void plain_tiles_plan(hopper_gemm &g, const stream *stream, uint32_t clus
     g.tile_rows = blocks_for(multiples, g.row_tiles) * multiple;
     g.full_tiles = (multiples - 1) % g.row_tiles + 1;
     g.box_rows = g.tile_rows / CLUSTER_BLOCKS;
+}
+
+/* Evicting the weights first keeps the inputs and results in L2. That pays only if those are small,
+ * and few tiles read the same weights. */
+inline bool evicting_weights_pays(const hopper_gemm &g)
+{
+    return g.p.groups.tiles ? g.tile_rows <= GROUPED_TILE_MULTIPLE : g.row_tiles <= 2;
 }
 
 inline void stages_plan(hopper_gemm &g, const stream *stream)
@@ -157,6 +166,7 @@ inline uint32_t hopper_plan(hopper_gemm &g, const stream *stream, const packed_g
     uint32_t clusters = stream->multiprocessors / CLUSTER_BLOCKS;
     if (!p.groups.tiles)
         plain_tiles_plan(g, stream, clusters);
+    g.evicts_weights = evicting_weights_pays(g);
     stages_plan(g, stream);
     if (!weights_describe(g) || !inputs_describe(g))
         return 0;

@@ -14,19 +14,47 @@ template <typename Element>
 using staged_row = uint4[WARPGROUP_PAIRS * sizeof(Element) / sizeof(uint4) + 1];
 using staged_rows = staged_row<float2>[STAGED_ROWS];
 
-/* Calls make(a fragment, i) for each of the thread's elements, and then write(place, pack) for each
- * of its packs of the output. */
+/* A thread's packs of one tile's output lie a fixed distance apart. */
+struct pack_places {
+    uint4 *first;
+    uint32_t stride;
+    uint32_t count;
+};
+
+/* The first packs of a tile's output, which wait in registers until the next tile's main loop. The
+ * tensor cores would otherwise idle for as long as L2 takes to accept them. */
+template <int PACKS> struct deferred_stores {
+    uint4 packs[PACKS ? PACKS : 1];
+    pack_places places;
+
+    /* Stores those of packs `first` to `end` - 1 that exist. */
+    __device__ __forceinline__ void issue(uint32_t first, uint32_t end = PACKS) const
+    {
+#pragma unroll
+        for (int i = 0; i < PACKS; i++) {
+            if (i >= first && i < min(end, places.count))
+                places.first[i * places.stride] = packs[i];
+        }
+    }
+};
+
+/* Calls make(a fragment, i) for each of the thread's elements, and then write(places, index, pack)
+ * for each of its packs of the output. An index may be past `places.count`. */
 template <typename Element, typename T, typename Make, typename Write>
 __device__ __forceinline__ void staged_store(const strip_epilogue<T> &e, const wgmma_sums &sums,
                                              staged_rows &room, Make make, Write write)
 {
     constexpr int ROW_PACKS = WARPGROUP_PAIRS * sizeof(Element) / sizeof(uint4);
+    constexpr int PASS_ROWS = WARPGROUP / ROW_PACKS;
     auto *rows = reinterpret_cast<staged_row<Element> *>(room);
     uint32_t barrier_number = 1 + threadIdx.x / WARPGROUP;
     uint32_t own_row = threadIdx.x % WARPGROUP / ROW_PACKS;
     uint32_t width = e.p.matrix.outputs / 2;
     Element *start = static_cast<Element *>(e.p.gemm.output) +
                      size_t{e.tile.first_row + own_row} * width + e.pair - e.pair % WARPGROUP_PAIRS;
+    pack_places places = {reinterpret_cast<uint4 *>(start) + threadIdx.x % ROW_PACKS,
+                          width / WARPGROUP_PAIRS * WARPGROUP,
+                          (e.tile.rows + PASS_ROWS - 1 - own_row) / PASS_ROWS};
 #pragma unroll
     for (int first = 0; first < WGMMA_MAX_ROWS && first < e.tile.rows; first += STAGED_ROWS) {
         Element made[STAGED_ROWS / 4];
@@ -40,13 +68,8 @@ __device__ __forceinline__ void staged_store(const strip_epilogue<T> &e, const w
                 rows[j / 2 * 8 + threadIdx.x % 4 * 2 + j % 2])[e.pair % WARPGROUP_PAIRS] = made[j];
         named_barrier_sync<WARPGROUP>(barrier_number);
 #pragma unroll
-        for (int row = 0; row < STAGED_ROWS; row += WARPGROUP / ROW_PACKS) {
-            uint4 pack = rows[row + own_row][threadIdx.x % ROW_PACKS];
-            if (first + row + own_row < e.tile.rows)
-                write(reinterpret_cast<uint4 *>(start + (first + row) * width) +
-                          threadIdx.x % ROW_PACKS,
-                      pack);
-        }
+        for (int row = 0; row < STAGED_ROWS; row += PASS_ROWS)
+            write(places, (first + row) / PASS_ROWS, rows[row + own_row][threadIdx.x % ROW_PACKS]);
     }
 }
 
@@ -70,12 +93,18 @@ __device__ inline void floats_add(float4 *place, float4 addends)
 }
 
 /* Each activation has its own copy of the code, in which no branch keeps rows from overlapping. */
-template <typename T>
+template <typename T, int PACKS>
 __device__ __forceinline__ void wgmma_store(const strip_epilogue<T> &e, const wgmma_sums &sums,
-                                            staged_rows &room)
+                                            staged_rows &room, deferred_stores<PACKS> &deferred)
 {
     using fragment = float[4];
-    auto store = [](uint4 *place, uint4 pack) { *place = pack; };
+    auto store = [&](const pack_places &places, int index, uint4 pack) {
+        deferred.places = places;
+        if (index < PACKS)
+            deferred.packs[index] = pack;
+        else if (index < places.count)
+            places.first[index * places.stride] = pack;
+    };
     auto activated = [&](auto kind) {
         return [&e, kind](const fragment &f, int i) { return e.activated(kind, f, i); };
     };
@@ -90,11 +119,12 @@ __device__ __forceinline__ void wgmma_store(const strip_epilogue<T> &e, const wg
         staged_store<uint32_t>(
             e, sums, room, [&](const fragment &f, int i) { return e.numbers(f, i); }, store);
     } else {
-        auto write = [&](uint4 *place, uint4 pack) {
-            if (e.p.gemm.shape.output == GEMM_ADD_TO_FLOAT)
-                floats_add(reinterpret_cast<float4 *>(place), bits_as<float4>(pack));
-            else
-                *place = pack;
+        auto write = [&](const pack_places &places, int index, uint4 pack) {
+            if (e.p.gemm.shape.output != GEMM_ADD_TO_FLOAT)
+                store(places, index, pack);
+            else if (index < places.count)
+                floats_add(reinterpret_cast<float4 *>(places.first + index * places.stride),
+                           bits_as<float4>(pack));
         };
         staged_store<float2>(
             e, sums, room, [&](const fragment &f, int i) { return e.floats(f, i); }, write);
