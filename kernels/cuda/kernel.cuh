@@ -161,7 +161,7 @@ __device__ inline T lanes_reduce(T value, Combine combine)
 }
 
 /* A butterfly reduction in each warp, and then over the warps in order. Every thread gets the
- * result. */
+ * result. The block has at most THREADS threads. */
 template <int THREADS, typename T, typename Combine>
 __device__ inline T block_reduce(T value, Combine combine)
 {
@@ -173,7 +173,7 @@ __device__ inline T block_reduce(T value, Combine combine)
     value = warps[0];
 #pragma unroll
     for (int warp = 1; warp < THREADS / WARP; warp++)
-        value = combine(value, warps[warp]);
+        value = warp * WARP < blockDim.x ? combine(value, warps[warp]) : value;
     __syncthreads();
     return value;
 }

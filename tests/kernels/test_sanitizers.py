@@ -52,12 +52,13 @@ QWEN_3 = EXPERTS | {
     "num_experts": 4,
     "moe_intermediate_size": 136,
 }
-# The router has other code for over 128 experts, and for over 32,768 logits in a step.
+# The router has other code for over 128 experts, and for over 32,768 logits in a step. With four
+# picks, a step of 200 rows also has tiles of 16 rows.
 MANY_EXPERTS = QWEN_3 | {
     "hidden_size": 64,
     "head_dim": 64,
     "num_experts": 168,
-    "num_experts_per_tok": 1,
+    "num_experts_per_tok": 4,
     "moe_intermediate_size": 8,
 }
 FORMS = {

@@ -12,6 +12,7 @@ enum {
     ROUTER_FUSED_ROWS = 16,
     ROUTER_FUSED_ROW_BYTES = 11 << 10, /* five such rows fit the shared memory of any GPU */
     GROUPED_FEW_TILE_ROWS = 8,
+    GROUPED_SOME_TILE_ROWS = 16,
     GROUPED_MANY_TILE_ROWS = 64,
 };
 
@@ -31,6 +32,7 @@ struct router {
     const struct step_row *step_rows; /* a padding row picks no expert; NULL if there are none */
     uint32_t tile_rows;
     uint32_t max_tiles;
+    bool uses_tensor_cores; /* router_launch sets it */
 };
 
 /* Copies each pick's input to its grouped row. */
@@ -39,8 +41,7 @@ struct expert_gather {
     struct row_groups groups;
     const void *source;
     void *target;
-    const int32_t
-        *order; /* the first expert's order of the inputs; NULL to keep them as they are */
+    const int32_t *order; /* the first expert's order of the inputs; NULL keeps their order */
     uint32_t source_width;
     uint32_t target_width;
     uint32_t pick_count; /* of all rows */

@@ -1,6 +1,6 @@
 /* The grouped GEMM on mma. It gives the same bits as gemm.cu would with each expert's matrix. With
- * tiles of 8 rows it streams the picked experts at the speed of memory, and reads no others. With
- * tiles of 64 it serves large steps on GPUs without wgmma.
+ * tiles of 8 or 16 rows it streams the picked experts at the speed of memory, and reads no others.
+ * With tiles of 64 it serves large steps on GPUs without wgmma.
  *
  * A block takes one tile of rows through a few strips, and has a warp for each strip. A stage of
  * its pipeline holds one chunk of inputs. */
@@ -188,7 +188,7 @@ static __device__ void rows_find(const T **rows, const packed_gemm &p, row_tile 
 /* A block that needs the router's results waits for them before it lets the next kernel start. So
  * in that kernel, the tiles are known early. */
 template <typename T, format FORMAT, int ROWS>
-static __global__ void __launch_bounds__(MAX_STRIPS *WARP, ROWS == GROUPED_FEW_TILE_ROWS ? 2 : 1)
+static __global__ void __launch_bounds__(MAX_STRIPS *WARP, ROWS <= GROUPED_SOME_TILE_ROWS ? 2 : 1)
     grouped_kernel(const __grid_constant__ packed_gemm p, const __grid_constant__ geometry g)
 {
     __shared__ const T *row_starts[ROWS];
@@ -206,7 +206,7 @@ static __global__ void __launch_bounds__(MAX_STRIPS *WARP, ROWS == GROUPED_FEW_T
     uint32_t chunks = blocks_for(p.matrix.inputs, CHUNK_INPUTS);
     strip_loader<T, FORMAT> loader(p, tile.expert,
                                    min(strip, p.matrix.outputs / STRIP_CHANNELS - 1));
-    eviction e = eviction_for(ROWS == GROUPED_FEW_TILE_ROWS);
+    eviction e = eviction_for(ROWS <= GROUPED_SOME_TILE_ROWS);
 #pragma unroll 1
     for (uint32_t index = 0; index < min(g.stages - 1, chunks); index++)
         loader.fetch(at.weights(index * g.stage_bytes), e);
@@ -290,11 +290,20 @@ static launch_plan plan_choose(const stream *stream, const packed_gemm &p, uint3
     constexpr uint32_t MANY_ROWS_STRIPS = 6;
     constexpr uint32_t MANY_ROWS_BYTES = 96 << 10; /* which every GPU from sm_80 has */
     constexpr uint32_t SMALL_BLOCK_BYTES = 44 << 10;
-    if (p.groups.tile_rows > GROUPED_FEW_TILE_ROWS)
+    if (p.groups.tile_rows > GROUPED_SOME_TILE_ROWS)
         return plan_make(p, MANY_ROWS_STRIPS, chunk_bytes, MANY_ROWS_BYTES);
     if (launch_plan plan; plan_one_wave(plan, stream, p, chunk_bytes, limit_bytes))
         return plan;
     return plan_make(p, p.matrix.format == FORMAT_DTYPE ? 2 : 4, chunk_bytes, SMALL_BLOCK_BYTES);
+}
+
+template <typename T, format FORMAT> static auto kernel_for(uint32_t tile_rows)
+{
+    if (tile_rows <= GROUPED_FEW_TILE_ROWS)
+        return grouped_kernel<T, FORMAT, GROUPED_FEW_TILE_ROWS>;
+    if (tile_rows <= GROUPED_SOME_TILE_ROWS)
+        return grouped_kernel<T, FORMAT, GROUPED_SOME_TILE_ROWS>;
+    return grouped_kernel<T, FORMAT, GROUPED_MANY_TILE_ROWS>;
 }
 
 void gemm_grouped_launch(const stream *stream, packed_gemm p)
@@ -306,10 +315,7 @@ void gemm_grouped_launch(const stream *stream, packed_gemm p)
             constexpr enum format FORMAT = decltype(format)::value;
             launch_plan plan = plan_choose(
                 stream, p, sizeof(typename strip_loader<T, FORMAT>::chunk), limit_bytes);
-            launch(stream,
-                   p.groups.tile_rows <= GROUPED_FEW_TILE_ROWS
-                       ? grouped_kernel<T, FORMAT, GROUPED_FEW_TILE_ROWS>
-                       : grouped_kernel<T, FORMAT, GROUPED_MANY_TILE_ROWS>,
+            launch(stream, kernel_for<T, FORMAT>(p.groups.tile_rows),
                    {p.groups.max_tiles * plan.g.columns, plan.strips * WARP, plan.shared_bytes,
                     limit_bytes},
                    p, plan.g);

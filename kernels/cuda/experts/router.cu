@@ -1,38 +1,18 @@
 /* The router: each row's logits, then its picks, and then the picks grouped by expert. A few rows
- * take one launch for all of that and the norm before it. More rows take a launch for each part.
- *
- * The matrix is small, so the logits need no tensor cores. For each logit, a lane adds 8 adjacent
- * products out of every 256, and a butterfly follows. */
+ * take one launch for all of that and the norm before it. More rows take a launch for each part. */
 #include "kernels/cuda/experts/group.cuh"
+#include "kernels/cuda/experts/logits.cuh"
 #include "kernels/cuda/experts/pick.cuh"
 #include "kernels/cuda/rowwise/norm.cuh"
-
-constexpr int WARP_INPUTS = WARP * PACK;
 
 template <typename T> static __device__ const T *expert_row(const router &r, uint32_t expert)
 {
     return static_cast<const T *>(r.matrix) + size_t{min(expert, r.routing.experts - 1)} * r.width;
 }
 
-static __device__ float products_add(float sum, const pack<float, PACK> &weights,
-                                     const pack<float, PACK> &inputs)
-{
-#pragma unroll
-    for (int i = 0; i < PACK; i++)
-        sum = fmaf(weights.at[i], inputs.at[i], sum);
-    return sum;
-}
-
-static __device__ void logit_store(const router &r, uint32_t row, uint32_t expert, float sum)
-{
-    if (row < r.rows && expert < r.routing.experts)
-        r.routes.logits[size_t{row} * r.routing.experts + expert] =
-            r.bias ? sum + r.bias[expert] : sum;
-}
-
 /* ---- A few rows ------------------------------------------------------------------------------ */
 
-constexpr int BLOCK_EXPERTS = 4; /* each has a warp; the other warps only help with the norm */
+constexpr int BLOCK_EXPERTS = 4;
 static_assert(NORM_THREADS == GROUP_THREADS && ROUTER_FUSED_ROWS * WARP <= GROUP_THREADS);
 
 /* Whether every other block of the grid has already called this. Their writes are then visible. */
@@ -82,19 +62,12 @@ static __global__ void __launch_bounds__(NORM_THREADS, 2)
     input_share(inputs, r, early);
     __syncthreads();
 
-    uint32_t warp = threadIdx.x / WARP;
-    if (warp < BLOCK_EXPERTS) {
-        float sum = 0;
-#pragma unroll 2
-        for (uint32_t column = threadIdx.x % WARP * PACK; column < r.width; column += WARP_INPUTS)
-            sum = products_add(sum, pack_load<PACK>(weights + warp * r.width + column),
-                               pack_load<PACK>(inputs + column));
-        sum = lanes_reduce<WARP>(sum, sum_of());
-        if (threadIdx.x % WARP == 0)
-            logit_store(r, blockIdx.y, blockIdx.x * BLOCK_EXPERTS + warp, sum);
-    }
+    logit_tile<T, BLOCK_EXPERTS, 1> tile = {r, weights, inputs, blockIdx.x * BLOCK_EXPERTS,
+                                            blockIdx.y};
+    tile.template compute<4>();
     if (!block_is_last(&r.routes.counts->arrivals))
         return;
+    uint32_t warp = threadIdx.x / WARP;
     if (warp < r.rows)
         row_pick(r, warp, experts);
     if (r.rows > 1)
@@ -105,73 +78,30 @@ static __global__ void __launch_bounds__(NORM_THREADS, 2)
 
 /* ---- Many rows ------------------------------------------------------------------------------- */
 
-constexpr int THREADS = 256;
-constexpr int WARP_ROWS = 4;
-constexpr int EXPERT_WARPS = 2; /* of a block; its other warps have other rows */
-constexpr int BLOCK_ROWS = THREADS / WARP / EXPERT_WARPS * WARP_ROWS;
-constexpr int FEW_LOGITS = 1 << 15; /* these fill a GPU only if each warp takes few */
+constexpr int THREADS = LOGIT_WARPS * WARP;
+constexpr int FEW_LOGITS = 1 << 15; /* these fill a GPU only if each block takes few */
 
-/* The butterfly of lanes_reduce for N sums at once, after which lane i has sum i % N. */
-template <int N> static __device__ float sums_reduce(float (&sums)[N])
-{
-#pragma unroll
-    for (int distance = 1; distance < N; distance *= 2) {
-        bool is_upper = threadIdx.x & distance;
-#pragma unroll
-        for (int i = 0; i < N; i += 2 * distance) {
-            float given = is_upper ? sums[i] : sums[i + distance];
-            float kept = is_upper ? sums[i + distance] : sums[i];
-            sums[i] = kept + __shfl_xor_sync(ALL_LANES, given, distance);
-        }
-    }
-#pragma unroll
-    for (int distance = N; distance < WARP; distance *= 2)
-        sums[0] += __shfl_xor_sync(ALL_LANES, sums[0], distance);
-    return sums[0];
-}
-
-/* A warp takes EXPERTS experts by WARP_ROWS rows, and has the loads of STEPS packs in flight. */
-template <typename T, int EXPERTS, int STEPS>
+template <typename T, int EXPERTS, int ROWS, int ROUNDS>
 static __global__ void __launch_bounds__(THREADS, 2)
     router_logits_kernel(const __grid_constant__ router r)
 {
-    using bits = pack<T, PACK>;
-    uint32_t warp = threadIdx.x / WARP;
-    uint32_t lane = threadIdx.x % WARP;
-    uint32_t first_expert = (blockIdx.y * EXPERT_WARPS + warp % EXPERT_WARPS) * EXPERTS;
-    uint32_t first_row = blockIdx.x * BLOCK_ROWS + warp / EXPERT_WARPS * WARP_ROWS;
+    uint32_t first_expert = blockIdx.x * EXPERTS;
+    uint32_t first_row = blockIdx.y * ROWS;
     pdl_launch_dependents();
-    if (first_row == 0 && lane < EXPERTS)
-        prefetch_start(expert_row<T>(r, first_expert + lane), r.width * sizeof(T));
+    if (first_row == 0 && threadIdx.x < EXPERTS)
+        prefetch_start(expert_row<T>(r, first_expert + threadIdx.x), r.width * sizeof(T));
     pdl_wait();
-    float sums[WARP_ROWS * EXPERTS] = {};
-    for (uint32_t first = lane * PACK; first < r.width; first += STEPS * WARP_INPUTS) {
-        bits inputs[STEPS][WARP_ROWS];
-        bits weights[STEPS][EXPERTS];
-#pragma unroll
-        for (int step = 0; step < STEPS; step++) {
-            uint32_t column = min(first + step * WARP_INPUTS, r.width - PACK);
-#pragma unroll
-            for (int i = 0; i < WARP_ROWS; i++)
-                inputs[step][i] = *reinterpret_cast<const bits *>(
-                    static_cast<const T *>(r.input) +
-                    size_t{min(first_row + i, r.rows - 1)} * r.width + column);
-#pragma unroll
-            for (int i = 0; i < EXPERTS; i++)
-                weights[step][i] =
-                    *reinterpret_cast<const bits *>(expert_row<T>(r, first_expert + i) + column);
-        }
-#pragma unroll
-        for (int step = 0; step < STEPS && first + step * WARP_INPUTS < r.width; step++) {
-#pragma unroll
-            for (int i = 0; i < WARP_ROWS * EXPERTS; i++)
-                sums[i] = products_add(sums[i], pack_widen(weights[step][i / WARP_ROWS]),
-                                       pack_widen(inputs[step][i % WARP_ROWS]));
-        }
-    }
-    float sum = sums_reduce(sums);
-    if (lane < WARP_ROWS * EXPERTS)
-        logit_store(r, first_row + lane % WARP_ROWS, first_expert + lane / WARP_ROWS, sum);
+    const T *inputs = static_cast<const T *>(r.input) + size_t{first_row} * r.width;
+    logit_tile<T, EXPERTS, ROWS> tile = {r, expert_row<T>(r, first_expert), inputs, first_expert,
+                                         first_row};
+    tile.template compute<ROUNDS>();
+}
+
+template <typename T, int EXPERTS, int ROWS, int ROUNDS>
+static void logits_launch(const stream *stream, const router &r)
+{
+    launch(stream, router_logits_kernel<T, EXPERTS, ROWS, ROUNDS>,
+           {dim3(blocks_for(r.routing.experts, EXPERTS), blocks_for(r.rows, ROWS)), THREADS}, r);
 }
 
 static __global__ void __launch_bounds__(THREADS) pick_kernel(const __grid_constant__ router r)
@@ -191,6 +121,7 @@ static __global__ void __launch_bounds__(GROUP_THREADS)
 
 void router_launch(const stream *stream, router r)
 {
+    r.uses_tensor_cores = stream->uses_tensor_cores;
     with_type(stream->dtype, [&](auto type) {
         using T = decltype(type);
         if (router_is_fused(stream, r.rows, r.width)) {
@@ -201,12 +132,10 @@ void router_launch(const stream *stream, router r)
                    r);
             return;
         }
-        bool are_few = r.rows * r.routing.experts <= FEW_LOGITS;
-        dim3 blocks(blocks_for(r.rows, BLOCK_ROWS),
-                    blocks_for(r.routing.experts, EXPERT_WARPS * (are_few ? 2 : 8)));
-        launch(stream,
-               are_few ? router_logits_kernel<T, 2, 8 / sizeof(T)> : router_logits_kernel<T, 8, 1>,
-               {blocks, THREADS}, r);
+        if (r.rows * r.routing.experts <= FEW_LOGITS)
+            logits_launch<T, 16, 8, 8>(stream, r);
+        else
+            logits_launch<T, 32, 32, 2>(stream, r);
         launch(stream, pick_kernel, {blocks_for(r.rows, THREADS / WARP), THREADS}, r);
         launch(stream, group_kernel, {1, GROUP_THREADS}, r);
     });

@@ -30,6 +30,8 @@ static uint32_t tile_rows_choose(const struct gpu *gpu, const struct op *route, 
         return GEMM_PORTABLE_TILE_ROWS;
     if (rows <= GROUPED_FEW_TILE_ROWS || expert_rows <= GROUPED_FEW_TILE_ROWS / 2)
         return MIN(rows, GROUPED_FEW_TILE_ROWS);
+    if (expert_rows <= GROUPED_SOME_TILE_ROWS / 2)
+        return GROUPED_SOME_TILE_ROWS;
     if (!stream->is_hopper)
         return GROUPED_MANY_TILE_ROWS;
     uint32_t tile_rows = UINT32_MAX;
@@ -117,7 +119,7 @@ void forward_experts(struct gpu *gpu, const struct instruction *instruction)
                     row_count(gpu, op->out) * op->routing.picks);
     gemm.groups = gpu->groups;
     gemm.groups.expert_bytes = weight->stack->expert_bytes;
-    bool uses_wgmma = stream->is_hopper && gemm.groups.tile_rows > GROUPED_FEW_TILE_ROWS;
+    bool uses_wgmma = stream->is_hopper && gemm.groups.tile_rows > GROUPED_SOME_TILE_ROWS;
     bool uses_mma = stream->uses_tensor_cores && !uses_wgmma;
     bool is_grouped = value_of(gpu, op->in[0])->order == ORDER_GROUPED;
 

@@ -123,6 +123,7 @@ void chain_launch(const stream *stream, const chain *chain)
     if (chain->count == 1 && chain->ops[0].kind == ROW_NORM)
         return norm_launch(stream, chain->ops[0].operands, chain->rows);
     with_type(stream->dtype, [&](auto type) {
-        launch(stream, chain_kernel<decltype(type)>, {chain->rows, NORM_THREADS}, *chain);
+        launch(stream, chain_kernel<decltype(type)>,
+               {chain->rows, norm_threads(chain->ops[0].operands.width)}, *chain);
     });
 }

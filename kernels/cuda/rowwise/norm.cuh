@@ -7,6 +7,12 @@
 constexpr int NORM_THREADS = 512;
 constexpr int NORM_COLUMNS = NORM_THREADS * PACK; /* that a block takes at once */
 
+/* Leaves out the warps that would have no columns. They would add only zeros. */
+inline uint32_t norm_threads(uint32_t width)
+{
+    return min(blocks_for(width, WARP * PACK) * WARP, NORM_THREADS);
+}
+
 /* Call this in place of kernel_begin. Returns the block's row. */
 __device__ inline const float *norm_begin(const rms_norm &n)
 {

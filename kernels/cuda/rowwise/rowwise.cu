@@ -55,7 +55,7 @@ template <typename T> static __global__ void __maxnreg__(40) norm_kernel(rms_nor
 void norm_launch(const stream *stream, rms_norm norm, uint32_t rows)
 {
     with_type(stream->dtype, [&](auto type) {
-        launch(stream, norm_kernel<decltype(type)>, {rows, NORM_THREADS}, norm);
+        launch(stream, norm_kernel<decltype(type)>, {rows, norm_threads(norm.width)}, norm);
     });
 }
 
