@@ -30,16 +30,19 @@ class Group:
     name: str
     workers: int
     patterns: tuple[str, ...] = ()  # of Python files under tests/; the C tests have none
-    needs_whole_gpu: bool = False
+    runs_alone: bool = False
+    takes_whole_gpu_tests: bool = False
     tests_concurrent_streams: bool = False
 
 
 # Groups start in this order, as workers become free. The most valuable come first, except that the
 # ranks' timeouts need the GPU to be less busy. A file belongs to the first group that matches it.
 GROUPS = [
+    # Each worker holds up to 10 GiB. transformers also waits for the GPU at every expert, and
+    # beside the other groups each wait would last for their time slices.
+    Group("shapes", 5, ("oracle/test_real_*.py", "oracle/test_float16_range.py"), runs_alone=True),
     Group("kernels", 8, tests_concurrent_streams=True),
     Group("families", 8, ("oracle/test_families.py", "oracle/test_quantized*.py")),
-    Group("shapes", 3, ("oracle/test_real_shapes.py", "oracle/test_float16_range.py")),
     Group("published", 1, ("oracle/test_published_model.py", "oracle/test_trained_models.py")),
     Group("pressure", 8, ("oracle/test_same_bits_under_pressure.py",)),
     Group("same-bits", 2, ("oracle/test_same_bits*.py", "oracle/test_windows.py")),
@@ -48,7 +51,14 @@ GROUPS = [
     Group("benchmark", 1, ("kernels/test_benchmark.py",)),
     Group("ranks", 7, ("ranks/test_*.py",), tests_concurrent_streams=True),
     Group("other", 1, ("**/test_*.py",)),
-    Group("whole-gpu", 1, ("**/test_*.py",), needs_whole_gpu=True, tests_concurrent_streams=True),
+    Group(
+        "whole-gpu",
+        1,
+        ("**/test_*.py",),
+        runs_alone=True,
+        takes_whole_gpu_tests=True,
+        tests_concurrent_streams=True,
+    ),
 ]
 
 
@@ -75,7 +85,7 @@ def files_matching(group: Group) -> set[Path]:
 
 
 def files_of(group: Group) -> list[Path]:
-    if group.needs_whole_gpu:
+    if group.takes_whole_gpu_tests:
         return sorted(path for path in files_matching(group) if "whole_gpu" in path.read_text())
     earlier = GROUPS[: GROUPS.index(group)]
     return sorted(files_matching(group).difference(*map(files_matching, earlier)))
@@ -86,7 +96,7 @@ def command_of(group: Group, scratch: Path) -> list[str]:
     if not group.patterns:
         flags = [f"--filter=@({'|'.join(C_SUITES)})/*", f"--jobs={group.workers}", "--verbose"]
         return [str(BUILD / "test_kernels"), *flags, f"--xml={report}"]
-    marks = "gpu and whole_gpu" if group.needs_whole_gpu else "gpu and not whole_gpu"
+    marks = "gpu and whole_gpu" if group.takes_whole_gpu_tests else "gpu and not whole_gpu"
     flags = ["-v", "-m", marks, f"--junitxml={report}", "-o", "junit_family=legacy"]
     flags += [f"--basetemp={scratch / group.name}", "-p", "no:cacheprovider"]
     if group.workers > 1:
@@ -141,7 +151,8 @@ def result_describe(run: Run, cpu_s: float) -> tuple[bool, str]:
 
 def group_may_start(group: Group, running: list[Run]) -> bool:
     workers = group.workers + sum(run.group.workers for run in running)
-    return not running or (workers <= CAPACITY and not group.needs_whole_gpu)
+    may_share = not group.runs_alone and not any(run.group.runs_alone for run in running)
+    return not running or (may_share and workers <= CAPACITY)
 
 
 def groups_run(groups: list[Group], scratch: Path) -> dict[Group, tuple[bool, str]]:

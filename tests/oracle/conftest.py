@@ -1,5 +1,6 @@
 """Fixtures for comparing Troupe with transformers."""
 
+import gc
 import subprocess
 
 import pytest
@@ -31,6 +32,8 @@ def gpu_memory_release():
     yield
     import torch
 
+    if torch.cuda.memory_allocated():
+        gc.collect()
     torch.cuda.empty_cache()
 
 

@@ -12,6 +12,9 @@ from tests.oracle import checkpoints, quantizers, rounding, scores
 FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic"}
 AWQ = {"quant_method": "awq", "bits": 4, "group_size": 128, "version": "gemm", "zero_point": True}
 GPTQ = {"quant_method": "gptq", "bits": 4, "group_size": 128, "sym": True, "desc_act": False}
+BLOCKS = quantizers.Fp8((128, 128), "weight_scale_inv")
+FP8_BLOCKS = FP8 | {"weight_block_size": [128, 128]}
+ALL_BUT_EXPERTS = ("lm_head", "q_proj", "k_proj", "v_proj", "o_proj", *quantizers.ROUTERS)
 QUANTIZE = ("--quantize", "fp8")
 FP8_CACHE = ("--kv-dtype", "fp8")
 SHARING = ("--collective", "host", "--threads", 1)  # for ranks that share a GPU, or a few cores

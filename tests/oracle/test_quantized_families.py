@@ -2,17 +2,23 @@
 transformers on the weights that they stand for."""
 
 import json
-import shutil
-from dataclasses import replace
 
 import pytest
 import torch
 from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModelForCausalLM, Mxfp4Config
-from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING
 
-from tests.oracle import checkpoints, quantized_case, quantizers, scores, shapes
-from tests.oracle.quantized_case import AWQ, FP8, GPTQ, QUANTIZE, SMALL
+from tests.oracle import checkpoints, quantized_case, quantizers, scores
+from tests.oracle.quantized_case import (
+    ALL_BUT_EXPERTS,
+    AWQ,
+    BLOCKS,
+    FP8,
+    FP8_BLOCKS,
+    GPTQ,
+    QUANTIZE,
+    SMALL,
+)
 from tests.oracle.quantizers import Awq, Format, Fp8, Gptq, Int4, packed_integers
 
 NARROW = {"hidden_size": 256, "num_attention_heads": 6, "head_dim": 32, "intermediate_size": 192}
@@ -43,10 +49,7 @@ GRANITE = EXPERTS | {"model_type": "granitemoe", "attention_multiplier": 0.15}
 PHI = {"model_type": "phi3", "hidden_size": 192, "head_dim": 32, "intermediate_size": 160}
 PHI |= {"pad_token_id": None, "eos_token_id": 2}
 
-BLOCKS = Fp8((128, 128), "weight_scale_inv")
-FP8_BLOCKS = FP8 | {"weight_block_size": [128, 128]}
 REORDERED = GPTQ | {"group_size": 32, "sym": False, "desc_act": True}
-ALL_BUT_EXPERTS = ("lm_head", "q_proj", "k_proj", "v_proj", "o_proj", *quantizers.ROUTERS)
 
 EXPERT_FORMATS = {
     "gpt-oss in mxfp4": Format(
@@ -81,14 +84,6 @@ FORMATS = EXPERT_FORMATS | {
     "phi in awq": Format(Awq(32), AWQ | {"group_size": 32}, "float16", PHI),
     "phi in reordered gptq": Format(Gptq(32, is_reordered=True), REORDERED, "float16", PHI),
     "phi in int4": packed_integers(Int4(32), settings=PHI),
-}
-REAL_SHAPES = {
-    "gpt-oss-20b in mxfp4": ("gpt-oss-20b", EXPERT_FORMATS["gpt-oss in mxfp4"]),
-    "qwen3-30b-a3b in fp8": ("qwen3-30b-a3b", Format(BLOCKS, FP8_BLOCKS, left=ALL_BUT_EXPERTS)),
-    "qwen3-30b-a3b in awq": (
-        "qwen3-30b-a3b",
-        Format(Awq(128), AWQ, "float16", left=ALL_BUT_EXPERTS),
-    ),
 }
 
 
@@ -181,60 +176,3 @@ def test_a_rank_in_its_own_process_has_each_expert_s_order(batch, written):
         for flags in (["--isolate"], [])
     )
     assert isolated == threaded
-
-
-def layer_write(shared_folder, folder, name, devices):
-    """Quantizes one layer on the device, and gives the float32 model that it stands for."""
-    shape, format = REAL_SHAPES[name]
-    settings = shapes.settings_of(shape, devices) | {"num_hidden_layers": 1, "vocab_size": 1000}
-    plain = shared_folder(
-        f"a layer of {shape} on {devices}", lambda it: checkpoints.write(it, settings, devices)
-    )
-    shutil.copytree(plain, folder, ignore=shutil.ignore_patterns("*.safetensors"))
-    device = checkpoints.torch_device(devices)
-    torch.manual_seed(0)
-    with device:
-        tensors = load_file(plain / "model.safetensors", str(device))
-        stored, meant = quantizers.tensors_quantize(tensors, replace(format, settings=settings))
-    quantizers.tensors_save(folder, stored)
-    quantizers.settings_save(folder, format)
-    config = AutoConfig.from_pretrained(plain)
-    return (
-        MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
-        .from_pretrained(
-            None,
-            config=config,
-            state_dict=meant,
-            dtype=torch.float32,
-            experts_implementation="eager",
-        )
-        .to(device)
-    )
-
-
-@pytest.mark.parametrize("name", REAL_SHAPES)
-def test_a_real_layer_is_as_near_as_transformers_in_16_bits(
-    batch, shared_folder, tmp_path, figure, devices, name
-):
-    """The CPU runs a shrunken layer in float32, which keeps this test working without a GPU."""
-    folder = tmp_path / "model"
-    model = layer_write(shared_folder, folder, name, devices)
-    dtype = REAL_SHAPES[name][1].dtype
-    lengths = [2, 130] if devices == "cpu" else [2, 3, 33, 130, 257, 2000]
-    prompts = checkpoints.random_prompts(folder, lengths)
-    flags = (
-        "--dtype",
-        "float32" if devices == "cpu" else dtype,
-        "--kv-memory",
-        "256M",
-        "--max-batch",
-        8,
-    )
-    runs = scores.from_troupe(batch, folder, prompts, lengths[-1] // 8, *flags, devices=devices)
-    truth = scores.from_transformers(model, runs)
-    quantized_case.parameters_round(model, getattr(torch, dtype))
-    peers = scores.from_transformers(model, runs)
-    for part in "prompt_logprobs", "output_logprobs":
-        ours, theirs = (scores.errors(side, truth, part) for side in (runs, peers))
-        quantized_case.ratios_check(figure, folder, ours, theirs)
-        assert devices != "cpu" or ours.max() < scores.FLOAT32_TOLERANCE
