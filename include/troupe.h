@@ -163,6 +163,10 @@ typedef struct troupe_options {
     troupe_progress_fn *progress;      /* Default: none */
     void *callback_context;            /* passed to `log` and `progress` */
     const troupe_allocator *allocator; /* Default: realloc and free */
+
+    /* More about the model. Each is a JSON object. */
+    const char *config_overrides_json; /* merged over config.json, as for YaRN's rope_scaling */
+    const char *template_kwargs_json;  /* template variables, which a request's own override */
 } troupe_options;
 
 /* Checks the options against the machine, loads the model and starts the actors. */
@@ -289,12 +293,14 @@ typedef struct troupe_request {
     size_t prompt_token_count;
     const troupe_message *messages;
     size_t message_count;
-    const char *messages_json;        /* a JSON array, for messages with more than two fields */
-    const char *tools_json;           /* a JSON array that the template sees as `tools` */
+    const char *messages_json; /* a JSON array, for messages with more than two fields */
+    /* A JSON array that the template sees as `tools`. The schema of a tool with "strict": true is
+     * enforced exactly, or refused. Any other tool's schema never fails a request. */
+    const char *tools_json;
     const char *template_kwargs_json; /* a JSON object of further template variables */
 
-    /* What ends a choice. Neither a stop string nor a stop token is part of the text. Stop strings
-     * are matched only in `text`, and not in reasoning or tool calls. */
+    /* What ends a choice. By default neither a stop string nor a stop token is part of the text.
+     * Stop strings are matched only in `text`, and not in reasoning or tool calls. */
     const char *const *stop;
     size_t stop_count;
     const int32_t *stop_tokens;
@@ -330,8 +336,8 @@ typedef struct troupe_request {
     const char *cache_salt; /* in a tenant, only requests with equal salts share cached prefixes */
 
     /* Structured output. The text has this form unless a stop or a limit cuts it short. Set at most
-     * one of json_schema and one_of, and neither with min_tokens or ignore_eos. Reasoning may come
-     * before the text. */
+     * one of json_schema, one_of and regex, and none with min_tokens or ignore_eos. Reasoning may
+     * come before the text. */
     const char *json_schema;
     const char *const *one_of; /* the text is exactly one of these */
     size_t one_of_count;
@@ -348,6 +354,21 @@ typedef struct troupe_request {
     /* The request's owner. Tenants get equal shares of a busy engine, and share no cached
      * prefix. */
     const char *tenant;
+
+    /* More on structured output, tools and reasoning. */
+    const char *regex; /* the whole text matches this pattern */
+    /* The names of the only tools in tools_json that may be called. The model still sees all. */
+    const char *const *allowed_tools;
+    size_t allowed_tool_count;
+    /* Such as "low" or "high", for templates that read it. "none" turns thinking off. */
+    const char *reasoning_effort;
+
+    /* More on the input and the text. */
+    uint32_t truncate_prompt_tokens; /* keep at most this many of the prompt's last tokens */
+    bool continue_final_message; /* the reply goes on from the last message, and opens no turn */
+    bool no_generation_prompt;   /* the template does not open the assistant's turn */
+    bool no_special_tokens;      /* the tokenizer adds no token, such as BOS, to `prompt` */
+    bool keep_stop_string;       /* the text ends with the stop string that matched */
 } troupe_request;
 
 typedef enum troupe_finish_reason {
@@ -370,6 +391,22 @@ typedef struct troupe_tool_call {
     const char *arguments; /* JSON */
 } troupe_tool_call;
 
+typedef enum troupe_part_kind {
+    TROUPE_PART_TEXT,
+    TROUPE_PART_REASONING,
+    TROUPE_PART_CALL,     /* opens a tool call: `text` is the tool's whole name */
+    TROUPE_PART_ARGUMENTS /* a piece of the JSON object of the call that was opened last */
+} troupe_part_kind;
+
+/* A piece of a reply. A call's arguments are whole when a part of another kind comes, or when the
+ * choice ends without being cut short. Skip kinds that you do not know. Never grows. */
+typedef struct troupe_part {
+    troupe_part_kind kind;
+    const char *text; /* valid UTF-8 with a NUL after it, and never empty */
+    size_t text_size;
+    const char *call_id; /* for CALL, or else NULL */
+} troupe_part;
+
 /* A run of tokens. Logprobs come from the model's own logits, before any sampling control. */
 typedef struct troupe_output {
     const char *text; /* valid UTF-8 with a NUL after it; may lag the tokens, and may be empty */
@@ -388,12 +425,21 @@ typedef struct troupe_output {
     size_t reasoning_size;
     const troupe_tool_call *tool_calls;
     size_t tool_call_count;
+
+    /* The text, reasoning and calls again, in the order of the reply. Neighbours differ in kind,
+     * unless both are CALL. Only here does a call appear before it is whole. */
+    const troupe_part *parts;
+    size_t part_count;
+    const char *stop_string;        /* the stop string that ended the choice here, or NULL */
+    int32_t stop_token;             /* the end token or stop token that did, or -1 */
+    uint32_t reasoning_token_count; /* how many of `tokens` are reasoning, or its markers */
 } troupe_output;
 
 typedef struct troupe_usage {
     uint64_t prompt_tokens;
-    uint64_t cached_tokens; /* prompt tokens that the prefix cache supplied */
-    uint64_t output_tokens; /* over all choices */
+    uint64_t cached_tokens;    /* prompt tokens that the prefix cache supplied */
+    uint64_t output_tokens;    /* over all choices */
+    uint64_t reasoning_tokens; /* the output tokens that are reasoning, or its markers */
 } troupe_usage;
 
 /* ---- Streaming ------------------------------------------------------------------------------ */

@@ -90,6 +90,10 @@ static void grammar_fields_hash(troupe_list *list)
     grammar_text_hash(list, &state, params->json_schema);
     grammar_text_hash(list, &state, params->tools_json);
     grammar_text_hash(list, &state, params->tool_name);
+    grammar_text_hash(list, &state, params->regex);
+    for (size_t i = 0; i < params->allowed_tool_count; i++)
+        grammar_text_hash(list, &state, params->allowed_tools[i]);
+    grammar_text_hash(list, &state, NULL); /* parts the two lists */
     for (size_t i = 0; i < params->one_of_count; i++)
         grammar_text_hash(list, &state, params->one_of[i]);
     crypto_generichash_final(&state, list->grammar_digest.bytes, sizeof list->grammar_digest.bytes);
@@ -108,7 +112,10 @@ static void shared_fields_copy(troupe_request *params, struct arena *arena)
     params->stop = texts_copy(arena, params->stop, params->stop_count);
     params->one_of = texts_copy(arena, params->one_of, params->one_of_count);
     params->json_schema = text_copy(arena, params->json_schema);
+    params->regex = text_copy(arena, params->regex);
     params->tool_name = text_copy(arena, params->tool_name);
+    params->allowed_tools = texts_copy(arena, params->allowed_tools, params->allowed_tool_count);
+    params->reasoning_effort = text_copy(arena, params->reasoning_effort);
     params->stop_tokens = arena_copy(arena, params->stop_tokens,
                                      params->stop_token_count * sizeof *params->stop_tokens);
     params->logit_biases = arena_copy(arena, params->logit_biases,

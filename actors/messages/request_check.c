@@ -9,6 +9,7 @@
 
 enum {
     MAX_ONE_OF = 4096,
+    MAX_ALLOWED_TOOLS = 4096,
 };
 
 static bool array_check(const char *field, const void *items, size_t count, size_t max,
@@ -20,6 +21,12 @@ static bool array_check(const char *field, const void *items, size_t count, size
         return error_invalid(error, field, "%s has %zu entries; the limit is %zu", field, count,
                              max);
     return true;
+}
+
+static bool text_is_valid(const char *text)
+{
+    size_t size = text ? strlen(text) : 0;
+    return size > 0 && utf8_valid_prefix(text, size) == size;
 }
 
 static bool token_check(const char *field, int32_t token, const struct vocabulary *vocabulary,
@@ -82,9 +89,9 @@ static bool endings_check(const troupe_request *params, const struct vocabulary 
     if (params->stop_count > 0 && !vocabulary->codec)
         return error_invalid(error, "stop", "stop strings need a model with a tokenizer.json");
     for (size_t i = 0; i < params->stop_count; i++) {
-        size_t size = params->stop[i] ? strlen(params->stop[i]) : 0;
-        if (size == 0 || utf8_valid_prefix(params->stop[i], size) != size)
+        if (!text_is_valid(params->stop[i]))
             return error_invalid(error, "stop", "stop string %zu is empty or not valid UTF-8", i);
+        size_t size = strlen(params->stop[i]);
         if (size > TROUPE_MAX_STOP_BYTES)
             return error_invalid(error, "stop", "stop string %zu has %zu bytes; the limit is %d", i,
                                  size, TROUPE_MAX_STOP_BYTES);
@@ -122,17 +129,40 @@ static bool structured_output_check(const troupe_request *params,
     if (params->one_of && (params->one_of_count == 0 || params->json_schema))
         return error_invalid(error, "one_of", "give either a schema, or at least one option");
     for (size_t i = 0; params->one_of && i < params->one_of_count; i++) {
-        size_t size = params->one_of[i] ? strlen(params->one_of[i]) : 0;
-        if (size == 0 || utf8_valid_prefix(params->one_of[i], size) != size)
+        if (!text_is_valid(params->one_of[i]))
             return error_invalid(error, "one_of", "option %zu is empty or not valid UTF-8", i);
     }
+    if (params->regex && (params->json_schema || params->one_of))
+        return error_invalid(error, "regex", "give only one of a schema, options and a regex");
+    if (params->regex && !text_is_valid(params->regex))
+        return error_invalid(error, "regex", "the regex is empty or not valid UTF-8");
+    bool is_structured =
+        params->json_schema || params->one_of || params->regex || request_forces_call(params);
+    if (is_structured && !vocabulary->codec)
+        return error_invalid(error,
+                             params->one_of  ? "one_of"
+                             : params->regex ? "regex"
+                                             : "json_schema",
+                             "structured output needs a model with a tokenizer.json");
+    return true;
+}
+
+static bool tools_check(const troupe_request *params, struct error *error)
+{
     if ((unsigned)params->tool_choice > TROUPE_TOOLS_REQUIRED)
         return error_invalid(error, "tool_choice", "tool_choice is not one of troupe_tool_choice");
-    bool is_structured = params->json_schema || params->one_of || params->tool_name ||
-                         params->tool_choice == TROUPE_TOOLS_REQUIRED;
-    if (is_structured && !vocabulary->codec)
-        return error_invalid(error, params->one_of ? "one_of" : "json_schema",
-                             "structured output needs a model with a tokenizer.json");
+    const char *field = "allowed_tools";
+    size_t count = params->allowed_tool_count;
+    if (!array_check(field, params->allowed_tools, count, MAX_ALLOWED_TOOLS, error))
+        return false;
+    if (params->allowed_tools && (count == 0 || !params->tools_json))
+        return error_invalid(error, field,
+                             "allowed_tools must name at least one of the request's tools. To "
+                             "allow no call, set tool_choice to none");
+    for (size_t i = 0; i < count; i++) {
+        if (!text_is_valid(params->allowed_tools[i]))
+            return error_invalid(error, field, "allowed tool %zu is empty or not valid UTF-8", i);
+    }
     return true;
 }
 
@@ -173,9 +203,10 @@ bool request_check_shared(const troupe_request *params, const struct vocabulary 
                           struct error *error)
 {
     fenv_t mode = float_mode_enter();
-    bool is_valid =
-        endings_check(params, vocabulary, error) && biases_check(params, vocabulary, error) &&
-        structured_output_check(params, vocabulary, error) && numbers_check(params, error);
+    bool is_valid = endings_check(params, vocabulary, error) &&
+                    biases_check(params, vocabulary, error) && tools_check(params, error) &&
+                    structured_output_check(params, vocabulary, error) &&
+                    numbers_check(params, error);
     float_mode_leave(&mode);
     return is_valid;
 }
