@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/queue.h>
 
+#include "cli/api/reply_writer.h"
 #include "cli/base/console.h"
 #include "cli/base/wait.h"
 #include "cli/commands/commands.h"
@@ -14,7 +15,6 @@
 #include "cli/commands/output_file.h"
 #include "cli/commands/resume_key.h"
 #include "cli/commands/session.h"
-#include "cli/openai/reply_writer.h"
 
 enum {
     MAX_HELD_BYTES = 64 << 20,
@@ -24,10 +24,10 @@ enum {
 struct job {
     STAILQ_ENTRY(job) link;
     struct line_origin origin;
-    size_t held_bytes;          /* the size of the record, and later of the reply */
-    struct openai_reply *reply; /* set while it runs */
-    char *text;                 /* set once it has finished */
-    uint64_t request_key;       /* for the output file */
+    size_t held_bytes;       /* the size of the record, and later of the reply */
+    struct api_reply *reply; /* set while it runs */
+    char *text;              /* set once it has finished */
+    uint64_t request_key;    /* for the output file */
 };
 
 struct batch {
@@ -40,7 +40,7 @@ struct batch {
     size_t held_bytes;
     size_t running;     /* prompts in the engine */
     struct job *unsent; /* a job that the engine was too busy to accept */
-    struct openai_request unsent_request;
+    struct api_request unsent_request;
     struct line_tally tally;
     /* With an output file: the first request that failed through the engine's fault. The run stops
      * when that request's line is due. */
@@ -89,7 +89,7 @@ static void job_finish(struct batch *batch, struct job *job, const struct failur
     job->text = cause ? line_tally_fail(&batch->tally, &job->origin, cause)
                       : line_answer(&job->origin, reply_to_json(job->reply));
     job_hold(batch, job, strlen(job->text));
-    openai_reply_destroy(job->reply);
+    api_reply_destroy(job->reply);
     job->reply = NULL;
 }
 
@@ -98,7 +98,7 @@ static void job_remove_first(struct batch *batch)
     struct job *job = STAILQ_FIRST(&batch->jobs);
     STAILQ_REMOVE_HEAD(&batch->jobs, link);
     batch->held_bytes -= job->held_bytes;
-    openai_reply_destroy(job->reply);
+    api_reply_destroy(job->reply);
     json_decref(job->origin.custom_id);
     free(job->text);
     free(job);
@@ -106,7 +106,7 @@ static void job_remove_first(struct batch *batch)
 
 static void job_review(struct batch *batch, struct job *job)
 {
-    if (job != batch->unsent && openai_reply_is_over(job->reply))
+    if (job != batch->unsent && api_reply_is_over(job->reply))
         job_finish(batch, job, job->reply->failure);
 }
 
@@ -116,13 +116,13 @@ static void submit_unsent(struct batch *batch)
     struct failure cause;
     batch->running -= job->reply->running;
     bool is_sent =
-        openai_reply_submit(job->reply, &batch->unsent_request, batch->session->queue, &cause);
+        api_reply_submit(job->reply, &batch->unsent_request, batch->session->queue, &cause);
     batch->running += job->reply->running;
     if (!is_sent && cause.status == TROUPE_BUSY && batch->running)
         return;
     if (!is_sent)
-        openai_reply_fail(job->reply, &cause);
-    openai_request_free(&batch->unsent_request);
+        api_reply_fail(job->reply, &cause);
+    api_request_free(&batch->unsent_request);
     batch->unsent = NULL;
     job_review(batch, job);
 }
@@ -134,7 +134,7 @@ static void record_start(struct batch *batch, const struct record *record)
     job_hold(batch, job, record->size);
 
     const struct session *session = batch->session;
-    struct openai_request *parsed = &batch->unsent_request;
+    struct api_request *parsed = &batch->unsent_request;
     struct failure cause;
     if (batch->output)
         job->request_key = resume_key_of_record(record);
@@ -146,7 +146,7 @@ static void record_start(struct batch *batch, const struct record *record)
     }
     parsed->request.timeout_from_start = true; /* time spent queued does not count */
     struct reply_context context = {session->engine, batch->model, .owner = job};
-    job->reply = openai_reply_create(&parsed->options, context);
+    job->reply = api_reply_create(&parsed->options, context);
     batch->unsent = job;
     submit_unsent(batch);
 }
@@ -166,7 +166,7 @@ static bool records_start(struct batch *batch)
 
 static void handle_event(struct batch *batch, const troupe_event *event)
 {
-    struct job *job = openai_reply_handle(event)->context.owner;
+    struct job *job = api_reply_handle(event)->context.owner;
     if (event->kind != TROUPE_EVENT_FINISHED)
         return;
     batch->running--;
@@ -267,7 +267,7 @@ static bool answer_input(struct session *session, void *context, struct failure 
     bool is_complete = records_answer(batch, failure);
     if (!is_complete)
         progress_report(batch); /* log it now: a second Ctrl-C may interrupt the engine's close */
-    openai_request_free(&batch->unsent_request);
+    api_request_free(&batch->unsent_request);
     while (!STAILQ_EMPTY(&batch->jobs))
         job_remove_first(batch);
     return is_complete && line_tally_check(&batch->tally, failure);

@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "cli/api/envelope.h"
+#include "cli/api/errors.h"
 #include "cli/base/console.h"
-#include "cli/openai/envelope.h"
-#include "cli/openai/errors.h"
 
 bool line_records_open(struct records *records, const char *path, struct failure *failure)
 {
@@ -18,7 +18,7 @@ bool line_records_open(struct records *records, const char *path, struct failure
 }
 
 bool line_parse(const struct record *record, const troupe_info *info, struct line_origin *origin,
-                struct openai_request *parsed, struct failure *failure)
+                struct api_request *parsed, struct failure *failure)
 {
     *origin = (struct line_origin){.position = record->position};
     if (record->fault)
@@ -30,11 +30,11 @@ bool line_parse(const struct record *record, const troupe_info *info, struct lin
         origin->custom_id = custom_id ? json_incref(custom_id) : json_null();
         body = envelope_unwrap(object, failure);
     }
-    bool is_parsed = body && openai_request_parse(parsed, body, info, failure);
+    bool is_parsed = body && api_request_parse(parsed, body, info, failure);
     json_decref(object);
     if (!is_parsed || !parsed->options.is_streamed)
         return is_parsed;
-    openai_request_free(parsed);
+    api_request_free(parsed);
     failure_format(failure, TROUPE_UNSUPPORTED, "stream",
                    "stream is only supported as false. Leave it out");
     return false;

@@ -2,8 +2,8 @@
  * output, and a bad one fails alone. */
 #pragma once
 
+#include "cli/api/request.h"
 #include "cli/base/records.h"
-#include "cli/openai/request.h"
 
 /* What a line of output needs to know of its record. */
 struct line_origin {
@@ -21,7 +21,7 @@ bool line_records_open(struct records *records, const char *path, struct failure
 
 /* Fills `origin`, even on failure. */
 bool line_parse(const struct record *record, const troupe_info *info, struct line_origin *origin,
-                struct openai_request *parsed, struct failure *failure);
+                struct api_request *parsed, struct failure *failure);
 
 /* Both return the text to print, which the caller frees. line_answer releases `body`. */
 char *line_answer(const struct line_origin *origin, json_t *body);

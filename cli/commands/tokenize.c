@@ -9,11 +9,11 @@
 static json_t *tokenize_record(const troupe_tokenizer *tokenizer, const struct record *record,
                                struct line_origin *origin, struct failure *failure)
 {
-    struct openai_request parsed;
+    struct api_request parsed;
     if (!line_parse(record, NULL, origin, &parsed, failure))
         return NULL;
     if (parsed.options.prompt_count > 1) {
-        openai_request_free(&parsed);
+        api_request_free(&parsed);
         (void)fail_field(failure, "prompt", "give one prompt on each line");
         return NULL;
     }
@@ -22,7 +22,7 @@ static json_t *tokenize_record(const troupe_tokenizer *tokenizer, const struct r
     interrupt_set_abrupt(true);
     troupe_status status = troupe_tokenize(tokenizer, &parsed.request, &prompt, &error);
     interrupt_set_abrupt(false);
-    openai_request_free(&parsed);
+    api_request_free(&parsed);
     if (status != TROUPE_OK) {
         fail_with(failure, error);
         return NULL;

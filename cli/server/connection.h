@@ -14,8 +14,8 @@
 #include <http_parser.h>
 #include <sys/queue.h>
 
+#include "cli/api/errors.h"
 #include "cli/base/buffer.h"
-#include "cli/openai/errors.h"
 #include "cli/server/budget.h"
 #include "cli/server/quota.h"
 #include "cli/settings/settings.h"

@@ -5,9 +5,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "cli/api/mii/mii.h"
+#include "cli/api/reply_memory.h"
 #include "cli/base/wait.h"
-#include "cli/openai/reply_memory.h"
-#include "cli/server/mii.h"
 #include "cli/server/post_request.h"
 #include "cli/server/refusals.h"
 #include "cli/server/sender.h"
@@ -27,7 +27,7 @@ struct generation {
     struct charge charge;
     bool is_mii;
     struct submitter submitter;
-    struct openai_reply *reply;
+    struct api_reply *reply;
     struct sender sender;
     enum sender_state state;
     size_t unread_bytes; /* generated since its client last read anything */
@@ -55,7 +55,7 @@ static void connection_release(struct generation *generation)
     generation->connection = NULL;
     state_set(generation, SENDER_DONE);
     sender_clear(&generation->sender);
-    openai_reply_discard(generation->reply);
+    api_reply_discard(generation->reply);
     charge_leave(&generation->charge);
 }
 
@@ -64,7 +64,7 @@ static void generation_free(struct generation *generation)
     LIST_REMOVE(generation, link);
     charge_close(&generation->charge);
     submitter_close(&generation->submitter);
-    openai_reply_destroy(generation->reply);
+    api_reply_destroy(generation->reply);
     free(generation);
 }
 
@@ -72,11 +72,11 @@ static void generation_free(struct generation *generation)
 static void outcome_note(struct generation *generation)
 {
     struct http_request *request = &generation->connection->request;
-    const struct openai_reply *reply = generation->reply;
+    const struct api_reply *reply = generation->reply;
     if (reply->failure) {
         snprintf(request->note, sizeof request->note, "%s",
                  troupe_status_name(reply->failure->status));
-    } else if (!generation->is_noted && openai_reply_is_over(reply)) {
+    } else if (!generation->is_noted && api_reply_is_over(reply)) {
         snprintf(request->note, sizeof request->note,
                  "prompt=%" PRIu64 " cached=%" PRIu64 " output=%" PRIu64,
                  reply->usage.prompt_tokens, reply->usage.cached_tokens,
@@ -90,7 +90,7 @@ static void outcome_note(struct generation *generation)
 /* A failure is sent at once, without waiting for the other prompts to be cancelled. */
 static void response_advance(struct generation *generation)
 {
-    struct openai_reply *reply = generation->reply;
+    struct api_reply *reply = generation->reply;
     if (!generation->connection)
         return;
     outcome_note(generation);
@@ -101,7 +101,7 @@ static void response_advance(struct generation *generation)
         connection_release(generation);
         return;
     }
-    bool can_write = reply->options.is_streamed ? reply->started > 0 : openai_reply_is_over(reply);
+    bool can_write = reply->options.is_streamed ? reply->started > 0 : api_reply_is_over(reply);
     if (can_write && generation->state == SENDER_WAITING)
         state_set(generation, sender_advance(&generation->sender, generation->connection));
     if (generation->state == SENDER_DONE)
@@ -113,7 +113,7 @@ static void generation_advance(struct generation *generation)
     response_advance(generation);
     if (!submitter_advance(&generation->submitter))
         response_advance(generation);
-    if (!generation->connection && openai_reply_is_over(generation->reply))
+    if (!generation->connection && api_reply_is_over(generation->reply))
         generation_free(generation);
     else
         charge_set(&generation->charge, sizeof *generation + reply_bytes(generation->reply) +
@@ -124,7 +124,7 @@ static void generation_advance(struct generation *generation)
 static void on_abandon(void *handler)
 {
     struct generation *generation = handler;
-    openai_reply_fail(generation->reply, &(struct failure){.status = TROUPE_CANCELLED});
+    api_reply_fail(generation->reply, &(struct failure){.status = TROUPE_CANCELLED});
     connection_release(generation);
     generation_advance(generation);
 }
@@ -152,9 +152,9 @@ static void on_evict(void *holder)
     }
     struct failure cause;
     refusal_of_eviction(&cause, &generation->charge);
-    openai_reply_fail(generation->reply, &cause);
+    api_reply_fail(generation->reply, &cause);
     sender_clear(sender);
-    openai_reply_discard(generation->reply);
+    api_reply_discard(generation->reply);
     state_set(generation, SENDER_WAITING);
     generation_advance(generation);
 }
@@ -208,12 +208,12 @@ static void scores_check(struct generation *generation, size_t prompt_tokens)
     if (refusal_of_size(&cause, "the reply",
                         engine_bytes_of_scores(&generation->reply->options, prompt_tokens),
                         &generation->server->budget))
-        openai_reply_fail(generation->reply, &cause);
+        api_reply_fail(generation->reply, &cause);
 }
 
 void generation_handle(const troupe_event *event)
 {
-    struct generation *generation = openai_reply_handle(event)->context.owner;
+    struct generation *generation = api_reply_handle(event)->context.owner;
     if (event->kind == TROUPE_EVENT_STARTED)
         scores_check(generation, event->prompt_token_count);
     if (event->kind == TROUPE_EVENT_OUTPUT && !generation->reply->failure) {
@@ -250,7 +250,7 @@ void generation_start(struct server *server, struct connection *connection,
     }
     struct generation *generation = alloc_zeroed(1, sizeof *generation);
     struct reply_context context = {server->session->engine, server->name, generation};
-    struct openai_reply *reply = openai_reply_create(&request.parsed->options, context);
+    struct api_reply *reply = api_reply_create(&request.parsed->options, context);
     reply_plan_fn *plan = request.is_mii               ? mii_plan
                           : reply->options.is_streamed ? reply_plan_stream
                                                        : reply_plan_whole;
@@ -278,8 +278,8 @@ void generations_cancel(struct server *server)
     for (struct generation *generation = LIST_FIRST(&server->generations), *next; generation;
          generation = next) {
         next = LIST_NEXT(generation, link);
-        if (!openai_reply_is_over(generation->reply))
-            openai_reply_fail(generation->reply, &cause);
+        if (!api_reply_is_over(generation->reply))
+            api_reply_fail(generation->reply, &cause);
         generation_advance(generation);
     }
 }

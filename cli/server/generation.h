@@ -4,12 +4,12 @@
  * Always: a list keeps one slot in the queue until its last prompt is submitted. */
 #pragma once
 
-#include "cli/openai/request.h"
+#include "cli/api/request.h"
 #include "cli/server/server.h"
 
 struct generation_request {
-    struct openai_request *parsed; /* the generation takes ownership of it */
-    uint64_t prompt_tokens;        /* the sum over its prompts, counted or estimated */
+    struct api_request *parsed; /* the generation takes ownership of it */
+    uint64_t prompt_tokens;     /* the sum over its prompts, counted or estimated */
     bool is_mii;
 };
 

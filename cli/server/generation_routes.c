@@ -5,8 +5,8 @@
 
 #include <sys/param.h>
 
+#include "cli/api/mii/mii.h"
 #include "cli/server/generation.h"
-#include "cli/server/mii.h"
 
 enum {
     ADDED_TOKENS = 16, /* more than a tokenizer adds to a prompt */
@@ -104,7 +104,7 @@ static void list_check_plan(struct post_request *post)
 static bool request_prepare(struct post_request *post)
 {
     const struct server_settings *settings = post->server->settings;
-    struct openai_request *parsed = post->parsed;
+    struct api_request *parsed = post->parsed;
     troupe_request *request = &parsed->request;
     if (settings->max_output &&
         (!request->max_tokens || request->max_tokens > settings->max_output))

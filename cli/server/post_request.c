@@ -19,15 +19,15 @@ size_t post_tokenizing_bytes(size_t text_bytes)
     return text_bytes * TOKENIZING_BYTES_PER_BYTE;
 }
 
-size_t parsed_bytes(const struct openai_request *parsed)
+size_t parsed_bytes(const struct api_request *parsed)
 {
     return parsed ? sizeof *parsed + parsed->size.prompt_bytes + parsed->size.shared_bytes : 0;
 }
 
-void parsed_destroy(struct openai_request *parsed)
+void parsed_destroy(struct api_request *parsed)
 {
     if (parsed)
-        openai_request_free(parsed);
+        api_request_free(parsed);
     free(parsed);
 }
 
@@ -48,7 +48,7 @@ void post_continue(struct post_request *post, post_step_fn *step, size_t work_by
 bool post_parse(struct post_request *post, json_t *body, const troupe_info *info)
 {
     post->parsed = alloc_zeroed(1, sizeof *post->parsed);
-    return openai_request_parse(post->parsed, body, info, &post->failure);
+    return api_request_parse(post->parsed, body, info, &post->failure);
 }
 
 static bool model_check(struct post_request *post, const json_t *model)

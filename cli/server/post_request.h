@@ -3,7 +3,7 @@
  * Always: a JSON tree lives only within one step. */
 #pragma once
 
-#include "cli/openai/request.h"
+#include "cli/api/request.h"
 #include "cli/server/server.h"
 
 struct post_request;
@@ -37,7 +37,7 @@ struct post_request {
     struct failure failure;
 
     /* What the steps make. `finish` may take ownership of `parsed` or `response`. */
-    struct openai_request *parsed;
+    struct api_request *parsed;
     struct evbuffer *response;
     uint64_t prompt_tokens; /* the sum over its prompts, counted or estimated */
 };
@@ -55,6 +55,6 @@ size_t post_bytes(const struct post_request *post);
 /* The memory needed to tokenize this much text. It also serves as the task's cost. */
 size_t post_tokenizing_bytes(size_t text_bytes);
 /* The memory of a parsed request, or 0 for NULL. */
-size_t parsed_bytes(const struct openai_request *parsed);
+size_t parsed_bytes(const struct api_request *parsed);
 /* Accepts NULL. */
-void parsed_destroy(struct openai_request *parsed);
+void parsed_destroy(struct api_request *parsed);

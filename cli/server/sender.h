@@ -2,7 +2,7 @@
  * output stays in the reply, where it is many times smaller than its JSON. */
 #pragma once
 
-#include "cli/openai/reply_writer.h"
+#include "cli/api/reply_writer.h"
 #include "cli/server/connection.h"
 
 struct sender {

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "cli/openai/reply_memory.h"
+#include "cli/api/reply_memory.h"
 #include "cli/server/post_request.h"
 
 enum {
@@ -42,7 +42,7 @@ static uint32_t prompts_at_once(const struct server *server, struct generation_r
 }
 
 void submitter_open(struct submitter *submitter, struct server *server, uint32_t key,
-                    struct openai_reply *reply, struct generation_request request)
+                    struct api_reply *reply, struct generation_request request)
 {
     *submitter = (struct submitter){
         .server = server,
@@ -71,7 +71,7 @@ static void submitting_end(struct submitter *submitter)
 
 static bool may_submit(const struct submitter *submitter)
 {
-    const struct openai_reply *reply = submitter->reply;
+    const struct api_reply *reply = submitter->reply;
     const struct quota *queue = &submitter->server->queue;
     if (reply->failure || reply->submitted == reply->options.prompt_count)
         return false;
@@ -86,15 +86,15 @@ static bool may_submit(const struct submitter *submitter)
 
 bool submitter_advance(struct submitter *submitter)
 {
-    struct openai_reply *reply = submitter->reply;
+    struct api_reply *reply = submitter->reply;
     bool is_accepted = true;
     for (slots_set(submitter, reply->running); may_submit(submitter);
          slots_set(submitter, reply->running)) {
         struct failure cause;
-        is_accepted = openai_reply_submit_next(reply, submitter->parsed,
-                                               submitter->server->session->queue, &cause);
+        is_accepted = api_reply_submit_next(reply, submitter->parsed,
+                                            submitter->server->session->queue, &cause);
         if (!is_accepted)
-            openai_reply_fail(reply, &cause);
+            api_reply_fail(reply, &cause);
     }
     if (reply->failure || reply->submitted == reply->options.prompt_count)
         submitting_end(submitter);

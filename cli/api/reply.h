@@ -5,8 +5,8 @@
 #include <sys/queue.h>
 #include <time.h>
 
-#include "cli/openai/output_buffer.h"
-#include "cli/openai/request.h"
+#include "cli/api/output_buffer.h"
+#include "cli/api/request.h"
 
 struct reply_choice {
     struct reply_prompt *prompt;
@@ -21,7 +21,7 @@ struct reply_choice {
 };
 
 struct reply_prompt {
-    struct openai_reply *reply;
+    struct api_reply *reply;
     troupe_id id; /* 0 unless it is running */
     troupe_usage usage;
     struct buffer text; /* for an echo */
@@ -39,7 +39,7 @@ struct reply_context {
     void *owner;
 };
 
-struct openai_reply {
+struct api_reply {
     struct reply_context context;
     struct reply_options options;
     troupe_list *list; /* set while several prompts are being submitted */
@@ -59,27 +59,27 @@ struct openai_reply {
     struct reply_prompt prompts[];
 };
 
-struct openai_reply *openai_reply_create(const struct reply_options *options,
-                                         struct reply_context context);
+struct api_reply *api_reply_create(const struct reply_options *options,
+                                   struct reply_context context);
 /* Accepts NULL. No event may come for it afterwards. */
-void openai_reply_destroy(struct openai_reply *reply);
+void api_reply_destroy(struct api_reply *reply);
 
 /* Submits the prompts that are left, and stops at one that is refused. */
-bool openai_reply_submit(struct openai_reply *reply, struct openai_request *parsed,
-                         troupe_queue *queue, struct failure *failure);
-bool openai_reply_submit_next(struct openai_reply *reply, struct openai_request *parsed,
-                              troupe_queue *queue, struct failure *failure);
+bool api_reply_submit(struct api_reply *reply, struct api_request *parsed, troupe_queue *queue,
+                      struct failure *failure);
+bool api_reply_submit_next(struct api_reply *reply, struct api_request *parsed, troupe_queue *queue,
+                           struct failure *failure);
 /* Keeps the first cause, and cancels the running prompts. Later output is discarded. */
-void openai_reply_fail(struct openai_reply *reply, const struct failure *cause);
+void api_reply_fail(struct api_reply *reply, const struct failure *cause);
 /* Returns the reply that the event was for. */
-struct openai_reply *openai_reply_handle(const troupe_event *event);
+struct api_reply *api_reply_handle(const troupe_event *event);
 
 /* Frees what a prompt has gathered, once it has finished or the reply has failed. */
-void openai_reply_retire(struct reply_prompt *prompt);
+void api_reply_retire(struct reply_prompt *prompt);
 /* Retires every prompt of a reply that has failed. */
-void openai_reply_discard(struct openai_reply *reply);
+void api_reply_discard(struct api_reply *reply);
 
-static inline bool openai_reply_is_over(const struct openai_reply *reply)
+static inline bool api_reply_is_over(const struct api_reply *reply)
 {
     return reply->running == 0 &&
            (reply->failure || reply->submitted == reply->options.prompt_count);

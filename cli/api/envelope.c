@@ -1,5 +1,5 @@
 /* Checks an envelope as strictly as a body: nothing in it is silently ignored. */
-#include "cli/openai/envelope.h"
+#include "cli/api/envelope.h"
 
 #include <inttypes.h>
 #include <string.h>

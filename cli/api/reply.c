@@ -1,14 +1,14 @@
 /* Submits a reply's prompts, and buffers their events' output. reply_writer.c makes the JSON. */
-#include "cli/openai/reply.h"
+#include "cli/api/reply.h"
 
 #include <stdlib.h>
 
-#include "cli/openai/reply_memory.h"
+#include "cli/api/reply_memory.h"
 
-struct openai_reply *openai_reply_create(const struct reply_options *options,
-                                         struct reply_context context)
+struct api_reply *api_reply_create(const struct reply_options *options,
+                                   struct reply_context context)
 {
-    struct openai_reply *reply =
+    struct api_reply *reply =
         alloc_zeroed(1, sizeof *reply + options->prompt_count * sizeof *reply->prompts);
     reply->context = context;
     reply->options = *options;
@@ -22,9 +22,9 @@ static size_t prompt_shared_bytes(const struct reply_prompt *prompt)
     return prompt->text.capacity + prompt->tokens.capacity + output_buffer_bytes(&prompt->scores);
 }
 
-void openai_reply_retire(struct reply_prompt *prompt)
+void api_reply_retire(struct reply_prompt *prompt)
 {
-    struct openai_reply *reply = prompt->reply;
+    struct api_reply *reply = prompt->reply;
     if (!prompt->choices)
         return;
     for (uint32_t i = 0; i < reply->options.choices; i++) {
@@ -41,18 +41,18 @@ void openai_reply_retire(struct reply_prompt *prompt)
     reply->retired++;
 }
 
-void openai_reply_discard(struct openai_reply *reply)
+void api_reply_discard(struct api_reply *reply)
 {
     STAILQ_INIT(&reply->due);
     for (uint32_t i = 0; i < reply->submitted; i++)
-        openai_reply_retire(&reply->prompts[i]);
+        api_reply_retire(&reply->prompts[i]);
 }
 
-void openai_reply_destroy(struct openai_reply *reply)
+void api_reply_destroy(struct api_reply *reply)
 {
     if (!reply)
         return;
-    openai_reply_discard(reply);
+    api_reply_discard(reply);
     troupe_list_release(reply->list);
     free(reply->failure);
     free(reply);
@@ -69,7 +69,7 @@ static void engine_bytes_set(struct reply_prompt *prompt, size_t bytes)
 static bool list_submit(struct reply_prompt *prompt, const troupe_request *request,
                         troupe_queue *queue, struct failure *failure)
 {
-    struct openai_reply *reply = prompt->reply;
+    struct api_reply *reply = prompt->reply;
     troupe_request shared = *request;
     shared.user_data = NULL;
     shared.prompt = NULL;
@@ -98,13 +98,13 @@ static bool prompt_submit(struct reply_prompt *prompt, troupe_request *request, 
            fail_with(failure, error);
 }
 
-bool openai_reply_submit_next(struct openai_reply *reply, struct openai_request *parsed,
-                              troupe_queue *queue, struct failure *failure)
+bool api_reply_submit_next(struct api_reply *reply, struct api_request *parsed, troupe_queue *queue,
+                           struct failure *failure)
 {
     struct reply_prompt *prompt = &reply->prompts[reply->submitted];
     troupe_request *request = &parsed->request;
     prompt->reply = reply;
-    openai_request_select(parsed, reply->submitted);
+    api_request_select(parsed, reply->submitted);
     if (!prompt_submit(prompt, request, queue, failure))
         return false;
     prompt->choices = alloc_zeroed(reply->options.choices, sizeof *prompt->choices);
@@ -125,17 +125,17 @@ bool openai_reply_submit_next(struct openai_reply *reply, struct openai_request 
     return true;
 }
 
-bool openai_reply_submit(struct openai_reply *reply, struct openai_request *parsed,
-                         troupe_queue *queue, struct failure *failure)
+bool api_reply_submit(struct api_reply *reply, struct api_request *parsed, troupe_queue *queue,
+                      struct failure *failure)
 {
     while (!reply->failure && reply->submitted < reply->options.prompt_count) {
-        if (!openai_reply_submit_next(reply, parsed, queue, failure))
+        if (!api_reply_submit_next(reply, parsed, queue, failure))
             return false;
     }
     return true;
 }
 
-void openai_reply_fail(struct openai_reply *reply, const struct failure *cause)
+void api_reply_fail(struct api_reply *reply, const struct failure *cause)
 {
     if (reply->failure)
         return;
@@ -161,7 +161,7 @@ static bool choice_has_unwritten(const struct reply_choice *choice)
 
 static void chunk_offer(struct reply_choice *choice)
 {
-    struct openai_reply *reply = choice->prompt->reply;
+    struct api_reply *reply = choice->prompt->reply;
     if (!reply->options.is_streamed || choice->is_due || !choice_has_unwritten(choice))
         return;
     choice->is_due = true;
@@ -192,7 +192,7 @@ static void choices_begin(struct reply_prompt *prompt)
 
 static void prompt_start(struct reply_prompt *prompt, const troupe_event *event)
 {
-    struct openai_reply *reply = prompt->reply;
+    struct api_reply *reply = prompt->reply;
     const struct reply_options *options = &reply->options;
     bool is_scored = reply_options_scores(options) >= 0;
     reply->started++;
@@ -213,7 +213,7 @@ static void prompt_start(struct reply_prompt *prompt, const troupe_event *event)
 
 static void scores_add(struct reply_prompt *prompt, const troupe_output *scores)
 {
-    struct openai_reply *reply = prompt->reply;
+    struct api_reply *reply = prompt->reply;
     output_buffer_append(
         &prompt->scores, scores,
         (struct output_buffer_detail){true, reply_options_scores(&reply->options)});
@@ -241,7 +241,7 @@ static void history_count(struct reply_choice *choice, const troupe_output *outp
 static void output_add(struct reply_prompt *prompt, const troupe_output *output)
 {
     static const troupe_output nothing = {.finish_reason = TROUPE_FINISH_LENGTH};
-    struct openai_reply *reply = prompt->reply;
+    struct api_reply *reply = prompt->reply;
     const struct reply_options *options = &reply->options;
     struct reply_choice *choice = &prompt->choices[output->choice];
     history_count(choice, output);
@@ -255,7 +255,7 @@ static void output_add(struct reply_prompt *prompt, const troupe_output *output)
 
 static void prompt_finish(struct reply_prompt *prompt, const troupe_event *event)
 {
-    struct openai_reply *reply = prompt->reply;
+    struct api_reply *reply = prompt->reply;
     prompt->id = 0;
     prompt->usage = *event->usage;
     if (reply->options.has_no_output)
@@ -266,17 +266,17 @@ static void prompt_finish(struct reply_prompt *prompt, const troupe_event *event
     reply->usage.cached_tokens += prompt->usage.cached_tokens;
     reply->usage.output_tokens += prompt->usage.output_tokens;
     if (reply->options.is_streamed && prompt->unwritten == 0)
-        openai_reply_retire(prompt);
+        api_reply_retire(prompt);
     if (!event->error)
         return;
     struct failure cause;
     failure_copy(&cause, event->error);
     if (reply->options.prompt_count > 1)
         failure_prepend(&cause, "prompt[%td]", prompt - reply->prompts);
-    openai_reply_fail(reply, &cause);
+    api_reply_fail(reply, &cause);
 }
 
-struct openai_reply *openai_reply_handle(const troupe_event *event)
+struct api_reply *api_reply_handle(const troupe_event *event)
 {
     struct reply_prompt *prompt = event->user_data;
     if (event->kind == TROUPE_EVENT_FINISHED)

@@ -1,11 +1,11 @@
 /* One set of functions writes both whole replies and streamed chunks, which differ only in a few
  * names. */
-#include "cli/openai/reply_writer.h"
+#include "cli/api/reply_writer.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#include "cli/openai/errors.h"
+#include "cli/api/errors.h"
 
 void reply_writer_take(struct reply_writer *writer, struct reply_choice *choice)
 {
@@ -140,7 +140,7 @@ static void choice_plan(struct reply_writer *writer, struct reply_choice *choice
 /* Plans the JSON that comes before the first choice. */
 static void head_plan(struct reply_writer *writer)
 {
-    const struct openai_reply *reply = writer->reply;
+    const struct api_reply *reply = writer->reply;
     const struct reply_options *options = &reply->options;
     const char *object = !options->is_chat      ? "text_completion"
                          : options->is_streamed ? "chat.completion.chunk"
@@ -168,7 +168,7 @@ static void usage_plan(struct reply_writer *writer)
 
 bool reply_plan_whole(struct reply_writer *writer)
 {
-    struct openai_reply *reply = writer->reply;
+    struct api_reply *reply = writer->reply;
     size_t choices = reply->options.choices;
     if (writer->units == 0)
         head_plan(writer);
@@ -183,7 +183,7 @@ bool reply_plan_whole(struct reply_writer *writer)
 
 static void stream_end_plan(struct reply_writer *writer)
 {
-    const struct openai_reply *reply = writer->reply;
+    const struct api_reply *reply = writer->reply;
     if (reply->failure) {
         json_plan_literal(&writer->json, "data: ");
         json_plan_value(&writer->json, openai_error_body(reply->failure));
@@ -198,9 +198,9 @@ static void stream_end_plan(struct reply_writer *writer)
 
 bool reply_plan_stream(struct reply_writer *writer)
 {
-    struct openai_reply *reply = writer->reply;
+    struct api_reply *reply = writer->reply;
     struct reply_choice *choice = STAILQ_FIRST(&reply->due);
-    if (!choice && !reply->failure && !openai_reply_is_over(reply))
+    if (!choice && !reply->failure && !api_reply_is_over(reply))
         return false;
     if (!choice) {
         stream_end_plan(writer);
@@ -234,7 +234,7 @@ static void unit_end(struct reply_writer *writer)
     struct reply_prompt *prompt = choice->prompt;
     if (options->is_streamed ? --prompt->unwritten == 0 && !prompt->id
                              : choice == &prompt->choices[options->choices - 1])
-        openai_reply_retire(prompt);
+        api_reply_retire(prompt);
 }
 
 bool reply_writer_write(struct reply_writer *writer, struct buffer *text, size_t size)
@@ -250,7 +250,7 @@ bool reply_writer_write(struct reply_writer *writer, struct buffer *text, size_t
     return true;
 }
 
-json_t *reply_to_json(struct openai_reply *reply)
+json_t *reply_to_json(struct api_reply *reply)
 {
     struct reply_writer writer = {.reply = reply, .plan = reply_plan_whole};
     struct buffer text = {0};

@@ -1,5 +1,5 @@
 /* Translates between MII's field names and OpenAI's, with one table for both directions. */
-#include "cli/server/mii.h"
+#include "cli/api/mii/mii.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -59,11 +59,11 @@ static bool fields_translate(json_t *ours, json_t *body, struct failure *failure
     return true;
 }
 
-bool mii_request_parse(struct openai_request *parsed, json_t *body, struct failure *failure)
+bool mii_request_parse(struct api_request *parsed, json_t *body, struct failure *failure)
 {
     json_t *ours = alloc_check(json_pack("{sf sf}", "temperature", 1.0, "top_p", 0.9));
     bool is_translated = fields_translate(ours, body, failure);
-    bool is_parsed = is_translated && openai_request_parse(parsed, ours, NULL, failure);
+    bool is_parsed = is_translated && api_request_parse(parsed, ours, NULL, failure);
     json_decref(ours);
     if (is_translated && !is_parsed)
         mii_rename_field(failure);

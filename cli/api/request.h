@@ -38,7 +38,7 @@ struct request_size {
     size_t tree_bytes;   /* the JSON fields, once the engine has parsed them */
 };
 
-struct openai_request {
+struct api_request {
     troupe_request request; /* points into the fields below, so the struct must not be moved */
     struct reply_options options;
 
@@ -61,8 +61,8 @@ struct openai_request {
 /* `body` is a JSON object, and is not needed afterwards. Sampling fields that it leaves out come
  * from `info`, which may be NULL. A failure names the field at fault, and leaves nothing to
  * free. */
-bool openai_request_parse(struct openai_request *parsed, json_t *body, const troupe_info *info,
-                          struct failure *failure);
+bool api_request_parse(struct api_request *parsed, json_t *body, const troupe_info *info,
+                       struct failure *failure);
 /* Points `request` at one of the prompts. After parsing, the first is selected. */
-void openai_request_select(struct openai_request *parsed, uint32_t index);
-void openai_request_free(struct openai_request *parsed);
+void api_request_select(struct api_request *parsed, uint32_t index);
+void api_request_free(struct api_request *parsed);

@@ -1,5 +1,5 @@
 /* Estimates a request's memory from its sizes. */
-#include "cli/openai/reply_memory.h"
+#include "cli/api/reply_memory.h"
 
 #include <sys/param.h>
 
@@ -23,7 +23,7 @@ static size_t engine_token_bytes(const struct reply_options *options)
     return scored_token_bytes(MAX(MAX(options->logprobs, options->prompt_logprobs), 0));
 }
 
-size_t engine_bytes_at_submit(const struct openai_request *parsed)
+size_t engine_bytes_at_submit(const struct api_request *parsed)
 {
     const troupe_request *request = &parsed->request;
     size_t choice_bytes =
@@ -43,7 +43,7 @@ size_t engine_bytes_of_scores(const struct reply_options *options, size_t prompt
     return reply_options_scores(options) < 0 ? 0 : 2 * prompt_tokens * engine_token_bytes(options);
 }
 
-size_t reply_bytes(const struct openai_reply *reply)
+size_t reply_bytes(const struct api_reply *reply)
 {
     size_t bytes = sizeof *reply + reply->options.prompt_count * sizeof *reply->prompts +
                    reply->own_bytes + reply->engine_bytes;
@@ -62,7 +62,7 @@ static uint64_t answer_tokens_expected(const troupe_request *request, uint64_t r
     return may_stop ? MIN(max, MAX(request->min_tokens, SHORT_ANSWER_TOKENS)) : max;
 }
 
-uint64_t reply_bytes_expected(const struct openai_request *parsed, uint64_t prompt_tokens,
+uint64_t reply_bytes_expected(const struct api_request *parsed, uint64_t prompt_tokens,
                               uint32_t max_context)
 {
     const struct reply_options *options = &parsed->options;

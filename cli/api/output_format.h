@@ -1,7 +1,7 @@
 /* The request fields that constrain the output: schemas, choices and tool_choice. */
 #pragma once
 
-#include "cli/openai/fields.h"
+#include "cli/api/fields.h"
 
 field_reader field_read_tool_choice;
 field_reader field_read_response_format;

@@ -2,9 +2,9 @@
  * not null, and stores it in the request. */
 #pragma once
 
-#include "cli/openai/request.h"
+#include "cli/api/request.h"
 
-typedef bool field_reader(struct openai_request *parsed, const char *name, json_t *value,
+typedef bool field_reader(struct api_request *parsed, const char *name, json_t *value,
                           struct failure *failure);
 
 field_reader field_read_prompt; /* one prompt, or a list of them */

@@ -1,5 +1,5 @@
 /* Reads prompts, messages, tools, stops and biases out of a request body. */
-#include "cli/openai/fields.h"
+#include "cli/api/fields.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -46,7 +46,7 @@ static bool read_one_prompt(struct request_prompt *prompt, const char *name, jso
     return read_tokens(prompt->tokens, name, value, failure);
 }
 
-bool field_read_prompt(struct openai_request *parsed, const char *name, json_t *value,
+bool field_read_prompt(struct api_request *parsed, const char *name, json_t *value,
                        struct failure *failure)
 {
     const json_t *first = json_array_get(value, 0);
@@ -121,7 +121,7 @@ static const char *keep_as_text(char **storage, const json_t *value)
     return *storage;
 }
 
-bool field_read_messages(struct openai_request *parsed, const char *name, json_t *value,
+bool field_read_messages(struct api_request *parsed, const char *name, json_t *value,
                          struct failure *failure)
 {
     if (!json_array_size(value))
@@ -134,7 +134,7 @@ bool field_read_messages(struct openai_request *parsed, const char *name, json_t
     return true;
 }
 
-bool field_read_tools(struct openai_request *parsed, const char *name, json_t *value,
+bool field_read_tools(struct api_request *parsed, const char *name, json_t *value,
                       struct failure *failure)
 {
     bool ok = json_is_array(value);
@@ -148,7 +148,7 @@ bool field_read_tools(struct openai_request *parsed, const char *name, json_t *v
     return true;
 }
 
-bool field_read_template_kwargs(struct openai_request *parsed, const char *name, json_t *value,
+bool field_read_template_kwargs(struct api_request *parsed, const char *name, json_t *value,
                                 struct failure *failure)
 {
     if (!json_is_object(value))
@@ -157,7 +157,7 @@ bool field_read_template_kwargs(struct openai_request *parsed, const char *name,
     return true;
 }
 
-bool field_read_stop(struct openai_request *parsed, const char *name, json_t *value,
+bool field_read_stop(struct api_request *parsed, const char *name, json_t *value,
                      struct failure *failure)
 {
     size_t count = json_is_array(value) ? json_array_size(value) : 1;
@@ -176,7 +176,7 @@ bool field_read_stop(struct openai_request *parsed, const char *name, json_t *va
     return true;
 }
 
-bool field_read_stop_tokens(struct openai_request *parsed, const char *name, json_t *value,
+bool field_read_stop_tokens(struct api_request *parsed, const char *name, json_t *value,
                             struct failure *failure)
 {
     if (!json_is_array(value) || json_array_size(value) > TROUPE_MAX_STOPS)
@@ -187,7 +187,7 @@ bool field_read_stop_tokens(struct openai_request *parsed, const char *name, jso
     return read_tokens(parsed->stop_tokens, name, value, failure);
 }
 
-bool field_read_logit_bias(struct openai_request *parsed, const char *name, json_t *value,
+bool field_read_logit_bias(struct api_request *parsed, const char *name, json_t *value,
                            struct failure *failure)
 {
     if (!json_is_object(value) || json_object_size(value) > TROUPE_MAX_LOGIT_BIASES)

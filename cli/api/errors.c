@@ -1,5 +1,5 @@
 /* Maps the library's statuses and field names to those of HTTP and OpenAI. */
-#include "cli/openai/errors.h"
+#include "cli/api/errors.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /* Copies a request's strings into one block, and measures the request. */
-#include "cli/openai/request_copy.h"
+#include "cli/api/request_copy.h"
 
 #include <string.h>
 
@@ -16,7 +16,7 @@ static void string_move(const char **string, char *block, size_t *used)
     *used += size;
 }
 
-static size_t strings_move(struct openai_request *parsed, char *block)
+static size_t strings_move(struct api_request *parsed, char *block)
 {
     troupe_request *request = &parsed->request;
     size_t used = 0;
@@ -29,7 +29,7 @@ static size_t strings_move(struct openai_request *parsed, char *block)
     return used;
 }
 
-static struct request_size request_measure(const struct openai_request *parsed, size_t string_bytes)
+static struct request_size request_measure(const struct api_request *parsed, size_t string_bytes)
 {
     enum {
         POINTER_AND_PADDING = 24,
@@ -59,7 +59,7 @@ static struct request_size request_measure(const struct openai_request *parsed, 
     return size;
 }
 
-void request_detach(struct openai_request *parsed)
+void request_detach(struct api_request *parsed)
 {
     size_t string_bytes = strings_move(parsed, NULL);
     parsed->strings = alloc_zeroed(string_bytes, 1);

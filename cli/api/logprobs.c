@@ -1,5 +1,5 @@
 /* Spells tokens and their logprobs as OpenAI and vLLM do, one position at a time. */
-#include "cli/openai/logprobs.h"
+#include "cli/api/logprobs.h"
 
 #include <math.h>
 #include <string.h>

@@ -2,8 +2,8 @@
  * time, in pieces of any size, and written output is removed from the reply. */
 #pragma once
 
-#include "cli/openai/logprobs.h"
-#include "cli/openai/reply.h"
+#include "cli/api/logprobs.h"
+#include "cli/api/reply.h"
 
 struct reply_writer;
 
@@ -13,7 +13,7 @@ typedef bool reply_plan_fn(struct reply_writer *writer);
 
 /* Set `reply` and `plan`, and zero the rest. */
 struct reply_writer {
-    struct openai_reply *reply;
+    struct api_reply *reply;
     reply_plan_fn *plan;
     size_t units; /* units planned so far */
     bool is_in_unit;
@@ -49,4 +49,4 @@ static inline bool reply_writer_has_ended(const struct reply_writer *writer)
 }
 
 /* The whole of an unstreamed reply, as one JSON value. */
-json_t *reply_to_json(struct openai_reply *reply);
+json_t *reply_to_json(struct api_reply *reply);

@@ -1,17 +1,17 @@
 /* The table of request fields, and the rules that join them.
  * Always: a field is applied, or cannot change the result, or is refused by name. */
-#include "cli/openai/request.h"
+#include "cli/api/request.h"
 
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/api/fields.h"
+#include "cli/api/output_format.h"
+#include "cli/api/request_copy.h"
 #include "cli/base/alloc.h"
 #include "cli/base/spelling.h"
-#include "cli/openai/fields.h"
-#include "cli/openai/output_format.h"
-#include "cli/openai/request_copy.h"
 
 enum field_kind {
     FIELD_BOOLEAN,
@@ -26,7 +26,7 @@ struct field {
     const char *name;
     enum field_kind kind;
     bool is_chat_only;
-    size_t offset; /* in struct openai_request */
+    size_t offset; /* in struct api_request */
     double min;
     double max;
     field_reader *read;
@@ -44,7 +44,7 @@ static field_reader read_cache_salt;
 static field_reader read_parallel_tool_calls;
 static field_reader read_stream_options;
 
-#define AT(member) .offset = offsetof(struct openai_request, member)
+#define AT(member) .offset = offsetof(struct api_request, member)
 #define BOOLEAN(member) .kind = FIELD_BOOLEAN, AT(member)
 #define INTEGER(member, from, to) .kind = FIELD_INTEGER, AT(member), .min = (from), .max = (to)
 #define FLOAT(member, from, to) .kind = FIELD_FLOAT, AT(member), .min = (from), .max = (to)
@@ -140,7 +140,7 @@ static bool check_boolean(const char *name, const json_t *value, struct failure 
     return json_is_boolean(value) || fail_field(failure, name, "%s must be true or false", name);
 }
 
-static bool read_max_tokens(struct openai_request *parsed, const char *name, json_t *value,
+static bool read_max_tokens(struct api_request *parsed, const char *name, json_t *value,
                             struct failure *failure)
 {
     if (!check_integer(name, value, parsed->options.is_chat ? 1 : 0, UINT32_MAX, failure))
@@ -151,7 +151,7 @@ static bool read_max_tokens(struct openai_request *parsed, const char *name, jso
     return true;
 }
 
-static bool read_seed(struct openai_request *parsed, const char *name, json_t *value,
+static bool read_seed(struct api_request *parsed, const char *name, json_t *value,
                       struct failure *failure)
 {
     /* A real beyond 2^53 may have lost digits already. */
@@ -163,7 +163,7 @@ static bool read_seed(struct openai_request *parsed, const char *name, json_t *v
     return true;
 }
 
-static bool read_top_k(struct openai_request *parsed, const char *name, json_t *value,
+static bool read_top_k(struct api_request *parsed, const char *name, json_t *value,
                        struct failure *failure)
 {
     if (!check_integer(name, value, -1, INT32_MAX, failure))
@@ -172,7 +172,7 @@ static bool read_top_k(struct openai_request *parsed, const char *name, json_t *
     return true;
 }
 
-static bool read_logprob_count(struct openai_request *parsed, const char *name, json_t *value,
+static bool read_logprob_count(struct api_request *parsed, const char *name, json_t *value,
                                struct failure *failure)
 {
     if (!check_integer(name, value, 0, TROUPE_MAX_TOP_LOGPROBS, failure))
@@ -181,7 +181,7 @@ static bool read_logprob_count(struct openai_request *parsed, const char *name, 
     return true;
 }
 
-static bool read_logprobs(struct openai_request *parsed, const char *name, json_t *value,
+static bool read_logprobs(struct api_request *parsed, const char *name, json_t *value,
                           struct failure *failure)
 {
     if (!parsed->options.is_chat)
@@ -190,7 +190,7 @@ static bool read_logprobs(struct openai_request *parsed, const char *name, json_
     return check_boolean(name, value, failure);
 }
 
-static bool read_top_logprobs(struct openai_request *parsed, const char *name, json_t *value,
+static bool read_top_logprobs(struct api_request *parsed, const char *name, json_t *value,
                               struct failure *failure)
 {
     if (parsed->options.logprobs >= 0)
@@ -199,14 +199,14 @@ static bool read_top_logprobs(struct openai_request *parsed, const char *name, j
            fail_field(failure, name, "top_logprobs needs \"logprobs\": true");
 }
 
-static bool read_skip_special_tokens(struct openai_request *parsed, const char *name, json_t *value,
+static bool read_skip_special_tokens(struct api_request *parsed, const char *name, json_t *value,
                                      struct failure *failure)
 {
     parsed->request.keep_special_tokens = json_is_false(value);
     return check_boolean(name, value, failure);
 }
 
-static bool read_timeout(struct openai_request *parsed, const char *name, json_t *value,
+static bool read_timeout(struct api_request *parsed, const char *name, json_t *value,
                          struct failure *failure)
 {
     if (!check_number(name, value, 0.001, 4e6, failure))
@@ -215,7 +215,7 @@ static bool read_timeout(struct openai_request *parsed, const char *name, json_t
     return true;
 }
 
-static bool read_cache_salt(struct openai_request *parsed, const char *name, json_t *value,
+static bool read_cache_salt(struct api_request *parsed, const char *name, json_t *value,
                             struct failure *failure)
 {
     parsed->request.cache_salt = json_c_string(value);
@@ -223,7 +223,7 @@ static bool read_cache_salt(struct openai_request *parsed, const char *name, jso
            fail_field(failure, name, "cache_salt must be a string without NUL");
 }
 
-static bool read_parallel_tool_calls(struct openai_request *parsed, const char *name, json_t *value,
+static bool read_parallel_tool_calls(struct api_request *parsed, const char *name, json_t *value,
                                      struct failure *failure)
 {
     parsed->request.single_tool_call = json_is_false(value);
@@ -231,7 +231,7 @@ static bool read_parallel_tool_calls(struct openai_request *parsed, const char *
 }
 
 /* include_obfuscation is accepted and ignored: it would only pad the chunks. */
-static bool read_stream_options(struct openai_request *parsed, const char *name, json_t *value,
+static bool read_stream_options(struct api_request *parsed, const char *name, json_t *value,
                                 struct failure *failure)
 {
     bool is_known = json_is_object(value);
@@ -258,7 +258,7 @@ static bool check_neutral(const struct field *field, const json_t *value, struct
     return false;
 }
 
-static bool read_field(struct openai_request *parsed, const struct field *field, json_t *value,
+static bool read_field(struct api_request *parsed, const struct field *field, json_t *value,
                        struct failure *failure)
 {
     if (field->is_chat_only && !parsed->options.is_chat)
@@ -304,7 +304,7 @@ static bool check_name(const char *name, struct failure *failure)
                       name, spelling.nearest);
 }
 
-static bool read_body(struct openai_request *parsed, struct failure *failure)
+static bool read_body(struct api_request *parsed, struct failure *failure)
 {
     const char *name;
     json_t *value;
@@ -324,7 +324,7 @@ static bool read_body(struct openai_request *parsed, struct failure *failure)
     return true;
 }
 
-static bool join_fields(struct openai_request *parsed, struct failure *failure)
+static bool join_fields(struct api_request *parsed, struct failure *failure)
 {
     troupe_request *request = &parsed->request;
     struct reply_options *options = &parsed->options;
@@ -354,24 +354,24 @@ static troupe_request request_with_defaults(const troupe_info *info)
     return request;
 }
 
-bool openai_request_parse(struct openai_request *parsed, json_t *body, const troupe_info *info,
-                          struct failure *failure)
+bool api_request_parse(struct api_request *parsed, json_t *body, const troupe_info *info,
+                       struct failure *failure)
 {
-    *parsed = (struct openai_request){
+    *parsed = (struct api_request){
         .request = request_with_defaults(info),
         .options = {.logprobs = -1, .prompt_logprobs = -1, .prompt_count = 1},
         .body = body,
     };
     if (!read_body(parsed, failure) || !join_fields(parsed, failure)) {
-        openai_request_free(parsed);
+        api_request_free(parsed);
         return false;
     }
     request_detach(parsed);
-    openai_request_select(parsed, 0);
+    api_request_select(parsed, 0);
     return true;
 }
 
-void openai_request_select(struct openai_request *parsed, uint32_t index)
+void api_request_select(struct api_request *parsed, uint32_t index)
 {
     if (!parsed->prompts)
         return;
@@ -383,7 +383,7 @@ void openai_request_select(struct openai_request *parsed, uint32_t index)
     request->prompt_token_count = prompt->tokens ? prompt->count : 0;
 }
 
-void openai_request_free(struct openai_request *parsed)
+void api_request_free(struct api_request *parsed)
 {
     for (uint32_t i = 0; parsed->prompts && i < parsed->options.prompt_count; i++) {
         free(parsed->prompts[i].text);
@@ -397,5 +397,5 @@ void openai_request_free(struct openai_request *parsed)
     free(parsed->json_schema);
     free(parsed->one_of);
     free(parsed->logit_biases);
-    *parsed = (struct openai_request){0};
+    *parsed = (struct api_request){0};
 }

@@ -1,6 +1,6 @@
 /* Reads OpenAI's fields, and both of vLLM's spellings. The library validates the schemas.
  * Always: a key is applied, or cannot change the output's format, or is refused by name. */
-#include "cli/openai/output_format.h"
+#include "cli/api/output_format.h"
 
 #include <string.h>
 
@@ -33,7 +33,7 @@ static bool keys_check(json_t *object, const char *const *known, const char *nam
 #define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 /* Some clients choose a tool by repeating its whole definition. */
-static bool is_listed_tool(const struct openai_request *parsed, const json_t *choice)
+static bool is_listed_tool(const struct api_request *parsed, const json_t *choice)
 {
     const json_t *tools = json_object_get(parsed->body, "tools");
     for (size_t i = 0; i < json_array_size(tools); i++) {
@@ -43,7 +43,7 @@ static bool is_listed_tool(const struct openai_request *parsed, const json_t *ch
     return false;
 }
 
-bool field_read_tool_choice(struct openai_request *parsed, const char *name, json_t *value,
+bool field_read_tool_choice(struct api_request *parsed, const char *name, json_t *value,
                             struct failure *failure)
 {
     troupe_request *request = &parsed->request;
@@ -64,7 +64,7 @@ bool field_read_tool_choice(struct openai_request *parsed, const char *name, jso
                       "\"function\", \"function\": {\"name\": ...}}");
 }
 
-static bool format_is_unset(const struct openai_request *parsed, const char *name,
+static bool format_is_unset(const struct api_request *parsed, const char *name,
                             struct failure *failure)
 {
     return (!parsed->json_schema && !parsed->one_of) ||
@@ -72,7 +72,7 @@ static bool format_is_unset(const struct openai_request *parsed, const char *nam
                       "%s asks for a form of output, and so does another field. Give one", name);
 }
 
-static bool schema_set(struct openai_request *parsed, const char *name, const char *text,
+static bool schema_set(struct api_request *parsed, const char *name, const char *text,
                        struct failure *failure)
 {
     if (!format_is_unset(parsed, name, failure))
@@ -81,7 +81,7 @@ static bool schema_set(struct openai_request *parsed, const char *name, const ch
     return true;
 }
 
-bool field_read_schema(struct openai_request *parsed, const char *name, json_t *value,
+bool field_read_schema(struct api_request *parsed, const char *name, json_t *value,
                        struct failure *failure)
 {
     SCOPED char *text = json_is_object(value) ? alloc_check(json_dumps(value, JSON_COMPACT)) : NULL;
@@ -90,7 +90,7 @@ bool field_read_schema(struct openai_request *parsed, const char *name, json_t *
     return schema_set(parsed, name, text ? text : json_c_string(value), failure);
 }
 
-bool field_read_one_of(struct openai_request *parsed, const char *name, json_t *value,
+bool field_read_one_of(struct api_request *parsed, const char *name, json_t *value,
                        struct failure *failure)
 {
     if (!format_is_unset(parsed, name, failure))
@@ -105,13 +105,13 @@ bool field_read_one_of(struct openai_request *parsed, const char *name, json_t *
     return is_valid || fail_field(failure, name, "the choices must be a list of strings");
 }
 
-static bool any_object_set(struct openai_request *parsed, const char *name, struct failure *failure)
+static bool any_object_set(struct api_request *parsed, const char *name, struct failure *failure)
 {
     return schema_set(parsed, name, "{\"type\": \"object\"}", failure);
 }
 
 /* Some clients give a schema beside the type, or OpenAI's wrapping under the type json_object. */
-static bool json_format_read(struct openai_request *parsed, const char *name, json_t *format,
+static bool json_format_read(struct api_request *parsed, const char *name, json_t *format,
                              struct failure *failure)
 {
     json_t *wrapper = json_member(format, "json_schema");
@@ -131,7 +131,7 @@ static bool json_format_read(struct openai_request *parsed, const char *name, js
     return field_read_schema(parsed, name, inner ? inner : outer, failure);
 }
 
-bool field_read_response_format(struct openai_request *parsed, const char *name, json_t *value,
+bool field_read_response_format(struct api_request *parsed, const char *name, json_t *value,
                                 struct failure *failure)
 {
     const json_t *type = json_object_get(value, "type");
@@ -144,7 +144,7 @@ bool field_read_response_format(struct openai_request *parsed, const char *name,
         "response_format's type must be \"text\", \"json_object\" or \"json_schema\"");
 }
 
-bool field_read_structured_outputs(struct openai_request *parsed, const char *name, json_t *value,
+bool field_read_structured_outputs(struct api_request *parsed, const char *name, json_t *value,
                                    struct failure *failure)
 {
     json_t *schema = json_member(value, "json");

@@ -1,5 +1,5 @@
 /* One buffer for each of an output's arrays. */
-#include "cli/openai/output_buffer.h"
+#include "cli/api/output_buffer.h"
 
 #include <string.h>
 #include <sys/param.h>
