@@ -8,7 +8,6 @@
 
 enum {
     KIND_SCHEMA = KIND_OBJECT | KIND_BOOLEAN,
-    KIND_NUMERIC = KIND_INTEGER | KIND_NUMBER,
 };
 
 enum keyword_role {
@@ -43,11 +42,11 @@ static const struct keyword {
     {"format", ROLE_CONSTRAINT, KIND_STRING, KIND_STRING},
     {"minLength", ROLE_CONSTRAINT, KIND_INTEGER, KIND_STRING},
     {"maxLength", ROLE_CONSTRAINT, KIND_INTEGER, KIND_STRING},
-    {"minimum", ROLE_CONSTRAINT, KIND_NUMERIC, KIND_NUMERIC},
-    {"maximum", ROLE_CONSTRAINT, KIND_NUMERIC, KIND_NUMERIC},
-    {"exclusiveMinimum", ROLE_CONSTRAINT, KIND_NUMERIC, KIND_NUMERIC},
-    {"exclusiveMaximum", ROLE_CONSTRAINT, KIND_NUMERIC, KIND_NUMERIC},
-    {"multipleOf", ROLE_CONSTRAINT, KIND_NUMERIC, KIND_NUMERIC},
+    {"minimum", ROLE_CONSTRAINT, KIND_NUMBER, KIND_NUMBER},
+    {"maximum", ROLE_CONSTRAINT, KIND_NUMBER, KIND_NUMBER},
+    {"exclusiveMinimum", ROLE_CONSTRAINT, KIND_NUMBER, KIND_NUMBER},
+    {"exclusiveMaximum", ROLE_CONSTRAINT, KIND_NUMBER, KIND_NUMBER},
+    {"multipleOf", ROLE_CONSTRAINT, KIND_NUMBER, KIND_NUMBER},
 
     {"$defs", ROLE_NOTE, KIND_OBJECT, 0},
     {"definitions", ROLE_NOTE, KIND_OBJECT, 0},
@@ -66,13 +65,7 @@ static const struct keyword {
 
 bool kinds_include(unsigned kinds, const json_t *value)
 {
-    static const unsigned by_type[] = {
-        [JSON_OBJECT] = KIND_OBJECT,   [JSON_ARRAY] = KIND_ARRAY, [JSON_STRING] = KIND_STRING,
-        [JSON_INTEGER] = KIND_NUMERIC, [JSON_REAL] = KIND_NUMBER, [JSON_TRUE] = KIND_BOOLEAN,
-        [JSON_FALSE] = KIND_BOOLEAN,   [JSON_NULL] = KIND_NULL,
-    };
-    bool is_whole = json_is_real(value) && json_real_value(value) == floor(json_real_value(value));
-    return kinds & (is_whole ? KIND_NUMERIC : by_type[json_typeof(value)]);
+    return kinds & kind_of(value);
 }
 
 static bool types_read(const json_t *type, unsigned *kinds, struct error *error)
@@ -87,7 +80,7 @@ static bool types_read(const json_t *type, unsigned *kinds, struct error *error)
             bit++;
         if (bit == COUNT_OF(names))
             return error_set(error, TROUPE_INVALID, "\"%.40s\" is not a type", name ? name : "");
-        *kinds |= 1U << bit;
+        *kinds |= 1U << bit == KIND_FRACTION ? KIND_NUMBER : 1U << bit;
     }
     return true;
 }

@@ -276,8 +276,7 @@ static bool kinds_add(struct compiler *c, uint32_t rule, const json_t *schema, u
     return (!(kinds & KIND_ARRAY) || array_add(c, rule, schema)) &&
            (!(kinds & KIND_OBJECT) || members_add(c, rule, schema)) &&
            (!(kinds & KIND_STRING) || string_add(c, rule, schema)) &&
-           (!(kinds & (KIND_INTEGER | KIND_NUMBER)) ||
-            numeric_add(c, rule, schema, !(kinds & KIND_NUMBER)));
+           (!(kinds & KIND_NUMBER) || numeric_add(c, rule, schema, !(kinds & KIND_FRACTION)));
 }
 
 /* An alias is compiled at once, so one that leads back to itself is seen to go too deep.
@@ -316,12 +315,12 @@ static bool task_run(struct compiler *c, const json_t *schema, uint32_t depth, u
     return reference || aliases || kinds_add(c, *rule, schema, kinds);
 }
 
-bool schema_compile(const struct json_rules *rules, const json_t *schema, uint32_t *rule,
-                    struct error *error)
+static bool exact_compile(const struct json_rules *rules, const json_t *root, const json_t *schema,
+                          uint32_t *rule, struct error *error)
 {
     const troupe_allocator *allocator = rules->builder->edges.allocator;
     struct compiler c = {
-        rules, rules->builder, schema, interner_empty(allocator), {.allocator = allocator}, error};
+        rules, rules->builder, root, interner_empty(allocator), {.allocator = allocator}, error};
     bool is_compiled = task_run(&c, schema, 0, rule);
     for (size_t i = 1;
          is_compiled && !builder_has_failed(c.builder) && i < c.tasks.size / sizeof(struct task);
@@ -330,4 +329,64 @@ bool schema_compile(const struct json_rules *rules, const json_t *schema, uint32
     interner_free(&c.schemas);
     buffer_free(&c.tasks);
     return is_compiled;
+}
+
+static bool is_enforceable(const troupe_allocator *allocator, const json_t *root,
+                           const json_t *schema)
+{
+    struct grammar_builder builder = builder_empty(allocator, GRAMMAR_MAX_EDGES / 8);
+    struct json_rules rules = json_rules_make(&builder);
+    struct arena arena = {.allocator = allocator};
+    struct error error;
+    uint32_t rule;
+    bool is_compiled = exact_compile(&rules, root, schema, &rule, &error) &&
+                       builder_finish(&builder, rule, &arena, &error);
+    arena_free(&arena);
+    builder_free(&builder);
+    return is_compiled;
+}
+
+bool schema_compile_target(const struct json_rules *rules, struct schema_target target,
+                           uint32_t *rule, struct error *error)
+{
+    struct grammar_builder *builder = rules->builder;
+    if (target.raw_end)
+        return error_set(error, TROUPE_UNSUPPORTED, "a string without quotes is not supported");
+    const json_t *schema = target.root;
+    if (target.property)
+        schema = json_object_get(json_object_get(schema, "properties"), target.property);
+    if (schema && (target.mode == SCHEMA_EXACT ||
+                   is_enforceable(builder->edges.allocator, target.root, schema)))
+        return exact_compile(rules, target.root, schema, rule, error);
+    json_t *any = target.kinds == KIND_OBJECT ? json_pack("{ss}", "type", "object") : json_true();
+    bool is_compiled = any ? exact_compile(rules, any, any, rule, error) : error_no_memory(error);
+    json_decref(any);
+    return is_compiled;
+}
+
+bool schema_properties_list(const json_t *root, struct arena *arena,
+                            struct schema_properties *properties)
+{
+    json_t *listed = json_object_get(root, "properties");
+    const json_t *required = json_object_get(root, "required");
+    struct schema_property *list = arena_new(arena, json_object_size(listed), sizeof *list);
+    if (!list)
+        return false;
+    *properties =
+        (struct schema_properties){list, 0, json_object_size(listed) ? 0 : KIND_ANY, true};
+    const char *name;
+    json_t *value;
+    json_object_foreach(listed, name, value)
+    {
+        struct schema_property *property = &list[properties->count++];
+        struct error error;
+        property->name = name;
+        if (!keywords_check(value, &property->kinds, &error))
+            property->kinds = KIND_ANY;
+        for (size_t i = 0; i < json_array_size(required); i++) {
+            const char *each = json_string_value(json_array_get(required, i));
+            property->is_required |= each && strcmp(each, name) == 0;
+        }
+    }
+    return true;
 }

@@ -1,13 +1,60 @@
-/* Compiles JSON Schema to a grammar.
- * Always: whatever the grammar matches is valid. The grammar need not match everything that is
- * valid: required members come in the schema's order, and an object that lists `properties` gets no
- * others unless it allows them explicitly. */
+/* Compiles JSON Schema to a grammar. */
 #pragma once
 
 #include <jansson.h>
 
 #include "text/grammar/schema/json_rules.h"
+#include "text/grammar/schema/kinds.h"
 
-/* Makes a rule for one value. A keyword that the grammar cannot enforce is refused by name. */
-bool schema_compile(const struct json_rules *rules, const json_t *schema, uint32_t *rule,
-                    struct error *error);
+enum schema_mode {
+    /* Whatever the rule matches is valid. A schema that cannot be enforced is refused, with a JSON
+     * pointer to the cause. */
+    SCHEMA_EXACT,
+    /* Enforces the part that can be, and fails only if memory runs out. If the schema is too large
+     * or nothing satisfies it, the rule matches any value of the target's kinds. */
+    SCHEMA_LENIENT,
+};
+
+/* The value that a rule is for. */
+struct schema_target {
+    const json_t *root; /* the whole schema; NULL allows anything */
+    enum schema_mode mode;
+    unsigned kinds; /* the value must also be of one of these kinds; 0 stands for KIND_ANY */
+    /* If set, the value is not the root's object, but its property of this name. A name that the
+     * root does not list gets the schema of unlisted properties. */
+    const char *property;
+    /* If set, the value is a string with no quotes or escapes. It is followed by these bytes, which
+     * the rule takes too, and which do not occur sooner. They may include markers' symbols. */
+    const char *raw_end;
+};
+
+/* Makes a rule for one value. */
+bool schema_compile_target(const struct json_rules *rules, struct schema_target target,
+                           uint32_t *rule, struct error *error);
+
+/* The same for a whole schema, in SCHEMA_EXACT. */
+static inline bool schema_compile(const struct json_rules *rules, const json_t *schema,
+                                  uint32_t *rule, struct error *error)
+{
+    return schema_compile_target(rules, (struct schema_target){.root = schema}, rule, error);
+}
+
+struct schema_property {
+    const char *name; /* points into the schema */
+    unsigned kinds;   /* the kinds that its value may have; 0 if it may not appear */
+    bool is_required;
+};
+
+/* What a schema says of an object's properties, one at a time. */
+struct schema_properties {
+    const struct schema_property *list; /* in the schema's order */
+    size_t count;
+    unsigned other_kinds; /* for a name that is not listed; 0 if a model should write none */
+    /* False if the schema also relates properties to each other, as `oneOf` and `minProperties` do,
+     * or cannot be read. An object of valid properties may then be invalid. */
+    bool is_complete;
+};
+
+/* Follows references and combined schemas. `root` may be NULL. False only if memory ran out. */
+bool schema_properties_list(const json_t *root, struct arena *arena,
+                            struct schema_properties *properties);
