@@ -7,6 +7,7 @@ import os
 import pytest
 
 from tests.cli.conftest import FOREIGN_VARIABLES
+from tests.server import scripted
 from tests.server.client import Server
 
 TEMPLATE = (
@@ -74,3 +75,16 @@ def serve_for_module(troupe, model, tmp_path_factory):
 @pytest.fixture(scope="module")
 def server(serve_for_module):
     return serve_for_module()
+
+
+@pytest.fixture(scope="module")
+def serve_script(troupe, tmp_path_factory):
+    """serve_script(script, *flags, **options) gives a server whose model says the script, until the
+    module ends. The options are those of scripted.write."""
+    with servers(troupe, None, tmp_path_factory) as start:
+
+        def start_scripted(script, *flags, **options):
+            model = scripted.write(tmp_path_factory.mktemp("scripted"), script, **options)
+            return start(*flags, model=model)
+
+        yield start_scripted
