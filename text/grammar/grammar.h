@@ -18,7 +18,7 @@ enum {
     GRAMMAR_MAX_EDGES = 1 << 20,
     GRAMMAR_MAX_NEEDED = 1 << 20, /* the most characters or items that a schema may require */
     /* UTF-8 uses no byte from here up, so each such byte can stand for one marker's token. */
-    GRAMMAR_FIRST_MARKER = 0xF8,
+    GRAMMAR_FIRST_MARKER = 0xF5,
 };
 
 enum edge_kind {

@@ -17,10 +17,10 @@ struct entry {
 
 const uint8_t *trie_spelling(const struct trie *trie, int32_t token, size_t *size)
 {
-    static const uint8_t symbols[] = {GRAMMAR_FIRST_MARKER,     GRAMMAR_FIRST_MARKER + 1,
-                                      GRAMMAR_FIRST_MARKER + 2, GRAMMAR_FIRST_MARKER + 3,
-                                      GRAMMAR_FIRST_MARKER + 4, GRAMMAR_FIRST_MARKER + 5};
-    _Static_assert(sizeof symbols == MARKERS, "each marker needs a symbol");
+    static const uint8_t symbols[] = {0xF5, 0xF6, 0xF7, 0xF8, 0xF9, 0xFA,
+                                      0xFB, 0xFC, 0xFD, 0xFE, 0xFF};
+    _Static_assert(sizeof symbols == MARKERS && GRAMMAR_FIRST_MARKER == 0xF5,
+                   "each marker needs a symbol");
     *size = 1;
     enum marker marker = reply_markup_marker_of(trie->markup, token);
     if (marker < MARKERS)

@@ -11,9 +11,14 @@
 #define SPACE " \t\r\n"
 
 static const struct call_format formats[] = {
-    {"<tool_call>", "</tool_call>", .arguments_key = "arguments"},   /* Hermes and Qwen */
-    {"[TOOL_CALLS]", .arguments_key = "arguments", .is_list = true}, /* Mistral */
-    {.arguments_key = "parameters", .is_single = true},              /* Llama 3 */
+    /* Hermes and Qwen */
+    {CALL_OBJECT, "<tool_call>", "\n", "\n</tool_call>\n<tool_call>\n", "\n</tool_call>",
+     .name_key = "name", .arguments_key = "arguments", .end = "</tool_call>"},
+    /* Mistral */
+    {CALL_OBJECT, "[TOOL_CALLS]", "[", ", ", "]", .name_key = "name", .arguments_key = "arguments",
+     .is_list = true},
+    /* Llama 3 */
+    {CALL_OBJECT, NULL, "", NULL, "", true, .name_key = "name", .arguments_key = "parameters"},
 };
 
 static const struct reasoning_format {
@@ -156,4 +161,18 @@ struct reply_markup reply_markup_detect(struct probe *probe, const struct templa
         markup.tokens[marker] = text ? tokenizer_find(tokenizer, text, strlen(text)) : -1;
     }
     return markup;
+}
+
+enum marker reply_markup_token_at(const struct reply_markup *markup, const char *text)
+{
+    enum marker found = MARKERS;
+    size_t found_size = 0;
+    for (enum marker marker = 0; marker < MARKERS; marker++) {
+        size_t size = markup->tokens[marker] < 0 ? 0 : strlen(markup->markers[marker]);
+        if (size > found_size && strncmp(text, markup->markers[marker], size) == 0) {
+            found = marker;
+            found_size = size;
+        }
+    }
+    return found;
 }

@@ -1,4 +1,5 @@
-/* How a model marks its reasoning and its tool calls, as its chat template shows. */
+/* How a model marks its reasoning and its tool calls, as its chat template shows. The reply's
+ * parser and its grammar both follow this description. */
 #pragma once
 
 #include "text/chat/template_traits.h"
@@ -7,32 +8,65 @@
 enum marker {
     MARKER_THINK,
     MARKER_THINK_END,
-    MARKER_CALL,
+    MARKER_CALL, /* the call format's `start` */
     MARKER_CALL_END,
     /* Only gpt-oss has these. Its reply is a series of messages, each with a header that names its
      * channel: MARKER_THINK comes before that name, and MARKER_THINK_END ends a message. */
     MARKER_HEADER, /* starts each header but the first, which the prompt has started */
     MARKER_HEADER_END,
-    MARKERS,
+    MARKER_OTHER, /* the first of the other added tokens in the call format's texts */
+    MARKERS = 11, /* a grammar spells each with one of the bytes 0xF5 to 0xFF, which UTF-8 lacks */
 };
 
 #define ANSWER_CHANNEL "final"
 
-/* A call is a JSON object with a name and arguments. */
+/* The form of one call. In each, HEAD is NAME [id_start ID] name_end. */
+enum call_layout {
+    CALL_OBJECT, /* a JSON object with name_key and arguments_key */
+    CALL_NAMED,  /* HEAD, and the arguments as a JSON object */
+    /* HEAD, and then for each argument, with `separator` between them, either
+     *     key_start KEY string_start TEXT value_end    for a string, which has no escapes, or
+     *     key_start KEY key_end JSON value_end         for any other value.
+     * Where string_start and key_end are the same, only the tool's schema tells the two apart. */
+    CALL_TAGGED,
+    /* HEAD, and then KEY key_end VALUE for each argument, with `separator` between them. A VALUE is
+     * JSON, except that a string is `quote` TEXT `quote` with no escapes, and keys are bare. */
+    CALL_QUOTED,
+    CALL_PYTHON, /* as CALL_QUOTED, but a VALUE is a Python literal */
+};
+
+/* A turn's calls are:  start before_first CALL (between CALL)* after_last
+ * Each text is as the template writes it, with its whitespace, and may be "". */
 struct call_format {
-    const char *start; /* NULL if the object simply starts the reply */
-    const char *end;   /* or NULL */
-    const char *arguments_key;
-    bool is_list;   /* all the calls come in one array */
+    enum call_layout layout;
+    const char *start; /* tells calls from content; NULL if the calls simply start the answer */
+    const char *before_first;
+    const char *between; /* NULL if is_single */
+    const char *after_last;
     bool is_single; /* the template accepts only one call in a turn */
+
+    const char *name_key;
+    const char *arguments_key;
+    const char *id_key; /* a string member that comes before the name, or NULL */
+
+    const char *id_start; /* or NULL; the model's id is letters and digits, and is not kept */
+    const char *name_end;
+
+    const char *key_start;
+    const char *key_end;
+    const char *string_start;
+    const char *value_end;
+    const char *separator;
+    const char *quote;
+
+    const char *end; /* the marker in after_last, or NULL */
+    bool is_list;    /* all the calls come in one array */
 };
 
 struct reply_markup {
     const struct call_format *calls; /* NULL if the model has no format that Troupe knows */
-    /* NULL for a marker that the model lacks. A marker's first character occurs nowhere else in
-     * it. */
-    const char *markers[MARKERS];
-    int32_t tokens[MARKERS]; /* each marker's token, or -1 if it is not one token */
+    const char *markers[MARKERS];    /* NULL for a marker that the model lacks */
+    int32_t tokens[MARKERS];         /* each marker's token, or -1 if it is not one token */
     const char *think_label; /* the text between MARKER_THINK and the reasoning; may be "" */
 };
 
@@ -48,3 +82,6 @@ static inline enum marker reply_markup_marker_of(const struct reply_markup *mark
         marker++;
     return marker;
 }
+
+/* The longest marker that is one token and that `text` starts with, or MARKERS. */
+enum marker reply_markup_token_at(const struct reply_markup *markup, const char *text);
