@@ -58,7 +58,7 @@ static bool print_generated(char **arguments, struct failure *failure)
 
 static const struct command *find_command(const char *name, struct failure *failure)
 {
-    struct spelling spelling = {.typed = name};
+    struct spelling spelling = {name, .may_be_abbreviated = true};
     for (const struct command *const *command = commands; *command; command++) {
         if (strcmp(name, (*command)->name) == 0)
             return *command;
@@ -66,6 +66,8 @@ static const struct command *find_command(const char *name, struct failure *fail
     }
     if (name[0] == '-')
         (void)fail_usage(failure, "a command must come before %s. See `troupe --help`", name);
+    else if (!spelling.nearest)
+        (void)fail_usage(failure, "unknown command \"%s\". See `troupe --help`", name);
     else
         (void)fail_usage(failure, "unknown command \"%s\". The nearest is \"%s\"", name,
                          spelling.nearest);

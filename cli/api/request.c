@@ -291,14 +291,14 @@ static bool read_field(struct api_request *parsed, const struct field *field, js
 
 static bool check_name(const char *name, struct failure *failure)
 {
-    struct spelling spelling = {.typed = name};
+    struct spelling spelling = {name, .may_be_abbreviated = true};
     for (size_t i = 0; i < FIELD_COUNT; i++) {
         if (strcmp(name, fields[i].name) == 0)
             return true;
     }
     for (size_t i = 0; i < FIELD_COUNT; i++)
         spelling_consider(&spelling, fields[i].name);
-    if (spelling.distance > 2)
+    if (!spelling.nearest)
         return fail_field(failure, name, "the field \"%.60s\" is not supported", name);
     return fail_field(failure, name, "the field \"%.60s\" is not supported. Did you mean \"%s\"?",
                       name, spelling.nearest);

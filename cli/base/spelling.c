@@ -1,4 +1,5 @@
-/* Computes the edit distance between names, ignoring case and the choice of '-' or '_'. */
+/* Computes the edit distance between names, ignoring case and the choice of '-' or '_'. Swapping
+ * two adjacent letters is one edit. */
 #include "cli/base/spelling.h"
 
 #include <ctype.h>
@@ -7,6 +8,8 @@
 
 enum {
     MAX_NAME_BYTES = 48,
+    LONG_NAME_BYTES = 8,
+    LEAST_ABBREVIATION_BYTES = 3,
 };
 
 static int folded(char letter)
@@ -16,30 +19,35 @@ static int folded(char letter)
 
 static size_t edit_distance(const char *typed, const char *name)
 {
+    size_t typed_size = strnlen(typed, MAX_NAME_BYTES);
     size_t name_size = strnlen(name, MAX_NAME_BYTES);
-    size_t row[MAX_NAME_BYTES + 1];
-    for (size_t j = 0; j <= MAX_NAME_BYTES; j++)
-        row[j] = j;
-    for (size_t i = 0; typed[i] && i < MAX_NAME_BYTES; i++) {
-        size_t diagonal = row[0]++;
-        for (size_t j = 1; j <= name_size; j++) {
-            size_t replaced = diagonal + (folded(typed[i]) != folded(name[j - 1]));
-            diagonal = row[j];
-            row[j] = MIN(replaced, MIN(row[j], row[j - 1]) + 1);
+    size_t edits[MAX_NAME_BYTES + 1][MAX_NAME_BYTES + 1]; /* between each two prefixes */
+    for (size_t i = 0; i <= MAX_NAME_BYTES; i++)
+        edits[i][0] = edits[0][i] = i;
+    for (size_t i = 0; i < typed_size; i++) {
+        for (size_t j = 0; j < name_size; j++) {
+            size_t least = MIN(edits[i][j + 1], edits[i + 1][j]) + 1;
+            least = MIN(least, edits[i][j] + (folded(typed[i]) != folded(name[j])));
+            if (i && j && folded(typed[i]) == folded(name[j - 1]) &&
+                folded(typed[i - 1]) == folded(name[j]))
+                least = MIN(least, edits[i - 1][j - 1] + 1);
+            edits[i + 1][j + 1] = least;
         }
     }
-    return row[name_size];
+    return edits[typed_size][name_size];
 }
 
 void spelling_consider(struct spelling *spelling, const char *name)
 {
-    /* An abbreviation, or a name with more added, counts as one edit. */
     const char *typed = spelling->typed;
+    size_t typed_size = strnlen(typed, MAX_NAME_BYTES);
     size_t distance = edit_distance(typed, name);
-    size_t shorter = MIN(strlen(typed), strlen(name));
-    if (shorter >= 3 && strncmp(typed, name, shorter) == 0)
+    if (spelling->may_be_abbreviated && typed_size >= LEAST_ABBREVIATION_BYTES &&
+        strncmp(typed, name, typed_size) == 0)
         distance = MIN(distance, 1);
-    if (!spelling->nearest || distance < spelling->distance) {
+    size_t shorter = MIN(typed_size, strlen(name));
+    size_t allowed = shorter >= LONG_NAME_BYTES ? 2 : shorter > 1;
+    if (distance <= allowed && (!spelling->nearest || distance < spelling->distance)) {
         spelling->nearest = name;
         spelling->distance = distance;
     }

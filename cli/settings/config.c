@@ -36,6 +36,15 @@ static bool apply_values(const struct flag *flag, struct settings *settings, con
     return true;
 }
 
+static bool fail_unknown_key(const char *key, const struct command *command,
+                             struct failure *failure)
+{
+    const char *nearest = flag_nearest_name(key, command->groups);
+    if (nearest)
+        return fail_usage(failure, "unknown key \"%s\". The nearest is \"%s\"", key, nearest);
+    return fail_usage(failure, "unknown key \"%s\". See `troupe %s --help`", key, command->name);
+}
+
 static bool apply_object(struct settings *settings, json_t *object, struct failure *failure)
 {
     const struct command *command = settings->command;
@@ -46,8 +55,7 @@ static bool apply_object(struct settings *settings, json_t *object, struct failu
     {
         const struct flag *flag = flag_find(key);
         if (!flag)
-            return fail_usage(failure, "unknown key \"%s\". The nearest is \"%s\"", key,
-                              flag_nearest_name(key, command->groups));
+            return fail_unknown_key(key, command, failure);
         if (flag->is_command_line_only)
             return fail_usage(failure, "\"%s\" belongs on the command line", key);
         if (seen[flag - flags])

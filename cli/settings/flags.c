@@ -230,7 +230,7 @@ const struct flag *flag_find(const char *name)
 
 const char *flag_nearest_name(const char *name, unsigned groups)
 {
-    struct spelling spelling = {.typed = name};
+    struct spelling spelling = {name, .may_be_abbreviated = true};
     for (const struct flag *flag = flags; flag->name; flag++) {
         if (flag->group & groups)
             spelling_consider(&spelling, flag->name);

@@ -41,6 +41,7 @@ extern const struct flag_heading flag_headings[];
 
 /* Names may have '_' for '-'. */
 const struct flag *flag_find(const char *name);
+/* NULL if no name is close. */
 const char *flag_nearest_name(const char *name, unsigned groups);
 bool flag_was_given(const struct flag *flag, const struct settings *settings);
 

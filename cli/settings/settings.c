@@ -27,6 +27,8 @@ static const struct flag *find_flag(const struct command *command, const char *a
         (void)fail_usage(failure, "%s is not a flag of `troupe %s`", typed, command->name);
     else if (strchr(typed, ' '))
         (void)fail_usage(failure, "put -- before an argument that starts with a dash");
+    else if (!nearest)
+        (void)fail_usage(failure, "unknown flag %s. See `troupe %s --help`", typed, command->name);
     else
         (void)fail_usage(failure, "unknown flag %s. The nearest is --%s", typed, nearest);
     return NULL;

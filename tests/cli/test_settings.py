@@ -33,6 +33,10 @@ def test_version(cli, arguments):
         ("rnu", 'nearest is "run"'),
         ("run --max-token 5", "nearest is --max-tokens"),
         ("run --temp=1", "nearest is --temperature"),
+        ("run --sede 1", "nearest is --seed"),
+        ("serve --trust-proxy-headers", "unknown flag --trust-proxy-headers. See `troupe serve"),
+        ("serve --model-class x", "unknown flag --model-class. See"),
+        ("compile", 'unknown command "compile". See'),
         ("batch --device cpu", "nearest is --devices"),
         ("batch --raw", "--raw is not a flag of `troupe batch`"),
         ("run --seed", "--seed needs a value"),
@@ -85,6 +89,7 @@ def test_a_config_file_sets_flags_and_the_command_line_wins(cli, model, tmp_path
     ("text", "words"),
     [
         (b'{"max_contxt": 8}', 'unknown key "max_contxt". The nearest is "max-context"'),
+        (b'{"max_loras": 8}', 'unknown key "max_loras". See'),
         (b'{"max_batch": 1, "max-batch": 2}', "set twice"),
         (b'{"max_batch": 1, "max_batch": 2}', "duplicate"),
         (b'{"max_batch": 1.5}', '"max_batch": expected a whole number'),
