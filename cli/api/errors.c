@@ -1,4 +1,4 @@
-/* Maps the library's statuses and field names to those of HTTP and OpenAI. */
+/* Maps the library's field names to OpenAI's. */
 #include "cli/api/errors.h"
 
 #include <string.h>
@@ -28,46 +28,18 @@ static json_t *error_param(const char *field)
     return field[0] ? json_string_lossy(field, strlen(field)) : json_null();
 }
 
-int openai_error_status(const struct failure *failure)
+json_t *openai_error_form(const struct http_error *error)
 {
-    switch (failure->status) {
-    case TROUPE_INVALID:
-    case TROUPE_UNSUPPORTED:
-    case TROUPE_TOO_LONG:
-    case TROUPE_TEMPLATE:
-        return HTTP_BAD_REQUEST;
-    case TROUPE_BUSY:
-        return HTTP_TOO_MANY;
-    case TROUPE_TIMEOUT:
-        return HTTP_TIMEOUT;
-    case TROUPE_CANCELLED:
-    case TROUPE_STOPPED:
-    case TROUPE_DEVICE:
-        return HTTP_UNAVAILABLE;
-    default:
-        return HTTP_SERVER_ERROR;
-    }
-}
-
-static json_t *error_body(int http_status, const char *code, const char *field, const char *message)
-{
-    const char *type = http_status == HTTP_TOO_MANY      ? "rate_limit_error"
-                       : http_status < HTTP_SERVER_ERROR ? "invalid_request_error"
-                                                         : "server_error";
+    const char *type = error->status == HTTP_TOO_MANY      ? "rate_limit_error"
+                       : error->status < HTTP_SERVER_ERROR ? "invalid_request_error"
+                                                           : "server_error";
     return alloc_check(json_pack("{s{so ss so ss}}", "error", "message",
-                                 json_string_lossy(message, strlen(message)), "type", type, "param",
-                                 error_param(field), "code", code));
+                                 json_string_lossy(error->message, strlen(error->message)), "type",
+                                 type, "param", error_param(error->field), "code", error->code));
 }
 
 json_t *openai_error_body(const struct failure *failure)
 {
-    troupe_status status = failure->status;
-    const char *code =
-        status == TROUPE_TOO_LONG ? "context_length_exceeded" : troupe_status_name(status);
-    return error_body(openai_error_status(failure), code, failure->field, failure->message);
-}
-
-json_t *openai_refusal_body(int http_status, const char *code, const char *message)
-{
-    return error_body(http_status, code, "", message);
+    struct http_error error = http_error_of(failure);
+    return openai_error_form(&error);
 }

@@ -71,7 +71,7 @@ char *line_tally_fail(struct line_tally *tally, const struct line_origin *origin
     else
         failure_prepend(&located, "line %" PRIu64, position.line);
     line_tally_add(tally, position.number, &located);
-    return line_make(origin, openai_error_status(cause), openai_error_body(&located));
+    return line_make(origin, http_error_of(cause).status, openai_error_body(&located));
 }
 
 bool line_tally_check(const struct line_tally *tally, struct failure *failure)

@@ -8,8 +8,8 @@
 #include "cli/api/mii/mii.h"
 #include "cli/api/reply_memory.h"
 #include "cli/base/wait.h"
+#include "cli/http/refusals.h"
 #include "cli/server/post_request.h"
-#include "cli/server/refusals.h"
 #include "cli/server/sender.h"
 #include "cli/server/submitter.h"
 

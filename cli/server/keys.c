@@ -1,4 +1,4 @@
-/* Reads the Authorization header. */
+/* Reads the Authorization and x-api-key headers. */
 #include "cli/server/keys.h"
 
 #include <openssl/crypto.h>
@@ -56,22 +56,29 @@ static bool key_find(const struct buffer *keys, const char *key, uint32_t *numbe
 }
 
 /* The credentials that follow `scheme`, or NULL if the header has another scheme. */
-static const char *credentials_of(const struct buffer *authorization, const char *scheme)
+static const char *credentials_of(const char *authorization, const char *scheme)
 {
-    if (authorization->size == 0 || strncasecmp(authorization->bytes, scheme, strlen(scheme)) != 0)
+    if (!authorization || strncasecmp(authorization, scheme, strlen(scheme)) != 0)
         return NULL;
-    const char *rest = authorization->bytes + strlen(scheme);
+    const char *rest = authorization + strlen(scheme);
     return rest + strspn(rest, " ");
 }
 
-bool keys_admit(const struct buffer *keys, const struct buffer *authorization, uint32_t *number)
+static bool password_find(const struct buffer *keys, const char *encoded, uint32_t *number)
 {
-    const char *token = credentials_of(authorization, "Bearer ");
-    const char *encoded = credentials_of(authorization, "Basic ");
-    if (keys->size == 0 || !encoded)
-        return keys->size == 0 || (token && key_find(keys, token, number));
     SCOPED char *decoded = alloc_zeroed(strlen(encoded) + 1, 1);
     EVP_DecodeBlock((unsigned char *)decoded, (const unsigned char *)encoded, (int)strlen(encoded));
     const char *colon = strchr(decoded, ':');
     return colon && key_find(keys, colon + 1, number);
+}
+
+bool keys_admit(const struct buffer *keys, struct http_request *request)
+{
+    const char *authorization = http_header(request, "Authorization");
+    const char *token = credentials_of(authorization, "Bearer ");
+    const char *encoded = credentials_of(authorization, "Basic ");
+    const char *key = http_header(request, "x-api-key");
+    return keys->size == 0 || (token && key_find(keys, token, &request->key)) ||
+           (encoded && password_find(keys, encoded, &request->key)) ||
+           (key && key_find(keys, key, &request->key));
 }

@@ -3,7 +3,7 @@
 
 #include <openssl/sha.h>
 
-#include "cli/base/buffer.h"
+#include "cli/http/request.h"
 #include "cli/settings/settings.h"
 
 /* Collects the keys of --api-key, and the comma-separated keys of TROUPE_API_KEY. Each is kept as
@@ -13,6 +13,6 @@ bool keys_collect(struct buffer *keys, const struct server_settings *settings,
 
 /* Keys are numbered from 0. With none, everyone counts as key 0. */
 uint32_t keys_count(const struct buffer *keys);
-/* With no keys, anyone is admitted. A key comes as a bearer token, or as the password of Basic
- * authentication. Sets `number` only if the key is known. */
-bool keys_admit(const struct buffer *keys, const struct buffer *authorization, uint32_t *number);
+/* With no keys, anyone is admitted. A key comes as a bearer token, as the password of Basic
+ * authentication, or in x-api-key. Sets the request's `key` only if the key is known. */
+bool keys_admit(const struct buffer *keys, struct http_request *request);

@@ -5,7 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/server/refusals.h"
+#include "cli/http/refusals.h"
+#include "cli/server/model_names.h"
 
 enum {
     /* jansson's lexer and values, and the request's copies. */
@@ -58,7 +59,7 @@ static bool model_check(struct post_request *post, const json_t *model)
         return true;
     if (!name)
         return fail_field(&post->failure, "model", "model must be a string without NUL");
-    if (refusal_of_model(&post->failure, name, post->server->name))
+    if (refusal_of_model(&post->failure, name, post->server))
         post->failure_status = HTTP_NOT_FOUND;
     return !post->failure_status;
 }

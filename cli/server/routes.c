@@ -1,166 +1,144 @@
-/* The table of routes, and the handlers of the GET routes. */
+/* The table of routes, and the checks that every request passes before its handler. */
 #include "cli/server/routes.h"
 
 #include <string.h>
 
+#include "cli/api/errors.h"
+#include "cli/http/response.h"
 #include "cli/server/generation_routes.h"
 #include "cli/server/keys.h"
-#include "cli/server/page.h"
-#include "cli/server/refusals.h"
+#include "cli/server/model_names.h"
+#include "cli/server/status_routes.h"
 #include "cli/server/token_routes.h"
-
-typedef void get_fn(struct server *server, struct connection *connection);
-
-/* The reason that no work can start, or NULL. */
-static const char *not_ready_reason(const struct server *server, struct failure *cause)
-{
-    troupe_error *error;
-    if (!server->session)
-        return "the model is loading";
-    if (server->is_draining)
-        return "the server is shutting down";
-    if (troupe_health(server->session->engine, &error) == TROUPE_OK)
-        return NULL;
-    fail_with(cause, error);
-    return cause->message;
-}
-
-static void status_respond(struct connection *c, const char *status)
-{
-    connection_respond_json(c, HTTP_OK, json_pack("{ss}", "status", status));
-}
-
-static void replicas_respond(const struct server *server, struct connection *c)
-{
-    json_int_t ready = (json_int_t)troupe_stat(server->session->engine, "replicas_ready");
-    json_int_t total = server->session->info->replicas;
-    if (ready >= total)
-        status_respond(c, "serving");
-    else
-        connection_respond_json(c, HTTP_OK,
-                                json_pack("{ss sI sI}", "status", ready ? "degraded" : "recovering",
-                                          "replicas_ready", ready, "replicas", total));
-}
-
-static void health_get(struct server *server, struct connection *c)
-{
-    struct failure cause;
-    if (not_ready_reason(server, &cause) == cause.message)
-        connection_fail(c, &cause);
-    else if (!server->session || server->is_draining)
-        status_respond(c, server->session ? "draining" : "loading");
-    else
-        replicas_respond(server, c);
-}
-
-static void ready_get(struct server *server, struct connection *c)
-{
-    struct failure cause;
-    const char *reason = not_ready_reason(server, &cause);
-    if (!reason && troupe_stat(server->session->engine, "replicas_ready") == 0)
-        reason = "a rank is lost, and requests wait for it";
-    if (!reason && server->queue.used == server->queue.total)
-        reason = "the queue is full";
-    if (reason)
-        connection_refuse(c, HTTP_UNAVAILABLE, "not_ready", "%s", reason);
-    else
-        status_respond(c, "ready");
-}
-
-static void metrics_get(struct server *server, struct connection *c)
-{
-    SCOPED char *text = metrics_write(server);
-    connection_respond(c, HTTP_OK, "Content-Type: text/plain; version=0.0.4\r\n", text,
-                       strlen(text));
-}
-
-static void page_get(struct server *server, struct connection *c)
-{
-    (void)server;
-    connection_respond(
-        c, HTTP_OK,
-        "Content-Type: text/html; charset=utf-8\r\n"
-        "Content-Security-Policy: default-src 'none'; script-src 'unsafe-inline'; "
-        "style-src 'unsafe-inline'; connect-src 'self'; img-src data:; frame-ancestors 'none'\r\n",
-        page_html, strlen(page_html));
-}
-
-static json_t *model_card(const struct server *server)
-{
-    return json_pack("{so ss sI ss sI}", "id",
-                     json_string_lossy(server->name, strlen(server->name)), "object", "model",
-                     "created", (json_int_t)server->started, "owned_by", "troupe", "max_model_len",
-                     (json_int_t)server->session->info->max_context);
-}
-
-static void model_get(struct server *server, struct connection *c)
-{
-    connection_respond_json(c, HTTP_OK, model_card(server));
-}
-
-static void models_get(struct server *server, struct connection *c)
-{
-    connection_respond_json(c, HTTP_OK,
-                            json_pack("{ss s[o]}", "object", "list", "data", model_card(server)));
-}
 
 enum need {
     NEED_NOTHING, /* a health probe */
     NEED_KEY,
     NEED_ENGINE,
+    NEED_MODEL, /* the engine, and one of the model's names as the argument */
 };
 
+/* The first row that matches is used. */
 static const struct route {
     enum need need;
-    const char *path; /* a final '*' stands for the model's name */
-    get_fn *get;      /* a route has either `get` or `post` */
+    enum http_method method;
+    const char *path; /* one '*' may stand for any text, which is the argument */
+    route_fn *handle; /* a route has either `handle` or `post` */
     const struct post_route *post;
+    http_error_fn *error_form; /* for this path and those under it. Default: OpenAI's */
 } routes[] = {
-    {NEED_NOTHING, "/health", .get = health_get},
-    {NEED_NOTHING, "/ready", .get = ready_get},
-    {NEED_KEY, "/metrics", .get = metrics_get},
-    {NEED_KEY, "/", .get = page_get},
-    {NEED_ENGINE, "/v1/models", .get = models_get},
-    {NEED_ENGINE, "/v1/models/*", .get = model_get},
-    {NEED_ENGINE, "/v1/chat/completions", .post = &route_chat},
-    {NEED_ENGINE, "/v1/completions", .post = &route_completion},
-    {NEED_ENGINE, "/mii/*", .post = &route_mii},
-    {NEED_ENGINE, "/tokenize", .post = &route_tokenize},
-    {NEED_ENGINE, "/detokenize", .post = &route_detokenize},
+    {NEED_NOTHING, HTTP_GET, "/health", .handle = health_get},
+    {NEED_NOTHING, HTTP_GET, "/healthz", .handle = health_get},
+    {NEED_NOTHING, HTTP_GET, "/ready", .handle = ready_get},
+    {NEED_KEY, HTTP_GET, "/metrics", .handle = metrics_get},
+    {NEED_KEY, HTTP_GET, "/", .handle = page_get},
+    {NEED_ENGINE, HTTP_GET, "/v1/models", .handle = models_get},
+    {NEED_MODEL, HTTP_GET, "/v1/models/*", .handle = model_get},
+    {NEED_ENGINE, HTTP_POST, "/v1/chat/completions", .post = &route_chat},
+    {NEED_ENGINE, HTTP_POST, "/v1/completions", .post = &route_completion},
+    {NEED_MODEL, HTTP_POST, "/mii/*", .post = &route_mii},
+    {NEED_ENGINE, HTTP_POST, "/tokenize", .post = &route_tokenize},
+    {NEED_ENGINE, HTTP_POST, "/detokenize", .post = &route_detokenize},
+    {0},
 };
 
-static const struct route *route_find(const char *path, const char **name)
+static bool path_matches(const struct route *route, const char *path)
 {
-    for (const struct route *route = routes; route < routes + sizeof routes / sizeof *routes;
-         route++) {
-        size_t size = strcspn(route->path, "*");
-        *name = route->path[size] ? path + size : NULL;
-        if (strncmp(path, route->path, size) == 0 && (route->path[size] || !path[size]))
+    const char *star = strchr(route->path, '*');
+    if (!star)
+        return strcmp(path, route->path) == 0;
+    size_t before = (size_t)(star - route->path);
+    size_t after = strlen(star + 1);
+    size_t size = strlen(path);
+    return size >= before + after && strncmp(path, route->path, before) == 0 &&
+           strcmp(path + size - after, star + 1) == 0;
+}
+
+/* The text that the route's '*' matches, for the caller to free; or NULL if it has none. */
+static char *argument_copy(const struct route *route, const char *path)
+{
+    const char *star = strchr(route->path, '*');
+    if (!star)
+        return NULL;
+    size_t size = strlen(path) - (strlen(route->path) - 1);
+    return alloc_format("%.*s", (int)size, path + (star - route->path));
+}
+
+static const struct route *route_find(const struct http_request *request)
+{
+    enum http_method method = request->method == HTTP_HEAD ? HTTP_GET : request->method;
+    for (const struct route *route = routes; route->path; route++) {
+        if (route->method == method && path_matches(route, request->path))
             return route;
     }
     return NULL;
+}
+
+/* The methods that a path takes, as in "GET, DELETE", for the caller to free; or NULL if none. */
+static char *methods_list(const char *path)
+{
+    struct buffer list = {0};
+    for (const struct route *route = routes; route->path; route++) {
+        const char *method = http_method_str(route->method);
+        if (path_matches(route, path) && !(list.size && strstr(list.bytes, method)))
+            buffer_format(&list, "%s%s", list.size ? ", " : "", method);
+    }
+    return list.bytes;
+}
+
+static http_error_fn *error_form_find(const char *path)
+{
+    for (const struct route *route = routes; route->path; route++) {
+        size_t size = strlen(route->path);
+        bool is_under = strncmp(path, route->path, size) == 0 && path[size] == '/';
+        if (route->error_form && (is_under || path_matches(route, path)))
+            return route->error_form;
+    }
+    return openai_error_form;
+}
+
+void routes_respond_error(struct connection *c, const struct http_error *error)
+{
+    const char *path = c->request.path ? c->request.path : "";
+    struct buffer headers = {0};
+    buffer_append_text(&headers, JSON_HEADERS);
+    /* With Basic, a browser asks for the key, and sends it with the page's own requests. */
+    if (error->status == HTTP_UNAUTHORIZED)
+        buffer_format(&headers, "WWW-Authenticate: %s\r\n",
+                      strcmp(path, "/") == 0 ? "Basic realm=\"Troupe\"" : "Bearer");
+    SCOPED char *methods = error->status == HTTP_BAD_METHOD ? methods_list(path) : NULL;
+    if (methods)
+        buffer_format(&headers, "Allow: %s\r\n", methods);
+    SCOPED char *text = json_to_text(error_form_find(path)(error), JSON_COMPACT);
+    connection_respond(c, error->status, headers.bytes, text, strlen(text));
+    buffer_free(&headers);
+}
+
+static void unrouted_refuse(struct connection *c)
+{
+    SCOPED char *methods = methods_list(c->request.path);
+    if (methods)
+        connection_refuse(c, HTTP_BAD_METHOD, "method_not_allowed", "this route takes %s", methods);
+    else
+        connection_refuse(
+            c, HTTP_NOT_FOUND, "not_found",
+            "there is no such route. OpenAI's clients need a base URL that ends in /v1");
 }
 
 void routes_check_headers(struct connection *c)
 {
     const struct server *server = c->shared->context;
     struct http_request *request = &c->request;
-    const struct route *route = route_find(request->path, &(const char *){NULL});
+    const struct route *route = route_find(request);
     bool is_probe = route && route->need == NEED_NOTHING;
-    request->is_routine = is_probe || (route && route->get == metrics_get);
-    enum http_method method = request->method == HTTP_HEAD ? HTTP_GET : request->method;
-    if (!is_probe && !keys_admit(&server->keys, &request->authorization, &request->key))
+    request->is_routine = is_probe || (route && route->handle == metrics_get);
+    if (!is_probe && !keys_admit(&server->keys, request))
         connection_refuse(
             c, HTTP_UNAUTHORIZED, "invalid_api_key",
             "the API key is missing or wrong. Send it as `Authorization: Bearer KEY`");
     else if (!route)
-        connection_refuse(
-            c, HTTP_NOT_FOUND, "not_found",
-            "there is no such route. OpenAI's clients need a base URL that ends in /v1");
-    else if (method != (route->get ? HTTP_GET : HTTP_POST))
-        connection_refuse(c, HTTP_BAD_METHOD, "method_not_allowed", "this route takes %s",
-                          route->get ? "GET" : "POST");
-    else if (request->is_cross_site && method == HTTP_POST)
+        unrouted_refuse(c);
+    else if (route->method != HTTP_GET && http_header_is(request, "Sec-Fetch-Site", "cross-site"))
         connection_refuse(c, HTTP_FORBIDDEN, "cross_site",
                           "another site's page may not use this server");
 }
@@ -168,16 +146,16 @@ void routes_check_headers(struct connection *c)
 void routes_handle(struct connection *c)
 {
     struct server *server = c->shared->context;
-    const char *name;
-    const struct route *route = route_find(c->request.path, &name);
+    const struct route *route = route_find(&c->request);
+    SCOPED char *argument = argument_copy(route, c->request.path);
     struct failure cause;
-    const char *reason = route->need == NEED_ENGINE ? not_ready_reason(server, &cause) : NULL;
+    const char *reason = route->need >= NEED_ENGINE ? not_ready_reason(server, &cause) : NULL;
     if (reason)
         connection_refuse(c, HTTP_UNAVAILABLE, "not_ready", "%s", reason);
-    else if (name && refusal_of_model(&cause, name, server->name))
+    else if (route->need == NEED_MODEL && refusal_of_model(&cause, argument, server))
         connection_refuse(c, HTTP_NOT_FOUND, "model_not_found", "%s", cause.message);
-    else if (route->get)
-        route->get(server, c);
+    else if (route->handle)
+        route->handle(server, c, argument);
     else if (!connection_admit(c))
         connection_refuse(c, HTTP_UNAVAILABLE, "too_many_connections",
                           "%u clients are being answered already%s. Try again, or raise "

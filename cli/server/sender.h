@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cli/api/reply_writer.h"
-#include "cli/server/connection.h"
+#include "cli/http/response.h"
 
 struct sender {
     struct reply_writer writer;

@@ -141,12 +141,15 @@ bool server_start(struct server *server, const struct settings *settings, struct
 {
     *server = (struct server){
         .settings = &settings->server,
-        .name = settings->server.name ? settings->server.name : settings->options.model,
+        .names = settings->server.names,
         .started = time(NULL),
         .base = event_base_new(),
-        .connections = {&settings->server, routes_check_headers, routes_handle, on_change,
-                        after_read, .context = server},
+        .connections = {&settings->server, routes_check_headers, routes_handle,
+                        routes_respond_error, on_change, after_read, .context = server},
     };
+    if (server->names.count == 0)
+        server->names = (struct text_list){{settings->options.model}, 1};
+    server->name = server->names.strings[0];
     TAILQ_INIT(&server->connections.admitted);
     TAILQ_INIT(&server->connections.idle);
     TAILQ_INIT(&server->sending);

@@ -5,13 +5,14 @@
 #include <pthread.h>
 
 #include "cli/commands/session.h"
-#include "cli/server/listener.h"
+#include "cli/http/listener.h"
 #include "cli/server/metrics.h"
 #include "cli/server/workers.h"
 
 struct server {
     const struct server_settings *settings;
-    const char *name;
+    struct text_list names; /* of the model; there is at least one */
+    const char *name;       /* the first, which replies and metrics give */
     time_t started;
     struct buffer keys;
     struct event_base *base;

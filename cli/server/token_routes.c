@@ -9,6 +9,7 @@
 #include <sys/param.h>
 
 #include "cli/base/json_writer.h"
+#include "cli/http/response.h"
 #include "cli/server/call_limit.h"
 
 enum {

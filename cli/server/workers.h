@@ -6,7 +6,7 @@
 #include <event2/event.h>
 
 #include "cli/base/failure.h"
-#include "cli/server/budget.h"
+#include "cli/http/budget.h"
 
 struct task {
     void (*run)(struct task *task);  /* runs on a worker thread */

@@ -54,7 +54,7 @@ struct text_list {
 struct server_settings {
     const char *host;
     uint32_t port;
-    const char *name;
+    struct text_list names;
     struct text_list api_keys;
     uint32_t max_output; /* 0: no limit */
     uint32_t max_connections;

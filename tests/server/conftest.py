@@ -44,7 +44,8 @@ def servers(troupe, model, folders):
 
         def start(*flags, model=model, variables=None, waits=True):
             """A later flag wins, so a test can overrule the usual ones."""
-            usual = ["--devices", "cpu", "--threads", 1, "--port", 0, "--name", "tiny"]
+            usual = ["--devices", "cpu", "--threads", 1, "--port", 0]
+            usual += [] if "--name" in flags else ["--name", "tiny"]
             foreign = (*FOREIGN_VARIABLES, "TROUPE_API_KEY")
             own = {key: value for key, value in os.environ.items() if not key.startswith(foreign)}
             own |= {"HF_HUB_OFFLINE": "1"} | (variables or {})

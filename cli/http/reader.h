@@ -3,7 +3,8 @@
 
 #include <event2/buffer.h>
 
-#include "cli/server/connection.h"
+#include "cli/http/request.h"
+#include "cli/settings/settings.h"
 
 enum http_read_status {
     HTTP_READ_NOTHING,
@@ -24,14 +25,13 @@ struct http_reader {
     struct buffer value;
     bool is_in_value;
     bool has_begun;
-    bool expects_continue;
+    bool has_headers; /* any later header is a trailer, and is ignored */
 };
 
 /* Frees the previous request, if there was one. The reader and the request start zeroed. */
 void http_reader_begin(struct http_reader *reader, struct http_request *request,
                        const struct server_settings *settings);
 void http_reader_end(struct http_reader *reader);
-void http_reader_drop_body(struct http_reader *reader);
 /* The memory that the reader and its request point to. */
 size_t http_reader_bytes(const struct http_reader *reader);
 /* Consumes input until there is a status to report, or no input is left. */

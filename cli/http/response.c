@@ -1,8 +1,8 @@
-/* Writes HTTP responses to a connection: whole, chunked, or as an error. */
+/* Frames a body with its length, or in chunks. */
+#include "cli/http/response.h"
+
 #include <event2/buffer.h>
 #include <string.h>
-
-#include "cli/server/connection.h"
 
 enum {
     BLOCKED_BYTES = 32 << 10,
@@ -20,17 +20,8 @@ void connection_respond(struct connection *c, int status, const char *headers, c
 
 void connection_respond_json(struct connection *c, int status, json_t *body)
 {
-    const char *code = json_string_value(json_object_get(json_object_get(body, "error"), "code"));
-    if (code)
-        snprintf(c->request.note, sizeof c->request.note, "%s", code);
-    /* A browser then asks for the key, as a password, and sends it with the page's own requests. */
-    bool is_for_page = c->request.path && strcmp(c->request.path, "/") == 0;
-    const char *headers = status != HTTP_UNAUTHORIZED ? JSON_HEADERS
-                          : is_for_page               ? JSON_HEADERS
-                              "WWW-Authenticate: Basic realm=\"Troupe\"\r\n"
-                                        : JSON_HEADERS "WWW-Authenticate: Bearer\r\n";
     SCOPED char *text = json_to_text(body, JSON_COMPACT);
-    connection_respond(c, status, headers, text, strlen(text));
+    connection_respond(c, status, JSON_HEADERS, text, strlen(text));
 }
 
 void connection_respond_buffer(struct connection *c, struct evbuffer *body)
@@ -39,21 +30,6 @@ void connection_respond_buffer(struct connection *c, struct evbuffer *body)
     connection_send_head(c, HTTP_OK, JSON_HEADERS, framing);
     bufferevent_write_buffer(c->events, body);
     connection_end_response(c);
-}
-
-void connection_fail(struct connection *c, const struct failure *failure)
-{
-    connection_respond_json(c, openai_error_status(failure), openai_error_body(failure));
-}
-
-void connection_refuse(struct connection *c, int status, const char *code, const char *format, ...)
-{
-    char message[2048];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-    connection_respond_json(c, status, openai_refusal_body(status, code, message));
 }
 
 void connection_body_begin(struct connection *c, const char *headers)

@@ -1,5 +1,5 @@
 /* Loads the certificate, its key, and the authorities for client certificates. */
-#include "cli/server/tls.h"
+#include "cli/http/tls.h"
 
 #include <openssl/err.h>
 #include <string.h>

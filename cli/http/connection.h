@@ -11,18 +11,14 @@
 #pragma once
 
 #include <event2/bufferevent.h>
-#include <http_parser.h>
 #include <sys/queue.h>
 
-#include "cli/api/errors.h"
-#include "cli/base/buffer.h"
-#include "cli/server/budget.h"
-#include "cli/server/quota.h"
+#include "cli/http/budget.h"
+#include "cli/http/error.h"
+#include "cli/http/quota.h"
+#include "cli/http/request.h"
 #include "cli/settings/settings.h"
 
-#define JSON_HEADERS "Content-Type: application/json\r\n"
-#define STREAM_HEADERS \
-    "Content-Type: text/event-stream\r\nCache-Control: no-cache\r\nX-Accel-Buffering: no\r\n"
 #define DROPPED_FOR_MEMORY "--request-memory was full"
 
 struct connection;
@@ -34,6 +30,8 @@ struct connections {
     void (*check_headers)(struct connection *connection);
     /* Called once the body is read. It must respond, now or later. */
     void (*handle)(struct connection *connection);
+    /* Called with every error, even one before `check_headers`. It must respond at once. */
+    void (*respond_error)(struct connection *connection, const struct http_error *error);
     /* Called when a connection has finished a response, or closed. */
     void (*on_change)(void *context);
     /* Called after a connection's input has been read. It may close any connection. */
@@ -49,19 +47,6 @@ struct connections {
     uint32_t responding;
     bool is_closing;         /* no connection is kept for another request */
     uint64_t responses[600]; /* counts by HTTP status */
-};
-
-struct http_request {
-    enum http_method method;
-    char *path; /* without the query, and with percent escapes undone */
-    struct buffer authorization;
-    uint32_t key;                  /* the number of its API key */
-    bool is_cross_site;            /* a browser sent it for another site's page */
-    struct evbuffer *body;         /* in pieces, so that it grows without a copy; NULL if empty */
-    struct json_estimate estimate; /* the memory that parsing the body will take */
-    double arrived_s;
-    bool is_routine; /* logged only at debug level */
-    char note[128];  /* for its line in the log */
 };
 
 enum connection_state {
@@ -123,20 +108,8 @@ void connection_send_head(struct connection *connection, int status, const char 
                           const char *framing);
 void connection_end_response(struct connection *connection);
 
-void connection_respond(struct connection *connection, int status, const char *headers,
-                        const char *body, size_t size);
-/* Releases `body`. */
-void connection_respond_json(struct connection *connection, int status, json_t *body);
-/* Responds with JSON and the status 200. It drains `body`. */
-void connection_respond_buffer(struct connection *connection, struct evbuffer *body);
+/* These two pass an error to `respond_error`. */
 void connection_fail(struct connection *connection, const struct failure *failure);
 PRINTF_LIKE(4)
 void connection_refuse(struct connection *connection, int status, const char *code,
                        const char *format, ...);
-
-/* These three send a response with the status 200, whose length is not known in advance. */
-void connection_body_begin(struct connection *connection, const char *headers);
-void connection_body_send(struct connection *connection, const char *bytes, size_t size);
-void connection_body_end(struct connection *connection);
-/* True if so much output is waiting that nothing more should be sent before on_writable. */
-bool connection_is_blocked(const struct connection *connection);

@@ -1,5 +1,5 @@
 /* Keeps the budget's sums, and chooses which charge to evict. */
-#include "cli/server/budget.h"
+#include "cli/http/budget.h"
 
 #include <stdlib.h>
 #include <sys/param.h>

@@ -1,5 +1,5 @@
-/* A connection's states and timers. responses.c writes its responses. */
-#include "cli/server/connection.h"
+/* A connection's states and timers. */
+#include "cli/http/connection.h"
 
 #include <event2/bufferevent_ssl.h>
 #include <event2/event.h>
@@ -12,8 +12,8 @@
 
 #include "cli/base/console.h"
 #include "cli/base/wait.h"
-#include "cli/server/http_reader.h"
-#include "cli/server/refusals.h"
+#include "cli/http/reader.h"
+#include "cli/http/refusals.h"
 
 #define LINGER_S 2.0
 
@@ -341,7 +341,7 @@ static void headers_handle(struct connection *c)
     c->is_chunked = parser->http_minor > 0;
     c->shared->check_headers(c);
     charge_set_key(&c->charge, c->request.key);
-    if (c->state == CONNECTION_READING && c->reader->expects_continue)
+    if (c->state == CONNECTION_READING && http_header_is(&c->request, "Expect", "100-continue"))
         evbuffer_add_printf(bufferevent_get_output(c->events), "HTTP/1.1 100 Continue\r\n\r\n");
 }
 
@@ -402,7 +402,7 @@ static void input_read(struct connection *c)
     }
     pipelined_input_limit(c);
     if (c->state != CONNECTION_READING)
-        http_reader_drop_body(c->reader);
+        http_request_drop_body(&c->request);
     charge_update(c);
 }
 
@@ -428,4 +428,25 @@ void connection_end_response(struct connection *c)
     c->state = CONNECTION_FLUSHING;
     response_log(c);
     bufferevent_trigger(c->events, EV_WRITE, BEV_TRIG_DEFER_CALLBACKS);
+}
+
+static void error_respond(struct connection *c, struct http_error error)
+{
+    snprintf(c->request.note, sizeof c->request.note, "%s", error.code);
+    c->shared->respond_error(c, &error);
+}
+
+void connection_fail(struct connection *c, const struct failure *failure)
+{
+    error_respond(c, http_error_of(failure));
+}
+
+void connection_refuse(struct connection *c, int status, const char *code, const char *format, ...)
+{
+    char message[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    error_respond(c, (struct http_error){status, code, "", message});
 }

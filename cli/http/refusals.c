@@ -1,18 +1,7 @@
 /* Words the refusals. */
-#include "cli/server/refusals.h"
-
-#include <string.h>
+#include "cli/http/refusals.h"
 
 #include "cli/base/console.h"
-
-bool refusal_of_model(struct failure *cause, const char *asked, const char *served)
-{
-    if (strcmp(asked, served) == 0)
-        return false;
-    failure_format(cause, TROUPE_NOT_FOUND, NULL,
-                   "the model \"%.200s\" is not served here. This one is \"%s\"", asked, served);
-    return true;
-}
 
 bool refusal_of_size(struct failure *cause, const char *what, uint64_t bytes,
                      const struct budget *budget)

@@ -1,33 +1,20 @@
-/* Drives http-parser. It keeps the few headers that matter, and pauses the parser whenever there is
- * a status to report. */
-#include "cli/server/http_reader.h"
+/* Drives http-parser. It pauses the parser whenever there is a status to report. */
+#include "cli/http/reader.h"
 
 #include <ctype.h>
 #include <curl/curl.h>
-#include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 static size_t body_size(const struct http_request *request)
 {
     return request->body ? evbuffer_get_length(request->body) : 0;
 }
 
-void http_reader_drop_body(struct http_reader *reader)
-{
-    if (reader->request->body)
-        evbuffer_free(reader->request->body);
-    reader->request->body = NULL;
-}
-
 void http_reader_end(struct http_reader *reader)
 {
     if (!reader->request)
         return;
-    free(reader->request->path);
-    buffer_free(&reader->request->authorization);
-    http_reader_drop_body(reader);
-    *reader->request = (struct http_request){0};
+    http_request_free(reader->request);
     buffer_free(&reader->target);
     buffer_free(&reader->name);
     buffer_free(&reader->value);
@@ -47,7 +34,7 @@ size_t http_reader_bytes(const struct http_reader *reader)
     const struct http_request *request = reader->request;
     size_t path_bytes = request->path ? reader->target.size : 0;
     return reader->target.capacity + reader->name.capacity + reader->value.capacity + path_bytes +
-           request->authorization.capacity + body_size(request);
+           request->headers.capacity + body_size(request);
 }
 
 static int status_report(struct http_reader *reader, enum http_read_status status)
@@ -61,41 +48,16 @@ static void header_end(struct http_reader *reader)
 {
     if (!reader->is_in_value)
         return;
-    const char *name = reader->name.bytes;
     struct buffer *value = &reader->value;
     while (value->size > 0 && isblank((unsigned char)value->bytes[value->size - 1]))
         buffer_remove(value, value->size - 1, 1);
-    if (strcasecmp(name, "Authorization") == 0)
-        buffer_append(&reader->request->authorization, value->bytes, value->size);
-    else if (strcasecmp(name, "Expect") == 0)
-        reader->expects_continue = strcasecmp(value->bytes, "100-continue") == 0;
-    else if (strcasecmp(name, "Sec-Fetch-Site") == 0)
-        reader->request->is_cross_site = strcasecmp(value->bytes, "cross-site") == 0;
+    if (!reader->has_headers) {
+        buffer_append(&reader->request->headers, reader->name.bytes, reader->name.size + 1);
+        buffer_append(&reader->request->headers, value->bytes, value->size + 1);
+    }
     buffer_remove(&reader->name, 0, reader->name.size);
     buffer_remove(value, 0, value->size);
     reader->is_in_value = false;
-}
-
-static int on_target(http_parser *parser, const char *bytes, size_t size)
-{
-    buffer_append(&((struct http_reader *)parser->data)->target, bytes, size);
-    return 0;
-}
-
-static int on_name(http_parser *parser, const char *bytes, size_t size)
-{
-    struct http_reader *reader = parser->data;
-    header_end(reader);
-    buffer_append(&reader->name, bytes, size);
-    return 0;
-}
-
-static int on_value(http_parser *parser, const char *bytes, size_t size)
-{
-    struct http_reader *reader = parser->data;
-    reader->is_in_value = true;
-    buffer_append(&reader->value, bytes, size);
-    return 0;
 }
 
 static char *path_read(const struct buffer *target)
@@ -116,12 +78,43 @@ static char *path_read(const struct buffer *target)
     return path;
 }
 
+static void first_line_end(struct http_reader *reader)
+{
+    if (reader->request->path)
+        return;
+    reader->request->method = reader->parser.method;
+    reader->request->path = path_read(&reader->target);
+}
+
+static int on_target(http_parser *parser, const char *bytes, size_t size)
+{
+    buffer_append(&((struct http_reader *)parser->data)->target, bytes, size);
+    return 0;
+}
+
+static int on_name(http_parser *parser, const char *bytes, size_t size)
+{
+    struct http_reader *reader = parser->data;
+    first_line_end(reader);
+    header_end(reader);
+    buffer_append(&reader->name, bytes, size);
+    return 0;
+}
+
+static int on_value(http_parser *parser, const char *bytes, size_t size)
+{
+    struct http_reader *reader = parser->data;
+    reader->is_in_value = true;
+    buffer_append(&reader->value, bytes, size);
+    return 0;
+}
+
 static int on_headers(http_parser *parser)
 {
     struct http_reader *reader = parser->data;
+    first_line_end(reader);
     header_end(reader);
-    reader->request->method = parser->method;
-    reader->request->path = path_read(&reader->target);
+    reader->has_headers = true;
     bool is_too_large = parser->flags & F_CONTENTLENGTH &&
                         parser->content_length > reader->settings->max_body_bytes;
     return status_report(reader, is_too_large ? HTTP_READ_BODY_TOO_LARGE : HTTP_READ_HEADERS);

@@ -4,8 +4,8 @@
 
 #include <event2/event.h>
 
-#include "cli/server/connection.h"
-#include "cli/server/tls.h"
+#include "cli/http/connection.h"
+#include "cli/http/tls.h"
 
 struct listener {
     struct connections *connections;

@@ -1,5 +1,5 @@
 /* Binds the address, and wraps each socket in a bufferevent. */
-#include "cli/server/listener.h"
+#include "cli/http/listener.h"
 
 #include <errno.h>
 #include <event2/bufferevent_ssl.h>

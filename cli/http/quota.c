@@ -1,5 +1,5 @@
 /* Counts each key's slots. */
-#include "cli/server/quota.h"
+#include "cli/http/quota.h"
 
 #include <stdlib.h>
 #include <sys/param.h>

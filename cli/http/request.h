@@ -1,0 +1,28 @@
+/* What is known of one HTTP request. */
+#pragma once
+
+#include <http_parser.h>
+
+#include "cli/base/buffer.h"
+#include "cli/base/json.h"
+
+struct http_request {
+    enum http_method method;
+    /* Without the query, and with percent escapes undone. NULL until the first line is read. */
+    char *path;
+    struct buffer headers;         /* names and values in turn, each followed by a NUL */
+    uint32_t key;                  /* the number of its API key */
+    struct evbuffer *body;         /* in pieces, so that it grows without a copy; NULL if empty */
+    struct json_estimate estimate; /* the memory that parsing the body will take */
+    double arrived_s;
+    bool is_routine; /* logged only at debug level */
+    char note[128];  /* for its line in the log */
+};
+
+/* The value of the first header with this name, in any case, or NULL. */
+const char *http_header(const struct http_request *request, const char *name);
+/* Whether that header has this value, in any case. */
+bool http_header_is(const struct http_request *request, const char *name, const char *value);
+void http_request_drop_body(struct http_request *request);
+/* Leaves the request zeroed. */
+void http_request_free(struct http_request *request);
