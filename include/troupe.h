@@ -368,7 +368,7 @@ typedef struct troupe_request {
     bool continue_final_message; /* the reply goes on from the last message, and opens no turn */
     bool no_generation_prompt;   /* the template does not open the assistant's turn */
     bool no_special_tokens;      /* the tokenizer adds no token, such as BOS, to `prompt` */
-    bool keep_stop_string;       /* the text ends with the stop string that matched */
+    bool keep_stop_string;       /* the text ends with the stop string or stop token */
 } troupe_request;
 
 typedef enum troupe_finish_reason {

@@ -1,15 +1,20 @@
-/* A troupe_output while it is still growing. */
+/* A troupe_output while it is still growing. Its text, reasoning and whole calls are derived from
+ * its parts. */
 #pragma once
 
-#include "runtime/buffer.h"
+#include "actors/detokenizer/call_buffer.h"
+#include "text/reply/reply_parts.h"
 
 struct output_buffer {
-    struct buffer text;
     struct buffer tokens;
     struct buffer logprobs;
     struct buffer top_logprobs;
-    struct buffer reasoning;
-    struct buffer calls; /* for each: its id, name and arguments, all ending in NUL */
+    struct reply_parts parts;
+    struct call_buffer calls;
+    struct buffer stop_string;
+    int32_t stop_token;
+    uint32_t reasoning_token_count;
+    uint32_t call_count; /* the whole calls so far, with those that have been cleared */
     uint32_t top_logprob_count;
     uint32_t choice;
     troupe_finish_reason finish_reason;
@@ -19,9 +24,12 @@ struct output_buffer output_buffer_empty(const troupe_allocator *allocator, uint
                                          uint32_t top_logprob_count);
 void output_buffer_free(struct output_buffer *output);
 
-/* False if memory has run out for any of it, now or earlier. */
+/* The part's text must have a NUL after it. */
+void output_buffer_add_part(struct output_buffer *output, troupe_part part);
+/* Appends the parts and tokens of `more`, and takes its ending if it has a finish_reason. False if
+ * memory has run out for any of the buffer, now or earlier. */
 bool output_buffer_append(struct output_buffer *output, const troupe_output *more);
-/* Empties the buffer, but keeps its choice and its memory. */
+/* Empties the buffer, but keeps its choice, its memory and any call that is not whole yet. */
 void output_buffer_clear(struct output_buffer *output);
 
 static inline size_t output_buffer_token_count(const struct output_buffer *output)
@@ -31,13 +39,12 @@ static inline size_t output_buffer_token_count(const struct output_buffer *outpu
 
 static inline bool output_buffer_is_empty(const struct output_buffer *output)
 {
-    return output->tokens.size + output->text.size + output->reasoning.size + output->calls.size ==
-           0;
+    return output->tokens.size == 0 && reply_parts_count(&output->parts) == 0;
 }
 
 static inline bool output_buffer_has_failed(const struct output_buffer *output)
 {
-    return output->text.failed || output->reasoning.failed || output->calls.failed;
+    return reply_parts_has_failed(&output->parts) || output->calls.strings.failed;
 }
 
 /* Packing copies all of the output into one allocation of output_buffer_packed_bytes. */

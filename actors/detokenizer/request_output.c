@@ -2,9 +2,7 @@
 #include "actors/detokenizer/request_output.h"
 
 #include "actors/detokenizer/event.h"
-#include "kernels/draw.h"
 #include "runtime/allocator.h"
-#include "text/reply/text_stream.h"
 
 static const struct error not_finite = {
     TROUPE_NOT_FINITE,
@@ -33,20 +31,13 @@ void request_output_start(struct request_output *output, const struct actor_conf
     stat_add(&config->stats->prompt_tokens, output->usage.prompt_tokens);
 }
 
-static void text_close(struct choice_output *choice)
-{
-    text_stream_free(choice->text);
-    choice->text = NULL;
-    reply_parser_free(&choice->parser);
-}
-
 static void buffers_free(struct request_output *output)
 {
     if (!output->choices)
         return;
     for (uint32_t i = 0; i < output->request->params.choices; i++) {
         output_buffer_free(&output->choices[i].unsent);
-        text_close(&output->choices[i]);
+        choice_text_close(&output->choices[i].text);
     }
     output_buffer_free(&output->prompt_logprobs);
     allocator_free(output->config->allocator, output->choices);
@@ -61,85 +52,55 @@ static enum output_action memory_fail(struct request_output *output)
     return ACTION_ABORT;
 }
 
-static bool result_append(struct output_buffer *buffer, const struct plan_result *result)
+static troupe_output output_of_result(const struct plan_result *result)
 {
-    return output_buffer_append(buffer, &(troupe_output){
-                                            .token_count = 1,
-                                            .tokens = &result->token,
-                                            .logprobs = &result->logprob,
-                                            .top_logprobs = result->top,
-                                        });
-}
-
-static bool text_open(const struct request_output *output, struct choice_output *choice)
-{
-    const troupe_request *params = &output->request->params;
-    const struct reply_style *style = &output->request->style;
-    bool has_markup = style->reasoning || style->tool_names;
-    /* The prompt's length gives each turn of a chat different call ids, even with the same seed. */
-    uint64_t id_seed =
-        draw_key(params->seed, choice->unsent.choice, (uint32_t)output->usage.prompt_tokens);
-    /* Stop strings apply only to the content. So if a parser separates that, it looks for them. */
-    /* With keep_markup, the caller wants reasoning and calls left in the text, unparsed. */
-    bool has_parser = has_markup && !params->keep_markup;
-    if (has_parser) {
-        choice->parser = reply_parser_new(style, id_seed, output->config->allocator);
-        if (!reply_parser_set_stops(&choice->parser, output->request->list->stops))
-            return false;
-    }
-    /* A prompt's text is continued, but a chat's answer starts afresh. */
-    bool is_chat = request_is_chat(output->request);
-    struct text_stream_config config = {
-        .codec = output->config->vocabulary.codec,
-        .context = request_prompt(output->request),
-        .context_count = is_chat ? 0 : request_prompt_count(output->request),
-        .stops = has_parser ? (struct stop_table){0} : output->request->list->stops,
-        .min_tokens = params->min_tokens,
-        .keep_special_tokens = params->keep_special_tokens,
-        .keep_markers = has_markup, /* such as <think>, even if they are special tokens */
+    return (troupe_output){
+        .token_count = 1,
+        .tokens = &result->token,
+        .logprobs = &result->logprob,
+        .top_logprobs = result->top,
     };
-    choice->text = text_stream_new(&config, output->config->allocator);
-    return choice->text;
 }
 
-/* Returns true if the text says that the choice ends here. */
-static bool text_advance(const struct request_output *output, struct choice_output *choice,
-                         enum result_kind kind, int32_t token)
+static troupe_finish_reason finish_reason_of(const struct choice_output *choice,
+                                             enum result_kind kind, struct text_result text)
 {
-    struct output_buffer *unsent = &choice->unsent;
-    struct buffer *text = choice->parser.style ? &choice->parser.held : &unsent->text;
-    bool stopped = (kind != RESULT_END_TOKEN && text_stream_push(choice->text, token, text)) ||
-                   (kind != RESULT_TOKEN && text_stream_finish(choice->text, text));
-    if (!choice->parser.style)
-        return stopped;
-    if (choice->token_count <= output->request->params.min_tokens)
-        reply_parser_skip_stops(&choice->parser);
-    struct reply_parts parts = {&unsent->reasoning, &unsent->text, &unsent->calls};
-    return reply_parser_advance(&choice->parser, kind != RESULT_TOKEN, parts);
+    if (text.has_stopped || kind == RESULT_END_TOKEN)
+        return choice->unsent.call_count ? TROUPE_FINISH_TOOL_CALLS : TROUPE_FINISH_STOP;
+    return kind == RESULT_TOKEN ? TROUPE_FINISH_NONE : TROUPE_FINISH_LENGTH;
 }
 
 static enum output_action token_add(struct request_output *output, struct choice_output *choice,
                                     enum result_kind kind, const struct plan_result *result)
 {
-    bool has_text = output->config->vocabulary.codec != NULL;
-    if (has_text && !choice->text && !text_open(output, choice))
+    const struct actor_config *config = output->config;
+    const struct codec *codec = config->vocabulary.codec;
+    if (codec && !choice->text.stream &&
+        !choice_text_open(&choice->text, output->request, choice->unsent.choice, codec,
+                          config->allocator))
         return memory_fail(output);
-    choice->token_count++;
-    bool stopped = has_text && text_advance(output, choice, kind, result->token);
-    if (!result_append(&choice->unsent, result))
+    bool is_spelt = kind != RESULT_END_TOKEN || output->request->params.keep_stop_string;
+    struct text_result text = {0};
+    if (codec)
+        text = choice_text_advance(&choice->text, is_spelt ? &result->token : NULL,
+                                   kind != RESULT_TOKEN, &choice->unsent);
+
+    troupe_output more = output_of_result(result);
+    more.finish_reason = finish_reason_of(choice, kind, text);
+    more.stop_string = text.stop_string;
+    more.stop_token = kind == RESULT_END_TOKEN && !text.stop_string ? result->token : -1;
+    more.reasoning_token_count = text.is_reasoning;
+    if (!output_buffer_append(&choice->unsent, &more))
         return memory_fail(output);
     output->usage.output_tokens++;
-    stat_add(&output->config->stats->output_tokens, 1);
-    if (kind == RESULT_TOKEN && !stopped)
+    output->usage.reasoning_tokens += text.is_reasoning;
+    stat_add(&config->stats->output_tokens, 1);
+    if (!more.finish_reason)
         return ACTION_NONE;
 
     choice->has_ended = true;
-    troupe_finish_reason stop =
-        choice->parser.call_count ? TROUPE_FINISH_TOOL_CALLS : TROUPE_FINISH_STOP;
-    choice->unsent.finish_reason =
-        stopped || kind == RESULT_END_TOKEN ? stop : TROUPE_FINISH_LENGTH;
     output->ended_count++;
-    text_close(choice);
+    choice_text_close(&choice->text);
     return kind == RESULT_TOKEN ? ACTION_STOP : ACTION_NONE;
 }
 
@@ -156,9 +117,11 @@ enum output_action request_output_add(struct request_output *output, struct resu
         output->error = &not_finite;
         return ACTION_ABORT;
     }
-    if (info.kind == RESULT_PROMPT_LOGPROB)
-        return result_append(&output->prompt_logprobs, result) ? ACTION_NONE : memory_fail(output);
-    return token_add(output, choice, info.kind, result);
+    if (info.kind != RESULT_PROMPT_LOGPROB)
+        return token_add(output, choice, info.kind, result);
+    troupe_output score = output_of_result(result);
+    return output_buffer_append(&output->prompt_logprobs, &score) ? ACTION_NONE
+                                                                  : memory_fail(output);
 }
 
 /* A choice that is cut off still gives the text of all its tokens. */
@@ -166,8 +129,8 @@ static void held_text_release(struct request_output *output)
 {
     for (uint32_t i = 0; output->choices && i < output->request->params.choices; i++) {
         struct choice_output *choice = &output->choices[i];
-        if (choice->text && !choice->has_ended)
-            text_advance(output, choice, RESULT_END_TOKEN, 0);
+        if (choice->text.stream)
+            choice_text_advance(&choice->text, NULL, true, &choice->unsent);
         if (output_buffer_has_failed(&choice->unsent))
             memory_fail(output);
     }

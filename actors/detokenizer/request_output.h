@@ -3,15 +3,12 @@
 #pragma once
 
 #include "actors/config.h"
-#include "actors/detokenizer/output_buffer.h"
+#include "actors/detokenizer/choice_text.h"
 #include "actors/protocol.h"
-#include "text/reply/reply_parser.h"
 
 struct choice_output {
     struct output_buffer unsent;
-    struct text_stream *text;   /* from its first token to its last */
-    struct reply_parser parser; /* likewise, if the output has markup to parse */
-    uint32_t token_count;
+    struct choice_text text; /* open from its first token to its last */
     bool has_ended;
 };
 

@@ -196,6 +196,7 @@ troupe_list *list_new(const troupe_request *params, const struct vocabulary *voc
         list_release(list);
         return NULL;
     }
+    list->stops.is_kept = params->keep_stop_string;
     grammar_fields_hash(list);
     return list;
 }

@@ -25,13 +25,19 @@ static void begin(const char *template, troupe_request request)
     cr_assert(test_codec_prepare(&test_codec, request), "%s", test_codec.error.message);
 }
 
-/* The result has the form reasoning|content|name arguments|name arguments... */
+static void parts_print(FILE *out, const struct reply_parts *parts, troupe_part_kind kind)
+{
+    for (size_t i = 0, count = 0; i < reply_parts_count(parts); i++) {
+        if (reply_parts_get(parts, i).kind == kind)
+            fprintf(out, "%s%s", count++ ? "~" : "", reply_parts_get(parts, i).text);
+    }
+}
+
+/* The result has the form reasoning|content|name arguments|name arguments..., with ~ between two
+ * parts of the content. */
 static struct sample_text parted(const char *text, size_t piece_size)
 {
-    struct buffer reasoning = {.allocator = &allocator_system};
-    struct buffer content = reasoning;
-    struct buffer calls = reasoning;
-    struct reply_parts parts = {&reasoning, &content, &calls};
+    struct reply_parts parts = reply_parts_empty(&allocator_system);
     struct reply_parser parser = reply_parser_new(&test_codec.style, 7, &allocator_system);
     struct stop_table table;
     cr_assert(stop_table_init(&table, stops.list, stops.count, &parser.arena));
@@ -39,26 +45,28 @@ static struct sample_text parted(const char *text, size_t piece_size)
     bool is_over = false;
     for (size_t at = 0, size = strlen(text); at < size && !is_over; at += piece_size) {
         buffer_append(&parser.held, text + at, MIN(piece_size, size - at));
-        is_over = reply_parser_advance(&parser, at + piece_size >= size, parts);
+        is_over = reply_parser_advance(&parser, at + piece_size >= size, &parts);
     }
     struct sample_text all = {0};
     FILE *out = fmemopen(all.text, sizeof all.text, "w");
-    fprintf(out, "%s|%s", reasoning.size ? reasoning.bytes : "", content.size ? content.bytes : "");
+    parts_print(out, &parts, TROUPE_PART_REASONING);
+    fputc('|', out);
+    parts_print(out, &parts, TROUPE_PART_TEXT);
     const char *last_id = "";
-    for (size_t at = 0; at < calls.size;) {
-        const char *id = calls.bytes + at;
-        const char *name = id + strlen(id) + 1;
-        const char *arguments = name + strlen(name) + 1;
+    for (size_t i = 0; i < reply_parts_count(&parts); i++) {
+        troupe_part part = reply_parts_get(&parts, i);
+        if (part.kind == TROUPE_PART_ARGUMENTS)
+            fputs(part.text, out);
+        if (part.kind != TROUPE_PART_CALL)
+            continue;
+        const char *id = part.call_id;
         cr_expect(strlen(id) == 9 && strcmp(id, last_id) != 0, "the id %s", id);
-        fprintf(out, "|%s %s", name, arguments);
+        fprintf(out, "|%s ", part.text);
         last_id = id;
-        at = (size_t)(arguments - calls.bytes) + strlen(arguments) + 1;
     }
     fclose(out);
     reply_parser_free(&parser);
-    buffer_free(&reasoning);
-    buffer_free(&content);
-    buffer_free(&calls);
+    reply_parts_free(&parts);
     return all;
 }
 
@@ -217,6 +225,7 @@ Test(reply_parser, stop_strings_are_sought_only_in_the_content)
     expect("<tool_call>{'name': 'g'}</tool_call>a Q:<tool_call>{'name': 'f'}</tool_call>",
            "|a |g {}");
     expect("<tool_call>{'Q:': 1}</tool_call>", "|<tool_call>{'");
+    expect("Q<tool_call>{'name': 'g'}</tool_call>:", "|Q~:|g {}");
     expect_content("Held to the end: Q");
 }
 
@@ -224,7 +233,7 @@ Test(reply_parser, a_marker_that_is_taken_out_is_no_stop_string)
 {
     begin(OPENS_THINKING, (troupe_request){.tools_json = TOOLS});
     STOPS("</think>", "a</th", "k>b", "</tool_call>");
-    expect("a</think>b<tool_call>{'name': 'g'}</tool_call>c", "a|bc|g {}");
+    expect("a</think>b<tool_call>{'name': 'g'}</tool_call>c", "a|b~c|g {}");
     expect("a</think>b</think>c", "a|b");
 }
 
@@ -260,7 +269,7 @@ Test(reply_parser, content_is_what_it_would_be_without_stops_cut_at_the_first)
         content[strcspn(content, "|")] = '\0';
         char *found = strstr(content, stops.list[0]);
         if (found)
-            *found = '\0';
+            found[found[-1] == '~' ? -1 : 0] = '\0';
         cut_count += found != NULL;
         content = strchr(cut.text, '|') + 1;
         content[strcspn(content, "|")] = '\0';
@@ -285,17 +294,16 @@ Test(reply_parser, a_piece_costs_the_same_however_much_is_held)
     const size_t count = 1 << 20;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         begin(cases[i][0], (troupe_request){.tools_json = TOOLS});
-        struct buffer text = {.allocator = &allocator_system};
-        struct reply_parts parts = {&text, &text, &text};
+        struct reply_parts parts = reply_parts_empty(&allocator_system);
         struct reply_parser parser = reply_parser_new(&test_codec.style, 7, &allocator_system);
         buffer_append(&parser.held, cases[i][1], strlen(cases[i][1]));
         for (size_t n = 1; n <= count; n++) {
             buffer_append(&parser.held, cases[i][2], strlen(cases[i][2]));
-            reply_parser_advance(&parser, n == count, parts);
+            reply_parser_advance(&parser, n == count, &parts);
         }
-        cr_expect_geq(text.size, count * strlen(cases[i][2]), "case %zu", i);
+        cr_expect_geq(parts.strings.size, count * strlen(cases[i][2]), "case %zu", i);
         reply_parser_free(&parser);
-        buffer_free(&text);
+        reply_parts_free(&parts);
         test_codec_close(&test_codec);
     }
 }

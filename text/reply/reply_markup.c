@@ -42,12 +42,14 @@ static struct reply_markup reasoning_detect(const struct chat_template *template
     return (struct reply_markup){0};
 }
 
-static bool call_is_sample(const struct buffer *calls, struct probe *probe)
+static bool call_is_sample(const struct reply_parts *parts, struct probe *probe)
 {
-    if (calls->size == 0 || calls->failed)
+    size_t count = reply_parts_count(parts);
+    size_t first = count > 0 && reply_parts_get(parts, 0).kind == TROUPE_PART_REASONING;
+    if (count != first + 2 || reply_parts_get(parts, first).kind != TROUPE_PART_CALL)
         return false;
-    const char *name = calls->bytes + strlen(calls->bytes) + 1;
-    const char *text = name + strlen(name) + 1;
+    const char *name = reply_parts_get(parts, first).text;
+    const char *text = reply_parts_get(parts, first + 1).text;
     json_error_t syntax;
     json_t *arguments = json_text_parse(text, strlen(text), 0, &syntax);
     probe->is_out_of_memory |= !arguments && json_error_code(&syntax) == json_error_out_of_memory;
@@ -70,18 +72,14 @@ static bool turn_reads_back(const char *turn, const struct reply_markup *markup,
         .tool_count = 1,
         .is_single_call = true,
     };
-    struct buffer reasoning = {.allocator = allocator};
-    struct buffer content = reasoning;
-    struct buffer calls = reasoning;
+    struct reply_parts parts = reply_parts_empty(allocator);
     struct reply_parser parser = reply_parser_new(&style, 0, allocator);
     buffer_append(&parser.held, turn, strlen(turn));
-    reply_parser_advance(&parser, true, (struct reply_parts){&reasoning, &content, &calls});
-    probe->is_out_of_memory |= reasoning.failed || content.failed || calls.failed;
-    bool reads_back = content.size == 0 && call_is_sample(&calls, probe);
+    reply_parser_advance(&parser, true, &parts);
+    probe->is_out_of_memory |= reply_parts_has_failed(&parts);
+    bool reads_back = call_is_sample(&parts, probe);
     reply_parser_free(&parser);
-    buffer_free(&reasoning);
-    buffer_free(&content);
-    buffer_free(&calls);
+    reply_parts_free(&parts);
     return reads_back;
 }
 

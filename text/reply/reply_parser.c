@@ -80,13 +80,14 @@ static void text_skip(struct reply_parser *r, size_t size)
     }
 }
 
-static void pending_release(struct reply_parser *r, size_t kept_size, struct buffer *content)
+static void pending_release(struct reply_parser *r, size_t kept_size, struct reply_parts *parts)
 {
-    buffer_append(content, r->pending.bytes, r->pending.size - kept_size);
-    front_remove(&r->pending, r->pending.size - kept_size);
+    size_t size = r->pending.size - kept_size;
+    reply_parts_add(parts, (troupe_part){TROUPE_PART_TEXT, r->pending.bytes, .text_size = size});
+    front_remove(&r->pending, size);
 }
 
-static void content_take(struct reply_parser *r, size_t size, struct buffer *content)
+static void content_take(struct reply_parser *r, size_t size, struct reply_parts *parts)
 {
     if (size == 0)
         return;
@@ -94,8 +95,7 @@ static void content_take(struct reply_parser *r, size_t size, struct buffer *con
         size_t exempt_size = r->exempt_end - MIN(r->position, r->exempt_end);
         size_t distance = stop_strings_scan(&r->stops, unread(r), size, exempt_size);
         r->has_stopped = distance != STOP_NOT_FOUND;
-        pending_release(r, r->has_stopped ? distance : stop_strings_pending_size(&r->stops),
-                        content);
+        pending_release(r, r->has_stopped ? distance : stop_strings_pending_size(&r->stops), parts);
     }
     text_skip(r, size);
 }
@@ -199,11 +199,12 @@ static bool has_headers(const struct reply_parser *r)
     return r->style->markup->markers[MARKER_HEADER];
 }
 
-static bool reasoning_read(struct reply_parser *r, bool is_end, struct reply_parts parts)
+static bool reasoning_read(struct reply_parser *r, bool is_end, struct reply_parts *parts)
 {
     struct marker_search found =
         marker_search(r, r->style->markup->markers[MARKER_THINK_END], is_end);
-    buffer_append(parts.reasoning, unread(r), found.text_size);
+    reply_parts_add(parts,
+                    (troupe_part){TROUPE_PART_REASONING, unread(r), .text_size = found.text_size});
     text_skip(r, found.marker_end ? found.marker_end : found.text_size);
     return found.marker_end && state_enter(r, has_headers(r) ? PARSER_START : PARSER_ANSWER, true);
 }
@@ -223,28 +224,39 @@ static bool answer_read(struct reply_parser *r, bool is_end)
                               : match == MATCH_NO && state_enter(r, PARSER_CONTENT, false);
 }
 
-static bool content_read(struct reply_parser *r, bool is_end, struct reply_parts parts)
+static bool content_read(struct reply_parser *r, bool is_end, struct reply_parts *parts)
 {
     const char *marker = r->style->tool_names ? r->style->markup->calls->start : NULL;
     if (!marker) {
-        content_take(r, unread_size(r), parts.content);
+        content_take(r, unread_size(r), parts);
         return false;
     }
     struct marker_search found = marker_search(r, marker, is_end);
-    content_take(r, found.text_size, parts.content);
+    content_take(r, found.text_size, parts);
     return found.marker_end && call_begin(r, found.marker_end - found.text_size);
 }
 
 /* Text that turned out not to be a call is read again from just after its marker, since a whole
  * call may lie inside it. Nested markers would make that quadratic, so it has a limit. */
-static void false_call_take(struct reply_parser *r, struct buffer *content)
+static void false_call_take(struct reply_parser *r, struct reply_parts *parts)
 {
     r->rescanned_size += r->scan.at - r->call_start;
     bool may_rescan = r->rescanned_size <= MAX_RESCANS * (r->position + r->scan.at);
-    content_take(r, may_rescan ? r->call_start : r->scan.at, content);
+    content_take(r, may_rescan ? r->call_start : r->scan.at, parts);
 }
 
-static bool call_read(struct reply_parser *r, bool is_end, struct reply_parts parts)
+/* The content before a call comes before it in the parts, so no stop string spans a call. */
+static void calls_take(struct reply_parser *r, const struct reply_parts *calls,
+                       struct reply_parts *parts)
+{
+    pending_release(r, 0, parts);
+    stop_strings_reset(&r->stops);
+    for (size_t i = 0; i < reply_parts_count(calls); i++)
+        reply_parts_add(parts, reply_parts_get(calls, i));
+    text_skip(r, r->scan.at);
+}
+
+static bool call_read(struct reply_parser *r, bool is_end, struct reply_parts *parts)
 {
     size_t first = space_skip(r, r->call_start);
     bool is_blank = first == unread_size(r);
@@ -254,12 +266,15 @@ static bool call_read(struct reply_parser *r, bool is_end, struct reply_parts pa
         return false;
     struct call_text text = {r->style, unread(r) + first, r->scan.at - first,
                              r->id_seed + r->call_count};
-    uint32_t count = is_whole ? tool_calls_read(text, parts.calls) : 0;
+    struct reply_parts calls = reply_parts_empty(r->held.allocator);
+    uint32_t count = is_whole ? tool_calls_read(text, &calls) : 0;
     r->call_count += count;
     if (count)
-        text_skip(r, r->scan.at);
+        calls_take(r, &calls, parts);
     else
-        false_call_take(r, parts.content);
+        false_call_take(r, parts);
+    parts->strings.failed |= reply_parts_has_failed(&calls);
+    reply_parts_free(&calls);
     return state_enter(r, count ? PARSER_CALLED : PARSER_CONTENT, count);
 }
 
@@ -274,7 +289,7 @@ static bool called_read(struct reply_parser *r, bool is_end)
     return state_enter(r, PARSER_CONTENT, true);
 }
 
-static bool state_read(struct reply_parser *r, bool is_end, struct reply_parts parts)
+static bool state_read(struct reply_parser *r, bool is_end, struct reply_parts *parts)
 {
     if (r->drops_space)
         text_skip(r, space_skip(r, 0));
@@ -302,13 +317,13 @@ static bool reply_has_ended(const struct reply_parser *r)
     return r->has_stopped || (r->style->is_single_call && r->call_count > 0);
 }
 
-bool reply_parser_advance(struct reply_parser *r, bool is_end, struct reply_parts parts)
+bool reply_parser_advance(struct reply_parser *r, bool is_end, struct reply_parts *parts)
 {
     while (unread_size(r) > 0 && !r->held.failed && !reply_has_ended(r) &&
            state_read(r, is_end, parts))
         continue;
     if (!r->has_stopped && (is_end || reply_has_ended(r)))
-        pending_release(r, 0, parts.content);
-    parts.content->failed |= r->held.failed || r->pending.failed;
+        pending_release(r, 0, parts);
+    parts->strings.failed |= r->held.failed || r->pending.failed;
     return reply_has_ended(r);
 }

@@ -6,15 +6,9 @@
 #pragma once
 
 #include "text/json_scan.h"
+#include "text/reply/reply_parts.h"
 #include "text/reply/reply_style.h"
 #include "text/reply/stop_strings.h"
-
-/* The parser appends to each buffer, and sets its `failed` if memory ran out. */
-struct reply_parts {
-    struct buffer *reasoning;
-    struct buffer *content;
-    struct buffer *calls; /* each call's id, name and arguments, all ending in NUL */
-};
 
 enum parser_state {
     PARSER_START,
@@ -39,9 +33,9 @@ struct reply_parser {
     struct json_scan scan;
     uint32_t call_count;
 
-    struct stop_strings stops;
-    struct buffer pending; /* content that may yet become a stop string */
-    size_t exempt_end;     /* a stop string that ends by this position is plain text */
+    struct stop_strings stops; /* its `found` is the stop string that ended the reply */
+    struct buffer pending;     /* content that may yet become a stop string */
+    size_t exempt_end;         /* a stop string that ends by this position is plain text */
     bool has_stopped;
     struct arena arena;
 };
@@ -56,6 +50,13 @@ bool reply_parser_set_stops(struct reply_parser *parser, struct stop_table table
 /* Makes any stop string that ends in the text appended so far count as plain text. */
 void reply_parser_skip_stops(struct reply_parser *parser);
 
-/* Appends the text that is now certain to `parts`; with `is_end`, that is all of it. True if the
- * reply ends here, at a stop string or after its only permitted call. */
-bool reply_parser_advance(struct reply_parser *parser, bool is_end, struct reply_parts parts);
+/* Adds the text that is now certain to `parts`; with `is_end`, that is all of it. True if the reply
+ * ends here, at a stop string or after its only permitted call. If memory runs out, `parts` fails.
+ */
+bool reply_parser_advance(struct reply_parser *parser, bool is_end, struct reply_parts *parts);
+
+/* Whether the text so far ends inside reasoning. */
+static inline bool reply_parser_is_reasoning(const struct reply_parser *parser)
+{
+    return parser->state == PARSER_REASONING;
+}

@@ -37,7 +37,7 @@ bool stop_table_init(struct stop_table *table, const char *const *strings, size_
             stop->borders[n] = stop_advance(stop, stop->borders[n - 1], stop->text[n - 1]);
     }
     if (!arena->failed)
-        *table = (struct stop_table){list, count};
+        *table = (struct stop_table){list, .count = count};
     return !arena->failed;
 }
 
@@ -45,14 +45,15 @@ bool stop_strings_init(struct stop_strings *stops, struct stop_table table, stru
 {
     struct stop_match *matches =
         table.count ? arena_new(arena, table.count, sizeof *matches) : NULL;
-    *stops = matches ? (struct stop_strings){table, matches} : (struct stop_strings){0};
+    *stops = matches ? (struct stop_strings){table, .matches = matches} : (struct stop_strings){0};
     return !arena->failed;
 }
 
 size_t stop_strings_scan(struct stop_strings *stops, const char *bytes, size_t size,
                          size_t exempt_size)
 {
-    size_t distance = 0;
+    size_t distance = 0; /* from the start of the string that was found to the end of the bytes */
+    size_t found_size = 0;
     for (size_t i = 0; i < stops->table.count; i++) {
         const struct stop_string *stop = &stops->table.list[i];
         uint32_t matched = stops->matches[i].size;
@@ -60,21 +61,32 @@ size_t stop_strings_scan(struct stop_strings *stops, const char *bytes, size_t s
             matched = stop_advance(stop, matched, bytes[at]);
             if (matched < stop->size)
                 continue;
-            if (at >= exempt_size)
-                distance = MAX(distance, size - at - 1 + stop->size);
+            size_t start = size - at - 1 + stop->size;
+            bool is_first = start > distance || (start == distance && stop->size < found_size);
+            if (at >= exempt_size && is_first) {
+                distance = start;
+                found_size = stop->size;
+                stops->found = stop->text;
+            }
             matched = stop->borders[stop->size];
         }
         stops->matches[i].size = matched;
     }
-    return distance ? distance : STOP_NOT_FOUND;
+    return distance ? distance - (stops->table.is_kept ? found_size : 0) : STOP_NOT_FOUND;
 }
 
 size_t stop_strings_pending_size(const struct stop_strings *stops)
 {
     size_t size = 0;
-    for (size_t i = 0; i < stops->table.count; i++)
+    for (size_t i = 0; !stops->table.is_kept && i < stops->table.count; i++)
         size = MAX(size, stops->matches[i].size);
     return size;
+}
+
+void stop_strings_reset(struct stop_strings *stops)
+{
+    for (size_t i = 0; i < stops->table.count; i++)
+        stops->matches[i] = (struct stop_match){0};
 }
 
 void stop_strings_save(struct stop_strings *stops)

@@ -129,3 +129,8 @@ bool text_stream_finish(struct text_stream *stream, struct buffer *out)
 {
     return stream_advance(stream, NULL, out);
 }
+
+const char *text_stream_stop(const struct text_stream *stream)
+{
+    return stream->stops.found;
+}

@@ -1,6 +1,6 @@
 /* Turns one sequence's tokens into text as they come.
  * Always: the pieces are valid UTF-8, join to what decoding all the tokens at once would give, and
- * never include a stop string or what may yet become one. */
+ * include a stop string, or what may yet become one, only if the stops are kept. */
 #pragma once
 
 #include "text/codec.h"
@@ -33,3 +33,5 @@ void text_stream_free(struct text_stream *stream);
 bool text_stream_push(struct text_stream *stream, int32_t token, struct buffer *out);
 /* Call it when no more tokens will come. It appends the text that was held back. */
 bool text_stream_finish(struct text_stream *stream, struct buffer *out);
+/* The stop string that the text ended at, or NULL. */
+const char *text_stream_stop(const struct text_stream *stream);

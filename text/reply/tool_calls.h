@@ -1,6 +1,7 @@
 /* Reads the JSON of a tool call, or of a list of them. */
 #pragma once
 
+#include "text/reply/reply_parts.h"
 #include "text/reply/reply_style.h"
 
 struct call_text {
@@ -10,6 +11,6 @@ struct call_text {
     uint64_t id_seed; /* the first call's seed; each later call adds one */
 };
 
-/* Appends each call's id, name and arguments, all ending in NUL, and returns the number of calls.
- * If any element is not a call, it appends nothing. */
-uint32_t tool_calls_read(struct call_text text, struct buffer *calls);
+/* Adds a CALL and its ARGUMENTS for each call, and returns the number of calls. If any element is
+ * not a call, it adds nothing. */
+uint32_t tool_calls_read(struct call_text text, struct reply_parts *calls);
