@@ -5,13 +5,15 @@
 
 #include "cli/api/reply_memory.h"
 
-struct api_reply *api_reply_create(const struct reply_options *options,
-                                   struct reply_context context)
+struct api_reply *api_reply_create(struct api_request *parsed, struct reply_context context)
 {
+    const struct reply_options *options = &parsed->options;
     struct api_reply *reply =
         alloc_zeroed(1, sizeof *reply + options->prompt_count * sizeof *reply->prompts);
     reply->context = context;
     reply->options = *options;
+    reply->state = parsed->state;
+    parsed->state = NULL;
     reply->created = time(NULL);
     STAILQ_INIT(&reply->due);
     return reply;
@@ -54,6 +56,8 @@ void api_reply_destroy(struct api_reply *reply)
         return;
     api_reply_discard(reply);
     troupe_list_release(reply->list);
+    if (reply->state)
+        reply->state->destroy(reply->state);
     free(reply->failure);
     free(reply);
 }
@@ -141,6 +145,7 @@ void api_reply_fail(struct api_reply *reply, const struct failure *cause)
         return;
     reply->failure = alloc_zeroed(1, sizeof *reply->failure);
     *reply->failure = *cause;
+    fail_renamed(reply->context.api, reply->failure);
     for (uint32_t i = 0; i < reply->submitted; i++) {
         if (reply->prompts[i].id)
             troupe_cancel(reply->context.engine, reply->prompts[i].id);
@@ -155,8 +160,8 @@ static bool choice_has_unwritten(const struct reply_choice *choice)
     const struct output_buffer *output = &choice->pending;
     bool has_opening = options->is_chat ||
                        (options->has_echo && (choice->prompt->text.size || options->logprobs >= 0));
-    return output->text.size || output->reasoning.size || output->tool_calls ||
-           output->finish_reason || output->tokens.size || (has_opening && !choice->has_begun);
+    return output->parts.size || output->finish.reason || output->tokens.size ||
+           (has_opening && !choice->has_begun);
 }
 
 static void chunk_offer(struct reply_choice *choice)
@@ -240,7 +245,7 @@ static void history_count(struct reply_choice *choice, const troupe_output *outp
 
 static void output_add(struct reply_prompt *prompt, const troupe_output *output)
 {
-    static const troupe_output nothing = {.finish_reason = TROUPE_FINISH_LENGTH};
+    static const troupe_output nothing = {.finish_reason = TROUPE_FINISH_LENGTH, .stop_token = -1};
     struct api_reply *reply = prompt->reply;
     const struct reply_options *options = &reply->options;
     struct reply_choice *choice = &prompt->choices[output->choice];
@@ -259,12 +264,13 @@ static void prompt_finish(struct reply_prompt *prompt, const troupe_event *event
     prompt->id = 0;
     prompt->usage = *event->usage;
     if (reply->options.has_no_output)
-        prompt->usage.output_tokens = 0;
+        prompt->usage.output_tokens = prompt->usage.reasoning_tokens = 0;
     engine_bytes_set(prompt, 0);
     reply->running--;
     reply->usage.prompt_tokens += prompt->usage.prompt_tokens;
     reply->usage.cached_tokens += prompt->usage.cached_tokens;
     reply->usage.output_tokens += prompt->usage.output_tokens;
+    reply->usage.reasoning_tokens += prompt->usage.reasoning_tokens;
     if (reply->options.is_streamed && prompt->unwritten == 0)
         api_reply_retire(prompt);
     if (!event->error)

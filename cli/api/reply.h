@@ -1,12 +1,12 @@
-/* Runs a request's prompts, and gathers their events into what an OpenAI server's reply needs.
+/* Runs a request's prompts, and gathers their events into a reply that any API can write.
  * Always: what a prompt's choices share is stored once, and nothing is kept that is not shown. */
 #pragma once
 
 #include <sys/queue.h>
 #include <time.h>
 
+#include "cli/api/api.h"
 #include "cli/api/output_buffer.h"
-#include "cli/api/request.h"
 
 struct reply_choice {
     struct reply_prompt *prompt;
@@ -37,12 +37,14 @@ struct reply_context {
     troupe_engine *engine;
     const char *model;
     void *owner;
+    const struct api *api;
 };
 
 struct api_reply {
     struct reply_context context;
     struct reply_options options;
-    troupe_list *list; /* set while several prompts are being submitted */
+    struct api_state *state; /* taken from the request; or NULL */
+    troupe_list *list;       /* set while several prompts are being submitted */
     troupe_id id;
     time_t created;
     troupe_usage usage;
@@ -59,8 +61,7 @@ struct api_reply {
     struct reply_prompt prompts[];
 };
 
-struct api_reply *api_reply_create(const struct reply_options *options,
-                                   struct reply_context context);
+struct api_reply *api_reply_create(struct api_request *parsed, struct reply_context context);
 /* Accepts NULL. No event may come for it afterwards. */
 void api_reply_destroy(struct api_reply *reply);
 
@@ -69,7 +70,8 @@ bool api_reply_submit(struct api_reply *reply, struct api_request *parsed, troup
                       struct failure *failure);
 bool api_reply_submit_next(struct api_reply *reply, struct api_request *parsed, troupe_queue *queue,
                            struct failure *failure);
-/* Keeps the first cause, and cancels the running prompts. Later output is discarded. */
+/* Keeps the first cause, under the API's name for its field, and cancels the running prompts. Later
+ * output is discarded. */
 void api_reply_fail(struct api_reply *reply, const struct failure *cause);
 /* Returns the reply that the event was for. */
 struct api_reply *api_reply_handle(const troupe_event *event);

@@ -46,7 +46,8 @@ size_t engine_bytes_of_scores(const struct reply_options *options, size_t prompt
 size_t reply_bytes(const struct api_reply *reply)
 {
     size_t bytes = sizeof *reply + reply->options.prompt_count * sizeof *reply->prompts +
-                   reply->own_bytes + reply->engine_bytes;
+                   reply->own_bytes + reply->engine_bytes +
+                   (reply->state ? reply->state->bytes : 0);
     if (reply->running > 0 || reply->list)
         bytes += reply->request_size.shared_bytes;
     /* The engine parses the JSON fields again, and makes a template's values of them. */
@@ -62,11 +63,11 @@ static uint64_t answer_tokens_expected(const troupe_request *request, uint64_t r
     return may_stop ? MIN(max, MAX(request->min_tokens, SHORT_ANSWER_TOKENS)) : max;
 }
 
-uint64_t reply_bytes_expected(const struct api_request *parsed, uint64_t prompt_tokens,
-                              uint32_t max_context)
+uint64_t reply_bytes_expected(const struct api *api, const struct api_request *parsed,
+                              uint64_t prompt_tokens, uint32_t max_context)
 {
     const struct reply_options *options = &parsed->options;
-    if (options->is_streamed)
+    if (options->is_streamed && !api->keeps_output)
         return 0;
     uint64_t context =
         MIN(max_context, parsed->request.max_context ? parsed->request.max_context : UINT32_MAX);

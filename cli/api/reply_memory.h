@@ -12,8 +12,8 @@ size_t engine_bytes_of_scores(const struct reply_options *options, size_t prompt
 
 /* All that a reply and its running prompts hold now. */
 size_t reply_bytes(const struct api_reply *reply);
-/* What an unstreamed reply will hold by its end, assuming that answers which may stop early are
- * short. It is 0 for a stream, which holds only unread output. `prompt_tokens` is the sum over the
- * prompts, or 0 if that is unknown. */
-uint64_t reply_bytes_expected(const struct api_request *parsed, uint64_t prompt_tokens,
-                              uint32_t max_context);
+/* What a reply will hold by its end, assuming that answers which may stop early are short. It is 0
+ * for a stream that holds only unread output. `prompt_tokens` is the sum over the prompts, or 0 if
+ * that is unknown. */
+uint64_t reply_bytes_expected(const struct api *api, const struct api_request *parsed,
+                              uint64_t prompt_tokens, uint32_t max_context);

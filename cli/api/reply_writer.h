@@ -1,47 +1,36 @@
-/* Writes a reply as JSON, in OpenAI's format with vLLM's additions. It is written one choice at a
- * time, in pieces of any size, and written output is removed from the reply. */
+/* Writes a reply as JSON, through its API's table. The text comes in pieces of any size, and
+ * written output is removed from the reply. */
 #pragma once
 
 #include "cli/api/logprobs.h"
 #include "cli/api/reply.h"
 
-struct reply_writer;
-
-/* Plans the next unit of text, which is one choice or one event. Sets is_last if that ends the
- * reply. False if no unit is ready. */
-typedef bool reply_plan_fn(struct reply_writer *writer);
-
-/* Set `reply` and `plan`, and zero the rest. */
+/* Set `reply`, and zero the rest. A unit is the text that one call of the table plans. */
 struct reply_writer {
     struct api_reply *reply;
-    reply_plan_fn *plan;
-    size_t units; /* units planned so far */
+    struct json_writer json; /* the plan of the unit that is being written */
+    size_t deltas;           /* the deltas before this unit */
+    bool has_begun;
     bool is_in_unit;
     bool is_last;
 
-    /* The unit that is being written, and what its plan points to. */
-    struct json_writer json;
-    struct reply_choice *choice; /* or NULL */
-    struct output_buffer taken;
+    /* In a delta. These stay unchanged until it is written, so its plan may point into them. */
+    struct reply_choice *choice;
+    struct output_buffer output; /* the choice's new output, which may have no parts */
     struct scored_tokens logprobs;
     struct scored_tokens prompt_logprobs;
+
+    /* How the choice of the latest delta ended. It is still set in `end`. */
+    struct choice_finish finish;
 };
 
-/* Plans a reply that is not streamed. The reply must be over, and not have failed. */
-reply_plan_fn reply_plan_whole;
-/* Plans server-sent events. Each carries all of one choice's new output. */
-reply_plan_fn reply_plan_stream;
-
-/* For a plan function: moves a choice's new output into `taken`. */
-void reply_writer_take(struct reply_writer *writer, struct reply_choice *choice);
-/* For a plan function: plans the text in `taken`, after the prompt if that is echoed. */
-void reply_plan_text(struct reply_writer *writer);
-
 /* Appends until `text` has about `size` bytes, or the unit ends. False if there is nothing to write
- * now. */
+ * now. A reply that is not streamed must be over, and not have failed. */
 bool reply_writer_write(struct reply_writer *writer, struct buffer *text, size_t size);
-/* Discards the unit that is being written. */
+/* Discards the unit that is being written, and frees the writer's memory. */
 void reply_writer_clear(struct reply_writer *writer);
+/* The memory of the plan. */
+size_t reply_writer_bytes(const struct reply_writer *writer);
 
 static inline bool reply_writer_has_ended(const struct reply_writer *writer)
 {
@@ -50,3 +39,14 @@ static inline bool reply_writer_has_ended(const struct reply_writer *writer)
 
 /* The whole of an unstreamed reply, as one JSON value. */
 json_t *reply_to_json(struct api_reply *reply);
+
+/* ---- For an API's table ---- */
+
+/* A server-sent event is these two calls, with one JSON value between them. `name` may be NULL. */
+void reply_plan_event(struct reply_writer *writer, const char *name);
+void reply_plan_event_end(struct reply_writer *writer);
+/* Plans one string of the delta's parts of one kind. Text comes after the prompt, if that is
+ * echoed. */
+void reply_plan_joined(struct reply_writer *writer, troupe_part_kind kind);
+/* True in the delta that carries an echoed prompt. */
+bool reply_writer_shows_echo(const struct reply_writer *writer);

@@ -389,6 +389,8 @@ void api_request_free(struct api_request *parsed)
         free(parsed->prompts[i].text);
         free(parsed->prompts[i].tokens);
     }
+    if (parsed->state)
+        parsed->state->destroy(parsed->state);
     free(parsed->prompts);
     free(parsed->strings);
     free(parsed->messages_json);
@@ -398,4 +400,10 @@ void api_request_free(struct api_request *parsed)
     free(parsed->one_of);
     free(parsed->logit_biases);
     *parsed = (struct api_request){0};
+}
+
+bool field_require(const json_t *body, const char *name, struct failure *failure)
+{
+    return json_member(body, name) ||
+           fail_field(failure, name, "this route needs the field \"%s\"", name);
 }

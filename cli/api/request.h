@@ -1,4 +1,5 @@
-/* The body of an OpenAI completions or chat request, checked and put in the library's terms. */
+/* The body of a completions or chat request, checked and put in the library's terms. Every other
+ * API translates its bodies to these. */
 #pragma once
 
 #include "cli/base/json.h"
@@ -38,11 +39,19 @@ struct request_size {
     size_t tree_bytes;   /* the JSON fields, once the engine has parsed them */
 };
 
+/* What an API keeps from `parse` until its reply is freed. It is the first member of the API's own
+ * struct. */
+struct api_state {
+    void (*destroy)(struct api_state *state);
+    size_t bytes; /* all the memory that it holds now */
+};
+
 struct api_request {
     troupe_request request; /* points into the fields below, so the struct must not be moved */
     struct reply_options options;
 
     struct request_size size;
+    struct api_state *state; /* or NULL */
 
     json_t *body;                   /* set only during parsing */
     struct request_prompt *prompts; /* form.prompt_count of them; NULL for a chat */
@@ -66,3 +75,5 @@ bool api_request_parse(struct api_request *parsed, json_t *body, const troupe_in
 /* Points `request` at one of the prompts. After parsing, the first is selected. */
 void api_request_select(struct api_request *parsed, uint32_t index);
 void api_request_free(struct api_request *parsed);
+/* Fails unless the body has this field. */
+bool field_require(const json_t *body, const char *name, struct failure *failure);

@@ -7,6 +7,8 @@
 #include <string.h>
 #include <sys/queue.h>
 
+#include "cli/api/chat/chat.h"
+#include "cli/api/completions/completions.h"
 #include "cli/api/reply_writer.h"
 #include "cli/base/console.h"
 #include "cli/base/wait.h"
@@ -145,8 +147,9 @@ static void record_start(struct batch *batch, const struct record *record)
         return;
     }
     parsed->request.timeout_from_start = true; /* time spent queued does not count */
-    struct reply_context context = {session->engine, batch->model, .owner = job};
-    job->reply = api_reply_create(&parsed->options, context);
+    struct reply_context context = {session->engine, batch->model, job,
+                                    parsed->options.is_chat ? &chat_api : &completions_api};
+    job->reply = api_reply_create(parsed, context);
     batch->unsent = job;
     submit_unsent(batch);
 }

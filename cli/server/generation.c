@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "cli/api/mii/mii.h"
 #include "cli/api/reply_memory.h"
 #include "cli/base/wait.h"
 #include "cli/http/refusals.h"
@@ -25,7 +24,6 @@ struct generation {
     struct server *server;
     struct connection *connection; /* NULL once the response has ended, or the client has gone */
     struct charge charge;
-    bool is_mii;
     struct submitter submitter;
     struct api_reply *reply;
     struct sender sender;
@@ -95,8 +93,6 @@ static void response_advance(struct generation *generation)
         return;
     outcome_note(generation);
     if (reply->failure && !generation->sender.has_begun) {
-        if (generation->is_mii)
-            mii_rename_field(reply->failure);
         connection_fail(generation->connection, reply->failure);
         connection_release(generation);
         return;
@@ -118,7 +114,8 @@ static void generation_advance(struct generation *generation)
     else
         charge_set(&generation->charge, sizeof *generation + reply_bytes(generation->reply) +
                                             parsed_bytes(generation->submitter.parsed) +
-                                            generation->sender.text.capacity);
+                                            generation->sender.text.capacity +
+                                            reply_writer_bytes(&generation->sender.writer));
 }
 
 static void on_abandon(void *handler)
@@ -232,7 +229,7 @@ static bool admission_check(const struct server *server, uint32_t key,
     if (server->has_cancelled)
         return fail(cause, TROUPE_STOPPED, "the server is shutting down");
     uint64_t bytes = engine_bytes_at_submit(request.parsed) + 2 * request.parsed->size.tree_bytes +
-                     reply_bytes_expected(request.parsed, request.prompt_tokens,
+                     reply_bytes_expected(request.api, request.parsed, request.prompt_tokens,
                                           server->session->info->max_context);
     return !refusal_of_size(cause, "the reply", bytes, &server->budget) &&
            submitter_check_room(server, key, cause);
@@ -249,17 +246,13 @@ void generation_start(struct server *server, struct connection *connection,
         return;
     }
     struct generation *generation = alloc_zeroed(1, sizeof *generation);
-    struct reply_context context = {server->session->engine, server->name, generation};
-    struct api_reply *reply = api_reply_create(&request.parsed->options, context);
-    reply_plan_fn *plan = request.is_mii               ? mii_plan
-                          : reply->options.is_streamed ? reply_plan_stream
-                                                       : reply_plan_whole;
+    struct reply_context context = {server->session->engine, server->name, generation, request.api};
+    struct api_reply *reply = api_reply_create(request.parsed, context);
     *generation = (struct generation){
         .server = server,
         .connection = connection,
-        .is_mii = request.is_mii,
         .reply = reply,
-        .sender.writer = {.reply = reply, .plan = plan},
+        .sender.writer = {.reply = reply},
         .arrived_s = connection->request.arrived_s,
     };
     LIST_INSERT_HEAD(&server->generations, generation, link);

@@ -4,13 +4,13 @@
  * Always: a list keeps one slot in the queue until its last prompt is submitted. */
 #pragma once
 
-#include "cli/api/request.h"
+#include "cli/api/api.h"
 #include "cli/server/server.h"
 
 struct generation_request {
     struct api_request *parsed; /* the generation takes ownership of it */
     uint64_t prompt_tokens;     /* the sum over its prompts, counted or estimated */
-    bool is_mii;
+    const struct api *api;
 };
 
 void generation_start(struct server *server, struct connection *connection,

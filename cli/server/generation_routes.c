@@ -5,6 +5,8 @@
 
 #include <sys/param.h>
 
+#include "cli/api/chat/chat.h"
+#include "cli/api/completions/completions.h"
 #include "cli/api/mii/mii.h"
 #include "cli/server/generation.h"
 
@@ -81,9 +83,7 @@ static bool list_check(struct post_request *post)
         if (prompt_check(post, &post->parsed->prompts[i]))
             continue;
         failure_prepend(&post->failure, "prompt[%u]", i);
-        if (post->route == &route_mii)
-            mii_rename_field(&post->failure);
-        return false;
+        return fail_renamed(post->route->api, &post->failure);
     }
     return true;
 }
@@ -118,39 +118,18 @@ static bool request_prepare(struct post_request *post)
     return true;
 }
 
-static bool input_require(struct post_request *post, const json_t *body, const char *name)
+static bool generation_read(struct post_request *post, json_t *body)
 {
-    return json_member(body, name) ||
-           fail_field(&post->failure, name, "this route needs the field \"%s\"", name);
-}
-
-static bool chat_read(struct post_request *post, json_t *body)
-{
-    return input_require(post, body, "messages") &&
-           post_parse(post, body, post->server->session->info) && request_prepare(post);
-}
-
-static bool completion_read(struct post_request *post, json_t *body)
-{
-    return input_require(post, body, "prompt") &&
-           post_parse(post, body, post->server->session->info) && request_prepare(post);
-}
-
-static bool mii_read(struct post_request *post, json_t *body)
-{
-    post->parsed = alloc_zeroed(1, sizeof *post->parsed);
-    return input_require(post, body, "prompts") &&
-           mii_request_parse(post->parsed, body, &post->failure) && request_prepare(post);
+    return post_parse_api(post, body, false) && request_prepare(post);
 }
 
 static void generation_begin(struct post_request *post, struct connection *connection)
 {
-    struct generation_request request = {post->parsed, post->prompt_tokens,
-                                         .is_mii = post->route == &route_mii};
+    struct generation_request request = {post->parsed, post->prompt_tokens, post->route->api};
     post->parsed = NULL;
     generation_start(post->server, connection, request);
 }
 
-const struct post_route route_chat = {chat_read, generation_begin};
-const struct post_route route_completion = {completion_read, generation_begin};
-const struct post_route route_mii = {mii_read, generation_begin};
+const struct post_route route_chat = {generation_read, generation_begin, &chat_api};
+const struct post_route route_completion = {generation_read, generation_begin, &completions_api};
+const struct post_route route_mii = {generation_read, generation_begin, &mii_api};

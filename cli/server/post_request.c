@@ -4,6 +4,7 @@
 #include <event2/buffer.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "cli/http/refusals.h"
 #include "cli/server/model_names.h"
@@ -22,7 +23,9 @@ size_t post_tokenizing_bytes(size_t text_bytes)
 
 size_t parsed_bytes(const struct api_request *parsed)
 {
-    return parsed ? sizeof *parsed + parsed->size.prompt_bytes + parsed->size.shared_bytes : 0;
+    return parsed ? sizeof *parsed + parsed->size.prompt_bytes + parsed->size.shared_bytes +
+                        (parsed->state ? parsed->state->bytes : 0)
+                  : 0;
 }
 
 void parsed_destroy(struct api_request *parsed)
@@ -52,6 +55,25 @@ bool post_parse(struct post_request *post, json_t *body, const troupe_info *info
     return api_request_parse(post->parsed, body, info, &post->failure);
 }
 
+bool post_parse_api(struct post_request *post, json_t *body, bool is_counting)
+{
+    struct parse_context context = {
+        .info = post->server->session->info,
+        .key = post->key,
+        .is_counting = is_counting,
+        .spare_bytes = post->spare_bytes,
+    };
+    post->parsed = alloc_zeroed(1, sizeof *post->parsed);
+    if (post->route->api->parse(post->parsed, body, &context, &post->failure))
+        return true;
+    parsed_destroy(post->parsed);
+    post->parsed = NULL;
+    post->spare_bytes = MAX(post->spare_bytes, context.wanted_bytes);
+    post->failure_status = context.error_status;
+    post->failure_code = context.error_code;
+    return false;
+}
+
 static bool model_check(struct post_request *post, const json_t *model)
 {
     const char *name = json_c_string(model);
@@ -59,8 +81,10 @@ static bool model_check(struct post_request *post, const json_t *model)
         return true;
     if (!name)
         return fail_field(&post->failure, "model", "model must be a string without NUL");
-    if (refusal_of_model(&post->failure, name, post->server))
+    if (refusal_of_model(&post->failure, name, post->server)) {
         post->failure_status = HTTP_NOT_FOUND;
+        post->failure_code = "model_not_found";
+    }
     return !post->failure_status;
 }
 
@@ -69,11 +93,17 @@ static bool body_read(struct post_request *post)
     size_t size = evbuffer_get_length(post->body);
     const char *text = size ? alloc_check(evbuffer_pullup(post->body, -1)) : "";
     json_t *body = json_parse_object(text, size, &post->failure);
-    evbuffer_drain(post->body, size);
+    size_t spare_bytes = post->spare_bytes;
     bool is_read =
         body && model_check(post, json_object_get(body, "model")) && post->route->read(post, body);
     json_decref(body);
-    return is_read;
+    if (post->spare_bytes == spare_bytes) {
+        evbuffer_drain(post->body, size);
+        return is_read;
+    }
+    size_t work_bytes = post->step_work_bytes + post->spare_bytes - spare_bytes;
+    post_continue(post, body_read, work_bytes, work_bytes);
+    return true;
 }
 
 static void step_run(struct task *task)
@@ -122,8 +152,9 @@ static void post_advance(struct post_request *post)
     charge_set(&post->charge, post_bytes(post));
     size_t needed = post->charge.bytes + post->step_work_bytes;
     if (post->failure_status) {
-        connection_refuse(connection, post->failure_status, "model_not_found", "%s",
-                          post->failure.message);
+        struct http_error error = {post->failure_status, post->failure_code, post->failure.field,
+                                   post->failure.message};
+        connection->shared->respond_error(connection, &error);
     } else if (post->has_failed) {
         connection_fail(connection, &post->failure);
     } else if (!post->step) {
@@ -159,6 +190,7 @@ void post_start(struct server *server, struct connection *connection,
         .task = {.run = step_run, .done = step_done, .charge = &post->charge},
         .server = server,
         .route = route,
+        .key = request->key,
         .connection = connection,
         .step_workers = server->parse_workers,
         .body = request->body ? request->body : alloc_check(evbuffer_new()),

@@ -3,7 +3,7 @@
  * Always: a JSON tree lives only within one step. */
 #pragma once
 
-#include "cli/api/request.h"
+#include "cli/api/api.h"
 #include "cli/server/server.h"
 
 struct post_request;
@@ -17,6 +17,7 @@ struct post_route {
     bool (*read)(struct post_request *post, json_t *body);
     /* Runs on the event loop, after the last step. It must respond, now or later. */
     void (*finish)(struct post_request *post, struct connection *connection);
+    const struct api *api; /* or NULL */
 };
 
 struct post_request {
@@ -24,6 +25,7 @@ struct post_request {
     struct charge charge;
     struct server *server;
     const struct post_route *route;
+    uint32_t key;
     struct connection
         /* Only the event loop uses it. NULL once it has its response, or the client has gone. */
         *connection;
@@ -32,8 +34,10 @@ struct post_request {
     size_t step_work_bytes;
     size_t step_cost;
     struct evbuffer *body; /* empty once it is parsed */
+    size_t spare_bytes;    /* as in struct parse_context */
     bool has_failed;
-    int failure_status; /* overrides the failure's HTTP status, or is 0 */
+    int failure_status;       /* overrides the failure's HTTP status, or is 0 */
+    const char *failure_code; /* set with failure_status */
     struct failure failure;
 
     /* What the steps make. `finish` may take ownership of `parsed` or `response`. */
@@ -49,6 +53,9 @@ void post_start(struct server *server, struct connection *connection,
 void post_continue(struct post_request *post, post_step_fn *step, size_t work_bytes, size_t cost);
 /* For a step: parses the body into `parsed`. */
 bool post_parse(struct post_request *post, json_t *body, const troupe_info *info);
+/* For the first step: as post_parse, through the route's API. If that needs more memory, it fails
+ * and the step runs again. */
+bool post_parse_api(struct post_request *post, json_t *body, bool is_counting);
 
 /* The memory that the request holds between steps. */
 size_t post_bytes(const struct post_request *post);

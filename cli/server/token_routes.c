@@ -78,21 +78,41 @@ static void response_send(struct post_request *post, struct connection *connecti
     connection_respond_buffer(connection, post->response);
 }
 
+static void tokens_plan(struct json_writer *writer, const troupe_prompt *prompt,
+                        const troupe_info *info)
+{
+    json_plan_literal(writer,
+                      "{\"count\":%zu,\"max_model_len\":%u,\"tokens\":", prompt->token_count,
+                      info->max_context);
+    json_plan_tokens(writer, prompt->tokens, prompt->token_count);
+    json_plan_literal(writer, "}");
+}
+
 static bool tokens_respond(struct post_request *post)
 {
     troupe_prompt *prompt;
     if (!prompt_make(post, tokens_respond, &prompt))
-        return false;
+        return post->route->api && fail_renamed(post->route->api, &post->failure);
     if (!prompt)
         return true;
     struct json_writer writer = {0};
-    json_plan_literal(&writer,
-                      "{\"count\":%zu,\"max_model_len\":%u,\"tokens\":", prompt->token_count,
-                      post->server->session->info->max_context);
-    json_plan_tokens(&writer, prompt->tokens, prompt->token_count);
-    json_plan_literal(&writer, "}");
+    if (post->route->api)
+        post->route->api->count(&writer, prompt->token_count);
+    else
+        tokens_plan(&writer, prompt, post->server->session->info);
     response_write(post, &writer);
     troupe_prompt_release(prompt);
+    return true;
+}
+
+static bool tokenizing_plan(struct post_request *post)
+{
+    if (post->parsed->is_list)
+        return fail_field(&post->failure, "prompt", "give one prompt");
+    struct request_size size = post->parsed->size;
+    size_t bytes =
+        post_tokenizing_bytes(size.prompt_bytes + size.shared_bytes) + 2 * size.tree_bytes;
+    response_plan(post, tokens_respond, bytes);
     return true;
 }
 
@@ -102,15 +122,9 @@ static bool tokenize_read(struct post_request *post, json_t *body)
     if (json_object_get(body, "add_special_tokens") ==
         json_boolean(!json_is_array(json_object_get(body, "messages"))))
         json_object_del(body, "add_special_tokens");
-    if (!tokenizer_check(post) || !post_parse(post, body, NULL))
-        return false;
-    if (post->parsed->is_list)
-        return fail_field(&post->failure, "prompt", "give one prompt");
-    struct request_size size = post->parsed->size;
-    size_t bytes =
-        post_tokenizing_bytes(size.prompt_bytes + size.shared_bytes) + 2 * size.tree_bytes;
-    response_plan(post, tokens_respond, bytes);
-    return true;
+    return tokenizer_check(post) &&
+           (post->route->api ? post_parse_api(post, body, true) : post_parse(post, body, NULL)) &&
+           tokenizing_plan(post);
 }
 
 static bool tokens_refuse(struct post_request *post)
@@ -186,5 +200,6 @@ static bool detokenize_read(struct post_request *post, json_t *body)
     return true;
 }
 
-const struct post_route route_tokenize = {tokenize_read, response_send};
-const struct post_route route_detokenize = {detokenize_read, response_send};
+/* With an API, tokenize_read parses that API's body, and responds with its count. */
+const struct post_route route_tokenize = {tokenize_read, response_send, NULL};
+const struct post_route route_detokenize = {detokenize_read, response_send, NULL};
