@@ -30,3 +30,21 @@ void json_text_write(const json_t *value, json_dump_callback_t add, void *contex
     json_dump_callback(value, add, context, flags);
     c_locale_leave(before);
 }
+
+static int piece_append(const char *bytes, size_t size, void *out)
+{
+    return buffer_append(out, bytes, size) ? 0 : -1;
+}
+
+void json_text_append(struct buffer *out, const json_t *value, size_t flags)
+{
+    json_text_write(value, piece_append, out, flags);
+}
+
+void json_text_repair(struct buffer *out, const char *text, size_t size,
+                      enum json_huge_numbers huge)
+{
+    locale_t before = wide_point_avoid();
+    json_repair(text, size, huge, piece_append, out);
+    c_locale_leave(before);
+}

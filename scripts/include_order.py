@@ -17,6 +17,7 @@ LIBRARY = [
     ["include"],
 ]
 PROGRAMS = ["cli", "examples"]  # they see the library through include/ alone
+INLINE_HEADERS = ["runtime/json_repair.h"]  # they link to nothing, so any folder may include them
 UNRESTRICTED = ["bench", "tests"]
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
@@ -52,7 +53,7 @@ def violations(source: Path) -> Iterator[str]:
     for number, line in enumerate(source.read_text(encoding="utf-8").splitlines(), start=1):
         include = INCLUDE.match(line)
         target = folder_of_header(source, include[1]) if include else None
-        if target and target not in visible:
+        if include and target and target not in visible and include[1] not in INLINE_HEADERS:
             yield f"{source}:{number}: {folder}/ may not include from {target}/"
 
 

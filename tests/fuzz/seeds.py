@@ -37,6 +37,7 @@ SEEDS = {
     "tokenizer": tokenizers_with_texts,
     "template": templates,
     "schema": lambda: [json.dumps(schema).encode() for schema in SCHEMAS.values()],
+    "json_repair": lambda: [rb'{"a\ud83d": ["\ud83d\ude00\\", 18446744073709551615, -1.5e999]}'],
     "link": lambda: [bytes(1024)],
 }
 

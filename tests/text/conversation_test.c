@@ -11,6 +11,9 @@
 #define CALLS_OR_TEXT(call) \
     EACH("[{{ m.role }}]{% for c in m.tool_calls %}" call "{% else %}{{ m.content }}{% endfor %}")
 #define LISTS_CALLS CALLS_OR_TEXT("[TOOL_CALLS] [{{ c.function | tojson }}]")
+#define ITERATES                                                                                  \
+    EACH_CALL("{{ c.function.name }}:{% for k, v in c.function.arguments.items() %}{{ k }}={{ v " \
+              "}};{% endfor %}")
 #define LISTED "[TOOL_CALLS] [{'name': 'f', 'arguments': {'x': 1.1}}]"
 #define SHOWS_TOOLS "{% if tools %}{{ tools | tojson }}{% endif %}"
 #define TEACHES \
@@ -19,6 +22,9 @@
 #define SAY(role, text) "{'role': '" role "', 'content': '" text "'}"
 #define ASK SAY("user", "u")
 #define CALL "{'function': {'name': 'f', 'arguments': '{\\'x\\':1.10}'}}"
+#define CALL_WITH(arguments)                                                                       \
+    "{'role': 'assistant', 'tool_calls': [{'function': {'name': 'f', 'arguments': " arguments "}}" \
+                                                                                              "]}"
 #define CALLS(more) "{'role': 'assistant', " more "'tool_calls': [" CALL "]}"
 
 static struct test_codec test_codec;
@@ -178,7 +184,26 @@ Test(conversation, a_huge_integer_in_arguments_keeps_its_digits_and_changes_no_o
     expect("{'role': 'assistant', 'tool_calls': [{'function': {'name': 'f', 'arguments': "
            "'{\\'id\\':12345678901234567890,\\'n\\':3}'}}]}",
            "[assistant]f {'id':12345678901234567890,'n':3}");
-    expect_refusal("{'role': 'user', 'content': 'u', 'id': 12345678901234567890}", "too big");
+    begin(ITERATES);
+    expect(CALL_WITH("'{\\'id\\':12345678901234567890,\\'n\\':3}'"),
+           "[assistant]f:id=12345678901234567890;n=3;");
+    expect(CALL_WITH("{'id': 12345678901234567890}"), "[assistant]f:id=12345678901234567890;");
+}
+
+Test(conversation, arguments_that_are_no_object_reach_a_template_that_needs_one)
+{
+    begin(ITERATES);
+    expect(CALL_WITH("'{\\'x\\': \\'cu'"), "[assistant]f:invalid_json={'x': 'cu;");
+    expect(CALL_WITH("'[1]'"), "[assistant]f:invalid_json=[1];");
+    expect(CALL_WITH("null"), "[assistant]f:");
+    expect(CALL_WITH("' '"), "[assistant]f:");
+}
+
+Test(conversation, half_of_a_surrogate_pair_is_replaced)
+{
+    begin(ITERATES);
+    expect(SAY("user", "a\\ud83d"), "[user]a\uFFFD");
+    expect(CALL_WITH("'{\\'x\\': \\'\\\\ude00\\'}'"), "[assistant]f:x=\uFFFD;");
 }
 
 Test(conversation, text_beside_calls_goes_into_the_content_with_tagged_calls)
@@ -248,12 +273,8 @@ Test(conversation, a_huge_bound_in_a_tool_changes_no_other_number)
         " \"const\": 9007199254740993, \"x\": \"\\\"maximum\\\": 18446744073709551615\"}]";
     expect(ASK, "[{'name': 'f', 'maximum': 1.844674407370955e+19, 'minimum': 3, 'const': "
                 "9007199254740993, 'x': '\\'maximum\\': 18446744073709551615'}][user]u");
-    asked.tools_json = "[{\"name\": \"f\", \"const\": 18446744073709551615}]";
-    expect_refusal(ASK, "too big");
-    asked.tools_json = "[{\"name\": \"f\", \"const\": {\"maximum\": 18446744073709551615}}]";
-    expect_refusal(ASK, "too big");
-    asked.tools_json = "[{\"name\": \"f\", \"enum\": [1, {\"maximum\": 18446744073709551615}]}]";
-    expect_refusal(ASK, "too big");
+    asked.tools_json = "[{\"name\": \"f\", \"default\": 18446744073709551615}]";
+    expect(ASK, "[{'name': 'f', 'default': 1.8446744073709552e+19}][user]u");
 }
 
 Test(conversation, null_content_does_not_hide_text_under_another_key)

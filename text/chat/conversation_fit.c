@@ -75,20 +75,35 @@ static bool reasoning_fit(json_t *message, const char *read_key, struct error *e
 
 /* ---- Tool calls ---- */
 
-/* Arguments that are not a JSON object, or have an integer beyond 64 bits, stay as they are. */
-static bool arguments_parse(struct conversation *conversation, json_t *function,
-                            struct error *error)
+static bool is_plain_object(const char *text)
 {
-    const char *text = json_string_value(json_object_get(function, "arguments"));
-    json_t *arguments = NULL;
+    json_t *value = json_text_parse(text, strlen(text), JSON_ALLOW_NUL, NULL);
+    bool is_object = json_is_object(value);
+    json_decref(value);
+    return is_object;
+}
+
+/* Arguments that would change in parsing stay a string, if the template takes one. Otherwise those
+ * that are no object, as in a call that was cut short, become the only member of one. */
+static bool arguments_parse(struct conversation *conversation, json_t *function,
+                            const struct template_traits *traits, struct error *error)
+{
+    json_t *given = json_object_get(function, "arguments");
+    const char *text = json_string_value(given);
+    if (!given || json_is_null(given) || (text && !text[strspn(text, " \t\r\n")]))
+        return member_set(function, "arguments", json_object(), error);
     if (!text)
         return true;
     if (!conversation_count_values(conversation, text, "messages_json", error))
         return false;
-    if (request_json_read(&arguments, *text ? text : "{}", "messages_json", error))
+    if (traits->takes_argument_strings && !is_plain_object(text))
+        return true;
+    json_t *arguments = NULL;
+    if (request_json_read(&arguments, text, "messages_json", error))
         return member_set(function, "arguments", arguments, error);
     json_decref(arguments);
-    return error->status != TROUPE_NO_MEMORY;
+    return error->status != TROUPE_NO_MEMORY &&
+           member_set(function, "arguments", json_pack("{sO}", "invalid_json", given), error);
 }
 
 static void call_write(struct buffer *text, const json_t *function,
@@ -167,7 +182,7 @@ static bool calls_fit(struct conversation *conversation, json_t *message,
     if ((!traits->shows_calls || loses_text) && content_can_hold(calls, options->format))
         return calls_move_to_content(message, options, error);
     for (size_t i = 0; traits->takes_argument_objects && i < json_array_size(calls); i++) {
-        if (!arguments_parse(conversation, tool_function(calls, i), error))
+        if (!arguments_parse(conversation, tool_function(calls, i), traits, error))
             return false;
     }
     return true;

@@ -20,6 +20,27 @@ bool request_text_check(const char *text, size_t size, const char *field, struct
                          valid, (unsigned)(uint8_t)text[valid]);
 }
 
+/* Parses text that jansson has refused. A huge number in a message is an id or the like, so it
+ * keeps its digits. */
+static json_t *repaired_parse(const char *text, const char *field, json_error_t *syntax,
+                              bool *is_out_of_memory)
+{
+    struct buffer bounded = {.allocator = &allocator_system};
+    struct buffer repaired = bounded;
+    if (strcmp(field, "tools_json") == 0 || strcmp(field, "json_schema") == 0)
+        schema_bounds_rewrite(text, &bounded);
+    text = bounded.size ? bounded.bytes : text;
+    json_text_repair(&repaired, text, strlen(text),
+                     strcmp(field, "messages_json") == 0 ? JSON_HUGE_AS_STRING : JSON_HUGE_AS_REAL);
+    *is_out_of_memory = bounded.failed || repaired.failed;
+    json_t *value = *is_out_of_memory
+                        ? NULL
+                        : json_text_parse(repaired.bytes, repaired.size, PARSE_FLAGS, syntax);
+    buffer_free(&bounded);
+    buffer_free(&repaired);
+    return value;
+}
+
 bool request_json_parse(json_t **value, const char *text, const char *field, json_type type,
                         struct error *error)
 {
@@ -30,18 +51,10 @@ bool request_json_parse(json_t **value, const char *text, const char *field, jso
         return error_wrap(error, "%s", field);
     json_error_t syntax;
     *value = json_text_parse(text, size, PARSE_FLAGS, &syntax);
-    bool is_schema = strcmp(field, "tools_json") == 0 || strcmp(field, "json_schema") == 0;
-    if (!*value && is_schema && json_error_code(&syntax) == json_error_numeric_overflow) {
-        struct buffer rewritten = {.allocator = &allocator_system};
-        schema_bounds_rewrite(text, &rewritten);
-        if (rewritten.failed) {
-            buffer_free(&rewritten);
-            return error_no_memory(error);
-        }
-        *value = json_text_parse(rewritten.bytes, rewritten.size, PARSE_FLAGS, &syntax);
-        buffer_free(&rewritten);
-    }
-    if (!*value && json_error_code(&syntax) == json_error_out_of_memory)
+    bool is_out_of_memory = false;
+    if (!*value && json_error_code(&syntax) != json_error_out_of_memory)
+        *value = repaired_parse(text, field, &syntax, &is_out_of_memory);
+    if (!*value && (is_out_of_memory || json_error_code(&syntax) == json_error_out_of_memory))
         return error_no_memory(error);
     if (!*value)
         return error_invalid(error, field, "%s is not valid JSON at line %d, column %d: %s", field,

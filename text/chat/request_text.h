@@ -9,7 +9,8 @@
 /* Fails unless the text is UTF-8, and gives the offset of the first bad byte. */
 bool request_text_check(const char *text, size_t size, const char *field, struct error *error);
 
-/* Parses the text, which must be a JSON value of this type. NULL text leaves `*value` unchanged. */
+/* Parses the text, which must be a JSON value of this type. It accepts lone surrogates and huge
+ * numbers, as in json_repair.h. NULL text leaves `*value` unchanged. */
 bool request_json_parse(json_t **value, const char *text, const char *field, json_type type,
                         struct error *error);
 /* As request_json_parse, for an object, or for "tools_json" an array. */

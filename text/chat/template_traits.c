@@ -14,6 +14,7 @@
     "{\"role\": \"assistant\", \"content\": %s, \"tool_calls\": [{\"id\": \"123456789\"," \
     " \"type\": \"function\", \"function\": {\"name\": \"" SAMPLE_TOOL_NAME "\","         \
     " \"arguments\": %s}}], \"%s\": \"Zqthought\"}"
+#define ARGUMENTS_STRING "\"{\\\"key\\\": \\\"" SAMPLE_VALUE "\\\"}\""
 #define NO_REASONING "unread"
 
 const char *const reasoning_keys[] = {"reasoning_content", "reasoning", "thinking", NULL};
@@ -25,8 +26,7 @@ static const char *call_content(const struct template_traits *traits)
 
 static const char *call_arguments(const struct template_traits *traits)
 {
-    return traits->takes_argument_objects ? SAMPLE_ARGUMENTS
-                                          : "\"{\\\"key\\\": \\\"" SAMPLE_VALUE "\\\"}\"";
+    return traits->takes_argument_objects ? SAMPLE_ARGUMENTS : ARGUMENTS_STRING;
 }
 
 const char *template_traits_render_call(const struct template_traits *traits, struct probe *probe)
@@ -111,6 +111,10 @@ struct template_traits template_traits_find(struct probe *probe)
     probe->ends_turn = true;
     traits.needs_user_last = needs_user_last(probe);
     call_form_find(&traits, probe);
+    traits.takes_argument_strings =
+        strstr(probe_render(probe, SAMPLE_QUESTION "," CALL, call_content(&traits),
+                            ARGUMENTS_STRING, NO_REASONING),
+               SAMPLE_ARGUMENTS) != NULL;
     traits.shows_text_beside_calls =
         strstr(probe_render(probe, SAMPLE_QUESTION "," CALL, "\"Zqbeside\"",
                             call_arguments(&traits), NO_REASONING),

@@ -16,6 +16,7 @@ struct template_traits {
     bool shows_calls;
     bool shows_text_beside_calls;
     bool takes_argument_objects;  /* arguments are an object, not JSON in a string */
+    bool takes_argument_strings;  /* it writes such a string as it is; both may hold */
     bool calls_need_null_content; /* detects calls by `content is none` */
     const char *reasoning_key;    /* the key that it reads, or NULL if no sample showed reasoning */
 };
