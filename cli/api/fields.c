@@ -11,6 +11,28 @@ enum {
     MAX_PROMPTS = 2048,
 };
 
+bool text_is(const json_t *value, const char *text)
+{
+    return json_c_string(value) && strcmp(json_c_string(value), text) == 0;
+}
+
+bool keys_check(json_t *object, const char *const *known, const char *name, const char *place,
+                struct failure *failure)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach(object, key, value)
+    {
+        const char *const *match = known;
+        while (*match && strcmp(*match, key) != 0)
+            match++;
+        if (!*match && !json_is_null(value))
+            return fail_field(failure, name, "%s has \"%.40s\", which is not supported there",
+                              place, key);
+    }
+    return true;
+}
+
 bool field_is_integer(const json_t *value, double min, double max)
 {
     double number = json_number_value(value);

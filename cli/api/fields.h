@@ -15,5 +15,13 @@ field_reader field_read_stop;
 field_reader field_read_stop_tokens;
 field_reader field_read_logit_bias;
 
+/* True if `value` is this string. */
+bool text_is(const json_t *value, const char *text);
+/* Refuses any member that is not null, and not among `known`, which KEYS lists. The failure is of
+ * the field `name`, and its message calls the object `place`. */
+bool keys_check(json_t *object, const char *const *known, const char *name, const char *place,
+                struct failure *failure);
+#define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
 /* Accepts 5.0 as well as 5, since data-frame libraries write whole numbers that way. */
 bool field_is_integer(const json_t *value, double min, double max);

@@ -6,32 +6,6 @@
 
 #include "cli/base/alloc.h"
 
-static bool text_is(const json_t *value, const char *text)
-{
-    return json_c_string(value) && strcmp(json_c_string(value), text) == 0;
-}
-
-/* Refuses any member that is not in `known`, which ends in NULL. `place` names the object in the
- * message. */
-static bool keys_check(json_t *object, const char *const *known, const char *name,
-                       const char *place, struct failure *failure)
-{
-    const char *key;
-    json_t *value;
-    json_object_foreach(object, key, value)
-    {
-        const char *const *match = known;
-        while (*match && strcmp(*match, key) != 0)
-            match++;
-        if (!*match && !json_is_null(value))
-            return fail_field(failure, name, "%s has \"%.40s\", which is not supported there",
-                              place, key);
-    }
-    return true;
-}
-
-#define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 /* Some clients choose a tool by repeating its whole definition. */
 static bool is_listed_tool(const struct api_request *parsed, const json_t *choice)
 {
