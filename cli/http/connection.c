@@ -34,19 +34,22 @@ static void timer_set(struct connection *c, double seconds)
 
 /* ---- The log ---- */
 
-/* The path is the only text from the client that is logged, and all but plain ASCII is escaped. */
+/* The path and the id are the only text from the client that is logged. In the path, all but plain
+ * ASCII is escaped. */
 static void response_log(struct connection *c)
 {
-    const struct http_request *request = &c->request;
+    struct http_request *request = &c->request;
     struct buffer path = {0};
     buffer_format(&path, "%s ", request->path ? http_method_str(request->method) : "?");
     for (size_t i = 0; request->path && request->path[i] && i < LOGGED_PATH_BYTES; i++) {
         unsigned char byte = (unsigned char)request->path[i];
         buffer_format(&path, byte > ' ' && byte < 0x7F && byte != '\\' ? "%c" : "\\x%02x", byte);
     }
-    console_log(request->is_routine && c->status == HTTP_OK ? TROUPE_LOG_DEBUG : TROUPE_LOG_INFO,
-                "%s %s %d %.3f s%s%s", c->peer, path.bytes, c->status,
-                clock_now_s() - request->arrived_s, request->note[0] ? " " : "", request->note);
+    console_log(request->is_routine && c->status < HTTP_BAD_REQUEST ? TROUPE_LOG_DEBUG
+                                                                    : TROUPE_LOG_INFO,
+                "%s %s %d %.3f s id=%s%s%s", c->peer, path.bytes, c->status,
+                clock_now_s() - request->arrived_s, http_request_id(request),
+                request->note[0] ? " " : "", request->note);
     buffer_free(&path);
     c->shared->responses[c->status]++;
 }
@@ -415,11 +418,15 @@ void connection_send_head(struct connection *c, int status, const char *headers,
     c->is_kept_alive &= !c->shared->is_closing;
     evtimer_del(c->timer);
     responding_set(c, true);
-    evbuffer_add_printf(bufferevent_get_output(c->events), "HTTP/1.1 %d %s\r\n%s%s%s%s\r\n", status,
-                        http_status_str(status), headers, framing,
-                        status == HTTP_TOO_MANY || status == HTTP_UNAVAILABLE ? "Retry-After: 1\r\n"
-                                                                              : "",
-                        c->is_kept_alive ? "" : "Connection: close\r\n");
+    struct buffer head = {0};
+    buffer_format(&head, "HTTP/1.1 %d %s\r\n%s%sX-Request-Id: %s\r\n", status,
+                  http_status_str(status), headers, framing, http_request_id(&c->request));
+    cors_headers_write(&c->shared->cors, &c->request, &head);
+    if (status == HTTP_TOO_MANY || status == HTTP_UNAVAILABLE)
+        buffer_append_text(&head, "Retry-After: 1\r\n");
+    buffer_append_text(&head, c->is_kept_alive ? "\r\n" : "Connection: close\r\n\r\n");
+    bufferevent_write(c->events, head.bytes, head.size);
+    buffer_free(&head);
 }
 
 void connection_end_response(struct connection *c)

@@ -14,6 +14,7 @@
 #include <sys/queue.h>
 
 #include "cli/http/budget.h"
+#include "cli/http/cors.h"
 #include "cli/http/error.h"
 #include "cli/http/quota.h"
 #include "cli/http/request.h"
@@ -38,6 +39,7 @@ struct connections {
     void (*after_read)(void *context);
     void *context;
 
+    struct cors cors;
     struct budget *budget;
     uint32_t no_key; /* the key number for a client whose API key is not known */
     struct quota slots;

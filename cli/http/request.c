@@ -1,9 +1,11 @@
-/* Finds a request's headers, and frees it. */
+/* Reads a request's headers, and frees it. */
 #include "cli/http/request.h"
 
 #include <event2/buffer.h>
+#include <event2/util.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 
 const char *http_header(const struct http_request *request, const char *name)
@@ -23,6 +25,31 @@ bool http_header_is(const struct http_request *request, const char *name, const 
 {
     const char *found = http_header(request, name);
     return found && strcasecmp(found, value) == 0;
+}
+
+const char *http_credentials(const struct http_request *request, const char *scheme)
+{
+    const char *value = http_header(request, "Authorization");
+    size_t size = strlen(scheme);
+    if (!value || strncasecmp(value, scheme, size) != 0 || value[size] != ' ')
+        return NULL;
+    return value + size + strspn(value + size, " ");
+}
+
+const char *http_request_id(struct http_request *request)
+{
+    if (request->id[0])
+        return request->id;
+    const char *given = http_header(request, "X-Request-Id");
+    if (given && strlen(given) <= REQUEST_ID_MAX_BYTES &&
+        text_is_made_of(given, ALPHANUMERICS "-_.:")) {
+        snprintf(request->id, sizeof request->id, "%s", given);
+    } else {
+        uint64_t bits[2];
+        evutil_secure_rng_get_bytes(bits, sizeof bits);
+        snprintf(request->id, sizeof request->id, "%016" PRIx64 "%016" PRIx64, bits[0], bits[1]);
+    }
+    return request->id;
 }
 
 void http_request_drop_body(struct http_request *request)

@@ -18,6 +18,12 @@ void connection_respond(struct connection *c, int status, const char *headers, c
     connection_end_response(c);
 }
 
+void connection_respond_empty(struct connection *c)
+{
+    connection_send_head(c, HTTP_NO_CONTENT, "", "");
+    connection_end_response(c);
+}
+
 void connection_respond_json(struct connection *c, int status, json_t *body)
 {
     SCOPED char *text = json_to_text(body, JSON_COMPACT);

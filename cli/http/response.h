@@ -9,6 +9,8 @@
 
 void connection_respond(struct connection *connection, int status, const char *headers,
                         const char *body, size_t size);
+/* Responds with the status 204. */
+void connection_respond_empty(struct connection *connection);
 /* Releases `body`. */
 void connection_respond_json(struct connection *connection, int status, json_t *body);
 /* Responds with JSON and the status 200. It drains `body`. */

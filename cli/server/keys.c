@@ -5,7 +5,6 @@
 #include <openssl/evp.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 static bool digest_find(const struct buffer *keys, const unsigned char *digest, uint32_t *number)
 {
@@ -55,15 +54,6 @@ static bool key_find(const struct buffer *keys, const char *key, uint32_t *numbe
     return digest_find(keys, SHA256((const unsigned char *)key, strlen(key), digest), number);
 }
 
-/* The credentials that follow `scheme`, or NULL if the header has another scheme. */
-static const char *credentials_of(const char *authorization, const char *scheme)
-{
-    if (!authorization || strncasecmp(authorization, scheme, strlen(scheme)) != 0)
-        return NULL;
-    const char *rest = authorization + strlen(scheme);
-    return rest + strspn(rest, " ");
-}
-
 static bool password_find(const struct buffer *keys, const char *encoded, uint32_t *number)
 {
     SCOPED char *decoded = alloc_zeroed(strlen(encoded) + 1, 1);
@@ -74,9 +64,8 @@ static bool password_find(const struct buffer *keys, const char *encoded, uint32
 
 bool keys_admit(const struct buffer *keys, struct http_request *request)
 {
-    const char *authorization = http_header(request, "Authorization");
-    const char *token = credentials_of(authorization, "Bearer ");
-    const char *encoded = credentials_of(authorization, "Basic ");
+    const char *token = http_credentials(request, "Bearer");
+    const char *encoded = http_credentials(request, "Basic");
     const char *key = http_header(request, "x-api-key");
     return keys->size == 0 || (token && key_find(keys, token, &request->key)) ||
            (encoded && password_find(keys, encoded, &request->key)) ||

@@ -12,7 +12,7 @@
 #include "cli/server/token_routes.h"
 
 enum need {
-    NEED_NOTHING, /* a health probe */
+    NEED_NOTHING, /* a health probe, or a preflight */
     NEED_KEY,
     NEED_ENGINE,
     NEED_MODEL, /* the engine, and one of the model's names as the argument */
@@ -28,9 +28,10 @@ static const struct route {
     http_error_fn *error_form; /* for this path and those under it. Default: OpenAI's */
 } routes[] = {
     {NEED_NOTHING, HTTP_GET, "/health", .handle = health_get},
-    {NEED_NOTHING, HTTP_GET, "/healthz", .handle = health_get},
+    {NEED_NOTHING, HTTP_GET, "/healthz", .handle = healthz_get},
     {NEED_NOTHING, HTTP_GET, "/ready", .handle = ready_get},
     {NEED_KEY, HTTP_GET, "/metrics", .handle = metrics_get},
+    {NEED_KEY, HTTP_GET, "/version", .handle = version_get},
     {NEED_KEY, HTTP_GET, "/", .handle = page_get},
     {NEED_ENGINE, HTTP_GET, "/v1/models", .handle = models_get},
     {NEED_MODEL, HTTP_GET, "/v1/models/*", .handle = model_get},
@@ -64,8 +65,19 @@ static char *argument_copy(const struct route *route, const char *path)
     return alloc_format("%.*s", (int)size, path + (star - route->path));
 }
 
+static void preflight_respond(struct server *server, struct connection *c, const char *argument)
+{
+    (void)server, (void)argument;
+    connection_respond_empty(c);
+}
+
 static const struct route *route_find(const struct http_request *request)
 {
+    /* A preflight passes for any path, so that the page can then read a 404. */
+    static const struct route preflight = {NEED_NOTHING, HTTP_OPTIONS, "*",
+                                           .handle = preflight_respond};
+    if (cors_is_preflight(request))
+        return &preflight;
     enum http_method method = request->method == HTTP_HEAD ? HTTP_GET : request->method;
     for (const struct route *route = routes; route->path; route++) {
         if (route->method == method && path_matches(route, request->path))
@@ -130,17 +142,18 @@ void routes_check_headers(struct connection *c)
     const struct server *server = c->shared->context;
     struct http_request *request = &c->request;
     const struct route *route = route_find(request);
-    bool is_probe = route && route->need == NEED_NOTHING;
-    request->is_routine = is_probe || (route && route->handle == metrics_get);
-    if (!is_probe && !keys_admit(&server->keys, request))
+    bool is_open = route && route->need == NEED_NOTHING;
+    request->is_routine = is_open || (route && route->handle == metrics_get);
+    if (!is_open && !keys_admit(&server->keys, request))
         connection_refuse(
             c, HTTP_UNAUTHORIZED, "invalid_api_key",
             "the API key is missing or wrong. Send it as `Authorization: Bearer KEY`");
     else if (!route)
         unrouted_refuse(c);
-    else if (route->method != HTTP_GET && http_header_is(request, "Sec-Fetch-Site", "cross-site"))
+    else if (cors_forbids(&c->shared->cors, request))
         connection_refuse(c, HTTP_FORBIDDEN, "cross_site",
-                          "another site's page may not use this server");
+                          "another site's page may use this server only if --allowed-origins names "
+                          "it, and never with Basic authentication");
 }
 
 void routes_handle(struct connection *c)

@@ -137,6 +137,18 @@ static void shares_init(struct server *server)
     quota_init(&connections->slots, server->listener.max, key_count);
 }
 
+static bool access_init(struct server *server, struct failure *failure)
+{
+    struct cors *cors = &server->connections.cors;
+    if (!keys_collect(&server->keys, server->settings, failure) ||
+        !cors_init(cors, &server->settings->allowed_origins, failure))
+        return false;
+    if (cors->allows_any && server->keys.size == 0)
+        console_log(TROUPE_LOG_WARNING, "any site's page may use this server, because "
+                                        "--allowed-origins has * and there is no --api-key");
+    return true;
+}
+
 bool server_start(struct server *server, const struct settings *settings, struct failure *failure)
 {
     *server = (struct server){
@@ -153,7 +165,7 @@ bool server_start(struct server *server, const struct settings *settings, struct
     TAILQ_INIT(&server->connections.admitted);
     TAILQ_INIT(&server->connections.idle);
     TAILQ_INIT(&server->sending);
-    if (!keys_collect(&server->keys, &settings->server, failure))
+    if (!access_init(server, failure))
         return false;
     if (!server->base || pipe2(server->control_pipe, O_CLOEXEC) != 0)
         return fail_errno(failure, errno, "cannot start the server");
@@ -223,5 +235,6 @@ void server_stop(struct server *server)
     quota_free(&server->connections.slots);
     budget_free(&server->budget);
     buffer_free(&server->keys);
+    cors_free(&server->connections.cors);
     *server = (struct server){0};
 }

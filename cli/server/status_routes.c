@@ -48,6 +48,18 @@ void health_get(struct server *server, struct connection *c, const char *argumen
         replicas_respond(server, c);
 }
 
+/* DeepSpeed-MII answers only once its model has loaded, so its clients wait for this route. */
+void healthz_get(struct server *server, struct connection *c, const char *argument)
+{
+    (void)argument;
+    struct failure cause;
+    const char *reason = not_ready_reason(server, &cause);
+    if (reason)
+        connection_refuse(c, HTTP_UNAVAILABLE, "not_ready", "%s", reason);
+    else
+        connection_respond(c, HTTP_OK, "Content-Type: text/plain\r\n", "ok", strlen("ok"));
+}
+
 void ready_get(struct server *server, struct connection *c, const char *argument)
 {
     (void)argument;
@@ -69,6 +81,12 @@ void metrics_get(struct server *server, struct connection *c, const char *argume
     SCOPED char *text = metrics_write(server);
     connection_respond(c, HTTP_OK, "Content-Type: text/plain; version=0.0.4\r\n", text,
                        strlen(text));
+}
+
+void version_get(struct server *server, struct connection *c, const char *argument)
+{
+    (void)server, (void)argument;
+    connection_respond_json(c, HTTP_OK, json_pack("{ss}", "version", troupe_version()));
 }
 
 void page_get(struct server *server, struct connection *c, const char *argument)

@@ -57,6 +57,8 @@ const struct flag flags[] = {
      FLAG_LIST, AT(server.names)},
     {"api-key", "KEY", "Require it. May be repeated. Also in TROUPE_API_KEY", GROUP_SERVER,
      FLAG_LIST, AT(server.api_keys)},
+    {"allowed-origins", "ORIGIN", "Let this site's pages call. May be repeated, * or a JSON array",
+     GROUP_SERVER, FLAG_LIST, AT(server.allowed_origins)},
     {"trust-priority", NULL, "Let clients give a negative priority, which runs first", GROUP_SERVER,
      SWITCH(server.trust_priority)},
     {"max-output", "N", "The longest answer, whatever a request asks for", GROUP_SERVER,

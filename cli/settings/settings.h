@@ -56,6 +56,7 @@ struct server_settings {
     uint32_t port;
     struct text_list names;
     struct text_list api_keys;
+    struct text_list allowed_origins;
     uint32_t max_output; /* 0: no limit */
     uint32_t max_connections;
     uint64_t max_header_bytes;

@@ -46,7 +46,7 @@ def test_under_a_launcher_rank_0_is_alive_while_it_waits_and_alone_serves(rank):
     leader = rank(0)
     assert probes(leader) == ("loading", 503)
     assert "loading" in leader.ask(COMPLETIONS, LONG).error(503)["message"]
-    assert "kv_blocks" not in leader.metrics
+    assert "kv_blocks" not in leader.metrics and leader.ask("/healthz").status == 503
     worker = rank(1)
     leader.says("serving ")
     assert probes(leader) == ("serving", 200)
@@ -154,7 +154,7 @@ def test_the_log_has_a_line_for_each_request_and_nothing_of_the_clients(serve):
     server.get("/health")
     rest_of(server.send(b"GET /a%0Aforged%1B%FF?key=Secret HTTP/1.0\r\n\r\n"))
     server.stop()
-    lines = re.findall(r"^20\S+ .*127\.0\.0\.1 (.*) [\d.]+ s (.*)$", server.log, re.M)
+    lines = re.findall(r"^20\S+ .*127\.0\.0\.1 (.*) [\d.]+ s id=\w+ (.*)$", server.log, re.M)
     assert lines == [
         (f"POST {COMPLETIONS} 200", "prompt=6 cached=0 output=2"),
         (f"POST {CHAT} 400", "invalid"),
@@ -164,7 +164,7 @@ def test_the_log_has_a_line_for_each_request_and_nothing_of_the_clients(serve):
 
 
 def test_a_full_log_is_set_aside_and_the_oldest_goes(serve, tmp_path, reserve_port):
-    flags = ("--log-file", tmp_path / "log", "--log-file-size", 300, "--log-files", 2)
+    flags = ("--log-file", tmp_path / "log", "--log-file-size", 450, "--log-files", 2)
     port = reserve_port()
     server = serve(*flags, "--port", port, waits=False)
     wait_for(lambda: any("serving " in path.read_text() for path in tmp_path.iterdir()))
@@ -176,7 +176,7 @@ def test_a_full_log_is_set_aside_and_the_oldest_goes(serve, tmp_path, reserve_po
     assert sorted(path.name for path in tmp_path.iterdir()) == ["log", "log.1", "log.2"]
     texts = [(tmp_path / name).read_text() for name in ("log.2", "log.1", "log")]
     kept = [int(number) for number in re.findall(r"GET /(\d+) 404 .*\n", "".join(texts))]
-    assert max(map(len, texts)) <= 300 and 6 < len(kept) < 30
+    assert max(map(len, texts)) <= 450 and 6 < len(kept) < 30
     assert kept == list(range(30 - len(kept), 30))
 
 
