@@ -13,11 +13,17 @@
 #include <termios.h>
 #include <unistd.h>
 #include <wchar.h>
+#include <wctype.h>
 
 #include "cli/base/alloc.h"
 #include "cli/base/console.h"
 #include "cli/base/line_view.h"
 #include "cli/base/wait.h"
+
+/* While pastes are bracketed, the terminal marks where each one starts and ends. */
+#define BRACKETS_ON "\033[?2004h"
+#define BRACKETS_OFF "\033[?2004l"
+#define PASTE_END L"\033[201~"
 
 enum {
     HISTORY_LINES = 1000,
@@ -28,7 +34,9 @@ struct line_editor {
     History *history;
     FILE *null_stream; /* discards libedit's own drawing; NULL if that drawing is shown */
     struct line_view view;
-    bool has_text; /* the line was not empty when the last key was awaited */
+    bool has_text;    /* the line was not empty when the last key was awaited */
+    wchar_t next;     /* a key that was read ahead, or NUL */
+    wchar_t line_end; /* the last pasted character, if it began a line end, or else NUL */
 };
 
 /* libedit knows only the keys that terminfo lists, and would insert the ends of other keys' escape
@@ -41,7 +49,7 @@ static const struct {
     {"\\e[8~", "ed-move-to-end"},  {"\\e[1;5D", "ed-prev-word"}, {"\\e[1;3D", "ed-prev-word"},
     {"\\e[1;5C", "em-next-word"},  {"\\e[1;3C", "em-next-word"}, {"\\e[3~", "ed-delete-next-char"},
     {"\\e[2~", "ed-ignore"},       {"\\e[5~", "ed-ignore"},      {"\\e[6~", "ed-ignore"},
-    {"^W", "ed-delete-prev-word"}, {"^R", "em-inc-search-prev"},
+    {"^W", "ed-delete-prev-word"}, {"^R", "em-inc-search-prev"}, {"\\e[200~", "paste"},
 };
 
 static volatile sig_atomic_t was_resumed;
@@ -56,6 +64,12 @@ static char *prompt(EditLine *edit)
 {
     (void)edit;
     return LINE_PROMPT;
+}
+
+static void brackets_set(const struct line_editor *editor, const char *sequence)
+{
+    if (editor->null_stream)
+        fputs(sequence, stderr);
 }
 
 /* Waits for a key. It skips drawing while more keys are waiting, as in a paste. */
@@ -79,16 +93,15 @@ static bool key_await(struct line_editor *editor)
             was_resumed = false;
             tcsetattr(STDIN_FILENO, TCSADRAIN, &modes);
             editor->view = (struct line_view){0};
+            brackets_set(editor, BRACKETS_ON);
         }
     }
     return ok;
 }
 
-/* Returns 1, or 0 at the end of the input. */
-static int read_character(EditLine *edit, wchar_t *character)
+/* False at the end of the input. */
+static bool character_read(struct line_editor *editor, wchar_t *character)
 {
-    struct line_editor *editor;
-    el_get(edit, EL_CLIENTDATA, &editor);
     mbstate_t state = {0};
     while (key_await(editor)) {
         char byte;
@@ -107,12 +120,78 @@ static int read_character(EditLine *edit, wchar_t *character)
             outcome = mbrtowc(character, &byte, 1, &state);
         }
         if (outcome <= 1)
-            return 1;
+            return true;
         if (outcome == (size_t)-1)
             state = (mbstate_t){0};
     }
     *character = L'\0';
-    return 0;
+    return false;
+}
+
+static struct line_editor *editor_of(EditLine *edit)
+{
+    struct line_editor *editor;
+    el_get(edit, EL_CLIENTDATA, &editor);
+    return editor;
+}
+
+static bool is_line_end(wchar_t character)
+{
+    return character == L'\n' || character == L'\r';
+}
+
+/* Adds a pasted character to the line. CR, LF and a pair of the two are each one line end. */
+static void paste_insert(struct line_editor *editor, wchar_t character)
+{
+    bool ends_pair = is_line_end(character) && editor->line_end && editor->line_end != character;
+    editor->line_end = is_line_end(character) && !ends_pair ? character : L'\0';
+    if (!ends_pair)
+        el_winsertstr(editor->edit, (wchar_t[]){is_line_end(character) ? L'\n' : character, L'\0'});
+}
+
+/* libedit calls this at the start of a bracketed paste. */
+static unsigned char paste(EditLine *edit, int key)
+{
+    (void)key;
+    struct line_editor *editor = editor_of(edit);
+    editor->line_end = L'\0';
+    size_t matched = 0;
+    for (wchar_t character; PASTE_END[matched] && character_read(editor, &character);) {
+        if (character != PASTE_END[matched]) {
+            for (size_t i = 0; i < matched; i++)
+                paste_insert(editor, PASTE_END[i]);
+            matched = 0;
+        }
+        if (character == PASTE_END[matched])
+            matched++;
+        else
+            paste_insert(editor, character);
+    }
+    return CC_REFRESH;
+}
+
+/* Whether text is waiting that came with the last key. It is kept in `next`. */
+static bool text_follows(struct line_editor *editor)
+{
+    struct pollfd keys = {.fd = STDIN_FILENO, .events = POLLIN};
+    if (poll(&keys, 1, 0) != 1 || !character_read(editor, &editor->next))
+        return false;
+    return !iswcntrl(editor->next) || iswspace(editor->next);
+}
+
+/* libedit's source of keys, which returns 1, or 0 at the end of the input. Not every terminal
+ * brackets a paste, so a line end with more text right behind it does not end the line. */
+static int key_read(EditLine *edit, wchar_t *key)
+{
+    struct line_editor *editor = editor_of(edit);
+    for (editor->line_end = L'\0';; paste_insert(editor, *key)) {
+        *key = editor->next;
+        editor->next = L'\0';
+        if (!*key && !character_read(editor, key))
+            return 0;
+        if (!is_line_end(*key) || !text_follows(editor))
+            return 1;
+    }
 }
 
 /* Containers often have no locale, and libedit then drops everything outside ASCII. */
@@ -144,17 +223,20 @@ struct line_editor *line_editor_open(void)
     el_set(editor->edit, EL_HIST, history, editor->history);
     el_set(editor->edit, EL_EDITOR, "emacs");
     el_set(editor->edit, EL_PROMPT, prompt);
-    el_wset(editor->edit, EL_GETCFN, read_character);
+    el_wset(editor->edit, EL_GETCFN, key_read);
+    el_set(editor->edit, EL_ADDFN, "paste", "Insert pasted text", paste);
     for (size_t i = 0; i < sizeof bindings / sizeof *bindings; i++)
         el_set(editor->edit, EL_BIND, bindings[i].keys, bindings[i].action, NULL);
     el_source(editor->edit, NULL);
     /* EL_SIGNAL is not used, because its handlers pass a SIGTERM on to the whole process group. */
     sigaction(SIGCONT, &(struct sigaction){.sa_handler = on_resume, .sa_flags = SA_RESTART}, NULL);
+    brackets_set(editor, BRACKETS_ON);
     return editor;
 }
 
 void line_editor_close(struct line_editor *editor)
 {
+    brackets_set(editor, BRACKETS_OFF);
     el_end(editor->edit);
     history_end(editor->history);
     if (editor->null_stream)
@@ -171,7 +253,7 @@ static const char *line_edit(struct line_editor *editor)
     const LineInfoW *line = el_wline(editor->edit);
     if (editor->null_stream)
         line_view_finish(&editor->view, line->buffer,
-                         was_entered ? wcscspn(line->buffer, L"\n") : 0);
+                         was_entered ? line->lastchar - line->buffer - 1 : 0);
     if (editor->null_stream || !was_entered)
         fputc('\n', stderr);
     return was_entered ? typed : NULL;
@@ -189,7 +271,9 @@ char *line_editor_read(struct line_editor *editor)
             return NULL;
         if (!typed[strspn(typed, " \t\r\n")])
             continue;
-        char *line = alloc_format("%.*s", (int)strcspn(typed, "\r\n"), typed);
+        char *line = alloc_format("%s", typed);
+        for (size_t size = strlen(line); is_line_end(line[size - 1]); size--)
+            line[size - 1] = '\0';
         HistEvent event;
         history(editor->history, &event, H_ENTER, line);
         return line;

@@ -36,12 +36,20 @@ static void layout_put(struct layout *layout, wchar_t character, size_t width)
     layout->cells += width;
 }
 
-/* Returns the character's first cell. A wide one never starts in a row's last column. */
+/* Returns the character's first cell. A wide one never starts in a row's last column. A line end
+ * fills the rest of its row. */
 static size_t layout_add(struct layout *layout, wchar_t character)
 {
+    if (character == L'\n') {
+        size_t first = layout->cells;
+        do
+            layout_put(layout, L' ', 1);
+        while (layout->cells % layout->columns);
+        return first;
+    }
     int width = wcwidth(character);
     if (width < 0) {
-        character = character == L'\t' || character == L'\n' ? L' ' : L'?';
+        character = character == L'\t' ? L' ' : L'?';
         width = 1;
     }
     if (layout->cells % layout->columns + width > layout->columns)

@@ -9,6 +9,12 @@
 #include "cli/base/wait.h"
 #include "cli/commands/answer.h"
 
+#define HELP                                                  \
+    "/clear  forgets the conversation, except for --system\n" \
+    "/bye    leaves, as Ctrl-D does\n"                        \
+    "/help   shows this\n"                                    \
+    "Ctrl-C stops an answer. A pasted block is one turn.\n"
+
 struct chat {
     struct session *session;
     json_t *messages;
@@ -68,19 +74,39 @@ static bool take_turn(struct chat *chat, const char *line, struct failure *failu
     return was_answered || recover(chat, failure);
 }
 
+static void turns_forget(struct chat *chat)
+{
+    while (json_array_size(chat->messages) > chat->first_turn)
+        json_array_remove(chat->messages, json_array_size(chat->messages) - 1);
+    fputs("The conversation is cleared.\n", stderr);
+}
+
+/* Any other text that starts with a slash is a turn, as a path or Qwen's /no_think is. */
+static bool is_command(const char *line, const char *command)
+{
+    line += strspn(line, " ");
+    size_t size = strlen(command);
+    return strncmp(line, command, size) == 0 && !line[size + strspn(line + size, " ")];
+}
+
 bool chat_run(struct session *session, json_t *messages, struct failure *failure)
 {
     struct chat chat = {session, messages, .first_turn = json_array_size(messages)};
-    console_log(TROUPE_LOG_INFO, "%sCtrl-C stops an answer, and Ctrl-D leaves",
+    console_log(TROUPE_LOG_INFO, "%sCtrl-C stops an answer, and /help lists the commands",
                 answer_uses_template(session) ? "" : "each line is continued on its own. ");
 
     struct line_editor *editor = line_editor_open();
     bool ok = true;
     while (ok) {
         SCOPED char *line = line_editor_read(editor);
-        if (!line)
+        if (!line || is_command(line, "/bye"))
             break;
-        ok = take_turn(&chat, line, failure);
+        if (is_command(line, "/help"))
+            fputs(HELP, stderr);
+        else if (is_command(line, "/clear"))
+            turns_forget(&chat);
+        else
+            ok = take_turn(&chat, line, failure);
     }
     line_editor_close(editor);
     return ok && (!interrupt_signal() || fail_quietly(failure));

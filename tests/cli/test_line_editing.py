@@ -106,6 +106,13 @@ def test_the_screen_follows_any_edits_of_wide_and_narrow_characters(terminal):
     terminal.shows_line(tall, 0)
 
 
+def test_a_paste_waits_for_enter_and_shows_its_lines(terminal):
+    terminal.tmux("set-buffer", "one\n\n你好\n", ";", "paste-buffer", "-p")
+    terminal.shows(["> one", "", "你好"], (0, 3))
+    terminal.press("BSpace", "!")
+    terminal.shows(["> one", "", "你好!"], (5, 2))
+
+
 def test_words_history_and_the_keys_that_stop(terminal, tmp_path):
     terminal.press("你好 a 世界", "C-Left", "C-w", "PPage")
     terminal.shows_line("你好 世界", 3)

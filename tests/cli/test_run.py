@@ -107,6 +107,9 @@ def test_the_answer_streams_and_ctrl_c_ends_it(start, endless_model):
     assert (process.communicate()[1], process.returncode) == (b"", 130)
 
 
+PROMPT = b"\r\x1b[J>  \r\x1b[2C"
+
+
 class Chat:
     """The program on a terminal, with its answers going to a pipe."""
 
@@ -133,7 +136,7 @@ class Chat:
             self.screen += os.read(self.terminal, 4096)
 
     def wait_for_prompt(self):
-        self.read_until(b"\n\r\x1b[J>  \r\x1b[2C")
+        self.read_until((b"\n" + PROMPT, b"\x1b[?2004h" + PROMPT))
 
     def say(self, keys):
         self.type(keys + "\r")
@@ -165,6 +168,28 @@ def test_a_chat_remembers_turns_and_edits_chinese_in_any_locale(chat, model, ans
         assert reply == answer(messages=messages)
         messages.append({"role": "assistant", "content": reply[:-1]})
     assert talk.leave("\x04") == 0
+
+
+@pytest.mark.parametrize("line_end", ["\r", "\n", "\r\n"])
+@pytest.mark.parametrize("form", ["\x1b[200~{}\x1b[201~", "{}"])
+def test_a_pasted_block_is_one_turn(chat, model, answer, form, line_end):
+    block = "def f():\n\treturn '你'\n\n/bye\n" + "x" * 1500
+    talk = chat(model, *SHORT)
+    reply = talk.say(form.format(block.replace("\n", line_end)))
+    assert reply == answer(messages=[user(block)]) != answer(messages=[user(block[:8])])
+    assert talk.leave("\x04") == 0
+
+
+def test_commands_clear_the_conversation_and_leave(chat, model, answer):
+    talk = chat(model, "--system", "Be", *SHORT)
+    first = talk.say("/usr")
+    assert first == answer(messages=[{"role": "system", "content": "Be"}, user("/usr")])
+    assert talk.say("/help") == ""
+    assert b"/clear" in talk.screen
+    assert talk.say("/usr") != first
+    assert talk.say("/clear ") == ""
+    assert talk.say("/usr") == first
+    assert talk.leave("/bye\r") == 0
 
 
 def test_a_chat_forgets_its_oldest_turns_to_fit_and_survives_a_long_line(chat, model, answer):
