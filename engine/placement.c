@@ -107,11 +107,22 @@ static bool ranks_check(const struct placement *placement, const char *listen, s
     return !listen || address_check(listen, "listen", error);
 }
 
+/* Without a list, the ranks take the first GPUs, or else share the CPU. */
+static void devices_extend(struct placement *placement)
+{
+    bool is_on_cpu = placement_is_on_cpu(placement);
+    placement->device_count = placement_all_ranks(placement);
+    for (uint32_t i = 1; i < placement->device_count; i++)
+        snprintf(placement->devices[i], sizeof *placement->devices, is_on_cpu ? "cpu" : "%u", i);
+}
+
 bool placement_make(struct placement *placement, const troupe_options *options, struct error *error)
 {
     if (!placement_read_devices(placement, options->devices, error) ||
         !placement_count_ranks(placement, options, error))
         return false;
+    if (!options->devices && !options->listen)
+        devices_extend(placement);
     placement->is_linked = placement_all_ranks(placement) > 1 || options->isolate;
     return ranks_check(placement, options->listen, error) &&
            placement_check_devices(placement, error) &&

@@ -107,7 +107,8 @@ typedef struct troupe_options {
 
     /* The model, and how it is computed. */
     const char *model; /* a Hugging Face model folder; the only field without a default */
-    /* One rank for each device: "0", "0,2", "cpu", "cpu,cpu". Default: a GPU if there is one. */
+    /* One rank for each device: "0", "0,2", "cpu", "cpu,cpu". Default: the first GPUs, or else the
+     * CPU, for as many ranks as the other fields ask. With `listen`, the default is one rank. */
     const char *devices;
     const char *dtype; /* "auto", "bfloat16", "float16" (or "half") or "float32" */
     /* "fp8" rounds the layers' matrices to 8 bits as they load. Default: "none". A checkpoint that

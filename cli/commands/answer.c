@@ -26,18 +26,12 @@ bool conversation_add(json_t *messages, const char *role, const char *content, s
 
 static troupe_request request_from_flags(const struct settings *settings, const troupe_info *info)
 {
-    const troupe_request *asked = &settings->request;
     troupe_request request = settings_request(settings);
-    if (!settings_gave(settings, &asked->temperature))
-        request.temperature = info->temperature;
-    if (!request.top_k && !settings_gave(settings, &asked->top_k))
-        request.top_k = info->top_k;
-    if (!settings_gave(settings, &asked->min_p))
-        request.min_p = info->min_p;
-    if (!settings_gave(settings, &asked->repetition_penalty))
-        request.repetition_penalty = info->repetition_penalty;
-    if (!settings_gave(settings, &asked->top_p))
-        request.top_p = info->top_p;
+    request.temperature = info->temperature;
+    request.top_k = info->top_k;
+    request.top_p = info->top_p;
+    request.min_p = info->min_p;
+    request.repetition_penalty = info->repetition_penalty;
     return request;
 }
 

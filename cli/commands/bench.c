@@ -113,7 +113,7 @@ const struct command command_bench = {
     .summary = "Measure throughput, latency and memory",
     .details = "Prompts are distinct random tokens. Output is of a fixed length, and by default "
                "greedy.\nWith --random-weights, the model's config.json is all that it needs.",
-    .groups =
-        GROUP_BENCH | GROUP_SAMPLING | GROUP_REPORT | GROUPS_OPENING | GROUP_LAUNCH | GROUP_GENERAL,
+    .groups = GROUP_BENCH | GROUP_SAMPLING | GROUP_SEED | GROUP_REPORT | GROUPS_OPENING |
+              GROUP_LAUNCH | GROUP_GENERAL,
     .run = bench,
 };

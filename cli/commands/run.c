@@ -71,8 +71,9 @@ const struct command command_run = {
     .operand = "PROMPT",
     .summary = "Stream the answer to a prompt, or chat",
     .details = "Without PROMPT it reads one from a pipe, or chats if stdin is a terminal.\n"
-               "In a chat, Ctrl-C stops an answer and Ctrl-D leaves.\n"
+               "In a chat, Ctrl-C stops an answer, Ctrl-D leaves, and /help lists the commands.\n"
                "Sampling defaults to the model's own, with a random seed.",
-    .groups = GROUP_ANSWER | GROUP_SAMPLING | GROUPS_OPENING | GROUP_LAUNCH | GROUP_GENERAL,
+    .groups = GROUP_PROMPT | GROUP_ANSWER | GROUP_SAMPLING | GROUP_SEED | GROUPS_OPENING |
+              GROUP_LAUNCH | GROUP_GENERAL,
     .run = run,
 };

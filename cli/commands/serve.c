@@ -56,6 +56,7 @@ const struct command command_serve = {
     .details =
         "It also has DeepSpeed-MII's route, /metrics for Prometheus, and a page at / to chat on.\n"
         "SIGTERM or Ctrl-C lets the answers end first. A second one stops it at once.",
-    .groups = GROUP_SERVER | GROUP_TLS | GROUPS_OPENING | GROUP_LAUNCH | GROUP_GENERAL,
+    .groups =
+        GROUP_SERVER | GROUP_SAMPLING | GROUP_TLS | GROUPS_OPENING | GROUP_LAUNCH | GROUP_GENERAL,
     .run = serve,
 };

@@ -63,7 +63,6 @@ static bool open_engine(struct session *session, struct failure *failure)
 
 static bool prepare(struct session *session, struct failure *failure)
 {
-    session->info = troupe_engine_info(session->engine);
     troupe_error *error;
     if (troupe_queue_open(session->engine, &session->queue, &error) != TROUPE_OK)
         return fail_with(failure, error);
@@ -124,6 +123,9 @@ bool session_run(const struct settings *settings, session_fn *work, void *contex
     struct session session = {.settings = settings};
     if (!open_engine(&session, failure))
         return false;
+    troupe_info info = *troupe_engine_info(session.engine);
+    settings_override_sampling(settings, &info);
+    session.info = &info;
     bool ok = prepare(&session, failure) && work(&session, context, failure);
     struct failure ignored;
     if (session.stats_file && !write_stats(&session, ok ? failure : &ignored))

@@ -10,8 +10,8 @@ struct session {
     const struct settings *settings;
     troupe_engine *engine;
     troupe_queue *queue;
-    const troupe_info *info;
-    double open_s; /* not counting a download */
+    const troupe_info *info; /* its sampling defaults include those of the flags */
+    double open_s;           /* not counting a download */
     FILE *stats_file;
 };
 

@@ -26,21 +26,29 @@ static void key_add(struct buffer *keys, const char *key, size_t size)
         buffer_append(keys, digest, sizeof digest);
 }
 
+/* An empty variable may be a secret that failed to arrive, and must not leave the server open. */
+static bool variable_check(const struct buffer *keys, const char *name, struct failure *failure)
+{
+    return !getenv(name) || keys->size > 0 ||
+           fail_usage(failure, "%s is empty. Give it a key, or unset it to need none", name);
+}
+
 bool keys_collect(struct buffer *keys, const struct server_settings *settings,
                   struct failure *failure)
 {
     for (size_t i = 0; i < settings->api_keys.count; i++)
         key_add(keys, settings->api_keys.strings[i], strlen(settings->api_keys.strings[i]));
-    const char *variable = getenv("TROUPE_API_KEY");
-    for (const char *list = variable; list && *list;) {
+    for (const char *list = getenv("TROUPE_API_KEY"); list && *list;) {
         size_t size = strcspn(list, ", \r\n");
         key_add(keys, list, size);
         list += size + (list[size] != '\0');
     }
-    /* An empty variable may be a secret that failed to arrive, and must not leave the server
-     * open. */
-    return !variable || keys->size > 0 ||
-           fail_usage(failure, "TROUPE_API_KEY is empty. Give it a key, or unset it to need none");
+    /* A service that relied on vLLM's variable must not be left open either. */
+    const char *vllm_key = getenv("VLLM_API_KEY");
+    if (vllm_key && !keys->size)
+        key_add(keys, vllm_key, strcspn(vllm_key, "\r\n"));
+    return variable_check(keys, "TROUPE_API_KEY", failure) &&
+           variable_check(keys, "VLLM_API_KEY", failure);
 }
 
 uint32_t keys_count(const struct buffer *keys)

@@ -6,8 +6,9 @@
 #include "cli/http/request.h"
 #include "cli/settings/settings.h"
 
-/* Collects the keys of --api-key, and the comma-separated keys of TROUPE_API_KEY. Each is kept as
- * its digest, so that a comparison takes the same time whatever key is offered. */
+/* Collects the keys of --api-key, and the comma-separated keys of TROUPE_API_KEY, or else the one
+ * in VLLM_API_KEY. Each is kept as its digest, so that a comparison takes the same time whatever
+ * key is offered. */
 bool keys_collect(struct buffer *keys, const struct server_settings *settings,
                   struct failure *failure);
 

@@ -12,11 +12,9 @@ static bool apply_value(const struct flag *flag, struct settings *settings, cons
     if (text)
         return flag_set(flag, settings, text, failure);
     /* A device may be a number, but it has to be kept as text. */
-    if (flag->kind == FLAG_TEXT && json_is_integer(value)) {
-        json_t *digits = alloc_check(json_sprintf("%lld", json_integer_value(value)));
-        json_array_append_new(settings->config, digits);
-        return flag_set(flag, settings, json_string_value(digits), failure);
-    }
+    if (flag->kind == FLAG_TEXT && json_is_integer(value))
+        return flag_set(flag, settings, settings_keep(settings, "%lld", json_integer_value(value)),
+                        failure);
     if (flag->kind == FLAG_TEXT || flag->kind == FLAG_LIST)
         return fail_usage(failure, "expected a string");
     SCOPED char *spelt = json_is_real(value) ? alloc_format("%.15g", json_real_value(value))
@@ -63,7 +61,7 @@ static bool apply_object(struct settings *settings, json_t *object, struct failu
         seen[flag - flags] = true;
 
         /* One file may serve several commands, and is checked in full by each. */
-        struct settings unused = {.config = settings->config};
+        struct settings unused = {.kept = settings->kept};
         bool is_for_command = flag->group & command->groups;
         bool applies = is_for_command && !flag_was_given(flag, settings);
         if (!apply_values(flag, applies ? settings : &unused, value, failure))
@@ -82,7 +80,7 @@ bool config_apply(struct settings *settings, struct failure *failure)
     json_t *object = was_read ? json_parse_object(text.bytes, text.size, failure) : NULL;
     buffer_free(&text);
     if (object) {
-        settings->config = alloc_check(json_pack("[o]", object));
+        json_array_append_new(settings->kept, object);
         if (apply_object(settings, object, failure))
             return true;
     }

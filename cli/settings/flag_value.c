@@ -68,6 +68,23 @@ static bool add_to_list(struct text_list *list, const char *text, struct failure
     return true;
 }
 
+static bool add_to_object(struct settings *settings, const char **object, const char *text,
+                          struct failure *failure)
+{
+    json_t *added = json_parse_object(text, strlen(text), failure);
+    if (!added) {
+        failure->is_usage = true;
+        return false;
+    }
+    json_t *all = *object ? json_parse_object(*object, strlen(*object), failure) : json_object();
+    json_object_update(alloc_check(all), added);
+    SCOPED char *spelt = alloc_check(json_dumps(all, JSON_COMPACT));
+    *object = settings_keep(settings, "%s", spelt);
+    json_decref(all);
+    json_decref(added);
+    return true;
+}
+
 bool flag_set(const struct flag *flag, struct settings *settings, const char *text,
               struct failure *failure)
 {
@@ -83,6 +100,8 @@ bool flag_set(const struct flag *flag, struct settings *settings, const char *te
         return true;
     case FLAG_LIST:
         return add_to_list(target, text, failure);
+    case FLAG_OBJECT:
+        return add_to_object(settings, target, text, failure);
     case FLAG_SEED:
         return read_seed(text, target, failure);
     default:
@@ -118,6 +137,7 @@ char *flag_spell(const struct flag *flag, const struct settings *settings)
     case FLAG_SWITCH:
         return alloc_format(*(const bool *)value ? "true" : "false");
     case FLAG_TEXT:
+    case FLAG_OBJECT:
         return alloc_format("%s", *(const char *const *)value);
     case FLAG_COUNT:
         return alloc_format("%u", *(const uint32_t *)value);

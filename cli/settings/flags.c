@@ -12,9 +12,9 @@
 #define SECONDS(member, from) .kind = FLAG_DOUBLE, AT(member), .min = (from), .max = 1e6
 
 const struct flag flags[] = {
-    {"system", "TEXT", "A system message to open the conversation with", GROUP_ANSWER,
+    {"system", "TEXT", "A system message to open the conversation with", GROUP_PROMPT,
      TEXT(system)},
-    {"raw", NULL, "Continue the prompt as it is, without the chat template", GROUP_ANSWER,
+    {"raw", NULL, "Continue the prompt as it is, without the chat template", GROUP_PROMPT,
      SWITCH(raw)},
     {"max-tokens", "N", "The longest answer. Default: the rest of the context", GROUP_ANSWER,
      COUNT(request.max_tokens, 1)},
@@ -31,8 +31,7 @@ const struct flag flags[] = {
      FLOAT(request.min_p, 0, 1)},
     {"repetition-penalty", "R", "Above 1 discourages tokens that have appeared", GROUP_SAMPLING,
      FLOAT(request.repetition_penalty, 0.01, 100)},
-    {"seed", "N", "The same seed gives the same answer", GROUP_SAMPLING, FLAG_SEED,
-     AT(request.seed)},
+    {"seed", "N", "The same seed gives the same answer", GROUP_SEED, FLAG_SEED, AT(request.seed)},
 
     {"input", "N", "Prompt tokens in each request. Default: 128", GROUP_BENCH,
      COUNT(workload.input_tokens, 1)},
@@ -105,10 +104,12 @@ const struct flag flags[] = {
 
     {"chat-template", "FILE", "A Jinja template to use in place of the model's", GROUP_CHAT,
      TEXT(chat_template_path)},
+    {"template-vars", "JSON", "Default variables for the template, as an object", GROUP_CHAT,
+     FLAG_OBJECT, AT(options.template_kwargs_json)},
     {"trust-control-tokens", NULL, "Let a message spell control tokens, and so forge a turn",
      GROUP_CHAT, SWITCH(options.trust_control_tokens)},
 
-    {"devices", "LIST", "A rank for each, as in 0 or cpu,cpu. Default: a GPU if any", GROUP_ENGINE,
+    {"devices", "LIST", "A rank for each, as in 0 or cpu,cpu. Default: GPUs if any", GROUP_ENGINE,
      TEXT(options.devices), .choices = "cpu 0"},
     {"dtype", "TYPE", "The number format: auto, bfloat16, float16 (or half) or float32",
      GROUP_ENGINE, TEXT(options.dtype), .choices = "auto bfloat16 float16 half float32"},
@@ -116,6 +117,8 @@ const struct flag flags[] = {
      GROUP_ENGINE, TEXT(options.quantize), .choices = "none fp8"},
     {"kv-dtype", "TYPE", "auto, or fp8 for a KV cache in 8 bits", GROUP_ENGINE,
      TEXT(options.kv_dtype), .choices = "auto fp8"},
+    {"model-config", "JSON", "An object to merge over config.json, as for YaRN", GROUP_ENGINE,
+     FLAG_OBJECT, AT(options.config_overrides_json)},
     {"kernels", "SET", "auto, portable, own (GPU), avx2, avx512 or avx512bf16", GROUP_ENGINE,
      TEXT(options.kernels), .choices = "auto portable own avx2 avx512 avx512bf16"},
     {"threads", "N", "CPU compute threads. Default: the CPUs that may be used", GROUP_ENGINE,
@@ -198,9 +201,11 @@ _Static_assert(sizeof flags / sizeof *flags <= SETTINGS_MAX_FLAGS, "each has a p
 const struct flag_heading flag_headings[] = {
     {GROUP_SERVER, "The server"},
     {GROUP_TLS, "TLS"},
+    {GROUP_PROMPT, "The prompt"},
     {GROUP_ANSWER, "The answer"},
     {GROUP_BENCH, "The workload"},
     {GROUP_SAMPLING, "Sampling"},
+    {GROUP_SEED, "The seed"},
     {GROUP_PLAN, "Planning"},
     {GROUP_REPORT, "The report"},
     {GROUP_WORKER, "The worker"},
@@ -218,13 +223,17 @@ bool flag_was_given(const struct flag *flag, const struct settings *settings)
     return settings->given[flag - flags];
 }
 
+bool flag_name_is(const char *typed, const char *name)
+{
+    while (*typed && (*typed == '_' ? '-' : *typed) == *name)
+        typed++, name++;
+    return !*typed && !*name;
+}
+
 const struct flag *flag_find(const char *name)
 {
     for (const struct flag *flag = flags; flag->name; flag++) {
-        size_t i = 0;
-        while (name[i] && (name[i] == '_' ? '-' : name[i]) == flag->name[i])
-            i++;
-        if (!name[i] && !flag->name[i])
+        if (flag_name_is(name, flag->name))
             return flag;
     }
     return NULL;

@@ -7,6 +7,7 @@ enum flag_kind {
     FLAG_SWITCH, /* bool */
     FLAG_TEXT,   /* const char * */
     FLAG_LIST,   /* struct text_list; may be repeated */
+    FLAG_OBJECT, /* const char *: a JSON object, to which a repeat adds its members */
     FLAG_COUNT,  /* uint32_t */
     FLAG_SEED,   /* uint64_t */
     FLAG_SIZE,   /* uint64_t */
@@ -39,7 +40,8 @@ struct flag_heading {
 /* The groups, in the order in which they are shown. Ends with one whose title is NULL. */
 extern const struct flag_heading flag_headings[];
 
-/* Names may have '_' for '-'. */
+/* A typed name may have '_' for '-'. */
+bool flag_name_is(const char *typed, const char *name);
 const struct flag *flag_find(const char *name);
 /* NULL if no name is close. */
 const char *flag_nearest_name(const char *name, unsigned groups);

@@ -10,47 +10,90 @@
 #include "cli/base/input.h"
 #include "cli/settings/config.h"
 #include "cli/settings/flags.h"
+#include "cli/settings/vllm_flags.h"
+#include "cli/settings/vllm_values.h"
 
-static const struct flag *find_flag(const struct command *command, const char *argument,
-                                    struct failure *failure)
+static const struct flag *find_flag(const char *typed)
 {
-    SCOPED char *typed = alloc_format("%.*s", (int)strcspn(argument, "="), argument);
-    const struct flag *found = typed[1] == '-' ? flag_find(typed + 2) : NULL;
     for (const struct flag *flag = flags; flag->name; flag++) {
         if (flag->letter && flag->letter == typed[1] && !typed[2])
-            found = flag;
+            return flag;
     }
-    if (found && found->group & command->groups)
-        return found;
+    return typed[1] == '-' ? flag_find(typed + 2) : NULL;
+}
+
+static bool fail_unknown_flag(const struct command *command, const char *typed,
+                              struct failure *failure)
+{
     const char *nearest = flag_nearest_name(typed + strspn(typed, "-"), command->groups);
-    if (found)
-        (void)fail_usage(failure, "%s is not a flag of `troupe %s`", typed, command->name);
-    else if (strchr(typed, ' '))
-        (void)fail_usage(failure, "put -- before an argument that starts with a dash");
-    else if (!nearest)
-        (void)fail_usage(failure, "unknown flag %s. See `troupe %s --help`", typed, command->name);
-    else
-        (void)fail_usage(failure, "unknown flag %s. The nearest is --%s", typed, nearest);
-    return NULL;
+    if (find_flag(typed) || vllm_flag_find(typed))
+        return fail_usage(failure, "%s is not a flag of `troupe %s`", typed, command->name);
+    if (strchr(typed, ' '))
+        return fail_usage(failure, "put -- before an argument that starts with a dash");
+    if (!nearest)
+        return fail_usage(failure, "unknown flag %s. See `troupe %s --help`", typed, command->name);
+    return fail_usage(failure, "unknown flag %s. The nearest is --%s", typed, nearest);
+}
+
+/* The flag's first value, or NULL if it is missing. */
+static const char *value_take(char ***cursor, bool is_switch)
+{
+    const char *equals = strchr(**cursor, '=');
+    if (equals || is_switch)
+        return equals ? equals + 1 : "true";
+    const char *next = (*cursor)[1];
+    if (!next || (strncmp(next, "--", 2) == 0 && (find_flag(next) || vllm_flag_find(next))))
+        return NULL;
+    return *++*cursor;
+}
+
+static const char *further_value_take(char ***cursor)
+{
+    const char *next = (*cursor)[1];
+    return next && next[0] != '-' ? *++*cursor : NULL;
+}
+
+/* A list takes every word up to the next flag, if none of those could be an operand. */
+static bool read_own_flag(struct settings *settings, const struct flag *flag, char ***cursor,
+                          bool has_model, struct failure *failure)
+{
+    const char *value = value_take(cursor, !flag->value_name);
+    if (!value)
+        return fail_usage(failure, "--%s needs a value: --%s %s", flag->name, flag->name,
+                          flag->value_name);
+    bool takes_several = flag->kind == FLAG_LIST && has_model && !settings->command->operand;
+    for (; value; value = takes_several ? further_value_take(cursor) : NULL) {
+        if (!flag_set(flag, settings, value, failure))
+            return fail_wrap(failure, "--%s", flag->name);
+    }
+    return true;
+}
+
+static bool read_vllm_flag(struct settings *settings, const struct vllm_flag *flag,
+                           const char *typed, char ***cursor, struct failure *failure)
+{
+    const char *value = value_take(cursor, flag->arity == VLLM_SWITCH);
+    if (!value)
+        return fail_usage(failure, "%s needs a value", typed);
+    bool ok = vllm_flag_apply(flag, settings, typed, value, failure);
+    while (ok && flag->arity == VLLM_VALUES && (value = further_value_take(cursor)))
+        ok = !flag->ours || vllm_flag_apply(flag, settings, typed, value, failure);
+    return ok;
 }
 
 /* Leaves `*cursor` on the last argument that the flag used. */
-static bool read_flag(struct settings *settings, char ***cursor, struct failure *failure)
+static bool read_flag(struct settings *settings, char ***cursor, bool has_model,
+                      struct failure *failure)
 {
-    const char *argument = **cursor;
-    const struct flag *flag = find_flag(settings->command, argument, failure);
-    if (!flag)
-        return false;
-    const char *equals = strchr(argument, '=');
-    const char *value = equals ? equals + 1 : "true";
-    if (!equals && flag->value_name) {
-        value = *++*cursor;
-        bool is_next_flag = value && strncmp(value, "--", 2) == 0 && flag_find(value + 2);
-        if (!value || is_next_flag)
-            return fail_usage(failure, "--%s needs a value: --%s %s", flag->name, flag->name,
-                              flag->value_name);
-    }
-    return flag_set(flag, settings, value, failure) || fail_wrap(failure, "--%s", flag->name);
+    const struct command *command = settings->command;
+    SCOPED char *typed = alloc_format("%.*s", (int)strcspn(**cursor, "="), **cursor);
+    const struct flag *own = find_flag(typed);
+    if (own && own->group & command->groups)
+        return read_own_flag(settings, own, cursor, has_model, failure);
+    const struct vllm_flag *theirs = vllm_flag_find(typed);
+    if (theirs && vllm_flag_group(theirs) & command->groups)
+        return read_vllm_flag(settings, theirs, typed, cursor, failure);
+    return fail_unknown_flag(command, typed, failure);
 }
 
 static bool place_operands(struct settings *settings, const char *const *operands,
@@ -120,6 +163,7 @@ bool settings_parse(struct settings *settings, const struct command *command, ch
 {
     *settings = (struct settings){
         .command = command,
+        .kept = alloc_check(json_array()),
         .options.size = sizeof settings->options,
         .request.size = sizeof settings->request,
         .workload = {.input_tokens = 128, .output_tokens = 128, .requests = 1},
@@ -144,7 +188,8 @@ bool settings_parse(struct settings *settings, const struct command *command, ch
                 operands[operand_count++] = argument;
         } else if (strcmp(argument, "--") == 0) {
             takes_flags = false;
-        } else if (!read_flag(settings, &arguments, failure)) {
+        } else if (!read_flag(settings, &arguments, operand_count || settings->options.model,
+                              failure)) {
             return false;
         }
     }
@@ -159,13 +204,13 @@ bool settings_parse(struct settings *settings, const struct command *command, ch
     double *window_s = &settings->options.recovery_window_s;
     if (settings_gave(settings, window_s) && *window_s == 0)
         *window_s = -1;
-    return read_chat_template(settings, failure) &&
+    return vllm_values_finish(settings, failure) && read_chat_template(settings, failure) &&
            (!(command->groups & GROUP_RANKS) || read_cluster_key(settings, failure));
 }
 
 void settings_free(struct settings *settings)
 {
-    json_decref(settings->config);
+    json_decref(settings->kept);
     free(settings->chat_template);
     free(settings->cluster_key);
 }
@@ -180,6 +225,33 @@ troupe_request settings_request(const struct settings *settings)
     if (settings_gave(settings, &settings->request.top_p) && request.top_p < FLT_MIN)
         request.top_k = 1;
     return request;
+}
+
+void settings_override_sampling(const struct settings *settings, troupe_info *info)
+{
+    const troupe_request *flagged = &settings->request;
+    troupe_request request = settings_request(settings);
+    if (settings_gave(settings, &flagged->temperature))
+        info->temperature = request.temperature;
+    if (request.top_k || settings_gave(settings, &flagged->top_k))
+        info->top_k = request.top_k;
+    if (settings_gave(settings, &flagged->top_p))
+        info->top_p = request.top_p;
+    if (settings_gave(settings, &flagged->min_p))
+        info->min_p = request.min_p;
+    if (settings_gave(settings, &flagged->repetition_penalty))
+        info->repetition_penalty = request.repetition_penalty;
+}
+
+const char *settings_keep(struct settings *settings, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    SCOPED char *made = alloc_vformat(format, arguments);
+    va_end(arguments);
+    json_t *text = alloc_check(json_string_nocheck(made));
+    json_array_append_new(settings->kept, text);
+    return json_string_value(text);
 }
 
 bool settings_gave(const struct settings *settings, const void *member)

@@ -22,9 +22,10 @@ enum flag_group {
     GROUP_SERVER = 1 << 11,
     GROUP_TLS = 1 << 12,
     GROUP_BATCH = 1 << 13,
-    GROUPS_OPENING =
-        /* The groups of every command that opens a model. */
-        GROUP_CHAT | GROUP_ENGINE | GROUP_RANKS,
+    GROUP_PROMPT = 1 << 14,
+    GROUP_SEED = 1 << 15,
+    /* The groups of every command that opens a model. */
+    GROUPS_OPENING = GROUP_CHAT | GROUP_ENGINE | GROUP_RANKS,
 };
 
 struct settings;
@@ -77,6 +78,14 @@ struct server_settings {
     const char *revocations_path;
 };
 
+/* Flags of vLLM that take effect only once the rest are known. */
+struct vllm_settings {
+    const char *revision;
+    const char *client_authority_path;
+    bool requires_client_certificate;
+    bool has_neutral_sampling;
+};
+
 enum {
     SETTINGS_MAX_FLAGS = 128,
 };
@@ -93,6 +102,7 @@ struct settings {
     bool no_launcher;
 
     struct server_settings server;
+    struct vllm_settings vllm;
 
     const char *output_path; /* for `batch` */
 
@@ -115,7 +125,7 @@ struct settings {
     bool version;
 
     bool given[SETTINGS_MAX_FLAGS]; /* indexed like `flags` */
-    json_t *config;                 /* owns the strings that came from the config file */
+    json_t *kept;                   /* owns the strings that were not arguments */
 };
 
 /* `arguments` follow the command's name, and end with NULL. Free the settings even on failure. */
@@ -125,6 +135,12 @@ void settings_free(struct settings *settings);
 
 /* The request that the flags describe, without an input. Fields that no flag sets are zero. */
 troupe_request settings_request(const struct settings *settings);
+
+/* Replaces the model's sampling defaults with those that flags give. */
+void settings_override_sampling(const struct settings *settings, troupe_info *info);
+
+/* Makes a string that lives as long as the settings. */
+PRINTF_LIKE(2) const char *settings_keep(struct settings *settings, const char *format, ...);
 
 /* Whether the user set the flag that is stored at `member`. */
 bool settings_gave(const struct settings *settings, const void *member);

@@ -370,6 +370,13 @@ def test_a_missing_path_is_not_sent_to_the_hub(hub, cli, tmp_path, path):
     assert not hub.requests
 
 
+def test_vllms_flags_choose_the_revision_the_token_and_the_cache(hub, pull, cli, tmp_path):
+    hub.branches = ["v2"]
+    flags = ["--revision", "v2", "--hf-token", "made-up", "--download-dir", tmp_path / "there"]
+    assert Path(cli("pull", NAME, *flags).stdout.strip()).is_relative_to(tmp_path / "there")
+    assert {it.token for it in hub.requests if it.server == "hub"} == {"Bearer made-up"}
+
+
 def test_a_revision_cannot_leave_the_cache(hub, cli):
     cli("pull", f"{NAME}@../../x", status=2)
     assert not hub.requests

@@ -78,9 +78,12 @@ def test_files_and_programs_exist(page, build_dir):
 
 @each_page
 def test_flags_belong_to_their_commands(page, flags_of):
+    aliases = sources("cli/settings/vllm_flags.c") if page.name == "switching.md" else ""
     for command, rest in found(page, r"(?:^|[ /(])(?:troupe|scripts/run) ([a-z]+)([^|#)]*)"):
         assert command in flags_of() | {"help"}, command
-        assert flags_in(rest) <= flags_of(command), command + rest
+        assert flags_in(rest) <= flags_of(command) | flags_in(aliases.replace('"', " ")), (
+            command + rest
+        )
     for script, rest in found(page, r"python3? (?:-m )?(bench[\w./]+)([^|#]*)"):
         source = sources(script.removesuffix(".py").replace(".", "/") + ".py")
         own = set(re.findall(r'"(--[\w-]+)"', source + sources("bench/program.py")))

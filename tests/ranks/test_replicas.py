@@ -156,7 +156,7 @@ def test_replicas_that_would_draw_differently_are_refused(cluster, proxy):
     ("flags", "message"),
     [
         (
-            "--replicas 2",
+            "--replicas 2 --devices cpu",
             "--replicas 2 with --tensor-parallel 1 makes 2 ranks, but --devices lists 1",
         ),
         ("--replicas 2 --devices cpu,cpu,cpu", "makes 2 ranks, but --devices lists 3"),

@@ -46,7 +46,7 @@ def servers(troupe, model, folders):
             """A later flag wins, so a test can overrule the usual ones."""
             usual = ["--devices", "cpu", "--threads", 1, "--port", 0]
             usual += [] if "--name" in flags else ["--name", "tiny"]
-            foreign = (*FOREIGN_VARIABLES, "TROUPE_API_KEY")
+            foreign = (*FOREIGN_VARIABLES, "TROUPE_API_KEY", "VLLM_API_KEY")
             own = {key: value for key, value in os.environ.items() if not key.startswith(foreign)}
             own |= {"HF_HUB_OFFLINE": "1"} | (variables or {})
             command = [troupe, "serve", model, *usual, *flags]

@@ -87,6 +87,18 @@ def test_unfinished_handshakes_keep_nobody_out(serve, files, flags):
         server.get(COMPLETIONS, {"prompt": "a", "max_tokens": 1})
 
 
+@pytest.mark.parametrize("rule", [0, 2])
+def test_vllms_flags_require_a_certificate_only_if_told_to(serve, files, rule):
+    names = {"certfile": "server.pem", "keyfile": "server.key", "ca-certs": "authority.pem"}
+    given = [f"--ssl-{flag}={files / name}" for flag, name in names.items()]
+    server = serve(*given, "--ssl-cert-reqs", rule, "--tls-password-file", files / "password")
+    server.tls = context(files, "good")
+    server.get("/health")
+    server.tls = context(files)
+    with pytest.raises(OSError) if rule else contextlib.nullcontext():
+        server.get("/health")
+
+
 def test_only_a_good_certificate_gets_in(serve, files, flags):
     server = serve(*flags(client_ca="authority.pem", crl="list.pem"))
     server.tls = context(files, "good")
