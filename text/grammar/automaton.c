@@ -61,14 +61,20 @@ static bool closure_is_too_complex(const struct closure *c)
     return closure_count(c) > MAX_ITEMS || c->effort > MAX_EFFORT;
 }
 
-static void closure_begin(struct closure *c)
+static void closure_clear(struct closure *c)
 {
     buffer_truncate(&c->items, 0);
-    c->effort = 0;
     if (++c->stamp == 0) {
         memset(c->slots, 0, c->slot_count * sizeof *c->slots);
         c->stamp = 1;
     }
+}
+
+static void closure_begin(struct closure *c)
+{
+    closure_clear(c);
+    c->effort = 0;
+    c->is_committed = false;
 }
 
 /* The slot that holds the item, or else the stale slot where it belongs. */
@@ -145,6 +151,7 @@ static bool edge_follow(struct automaton *a, const struct grammar_edge *edge,
     item->node = edge->to;
     switch ((enum edge_kind)edge->kind) {
     case EDGE_BYTES:
+    case EDGE_COMMIT:
         return false;
     case EDGE_SKIP:
         break;
@@ -294,6 +301,20 @@ struct byte_range {
     int high;
 };
 
+/* Adds an item that has just taken a byte, unless a commit drops it. */
+static void item_arrive(struct automaton *a, struct parse_item item)
+{
+    const struct grammar *grammar = a->grammar;
+    struct closure *c = &a->closure;
+    bool commits = grammar_has_edges(grammar, item.node) &&
+                   grammar_edges(grammar)[grammar->first_edges[item.node]].kind == EDGE_COMMIT;
+    if (commits && !c->is_committed)
+        closure_clear(c);
+    c->is_committed |= commits;
+    if (commits == c->is_committed)
+        item_add(a, item);
+}
+
 /* Adds the items that the byte leads to. Returns the range of bytes around it that lead to the same
  * items. */
 static struct byte_range byte_take(struct automaton *a, struct item_list from, uint8_t byte)
@@ -315,7 +336,7 @@ static struct byte_range byte_take(struct automaton *a, struct item_list from, u
             } else {
                 alike = (struct byte_range){MAX(alike.low, edge->low), MIN(alike.high, edge->high)};
                 item.node = edge->to;
-                item_add(a, item);
+                item_arrive(a, item);
             }
         }
     }

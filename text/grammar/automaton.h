@@ -24,6 +24,7 @@ struct closure {
     uint32_t slot_count;
     uint32_t stamp;
     uint64_t effort;
+    bool is_committed; /* the move's byte has led to a node with EDGE_COMMIT */
 };
 
 /* Once `store.failed` is set, only automaton_free may be called. After any other failure the

@@ -78,6 +78,11 @@ void builder_call(struct grammar_builder *builder, uint32_t from, uint32_t to, u
     builder_edge(builder, (struct grammar_edge){from, to, rule, .kind = EDGE_CALL});
 }
 
+void builder_commit(struct grammar_builder *builder, uint32_t node)
+{
+    builder_edge(builder, (struct grammar_edge){node, node, .kind = EDGE_COMMIT});
+}
+
 uint32_t builder_then_bytes(struct grammar_builder *builder, uint32_t from, const char *bytes,
                             size_t size)
 {
@@ -207,9 +212,12 @@ static const struct grammar *grammar_pack(struct grammar *header, const struct g
     for (uint32_t node = 0; node < grammar->node_count; node++)
         ends[node + 1] += ends[node];
     struct grammar_edge *sorted = (struct grammar_edge *)grammar_edges(grammar);
-    for (size_t i = 0; i < count; i++) {
-        if (edge_is_live(&edges[i], is_live))
-            sorted[--ends[edges[i].from]] = edges[i];
+    /* A node's edges are placed from last to first. */
+    for (int is_commit = 0; is_commit <= 1; is_commit++) {
+        for (size_t i = 0; i < count; i++) {
+            if ((edges[i].kind == EDGE_COMMIT) == is_commit && edge_is_live(&edges[i], is_live))
+                sorted[--ends[edges[i].from]] = edges[i];
+        }
     }
     grammar->hash = XXH64(grammar, grammar_bytes(grammar), 0);
     return grammar;

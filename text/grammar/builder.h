@@ -54,6 +54,8 @@ void builder_bytes(struct grammar_builder *builder, uint32_t from, uint32_t to, 
                    uint8_t high);
 void builder_skip(struct grammar_builder *builder, uint32_t from, uint32_t to);
 void builder_call(struct grammar_builder *builder, uint32_t from, uint32_t to, uint32_t rule);
+/* Once a byte edge leads to this node, the text has no other reading: see EDGE_COMMIT. */
+void builder_commit(struct grammar_builder *builder, uint32_t node);
 /* Each builder_then function adds edges from the node `from`, and returns the node that they lead
  * to. */
 uint32_t builder_then_bytes(struct grammar_builder *builder, uint32_t from, const char *bytes,

@@ -8,6 +8,7 @@
  * ignores counters and flags. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -17,6 +18,9 @@ enum {
     GRAMMAR_END = 0,
     GRAMMAR_MAX_EDGES = 1 << 20,
     GRAMMAR_MAX_NEEDED = 1 << 20, /* the most characters or items that a schema may require */
+    /* UTF-8 lacks these two bytes. Each stands for any token of one kind. */
+    GRAMMAR_CONTROL_TOKEN = 0xC0, /* a token that adds no text, unless it is a marker */
+    GRAMMAR_OTHER_TOKEN = 0xC1,   /* one that is very long, or has a byte that UTF-8 lacks */
     /* UTF-8 uses no byte from here up, so each such byte can stand for one marker's token. */
     GRAMMAR_FIRST_MARKER = 0xF5,
 };
@@ -33,6 +37,9 @@ enum edge_kind {
     EDGE_SET_FLAG,
     EDGE_IF_FLAG,
     EDGE_UNLESS_FLAG,
+    /* Leads from a node to itself, and is that node's first edge. A byte that leads straight to
+     * such a node drops every alternative that it leads to any other node. */
+    EDGE_COMMIT,
 };
 
 struct grammar_edge {
@@ -61,6 +68,12 @@ struct grammar {
 static inline const struct grammar_edge *grammar_edges(const struct grammar *grammar)
 {
     return (const struct grammar_edge *)(grammar->first_edges + grammar->node_count + 1);
+}
+
+/* False for a node from which no text reaches the end, and for GRAMMAR_END. */
+static inline bool grammar_has_edges(const struct grammar *grammar, uint32_t node)
+{
+    return grammar->first_edges[node] < grammar->first_edges[node + 1];
 }
 
 static inline size_t grammar_bytes(const struct grammar *grammar)
