@@ -80,7 +80,9 @@ static bool style_make(const struct actor_config *config, struct request *reques
     if (codec &&
         !reply_style_make(&request->style, codec, params, &request->prompt, &request->arena, error))
         return false;
-    if (!request->style.needs_grammar)
+    request->style.may_lack_end =
+        params->min_tokens || params->ignore_eos || request->list->end_token_count == 0;
+    if (!request_has_form(params) && !request_forces_call(params))
         return true;
     if (params->min_tokens || params->ignore_eos)
         return error_invalid(error, params->min_tokens ? "min_tokens" : "ignore_eos",

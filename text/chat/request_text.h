@@ -22,3 +22,9 @@ static inline json_t *tool_function(const json_t *list, size_t index)
     json_t *function = json_object_get(json_array_get(list, index), "function");
     return function ? function : json_array_get(list, index);
 }
+
+/* NULL if the tool has no name. */
+static inline const char *tool_name(const json_t *list, size_t index)
+{
+    return json_string_value(json_object_get(tool_function(list, index), "name"));
+}

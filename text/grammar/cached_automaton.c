@@ -116,9 +116,7 @@ enum mask_outcome cursor_advance(struct cached_automaton *cached, struct cursor 
     for (; cursor->token_count < count; cursor->token_count++, cursor->byte_count = 0) {
         size_t size;
         const uint8_t *bytes = trie_spelling(trie, tokens[cursor->token_count], &size);
-        if (!bytes)
-            cursor->state = STATE_DEAD;
-        while (bytes && cursor->byte_count < size) {
+        while (cursor->byte_count < size) {
             if (!automaton_move(a, &cursor->state, bytes[cursor->byte_count], error))
                 return MASK_FAILED;
             cursor->byte_count++;

@@ -15,8 +15,21 @@ struct entry {
     int32_t token;
 };
 
+static bool has_symbol(const struct token *token)
+{
+    for (uint32_t i = 0; i < token->size; i++) {
+        uint8_t byte = (uint8_t)token->bytes[i];
+        if (byte == GRAMMAR_CONTROL_TOKEN || byte == GRAMMAR_OTHER_TOKEN ||
+            byte >= GRAMMAR_FIRST_MARKER)
+            return true;
+    }
+    return false;
+}
+
 const uint8_t *trie_spelling(const struct trie *trie, int32_t token, size_t *size)
 {
+    static const uint8_t control = GRAMMAR_CONTROL_TOKEN;
+    static const uint8_t other = GRAMMAR_OTHER_TOKEN;
     static const uint8_t symbols[] = {0xF5, 0xF6, 0xF7, 0xF8, 0xF9, 0xFA,
                                       0xFB, 0xFC, 0xFD, 0xFE, 0xFF};
     _Static_assert(sizeof symbols == MARKERS && GRAMMAR_FIRST_MARKER == 0xF5,
@@ -26,12 +39,11 @@ const uint8_t *trie_spelling(const struct trie *trie, int32_t token, size_t *siz
     if (marker < MARKERS)
         return &symbols[marker];
     const struct token *known = tokenizer_token(trie->tokenizer, token);
-    if (!known || known->is_control || known->size == 0 || known->size > TRIE_MAX_DEPTH)
-        return NULL;
-    for (*size = 0; *size < known->size; ++*size) {
-        if ((uint8_t)known->bytes[*size] >= GRAMMAR_FIRST_MARKER)
-            return NULL;
-    }
+    if (!known || known->is_control || known->size == 0)
+        return &control;
+    if (known->size > TRIE_MAX_DEPTH || has_symbol(known))
+        return &other;
+    *size = known->size;
     return (const uint8_t *)known->bytes;
 }
 
@@ -87,12 +99,11 @@ bool trie_build(struct trie *trie, struct arena *arena)
     struct entry *entries = allocator_new(arena->allocator, trie->token_count, sizeof *entries);
     if (!entries)
         return false;
-    size_t count = 0;
-    for (int32_t token = 0; token < (int32_t)trie->token_count; token++) {
+    size_t count = trie->token_count;
+    for (int32_t token = 0; token < (int32_t)count; token++) {
         size_t size;
         const uint8_t *bytes = trie_spelling(trie, token, &size);
-        if (bytes)
-            entries[count++] = (struct entry){head_read(bytes, size), bytes, (uint32_t)size, token};
+        entries[token] = (struct entry){head_read(bytes, size), bytes, (uint32_t)size, token};
     }
     qsort(entries, count, sizeof *entries, entries_compare);
     size_t nodes = 0;

@@ -1,6 +1,6 @@
 /* A vocabulary as a trie of bytes, laid out in preorder, so that a walk can skip all the tokens
- * with a given prefix. It leaves out control tokens, and spells each marker as its one-byte
- * symbol. */
+ * with a given prefix. It has every token: a marker, or a token that is not plain text, is spelt as
+ * a one-byte symbol (see grammar.h). */
 #pragma once
 
 #include "runtime/arena.h"
@@ -20,15 +20,15 @@ struct trie {
     struct trie_node *nodes;
     uint32_t node_count;
     uint32_t longest;     /* the size of the longest token, in bytes */
-    uint32_t token_count; /* one past the largest id */
+    uint32_t token_count; /* one past the largest id, which the tokenizer may lack */
 };
 
 enum {
-    TRIE_MAX_DEPTH = 1024, /* a longer token is left out */
+    TRIE_MAX_DEPTH = 1024, /* a longer token is spelt as GRAMMAR_OTHER_TOKEN */
 };
 
 /* Set `tokenizer`, `markup` and `token_count` first. False if memory ran out. */
 bool trie_build(struct trie *trie, struct arena *arena);
 
-/* The bytes that a grammar sees for a token. NULL for a token that is left out. */
+/* The bytes that a grammar sees for a token. */
 const uint8_t *trie_spelling(const struct trie *trie, int32_t token, size_t *size);

@@ -1,283 +1,259 @@
-/* Builds a reply's grammar from the request's schema, choices and tools.
+/* Builds a reply's grammar from the request's form and tools.
  * Always: a marker that reply_parser.c would see in the text is one that the grammar sees too,
  * whether it came as one token or in pieces. */
 #include "text/reply/reply_grammar.h"
 
 #include <string.h>
 
+#include "runtime/integer.h"
 #include "text/chat/request_text.h"
+#include "text/grammar/pattern/regex.h"
 #include "text/grammar/schema/schema.h"
+#include "text/reply/call_grammar.h"
 
 struct reply_constraints {
     const struct reply_style *style;
     const troupe_request *request;
     json_t *tools;  /* or NULL */
     json_t *schema; /* or NULL */
+    uint32_t max_edges;
+    bool holds_only_strict;
 };
 
 struct writer {
     const struct reply_constraints *constraints;
-    const struct reply_markup *markup;
+    const struct reply_style *style;
+    const char *const *markers;
     struct grammar_builder builder;
-    struct json_rules json;
-    uint32_t any_object; /* the rule for any object, or 0 until it is needed */
+    struct markup_rules rules;
+    struct call_grammar calls;
+    const char *field; /* of the request, to blame for a failure */
     struct error *error;
 };
 
-static bool is_strict(const json_t *tools, size_t index)
+static bool has_headers(const struct writer *w)
 {
-    return json_is_true(json_object_get(tool_function(tools, index), "strict"));
+    return w->markers[MARKER_HEADER];
 }
 
-static uint32_t then_marker(struct writer *w, uint32_t from, enum marker marker)
+static uint32_t then_channel(struct writer *w, uint32_t from, const char *name)
 {
-    const char *text = w->markup->markers[marker];
-    char symbol = (char)(GRAMMAR_FIRST_MARKER + marker);
-    return w->markup->tokens[marker] >= 0 ? builder_then_bytes(&w->builder, from, &symbol, 1)
-                                          : builder_then_text(&w->builder, from, text ? text : "");
+    return builder_then_text(&w->builder,
+                             markup_then_text(&w->rules, from, w->markers[MARKER_THINK]), name);
 }
 
-/* Matches any text up to and including the first occurrence of a marker. Node n means that the
- * marker's first n bytes have been seen. */
-static uint32_t then_text_through(struct writer *w, uint32_t from, enum marker marker, bool may_end)
+/* ---- Reasoning ---- */
+
+static uint32_t then_reasoning_start(struct writer *w, uint32_t start)
 {
-    const char *text = w->markup->markers[marker];
-    uint32_t size = (uint32_t)strlen(text);
-    uint32_t first = builder_node(&w->builder);
-    for (uint32_t i = 0; i < size; i++)
-        builder_node(&w->builder);
-    builder_skip(&w->builder, from, first);
-    for (uint32_t seen = 0; seen < size; seen++) {
-        uint32_t targets[UINT8_MAX + 1] = {0};
-        targets[(uint8_t)text[0]] = 1;
-        targets[(uint8_t)text[seen]] = seen + 1;
-        targets[GRAMMAR_FIRST_MARKER + marker] = size;
-        for (int low = 0, high = 0; high <= UINT8_MAX; high++) {
-            if (high < UINT8_MAX && targets[high + 1] == targets[low])
-                continue;
-            builder_bytes(&w->builder, first + seen, first + targets[low], (uint8_t)low,
-                          (uint8_t)high);
-            low = high + 1;
-        }
-        if (may_end)
-            builder_skip(&w->builder, first + seen, GRAMMAR_END);
-    }
-    return first + size;
+    const char *label = w->style->markup->think_label;
+    if (has_headers(w))
+        return markup_then_text(&w->rules, then_channel(w, start, label),
+                                w->markers[MARKER_HEADER_END]);
+    uint32_t blank = markup_then_blank(&w->rules, start);
+    if (!w->rules.is_text_free)
+        return then_channel(w, blank, label);
+    if (*label)
+        blank = markup_then_any_spelling(&w->rules, blank, w->markers[MARKER_THINK]);
+    return markup_then_marker(&w->rules, blank, *label ? label : w->markers[MARKER_THINK]);
 }
 
-/* MARKER_THINK and a label, and the end of the header if the model has headers. */
-static uint32_t then_channel(struct writer *w, uint32_t from, const char *label)
+/* The parser takes calls that run to the end of unclosed reasoning. So once reasoning has opened a
+ * call, it may end the reply only with calls that the grammar has checked. */
+static void calls_in_reasoning_add(struct writer *w, uint32_t reasoning, uint32_t before_end)
 {
-    uint32_t named = builder_then_text(&w->builder, then_marker(w, from, MARKER_THINK), label);
-    return then_marker(w, named, MARKER_HEADER_END);
+    uint32_t marked = markup_then_marker(&w->rules, reasoning, w->markers[MARKER_CALL]);
+    uint32_t called = builder_then_call(&w->builder, marked, w->calls.rule);
+    builder_skip(&w->builder, markup_then_space(&w->rules, called), GRAMMAR_END);
+    builder_skip(&w->builder, markup_then_any_text(&w->rules, marked), before_end);
 }
 
-/* The answer needs a header of its own, even if no reasoning comes before it. */
-static uint32_t then_answer_header(struct writer *w, uint32_t start, uint32_t reasoned)
-{
-    uint32_t header = builder_node(&w->builder);
-    uint32_t marked = then_marker(w, reasoned, MARKER_HEADER);
-    builder_skip(&w->builder, builder_then_text(&w->builder, marked, "assistant"), header);
-    if (w->constraints->style->reasoning == REASONING_POSSIBLE)
-        builder_skip(&w->builder, start, header);
-    return then_channel(w, header, ANSWER_CHANNEL);
-}
-
+/* Returns the node where the answer starts, or where its header does. */
 static uint32_t then_reasoning(struct writer *w, uint32_t start)
 {
-    enum reasoning reasoning = w->constraints->style->reasoning;
+    struct grammar_builder *builder = &w->builder;
+    enum reasoning reasoning = w->style->reasoning;
     if (reasoning == REASONING_NONE)
         return start;
-    uint32_t opened =
-        reasoning == REASONING_OPEN ? start : then_channel(w, start, w->markup->think_label);
-    uint32_t node = then_text_through(w, opened, MARKER_THINK_END, false);
-    if (w->markup->markers[MARKER_HEADER])
-        return then_answer_header(w, start, node);
-    uint32_t answer = builder_node(&w->builder);
-    for (int lines = 0; lines <= 2; lines++) {
-        builder_skip(&w->builder, node, answer);
-        node = builder_then_text(&w->builder, node, "\n");
-    }
+    uint32_t text = markup_then_any_text(
+        &w->rules, reasoning == REASONING_OPEN ? start : then_reasoning_start(w, start));
+    if (w->rules.is_text_free)
+        builder_skip(builder, text, GRAMMAR_END);
+    uint32_t before_end = builder_then(builder, text, EDGE_SKIP, 0);
+    if (w->style->tool_names && w->markers[MARKER_CALL] && !has_headers(w))
+        calls_in_reasoning_add(w, text, before_end);
+    uint32_t node = markup_then_marker(&w->rules, before_end, w->markers[MARKER_THINK_END]);
+    uint32_t answer = builder_node(builder);
     if (reasoning == REASONING_POSSIBLE)
-        builder_skip(&w->builder, start, answer);
+        builder_skip(builder, start, answer);
+    if (has_headers(w)) {
+        node = markup_then_text(&w->rules, node, w->markers[MARKER_HEADER]);
+        builder_skip(builder, builder_then_text(builder, node, "assistant"), answer);
+        return answer;
+    }
+    for (int lines = 0; lines <= 2; lines++) {
+        builder_skip(builder, node, answer);
+        node = builder_then_text(builder, node, "\n");
+    }
     return answer;
 }
 
-/* ---- Tool calls ---- */
+/* ---- Calls ---- */
 
-/* Compiles any object if `is_open`, and otherwise only the empty object. */
-static bool plain_object_compile(struct writer *w, bool is_open, uint32_t *rule)
+/* Markup that opens calls. The parser searches for it only in free text. */
+static uint32_t then_opening(struct writer *w, uint32_t from, const char *text)
 {
-    json_t *schema = json_pack("{sb}", "additionalProperties", is_open);
-    bool is_compiled =
-        schema ? schema_compile(&w->json, schema, rule, w->error) : error_no_memory(w->error);
-    json_decref(schema);
-    return is_compiled;
+    return w->rules.is_text_free ? markup_then_marker(&w->rules, from, text)
+                                 : markup_then_text(&w->rules, from, text);
 }
 
-/* Unless a call is forced, only a strict tool must follow its parameters. A tool without parameters
- * takes any arguments, or none if it is strict. */
-static bool arguments_compile(struct writer *w, size_t index, uint32_t *rule)
+/* A header names the tool either before its channel or after it. The channel is at `channel`. */
+static uint32_t then_call_header(struct writer *w, uint32_t header, uint32_t channel)
 {
-    const json_t *tools = w->constraints->tools;
-    const json_t *parameters = json_object_get(tool_function(tools, index), "parameters");
-    bool is_held = request_forces_call(w->constraints->request) || is_strict(tools, index);
-    if (is_held && json_object_size(parameters) > 0)
-        return schema_compile(&w->json, parameters, rule, w->error) ||
-               error_wrap(w->error, "tools[%zu]", index);
-    if (is_strict(tools, index) && !json_is_object(parameters))
-        return plain_object_compile(w, false, rule);
-    if (!w->any_object && !plain_object_compile(w, true, &w->any_object))
-        return false;
-    *rule = w->any_object;
-    return true;
+    uint32_t opened = builder_node(&w->builder);
+    builder_skip(&w->builder, then_opening(w, header, " to=functions."), opened);
+    builder_skip(&w->builder, then_opening(w, channel, w->markers[MARKER_CALL]), opened);
+    builder_skip(&w->builder, then_opening(w, channel, "<|channel|>analysis to=functions."),
+                 opened);
+    return opened;
 }
 
-static bool call_compile(struct writer *w, uint32_t *rule)
+/* Adds calls that are the whole answer. */
+static void calls_add(struct writer *w, uint32_t answer)
+{
+    uint32_t opened = has_headers(w) ? then_call_header(w, answer, answer)
+                                     : then_opening(w, markup_then_blank(&w->rules, answer),
+                                                    w->markers[MARKER_CALL]);
+    uint32_t called = builder_then_call(&w->builder, opened, w->calls.rule);
+    builder_skip(&w->builder, markup_then_space(&w->rules, called), GRAMMAR_END);
+}
+
+/* Adds any text, in which each call that opens must be well formed. */
+static void free_text_add(struct writer *w, uint32_t answer)
 {
     struct grammar_builder *builder = &w->builder;
-    const json_t *tools = w->constraints->tools;
-    const char *wanted = w->constraints->request->tool_name;
-    *rule = builder_node(builder);
-    uint32_t named = json_then_key(&w->json, json_then_sign(&w->json, *rule, "{"), "name");
-    for (size_t i = 0; i < json_array_size(tools) && !builder_has_failed(builder); i++) {
-        uint32_t arguments;
-        if (wanted && strcmp(wanted, w->constraints->style->tool_names[i]) != 0)
-            continue;
-        if (!arguments_compile(w, i, &arguments))
-            return false;
-        const json_t *name = json_object_get(tool_function(tools, i), "name");
-        uint32_t node =
-            json_then_string(&w->json, named, json_string_value(name), json_string_length(name));
-        node = json_then_sign(&w->json, node, ",");
-        node = json_then_key(&w->json, node, w->markup->calls->arguments_key);
-        builder_bytes(builder,
-                      json_then_space(&w->json, builder_then_value(builder, node, arguments)),
-                      GRAMMAR_END, '}', '}');
-    }
-    return true;
-}
-
-/* Adds the calls, from `marked`, which is just after the first marker, to `rest`. */
-static bool calls_add(struct writer *w, uint32_t marked, uint32_t rest)
-{
-    struct grammar_builder *builder = &w->builder;
-    const struct call_format *format = w->markup->calls;
-    uint32_t call;
-    if (!call_compile(w, &call))
-        return false;
-    uint32_t before = format->start ? json_then_space(&w->json, marked) : marked;
-    if (format->is_list)
-        before = json_then_sign(&w->json, before, "[");
-    uint32_t after = builder_then_call(builder, before, call);
-    uint32_t end = after;
-    if (format->start)
-        end = json_then_space(&w->json, after);
-    end = format->is_list ? builder_then_text(builder, end, "]")
-                          : then_marker(w, end, MARKER_CALL_END);
-    builder_skip(builder, end, rest);
-    if (w->constraints->style->is_single_call)
-        return true;
-    uint32_t again = format->is_list ? builder_then_text(builder, after, ",")
-                                     : then_marker(w, json_then_space(&w->json, end), MARKER_CALL);
-    builder_skip(builder, json_then_space(&w->json, again), before);
-    return true;
-}
-
-/* Adds text that does not start with a brace, and so cannot be mistaken for a call with no
- * marker. */
-static void text_without_brace_add(struct writer *w, uint32_t from)
-{
-    struct grammar_builder *builder = &w->builder;
-    uint32_t text = builder_node(builder);
-    builder_bytes(builder, from, text, ' ' + 1, '{' - 1);
-    builder_bytes(builder, from, text, '{' + 1, UINT8_MAX);
-    builder_bytes(builder, text, text, 0, UINT8_MAX);
+    uint32_t text = markup_then_any_text(&w->rules, answer);
     builder_skip(builder, text, GRAMMAR_END);
+    uint32_t opened;
+    if (has_headers(w)) {
+        uint32_t header = markup_then_any_spelling(&w->rules, text, w->markers[MARKER_HEADER]);
+        header = builder_then_text(builder, header, "assistant");
+        builder_skip(builder, answer, header);
+        opened = then_call_header(w, header, text);
+    } else if (w->markers[MARKER_CALL]) {
+        opened = then_opening(w, text, w->markers[MARKER_CALL]);
+    } else {
+        opened = markup_then_blank(&w->rules, answer);
+    }
+    uint32_t called = builder_then_call(builder, opened, w->calls.rule);
+    if (w->style->is_single_call && !w->style->may_lack_end)
+        builder_skip(builder, markup_then_space(&w->rules, called), GRAMMAR_END);
+    else
+        builder_skip(builder, called, text);
 }
 
 /* ---- The whole reply ---- */
 
-static void choices_add(struct writer *w, uint32_t from)
+static bool form_add(struct writer *w, uint32_t answer)
 {
     const troupe_request *request = w->constraints->request;
     struct grammar_builder *builder = &w->builder;
-    /* Indexed by whether the choice starts with a space. If decoding strips a first space, such a
-     * choice needs an extra one. */
-    uint32_t starts[] = {builder_node(builder), 0};
-    starts[true] = builder_node(builder);
-    uint32_t spaced =
-        w->constraints->style->strips_space ? builder_then_text(builder, from, " ") : from;
-    builder_skip(builder, from, starts[false]);
-    builder_skip(builder, spaced, starts[false]);
-    builder_skip(builder, spaced, starts[true]);
-    for (size_t i = 0; i < request->one_of_count && !builder_has_failed(builder); i++) {
-        const char *text = request->one_of[i];
-        builder_skip(builder, builder_then_shared_text(builder, starts[text[0] == ' '], text),
+    if (has_headers(w) && w->style->reasoning != REASONING_NONE)
+        answer = markup_then_text(&w->rules, then_channel(w, answer, ANSWER_CHANNEL),
+                                  w->markers[MARKER_HEADER_END]);
+    w->field = request->regex ? "regex" : request->one_of ? "one_of" : "json_schema";
+    if (request->regex)
+        return regex_add(builder, builder_then(builder, answer, EDGE_SKIP, 0), request->regex,
+                         w->error);
+    for (size_t i = 0; i < request->one_of_count && !builder_has_failed(builder); i++)
+        builder_skip(builder, builder_then_shared_text(builder, answer, request->one_of[i]),
                      GRAMMAR_END);
-    }
-}
-
-static bool answer_add(struct writer *w, uint32_t from, const char **field)
-{
-    const struct reply_constraints *constraints = w->constraints;
-    const troupe_request *request = constraints->request;
-    uint32_t spaced = json_then_space(&w->json, from);
-    bool has_form = constraints->schema || request->one_of;
-    if (constraints->style->tool_names) {
-        *field = "tools_json";
-        uint32_t marked = then_marker(w, spaced, MARKER_CALL);
-        bool allows_text = !request_forces_call(request) && !has_form;
-        if (allows_text && w->markup->calls->start)
-            builder_skip(&w->builder, then_text_through(w, from, MARKER_CALL, true), marked);
-        else if (allows_text)
-            text_without_brace_add(w, spaced);
-        bool may_resume =
-            allows_text && w->markup->calls->start && !constraints->style->is_single_call;
-        if (!calls_add(w, marked, may_resume ? from : GRAMMAR_END))
-            return false;
-    }
-    if (request_forces_call(request) || !has_form)
+    if (request->one_of)
         return true;
-    *field = constraints->schema ? "json_schema" : "one_of";
     uint32_t rule;
-    if (!constraints->schema)
-        choices_add(w, from);
-    else if (schema_compile(&w->json, constraints->schema, &rule, w->error))
-        builder_call(&w->builder, spaced, GRAMMAR_END, rule);
-    else
+    if (!schema_compile(&w->rules.json, w->constraints->schema, &rule, w->error))
         return false;
+    builder_call(builder, json_then_space(&w->rules.json, answer), GRAMMAR_END, rule);
     return true;
 }
 
-bool reply_grammar_is_needed(const struct reply_style *style, const troupe_request *request,
-                             const json_t *tools)
+/* If decoding strips a first space, that space is no part of the text. */
+static uint32_t then_stripped_space(struct writer *w, uint32_t start)
 {
-    bool is_any_strict = false;
-    for (size_t i = 0; i < style->tool_count; i++)
-        is_any_strict |= is_strict(tools, i);
-    return request->json_schema || request->one_of || request_forces_call(request) || is_any_strict;
+    if (!w->style->strips_space || w->rules.is_text_free)
+        return start;
+    uint32_t spaced = builder_then_text(&w->builder, start, " ");
+    builder_commit(&w->builder, spaced);
+    builder_skip(&w->builder, start, spaced);
+    return spaced;
+}
+
+static bool reply_add(struct writer *w, uint32_t start)
+{
+    if (w->style->tool_names && !call_grammar_compile(&w->calls, &w->rules, w->error))
+        return false;
+    start = then_stripped_space(w, start);
+    if (w->rules.is_text_free) {
+        /* Where each message has a header, a call may follow any text, even reasoning. */
+        free_text_add(w, has_headers(w) ? start : then_reasoning(w, start));
+        return true;
+    }
+    uint32_t answer = then_reasoning(w, start);
+    if (w->style->tool_names)
+        calls_add(w, answer);
+    return request_forces_call(w->constraints->request) || form_add(w, answer);
+}
+
+static const struct grammar *writer_finish(struct writer *w, uint32_t start, struct arena *arena)
+{
+    const struct grammar *grammar = builder_finish(&w->builder, start, arena, w->error);
+    if (!grammar || call_grammar_check(&w->calls, grammar, w->error))
+        return grammar;
+    w->field = "tools_json";
+    return NULL;
 }
 
 static const struct grammar *constraints_compile(const struct reply_constraints *constraints,
-                                                 uint32_t max_edges, bool *is_too_large,
-                                                 struct arena *arena, struct error *error)
+                                                 bool *is_too_large, struct arena *arena,
+                                                 struct error *error)
 {
-    struct writer w = {constraints, constraints->style->markup,
-                       builder_empty(arena->allocator, max_edges), .error = error};
-    w.json = json_rules_make(&w.builder);
+    const struct reply_style *style = constraints->style;
+    const troupe_request *request = constraints->request;
+    struct writer w = {
+        constraints,
+        style,
+        style->markup->markers,
+        builder_empty(arena->allocator, constraints->max_edges),
+        .calls = {style, constraints->tools, constraints->holds_only_strict,
+                  .strict_tools.allocator = arena->allocator},
+        .field = "tools_json",
+        .error = error,
+    };
+    w.rules = (struct markup_rules){&w.builder, style->markup, json_rules_make(&w.builder),
+                                    !request_has_form(request) && !request_forces_call(request)};
     uint32_t start = builder_node(&w.builder);
-    const char *field = NULL;
-    const struct grammar *grammar = NULL;
-    if (answer_add(&w, then_reasoning(&w, start), &field))
-        grammar = builder_finish(&w.builder, start, arena, error);
+    const struct grammar *grammar = reply_add(&w, start) ? writer_finish(&w, start, arena) : NULL;
     *is_too_large = w.builder.is_too_large;
     builder_free(&w.builder);
+    call_grammar_free(&w.calls);
     if (!grammar && error->status != TROUPE_NO_MEMORY) {
-        error_prepend(error, "the output's schema");
-        error->field = field;
+        error_prepend(error, strcmp(w.field, "regex") ? "the output's schema" : "the regex");
+        error->field = w.field;
     }
     return grammar;
+}
+
+/* Tools that are not strict never fail a request, so they give way if no grammar can hold them. */
+static const struct grammar *constraints_fit(struct reply_constraints *constraints,
+                                             bool *is_too_large, struct arena *arena,
+                                             struct error *error)
+{
+    const struct grammar *grammar = constraints_compile(constraints, is_too_large, arena, error);
+    if (!*is_too_large || constraints->max_edges < GRAMMAR_MAX_EDGES ||
+        !constraints->style->tool_names)
+        return grammar;
+    constraints->holds_only_strict = true;
+    return constraints_compile(constraints, is_too_large, arena, error);
 }
 
 const struct grammar *reply_grammar_try(const struct reply_style *style,
@@ -286,11 +262,11 @@ const struct grammar *reply_grammar_try(const struct reply_style *style,
                                         struct error *error)
 {
     *is_too_large = false;
-    struct reply_constraints constraints = {style, .request = request};
+    struct reply_constraints constraints = {style, request, .max_edges = max_edges};
     const struct grammar *grammar = NULL;
     if (request_json_read(&constraints.tools, request->tools_json, "tools_json", error) &&
         request_json_read(&constraints.schema, request->json_schema, "json_schema", error))
-        grammar = constraints_compile(&constraints, max_edges, is_too_large, arena, error);
+        grammar = constraints_fit(&constraints, is_too_large, arena, error);
     json_decref(constraints.tools);
     json_decref(constraints.schema);
     return grammar;

@@ -1,16 +1,13 @@
-/* The grammar of a whole reply: any reasoning, and then JSON, a choice, tool calls or free text. */
+/* The grammar of a whole reply: any reasoning, and then tool calls, or text of a given form, or
+ * free text with calls in it. */
 #pragma once
 
 #include "text/grammar/grammar.h"
 #include "text/reply/reply_style.h"
 
-/* False if any text will do. */
-bool reply_grammar_is_needed(const struct reply_style *style, const troupe_request *request,
-                             const json_t *tools);
-
 /* Compiles the grammar into the arena, or returns NULL. It fails past `max_edges`, which is at most
  * GRAMMAR_MAX_EDGES. Its time and memory are proportional to `max_edges` and to the request's JSON.
- * It reads the request's json_schema, one_of, tools_json, tool_choice and tool_name. */
+ * It reads the request's json_schema, one_of, regex, tools_json, tool_choice and tool_name. */
 const struct grammar *reply_grammar_make(const struct reply_style *style,
                                          const troupe_request *request, uint32_t max_edges,
                                          struct arena *arena, struct error *error);

@@ -6,7 +6,7 @@
 
 #include "runtime/integer.h"
 #include "text/chat/request_text.h"
-#include "text/reply/reply_grammar.h"
+#include "text/grammar/interner.h"
 
 enum {
     TAIL_TOKENS = 32, /* enough for a marker and its label, even with a token for each byte */
@@ -47,26 +47,82 @@ static bool reasoning_read(struct reply_style *style, const struct codec *codec,
     return !has_failed || error_no_memory(error);
 }
 
-static bool names_read(struct reply_style *style, const json_t *tools, const char *wanted,
-                       struct arena *arena, struct error *error)
+/* Checks that each tool has a name, and adds those names to the set. */
+static bool names_collect(const json_t *tools, struct interner *known, struct error *error)
 {
-    const char **names = arena_new(arena, json_array_size(tools), sizeof *names);
-    bool is_found = !wanted;
-    for (size_t i = 0; names && i < json_array_size(tools); i++) {
-        const char *name = json_string_value(json_object_get(tool_function(tools, i), "name"));
+    for (size_t i = 0; i < json_array_size(tools); i++) {
+        const char *name = tool_name(tools, i);
         if (!name || !*name)
             return error_invalid(error, "tools_json",
                                  "tools[%zu] must be like {\"type\": \"function\", \"function\": "
                                  "{\"name\": ...}}",
                                  i);
-        names[i] = arena_copy(arena, name, strlen(name));
-        is_found |= wanted && strcmp(name, wanted) == 0;
+        if (!interner_add(known, name, strlen(name) + 1, &(uint32_t){0}))
+            return error_no_memory(error);
     }
-    if (arena->failed)
-        return error_no_memory(error);
+    return true;
+}
+
+/* The name's entry in the set. NULL, with an error about `field`, if no tool has that name. */
+static struct interned *name_find(struct interner *known, const char *name, const char *field,
+                                  struct error *error)
+{
+    uint32_t count = known->count;
+    uint32_t number;
+    if (!interner_add(known, name, strlen(name) + 1, &number))
+        *error = error_out_of_memory;
+    else if (number == count)
+        error_format(error, TROUPE_INVALID, field, "no tool is named \"%.80s\"", name);
+    else
+        return interner_entry(known, number);
+    return NULL;
+}
+
+/* Sets the value of each entry to whether allowed_tools lets that tool be called. */
+static bool allowed_mark(struct interner *known, const troupe_request *request, struct error *error)
+{
+    for (uint32_t i = 0; i < known->count; i++)
+        interner_entry(known, i)->value = request->allowed_tool_count == 0;
+    for (size_t i = 0; i < request->allowed_tool_count; i++) {
+        struct interned *entry =
+            name_find(known, request->allowed_tools[i], "allowed_tools", error);
+        if (!entry)
+            return false;
+        entry->value = true;
+    }
+    if (!request->tool_name)
+        return true;
+    const struct interned *named = name_find(known, request->tool_name, "tool_name", error);
+    return named && (named->value ||
+                     error_invalid(error, "tool_name",
+                                   "the tool \"%.80s\" must be called, but allowed_tools lacks it",
+                                   request->tool_name));
+}
+
+static bool callable_list(struct reply_style *style, const json_t *tools, struct interner *known,
+                          const char *wanted, struct arena *arena, struct error *error)
+{
+    const char **names = arena_new(arena, json_array_size(tools), sizeof *names);
+    for (size_t i = 0; names && i < json_array_size(tools); i++) {
+        const char *name = tool_name(tools, i);
+        const struct interned *entry = name_find(known, name, "tools_json", error);
+        if (!entry)
+            return false;
+        if (entry->value && (!wanted || strcmp(name, wanted) == 0))
+            names[style->tool_count++] = arena_copy(arena, name, strlen(name));
+    }
     style->tool_names = names;
-    style->tool_count = json_array_size(tools);
-    return is_found || error_invalid(error, "tool_name", "no tool is named \"%.80s\"", wanted);
+    return !arena->failed || error_no_memory(error);
+}
+
+static bool names_read(struct reply_style *style, const json_t *tools,
+                       const troupe_request *request, struct arena *arena, struct error *error)
+{
+    struct interner known = interner_empty(arena->allocator);
+    bool is_read = names_collect(tools, &known, error) && allowed_mark(&known, request, error) &&
+                   callable_list(style, tools, &known, request->tool_name, arena, error);
+    interner_free(&known);
+    return is_read;
 }
 
 static bool tools_read(struct reply_style *style, const troupe_request *request,
@@ -89,7 +145,7 @@ static bool tools_read(struct reply_style *style, const troupe_request *request,
         return false;
     }
     style->is_single_call = request->single_tool_call || request->tool_name || format->is_single;
-    return names_read(style, tools, request->tool_name, arena, error);
+    return names_read(style, tools, request, arena, error);
 }
 
 bool reply_style_make(struct reply_style *style, const struct codec *codec,
@@ -99,13 +155,14 @@ bool reply_style_make(struct reply_style *style, const struct codec *codec,
     bool is_chat = request->messages || request->messages_json;
     *style = (struct reply_style){
         .markup = codec_markup(codec),
+        .has_form = request_has_form(request),
         .strips_space = is_chat && tokenizer_strips_first_space(codec_tokenizer(codec)),
     };
     json_t *tools = NULL;
     bool is_made = (!is_chat || reasoning_read(style, codec, prompt, error)) &&
                    request_json_read(&tools, request->tools_json, "tools_json", error) &&
                    tools_read(style, request, tools, arena, error);
-    style->needs_grammar = is_made && reply_grammar_is_needed(style, request, tools);
+    style->needs_grammar = style->has_form || style->tool_names;
     json_decref(tools);
     return is_made;
 }

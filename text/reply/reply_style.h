@@ -15,9 +15,13 @@ enum reasoning {
 struct reply_style {
     const struct reply_markup *markup;
     enum reasoning reasoning;
-    const char *const *tool_names; /* NULL unless calls are looked for */
+    /* The tools that may be called, in the request's order. NULL unless calls are looked for. */
+    const char *const *tool_names;
     size_t tool_count;
     bool is_single_call;
+    bool has_form; /* the answer is either calls, or text of the form that the request gives */
+    bool
+        may_lack_end; /* no end token may be available where the grammar ends; the caller sets it */
     bool strips_space;  /* decoding drops a space at the start of the text */
     bool needs_grammar; /* reply_grammar_make must be called */
 };
@@ -25,6 +29,11 @@ struct reply_style {
 static inline bool request_forces_call(const troupe_request *request)
 {
     return request->tool_choice == TROUPE_TOOLS_REQUIRED || request->tool_name;
+}
+
+static inline bool request_has_form(const troupe_request *request)
+{
+    return request->json_schema || request->one_of || request->regex;
 }
 
 /* The request must have passed its checks, and `prompt` holds its tokens. The style points into the

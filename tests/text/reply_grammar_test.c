@@ -1,0 +1,248 @@
+/* What masks allow of a whole reply: reasoning, calls, and the text around them. JSON has ' for ".
+ */
+#include "tests/text/mask_checks.h"
+#include "tests/text/schema_texts.h"
+
+TestSuite(reply_grammar, .timeout = 120, .fini = finish);
+
+Test(reply_grammar, a_choice_is_one_of_the_texts_exactly)
+{
+    begin(HERMES, false);
+    expect((troupe_request){.one_of = TEXTS("a", "aaa", "是"), .one_of_count = 3},
+           TEXTS("a", "aaa", "是"), TEXTS("", "aa", " a", "a是"));
+}
+
+Test(reply_grammar, reasoning_is_free_and_what_follows_is_not)
+{
+    for (int has_markers = 0; has_markers < 2; has_markers++) {
+        troupe_request request = {.json_schema = "{'type': 'null'}"};
+        begin(THINKS, has_markers);
+        expect(request, TEXTS("null", "<think>Any < </thin {</think>\n\nnull"),
+               TEXTS("<think>null", "<think></think>x</think>null", "x</think>null"));
+        begin(OPENS_THINKING, has_markers);
+        expect(request, TEXTS("So.</think>null"), TEXTS("null", "</think>"));
+    }
+}
+
+Test(reply_grammar, a_constrained_answer_comes_after_the_model_s_own_channels)
+{
+    for (int has_markers = 0; has_markers < 2; has_markers++) {
+        troupe_request request = {.json_schema = "{'type': 'null'}"};
+        begin(GEMMA_THINKS, has_markers);
+        expect(request, TEXTS("null", "<|channel>thought\nSo.<channel|>null"),
+               TEXTS("<|channel>So.<channel|>null"));
+        begin(HAS_CHANNELS, has_markers);
+        expect(request, TEXTS(FINAL "null", ANALYSIS("So.") FINAL "null"),
+               TEXTS("null", ANALYSIS("So.") "null", FINAL "x"));
+    }
+}
+
+#define F "{'name': 'f', 'arguments': {'x': 1}}"
+#define G "{'name': 'g', 'arguments': {}}"
+#define CALL(json) "<tool_call>\n" json "\n</tool_call>"
+
+Test(reply_grammar, a_forced_call_is_in_the_models_own_format)
+{
+    for (int has_markers = 0; has_markers < 2; has_markers++) {
+        troupe_request any = {.tools_json = TOOLS, .tool_choice = TROUPE_TOOLS_REQUIRED};
+        begin(HERMES, has_markers);
+        expect(any, TEXTS(CALL(F), CALL(G) "\n" CALL(F)),
+               TEXTS("", "Hi", F, CALL("{'name': 'f', 'arguments': {}}"), CALL(F) "x"));
+        expect((troupe_request){.tools_json = TOOLS, .tool_name = "g"}, TEXTS(CALL(G)),
+               TEXTS(CALL(F), CALL(G) CALL(G)));
+        begin(MISTRAL, has_markers);
+        expect(any, TEXTS("[TOOL_CALLS][" F "]", "[TOOL_CALLS] [" F ", " G "]"),
+               TEXTS("[TOOL_CALLS][]", "[" F "]"));
+        begin(LLAMA, has_markers);
+        expect(any, TEXTS("{'name': 'g', 'parameters': {}}"), TEXTS(G, "Hi"));
+    }
+}
+
+Test(reply_grammar, a_strict_tool_binds_only_once_it_is_called)
+{
+    for (int has_markers = 0; has_markers < 2; has_markers++) {
+        begin(HERMES, has_markers);
+        expect((troupe_request){.tools_json = "[{'name': 'f', 'strict': true, 'parameters':"
+                                              " {'properties': {'x': {'const': 1}}}}]"},
+               TEXTS("Hi <tool", "Hi " CALL(F), CALL(F) " and " CALL(F) "Done"),
+               TEXTS("Hi <tool_call>", CALL(F) " and " CALL(G),
+                     CALL("{'name': 'f', 'arguments': {'x': 2}}"), CALL(G)));
+    }
+}
+
+Test(reply_grammar, a_tool_without_parameters_takes_any_arguments_unless_it_is_strict)
+{
+    begin(HERMES, false);
+    const char *const *with_argument = TEXTS(CALL("{'name': 'g', 'arguments': {'x': 1}}"));
+    expect((troupe_request){.tools_json = TOOLS, .tool_name = "g"}, with_argument,
+           TEXTS(CALL("{'name': 'g', 'arguments': []}")));
+    expect((troupe_request){.tools_json = "[{'name': 'g', 'strict': true}]"}, TEXTS(CALL(G)),
+           with_argument);
+}
+
+#define BAD_F "{'name': 'f', 'arguments': {'x': 'one'}}"
+
+Test(reply_grammar, a_call_that_opens_under_auto_stays_well_formed)
+{
+    for (int has_markers = 0; has_markers < 2; has_markers++) {
+        troupe_request request = {.tools_json = TOOLS};
+        begin(HERMES, has_markers);
+        expect(request, TEXTS("", "Hi", "{", "<<tool_<tool" CALL(F) "Done", CALL(F) "\n" CALL(G)),
+               TEXTS("<tool_call>", "<<tool_call>x", CALL(BAD_F), "<tool_call>\n" F,
+                     CALL("{'name': 'h', 'arguments': {}}"),
+                     CALL("{'name': 'g', 'arguments': {'a': 'raw\nline'}}")));
+        begin(MISTRAL, has_markers);
+        expect(request,
+               TEXTS("[1]", "So [TOOL_CALLS][" F ", " G "] then",
+                     "[TOOL_CALLS][{'name': 'g', 'arguments': {}, 'id': 'a1B2c3D4e'}]"),
+               TEXTS("[TOOL_CALLS]x", "[TOOL_CALLS][" F));
+    }
+}
+
+Test(reply_grammar, without_a_marker_only_a_tools_name_opens_a_call)
+{
+    begin(LLAMA, false);
+    expect((troupe_request){.tools_json = TOOLS},
+           TEXTS("{'answer': 3}", "{'name': 'fg', oh", "{'name': 'f", "So {'name': 'f', oh",
+                 " {'name': 'f', 'parameters': {'x': 1}}"),
+           TEXTS("{'name': 'f'}", "\n\n\n {'name':'f', 'parameters': {}}"));
+}
+
+/* The mask after the tokens, where a number below 256 is that byte's token. */
+static const uint32_t *mask_after(const int32_t *tokens, uint32_t count)
+{
+    static uint32_t mask[MASK_WORDS];
+    struct error error;
+    struct mask_query query = {test_codec.grammar, tokens, count, 1, &end_token, .mask = mask};
+    cr_assert_eq(mask_cache_fill(&cache, &query, UINT64_MAX, &error), MASK_MADE, "%s",
+                 error.message);
+    return mask;
+}
+
+static int32_t token_of(const char *text)
+{
+    return tokenizer_find(codec_tokenizer(test_codec.codec), text, strlen(text));
+}
+
+Test(reply_grammar, free_text_allows_every_token)
+{
+    const char *const templates[] = {HERMES, THINKS, OPENS_THINKING, GEMMA_THINKS, MISTRAL, LLAMA};
+    for (size_t i = 0; i < COUNT_OF(templates); i++) {
+        begin(templates[i], true);
+        cache.trie.token_count += 5; /* as a model pads its vocabulary */
+        cr_assert(test_codec_prepare(&test_codec, (troupe_request){.tools_json = TOOLS}));
+        int32_t count = (int32_t)cache.trie.token_count;
+        const int32_t tokens[] = {
+            ' ', count - 1,           token_of("<think>"),  0xFF, 0xC0,     0, '<',
+            't', token_of("<|end|>"), token_of("</think>"), '{',  end_token};
+        for (uint32_t length = 0; length <= COUNT_OF(tokens); length++) {
+            const uint32_t *mask = mask_after(tokens, length);
+            for (int32_t token = 0; token < count; token++)
+                cr_assert(mask_has(mask, token), "template %zu: %d after %u", i, token, length);
+        }
+    }
+}
+
+Test(reply_grammar, a_marker_in_pieces_opens_a_call_even_around_a_control_token)
+{
+    begin(HERMES, true);
+    cr_assert(test_codec_prepare(&test_codec, (troupe_request){.tools_json = TOOLS}));
+    const int32_t tokens[] = {'<', 't', 'o', 'o', 'l', token_of("<|end|>"),
+                              '_', 'c', 'a', 'l', 'l', '>'};
+    const uint32_t *mask = mask_after(tokens, COUNT_OF(tokens));
+    cr_expect(mask_has(mask, '{'));
+    cr_expect_not(mask_has(mask, 'x') || mask_has(mask, end_token) ||
+                  mask_has(mask, token_of("<|end|>")));
+}
+
+Test(reply_grammar, reasoning_may_draft_any_call_but_end_only_with_a_sound_one)
+{
+    for (int has_markers = 0; has_markers < 2; has_markers++) {
+        begin(THINKS, has_markers);
+        expect((troupe_request){.tools_json = TOOLS},
+               TEXTS("<think>So", "\n<think><tool_call> maybe</think>No", "<think>So " CALL(F),
+                     "<think>" CALL(BAD_F) "</think>" CALL(F)),
+               TEXTS("<think>So " CALL(BAD_F), "<think></think>" CALL(BAD_F),
+                     "No <think><tool_call> maybe</think>"));
+        expect((troupe_request){.tools_json = TOOLS, .tool_choice = TROUPE_TOOLS_REQUIRED},
+               TEXTS("\n<think></think>\n" CALL(F) "\n", "<think>So " CALL(F)),
+               TEXTS("<think>So", "<think>So</think>", "<think>So " CALL(BAD_F)));
+    }
+}
+
+Test(reply_grammar, only_allowed_tools_may_be_called)
+{
+    begin(HERMES, false);
+    troupe_request request = {
+        .tools_json = TOOLS, .allowed_tools = TEXTS("g"), .allowed_tool_count = 1};
+    expect(request, TEXTS("Hi", CALL(G)), TEXTS(CALL(F)));
+    request.tool_choice = TROUPE_TOOLS_REQUIRED;
+    expect(request, TEXTS(CALL(G) CALL(G)), TEXTS("Hi", CALL(F)));
+
+    request.tool_name = "f";
+    cr_expect_not(test_codec_prepare(&test_codec, request));
+    cr_expect_str_eq(test_codec.error.field, "tool_name");
+    request.allowed_tools = TEXTS("h");
+    cr_expect_not(test_codec_prepare(&test_codec, request));
+    cr_expect_str_eq(test_codec.error.field, "allowed_tools");
+    cr_expect_str_eq(test_codec.error.message, "no tool is named \"h\"");
+}
+
+Test(reply_grammar, a_single_call_is_the_last_thing_in_a_reply)
+{
+    begin(HERMES, false);
+    expect((troupe_request){.tools_json = TOOLS, .single_tool_call = true},
+           TEXTS("Hi", "Hi " CALL(F)), TEXTS(CALL(F) CALL(F), CALL(F) "Done"));
+}
+
+Test(reply_grammar, with_a_schema_and_tools_the_answer_is_json_or_calls)
+{
+    for (int has_markers = 0; has_markers < 2; has_markers++) {
+        begin(THINKS, has_markers);
+        expect((troupe_request){.tools_json = TOOLS, .json_schema = "{'type': 'null'}"},
+               TEXTS("null", CALL(F) CALL(G), "<think>So</think>\n\n" CALL(F)),
+               TEXTS("Hi", "Hi " CALL(F), CALL(F) "null", "null" CALL(F), CALL(BAD_F)));
+    }
+}
+
+#define TOOL(is_strict, parameters) \
+    "[{'name': 'f'}, {'name': 'g', 'strict': " #is_strict ", 'parameters': " parameters "}]"
+#define UNENFORCEABLE "{'properties': {'x': {'pattern': '(a)\\\\1'}}}"
+#define UNSATISFIABLE "{'required': ['x'], 'properties': {'x': {'enum': []}}}"
+
+Test(reply_grammar, only_a_strict_tool_can_fail_a_request)
+{
+    begin(HERMES, false);
+    const char *const strict[] = {TOOL(true, UNENFORCEABLE), TOOL(true, UNSATISFIABLE),
+                                  TOOL(true, "3")};
+    for (size_t i = 0; i < COUNT_OF(strict); i++) {
+        cr_assert_not(test_codec_prepare(&test_codec, (troupe_request){.tools_json = strict[i]}));
+        cr_expect_str_eq(test_codec.error.field, "tools_json");
+        cr_expect(strstr(test_codec.error.message, "tools[1]"), "%s", test_codec.error.message);
+    }
+    const char *const others[] = {TOOL(false, UNENFORCEABLE), TOOL(false, UNSATISFIABLE),
+                                  TOOL(false, "3")};
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        expect((troupe_request){.tools_json = others[i], .tool_name = "g"},
+               TEXTS(CALL("{'name': 'g', 'arguments': {'x': 'aa'}}")),
+               TEXTS(CALL("{'name': 'g', 'arguments': 3}")));
+}
+
+Test(reply_grammar, very_many_tools_keep_their_names_and_the_strict_ones_their_schemas)
+{
+    begin(HERMES, false);
+    troupe_request request = {
+        .tools_json = text_repeated(
+            &test_codec, "[", "{'name': 't@', 'parameters': {'properties': {'x@': {'const': @}}}},",
+            30000,
+            "{'name': 'f', 'strict': true, 'parameters': {'properties': {'x': {'const': 1}}}}]"),
+        .tool_choice = TROUPE_TOOLS_REQUIRED,
+    };
+    struct test_codec *s = &test_codec;
+    cr_assert(reply_style_make(&s->style, s->codec, &request, NULL, &s->arena, &s->error));
+    s->grammar = reply_grammar_make(&s->style, &request, GRAMMAR_MAX_EDGES, &s->arena, &s->error);
+    cr_assert(s->grammar, "%s", s->error.message);
+    cr_expect(is_allowed(CALL("{'name': 't29999', 'arguments': {'x29999': 29999}}") CALL(F)));
+    cr_expect_not(is_allowed(CALL("{'name': 't30000', 'arguments': {}}")));
+    cr_expect_not(is_allowed(CALL("{'name': 'f', 'arguments': {'x': 2}}")));
+}
