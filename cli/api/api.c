@@ -16,7 +16,6 @@ const char *chat_field_name(const char *field)
         {"logit_biases", "logit_bias"},
         {"json_schema", "response_format"},
         {"one_of", "guided_choice"},
-        {"regex", "guided_regex"},
         {"tool_name", "tool_choice"},
         {"allowed_tools", "tool_choice"},
         {"no_generation_prompt", "add_generation_prompt"},

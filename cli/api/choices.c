@@ -131,6 +131,23 @@ static void prompt_fields_plan(struct reply_writer *writer)
     }
 }
 
+/* As in vLLM, it is null if the model's own end token ended the choice. */
+static void stop_reason_plan(struct reply_writer *writer)
+{
+    const struct reply_options *options = &writer->reply->options;
+    const struct choice_finish *finish = &writer->finish;
+    bool is_requested = false;
+    for (uint32_t i = 0; i < options->stop_token_count; i++)
+        is_requested |= options->stop_tokens[i] == finish->stop_token;
+    json_plan_literal(&writer->json, ",\"stop_reason\":");
+    if (finish->stop_string.size)
+        json_plan_string(&writer->json, finish->stop_string.bytes, finish->stop_string.size);
+    else if (is_requested)
+        json_plan_literal(&writer->json, "%d", finish->stop_token);
+    else
+        json_plan_literal(&writer->json, "null");
+}
+
 static void finish_plan(struct reply_writer *writer)
 {
     static const char *const reasons[] = {
@@ -140,6 +157,24 @@ static void finish_plan(struct reply_writer *writer)
         [TROUPE_FINISH_TOOL_CALLS] = "\"tool_calls\"",
     };
     json_plan_literal(&writer->json, ",\"finish_reason\":%s", reasons[writer->finish.reason]);
+    if (writer->finish.reason)
+        stop_reason_plan(writer);
+}
+
+/* A chunk's own usage counts only its choice. */
+static void chunk_end_plan(struct reply_writer *writer)
+{
+    const struct reply_options *options = &writer->reply->options;
+    json_plan_literal(&writer->json, "]");
+    if (options->has_usage_in_chunks) {
+        counts_plan(&writer->json, writer->choice->prompt->usage.prompt_tokens,
+                    options->has_no_output ? 0 : writer->choice->token_count);
+        json_plan_literal(&writer->json, "}");
+    } else if (options->has_usage_chunk) {
+        json_plan_literal(&writer->json, ",\"usage\":null");
+    }
+    json_plan_literal(&writer->json, "}");
+    reply_plan_event_end(writer);
 }
 
 void choice_plan_open(struct reply_writer *writer, const char *name)
@@ -166,8 +201,6 @@ void choice_plan_close(struct reply_writer *writer)
     if (!writer->choice->has_begun)
         prompt_fields_plan(writer);
     json_plan_literal(&writer->json, "}");
-    if (!options->is_streamed)
-        return;
-    json_plan_literal(&writer->json, "]%s}", options->has_usage_chunk ? ",\"usage\":null" : "");
-    reply_plan_event_end(writer);
+    if (options->is_streamed)
+        chunk_end_plan(writer);
 }

@@ -87,16 +87,27 @@ bool field_read_prompt(struct api_request *parsed, const char *name, json_t *val
     return true;
 }
 
+/* NULL unless the part is text, in a spelling that OpenAI or vLLM accepts. */
+static const json_t *part_text(const json_t *part)
+{
+    static const char *const members[][2] = {
+        {"text", "text"}, {"input_text", "text"}, {"output_text", "text"}, {"refusal", "refusal"}};
+    const char *type = json_c_string(json_object_get(part, "type"));
+    for (size_t i = 0; type && i < sizeof members / sizeof *members; i++) {
+        if (strcmp(type, members[i][0]) == 0)
+            return json_object_get(part, members[i][1]);
+    }
+    return json_is_string(part) ? part : NULL;
+}
+
 /* Templates of text models expect a string, and would print a list of parts as Python does. */
 static bool join_content_parts(json_t *message, size_t index, struct failure *failure)
 {
     const json_t *parts = json_object_get(message, "content");
     struct buffer joined = {0};
     for (size_t i = 0; i < json_array_size(parts); i++) {
-        const json_t *part = json_array_get(parts, i);
-        const char *type = json_c_string(json_object_get(part, "type"));
-        const json_t *text = json_object_get(part, "text");
-        if (!type || strcmp(type, "text") != 0 || !json_is_string(text)) {
+        const json_t *text = part_text(json_array_get(parts, i));
+        if (!json_is_string(text)) {
             buffer_free(&joined);
             return fail_field(failure, "messages",
                               "messages[%zu].content[%zu] must be {\"type\": \"text\", \"text\": "
@@ -183,18 +194,19 @@ bool field_read_stop(struct api_request *parsed, const char *name, json_t *value
                      struct failure *failure)
 {
     size_t count = json_is_array(value) ? json_array_size(value) : 1;
-    if (count > TROUPE_MAX_STOPS)
-        return fail_field(failure, name, "stop may hold at most %d strings", TROUPE_MAX_STOPS);
+    troupe_request *request = &parsed->request;
+    request->stop = parsed->stop;
     for (size_t i = 0; i < count; i++) {
         const char *stop = json_c_string(json_is_array(value) ? json_array_get(value, i) : value);
-        if (!stop || !stop[0])
+        if (!stop)
             return fail_field(failure, name,
-                              "stop must be a string or a list of strings, none of them empty or "
-                              "holding NUL");
-        parsed->stop[i] = stop;
+                              "stop must be a string or a list of strings, without NUL");
+        if (!stop[0])
+            continue;
+        if (request->stop_count == TROUPE_MAX_STOPS)
+            return fail_field(failure, name, "stop may hold at most %d strings", TROUPE_MAX_STOPS);
+        parsed->stop[request->stop_count++] = stop;
     }
-    parsed->request.stop = parsed->stop;
-    parsed->request.stop_count = count;
     return true;
 }
 
@@ -204,9 +216,11 @@ bool field_read_stop_tokens(struct api_request *parsed, const char *name, json_t
     if (!json_is_array(value) || json_array_size(value) > TROUPE_MAX_STOPS)
         return fail_field(failure, name, "%s must be a list of at most %d token ids", name,
                           TROUPE_MAX_STOPS);
-    parsed->request.stop_tokens = parsed->stop_tokens;
-    parsed->request.stop_token_count = json_array_size(value);
-    return read_tokens(parsed->stop_tokens, name, value, failure);
+    struct reply_options *options = &parsed->options;
+    options->stop_token_count = (uint32_t)json_array_size(value);
+    parsed->request.stop_tokens = options->stop_tokens;
+    parsed->request.stop_token_count = options->stop_token_count;
+    return read_tokens(options->stop_tokens, name, value, failure);
 }
 
 bool field_read_logit_bias(struct api_request *parsed, const char *name, json_t *value,

@@ -66,19 +66,8 @@ static void logprobs_append(struct output_buffer *buffer, const troupe_output *o
 void output_buffer_append(struct output_buffer *buffer, const troupe_output *output,
                           struct output_buffer_detail detail)
 {
-    if (output->reasoning_size)
-        part_append(buffer, &(troupe_part){TROUPE_PART_REASONING, output->reasoning,
-                                           output->reasoning_size, NULL});
-    if (output->text_size)
-        part_append(buffer,
-                    &(troupe_part){TROUPE_PART_TEXT, output->text, output->text_size, NULL});
-    for (size_t i = 0; i < output->tool_call_count; i++) {
-        const troupe_tool_call *call = &output->tool_calls[i];
-        part_append(buffer,
-                    &(troupe_part){TROUPE_PART_CALL, call->name, strlen(call->name), call->id});
-        part_append(buffer, &(troupe_part){TROUPE_PART_ARGUMENTS, call->arguments,
-                                           strlen(call->arguments), NULL});
-    }
+    for (size_t i = 0; i < output->part_count; i++)
+        part_append(buffer, &output->parts[i]);
     if (output->token_count && detail.has_tokens)
         buffer_append(&buffer->tokens, output->tokens,
                       output->token_count * sizeof *output->tokens);

@@ -17,11 +17,44 @@ static bool is_listed_tool(const struct api_request *parsed, const json_t *choic
     return false;
 }
 
+static bool allowed_tools_read(struct api_request *parsed, const char *name, json_t *choice,
+                               struct failure *failure)
+{
+    troupe_request *request = &parsed->request;
+    json_t *allowed = json_object_get(choice, "allowed_tools");
+    const json_t *tools = json_object_get(allowed, "tools");
+    const json_t *mode = json_object_get(allowed, "mode");
+    if (!json_is_array(tools) || !(text_is(mode, "auto") || text_is(mode, "required")))
+        return fail_field(failure, name,
+                          "tool_choice.allowed_tools must hold a list of \"tools\", and a \"mode\" "
+                          "that is \"auto\" or \"required\"");
+    size_t count = request->allowed_tool_count = json_array_size(tools);
+    request->allowed_tools = parsed->allowed_tools = alloc_zeroed(count, sizeof(const char *));
+    for (size_t i = 0; i < count; i++) {
+        const json_t *function = json_object_get(json_array_get(tools, i), "function");
+        parsed->allowed_tools[i] = json_c_string(json_object_get(function, "name"));
+        if (!parsed->allowed_tools[i])
+            return fail_field(failure, name,
+                              "tool_choice.allowed_tools.tools[%zu] must be {\"type\": "
+                              "\"function\", \"function\": {\"name\": ...}}",
+                              i);
+    }
+    if (text_is(mode, "required") && count == 0)
+        return fail_field(failure, name, "tool_choice requires a call, and allows no tool");
+    request->tool_choice = text_is(mode, "required") ? TROUPE_TOOLS_REQUIRED
+                           : count                   ? TROUPE_TOOLS_AUTO
+                                                     : TROUPE_TOOLS_NONE;
+    return keys_check(choice, KEYS("type", "allowed_tools"), name, name, failure) &&
+           keys_check(allowed, KEYS("mode", "tools"), name, "tool_choice.allowed_tools", failure);
+}
+
 bool field_read_tool_choice(struct api_request *parsed, const char *name, json_t *value,
                             struct failure *failure)
 {
     troupe_request *request = &parsed->request;
     json_t *function = json_object_get(value, "function");
+    if (text_is(json_object_get(value, "type"), "allowed_tools"))
+        return allowed_tools_read(parsed, name, value, failure);
     if (text_is(json_object_get(value, "type"), "function"))
         request->tool_name = json_c_string(json_object_get(function, "name"));
     if (request->tool_name)
@@ -33,15 +66,16 @@ bool field_read_tool_choice(struct api_request *parsed, const char *name, json_t
     if (text_is(value, "required"))
         request->tool_choice = TROUPE_TOOLS_REQUIRED;
     return request->tool_choice || text_is(value, "auto") ||
-           fail_field(failure, name,
-                      "tool_choice must be \"auto\", \"none\", \"required\" or {\"type\": "
-                      "\"function\", \"function\": {\"name\": ...}}");
+           fail_field(
+               failure, name,
+               "tool_choice must be \"auto\", \"none\", \"required\", {\"type\": \"function\", "
+               "\"function\": {\"name\": ...}} or {\"type\": \"allowed_tools\", ...}");
 }
 
 static bool format_is_unset(const struct api_request *parsed, const char *name,
                             struct failure *failure)
 {
-    return (!parsed->json_schema && !parsed->one_of) ||
+    return (!parsed->json_schema && !parsed->one_of && !parsed->request.regex) ||
            fail_field(failure, name,
                       "%s asks for a form of output, and so does another field. Give one", name);
 }
@@ -77,6 +111,16 @@ bool field_read_one_of(struct api_request *parsed, const char *name, json_t *val
         is_valid = parsed->one_of[i];
     }
     return is_valid || fail_field(failure, name, "the choices must be a list of strings");
+}
+
+bool field_read_regex(struct api_request *parsed, const char *name, json_t *value,
+                      struct failure *failure)
+{
+    if (!format_is_unset(parsed, name, failure))
+        return false;
+    parsed->request.regex = json_c_string(value);
+    return parsed->request.regex ||
+           fail_field(failure, name, "the regex must be a string without NUL");
 }
 
 static bool any_object_set(struct api_request *parsed, const char *name, struct failure *failure)
@@ -121,15 +165,27 @@ bool field_read_response_format(struct api_request *parsed, const char *name, js
 bool field_read_structured_outputs(struct api_request *parsed, const char *name, json_t *value,
                                    struct failure *failure)
 {
+    const char *key;
+    json_t *option;
+    void *next;
+    json_object_foreach_safe(value, next, key, option)
+    {
+        if (json_is_false(option)) /* vLLM's default for each of its flags */
+            json_object_del(value, key);
+    }
     json_t *schema = json_member(value, "json");
     json_t *choices = json_member(value, "choice");
+    json_t *regex = json_member(value, "regex");
     json_t *any_object = json_member(value, "json_object");
-    if (!keys_check(value, KEYS("json", "choice", "json_object"), name, name, failure))
+    if (!keys_check(value, KEYS("json", "choice", "regex", "json_object"), name, name, failure))
         return false;
-    if (!!schema + !!choices + !!any_object != 1 || (any_object && !json_is_true(any_object)))
-        return fail_field(failure, name,
-                          "structured_outputs must hold one of json, choice and json_object: true");
+    if (!!schema + !!choices + !!regex + !!any_object != 1 ||
+        (any_object && !json_is_true(any_object)))
+        return fail_field(
+            failure, name,
+            "structured_outputs must hold one of json, choice, regex and json_object: true");
     return schema    ? field_read_schema(parsed, name, schema, failure)
            : choices ? field_read_one_of(parsed, name, choices, failure)
+           : regex   ? field_read_regex(parsed, name, regex, failure)
                      : any_object_set(parsed, name, failure);
 }

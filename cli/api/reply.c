@@ -209,6 +209,8 @@ static void prompt_start(struct reply_prompt *prompt, const troupe_event *event)
     if (options->has_token_ids || options->has_echo || is_scored)
         buffer_append(&prompt->tokens, event->prompt_tokens,
                       event->prompt_token_count * sizeof *event->prompt_tokens);
+    if (event->prompt_token_count == options->max_prompt_tokens)
+        buffer_free(&prompt->text); /* an echo shows what is left of a truncated prompt */
     if (options->has_echo && !prompt->text.bytes)
         tokens_spell(prompt);
     reply->own_bytes += prompt_shared_bytes(prompt);

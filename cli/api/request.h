@@ -9,6 +9,7 @@ struct reply_options {
     bool is_chat;
     bool is_streamed;
     bool has_usage_chunk;
+    bool has_usage_in_chunks;
     bool has_echo;
     bool has_token_ids;
     bool has_no_output;  /* max_tokens was 0, so the one token that is generated is dropped */
@@ -16,6 +17,9 @@ struct reply_options {
     int prompt_logprobs; /* the same, for the prompt's tokens */
     uint32_t choices;    /* for each prompt */
     uint32_t prompt_count;
+    uint32_t max_prompt_tokens; /* a longer prompt is truncated; 0: none is */
+    uint32_t stop_token_count;
+    int32_t stop_tokens[TROUPE_MAX_STOPS];
 };
 
 /* The alternatives to keep for each prompt token. Negative if the prompt is not scored. */
@@ -54,7 +58,7 @@ struct api_request {
     struct api_state *state; /* or NULL */
 
     json_t *body;                   /* set only during parsing */
-    struct request_prompt *prompts; /* form.prompt_count of them; NULL for a chat */
+    struct request_prompt *prompts; /* options.prompt_count of them; NULL for a chat */
     bool is_list;
     char *strings; /* the request's copies of strings in the body */
     char *messages_json;
@@ -62,9 +66,9 @@ struct api_request {
     char *template_kwargs_json;
     char *json_schema;
     const char **one_of;
+    const char **allowed_tools;
     troupe_logit_bias *logit_biases;
     const char *stop[TROUPE_MAX_STOPS];
-    int32_t stop_tokens[TROUPE_MAX_STOPS];
 };
 
 /* `body` is a JSON object, and is not needed afterwards. Sampling fields that it leaves out come

@@ -22,6 +22,9 @@ static size_t strings_move(struct api_request *parsed, char *block)
     size_t used = 0;
     string_move(&request->cache_salt, block, &used);
     string_move(&request->tool_name, block, &used);
+    string_move(&request->regex, block, &used);
+    for (size_t i = 0; i < request->allowed_tool_count; i++)
+        string_move(&parsed->allowed_tools[i], block, &used);
     for (size_t i = 0; i < request->stop_count; i++)
         string_move(&parsed->stop[i], block, &used);
     for (size_t i = 0; i < request->one_of_count; i++)
@@ -37,8 +40,10 @@ static struct request_size request_measure(const struct api_request *parsed, siz
     };
     const troupe_request *request = &parsed->request;
     struct request_size size = {
-        .shared_bytes = string_bytes + request->one_of_count * POINTER_AND_PADDING +
-                        request->logit_bias_count * 2 * sizeof *request->logit_biases,
+        .shared_bytes =
+            string_bytes +
+            (request->one_of_count + request->allowed_tool_count) * POINTER_AND_PADDING +
+            request->logit_bias_count * 2 * sizeof *request->logit_biases,
     };
     for (size_t i = 0; i < request->stop_count; i++)
         size.shared_bytes += STOP_TABLE_BYTES * strlen(request->stop[i]);

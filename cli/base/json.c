@@ -8,36 +8,62 @@
 #include <string.h>
 
 #include "cli/base/buffer.h"
+#include "runtime/json_repair.h"
 
 enum {
     PARSE_FLAGS = JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES | JSON_DECODE_ANY,
 };
 
-/* jansson's integers are signed. Parses the text again, with the number that ends at `end` written
- * as its two's complement, and keeps the result only if that number was the seed. */
-static json_t *parse_with_unsigned_seed(const char *text, size_t size, size_t end)
+int json_dump_append(const char *bytes, size_t size, void *buffer)
 {
-    size_t start = end;
-    while (start > 0 && isdigit((unsigned char)text[start - 1]))
-        start--;
-    SCOPED char *digits = alloc_format("%.*s", (int)(end - start), text + start);
-    errno = 0;
-    json_int_t seed = (json_int_t)strtoull(digits, NULL, 10);
-    if (errno || seed >= 0)
-        return NULL;
+    buffer_append(buffer, bytes, size);
+    return 0;
+}
 
-    SCOPED char *signed_digits = alloc_format("%" JSON_INTEGER_FORMAT, seed);
-    struct buffer patched = {0};
-    buffer_append(&patched, text, start);
-    buffer_append(&patched, signed_digits, strlen(signed_digits));
-    buffer_append(&patched, text + end, size - end);
-    json_t *value = json_loadb(patched.bytes, patched.size, PARSE_FLAGS, NULL);
-    buffer_free(&patched);
-    const json_t *body = json_object_get(value, "body"); /* in a Batch API envelope */
-    if (json_integer_value(json_object_get(body ? body : value, "seed")) == seed)
+static json_t *parse_repaired(const char *text, size_t size, enum json_huge_numbers huge,
+                              json_error_t *error)
+{
+    struct buffer repaired = {0};
+    json_repair(text, size, huge, json_dump_append, &repaired);
+    json_t *value = json_loadb(repaired.bytes, repaired.size, PARSE_FLAGS, error);
+    buffer_free(&repaired);
+    return value;
+}
+
+/* The request itself, which may be in a Batch API envelope. */
+static json_t *request_of(json_t *value)
+{
+    json_t *body = json_object_get(value, "body");
+    return body ? body : value;
+}
+
+/* jansson's integers are signed, so a seed above INT64_MAX has been rounded to a real. Returns its
+ * bits as a negative number, or 0 if the seed is not such an integer. */
+static json_int_t unsigned_seed_read(const char *text, size_t size)
+{
+    json_t *value = parse_repaired(text, size, JSON_HUGE_AS_STRING, NULL);
+    const char *digits = json_string_value(json_object_get(request_of(value), "seed"));
+    errno = 0;
+    json_int_t seed = digits && !digits[strspn(digits, "0123456789")]
+                          ? (json_int_t)strtoull(digits, NULL, 10)
+                          : 0;
+    bool is_read = errno == 0;
+    json_decref(value);
+    return is_read ? seed : 0;
+}
+
+/* Only one tree is in memory at a time. */
+static json_t *parse_leniently(const char *text, size_t size, json_error_t *error)
+{
+    json_t *value = parse_repaired(text, size, JSON_HUGE_AS_REAL, error);
+    if (json_real_value(json_object_get(request_of(value), "seed")) < 0x1p63)
         return value;
     json_decref(value);
-    return NULL;
+    json_int_t seed = unsigned_seed_read(text, size);
+    value = parse_repaired(text, size, JSON_HUGE_AS_REAL, error);
+    if (seed)
+        json_object_set_new(request_of(value), "seed", json_integer(seed));
+    return value;
 }
 
 static void describe_error(const json_error_t *error, struct failure *failure)
@@ -58,8 +84,8 @@ json_t *json_parse_object(const char *text, size_t size, struct failure *failure
 {
     json_error_t error;
     json_t *value = json_loadb(text, size, PARSE_FLAGS, &error);
-    if (!value && json_error_code(&error) == json_error_numeric_overflow)
-        value = parse_with_unsigned_seed(text, size, (size_t)error.position);
+    if (!value)
+        value = parse_leniently(text, size, &error);
     if (json_is_object(value))
         return value;
     if (value)

@@ -1,4 +1,4 @@
-/* What the program adds to jansson: readable errors, unsigned seeds and exact floats. */
+/* What the program adds to jansson: readable errors, lenient reading and exact floats. */
 #pragma once
 
 #include "cli/base/failure.h"
@@ -6,8 +6,9 @@
 
 #include <jansson.h>
 
-/* Parses one JSON object. Strings may hold NUL, and keys may not repeat. A "seed" beyond
- * INT64_MAX comes back as the negative number with the same bits. */
+/* Parses one JSON object. Strings may hold NUL, and keys may not repeat. Half of a surrogate pair
+ * becomes U+FFFD, and a number beyond 64 bits the nearest real. A "seed" from INT64_MAX to
+ * UINT64_MAX comes back as the integer with the same bits. */
 json_t *json_parse_object(const char *text, size_t size, struct failure *failure);
 
 /* An upper bound on the memory of jansson's tree for a text, not counting the characters of its
@@ -27,6 +28,8 @@ const char *json_c_string(const json_t *value);
 json_t *json_string_lossy(const char *text, size_t size);
 json_t *json_token_array(const int32_t *tokens, size_t count);
 
+/* A json_dump_callback_t that appends to a struct buffer. */
+int json_dump_append(const char *bytes, size_t size, void *buffer);
 /* Releases `value`, and returns text for the caller to free. Reals have enough digits to restore a
  * float. */
 char *json_to_text(json_t *value, size_t flags);

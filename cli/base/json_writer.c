@@ -18,15 +18,9 @@ struct part {
     size_t count;
 };
 
-static int dump_append(const char *bytes, size_t size, void *text)
-{
-    buffer_append(text, bytes, size);
-    return 0;
-}
-
 void json_append_value(struct buffer *text, json_t *value)
 {
-    int status = json_dump_callback(value, dump_append, text, JSON_COMPACT | JSON_ENCODE_ANY);
+    int status = json_dump_callback(value, json_dump_append, text, JSON_COMPACT | JSON_ENCODE_ANY);
     alloc_check(status == 0 ? value : NULL);
     json_decref(value);
 }

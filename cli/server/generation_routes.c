@@ -31,22 +31,27 @@ static bool needs_counting(const struct post_request *post, const struct request
 
 static size_t tokens_estimate(const struct post_request *post, const struct request_prompt *prompt)
 {
-    return MIN(prompt->count / (prompt->text ? TEXT_BYTES_PER_TOKEN : 1), context_of(post));
+    uint32_t kept = post->parsed->request.truncate_prompt_tokens;
+    size_t max = MIN(kept ? kept : UINT32_MAX, context_of(post));
+    return MIN(prompt->count / (prompt->text ? TEXT_BYTES_PER_TOKEN : 1), max);
 }
 
 static bool tokens_check(struct post_request *post, const int32_t *tokens, size_t count)
 {
     const troupe_info *info = post->server->session->info;
     struct failure *failure = &post->failure;
-    post->prompt_tokens += count;
+    size_t kept = post->parsed->request.truncate_prompt_tokens;
+    size_t length = kept ? MIN(count, kept) : count;
+    post->prompt_tokens += length;
     if (count == 0)
         return fail_field(failure, "prompt",
                           "the prompt is empty; the model needs a token to start from");
-    if (count >= context_of(post)) {
-        bool is_ours = count >= info->max_context;
+    if (length >= context_of(post)) {
+        bool is_ours = length >= info->max_context;
+        /* Clients know an overflow by the first words, which are the library's. */
         failure_format(failure, TROUPE_TOO_LONG, is_ours ? "prompt" : "max_context",
-                       "the prompt has %zu tokens, but %s %u, answer included", count,
-                       is_ours ? "the context holds" : "this request allows",
+                       "the prompt is too long: it has %zu tokens, but %s %u, answer included",
+                       length, is_ours ? "the context holds" : "this request allows",
                        is_ours ? info->max_context : context_of(post));
         return false;
     }
@@ -66,7 +71,8 @@ static bool prompt_check(struct post_request *post, const struct request_prompt 
         post->prompt_tokens += tokens_estimate(post, prompt);
         return true;
     }
-    troupe_request request = {sizeof request, .prompt = prompt->text, .prompt_size = prompt->count};
+    troupe_request request = {sizeof request, .prompt = prompt->text, .prompt_size = prompt->count,
+                              .no_special_tokens = post->parsed->request.no_special_tokens};
     troupe_prompt *made;
     troupe_error *error;
     if (troupe_tokenize(troupe_engine_tokenizer(post->server->session->engine), &request, &made,

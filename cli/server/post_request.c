@@ -49,10 +49,10 @@ void post_continue(struct post_request *post, post_step_fn *step, size_t work_by
     post->step_cost = cost;
 }
 
-bool post_parse(struct post_request *post, json_t *body, const troupe_info *info)
+bool post_parse(struct post_request *post, json_t *body)
 {
     post->parsed = alloc_zeroed(1, sizeof *post->parsed);
-    return api_request_parse(post->parsed, body, info, &post->failure);
+    return api_request_parse(post->parsed, body, post->server->session->info, &post->failure);
 }
 
 bool post_parse_api(struct post_request *post, json_t *body, bool is_counting)

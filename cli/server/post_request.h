@@ -52,7 +52,7 @@ void post_start(struct server *server, struct connection *connection,
 /* For a step: asks for another step. `work_bytes` and `cost` are as in struct task. */
 void post_continue(struct post_request *post, post_step_fn *step, size_t work_bytes, size_t cost);
 /* For a step: parses the body into `parsed`. */
-bool post_parse(struct post_request *post, json_t *body, const troupe_info *info);
+bool post_parse(struct post_request *post, json_t *body);
 /* For the first step: as post_parse, through the route's API. If that needs more memory, it fails
  * and the step runs again. */
 bool post_parse_api(struct post_request *post, json_t *body, bool is_counting);

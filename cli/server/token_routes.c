@@ -118,12 +118,8 @@ static bool tokenizing_plan(struct post_request *post)
 
 static bool tokenize_read(struct post_request *post, json_t *body)
 {
-    /* A prompt gains special tokens and a chat does not, which is also vLLM's default. */
-    if (json_object_get(body, "add_special_tokens") ==
-        json_boolean(!json_is_array(json_object_get(body, "messages"))))
-        json_object_del(body, "add_special_tokens");
     return tokenizer_check(post) &&
-           (post->route->api ? post_parse_api(post, body, true) : post_parse(post, body, NULL)) &&
+           (post->route->api ? post_parse_api(post, body, true) : post_parse(post, body)) &&
            tokenizing_plan(post);
 }
 
@@ -194,7 +190,7 @@ static bool detokenize_read(struct post_request *post, json_t *body)
     }
     json_object_set(body, "prompt", tokens);
     json_object_del(body, "tokens");
-    if (!post_parse(post, body, NULL) || post->parsed->is_list)
+    if (!post_parse(post, body) || post->parsed->is_list)
         return tokens_refuse(post);
     response_plan(post, text_respond, spelling_bytes(post));
     return true;

@@ -69,8 +69,8 @@ class TestInput:
         bad = {
             b'{"prompt": "a"': "invalid JSON",
             b'{"prompt": "a", "prompt": "b"}': "duplicate",
-            b'{"prompt": "a", "seed": 18446744073709551616}': "too big",
-            b'{"prompt": "a", "metadata": {"seed": 18446744073709551615}}': "too big",
+            b'{"prompt": "a", "seed": 18446744073709551616}': "fits 64 bits",
+            b'{"prompt": "a", "seed": -9223372036854775809}': "fits 64 bits",
             '{"prompt": "中文"}'.encode("gbk"): "iconv -f GBK",
             b'{"prompt": "a", "x%s": 1}' % ("中" * 40).encode(): "not supported",
             b'{"prompt": ' + b"[" * 100_000: "invalid JSON",

@@ -166,7 +166,7 @@ def test_tokenize_shows_what_batch_runs(cli, model, choices):
 
 BAD_VALUES = {
     "prompt": [5, [], ["a", 1], [[]], [1.5], [-1], [2**31], [331], None],
-    "max_tokens": [-1, 1.5, "8", True, 2**32],
+    "max_tokens": [-1, 1.5, "8", True],
     "min_tokens": [9],
     "n": [0, 129],
     "seed": ["1", 0.5, 1e19],
@@ -175,7 +175,7 @@ BAD_VALUES = {
     "top_k": [-2],
     "repetition_penalty": [0],
     "presence_penalty": [3],
-    "stop": ["", [1], "a\0b", ["a"] * 65],
+    "stop": [[1], "a\0b", ["a"] * 65],
     "stop_token_ids": [1, [331]],
     "logit_bias": [[], {"a": 1}, {"1": 101}, {"1": "1"}, {"331": 1}, {"4294967297": 1}],
     "logprobs": [True, 21],
@@ -189,7 +189,11 @@ BAD_VALUES = {
     "echo": [1],
     "best_of": [2],
     "response_format": [{"type": "yaml"}],
-    "guided_regex": ["a+"],
+    "guided_regex": [1],
+    "guided_grammar": ["a+"],
+    "truncate_prompt_tokens": [0, -2, 1.5],
+    "reasoning_effort": ["low"],
+    "continue_final_message": [True],
     "temprature": [0],
 }
 BAD_CHAT_VALUES = {
@@ -214,6 +218,7 @@ BAD_CHAT_VALUES = {
     "top_logprobs": [3],
     "tools": [{}, [1]],
     "tool_choice": ["required"],
+    "reasoning_effort": ["little", 1],
     "chat_template_kwargs": [[]],
 }
 

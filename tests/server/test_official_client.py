@@ -67,7 +67,7 @@ def test_completions_and_models(client):
     [
         ({"model": "other"}, openai.NotFoundError, "model_not_found"),
         ({"temperature": -1}, openai.BadRequestError, "invalid"),
-        ({"reasoning_effort": "low"}, openai.BadRequestError, "invalid"),
+        ({"reasoning_effort": "little"}, openai.BadRequestError, "invalid"),
         (
             {"messages": [{"role": "user", "content": "word " * 9000}]},
             openai.BadRequestError,

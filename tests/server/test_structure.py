@@ -94,7 +94,7 @@ def test_a_choice_is_one_of_the_list(server, spell):
         (form({"not": {}}), "response_format", '"not"'),
         (form({}) | {"guided_choice": ["a"]}, "guided_choice", "Give one"),
         ({"response_format": {"type": "xml"}}, "response_format", "json_object"),
-        ({"structured_outputs": {"regex": "a"}}, "structured_outputs", '"regex"'),
+        ({"structured_outputs": {"grammar": "a"}}, "structured_outputs", '"grammar"'),
         ({"tools": TOOLS}, "tools", "--chat-template"),
         ({"tool_choice": "required"}, "tool_choice", "no tool"),
     ],
