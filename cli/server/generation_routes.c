@@ -7,6 +7,7 @@
 
 #include "cli/api/chat/chat.h"
 #include "cli/api/completions/completions.h"
+#include "cli/api/messages/messages.h"
 #include "cli/api/mii/mii.h"
 #include "cli/server/generation.h"
 
@@ -138,4 +139,5 @@ static void generation_begin(struct post_request *post, struct connection *conne
 
 const struct post_route route_chat = {generation_read, generation_begin, &chat_api};
 const struct post_route route_completion = {generation_read, generation_begin, &completions_api};
+const struct post_route route_messages = {generation_read, generation_begin, &messages_api};
 const struct post_route route_mii = {generation_read, generation_begin, &mii_api};

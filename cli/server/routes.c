@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cli/api/errors.h"
+#include "cli/api/messages/messages.h"
 #include "cli/http/response.h"
 #include "cli/server/generation_routes.h"
 #include "cli/server/keys.h"
@@ -37,6 +38,10 @@ static const struct route {
     {NEED_MODEL, HTTP_GET, "/v1/models/*", .handle = model_get},
     {NEED_ENGINE, HTTP_POST, "/v1/chat/completions", .post = &route_chat},
     {NEED_ENGINE, HTTP_POST, "/v1/completions", .post = &route_completion},
+    {NEED_ENGINE, HTTP_POST, "/v1/messages", .post = &route_messages,
+     .error_form = anthropic_error_form},
+    {NEED_ENGINE, HTTP_POST, "/v1/messages/count_tokens", .post = &route_count_tokens,
+     .error_form = anthropic_error_form},
     {NEED_MODEL, HTTP_POST, "/mii/*", .post = &route_mii},
     {NEED_ENGINE, HTTP_POST, "/tokenize", .post = &route_tokenize},
     {NEED_ENGINE, HTTP_POST, "/detokenize", .post = &route_detokenize},

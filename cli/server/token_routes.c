@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "cli/api/messages/messages.h"
 #include "cli/base/json_writer.h"
 #include "cli/http/response.h"
 #include "cli/server/call_limit.h"
@@ -198,4 +199,5 @@ static bool detokenize_read(struct post_request *post, json_t *body)
 
 /* With an API, tokenize_read parses that API's body, and responds with its count. */
 const struct post_route route_tokenize = {tokenize_read, response_send, NULL};
+const struct post_route route_count_tokens = {tokenize_read, response_send, &messages_api};
 const struct post_route route_detokenize = {detokenize_read, response_send, NULL};

@@ -4,4 +4,5 @@
 #include "cli/server/post_request.h"
 
 extern const struct post_route route_tokenize;
+extern const struct post_route route_count_tokens;
 extern const struct post_route route_detokenize;

@@ -84,8 +84,8 @@ def serve_script(troupe, tmp_path_factory):
     module ends. The options are those of scripted.write."""
     with servers(troupe, None, tmp_path_factory) as start:
 
-        def start_scripted(script, *flags, **options):
+        def start_scripted(script, *flags, waits=True, **options):
             model = scripted.write(tmp_path_factory.mktemp("scripted"), script, **options)
-            return start(*flags, model=model)
+            return start(*flags, model=model, waits=waits)
 
         yield start_scripted

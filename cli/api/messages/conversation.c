@@ -1,0 +1,338 @@
+/* Neighbouring messages of one role make a turn. An assistant's turn becomes one chat message. A
+ * user's turn becomes a message for each tool result, and then one for its text.
+ * Always: a block is shown to the model, or holds nothing to show, or is refused by name. */
+#include "cli/api/messages/conversation.h"
+
+#include <string.h>
+
+#include "cli/api/fields.h"
+#include "cli/base/buffer.h"
+
+/* Claude Code opens its system prompt with this line for Anthropic's billing. The line varies, so
+ * it would keep the rest of the prompt out of the prefix cache. */
+#define BILLING_PREFIX "x-anthropic-billing-header:"
+
+/* Where a block may be. The first three are also a turn's role. */
+enum place {
+    IN_SYSTEM = 1,
+    IN_USER = 2,
+    IN_ASSISTANT = 4,
+    IN_RESULT = 8,
+    ANYWHERE = 15,
+};
+
+struct turn {
+    enum place role;
+    json_t *texts;  /* text parts, which the chat request joins */
+    json_t *result; /* the text parts of its latest tool result, or NULL */
+    json_t *calls;
+    struct buffer reasoning;
+};
+
+struct conversation {
+    json_t *chat;
+    json_t *messages; /* in `chat` */
+    struct tool_set *tools;
+    struct turn turn;
+};
+
+/* What is being read, and the list that its text goes to. */
+struct content {
+    enum place place;
+    json_t *texts;
+};
+
+/* ---- Turns ---- */
+
+static struct turn turn_new(enum place role)
+{
+    return (struct turn){role, alloc_check(json_array()), .calls = alloc_check(json_array())};
+}
+
+static void turn_free(struct turn *turn)
+{
+    json_decref(turn->texts);
+    json_decref(turn->calls);
+    buffer_free(&turn->reasoning);
+}
+
+static bool turn_is_empty(const struct turn *turn)
+{
+    return !json_array_size(turn->texts) && !json_array_size(turn->calls) && !turn->reasoning.size;
+}
+
+static void turn_write(const struct turn *turn, json_t *messages)
+{
+    if (turn_is_empty(turn) && (turn->role == IN_SYSTEM || turn->result))
+        return;
+    const char *role = turn->role == IN_SYSTEM ? "system"
+                       : turn->role == IN_USER ? "user"
+                                               : "assistant";
+    const struct buffer *thought = &turn->reasoning;
+    json_t *message =
+        json_pack("{ss sO so* sO*}", "role", role, "content", turn->texts, "reasoning_content",
+                  thought->size ? json_string_lossy(thought->bytes, thought->size) : NULL,
+                  "tool_calls", json_array_size(turn->calls) ? turn->calls : NULL);
+    json_array_append_new(messages, alloc_check(message));
+}
+
+/* Ends the current turn, unless it has this role. */
+static void turn_enter(struct conversation *conversation, enum place role)
+{
+    if (conversation->turn.role == role)
+        return;
+    turn_write(&conversation->turn, conversation->messages);
+    turn_free(&conversation->turn);
+    conversation->turn = turn_new(role);
+}
+
+/* ---- Blocks ---- */
+
+typedef bool block_reader(struct conversation *conversation, struct content content, json_t *block,
+                          struct failure *failure);
+
+static bool content_read(struct conversation *conversation, struct content content,
+                         const char *name, json_t *value, struct failure *failure);
+
+/* Releases `text`. */
+static void text_add(json_t *texts, json_t *text)
+{
+    if (json_string_length(text))
+        json_array_append_new(texts,
+                              alloc_check(json_pack("{ss sO}", "type", "text", "text", text)));
+    json_decref(text);
+}
+
+static bool text_read(struct conversation *conversation, struct content content, json_t *block,
+                      struct failure *failure)
+{
+    (void)conversation;
+    json_t *text = json_object_get(block, "text");
+    if (!json_is_string(text))
+        return fail_field(failure, "messages", "text must be a string");
+    const char *bytes = json_string_value(text);
+    bool is_billing = content.place == IN_SYSTEM &&
+                      strncmp(bytes, BILLING_PREFIX, strlen(BILLING_PREFIX)) == 0 &&
+                      !memchr(bytes, '\n', json_string_length(text) - 1);
+    if (!is_billing)
+        text_add(content.texts, json_incref(text));
+    return true;
+}
+
+static bool thinking_read(struct conversation *conversation, struct content content, json_t *block,
+                          struct failure *failure)
+{
+    (void)content;
+    struct buffer *reasoning = &conversation->turn.reasoning;
+    const json_t *text = json_object_get(block, "thinking");
+    if (!json_is_string(text))
+        return fail_field(failure, "messages", "thinking must be a string");
+    if (reasoning->size && json_string_length(text))
+        buffer_append_text(reasoning, "\n");
+    buffer_append(reasoning, json_string_value(text), json_string_length(text));
+    return true;
+}
+
+static bool tool_use_read(struct conversation *conversation, struct content content, json_t *block,
+                          struct failure *failure)
+{
+    (void)content;
+    json_t *id = json_object_get(block, "id");
+    json_t *name = json_object_get(block, "name");
+    const json_t *input = json_object_get(block, "input");
+    if (!json_is_string(id) || !json_string_length(name) || !json_is_object(input))
+        return fail_field(failure, "messages",
+                          "a tool_use must have an id, a name, and an input that is an object");
+    SCOPED char *arguments = alloc_check(json_dumps(input, 0));
+    json_t *call = json_pack("{sO ss s{sO ss}}", "id", id, "type", "function", "function", "name",
+                             name, "arguments", arguments);
+    json_array_append_new(conversation->turn.calls, alloc_check(call));
+    return true;
+}
+
+/* A chat message has no mark for a tool that failed, so its text says so. */
+static bool tool_result_read(struct conversation *conversation, struct content content,
+                             json_t *block, struct failure *failure)
+{
+    json_t *id = json_object_get(block, "tool_use_id");
+    if (!json_is_string(id))
+        return fail_field(failure, "messages", "a tool_result must have a tool_use_id");
+    if (!keys_check(block,
+                    KEYS("type", "tool_use_id", "content", "is_error", "status", "cache_control"),
+                    "messages", "the tool_result", failure))
+        return false;
+    content = (struct content){IN_RESULT, alloc_check(json_array())};
+    json_t *message =
+        json_pack("{ss sO so}", "role", "tool", "tool_call_id", id, "content", content.texts);
+    json_array_append_new(conversation->messages, alloc_check(message));
+    conversation->turn.result = content.texts;
+    if (json_is_true(json_object_get(block, "is_error")) ||
+        text_is(json_object_get(block, "status"), "failed"))
+        text_add(content.texts, alloc_check(json_string("Error:")));
+    json_t *value = json_member(block, "content");
+    return !value || content_read(conversation, content, "content", value, failure);
+}
+
+static bool tool_reference_read(struct conversation *conversation, struct content content,
+                                json_t *block, struct failure *failure)
+{
+    const char *name = json_c_string(json_object_get(block, "tool_name"));
+    if (!name)
+        return fail_field(failure, "messages", "a tool_reference must have a tool_name");
+    tool_set_load(conversation->tools, name);
+    text_add(content.texts, alloc_check(json_sprintf("The tool %s is loaded.", name)));
+    return true;
+}
+
+static bool tool_change_read(struct conversation *conversation, struct content content,
+                             json_t *block, struct failure *failure)
+{
+    (void)content;
+    bool is_addition = text_is(json_object_get(block, "type"), "tool_addition");
+    return (is_addition ? tool_set_add : tool_set_remove)(conversation->tools,
+                                                          json_object_get(block, "tool"), failure);
+}
+
+static const struct block_type {
+    const char *name;
+    enum place places;
+    const char *where;
+    block_reader *read;
+} block_types[] = {
+    {"text", ANYWHERE, NULL, text_read},
+    {"thinking", IN_ASSISTANT, "an assistant's message", thinking_read},
+    {"redacted_thinking", IN_ASSISTANT, "an assistant's message", NULL}, /* it is encrypted */
+    {"tool_use", IN_ASSISTANT, "an assistant's message", tool_use_read},
+    {"tool_result", IN_USER, "a user's message", tool_result_read},
+    {"tool_reference", IN_RESULT, "a tool_result", tool_reference_read},
+    {"tool_addition", IN_SYSTEM, "a system message", tool_change_read},
+    {"tool_removal", IN_SYSTEM, "a system message", tool_change_read},
+    {0},
+};
+
+static bool block_read(struct conversation *conversation, struct content content, json_t *block,
+                       struct failure *failure)
+{
+    const char *name = json_c_string(json_object_get(block, "type"));
+    if (!name)
+        return fail_field(failure, "messages",
+                          "a block must be like {\"type\": \"text\", \"text\": ...}");
+    const struct block_type *type = block_types;
+    while (type->name && strcmp(type->name, name) != 0)
+        type++;
+    if (!type->name)
+        return fail(failure, TROUPE_UNSUPPORTED,
+                    "a block of type \"%.60s\" is not supported. Send text, and calls of your own "
+                    "tools",
+                    name);
+    if (!(type->places & content.place))
+        return fail_field(failure, "messages", "a %s block belongs in %s", name, type->where);
+    return !type->read || type->read(conversation, content, block, failure);
+}
+
+static bool content_read(struct conversation *conversation, struct content content,
+                         const char *name, json_t *value, struct failure *failure)
+{
+    if (json_is_string(value))
+        text_add(content.texts, json_incref(value));
+    else if (!json_is_array(value))
+        return fail_field(failure, "messages", "%s must be a string, or a list of blocks", name);
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        if (!block_read(conversation, content, json_array_get(value, i), failure))
+            return fail_wrap(failure, "%s[%zu]", name, i);
+    }
+    return true;
+}
+
+/* ---- Messages ---- */
+
+/* Few templates take a system message after the first turn, and some take no user's message after a
+ * tool's result. So a late system message joins the user's text or the result before it. */
+static void system_texts_add(struct conversation *conversation, json_t *texts)
+{
+    struct turn *turn = &conversation->turn;
+    if (json_array_size(texts) && turn->role == IN_ASSISTANT)
+        turn_enter(conversation, IN_USER);
+    json_array_extend(turn->result && turn_is_empty(turn) ? turn->result : turn->texts, texts);
+}
+
+/* `is_past` says that a user's message comes later. */
+static bool system_message_read(struct conversation *conversation, json_t *message, bool is_past,
+                                struct failure *failure)
+{
+    json_t *config = json_object_get(message, "output_config");
+    if (!keys_check(message, KEYS("role", "content", "clear_at", "output_config"), "messages",
+                    "the message", failure) ||
+        !keys_check(config, KEYS("effort"), "messages", "output_config", failure))
+        return false;
+    if (json_member(config, "effort"))
+        json_object_set(conversation->chat, "reasoning_effort", json_member(config, "effort"));
+    json_t *value = json_member(message, "content");
+    struct content content = {IN_SYSTEM, alloc_check(json_array())};
+    bool is_read = !value || content_read(conversation, content, "content", value, failure);
+    if (!is_past || !text_is(json_object_get(message, "clear_at"), "next_user_message"))
+        system_texts_add(conversation, content.texts);
+    json_decref(content.texts);
+    return is_read;
+}
+
+static bool message_read(struct conversation *conversation, json_t *message, bool is_past,
+                         struct failure *failure)
+{
+    const json_t *role = json_object_get(message, "role");
+    if (text_is(role, "system"))
+        return system_message_read(conversation, message, is_past, failure);
+    if (!text_is(role, "user") && !text_is(role, "assistant"))
+        return fail_field(failure, "messages",
+                          "role must be \"user\", \"assistant\" or \"system\"");
+    enum place place = text_is(role, "user") ? IN_USER : IN_ASSISTANT;
+    turn_enter(conversation, place);
+    return keys_check(message, KEYS("role", "content", "cache_control"), "messages", "the message",
+                      failure) &&
+           content_read(conversation, (struct content){place, conversation->turn.texts}, "content",
+                        json_object_get(message, "content"), failure);
+}
+
+static bool messages_read(struct conversation *conversation, const json_t *messages,
+                          struct failure *failure)
+{
+    size_t count = json_array_size(messages);
+    if (count == 0)
+        return fail_field(failure, "messages", "messages must be a list of at least one message");
+    size_t last_user = count - 1;
+    while (last_user > 0 &&
+           !text_is(json_object_get(json_array_get(messages, last_user), "role"), "user"))
+        last_user--;
+    for (size_t i = 0; i < count; i++) {
+        if (!message_read(conversation, json_array_get(messages, i), i < last_user, failure))
+            return fail_wrap(failure, "messages[%zu]", i);
+    }
+    return true;
+}
+
+/* The reply continues an assistant's text. After a call or an empty turn, it is a new turn. */
+static void last_turn_write(const struct conversation *conversation)
+{
+    const struct turn *turn = &conversation->turn;
+    if (turn->role == IN_ASSISTANT && turn_is_empty(turn))
+        return;
+    turn_write(turn, conversation->messages);
+    if (turn->role == IN_ASSISTANT && json_array_size(turn->calls) == 0)
+        json_object_set(conversation->chat, "continue_final_message", json_true());
+}
+
+bool conversation_translate(json_t *body, struct tool_set *tools, json_t *chat,
+                            struct failure *failure)
+{
+    struct conversation conversation = {chat, alloc_check(json_array()), tools,
+                                        turn_new(IN_SYSTEM)};
+    json_object_set_new(chat, "messages", conversation.messages);
+    json_t *system = json_member(body, "system");
+    struct content content = {IN_SYSTEM, conversation.turn.texts};
+    bool is_read = (!system || content_read(&conversation, content, "system", system, failure)) &&
+                   messages_read(&conversation, json_object_get(body, "messages"), failure);
+    if (is_read)
+        last_turn_write(&conversation);
+    turn_free(&conversation.turn);
+    return is_read;
+}

@@ -1,0 +1,104 @@
+/* The API's table, and its errors. */
+#include "cli/api/messages/messages.h"
+
+#include <string.h>
+
+#include "cli/api/fields.h"
+#include "cli/api/messages/reply.h"
+#include "cli/api/messages/request.h"
+#include "cli/api/reply_writer.h"
+
+enum {
+    /* A translation that needs no more is not charged, so that a short body is parsed once. */
+    UNCHARGED_BYTES = 256 << 10,
+};
+
+static const struct field_name names[] = {
+    {"stop", "stop_sequences"},
+    {"response_format", "output_config.format"},
+    {"reasoning_effort", "output_config.effort"},
+    {"continue_final_message", "messages"},
+    {NULL, NULL},
+};
+
+/* A max_tokens of 0 only fills the prefix cache. A chat request cannot ask for that. */
+static bool chat_parse(struct api_request *parsed, json_t *chat, const troupe_info *info,
+                       struct failure *failure)
+{
+    bool has_no_output = field_is_integer(json_object_get(chat, "max_tokens"), 0, 0);
+    if (has_no_output)
+        json_object_set_new(chat, "max_tokens", alloc_check(json_integer(1)));
+    if (!api_request_parse(parsed, chat, info, failure))
+        return fail_renamed(&messages_api, failure);
+    parsed->options.has_no_output = has_no_output;
+    parsed->state = message_state_create(&parsed->request);
+    return true;
+}
+
+static bool messages_parse(struct api_request *parsed, json_t *body, struct parse_context *context,
+                           struct failure *failure)
+{
+    size_t bytes = messages_body_translation_bytes(body);
+    if (bytes > UNCHARGED_BYTES && bytes > context->spare_bytes) {
+        context->wanted_bytes = bytes;
+        return fail(failure, TROUPE_NO_MEMORY, "the conversation needs more memory");
+    }
+    json_t *chat = messages_body_translate(body, failure);
+    bool is_parsed = chat && chat_parse(parsed, chat, context->info, failure);
+    json_decref(chat);
+    return is_parsed;
+}
+
+static const char *error_type(int status)
+{
+    switch (status) {
+    case HTTP_UNAUTHORIZED:
+        return "authentication_error";
+    case HTTP_FORBIDDEN:
+        return "permission_error";
+    case HTTP_NOT_FOUND:
+        return "not_found_error";
+    case HTTP_TOO_MANY:
+        return "rate_limit_error";
+    case HTTP_UNAVAILABLE:
+        return "overloaded_error";
+    case HTTP_TIMEOUT:
+        return "timeout_error";
+    default:
+        return status < HTTP_SERVER_ERROR ? "invalid_request_error" : "api_error";
+    }
+}
+
+/* Clients recognise an overflow of the context by Anthropic's words, and then shorten the chat. */
+json_t *anthropic_error_form(const struct http_error *error)
+{
+    bool is_overflow = strcmp(error->code, "context_length_exceeded") == 0;
+    SCOPED char *message =
+        alloc_format("%s%s", is_overflow ? "prompt is too long: " : "", error->message);
+    return alloc_check(json_pack("{ss s{ss so}}", "type", "error", "error", "type",
+                                 error_type(error->status), "message",
+                                 json_string_lossy(message, strlen(message))));
+}
+
+static void error_plan(struct reply_writer *writer)
+{
+    struct http_error error = http_error_of(writer->reply->failure);
+    reply_plan_event(writer, "error");
+    json_plan_value(&writer->json, anthropic_error_form(&error));
+    reply_plan_event_end(writer);
+}
+
+static void count_plan(struct json_writer *json, size_t tokens)
+{
+    json_plan_literal(json, "{\"input_tokens\":%zu}", tokens);
+}
+
+const struct api messages_api = {
+    .parse = messages_parse,
+    .names = names,
+    .begin = message_plan_begin,
+    .delta = message_plan_delta,
+    .end = message_plan_end,
+    .error = error_plan,
+    .count = count_plan,
+};

@@ -1,0 +1,231 @@
+/* The table of a Messages request's fields.
+ * Always: a field is applied, or is named in docs/messages.md as skipped, or is refused by name. */
+#include "cli/api/messages/request.h"
+
+#include <string.h>
+
+#include "cli/api/fields.h"
+#include "cli/api/messages/conversation.h"
+#include "cli/base/alloc.h"
+#include "cli/base/spelling.h"
+
+enum {
+    ENTRY_BYTES = 1536, /* the JSON values that stand for one message, block or tool */
+};
+
+/* `value` is not null. */
+typedef bool field_translator(json_t *chat, const char *name, json_t *value,
+                              struct failure *failure);
+
+static bool field_copy(json_t *chat, const char *name, json_t *value, struct failure *failure)
+{
+    (void)failure;
+    json_object_set(chat, name, value);
+    return true;
+}
+
+static bool stops_translate(json_t *chat, const char *name, json_t *value, struct failure *failure)
+{
+    (void)name;
+    return field_copy(chat, "stop", value, failure);
+}
+
+static bool format_translate(json_t *chat, const char *name, json_t *format,
+                             struct failure *failure)
+{
+    json_t *schema = json_object_get(format, "schema");
+    if (!text_is(json_object_get(format, "type"), "json_schema") || !json_is_object(schema))
+        return fail_field(failure, name,
+                          "%s must be like {\"type\": \"json_schema\", \"schema\": {...}}", name);
+    if (json_object_get(chat, "response_format"))
+        return fail_field(failure, name, "give only one of output_config.format and output_format");
+    json_t *translated =
+        json_pack("{ss s{sO}}", "type", "json_schema", "json_schema", "schema", schema);
+    json_object_set_new(chat, "response_format", alloc_check(translated));
+    return keys_check(format, KEYS("type", "schema"), name, name, failure);
+}
+
+static bool output_config_translate(json_t *chat, const char *name, json_t *config,
+                                    struct failure *failure)
+{
+    if (!json_is_object(config))
+        return fail_field(failure, name, "%s must be an object", name);
+    json_t *effort = json_member(config, "effort");
+    json_t *format = json_member(config, "format");
+    if (effort)
+        json_object_set(chat, "reasoning_effort", effort);
+    return keys_check(config, KEYS("effort", "format"), name, name, failure) &&
+           (!format || format_translate(chat, "output_config.format", format, failure));
+}
+
+/* Claude Code asks to keep all thinking, which edits nothing. */
+static bool edits_check(json_t *chat, const char *name, json_t *management, struct failure *failure)
+{
+    (void)chat;
+    const json_t *edits = json_member(management, "edits");
+    if (!json_is_object(management) || (edits && !json_is_array(edits)))
+        return fail_field(failure, name, "%s must be like {\"edits\": [...]}", name);
+    for (size_t i = 0; i < json_array_size(edits); i++) {
+        const char *type = json_c_string(json_object_get(json_array_get(edits, i), "type"));
+        const json_t *keep = json_object_get(json_array_get(edits, i), "keep");
+        if (!text_is(keep, "all") && !text_is(json_object_get(keep, "type"), "all"))
+            return fail(failure, TROUPE_UNSUPPORTED,
+                        "%s.edits[%zu]: the edit \"%.60s\" is not supported. Shorten the "
+                        "conversation in the client",
+                        name, i, type ? type : "");
+    }
+    return keys_check(management, KEYS("edits"), name, name, failure);
+}
+
+static bool hosted_refuse(json_t *chat, const char *name, json_t *value, struct failure *failure)
+{
+    (void)chat;
+    return (json_is_array(value) && json_array_size(value) == 0) ||
+           fail(failure, TROUPE_UNSUPPORTED,
+                "%s is not supported: the server runs no tools. Run them in the client", name);
+}
+
+static const struct field {
+    const char *name;
+    field_translator *translate; /* NULL if there is nothing to do here */
+} fields[] = {
+    {"max_tokens", field_copy},
+    {"temperature", field_copy},
+    {"top_k", field_copy},
+    {"top_p", field_copy},
+    {"stream", field_copy},
+    {"stop_sequences", stops_translate},
+    {"output_config", output_config_translate},
+    {"output_format", format_translate}, /* the older name of output_config.format */
+    {"context_management", edits_check},
+    {"mcp_servers", hosted_refuse},
+    {"container", hosted_refuse},
+
+    /* Extensions, as in a chat request. */
+    {"chat_template_kwargs", field_copy},
+    {"seed", field_copy},
+    {"min_p", field_copy},
+    {"repetition_penalty", field_copy},
+    {"presence_penalty", field_copy},
+    {"frequency_penalty", field_copy},
+    {"logit_bias", field_copy},
+    {"min_tokens", field_copy},
+    {"max_context", field_copy},
+    {"ignore_eos", field_copy},
+    {"stop_token_ids", field_copy},
+    {"priority", field_copy},
+    {"timeout", field_copy},
+    {"cache_salt", field_copy},
+
+    /* These depend on each other, and are translated last. */
+    {"system", NULL},
+    {"messages", NULL},
+    {"tools", NULL},
+    {"tool_choice", NULL},
+    {"thinking", NULL},
+
+    /* These cannot change the result. */
+    {"model", NULL},
+    {"metadata", NULL},
+    {"cache_control", NULL},
+    {"diagnostics", NULL},
+    {"service_tier", NULL},
+    {"speed", NULL},
+    {"inference_geo", NULL},
+    {"billing_policy", NULL},
+    {"fallbacks", NULL},
+    {"fallback_credit_token", NULL},
+    {0},
+};
+
+static bool field_translate(json_t *chat, const char *name, json_t *value, struct failure *failure)
+{
+    struct spelling spelling = {.typed = name};
+    for (const struct field *field = fields; field->name; field++) {
+        if (strcmp(name, field->name) == 0)
+            return !field->translate || field->translate(chat, name, value, failure);
+        spelling_consider(&spelling, field->name);
+    }
+    SCOPED char *hint =
+        spelling.nearest ? alloc_format(". Did you mean \"%s\"?", spelling.nearest) : NULL;
+    return fail_field(failure, name, "the field \"%.60s\" is not supported%s", name,
+                      hint ? hint : "");
+}
+
+static bool fields_translate(json_t *chat, json_t *body, struct failure *failure)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach(body, name, value)
+    {
+        if (!json_is_null(value) && !field_translate(chat, name, value, failure))
+            return false;
+    }
+    return true;
+}
+
+static bool tools_and_messages_translate(json_t *chat, json_t *body, struct failure *failure)
+{
+    struct tool_set tools = tool_set_new();
+    json_t *choice = json_member(body, "tool_choice");
+    bool is_translated = tool_set_read(&tools, json_member(body, "tools"), failure) &&
+                         conversation_translate(body, &tools, chat, failure) &&
+                         (!choice || tool_choice_translate(&tools, choice, chat, failure));
+    json_object_set_new(chat, "tools", tool_set_list(&tools));
+    tool_set_free(&tools);
+    return is_translated;
+}
+
+static void thinking_enable(json_t *chat)
+{
+    json_t *given = json_object_get(chat, "chat_template_kwargs");
+    if (given && !json_is_object(given))
+        return;
+    json_t *variables = alloc_check(json_pack("{sb}", "enable_thinking", true));
+    json_object_update(variables, given);
+    json_object_set_new(chat, "chat_template_kwargs", variables);
+}
+
+/* "adaptive" leaves the matter to the model and its template. */
+static bool thinking_translate(json_t *chat, json_t *thinking, struct failure *failure)
+{
+    const json_t *type = json_object_get(thinking, "type");
+    if (text_is(type, "enabled"))
+        thinking_enable(chat);
+    else if (text_is(type, "disabled") || text_is(type, "between_tools"))
+        json_object_set_new(chat, "reasoning_effort", alloc_check(json_string("none")));
+    else if (!text_is(type, "adaptive"))
+        return fail_field(failure, "thinking",
+                          "thinking must be an object whose type is \"enabled\", \"adaptive\" or "
+                          "\"disabled\"");
+    return keys_check(thinking, KEYS("type", "budget_tokens", "display"), "thinking", "thinking",
+                      failure);
+}
+
+json_t *messages_body_translate(json_t *body, struct failure *failure)
+{
+    json_t *chat = alloc_check(json_object());
+    json_t *thinking = json_member(body, "thinking");
+    if (fields_translate(chat, body, failure) && field_require(body, "messages", failure) &&
+        tools_and_messages_translate(chat, body, failure) &&
+        (!thinking || thinking_translate(chat, thinking, failure)))
+        return chat;
+    json_decref(chat);
+    return NULL;
+}
+
+/* Counts a list's elements, and those of the lists that are their `content`, down to `depth`. */
+static size_t entries_count(const json_t *list, int depth)
+{
+    size_t count = json_array_size(list);
+    for (size_t i = 0; depth > 0 && i < json_array_size(list); i++)
+        count += entries_count(json_object_get(json_array_get(list, i), "content"), depth - 1);
+    return count;
+}
+
+size_t messages_body_translation_bytes(const json_t *body)
+{
+    return ENTRY_BYTES * (entries_count(json_object_get(body, "messages"), 2) +
+                          entries_count(json_object_get(body, "system"), 0) +
+                          entries_count(json_object_get(body, "tools"), 0));
+}
