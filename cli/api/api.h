@@ -6,10 +6,12 @@
 
 struct json_writer;
 struct reply_writer;
+struct response_store;
 
 /* What `parse` may know beyond the body, and what it may say beyond a failure. */
 struct parse_context {
     const troupe_info *info;
+    struct response_store *store;
     uint32_t key;     /* the number of the client's API key */
     bool is_counting; /* only the prompt's tokens will be counted */
     /* The memory that `parse` may take beyond what the body's size calls for. If that is too

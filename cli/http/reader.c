@@ -84,6 +84,8 @@ static void first_line_end(struct http_reader *reader)
         return;
     reader->request->method = reader->parser.method;
     reader->request->path = path_read(&reader->target);
+    const char *mark = reader->target.size ? strchr(reader->target.bytes, '?') : NULL;
+    reader->request->query = mark ? alloc_format("%s", mark + 1) : NULL;
 }
 
 static int on_target(http_parser *parser, const char *bytes, size_t size)

@@ -62,6 +62,7 @@ void http_request_drop_body(struct http_request *request)
 void http_request_free(struct http_request *request)
 {
     free(request->path);
+    free(request->query);
     buffer_free(&request->headers);
     http_request_drop_body(request);
     *request = (struct http_request){0};

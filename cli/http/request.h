@@ -17,6 +17,7 @@ struct http_request {
     enum http_method method;
     /* Without the query, and with percent escapes undone. NULL until the first line is read. */
     char *path;
+    char *query;                   /* as it was sent, or NULL */
     struct buffer headers;         /* names and values in turn, each followed by a NUL */
     uint32_t key;                  /* the number of its API key */
     struct evbuffer *body;         /* in pieces, so that it grows without a copy; NULL if empty */

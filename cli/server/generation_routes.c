@@ -9,6 +9,7 @@
 #include "cli/api/completions/completions.h"
 #include "cli/api/messages/messages.h"
 #include "cli/api/mii/mii.h"
+#include "cli/api/responses/responses.h"
 #include "cli/server/generation.h"
 
 enum {
@@ -141,3 +142,4 @@ const struct post_route route_chat = {generation_read, generation_begin, &chat_a
 const struct post_route route_completion = {generation_read, generation_begin, &completions_api};
 const struct post_route route_messages = {generation_read, generation_begin, &messages_api};
 const struct post_route route_mii = {generation_read, generation_begin, &mii_api};
+const struct post_route route_responses = {generation_read, generation_begin, &responses_api};

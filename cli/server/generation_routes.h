@@ -7,3 +7,4 @@ extern const struct post_route route_chat;
 extern const struct post_route route_completion;
 extern const struct post_route route_messages;
 extern const struct post_route route_mii;
+extern const struct post_route route_responses;

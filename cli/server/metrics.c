@@ -5,6 +5,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "cli/api/responses/store.h"
 #include "cli/base/console.h"
 #include "cli/server/server.h"
 
@@ -102,6 +103,10 @@ char *metrics_write(const struct server *server)
     figure_write(&text, "request_memory_bytes", "gauge", server->budget.used);
     figure_write(&text, "request_memory_limit_bytes", "gauge", server->budget.limit);
     figure_write(&text, "request_memory_evictions_total", "counter", server->budget.evictions);
+    struct store_figures stored = response_store_figures(server->response_store);
+    figure_write(&text, "response_memory_bytes", "gauge", stored.bytes);
+    figure_write(&text, "response_memory_limit_bytes", "gauge", stored.limit);
+    figure_write(&text, "response_memory_evictions_total", "counter", stored.evictions);
     figure_write(&text, "log_lines_dropped_total", "counter", console_dropped_lines());
     type_write(&text, "http_responses_total", "counter");
     for (size_t status = 0; status < sizeof connections->responses / sizeof *connections->responses;

@@ -59,6 +59,7 @@ bool post_parse_api(struct post_request *post, json_t *body, bool is_counting)
 {
     struct parse_context context = {
         .info = post->server->session->info,
+        .store = post->server->response_store,
         .key = post->key,
         .is_counting = is_counting,
         .spare_bytes = post->spare_bytes,

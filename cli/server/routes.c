@@ -9,6 +9,7 @@
 #include "cli/server/generation_routes.h"
 #include "cli/server/keys.h"
 #include "cli/server/model_names.h"
+#include "cli/server/response_routes.h"
 #include "cli/server/status_routes.h"
 #include "cli/server/token_routes.h"
 
@@ -27,6 +28,8 @@ static const struct route {
     route_fn *handle; /* a route has either `handle` or `post` */
     const struct post_route *post;
     http_error_fn *error_form; /* for this path and those under it. Default: OpenAI's */
+    bool
+        is_large; /* its response may be, so it takes a slot of --max-connections, as a POST does */
 } routes[] = {
     {NEED_NOTHING, HTTP_GET, "/health", .handle = health_get},
     {NEED_NOTHING, HTTP_GET, "/healthz", .handle = healthz_get},
@@ -42,6 +45,10 @@ static const struct route {
      .error_form = anthropic_error_form},
     {NEED_ENGINE, HTTP_POST, "/v1/messages/count_tokens", .post = &route_count_tokens,
      .error_form = anthropic_error_form},
+    {NEED_ENGINE, HTTP_POST, "/v1/responses", .post = &route_responses},
+    {NEED_ENGINE, HTTP_POST, "/v1/responses/input_tokens", .post = &route_responses_count},
+    {NEED_KEY, HTTP_GET, "/v1/responses/*", .handle = response_get, .is_large = true},
+    {NEED_KEY, HTTP_DELETE, "/v1/responses/*", .handle = response_delete},
     {NEED_MODEL, HTTP_POST, "/mii/*", .post = &route_mii},
     {NEED_ENGINE, HTTP_POST, "/tokenize", .post = &route_tokenize},
     {NEED_ENGINE, HTTP_POST, "/detokenize", .post = &route_detokenize},
@@ -172,14 +179,14 @@ void routes_handle(struct connection *c)
         connection_refuse(c, HTTP_UNAVAILABLE, "not_ready", "%s", reason);
     else if (route->need == NEED_MODEL && refusal_of_model(&cause, argument, server))
         connection_refuse(c, HTTP_NOT_FOUND, "model_not_found", "%s", cause.message);
-    else if (route->handle)
-        route->handle(server, c, argument);
-    else if (!connection_admit(c))
+    else if ((route->post || route->is_large) && !connection_admit(c))
         connection_refuse(c, HTTP_UNAVAILABLE, "too_many_connections",
                           "%u clients are being answered already%s. Try again, or raise "
                           "--max-connections",
                           c->shared->slots.held[c->request.key],
                           server->keys.size ? " with this API key" : "");
+    else if (route->handle)
+        route->handle(server, c, argument);
     else
         post_start(server, c, route->post);
 }

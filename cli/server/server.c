@@ -6,6 +6,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "cli/api/responses/store.h"
 #include "cli/base/console.h"
 #include "cli/base/wait.h"
 #include "cli/server/generation.h"
@@ -134,6 +135,8 @@ static void shares_init(struct server *server)
     connections->no_key = server->keys.size ? key_count : 0;
     connections->budget = &server->budget;
     budget_init(&server->budget, server->settings->request_memory_bytes, connections->no_key + 1);
+    server->response_store =
+        response_store_create(server->settings->response_memory_bytes, keys_count(&server->keys));
     quota_init(&connections->slots, server->listener.max, key_count);
 }
 
@@ -234,6 +237,7 @@ void server_stop(struct server *server)
     quota_free(&server->queue);
     quota_free(&server->connections.slots);
     budget_free(&server->budget);
+    response_store_destroy(server->response_store);
     buffer_free(&server->keys);
     cors_free(&server->connections.cors);
     *server = (struct server){0};

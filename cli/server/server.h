@@ -20,6 +20,7 @@ struct server {
     struct connections connections;
     struct metrics metrics;
     struct budget budget;
+    struct response_store *response_store; /* workers may use it too */
     struct workers *parse_workers;
     struct workers *token_workers; /* for /tokenize and /detokenize, once their bodies are parsed */
 

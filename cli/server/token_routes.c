@@ -9,6 +9,7 @@
 #include <sys/param.h>
 
 #include "cli/api/messages/messages.h"
+#include "cli/api/responses/responses.h"
 #include "cli/base/json_writer.h"
 #include "cli/http/response.h"
 #include "cli/server/call_limit.h"
@@ -201,3 +202,4 @@ static bool detokenize_read(struct post_request *post, json_t *body)
 const struct post_route route_tokenize = {tokenize_read, response_send, NULL};
 const struct post_route route_count_tokens = {tokenize_read, response_send, &messages_api};
 const struct post_route route_detokenize = {detokenize_read, response_send, NULL};
+const struct post_route route_responses_count = {tokenize_read, response_send, &responses_api};

@@ -6,3 +6,4 @@
 extern const struct post_route route_tokenize;
 extern const struct post_route route_count_tokens;
 extern const struct post_route route_detokenize;
+extern const struct post_route route_responses_count;

@@ -72,6 +72,8 @@ const struct flag flags[] = {
      GROUP_SERVER, SIZE(server.max_unread_bytes, 1)},
     {"request-memory", "SIZE", "For all bodies, requests and replies in flight. Default: 512M",
      GROUP_SERVER, SIZE(server.request_memory_bytes, 1 << 20)},
+    {"response-memory", "SIZE", "For stored responses of /v1/responses. Default: 256M",
+     GROUP_SERVER, SIZE(server.response_memory_bytes, 0)},
     {"client-timeout", "S", "To send a request, idle, or read nothing. Default: 30", GROUP_SERVER,
      SECONDS(server.client_timeout_s, 0.1)},
     {"drain-timeout", "S", "For answers to end after SIGTERM. Default: 30", GROUP_SERVER,

@@ -174,6 +174,7 @@ bool settings_parse(struct settings *settings, const struct command *command, ch
                    .max_header_bytes = 32 << 10,
                    .max_body_bytes = 8 << 20,
                    .request_memory_bytes = 512 << 20,
+                   .response_memory_bytes = 256 << 20,
                    .client_timeout_s = 30,
                    .drain_timeout_s = 30,
                    .log_rotation.old_files = 10},

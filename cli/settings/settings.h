@@ -64,6 +64,7 @@ struct server_settings {
     uint64_t max_body_bytes;
     uint64_t max_unread_bytes; /* 0: no limit */
     uint64_t request_memory_bytes;
+    uint64_t response_memory_bytes;
     bool trust_priority;
     double client_timeout_s;
     double drain_timeout_s;

@@ -1,0 +1,329 @@
+/* Translates a request's fields to a chat's, and records those that the response repeats.
+ * Always: a field is applied, or is documented as ignored, or is refused by name. */
+#include "cli/api/responses/responses.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/api/fields.h"
+#include "cli/api/responses/events.h"
+#include "cli/api/responses/history.h"
+#include "cli/api/responses/items.h"
+#include "cli/api/responses/tools.h"
+#include "cli/base/spelling.h"
+
+/* Checks a value that is not null, and may set fields of the chat. */
+typedef bool translator(json_t *chat, const char *name, json_t *value, struct failure *failure);
+
+static const struct field_name names[] = {
+    {"messages", "input"},
+    {"prompt", "input"},
+    {"max_tokens", "max_output_tokens"},
+    {"response_format", "text.format"},
+    {"reasoning_effort", "reasoning.effort"},
+    {NULL, NULL},
+};
+
+/* The chat's parser checks the value. */
+static bool copy(json_t *chat, const char *name, json_t *value, struct failure *failure)
+{
+    (void)failure;
+    for (const struct field_name *pair = names; pair->chat; pair++)
+        name = strcmp(name, pair->own) == 0 ? pair->chat : name;
+    if (value)
+        json_object_set(chat, name, value);
+    return true;
+}
+
+static bool text_read(json_t *chat, const char *name, json_t *value, struct failure *failure)
+{
+    return keys_check(value, KEYS("format", "verbosity"), name, name, failure) &&
+           copy(chat, "text.format", json_member(value, "format"), failure);
+}
+
+static bool reasoning_read(json_t *chat, const char *name, json_t *value, struct failure *failure)
+{
+    return keys_check(value, KEYS("effort", "summary", "generate_summary", "context"), name, name,
+                      failure) &&
+           copy(chat, "reasoning.effort", json_member(value, "effort"), failure);
+}
+
+#define NO_LOGPROBS "this route gives no logprobs. Use /v1/chat/completions"
+
+/* Every other value is about hosted tools, images or encrypted reasoning, and adds nothing. */
+static bool include_check(json_t *chat, const char *name, json_t *value, struct failure *failure)
+{
+    (void)chat;
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        if (text_is(json_array_get(value, i), "message.output_text.logprobs"))
+            return fail_field(failure, name, "include has message.output_text.logprobs, but %s",
+                              NO_LOGPROBS);
+    }
+    return true;
+}
+
+static bool metadata_check(json_t *chat, const char *name, json_t *value, struct failure *failure)
+{
+    (void)chat;
+    const char *key;
+    json_t *member;
+    json_object_foreach(value, key, member)
+    {
+        if (!json_is_string(member))
+            return fail_field(failure, name, "metadata[\"%.60s\"] must be a string", key);
+    }
+    return true;
+}
+
+enum {
+    STRING = 1 << JSON_STRING,
+    LIST = 1 << JSON_ARRAY,
+    OBJECT = 1 << JSON_OBJECT,
+    BOOLEAN = 1 << JSON_TRUE | 1 << JSON_FALSE,
+};
+
+#define TYPED(bits, words) .types = (bits), .types_text = (words)
+
+static const struct field {
+    const char *name;
+    translator *translate; /* NULL if the field is read elsewhere, or ignored */
+    unsigned types;        /* a bit for each json_type that it may have, or 0 for any */
+    const char *types_text;
+    const char *refusal; /* for any value but false, 0 or an empty list */
+} fields[] = {
+    {"input", TYPED(STRING | LIST, "a string, or a list of items")},
+    {"instructions", TYPED(STRING, "a string")},
+    {"previous_response_id", TYPED(STRING, "a string")},
+    {"store", TYPED(BOOLEAN, "true or false")},
+    {"tools", TYPED(LIST, "a list")},
+    {.name = "tool_choice"},
+    {"text", text_read, TYPED(OBJECT, "an object")},
+    {"reasoning", reasoning_read, TYPED(OBJECT, "an object")},
+    {"include", include_check, TYPED(LIST, "a list")},
+    {"metadata", metadata_check, TYPED(OBJECT, "an object")},
+
+    {"background", .refusal = "a response is made while its client waits"},
+    {"conversation", .refusal = "use previous_response_id, or send the whole conversation"},
+    {"prompt", .refusal = "this server stores no prompts. Give instructions and input"},
+    {"context_management", .refusal = "this server does not compact conversations"},
+    {"moderation", .refusal = "this server has no moderation model"},
+    {"top_logprobs", .refusal = NO_LOGPROBS},
+
+#define COPIED(field)              \
+    {                              \
+        (field), .translate = copy \
+    }
+    COPIED("stream"),
+    COPIED("max_output_tokens"),
+    COPIED("parallel_tool_calls"),
+    COPIED("temperature"),
+    COPIED("top_p"),
+    COPIED("top_k"),
+    COPIED("min_p"),
+    COPIED("seed"),
+    COPIED("repetition_penalty"),
+    COPIED("presence_penalty"),
+    COPIED("frequency_penalty"),
+    COPIED("logit_bias"),
+    COPIED("stop"),
+    COPIED("stop_token_ids"),
+    COPIED("include_stop_str_in_output"),
+    COPIED("min_tokens"),
+    COPIED("ignore_eos"),
+    COPIED("max_context"),
+    COPIED("skip_special_tokens"),
+    COPIED("structured_outputs"),
+    COPIED("chat_template_kwargs"),
+    COPIED("priority"),
+    COPIED("timeout"),
+    COPIED("cache_salt"),
+
+    {.name = "model"},
+    {.name = "truncation"},
+    {.name = "max_tool_calls"},
+    {.name = "stream_options"},
+    {.name = "user"},
+    {.name = "safety_identifier"},
+    {.name = "service_tier"},
+    {.name = "prompt_cache_key"},
+    {.name = "prompt_cache_options"},
+    {.name = "prompt_cache_retention"},
+    {.name = "client_metadata"},
+    {.name = "storage_routing"},
+    {.name = "access_programs"},
+    {.name = "image"},
+    {.name = "request_id"},
+};
+
+static bool is_neutral(const json_t *value)
+{
+    return json_is_false(value) || field_is_integer(value, 0, 0) ||
+           (json_is_array(value) && json_array_size(value) == 0);
+}
+
+static bool unknown_refuse(const char *name, struct failure *failure)
+{
+    struct spelling spelling = {.typed = name};
+    for (size_t i = 0; i < sizeof fields / sizeof *fields; i++)
+        spelling_consider(&spelling, fields[i].name);
+    for (const struct field_name *pair = names; pair->chat; pair++)
+        spelling.nearest = strcmp(name, pair->chat) == 0 ? pair->own : spelling.nearest;
+    if (!spelling.nearest)
+        return fail_field(failure, name, "the field \"%.60s\" is not supported", name);
+    return fail_field(failure, name, "the field \"%.60s\" is not supported. Did you mean \"%s\"?",
+                      name, spelling.nearest);
+}
+
+static bool field_translate(json_t *chat, const char *name, json_t *value, struct failure *failure)
+{
+    for (const struct field *field = fields; field < fields + sizeof fields / sizeof *fields;
+         field++) {
+        if (strcmp(name, field->name) != 0)
+            continue;
+        if (field->refusal && !is_neutral(value))
+            return fail_field(failure, name, "%s is not supported: %s", name, field->refusal);
+        if (field->types && !(field->types & 1U << json_typeof(value)))
+            return fail_field(failure, name, "%s must be %s", name, field->types_text);
+        return !field->translate || field->translate(chat, name, value, failure);
+    }
+    return unknown_refuse(name, failure);
+}
+
+static bool fields_translate(json_t *chat, json_t *body, struct failure *failure)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach(body, name, value)
+    {
+        if (!json_is_null(value) && !field_translate(chat, name, value, failure))
+            return false;
+    }
+    return true;
+}
+
+/* An earlier response's instructions are not carried over. */
+static bool conversation_translate(json_t *chat, struct record *record, json_t *body,
+                                   struct parse_context *context, struct failure *failure)
+{
+    json_t *messages = alloc_check(json_array());
+    json_object_set_new(chat, "messages", messages);
+    json_t *instructions = json_member(body, "instructions");
+    if (json_string_length(instructions) > 0)
+        json_array_append_new(
+            messages, alloc_check(json_pack("{ss sO}", "role", "system", "content", instructions)));
+    json_t *earlier = alloc_check(json_array());
+    bool is_read = history_gather(earlier, record, body, context, failure) &&
+                   items_translate(messages, earlier, json_member(body, "input"), failure);
+    json_decref(earlier);
+    return is_read && (json_array_size(messages) > 0 ||
+                       fail_field(failure, "input", "input must hold at least one message"));
+}
+
+/* ---- What the response repeats ---- */
+
+/* A new reference to the member, or else `fallback`. */
+static json_t *member_or(const json_t *object, const char *key, json_t *fallback)
+{
+    json_t *member = json_member(object, key);
+    if (!member)
+        return fallback;
+    json_decref(fallback);
+    return json_incref(member);
+}
+
+/* The number with the float's own digits, so that 0.7 does not become 0.699999988. */
+static json_t *real_of(float number)
+{
+    char digits[32];
+    snprintf(digits, sizeof digits, "%g", (double)number);
+    return json_real(strtod(digits, NULL));
+}
+
+static json_t *format_of(const json_t *body)
+{
+    json_t *format =
+        member_or(json_member(body, "text"), "format", json_pack("{ss}", "type", "text"));
+    if (text_is(json_member(format, "type"), "json_schema"))
+        json_object_set_new(format, "name", member_or(format, "name", json_string("response")));
+    return format;
+}
+
+static void settings_record(struct record *record, const json_t *body,
+                            const troupe_request *request)
+{
+    record_set_preamble(record,
+                        json_pack("{sO? sO}", "instructions", json_member(body, "instructions"),
+                                  "tools", json_member(body, "tools")));
+    const struct {
+        const char *name;
+        json_t *value;
+    } members[] = {
+        {"previous_response_id", member_or(body, "previous_response_id", json_null())},
+        {"max_output_tokens",
+         request->max_tokens ? json_integer(request->max_tokens) : json_null()},
+        {"metadata", member_or(body, "metadata", json_object())},
+        {"tool_choice", member_or(body, "tool_choice", json_string("auto"))},
+        {"parallel_tool_calls", json_boolean(!request->single_tool_call)},
+        {"temperature", member_or(body, "temperature", real_of(request->temperature))},
+        {"top_p", member_or(body, "top_p", real_of(request->top_p > 0 ? request->top_p : 1))},
+        {"text", json_pack("{so}", "format", format_of(body))},
+        {"reasoning", json_pack("{ss? sn}", "effort", request->reasoning_effort, "summary")},
+        {"truncation", json_string("disabled")},
+        {"background", json_false()},
+    };
+    json_t *settings = alloc_check(json_object());
+    for (size_t i = 0; i < sizeof members / sizeof *members; i++)
+        json_object_set_new(settings, members[i].name, alloc_check(members[i].value));
+    record_set_members(&record->settings, settings);
+}
+
+static bool request_translate(struct api_request *parsed, struct response_state *state,
+                              json_t *body, struct parse_context *context, struct failure *failure)
+{
+    json_t *chat = alloc_check(json_object());
+    bool is_parsed = fields_translate(chat, body, failure) &&
+                     conversation_translate(chat, state->record, body, context, failure) &&
+                     tools_translate(chat, &state->namespaced, body, failure) &&
+                     (api_request_parse(parsed, chat, context->info, failure) ||
+                      fail_renamed(&responses_api, failure));
+    json_decref(chat);
+    return is_parsed;
+}
+
+static bool responses_parse(struct api_request *parsed, json_t *body, struct parse_context *context,
+                            struct failure *failure)
+{
+    struct record *record = record_create(failure);
+    if (!record)
+        return false;
+    struct response_state *state = response_state_create(record);
+    if (!request_translate(parsed, state, body, context, failure)) {
+        state->base.destroy(&state->base);
+        return false;
+    }
+    settings_record(record, body, &parsed->request);
+    state->key = context->key;
+    state->store = json_is_false(json_member(body, "store")) ? NULL : context->store;
+    if (!state->store)
+        buffer_free(&record->input);
+    response_state_measure(state);
+    parsed->state = &state->base;
+    return true;
+}
+
+static void count_plan(struct json_writer *json, size_t tokens)
+{
+    json_plan_literal(json, "{\"object\":\"response.input_tokens\",\"input_tokens\":%zu}", tokens);
+}
+
+const struct api responses_api = {
+    .parse = responses_parse,
+    .names = names,
+    .begin = response_begin,
+    .delta = response_delta,
+    .end = response_end,
+    .error = response_error,
+    .keeps_output = true,
+    .count = count_plan,
+};
