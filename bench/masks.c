@@ -1,9 +1,10 @@
-/* What a mask costs for each token of a reply, the first time and once its schema is warm. Then the
- * same for a long string with a maximum length, and for one with nested repeats.
+/* The CPU time that a mask costs for each token of a reply, the first time and once its grammar is
+ * warm. The replies follow schemas, or are free text and tool calls under `auto`.
  *
  *   masks MODEL */
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 #include "bench/samples.h"
 #include "runtime/allocator.h"
@@ -14,6 +15,8 @@
 
 enum {
     MOST_TOKENS = 1024,
+    TOOL_COUNT = 50,
+    MAX_TOOL_BYTES = 512,
 };
 
 static const char records_schema[] =
@@ -34,15 +37,50 @@ static const char records_reply[] =
 #define SENTENCE "She saw that an engine might act upon other things besides number. "
 #define PARAGRAPH "\"" SENTENCE SENTENCE SENTENCE SENTENCE SENTENCE SENTENCE SENTENCE SENTENCE "\""
 
+/* A template that shows the tools, and writes each call `c` as given. */
+#define TEMPLATE(call)                                                                    \
+    "{% for tool in tools or [] %}{{ tool.function.name }}{% endfor %}"                   \
+    "{% for m in messages %}{{ m.content }}{% for c in m.tool_calls %}<tool_call>\n" call \
+    "\n</tool_call>{% endfor %}{% endfor %}"
+
+static const char json_template[] = TEMPLATE("{{ c.function | tojson }}");
+static const char json_call[] =
+    "<tool_call>\n{\"name\": \"tool_7\", \"arguments\": {\"path_7\": \"notes/ada.md\", "
+    "\"line\": 12, \"text\": " PARAGRAPH "}}\n</tool_call>";
+
 static const struct sample {
     const char *name;
-    const char *schema;
     const char *reply;
+    const char *schema;   /* or NULL */
+    const char *template; /* if the request has tools */
 } samples[] = {
-    {"records", records_schema, records_reply},
-    {"a long string", "{\"maxLength\": 65535}", PARAGRAPH},
-    {"nested repeats", "{\"pattern\": \"^(.{1,80}\\\\s?){1,40}$\"}", PARAGRAPH},
+    {"records", records_reply, .schema = records_schema},
+    {"a long string", PARAGRAPH, .schema = "{\"maxLength\": 65535}"},
+    {"nested repeats", PARAGRAPH, .schema = "{\"pattern\": \"^(.{1,80}\\\\s?){1,40}$\"}"},
+    {"free text", PARAGRAPH " If a < b, " PARAGRAPH, .template = json_template},
+    {"a call in JSON", json_call, .template = json_template},
 };
+
+/* Tools of the size that a coding agent has, each with its own schema. NULL if memory ran out. */
+static char *tools_make(struct arena *arena)
+{
+    char *text = arena_new(arena, TOOL_COUNT, MAX_TOOL_BYTES);
+    for (int i = 0, size = 0; text && i < TOOL_COUNT; i++)
+        size += snprintf(text + size, MAX_TOOL_BYTES,
+                         "%s{\"function\": {\"name\": \"tool_%d\", \"parameters\": {\"required\": "
+                         "[\"path_%d\"], \"properties\": {\"path_%d\": {\"type\": \"string\"}, "
+                         "\"line\": {\"type\": \"integer\", \"minimum\": %d}, \"mode\": {\"enum\": "
+                         "[\"add\", \"replace\"]}, \"text\": {\"type\": \"string\"}}}}}%s",
+                         i ? "," : "[", i, i, i, i, i + 1 < TOOL_COUNT ? "" : "]");
+    return text;
+}
+
+static uint64_t cpu_time_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return (uint64_t)now.tv_sec * 1000 * NS_PER_MS + (uint64_t)now.tv_nsec;
+}
 
 static bool reply_follow(const char *name, struct mask_cache *cache, struct mask_query query,
                          uint32_t count, struct error *error)
@@ -50,10 +88,10 @@ static bool reply_follow(const char *name, struct mask_cache *cache, struct mask
     uint64_t samples_ns[MOST_TOKENS];
     uint64_t total_ns = 0;
     for (; query.output_count < count; query.output_count++) {
-        uint64_t start_ns = clock_now_ns();
+        uint64_t start_ns = cpu_time_ns();
         if (mask_cache_fill(cache, &query, UINT64_MAX, error) != MASK_MADE)
             return false;
-        total_ns += samples_ns[query.output_count] = clock_now_ns() - start_ns;
+        total_ns += samples_ns[query.output_count] = cpu_time_ns() - start_ns;
     }
     printf("%s: mean %.1f us a token, median %.1f, most %.1f\n", name,
            (double)total_ns / count / 1000, samples_percentile_us(samples_ns, count, 50),
@@ -72,11 +110,15 @@ static bool masks_time(const struct codec *codec, const struct sample *sample, s
     struct arena arena = {.allocator = &allocator_system};
     struct buffer tokens = {.allocator = &allocator_system};
     struct reply_style style;
-    troupe_request request = {.prompt = sample->reply,
-                              .prompt_size = strlen(sample->reply),
-                              .json_schema = sample->schema};
-    bool is_timed = codec_encode(codec, &request, MOST_TOKENS, &tokens, NULL, error) &&
-                    reply_style_make(&style, codec, &request, &tokens, &arena, error);
+    troupe_request reply = {.prompt = sample->reply, .prompt_size = strlen(sample->reply)};
+    troupe_request request = {.json_schema = sample->schema,
+                              .tools_json = sample->template ? tools_make(&arena) : NULL};
+    /* The trie is built once for a model, so it is no part of a grammar's cost. */
+    bool is_timed =
+        ((!arena.failed && trie_build(&cache.trie, &cache.arena)) || error_no_memory(error)) &&
+        codec_encode(codec, &reply, MOST_TOKENS, &tokens, NULL, error) &&
+        reply_style_make(&style, codec, &request, &tokens, &arena, error);
+    uint64_t start_ns = cpu_time_ns();
     const struct grammar *grammar =
         is_timed ? reply_grammar_make(&style, &request, GRAMMAR_MAX_EDGES, &arena, error) : NULL;
     is_timed = grammar;
@@ -85,8 +127,8 @@ static bool masks_time(const struct codec *codec, const struct sample *sample, s
         struct mask_query query = {
             grammar, (const int32_t *)tokens.bytes,
             .mask = arena_new(&arena, divide_up(cache.trie.token_count, 32), sizeof(uint32_t))};
-        printf("%s: %u tokens, from a vocabulary of %u\n", sample->name, count,
-               cache.trie.token_count);
+        printf("%s: %u tokens, from a vocabulary of %u; compiled in %.2f ms\n", sample->name, count,
+               cache.trie.token_count, (double)(cpu_time_ns() - start_ns) / NS_PER_MS);
         is_timed = reply_follow("cold", &cache, query, count, error) &&
                    reply_follow("warm", &cache, query, count, error);
     }
@@ -103,13 +145,14 @@ int main(int count, char **arguments)
         return 2;
     }
     struct error error;
-    struct codec *codec =
-        codec_load(&(troupe_options){.model = arguments[1]}, &allocator_system, &error);
-    bool is_timed = codec;
-    for (size_t i = 0; is_timed && i < COUNT_OF(samples); i++)
-        is_timed = masks_time(codec, &samples[i], &error);
+    bool is_timed = true;
+    for (size_t i = 0; is_timed && i < COUNT_OF(samples); i++) {
+        troupe_options options = {.model = arguments[1], .chat_template = samples[i].template};
+        struct codec *codec = codec_load(&options, &allocator_system, &error);
+        is_timed = codec && masks_time(codec, &samples[i], &error);
+        codec_free(codec);
+    }
     if (!is_timed)
         fprintf(stderr, "%s\n", error.message);
-    codec_free(codec);
     return !is_timed;
 }

@@ -108,6 +108,17 @@ Test(reply_grammar, without_a_marker_only_a_tools_name_opens_a_call)
            TEXTS("{'name': 'f'}", "\n\n\n {'name':'f', 'parameters': {}}"));
 }
 
+Test(reply_grammar, without_a_marker_a_strict_tool_cannot_be_named_after_its_arguments)
+{
+    begin(LLAMA, false);
+    expect((troupe_request){.tools_json = "[{'name': 'f', 'strict': true}, {'name': 'g'}]"},
+           TEXTS("{'answer': 'f', 'name': 'fg'}", "{'parameters': {}, 'name': 'g'}",
+                 "So {'a': 1, 'name': 'f'}", "{'name': 'f', 'parameters': {}}",
+                 "{'type': 'function', 'name': 'f', 'parameters': {}}"),
+           TEXTS("{'parameters': {'x': 1}, 'name' :  'f'}",
+                 "{'type': 'function', 'name': 'f', 'parameters': {'x': 1}}"));
+}
+
 /* The mask after the tokens, where a number below 256 is that byte's token. */
 static const uint32_t *mask_after(const int32_t *tokens, uint32_t count)
 {

@@ -83,6 +83,13 @@ void builder_commit(struct grammar_builder *builder, uint32_t node)
     builder_edge(builder, (struct grammar_edge){node, node, .kind = EDGE_COMMIT});
 }
 
+/* The test of a flag that is never set keeps the node from being trimmed as a dead end. */
+void builder_forbid(struct grammar_builder *builder, uint32_t node)
+{
+    builder_commit(builder, node);
+    builder_skip(builder, builder_then(builder, node, EDGE_IF_FLAG, UINT32_MAX), GRAMMAR_END);
+}
+
 uint32_t builder_then_bytes(struct grammar_builder *builder, uint32_t from, const char *bytes,
                             size_t size)
 {

@@ -56,6 +56,9 @@ void builder_skip(struct grammar_builder *builder, uint32_t from, uint32_t to);
 void builder_call(struct grammar_builder *builder, uint32_t from, uint32_t to, uint32_t rule);
 /* Once a byte edge leads to this node, the text has no other reading: see EDGE_COMMIT. */
 void builder_commit(struct grammar_builder *builder, uint32_t node);
+/* A byte that leads to this node is refused, unless it also leads to a node that commits. Until
+ * that byte, some other reading of the text must be able to go on. */
+void builder_forbid(struct grammar_builder *builder, uint32_t node);
 /* Each builder_then function adds edges from the node `from`, and returns the node that they lead
  * to. */
 uint32_t builder_then_bytes(struct grammar_builder *builder, uint32_t from, const char *bytes,

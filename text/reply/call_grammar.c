@@ -57,6 +57,11 @@ static uint32_t then_before_name(const struct writer *w, uint32_t from)
     if (w->format->id_key)
         builder_skip(w->builder,
                      json_then_sign(json, then_id_member(w, opened, w->format->id_key), ","), key);
+    if (!w->format->start) { /* Llama 3 often starts as the tools' definitions do. */
+        uint32_t typed =
+            builder_then_text(w->builder, json_then_key(json, opened, "type"), "\"function\"");
+        builder_skip(w->builder, json_then_sign(json, typed, ","), key);
+    }
     return json_then_key(json, key, w->format->name_key);
 }
 
@@ -211,6 +216,25 @@ bool call_grammar_compile(struct call_grammar *calls, const struct markup_rules 
     if (!calls->style->is_single_call)
         builder_skip(builder, then_gap(&w, after, format->between), before);
     return call_add(&w, call);
+}
+
+void call_grammar_forbid_late_names(const struct call_grammar *calls,
+                                    const struct markup_rules *rules, uint32_t from)
+{
+    struct grammar_builder *builder = rules->builder;
+    const struct call_format *format = rules->markup->calls;
+    const struct strict_tool *tools = (const struct strict_tool *)calls->strict_tools.bytes;
+    size_t count = calls->strict_tools.size / sizeof *tools;
+    if (count == 0 || format->layout != CALL_OBJECT)
+        return;
+    uint32_t node = markup_then_any_text(rules, builder_then_text(builder, from, "{"));
+    node = json_then_string(&rules->json, node, format->name_key, strlen(format->name_key));
+    node =
+        markup_then_blank(rules, builder_then_text(builder, markup_then_blank(rules, node), ":"));
+    for (size_t i = 0; i < count; i++) {
+        const char *name = tool_name(calls->tools, tools[i].index);
+        builder_forbid(builder, json_then_string(&rules->json, node, name, strlen(name)));
+    }
 }
 
 bool call_grammar_check(const struct call_grammar *calls, const struct grammar *grammar,

@@ -18,6 +18,10 @@ struct call_grammar {
 /* Makes `rule`. It fails if a strict tool cannot be enforced. */
 bool call_grammar_compile(struct call_grammar *calls, const struct markup_rules *rules,
                           struct error *error);
+/* For free text that starts at `from`, in a format with no `start`. The parser takes any object
+ * there that names a tool. So a strict tool may be named in that object only as `rule` does it. */
+void call_grammar_forbid_late_names(const struct call_grammar *calls,
+                                    const struct markup_rules *rules, uint32_t from);
 /* Fails if the finished grammar has a strict tool that no arguments satisfy. */
 bool call_grammar_check(const struct call_grammar *calls, const struct grammar *grammar,
                         struct error *error);

@@ -144,6 +144,7 @@ static void free_text_add(struct writer *w, uint32_t answer)
         opened = then_opening(w, text, w->markers[MARKER_CALL]);
     } else {
         opened = markup_then_blank(&w->rules, answer);
+        call_grammar_forbid_late_names(&w->calls, &w->rules, opened);
     }
     uint32_t called = builder_then_call(builder, opened, w->calls.rule);
     if (w->style->is_single_call && !w->style->may_lack_end)
