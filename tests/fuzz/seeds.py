@@ -32,12 +32,53 @@ def templates():
         yield from map(Path.read_bytes, Path(data, "chat_templates").iterdir())
 
 
+def request_bodies():
+    schema = {"type": "object", "properties": {"a": {"type": "integer"}}}
+    named = {"name": "f", "description": "d"}
+    function = {"type": "function", **named, "parameters": schema, "strict": True}
+    hello = {"role": "user", "content": [{"type": "text", "text": "Hi"}]}
+    call = {"id": "c", "type": "function", "function": {"name": "f", "arguments": "{}"}}
+    turns = [hello, {"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": "1"}]
+    yield {"messages": turns, "tools": [{"type": "function", "function": named}], "stop": ["a"]}
+    yield {"prompt": [[1, 2], "a"], "logit_bias": {"1": 5}, "structured_outputs": {"json": schema}}
+    yield {"prompts": ["a"], "max_new_tokens": 5, "do_sample": False}
+
+    stored = "0" * 32
+    output = {"type": "function_call_output", "call_id": "c", "output": hello["content"]}
+    thought = {"type": "reasoning", "summary": [{"type": "summary_text", "text": "Hm."}]}
+    made = {"type": "function_call", "call_id": "c", "arguments": "", "status": "incomplete"}
+    yield {"input": [output], "previous_response_id": f"resp_{stored}", "instructions": "a"}
+    yield {"input": [hello, {"id": f"fc_{stored}_1"}, output], "reasoning": {"effort": "low"}}
+    yield {"input": [thought, made | {"name": "f", "namespace": "n"}, output], "store": False}
+    yield {"input": "a", "text": {"format": {"type": "json_schema", "schema": schema}}}
+    yield {
+        "input": "a",
+        "tools": [function, {"type": "namespace", "name": "n", "tools": [function]}],
+        "tool_choice": {"type": "allowed_tools", "mode": "auto", "tools": [function]},
+        "metadata": {"a": "b"},
+    }
+
+    use = {"type": "tool_use", "id": "c", "name": "f", "input": {"a": 1}}
+    result = {"type": "tool_result", "tool_use_id": "c", "content": hello["content"]}
+    reply = {"role": "assistant", "content": [{"type": "thinking", "thinking": "Hm."}, use]}
+    yield {
+        "system": hello["content"],
+        "messages": [hello, reply, {"role": "user", "content": [result]}],
+        "tools": [named | {"input_schema": schema}],
+        "tool_choice": {"type": "tool", "name": "f"},
+        "thinking": {"type": "enabled", "budget_tokens": 1024},
+        "output_config": {"format": {"type": "json_schema", "schema": schema}},
+        "max_tokens": 2000,
+    }
+
+
 SEEDS = {
     "safetensors": safetensors_files,
     "tokenizer": tokenizers_with_texts,
     "template": templates,
     "schema": lambda: [json.dumps(schema).encode() for schema in SCHEMAS.values()],
     "json_repair": lambda: [rb'{"a\ud83d": ["\ud83d\ude00\\", 18446744073709551615, -1.5e999]}'],
+    "request": lambda: [json.dumps(body).encode() for body in request_bodies()],
     "link": lambda: [bytes(1024)],
 }
 
