@@ -14,9 +14,10 @@ static bool list_open(troupe_engine *engine, const troupe_request *given, troupe
         return error_invalid(error, shared.user_data ? "user_data" : "prompt",
                              "a list's shared fields have no input or user_data; give those with "
                              "each item");
-    if (shared.tools_json || shared.template_kwargs_json)
-        return error_invalid(error, shared.tools_json ? "tools_json" : "template_kwargs_json",
-                             "tools and template variables need messages, not a list of prompts");
+    if (request_chat_field(&shared))
+        return error_invalid(error, request_chat_field(&shared),
+                             "tools, template variables and a reasoning effort need messages, not "
+                             "a list of prompts");
     if (!request_check_shared(&shared, &engine->config.vocabulary, error))
         return false;
     *list = list_new(&shared, &engine->config.vocabulary, &engine->allocator);

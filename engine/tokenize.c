@@ -58,20 +58,36 @@ const char *troupe_token_bytes(const troupe_tokenizer *tokenizer, int32_t token,
     return tokenizer ? codec_token_bytes(tokenizer->codec, token, size) : NULL;
 }
 
-/* For a prompt that is already tokens. */
-static bool tokens_spell(const struct codec *codec, const troupe_request *params,
-                         struct buffer *tokens, struct buffer *text, struct error *error)
+static bool tokens_spell(const struct codec *codec, const struct buffer *tokens,
+                         struct buffer *text, struct error *error)
 {
     struct text_stream_config config = {.codec = codec, .keep_special_tokens = true};
     struct text_stream *stream = text_stream_new(&config, text->allocator);
     if (!stream)
         return error_no_memory(error);
-    for (size_t i = 0; i < params->prompt_token_count; i++)
-        text_stream_push(stream, params->prompt_tokens[i], text);
+    for (size_t i = 0; i < tokens->size / sizeof(int32_t); i++)
+        text_stream_push(stream, ((const int32_t *)tokens->bytes)[i], text);
     text_stream_finish(stream, text);
     text_stream_free(stream);
-    buffer_append(tokens, params->prompt_tokens, params->prompt_token_count * sizeof(int32_t));
     return !(tokens->failed || text->failed) || error_no_memory(error);
+}
+
+/* The text is spelt from the tokens if the input is tokens, or may have been truncated. */
+static bool input_encode(const struct codec *codec, const troupe_request *params,
+                         struct buffer *tokens, struct buffer *text, struct error *error)
+{
+    if (params->prompt_tokens) {
+        size_t count = request_kept_count(params, params->prompt_token_count);
+        buffer_append(tokens, params->prompt_tokens + params->prompt_token_count - count,
+                      count * sizeof(int32_t));
+        return tokens_spell(codec, tokens, text, error);
+    }
+    if (!codec_encode(codec, params, SIZE_MAX, tokens, text, error))
+        return false;
+    if (tokens->size / sizeof(int32_t) < request_kept_count(params, SIZE_MAX))
+        return true;
+    buffer_truncate(text, 0);
+    return tokens_spell(codec, tokens, text, error);
 }
 
 static bool prompt_pack(const struct buffer *tokens, const struct buffer *text, troupe_prompt **out,
@@ -97,11 +113,9 @@ static bool tokenize(const troupe_tokenizer *tokenizer, const troupe_request *pa
     struct vocabulary vocabulary = {.codec = codec, .size = codec_token_count(codec)};
     struct buffer tokens = {.allocator = &tokenizer->allocator};
     struct buffer text = {.allocator = &tokenizer->allocator};
-    bool made =
-        request_check_input(params, &vocabulary, error) &&
-        (params->prompt_tokens ? tokens_spell(codec, params, &tokens, &text, error)
-                               : codec_encode(codec, params, SIZE_MAX, &tokens, &text, error)) &&
-        prompt_pack(&tokens, &text, prompt, error);
+    bool made = request_check_input(params, &vocabulary, error) &&
+                input_encode(codec, params, &tokens, &text, error) &&
+                prompt_pack(&tokens, &text, prompt, error);
     buffer_free(&tokens);
     buffer_free(&text);
     return made;

@@ -369,6 +369,7 @@ typedef struct troupe_request {
     bool continue_final_message; /* the reply goes on from the last message, and opens no turn */
     bool no_generation_prompt;   /* the template does not open the assistant's turn */
     bool no_special_tokens;      /* the tokenizer adds no token, such as BOS, to `prompt` */
+    bool chat_special_tokens;    /* it adds those tokens to a chat, beside the template's own */
     bool keep_stop_string;       /* the text ends with the stop string or stop token */
 } troupe_request;
 
@@ -658,7 +659,7 @@ typedef struct troupe_prompt {
 } troupe_prompt;
 
 /* Loads a model's tokenizer and chat template, and no weights. Of the options it uses `model`,
- * `chat_template`, `trust_control_tokens` and `allocator`. */
+ * `chat_template`, `template_kwargs_json`, `trust_control_tokens` and `allocator`. */
 TROUPE_API troupe_status troupe_tokenizer_open(const troupe_options *options,
                                                troupe_tokenizer **tokenizer, troupe_error **error);
 

@@ -4,10 +4,12 @@
 #include <string.h>
 
 #include "runtime/allocator.h"
+#include "text/chat/chat_variables.h"
 #include "text/chat/content_form.h"
 #include "text/chat/conversation.h"
 #include "text/chat/conversation_fit.h"
 #include "text/chat/conversation_render.h"
+#include "text/chat/prompt_ending.h"
 #include "text/chat/request_text.h"
 #include "text/chat/role_markers.h"
 #include "text/reply/reply_markup.h"
@@ -19,6 +21,7 @@ struct codec {
     struct template_traits traits;
     struct template_traits traits_with_tools; /* a model may have a separate template for tools */
     struct reply_markup markup;
+    struct chat_variables variables;
     bool trusts_control_tokens;
 };
 
@@ -59,7 +62,9 @@ struct codec *codec_load(const troupe_options *options, const troupe_allocator *
     if (codec->tokenizer && template_replace(codec, folder, NULL, error) &&
         (!options->chat_template ||
          template_replace(codec, folder, options->chat_template, error)) &&
-        template_probe(codec, error))
+        template_probe(codec, error) &&
+        chat_variables_load(&codec->variables, codec->template, options->template_kwargs_json,
+                            allocator, error))
         return codec;
     codec_free(codec);
     return NULL;
@@ -69,6 +74,7 @@ void codec_free(struct codec *codec)
 {
     if (!codec)
         return;
+    chat_variables_free(&codec->variables);
     chat_template_free(codec->template);
     tokenizer_free(codec->tokenizer);
     allocator_free(codec->allocator, codec);
@@ -111,20 +117,57 @@ static bool text_keep(struct buffer *text, const char *bytes, size_t size, struc
     return !text || buffer_append(text, bytes, size) || error_no_memory(error);
 }
 
+static bool text_encode(const struct codec *codec, const troupe_request *request,
+                        const struct marked_text *text, size_t max, struct buffer *tokens,
+                        struct error *error)
+{
+    const struct tokenizer *tokenizer = codec->tokenizer;
+    bool adds_tokens = request->prompt ? !request->no_special_tokens : request->chat_special_tokens;
+    size_t kept_count = request->truncate_prompt_tokens;
+    if (kept_count > 0 && kept_count < max)
+        return tokenizer_encode_tail(tokenizer, text, adds_tokens, kept_count, tokens, error);
+    if (adds_tokens)
+        return tokenizer_encode_prompt(tokenizer, text, max, tokens, error);
+    return tokenizer_encode_chat(tokenizer, text, max, tokens, error);
+}
+
 static bool prompt_encode(const struct codec *codec, const troupe_request *request, size_t max,
                           struct buffer *tokens, struct buffer *text, struct error *error)
 {
-    if (request->tools_json || request->template_kwargs_json) {
-        const char *field = request->tools_json ? "tools_json" : "template_kwargs_json";
+    const char *field = request_chat_field(request);
+    if (field)
         return error_invalid(error, field,
                              "%s is for the chat template, which a prompt skips; send messages",
                              field);
-    }
     size_t size = request->prompt_size ? request->prompt_size : strlen(request->prompt);
     if (!request_text_check(request->prompt, size, "prompt", error))
         return error_wrap(error, "prompt");
-    return tokenizer_encode_prompt(codec->tokenizer, request->prompt, size, max, tokens, error) &&
+    const struct marked_text prompt = marked_text_view(request->prompt, size);
+    return text_encode(codec, request, &prompt, max, tokens, error) &&
            text_keep(text, request->prompt, size, error);
+}
+
+static bool chat_render(const struct codec *codec, const troupe_request *request,
+                        struct conversation *conversation, struct render_limit *limit,
+                        struct marked_text *out, struct error *error)
+{
+    struct fit_options options = {
+        .traits = conversation->tools ? &codec->traits_with_tools : &codec->traits,
+        .format = codec->markup.calls,
+        .keeps_markup = request->keep_markup,
+        .allocator = codec->allocator,
+    };
+    bool is_continued = request->continue_final_message;
+    if (!chat_variables_apply(&codec->variables, request, conversation, error) ||
+        !conversation_fit(conversation, &options, error) ||
+        (is_continued && !final_message_tag(conversation, codec->allocator, error)) ||
+        !conversation_render(conversation, &options, codec->template, limit, out, error))
+        return false;
+    if (is_continued)
+        return final_message_cut(out, error);
+    return !request_forbids_thinking(request) ||
+           !chat_variables_keep_thinking_off(&codec->variables, conversation) ||
+           prompt_skip_thinking(out, &codec->markup, error);
 }
 
 static bool chat_encode(const struct codec *codec, const troupe_request *request, size_t max,
@@ -137,20 +180,12 @@ static bool chat_encode(const struct codec *codec, const troupe_request *request
                          "give one with --chat-template");
     struct conversation conversation;
     struct marked_text rendered = marked_text_empty(codec->allocator);
-    bool encoded = conversation_read(&conversation, request, codec->allocator, error);
-    struct fit_options options = {
-        .traits = conversation.tools ? &codec->traits_with_tools : &codec->traits,
-        .format = codec->markup.calls,
-        .keeps_markup = request->keep_markup,
-        .allocator = codec->allocator,
-    };
-    encoded =
-        encoded && conversation_fit(&conversation, &options, error) &&
-        conversation_render(&conversation, &options, codec->template, limit, &rendered, error);
+    bool encoded = conversation_read(&conversation, request, codec->allocator, error) &&
+                   chat_render(codec, request, &conversation, limit, &rendered, error);
     conversation_free(&conversation);
     if (codec->trusts_control_tokens)
         buffer_free(&rendered.from_caller);
-    encoded = encoded && tokenizer_encode_chat(codec->tokenizer, &rendered, max, tokens, error) &&
+    encoded = encoded && text_encode(codec, request, &rendered, max, tokens, error) &&
               text_keep(text, rendered.text.bytes, rendered.text.size, error);
     marked_text_free(&rendered);
     return encoded;

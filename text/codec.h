@@ -11,7 +11,8 @@ struct render_limit;
 struct tokenizer;
 
 /* Reads tokenizer.json, the files that add tokens to it, and the chat template if there is one. Of
- * the options, it uses model, chat_template and trust_control_tokens. NULL on failure. */
+ * the options, it uses model, chat_template, template_kwargs_json and trust_control_tokens. NULL on
+ * failure. */
 struct codec *codec_load(const troupe_options *options, const troupe_allocator *allocator,
                          struct error *error);
 /* Accepts NULL. */
@@ -27,8 +28,17 @@ bool codec_has_template(const struct codec *codec);
 /* The bytes that a token decodes to in the middle of a text. NULL if there is no such token. */
 const char *codec_token_bytes(const struct codec *codec, int32_t token, size_t *size);
 
+/* The name of a field that is set, and that only a chat may have. NULL if there is none. */
+static inline const char *request_chat_field(const troupe_request *request)
+{
+    return request->tools_json             ? "tools_json"
+           : request->template_kwargs_json ? "template_kwargs_json"
+           : request->reasoning_effort     ? "reasoning_effort"
+                                           : NULL;
+}
+
 /* Tokenizes a request whose input is prompt, messages or messages_json. Appends int32_t ids to
- * `tokens`, and the text that they encode to `text`, unless that is NULL.
+ * `tokens`, and the input's whole text to `text`, unless that is NULL.
  *
  * A prompt keeps its control tokens, and gains the tokens that the post-processor adds. A chat
  * gains none, and is refused if the template leaves out a message, a call or a tool. Errors name

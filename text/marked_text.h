@@ -14,6 +14,12 @@ static inline struct marked_text marked_text_empty(const troupe_allocator *alloc
     return (struct marked_text){{.allocator = allocator}, {.allocator = allocator}};
 }
 
+/* A text to read, of which no byte is the caller's. It owns nothing. */
+static inline struct marked_text marked_text_view(const char *bytes, size_t size)
+{
+    return (struct marked_text){.text = {.bytes = (char *)bytes, .size = size}};
+}
+
 static inline void marked_text_free(struct marked_text *marked)
 {
     buffer_free(&marked->text);

@@ -44,9 +44,10 @@ static void input_copy(struct request *request, const troupe_request *input)
         params->prompt = arena_copy(arena, input->prompt, params->prompt_size);
     }
     if (input->prompt_tokens) {
-        params->prompt_token_count = input->prompt_token_count;
-        buffer_append(&request->prompt, input->prompt_tokens,
-                      input->prompt_token_count * sizeof *input->prompt_tokens);
+        size_t count = request_kept_count(params, input->prompt_token_count);
+        params->prompt_token_count = count;
+        buffer_append(&request->prompt, input->prompt_tokens + input->prompt_token_count - count,
+                      count * sizeof *input->prompt_tokens);
         params->prompt_tokens = request_prompt(request);
     }
     if (input->messages) {

@@ -117,6 +117,13 @@ static inline size_t request_prompt_count(const struct request *request)
     return request->prompt.size / sizeof(int32_t);
 }
 
+/* How many of a prompt's last tokens truncate_prompt_tokens keeps. */
+static inline size_t request_kept_count(const troupe_request *params, size_t count)
+{
+    size_t limit = params->truncate_prompt_tokens;
+    return limit && limit < count ? limit : count;
+}
+
 static inline bool request_is_chat(const struct request *request)
 {
     return request->params.messages || request->params.messages_json;

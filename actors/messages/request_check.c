@@ -10,6 +10,7 @@
 enum {
     MAX_ONE_OF = 4096,
     MAX_ALLOWED_TOOLS = 4096,
+    MAX_EFFORT_BYTES = 32,
 };
 
 static bool array_check(const char *field, const void *items, size_t count, size_t max,
@@ -59,9 +60,14 @@ bool request_check_input(const troupe_request *params, const struct vocabulary *
         return error_invalid(
             error, "prompt",
             "set exactly one of prompt, prompt_tokens, messages and messages_json");
-    if (!is_chat && (params->tools_json || params->template_kwargs_json))
-        return error_invalid(error, params->tools_json ? "tools_json" : "template_kwargs_json",
-                             "tools and template variables need messages, not a prompt");
+    if (!is_chat && request_chat_field(params))
+        return error_invalid(
+            error, request_chat_field(params),
+            "tools, template variables and a reasoning effort need messages, not a prompt");
+    const char *effort = params->reasoning_effort;
+    if (effort && (!text_is_valid(effort) || strlen(effort) > MAX_EFFORT_BYTES))
+        return error_invalid(error, "reasoning_effort",
+                             "reasoning_effort must be a word such as none, low, medium or high");
     if (!params->prompt_tokens && !vocabulary->codec)
         return error_invalid(error, is_chat ? "messages" : "prompt",
                              "this model has no tokenizer.json, so its prompts must be token ids");

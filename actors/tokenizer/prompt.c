@@ -3,6 +3,9 @@
 
 #include "runtime/integer.h"
 
+/* LiteLLM and LangChain know a context overflow by the words "prompt is too long". */
+#define TOO_LONG "the prompt is too long: it has "
+
 enum {
     /* A prompt that is too long by less than this is still counted, so the error can give its size.
      */
@@ -18,7 +21,7 @@ static bool length_refuse(const struct actor_config *config, struct request *req
                           const char *over, size_t count)
 {
     error_format(&request->error, TROUPE_TOO_LONG, input_field(request),
-                 "the prompt has %s%zu tokens, but the context holds %u, answer included. %s", over,
+                 TOO_LONG "%s%zu tokens, but the context holds %u, answer included. %s", over,
                  count, config->limits.device.max_context, config->limits.context_remedy);
     return false;
 }
@@ -62,8 +65,8 @@ static bool context_narrow(struct request *request)
     size_t count = request_prompt_count(request);
     if (params->max_context && count >= params->max_context) {
         error_format(&request->error, TROUPE_TOO_LONG, "max_context",
-                     "the prompt has %zu tokens, but this request allows %u, answer included",
-                     count, params->max_context);
+                     TOO_LONG "%zu tokens, but this request allows %u, answer included", count,
+                     params->max_context);
         return false;
     }
     if (params->max_context)

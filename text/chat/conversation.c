@@ -151,6 +151,15 @@ static bool messages_parse(json_t **messages, const char *text, const troupe_all
     return true;
 }
 
+static bool final_message_check(const json_t *messages, struct error *error)
+{
+    const json_t *message = json_array_get(messages, json_array_size(messages) - 1);
+    return json_array_size(json_object_get(message, "tool_calls")) == 0 ||
+           error_invalid(error, "continue_final_message",
+                         "the final message has tool calls, so it cannot be continued. Add their "
+                         "results, and ask for a new reply");
+}
+
 static bool roles_keep(struct conversation *conversation, struct error *error)
 {
     conversation->sent_roles = json_array();
@@ -193,6 +202,8 @@ bool conversation_read(struct conversation *conversation, const troupe_request *
     if (json_array_size(conversation->messages) == 0)
         return error_invalid(error, json ? "messages_json" : "messages",
                              "the conversation is empty; give at least one message");
+    if (request->continue_final_message && !final_message_check(conversation->messages, error))
+        return false;
     const char *tools = request->tool_choice == TROUPE_TOOLS_NONE ? NULL : request->tools_json;
     return roles_keep(conversation, error) &&
            request_json_parse(&conversation->tools, tools, "tools_json", JSON_ARRAY, error) &&

@@ -25,7 +25,7 @@ struct reply_parser reply_parser_new(const struct reply_style *style, uint64_t i
         .state = is_open            ? PARSER_REASONING
                  : style->reasoning ? PARSER_START
                                     : PARSER_ANSWER,
-        .drops_space = is_open,
+        .drops_space = is_open && !style->is_continued,
         .pending.allocator = allocator,
         .arena.allocator = allocator,
     };

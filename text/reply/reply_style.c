@@ -23,25 +23,62 @@ static bool text_ends_with(const struct buffer *text, const char *ending)
     return size >= length && memcmp(text->bytes + size - length, ending, length) == 0;
 }
 
+/* Where the last message starts: at the last control token, since no message can spell one. */
+static size_t last_turn_start(const struct codec *codec, const int32_t *tokens, size_t count)
+{
+    while (count-- > 0) {
+        const struct token *token = tokenizer_token(codec_tokenizer(codec), tokens[count]);
+        if (token && token->is_control)
+            return count;
+    }
+    return 0;
+}
+
+static bool text_has(const struct buffer *text, const char *part)
+{
+    return text->size > 0 && memmem(text->bytes, text->size, part, strlen(part));
+}
+
+static enum reasoning reasoning_of(const struct reply_style *style, const struct buffer *tail)
+{
+    const char *const *markers = style->markup->markers;
+    char opening[32];
+    snprintf(opening, sizeof opening, "%s%s", markers[MARKER_THINK], style->markup->think_label);
+    if (text_ends_with(tail, opening))
+        return REASONING_OPEN;
+    if (!style->is_continued)
+        return text_ends_with(tail, markers[MARKER_THINK_END]) ? REASONING_NONE
+                                                               : REASONING_POSSIBLE;
+    if (markers[MARKER_HEADER])
+        return REASONING_NONE;
+    /* A template may write an empty block before a message that opens one of its own. */
+    struct buffer rest = *tail;
+    const char *end = markers[MARKER_THINK_END];
+    for (char *found; rest.size && (found = memmem(rest.bytes, rest.size, end, strlen(end)));) {
+        rest.size -= (size_t)(found + strlen(end) - rest.bytes);
+        rest.bytes = found + strlen(end);
+    }
+    return text_has(&rest, opening)  ? REASONING_OPEN
+           : rest.size == tail->size ? REASONING_POSSIBLE
+                                     : REASONING_NONE;
+}
+
 static bool reasoning_read(struct reply_style *style, const struct codec *codec,
                            const struct buffer *prompt, struct error *error)
 {
-    const char *const *markers = style->markup->markers;
-    if (!markers[MARKER_THINK])
+    if (!style->markup->markers[MARKER_THINK])
         return true;
     struct buffer tail = {.allocator = prompt->allocator};
     size_t count = prompt->size / sizeof(int32_t);
-    for (size_t i = count - MIN(count, TAIL_TOKENS); i < count; i++) {
+    const int32_t *tokens = (const int32_t *)prompt->bytes;
+    size_t start = style->is_continued ? last_turn_start(codec, tokens, count)
+                                       : count - MIN(count, TAIL_TOKENS);
+    for (size_t i = start; i < count; i++) {
         size_t size;
-        const char *bytes = codec_token_bytes(codec, ((const int32_t *)prompt->bytes)[i], &size);
+        const char *bytes = codec_token_bytes(codec, tokens[i], &size);
         buffer_append(&tail, bytes, size);
     }
-    char opening[32];
-    snprintf(opening, sizeof opening, "%s%s", markers[MARKER_THINK], style->markup->think_label);
-    if (text_ends_with(&tail, opening))
-        style->reasoning = REASONING_OPEN;
-    else if (!text_ends_with(&tail, markers[MARKER_THINK_END]))
-        style->reasoning = REASONING_POSSIBLE;
+    style->reasoning = reasoning_of(style, &tail);
     bool has_failed = tail.failed;
     buffer_free(&tail);
     return !has_failed || error_no_memory(error);
@@ -156,7 +193,9 @@ bool reply_style_make(struct reply_style *style, const struct codec *codec,
     *style = (struct reply_style){
         .markup = codec_markup(codec),
         .has_form = request_has_form(request),
-        .strips_space = is_chat && tokenizer_strips_first_space(codec_tokenizer(codec)),
+        .is_continued = request->continue_final_message,
+        .strips_space = is_chat && !request->continue_final_message &&
+                        tokenizer_strips_first_space(codec_tokenizer(codec)),
     };
     json_t *tools = NULL;
     bool is_made = (!is_chat || reasoning_read(style, codec, prompt, error)) &&

@@ -8,13 +8,14 @@
 enum reasoning {
     REASONING_NONE,
     REASONING_POSSIBLE,
-    REASONING_OPEN, /* the prompt ends with the marker that opens reasoning */
+    REASONING_OPEN, /* the prompt ends inside reasoning */
 };
 
 /* Zeroed for plain text. */
 struct reply_style {
     const struct reply_markup *markup;
     enum reasoning reasoning;
+    bool is_continued; /* the prompt ends inside a message */
     /* The tools that may be called, in the request's order. NULL unless calls are looked for. */
     const char *const *tool_names;
     size_t tool_count;

@@ -92,17 +92,22 @@ static void render_work(struct sandbox *box, void *argument)
         chat_parts_list_omitted(box, parts, job->result, job->omitted);
 }
 
-static bool chat_check(const struct chat *chat, struct error *error)
+bool chat_template_check_variables(const json_t *variables, struct error *error)
 {
-    if (json_array_size(chat->messages) == 0)
-        return error_invalid(error, "messages", "a chat needs at least one message");
-    if (chat->variables && !json_is_object(chat->variables))
+    if (variables && !json_is_object(variables))
         return error_invalid(error, "template_kwargs_json", "template variables must be an object");
-    if (json_object_get(chat->variables, "messages") || json_object_get(chat->variables, "tools"))
+    if (json_object_get(variables, "messages") || json_object_get(variables, "tools"))
         return error_invalid(error, "template_kwargs_json",
                              "messages and tools cannot be set as template variables. Use the "
                              "request's own fields");
     return true;
+}
+
+static bool chat_check(const struct chat *chat, struct error *error)
+{
+    if (json_array_size(chat->messages) == 0)
+        return error_invalid(error, "messages", "a chat needs at least one message");
+    return chat_template_check_variables(chat->variables, error);
 }
 
 static bool body_choose(struct render_job *job, struct error *error)

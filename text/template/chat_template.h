@@ -65,6 +65,9 @@ void chat_template_wrap_content(struct chat_template *template, enum chat_role r
 /* Whether its source has this text anywhere. */
 bool chat_template_mentions(const struct chat_template *template, const char *text);
 
+/* The check that rendering makes of a chat's variables. Accepts NULL. */
+bool chat_template_check_variables(const json_t *variables, struct error *error);
+
 /* Appends valid UTF-8 to `out`, or nothing on failure. An error in the template, its own
  * raise_exception, and a limit in sandbox.h all give TROUPE_TEMPLATE, with the line and column. */
 bool chat_template_render(const struct chat_template *template, const struct chat *chat,

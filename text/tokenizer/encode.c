@@ -1,8 +1,15 @@
 /* Text to tokens: cut out the raw added tokens, normalize what lies between, cut out the normalized
  * ones, split the rest into words, and give each word to BPE. */
 #include "runtime/integer.h"
+#include "runtime/utf8.h"
 #include "text/tokenizer/parts.h"
 #include "text/tokenizer/splitter.h"
+
+enum {
+    /* Cutting a text changes the tokens just after the cut, so this many of them are not used. */
+    TAIL_MARGIN_TOKENS = 1024,
+    USUAL_TOKEN_BYTES = 4,
+};
 
 struct encoder {
     const struct tokenizer *tokenizer;
@@ -113,13 +120,22 @@ static bool text_encode(const struct tokenizer *tokenizer, struct piece text, si
     return encoded && (!tokens->failed || error_no_memory(error));
 }
 
-bool tokenizer_encode_prompt(const struct tokenizer *tokenizer, const char *text, size_t size,
+static struct piece piece_from(const struct marked_text *text, size_t start)
+{
+    const char *marks = text->from_caller.bytes;
+    return (struct piece){
+        .bytes = text->text.bytes ? text->text.bytes + start : NULL,
+        .size = text->text.size - start,
+        .from_caller = marks ? marks + start : NULL,
+    };
+}
+
+bool tokenizer_encode_prompt(const struct tokenizer *tokenizer, const struct marked_text *text,
                              size_t max, struct buffer *tokens, struct error *error)
 {
     const struct post_processor *around = &tokenizer->post_processor;
     buffer_append(tokens, around->before.bytes, around->before.size);
-    return text_encode(tokenizer, (struct piece){.bytes = text, .size = size}, max, tokens,
-                       error) &&
+    return text_encode(tokenizer, piece_from(text, 0), max, tokens, error) &&
            (buffer_append(tokens, around->after.bytes, around->after.size) ||
             error_no_memory(error));
 }
@@ -127,10 +143,41 @@ bool tokenizer_encode_prompt(const struct tokenizer *tokenizer, const char *text
 bool tokenizer_encode_chat(const struct tokenizer *tokenizer, const struct marked_text *chat,
                            size_t max, struct buffer *tokens, struct error *error)
 {
-    struct piece text = {
-        .bytes = chat->text.bytes,
-        .size = chat->text.size,
-        .from_caller = chat->from_caller.bytes,
-    };
-    return text_encode(tokenizer, text, max, tokens, error);
+    return text_encode(tokenizer, piece_from(chat, 0), max, tokens, error);
+}
+
+/* Encodes ever more of the text's end, until that gives at least `count` tokens or is all of it. */
+static bool end_encode(const struct tokenizer *tokenizer, const struct marked_text *text,
+                       size_t count, struct buffer *tokens, struct error *error)
+{
+    for (size_t size = count * USUAL_TOKEN_BYTES;; size *= 2) {
+        size_t start = text->text.size - MIN(size, text->text.size);
+        while (start > 0 && (text->text.bytes[start] & 0xC0) == 0x80)
+            start--;
+        buffer_truncate(tokens, 0);
+        if (!text_encode(tokenizer, piece_from(text, start), SIZE_MAX, tokens, error))
+            return false;
+        if (start == 0 || tokens->size >= count * sizeof(int32_t))
+            return true;
+    }
+}
+
+bool tokenizer_encode_tail(const struct tokenizer *tokenizer, const struct marked_text *text,
+                           bool adds_tokens, size_t count, struct buffer *tokens,
+                           struct error *error)
+{
+    struct post_processor around = tokenizer->post_processor;
+    size_t size = count * sizeof(int32_t);
+    if (!adds_tokens || around.before.size + around.after.size >= size)
+        around = (struct post_processor){0};
+    struct buffer end = {.allocator = tokens->allocator};
+    bool is_encoded = end_encode(tokenizer, text, count + TAIL_MARGIN_TOKENS, &end, error);
+    size = MIN(end.size, size - around.before.size - around.after.size);
+    if (is_encoded) {
+        buffer_append(tokens, around.before.bytes, around.before.size);
+        buffer_append(tokens, size ? end.bytes + end.size - size : NULL, size);
+        buffer_append(tokens, around.after.bytes, around.after.size);
+    }
+    buffer_free(&end);
+    return is_encoded && (!tokens->failed || error_no_memory(error));
 }

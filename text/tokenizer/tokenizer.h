@@ -40,12 +40,16 @@ int32_t tokenizer_end_token(const struct tokenizer *tokenizer);
 /* Whether decoding drops the space that a document starts with. */
 bool tokenizer_strips_first_space(const struct tokenizer *tokenizer);
 
-/* Both take valid UTF-8, append int32_t to `tokens`, and use that buffer's allocator for scratch
- * space. They may give up with TROUPE_TOO_LONG once there are sure to be more than `max` tokens. A
- * prompt keeps its control tokens, and gains the tokens that the post-processor adds. */
-bool tokenizer_encode_prompt(const struct tokenizer *tokenizer, const char *text, size_t size,
+/* These take valid UTF-8, append int32_t to `tokens`, and use that buffer's allocator for scratch
+ * space. No byte from the caller becomes part of a control token, and if `from_caller` is empty, no
+ * byte is the caller's. They may give up with TROUPE_TOO_LONG once there are sure to be more than
+ * `max` tokens. A prompt gains the tokens that the post-processor adds, and a chat gains none. */
+bool tokenizer_encode_prompt(const struct tokenizer *tokenizer, const struct marked_text *text,
                              size_t max, struct buffer *tokens, struct error *error);
-/* A chat gains no tokens, and no byte from the caller becomes part of a control token. If
- * `from_caller` is empty, no byte is the caller's. */
 bool tokenizer_encode_chat(const struct tokenizer *tokenizer, const struct marked_text *chat,
                            size_t max, struct buffer *tokens, struct error *error);
+/* Appends the text's last `count` tokens, in time proportional to their text. With `adds_tokens`,
+ * the post-processor's tokens are among them, unless they would leave no room for the text. */
+bool tokenizer_encode_tail(const struct tokenizer *tokenizer, const struct marked_text *text,
+                           bool adds_tokens, size_t count, struct buffer *tokens,
+                           struct error *error);

@@ -72,7 +72,8 @@ Test(encode, character_with_no_token_at_all_is_an_error)
                             "{'model': {'byte_fallback': false, 'unk_token': '<absent>'}}");
     struct error error;
     struct buffer tokens = {.allocator = &allocator_system};
-    cr_assert_not(tokenizer_encode_prompt(tokenizer, "你", 3, SIZE_MAX, &tokens, &error));
+    struct marked_text prompt = marked_text_view("你", 3);
+    cr_assert_not(tokenizer_encode_prompt(tokenizer, &prompt, SIZE_MAX, &tokens, &error));
     cr_expect(strstr(error.message, "U+4F60"), "%s", error.message);
     buffer_free(&tokens);
 }
@@ -166,7 +167,8 @@ Test(encode, pattern_that_backtracks_without_bound_is_an_error)
     memset(text, 'a', sizeof text);
     struct error error;
     struct buffer tokens = {.allocator = &allocator_system};
-    cr_assert_not(tokenizer_encode_prompt(tokenizer, text, sizeof text, SIZE_MAX, &tokens, &error));
+    struct marked_text prompt = marked_text_view(text, sizeof text);
+    cr_assert_not(tokenizer_encode_prompt(tokenizer, &prompt, SIZE_MAX, &tokens, &error));
     cr_expect(strstr(error.message, "backtracks"), "%s", error.message);
     buffer_free(&tokens);
 }

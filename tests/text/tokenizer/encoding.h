@@ -25,7 +25,8 @@ static inline struct buffer prompt_tokens(const struct tokenizer *tokenizer, con
 {
     struct error error;
     struct buffer tokens = {.allocator = &allocator_system};
-    cr_assert(tokenizer_encode_prompt(tokenizer, text, size, SIZE_MAX, &tokens, &error), "%s",
+    struct marked_text prompt = marked_text_view(text, size);
+    cr_assert(tokenizer_encode_prompt(tokenizer, &prompt, SIZE_MAX, &tokens, &error), "%s",
               error.message);
     return tokens;
 }

@@ -109,8 +109,8 @@ static bool load_and_encode(const char *folder, const troupe_allocator *allocato
     struct buffer tokens = {.allocator = allocator};
     struct tokenizer *tokenizer = tokenizer_load(folder, allocator, error);
     bool done = tokenizer &&
-                tokenizer_encode_prompt(tokenizer, chat.text.bytes, chat.text.size, SIZE_MAX,
-                                        &tokens, error) &&
+                tokenizer_encode_prompt(tokenizer, &(struct marked_text){.text = chat.text},
+                                        SIZE_MAX, &tokens, error) &&
                 tokenizer_encode_chat(tokenizer, &chat, SIZE_MAX, &tokens, error);
     tokenizer_free(tokenizer);
     buffer_free(&tokens);

@@ -1,0 +1,89 @@
+/* A final message is cut where transformers cuts it. */
+#include "text/chat/prompt_ending.h"
+
+#include "runtime/integer.h"
+
+#define SPACE " \t\r\n"
+#define FIELD "continue_final_message"
+/* The space that is put after it shows whether the template trims the message. */
+#define TAG "ZqFinalMessageEnd"
+
+static size_t size_without_space(const struct buffer *text, size_t size)
+{
+    while (size > 0 && text->bytes[size - 1] && strchr(SPACE, text->bytes[size - 1]))
+        size--;
+    return size;
+}
+
+bool final_message_tag(struct conversation *conversation, const troupe_allocator *allocator,
+                       struct error *error)
+{
+    json_t *message =
+        json_array_get(conversation->messages, json_array_size(conversation->messages) - 1);
+    const json_t *content = json_object_get(message, "content");
+    struct buffer text = {.allocator = allocator};
+    buffer_append(&text, json_string_value(content), json_string_length(content));
+    buffer_append(&text, TAG " ", strlen(TAG " "));
+    json_t *tagged = text.failed ? NULL : json_stringn_nocheck(text.bytes, text.size);
+    buffer_free(&text);
+    return json_object_set_new(message, "content", tagged) == 0 || error_no_memory(error);
+}
+
+bool final_message_cut(struct marked_text *prompt, struct error *error)
+{
+    const struct buffer *text = &prompt->text;
+    size_t end = text->size;
+    while (end >= strlen(TAG) && memcmp(text->bytes + end - strlen(TAG), TAG, strlen(TAG)) != 0)
+        end--;
+    if (end < strlen(TAG)) {
+        error_format(error, TROUPE_TEMPLATE, FIELD,
+                     "the chat template does not show the end of the final message, so that "
+                     "message cannot be continued. Send a prompt instead of messages");
+        return false;
+    }
+    bool is_trimmed = text->bytes[end] != ' ';
+    size_t size = is_trimmed ? size_without_space(text, end - strlen(TAG)) : end - strlen(TAG);
+    buffer_truncate(&prompt->text, size);
+    buffer_truncate(&prompt->from_caller, size);
+    return true;
+}
+
+static void markup_append(struct marked_text *prompt, const char *text)
+{
+    buffer_append(&prompt->text, text, strlen(text));
+    char *marks = buffer_extend(&prompt->from_caller, strlen(text));
+    if (marks)
+        memset(marks, false, strlen(text));
+}
+
+/* Whether the template's own text ends with these two, apart from whitespace. */
+static bool prompt_ends_with(const struct marked_text *prompt, const char *marker,
+                             const char *label)
+{
+    size_t end = size_without_space(&prompt->text, prompt->text.size);
+    size_t size = strlen(marker) + strlen(label);
+    return end >= size && !memchr(prompt->from_caller.bytes + end - size, true, size) &&
+           memcmp(prompt->text.bytes + end - size, marker, strlen(marker)) == 0 &&
+           memcmp(prompt->text.bytes + end - strlen(label), label, strlen(label)) == 0;
+}
+
+bool prompt_skip_thinking(struct marked_text *prompt, const struct reply_markup *markup,
+                          struct error *error)
+{
+    const char *const *markers = markup->markers;
+    if (markers[MARKER_HEADER] && prompt_ends_with(prompt, markers[MARKER_HEADER], "assistant")) {
+        const char *texts[] = {
+            markers[MARKER_THINK],     markup->think_label,    markers[MARKER_HEADER_END],
+            markers[MARKER_THINK_END], markers[MARKER_HEADER], "assistant",
+        };
+        for (size_t i = 0; i < COUNT_OF(texts); i++)
+            markup_append(prompt, texts[i]);
+    } else if (markers[MARKER_THINK] &&
+               prompt_ends_with(prompt, markers[MARKER_THINK], markup->think_label)) {
+        bool has_lines = prompt->text.bytes[prompt->text.size - 1] == '\n';
+        markup_append(prompt, has_lines ? "\n" : "");
+        markup_append(prompt, markers[MARKER_THINK_END]);
+        markup_append(prompt, has_lines ? "\n\n" : "");
+    }
+    return !(prompt->text.failed || prompt->from_caller.failed) || error_no_memory(error);
+}
