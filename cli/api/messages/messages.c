@@ -8,6 +8,8 @@
 #include "cli/api/messages/request.h"
 #include "cli/api/reply_writer.h"
 
+#define THREAD_NOT_FOUND "thread_not_found"
+
 enum {
     /* A translation that needs no more is not charged, so that a short body is parsed once. */
     UNCHARGED_BYTES = 256 << 10,
@@ -35,9 +37,22 @@ static bool chat_parse(struct api_request *parsed, json_t *chat, const troupe_in
     return true;
 }
 
+/* No thread is stored. Anthropic's SDKs answer this error by sending the whole conversation. */
+static bool thread_check(const json_t *thread, struct parse_context *context,
+                         struct failure *failure)
+{
+    if (!thread || text_is(json_object_get(thread, "type"), "create"))
+        return true;
+    context->error_status = HTTP_NOT_FOUND;
+    context->error_code = THREAD_NOT_FOUND;
+    return fail_field(failure, "thread", "the server stores no threads. Send all the messages");
+}
+
 static bool messages_parse(struct api_request *parsed, json_t *body, struct parse_context *context,
                            struct failure *failure)
 {
+    if (!thread_check(json_member(body, "thread"), context, failure))
+        return false;
     size_t bytes = messages_body_translation_bytes(body);
     if (bytes > UNCHARGED_BYTES && bytes > context->spare_bytes) {
         context->wanted_bytes = bytes;
@@ -69,15 +84,14 @@ static const char *error_type(int status)
     }
 }
 
-/* Clients recognise an overflow of the context by Anthropic's words, and then shorten the chat. */
 json_t *anthropic_error_form(const struct http_error *error)
 {
-    bool is_overflow = strcmp(error->code, "context_length_exceeded") == 0;
-    SCOPED char *message =
-        alloc_format("%s%s", is_overflow ? "prompt is too long: " : "", error->message);
-    return alloc_check(json_pack("{ss s{ss so}}", "type", "error", "error", "type",
-                                 error_type(error->status), "message",
-                                 json_string_lossy(message, strlen(message))));
+    json_t *details = strcmp(error->code, THREAD_NOT_FOUND) == 0
+                          ? alloc_check(json_pack("{ss}", "error_code", error->code))
+                          : NULL;
+    return alloc_check(json_pack(
+        "{ss s{ss so so*}}", "type", "error", "error", "type", error_type(error->status), "message",
+        json_string_lossy(error->message, strlen(error->message)), "details", details));
 }
 
 static void error_plan(struct reply_writer *writer)

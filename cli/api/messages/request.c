@@ -127,6 +127,7 @@ static const struct field {
     /* These cannot change the result. */
     {"model", NULL},
     {"metadata", NULL},
+    {"thread", NULL},
     {"cache_control", NULL},
     {"diagnostics", NULL},
     {"service_tier", NULL},
