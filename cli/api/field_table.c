@@ -257,13 +257,8 @@ static bool field_read(struct api_request *parsed, const struct field *field, js
 
 static bool name_check(const char *name, struct failure *failure)
 {
-    if (request_has_field(name))
-        return true;
-    const char *nearest = request_nearest_field(name);
-    if (!nearest)
-        return fail_field(failure, name, "the field \"%.60s\" is not supported", name);
-    return fail_field(failure, name, "the field \"%.60s\" is not supported. Did you mean \"%s\"?",
-                      name, nearest);
+    return request_has_field(name) ||
+           field_refuse_unknown(name, request_nearest_field(name), failure);
 }
 
 bool request_read_fields(struct api_request *parsed, struct failure *failure)

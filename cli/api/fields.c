@@ -11,6 +11,14 @@ enum {
     MAX_PROMPTS = 2048,
 };
 
+bool field_refuse_unknown(const char *name, const char *nearest, struct failure *failure)
+{
+    if (!nearest)
+        return fail_field(failure, name, "the field \"%.60s\" is not supported", name);
+    return fail_field(failure, name, "the field \"%.60s\" is not supported. Did you mean \"%s\"?",
+                      name, nearest);
+}
+
 bool text_is(const json_t *value, const char *text)
 {
     return json_c_string(value) && strcmp(json_c_string(value), text) == 0;

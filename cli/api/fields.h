@@ -15,6 +15,8 @@ field_reader field_read_stop;
 field_reader field_read_stop_tokens;
 field_reader field_read_logit_bias;
 
+/* Refuses a field that the API lacks. `nearest` is the one that may have been meant, or NULL. */
+bool field_refuse_unknown(const char *name, const char *nearest, struct failure *failure);
 /* True if `value` is this string. */
 bool text_is(const json_t *value, const char *text);
 /* Refuses any member that is not null, and not among `known`, which KEYS lists. The failure is of

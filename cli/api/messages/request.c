@@ -147,10 +147,7 @@ static bool field_translate(json_t *chat, const char *name, json_t *value, struc
             return !field->translate || field->translate(chat, name, value, failure);
         spelling_consider(&spelling, field->name);
     }
-    SCOPED char *hint =
-        spelling.nearest ? alloc_format(". Did you mean \"%s\"?", spelling.nearest) : NULL;
-    return fail_field(failure, name, "the field \"%.60s\" is not supported%s", name,
-                      hint ? hint : "");
+    return field_refuse_unknown(name, spelling.nearest, failure);
 }
 
 static bool fields_translate(json_t *chat, json_t *body, struct failure *failure)

@@ -169,10 +169,7 @@ static bool unknown_refuse(const char *name, struct failure *failure)
         spelling_consider(&spelling, fields[i].name);
     for (const struct field_name *pair = names; pair->chat; pair++)
         spelling.nearest = strcmp(name, pair->chat) == 0 ? pair->own : spelling.nearest;
-    if (!spelling.nearest)
-        return fail_field(failure, name, "the field \"%.60s\" is not supported", name);
-    return fail_field(failure, name, "the field \"%.60s\" is not supported. Did you mean \"%s\"?",
-                      name, spelling.nearest);
+    return field_refuse_unknown(name, spelling.nearest, failure);
 }
 
 static bool field_translate(json_t *chat, const char *name, json_t *value, struct failure *failure)
