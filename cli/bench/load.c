@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 #include "cli/base/wait.h"
+#include "cli/settings/request_defaults.h"
 
 /* One request. */
 struct stream {

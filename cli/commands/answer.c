@@ -5,6 +5,7 @@
 
 #include "cli/base/console.h"
 #include "cli/base/wait.h"
+#include "cli/settings/request_defaults.h"
 
 bool answer_uses_template(const struct session *session)
 {

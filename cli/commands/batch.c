@@ -17,6 +17,7 @@
 #include "cli/commands/output_file.h"
 #include "cli/commands/resume_key.h"
 #include "cli/commands/session.h"
+#include "cli/settings/request_defaults.h"
 
 enum {
     MAX_HELD_BYTES = 64 << 20,
@@ -36,6 +37,7 @@ struct batch {
     struct session *session;
     const char *model; /* as the user wrote it */
     struct records *records;
+    json_t *defaults;           /* the request fields that flags give */
     struct output_file *output; /* NULL for stdout */
     uint64_t printed;           /* lines on stdout */
     STAILQ_HEAD(, job) jobs;
@@ -101,7 +103,7 @@ static void job_remove_first(struct batch *batch)
     STAILQ_REMOVE_HEAD(&batch->jobs, link);
     batch->held_bytes -= job->held_bytes;
     api_reply_destroy(job->reply);
-    json_decref(job->origin.custom_id);
+    line_origin_free(&job->origin);
     free(job->text);
     free(job);
 }
@@ -140,7 +142,8 @@ static void record_start(struct batch *batch, const struct record *record)
     struct failure cause;
     if (batch->output)
         job->request_key = resume_key_of_record(record);
-    if (!line_parse(record, session->info, &job->origin, parsed, &cause)) {
+    if (!line_parse(record, (struct line_defaults){batch->defaults, session->info}, &job->origin,
+                    parsed, &cause)) {
         if (record->ends_with_input)
             job->request_key = REQUEST_KEY_CUT;
         job_finish(batch, job, &cause);
@@ -291,7 +294,8 @@ static bool output_continue(struct batch *batch, struct settings settings, struc
     struct output_file *output = batch->output;
     troupe_options *options = &settings.options;
     SCOPED char *folder = session_model_folder(&settings, failure);
-    if (!folder || !resume_key_of_model(folder, options, &output->model_key, failure) ||
+    if (!folder ||
+        !resume_key_of_model(folder, options, batch->defaults, &output->model_key, failure) ||
         !output_file_resume(output, batch->records, &batch->tally, failure))
         return false;
     if (output->lines)
@@ -318,9 +322,12 @@ static bool run_batch(const struct settings *settings, struct failure *failure)
     struct records records;
     if (!line_records_open(&records, settings->operand, failure))
         return false;
-    struct batch batch = {.model = settings->options.model, .records = &records};
+    struct batch batch = {.model = settings->options.model,
+                          .records = &records,
+                          .defaults = settings_fields(settings)};
     bool has_file = settings->output_path && strcmp(settings->output_path, "-") != 0;
     bool ok = (has_file ? answer_into_file : engine_run)(&batch, settings, failure);
+    json_decref(batch.defaults);
     records_close(&records);
     return ok;
 }
@@ -329,12 +336,16 @@ const struct command command_batch = {
     .name = "batch",
     .operand = "FILE",
     .summary = "Answer JSON Lines of OpenAI requests, concurrently and in order",
-    .details = "Each line of FILE or stdin is a completions or chat request, such as\n"
-               "  {\"prompt\": \"Once upon\", \"max_tokens\": 20}\n"
-               "  {\"messages\": [{\"role\": \"user\", \"content\": \"Hello\"}]}\n"
-               "One JSON array of them works too, as does the envelope of OpenAI's Batch API.\n"
-               "Each line of stdout is its reply or its error. Any error makes the exit status 1.\n"
-               "With --output-file, the same command goes on where an earlier run stopped.",
-    .groups = GROUP_BATCH | GROUPS_OPENING | GROUP_LAUNCH | GROUP_GENERAL,
+    .details =
+        "Each line of FILE or stdin is a completions or chat request, such as\n"
+        "  {\"prompt\": \"Once upon\", \"max_tokens\": 20}\n"
+        "  {\"messages\": [{\"role\": \"user\", \"content\": \"Hello\"}]}\n"
+        "One JSON array of them works too, as does the envelope of OpenAI's Batch API.\n"
+        "Other members of a line, such as an id, come back with its reply. The flags for the\n"
+        "answer, sampling and the seed are defaults for lines that lack those fields.\n"
+        "Each line of stdout is its reply or its error. Any error makes the exit status 1.\n"
+        "With --output-file, the same command goes on where an earlier run stopped.",
+    .groups = GROUP_ANSWER | GROUP_SAMPLING | GROUP_SEED | GROUP_BATCH | GROUPS_OPENING |
+              GROUP_LAUNCH | GROUP_GENERAL,
     .run = run_batch,
 };

@@ -4,9 +4,10 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "cli/api/envelope.h"
 #include "cli/api/errors.h"
 #include "cli/base/console.h"
+#include "cli/commands/columns.h"
+#include "cli/commands/envelope.h"
 
 bool line_records_open(struct records *records, const char *path, struct failure *failure)
 {
@@ -17,20 +18,40 @@ bool line_records_open(struct records *records, const char *path, struct failure
     return true;
 }
 
-bool line_parse(const struct record *record, const troupe_info *info, struct line_origin *origin,
-                struct api_request *parsed, struct failure *failure)
+void line_origin_free(struct line_origin *origin)
+{
+    json_decref(origin->custom_id);
+    json_decref(origin->columns);
+}
+
+static void defaults_fill(json_t *body, json_t *defaults)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach(defaults, name, value)
+    {
+        if (!json_member(body, name))
+            json_object_set(body, name, value);
+    }
+}
+
+bool line_parse(const struct record *record, struct line_defaults defaults,
+                struct line_origin *origin, struct api_request *parsed, struct failure *failure)
 {
     *origin = (struct line_origin){.position = record->position};
     if (record->fault)
         return fail(failure, TROUPE_INVALID, "%s", record->fault);
     json_t *object = json_parse_object(record->text, record->size, failure);
     json_t *body = object;
+    origin->columns = columns_take(object, record);
     if (is_envelope(object)) {
         json_t *custom_id = json_object_get(object, "custom_id");
         origin->custom_id = custom_id ? json_incref(custom_id) : json_null();
         body = envelope_unwrap(object, failure);
     }
-    bool is_parsed = body && api_request_parse(parsed, body, info, failure);
+    if (body)
+        defaults_fill(body, defaults.fields);
+    bool is_parsed = body && api_request_parse(parsed, body, defaults.info, failure);
     json_decref(object);
     if (!is_parsed || !parsed->options.is_streamed)
         return is_parsed;
@@ -44,7 +65,7 @@ static char *line_make(const struct line_origin *origin, int http_status, json_t
 {
     if (origin->custom_id)
         body = envelope_wrap(origin->custom_id, origin->position.number, http_status, body);
-    return json_to_text(body, 0);
+    return columns_join(origin->columns, body);
 }
 
 char *line_answer(const struct line_origin *origin, json_t *body)

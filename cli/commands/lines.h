@@ -8,7 +8,16 @@
 /* What a line of output needs to know of its record. */
 struct line_origin {
     struct record_position position;
-    json_t *custom_id; /* NULL unless it came in an envelope; the caller releases it */
+    json_t *custom_id; /* NULL unless it came in an envelope */
+    json_t *columns;   /* as columns_take gives them, or NULL */
+};
+
+void line_origin_free(struct line_origin *origin);
+
+/* What a line gets for the fields that it leaves out. Either may be NULL. */
+struct line_defaults {
+    json_t *fields;
+    const troupe_info *info; /* for sampling fields that `fields` lacks too */
 };
 
 struct line_tally {
@@ -20,8 +29,8 @@ struct line_tally {
 bool line_records_open(struct records *records, const char *path, struct failure *failure);
 
 /* Fills `origin`, even on failure. */
-bool line_parse(const struct record *record, const troupe_info *info, struct line_origin *origin,
-                struct api_request *parsed, struct failure *failure);
+bool line_parse(const struct record *record, struct line_defaults defaults,
+                struct line_origin *origin, struct api_request *parsed, struct failure *failure);
 
 /* Both return the text to print, which the caller frees. line_answer releases `body`. */
 char *line_answer(const struct line_origin *origin, json_t *body);

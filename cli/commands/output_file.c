@@ -127,9 +127,8 @@ static bool model_check(const struct reader *reader, struct failure *failure)
         return fail_foreign(reader, failure);
     return head_agrees(reader, expected, REQUEST_KEY_AT) ||
            fail(failure, TROUPE_INVALID,
-                "%s holds the replies of another model, or of this one with another "
-                "--chat-template, --trust-control-tokens, --dtype, --quantize, --kv-dtype, "
-                "--random-weights or, with LongRoPE, --max-context" REMEDY,
+                "%s holds the replies of another model, or of this one with other flags for chats, "
+                "sampling, the answer, number formats or the model's config" REMEDY,
                 reader->output->path);
 }
 
@@ -159,11 +158,13 @@ static bool request_check(const struct reader *reader, struct failure *failure)
 static bool reply_check(const struct reader *reader, size_t size, struct failure *failure)
 {
     reader->rest[0] = '{'; /* in place of the space after the key */
-    json_t *reply = json_loadb(reader->rest, size, JSON_ALLOW_NUL, NULL);
+    json_t *reply = json_parse_object(reader->rest, size, failure);
     if (!reply)
         return fail_foreign(reader, failure);
-    const json_t *body = json_object_get(json_object_get(reply, "response"), "body");
-    const json_t *fault = json_object_get(body ? body : reply, "error");
+    const json_t *fault = json_object_get(reply, "error");
+    if (json_is_null(fault)) /* as in an envelope */
+        fault =
+            json_object_get(json_object_get(json_object_get(reply, "response"), "body"), "error");
     const char *message = json_string_value(json_object_get(fault, "message"));
     if (message) {
         struct failure earlier;

@@ -14,6 +14,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/base/alloc.h"
+
 enum {
     PIECE_BYTES = 4096,
     /* Sampled from each file, since reading all of a large model takes minutes. */
@@ -101,10 +103,14 @@ static void options_append(struct buffer *contents, const troupe_options *option
         buffer_format(contents, "--kv-dtype %s\n", options->kv_dtype);
     if (options->max_context && has_longrope(config))
         buffer_format(contents, "--max-context %" PRIu32 "\n", options->max_context);
+    if (options->config_overrides_json)
+        buffer_format(contents, "--model-config %s\n", options->config_overrides_json);
     if (options->quantize && strcmp(options->quantize, "none") != 0)
         buffer_format(contents, "--quantize %s\n", options->quantize);
     if (options->random_weights)
         buffer_format(contents, "--random-weights\n");
+    if (options->template_kwargs_json)
+        buffer_format(contents, "--template-vars %s\n", options->template_kwargs_json);
     if (options->trust_control_tokens)
         buffer_format(contents, "--trust-control-tokens\n");
 }
@@ -140,8 +146,8 @@ static bool named_weights_append(struct buffer *contents, const char *folder, co
     return !end || subfolder_append(contents, folder, name, (size_t)(end - name), failure);
 }
 
-bool resume_key_of_model(const char *folder, const troupe_options *options, uint64_t *key,
-                         struct failure *failure)
+bool resume_key_of_model(const char *folder, const troupe_options *options, json_t *defaults,
+                         uint64_t *key, struct failure *failure)
 {
     static const char templates[] = "additional_chat_templates";
     SCOPED char *path = alloc_format("%s/config.json", folder);
@@ -151,6 +157,10 @@ bool resume_key_of_model(const char *folder, const troupe_options *options, uint
               subfolder_append(&contents, folder, templates, strlen(templates), failure) &&
               named_weights_append(&contents, folder, config, failure);
     options_append(&contents, options, config);
+    if (json_object_size(defaults)) {
+        SCOPED char *text = alloc_check(json_dumps(defaults, JSON_COMPACT | JSON_SORT_KEYS));
+        buffer_format(&contents, "%s\n", text);
+    }
     json_decref(config);
     *key = digest_of(contents.bytes, contents.size);
     buffer_free(&contents);

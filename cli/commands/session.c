@@ -9,6 +9,7 @@
 #include "cli/base/console.h"
 #include "cli/base/wait.h"
 #include "cli/hub/hub.h"
+#include "cli/settings/request_defaults.h"
 
 static void on_log(void *context, troupe_log_level level, const char *message)
 {

@@ -10,7 +10,7 @@ static json_t *tokenize_record(const troupe_tokenizer *tokenizer, const struct r
                                struct line_origin *origin, struct failure *failure)
 {
     struct api_request parsed;
-    if (!line_parse(record, NULL, origin, &parsed, failure))
+    if (!line_parse(record, (struct line_defaults){0}, origin, &parsed, failure))
         return NULL;
     if (parsed.options.prompt_count > 1) {
         api_request_free(&parsed);
@@ -48,7 +48,7 @@ static bool tokenize_input(const troupe_tokenizer *tokenizer, struct records *re
             json_t *body = tokenize_record(tokenizer, &record, &origin, &cause);
             SCOPED char *text =
                 body ? line_answer(&origin, body) : line_tally_fail(&tally, &origin, &cause);
-            json_decref(origin.custom_id);
+            line_origin_free(&origin);
             if (!console_write_line(text, failure))
                 return false;
         }

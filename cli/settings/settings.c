@@ -2,7 +2,6 @@
 #include "cli/settings/settings.h"
 
 #include <errno.h>
-#include <float.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -214,34 +213,6 @@ void settings_free(struct settings *settings)
     json_decref(settings->kept);
     free(settings->chat_template);
     free(settings->cluster_key);
-}
-
-troupe_request settings_request(const struct settings *settings)
-{
-    troupe_request request = settings->request;
-    request.stop = settings->stop.strings;
-    request.stop_count = settings->stop.count;
-    request.has_seed = settings_gave(settings, &settings->request.seed);
-    /* A top-p of 0 keeps the likeliest token alone, where the library would read it as "off". */
-    if (settings_gave(settings, &settings->request.top_p) && request.top_p < FLT_MIN)
-        request.top_k = 1;
-    return request;
-}
-
-void settings_override_sampling(const struct settings *settings, troupe_info *info)
-{
-    const troupe_request *flagged = &settings->request;
-    troupe_request request = settings_request(settings);
-    if (settings_gave(settings, &flagged->temperature))
-        info->temperature = request.temperature;
-    if (request.top_k || settings_gave(settings, &flagged->top_k))
-        info->top_k = request.top_k;
-    if (settings_gave(settings, &flagged->top_p))
-        info->top_p = request.top_p;
-    if (settings_gave(settings, &flagged->min_p))
-        info->min_p = request.min_p;
-    if (settings_gave(settings, &flagged->repetition_penalty))
-        info->repetition_penalty = request.repetition_penalty;
 }
 
 const char *settings_keep(struct settings *settings, const char *format, ...)

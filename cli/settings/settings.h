@@ -134,12 +134,6 @@ bool settings_parse(struct settings *settings, const struct command *command, ch
                     struct failure *failure);
 void settings_free(struct settings *settings);
 
-/* The request that the flags describe, without an input. Fields that no flag sets are zero. */
-troupe_request settings_request(const struct settings *settings);
-
-/* Replaces the model's sampling defaults with those that flags give. */
-void settings_override_sampling(const struct settings *settings, troupe_info *info);
-
 /* Makes a string that lives as long as the settings. */
 PRINTF_LIKE(2) const char *settings_keep(struct settings *settings, const char *format, ...);
 

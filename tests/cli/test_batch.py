@@ -72,7 +72,7 @@ class TestInput:
             b'{"prompt": "a", "seed": 18446744073709551616}': "fits 64 bits",
             b'{"prompt": "a", "seed": -9223372036854775809}': "fits 64 bits",
             '{"prompt": "中文"}'.encode("gbk"): "iconv -f GBK",
-            b'{"prompt": "a", "x%s": 1}' % ("中" * 40).encode(): "not supported",
+            b'{"prompt": "a", "logit_bias": {"xx%s": 1}}' % ("中" * 40).encode(): "not a token id",
             b'{"prompt": ' + b"[" * 100_000: "invalid JSON",
             b"[1]": "JSON object",
             b"\0": "invalid JSON",

@@ -119,7 +119,7 @@ def test_an_envelope_gets_the_same_reply_in_an_envelope(batch, model):
 def test_a_bad_envelope_keeps_its_custom_id(batch, model):
     body = {"prompt": "a", "max_tokens": 1}
     bad = {
-        "body": {"prompt": "a"},
+        "body": {"body": "a"},
         "method": {"body": body, "method": "GET"},
         "url": {"body": body, "url": "/v1/embeddings"},
         "temperature": {"body": body, "temperature": 1},

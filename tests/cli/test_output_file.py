@@ -239,6 +239,10 @@ def test_another_model_is_refused(run, refused, model, tmp_path):
         ["--random-weights"],
         ["--trust-control-tokens"],
         ["--chat-template", "other.jinja"],
+        ["--template-vars", '{"a": 1}'],
+        ["--model-config", '{"rope_theta": 5}'],
+        ["--temperature", 1],
+        ["--stop", "a"],
     ):
         assert "another model" in refused(text, *flags, model=own)
     (own / "additional_chat_templates").mkdir()
@@ -257,7 +261,7 @@ def test_another_context_is_refused_only_with_longrope(run, refused, longrope, o
     run(text, "--max-context", 4000)
     out.unlink()
     run(text, model=longrope)
-    assert "with LongRoPE, --max-context" in refused(text, "--max-context", 4000, model=longrope)
+    assert "another model" in refused(text, "--max-context", 4000, model=longrope)
 
 
 def test_other_weights_in_the_folder_that_the_config_names_are_refused(

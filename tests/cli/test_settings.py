@@ -109,8 +109,8 @@ def test_a_bad_config_file_is_named_and_exits_2(cli, tmp_path, text, words):
 
 
 def test_a_key_for_another_command_is_not_passed_over_in_silence(cli, model, tmp_path):
-    (tmp_path / "c.json").write_text('{"temperature": 0}')
-    assert '"temperature" has no effect' in cli("batch", model, "--config", "c.json").stderr
+    (tmp_path / "c.json").write_text('{"port": 0}')
+    assert '"port" has no effect' in cli("batch", model, "--config", "c.json").stderr
 
 
 def test_start_up_is_one_line_unless_quiet(cli, model):

@@ -1,5 +1,5 @@
 /* Checks an envelope as strictly as a body: nothing in it is silently ignored. */
-#include "cli/api/envelope.h"
+#include "cli/commands/envelope.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -8,7 +8,14 @@
 
 bool is_envelope(const json_t *object)
 {
-    return json_object_get(object, "custom_id") || json_object_get(object, "body");
+    return json_object_get(object, "body") && !json_object_get(object, "prompt") &&
+           !json_object_get(object, "messages");
+}
+
+bool is_envelope_field(const char *name)
+{
+    return strcmp(name, "custom_id") == 0 || strcmp(name, "method") == 0 ||
+           strcmp(name, "url") == 0 || strcmp(name, "body") == 0;
 }
 
 /* Checks one field of an envelope. Every field but `body` is optional. */
@@ -39,7 +46,7 @@ json_t *envelope_unwrap(json_t *envelope, struct failure *failure)
 {
     json_t *body = json_object_get(envelope, "body");
     if (!json_is_object(body)) {
-        (void)fail_field(failure, "body", "custom_id goes with a body: the request, as an object");
+        (void)fail_field(failure, "body", "body must be the request, as an object");
         return NULL;
     }
     const char *name;

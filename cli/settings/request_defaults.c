@@ -1,0 +1,67 @@
+/* What the flags for the answer, sampling and the seed mean for a request. */
+#include "cli/settings/request_defaults.h"
+
+#include <float.h>
+#include <string.h>
+
+#include "cli/base/alloc.h"
+#include "cli/settings/flags.h"
+
+troupe_request settings_request(const struct settings *settings)
+{
+    troupe_request request = settings->request;
+    request.stop = settings->stop.strings;
+    request.stop_count = settings->stop.count;
+    request.has_seed = settings_gave(settings, &settings->request.seed);
+    /* A top-p of 0 keeps the likeliest token alone, where the library would read it as "off". */
+    if (settings_gave(settings, &settings->request.top_p) && request.top_p < FLT_MIN)
+        request.top_k = 1;
+    return request;
+}
+
+static json_t *field_value(const struct flag *flag, const struct settings *settings)
+{
+    const void *value = (const char *)settings + flag->offset;
+    if (flag->kind == FLAG_FLOAT)
+        return json_real(*(const float *)value);
+    if (flag->kind == FLAG_COUNT)
+        return json_integer(*(const uint32_t *)value);
+    if (flag->kind == FLAG_SEED)
+        return json_integer((json_int_t)settings->request.seed);
+    const struct text_list *list = value;
+    json_t *strings = json_array();
+    for (size_t i = 0; i < list->count; i++)
+        json_array_append_new(strings, json_string_nocheck(list->strings[i]));
+    return strings;
+}
+
+json_t *settings_fields(const struct settings *settings)
+{
+    json_t *fields = alloc_check(json_object());
+    for (const struct flag *flag = flags; flag->name; flag++) {
+        if (!(flag->group & (GROUP_ANSWER | GROUP_SAMPLING | GROUP_SEED)) ||
+            !flag_was_given(flag, settings))
+            continue;
+        SCOPED char *name = alloc_format("%s", flag->name);
+        for (char *dash = name; (dash = strchr(dash, '-'));)
+            *dash = '_';
+        json_object_set_new(fields, name, field_value(flag, settings));
+    }
+    return fields;
+}
+
+void settings_override_sampling(const struct settings *settings, troupe_info *info)
+{
+    const troupe_request *flagged = &settings->request;
+    troupe_request request = settings_request(settings);
+    if (settings_gave(settings, &flagged->temperature))
+        info->temperature = request.temperature;
+    if (request.top_k || settings_gave(settings, &flagged->top_k))
+        info->top_k = request.top_k;
+    if (settings_gave(settings, &flagged->top_p))
+        info->top_p = request.top_p;
+    if (settings_gave(settings, &flagged->min_p))
+        info->min_p = request.min_p;
+    if (settings_gave(settings, &flagged->repetition_penalty))
+        info->repetition_penalty = request.repetition_penalty;
+}
