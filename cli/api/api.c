@@ -20,6 +20,7 @@ const char *chat_field_name(const char *field)
         {"allowed_tools", "tool_choice"},
         {"no_generation_prompt", "add_generation_prompt"},
         {"no_special_tokens", "add_special_tokens"},
+        {"chat_special_tokens", "add_special_tokens"},
         {"keep_stop_string", "include_stop_str_in_output"},
         {"choices", "n"},
         {"timeout_ms", "timeout"},

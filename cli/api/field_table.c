@@ -55,8 +55,7 @@ static const struct field fields[] = {
     {"chat_template_kwargs", CUSTOM(field_read_template_kwargs), CHAT, .neutral = "{}"},
     {"add_generation_prompt", NEGATED(request.no_generation_prompt), CHAT, .neutral = "true"},
     {"continue_final_message", BOOLEAN(request.continue_final_message), CHAT, .neutral = "false"},
-    {"add_special_tokens", NEGATED(request.no_special_tokens), .input = FOR_PROMPT,
-     .neutral = "false"},
+    {"add_special_tokens", CUSTOM(field_read_special_tokens)},
     {"truncate_prompt_tokens", CUSTOM(field_read_truncation)},
 
     {"tools", CUSTOM(field_read_tools), CHAT, .neutral = "[]"},

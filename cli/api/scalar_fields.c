@@ -102,6 +102,17 @@ bool field_read_cache_salt(struct api_request *parsed, const char *name, json_t 
            fail_field(failure, name, "cache_salt must be a string without NUL");
 }
 
+/* By default a prompt gains special tokens, and a chat has only those of its template. */
+bool field_read_special_tokens(struct api_request *parsed, const char *name, json_t *value,
+                               struct failure *failure)
+{
+    if (parsed->options.is_chat)
+        parsed->request.chat_special_tokens = json_is_true(value);
+    else
+        parsed->request.no_special_tokens = json_is_false(value);
+    return field_check_boolean(name, value, failure);
+}
+
 /* -1 stands for all that fits, which is known once the other fields are read. */
 bool field_read_truncation(struct api_request *parsed, const char *name, json_t *value,
                            struct failure *failure)

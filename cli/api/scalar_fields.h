@@ -11,6 +11,7 @@ field_reader field_read_logprobs;
 field_reader field_read_top_logprobs;
 field_reader field_read_timeout;
 field_reader field_read_cache_salt;
+field_reader field_read_special_tokens;
 field_reader field_read_truncation;
 field_reader field_read_reasoning_effort;
 field_reader field_read_stream_options;
