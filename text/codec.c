@@ -21,6 +21,7 @@ struct codec {
     struct template_traits traits;
     struct template_traits traits_with_tools; /* a model may have a separate template for tools */
     struct reply_markup markup;
+    struct arena arena; /* holds the markup's texts */
     struct chat_variables variables;
     bool trusts_control_tokens;
 };
@@ -43,7 +44,8 @@ static bool template_probe(struct codec *codec, struct error *error)
     codec->traits = template_traits_find(&probe);
     probe.has_tools = true;
     codec->traits_with_tools = template_traits_find(&probe);
-    codec->markup = reply_markup_detect(&probe, &codec->traits_with_tools, codec->tokenizer);
+    codec->markup =
+        reply_markup_detect(&probe, &codec->traits_with_tools, codec->tokenizer, &codec->arena);
     return probe_end(&probe, error);
 }
 
@@ -55,7 +57,7 @@ struct codec *codec_load(const troupe_options *options, const troupe_allocator *
         error_no_memory(error);
         return NULL;
     }
-    codec->allocator = allocator;
+    codec->allocator = codec->arena.allocator = allocator;
     codec->trusts_control_tokens = options->trust_control_tokens;
     const char *folder = options->model;
     codec->tokenizer = tokenizer_load(folder, allocator, error);
@@ -77,6 +79,7 @@ void codec_free(struct codec *codec)
     chat_variables_free(&codec->variables);
     chat_template_free(codec->template);
     tokenizer_free(codec->tokenizer);
+    arena_free(&codec->arena);
     allocator_free(codec->allocator, codec);
 }
 

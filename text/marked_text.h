@@ -25,3 +25,11 @@ static inline void marked_text_free(struct marked_text *marked)
     buffer_free(&marked->text);
     buffer_free(&marked->from_caller);
 }
+
+/* Appends the bytes from `start` to `end` of `marked`, with their marks. */
+static inline void marked_text_copy(struct marked_text *out, const struct marked_text *marked,
+                                    size_t start, size_t end)
+{
+    buffer_append(&out->text, marked->text.bytes + start, end - start);
+    buffer_append(&out->from_caller, marked->from_caller.bytes + start, end - start);
+}

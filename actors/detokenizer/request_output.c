@@ -81,6 +81,7 @@ static enum output_action token_add(struct request_output *output, struct choice
         return memory_fail(output);
     bool is_spelt = kind != RESULT_END_TOKEN || output->request->params.keep_stop_string;
     struct text_result text = {0};
+    choice->text.parser.is_cut_short = kind != RESULT_END_TOKEN;
     if (codec)
         text = choice_text_advance(&choice->text, is_spelt ? &result->token : NULL,
                                    kind != RESULT_TOKEN, &choice->unsent);
@@ -129,6 +130,7 @@ static void held_text_release(struct request_output *output)
 {
     for (uint32_t i = 0; output->choices && i < output->request->params.choices; i++) {
         struct choice_output *choice = &output->choices[i];
+        choice->text.parser.is_cut_short = true;
         if (choice->text.stream)
             choice_text_advance(&choice->text, NULL, true, &choice->unsent);
         if (output_buffer_has_failed(&choice->unsent))

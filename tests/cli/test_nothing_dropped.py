@@ -31,9 +31,8 @@ LATER_TURN = [say("assistant", "Zq5"), say("user", "Zq6", name="Zq7")]
 CHATS += [SPOKEN_LOOP, SPOKEN_LOOP | {"messages": SPOKEN_LOOP["messages"] + LATER_TURN}]
 CHATS += [{"messages": [say("system", "Zq0", name="Zq2"), say("user", "Zq1", name="Zq3")]}]
 PARSED = ["hermes-3-tool-use", "llama-3.1-instruct", "mistral-nemo-2407", "qwen3", "smollm3"]
-PARSED += ["granite-4.1"]
-UNPARSED = ["glm-4.5", "glm-4.7-flash", "qwen3-coder", "qwen3.5-think", "ministral-3-reasoning"]
-UNPARSED += ["gpt-oss", "gemma-3"]
+PARSED += ["granite-4.1", "ministral-3-reasoning", "gpt-oss"]
+UNPARSED = ["gemma-3"]
 
 
 @pytest.fixture(scope="module")

@@ -131,9 +131,14 @@ def test_forced_calls_stream_alike_and_are_accepted_back(under, template):
         for name, arguments in calls_of(calls):
             jsonschema.validate(json.loads(arguments), FUNCTIONS[name])
         deltas = [chunk["choices"][0]["delta"] for chunk in server.chunks(CHAT, asked)]
-        streamed = [call for delta in deltas for call in delta.get("tool_calls", [])]
+        streamed = []
+        for piece in (call for delta in deltas for call in delta.get("tool_calls", [])):
+            if "name" in piece["function"]:
+                streamed.append(piece)
+            else:
+                streamed[-1]["function"]["arguments"] += piece["function"]["arguments"]
+            assert piece["index"] == len(streamed) - 1
         assert calls_of(streamed) == calls_of(calls)
-        assert [call["index"] for call in streamed] == list(range(len(calls)))
 
         results = [{"role": "tool", "tool_call_id": call["id"], "content": "42"} for call in calls]
         server.get(CHAT, body | {"messages": [*HELLO, message, *results], "max_tokens": 1})

@@ -24,7 +24,7 @@
 #define CALL "{'function': {'name': 'f', 'arguments': '{\\'x\\':1.10}'}}"
 #define CALL_WITH(arguments)                                                                       \
     "{'role': 'assistant', 'tool_calls': [{'function': {'name': 'f', 'arguments': " arguments "}}" \
-                                                                                              "]}"
+    "]}"
 #define CALLS(more) "{'role': 'assistant', " more "'tool_calls': [" CALL "]}"
 
 static struct test_codec test_codec;
@@ -206,12 +206,12 @@ Test(conversation, half_of_a_surrogate_pair_is_replaced)
     expect(CALL_WITH("'{\\'x\\': \\'\\\\ude00\\'}'"), "[assistant]f:x=\uFFFD;");
 }
 
-Test(conversation, text_beside_calls_goes_into_the_content_with_tagged_calls)
+Test(conversation, text_beside_calls_goes_before_their_tag)
 {
     begin(TEACHES CALLS_OR_TEXT("<tool_call>{{ c.function | tojson }}</tool_call>"));
     expect(CALLS(""), "[assistant]<tool_call>{'name': 'f', 'arguments': {'x': 1.1}}</tool_call>");
     expect(CALLS("'content': 'a', "),
-           "[assistant]a\n<tool_call>\n{'name': 'f', 'arguments': {'x':1.10}}\n</tool_call>");
+           "[assistant]a<tool_call>{'name': 'f', 'arguments': {'x': 1.1}}</tool_call>");
 }
 
 Test(conversation, text_beside_a_bare_call_follows_it)
@@ -330,13 +330,16 @@ Test(conversation, tools_are_accepted_only_if_a_sample_call_is_read_back)
         {CALLS_AS("<tool_call>{\"name\": \"{{ c.function.name }}\", \"arguments\": "
                   "{{ c.function.arguments }}}</tool_call>"),
          true},
-        {CALLS_AS(
-             "<tool_call>{{ c.function.name }}{{ c.function.arguments | tojson }}</tool_call>"),
+        {CALLS_AS("<call>{{ c.function.name }}{{ c.function.arguments | tojson }}</call>"), true},
+        {CALLS_AS("[CALL]{{ c.function.name }}[X]{{ c.function.arguments | tojson }}"), true},
+        {CALLS_AS("<calls><tool_call>{{ c.function | tojson }}</tool_call></calls>"), true},
+        {CALLS_AS("<tool_call>{{ c.function | tojson }}<end>"), true},
+        {CALLS_AS("{{ c.function.name }} {{ c.function.arguments | tojson }}"), false},
+        {CALLS_AS("```json\n{{ c.function | tojson }}\n```"), false},
+        {CALLS_AS("<call id={{ c.id }}>{{ c.function | tojson }}</call>"), false},
+        {CALLS_AS("<call>{{ c.function.name }}{% for k, v in c.function.arguments | items %}"
+                  "<k>{{ k }}<v>{{ v | e }}</v>{% endfor %}</call>"),
          false},
-        {CALLS_AS("[TOOL_CALLS]{{ c.function.name }}[X]{{ c.function.arguments | tojson }}"),
-         false},
-        {CALLS_AS("<calls><tool_call>{{ c.function | tojson }}</tool_call></calls>"), false},
-        {CALLS_AS("<tool_call>{{ c.function | tojson }}<end>"), false},
         {CALLS_AS("<tool_call>{{ {'name': c.function.name, 'arguments': {},"
                   " 'input': c.function.arguments} | tojson }}</tool_call>"),
          false},

@@ -9,8 +9,11 @@
     "{% for tool in tools or [] %}{{ (tool.function or tool).name }}{% endfor %}" \
     "{% for m in messages %}{{ m.content }}{% for c in m.tool_calls %}" call      \
     "{% endfor %}{% endfor %}"
-#define HERMES CALLS_AS("<tool_call>{{ c.function | tojson }}</tool_call>")
-#define MISTRAL CALLS_AS("[TOOL_CALLS][{{ c.function | tojson }}]")
+#define HERMES \
+    CALLS_AS("{{ '\\n' if not loop.first }}<tool_call>\n{{ c.function | tojson }}\n</tool_call>")
+#define MISTRAL                                                             \
+    CALLS_AS("{{ '[TOOL_CALLS][' if loop.first }}{{ c.function | tojson }}" \
+             "{{ ']' if loop.last else ', ' }}")
 #define LLAMA \
     CALLS_AS("{{ {'name': c.function.name, 'parameters': c.function.arguments} | tojson }}")
 #define THINKS "{{ '</think>' if false }}" HERMES

@@ -107,15 +107,35 @@ Test(reply_parser, arguments_are_passed_on_as_written)
     expect("<tool_call>{'name': 'f', 'arguments': '{\\'x\\': 1}'}</tool_call>", "||f {'x': 1}");
 }
 
-Test(reply_parser, what_is_no_whole_call_stays_content)
+Test(reply_parser, what_names_no_call_stays_content)
 {
     begin(HERMES, (troupe_request){.tools_json = TOOLS});
     expect_content("  a < b, and <tool is not <tool_cal");
     expect_content("Use <tool_call> tags</tool_call> like so. ");
-    expect_content("Cut: <tool_call>\n{'name': 'f', 'argum");
     expect_content("<tool_call>{'x': 1}</tool_call>");
-    expect_content("<tool_call>{'name': 'f', 'arguments': 3}</tool_call>");
-    expect_content("<tool_call>{'name': 'f',}</tool_call>");
+    expect_content("<tool_call>{'name': 3}</tool_call>");
+}
+
+Test(reply_parser, a_call_that_is_cut_short_leaves_no_markup_and_stays_open)
+{
+    begin(HERMES, (troupe_request){.tools_json = TOOLS});
+    expect("Cut: <tool_call>\n{'na", "|Cut:");
+    expect("Cut: <tool_call>\n{'name': 'f', 'argum", "|Cut:|f ");
+    expect("<tool_call>{'name': 'f', 'arguments': {'x': 'a', 'y': 12", "||f {'x': 'a', 'y': ");
+    expect("<tool_call>{'name': 'g', 'arguments': {}}</tool_c", "||g {}");
+}
+
+Test(reply_parser, a_malformed_call_is_closed_and_its_rest_is_dropped)
+{
+    begin(HERMES, (troupe_request){.tools_json = TOOLS});
+    expect("<tool_call>{'name': 'f', 'arguments': 3}</tool_call>", "||f {}");
+    expect("<tool_call>{'name': 'f', 'arguments': {'x': [1,],},}</tool_call>", "||f {'x': [1]}");
+    expect("<tool_call>{'name': 'f', 'arguments': {'x': [1 2]}}</tool_call>a", "|a|f {'x': [1 ]}");
+    expect("<tool_call>{'name': 'f', 'arguments': {'x':</tool_call>a", "|a|f {'x':null}");
+    expect("<tool_call>{'name': 'g'}}</tool_call>a", "|a|g {}");
+    expect("<tool_call>{'name': 'g'} Done.", "|Done.|g {}");
+    expect("<tool_call>{'name': 'f', 'arguments': {'x': 'a\nb \\d \\ud83d \\ud83d\\ude00'}}",
+           "||f {'x': 'a\\nb \\\\d \\ufffd \\ud83d\\ude00'}");
 }
 
 Test(reply_parser, without_tools_a_call_is_text)
@@ -135,7 +155,7 @@ Test(reply_parser, mistral_calls_come_in_a_list)
     begin(MISTRAL, (troupe_request){.tools_json = TOOLS});
     expect("[TOOL_CALLS] [{'name': 'f', 'arguments': {'x': [1, {}]}}, {'name': 'g'}]",
            "||f {'x': [1, {}]}|g {}");
-    expect_content("[TOOL_CALLS][{'name': 'g'}, 3]");
+    expect("[TOOL_CALLS][{'name': 'g'}, 3]", "||g {}");
     expect_content("[1] is a list");
 }
 
@@ -156,6 +176,27 @@ Test(reply_parser, reasoning_is_a_block_at_the_start)
     expect("<think>Cut sh", "Cut sh|");
     expect_content("No <think>block</think> here");
     expect_content("<thin");
+}
+
+Test(reply_parser, calls_that_end_an_unclosed_block_are_calls)
+{
+    begin(THINKS, (troupe_request){.tools_json = TOOLS});
+    expect(
+        "<think>So:\n<tool_call>{'name': 'g'}</tool_call>\n<tool_call>{'name': 'f'}</tool_call>\n",
+        "So:||g {}|f {}");
+    expect("<think><tool_call>{'name': 'f'}</tool_call> No. <tool_call>{'name': 'g'}</tool_call>",
+           "<tool_call>{'name': 'f'}</tool_call> No.||g {}");
+    expect("<think><tool_call>{'name': 'h'}</tool_call>", "<tool_call>{'name': 'h'}</tool_call>|");
+    expect("<think><tool_call>{'name': 'f', 'arguments': {'x': '</think>Yes.",
+           "<tool_call>{'name': 'f', 'arguments': {'x': '|Yes.");
+}
+
+Test(reply_parser, an_answer_with_a_form_has_calls_only_at_its_start)
+{
+    begin(HERMES, (troupe_request){.tools_json = TOOLS, .json_schema = "{}"});
+    expect(" <tool_call>{'name': 'g'}</tool_call>", "||g {}");
+    expect_content("['<tool_call>{', 'name']");
+    expect_content("'<tool_call>");
 }
 
 Test(reply_parser, the_template_may_have_opened_the_block)
@@ -192,8 +233,8 @@ Test(reply_parser, only_the_final_channel_is_content)
            "AB|{}");
     expect(ANALYSIS("Cut") "<|channel|>fin", "Cut|");
     expect_content("No header");
-    char endless[200];
-    snprintf(endless, sizeof endless, "<|start|>%0150d<|message|>", 0);
+    char endless[300];
+    snprintf(endless, sizeof endless, "<|start|>%0250d<|message|>", 0);
     cr_expect_str_eq(parted(endless, 1).text + 1, endless);
     cr_expect_str_eq(parted(endless, sizeof endless).text + 1, endless);
 }
@@ -299,8 +340,10 @@ Test(reply_parser, a_piece_costs_the_same_however_much_is_held)
         buffer_append(&parser.held, cases[i][1], strlen(cases[i][1]));
         for (size_t n = 1; n <= count; n++) {
             buffer_append(&parser.held, cases[i][2], strlen(cases[i][2]));
-            reply_parser_advance(&parser, n == count, &parts);
+            reply_parser_advance(&parser, false, &parts);
         }
+        buffer_append(&parser.held, "!", 1);
+        reply_parser_advance(&parser, true, &parts);
         cr_expect_geq(parts.strings.size, count * strlen(cases[i][2]), "case %zu", i);
         reply_parser_free(&parser);
         reply_parts_free(&parts);

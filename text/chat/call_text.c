@@ -4,7 +4,7 @@
 #include <string.h>
 
 enum {
-    MAX_LEAD_BYTES = 64, /* bytes between the marker and the call's name, such as [{"name": " */
+    MAX_LEAD_BYTES = 128, /* bytes between the marker and the call's name, such as [{"name": " */
 };
 
 /* Finds the template's own marker just before a call's name. */
@@ -21,18 +21,13 @@ static bool marker_find(const struct marked_text *prompt, const char *marker, si
     return false;
 }
 
-static void piece_copy(struct marked_text *out, const struct marked_text *prompt, size_t start,
-                       size_t end)
-{
-    buffer_append(&out->text, prompt->text.bytes + start, end - start);
-    buffer_append(&out->from_caller, prompt->from_caller.bytes + start, end - start);
-}
-
-static void content_copy(struct marked_text *out, const json_t *message)
+static void content_copy(struct marked_text *out, const json_t *message, const char *gap)
 {
     const json_t *content = json_object_get(message, "content");
     size_t size = json_string_length(content);
     buffer_append(&out->text, json_string_value(content), size);
+    buffer_append(&out->text, gap, strlen(gap));
+    size += strlen(gap);
     char *marks = buffer_extend(&out->from_caller, size);
     if (marks)
         memset(marks, true, size);
@@ -54,13 +49,13 @@ bool call_text_restore(const json_t *messages, const struct call_format *format,
             parts[left_count++] = parts[i];
             continue;
         }
-        piece_copy(&restored, prompt, copied_size, offset);
-        content_copy(&restored, json_array_get(messages, parts[i].index));
+        marked_text_copy(&restored, prompt, copied_size, offset);
+        content_copy(&restored, json_array_get(messages, parts[i].index), call_format_gap(format));
         copied_size = offset;
     }
     if (left_count == count)
         return true;
-    piece_copy(&restored, prompt, copied_size, prompt->text.size);
+    marked_text_copy(&restored, prompt, copied_size, prompt->text.size);
     buffer_truncate(omitted, left_count * sizeof *parts);
     marked_text_free(prompt);
     *prompt = restored;

@@ -1,7 +1,4 @@
-/* Puts an assistant's text back into a prompt whose template wrote only that message's calls.
- *
- * This is for formats such as Mistral's, where a control token starts the calls. A message's
- * content cannot spell that token, so the calls cannot be moved into the content instead. */
+/* Puts an assistant's text back into a prompt whose template wrote only that message's calls. */
 #pragma once
 
 #include "text/reply/reply_markup.h"

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "runtime/error.h"
+#include "text/chat/call_content.h"
 
 struct conversation {
     json_t *messages;
@@ -13,6 +14,7 @@ struct conversation {
     json_t *sent_roles;  /* each message's role, as the caller sent it */
     size_t joined_count; /* leading messages that were merged into a later one */
     size_t value_count;
+    struct markup_placeholder placeholder;
 };
 
 static inline bool message_has_role(const json_t *message, const char *role)

@@ -15,11 +15,6 @@ static void text_append(struct buffer *text, const char *more)
     buffer_append(text, more, strlen(more));
 }
 
-static int dump_append(const char *bytes, size_t size, void *text)
-{
-    return buffer_append(text, bytes, size) ? 0 : -1;
-}
-
 /* Takes ownership of `value`, which is NULL if memory ran out. */
 static bool member_set(json_t *object, const char *key, json_t *value, struct error *error)
 {
@@ -106,72 +101,23 @@ static bool arguments_parse(struct conversation *conversation, json_t *function,
            member_set(function, "arguments", json_pack("{sO}", "invalid_json", given), error);
 }
 
-static void call_write(struct buffer *text, const json_t *function,
-                       const struct call_format *format)
+static bool calls_move_to_content(struct conversation *conversation, json_t *message,
+                                  const struct fit_options *options, struct error *error)
 {
-    const json_t *arguments = json_object_get(function, "arguments");
-    text_append(text, "{\"name\": ");
-    json_text_write(json_object_get(function, "name"), dump_append, text, JSON_ENCODE_ANY);
-    text_append(text, ", \"");
-    text_append(text, format->arguments_key);
-    text_append(text, "\": ");
-    if (json_string_length(arguments) > 0)
-        string_append(text, arguments);
-    else if (!arguments || json_is_string(arguments) || json_is_null(arguments))
-        text_append(text, "{}");
-    else
-        json_text_write(arguments, dump_append, text, JSON_ENCODE_ANY);
-    text_append(text, "}");
-}
-
-/* A call with no marker is recognised only at the start of a reply, so the text comes after it. */
-static void bare_call_write(struct buffer *text, const json_t *calls, const json_t *content,
-                            const struct call_format *format)
-{
-    call_write(text, tool_function(calls, 0), format);
-    text_append(text, "\n");
-    string_append(text, content);
-}
-
-static void marked_calls_write(struct buffer *text, const json_t *calls, const json_t *content,
-                               const struct call_format *format)
-{
-    string_append(text, content);
-    for (size_t i = 0; i < json_array_size(calls); i++) {
-        text_append(text, text->size ? "\n" : "");
-        text_append(text, format->start);
-        text_append(text, "\n");
-        call_write(text, tool_function(calls, i), format);
-        text_append(text, "\n");
-        text_append(text, format->end);
-    }
-}
-
-static bool content_can_hold(const json_t *calls, const struct call_format *format)
-{
-    return format && (format->end || (!format->start && json_array_size(calls) == 1));
-}
-
-/* Writes the calls into the content, as the model wrote them. This is for a template that shows no
- * calls, or none beside text. */
-static bool calls_move_to_content(json_t *message, const struct fit_options *options,
-                                  struct error *error)
-{
-    const json_t *calls = json_object_get(message, "tool_calls");
     struct buffer text = {.allocator = options->allocator};
-    const json_t *content = json_object_get(message, "content");
-    if (options->format->start)
-        marked_calls_write(&text, calls, content, options->format);
-    else
-        bare_call_write(&text, calls, content, options->format);
+    if (!call_content_write(message, options->format, &conversation->placeholder, &text, error))
+        return false;
     json_object_del(message, "tool_calls");
     return content_set(message, &text, error);
 }
 
+/* Calls move into the content if the template shows none. Where it shows them but not the text
+ * beside them, call_text.h restores that text, but only before a marker. */
 static bool calls_fit(struct conversation *conversation, json_t *message,
                       const struct fit_options *options, struct error *error)
 {
     const struct template_traits *traits = options->traits;
+    const struct call_format *format = options->format;
     const json_t *calls = json_object_get(message, "tool_calls");
     if (json_array_size(calls) == 0) {
         json_object_del(message, "tool_calls");
@@ -179,13 +125,14 @@ static bool calls_fit(struct conversation *conversation, json_t *message,
     }
     bool loses_text = !traits->shows_text_beside_calls &&
                       json_string_length(json_object_get(message, "content")) > 0;
-    if ((!traits->shows_calls || loses_text) && content_can_hold(calls, options->format))
-        return calls_move_to_content(message, options, error);
-    for (size_t i = 0; traits->takes_argument_objects && i < json_array_size(calls); i++) {
+    bool moves = call_content_can_hold(calls, format) &&
+                 (!traits->shows_calls || (loses_text && !format->start));
+    bool needs_objects = moves ? format->layout == CALL_PYTHON : traits->takes_argument_objects;
+    for (size_t i = 0; needs_objects && i < json_array_size(calls); i++) {
         if (!arguments_parse(conversation, tool_function(calls, i), traits, error))
             return false;
     }
-    return true;
+    return !moves || calls_move_to_content(conversation, message, options, error);
 }
 
 /* ---- Content and roles ---- */

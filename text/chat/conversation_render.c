@@ -123,5 +123,5 @@ bool conversation_render(struct conversation *conversation, const struct fit_opt
     };
     bool is_whole = rendering_trace(&rendering, out, error) && omissions_check(&rendering, error);
     buffer_free(&rendering.omitted);
-    return is_whole;
+    return is_whole && call_content_expand(out, options->format, &conversation->placeholder, error);
 }

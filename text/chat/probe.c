@@ -8,7 +8,7 @@
 #include "runtime/json_text.h"
 
 enum {
-    SAMPLE_MAX_BYTES = 1024,
+    SAMPLE_MAX_BYTES = 2048,
 };
 
 static const char sample_tools[] =

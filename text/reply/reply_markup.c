@@ -1,31 +1,27 @@
-/* Tries each known format. A template uses a format if the reply parser, given that format, can
- * read back the sample call that the template writes. */
+/* Learns the markup from samples that the template renders, and keeps written descriptions for what
+ * samples cannot show. */
 #include "text/reply/reply_markup.h"
 
 #include <string.h>
 
 #include "runtime/integer.h"
-#include "runtime/json_text.h"
-#include "text/reply/reply_parser.h"
+#include "text/reply/calls/cursor.h"
+#include "text/reply/calls/format_check.h"
+#include "text/reply/calls/format_learner.h"
 
-#define SPACE " \t\r\n"
-
-static const struct call_format formats[] = {
-    /* Hermes and Qwen */
-    {CALL_OBJECT, "<tool_call>", "\n", "\n</tool_call>\n<tool_call>\n", "\n</tool_call>",
-     .name_key = "name", .arguments_key = "arguments", .end = "</tool_call>"},
-    /* Mistral */
-    {CALL_OBJECT, "[TOOL_CALLS]", "[", ", ", "]", .name_key = "name", .arguments_key = "arguments",
-     .is_list = true},
-    /* Llama 3 */
-    {CALL_OBJECT, NULL, "", NULL, "", true, .name_key = "name", .arguments_key = "parameters"},
+enum {
+    MAX_THINK_MARKER_BYTES = 24,
 };
 
+/* ---- Reasoning ---- */
+
+/* Many templates never write the reasoning of an earlier turn, and only mention its markers. */
 static const struct reasoning_format {
-    const char *mention; /* shows that a template uses the format */
+    const char *mention;
     struct reply_markup markup;
 } reasoning_formats[] = {
-    {"think>", {.markers = {"<think>", "</think>"}, .think_label = ""}},
+    {"</think>", {.markers = {"<think>", "</think>"}, .think_label = ""}},
+    {"<think>", {.markers = {"<think>", "</think>"}, .think_label = ""}},
     {"[/THINK]", {.markers = {"[THINK]", "[/THINK]"}, .think_label = ""}},
     {"<|channel>thought", {.markers = {"<|channel>", "<channel|>"}, .think_label = "thought"}},
     {"<|channel|>" ANSWER_CHANNEL,
@@ -33,101 +29,93 @@ static const struct reasoning_format {
       .think_label = "analysis"}},
 };
 
-static struct reply_markup reasoning_detect(const struct chat_template *template)
-{
-    for (size_t i = 0; template && i < COUNT_OF(reasoning_formats); i++) {
-        if (chat_template_mentions(template, reasoning_formats[i].mention))
-            return reasoning_formats[i].markup;
-    }
-    return (struct reply_markup){0};
-}
-
-static bool call_is_sample(const struct reply_parts *parts, struct probe *probe)
-{
-    size_t count = reply_parts_count(parts);
-    size_t first = count > 0 && reply_parts_get(parts, 0).kind == TROUPE_PART_REASONING;
-    if (count != first + 2 || reply_parts_get(parts, first).kind != TROUPE_PART_CALL)
-        return false;
-    const char *name = reply_parts_get(parts, first).text;
-    const char *text = reply_parts_get(parts, first + 1).text;
-    json_error_t syntax;
-    json_t *arguments = json_text_parse(text, strlen(text), 0, &syntax);
-    probe->is_out_of_memory |= !arguments && json_error_code(&syntax) == json_error_out_of_memory;
-    const char *value = json_string_value(json_object_get(arguments, "key"));
-    bool is_sample =
-        strcmp(name, SAMPLE_TOOL_NAME) == 0 && value && strcmp(value, SAMPLE_VALUE) == 0;
-    json_decref(arguments);
-    return is_sample;
-}
-
-/* Whether the turn starts with the sample call. */
-static bool turn_reads_back(const char *turn, const struct reply_markup *markup,
-                            struct probe *probe)
-{
-    const troupe_allocator *allocator = probe->output.text.allocator;
-    struct reply_style style = {
-        .markup = markup,
-        .reasoning = markup->markers[MARKER_THINK] ? REASONING_POSSIBLE : REASONING_NONE,
-        .tool_names = (const char *const[]){SAMPLE_TOOL_NAME},
-        .tool_count = 1,
-        .is_single_call = true,
-    };
-    struct reply_parts parts = reply_parts_empty(allocator);
-    struct reply_parser parser = reply_parser_new(&style, 0, allocator);
-    buffer_append(&parser.held, turn, strlen(turn));
-    reply_parser_advance(&parser, true, &parts);
-    probe->is_out_of_memory |= reply_parts_has_failed(&parts);
-    bool reads_back = call_is_sample(&parts, probe);
-    reply_parser_free(&parser);
-    reply_parts_free(&parts);
-    return reads_back;
-}
-
-/* The parser tolerates a missing end marker, list or key, but a forced call is written with them,
- * so the template must write them too. */
-static bool turn_has_form(const char *turn, const struct call_format *format)
-{
-    const char *start = format->start ? strstr(turn, format->start) : turn;
-    if (!start || !strstr(start, format->arguments_key) ||
-        (format->end && !strstr(start, format->end)))
-        return false;
-    start += format->start ? strlen(format->start) : 0;
-    return start[strspn(start, SPACE)] == (format->is_list ? '[' : '{');
-}
-
-/* Renders one chat with a call and one with a plain answer. The assistant's turn starts where the
- * two first differ, or at a marker that spans that point. */
-static bool template_writes(struct probe *probe, const struct template_traits *traits,
-                            const struct reply_markup *markup)
+/* The markers are the tags on each side of a sample's reasoning, if only whitespace and more tags
+ * come between those and the answer. */
+static struct reply_markup reasoning_learn(struct probe *probe, const char *key,
+                                           struct arena *arena)
 {
     probe->ends_turn = true;
-    probe_render(probe, SAMPLE_QUESTION "," SAMPLE_MESSAGE("assistant", "Zqanswer"));
-    struct buffer plain = probe_take_text(probe);
-    const char *text = template_traits_render_call(traits, probe);
-    size_t common = 0;
-    while (common < plain.size && text[common] && text[common] == plain.bytes[common])
-        common++;
-    buffer_free(&plain);
-
-    const char *turn = text + common;
-    const char *marker = markup->calls->start;
-    const char *found = marker ? strstr(turn - MIN(common, strlen(marker) - 1), marker) : NULL;
-    turn = found && found < turn ? found : turn;
-    return turn_has_form(turn, markup->calls) && turn_reads_back(turn, markup, probe);
+    const char *chat =
+        probe_render(probe,
+                     SAMPLE_QUESTION
+                     ", {\"role\": \"assistant\", \"content\": \"Zqanswer\", \"%s\": \"Zqidea\"}",
+                     key);
+    const char *idea = strstr(chat, "Zqidea");
+    if (!idea)
+        return (struct reply_markup){0};
+    const char *start_end = space_trim_end(chat, idea);
+    const char *start = start_end;
+    while (start > chat && !byte_is_among(*start, "<["))
+        start--;
+    const char *end = idea + strlen("Zqidea");
+    end += strspn(end, SPACE);
+    const char *rest = end;
+    while (tag_size(rest))
+        rest += tag_size(rest) + strspn(rest + tag_size(rest), SPACE);
+    size_t sizes[] = {tag_size(start), tag_size(end)};
+    if (!sizes[0] || !sizes[1] || start + sizes[0] != start_end ||
+        MAX(sizes[0], sizes[1]) > MAX_THINK_MARKER_BYTES ||
+        strncmp(rest, "Zqanswer", strlen("Zqanswer")) != 0)
+        return (struct reply_markup){0};
+    struct reply_markup markup = {
+        .markers = {arena_copy(arena, start, sizes[0]), arena_copy(arena, end, sizes[1])},
+        .think_label = "",
+    };
+    return arena->failed ? (struct reply_markup){0} : markup;
 }
 
-/* A template that writes no calls, such as SmolLM3's, may still show the model an example of
- * one. */
-static bool template_teaches(struct probe *probe, const struct call_format *format)
+static struct reply_markup
+reasoning_detect(struct probe *probe, const struct template_traits *traits, struct arena *arena)
 {
-    if (!format->end)
-        return false;
+    for (size_t i = 0; probe->template && i < COUNT_OF(reasoning_formats); i++) {
+        if (chat_template_mentions(probe->template, reasoning_formats[i].mention))
+            return reasoning_formats[i].markup;
+    }
+    return traits->reasoning_key ? reasoning_learn(probe, traits->reasoning_key, arena)
+                                 : (struct reply_markup){0};
+}
+
+/* ---- Calls ---- */
+
+/* gpt-oss's template puts the recipient before the channel, but the model puts it after. */
+static const struct call_format channel_format = {
+    CALL_NAMED,
+    .start = "<|channel|>commentary " CALL_RECIPIENT,
+    .before_first = "",
+    .after_last = "",
+    .turn_end = "<|call|>",
+    .is_single = true,
+    .name_end = " <|constrain|>json<|message|>",
+};
+
+/* For templates that write no calls. The formats after the first are told by their `start`. */
+static const struct call_format unwritten_formats[] = {
+    /* Hermes, as in SmolLM3 */
+    {CALL_OBJECT, "<tool_call>", "\n", "\n</tool_call>\n<tool_call>\n", "\n</tool_call>",
+     .name_key = "name", .arguments_key = "arguments"},
+    /* Granite 3 */
+    {CALL_OBJECT, "<|tool_call|>", "[", ", ", "]", .name_key = "name",
+     .arguments_key = "arguments"},
+    /* Kimi K2 */
+    {CALL_NAMED, "<|tool_calls_section_begin|>", "<|tool_call_begin|>" NAMED_ID_PREFIX,
+     "<|tool_call_end|><|tool_call_begin|>" NAMED_ID_PREFIX,
+     "<|tool_call_end|><|tool_calls_section_end|>", .id_start = ":",
+     .name_end = "<|tool_call_argument_begin|>"},
+    /* LFM2 */
+    {CALL_PYTHON, "<|tool_call_start|>", "[", "), ", ")]<|tool_call_end|>", .name_end = "(",
+     .key_end = "=", .separator = ", "},
+};
+
+/* Whether the prompt shows the model an example of a call as Hermes writes one. */
+static bool template_teaches_hermes(struct probe *probe)
+{
+    const char *start = unwritten_formats[0].start;
     probe->ends_turn = false;
     const char *text = probe_render(probe, SAMPLE_QUESTION);
-    while ((text = strstr(text, format->start))) {
-        text += strlen(format->start);
+    while ((text = strstr(text, start))) {
+        text += strlen(start);
         text += strspn(text, SPACE);
-        const char *end = strstr(text, format->end);
+        const char *end = strstr(text, "</tool_call>");
         const char *key = strstr(text, "\"arguments\":");
         if (strncmp(text, "{\"name\":", strlen("{\"name\":")) == 0 && end && key && key < end)
             return true;
@@ -135,30 +123,97 @@ static bool template_teaches(struct probe *probe, const struct call_format *form
     return false;
 }
 
-static struct reply_markup reply_markup_with_calls(struct reply_markup markup,
-                                                   const struct call_format *format)
+static const struct call_format *unwritten_format_find(struct probe *probe,
+                                                       const struct tokenizer *tokenizer)
+{
+    if (template_teaches_hermes(probe))
+        return &unwritten_formats[0];
+    for (size_t i = 1; probe->template && i < COUNT_OF(unwritten_formats); i++) {
+        const char *start = unwritten_formats[i].start;
+        if (chat_template_mentions(probe->template, start) ||
+            tokenizer_find(tokenizer, start, strlen(start)) >= 0)
+            return &unwritten_formats[i];
+    }
+    return NULL;
+}
+
+static bool format_fits(struct reply_markup markup, const struct call_format *format,
+                        const struct call_sampler *sampler)
 {
     markup.calls = format;
-    markup.markers[MARKER_CALL] = format->start;
-    markup.markers[MARKER_CALL_END] = format->end;
-    return markup;
+    return call_format_check(&markup, sampler);
+}
+
+static const struct call_format *written_format_find(const struct reply_markup *markup,
+                                                     struct call_sampler *sampler)
+{
+    if (markup->markers[MARKER_HEADER] && format_fits(*markup, &channel_format, sampler))
+        return &channel_format;
+    struct call_format *format = arena_new(sampler->arena, 1, sizeof *format);
+    if (!format || !call_format_learn(format, sampler))
+        return NULL;
+    if (format_fits(*markup, format, sampler))
+        return format;
+    if (format->layout != CALL_PYTHON)
+        return NULL;
+    format->quote = NULL; /* the template may escape its strings */
+    return format_fits(*markup, format, sampler) ? format : NULL;
+}
+
+/* ---- Tokens ---- */
+
+/* Some models add plain words and runs of spaces as tokens, which text may use for other ends. */
+static bool token_is_markup(const struct token *token)
+{
+    return token && token->is_added &&
+           (token->is_control || tag_size(token->spelling) == token->spelling_size);
+}
+
+static bool format_has_text(const struct call_format *f, const char *text)
+{
+    const char *const texts[] = {f->start,     f->before_first, f->between,   f->after_last,
+                                 f->id_start,  f->name_end,     f->key_start, f->key_end,
+                                 f->value_end, f->string_start, f->separator, f->quote};
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        if (texts[i] && strstr(texts[i], text))
+            return true;
+    }
+    return false;
+}
+
+/* False if the format has more tokens than there are markers. */
+static bool call_tokens_find(struct reply_markup *markup, const struct tokenizer *tokenizer)
+{
+    const char *start = markup->markers[MARKER_CALL] = markup->calls->start;
+    markup->tokens[MARKER_CALL] = start ? tokenizer_find(tokenizer, start, strlen(start)) : -1;
+    enum marker next = MARKER_OTHER;
+    for (int32_t id = 0; id < (int32_t)tokenizer_token_count(tokenizer); id++) {
+        const struct token *token = tokenizer_token(tokenizer, id);
+        if (!token_is_markup(token) || !format_has_text(markup->calls, token->spelling) ||
+            reply_markup_marker_of(markup, id) < MARKERS)
+            continue;
+        if (next == MARKERS)
+            return false;
+        markup->markers[next] = token->spelling;
+        markup->tokens[next++] = id;
+    }
+    return true;
 }
 
 struct reply_markup reply_markup_detect(struct probe *probe, const struct template_traits *traits,
-                                        const struct tokenizer *tokenizer)
+                                        const struct tokenizer *tokenizer, struct arena *arena)
 {
-    struct reply_markup markup = reasoning_detect(probe->template);
-    for (size_t i = 0; !markup.calls && i < COUNT_OF(formats); i++) {
-        struct reply_markup tried = reply_markup_with_calls(markup, &formats[i]);
-        if (traits->shows_calls ? template_writes(probe, traits, &tried)
-                                : template_teaches(probe, &formats[i]))
-            markup = tried;
-    }
+    struct reply_markup markup = reasoning_detect(probe, traits, arena);
     for (enum marker marker = 0; marker < MARKERS; marker++) {
         const char *text = markup.markers[marker];
         markup.tokens[marker] = text ? tokenizer_find(tokenizer, text, strlen(text)) : -1;
     }
-    return markup;
+    struct reply_markup with_calls = markup;
+    struct call_sampler sampler = call_sampler_new(probe, traits, &markup, arena);
+    with_calls.calls = traits->shows_calls ? written_format_find(&markup, &sampler)
+                                           : unwritten_format_find(probe, tokenizer);
+    probe->is_out_of_memory |= arena->failed;
+    return with_calls.calls && call_tokens_find(&with_calls, tokenizer) ? with_calls : markup;
 }
 
 enum marker reply_markup_token_at(const struct reply_markup *markup, const char *text)

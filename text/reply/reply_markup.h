@@ -2,6 +2,7 @@
  * parser and its grammar both follow this description. */
 #pragma once
 
+#include "runtime/arena.h"
 #include "text/chat/template_traits.h"
 #include "text/tokenizer/tokenizer.h"
 
@@ -9,7 +10,6 @@ enum marker {
     MARKER_THINK,
     MARKER_THINK_END,
     MARKER_CALL, /* the call format's `start` */
-    MARKER_CALL_END,
     /* Only gpt-oss has these. Its reply is a series of messages, each with a header that names its
      * channel: MARKER_THINK comes before that name, and MARKER_THINK_END ends a message. */
     MARKER_HEADER, /* starts each header but the first, which the prompt has started */
@@ -19,6 +19,8 @@ enum marker {
 };
 
 #define ANSWER_CHANNEL "final"
+#define NAMED_ID_PREFIX "functions."
+#define CALL_RECIPIENT "to=functions." /* in the header of a message that is a call */
 
 /* The form of one call. In each, HEAD is NAME [id_start ID] name_end. */
 enum call_layout {
@@ -43,7 +45,11 @@ struct call_format {
     const char *before_first;
     const char *between; /* NULL if is_single */
     const char *after_last;
-    bool is_single; /* the template accepts only one call in a turn */
+    const char *turn_end; /* ends a turn with calls, if a plain answer ends otherwise; or NULL */
+    bool is_single;       /* the template accepts only one call in a turn */
+    /* The template writes a call's id in place of its name, so the id must be NAMED_ID_PREFIX, the
+     * name, a colon and a number. */
+    bool has_name_in_id;
 
     const char *name_key;
     const char *arguments_key;
@@ -57,11 +63,16 @@ struct call_format {
     const char *string_start;
     const char *value_end;
     const char *separator;
+    /* In CALL_PYTHON, NULL unless the template writes an argument's string with no escapes. Such a
+     * string ends at a quote that a comma or a closing parenthesis follows. */
     const char *quote;
-
-    const char *end; /* the marker in after_last, or NULL */
-    bool is_list;    /* all the calls come in one array */
 };
+
+/* What a model writes between its text and `start`: a line end, if `start` has a line to itself. */
+static inline const char *call_format_gap(const struct call_format *format)
+{
+    return format->before_first[0] == '\n' ? "\n" : "";
+}
 
 struct reply_markup {
     const struct call_format *calls; /* NULL if the model has no format that Troupe knows */
@@ -70,9 +81,10 @@ struct reply_markup {
     const char *think_label; /* the text between MARKER_THINK and the reasoning; may be "" */
 };
 
-/* `traits` must be those for a chat with tools, and the probe must have `has_tools` set. */
+/* `traits` must be those for a chat with tools, and the probe must have `has_tools` set. The
+ * markup points into the tokenizer and the arena. */
 struct reply_markup reply_markup_detect(struct probe *probe, const struct template_traits *traits,
-                                        const struct tokenizer *tokenizer);
+                                        const struct tokenizer *tokenizer, struct arena *arena);
 
 /* Returns MARKERS if the token is not a marker. */
 static inline enum marker reply_markup_marker_of(const struct reply_markup *markup, int32_t token)

@@ -5,13 +5,10 @@
 #include <string.h>
 
 #include "runtime/integer.h"
-#include "text/reply/tool_calls.h"
-
-#define SPACE " \t\r\n"
 
 enum {
     MAX_RESCANS = 8, /* limits re-reading, as a multiple of the reply's length so far */
-    MAX_HEADER_BYTES = 128,
+    MAX_HEADER_BYTES = 256,
 };
 
 struct reply_parser reply_parser_new(const struct reply_style *style, uint64_t id_seed,
@@ -20,12 +17,12 @@ struct reply_parser reply_parser_new(const struct reply_style *style, uint64_t i
     bool is_open = style->reasoning == REASONING_OPEN;
     return (struct reply_parser){
         .style = style,
-        .id_seed = id_seed,
         .held.allocator = allocator,
         .state = is_open            ? PARSER_REASONING
                  : style->reasoning ? PARSER_START
                                     : PARSER_ANSWER,
         .drops_space = is_open && !style->is_continued,
+        .calls = call_reader_new(style, id_seed, allocator),
         .pending.allocator = allocator,
         .arena.allocator = allocator,
     };
@@ -35,6 +32,7 @@ void reply_parser_free(struct reply_parser *r)
 {
     buffer_free(&r->held);
     buffer_free(&r->pending);
+    call_reader_free(&r->calls);
     arena_free(&r->arena);
     r->stops = (struct stop_strings){0};
 }
@@ -117,12 +115,6 @@ static bool state_enter(struct reply_parser *r, enum parser_state state, bool dr
     return true;
 }
 
-enum match {
-    MATCH_NO,
-    MATCH_MAYBE,
-    MATCH_YES,
-};
-
 static enum match match_at(const struct reply_parser *r, size_t at, const char *marker, bool is_end)
 {
     size_t size = MIN(strlen(marker), unread_size(r) - at);
@@ -131,27 +123,46 @@ static enum match match_at(const struct reply_parser *r, size_t at, const char *
     return size == strlen(marker) ? MATCH_YES : is_end ? MATCH_NO : MATCH_MAYBE;
 }
 
-static bool byte_is_space(char byte)
-{
-    return byte != '\0' && strchr(SPACE, byte);
-}
-
 struct marker_search {
-    size_t text_size;  /* bytes before the marker, or a partial one, less trailing whitespace */
-    size_t marker_end; /* 0 if the marker has not arrived */
+    size_t text_size;   /* bytes before the marker, or a partial one, less trailing whitespace */
+    size_t marker_end;  /* 0 if no marker has arrived */
+    bool is_call_start; /* which of the two markers it is */
 };
 
-static struct marker_search marker_search(struct reply_parser *r, const char *marker, bool is_end)
+/* At the end of the reply, the start of a marker is text, unless the reply was cut there or that
+ * start is a whole tag. */
+static enum match marker_match(const struct reply_parser *r, size_t at, const char *marker,
+                               bool is_end)
+{
+    enum match match = marker ? match_at(r, at, marker, false) : MATCH_NO;
+    size_t size = unread_size(r) - at;
+    if (match != MATCH_MAYBE || !is_end)
+        return match;
+    return (r->is_cut_short && size > 1) || memchr(marker, '>', size) ? MATCH_MAYBE : MATCH_NO;
+}
+
+/* Finds the first of two markers, either of which may be NULL. */
+static struct marker_search marker_search(struct reply_parser *r, const char *end,
+                                          const char *call_start, bool is_end)
 {
     size_t first = space_skip(r, 0);
     size_t at = first;
+    enum match call;
     enum match match;
-    while ((match = match_at(r, at, marker, is_end)) == MATCH_NO && at < unread_size(r))
-        at++;
+    for (;; at++) {
+        call = marker_match(r, at, call_start, is_end);
+        match = call == MATCH_YES ? call : marker_match(r, at, end, is_end);
+        match = MAX(match, call);
+        if (match != MATCH_NO || at == unread_size(r))
+            break;
+    }
     size_t size = match != MATCH_NO && at == first ? 0 : at;
     while (match != MATCH_NO && size > 0 && byte_is_space(unread(r)[size - 1]))
         size--;
-    return (struct marker_search){size, match == MATCH_YES ? at + strlen(marker) : 0};
+    if (match != MATCH_YES)
+        return (struct marker_search){.text_size = size};
+    return (struct marker_search){size, at + strlen(call == MATCH_YES ? call_start : end),
+                                  call == MATCH_YES};
 }
 
 static bool start_read(struct reply_parser *r, bool is_end)
@@ -175,13 +186,26 @@ static size_t text_find_end(const struct reply_parser *r, size_t size, const cha
     return found ? (size_t)(found - unread(r)) + strlen(text) : 0;
 }
 
-/* A message on any channel but the answer's is reasoning. A header that the end of the reply cuts
- * short is dropped, and text that is too long for a header is content. */
+/* Starts on a call, if the header that ends at `end` has a tool for its recipient. */
+static bool recipient_read(struct reply_parser *r, size_t end)
+{
+    size_t name = r->style->tool_names ? text_find_end(r, end, CALL_RECIPIENT) : 0;
+    if (!name || r->style->markup->calls->layout != CALL_NAMED)
+        return false;
+    call_reader_begin_named(&r->calls, unread(r) + name, strcspn(unread(r) + name, SPACE "<"));
+    r->call_start = 0;
+    return true;
+}
+
+/* A message with no recipient is content if it is on the answer's channel, or announces calls. Any
+ * other is reasoning. A header that the end of the reply cuts short is dropped, and text that is
+ * too long for a header is content. */
 static bool header_read(struct reply_parser *r, bool is_end)
 {
     const char *const *markers = r->style->markup->markers;
-    enum match match = MAX(match_at(r, 0, markers[MARKER_THINK], is_end),
-                           match_at(r, 0, markers[MARKER_HEADER], is_end));
+    enum match match = MAX(marker_match(r, 0, markers[MARKER_THINK], is_end),
+                           marker_match(r, 0, markers[MARKER_HEADER], is_end));
+    match = MAX(match, match_at(r, space_skip(r, 0), CALL_RECIPIENT, is_end));
     if (match != MATCH_YES)
         return match == MATCH_NO && state_enter(r, PARSER_ANSWER, false);
     size_t size = MIN(unread_size(r), MAX_HEADER_BYTES);
@@ -189,8 +213,13 @@ static bool header_read(struct reply_parser *r, bool is_end)
     if (!end)
         return size == MAX_HEADER_BYTES && state_enter(r, PARSER_ANSWER, false);
     size_t channel = text_find_end(r, end, markers[MARKER_THINK]);
-    bool is_answer = match_at(r, channel, ANSWER_CHANNEL, true) == MATCH_YES;
+    bool is_preamble = r->style->tool_names && !text_find_end(r, end, "to=") &&
+                       match_at(r, channel, "commentary", true) == MATCH_YES;
+    bool is_answer = is_preamble || match_at(r, channel, ANSWER_CHANNEL, true) == MATCH_YES;
+    bool is_call = recipient_read(r, end);
     text_skip(r, end);
+    if (is_call)
+        return state_enter(r, PARSER_CALLS, false);
     return state_enter(r, is_answer ? PARSER_ANSWER : PARSER_REASONING, !is_answer);
 }
 
@@ -199,93 +228,129 @@ static bool has_headers(const struct reply_parser *r)
     return r->style->markup->markers[MARKER_HEADER];
 }
 
-static bool reasoning_read(struct reply_parser *r, bool is_end, struct reply_parts *parts)
+/* NULL if calls are not looked for, or have no marker. */
+static const char *call_marker(const struct reply_parser *r)
 {
-    struct marker_search found =
-        marker_search(r, r->style->markup->markers[MARKER_THINK_END], is_end);
-    reply_parts_add(parts,
-                    (troupe_part){TROUPE_PART_REASONING, unread(r), .text_size = found.text_size});
-    text_skip(r, found.marker_end ? found.marker_end : found.text_size);
-    return found.marker_end && state_enter(r, has_headers(r) ? PARSER_START : PARSER_ANSWER, true);
+    return r->style->tool_names ? r->style->markup->calls->start : NULL;
 }
 
-static bool call_begin(struct reply_parser *r, size_t start)
+static bool calls_begin(struct reply_parser *r, size_t start, enum parser_state state)
 {
     r->call_start = start;
-    r->scan = (struct json_scan){.at = start};
-    return state_enter(r, PARSER_CALL, false);
+    call_reader_begin(&r->calls, start, state == PARSER_DRAFT);
+    return state_enter(r, state, false);
 }
 
+/* Text that turned out not to be calls is read again from just after its marker, since a whole call
+ * may lie inside it. Nested markers would make that quadratic, so it has a limit. */
+static bool may_rescan(const struct reply_parser *r, size_t read_size)
+{
+    return r->rescanned_size <= MAX_RESCANS * (r->position + read_size);
+}
+
+static void reasoning_take(struct reply_parser *r, size_t size, struct reply_parts *parts)
+{
+    reply_parts_add(parts, (troupe_part){TROUPE_PART_REASONING, unread(r), .text_size = size});
+    text_skip(r, size);
+}
+
+static bool reasoning_read(struct reply_parser *r, bool is_end, struct reply_parts *parts)
+{
+    struct marker_search found = marker_search(r, r->style->markup->markers[MARKER_THINK_END],
+                                               r->ignores_drafts ? NULL : call_marker(r), is_end);
+    reasoning_take(r, found.text_size, parts);
+    if (!found.marker_end)
+        return false;
+    if (found.is_call_start)
+        return calls_begin(r, found.marker_end - found.text_size, PARSER_DRAFT);
+    text_skip(r, found.marker_end - found.text_size);
+    return state_enter(r, has_headers(r) ? PARSER_START : PARSER_ANSWER, true);
+}
+
+/* The content before a call comes before it in the parts, so no stop string spans a call. */
+static void calls_take(struct reply_parser *r, size_t count, struct reply_parts *parts)
+{
+    if (count > 0) {
+        pending_release(r, 0, parts);
+        stop_strings_reset(&r->stops);
+    }
+    for (size_t i = 0; i < count; i++)
+        reply_parts_add(parts, reply_parts_get(&r->calls.parts, i));
+    reply_parts_truncate(&r->calls.parts, 0);
+}
+
+static bool draft_read(struct reply_parser *r, bool is_end, struct reply_parts *parts)
+{
+    enum match match = call_reader_advance(&r->calls, unread(r), unread_size(r), is_end);
+    size_t size = r->calls.run.at;
+    if (match == MATCH_MAYBE && !is_end)
+        return false;
+    if (match == MATCH_YES &&
+        !text_find_end(r, size, r->style->markup->markers[MARKER_THINK_END])) {
+        size_t count = reply_parts_count(&r->calls.parts);
+        calls_take(r, r->style->is_single_call ? MIN(count, 2) : count, parts);
+        r->has_ended = true;
+        return state_enter(r, PARSER_CONTENT, true);
+    }
+    r->rescanned_size += size - r->call_start;
+    r->ignores_drafts = !may_rescan(r, size);
+    reasoning_take(r, r->call_start, parts);
+    return state_enter(r, PARSER_REASONING, false);
+}
+
+/* Calls with no marker come only at the start of the answer. So do any calls, if the answer must
+ * otherwise have a form. */
 static bool answer_read(struct reply_parser *r, bool is_end)
 {
-    bool may_be_call = r->style->tool_names && !r->style->markup->calls->start;
-    enum match match = may_be_call ? match_at(r, space_skip(r, 0), "{", is_end) : MATCH_NO;
-    return match == MATCH_YES ? call_begin(r, 0)
-                              : match == MATCH_NO && state_enter(r, PARSER_CONTENT, false);
+    const char *marker = call_marker(r);
+    if (!r->style->tool_names || (marker && !r->style->has_form))
+        return state_enter(r, PARSER_CONTENT, false);
+    size_t space = space_skip(r, 0);
+    const char *opening = r->style->markup->calls->before_first[0] == '[' ? "[" : "{";
+    enum match match = marker_match(r, space, marker ? marker : opening, is_end);
+    if (match != MATCH_YES)
+        return match == MATCH_NO && state_enter(r, PARSER_CONTENT, false);
+    return calls_begin(r, marker ? space + strlen(marker) : 0, PARSER_CALLS);
 }
 
 static bool content_read(struct reply_parser *r, bool is_end, struct reply_parts *parts)
 {
-    const char *marker = r->style->tool_names ? r->style->markup->calls->start : NULL;
-    if (!marker) {
+    bool is_free = !r->style->has_form;
+    const char *end =
+        is_free && has_headers(r) ? r->style->markup->markers[MARKER_THINK_END] : NULL;
+    const char *start = is_free || r->calls.run.count > 0 ? call_marker(r) : NULL;
+    if (!end && !start) {
         content_take(r, unread_size(r), parts);
         return false;
     }
-    struct marker_search found = marker_search(r, marker, is_end);
+    struct marker_search found = marker_search(r, end, start, is_end);
     content_take(r, found.text_size, parts);
-    return found.marker_end && call_begin(r, found.marker_end - found.text_size);
-}
-
-/* Text that turned out not to be a call is read again from just after its marker, since a whole
- * call may lie inside it. Nested markers would make that quadratic, so it has a limit. */
-static void false_call_take(struct reply_parser *r, struct reply_parts *parts)
-{
-    r->rescanned_size += r->scan.at - r->call_start;
-    bool may_rescan = r->rescanned_size <= MAX_RESCANS * (r->position + r->scan.at);
-    content_take(r, may_rescan ? r->call_start : r->scan.at, parts);
-}
-
-/* The content before a call comes before it in the parts, so no stop string spans a call. */
-static void calls_take(struct reply_parser *r, const struct reply_parts *calls,
-                       struct reply_parts *parts)
-{
-    pending_release(r, 0, parts);
-    stop_strings_reset(&r->stops);
-    for (size_t i = 0; i < reply_parts_count(calls); i++)
-        reply_parts_add(parts, reply_parts_get(calls, i));
-    text_skip(r, r->scan.at);
-}
-
-static bool call_read(struct reply_parser *r, bool is_end, struct reply_parts *parts)
-{
-    size_t first = space_skip(r, r->call_start);
-    bool is_blank = first == unread_size(r);
-    bool is_json = !is_blank && (unread(r)[first] == '{' || unread(r)[first] == '[');
-    bool is_whole = is_json && json_scan_value(&r->scan, unread(r), unread_size(r));
-    if ((is_blank || is_json) && !is_whole && !is_end)
+    if (!found.marker_end)
         return false;
-    struct call_text text = {r->style, unread(r) + first, r->scan.at - first,
-                             r->id_seed + r->call_count};
-    struct reply_parts calls = reply_parts_empty(r->held.allocator);
-    uint32_t count = is_whole ? tool_calls_read(text, &calls) : 0;
-    r->call_count += count;
-    if (count)
-        calls_take(r, &calls, parts);
-    else
-        false_call_take(r, parts);
-    parts->strings.failed |= reply_parts_has_failed(&calls);
-    reply_parts_free(&calls);
-    return state_enter(r, count ? PARSER_CALLED : PARSER_CONTENT, count);
+    if (found.is_call_start)
+        return calls_begin(r, found.marker_end - found.text_size, PARSER_CALLS);
+    text_skip(r, found.marker_end - found.text_size);
+    return state_enter(r, PARSER_START, true);
 }
 
-static bool called_read(struct reply_parser *r, bool is_end)
+/* If the reply ends before a name, the text after a marker is dropped, but an answer that has no
+ * marker is content, unless it was cut short on the way to a tool's name. */
+static bool calls_read(struct reply_parser *r, bool is_end, struct reply_parts *parts)
 {
-    const char *marker = r->style->markup->calls->end;
-    enum match match = marker ? match_at(r, 0, marker, false) : MATCH_NO;
-    if (match == MATCH_MAYBE && !is_end)
+    const struct call_run *run = &r->calls.run;
+    enum match match = call_reader_advance(&r->calls, unread(r), unread_size(r), is_end);
+    bool is_unproven = is_end && run->count == 0 && !call_marker(r) &&
+                       !(r->is_cut_short && call_reader_is_near_name(&r->calls));
+    if (match == MATCH_NO || is_unproven) {
+        r->rescanned_size += run->at - r->call_start;
+        content_take(r, may_rescan(r, run->at) ? r->call_start : run->at, parts);
+        return state_enter(r, PARSER_CONTENT, false);
+    }
+    calls_take(r, reply_parts_count(&r->calls.parts), parts);
+    if (match == MATCH_MAYBE)
         return false;
-    if (match != MATCH_NO)
-        text_skip(r, MIN(strlen(marker), unread_size(r)));
+    r->has_ended = run->has_ended_turn || (r->style->is_single_call && run->count > 0);
+    text_skip(r, run->at);
     return state_enter(r, PARSER_CONTENT, true);
 }
 
@@ -293,7 +358,7 @@ static bool state_read(struct reply_parser *r, bool is_end, struct reply_parts *
 {
     if (r->drops_space)
         text_skip(r, space_skip(r, 0));
-    if (unread_size(r) == 0)
+    if (unread_size(r) == 0 && r->state != PARSER_CALLS)
         return false;
     r->drops_space = false;
     switch (r->state) {
@@ -301,29 +366,29 @@ static bool state_read(struct reply_parser *r, bool is_end, struct reply_parts *
         return has_headers(r) ? header_read(r, is_end) : start_read(r, is_end);
     case PARSER_REASONING:
         return reasoning_read(r, is_end, parts);
+    case PARSER_DRAFT:
+        return draft_read(r, is_end, parts);
     case PARSER_ANSWER:
         return answer_read(r, is_end);
     case PARSER_CONTENT:
         return content_read(r, is_end, parts);
-    case PARSER_CALL:
-        return call_read(r, is_end, parts);
     default:
-        return called_read(r, is_end);
+        return calls_read(r, is_end, parts);
     }
 }
 
 static bool reply_has_ended(const struct reply_parser *r)
 {
-    return r->has_stopped || (r->style->is_single_call && r->call_count > 0);
+    return r->has_stopped || r->has_ended;
 }
 
 bool reply_parser_advance(struct reply_parser *r, bool is_end, struct reply_parts *parts)
 {
-    while (unread_size(r) > 0 && !r->held.failed && !reply_has_ended(r) &&
-           state_read(r, is_end, parts))
+    while (r->held.bytes && !r->held.failed && !reply_has_ended(r) && state_read(r, is_end, parts))
         continue;
     if (!r->has_stopped && (is_end || reply_has_ended(r)))
         pending_release(r, 0, parts);
-    parts->strings.failed |= r->held.failed || r->pending.failed;
+    parts->strings.failed |=
+        r->held.failed || r->pending.failed || reply_parts_has_failed(&r->calls.parts);
     return reply_has_ended(r);
 }

@@ -136,19 +136,39 @@ static bool allowed_mark(struct interner *known, const troupe_request *request, 
                                    request->tool_name));
 }
 
+/* The properties outlive the request's JSON, so their names are copied. */
+static void properties_read(const json_t *function, struct schema_properties *properties,
+                            struct arena *arena)
+{
+    if (!schema_properties_list(json_object_get(function, "parameters"), arena, properties)) {
+        arena->failed = true;
+        return;
+    }
+    struct schema_property *list = (struct schema_property *)properties->list;
+    for (size_t i = 0; i < properties->count; i++)
+        list[i].name = arena_copy(arena, list[i].name, strlen(list[i].name));
+}
+
 static bool callable_list(struct reply_style *style, const json_t *tools, struct interner *known,
                           const char *wanted, struct arena *arena, struct error *error)
 {
     const char **names = arena_new(arena, json_array_size(tools), sizeof *names);
-    for (size_t i = 0; names && i < json_array_size(tools); i++) {
+    bool needs_types = style->markup->calls->layout == CALL_TAGGED;
+    struct schema_properties *properties =
+        needs_types ? arena_new(arena, json_array_size(tools), sizeof *properties) : NULL;
+    for (size_t i = 0; !arena->failed && i < json_array_size(tools); i++) {
         const char *name = tool_name(tools, i);
         const struct interned *entry = name_find(known, name, "tools_json", error);
         if (!entry)
             return false;
-        if (entry->value && (!wanted || strcmp(name, wanted) == 0))
-            names[style->tool_count++] = arena_copy(arena, name, strlen(name));
+        if (!entry->value || (wanted && strcmp(name, wanted) != 0))
+            continue;
+        if (properties)
+            properties_read(tool_function(tools, i), &properties[style->tool_count], arena);
+        names[style->tool_count++] = arena_copy(arena, name, strlen(name));
     }
     style->tool_names = names;
+    style->tool_properties = properties;
     return !arena->failed || error_no_memory(error);
 }
 
@@ -176,9 +196,8 @@ static bool tools_read(struct reply_style *style, const troupe_request *request,
         error_format(
             error, TROUPE_UNSUPPORTED, "tools_json",
             "this model's chat template writes tool calls in a format that Troupe does not parse; "
-            "it parses the JSON of Hermes, Qwen2.5, Qwen3, Llama 3 and Mistral Nemo. Leave out the "
-            "tools, set keep_markup and parse the calls yourself, or give another template with "
-            "--chat-template");
+            "leave out the tools, set keep_markup and parse the calls yourself, or give another "
+            "template with --chat-template");
         return false;
     }
     style->is_single_call = request->single_tool_call || request->tool_name || format->is_single;

@@ -3,6 +3,7 @@
 
 #include "runtime/arena.h"
 #include "text/codec.h"
+#include "text/grammar/schema/schema.h"
 #include "text/reply/reply_markup.h"
 
 enum reasoning {
@@ -18,6 +19,8 @@ struct reply_style {
     bool is_continued; /* the prompt ends inside a message */
     /* The tools that may be called, in the request's order. NULL unless calls are looked for. */
     const char *const *tool_names;
+    /* For each name, if the format needs the types of arguments to read them; otherwise NULL. */
+    const struct schema_properties *tool_properties;
     size_t tool_count;
     bool is_single_call;
     bool has_form; /* the answer is either calls, or text of the form that the request gives */
