@@ -26,9 +26,9 @@ void grammar_actor_init(struct grammar_actor *actor, const struct actor_config *
     cache->max_bytes = CACHE_BYTES;
     actor->queue.arena = &cache->arena;
     if (vocabulary->codec)
-        cache->trie =
-            (struct trie){codec_tokenizer(vocabulary->codec), codec_markup(vocabulary->codec),
-                          .token_count = vocabulary->size};
+        cache->trie = (struct trie){
+            codec_tokenizer(vocabulary->codec), codec_markup(vocabulary->codec),
+            .token_count = MIN(vocabulary->size, codec_token_count(vocabulary->codec))};
 }
 
 static void mask_request_return(struct grammar_actor *actor, struct mask_request *request,

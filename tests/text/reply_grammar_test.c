@@ -140,7 +140,6 @@ Test(reply_grammar, free_text_allows_every_token)
     const char *const templates[] = {HERMES, THINKS, OPENS_THINKING, GEMMA_THINKS, MISTRAL, LLAMA};
     for (size_t i = 0; i < COUNT_OF(templates); i++) {
         begin(templates[i], true);
-        cache.trie.token_count += 5; /* as a model pads its vocabulary */
         cr_assert(test_codec_prepare(&test_codec, (troupe_request){.tools_json = TOOLS}));
         int32_t count = (int32_t)cache.trie.token_count;
         const int32_t tokens[] = {

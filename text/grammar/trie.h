@@ -20,7 +20,7 @@ struct trie {
     struct trie_node *nodes;
     uint32_t node_count;
     uint32_t longest;     /* the size of the longest token, in bytes */
-    uint32_t token_count; /* one past the largest id, which the tokenizer may lack */
+    uint32_t token_count; /* one past the largest id */
 };
 
 enum {

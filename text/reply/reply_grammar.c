@@ -238,7 +238,7 @@ static const struct grammar *constraints_compile(const struct reply_constraints 
     builder_free(&w.builder);
     call_grammar_free(&w.calls);
     if (!grammar && error->status != TROUPE_NO_MEMORY) {
-        error_prepend(error, strcmp(w.field, "regex") ? "the output's schema" : "the regex");
+        error_prepend(error, strcmp(w.field, "regex") ? "the output's schema" : "regex");
         error->field = w.field;
     }
     return grammar;
