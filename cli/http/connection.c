@@ -437,7 +437,7 @@ void connection_end_response(struct connection *c)
     bufferevent_trigger(c->events, EV_WRITE, BEV_TRIG_DEFER_CALLBACKS);
 }
 
-static void error_respond(struct connection *c, struct http_error error)
+void connection_respond_error(struct connection *c, struct http_error error)
 {
     snprintf(c->request.note, sizeof c->request.note, "%s", error.code);
     c->shared->respond_error(c, &error);
@@ -445,7 +445,7 @@ static void error_respond(struct connection *c, struct http_error error)
 
 void connection_fail(struct connection *c, const struct failure *failure)
 {
-    error_respond(c, http_error_of(failure));
+    connection_respond_error(c, http_error_of(failure));
 }
 
 void connection_refuse(struct connection *c, int status, const char *code, const char *format, ...)
@@ -455,5 +455,5 @@ void connection_refuse(struct connection *c, int status, const char *code, const
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    error_respond(c, (struct http_error){status, code, "", message});
+    connection_respond_error(c, (struct http_error){status, code, "", message});
 }

@@ -110,7 +110,8 @@ void connection_send_head(struct connection *connection, int status, const char 
                           const char *framing);
 void connection_end_response(struct connection *connection);
 
-/* These two pass an error to `respond_error`. */
+/* These three note an error in the log line, and pass it to `respond_error`. */
+void connection_respond_error(struct connection *connection, struct http_error error);
 void connection_fail(struct connection *connection, const struct failure *failure);
 PRINTF_LIKE(4)
 void connection_refuse(struct connection *connection, int status, const char *code,

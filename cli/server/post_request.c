@@ -155,7 +155,7 @@ static void post_advance(struct post_request *post)
     if (post->failure_status) {
         struct http_error error = {post->failure_status, post->failure_code, post->failure.field,
                                    post->failure.message};
-        connection->shared->respond_error(connection, &error);
+        connection_respond_error(connection, error);
     } else if (post->has_failed) {
         connection_fail(connection, &post->failure);
     } else if (!post->step) {
