@@ -247,12 +247,12 @@ static void outcome_set(const struct reply_writer *writer, const char *status, j
 
 static json_t *usage_make(const troupe_usage *usage)
 {
-    return alloc_check(
-        json_pack("{sI s{sI si} sI s{sI} sI}", "input_tokens", (json_int_t)usage->prompt_tokens,
-                  "input_tokens_details", "cached_tokens", (json_int_t)usage->cached_tokens,
-                  "cache_write_tokens", 0, "output_tokens", (json_int_t)usage->output_tokens,
-                  "output_tokens_details", "reasoning_tokens", (json_int_t)usage->reasoning_tokens,
-                  "total_tokens", (json_int_t)(usage->prompt_tokens + usage->output_tokens)));
+    return alloc_check(json_pack(
+        "{sI s{sI si} sI s{sI} sI}", "input_tokens", (json_int_t)usage->prompt_tokens,
+        "input_tokens_details", "cached_tokens", (json_int_t)usage->cached_tokens,
+        "cache_write_tokens", 0, "output_tokens", (json_int_t)usage->output_tokens,
+        "output_tokens_details", "reasoning_tokens", (json_int_t)usage->reasoning_tokens,
+        "total_tokens", (json_int_t)usage->prompt_tokens + (json_int_t)usage->output_tokens));
 }
 
 static void final_outcome_set(const struct reply_writer *writer, bool is_cut)

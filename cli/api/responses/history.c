@@ -160,7 +160,8 @@ bool history_gather(json_t *earlier, struct record *record, json_t *body,
                     struct parse_context *context, struct failure *failure)
 {
     json_t *input = input_as_list(body);
-    size_t count = json_array_size(input) + tool_count(json_member(body, "tools"));
+    size_t count = json_array_size(input) + tool_count(json_member(body, "tools")) +
+                   tool_count(json_member(json_member(body, "tool_choice"), "tools"));
     struct history history = {context, count * TRANSLATION_BYTES};
     if (!previous_find(record, body, context, failure) ||
         !references_resolve(&history, input, failure))
