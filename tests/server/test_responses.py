@@ -100,6 +100,23 @@ def test_usage_is_that_of_the_same_chat(server):
 
 
 @both_ways
+def test_a_reply_cut_at_any_token_is_incomplete_and_can_be_continued(server, stream):
+    whole = respond(server, "Paris", tools=TOOLS)
+    cut_calls = 0
+    for limit in range(1, whole["usage"]["output_tokens"]):
+        cut = respond(server, "Paris", stream, tools=TOOLS, max_output_tokens=limit)
+        assert cut["status"] == "incomplete" and cut["usage"]["output_tokens"] == limit
+        assert cut["incomplete_details"] == {"reason": "max_output_tokens"}
+        for item, (kind, text), expected in zip(cut["output"], said(cut), LOOKUP, strict=False):
+            assert kind == expected[0] and expected[1].startswith(text)
+            assert item["status"] == "incomplete" or text == expected[1]
+            cut_calls += (kind, item["status"]) == ("function_call", "incomplete")
+        after = respond(server, "sunny", tools=TOOLS, previous_response_id=cut["id"])
+        assert said(after) == [("message", "It is warm.")]
+    assert cut_calls > 2
+
+
+@both_ways
 def test_every_way_to_continue_gives_the_prompt_of_the_same_chat(server, stream):
     question = {"role": "user", "content": "Paris"}
     first = respond(server, [question], stream, tools=TOOLS, instructions="Dropped later.")
