@@ -15,7 +15,8 @@
 
 static bool model_read(troupe_engine *engine, const troupe_options *options, struct error *error)
 {
-    engine->model = model_open(options->model, options->random_weights, &engine->allocator, error);
+    engine->model = model_open(options->model, options->config_overrides_json,
+                               options->random_weights, &engine->allocator, error);
     if (!engine->model ||
         (options_round_to_fp8(options) && !model_round_to_fp8(engine->model, error)))
         return false;

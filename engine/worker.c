@@ -79,6 +79,21 @@ static void wait_explain(const struct worker *worker, const struct error *reason
     *said = *reason;
 }
 
+/* The model stays open, so that each child gets the same files. */
+static bool model_identify(struct worker *worker, const char *overrides_json, struct error *error)
+{
+    const troupe_options *options = worker->options;
+    model_close(worker->model);
+    worker->model = model_open(options->model, overrides_json, options->random_weights,
+                               worker->config.allocator, error);
+    enum dtype dtype;
+    return worker->model &&
+           identity_make(&worker->dial.join.identity, worker->model,
+                         options_dtype(options, &dtype) ? dtype_name(dtype) : NULL, error) &&
+           rank_process_init(&worker->rank_process, worker->model, options->model,
+                             options->random_weights, error);
+}
+
 static bool leader_join(struct worker *worker, struct error *error)
 {
     uint64_t timeout_ns = worker->has_joined ? worker->config.welcome.recovery_ns
@@ -92,6 +107,10 @@ static bool leader_join(struct worker *worker, struct error *error)
         if (outcome == DIAL_WELCOMED || outcome == DIAL_REFUSED ||
             (outcome == DIAL_BAD_HANDSHAKE && !worker->has_joined))
             return outcome == DIAL_WELCOMED;
+        const char *overrides = worker->dial.overrides;
+        if (outcome == DIAL_OVERRIDDEN &&
+            !model_identify(worker, *overrides ? overrides : NULL, error))
+            return false;
         uint64_t now_ns = clock_now_ns();
         listened_ns = outcome == DIAL_NO_LEADER ? listened_ns : now_ns;
         bool is_late = now_ns - start_ns >= timeout_ns;
@@ -131,24 +150,10 @@ static enum worker_exit leader_serve(struct worker *worker, struct error *error)
     return exit_reason;
 }
 
-/* The model stays open, so that each child gets the same files. */
-static bool model_identify(struct worker *worker, struct error *error)
-{
-    const troupe_options *options = worker->options;
-    worker->model =
-        model_open(options->model, options->random_weights, worker->config.allocator, error);
-    enum dtype dtype;
-    return worker->model &&
-           identity_make(&worker->dial.join.identity, worker->model,
-                         options_dtype(options, &dtype) ? dtype_name(dtype) : NULL, error) &&
-           rank_process_init(&worker->rank_process, worker->model, options->model,
-                             options->random_weights, error);
-}
-
 static bool worker_run(struct worker *worker, struct error *error)
 {
     worker_describe(worker);
-    if (!model_identify(worker, error))
+    if (!model_identify(worker, worker->options->config_overrides_json, error))
         return false;
     enum worker_exit exit_reason;
     while ((exit_reason = leader_serve(worker, error)) == WORKER_DISCONNECTED)

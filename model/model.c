@@ -6,6 +6,7 @@
 #include "model/builder/builder.h"
 #include "model/checkpoint/model_files.h"
 #include "model/config/config.h"
+#include "model/config/overrides.h"
 #include "model/families/renaming.h"
 #include "model/shard.h"
 #include "model/weights.h"
@@ -51,15 +52,28 @@ static struct model *model_new(const char *folder, const troupe_allocator *alloc
     return NULL;
 }
 
-struct model *model_open(const char *folder, bool random_weights, const troupe_allocator *allocator,
-                         struct error *error)
+static bool model_read_overridden(struct model *model, const char *overrides_json,
+                                  bool random_weights, struct error *error)
+{
+    model->overrides = arena_copy(&model->arena, overrides_json, strlen(overrides_json));
+    json_t *file = snapshot_json(&model->snapshot, MODEL_FILE_CONFIG, error);
+    if (!file || !config_override(file, overrides_json, error))
+        return false;
+    return model_read(model, random_weights, error) ||
+           (error->status != TROUPE_NO_MEMORY && error_wrap(error, "with --model-config"));
+}
+
+struct model *model_open(const char *folder, const char *overrides_json, bool random_weights,
+                         const troupe_allocator *allocator, struct error *error)
 {
     struct model *model =
         model_files_config_check(folder, error) ? model_new(folder, allocator, error) : NULL;
     if (!model)
         return NULL;
     model_files_watch_text_files(&model->snapshot);
-    bool is_read = model_read(model, random_weights, error);
+    bool is_read = overrides_json
+                       ? model_read_overridden(model, overrides_json, random_weights, error)
+                       : model_read(model, random_weights, error);
     /* If the folder has changed, that is also the cause of any other failure. */
     if (model_check_folder(model, error) && is_read)
         return model;
@@ -102,6 +116,11 @@ bool model_export(struct model *model, struct snapshot_export *exported, struct 
 void model_close_files(struct model *model)
 {
     snapshot_close_files(&model->snapshot);
+}
+
+const char *model_overrides(const struct model *model)
+{
+    return model->overrides ? model->overrides : "";
 }
 
 const struct model_config *model_config(const struct model *model)

@@ -40,10 +40,12 @@ struct model;
 struct snapshot_export;
 
 /* Reads the configs and, unless the weights are random, opens the checkpoint and checks that it
- * holds every tensor in the right shape. Touches no device. NULL on failure. */
-struct model *model_open(const char *folder, bool random_weights, const troupe_allocator *allocator,
-                         struct error *error);
-/* The same in a child process, from the bytes of its parent's export. It opens no file. */
+ * holds every tensor in the right shape. Touches no device. `overrides_json` is as in
+ * config_override, or NULL. NULL on failure. */
+struct model *model_open(const char *folder, const char *overrides_json, bool random_weights,
+                         const troupe_allocator *allocator, struct error *error);
+/* The same in a child process, from the bytes of its parent's export. Those include the overrides.
+ * It opens no file. */
 struct model *model_inherit(const char *folder, bool random_weights, const char *bytes, size_t size,
                             const troupe_allocator *allocator, struct error *error);
 /* Call this after every device that the model was loaded on has closed. Accepts NULL. */
@@ -57,6 +59,8 @@ bool model_export(struct model *model, struct snapshot_export *exported, struct 
 /* Call this after the last load. The disk can then free a checkpoint that has been deleted. */
 void model_close_files(struct model *model);
 
+/* What model_open was given, or "". */
+const char *model_overrides(const struct model *model);
 const struct model_config *model_config(const struct model *model);
 /* The program lives as long as the model, and only model_round_to_fp8, model_set_context and
  * model_shard change it. */

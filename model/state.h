@@ -12,7 +12,8 @@ struct kept_weights {
 };
 
 struct model {
-    struct arena arena; /* holds the model too */
+    struct arena arena;    /* holds the model too */
+    const char *overrides; /* or NULL */
     struct model_config config;
     struct program program;
     struct snapshot snapshot;

@@ -127,8 +127,8 @@ static bool model_check(struct check *check)
     check->has_weights =
         !options->random_weights &&
         model_files_weights_check(options->model, options_allocator(options), &absence);
-    check->model =
-        model_open(options->model, !check->has_weights, options_allocator(options), &error);
+    check->model = model_open(options->model, options->config_overrides_json, !check->has_weights,
+                              options_allocator(options), &error);
     if (!check->model)
         return report_fail(check->report, "model", &error);
     model_report(check);

@@ -89,14 +89,15 @@ bool dry_run_make(struct dry_run *dry_run, const struct check *check, const stru
 {
     *dry_run = (struct dry_run){0};
     const troupe_allocator *allocator = options_allocator(check->options);
-    struct rank rank = {.setup = {
-                            .config = dry_run_rank_config(check, limits),
-                            .tp_rank = index % check->placement.ranks,
-                            .model = model_open(check->options->model, !check->has_weights,
-                                                allocator, &dry_run->error),
-                            .allocator = allocator,
-                            .collective.all_reduce = all_reduce_refuse,
-                        }};
+    struct rank rank = {
+        .setup = {
+            .config = dry_run_rank_config(check, limits),
+            .tp_rank = index % check->placement.ranks,
+            .model = model_open(check->options->model, check->options->config_overrides_json,
+                                !check->has_weights, allocator, &dry_run->error),
+            .allocator = allocator,
+            .collective.all_reduce = all_reduce_refuse,
+        }};
     if (index < check->placement.device_count)
         rank.setup.config.ranks_per_device = placement_ranks_per_device(&check->placement, index);
     bool opened = rank.setup.model && rank_measure(check, index, &rank, dry_run);

@@ -181,11 +181,6 @@ static void record_write(struct buffer *out, const struct snapshot_entry *entry,
     buffer_append(out, bytes, size);
 }
 
-static int text_add(const char *bytes, size_t size, void *text)
-{
-    return buffer_append(text, bytes, size) ? 0 : -1;
-}
-
 static void ranges_write(struct buffer *out, const struct snapshot_entry *entry,
                          const struct kept_range *range)
 {
@@ -202,7 +197,7 @@ static void entry_write(struct buffer *out, const struct snapshot_entry *entry)
     if (!entry->json)
         return;
     struct buffer text = {.allocator = out->allocator};
-    json_text_write(entry->json, text_add, &text, JSON_COMPACT);
+    json_text_append(&text, entry->json, JSON_COMPACT);
     record_write(out, entry, 0, text.bytes, text.size);
     out->failed |= text.failed;
     buffer_free(&text);

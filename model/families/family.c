@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 #include "model/config/setting.h"
 #include "runtime/integer.h"
@@ -34,10 +35,11 @@ static const char *model_type_of(const json_t *config)
     return json_string_value(json_object_get(config, "model_type"));
 }
 
-/* Both must agree: a classifier has its family's model_type, and other weights. */
+/* Both must agree: a classifier has its family's model_type, and other weights. The first
+ * Llama releases are named LLaMAForCausalLM. */
 static bool is_named(const json_t *config, const char *architecture, const char *model_type)
 {
-    return (!architecture_of(config) || strcmp(architecture_of(config), architecture) == 0) &&
+    return (!architecture_of(config) || strcasecmp(architecture_of(config), architecture) == 0) &&
            (!model_type_of(config) || strcmp(model_type_of(config), model_type) == 0);
 }
 

@@ -23,7 +23,7 @@ static void receiver_open(struct receiver *receiver)
     struct error error;
     struct path folder = tiny_model_create((struct tiny_model){.layers = 1});
     struct model *model = receiver->model =
-        model_open(folder.text, false, &allocator_system, &error);
+        model_open(folder.text, NULL, false, &allocator_system, &error);
     REQUIRE(model);
     struct device_config config = {
         .ordinal = DEVICE_CPU,

@@ -315,7 +315,7 @@ Test(checkpoint, a_header_with_random_damage_opens_or_is_refused)
         *byte = original;
 
         struct error error = {0};
-        struct model *opened = model_open(folder.text, false, &allocator_system, &error);
+        struct model *opened = model_open(folder.text, NULL, false, &allocator_system, &error);
         cr_assert(opened || error.status == TROUPE_CORRUPT || error.status == TROUPE_UNSUPPORTED,
                   "seed %lu: %s", (unsigned long)seed, error.message);
         refusals += !opened;

@@ -42,6 +42,12 @@ Test(config, absent_settings_take_the_defaults_of_transformers)
     cr_assert_eq(config->dtype, DTYPE_FLOAT32);
 }
 
+Test(config, an_architecture_is_known_in_any_case)
+{
+    cr_assert_str_eq(config_with(FAMILY("LLaMAForCausalLM", "llama"))->architecture,
+                     "LlamaForCausalLM");
+}
+
 /* Lists the first layer's matrices that have a bias. */
 static const char *biases_with(const char *changes)
 {

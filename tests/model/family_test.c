@@ -216,7 +216,7 @@ Test(family, random_settings_give_an_error_or_a_program_that_can_be_sharded)
         for (uint64_t i = 0; i < 3; i++)
             random_setting_patch(draw_bits(seed, i));
         struct error error;
-        model = model_open(folder.text, true, &allocator_system, &error);
+        model = model_open(folder.text, NULL, true, &allocator_system, &error);
         if (!model) {
             refused++;
             cr_assert(error.status == TROUPE_CORRUPT || error.status == TROUPE_UNSUPPORTED, "%s",
@@ -396,7 +396,7 @@ static void allocations_fail_in_turn(void)
         struct test_allocator failing;
         test_allocator_init(&failing, fail_at);
         struct error error;
-        struct model *opened = model_open(folder.text, true, &failing.allocator, &error);
+        struct model *opened = model_open(folder.text, NULL, true, &failing.allocator, &error);
         model_close(opened);
         cr_assert_eq(failing.live, 0);
         if (opened)

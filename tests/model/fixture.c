@@ -11,6 +11,7 @@
 
 struct path folder;
 struct model *model;
+const char *overrides;
 
 void fixture_reset(void)
 {
@@ -76,7 +77,7 @@ const struct model_config *expect_opened(bool random_weights)
 {
     struct error error = {0};
     model_close(model);
-    model = model_open(folder.text, random_weights, &allocator_system, &error);
+    model = model_open(folder.text, overrides, random_weights, &allocator_system, &error);
     cr_assert_not_null(model, "%s", error.message);
     return model_config(model);
 }
@@ -86,7 +87,7 @@ void expect_refused(bool random_weights, troupe_status status, const char *words
     struct test_allocator counter;
     test_allocator_init(&counter, 0);
     struct error error = {0};
-    cr_assert_null(model_open(folder.text, random_weights, &counter.allocator, &error),
+    cr_assert_null(model_open(folder.text, overrides, random_weights, &counter.allocator, &error),
                    "opened, though it should say: %s", words);
     char pattern[256];
     snprintf(pattern, sizeof pattern, "*%s*", words);

@@ -12,6 +12,7 @@
 /* The running test's folder and its model, if open. Criterion gives each test its own process. */
 extern struct path folder;
 extern struct model *model;
+extern const char *overrides; /* what the model is opened with; NULL at first */
 
 /* A suite's `.fini`. */
 void fixture_reset(void);

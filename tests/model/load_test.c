@@ -179,7 +179,7 @@ Test(load, any_one_allocation_may_fail)
     for (size_t fail_at = 1; has_failed; fail_at++) {
         struct test_allocator failing;
         test_allocator_init(&failing, fail_at);
-        struct model *opened = model_open(folder.text, false, &failing.allocator, &error);
+        struct model *opened = model_open(folder.text, NULL, false, &failing.allocator, &error);
         bool is_loaded = opened && load(opened, 256, (struct progress){0});
         model_close(opened);
         has_failed = test_allocator_has_failed(&failing);

@@ -2,6 +2,7 @@
 #include "actors/remote/leader/listener.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -95,7 +96,11 @@ static bool join_check(const struct listener *listener, struct connection *conne
         return false;
     frame_text_clean(join->host, sizeof join->host);
     frame_text_clean(join->device, sizeof join->device);
-    return identity_check(listener->config.identity, join->identity, error);
+    const struct listener_config *config = &listener->config;
+    if (join->identity.overrides == config->identity.overrides)
+        return identity_check(config->identity, join->identity, error);
+    link_post(&connection->link, FRAME_OVERRIDES, 0, config->overrides, strlen(config->overrides));
+    return error_set(error, TROUPE_BUSY, "it must join again with the leader's --model-config");
 }
 
 static bool connection_handle(struct listener *listener, struct connection *connection)

@@ -26,6 +26,7 @@ struct listener_config {
     const struct timeout_clock *clock;
     struct cluster_key key;
     struct identity identity;
+    const char *overrides; /* of the leader's model */
 };
 
 /* Closed when zeroed. */

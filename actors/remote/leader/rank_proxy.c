@@ -370,6 +370,7 @@ static bool rank_proxy_fill(struct rank_proxy *proxy, const struct rank_proxy_co
         .clock = &proxy->clock,
         .key = proxy_config->key,
         .identity = proxy_config->welcome.identity,
+        .overrides = model_overrides(proxy_config->model),
     };
     if (!rank_process_init(&proxy->rank_process, proxy_config->model, proxy_config->folder,
                            proxy_config->random_weights, error) ||

@@ -4,7 +4,7 @@
  *          <-- GREETING ----
  *          --- JOIN ------->
  *          <-- PROOF -------            or CLOSE
- *          <== WELCOME =====            or CLOSE
+ *          <== WELCOME =====            or CLOSE, or OVERRIDES and CLOSE
  *
  * The first three frames prove the cluster key both ways, and agree on this connection's keys. All
  * later frames are encrypted and authenticated. They carry the executor's messages and the
@@ -21,7 +21,7 @@
 #define FRAME_MAGIC "troupe\n"
 
 enum {
-    FRAME_VERSION = 3,
+    FRAME_VERSION = 4,
     FRAME_SMALL_BYTES = 2048, /* fits any frame except a step, its results or an all-reduce */
     FRAME_ALL_REDUCE_VALUES = 1 << 18,
     FRAME_KEY_BYTES = 32, /* of a public key or a proof */
@@ -44,13 +44,15 @@ enum frame_kind {
     FRAME_TRANSPORT_FAILED, /* a status, and then text */
     FRAME_PROOF,            /* the leader's proof of the cluster key */
     FRAME_SNAPSHOT,         /* to a child: the model's config, and its open files' descriptors */
+    FRAME_OVERRIDES, /* the leader's config_overrides_json, with which a worker must join again */
 };
 
 /* The build and the model, which must be the same on both sides of a link. */
 struct identity {
     char build[64];
     struct fingerprint model;
-    char dtype[16]; /* empty if that side was given none */
+    uint64_t overrides; /* a hash of the model's overrides */
+    char dtype[16];     /* empty if that side was given none */
 };
 
 struct greeting {

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/random.h>
+#include <xxhash.h>
 
 #include "actors/remote/wire/cipher.h"
 #include "build_id.h"
@@ -173,7 +174,9 @@ bool handshake_finish(struct handshake *worker, const struct cluster_key *key, s
 bool identity_make(struct identity *identity, const struct model *model, const char *dtype,
                    struct error *error)
 {
-    *identity = (struct identity){.build = BUILD};
+    const char *overrides = model_overrides(model);
+    *identity =
+        (struct identity){.build = BUILD, .overrides = XXH64(overrides, strlen(overrides), 0)};
     snprintf(identity->dtype, sizeof identity->dtype, "%s", dtype ? dtype : "");
     return model_fingerprint(model, &identity->model, error);
 }

@@ -49,14 +49,18 @@ bool snapshot_await(struct link *link, struct buffer *snapshot, struct error *er
     return buffer_append(snapshot, frame.bytes, frame.header.size) || error_no_memory(error);
 }
 
+static bool welcome_read(const struct frame *frame, struct welcome *welcome, struct error *error)
+{
+    return frame->header.kind == FRAME_WELCOME ? frame_read(frame, welcome, sizeof *welcome, error)
+                                               : frame_reject(frame, error);
+}
+
 bool welcome_await(struct link *link, const struct progress *progress, struct welcome *welcome,
                    struct error *error)
 {
     struct frame frame;
-    if (!frame_await(link, FRAME_SMALL_BYTES, progress, &frame, error))
-        return false;
-    return frame.header.kind == FRAME_WELCOME ? frame_read(&frame, welcome, sizeof *welcome, error)
-                                              : frame_reject(&frame, error);
+    return frame_await(link, FRAME_SMALL_BYTES, progress, &frame, error) &&
+           welcome_read(&frame, welcome, error);
 }
 
 static bool keys_agree(const struct dial *dial, struct link *link, struct error *error)
@@ -83,7 +87,7 @@ static enum dial_outcome outcome_of(troupe_status status)
     return is_lasting ? DIAL_REFUSED : DIAL_UNANSWERED;
 }
 
-enum dial_outcome dial_try(const struct dial *dial, struct link *link, struct welcome *welcome,
+enum dial_outcome dial_try(struct dial *dial, struct link *link, struct welcome *welcome,
                            struct error *error)
 {
     int fd;
@@ -94,7 +98,17 @@ enum dial_outcome dial_try(const struct dial *dial, struct link *link, struct we
     }
     link_open(link, fd, dial->allocator);
     bool has_keys = keys_agree(dial, link, error);
-    if (has_keys && welcome_await(link, &dial->progress, welcome, error))
+    struct frame frame;
+    bool is_answered =
+        has_keys && frame_await(link, OVERRIDES_MAX_BYTES, &dial->progress, &frame, error);
+    if (is_answered && frame.header.kind == FRAME_OVERRIDES) {
+        *(char *)mempcpy(dial->overrides, frame.bytes, frame.header.size) = '\0';
+        link_close(link);
+        error_format(error, TROUPE_BUSY, NULL,
+                     "%s has another --model-config, which now applies here too", dial->leader);
+        return DIAL_OVERRIDDEN;
+    }
+    if (is_answered && welcome_read(&frame, welcome, error))
         return DIAL_WELCOMED;
     link_close(link);
     error_prepend(error, "joining %s", dial->leader);
