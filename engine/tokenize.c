@@ -50,6 +50,11 @@ const troupe_tokenizer *troupe_engine_tokenizer(const troupe_engine *engine)
     return engine && engine->tokenizer.codec ? &engine->tokenizer : NULL;
 }
 
+const char *troupe_tokenizer_info_json(const troupe_tokenizer *tokenizer)
+{
+    return tokenizer ? codec_info_json(tokenizer->codec) : NULL;
+}
+
 const char *troupe_token_bytes(const troupe_tokenizer *tokenizer, int32_t token, size_t *size)
 {
     if (!size)

@@ -444,6 +444,14 @@ typedef struct troupe_usage {
     uint64_t reasoning_tokens; /* the output tokens that are reasoning, or its markers */
 } troupe_usage;
 
+/* Where a request's time went. A phase that it did not finish counts until the request's end, and
+ * any later phase is 0. All are 0 unless the request had a STARTED event. */
+typedef struct troupe_timing {
+    double queue_s;   /* from submit until it first ran */
+    double prefill_s; /* from then until its first token */
+    double decode_s;  /* from its first token to its last */
+} troupe_timing;
+
 /* ---- Streaming ------------------------------------------------------------------------------ */
 
 typedef struct troupe_queue troupe_queue;
@@ -467,6 +475,7 @@ typedef struct troupe_event {
     const troupe_output *output;  /* PROMPT_SCORED, OUTPUT */
     const troupe_usage *usage;    /* FINISHED */
     const troupe_error *error;    /* FINISHED: NULL on success. It belongs to the event */
+    const troupe_timing *timing;  /* FINISHED */
 } troupe_event;
 
 /* A queue carries the events of any number of requests. */
@@ -675,6 +684,10 @@ TROUPE_API troupe_status troupe_tokenize(const troupe_tokenizer *tokenizer,
                                          const troupe_request *request, troupe_prompt **prompt,
                                          troupe_error **error);
 TROUPE_API void troupe_prompt_release(troupe_prompt *prompt);
+
+/* A JSON object with the special tokens, such as "eos_token", and with "chat_template" if there is
+ * one. It belongs to the tokenizer. */
+TROUPE_API const char *troupe_tokenizer_info_json(const troupe_tokenizer *tokenizer);
 
 /* One token's bytes, which may be part of a character and have no NUL after them. They belong to
  * the tokenizer. NULL if there is no such token. */

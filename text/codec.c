@@ -4,6 +4,9 @@
 #include <string.h>
 
 #include "runtime/allocator.h"
+#include "runtime/json_file.h"
+#include "runtime/json_text.h"
+#include "runtime/utf8.h"
 #include "text/chat/chat_variables.h"
 #include "text/chat/content_form.h"
 #include "text/chat/conversation.h"
@@ -13,6 +16,7 @@
 #include "text/chat/request_text.h"
 #include "text/chat/role_markers.h"
 #include "text/reply/reply_markup.h"
+#include "text/template/special_tokens.h"
 
 struct codec {
     const troupe_allocator *allocator;
@@ -23,6 +27,7 @@ struct codec {
     struct reply_markup markup;
     struct arena arena; /* holds the markup's texts */
     struct chat_variables variables;
+    struct buffer info_json;
     bool trusts_control_tokens;
 };
 
@@ -49,6 +54,25 @@ static bool template_probe(struct codec *codec, struct error *error)
     return probe_end(&probe, error);
 }
 
+/* A template that is not UTF-8 is left out, since it cannot be rendered either. */
+static bool info_write(struct codec *codec, const char *folder, struct error *error)
+{
+    json_t *config = NULL;
+    json_t *info = json_file_load_optional(&config, folder, TOKENIZER_CONFIG_FILE, error)
+                       ? special_tokens_read(folder, config, error)
+                       : NULL;
+    json_decref(config);
+    if (!info)
+        return false;
+    const char *source = codec->template ? chat_template_source(codec->template) : NULL;
+    bool is_set = !source || utf8_valid_prefix(source, strlen(source)) < strlen(source) ||
+                  json_object_set_new(info, "chat_template", json_string(source)) == 0;
+    codec->info_json.allocator = codec->allocator;
+    json_text_append(&codec->info_json, info, JSON_COMPACT);
+    json_decref(info);
+    return (is_set && !codec->info_json.failed) || error_no_memory(error);
+}
+
 struct codec *codec_load(const troupe_options *options, const troupe_allocator *allocator,
                          struct error *error)
 {
@@ -64,7 +88,7 @@ struct codec *codec_load(const troupe_options *options, const troupe_allocator *
     if (codec->tokenizer && template_replace(codec, folder, NULL, error) &&
         (!options->chat_template ||
          template_replace(codec, folder, options->chat_template, error)) &&
-        template_probe(codec, error) &&
+        template_probe(codec, error) && info_write(codec, folder, error) &&
         chat_variables_load(&codec->variables, codec->template, options->template_kwargs_json,
                             allocator, error))
         return codec;
@@ -76,6 +100,7 @@ void codec_free(struct codec *codec)
 {
     if (!codec)
         return;
+    buffer_free(&codec->info_json);
     chat_variables_free(&codec->variables);
     chat_template_free(codec->template);
     tokenizer_free(codec->tokenizer);
@@ -106,6 +131,11 @@ int32_t codec_end_token(const struct codec *codec)
 bool codec_has_template(const struct codec *codec)
 {
     return codec->template != NULL;
+}
+
+const char *codec_info_json(const struct codec *codec)
+{
+    return codec->info_json.bytes;
 }
 
 const char *codec_token_bytes(const struct codec *codec, int32_t token, size_t *size)

@@ -25,6 +25,8 @@ uint32_t codec_token_count(const struct codec *codec);
 /* The tokenizer's eos_token, or -1. */
 int32_t codec_end_token(const struct codec *codec);
 bool codec_has_template(const struct codec *codec);
+/* As troupe_tokenizer_info_json. */
+const char *codec_info_json(const struct codec *codec);
 /* The bytes that a token decodes to in the middle of a text. NULL if there is no such token. */
 const char *codec_token_bytes(const struct codec *codec, int32_t token, size_t *size);
 

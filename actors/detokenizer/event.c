@@ -8,6 +8,7 @@
 struct finished_event {
     troupe_event event;
     troupe_usage usage;
+    troupe_timing timing;
     struct public_error error;
 };
 
@@ -45,10 +46,13 @@ troupe_event *event_new_finished(const troupe_allocator *allocator)
     return event_new(allocator, TROUPE_EVENT_FINISHED, sizeof(struct finished_event));
 }
 
-void event_finish(troupe_event *event, troupe_usage usage, const struct error *error)
+void event_finish(troupe_event *event, troupe_usage usage, troupe_timing timing,
+                  const struct error *error)
 {
     struct finished_event *finished = (struct finished_event *)event;
     finished->usage = usage;
+    finished->timing = timing;
+    event->timing = &finished->timing;
     event->usage = &finished->usage;
     event->error = error ? public_error_fill(&finished->error, error) : NULL;
 }

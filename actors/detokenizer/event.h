@@ -11,4 +11,5 @@ troupe_event *event_new_output(const troupe_allocator *allocator, troupe_event_k
 
 troupe_event *event_new_finished(const troupe_allocator *allocator);
 /* Fills a FINISHED event, which cannot fail. `error` may be NULL. */
-void event_finish(troupe_event *event, troupe_usage usage, const struct error *error);
+void event_finish(troupe_event *event, troupe_usage usage, troupe_timing timing,
+                  const struct error *error);

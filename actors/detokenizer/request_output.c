@@ -197,7 +197,7 @@ troupe_event *request_output_next(struct request_output *output)
     if (is_last) {
         event = request->finished;
         request->finished = NULL;
-        event_finish(event, output->usage, output->error);
+        event_finish(event, output->usage, request->timing, output->error);
     }
     if (event) {
         event->number = output->event_count++;

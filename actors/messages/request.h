@@ -78,6 +78,7 @@ struct request {
     struct reply_style style;
     const struct grammar *grammar; /* or NULL; the tokenizer keeps it until GRAMMAR_RELEASE */
     struct error error;            /* why the tokenizer refused the request */
+    troupe_timing timing;          /* the scheduler sets it just before FINISH */
     troupe_event *finished;        /* allocated at submit, so that it can always be delivered */
     struct arena arena;
 };

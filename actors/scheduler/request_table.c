@@ -54,6 +54,8 @@ struct request_state *request_table_add(struct request_table *table, struct requ
         .max_length = prompt_count + max_output,
         .prompt_logprobs_planned = params->prompt_logprobs ? 0 : prompt_count - 1,
         .max_cached = max_cached_tokens(table->limits, request),
+        .first_run_ns = CLOCK_NEVER,
+        .first_token_ns = CLOCK_NEVER,
         .has_grammar = request->grammar != NULL,
         .choices = params->choices,
         .live_sequences = params->choices,
@@ -96,6 +98,21 @@ void request_state_start_timeout(struct request_state *state, uint64_t from_ns)
     state->has_deadline = true;
     state->deadline.key.major = request_deadline_ns(state->request, from_ns);
     heap_insert(&state->table->deadlines, &state->deadline);
+}
+
+static double seconds_between(uint64_t start_ns, uint64_t end_ns)
+{
+    return (double)(end_ns - MIN(start_ns, end_ns)) / NS_PER_S;
+}
+
+troupe_timing request_state_timing(const struct request_state *state)
+{
+    uint64_t end_ns = state->table->now_ns;
+    return (troupe_timing){
+        .queue_s = seconds_between(state->request->arrival_ns, MIN(state->first_run_ns, end_ns)),
+        .prefill_s = seconds_between(state->first_run_ns, MIN(state->first_token_ns, end_ns)),
+        .decode_s = seconds_between(state->first_token_ns, end_ns),
+    };
 }
 
 void request_state_unref(struct request_state *state)

@@ -16,6 +16,8 @@ struct request_state {
     uint32_t prompt_logprobs_planned; /* all of them, if none are wanted */
     uint32_t max_cached;              /* how many tokens of a history may enter the prefix cache */
     uint32_t cached_tokens;
+    uint64_t first_run_ns; /* this and the next are CLOCK_NEVER until then */
+    uint64_t first_token_ns;
     uint32_t choices;
     uint32_t live_sequences; /* those that have not ended */
     uint32_t references;     /* one for each sequence that is not freed, and one until FINISH */
@@ -54,5 +56,7 @@ void request_table_remove(struct request_state *state);
 
 /* Does nothing if the request has no timeout, or if its timeout has started. */
 void request_state_start_timeout(struct request_state *state, uint64_t from_ns);
+/* The times of a request that ends now. */
+troupe_timing request_state_timing(const struct request_state *state);
 /* The last reference frees the state. */
 void request_state_unref(struct request_state *state);

@@ -198,6 +198,7 @@ void run_queue_confirm_admission(struct run_queue *queue, struct sequence *seque
         fair_node_take_turn(parent->flow, now_ns);
     fair_node_take_turn(parent->flow->parent, now_ns);
     sequence->entry.was_admitted = true;
+    parent->first_run_ns = MIN(parent->first_run_ns, now_ns);
     request_state_start_timeout(parent, now_ns);
     sequence_start_drafter(sequence);
     if (sequence == queue->stalled_head)

@@ -75,6 +75,7 @@ static void requests_finish(struct scheduler *scheduler)
         replica_of(state)->is_dirty = true;
         struct finish_payload finish = {state->request, state->error, state->cached_tokens,
                                         state->owns_error};
+        state->request->timing = request_state_timing(state);
         request_table_remove(state);
         finish_send(scheduler, finish);
     }

@@ -4,6 +4,7 @@
 #include "actors/scheduler/step_results.h"
 
 #include "actors/scheduler/policy/crash_isolation.h"
+#include "runtime/integer.h"
 
 static enum result_kind token_append(struct run_queue *queue, struct sequence *sequence,
                                      int32_t token)
@@ -12,6 +13,7 @@ static enum result_kind token_append(struct run_queue *queue, struct sequence *s
     /* The logits were finite, so the KV behind them is valid, and other sequences may share it. */
     sequence->committed = sequence->length;
     sequence->history[sequence->length++] = token;
+    parent->first_token_ns = MIN(parent->first_token_ns, queue->table->now_ns);
     if (sequence->choice == 0 && sequence->committed == parent->prompt_count)
         run_queue_add_later_choices(queue, parent);
 

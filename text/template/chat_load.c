@@ -4,9 +4,7 @@
 #include "runtime/file.h"
 #include "runtime/json_file.h"
 #include "text/template/model_templates.h"
-
-#define CONFIG_FILE "tokenizer_config.json"
-#define TOKENS_FILE "special_tokens_map.json"
+#include "text/template/special_tokens.h"
 
 enum {
     TEMPLATE_MAX_BYTES = 1 << 20,
@@ -105,18 +103,15 @@ static bool sources_open(struct sources *sources, const char *given, struct erro
     sources->has_template = given;
     if (given)
         sources->texts[TEMPLATE_DEFAULT] = str_of(given);
-    if (!json_file_load_optional(&sources->config, sources->folder, CONFIG_FILE, error) ||
+    if (!json_file_load_optional(&sources->config, sources->folder, TOKENIZER_CONFIG_FILE, error) ||
         (!given && !files_open(sources, error)))
         return false;
     if (!sources->has_template &&
-        !(member_templates_read(sources, sources->config, CONFIG_FILE, error) &&
+        !(member_templates_read(sources, sources->config, TOKENIZER_CONFIG_FILE, error) &&
           processor_templates_read(sources, error)))
         return false;
-    /* A config that lists its added tokens is newer than special_tokens_map.json, and is
-     * complete. */
-    if (!sources->has_template || json_object_get(sources->config, "added_tokens_decoder"))
-        return true;
-    return json_file_load_optional(&sources->tokens, sources->folder, TOKENS_FILE, error);
+    return !sources->has_template ||
+           (sources->tokens = special_tokens_read(sources->folder, sources->config, error)) != NULL;
 }
 
 static void sources_close(struct sources *sources)
@@ -133,35 +128,6 @@ static struct value string_copy(struct sandbox *box, struct str s)
     struct writer out = {.box = box};
     writer_add(&out, s);
     return value_string(box, writer_str(&out));
-}
-
-/* A token is a string, or an object with a content. A null unsets it. */
-static void token_add(struct sandbox *box, struct dict *tokens, const char *name,
-                      const json_t *token)
-{
-    const json_t *text = json_is_object(token) ? json_object_get(token, "content") : token;
-    if (!json_is_string(text) && !json_is_null(text))
-        return;
-    struct value key = string_copy(box, str_of(name));
-    dict_set(box, tokens, key,
-             json_is_null(text) ? value_undefined(&key.string->str)
-                                : string_copy(box, str_of_json(text)));
-}
-
-static void tokens_add(struct sandbox *box, struct dict *tokens, json_t *file)
-{
-    const char *name;
-    json_t *token;
-    json_object_foreach(file, name, token)
-    {
-        if (str_ends_with(str_of(name), str_of("_token")))
-            token_add(box, tokens, name, token);
-    }
-    json_t *extra = json_object_get(file, "extra_special_tokens");
-    json_object_foreach(extra, name, token)
-    {
-        token_add(box, tokens, name, token);
-    }
 }
 
 struct parse_job {
@@ -201,8 +167,13 @@ static void load_work(struct sandbox *box, void *argument)
     const struct sources *sources = argument;
     struct chat_template *template = sources->into;
     template->special_tokens = value_dict(box, VALUE_DICT, 0).dict;
-    tokens_add(box, template->special_tokens, sources->config);
-    tokens_add(box, template->special_tokens, sources->tokens);
+    const char *name;
+    json_t *token;
+    json_object_foreach(sources->tokens, name, token)
+    {
+        dict_set(box, template->special_tokens, string_copy(box, str_of(name)),
+                 string_copy(box, str_of_json(token)));
+    }
     for (int use = 0; use < TEMPLATE_USE_COUNT; use++)
         if (sources->texts[use].bytes)
             template_parse(box, &template->uses[use], sources->texts[use]);
@@ -248,6 +219,11 @@ bool chat_template_load(struct chat_template **template, const char *folder, con
 void chat_template_wrap_content(struct chat_template *template, enum chat_role role, bool wraps)
 {
     template->wraps_content[role] = wraps;
+}
+
+const char *chat_template_source(const struct chat_template *template)
+{
+    return template->uses[TEMPLATE_DEFAULT].source.bytes;
 }
 
 bool chat_template_mentions(const struct chat_template *template, const char *text)

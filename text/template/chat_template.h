@@ -62,6 +62,8 @@ void chat_template_free(struct chat_template *template);
 /* Sets whether the template gets this role's text as [{"type": "text", "text": TEXT}]. */
 void chat_template_wrap_content(struct chat_template *template, enum chat_role role, bool wraps);
 
+/* The source of the model's default template, or NULL if it has only others. */
+const char *chat_template_source(const struct chat_template *template);
 /* Whether its source has this text anywhere. */
 bool chat_template_mentions(const struct chat_template *template, const char *text);
 
