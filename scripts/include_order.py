@@ -19,6 +19,8 @@ LIBRARY = [
 PROGRAMS = ["cli", "examples"]  # they see the library through include/ alone
 INLINE_HEADERS = ["runtime/json_repair.h"]  # they link to nothing, so any folder may include them
 UNRESTRICTED = ["bench", "tests"]
+# The HTTP layer knows no API, so it may include only from these.
+HTTP_LAYER = ["cli/http", "cli/settings", "cli/base", "include"]
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
@@ -32,13 +34,13 @@ def visible_folders(folder: str) -> set[str] | None:
     return None
 
 
-def folder_of_header(source: Path, name: str) -> str | None:
+def header_path(source: Path, name: str) -> Path | None:
     """Where the compiler would find an included file; None for a system header."""
     root = Path.cwd()
     for base in (source.parent, root, root / "include"):
         header = (base / name).resolve()
         if header.is_file() and header.is_relative_to(root):
-            return header.relative_to(root).parts[0]
+            return header.relative_to(root)
     return None
 
 
@@ -52,9 +54,13 @@ def violations(source: Path) -> Iterator[str]:
         return
     for number, line in enumerate(source.read_text(encoding="utf-8").splitlines(), start=1):
         include = INCLUDE.match(line)
-        target = folder_of_header(source, include[1]) if include else None
-        if include and target and target not in visible and include[1] not in INLINE_HEADERS:
-            yield f"{source}:{number}: {folder}/ may not include from {target}/"
+        header = header_path(source, include[1]) if include else None
+        if header is None:
+            continue
+        if header.parts[0] not in visible:
+            yield f"{source}:{number}: {folder}/ may not include from {header.parts[0]}/"
+        elif source.is_relative_to("cli/http") and not any(map(header.is_relative_to, HTTP_LAYER)):
+            yield f"{source}:{number}: cli/http/ may not include from {header.parent}/"
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 HEADERS = ["actors/a.h", "cli/c.h", "include/troupe.h", "runtime/r.h", "tests/t.h", "text/t.h"]
+HEADERS += ["cli/api/a.h", "cli/base/b.h"]
 
 
 @pytest.fixture
@@ -29,6 +30,7 @@ def check(pytestconfig, tmp_path):
         ("model/x.c", '"runtime/r.h"'),
         ("cli/x.c", "<troupe.h>"),
         ("cli/x.c", '"cli/c.h"'),
+        ("cli/http/x.c", '"cli/base/b.h"'),
         ("tests/x.c", '"actors/a.h"'),
     ],
 )
@@ -45,6 +47,7 @@ def test_an_include_that_points_down_passes(check, source, header):
         ("model/x.h", '#include "text/t.h"', "from text/"),
         ("cli/x.c", '#include "runtime/r.h"', "from runtime/"),
         ("cli/x.c", '#include "cli/../runtime/r.h"', "from runtime/"),
+        ("cli/http/x.c", '#include "cli/api/a.h"', "cli/http/ may not include from cli/api/"),
         ("examples/x.c", '#include "../cli/c.h"', "from cli/"),
         ("actors/x.c", '#include "tests/t.h"', "from tests/"),
         ("include/x.h", '#include "runtime/r.h"', "from runtime/"),
