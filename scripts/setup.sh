@@ -62,6 +62,22 @@ python_install() {
     cp "$wanted" "$venv/requirements.txt"
 }
 
+# The package that has promtool may also start a Prometheus server, so it is unpacked, not installed.
+promtool_install() {
+    [[ ! -x $venv/bin/promtool ]] && ! command -v promtool >/dev/null || return 0
+    command -v apt-get >/dev/null || die "install promtool, which comes with Prometheus"
+    say "Unpacking promtool into .venv"
+    local folder
+    folder=$(mktemp -d)
+    # Without root this fails, and the lists that are there may still do.
+    apt-get -qq update </dev/null &>/dev/null || true
+    (cd "$folder" && { apt-get -qq download promtool || apt-get -qq download prometheus; }) \
+        </dev/null &>/dev/null || die "cannot download promtool; as root, run: apt-get update"
+    dpkg-deb --extract "$folder"/*.deb "$folder/files"
+    mv "$folder/files/usr/bin/promtool" "$venv/bin/"
+    rm -r "$folder"
+}
+
 # build_configure [CMAKE_OPTION...]
 build_configure() {
     # The variable, unlike -G, yields to a build folder that was made with another generator.

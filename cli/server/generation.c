@@ -166,12 +166,11 @@ bool generations_send_next(struct server *server)
     return true;
 }
 
-static void latency_note(struct generation *generation, const troupe_event *event)
+static void latency_note(struct generation *generation, const troupe_event *event, double now_s)
 {
     struct metrics *metrics = &generation->server->metrics;
     const struct reply_prompt *prompt = event->user_data;
     double *output_s = &prompt->choices[event->output->choice].output_s;
-    double now_s = clock_now_s();
     size_t tokens = event->output->token_count;
     if (!generation->charge.has_output)
         histogram_add(&metrics->first_token, now_s - generation->arrived_s, 1);
@@ -210,11 +209,15 @@ static void scores_check(struct generation *generation, size_t prompt_tokens)
 
 void generation_handle(const troupe_event *event)
 {
-    struct generation *generation = api_reply_handle(event)->context.owner;
+    const struct reply_prompt *prompt = event->user_data;
+    struct generation *generation = prompt->reply->context.owner;
+    double now_s = clock_now_s();
+    vllm_metrics_observe(&generation->server->metrics.vllm, event, generation->arrived_s, now_s);
+    api_reply_handle(event);
     if (event->kind == TROUPE_EVENT_STARTED)
         scores_check(generation, event->prompt_token_count);
     if (event->kind == TROUPE_EVENT_OUTPUT && !generation->reply->failure) {
-        latency_note(generation, event);
+        latency_note(generation, event, now_s);
         if (is_over_max_unread(generation, event->output)) {
             connection_drop(generation->connection, "it left over --max-unread unread");
             return;

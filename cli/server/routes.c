@@ -28,13 +28,14 @@ static const struct route {
     route_fn *handle; /* a route has either `handle` or `post` */
     const struct post_route *post;
     http_error_fn *error_form; /* for this path and those under it. Default: OpenAI's */
-    bool
-        is_large; /* its response may be, so it takes a slot of --max-connections, as a POST does */
+    /* Its response may be large, so it takes a slot of --max-connections, as a POST does. */
+    bool is_large;
 } routes[] = {
     {NEED_NOTHING, HTTP_GET, "/health", .handle = health_get},
     {NEED_NOTHING, HTTP_GET, "/healthz", .handle = healthz_get},
     {NEED_NOTHING, HTTP_GET, "/ready", .handle = ready_get},
     {NEED_KEY, HTTP_GET, "/metrics", .handle = metrics_get},
+    {NEED_KEY, HTTP_GET, "/metrics/troupe", .handle = own_metrics_get},
     {NEED_KEY, HTTP_GET, "/version", .handle = version_get},
     {NEED_KEY, HTTP_GET, "/", .handle = page_get},
     {NEED_ENGINE, HTTP_GET, "/v1/models", .handle = models_get},
@@ -50,6 +51,7 @@ static const struct route {
     {NEED_KEY, HTTP_GET, "/v1/responses/*", .handle = response_get, .is_large = true},
     {NEED_KEY, HTTP_DELETE, "/v1/responses/*", .handle = response_delete},
     {NEED_MODEL, HTTP_POST, "/mii/*", .post = &route_mii},
+    {NEED_ENGINE, HTTP_GET, "/tokenizer_info", .handle = tokenizer_info_get, .is_large = true},
     {NEED_ENGINE, HTTP_POST, "/tokenize", .post = &route_tokenize},
     {NEED_ENGINE, HTTP_POST, "/detokenize", .post = &route_detokenize},
     {0},
@@ -155,7 +157,8 @@ void routes_check_headers(struct connection *c)
     struct http_request *request = &c->request;
     const struct route *route = route_find(request);
     bool is_open = route && route->need == NEED_NOTHING;
-    request->is_routine = is_open || (route && route->handle == metrics_get);
+    request->is_routine =
+        is_open || (route && (route->handle == metrics_get || route->handle == own_metrics_get));
     if (!is_open && !keys_admit(&server->keys, request))
         connection_refuse(
             c, HTTP_UNAUTHORIZED, "invalid_api_key",

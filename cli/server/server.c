@@ -168,6 +168,7 @@ bool server_start(struct server *server, const struct settings *settings, struct
     TAILQ_INIT(&server->connections.admitted);
     TAILQ_INIT(&server->connections.idle);
     TAILQ_INIT(&server->sending);
+    metrics_init(&server->metrics);
     if (!access_init(server, failure))
         return false;
     if (!server->base || pipe2(server->control_pipe, O_CLOEXEC) != 0)

@@ -6,7 +6,7 @@
 
 #include "cli/commands/session.h"
 #include "cli/http/listener.h"
-#include "cli/server/metrics.h"
+#include "cli/server/metrics/metrics.h"
 #include "cli/server/workers.h"
 
 struct server {

@@ -75,12 +75,27 @@ void ready_get(struct server *server, struct connection *c, const char *argument
         status_respond(c, "ready");
 }
 
+static void metrics_respond(const struct server *server, struct connection *c, bool has_vllm)
+{
+    struct buffer text = {0};
+    metrics_write(server, &text);
+    if (has_vllm && server->session)
+        vllm_metrics_write(&server->metrics.vllm, server->session, server->name, &text);
+    connection_respond(c, HTTP_OK, "Content-Type: text/plain; version=0.0.4; charset=utf-8\r\n",
+                       text.bytes, text.size);
+    buffer_free(&text);
+}
+
 void metrics_get(struct server *server, struct connection *c, const char *argument)
 {
     (void)argument;
-    SCOPED char *text = metrics_write(server);
-    connection_respond(c, HTTP_OK, "Content-Type: text/plain; version=0.0.4\r\n", text,
-                       strlen(text));
+    metrics_respond(server, c, true);
+}
+
+void own_metrics_get(struct server *server, struct connection *c, const char *argument)
+{
+    (void)argument;
+    metrics_respond(server, c, false);
 }
 
 void version_get(struct server *server, struct connection *c, const char *argument)
@@ -119,4 +134,17 @@ void models_get(struct server *server, struct connection *c, const char *argumen
     for (size_t i = 0; i < server->names.count; i++)
         json_array_append_new(cards, model_card(server, server->names.strings[i]));
     connection_respond_json(c, HTTP_OK, json_pack("{ss so}", "object", "list", "data", cards));
+}
+
+void tokenizer_info_get(struct server *server, struct connection *c, const char *argument)
+{
+    (void)argument;
+    const troupe_tokenizer *tokenizer = troupe_engine_tokenizer(server->session->engine);
+    if (!tokenizer) {
+        connection_refuse(c, HTTP_BAD_REQUEST, troupe_status_name(TROUPE_UNSUPPORTED),
+                          "this model has no tokenizer.json");
+        return;
+    }
+    const char *info = troupe_tokenizer_info_json(tokenizer);
+    connection_respond(c, HTTP_OK, JSON_HEADERS, info, strlen(info));
 }

@@ -4,11 +4,13 @@ import base64
 import contextlib
 import json
 import re
+import shutil
 import subprocess
 
 import pytest
 
 from tests.server.client import CHAT, COMPLETIONS, HELLO, Answer, rest_of
+from tests.server.conftest import TEMPLATE
 
 BRIEF = {"prompt": "a", "max_tokens": 1}
 KEY = {"Authorization": "Bearer right"}
@@ -88,6 +90,21 @@ def test_version_needs_a_key_and_healthz_does_not(server, troupe):
     assert server.ask("/version", None, {}).status == 401
     answer = server.ask("/healthz", None, {})
     assert (answer.status, answer.body) == (200, b"ok")
+
+
+def test_tokenizer_info_gives_the_special_tokens_and_the_template_in_use(server, serve, tmp_path):
+    info = server.get("/tokenizer_info")
+    assert (info["eos_token"], info["chat_template"]) == ("<|end|>", TEMPLATE)
+    assert server.ask("/tokenizer_info", None, {}).status == 401
+    (tmp_path / "own").write_text(TEMPLATE + '"é"')
+    own = serve("--chat-template", tmp_path / "own")
+    assert own.get("/tokenizer_info")["chat_template"] == TEMPLATE + '"é"'
+
+
+def test_tokenizer_info_needs_a_tokenizer(serve, model, tmp_path):
+    shutil.copy(model / "config.json", tmp_path)
+    server = serve("--random-weights", model=tmp_path)
+    assert "no tokenizer.json" in server.ask("/tokenizer_info").error(400)["message"]
 
 
 def test_a_safe_request_id_is_echoed_and_logged(server):
