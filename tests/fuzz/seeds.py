@@ -72,7 +72,29 @@ def request_bodies():
     }
 
 
+def templates_with_replies():
+    arguments = '{"s": "a\\u00e9", "l": [1.5, {"k": null}]}'
+    each = "{% for k, v in f.arguments | items %}"
+    calls = {
+        "<c>{{ f | tojson }}</c>": f'<c>{{"name": "f", "arguments": {arguments}}}</c>',
+        "{{ f | tojson }}": f'{{"name": "f", "arguments": {arguments}}}',
+        "[C]{{ f.name }}[I]{{ c.id }}[A]{{ f.arguments | tojson }}": f"[C]f[I]1[A]{arguments}",
+        "<c>{{ f.name }}" + each + "<k>{{ k }}<v>{{ v }}</v>{% endfor %}</c>": (
+            "<c>f<k>s<v>a</v><k>l<v>[1, 'b']</v><k>x<v>None</v></c>"
+        ),
+        "<c>{{ f.name }}(" + each + "{{ k }}={{ v | tojson }},{% endfor %})</c>": (
+            "<c>f(s='a\\x41', l=[True])</c>"
+        ),
+    }
+    turns = "{% for m in messages %}{{ m.content }}{% for c in m.tool_calls %}"
+    for call, reply in calls.items():
+        template = turns + "{% set f = c.function %}" + call + "{% endfor %}{% endfor %}"
+        yield f"{template}\0{reply} Done.".encode()
+        yield f"{{# </think> #}}{template}\0<think>Hm.{reply}".encode()
+
+
 SEEDS = {
+    "reply": templates_with_replies,
     "safetensors": safetensors_files,
     "tokenizer": tokenizers_with_texts,
     "template": templates,
