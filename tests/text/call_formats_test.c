@@ -20,6 +20,7 @@ static const struct {
     {KEY_AND_VALUE_TAGS, CALL_TAGGED}, {TYPED_TAGS, CALL_TAGGED},
     {OWN_QUOTES, CALL_QUOTED},         {PYTHON_LINES, CALL_PYTHON},
     {PYTHON_BARE_LIST, CALL_PYTHON},   {PYTHON_RAW_STRINGS, CALL_PYTHON},
+    {CDATA_TAGS, CALL_TAGGED},
 };
 
 static struct test_codec test_codec;
@@ -319,6 +320,26 @@ Test(call_formats, a_value_is_given_before_it_ends)
     expect_arguments("<call>call:f{s:<q>Dear Ann<", "{\"s\": \"Dear Ann");
     begin(PYTHON_LINES);
     expect_arguments("<calls>f(s='Ann\\'s", "{\"s\": \"Ann's");
+}
+
+#define ENDING(of_calls, of_answer)                                                         \
+    "{% for m in messages %}<{{ m.role }}>{{ m.content }}{% for c in m.tool_calls %}<call>" \
+    "{{ c.function | tojson }}</call>{% endfor %}{% if m.tool_calls %}" of_calls            \
+    "{% else %}" of_answer "{% endif %}{% endfor %}"
+
+/* A mask would otherwise make the model write past its end token. */
+Test(call_formats, the_end_of_the_turn_is_not_part_of_the_calls)
+{
+    static const char *const templates[] = {
+        ENDING("<wait>", "<end>"),
+        ENDING("<end><assistant>", "</text><end><assistant>"),
+        ENDING("<end><assistant><end>", "<end>"),
+        ENDING("<end>", "{{ '<end>' if not loop.last }}"),
+    };
+    for (size_t i = 0; i < COUNT_OF(templates); i++) {
+        begin(templates[i]);
+        cr_expect_str_eq(test_codec.style.markup->calls->after_last, "</call>", "case %zu", i);
+    }
 }
 
 Test(call_formats, reasoning_markers_are_learnt_from_a_sample)

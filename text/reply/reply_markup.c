@@ -23,6 +23,8 @@ static const struct reasoning_format {
     {"</think>", {.markers = {"<think>", "</think>"}, .think_label = ""}},
     {"<think>", {.markers = {"<think>", "</think>"}, .think_label = ""}},
     {"[/THINK]", {.markers = {"[THINK]", "[/THINK]"}, .think_label = ""}},
+    {"<|END_THINKING|>",
+     {.markers = {"<|START_THINKING|>", "<|END_THINKING|>"}, .think_label = ""}},
     {"<|channel>thought", {.markers = {"<|channel>", "<channel|>"}, .think_label = "thought"}},
     {"<|channel|>" ANSWER_CHANNEL,
      {.markers = {"<|channel|>", "<|end|>", [MARKER_HEADER] = "<|start|>", "<|message|>"},
@@ -154,9 +156,10 @@ static const struct call_format *written_format_find(const struct reply_markup *
         return NULL;
     if (format_fits(*markup, format, sampler))
         return format;
-    if (format->layout != CALL_PYTHON)
-        return NULL;
-    format->quote = NULL; /* the template may escape its strings */
+    /* The learner's plain string does not show how a template writes an awkward one. */
+    if (format->layout == CALL_PYTHON)
+        format->quote = NULL;
+    format->has_cdata = format->layout == CALL_TAGGED;
     return format_fits(*markup, format, sampler) ? format : NULL;
 }
 

@@ -62,6 +62,7 @@ struct call_format {
     const char *key_end;
     const char *string_start;
     const char *value_end;
+    bool has_cdata; /* a tagged string may be wrapped in an XML CDATA section */
     const char *separator;
     /* In CALL_PYTHON, NULL unless the template writes an argument's string with no escapes. Such a
      * string ends at a quote that a comma or a closing parenthesis follows. */

@@ -5,6 +5,9 @@
 
 #include "runtime/integer.h"
 
+#define CDATA_START "<![CDATA["
+#define CDATA_END "]]>"
+
 enum {
     MAX_KEY_BYTES = 1024,
 };
@@ -139,8 +142,16 @@ static enum match tag_start_read(struct argument_reader *r, struct cursor *curso
 {
     const char *start = r->format->string_start;
     const char *space = start + trimmed_size(start);
-    if (cursor_take(cursor, space, strlen(space)) == MATCH_MAYBE)
+    struct cursor after = *cursor;
+    if (cursor_take(&after, space, strlen(space)) == MATCH_MAYBE)
         return MATCH_MAYBE;
+    enum match cdata =
+        r->format->has_cdata ? cursor_take(&after, CDATA_START, strlen(CDATA_START)) : MATCH_NO;
+    if (cdata == MATCH_MAYBE)
+        return MATCH_MAYBE;
+    *cursor = after;
+    r->is_cdata = cdata == MATCH_YES;
+    r->kinds = r->is_cdata ? KIND_STRING : r->kinds;
     r->item_start = r->tag_end = cursor->at;
     buffer_truncate(&r->trial, 0);
     return state_enter(r, ARGUMENTS_TRIAL);
@@ -153,10 +164,21 @@ static enum match string_open(struct argument_reader *r, struct cursor *cursor, 
     return state_enter(r, ARGUMENTS_STRING);
 }
 
+static enum match string_end_take(const struct argument_reader *r, struct cursor *cursor)
+{
+    struct cursor after = *cursor;
+    if (r->is_cdata && cursor_take(&after, CDATA_END, strlen(CDATA_END)) == MATCH_MAYBE)
+        return MATCH_MAYBE;
+    enum match match = value_end_take(r, &after);
+    if (match == MATCH_YES)
+        *cursor = after;
+    return match;
+}
+
 static enum match string_read(struct argument_reader *r, struct cursor *cursor, struct buffer *json)
 {
     enum match match;
-    while ((match = value_end_take(r, cursor)) == MATCH_NO)
+    while ((match = string_end_take(r, cursor)) == MATCH_NO)
         json_escaped_append(json, cursor->text + cursor->at++, 1);
     if (match == MATCH_MAYBE)
         return match;

@@ -25,6 +25,7 @@ struct argument_reader {
     size_t item_start;   /* of the key or the tagged value */
     size_t tag_end;      /* the value on trial has no value_end before this */
     unsigned kinds;      /* that the tagged value may have */
+    bool is_cdata;
     size_t count;
 };
 

@@ -13,7 +13,7 @@ size_t tag_size(const char *text)
 {
     if (text[0] != '<' && text[0] != '[')
         return 0;
-    size_t size = 1 + strcspn(text + 1, SPACE "<>[]{");
+    size_t size = 1 + strcspn(text + 1, text[0] == '<' ? "\n<>[]{" : SPACE "<>[]{");
     return size > 1 && text[size] == (text[0] == '<' ? '>' : ']') ? size + 1 : 0;
 }
 
@@ -62,6 +62,11 @@ struct call_sampler call_sampler_new(struct probe *probe, const struct template_
     const char *end = text_after(turn, ANSWER);
     end += strspn(end, SPACE);
     sampler.answer_end = call_sampler_copy(&sampler, end, space_trim_end(end, strchr(end, '\0')));
+    const char *gap = text_after(probe_render(probe, SAMPLE_QUESTION "," SAMPLE_MESSAGE(
+                                                         "assistant", ANSWER) "," SAMPLE_QUESTION),
+                                 ANSWER);
+    const char *question = strstr(gap, QUESTION);
+    sampler.answer_gap = call_sampler_copy(&sampler, gap, question ? question : gap);
     return sampler;
 }
 
@@ -100,6 +105,21 @@ static const char *reasoning_skip(const struct reply_markup *markup, const char 
     return turn + strspn(turn, SPACE);
 }
 
+/* The first tag after the samples' words that also comes after a plain answer, or `end`. */
+static const char *turn_end_find(const struct call_sampler *sampler, const char *turn,
+                                 const char *end)
+{
+    for (const char *word; (word = strstr(turn, "Zq")) && word < end;)
+        turn = word + 1;
+    for (; turn < end; turn++) {
+        size_t size = tag_size(turn);
+        if (size && (memmem(sampler->answer_end, strlen(sampler->answer_end), turn, size) ||
+                     memmem(sampler->answer_gap, strlen(sampler->answer_gap), turn, size)))
+            break;
+    }
+    return turn;
+}
+
 struct sample_turn call_sampler_render(const struct call_sampler *sampler,
                                        const struct sample_call *calls, size_t count)
 {
@@ -120,6 +140,8 @@ struct sample_turn call_sampler_render(const struct call_sampler *sampler,
     size_t size = strlen(sampler->answer_end);
     bool ends_as_answer =
         (size_t)(end - turn) >= size && memcmp(end - size, sampler->answer_end, size) == 0;
-    end = ends_as_answer ? space_trim_end(turn, end - size) : end;
-    return (struct sample_turn){call_sampler_copy(sampler, turn, end), ends_as_answer};
+    end = ends_as_answer ? end - size : end;
+    const char *tag = turn_end_find(sampler, turn, end);
+    return (struct sample_turn){call_sampler_copy(sampler, turn, space_trim_end(turn, tag)),
+                                ends_as_answer || tag < end};
 }

@@ -17,6 +17,7 @@ struct call_sampler {
     struct arena *arena;               /* holds every text that is returned */
     const char *answer_start; /* what the template writes from a question to a plain answer */
     const char *answer_end;   /* what it writes after that, without outer whitespace */
+    const char *answer_gap;   /* what it writes from an answer to the next question */
     bool has_name_in_id;      /* give the calls ids as in call_format */
 };
 
@@ -26,7 +27,7 @@ struct call_sampler call_sampler_new(struct probe *probe, const struct template_
 
 struct sample_turn {
     const char *text;    /* "" if the template refuses the calls */
-    bool ends_as_answer; /* answer_end came after the text */
+    bool ends_as_answer; /* what followed the text also follows a plain answer */
 };
 
 /* The assistant's turn with these calls, without any empty reasoning, the end of a plain answer, or
