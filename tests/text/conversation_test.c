@@ -324,6 +324,7 @@ Test(conversation, tools_are_accepted_only_if_a_sample_call_is_read_back)
         bool is_parsed;
     } cases[] = {
         {HERMES, true},
+        {"{{ tools }}" HERMES, true},
         {MISTRAL, true},
         {LLAMA, true},
         {TEACHES EACH(TURN), true},

@@ -74,7 +74,7 @@ static void call_form_find(struct template_traits *traits, struct probe *probe)
         traits->takes_argument_objects = form % 2 == 0;
         traits->calls_need_null_content = form >= 2;
         const char *text = template_traits_render_call(traits, probe);
-        traits->shows_calls = strstr(text, SAMPLE_VALUE) && !strstr(text, "{'key'");
+        traits->shows_calls = strstr(text, SAMPLE_VALUE) && !strstr(text, "{'key': '" SAMPLE_VALUE);
         if (traits->shows_calls)
             return;
     }
