@@ -217,6 +217,7 @@ Test(reply_parser, gemma_s_block_starts_with_a_label)
     begin(GEMMA_THINKS, (troupe_request){0});
     expect("<|channel>thought\nWell.\n<channel|>Yes.", "Well.|Yes.");
     expect("<|channel>thought\n<channel|>Yes.", "|Yes.");
+    expect("<|channel>thou", "|");
     expect_content("thought");
     test_codec_close(&test_codec);
     begin(GEMMA_THINKS "<|channel>thought\n", (troupe_request){0});

@@ -50,6 +50,7 @@ struct call_format {
     /* The template writes a call's id in place of its name, so the id must be NAMED_ID_PREFIX, the
      * name, a colon and a number. */
     bool has_name_in_id;
+    bool has_cdata; /* a tagged string may be wrapped in an XML CDATA section */
 
     const char *name_key;
     const char *arguments_key;
@@ -62,7 +63,6 @@ struct call_format {
     const char *key_end;
     const char *string_start;
     const char *value_end;
-    bool has_cdata; /* a tagged string may be wrapped in an XML CDATA section */
     const char *separator;
     /* In CALL_PYTHON, NULL unless the template writes an argument's string with no escapes. Such a
      * string ends at a quote that a comma or a closing parenthesis follows. */

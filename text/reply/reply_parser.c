@@ -147,11 +147,12 @@ static struct marker_search marker_search(struct reply_parser *r, const char *en
 {
     size_t first = space_skip(r, 0);
     size_t at = first;
-    enum match call;
+    const char *marker;
     enum match match;
     for (;; at++) {
-        call = marker_match(r, at, call_start, is_end);
-        match = call == MATCH_YES ? call : marker_match(r, at, end, is_end);
+        enum match call = marker_match(r, at, call_start, is_end);
+        match = marker_match(r, at, end, is_end);
+        marker = call >= match ? call_start : end;
         match = MAX(match, call);
         if (match != MATCH_NO || at == unread_size(r))
             break;
@@ -159,10 +160,9 @@ static struct marker_search marker_search(struct reply_parser *r, const char *en
     size_t size = match != MATCH_NO && at == first ? 0 : at;
     while (match != MATCH_NO && size > 0 && byte_is_space(unread(r)[size - 1]))
         size--;
-    if (match != MATCH_YES)
+    if (!marker || match != MATCH_YES)
         return (struct marker_search){.text_size = size};
-    return (struct marker_search){size, at + strlen(call == MATCH_YES ? call_start : end),
-                                  call == MATCH_YES};
+    return (struct marker_search){size, at + strlen(marker), marker == call_start};
 }
 
 static bool start_read(struct reply_parser *r, bool is_end)
@@ -170,9 +170,9 @@ static bool start_read(struct reply_parser *r, bool is_end)
     const struct reply_markup *markup = r->style->markup;
     size_t space = space_skip(r, 0);
     size_t label = space + strlen(markup->markers[MARKER_THINK]);
-    enum match match = match_at(r, space, markup->markers[MARKER_THINK], is_end);
+    enum match match = marker_match(r, space, markup->markers[MARKER_THINK], is_end);
     if (match == MATCH_YES)
-        match = match_at(r, label, markup->think_label, is_end);
+        match = match_at(r, label, markup->think_label, false);
     if (match != MATCH_YES)
         return match == MATCH_NO && state_enter(r, PARSER_ANSWER, false);
     text_skip(r, label + strlen(markup->think_label));

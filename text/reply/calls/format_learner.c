@@ -258,7 +258,7 @@ static bool start_learn(const struct learner *l)
 static void end_learn(const struct learner *l)
 {
     struct call_format *format = l->format;
-    const char *start = l->calls[format->is_single ? 0 : 1].whole.end;
+    const char *start = l->calls[1].whole.end ? l->calls[1].whole.end : l->calls[0].whole.end;
     const char *end = strchr(start, '\0');
     const char *tag = strrchr(start, '<');
     if (!format->is_single)
