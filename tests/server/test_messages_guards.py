@@ -103,6 +103,13 @@ def test_a_timeout_is_a_status_or_the_last_event(guarded):
     assert error["type"] == "timeout_error"
 
 
+def test_text_arrives_while_the_request_runs(server):
+    with contextlib.closing(server.begin(MESSAGES, ENDLESS | {"stream": True})) as connection:
+        assert any(b"text_delta" in line for line in connection.getresponse())
+        assert server.metrics["queue_requests"] == 1
+    server.reaches(queue_requests=0)
+
+
 def test_max_output_caps_a_reply(serve_script):
     message = message_of(serve_script(SCRIPT, "--max-output", 2), BRIEF | {"max_tokens": 32000})
     assert (message["stop_reason"], message["usage"]["output_tokens"]) == ("max_tokens", 2)
