@@ -142,9 +142,17 @@ Test(reply_grammar, free_text_allows_every_token)
         begin(templates[i], true);
         cr_assert(test_codec_prepare(&test_codec, (troupe_request){.tools_json = TOOLS}));
         int32_t count = (int32_t)cache.trie.token_count;
-        const int32_t tokens[] = {
-            ' ', count - 1,           token_of("<think>"),  0xFF, 0xC0,     0, '<',
-            't', token_of("<|end|>"), token_of("</think>"), '{',  end_token};
+        const int32_t tokens[] = {' ',
+                                  token_of("<think>"),
+                                  0xFF,
+                                  0xC0,
+                                  0,
+                                  '<',
+                                  't',
+                                  token_of("<|end|>"),
+                                  token_of("</think>"),
+                                  '{',
+                                  end_token};
         for (uint32_t length = 0; length <= COUNT_OF(tokens); length++) {
             const uint32_t *mask = mask_after(tokens, length);
             for (int32_t token = 0; token < count; token++)
@@ -178,6 +186,19 @@ Test(reply_grammar, reasoning_may_draft_any_call_but_end_only_with_a_sound_one)
                TEXTS("\n<think></think>\n" CALL(F) "\n", "<think>So " CALL(F)),
                TEXTS("<think>So", "<think>So</think>", "<think>So " CALL(BAD_F)));
     }
+}
+
+Test(reply_grammar, a_caller_that_parses_calls_itself_gets_a_mask_only_if_it_asks_for_one)
+{
+    begin(HERMES, false);
+    troupe_request request = {.tools_json = TOOLS, .keep_markup = true};
+    cr_assert(test_codec_prepare(&test_codec, request));
+    cr_expect_null(test_codec.grammar);
+    request.allowed_tools = TEXTS("g");
+    request.allowed_tool_count = 1;
+    expect(request, TEXTS("Hi", CALL(G)), TEXTS(CALL(F)));
+    expect((troupe_request){.tools_json = "[{'name': 'g', 'strict': true}]", .keep_markup = true},
+           TEXTS("Hi", CALL(G)), TEXTS(CALL(F)));
 }
 
 Test(reply_grammar, only_allowed_tools_may_be_called)

@@ -23,6 +23,11 @@ static inline json_t *tool_function(const json_t *list, size_t index)
     return function ? function : json_array_get(list, index);
 }
 
+static inline bool tool_is_strict(const json_t *list, size_t index)
+{
+    return json_is_true(json_object_get(tool_function(list, index), "strict"));
+}
+
 /* NULL if the tool has no name. */
 static inline const char *tool_name(const json_t *list, size_t index)
 {

@@ -159,7 +159,7 @@ static bool tool_add(struct writer *w, uint32_t names, size_t index)
     const json_t *function = tool_function(w->calls->tools, index);
     const json_t *parameters = json_object_get(function, "parameters");
     uint32_t named = then_name(w, names, tool_name(w->calls->tools, index));
-    if (json_is_true(json_object_get(function, "strict")))
+    if (tool_is_strict(w->calls->tools, index))
         return strict_rest_add(w, builder_then(w->builder, named, EDGE_SKIP, 0), parameters, index);
     struct schema_target target = {.mode = SCHEMA_LENIENT, .kinds = KIND_OBJECT};
     if (json_object_size(parameters) > 0 && !w->calls->holds_only_strict) {

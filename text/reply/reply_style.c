@@ -204,6 +204,16 @@ static bool tools_read(struct reply_style *style, const troupe_request *request,
     return names_read(style, tools, request, arena, error);
 }
 
+/* A caller that parses calls itself gets the model's own, unless it asks for a constraint. */
+static bool calls_need_mask(const struct reply_style *style, const troupe_request *request,
+                            const json_t *tools)
+{
+    bool is_asked = request_forces_call(request) || request->allowed_tool_count > 0;
+    for (size_t i = 0; i < json_array_size(tools); i++)
+        is_asked |= tool_is_strict(tools, i);
+    return style->tool_names && (is_asked || !request->keep_markup);
+}
+
 bool reply_style_make(struct reply_style *style, const struct codec *codec,
                       const troupe_request *request, const struct buffer *prompt,
                       struct arena *arena, struct error *error)
@@ -220,7 +230,7 @@ bool reply_style_make(struct reply_style *style, const struct codec *codec,
     bool is_made = (!is_chat || reasoning_read(style, codec, prompt, error)) &&
                    request_json_read(&tools, request->tools_json, "tools_json", error) &&
                    tools_read(style, request, tools, arena, error);
-    style->needs_grammar = style->has_form || style->tool_names;
+    style->needs_grammar = style->has_form || calls_need_mask(style, request, tools);
     json_decref(tools);
     return is_made;
 }
