@@ -113,7 +113,8 @@ static void devices_extend(struct placement *placement)
     bool is_on_cpu = placement_is_on_cpu(placement);
     placement->device_count = placement_all_ranks(placement);
     for (uint32_t i = 1; i < placement->device_count; i++)
-        snprintf(placement->devices[i], sizeof *placement->devices, is_on_cpu ? "cpu" : "%u", i);
+        snprintf(placement->devices[i], sizeof *placement->devices, is_on_cpu ? "cpu" : "%u",
+                 (uint8_t)i);
 }
 
 bool placement_make(struct placement *placement, const troupe_options *options, struct error *error)
