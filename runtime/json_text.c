@@ -24,13 +24,6 @@ json_t *json_text_parse(const char *text, size_t size, size_t flags, json_error_
     return value;
 }
 
-void json_text_write(const json_t *value, json_dump_callback_t add, void *context, size_t flags)
-{
-    locale_t before = wide_point_avoid();
-    json_dump_callback(value, add, context, flags);
-    c_locale_leave(before);
-}
-
 static int piece_append(const char *bytes, size_t size, void *out)
 {
     return buffer_append(out, bytes, size) ? 0 : -1;
@@ -38,7 +31,9 @@ static int piece_append(const char *bytes, size_t size, void *out)
 
 void json_text_append(struct buffer *out, const json_t *value, size_t flags)
 {
-    json_text_write(value, piece_append, out, flags);
+    locale_t before = wide_point_avoid();
+    json_dump_callback(value, piece_append, out, flags);
+    c_locale_leave(before);
 }
 
 void json_text_repair(struct buffer *out, const char *text, size_t size,

@@ -4,10 +4,9 @@
 #include "runtime/buffer.h"
 #include "runtime/json_repair.h"
 
-/* As json_loadb and json_dump_callback. */
+/* As json_loadb. */
 json_t *json_text_parse(const char *text, size_t size, size_t flags, json_error_t *syntax);
-void json_text_write(const json_t *value, json_dump_callback_t add, void *context, size_t flags);
-/* Appends the JSON of `value`. */
+/* Appends the JSON of `value`, with json_dumps's flags. */
 void json_text_append(struct buffer *out, const json_t *value, size_t flags);
 /* Appends the text as json_repair rewrites it. */
 void json_text_repair(struct buffer *out, const char *text, size_t size,

@@ -1,10 +1,8 @@
 /* All of a conversation reaches the prompt, or the request is refused. JSON has ' for ". */
 #include "runtime/integer.h"
 #include "tests/support/test_allocator.h"
-#include "tests/text/markups.h"
+#include "tests/text/rendering.h"
 
-#define EACH(body) "{% for m in messages %}" body "{% endfor %}"
-#define TURN "[{{ m.role }}]{{ m.content }}"
 #define ONLY(roles) EACH("{% if m.role in " roles " %}" TURN "{% endif %}")
 #define ONE_SYSTEM EACH("{% if m.role != 'system' or loop.first %}" TURN "{% endif %}")
 #define EACH_CALL(call) EACH(TURN "{% for c in m.tool_calls %}" call "{% endfor %}")
@@ -19,63 +17,13 @@
 #define TEACHES \
     "{% if tools %}<tool_call>{\"name\": N, \"arguments\": A}</tool_call>{% endif %}" SHOWS_TOOLS
 
-#define SAY(role, text) "{'role': '" role "', 'content': '" text "'}"
-#define ASK SAY("user", "u")
 #define CALL "{'function': {'name': 'f', 'arguments': '{\\'x\\':1.10}'}}"
 #define CALL_WITH(arguments)                                                                       \
     "{'role': 'assistant', 'tool_calls': [{'function': {'name': 'f', 'arguments': " arguments "}}" \
     "]}"
 #define CALLS(more) "{'role': 'assistant', " more "'tool_calls': [" CALL "]}"
 
-static struct test_codec test_codec;
-static troupe_request asked;
-
-static void finish(void)
-{
-    test_codec_close(&test_codec);
-}
-
 TestSuite(conversation, .timeout = 60, .fini = finish);
-
-static void begin(const char *template)
-{
-    test_codec_close(&test_codec);
-    test_codec_open(&test_codec, template, true);
-}
-
-/* The prompt, or the error's message after a "!". */
-static struct sample_text rendered(const char *messages)
-{
-    struct sample_text list;
-    snprintf(list.text, sizeof list.text, "[%s]", messages);
-    list = sample_quoted(list.text);
-    troupe_request request = asked;
-    request.messages_json = list.text;
-    struct buffer tokens = {.allocator = &allocator_system};
-    struct buffer text = tokens;
-    struct sample_text result;
-    if (codec_encode(test_codec.codec, &request, SIZE_MAX, &tokens, &text, &test_codec.error))
-        snprintf(result.text, sizeof result.text, "%s", text.bytes);
-    else
-        snprintf(result.text, sizeof result.text, "!%s", test_codec.error.message);
-    buffer_free(&tokens);
-    buffer_free(&text);
-    return result;
-}
-
-static void expect(const char *messages, const char *expected)
-{
-    struct sample_text actual = rendered(messages);
-    cr_expect_str_eq(actual.text, sample_quoted(expected).text, "%s gave %s", messages,
-                     actual.text);
-}
-
-static void expect_refusal(const char *messages, const char *words)
-{
-    struct sample_text actual = rendered(messages);
-    cr_expect(actual.text[0] == '!' && strstr(actual.text, sample_quoted(words).text), "%s gave %s",
-              messages, actual.text);
-}
 
 Test(conversation, developer_becomes_system_unless_the_template_has_that_role)
 {
@@ -87,12 +35,16 @@ Test(conversation, developer_becomes_system_unless_the_template_has_that_role)
     expect(SAY("developer", "d") "," ASK, "[system]d[user]u");
 }
 
-Test(conversation, developer_joins_the_only_system_prompt_and_later_ones_are_refused)
+Test(conversation, developer_joins_the_only_system_prompt_and_later_ones_are_the_user_s)
 {
     begin(ONE_SYSTEM);
     expect(SAY("system", "s") "," SAY("developer", "d") "," ASK, "[system]s\n\nd[user]u");
-    expect_refusal(SAY("system", "s") "," SAY("developer", "d") "," ASK "," SAY("developer", "e"),
-                   "messages[3], whose role is 'developer'");
+    const char *later =
+        SAY("system", "s") "," SAY("developer", "d") "," ASK "," SAY("developer", "e");
+    expect(later, "[system]s\n\nd[user]u[user]e");
+    asked.keep_markup = true;
+    expect_refusal(later, "messages[3], whose role is 'developer'");
+    asked.keep_markup = false;
     expect(SAY("system", "s") "," SAY("system", "t") "," ASK, "[system]s\n\nt[user]u");
     begin(EACH("[{{ 'user' if loop.index == 2 else m.role }}]{{ m.content }}"));
     expect(SAY("system", "s") "," SAY("developer", "d") "," ASK, "[system]s\n\nd[user]u");
@@ -152,7 +104,9 @@ Test(conversation, calls_and_tools_that_are_left_out_are_refused)
     expect_refusal(ASK "," CALLS(""), "a call in the tool_calls of messages[1]");
     expect_refusal("{'role': 'assistant', 'function_call': {'name': 'f'}}", "function_call");
     begin(EACH_CALL("{{ c.function if loop.first }}"));
+    asked.keep_markup = true;
     expect_refusal("{'role': 'assistant', 'tool_calls': [" CALL "," CALL "]}", "a call in");
+    asked.keep_markup = false;
     begin(EACH_CALL("{{ c.function.name }}"));
     expect_refusal(CALLS(""), "s arguments in");
 

@@ -59,14 +59,9 @@ static void markup_append(const struct call_writer *w, enum markup_text which)
     text_append(w, (char[]){(char)('0' + which), '\0'});
 }
 
-static int dump_append(const char *bytes, size_t size, void *text)
-{
-    return buffer_append(text, bytes, size) ? 0 : -1;
-}
-
 static void json_append(const struct call_writer *w, const json_t *value)
 {
-    json_text_write(value, dump_append, w->text, JSON_ENCODE_ANY);
+    json_text_append(w->text, value, JSON_ENCODE_ANY);
 }
 
 static void object_append(const struct call_writer *w, const json_t *arguments)

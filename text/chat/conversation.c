@@ -13,8 +13,8 @@ enum {
     MAX_VALUES = 250000, /* each takes a few hundred bytes once it is parsed */
 };
 
-static bool member_set(json_t *message, const char *key, const char *text, size_t index,
-                       struct error *error)
+static bool text_member_set(json_t *message, const char *key, const char *text, size_t index,
+                            struct error *error)
 {
     if (!text)
         return error_invalid(error, "messages", "messages[%zu].%s is NULL; give it a string", index,
@@ -34,8 +34,8 @@ static bool messages_build(json_t **messages, const troupe_request *request, str
         json_t *message = json_object();
         if (json_array_append_new(*messages, message) != 0)
             return error_no_memory(error);
-        if (!member_set(message, "role", request->messages[i].role, i, error) ||
-            !member_set(message, "content", request->messages[i].content, i, error))
+        if (!text_member_set(message, "role", request->messages[i].role, i, error) ||
+            !text_member_set(message, "content", request->messages[i].content, i, error))
             return false;
     }
     return true;
@@ -162,6 +162,7 @@ static bool final_message_check(const json_t *messages, struct error *error)
 
 static bool roles_keep(struct conversation *conversation, struct error *error)
 {
+    conversation->sent = json_incref(conversation->messages);
     conversation->sent_roles = json_array();
     for (size_t i = 0; i < json_array_size(conversation->messages); i++) {
         json_t *role = json_object_get(json_array_get(conversation->messages, i), "role");
@@ -211,9 +212,37 @@ bool conversation_read(struct conversation *conversation, const troupe_request *
                               "template_kwargs_json", JSON_OBJECT, error);
 }
 
+size_t conversation_last_user(const struct conversation *conversation)
+{
+    size_t index = json_array_size(conversation->messages) - 1;
+    while (index > 0 && !message_has_role(json_array_get(conversation->messages, index), "user"))
+        index--;
+    return index;
+}
+
+size_t conversation_sent_index(const struct conversation *conversation, size_t index)
+{
+    const json_t *message = json_array_get(conversation->messages, index);
+    for (size_t i = 0; i < json_array_size(conversation->sent); i++) {
+        if (json_array_get(conversation->sent, i) == message)
+            return i;
+    }
+    /* The message holds a call that was moved out of an earlier one. */
+    const json_t *call = json_array_get(json_object_get(message, "tool_calls"), 0);
+    for (size_t i = 0; i < json_array_size(conversation->sent); i++) {
+        const json_t *calls = json_object_get(json_array_get(conversation->sent, i), "tool_calls");
+        for (size_t k = 0; k < json_array_size(calls); k++) {
+            if (json_array_get(calls, k) == call)
+                return i;
+        }
+    }
+    return 0;
+}
+
 void conversation_free(struct conversation *conversation)
 {
     json_decref(conversation->messages);
+    json_decref(conversation->sent);
     json_decref(conversation->sent_roles);
     json_decref(conversation->tools);
     json_decref(conversation->variables);

@@ -9,10 +9,10 @@
 
 struct conversation {
     json_t *messages;
-    json_t *tools;       /* or NULL */
-    json_t *variables;   /* or NULL */
-    json_t *sent_roles;  /* each message's role, as the caller sent it */
-    size_t joined_count; /* leading messages that were merged into a later one */
+    json_t *tools;     /* or NULL */
+    json_t *variables; /* or NULL */
+    json_t *sent;      /* the list of messages as it was read, though each may since have changed */
+    json_t *sent_roles; /* their roles, as the caller sent them */
     size_t value_count;
     struct markup_placeholder placeholder;
 };
@@ -30,4 +30,9 @@ bool conversation_read(struct conversation *conversation, const troupe_request *
  * hold too many values. Accepts NULL text. */
 bool conversation_count_values(struct conversation *conversation, const char *text,
                                const char *field, struct error *error);
+/* The index of the last message from the user, or 0 if there is none. */
+size_t conversation_last_user(const struct conversation *conversation);
+/* Where the message at `index` was in the caller's list. A call that has been given its own
+ * message counts as still in its old one. */
+size_t conversation_sent_index(const struct conversation *conversation, size_t index);
 void conversation_free(struct conversation *conversation);

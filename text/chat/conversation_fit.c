@@ -1,34 +1,12 @@
-/* Adapts each message's reasoning, calls, content, name and role, and then moves the system prompt
- * if need be. */
+/* Adapts each message's reasoning, calls, content, name and role, and each tool. call_history.c and
+ * role_order.c make the changes that span messages. */
 #include "text/chat/conversation_fit.h"
 
 #include "runtime/json_text.h"
+#include "text/chat/call_history.h"
+#include "text/chat/message_edit.h"
 #include "text/chat/request_text.h"
-
-static void string_append(struct buffer *text, const json_t *string)
-{
-    buffer_append(text, json_string_value(string), json_string_length(string));
-}
-
-static void text_append(struct buffer *text, const char *more)
-{
-    buffer_append(text, more, strlen(more));
-}
-
-/* Takes ownership of `value`, which is NULL if memory ran out. */
-static bool member_set(json_t *object, const char *key, json_t *value, struct error *error)
-{
-    return json_object_set_new(object, key, value) == 0 || error_no_memory(error);
-}
-
-/* Frees `text`. */
-static bool content_set(json_t *message, struct buffer *text, struct error *error)
-{
-    json_t *content =
-        text->failed ? NULL : json_stringn_nocheck(text->size ? text->bytes : "", text->size);
-    buffer_free(text);
-    return member_set(message, "content", content, error);
-}
+#include "text/chat/role_order.h"
 
 /* ---- Reasoning ---- */
 
@@ -68,7 +46,66 @@ static bool reasoning_fit(json_t *message, const char *read_key, struct error *e
     return true;
 }
 
-/* ---- Tool calls ---- */
+/* Only the last turn's text could keep the model from answering. */
+static bool text_move_to_reasoning(json_t *message, bool is_in_last_turn,
+                                   const struct fit_options *options, struct error *error)
+{
+    const struct template_traits *traits = options->traits;
+    const char *key = traits->reasoning_key;
+    const json_t *content = json_object_get(message, "content");
+    bool moves =
+        traits->takes_text_as_reasoning || (traits->shows_text_after_results && is_in_last_turn);
+    if (!moves || message_call_count(message) == 0 || json_string_length(content) == 0)
+        return true;
+    struct buffer text = {.allocator = options->allocator};
+    string_append(&text, "", json_object_get(message, key));
+    string_append(&text, "\n\n", content);
+    json_object_del(message, "content");
+    for (const char *const *other = reasoning_keys; *other; other++)
+        json_object_del(message, *other); /* a template may prefer any of them */
+    return text_set(message, key, &text, error);
+}
+
+/* The last message stays text, so that it can be continued. */
+static bool reasoning_move_to_parts(const json_t *messages, struct error *error)
+{
+    for (size_t i = 0; i + 1 < json_array_size(messages); i++) {
+        json_t *message = json_array_get(messages, i);
+        json_t *thinking = json_object_get(message, "thinking");
+        if (!message_has_role(message, "assistant") || json_string_length(thinking) == 0)
+            continue;
+        json_t *content = json_object_get(message, "content");
+        json_t *parts = json_pack("[{ss sO}]", "type", "thinking", "thinking", thinking);
+        bool is_whole =
+            json_string_length(content) == 0 ||
+            list_append(parts, json_pack("{ss sO}", "type", "text", "text", content), error);
+        if (!member_set(message, "content", parts, error) || !is_whole)
+            return false;
+    }
+    return true;
+}
+
+/* ---- Tools and their calls ---- */
+
+/* OpenAI's API lets a tool leave these out. */
+static bool tools_complete(const json_t *tools, struct error *error)
+{
+    for (size_t i = 0; i < json_array_size(tools); i++) {
+        json_t *function = tool_function(tools, i);
+        if (!json_is_object(function))
+            continue;
+        if ((!json_is_string(json_object_get(function, "description")) &&
+             !member_set(function, "description", json_string(""), error)) ||
+            (!json_is_object(json_object_get(function, "parameters")) &&
+             !member_set(function, "parameters", json_pack("{ss}", "type", "object"), error)))
+            return false;
+        json_t *parameters = json_object_get(function, "parameters");
+        if (!json_object_get(parameters, "properties") &&
+            !member_set(parameters, "properties", json_object(), error))
+            return false;
+    }
+    return true;
+}
 
 static bool is_plain_object(const char *text)
 {
@@ -108,7 +145,7 @@ static bool calls_move_to_content(struct conversation *conversation, json_t *mes
     if (!call_content_write(message, options->format, &conversation->placeholder, &text, error))
         return false;
     json_object_del(message, "tool_calls");
-    return content_set(message, &text, error);
+    return text_set(message, "content", &text, error);
 }
 
 /* Calls move into the content if the template shows none. Where it shows them but not the text
@@ -162,18 +199,19 @@ static bool name_fit(json_t *message, const struct fit_options *options, struct 
         json_equal(name, json_object_get(message, "role")))
         return true;
     struct buffer text = {.allocator = options->allocator};
-    string_append(&text, name);
-    text_append(&text, ": ");
-    string_append(&text, json_object_get(message, "content"));
-    return content_set(message, &text, error);
+    string_append(&text, "", name);
+    buffer_append(&text, ": ", strlen(": "));
+    string_append(&text, "", json_object_get(message, "content"));
+    return text_set(message, "content", &text, error);
 }
 
-static bool message_fit(struct conversation *conversation, json_t *message,
+static bool message_fit(struct conversation *conversation, json_t *message, bool is_in_last_turn,
                         const struct fit_options *options, struct error *error)
 {
     const struct template_traits *traits = options->traits;
     if (!options->keeps_markup && message_has_role(message, "assistant") &&
         !(reasoning_fit(message, traits->reasoning_key, error) &&
+          text_move_to_reasoning(message, is_in_last_turn, options, error) &&
           calls_fit(conversation, message, options, error)))
         return false;
     return content_fit(message, traits, error) &&
@@ -182,70 +220,22 @@ static bool message_fit(struct conversation *conversation, json_t *message,
             member_set(message, "role", json_string("system"), error));
 }
 
-/* Moves the text of the first `count` messages to the front of a later one, with blank lines
- * between, and removes them. */
-static bool leading_messages_merge(struct conversation *conversation, size_t count, size_t into,
-                                   const troupe_allocator *allocator, struct error *error)
-{
-    json_t *messages = conversation->messages;
-    struct buffer text = {.allocator = allocator};
-    for (size_t i = 0; i < count; i++) {
-        string_append(&text, json_object_get(json_array_get(messages, i), "content"));
-        text_append(&text, "\n\n");
-    }
-    string_append(&text, json_object_get(json_array_get(messages, into), "content"));
-    if (!content_set(json_array_get(messages, into), &text, error))
-        return false;
-    json_t *rest = json_array();
-    for (size_t i = count; i < json_array_size(messages); i++) {
-        if (json_array_append(rest, json_array_get(messages, i)) != 0) {
-            json_decref(rest);
-            return error_no_memory(error);
-        }
-    }
-    json_decref(messages);
-    conversation->messages = rest;
-    conversation->joined_count += count;
-    return true;
-}
-
-/* How many system and developer messages start the conversation. */
-static size_t instruction_count(const json_t *messages)
-{
-    size_t count = 0;
-    for (; count < json_array_size(messages); count++) {
-        const json_t *message = json_array_get(messages, count);
-        if (!message_has_role(message, "developer") && !message_has_role(message, "system"))
-            break;
-    }
-    return count;
-}
-
-/* The template puts the system prompt into the last message only if that is a user's. When the chat
- * ends in a tool's result, this puts it into the last user message instead. */
-static bool system_move_to_last_user(struct conversation *conversation,
-                                     const troupe_allocator *allocator, struct error *error)
-{
-    const json_t *messages = conversation->messages;
-    size_t last = json_array_size(messages) - 1;
-    size_t user = last;
-    while (user > 0 && !message_has_role(json_array_get(messages, user), "user"))
-        user--;
-    return user == 0 || user == last || !message_has_role(json_array_get(messages, 0), "system") ||
-           leading_messages_merge(conversation, 1, user, allocator, error);
-}
-
 bool conversation_fit(struct conversation *conversation, const struct fit_options *options,
                       struct error *error)
 {
-    size_t count = instruction_count(conversation->messages);
-    for (size_t i = 0; i < json_array_size(conversation->messages); i++) {
-        if (!message_fit(conversation, json_array_get(conversation->messages, i), options, error))
-            return error->status != TROUPE_NO_MEMORY && error_wrap(error, "messages[%zu]", i);
-    }
-    if (count > 1 && !options->traits->shows_second_system &&
-        !leading_messages_merge(conversation, count - 1, count - 1, options->allocator, error))
+    const struct template_traits *traits = options->traits;
+    bool converts = !options->keeps_markup;
+    if (converts && (!call_history_fit(conversation, options, error) ||
+                     (traits->needs_whole_tools && !tools_complete(conversation->tools, error))))
         return false;
-    return !options->traits->needs_user_last ||
-           system_move_to_last_user(conversation, options->allocator, error);
+    size_t last_user = conversation_last_user(conversation);
+    for (size_t i = 0; i < json_array_size(conversation->messages); i++) {
+        if (!message_fit(conversation, json_array_get(conversation->messages, i), i > last_user,
+                         options, error))
+            return error->status != TROUPE_NO_MEMORY &&
+                   error_wrap(error, "messages[%zu]", conversation_sent_index(conversation, i));
+    }
+    return role_order_fit(conversation, options, error) &&
+           (!converts || !traits->takes_thinking_parts ||
+            reasoning_move_to_parts(conversation->messages, error));
 }

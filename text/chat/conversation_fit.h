@@ -8,7 +8,7 @@
 struct fit_options {
     const struct template_traits *traits;
     const struct call_format *format; /* or NULL */
-    bool keeps_markup;                /* reasoning, tool calls and names stay as they are */
+    bool keeps_markup; /* reasoning, tools, calls, names and turns stay as they are */
     const troupe_allocator *allocator;
 };
 

@@ -27,7 +27,7 @@ static bool part_refuse(const struct conversation *conversation, struct chat_par
                      part.index);
         return false;
     }
-    size_t index = part.index + conversation->joined_count;
+    size_t index = conversation_sent_index(conversation, part.index);
     const char *role = json_string_value(json_array_get(conversation->sent_roles, index));
     if (part.kind == PART_CONTENT)
         return error_set(error, TROUPE_TEMPLATE,

@@ -46,7 +46,9 @@ const char *probe_render(struct probe *probe, const char *format, ...)
 
     marked_text_free(&probe->output);
     json_t *messages = sample_parse(probe, list);
-    json_t *tools = probe->has_tools ? sample_parse(probe, sample_tools) : NULL;
+    json_t *tools = probe->has_tools
+                        ? sample_parse(probe, probe->tools_json ? probe->tools_json : sample_tools)
+                        : NULL;
     /* Many templates fail on an assistant's turn without these tokens, which a folder may lack. */
     json_t *variables = json_pack("{sb ss ss}", "add_generation_prompt", !probe->ends_turn,
                                   "bos_token", "<s>", "eos_token", "</s>");

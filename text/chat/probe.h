@@ -13,6 +13,7 @@
 struct probe {
     const struct chat_template *template; /* or NULL, which renders nothing */
     bool has_tools;                       /* render the samples with one tool */
+    const char *tools_json;               /* other tools to render them with, or NULL */
     bool ends_turn;                       /* render the samples without a generation prompt */
     struct marked_text output;            /* the output for the last sample */
     bool is_out_of_memory;

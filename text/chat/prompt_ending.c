@@ -2,6 +2,7 @@
 #include "text/chat/prompt_ending.h"
 
 #include "runtime/integer.h"
+#include "text/chat/message_edit.h"
 
 #define SPACE " \t\r\n"
 #define FIELD "continue_final_message"
@@ -20,13 +21,10 @@ bool final_message_tag(struct conversation *conversation, const troupe_allocator
 {
     json_t *message =
         json_array_get(conversation->messages, json_array_size(conversation->messages) - 1);
-    const json_t *content = json_object_get(message, "content");
     struct buffer text = {.allocator = allocator};
-    buffer_append(&text, json_string_value(content), json_string_length(content));
+    string_append(&text, "", json_object_get(message, "content"));
     buffer_append(&text, TAG " ", strlen(TAG " "));
-    json_t *tagged = text.failed ? NULL : json_stringn_nocheck(text.bytes, text.size);
-    buffer_free(&text);
-    return json_object_set_new(message, "content", tagged) == 0 || error_no_memory(error);
+    return text_set(message, "content", &text, error);
 }
 
 bool final_message_cut(struct marked_text *prompt, struct error *error)

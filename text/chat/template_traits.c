@@ -6,14 +6,18 @@
 #define SYSTEM SAMPLE_MESSAGE("system", "Zqrule")
 #define ANSWER SAMPLE_MESSAGE("assistant", "Zqanswer")
 #define NAMED_QUESTION "{\"role\": \"user\", \"name\": \"Zqname\", \"content\": \"Zqask\"}"
-#define RESULT                                                                         \
-    "{\"role\": \"tool\", \"content\": \"Zqresult\", \"tool_call_id\": \"123456789\"," \
-    " \"name\": \"" SAMPLE_TOOL_NAME "\"}"
-/* A format whose arguments are the content, the call's arguments, and the key for reasoning. */
-#define CALL                                                                              \
-    "{\"role\": \"assistant\", \"content\": %s, \"tool_calls\": [{\"id\": \"123456789\"," \
-    " \"type\": \"function\", \"function\": {\"name\": \"" SAMPLE_TOOL_NAME "\","         \
-    " \"arguments\": %s}}], \"%s\": \"Zqthought\"}"
+#define RESULT_WITH(members) "{\"role\": \"tool\", \"content\": \"Zqresult\", " members "}"
+#define RESULT_ID "\"tool_call_id\": \"123456789\""
+#define RESULT RESULT_WITH(RESULT_ID ", \"name\": \"" SAMPLE_TOOL_NAME "\"")
+/* A format whose argument is the call's arguments. */
+#define ONE_CALL(id, name)                                                          \
+    "{\"id\": \"" id "\", \"type\": \"function\", \"function\": {\"name\": \"" name \
+    "\", \"arguments\": %s}}"
+/* A format whose arguments are the content, each call's arguments, and the key for reasoning. */
+#define CALLS(calls)                                                                   \
+    "{\"role\": \"assistant\", \"content\": %s, \"tool_calls\": [" calls "], \"%s\": " \
+    "\"Zqthought\"}"
+#define CALL CALLS(ONE_CALL("123456789", SAMPLE_TOOL_NAME))
 #define ARGUMENTS_STRING "\"{\\\"key\\\": \\\"" SAMPLE_VALUE "\\\"}\""
 #define NO_REASONING "unread"
 
@@ -99,6 +103,71 @@ static const char *reasoning_key_find(const struct template_traits *traits, stru
     return NULL;
 }
 
+static void role_order_find(struct template_traits *traits, struct probe *probe)
+{
+    if (!*probe_render(probe, SAMPLE_QUESTION "," ANSWER "," SAMPLE_QUESTION))
+        return;
+    traits->needs_alternation = !*probe_render(probe, SAMPLE_QUESTION "," SAMPLE_QUESTION);
+    traits->needs_system_first = !strstr(
+        probe_render(probe, SAMPLE_QUESTION "," ANSWER "," SYSTEM "," SAMPLE_QUESTION), "Zqrule");
+}
+
+static bool takes_thinking_parts(struct probe *probe)
+{
+    const char *text = probe_render(
+        probe, SAMPLE_QUESTION
+        ", {\"role\": \"assistant\", \"content\": [{\"type\": \"thinking\", "
+        "\"thinking\": \"Zqthought\"}, {\"type\": \"text\", \"text\": \"Zqanswer\"}]}");
+    /* A template that prints the whole list shows the texts too, but in quotes. */
+    return strstr(text, "Zqthought") && strstr(text, "Zqanswer") && !strstr(text, "Zqthought'") &&
+           !strstr(text, "Zqthought\"");
+}
+
+static void call_text_find(struct template_traits *traits, struct probe *probe)
+{
+    if (!traits->reasoning_key || !traits->shows_text_beside_calls)
+        return;
+    const char *text = probe_render(probe, SAMPLE_QUESTION "," CALL "," RESULT, "\"Zqbeside\"",
+                                    call_arguments(traits), traits->reasoning_key);
+    const char *result = strstr(text, "Zqresult");
+    traits->takes_text_as_reasoning = !*text;
+    traits->shows_text_after_results = result && strstr(result, "Zqbeside");
+}
+
+/* Each sample differs in one way from a call and result that the template accepts. */
+static void call_history_find(struct template_traits *traits, struct probe *probe)
+{
+    const char *content = call_content(traits);
+    const char *arguments = call_arguments(traits);
+    const char *text =
+        probe_render(probe, SAMPLE_QUESTION "," CALL "," RESULT, content, arguments, NO_REASONING);
+    if (!traits->shows_calls || !strstr(text, "Zqresult"))
+        return;
+    traits->writes_own_ids = strstr(text, "functions." SAMPLE_TOOL_NAME ":0") != NULL;
+    bool says_unknown = strstr(text, "unknown");
+    text = probe_render(probe, SAMPLE_QUESTION "," CALL "," RESULT_WITH(RESULT_ID), content,
+                        arguments, NO_REASONING);
+    traits->needs_result_names = !*text || (!says_unknown && strstr(text, "unknown"));
+    traits->needs_short_ids = !*probe_render(
+        probe, SAMPLE_QUESTION "," CALLS(ONE_CALL("call_1", SAMPLE_TOOL_NAME)) "," RESULT, content,
+        arguments, NO_REASONING);
+    text = probe_render(probe,
+                        SAMPLE_QUESTION "," CALLS(ONE_CALL(
+                            "123456789", SAMPLE_TOOL_NAME) "," ONE_CALL("Zqsecond1", "Zqsecond")),
+                        content, arguments, arguments, NO_REASONING);
+    traits->shows_one_call = !strstr(text, "Zqsecond");
+    call_text_find(traits, probe);
+}
+
+static bool needs_whole_tools(struct probe *probe)
+{
+    probe->tools_json =
+        "[{\"type\": \"function\", \"function\": {\"name\": \"" SAMPLE_TOOL_NAME "\"}}]";
+    bool is_refused = !*probe_render(probe, SAMPLE_QUESTION);
+    probe->tools_json = NULL;
+    return is_refused;
+}
+
 struct template_traits template_traits_find(struct probe *probe)
 {
     struct template_traits traits = {.takes_argument_objects = true};
@@ -108,6 +177,8 @@ struct template_traits template_traits_find(struct probe *probe)
     traits.has_developer_role = has_developer_role(probe);
     traits.shows_second_system = shows_second_system(probe);
     traits.shows_names = strstr(probe_render(probe, NAMED_QUESTION), "Zqname") != NULL;
+    traits.needs_whole_tools = needs_whole_tools(probe);
+    role_order_find(&traits, probe);
     probe->ends_turn = true;
     traits.needs_user_last = needs_user_last(probe);
     call_form_find(&traits, probe);
@@ -120,5 +191,7 @@ struct template_traits template_traits_find(struct probe *probe)
                             call_arguments(&traits), NO_REASONING),
                "Zqbeside") != NULL;
     traits.reasoning_key = reasoning_key_find(&traits, probe);
+    traits.takes_thinking_parts = !traits.reasoning_key && takes_thinking_parts(probe);
+    call_history_find(&traits, probe);
     return traits;
 }

@@ -9,6 +9,8 @@ extern const char *const reasoning_keys[];
 struct template_traits {
     bool has_developer_role;
     bool shows_second_system;
+    bool needs_system_first; /* refuses or drops a system message in the middle of a chat */
+    bool needs_alternation;  /* refuses two messages in a row from the user */
     /* The template puts the system prompt and a blank line before the last message, if that is a
      * user's. Otherwise it leaves the system prompt out. */
     bool needs_user_last;
@@ -19,6 +21,14 @@ struct template_traits {
     bool takes_argument_strings;  /* it writes such a string as it is; both may hold */
     bool calls_need_null_content; /* detects calls by `content is none` */
     const char *reasoning_key;    /* the key that it reads, or NULL if no sample showed reasoning */
+    bool takes_thinking_parts;    /* reads reasoning only from a part of the content */
+    bool takes_text_as_reasoning; /* beside a call, so that it refuses the two together */
+    bool shows_text_after_results; /* and ends the turn there, so that the model cannot answer */
+    bool shows_one_call;           /* refuses or drops a message's second call */
+    bool needs_short_ids;          /* of nine letters and digits, as Mistral's */
+    bool writes_own_ids;           /* of the form functions.NAME:N, but only for the calls */
+    bool needs_result_names;       /* a tool's result must name the tool */
+    bool needs_whole_tools;        /* a tool must have a description and parameters */
 };
 
 struct template_traits template_traits_find(struct probe *probe);

@@ -56,10 +56,24 @@ static void text_mark(struct sandbox *box, struct chat_parts *parts, const struc
         string_mark(value, part_add(box, parts, part));
 }
 
-static void call_mark(struct sandbox *box, struct chat_parts *parts, const struct value *function,
+/* Kimi's ids are like functions.NAME:0, and its template shows only the id. */
+static bool id_holds_name(const struct value *id, const struct value *name)
+{
+    static const char prefix[] = "functions.";
+    if (!is_text(id) || !is_text(name) || !str_starts_with(id->string->str, str_of(prefix)))
+        return false;
+    return str_starts_with(str_from(id->string->str, strlen(prefix)), name->string->str);
+}
+
+static void call_mark(struct sandbox *box, struct chat_parts *parts, const struct value *call,
                       struct chat_part part)
 {
-    text_mark(box, parts, member_find(box, function, "name"), part);
+    const struct value *function = function_find(box, call);
+    const struct value *name = member_find(box, function, "name");
+    const struct value *id = member_find(box, call, "id");
+    text_mark(box, parts, name, part);
+    if (id_holds_name(id, name))
+        string_mark(id, name->string->str.mark);
     part.kind = PART_ARGUMENTS;
     const struct value *arguments = member_find(box, function, "arguments");
     if (is_text(arguments) && !str_is(arguments->string->str, "{}"))
@@ -87,7 +101,7 @@ static void message_mark(struct sandbox *box, struct chat_parts *parts, const st
               (struct chat_part){.kind = PART_CALL, .index = index});
     const struct value *calls = member_find(box, message, "tool_calls");
     for (uint32_t i = 0; calls && calls->kind == VALUE_LIST && i < calls->list->count; i++)
-        call_mark(box, parts, function_find(box, &calls->list->items[i]),
+        call_mark(box, parts, &calls->list->items[i],
                   (struct chat_part){.kind = PART_CALL, .index = index, .call = i});
 }
 
