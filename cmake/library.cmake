@@ -26,7 +26,8 @@ troupe_layer(model FOLDERS model model/* USES troupe_kernels PkgConfig::libxxhas
 troupe_layer(template FOLDERS text/template text/template/* USES troupe_runtime)
 troupe_layer(tokenizer FOLDERS text/tokenizer
     USES troupe_runtime PkgConfig::libpcre2-8 PkgConfig::libxxhash)
-troupe_layer(text FOLDERS text text/chat text/grammar text/grammar/* text/reply text/reply/*
+troupe_layer(text FOLDERS text text/chat text/grammar text/grammar/* text/grammar/schema/terms
+    text/reply text/reply/*
     USES troupe_template troupe_tokenizer)
 troupe_layer(actors FOLDERS actors actors/* actors/scheduler/policy
     actors/remote/leader actors/remote/wire actors/remote/worker engine engine/check pipeline

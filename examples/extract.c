@@ -11,7 +11,8 @@ static const char schema[] = "{\"type\": \"object\", \"properties\": {"
                              "  \"name\": {\"type\": \"string\", \"maxLength\": 40},"
                              "  \"age\": {\"type\": \"integer\", \"minimum\": 0, \"maximum\": 130},"
                              "  \"city\": {\"type\": \"string\", \"maxLength\": 40}"
-                             "}, \"required\": [\"name\", \"age\", \"city\"]}";
+                             "}, \"required\": [\"name\", \"age\", \"city\"],"
+                             "\"additionalProperties\": false}";
 
 int main(int argc, char **argv)
 {

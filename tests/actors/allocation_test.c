@@ -109,8 +109,8 @@ Test(allocation, any_failure_in_a_leader_of_two_children_is_an_error_or_harmless
 Test(allocation, any_failure_in_a_forced_tool_call_is_an_error_or_harmless)
 {
     troupe_request request = usual;
-    request.tools_json = "[{\"name\": \"f\", \"strict\": true, \"parameters\": "
-                         "{\"required\": [\"a\", \"b\"], "
+    request.tools_json = "[{\"name\": \"f\", \"parameters\": "
+                         "{\"required\": [\"a\", \"b\"], \"additionalProperties\": false, "
                          "\"properties\": {\"a\": {\"pattern\": \"^[x-z]$\"}, "
                          "\"b\": {\"type\": \"integer\", \"minimum\": 1, \"maximum\": 9}}}}]";
     request.tool_name = "f";

@@ -106,10 +106,10 @@ Test(grammar_actor, a_newcomer_goes_before_hundreds_of_slow_masks_which_all_come
         mask_request_add(endless, 1, mask_request_count);
     actor_run(700);
     const struct grammar *grammar = schema_grammar(&test_codec, "{'type': 'object'}");
-    uint32_t cold = mask_request_add(query_after(&test_codec, grammar, "{'a': [1, 'b"), 1, 1000);
+    uint32_t cold = mask_request_add(query_after(&test_codec, grammar, "{'a': ['b"), 1, 1000);
     actor_run(2);
     cr_expect(is_made[cold]);
-    uint32_t warm = mask_request_add(query_after(&test_codec, grammar, "{'a': [1, 'b"), 1, 0);
+    uint32_t warm = mask_request_add(query_after(&test_codec, grammar, "{'a': ['b"), 1, 0);
     actor_run(1);
     cr_expect(is_made[warm], "even in a flow that has had its share");
     cr_expect_lt(longest_away_ns, 50 * NS_PER_MS);

@@ -24,12 +24,16 @@ static void text_check(const uint8_t *text, size_t size, bool is_closed)
     json_decref(value);
 }
 
-static bool takes_any_key(const struct grammar *grammar, const struct json_rules *rules)
+/* An unlisted key is the only value that a colon follows. */
+static bool takes_any_key(const struct grammar *grammar)
 {
+    const struct grammar_edge *edges = grammar_edges(grammar);
     for (uint32_t i = 0; i < grammar->edge_count; i++) {
-        const struct grammar_edge *edge = &grammar_edges(grammar)[i];
-        if (edge->from != rules->string_rest &&
-            (edge->to == rules->string_rest || edge->rule == rules->string_rest))
+        const struct grammar_edge *next = &edges[i];
+        while (edges[i].kind == EDGE_CALL_VALUE && grammar_has_edges(grammar, next->to) &&
+               (next == &edges[i] || next->kind >= EDGE_SET_FLAG))
+            next = &edges[grammar->first_edges[next->to]];
+        if (next != &edges[i] && next->kind == EDGE_BYTES && next->low == ':')
             return true;
     }
     return false;
@@ -78,7 +82,7 @@ static const struct grammar *compile(const json_t *schema, uint32_t max_edges, s
                                         ? builder_finish(&builder, rule, arena, &error)
                                         : NULL;
     REQUIRE(grammar || error.status == TROUPE_INVALID || error.status == TROUPE_UNSUPPORTED);
-    *is_closed = grammar && !takes_any_key(grammar, &rules);
+    *is_closed = grammar && !takes_any_key(grammar);
     builder_free(&builder);
     return grammar;
 }

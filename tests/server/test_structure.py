@@ -91,7 +91,7 @@ def test_a_choice_is_one_of_the_list(server, spell):
 @pytest.mark.parametrize(
     ("fields", "param", "words"),
     [
-        (form({"not": {}}), "response_format", '"not"'),
+        (form({"items": {"uniqueItems": True}}), "response_format", '"#/items/uniqueItems"'),
         (form({}) | {"guided_choice": ["a"]}, "guided_choice", "Give one"),
         ({"response_format": {"type": "xml"}}, "response_format", "json_object"),
         ({"structured_outputs": {"grammar": "a"}}, "structured_outputs", '"grammar"'),

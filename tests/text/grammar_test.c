@@ -23,9 +23,10 @@ Test(grammar, only_required_members_must_come)
 {
     expect_schema("{'properties': {'a': {'type': 'null'}, '名': {'type': 'boolean'},"
                   " 'c': {'const': 1, 'enum': [1, 2]}}, 'required': ['名']}",
-                  TEXTS("{'名':true}", "{'a':null, '名':false, 'c':1}", "{'名': true,'c': 1}"),
+                  TEXTS("{'名':true}", "{'a':null, '名':false, 'c':1}", "{'名': true,'c': 1}",
+                        "{'名':true,'d':1,'a':null}"),
                   TEXTS("{}", "{'a':null}", "{,'名':true}", "{'名':true,}", "{'名':true,'c':2}",
-                        "{'名':true,'d':1}"));
+                        "{'d':1,'名':true}"));
 }
 
 Test(grammar, required_members_keep_their_order_and_optional_ones_come_anywhere_once)
@@ -165,12 +166,9 @@ Test(grammar, a_number_loses_no_digit_and_no_exponent)
 Test(grammar, what_cannot_be_guaranteed_is_refused_by_name)
 {
     static const char *const cases[][2] = {
-        {"{'oneOf': [{}, {}]}", "\"oneOf\""},
-        {"{'items': {'uniqueItems': true}}", "\"uniqueItems\""},
-        {"{'anyOf': [{}], 'minimum': 1}", "\"minimum\" beside \"anyOf\""},
-        {"{'allOf': [{}, {}]}", "\"allOf\""},
-        {"{'format': 'iri'}", "\"iri\""},
-        {"{'pattern': '(?=a)'}", "look-around"},
+        {"{'oneOf': [{}, {}]}", "no text"},
+        {"{'items': {'uniqueItems': true}}", "#/items/uniqueItems"},
+        {"{'pattern': 'a(?=a)'}", "look-around"},
         {"{'pattern': '(a)\\\\1'}", "\\1"},
         {"{'pattern': '((a{999}){999}){999}'}", "repetition"},
         {"{'pattern': '(((a?){999}){999}){999}'}", "repetition"},
@@ -178,8 +176,8 @@ Test(grammar, what_cannot_be_guaranteed_is_refused_by_name)
         {"{'pattern': '^a{9}', 'maxLength': 8}", "no text"},
         {"{'pattern': '[]{9}'}", "no text"},
         {"{'pattern': 'a\\u0000b'}", "NUL"},
-        {"{'type': 'text'}", "\"text\" is not a type"},
-        {"{'maxItems': 'few'}", "\"maxItems\""},
+        {"{'type': 'text'}", "#/type"},
+        {"{'maxItems': 'few'}", "#/maxItems"},
         {"{'$ref': 'https://example.com/a'}", "names nothing"},
         {"{'$ref': '#'}", "leads to itself"},
         {"{'multipleOf': 0}", "multipleOf"},

@@ -11,12 +11,14 @@ struct grammar_builder builder_empty(const troupe_allocator *allocator, uint32_t
     struct grammar_builder builder = {.edges.allocator = allocator, .max_edges = max_edges};
     for (int kind = 0; kind < SHARED_KINDS; kind++)
         builder.shared_nodes[kind] = interner_empty(allocator);
+    builder.classes = interner_empty(allocator);
     return builder;
 }
 
 void builder_free(struct grammar_builder *builder)
 {
     buffer_free(&builder->edges);
+    interner_free(&builder->classes);
     for (int kind = 0; kind < SHARED_KINDS; kind++)
         interner_free(&builder->shared_nodes[kind]);
 }
@@ -25,6 +27,14 @@ bool builder_spend(struct grammar_builder *builder, uint64_t effort)
 {
     builder->effort += effort;
     builder->is_too_large |= builder->effort > (uint64_t)EFFORT_PER_EDGE * builder->max_edges;
+    return !builder_has_failed(builder);
+}
+
+bool builder_intern(struct grammar_builder *builder, struct interner *interner, const void *key,
+                    size_t size, uint32_t *number)
+{
+    if (builder_spend(builder, 1 + size / 32))
+        builder->edges.failed = !interner_add(interner, key, size, number);
     return !builder_has_failed(builder);
 }
 
@@ -47,12 +57,8 @@ bool builder_shared_node(struct grammar_builder *builder, enum shared_kind kind,
     struct interner *shared = &builder->shared_nodes[kind];
     uint32_t number;
     *node = builder->last_node;
-    if (!builder_spend(builder, 1))
+    if (!builder_intern(builder, shared, key, size, &number))
         return false;
-    if (!interner_add(shared, key, size, &number)) {
-        builder->edges.failed = true;
-        return false;
-    }
     uint32_t *known = &interner_entry(shared, number)->value;
     bool is_new = *known == 0;
     if (is_new)
@@ -230,22 +236,27 @@ static const struct grammar *grammar_pack(struct grammar *header, const struct g
     return grammar;
 }
 
+bool builder_check(const struct grammar_builder *builder, struct error *error)
+{
+    if (builder->edges.failed)
+        return error_no_memory(error);
+    return !builder->is_too_large ||
+           error_set(error, TROUPE_UNSUPPORTED,
+                     "it is too large: its grammar has over %u edges. Make the schema smaller, "
+                     "combine fewer alternatives, or lower the repetition in its patterns",
+                     builder->max_edges);
+}
+
 const struct grammar *builder_finish(const struct grammar_builder *builder, uint32_t start,
                                      struct arena *arena, struct error *error)
 {
-    if (builder->is_too_large) {
-        error_format(error, TROUPE_UNSUPPORTED, NULL,
-                     "it is too large: its grammar has over %u edges. Make the schema smaller, "
-                     "or lower the counts and lengths of its patterns",
-                     builder->max_edges);
+    if (!builder_check(builder, error))
         return NULL;
-    }
     const struct grammar_edge *edges = (const struct grammar_edge *)builder->edges.bytes;
     size_t count = builder->edges.size / sizeof *edges;
     struct grammar header = {.start = start, .node_count = builder->last_node + 1};
     struct arena scratch = {.allocator = arena->allocator};
-    const bool *is_live =
-        builder->edges.failed ? NULL : live_nodes_find(edges, count, header.node_count, &scratch);
+    const bool *is_live = live_nodes_find(edges, count, header.node_count, &scratch);
     const struct grammar *grammar = NULL;
     if (is_live && !is_live[start])
         error_format(error, TROUPE_INVALID, NULL, "no text can satisfy it");

@@ -13,12 +13,15 @@ enum {
 enum shared_kind {
     SHARED_BYTE,
     SHARED_BYTES_BEFORE,
+    SHARED_CALL,
     SHARED_HEX_DIGIT,
     SHARED_LOW_SURROGATE,
     SHARED_CHARACTER,
     SHARED_CLASS,
+    SHARED_CATEGORY,
     SHARED_STRING,
     SHARED_NUMBER,
+    SHARED_ANY_VALUE,
     SHARED_KINDS,
 };
 
@@ -26,6 +29,7 @@ enum shared_kind {
 struct grammar_builder {
     struct buffer edges;
     struct interner shared_nodes[SHARED_KINDS];
+    struct interner classes; /* of characters */
     uint32_t max_edges;
     uint32_t last_node;
     uint64_t effort;
@@ -43,6 +47,24 @@ static inline bool builder_has_failed(const struct grammar_builder *builder)
 /* Counts work that adds no edge, in units of about one table look-up. False once the builder has
  * failed. */
 bool builder_spend(struct grammar_builder *builder, uint64_t effort);
+
+/* Scratch memory. If it runs out, the builder fails. builder_intern spends effort for the key, and
+ * returns false once the builder has failed. */
+static inline struct buffer builder_buffer(const struct grammar_builder *builder)
+{
+    return (struct buffer){.allocator = builder->edges.allocator};
+}
+
+static inline void builder_append(struct grammar_builder *builder, struct buffer *buffer,
+                                  const void *bytes, size_t size)
+{
+    builder->edges.failed |= !buffer_append(buffer, bytes, size);
+}
+
+bool builder_intern(struct grammar_builder *builder, struct interner *interner, const void *key,
+                    size_t size, uint32_t *number);
+
+#define BUFFER_COUNT(buffer, type) ((buffer)->size / sizeof(type))
 
 uint32_t builder_node(struct grammar_builder *builder);
 /* Finds or makes the one node for a key. True if the node is new, so its edges are still to be
@@ -78,6 +100,8 @@ uint32_t builder_then_shared_text(struct grammar_builder *builder, uint32_t from
 uint32_t builder_before_bytes(struct grammar_builder *builder, uint32_t to, uint8_t low,
                               uint8_t high);
 
+/* False, with the cause, if the builder has failed. */
+bool builder_check(const struct grammar_builder *builder, struct error *error);
 /* Drops whatever cannot reach the end, and packs the grammar. NULL on failure, as when no text can
  * match. */
 const struct grammar *builder_finish(const struct grammar_builder *builder, uint32_t start,

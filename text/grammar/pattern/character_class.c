@@ -4,7 +4,9 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <utf8proc.h>
 
+#include "runtime/integer.h"
 #include "text/grammar/pattern/characters.h"
 #include "text/tokenizer/piece.h"
 
@@ -16,6 +18,17 @@
     "\t\r  "                                                                                     \
     "\u00A0\u00A0\u1680\u1680\u2000\u200A\u2028\u2029\u202F\u202F\u205F\u205F\u3000\u3000\uFEFF" \
     "\uFEFF"
+
+enum {
+    LAST_FOLDED = 0x2000, /* case is ignored up to here, which covers Latin, Greek and Cyrillic */
+    EFFORT_PER_CATEGORY = LAST_CHARACTER / 16,
+};
+
+struct reader {
+    struct grammar_builder *builder;
+    const char *at;
+    unsigned flags;
+};
 
 static uint32_t character_take(const char **at)
 {
@@ -56,19 +69,81 @@ static bool shorthand_read(const char **at, struct buffer *set)
     return true;
 }
 
+/* The class of the general categories whose names start with the `size` letters. */
+static uint32_t category_class(struct grammar_builder *builder, const char *name, size_t size)
+{
+    struct interner *known = &builder->shared_nodes[SHARED_CATEGORY];
+    uint32_t next = known->count;
+    uint32_t number;
+    if (!builder_intern(builder, known, name, size, &number))
+        return CLASS_NONE;
+    if (number != next || !builder_spend(builder, EFFORT_PER_CATEGORY))
+        return interner_entry(known, number)->value;
+    struct buffer set = builder_buffer(builder);
+    for (uint32_t first = 0, end = 0; first <= LAST_CHARACTER; first = ++end) {
+        while (end <= LAST_CHARACTER &&
+               strncmp(utf8proc_category_string((int32_t)end), name, size) == 0)
+            end++;
+        if (end > first)
+            buffer_append(&set, &(struct characters){first, end - 1}, sizeof(struct characters));
+    }
+    interner_entry(known, number)->value = class_of(builder, &set);
+    buffer_free(&set);
+    return interner_entry(known, number)->value;
+}
+
+/* Reads \p{Lu}, \pL and the like. */
+static bool category_read(struct reader *r, struct buffer *set)
+{
+    if (r->at[0] != '\\' || (r->at[1] != 'p' && r->at[1] != 'P'))
+        return false;
+    bool has_braces = r->at[2] == '{';
+    const char *name = r->at + 2 + has_braces;
+    size_t size = has_braces ? strcspn(name, "}") : strnlen(name, 1);
+    if (size < 1 || size > 2 || (has_braces && !name[size]))
+        return false;
+    struct class_ranges ranges = class_ranges(r->builder, category_class(r->builder, name, size));
+    if (!ranges.count || !builder_spend(r->builder, ranges.count))
+        return false;
+    struct buffer listed = builder_buffer(r->builder);
+    buffer_append(&listed, ranges.list, ranges.count * sizeof *ranges.list);
+    set_add(set, &listed, r->at[1] == 'P');
+    r->at = name + size + has_braces;
+    return true;
+}
+
 static bool hex_read(const char **at, size_t digits, uint32_t *character)
 {
-    char text[8] = {0};
-    if (strspn(*at, "0123456789abcdefABCDEF") < digits)
+    char text[12] = {0};
+    if (digits < 1 || digits > 8 || strspn(*at, "0123456789abcdefABCDEF") < digits)
         return false;
     *character = (uint32_t)strtoul(memcpy(text, *at, digits), NULL, 16);
     *at += digits;
+    return *character <= LAST_CHARACTER;
+}
+
+/* Reads what follows \x, \u or \U. A surrogate pair is one character. */
+static bool code_read(const char **at, uint32_t letter, uint32_t *character)
+{
+    if (**at == '{') {
+        ++*at;
+        return hex_read(at, strcspn(*at, "}"), character) && *(*at)++ == '}';
+    }
+    if (!hex_read(at, letter == 'x' ? 2 : letter == 'u' ? 4 : 8, character))
+        return false;
+    const char *next = *at + (strncmp(*at, "\\u", 2) == 0 ? 2 : 0);
+    uint32_t low;
+    if (*character >> 10 == 0xD800 >> 10 && next > *at && hex_read(&next, 4, &low) &&
+        low >> 10 == 0xDC00 >> 10) {
+        *character = 0x10000 + ((*character & 0x3FF) << 10 | (low & 0x3FF));
+        *at = next;
+    }
     return true;
 }
 
 static bool single_read(const char **at, uint32_t *character)
 {
-    static const char letters[] = "fnrtv";
+    static const char letters[] = "fnrtv0";
     bool is_escaped = **at == '\\';
     *at += is_escaped;
     if (**at == '\0')
@@ -76,44 +151,86 @@ static bool single_read(const char **at, uint32_t *character)
     *character = character_take(at);
     if (!is_escaped || *character > 'z' || !isalnum((int)*character))
         return true;
-    if (*character == 'x' || *character == 'u')
-        return hex_read(at, *character == 'x' ? 2 : 4, character);
+    if (strchr("xuU", (int)*character))
+        return code_read(at, *character, character);
+    if (*character == 'c' && (uint8_t) * *at <= 'z' && isalpha(**at)) {
+        *character = character_take(at) % 32;
+        return true;
+    }
     const char *letter = strchr(letters, (int)*character);
     if (letter)
         *character = (uint32_t) "\f\n\r\t\v"[letter - letters];
-    return letter;
+    return letter && (*letter != '0' || !isdigit((uint8_t) * *at));
 }
 
-static bool member_read(const char **at, struct buffer *set, bool takes_range)
+static void other_cases_add(struct reader *r, struct characters range, struct buffer *set)
 {
-    if (shorthand_read(at, set))
+    for (int32_t each = (int32_t)range.first;
+         each <= (int32_t)MIN(range.last, LAST_FOLDED) && builder_spend(r->builder, 1); each++) {
+        int32_t other = utf8proc_islower(each) ? utf8proc_toupper(each) : utf8proc_tolower(each);
+        if (other != each)
+            buffer_append(set, &(struct characters){other, other}, sizeof range);
+    }
+}
+
+/* A hyphen before a shorthand, as in [a-\d], makes no range. */
+static bool is_at_range(const char *at)
+{
+    return at[0] == '-' && at[1] != ']' && !(at[1] == '\\' && at[2] && strchr("dDwWsS", at[2]));
+}
+
+static bool member_read(struct reader *r, struct buffer *set, bool takes_range)
+{
+    if (shorthand_read(&r->at, set) || category_read(r, set))
         return true;
     struct characters range;
-    if (!single_read(at, &range.first))
+    if (!single_read(&r->at, &range.first))
         return false;
     range.last = range.first;
-    if (takes_range && **at == '-' && (*at)[1] != ']') {
-        ++*at;
-        if (!single_read(at, &range.last) || range.last < range.first)
+    if (takes_range && is_at_range(r->at)) {
+        r->at++;
+        if (!single_read(&r->at, &range.last) || range.last < range.first)
             return false;
     }
     buffer_append(set, &range, sizeof range);
+    if (r->flags & PATTERN_IGNORES_CASE)
+        other_cases_add(r, range, set);
     return true;
 }
 
-const char *character_class_read(const char *at, struct buffer *set)
+/* POSIX's [:alpha:] means different things in different dialects, and is not read. */
+static bool is_at_posix_class(const char *at)
 {
-    if (*at == '.') {
-        pairs_add(set, LINE_ENDS, true);
-        return at + 1;
+    size_t size = strncmp(at, "[:", 2) == 0 ? strspn(at + 2, "abcdefghilmnoprstuwx") : 0;
+    return size > 0 && strncmp(at + 2 + size, ":]", 2) == 0;
+}
+
+static bool set_read(struct reader *r, struct buffer *set)
+{
+    if (*r->at == '.') {
+        pairs_add(set, r->flags & PATTERN_DOT_TAKES_ALL ? "" : LINE_ENDS, true);
+        r->at++;
+        return true;
     }
-    if (*at != '[')
-        return member_read(&at, set, false) ? at : NULL;
-    bool is_inverse = *++at == '^';
-    struct buffer members = {.allocator = set->allocator};
+    if (*r->at != '[')
+        return member_read(r, set, false);
+    bool is_inverse = *++r->at == '^';
+    struct buffer members = builder_buffer(r->builder);
     bool is_read = true;
-    for (at += is_inverse; is_read && *at != ']';)
-        is_read = member_read(&at, &members, true);
+    for (r->at += is_inverse; is_read && *r->at != ']';)
+        is_read = !is_at_posix_class(r->at) && member_read(r, &members, true);
     set_add(set, &members, is_inverse);
-    return is_read ? at + 1 : NULL;
+    r->at += is_read;
+    return is_read;
+}
+
+const char *character_class_read(struct grammar_builder *builder, const char *at, unsigned flags,
+                                 uint32_t *class)
+{
+    struct reader r = {builder, at, flags};
+    struct buffer set = builder_buffer(builder);
+    bool is_read = set_read(&r, &set);
+    *class = class_of(builder, &set);
+    buffer_free(&set);
+    return is_read ? r.at : NULL;
 }

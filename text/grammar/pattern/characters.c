@@ -41,6 +41,88 @@ static bool range_clip(struct characters range, struct characters within, struct
     return part->first <= part->last;
 }
 
+/* ---- Classes ---- */
+
+static uint32_t class_intern(struct grammar_builder *builder, const struct characters *ranges,
+                             size_t count)
+{
+    uint32_t number;
+    bool is_made = count && builder_intern(builder, &builder->classes, ranges,
+                                           count * sizeof *ranges, &number);
+    return is_made ? number + 1 : CLASS_NONE;
+}
+
+uint32_t class_of(struct grammar_builder *builder, struct buffer *set)
+{
+    struct characters *ranges = (struct characters *)set->bytes;
+    size_t count = BUFFER_COUNT(set, struct characters);
+    builder->edges.failed |= set->failed;
+    if (!count || !builder_spend(builder, count))
+        return CLASS_NONE;
+    qsort(ranges, count, sizeof *ranges, characters_compare);
+    size_t kept = 1;
+    for (size_t i = 1; i < count; i++) {
+        if (ranges[i].first > ranges[kept - 1].last + 1)
+            ranges[kept++] = ranges[i];
+        else
+            ranges[kept - 1].last = MAX(ranges[kept - 1].last, ranges[i].last);
+    }
+    return class_intern(builder, ranges, kept);
+}
+
+uint32_t class_of_range(struct grammar_builder *builder, uint32_t first, uint32_t last)
+{
+    return class_intern(builder, &(struct characters){first, last}, 1);
+}
+
+struct class_ranges class_ranges(const struct grammar_builder *builder, uint32_t class)
+{
+    if (class == CLASS_NONE)
+        return (struct class_ranges){0};
+    const struct interned *entry = interner_entry(&builder->classes, class - 1);
+    return (struct class_ranges){entry->key, entry->size / sizeof(struct characters)};
+}
+
+uint32_t class_intersection(struct grammar_builder *builder, uint32_t a, uint32_t b)
+{
+    struct class_ranges x = class_ranges(builder, a);
+    struct class_ranges y = class_ranges(builder, b);
+    if (!builder_spend(builder, 1 + (x.count + y.count) / 16))
+        return CLASS_NONE;
+    if (a == b)
+        return a;
+    struct buffer both = builder_buffer(builder);
+    for (size_t i = 0, j = 0; i < x.count && j < y.count;) {
+        struct characters part;
+        if (range_clip(x.list[i], y.list[j], &part))
+            builder_append(builder, &both, &part, sizeof part);
+        if (x.list[i].last < y.list[j].last)
+            i++;
+        else
+            j++;
+    }
+    uint32_t class = class_intern(builder, (struct characters *)both.bytes,
+                                  BUFFER_COUNT(&both, struct characters));
+    buffer_free(&both);
+    return class;
+}
+
+static int character_locate(const void *character, const void *range)
+{
+    uint32_t wanted = *(const uint32_t *)character;
+    const struct characters *within = range;
+    return (wanted > within->last) - (wanted < within->first);
+}
+
+bool class_has(const struct grammar_builder *builder, uint32_t class, uint32_t character)
+{
+    struct class_ranges ranges = class_ranges(builder, class);
+    return ranges.count &&
+           bsearch(&character, ranges.list, ranges.count, sizeof *ranges.list, character_locate);
+}
+
+/* ---- Spelling ---- */
+
 /* Where a range must be split so that each group of `bits` bits can vary independently; 0 if no
  * split is needed. */
 static uint32_t range_cut(struct characters range, uint32_t bits)
@@ -123,34 +205,44 @@ static void pair_spell(struct grammar_builder *builder, uint32_t from, struct ch
 }
 /* NOLINTEND(misc-no-recursion) */
 
+static void raw_spell(struct grammar_builder *builder, uint32_t from, struct characters range)
+{
+    static const struct characters by_size[] = {
+        {1, 0x7F}, {0x80, 0x7FF}, {0x800, 0xD7FF}, {0xE000, 0xFFFF}, {0x10000, LAST_CHARACTER}};
+    struct characters part;
+    for (size_t i = 0; i < COUNT_OF(by_size); i++) {
+        if (range_clip(range, by_size[i], &part))
+            bytes_spell(builder, from, part);
+    }
+}
+
 /* The nodes of one rule: at its start, after a backslash, and after "\u". */
 struct spellings {
     uint32_t plain;
     uint32_t escaped;
     uint32_t coded;
     bool codes_ascii;
+    char quote;
 };
 
 static void range_spell(struct grammar_builder *builder, struct spellings at,
                         struct characters range)
 {
-    static const struct characters plain[] = {
-        {' ', '"' - 1},  {'"' + 1, '\\' - 1}, {'\\' + 1, 0x7F},          {0x80, 0x7FF},
-        {0x800, 0xD7FF}, {0xE000, 0xFFFF},    {0x10000, LAST_CHARACTER},
-    };
-    static const char named[] = "\"\\/\b\f\n\r\t";
+    const struct characters plain[] = {
+        {' ', at.quote - 1}, {at.quote + 1, '\\' - 1}, {'\\' + 1, LAST_CHARACTER}};
+    static const char named[] = "'\"\\/\b\f\n\r\t";
     struct characters part;
     for (size_t i = 0; i < COUNT_OF(plain); i++) {
         if (range_clip(range, plain[i], &part))
-            bytes_spell(builder, at.plain, part);
+            raw_spell(builder, at.plain, part);
     }
-    for (size_t i = 0; named[i]; i++) {
-        uint8_t letter = (uint8_t) "\"\\/bfnrt"[i];
+    for (size_t i = at.quote != '\''; named[i]; i++) {
+        uint8_t letter = (uint8_t) "'\"\\/bfnrt"[i];
         if ((uint8_t)named[i] >= range.first && (uint8_t)named[i] <= range.last)
             builder_bytes(builder, at.escaped, GRAMMAR_END, letter, letter);
     }
     const struct characters coded[] = {
-        {0, at.codes_ascii ? '~' : ' ' - 1},
+        {1, at.codes_ascii ? '~' : ' ' - 1},
         {'~' + 1, FIRST_HIGH_SURROGATE - 1},
         {LAST_SURROGATE + 1, FIRST_PAIRED - 1},
     };
@@ -163,58 +255,62 @@ static void range_spell(struct grammar_builder *builder, struct spellings at,
                    (struct characters){part.first - FIRST_PAIRED, part.last - FIRST_PAIRED});
 }
 
-/* The ranges must be sorted and disjoint. */
-static uint32_t ranges_rule(struct grammar_builder *builder, const struct characters *ranges,
-                            size_t count)
+static uint32_t class_rule(struct grammar_builder *builder, uint32_t class, enum spelling spelling)
 {
-    struct spellings at = {.codes_ascii = ranges[count - 1].last == LAST_CHARACTER};
-    if (!builder_shared_node(builder, SHARED_CLASS, ranges, count * sizeof *ranges, &at.plain))
+    struct class_ranges ranges = class_ranges(builder, class);
+    struct spellings at = {.codes_ascii = ranges.list[ranges.count - 1].last == LAST_CHARACTER,
+                           .quote = spelling_quote(spelling)};
+    uint32_t key[] = {class, spelling};
+    if (!builder_shared_node(builder, SHARED_CLASS, key, sizeof key, &at.plain))
         return at.plain;
-    at.escaped = builder_then_text(builder, at.plain, "\\");
-    at.coded = builder_then_text(builder, at.escaped, "u");
-    for (size_t i = 0; i < count && !builder_has_failed(builder); i++)
-        range_spell(builder, at, ranges[i]);
+    if (spelling != SPELLING_RAW) {
+        at.escaped = builder_then_text(builder, at.plain, "\\");
+        at.coded = builder_then_text(builder, at.escaped, "u");
+    }
+    for (size_t i = 0; i < ranges.count && !builder_has_failed(builder); i++) {
+        if (spelling != SPELLING_RAW)
+            range_spell(builder, at, ranges.list[i]);
+        else
+            raw_spell(builder, at.plain, ranges.list[i]);
+    }
     return at.plain;
 }
 
-uint32_t characters_rule_for_others(struct grammar_builder *builder, struct buffer *others)
+bool class_is_spelt(const struct grammar_builder *builder, uint32_t class)
 {
-    const struct characters unspelt[] = {{0, 0}, {FIRST_HIGH_SURROGATE, LAST_SURROGATE}};
-    struct buffer set = {.allocator = others->allocator};
-    buffer_append(others, unspelt, sizeof unspelt);
-    characters_add_inverse(&set, others);
-    builder->edges.failed |= set.failed;
-    size_t count = set.size / sizeof(struct characters);
-    uint32_t rule = count && builder_spend(builder, count)
-                        ? ranges_rule(builder, (const struct characters *)set.bytes, count)
-                        : CHARACTERS_NONE;
-    buffer_free(&set);
-    return rule;
+    struct class_ranges ranges = class_ranges(builder, class);
+    for (size_t i = 0; i < ranges.count; i++) {
+        struct characters range = ranges.list[i];
+        if (range.last > 0 && (range.first < FIRST_HIGH_SURROGATE || range.last > LAST_SURROGATE))
+            return true;
+    }
+    return false;
 }
 
-uint32_t characters_rule(struct grammar_builder *builder, struct buffer *set)
+/* Whether the character is one byte that needs no escape, and has no short one. */
+static bool is_plain(uint32_t character)
 {
-    struct buffer others = {.allocator = set->allocator};
-    builder_spend(builder, set->size / sizeof(struct characters));
-    characters_add_inverse(&others, set);
-    uint32_t rule = characters_rule_for_others(builder, &others);
-    buffer_free(&others);
-    return rule;
+    return character >= ' ' && character <= '~' && !strchr("'\"\\/", (int)character);
 }
 
-uint32_t characters_rule_for_any(struct grammar_builder *builder)
+void class_add(struct grammar_builder *builder, uint32_t from, uint32_t to, uint32_t class,
+               enum spelling spelling)
 {
-    struct buffer others = {.allocator = builder->edges.allocator};
-    uint32_t rule = characters_rule_for_others(builder, &others);
-    buffer_free(&others);
-    return rule;
+    struct class_ranges ranges = class_ranges(builder, class);
+    if (ranges.count == 1 && ranges.list->first == ranges.list->last &&
+        is_plain(ranges.list->first))
+        builder_bytes(builder, from, to, (uint8_t)ranges.list->first, (uint8_t)ranges.list->first);
+    else if (ranges.count)
+        builder_call(builder, from, to, class_rule(builder, class, spelling));
 }
 
-void character_add(struct grammar_builder *builder, uint32_t from, uint32_t to, uint32_t character)
+void character_add(struct grammar_builder *builder, uint32_t from, uint32_t to, uint32_t character,
+                   enum spelling spelling)
 {
-    if (character >= ' ' && character <= '~' && !strchr("\"\\/", (int)character))
+    if (is_plain(character))
         builder_bytes(builder, from, to, (uint8_t)character, (uint8_t)character);
+    else if (character == 0)
+        builder_skip(builder, builder_then_text(builder, from, "\\u0000"), to);
     else
-        builder_call(builder, from, to,
-                     ranges_rule(builder, &(struct characters){character, character}, 1));
+        class_add(builder, from, to, class_of_range(builder, character, character), spelling);
 }

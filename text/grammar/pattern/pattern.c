@@ -9,8 +9,6 @@
 #include "runtime/allocator.h"
 #include "runtime/integer.h"
 #include "text/grammar/pattern/character_class.h"
-#include "text/grammar/pattern/characters.h"
-#include "text/grammar/pattern/pattern_moves.h"
 
 enum {
     PATTERN_MAX_BYTES = 8192,
@@ -18,21 +16,23 @@ enum {
     MAX_COPIES = 4, /* an atom that repeats more often uses the counter, if it can */
 };
 
-/* A class's rule and its length in the pattern, cached so that unrolling need not parse it
- * again. */
+/* A class and its length in the pattern, cached so that unrolling need not parse it again. */
 struct known_class {
-    uint32_t rule;
+    uint32_t class;
     uint32_t size;
 };
 
 struct parser {
     struct grammar_builder *builder;
-    struct string_form form;
+    struct pattern pattern;
     const char *at;
     struct known_class *classes; /* indexed by position in the pattern */
-    struct pattern_moves moves;
+    struct nfa *nfa;
+    unsigned flags;
     uint32_t depth;
     bool may_count;
+    bool has_anchors; /* other than those at the ends of the pattern */
+    bool has_look_ahead;
     struct error *error;
 };
 
@@ -44,28 +44,6 @@ struct piece {
 };
 
 static bool alternatives_parse(struct parser *p, uint32_t from, struct piece *piece);
-
-static uint32_t state_new(struct parser *p)
-{
-    return p->moves.state_count++;
-}
-
-static void move_add(struct parser *p, struct grammar_edge move)
-{
-    if (builder_spend(p->builder, EFFORT_PER_EDGE))
-        p->builder->edges.failed |= !buffer_append(&p->moves.list, &move, sizeof move);
-}
-
-static void skip_add(struct parser *p, uint32_t from, uint32_t to)
-{
-    move_add(p, (struct grammar_edge){from, to, .kind = EDGE_SKIP});
-}
-
-static void character_move_add(struct parser *p, uint32_t from, uint32_t to, uint32_t rule)
-{
-    if (rule != CHARACTERS_NONE)
-        move_add(p, (struct grammar_edge){from, to, rule, .kind = EDGE_CALL});
-}
 
 static bool text_take(struct parser *p, const char *text)
 {
@@ -81,31 +59,56 @@ static bool refuse(const struct parser *p, const char *what)
 
 static bool class_parse(struct parser *p, uint32_t from, uint32_t to)
 {
-    struct known_class *known = &p->classes[p->at - p->form.pattern];
+    struct known_class *known = &p->classes[p->at - p->pattern.text];
     if (!known->size) {
-        struct buffer set = {.allocator = p->builder->edges.allocator};
-        const char *end = character_class_read(p->at, &set);
-        if (end)
-            *known =
-                (struct known_class){characters_rule(p->builder, &set), (uint32_t)(end - p->at)};
-        buffer_free(&set);
+        const char *end = character_class_read(p->builder, p->at, p->flags, &known->class);
         if (!end)
-            return refuse(p, "the class or escape");
+            return builder_check(p->builder, p->error) && refuse(p, "the class or escape");
+        known->size = (uint32_t)(end - p->at);
     }
     p->at += known->size;
-    character_move_add(p, from, to, known->rule);
+    nfa_move(p->nfa, (struct move){from, to, MOVE_CHARACTER, .number = known->class});
+    return true;
+}
+
+/* Reads flags such as "(?i" or "(?", if `end` follows them. */
+static bool flags_take(struct parser *p, char end)
+{
+    size_t count = strncmp(p->at, "(?", 2) == 0 ? strspn(p->at + 2, "isu") : SIZE_MAX;
+    if (count == SIZE_MAX || p->at[2 + count] != end)
+        return false;
+    p->flags |= memchr(p->at + 2, 'i', count) ? PATTERN_IGNORES_CASE : 0;
+    p->flags |= memchr(p->at + 2, 's', count) ? PATTERN_DOT_TAKES_ALL : 0;
+    p->at += count + 3;
+    return true;
+}
+
+static bool start_anchor_take(struct parser *p)
+{
+    return text_take(p, "^") || text_take(p, "\\A");
+}
+
+static size_t end_anchor_size(const char *at)
+{
+    return at[0] == '$' ? 1 : at[0] == '\\' && (at[1] == 'Z' || at[1] == 'z') ? 2 : 0;
+}
+
+static bool anchor_take(struct parser *p, uint32_t from, struct piece *piece)
+{
+    size_t end_size = end_anchor_size(p->at);
+    if (!end_size && !start_anchor_take(p))
+        return false;
+    p->at += end_size;
+    p->has_anchors = true;
+    piece->shortest = piece->longest = 0;
+    nfa_move(p->nfa,
+             (struct move){from, piece->end, .kind = end_size ? MOVE_AT_END : MOVE_AT_START});
     return true;
 }
 
 /* NOLINTBEGIN(misc-no-recursion): groups nest PATTERN_MAX_DEPTH deep at most */
-static bool group_parse(struct parser *p, uint32_t from, struct piece *piece)
+static bool group_rest_parse(struct parser *p, uint32_t from, struct piece *piece)
 {
-    bool is_named = strncmp(p->at, "?P<", 3) == 0 ||
-                    (strncmp(p->at, "?<", 2) == 0 && (uint8_t)p->at[2] <= 'z' && isalpha(p->at[2]));
-    if (is_named && strchr(p->at, '>'))
-        p->at = strchr(p->at, '>') + 1;
-    else if (!text_take(p, "?:") && *p->at == '?')
-        return refuse(p, "a look-around or flag");
     if (++p->depth > PATTERN_MAX_DEPTH)
         return refuse(p, "such deep nesting");
     bool is_parsed = alternatives_parse(p, from, piece);
@@ -113,19 +116,32 @@ static bool group_parse(struct parser *p, uint32_t from, struct piece *piece)
     return is_parsed && (text_take(p, ")") || refuse(p, "a group with no end"));
 }
 
+static bool group_parse(struct parser *p, uint32_t from, struct piece *piece)
+{
+    unsigned outer_flags = p->flags;
+    bool is_named =
+        strncmp(p->at, "(?P<", 4) == 0 ||
+        (strncmp(p->at, "(?<", 3) == 0 && (uint8_t)p->at[3] <= 'z' && isalpha(p->at[3]));
+    if (is_named && strchr(p->at, '>'))
+        p->at = strchr(p->at, '>') + 1;
+    else if (!flags_take(p, ':') && *++p->at == '?')
+        return refuse(p, "a look-around or flag");
+    bool is_parsed = group_rest_parse(p, from, piece);
+    p->flags = outer_flags;
+    return is_parsed;
+}
+
 /* No move leads back to the state where the atom began. */
 static bool atom_parse(struct parser *p, uint32_t from, struct piece *piece)
 {
-    *piece = (struct piece){state_new(p), 1, 1};
-    if (p->builder->edges.failed)
-        return error_no_memory(p->error);
-    if (p->builder->is_too_large)
-        return refuse(p, "so much repetition, or so large a schema,");
-    if (strchr("^$", *p->at))
-        return refuse(p, "an anchor in the middle");
+    *piece = (struct piece){nfa_state(p->nfa), 1, 1};
+    if (!builder_check(p->builder, p->error))
+        return false;
     if (strchr("*+?", *p->at))
         return refuse(p, "a repetition of nothing");
-    return text_take(p, "(") ? group_parse(p, from, piece) : class_parse(p, from, piece->end);
+    if (anchor_take(p, from, piece))
+        return true;
+    return *p->at == '(' ? group_parse(p, from, piece) : class_parse(p, from, piece->end);
 }
 
 struct repeat {
@@ -138,7 +154,9 @@ static struct repeat repeat_parse(struct parser *p)
 {
     struct repeat repeat = {1, 1};
     const char *start = p->at;
-    if (*p->at == '{' && isdigit((uint8_t)p->at[1])) {
+    /* A whole pattern is Python's, where {,n} is a count too. */
+    bool may_omit_min = p->pattern.is_whole && strncmp(p->at, "{,", 2) == 0;
+    if (*p->at == '{' && (isdigit((uint8_t)p->at[1]) || may_omit_min)) {
         char *end;
         struct repeat counted;
         counted.min = counted.max = strtoul(p->at + 1, &end, 10);
@@ -167,16 +185,15 @@ struct term {
  * own. */
 static void term_count(struct parser *p, struct term term, uint32_t from, uint32_t to)
 {
-    uint32_t rule = state_new(p);
-    uint32_t counting = state_new(p);
+    uint32_t rule = nfa_state(p->nfa);
+    uint32_t counting = nfa_state(p->nfa);
     uint32_t needed = (uint32_t)MAX(term.repeat.min, 1) - 1;
     uint32_t room = (uint32_t)MIN(term.repeat.max - 1, COUNT_UNLIMITED);
-    move_add(p, (struct grammar_edge){from, to, .number = rule, .kind = EDGE_CALL});
-    move_add(p, (struct grammar_edge){rule, counting, .number = needed, .kind = EDGE_SET_NEEDED});
-    move_add(p,
-             (struct grammar_edge){counting, term.before, .number = room, .kind = EDGE_SET_ROOM});
-    move_add(p, (struct grammar_edge){term.atom.end, term.before, .kind = EDGE_COUNT});
-    move_add(p, (struct grammar_edge){term.atom.end, PATTERN_RETURN, .kind = EDGE_IF_ENOUGH});
+    nfa_move(p->nfa, (struct move){from, to, EDGE_CALL, .number = rule});
+    nfa_move(p->nfa, (struct move){rule, counting, EDGE_SET_NEEDED, .number = needed});
+    nfa_move(p->nfa, (struct move){counting, term.before, EDGE_SET_ROOM, .number = room});
+    nfa_move(p->nfa, (struct move){term.atom.end, term.before, .kind = EDGE_COUNT});
+    nfa_move(p->nfa, (struct move){term.atom.end, NFA_RETURN, .kind = EDGE_IF_ENOUGH});
 }
 
 static unsigned long copies_count(struct repeat repeat)
@@ -189,20 +206,20 @@ static bool term_copy(struct parser *p, struct term term, uint32_t from, uint32_
 {
     const char *rest = p->at;
     if (term.repeat.max > 0)
-        skip_add(p, from, term.before);
+        nfa_skip(p->nfa, from, term.before);
     for (unsigned long count = 1; count < copies_count(term.repeat); count++) {
         if (count >= term.repeat.min)
-            skip_add(p, term.atom.end, to);
-        term.before = state_new(p);
-        skip_add(p, term.atom.end, term.before);
+            nfa_skip(p->nfa, term.atom.end, to);
+        term.before = nfa_state(p->nfa);
+        nfa_skip(p->nfa, term.atom.end, term.before);
         p->at = term.text;
         builder_spend(p->builder, (uint64_t)(rest - term.text) / 16);
         if (!atom_parse(p, term.before, &term.atom))
             return false;
     }
     if (term.repeat.max == ULONG_MAX)
-        skip_add(p, term.atom.end, term.before);
-    skip_add(p, term.atom.end, to);
+        nfa_skip(p->nfa, term.atom.end, term.before);
+    nfa_skip(p->nfa, term.atom.end, to);
     p->at = rest;
     return true;
 }
@@ -210,7 +227,7 @@ static bool term_copy(struct parser *p, struct term term, uint32_t from, uint32_
 /* Makes the piece longer by one term. */
 static bool term_parse(struct parser *p, struct piece *piece)
 {
-    struct term term = {p->at, .before = state_new(p)};
+    struct term term = {p->at, .before = nfa_state(p->nfa)};
     if (!atom_parse(p, term.before, &term.atom))
         return false;
     term.repeat = repeat_parse(p);
@@ -222,9 +239,9 @@ static bool term_parse(struct parser *p, struct piece *piece)
     uint64_t longest = term.atom.longest * MIN(term.repeat.max, COUNT_UNLIMITED);
     piece->longest = MIN(piece->longest + longest, COUNT_UNLIMITED);
     uint32_t from = piece->end;
-    piece->end = state_new(p);
+    piece->end = nfa_state(p->nfa);
     if (term.repeat.min == 0)
-        skip_add(p, from, piece->end);
+        nfa_skip(p->nfa, from, piece->end);
     if (!p->may_count || term.atom.shortest == 0 || copies_count(term.repeat) <= MAX_COPIES)
         return term_copy(p, term, from, piece->end);
     term_count(p, term, from, piece->end);
@@ -233,16 +250,30 @@ static bool term_parse(struct parser *p, struct piece *piece)
 
 static void anything_add(struct parser *p, struct piece *piece)
 {
-    uint32_t state = state_new(p);
-    skip_add(p, piece->end, state);
-    character_move_add(p, state, state, p->form.any_character);
-    piece->end = state;
+    piece->end = nfa_then_anything(p->nfa, piece->end);
     piece->longest = COUNT_UNLIMITED;
 }
 
 static bool is_at_final_anchor(const struct parser *p)
 {
-    return p->depth == 0 && p->at[0] == '$' && (p->at[1] == '\0' || p->at[1] == '|');
+    size_t size = end_anchor_size(p->at);
+    return p->depth == 0 && size && (p->at[size] == '\0' || p->at[size] == '|');
+}
+
+static bool sequence_parse(struct parser *p, struct piece *piece)
+{
+    bool is_searched = p->depth == 0 && !p->pattern.is_whole;
+    if (p->depth == 0 && !start_anchor_take(p) && is_searched && !p->has_look_ahead)
+        anything_add(p, piece);
+    while (!strchr("|)", *p->at) && !is_at_final_anchor(p)) {
+        if (!term_parse(p, piece))
+            return false;
+    }
+    if (is_at_final_anchor(p))
+        p->at += end_anchor_size(p->at);
+    else if (is_searched)
+        anything_add(p, piece);
+    return true;
 }
 
 /* Every alternative leads to the piece's end. */
@@ -251,15 +282,11 @@ static bool alternatives_parse(struct parser *p, uint32_t from, struct piece *pi
     *piece = (struct piece){piece->end, .shortest = UINT64_MAX};
     do {
         struct piece one = {.end = from};
-        if (p->depth == 0 && !text_take(p, "^"))
-            anything_add(p, &one);
-        while (!strchr("|)", *p->at) && !is_at_final_anchor(p)) {
-            if (!term_parse(p, &one))
-                return false;
-        }
-        if (p->depth == 0 && !text_take(p, "$"))
-            anything_add(p, &one);
-        skip_add(p, one.end, piece->end);
+        if (!sequence_parse(p, &one))
+            return false;
+        if (p->depth == 0 && p->has_look_ahead && *p->at == '|')
+            return refuse(p, "an alternative to a look-around");
+        nfa_skip(p->nfa, one.end, piece->end);
         piece->shortest = MIN(piece->shortest, one.shortest);
         piece->longest = MAX(piece->longest, one.longest);
     } while (text_take(p, "|"));
@@ -267,64 +294,75 @@ static bool alternatives_parse(struct parser *p, uint32_t from, struct piece *pi
 }
 /* NOLINTEND(misc-no-recursion) */
 
-/* Parses the whole pattern, and drops each limit on the length that the pattern already implies. */
-static bool whole_parse(struct parser *p, bool may_count)
+/* A look-ahead at the start of the text is a condition on the whole text. This restricts `allowed`
+ * by each of them. */
+static bool look_aheads_parse(struct parser *p, struct nfa *allowed)
 {
-    p->at = p->form.pattern;
-    p->may_count = may_count;
-    p->moves.state_count = PATTERN_FIXED_STATES;
-    buffer_truncate(&p->moves.list, 0);
-    struct piece whole = {.end = PATTERN_MATCHED};
-    if (!alternatives_parse(p, PATTERN_START, &whole))
-        return false;
-    p->form.min = p->form.min > whole.shortest ? p->form.min : 0;
-    p->form.max = p->form.max < whole.longest ? p->form.max : COUNT_UNLIMITED;
-    return *p->at == '\0' || refuse(p, "a group with no start");
-}
-
-static bool pattern_add(struct grammar_builder *builder, uint32_t from, struct string_form form,
-                        struct error *error)
-{
-    const troupe_allocator *allocator = builder->edges.allocator;
-    struct parser p = {builder, form, form.pattern, .moves.list.allocator = allocator,
-                       .error = error};
-    size_t size = strlen(form.pattern);
-    if (size > PATTERN_MAX_BYTES)
-        return refuse(&p, "so long a pattern");
-    p.classes = allocator_new(allocator, size, sizeof *p.classes);
-    if (!p.classes)
-        return error_no_memory(error);
-    bool is_parsed = whole_parse(&p, true);
-    if (is_parsed && (p.form.min > 0 || p.form.max != COUNT_UNLIMITED))
-        is_parsed = whole_parse(&p, false);
-    if (is_parsed)
-        pattern_moves_add(builder, from, &p.moves, p.form.min, p.form.max);
-    allocator_free(allocator, p.classes);
-    buffer_free(&p.moves.list);
+    const char *start = p->at;
+    bool is_parsed = true;
+    bool is_at_start = start_anchor_take(p) || p->pattern.is_whole;
+    while (is_parsed && is_at_start && (text_take(p, "(?=") || text_take(p, "(?!"))) {
+        bool is_negated = p->at[-1] == '!';
+        struct nfa ahead = nfa_empty(p->builder);
+        struct piece piece = {.end = nfa_state(&ahead)};
+        p->nfa = &ahead;
+        p->has_look_ahead = true;
+        p->may_count = false;
+        is_parsed = group_rest_parse(p, NFA_START, &piece);
+        nfa_skip(&ahead, nfa_then_anything(&ahead, piece.end), NFA_MATCHED);
+        nfa_restrict(allowed, &ahead, is_negated);
+        nfa_free(&ahead);
+        p->nfa = NULL;
+    }
+    p->at = p->has_look_ahead ? p->at : start;
     return is_parsed;
 }
 
-static void any_text_add(struct grammar_builder *builder, uint32_t from, struct string_form form)
+/* Parses the rest of the pattern again, from `start`. */
+static bool rest_parse(struct parser *p, const char *start, struct counts *lengths)
 {
-    uint32_t inside =
-        builder_then_counter(builder, builder_then_text(builder, from, "\""), form.min, form.max);
-    builder_call(builder, builder_then(builder, inside, EDGE_COUNT, 0), inside, form.any_character);
-    builder_bytes(builder, builder_then(builder, inside, EDGE_IF_ENOUGH, 0), GRAMMAR_END, '"', '"');
+    p->at = start;
+    nfa_free(p->nfa);
+    *p->nfa = nfa_empty(p->builder);
+    struct piece whole = {.end = NFA_MATCHED};
+    if (!alternatives_parse(p, NFA_START, &whole))
+        return false;
+    lengths->min = lengths->min > whole.shortest ? lengths->min : 0;
+    lengths->max = lengths->max < whole.longest ? lengths->max : COUNT_UNLIMITED;
+    return *p->at == '\0' || refuse(p, "a group with no start");
 }
 
-bool pattern_compile(struct grammar_builder *builder, struct string_form form, uint32_t *rule,
-                     struct error *error)
+static bool whole_parse(struct parser *p, struct counts *lengths, struct nfa *nfa)
 {
-    struct buffer key = {.allocator = builder->edges.allocator};
-    buffer_append(&key, (uint32_t[]){form.min, form.max}, 2 * sizeof(uint32_t));
-    if (form.pattern)
-        buffer_append(&key, form.pattern, strlen(form.pattern) + 1);
-    builder->edges.failed |= key.failed;
-    bool is_new = builder_shared_node(builder, SHARED_STRING, key.bytes, key.size, rule);
-    buffer_free(&key);
-    if (is_new && form.pattern)
-        return pattern_add(builder, *rule, form, error);
-    if (is_new && form.min <= form.max)
-        any_text_add(builder, *rule, form);
-    return true;
+    struct nfa allowed = nfa_anything(p->builder);
+    flags_take(p, ')');
+    bool is_parsed = look_aheads_parse(p, &allowed);
+    const char *start = p->at;
+    p->nfa = nfa;
+    is_parsed = is_parsed && rest_parse(p, start, lengths);
+    if (is_parsed && p->may_count &&
+        (p->has_anchors || lengths->min > 0 || lengths->max != COUNT_UNLIMITED)) {
+        p->may_count = false;
+        is_parsed = rest_parse(p, start, lengths);
+    }
+    if (is_parsed && (p->has_anchors || p->has_look_ahead))
+        nfa_restrict(nfa, &allowed, false);
+    nfa_free(&allowed);
+    return is_parsed && builder_check(p->builder, p->error);
+}
+
+bool pattern_parse(struct pattern pattern, struct counts *lengths, struct nfa *nfa,
+                   struct error *error)
+{
+    const troupe_allocator *allocator = nfa->builder->edges.allocator;
+    struct parser p = {nfa->builder, pattern, pattern.text, .may_count = lengths, .error = error};
+    size_t size = strlen(pattern.text);
+    if (size > PATTERN_MAX_BYTES)
+        return refuse(&p, "so long a pattern");
+    p.classes = allocator_new(allocator, size + 1, sizeof *p.classes);
+    p.builder->edges.failed |= !p.classes;
+    bool is_parsed = builder_check(p.builder, error) &&
+                     whole_parse(&p, lengths ? lengths : &(struct counts){0}, nfa);
+    allocator_free(allocator, p.classes);
+    return is_parsed;
 }

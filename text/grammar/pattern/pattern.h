@@ -1,16 +1,17 @@
-/* A JSON string that matches a regular expression, and whose length is within a range. */
+/* Parses a regular expression. */
 #pragma once
 
-#include "text/grammar/builder.h"
+#include "text/grammar/pattern/nfa_edges.h"
 
-struct string_form {
-    const char *pattern; /* ECMAScript syntax, unanchored unless it has ^ or $; or NULL */
-    uint32_t min;
-    uint32_t max;           /* or COUNT_UNLIMITED */
-    uint32_t any_character; /* the rule for one character */
+struct pattern {
+    const char *text; /* UTF-8, in ECMAScript's syntax with Python's additions */
+    bool is_whole;    /* if not, it may match anywhere in a text */
 };
 
-/* Makes a rule for such a string, quotes included. What a finite automaton cannot match, such as a
- * back-reference, is refused. */
-bool pattern_compile(struct grammar_builder *builder, struct string_form form, uint32_t *rule,
-                     struct error *error);
+/* Fills an empty automaton, which gets no anchors. What a finite automaton cannot match, such as a
+ * back-reference, is refused.
+ *
+ * `lengths` loses each limit that the pattern implies. If none is left, the automaton may have
+ * counted repeats. With NULL, it has none. */
+bool pattern_parse(struct pattern pattern, struct counts *lengths, struct nfa *nfa,
+                   struct error *error);

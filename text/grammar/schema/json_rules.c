@@ -10,11 +10,12 @@ enum {
     MAX_INDENT = 32,
 };
 
-struct json_rules json_rules_make(struct grammar_builder *builder)
+struct json_rules json_rules_make_dialect(struct grammar_builder *builder,
+                                          struct json_dialect dialect)
 {
-    struct json_rules rules = {builder, .character = characters_rule_for_any(builder)};
-    rules.string_rest = builder_node(builder);
-    builder_call(builder, rules.string_rest, rules.string_rest, rules.character);
+    struct json_rules rules = {builder, .string_rest = builder_node(builder), .dialect = dialect};
+    class_add(builder, rules.string_rest, rules.string_rest,
+              class_of_range(builder, 0, LAST_CHARACTER), SPELLING_JSON);
     builder_bytes(builder, rules.string_rest, GRAMMAR_END, '"', '"');
     rules.space = builder_node(builder);
     builder_bytes(builder, rules.space, GRAMMAR_END, ' ', ' ');
@@ -28,23 +29,23 @@ struct json_rules json_rules_make(struct grammar_builder *builder)
     return rules;
 }
 
-uint32_t json_then_string_rest(const struct json_rules *rules, uint32_t node, const char *text,
-                               size_t size)
+uint32_t json_then_characters(struct grammar_builder *builder, uint32_t node, const char *text,
+                              size_t size, enum spelling spelling)
 {
-    struct grammar_builder *builder = rules->builder;
     for (size_t at = 0; at < size && !builder_has_failed(builder); at += character_size(text[at])) {
         uint32_t key[] = {node, (uint32_t)character_at(text + at)};
         if (builder_shared_node(builder, SHARED_CHARACTER, key, sizeof key, &node))
-            character_add(builder, key[0], node, key[1]);
+            character_add(builder, key[0], node, key[1], spelling);
     }
-    return builder_then_shared_text(builder, node, "\"");
+    return node;
 }
 
 uint32_t json_then_string(const struct json_rules *rules, uint32_t from, const char *text,
                           size_t size)
 {
-    return json_then_string_rest(rules, builder_then_shared_text(rules->builder, from, "\""), text,
-                                 size);
+    uint32_t node = builder_then_shared_text(rules->builder, from, "\"");
+    node = json_then_characters(rules->builder, node, text, size, SPELLING_JSON);
+    return builder_then_shared_text(rules->builder, node, "\"");
 }
 
 uint32_t json_then_space(const struct json_rules *rules, uint32_t from)

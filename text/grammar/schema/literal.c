@@ -65,11 +65,19 @@ static void real_add(struct grammar_builder *builder, uint32_t from, double valu
     }
 }
 
+static void constant_add(const struct json_rules *rules, uint32_t from, const json_t *value)
+{
+    static const char *const names[][2] = {{"null", "None"}, {"true", "True"}, {"false", "False"}};
+    for (int is_python = 0; is_python <= rules->dialect.has_python_constants; is_python++)
+        text_add(rules->builder, from,
+                 names[json_is_true(value) + 2 * json_is_false(value)][is_python]);
+}
+
 /* NOLINTBEGIN(misc-no-recursion): JSON's parser limits the depth */
-static uint32_t literal_rule(const struct json_rules *rules, const json_t *value)
+uint32_t literal_rule(const struct json_rules *rules, const json_t *value)
 {
     uint32_t rule = builder_node(rules->builder);
-    literal_add(rules, rule, value);
+    literal_add(rules, rule, value, string_quotings(rules));
     return rule;
 }
 
@@ -86,21 +94,22 @@ static void items_add(const struct json_rules *rules, uint32_t from, const json_
 
 static void members_add(const struct json_rules *rules, uint32_t from, const json_t *object)
 {
-    struct buffer members = {.allocator = rules->builder->edges.allocator};
+    struct object_form form = object_form_empty(rules->builder);
     const char *name;
     json_t *value;
     json_object_foreach((json_t *)object, name, value)
     {
         if (builder_has_failed(rules->builder))
             break;
-        struct member member = {name, literal_rule(rules, value), MEMBER_REQUIRED};
-        buffer_append(&members, &member, sizeof member);
+        struct member member = {name, literal_rule(rules, value), .is_required = true};
+        builder_append(rules->builder, &form.members, &member, sizeof member);
     }
-    object_add(rules, from, &members, NO_OTHER_MEMBERS);
-    buffer_free(&members);
+    object_add(rules, from, &form);
+    object_form_free(&form);
 }
 
-void literal_add(const struct json_rules *rules, uint32_t from, const json_t *value)
+void literal_add(const struct json_rules *rules, uint32_t from, const json_t *value,
+                 struct quotings quotings)
 {
     struct grammar_builder *builder = rules->builder;
     char text[24];
@@ -112,9 +121,10 @@ void literal_add(const struct json_rules *rules, uint32_t from, const json_t *va
         items_add(rules, from, value);
         break;
     case JSON_STRING:
-        text_add(builder,
-                 json_then_string(rules, from, json_string_value(value), json_string_length(value)),
-                 "");
+        for (size_t i = 0; i < quotings.count; i++)
+            quoting_rest_add(builder, quotings.list[i],
+                             quoting_then_start(builder, quotings.list[i], from), GRAMMAR_END,
+                             json_string_value(value), json_string_length(value));
         break;
     case JSON_INTEGER:
         snprintf(text, sizeof text, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
@@ -126,10 +136,7 @@ void literal_add(const struct json_rules *rules, uint32_t from, const json_t *va
     case JSON_TRUE:
     case JSON_FALSE:
     case JSON_NULL:
-        text_add(builder, from,
-                 json_is_null(value)   ? "null"
-                 : json_is_true(value) ? "true"
-                                       : "false");
+        constant_add(rules, from, value);
         break;
     }
 }

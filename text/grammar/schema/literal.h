@@ -4,8 +4,10 @@
 
 #include <jansson.h>
 
-#include "text/grammar/schema/json_rules.h"
+#include "text/grammar/schema/quoting.h"
 
 /* Adds edges from `from` to GRAMMAR_END. Strings and numbers that start at one node share their
- * prefixes. */
-void literal_add(const struct json_rules *rules, uint32_t from, const json_t *value);
+ * prefixes. `quotings` is for the value itself, and any strings within it have the dialect's. */
+void literal_add(const struct json_rules *rules, uint32_t from, const json_t *value,
+                 struct quotings quotings);
+uint32_t literal_rule(const struct json_rules *rules, const json_t *value);

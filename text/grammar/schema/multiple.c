@@ -78,7 +78,7 @@ static int64_t units_at_least(long double bound, uint32_t decimals)
     return units;
 }
 
-static bool step_read(struct digits *d, struct number_form form, struct error *error)
+static bool step_read(struct digits *d, struct number_form form)
 {
     for (uint32_t decimals = 0; decimals < MAX_DIGITS / 2; decimals++) {
         int64_t scale = power_of_ten(decimals);
@@ -91,28 +91,29 @@ static bool step_read(struct digits *d, struct number_form form, struct error *e
             d->step++;
         return true;
     }
-    return error_set(error, TROUPE_UNSUPPORTED,
-                     "multipleOf is supported if its digits, without the point, are at most %d",
-                     MAX_STEP);
+    return false;
 }
 
-bool multiple_add(struct grammar_builder *builder, uint32_t from, struct number_form form,
-                  struct error *error)
+bool multiple_is_supported(double step)
+{
+    return step_read(&(struct digits){0}, (struct number_form){.step = step});
+}
+
+void multiple_add(struct grammar_builder *builder, uint32_t from, struct number_form form)
 {
     struct digits d = {.builder = builder};
-    if (!step_read(&d, form, error))
-        return false;
+    step_read(&d, form);
     size_t count = (size_t)(MAX_DIGITS + 1) * d.step;
     if (!builder_spend(builder, count / 16))
-        return true;
+        return;
     d.free_nodes = allocator_new(builder->edges.allocator, count, sizeof(uint32_t));
+    builder->edges.failed |= !d.free_nodes;
     if (!d.free_nodes)
-        return error_no_memory(error);
+        return;
     int64_t min = units_at_least(form.min, d.decimals);
     int64_t max = -units_at_least(-form.max, d.decimals);
     magnitudes_add(&d, from, MAX(min, 0), max);
     /* -0.5 has a whole part of 0. */
     magnitudes_add(&d, builder_then_text(builder, from, "-"), MAX(-max, 1), -min);
     allocator_free(builder->edges.allocator, d.free_nodes);
-    return true;
 }

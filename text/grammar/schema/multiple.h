@@ -3,6 +3,6 @@
 
 #include "text/grammar/schema/number.h"
 
-/* Adds edges from `from` to GRAMMAR_END. */
-bool multiple_add(struct grammar_builder *builder, uint32_t from, struct number_form form,
-                  struct error *error);
+bool multiple_is_supported(double step);
+/* The step must be supported. Adds edges from `from` to GRAMMAR_END. */
+void multiple_add(struct grammar_builder *builder, uint32_t from, struct number_form form);

@@ -212,8 +212,7 @@ static void magnitudes_add(struct grammar_builder *builder, uint32_t from, long 
     scientific_add(builder, from, fmax(low, DBL_TRUE_MIN), fmin(high, DBL_MAX));
 }
 
-bool number_compile(struct grammar_builder *builder, struct number_form form, uint32_t *rule,
-                    struct error *error)
+uint32_t number_rule(struct grammar_builder *builder, struct number_form form)
 {
     if (form.is_integer) {
         form.min = ceill(form.min);
@@ -225,14 +224,17 @@ bool number_compile(struct grammar_builder *builder, struct number_form form, ui
     double min_rest = isinf(min) ? 0 : (double)(form.min - min);
     double max_rest = isinf(max) ? 0 : (double)(form.max - max);
     double key[] = {form.is_integer, form.step, min, min_rest, max, max_rest};
-    if (!builder_shared_node(builder, SHARED_NUMBER, key, sizeof key, rule))
-        return true;
-    if (form.step > 0 && form.step != 1)
-        return multiple_add(builder, *rule, form, error);
+    uint32_t rule;
+    if (!builder_shared_node(builder, SHARED_NUMBER, key, sizeof key, &rule))
+        return rule;
+    if (form.step > 0 && form.step != 1) {
+        multiple_add(builder, rule, form);
+        return rule;
+    }
     bool is_integer = form.is_integer || form.step == 1;
-    magnitudes_add(builder, *rule, fmaxl(form.min, 0), form.max, is_integer);
+    magnitudes_add(builder, rule, fmaxl(form.min, 0), form.max, is_integer);
     if (form.min < 0)
-        magnitudes_add(builder, builder_then_text(builder, *rule, "-"),
-                       fmaxl(-form.max, is_integer), -form.min, is_integer);
-    return true;
+        magnitudes_add(builder, builder_then_text(builder, rule, "-"), fmaxl(-form.max, is_integer),
+                       -form.min, is_integer);
+    return rule;
 }

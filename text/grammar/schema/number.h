@@ -12,6 +12,5 @@ struct number_form {
     double step; /* the number is a multiple of this; 0 for none */
 };
 
-/* Gives a rule for such a number. An integer has no point or exponent. */
-bool number_compile(struct grammar_builder *builder, struct number_form form, uint32_t *rule,
-                    struct error *error);
+/* An integer has no point or exponent. A step must be one that multiple.h supports. */
+uint32_t number_rule(struct grammar_builder *builder, struct number_form form);

@@ -44,14 +44,15 @@ static void prefix_add(struct keys *k, struct prefix_node at)
         while (end < at.end && strncmp(k->names[end] + at.size, next, size) == 0)
             end++;
         struct prefix_node longer = {builder_node(builder), first, end, at.size + size};
-        character_add(builder, at.node, longer.node, character);
+        character_add(builder, at.node, longer.node, character, SPELLING_JSON);
         buffer_append(&k->pending, &longer, sizeof longer);
         buffer_append(&k->taken, &(struct characters){character, character},
                       sizeof(struct characters));
     }
-    uint32_t other = characters_rule_for_others(builder, &k->taken);
-    if (other != CHARACTERS_NONE)
-        builder_call(builder, at.node, k->rules->string_rest, other);
+    struct buffer others = builder_buffer(builder);
+    characters_add_inverse(&others, &k->taken);
+    class_add(builder, at.node, k->rules->string_rest, class_of(builder, &others), SPELLING_JSON);
+    buffer_free(&others);
 }
 
 uint32_t other_keys_rule(const struct json_rules *rules, const struct member *members,
@@ -59,9 +60,11 @@ uint32_t other_keys_rule(const struct json_rules *rules, const struct member *me
 {
     struct grammar_builder *builder = rules->builder;
     const troupe_allocator *allocator = builder->edges.allocator;
-    if (count == 0)
-        return rules->string_rest;
     uint32_t rule = builder_node(builder);
+    if (count == 0) {
+        builder_bytes(builder, rule, rules->string_rest, '"', '"');
+        return rule;
+    }
     struct keys k = {rules,
                      allocator_new(allocator, count, sizeof *k.names),
                      {.allocator = allocator},
@@ -70,7 +73,7 @@ uint32_t other_keys_rule(const struct json_rules *rules, const struct member *me
         for (uint32_t i = 0; i < count; i++)
             k.names[i] = members[i].name;
         qsort(k.names, count, sizeof *k.names, names_compare);
-        prefix_add(&k, (struct prefix_node){rule, .end = count});
+        prefix_add(&k, (struct prefix_node){builder_then_text(builder, rule, "\""), .end = count});
     }
     while (k.pending.size && !builder_has_failed(builder)) {
         struct prefix_node last = ((struct prefix_node *)(k.pending.bytes + k.pending.size))[-1];

@@ -3,6 +3,6 @@
 
 #include "text/grammar/schema/object.h"
 
-/* A rule for such a key, from just after its opening quote. */
+/* A rule for such a key, with its quotes. */
 uint32_t other_keys_rule(const struct json_rules *rules, const struct member *members,
                          uint32_t count);

@@ -8,10 +8,12 @@
 
 enum schema_mode {
     /* Whatever the rule matches is valid. A schema that cannot be enforced is refused, with a JSON
-     * pointer to the cause. */
+     * pointer to the cause. The rule need not match every text that is valid: required members keep
+     * their order, and a schema without a type has the one that its keywords suggest. */
     SCHEMA_EXACT,
-    /* Enforces the part that can be, and fails only if memory runs out. If the schema is too large
-     * or nothing satisfies it, the rule matches any value of the target's kinds. */
+    /* Enforces the part that can be, and matches every valid value. If the schema is too large or
+     * nothing satisfies it, the rule matches any value of the target's kinds. It fails only with
+     * its builder, which lenient schemas alone cannot fill if its limit is GRAMMAR_MAX_EDGES. */
     SCHEMA_LENIENT,
 };
 
@@ -23,9 +25,10 @@ struct schema_target {
     /* If set, the value is not the root's object, but its property of this name. A name that the
      * root does not list gets the schema of unlisted properties. */
     const char *property;
-    /* If set, the value is a string with no quotes or escapes. It is followed by these bytes, which
-     * the rule takes too, and which do not occur sooner. They may include markers' symbols. */
+    /* If set, the value is a string with no quotes or escapes, which does not hold this text. The
+     * value's rule ends with a call of `raw_end_rule`, which takes that text in any spelling. */
     const char *raw_end;
+    uint32_t raw_end_rule;
 };
 
 /* Makes a rule for one value. */
@@ -49,7 +52,7 @@ struct schema_property {
 struct schema_properties {
     const struct schema_property *list; /* in the schema's order */
     size_t count;
-    unsigned other_kinds; /* for a name that is not listed; 0 if a model should write none */
+    unsigned other_kinds; /* for a name that is not listed; 0 if there may be none */
     /* False if the schema also relates properties to each other, as `oneOf` and `minProperties` do,
      * or cannot be read. An object of valid properties may then be invalid. */
     bool is_complete;

@@ -1,4 +1,4 @@
-/* The string formats of JSON Schema that OpenAI's strict mode has. */
+/* The string formats of JSON Schema that a grammar enforces. */
 #pragma once
 
 #include <stdint.h>

@@ -1,5 +1,5 @@
-/* The patterns follow RFC 3339, 1123, 5321, 4291 and 4122. */
-#include "text/grammar/schema/formats.h"
+/* The patterns follow RFC 3339, 1123, 5321, 4291, 4122, 3986, 3987, 6570 and 6901. */
+#include "text/grammar/schema/terms/formats.h"
 
 #include <string.h>
 
@@ -36,6 +36,29 @@
         LAST(4) "|" GAP_AFTER(1) LAST(3) "|" GAP_AFTER(2) LAST(2) "|" GAP_AFTER(3) \
             LAST(1) "|" GAP_AFTER(4) LAST(0) "|" GAP_AFTER(5) "(" GROUP ")?|" GAP_AFTER(6)
 
+/* `more` lists the characters that are allowed beside those of a URI. */
+#define URI_SIGN(more) "([a-zA-Z0-9._~!$&'()*+,;=" more "-]|%" HEX HEX ")"
+#define SCHEME "[a-zA-Z][a-zA-Z0-9+.-]*:"
+#define AUTHORITY(more) \
+    "//(" URI_SIGN(more ":") "*@)?(" URI_SIGN(more) "*|\\[(" IPV6 ")\\])(:\\d*)?"
+#define SEGMENTS(more) "(/" URI_SIGN(more ":@/") "*)?"
+#define ROOTED(more) \
+    AUTHORITY(more) SEGMENTS(more) "|/(" URI_SIGN(more ":@") "+" SEGMENTS(more) ")?"
+#define QUERY(more) "(\\?" URI_SIGN(more ":@/?") "*)?(#" URI_SIGN(more ":@/?") "*)?"
+#define URI(more) \
+    "^" SCHEME "(" ROOTED(more) "|" URI_SIGN(more ":@") "+" SEGMENTS(more) ")?" QUERY(more) "$"
+/* With no scheme, the first segment has no colon. */
+#define URI_REFERENCE(more)                                                          \
+    "^((" SCHEME ")?(" ROOTED(more) ")?|(" SCHEME URI_SIGN(more ":@") "+|" URI_SIGN( \
+        more "@") "+)" SEGMENTS(more) ")" QUERY(more) "$"
+#define IRI_SIGNS \
+    "\\u00A0-\\uD7FF\\uF900-\\uFDCF\\uFDF0-\\uFFEF\\u{10000}-\\u{1FFFD}\\u{20000}-\\u{2FFFD}"
+#define VARIABLE "\\w+(\\.\\w+)*(:[1-9]\\d{0,3}|\\*)?"
+#define URI_TEMPLATE                                                                          \
+    "([!#$&(-;=?-\\[\\]_a-z~" IRI_SIGNS "]|%" HEX HEX "|\\{[+#./;?&]?" VARIABLE "(," VARIABLE \
+    ")*\\})*"
+#define POINTER "(/([^~]|~[01])*)?"
+
 const struct format *format_find(const char *name)
 {
     static const struct format formats[] = {
@@ -47,6 +70,13 @@ const struct format *format_find(const char *name)
         {"hostname", "^(" LABEL "\\.)*" LABEL "$", 253},
         {"ipv4", "^" IPV4 "$", COUNT_UNLIMITED},
         {"ipv6", "^(" IPV6 ")$", COUNT_UNLIMITED},
+        {"uri", URI(""), COUNT_UNLIMITED},
+        {"uri-reference", URI_REFERENCE(""), COUNT_UNLIMITED},
+        {"iri", URI(IRI_SIGNS), COUNT_UNLIMITED},
+        {"iri-reference", URI_REFERENCE(IRI_SIGNS), COUNT_UNLIMITED},
+        {"uri-template", "^" URI_TEMPLATE "$", COUNT_UNLIMITED},
+        {"json-pointer", "^" POINTER "$", COUNT_UNLIMITED},
+        {"relative-json-pointer", "^(0|[1-9]\\d*)(#|" POINTER ")$", COUNT_UNLIMITED},
         {"uuid", "^" HEX "{8}(-" HEX "{4}){3}-" HEX "{12}$", COUNT_UNLIMITED},
     };
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
