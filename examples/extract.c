@@ -11,8 +11,7 @@ static const char schema[] = "{\"type\": \"object\", \"properties\": {"
                              "  \"name\": {\"type\": \"string\", \"maxLength\": 40},"
                              "  \"age\": {\"type\": \"integer\", \"minimum\": 0, \"maximum\": 130},"
                              "  \"city\": {\"type\": \"string\", \"maxLength\": 40}"
-                             "}, \"required\": [\"name\", \"age\", \"city\"],"
-                             "\"additionalProperties\": false}";
+                             "}, \"required\": [\"name\", \"age\", \"city\"]}";
 
 int main(int argc, char **argv)
 {

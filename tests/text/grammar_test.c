@@ -23,10 +23,9 @@ Test(grammar, only_required_members_must_come)
 {
     expect_schema("{'properties': {'a': {'type': 'null'}, '名': {'type': 'boolean'},"
                   " 'c': {'const': 1, 'enum': [1, 2]}}, 'required': ['名']}",
-                  TEXTS("{'名':true}", "{'a':null, '名':false, 'c':1}", "{'名': true,'c': 1}",
-                        "{'名':true,'d':1,'a':null}"),
+                  TEXTS("{'名':true}", "{'a':null, '名':false, 'c':1}", "{'名': true,'c': 1}"),
                   TEXTS("{}", "{'a':null}", "{,'名':true}", "{'名':true,}", "{'名':true,'c':2}",
-                        "{'d':1,'名':true}"));
+                        "{'名':true,'d':1}"));
 }
 
 Test(grammar, required_members_keep_their_order_and_optional_ones_come_anywhere_once)

@@ -208,8 +208,8 @@ Test(mask_cache, nested_repeats_cost_the_same_at_any_length)
 
 Test(mask_cache, a_thousand_optional_members_come_once_each)
 {
-    const char *schema = text_repeated(&test_codec, "{'properties': {'z': {}", ", '@': {}", 1000,
-                                       "}, 'additionalProperties': false}");
+    const char *schema =
+        text_repeated(&test_codec, "{'properties': {'z': {}", ", '@': {}", 1000, "}}");
     cr_expect(is_next(schema, text_repeated(&test_codec, "{", "'@':0,", 999, "'z':0"), ','));
     cr_expect_not(is_next(schema, text_repeated(&test_codec, "{'z':0", ",'@':0", 1000, ""), ','));
     cr_expect_not(is_next(schema, text_repeated(&test_codec, "{", "'@':0,", 1000, "'"), '1'));

@@ -165,9 +165,10 @@ static bool conjunction_add(struct compiler *c, uint32_t from, uint32_t conjunct
 {
     struct terms terms = terms_of(c->reading, conjunction);
     const struct constraint *first = list_first(c->reader, conjunction);
+    bool infers_type = c->is_exact && (!c->is_standard || c->is_at_target);
     for (size_t i = 0; i < terms.count && reader_step(c->reader); i++) {
         struct term term = terms.list[i];
-        term.kinds = kinds & (c->is_exact ? term_meant_kinds(term) : term.kinds);
+        term.kinds = kinds & (infers_type ? term_meant_kinds(term) : term.kinds);
         c->reader->place =
             first && json_is_object(first->schema) ? first->schema : c->reader->place;
         if (term.kinds && !term_add(c, from, term, quotings))
@@ -247,10 +248,13 @@ bool target_compile(const struct json_rules *rules, struct schema_target target,
                          &reader,
                          {&reader, is_exact ? APPROXIMATE_INSIDE : APPROXIMATE_OUTSIDE},
                          is_exact,
+                         json_object_get(target.root, "$schema"),
+                         true,
                          interner_empty(builder->edges.allocator),
                          builder_buffer(builder),
                          error};
     bool is_compiled = target_add(&c, target, rule);
+    c.is_at_target = false;
     for (size_t i = 0;
          is_compiled && i < BUFFER_COUNT(&c.tasks, struct task) && reader_step(&reader); i++) {
         struct task task = ((struct task *)c.tasks.bytes)[i];

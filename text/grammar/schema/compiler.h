@@ -12,6 +12,10 @@ struct compiler {
     struct schema_reader *reader;
     struct reading reading;
     bool is_exact;
+    /* The root has a $schema, so its author means what the standard says. Other schemas are mostly
+     * written for a model, and list all that they want. */
+    bool is_standard;
+    bool is_at_target;    /* and not yet at a value within it */
     struct interner made; /* rules, by conjunction or by term */
     struct buffer tasks;  /* rules whose edges are still to be added */
     struct error *error;

@@ -109,11 +109,11 @@ static bool is_silent_on_others(struct compiler *c, struct term term)
     return has_listed;
 }
 
-static bool form_add(struct compiler *c, uint32_t from, struct term term, struct others model,
-                     enum name_split split, struct object_form *form)
+static bool form_add(struct compiler *c, uint32_t from, struct term term,
+                     struct unlisted_form unlisted, struct object_form *form)
 {
     buffer_truncate(&form->others, 0);
-    if (!unlisted_list(c, term, model, split, form))
+    if (!unlisted_list(c, term, unlisted, form))
         return false;
     object_add(c->rules, from, form);
     return true;
@@ -128,18 +128,26 @@ static bool forms_add(struct compiler *c, uint32_t from, struct term term, struc
     uint32_t needed = form->counts.min;
     for (size_t i = 0; i < count; i++)
         needed -= needed > 0 && members[i].is_required;
-    struct others model = {.follows_required = c->is_exact && is_silent_on_others(c, term)};
+    bool is_silent = c->is_exact && is_silent_on_others(c, term);
+    struct unlisted_form unlisted = {{.follows_required = is_silent},
+                                     .needs_pattern =
+                                         is_silent && !c->is_standard && form->counts.min <= count};
     if (!c->is_exact || needed < 2 || !member_may_be_unlisted(c->reader, term))
-        return form_add(c, from, term, model, SPLIT_NONE, form);
+        return form_add(c, from, term, unlisted, form);
     const struct constraint *minimum =
         list_find(c->reader, term.constraints, CONSTRAINT_AT_LEAST, KIND_OBJECT);
-    if (minimum && needed > MAX_UNLISTED_NEEDED)
+    if (minimum && needed > MAX_UNLISTED_NEEDED && !unlisted.needs_pattern)
         return compiler_waive(c, minimum,
                               "if unlisted properties are allowed, at most 16 properties may be "
                               "needed beyond the required ones");
-    model.role = OTHERS_AFTER_MINIMUM;
-    return form_add(c, from, term, model, SPLIT_BY_FIRST, form) &&
-           form_add(c, from, term, model, SPLIT_BY_LAST, form);
+    unlisted.model.role = OTHERS_AFTER_MINIMUM;
+    for (unlisted.split = SPLIT_BY_FIRST; unlisted.split <= SPLIT_BY_LAST; unlisted.split++) {
+        if (!form_add(c, from, term, unlisted, form))
+            return false;
+        if (form->others.size == 0)
+            break;
+    }
+    return true;
 }
 
 bool objects_add(struct compiler *c, uint32_t from, struct term term)

@@ -21,8 +21,7 @@ enum {
 struct unlisted {
     struct compiler *c;
     struct term term;
-    struct others model;
-    enum name_split split;
+    struct unlisted_form wanted;
     struct object_form *form;
     struct counts lengths;
     const char *patterns[MAX_PATTERNS];
@@ -86,9 +85,9 @@ static void group_add(struct unlisted *u, struct nfa *names, size_t matched_coun
     struct compiler *c = u->c;
     uint32_t conjunction =
         member_schemas(c->reader, u->term, (struct member_key){NULL, u->matched, matched_count});
-    if (terms_of(c->reading, conjunction).count == 0)
+    if ((u->wanted.needs_pattern && !matched_count) || terms_of(c->reading, conjunction).count == 0)
         return;
-    struct others others = u->model;
+    struct others others = u->wanted.model;
     others.rule = compiler_rule(c, conjunction);
     others.follows_required &= matched_count == 0;
     others.key = names ? key_rule(u, names)
@@ -96,8 +95,9 @@ static void group_add(struct unlisted *u, struct nfa *names, size_t matched_coun
                                          (uint32_t)BUFFER_COUNT(&u->form->members, struct member));
     builder_append(c->builder, &u->form->others, &others, sizeof others);
     others.role = OTHERS_DISTINCT;
-    for (uint32_t i = 0; names && u->split && i < SPLIT_GROUPS && reader_step(c->reader); i++) {
-        struct nfa group = split_nfa(c->builder, u->split, i);
+    for (uint32_t i = 0; names && u->wanted.split && i < SPLIT_GROUPS && reader_step(c->reader);
+         i++) {
+        struct nfa group = split_nfa(c->builder, u->wanted.split, i);
         nfa_restrict(&group, names, false);
         others.key = key_rule(u, &group);
         builder_append(c->builder, &u->form->others, &others, sizeof others);
@@ -145,16 +145,18 @@ static void names_add(struct unlisted *u, struct term name_term)
     nfa_free(&names);
 }
 
-bool unlisted_list(struct compiler *c, struct term term, struct others model, enum name_split split,
+bool unlisted_list(struct compiler *c, struct term term, struct unlisted_form wanted,
                    struct object_form *form)
 {
     if (!member_may_be_unlisted(c->reader, term))
         return true;
-    struct unlisted u = {c, term, model, split, .form = form};
+    struct unlisted u = {c, term, wanted, .form = form};
     patterns_list(&u);
+    if (wanted.needs_pattern && !u.pattern_count)
+        return true;
     uint32_t name_schemas = member_name_schemas(c->reader, term);
     const struct json_dialect *dialect = &c->rules->dialect;
-    if (!u.pattern_count && name_schemas == LIST_EMPTY && !split && !dialect->quote &&
+    if (!u.pattern_count && name_schemas == LIST_EMPTY && !wanted.split && !dialect->quote &&
         !dialect->has_single_quotes) {
         group_add(&u, NULL, 0);
         return true;
@@ -166,7 +168,7 @@ bool unlisted_list(struct compiler *c, struct term term, struct others model, en
         if (!compiler_waive_faults(c, terms.list[i], KIND_STRING))
             return false;
         names_add(&u, terms.list[i]);
-        u.split = SPLIT_NONE; /* the names of two terms may overlap */
+        u.wanted.split = SPLIT_NONE; /* the names of two terms may overlap */
     }
     return true;
 }

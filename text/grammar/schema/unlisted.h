@@ -12,7 +12,12 @@ enum name_split {
     SPLIT_BY_LAST,
 };
 
-/* Appends to the form's `others`, whose listed members must be complete. Each new group is a copy
- * of `model` with its own rules. A split adds groups with OTHERS_DISTINCT beside them. */
-bool unlisted_list(struct compiler *c, struct term term, struct others model, enum name_split split,
+struct unlisted_form {
+    struct others model;   /* each group is a copy of this, with its own rules */
+    enum name_split split; /* adds groups with OTHERS_DISTINCT beside each */
+    bool needs_pattern;    /* leaves out the names that match no pattern */
+};
+
+/* Appends to the object's `others`. Its listed members must be complete. */
+bool unlisted_list(struct compiler *c, struct term term, struct unlisted_form wanted,
                    struct object_form *form);
