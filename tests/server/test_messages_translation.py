@@ -184,7 +184,7 @@ CASES = {
             "output_config": {"effort": "high"},
         },
         chat_of(
-            said("system", "Be brief."), said("user", "Hello\nA note"), reasoning_effort="high"
+            said("system", "Be brief."), *HELLO, said("system", "A note"), reasoning_effort="high"
         ),
     ),
     "instructions after the billing line": (
@@ -197,11 +197,7 @@ CASES = {
     ),
     "a system message after a result": (
         chat_of(*ASKED, user(result("1", "Done")), system("A note")),
-        chat_of(*CHAT_ASKED, said("tool", "Done\nA note", tool_call_id="1")),
-    ),
-    "a system message after an answer": (
-        chat_of(*HELLO, assistant("Hi"), system("A note")),
-        chat_of(*HELLO, said("assistant", "Hi"), said("user", "A note")),
+        chat_of(*CHAT_ASKED, said("tool", "Done", tool_call_id="1"), said("system", "A note")),
     ),
     "system messages for one turn": (
         chat_of(
@@ -210,7 +206,7 @@ CASES = {
             user("More"),
             system("New") | {"clear_at": "next_user_message"},
         ),
-        chat_of(said("user", "Hello\nMore\nNew"), reasoning_effort="low"),
+        chat_of(said("user", "Hello\nMore"), said("system", "New"), reasoning_effort="low"),
     ),
     "a tool that failed": (
         chat_of(*ASKED, user(result("1", "No disk", is_error=True))),
@@ -226,9 +222,19 @@ CASES = {
     ),
     "an empty final answer": (chat_of(*HELLO, assistant("")), chat_of(*HELLO)),
     "a final call": (chat_of(*ASKED), chat_of(*CHAT_ASKED)),
-    "thinking on": (
-        {"thinking": {"type": "enabled", "budget_tokens": 1024}},
-        {"chat_template_kwargs": {"enable_thinking": True}},
+    **{
+        f"a budget of {budget}": (
+            {"thinking": {"type": "enabled", "budget_tokens": budget}},
+            {"reasoning_effort": effort},
+        )
+        for budget, effort in {4095: "low", 4096: "medium", 16384: "high"}.items()
+    },
+    "a budget beside an effort": (
+        {
+            "thinking": {"type": "enabled", "budget_tokens": 1024},
+            "output_config": {"effort": "max"},
+        },
+        {"reasoning_effort": "max"},
     ),
     "thinking off": (
         {"thinking": {"type": "disabled"}, "output_config": {"effort": "high"}},

@@ -23,8 +23,8 @@ enum place {
 
 struct turn {
     enum place role;
-    json_t *texts;  /* text parts, which the chat request joins */
-    json_t *result; /* the text parts of its latest tool result, or NULL */
+    bool has_results;
+    json_t *texts; /* text parts, which the chat request joins */
     json_t *calls;
     struct buffer reasoning;
 };
@@ -46,7 +46,8 @@ struct content {
 
 static struct turn turn_new(enum place role)
 {
-    return (struct turn){role, alloc_check(json_array()), .calls = alloc_check(json_array())};
+    return (struct turn){role, .texts = alloc_check(json_array()),
+                         .calls = alloc_check(json_array())};
 }
 
 static void turn_free(struct turn *turn)
@@ -63,7 +64,7 @@ static bool turn_is_empty(const struct turn *turn)
 
 static void turn_write(const struct turn *turn, json_t *messages)
 {
-    if (turn_is_empty(turn) && (turn->role == IN_SYSTEM || turn->result))
+    if (turn_is_empty(turn) && (turn->role == IN_SYSTEM || turn->has_results))
         return;
     const char *role = turn->role == IN_SYSTEM ? "system"
                        : turn->role == IN_USER ? "user"
@@ -165,7 +166,7 @@ static bool tool_result_read(struct conversation *conversation, struct content c
     json_t *message =
         json_pack("{ss sO so}", "role", "tool", "tool_call_id", id, "content", content.texts);
     json_array_append_new(conversation->messages, alloc_check(message));
-    conversation->turn.result = content.texts;
+    conversation->turn.has_results = true;
     if (json_is_true(json_object_get(block, "is_error")) ||
         text_is(json_object_get(block, "status"), "failed"))
         text_add(content.texts, alloc_check(json_string("Error:")));
@@ -246,16 +247,6 @@ static bool content_read(struct conversation *conversation, struct content conte
 
 /* ---- Messages ---- */
 
-/* Few templates take a system message after the first turn, and some take no user's message after a
- * tool's result. So a late system message joins the user's text or the result before it. */
-static void system_texts_add(struct conversation *conversation, json_t *texts)
-{
-    struct turn *turn = &conversation->turn;
-    if (json_array_size(texts) && turn->role == IN_ASSISTANT)
-        turn_enter(conversation, IN_USER);
-    json_array_extend(turn->result && turn_is_empty(turn) ? turn->result : turn->texts, texts);
-}
-
 /* `is_past` says that a user's message comes later. */
 static bool system_message_read(struct conversation *conversation, json_t *message, bool is_past,
                                 struct failure *failure)
@@ -270,8 +261,11 @@ static bool system_message_read(struct conversation *conversation, json_t *messa
     json_t *value = json_member(message, "content");
     struct content content = {IN_SYSTEM, alloc_check(json_array())};
     bool is_read = !value || content_read(conversation, content, "content", value, failure);
-    if (!is_past || !text_is(json_object_get(message, "clear_at"), "next_user_message"))
-        system_texts_add(conversation, content.texts);
+    bool is_cleared = is_past && text_is(json_object_get(message, "clear_at"), "next_user_message");
+    if (json_array_size(content.texts) && !is_cleared) {
+        turn_enter(conversation, IN_SYSTEM);
+        json_array_extend(conversation->turn.texts, content.texts);
+    }
     json_decref(content.texts);
     return is_read;
 }

@@ -10,7 +10,9 @@
 #include "cli/base/spelling.h"
 
 enum {
-    ENTRY_BYTES = 1536, /* the JSON values that stand for one message, block or tool */
+    ENTRY_BYTES = 1536,   /* the JSON values that stand for one message, block or tool */
+    MEDIUM_BUDGET = 4096, /* the fewest budget_tokens for this effort */
+    HIGH_BUDGET = 16384,
 };
 
 /* `value` is not null. */
@@ -174,14 +176,13 @@ static bool tools_and_messages_translate(json_t *chat, json_t *body, struct fail
     return is_translated;
 }
 
-static void thinking_enable(json_t *chat)
+/* A chat turns thinking on through its effort, and has no budget. */
+static void effort_default_set(json_t *chat, const json_t *budget)
 {
-    json_t *given = json_object_get(chat, "chat_template_kwargs");
-    if (given && !json_is_object(given))
-        return;
-    json_t *variables = alloc_check(json_pack("{sb}", "enable_thinking", true));
-    json_object_update(variables, given);
-    json_object_set_new(chat, "chat_template_kwargs", variables);
+    double tokens = json_is_number(budget) ? json_number_value(budget) : MEDIUM_BUDGET;
+    const char *effort = tokens < MEDIUM_BUDGET ? "low" : tokens < HIGH_BUDGET ? "medium" : "high";
+    if (!json_object_get(chat, "reasoning_effort"))
+        json_object_set_new(chat, "reasoning_effort", alloc_check(json_string(effort)));
 }
 
 /* "adaptive" leaves the matter to the model and its template. */
@@ -189,7 +190,7 @@ static bool thinking_translate(json_t *chat, json_t *thinking, struct failure *f
 {
     const json_t *type = json_object_get(thinking, "type");
     if (text_is(type, "enabled"))
-        thinking_enable(chat);
+        effort_default_set(chat, json_object_get(thinking, "budget_tokens"));
     else if (text_is(type, "disabled") || text_is(type, "between_tools"))
         json_object_set_new(chat, "reasoning_effort", alloc_check(json_string("none")));
     else if (!text_is(type, "adaptive"))
