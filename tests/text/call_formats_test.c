@@ -342,6 +342,27 @@ Test(call_formats, the_end_of_the_turn_is_not_part_of_the_calls)
     }
 }
 
+Test(call_formats, a_message_with_a_tool_for_its_recipient_is_a_call)
+{
+    begin("{% for m in messages %}<|start|>{{ m.role }}{% if m.tool_calls %}"
+          "{% set f = m.tool_calls[0].function %} to=functions.{{ f.name }}<|channel|>commentary"
+          "<|message|>{{ f.arguments | tojson }}<|call|>{% else %}"
+          "{{ '<|channel|>final' if m.role == 'assistant' }}<|message|>{{ m.content }}<|end|>"
+          "{% endif %}{% endfor %}");
+    expect_arguments(" to=functions.f<|channel|>commentary json<|message|>{\"n\": 1}",
+                     "{\"n\": 1}");
+    const char *text = ANALYSIS(
+        "Hm.") "<|channel|>commentary<|message|>Wait.<|end|><|start|>assistant"
+               "<|channel|>commentary to=functions.a.b-c <|constrain|>json<|message|>{}<|call|>";
+    const char *const expected[] = {"Hm.", "Wait.", "a.b-c", "{}"};
+    struct reply_parts parts = reply_parse(&test_codec.style, text, strlen(text), 1, false);
+    cr_assert_eq(reply_parts_count(&parts), COUNT_OF(expected));
+    for (size_t i = 0; i < COUNT_OF(expected); i++)
+        cr_expect_str_eq(reply_parts_get(&parts, i).text, expected[i]);
+    cr_expect_eq(reply_parts_get(&parts, 1).kind, TROUPE_PART_TEXT);
+    reply_parts_free(&parts);
+}
+
 Test(call_formats, reasoning_markers_are_learnt_from_a_sample)
 {
     begin("{% for m in messages if m.reasoning_content %}<ponder>\n{{ m.reasoning_content }}\n"

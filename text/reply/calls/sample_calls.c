@@ -65,8 +65,8 @@ struct call_sampler call_sampler_new(struct probe *probe, const struct template_
     const char *gap = text_after(probe_render(probe, SAMPLE_QUESTION "," SAMPLE_MESSAGE(
                                                          "assistant", ANSWER) "," SAMPLE_QUESTION),
                                  ANSWER);
-    const char *question = strstr(gap, QUESTION);
-    sampler.answer_gap = call_sampler_copy(&sampler, gap, question ? question : gap);
+    gap += strspn(gap, SPACE);
+    sampler.answer_tag = call_sampler_copy(&sampler, gap, gap + tag_size(gap));
     return sampler;
 }
 
@@ -114,7 +114,7 @@ static const char *turn_end_find(const struct call_sampler *sampler, const char 
     for (; turn < end; turn++) {
         size_t size = tag_size(turn);
         if (size && (memmem(sampler->answer_end, strlen(sampler->answer_end), turn, size) ||
-                     memmem(sampler->answer_gap, strlen(sampler->answer_gap), turn, size)))
+                     strncmp(turn, sampler->answer_tag, size) == 0))
             break;
     }
     return turn;

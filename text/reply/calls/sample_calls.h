@@ -17,7 +17,7 @@ struct call_sampler {
     struct arena *arena;               /* holds every text that is returned */
     const char *answer_start; /* what the template writes from a question to a plain answer */
     const char *answer_end;   /* what it writes after that, without outer whitespace */
-    const char *answer_gap;   /* what it writes from an answer to the next question */
+    const char *answer_tag;   /* the tag that ends an answer before another question, or "" */
     bool has_name_in_id;      /* give the calls ids as in call_format */
 };
 
