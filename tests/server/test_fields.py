@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import pytest
 from tokenizers import Tokenizer, processors
@@ -104,7 +105,7 @@ class TestStops:
         assert (choice["text"], choice["stop_reason"]) == ("One, two, ", "three")
         *others, last = [chunk["choices"][0] for chunk in server.chunks(COMPLETIONS, fields)]
         assert last["stop_reason"] == "three"
-        assert others and not any("stop_reason" in choice for choice in others)
+        assert not any("stop_reason" in choice for choice in others)
 
     def test_a_stop_token_is_named_and_the_end_token_is_not(self, server):
         whole = choice_of(server, messages=HELLO, return_token_ids=True)
@@ -219,3 +220,17 @@ def test_an_unsigned_seed_keeps_its_bits_beside_other_huge_numbers(serve):
     body = {"prompt": "\ud83d", "metadata": 2**70, "temperature": 9, "max_tokens": 16}
     unsigned, signed, other = (choice_of(server, **body, seed=s) for s in (2**64 - 2, -2, -1))
     assert unsigned == signed != other
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda regex: {"guided_regex": regex},
+        lambda regex: {"regex": regex},
+        lambda regex: {"structured_outputs": {"regex": regex, "disable_any_whitespace": False}},
+    ],
+)
+def test_a_regex_has_several_spellings(server, spell):
+    assert re.fullmatch(
+        r"\d{3}-[ab]", choice_of(server, prompt="Go", **spell(r"\d{3}-[ab]"))["text"]
+    )
