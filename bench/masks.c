@@ -48,6 +48,15 @@ static const char json_call[] =
     "<tool_call>\n{\"name\": \"tool_7\", \"arguments\": {\"path_7\": \"notes/ada.md\", "
     "\"line\": 12, \"text\": " PARAGRAPH "}}\n</tool_call>";
 
+static const char tagged_template[] =
+    TEMPLATE("<function={{ c.function.name }}>\n{% for k, v in c.function.arguments | items %}"
+             "<parameter={{ k }}>\n{{ v if v is string else v | tojson }}\n</parameter>\n{% endfor "
+             "%}</function>");
+static const char tagged_call[] =
+    "<tool_call>\n<function=tool_7>\n<parameter=path_7>\nnotes/ada.md\n</parameter>\n"
+    "<parameter=line>\n12\n</parameter>\n<parameter=text>\n" PARAGRAPH "\n</parameter>\n"
+    "</function>\n</tool_call>";
+
 static const struct sample {
     const char *name;
     const char *reply;
@@ -59,6 +68,7 @@ static const struct sample {
     {"nested repeats", PARAGRAPH, .schema = "{\"pattern\": \"^(.{1,80}\\\\s?){1,40}$\"}"},
     {"free text", PARAGRAPH " If a < b, " PARAGRAPH, .template = json_template},
     {"a call in JSON", json_call, .template = json_template},
+    {"a call in tags", tagged_call, .template = tagged_template},
 };
 
 /* Tools of the size that a coding agent has, each with its own schema. NULL if memory ran out. */

@@ -36,7 +36,8 @@ static struct digest key_of(const struct request *request)
     const struct reply_style *style = &request->style;
     const struct digest *fields = &request->list->grammar_digest;
     const uint8_t facts[] = {(uint8_t)style->reasoning, style->tool_names != NULL,
-                             style->is_single_call, style->strips_space, style->may_lack_end};
+                             style->is_single_call,     style->strips_space,
+                             style->may_lack_end,       style->keeps_markup};
     struct digest key;
     crypto_generichash(key.bytes, sizeof key.bytes, facts, sizeof facts, fields->bytes,
                        sizeof fields->bytes);

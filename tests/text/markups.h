@@ -37,11 +37,23 @@ struct test_codec {
     struct error error;
 };
 
+/* `changes` is JSON to merge over the tokenizer SAMPLE_BYTE_LEVEL. */
+static inline void test_codec_open_with(struct test_codec *s, const char *template,
+                                        const char *changes)
+{
+    struct path folder = sample_write(SAMPLE_BYTE_LEVEL, changes);
+    *s = (struct test_codec){.arena.allocator = &allocator_system};
+    s->codec = codec_load(&(troupe_options){.model = folder.text, .chat_template = template},
+                          &allocator_system, &s->error);
+    folder_remove(&folder);
+    cr_assert(s->codec, "%s", s->error.message);
+}
+
 /* Without `has_markers`, each marker takes several tokens. */
 static inline void test_codec_open(struct test_codec *s, const char *template, bool has_markers)
 {
-    struct path folder = sample_write(
-        SAMPLE_BYTE_LEVEL,
+    test_codec_open_with(
+        s, template,
         !has_markers ? "{'model': {'merges': ['\\u0022 :', '{ \\u0022', '\\u0022 }', '1 2', 'a a',"
                        " 'Ġ Ġ', ', Ġ', '> {', '] }']}}"
                      : "{'added_tokens': [{'content': '</s>', 'special': true},"
@@ -54,11 +66,6 @@ static inline void test_codec_open(struct test_codec *s, const char *template, b
                        " {'content': '<|start|>', 'special': true},"
                        " {'content': '<|end|>', 'special': true},"
                        " {'content': '[TOOL_CALLS]', 'special': true}]}");
-    *s = (struct test_codec){.arena.allocator = &allocator_system};
-    s->codec = codec_load(&(troupe_options){.model = folder.text, .chat_template = template},
-                          &allocator_system, &s->error);
-    folder_remove(&folder);
-    cr_assert(s->codec, "%s", s->error.message);
 }
 
 static inline void test_codec_close(struct test_codec *s)

@@ -21,10 +21,9 @@ static inline void finish(void)
     test_codec_close(&test_codec);
 }
 
-static inline void begin(const char *template, bool has_markers)
+/* For the codec that is open. */
+static inline void cache_begin(void)
 {
-    finish();
-    test_codec_open(&test_codec, template, has_markers);
     const struct tokenizer *tokenizer = codec_tokenizer(test_codec.codec);
     cache = (struct mask_cache){
         .arena.allocator = &allocator_system,
@@ -33,6 +32,13 @@ static inline void begin(const char *template, bool has_markers)
         .max_bytes = 1 << 24,
     };
     end_token = tokenizer_find(tokenizer, "</s>", strlen("</s>"));
+}
+
+static inline void begin(const char *template, bool has_markers)
+{
+    finish();
+    test_codec_open(&test_codec, template, has_markers);
+    cache_begin();
 }
 
 static inline bool mask_has(const uint32_t *mask, int32_t token)

@@ -1,5 +1,6 @@
 /* What masks allow of a whole reply: reasoning, calls, and the text around them. JSON has ' for ".
  */
+#include "tests/text/call_templates.h"
 #include "tests/text/mask_checks.h"
 #include "tests/text/schema_texts.h"
 
@@ -90,7 +91,7 @@ Test(reply_grammar, a_call_that_opens_under_auto_stays_well_formed)
         expect(request, TEXTS("", "Hi", "{", "<<tool_<tool" CALL(F) "Done", CALL(F) "\n" CALL(G)),
                TEXTS("<tool_call>", "<<tool_call>x", CALL(BAD_F), "<tool_call>\n" F,
                      CALL("{'name': 'h', 'arguments': {}}"),
-                     CALL("{'name': 'g', 'arguments': {'a': 'raw\nline'}}")));
+                     CALL("{'name': 'g', 'arguments': {'a': '\\x'}}")));
         begin(MISTRAL, has_markers);
         expect(request,
                TEXTS("[1]", "So [TOOL_CALLS][" F ", " G "] then",
@@ -201,6 +202,24 @@ Test(reply_grammar, a_caller_that_parses_calls_itself_gets_a_mask_only_if_it_ask
            TEXTS("Hi", CALL(G)), TEXTS(CALL(F)));
 }
 
+Test(reply_grammar, a_string_may_hold_raw_line_ends_only_where_the_parser_escapes_them)
+{
+    begin(HERMES, false);
+    const char *const *raw = TEXTS(CALL("{'name': 'g', 'arguments': {'a': 'one\r\n\ttwo'}}"));
+    expect((troupe_request){.tools_json = TOOLS, .json_schema = "{'type': 'string'}"}, raw,
+           TEXTS("'one\ntwo'"));
+    expect((troupe_request){.tools_json = TOOLS, .tool_name = "g", .keep_markup = true},
+           TEXTS(CALL(G)), raw);
+}
+
+Test(reply_grammar, whitespace_at_the_start_does_not_force_reasoning)
+{
+    begin(THINKS, true);
+    expect((troupe_request){.json_schema = "{'type': 'null'}"},
+           TEXTS("\n null", "\n <think></think>null"), TEXTS("\n \n<think></think>null"));
+    expect((troupe_request){.regex = "a"}, TEXTS("<think></think>a"), TEXTS("\n<think></think>a"));
+}
+
 Test(reply_grammar, only_allowed_tools_may_be_called)
 {
     begin(HERMES, false);
@@ -236,8 +255,9 @@ Test(reply_grammar, with_a_schema_and_tools_the_answer_is_json_or_calls)
     }
 }
 
-#define TOOL(is_strict, parameters) \
-    "[{'name': 'f'}, {'name': 'g', 'strict': " #is_strict ", 'parameters': " parameters "}]"
+#define TOOL(is_strict, parameters)                                                  \
+    "[{'function': {'name': 'f'}}, {'function': {'name': 'g', 'strict': " #is_strict \
+    ", 'parameters': " parameters "}}]"
 #define UNENFORCEABLE "{'properties': {'x': {'pattern': '(a)\\\\1'}}}"
 #define UNSATISFIABLE "{'required': ['x'], 'properties': {'x': {'enum': []}}}"
 
@@ -276,4 +296,45 @@ Test(reply_grammar, very_many_tools_keep_their_names_and_the_strict_ones_their_s
     cr_expect(is_allowed(CALL("{'name': 't29999', 'arguments': {'x29999': 29999}}") CALL(F)));
     cr_expect_not(is_allowed(CALL("{'name': 't30000', 'arguments': {}}")));
     cr_expect_not(is_allowed(CALL("{'name': 'f', 'arguments': {'x': 2}}")));
+}
+
+#define TAGGED(call) "<call>\n" call "\n</call>"
+
+Test(reply_grammar, arguments_in_tags_come_once_each_in_any_order)
+{
+    begin(TAGS_ON_LINES, false);
+    expect((troupe_request){.tools_json =
+                                TOOL(false, "{'required': ['a', 'b'], 'properties':"
+                                            " {'a': {'type': 'string'}, 'b': {'const': true}}}")},
+           TEXTS(TAGGED("<f=g>\n<p=b>\nTrue\n</p>\n<p=a>\n<b>'x'</b>\n</p>\n</f>"),
+                 TAGGED("<f=g><p=a>\nx</p><p=b>true</p></f>")),
+           TEXTS(TAGGED("<f=g>\n<p=b>\ntrue\n</p>\n</f>"),
+                 TAGGED("<f=g><p=a>\nx</p>y</p><p=b>true</p></f>"),
+                 TAGGED("<f=g><p=a>\nx</p><p=b>true</p><p=a>\nx</p></f>")));
+}
+
+Test(reply_grammar, what_tags_cannot_enforce_is_refused_only_for_a_strict_tool)
+{
+    begin(TAGS_ON_LINES, false);
+#define RELATED "{'properties': {'a': {}, 'b': {}}, 'minProperties': 1}"
+#define UNWRITABLE "{'required': ['a>b'], 'properties': {'a>b': {}}}"
+    const char *const cases[][3] = {
+        {TOOL(true, RELATED), TOOL(false, RELATED), "tools[1]: at \"#\": "},
+        {TOOL(true, UNWRITABLE), TOOL(false, UNWRITABLE), "tools[1]: at \"#/properties\": "},
+        {TOOL(true, UNENFORCEABLE), TOOL(false, UNENFORCEABLE), "at \"#/properties/x/pattern\": "},
+        {TOOL(true, UNSATISFIABLE), TOOL(false, UNSATISFIABLE), "tools[1]: "},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        cr_assert_not(test_codec_prepare(&test_codec, (troupe_request){.tools_json = cases[i][0]}));
+        cr_expect(strstr(test_codec.error.message, cases[i][2]), "%s", test_codec.error.message);
+        expect((troupe_request){.tools_json = cases[i][1], .tool_name = "g"},
+               TEXTS(TAGGED("<f=g>\n<p=x>\naa\n</p>\n</f>")), TEXTS(TAGGED("<f=g>aa</f>")));
+    }
+}
+
+Test(reply_grammar, a_regex_matches_the_whole_answer)
+{
+    begin(THINKS, true);
+    expect((troupe_request){.regex = "(ab)*"}, TEXTS("", "abab", "<think>x</think>\nab"),
+           TEXTS("a", "abx", " ab"));
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "text/chat/request_text.h"
-#include "text/grammar/schema/schema.h"
+#include "text/reply/argument_grammar.h"
 
 enum {
     MAX_ID_BYTES = 40,
@@ -21,10 +21,17 @@ struct writer {
     const struct markup_rules *rules;
     struct grammar_builder *builder;
     const struct call_format *format;
-    uint32_t id;       /* the rule for an id that the model makes up */
-    uint32_t any_rest; /* the node after the name of a tool with no schema, or 0 */
+    uint32_t id;                     /* the rule for an id that the model makes up */
+    uint32_t any_rest;               /* the node after the name of a tool with no schema, or 0 */
+    struct json_rules json;          /* for arguments that are JSON */
+    struct argument_rules arguments; /* for any others */
     struct error *error;
 };
+
+static bool has_json_arguments(const struct call_format *format)
+{
+    return format->layout == CALL_OBJECT || format->layout == CALL_NAMED;
+}
 
 static uint32_t id_rule(struct grammar_builder *builder)
 {
@@ -120,11 +127,10 @@ static void object_rest_add(const struct writer *w, uint32_t from, uint32_t argu
 static bool rest_add(struct writer *w, uint32_t from, struct schema_target target)
 {
     const struct json_rules *json = &w->rules->json;
-    if (w->format->layout > CALL_NAMED)
-        return error_set(w->error, TROUPE_UNSUPPORTED,
-                         "this model's format of tool calls cannot be enforced");
+    if (!has_json_arguments(w->format))
+        return arguments_add(&w->arguments, then_name_end(w, from), target, w->error);
     uint32_t arguments;
-    if (!schema_compile_target(json, target, &arguments, w->error))
+    if (!schema_compile_target(&w->json, target, &arguments, w->error))
         return false;
     if (w->format->layout == CALL_OBJECT) {
         object_rest_add(w, from, arguments);
@@ -215,7 +221,15 @@ bool call_grammar_compile(struct call_grammar *calls, const struct markup_rules 
     builder_skip(builder, then_gap(&w, after, format->after_last), GRAMMAR_END);
     if (!calls->style->is_single_call)
         builder_skip(builder, then_gap(&w, after, format->between), before);
-    return call_add(&w, call);
+    /* Models often leave line ends unescaped, and the parser escapes them. */
+    struct json_dialect dialect = {.has_raw_line_ends = !calls->style->keeps_markup};
+    if (has_json_arguments(format))
+        w.json = json_rules_make_dialect(builder, dialect);
+    else
+        argument_rules_init(&w.arguments, rules);
+    bool is_added = call_add(&w, call);
+    argument_rules_free(&w.arguments);
+    return is_added;
 }
 
 void call_grammar_forbid_late_names(const struct call_grammar *calls,

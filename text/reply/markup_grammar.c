@@ -81,8 +81,6 @@ uint32_t markup_then_any_text(const struct markup_rules *rules, uint32_t from)
 
 uint32_t markup_then_blank(const struct markup_rules *rules, uint32_t from)
 {
-    if (!rules->is_text_free)
-        return markup_then_space(rules, from);
     uint32_t blank = builder_then(rules->builder, from, EDGE_SKIP, 0);
     for (const char *space = MARKUP_SPACE; *space; space++)
         byte_add(rules->builder, blank, blank, (uint8_t)*space);

@@ -35,5 +35,5 @@ uint32_t markup_then_marker(const struct markup_rules *rules, uint32_t from, con
 
 /* Any text. If `is_text_free`, that includes the tokens that have no text. */
 uint32_t markup_then_any_text(const struct markup_rules *rules, uint32_t from);
-/* What may come before a marker that counts only at the start of a text. */
+/* Any whitespace and tokens that have no text. It is for free text only. */
 uint32_t markup_then_blank(const struct markup_rules *rules, uint32_t from);

@@ -50,9 +50,14 @@ static uint32_t then_reasoning_start(struct writer *w, uint32_t start)
     if (has_headers(w))
         return markup_then_text(&w->rules, then_channel(w, start, label),
                                 w->markers[MARKER_HEADER_END]);
-    uint32_t blank = markup_then_blank(&w->rules, start);
+    /* Whitespace may come first only if the answer may start with it too. Otherwise it would force
+     * the model to reason. */
+    const troupe_request *request = w->constraints->request;
+    if (request->json_schema || request_forces_call(request))
+        return then_channel(w, json_then_space(&w->rules.json, start), label);
     if (!w->rules.is_text_free)
-        return then_channel(w, blank, label);
+        return then_channel(w, start, label);
+    uint32_t blank = markup_then_blank(&w->rules, start);
     if (*label)
         blank = markup_then_any_spelling(&w->rules, blank, w->markers[MARKER_THINK]);
     return markup_then_marker(&w->rules, blank, *label ? label : w->markers[MARKER_THINK]);
@@ -100,32 +105,48 @@ static uint32_t then_reasoning(struct writer *w, uint32_t start)
 
 /* ---- Calls ---- */
 
-/* Markup that opens calls. The parser searches for it only in free text. */
-static uint32_t then_opening(struct writer *w, uint32_t from, const char *text)
+/* A header names the tool either before its channel or after it. */
+static uint32_t then_call_header(struct writer *w, uint32_t header)
 {
-    return w->rules.is_text_free ? markup_then_marker(&w->rules, from, text)
-                                 : markup_then_text(&w->rules, from, text);
+    struct grammar_builder *builder = &w->builder;
+    uint32_t channel = builder_then(builder, header, EDGE_SKIP, 0);
+    builder_skip(builder, then_channel(w, header, w->style->markup->think_label), channel);
+    builder_skip(builder, then_channel(w, header, "commentary"), channel);
+    return builder_then_text(builder, channel, " " CALL_RECIPIENT);
 }
 
-/* A header names the tool either before its channel or after it. The channel is at `channel`. */
-static uint32_t then_call_header(struct writer *w, uint32_t header, uint32_t channel)
+static uint32_t then_call_marker(struct writer *w, uint32_t from)
 {
-    uint32_t opened = builder_node(&w->builder);
-    builder_skip(&w->builder, then_opening(w, header, " to=functions."), opened);
-    builder_skip(&w->builder, then_opening(w, channel, w->markers[MARKER_CALL]), opened);
-    builder_skip(&w->builder, then_opening(w, channel, "<|channel|>analysis to=functions."),
-                 opened);
-    return opened;
+    if (!w->markers[MARKER_CALL])
+        return from;
+    uint32_t spaced = json_then_space(&w->rules.json, from);
+    builder_skip(&w->builder, builder_then_text(&w->builder, from, "\n\n"), spaced);
+    return markup_then_text(&w->rules, spaced, w->markers[MARKER_CALL]);
 }
 
 /* Adds calls that are the whole answer. */
 static void calls_add(struct writer *w, uint32_t answer)
 {
-    uint32_t opened = has_headers(w) ? then_call_header(w, answer, answer)
-                                     : then_opening(w, markup_then_blank(&w->rules, answer),
-                                                    w->markers[MARKER_CALL]);
+    uint32_t opened = has_headers(w) ? then_call_header(w, answer) : then_call_marker(w, answer);
     uint32_t called = builder_then_call(&w->builder, opened, w->calls.rule);
     builder_skip(&w->builder, markup_then_space(&w->rules, called), GRAMMAR_END);
+}
+
+/* In free text, a recipient opens a call wherever it is in a header. A header starts the reply, or
+ * follows the end of a message. */
+static uint32_t then_any_call_header(struct writer *w, uint32_t start, uint32_t text)
+{
+    struct grammar_builder *builder = &w->builder;
+    uint32_t header = markup_then_any_spelling(&w->rules, text, w->markers[MARKER_THINK_END]);
+    if (w->style->reasoning != REASONING_NONE)
+        builder_skip(builder, start, header);
+    builder_bytes(builder, header, header, 0, '<' - 1);
+    builder_bytes(builder, header, header, '<' + 1, GRAMMAR_FIRST_MARKER - 1);
+    builder_skip(builder, markup_then_any_spelling(&w->rules, header, w->markers[MARKER_THINK]),
+                 header);
+    builder_skip(builder, markup_then_any_spelling(&w->rules, header, w->markers[MARKER_HEADER]),
+                 header);
+    return markup_then_marker(&w->rules, header, CALL_RECIPIENT);
 }
 
 /* Adds any text, in which each call that opens must be well formed. */
@@ -134,18 +155,13 @@ static void free_text_add(struct writer *w, uint32_t answer)
     struct grammar_builder *builder = &w->builder;
     uint32_t text = markup_then_any_text(&w->rules, answer);
     builder_skip(builder, text, GRAMMAR_END);
-    uint32_t opened;
-    if (has_headers(w)) {
-        uint32_t header = markup_then_any_spelling(&w->rules, text, w->markers[MARKER_HEADER]);
-        header = builder_then_text(builder, header, "assistant");
-        builder_skip(builder, answer, header);
-        opened = then_call_header(w, header, text);
-    } else if (w->markers[MARKER_CALL]) {
-        opened = then_opening(w, text, w->markers[MARKER_CALL]);
-    } else {
-        opened = markup_then_blank(&w->rules, answer);
+    const char *marker = w->markers[MARKER_CALL];
+    uint32_t opened =
+        marker ? markup_then_marker(&w->rules, text, marker) : markup_then_blank(&w->rules, answer);
+    if (!marker)
         call_grammar_forbid_late_names(&w->calls, &w->rules, opened);
-    }
+    if (has_headers(w))
+        builder_skip(builder, then_any_call_header(w, answer, text), opened);
     uint32_t called = builder_then_call(builder, opened, w->calls.rule);
     if (w->style->is_single_call && !w->style->may_lack_end)
         builder_skip(builder, markup_then_space(&w->rules, called), GRAMMAR_END);

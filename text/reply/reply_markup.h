@@ -19,6 +19,8 @@ enum marker {
 };
 
 #define ANSWER_CHANNEL "final"
+#define CDATA_START "<![CDATA["
+#define CDATA_END "]]>"
 #define NAMED_ID_PREFIX "functions."
 #define CALL_RECIPIENT "to=functions." /* in the header of a message that is a call */
 

@@ -136,17 +136,28 @@ static bool allowed_mark(struct interner *known, const troupe_request *request, 
                                    request->tool_name));
 }
 
+/* The kinds by which the parser reads an argument, which lack KIND_STRING if a string is quoted. */
+static unsigned kinds_to_read(const struct call_format *format, const json_t *function,
+                              unsigned kinds)
+{
+    bool is_strict = json_is_true(json_object_get(function, "strict"));
+    return is_strict && strict_string_needs_quotes(format, kinds) ? kinds & ~KIND_STRING : kinds;
+}
+
 /* The properties outlive the request's JSON, so their names are copied. */
-static void properties_read(const json_t *function, struct schema_properties *properties,
-                            struct arena *arena)
+static void properties_read(const struct call_format *format, const json_t *function,
+                            struct schema_properties *properties, struct arena *arena)
 {
     if (!schema_properties_list(json_object_get(function, "parameters"), arena, properties)) {
         arena->failed = true;
         return;
     }
     struct schema_property *list = (struct schema_property *)properties->list;
-    for (size_t i = 0; i < properties->count; i++)
+    for (size_t i = 0; i < properties->count; i++) {
         list[i].name = arena_copy(arena, list[i].name, strlen(list[i].name));
+        list[i].kinds = kinds_to_read(format, function, list[i].kinds);
+    }
+    properties->other_kinds = kinds_to_read(format, function, properties->other_kinds);
 }
 
 static bool callable_list(struct reply_style *style, const json_t *tools, struct interner *known,
@@ -164,7 +175,8 @@ static bool callable_list(struct reply_style *style, const json_t *tools, struct
         if (!entry->value || (wanted && strcmp(name, wanted) != 0))
             continue;
         if (properties)
-            properties_read(tool_function(tools, i), &properties[style->tool_count], arena);
+            properties_read(style->markup->calls, tool_function(tools, i),
+                            &properties[style->tool_count], arena);
         names[style->tool_count++] = arena_copy(arena, name, strlen(name));
     }
     style->tool_names = names;
@@ -221,6 +233,7 @@ bool reply_style_make(struct reply_style *style, const struct codec *codec,
     bool is_chat = request->messages || request->messages_json;
     *style = (struct reply_style){
         .markup = codec_markup(codec),
+        .keeps_markup = request->keep_markup,
         .has_form = request_has_form(request),
         .is_continued = request->continue_final_message,
         .strips_space = is_chat && !request->continue_final_message &&

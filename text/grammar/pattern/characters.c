@@ -223,6 +223,7 @@ struct spellings {
     uint32_t coded;
     bool codes_ascii;
     char quote;
+    bool has_raw_line_ends;
 };
 
 static void range_spell(struct grammar_builder *builder, struct spellings at,
@@ -234,6 +235,10 @@ static void range_spell(struct grammar_builder *builder, struct spellings at,
     struct characters part;
     for (size_t i = 0; i < COUNT_OF(plain); i++) {
         if (range_clip(range, plain[i], &part))
+            raw_spell(builder, at.plain, part);
+    }
+    for (const char *raw = at.has_raw_line_ends ? "\t\n\r" : ""; *raw; raw++) {
+        if (range_clip(range, (struct characters){*raw, *raw}, &part))
             raw_spell(builder, at.plain, part);
     }
     for (size_t i = at.quote != '\''; named[i]; i++) {
@@ -259,7 +264,8 @@ static uint32_t class_rule(struct grammar_builder *builder, uint32_t class, enum
 {
     struct class_ranges ranges = class_ranges(builder, class);
     struct spellings at = {.codes_ascii = ranges.list[ranges.count - 1].last == LAST_CHARACTER,
-                           .quote = spelling_quote(spelling)};
+                           .quote = spelling_quote(spelling),
+                           .has_raw_line_ends = spelling == SPELLING_LAX_JSON};
     uint32_t key[] = {class, spelling};
     if (!builder_shared_node(builder, SHARED_CLASS, key, sizeof key, &at.plain))
         return at.plain;

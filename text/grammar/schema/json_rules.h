@@ -8,6 +8,7 @@
  * schema, at every depth. */
 struct json_dialect {
     bool has_python_constants; /* True, False and None are allowed too */
+    bool has_raw_line_ends;    /* in a string in double quotes, these and tabs need no escape */
     bool has_single_quotes;    /* a string or key may also be written as in Python */
     /* If set, a string has no escapes, does not hold this text, and has a call of `quote_rule` on
      * each side. A key has no quotes. */

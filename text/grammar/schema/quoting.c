@@ -3,20 +3,26 @@
 
 #include <string.h>
 
+static struct quotings escaped_quotings(const struct json_dialect *dialect, enum spelling usual)
+{
+    return (struct quotings){{{.spelling = usual}, {.spelling = SPELLING_SINGLE_QUOTED}},
+                             1 + dialect->has_single_quotes};
+}
+
 struct quotings string_quotings(const struct json_rules *rules)
 {
     const struct json_dialect *dialect = &rules->dialect;
     if (dialect->quote)
         return (struct quotings){
             {{SPELLING_RAW, dialect->quote_rule, dialect->quote_rule, dialect->quote}}, 1};
-    return (struct quotings){{{.spelling = SPELLING_JSON}, {.spelling = SPELLING_SINGLE_QUOTED}},
-                             1 + dialect->has_single_quotes};
+    return escaped_quotings(dialect,
+                            dialect->has_raw_line_ends ? SPELLING_LAX_JSON : SPELLING_JSON);
 }
 
 struct quotings key_quotings(const struct json_rules *rules)
 {
     return rules->dialect.quote ? (struct quotings){{{.spelling = SPELLING_RAW}}, 1}
-                                : string_quotings(rules);
+                                : escaped_quotings(&rules->dialect, SPELLING_JSON);
 }
 
 uint32_t quoting_then_start(struct grammar_builder *builder, struct quoting quoting, uint32_t from)

@@ -5,9 +5,6 @@
 
 #include "runtime/integer.h"
 
-#define CDATA_START "<![CDATA["
-#define CDATA_END "]]>"
-
 enum {
     MAX_KEY_BYTES = 1024,
 };
@@ -204,7 +201,7 @@ static enum match trial_read(struct argument_reader *r, struct cursor *cursor, s
         return string_open(r, cursor, json);
     struct cursor text = value_text_find(r, cursor);
     if (!may_be_string && r->value.state == VALUE_START && cursor_skip_space(&text) &&
-        byte_is_among(text.text[text.at], "[{\""))
+        byte_is_among(text.text[text.at], "[{\"'"))
         return state_enter(r, ARGUMENTS_VALUE);
     enum match match = value_reader_advance(&r->value, &text, &r->trial);
     json->failed |= r->trial.failed;
