@@ -55,7 +55,7 @@ def violations(source: Path) -> Iterator[str]:
     for number, line in enumerate(source.read_text(encoding="utf-8").splitlines(), start=1):
         include = INCLUDE.match(line)
         header = header_path(source, include[1]) if include else None
-        if header is None:
+        if header is None or str(header) in INLINE_HEADERS:
             continue
         if header.parts[0] not in visible:
             yield f"{source}:{number}: {folder}/ may not include from {header.parts[0]}/"
