@@ -1,5 +1,6 @@
-/* The input is a JSON schema. Any path through its grammar goes on until it may end, and is JSON.
- * The grammar is the same under a small limit that allows it, and a state is as good as its copy.
+/* The input is a JSON schema, compiled in both modes; the lenient one never fails. Any path through
+ * its grammar goes on until it may end, and is JSON. The grammar is the same under a small limit
+ * that allows it, and a state is as good as its copy.
  */
 #include "text/grammar/schema/schema.h"
 
@@ -71,14 +72,14 @@ static void path_take(struct automaton automata[2], uint64_t seed, bool is_close
     }
 }
 
-static const struct grammar *compile(const json_t *schema, uint32_t max_edges, struct arena *arena,
-                                     bool *is_closed)
+static const struct grammar *compile(struct schema_target target, uint32_t max_edges,
+                                     struct arena *arena, bool *is_closed)
 {
     struct grammar_builder builder = builder_empty(&allocator_system, max_edges);
     struct json_rules rules = json_rules_make(&builder);
     struct error error;
     uint32_t rule;
-    const struct grammar *grammar = schema_compile(&rules, schema, &rule, &error)
+    const struct grammar *grammar = schema_compile_target(&rules, target, &rule, &error)
                                         ? builder_finish(&builder, rule, arena, &error)
                                         : NULL;
     REQUIRE(grammar || error.status == TROUPE_INVALID || error.status == TROUPE_UNSUPPORTED);
@@ -87,15 +88,13 @@ static const struct grammar *compile(const json_t *schema, uint32_t max_edges, s
     return grammar;
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+static void target_check(struct schema_target target)
 {
-    json_t *schema = json_loadb((const char *)data, size, JSON_ALLOW_NUL, NULL);
-    if (!schema)
-        return 0;
     struct arena arena = {.allocator = &allocator_system};
     bool is_closed;
-    const struct grammar *small = compile(schema, FEW_EDGES, &arena, &is_closed);
-    const struct grammar *grammar = compile(schema, GRAMMAR_MAX_EDGES, &arena, &is_closed);
+    const struct grammar *small = compile(target, FEW_EDGES, &arena, &is_closed);
+    const struct grammar *grammar = compile(target, GRAMMAR_MAX_EDGES, &arena, &is_closed);
+    REQUIRE(grammar || target.mode == SCHEMA_EXACT);
     REQUIRE(!small || (grammar && grammar_bytes(small) == grammar_bytes(grammar) &&
                        memcmp(small, grammar, grammar_bytes(small)) == 0));
     for (uint64_t path = 0; grammar && path < PATHS; path++) {
@@ -106,6 +105,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         for (int i = 0; i < 2; i++)
             automaton_free(&automata[i]);
     }
+    arena_free(&arena);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    json_t *schema = json_loadb((const char *)data, size, JSON_ALLOW_NUL, NULL);
+    if (!schema)
+        return 0;
+    target_check((struct schema_target){schema, .mode = SCHEMA_EXACT});
+    target_check((struct schema_target){schema, .mode = SCHEMA_LENIENT});
+    struct arena arena = {.allocator = &allocator_system};
+    REQUIRE(schema_properties_list(schema, &arena, &(struct schema_properties){0}));
     arena_free(&arena);
     json_decref(schema);
     return 0;

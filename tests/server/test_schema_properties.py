@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 from tokenizers import Tokenizer
 
-from tests.oracle import checkpoints
+from tests.server.mask_probe import model_write
 
 NAMES = ["a", "ab", "abc", "b", "", "é", "a/b", 'q"', "🦙", "🦙a", "\n"]
 SCALARS = [None, True, 0, 7, 2.5, "", "ab", "é🦙a", []]
@@ -115,22 +115,6 @@ def pattern_cases(draw):
         weights = draw.choice([(9, 1), (1, 9), (1, 1)])
         texts = ["".join(draw.choices("ab", weights, k=draw.randrange(15))) for _ in range(8)]
         yield {"type": "array", "items": schema, "maxItems": 2}, [f'["{t}"]' for t in texts]
-
-
-def model_write(folder, texts):
-    """Each text is one token, so a bias on that token asks for the text whole."""
-    end = 256 + len(texts)
-    settings = {"vocab_size": end + 1, "eos_token_id": end, "max_position_embeddings": 512}
-    checkpoints.write(folder, checkpoints.TINY | settings)
-    checkpoints.tokenizer_write(folder, 256)
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    spelt = [tokenizer.encode(text).tokens for text in texts]
-    layout = json.loads(tokenizer.to_str())
-    layout["model"]["vocab"] |= {"".join(each): 256 + i for i, each in enumerate(spelt)}
-    tokenizer = Tokenizer.from_str(json.dumps(layout))
-    tokenizer.add_special_tokens(["<|end|>"])
-    tokenizer.save(str(folder / "tokenizer.json"))
-    return {text: 256 + i for i, text in enumerate(texts)}
 
 
 def is_valid(schema, text):

@@ -76,6 +76,12 @@ Test(grammar_limits, memory_is_in_proportion_to_the_limit)
         text_repeated(&test_codec, "{'anyOf': [{}", ", {'pattern': '(@(a?){500}){0}'}", 2000, "]}"),
         text_repeated(&test_codec, "{'anyOf': [{}", ", {'maximum': 1@e300}", 2000, "]}"),
         text_repeated(&test_codec, "{'required': ['z'", ", '@'", 100000, "]}"),
+        "{'not': {'pattern': '^[ab]*a[ab]{30}$'}}",
+        "{'not': {'$ref': '#'}}",
+        "{'allOf': [{'$ref': '#'}, {'$ref': '#'}]}",
+        text_repeated(&test_codec, "{'allOf': [{}", ", {'anyOf': [{'minimum': @}, {}]}", 60, "]}"),
+        text_repeated(&test_codec, "{'oneOf': [{}", ", {'required': ['a@', 'b@']}", 60, "]}"),
+        text_repeated(&test_codec, "{'patternProperties': {'a': {}", ", 'b@': {}", 60, "}}"),
         text_repeated(&test_codec, "{'const': '", "é@", 100000, "'}"),
     };
     for (size_t i = 0; i < COUNT_OF(schemas); i++) {

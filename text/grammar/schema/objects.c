@@ -83,7 +83,7 @@ static bool relations_read(struct compiler *c, struct term term, struct member_n
             continue;
         }
         form->needs_other |= each->kind == CONSTRAINT_UNLISTED;
-        const json_t *list = each->kind == CONSTRAINT_COMPANIONS ? companions_of(each) : NULL;
+        const json_t *list = each->kind == CONSTRAINT_COMPANIONS ? dependency_of(each) : NULL;
         for (size_t i = 0; i < json_array_size(list) && reader_step(c->reader); i++) {
             struct companion pair = {.member = name_index(c, names, each->text)};
             pair.needed = name_index(c, names, json_string_value(json_array_get(list, i)));

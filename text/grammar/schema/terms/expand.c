@@ -2,6 +2,7 @@
  * and `if`, stay pending until the rest is known. Most of their cases are then seen to be empty. */
 #include "text/grammar/schema/terms/expand.h"
 
+#include "text/grammar/schema/terms/members.h"
 #include "text/grammar/schema/terms/values.h"
 
 enum {
@@ -79,8 +80,7 @@ static struct term with_dependencies(struct schema_reader *reader, struct term t
     json_t *value;
     json_object_foreach(keyword_value(schema, keyword), name, value)
     {
-        struct constraint dependency = constraint_make(
-            json_is_array(value) ? CONSTRAINT_COMPANIONS : CONSTRAINT_DEPENDENCY, schema, keyword);
+        struct constraint dependency = constraint_make(CONSTRAINT_DEPENDENCY, schema, keyword);
         dependency.text = name;
         term = term_with(reader, term, dependency);
         if (!reader_step(reader))
@@ -202,7 +202,8 @@ static struct term with_unevaluated(const struct partial *p, struct term term)
     FOR_EACH_CONSTRAINT (c, reader, term.pending) {
         if (c == end)
             break;
-        if (c->kind == CONSTRAINT_CONDITION || c->kind == CONSTRAINT_DEPENDENCY)
+        if (c->kind == CONSTRAINT_CONDITION ||
+            (c->kind == CONSTRAINT_DEPENDENCY && !json_is_array(dependency_of(c))))
             return term_with_fault(reader, term, p->schema, KEYWORD_UNEVALUATED_PROPERTIES,
                                    TROUPE_UNSUPPORTED,
                                    "it is not supported beside \"if\" or a dependent schema");
@@ -290,6 +291,24 @@ static bool may_overlap(struct schema_reader *reader, struct term term, const js
     return is_possible;
 }
 
+/* A list of names need not split the term, unless a maximum could leave no room for them. */
+static void dependency_apply(struct reading reading, struct term term, struct constraint dependency,
+                             struct buffer *out)
+{
+    struct schema_reader *reader = reading.reader;
+    const json_t *value = dependency_of(&dependency);
+    if (json_is_array(value) && term_counts(reader, term, KIND_OBJECT).max == COUNT_UNLIMITED) {
+        dependency.kind = CONSTRAINT_COMPANIONS;
+        term_put(reader, term_with(reader, term, dependency), out);
+        return;
+    }
+    term_put(reader, term_with_absent(reader, term, dependency.text), out);
+    term = term_with_present(reader, term, dependency.text);
+    for (size_t i = 0; i < json_array_size(value) && reader_step(reader); i++)
+        term = term_with_present(reader, term, json_string_value(json_array_get(value, i)));
+    term_and_schema(reading, term, json_is_array(value) ? NULL : value, out);
+}
+
 static void pending_apply(struct reading reading, struct term term, const struct constraint *c,
                           struct buffer *out)
 {
@@ -309,9 +328,7 @@ static void pending_apply(struct reading reading, struct term term, const struct
         term_put(reader,
                  term_with_pending(reader, unmet, json_object_get(c->schema, "else"), false), out);
     } else if (c->kind == CONSTRAINT_DEPENDENCY) {
-        term_put(reader, term_with_absent(reader, term, c->text), out);
-        term_and_schema(reading, term_with_present(reader, term, c->text),
-                        json_object_get(value, c->text), out);
+        dependency_apply(reading, term, *c, out);
     } else if (!c->is_negated) {
         size_t first = BUFFER_COUNT(out, struct term);
         term_and_schema(reading, term, c->schema, out);

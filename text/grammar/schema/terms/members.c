@@ -17,7 +17,7 @@ struct member_name *member_names_add(struct schema_reader *reader, struct member
     return builder_has_failed(reader->builder) ? NULL : member_name_at(names, number);
 }
 
-const json_t *companions_of(const struct constraint *constraint)
+const json_t *dependency_of(const struct constraint *constraint)
 {
     return json_object_get(keyword_value(constraint->schema, constraint->keyword),
                            constraint->text);
@@ -48,7 +48,7 @@ static void mentioned_add(struct schema_reader *reader, struct member_names *nam
     if (added)
         added->is_required |= c->kind == CONSTRAINT_PRESENT;
     const json_t *list = is_required      ? keyword_value(c->schema, KEYWORD_REQUIRED)
-                         : has_companions ? companions_of(c)
+                         : has_companions ? dependency_of(c)
                                           : NULL;
     for (size_t i = 0; i < json_array_size(list); i++) {
         added = member_names_add(reader, names, json_string_value(json_array_get(list, i)));

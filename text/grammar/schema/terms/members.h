@@ -47,5 +47,5 @@ uint32_t member_schemas(struct schema_reader *reader, struct term term, struct m
 uint32_t member_name_schemas(struct schema_reader *reader, struct term term);
 /* False if some schema allows only the names that it lists. */
 bool member_may_be_unlisted(struct schema_reader *reader, struct term term);
-/* The names that a CONSTRAINT_COMPANIONS requires. */
-const json_t *companions_of(const struct constraint *constraint);
+/* The schema or the list of names of a CONSTRAINT_DEPENDENCY or a CONSTRAINT_COMPANIONS. */
+const json_t *dependency_of(const struct constraint *constraint);

@@ -21,7 +21,7 @@ enum constraint_kind {
     CONSTRAINT_SCHEMA,     /* * the value matches `schema` */
     CONSTRAINT_ONLY,       /* it matches no branch of oneOf but that at `number` */
     CONSTRAINT_CONDITION,  /* if, then and else */
-    CONSTRAINT_DEPENDENCY, /* the schema that applies if the member `text` is present */
+    CONSTRAINT_DEPENDENCY, /* the schema or names that apply if the member `text` is present */
 
     CONSTRAINT_FAULT,    /* the keyword cannot be enforced; `text` says why, `number` is a status */
     CONSTRAINT_LITERALS, /* * const or enum */

@@ -282,7 +282,7 @@ static enum verdict constraint_allows(struct reading reading, const struct const
         return verdict_of(json_object_get(value, c->text));
     case CONSTRAINT_COMPANIONS:
         return verdict_of(!json_object_get(value, c->text) ||
-                          has_members(reader, value, companions_of(c)));
+                          has_members(reader, value, dependency_of(c)));
     default:
         return VERDICT_YES;
     }
