@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import sys
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 import safetensors.numpy
 
 from tests.server.schemas import SCHEMAS
+from tests.server.test_combined_schemas import random_regex, random_schema
 from tests.text.tokenizer_cases import TRAINED, awkward_texts
 
 
@@ -93,12 +95,18 @@ def templates_with_replies():
         yield f"{{# </think> #}}{template}\0<think>Hm.{reply}".encode()
 
 
+def schemas():
+    combined = [random_schema(random.Random(seed), 2) for seed in range(100)]
+    return [json.dumps(schema).encode() for schema in [*SCHEMAS.values(), *combined]]
+
+
 SEEDS = {
     "reply": templates_with_replies,
     "safetensors": safetensors_files,
     "tokenizer": tokenizers_with_texts,
     "template": templates,
-    "schema": lambda: [json.dumps(schema).encode() for schema in SCHEMAS.values()],
+    "schema": schemas,
+    "regex": lambda: [random_regex(random.Random(seed)).encode() for seed in range(50)],
     "json_repair": lambda: [rb'{"a\ud83d": ["\ud83d\ude00\\", 18446744073709551615, -1.5e999]}'],
     "request": lambda: [json.dumps(body).encode() for body in request_bodies()],
     "link": lambda: [bytes(1024)],
