@@ -9,7 +9,8 @@ endif()
 file(GLOB simulator_sources CONFIGURE_DEPENDS tests/simulator/*.c)
 add_library(simulator_core OBJECT ${simulator_sources})
 target_link_libraries(simulator_core PUBLIC test_support troupe_actors)
-target_link_options(simulator_core INTERFACE LINKER:--wrap=sched_yield,--wrap=channel_send)
+target_link_options(simulator_core INTERFACE
+    LINKER:--wrap=sched_yield,--wrap=channel_send,--wrap=reply_grammar_try)
 
 add_executable(simulator)
 target_link_libraries(simulator PRIVATE simulator_core)
@@ -55,7 +56,7 @@ plant_bug(tokenized_after_cancel actors/tokenizer/tokenizer.c
 plant_bug(held_grammar actors/scheduler/scheduler.c
     "if (finish.request->grammar)" "if (finish.request->grammar && !finish.error)" "stuck")
 plant_bug(stale_mask actors/scheduler/run_queue.c
-    "sequence->mask = NULL" "(void)0" "(wrong output|request)")
+    "sequence_forget_masks(sequence)" "(void)0" "(wrong output|request|stuck)")
 
 # ---- Fairness ----
 plant_bug(starved_request actors/scheduler/request_table.c
@@ -91,11 +92,10 @@ plant_bug(cached_nan actors/scheduler/kv_client.c
 
 # ---- Windows and several caches ----
 plant_bug(freed_inside_window actors/kv_manager/reserve.c
-    "sequence, request->planned);" "sequence, MIN(request->planned + 1, request->target_length));"
+    "request->settled," "MIN(request->settled + 1, request->target_length),"
     "(early free|wrong output|a running step writes to shared)")
 plant_bug(window_slides_late actors/kv_manager/reserve.c
-    "kv_cache_advance(r->kv, sequence, request->planned)"
-    "if (request->committed) kv_cache_advance(r->kv, sequence, request->planned)"
+    "kv_cache_advance(r->kv," "if (request->committed) kv_cache_advance(r->kv,"
     "behind its window")
 plant_bug(chunk_past_its_blocks actors/scheduler/planner.c
     "MIN(wanted, room)" "MIN(wanted, room + 1)" "early free")
@@ -168,3 +168,12 @@ plant_bug(stale_draw_key actors/scheduler/planner.c
     "draw_key(seed, sequence->choice," "draw_key(seed, 0," "wrong output")
 plant_bug(draft_past_min_tokens actors/scheduler/policy/drafts.c
     "min_tokens - output_count - 1" "min_tokens - output_count" "wrong output")
+
+# ---- Draws that are planned before their masks ----
+plant_bug(unchecked_draw actors/scheduler/mask_client.c
+    "sequence->free_draws--" "(void)0" "(wrong output|request)")
+plant_bug(counted_discarded_draw actors/scheduler/mask_client.c
+    "sequence->penalty_counts_uploaded = false" "(void)0" "wrong output")
+plant_bug(window_past_unchecked_draw actors/kv_manager/reserve.c
+    "request->settled," "request->planned,"
+    "(early free|wrong output|a running step writes to shared)")

@@ -245,11 +245,12 @@ void kv_cache_publish(struct kv_cache *kv, struct kv_sequence *sequence, const i
 
 /* ---- Growing and sliding ---- */
 
-void kv_cache_advance(struct kv_cache *kv, struct kv_sequence *sequence, uint32_t position)
+void kv_cache_advance(struct kv_cache *kv, struct kv_sequence *sequence, uint32_t settled,
+                      uint32_t position)
 {
     for (uint32_t cache = 0; cache < kv->layout.count; cache++) {
         struct block_table *table = &sequence->tables[cache];
-        struct block_range kept = cache_blocks_needed(&kv->layout, cache, position, position);
+        struct block_range kept = cache_blocks_needed(&kv->layout, cache, settled, position);
         for (; table->spare > 0 && table->held.end > kept.end; table->spare--)
             block_drop(kv, table->blocks[--table->held.end]);
         table->spare = 0;

@@ -59,8 +59,9 @@ void kv_cache_publish(struct kv_cache *kv, struct kv_sequence *sequence, const i
                       uint32_t token_count);
 
 /* Gives up the blocks that a sequence does not need to go on from `position`: those behind a
- * window, and spare ones that it has not reached. */
-void kv_cache_advance(struct kv_cache *kv, struct kv_sequence *sequence, uint32_t position);
+ * window, and spare ones that it has not reached. It may yet go back as far as `settled`. */
+void kv_cache_advance(struct kv_cache *kv, struct kv_sequence *sequence, uint32_t settled,
+                      uint32_t position);
 /* How many more blocks a sequence must have to reach `token_count`, if it advances as it goes. */
 uint64_t kv_cache_shortfall(const struct kv_cache *kv, const struct kv_sequence *sequence,
                             uint32_t token_count);

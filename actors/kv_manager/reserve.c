@@ -26,7 +26,7 @@ uint32_t block_tables_open(struct kv_cache *kv, const struct block_request *requ
     kv_cache_open(kv, sequence, request->salt, request->max_cached);
     uint32_t matched = kv_cache_match(kv, sequence, request->history, request->max_prefix_hit);
     uint32_t position = MAX(matched, swap.tokens);
-    kv_cache_advance(kv, sequence, position);
+    kv_cache_advance(kv, sequence, position, position);
     return position;
 }
 
@@ -63,7 +63,7 @@ static void running_advance(const struct reservation *r)
             continue;
         struct kv_sequence *sequence = &r->kv->sequences[request->slot];
         kv_cache_publish(r->kv, sequence, request->history, request->committed);
-        kv_cache_advance(r->kv, sequence, request->planned);
+        kv_cache_advance(r->kv, sequence, request->settled, request->planned);
     }
 }
 

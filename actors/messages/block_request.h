@@ -22,9 +22,10 @@ enum block_request_kind {
 struct block_request {
     enum block_request_kind kind;
     uint32_t slot;
-    const int32_t *history;  /* the sequence's tokens */
-    uint32_t planned;        /* tokens with KV written or in flight; a prefix hit raises it */
-    uint32_t committed;      /* tokens that may be published: their KV gave finite logits */
+    const int32_t *history; /* the sequence's tokens */
+    uint32_t planned;       /* tokens with KV written or in flight; a prefix hit raises it */
+    uint32_t settled;   /* no step will start before this, even if a draw in flight is discarded */
+    uint32_t committed; /* tokens that may be published: their KV gave finite logits */
     uint32_t max_prefix_hit; /* the most tokens that the prefix cache may supply */
     uint32_t target_length;  /* the length that the sequence must be able to reach */
     uint32_t drafts;         /* tokens after that, if blocks are idle; the reply may lower it */

@@ -7,6 +7,7 @@
 
 struct mask_request {
     struct mask_query query;
+    int32_t drafts[PLAN_MAX_DRAFTS]; /* the query's */
     struct owner owner;
     struct error error; /* if the outcome is MASK_FAILED */
 

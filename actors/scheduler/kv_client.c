@@ -49,6 +49,8 @@ static struct block_request block_request_for(const struct sequence *sequence,
         .is_long = sequence->is_long,
         .drafts = sequence->draft_count,
         .planned = sequence->planned,
+        .settled =
+            parent->has_grammar ? MIN(sequence->planned, sequence->length - 1) : sequence->planned,
         .swap = sequence->swap,
     };
 }

@@ -41,7 +41,7 @@ static uint32_t tokens_wanted(const struct sequence *sequence, uint32_t samples,
         return parent->prompt_logprobs_planned + samples - sequence->planned;
 
     uint32_t rest = sequence_length_with_in_flight(sequence) - sequence->planned;
-    if (parent->has_grammar && !sequence->mask)
+    if (sequence_needs_masks(sequence) && !sequence->mask)
         return rest ? rest - 1 : 0;
     if (rest > budget || !needs_penalty_counts(sequence))
         return rest;
@@ -172,8 +172,12 @@ static void draw_add(struct plan *plan, struct sequence *sequence)
 static void drafts_add(struct plan *plan, struct plan_span *span, struct sequence *sequence)
 {
     uint64_t seed = sequence->parent->request->params.seed;
+    sequence->drafts_in_flight = sequence->draft_count;
+    /* The draws after the drafts need checking too, as soon as no earlier draw is in flight. */
+    if (sequence->draft_count > 0 && sequence->draws_in_flight == 1)
+        sequence->has_asked = false;
     for (uint32_t i = 0; i < sequence->draft_count; i++) {
-        plan->tokens[plan->token_count] =
+        plan->tokens[plan->token_count] = sequence->drafts[i] =
             ngram_drafter_guess(sequence->drafter, sequence->draws_in_flight - 1);
         struct plan_sample *sample = &plan->samples[plan->sample_count++];
         *sample = sample[-1];

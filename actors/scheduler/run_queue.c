@@ -311,7 +311,7 @@ void run_queue_free_slot(struct run_queue *queue, struct sequence *sequence)
     queue->in_slot[sequence->slot] = NULL;
     queue->free_slots[queue->free_slot_count++] = sequence->slot;
     sequence->slot = SLOT_NONE;
-    sequence->mask = NULL;
+    sequence_forget_masks(sequence);
     sequence->draft_count = 0;
 }
 

@@ -199,7 +199,7 @@ static void masked_handle(struct scheduler *scheduler, struct masked_payload mas
 {
     struct replica *replica = &scheduler->replicas[masked.request->replica];
     replica->is_dirty = replica_of(masked.request->sequence->parent)->is_dirty = true;
-    mask_client_handle(&replica->mask_client, masked);
+    mask_client_handle(masked);
 }
 
 /* A KV manager replies at once, and the scheduler does nothing else until then. So a run queue
@@ -224,10 +224,11 @@ uint64_t scheduler_run_once(void *actor, uint64_t now_ns)
     if (!kv_managers_have_replied(scheduler))
         return ACTOR_IDLE;
 
-    coordinators_read(scheduler);
+    /* Masks come first, since a step's draws may be waiting for them to be checked. */
     struct message message;
     while (channel_receive(scheduler->channels.from_grammar_actor, &message))
         masked_handle(scheduler, message.masked);
+    coordinators_read(scheduler);
     while (channel_receive(scheduler->channels.from_detokenizer, &message))
         detokenizer_handle(scheduler, message);
     while (channel_receive(scheduler->channels.from_tokenizer, &message))

@@ -67,11 +67,16 @@ void sequence_mask_returned(struct sequence *sequence)
         sequence_shrink_history(sequence);
 }
 
-/* A sequence with a grammar has no drafts, since each draft would need its own mask. */
+bool sequence_needs_masks(const struct sequence *sequence)
+{
+    return sequence->parent->has_grammar && !sequence->is_free;
+}
+
+/* A sequence that awaited a mask all through its wait still has its drafter. */
 void sequence_start_drafter(struct sequence *sequence)
 {
     const struct request_state *parent = sequence->parent;
-    if (parent->table->limits->max_drafts > 0 && !parent->has_grammar)
+    if (parent->table->limits->max_drafts > 0 && !sequence->drafter)
         sequence->drafter =
             ngram_drafter_new(allocator_of(sequence), sequence->history, parent->max_length);
 }

@@ -58,8 +58,13 @@ struct sequence {
     struct ngram_drafter *drafter; /* NULL unless it is running and can speculate */
     uint32_t draft_count;          /* in the step being planned */
 
-    /* Only with a grammar. */
-    const uint32_t *mask;         /* for its next draw; NULL until MASKED */
+    /* Only with a grammar. See mask_client.h. */
+    const uint32_t *mask; /* for its next draw; NULL until MASKED, and while it is free */
+    bool is_free;        /* its last mask allowed every token, so its draws are planned with none */
+    bool has_asked;      /* its last MASK was for its present length and drafts */
+    uint32_t free_draws; /* how many of its next draws are known to need no mask */
+    uint32_t drafts_in_flight;
+    int32_t drafts[PLAN_MAX_DRAFTS];
     struct cursor_ref cursor_ref; /* its position in the grammar, kept by the grammar actor */
     bool awaits_mask;             /* the grammar actor may be reading its history */
 };
@@ -69,6 +74,17 @@ static inline uint32_t sequence_length_with_in_flight(const struct sequence *seq
 {
     return sequence->length + sequence->draws_in_flight;
 }
+
+/* Forgets what is known of its next masks. It then waits for one before its next draw. */
+static inline void sequence_forget_masks(struct sequence *sequence)
+{
+    sequence->mask = NULL;
+    sequence->is_free = sequence->has_asked = false;
+    sequence->free_draws = sequence->drafts_in_flight = 0;
+}
+
+/* Whether it has a grammar, and cannot draw without a mask. */
+bool sequence_needs_masks(const struct sequence *sequence);
 
 /* Only a sequence with a slot has room for its whole context. A waiting one keeps just its output,
  * since the request has the prompt. Restoring the history fails if memory runs out. */

@@ -1,8 +1,9 @@
 /* A sequence may have ended while the step ran, and its result is then skipped. Drafts were planned
  * as if they were right, so each rejected draft is taken back. Its KV is never committed, and the
- * next step overwrites it. */
+ * next step overwrites it. A draw that lacked its mask is taken back in the same way. */
 #include "actors/scheduler/step_results.h"
 
+#include "actors/scheduler/mask_client.h"
 #include "actors/scheduler/policy/crash_isolation.h"
 #include "runtime/integer.h"
 
@@ -30,6 +31,9 @@ static struct result_info result_apply(struct run_queue *queue, const struct pla
     struct sequence *sequence = queue->in_slot[sample->slot];
     bool is_draw = sample->given_token == PLAN_TOKEN_DRAWN;
     sequence->draws_in_flight -= is_draw;
+    if (is_draw && sequence->parent->has_grammar && sequence->status == SEQUENCE_RUNNING &&
+        !mask_client_check_draw(sequence, sample, token))
+        token = PLAN_TOKEN_REJECTED;
     sequence->planned -= token == PLAN_TOKEN_REJECTED;
     if (sequence->status != SEQUENCE_RUNNING || token == PLAN_TOKEN_REJECTED)
         return (struct result_info){.kind = RESULT_SKIP};

@@ -140,11 +140,39 @@ Test(speculation, it_backs_off_in_a_large_batch)
     cr_assert_lt(stat_of("draft_tokens") - alone, 2 * alone);
 }
 
-Test(speculation, a_request_with_a_grammar_decodes_plainly)
+Test(speculation, a_request_whose_masks_ban_tokens_decodes_plainly)
 {
     OPEN(.speculate = 4);
     const char *word = letters('a', 60);
     cr_assert_str_eq(generate(REQUEST(.prompt = "a", .one_of = &word, .one_of_count = 1))->text,
                      word);
     cr_assert_eq(stat_of("draft_tokens"), 0);
+}
+
+/* The calls' marker is one token, which the model says now and then. */
+Test(speculation, a_chat_with_tools_has_drafts_between_its_calls)
+{
+    static const troupe_logit_bias biases[] = {{'a', 14}, {TINY_MODEL_END_OF_TEXT, 11}, {'}', 8}};
+    troupe_options options = {
+        sizeof options,
+        .chat_template = "{% for tool in tools or [] %}{{ tool.function.name }}{% endfor %}"
+                         "{% for m in messages %}{{ m.content }}{% for c in m.tool_calls %}"
+                         "<|endoftext|>{{ c.function | tojson }}{% endfor %}{% endfor %}",
+    };
+    troupe_request request =
+        REQUEST(.messages = &(troupe_message){"user", "aaaaaaaa"}, .message_count = 1,
+                .tools_json =
+                    "[{\"type\": \"function\", \"function\": {\"name\": \"f\", \"strict\": true}}]",
+                .logit_biases = biases, .logit_bias_count = COUNT_OF(biases), .has_seed = true,
+                .temperature = 1, .frequency_penalty = 0.002F, .top_logprobs = 2, .choices = 4);
+    fixture_open(options);
+    const troupe_result *plain = generate(request);
+    options.speculate = 4;
+    fixture_open(options);
+    results_compare(plain, generate(request), 0);
+    cr_assert_gt(stat_of("draft_tokens_accepted"), 0);
+    size_t call_count = 0;
+    for (size_t i = 0; i < plain->choice_count; i++)
+        call_count += plain->choices[i]->tool_call_count;
+    cr_assert_gt(call_count, 4);
 }

@@ -90,7 +90,7 @@ static void run_prefill(struct run *run, uint32_t chunk)
         end = MIN(end, covered);
         cr_assert_gt(end, position);
         chunk_compute(run, position, end);
-        kv_cache_advance(&kv, run->sequence, end);
+        kv_cache_advance(&kv, run->sequence, end, end);
     }
 }
 

@@ -173,7 +173,8 @@ static void windows_check(const struct world *world, const struct replica *repli
             continue;
         bool is_past_a_window = false;
         for (uint32_t cache = 0; cache < kv->layout.count; cache++) {
-            uint32_t first = first_read(replica, cache, request->planned);
+            uint32_t first = first_read(replica, cache,
+                                        MAX(request->settled, is_admitted ? request->planned : 0));
             require(world, kv->sequences[request->slot].tables[cache].held.first >= first,
                     "behind its window: a sequence holds blocks that it will never read");
             is_past_a_window |= first > 0;
@@ -182,8 +183,11 @@ static void windows_check(const struct world *world, const struct replica *repli
         uint32_t reach = request->planned + replica->config->limits.device.step_tokens;
         world->tally->shrunken_chunks +=
             is_granted && request->table_capacity < MIN(request->target_length, reach);
+        /* A window may have no block to spare until a draw in flight has been checked. */
+        bool may_wait = request->kind == BLOCKS_GROW && request->settled < request->planned &&
+                        replica->kv_client.requesters[i]->draws_in_flight > 0;
         require(world,
-                !is_granted ||
+                !is_granted || may_wait ||
                     request->table_capacity >= MIN(request->target_length, request->planned + 1),
                 "stalled: a running sequence has no block for its next token");
     }

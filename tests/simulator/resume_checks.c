@@ -151,10 +151,18 @@ static void step_check(const struct replica *replica, const struct plan *plan)
     for (const struct plan_span *span = plan->spans; span < plan->spans + plan->span_count;
          span++) {
         struct sequence_record *sequence = sequence_in(replica, span->slot);
-        require(record.world, span->position >= sequence->computed,
+        /* So is the last token's, if the draw after it was discarded. */
+        const struct sequence *running = replica->queue.in_slot[span->slot];
+        bool is_redraw = running->parent->request->params.regex &&
+                         span->position + 1 == running->length &&
+                         sequence->computed <= running->length + 1;
+        record.world->tally->discarded_draws += is_redraw && span->position < sequence->computed;
+        require(record.world, span->position >= sequence->computed || is_redraw,
                 "unannounced: request %" PRIu64 " computes position %u again with no RECOMPUTE",
                 sequence->id, span->position);
         sequence->computed = span->position + span->token_count - span_drafts(plan, span);
+        record.world->tally->drafts_in_free_text +=
+            running->parent->has_grammar && span_drafts(plan, span) > 0;
     }
 }
 

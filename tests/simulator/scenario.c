@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "tests/simulator/checks.h"
+#include "tests/simulator/toy_grammar.h"
 
 static int32_t letter_pick(struct rng *rng)
 {
@@ -82,9 +83,18 @@ static void words_pick(struct scenario *scenario, struct rng *rng)
     }
 }
 
+static void toy_grammar_pick(struct scenario *scenario)
+{
+    troupe_request *request = &scenario->request;
+    request->min_tokens = request->stop_token_count = request->ignore_eos = 0;
+    request->regex = "toy";
+}
+
 static void mask_expect(uint32_t *mask, const struct scenario *scenario,
                         const struct expectation *said)
 {
+    if (scenario->request.regex)
+        toy_grammar_mask(mask, said->token_count ? said->tokens[said->token_count - 1] : -1);
     for (size_t i = 0; i < scenario->request.one_of_count; i++) {
         const char *word = scenario->words[i];
         if (strncmp(word, said->text, said->text_size) != 0)
@@ -135,7 +145,7 @@ static void choice_expect(struct scenario *scenario, uint32_t choice, struct toy
             .given_token = PLAN_TOKEN_DRAWN,
             .temperature = request->temperature,
             .bias_count = expected->token_count < request->min_tokens ? COUNT_OF(biases) : 1,
-            .is_masked = request->one_of != NULL,
+            .is_masked = request->one_of || request->regex,
             .penalized = request->frequency_penalty != 0,
         };
         uint32_t mask[TOY_MASK_WORDS] = {0};
@@ -194,6 +204,8 @@ void scenario_pick(struct scenario *scenario, struct world *world, const struct 
         scenario->request.tenant = tenants[rng_between(&world->rng, 0, COUNT_OF(tenants) - 1)];
     if (rng_chance(&world->rng, 15))
         words_pick(scenario, &world->rng);
+    else if (rng_chance(&world->draft_rng, 20))
+        toy_grammar_pick(scenario);
     if (world->engine->config.limits.max_drafts && rng_chance(&world->draft_rng, 70))
         favourite_pick(scenario, &world->draft_rng);
     outcome_expect(scenario, world);

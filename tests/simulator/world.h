@@ -42,6 +42,8 @@ enum {
     X(ahead_with_drafts)       \
     X(ahead_without_drafts)    \
     X(masked_requests)         \
+    X(discarded_draws)         \
+    X(drafts_in_free_text)     \
     X(stop_strings)            \
     X(busy)                    \
     X(too_long)                \

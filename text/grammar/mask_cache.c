@@ -212,6 +212,40 @@ static bool mask_write(const struct trie *trie, const struct mask_query *query,
                      "the model has no token that could continue the output in the form asked for");
 }
 
+static bool mask_is_full(const struct trie *trie, const uint32_t *mask)
+{
+    uint32_t common = UINT32_MAX;
+    for (uint32_t i = 0; i < trie->token_count / 32; i++)
+        common &= mask[i];
+    uint32_t rest = trie->token_count % 32;
+    return common == UINT32_MAX &&
+           (rest == 0 || (~mask[trie->token_count / 32] << (32 - rest)) == 0);
+}
+
+/* `cursor` is a copy, since the drafts may be wrong. A fault ends the count, and is reported only
+ * if the output does come that way. */
+static uint32_t free_drafts_count(struct cached_automaton *cached, struct cursor cursor,
+                                  const struct trie *trie, const struct mask_query *query,
+                                  uint64_t work_end)
+{
+    struct automaton *a = &cached->automaton;
+    struct error error;
+    cursor.token_count = 0;
+    for (uint32_t count = 0; count < query->draft_count; count++) {
+        uint32_t before = cursor.state;
+        const uint32_t *bits;
+        if (cursor_advance(cached, &cursor, trie, query->drafts, count + 1, work_end, &error) !=
+            MASK_MADE)
+            return count;
+        if (cursor.state != before &&
+            !(automaton_accepts(a, cursor.state) &&
+              mask_make(a, cursor.state, trie, work_end, &bits, &error) == MASK_MADE &&
+              mask_is_full(trie, bits)))
+            return count;
+    }
+    return query->draft_count;
+}
+
 static enum mask_outcome entry_fill(struct mask_cache *cache, const struct entry *entry,
                                     struct mask_query *query, uint64_t max_work,
                                     struct error *error)
@@ -231,7 +265,13 @@ static enum mask_outcome entry_fill(struct mask_cache *cache, const struct entry
     if (outcome != MASK_MADE)
         return outcome;
     bool may_end = automaton_accepts(a, cursor->state);
-    return mask_write(&cache->trie, query, bits, may_end, error) ? MASK_MADE : MASK_FAILED;
+    if (!mask_write(&cache->trie, query, bits, may_end, error))
+        return MASK_FAILED;
+    query->free_count = 0;
+    if (mask_is_full(&cache->trie, query->mask))
+        query->free_count =
+            1 + free_drafts_count(entry->cached, *cursor, &cache->trie, query, work_end);
+    return MASK_MADE;
 }
 
 enum mask_outcome mask_cache_fill(struct mask_cache *cache, struct mask_query *query,

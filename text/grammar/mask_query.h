@@ -23,6 +23,12 @@ struct mask_query {
     const int32_t *end_tokens; /* allowed exactly when the text may end */
     struct cursor_ref cursor_ref;
     uint32_t *mask; /* a bit for each of the trie's tokens */
+
+    const int32_t *drafts; /* tokens that may follow the output */
+    uint32_t draft_count;
+    /* A result: how many masks in a row allow every token, from this one on through the drafts. It
+     * may stop short of the true count, but is 0 only if this mask bans a token. */
+    uint32_t free_count;
 };
 
 enum mask_outcome {

@@ -23,7 +23,8 @@ static uint32_t drafts_allowed(const struct sequence *sequence, uint32_t limit)
     const struct request_state *parent = sequence->parent;
     uint32_t position =
         sequence_length_with_in_flight(sequence); /* of the token that it draws next */
-    if (!sequence->drafter || sequence->planned + 1 != position || position == parent->max_length)
+    if (!sequence->drafter || sequence_needs_masks(sequence) || sequence->planned + 1 != position ||
+        position == parent->max_length)
         return 0;
     /* A span's draws share their biases, which change at min_tokens. */
     uint32_t output_count = position - parent->prompt_count;
