@@ -151,6 +151,16 @@ Test(schema, one_of_leaves_out_what_two_branches_match)
            TEXTS("{'k':'cat'}", "{'k':'dog'}"), TEXTS("{}", "{'k':'cow'}"));
 }
 
+Test(schema, many_branches_need_their_tag)
+{
+#define BRANCH(tag) \
+    "{'properties': {'k': {'const': " #tag "}, '" #tag "': {}}, 'required': ['" #tag "']}"
+    expect("{'oneOf': [" BRANCH(1) "," BRANCH(2) "]}", TEXTS("{'1':0}", "{'2':0,'k':2}"),
+           TEXTS("{'1':0,'2':0}"));
+    expect("{'oneOf': [" BRANCH(1) "," BRANCH(2) "," BRANCH(3) "," BRANCH(4) "," BRANCH(5) "]}",
+           TEXTS("{'5':0,'k':5}"), TEXTS("{'1':0}", "{'5':0,'k':4}"));
+}
+
 Test(schema, a_condition_picks_one_of_two_schemas)
 {
     expect("{'type': 'integer', 'if': {'minimum': 10}, 'then': {'multipleOf': 5},"

@@ -3,6 +3,7 @@
 #include "text/grammar/schema/terms/expand.h"
 
 #include "text/grammar/schema/terms/members.h"
+#include "text/grammar/schema/terms/tags.h"
 #include "text/grammar/schema/terms/values.h"
 
 enum {
@@ -163,31 +164,23 @@ static void partial_and(struct partial *p, const json_t *schema)
     p->terms = next;
 }
 
-/* Outside, oneOf is read as anyOf. OpenAPI's discriminator must be present, which makes tagged
- * branches disjoint even if the tag has a default. */
-static struct term branch_term(const struct partial *p, struct term term, enum keyword keyword,
-                               size_t index)
-{
-    struct schema_reader *reader = p->reading.reader;
-    if (keyword != KEYWORD_ONE_OF || p->reading.approximation == APPROXIMATE_OUTSIDE)
-        return term;
-    const char *tag = json_string_value(
-        json_object_get(json_object_get(p->schema, "discriminator"), "propertyName"));
-    if (tag)
-        term.constraints = term_with_present(reader, term, tag).constraints;
-    struct constraint only = constraint_make(CONSTRAINT_ONLY, p->schema, keyword);
-    only.number = (uint32_t)index;
-    return term_with(reader, term, only);
-}
-
+/* Outside, oneOf is read as anyOf. */
 static void partial_branch(struct partial *p, enum keyword keyword)
 {
+    struct schema_reader *reader = p->reading.reader;
     const json_t *branches = keyword_value(p->schema, keyword);
-    struct buffer next = builder_buffer(p->reading.reader->builder);
+    bool is_exclusive = keyword == KEYWORD_ONE_OF && p->reading.approximation == APPROXIMATE_INSIDE;
+    const char *tag = is_exclusive ? tag_find(reader, p->schema) : NULL;
+    struct constraint only = constraint_make(CONSTRAINT_ONLY, p->schema, keyword);
+    struct buffer next = builder_buffer(reader->builder);
     for (size_t i = 0; i < BUFFER_COUNT(&p->terms, struct term); i++) {
-        for (size_t at = 0; at < json_array_size(branches) && reader_step(p->reading.reader); at++)
-            nested_add(p->reading, branch_term(p, ((struct term *)p->terms.bytes)[i], keyword, at),
-                       json_array_get(branches, at), p->nesting + 1, &next);
+        struct term term = ((struct term *)p->terms.bytes)[i];
+        if (tag)
+            term.constraints = term_with_present(reader, term, tag).constraints;
+        for (only.number = 0; only.number < json_array_size(branches) && reader_step(reader);
+             only.number++)
+            nested_add(p->reading, is_exclusive ? term_with(reader, term, only) : term,
+                       json_array_get(branches, only.number), p->nesting + 1, &next);
     }
     buffer_free(&p->terms);
     p->terms = next;

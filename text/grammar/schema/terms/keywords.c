@@ -8,6 +8,7 @@
 
 enum {
     KIND_SCHEMA = KIND_OBJECT | KIND_BOOLEAN,
+    MAX_TYPES = 16,
 };
 
 static const struct {
@@ -131,7 +132,7 @@ static bool value_is_valid(enum keyword keyword, json_t *value)
     if (!(kind_of(value) & keywords[keyword].value_kinds))
         return false;
     if (keyword == KEYWORD_TYPE)
-        return type_kinds(value);
+        return json_array_size(value) <= MAX_TYPES && type_kinds(value);
     if (keyword == KEYWORD_MULTIPLE_OF)
         return json_number_value(value) > 0;
     if (keyword == KEYWORD_PATTERN || keyword == KEYWORD_REF)

@@ -142,7 +142,11 @@ uint32_t list_with(struct schema_reader *reader, uint32_t list, struct constrain
 
 const struct constraint *list_first(struct schema_reader *reader, uint32_t list)
 {
-    return list && reader_step(reader) ? interner_entry(&reader->lists, list - 1)->key : NULL;
+    if (!list || builder_has_failed(reader->builder))
+        return NULL;
+    const struct constraint *c = interner_entry(&reader->lists, list - 1)->key;
+    bool has_name = c->text && c->subjects == KIND_OBJECT;
+    return reader_step_over(reader, has_name ? c->text : "") ? c : NULL;
 }
 
 const struct constraint *list_find(struct schema_reader *reader, uint32_t list,

@@ -5,6 +5,8 @@
  * All work is charged to a builder. Once that has failed, results are meaningless but harmless. */
 #pragma once
 
+#include <string.h>
+
 #include "text/grammar/pattern/pattern.h"
 #include "text/grammar/schema/terms/keywords.h"
 #include "text/grammar/schema/terms/reference.h"
@@ -110,6 +112,12 @@ void schema_reader_free(struct schema_reader *reader);
 static inline bool reader_step(struct schema_reader *reader)
 {
     return builder_spend(reader->builder, ++reader->steps % 8 == 0);
+}
+
+/* The same for a step that reads a whole text. */
+static inline bool reader_step_over(struct schema_reader *reader, const char *text)
+{
+    return reader_step(reader) && builder_spend(reader->builder, strlen(text) / 64);
 }
 
 /* Goes one level deeper, unless the stack has grown too far. Undo it with `depth--`. */

@@ -136,7 +136,7 @@ bool values_are_equal(struct schema_reader *reader, const json_t *a, const json_
     json_t *value;
     json_object_foreach((json_t *)a, name, value)
     {
-        if (!builder_spend(reader->builder, strlen(name) / 256) ||
+        if (!reader_step_over(reader, name) ||
             !values_are_equal(reader, value, json_object_get(b, name)))
             return false;
     }
@@ -221,8 +221,9 @@ static bool has_repeats(struct schema_reader *reader, const json_t *array)
 
 static bool has_members(struct schema_reader *reader, const json_t *object, const json_t *names)
 {
-    for (size_t i = 0; i < json_array_size(names) && reader_step(reader); i++) {
-        if (!json_object_get(object, json_string_value(json_array_get(names, i))))
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        if (!reader_step_over(reader, name) || !json_object_get(object, name))
             return false;
     }
     return true;
@@ -242,7 +243,7 @@ static enum verdict some_part_matches(struct reading reading, const struct const
     json_object_foreach((json_t *)value, name, member)
     {
         bool is_listed = json_object_get(keyword_value(c->schema, KEYWORD_PROPERTIES), name);
-        enum verdict one = !reader_step(reading.reader) || is_listed
+        enum verdict one = !reader_step_over(reading.reader, name) || is_listed
                                ? VERDICT_NO
                                : conjunction_allows(reading, c->value, member);
         verdict = MAX(verdict, one);
@@ -301,7 +302,7 @@ static enum verdict parts_are_allowed(struct reading reading, struct term term, 
     json_t *member;
     json_object_foreach((json_t *)value, name, member)
     {
-        if (!verdict || !reader_step(reader))
+        if (!verdict || !reader_step_over(reader, name))
             break;
         enum verdict key =
             conjunction_allows_text(reading, member_name_schemas(reader, term), name);
