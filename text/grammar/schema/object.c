@@ -180,7 +180,8 @@ static uint32_t minimum_guard(const struct object *o, uint32_t *at_least)
         if (!o->members[i].is_required)
             candidate_add(o, at_least, o->guards[i]);
     }
-    for (const struct others *each = o->others; each < o->others + o->others_count; each++) {
+    for (uint32_t i = 0; i < o->others_count; i++) {
+        const struct others *each = &o->others[i];
         if (each->role == OTHERS_DISTINCT)
             candidate_add(o, at_least, guard_of_both(o, each->key, each->rule));
         else if (each->role == OTHERS_COUNTED)
