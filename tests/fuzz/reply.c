@@ -16,8 +16,9 @@ static void tokenizer_write(void)
         snprintf(spelling, sizeof spelling, "<0x%02X>", byte);
         json_object_set_new(vocabulary, spelling, json_integer(byte));
     }
-    json_t *file = json_pack("{s{ss sb so s[]} s{ss}}", "model", "type", "BPE", "byte_fallback", true,
-                             "vocab", vocabulary, "merges", "decoder", "type", "ByteFallback");
+    json_t *file =
+        json_pack("{s{ss sb so s[]} s{ss}}", "model", "type", "BPE", "byte_fallback", true, "vocab",
+                  vocabulary, "merges", "decoder", "type", "ByteFallback");
     char *text = json_dumps(file, 0);
     folder_write_text(fuzz_folder(), "tokenizer.json", text);
     free(text);

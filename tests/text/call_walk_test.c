@@ -52,6 +52,9 @@ static const struct format {
     {"gpt-oss", "{{ '<|channel|>final' if false }}"
                 CALLS_AS(FIRST(" to=functions." NAME "<|channel|>commentary json<|message|>" ARGUMENTS)),
      {"<|channel|>", "<|message|>", "<|start|>", "<|end|>", "<|constrain|>"}},
+    {"LLM-jp", "{{ '<|channel|>final' if false }}"
+               CALLS_AS(FIRST(" to=functions." NAME "<|channel|>commentary <|constrain|> json<|message|>" ARGUMENTS)),
+     {"<|channel|>", "<|message|>", "<|start|>", "<|end|>", "<|constrain|>"}},
     {"Qwen3-Coder", CALLS_AS("<tool_call>\n<function=" NAME ">\n"
                              EACH("<parameter={{ k }}>\n{{ v | tojson if v is mapping or (v is sequence and v is not string) else v }}\n</parameter>\n")
                              "</function>\n</tool_call>" BETWEEN(LINE)),

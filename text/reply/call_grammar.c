@@ -90,7 +90,9 @@ static uint32_t then_header_end(const struct writer *w, uint32_t from)
     uint32_t channel = markup_then_text(w->rules, from, markers[MARKER_THINK]);
     channel = builder_then_text(w->builder, channel, "commentary");
     builder_skip(w->builder, from, channel);
-    uint32_t typed = builder_then_text(w->builder, channel, " json");
+    uint32_t marked = markup_then_text(w->rules, channel, CONTENT_TYPE_MARKER);
+    builder_skip(w->builder, channel, marked);
+    uint32_t typed = builder_then_text(w->builder, marked, " json");
     builder_skip(w->builder, channel, typed);
     uint32_t end = markup_then_text(w->rules, typed, markers[MARKER_HEADER_END]);
     builder_skip(w->builder, markup_then_text(w->rules, channel, w->format->name_end), end);

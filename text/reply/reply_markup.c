@@ -87,7 +87,7 @@ static const struct call_format channel_format = {
     .after_last = "",
     .turn_end = "<|call|>",
     .is_single = true,
-    .name_end = " <|constrain|>json<|message|>",
+    .name_end = CONTENT_TYPE_MARKER "json<|message|>",
 };
 
 /* For templates that write no calls. The formats after the first are told by their `start`. */

@@ -21,6 +21,7 @@ enum marker {
 #define ANSWER_CHANNEL "final"
 #define CDATA_START "<![CDATA["
 #define CDATA_END "]]>"
+#define CONTENT_TYPE_MARKER " <|constrain|>"
 #define NAMED_ID_PREFIX "functions."
 #define CALL_RECIPIENT "to=functions." /* in the header of a message that is a call */
 
