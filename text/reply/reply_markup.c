@@ -93,19 +93,19 @@ static const struct call_format channel_format = {
 /* For templates that write no calls. The formats after the first are told by their `start`. */
 static const struct call_format unwritten_formats[] = {
     /* Hermes, as in SmolLM3 */
-    {CALL_OBJECT, "<tool_call>", "\n", "\n</tool_call>\n<tool_call>\n", "\n</tool_call>",
+    {CALL_OBJECT, .start = "<tool_call>", "\n", "\n</tool_call>\n<tool_call>\n", "\n</tool_call>",
      .name_key = "name", .arguments_key = "arguments"},
     /* Granite 3 */
-    {CALL_OBJECT, "<|tool_call|>", "[", ", ", "]", .name_key = "name",
+    {CALL_OBJECT, .start = "<|tool_call|>", "[", ", ", "]", .name_key = "name",
      .arguments_key = "arguments"},
     /* Kimi K2 */
-    {CALL_NAMED, "<|tool_calls_section_begin|>", "<|tool_call_begin|>" NAMED_ID_PREFIX,
+    {CALL_NAMED, .start = "<|tool_calls_section_begin|>", "<|tool_call_begin|>" NAMED_ID_PREFIX,
      "<|tool_call_end|><|tool_call_begin|>" NAMED_ID_PREFIX,
      "<|tool_call_end|><|tool_calls_section_end|>", .id_start = ":",
      .name_end = "<|tool_call_argument_begin|>"},
     /* LFM2 */
-    {CALL_PYTHON, "<|tool_call_start|>", "[", "), ", ")]<|tool_call_end|>", .name_end = "(",
-     .key_end = "=", .separator = ", "},
+    {CALL_PYTHON, .start = "<|tool_call_start|>", "[", "), ", ")]<|tool_call_end|>",
+     .name_end = "(", .key_end = "=", .separator = ", "},
 };
 
 /* Whether the prompt shows the model an example of a call as Hermes writes one. */

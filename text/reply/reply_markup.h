@@ -44,16 +44,17 @@ enum call_layout {
  * Each text is as the template writes it, with its whitespace, and may be "". */
 struct call_format {
     enum call_layout layout;
+    bool is_single; /* the template accepts only one call in a turn */
+    /* The template writes a call's id in place of its name, so the id must be NAMED_ID_PREFIX, the
+     * name, a colon and a number. */
+    bool has_name_in_id;
+    bool has_cdata; /* a tagged string may be wrapped in an XML CDATA section */
+
     const char *start; /* tells calls from content; NULL if the calls simply start the answer */
     const char *before_first;
     const char *between; /* NULL if is_single */
     const char *after_last;
     const char *turn_end; /* ends a turn with calls, if a plain answer ends otherwise; or NULL */
-    bool is_single;       /* the template accepts only one call in a turn */
-    /* The template writes a call's id in place of its name, so the id must be NAMED_ID_PREFIX, the
-     * name, a colon and a number. */
-    bool has_name_in_id;
-    bool has_cdata; /* a tagged string may be wrapped in an XML CDATA section */
 
     const char *name_key;
     const char *arguments_key;
