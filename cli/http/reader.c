@@ -106,6 +106,9 @@ static int on_name(http_parser *parser, const char *bytes, size_t size)
 static int on_value(http_parser *parser, const char *bytes, size_t size)
 {
     struct http_reader *reader = parser->data;
+    /* http-parser lets a value start with NUL, which separates the request's names and values. */
+    if (memchr(bytes, '\0', size))
+        return -1;
     reader->is_in_value = true;
     buffer_append(&reader->value, bytes, size);
     return 0;

@@ -66,6 +66,12 @@ def test_a_trailer_is_not_a_header(server):
     assert answer.startswith(b"HTTP/1.1 200") and b"late" not in answer
 
 
+@pytest.mark.parametrize("value", [b"\0X-Request-Id", b"a\0X-Request-Id", b"a\r\n \0X-Request-Id"])
+def test_a_nul_cannot_turn_a_value_into_a_header(server, value):
+    sent = rest_of(server.send(b"GET /health HTTP/1.0\r\nA: %s\r\nforged: b\r\n\r\n" % value))
+    assert sent.startswith(b"HTTP/1.1 400 ") and b"forged" not in sent
+
+
 def test_any_name_is_served_and_replies_give_the_first(server):
     assert [card["id"] for card in server.get("/v1/models")["data"]] == ["first", "team/second"]
     for name in ("first", "team/second"):
