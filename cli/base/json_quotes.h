@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 /* Zeroed at the start of the text. */
 struct json_quotes {
@@ -16,4 +17,19 @@ static inline bool json_quotes_step(struct json_quotes *quotes, char byte)
     quotes->is_in_string ^= byte == '"' && !quotes->is_escaped;
     quotes->is_escaped = was_in_string && byte == '\\' && !quotes->is_escaped;
     return was_in_string;
+}
+
+/* True unless the text of a JSON object was cut short. */
+static inline bool json_object_is_closed(const char *text, size_t size)
+{
+    struct json_quotes quotes = {0};
+    size_t depth = 0;
+    for (size_t i = 0; i < size; i++) {
+        if (json_quotes_step(&quotes, text[i]))
+            continue;
+        depth += text[i] == '{';
+        if (text[i] == '}' && --depth == 0)
+            return true;
+    }
+    return false;
 }

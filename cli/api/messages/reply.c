@@ -122,28 +122,15 @@ static void head_plan(struct reply_writer *writer)
 
 /* ---- A whole Message ---- */
 
-/* True unless the text of a JSON object was cut short. */
-static bool object_is_closed(troupe_part arguments)
-{
-    struct json_quotes quotes = {0};
-    size_t depth = 0;
-    for (size_t i = 0; i < arguments.text_size; i++) {
-        if (json_quotes_step(&quotes, arguments.text[i]))
-            continue;
-        depth += arguments.text[i] == '{';
-        if (arguments.text[i] == '}' && --depth == 0)
-            return true;
-    }
-    return false;
-}
-
 /* The input of the call at `index`, which is empty if the call was cut short. */
 static const char *input_of(const struct output_buffer *output, size_t index)
 {
     if (index + 1 == output_buffer_part_count(output))
         return "{}";
     troupe_part next = output_buffer_part(output, index + 1);
-    return next.kind == TROUPE_PART_ARGUMENTS && object_is_closed(next) ? next.text : "{}";
+    bool is_whole =
+        next.kind == TROUPE_PART_ARGUMENTS && json_object_is_closed(next.text, next.text_size);
+    return is_whole ? next.text : "{}";
 }
 
 static void blocks_plan(struct json_writer *json, const struct output_buffer *output)

@@ -106,20 +106,6 @@ static json_t *item_make(const struct response_state *state, const char *status)
     return item;
 }
 
-static bool arguments_are_whole(const struct buffer *text)
-{
-    struct json_quotes quotes = {0};
-    size_t depth = 0;
-    for (size_t i = 0; i < text->size; i++) {
-        if (json_quotes_step(&quotes, text->bytes[i]))
-            continue;
-        depth += text->bytes[i] == '{';
-        if (text->bytes[i] == '}' && --depth == 0)
-            return true;
-    }
-    return false;
-}
-
 /* ---- Events ---- */
 
 static void event_begin(struct reply_writer *writer, const char *type)
@@ -179,7 +165,8 @@ static void item_close(struct reply_writer *writer, bool is_cut)
     const struct item_form *form = state->form;
     if (!form)
         return;
-    bool is_whole = form == &call_form ? arguments_are_whole(&state->text) : !is_cut;
+    bool is_whole =
+        form == &call_form ? json_object_is_closed(state->text.bytes, state->text.size) : !is_cut;
     json_t *item = item_make(state, is_whole ? "completed" : "incomplete");
     if (writer->reply->options.is_streamed) {
         content_event_begin(writer, form->done_event, form->text_members, form->text_key);
