@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "cli/base/alloc.h"
+#include "cli/base/json_reals.h"
 #include "cli/settings/flags.h"
 
 troupe_request settings_request(const struct settings *settings)
@@ -23,7 +24,7 @@ static json_t *field_value(const struct flag *flag, const struct settings *setti
 {
     const void *value = (const char *)settings + flag->offset;
     if (flag->kind == FLAG_FLOAT)
-        return json_real(*(const float *)value);
+        return json_real_of_float(*(const float *)value);
     if (flag->kind == FLAG_COUNT)
         return json_integer(*(const uint32_t *)value);
     if (flag->kind == FLAG_SEED)

@@ -78,3 +78,9 @@ def test_flags_are_defaults_that_a_line_overrides(batch, model):
     lines = [{"prompt": "a", "stop": None}, {"prompt": "a", "stop": []}]
     stopped, whole = batch(model, lines, *flags, "--stop", stop)
     assert (text_of(stopped), text_of(whole)) == (expected[0].partition(stop)[0], expected[0])
+
+
+def test_a_flag_at_the_end_of_its_range_is_a_valid_default(batch, model):
+    [flagged] = batch(model, [ASK], "--repetition-penalty", "0.01")
+    [asked] = batch(model, [ASK | {"repetition_penalty": 0.01}])
+    assert text_of(flagged) == text_of(asked)

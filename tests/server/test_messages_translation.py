@@ -173,6 +173,7 @@ def chat_of(*messages, **fields):
 ASKED = [*HELLO, assistant(use("1"))]
 CHAT_ASKED = [*HELLO, said("assistant", "", tool_calls=[chat_call("1")])]
 DEFERRED = [tool("f"), tool("g", defer_loading=True), tool("h", defer_loading=True)]
+NUMBERS = [{"0.10": '"1.50', "a": [0.1, -19.99, 0.1 + 0.2, 1 / 3, 100.0, 1.1e-7, 2**62, True]}]
 CASES = {
     "what Claude Code sends": (
         {
@@ -243,6 +244,10 @@ CASES = {
     "examples of input": (
         {"tools": [tool("f", description="Adds", input_examples=[{"a": 1}])]},
         {"tools": [function("f", description='Adds\n\nExamples of input: [{"a": 1}]')]},
+    ),
+    "numbers in examples": (
+        {"tools": [tool("f", input_examples=NUMBERS)]},
+        {"tools": [function("f", description=f"Examples of input: {json.dumps(NUMBERS)}")]},
     ),
     "a deferred tool that is chosen": (
         {"tools": DEFERRED, "tool_choice": {"type": "tool", "name": "h"}},

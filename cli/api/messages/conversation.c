@@ -7,6 +7,7 @@
 
 #include "cli/api/fields.h"
 #include "cli/base/buffer.h"
+#include "cli/base/json_reals.h"
 
 /* Claude Code opens its system prompt with this line for Anthropic's billing. The line varies, so
  * it would keep the rest of the prompt out of the prefix cache. */
@@ -144,7 +145,7 @@ static bool tool_use_read(struct conversation *conversation, struct content cont
     if (!json_is_string(id) || !json_string_length(name) || !json_is_object(input))
         return fail_field(failure, "messages",
                           "a tool_use must have an id, a name, and an input that is an object");
-    SCOPED char *arguments = alloc_check(json_dumps(input, 0));
+    SCOPED char *arguments = json_dumps_with_short_reals(input);
     json_t *call = json_pack("{sO ss s{sO ss}}", "id", id, "type", "function", "function", "name",
                              name, "arguments", arguments);
     json_array_append_new(conversation->turn.calls, alloc_check(call));

@@ -3,6 +3,7 @@
 
 #include "cli/api/fields.h"
 #include "cli/base/buffer.h"
+#include "cli/base/json_reals.h"
 
 struct tool_set tool_set_new(void)
 {
@@ -49,7 +50,7 @@ static json_t *description_make(const json_t *tool)
         buffer_append(&text, json_string_value(description), json_string_length(description));
         buffer_append_text(&text, "\n\n");
     }
-    SCOPED char *listed = alloc_check(json_dumps(examples, 0));
+    SCOPED char *listed = json_dumps_with_short_reals(examples);
     buffer_format(&text, "Examples of input: %s", listed);
     description = json_string_lossy(text.bytes, text.size);
     buffer_free(&text);

@@ -2,8 +2,6 @@
  * Always: a field is applied, or is documented as ignored, or is refused by name. */
 #include "cli/api/responses/responses.h"
 
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "cli/api/fields.h"
@@ -11,6 +9,7 @@
 #include "cli/api/responses/history.h"
 #include "cli/api/responses/items.h"
 #include "cli/api/responses/tools.h"
+#include "cli/base/json_reals.h"
 #include "cli/base/spelling.h"
 
 /* Checks a value that is not null, and may set fields of the chat. */
@@ -229,14 +228,6 @@ static json_t *member_or(const json_t *object, const char *key, json_t *fallback
     return json_incref(member);
 }
 
-/* The number with the float's own digits, so that 0.7 does not become 0.699999988. */
-static json_t *real_of(float number)
-{
-    char digits[32];
-    snprintf(digits, sizeof digits, "%g", (double)number);
-    return json_real(strtod(digits, NULL));
-}
-
 static json_t *format_of(const json_t *body)
 {
     json_t *format =
@@ -262,8 +253,9 @@ static void settings_record(struct record *record, const json_t *body,
         {"metadata", member_or(body, "metadata", json_object())},
         {"tool_choice", member_or(body, "tool_choice", json_string("auto"))},
         {"parallel_tool_calls", json_boolean(!request->single_tool_call)},
-        {"temperature", member_or(body, "temperature", real_of(request->temperature))},
-        {"top_p", member_or(body, "top_p", real_of(request->top_p > 0 ? request->top_p : 1))},
+        {"temperature", member_or(body, "temperature", json_real_of_float(request->temperature))},
+        {"top_p",
+         member_or(body, "top_p", json_real_of_float(request->top_p > 0 ? request->top_p : 1))},
         {"text", json_pack("{so}", "format", format_of(body))},
         {"reasoning", json_pack("{ss? sn}", "effort", request->reasoning_effort, "summary")},
         {"truncation", json_string("disabled")},
