@@ -320,7 +320,8 @@ static bool answer_into_file(struct batch *batch, const struct settings *setting
 static bool run_batch(const struct settings *settings, struct failure *failure)
 {
     struct records records;
-    if (!line_records_open(&records, settings->operand, failure))
+    if (!settings_check_stop(settings, failure) ||
+        !line_records_open(&records, settings->operand, failure))
         return false;
     struct batch batch = {.model = settings->options.model,
                           .records = &records,

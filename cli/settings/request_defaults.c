@@ -32,8 +32,19 @@ static json_t *field_value(const struct flag *flag, const struct settings *setti
     const struct text_list *list = value;
     json_t *strings = json_array();
     for (size_t i = 0; i < list->count; i++)
-        json_array_append_new(strings, json_string_nocheck(list->strings[i]));
+        json_array_append_new(strings, json_string(list->strings[i]));
     return strings;
+}
+
+bool settings_check_stop(const struct settings *settings, struct failure *failure)
+{
+    for (size_t i = 0; i < settings->stop.count; i++) {
+        json_t *text = json_string(settings->stop.strings[i]);
+        if (!text)
+            return fail_usage(failure, "--stop: the text is not UTF-8");
+        json_decref(text);
+    }
+    return true;
 }
 
 json_t *settings_fields(const struct settings *settings)

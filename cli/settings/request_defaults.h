@@ -11,3 +11,6 @@ json_t *settings_fields(const struct settings *settings);
 
 /* Replaces the model's sampling defaults with those that flags give. */
 void settings_override_sampling(const struct settings *settings, troupe_info *info);
+
+/* Refuses a --stop that a JSON string cannot hold. */
+bool settings_check_stop(const struct settings *settings, struct failure *failure);

@@ -84,3 +84,8 @@ def test_a_flag_at_the_end_of_its_range_is_a_valid_default(batch, model):
     [flagged] = batch(model, [ASK], "--repetition-penalty", "0.01")
     [asked] = batch(model, [ASK | {"repetition_penalty": 0.01}])
     assert text_of(flagged) == text_of(asked)
+
+
+def test_a_stop_that_is_not_utf8_is_refused_at_once(cli, model):
+    done = cli("batch", model, "--stop", "\udcff", "--output-file", "out", stdin="", status=2)
+    assert "--stop: the text is not UTF-8" in done.stderr
