@@ -286,6 +286,16 @@ def test_a_case_makes_the_prompt_of_its_chat(server, name):
     prompts_compare(server, *({"messages": HELLO} | body for body in CASES[name]))
 
 
+def test_a_value_of_the_wrong_type_is_not_dropped(server):
+    for name, body in {
+        "budget_tokens": {"thinking": {"type": "enabled", "budget_tokens": "20000"}},
+        "is_error": chat_of(*ASKED, user(result("1", "No disk", is_error="true"))),
+        "input_examples": {"tools": [tool("f", input_examples={"a": 1})]},
+        "defer_loading": {"tools": [tool("f", defer_loading=1)]},
+    }.items():
+        assert name in error_of(server.ask(MESSAGES, {"messages": HELLO} | body), 400)["message"]
+
+
 def test_sampling_fields_draw_the_tokens_that_a_chat_draws(server):
     body = {"messages": HELLO, "max_tokens": 20, "ignore_eos": True, "temperature": 300, "seed": 1}
     texts = set()

@@ -159,6 +159,9 @@ static bool tool_result_read(struct conversation *conversation, struct content c
     json_t *id = json_object_get(block, "tool_use_id");
     if (!json_is_string(id))
         return fail_field(failure, "messages", "a tool_result must have a tool_use_id");
+    const json_t *is_error = json_member(block, "is_error");
+    if (is_error && !json_is_boolean(is_error))
+        return fail_field(failure, "messages", "is_error must be true or false");
     if (!keys_check(block,
                     KEYS("type", "tool_use_id", "content", "is_error", "status", "cache_control"),
                     "messages", "the tool_result", failure))
@@ -168,8 +171,7 @@ static bool tool_result_read(struct conversation *conversation, struct content c
         json_pack("{ss sO so}", "role", "tool", "tool_call_id", id, "content", content.texts);
     json_array_append_new(conversation->messages, alloc_check(message));
     conversation->turn.has_results = true;
-    if (json_is_true(json_object_get(block, "is_error")) ||
-        text_is(json_object_get(block, "status"), "failed"))
+    if (json_is_true(is_error) || text_is(json_object_get(block, "status"), "failed"))
         text_add(content.texts, alloc_check(json_string("Error:")));
     json_t *value = json_member(block, "content");
     return !value || content_read(conversation, content, "content", value, failure);

@@ -179,7 +179,7 @@ static bool tools_and_messages_translate(json_t *chat, json_t *body, struct fail
 /* A chat turns thinking on through its effort, and has no budget. */
 static void effort_default_set(json_t *chat, const json_t *budget)
 {
-    double tokens = json_is_number(budget) ? json_number_value(budget) : MEDIUM_BUDGET;
+    double tokens = budget ? json_number_value(budget) : MEDIUM_BUDGET;
     const char *effort = tokens < MEDIUM_BUDGET ? "low" : tokens < HIGH_BUDGET ? "medium" : "high";
     if (!json_object_get(chat, "reasoning_effort"))
         json_object_set_new(chat, "reasoning_effort", alloc_check(json_string(effort)));
@@ -189,8 +189,11 @@ static void effort_default_set(json_t *chat, const json_t *budget)
 static bool thinking_translate(json_t *chat, json_t *thinking, struct failure *failure)
 {
     const json_t *type = json_object_get(thinking, "type");
+    const json_t *budget = json_member(thinking, "budget_tokens");
+    if (budget && !json_is_number(budget))
+        return fail_field(failure, "thinking", "thinking.budget_tokens must be a number");
     if (text_is(type, "enabled"))
-        effort_default_set(chat, json_object_get(thinking, "budget_tokens"));
+        effort_default_set(chat, budget);
     else if (text_is(type, "disabled") || text_is(type, "between_tools"))
         json_object_set_new(chat, "reasoning_effort", alloc_check(json_string("none")));
     else if (!text_is(type, "adaptive"))

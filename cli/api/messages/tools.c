@@ -31,6 +31,11 @@ static bool tool_check(json_t *tool, struct failure *failure)
     const json_t *description = json_member(tool, "description");
     if (description && !json_is_string(description))
         return fail_field(failure, "tools", "description must be a string");
+    const json_t *examples = json_member(tool, "input_examples");
+    const json_t *is_deferred = json_member(tool, "defer_loading");
+    if ((examples && !json_is_array(examples)) || (is_deferred && !json_is_boolean(is_deferred)))
+        return fail_field(failure, "tools",
+                          "input_examples must be a list, and defer_loading true or false");
     return keys_check(tool,
                       KEYS("type", "name", "description", "input_schema", "input_examples",
                            "strict", "defer_loading", "cache_control", "eager_input_streaming",
