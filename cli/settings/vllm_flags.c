@@ -35,7 +35,7 @@ static const struct vllm_flag vllm_flags[] = {
      ONLY("auto safetensors fastsafetensors runai_streamer mistral",
           "Troupe reads the model's safetensors files")},
     {"--quantization", VLLM_VALUE, .ours = "quantize",
-     ONLY("awq awq_marlin gptq gptq_marlin compressed-tensors moe_wna16 mxfp4",
+     ONLY("None awq awq_marlin gptq gptq_marlin compressed-tensors moe_wna16 mxfp4",
           "Troupe reads the format from the checkpoint")},
     {"--trust-remote-code", VLLM_SWITCH, NO_EFFECT("Troupe never runs code from a model's folder")},
     {"--tokenizer-mode --config-format --model-impl --chat-template-content-format", VLLM_VALUE,

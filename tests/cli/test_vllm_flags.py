@@ -58,6 +58,7 @@ def test_a_flag_with_nothing_to_set_gets_one_line(spell):
         "--tool-call-parser hermes",
         "--cudagraph-capture-sizes 1 2 4",
         "--quantization awq_marlin",
+        "--quantization None",
         "--max-model-len -1",
         "--limit-mm-per-prompt.image 0",
         "-cc.mode=3",
