@@ -34,10 +34,8 @@ static const struct {
     const char *name;
     enum dtype dtype;
 } dtypes[] = {
-    {"bfloat16", DTYPE_BFLOAT16},
-    {"float16", DTYPE_FLOAT16},
-    {"half", DTYPE_FLOAT16},
-    {"float32", DTYPE_FLOAT32},
+    {"bfloat16", DTYPE_BFLOAT16}, {"float16", DTYPE_FLOAT16}, {"half", DTYPE_FLOAT16},
+    {"float32", DTYPE_FLOAT32},   {"float", DTYPE_FLOAT32},
 };
 
 bool options_dtype(const troupe_options *options, enum dtype *dtype)

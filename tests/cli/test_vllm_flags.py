@@ -101,6 +101,10 @@ def test_a_flag_that_cannot_be_honoured_is_refused_by_name(cli, line, words):
     assert re.search(words, cli(*shlex.split(line), status=2).stderr)
 
 
+def test_float_is_float32(cli, model):
+    assert ", float32, " in cli("batch", model, "--dtype", "float", stdin="").stderr
+
+
 def test_ranks_need_no_list_of_devices(cli, model):
     report = json.loads(cli("doctor", model, "--json", "--tensor-parallel-size", 2).stdout)
     assert len(report["ranks"]) == 2
