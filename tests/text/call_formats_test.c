@@ -342,6 +342,28 @@ Test(call_formats, the_end_of_the_turn_is_not_part_of_the_calls)
     }
 }
 
+Test(call_formats, a_cut_inside_a_character_of_the_markup_leaves_the_call_open)
+{
+    static const char *const cases[][2] = {
+        {"<｜call>f<｜k>s<v>a</v><\uFFFD", "{\"s\": \"a\""},
+        {"a<｜call>f<\uFFFD\uFFFD", "a"},
+        {"a \uFFFD", "a \uFFFD"},
+    };
+    begin(TURNS_WITH(
+        "", "<｜call>{{ f.name }}" EACH_ARGUMENT("<｜k>{{ k }}<v>" TEXT_OR_JSON "</v>") "</call>",
+        "", ""));
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct reply_parts parts = reply_parts_empty(&allocator_system);
+        struct reply_parser parser = reply_parser_new(&test_codec.style, 7, &allocator_system);
+        parser.is_cut_short = true;
+        buffer_append(&parser.held, cases[i][0], strlen(cases[i][0]));
+        reply_parser_advance(&parser, true, &parts);
+        cr_expect_str_eq(reply_parts_get(&parts, reply_parts_count(&parts) - 1).text, cases[i][1]);
+        reply_parser_free(&parser);
+        reply_parts_free(&parts);
+    }
+}
+
 Test(call_formats, a_message_with_a_tool_for_its_recipient_is_a_call)
 {
     begin("{% for m in messages %}<|start|>{{ m.role }}{% if m.tool_calls %}"

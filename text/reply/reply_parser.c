@@ -6,6 +6,8 @@
 
 #include "runtime/integer.h"
 
+#define REPLACEMENT "\uFFFD"
+
 enum {
     MAX_RESCANS = 8, /* limits re-reading, as a multiple of the reply's length so far */
     MAX_HEADER_BYTES = 256,
@@ -382,10 +384,36 @@ static bool reply_has_ended(const struct reply_parser *r)
     return r->has_stopped || r->has_ended;
 }
 
-bool reply_parser_advance(struct reply_parser *r, bool is_end, struct reply_parts *parts)
+static void text_read(struct reply_parser *r, bool is_end, struct reply_parts *parts)
 {
     while (r->held.bytes && !r->held.failed && !reply_has_ended(r) && state_read(r, is_end, parts))
         continue;
+}
+
+/* A reply that is cut inside a character ends in U+FFFD. Inside markup, that would read as a
+ * mismatch and not as a cut, so it is dropped there. */
+static void cut_character_drop(struct reply_parser *r, struct reply_parts *parts)
+{
+    size_t size = strlen(REPLACEMENT);
+    size_t count = 0;
+    for (; r->position + unread_size(r) >= r->seen_end + size &&
+           memcmp(r->held.bytes + r->held.size - size, REPLACEMENT, size) == 0;
+         count++)
+        buffer_truncate(&r->held, r->held.size - size);
+    if (count == 0)
+        return;
+    text_read(r, false, parts);
+    bool is_in_markup = r->state == PARSER_CALLS || !text_is_blank(unread(r));
+    for (; !is_in_markup && count > 0; count--)
+        buffer_append(&r->held, REPLACEMENT, size);
+}
+
+bool reply_parser_advance(struct reply_parser *r, bool is_end, struct reply_parts *parts)
+{
+    if (is_end && r->is_cut_short)
+        cut_character_drop(r, parts);
+    text_read(r, is_end, parts);
+    r->seen_end = r->position + unread_size(r);
     if (!r->has_stopped && (is_end || reply_has_ended(r)))
         pending_release(r, 0, parts);
     parts->strings.failed |=

@@ -24,6 +24,7 @@ struct reply_parser {
     bool is_cut_short;     /* set it before the last advance, unless the model ended the reply */
     size_t taken_size;     /* bytes at the front of `held` that have been read */
     size_t position;       /* the offset of the unread text in the whole reply */
+    size_t seen_end;       /* the size of the whole reply at the last advance */
     size_t space_end;      /* where the last measured whitespace ends, in the unread text */
     size_t rescanned_size; /* bytes that looked like a call and were read again */
     enum parser_state state;
