@@ -230,7 +230,7 @@ static const uint32_t *mask_after(struct mask_query *query, size_t count)
 static uint32_t random_below(uint64_t *state, uint32_t end)
 {
     *state = *state * 6364136223846793005U + 1442695040888963407U;
-    return (uint32_t)(*state >> 33) % end;
+    return (uint32_t)((*state >> 32) * end >> 32);
 }
 
 /* Often goes on with some of the markup, so that strings end, and also hold parts of their ends. */
@@ -261,7 +261,7 @@ static int32_t token_choose(struct walker *walker, const uint32_t *mask)
         random_below(&walker->state, 64))
         return (uint8_t)*walker->quotation++;
     walker->quotation = "";
-    int32_t allowed[MAX_TOKENS];
+    int32_t allowed[MAX_TOKENS] = {0};
     uint32_t count = 0;
     for (int32_t token = 0; token < (int32_t)cache.trie.token_count; token++) {
         if (mask_has(mask, token))

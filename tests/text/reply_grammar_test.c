@@ -279,20 +279,23 @@ Test(reply_grammar, only_a_strict_tool_can_fail_a_request)
                TEXTS(CALL("{'name': 'g', 'arguments': 3}")));
 }
 
-Test(reply_grammar, very_many_tools_keep_their_names_and_the_strict_ones_their_schemas)
+/* Requires a call, with no prompt. */
+static bool long_tools_prepare(const char *tools)
 {
-    begin(HERMES, false);
-    troupe_request request = {
-        .tools_json = text_repeated(
-            &test_codec, "[", "{'name': 't@', 'parameters': {'properties': {'x@': {'const': @}}}},",
-            30000,
-            "{'name': 'f', 'strict': true, 'parameters': {'properties': {'x': {'const': 1}}}}]"),
-        .tool_choice = TROUPE_TOOLS_REQUIRED,
-    };
+    troupe_request request = {.tools_json = tools, .tool_choice = TROUPE_TOOLS_REQUIRED};
     struct test_codec *s = &test_codec;
     cr_assert(reply_style_make(&s->style, s->codec, &request, NULL, &s->arena, &s->error));
     s->grammar = reply_grammar_make(&s->style, &request, GRAMMAR_MAX_EDGES, &s->arena, &s->error);
-    cr_assert(s->grammar, "%s", s->error.message);
+    return s->grammar;
+}
+
+Test(reply_grammar, very_many_tools_keep_their_names_and_the_strict_ones_their_schemas)
+{
+    begin(HERMES, false);
+    const char *tools = text_repeated(
+        &test_codec, "[", "{'name': 't@', 'parameters': {'properties': {'x@': {'const': @}}}},",
+        30000, "{'name': 'f', 'strict': true, 'parameters': {'properties': {'x': {'const': 1}}}}]");
+    cr_assert(long_tools_prepare(tools), "%s", test_codec.error.message);
     cr_expect(is_allowed(CALL("{'name': 't29999', 'arguments': {'x29999': 29999}}") CALL(F)));
     cr_expect_not(is_allowed(CALL("{'name': 't30000', 'arguments': {}}")));
     cr_expect_not(is_allowed(CALL("{'name': 'f', 'arguments': {'x': 2}}")));
@@ -337,4 +340,28 @@ Test(reply_grammar, a_regex_matches_the_whole_answer)
     begin(THINKS, true);
     expect((troupe_request){.regex = "(ab)*"}, TEXTS("", "abab", "<think>x</think>\nab"),
            TEXTS("a", "abx", " ab"));
+}
+
+Test(reply_grammar, an_unlisted_argument_in_tags_comes_after_the_required_ones)
+{
+    begin(TAGS_ON_LINES, false);
+    expect(
+        (troupe_request){.tools_json =
+                             TOOL(true, "{'required': ['a'], 'properties': {'a': {'const': 1}}}")},
+        TEXTS(TAGGED("<f=g><p=a>1</p><p=ab>2</p></f>")),
+        TEXTS(TAGGED("<f=g><p=ab>2</p><p=a>1</p></f>"), TAGGED("<f=g><p=a>1</p><p=a>2</p></f>")));
+}
+
+Test(reply_grammar, a_tool_with_very_many_arguments_takes_any_unless_it_is_strict)
+{
+    begin(OWN_QUOTES, false);
+    const char *const starts[] = {"[{'name': 'f', 'parameters': {'properties': {",
+                                  "[{'name': 'f', 'strict': true, 'parameters': {'properties': {"};
+    for (int is_strict = 0; is_strict < 2; is_strict++) {
+        bool is_made = long_tools_prepare(text_repeated(
+            &test_codec, starts[is_strict], "'@': {'type': 'null'},", 5000, "'x': {}}}}]"));
+        cr_assert_eq(is_made, !is_strict);
+        cr_expect(is_strict ? strstr(test_codec.error.message, "at most 4096") != NULL
+                            : is_allowed("<call>call:f{7:1,x:1}</call>"));
+    }
 }

@@ -1,5 +1,6 @@
 /* Arguments come in any order, since some templates sort them. A flag records that one has
- * appeared. Another may start only while one is left, so there is no dead end. */
+ * appeared. Another may start only while one is left, so there is no dead end. Unlisted arguments
+ * come only after the required ones, so that a model cannot put those off for ever. */
 #include "text/reply/argument_grammar.h"
 
 #include <string.h>
@@ -11,6 +12,12 @@
 /* No listed key has a control character, so this name gets the schema of unlisted properties. */
 #define UNLISTED_NAME "\x01"
 
+enum {
+    MAX_LISTED = 4096, /* each is an item of the state before a key */
+};
+
+static const struct schema_properties any_properties = {.other_kinds = KIND_ANY};
+
 struct writer {
     const struct argument_rules *rules;
     const struct markup_rules *markup;
@@ -21,6 +28,7 @@ struct writer {
     uint32_t valued;   /* the node after a value */
     uint32_t more;     /* the node before a separator */
     uint32_t complete; /* reached from `valued` if the required arguments so far have appeared */
+    uint32_t unlisted_key; /* reached from `key` likewise */
     struct error *error;
 };
 
@@ -197,11 +205,12 @@ static bool key_is_writable(const struct writer *w, const char *name)
            !strstr(name, w->rules->key_end);
 }
 
-/* An edge that is dropped if no value fits the argument. */
-static void flag_test_add(const struct writer *w, uint32_t from, uint32_t to, enum edge_kind kind,
-                          uint32_t flag, uint32_t value)
+/* The test is dropped if no value fits the argument, as is any edge that names the value's rule. */
+static uint32_t then_flag_test(const struct writer *w, uint32_t from, uint32_t flag, uint32_t value)
 {
-    builder_edge(w->builder, (struct grammar_edge){from, to, value, flag, .kind = kind});
+    uint32_t to = builder_node(w->builder);
+    builder_edge(w->builder, (struct grammar_edge){from, to, value, flag, .kind = EDGE_IF_FLAG});
+    return to;
 }
 
 static bool listed_add(struct writer *w, const struct schema_property *property, uint32_t flag)
@@ -222,11 +231,11 @@ static bool listed_add(struct writer *w, const struct schema_property *property,
     node = builder_then(builder, builder_then_text(builder, node, property->name), EDGE_SET_FLAG,
                         flag);
     builder_call(builder, node, w->valued, value);
-    flag_test_add(w, w->valued, w->more, EDGE_UNLESS_FLAG, flag, value);
+    builder_edge(builder,
+                 (struct grammar_edge){w->valued, w->more, value, flag, .kind = EDGE_UNLESS_FLAG});
     if (property->is_required) {
-        node = builder_node(builder);
-        flag_test_add(w, w->complete, node, EDGE_IF_FLAG, flag, value);
-        w->complete = node;
+        w->complete = then_flag_test(w, w->complete, flag, value);
+        w->unlisted_key = then_flag_test(w, w->unlisted_key, flag, value);
     }
     return true;
 }
@@ -236,8 +245,9 @@ static bool unlisted_add(const struct writer *w, const struct schema_properties 
     uint32_t value;
     if (!value_compile(w, UNLISTED_NAME, properties->other_kinds, &value))
         return false;
-    builder_call(w->builder, unlisted_key_add(w->builder, w->key, properties), w->valued, value);
-    flag_test_add(w, w->valued, w->more, EDGE_SKIP, 0, value);
+    builder_call(w->builder, unlisted_key_add(w->builder, w->unlisted_key, properties), w->valued,
+                 value);
+    builder_edge(w->builder, (struct grammar_edge){w->valued, w->more, value, .kind = EDGE_SKIP});
     return true;
 }
 
@@ -250,8 +260,17 @@ static bool properties_add(struct writer *w, uint32_t from,
                          "at \"#\": this model writes a call's arguments one by one, so a rule "
                          "that relates them cannot be enforced. Move them into one argument, or "
                          "leave out \"strict\"");
+    if (properties->count > MAX_LISTED && w->target.mode == SCHEMA_EXACT)
+        return error_set(w->error, TROUPE_UNSUPPORTED,
+                         "at \"#/properties\": this model's format of calls allows at most %d. "
+                         "Make the schema smaller, or leave out \"strict\"",
+                         MAX_LISTED);
+    if (properties->count > MAX_LISTED) {
+        w->target.root = NULL;
+        properties = &any_properties;
+    }
     uint32_t before = builder_then(builder, from, EDGE_SKIP, 0);
-    w->key = markup_then_text(w->markup, before, w->format->key_start);
+    w->unlisted_key = w->key = markup_then_text(w->markup, before, w->format->key_start);
     w->complete = w->valued = builder_node(builder);
     w->more = builder_node(builder);
     builder_skip(builder, markup_then_text(w->markup, w->more, w->format->separator), before);

@@ -182,11 +182,12 @@ static bool form_add(struct writer *w, uint32_t answer)
     if (request->regex)
         return regex_add(builder, builder_then(builder, answer, EDGE_SKIP, 0), request->regex,
                          w->error);
-    for (size_t i = 0; i < request->one_of_count && !builder_has_failed(builder); i++)
-        builder_skip(builder, builder_then_shared_text(builder, answer, request->one_of[i]),
-                     GRAMMAR_END);
-    if (request->one_of)
+    if (request->one_of) {
+        for (size_t i = 0; i < request->one_of_count && !builder_has_failed(builder); i++)
+            builder_skip(builder, builder_then_shared_text(builder, answer, request->one_of[i]),
+                         GRAMMAR_END);
         return true;
+    }
     uint32_t rule;
     if (!schema_compile(&w->rules.json, w->constraints->schema, &rule, w->error))
         return false;
