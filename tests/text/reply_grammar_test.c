@@ -365,3 +365,31 @@ Test(reply_grammar, a_tool_with_very_many_arguments_takes_any_unless_it_is_stric
                             : is_allowed("<call>call:f{7:1,x:1}</call>"));
     }
 }
+
+#define CHANNEL_CALLS                                                                      \
+    "{{ '<|channel|>final' if false }}" CALLS_AS(                                          \
+        "{% if loop.first %} to=functions.{{ c.function.name }}<|channel|>commentary json" \
+        "<|message|>{{ c.function.arguments | tojson }}{% endif %}")
+
+Test(reply_grammar, a_recipient_opens_a_call_only_in_a_header)
+{
+    for (int has_markers = 0; has_markers < 2; has_markers++) {
+        begin(CHANNEL_CALLS, has_markers);
+        const char *const *bad =
+            TEXTS(" to=functions.h<|message|>{}", "<|channel|>a<b to=functions.f<|message|>{}",
+                  ANALYSIS("So.") "<|channel|>commentary to=functions.f<|message|>{}");
+        expect(
+            (troupe_request){.tools_json = TOOLS},
+            TEXTS(ANALYSIS("Use to=functions.h?") FINAL "No to=functions.h",
+                  ANALYSIS(
+                      "So.") "<|channel|>commentary<|message|>Wait.<|end|><|start|>assistant"
+                             "<|channel|>commentary to=functions.g <|constrain|>json<|message|>{}"),
+            bad);
+        expect(
+            (troupe_request){.tools_json = TOOLS, .tool_choice = TROUPE_TOOLS_REQUIRED},
+            TEXTS(ANALYSIS(
+                      "So.") "<|channel|>commentary to=functions.g <|constrain|>json<|message|>{}",
+                  ANALYSIS("So.") " to=functions.f<|channel|>commentary json<|message|>{'x': 1}"),
+            bad);
+    }
+}

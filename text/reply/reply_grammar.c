@@ -137,16 +137,19 @@ static void calls_add(struct writer *w, uint32_t answer)
 static uint32_t then_any_call_header(struct writer *w, uint32_t start, uint32_t text)
 {
     struct grammar_builder *builder = &w->builder;
-    uint32_t header = markup_then_any_spelling(&w->rules, text, w->markers[MARKER_THINK_END]);
+    uint32_t ended = markup_then_any_spelling(&w->rules, text, w->markers[MARKER_THINK_END]);
     if (w->style->reasoning != REASONING_NONE)
-        builder_skip(builder, start, header);
-    builder_bytes(builder, header, header, 0, '<' - 1);
-    builder_bytes(builder, header, header, '<' + 1, GRAMMAR_FIRST_MARKER - 1);
-    builder_skip(builder, markup_then_any_spelling(&w->rules, header, w->markers[MARKER_THINK]),
-                 header);
-    builder_skip(builder, markup_then_any_spelling(&w->rules, header, w->markers[MARKER_HEADER]),
-                 header);
-    return markup_then_marker(&w->rules, header, CALL_RECIPIENT);
+        builder_skip(builder, start, ended);
+    uint32_t blank = markup_then_blank(&w->rules, ended);
+    uint32_t marked = markup_then_any_spelling(&w->rules, blank, w->markers[MARKER_THINK]);
+    builder_skip(builder, markup_then_any_spelling(&w->rules, blank, w->markers[MARKER_HEADER]),
+                 marked);
+    uint32_t header = markup_then_any_text(&w->rules, marked);
+    builder_skip(builder, markup_then_marker(&w->rules, header, w->markers[MARKER_HEADER_END]),
+                 text);
+    uint32_t recipient = builder_then(builder, header, EDGE_SKIP, 0);
+    builder_skip(builder, blank, recipient);
+    return markup_then_marker(&w->rules, recipient, CALL_RECIPIENT);
 }
 
 /* Adds any text, in which each call that opens must be well formed. */
